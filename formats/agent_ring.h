@@ -1,0 +1,127 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * How libstallplane.so, inside a traced process, talks to the collector.
+ *
+ * The agent connects to the abstract SOCK_SEQPACKET socket named in AGENT_ENVIRONMENT and sends one
+ * hello with a sealed memfd: a ring_header, then the ring. Nothing is ever sent back, so the agent
+ * cannot be made to wait. It then closes both descriptors, and the job is left with none of ours.
+ *
+ * Any thread may produce: it claims space by advancing `head`, fills the message, and publishes it
+ * by storing its size last. The collector copies a message out, zeroes it, and advances `tail`.
+ * Messages never wrap; one of kind AGENT_PADDING fills the end of the ring instead.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "formats/vocabulary.h"
+
+/* Holds "SOCKET:TOKEN". Socket names are public, so the token is what admits a process. */
+#define AGENT_ENVIRONMENT "STALLPLANE_AGENT"
+#define AGENT_TOKEN_BYTES 32
+#define AGENT_PROTOCOL 1
+
+#define AGENT_RING_OFFSET 4096
+#define AGENT_RING_BYTES (16U << 20) /* three seconds of the busiest GPU trace known to us */
+#define AGENT_MAX_TEXT_BYTES 4096
+#define AGENT_MESSAGE_ALIGN 8
+
+struct agent_hello {
+    uint32_t protocol;
+    uint32_t pid; /* as the process sees itself */
+    char token[AGENT_TOKEN_BYTES];
+};
+
+enum agent_counter {
+    AGENT_RING_FULL,
+    AGENT_CUPTI_DROPPED,
+    AGENT_CUPTI_UNREADABLE,
+    AGENT_GPU_UNTIMED,
+    AGENT_COUNTERS,
+};
+
+enum agent_stop {
+    STOP_REQUESTED = 1 << 0, /* the recording is over */
+    STOP_EXITING = 1 << 1,   /* set by the agent, to wake its own thread */
+};
+
+struct ring_header {
+    _Alignas(64) uint64_t head;
+    _Alignas(64) uint64_t tail;
+    _Alignas(64) uint64_t lost[AGENT_COUNTERS];
+    _Alignas(64) uint32_t stop; /* a futex, holding enum agent_stop bits */
+    uint32_t heartbeat;         /* changes at least every second while the collector lives */
+};
+_Static_assert(sizeof(struct ring_header) <= AGENT_RING_OFFSET, "the header has one page");
+
+enum agent_message_kind {
+    AGENT_PADDING,
+    AGENT_MARK,
+    AGENT_GPU_STATUS,
+    AGENT_GPU_DEVICE,
+    AGENT_GPU_CALL,
+    AGENT_GPU_OP,
+    AGENT_MESSAGE_KINDS,
+};
+
+/* Followed by one of the bodies below, then by NUL-terminated text. */
+struct agent_message {
+    uint32_t size_bytes; /* all three parts, aligned; 0 until published */
+    uint32_t kind;
+};
+
+struct agent_mark {
+    uint64_t time_ns;
+    uint64_t key;
+    int64_t value;
+    uint32_t tid;
+    uint16_t source;
+    uint16_t kind;
+};
+_Static_assert(sizeof(struct agent_mark) == 32, "shared layout");
+
+struct agent_gpu_status {
+    uint64_t time_ns;
+    uint64_t state;
+};
+_Static_assert(sizeof(struct agent_gpu_status) == 16, "shared layout");
+
+struct agent_gpu_device {
+    uint64_t time_ns;
+    uint64_t memory_bytes;
+    uint64_t bandwidth_bytes_per_s;
+    uint32_t device;
+    uint32_t multiprocessors;
+    uint32_t clock_khz;
+    uint16_t compute_major;
+    uint16_t compute_minor;
+    uint8_t uuid[16];
+};
+_Static_assert(sizeof(struct agent_gpu_device) == 56, "shared layout");
+
+struct agent_gpu_call {
+    uint64_t time_ns;
+    uint64_t start_ns;
+    uint32_t tid;
+    uint32_t correlation;
+    uint64_t kind;
+};
+_Static_assert(sizeof(struct agent_gpu_call) == 32, "shared layout");
+
+struct agent_gpu_op {
+    uint64_t time_ns;
+    uint64_t start_ns;
+    uint64_t bytes;
+    uint32_t correlation;
+    uint32_t device;
+    uint32_t stream;
+    uint32_t grid[3];
+    uint32_t block[3];
+    uint32_t static_shared_bytes;
+    uint32_t dynamic_shared_bytes;
+    uint32_t registers;
+    uint32_t kind;
+    uint16_t from_memory;
+    uint16_t to_memory;
+};
+_Static_assert(sizeof(struct agent_gpu_op) == 80, "shared layout");

@@ -1,0 +1,193 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * The records of a capture, as they look in memory. docs/capture-format.md describes how they are
+ * stored, and capture/schema.c lists each kind's fields in stored order.
+ *
+ * Times are CLOCK_MONOTONIC. A record that describes an interval is stamped with its end. Ids are
+ * those of the tracer's PID namespace. A string is NULL when absent, and is only lent to whoever
+ * receives the record.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "formats/vocabulary.h"
+
+/* Stored in captures: never renumber. */
+enum record_kind {
+    RECORD_START = 1,
+    RECORD_STOP = 2,
+    RECORD_TICK = 3,
+    RECORD_LOSS = 4,
+    RECORD_NOTICE = 5,
+    RECORD_THREAD = 6,
+    RECORD_CYCLE = 7,
+    RECORD_SYSCALL = 8,
+    RECORD_SYSCALL_SUM = 9,
+    RECORD_MARK = 10,
+    RECORD_GPU_STATUS = 11,
+    RECORD_GPU_DEVICE = 12,
+    RECORD_GPU_CALL = 13,
+    RECORD_GPU_OP = 14,
+    RECORD_KIND_LIMIT,
+};
+
+/* The settings of a recording. */
+struct start_record {
+    uint32_t level;
+    uint32_t pid;
+    uint32_t cpus;
+    uint64_t realtime_ns;
+    const char *host;
+    const char *title;
+    const char *version;
+    const char *kernel;
+    const char *step_range;
+    const char *no_probes_reason; /* NULL if the kernel's probes ran */
+};
+
+/* Absent from a capture that was cut short. */
+struct stop_record {
+    uint32_t job_ended; /* 0: the job was still running, so its last step is unfinished */
+};
+
+/* Every thread has been reported up to this time. */
+struct tick_record {
+    uint64_t realtime_ns;
+    uint64_t collector_cpu_ns;
+    uint64_t uprobe_cost_ns; /* estimated from their hits */
+};
+
+/* The reader adds this counter itself. */
+#define LOSS_DAMAGED_CHUNKS "damaged_chunks"
+
+struct loss_record {
+    const char *counter;
+    uint64_t count; /* since the start */
+};
+
+struct notice_record {
+    const char *text;
+};
+
+/* A thread's identity, and its sums since born_ns. */
+struct thread_record {
+    uint32_t tid;
+    uint32_t pid;
+    uint64_t born_ns; /* when it was first traced; tells apart threads that share a tid */
+    uint32_t event;
+    uint32_t parent_tid; /* THREAD_FORK only */
+    uint64_t running_ns;
+    uint64_t runnable_ns;
+    uint64_t blocked_ns;
+    uint64_t switches;
+    const char *name;
+};
+
+/* From one switch-in to the next: running, then blocked, then runnable. */
+struct cycle_record {
+    uint32_t tid;
+    uint32_t cpu;
+    uint64_t running_ns;
+    uint64_t blocked_ns;
+    uint64_t runnable_ns;
+    uint32_t flags;
+    uint32_t wake_context;
+    uint32_t waker_tid;
+    const char *syscall;
+    const char *resource;
+    const char *kernel_stack; /* innermost first, joined by ';' */
+};
+
+struct syscall_record {
+    uint32_t tid;
+    const char *name;
+    uint64_t duration_ns;
+    int64_t result;
+    const char *resource;
+};
+
+/* All of a thread's finished calls of one name, whether or not they have records of their own. */
+struct syscall_sum_record {
+    uint32_t tid;
+    const char *name;
+    uint64_t count;
+    uint64_t total_ns;
+};
+
+struct mark_record {
+    uint32_t tid;
+    uint32_t pid;
+    uint32_t source;
+    uint32_t kind;
+    uint64_t key;
+    int64_t value;
+    const char *name;
+};
+
+struct gpu_status_record {
+    uint32_t pid; /* 0: the whole job */
+    uint32_t state;
+    const char *detail;
+};
+
+struct gpu_device_record {
+    uint32_t pid;
+    uint32_t device;
+    const char *name;
+    const char *uuid;
+    uint32_t compute_major;
+    uint32_t compute_minor;
+    uint32_t multiprocessors;
+    uint32_t clock_khz;
+    uint64_t memory_bytes;
+    uint64_t bandwidth_bytes_per_s;
+};
+
+struct gpu_call_record {
+    uint32_t tid;
+    uint32_t pid;
+    uint32_t correlation;
+    uint32_t kind;
+    uint64_t duration_ns;
+    const char *name;
+};
+
+struct gpu_op_record {
+    uint32_t pid;
+    uint32_t correlation;
+    uint32_t kind;
+    uint32_t device;
+    uint32_t stream;
+    uint64_t duration_ns;
+    const char *name; /* kernels only; mangled */
+    uint32_t grid_x, grid_y, grid_z;
+    uint32_t block_x, block_y, block_z;
+    uint32_t registers;
+    uint32_t static_shared_bytes;
+    uint32_t dynamic_shared_bytes;
+    uint64_t bytes;
+    uint32_t from_memory;
+    uint32_t to_memory;
+};
+
+struct record {
+    enum record_kind kind;
+    uint64_t time_ns;
+    union {
+        struct start_record start;
+        struct stop_record stop;
+        struct tick_record tick;
+        struct loss_record loss;
+        struct notice_record notice;
+        struct thread_record thread;
+        struct cycle_record cycle;
+        struct syscall_record syscall;
+        struct syscall_sum_record syscall_sum;
+        struct mark_record mark;
+        struct gpu_status_record gpu_status;
+        struct gpu_device_record gpu_device;
+        struct gpu_call_record gpu_call;
+        struct gpu_op_record gpu_op;
+    };
+};

@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+/*
+ * Enumerations that the probes, the agent and the capture share. Captures store these values, so
+ * add new ones at the end and never renumber.
+ */
+#pragma once
+
+#define STALLPLANE_VERSION "0.1.0"
+
+enum level {
+    LEVEL_LIGHT = 1,
+    LEVEL_NORMAL = 2,
+    LEVEL_FULL = 3,
+};
+
+enum thread_event {
+    THREAD_STATUS = 0,
+    THREAD_FORK = 1,
+    THREAD_EXEC = 2,
+    THREAD_EXIT = 3,
+};
+
+enum cycle_flag {
+    CYCLE_OPEN = 1 << 0, /* a snapshot: a later record covers this cycle again, whole */
+    CYCLE_UNINTERRUPTIBLE = 1 << 1,
+    CYCLE_IOWAIT = 1 << 2,
+    CYCLE_ESTIMATED = 1 << 3, /* the switch-in was not seen; its time comes from the CPU clock */
+};
+
+enum wake_context {
+    WAKE_UNKNOWN = 0,
+    WAKE_TASK = 1,
+    WAKE_SOFTIRQ = 2, /* the waker is real only on a local socket; else it lent its CPU */
+    WAKE_HARDIRQ = 3,
+};
+
+enum mark_source {
+    SOURCE_API = 0,
+    SOURCE_NVTX = 1,
+    SOURCE_PYTORCH = 2,
+    SOURCE_TENSORFLOW = 3,
+};
+
+/* What `key` holds is given with each kind. */
+enum mark_kind {
+    MARK_PUSH = 0, /* key pairs it with a POP on the same thread */
+    MARK_POP = 1,
+    MARK_RANGE_START = 2, /* key pairs it with a RANGE_END on any thread of the process */
+    MARK_RANGE_END = 3,
+    MARK_INSTANT = 4,
+    MARK_STEP_BEGIN = 5,
+    MARK_STEP_END = 6,
+    MARK_INPUT_BEGIN = 7,
+    MARK_INPUT_END = 8,
+    MARK_BACKWARD = 9,
+    MARK_NEW_ITERATOR = 10, /* tf.data: key is the iterator, value its dataset */
+    MARK_FETCH_BEGIN = 11,  /* tf.data: key is the iterator */
+    MARK_FETCH_END = 12,    /* tf.data: value is 1 if the iterator had run dry */
+};
+
+enum gpu_op_kind {
+    GPU_KERNEL = 0,
+    GPU_MEMSET = 1,
+    GPU_COPY_TO_DEVICE = 2,
+    GPU_COPY_TO_HOST = 3,
+    GPU_COPY_ON_DEVICE = 4,
+    GPU_COPY_TO_PEER = 5,
+    GPU_COPY_ON_HOST = 6,
+};
+
+enum memory_kind {
+    MEMORY_UNKNOWN = 0,
+    MEMORY_PAGEABLE = 1,
+    MEMORY_PINNED = 2,
+    MEMORY_DEVICE = 3,
+    MEMORY_MANAGED = 4,
+};
+
+enum gpu_call_kind {
+    GPU_CALL_LAUNCH = 0, /* queues a kernel, a graph, a copy or a memset */
+    GPU_CALL_WAIT = 1,
+};
+
+enum gpu_state {
+    GPU_TRACING = 0,
+    GPU_UNAVAILABLE = 1, /* never started */
+    GPU_FINISHED = 2,
+    GPU_CUT_SHORT = 3,
+};

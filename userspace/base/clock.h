@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Time is integer nanoseconds. */
+#pragma once
+
+#include <stdint.h>
+#include <time.h>
+
+#define MICROSECOND UINT64_C(1000)
+#define MILLISECOND UINT64_C(1000000)
+#define SECOND UINT64_C(1000000000)
+
+static inline uint64_t clock_ns(clockid_t clock)
+{
+    struct timespec now;
+
+    clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
+}
+
+static inline uint64_t monotonic_ns(void)
+{
+    return clock_ns(CLOCK_MONOTONIC);
+}
+
+static inline uint64_t min_u64(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline uint64_t max_u64(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+/* a - b, or 0 where b is larger. */
+static inline uint64_t excess(uint64_t a, uint64_t b)
+{
+    return a > b ? a - b : 0;
+}
+
+/* Half-open. */
+struct period {
+    uint64_t start_ns;
+    uint64_t end_ns;
+};
+
+static inline uint64_t period_length(struct period period)
+{
+    return excess(period.end_ns, period.start_ns);
+}
+
+/* Has no length if the two do not meet. */
+static inline struct period period_clip(struct period a, struct period b)
+{
+    return (struct period){max_u64(a.start_ns, b.start_ns), min_u64(a.end_ns, b.end_ns)};
+}
+
+static inline uint64_t period_overlap(struct period a, struct period b)
+{
+    return period_length(period_clip(a, b));
+}

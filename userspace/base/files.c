@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "base/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+int write_all(int fd, const void *bytes, size_t size)
+{
+    for (const char *at = bytes; size;) {
+        ssize_t written = TEMP_FAILURE_RETRY(write(fd, at, size));
+
+        if (written < 0)
+            return errno;
+        at += written;
+        size -= (size_t)written;
+    }
+    return 0;
+}
+
+bool read_all_at(int fd, uint64_t offset, size_t size, void *out)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t got =
+            TEMP_FAILURE_RETRY(pread(fd, (char *)out + done, size - done, (off_t)(offset + done)));
+
+        if (got <= 0)
+            return false;
+        done += (size_t)got;
+    }
+    return true;
+}
+
+struct error *output_error(int errnum, const char *action, const char *path)
+{
+    struct error *error = error_system(errnum, "cannot %s %s", action, path);
+
+    if (errnum == ENOSPC || errnum == EDQUOT)
+        return error_remedy(error, "free some space, or choose another disk with -o");
+    if (errnum == EFBIG)
+        return error_remedy(error, "raise the file size limit, ulimit -f");
+    return error_remedy(error, "choose a place that you can write to with -o");
+}
+
+struct error *make_directories(const char *path)
+{
+    AUTO_FREE char *prefix = copy_string(path);
+
+    for (char *end = prefix; *end;) {
+        end = strchrnul(end + 1, '/');
+        char separator = *end;
+
+        *end = '\0';
+        if (mkdir(prefix, 0777) < 0 && errno != EEXIST)
+            return output_error(errno, "create", prefix);
+        *end = separator;
+    }
+    return NULL;
+}
+
+static struct error *produce_and_flush(FILE *out, const char *path, file_producer *produce,
+                                       void *context)
+{
+    struct error *error = produce(out, context);
+
+    if (!error && (fflush(out) != 0 || ferror(out)))
+        return output_error(errno, "write", path);
+    return error;
+}
+
+struct error *write_file(const char *path, file_producer *produce, void *context)
+{
+    struct stat status;
+
+    if (strcmp(path, "-") == 0)
+        return produce_and_flush(stdout, "standard output", produce, context);
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) {
+        AUTO_FCLOSE FILE *out = fopen(path, "we");
+
+        return out ? produce_and_flush(out, path, produce, context)
+                   : output_error(errno, "write", path);
+    }
+
+    AUTO_FREE char *temporary = format_string("%s.XXXXXX", path);
+    int fd = mkostemp(temporary, O_CLOEXEC);
+    if (fd < 0)
+        return output_error(errno, "create", path);
+    FILE *out = fdopen(fd, "w");
+    if (!out)
+        out_of_memory();
+
+    struct error *error = produce_and_flush(out, path, produce, context);
+    if (fclose(out) != 0 && !error)
+        error = output_error(errno, "write", path);
+    if (!error && rename(temporary, path) < 0)
+        error = output_error(errno, "create", path);
+    if (error)
+        unlink(temporary);
+    return error;
+}

@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* uthash, with our allocation policy and a hash that takes eight bytes at a time. */
+#pragma once
+
+#include <stdint.h>
+#include <string.h>
+
+#include "base/memory.h"
+
+static inline unsigned hash_bytes(const void *key, size_t size)
+{
+    const uint64_t odd = UINT64_C(0x9e3779b97f4a7c15);
+    const unsigned char *bytes = key;
+    uint64_t hash = size, word;
+
+    for (; size >= sizeof(word); size -= sizeof(word), bytes += sizeof(word)) {
+        memcpy(&word, bytes, sizeof(word));
+        hash = (hash ^ word) * odd;
+        hash ^= hash >> 32;
+    }
+    for (word = 0; size; size--)
+        word = word << 8 | *bytes++;
+    return (unsigned)(((hash ^ word) * odd) >> 32);
+}
+
+#define uthash_fatal(message) out_of_memory()
+#define HASH_FUNCTION(key, size, hash) ((hash) = hash_bytes(key, size))
+#include <uthash.h>
+
+/* The macros below are for entries with the members `key` and `hh`. */
+
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+
+#define hash_find(table, wanted)                                                                   \
+    ({                                                                                             \
+        __typeof__(&*(table)) found_;                                                              \
+        __typeof__((table)->key) key_ = (wanted);                                                  \
+        HASH_FIND(hh, table, &key_, sizeof(key_), found_);                                         \
+        found_;                                                                                    \
+    })
+
+#define hash_add(table, entry) HASH_ADD(hh, table, key, sizeof((entry)->key), entry)
+
+/* Adds a zeroed entry if there is none. */
+#define hash_ensure(table, wanted)                                                                 \
+    ({                                                                                             \
+        __typeof__(&*(table)) ensured_ = hash_find(table, wanted);                                 \
+        if (!ensured_) {                                                                           \
+            ensured_ = allocate(1, sizeof(*ensured_));                                             \
+            ensured_->key = (wanted);                                                              \
+            hash_add(table, ensured_);                                                             \
+        }                                                                                          \
+        ensured_;                                                                                  \
+    })
+
+/* In order of insertion. The body may remove the current entry. */
+#define hash_for_each(entry, table)                                                                \
+    for (__typeof__(&*(table)) entry = (table), next_##entry;                                      \
+         entry && (next_##entry = entry->hh.next, 1); entry = next_##entry)
+
+#define hash_destroy(table, destroy_entry)                                                         \
+    do {                                                                                           \
+        __typeof__(&*(table)) first_ = (table);                                                    \
+        HASH_CLEAR(hh, table);                                                                     \
+        hash_for_each (entry_, first_)                                                             \
+            destroy_entry(entry_);                                                                 \
+    } while (0)
+
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+static inline uint64_t pair_key(uint32_t high, uint32_t low)
+{
+    return (uint64_t)high << 32 | low;
+}

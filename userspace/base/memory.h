@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Allocation and scope guards. Everything that outside input can grow has a limit of its own, so
+ * running out of memory is not an error to handle: these functions end the process instead.
+ */
+#pragma once
+
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define ARRAY_LENGTH(array) (sizeof(array) / sizeof((array)[0]))
+#define PRINTF_LIKE(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
+
+#define CLEANUP(function) __attribute__((cleanup(function)))
+#define AUTO_FREE CLEANUP(free_indirect)
+#define AUTO_CLOSE CLEANUP(close_indirect)
+
+/* Defines DESTROY_indirect, for `CLEANUP(DESTROY_indirect) TYPE variable`. */
+#define DEFINE_GUARD(type, destroy)                                                                \
+    static inline void destroy##_indirect(type *object) /* NOLINT(bugprone-macro-parentheses) */   \
+    {                                                                                              \
+        if (*object)                                                                               \
+            destroy(*object);                                                                      \
+    }
+
+/* Hands a guarded pointer on, leaving NULL for the guard. */
+#define take(pointer)                                                                              \
+    ({                                                                                             \
+        __auto_type taken_ = (pointer);                                                            \
+        (pointer) = NULL;                                                                          \
+        taken_;                                                                                    \
+    })
+
+static inline void free_indirect(void *pointer)
+{
+    free(*(void **)pointer);
+}
+
+static inline void close_indirect(int *fd)
+{
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+}
+
+static inline int take_fd(int *fd)
+{
+    int taken = *fd;
+
+    *fd = -1;
+    return taken;
+}
+
+_Noreturn void out_of_memory(void);
+__attribute__((returns_nonnull)) void *allocate(size_t count, size_t size); /* zeroed */
+__attribute__((returns_nonnull)) void *reallocate(void *memory, size_t count, size_t size);
+char *copy_string(const char *text); /* NULL for NULL */
+void replace_string(char **owned, const char *text);
+PRINTF_LIKE(1, 2) char *format_string(const char *format, ...);
+PRINTF_LIKE(1, 0) char *format_string_v(const char *format, va_list arguments);

@@ -1,0 +1,112 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "base/units.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+
+static const struct {
+    const char *name;
+    uint64_t length_ns;
+} units[] = {
+    {"ns", 1},     {"us", MICROSECOND}, {"ms", MILLISECOND},
+    {"s", SECOND}, {"m", 60 * SECOND},  {"h", 3600 * SECOND},
+};
+
+/* Returns the position after the digits, or NULL. */
+static const char *parse_digits(const char *text, uint64_t *number)
+{
+    char *end;
+
+    if (!isdigit((unsigned char)*text))
+        return NULL;
+    errno = 0;
+    *number = strtoull(text, &end, 10);
+    return errno ? NULL : end;
+}
+
+bool parse_unsigned(const char *text, uint64_t *number)
+{
+    const char *end = parse_digits(text, number);
+
+    return end && !*end;
+}
+
+bool parse_signed(const char *text, int64_t *number)
+{
+    bool is_negative = *text == '-';
+    uint64_t magnitude;
+
+    if (!parse_unsigned(text + is_negative, &magnitude) ||
+        magnitude > (uint64_t)INT64_MAX + is_negative)
+        return false;
+    *number = (int64_t)(is_negative ? 0 - magnitude : magnitude);
+    return true;
+}
+
+bool parse_duration(const char *text, uint64_t *duration_ns)
+{
+    uint64_t whole;
+    const char *fraction = parse_digits(text, &whole);
+
+    if (!fraction)
+        return false;
+    fraction += *fraction == '.';
+    const char *unit = fraction + strspn(fraction, "0123456789");
+
+    for (size_t i = 0; i < ARRAY_LENGTH(units); i++) {
+        uint64_t place_ns = units[i].length_ns;
+
+        if (strcmp(unit, units[i].name) != 0 || whole >= INT64_MAX / place_ns)
+            continue;
+        *duration_ns = whole * place_ns;
+        for (; fraction < unit; fraction++) {
+            place_ns /= 10;
+            *duration_ns += (uint64_t)(*fraction - '0') * place_ns;
+        }
+        return true;
+    }
+    return false;
+}
+
+struct short_text format_duration(uint64_t duration_ns)
+{
+    struct short_text out;
+    size_t unit = 0;
+
+    while (units[unit].length_ns < SECOND && duration_ns >= units[unit + 1].length_ns)
+        unit++;
+    double value = (double)duration_ns / (double)units[unit].length_ns;
+    snprintf(out.text, sizeof(out.text), "%.*f %s", unit && value < 9.95, value, units[unit].name);
+    return out;
+}
+
+struct short_text format_count(uint64_t count)
+{
+    struct short_text out = {""};
+    char digits[24];
+    int length = snprintf(digits, sizeof(digits), "%" PRIu64, count);
+
+    for (int i = 0, at = 0; i < length; i++) {
+        if (i && (length - i) % 3 == 0)
+            out.text[at++] = ',';
+        out.text[at++] = digits[i];
+    }
+    return out;
+}
+
+struct short_text format_share(uint64_t part, uint64_t whole)
+{
+    struct short_text out;
+    double percent = whole ? 100.0 * (double)part / (double)whole : 0;
+
+    if (part && percent < 0.05)
+        return (struct short_text){"<0.1%"};
+    snprintf(out.text, sizeof(out.text), "%.*f%%", part && percent < 0.95, percent);
+    return out;
+}

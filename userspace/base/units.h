@@ -1,0 +1,20 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Numbers and durations, as people write and read them. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Each accepts the whole text or nothing. */
+bool parse_unsigned(const char *text, uint64_t *number);
+bool parse_signed(const char *text, int64_t *number);
+bool parse_duration(const char *text, uint64_t *duration_ns); /* 500ms, 1.5s, 2m */
+
+/* Returned by value, so that a call can stand in an argument list. */
+struct short_text {
+    char text[32];
+};
+
+struct short_text format_duration(uint64_t duration_ns);       /* 96 ms, 1.2 s */
+struct short_text format_count(uint64_t count);                /* 8,772 */
+struct short_text format_share(uint64_t part, uint64_t whole); /* 73%, 0.4% */

@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "capture/chunk.h"
+
+#include <zlib.h>
+
+#include "base/clock.h"
+#include "base/files.h"
+#include "capture/schema.h"
+
+static bool is_valid_header(const struct chunk_header *header)
+{
+    return memcmp(header->magic, CHUNK_MAGIC, sizeof(header->magic)) == 0 &&
+           header->header_crc ==
+               crc32(0, (const Bytef *)header, offsetof(struct chunk_header, header_crc)) &&
+           header->raw_bytes <= CHUNK_MAX_BYTES && header->stored_bytes <= CHUNK_MAX_STORED_BYTES &&
+           header->first_ns <= header->last_ns && header->last_ns <= CAPTURE_MAX_TIME_NS;
+}
+
+/* Returns where the next valid header begins, or the size of the file. */
+static uint64_t find_header(int fd, uint64_t offset, uint64_t file_bytes)
+{
+    struct chunk_header header;
+    uint8_t window[1 << 15];
+
+    while (offset + sizeof(header) <= file_bytes) {
+        size_t size = min_u64(sizeof(window), file_bytes - offset);
+
+        if (!read_all_at(fd, offset, size, window))
+            break;
+        for (size_t i = 0; i + sizeof(header) <= size; i++, offset++) {
+            memcpy(&header, window + i, sizeof(header));
+            if (is_valid_header(&header))
+                return offset;
+        }
+    }
+    return file_bytes;
+}
+
+void chunk_index_scan(int fd, uint64_t file_bytes, struct chunk_index *index)
+{
+    for (uint64_t offset = sizeof(struct capture_header); offset < file_bytes;) {
+        struct chunk_entry entry = {.offset = offset};
+
+        if (read_all_at(fd, offset, sizeof(entry.header), &entry.header) &&
+            is_valid_header(&entry.header)) {
+            vector_push(&index->entries, entry);
+            offset += sizeof(entry.header) + entry.header.stored_bytes;
+        } else {
+            index->damaged++;
+            offset = find_header(fd, offset + 1, file_bytes);
+        }
+    }
+}
+
+bool chunk_init(struct chunk *chunk, int fd, const struct chunk_entry *entry)
+{
+    const struct chunk_header *header = &entry->header;
+    AUTO_FREE uint8_t *stored = allocate(header->stored_bytes, 1);
+    uLongf raw_bytes = header->raw_bytes;
+
+    *chunk = (struct chunk){
+        .raw = allocate(raw_bytes, 1),
+        .last_ns = header->last_ns,
+        .record.time_ns = header->first_ns,
+    };
+    if (!read_all_at(fd, entry->offset + sizeof(*header), header->stored_bytes, stored) ||
+        crc32(0, stored, header->stored_bytes) != header->payload_crc ||
+        uncompress(chunk->raw, &raw_bytes, stored, header->stored_bytes) != Z_OK ||
+        raw_bytes != header->raw_bytes)
+        return false;
+
+    chunk->records = cursor_over(chunk->raw, raw_bytes);
+    for (uint64_t left = cursor_varint(&chunk->records); left && !chunk->records.failed; left--)
+        vector_push(&chunk->strings, cursor_string(&chunk->records));
+    return !chunk->records.failed;
+}
+
+void chunk_deinit(struct chunk *chunk)
+{
+    free(chunk->raw);
+    vector_deinit(&chunk->strings);
+}
+
+/* Fields that the record lacks stay zero, and those that we do not know are ignored. */
+static bool decode_fields(struct chunk *chunk, const struct record_schema *schema,
+                          struct cursor body)
+{
+    for (size_t i = 0; i < schema->field_count && cursor_left(&body); i++) {
+        const struct field *field = &schema->fields[i];
+        uint64_t value = cursor_varint(&body);
+
+        if (field->type == FIELD_STRING) {
+            if (value > chunk->strings.count)
+                return false;
+            field_set_string(&chunk->record, field, value ? chunk->strings.items[value - 1] : NULL);
+        } else if (field->type == FIELD_I64) {
+            field_set_number(&chunk->record, field, (value >> 1) ^ (0 - (value & 1)));
+        } else if (value <= field_limit(field)) {
+            field_set_number(&chunk->record, field, value);
+        } else {
+            return false;
+        }
+    }
+    return !body.failed;
+}
+
+bool chunk_advance(struct chunk *chunk)
+{
+    struct cursor *records = &chunk->records;
+
+    while (cursor_left(records) && !records->failed) {
+        uint64_t kind = cursor_varint(records);
+        uint64_t size = cursor_varint(records);
+        uint64_t delta_ns = cursor_varint(records);
+        struct cursor body = cursor_slice(records, size);
+        const struct record_schema *schema = record_schema(kind);
+        uint64_t previous_ns = chunk->record.time_ns;
+
+        if (records->failed || delta_ns > chunk->last_ns - previous_ns) {
+            records->failed = true;
+            break;
+        }
+        memset(&chunk->record, 0, sizeof(chunk->record));
+        chunk->record.time_ns = previous_ns + delta_ns;
+        if (!schema)
+            continue;
+        chunk->record.kind = (enum record_kind)kind;
+        records->failed = !decode_fields(chunk, schema, body);
+        return !records->failed;
+    }
+    return false;
+}

@@ -1,0 +1,26 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Reads a capture, binary or text, in time order and in memory that does not grow with it. */
+#pragma once
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "formats/records.h"
+
+struct capture_reader;
+
+MUST_CHECK struct error *capture_open(const char *path, struct capture_reader **reader);
+void capture_close(struct capture_reader *reader);
+DEFINE_GUARD(struct capture_reader *, capture_close)
+#define AUTO_CAPTURE CLEANUP(capture_close_indirect)
+
+/* From the first record to the last. */
+struct period capture_period(const struct capture_reader *reader);
+
+typedef void record_sink(void *context, const struct record *record);
+
+/*
+ * Hands every record to `sink`, and may be called again. Damage costs only the chunks that it
+ * touches, and is reported last, as a loss record.
+ */
+MUST_CHECK struct error *capture_read(struct capture_reader *reader, record_sink *sink,
+                                      void *context);

@@ -1,0 +1,200 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "capture/schema.h"
+
+#include "base/memory.h"
+#include "formats/capture.h"
+
+const char *const level_names[] = {"none", "light", "normal", "full", NULL};
+
+static const char *const thread_events[] = {"status", "fork", "exec", "exit", NULL};
+static const char *const wake_contexts[] = {"unknown", "task", "softirq", "hardirq", NULL};
+static const char *const mark_sources[] = {"api", "nvtx", "pytorch", "tensorflow", NULL};
+static const char *const mark_kinds[] = {"push",      "pop",        "range_start",  "range_end",
+                                         "instant",   "step_begin", "step_end",     "input_begin",
+                                         "input_end", "backward",   "new_iterator", "fetch_begin",
+                                         "fetch_end", NULL};
+static const char *const gpu_states[] = {"tracing", "unavailable", "finished", "cut_short", NULL};
+static const char *const gpu_call_kinds[] = {"launch", "wait", NULL};
+static const char *const gpu_op_kinds[] = {"kernel",    "memset",  "to_device", "to_host",
+                                           "on_device", "to_peer", "on_host",   NULL};
+static const char *const memory_kinds[] = {"unknown", "pageable", "pinned",
+                                           "device",  "managed",  NULL};
+
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+#define FIELD(kind, member, type)                                                                  \
+    {                                                                                              \
+#member, FIELD_##type, offsetof(struct record, kind.member), NULL                          \
+    }
+#define CHOICE(kind, member, words)                                                                \
+    {                                                                                              \
+#member, FIELD_U32, offsetof(struct record, kind.member), words                            \
+    }
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* Fields are stored in this order. Append only: that is what keeps old captures readable. */
+/* clang-format off */
+static const struct field start_fields[] = {
+    CHOICE(start, level, level_names),
+    FIELD(start, pid, U32),
+    FIELD(start, cpus, U32),
+    FIELD(start, realtime_ns, U64),
+    FIELD(start, host, STRING),
+    FIELD(start, title, STRING),
+    FIELD(start, version, STRING),
+    FIELD(start, kernel, STRING),
+    FIELD(start, step_range, STRING),
+    FIELD(start, no_probes_reason, STRING),
+};
+
+static const struct field stop_fields[] = {
+    FIELD(stop, job_ended, U32),
+};
+
+static const struct field tick_fields[] = {
+    FIELD(tick, realtime_ns, U64),
+    FIELD(tick, collector_cpu_ns, TIME),
+    FIELD(tick, uprobe_cost_ns, TIME),
+};
+
+static const struct field loss_fields[] = {
+    FIELD(loss, counter, STRING),
+    FIELD(loss, count, U64),
+};
+
+static const struct field notice_fields[] = {
+    FIELD(notice, text, STRING),
+};
+
+static const struct field thread_fields[] = {
+    FIELD(thread, tid, U32),
+    FIELD(thread, pid, U32),
+    FIELD(thread, born_ns, TIME),
+    CHOICE(thread, event, thread_events),
+    FIELD(thread, parent_tid, U32),
+    FIELD(thread, running_ns, TIME),
+    FIELD(thread, runnable_ns, TIME),
+    FIELD(thread, blocked_ns, TIME),
+    FIELD(thread, switches, U64),
+    FIELD(thread, name, STRING),
+};
+
+static const struct field cycle_fields[] = {
+    FIELD(cycle, running_ns, TIME),
+    FIELD(cycle, blocked_ns, TIME),
+    FIELD(cycle, runnable_ns, TIME),
+    FIELD(cycle, tid, U32),
+    FIELD(cycle, cpu, U32),
+    FIELD(cycle, flags, U32),
+    CHOICE(cycle, wake_context, wake_contexts),
+    FIELD(cycle, waker_tid, U32),
+    FIELD(cycle, syscall, STRING),
+    FIELD(cycle, resource, STRING),
+    FIELD(cycle, kernel_stack, STRING),
+};
+
+static const struct field syscall_fields[] = {
+    FIELD(syscall, tid, U32),
+    FIELD(syscall, name, STRING),
+    FIELD(syscall, duration_ns, TIME),
+    FIELD(syscall, result, I64),
+    FIELD(syscall, resource, STRING),
+};
+
+static const struct field syscall_sum_fields[] = {
+    FIELD(syscall_sum, tid, U32),
+    FIELD(syscall_sum, name, STRING),
+    FIELD(syscall_sum, count, U64),
+    FIELD(syscall_sum, total_ns, TIME),
+};
+
+static const struct field mark_fields[] = {
+    FIELD(mark, tid, U32),
+    FIELD(mark, pid, U32),
+    CHOICE(mark, source, mark_sources),
+    CHOICE(mark, kind, mark_kinds),
+    FIELD(mark, key, U64),
+    FIELD(mark, value, I64),
+    FIELD(mark, name, STRING),
+};
+
+static const struct field gpu_status_fields[] = {
+    FIELD(gpu_status, pid, U32),
+    CHOICE(gpu_status, state, gpu_states),
+    FIELD(gpu_status, detail, STRING),
+};
+
+static const struct field gpu_device_fields[] = {
+    FIELD(gpu_device, pid, U32),
+    FIELD(gpu_device, device, U32),
+    FIELD(gpu_device, name, STRING),
+    FIELD(gpu_device, uuid, STRING),
+    FIELD(gpu_device, compute_major, U32),
+    FIELD(gpu_device, compute_minor, U32),
+    FIELD(gpu_device, multiprocessors, U32),
+    FIELD(gpu_device, clock_khz, U32),
+    FIELD(gpu_device, memory_bytes, U64),
+    FIELD(gpu_device, bandwidth_bytes_per_s, U64),
+};
+
+static const struct field gpu_call_fields[] = {
+    FIELD(gpu_call, tid, U32),
+    FIELD(gpu_call, pid, U32),
+    FIELD(gpu_call, correlation, U32),
+    CHOICE(gpu_call, kind, gpu_call_kinds),
+    FIELD(gpu_call, duration_ns, TIME),
+    FIELD(gpu_call, name, STRING),
+};
+
+static const struct field gpu_op_fields[] = {
+    FIELD(gpu_op, pid, U32),
+    FIELD(gpu_op, correlation, U32),
+    CHOICE(gpu_op, kind, gpu_op_kinds),
+    FIELD(gpu_op, device, U32),
+    FIELD(gpu_op, stream, U32),
+    FIELD(gpu_op, duration_ns, TIME),
+    FIELD(gpu_op, name, STRING),
+    FIELD(gpu_op, grid_x, U32),
+    FIELD(gpu_op, grid_y, U32),
+    FIELD(gpu_op, grid_z, U32),
+    FIELD(gpu_op, block_x, U32),
+    FIELD(gpu_op, block_y, U32),
+    FIELD(gpu_op, block_z, U32),
+    FIELD(gpu_op, registers, U32),
+    FIELD(gpu_op, static_shared_bytes, U32),
+    FIELD(gpu_op, dynamic_shared_bytes, U32),
+    FIELD(gpu_op, bytes, U64),
+    CHOICE(gpu_op, from_memory, memory_kinds),
+    CHOICE(gpu_op, to_memory, memory_kinds),
+};
+
+#define SCHEMA(kind) {#kind, kind##_fields, ARRAY_LENGTH(kind##_fields)}
+
+static const struct record_schema schemas[RECORD_KIND_LIMIT] = {
+    [RECORD_START] = SCHEMA(start),
+    [RECORD_STOP] = SCHEMA(stop),
+    [RECORD_TICK] = SCHEMA(tick),
+    [RECORD_LOSS] = SCHEMA(loss),
+    [RECORD_NOTICE] = SCHEMA(notice),
+    [RECORD_THREAD] = SCHEMA(thread),
+    [RECORD_CYCLE] = SCHEMA(cycle),
+    [RECORD_SYSCALL] = SCHEMA(syscall),
+    [RECORD_SYSCALL_SUM] = SCHEMA(syscall_sum),
+    [RECORD_MARK] = SCHEMA(mark),
+    [RECORD_GPU_STATUS] = SCHEMA(gpu_status),
+    [RECORD_GPU_DEVICE] = SCHEMA(gpu_device),
+    [RECORD_GPU_CALL] = SCHEMA(gpu_call),
+    [RECORD_GPU_OP] = SCHEMA(gpu_op),
+};
+/* clang-format on */
+
+const struct record_schema *record_schema(uint64_t kind)
+{
+    return kind < RECORD_KIND_LIMIT && schemas[kind].name ? &schemas[kind] : NULL;
+}
+
+uint64_t field_limit(const struct field *field)
+{
+    if (field->type == FIELD_U32)
+        return UINT32_MAX;
+    return field->type == FIELD_TIME ? CAPTURE_MAX_TIME_NS : UINT64_MAX;
+}
