@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+/* Everything that differs between x86-64 and arm64. */
+#pragma once
+
+#include "kernel_types.h"
+
+#if defined(__TARGET_ARCH_x86)
+
+#define TS_COMPAT 0x2
+
+#define SYSCALL_NUMBER(saved) ((long)(saved)->orig_ax)
+#define SYSCALL_ARGUMENT_1(saved) ((saved)->di)
+#define SYSCALL_ARGUMENT_2(saved) ((saved)->si)
+#define CALL_ARGUMENT_1(saved) ((saved)->di)
+#define CALL_ARGUMENT_3(saved) ((saved)->dx)
+#define CALL_ARGUMENT_4(saved) ((saved)->cx)
+/* For a function that returns an object: the hidden pointer to it comes first. */
+#define CALL_ARGUMENT_1_AFTER_RESULT(saved) ((saved)->si)
+
+static __always_inline bool is_32_bit_syscall(struct task_struct *task)
+{
+    return task->thread_info.status & TS_COMPAT;
+}
+
+/*
+ * The count is a per-CPU variable, which BPF can name only on kernels with KALLSYMS_ALL. This CPU's
+ * run queue is another, at a fixed distance. Returns 0 if it cannot be read.
+ */
+static __always_inline __u32 read_preempt_count(struct task_struct *current, __s64 from_rq)
+{
+    __u32 count = 0;
+
+    if (from_rq && bpf_core_field_exists(current->se.cfs_rq))
+        bpf_probe_read_kernel(&count, sizeof(count),
+                              (char *)BPF_CORE_READ(current->se.cfs_rq, rq) + from_rq);
+    return count;
+}
+
+#else
+
+#define TIF_32BIT 22
+
+#define SYSCALL_NUMBER(saved) ((long)(saved)->syscallno)
+#define SYSCALL_ARGUMENT_1(saved) ((saved)->orig_x0)
+#define SYSCALL_ARGUMENT_2(saved) ((saved)->regs[1])
+#define CALL_ARGUMENT_1(saved) ((saved)->regs[0])
+#define CALL_ARGUMENT_3(saved) ((saved)->regs[2])
+#define CALL_ARGUMENT_4(saved) ((saved)->regs[3])
+#define CALL_ARGUMENT_1_AFTER_RESULT(saved) ((saved)->regs[0])
+
+static __always_inline bool is_32_bit_syscall(struct task_struct *task)
+{
+    return task->thread_info.flags & (1UL << TIF_32BIT);
+}
+
+static __always_inline __u32 read_preempt_count(struct task_struct *current, __s64 from_rq)
+{
+    return (__u32)current->thread_info.preempt_count;
+}
+
+#endif

@@ -1,0 +1,231 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+/* Threads entering and leaving a recording, and the iterator that reports on those in between. */
+#pragma once
+
+#include "sched.bpf.h"
+#include "syscall.bpf.h"
+
+#define LONGEST_TICK_NS 10000000 /* how far the CPU clock of a running thread may lag */
+
+static __always_inline bool is_running(struct task_struct *task)
+{
+    struct task_struct___on_cpu *flavour = (void *)task;
+
+    return bpf_core_field_exists(flavour->on_cpu) && BPF_CORE_READ_BITFIELD_PROBED(flavour, on_cpu);
+}
+
+static __always_inline void begin_life(struct task_struct *task, struct task_state *state,
+                                       __u64 now_ns)
+{
+    state->tid = visible_tid(task);
+    state->pid = visible_pid(task);
+    state->born_ns = state->in_ns = state->out_ns = now_ns;
+    state->born_cpu_clock_ns = state->cpu_clock_ns = task->se.sum_exec_runtime;
+    state->on_cpu_ns = state->runnable_ns = state->blocked_ns = state->switches = 0;
+    state->syscall = SYSCALL_NONE;
+}
+
+static __always_inline struct task_state *trace_task(struct task_struct *task, __u8 level,
+                                                     __u16 recordings, __u64 now_ns)
+{
+    struct task_state *state =
+        bpf_task_storage_get(&task_states, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+
+    if (!state) {
+        count(COUNT_NO_TASK_STATE);
+        return NULL;
+    }
+    state->level = level;
+    state->recordings = recordings;
+    state->reports_every_cycle = level != LEVEL_LIGHT;
+    begin_life(task, state, now_ns);
+    if (level != LEVEL_LIGHT)
+        start_summing_syscalls(task, level);
+    return state;
+}
+
+/* Where the sleep under way ends, as far as can be told at now_ns. */
+static __always_inline __u64 end_of_open_sleep(struct task_struct *task,
+                                               const struct task_state *state, __u64 now_ns)
+{
+    __u32 run_state = task->__state;
+
+    if (!state->is_asleep)
+        return state->out_ns;
+    /* A wake-up on record may be an earlier one, which came while the thread was still running. */
+    if ((run_state != TASK_RUNNING && run_state != TASK_WAKING) || state->woken_ns < state->in_ns)
+        return now_ns;
+    return clamp(state->woken_ns, state->out_ns, now_ns);
+}
+
+/* The sums include the cycle under way. */
+static __noinline void report_thread(struct task_struct *task, const struct task_state *state,
+                                     __u32 kind, __u32 parent_tid, __u64 now_ns)
+{
+    struct thread_probe_event *event = reserve_event(sizeof(*event));
+    __u64 on_cpu_ns = state->on_cpu_ns, runnable_ns = state->runnable_ns;
+    __u64 blocked_ns = state->blocked_ns;
+    __u64 cpu_clock_ns = task->se.sum_exec_runtime - state->born_cpu_clock_ns;
+
+    if (!event)
+        return;
+    if (state->is_on_cpu && now_ns > state->in_ns) {
+        on_cpu_ns += now_ns - state->in_ns;
+        cpu_clock_ns += clamp(now_ns - state->in_ns, 0, LONGEST_TICK_NS);
+    } else if (!state->is_on_cpu && now_ns > state->out_ns) {
+        __u64 woken_ns = end_of_open_sleep(task, state, now_ns);
+
+        blocked_ns += woken_ns - state->out_ns;
+        runnable_ns += now_ns - woken_ns;
+    }
+    /* Time on a CPU that a hypervisor or an interrupt took is not the thread's. */
+    __u64 running_ns = clamp(cpu_clock_ns, 0, on_cpu_ns);
+
+    event->header = header_for(state, EVENT_THREAD, now_ns);
+    event->born_ns = state->born_ns;
+    event->running_ns = running_ns;
+    event->runnable_ns = runnable_ns + on_cpu_ns - running_ns;
+    event->blocked_ns = blocked_ns;
+    event->switches = state->switches;
+    event->pid = state->pid;
+    event->parent_tid = parent_tid;
+    event->event = kind;
+    bpf_core_read(event->name, sizeof(event->name), &task->comm);
+    submit_event(event);
+}
+
+/* The cycle so far of a thread that is running. */
+static __noinline void report_run(const struct task_state *state, __u8 flags, __u64 now_ns)
+{
+    struct cycle_event cycle = cycle_until(state, now_ns, now_ns);
+
+    if (!state->reports_every_cycle || now_ns <= cycle.in_ns)
+        return;
+    cycle.out_ns = now_ns;
+    cycle.syscall = SYSCALL_NONE;
+    cycle.flags = flags;
+    report_cycle(&cycle, NULL, NULL);
+}
+
+static __always_inline void report_open_wait(struct task_struct *task, struct task_state *state,
+                                             __u64 now_ns)
+{
+    struct cycle_event cycle = cycle_until(state, end_of_open_sleep(task, state, now_ns), now_ns);
+
+    /* Nothing stops the thread meanwhile. If it has moved on, it reports for itself. */
+    if (cycle.in_ns > cycle.out_ns || cycle.out_ns >= now_ns || !deserves_report(state, now_ns))
+        return;
+    bool wants_stack = state->stack_reported_for_ns != cycle.out_ns && cycle.woken_ns == now_ns &&
+                       deserves_stack(state, now_ns - cycle.out_ns);
+    if (wants_stack)
+        state->stack_reported_for_ns = cycle.out_ns;
+    cycle.flags |= CYCLE_OPEN;
+    cycle.wake_context = WAKE_UNKNOWN;
+    report_cycle(&cycle, (void *)state->file, wants_stack ? task : NULL);
+}
+
+static __always_inline void report_last_switch(struct task_struct *task, struct task_state *state,
+                                               __u64 now_ns)
+{
+    report_run(state, 0, now_ns);
+    report_thread(task, state, THREAD_EXIT, 0, now_ns);
+}
+
+SEC("tp_btf/sched_process_fork")
+int on_fork(__u64 *arguments)
+{
+    struct task_struct *child = (void *)arguments[1];
+    struct task_state *parent = state_of((void *)arguments[0]);
+
+    if (!parent)
+        return 0;
+    __u64 now_ns = bpf_ktime_get_ns();
+    struct task_state *state = trace_task(child, parent->level, parent->recordings, now_ns);
+    if (state)
+        report_thread(child, state, THREAD_FORK, parent->tid, now_ns);
+    return 0;
+}
+
+SEC("tp_btf/sched_process_exec")
+int on_exec(__u64 *arguments)
+{
+    struct task_struct *task = (void *)arguments[0];
+    struct task_state *state = state_of(task);
+
+    if (!state)
+        return 0;
+    __u64 now_ns = bpf_ktime_get_ns();
+
+    /* A thread that was not the leader has just taken the leader's id: it is a new thread to us. */
+    if (state->tid != state->pid) {
+        report_syscall_sums(task, state, now_ns);
+        report_last_switch(task, state, now_ns);
+        begin_life(task, state, now_ns);
+        if (bpf_task_storage_delete(&syscall_states, task) == 0)
+            start_summing_syscalls(task, state->level);
+    }
+    state->range_depth = 0;
+    report_thread(task, state, THREAD_EXEC, 0, now_ns);
+    return 0;
+}
+
+/* The parent may learn of the exit, and end the recording, before the thread's last switch. */
+SEC("tp_btf/sched_process_exit")
+int on_exit(__u64 *arguments)
+{
+    struct task_struct *task = (void *)arguments[0];
+    struct task_state *state = state_of(task);
+
+    if (!state)
+        return 0;
+    __u64 now_ns = bpf_ktime_get_ns();
+
+    if (!state->is_on_cpu)
+        recover_switch_in(task, state, now_ns);
+    report_syscall_sums(task, state, now_ns);
+    report_run(state, CYCLE_OPEN, now_ns);
+    report_thread(task, state, THREAD_STATUS, 0, now_ns);
+    return 0;
+}
+
+static __always_inline struct task_state *adopt(struct task_struct *task, __u64 now_ns)
+{
+    struct task_state *state =
+        trace_task(task, control.adopt_level, control.adopt_recordings, now_ns);
+
+    if (state) {
+        state->is_on_cpu = is_running(task);
+        state->is_asleep = task->__state != TASK_RUNNING;
+    }
+    return state;
+}
+
+/* Run every second and at the end. Without it, a wait that never ends would leave no trace. */
+SEC("iter/task")
+int visit_task(struct bpf_iter__task *context)
+{
+    struct task_struct *task = context->task;
+
+    if (!task)
+        return 0;
+    struct task_state *state = state_of(task);
+    __u64 now_ns = bpf_ktime_get_ns();
+
+    if (!state && control.adopt_pid && visible_pid(task) == control.adopt_pid)
+        state = adopt(task, now_ns);
+    if (!state || (task->__state & TASK_DEAD))
+        return 0;
+    if (control.detail_tid) {
+        if (state->tid == control.detail_tid)
+            state->reports_every_cycle = true;
+        return 0;
+    }
+
+    if (state->is_on_cpu)
+        report_run(state, CYCLE_OPEN, now_ns);
+    else if (!is_running(task)) /* else its switch-in was missed, and it is not waiting at all */
+        report_open_wait(task, state, now_ns);
+    report_syscall_sums(task, state, now_ns);
+    report_thread(task, state, THREAD_STATUS, 0, now_ns);
+    return 0;
+}

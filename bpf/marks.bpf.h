@@ -1,0 +1,127 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+/*
+ * Uprobes on the frameworks' own functions. They record raw marks; which of them make a step is
+ * decided in analyze/. collect/framework_marks.c says where each program is attached.
+ */
+#pragma once
+
+#include "state.h"
+
+/* The start of a std::string, in libstdc++'s C++11 layout. */
+struct cxx_string {
+    const char *text;
+    __u64 length;
+};
+
+static __always_inline struct task_state *marked_thread(enum uprobe_id uprobe)
+{
+    struct task_state *state = state_of(bpf_get_current_task_btf());
+
+    if (!state)
+        return NULL;
+    count(PROBE_COUNTERS + uprobe);
+    /* Even at `light`: the steps of this thread are accounted from its cycles. */
+    state->reports_every_cycle = true;
+    return state;
+}
+
+static __always_inline void report_mark(const struct task_state *state, __u16 source, __u16 kind,
+                                        __u64 key, __s64 value, const char *user_name)
+{
+    struct mark_event *event = reserve_event(sizeof(*event));
+
+    if (!event)
+        return;
+    event->header = header_for(state, EVENT_MARK, bpf_ktime_get_ns());
+    event->key = key;
+    event->value = value;
+    event->pid = state->pid;
+    event->source = source;
+    event->kind = kind;
+    event->name[0] = '\0';
+    if (user_name)
+        bpf_probe_read_user_str(event->name, sizeof(event->name), user_name);
+    submit_event(event);
+}
+
+SEC("uprobe")
+int on_torch_range_start(struct pt_regs *saved)
+{
+    struct task_state *state = marked_thread(UPROBE_TORCH_RANGE_START);
+    struct cxx_string name = {};
+
+    if (!state)
+        return 0;
+    bpf_probe_read_user(&name, sizeof(name), (void *)CALL_ARGUMENT_1_AFTER_RESULT(saved));
+    report_mark(state, SOURCE_PYTORCH, MARK_PUSH, state->range_depth++, 0, name.text);
+    return 0;
+}
+
+SEC("uprobe")
+int on_torch_range_end(struct pt_regs *saved)
+{
+    struct task_state *state = marked_thread(UPROBE_TORCH_RANGE_END);
+
+    if (state && state->range_depth)
+        report_mark(state, SOURCE_PYTORCH, MARK_POP, --state->range_depth, 0, NULL);
+    return 0;
+}
+
+SEC("uprobe")
+int on_torch_backward(struct pt_regs *saved)
+{
+    struct task_state *state = marked_thread(UPROBE_TORCH_BACKWARD);
+
+    if (state)
+        report_mark(state, SOURCE_PYTORCH, MARK_BACKWARD, 0, 0, NULL);
+    return 0;
+}
+
+SEC("uprobe")
+int on_torch_new_iterator(struct pt_regs *saved)
+{
+    struct task_state *state = marked_thread(UPROBE_TORCH_NEW_ITERATOR);
+
+    if (state)
+        report_mark(state, SOURCE_PYTORCH, MARK_NEW_ITERATOR, 0, 0, NULL);
+    return 0;
+}
+
+/* SetIteratorFromDataset(this, context, dataset) */
+SEC("uprobe")
+int on_tf_new_iterator(struct pt_regs *saved)
+{
+    struct task_state *state = marked_thread(UPROBE_TF_NEW_ITERATOR);
+
+    if (state)
+        report_mark(state, SOURCE_TENSORFLOW, MARK_NEW_ITERATOR, CALL_ARGUMENT_1(saved),
+                    CALL_ARGUMENT_3(saved), NULL);
+    return 0;
+}
+
+/* GetNext(this, context, tensors, bool *end_of_sequence) */
+SEC("uprobe")
+int on_tf_fetch(struct pt_regs *saved)
+{
+    struct task_state *state = marked_thread(UPROBE_TF_FETCH);
+
+    if (!state)
+        return 0;
+    state->fetch_dry_flag = CALL_ARGUMENT_4(saved);
+    report_mark(state, SOURCE_TENSORFLOW, MARK_FETCH_BEGIN, CALL_ARGUMENT_1(saved), 0, NULL);
+    return 0;
+}
+
+SEC("uretprobe")
+int on_tf_fetched(struct pt_regs *saved)
+{
+    struct task_state *state = marked_thread(UPROBE_TF_FETCHED);
+    __u8 is_dry = 0;
+
+    if (!state)
+        return 0;
+    bpf_probe_read_user(&is_dry, sizeof(is_dry), (void *)state->fetch_dry_flag);
+    state->fetch_dry_flag = 0;
+    report_mark(state, SOURCE_TENSORFLOW, MARK_FETCH_END, 0, is_dry == 1, NULL);
+    return 0;
+}

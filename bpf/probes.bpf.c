@@ -1,0 +1,8 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+/* All probes are one unit, so that building them takes clang and nothing else. */
+#include "lifecycle.bpf.h"
+#include "marks.bpf.h"
+#include "sched.bpf.h"
+#include "syscall.bpf.h"
+
+char LICENSE[] SEC("license") = "Dual BSD/GPL";

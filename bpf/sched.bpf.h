@@ -1,0 +1,249 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+/*
+ * Scheduling. A thread's life is a chain of cycles: it runs, may sleep, waits for a CPU, and is
+ * switched in again. Each cycle is reported whole at that switch-in, so a lost event is a visible
+ * hole and nothing after it is misread.
+ */
+#pragma once
+
+#include "resource.h"
+
+#define LIGHT_WAIT_NS 20000000
+/* Unwinding takes microseconds, so it is kept for waits next to which that is nothing. */
+#define STACK_WAIT_NS 1000000
+#define STACK_FAULT_NS 50000
+#define SPARE_WAKES 1024
+
+/*
+ * On 6.1, task storage cannot be read from an interrupt that lands inside another lookup. Such a
+ * wake-up is left here, for the switch-in to collect. A slot that was overwritten is counted there.
+ */
+struct spare_wake {
+    __u64 woken_ns;
+    __u32 kernel_tid;
+    __u32 context;
+};
+struct spare_wake spare_wakes[SPARE_WAKES];
+
+static __always_inline __u8 wake_context(struct task_struct *current)
+{
+    __u32 hardirq_mask = control.hardirq_mask;
+
+    if (!hardirq_mask)
+        return WAKE_UNKNOWN;
+    __u32 preempt_count = read_preempt_count(current, settings.preempt_count_from_rq);
+    if (preempt_count & hardirq_mask)
+        return WAKE_HARDIRQ;
+    return preempt_count & SERVING_SOFTIRQ ? WAKE_SOFTIRQ : WAKE_TASK;
+}
+
+/* Attached only at start-up: the collector sleeps, and learns what a timer interrupt looks like. */
+SEC("tp_btf/sched_waking")
+int calibrate_waking(__u64 *arguments)
+{
+    if (visible_tid((struct task_struct *)arguments[0]) == control.calibrate_tid)
+        control.calibrate_count =
+            read_preempt_count(bpf_get_current_task_btf(), settings.preempt_count_from_rq);
+    return 0;
+}
+
+/* This often comes before the switch-out that it ends, so it only leaves a note. */
+SEC("tp_btf/sched_waking")
+int on_waking(__u64 *arguments)
+{
+    struct task_struct *wakee = (void *)arguments[0];
+    struct task_struct *current = bpf_get_current_task_btf();
+    struct task_state *state = state_of(wakee);
+    __u8 context = wake_context(current);
+
+    if (state) {
+        state->wake_context = context;
+        state->waker_tid = context == WAKE_HARDIRQ ? 0 : visible_tid(current);
+        state->woken_ns = bpf_ktime_get_ns();
+    } else if (context != WAKE_TASK) {
+        __u32 kernel_tid = wakee->pid;
+
+        spare_wakes[kernel_tid % SPARE_WAKES] =
+            (struct spare_wake){bpf_ktime_get_ns(), kernel_tid, context};
+    }
+    return 0;
+}
+
+static __always_inline __u64 clamp(__u64 value, __u64 low, __u64 high)
+{
+    return value < low ? low : value > high ? high : value;
+}
+
+/* When the sleep under way ended. If that was not seen, all of the wait counts as sleep. */
+static __always_inline __u64 end_of_sleep(struct task_struct *task, struct task_state *state,
+                                          __u64 in_ns)
+{
+    if (!state->is_asleep)
+        return state->out_ns;
+    if (state->woken_ns < state->in_ns) {
+        __u32 kernel_tid = task->pid;
+        struct spare_wake *spare = &spare_wakes[kernel_tid % SPARE_WAKES];
+        bool is_ours = spare->kernel_tid == kernel_tid && spare->woken_ns >= state->in_ns;
+
+        if (!is_ours)
+            count(COUNT_MISSED_WAKEUPS);
+        state->woken_ns = is_ours ? spare->woken_ns : in_ns;
+        state->wake_context = is_ours ? spare->context : WAKE_UNKNOWN;
+        state->waker_tid = 0;
+    }
+    return clamp(state->woken_ns, state->out_ns, in_ns);
+}
+
+static __always_inline struct cycle_event cycle_until(const struct task_state *state,
+                                                      __u64 woken_ns, __u64 now_ns)
+{
+    return (struct cycle_event){
+        .header = header_for(state, EVENT_CYCLE, now_ns),
+        .in_ns = state->in_ns,
+        .out_ns = state->out_ns,
+        .woken_ns = woken_ns,
+        .waker_tid = state->waker_tid,
+        .cpu = state->cpu,
+        .syscall = state->syscall,
+        .flags = state->cycle_flags,
+        .wake_context = state->wake_context,
+    };
+}
+
+/* `sleeper` is the task if its kernel stack is wanted and still that of the wait, else NULL. */
+static __always_inline void report_cycle(struct cycle_event *cycle, struct file *file,
+                                         struct task_struct *sleeper)
+{
+    if (file)
+        describe_file(file, &cycle->resource);
+    if (!sleeper && cycle->resource.kind != RESOURCE_PATH) {
+        struct cycle_event *event = reserve_event(sizeof(*event));
+
+        if (event) {
+            *event = *cycle;
+            submit_event(event);
+        }
+        return;
+    }
+
+    struct cycle_event *event = reserve_event(sizeof(*event) + sizeof(struct event_detail));
+    if (!event)
+        return;
+    struct event_detail *detail = (void *)(event + 1);
+    *event = *cycle;
+    write_detail(detail, file, &cycle->resource);
+    if (sleeper) {
+        long size = bpf_get_task_stack(sleeper, detail->stack, sizeof(detail->stack), 0);
+
+        detail->stack_bytes = size > 0 ? size : 0;
+    }
+    submit_event(event);
+}
+
+static __always_inline bool deserves_stack(const struct task_state *state, __u64 blocked_ns)
+{
+    return blocked_ns >= (state->syscall == SYSCALL_NONE ? STACK_FAULT_NS : STACK_WAIT_NS);
+}
+
+static __always_inline bool deserves_report(const struct task_state *state, __u64 now_ns)
+{
+    return state->reports_every_cycle || now_ns - state->out_ns >= LIGHT_WAIT_NS;
+}
+
+static __always_inline void switch_in(struct task_struct *task, struct task_state *state,
+                                      __u64 now_ns, __u8 flags)
+{
+    __u64 woken_ns = end_of_sleep(task, state, now_ns);
+
+    if (deserves_report(state, now_ns)) {
+        struct cycle_event cycle = cycle_until(state, woken_ns, now_ns);
+        bool is_on_time = !(flags & CYCLE_ESTIMATED); /* else file and stack have moved on */
+        bool wants_stack = is_on_time && deserves_stack(state, woken_ns - state->out_ns);
+
+        cycle.flags |= flags;
+        report_cycle(&cycle, is_on_time ? (void *)state->file : NULL, wants_stack ? task : NULL);
+    }
+    state->blocked_ns += woken_ns - state->out_ns;
+    state->runnable_ns += now_ns - woken_ns;
+    state->in_ns = now_ns;
+    state->cpu = bpf_get_smp_processor_id();
+    state->is_on_cpu = true;
+}
+
+/* Some kernels let a few switch-ins go by unseen. The thread's CPU clock says when it was. */
+static __noinline void recover_switch_in(struct task_struct *task, struct task_state *state,
+                                         __u64 now_ns)
+{
+    __u64 ran_ns = task->se.sum_exec_runtime - state->cpu_clock_ns;
+
+    count(COUNT_MISSED_SWITCHES);
+    switch_in(task, state, now_ns - clamp(ran_ns, 0, now_ns - state->out_ns), CYCLE_ESTIMATED);
+}
+
+/* The saved registers name the blocking syscall, so `light` needs no syscall probes. */
+static __always_inline void note_sleep(struct task_struct *task, struct task_state *state,
+                                       __u32 run_state)
+{
+    struct pt_regs *saved = (void *)bpf_task_pt_regs(task);
+    long number = SYSCALL_NUMBER(saved);
+
+    state->is_asleep = true;
+    if (run_state & TASK_UNINTERRUPTIBLE)
+        state->cycle_flags = CYCLE_UNINTERRUPTIBLE;
+    if (BPF_CORE_READ_BITFIELD(task, in_iowait))
+        state->cycle_flags |= CYCLE_IOWAIT;
+    if (number < 0)
+        return;
+    __u32 syscall = syscall_index(task, number);
+    state->syscall = syscall;
+    state->file = (__u64)file_of_syscall(task, saved, traits_of(syscall));
+}
+
+static __always_inline void switch_out(struct task_struct *task, struct task_state *state,
+                                       __u64 now_ns)
+{
+    if (!state->is_on_cpu)
+        recover_switch_in(task, state, now_ns);
+    state->is_asleep = false;
+    state->cycle_flags = 0;
+    state->syscall = SYSCALL_NONE;
+    state->file = 0;
+    state->cpu_clock_ns = task->se.sum_exec_runtime;
+    state->out_ns = now_ns;
+    state->is_on_cpu = false;
+    state->on_cpu_ns += now_ns - state->in_ns;
+    state->switches++;
+}
+
+static void report_last_switch(struct task_struct *task, struct task_state *state, __u64 now_ns);
+
+SEC("tp_btf/sched_switch")
+int on_switch(__u64 *arguments)
+{
+    struct task_struct *prev = (void *)arguments[1], *next = (void *)arguments[2];
+    struct task_state *leaving = state_of(prev), *arriving = state_of(next);
+
+    if (!leaving && !arriving)
+        return 0;
+    __u64 now_ns = bpf_ktime_get_ns();
+
+    if (leaving) {
+        bool is_preempted = arguments[0]; /* false when user code is, but then it is TASK_RUNNING */
+        __u32 run_state = prev->__state;  /* racy: a waker may already have changed it */
+
+        if (settings.switch_has_state)
+            run_state = *(volatile __u64 *)&arguments[3];
+        switch_out(prev, leaving, now_ns);
+        if (run_state & TASK_DEAD)
+            report_last_switch(prev, leaving, now_ns);
+        else if (!is_preempted && run_state != TASK_RUNNING)
+            note_sleep(prev, leaving, run_state);
+    }
+    if (arriving) {
+        if (arriving->is_on_cpu)
+            count(COUNT_MISSED_SWITCHES); /* a switch-out: the run simply goes on */
+        else
+            switch_in(next, arriving, now_ns, 0);
+    }
+    return 0;
+}

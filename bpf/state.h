@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+/* What every probe shares: settings, per-task state, loss counters and the rings. */
+#pragma once
+
+#include "arch.h"
+#include "formats/probe_events.h"
+
+const volatile struct probe_settings settings SEC(".rodata.settings");
+volatile struct probe_control control SEC(".data.control");
+
+/* A task is traced if and only if it has this. */
+struct task_state {
+    __u32 tid;
+    __u16 recordings;
+    __u8 level;
+    bool reports_every_cycle;
+
+    /* The cycle under way. */
+    bool is_on_cpu;
+    bool is_asleep; /* it left the CPU to wait, and was not preempted */
+    __u8 cycle_flags;
+    __u8 wake_context;
+    __u16 cpu;
+    __s16 syscall;
+    __u32 waker_tid;
+    __u32 pid;
+    __u64 in_ns;
+    __u64 out_ns;
+    __u64 woken_ns;
+    __u64 file;         /* the blocked syscall keeps it alive */
+    __u64 cpu_clock_ns; /* at the last switch-out */
+
+    __u64 on_cpu_ns;
+    __u64 runnable_ns;
+    __u64 blocked_ns;
+    __u64 switches;
+
+    __u64 born_ns;
+    __u64 born_cpu_clock_ns;
+    __u64 stack_reported_for_ns; /* the out_ns of an open wait whose stack has been sent */
+    __u64 fetch_dry_flag;        /* user address */
+    __u32 range_depth;
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __type(key, int);
+    __type(value, struct task_state);
+} task_states SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, PROBE_COUNTERS + UPROBES);
+    __type(key, __u32);
+    __type(value, __u64);
+} counters SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+    __uint(max_entries, PROBE_MAX_RINGS);
+    __type(key, __u32);
+    __array(
+        values, struct {
+            __uint(type, BPF_MAP_TYPE_RINGBUF);
+            __uint(max_entries, 1 << 16); /* only a template: the collector makes the rings */
+        });
+} rings SEC(".maps");
+
+static __always_inline struct task_state *state_of(struct task_struct *task)
+{
+    return bpf_task_storage_get(&task_states, task, NULL, 0);
+}
+
+static __always_inline void count(__u32 counter)
+{
+    __u64 *value = bpf_map_lookup_elem(&counters, &counter);
+
+    if (value)
+        __sync_fetch_and_add(value, 1);
+}
+
+/* `size` must be a constant. The memory is not zeroed. */
+static __always_inline void *reserve_event(__u64 size)
+{
+    __u32 index = bpf_get_smp_processor_id() & settings.ring_mask;
+    void *ring = bpf_map_lookup_elem(&rings, &index);
+    void *event = ring ? bpf_ringbuf_reserve(ring, size, 0) : NULL;
+
+    if (!event)
+        count(COUNT_RING_FULL);
+    return event;
+}
+
+/* Waking the collector would cost ten times the event, and preempt the job. It polls instead. */
+static __always_inline void submit_event(void *event)
+{
+    bpf_ringbuf_submit(event, BPF_RB_NO_WAKEUP);
+}
+
+static __always_inline struct event_header header_for(const struct task_state *state, __u16 kind,
+                                                      __u64 now_ns)
+{
+    return (struct event_header){now_ns, state->tid, kind, state->recordings};
+}
+
+/* The number that the tracer's PID namespace has for `pid`, or 0. */
+static __noinline __u32 visible_number(struct pid *pid)
+{
+    __u32 depth = BPF_CORE_READ(pid, level);
+    struct upid *numbers = (void *)pid + bpf_core_field_offset(pid->numbers);
+
+    for (__u32 i = 0; i <= MAX_PID_NAMESPACE_DEPTH && i <= depth; i++) {
+        struct upid *upid = (void *)numbers + i * bpf_core_type_size(struct upid);
+
+        if (!settings.pid_namespace || BPF_CORE_READ(upid, ns, ns.inum) == settings.pid_namespace)
+            return BPF_CORE_READ(upid, nr);
+    }
+    return 0;
+}
+
+static __always_inline __u32 visible_tid(struct task_struct *task)
+{
+    return settings.pid_namespace ? visible_number(BPF_CORE_READ(task, thread_pid)) : task->pid;
+}
+
+static __always_inline __u32 visible_pid(struct task_struct *task)
+{
+    return settings.pid_namespace ? visible_number(BPF_CORE_READ(task, group_leader, thread_pid))
+                                  : task->tgid;
+}
+
+static __always_inline __u32 syscall_index(struct task_struct *task, long number)
+{
+    return (unsigned long)number >= SYSCALL_OTHER || is_32_bit_syscall(task) ? SYSCALL_OTHER
+                                                                             : number;
+}
+
+static __always_inline __u8 traits_of(__u32 syscall)
+{
+    return settings.syscall_traits[syscall & (SYSCALL_LIMIT - 1)];
+}

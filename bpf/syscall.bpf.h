@@ -1,0 +1,179 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+/*
+ * Syscalls. All are summed here, per thread and name, so that a storm of short ones costs no
+ * events. Only slow ones, and a trickle of reads and polls, are reported one by one.
+ */
+#pragma once
+
+#include "resource.h"
+
+#define SLOW_SYSCALL_NS 100000
+#define PACE_WINDOW_NS 100000000
+#define PACE_EVENTS 100
+#define SYSCALL_SLOTS 128 /* different names in one thread; the last slot takes any more */
+
+struct syscall_slot {
+    __u64 count;
+    __u64 total_ns;
+    __u32 reported_count; /* low bits */
+    __u32 syscall;
+};
+
+/* Apart from task_state, so that a thread at `light` does not pay for its size. */
+struct syscall_state {
+    __u64 entered_ns; /* 0 outside a call */
+    __u64 pace_until_ns;
+    __u32 pace_left;
+    __u32 syscall;
+    __u32 slots_used;
+    bool reports_every_call;
+    __u8 slot_after[SYSCALL_LIMIT]; /* the slot's index plus one; 0 for none yet */
+    struct syscall_slot slots[SYSCALL_SLOTS];
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __type(key, int);
+    __type(value, struct syscall_state);
+} syscall_states SEC(".maps");
+
+static __always_inline struct syscall_state *syscalls_of(struct task_struct *task)
+{
+    return bpf_task_storage_get(&syscall_states, task, NULL, 0);
+}
+
+static __always_inline void start_summing_syscalls(struct task_struct *task, __u8 level)
+{
+    struct syscall_state *calls =
+        bpf_task_storage_get(&syscall_states, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+
+    if (calls)
+        calls->reports_every_call = level == LEVEL_FULL;
+    else
+        count(COUNT_NO_TASK_STATE);
+}
+
+static __always_inline struct syscall_slot *slot_for(struct syscall_state *calls, __u32 syscall)
+{
+    __u8 *after = &calls->slot_after[syscall & (SYSCALL_LIMIT - 1)];
+
+    if (!*after) {
+        bool has_room = calls->slots_used < SYSCALL_SLOTS - 1;
+        __u32 index = has_room ? calls->slots_used : SYSCALL_SLOTS - 1;
+
+        calls->slots[index & (SYSCALL_SLOTS - 1)].syscall = has_room ? syscall : SYSCALL_OTHER;
+        calls->slots_used = index + 1;
+        *after = index + 1;
+        if (!has_room)
+            count(COUNT_UNNAMED_SYSCALLS);
+    }
+    return &calls->slots[(*after - 1) & (SYSCALL_SLOTS - 1)];
+}
+
+/* Sums are cumulative, so a report that is lost or repeated does no damage. */
+static __noinline void report_syscall_sums(struct task_struct *task, const struct task_state *state,
+                                           __u64 now_ns)
+{
+    struct syscall_state *calls = syscalls_of(task);
+
+    for (__u32 i = 0; calls && i < SYSCALL_SLOTS && i < calls->slots_used; i++) {
+        struct syscall_slot *slot = &calls->slots[i];
+        __u64 calls_made = slot->count;
+
+        if ((__u32)calls_made == slot->reported_count)
+            continue;
+        struct syscall_sum_event *event = reserve_event(sizeof(*event));
+        if (!event)
+            return;
+        event->header = header_for(state, EVENT_SYSCALL_SUM, now_ns);
+        event->count = calls_made;
+        event->total_ns = slot->total_ns;
+        event->syscall = slot->syscall;
+        submit_event(event);
+        slot->reported_count = calls_made;
+    }
+}
+
+static __always_inline bool is_within_pace(struct syscall_state *calls, __u64 now_ns)
+{
+    if (now_ns >= calls->pace_until_ns) {
+        calls->pace_until_ns = now_ns + PACE_WINDOW_NS;
+        calls->pace_left = PACE_EVENTS;
+    }
+    if (!calls->pace_left)
+        return false;
+    calls->pace_left--;
+    return true;
+}
+
+static __always_inline void report_syscall(struct task_struct *current, struct pt_regs *saved,
+                                           struct syscall_event *call)
+{
+    struct task_state *state = state_of(current);
+    __u8 traits = traits_of(call->syscall);
+    struct file *file = (traits & SYSCALL_RETURNS_FD) && call->result >= 0
+                            ? file_at(current, call->result)
+                            : file_of_syscall(current, saved, traits);
+    struct syscall_event *event;
+
+    if (!state)
+        return;
+    call->header = header_for(state, EVENT_SYSCALL, call->header.time_ns);
+    if (file)
+        describe_file(file, &call->resource);
+    if (call->resource.kind == RESOURCE_PATH) {
+        event = reserve_event(sizeof(*event) + sizeof(struct event_detail));
+        if (event)
+            write_detail((void *)(event + 1), file, &call->resource);
+    } else {
+        event = reserve_event(sizeof(*event));
+    }
+    if (event) {
+        *event = *call;
+        submit_event(event);
+    }
+}
+
+SEC("tp_btf/sys_enter")
+int on_syscall_entry(__u64 *arguments)
+{
+    struct task_struct *current = bpf_get_current_task_btf();
+    struct syscall_state *calls = syscalls_of(current);
+
+    if (calls) {
+        calls->syscall = syscall_index(current, arguments[1]);
+        calls->entered_ns = bpf_ktime_get_ns();
+    }
+    return 0;
+}
+
+SEC("tp_btf/sys_exit")
+int on_syscall_exit(__u64 *arguments)
+{
+    struct task_struct *current = bpf_get_current_task_btf();
+    struct syscall_state *calls = syscalls_of(current);
+
+    /* No entry: a new thread's return from clone, a call that seccomp refused, or a skipped run. */
+    if (!calls || !calls->entered_ns)
+        return 0;
+    __u64 now_ns = bpf_ktime_get_ns(), duration_ns = now_ns - calls->entered_ns;
+    __u32 syscall = calls->syscall;
+    struct syscall_slot *slot = slot_for(calls, syscall);
+
+    calls->entered_ns = 0;
+    slot->total_ns += duration_ns;
+    slot->count++;
+    if (duration_ns >= SLOW_SYSCALL_NS || calls->reports_every_call ||
+        ((traits_of(syscall) & SYSCALL_PACES_INPUT) && is_within_pace(calls, now_ns))) {
+        struct syscall_event call = {
+            .header.time_ns = now_ns,
+            .duration_ns = duration_ns,
+            .result = arguments[1],
+            .syscall = syscall,
+        };
+
+        report_syscall(current, (void *)arguments[0], &call);
+    }
+    return 0;
+}

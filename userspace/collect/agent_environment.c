@@ -1,0 +1,68 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "collect/agent_environment.h"
+
+#include <libgen.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "collect/local_socket.h"
+
+#define LIBRARY "libstallplane.so"
+#define CUDA_VARIABLE "CUDA_INJECTION64_PATH"
+#define NVTX_VARIABLE "NVTX_INJECTION64_PATH"
+
+static char *find_library(void)
+{
+    static const char *const places[] = {"", "../lib/"};
+    AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
+    const char *directory = self ? dirname(self) : NULL;
+
+    for (size_t i = 0; directory && i < ARRAY_LENGTH(places); i++) {
+        AUTO_FREE char *candidate = format_string("%s/%s" LIBRARY, directory, places[i]);
+        char *path = realpath(candidate, NULL);
+
+        if (path)
+            return path;
+    }
+    return NULL;
+}
+
+/* Each variable holds one path, so another tool's is left in place. Returns that, or NULL. */
+static const char *inject(const char *variable, const char *library)
+{
+    const char *current = getenv(variable);
+
+    if (current && *current && !strstr(current, LIBRARY))
+        return current;
+    setenv(variable, library, 1);
+    return NULL;
+}
+
+struct error *agent_environment_prepare(struct collector_request *request, int *listener_fd)
+{
+    char name[SOCKET_NAME_BYTES];
+    struct error *error =
+        socket_listen(name, listener_fd) ?: random_hex(sizeof(request->token), request->token);
+
+    if (error)
+        return error;
+    AUTO_FREE char *address = format_string("%s:%.*s", name, AGENT_TOKEN_BYTES, request->token);
+    setenv(AGENT_ENVIRONMENT, address, 1);
+
+    AUTO_FREE char *library = find_library();
+    char *reason = request->no_gpu_reason;
+    size_t room = sizeof(request->no_gpu_reason);
+    const char *other;
+
+    if (library && (other = inject(NVTX_VARIABLE, library)))
+        snprintf(request->notice, sizeof(request->notice),
+                 "NVTX ranges went to another tool: " NVTX_VARIABLE " was set to %s (unset it).",
+                 other);
+    if (!library)
+        snprintf(reason, room, LIBRARY " is not beside stallplane or in ../lib (put it there)");
+    else if (request->level == LEVEL_LIGHT)
+        snprintf(reason, room, "the light level leaves CUPTI off (use --level normal)");
+    else if ((other = inject(CUDA_VARIABLE, library)))
+        snprintf(reason, room, CUDA_VARIABLE " was already set, to %s (unset it)", other);
+    return NULL;
+}

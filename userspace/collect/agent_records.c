@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "collect/agent_records.h"
+
+#include "base/files.h"
+#include "base/hash.h"
+#include "base/text.h"
+#include "formats/agent_ring.h"
+
+#define MAX_KNOWN_TIDS 4096
+
+struct tid_pair {
+    uint32_t key; /* the agent's number */
+    uint32_t our_tid;
+    UT_hash_handle hh;
+};
+
+void agent_identity_deinit(struct agent_identity *identity)
+{
+    hash_destroy(identity->tids, free);
+}
+
+/* The last number on the NSpid line is the one that the thread itself sees. */
+static uint32_t innermost_tid(uint32_t pid, const char *task)
+{
+    AUTO_FREE char *path = format_string("/proc/%u/task/%s/status", pid, task);
+    AUTO_FCLOSE FILE *status = fopen(path, "re");
+    char line[512];
+
+    while (status && fgets(line, sizeof(line), status))
+        if (starts_with(line, "NSpid:\t"))
+            return (uint32_t)strtoul(strrchr(line, '\t'), NULL, 10);
+    return 0;
+}
+
+/* 0 for a thread that ended before we could look. */
+static uint32_t find_our_tid(uint32_t pid, uint32_t agent_tid)
+{
+    AUTO_FREE char *path = format_string("/proc/%u/task", pid);
+    AUTO_CLOSEDIR DIR *tasks = opendir(path);
+
+    for (struct dirent *task; tasks && (task = readdir(tasks));)
+        if (task->d_name[0] != '.' && innermost_tid(pid, task->d_name) == agent_tid)
+            return (uint32_t)strtoul(task->d_name, NULL, 10);
+    return 0;
+}
+
+static uint32_t our_tid(struct agent_identity *identity, uint32_t agent_tid)
+{
+    if (!identity->is_in_namespace)
+        return agent_tid;
+    struct tid_pair *pair = hash_find(identity->tids, agent_tid);
+
+    if (!pair && HASH_COUNT(identity->tids) < MAX_KNOWN_TIDS) {
+        pair = hash_ensure(identity->tids, agent_tid);
+        pair->our_tid = find_our_tid(identity->pid, agent_tid);
+    }
+    return pair ? pair->our_tid : 0;
+}
+
+static const char *text_of(struct cursor *body)
+{
+    const char *text = cursor_string(body);
+
+    return *text ? text : NULL;
+}
+
+static bool read_mark(struct agent_identity *identity, struct cursor *body, struct record *record)
+{
+    struct agent_mark mark;
+
+    cursor_copy(body, sizeof(mark), &mark);
+    *record = (struct record){RECORD_MARK, mark.time_ns,
+                              .mark = {our_tid(identity, mark.tid), identity->pid, mark.source,
+                                       mark.kind, mark.key, mark.value, text_of(body)}};
+    return record->mark.tid && mark.source <= SOURCE_NVTX && mark.kind <= MARK_INPUT_END;
+}
+
+static bool read_status(struct agent_identity *identity, struct cursor *body, struct record *record)
+{
+    struct agent_gpu_status status;
+
+    cursor_copy(body, sizeof(status), &status);
+    *record = (struct record){RECORD_GPU_STATUS, status.time_ns,
+                              .gpu_status = {identity->pid, (uint32_t)status.state, text_of(body)}};
+    return status.state <= GPU_CUT_SHORT;
+}
+
+static bool read_device(struct agent_identity *identity, struct cursor *body, struct record *record)
+{
+    struct agent_gpu_device device;
+    char *out = stpcpy(identity->uuid, "GPU");
+
+    cursor_copy(body, sizeof(device), &device);
+    for (size_t i = 0; i < sizeof(device.uuid); i++) {
+        bool starts_group = i == 0 || (i >= 4 && i <= 10 && i % 2 == 0);
+
+        out += snprintf(out, 4, starts_group ? "-%02x" : "%02x", device.uuid[i]);
+    }
+    *record = (struct record){RECORD_GPU_DEVICE, device.time_ns,
+                              .gpu_device = {
+                                  .pid = identity->pid,
+                                  .device = device.device,
+                                  .name = text_of(body),
+                                  .uuid = identity->uuid,
+                                  .compute_major = device.compute_major,
+                                  .compute_minor = device.compute_minor,
+                                  .multiprocessors = device.multiprocessors,
+                                  .clock_khz = device.clock_khz,
+                                  .memory_bytes = device.memory_bytes,
+                                  .bandwidth_bytes_per_s = device.bandwidth_bytes_per_s,
+                              }};
+    return true;
+}
+
+static bool read_call(struct agent_identity *identity, struct cursor *body, struct record *record)
+{
+    struct agent_gpu_call call;
+
+    cursor_copy(body, sizeof(call), &call);
+    *record = (struct record){RECORD_GPU_CALL, call.time_ns,
+                              .gpu_call = {
+                                  .tid = our_tid(identity, call.tid),
+                                  .pid = identity->pid,
+                                  .correlation = call.correlation,
+                                  .kind = (uint32_t)call.kind,
+                                  .duration_ns = call.time_ns - call.start_ns,
+                                  .name = text_of(body),
+                              }};
+    return call.kind <= GPU_CALL_WAIT;
+}
+
+static bool read_op(struct agent_identity *identity, struct cursor *body, struct record *record)
+{
+    struct agent_gpu_op op;
+
+    cursor_copy(body, sizeof(op), &op);
+    *record = (struct record){RECORD_GPU_OP, op.time_ns,
+                              .gpu_op = {
+                                  .pid = identity->pid,
+                                  .correlation = op.correlation,
+                                  .kind = op.kind,
+                                  .device = op.device,
+                                  .stream = op.stream,
+                                  .duration_ns = op.time_ns - op.start_ns,
+                                  .name = text_of(body),
+                                  .grid_x = op.grid[0],
+                                  .grid_y = op.grid[1],
+                                  .grid_z = op.grid[2],
+                                  .block_x = op.block[0],
+                                  .block_y = op.block[1],
+                                  .block_z = op.block[2],
+                                  .registers = op.registers,
+                                  .static_shared_bytes = op.static_shared_bytes,
+                                  .dynamic_shared_bytes = op.dynamic_shared_bytes,
+                                  .bytes = op.bytes,
+                                  .from_memory = op.from_memory,
+                                  .to_memory = op.to_memory,
+                              }};
+    return op.kind <= GPU_COPY_ON_HOST;
+}
+
+bool agent_record_from(struct agent_identity *identity, uint32_t kind, struct cursor body,
+                       struct period plausible, struct record *record)
+{
+    static bool (*const readers[AGENT_MESSAGE_KINDS])(struct agent_identity *, struct cursor *,
+                                                      struct record *) = {
+        [AGENT_MARK] = read_mark,         [AGENT_GPU_STATUS] = read_status,
+        [AGENT_GPU_DEVICE] = read_device, [AGENT_GPU_CALL] = read_call,
+        [AGENT_GPU_OP] = read_op,
+    };
+
+    if (kind >= AGENT_MESSAGE_KINDS || !readers[kind] || !readers[kind](identity, &body, record) ||
+        body.failed)
+        return false;
+    uint64_t duration_ns = kind == AGENT_GPU_CALL ? record->gpu_call.duration_ns
+                           : kind == AGENT_GPU_OP ? record->gpu_op.duration_ns
+                                                  : 0;
+    return record->time_ns >= plausible.start_ns && record->time_ns < plausible.end_ns &&
+           duration_ns <= record->time_ns - plausible.start_ns;
+}

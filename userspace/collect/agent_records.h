@@ -1,0 +1,20 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Checks an agent's messages and turns them into capture records. */
+#pragma once
+
+#include "base/clock.h"
+#include "base/cursor.h"
+#include "formats/records.h"
+
+struct agent_identity {
+    uint32_t pid;          /* from the kernel, not from the agent */
+    bool is_in_namespace;  /* it numbers its threads differently from us */
+    struct tid_pair *tids; /* its numbers and ours, as far as they are known */
+    char uuid[48];         /* the text of the record being made */
+};
+
+void agent_identity_deinit(struct agent_identity *identity);
+
+/* False for a message that is malformed, or dated outside `plausible`. Strings point into it. */
+bool agent_record_from(struct agent_identity *identity, uint32_t kind, struct cursor body,
+                       struct period plausible, struct record *record);

@@ -1,0 +1,29 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The collector's end of one agent's ring. The process at the other end is not trusted. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/cursor.h"
+#include "base/error.h"
+#include "formats/agent_ring.h"
+
+struct agent_ring {
+    struct ring_header *shared;
+    uint64_t tail; /* our own copy: the shared one is for the agent to read */
+    bool is_corrupt;
+    _Alignas(AGENT_MESSAGE_ALIGN) uint8_t copy[AGENT_MAX_TEXT_BYTES + 128];
+};
+
+/* False unless `fd` is memory that cannot shrink under us. */
+bool agent_ring_init(struct agent_ring *ring, int fd);
+void agent_ring_deinit(struct agent_ring *ring);
+
+/* Gives a private copy of the next message, after its header. False if there is none yet. */
+bool agent_ring_next(struct agent_ring *ring, uint32_t *kind, struct cursor *body);
+
+/* Whether space was claimed that has not been read. */
+bool agent_ring_has_unread(const struct agent_ring *ring);
+
+void agent_ring_beat(struct agent_ring *ring);
+void agent_ring_request_stop(struct agent_ring *ring);

@@ -1,0 +1,219 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "collect/collector.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/utsname.h>
+
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "capture/run_directory.h"
+#include "collect/agent_source.h"
+#include "collect/kernel_source.h"
+#include "collect/local_socket.h"
+#include "collect/probes.h"
+
+/* Waking costs more than reading a few events, so we do it less often while there are few. */
+#define QUIET_PAUSE_MS 40
+#define BUSY_PAUSE_MS 10
+#define BUSY_EVENTS 500
+
+#define CONTROL_FD 3
+
+struct collector {
+    int capture_fd;
+    int listener_fd;
+    struct capture_writer *writer;
+    struct kernel_source *kernel; /* NULL if the probes cannot run */
+    struct agent_source *agents;
+    uint64_t start_cpu_ns;
+};
+
+static void collector_deinit(struct collector *collector)
+{
+    close_indirect(&collector->listener_fd);
+    if (collector->agents)
+        agent_source_destroy(collector->agents);
+    if (collector->kernel)
+        kernel_source_destroy(collector->kernel);
+    if (collector->writer)
+        capture_writer_destroy(collector->writer);
+    close_indirect(&collector->capture_fd);
+}
+
+/* Holding the job's pipes or terminal would keep them open, and Ctrl-C must not reach us. */
+static bool detach_from_client(int control_fd, bool keeps_stderr)
+{
+    static const int ignored[] = {SIGPIPE, SIGXFSZ, SIGTERM, SIGINT, SIGHUP};
+
+    /* A service manager signals every process. We end when the client says so, or is gone. */
+    for (size_t i = 0; i < ARRAY_LENGTH(ignored); i++)
+        signal(ignored[i], SIG_IGN);
+    signal(SIGCHLD, SIG_DFL);
+    setsid();
+    if (dup2(control_fd, CONTROL_FD) < 0)
+        return false;
+    closefrom(CONTROL_FD + 1);
+
+    AUTO_CLOSE int null_fd = open("/dev/null", O_RDWR);
+    return null_fd >= 0 && chdir("/") == 0 && dup2(null_fd, STDIN_FILENO) >= 0 &&
+           dup2(null_fd, STDOUT_FILENO) >= 0 && (keeps_stderr || dup2(null_fd, STDERR_FILENO) >= 0);
+}
+
+static void follow_step_thread(void *context, uint32_t tid)
+{
+    struct collector *collector = context;
+
+    if (collector->kernel)
+        kernel_source_follow(collector->kernel, tid);
+}
+
+static void add_start(struct collector *collector, const struct collector_request *request,
+                      uint64_t start_ns, const char *no_probes_reason)
+{
+    AUTO_FREE char *host = run_host_name();
+    struct utsname system = {0};
+    struct start_record start = {
+        .level = request->level,
+        .pid = request->job_pid,
+        .cpus = (uint32_t)sysconf(_SC_NPROCESSORS_ONLN),
+        .realtime_ns = clock_ns(CLOCK_REALTIME) - (monotonic_ns() - start_ns),
+        .host = host,
+        .title = request->title,
+        .version = STALLPLANE_VERSION,
+        .kernel = system.release,
+        .step_range = request->step_range[0] ? request->step_range : NULL,
+        .no_probes_reason = no_probes_reason,
+    };
+
+    uname(&system);
+    capture_add(collector->writer, &(struct record){RECORD_START, start_ns, .start = start});
+    if (request->no_gpu_reason[0])
+        capture_add(collector->writer,
+                    &(struct record){RECORD_GPU_STATUS, start_ns,
+                                     .gpu_status = {0, GPU_UNAVAILABLE, request->no_gpu_reason}});
+    if (request->notice[0])
+        capture_notice(collector->writer, "%s", request->notice);
+}
+
+static struct collector_reply begin(struct collector *collector,
+                                    const struct collector_request *request)
+{
+    struct collector_reply reply = {0};
+    struct agent_settings settings = {
+        .listener_fd = collector->listener_fd,
+        .owner = socket_peer(CONTROL_FD).uid,
+        .on_step = follow_step_thread,
+        .context = collector,
+    };
+    uint64_t start_ns;
+
+    collector->writer = capture_writer_create(collector->capture_fd);
+    AUTO_ERROR struct error *no_probes = kernel_source_create(
+        (pid_t)request->job_pid, request->level, collector->writer, &start_ns, &collector->kernel);
+    if (no_probes)
+        snprintf(reply.no_probes_reason, sizeof(reply.no_probes_reason), "%s", no_probes->message);
+    memcpy(settings.token, request->token, sizeof(settings.token));
+    collector->agents = agent_source_create(&settings, collector->writer);
+
+    add_start(collector, request, start_ns, no_probes ? no_probes->message : NULL);
+    reply.write_errno = capture_flush(collector->writer);
+    /* Loading the probes comes before the job, and takes nothing from it. */
+    collector->start_cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+    return reply;
+}
+
+static void checkpoint(struct collector *collector)
+{
+    struct record tick = {RECORD_TICK, monotonic_ns(), .tick = {clock_ns(CLOCK_REALTIME)}};
+
+    if (collector->kernel)
+        tick.tick.uprobe_cost_ns = kernel_source_checkpoint(collector->kernel);
+    agent_source_checkpoint(collector->agents);
+    tick.tick.collector_cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - collector->start_cpu_ns;
+    capture_add(collector->writer, &tick);
+}
+
+/* Returns when the client speaks or goes, or with the errno of a failure to write. */
+static int collect(struct collector *collector)
+{
+    uint64_t checkpoint_ns = monotonic_ns() + SECOND;
+    int pause_ms = BUSY_PAUSE_MS, failure = 0;
+
+    while (!failure && poll(&(struct pollfd){CONTROL_FD, POLLIN, 0}, 1, pause_ms) <= 0) {
+        size_t events = agent_source_drain(collector->agents);
+
+        if (collector->kernel)
+            events += kernel_source_drain(collector->kernel);
+        pause_ms = events >= BUSY_EVENTS ? BUSY_PAUSE_MS : QUIET_PAUSE_MS;
+        if (monotonic_ns() >= checkpoint_ns) {
+            checkpoint_ns = monotonic_ns() + SECOND;
+            checkpoint(collector);
+            failure = capture_flush(collector->writer);
+        }
+    }
+    return failure;
+}
+
+static int finish(struct collector *collector)
+{
+    struct collector_stop stop;
+    bool was_asked = socket_receive(CONTROL_FD, &stop, sizeof(stop), NULL, 0);
+
+    agent_source_finish(collector->agents);
+    checkpoint(collector);
+    if (was_asked)
+        capture_add(collector->writer,
+                    &(struct record){RECORD_STOP, monotonic_ns(), .stop = {stop.job_ended}});
+    return capture_flush(collector->writer);
+}
+
+static pid_t parent_of(uint32_t pid)
+{
+    AUTO_FREE char *path = format_string("/proc/%u/status", pid);
+    AUTO_FCLOSE FILE *status = fopen(path, "re");
+    char line[256];
+
+    while (status && fgets(line, sizeof(line), status))
+        if (starts_with(line, "PPid:"))
+            return (pid_t)strtol(line + strlen("PPid:"), NULL, 10);
+    return 0;
+}
+
+/* A client with fewer privileges than ours may have only its own child traced. */
+static bool is_acceptable(struct collector_request *request)
+{
+    struct peer client = socket_peer(CONTROL_FD);
+
+    request->title[sizeof(request->title) - 1] = '\0';
+    request->step_range[sizeof(request->step_range) - 1] = '\0';
+    request->no_gpu_reason[sizeof(request->no_gpu_reason) - 1] = '\0';
+    request->notice[sizeof(request->notice) - 1] = '\0';
+    return request->level >= LEVEL_LIGHT && request->level <= LEVEL_FULL &&
+           (client.uid == geteuid() || parent_of(request->job_pid) == client.pid);
+}
+
+int collector_run(int control_fd, bool is_verbose)
+{
+    struct collector_request request;
+    int fds[2];
+
+    if (!detach_from_client(control_fd, is_verbose) ||
+        !socket_receive(CONTROL_FD, &request, sizeof(request), fds, ARRAY_LENGTH(fds)))
+        return EXIT_FAILURE;
+    CLEANUP(collector_deinit)
+    struct collector collector = {.capture_fd = fds[0], .listener_fd = fds[1]};
+    if (!is_acceptable(&request))
+        return EXIT_FAILURE;
+
+    probes_log_to_stderr(is_verbose);
+    struct collector_reply reply = begin(&collector, &request);
+    if (!socket_send(CONTROL_FD, &reply, sizeof(reply), NULL, 0) || reply.write_errno)
+        return EXIT_FAILURE;
+
+    reply.write_errno = collect(&collector) ?: finish(&collector);
+    socket_send(CONTROL_FD, &reply, sizeof(reply), NULL, 0);
+    return reply.write_errno ? EXIT_FAILURE : EXIT_SUCCESS;
+}

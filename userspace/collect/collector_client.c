@@ -1,0 +1,149 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "collect/collector_client.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "base/files.h"
+#include "collect/local_socket.h"
+#include "collect/privilege.h"
+
+#define EXIT_TIMEOUT_MS 5000
+
+/* Runs `stallplane collect` under sudo, which may ask for a password if there is a terminal. */
+static void run_sudo(const char *socket_name, bool is_verbose)
+{
+    AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
+    bool may_ask = isatty(STDERR_FILENO) && tcgetpgrp(STDERR_FILENO) == getpgrp();
+    char *arguments[] = {
+        "sudo",
+        may_ask ? "--prompt=stallplane loads its probes as root; your job runs as you.\n"
+                  "[sudo] password for %p: "
+                : "--non-interactive",
+        self,
+        "collect",
+        (char *)socket_name,
+        is_verbose ? "--verbose" : NULL,
+        NULL,
+    };
+    posix_spawn_file_actions_t actions;
+    pid_t sudo;
+
+    /* The streams are the job's: sudo may neither consume its input nor add to its output. */
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+    if (!may_ask && !is_verbose)
+        posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+    if (self && posix_spawnp(&sudo, "sudo", &actions, NULL, arguments, environ) == 0)
+        TEMP_FAILURE_RETRY(waitpid(sudo, NULL, 0));
+    posix_spawn_file_actions_destroy(&actions);
+}
+
+/* Returns the control socket, or -1. sudo passes on no descriptors, so the collector calls back. */
+static int start_through_sudo(bool is_verbose)
+{
+    char name[SOCKET_NAME_BYTES];
+    AUTO_CLOSE int listener_fd = -1;
+    AUTO_ERROR struct error *error = socket_listen(name, &listener_fd);
+
+    if (error)
+        return -1;
+    run_sudo(name, is_verbose);
+    for (int fd; (fd = accept4(listener_fd, NULL, NULL, SOCK_CLOEXEC)) >= 0; close(fd))
+        if (socket_peer(fd).uid == 0)
+            return fd;
+    return -1;
+}
+
+static struct error *start_as_child(struct collector_client *client, bool is_verbose)
+{
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_system(errno, "cannot make a socket for the collector");
+    AUTO_CLOSE int theirs = ends[1];
+    client->control_fd = ends[0];
+    client->child = fork();
+    if (client->child == 0)
+        exit(collector_run(theirs, is_verbose));
+    return client->child < 0 ? error_system(errno, "cannot start the collector") : NULL;
+}
+
+struct error *collector_client_init(struct collector_client *client, bool may_use_sudo,
+                                    bool is_verbose)
+{
+    AUTO_ERROR struct error *missing = privilege_check();
+
+    *client = (struct collector_client){.control_fd = -1};
+    if (missing && may_use_sudo && geteuid() != 0)
+        client->control_fd = start_through_sudo(is_verbose);
+    return client->control_fd >= 0 ? NULL : start_as_child(client, is_verbose);
+}
+
+void collector_client_deinit(struct collector_client *client)
+{
+    if (client->control_fd < 0)
+        return;
+    shutdown(client->control_fd, SHUT_WR);
+    bool has_ended =
+        poll(&(struct pollfd){client->control_fd, POLLRDHUP, 0}, 1, EXIT_TIMEOUT_MS) > 0;
+
+    if (has_ended && client->child > 0)
+        TEMP_FAILURE_RETRY(waitpid(client->child, NULL, 0));
+    close_indirect(&client->control_fd);
+}
+
+static struct error *await_reply(struct collector_client *client, const char *capture_path,
+                                 struct collector_reply *reply)
+{
+    if (!socket_receive(client->control_fd, reply, sizeof(*reply), NULL, 0))
+        return error_new("the collector ended unexpectedly (was it killed, or out of memory? "
+                         "--verbose shows what it prints)");
+    return reply->write_errno ? output_error(reply->write_errno, "write", capture_path) : NULL;
+}
+
+struct error *collector_client_start(struct collector_client *client,
+                                     const struct collector_request *request, int capture_fd,
+                                     int listener_fd, const char *capture_path,
+                                     struct collector_reply *reply)
+{
+    /* If a message cannot be sent, the collector has ended, and its reply or silence says why. */
+    socket_send(client->control_fd, request, sizeof(*request), (int[]){capture_fd, listener_fd}, 2);
+    return await_reply(client, capture_path, reply);
+}
+
+struct error *collector_client_stop(struct collector_client *client, bool job_ended,
+                                    const char *capture_path)
+{
+    struct collector_reply reply;
+
+    /* Sending to a collector that is already leaving would make its last reply an error. */
+    if (poll(&(struct pollfd){client->control_fd, POLLIN, 0}, 1, 0) <= 0)
+        socket_send(client->control_fd, &(struct collector_stop){job_ended},
+                    sizeof(struct collector_stop), NULL, 0);
+    return await_reply(client, capture_path, &reply);
+}
+
+struct error *collector_start_for(const char *socket_name, bool is_verbose)
+{
+    AUTO_CLOSE int control_fd = -1;
+    struct error *error = socket_connect(socket_name, &control_fd);
+
+    if (error)
+        return error;
+    /* sudo returns at once this way, and so never stands between the job and its terminal. */
+    sigset_t hangup;
+    sigemptyset(&hangup);
+    sigaddset(&hangup, SIGHUP);
+    sigprocmask(SIG_BLOCK, &hangup, NULL); /* sent as sudo closes its pseudo-terminal */
+    pid_t child = fork();
+    if (child == 0)
+        exit(collector_run(control_fd, is_verbose));
+    return child < 0 ? error_system(errno, "cannot start the collector") : NULL;
+}

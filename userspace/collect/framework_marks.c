@@ -1,0 +1,308 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "collect/framework_marks.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "base/vector.h"
+#include "collect/kernel_features.h"
+#include "symbols/elf_functions.h"
+
+/* Measured on a virtual machine. The kernel emulates a push, and single-steps most other things. */
+#define EMULATED_HIT_NS 1300
+#define STEPPED_HIT_NS 12000
+
+#define BUDGET_PERCENT 10 /* of a CPU, for each process that loaded a framework */
+#define SECONDS_OVER_BUDGET 3
+
+#define TORCH "libtorch_cpu.so"
+#define TENSORFLOW "libtensorflow_cc.so"
+#define TF_ITERATOR "_ZN10tensorflow4data16IteratorResource"
+
+/* A start and its end are of no use apart, so they come and go as a group. */
+enum group {
+    TORCH_RANGES,
+    TORCH_BACKWARD,
+    TORCH_ITERATORS,
+    TF_ITERATORS,
+    TF_FETCHES,
+    GROUPS,
+};
+
+static const char *const group_names[GROUPS] = {
+    [TORCH_RANGES] = "PyTorch's batch fetches and optimiser steps",
+    [TORCH_BACKWARD] = "PyTorch's backward passes",
+    [TORCH_ITERATORS] = "PyTorch's new DataLoader iterators",
+    [TF_ITERATORS] = "new tf.data iterators",
+    [TF_FETCHES] = "tf.data's batch fetches",
+};
+
+/*
+ * Of several rows for one uprobe, the first that the library has is used. Never give a return probe
+ * to a function that can throw, as Engine::execute does: the unwinder would abort the job.
+ */
+static const struct site {
+    const char *library;
+    enum group group;
+    enum uprobe_id uprobe;
+    const char *symbol_prefix;
+} sites[] = {
+    {TORCH, TORCH_RANGES, UPROBE_TORCH_RANGE_START,
+     "_ZN5torch8autograd8profiler25record_function_enter_newERKNSt7__cxx11"},
+    {TORCH, TORCH_RANGES, UPROBE_TORCH_RANGE_END,
+     "_ZN5torch8autograd8profilerL24record_function_exit_newE"},
+    /* For stripped builds. It is also hit once for each node of a backward pass. */
+    {TORCH, TORCH_RANGES, UPROBE_TORCH_RANGE_END, "_ZN2at14RecordFunctionD2Ev"},
+    {TORCH, TORCH_BACKWARD, UPROBE_TORCH_BACKWARD, "_ZN5torch8autograd6Engine7executeE"},
+    /* iter(loader) draws a seed just before it starts its workers. */
+    {TORCH, TORCH_ITERATORS, UPROBE_TORCH_NEW_ITERATOR, "_ZN2at4_ops7random_4callE"},
+    {TENSORFLOW, TF_ITERATORS, UPROBE_TF_NEW_ITERATOR, TF_ITERATOR "22SetIteratorFromDatasetE"},
+    {TENSORFLOW, TF_FETCHES, UPROBE_TF_FETCH, TF_ITERATOR "7GetNextE"},
+    {TENSORFLOW, TF_FETCHES, UPROBE_TF_FETCHED, TF_ITERATOR "7GetNextE"},
+};
+
+struct attached {
+    struct bpf_link *link;
+    enum group group;
+};
+
+struct framework_marks {
+    struct probes *probes;
+    struct capture_writer *writer;
+    VECTOR(struct stat) libraries; /* those that have been dealt with */
+    VECTOR(struct attached) attached;
+    VECTOR(uint32_t) processes;
+    struct {
+        uint64_t hit_ns;
+        uint64_t hits;
+        enum group group;
+    } uprobes[UPROBES];
+    unsigned seconds_over_budget[GROUPS];
+    uint64_t reviewed_ns;
+    uint64_t cost_ns;
+};
+
+struct framework_marks *framework_marks_create(struct probes *probes, struct capture_writer *writer)
+{
+    struct framework_marks *marks = allocate(1, sizeof(*marks));
+
+    marks->probes = probes;
+    marks->writer = writer;
+    marks->reviewed_ns = monotonic_ns();
+    return marks;
+}
+
+static void *detach(void *link)
+{
+    probes_detach(link);
+    return NULL;
+}
+
+/* GROUPS means all. Each waits for a grace period in the kernel, so they do it side by side. */
+static void detach_group(struct framework_marks *marks, enum group group)
+{
+    VECTOR(pthread_t) threads = {0};
+
+    for (size_t i = marks->attached.count; i--;) {
+        struct attached attached = marks->attached.items[i];
+        pthread_t thread;
+
+        if (group != GROUPS && attached.group != group)
+            continue;
+        if (pthread_create(&thread, NULL, detach, attached.link) == 0)
+            vector_push(&threads, thread);
+        else
+            detach(attached.link);
+        vector_remove(&marks->attached, i, 1);
+    }
+    vector_for_each (thread, &threads)
+        pthread_join(*thread, NULL);
+    vector_deinit(&threads);
+}
+
+void framework_marks_destroy(struct framework_marks *marks)
+{
+    detach_group(marks, GROUPS);
+    vector_deinit(&marks->attached);
+    vector_deinit(&marks->libraries);
+    vector_deinit(&marks->processes);
+    free(marks);
+}
+
+static const char *library_of(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+
+    for (size_t i = 0; slash && i < ARRAY_LENGTH(sites); i++)
+        if (starts_with(slash + 1, sites[i].library))
+            return sites[i].library;
+    return NULL;
+}
+
+bool is_framework_library(const char *path)
+{
+    return library_of(path) != NULL;
+}
+
+static uint64_t hit_cost_ns(int fd, uint64_t offset)
+{
+    uint8_t code[2] = {0};
+
+    read_all_at(fd, offset, sizeof(code), code);
+    return ((code[0] == 0x41 ? code[1] : code[0]) & 0xf8) == 0x50 ? EMULATED_HIT_NS
+                                                                  : STEPPED_HIT_NS;
+}
+
+/* `offsets` has an entry for each uprobe, and `wanted` a bit for each one of this group. */
+static struct error *attach_group(struct framework_marks *marks, int fd, enum group group,
+                                  unsigned wanted, const uint64_t *offsets)
+{
+    for (enum uprobe_id uprobe = 0; uprobe < UPROBES; uprobe++)
+        if ((wanted & 1U << uprobe) && !offsets[uprobe])
+            return error_new("this build lacks the function that we probe (mark steps with NVTX "
+                             "ranges or stallplane.h)");
+    if ((wanted & 1U << UPROBE_TF_FETCHED) && !kernel_return_probes_are_safe())
+        return error_new("on this kernel a return probe can kill processes in containers (update "
+                         "the kernel, or mark steps with NVTX ranges or stallplane.h)");
+
+    for (enum uprobe_id uprobe = 0; uprobe < UPROBES; uprobe++) {
+        struct attached attached = {.group = group};
+
+        if (!(wanted & 1U << uprobe))
+            continue;
+        struct error *error =
+            probes_attach_uprobe(marks->probes, uprobe, fd, offsets[uprobe], &attached.link);
+        if (error)
+            return error;
+        vector_push(&marks->attached, attached);
+        marks->uprobes[uprobe].hit_ns = hit_cost_ns(fd, offsets[uprobe]);
+        marks->uprobes[uprobe].group = group;
+    }
+    return NULL;
+}
+
+static struct error *mark_library(struct framework_marks *marks, int fd, const char *library)
+{
+    struct elf_function functions[ARRAY_LENGTH(sites)] = {0};
+    const struct site *first = sites;
+    size_t count = 0;
+    uint64_t offsets[UPROBES] = {0};
+    unsigned wanted[GROUPS] = {0};
+
+    while (strcmp(first->library, library) != 0)
+        first++;
+    for (; first + count < sites + ARRAY_LENGTH(sites) && !strcmp(first[count].library, library);
+         count++)
+        functions[count].prefix = first[count].symbol_prefix;
+    struct error *error = elf_find_functions(fd, functions, count);
+    if (error)
+        return error;
+
+    for (size_t i = 0; i < count; i++) {
+        offsets[first[i].uprobe] = offsets[first[i].uprobe] ?: functions[i].offset;
+        wanted[first[i].group] |= 1U << first[i].uprobe;
+    }
+    for (enum group group = 0; group < GROUPS; group++) {
+        AUTO_ERROR struct error *failure = attach_group(marks, fd, group, wanted[group], offsets);
+
+        if (failure)
+            capture_notice(marks->writer, "Cannot see %s: %s.", group_names[group],
+                           failure->message);
+    }
+    return NULL;
+}
+
+static bool is_new_library(struct framework_marks *marks, const struct stat *status)
+{
+    vector_for_each (known, &marks->libraries)
+        if (is_same_file(known, status))
+            return false;
+    vector_push(&marks->libraries, *status);
+    return true;
+}
+
+/* map_files gives the very file that is mapped, whatever the job's root or its links now say. */
+static struct error *inspect_mapping(struct framework_marks *marks, uint32_t pid, const char *line)
+{
+    char *dash;
+    unsigned long long start = strtoull(line, &dash, 16), end = strtoull(dash + 1, NULL, 16);
+    AUTO_FREE char *path = format_string("/proc/%u/map_files/%llx-%llx", pid, start, end);
+    struct stat status;
+
+    if (stat(path, &status) < 0) {
+        if (errno == ENOENT || errno == ESRCH)
+            return NULL; /* the process or the mapping has gone */
+        return error_remedy(error_system(errno, "cannot open it"), "uprobes need CAP_SYS_ADMIN");
+    }
+    if (!S_ISREG(status.st_mode) || !is_new_library(marks, &status))
+        return NULL;
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    return fd < 0 ? error_system(errno, "cannot open it")
+                  : mark_library(marks, fd, library_of(line));
+}
+
+static void note_process(struct framework_marks *marks, uint32_t pid)
+{
+    vector_for_each (known, &marks->processes)
+        if (*known == pid)
+            return;
+    vector_push(&marks->processes, pid);
+}
+
+void framework_marks_inspect(struct framework_marks *marks, uint32_t pid)
+{
+    AUTO_FREE char *path = format_string("/proc/%u/maps", pid);
+    AUTO_FCLOSE FILE *maps = fopen(path, "re");
+    AUTO_FREE char *line = NULL;
+    size_t capacity = 0;
+
+    if (!maps && errno == EACCES)
+        capture_notice(marks->writer, "Cannot see a framework's steps in another user's process "
+                                      "(that takes CAP_SYS_PTRACE and CAP_SYS_ADMIN).");
+    while (maps && getline(&line, &capacity, maps) >= 0) {
+        if (!library_of(line))
+            continue;
+        AUTO_ERROR struct error *error = inspect_mapping(marks, pid, line);
+
+        note_process(marks, pid);
+        if (error)
+            capture_notice(marks->writer, "Cannot see steps in %s: %s.", library_of(line),
+                           error->message);
+    }
+}
+
+uint64_t framework_marks_review(struct framework_marks *marks)
+{
+    uint64_t now_ns = monotonic_ns(), spent_ns[GROUPS] = {0};
+    uint64_t budget_ns =
+        (now_ns - marks->reviewed_ns) * marks->processes.count * BUDGET_PERCENT / 100;
+
+    marks->reviewed_ns = now_ns;
+    for (enum uprobe_id id = 0; id < UPROBES && marks->attached.count; id++) {
+        uint64_t hits = probes_uprobe_hits(marks->probes, id);
+
+        spent_ns[marks->uprobes[id].group] +=
+            excess(hits, marks->uprobes[id].hits) * marks->uprobes[id].hit_ns;
+        marks->uprobes[id].hits = hits;
+    }
+    for (enum group group = 0; group < GROUPS; group++) {
+        unsigned *seconds = &marks->seconds_over_budget[group];
+
+        marks->cost_ns += spent_ns[group];
+        *seconds = spent_ns[group] > budget_ns ? *seconds + 1 : 0;
+        if (*seconds == SECONDS_OVER_BUDGET) {
+            detach_group(marks, group);
+            capture_notice(marks->writer,
+                           "Stopped watching %s part of the way through: they came so often that "
+                           "it took over %d%% of a CPU (mark steps with NVTX ranges or "
+                           "stallplane.h, which cost far less).",
+                           group_names[group], BUDGET_PERCENT);
+        }
+    }
+    return marks->cost_ns;
+}

@@ -1,0 +1,158 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "collect/kernel_source.h"
+
+#include <pthread.h>
+
+#include "base/clock.h"
+#include "base/vector.h"
+#include "collect/framework_marks.h"
+#include "collect/mapping_watch.h"
+#include "collect/privilege.h"
+#include "collect/probe_records.h"
+
+/* Each takes a pass over all tasks, and the job decides how many threads make steps. */
+#define MAX_FOLLOWED_THREADS 256
+
+static const char *const counter_names[PROBE_COUNTERS] = {
+    [COUNT_RING_FULL] = "ring_full",
+    [COUNT_NO_TASK_STATE] = "untraced_threads",
+    [COUNT_MISSED_SWITCHES] = "missed_switches",
+    [COUNT_MISSED_WAKEUPS] = "missed_wakeups",
+    [COUNT_UNNAMED_SYSCALLS] = "unnamed_syscalls",
+};
+
+struct kernel_source {
+    enum level level;
+    struct capture_writer *writer;
+    struct probes *probes;
+    struct kallsyms *kallsyms;
+    struct error *kallsyms_error;
+    struct probe_records *records;
+    struct framework_marks *marks;
+    struct mapping_watch *mappings;
+    VECTOR(uint32_t) followed_tids;
+    VECTOR(uint32_t) framework_pids; /* to be inspected in this drain */
+    uint64_t lost_mappings;
+};
+
+DEFINE_GUARD(struct kernel_source *, kernel_source_destroy)
+
+static void warn(struct kernel_source *source, const char *consequence, struct error *error)
+{
+    if (error)
+        capture_notice(source->writer, "%s: %s.", consequence, error->message);
+    error_destroy(error);
+}
+
+static void *load_kallsyms(void *context)
+{
+    struct kernel_source *source = context;
+
+    source->kallsyms_error = kallsyms_load("/proc/kallsyms", &source->kallsyms);
+    return NULL;
+}
+
+/* Each takes a tenth of a second, and the job is waiting. */
+static struct error *load_side_by_side(struct kernel_source *source)
+{
+    pthread_t thread;
+    bool has_thread = pthread_create(&thread, NULL, load_kallsyms, source) == 0;
+    struct error *error = probes_create(source->level, &source->probes);
+
+    if (has_thread)
+        pthread_join(thread, NULL);
+    else
+        load_kallsyms(source);
+    return error;
+}
+
+struct error *kernel_source_create(pid_t pid, enum level level, struct capture_writer *writer,
+                                   uint64_t *start_ns, struct kernel_source **out)
+{
+    CLEANUP(kernel_source_destroy_indirect)
+    struct kernel_source *source = allocate(1, sizeof(*source));
+
+    source->level = level;
+    source->writer = writer;
+    struct error *error = privilege_check() ?: load_side_by_side(source);
+
+    *start_ns = monotonic_ns();
+    error = error ?: probes_adopt(source->probes, pid, level);
+    if (error)
+        return error;
+    source->records = probe_records_create(writer, source->kallsyms);
+    source->marks = framework_marks_create(source->probes, writer);
+    warn(source, "Waits have no kernel stacks", take(source->kallsyms_error));
+    warn(source, "Cannot see the steps of PyTorch or TensorFlow",
+         error_remedy(mapping_watch_create(&source->mappings), "run as root"));
+    if (!probes_know_wakers(source->probes))
+        capture_notice(writer, "Waits have no wakers: on this kernel a wake-up by an interrupt "
+                               "cannot be told from one by a thread.");
+    *out = take(source);
+    return NULL;
+}
+
+void kernel_source_destroy(struct kernel_source *source)
+{
+    if (source->mappings)
+        mapping_watch_destroy(source->mappings);
+    if (source->marks)
+        framework_marks_destroy(source->marks);
+    if (source->records)
+        probe_records_destroy(source->records);
+    if (source->kallsyms)
+        kallsyms_destroy(source->kallsyms);
+    error_destroy(source->kallsyms_error);
+    if (source->probes)
+        probes_destroy(source->probes);
+    vector_deinit(&source->followed_tids);
+    vector_deinit(&source->framework_pids);
+    free(source);
+}
+
+static void note_mapping(void *context, uint32_t pid, const char *path)
+{
+    struct kernel_source *source = context;
+
+    if (is_framework_library(path))
+        vector_push(&source->framework_pids, pid);
+}
+
+size_t kernel_source_drain(struct kernel_source *source)
+{
+    /* In this order, a process that mapped a framework is known by the time that we ask. */
+    if (source->mappings)
+        source->lost_mappings += mapping_watch_drain(source->mappings, note_mapping, source);
+    size_t events = probes_drain(source->probes, probe_records_add, source->records);
+
+    vector_for_each (pid, &source->framework_pids)
+        if (probe_records_has_process(source->records, *pid))
+            framework_marks_inspect(source->marks, *pid);
+    source->framework_pids.count = 0;
+    return events;
+}
+
+uint64_t kernel_source_checkpoint(struct kernel_source *source)
+{
+    kernel_source_drain(source); /* makes room for the snapshot */
+    warn(source, "Some threads are not up to date", probes_snapshot(source->probes));
+    kernel_source_drain(source);
+
+    for (enum probe_counter counter = 0; counter < PROBE_COUNTERS; counter++)
+        capture_loss(source->writer, counter_names[counter],
+                     probes_counter(source->probes, counter));
+    capture_loss(source->writer, "skipped_probe_runs", probes_skipped_runs(source->probes));
+    capture_loss(source->writer, "missed_mappings", source->lost_mappings);
+    return framework_marks_review(source->marks);
+}
+
+void kernel_source_follow(struct kernel_source *source, uint32_t tid)
+{
+    if (source->level != LEVEL_LIGHT || source->followed_tids.count == MAX_FOLLOWED_THREADS)
+        return;
+    vector_for_each (followed, &source->followed_tids)
+        if (*followed == tid)
+            return;
+    vector_push(&source->followed_tids, tid);
+    warn(source, "Some step time is unknown", probes_detail_thread(source->probes, tid));
+}

@@ -1,0 +1,30 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Unix packet sockets in the abstract namespace, which leave no file behind. All close on exec. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+
+#define SOCKET_NAME_BYTES 48
+#define MESSAGE_MAX_FDS 2
+
+/* Fills `out` with `length` random hexadecimal digits, and no terminator. */
+MUST_CHECK struct error *random_hex(size_t length, char *out);
+
+/* Listens, without blocking, under a new name that nobody can guess. */
+MUST_CHECK struct error *socket_listen(char name[SOCKET_NAME_BYTES], int *fd);
+MUST_CHECK struct error *socket_connect(const char *name, int *fd);
+
+/* Both are -1 if they cannot be read. */
+struct peer {
+    pid_t pid;
+    uid_t uid;
+};
+struct peer socket_peer(int fd);
+
+bool socket_send(int fd, const void *message, size_t size, const int *fds, size_t fd_count);
+
+/* True only for a message of exactly this size and number of descriptors. Sets errno if not. */
+bool socket_receive(int fd, void *message, size_t size, int *fds, size_t fd_count);

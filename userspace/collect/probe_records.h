@@ -1,0 +1,21 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Turns the probes' events into capture records, with names in place of numbers and addresses. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "capture/writer.h"
+#include "symbols/kallsyms.h"
+
+struct probe_records;
+
+/* Both are borrowed. Without `kallsyms`, waits have no stacks. */
+struct probe_records *probe_records_create(struct capture_writer *writer,
+                                           const struct kallsyms *kallsyms);
+void probe_records_destroy(struct probe_records *records);
+
+/* An event_sink, whose context is a struct probe_records. */
+void probe_records_add(void *context, const void *event, size_t size_bytes);
+
+/* Whether the events so far show `pid` as a living process of the recording. */
+bool probe_records_has_process(const struct probe_records *records, uint32_t pid);

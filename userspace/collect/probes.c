@@ -1,0 +1,245 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "collect/probes.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+
+#include "base/clock.h"
+#include "collect/kernel_features.h"
+
+#define OUR_RECORDING 1 /* this collector serves one; see event_header.recordings */
+#define CALIBRATION_TRIES 5
+#define HARDIRQ_BITS 0x0fff0000U /* where kernels put the count; not all of it is theirs */
+
+__asm__(".pushsection .rodata\n"
+        ".balign 8\n"
+        "probe_object: .incbin \"" PROBE_OBJECT "\"\n"
+        "probe_object_end:\n"
+        ".popsection");
+extern const char probe_object[], probe_object_end[];
+
+static const struct {
+    const char *program;
+    enum level least_level;
+} tracepoints[] = {
+    {"on_switch", LEVEL_LIGHT},
+    {"on_waking", LEVEL_LIGHT},
+    {"on_fork", LEVEL_LIGHT},
+    {"on_exec", LEVEL_LIGHT},
+    {"on_exit", LEVEL_LIGHT},
+    /* These two tax every syscall on the host. */
+    {"on_syscall_entry", LEVEL_NORMAL},
+    {"on_syscall_exit", LEVEL_NORMAL},
+};
+
+static const char *const uprobe_programs[UPROBES] = {
+    [UPROBE_TORCH_RANGE_START] = "on_torch_range_start",
+    [UPROBE_TORCH_RANGE_END] = "on_torch_range_end",
+    [UPROBE_TORCH_BACKWARD] = "on_torch_backward",
+    [UPROBE_TORCH_NEW_ITERATOR] = "on_torch_new_iterator",
+    [UPROBE_TF_NEW_ITERATOR] = "on_tf_new_iterator",
+    [UPROBE_TF_FETCH] = "on_tf_fetch",
+    [UPROBE_TF_FETCHED] = "on_tf_fetched",
+};
+
+struct probes {
+    struct bpf_object *object;
+    struct rings *rings;
+    struct bpf_link *links[ARRAY_LENGTH(tracepoints)];
+    struct bpf_link *iterator;
+    uint32_t hardirq_mask;
+    int control_fd;
+    int counters_fd;
+};
+
+DEFINE_GUARD(struct probes *, probes_destroy)
+DEFINE_GUARD(struct bpf_link *, bpf_link__destroy)
+
+static struct bpf_program *program_named(const struct probes *probes, const char *name)
+{
+    return bpf_object__find_program_by_name(probes->object, name);
+}
+
+static struct error *attach(struct probes *probes, const char *name, struct bpf_link **link)
+{
+    *link = bpf_program__attach(program_named(probes, name));
+    return *link ? NULL : error_system(errno, "cannot attach the probe %s", name);
+}
+
+static struct error *set_control(struct probes *probes, struct probe_control control)
+{
+    control.hardirq_mask = probes->hardirq_mask;
+    if (bpf_map_update_elem(probes->control_fd, &(uint32_t){0}, &control, BPF_ANY) < 0)
+        return error_system(errno, "cannot instruct the probes");
+    return NULL;
+}
+
+/* The bits that count interrupts have moved between kernels, so learn them from our own timer. */
+static struct error *calibrate(struct probes *probes)
+{
+    CLEANUP(bpf_link__destroy_indirect) struct bpf_link *link = NULL;
+    struct probe_control control = {.calibrate_tid = (uint32_t)gettid()};
+    struct error *error = set_control(probes, control) ?: attach(probes, "calibrate_waking", &link);
+
+    for (int i = 0; !error && !probes->hardirq_mask && i < CALIBRATION_TRIES; i++) {
+        nanosleep(&(struct timespec){.tv_nsec = 200 * MICROSECOND}, NULL);
+        bpf_map_lookup_elem(probes->control_fd, &(uint32_t){0}, &control);
+        uint32_t bits = control.calibrate_count & HARDIRQ_BITS;
+        if (bits)
+            probes->hardirq_mask = 0xfU << (31 - __builtin_clz(bits));
+    }
+    return error ?: set_control(probes, (struct probe_control){0});
+}
+
+static struct error *load(struct probes *probes)
+{
+    struct probe_settings settings = {.ring_mask = rings_count() - 1};
+    struct error *error = kernel_describe(&settings);
+
+    if (error)
+        return error;
+    LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "stallplane");
+    probes->object = bpf_object__open_mem(
+        probe_object, (uintptr_t)probe_object_end - (uintptr_t)probe_object, &options);
+    if (!probes->object ||
+        bpf_map__set_initial_value(bpf_object__find_map_by_name(probes->object, ".rodata.settings"),
+                                   &settings, sizeof(settings)) < 0 ||
+        bpf_object__load(probes->object) < 0) {
+        error = error_system(errno, "the kernel refused the probes");
+        return error_remedy(error, error->errnum == EPERM
+                                       ? "they need root outside any user namespace, and no "
+                                         "seccomp filter or lockdown that forbids bpf"
+                                       : "they need Linux 5.15 or later; --verbose shows why");
+    }
+    probes->control_fd = bpf_object__find_map_fd_by_name(probes->object, ".data.control");
+    probes->counters_fd = bpf_object__find_map_fd_by_name(probes->object, "counters");
+    return rings_create(bpf_object__find_map_fd_by_name(probes->object, "rings"), &probes->rings);
+}
+
+void probes_log_to_stderr(bool is_wanted)
+{
+    /* libbpf's own guesses at a cause, such as the locked-memory limit, are mostly wrong. */
+    if (!is_wanted)
+        libbpf_set_print(NULL);
+}
+
+struct error *probes_create(enum level level, struct probes **out)
+{
+    CLEANUP(probes_destroy_indirect) struct probes *probes = allocate(1, sizeof(*probes));
+    struct error *error = load(probes) ?: calibrate(probes);
+
+    for (size_t i = 0; !error && i < ARRAY_LENGTH(tracepoints); i++)
+        if (level >= tracepoints[i].least_level)
+            error = attach(probes, tracepoints[i].program, &probes->links[i]);
+    error = error ?: attach(probes, "visit_task", &probes->iterator);
+    if (!error)
+        *out = take(probes);
+    return error;
+}
+
+void probes_destroy(struct probes *probes)
+{
+    for (size_t i = 0; i < ARRAY_LENGTH(probes->links); i++)
+        bpf_link__destroy(probes->links[i]);
+    bpf_link__destroy(probes->iterator);
+    if (probes->rings)
+        rings_destroy(probes->rings);
+    bpf_object__close(probes->object);
+    free(probes);
+}
+
+static struct error *visit_tasks(struct probes *probes, struct probe_control request)
+{
+    struct error *error = set_control(probes, request);
+
+    if (error)
+        return error;
+    AUTO_CLOSE int fd = bpf_iter_create(bpf_link__fd(probes->iterator));
+    ssize_t result = fd;
+    char nothing;
+
+    /* The iterator prints nothing, and the kernel pauses one that is quiet for long with EAGAIN. */
+    while (fd >= 0 && (result = read(fd, &nothing, 1)) < 0 && (errno == EAGAIN || errno == EINTR))
+        continue;
+    return result < 0 ? error_system(errno, "cannot visit the kernel's tasks") : NULL;
+}
+
+struct error *probes_adopt(struct probes *probes, pid_t pid, enum level level)
+{
+    return visit_tasks(probes, (struct probe_control){.adopt_pid = (uint32_t)pid,
+                                                      .adopt_level = level,
+                                                      .adopt_recordings = OUR_RECORDING});
+}
+
+struct error *probes_detail_thread(struct probes *probes, uint32_t tid)
+{
+    return visit_tasks(probes, (struct probe_control){.detail_tid = tid});
+}
+
+struct error *probes_snapshot(struct probes *probes)
+{
+    return visit_tasks(probes, (struct probe_control){0});
+}
+
+size_t probes_drain(struct probes *probes, event_sink *sink, void *context)
+{
+    return rings_drain(probes->rings, sink, context);
+}
+
+bool probes_know_wakers(const struct probes *probes)
+{
+    return probes->hardirq_mask != 0;
+}
+
+static uint64_t sum_over_cpus(const struct probes *probes, uint32_t index)
+{
+    int cpus = libbpf_num_possible_cpus();
+    AUTO_FREE uint64_t *values = allocate(cpus > 0 ? (size_t)cpus : 0, sizeof(*values));
+    uint64_t total = 0;
+
+    if (cpus > 0 && bpf_map_lookup_elem(probes->counters_fd, &index, values) == 0)
+        for (int cpu = 0; cpu < cpus; cpu++)
+            total += values[cpu];
+    return total;
+}
+
+uint64_t probes_counter(const struct probes *probes, enum probe_counter counter)
+{
+    return sum_over_cpus(probes, counter);
+}
+
+uint64_t probes_uprobe_hits(const struct probes *probes, enum uprobe_id uprobe)
+{
+    return sum_over_cpus(probes, PROBE_COUNTERS + uprobe);
+}
+
+uint64_t probes_skipped_runs(const struct probes *probes)
+{
+    struct bpf_program *program;
+    uint64_t total = 0;
+
+    bpf_object__for_each_program (program, probes->object) {
+        struct bpf_prog_info info = {0};
+        uint32_t size = sizeof(info);
+
+        if (bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size) == 0)
+            total += info.recursion_misses;
+    }
+    return total;
+}
+
+struct error *probes_attach_uprobe(struct probes *probes, enum uprobe_id uprobe, int file_fd,
+                                   uint64_t offset, struct bpf_link **link)
+{
+    AUTO_FREE char *path = format_string("/proc/self/fd/%d", file_fd);
+
+    *link = bpf_program__attach_uprobe(program_named(probes, uprobe_programs[uprobe]),
+                                       uprobe == UPROBE_TF_FETCHED, -1, path, offset);
+    return *link ? NULL : error_system(errno, "cannot attach a uprobe");
+}
+
+void probes_detach(struct bpf_link *link)
+{
+    bpf_link__destroy(link);
+}

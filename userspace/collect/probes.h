@@ -1,0 +1,45 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The BPF programs: loading, attaching, and asking things of them. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "collect/rings.h"
+#include "formats/probe_events.h"
+
+struct probes;
+struct bpf_link;
+
+/* Decides, once, whether libbpf may print what the verifier said. */
+void probes_log_to_stderr(bool is_wanted);
+
+/* Loads and attaches what `level` needs. No task is traced yet. */
+MUST_CHECK struct error *probes_create(enum level level, struct probes **probes);
+void probes_destroy(struct probes *probes);
+
+/* Traces the threads of `pid` from now on, and all that they start. */
+MUST_CHECK struct error *probes_adopt(struct probes *probes, pid_t pid, enum level level);
+
+/* Has a traced thread report every cycle, whatever its level. */
+MUST_CHECK struct error *probes_detail_thread(struct probes *probes, uint32_t tid);
+
+/* Has every traced thread report its sums and its open cycle. */
+MUST_CHECK struct error *probes_snapshot(struct probes *probes);
+
+size_t probes_drain(struct probes *probes, event_sink *sink, void *context);
+
+/* Whether a wake-up by an interrupt can be told from one by a thread. */
+bool probes_know_wakers(const struct probes *probes);
+
+/* Totals since loading. */
+uint64_t probes_counter(const struct probes *probes, enum probe_counter counter);
+uint64_t probes_uprobe_hits(const struct probes *probes, enum uprobe_id uprobe);
+uint64_t probes_skipped_runs(const struct probes *probes);
+
+/* In every process that maps the file: a uprobe for one pid would miss its forked children. */
+MUST_CHECK struct error *probes_attach_uprobe(struct probes *probes, enum uprobe_id uprobe,
+                                              int file_fd, uint64_t offset, struct bpf_link **link);
+
+/* Takes a tenth of a second for a uprobe. Any thread may call it. */
+void probes_detach(struct bpf_link *link);

@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "collect/rings.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+
+#include "base/clock.h"
+#include "formats/probe_events.h"
+
+/* A context-switch storm fills about 40 MB/s for each busy CPU, and we drain every 10 to 40 ms. */
+#define TOTAL_BYTES (32U << 20)
+#define SMALLEST_RING_BYTES (4U << 20)
+
+struct rings {
+    uint32_t count;
+    struct {
+        int fd;
+        struct ring_buffer *reader;
+    } each[PROBE_MAX_RINGS];
+
+    /* Of the drain under way. */
+    event_sink *sink;
+    void *context;
+    uint64_t until_ns;
+    size_t delivered;
+};
+
+uint32_t rings_count(void)
+{
+    long cpus = sysconf(_SC_NPROCESSORS_ONLN);
+    uint32_t count = 1;
+
+    while (count < PROBE_MAX_RINGS && 2L * count <= cpus)
+        count *= 2;
+    return count;
+}
+
+static int deliver(void *context, void *event, size_t size_bytes)
+{
+    struct rings *rings = context;
+    const struct event_header *header = event;
+
+    rings->sink(rings->context, event, size_bytes);
+    rings->delivered++;
+    return header->time_ns > rings->until_ns ? -EAGAIN : 0;
+}
+
+struct error *rings_create(int table_fd, struct rings **out)
+{
+    struct rings *rings = allocate(1, sizeof(*rings));
+    uint32_t count = rings_count();
+    uint32_t size_bytes = (uint32_t)max_u64(TOTAL_BYTES / count, SMALLEST_RING_BYTES);
+
+    for (uint32_t i = 0; i < count; i++) {
+        int fd = bpf_map_create(BPF_MAP_TYPE_RINGBUF, "stallplane", 0, 0, size_bytes, NULL);
+
+        rings->count++;
+        rings->each[i].fd = fd;
+        if (fd < 0 || bpf_map_update_elem(table_fd, &i, &fd, BPF_ANY) < 0 ||
+            !(rings->each[i].reader = ring_buffer__new(fd, deliver, rings, NULL))) {
+            struct error *error =
+                error_system(errno, "cannot make a ring buffer of %u MiB", size_bytes >> 20);
+
+            rings_destroy(rings);
+            return error;
+        }
+    }
+    *out = rings;
+    return NULL;
+}
+
+void rings_destroy(struct rings *rings)
+{
+    for (uint32_t i = 0; i < rings->count; i++) {
+        ring_buffer__free(rings->each[i].reader);
+        close_indirect(&rings->each[i].fd);
+    }
+    free(rings);
+}
+
+size_t rings_drain(struct rings *rings, event_sink *sink, void *context)
+{
+    rings->sink = sink;
+    rings->context = context;
+    rings->until_ns = monotonic_ns();
+    rings->delivered = 0;
+    for (uint32_t i = 0; i < rings->count; i++)
+        ring_buffer__consume(rings->each[i].reader);
+    return rings->delivered;
+}

@@ -1,0 +1,12 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* This architecture's syscalls: their names, and what the probes may assume about them. */
+#pragma once
+
+#include <stdint.h>
+
+#include "formats/probe_events.h"
+
+/* NULL for one that is newer than the headers we were built with. */
+const char *syscall_name(uint32_t number);
+
+void syscall_fill_traits(uint8_t traits[SYSCALL_LIMIT]);

@@ -1,0 +1,15 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Names for addresses in the running kernel's code. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/error.h"
+
+struct kallsyms;
+
+MUST_CHECK struct error *kallsyms_load(const char *path, struct kallsyms **symbols);
+void kallsyms_destroy(struct kallsyms *symbols);
+
+/* The function that holds `address`, or NULL. */
+const char *kallsyms_find(const struct kallsyms *symbols, uint64_t address);
