@@ -1,0 +1,137 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * The little of CUPTI's interface that we use, so that we build without the CUDA toolkit. Each
+ * record is a prefix that is the same from CUDA 11.8 to 13.2: never step by its size.
+ * tests/cuda/abi_check.c verifies all of this against NVIDIA's headers.
+ */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum cupti_result {
+    RESULT_OK = 0,
+    RESULT_END_OF_BUFFER = 12,
+    RESULT_NOT_INITIALIZED = 15,
+    RESULT_VIRTUAL_GPU = 33,
+    RESULT_NO_PRIVILEGE = 35,
+    RESULT_TAKEN = 39,
+    RESULT_HYPERVISOR = 40,
+    RESULT_CONFIDENTIAL = 41,
+    RESULT_MINING_CARD = 42,
+    RESULT_MIG = 43,
+    RESULT_WSL = 45,
+    RESULT_UNKNOWN = 999,
+};
+
+enum activity_kind {
+    ACTIVITY_COPY = 1,
+    ACTIVITY_MEMSET = 2,
+    ACTIVITY_DRIVER_CALL = 4,
+    ACTIVITY_RUNTIME_CALL = 5,
+    ACTIVITY_DEVICE = 8,
+    ACTIVITY_KERNEL = 10, /* CONCURRENT_KERNEL: kind 3 would make kernels run one at a time */
+    ACTIVITY_PEER_COPY = 22,
+};
+
+enum {
+    DOMAIN_DRIVER = 1,
+    DOMAIN_RUNTIME = 2,
+    THREAD_IDS_OF_SYSTEM = 1,
+    ATTRIBUTE_BUFFERS_ARE_ZEROED = 5,
+    FLUSH_FORCED = 1,
+};
+
+struct activity_kernel {
+    uint32_t kind;
+    uint16_t unused_4;
+    uint16_t registers;
+    uint64_t unused_8;
+    uint64_t start;
+    uint64_t end;
+    uint64_t unused_32;
+    uint32_t device;
+    uint32_t context;
+    uint32_t stream;
+    uint32_t grid[3];
+    uint32_t block[3];
+    uint32_t static_shared_bytes;
+    uint32_t dynamic_shared_bytes;
+    uint32_t unused_84[2];
+    uint32_t correlation;
+    uint64_t unused_96;
+    const char *name;
+};
+
+/* Copies, peer copies and memsets begin alike. */
+struct activity_transfer {
+    uint32_t kind;
+    uint8_t direction; /* these three are the fill value in a memset */
+    uint8_t from_memory;
+    uint8_t to_memory;
+    uint8_t unused_7;
+    uint64_t bytes;
+    uint64_t start;
+    uint64_t end;
+    uint32_t device;
+    uint32_t context;
+    uint32_t stream;
+    uint32_t correlation;
+    uint32_t unused_48[3];
+    uint32_t peer_copy_correlation;
+};
+
+struct activity_call {
+    uint32_t kind;
+    uint32_t callback_id;
+    uint64_t start;
+    uint64_t end;
+    uint32_t pid;
+    uint32_t tid;
+    uint32_t correlation;
+};
+
+struct activity_device {
+    uint32_t kind;
+    uint32_t unused_4;
+    uint64_t bandwidth_kb_per_s;
+    uint64_t memory_bytes;
+    uint32_t unused_24[3];
+    uint32_t clock_khz;
+    uint32_t unused_40;
+    uint32_t multiprocessors;
+    uint32_t unused_48[14];
+    uint32_t compute_major;
+    uint32_t compute_minor;
+    uint32_t id;
+    uint32_t unused_116;
+    uint8_t uuid[16];
+    const char *name;
+};
+
+typedef void buffer_request(uint8_t **buffer, size_t *size, size_t *max_records);
+typedef void buffer_completion(void *context, uint32_t stream, uint8_t *buffer, size_t size,
+                               size_t valid_size);
+typedef void subscriber_callback(void *data, uint32_t domain, uint32_t id, const void *details);
+
+/* Each returns an enum cupti_result. Those marked optional are NULL in older releases. */
+struct cupti {
+    int (*subscribe)(void **subscriber, subscriber_callback *callback, void *data);
+    int (*unsubscribe)(void *subscriber);
+    int (*set_thread_id_type)(int type);
+    int (*get_timestamp)(uint64_t *timestamp);
+    int (*get_callback_name)(int domain, uint32_t id, const char **name);
+    int (*set_attribute)(int attribute, size_t *size, void *value);
+    int (*register_callbacks)(buffer_request *request, buffer_completion *complete);
+    int (*enable)(enum activity_kind kind);
+    int (*disable)(enum activity_kind kind);
+    int (*flush)(uint32_t flags);
+    int (*next_record)(uint8_t *buffer, size_t valid_size, void **record);
+    int (*count_dropped)(void *context, uint32_t stream, size_t *dropped);
+    int (*register_clock)(uint64_t (*clock)(void));         /* optional */
+    int (*enable_runtime_call)(uint32_t id, uint8_t is_on); /* optional */
+    int (*enable_driver_call)(uint32_t id, uint8_t is_on);  /* optional */
+};
+
+/* Called by the CUDA driver while it initialises. */
+int InitializeInjection(void);

@@ -1,0 +1,72 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "agent/cupti_buffers.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+/*
+ * CUDA 13 holds one buffer for each thread. Declining a request can crash older releases, so past
+ * the large buffers there are many small ones. Each is mapped when first needed.
+ */
+#define LARGE_BUFFERS 32
+#define LARGE_BYTES (1U << 20)
+#define BUFFERS 1024
+#define SMALL_BYTES (32U << 10)
+
+static struct {
+    uint8_t *memory;
+    bool is_lent;
+} slots[BUFFERS];
+
+static size_t size_of(size_t slot)
+{
+    return slot < LARGE_BUFFERS ? LARGE_BYTES : SMALL_BYTES;
+}
+
+uint8_t *buffer_lend(size_t *size_bytes)
+{
+    *size_bytes = 0;
+    for (size_t i = 0; i < BUFFERS; i++) {
+        if (__atomic_test_and_set(&slots[i].is_lent, __ATOMIC_ACQUIRE))
+            continue;
+        void *memory = slots[i].memory
+                           ?: mmap(NULL, size_of(i), PROT_READ | PROT_WRITE,
+                                   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (memory == MAP_FAILED) {
+            __atomic_clear(&slots[i].is_lent, __ATOMIC_RELEASE);
+            return NULL;
+        }
+        __atomic_store_n(&slots[i].memory, memory, __ATOMIC_RELAXED);
+        *size_bytes = size_of(i);
+        return memory;
+    }
+    return NULL;
+}
+
+static size_t slot_of(const uint8_t *buffer)
+{
+    size_t i = 0;
+
+    while (i < BUFFERS && __atomic_load_n(&slots[i].memory, __ATOMIC_RELAXED) != buffer)
+        i++;
+    return i;
+}
+
+bool buffer_is_ours(const uint8_t *buffer)
+{
+    return buffer && slot_of(buffer) < BUFFERS;
+}
+
+void buffer_return(const uint8_t *buffer)
+{
+    size_t i = slot_of(buffer);
+
+    /* Here, on CUPTI's thread or ours. Left to CUPTI, it would happen on the job's. */
+    memset(slots[i].memory, 0, size_of(i));
+    __atomic_clear(&slots[i].is_lent, __ATOMIC_RELEASE);
+}
+
+bool buffer_was_ever_lent(void)
+{
+    return __atomic_load_n(&slots[0].memory, __ATOMIC_RELAXED) != NULL;
+}

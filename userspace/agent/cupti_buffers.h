@@ -1,0 +1,16 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The buffers that CUPTI fills. Lock-free, since it asks for them while holding its own lock. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* A zeroed buffer. NULL only if memory has run out, or CUPTI is holding a thousand already. */
+uint8_t *buffer_lend(size_t *size_bytes);
+
+/* False if the buffer is another CUPTI client's. */
+bool buffer_is_ours(const uint8_t *buffer);
+void buffer_return(const uint8_t *buffer);
+
+bool buffer_was_ever_lent(void);

@@ -1,0 +1,19 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * glibc 2.34 gave these functions new symbol versions. The job's container may be older than the
+ * machine that built us, so ask for the originals, which 2.28 has too.
+ */
+#pragma once
+
+#if defined(__x86_64__)
+#define FIRST_GLIBC "GLIBC_2.2.5"
+#else
+#define FIRST_GLIBC "GLIBC_2.17"
+#endif
+
+__asm__(".symver dlopen, dlopen@" FIRST_GLIBC);
+__asm__(".symver dlsym, dlsym@" FIRST_GLIBC);
+__asm__(".symver dlerror, dlerror@" FIRST_GLIBC);
+__asm__(".symver pthread_create, pthread_create@" FIRST_GLIBC);
+__asm__(".symver pthread_sigmask, pthread_sigmask@" FIRST_GLIBC);
+__asm__(".symver pthread_detach, pthread_detach@" FIRST_GLIBC);
