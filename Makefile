@@ -1,0 +1,108 @@
+# stallplane. `make help` lists the targets.
+
+BUILD ?= build
+CLANG ?= clang
+CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
+LDFLAGS ?= -Wl,-z,relro,-z,now
+
+# CI sets WERROR=-Werror. Callbacks leave parameters unused, and initialisers leave members zero.
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wmissing-prototypes -Wno-unused-parameter \
+	-Wno-missing-field-initializers $(WERROR)
+BASE_FLAGS := -std=gnu11 -D_GNU_SOURCE -I. -Iuserspace -isystem $(BUILD)/generated \
+	-ffile-prefix-map=$(CURDIR)=.
+COMPILE = $(CC) $(BASE_FLAGS) $(WARNINGS) $(CFLAGS) -MMD -MP
+# libsupc++ is there for its demangler.
+LIBRARIES := -lbpf -lelf -lz -lprotobuf-c -ljansson -lcap -lsupc++ -pthread
+
+CORE_SOURCES := $(wildcard $(patsubst %,userspace/%/*.c,base capture symbols collect model analyze export))
+CLI_SOURCES := $(wildcard userspace/cli/*.c)
+AGENT_SOURCES := $(wildcard userspace/agent/*.c)
+objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
+
+PROBE_OBJECT := $(BUILD)/generated/probes.bpf.o
+GENERATED := $(BUILD)/generated/xplane.pb-c.h $(BUILD)/generated/syscall_names.inc
+PRODUCT := $(BUILD)/stallplane $(BUILD)/libstallplane.so $(BUILD)/include/stallplane.h
+
+# V=1 shows the commands.
+ifndef V
+.SILENT:
+SAY = @echo "  $(patsubst $(BUILD)/objects/%,%,$@)"
+endif
+
+.DELETE_ON_ERROR:
+.PHONY: all help deps demo clean
+
+all: $(PRODUCT) ## Build the tracer, its library and its header
+
+help: ## List the targets
+	sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' $(filter-out %.d,$(MAKEFILE_LIST)) | expand -t 14
+
+deps: ## Install the packages that the build needs (Debian, Ubuntu)
+	scripts/install-packages build
+
+demo: deps ## Record a small bundled job and print its report
+	$(MAKE) --no-print-directory all $(BUILD)/demo
+	$(BUILD)/stallplane record -o $(BUILD)/demo-logs -- $(BUILD)/demo
+
+clean: ## Remove everything that was built
+	rm -rf $(BUILD)
+
+# Says what is missing in one line, instead of in a page of compiler errors.
+$(BUILD)/generated/.checked:
+	scripts/check-build-tools "$(CC)" "$(CLANG)"
+	mkdir -p $(@D) && touch $@
+
+BPF_ARCH := $(patsubst x86_64,x86,$(patsubst aarch64,arm64,$(shell uname -m)))
+BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -D__TARGET_ARCH_$(BPF_ARCH) -I. \
+	-idirafter /usr/include/$(shell uname -m)-linux-gnu -ffile-prefix-map=$(CURDIR)=.
+
+$(PROBE_OBJECT): bpf/probes.bpf.c | $(BUILD)/generated/.checked
+	$(CLANG) $(BPF_FLAGS) -Wall -Wextra -Wshadow -Wno-unused-parameter $(WERROR) -MMD -MP -c $< -o $@
+
+$(BUILD)/generated/xplane.pb-c.c $(BUILD)/generated/xplane.pb-c.h &: formats/xplane.proto \
+		| $(BUILD)/generated/.checked
+	protoc-c --proto_path=formats --c_out=$(BUILD)/generated xplane.proto
+
+$(BUILD)/generated/syscall_names.inc: | $(BUILD)/generated/.checked
+	echo '#include <asm/unistd.h>' | $(CC) -E -dM - | sed -n -e '/__NR_syscalls /d' \
+		-e '/__NR_arch_specific/d' -e 's/^#define __NR_\([a-z0-9_]*\) .*/[__NR_\1] = "\1",/p' > $@
+
+$(BUILD)/objects/xplane.pb-c.o: $(BUILD)/generated/xplane.pb-c.c
+	mkdir -p $(@D)
+	$(CC) $(BASE_FLAGS) $(CFLAGS) -c $< -o $@
+
+$(BUILD)/objects/%.o: %.c | $(GENERATED)
+	mkdir -p $(@D)
+	$(SAY)
+	$(COMPILE) $(OBJECT_FLAGS) -c $< -o $@
+
+$(call objects,userspace/collect/probes.c): $(PROBE_OBJECT)
+$(call objects,userspace/collect/probes.c): private OBJECT_FLAGS = -DPROBE_OBJECT='"$(PROBE_OBJECT)"'
+$(call objects,$(AGENT_SOURCES)): private OBJECT_FLAGS = -fPIC
+
+$(BUILD)/libcore.a: $(call objects,$(CORE_SOURCES)) $(BUILD)/objects/xplane.pb-c.o
+	rm -f $@ && $(AR) qcs $@ $^
+
+$(BUILD)/stallplane: $(call objects,$(CLI_SOURCES)) $(BUILD)/libcore.a
+	$(SAY)
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -o $@
+
+# nodelete: CUPTI and NVTX keep pointers into it. Before glibc 2.34, libdl and libpthread held
+# functions that it uses.
+$(BUILD)/libstallplane.so: $(call objects,$(AGENT_SOURCES)) userspace/agent/exports.map
+	$(SAY)
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,libstallplane.so,-z,nodelete,-z,defs \
+		-Wl,--version-script=userspace/agent/exports.map $(filter %.o,$^) \
+		-Wl,--no-as-needed -l:libdl.so.2 -l:libpthread.so.0 -o $@
+
+$(BUILD)/include/stallplane.h: userspace/agent/stallplane.h
+	install -D -m 644 $< $@
+
+LINK_AGENT = -I$(BUILD)/include -L$(BUILD) -lstallplane -Wl,-rpath,'$$ORIGIN:$$ORIGIN/..'
+
+$(BUILD)/demo: examples/demo.c $(BUILD)/libstallplane.so $(BUILD)/include/stallplane.h
+	$(COMPILE) $< $(LINK_AGENT) -o $@
+
+include tests/tests.mk
+
+-include $(shell find $(BUILD) -name '*.d' -not -path '$(BUILD)/*-build/*' 2>/dev/null)

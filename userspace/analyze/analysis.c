@@ -1,0 +1,307 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "analyze/analysis.h"
+
+#include "analyze/history.h"
+#include "analyze/marked_steps.h"
+#include "analyze/tf_steps.h"
+#include "analyze/torch_steps.h"
+#include "base/hash.h"
+
+/* Every thread is reported each second, so what has not come by then was lost. */
+#define INTERVAL_PATIENCE_NS (3 * SECOND)
+/* A loader's workers make marks too, and never a step. Their past is not kept for ever. */
+#define FIRST_STEP_PATIENCE_NS (120 * SECOND)
+#define YIELD_PERIOD_NS MILLISECOND
+
+/* A thread that has made a mark. */
+struct track {
+    size_t key; /* the thread's index */
+    const struct thread *thread;
+    struct thread_history history;
+    struct input_log inputs;
+    struct marked_steps marked;
+    struct torch_steps torch;
+    struct tf_steps tf; /* for the whole process, on its main thread's track */
+    uint64_t needs_from_ns;
+    UT_hash_handle hh;
+};
+
+struct process {
+    uint32_t key; /* pid */
+    struct gpu_history gpu;
+    uint64_t needs_from_ns;
+    UT_hash_handle hh;
+};
+
+struct analysis {
+    struct model model;
+    struct loop_table loops;
+    struct track *tracks;
+    struct process *processes;
+    struct string_pool strings;
+    struct step_detail detail;
+    uint64_t yielded_ns;
+    uint64_t trimmed_ns;
+    step_sink *sink;
+    void *context;
+};
+
+static struct track *track_of(struct analysis *analysis, const struct thread *thread)
+{
+    struct track *track = hash_ensure(analysis->tracks, thread->index);
+    struct loop_table *loops = &analysis->loops;
+
+    if (!track->thread) {
+        track->thread = thread;
+        track->marked =
+            (struct marked_steps){.loops = loops, .thread = thread, .inputs = &track->inputs};
+        track->tf =
+            (struct tf_steps){.loops = loops, .main_thread = thread, .main_inputs = &track->inputs};
+        torch_steps_init(&track->torch, loops, thread, &track->inputs);
+        hash_ensure(analysis->processes, thread->pid);
+    }
+    return track;
+}
+
+static void track_destroy(struct track *track)
+{
+    vector_deinit(&track->history.intervals);
+    period_set_deinit(&track->inputs.periods);
+    torch_steps_deinit(&track->torch);
+    tf_steps_deinit(&track->tf);
+    free(track);
+}
+
+static void finish_track(struct track *track, bool has_ended, uint64_t latest_ns)
+{
+    if (has_ended)
+        marked_steps_finish(&track->marked, latest_ns);
+    torch_steps_finish(&track->torch, has_ended, latest_ns);
+    tf_steps_finish(&track->tf, has_ended, latest_ns);
+}
+
+static void on_interval(void *context, const struct thread *thread, const struct interval *interval)
+{
+    struct analysis *analysis = context;
+    struct track *track = hash_find(analysis->tracks, thread->index);
+
+    if (track)
+        thread_history_add(&track->history, &analysis->strings, interval);
+}
+
+static void on_mark(void *context, const struct thread *thread, const struct record *record)
+{
+    struct analysis *analysis = context;
+    const struct thread *main_thread = thread_find(&analysis->model.threads, record->mark.pid);
+
+    if (record->mark.source == SOURCE_TENSORFLOW)
+        tf_steps_mark(&track_of(analysis, main_thread ?: thread)->tf, record);
+    else if (record->mark.source == SOURCE_PYTORCH)
+        torch_steps_mark(&track_of(analysis, thread)->torch, record);
+    else if (record->mark.source == SOURCE_API)
+        marked_steps_mark(&track_of(analysis, thread)->marked, record);
+}
+
+static void on_span_begin(void *context, const struct span *span)
+{
+    struct analysis *analysis = context;
+
+    if (span->source == SOURCE_PYTORCH)
+        torch_steps_span_begin(&track_of(analysis, span->thread)->torch, span);
+    else if (span->source == SOURCE_NVTX)
+        marked_steps_span_begin(&track_of(analysis, span->thread)->marked, span,
+                                analysis->model.recording.settings.step_range);
+}
+
+static void on_span_end(void *context, const struct span *span)
+{
+    struct analysis *analysis = context;
+
+    if (span->source == SOURCE_PYTORCH)
+        torch_steps_span_end(&track_of(analysis, span->thread)->torch, span);
+    else if (span->source == SOURCE_NVTX)
+        marked_steps_span_end(&track_of(analysis, span->thread)->marked, span);
+}
+
+static void on_thread_exit(void *context, const struct thread *thread, uint64_t time_ns)
+{
+    struct analysis *analysis = context;
+    struct track *track = hash_find(analysis->tracks, thread->index);
+
+    if (track)
+        finish_track(track, true, time_ns);
+}
+
+static void on_gpu_op(void *context, const struct gpu_op *op)
+{
+    struct analysis *analysis = context;
+    struct process *process = hash_find(analysis->processes, op->record->pid);
+
+    if (process)
+        gpu_history_add(&process->gpu, op);
+}
+
+struct analysis *analysis_create(step_sink *sink, void *context)
+{
+    struct analysis *analysis = allocate(1, sizeof(*analysis));
+
+    analysis->sink = sink;
+    analysis->context = context;
+    model_init(&analysis->model, &(struct observer){
+                                     .context = analysis,
+                                     .interval = on_interval,
+                                     .mark = on_mark,
+                                     .span_begin = on_span_begin,
+                                     .span_end = on_span_end,
+                                     .thread_exit = on_thread_exit,
+                                     .gpu_op = on_gpu_op,
+                                 });
+    return analysis;
+}
+
+static void process_destroy(struct process *process)
+{
+    gpu_history_deinit(&process->gpu);
+    free(process);
+}
+
+void analysis_destroy(struct analysis *analysis)
+{
+    hash_destroy(analysis->tracks, track_destroy);
+    hash_destroy(analysis->processes, process_destroy);
+    loop_table_deinit(&analysis->loops);
+    period_set_deinit(&analysis->detail.inputs);
+    vector_deinit(&analysis->detail.waits);
+    string_pool_deinit(&analysis->strings);
+    model_deinit(&analysis->model);
+    free(analysis);
+}
+
+const struct model *analysis_model(const struct analysis *analysis)
+{
+    return &analysis->model;
+}
+
+static bool has_gpu_data(const struct analysis *analysis, const struct loop *loop,
+                         struct period step)
+{
+    const struct gpu_process *process = gpu_find_process(&analysis->model.gpu, loop->thread->pid);
+
+    return process && process->was_traced && process->traced.start_ns < step.end_ns &&
+           step.end_ns <= process->traced.end_ns;
+}
+
+static bool is_settled(const struct analysis *analysis, const struct loop *loop, struct period step)
+{
+    bool has_intervals = loop->thread->known_until_ns >= step.end_ns ||
+                         model_now_ns(&analysis->model) >= step.end_ns + INTERVAL_PATIENCE_NS;
+
+    return has_intervals && (!has_gpu_data(analysis, loop, step) ||
+                             gpu_settled_ns(&analysis->model.gpu) >= step.end_ns);
+}
+
+static void account_input(const struct period_set *waits, struct step *step,
+                          struct step_detail *detail)
+{
+    for (size_t i = period_set_seek(waits, step->period.start_ns);
+         i < waits->periods.count && waits->periods.items[i].start_ns < step->period.end_ns; i++)
+        step->input_ns +=
+            period_set_add(&detail->inputs, period_clip(waits->periods.items[i], step->period));
+}
+
+static void yield_step(struct analysis *analysis, const struct loop_state *state,
+                       const struct found_step *found)
+{
+    const struct loop *loop = &state->loop;
+    struct step_detail *detail = &analysis->detail;
+    struct step step = {
+        .number = found->number,
+        .period = found->period,
+        .has_input = found->may_have_input && state->inputs->is_measured,
+    };
+
+    detail->inputs.periods.count = detail->waits.count = 0;
+    if (step.has_input)
+        account_input(&state->inputs->periods, &step, detail);
+    thread_history_account(&track_of(analysis, loop->thread)->history, &step, detail);
+    if (has_gpu_data(analysis, loop, step.period))
+        gpu_history_account(&hash_ensure(analysis->processes, loop->thread->pid)->gpu, &step,
+                            detail);
+    analysis->sink(analysis->context, loop, &step, detail);
+}
+
+static void yield_steps(struct analysis *analysis, bool is_final)
+{
+    for (size_t i = analysis->loops.busy.count; i--;) {
+        struct loop_state *state = analysis->loops.busy.items[i];
+        size_t done = 0;
+
+        while (done < state->waiting.count &&
+               (is_final || is_settled(analysis, &state->loop, state->waiting.items[done].period)))
+            yield_step(analysis, state, &state->waiting.items[done++]);
+        vector_remove(&state->waiting, 0, done);
+        if (!state->waiting.count)
+            vector_remove(&analysis->loops.busy, i, 1);
+    }
+}
+
+static void find_needs(struct analysis *analysis, uint64_t now_ns)
+{
+    hash_for_each (track, analysis->tracks)
+        track->needs_from_ns = now_ns;
+    hash_for_each (process, analysis->processes)
+        process->needs_from_ns = now_ns;
+    vector_for_each (state, &analysis->loops.loops) {
+        const struct loop *loop = &(*state)->loop;
+        struct track *track = track_of(analysis, loop->thread);
+        struct process *process = hash_ensure(analysis->processes, loop->thread->pid);
+        uint64_t from_ns = loop_needs_from(*state);
+        bool may_never_step = *state == track->torch.state && !(*state)->steps_found &&
+                              !track->torch.last_backward_ns;
+
+        if (may_never_step)
+            from_ns = loop->thread->has_exited
+                          ? NEVER
+                          : max_u64(from_ns, excess(now_ns, FIRST_STEP_PATIENCE_NS));
+        track->needs_from_ns = min_u64(track->needs_from_ns, from_ns);
+        process->needs_from_ns = min_u64(process->needs_from_ns, from_ns);
+    }
+}
+
+static void forget_the_past(struct analysis *analysis, uint64_t now_ns)
+{
+    find_needs(analysis, now_ns);
+    hash_for_each (track, analysis->tracks) {
+        thread_history_forget_before(&track->history, track->needs_from_ns);
+        period_set_forget_before(&track->inputs.periods, track->needs_from_ns);
+        tf_steps_trim(&track->tf);
+    }
+    hash_for_each (process, analysis->processes)
+        gpu_history_forget_before(&process->gpu, process->needs_from_ns);
+}
+
+void analysis_push(struct analysis *analysis, const struct record *record)
+{
+    model_push(&analysis->model, record);
+    uint64_t now_ns = model_now_ns(&analysis->model);
+
+    if (now_ns - analysis->yielded_ns < YIELD_PERIOD_NS)
+        return;
+    analysis->yielded_ns = now_ns;
+    yield_steps(analysis, false);
+    if (now_ns - analysis->trimmed_ns >= SECOND) {
+        analysis->trimmed_ns = now_ns;
+        forget_the_past(analysis, now_ns);
+    }
+}
+
+void analysis_finish(struct analysis *analysis)
+{
+    const struct model *model = &analysis->model;
+
+    model_finish(&analysis->model);
+    hash_for_each (track, analysis->tracks)
+        if (!track->thread->has_exited)
+            finish_track(track, model->recording.job_ended, model_now_ns(model));
+    yield_steps(analysis, true);
+}

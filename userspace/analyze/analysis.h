@@ -1,0 +1,22 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * The analyser. It is pushed records in time order, and hands back each step as soon as the records
+ * that account for it have arrived, so a file and a live stream are served alike. It keeps a window
+ * of the past, not the whole recording.
+ */
+#pragma once
+
+#include "analyze/steps.h"
+#include "model/model.h"
+
+struct analysis;
+
+struct analysis *analysis_create(step_sink *sink, void *context);
+void analysis_destroy(struct analysis *analysis);
+
+void analysis_push(struct analysis *analysis, const struct record *record);
+
+/* Yields the remaining steps. Push nothing after it. */
+void analysis_finish(struct analysis *analysis);
+
+const struct model *analysis_model(const struct analysis *analysis);

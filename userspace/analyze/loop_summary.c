@@ -1,0 +1,136 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "analyze/loop_summary.h"
+
+#include "base/hash.h"
+
+#define MAX_NAMED_WAITS 4096 /* a loop may read a million files; any more lose their names */
+
+/* The strings are interned, so their addresses identify them. */
+struct wait_key {
+    const char *syscall;
+    const char *resource;
+    uint64_t is_input;
+};
+
+struct wait_total {
+    struct wait_key key;
+    uint64_t blocked_ns;
+    UT_hash_handle hh;
+};
+
+void loop_summary_add(struct loop_summary *summary, const struct step *step,
+                      const struct step_detail *detail)
+{
+    if (summary->steps.count == 1)
+        hash_destroy(summary->wait_totals, free);
+    summary->has_rising_numbers =
+        !summary->steps.count ||
+        (summary->has_rising_numbers && step->number > vector_last(&summary->steps)->number);
+    vector_push(&summary->steps, *step);
+    summary->length_ns += period_length(step->period);
+    summary->devices |= step->gpu.devices;
+    vector_for_each (input, &detail->inputs.periods)
+        period_set_add(&summary->inputs, *input);
+    vector_for_each (wait, &detail->waits) {
+        struct wait_key key = {wait->syscall, wait->resource, wait->is_input};
+
+        if (HASH_COUNT(summary->wait_totals) >= MAX_NAMED_WAITS &&
+            !hash_find(summary->wait_totals, key))
+            key.resource = NULL;
+        hash_ensure(summary->wait_totals, key)->blocked_ns += wait->blocked_ns;
+    }
+}
+
+static void add_to_totals(struct loop_totals *totals, const struct step *step)
+{
+    uint64_t length_ns = period_length(step->period);
+
+    totals->steps++;
+    totals->length_ns += length_ns;
+    totals->input_ns += step->input_ns;
+    totals->input_length_ns += step->has_input ? length_ns : 0;
+    totals->gpu_length_ns += step->has_gpu ? length_ns : 0;
+    totals->gpu_busy_ns += step->gpu.busy_ns;
+    totals->gpu_starved_ns += step->gpu.starved_ns;
+    for (size_t state = 0; state < THREAD_STATES; state++) {
+        totals->input_state_ns[state] += step->input_state_ns[state];
+        totals->work_state_ns[state] += step->work_state_ns[state];
+    }
+}
+
+static int compare_waits(const void *left, const void *right)
+{
+    const struct step_wait *a = left, *b = right;
+
+    return COMPARE(b->blocked_ns, a->blocked_ns);
+}
+
+void loop_summary_finish(struct loop_summary *summary)
+{
+    struct loop_totals *totals = &summary->totals;
+    AUTO_FREE uint64_t *lengths_ns = allocate(summary->steps.count, sizeof(*lengths_ns));
+
+    for (size_t i = summary->steps.count > 1; i < summary->steps.count; i++) {
+        lengths_ns[totals->steps] = period_length(summary->steps.items[i].period);
+        add_to_totals(totals, &summary->steps.items[i]);
+    }
+    qsort(lengths_ns, totals->steps, sizeof(*lengths_ns), compare_u64);
+    if (totals->steps)
+        totals->median_ns =
+            (lengths_ns[(totals->steps - 1) / 2] + lengths_ns[totals->steps / 2]) / 2;
+
+    hash_for_each (total, summary->wait_totals)
+        vector_push(&summary->waits, (struct step_wait){total->key.syscall, total->key.resource,
+                                                        total->key.is_input, total->blocked_ns});
+    hash_destroy(summary->wait_totals, free);
+    vector_sort(&summary->waits, compare_waits);
+}
+
+void loop_summary_deinit(struct loop_summary *summary)
+{
+    vector_deinit(&summary->steps);
+    period_set_deinit(&summary->inputs);
+    vector_deinit(&summary->waits);
+    hash_destroy(summary->wait_totals, free);
+}
+
+size_t loop_summary_seek(const struct loop_summary *summary, uint64_t time_ns)
+{
+    return vector_partition(&summary->steps, step, step->period.end_ns <= time_ns);
+}
+
+size_t loop_summary_step_at(const struct loop_summary *summary, uint64_t time_ns)
+{
+    size_t index = loop_summary_seek(summary, time_ns);
+
+    return index < summary->steps.count && summary->steps.items[index].period.start_ns <= time_ns
+               ? index
+               : summary->steps.count;
+}
+
+static uint64_t shared_time_ns(const struct loop_summary *a, const struct loop_summary *b)
+{
+    uint64_t shared_ns = 0;
+
+    vector_for_each (step, &a->steps)
+        for (size_t i = loop_summary_seek(b, step->period.start_ns);
+             i < b->steps.count && b->steps.items[i].period.start_ns < step->period.end_ns; i++)
+            shared_ns += period_overlap(step->period, b->steps.items[i].period);
+    return shared_ns;
+}
+
+static bool outranks(const struct loop_summary *a, const struct loop_summary *b)
+{
+    if (a->loop->method != b->loop->method)
+        return a->loop->method < b->loop->method;
+    /* Two datasets on one thread: zipped, or one feeds the other and so is fetched more often. */
+    return a->loop->thread == b->loop->thread &&
+           (COMPARE(a->steps.count, b->steps.count) ?: COMPARE(a->loop->index, b->loop->index)) < 0;
+}
+
+bool loop_summary_is_shadowed_by(const struct loop_summary *summary,
+                                 const struct loop_summary *other)
+{
+    return summary->loop->thread->pid == other->loop->thread->pid && outranks(other, summary) &&
+           shared_time_ns(summary, other) >= summary->length_ns - summary->length_ns / 2;
+}

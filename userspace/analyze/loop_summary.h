@@ -1,0 +1,48 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* All the steps of one loop, and their sums. */
+#pragma once
+
+#include "analyze/steps.h"
+
+/* Over the steps that count: all but the first, which is warm-up, unless it is the only one. */
+struct loop_totals {
+    size_t steps;
+    uint64_t length_ns;
+    uint64_t median_ns;
+    uint64_t input_ns;
+    uint64_t input_length_ns; /* the length of those whose input was measured */
+    uint64_t input_state_ns[THREAD_STATES];
+    uint64_t work_state_ns[THREAD_STATES];
+    uint64_t gpu_length_ns; /* the length of those with GPU data */
+    uint64_t gpu_busy_ns;
+    uint64_t gpu_starved_ns;
+};
+
+struct loop_summary {
+    const struct loop *loop;
+    VECTOR(struct step) steps;
+    struct period_set inputs;
+    uint64_t length_ns;      /* of every step */
+    uint64_t devices;        /* as in step_gpu */
+    bool has_rising_numbers; /* a job may number its steps afresh in each epoch */
+    struct loop_totals totals;
+    VECTOR(struct step_wait) waits; /* of the steps that count, the longest first */
+    struct wait_total *wait_totals;
+};
+
+void loop_summary_add(struct loop_summary *summary, const struct step *step,
+                      const struct step_detail *detail);
+
+/* Works out `totals` and `waits`. */
+void loop_summary_finish(struct loop_summary *summary);
+void loop_summary_deinit(struct loop_summary *summary);
+
+/* Whether `summary` only repeats, less well, the steps of `other`. */
+bool loop_summary_is_shadowed_by(const struct loop_summary *summary,
+                                 const struct loop_summary *other);
+
+/* The index of the first step that ends after this time. */
+size_t loop_summary_seek(const struct loop_summary *summary, uint64_t time_ns);
+
+/* The index of the step that holds this time, or steps.count. */
+size_t loop_summary_step_at(const struct loop_summary *summary, uint64_t time_ns);

@@ -1,0 +1,149 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "analyze/summary.h"
+
+#include "analyze/warnings.h"
+
+/* From `make bench`; see docs/performance.md. */
+#define SYSCALL_COST_NS 400
+#define SWITCH_COST_NS 600
+
+#define EVENTS_PER_CYCLE 5 /* three states, a slice of a CPU, and a wake-up */
+
+static void collect_step(void *context, const struct loop *loop, const struct step *step,
+                         const struct step_detail *detail)
+{
+    struct summary *summary = context;
+
+    while (summary->loops.count <= loop->index)
+        vector_push(&summary->loops, (struct loop_summary){0});
+    summary->loops.items[loop->index].loop = loop;
+    loop_summary_add(&summary->loops.items[loop->index], step, detail);
+}
+
+static void collect_record(void *context, const struct record *record)
+{
+    static const uint8_t events[RECORD_KIND_LIMIT] = {
+        [RECORD_CYCLE] = EVENTS_PER_CYCLE,
+        [RECORD_SYSCALL] = 1,
+        [RECORD_MARK] = 1,
+        [RECORD_GPU_CALL] = 1,
+        [RECORD_GPU_OP] = 1,
+    };
+    struct summary *summary = context;
+    struct activity *activity = &summary->activity;
+    size_t bucket = (record->time_ns - activity->period.start_ns) / activity->bucket_ns;
+
+    activity->events_before[bucket + 1] += events[record->kind];
+    analysis_push(summary->analysis, record);
+}
+
+static int compare_by_process(const void *left, const void *right)
+{
+    const struct loop_summary *a = left, *b = right;
+
+    return COMPARE(a->loop->thread->pid, b->loop->thread->pid);
+}
+
+static int compare_by_length(const void *left, const void *right)
+{
+    const struct loop_summary *a = left, *b = right;
+
+    return COMPARE(b->length_ns, a->length_ns) ?: COMPARE(a->loop->index, b->loop->index);
+}
+
+/* One batch from a dataset is a peek at its shapes, not a loop. */
+static bool is_loop(const struct loop_summary *loop)
+{
+    bool is_tf = loop->loop && (loop->loop->method == METHOD_TF_MAIN_THREAD ||
+                                loop->loop->method == METHOD_TF_OTHER_THREAD);
+
+    return loop->steps.count > is_tf;
+}
+
+static void keep_loops(struct summary *summary, const bool *is_kept)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < summary->loops.count; i++) {
+        if (is_kept[i])
+            summary->loops.items[kept++] = summary->loops.items[i];
+        else
+            loop_summary_deinit(&summary->loops.items[i]);
+    }
+    summary->loops.count = kept;
+}
+
+/* A job may mark its steps in several ways at once. The most trusted is the one reported. */
+static void choose_loops(struct summary *summary)
+{
+    AUTO_FREE bool *is_kept = allocate(summary->loops.count, sizeof(*is_kept));
+    struct loop_summary *loops = summary->loops.items;
+
+    for (size_t i = 0; i < summary->loops.count; i++)
+        is_kept[i] = is_loop(&loops[i]);
+    keep_loops(summary, is_kept);
+
+    vector_sort(&summary->loops, compare_by_process);
+    for (size_t i = 0, first = 0; i < summary->loops.count; i++) {
+        if (compare_by_process(&loops[first], &loops[i]))
+            first = i;
+        is_kept[i] = true;
+        for (size_t j = first;
+             is_kept[i] && j < summary->loops.count && !compare_by_process(&loops[i], &loops[j]);
+             j++)
+            is_kept[i] = !loop_summary_is_shadowed_by(&loops[i], &loops[j]);
+    }
+    keep_loops(summary, is_kept);
+
+    vector_for_each (loop, &summary->loops)
+        loop_summary_finish(loop);
+    vector_sort(&summary->loops, compare_by_length);
+}
+
+struct error *summary_init(struct summary *summary, struct capture_reader *reader)
+{
+    struct period period = capture_period(reader);
+
+    *summary = (struct summary){
+        .analysis = analysis_create(collect_step, summary),
+        .activity = {period, period_length(period) / ACTIVITY_BUCKETS + 1,
+                     allocate(ACTIVITY_BUCKETS + 1, sizeof(uint64_t))},
+    };
+    summary->model = analysis_model(summary->analysis);
+    struct error *error = capture_read(reader, collect_record, summary);
+    if (error)
+        return error;
+
+    analysis_finish(summary->analysis);
+    for (size_t i = 0; i < ACTIVITY_BUCKETS; i++)
+        summary->activity.events_before[i + 1] += summary->activity.events_before[i];
+    choose_loops(summary);
+    warnings_gather(summary);
+    return NULL;
+}
+
+void summary_deinit(struct summary *summary)
+{
+    vector_for_each (loop, &summary->loops)
+        loop_summary_deinit(loop);
+    vector_deinit(&summary->loops);
+    vector_for_each (warning, &summary->warnings)
+        free(*warning);
+    vector_deinit(&summary->warnings);
+    free(summary->no_gpu_reason);
+    free(summary->activity.events_before);
+    if (summary->analysis)
+        analysis_destroy(summary->analysis);
+}
+
+uint64_t summary_probe_cost_ns(const struct summary *summary)
+{
+    uint64_t cost_ns = summary->model->recording.cost.uprobe_cost_ns;
+
+    vector_for_each (thread, &summary->model->threads.all) {
+        cost_ns += (*thread)->switches * SWITCH_COST_NS;
+        vector_for_each (syscall, &(*thread)->syscalls)
+            cost_ns += syscall->count * SYSCALL_COST_NS;
+    }
+    return cost_ns;
+}

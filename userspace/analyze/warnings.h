@@ -1,0 +1,11 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* What a reader must know before trusting the figures, in words that every output shares. */
+#pragma once
+
+#include "analyze/summary.h"
+
+/* Fills in the summary's warnings and no_gpu_reason. */
+void warnings_gather(struct summary *summary);
+
+/* "12 events lost (ring_full 10, missed_switches 2).", or that none were. */
+char *describe_losses(const struct recording *recording);

@@ -1,0 +1,15 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* `stallplane collect SOCKET [--verbose]`: the part of `record` that runs under sudo. */
+#include "cli/commands.h"
+#include "collect/collector_client.h"
+
+int collect_command(int argc, char **argv)
+{
+    bool is_verbose = argc == 3 && strcmp(argv[2], "--verbose") == 0;
+
+    if (argc != 2 + is_verbose) {
+        complain(error_new("`collect` is for `stallplane record` to run"));
+        return EXIT_USAGE;
+    }
+    return complain(collector_start_for(argv[1], is_verbose));
+}

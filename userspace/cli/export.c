@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include <argp.h>
+#include <sys/stat.h>
+
+#include "base/files.h"
+#include "base/units.h"
+#include "capture/text_form.h"
+#include "cli/commands.h"
+#include "export/xspace.h"
+
+/* Keeps the file well below protobuf's limit of 2 GiB. */
+#define LARGEST_BUDGET 10000000
+
+enum {
+    OPTION_FORMAT = 256,
+    OPTION_MAX_EVENTS
+};
+
+struct options {
+    const char *run;
+    const char *output;
+    const struct format *format;
+    uint64_t event_budget;
+};
+
+static struct error *export_xspace(struct run *run, const struct options *options)
+{
+    return run_analyse(run) ?: run_write_xspace(run, options->output, options->event_budget);
+}
+
+static void print_record(void *out, const struct record *record)
+{
+    text_form_print(out, record);
+}
+
+static struct error *produce_text(FILE *out, void *reader)
+{
+    text_form_print_header(out);
+    return capture_read(reader, print_record, out);
+}
+
+static struct error *export_text(struct run *run, const struct options *options)
+{
+    return write_file(options->output, produce_text, run->reader);
+}
+
+#define FORMAT_NAMES "xspace or text"
+
+static const struct format {
+    const char *name;
+    struct error *(*export)(struct run *run, const struct options *options);
+} formats[] = {
+    {"xspace", export_xspace},
+    {"text", export_text},
+};
+
+static const struct format *find_format(const char *name)
+{
+    for (size_t i = 0; i < ARRAY_LENGTH(formats); i++)
+        if (strcmp(formats[i].name, name) == 0)
+            return &formats[i];
+    return NULL;
+}
+
+static error_t parse_option(int key, char *argument, struct argp_state *state)
+{
+    struct options *options = state->input;
+
+    switch (key) {
+    case OPTION_FORMAT:
+        options->format = find_format(argument);
+        if (!options->format)
+            argp_error(state, "'%s' is not a format: choose " FORMAT_NAMES, argument);
+        return 0;
+    case OPTION_MAX_EVENTS:
+        if (!parse_unsigned(argument, &options->event_budget) || !options->event_budget ||
+            options->event_budget > LARGEST_BUDGET)
+            argp_error(state, "--max-events takes a number from 1 to %d", LARGEST_BUDGET);
+        return 0;
+    case 'o':
+        options->output = argument;
+        return 0;
+    case ARGP_KEY_ARG:
+        if (options->run)
+            return ARGP_ERR_UNKNOWN;
+        options->run = argument;
+        return 0;
+    case ARGP_KEY_END:
+        if (!options->run || !options->format || !options->output)
+            argp_error(state, "RUN, --format and -o are all needed");
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static const struct argp parser = {
+    .options =
+        (const struct argp_option[]){
+            {"format", OPTION_FORMAT, "FORMAT", 0, FORMAT_NAMES, 0},
+            {"output", 'o', "FILE", 0, "Where to write it; - is standard output", 0},
+            {"max-events", OPTION_MAX_EVENTS, "COUNT", 0,
+             "About how many events an XSpace may hold (default 500000)", 0},
+            {0},
+        },
+    .parser = parse_option,
+    .args_doc = "RUN --format FORMAT -o FILE",
+    .doc = "Writes a recording in another format.\v"
+           "xspace is what XProf opens. text is every record of the capture, one to a line.\n\n"
+           "Example:\n"
+           "  stallplane export " DEFAULT_LOGDIR " --format text -o - | less",
+};
+
+static struct error *check_output(const struct run *run, const char *output)
+{
+    struct stat capture, existing;
+
+    if (stat(run->capture_path, &capture) == 0 && stat(output, &existing) == 0 &&
+        is_same_file(&capture, &existing))
+        return error_new("%s is the capture itself (choose another name with -o)", output);
+    return NULL;
+}
+
+int export_command(int argc, char **argv)
+{
+    struct options options = {.event_budget = XSPACE_EVENT_BUDGET};
+    AUTO_RUN struct run run = {0};
+
+    argp_parse(&parser, argc, argv, 0, NULL, &options);
+    return complain(run_open(&run, options.run)
+                        ?: check_output(&run, options.output)
+                        ?: options.format->export(&run, &options));
+}

@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include <argp.h>
+#include <fcntl.h>
+
+#include "cli/commands.h"
+#include "export/terminal.h"
+
+const char *argp_program_version = "stallplane " STALLPLANE_VERSION;
+
+static const struct command {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *purpose; /* NULL keeps it out of the help */
+} commands[] = {
+    {"record", record_command, "run a command, and record its threads, steps and GPU work"},
+    {"report", report_command, "say where a recording's step time went"},
+    {"export", export_command, "write a recording in another format"},
+    {"collect", collect_command, NULL},
+};
+
+bool complain(struct error *error)
+{
+    if (!error)
+        return false;
+    print_line(stderr, "stallplane: %s", error->message);
+    error_destroy(error);
+    return true;
+}
+
+static void print_help(FILE *out)
+{
+    fputs("Usage: stallplane COMMAND [OPTION...]\n"
+          "Shows where the time of each training step goes, with no change to the job.\n\n",
+          out);
+    for (size_t i = 0; i < ARRAY_LENGTH(commands); i++)
+        if (commands[i].purpose)
+            fprintf(out, "  %-8s %s\n", commands[i].name, commands[i].purpose);
+    fputs("\nExample:\n"
+          "  stallplane record -- python train.py\n"
+          "  xprof --logdir " DEFAULT_LOGDIR "\n\n"
+          "`stallplane COMMAND --help` lists a command's options.\n",
+          out);
+}
+
+/* If a standard stream is closed, a file of ours must not take its number. A job sees it closed. */
+static void reserve_standard_streams(void)
+{
+    int fd;
+
+    do
+        fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    while (fd >= 0 && fd <= STDERR_FILENO);
+    close_indirect(&fd);
+}
+
+int main(int argc, char **argv)
+{
+    const char *name = argc > 1 ? argv[1] : NULL;
+
+    reserve_standard_streams();
+    argp_err_exit_status = EXIT_USAGE;
+    for (size_t i = 0; name && i < ARRAY_LENGTH(commands); i++) {
+        if (strcmp(name, commands[i].name) == 0) {
+            static char program[32];
+
+            snprintf(program, sizeof(program), "stallplane %s", name);
+            argv[1] = program;
+            return commands[i].run(argc - 1, argv + 1);
+        }
+    }
+    if (name && (strcmp(name, "--version") == 0 || strcmp(name, "-V") == 0))
+        return puts(argp_program_version) < 0;
+    if (name && (!strcmp(name, "--help") || !strcmp(name, "-h") || !strcmp(name, "help"))) {
+        print_help(stdout);
+        return EXIT_SUCCESS;
+    }
+    if (name)
+        print_line(stderr, "stallplane: '%s' is not a command", name);
+    print_help(stderr);
+    return EXIT_USAGE;
+}

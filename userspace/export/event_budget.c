@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "export/event_budget.h"
+
+struct chooser {
+    const struct activity *activity;
+    struct period_set *detailed;
+    uint64_t left;
+};
+
+/* Interpolated within a bucket. */
+static uint64_t events_before(const struct activity *activity, uint64_t time_ns)
+{
+    uint64_t offset_ns =
+        excess(min_u64(time_ns, activity->period.end_ns), activity->period.start_ns);
+    const uint64_t *bucket = &activity->events_before[offset_ns / activity->bucket_ns];
+    double fraction = (double)(offset_ns % activity->bucket_ns) / (double)activity->bucket_ns;
+
+    return bucket[0] + (uint64_t)(fraction * (double)(bucket[1] - bucket[0]));
+}
+
+/* The latest time before which there are at most this many events. */
+static uint64_t time_of_event(const struct activity *activity, uint64_t events)
+{
+    uint64_t low_ns = activity->period.start_ns, high_ns = activity->period.end_ns;
+
+    while (low_ns < high_ns) {
+        uint64_t middle_ns = high_ns - (high_ns - low_ns) / 2;
+
+        if (events_before(activity, middle_ns) <= events)
+            low_ns = middle_ns;
+        else
+            high_ns = middle_ns - 1;
+    }
+    return low_ns;
+}
+
+/* Adds the period if at least `reserve` events are left afterwards. */
+static bool try_to_add(struct chooser *chooser, struct period period, uint64_t reserve)
+{
+    uint64_t events = events_before(chooser->activity, period.end_ns) -
+                      events_before(chooser->activity, period.start_ns);
+
+    if (period_set_overlap(chooser->detailed, period))
+        return true;
+    if (events + reserve > chooser->left)
+        return false;
+    chooser->left -= events;
+    period_set_add(chooser->detailed, period);
+    return true;
+}
+
+static int compare_longest_first(const void *left, const void *right)
+{
+    const struct period *a = left, *b = right;
+
+    return COMPARE(period_length(*b), period_length(*a)) ?: COMPARE(a->start_ns, b->start_ns);
+}
+
+static void choose_steps(struct chooser *chooser, const struct loop_summary *loop)
+{
+    size_t count = loop->steps.count, warm_up = count > 1;
+    AUTO_FREE struct period *slowest = allocate(count, sizeof(*slowest));
+    uint64_t for_typical = chooser->left / 2;
+
+    for (size_t i = warm_up; i < count; i++)
+        slowest[i - warm_up] = loop->steps.items[i].period;
+    qsort(slowest, count - warm_up, sizeof(*slowest), compare_longest_first);
+    for (size_t i = 0; i < count - warm_up && try_to_add(chooser, slowest[i], for_typical);)
+        i++;
+
+    /* Consecutive steps, outwards from the middle of the run. */
+    for (size_t i = 0; i < count; i++) {
+        size_t index = i % 2 ? count / 2 - (i + 1) / 2 : count / 2 + i / 2;
+
+        if (!try_to_add(chooser, loop->steps.items[index].period, 0))
+            break;
+    }
+}
+
+void choose_detail(const struct summary *summary, uint64_t event_budget,
+                   struct period_set *detailed)
+{
+    const struct activity *activity = &summary->activity;
+    uint64_t total = activity->events_before[ACTIVITY_BUCKETS];
+    struct chooser chooser = {activity, detailed, event_budget};
+
+    if (total <= event_budget) {
+        period_set_add(detailed, (struct period){0, UINT64_MAX});
+        return;
+    }
+    if (summary->loops.count)
+        choose_steps(&chooser, &summary->loops.items[0]);
+    if (!detailed->periods.count)
+        period_set_add(detailed,
+                       (struct period){time_of_event(activity, (total - event_budget) / 2),
+                                       time_of_event(activity, (total + event_budget) / 2)});
+}

@@ -1,0 +1,225 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "export/report.h"
+
+#include <jansson.h>
+
+#include "base/text.h"
+#include "capture/schema.h"
+
+#define MAX_WAITS 20
+
+static json_t *text(const char *bytes)
+{
+    AUTO_FREE char *valid = bytes ? text_as_utf8(bytes) : NULL;
+
+    return valid ? json_string(valid) : json_null();
+}
+
+static json_t *number(uint64_t value)
+{
+    return json_integer((json_int_t)min_u64(value, INT64_MAX));
+}
+
+static json_t *measured(bool was_measured, uint64_t value)
+{
+    return was_measured ? number(value) : json_null();
+}
+
+static json_t *share(uint64_t part, uint64_t whole)
+{
+    return whole ? json_real((double)part / (double)whole) : json_null();
+}
+
+struct member {
+    const char *key;
+    json_t *value; /* NULL leaves the key out */
+};
+
+static json_t *object_of(const struct member *members)
+{
+    json_t *object = json_object();
+
+    for (; members->key; members++)
+        if (members->value)
+            json_object_set_new(object, members->key, members->value);
+    return object;
+}
+
+#define OBJECT(...) object_of((struct member[]){__VA_ARGS__, {NULL, NULL}})
+
+/* The long lists are written an item at a time, so they are never all in memory as JSON. */
+static void put(FILE *out, const char *before, json_t *value, size_t flags)
+{
+    fputs(before, out);
+    json_dumpf(value, out, JSON_ENCODE_ANY | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6) | flags);
+    json_decref(value);
+}
+
+static json_t *describe_step(const struct step *step)
+{
+    struct step_parts parts = step_parts(step);
+    uint64_t state_ns[THREAD_STATES], unseen_ns = period_length(step->period);
+
+    for (size_t state = 0; state < THREAD_STATES; state++) {
+        state_ns[state] = step->input_state_ns[state] + step->work_state_ns[state];
+        unseen_ns -= state_ns[state];
+    }
+    return OBJECT(
+        {"number", json_integer(step->number)}, {"start_ns", number(step->period.start_ns)},
+        {"end_ns", number(step->period.end_ns)},
+        {"input_ns", measured(step->has_input, step->input_ns)},
+        {"parts_ns", OBJECT({"compute", step->has_states ? number(parts.compute_ns) : NULL},
+                            {"input", step->has_input ? number(parts.input_ns) : NULL},
+                            {"unknown", number(parts.unknown_ns)})},
+        {"thread_ns", !step->has_states ? json_null()
+                                        : OBJECT({"running", number(state_ns[STATE_RUNNING])},
+                                                 {"runnable", number(state_ns[STATE_RUNNABLE])},
+                                                 {"blocked", number(state_ns[STATE_BLOCKED])},
+                                                 {"unknown", number(unseen_ns)})},
+        {"gpu", !step->has_gpu
+                    ? json_null()
+                    : OBJECT({"kernels", number(step->gpu.kernels)},
+                             {"kernel_ns", number(step->gpu.kernel_ns)},
+                             {"busy_ns", number(step->gpu.busy_ns)},
+                             {"starved_ns", measured(step->has_input, step->gpu.starved_ns)})});
+}
+
+static json_t *describe_waits(const struct loop_summary *loop)
+{
+    json_t *waits = json_array();
+
+    for (size_t i = 0; i < loop->waits.count && i < MAX_WAITS; i++) {
+        const struct step_wait *wait = &loop->waits.items[i];
+
+        json_array_append_new(waits, OBJECT({"syscall", text(wait->syscall)},
+                                            {"resource", text(wait->resource)},
+                                            {"in_input", json_boolean(wait->is_input)},
+                                            {"blocked_ns", number(wait->blocked_ns)}));
+    }
+    return waits;
+}
+
+static void put_loop(FILE *out, const struct summary *summary, const struct loop_summary *loop)
+{
+    const struct method_words *words = &method_words[loop->loop->method];
+    const struct loop_totals *totals = &loop->totals;
+
+    put(out, "\n {",
+        OBJECT({"host", text(summary->model->recording.settings.host)},
+               {"pid", number(loop->loop->thread->pid)}, {"tid", number(loop->loop->thread->tid)},
+               {"rank", json_null()}, {"source", text(words->source)},
+               {"method", text(words->description)},
+               {"mean_ns", number(totals->length_ns / totals->steps)},
+               {"median_ns", number(totals->median_ns)},
+               {"input_share", share(totals->input_ns, totals->input_length_ns)},
+               {"waits", describe_waits(loop)}),
+        JSON_EMBED);
+    fputs(", \"steps\": [", out);
+    vector_for_each (step, &loop->steps)
+        put(out, step == loop->steps.items ? "\n  " : ",\n  ", describe_step(step), 0);
+    fputs("]}", out);
+}
+
+static json_t *describe_thread(const struct thread *thread, bool has_syscalls)
+{
+    json_t *syscalls = has_syscalls && thread->has_sums ? json_object() : json_null();
+
+    vector_for_each (call, &thread->syscalls) {
+        AUTO_FREE char *name = text_as_utf8(call->name);
+
+        json_object_set_new(
+            syscalls, name,
+            OBJECT({"count", number(call->count)}, {"total_ns", number(call->total_ns)}));
+    }
+    return OBJECT({"pid", measured(thread->pid, thread->pid)}, {"tid", number(thread->tid)},
+                  {"name", text(thread->name)},
+                  {"running_ns", measured(thread->has_sums, thread->state_ns[STATE_RUNNING])},
+                  {"runnable_ns", measured(thread->has_sums, thread->state_ns[STATE_RUNNABLE])},
+                  {"blocked_ns", measured(thread->has_sums, thread->state_ns[STATE_BLOCKED])},
+                  {"switches", measured(thread->has_sums, thread->switches)},
+                  {"syscalls", syscalls});
+}
+
+static json_t *describe_gpu(const struct summary *summary)
+{
+    json_t *devices = json_array();
+
+    vector_for_each (device, &summary->model->gpu.devices)
+        if (gpu_device_was_used(device))
+            json_array_append_new(devices, OBJECT({"id", number(device->id)},
+                                                  {"name", text(device->properties.name)},
+                                                  {"kernels", number(device->kernels)},
+                                                  {"kernel_ns", number(device->kernel_ns)},
+                                                  {"busy_ns", number(device->busy_ns)},
+                                                  {"copies", number(device->copies)},
+                                                  {"copy_bytes", number(device->copy_bytes)},
+                                                  {"memsets", number(device->memsets)}));
+    return OBJECT({"recorded", json_boolean(!summary->no_gpu_reason)},
+                  {"reason", text(summary->no_gpu_reason)}, {"devices", devices});
+}
+
+static json_t *describe_lost(const struct recording *recording)
+{
+    json_t *lost = json_object();
+
+    vector_for_each (loss, &recording->losses) {
+        AUTO_FREE char *counter = text_as_utf8(loss->counter);
+
+        json_object_set_new(lost, counter, number(loss->count));
+    }
+    json_object_set_new(lost, "total",
+                        measured(recording->losses.count, recording_total_loss(recording)));
+    return lost;
+}
+
+static json_t *describe_recording(const struct recording *recording)
+{
+    const struct start_record *settings = &recording->settings;
+    bool has_level = settings->level >= LEVEL_LIGHT && settings->level <= LEVEL_FULL;
+
+    return OBJECT({"host", text(settings->host)}, {"title", text(settings->title)},
+                  {"level", text(has_level ? level_names[settings->level] : NULL)},
+                  {"probes", json_boolean(!settings->no_probes_reason)},
+                  {"start_ns", number(recording->period.start_ns)},
+                  {"end_ns", number(recording->period.end_ns)});
+}
+
+static json_t *describe_overhead(const struct summary *summary)
+{
+    const struct recording *recording = &summary->model->recording;
+    uint64_t collector_ns = recording->cost.collector_cpu_ns;
+    uint64_t probes_ns = summary_probe_cost_ns(summary);
+
+    if (!recording->has_cost)
+        return json_null();
+    return OBJECT({"collector_ns", number(collector_ns)}, {"probes_ns", number(probes_ns)},
+                  {"cpu_share", share(collector_ns + probes_ns, period_length(recording->period))});
+}
+
+void report_write_json(const struct summary *summary, const char *viewer_command, FILE *out)
+{
+    const struct recording *recording = &summary->model->recording;
+    json_t *warnings = json_array();
+
+    vector_for_each (warning, &summary->warnings)
+        json_array_append_new(warnings, text(*warning));
+    put(out, "{",
+        OBJECT({"format", json_integer(REPORT_FORMAT)},
+               {"complete", json_boolean(recording_is_complete(recording))},
+               {"recording", describe_recording(recording)}, {"findings", json_array()},
+               {"gpu", describe_gpu(summary)}, {"lost", describe_lost(recording)},
+               {"overhead", describe_overhead(summary)}, {"warnings", warnings},
+               {"viewer", text(viewer_command)}),
+        JSON_EMBED);
+
+    fputs(",\n\"loops\": [", out);
+    vector_for_each (loop, &summary->loops) {
+        fputs(loop == summary->loops.items ? "" : ",", out);
+        put_loop(out, summary, loop);
+    }
+    fputs("],\n\"threads\": [", out);
+    vector_for_each (thread, &summary->model->threads.all)
+        put(out, (*thread)->index ? ",\n " : "\n ",
+            describe_thread(*thread, recording_has_syscalls(recording)), 0);
+    fputs("]}\n", out);
+}

@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * The planes, rows and events of an XSpace, in a compact form. XProf wants each row sorted, and
+ * records arrive by their ends, so events are gathered first; the event budget bounds them.
+ */
+#pragma once
+
+#include "base/clock.h"
+#include "base/intern.h"
+
+/* The names, and what each holds, are in scene_writer.c. */
+enum stat_key {
+    STAT_END,
+    STAT_GROUP,
+    STAT_STEP_NAME,
+    STAT_FLOW,
+    STAT_CORRELATION,
+    STAT_KERNEL_DETAILS,
+    STAT_COPY_DETAILS,
+    STAT_LAUNCHED_BY,
+    STAT_CPU,
+    STAT_RESOURCE,
+    STAT_KERNEL_STACK,
+    STAT_WOKEN_BY,
+    STAT_RESULT,
+    STAT_NOTE,
+    STAT_START_TIME,
+    STAT_STOP_TIME,
+    STAT_VENDOR,
+    STAT_DEVICE_NAME,
+    STAT_COMPUTE_MAJOR,
+    STAT_COMPUTE_MINOR,
+    STAT_CLOCK_RATE,
+    STAT_CORE_COUNT,
+    STAT_MEMORY_SIZE,
+    STAT_MEMORY_BANDWIDTH,
+    STAT_HLO,
+    STAT_KEYS,
+};
+
+struct scene_stat {
+    enum stat_key key;
+    uint32_t text_id; /* in the plane's texts; 0 for a number */
+    uint64_t number;
+};
+
+struct scene_event {
+    struct period period;
+    uint32_t type_id;
+    uint32_t first_stat; /* in the row's stats; they run up to a STAT_END */
+};
+
+struct row {
+    struct plane *plane;
+    int64_t id;
+    uint64_t order; /* rows are shown by this, the lowest first */
+    char *name;
+    VECTOR(struct scene_event) events;
+    VECTOR(struct scene_stat) stats;
+};
+
+struct plane {
+    struct scene *scene;
+    int64_t id;
+    char *name;
+    VECTOR(struct row *) rows;
+    VECTOR(struct scene_stat) stats;
+    struct string_pool texts;
+    struct string_pool names;
+    struct event_type *types;
+};
+
+struct scene {
+    uint64_t origin_ns;
+    VECTOR(struct plane *) planes;
+    size_t event_count;
+};
+
+void scene_deinit(struct scene *scene);
+
+/* Both take ownership of the name. */
+struct plane *scene_add_plane(struct scene *scene, int64_t id, char *name);
+struct row *plane_add_row(struct plane *plane, int64_t id, uint64_t order, char *name);
+
+/* XProf's analyses go by `name`. People see `label`, or the name if that is NULL. */
+void row_add_event(struct row *row, struct period period, const char *name, const char *label);
+
+/* These add to the row's latest event. A text that is NULL adds nothing. */
+void row_add_number(struct row *row, enum stat_key key, uint64_t number);
+void row_add_text(struct row *row, enum stat_key key, const char *text);
+
+enum flow_end {
+    FLOW_TARGET = 1,
+    FLOW_SOURCE = 2
+};
+enum flow_category {
+    FLOW_WAKE_UP = 0,
+    FLOW_LAUNCH = 9
+};
+void row_add_flow(struct row *row, enum flow_end end, enum flow_category category, uint64_t id);
+
+void plane_add_number(struct plane *plane, enum stat_key key, uint64_t number);
+void plane_add_text(struct plane *plane, enum stat_key key, const char *text);
+
+typedef void event_type_sink(void *context, uint32_t id, const char *name, const char *label);
+void plane_visit_types(const struct plane *plane, event_type_sink *sink, void *context);

@@ -1,0 +1,261 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "export/scene_writer.h"
+
+#include "base/text.h"
+#include "xplane.pb-c.h"
+
+#define MAX_EVENT_STATS 8
+#define MAX_LANES 64
+#define LANE_ID_SHIFT 48
+#define MAX_OFFSET_NS ((uint64_t)INT64_MAX / 2000) /* picoseconds run out after 106 days */
+
+/* XProf reads one member of the oneof and takes any other for 0, so the types matter. */
+static const struct {
+    const char *name;
+    bool is_unsigned;
+} stat_keys[STAT_KEYS] = {
+    [STAT_GROUP] = {"group_id"},
+    [STAT_STEP_NAME] = {"step_name"},
+    [STAT_FLOW] = {"flow", true},
+    [STAT_CORRELATION] = {"correlation_id"},
+    [STAT_KERNEL_DETAILS] = {"kernel_details"},
+    [STAT_COPY_DETAILS] = {"memcpy_details"},
+    [STAT_LAUNCHED_BY] = {"launched_by"},
+    [STAT_CPU] = {"cpu"},
+    [STAT_RESOURCE] = {"resource"},
+    [STAT_KERNEL_STACK] = {"kernel_stack"},
+    [STAT_WOKEN_BY] = {"woken_by"},
+    [STAT_RESULT] = {"result"},
+    [STAT_NOTE] = {"note"},
+    [STAT_START_TIME] = {"profile_start_time", true},
+    [STAT_STOP_TIME] = {"profile_stop_time", true},
+    [STAT_VENDOR] = {"device_vendor"},
+    [STAT_DEVICE_NAME] = {"gpu_device_name"},
+    [STAT_COMPUTE_MAJOR] = {"compute_cap_major"},
+    [STAT_COMPUTE_MINOR] = {"compute_cap_minor"},
+    [STAT_CLOCK_RATE] = {"clock_rate"},
+    [STAT_CORE_COUNT] = {"core_count"},
+    [STAT_MEMORY_SIZE] = {"memory_size", true},
+    [STAT_MEMORY_BANDWIDTH] = {"memory_bandwidth", true},
+    [STAT_HLO] = {"Hlo Proto"},
+};
+
+/* A text is stored once, as the name of a stat type numbered after the keys. */
+static Xplane__Stat convert_stat(const struct scene_stat *stat)
+{
+    Xplane__Stat out = XPLANE__STAT__INIT;
+
+    out.type_id = stat->key;
+    if (stat->text_id) {
+        out.value_case = XPLANE__STAT__VALUE_REF_VALUE;
+        out.ref_value = STAT_KEYS + stat->text_id;
+    } else {
+        out.value_case = stat_keys[stat->key].is_unsigned ? XPLANE__STAT__VALUE_UINT64_VALUE
+                                                          : XPLANE__STAT__VALUE_INT64_VALUE;
+        out.uint64_value = stat->number;
+    }
+    return out;
+}
+
+static void put_stat_type(struct proto_stream *stream, int64_t id, const char *name)
+{
+    AUTO_FREE char *valid_name = text_as_utf8(name); /* one bad byte would reject the file */
+    Xplane__StatType type = XPLANE__STAT_TYPE__INIT;
+    Xplane__StatTypeEntry entry = XPLANE__STAT_TYPE_ENTRY__INIT;
+    Xplane__Plane fragment = XPLANE__PLANE__INIT;
+
+    entry.key = type.id = id;
+    type.name = valid_name;
+    entry.value = &type;
+    fragment.n_stat_types = 1;
+    fragment.stat_types = (Xplane__StatTypeEntry *[]){&entry};
+    proto_put(stream, &fragment.base);
+}
+
+static void put_event_type_entry(struct proto_stream *stream, Xplane__EventType *type)
+{
+    Xplane__EventTypeEntry entry = XPLANE__EVENT_TYPE_ENTRY__INIT;
+    Xplane__Plane fragment = XPLANE__PLANE__INIT;
+
+    entry.key = type->id;
+    entry.value = type;
+    fragment.n_event_types = 1;
+    fragment.event_types = (Xplane__EventTypeEntry *[]){&entry};
+    proto_put(stream, &fragment.base);
+}
+
+static void put_event_type(void *stream, uint32_t id, const char *name, const char *label)
+{
+    AUTO_FREE char *valid_name = text_as_utf8(name), *valid_label = text_as_utf8(label ?: "");
+    Xplane__EventType type = XPLANE__EVENT_TYPE__INIT;
+
+    type.id = id;
+    type.name = valid_name;
+    type.display_name = valid_label;
+    put_event_type_entry(stream, &type);
+}
+
+static void put_event(struct proto_stream *stream, const struct row *row,
+                      const struct scene_event *event)
+{
+    Xplane__Stat stats[MAX_EVENT_STATS], *stat_pointers[MAX_EVENT_STATS];
+    Xplane__Event out = XPLANE__EVENT__INIT;
+    Xplane__Line fragment = XPLANE__LINE__INIT;
+    uint64_t origin_ns = row->plane->scene->origin_ns;
+    uint64_t start_ns = min_u64(excess(event->period.start_ns, origin_ns), MAX_OFFSET_NS);
+    uint64_t end_ns = min_u64(excess(event->period.end_ns, origin_ns), MAX_OFFSET_NS);
+
+    for (const struct scene_stat *stat = &row->stats.items[event->first_stat];
+         stat->key != STAT_END && out.n_stats < MAX_EVENT_STATS; stat++, out.n_stats++) {
+        stats[out.n_stats] = convert_stat(stat);
+        stat_pointers[out.n_stats] = &stats[out.n_stats];
+    }
+    out.stats = stat_pointers;
+    out.type_id = event->type_id;
+    out.position_case = XPLANE__EVENT__POSITION_OFFSET_PS;
+    out.offset_ps = (int64_t)start_ns * 1000;
+    out.duration_ps = (int64_t)excess(end_ns, start_ns) * 1000 ?: 1; /* XProf skips empty ones */
+    fragment.n_events = 1;
+    fragment.events = (Xplane__Event *[]){&out};
+    proto_put(stream, &fragment.base);
+}
+
+static int compare_events(const void *left, const void *right)
+{
+    const struct scene_event *a = left, *b = right;
+
+    return COMPARE(a->period.start_ns, b->period.start_ns)
+               ?: COMPARE(b->period.end_ns, a->period.end_ns)
+               ?: COMPARE(a->first_stat, b->first_stat);
+}
+
+/* Events on a line must nest or be disjoint. Those that do neither are kept for the next lane. */
+static void put_lane(struct proto_stream *stream, struct row *row, int64_t lane, int64_t display_id)
+{
+    AUTO_FREE char *name = text_as_utf8(row->name);
+    off_t opened = proto_open(stream, &xplane__plane__descriptor, "lines");
+    Xplane__Line line = XPLANE__LINE__INIT;
+    VECTOR(uint64_t) enclosing_ends_ns = {0};
+    size_t kept = 0;
+
+    line.id = row->id ^ (lane << LANE_ID_SHIFT);
+    line.display_id = display_id;
+    line.name = name;
+    proto_put(stream, &line.base);
+    vector_for_each (event, &row->events) {
+        while (enclosing_ends_ns.count &&
+               *vector_last(&enclosing_ends_ns) <= event->period.start_ns)
+            enclosing_ends_ns.count--;
+        if (enclosing_ends_ns.count && *vector_last(&enclosing_ends_ns) < event->period.end_ns &&
+            lane < MAX_LANES - 1) {
+            row->events.items[kept++] = *event;
+        } else {
+            vector_push(&enclosing_ends_ns, event->period.end_ns);
+            put_event(stream, row, event);
+        }
+    }
+    row->events.count = kept;
+    vector_deinit(&enclosing_ends_ns);
+    proto_close(stream, opened);
+}
+
+/* Declaring group_id in every plane is what makes XProf trust our steps, and not derive its own. */
+static off_t open_plane(struct proto_stream *stream, int64_t id, const char *name)
+{
+    off_t opened = proto_open(stream, &xplane__space__descriptor, "planes");
+    Xplane__Plane plane = XPLANE__PLANE__INIT;
+
+    plane.id = id;
+    plane.name = (char *)name;
+    proto_put(stream, &plane.base);
+    for (int key = STAT_END + 1; key < STAT_KEYS; key++)
+        put_stat_type(stream, key, stat_keys[key].name);
+    return opened;
+}
+
+static int compare_rows(const void *left, const void *right)
+{
+    const struct row *a = *(struct row *const *)left, *b = *(struct row *const *)right;
+
+    return COMPARE(a->order, b->order) ?: COMPARE(a->id, b->id);
+}
+
+static void put_plane(struct proto_stream *stream, struct plane *plane)
+{
+    off_t opened = open_plane(stream, plane->id, plane->name);
+    int64_t display_id = 0;
+
+    for (uint32_t id = 1; id <= plane->texts.strings.count; id++)
+        put_stat_type(stream, STAT_KEYS + id, interned_text(&plane->texts, id));
+    plane_visit_types(plane, put_event_type, stream);
+    vector_for_each (stat, &plane->stats) {
+        Xplane__Stat out = convert_stat(stat);
+        Xplane__Plane fragment = XPLANE__PLANE__INIT;
+
+        fragment.n_stats = 1;
+        fragment.stats = (Xplane__Stat *[]){&out};
+        proto_put(stream, &fragment.base);
+    }
+    vector_sort(&plane->rows, compare_rows);
+    vector_for_each (row, &plane->rows) {
+        vector_sort(&(*row)->events, compare_events);
+        for (int64_t lane = 0; (*row)->events.count; lane++)
+            put_lane(stream, *row, lane, ++display_id);
+    }
+    proto_close(stream, opened);
+}
+
+/* A module of one empty instruction, with a gradient scope in its name. */
+static size_t pack_training_module(uint8_t *out)
+{
+    const int32_t tuple = 13;
+    Xplane__Hlo__Shape shape = XPLANE__HLO__SHAPE__INIT;
+    Xplane__Hlo__ProgramShape program_shape = XPLANE__HLO__PROGRAM_SHAPE__INIT;
+    Xplane__Hlo__Origin origin = XPLANE__HLO__ORIGIN__INIT;
+    Xplane__Hlo__Instruction instruction = XPLANE__HLO__INSTRUCTION__INIT;
+    Xplane__Hlo__Computation computation = XPLANE__HLO__COMPUTATION__INIT;
+    Xplane__Hlo__Module module = XPLANE__HLO__MODULE__INIT;
+    Xplane__Hlo hlo = XPLANE__HLO__INIT;
+
+    shape.element_type = tuple;
+    program_shape.result = instruction.shape = &shape;
+    origin.op_type = "Marker";
+    origin.op_name = "gradient_tape/marker";
+    instruction.name = "marker";
+    instruction.opcode = "tuple";
+    instruction.origin = &origin;
+    computation.name = module.entry_name = "main";
+    computation.instruction = &instruction;
+    module.name = "stallplane_marker";
+    module.computation = &computation;
+    module.program_shape = &program_shape;
+    instruction.id = computation.id = computation.root_id = module.id = module.entry_id = 1;
+    hlo.module = &module;
+    return xplane__hlo__pack(&hlo, out);
+}
+
+/* XProf hides its step-time graph unless the file holds an XLA module that looks like training. */
+static void put_training_marker(struct proto_stream *stream)
+{
+    off_t opened = open_plane(stream, 0, "/host:metadata");
+    Xplane__EventType type = XPLANE__EVENT_TYPE__INIT;
+    Xplane__Stat stat = XPLANE__STAT__INIT;
+    uint8_t module[256];
+
+    stat.type_id = STAT_HLO;
+    stat.value_case = XPLANE__STAT__VALUE_BYTES_VALUE;
+    stat.bytes_value = (ProtobufCBinaryData){pack_training_module(module), module};
+    type.id = 1;
+    type.name = "stallplane_marker(1)";
+    type.n_stats = 1;
+    type.stats = (Xplane__Stat *[]){&stat};
+    put_event_type_entry(stream, &type);
+    proto_close(stream, opened);
+}
+
+void scene_write(struct scene *scene, struct proto_stream *stream)
+{
+    vector_for_each (plane, &scene->planes)
+        put_plane(stream, *plane);
+    put_training_marker(stream);
+}

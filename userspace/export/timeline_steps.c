@@ -1,0 +1,173 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The rows of steps, and the derived events from which XProf works out its step pages. */
+#include "export/timeline.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define MAX_STEPS 50000 /* of one loop */
+#define MAX_LOOPS 64
+#define DERIVED_NOTE "a total for the step: its length is measured, its place is not"
+
+/* XProf's own id for a device's line of steps: 0xDEADBEEF, sign-extended. */
+#define GPU_STEPS_ROW_ID (-559038737)
+#define OWN_ROW_IDS (INT64_C(1) << 40) /* clear of tids and stream ids */
+
+enum {
+    ORDER_STEPS,
+    ORDER_INPUT,
+    ORDER_TOTALS,
+    ORDER_OTHER_LOOPS
+};
+
+static size_t shown_steps(const struct loop_summary *loop)
+{
+    return min_u64(loop->steps.count, MAX_STEPS);
+}
+
+static bool is_detailed(const struct timeline *timeline, const struct step *step)
+{
+    return !timeline->has_hit_limit &&
+           period_set_overlap(&timeline->detailed, step->period) == period_length(step->period);
+}
+
+static void add_marker(struct row *row, const struct loop_summary *loop, size_t index,
+                       struct period period, bool counts)
+{
+    char label[48];
+
+    snprintf(label, sizeof(label), "step %" PRId64, loop->steps.items[index].number);
+    row_add_event(row, period, "step", counts ? NULL : label);
+    if (counts) {
+        row_add_text(row, STAT_STEP_NAME, label);
+        timeline_add_group(row, loop, index);
+    }
+}
+
+/* A device event counts only if it has a correlation id, though any will do. */
+static void add_counted(struct row *row, const struct loop_summary *loop, size_t index,
+                        struct period period, const char *name, const char *label)
+{
+    row_add_event(row, period, name, label);
+    timeline_add_group(row, loop, index);
+    row_add_number(row, STAT_CORRELATION, 0);
+}
+
+/* `name` is what makes XProf count the waits as input; NULL for a loop that it does not count. */
+static void add_inputs(struct row *row, const struct loop_summary *loop, size_t index,
+                       const char *name)
+{
+    const struct period_set *inputs = &loop->inputs;
+    struct period step = loop->steps.items[index].period;
+
+    for (size_t i = period_set_seek(inputs, step.start_ns);
+         i < inputs->periods.count && inputs->periods.items[i].start_ns < step.end_ns; i++) {
+        struct period wait = period_clip(inputs->periods.items[i], step);
+
+        if (name)
+            add_counted(row, loop, index, wait, name, "waiting for input");
+        else
+            row_add_event(row, wait, "waiting for input", NULL);
+    }
+}
+
+static void add_total(struct row *row, const struct loop_summary *loop, size_t index,
+                      struct period period, const char *name, const char *label)
+{
+    add_counted(row, loop, index, period, name, label);
+    row_add_text(row, STAT_NOTE, DERIVED_NOTE);
+}
+
+static struct row *add_own_row(struct plane *plane, uint64_t order, char *name)
+{
+    return plane_add_row(plane, OWN_ROW_IDS + (int64_t)order, order, name);
+}
+
+static void add_host_steps(struct timeline *timeline, const struct loop_summary *loop)
+{
+    struct row *steps = add_own_row(timeline->host, ORDER_STEPS, copy_string("Steps"));
+    struct row *totals = add_own_row(timeline->host, ORDER_TOTALS, copy_string("Step totals"));
+
+    for (size_t i = 0; i < shown_steps(loop); i++) {
+        const struct step *step = &loop->steps.items[i];
+        uint64_t compute_ns = step_parts(step).compute_ns, end_ns = step->period.end_ns;
+
+        add_marker(steps, loop, i, step->period, true);
+        add_inputs(steps, loop, i, "IteratorGetNext");
+        /* XProf drops a step in which nothing ran, so one without threads gets their total. */
+        if (!is_detailed(timeline, step) || !compute_ns)
+            add_total(totals, loop, i, (struct period){end_ns - max_u64(compute_ns, 1), end_ns},
+                      "running", NULL);
+    }
+}
+
+/* XProf has one sequence of steps for a host, so any other loop is on the timeline only. */
+static void add_other_steps(struct timeline *timeline, const struct loop_summary *loop, size_t rank)
+{
+    const char *thread = timeline_thread_label(timeline, loop->loop->thread);
+    struct row *row = add_own_row(timeline->host, ORDER_OTHER_LOOPS + rank,
+                                  format_string("Steps of loop %zu, %s", rank + 1, thread));
+
+    for (size_t i = 0; i < shown_steps(loop); i++) {
+        add_marker(row, loop, i, loop->steps.items[i].period, false);
+        add_inputs(row, loop, i, NULL);
+    }
+}
+
+/*
+ * With a GPU, XProf ignores the host. It clips work to its step's marker, so the marker stretches
+ * to the end of that work. It knows only copies as input, so the host's waits pose as copies; where
+ * a kernel runs meanwhile, the kernel counts instead.
+ */
+static void add_gpu_steps(struct timeline *timeline, const struct gpu_plane *gpu)
+{
+    static const char wait_name[] = "MemcpyHToD (input wait)";
+    const struct loop_summary *loop = gpu->loop;
+    struct row *steps =
+        plane_add_row(gpu->plane, GPU_STEPS_ROW_ID, ORDER_STEPS, copy_string("Steps"));
+    struct row *inputs = add_own_row(gpu->plane, ORDER_INPUT, copy_string("Host input (derived)"));
+    struct row *totals = add_own_row(gpu->plane, ORDER_TOTALS, copy_string("Step totals"));
+    struct period marker = {0, 0};
+
+    for (size_t i = 0; i < shown_steps(loop); i++) {
+        const struct step *step = &loop->steps.items[i];
+
+        marker.start_ns = max_u64(marker.end_ns, step->period.start_ns);
+        marker.end_ns =
+            max_u64(max_u64(step->period.end_ns, step->gpu.last_end_ns), marker.start_ns);
+        if (!step->has_gpu)
+            continue;
+        add_marker(steps, loop, i, marker, true);
+        if (is_detailed(timeline, step)) {
+            add_inputs(inputs, loop, i, wait_name);
+            continue;
+        }
+        uint64_t starved_ns = min_u64(step->gpu.starved_ns, period_length(marker));
+        uint64_t kernel_ns = min_u64(step->gpu.kernel_ns, period_length(marker) - starved_ns);
+
+        add_total(totals, loop, i, (struct period){marker.start_ns, marker.start_ns + starved_ns},
+                  wait_name, "waiting for input");
+        add_total(totals, loop, i, (struct period){marker.end_ns - kernel_ns, marker.end_ns},
+                  "kernels", NULL);
+    }
+}
+
+size_t timeline_add_steps(struct timeline *timeline)
+{
+    const struct summary *summary = timeline->summary;
+    size_t left_out = 0;
+
+    for (size_t rank = 0; rank < summary->loops.count; rank++) {
+        const struct loop_summary *loop = &summary->loops.items[rank];
+
+        if (rank == 0)
+            add_host_steps(timeline, loop);
+        else if (rank < MAX_LOOPS)
+            add_other_steps(timeline, loop, rank);
+        left_out += loop->steps.count - (rank < MAX_LOOPS ? shown_steps(loop) : 0);
+    }
+    vector_for_each (gpu, &timeline->gpus)
+        if (gpu->loop)
+            add_gpu_steps(timeline, gpu);
+    return left_out;
+}

@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "export/xspace.h"
+
+#include <errno.h>
+
+#include "analyze/warnings.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "export/event_budget.h"
+#include "export/scene_writer.h"
+#include "export/timeline.h"
+#include "xplane.pb-c.h"
+
+static void push_record(void *model, const struct record *record)
+{
+    model_push(model, record);
+}
+
+static struct error *add_details(struct timeline *timeline, struct capture_reader *reader)
+{
+    CLEANUP(model_deinit) struct model model;
+
+    model_init(&model, &(struct observer){
+                           .context = timeline,
+                           .interval = timeline_add_interval,
+                           .syscall = timeline_add_syscall,
+                           .mark = timeline_add_mark,
+                           .span_end = timeline_add_span,
+                           .gpu_call = timeline_add_gpu_call,
+                           .gpu_op = timeline_add_gpu_op,
+                       });
+    timeline->model = &model;
+    struct error *error = capture_read(reader, push_record, &model);
+    if (!error)
+        model_finish(&model);
+    timeline->model = NULL;
+    return error;
+}
+
+static void add_planes(struct timeline *timeline)
+{
+    const struct recording *recording = &timeline->summary->model->recording;
+    struct scene *scene = &timeline->scene;
+
+    /* XProf silently drops planes with any other names than these. */
+    scene->origin_ns = recording->period.start_ns;
+    timeline->host = scene_add_plane(scene, 0, copy_string("/host:CPU"));
+    timeline->cpus = scene_add_plane(scene, 0, copy_string("/device:CUSTOM:CPUs"));
+    timeline_add_gpu_planes(timeline);
+
+    struct plane *environment = scene_add_plane(scene, 0, copy_string("Task Environment"));
+    plane_add_number(environment, STAT_START_TIME, recording->settings.realtime_ns);
+    plane_add_number(environment, STAT_STOP_TIME,
+                     recording->settings.realtime_ns + period_length(recording->period));
+}
+
+static char *describe_omission(const struct timeline *timeline, size_t steps_left_out)
+{
+    struct period whole = timeline->summary->model->recording.period;
+    uint64_t detailed_ns = period_set_overlap(&timeline->detailed, whole);
+
+    if (detailed_ns == period_length(whole) && !timeline->has_hit_limit && !steps_left_out)
+        return NULL;
+    AUTO_FREE char *steps = steps_left_out ? format_string(", and lacks %s late steps",
+                                                           format_count(steps_left_out).text)
+                                           : copy_string("");
+    return format_string(
+        "To stay small enough to open, the timeline shows threads and kernels for "
+        "%s%s of the %s recorded%s%s. The capture has everything.",
+        timeline->has_hit_limit ? "less than " : "", format_duration(detailed_ns).text,
+        format_duration(period_length(whole)).text,
+        timeline->main_loop ? " (the slowest steps, and some from the middle)" : "", steps);
+}
+
+static void put_warning(struct proto_stream *stream, const char *prefix, const char *text)
+{
+    AUTO_FREE char *joined = format_string("%s%s", prefix, text), *valid = text_as_utf8(joined);
+    Xplane__Space fragment = XPLANE__SPACE__INIT;
+
+    fragment.n_warnings = 1;
+    fragment.warnings = &valid;
+    proto_put(stream, &fragment.base);
+}
+
+/* The overview page shows the warnings. */
+static void put_preamble(struct proto_stream *stream, const struct summary *summary,
+                         const char *omission)
+{
+    const struct recording *recording = &summary->model->recording;
+    AUTO_FREE char *host = text_as_utf8(recording->settings.host ?: "localhost");
+    AUTO_FREE char *losses = describe_losses(recording);
+    Xplane__Space fragment = XPLANE__SPACE__INIT;
+
+    fragment.n_hostnames = 1;
+    fragment.hostnames = &host;
+    proto_put(stream, &fragment.base);
+    vector_for_each (warning, &summary->warnings)
+        put_warning(stream, "", *warning);
+    if (summary->no_gpu_reason)
+        put_warning(stream, "No GPU data: ", summary->no_gpu_reason);
+    if (recording_total_loss(recording))
+        put_warning(stream, "", losses);
+    if (omission)
+        put_warning(stream, "", omission);
+}
+
+struct error *xspace_write(const struct summary *summary, struct capture_reader *reader,
+                           uint64_t event_budget, FILE *out, char **omission)
+{
+    CLEANUP(proto_stream_deinit) struct proto_stream stream = {.out = out};
+    CLEANUP(timeline_deinit)
+    struct timeline timeline = {
+        .summary = summary,
+        .main_loop = summary->loops.count ? &summary->loops.items[0] : NULL,
+        .event_limit = 2 * event_budget + summary->model->threads.all.count * THREAD_STATES,
+        .threads = allocate(summary->model->threads.all.count, sizeof(*timeline.threads)),
+    };
+
+    *omission = NULL;
+    if (ftello(out) < 0)
+        return error_new("an XSpace cannot be written to a pipe or a terminal (name a file)");
+    choose_detail(summary, event_budget, &timeline.detailed);
+    add_planes(&timeline);
+    struct error *error = add_details(&timeline, reader);
+    if (error)
+        return error;
+    *omission = describe_omission(&timeline, timeline_add_steps(&timeline));
+
+    put_preamble(&stream, summary, *omission);
+    scene_write(&timeline.scene, &stream);
+    /* A seek writes out the buffer first, so this is where a full disk shows. */
+    errno = stream.failure ?: errno;
+    return stream.failure && !ferror(out) ? error_system(stream.failure, "cannot seek") : NULL;
+}

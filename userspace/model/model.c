@@ -1,0 +1,114 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "model/model.h"
+
+void model_init(struct model *model, const struct observer *observer)
+{
+    *model = (struct model){.observer = *observer};
+}
+
+void model_deinit(struct model *model)
+{
+    spans_deinit(&model->spans);
+    gpu_deinit(&model->gpu);
+    thread_table_deinit(&model->threads);
+    recording_deinit(&model->recording);
+}
+
+/* Snapshots repeat what was open, so only the part that is new is delivered. */
+static void deliver_interval(struct model *model, struct thread *thread, struct interval interval)
+{
+    if (!period_length(interval.period) || interval.period.end_ns <= thread->known_until_ns)
+        return;
+    interval.continues = interval.period.start_ns < thread->known_until_ns;
+    interval.period.start_ns = max_u64(interval.period.start_ns, thread->known_until_ns);
+    thread->known_until_ns = interval.period.end_ns;
+    NOTIFY(&model->observer, interval, thread, &interval);
+}
+
+static void push_cycle(struct model *model, const struct record *record)
+{
+    const struct cycle_record *cycle = &record->cycle;
+    struct thread *thread = thread_ensure(&model->threads, cycle->tid, 0);
+    uint64_t woken_ns = excess(record->time_ns, cycle->runnable_ns);
+    uint64_t out_ns = excess(woken_ns, cycle->blocked_ns);
+    uint64_t in_ns = excess(out_ns, cycle->running_ns);
+
+    deliver_interval(model, thread,
+                     (struct interval){{in_ns, out_ns}, STATE_RUNNING, .cycle = cycle});
+    deliver_interval(model, thread,
+                     (struct interval){{out_ns, woken_ns}, STATE_BLOCKED, .cycle = cycle});
+    deliver_interval(
+        model, thread,
+        (struct interval){{woken_ns, record->time_ns}, STATE_RUNNABLE, .cycle = cycle});
+}
+
+static void push_thread(struct model *model, const struct record *record)
+{
+    struct thread *thread = thread_update(&model->threads, &record->thread);
+
+    if (record->thread.event != THREAD_EXIT)
+        return;
+    thread->known_until_ns = max_u64(thread->known_until_ns, record->time_ns);
+    NOTIFY(&model->observer, thread_exit, thread, record->time_ns);
+}
+
+static void push_mark(struct model *model, const struct record *record)
+{
+    const struct thread *thread =
+        thread_ensure(&model->threads, record->mark.tid, record->mark.pid);
+
+    if (record->mark.kind <= MARK_RANGE_END)
+        spans_push(&model->spans, &model->observer, thread, record);
+    else
+        NOTIFY(&model->observer, mark, thread, record);
+}
+
+static void push_gpu_call(struct model *model, const struct record *record)
+{
+    const struct thread *thread =
+        thread_ensure(&model->threads, record->gpu_call.tid, record->gpu_call.pid);
+
+    gpu_push(&model->gpu, thread, record);
+    NOTIFY(&model->observer, gpu_call, thread, record);
+}
+
+void model_push(struct model *model, const struct record *record)
+{
+    recording_push(&model->recording, record);
+    switch (record->kind) {
+    case RECORD_CYCLE:
+        push_cycle(model, record);
+        break;
+    case RECORD_THREAD:
+        push_thread(model, record);
+        break;
+    case RECORD_SYSCALL:
+        NOTIFY(&model->observer, syscall, thread_ensure(&model->threads, record->syscall.tid, 0),
+               record);
+        break;
+    case RECORD_SYSCALL_SUM:
+        thread_update_syscalls(&model->threads, &record->syscall_sum);
+        break;
+    case RECORD_MARK:
+        push_mark(model, record);
+        break;
+    case RECORD_GPU_CALL:
+        push_gpu_call(model, record);
+        break;
+    case RECORD_GPU_STATUS:
+    case RECORD_GPU_DEVICE:
+    case RECORD_GPU_OP:
+        gpu_push(&model->gpu, NULL, record);
+        break;
+    default:
+        break;
+    }
+    if (model->gpu.processes.count)
+        gpu_advance(&model->gpu, &model->observer, model_now_ns(model));
+}
+
+void model_finish(struct model *model)
+{
+    spans_cut_all(&model->spans, &model->observer, model_now_ns(model));
+    gpu_advance(&model->gpu, &model->observer, UINT64_MAX);
+}

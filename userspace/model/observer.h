@@ -1,0 +1,49 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* What the model tells its one observer. Strings are lent for the call, unless noted. */
+#pragma once
+
+#include "base/clock.h"
+#include "model/threads.h"
+
+/* A stretch of one thread's time in one state. A thread's come in order, and may leave holes. */
+struct interval {
+    struct period period;
+    enum thread_state state;
+    bool continues; /* the previous one, which was reported while it was still open */
+    const struct cycle_record *cycle;
+};
+
+/* A named range from NVTX, PyTorch or the API. */
+struct span {
+    const struct thread *thread; /* on which it began */
+    uint64_t serial;             /* the same at its beginning and its end */
+    enum mark_source source;
+    bool nests;  /* pushed and popped, and not started and ended */
+    bool is_cut; /* its end was not seen, so the period ends where we gave up on it */
+    struct period period;
+    const char *name;
+};
+
+struct gpu_op {
+    struct period period;
+    const struct gpu_op_record *record; /* its name lasts as long as the model */
+    const struct thread *launcher;      /* NULL if no launch call was recorded */
+    uint64_t launch_ns;
+};
+
+/* Any of the functions may be NULL. */
+struct observer {
+    void *context;
+    void (*interval)(void *context, const struct thread *thread, const struct interval *interval);
+    void (*syscall)(void *context, const struct thread *thread, const struct record *record);
+    void (*mark)(void *context, const struct thread *thread, const struct record *record);
+    void (*span_begin)(void *context, const struct span *span);
+    void (*span_end)(void *context, const struct span *span);
+    void (*thread_exit)(void *context, const struct thread *thread, uint64_t time_ns);
+    void (*gpu_call)(void *context, const struct thread *thread, const struct record *record);
+    /* In order of their ends, a second late: a launch call can end after the work it launched. */
+    void (*gpu_op)(void *context, const struct gpu_op *op);
+};
+
+#define NOTIFY(observer, event, ...)                                                               \
+    ((observer)->event ? (observer)->event((observer)->context, __VA_ARGS__) : (void)0)

@@ -1,0 +1,45 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* What a capture says about the recording itself: settings, losses, notices and cost. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/clock.h"
+#include "base/intern.h"
+#include "formats/records.h"
+
+struct loss {
+    const char *counter;
+    uint64_t count;
+};
+
+struct recording {
+    struct start_record settings; /* zeroed if the start record was lost */
+    bool has_settings;
+    struct period period;
+    bool has_stopped;
+    bool job_ended;
+    bool is_damaged;
+    bool has_cost;
+    struct tick_record cost;
+    VECTOR(struct loss) losses;
+    struct string_pool notices;
+    struct string_pool strings;
+    bool has_records;
+};
+
+/* Takes every record, and keeps what concerns it. */
+void recording_push(struct recording *recording, const struct record *record);
+void recording_deinit(struct recording *recording);
+
+uint64_t recording_total_loss(const struct recording *recording);
+
+static inline bool recording_is_complete(const struct recording *recording)
+{
+    return recording->has_settings && recording->has_stopped && !recording->is_damaged;
+}
+
+static inline bool recording_has_syscalls(const struct recording *recording)
+{
+    return !recording->settings.no_probes_reason && recording->settings.level != LEVEL_LIGHT;
+}

@@ -1,0 +1,77 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "model/spans.h"
+
+#include "base/hash.h"
+
+#define MAX_OPEN_SPANS 65536 /* a job may start ranges and never end them */
+
+struct span_key {
+    uint64_t scope; /* the thread, or for a started range the process */
+    uint64_t kind;  /* the source, and whether it nests */
+    uint64_t key;
+};
+
+struct open_span {
+    struct span_key key;
+    struct span span;
+    UT_hash_handle hh;
+    char name[];
+};
+
+static void end_span(struct span_table *table, const struct observer *observer,
+                     struct open_span *open, uint64_t time_ns, bool is_cut)
+{
+    open->span.period.end_ns = time_ns;
+    open->span.is_cut = is_cut;
+    NOTIFY(observer, span_end, &open->span);
+    HASH_DEL(table->open, open);
+    free(open);
+}
+
+void spans_push(struct span_table *table, const struct observer *observer,
+                const struct thread *thread, const struct record *record)
+{
+    const struct mark_record *mark = &record->mark;
+    bool nests = mark->kind == MARK_PUSH || mark->kind == MARK_POP;
+    bool begins = mark->kind == MARK_PUSH || mark->kind == MARK_RANGE_START;
+    struct span_key key = {nests ? thread->index : mark->pid, pair_key(mark->source, nests),
+                           mark->key};
+    struct open_span *open = hash_find(table->open, key);
+
+    /* A key that begins twice means that an end was lost. */
+    if (open)
+        end_span(table, observer, open, record->time_ns, begins);
+    if (!begins)
+        return;
+    if (HASH_COUNT(table->open) == MAX_OPEN_SPANS)
+        end_span(table, observer, table->open, record->time_ns, true);
+
+    const char *name = mark->name ?: "";
+    open = allocate(1, sizeof(*open) + strlen(name) + 1);
+    open->key = key;
+    open->span = (struct span){
+        .thread = thread,
+        .serial = ++table->last_serial,
+        .source = mark->source,
+        .nests = nests,
+        .period = {record->time_ns, record->time_ns},
+        .name = memcpy(open->name, name, strlen(name) + 1),
+    };
+    hash_add(table->open, open);
+    NOTIFY(observer, span_begin, &open->span);
+}
+
+void spans_cut_all(struct span_table *table, const struct observer *observer, uint64_t time_ns)
+{
+    hash_for_each (open, table->open) {
+        const struct thread *thread = open->span.thread;
+        uint64_t end_ns = thread->has_exited ? thread->known_until_ns : time_ns;
+
+        end_span(table, observer, open, max_u64(end_ns, open->span.period.start_ns), true);
+    }
+}
+
+void spans_deinit(struct span_table *table)
+{
+    hash_destroy(table->open, free);
+}

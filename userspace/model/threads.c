@@ -1,0 +1,88 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "model/threads.h"
+
+#include "base/hash.h"
+
+struct tid_entry {
+    uint32_t key;
+    struct thread *thread;
+    UT_hash_handle hh;
+};
+
+void thread_table_deinit(struct thread_table *table)
+{
+    hash_destroy(table->by_tid, free);
+    vector_for_each (thread, &table->all) {
+        vector_deinit(&(*thread)->syscalls);
+        free(*thread);
+    }
+    vector_deinit(&table->all);
+    string_pool_deinit(&table->names);
+}
+
+struct thread *thread_find(const struct thread_table *table, uint32_t tid)
+{
+    struct tid_entry *entry = hash_find(table->by_tid, tid);
+
+    return entry ? entry->thread : NULL;
+}
+
+static struct thread *thread_add(struct thread_table *table, uint32_t tid)
+{
+    struct tid_entry *entry = hash_ensure(table->by_tid, tid);
+    struct thread *thread = allocate(1, sizeof(*thread));
+
+    thread->index = table->all.count;
+    thread->tid = tid;
+    thread->earlier = entry->thread;
+    entry->thread = thread;
+    vector_push(&table->all, thread);
+    return thread;
+}
+
+struct thread *thread_ensure(struct thread_table *table, uint32_t tid, uint32_t pid)
+{
+    struct thread *thread = thread_find(table, tid) ?: thread_add(table, tid);
+
+    thread->pid = thread->pid ?: pid;
+    return thread;
+}
+
+struct thread *thread_update(struct thread_table *table, const struct thread_record *record)
+{
+    struct thread *thread = thread_find(table, record->tid);
+
+    /* When a thread execs, the old leader's exit may be reported after its id has been taken. */
+    if (thread && thread->earlier && thread->earlier->born_ns == record->born_ns &&
+        thread->born_ns != record->born_ns)
+        thread = thread->earlier;
+    if (!thread || (thread->has_sums && thread->born_ns != record->born_ns))
+        thread = thread_add(table, record->tid);
+
+    thread->pid = record->pid;
+    thread->name = intern(&table->names, record->name);
+    thread->born_ns = record->born_ns;
+    thread->has_exited |= record->event == THREAD_EXIT;
+    thread->has_sums = true;
+    thread->state_ns[STATE_RUNNING] = record->running_ns;
+    thread->state_ns[STATE_RUNNABLE] = record->runnable_ns;
+    thread->state_ns[STATE_BLOCKED] = record->blocked_ns;
+    thread->switches = record->switches;
+    return thread;
+}
+
+void thread_update_syscalls(struct thread_table *table, const struct syscall_sum_record *record)
+{
+    struct thread *thread = thread_ensure(table, record->tid, 0);
+    struct syscall_total total = {intern(&table->names, record->name ?: "unknown"), record->count,
+                                  record->total_ns};
+
+    vector_for_each (known, &thread->syscalls) {
+        if (known->name != total.name)
+            continue;
+        if (total.count > known->count) /* two reporters may race, and the older arrive last */
+            *known = total;
+        return;
+    }
+    vector_push(&thread->syscalls, total);
+}

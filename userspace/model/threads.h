@@ -1,0 +1,55 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The threads of a recording. Ids are reused, so a thread is its id and its time of birth. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/intern.h"
+#include "formats/records.h"
+
+enum thread_state {
+    STATE_RUNNING,
+    STATE_RUNNABLE,
+    STATE_BLOCKED,
+    THREAD_STATES,
+};
+
+struct syscall_total {
+    const char *name;
+    uint64_t count;
+    uint64_t total_ns;
+};
+
+struct thread {
+    size_t index; /* in order of appearance: a key for those who keep their own notes on it */
+    uint32_t tid;
+    uint32_t pid;     /* 0 if no record gave it */
+    const char *name; /* the latest; NULL if no record gave it */
+    uint64_t born_ns;
+    bool has_exited;
+
+    bool has_sums; /* false for one known only from an agent */
+    uint64_t state_ns[THREAD_STATES];
+    uint64_t switches;
+    VECTOR(struct syscall_total) syscalls;
+
+    uint64_t known_until_ns; /* its intervals have been delivered up to here */
+    struct thread *earlier;  /* the previous holder of its id */
+};
+
+struct thread_table {
+    struct tid_entry *by_tid;
+    VECTOR(struct thread *) all;
+    struct string_pool names;
+};
+
+void thread_table_deinit(struct thread_table *table);
+
+/* The current holder of an id, or NULL. */
+struct thread *thread_find(const struct thread_table *table, uint32_t tid);
+
+/* The same, but adds a thread that nothing has announced. `pid` may be 0. */
+struct thread *thread_ensure(struct thread_table *table, uint32_t tid, uint32_t pid);
+
+struct thread *thread_update(struct thread_table *table, const struct thread_record *record);
+void thread_update_syscalls(struct thread_table *table, const struct syscall_sum_record *record);
