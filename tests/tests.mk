@@ -1,0 +1,106 @@
+# Tests, benchmarks and linters. Included by the Makefile.
+
+CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/stallplane
+TEST_ENV := $(CACHE)/venv
+LINT_ENV := $(CACHE)/lint
+CUDA_ENV := $(CACHE)/cuda
+CUDA_HEADERS := $(BUILD)/generated/cuda/include
+TESTS := $(BUILD)/tests
+
+.PHONY: test test-programs unit-programs sanitized bench lint format
+
+# The double and what runs on it.
+
+$(CUDA_HEADERS)/cupti.h: tests/requirements-cuda.txt | $(BUILD)/generated/.checked
+	scripts/install-python $(CUDA_ENV) $<
+	ln -sfn $(CUDA_ENV)/lib/python3*/site-packages/nvidia/cu13 $(BUILD)/generated/cuda
+	touch $@
+
+$(BUILD)/generated/cupti_%_names.inc: $(CUDA_HEADERS)/cupti.h
+	sed -n 's/^ *CUPTI_\([A-Z]*\)_TRACE_CBID_\(_*cu[A-Za-z0-9_]*\) *=.*/\1_NAME(\2)/p' \
+		$(CUDA_HEADERS)/cupti_$*_cbid.h > $@
+
+CUPTI_NAMES := $(BUILD)/generated/cupti_runtime_names.inc $(BUILD)/generated/cupti_driver_names.inc
+TEST_FLAGS = -isystem $(CUDA_HEADERS) -I$(BUILD)/include
+CUDA_OBJECTS := $(call objects,$(wildcard tests/cuda/*.c) tests/programs/nvtx_job.c)
+$(CUDA_OBJECTS): $(CUPTI_NAMES) $(BUILD)/include/stallplane.h
+$(CUDA_OBJECTS): private OBJECT_FLAGS = -fPIC $(TEST_FLAGS)
+
+LINK_TEST = mkdir -p $(@D) && $(CC) $(CFLAGS) $(LDFLAGS) -Wl,--no-as-needed $^ -pthread -o $@ \
+	-Wl,-rpath,'$$ORIGIN:$$ORIGIN/..:$$ORIGIN/double'
+
+$(TESTS)/double/libcuda.so.1: $(call objects,tests/cuda/libcuda.c)
+	$(LINK_TEST) -shared -Wl,-soname,$(@F)
+
+$(TESTS)/double/libcupti.so.13: $(call objects,tests/cuda/libcupti.c tests/cuda/buffers.c) \
+		$(TESTS)/double/libcuda.so.1
+	$(LINK_TEST) -shared -Wl,-soname,$(@F)
+
+# Links CUPTI, as PyTorch does.
+$(TESTS)/cuda-replay: $(call objects,tests/cuda/replay.c tests/cuda/trace.c userspace/base/memory.c) \
+		$(TESTS)/double/libcuda.so.1 $(TESTS)/double/libcupti.so.13
+	$(LINK_TEST) -ljansson -lz -Wl,--export-dynamic-symbol=clock_gettime
+
+$(TESTS)/cuda-job: $(call objects,tests/cuda/job.c) $(TESTS)/double/libcuda.so.1 \
+		$(BUILD)/libstallplane.so
+	$(LINK_TEST)
+
+$(TESTS)/nvtx-job: $(call objects,tests/programs/nvtx_job.c)
+	$(LINK_TEST)
+
+$(TESTS)/storm: $(call objects,tests/programs/storm.c)
+	$(LINK_TEST)
+
+test-programs: all $(BUILD)/demo $(addprefix $(TESTS)/,cuda-replay cuda-job nvtx-job storm) \
+	$(call objects,tests/cuda/abi_check.c)
+
+# Unit tests, and a second tracer, are built with the sanitizers.
+
+UNIT_PROGRAMS := $(patsubst tests/unit/%.c,$(TESTS)/unit/%,$(wildcard tests/unit/test_*.c))
+
+$(TESTS)/unit/test_ring: $(call objects,userspace/agent/channel.c)
+$(UNIT_PROGRAMS): $(TESTS)/unit/%: $(BUILD)/objects/tests/unit/%.o $(BUILD)/libcore.a
+	$(LINK_TEST) $(LIBRARIES) -lcmocka
+
+unit-programs: $(BUILD)/stallplane $(UNIT_PROGRAMS)
+
+sanitized:
+	$(MAKE) --no-print-directory unit-programs BUILD=$(BUILD)/sanitized-build \
+		CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all'
+
+JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+
+test: ## Run every test, installing what they need; TEST_ARGS goes to pytest
+	scripts/install-packages build test
+	scripts/install-python $(TEST_ENV) tests/requirements.txt
+	$(MAKE) --no-print-directory $(JOBS) test-programs sanitized
+	STALLPLANE_BUILD=$(abspath $(BUILD)) $(TEST_ENV)/bin/python -m pytest $(TEST_ARGS)
+
+bench: ## Measure the tracer's cost against perf's (as root)
+	scripts/install-packages build bench
+	$(MAKE) --no-print-directory $(JOBS) all $(TESTS)/storm
+	python3 tests/bench/bench.py $(BUILD) $(BENCH_ARGS)
+
+C_FILES = $(shell find bpf formats userspace examples tests -name '*.[ch]')
+SHELL_FILES = .ci/run $(wildcard scripts/*)
+
+lint: ## Run the linters, installing them
+	scripts/install-packages build lint
+	scripts/install-python $(LINT_ENV) tests/requirements-lint.txt
+	$(MAKE) --no-print-directory $(GENERATED) $(CUPTI_NAMES) $(BUILD)/include/stallplane.h
+	$(LINT_ENV)/bin/clang-format --dry-run --Werror $(C_FILES)
+	$(LINT_ENV)/bin/ruff check --quiet
+	$(LINT_ENV)/bin/ruff format --check --quiet
+	shellcheck $(SHELL_FILES)
+	scripts/check-layers
+	clang-tidy --quiet bpf/probes.bpf.c -- $(BPF_FLAGS)
+	$(CLANG) $(BPF_FLAGS) -U__TARGET_ARCH_$(BPF_ARCH) -D__TARGET_ARCH_arm64 -fsyntax-only bpf/probes.bpf.c
+	printf '%s\n' $(filter-out bpf/%,$(filter %.c,$(C_FILES))) | xargs -P $(shell nproc) -I FILE \
+		clang-tidy --quiet FILE -- $(BASE_FLAGS) $(WARNINGS) $(TEST_FLAGS) -DPROBE_OBJECT='""' \
+		-fno-caret-diagnostics
+	echo "lint: clean"
+
+format: ## Format the C and the Python
+	scripts/install-python $(LINT_ENV) tests/requirements-lint.txt
+	$(LINT_ENV)/bin/clang-format -i $(C_FILES)
+	$(LINT_ENV)/bin/ruff format --quiet

@@ -1,0 +1,130 @@
+#!/usr/bin/env python3
+"""What tracing adds to a storm, as a share of what `perf record` adds in the same run.
+
+Needs root. Exits with 1 if a target is missed. docs/performance.md has the method.
+"""
+
+import argparse
+import json
+import os
+import pathlib
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+
+MOST_LOST = 0.001
+PERF_EVENTS = "raw_syscalls:sys_enter,raw_syscalls:sys_exit,sched:sched_switch,sched:sched_waking"
+# perf needs tracefs. If it is not mounted, that is done in a mount namespace of perf's own.
+WITH_TRACEFS = '[ -d /sys/kernel/tracing/events ] || mount -t tracefs - /sys/kernel/tracing; exec "$@"'
+
+
+@dataclass
+class Storm:
+    name: str
+    count: int
+    unit: str
+    targets: dict[str, float]
+
+
+@dataclass
+class Sample:
+    ns: float
+    kept: int = 0
+    lost: int = 0
+    size: int = 0
+
+
+STORMS = [
+    Storm("getppid", 1_000_000, "syscall", {"light": 0.02, "normal": 0.20}),
+    Storm("pingpong", 150_000, "round trip", {"light": 0.15, "normal": 0.33}),
+]
+TRACERS = ["bare", "light", "normal", "full", "perf"]
+
+
+def output(*command: object) -> str:
+    done = subprocess.run([str(word) for word in command], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{command[0]} failed: {done.stderr.strip()}")
+    return done.stdout
+
+
+def under_perf(job: list[object], scratch: pathlib.Path) -> Sample:
+    data = scratch / "perf.data"
+    perf = ["unshare", "--mount", "sh", "-c", WITH_TRACEFS, "-", "perf"]
+    ns = output(*perf, "record", "-q", "-B", "-N", "-m", "32M", "-e", PERF_EVENTS, "-o", data, "--", *job)
+    totals, *by_event = output(*perf, "report", "--stats", "-i", data).split("stats:")[1:]
+    kept = re.findall(r" SAMPLE events: *(\d+)", totals)
+    lost = re.findall(r"LOST_SAMPLES events: *(\d+)", "".join(by_event))
+    return Sample(float(ns), int(kept[0]), sum(map(int, lost)), data.stat().st_size)
+
+
+def under_stallplane(binary: pathlib.Path, level: str, job: list[object], scratch: pathlib.Path) -> Sample:
+    ns = output(binary, "record", "--level", level, "-o", scratch, "--", *job)
+    report = json.loads(output(binary, "report", "--json", scratch))
+    if not report["recording"]["probes"]:
+        sys.exit(report["warnings"][0])
+    kept = sum(
+        thread["switches"] + sum(call["count"] for call in (thread["syscalls"] or {}).values())
+        for thread in report["threads"]
+    )
+    capture = next(scratch.rglob("*.stallplane"))
+    return Sample(float(ns), kept, report["lost"]["total"], capture.stat().st_size)
+
+
+def measure(build: pathlib.Path, storm: Storm, tracer: str) -> Sample:
+    job: list[object] = [build / "tests/storm", storm.name, storm.count]
+    with tempfile.TemporaryDirectory() as scratch:
+        if tracer == "bare":
+            return Sample(float(output(*job)))
+        if tracer == "perf":
+            return under_perf(job, pathlib.Path(scratch))
+        return under_stallplane(build / "stallplane", tracer, job, pathlib.Path(scratch))
+
+
+def print_table(storm: Storm, samples: dict[str, list[Sample]]) -> bool:
+    median = {tracer: statistics.median(s.ns for s in runs) for tracer, runs in samples.items()}
+    all_met = True
+    print(f"\n{storm.name}: {storm.count:,} each run; medians of {len(samples['bare'])}, ns per {storm.unit}")
+    print(f"{'':7}{'time':>7}{'added':>7}{'of perf':>8}{'kept':>11}{'lost':>9}{'file KiB':>9}  target")
+    print(f"{'bare':7}{median['bare']:7.0f}")
+    for tracer in TRACERS[1:]:
+        runs = samples[tracer]
+        added = median[tracer] - median["bare"]
+        share = added / (median["perf"] - median["bare"])
+        kept, size = (statistics.median_low(getattr(s, key) for s in runs) for key in ("kept", "size"))
+        lost = max(s.lost for s in runs)
+        verdict = ""
+        if tracer in storm.targets:
+            is_met = share <= storm.targets[tracer] and lost <= MOST_LOST * kept
+            all_met &= is_met
+            verdict = f"{storm.targets[tracer]:.2f} {'met' if is_met else 'MISSED'}"
+        print(f"{tracer:7}{median[tracer]:7.0f}{added:7.0f}{share:8.3f}{kept:11,}{lost:9,}{size // 1024:9,}  {verdict}")
+    return all_met
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("build", type=pathlib.Path)
+    parser.add_argument("--rounds", type=int, default=9)
+    args = parser.parse_args()
+    if os.geteuid():
+        sys.exit("the benchmark needs root: sudo make bench")
+    os.environ.pop("SUDO_UID", None)  # every tracer's job runs as the same user
+
+    all_met = True
+    for storm in STORMS:
+        samples: dict[str, list[Sample]] = {tracer: [] for tracer in TRACERS}
+        for turn in range(args.rounds):
+            first = turn % len(TRACERS)
+            for tracer in TRACERS[first:] + TRACERS[:first]:
+                samples[tracer].append(measure(args.build, storm, tracer))
+        all_met &= print_table(storm, samples)
+    print("\nkept: syscalls and switches accounted for (perf: samples). lost: in the worst run.")
+    return 0 if all_met else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Compiles only if the agent's own declarations agree with NVIDIA's headers. */
+#include <cupti.h>
+#include <nvtx3/nvToolsExt.h>
+
+#include "agent/cupti_abi.h"
+#include "agent/nvtx_abi.h"
+
+#define SAME_VALUE(ours, theirs) _Static_assert((int)(ours) == (int)(theirs), #ours)
+#define STARTS_AT(ours, our_field, theirs, their_field)                                            \
+    _Static_assert(offsetof(struct ours, our_field) == offsetof(theirs, their_field), #our_field)
+#define SAME_FIELD(ours, our_field, theirs, their_field)                                           \
+    STARTS_AT(ours, our_field, theirs, their_field);                                               \
+    _Static_assert(sizeof(__typeof__(((struct ours *)0)->our_field)) ==                            \
+                       sizeof(__typeof__(((theirs *)0)->their_field)),                             \
+                   #our_field)
+
+SAME_VALUE(RESULT_OK, CUPTI_SUCCESS);
+SAME_VALUE(RESULT_END_OF_BUFFER, CUPTI_ERROR_MAX_LIMIT_REACHED);
+SAME_VALUE(RESULT_NOT_INITIALIZED, CUPTI_ERROR_NOT_INITIALIZED);
+SAME_VALUE(RESULT_VIRTUAL_GPU, CUPTI_ERROR_VIRTUALIZED_DEVICE_NOT_SUPPORTED);
+SAME_VALUE(RESULT_NO_PRIVILEGE, CUPTI_ERROR_INSUFFICIENT_PRIVILEGES);
+SAME_VALUE(RESULT_TAKEN, CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED);
+SAME_VALUE(RESULT_HYPERVISOR, CUPTI_ERROR_VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES);
+SAME_VALUE(RESULT_CONFIDENTIAL, CUPTI_ERROR_CONFIDENTIAL_COMPUTING_NOT_SUPPORTED);
+SAME_VALUE(RESULT_MINING_CARD, CUPTI_ERROR_CMP_DEVICE_NOT_SUPPORTED);
+SAME_VALUE(RESULT_MIG, CUPTI_ERROR_MIG_DEVICE_NOT_SUPPORTED);
+SAME_VALUE(RESULT_WSL, CUPTI_ERROR_WSL_DEVICE_NOT_SUPPORTED);
+SAME_VALUE(RESULT_UNKNOWN, CUPTI_ERROR_UNKNOWN);
+
+SAME_VALUE(ACTIVITY_COPY, CUPTI_ACTIVITY_KIND_MEMCPY);
+SAME_VALUE(ACTIVITY_MEMSET, CUPTI_ACTIVITY_KIND_MEMSET);
+SAME_VALUE(ACTIVITY_DRIVER_CALL, CUPTI_ACTIVITY_KIND_DRIVER);
+SAME_VALUE(ACTIVITY_RUNTIME_CALL, CUPTI_ACTIVITY_KIND_RUNTIME);
+SAME_VALUE(ACTIVITY_DEVICE, CUPTI_ACTIVITY_KIND_DEVICE);
+SAME_VALUE(ACTIVITY_KERNEL, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+SAME_VALUE(ACTIVITY_PEER_COPY, CUPTI_ACTIVITY_KIND_MEMCPY2);
+SAME_VALUE(DOMAIN_DRIVER, CUPTI_CB_DOMAIN_DRIVER_API);
+SAME_VALUE(DOMAIN_RUNTIME, CUPTI_CB_DOMAIN_RUNTIME_API);
+SAME_VALUE(THREAD_IDS_OF_SYSTEM, CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM);
+SAME_VALUE(ATTRIBUTE_BUFFERS_ARE_ZEROED, CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER);
+SAME_VALUE(FLUSH_FORCED, CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+
+SAME_FIELD(activity_kernel, registers, CUpti_ActivityKernel10, registersPerThread);
+SAME_FIELD(activity_kernel, start, CUpti_ActivityKernel10, start);
+SAME_FIELD(activity_kernel, end, CUpti_ActivityKernel10, end);
+SAME_FIELD(activity_kernel, device, CUpti_ActivityKernel10, deviceId);
+SAME_FIELD(activity_kernel, stream, CUpti_ActivityKernel10, streamId);
+SAME_FIELD(activity_kernel, grid[0], CUpti_ActivityKernel10, gridX);
+SAME_FIELD(activity_kernel, grid[2], CUpti_ActivityKernel10, gridZ);
+SAME_FIELD(activity_kernel, block[0], CUpti_ActivityKernel10, blockX);
+SAME_FIELD(activity_kernel, block[2], CUpti_ActivityKernel10, blockZ);
+SAME_FIELD(activity_kernel, static_shared_bytes, CUpti_ActivityKernel10, staticSharedMemory);
+SAME_FIELD(activity_kernel, dynamic_shared_bytes, CUpti_ActivityKernel10, dynamicSharedMemory);
+SAME_FIELD(activity_kernel, correlation, CUpti_ActivityKernel10, correlationId);
+SAME_FIELD(activity_kernel, name, CUpti_ActivityKernel10, name);
+
+SAME_FIELD(activity_transfer, bytes, CUpti_ActivityMemcpy6, bytes);
+SAME_FIELD(activity_transfer, start, CUpti_ActivityMemcpy6, start);
+SAME_FIELD(activity_transfer, end, CUpti_ActivityMemcpy6, end);
+SAME_FIELD(activity_transfer, device, CUpti_ActivityMemcpy6, deviceId);
+SAME_FIELD(activity_transfer, stream, CUpti_ActivityMemcpy6, streamId);
+SAME_FIELD(activity_transfer, direction, CUpti_ActivityMemcpy6, copyKind);
+SAME_FIELD(activity_transfer, from_memory, CUpti_ActivityMemcpy6, srcKind);
+SAME_FIELD(activity_transfer, to_memory, CUpti_ActivityMemcpy6, dstKind);
+SAME_FIELD(activity_transfer, correlation, CUpti_ActivityMemcpy6, correlationId);
+
+SAME_FIELD(activity_transfer, bytes, CUpti_ActivityMemcpyPtoP4, bytes);
+SAME_FIELD(activity_transfer, start, CUpti_ActivityMemcpyPtoP4, start);
+SAME_FIELD(activity_transfer, end, CUpti_ActivityMemcpyPtoP4, end);
+SAME_FIELD(activity_transfer, device, CUpti_ActivityMemcpyPtoP4, deviceId);
+SAME_FIELD(activity_transfer, stream, CUpti_ActivityMemcpyPtoP4, streamId);
+SAME_FIELD(activity_transfer, direction, CUpti_ActivityMemcpyPtoP4, copyKind);
+SAME_FIELD(activity_transfer, from_memory, CUpti_ActivityMemcpyPtoP4, srcKind);
+SAME_FIELD(activity_transfer, to_memory, CUpti_ActivityMemcpyPtoP4, dstKind);
+SAME_FIELD(activity_transfer, peer_copy_correlation, CUpti_ActivityMemcpyPtoP4, correlationId);
+
+SAME_FIELD(activity_transfer, bytes, CUpti_ActivityMemset4, bytes);
+SAME_FIELD(activity_transfer, start, CUpti_ActivityMemset4, start);
+SAME_FIELD(activity_transfer, end, CUpti_ActivityMemset4, end);
+SAME_FIELD(activity_transfer, device, CUpti_ActivityMemset4, deviceId);
+SAME_FIELD(activity_transfer, stream, CUpti_ActivityMemset4, streamId);
+SAME_FIELD(activity_transfer, correlation, CUpti_ActivityMemset4, correlationId);
+
+SAME_FIELD(activity_call, callback_id, CUpti_ActivityAPI, cbid);
+SAME_FIELD(activity_call, start, CUpti_ActivityAPI, start);
+SAME_FIELD(activity_call, end, CUpti_ActivityAPI, end);
+SAME_FIELD(activity_call, tid, CUpti_ActivityAPI, threadId);
+SAME_FIELD(activity_call, correlation, CUpti_ActivityAPI, correlationId);
+
+SAME_FIELD(activity_device, bandwidth_kb_per_s, CUpti_ActivityDevice5, globalMemoryBandwidth);
+SAME_FIELD(activity_device, memory_bytes, CUpti_ActivityDevice5, globalMemorySize);
+SAME_FIELD(activity_device, clock_khz, CUpti_ActivityDevice5, coreClockRate);
+SAME_FIELD(activity_device, multiprocessors, CUpti_ActivityDevice5, numMultiprocessors);
+SAME_FIELD(activity_device, compute_major, CUpti_ActivityDevice5, computeCapabilityMajor);
+SAME_FIELD(activity_device, compute_minor, CUpti_ActivityDevice5, computeCapabilityMinor);
+SAME_FIELD(activity_device, id, CUpti_ActivityDevice5, id);
+SAME_FIELD(activity_device, uuid, CUpti_ActivityDevice5, uuid);
+SAME_FIELD(activity_device, name, CUpti_ActivityDevice5, name);
+
+SAME_VALUE(NVTX_CALLBACKS_TABLE, NVTX_ETID_CALLBACKS);
+SAME_VALUE(NVTX_CORE, NVTX_CB_MODULE_CORE);
+SAME_VALUE(NVTX_DOMAINS, NVTX_CB_MODULE_CORE2);
+SAME_VALUE(NVTX_MARK_EX, NVTX_CBID_CORE_MarkEx);
+SAME_VALUE(NVTX_MARK_A, NVTX_CBID_CORE_MarkA);
+SAME_VALUE(NVTX_MARK_W, NVTX_CBID_CORE_MarkW);
+SAME_VALUE(NVTX_START_EX, NVTX_CBID_CORE_RangeStartEx);
+SAME_VALUE(NVTX_START_A, NVTX_CBID_CORE_RangeStartA);
+SAME_VALUE(NVTX_START_W, NVTX_CBID_CORE_RangeStartW);
+SAME_VALUE(NVTX_END, NVTX_CBID_CORE_RangeEnd);
+SAME_VALUE(NVTX_PUSH_EX, NVTX_CBID_CORE_RangePushEx);
+SAME_VALUE(NVTX_PUSH_A, NVTX_CBID_CORE_RangePushA);
+SAME_VALUE(NVTX_PUSH_W, NVTX_CBID_CORE_RangePushW);
+SAME_VALUE(NVTX_POP, NVTX_CBID_CORE_RangePop);
+SAME_VALUE(NVTX_DOMAIN_MARK, NVTX_CBID_CORE2_DomainMarkEx);
+SAME_VALUE(NVTX_DOMAIN_START, NVTX_CBID_CORE2_DomainRangeStartEx);
+SAME_VALUE(NVTX_DOMAIN_END, NVTX_CBID_CORE2_DomainRangeEnd);
+SAME_VALUE(NVTX_DOMAIN_PUSH, NVTX_CBID_CORE2_DomainRangePushEx);
+SAME_VALUE(NVTX_DOMAIN_POP, NVTX_CBID_CORE2_DomainRangePop);
+SAME_VALUE(NVTX_REGISTER_A, NVTX_CBID_CORE2_DomainRegisterStringA);
+SAME_VALUE(NVTX_REGISTER_W, NVTX_CBID_CORE2_DomainRegisterStringW);
+SAME_VALUE(NVTX_CREATE_DOMAIN_A, NVTX_CBID_CORE2_DomainCreateA);
+SAME_VALUE(NVTX_CREATE_DOMAIN_W, NVTX_CBID_CORE2_DomainCreateW);
+SAME_VALUE(NVTX_TEXT_NARROW, NVTX_MESSAGE_TYPE_ASCII);
+SAME_VALUE(NVTX_TEXT_WIDE, NVTX_MESSAGE_TYPE_UNICODE);
+SAME_VALUE(NVTX_TEXT_REGISTERED, NVTX_MESSAGE_TYPE_REGISTERED);
+
+SAME_FIELD(nvtx_attributes, size, nvtxEventAttributes_t, size);
+SAME_FIELD(nvtx_attributes, text_type, nvtxEventAttributes_t, messageType);
+SAME_FIELD(nvtx_attributes, text, nvtxEventAttributes_t, message);
+
+STARTS_AT(nvtx_callbacks, get_slots, NvtxExportTableCallbacks, GetModuleFunctionTable);
