@@ -11,11 +11,10 @@
 #define SYSCALL_NUMBER(saved) ((long)(saved)->orig_ax)
 #define SYSCALL_ARGUMENT_1(saved) ((saved)->di)
 #define SYSCALL_ARGUMENT_2(saved) ((saved)->si)
-#define CALL_ARGUMENT_1(saved) ((saved)->di)
-#define CALL_ARGUMENT_3(saved) ((saved)->dx)
-#define CALL_ARGUMENT_4(saved) ((saved)->cx)
-/* For a function that returns an object: the hidden pointer to it comes first. */
-#define CALL_ARGUMENT_1_AFTER_RESULT(saved) ((saved)->si)
+/* Of a function that returns an object. A hidden pointer to that takes the first register. */
+#define CALL_ARGUMENT_1(saved) ((saved)->si)
+#define CALL_ARGUMENT_3(saved) ((saved)->cx)
+#define CALL_ARGUMENT_4(saved) ((saved)->r8)
 
 static __always_inline bool is_32_bit_syscall(struct task_struct *task)
 {
@@ -46,7 +45,6 @@ static __always_inline __u32 read_preempt_count(struct task_struct *current, __s
 #define CALL_ARGUMENT_1(saved) ((saved)->regs[0])
 #define CALL_ARGUMENT_3(saved) ((saved)->regs[2])
 #define CALL_ARGUMENT_4(saved) ((saved)->regs[3])
-#define CALL_ARGUMENT_1_AFTER_RESULT(saved) ((saved)->regs[0])
 
 static __always_inline bool is_32_bit_syscall(struct task_struct *task)
 {

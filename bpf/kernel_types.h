@@ -32,7 +32,7 @@
 
 #if defined(__TARGET_ARCH_x86)
 struct pt_regs {
-    unsigned long di, si, dx, cx, orig_ax;
+    unsigned long di, si, cx, r8, orig_ax;
 };
 struct thread_info {
     __u32 status;

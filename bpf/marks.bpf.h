@@ -52,7 +52,7 @@ int on_torch_range_start(struct pt_regs *saved)
 
     if (!state)
         return 0;
-    bpf_probe_read_user(&name, sizeof(name), (void *)CALL_ARGUMENT_1_AFTER_RESULT(saved));
+    bpf_probe_read_user(&name, sizeof(name), (void *)CALL_ARGUMENT_1(saved));
     report_mark(state, SOURCE_PYTORCH, MARK_PUSH, state->range_depth++, 0, name.text);
     return 0;
 }
@@ -87,7 +87,7 @@ int on_torch_new_iterator(struct pt_regs *saved)
     return 0;
 }
 
-/* SetIteratorFromDataset(this, context, dataset) */
+/* Status SetIteratorFromDataset(this, context, dataset) */
 SEC("uprobe")
 int on_tf_new_iterator(struct pt_regs *saved)
 {
@@ -99,7 +99,7 @@ int on_tf_new_iterator(struct pt_regs *saved)
     return 0;
 }
 
-/* GetNext(this, context, tensors, bool *end_of_sequence) */
+/* Status GetNext(this, context, tensors, bool *end_of_sequence) */
 SEC("uprobe")
 int on_tf_fetch(struct pt_regs *saved)
 {

@@ -8,6 +8,7 @@ import argparse
 import json
 import os
 import pathlib
+import random
 import re
 import statistics
 import subprocess
@@ -38,10 +39,12 @@ class Sample:
 
 
 STORMS = [
-    Storm("getppid", 1_000_000, "syscall", {"light": 0.02, "normal": 0.20}),
-    Storm("pingpong", 150_000, "round trip", {"light": 0.15, "normal": 0.33}),
+    Storm("getppid", 500_000, "syscall", {"light": 0.02, "normal": 0.20}),
+    Storm("pingpong", 50_000, "round trip", {"light": 0.15, "normal": 0.33}),
 ]
 TRACERS = ["bare", "light", "normal", "full", "perf"]
+# What light adds is smaller than the noise between runs, so it and its baseline run more often.
+ROUND = ["bare", "light", "normal", "bare", "light", "full", "bare", "light", "perf", "light", "bare", "normal"]
 
 
 def output(*command: object) -> str:
@@ -84,31 +87,51 @@ def measure(build: pathlib.Path, storm: Storm, tracer: str) -> Sample:
         return under_stallplane(build / "stallplane", tracer, job, pathlib.Path(scratch))
 
 
+def share_of_perf(times: dict[str, list[float]], tracer: str) -> float:
+    bare, ours, perf = (statistics.median(times[name]) for name in ("bare", tracer, "perf"))
+    return (ours - bare) / (perf - bare)
+
+
+def share_interval(times: dict[str, list[float]], tracer: str) -> str:
+    """The 90% bootstrap interval, which shows how far to trust a verdict on a noisy machine."""
+    draw = random.Random(0)
+    shares = [
+        share_of_perf({name: draw.choices(runs, k=len(runs)) for name, runs in times.items()}, tracer)
+        for _ in range(1000)
+    ]
+    cuts = statistics.quantiles(shares, n=20)
+    return f"{cuts[0]:.2f} to {cuts[-1]:.2f}"
+
+
 def print_table(storm: Storm, samples: dict[str, list[Sample]]) -> bool:
-    median = {tracer: statistics.median(s.ns for s in runs) for tracer, runs in samples.items()}
+    times = {tracer: [s.ns for s in runs] for tracer, runs in samples.items()}
+    bare = statistics.median(times["bare"])
+    row = "{:7}{:>5}{:>7}{:>7}{:>8}{:>15}{:>11}{:>6}{:>9}  {}".format
     all_met = True
-    print(f"\n{storm.name}: {storm.count:,} each run; medians of {len(samples['bare'])}, ns per {storm.unit}")
-    print(f"{'':7}{'time':>7}{'added':>7}{'of perf':>8}{'kept':>11}{'lost':>9}{'file KiB':>9}  target")
-    print(f"{'bare':7}{median['bare']:7.0f}")
+
+    print(f"\n{storm.name}: {storm.count:,} each run; median ns per {storm.unit}")
+    print(row("", "runs", "time", "added", "of perf", "90% interval", "kept", "lost", "KiB", "target"))
+    print(row("bare", len(times["bare"]), round(bare), *[""] * 7))
     for tracer in TRACERS[1:]:
-        runs = samples[tracer]
-        added = median[tracer] - median["bare"]
-        share = added / (median["perf"] - median["bare"])
-        kept, size = (statistics.median_low(getattr(s, key) for s in runs) for key in ("kept", "size"))
+        runs, median = samples[tracer], statistics.median(times[tracer])
+        share = share_of_perf(times, tracer)
+        kept = statistics.median_low(s.kept for s in runs)
+        size = statistics.median_low(s.size for s in runs)
         lost = max(s.lost for s in runs)
         verdict = ""
         if tracer in storm.targets:
             is_met = share <= storm.targets[tracer] and lost <= MOST_LOST * kept
             all_met &= is_met
             verdict = f"{storm.targets[tracer]:.2f} {'met' if is_met else 'MISSED'}"
-        print(f"{tracer:7}{median[tracer]:7.0f}{added:7.0f}{share:8.3f}{kept:11,}{lost:9,}{size // 1024:9,}  {verdict}")
+        cost = (round(median), round(median - bare), f"{share:.3f}", share_interval(times, tracer))
+        print(row(tracer, len(runs), *cost, f"{kept:,}", f"{lost:,}", f"{size >> 10:,}", verdict))
     return all_met
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=pathlib.Path)
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=12)
     args = parser.parse_args()
     if os.geteuid():
         sys.exit("the benchmark needs root: sudo make bench")
@@ -118,8 +141,8 @@ def main() -> int:
     for storm in STORMS:
         samples: dict[str, list[Sample]] = {tracer: [] for tracer in TRACERS}
         for turn in range(args.rounds):
-            first = turn % len(TRACERS)
-            for tracer in TRACERS[first:] + TRACERS[:first]:
+            first = turn % len(ROUND)
+            for tracer in ROUND[first:] + ROUND[:first]:
                 samples[tracer].append(measure(args.build, storm, tracer))
         all_met &= print_table(storm, samples)
     print("\nkept: syscalls and switches accounted for (perf: samples). lost: in the worst run.")

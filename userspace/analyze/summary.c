@@ -4,8 +4,9 @@
 #include "analyze/warnings.h"
 
 /* From `make bench`; see docs/performance.md. */
-#define SYSCALL_COST_NS 400
-#define SWITCH_COST_NS 600
+#define SYSCALL_COST_NS 320
+#define SWITCH_COST_NS 900
+#define LIGHT_SWITCH_COST_NS 450
 
 #define EVENTS_PER_CYCLE 5 /* three states, a slice of a CPU, and a wake-up */
 
@@ -138,10 +139,12 @@ void summary_deinit(struct summary *summary)
 
 uint64_t summary_probe_cost_ns(const struct summary *summary)
 {
-    uint64_t cost_ns = summary->model->recording.cost.uprobe_cost_ns;
+    const struct recording *recording = &summary->model->recording;
+    uint64_t switch_ns = recording->settings.level == LEVEL_LIGHT ? LIGHT_SWITCH_COST_NS : SWITCH_COST_NS;
+    uint64_t cost_ns = recording->cost.uprobe_cost_ns;
 
     vector_for_each (thread, &summary->model->threads.all) {
-        cost_ns += (*thread)->switches * SWITCH_COST_NS;
+        cost_ns += (*thread)->switches * switch_ns;
         vector_for_each (syscall, &(*thread)->syscalls)
             cost_ns += syscall->count * SYSCALL_COST_NS;
     }
