@@ -195,7 +195,7 @@ static __always_inline void note_sleep(struct task_struct *task, struct task_sta
     if (number < 0)
         return;
     __u32 syscall = syscall_index(task, number);
-    state->syscall = syscall;
+    state->syscall = (__s16)syscall;
     state->file = (__u64)file_of_syscall(task, saved, traits_of(syscall));
 }
 

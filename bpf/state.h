@@ -111,7 +111,7 @@ static __noinline __u32 visible_number(struct pid *pid)
     struct upid *numbers = (void *)pid + bpf_core_field_offset(pid->numbers);
 
     for (__u32 i = 0; i <= MAX_PID_NAMESPACE_DEPTH && i <= depth; i++) {
-        struct upid *upid = (void *)numbers + i * bpf_core_type_size(struct upid);
+        struct upid *upid = (void *)numbers + (__u64)i * bpf_core_type_size(struct upid);
 
         if (!settings.pid_namespace || BPF_CORE_READ(upid, ns, ns.inum) == settings.pid_namespace)
             return BPF_CORE_READ(upid, nr);

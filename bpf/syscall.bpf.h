@@ -142,7 +142,7 @@ int on_syscall_entry(__u64 *arguments)
     struct syscall_state *calls = syscalls_of(current);
 
     if (calls) {
-        calls->syscall = syscall_index(current, arguments[1]);
+        calls->syscall = syscall_index(current, (long)arguments[1]);
         calls->entered_ns = bpf_ktime_get_ns();
     }
     return 0;
@@ -169,7 +169,7 @@ int on_syscall_exit(__u64 *arguments)
         struct syscall_event call = {
             .header.time_ns = now_ns,
             .duration_ns = duration_ns,
-            .result = arguments[1],
+            .result = (__s64)arguments[1],
             .syscall = syscall,
         };
 

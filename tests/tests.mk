@@ -60,7 +60,7 @@ UNIT_PROGRAMS := $(patsubst tests/unit/%.c,$(TESTS)/unit/%,$(wildcard tests/unit
 
 $(TESTS)/unit/test_ring: $(call objects,userspace/agent/channel.c)
 $(UNIT_PROGRAMS): $(TESTS)/unit/%: $(BUILD)/objects/tests/unit/%.o $(BUILD)/libcore.a
-	$(LINK_TEST) $(LIBRARIES) -lcmocka
+	$(LINK_TEST) $(BUILD)/libcore.a $(LIBRARIES) -lcmocka
 
 unit-programs: $(BUILD)/stallplane $(UNIT_PROGRAMS)
 

@@ -19,7 +19,9 @@ from dataclasses import dataclass
 MOST_LOST = 0.001
 PERF_EVENTS = "raw_syscalls:sys_enter,raw_syscalls:sys_exit,sched:sched_switch,sched:sched_waking"
 # perf needs tracefs. If it is not mounted, that is done in a mount namespace of perf's own.
-WITH_TRACEFS = '[ -d /sys/kernel/tracing/events ] || mount -t tracefs - /sys/kernel/tracing; exec "$@"'
+WITH_TRACEFS = (
+    '[ -d /sys/kernel/tracing/events ] || mount -t tracefs - /sys/kernel/tracing; exec "$@"'
+)
 
 
 @dataclass
@@ -44,7 +46,20 @@ STORMS = [
 ]
 TRACERS = ["bare", "light", "normal", "full", "perf"]
 # What light adds is smaller than the noise between runs, so it and its baseline run more often.
-ROUND = ["bare", "light", "normal", "bare", "light", "full", "bare", "light", "perf", "light", "bare", "normal"]
+ROUND = [
+    "bare",
+    "light",
+    "normal",
+    "bare",
+    "light",
+    "full",
+    "bare",
+    "light",
+    "perf",
+    "light",
+    "bare",
+    "normal",
+]
 
 
 def output(*command: object) -> str:
@@ -57,14 +72,18 @@ def output(*command: object) -> str:
 def under_perf(job: list[object], scratch: pathlib.Path) -> Sample:
     data = scratch / "perf.data"
     perf = ["unshare", "--mount", "sh", "-c", WITH_TRACEFS, "-", "perf"]
-    ns = output(*perf, "record", "-q", "-B", "-N", "-m", "32M", "-e", PERF_EVENTS, "-o", data, "--", *job)
+    ns = output(
+        *perf, "record", "-q", "-B", "-N", "-m", "32M", "-e", PERF_EVENTS, "-o", data, "--", *job
+    )
     totals, *by_event = output(*perf, "report", "--stats", "-i", data).split("stats:")[1:]
     kept = re.findall(r" SAMPLE events: *(\d+)", totals)
     lost = re.findall(r"LOST_SAMPLES events: *(\d+)", "".join(by_event))
     return Sample(float(ns), int(kept[0]), sum(map(int, lost)), data.stat().st_size)
 
 
-def under_stallplane(binary: pathlib.Path, level: str, job: list[object], scratch: pathlib.Path) -> Sample:
+def under_stallplane(
+    binary: pathlib.Path, level: str, job: list[object], scratch: pathlib.Path
+) -> Sample:
     ns = output(binary, "record", "--level", level, "-o", scratch, "--", *job)
     report = json.loads(output(binary, "report", "--json", scratch))
     if not report["recording"]["probes"]:
@@ -96,7 +115,9 @@ def share_interval(times: dict[str, list[float]], tracer: str) -> str:
     """The 90% bootstrap interval, which shows how far to trust a verdict on a noisy machine."""
     draw = random.Random(0)
     shares = [
-        share_of_perf({name: draw.choices(runs, k=len(runs)) for name, runs in times.items()}, tracer)
+        share_of_perf(
+            {name: draw.choices(runs, k=len(runs)) for name, runs in times.items()}, tracer
+        )
         for _ in range(1000)
     ]
     cuts = statistics.quantiles(shares, n=20)
@@ -110,7 +131,9 @@ def print_table(storm: Storm, samples: dict[str, list[Sample]]) -> bool:
     all_met = True
 
     print(f"\n{storm.name}: {storm.count:,} each run; median ns per {storm.unit}")
-    print(row("", "runs", "time", "added", "of perf", "90% interval", "kept", "lost", "KiB", "target"))
+    print(
+        row("", "runs", "time", "added", "of perf", "90% interval", "kept", "lost", "KiB", "target")
+    )
     print(row("bare", len(times["bare"]), round(bare), *[""] * 7))
     for tracer in TRACERS[1:]:
         runs, median = samples[tracer], statistics.median(times[tracer])

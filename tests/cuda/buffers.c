@@ -10,7 +10,11 @@
 
 #define WORKER_PERIOD_US 20000
 
-enum flush { PERIODIC, PLAIN, FORCED };
+enum flush {
+    PERIODIC,
+    PLAIN,
+    FORCED
+};
 
 struct unfinished {
     uint64_t *end;

@@ -35,9 +35,13 @@ static bool was_asked(const char *word)
 
 static struct double_op kernel(const char *name, uint32_t stream, uint64_t duration_ns)
 {
-    return (struct double_op){CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, .stream = stream,
-                              .duration_ns = duration_ns, .name = name, .grid = {8, 2, 1},
-                              .block = {256, 1, 1}, .registers = 32};
+    return (struct double_op){CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
+                              .stream = stream,
+                              .duration_ns = duration_ns,
+                              .name = name,
+                              .grid = {8, 2, 1},
+                              .block = {256, 1, 1},
+                              .registers = 32};
 }
 
 static void launch(struct double_call call, struct double_op op)
@@ -52,7 +56,8 @@ static void *run_backward(void *unused)
     printf("backward_tid %d\n", gettid());
     for (;;) {
         pthread_barrier_wait(&turn);
-        launch((struct double_call){DRIVER(cuLaunchKernel)}, kernel("triton_backward", 7, 5 * MILLISECOND));
+        launch((struct double_call){DRIVER(cuLaunchKernel)},
+               kernel("triton_backward", 7, 5 * MILLISECOND));
         pthread_barrier_wait(&turn);
     }
     return NULL;
@@ -65,19 +70,22 @@ static void queue_work(void)
                                 kernel("instant", 7, 0)};
 
     launch((struct double_call){RUNTIME(cudaMemcpyAsync_v3020)},
-           (struct double_op){CUPTI_ACTIVITY_KIND_MEMCPY, .stream = 7, .duration_ns = 1000, .bytes = 4096,
-                              .direction = CUPTI_ACTIVITY_MEMCPY_KIND_HTOD,
+           (struct double_op){CUPTI_ACTIVITY_KIND_MEMCPY, .stream = 7, .duration_ns = 1000,
+                              .bytes = 4096, .direction = CUPTI_ACTIVITY_MEMCPY_KIND_HTOD,
                               .from = CUPTI_ACTIVITY_MEMORY_KIND_PINNED,
                               .to = CUPTI_ACTIVITY_MEMORY_KIND_DEVICE});
     launch((struct double_call){RUNTIME(cudaMemcpyPeerAsync_v4000)},
            (struct double_op){CUPTI_ACTIVITY_KIND_MEMCPY2, .stream = 7, .duration_ns = 1000,
                               .bytes = 1000, .direction = CUPTI_ACTIVITY_MEMCPY_KIND_PTOP});
     launch((struct double_call){RUNTIME(cudaMemsetAsync_v3020)},
-           (struct double_op){CUPTI_ACTIVITY_KIND_MEMSET, .stream = 7, .duration_ns = 1000, .bytes = 64});
+           (struct double_op){CUPTI_ACTIVITY_KIND_MEMSET, .stream = 7, .duration_ns = 1000,
+                              .bytes = 64});
     launch((struct double_call){RUNTIME(cudaLaunchKernel_v7000), DRIVER(cuLaunchKernel)},
            kernel("_ZN5model7forwardIfEEvPT_i", 7, 4 * MILLISECOND));
-    launch((struct double_call){RUNTIME(cudaLaunchKernel_ptsz_v7000)}, kernel("side", 9, 2 * MILLISECOND));
-    double_submit(&(struct double_call){RUNTIME(cudaGraphLaunch_v10000), .ops = graph, .op_count = 3});
+    launch((struct double_call){RUNTIME(cudaLaunchKernel_ptsz_v7000)},
+           kernel("side", 9, 2 * MILLISECOND));
+    double_submit(
+        &(struct double_call){RUNTIME(cudaGraphLaunch_v10000), .ops = graph, .op_count = 3});
     for (int poll = 0; poll < 100; poll++)
         double_submit(&(struct double_call){RUNTIME(cudaEventQuery_v3020)});
     pthread_barrier_wait(&turn);
@@ -112,7 +120,8 @@ static void lend_buffer(uint8_t **buffer, size_t *size, size_t *max_records)
 }
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): NVIDIA's signature */
-static void ignore_buffer(CUcontext context, uint32_t stream, uint8_t *buffer, size_t size, size_t used)
+static void ignore_buffer(CUcontext context, uint32_t stream, uint8_t *buffer, size_t size,
+                          size_t used)
 {
 }
 

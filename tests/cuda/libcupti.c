@@ -44,7 +44,8 @@ static void set_clock(CUpti_TimestampCallbackFunc clock)
     uint64_t before_ns = double_now_ns(), theirs_ns = clock(), after_ns = double_now_ns();
 
     cupti.clock = clock;
-    cupti.clock_ahead_ns = theirs_ns >= before_ns && theirs_ns <= after_ns ? 0 : theirs_ns - after_ns;
+    cupti.clock_ahead_ns =
+        theirs_ns >= before_ns && theirs_ns <= after_ns ? 0 : theirs_ns - after_ns;
 }
 
 static void tear_down(void)
@@ -102,8 +103,12 @@ static void record_kernel(const struct double_call *call, const struct double_op
         .name = op->name,
         .registersPerThread = op->registers,
         .staticSharedMemory = op->shared_bytes,
-        .gridX = op->grid[0], .gridY = op->grid[1], .gridZ = op->grid[2],
-        .blockX = op->block[0], .blockY = op->block[1], .blockZ = op->block[2],
+        .gridX = op->grid[0],
+        .gridY = op->grid[1],
+        .gridZ = op->grid[2],
+        .blockX = op->block[0],
+        .blockY = op->block[1],
+        .blockZ = op->block[2],
     };
 
     if (is_every("DOUBLE_UNTIMED_EVERY", count))
@@ -132,7 +137,8 @@ static void record_op(const struct double_call *call, const struct double_op *op
 static void record_call(const struct double_call *call, CUpti_ActivityKind kind, uint32_t id,
                         uint64_t inset_ns)
 {
-    const bool *is_off = kind == CUPTI_ACTIVITY_KIND_DRIVER ? cupti.driver_is_off : cupti.runtime_is_off;
+    const bool *is_off =
+        kind == CUPTI_ACTIVITY_KIND_DRIVER ? cupti.driver_is_off : cupti.runtime_is_off;
     CUpti_ActivityAPI record = {
         .kind = kind,
         .cbid = id,

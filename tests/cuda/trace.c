@@ -86,8 +86,10 @@ static struct double_op read_op(const json_t *event, CUpti_ActivityKind kind)
     };
 
     for (size_t axis = 0; axis < 3; axis++) {
-        op.grid[axis] = (int32_t)json_integer_value(json_array_get(json_object_get(args, "grid"), axis));
-        op.block[axis] = (int32_t)json_integer_value(json_array_get(json_object_get(args, "block"), axis));
+        op.grid[axis] =
+            (int32_t)json_integer_value(json_array_get(json_object_get(args, "grid"), axis));
+        op.block[axis] =
+            (int32_t)json_integer_value(json_array_get(json_object_get(args, "block"), axis));
     }
     if (kind == CUPTI_ACTIVITY_KIND_MEMCPY)
         read_copy(&op);
@@ -122,14 +124,16 @@ static void read_event(struct trace *trace, struct work **works, const json_t *e
     const char *category = text_at(event, "cat"), *name = text_at(event, "name");
     const json_t *args = json_object_get(event, "args");
     int64_t tid = number_at(event, "tid"), correlation = number_at(args, "correlation");
-    uint64_t start_ns = nanoseconds_at(event, "ts"), end_ns = start_ns + nanoseconds_at(event, "dur");
+    uint64_t start_ns = nanoseconds_at(event, "ts"),
+             end_ns = start_ns + nanoseconds_at(event, "dur");
     uint32_t id = (uint32_t)number_at(args, "cbid");
 
     if (op_kind_of(category)) {
         struct work *work = hash_ensure(*works, correlation);
 
         vector_push(&work->ops, read_op(event, op_kind_of(category)));
-    } else if (is_either(category, "Runtime", "cuda_runtime") && id < CUPTI_RUNTIME_TRACE_CBID_SIZE) {
+    } else if (is_either(category, "Runtime", "cuda_runtime") &&
+               id < CUPTI_RUNTIME_TRACE_CBID_SIZE) {
         add_action(trace, tid, (struct action){CALL, start_ns, end_ns, name, id, 0, correlation});
     } else if (strcmp(category, "cuda_driver") == 0 && id < CUPTI_DRIVER_TRACE_CBID_SIZE) {
         add_action(trace, tid, (struct action){CALL, start_ns, end_ns, name, 0, id, correlation});
@@ -156,8 +160,9 @@ static void attach_work(struct trace *trace, struct work *works)
     hash_for_each (work, works)
         for (size_t i = 0; !work->has_call && i < work->ops.count; i++)
             add_action(trace, ORPHANS_TID,
-                       (struct action){CALL, work->ops.items[i].start_ns, work->ops.items[i].start_ns,
-                                       .ops = &work->ops.items[i], .op_count = 1});
+                       (struct action){CALL, work->ops.items[i].start_ns,
+                                       work->ops.items[i].start_ns, .ops = &work->ops.items[i],
+                                       .op_count = 1});
 }
 
 static int compare_actions(const void *left, const void *right)

@@ -5,7 +5,11 @@
 #include "base/vector.h"
 #include "double.h"
 
-enum action_kind { RANGE_POP, RANGE_PUSH, CALL };
+enum action_kind {
+    RANGE_POP,
+    RANGE_PUSH,
+    CALL
+};
 
 /* Times are on the trace's own clock. */
 struct action {

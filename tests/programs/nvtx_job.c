@@ -22,8 +22,8 @@ static void use_every_form(nvtxDomainHandle_t domain)
     nvtxEventAttributes_t registered =
         saying(NVTX_MESSAGE_TYPE_REGISTERED,
                (nvtxMessageValue_t){.registered = nvtxDomainRegisterStringA(domain, "registered")});
-    nvtxEventAttributes_t wide =
-        saying(NVTX_MESSAGE_TYPE_UNICODE, (nvtxMessageValue_t){.unicode = L"\u00e9\u20ac\U0001f600"});
+    nvtxEventAttributes_t wide = saying(NVTX_MESSAGE_TYPE_UNICODE,
+                                        (nvtxMessageValue_t){.unicode = L"\u00e9\u20ac\U0001f600"});
     nvtxRangeId_t id = nvtxRangeStartA("ended elsewhere");
     pthread_t thread;
 

@@ -71,7 +71,8 @@ int main(int argc, char **argv)
     if (count <= 0)
         errx(2, "usage: storm getppid|pingpong COUNT");
     pin_to_last_cpu();
-    uint64_t elapsed_ns = strcmp(argv[1], "getppid") == 0 ? call_getppid(count) : play_ping_pong(count);
+    uint64_t elapsed_ns =
+        strcmp(argv[1], "getppid") == 0 ? call_getppid(count) : play_ping_pong(count);
     printf("%.1f\n", (double)elapsed_ns / (double)count);
     return 0;
 }

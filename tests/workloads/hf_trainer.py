@@ -1,4 +1,4 @@
-"""A Hugging Face Trainer with gradient accumulation and evaluation. Prints its progress bar's count."""
+"""A Hugging Face Trainer with gradient accumulation and evaluation. Prints its step count."""
 
 import tempfile
 import time

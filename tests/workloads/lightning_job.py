@@ -1,4 +1,4 @@
-"""A Lightning job with accumulation, a sanity check and validation. Prints its progress bar's count."""
+"""A Lightning job with accumulation, a sanity check and validation. Prints its step count."""
 
 import time
 

@@ -217,7 +217,8 @@ static void yield_step(struct analysis *analysis, const struct loop_state *state
     struct step step = {
         .number = found->number,
         .period = found->period,
-        .has_input = found->may_have_input && state->inputs->is_measured,
+        .has_input = found->may_have_input && state->inputs->is_measured &&
+                     state->inputs->measured_since_ns < found->period.end_ns,
     };
 
     detail->inputs.periods.count = detail->waits.count = 0;

@@ -29,6 +29,7 @@ struct found_step {
 struct input_log {
     struct period_set periods;
     bool is_measured;
+    uint64_t measured_since_ns; /* before that, nothing was marking input */
 };
 
 struct loop_state {
@@ -68,6 +69,8 @@ uint64_t loop_needs_from(const struct loop_state *state);
 
 static inline void input_log_add(struct input_log *log, struct period period)
 {
+    if (!log->is_measured)
+        log->measured_since_ns = period.start_ns;
     log->is_measured = true;
     period_set_add(&log->periods, period);
 }

@@ -140,7 +140,8 @@ void summary_deinit(struct summary *summary)
 uint64_t summary_probe_cost_ns(const struct summary *summary)
 {
     const struct recording *recording = &summary->model->recording;
-    uint64_t switch_ns = recording->settings.level == LEVEL_LIGHT ? LIGHT_SWITCH_COST_NS : SWITCH_COST_NS;
+    uint64_t switch_ns =
+        recording->settings.level == LEVEL_LIGHT ? LIGHT_SWITCH_COST_NS : SWITCH_COST_NS;
     uint64_t cost_ns = recording->cost.uprobe_cost_ns;
 
     vector_for_each (thread, &summary->model->threads.all) {

@@ -64,7 +64,7 @@ static void warn_of_gpu(struct summary *summary, const struct gpu *gpu)
                  detail);
     }
     if (gpu->ops_without_launch)
-        warn(summary, "%s GPU operations have no launch call on record, and so belong to no step.",
+        warn(summary, "GPU operations with no launch call on record, and so in no step: %s.",
              format_count(gpu->ops_without_launch).text);
 }
 

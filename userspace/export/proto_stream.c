@@ -5,8 +5,9 @@
 
 #include "base/cursor.h"
 
-#define LENGTH_BYTES 5 /* a varint may be padded; this many hold any length that protobuf allows   \
-                        */
+#define LENGTH_BYTES                                                                               \
+    5 /* a varint may be padded; this many hold any length that protobuf allows                    \
+       */
 
 void proto_stream_deinit(struct proto_stream *stream)
 {

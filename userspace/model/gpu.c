@@ -11,7 +11,7 @@
 #define UNANSWERED_NS (60 * SECOND)
 #define ANSWERED_NS (5 * SECOND)
 #define MAX_DEVICES 256
-#define MAX_BUSY_PERIODS (1 << 18)
+#define BUSY_MEMORY_NS (20 * SECOND) /* a longer kernel gets credit for gaps only this far back */
 
 struct launch {
     uint64_t key; /* pid and correlation id */
@@ -166,9 +166,15 @@ static void count_op(struct gpu_device *device, const struct gpu_op *op)
         device->copies++;
         device->copy_bytes += op->record->bytes;
     }
-    device->busy_ns += period_set_add(busy, op->period);
-    if (busy->periods.count > MAX_BUSY_PERIODS)
-        vector_remove(&busy->periods, 0, MAX_BUSY_PERIODS / 2);
+    device->busy_ns += period_set_add(
+        busy, period_clip(op->period, (struct period){device->forgotten_ns, UINT64_MAX}));
+    if (busy->periods.count &&
+        busy->periods.items[0].end_ns + 2 * BUSY_MEMORY_NS < op->period.end_ns) {
+        size_t old = period_set_seek(busy, op->period.end_ns - BUSY_MEMORY_NS);
+
+        device->forgotten_ns = busy->periods.items[old - 1].end_ns;
+        vector_remove(&busy->periods, 0, old);
+    }
 }
 
 static void deliver(struct gpu *gpu, const struct observer *observer, const struct record *record)

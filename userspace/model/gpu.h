@@ -15,6 +15,7 @@ struct gpu_device {
     uint64_t copy_bytes;
     uint64_t memsets;
     struct period_set recently_busy;
+    uint64_t forgotten_ns; /* what it lacks ended by this time */
 };
 
 static inline bool gpu_device_was_used(const struct gpu_device *device)

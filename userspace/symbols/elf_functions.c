@@ -55,8 +55,8 @@ static void match_window(const char *window, size_t filled, uint64_t window_offs
 }
 
 /* The frameworks have 80 MB of names, so they are searched a window at a time, and not loaded. */
-static void match_names(int fd, const GElf_Shdr *names, struct elf_function *functions, size_t count,
-                        struct name_matches *matches)
+static void match_names(int fd, const GElf_Shdr *names, struct elf_function *functions,
+                        size_t count, struct name_matches *matches)
 {
     AUTO_FREE char *window = allocate(WINDOW_BYTES + LONGEST_NAME_BYTES + 1, 1);
 

@@ -1,0 +1,128 @@
+"""Runs the built binaries as a user would, and reads what they write."""
+
+import json
+import os
+import pathlib
+import shlex
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from functools import cached_property
+
+import jsonschema
+import pytest
+
+ROOT = pathlib.Path(__file__).resolve().parent.parent
+BUILD = pathlib.Path(os.environ.get("STALLPLANE_BUILD", ROOT / "build"))
+STALLPLANE = BUILD / "stallplane"
+SANITIZED = BUILD / "sanitized-build/stallplane"
+PROGRAMS = BUILD / "tests"
+WORKLOADS = ROOT / "tests/workloads"
+SCHEMA = jsonschema.Draft202012Validator(
+    json.loads((ROOT / "formats/report.schema.json").read_text())
+)
+MS = 1_000_000
+TIMEOUT_S = 300
+
+
+def has_sys_admin():
+    status = pathlib.Path("/proc/self/status").read_text()
+    return int(status.split("CapEff:")[1].split()[0], 16) >> 21 & 1
+
+
+def may_sudo():
+    return subprocess.run("sudo -n true", shell=True, capture_output=True).returncode == 0
+
+
+# Decided from the machine, never from whether the probes load: that they do is under test.
+needs_root = pytest.mark.skipif(not has_sys_admin(), reason="needs root")
+needs_probes = pytest.mark.skipif(
+    not os.path.exists("/sys/kernel/btf/vmlinux") or not (has_sys_admin() or may_sudo()),
+    reason="needs a kernel with BTF, and root or passwordless sudo",
+)
+
+
+def run(*command, status=0, **options):
+    options = {"capture_output": True, "text": True, "timeout": TIMEOUT_S, **options}
+    done = subprocess.run([str(word) for word in command], **options)
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def report_of(path):
+    report = json.loads(run(SANITIZED, "report", "--json", path).stdout)
+    SCHEMA.validate({**report, "threads": report["threads"][:100]})
+    for loop in report["loops"]:
+        for step in loop["steps"]:
+            assert sum(step["parts_ns"].values()) == length(step)
+    return report
+
+
+def length(step):
+    return step["end_ns"] - step["start_ns"]
+
+
+def input_share(steps):
+    return sum(step["input_ns"] for step in steps) / sum(map(length, steps))
+
+
+def ask_xprof(path, *tools):
+    """What the real XProf makes of an XSpace, by tool."""
+    return json.loads(run(sys.executable, ROOT / "tests/ask_xprof.py", path, *tools).stdout)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+
+
+@dataclass
+class Recording:
+    logdir: pathlib.Path
+    stdout: str = ""
+    stderr: str = ""
+
+    @property
+    def xspace(self):
+        (path,) = self.logdir.glob("plugins/profile/*/*.xplane.pb")
+        return path
+
+    @cached_property
+    def report(self):
+        return report_of(self.logdir)
+
+    @property
+    def steps(self):
+        return self.report["loops"][0]["steps"]
+
+    @cached_property
+    def lines(self):
+        return run(STALLPLANE, "export", self.logdir, "--format", "text", "-o", "-").stdout
+
+    def records(self, kind, **wanted):
+        """The fields, as text, of the records of one kind that have the wanted values."""
+        lines = [line for line in self.lines.splitlines()[1:] if line.split(" ", 2)[1] == kind]
+        found = [dict(word.split("=", 1) for word in shlex.split(line)[2:]) for line in lines]
+        return [r for r in found if all(r.get(key) == str(value) for key, value in wanted.items())]
+
+    def printed(self, key):
+        """The word after `key` in the job's output."""
+        words = self.stdout.split()
+        return words[words.index(key) + 1]
+
+
+def record_command(logdir, *job, options=(), binary=STALLPLANE):
+    return [str(word) for word in (binary, "record", "-o", logdir, *options, "--", *job)]
+
+
+def record(logdir, *job, options=(), binary=STALLPLANE, prefix=(), **run_options):
+    command = record_command(logdir, *job, options=options, binary=binary)
+    done = run(*prefix, *command, **run_options)
+    return Recording(pathlib.Path(logdir), done.stdout, done.stderr)
+
+
+def python(source):
+    return sys.executable, "-I", "-S", "-c", source

@@ -1,0 +1,171 @@
+"""The job runs exactly as it would without us."""
+
+import os
+import pathlib
+import pty
+import signal
+import subprocess
+
+import pytest
+
+from harness import BUILD, STALLPLANE, Recording, python, record, record_command, run, wait_until
+
+
+@pytest.mark.parametrize(
+    ("script", "status"), [("exit 0", 0), ("exit 42", 42), ("kill -9 $$", 137), ("kill $$", 143)]
+)
+def test_the_exit_status_is_the_jobs(tmp_path, script, status):
+    assert record(tmp_path, "sh", "-c", script, status=status).report["complete"]
+
+
+@pytest.mark.parametrize(("program", "status"), [("no-such-program", 127), ("/etc/passwd", 126)])
+def test_a_command_that_cannot_run_leaves_no_session(tmp_path, program, status):
+    recording = record(tmp_path, program, status=status)
+    assert f"cannot run {program}" in recording.stderr
+    assert not list(tmp_path.glob("plugins/profile/*"))
+
+
+def test_the_streams_are_the_jobs(tmp_path):
+    done = run(
+        *record_command(tmp_path, "sh", "-c", "cat; echo oops >&2"), input=b"\0\xff", text=False
+    )
+    assert done.stdout == b"\0\xff"
+    assert b"oops\nsh: no steps" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "setup", [":", "trap '' CHLD HUP PIPE; exec 7</dev/null 0<&- 2>&-; umask 27"]
+)
+def test_the_job_inherits_what_it_would_have(tmp_path, setup):
+    job = (
+        "bash",
+        "-c",
+        "ls /proc/$$/fd; grep -E 'Sig[BI]|Umask|NSpgid|NSsid' /proc/self/status; ulimit -a",
+    )
+    shell = "bash", "-c", f'{setup}; exec "$@"', "-"
+    assert record(tmp_path, *job, prefix=shell).stdout == run(*shell, *job).stdout
+
+
+def test_options_after_the_command_are_the_commands(tmp_path):
+    done = run(STALLPLANE, "record", "-o", tmp_path, "echo", "-d", "--level", "x")
+    assert done.stdout == "-d --level x\n"
+
+
+COUNTS_SIGNALS = """
+import os, signal, sys, time
+number = signal.Signals[sys.argv[1]]
+signal.pthread_sigmask(signal.SIG_BLOCK, [number])
+print("ready", os.isatty(0), flush=True)
+signal.sigwait([number])
+print("received", 1 + (signal.sigtimedwait([number], 0.5) is not None), flush=True)
+sys.exit(3)
+"""
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGUSR1"])
+def test_a_signal_reaches_the_job_exactly_once(tmp_path, send, name):
+    command = record_command(tmp_path, *python(COUNTS_SIGNALS), name)
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, text=True, start_new_session=True
+    ) as tracer:
+        tracer.stdout.readline()
+        send(tracer.pid, signal.Signals[name])
+        assert tracer.stdout.read() == "received 1\n"
+    assert tracer.returncode == 3
+    assert Recording(tmp_path).report["complete"]
+
+
+def read_until(terminal, text):
+    screen = b""
+    while text not in screen:
+        screen += os.read(terminal, 4096)
+    return screen
+
+
+def test_ctrl_c_on_a_terminal_leaves_a_complete_profile(tmp_path):
+    pid, terminal = pty.fork()
+    if pid == 0:
+        os.execv(STALLPLANE, record_command(tmp_path, *python(COUNTS_SIGNALS), "SIGINT"))
+    read_until(terminal, b"ready True")
+    os.write(terminal, b"\x03")
+    assert b"received 1" in read_until(terminal, b"works too")
+    assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == 3
+    os.close(terminal)
+    assert Recording(tmp_path).report["complete"] and Recording(tmp_path).xspace.exists()
+
+
+def test_duration_ends_the_recording_and_not_the_job(tmp_path):
+    job = "sh", "-c", f"{BUILD}/demo; read go; exit 5"
+    command = record_command(tmp_path, *job, options=["-d", "700ms"])
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as tracer:
+        assert tracer.stdout.readline() == "trained 40 steps\n"
+        wait_until(lambda: list(tmp_path.rglob("*.xplane.pb")))
+        assert tracer.poll() is None
+    assert tracer.returncode == 5
+    assert Recording(tmp_path).report["complete"]
+    assert len(Recording(tmp_path).steps) < 40
+
+
+def holders_of(path):
+    def holds(descriptor):
+        try:
+            return descriptor.readlink() == path
+        except OSError:
+            return False
+
+    return [fd for fd in pathlib.Path("/proc").glob("[0-9]*/fd/*") if holds(fd)]
+
+
+def test_the_job_outlives_a_killed_tracer_and_the_collector_does_not(tmp_path):
+    job = "sh", "-c", f"echo ready; read go; {BUILD}/demo"
+    command = record_command(tmp_path, *job)
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as tracer:
+        tracer.stdout.readline()
+        tracer.kill()
+        (capture,) = tmp_path.resolve().rglob("*.stallplane")
+        wait_until(lambda: not holders_of(capture))
+        tracer.stdin.close()
+        assert tracer.stdout.read() == "trained 40 steps\n"
+    report = Recording(tmp_path).report
+    assert not report["complete"]
+
+    # The command that it prints makes the XSpace that is missing.
+    export, _ = report["viewer"].split(" && ")
+    run("sh", "-c", f"{BUILD}/{export}")
+    assert Recording(tmp_path).xspace.exists()
+
+
+def test_a_job_that_clears_the_log_directory_is_still_recorded(tmp_path):
+    recording = record(tmp_path / "logs", "rm", "-r", tmp_path / "logs")
+    assert recording.report["complete"] and recording.xspace.exists()
+
+
+def test_the_printed_command_survives_any_directory_name(tmp_path):
+    name = "-my 'logs' $x\n\u00e9"
+    recording = record(name + "//", "true", cwd=tmp_path)
+    (line,) = (line for line in recording.stderr.splitlines() if line.startswith("Open: xprof"))
+    shown = run("bash", "-c", 'xprof() { printf %s "$2"; }; ' + line[6:]).stdout
+    assert (tmp_path / shown).samefile(tmp_path / name)
+    assert len(list((tmp_path / name).glob("events.out.tfevents.*.profile-empty"))) == 1
+
+
+def test_runs_never_share_a_session_and_the_newest_is_reported(tmp_path):
+    for program in "true", "pwd", "date":
+        record(tmp_path, program, options=["--level", "light"])
+    assert len(list(tmp_path.glob("plugins/profile/*/*.xplane.pb"))) == 3
+    assert len(list(tmp_path.glob("*tfevents*"))) == 1
+    assert Recording(tmp_path).report["recording"]["title"] == "date"
+
+
+def test_the_capture_is_private_and_holds_no_secrets(tmp_path):
+    environment = {**os.environ, "TOKEN": "hunter2"}
+    recording = record(
+        tmp_path, "echo", "--password=hunter2", options=["--level", "full"], env=environment
+    )
+    assert "hunter2" not in recording.lines
+    assert {path.stat().st_mode & 0o777 for path in tmp_path.glob("plugins/*/*/*")} == {0o600}

@@ -1,0 +1,141 @@
+"""sudo, no privilege, no BTF and no room. Every mount is made in a namespace of the test's own."""
+
+import pathlib
+import pwd
+import shutil
+import tempfile
+
+import pytest
+
+from harness import BUILD, PROGRAMS, STALLPLANE, needs_root, record, run
+
+pytestmark = needs_root
+USER = pwd.getpwnam("nobody")
+AS_USER = ["setpriv", f"--reuid={USER.pw_uid}", f"--regid={USER.pw_gid}", "--clear-groups"]
+SHOW_IDENTITY = (
+    "echo uid $(id -u) groups $(id -G) caps $(awk '/CapEff/{print $2}' /proc/self/status)"
+)
+
+
+def with_mounts(script):
+    return ["unshare", "--mount", "sh", "-ec", f'{script}; exec "$@"', "-"]
+
+
+MAY_SUDO = with_mounts(
+    "mount -t tmpfs -o mode=755 - /etc/sudoers.d;"
+    "echo 'nobody ALL=(root) NOPASSWD: ALL' > /etc/sudoers.d/test; chmod 440 /etc/sudoers.d/test"
+)
+
+
+@pytest.fixture
+def home():
+    """A directory of the unprivileged user's, with copies of the binaries."""
+    with tempfile.TemporaryDirectory() as name:
+        for path in STALLPLANE, BUILD / "libstallplane.so", BUILD / "demo":
+            shutil.copy(path, name)
+        shutil.chown(name, USER.pw_uid)
+        yield pathlib.Path(name)
+
+
+def record_as_user(home, prefix, script, **options):
+    return record(
+        home / "logs",
+        "sh",
+        "-c",
+        script,
+        binary=home / "stallplane",
+        prefix=prefix,
+        cwd=home,
+        **options,
+    )
+
+
+def assert_all_is_the_users(recording):
+    assert recording.printed("uid") == str(USER.pw_uid)
+    assert recording.printed("groups") == str(USER.pw_gid)
+    assert int(recording.printed("caps"), 16) == 0
+    assert {path.stat().st_uid for path in recording.logdir.rglob("*")} == {USER.pw_uid}
+
+
+def test_only_the_collector_runs_under_sudo(home):
+    prefix = [*MAY_SUDO, *AS_USER, "env", "VIRTUAL_ENV=mine"]
+    recording = record_as_user(
+        home, prefix, f"{SHOW_IDENTITY}; echo env $VIRTUAL_ENV; cat; ./demo", input="stdin intact\n"
+    )
+    assert_all_is_the_users(recording)
+    assert recording.printed("env") == "mine" and recording.printed("stdin") == "intact"
+    assert recording.report["recording"]["probes"]
+    assert recording.steps[-1]["thread_ns"]["running"] > 0
+
+
+def test_started_through_sudo_the_job_and_the_files_are_the_users(home):
+    recording = record_as_user(home, [*MAY_SUDO, *AS_USER, "sudo", "-n"], SHOW_IDENTITY)
+    assert_all_is_the_users(recording)
+    assert recording.report["recording"]["probes"]
+
+
+def test_tracing_capabilities_suffice_and_are_not_inherited(home):
+    prefix = [*AS_USER, "--inh-caps=+bpf,+perfmon", "--ambient-caps=+bpf,+perfmon"]
+    recording = record_as_user(home, prefix, SHOW_IDENTITY, options=["--no-sudo"])
+    assert_all_is_the_users(recording)
+    assert recording.report["recording"]["probes"]
+
+
+@pytest.mark.parametrize(("prefix", "options"), [([], []), (MAY_SUDO, ["--no-sudo"])])
+def test_with_no_privilege_steps_are_recorded_and_the_rest_is_null(home, prefix, options):
+    recording = record_as_user(
+        home, prefix + AS_USER, "echo started >&2; exec ./demo", options=options
+    )
+    notice, started, *_ = recording.stderr.splitlines()
+    assert "CAP_BPF and CAP_PERFMON" in notice and "sudo" in notice and started == "started"
+    assert len(recording.steps) == 40
+    assert all(step["input_ns"] and step["thread_ns"] is None for step in recording.steps)
+    assert all(thread["running_ns"] is None for thread in recording.report["threads"])
+
+
+def test_root_without_capabilities_still_records_the_gpu(tmp_path):
+    prefix = [
+        "setpriv",
+        "--bounding-set=-sys_admin,-bpf,-perfmon",
+        "env",
+        f"LD_LIBRARY_PATH={PROGRAMS}/double",
+    ]
+    recording = record(tmp_path, PROGRAMS / "cuda-job", 3, prefix=prefix)
+    assert "--cap-add" in recording.stderr.splitlines()[0]
+    assert [step["gpu"]["kernels"] for step in recording.steps] == [6, 6, 6]
+
+
+def test_missing_btf_is_named_before_the_job_starts(tmp_path):
+    prefix = with_mounts("mount -t tmpfs - /sys/kernel/btf")
+    recording = record(tmp_path, "sh", "-c", "echo started >&2", prefix=prefix)
+    notice, started, *_ = recording.stderr.splitlines()
+    assert "CONFIG_DEBUG_INFO_BTF" in notice and started == "started"
+
+
+def test_an_unwritable_directory_stops_us_before_the_job(home):
+    (home / "logs").mkdir()
+    recording = record_as_user(home, AS_USER, "echo started", status=125)
+    (message,) = recording.stderr.splitlines()
+    assert "Permission denied" in message and "-o" in message and not recording.stdout
+
+
+def test_a_full_disk_stops_us_before_the_job(tmp_path):
+    prefix = with_mounts(f"mount -t tmpfs -o size=4k - {tmp_path}; echo > {tmp_path}/filler")
+    recording = record(tmp_path, "echo", "started", prefix=prefix, status=125)
+    (message,) = recording.stderr.splitlines()
+    assert "No space left" in message and "free some space" in message and not recording.stdout
+
+
+def test_a_disk_that_fills_costs_the_recording_and_not_the_job(tmp_path):
+    script = f"""
+        mount -t tmpfs -o size=64k - {tmp_path}
+        job='{PROGRAMS}/storm pingpong 50000; sleep 1.5; exit 7'
+        {STALLPLANE} record -o {tmp_path} -- sh -c "$job"
+        echo status $?
+        find {tmp_path} -name '*.pb.*'
+        {STALLPLANE} report {tmp_path}
+    """
+    done = run("unshare", "--mount", "sh", "-c", script)
+    assert "status 7" in done.stdout and ".xplane.pb." not in done.stdout
+    assert "the recording ended early" in done.stderr and "No space left" in done.stderr
+    assert "damaged or cut off" in done.stdout

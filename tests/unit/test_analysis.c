@@ -1,0 +1,165 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Invariants of the analyser. What it makes of particular jobs is in tests/scenarios. */
+#include "unit.h"
+
+#include "analyze/analysis.h"
+
+#define TID 7
+#define STEP_NS (10 * MILLISECOND)
+#define INPUT_NS (3 * MILLISECOND)
+
+size_t allocated_bytes(void) __asm__("__sanitizer_get_current_allocated_bytes");
+
+struct seen {
+    size_t steps;
+    struct step last;
+};
+
+static void check_step(void *context, const struct loop *loop, const struct step *step,
+                       const struct step_detail *detail)
+{
+    struct seen *seen = context;
+    struct step_parts parts = step_parts(step);
+    uint64_t length_ns = period_length(step->period), input_ns = 0, work_ns = 0, waits_ns = 0;
+
+    for (size_t state = 0; state < THREAD_STATES; state++) {
+        input_ns += step->input_state_ns[state];
+        work_ns += step->work_state_ns[state];
+    }
+    vector_for_each (wait, &detail->waits)
+        waits_ns += wait->blocked_ns;
+    /* Each part fits, so their sum is the step without any of them having wrapped. */
+    assert_true(length_ns && parts.input_ns <= length_ns && parts.unknown_ns <= length_ns);
+    assert_true(input_ns <= step->input_ns && work_ns <= length_ns - step->input_ns);
+    assert_int_equal(waits_ns,
+                     step->input_state_ns[STATE_BLOCKED] + step->work_state_ns[STATE_BLOCKED]);
+    assert_true(step->gpu.busy_ns + step->gpu.starved_ns <= length_ns);
+    seen->last = *step;
+    seen->steps++;
+}
+
+static struct record mark(uint64_t time_ns, enum mark_kind kind, const char *name)
+{
+    return (struct record){RECORD_MARK, time_ns,
+                           .mark = {TID, TID, SOURCE_PYTORCH, kind, .name = name}};
+}
+
+#define STEP_RECORDS 6
+
+/* Waits for its batch, launches one kernel, and computes. */
+static void make_step(uint32_t index, struct record *out)
+{
+    uint64_t start_ns = SECOND + index * STEP_NS, ready_ns = start_ns + INPUT_NS;
+
+    out[0] = mark(start_ns, MARK_PUSH, "enumerate(DataLoader)#Iter.__next__");
+    out[1] = (struct record){RECORD_CYCLE, ready_ns,
+                             .cycle = {TID, 0, STEP_NS - INPUT_NS, INPUT_NS, .syscall = "poll"}};
+    out[2] = mark(ready_ns, MARK_POP, NULL);
+    out[3] = (struct record){RECORD_GPU_CALL, ready_ns + 1000, .gpu_call = {TID, TID, index + 1}};
+    out[4] = mark(ready_ns + 2000, MARK_BACKWARD, NULL);
+    out[5] = (struct record){RECORD_GPU_OP, ready_ns + 5 * MILLISECOND,
+                             .gpu_op = {TID, index + 1, .duration_ns = 4 * MILLISECOND}};
+}
+
+static void push_steps(struct analysis *analysis, uint32_t first, uint32_t count, bool has_gpu)
+{
+    for (uint32_t index = first; index < first + count; index++) {
+        struct record records[STEP_RECORDS];
+
+        make_step(index, records);
+        for (size_t i = 0; i < STEP_RECORDS; i++)
+            if (has_gpu || records[i].kind == RECORD_MARK || records[i].kind == RECORD_CYCLE)
+                analysis_push(analysis, &records[i]);
+    }
+}
+
+static void steps_are_yielded_as_they_complete(void **state)
+{
+    struct seen seen = {0};
+    struct analysis *analysis = analysis_create(check_step, &seen);
+
+    for (uint32_t index = 0; index < 100; index++) {
+        push_steps(analysis, index, 1, false);
+        assert_true(seen.steps + 2 >= index + 1);
+    }
+    assert_int_equal(seen.last.input_ns, INPUT_NS);
+    assert_int_equal(step_parts(&seen.last).compute_ns, STEP_NS - INPUT_NS);
+    analysis_destroy(analysis);
+}
+
+static void memory_is_flat_in_the_number_of_steps(void **state)
+{
+    struct seen seen = {0};
+    struct analysis *analysis = analysis_create(check_step, &seen);
+
+    push_steps(analysis, 0, 5000, true);
+    size_t early_bytes = allocated_bytes();
+    push_steps(analysis, 5000, 45000, true);
+    assert_true(allocated_bytes() < early_bytes + early_bytes / 4);
+    assert_true(seen.steps > 49500);
+    assert_int_equal(seen.last.gpu.kernel_ns, 4 * MILLISECOND);
+    analysis_destroy(analysis);
+}
+
+static void parts_sum_with_records_dropped_and_reordered(void **state)
+{
+    enum {
+        STEPS = 60,
+        RECORDS = STEPS * STEP_RECORDS
+    };
+
+    for (uint64_t round = 0, seed = 4; round < 300; round++) {
+        struct seen seen = {0};
+        struct analysis *analysis = analysis_create(check_step, &seen);
+        struct record records[RECORDS];
+
+        for (uint32_t index = 0; index < STEPS; index++)
+            make_step(index, &records[(size_t)index * STEP_RECORDS]);
+        for (size_t i = 0; i < RECORDS; i++) {
+            size_t other = min_u64(i + draw_below(&seed, 8), RECORDS - 1);
+            struct record record = records[draw_below(&seed, 10) ? (other = i) : other];
+
+            records[other] = records[i];
+            if (draw_below(&seed, 10))
+                analysis_push(analysis, &record);
+        }
+        analysis_finish(analysis);
+        assert_in_range(seen.steps, STEPS / 3, STEPS);
+        analysis_destroy(analysis);
+    }
+}
+
+static void any_marks_give_sound_steps(void **state)
+{
+    static const char *const names[] = {NULL, "step 3", "enumerate(DataLoader)#",
+                                        "Optimizer.step#SGD"};
+    struct seen seen = {0};
+
+    for (uint64_t round = 0, seed = 5, time_ns = 0; round < 300; round++) {
+        struct analysis *analysis = analysis_create(check_step, &seen);
+
+        for (int i = 0; i < 600; i++) {
+            uint32_t tid = 1 + (uint32_t)draw_below(&seed, 2);
+
+            time_ns += draw_below(&seed, 3) * draw_below(&seed, 20 * MILLISECOND);
+            struct record record = {RECORD_MARK, time_ns,
+                                    .mark = {tid, 1, draw_below(&seed, 4), draw_below(&seed, 14),
+                                             draw_below(&seed, 2), (int64_t)draw_below(&seed, 2),
+                                             names[draw_below(&seed, ARRAY_LENGTH(names))]}};
+            if (i % 4 == 0)
+                record = (struct record){RECORD_CYCLE, time_ns,
+                                         .cycle = {tid, 0, draw_below(&seed, 30 * MILLISECOND),
+                                                   draw_below(&seed, 30 * MILLISECOND), 1000}};
+            analysis_push(analysis, &record);
+        }
+        analysis_push(analysis, &(struct record){RECORD_STOP, time_ns, .stop = {round % 2}});
+        analysis_finish(analysis);
+        analysis_destroy(analysis);
+    }
+    assert_true(seen.steps > 1000);
+}
+
+RUN_TESTS(cmocka_unit_test(steps_are_yielded_as_they_complete),
+          cmocka_unit_test(memory_is_flat_in_the_number_of_steps),
+          cmocka_unit_test(parts_sum_with_records_dropped_and_reordered),
+          cmocka_unit_test(any_marks_give_sound_steps))

@@ -1,0 +1,14 @@
+"""Runs the cmocka programs, built with AddressSanitizer and UndefinedBehaviorSanitizer."""
+
+import pathlib
+
+import pytest
+
+from harness import SANITIZED, run
+
+NAMES = sorted(source.stem for source in pathlib.Path(__file__).parent.glob("test_*.c"))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_program(name):
+    assert "[  PASSED  ]" in run(SANITIZED.parent / "tests/unit" / name).stderr

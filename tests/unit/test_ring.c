@@ -1,0 +1,150 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The agent's real producer against the collector's real consumer, in one process. */
+#include "unit.h"
+
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+#include "agent/channel.h"
+#include "collect/agent_records.h"
+#include "collect/agent_ring.h"
+#include "collect/local_socket.h"
+
+#define PRODUCERS 4
+#define MESSAGES 60000 /* each; enough to wrap the ring several times */
+
+static struct agent_ring ring;
+static int running;
+
+static void connect_agent(void)
+{
+    char name[SOCKET_NAME_BYTES];
+    AUTO_CLOSE int listener = -1, ring_fd = -1;
+    struct agent_hello hello;
+
+    if (ring.shared)
+        return;
+    assert_null(socket_listen(name, &listener));
+    AUTO_FREE char *address = format_string("%s:%0*d", name, AGENT_TOKEN_BYTES, 0);
+    setenv(AGENT_ENVIRONMENT, address, 1);
+    assert_non_null(channel_open());
+    AUTO_CLOSE int fd = accept(listener, NULL, NULL);
+    assert_true(socket_receive(fd, &hello, sizeof(hello), &ring_fd, 1));
+    assert_true(agent_ring_init(&ring, ring_fd));
+}
+
+static size_t name_length(int64_t number)
+{
+    return (size_t)(number * 37 % 700);
+}
+
+static void *produce(void *producer)
+{
+    char name[701];
+
+    memset(name, 'x', sizeof(name) - 1);
+    name[sizeof(name) - 1] = '\0';
+    for (int64_t number = 0; number < MESSAGES; number++)
+        channel_mark(SOURCE_API, MARK_INSTANT, *(uint64_t *)producer, number,
+                     name + sizeof(name) - 1 - name_length(number));
+    __atomic_fetch_sub(&running, 1, __ATOMIC_RELEASE);
+    return NULL;
+}
+
+static bool next_record(struct record *record)
+{
+    struct agent_identity identity = {.pid = 1};
+    struct cursor body;
+    uint32_t kind;
+
+    do {
+        if (!agent_ring_next(&ring, &kind, &body))
+            return false;
+    } while (kind == AGENT_PADDING);
+    assert_true(agent_record_from(&identity, kind, body, (struct period){0, UINT64_MAX}, record));
+    return true;
+}
+
+static void every_message_arrives_whole_and_in_order_or_is_counted(void **state)
+{
+    uint64_t ids[PRODUCERS], received = 0;
+    int64_t next[PRODUCERS] = {0};
+    pthread_t threads[PRODUCERS];
+
+    connect_agent();
+    running = PRODUCERS;
+    for (size_t i = 0; i < PRODUCERS; i++) {
+        ids[i] = i;
+        pthread_create(&threads[i], NULL, produce, &ids[i]);
+    }
+    for (bool is_last = false; !is_last;) {
+        is_last = !__atomic_load_n(&running, __ATOMIC_ACQUIRE);
+        for (struct record record; next_record(&record); received++) {
+            assert_true(record.mark.key < PRODUCERS && record.mark.value >= next[record.mark.key]);
+            assert_int_equal(strlen(record.mark.name ?: ""), name_length(record.mark.value));
+            next[record.mark.key] = record.mark.value + 1;
+        }
+    }
+    for (size_t i = 0; i < PRODUCERS; i++)
+        pthread_join(threads[i], NULL);
+    assert_int_equal(received + ring.shared->lost[AGENT_RING_FULL], PRODUCERS * MESSAGES);
+    assert_false(agent_ring_has_unread(&ring));
+}
+
+static void a_full_ring_drops_and_recovers(void **state)
+{
+    const uint64_t sent = AGENT_RING_BYTES / 32;
+    uint64_t received = 0;
+    struct record record;
+
+    connect_agent();
+    ring.shared->lost[AGENT_RING_FULL] = 0;
+    for (uint64_t i = 0; i < sent; i++)
+        channel_mark(SOURCE_API, MARK_STEP_END, 0, 0, NULL);
+    while (next_record(&record))
+        received++;
+    assert_true(received < sent);
+    assert_int_equal(received + ring.shared->lost[AGENT_RING_FULL], sent);
+    channel_mark(SOURCE_API, MARK_STEP_BEGIN, 0, 7, NULL);
+    assert_true(next_record(&record) && record.mark.value == 7);
+}
+
+static void scribbles_are_refused_without_harm(void **state)
+{
+    struct agent_identity identity = {.pid = 1};
+    uint64_t seed = 3;
+    struct record record;
+    struct cursor body;
+    uint32_t kind;
+
+    connect_agent();
+    for (int round = 0; round < 20000; round++) {
+        size_t offset = ring.tail % AGENT_RING_BYTES;
+        uint32_t *words = (void *)((char *)ring.shared + AGENT_RING_OFFSET + offset);
+
+        for (size_t i = 0; i < 40 && offset + 4 * i < AGENT_RING_BYTES; i++)
+            words[i] = (uint32_t)draw(&seed);
+        words[0] = round % 4 ? 8 + 8 * (uint32_t)draw_below(&seed, 20) : words[0] | 1;
+        words[1] %= AGENT_MESSAGE_KINDS + 1;
+        ring.is_corrupt = false;
+        if (agent_ring_next(&ring, &kind, &body))
+            assert_false(
+                agent_record_from(&identity, kind, body, (struct period){1000, 2000}, &record));
+        assert_true(round % 4 || ring.is_corrupt);
+    }
+}
+
+static void memory_that_can_shrink_is_refused(void **state)
+{
+    AUTO_CLOSE int fd = memfd_create("unsealed", MFD_ALLOW_SEALING);
+    struct agent_ring other;
+
+    assert_int_equal(ftruncate(fd, AGENT_RING_OFFSET + AGENT_RING_BYTES), 0);
+    assert_false(agent_ring_init(&other, fd));
+}
+
+RUN_TESTS(cmocka_unit_test(every_message_arrives_whole_and_in_order_or_is_counted),
+          cmocka_unit_test(a_full_ring_drops_and_recovers),
+          cmocka_unit_test(scribbles_are_refused_without_harm),
+          cmocka_unit_test(memory_that_can_shrink_is_refused))
