@@ -67,7 +67,7 @@ static __noinline void report_thread(struct task_struct *task, const struct task
     __u64 blocked_ns = state->blocked_ns;
     __u64 cpu_clock_ns = task->se.sum_exec_runtime - state->born_cpu_clock_ns;
 
-    if (!event)
+    if (WAS_DROPPED(event))
         return;
     if (state->is_on_cpu && now_ns > state->in_ns) {
         on_cpu_ns += now_ns - state->in_ns;

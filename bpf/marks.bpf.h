@@ -30,7 +30,7 @@ static __always_inline void report_mark(const struct task_state *state, __u16 so
 {
     struct mark_event *event = reserve_event(sizeof(*event));
 
-    if (!event)
+    if (WAS_DROPPED(event))
         return;
     event->header = header_for(state, EVENT_MARK, bpf_ktime_get_ns());
     event->key = key;

@@ -119,15 +119,15 @@ static __always_inline void report_cycle(struct cycle_event *cycle, struct file 
     if (!sleeper && cycle->resource.kind != RESOURCE_PATH) {
         struct cycle_event *event = reserve_event(sizeof(*event));
 
-        if (event) {
-            *event = *cycle;
-            submit_event(event);
-        }
+        if (WAS_DROPPED(event))
+            return;
+        *event = *cycle;
+        submit_event(event);
         return;
     }
 
     struct cycle_event *event = reserve_event(sizeof(*event) + sizeof(struct event_detail));
-    if (!event)
+    if (WAS_DROPPED(event))
         return;
     struct event_detail *detail = (void *)(event + 1);
     *event = *cycle;
@@ -223,8 +223,12 @@ int on_switch(__u64 *arguments)
     struct task_struct *prev = (void *)arguments[1], *next = (void *)arguments[2];
     struct task_state *leaving = state_of(prev), *arriving = state_of(next);
 
-    if (!leaving && !arriving)
-        return 0;
+    /* Not `&&`: clang would make it an OR of the two pointers, which 6.1 and 6.12 refuse. */
+    if (!leaving) {
+        barrier_var(arriving);
+        if (!arriving)
+            return 0;
+    }
     __u64 now_ns = bpf_ktime_get_ns();
 
     if (leaving) {

@@ -85,12 +85,15 @@ static __always_inline void *reserve_event(__u64 size)
 {
     __u32 index = bpf_get_smp_processor_id() & settings.ring_mask;
     void *ring = bpf_map_lookup_elem(&rings, &index);
-    void *event = ring ? bpf_ringbuf_reserve(ring, size, 0) : NULL;
 
-    if (!event)
-        count(COUNT_RING_FULL);
-    return event;
+    return ring ? bpf_ringbuf_reserve(ring, size, 0) : NULL;
 }
+
+/*
+ * Whether a reservation failed, which this counts. Test the pointer nowhere else: 6.1 forgets that
+ * it is not NULL, and takes a second test for a leak.
+ */
+#define WAS_DROPPED(event) (!(event) && (count(COUNT_RING_FULL), true))
 
 /* Waking the collector would cost ten times the event, and preempt the job. It polls instead. */
 static __always_inline void submit_event(void *event)

@@ -84,7 +84,7 @@ static __noinline void report_syscall_sums(struct task_struct *task, const struc
         if ((__u32)calls_made == slot->reported_count)
             continue;
         struct syscall_sum_event *event = reserve_event(sizeof(*event));
-        if (!event)
+        if (WAS_DROPPED(event))
             return;
         event->header = header_for(state, EVENT_SYSCALL_SUM, now_ns);
         event->count = calls_made;
@@ -124,15 +124,16 @@ static __always_inline void report_syscall(struct task_struct *current, struct p
         describe_file(file, &call->resource);
     if (call->resource.kind == RESOURCE_PATH) {
         event = reserve_event(sizeof(*event) + sizeof(struct event_detail));
-        if (event)
-            write_detail((void *)(event + 1), file, &call->resource);
+        if (WAS_DROPPED(event))
+            return;
+        write_detail((void *)(event + 1), file, &call->resource);
     } else {
         event = reserve_event(sizeof(*event));
+        if (WAS_DROPPED(event))
+            return;
     }
-    if (event) {
-        *event = *call;
-        submit_event(event);
-    }
+    *event = *call;
+    submit_event(event);
 }
 
 SEC("tp_btf/sys_enter")

@@ -125,7 +125,8 @@ static void record_op(const struct double_call *call, const struct double_op *op
 
     if (op->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
         record_kernel(call, op);
-    else if (op->kind == CUPTI_ACTIVITY_KIND_MEMCPY)
+    else if (op->kind ==
+             CUPTI_ACTIVITY_KIND_MEMCPY) /* NOLINT(bugprone-branch-clone): other types */
         buffers_add(&(CUpti_ActivityMemcpy6){OP_FIELDS(op, call), COPY_FIELDS(op)}, ready_ns);
     else if (op->kind == CUPTI_ACTIVITY_KIND_MEMCPY2)
         buffers_add(&(CUpti_ActivityMemcpyPtoP4){OP_FIELDS(op, call), COPY_FIELDS(op)}, ready_ns);

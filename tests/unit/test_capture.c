@@ -88,7 +88,7 @@ static void assert_same_lines(struct reading *a, struct reading *b)
     assert_int_equal(a->lines.count, b->lines.count);
     vector_sort(&a->lines, compare_lines);
     vector_sort(&b->lines, compare_lines);
-    for (size_t i = 0; i < a->lines.count; i++)
+    for (size_t i = 0; i < a->lines.count && i < b->lines.count; i++)
         assert_string_equal(a->lines.items[i], b->lines.items[i]);
 }
 

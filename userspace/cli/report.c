@@ -15,6 +15,7 @@ struct options {
     bool is_json;
 };
 
+/* NOLINTNEXTLINE(readability-non-const-parameter): argp's signature */
 static error_t parse_option(int key, char *argument, struct argp_state *state)
 {
     struct options *options = state->input;

@@ -71,7 +71,7 @@ static const char *name_path(struct probe_records *records, const struct event_d
 
     if (detail->path_extent == PATH_CUT)
         out = stpcpy(out, "...");
-    for (size_t start = end; end; end = start) {
+    for (size_t start; end; end = start) {
         for (start = end - 1; start && components[start - 1];)
             start--;
         if (out != records->path || detail->path_extent == PATH_ABSOLUTE)

@@ -50,7 +50,10 @@ struct row *plane_add_row(struct plane *plane, int64_t id, uint64_t order, char 
 {
     struct row *row = allocate(1, sizeof(*row));
 
-    *row = (struct row){.plane = plane, .id = id, .order = order, .name = name};
+    row->plane = plane;
+    row->id = id;
+    row->order = order;
+    row->name = name;
     vector_push(&plane->rows, row);
     return row;
 }

@@ -24,7 +24,7 @@ static void end_span(struct span_table *table, const struct observer *observer,
     open->span.period.end_ns = time_ns;
     open->span.is_cut = is_cut;
     NOTIFY(observer, span_end, &open->span);
-    HASH_DEL(table->open, open);
+    HASH_DEL(table->open, open); /* NOLINT(clang-analyzer-*): it loses track of uthash's list */
     free(open);
 }
 
