@@ -18,7 +18,7 @@ struct track {
     size_t key; /* the thread's index */
     const struct thread *thread;
     struct thread_history history;
-    struct input_log inputs;
+    struct period_set inputs;
     struct marked_steps marked;
     struct torch_steps torch;
     struct tf_steps tf; /* for the whole process, on its main thread's track */
@@ -66,7 +66,7 @@ static struct track *track_of(struct analysis *analysis, const struct thread *th
 static void track_destroy(struct track *track)
 {
     vector_deinit(&track->history.intervals);
-    period_set_deinit(&track->inputs.periods);
+    period_set_deinit(&track->inputs);
     torch_steps_deinit(&track->torch);
     tf_steps_deinit(&track->tf);
     free(track);
@@ -209,21 +209,19 @@ static void account_input(const struct period_set *waits, struct step *step,
             period_set_add(&detail->inputs, period_clip(waits->periods.items[i], step->period));
 }
 
-static void yield_step(struct analysis *analysis, const struct loop_state *state,
+static void yield_step(struct analysis *analysis, struct loop_state *state,
                        const struct found_step *found)
 {
     const struct loop *loop = &state->loop;
     struct step_detail *detail = &analysis->detail;
-    struct step step = {
-        .number = found->number,
-        .period = found->period,
-        .has_input = found->may_have_input && state->inputs->is_measured &&
-                     state->inputs->measured_since_ns < found->period.end_ns,
-    };
+    struct step step = {.number = found->number, .period = found->period};
 
     detail->inputs.periods.count = detail->waits.count = 0;
-    if (step.has_input)
-        account_input(&state->inputs->periods, &step, detail);
+    if (found->may_have_input) {
+        account_input(state->inputs, &step, detail);
+        state->has_had_input |= step.input_ns > 0;
+        step.has_input = state->has_had_input;
+    }
     thread_history_account(&track_of(analysis, loop->thread)->history, &step, detail);
     if (has_gpu_data(analysis, loop, step.period))
         gpu_history_account(&hash_ensure(analysis->processes, loop->thread->pid)->gpu, &step,
@@ -274,7 +272,7 @@ static void forget_the_past(struct analysis *analysis, uint64_t now_ns)
     find_needs(analysis, now_ns);
     hash_for_each (track, analysis->tracks) {
         thread_history_forget_before(&track->history, track->needs_from_ns);
-        period_set_forget_before(&track->inputs.periods, track->needs_from_ns);
+        period_set_forget_before(&track->inputs, track->needs_from_ns);
         tf_steps_trim(&track->tf);
     }
     hash_for_each (process, analysis->processes)

@@ -31,7 +31,7 @@ uint64_t recent_median(const struct recent *recent)
 }
 
 struct loop_state *loop_create(struct loop_table *table, const struct thread *thread,
-                               enum step_method method, const struct input_log *inputs)
+                               enum step_method method, const struct period_set *inputs)
 {
     struct loop_state *state = allocate(1, sizeof(*state));
 

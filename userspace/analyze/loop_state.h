@@ -25,17 +25,11 @@ struct found_step {
     bool may_have_input; /* false where the finder knows that it cannot see the fetch */
 };
 
-/* When a thread or an iterator waited for input. */
-struct input_log {
-    struct period_set periods;
-    bool is_measured;
-    uint64_t measured_since_ns; /* before that, nothing was marking input */
-};
-
 struct loop_state {
     struct loop loop;
-    const struct input_log *inputs;
-    uint64_t open_ns; /* no step that is yet to be found starts earlier; NEVER if none is open */
+    const struct period_set *inputs; /* when its thread or dataset waited for input */
+    bool has_had_input; /* until then, its fetches are unmarked or lie between its steps */
+    uint64_t open_ns;   /* no step that is yet to be found starts earlier; NEVER if none is open */
     int64_t steps_found;
     VECTOR(struct found_step) waiting;
     struct recent tails; /* from the last mark in a step to its end */
@@ -47,7 +41,7 @@ struct loop_table {
 };
 
 struct loop_state *loop_create(struct loop_table *table, const struct thread *thread,
-                               enum step_method method, const struct input_log *inputs);
+                               enum step_method method, const struct period_set *inputs);
 void loop_table_deinit(struct loop_table *table);
 
 /* `last_mark_ns` is the last thing seen in the step. An empty step is ignored. */
@@ -66,11 +60,3 @@ uint64_t loop_typical_end(const struct loop_state *state, uint64_t last_mark_ns,
 
 /* The earliest time of which records are still needed. */
 uint64_t loop_needs_from(const struct loop_state *state);
-
-static inline void input_log_add(struct input_log *log, struct period period)
-{
-    if (!log->is_measured)
-        log->measured_since_ns = period.start_ns;
-    log->is_measured = true;
-    period_set_add(&log->periods, period);
-}

@@ -108,15 +108,17 @@ size_t loop_summary_step_at(const struct loop_summary *summary, uint64_t time_ns
                : summary->steps.count;
 }
 
-static uint64_t shared_time_ns(const struct loop_summary *a, const struct loop_summary *b)
+/* By count and not by time, which one long warm-up step would decide. */
+static size_t steps_overlapping(const struct loop_summary *a, const struct loop_summary *b)
 {
-    uint64_t shared_ns = 0;
+    size_t count = 0;
 
-    vector_for_each (step, &a->steps)
-        for (size_t i = loop_summary_seek(b, step->period.start_ns);
-             i < b->steps.count && b->steps.items[i].period.start_ns < step->period.end_ns; i++)
-            shared_ns += period_overlap(step->period, b->steps.items[i].period);
-    return shared_ns;
+    vector_for_each (step, &a->steps) {
+        size_t i = loop_summary_seek(b, step->period.start_ns);
+
+        count += i < b->steps.count && b->steps.items[i].period.start_ns < step->period.end_ns;
+    }
+    return count;
 }
 
 static bool outranks(const struct loop_summary *a, const struct loop_summary *b)
@@ -132,5 +134,5 @@ bool loop_summary_is_shadowed_by(const struct loop_summary *summary,
                                  const struct loop_summary *other)
 {
     return summary->loop->thread->pid == other->loop->thread->pid && outranks(other, summary) &&
-           shared_time_ns(summary, other) >= summary->length_ns - summary->length_ns / 2;
+           2 * steps_overlapping(summary, other) >= summary->steps.count;
 }

@@ -34,7 +34,7 @@ static void open_step(struct marked_steps *finder, struct marked_loop *marked,
 static void log_open_input(struct marked_steps *finder, uint64_t time_ns)
 {
     if (finder->is_in_input)
-        input_log_add(finder->inputs, (struct period){finder->input_start_ns, time_ns});
+        period_set_add(finder->inputs, (struct period){finder->input_start_ns, time_ns});
     finder->input_start_ns = time_ns;
 }
 
@@ -117,7 +117,7 @@ void marked_steps_span_end(struct marked_steps *finder, const struct span *span)
 
     log_open_input(finder, span->period.end_ns);
     if (is_dataloader_fetch(span->name) && !span->is_cut)
-        input_log_add(finder->inputs, span->period);
+        period_set_add(finder->inputs, span->period);
     if (span->serial != nvtx->span_serial)
         return;
     if (span->is_cut)

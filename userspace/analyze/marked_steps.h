@@ -14,7 +14,7 @@ struct marked_loop {
 struct marked_steps {
     struct loop_table *loops;
     const struct thread *thread;
-    struct input_log *inputs;
+    struct period_set *inputs;
     struct marked_loop api;
     struct marked_loop nvtx;
     bool is_in_input;

@@ -9,7 +9,7 @@
 struct tf_dataset {
     uint64_t key;
     struct loop_state *state;
-    struct input_log inputs;
+    struct period_set inputs;
     bool is_active;
     uint64_t start_ns;    /* of the open step; NEVER if there is none */
     uint64_t ready_ns;    /* when it got its batch; 0 while it has none */
@@ -36,7 +36,7 @@ struct tf_fetch {
 
 static void dataset_destroy(struct tf_dataset *dataset)
 {
-    period_set_deinit(&dataset->inputs.periods);
+    period_set_deinit(&dataset->inputs);
     free(dataset);
 }
 
@@ -149,14 +149,14 @@ static void end_fetch(struct tf_steps *finder, const struct tf_fetch *fetch,
 {
     struct period wait = {fetch->start_ns, record->time_ns};
 
-    input_log_add(&fetch->dataset->inputs, wait);
+    period_set_add(&fetch->dataset->inputs, wait);
     if (!record->mark.value && fetch->dataset->start_ns != NEVER)
         fetch->dataset->ready_ns = record->time_ns;
     if (!is_on_main)
         return;
-    input_log_add(finder->main_inputs, wait);
+    period_set_add(finder->main_inputs, wait);
     vector_for_each (other, &finder->active)
-        input_log_add(&(*other)->inputs, wait);
+        period_set_add(&(*other)->inputs, wait);
 }
 
 void tf_steps_mark(struct tf_steps *finder, const struct record *record)
@@ -191,5 +191,5 @@ void tf_steps_finish(struct tf_steps *finder, bool has_ended, uint64_t latest_ns
 void tf_steps_trim(struct tf_steps *finder)
 {
     hash_for_each (dataset, finder->datasets)
-        period_set_forget_before(&dataset->inputs.periods, loop_needs_from(dataset->state));
+        period_set_forget_before(&dataset->inputs, loop_needs_from(dataset->state));
 }

@@ -11,7 +11,7 @@
 struct tf_steps {
     struct loop_table *loops;
     const struct thread *main_thread;
-    struct input_log *main_inputs;
+    struct period_set *main_inputs;
     struct tf_iterator *iterators;
     struct tf_dataset *datasets;
     struct tf_fetch *fetches;           /* by thread */

@@ -13,7 +13,7 @@ bool is_dataloader_fetch(const char *span_name)
 }
 
 void torch_steps_init(struct torch_steps *finder, struct loop_table *loops,
-                      const struct thread *thread, struct input_log *inputs)
+                      const struct thread *thread, struct period_set *inputs)
 {
     *finder = (struct torch_steps){
         .loops = loops,
@@ -214,8 +214,8 @@ void torch_steps_span_end(struct torch_steps *finder, const struct span *span)
     if (span->serial == finder->fetch_serial) {
         finder->fetch_serial = 0;
         finder->run.last_end_ns = span->is_cut ? span->period.start_ns : span->period.end_ns;
-        input_log_add(finder->inputs,
-                      (struct period){finder->fetch_start_ns, finder->run.last_end_ns});
+        period_set_add(finder->inputs,
+                       (struct period){finder->fetch_start_ns, finder->run.last_end_ns});
     } else if (span->serial == finder->optimizer_serial) {
         finder->optimizer_serial = 0;
         if (!span->is_cut)

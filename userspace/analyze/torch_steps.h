@@ -26,7 +26,7 @@ struct fetch_run {
 struct torch_steps {
     struct loop_table *loops;
     const struct thread *thread;
-    struct input_log *inputs;
+    struct period_set *inputs;
     struct loop_state *state;
 
     uint64_t iterator_ns;  /* of a new iterator that has not been fetched from; else NEVER */
@@ -50,7 +50,7 @@ struct torch_steps {
 bool is_dataloader_fetch(const char *span_name);
 
 void torch_steps_init(struct torch_steps *finder, struct loop_table *loops,
-                      const struct thread *thread, struct input_log *inputs);
+                      const struct thread *thread, struct period_set *inputs);
 void torch_steps_deinit(struct torch_steps *finder);
 
 void torch_steps_mark(struct torch_steps *finder, const struct record *record);
