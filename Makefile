@@ -61,7 +61,7 @@ $(PROBE_OBJECT): bpf/probes.bpf.c | $(BUILD)/generated/.checked
 
 $(BUILD)/generated/xplane.pb-c.c $(BUILD)/generated/xplane.pb-c.h &: formats/xplane.proto \
 		| $(BUILD)/generated/.checked
-	protoc-c --proto_path=formats --c_out=$(BUILD)/generated xplane.proto
+	protoc --proto_path=formats --c_out=$(BUILD)/generated xplane.proto
 
 $(BUILD)/generated/syscall_names.inc: | $(BUILD)/generated/.checked
 	echo '#include <asm/unistd.h>' | $(CC) -E -dM - | sed -n -e '/__NR_syscalls /d' \
