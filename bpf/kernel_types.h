@@ -98,6 +98,9 @@ struct file {
     struct inode *f_inode;
     void *private_data;
 };
+struct fs_struct {
+    struct path root;
+};
 struct fdtable {
     unsigned int max_fds;
     struct file **fd;
@@ -144,6 +147,7 @@ struct task_struct {
     struct task_struct *group_leader;
     struct pid *thread_pid;
     char comm[16];
+    struct fs_struct *fs;
     struct files_struct *files;
 };
 

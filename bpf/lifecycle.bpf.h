@@ -104,7 +104,7 @@ static __noinline void report_run(const struct task_state *state, __u8 flags, __
     cycle.out_ns = now_ns;
     cycle.syscall = SYSCALL_NONE;
     cycle.flags = flags;
-    report_cycle(&cycle, NULL, NULL);
+    report_cycle(&cycle, NULL, NULL, false);
 }
 
 static __always_inline void report_open_wait(struct task_struct *task, struct task_state *state,
@@ -121,7 +121,7 @@ static __always_inline void report_open_wait(struct task_struct *task, struct ta
         state->stack_reported_for_ns = cycle.out_ns;
     cycle.flags |= CYCLE_OPEN;
     cycle.wake_context = WAKE_UNKNOWN;
-    report_cycle(&cycle, (void *)state->file, wants_stack ? task : NULL);
+    report_cycle(&cycle, task, (void *)state->file, wants_stack);
 }
 
 static __always_inline void report_last_switch(struct task_struct *task, struct task_state *state,

@@ -90,9 +90,12 @@ static __always_inline bool append_component(struct event_detail *detail, struct
     return true;
 }
 
-/* The path is that of the task's own mount namespace. */
-static __noinline void write_path(struct file *file, struct event_detail *detail)
+/* The path is the one that the task sees, from its own root. */
+static __noinline void write_path(struct task_struct *task, struct file *file,
+                                  struct event_detail *detail)
 {
+    struct dentry *root = BPF_CORE_READ(task, fs, root.dentry);
+    struct vfsmount *root_mount = BPF_CORE_READ(task, fs, root.mnt);
     struct dentry *dentry = BPF_CORE_READ(file, f_path.dentry);
     struct mount *mount =
         (void *)BPF_CORE_READ(file, f_path.mnt) - bpf_core_field_offset(struct mount, mnt);
@@ -100,6 +103,10 @@ static __noinline void write_path(struct file *file, struct event_detail *detail
     for (int step = 0; step < PATH_MAX_STEPS; step++) {
         struct dentry *parent = BPF_CORE_READ(dentry, d_parent);
 
+        if (dentry == root && &mount->mnt == root_mount) {
+            detail->path_extent = PATH_ABSOLUTE;
+            return;
+        }
         if (dentry == BPF_CORE_READ(mount, mnt.mnt_root)) {
             struct mount *outer = BPF_CORE_READ(mount, mnt_parent);
 
@@ -120,12 +127,12 @@ static __noinline void write_path(struct file *file, struct event_detail *detail
     }
 }
 
-static __always_inline void write_detail(struct event_detail *detail, struct file *file,
-                                         const struct resource *resource)
+static __always_inline void write_detail(struct event_detail *detail, struct task_struct *task,
+                                         struct file *file, const struct resource *resource)
 {
     detail->stack_bytes = 0;
     detail->path_bytes = 0;
     detail->path_extent = PATH_CUT;
     if (resource->kind == RESOURCE_PATH)
-        write_path(file, detail);
+        write_path(task, file, detail);
 }

@@ -110,13 +110,12 @@ static __always_inline struct cycle_event cycle_until(const struct task_state *s
     };
 }
 
-/* `sleeper` is the task if its kernel stack is wanted and still that of the wait, else NULL. */
-static __always_inline void report_cycle(struct cycle_event *cycle, struct file *file,
-                                         struct task_struct *sleeper)
+static __always_inline void report_cycle(struct cycle_event *cycle, struct task_struct *task,
+                                         struct file *file, bool wants_stack)
 {
     if (file)
         describe_file(file, &cycle->resource);
-    if (!sleeper && cycle->resource.kind != RESOURCE_PATH) {
+    if (!wants_stack && cycle->resource.kind != RESOURCE_PATH) {
         struct cycle_event *event = reserve_event(sizeof(*event));
 
         if (WAS_DROPPED(event))
@@ -131,9 +130,9 @@ static __always_inline void report_cycle(struct cycle_event *cycle, struct file 
         return;
     struct event_detail *detail = (void *)(event + 1);
     *event = *cycle;
-    write_detail(detail, file, &cycle->resource);
-    if (sleeper) {
-        long size = bpf_get_task_stack(sleeper, detail->stack, sizeof(detail->stack), 0);
+    write_detail(detail, task, file, &cycle->resource);
+    if (wants_stack) {
+        long size = bpf_get_task_stack(task, detail->stack, sizeof(detail->stack), 0);
 
         detail->stack_bytes = size > 0 ? size : 0;
     }
@@ -161,7 +160,7 @@ static __always_inline void switch_in(struct task_struct *task, struct task_stat
         bool wants_stack = is_on_time && deserves_stack(state, woken_ns - state->out_ns);
 
         cycle.flags |= flags;
-        report_cycle(&cycle, is_on_time ? (void *)state->file : NULL, wants_stack ? task : NULL);
+        report_cycle(&cycle, task, is_on_time ? (void *)state->file : NULL, wants_stack);
     }
     state->blocked_ns += woken_ns - state->out_ns;
     state->runnable_ns += now_ns - woken_ns;

@@ -126,7 +126,7 @@ static __always_inline void report_syscall(struct task_struct *current, struct p
         event = reserve_event(sizeof(*event) + sizeof(struct event_detail));
         if (WAS_DROPPED(event))
             return;
-        write_detail((void *)(event + 1), file, &call->resource);
+        write_detail((void *)(event + 1), current, file, &call->resource);
     } else {
         event = reserve_event(sizeof(*event));
         if (WAS_DROPPED(event))

@@ -1,9 +1,11 @@
 """Runs the built binaries as a user would, and reads what they write."""
 
+import contextlib
 import json
 import os
 import pathlib
 import shlex
+import signal
 import subprocess
 import sys
 import time
@@ -122,6 +124,18 @@ def record(logdir, *job, options=(), binary=STALLPLANE, prefix=(), **run_options
     command = record_command(logdir, *job, options=options, binary=binary)
     done = run(*prefix, *command, **run_options)
     return Recording(pathlib.Path(logdir), done.stdout, done.stderr)
+
+
+@contextlib.contextmanager
+def collector_stopped(tracer):
+    """As root, the collector is the first child of `record`."""
+    children = pathlib.Path(f"/proc/{tracer.pid}/task/{tracer.pid}/children").read_text()
+    collector = int(children.split()[0])
+    os.kill(collector, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(collector, signal.SIGCONT)
 
 
 def python(source):

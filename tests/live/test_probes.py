@@ -2,7 +2,6 @@
 
 import os
 import pathlib
-import signal
 import subprocess
 import sys
 
@@ -14,6 +13,7 @@ from harness import (
     PROGRAMS,
     SANITIZED,
     Recording,
+    collector_stopped,
     length,
     needs_probes,
     needs_root,
@@ -157,6 +157,14 @@ def test_a_path_too_deep_to_hold_keeps_its_end(tmp_path):
     assert name.startswith(".../level/") and str(path).endswith(name[3:])
 
 
+@needs_root
+def test_paths_are_those_that_a_job_in_a_chroot_sees(tmp_path):
+    (tmp_path / "shard").write_text("data")
+    job = "import os, sys; os.chroot(sys.argv[1]); os.read(os.open('/shard', 0), 4)"
+    recording = record(tmp_path, *python(job), tmp_path, options=["--level", "full"])
+    assert recording.records("syscall", name="read", resource="/shard")
+
+
 def test_descendants_are_followed_and_nothing_else(tmp_path):
     job = """
 import os, subprocess, sys, threading
@@ -222,14 +230,9 @@ def test_an_overflow_is_counted(tmp_path):
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as tracer:
         tracer.stdout.readline()
-        children = pathlib.Path(f"/proc/{tracer.pid}/task/{tracer.pid}/children").read_text()
-        collector = int(children.split()[0])
-        os.kill(collector, signal.SIGSTOP)
-        try:
+        with collector_stopped(tracer):
             print(file=tracer.stdin, flush=True)
             tracer.stdout.readline()
-        finally:
-            os.kill(collector, signal.SIGCONT)
     recording = Recording(tmp_path)
     kept, lost = recording.lines.count(" syscall tid="), recording.report["lost"]["ring_full"]
     assert lost > 0 and kept + lost >= 1_000_000
