@@ -6,6 +6,8 @@
 /* After this many with no fetch between them, the loop is evidently fed some other way. */
 #define FETCHLESS_OPTIMIZER_STEPS 16
 #define FETCHLESS_BACKWARDS 1024
+/* The most by which we expect an evaluation batch to beat a training batch's forward pass. */
+#define EVALUATION_SPEEDUP 20
 
 bool is_dataloader_fetch(const char *span_name)
 {
@@ -108,7 +110,9 @@ static void begin_fetch(struct torch_steps *finder, uint64_t time_ns)
     }
     if (has_new_iterator) {
         run->pass_has_iterator = true;
-        run->pass_fetches = 0;
+        run->pass_fetches = run->pass_work_ns = 0;
+    } else if (run->pass_fetches) {
+        run->pass_work_ns += excess(time_ns, run->last_end_ns);
     }
     if (!finder->fetch_starts_ns)
         finder->fetch_starts_ns = allocate(REMEMBERED_FETCHES, sizeof(uint64_t));
@@ -120,7 +124,7 @@ static void begin_fetch(struct torch_steps *finder, uint64_t time_ns)
 }
 
 /* Evaluation in mid-epoch runs straight into the next step's fetches: keep the usual number. */
-static void trim_evaluation(struct torch_steps *finder)
+static void trim_evaluation(struct torch_steps *finder, uint64_t backward_ns)
 {
     struct fetch_run *run = &finder->run;
     size_t usual = recent_median(&finder->fetches_per_step);
@@ -128,16 +132,20 @@ static void trim_evaluation(struct torch_steps *finder)
     if (!run->pass_has_iterator || !usual || usual > REMEMBERED_FETCHES ||
         run->pass_fetches <= usual + 1)
         return;
+    /* A shuffle buffer being refilled is many fetches too, but no model runs between them. */
+    uint64_t forward_ns = excess(backward_ns, run->last_end_ns);
+    if (run->pass_work_ns / (run->pass_fetches - usual) < forward_ns / EVALUATION_SPEEDUP)
+        return;
     run->training_ns = finder->fetch_starts_ns[(run->fetches - usual) % REMEMBERED_FETCHES];
     run->training_fetches = usual;
 }
 
-static void end_fetch_run(struct torch_steps *finder)
+static void end_fetch_run(struct torch_steps *finder, uint64_t backward_ns)
 {
     struct fetch_run *run = &finder->run;
     bool was_only_evaluation = finder->is_fetchless && pass_was_evaluation(run);
 
-    trim_evaluation(finder);
+    trim_evaluation(finder, backward_ns);
     if (finder->has_fetch)
         close_step(finder, METHOD_TORCH_FETCH, run->start_ns);
     if (was_only_evaluation) {
@@ -155,7 +163,7 @@ static void end_fetch_run(struct torch_steps *finder)
 static void note_backward(struct torch_steps *finder, uint64_t time_ns)
 {
     if (finder->run.fetches)
-        end_fetch_run(finder);
+        end_fetch_run(finder, time_ns);
     else if (finder->start_ns == NEVER)
         open_step(finder, time_ns, false);
     finder->last_backward_ns = time_ns;

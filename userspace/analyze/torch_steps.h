@@ -20,6 +20,7 @@ struct fetch_run {
     bool starts_with_iterator;
     bool pass_has_iterator;
     size_t pass_fetches;
+    uint64_t pass_work_ns; /* between its fetches */
     uint64_t last_end_ns;
 };
 
