@@ -15,7 +15,10 @@ from harness import (
     ROOT,
     SANITIZED,
     STALLPLANE,
+    Recording,
     ask_xprof,
+    collector_stopped,
+    needs_root,
     record,
     record_command,
     run,
@@ -132,6 +135,16 @@ def test_cupti_is_switched_off_when_the_tracer_is_killed(tmp_path):
         assert "lingering\n" in iter(tracer.stdout.readline, "")
         tracer.kill()
         assert tracer.stdout.read() == "cupti off\n"
+
+
+@needs_root
+def test_cupti_is_switched_off_when_the_collector_hangs_and_the_report_says_so(tmp_path):
+    command = record_command(tmp_path, PROGRAMS / "cuda-job", 1, "linger")
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment()) as tracer:
+        assert "lingering\n" in iter(tracer.stdout.readline, "")
+        with collector_stopped(tracer):
+            assert tracer.stdout.readline() == "cupti off\n"
+    assert any("did not answer" in warning for warning in Recording(tmp_path).report["warnings"])
 
 
 def test_libcupti_is_found_beside_a_wheels_libcudart(tmp_path):

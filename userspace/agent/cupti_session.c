@@ -129,8 +129,14 @@ static void release_cupti(void)
     session.cupti.unsubscribe(session.subscriber);
 }
 
-/* Returns the enum agent_stop bits that ended it, or 0 if CUPTI was taken from us. */
-static uint32_t flush_until_stopped(struct ring_header *ring)
+enum ending {
+    JOB_EXITS,
+    RECORDING_ENDED,
+    COLLECTOR_SILENT,
+    TAKEN_OVER
+};
+
+static enum ending flush_until_stopped(struct ring_header *ring)
 {
     uint32_t last_heartbeat = 0;
 
@@ -140,35 +146,36 @@ static uint32_t flush_until_stopped(struct ring_header *ring)
         uint32_t heartbeat = __atomic_load_n(&ring->heartbeat, __ATOMIC_RELAXED);
 
         if (buffer_was_ever_lent() && !check_clock())
-            return 0;
+            return TAKEN_OVER;
         if (stop)
-            return stop;
+            return stop & STOP_EXITING ? JOB_EXITS : RECORDING_ENDED;
         flush(0);
         if (heartbeat != last_heartbeat)
             silent = 0;
         last_heartbeat = heartbeat;
     }
-    __atomic_fetch_or(&ring->stop, STOP_REQUESTED, __ATOMIC_RELAXED);
-    return STOP_REQUESTED;
+    return COLLECTOR_SILENT;
 }
 
 static void *run_flusher(void *shared)
 {
+    static const char *const reasons[] = {
+        [COLLECTOR_SILENT] = "the collector did not answer for ten seconds",
+        [TAKEN_OVER] = "another profiler, such as torch.profiler, took CUPTI over",
+    };
     struct ring_header *ring = shared;
 
     prctl(PR_SET_NAME, "stallplane-gpu");
-    uint32_t stop = flush_until_stopped(ring);
+    enum ending ending = flush_until_stopped(ring);
 
-    if (stop && !(stop & STOP_EXITING)) {
+    /* Not at exit, where disabling can deadlock, nor when the activities are another client's. */
+    if (ending == RECORDING_ENDED || ending == COLLECTOR_SILENT) {
         release_cupti();
-        wait_while(&ring->stop, stop, QUEUED_WORK_MS);
+        wait_while(&ring->stop, STOP_REQUESTED, QUEUED_WORK_MS);
     }
-    if (stop) {
+    if (ending != TAKEN_OVER)
         flush(FLUSH_FORCED);
-        report(GPU_FINISHED, NULL);
-    } else {
-        report(GPU_CUT_SHORT, "another profiler, such as torch.profiler, took CUPTI over");
-    }
+    report(reasons[ending] ? GPU_CUT_SHORT : GPU_FINISHED, reasons[ending]);
     set_and_wake(&session.has_ended, 1);
     return NULL;
 }
