@@ -93,10 +93,10 @@ lint: ## Run the linters, installing them
 	$(LINT_ENV)/bin/ruff format --check --quiet
 	shellcheck $(SHELL_FILES)
 	scripts/check-layers
-	clang-tidy --quiet bpf/probes.bpf.c -- $(BPF_FLAGS)
+	$(LINT_ENV)/bin/clang-tidy --quiet bpf/probes.bpf.c -- $(BPF_FLAGS)
 	$(CLANG) $(BPF_FLAGS) -U__TARGET_ARCH_$(BPF_ARCH) -D__TARGET_ARCH_arm64 -fsyntax-only bpf/probes.bpf.c
 	printf '%s\n' $(filter-out bpf/%,$(filter %.c,$(C_FILES))) | xargs -P $(shell nproc) -I FILE \
-		clang-tidy --quiet FILE -- $(BASE_FLAGS) $(WARNINGS) $(TEST_FLAGS) -DPROBE_OBJECT='""' \
+		$(LINT_ENV)/bin/clang-tidy --quiet FILE -- $(BASE_FLAGS) $(WARNINGS) $(TEST_FLAGS) -DPROBE_OBJECT='""' \
 		-fno-caret-diagnostics
 	echo "lint: clean"
 

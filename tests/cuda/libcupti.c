@@ -119,14 +119,14 @@ static void record_kernel(const struct double_call *call, const struct double_op
         buffers_add(&kernel, op->start_ns + op->duration_ns);
 }
 
+/* NOLINTBEGIN(bugprone-branch-clone): the branches fill different structures */
 static void record_op(const struct double_call *call, const struct double_op *op)
 {
     uint64_t ready_ns = op->start_ns + op->duration_ns;
 
     if (op->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
         record_kernel(call, op);
-    else if (op->kind ==
-             CUPTI_ACTIVITY_KIND_MEMCPY) /* NOLINT(bugprone-branch-clone): other types */
+    else if (op->kind == CUPTI_ACTIVITY_KIND_MEMCPY)
         buffers_add(&(CUpti_ActivityMemcpy6){OP_FIELDS(op, call), COPY_FIELDS(op)}, ready_ns);
     else if (op->kind == CUPTI_ACTIVITY_KIND_MEMCPY2)
         buffers_add(&(CUpti_ActivityMemcpyPtoP4){OP_FIELDS(op, call), COPY_FIELDS(op)}, ready_ns);
@@ -134,6 +134,7 @@ static void record_op(const struct double_call *call, const struct double_op *op
         buffers_add(&(CUpti_ActivityMemset4){OP_FIELDS(op, call), .bytes = op->bytes, .value = ~0U},
                     ready_ns);
 }
+/* NOLINTEND(bugprone-branch-clone) */
 
 static void record_call(const struct double_call *call, CUpti_ActivityKind kind, uint32_t id,
                         uint64_t inset_ns)

@@ -33,9 +33,9 @@ void loop_summary_add(struct loop_summary *summary, const struct step *step,
         period_set_add(&summary->inputs, *input);
     vector_for_each (wait, &detail->waits) {
         struct wait_key key = {wait->syscall, wait->resource, wait->is_input};
+        const struct wait_total *known = hash_find(summary->wait_totals, key);
 
-        if (HASH_COUNT(summary->wait_totals) >= MAX_NAMED_WAITS &&
-            !hash_find(summary->wait_totals, key))
+        if (!known && HASH_COUNT(summary->wait_totals) >= MAX_NAMED_WAITS)
             key.resource = NULL;
         hash_ensure(summary->wait_totals, key)->blocked_ns += wait->blocked_ns;
     }

@@ -52,17 +52,19 @@ struct error *agent_environment_prepare(struct collector_request *request, int *
     AUTO_FREE char *library = find_library();
     char *reason = request->no_gpu_reason;
     size_t room = sizeof(request->no_gpu_reason);
-    const char *other;
+    bool wants_gpu = request->level != LEVEL_LIGHT;
+    const char *nvtx_tool = library ? inject(NVTX_VARIABLE, library) : NULL;
+    const char *cuda_tool = library && wants_gpu ? inject(CUDA_VARIABLE, library) : NULL;
 
-    if (library && (other = inject(NVTX_VARIABLE, library)))
+    if (nvtx_tool)
         snprintf(request->notice, sizeof(request->notice),
                  "NVTX ranges went to another tool: " NVTX_VARIABLE " was set to %s (unset it).",
-                 other);
+                 nvtx_tool);
     if (!library)
         snprintf(reason, room, LIBRARY " is not beside stallplane or in ../lib (put it there)");
-    else if (request->level == LEVEL_LIGHT)
+    else if (!wants_gpu)
         snprintf(reason, room, "the light level leaves CUPTI off (use --level normal)");
-    else if ((other = inject(CUDA_VARIABLE, library)))
-        snprintf(reason, room, CUDA_VARIABLE " was already set, to %s (unset it)", other);
+    else if (cuda_tool)
+        snprintf(reason, room, CUDA_VARIABLE " was already set, to %s (unset it)", cuda_tool);
     return NULL;
 }

@@ -57,8 +57,9 @@ struct error *rings_create(int table_fd, struct rings **out)
 
         rings->count++;
         rings->each[i].fd = fd;
-        if (fd < 0 || bpf_map_update_elem(table_fd, &i, &fd, BPF_ANY) < 0 ||
-            !(rings->each[i].reader = ring_buffer__new(fd, deliver, rings, NULL))) {
+        if (fd >= 0 && bpf_map_update_elem(table_fd, &i, &fd, BPF_ANY) == 0)
+            rings->each[i].reader = ring_buffer__new(fd, deliver, rings, NULL);
+        if (!rings->each[i].reader) {
             struct error *error =
                 error_system(errno, "cannot make a ring buffer of %u MiB", size_bytes >> 20);
 

@@ -145,7 +145,9 @@ static const struct launch *answer(struct gpu *gpu, const struct record *record)
 
     if (launch)
         free(earlier);
-    else if (!(launch = earlier))
+    else
+        launch = earlier;
+    if (!launch)
         return NULL;
     launch->last_heard_ns = record->time_ns;
     hash_add(gpu->answered, launch);
