@@ -126,11 +126,16 @@ def record(logdir, *job, options=(), binary=STALLPLANE, prefix=(), **run_options
     return Recording(pathlib.Path(logdir), done.stdout, done.stderr)
 
 
+def collector_of(tracer):
+    """As root, the collector is the first child of `record`."""
+    return int(
+        pathlib.Path(f"/proc/{tracer.pid}/task/{tracer.pid}/children").read_text().split()[0]
+    )
+
+
 @contextlib.contextmanager
 def collector_stopped(tracer):
-    """As root, the collector is the first child of `record`."""
-    children = pathlib.Path(f"/proc/{tracer.pid}/task/{tracer.pid}/children").read_text()
-    collector = int(children.split()[0])
+    collector = collector_of(tracer)
     os.kill(collector, signal.SIGSTOP)
     try:
         yield

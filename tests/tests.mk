@@ -82,6 +82,8 @@ bench: ## Measure the tracer's cost against perf's (as root)
 	python3 tests/bench/bench.py $(BUILD) $(BENCH_ARGS)
 
 C_FILES = $(shell find bpf formats userspace examples tests -name '*.[ch]')
+# Not through its Python launcher, which fails from Python 3.12 on.
+CLANG_TIDY = $(LINT_ENV)/lib/python3*/site-packages/clang_tidy/data/bin/clang-tidy
 SHELL_FILES = .ci/run $(wildcard scripts/*)
 
 lint: ## Run the linters, installing them
@@ -93,10 +95,10 @@ lint: ## Run the linters, installing them
 	$(LINT_ENV)/bin/ruff format --check --quiet
 	shellcheck $(SHELL_FILES)
 	scripts/check-layers
-	$(LINT_ENV)/bin/clang-tidy --quiet bpf/probes.bpf.c -- $(BPF_FLAGS)
+	$(CLANG_TIDY) --quiet bpf/probes.bpf.c -- $(BPF_FLAGS)
 	$(CLANG) $(BPF_FLAGS) -U__TARGET_ARCH_$(BPF_ARCH) -D__TARGET_ARCH_arm64 -fsyntax-only bpf/probes.bpf.c
 	printf '%s\n' $(filter-out bpf/%,$(filter %.c,$(C_FILES))) | xargs -P $(shell nproc) -I FILE \
-		$(LINT_ENV)/bin/clang-tidy --quiet FILE -- $(BASE_FLAGS) $(WARNINGS) $(TEST_FLAGS) -DPROBE_OBJECT='""' \
+		$(CLANG_TIDY) --quiet FILE -- $(BASE_FLAGS) $(WARNINGS) $(TEST_FLAGS) -DPROBE_OBJECT='""' \
 		-fno-caret-diagnostics
 	echo "lint: clean"
 

@@ -46,20 +46,7 @@ STORMS = [
 ]
 TRACERS = ["bare", "light", "normal", "full", "perf"]
 # What light adds is smaller than the noise between runs, so it and its baseline run more often.
-ROUND = [
-    "bare",
-    "light",
-    "normal",
-    "bare",
-    "light",
-    "full",
-    "bare",
-    "light",
-    "perf",
-    "light",
-    "bare",
-    "normal",
-]
+ROUND = ["bare", "light"] * 6 + ["normal"] * 3 + ["full", "perf"]
 
 
 def output(*command: object) -> str:
@@ -163,9 +150,9 @@ def main() -> int:
     all_met = True
     for storm in STORMS:
         samples: dict[str, list[Sample]] = {tracer: [] for tracer in TRACERS}
-        for turn in range(args.rounds):
-            first = turn % len(ROUND)
-            for tracer in ROUND[first:] + ROUND[:first]:
+        for seed in range(args.rounds):
+            # Shuffled, so that no tracer always runs while the kernel clears up after another.
+            for tracer in random.Random(seed).sample(ROUND, len(ROUND)):
                 samples[tracer].append(measure(args.build, storm, tracer))
         all_met &= print_table(storm, samples)
     print("\nkept: syscalls and switches accounted for (perf: samples). lost: in the worst run.")

@@ -1,14 +1,25 @@
 """The job runs exactly as it would without us."""
 
 import os
-import pathlib
 import pty
+import select
 import signal
 import subprocess
 
 import pytest
 
-from harness import BUILD, STALLPLANE, Recording, python, record, record_command, run, wait_until
+from harness import (
+    BUILD,
+    STALLPLANE,
+    Recording,
+    collector_of,
+    needs_root,
+    python,
+    record,
+    record_command,
+    run,
+    wait_until,
+)
 
 
 @pytest.mark.parametrize(
@@ -109,16 +120,7 @@ def test_duration_ends_the_recording_and_not_the_job(tmp_path):
     assert len(Recording(tmp_path).steps) < 40
 
 
-def holders_of(path):
-    def holds(descriptor):
-        try:
-            return descriptor.readlink() == path
-        except OSError:
-            return False
-
-    return [fd for fd in pathlib.Path("/proc").glob("[0-9]*/fd/*") if holds(fd)]
-
-
+@needs_root
 def test_the_job_outlives_a_killed_tracer_and_the_collector_does_not(tmp_path):
     job = "sh", "-c", f"echo ready; read go; {BUILD}/demo"
     command = record_command(tmp_path, *job)
@@ -126,9 +128,10 @@ def test_the_job_outlives_a_killed_tracer_and_the_collector_does_not(tmp_path):
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as tracer:
         tracer.stdout.readline()
+        collector = os.pidfd_open(collector_of(tracer))
         tracer.kill()
-        (capture,) = tmp_path.resolve().rglob("*.stallplane")
-        wait_until(lambda: not holders_of(capture))
+        assert select.select([collector], [], [], 60)[0]
+        os.close(collector)
         tracer.stdin.close()
         assert tracer.stdout.read() == "trained 40 steps\n"
     report = Recording(tmp_path).report

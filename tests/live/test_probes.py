@@ -24,6 +24,7 @@ from harness import (
 )
 
 pytestmark = needs_probes
+OPEN, ESTIMATED = 1, 8  # flags of a cycle
 LEVELS = ["light", "normal", "full"]
 
 
@@ -78,7 +79,9 @@ threading.Thread(target=work).start()
     tid, own_ns = recording.printed("tid"), int(recording.printed("cpu"))
     assert thread(recording, tid)["running_ns"] == pytest.approx(own_ns, rel=0.05)
     if level != "light":  # the timeline is timed apart from the sums
-        cycles = [r for r in recording.records("cycle", tid=tid) if not int(r.get("flags", 0)) & 1]
+        cycles = [
+            r for r in recording.records("cycle", tid=tid) if not int(r.get("flags", 0)) & OPEN
+        ]
         timeline_ns = sum(int(cycle.get("running_ns", 0)) for cycle in cycles)
         assert 0.9 * own_ns < timeline_ns < 1.1 * own_ns + stolen_ns
 
@@ -96,18 +99,20 @@ def test_switches_are_all_there_with_their_wakers(tmp_path):
 
 BLOCKING_JOB = """
 import fcntl, os, select, socket, sys, threading, time
-def slowly(wait, release):
-    timer = threading.Timer(0.3, release)
-    timer.start()
-    wait()
-    timer.join()
+def slowly(wait, release, prepare=int):
+    for _ in range(3):  # the kernel now and then hides a switch from us
+        prepare()
+        timer = threading.Timer(0.1, release)
+        timer.start()
+        wait()
+        timer.join()
 print("pid", os.getpid())
 source, sink = os.pipe()
 print("pipe", os.fstat(source).st_ino)
 slowly(lambda: os.read(source, 1), lambda: os.write(sink, b"x"))
 poller = select.poll()
 poller.register(source, select.POLLIN)
-slowly(poller.poll, lambda: os.write(sink, b"x"))
+slowly(lambda: (poller.poll(), os.read(source, 1)), lambda: os.write(sink, b"x"))
 with socket.create_server(("127.0.0.1", 0)) as server:
     client = socket.create_connection(server.getsockname())
     print("port", server.getsockname()[1])
@@ -116,9 +121,12 @@ with socket.create_server(("127.0.0.1", 0)) as server:
 near, far = socket.socketpair()
 slowly(lambda: near.recvmsg(1), lambda: far.send(b"x"))
 holder, waiter = open(sys.argv[1], "w"), open(sys.argv[1])
-fcntl.flock(holder, fcntl.LOCK_EX)
-slowly(lambda: fcntl.flock(waiter, fcntl.LOCK_EX), holder.close)
-time.sleep(0.1)
+slowly(
+    lambda: fcntl.flock(waiter, fcntl.LOCK_EX),
+    lambda: fcntl.flock(holder, fcntl.LOCK_UN),
+    lambda: (fcntl.flock(waiter, fcntl.LOCK_UN), fcntl.flock(holder, fcntl.LOCK_EX)),
+)
+slowly(lambda: time.sleep(0.05), int)
 """
 
 
@@ -131,8 +139,8 @@ def test_blocking_calls_carry_their_resource_waker_and_stack(tmp_path, level):
 
     def wait_in(*syscalls):
         found = [w for w in waits(recording, tid=pid) if w.get("syscall") in syscalls]
-        finished = [w for w in found if not int(w.get("flags", 0)) & 1]
-        return max(finished, key=lambda wait: int(wait["blocked_ns"]))
+        whole = [w for w in found if "wake_context" in w and not int(w.get("flags", 0)) & ESTIMATED]
+        return max(whole, key=lambda wait: int(wait["blocked_ns"]))
 
     pipe = f"pipe:[{recording.printed('pipe')}]"
     assert wait_in("read")["resource"] == wait_in("poll", "ppoll")["resource"] == pipe
@@ -201,7 +209,7 @@ def test_a_wait_that_never_ends_is_in_the_file_within_seconds(tmp_path, level):
 
         def has_two_snapshots():
             has_begun = any(path.stat().st_size > 100 for path in tmp_path.rglob("*.stallplane"))
-            return has_begun and len(waits(Recording(tmp_path), resource=pipe, flags=1)) >= 2
+            return has_begun and len(waits(Recording(tmp_path), resource=pipe, flags=OPEN)) >= 2
 
         wait_until(has_two_snapshots)
         assert not Recording(tmp_path).report["complete"]
