@@ -199,6 +199,11 @@ def test_the_other_reasons_for_no_gpu_data(tmp_path):
     assert_no_gpu(record_job(tmp_path / "alone", 1, binary=alone), "libstallplane.so is not beside")
 
 
+def test_a_process_that_may_not_make_a_ring_runs_on_and_is_counted(tmp_path):
+    recording = record(tmp_path, "sh", "-c", f"ulimit -f 100; exec {PROGRAMS}/nvtx-job step")
+    assert recording.report["lost"]["agents_refused"] == 1
+
+
 def test_the_collector_is_clean_under_the_sanitizers(tmp_path):
     shutil.copy(LIBRARY, tmp_path)
     recording = record_job(

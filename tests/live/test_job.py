@@ -143,6 +143,18 @@ def test_the_job_outlives_a_killed_tracer_and_the_collector_does_not(tmp_path):
     assert Recording(tmp_path).xspace.exists()
 
 
+@needs_root
+def test_the_job_outlives_a_killed_collector_and_keeps_its_status(tmp_path):
+    command = record_command(tmp_path, "sh", "-c", "echo ready; read go; exit 6")
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen(command, text=True, **pipes) as tracer:
+        tracer.stdout.readline()
+        os.kill(collector_of(tracer), signal.SIGKILL)
+        assert "the recording ended early, and the job goes on" in tracer.stderr.readline()
+    assert tracer.returncode == 6
+    assert not Recording(tmp_path).report["complete"] and Recording(tmp_path).xspace.exists()
+
+
 def test_a_job_that_clears_the_log_directory_is_still_recorded(tmp_path):
     recording = record(tmp_path / "logs", "rm", "-r", tmp_path / "logs")
     assert recording.report["complete"] and recording.xspace.exists()

@@ -107,8 +107,12 @@ static bool greet(struct agent_source *source, struct agent *agent)
     struct agent_hello hello;
     AUTO_CLOSE int ring_fd = -1;
 
-    if (!socket_receive(agent->socket_fd, &hello, sizeof(hello), &ring_fd, 1))
-        return errno == EAGAIN && monotonic_ns() - agent->accepted_ns < HELLO_TIMEOUT_NS;
+    if (!socket_receive(agent->socket_fd, &hello, sizeof(hello), &ring_fd, 1)) {
+        bool may_come = errno == EAGAIN && monotonic_ns() - agent->accepted_ns < HELLO_TIMEOUT_NS;
+
+        source->refused += !may_come; /* such as one that could not make its ring */
+        return may_come;
+    }
     if (memcmp(hello.token, source->settings.token, sizeof(hello.token)) != 0)
         return false;
     if (hello.protocol != AGENT_PROTOCOL || !agent_ring_init(&agent->ring, ring_fd)) {
