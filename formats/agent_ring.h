@@ -23,6 +23,7 @@
 
 #define AGENT_RING_OFFSET 4096
 #define AGENT_RING_BYTES (16U << 20) /* three seconds of the busiest GPU trace known to us */
+#define AGENT_MAPPING_BYTES (AGENT_RING_OFFSET + AGENT_RING_BYTES)
 #define AGENT_MAX_TEXT_BYTES 4096
 #define AGENT_MESSAGE_ALIGN 8
 

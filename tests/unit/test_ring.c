@@ -140,7 +140,7 @@ static void memory_that_can_shrink_is_refused(void **state)
     AUTO_CLOSE int fd = memfd_create("unsealed", MFD_ALLOW_SEALING);
     struct agent_ring other;
 
-    assert_int_equal(ftruncate(fd, AGENT_RING_OFFSET + AGENT_RING_BYTES), 0);
+    assert_int_equal(ftruncate(fd, AGENT_MAPPING_BYTES), 0);
     assert_false(agent_ring_init(&other, fd));
 }
 

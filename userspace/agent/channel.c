@@ -15,7 +15,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#define MAPPING_BYTES (AGENT_RING_OFFSET + AGENT_RING_BYTES)
 /* Bounded, since a signal handler may be waiting for the very thread that it interrupted. */
 #define CONNECT_WAIT_YIELDS 100000
 
@@ -41,7 +40,7 @@ uint64_t channel_now_ns(void)
 static void forget_parent(void)
 {
     if (ring)
-        munmap(ring, MAPPING_BYTES);
+        munmap(ring, AGENT_MAPPING_BYTES);
     ring = NULL;
     connection = UNTRIED;
     own_tid = 0;
@@ -79,7 +78,7 @@ static bool may_make_ring(void)
 {
     struct rlimit limit;
 
-    return getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur >= MAPPING_BYTES;
+    return getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur >= AGENT_MAPPING_BYTES;
 }
 
 static struct ring_header *share_ring(int socket_fd, const char *token)
@@ -89,11 +88,11 @@ static struct ring_header *share_ring(int socket_fd, const char *token)
 
     if (fd < 0)
         return NULL;
-    if (ftruncate(fd, MAPPING_BYTES) == 0 &&
+    if (ftruncate(fd, AGENT_MAPPING_BYTES) == 0 &&
         fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
-        mapping = mmap(NULL, MAPPING_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        mapping = mmap(NULL, AGENT_MAPPING_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (mapping != MAP_FAILED && !send_hello(socket_fd, token, fd)) {
-        munmap(mapping, MAPPING_BYTES);
+        munmap(mapping, AGENT_MAPPING_BYTES);
         mapping = MAP_FAILED;
     }
     close(fd);

@@ -10,11 +10,11 @@
 #include <string.h>
 
 #include "agent/old_glibc.h"
+#include "formats/array_length.h"
 
 #define OVERRIDE "STALLPLANE_CUPTI"
 #define OLDEST_MAJOR 11
 #define FIRST_YEAR_NAME 2000 /* the files behind the sonames are called .so.2025.1.1 and so on */
-#define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
 
 struct search {
     int driver_major;
@@ -95,7 +95,7 @@ static bool try_major(struct search *search, int major)
         {"/usr/local/cuda", "/lib64/"},
     };
 
-    for (size_t i = 0; i < LENGTH(places); i++) {
+    for (size_t i = 0; i < ARRAY_LENGTH(places); i++) {
         char path[PATH_MAX + 64];
 
         if (!places[i].root)
@@ -182,7 +182,7 @@ bool cupti_load(struct cupti *cupti, char note[CUPTI_NOTE_BYTES])
 
     note[0] = '\0';
     bool is_whole = open_library(&search);
-    for (size_t i = 0; is_whole && i < LENGTH(functions); i++) {
+    for (size_t i = 0; is_whole && i < ARRAY_LENGTH(functions); i++) {
         void *function = dlsym(search.handle, functions[i].name);
 
         memcpy(functions[i].pointer, &function, sizeof(function));

@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "agent/channel.h"
+#include "formats/array_length.h"
 
 #define CALLBACK_IDS 2048 /* CUDA 13.2 uses fewer than 900 */
-#define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
 
 struct call {
     const char *name; /* CUPTI's own; NULL for a call that we ignore */
@@ -45,9 +45,9 @@ void cupti_learn_calls(const struct cupti *cupti, enum activity_kind kind)
 
         if (cupti->get_callback_name(domain, id, &name) != RESULT_OK || !name)
             continue;
-        while (rule < LENGTH(call_rules) && !strstr(name, call_rules[rule].fragment))
+        while (rule < ARRAY_LENGTH(call_rules) && !strstr(name, call_rules[rule].fragment))
             rule++;
-        if (rule < LENGTH(call_rules) && call_rules[rule].is_kept)
+        if (rule < ARRAY_LENGTH(call_rules) && call_rules[rule].is_kept)
             calls_of(kind)[id] = (struct call){name + strspn(name, "_"), call_rules[rule].kind};
     }
 }
@@ -119,7 +119,7 @@ static uint16_t memory_kind(uint8_t theirs)
                                      MEMORY_DEVICE,  MEMORY_DEVICE,   MEMORY_MANAGED,
                                      MEMORY_DEVICE,  MEMORY_MANAGED};
 
-    return theirs < LENGTH(kinds) ? kinds[theirs] : MEMORY_UNKNOWN;
+    return theirs < ARRAY_LENGTH(kinds) ? kinds[theirs] : MEMORY_UNKNOWN;
 }
 
 static uint32_t copy_kind(uint8_t theirs)
@@ -129,7 +129,7 @@ static uint32_t copy_kind(uint8_t theirs)
                                      GPU_COPY_ON_DEVICE, GPU_COPY_ON_DEVICE, GPU_COPY_ON_DEVICE,
                                      GPU_COPY_ON_HOST,   GPU_COPY_TO_PEER};
 
-    return theirs < LENGTH(kinds) ? kinds[theirs] : GPU_COPY_ON_DEVICE;
+    return theirs < ARRAY_LENGTH(kinds) ? kinds[theirs] : GPU_COPY_ON_DEVICE;
 }
 
 static void forward_transfer(const struct activity_transfer *record, int64_t clock_ahead_ns)

@@ -20,6 +20,7 @@
 #include "agent/cupti_library.h"
 #include "agent/cupti_records.h"
 #include "agent/old_glibc.h"
+#include "formats/array_length.h"
 
 #define MILLISECOND 1000000
 #define FLUSH_PERIOD_MS 250
@@ -32,7 +33,6 @@ static const enum activity_kind wanted_kinds[] = {
     ACTIVITY_KERNEL, ACTIVITY_COPY,         ACTIVITY_PEER_COPY,   ACTIVITY_MEMSET,
     ACTIVITY_DEVICE, ACTIVITY_RUNTIME_CALL, ACTIVITY_DRIVER_CALL,
 };
-#define WANTED_KINDS (sizeof(wanted_kinds) / sizeof(wanted_kinds[0]))
 
 static struct {
     struct cupti cupti;
@@ -124,7 +124,7 @@ static void flush(uint32_t flags)
 
 static void release_cupti(void)
 {
-    for (size_t i = 0; i < WANTED_KINDS; i++)
+    for (size_t i = 0; i < ARRAY_LENGTH(wanted_kinds); i++)
         session.cupti.disable(wanted_kinds[i]);
     session.cupti.unsubscribe(session.subscriber);
 }
@@ -244,7 +244,7 @@ static int start_recording(const struct cupti *cupti)
     cupti->set_attribute(ATTRIBUTE_BUFFERS_ARE_ZEROED, &(size_t){1}, &(uint8_t){1});
     result = cupti->register_callbacks(on_buffer_request, on_buffer_complete);
 
-    for (size_t i = 0; result == RESULT_OK && i < WANTED_KINDS; i++) {
+    for (size_t i = 0; result == RESULT_OK && i < ARRAY_LENGTH(wanted_kinds); i++) {
         enum activity_kind kind = wanted_kinds[i];
         bool is_call = kind == ACTIVITY_RUNTIME_CALL || kind == ACTIVITY_DRIVER_CALL;
 

@@ -11,6 +11,7 @@
 #include <wchar.h>
 
 #include "agent/channel.h"
+#include "formats/array_length.h"
 
 #define MAX_DOMAINS 64 /* any more share the last one's stack */
 #define NAME_BYTES 512
@@ -241,7 +242,7 @@ int InitializeInjectionNvtx2(const void *(*get_table)(uint32_t id))
 
     if (!callbacks)
         return 0;
-    for (size_t i = 0; i < sizeof(hooks) / sizeof(hooks[0]); i++) {
+    for (size_t i = 0; i < ARRAY_LENGTH(hooks); i++) {
         nvtx_hook **slots;
         unsigned count;
 

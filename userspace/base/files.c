@@ -6,6 +6,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/text.h"
+
 int write_all(int fd, const void *bytes, size_t size)
 {
     for (const char *at = bytes; size;) {
@@ -30,6 +32,20 @@ bool read_all_at(int fd, uint64_t offset, size_t size, void *out)
         done += (size_t)got;
     }
     return true;
+}
+
+uint32_t proc_status_number(const char *path, const char *label)
+{
+    AUTO_FCLOSE FILE *status = fopen(path, "re");
+    char line[512];
+
+    while (status && fgets(line, sizeof(line), status)) {
+        const char *last_tab = strrchr(line, '\t');
+
+        if (last_tab && starts_with(line, label))
+            return (uint32_t)strtoul(last_tab, NULL, 10);
+    }
+    return 0;
 }
 
 struct error *output_error(int errnum, const char *action, const char *path)

@@ -3,7 +3,6 @@
 
 #include "base/files.h"
 #include "base/hash.h"
-#include "base/text.h"
 #include "formats/agent_ring.h"
 
 #define MAX_KNOWN_TIDS 4096
@@ -23,13 +22,8 @@ void agent_identity_deinit(struct agent_identity *identity)
 static uint32_t innermost_tid(uint32_t pid, const char *task)
 {
     AUTO_FREE char *path = format_string("/proc/%u/task/%s/status", pid, task);
-    AUTO_FCLOSE FILE *status = fopen(path, "re");
-    char line[512];
 
-    while (status && fgets(line, sizeof(line), status))
-        if (starts_with(line, "NSpid:\t"))
-            return (uint32_t)strtoul(strrchr(line, '\t'), NULL, 10);
-    return 0;
+    return proc_status_number(path, "NSpid:");
 }
 
 /* 0 for a thread that ended before we could look. */

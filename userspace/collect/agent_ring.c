@@ -10,8 +10,6 @@
 #include <sys/statfs.h>
 #include <sys/syscall.h>
 
-#define MAPPING_BYTES (AGENT_RING_OFFSET + AGENT_RING_BYTES)
-
 bool agent_ring_init(struct agent_ring *ring, int fd)
 {
     int seals = fcntl(fd, F_GET_SEALS);
@@ -21,9 +19,9 @@ bool agent_ring_init(struct agent_ring *ring, int fd)
     /* Huge pages can be sealed too, but touching one may raise SIGBUS. */
     if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstatfs(fd, &filesystem) < 0 ||
         filesystem.f_type != TMPFS_MAGIC || fstat(fd, &status) < 0 ||
-        status.st_size != MAPPING_BYTES)
+        status.st_size != AGENT_MAPPING_BYTES)
         return false;
-    void *mapping = mmap(NULL, MAPPING_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    void *mapping = mmap(NULL, AGENT_MAPPING_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (mapping == MAP_FAILED)
         return false;
     *ring = (struct agent_ring){.shared = mapping};
@@ -33,7 +31,7 @@ bool agent_ring_init(struct agent_ring *ring, int fd)
 void agent_ring_deinit(struct agent_ring *ring)
 {
     if (ring->shared)
-        munmap(ring->shared, MAPPING_BYTES);
+        munmap(ring->shared, AGENT_MAPPING_BYTES);
 }
 
 bool agent_ring_next(struct agent_ring *ring, uint32_t *kind, struct cursor *body)

@@ -4,11 +4,11 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/utsname.h>
 
 #include "base/clock.h"
 #include "base/files.h"
-#include "base/text.h"
 #include "capture/run_directory.h"
 #include "collect/agent_source.h"
 #include "collect/kernel_source.h"
@@ -173,13 +173,8 @@ static int finish(struct collector *collector)
 static pid_t parent_of(uint32_t pid)
 {
     AUTO_FREE char *path = format_string("/proc/%u/status", pid);
-    AUTO_FCLOSE FILE *status = fopen(path, "re");
-    char line[256];
 
-    while (status && fgets(line, sizeof(line), status))
-        if (starts_with(line, "PPid:"))
-            return (pid_t)strtol(line + strlen("PPid:"), NULL, 10);
-    return 0;
+    return (pid_t)proc_status_number(path, "PPid:");
 }
 
 /* A client with fewer privileges than ours may have only its own child traced. */
