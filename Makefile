@@ -12,7 +12,7 @@ BASE_FLAGS := -std=gnu11 -D_GNU_SOURCE -I. -Iuserspace -isystem $(BUILD)/generat
 	-ffile-prefix-map=$(CURDIR)=.
 COMPILE = $(CC) $(BASE_FLAGS) $(WARNINGS) $(CFLAGS) -MMD -MP
 # libsupc++ is there for its demangler.
-LIBRARIES := -lbpf -lelf -lz -lprotobuf-c -ljansson -lcap -lsupc++ -pthread
+LIBRARIES := -lbpf -ldw -lelf -lz -lprotobuf-c -ljansson -lcap -lsupc++ -pthread
 
 CORE_SOURCES := $(wildcard $(patsubst %,userspace/%/*.c,base capture symbols collect model analyze export))
 CLI_SOURCES := $(wildcard userspace/cli/*.c)
@@ -57,7 +57,7 @@ BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -D__TARGET_ARCH_$(BPF_ARCH) -I. \
 	-idirafter /usr/include/$(shell uname -m)-linux-gnu -ffile-prefix-map=$(CURDIR)=.
 
 $(PROBE_OBJECT): bpf/probes.bpf.c | $(BUILD)/generated/.checked
-	$(CLANG) $(BPF_FLAGS) -Wall -Wextra -Wshadow -Wno-unused-parameter $(WERROR) -MMD -MP -c $< -o $@
+	$(CLANG) $(BPF_FLAGS) $(filter-out -Wmissing-prototypes,$(WARNINGS)) -MMD -MP -c $< -o $@
 
 $(BUILD)/generated/xplane.pb-c.c $(BUILD)/generated/xplane.pb-c.h &: formats/xplane.proto \
 		| $(BUILD)/generated/.checked

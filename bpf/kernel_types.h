@@ -23,6 +23,10 @@
 #define S_IFMT 0170000
 #define S_IFSOCK 0140000
 #define S_IFIFO 0010000
+#define S_IFREG 0100000
+#define S_IFDIR 0040000
+#define S_IFBLK 0060000
+#define ANON_INODE_FS_MAGIC 0x09041934
 #define PIPEFS_MAGIC 0x50495045
 #define AF_UNIX 1
 #define AF_INET 2
@@ -32,7 +36,10 @@
 
 #if defined(__TARGET_ARCH_x86)
 struct pt_regs {
-    unsigned long di, si, cx, r8, orig_ax;
+    unsigned long di, si, dx, cx, r8, orig_ax, ip, sp, bp;
+};
+struct thread_struct {
+    unsigned long fsbase;
 };
 struct thread_info {
     __u32 status;
@@ -40,8 +47,14 @@ struct thread_info {
 #elif defined(__TARGET_ARCH_arm64)
 struct pt_regs {
     __u64 regs[31];
+    __u64 sp, pc;
     __u64 orig_x0;
     __s32 syscallno;
+};
+struct thread_struct {
+    struct {
+        unsigned long tp_value;
+    } uw;
 };
 struct thread_info {
     unsigned long flags;
@@ -98,6 +111,9 @@ struct file {
     struct inode *f_inode;
     void *private_data;
 };
+struct vm_area_struct {
+    struct file *vm_file;
+};
 struct fs_struct {
     struct path root;
 };
@@ -128,9 +144,30 @@ struct socket {
     struct sock *sk;
 };
 
+struct kernfs_node {
+    const char *name;
+};
+struct cgroup {
+    struct kernfs_node *kn;
+};
+struct cgroup_subsys_state {
+    struct cgroup *cgroup;
+};
+struct cfs_bandwidth {
+    __s64 period;
+    __u64 quota;
+};
+struct task_group {
+    struct cgroup_subsys_state css;
+    struct task_group *parent;
+    struct cfs_bandwidth cfs_bandwidth;
+};
+
 struct rq;
 struct cfs_rq {
     struct rq *rq;
+    __u64 throttled_clock_pelt_time;
+    __u64 throttled_clock_task_time; /* its name in early releases of 5.15 */
 };
 struct sched_entity {
     __u64 sum_exec_runtime;
@@ -141,6 +178,8 @@ struct task_struct {
     unsigned int __state;
     unsigned int flags;
     struct sched_entity se;
+    struct task_group *sched_task_group;
+    int nr_cpus_allowed;
     unsigned int in_iowait : 1;
     int pid;
     int tgid;
@@ -149,11 +188,17 @@ struct task_struct {
     char comm[16];
     struct fs_struct *fs;
     struct files_struct *files;
+    struct thread_struct thread;
 };
 
 /* libbpf ignores the suffix. */
 struct task_struct___on_cpu {
     int on_cpu; /* a byte in newer kernels, and absent from some for one CPU */
+};
+
+struct bpf_perf_event_data {
+    __u64 sample_period;
+    __u64 addr;
 };
 
 struct bpf_iter__task {

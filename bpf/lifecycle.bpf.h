@@ -23,6 +23,7 @@ static __always_inline void begin_life(struct task_struct *task, struct task_sta
     state->born_cpu_clock_ns = state->cpu_clock_ns = task->se.sum_exec_runtime;
     state->on_cpu_ns = state->runnable_ns = state->blocked_ns = state->switches = 0;
     state->syscall = SYSCALL_NONE;
+    note_throttle_clock(task, state);
 }
 
 static __always_inline struct task_state *trace_task(struct task_struct *task, __u8 level,
@@ -90,6 +91,7 @@ static __noinline void report_thread(struct task_struct *task, const struct task
     event->pid = state->pid;
     event->parent_tid = parent_tid;
     event->event = kind;
+    event->allowed_cpus = task->nr_cpus_allowed;
     bpf_core_read(event->name, sizeof(event->name), &task->comm);
     submit_event(event);
 }
@@ -104,7 +106,8 @@ static __noinline void report_run(const struct task_state *state, __u8 flags, __
     cycle.out_ns = now_ns;
     cycle.syscall = SYSCALL_NONE;
     cycle.flags = flags;
-    report_cycle(&cycle, NULL, NULL, false);
+    cycle.resource.kind = RESOURCE_NONE;
+    report_plain_cycle(&cycle);
 }
 
 static __always_inline void report_open_wait(struct task_struct *task, struct task_state *state,
@@ -121,7 +124,7 @@ static __always_inline void report_open_wait(struct task_struct *task, struct ta
         state->stack_reported_for_ns = cycle.out_ns;
     cycle.flags |= CYCLE_OPEN;
     cycle.wake_context = WAKE_UNKNOWN;
-    report_cycle(&cycle, task, (void *)state->file, wants_stack);
+    report_cycle(&cycle, task, state, wants_stack, NULL);
 }
 
 static __always_inline void report_last_switch(struct task_struct *task, struct task_state *state,
@@ -141,8 +144,11 @@ int on_fork(__u64 *arguments)
         return 0;
     __u64 now_ns = bpf_ktime_get_ns();
     struct task_state *state = trace_task(child, parent->level, parent->recordings, now_ns);
-    if (state)
-        report_thread(child, state, THREAD_FORK, parent->tid, now_ns);
+    if (!state)
+        return 0;
+    state->founder_pid = parent->founder_pid;
+    state->has_marked_steps = parent->has_marked_steps;
+    report_thread(child, state, THREAD_FORK, parent->tid, now_ns);
     return 0;
 }
 
@@ -164,7 +170,11 @@ int on_exec(__u64 *arguments)
         if (bpf_task_storage_delete(&syscall_states, task) == 0)
             start_summing_syscalls(task, state->level);
     }
-    state->range_depth = 0;
+    state->range_depth = state->fetch_depth = 0;
+    state->founder_pid = state->pid;
+    state->python_thread = 0;
+    state->has_marked_steps = false;
+    bpf_map_delete_elem(&pythons, &state->founder_pid);
     report_thread(task, state, THREAD_EXEC, 0, now_ns);
     return 0;
 }
@@ -194,6 +204,7 @@ static __always_inline struct task_state *adopt(struct task_struct *task, __u64 
         trace_task(task, control.adopt_level, control.adopt_recordings, now_ns);
 
     if (state) {
+        state->founder_pid = state->pid;
         state->is_on_cpu = is_running(task);
         state->is_asleep = task->__state != TASK_RUNNING;
     }

@@ -5,7 +5,11 @@
  */
 #pragma once
 
-#include "state.h"
+#include "stack.h"
+
+#define FETCH_NAME_START 0x746172656d756e65 /* "enumerat" */
+#define JITTED_WINDOW_NS 100000000
+#define JITTED_STACKS 100 /* dispatch runs ahead, so steps come in bursts */
 
 /* The start of a std::string, in libstdc++'s C++11 layout. */
 struct cxx_string {
@@ -22,7 +26,23 @@ static __always_inline struct task_state *marked_thread(enum uprobe_id uprobe)
     count(PROBE_COUNTERS + uprobe);
     /* Even at `light`: the steps of this thread are accounted from its cycles. */
     state->reports_every_cycle = true;
+    if (uprobe == UPROBE_TORCH_BACKWARD || uprobe == UPROBE_TF_FETCH)
+        state->has_marked_steps = true;
     return state;
+}
+
+static __always_inline void write_mark(struct mark_event *event, const struct task_state *state,
+                                       __u16 source, __u16 kind, __u64 key, const char *user_name)
+{
+    event->header = header_for(state, EVENT_MARK, bpf_ktime_get_ns());
+    event->key = key;
+    event->value = 0;
+    event->pid = state->pid;
+    event->source = source;
+    event->kind = kind;
+    event->name[0] = '\0';
+    if (user_name)
+        bpf_probe_read_user_str(event->name, sizeof(event->name), user_name);
 }
 
 static __always_inline void report_mark(const struct task_state *state, __u16 source, __u16 kind,
@@ -32,15 +52,21 @@ static __always_inline void report_mark(const struct task_state *state, __u16 so
 
     if (WAS_DROPPED(event))
         return;
-    event->header = header_for(state, EVENT_MARK, bpf_ktime_get_ns());
-    event->key = key;
+    write_mark(event, state, source, kind, key, user_name);
     event->value = value;
-    event->pid = state->pid;
-    event->source = source;
-    event->kind = kind;
-    event->name[0] = '\0';
-    if (user_name)
-        bpf_probe_read_user_str(event->name, sizeof(event->name), user_name);
+    submit_event(event);
+}
+
+/* The frames above the range say which iterator it is of, and whether it raised. */
+static __always_inline void report_fetch_mark(struct task_state *state, __u16 kind, __u64 key,
+                                              const char *user_name)
+{
+    struct mark_event *event = reserve_event(sizeof(*event) + sizeof(struct mark_frames));
+
+    if (WAS_DROPPED(event))
+        return;
+    write_mark(event, state, SOURCE_PYTORCH, kind, key, user_name);
+    read_mark_frames(state, (void *)(event + 1));
     submit_event(event);
 }
 
@@ -49,11 +75,18 @@ int on_torch_range_start(struct pt_regs *saved)
 {
     struct task_state *state = marked_thread(UPROBE_TORCH_RANGE_START);
     struct cxx_string name = {};
+    __u64 name_start = 0;
 
     if (!state)
         return 0;
     bpf_probe_read_user(&name, sizeof(name), (void *)CALL_ARGUMENT_1(saved));
-    report_mark(state, SOURCE_PYTORCH, MARK_PUSH, state->range_depth++, 0, name.text);
+    bpf_probe_read_user(&name_start, sizeof(name_start), name.text);
+    if (name_start == FETCH_NAME_START) {
+        report_fetch_mark(state, MARK_PUSH, state->range_depth++, name.text);
+        state->fetch_depth = state->fetch_depth ?: state->range_depth;
+    } else {
+        report_mark(state, SOURCE_PYTORCH, MARK_PUSH, state->range_depth++, 0, name.text);
+    }
     return 0;
 }
 
@@ -62,8 +95,14 @@ int on_torch_range_end(struct pt_regs *saved)
 {
     struct task_state *state = marked_thread(UPROBE_TORCH_RANGE_END);
 
-    if (state && state->range_depth)
+    if (!state || !state->range_depth)
+        return 0;
+    if (state->range_depth == state->fetch_depth) {
+        state->fetch_depth = 0;
+        report_fetch_mark(state, MARK_POP, --state->range_depth, NULL);
+    } else {
         report_mark(state, SOURCE_PYTORCH, MARK_POP, --state->range_depth, 0, NULL);
+    }
     return 0;
 }
 
@@ -72,8 +111,12 @@ int on_torch_backward(struct pt_regs *saved)
 {
     struct task_state *state = marked_thread(UPROBE_TORCH_BACKWARD);
 
-    if (state)
-        report_mark(state, SOURCE_PYTORCH, MARK_BACKWARD, 0, 0, NULL);
+    if (!state)
+        return 0;
+    struct stack_request request = {TRIGGER_BACKWARD, SYSCALL_NONE, bpf_ktime_get_ns()};
+
+    report_stack(saved, &request);
+    report_mark(state, SOURCE_PYTORCH, MARK_BACKWARD, 0, 0, NULL);
     return 0;
 }
 
@@ -123,5 +166,30 @@ int on_tf_fetched(struct pt_regs *saved)
     bpf_probe_read_user(&is_dry, sizeof(is_dry), (void *)state->fetch_dry_flag);
     state->fetch_dry_flag = 0;
     report_mark(state, SOURCE_TENSORFLOW, MARK_FETCH_END, 0, is_dry == 1, NULL);
+    return 0;
+}
+
+/* Every eager operation is such a call too, so each function has only so many stacks. */
+SEC("uprobe")
+int on_jax_call(struct pt_regs *saved)
+{
+    struct task_state *state = marked_thread(UPROBE_JAX_CALL);
+
+    if (!state)
+        return 0;
+    struct stack_request request = {TRIGGER_JITTED, SYSCALL_NONE, bpf_ktime_get_ns()};
+    __u64 function = PLAIN_CALL_ARGUMENT_1(saved);
+    __u32 slot = (function * HASH_MULTIPLIER) >> 61;
+
+    if (function != state->jitted[slot].function ||
+        request.time_ns >= state->jitted[slot].until_ns) {
+        state->jitted[slot].function = function;
+        state->jitted[slot].until_ns = request.time_ns + JITTED_WINDOW_NS;
+        state->jitted[slot].stacks_left = JITTED_STACKS;
+    }
+    if (!state->jitted[slot].stacks_left)
+        return 0;
+    state->jitted[slot].stacks_left--;
+    report_stack(saved, &request);
     return 0;
 }

@@ -2,6 +2,7 @@
 /* All probes are one unit, so that building them takes clang and nothing else. */
 #include "lifecycle.bpf.h"
 #include "marks.bpf.h"
+#include "sample.bpf.h"
 #include "sched.bpf.h"
 #include "syscall.bpf.h"
 

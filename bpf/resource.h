@@ -65,14 +65,18 @@ static __always_inline void describe_file(struct file *file, struct resource *re
 {
     struct inode *inode = BPF_CORE_READ(file, f_inode);
     __u16 type = BPF_CORE_READ(inode, i_mode) & S_IFMT;
+    unsigned long magic = BPF_CORE_READ(inode, i_sb, s_magic);
 
     resource->id = BPF_CORE_READ(inode, i_ino);
-    if (type == S_IFIFO && BPF_CORE_READ(inode, i_sb, s_magic) == PIPEFS_MAGIC)
+    if (type == S_IFIFO && magic == PIPEFS_MAGIC) {
         resource->kind = RESOURCE_PIPE;
-    else if (type == S_IFSOCK)
+    } else if (type == S_IFSOCK) {
         describe_socket(file, resource);
-    else
+    } else {
         resource->kind = RESOURCE_PATH;
+        resource->is_stream =
+            (type != S_IFREG && type != S_IFDIR && type != S_IFBLK) || magic == ANON_INODE_FS_MAGIC;
+    }
 }
 
 static __always_inline bool append_component(struct event_detail *detail, struct dentry *dentry)
@@ -130,6 +134,8 @@ static __noinline void write_path(struct task_struct *task, struct file *file,
 static __always_inline void write_detail(struct event_detail *detail, struct task_struct *task,
                                          struct file *file, const struct resource *resource)
 {
+    detail->delay.throttled_ns = 0;
+    detail->delay.rival[0] = '\0';
     detail->stack_bytes = 0;
     detail->path_bytes = 0;
     detail->path_extent = PATH_CUT;

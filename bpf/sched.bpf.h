@@ -6,12 +6,15 @@
  */
 #pragma once
 
+#include "cpu_delay.h"
+#include "futex.h"
 #include "resource.h"
 
 #define LIGHT_WAIT_NS 20000000
 /* Unwinding takes microseconds, so it is kept for waits next to which that is nothing. */
 #define STACK_WAIT_NS 1000000
 #define STACK_FAULT_NS 50000
+#define EXPLAINED_DELAY_NS 300000
 #define SPARE_WAKES 1024
 
 /*
@@ -69,11 +72,6 @@ int on_waking(__u64 *arguments)
     return 0;
 }
 
-static __always_inline __u64 clamp(__u64 value, __u64 low, __u64 high)
-{
-    return value < low ? low : value > high ? high : value;
-}
-
 /* When the sleep under way ended. If that was not seen, all of the wait counts as sleep. */
 static __always_inline __u64 end_of_sleep(struct task_struct *task, struct task_state *state,
                                           __u64 in_ns)
@@ -97,7 +95,7 @@ static __always_inline __u64 end_of_sleep(struct task_struct *task, struct task_
 static __always_inline struct cycle_event cycle_until(const struct task_state *state,
                                                       __u64 woken_ns, __u64 now_ns)
 {
-    return (struct cycle_event){
+    struct cycle_event cycle = {
         .header = header_for(state, EVENT_CYCLE, now_ns),
         .in_ns = state->in_ns,
         .out_ns = state->out_ns,
@@ -107,21 +105,38 @@ static __always_inline struct cycle_event cycle_until(const struct task_state *s
         .syscall = state->syscall,
         .flags = state->cycle_flags,
         .wake_context = state->wake_context,
+        .resource.kind = state->futex_kind,
     };
+
+    if (state->futex_kind)
+        __builtin_memcpy(cycle.resource.address, &state->futex, sizeof(state->futex));
+    return cycle;
 }
 
-static __always_inline void report_cycle(struct cycle_event *cycle, struct task_struct *task,
-                                         struct file *file, bool wants_stack)
+static __always_inline void report_plain_cycle(const struct cycle_event *cycle)
 {
+    struct cycle_event *event = reserve_event(sizeof(*event));
+
+    if (WAS_DROPPED(event))
+        return;
+    *event = *cycle;
+    submit_event(event);
+}
+
+/* `rival` has just left the CPU to the task; NULL if that was not seen. */
+static __always_inline void report_cycle(struct cycle_event *cycle, struct task_struct *task,
+                                         const struct task_state *state, bool wants_stack,
+                                         struct task_struct *rival)
+{
+    /* After a switch-in that was missed, the file and the stack have moved on. */
+    bool is_on_time = !(cycle->flags & CYCLE_ESTIMATED);
+    struct file *file = is_on_time ? (void *)state->file : NULL;
+    __u64 runnable_ns = cycle->header.time_ns - cycle->woken_ns;
+
     if (file)
         describe_file(file, &cycle->resource);
-    if (!wants_stack && cycle->resource.kind != RESOURCE_PATH) {
-        struct cycle_event *event = reserve_event(sizeof(*event));
-
-        if (WAS_DROPPED(event))
-            return;
-        *event = *cycle;
-        submit_event(event);
+    if (!wants_stack && cycle->resource.kind != RESOURCE_PATH && runnable_ns < EXPLAINED_DELAY_NS) {
+        report_plain_cycle(cycle);
         return;
     }
 
@@ -131,7 +146,9 @@ static __always_inline void report_cycle(struct cycle_event *cycle, struct task_
     struct event_detail *detail = (void *)(event + 1);
     *event = *cycle;
     write_detail(detail, task, file, &cycle->resource);
-    if (wants_stack) {
+    if (runnable_ns >= EXPLAINED_DELAY_NS)
+        describe_delay(task, state, rival, runnable_ns, &detail->delay);
+    if (wants_stack && is_on_time) {
         long size = bpf_get_task_stack(task, detail->stack, sizeof(detail->stack), 0);
 
         detail->stack_bytes = size > 0 ? size : 0;
@@ -150,17 +167,15 @@ static __always_inline bool deserves_report(const struct task_state *state, __u6
 }
 
 static __always_inline void switch_in(struct task_struct *task, struct task_state *state,
-                                      __u64 now_ns, __u8 flags)
+                                      struct task_struct *rival, __u64 now_ns, __u8 flags)
 {
     __u64 woken_ns = end_of_sleep(task, state, now_ns);
 
     if (deserves_report(state, now_ns)) {
         struct cycle_event cycle = cycle_until(state, woken_ns, now_ns);
-        bool is_on_time = !(flags & CYCLE_ESTIMATED); /* else file and stack have moved on */
-        bool wants_stack = is_on_time && deserves_stack(state, woken_ns - state->out_ns);
 
         cycle.flags |= flags;
-        report_cycle(&cycle, task, is_on_time ? (void *)state->file : NULL, wants_stack);
+        report_cycle(&cycle, task, state, deserves_stack(state, woken_ns - state->out_ns), rival);
     }
     state->blocked_ns += woken_ns - state->out_ns;
     state->runnable_ns += now_ns - woken_ns;
@@ -176,7 +191,8 @@ static __noinline void recover_switch_in(struct task_struct *task, struct task_s
     __u64 ran_ns = task->se.sum_exec_runtime - state->cpu_clock_ns;
 
     count(COUNT_MISSED_SWITCHES);
-    switch_in(task, state, now_ns - clamp(ran_ns, 0, now_ns - state->out_ns), CYCLE_ESTIMATED);
+    switch_in(task, state, NULL, now_ns - clamp(ran_ns, 0, now_ns - state->out_ns),
+              CYCLE_ESTIMATED);
 }
 
 /* The saved registers name the blocking syscall, so `light` needs no syscall probes. */
@@ -196,6 +212,10 @@ static __always_inline void note_sleep(struct task_struct *task, struct task_sta
     __u32 syscall = syscall_index(task, number);
     state->syscall = (__s16)syscall;
     state->file = (__u64)file_of_syscall(task, saved, traits_of(syscall));
+    if (traits_of(syscall) & SYSCALL_IS_FUTEX) {
+        state->futex = SYSCALL_ARGUMENT_1(saved);
+        state->futex_kind = kind_of_futex(state, saved);
+    }
 }
 
 static __always_inline void switch_out(struct task_struct *task, struct task_state *state,
@@ -207,6 +227,8 @@ static __always_inline void switch_out(struct task_struct *task, struct task_sta
     state->cycle_flags = 0;
     state->syscall = SYSCALL_NONE;
     state->file = 0;
+    state->futex_kind = RESOURCE_NONE;
+    note_throttle_clock(task, state);
     state->cpu_clock_ns = task->se.sum_exec_runtime;
     state->out_ns = now_ns;
     state->is_on_cpu = false;
@@ -246,7 +268,7 @@ int on_switch(__u64 *arguments)
         if (arriving->is_on_cpu)
             count(COUNT_MISSED_SWITCHES); /* a switch-out: the run simply goes on */
         else
-            switch_in(next, arriving, now_ns, 0);
+            switch_in(next, arriving, prev, now_ns, 0);
     }
     return 0;
 }

@@ -8,6 +8,15 @@
 const volatile struct probe_settings settings SEC(".rodata.settings");
 volatile struct probe_control control SEC(".data.control");
 
+#define LAP_DEPTH 16
+#define HASH_MULTIPLIER 0x9e3779b97f4a7c15
+
+struct frame_state {
+    __u32 code; /* the low bits are enough to compare */
+    __u32 slots;
+    __u64 position;
+};
+
 /* A task is traced if and only if it has this. */
 struct task_state {
     __u32 tid;
@@ -29,6 +38,23 @@ struct task_state {
     __u64 woken_ns;
     __u64 file;         /* the blocked syscall keeps it alive */
     __u64 cpu_clock_ns; /* at the last switch-out */
+    __u64 run_queue;    /* its cgroup's, at the last switch-out */
+    __u64 throttled_ns; /* how long that had been throttled by then */
+    __u64 futex;        /* user address */
+    __u32 futex_kind;   /* enum resource_kind */
+
+    /* The process whose exec gave this one its program: itself, or an ancestor. */
+    __u32 founder_pid;
+    __u64 python_thread; /* user address, where it was last found */
+    __u64 copied_ns;     /* when its stack was last copied */
+    __u64 faulted_ns;    /* when a page fault last had a stack */
+    struct {
+        __u64 function;
+        __u64 until_ns;
+        __u64 stacks_left;
+    } jitted[8];           /* the pace of each compiled function's stacks, by a hash of it */
+    bool has_marked_steps; /* or was forked by a thread that has */
+    struct frame_state last_frames[LAP_DEPTH]; /* of its last stack, the outermost first */
 
     __u64 on_cpu_ns;
     __u64 runnable_ns;
@@ -40,6 +66,7 @@ struct task_state {
     __u64 stack_reported_for_ns; /* the out_ns of an open wait whose stack has been sent */
     __u64 fetch_dry_flag;        /* user address */
     __u32 range_depth;
+    __u32 fetch_depth; /* of the open DataLoader fetch, from 1 */
 };
 
 struct {
@@ -51,7 +78,7 @@ struct {
 
 struct {
     __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-    __uint(max_entries, PROBE_COUNTERS + UPROBES);
+    __uint(max_entries, SUM_STACK_NS + 1);
     __type(key, __u32);
     __type(value, __u64);
 } counters SEC(".maps");
@@ -72,12 +99,22 @@ static __always_inline struct task_state *state_of(struct task_struct *task)
     return bpf_task_storage_get(&task_states, task, NULL, 0);
 }
 
-static __always_inline void count(__u32 counter)
+static __always_inline void add_to_counter(__u32 counter, __u64 amount)
 {
     __u64 *value = bpf_map_lookup_elem(&counters, &counter);
 
     if (value)
-        __sync_fetch_and_add(value, 1);
+        __sync_fetch_and_add(value, amount);
+}
+
+static __always_inline void count(__u32 counter)
+{
+    add_to_counter(counter, 1);
+}
+
+static __always_inline __u64 clamp(__u64 value, __u64 low, __u64 high)
+{
+    return value < low ? low : value > high ? high : value;
 }
 
 /* `size` must be a constant. The memory is not zeroed. */

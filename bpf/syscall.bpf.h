@@ -5,9 +5,12 @@
  */
 #pragma once
 
-#include "resource.h"
+#include "futex.h"
+#include "stack.h"
 
 #define SLOW_SYSCALL_NS 100000
+#define SLOW_NS_PER_STACK 1000000
+#define INFERENCE_SPACING_NS 2000000
 #define PACE_WINDOW_NS 100000000
 #define PACE_EVENTS 100
 #define SYSCALL_SLOTS 128 /* different names in one thread; the last slot takes any more */
@@ -15,6 +18,7 @@
 struct syscall_slot {
     __u64 count;
     __u64 total_ns;
+    __u64 stack_ns;       /* when a short call last had a stack */
     __u32 reported_count; /* low bits */
     __u32 syscall;
 };
@@ -22,11 +26,13 @@ struct syscall_slot {
 /* Apart from task_state, so that a thread at `light` does not pay for its size. */
 struct syscall_state {
     __u64 entered_ns; /* 0 outside a call */
+    __u64 slow_ns;    /* spent in slow calls since one had a stack */
     __u64 pace_until_ns;
     __u32 pace_left;
     __u32 syscall;
     __u32 slots_used;
     bool reports_every_call;
+    bool is_main_thread;
     __u8 slot_after[SYSCALL_LIMIT]; /* the slot's index plus one; 0 for none yet */
     struct syscall_slot slots[SYSCALL_SLOTS];
 };
@@ -48,10 +54,12 @@ static __always_inline void start_summing_syscalls(struct task_struct *task, __u
     struct syscall_state *calls =
         bpf_task_storage_get(&syscall_states, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
 
-    if (calls)
-        calls->reports_every_call = level == LEVEL_FULL;
-    else
+    if (!calls) {
         count(COUNT_NO_TASK_STATE);
+        return;
+    }
+    calls->reports_every_call = level == LEVEL_FULL;
+    calls->is_main_thread = task->pid == task->tgid;
 }
 
 static __always_inline struct syscall_slot *slot_for(struct syscall_state *calls, __u32 syscall)
@@ -107,14 +115,18 @@ static __always_inline bool is_within_pace(struct syscall_state *calls, __u64 no
     return true;
 }
 
+static __always_inline struct file *
+file_of_finished(struct task_struct *current, struct pt_regs *saved, __u8 traits, __s64 result)
+{
+    return (traits & SYSCALL_RETURNS_FD) && result >= 0 ? file_at(current, result)
+                                                        : file_of_syscall(current, saved, traits);
+}
+
 static __always_inline void report_syscall(struct task_struct *current, struct pt_regs *saved,
                                            struct syscall_event *call)
 {
     struct task_state *state = state_of(current);
-    __u8 traits = traits_of(call->syscall);
-    struct file *file = (traits & SYSCALL_RETURNS_FD) && call->result >= 0
-                            ? file_at(current, call->result)
-                            : file_of_syscall(current, saved, traits);
+    struct file *file = file_of_finished(current, saved, traits_of(call->syscall), call->result);
     struct syscall_event *event;
 
     if (!state)
@@ -134,6 +146,31 @@ static __always_inline void report_syscall(struct task_struct *current, struct p
     }
     *event = *call;
     submit_event(event);
+}
+
+/*
+ * Slow calls are sampled by their time. Short ones show where in its loop a Python program is,
+ * which matters only while steps must be inferred.
+ */
+static __always_inline bool deserves_user_stack(struct syscall_state *calls,
+                                                struct syscall_slot *slot, struct pt_regs *saved,
+                                                __u64 duration_ns, __u64 now_ns)
+{
+    if (duration_ns >= SLOW_SYSCALL_NS && (calls->slow_ns += duration_ns) >= SLOW_NS_PER_STACK) {
+        calls->slow_ns = 0;
+        return true;
+    }
+    if (now_ns - slot->stack_ns < INFERENCE_SPACING_NS || !control.infers_steps ||
+        !calls->is_main_thread)
+        return false;
+
+    struct task_state *state = state_of(bpf_get_current_task_btf());
+    const struct python_process *python = state ? python_of(state) : NULL;
+    if (python && (traits_of(calls->syscall) & SYSCALL_IS_FUTEX) &&
+        is_gil(python, SYSCALL_ARGUMENT_1(saved)))
+        return false;
+    slot->stack_ns = now_ns;
+    return python != NULL;
 }
 
 SEC("tp_btf/sys_enter")
@@ -161,6 +198,7 @@ int on_syscall_exit(__u64 *arguments)
     __u64 now_ns = bpf_ktime_get_ns(), duration_ns = now_ns - calls->entered_ns;
     __u32 syscall = calls->syscall;
     struct syscall_slot *slot = slot_for(calls, syscall);
+    struct pt_regs *saved = (void *)arguments[0];
 
     calls->entered_ns = 0;
     slot->total_ns += duration_ns;
@@ -174,7 +212,19 @@ int on_syscall_exit(__u64 *arguments)
             .syscall = syscall,
         };
 
-        report_syscall(current, (void *)arguments[0], &call);
+        report_syscall(current, saved, &call);
+    }
+    if (deserves_user_stack(calls, slot, saved, duration_ns, now_ns)) {
+        struct stack_request request = {
+            .trigger = TRIGGER_SYSCALL,
+            .time_ns = now_ns,
+            .duration_ns = duration_ns,
+            .syscall = (__s16)syscall,
+            .file =
+                (__u64)file_of_finished(current, saved, traits_of(syscall), (__s64)arguments[1]),
+        };
+
+        report_stack(arguments, &request);
     }
     return 0;
 }

@@ -7,6 +7,7 @@
 
 #include <linux/types.h>
 
+#include "formats/python_layout.h"
 #include "formats/vocabulary.h"
 
 #define SYSCALL_LIMIT 512
@@ -17,12 +18,18 @@
 #define PROBE_STACK_DEPTH 16
 #define PROBE_PATH_BYTES 768
 #define PROBE_MARK_NAME_BYTES 128
+#define PROBE_MARK_FRAMES 4
+#define PROBE_CGROUP_BYTES 512
+#define PROBE_NATIVE_DEPTH 32
+#define PROBE_PYTHON_DEPTH 96
+#define PROBE_COPY_BYTES (32 << 10)
 
 enum syscall_trait {
     SYSCALL_TAKES_FD = 1 << 0, /* as its first argument */
     SYSCALL_POLLS = 1 << 1,    /* takes an array of struct pollfd and its length */
     SYSCALL_RETURNS_FD = 1 << 2,
     SYSCALL_PACES_INPUT = 1 << 3, /* reported even when short, up to a rate */
+    SYSCALL_IS_FUTEX = 1 << 4,
 };
 
 /* Fixed before loading, so the verifier prunes the branches that this kernel cannot run. */
@@ -31,12 +38,14 @@ struct probe_settings {
     __u32 pid_namespace;         /* inode of the tracer's; 0 for the initial one */
     __s64 preempt_count_from_rq; /* x86: distance between two per-CPU variables; 0 if unknown */
     __u32 switch_has_state;
+    __u32 copies_stacks;
     __u8 syscall_traits[SYSCALL_LIMIT];
 };
 
 /* Changed by the collector while the probes run. */
 struct probe_control {
     __u32 hardirq_mask; /* 0 while unknown */
+    __u32 infers_steps; /* short syscalls get stacks too */
     __u32 calibrate_tid;
     __u32 calibrate_count;
     /* Requests that the task iterator carries out on its next pass. */
@@ -64,8 +73,12 @@ enum uprobe_id {
     UPROBE_TF_NEW_ITERATOR,
     UPROBE_TF_FETCH,
     UPROBE_TF_FETCHED,
+    UPROBE_JAX_CALL,
     UPROBES,
 };
+
+/* The last of the sums that the probes keep: their time in taking stacks. */
+#define SUM_STACK_NS (PROBE_COUNTERS + UPROBES)
 
 enum probe_event_kind {
     EVENT_THREAD,
@@ -73,6 +86,7 @@ enum probe_event_kind {
     EVENT_SYSCALL,
     EVENT_SYSCALL_SUM,
     EVENT_MARK,
+    EVENT_STACK,
 };
 
 struct event_header {
@@ -90,10 +104,14 @@ enum resource_kind {
     RESOURCE_UNIX,   /* id: the peer's pid */
     RESOURCE_IPV4,
     RESOURCE_IPV6,
+    RESOURCE_GIL,
+    RESOURCE_SEMAPHORE, /* address: of its futex */
+    RESOURCE_MUTEX,     /* the same */
 };
 
 struct resource {
-    __u16 kind;
+    __u8 kind;
+    __u8 is_stream; /* a path, but not of a file or a disk */
     __be16 port;
     __u32 id;
     __u8 address[16];
@@ -105,8 +123,20 @@ enum path_extent {
     PATH_UNLINKED, /* in no directory, like "[eventfd]" */
 };
 
-/* Follows an event only when it has a path or a stack, which keeps the frequent events small. */
+/* Why a thread that could run had to wait. */
+struct cpu_delay {
+    __u64 throttled_ns;
+    __u32 quota_millicpus;
+    __u32 rival_pid;
+    __u32 rival_tid;
+    char rival[16]; /* empty if there was none */
+    __u32 cgroup_bytes;
+    char cgroup[PROBE_CGROUP_BYTES]; /* as event_detail.path */
+};
+
+/* Follows an event only when it has a use for it, which keeps the frequent events small. */
 struct event_detail {
+    struct cpu_delay delay; /* of a cycle */
     __u32 stack_bytes;
     __u16 path_bytes;
     __u16 path_extent;
@@ -124,6 +154,7 @@ struct thread_probe_event {
     __u32 pid;
     __u32 parent_tid;
     __u32 event;
+    __u32 allowed_cpus;
     char name[16];
 };
 
@@ -164,4 +195,42 @@ struct mark_event {
     __u16 source;
     __u16 kind;
     char name[PROBE_MARK_NAME_BYTES];
+};
+
+/* Where the probes read the job's objects into: their own stack is too small. */
+struct python_scratch {
+    __u64 words[33];
+};
+
+/* Follows the marks of a DataLoader fetch. Only the addresses of the arguments are read. */
+struct mark_frames {
+    __u32 depth;
+    struct python_frame frames[PROBE_MARK_FRAMES];
+    __u64 arguments[PROBE_MARK_FRAMES][3];
+    struct python_scratch scratch;
+};
+
+struct stack_event {
+    struct event_header header;
+    __u64 duration_ns;
+    __u32 pid;
+    __s16 syscall;
+    __u8 trigger;
+    __u8 flags;
+    __u8 generations;
+    __u16 python_depth;
+    __u16 lap; /* as in a stack record, but counting every frame */
+    __u32 native_bytes;
+    struct resource resource;
+    struct python_scratch scratch;
+    struct python_frame python[PROBE_PYTHON_DEPTH];
+    __u64 native[PROBE_NATIVE_DEPTH];
+    struct event_detail detail;
+};
+
+/* Follows a stack event at `full`. It is unwound at once, and never stored. */
+struct stack_copy {
+    __u64 pc, sp, fp, link;
+    __u64 size_bytes;
+    __u8 bytes[PROBE_COPY_BYTES + 4096]; /* from sp up; the spare page is for the verifier */
 };

@@ -29,6 +29,8 @@ enum record_kind {
     RECORD_GPU_DEVICE = 12,
     RECORD_GPU_CALL = 13,
     RECORD_GPU_OP = 14,
+    RECORD_STACK = 15,
+    RECORD_MODULE = 16,
     RECORD_KIND_LIMIT,
 };
 
@@ -56,6 +58,8 @@ struct tick_record {
     uint64_t realtime_ns;
     uint64_t collector_cpu_ns;
     uint64_t uprobe_cost_ns; /* estimated from their hits */
+    uint64_t host_idle_ns;   /* of all its CPUs together, since it booted */
+    uint64_t stack_cost_ns;  /* the probes' time in taking stacks, and an estimate for the timer */
 };
 
 /* The reader adds this counter itself. */
@@ -82,6 +86,7 @@ struct thread_record {
     uint64_t blocked_ns;
     uint64_t switches;
     const char *name;
+    uint32_t allowed_cpus;
 };
 
 /* From one switch-in to the next: running, then blocked, then runnable. */
@@ -97,6 +102,52 @@ struct cycle_record {
     const char *syscall;
     const char *resource;
     const char *kernel_stack; /* innermost first, joined by ';' */
+
+    /* Only where the wait for a CPU was long. */
+    uint64_t throttled_ns; /* the part of it that a quota caused */
+    const char *cgroup;    /* the one with that quota */
+    uint32_t quota_millicpus;
+    const char *rival; /* the name of the thread that then gave up the CPU */
+    uint32_t rival_pid;
+    uint32_t rival_tid;
+};
+
+/* Names of resources that the analysis tells apart. A peer is an address and a port. */
+#define RESOURCE_NAME_GIL "GIL"
+#define RESOURCE_PREFIX_SEMAPHORE "semaphore:["
+#define RESOURCE_PREFIX_MUTEX "mutex:["
+#define RESOURCE_PREFIX_PIPE "pipe:["
+#define RESOURCE_PREFIX_SOCKET "socket:["
+#define RESOURCE_PREFIX_UNIX "unix:[pid "
+
+/*
+ * A stack is its frames, innermost first, joined by ';'. One that stops short ends in STACK_CUT.
+ *
+ *   Python:  function (file:line)   with GENERATOR_PREFIX before a generator's name, and
+ *                                   LIBRARY_PREFIX for the directory of an installed module
+ *   native:  symbol (file)          the symbol is mangled; an unknown one is 0x and an offset
+ */
+#define STACK_CUT "..."
+#define STACK_UNKNOWN_FRAME "[unknown]"
+#define GENERATOR_PREFIX "*"
+#define LIBRARY_PREFIX "<lib>/"
+
+struct stack_record {
+    uint32_t tid;
+    uint32_t trigger;
+    uint64_t duration_ns; /* of the syscall, or from one CPU sample to the next */
+    const char *python;
+    const char *native;
+    uint32_t flags;
+    const char *syscall; /* the one that the thread was in */
+    const char *resource;
+    const char *kernel;
+    uint32_t generations; /* how many the collector was examining; 0 if unknown */
+    /*
+     * Which Python frame, from 1 for the outermost, has gone round a loop since the thread's last
+     * stack; or 0. Given for main threads that no framework marks.
+     */
+    uint32_t lap;
 };
 
 struct syscall_record {
@@ -171,6 +222,12 @@ struct gpu_op_record {
     uint32_t to_memory;
 };
 
+/* A file that native stacks name. Its build id lets someone look up what had no symbol here. */
+struct module_record {
+    const char *path;
+    const char *build_id;
+};
+
 struct record {
     enum record_kind kind;
     uint64_t time_ns;
@@ -189,5 +246,7 @@ struct record {
         struct gpu_device_record gpu_device;
         struct gpu_call_record gpu_call;
         struct gpu_op_record gpu_op;
+        struct stack_record stack;
+        struct module_record module;
     };
 };

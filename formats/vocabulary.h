@@ -25,6 +25,22 @@ enum cycle_flag {
     CYCLE_UNINTERRUPTIBLE = 1 << 1,
     CYCLE_IOWAIT = 1 << 2,
     CYCLE_ESTIMATED = 1 << 3, /* the switch-in was not seen; its time comes from the CPU clock */
+    CYCLE_ON_STREAM = 1 << 4, /* the path is of a FIFO, a device or the like, and not of a file */
+};
+
+/* Why a stack was taken. */
+enum stack_trigger {
+    TRIGGER_CPU = 0,
+    TRIGGER_SYSCALL = 1,  /* as it ended */
+    TRIGGER_FAULT = 2,    /* as a major page fault ended */
+    TRIGGER_BACKWARD = 3, /* PyTorch's */
+    TRIGGER_JITTED = 4,   /* JAX called a compiled function */
+};
+
+enum stack_flag {
+    STACK_IN_FAULT = 1 << 0,
+    STACK_COLLECTING = 1 << 1, /* the thread was in Python's garbage collector */
+    STACK_ON_STREAM = 1 << 2,  /* as CYCLE_ON_STREAM */
 };
 
 enum wake_context {
@@ -43,7 +59,11 @@ enum mark_source {
 
 /* What `key` holds is given with each kind. */
 enum mark_kind {
-    MARK_PUSH = 0, /* key pairs it with a POP on the same thread */
+    /*
+     * key pairs the two on one thread. For a DataLoader fetch, the value of the push identifies the
+     * iterator, and that of the pop is 1 if it raised. Both are 0 without Python's frames.
+     */
+    MARK_PUSH = 0,
     MARK_POP = 1,
     MARK_RANGE_START = 2, /* key pairs it with a RANGE_END on any thread of the process */
     MARK_RANGE_END = 3,

@@ -7,20 +7,26 @@
 
 #include "base/memory.h"
 
+#define HASH_MULTIPLIER UINT64_C(0x9e3779b97f4a7c15)
+
+static inline uint64_t hash_mix(uint64_t hash, uint64_t word)
+{
+    hash = (hash ^ word) * HASH_MULTIPLIER;
+    return hash ^ hash >> 32;
+}
+
 static inline unsigned hash_bytes(const void *key, size_t size)
 {
-    const uint64_t odd = UINT64_C(0x9e3779b97f4a7c15);
     const unsigned char *bytes = key;
     uint64_t hash = size, word;
 
     for (; size >= sizeof(word); size -= sizeof(word), bytes += sizeof(word)) {
         memcpy(&word, bytes, sizeof(word));
-        hash = (hash ^ word) * odd;
-        hash ^= hash >> 32;
+        hash = hash_mix(hash, word);
     }
     for (word = 0; size; size--)
         word = word << 8 | *bytes++;
-    return (unsigned)(((hash ^ word) * odd) >> 32);
+    return (unsigned)(hash_mix(hash, word) >> 32);
 }
 
 #define uthash_fatal(message) out_of_memory()

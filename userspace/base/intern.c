@@ -39,6 +39,15 @@ const char *intern(struct string_pool *pool, const char *text)
     return interned_text(pool, intern_id(pool, text));
 }
 
+const char *interned_already(const struct string_pool *pool, const char *text)
+{
+    struct pooled_string *entry = NULL;
+
+    if (text)
+        HASH_FIND(hh, pool->table, text, strlen(text), entry);
+    return entry ? entry->text : NULL;
+}
+
 void string_pool_deinit(struct string_pool *pool)
 {
     hash_destroy(pool->table, free);

@@ -19,5 +19,8 @@ const char *interned_text(const struct string_pool *pool, uint32_t id);
 /* Equal strings give the same pointer, which lasts as long as the pool. */
 const char *intern(struct string_pool *pool, const char *text);
 
+/* The same, but NULL for a string that the pool does not have. */
+const char *interned_already(const struct string_pool *pool, const char *text);
+
 /* Leaves the pool empty and usable. */
 void string_pool_deinit(struct string_pool *pool);

@@ -64,9 +64,35 @@ static char *escape(const char *text, bool (*is_unsafe)(uint32_t code))
     return escaped;
 }
 
+void text_append(char **text, const char *separator, const char *more)
+{
+    AUTO_FREE char *before = *text;
+
+    *text = before ? format_string("%s%s%s", before, separator, more) : copy_string(more);
+}
+
 char *text_as_utf8(const char *text)
 {
     return escape(text, never);
+}
+
+static bool continues_character(char byte)
+{
+    return (byte & 0xc0) == 0x80;
+}
+
+char *text_abridged(const char *text, size_t size)
+{
+    AUTO_FREE char *valid = text_as_utf8(text);
+    size_t length = strlen(valid), head = (size - strlen("...")) / 2, tail = length - head;
+
+    if (length <= size)
+        return take(valid);
+    while (continues_character(valid[head]))
+        head--;
+    while (continues_character(valid[tail]))
+        tail++;
+    return format_string("%.*s...%s", (int)head, valid, valid + tail);
 }
 
 char *text_for_terminal(const char *text)

@@ -13,6 +13,7 @@ static const char *const mark_kinds[] = {"push",      "pop",        "range_start
                                          "instant",   "step_begin", "step_end",     "input_begin",
                                          "input_end", "backward",   "new_iterator", "fetch_begin",
                                          "fetch_end", NULL};
+static const char *const triggers[] = {"cpu", "syscall", "fault", "backward", "jitted", NULL};
 static const char *const gpu_states[] = {"tracing", "unavailable", "finished", "cut_short", NULL};
 static const char *const gpu_call_kinds[] = {"launch", "wait", NULL};
 static const char *const gpu_op_kinds[] = {"kernel",    "memset",  "to_device", "to_host",
@@ -54,6 +55,8 @@ static const struct field tick_fields[] = {
     FIELD(tick, realtime_ns, U64),
     FIELD(tick, collector_cpu_ns, TIME),
     FIELD(tick, uprobe_cost_ns, TIME),
+    FIELD(tick, host_idle_ns, TIME),
+    FIELD(tick, stack_cost_ns, TIME),
 };
 
 static const struct field loss_fields[] = {
@@ -76,6 +79,7 @@ static const struct field thread_fields[] = {
     FIELD(thread, blocked_ns, TIME),
     FIELD(thread, switches, U64),
     FIELD(thread, name, STRING),
+    FIELD(thread, allowed_cpus, U32),
 };
 
 static const struct field cycle_fields[] = {
@@ -90,6 +94,12 @@ static const struct field cycle_fields[] = {
     FIELD(cycle, syscall, STRING),
     FIELD(cycle, resource, STRING),
     FIELD(cycle, kernel_stack, STRING),
+    FIELD(cycle, rival, STRING),
+    FIELD(cycle, rival_pid, U32),
+    FIELD(cycle, rival_tid, U32),
+    FIELD(cycle, throttled_ns, TIME),
+    FIELD(cycle, cgroup, STRING),
+    FIELD(cycle, quota_millicpus, U32),
 };
 
 static const struct field syscall_fields[] = {
@@ -167,6 +177,25 @@ static const struct field gpu_op_fields[] = {
     CHOICE(gpu_op, to_memory, memory_kinds),
 };
 
+static const struct field stack_fields[] = {
+    FIELD(stack, tid, U32),
+    CHOICE(stack, trigger, triggers),
+    FIELD(stack, duration_ns, TIME),
+    FIELD(stack, python, STRING),
+    FIELD(stack, native, STRING),
+    FIELD(stack, flags, U32),
+    FIELD(stack, syscall, STRING),
+    FIELD(stack, resource, STRING),
+    FIELD(stack, kernel, STRING),
+    FIELD(stack, generations, U32),
+    FIELD(stack, lap, U32),
+};
+
+static const struct field module_fields[] = {
+    FIELD(module, path, STRING),
+    FIELD(module, build_id, STRING),
+};
+
 #define SCHEMA(kind) {#kind, kind##_fields, ARRAY_LENGTH(kind##_fields)}
 
 static const struct record_schema schemas[RECORD_KIND_LIMIT] = {
@@ -184,6 +213,8 @@ static const struct record_schema schemas[RECORD_KIND_LIMIT] = {
     [RECORD_GPU_DEVICE] = SCHEMA(gpu_device),
     [RECORD_GPU_CALL] = SCHEMA(gpu_call),
     [RECORD_GPU_OP] = SCHEMA(gpu_op),
+    [RECORD_STACK] = SCHEMA(stack),
+    [RECORD_MODULE] = SCHEMA(module),
 };
 /* clang-format on */
 

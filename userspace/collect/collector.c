@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/utsname.h>
 
 #include "base/clock.h"
@@ -60,6 +61,15 @@ static bool detach_from_client(int control_fd, bool keeps_stderr)
     AUTO_CLOSE int null_fd = open("/dev/null", O_RDWR);
     return null_fd >= 0 && chdir("/") == 0 && dup2(null_fd, STDIN_FILENO) >= 0 &&
            dup2(null_fd, STDOUT_FILENO) >= 0 && (keeps_stderr || dup2(null_fd, STDERR_FILENO) >= 0);
+}
+
+/* Each CPU, each library and each of the job's processes takes descriptors. */
+static void raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
 static void follow_step_thread(void *context, uint32_t tid)
@@ -130,7 +140,7 @@ static void checkpoint(struct collector *collector)
     struct record tick = {RECORD_TICK, monotonic_ns(), .tick = {clock_ns(CLOCK_REALTIME)}};
 
     if (collector->kernel)
-        tick.tick.uprobe_cost_ns = kernel_source_checkpoint(collector->kernel);
+        kernel_source_checkpoint(collector->kernel, &tick.tick);
     agent_source_checkpoint(collector->agents);
     tick.tick.collector_cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - collector->start_cpu_ns;
     capture_add(collector->writer, &tick);
@@ -204,6 +214,7 @@ int collector_run(int control_fd, bool is_verbose)
         return EXIT_FAILURE;
 
     probes_log_to_stderr(is_verbose);
+    raise_descriptor_limit();
     struct collector_reply reply = begin(&collector, &request);
     if (!socket_send(CONTROL_FD, &reply, sizeof(reply), NULL, 0) || reply.write_errno)
         return EXIT_FAILURE;

@@ -22,6 +22,7 @@
 
 #define TORCH "libtorch_cpu.so"
 #define TENSORFLOW "libtensorflow_cc.so"
+#define JAX "libjax_common.so"
 #define TF_ITERATOR "_ZN10tensorflow4data16IteratorResource"
 
 /* A start and its end are of no use apart, so they come and go as a group. */
@@ -31,6 +32,7 @@ enum group {
     TORCH_ITERATORS,
     TF_ITERATORS,
     TF_FETCHES,
+    JAX_CALLS,
     GROUPS,
 };
 
@@ -40,6 +42,7 @@ static const char *const group_names[GROUPS] = {
     [TORCH_ITERATORS] = "PyTorch's new DataLoader iterators",
     [TF_ITERATORS] = "new tf.data iterators",
     [TF_FETCHES] = "tf.data's batch fetches",
+    [JAX_CALLS] = "JAX's calls of compiled functions",
 };
 
 /*
@@ -64,6 +67,7 @@ static const struct site {
     {TENSORFLOW, TF_ITERATORS, UPROBE_TF_NEW_ITERATOR, TF_ITERATOR "22SetIteratorFromDatasetE"},
     {TENSORFLOW, TF_FETCHES, UPROBE_TF_FETCH, TF_ITERATOR "7GetNextE"},
     {TENSORFLOW, TF_FETCHES, UPROBE_TF_FETCHED, TF_ITERATOR "7GetNextE"},
+    {JAX, JAX_CALLS, UPROBE_JAX_CALL, "PjitFunction_tp_vectorcall"},
 };
 
 struct attached {
@@ -186,7 +190,8 @@ static struct error *attach_group(struct framework_marks *marks, int fd, enum gr
     return NULL;
 }
 
-static struct error *mark_library(struct framework_marks *marks, int fd, const char *library)
+static void mark_library(struct framework_marks *marks, const struct elf_file *file,
+                         const char *library)
 {
     struct elf_function functions[ARRAY_LENGTH(sites)] = {0};
     const struct site *first = sites;
@@ -199,22 +204,20 @@ static struct error *mark_library(struct framework_marks *marks, int fd, const c
     for (; first + count < sites + ARRAY_LENGTH(sites) && !strcmp(first[count].library, library);
          count++)
         functions[count].prefix = first[count].symbol_prefix;
-    struct error *error = elf_find_functions(fd, functions, count);
-    if (error)
-        return error;
+    elf_find_functions(file, functions, count);
 
     for (size_t i = 0; i < count; i++) {
         offsets[first[i].uprobe] = offsets[first[i].uprobe] ?: functions[i].offset;
         wanted[first[i].group] |= 1U << first[i].uprobe;
     }
     for (enum group group = 0; group < GROUPS; group++) {
-        AUTO_ERROR struct error *failure = attach_group(marks, fd, group, wanted[group], offsets);
+        AUTO_ERROR struct error *failure =
+            attach_group(marks, file->fd, group, wanted[group], offsets);
 
         if (failure)
             capture_notice(marks->writer, "Cannot see %s: %s.", group_names[group],
                            failure->message);
     }
-    return NULL;
 }
 
 static bool is_new_library(struct framework_marks *marks, const struct stat *status)
@@ -241,9 +244,13 @@ static struct error *inspect_mapping(struct framework_marks *marks, uint32_t pid
     }
     if (!S_ISREG(status.st_mode) || !is_new_library(marks, &status))
         return NULL;
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    return fd < 0 ? error_system(errno, "cannot open it")
-                  : mark_library(marks, fd, library_of(line));
+    AUTO_ELF struct elf_file *file = NULL;
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    struct error *error = fd < 0 ? error_system(errno, "cannot open it") : elf_file_open(fd, &file);
+
+    if (!error)
+        mark_library(marks, file, library_of(line));
+    return error;
 }
 
 static void note_process(struct framework_marks *marks, uint32_t pid)

@@ -4,14 +4,20 @@
 #include <pthread.h>
 
 #include "base/clock.h"
+#include "base/files.h"
 #include "base/vector.h"
 #include "collect/framework_marks.h"
 #include "collect/mapping_watch.h"
 #include "collect/privilege.h"
 #include "collect/probe_records.h"
+#include "collect/samplers.h"
 
 /* Each takes a pass over all tasks, and the job decides how many threads make steps. */
 #define MAX_FOLLOWED_THREADS 256
+/* Longer than a framework takes from loading to its first mark, or a job between two steps. */
+#define MARK_PATIENCE_NS (10 * SECOND)
+/* The timer's interrupt, on a virtual machine; see docs/performance.md. */
+#define SAMPLE_COST_NS 5000
 
 static const char *const counter_names[PROBE_COUNTERS] = {
     [COUNT_RING_FULL] = "ring_full",
@@ -30,6 +36,11 @@ struct kernel_source {
     struct probe_records *records;
     struct framework_marks *marks;
     struct mapping_watch *mappings;
+    struct address_spaces spaces;
+    struct samplers *samplers;
+    bool infers_steps;
+    uint64_t marked_ns; /* when there was last a sign that steps are marked */
+    uint64_t uprobe_cost_ns;
     VECTOR(uint32_t) followed_tids;
     VECTOR(uint32_t) framework_pids; /* to be inspected in this drain */
     uint64_t lost_mappings;
@@ -66,6 +77,26 @@ static struct error *load_side_by_side(struct kernel_source *source)
     return error;
 }
 
+static void set_inference(struct kernel_source *source, bool infers_steps)
+{
+    if (infers_steps == source->infers_steps)
+        return;
+    source->infers_steps = infers_steps;
+    if (source->samplers)
+        samplers_destroy(take(source->samplers));
+    if (source->mappings && source->level != LEVEL_LIGHT)
+        warn(source, "There are no CPU samples",
+             error_remedy(samplers_create(source->probes, infers_steps, &source->samplers),
+                          "run as root"));
+    warn(source, "Steps may not be inferred", probes_set_inference(source->probes, infers_steps));
+}
+
+static void expect_marks(struct kernel_source *source)
+{
+    source->marked_ns = monotonic_ns();
+    set_inference(source, false);
+}
+
 struct error *kernel_source_create(pid_t pid, enum level level, struct capture_writer *writer,
                                    uint64_t *start_ns, struct kernel_source **out)
 {
@@ -80,11 +111,13 @@ struct error *kernel_source_create(pid_t pid, enum level level, struct capture_w
     error = error ?: probes_adopt(source->probes, pid, level);
     if (error)
         return error;
-    source->records = probe_records_create(writer, source->kallsyms);
+    address_spaces_init(&source->spaces, (uint32_t)pid, source->probes, writer);
+    source->records = probe_records_create(writer, source->kallsyms, &source->spaces);
     source->marks = framework_marks_create(source->probes, writer);
     warn(source, "Waits have no kernel stacks", take(source->kallsyms_error));
-    warn(source, "Cannot see the steps of PyTorch or TensorFlow",
+    warn(source, "Cannot see stacks, or the steps of PyTorch or TensorFlow",
          error_remedy(mapping_watch_create(&source->mappings), "run as root"));
+    set_inference(source, true);
     if (!probes_know_wakers(source->probes))
         capture_notice(writer, "Waits have no wakers: on this kernel a wake-up by an interrupt "
                                "cannot be told from one by a thread.");
@@ -94,6 +127,9 @@ struct error *kernel_source_create(pid_t pid, enum level level, struct capture_w
 
 void kernel_source_destroy(struct kernel_source *source)
 {
+    if (source->samplers)
+        samplers_destroy(source->samplers);
+    address_spaces_deinit(&source->spaces);
     if (source->mappings)
         mapping_watch_destroy(source->mappings);
     if (source->marks)
@@ -110,30 +146,50 @@ void kernel_source_destroy(struct kernel_source *source)
     free(source);
 }
 
-static void note_mapping(void *context, uint32_t pid, const char *path)
+static void note_change(void *context, const struct space_change *change)
 {
     struct kernel_source *source = context;
 
-    if (is_framework_library(path))
-        vector_push(&source->framework_pids, pid);
+    address_spaces_apply(&source->spaces, change);
+    if (change->kind == SPACE_MAPPED && is_framework_library(change->path))
+        vector_push(&source->framework_pids, change->pid);
 }
 
 size_t kernel_source_drain(struct kernel_source *source)
 {
     /* In this order, a process that mapped a framework is known by the time that we ask. */
     if (source->mappings)
-        source->lost_mappings += mapping_watch_drain(source->mappings, note_mapping, source);
+        source->lost_mappings += mapping_watch_drain(source->mappings, note_change, source);
     size_t events = probes_drain(source->probes, probe_records_add, source->records);
 
-    vector_for_each (pid, &source->framework_pids)
-        if (probe_records_has_process(source->records, *pid))
+    vector_for_each (pid, &source->framework_pids) {
+        if (probe_records_has_process(source->records, *pid)) {
+            expect_marks(source);
             framework_marks_inspect(source->marks, *pid);
+        }
+    }
     source->framework_pids.count = 0;
     return events;
 }
 
-uint64_t kernel_source_checkpoint(struct kernel_source *source)
+/* The first line of /proc/stat: "cpu USER NICE SYSTEM IDLE IOWAIT ...", in ticks. */
+static uint64_t host_idle_ns(void)
 {
+    AUTO_FCLOSE FILE *file = fopen("/proc/stat", "re");
+    char line[256], *at = line + strlen("cpu");
+    uint64_t ticks[5];
+
+    if (!file || !fgets(line, sizeof(line), file))
+        return 0;
+    for (size_t i = 0; i < ARRAY_LENGTH(ticks); i++)
+        ticks[i] = strtoull(at, &at, 10);
+    return (ticks[3] + ticks[4]) * (SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
+}
+
+void kernel_source_checkpoint(struct kernel_source *source, struct tick_record *tick)
+{
+    uint64_t began_ns = monotonic_ns();
+
     kernel_source_drain(source); /* makes room for the snapshot */
     warn(source, "Some threads are not up to date", probes_snapshot(source->probes));
     kernel_source_drain(source);
@@ -143,11 +199,22 @@ uint64_t kernel_source_checkpoint(struct kernel_source *source)
                      probes_counter(source->probes, counter));
     capture_loss(source->writer, "skipped_probe_runs", probes_skipped_runs(source->probes));
     capture_loss(source->writer, "missed_mappings", source->lost_mappings);
-    return framework_marks_review(source->marks);
+    address_spaces_forget_ended(&source->spaces, excess(began_ns, SECOND));
+
+    tick->host_idle_ns = host_idle_ns();
+    tick->stack_cost_ns = probes_stack_cost_ns(source->probes) +
+                          probe_records_cpu_samples(source->records) * SAMPLE_COST_NS;
+    tick->uprobe_cost_ns = framework_marks_review(source->marks);
+    if (tick->uprobe_cost_ns != source->uprobe_cost_ns)
+        expect_marks(source);
+    else if (began_ns > source->marked_ns + MARK_PATIENCE_NS)
+        set_inference(source, true);
+    source->uprobe_cost_ns = tick->uprobe_cost_ns;
 }
 
 void kernel_source_follow(struct kernel_source *source, uint32_t tid)
 {
+    expect_marks(source);
     if (source->level != LEVEL_LIGHT || source->followed_tids.count == MAX_FOLLOWED_THREADS)
         return;
     vector_for_each (followed, &source->followed_tids)

@@ -17,8 +17,8 @@ void kernel_source_destroy(struct kernel_source *source);
 /* Call often. Returns the number of events. */
 size_t kernel_source_drain(struct kernel_source *source);
 
-/* Call every second and at the end: reports every thread and loss. Returns the uprobes' cost. */
-uint64_t kernel_source_checkpoint(struct kernel_source *source);
+/* Call every second and at the end: reports every thread and loss, and adds to the tick. */
+void kernel_source_checkpoint(struct kernel_source *source, struct tick_record *tick);
 
 /* Says that a thread makes steps, so that even `light` accounts for all of its time. */
 void kernel_source_follow(struct kernel_source *source, uint32_t tid);

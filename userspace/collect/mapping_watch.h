@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Tells when a process maps a file as code. The watch is per CPU: one that the job inherited would
- * add work to each of its context switches.
+ * Tells when a process maps a file as code, and when address spaces come and go. The watch is per
+ * CPU: one that the job inherited would add work to each of its context switches.
  */
 #pragma once
 
@@ -15,7 +15,29 @@ struct mapping_watch;
 MUST_CHECK struct error *mapping_watch_create(struct mapping_watch **watch);
 void mapping_watch_destroy(struct mapping_watch *watch);
 
-typedef void mapping_sink(void *context, uint32_t pid, const char *path);
+enum space_change_kind {
+    SPACE_FORKED,
+    SPACE_REPLACED, /* by exec */
+    SPACE_MAPPED,
+    SPACE_ENDED,
+};
 
-/* Delivers the mappings since the last call, by any process. Returns how many were lost. */
-uint64_t mapping_watch_drain(struct mapping_watch *watch, mapping_sink *sink, void *context);
+struct space_change {
+    enum space_change_kind kind;
+    uint64_t time_ns;
+    uint32_t pid;
+    uint32_t parent_pid; /* SPACE_FORKED only */
+    /* SPACE_MAPPED only. */
+    uint64_t address;
+    uint64_t size_bytes;
+    uint64_t offset;
+    uint64_t device;
+    uint64_t inode;
+    char *path;
+};
+
+typedef void space_change_sink(void *context, const struct space_change *change);
+
+/* Delivers the changes since the last call, in any process, in order. Returns how many were lost.
+ */
+uint64_t mapping_watch_drain(struct mapping_watch *watch, space_change_sink *sink, void *context);

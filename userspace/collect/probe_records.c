@@ -2,11 +2,13 @@
 #include "collect/probe_records.h"
 
 #include <arpa/inet.h>
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "base/clock.h"
 #include "base/hash.h"
 #include "collect/syscall_table.h"
+#include "collect/user_stacks.h"
 
 #define RECENT_RESOURCES 64
 
@@ -25,20 +27,27 @@ struct probe_records {
     struct capture_writer *writer;
     const struct kallsyms *kallsyms;
     struct process *processes;
+    struct user_stacks stacks;
+    uint64_t cpu_samples;
     struct recent_resource recent[RECENT_RESOURCES];
     /* The strings of the record being made. */
     char syscall[24];
     char path[PROBE_PATH_BYTES + 8];
+    char cgroup[PROBE_CGROUP_BYTES + 8];
+    char rival[17];
     char stack[2048];
 };
 
 struct probe_records *probe_records_create(struct capture_writer *writer,
-                                           const struct kallsyms *kallsyms)
+                                           const struct kallsyms *kallsyms,
+                                           struct address_spaces *spaces)
 {
     struct probe_records *records = allocate(1, sizeof(*records));
 
     records->writer = writer;
     records->kallsyms = kallsyms;
+    records->stacks.spaces = spaces;
+    records->stacks.writer = writer;
     return records;
 }
 
@@ -53,33 +62,35 @@ bool probe_records_has_process(const struct probe_records *records, uint32_t pid
     return hash_find(records->processes, pid) != NULL;
 }
 
+uint64_t probe_records_cpu_samples(const struct probe_records *records)
+{
+    return records->cpu_samples;
+}
+
 static const char *name_syscall(struct probe_records *records, uint32_t number)
 {
     const char *name = syscall_name(number);
 
-    if (name)
+    if (name || number == (uint32_t)SYSCALL_NONE)
         return name;
     snprintf(records->syscall, sizeof(records->syscall), "syscall_%u", number);
     return records->syscall;
 }
 
-static const char *name_path(struct probe_records *records, const struct event_detail *detail)
+static const char *join_path(const char *components, size_t end, enum path_extent extent,
+                             char *path)
 {
-    const char *components = detail->path;
-    char *out = records->path;
-    size_t end = min_u64(detail->path_bytes, sizeof(detail->path));
+    char *out = extent == PATH_CUT ? stpcpy(path, "...") : path;
 
-    if (detail->path_extent == PATH_CUT)
-        out = stpcpy(out, "...");
     for (size_t start; end; end = start) {
         for (start = end - 1; start && components[start - 1];)
             start--;
-        if (out != records->path || detail->path_extent == PATH_ABSOLUTE)
+        if (out != path || extent == PATH_ABSOLUTE)
             *out++ = '/';
         out = mempcpy(out, components + start, end - 1 - start);
     }
     *out = '\0';
-    return out == records->path ? "/" : records->path;
+    return out == path ? "/" : path;
 }
 
 static void format_resource(const struct resource *resource, char *out, size_t size)
@@ -88,13 +99,19 @@ static void format_resource(const struct resource *resource, char *out, size_t s
     const uint8_t *address = resource->address;
     bool is_ipv4 = resource->kind == RESOURCE_IPV4;
     char host[INET6_ADDRSTRLEN];
+    uint64_t futex;
 
-    if (resource->kind == RESOURCE_PIPE) {
-        snprintf(out, size, "pipe:[%u]", resource->id);
+    memcpy(&futex, address, sizeof(futex));
+    if (resource->kind == RESOURCE_SEMAPHORE) {
+        snprintf(out, size, RESOURCE_PREFIX_SEMAPHORE "0x%" PRIx64 "]", futex);
+    } else if (resource->kind == RESOURCE_MUTEX) {
+        snprintf(out, size, RESOURCE_PREFIX_MUTEX "0x%" PRIx64 "]", futex);
+    } else if (resource->kind == RESOURCE_PIPE) {
+        snprintf(out, size, RESOURCE_PREFIX_PIPE "%u]", resource->id);
     } else if (resource->kind == RESOURCE_SOCKET) {
-        snprintf(out, size, "socket:[%u]", resource->id);
+        snprintf(out, size, RESOURCE_PREFIX_SOCKET "%u]", resource->id);
     } else if (resource->kind == RESOURCE_UNIX) {
-        snprintf(out, size, "unix:[pid %u]", resource->id);
+        snprintf(out, size, RESOURCE_PREFIX_UNIX "%u]", resource->id);
     } else {
         if (!is_ipv4 && memcmp(address, ipv4_in_ipv6, sizeof(ipv4_in_ipv6)) == 0) {
             address += sizeof(ipv4_in_ipv6);
@@ -111,9 +128,14 @@ static const char *name_resource(struct probe_records *records, const struct res
     if (resource->kind == RESOURCE_NONE)
         return NULL;
     if (resource->kind == RESOURCE_PATH)
-        return detail ? name_path(records, detail) : NULL;
+        return detail ? join_path(detail->path, min_u64(detail->path_bytes, sizeof(detail->path)),
+                                  detail->path_extent, records->path)
+                      : NULL;
+    if (resource->kind == RESOURCE_GIL)
+        return RESOURCE_NAME_GIL;
 
-    struct recent_resource *recent = &records->recent[resource->id % RECENT_RESOURCES];
+    struct recent_resource *recent =
+        &records->recent[hash_bytes(resource, sizeof(*resource)) % RECENT_RESOURCES];
     if (memcmp(&recent->resource, resource, sizeof(*resource)) != 0) {
         recent->resource = *resource;
         format_resource(resource, recent->name, sizeof(recent->name));
@@ -143,6 +165,24 @@ static const struct event_detail *detail_after(const void *event, size_t fixed, 
     return size_bytes > fixed ? (const void *)((const char *)event + fixed) : NULL;
 }
 
+static void convert_delay(struct probe_records *records, const struct cpu_delay *delay,
+                          struct cycle_record *cycle)
+{
+    if (delay->rival[0]) {
+        memcpy(records->rival, delay->rival, sizeof(delay->rival));
+        cycle->rival = records->rival;
+        cycle->rival_pid = delay->rival_pid;
+        cycle->rival_tid = delay->rival_tid;
+    }
+    cycle->throttled_ns = delay->throttled_ns;
+    if (delay->throttled_ns && delay->quota_millicpus) {
+        cycle->quota_millicpus = delay->quota_millicpus;
+        cycle->cgroup =
+            join_path(delay->cgroup, min_u64(delay->cgroup_bytes, sizeof(delay->cgroup)),
+                      PATH_ABSOLUTE, records->cgroup);
+    }
+}
+
 static void convert_cycle(struct probe_records *records, const struct cycle_event *event,
                           size_t size_bytes, struct record *record)
 {
@@ -156,14 +196,15 @@ static void convert_cycle(struct probe_records *records, const struct cycle_even
         .running_ns = excess(event->out_ns, event->in_ns),
         .blocked_ns = excess(event->woken_ns, event->out_ns),
         .runnable_ns = excess(event->header.time_ns, event->woken_ns),
-        .flags = event->flags,
+        .flags = event->flags | (event->resource.is_stream ? CYCLE_ON_STREAM : 0),
         .wake_context = has_slept ? event->wake_context : WAKE_UNKNOWN,
         .waker_tid = has_slept && event->wake_context != WAKE_UNKNOWN ? event->waker_tid : 0,
-        .syscall =
-            event->syscall == SYSCALL_NONE ? NULL : name_syscall(records, (uint32_t)event->syscall),
+        .syscall = name_syscall(records, (uint32_t)event->syscall),
         .resource = name_resource(records, &event->resource, detail),
         .kernel_stack = name_stack(records, detail),
     };
+    if (detail)
+        convert_delay(records, &detail->delay, &record->cycle);
 }
 
 static void convert_syscall(struct probe_records *records, const struct syscall_event *event,
@@ -203,6 +244,8 @@ static void convert_thread(struct probe_records *records, const struct thread_pr
 {
     if (event->header.tid == event->pid)
         track_process(records, event);
+    if (event->event == THREAD_EXEC)
+        address_spaces_announce(records->stacks.spaces, event->pid);
     snprintf(records->path, sizeof(records->path), "%.*s", (int)sizeof(event->name), event->name);
     record->kind = RECORD_THREAD;
     record->thread = (struct thread_record){
@@ -216,10 +259,12 @@ static void convert_thread(struct probe_records *records, const struct thread_pr
         .blocked_ns = event->blocked_ns,
         .switches = event->switches,
         .name = records->path,
+        .allowed_cpus = event->allowed_cpus,
     };
 }
 
-static void convert_mark(const struct mark_event *event, struct record *record)
+static void convert_mark(struct probe_records *records, const struct mark_event *event,
+                         size_t size_bytes, struct record *record)
 {
     record->kind = RECORD_MARK;
     record->mark = (struct mark_record){
@@ -231,6 +276,34 @@ static void convert_mark(const struct mark_event *event, struct record *record)
         .value = event->value,
         .name = event->name[0] ? event->name : NULL,
     };
+    if (size_bytes > sizeof(*event))
+        record->mark.value =
+            value_of_fetch_mark(&records->stacks, event, (const void *)(event + 1));
+}
+
+static void convert_stack(struct probe_records *records, const struct stack_event *event,
+                          size_t size_bytes, struct record *record)
+{
+    const struct stack_copy *copy = size_bytes > sizeof(*event) ? (const void *)(event + 1) : NULL;
+    struct stack_record *stack = &record->stack;
+
+    records->cpu_samples += event->trigger == TRIGGER_CPU;
+    record->kind = RECORD_STACK;
+    *stack = (struct stack_record){
+        .tid = event->header.tid,
+        .trigger = event->trigger,
+        .duration_ns = event->duration_ns,
+        .native = name_native_stack(&records->stacks, event, copy),
+        .flags = event->flags | (event->resource.is_stream ? STACK_ON_STREAM : 0),
+        .syscall = name_syscall(records, (uint32_t)event->syscall),
+        .resource = name_resource(records, &event->resource, &event->detail),
+        .kernel = name_stack(records, &event->detail),
+        .generations = event->generations,
+    };
+    stack->python = name_python_stack(&records->stacks, event, &stack->lap);
+    /* The probes cannot tell a fault from the work that follows an interrupt. */
+    if (stack->kernel && (strstr(stack->kernel, "softirq") || strstr(stack->kernel, "schedule")))
+        stack->flags &= ~(uint32_t)STACK_IN_FAULT;
 }
 
 void probe_records_add(void *context, const void *event, size_t size_bytes)
@@ -254,7 +327,10 @@ void probe_records_add(void *context, const void *event, size_t size_bytes)
         convert_thread(records, event, &record);
         break;
     case EVENT_MARK:
-        convert_mark(event, &record);
+        convert_mark(records, event, size_bytes, &record);
+        break;
+    case EVENT_STACK:
+        convert_stack(records, event, size_bytes, &record);
         break;
     }
     capture_add(records->writer, &record);

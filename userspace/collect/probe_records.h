@@ -5,13 +5,15 @@
 #include <stdbool.h>
 
 #include "capture/writer.h"
+#include "collect/address_spaces.h"
 #include "symbols/kallsyms.h"
 
 struct probe_records;
 
-/* Both are borrowed. Without `kallsyms`, waits have no stacks. */
+/* All are borrowed. Without `kallsyms`, there are no kernel stacks. */
 struct probe_records *probe_records_create(struct capture_writer *writer,
-                                           const struct kallsyms *kallsyms);
+                                           const struct kallsyms *kallsyms,
+                                           struct address_spaces *spaces);
 void probe_records_destroy(struct probe_records *records);
 
 /* An event_sink, whose context is a struct probe_records. */
@@ -19,3 +21,5 @@ void probe_records_add(void *context, const void *event, size_t size_bytes);
 
 /* Whether the events so far show `pid` as a living process of the recording. */
 bool probe_records_has_process(const struct probe_records *records, uint32_t pid);
+
+uint64_t probe_records_cpu_samples(const struct probe_records *records);

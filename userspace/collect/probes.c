@@ -41,6 +41,7 @@ static const char *const uprobe_programs[UPROBES] = {
     [UPROBE_TF_NEW_ITERATOR] = "on_tf_new_iterator",
     [UPROBE_TF_FETCH] = "on_tf_fetch",
     [UPROBE_TF_FETCHED] = "on_tf_fetched",
+    [UPROBE_JAX_CALL] = "on_jax_call",
 };
 
 struct probes {
@@ -49,8 +50,10 @@ struct probes {
     struct bpf_link *links[ARRAY_LENGTH(tracepoints)];
     struct bpf_link *iterator;
     uint32_t hardirq_mask;
+    bool infers_steps;
     int control_fd;
     int counters_fd;
+    int pythons_fd;
 };
 
 DEFINE_GUARD(struct probes *, probes_destroy)
@@ -70,6 +73,7 @@ static struct error *attach(struct probes *probes, const char *name, struct bpf_
 static struct error *set_control(struct probes *probes, struct probe_control control)
 {
     control.hardirq_mask = probes->hardirq_mask;
+    control.infers_steps = probes->infers_steps;
     if (bpf_map_update_elem(probes->control_fd, &(uint32_t){0}, &control, BPF_ANY) < 0)
         return error_system(errno, "cannot instruct the probes");
     return NULL;
@@ -92,9 +96,10 @@ static struct error *calibrate(struct probes *probes)
     return error ?: set_control(probes, (struct probe_control){0});
 }
 
-static struct error *load(struct probes *probes)
+static struct error *load(struct probes *probes, enum level level)
 {
-    struct probe_settings settings = {.ring_mask = rings_count() - 1};
+    struct probe_settings settings = {.ring_mask = rings_count() - 1,
+                                      .copies_stacks = level == LEVEL_FULL};
     struct error *error = kernel_describe(&settings);
 
     if (error)
@@ -114,6 +119,7 @@ static struct error *load(struct probes *probes)
     }
     probes->control_fd = bpf_object__find_map_fd_by_name(probes->object, ".data.control");
     probes->counters_fd = bpf_object__find_map_fd_by_name(probes->object, "counters");
+    probes->pythons_fd = bpf_object__find_map_fd_by_name(probes->object, "pythons");
     return rings_create(bpf_object__find_map_fd_by_name(probes->object, "rings"), &probes->rings);
 }
 
@@ -127,7 +133,7 @@ void probes_log_to_stderr(bool is_wanted)
 struct error *probes_create(enum level level, struct probes **out)
 {
     CLEANUP(probes_destroy_indirect) struct probes *probes = allocate(1, sizeof(*probes));
-    struct error *error = load(probes) ?: calibrate(probes);
+    struct error *error = load(probes, level) ?: calibrate(probes);
 
     for (size_t i = 0; !error && i < ARRAY_LENGTH(tracepoints); i++)
         if (level >= tracepoints[i].least_level)
@@ -182,6 +188,24 @@ struct error *probes_snapshot(struct probes *probes)
     return visit_tasks(probes, (struct probe_control){0});
 }
 
+struct error *probes_set_inference(struct probes *probes, bool infers_steps)
+{
+    probes->infers_steps = infers_steps;
+    return set_control(probes, (struct probe_control){0});
+}
+
+void probes_set_python(struct probes *probes, uint32_t founder_pid,
+                       const struct python_process *python)
+{
+    /* The map makes room by dropping the entry that has gone unused for longest. */
+    bpf_map_update_elem(probes->pythons_fd, &founder_pid, python, BPF_ANY);
+}
+
+int probes_program_fd(const struct probes *probes, const char *name)
+{
+    return bpf_program__fd(program_named(probes, name));
+}
+
 size_t probes_drain(struct probes *probes, event_sink *sink, void *context)
 {
     return rings_drain(probes->rings, sink, context);
@@ -212,6 +236,11 @@ uint64_t probes_counter(const struct probes *probes, enum probe_counter counter)
 uint64_t probes_uprobe_hits(const struct probes *probes, enum uprobe_id uprobe)
 {
     return sum_over_cpus(probes, PROBE_COUNTERS + uprobe);
+}
+
+uint64_t probes_stack_cost_ns(const struct probes *probes)
+{
+    return sum_over_cpus(probes, SUM_STACK_NS);
 }
 
 uint64_t probes_skipped_runs(const struct probes *probes)

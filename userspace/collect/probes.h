@@ -27,6 +27,15 @@ MUST_CHECK struct error *probes_detail_thread(struct probes *probes, uint32_t ti
 /* Has every traced thread report its sums and its open cycle. */
 MUST_CHECK struct error *probes_snapshot(struct probes *probes);
 
+/* Whether a Python program's short syscalls have stacks too, from which to infer its steps. */
+MUST_CHECK struct error *probes_set_inference(struct probes *probes, bool infers_steps);
+
+/* Has the Python frames walked in the process that made this exec, and in all that it forks. */
+void probes_set_python(struct probes *probes, uint32_t founder_pid,
+                       const struct python_process *python);
+
+int probes_program_fd(const struct probes *probes, const char *name);
+
 size_t probes_drain(struct probes *probes, event_sink *sink, void *context);
 
 /* Whether a wake-up by an interrupt can be told from one by a thread. */
@@ -35,6 +44,7 @@ bool probes_know_wakers(const struct probes *probes);
 /* Totals since loading. */
 uint64_t probes_counter(const struct probes *probes, enum probe_counter counter);
 uint64_t probes_uprobe_hits(const struct probes *probes, enum uprobe_id uprobe);
+uint64_t probes_stack_cost_ns(const struct probes *probes);
 uint64_t probes_skipped_runs(const struct probes *probes);
 
 /* In every process that maps the file: a uprobe for one pid would miss its forked children. */

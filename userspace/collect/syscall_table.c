@@ -2,9 +2,9 @@
 #include "collect/syscall_table.h"
 
 #include <asm/unistd.h>
-#include <string.h>
 
 #include "base/memory.h"
+#include "base/text.h"
 
 static const char *const names[SYSCALL_LIMIT] = {
 #include "syscall_names.inc" /* generated from the kernel's headers */
@@ -25,6 +25,7 @@ static const struct {
      " epoll_pwait2 io_uring_enter "},
     {SYSCALL_POLLS | SYSCALL_PACES_INPUT, " poll ppoll "},
     {SYSCALL_RETURNS_FD, " open openat openat2 creat "},
+    {SYSCALL_IS_FUTEX, " futex "},
 };
 
 const char *syscall_name(uint32_t number)
@@ -35,11 +36,9 @@ const char *syscall_name(uint32_t number)
 void syscall_fill_traits(uint8_t traits[SYSCALL_LIMIT])
 {
     for (size_t number = 0; number < SYSCALL_LIMIT; number++) {
-        AUTO_FREE char *word = format_string(" %s ", names[number] ?: "?");
-
         traits[number] = 0;
         for (size_t i = 0; i < ARRAY_LENGTH(groups); i++)
-            if (strstr(groups[i].names, word))
+            if (is_listed(groups[i].names, names[number]))
                 traits[number] = groups[i].traits;
     }
 }

@@ -46,6 +46,8 @@ static void push_thread(struct model *model, const struct record *record)
 {
     struct thread *thread = thread_update(&model->threads, &record->thread);
 
+    if (record->thread.event == THREAD_FORK)
+        NOTIFY(&model->observer, thread_start, thread);
     if (record->thread.event != THREAD_EXIT)
         return;
     thread->known_until_ns = max_u64(thread->known_until_ns, record->time_ns);
@@ -84,6 +86,10 @@ void model_push(struct model *model, const struct record *record)
         break;
     case RECORD_SYSCALL:
         NOTIFY(&model->observer, syscall, thread_ensure(&model->threads, record->syscall.tid, 0),
+               record);
+        break;
+    case RECORD_STACK:
+        NOTIFY(&model->observer, stack, thread_ensure(&model->threads, record->stack.tid, 0),
                record);
         break;
     case RECORD_SYSCALL_SUM:

@@ -22,6 +22,8 @@ struct span {
     bool is_cut; /* its end was not seen, so the period ends where we gave up on it */
     struct period period;
     const char *name;
+    int64_t begin_value; /* of its marks */
+    int64_t end_value;
 };
 
 struct gpu_op {
@@ -36,9 +38,11 @@ struct observer {
     void *context;
     void (*interval)(void *context, const struct thread *thread, const struct interval *interval);
     void (*syscall)(void *context, const struct thread *thread, const struct record *record);
+    void (*stack)(void *context, const struct thread *thread, const struct record *record);
     void (*mark)(void *context, const struct thread *thread, const struct record *record);
     void (*span_begin)(void *context, const struct span *span);
     void (*span_end)(void *context, const struct span *span);
+    void (*thread_start)(void *context, const struct thread *thread);
     void (*thread_exit)(void *context, const struct thread *thread, uint64_t time_ns);
     void (*gpu_call)(void *context, const struct thread *thread, const struct record *record);
     /* In order of their ends, a second late: a launch call can end after the work it launched. */

@@ -52,6 +52,7 @@ void recording_push(struct recording *recording, const struct record *record)
     case RECORD_TICK:
         recording->has_cost = true;
         recording->cost = record->tick;
+        recording->reported_until_ns = record->time_ns;
         break;
     case RECORD_LOSS:
         keep_loss(recording, &record->loss);

@@ -22,6 +22,7 @@ struct recording {
     bool is_damaged;
     bool has_cost;
     struct tick_record cost;
+    uint64_t reported_until_ns; /* for every thread */
     VECTOR(struct loss) losses;
     struct string_pool notices;
     struct string_pool strings;

@@ -39,8 +39,10 @@ void spans_push(struct span_table *table, const struct observer *observer,
     struct open_span *open = hash_find(table->open, key);
 
     /* A key that begins twice means that an end was lost. */
-    if (open)
+    if (open) {
+        open->span.end_value = begins ? 0 : mark->value;
         end_span(table, observer, open, record->time_ns, begins);
+    }
     if (!begins)
         return;
     if (HASH_COUNT(table->open) == MAX_OPEN_SPANS)
@@ -56,6 +58,7 @@ void spans_push(struct span_table *table, const struct observer *observer,
         .nests = nests,
         .period = {record->time_ns, record->time_ns},
         .name = memcpy(open->name, name, strlen(name) + 1),
+        .begin_value = mark->value,
     };
     hash_add(table->open, open);
     NOTIFY(observer, span_begin, &open->span);

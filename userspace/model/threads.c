@@ -34,6 +34,7 @@ static struct thread *thread_add(struct thread_table *table, uint32_t tid)
 
     thread->index = table->all.count;
     thread->tid = tid;
+    thread->leader = thread;
     thread->earlier = entry->thread;
     entry->thread = thread;
     vector_push(&table->all, thread);
@@ -46,6 +47,16 @@ struct thread *thread_ensure(struct thread_table *table, uint32_t tid, uint32_t 
 
     thread->pid = thread->pid ?: pid;
     return thread;
+}
+
+/* A creator is always older, so a chain of them ends. */
+static void note_relatives(const struct thread_table *table, struct thread *thread,
+                           const struct thread_record *record)
+{
+    const struct thread *creator = thread_find(table, record->parent_tid);
+
+    thread->creator = creator && creator->index < thread->index ? creator : NULL;
+    thread->leader = thread_find(table, record->pid) ?: thread;
 }
 
 struct thread *thread_update(struct thread_table *table, const struct thread_record *record)
@@ -63,12 +74,25 @@ struct thread *thread_update(struct thread_table *table, const struct thread_rec
     thread->name = intern(&table->names, record->name);
     thread->born_ns = record->born_ns;
     thread->has_exited |= record->event == THREAD_EXIT;
+    thread->has_execed |= record->event == THREAD_EXEC;
+    if (!thread->has_sums)
+        note_relatives(table, thread, record);
+    thread->allowed_cpus = record->allowed_cpus;
     thread->has_sums = true;
+    table->running_ns += record->running_ns - thread->state_ns[STATE_RUNNING];
     thread->state_ns[STATE_RUNNING] = record->running_ns;
     thread->state_ns[STATE_RUNNABLE] = record->runnable_ns;
     thread->state_ns[STATE_BLOCKED] = record->blocked_ns;
     thread->switches = record->switches;
     return thread;
+}
+
+bool thread_descends_from(const struct thread *thread, uint32_t pid)
+{
+    for (const struct thread *older = thread->creator; older; older = older->creator)
+        if (older->pid == pid && pid != thread->pid)
+            return true;
+    return false;
 }
 
 void thread_update_syscalls(struct thread_table *table, const struct syscall_sum_record *record)

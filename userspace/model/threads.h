@@ -27,6 +27,10 @@ struct thread {
     const char *name; /* the latest; NULL if no record gave it */
     uint64_t born_ns;
     bool has_exited;
+    bool has_execed;
+    const struct thread *creator; /* NULL for the job's first */
+    const struct thread *leader;  /* its process's main thread; itself if that is not known */
+    uint32_t allowed_cpus;        /* 0 if unknown */
 
     bool has_sums; /* false for one known only from an agent */
     uint64_t state_ns[THREAD_STATES];
@@ -41,6 +45,7 @@ struct thread_table {
     struct tid_entry *by_tid;
     VECTOR(struct thread *) all;
     struct string_pool names;
+    uint64_t running_ns; /* of all of them */
 };
 
 void thread_table_deinit(struct thread_table *table);
@@ -53,3 +58,6 @@ struct thread *thread_ensure(struct thread_table *table, uint32_t tid, uint32_t 
 
 struct thread *thread_update(struct thread_table *table, const struct thread_record *record);
 void thread_update_syscalls(struct thread_table *table, const struct syscall_sum_record *record);
+
+/* Whether the thread's process was started, directly or not, by that one. */
+bool thread_descends_from(const struct thread *thread, uint32_t pid);

@@ -1,17 +1,15 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "symbols/elf_functions.h"
 
-#include <gelf.h>
-#include <stdbool.h>
-#include <string.h>
-
 #include "base/clock.h"
 #include "base/files.h"
+#include "base/text.h"
 #include "base/vector.h"
 
 #define WINDOW_BYTES (256 << 10)
 #define LONGEST_NAME_BYTES 4096
 #define MAX_MATCHES 256
+#define NEARBY_BYTES (32 << 10)
 
 /* A place in a string table where a wanted name begins. */
 struct name_match {
@@ -19,78 +17,63 @@ struct name_match {
     struct elf_function *function;
 };
 
-struct name_matches {
-    VECTOR(struct name_match) list;
+struct search {
+    const struct elf_file *file;
+    struct symbol_table table;
+    VECTOR(struct name_match) matches;
+    struct elf_function *local;
+    uint64_t near_address;
 };
 
-DEFINE_GUARD(Elf *, elf_end)
-
-/* Addresses and file offsets differ in some libraries, TensorFlow's among them. */
-static uint64_t file_offset(Elf *elf, uint64_t address)
+/* A dot marks a piece that the compiler split off, such as .cold. */
+static bool is_whole_function(const char *name)
 {
-    GElf_Phdr segment;
-
-    for (int i = 0; gelf_getphdr(elf, i, &segment); i++)
-        if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) && address >= segment.p_vaddr &&
-            address - segment.p_vaddr < segment.p_filesz)
-            return address - segment.p_vaddr + segment.p_offset;
-    return 0;
+    return !strchr(name, '.');
 }
 
 /* What lies past WINDOW_BYTES is there only to finish names that begin before it. */
-static void match_window(const char *window, size_t filled, uint64_t window_offset,
-                         struct elf_function *function, struct name_matches *matches)
+static void match_window(struct search *search, const char *window, size_t filled,
+                         uint64_t window_offset, struct elf_function *function)
 {
     size_t length = strlen(function->prefix);
 
     for (const char *at = window;
          (at = memmem(at, filled - (size_t)(at - window), function->prefix, length)) &&
-         at < window + WINDOW_BYTES && matches->list.count < MAX_MATCHES;
+         at < window + WINDOW_BYTES && search->matches.count < MAX_MATCHES;
          at++) {
-        /* A dot marks a piece that the compiler split off, such as .cold. */
-        if (!strchr(at, '.'))
-            vector_push(&matches->list,
+        if (is_whole_function(at))
+            vector_push(&search->matches,
                         (struct name_match){window_offset + (uint64_t)(at - window), function});
     }
 }
 
 /* The frameworks have 80 MB of names, so they are searched a window at a time, and not loaded. */
-static void match_names(int fd, const GElf_Shdr *names, struct elf_function *functions,
-                        size_t count, struct name_matches *matches)
+static void match_names(struct search *search, struct elf_function *functions, size_t count)
 {
     AUTO_FREE char *window = allocate(WINDOW_BYTES + LONGEST_NAME_BYTES + 1, 1);
+    const GElf_Shdr *names = &search->table.names;
 
     for (uint64_t offset = 0; offset < names->sh_size; offset += WINDOW_BYTES) {
         size_t filled = min_u64(WINDOW_BYTES + LONGEST_NAME_BYTES, names->sh_size - offset);
 
-        if (!read_all_at(fd, names->sh_offset + offset, filled, window))
+        if (!read_all_at(search->file->fd, names->sh_offset + offset, filled, window))
             return;
         window[filled] = '\0';
         for (size_t i = 0; i < count; i++)
             if (!functions[i].offset)
-                match_window(window, filled, offset, &functions[i], matches);
+                match_window(search, window, filled, offset, &functions[i]);
     }
 }
 
-static void search_table(int fd, Elf *elf, Elf_Scn *section, const GElf_Shdr *header,
-                         struct elf_function *functions, size_t count)
+static void take_matches(void *context, const Elf64_Sym *symbols, size_t count)
 {
-    struct name_matches matches = {0};
-    GElf_Shdr names;
-    GElf_Sym symbol;
+    struct search *search = context;
 
-    if (gelf_getshdr(elf_getscn(elf, header->sh_link), &names))
-        match_names(fd, &names, functions, count, &matches);
-    Elf_Data *symbols = matches.list.count ? elf_getdata(section, NULL) : NULL;
-
-    for (int i = 0; symbols && gelf_getsym(symbols, i, &symbol); i++) {
-        if (GELF_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_shndx == SHN_UNDEF)
-            continue;
-        vector_for_each (match, &matches.list)
-            if (match->offset == symbol.st_name && !match->function->offset)
-                match->function->offset = file_offset(elf, symbol.st_value);
-    }
-    vector_deinit(&matches.list);
+    for (const Elf64_Sym *symbol = symbols; symbol < symbols + count; symbol++)
+        vector_for_each (match, &search->matches)
+            if (match->offset == symbol->st_name && !match->function->offset &&
+                ELF64_ST_TYPE(symbol->st_info) == STT_FUNC)
+                elf_offset_of(search->file, symbol->st_value, &match->function->offset);
 }
 
 static bool are_all_found(const struct elf_function *functions, size_t count)
@@ -101,22 +84,44 @@ static bool are_all_found(const struct elf_function *functions, size_t count)
     return true;
 }
 
-struct error *elf_find_functions(int fd, struct elf_function *functions, size_t count)
+static void search_by_name(struct search *search, struct elf_function *functions, size_t count)
 {
-    static const GElf_Word tables[] = {SHT_DYNSYM, SHT_SYMTAB};
+    if (are_all_found(functions, count))
+        return;
+    match_names(search, functions, count);
+    if (search->matches.count)
+        elf_visit_symbols(search->file, &search->table, take_matches, search);
+    vector_deinit(&search->matches);
+}
 
-    elf_version(EV_CURRENT);
-    /* Read, not mapped: the job could shorten the file under a mapping, and so kill us. */
-    CLEANUP(elf_end_indirect) Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
-    if (!elf || elf_kind(elf) != ELF_K_ELF)
-        return error_new("not an ELF file");
+static void take_neighbour(void *context, const Elf64_Sym *symbols, size_t count)
+{
+    struct search *search = context;
+    char name[512];
 
-    for (size_t i = 0; i < ARRAY_LENGTH(tables) && !are_all_found(functions, count); i++) {
-        GElf_Shdr header;
-
-        for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
-            if (gelf_getshdr(section, &header) && header.sh_type == tables[i])
-                search_table(fd, elf, section, &header, functions, count);
+    for (const Elf64_Sym *symbol = symbols; symbol < symbols + count; symbol++) {
+        if (symbol->st_value - search->near_address + NEARBY_BYTES > UINT64_C(2) * NEARBY_BYTES ||
+            ELF64_ST_TYPE(symbol->st_info) != STT_FUNC || search->local->offset)
+            continue;
+        elf_symbol_name(search->file, &search->table, symbol->st_name, sizeof(name), name);
+        if (starts_with(name, search->local->prefix) && is_whole_function(name))
+            elf_offset_of(search->file, symbol->st_value, &search->local->offset);
     }
-    return NULL;
+}
+
+void elf_find_functions(const struct elf_file *file, struct elf_function *functions, size_t count)
+{
+    struct search search = {.file = file};
+
+    if (elf_symbol_table(file, SHT_DYNSYM, &search.table))
+        search_by_name(&search, functions, count);
+    if (!elf_symbol_table(file, SHT_SYMTAB, &search.table))
+        return;
+    for (size_t i = 1; i < count; i++) {
+        search.local = &functions[i];
+        if (!functions[i].offset && functions[i - 1].offset &&
+            elf_address_of_code(file, functions[i - 1].offset, &search.near_address))
+            elf_visit_symbols(file, &search.table, take_neighbour, &search);
+    }
+    search_by_name(&search, functions, count);
 }

@@ -2,14 +2,15 @@
 /* Finds functions in an ELF file, to put uprobes on them. */
 #pragma once
 
-#include <stdint.h>
-
-#include "base/error.h"
+#include "symbols/elf_file.h"
 
 struct elf_function {
     const char *prefix; /* of the symbol: parameter types change between releases */
     uint64_t offset;    /* in the file; 0 if the function was not found */
 };
 
-/* Fills in each offset, from the exported symbols or else the full table. */
-MUST_CHECK struct error *elf_find_functions(int fd, struct elf_function *functions, size_t count);
+/*
+ * Fills in each offset, from the exported symbols or else the full table. A local function is found
+ * much sooner if the one listed before it is from the same source file.
+ */
+void elf_find_functions(const struct elf_file *file, struct elf_function *functions, size_t count);

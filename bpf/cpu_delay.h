@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+/*
+ * Why a thread that could run did not: a quota, or a rival. Throttling looks like preemption, and
+ * the flags for it differ between kernels, so it is measured by the run queue's own clock of it.
+ * The scheduler's groups are the same under cgroup v1 and v2.
+ */
+#pragma once
+
+#include "state.h"
+
+#define CGROUP_MAX_DEPTH 12
+#define CGROUP_NAME_BYTES 128
+#define NO_QUOTA (~0ULL)
+
+static __always_inline void note_throttle_clock(struct task_struct *task, struct task_state *state)
+{
+    if (!bpf_core_field_exists(task->se.cfs_rq))
+        return;
+    struct cfs_rq *queue = task->se.cfs_rq;
+
+    state->run_queue = (__u64)queue;
+    if (bpf_core_field_exists(queue->throttled_clock_pelt_time))
+        state->throttled_ns = queue->throttled_clock_pelt_time;
+    else if (bpf_core_field_exists(queue->throttled_clock_task_time))
+        state->throttled_ns = queue->throttled_clock_task_time;
+}
+
+/* Of the queue that the task left, wherever it has gone since. */
+static __always_inline __u64 throttled_since_switch_out(const struct task_state *state)
+{
+    struct cfs_rq *queue = (void *)state->run_queue;
+    __u64 throttled_ns = 0;
+
+    if (bpf_core_field_exists(queue->throttled_clock_pelt_time))
+        throttled_ns = BPF_CORE_READ(queue, throttled_clock_pelt_time);
+    else if (bpf_core_field_exists(queue->throttled_clock_task_time))
+        throttled_ns = BPF_CORE_READ(queue, throttled_clock_task_time);
+    return throttled_ns > state->throttled_ns ? throttled_ns - state->throttled_ns : 0;
+}
+
+/* The quota may be an ancestor's. Of several, the tightest is named. */
+static __noinline void describe_quota(struct task_struct *task, struct cpu_delay *delay)
+{
+    struct task_group *group = BPF_CORE_READ(task, sched_task_group);
+
+    for (int depth = 0; depth < CGROUP_MAX_DEPTH; depth++) {
+        struct task_group *parent = BPF_CORE_READ(group, parent);
+        __u64 quota_ns = BPF_CORE_READ(group, cfs_bandwidth.quota);
+        __u64 period_ns = BPF_CORE_READ(group, cfs_bandwidth.period);
+        __u32 tightest = *(volatile __u32 *)&delay->quota_millicpus;
+
+        if (!parent)
+            return;
+        if (quota_ns != NO_QUOTA && period_ns && quota_ns * 1000 / period_ns <= tightest - 1) {
+            delay->quota_millicpus = quota_ns * 1000 / period_ns;
+            delay->cgroup_bytes = 0;
+        }
+        /* Read back from the ring, so that the verifier does not track every length. */
+        __u64 used = *(volatile __u32 *)&delay->cgroup_bytes;
+        if (used > PROBE_CGROUP_BYTES - CGROUP_NAME_BYTES)
+            return;
+        long size = bpf_probe_read_kernel_str(delay->cgroup + used, CGROUP_NAME_BYTES,
+                                              BPF_CORE_READ(group, css.cgroup, kn, name));
+        if (size > 0)
+            delay->cgroup_bytes = used + size;
+        group = parent;
+    }
+}
+
+static __always_inline void describe_delay(struct task_struct *task, const struct task_state *state,
+                                           struct task_struct *rival, __u64 runnable_ns,
+                                           struct cpu_delay *delay)
+{
+    struct task_group *group = NULL;
+
+    /* The clock also runs while the task sleeps. */
+    delay->throttled_ns = clamp(throttled_since_switch_out(state), 0, runnable_ns);
+    delay->quota_millicpus = delay->cgroup_bytes = 0;
+    if (delay->throttled_ns && bpf_core_field_exists(group->cfs_bandwidth.quota))
+        describe_quota(task, delay);
+    if (rival && rival->pid) {
+        delay->rival_pid = visible_pid(rival);
+        delay->rival_tid = visible_tid(rival);
+        bpf_core_read(delay->rival, sizeof(delay->rival), &rival->comm);
+    }
+}

@@ -1,0 +1,47 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+/* Tells what a thread that sleeps on a futex is waiting for. */
+#pragma once
+
+#include "python.h"
+
+#define FUTEX_COMMAND_MASK 0x7f
+#define FUTEX_WAIT 0
+#define FUTEX_LOCK_PI 6
+#define FUTEX_WAIT_BITSET 9
+#define MUTEX_CONTENDED 2
+#define SEMAPHORE_SHARED 128
+#define SEMAPHORE_MAX_WAITERS 4096
+
+/* glibc's sem_t, of which Python's locks are made. A condition variable does not look like it. */
+struct semaphore_image {
+    __u32 value;
+    __u32 waiters;
+    __u32 sharing;
+};
+
+/* The GIL's mutex and condition variable are the only futexes inside _PyRuntime. */
+static __always_inline bool is_gil(const struct python_process *python, __u64 address)
+{
+    return address - python->runtime < python->runtime_bytes;
+}
+
+static __always_inline enum resource_kind kind_of_futex(const struct task_state *state,
+                                                        struct pt_regs *saved)
+{
+    const struct python_process *python = python_of(state);
+    __u64 address = SYSCALL_ARGUMENT_1(saved);
+    __u32 command = SYSCALL_ARGUMENT_2(saved) & FUTEX_COMMAND_MASK;
+    __u32 expected = SYSCALL_ARGUMENT_3(saved);
+    struct semaphore_image semaphore;
+
+    if (python && is_gil(python, address))
+        return RESOURCE_GIL;
+    if (command == FUTEX_LOCK_PI || (command == FUTEX_WAIT && expected == MUTEX_CONTENDED))
+        return RESOURCE_MUTEX;
+    if (command != FUTEX_WAIT_BITSET || expected || address % 8 ||
+        bpf_probe_read_user(&semaphore, sizeof(semaphore), (void *)address))
+        return RESOURCE_NONE;
+    return semaphore.waiters - 1 < SEMAPHORE_MAX_WAITERS && !(semaphore.sharing & ~SEMAPHORE_SHARED)
+               ? RESOURCE_SEMAPHORE
+               : RESOURCE_NONE;
+}

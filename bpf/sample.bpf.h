@@ -1,0 +1,41 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+/* Stacks from perf's software events: the CPU's timer, and page faults that had to wait. */
+#pragma once
+
+#include "stack.h"
+
+#define FAULT_SPACING_NS 1000000
+
+SEC("perf_event")
+int on_cpu_sample(struct bpf_perf_event_data *sample)
+{
+    struct stack_request request = {TRIGGER_CPU, SYSCALL_NONE, bpf_ktime_get_ns(),
+                                    sample->sample_period};
+
+    report_stack(sample, &request);
+    return 0;
+}
+
+static long note_mapped_file(struct task_struct *task, struct vm_area_struct *area,
+                             struct stack_request *request)
+{
+    request->file = (__u64)BPF_CORE_READ(area, vm_file);
+    return 0;
+}
+
+/* This is how a file that is read through mmap gets its name. */
+SEC("perf_event")
+int on_major_fault(struct bpf_perf_event_data *sample)
+{
+    struct task_struct *current = bpf_get_current_task_btf();
+    struct task_state *state = state_of(current);
+    struct stack_request request = {TRIGGER_FAULT, SYSCALL_NONE, bpf_ktime_get_ns()};
+
+    if (!state || request.time_ns - state->faulted_ns < FAULT_SPACING_NS)
+        return 0;
+    state->faulted_ns = request.time_ns;
+    if (bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_find_vma)) /* from 5.17 */
+        bpf_find_vma(current, sample->addr, note_mapped_file, &request, 0);
+    report_stack(sample, &request);
+    return 0;
+}

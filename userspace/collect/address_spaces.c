@@ -1,0 +1,169 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "collect/address_spaces.h"
+
+#include "base/text.h"
+
+#define MAX_MAPPINGS 65536
+
+static struct program *program_create(uint32_t founder_pid)
+{
+    struct program *program = allocate(1, sizeof(*program));
+
+    program->founder_pid = founder_pid;
+    return program;
+}
+
+static void leave_program(struct address_space *space)
+{
+    struct program *program = take(space->program);
+
+    if (!program || --program->users)
+        return;
+    if (program->python)
+        python_reader_destroy(program->python);
+    free(program);
+}
+
+static struct address_space *begin_space(struct address_spaces *spaces, uint32_t pid,
+                                         struct program *program)
+{
+    struct address_space *space = hash_ensure(spaces->spaces, pid);
+
+    program->users++;
+    leave_program(space);
+    space->program = program;
+    space->mappings.count = space->exec_ns = space->ended_ns = 0;
+    return space;
+}
+
+static void space_destroy(struct address_space *space)
+{
+    leave_program(space);
+    vector_deinit(&space->mappings);
+    free(space);
+}
+
+void address_spaces_init(struct address_spaces *spaces, uint32_t pid, struct probes *probes,
+                         struct capture_writer *writer)
+{
+    *spaces = (struct address_spaces){probes, {.writer = writer}};
+    begin_space(spaces, pid, program_create(pid));
+}
+
+void address_spaces_deinit(struct address_spaces *spaces)
+{
+    hash_destroy(spaces->spaces, space_destroy);
+    module_table_deinit(&spaces->modules);
+}
+
+static size_t first_ending_after(const struct address_space *space, uint64_t address)
+{
+    return vector_partition(&space->mappings, other, other->address + other->size_bytes <= address);
+}
+
+/* Unmapping is not reported, so a new mapping displaces those that it overlaps. */
+static void add_mapping(struct address_space *space, struct mapping mapping)
+{
+    size_t first = first_ending_after(space, mapping.address), end = first;
+
+    while (end < space->mappings.count &&
+           space->mappings.items[end].address < mapping.address + mapping.size_bytes)
+        end++;
+    vector_remove(&space->mappings, first, end - first);
+    if (space->mappings.count == MAX_MAPPINGS)
+        return;
+    vector_push(&space->mappings, mapping);
+    memmove(&space->mappings.items[first + 1], &space->mappings.items[first],
+            (space->mappings.count - 1 - first) * sizeof(mapping));
+    space->mappings.items[first] = mapping;
+}
+
+void address_spaces_announce(struct address_spaces *spaces, uint32_t pid)
+{
+    const struct address_space *space = hash_find(spaces->spaces, pid);
+
+    if (space && space->program->python)
+        probes_set_python(spaces->probes, space->program->founder_pid,
+                          python_reader_process(space->program->python));
+}
+
+static void look_for_python(struct address_spaces *spaces, struct address_space *space,
+                            const struct mapping *mapping)
+{
+    const struct python_build *build = mapping_python(&spaces->modules, space->key, mapping);
+    uint64_t file_address;
+
+    if (!build || !mapping_file_address(space->key, mapping, mapping->address, &file_address))
+        return;
+    space->program->python = python_reader_create(build, mapping->address - file_address,
+                                                  (pid_t)space->program->founder_pid);
+    address_spaces_announce(spaces, space->key);
+}
+
+static void apply_mapping(struct address_spaces *spaces, struct address_space *space,
+                          const struct space_change *change)
+{
+    struct mapping mapping = module_table_map(&spaces->modules, change);
+    bool is_executable = !space->mappings.count;
+
+    add_mapping(space, mapping);
+    if (!space->program->python &&
+        (is_executable || starts_with(mapping.module->name, "libpython")))
+        look_for_python(spaces, space, &mapping);
+}
+
+static void apply_fork(struct address_spaces *spaces, const struct space_change *change)
+{
+    const struct address_space *parent = hash_find(spaces->spaces, change->parent_pid);
+    struct address_space *child = hash_find(spaces->spaces, change->pid);
+
+    if (parent && parent != child) {
+        child = begin_space(spaces, change->pid, parent->program);
+        vector_for_each (mapping, &parent->mappings)
+            vector_push(&child->mappings, *mapping);
+    } else if (child && child->ended_ns) { /* a stranger has its id now */
+        HASH_DEL(spaces->spaces, child);
+        space_destroy(child);
+    }
+}
+
+void address_spaces_apply(struct address_spaces *spaces, const struct space_change *change)
+{
+    struct address_space *space = hash_find(spaces->spaces, change->pid);
+
+    if (change->kind == SPACE_FORKED)
+        apply_fork(spaces, change);
+    else if (space && change->kind == SPACE_REPLACED)
+        begin_space(spaces, change->pid, program_create(change->pid))->exec_ns = change->time_ns;
+    else if (space && change->kind == SPACE_MAPPED)
+        apply_mapping(spaces, space, change);
+    else if (space)
+        space->ended_ns = change->time_ns;
+}
+
+void address_spaces_forget_ended(struct address_spaces *spaces, uint64_t before_ns)
+{
+    hash_for_each (space, spaces->spaces) {
+        if (space->ended_ns && space->ended_ns < before_ns) {
+            HASH_DEL(spaces->spaces, space); /* NOLINT(clang-analyzer-*): it loses uthash's list */
+            space_destroy(space);
+        }
+    }
+}
+
+struct address_space *address_space_at(struct address_spaces *spaces, uint32_t pid,
+                                       uint64_t time_ns)
+{
+    struct address_space *space = hash_find(spaces->spaces, pid);
+
+    return space && space->exec_ns <= time_ns ? space : NULL;
+}
+
+const struct mapping *address_space_find(const struct address_space *space, uint64_t address)
+{
+    size_t index = first_ending_after(space, address);
+
+    return index < space->mappings.count && space->mappings.items[index].address <= address
+               ? &space->mappings.items[index]
+               : NULL;
+}

@@ -1,0 +1,51 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * What each process of the job has mapped, and which Python it runs. This is kept up from the
+ * kernel's notices, since a worker may be gone by the time that its stacks arrive.
+ */
+#pragma once
+
+#include "base/vector.h"
+#include "collect/modules.h"
+#include "collect/probes.h"
+#include "symbols/python_code.h"
+
+/* Shared by a process and those that it forks. */
+struct program {
+    unsigned users;
+    uint32_t founder_pid;
+    struct python_reader *python; /* may be NULL */
+};
+
+struct address_space {
+    uint32_t key;     /* pid */
+    uint64_t exec_ns; /* what was sampled before this had other mappings */
+    uint64_t ended_ns;
+    struct program *program;
+    VECTOR(struct mapping) mappings; /* by address */
+    UT_hash_handle hh;
+};
+
+struct address_spaces {
+    struct probes *probes;
+    struct module_table modules;
+    struct address_space *spaces;
+};
+
+/* Follows `pid`, which has yet to exec, and its descendants. */
+void address_spaces_init(struct address_spaces *spaces, uint32_t pid, struct probes *probes,
+                         struct capture_writer *writer);
+void address_spaces_deinit(struct address_spaces *spaces);
+
+/* Changes in other processes are ignored. */
+void address_spaces_apply(struct address_spaces *spaces, const struct space_change *change);
+
+/* Tells the probes of the process's Python, if it has one. They forget it as an exec ends. */
+void address_spaces_announce(struct address_spaces *spaces, uint32_t pid);
+
+void address_spaces_forget_ended(struct address_spaces *spaces, uint64_t before_ns);
+
+/* NULL if its mappings at that time are not known. */
+struct address_space *address_space_at(struct address_spaces *spaces, uint32_t pid,
+                                       uint64_t time_ns);
+const struct mapping *address_space_find(const struct address_space *space, uint64_t address);

@@ -1,0 +1,146 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "collect/modules.h"
+
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "symbols/debug_file.h"
+
+#define MAX_OPEN_TRIES 4 /* the first process to map it may be gone already */
+
+static void module_destroy(struct module *module)
+{
+    if (module->cfi)
+        dwarf_cfi_end(module->cfi);
+    if (module->symbols)
+        symbol_index_destroy(module->symbols);
+    elf_file_close_indirect(&module->debug_file);
+    elf_file_close_indirect(&module->file);
+    free(module->python);
+    free(module->path);
+    free(module);
+}
+
+void module_table_deinit(struct module_table *table)
+{
+    hash_destroy(table->modules, module_destroy);
+}
+
+struct mapping module_table_map(struct module_table *table, const struct space_change *change)
+{
+    /* The vDSO and generated code have no file, and are told apart by name. */
+    struct module_key key = {change->device,
+                             change->inode ?: hash_bytes(change->path, strlen(change->path))};
+    struct module *module = hash_ensure(table->modules, key);
+
+    if (!module->path) {
+        module->path = copy_string(change->path);
+        module->name = basename(module->path);
+        module->open_tries = change->inode ? 0 : MAX_OPEN_TRIES;
+    }
+    return (struct mapping){change->address, change->size_bytes, change->offset, module};
+}
+
+/* A path may by now lead somewhere else. */
+static int open_if_same(const char *path, const struct module *module)
+{
+    AUTO_CLOSE int fd = open_regular_file(path);
+    struct stat status;
+
+    return fd >= 0 && fstat(fd, &status) == 0 && status.st_dev == module->key.device &&
+                   status.st_ino == module->key.inode
+               ? take_fd(&fd)
+               : -1;
+}
+
+/* On btrfs and overlayfs, stat gives another device than the mapping has. */
+static int open_mapped(uint32_t pid, const struct mapping *mapping)
+{
+    AUTO_FREE char *mapped =
+        format_string("/proc/%u/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->address,
+                      mapping->address + mapping->size_bytes);
+    AUTO_FREE char *rooted = format_string("/proc/%u/root%s", pid, mapping->module->path);
+    int fd = open_regular_file(mapped);
+
+    if (fd < 0)
+        fd = open_if_same(rooted, mapping->module);
+    return fd < 0 ? open_if_same(mapping->module->path, mapping->module) : fd;
+}
+
+static bool ensure_open(uint32_t pid, const struct mapping *mapping)
+{
+    struct module *module = mapping->module;
+
+    if (!module->file && module->open_tries < MAX_OPEN_TRIES) {
+        int fd = open_mapped(pid, mapping);
+
+        module->open_tries++;
+        if (fd >= 0)
+            error_destroy(elf_file_open(fd, &module->file));
+    }
+    return module->file != NULL;
+}
+
+bool mapping_file_address(uint32_t pid, const struct mapping *mapping, uint64_t address,
+                          uint64_t *file_address)
+{
+    return ensure_open(pid, mapping) &&
+           elf_address_of_code(mapping->module->file, address - mapping->address + mapping->offset,
+                               file_address);
+}
+
+const struct python_build *mapping_python(struct module_table *table, uint32_t pid,
+                                          const struct mapping *mapping)
+{
+    struct module *module = mapping->module;
+
+    if (module->has_sought_python || !ensure_open(pid, mapping))
+        return module->python;
+    module->has_sought_python = true;
+    if (!is_python(module->file))
+        return NULL;
+
+    AUTO_FREE struct python_build *build = allocate(1, sizeof(*build));
+    AUTO_ERROR struct error *error = python_build_describe(module->file, build);
+    if (error)
+        capture_notice(table->writer,
+                       "No Python stacks from %s: %s (use a standard CPython from 3.9 to 3.14).",
+                       module->path, error->message);
+    else
+        module->python = take(build);
+    return module->python;
+}
+
+static void load_symbols(struct module_table *table, uint32_t pid, struct module *module)
+{
+    AUTO_FREE char *root = format_string("/proc/%u/root", pid);
+    AUTO_FREE char *build_id = elf_build_id(module->file);
+
+    module->has_sought_symbols = true;
+    module->symbols = symbol_index_create(module->file, SHT_SYMTAB);
+    if (!module->symbols)
+        module->debug_file =
+            debug_file_find(module->file, access(root, F_OK) ? "" : root, module->path);
+    if (!module->symbols)
+        module->symbols = module->debug_file ? symbol_index_create(module->debug_file, SHT_SYMTAB)
+                                             : symbol_index_create(module->file, SHT_DYNSYM);
+    capture_add(table->writer, &(struct record){RECORD_MODULE, monotonic_ns(),
+                                                .module = {module->path, build_id}});
+}
+
+const char *module_function(struct module_table *table, uint32_t pid, struct module *module,
+                            uint64_t file_address)
+{
+    if (!module->has_sought_symbols)
+        load_symbols(table, pid, module);
+    return module->symbols ? symbol_index_find(module->symbols, file_address) : NULL;
+}
+
+Dwarf_CFI *module_cfi(struct module *module)
+{
+    if (!module->has_sought_cfi)
+        module->cfi = dwarf_getcfi_elf(module->file->elf);
+    module->has_sought_cfi = true;
+    return module->cfi;
+}

@@ -1,0 +1,57 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The files that the job maps as code. Each is opened, and its tables read, when first needed. */
+#pragma once
+
+#include "base/hash.h"
+#include "capture/writer.h"
+#include "collect/mapping_watch.h"
+#include "symbols/python_build.h"
+#include "symbols/symbol_index.h"
+#include "symbols/unwind.h"
+
+struct module_key {
+    uint64_t device;
+    uint64_t inode;
+};
+
+struct module {
+    struct module_key key;
+    char *path;
+    const char *name;
+    unsigned open_tries;
+    struct elf_file *file; /* NULL until it has been opened */
+    struct elf_file *debug_file;
+    struct symbol_index *symbols;
+    Dwarf_CFI *cfi;
+    bool has_sought_symbols;
+    bool has_sought_cfi;
+    bool has_sought_python;
+    struct python_build *python; /* NULL unless it is one that we can read */
+    UT_hash_handle hh;
+};
+
+struct mapping {
+    uint64_t address;
+    uint64_t size_bytes;
+    uint64_t offset;
+    struct module *module;
+};
+
+struct module_table {
+    struct module *modules;
+    struct capture_writer *writer;
+};
+
+void module_table_deinit(struct module_table *table);
+struct mapping module_table_map(struct module_table *table, const struct space_change *change);
+
+/* `pid` has the mapping. Each fails, or returns NULL, if the file cannot be read. */
+bool mapping_file_address(uint32_t pid, const struct mapping *mapping, uint64_t address,
+                          uint64_t *file_address);
+const struct python_build *mapping_python(struct module_table *table, uint32_t pid,
+                                          const struct mapping *mapping);
+
+/* For a module that mapping_file_address has opened. */
+const char *module_function(struct module_table *table, uint32_t pid, struct module *module,
+                            uint64_t file_address);
+Dwarf_CFI *module_cfi(struct module *module);

@@ -1,0 +1,191 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "collect/user_stacks.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+
+#define UNWOUND_DEPTH 64
+#define ESCAPED_SEPARATOR "\\x3b"
+/* Kept free, so that the mark of a stack that was cut always fits. */
+#define STACK_ROOM (CAPTURE_MAX_STRING_BYTES - 16)
+
+static void append(struct stack_text *stack, const char *text, size_t length)
+{
+    length = min_u64(length, STACK_ROOM - stack->length);
+    memcpy(stack->text + stack->length, text, length);
+    stack->length += length;
+}
+
+static void append_name(struct stack_text *stack, const char *name)
+{
+    for (const char *end;; name = end + 1) {
+        end = strchrnul(name, ';');
+        append(stack, name, (size_t)(end - name));
+        if (!*end)
+            return;
+        append(stack, ESCAPED_SEPARATOR, strlen(ESCAPED_SEPARATOR));
+    }
+}
+
+static void append_line(struct stack_text *stack, uint64_t line)
+{
+    char digits[24], *end = digits + sizeof(digits), *start = end;
+
+    do
+        *--start = (char)('0' + line % 10);
+    while (line /= 10);
+    *--start = ':';
+    append(stack, start, (size_t)(end - start));
+}
+
+/* Adds all of the frame, or none of it. A negative line is left out. */
+static bool append_frame(struct stack_text *stack, const char *prefix, const char *function,
+                         const char *file, int64_t line)
+{
+    size_t before = stack->length;
+
+    append(stack, ";", before > 0);
+    append_name(stack, prefix);
+    append_name(stack, function);
+    if (file) {
+        append(stack, " (", 2);
+        append_name(stack, file);
+        if (line >= 0)
+            append_line(stack, (uint64_t)line);
+        append(stack, ")", 1);
+    }
+    if (stack->length < STACK_ROOM)
+        return true;
+    stack->length = before;
+    return false;
+}
+
+static const char *finish(struct stack_text *stack, bool is_whole)
+{
+    snprintf(stack->text + stack->length, sizeof(stack->text) - stack->length, "%s",
+             is_whole ? "" : ";" STACK_CUT);
+    return stack->length ? stack->text : NULL;
+}
+
+static struct python_reader *reader_for(struct user_stacks *stacks, uint32_t pid, uint64_t time_ns)
+{
+    const struct address_space *space = address_space_at(stacks->spaces, pid, time_ns);
+
+    return space ? space->program->python : NULL;
+}
+
+const char *name_python_stack(struct user_stacks *stacks, const struct stack_event *event,
+                              uint32_t *lap)
+{
+    struct python_reader *reader = reader_for(stacks, event->pid, event->header.time_ns);
+    size_t depth = reader ? min_u64(event->python_depth, PROBE_PYTHON_DEPTH) : 0;
+    struct stack_text *stack = &stacks->python;
+    bool fits = true;
+
+    *lap = stack->length = 0;
+    for (size_t i = 0; i < depth && fits; i++) {
+        struct python_place place =
+            python_reader_locate(reader, (pid_t)event->pid, &event->python[i]);
+
+        if (place.is_internal)
+            continue;
+        *lap += *lap || depth - i == event->lap;
+        fits = append_frame(stack, place.is_generator ? GENERATOR_PREFIX : "",
+                            place.function ?: STACK_UNKNOWN_FRAME, place.file,
+                            place.line < 0 ? 0 : place.line);
+    }
+    if (depth && python_reader_refusal(reader) && !stacks->has_reported_refusal) {
+        stacks->has_reported_refusal = true;
+        capture_notice(stacks->writer,
+                       "Python frames have no names: cannot read the job's memory: %s (that takes "
+                       "CAP_SYS_PTRACE).",
+                       strerror(python_reader_refusal(reader)));
+    }
+    return finish(stack, fits && depth < PROBE_PYTHON_DEPTH);
+}
+
+/* A frame's place in its module's file. */
+struct native_place {
+    struct module *module;
+    bool is_in_file;
+    uint64_t address;
+};
+
+/* False for an address that is in no code, or a stack that is full. */
+static bool append_native(struct user_stacks *stacks, const struct address_space *space,
+                          uint64_t address, struct native_place *place)
+{
+    /* A return address may lie just past the function that made the call. */
+    address -= stacks->native.length > 0;
+    const struct mapping *mapping = address_space_find(space, address);
+    const char *function = NULL;
+    char number[24];
+
+    if (!mapping)
+        return false;
+    *place = (struct native_place){mapping->module, false, address - mapping->address};
+    place->is_in_file = mapping_file_address(space->key, mapping, address, &place->address);
+    if (place->is_in_file)
+        function =
+            module_function(&stacks->spaces->modules, space->key, place->module, place->address);
+    if (!function)
+        snprintf(number, sizeof(number), "0x%" PRIx64, place->address);
+    return append_frame(&stacks->native, "", function ?: number, place->module->name, -1);
+}
+
+/* Returns whether it reached the outermost frame. */
+static bool append_unwound(struct user_stacks *stacks, const struct address_space *space,
+                           const struct stack_copy *copy)
+{
+    struct stack_bytes bytes = {copy->sp, copy->bytes, min_u64(copy->size_bytes, PROBE_COPY_BYTES)};
+    struct unwind_registers registers = {copy->pc, copy->sp, copy->fp, copy->link};
+    enum unwind_result result = UNWIND_STEPPED;
+    struct native_place place;
+
+    for (int depth = 0; depth < UNWOUND_DEPTH && result == UNWIND_STEPPED; depth++) {
+        if (!append_native(stacks, space, registers.pc, &place) || !place.is_in_file ||
+            !module_cfi(place.module))
+            return false;
+        result = unwind_step(module_cfi(place.module), place.address, &bytes, &registers);
+    }
+    return result == UNWIND_OUTERMOST;
+}
+
+const char *name_native_stack(struct user_stacks *stacks, const struct stack_event *event,
+                              const struct stack_copy *copy)
+{
+    const struct address_space *space =
+        address_space_at(stacks->spaces, event->pid, event->header.time_ns);
+    size_t depth = min_u64(event->native_bytes / sizeof(event->native[0]), PROBE_NATIVE_DEPTH);
+    struct native_place place;
+
+    stacks->native.length = 0;
+    if (space && copy)
+        return finish(&stacks->native, append_unwound(stacks, space, copy));
+    for (size_t i = 0;
+         space && i < depth && append_native(stacks, space, event->native[i], &place);)
+        i++;
+    /* A chain of frame pointers gives no sign of where it skips frames or ends too soon. */
+    return finish(&stacks->native, false);
+}
+
+int64_t value_of_fetch_mark(struct user_stacks *stacks, const struct mark_event *event,
+                            const struct mark_frames *frames)
+{
+    struct python_reader *reader = reader_for(stacks, event->pid, event->header.time_ns);
+    const char *wanted = event->kind == MARK_PUSH ? "__next__" : "__exit__";
+
+    for (size_t i = 0; reader && i < min_u64(frames->depth, PROBE_MARK_FRAMES); i++) {
+        const char *function =
+            python_reader_locate(reader, (pid_t)event->pid, &frames->frames[i]).function;
+        const __u64 *arguments = frames->arguments[i];
+
+        /* An exception's type and value are the same object only if both are None. */
+        if (function && strcmp(function, wanted) == 0)
+            return event->kind == MARK_PUSH ? (int64_t)(arguments[0] >> 3)
+                                            : arguments[1] != arguments[2];
+    }
+    return 0;
+}

@@ -1,0 +1,30 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Turns the addresses in the probes' stacks into the text that formats/records.h describes. */
+#pragma once
+
+#include "collect/address_spaces.h"
+#include "formats/capture.h"
+
+struct stack_text {
+    size_t length;
+    char text[CAPTURE_MAX_STRING_BYTES];
+};
+
+struct user_stacks {
+    struct address_spaces *spaces;
+    struct capture_writer *writer;
+    bool has_reported_refusal;
+    struct stack_text python;
+    struct stack_text native;
+};
+
+/* Each returns NULL for no stack, or text that lasts until it is next called. `copy` may be NULL.
+ */
+const char *name_python_stack(struct user_stacks *stacks, const struct stack_event *event,
+                              uint32_t *lap);
+const char *name_native_stack(struct user_stacks *stacks, const struct stack_event *event,
+                              const struct stack_copy *copy);
+
+/* The value of a DataLoader fetch's mark; see enum mark_kind. */
+int64_t value_of_fetch_mark(struct user_stacks *stacks, const struct mark_event *event,
+                            const struct mark_frames *frames);

@@ -1,0 +1,82 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "symbols/debug_file.h"
+
+#include <elfutils/libdwelf.h>
+#include <fcntl.h>
+#include <string.h>
+#include <zlib.h>
+
+#include "base/files.h"
+
+#define DEBUG_DIRECTORY "/usr/lib/debug"
+#define MAX_CHECKSUMMED_BYTES (256 << 20)
+
+struct identity {
+    const char *build_id;
+    uint32_t checksum;
+};
+
+int open_regular_file(const char *path)
+{
+    AUTO_CLOSE int handle = open(path, O_PATH | O_CLOEXEC);
+    struct stat status;
+
+    if (handle < 0 || fstat(handle, &status) < 0 || !S_ISREG(status.st_mode))
+        return -1;
+    AUTO_FREE char *same = format_string("/proc/self/fd/%d", handle);
+    return open(same, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+}
+
+static bool has_checksum(int fd, uint32_t wanted)
+{
+    uint8_t block[1 << 16];
+    uLong checksum = 0;
+    ssize_t size;
+
+    for (off_t done = 0;
+         done < MAX_CHECKSUMMED_BYTES && (size = pread(fd, block, sizeof(block), done)) > 0;
+         done += size)
+        checksum = crc32(checksum, block, (uInt)size);
+    return checksum == wanted;
+}
+
+static PRINTF_LIKE(2, 3) struct elf_file *try_path(struct identity wanted, const char *format, ...)
+{
+    AUTO_ELF struct elf_file *file = NULL;
+    struct symbol_table table;
+    va_list arguments;
+
+    va_start(arguments, format);
+    AUTO_FREE char *path = format_string_v(format, arguments);
+    va_end(arguments);
+    int fd = open_regular_file(path);
+    if (fd < 0)
+        return NULL;
+    AUTO_ERROR struct error *error = elf_file_open(fd, &file);
+    if (error || !elf_symbol_table(file, SHT_SYMTAB, &table))
+        return NULL;
+
+    AUTO_FREE char *build_id = elf_build_id(file);
+    bool is_same = wanted.build_id ? build_id && strcmp(build_id, wanted.build_id) == 0
+                                   : has_checksum(file->fd, wanted.checksum);
+    return is_same ? take(file) : NULL;
+}
+
+struct elf_file *debug_file_find(const struct elf_file *file, const char *root, const char *path)
+{
+    AUTO_FREE char *build_id = elf_build_id(file);
+    struct identity wanted = {build_id};
+    const char *link = dwelf_elf_gnu_debuglink(file->elf, &wanted.checksum);
+    const char *slash = strrchr(path, '/');
+    int directory = slash ? (int)(slash - path) : 0;
+    struct elf_file *found = NULL;
+
+    if (build_id)
+        found = try_path(wanted, "%s" DEBUG_DIRECTORY "/.build-id/%.2s/%s.debug", root, build_id,
+                         build_id + 2);
+    if (found || !link || strchr(link, '/'))
+        return found;
+    return try_path(wanted, "%s%.*s/%s", root, directory, path, link)
+               ?: try_path(wanted, "%s%.*s/.debug/%s", root, directory, path, link)
+               ?: try_path(wanted, "%s" DEBUG_DIRECTORY "%.*s/%s", root, directory, path, link);
+}

@@ -1,0 +1,52 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * An ELF file of the job's. It is read and never mapped: the job could shorten it under a mapping,
+ * and so kill us.
+ */
+#pragma once
+
+#include <gelf.h>
+#include <stdbool.h>
+
+#include "base/error.h"
+
+struct elf_file {
+    int fd;
+    Elf *elf;
+};
+
+/* Takes the descriptor, even if it fails. */
+MUST_CHECK struct error *elf_file_open(int fd, struct elf_file **file);
+void elf_file_close(struct elf_file *file);
+DEFINE_GUARD(struct elf_file *, elf_file_close)
+#define AUTO_ELF CLEANUP(elf_file_close_indirect)
+
+/* Addresses and file offsets differ in some libraries. Both return false for what is not there. */
+bool elf_offset_of(const struct elf_file *file, uint64_t address, uint64_t *offset);
+bool elf_address_of_code(const struct elf_file *file, uint64_t offset, uint64_t *address);
+
+/* What a variable holds before the program has run. */
+bool elf_read_at_address(const struct elf_file *file, uint64_t address, size_t size, void *out);
+
+/* In hexadecimal; NULL if the file has none. */
+char *elf_build_id(const struct elf_file *file);
+
+struct symbol_table {
+    GElf_Shdr symbols;
+    GElf_Shdr names;
+};
+
+/* `type` is SHT_SYMTAB or SHT_DYNSYM. */
+bool elf_symbol_table(const struct elf_file *file, GElf_Word type, struct symbol_table *table);
+
+/* Delivers the defined symbols in batches: a framework has half a million. */
+typedef void symbol_sink(void *context, const Elf64_Sym *symbols, size_t count);
+void elf_visit_symbols(const struct elf_file *file, const struct symbol_table *table,
+                       symbol_sink *sink, void *context);
+
+/* Cut to fit; empty if it cannot be read. */
+void elf_symbol_name(const struct elf_file *file, const struct symbol_table *table,
+                     uint32_t name_offset, size_t size, char *out);
+
+/* An exported symbol, by the file's hash table. */
+bool elf_find_export(const struct elf_file *file, const char *name, Elf64_Sym *symbol);

@@ -1,0 +1,256 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "symbols/python_code.h"
+
+#include <errno.h>
+#include <sys/uio.h>
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/text.h"
+#include "formats/records.h"
+#include "symbols/python_lines.h"
+
+/* The same in every version that we know. */
+#define OBJECT_TYPE 8
+#define OBJECT_LENGTH 16
+#define STRING_STATE 32
+#define BYTES_DATA 32
+#define CO_GENERATOR 0x20
+
+#define FIRST_READ_BYTES 256 /* most names and tables fit, so one read is enough */
+#define MAX_NAME_CHARACTERS 512
+#define MAX_TABLE_BYTES (1 << 20)
+#define MAX_CACHE_BYTES (16 << 20)
+
+struct code_key {
+    uint64_t address;
+    uint64_t fingerprint;
+};
+
+struct code {
+    struct code_key key;
+    struct python_place place; /* with the line of `position` */
+    uint64_t position;
+    int32_t first_line;
+    char *function;
+    char *file;
+    uint8_t *table_object;
+    size_t table_bytes;
+    UT_hash_handle hh;
+};
+
+struct python_reader {
+    struct python_build build;
+    pid_t founder;
+    struct code *codes;
+    size_t cached_bytes;
+    int refusal;
+};
+
+struct python_reader *python_reader_create(const struct python_build *build, uint64_t bias,
+                                           pid_t founder)
+{
+    struct python_reader *reader = allocate(1, sizeof(*reader));
+
+    reader->build = *build;
+    reader->build.process.runtime += bias;
+    reader->build.code_type += bias;
+    reader->build.none += bias;
+    reader->founder = founder;
+    return reader;
+}
+
+static void code_destroy(struct code *code)
+{
+    free(code->function);
+    free(code->file);
+    free(code->table_object);
+    free(code);
+}
+
+DEFINE_GUARD(struct code *, code_destroy)
+
+void python_reader_destroy(struct python_reader *reader)
+{
+    hash_destroy(reader->codes, code_destroy);
+    free(reader);
+}
+
+const struct python_process *python_reader_process(const struct python_reader *reader)
+{
+    return &reader->build.process;
+}
+
+int python_reader_refusal(const struct python_reader *reader)
+{
+    return reader->refusal;
+}
+
+/* Returns how many bytes were there. */
+static size_t read_memory(pid_t pid, uint64_t address, size_t size, void *out)
+{
+    struct iovec local = {out, size}, remote = {(void *)(uintptr_t)address, size};
+    ssize_t got = process_vm_readv(pid, &local, 1, &remote, 1, 0);
+
+    return got > 0 ? (size_t)got : 0;
+}
+
+static uint64_t number_at(const uint8_t *object, size_t offset, size_t size)
+{
+    uint64_t number = 0;
+
+    memcpy(&number, object + offset, size);
+    return number;
+}
+
+/* Makes sure that `size` bytes of an object have been read, of which `got` were. */
+static bool read_rest(pid_t pid, uint64_t address, size_t got, size_t size, uint8_t **object)
+{
+    if (size <= got)
+        return true;
+    *object = reallocate(*object, size, 1);
+    return read_memory(pid, address, size, *object) == size;
+}
+
+static char *put_utf8(char *out, uint32_t character)
+{
+    static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
+
+    /* Python keeps the bytes of a file name that are not UTF-8 as lone surrogates. */
+    if (character < 0x80 || (character >= 0xdc80 && character <= 0xdcff)) {
+        *out++ = (char)(character ?: '?');
+        return out;
+    }
+    int more = character < 0x800 ? 1 : character < 0x10000 ? 2 : 3;
+
+    *out++ = (char)(leads[more] | (character >> 6 * more & 0x3f));
+    while (more--)
+        *out++ = (char)(0x80 | (character >> 6 * more & 0x3f));
+    return out;
+}
+
+static char *read_string(const struct python_build *build, pid_t pid, uint64_t address)
+{
+    AUTO_FREE uint8_t *object = allocate(FIRST_READ_BYTES, 1);
+    size_t got = read_memory(pid, address, FIRST_READ_BYTES, object);
+    uint8_t state = object[STRING_STATE];
+    size_t width = state >> 2 & 7, length = number_at(object, OBJECT_LENGTH, 8);
+    bool is_compact = state & 0x20, is_ascii = state & 0x40;
+    size_t start = is_ascii ? build->ascii_bytes : build->compact_bytes;
+
+    length = min_u64(length, MAX_NAME_CHARACTERS);
+    if (!is_compact || (width != 1 && width != 2 && width != 4) ||
+        !read_rest(pid, address, got, start + length * width, &object))
+        return NULL;
+    char *text = allocate(length + 1, is_ascii ? 2 : 4), *out = text;
+    for (size_t i = 0; i < length; i++)
+        out = put_utf8(out, (uint32_t)number_at(object, start + i * width, is_ascii ? 1 : width));
+    return text;
+}
+
+static bool read_table(pid_t pid, uint64_t address, struct code *code)
+{
+    code->table_object = allocate(FIRST_READ_BYTES, 1);
+    size_t got = read_memory(pid, address, FIRST_READ_BYTES, code->table_object);
+
+    code->table_bytes = min_u64(number_at(code->table_object, OBJECT_LENGTH, 8), MAX_TABLE_BYTES);
+    return read_rest(pid, address, got, BYTES_DATA + code->table_bytes, &code->table_object);
+}
+
+/* The part of a path beneath the directory of installed modules, or NULL. */
+static const char *beneath_library(const char *path)
+{
+    const char *found = strstr(path, "/site-packages/") ?: strstr(path, "/dist-packages/");
+
+    if (found)
+        return strchr(found + 1, '/') + 1;
+    found = strstr(path, "/lib/python3.") ?: strstr(path, "/lib64/python3.");
+    found = found ? strchr(strstr(found, "/python3.") + 1, '/') : NULL;
+    return found ? found + 1 : starts_with(path, "<frozen ") ? path : NULL;
+}
+
+static void name_place(struct code *code, const char *path, uint32_t flags)
+{
+    const char *module = beneath_library(path);
+
+    code->file = module ? format_string(LIBRARY_PREFIX "%s", module) : copy_string(path);
+    code->place = (struct python_place){
+        .function = code->function,
+        .file = code->file,
+        .is_generator = flags & CO_GENERATOR,
+        .is_internal = starts_with(path, "<frozen importlib._bootstrap") ||
+                       strcmp(path, code->function) == 0, /* a trampoline */
+    };
+}
+
+static struct code *read_code(struct python_reader *reader, pid_t pid, struct code_key key)
+{
+    const struct python_build *build = &reader->build;
+    const struct python_layout *layout = &build->process.layout;
+    uint8_t object[PYTHON_OBJECT_MAX_BYTES] = {0};
+
+    if (read_memory(pid, key.address, layout->code_bytes, object) != layout->code_bytes) {
+        if (errno == EPERM || errno == ENOSYS)
+            reader->refusal = errno;
+        return NULL;
+    }
+    uint64_t name = number_at(object, layout->code_name, 8);
+    uint64_t file = number_at(object, layout->code_file, 8);
+    uint64_t table = number_at(object, layout->code_lines, 8);
+    uint32_t first_line = (uint32_t)number_at(object, layout->code_first_line, 4);
+
+    if (number_at(object, OBJECT_TYPE, 8) != build->code_type ||
+        python_fingerprint(name, file, table, first_line) != key.fingerprint)
+        return NULL;
+    CLEANUP(code_destroy_indirect) struct code *code = allocate(1, sizeof(*code));
+    AUTO_FREE char *path = read_string(build, pid, file);
+
+    code->key = key;
+    code->first_line = (int32_t)first_line;
+    code->function = read_string(build, pid, name);
+    if (!path || !code->function || !read_table(pid, table, code))
+        return NULL;
+    name_place(code, path, (uint32_t)number_at(object, build->code_flags, 4));
+    return take(code);
+}
+
+static void locate_line(const struct python_build *build, struct code *code, uint64_t position)
+{
+    int64_t offset_bytes = (int32_t)position * (build->minor == 10 ? INT64_C(2) : 1);
+
+    if (build->code_instructions)
+        offset_bytes = (int64_t)(position - code->key.address - build->code_instructions);
+    code->position = position;
+    code->place.line = python_line_at(
+        build->minor, cursor_over(code->table_object + BYTES_DATA, code->table_bytes),
+        code->first_line, offset_bytes);
+}
+
+struct python_place python_reader_locate(struct python_reader *reader, pid_t pid,
+                                         const struct python_frame *frame)
+{
+    struct code_key key = {frame->code, frame->fingerprint};
+    struct code *code = hash_find(reader->codes, key);
+
+    if (code) {
+        if (code->position != frame->position)
+            locate_line(&reader->build, code, frame->position);
+        return code->place;
+    }
+    if (!frame->code || frame->code == reader->build.none) /* where C called into Python */
+        return (struct python_place){.is_internal = true};
+    /* A forked worker may have gone, but what it inherited is still in its founder. */
+    code = read_code(reader, pid, key)
+               ?: pid != reader->founder ? read_code(reader, reader->founder, key)
+                                         : NULL;
+    if (!code)
+        return (struct python_place){0};
+    if (reader->cached_bytes > MAX_CACHE_BYTES) {
+        hash_destroy(reader->codes, code_destroy);
+        reader->cached_bytes = 0;
+    }
+    reader->cached_bytes += sizeof(*code) + UINT64_C(2) * FIRST_READ_BYTES + code->table_bytes;
+    hash_add(reader->codes, code);
+    locate_line(&reader->build, code, frame->position);
+    return code->place;
+}

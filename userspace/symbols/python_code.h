@@ -1,0 +1,33 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Names the frames that the probes walked, by reading their code objects out of the running
+ * process. One reader serves a process and all that it forks, whose objects are at the same places.
+ */
+#pragma once
+
+#include "symbols/python_build.h"
+
+struct python_reader;
+
+/* `bias` is how far from its own addresses the build was loaded. */
+struct python_reader *python_reader_create(const struct python_build *build, uint64_t bias,
+                                           pid_t founder);
+void python_reader_destroy(struct python_reader *reader);
+
+/* What the probes need, with the addresses of this process. */
+const struct python_process *python_reader_process(const struct python_reader *reader);
+
+struct python_place {
+    const char *function; /* NULL if the code was freed, or the process gone, before we looked */
+    const char *file;     /* an installed module's begins with LIBRARY_PREFIX */
+    int64_t line;
+    bool is_generator;
+    bool is_internal; /* the interpreter's own, which tracebacks leave out too */
+};
+
+/* The strings last until the next call. */
+struct python_place python_reader_locate(struct python_reader *reader, pid_t pid,
+                                         const struct python_frame *frame);
+
+/* The errno with which the kernel has refused to let us read, or 0. */
+int python_reader_refusal(const struct python_reader *reader);
