@@ -15,11 +15,30 @@ struct seen {
     struct step last;
 };
 
+/* The charges tile the step, and the parts are their sums. */
+static void check_parts(const struct step *step, const struct step_detail *detail)
+{
+    uint64_t length_ns = period_length(step->period), left_ns = length_ns;
+    uint64_t reached_ns = step->period.start_ns;
+
+    assert_true(length_ns > 0);
+    for (size_t part = 0; part < PARTS; part++) {
+        assert_true(step->parts_ns[part] <= left_ns);
+        left_ns -= step->parts_ns[part];
+    }
+    assert_int_equal(left_ns, 0);
+    for (size_t i = detail->charges_before; i < detail->charges.count; i++) {
+        assert_int_equal(detail->charges.items[i].period.start_ns, reached_ns);
+        assert_true(detail->charges.items[i].period.end_ns >= reached_ns);
+        reached_ns = detail->charges.items[i].period.end_ns;
+    }
+    assert_int_equal(reached_ns, step->period.end_ns);
+}
+
 static void check_step(void *context, const struct loop *loop, const struct step *step,
                        const struct step_detail *detail)
 {
     struct seen *seen = context;
-    struct step_parts parts = step_parts(step);
     uint64_t length_ns = period_length(step->period), input_ns = 0, work_ns = 0, waits_ns = 0;
 
     for (size_t state = 0; state < THREAD_STATES; state++) {
@@ -28,8 +47,7 @@ static void check_step(void *context, const struct loop *loop, const struct step
     }
     vector_for_each (wait, &detail->waits)
         waits_ns += wait->blocked_ns;
-    /* Each part fits, so their sum is the step without any of them having wrapped. */
-    assert_true(length_ns && parts.input_ns <= length_ns && parts.unknown_ns <= length_ns);
+    check_parts(step, detail);
     assert_true(input_ns <= step->input_ns && work_ns <= length_ns - step->input_ns);
     assert_int_equal(waits_ns,
                      step->input_state_ns[STATE_BLOCKED] + step->work_state_ns[STATE_BLOCKED]);
@@ -83,7 +101,7 @@ static void steps_are_yielded_as_they_complete(void **state)
         assert_true(seen.steps + 2 >= index + 1);
     }
     assert_int_equal(seen.last.input_ns, INPUT_NS);
-    assert_int_equal(step_parts(&seen.last).compute_ns, STEP_NS - INPUT_NS);
+    assert_int_equal(seen.last.parts_ns[PART_COMPUTE], STEP_NS - INPUT_NS);
     analysis_destroy(analysis);
 }
 

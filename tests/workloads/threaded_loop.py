@@ -50,7 +50,7 @@ class Catalog:
 
     def look_up_labels(self):
         with self.lock:
-            return self.labels
+            return bytearray(self.labels)
 
     def refresh_catalog(self, stop, locked_throughout):
         while not stop.wait(0.01):

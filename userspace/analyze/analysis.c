@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/analysis.h"
 
-#include "analyze/history.h"
+#include "analyze/accounting.h"
+#include "analyze/inferred_steps.h"
 #include "analyze/marked_steps.h"
 #include "analyze/tf_steps.h"
 #include "analyze/torch_steps.h"
@@ -11,16 +12,18 @@
 #define INTERVAL_PATIENCE_NS (3 * SECOND)
 /* A loader's workers make marks too, and never a step. Their past is not kept for ever. */
 #define FIRST_STEP_PATIENCE_NS (120 * SECOND)
+#define LONGEST_GAP_NS (120 * SECOND)   /* between two steps, that is searched for stalls */
+#define SNAPSHOT_NS (100 * MILLISECOND) /* from a tick to the last of its reports */
 #define YIELD_PERIOD_NS MILLISECOND
 
-/* A thread that has made a mark. */
+/* A thread that has made a mark, or a main thread that has been sampled. */
 struct track {
     size_t key; /* the thread's index */
     const struct thread *thread;
-    struct thread_history history;
     struct period_set inputs;
     struct marked_steps marked;
     struct torch_steps torch;
+    struct inferred_steps inferred;
     struct tf_steps tf; /* for the whole process, on its main thread's track */
     uint64_t needs_from_ns;
     UT_hash_handle hh;
@@ -38,7 +41,8 @@ struct analysis {
     struct loop_table loops;
     struct track *tracks;
     struct process *processes;
-    struct string_pool strings;
+    struct history history;
+    bool has_marked_steps; /* anywhere in the job, so none need be inferred */
     struct step_detail detail;
     uint64_t yielded_ns;
     uint64_t trimmed_ns;
@@ -57,6 +61,8 @@ static struct track *track_of(struct analysis *analysis, const struct thread *th
             (struct marked_steps){.loops = loops, .thread = thread, .inputs = &track->inputs};
         track->tf =
             (struct tf_steps){.loops = loops, .main_thread = thread, .main_inputs = &track->inputs};
+        track->inferred =
+            (struct inferred_steps){.loops = loops, .thread = thread, .inputs = &track->inputs};
         torch_steps_init(&track->torch, loops, thread, &track->inputs);
         hash_ensure(analysis->processes, thread->pid);
     }
@@ -65,7 +71,7 @@ static struct track *track_of(struct analysis *analysis, const struct thread *th
 
 static void track_destroy(struct track *track)
 {
-    vector_deinit(&track->history.intervals);
+    inferred_steps_deinit(&track->inferred);
     period_set_deinit(&track->inputs);
     torch_steps_deinit(&track->torch);
     tf_steps_deinit(&track->tf);
@@ -78,15 +84,58 @@ static void finish_track(struct track *track, bool has_ended, uint64_t latest_ns
         marked_steps_finish(&track->marked, latest_ns);
     torch_steps_finish(&track->torch, has_ended, latest_ns);
     tf_steps_finish(&track->tf, has_ended, latest_ns);
+    inferred_steps_finish(&track->inferred, has_ended);
 }
 
 static void on_interval(void *context, const struct thread *thread, const struct interval *interval)
 {
     struct analysis *analysis = context;
-    struct track *track = hash_find(analysis->tracks, thread->index);
 
-    if (track)
-        thread_history_add(&track->history, &analysis->strings, interval);
+    history_add_interval(&analysis->history, thread, interval);
+}
+
+static void add_glimpse(struct analysis *analysis, const struct thread *thread,
+                        struct glimpse glimpse)
+{
+    if (thread->tid == thread->pid && !thread->has_exited && !analysis->has_marked_steps)
+        inferred_steps_add(&track_of(analysis, thread)->inferred, glimpse);
+}
+
+static void on_syscall(void *context, const struct thread *thread, const struct record *record)
+{
+    struct analysis *analysis = context;
+    const struct syscall_record *call = &record->syscall;
+    const struct thread_history *past = history_of(&analysis->history, thread);
+
+    history_add_syscall(&analysis->history, thread, record);
+    if (!past->runs_python && call->result > 0 && is_channel_read(call->name, call->resource))
+        add_glimpse(analysis, thread,
+                    (struct glimpse){{excess(record->time_ns, call->duration_ns), record->time_ns},
+                                     .kind = GLIMPSE_READ});
+}
+
+static void on_stack(void *context, const struct thread *thread, const struct record *record)
+{
+    struct analysis *analysis = context;
+    const struct stack_record *stack = &record->stack;
+    uint64_t duration_ns = stack->trigger == TRIGGER_SYSCALL ? stack->duration_ns : 0;
+    struct glimpse glimpse = {
+        .period = {excess(record->time_ns, duration_ns), record->time_ns},
+        .stack = history_add_stack(&analysis->history, thread, record),
+        .lap = (uint16_t)stack->lap,
+        .kind = stack->trigger == TRIGGER_CPU      ? GLIMPSE_SAMPLE
+                : stack->trigger == TRIGGER_JITTED ? GLIMPSE_JITTED
+                                                   : GLIMPSE_CALL,
+    };
+
+    add_glimpse(analysis, thread, glimpse);
+}
+
+static void on_thread_start(void *context, const struct thread *thread)
+{
+    struct analysis *analysis = context;
+
+    history_add_thread(&analysis->history, thread);
 }
 
 static void on_mark(void *context, const struct thread *thread, const struct record *record)
@@ -147,10 +196,14 @@ struct analysis *analysis_create(step_sink *sink, void *context)
 
     analysis->sink = sink;
     analysis->context = context;
+    analysis->history.threads = &analysis->model.threads;
     model_init(&analysis->model, &(struct observer){
                                      .context = analysis,
                                      .interval = on_interval,
+                                     .syscall = on_syscall,
+                                     .stack = on_stack,
                                      .mark = on_mark,
+                                     .thread_start = on_thread_start,
                                      .span_begin = on_span_begin,
                                      .span_end = on_span_end,
                                      .thread_exit = on_thread_exit,
@@ -172,7 +225,8 @@ void analysis_destroy(struct analysis *analysis)
     loop_table_deinit(&analysis->loops);
     period_set_deinit(&analysis->detail.inputs);
     vector_deinit(&analysis->detail.waits);
-    string_pool_deinit(&analysis->strings);
+    vector_deinit(&analysis->detail.charges);
+    history_deinit(&analysis->history);
     model_deinit(&analysis->model);
     free(analysis);
 }
@@ -180,6 +234,11 @@ void analysis_destroy(struct analysis *analysis)
 const struct model *analysis_model(const struct analysis *analysis)
 {
     return &analysis->model;
+}
+
+const struct history *analysis_history(const struct analysis *analysis)
+{
+    return &analysis->history;
 }
 
 static bool has_gpu_data(const struct analysis *analysis, const struct loop *loop,
@@ -193,40 +252,39 @@ static bool has_gpu_data(const struct analysis *analysis, const struct loop *loo
 
 static bool is_settled(const struct analysis *analysis, const struct loop *loop, struct period step)
 {
-    bool has_intervals = loop->thread->known_until_ns >= step.end_ns ||
-                         model_now_ns(&analysis->model) >= step.end_ns + INTERVAL_PATIENCE_NS;
+    const struct model *model = &analysis->model;
+    /* What the other threads were doing meanwhile is known only once all have been reported. */
+    bool are_others_known =
+        model->threads.all.count == 1 ||
+        (model->recording.reported_until_ns >= step.end_ns &&
+         model_now_ns(model) >= model->recording.reported_until_ns + SNAPSHOT_NS);
+    bool has_intervals = (loop->thread->known_until_ns >= step.end_ns && are_others_known) ||
+                         model_now_ns(model) >= step.end_ns + INTERVAL_PATIENCE_NS;
 
     return has_intervals && (!has_gpu_data(analysis, loop, step) ||
                              gpu_settled_ns(&analysis->model.gpu) >= step.end_ns);
 }
 
-static void account_input(const struct period_set *waits, struct step *step,
-                          struct step_detail *detail)
+static void stop_inferring(struct analysis *analysis)
 {
-    for (size_t i = period_set_seek(waits, step->period.start_ns);
-         i < waits->periods.count && waits->periods.items[i].start_ns < step->period.end_ns; i++)
-        step->input_ns +=
-            period_set_add(&detail->inputs, period_clip(waits->periods.items[i], step->period));
+    analysis->has_marked_steps = true;
+    hash_for_each (track, analysis->tracks)
+        inferred_steps_give_up(&track->inferred);
 }
 
 static void yield_step(struct analysis *analysis, struct loop_state *state,
                        const struct found_step *found)
 {
     const struct loop *loop = &state->loop;
-    struct step_detail *detail = &analysis->detail;
-    struct step step = {.number = found->number, .period = found->period};
+    const struct gpu_history *gpu = has_gpu_data(analysis, loop, found->period)
+                                        ? &hash_ensure(analysis->processes, loop->thread->pid)->gpu
+                                        : NULL;
+    struct step step = account_for_step(&analysis->history, gpu, state, found, &analysis->detail);
 
-    detail->inputs.periods.count = detail->waits.count = 0;
-    if (found->may_have_input) {
-        account_input(state->inputs, &step, detail);
-        state->has_had_input |= step.input_ns > 0;
-        step.has_input = state->has_had_input;
-    }
-    thread_history_account(&track_of(analysis, loop->thread)->history, &step, detail);
-    if (has_gpu_data(analysis, loop, step.period))
-        gpu_history_account(&hash_ensure(analysis->processes, loop->thread->pid)->gpu, &step,
-                            detail);
-    analysis->sink(analysis->context, loop, &step, detail);
+    if (loop->method < METHOD_TORCH_EVALUATION && state->steps_found > 1 &&
+        !analysis->has_marked_steps)
+        stop_inferring(analysis);
+    analysis->sink(analysis->context, loop, &step, &analysis->detail);
 }
 
 static void yield_steps(struct analysis *analysis, bool is_final)
@@ -247,9 +305,15 @@ static void yield_steps(struct analysis *analysis, bool is_final)
 static void find_needs(struct analysis *analysis, uint64_t now_ns)
 {
     hash_for_each (track, analysis->tracks)
-        track->needs_from_ns = now_ns;
+        track->needs_from_ns =
+            min_u64(excess(now_ns, LOOK_BACK_NS), inferred_steps_needs_from(&track->inferred));
     hash_for_each (process, analysis->processes)
         process->needs_from_ns = now_ns;
+    hash_for_each (track, analysis->tracks) {
+        struct process *process = hash_ensure(analysis->processes, track->thread->pid);
+
+        process->needs_from_ns = min_u64(process->needs_from_ns, track->needs_from_ns);
+    }
     vector_for_each (state, &analysis->loops.loops) {
         const struct loop *loop = &(*state)->loop;
         struct track *track = track_of(analysis, loop->thread);
@@ -262,6 +326,8 @@ static void find_needs(struct analysis *analysis, uint64_t now_ns)
             from_ns = loop->thread->has_exited
                           ? NEVER
                           : max_u64(from_ns, excess(now_ns, FIRST_STEP_PATIENCE_NS));
+        if ((*state)->last_step.end_ns > excess(now_ns, LONGEST_GAP_NS))
+            from_ns = min_u64(from_ns, (*state)->last_step.end_ns);
         track->needs_from_ns = min_u64(track->needs_from_ns, from_ns);
         process->needs_from_ns = min_u64(process->needs_from_ns, from_ns);
     }
@@ -269,14 +335,17 @@ static void find_needs(struct analysis *analysis, uint64_t now_ns)
 
 static void forget_the_past(struct analysis *analysis, uint64_t now_ns)
 {
+    uint64_t needs_from_ns = excess(now_ns, LOOK_BACK_NS);
+
     find_needs(analysis, now_ns);
     hash_for_each (track, analysis->tracks) {
-        thread_history_forget_before(&track->history, track->needs_from_ns);
+        needs_from_ns = min_u64(needs_from_ns, track->needs_from_ns);
         period_set_forget_before(&track->inputs, track->needs_from_ns);
         tf_steps_trim(&track->tf);
     }
     hash_for_each (process, analysis->processes)
         gpu_history_forget_before(&process->gpu, process->needs_from_ns);
+    history_forget_before(&analysis->history, needs_from_ns);
 }
 
 void analysis_push(struct analysis *analysis, const struct record *record)
@@ -288,7 +357,7 @@ void analysis_push(struct analysis *analysis, const struct record *record)
         return;
     analysis->yielded_ns = now_ns;
     yield_steps(analysis, false);
-    if (now_ns - analysis->trimmed_ns >= SECOND) {
+    if (now_ns - analysis->trimmed_ns >= SECOND || history_is_full(&analysis->history)) {
         analysis->trimmed_ns = now_ns;
         forget_the_past(analysis, now_ns);
     }

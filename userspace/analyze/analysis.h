@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "analyze/history.h"
 #include "analyze/steps.h"
 #include "model/model.h"
 
@@ -20,3 +21,4 @@ void analysis_push(struct analysis *analysis, const struct record *record);
 void analysis_finish(struct analysis *analysis);
 
 const struct model *analysis_model(const struct analysis *analysis);
+const struct history *analysis_history(const struct analysis *analysis);

@@ -1,63 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "analyze/history.h"
+#include "analyze/gpu_history.h"
 
-#define MAX_INTERVALS (1 << 19)
 #define MAX_OPS (1 << 21)
-
-void thread_history_add(struct thread_history *history, struct string_pool *strings,
-                        const struct interval *interval)
-{
-    struct past_interval past = {interval->period, interval->state, NULL, NULL};
-
-    if (interval->state == STATE_BLOCKED) {
-        past.syscall = intern(strings, interval->cycle->syscall);
-        past.resource = intern(strings, interval->cycle->resource);
-    }
-    if (history->intervals.count == MAX_INTERVALS)
-        vector_remove(&history->intervals, 0, MAX_INTERVALS / 4);
-    vector_push(&history->intervals, past);
-}
-
-static size_t first_interval_after(const struct thread_history *history, uint64_t time_ns)
-{
-    return vector_partition(&history->intervals, past, past->period.end_ns <= time_ns);
-}
-
-void thread_history_forget_before(struct thread_history *history, uint64_t time_ns)
-{
-    vector_remove(&history->intervals, 0, first_interval_after(history, time_ns));
-    if (!history->intervals.count)
-        vector_deinit(&history->intervals);
-}
-
-static void add_wait(struct step_detail *detail, const struct past_interval *past, bool is_input,
-                     uint64_t blocked_ns)
-{
-    if (past->state == STATE_BLOCKED && blocked_ns)
-        vector_push(&detail->waits,
-                    (struct step_wait){past->syscall, past->resource, is_input, blocked_ns});
-}
-
-void thread_history_account(const struct thread_history *history, struct step *step,
-                            struct step_detail *detail)
-{
-    for (size_t i = first_interval_after(history, step->period.start_ns);
-         i < history->intervals.count; i++) {
-        const struct past_interval *past = &history->intervals.items[i];
-        struct period inside = period_clip(past->period, step->period);
-
-        if (!period_length(inside))
-            break;
-        uint64_t input_ns = period_set_overlap(&detail->inputs, inside);
-        uint64_t work_ns = period_length(inside) - input_ns;
-
-        step->has_states = true;
-        step->input_state_ns[past->state] += input_ns;
-        step->work_state_ns[past->state] += work_ns;
-        add_wait(detail, past, true, input_ns);
-        add_wait(detail, past, false, work_ns);
-    }
-}
 
 static size_t first_op_ending_from(const struct gpu_history *history, uint64_t time_ns)
 {

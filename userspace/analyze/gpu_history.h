@@ -1,32 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The recent past of a step thread and of a process's GPU work, from which steps are accounted.
- * Both are capped. What a cap drops shows as not measured, never as zero.
+ * The recent past of a process's GPU work, from which steps are accounted. It is capped. What the
+ * cap drops shows as not measured, never as zero.
  */
 #pragma once
 
 #include "analyze/steps.h"
 #include "model/observer.h"
-
-struct past_interval {
-    struct period period;
-    enum thread_state state;
-    const char *syscall;
-    const char *resource;
-};
-
-struct thread_history {
-    VECTOR(struct past_interval) intervals;
-};
-
-/* Names are kept in `strings`. */
-void thread_history_add(struct thread_history *history, struct string_pool *strings,
-                        const struct interval *interval);
-void thread_history_forget_before(struct thread_history *history, uint64_t time_ns);
-
-/* Fills in the step's states and waits. detail->inputs must be its input waits. */
-void thread_history_account(const struct thread_history *history, struct step *step,
-                            struct step_detail *detail);
 
 struct past_op {
     struct period period;

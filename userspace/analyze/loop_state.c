@@ -14,6 +14,14 @@ const struct method_words method_words[STEP_METHODS] = {
     [METHOD_TORCH_BACKWARD] =
         {"pytorch", "PyTorch backward",
          "backward passes; no fetch or optimiser step was seen on the thread"},
+    [METHOD_TORCH_EVALUATION] = {"pytorch", "PyTorch evaluation",
+                                 "DataLoader fetches that no backward follows"},
+    [METHOD_JITTED_LAPS] = {"inferred", "inferred from JAX",
+                            "turns of the Python loop that calls JAX's compiled functions"},
+    [METHOD_PYTHON_LAPS] = {"inferred", "inferred from stacks",
+                            "turns of a Python loop, as its stacks show them"},
+    [METHOD_REGULAR_READS] = {"inferred", "inferred from reads",
+                              "reads from a pipe or socket, with regular work between them"},
 };
 
 void recent_add(struct recent *recent, uint64_t value)
@@ -46,6 +54,7 @@ void loop_table_deinit(struct loop_table *table)
 {
     vector_for_each (state, &table->loops) {
         vector_deinit(&(*state)->waiting);
+        function_set_deinit(&(*state)->ordinary);
         free(*state);
     }
     vector_deinit(&table->loops);
@@ -71,5 +80,8 @@ uint64_t loop_typical_end(const struct loop_state *state, uint64_t last_mark_ns,
 
 uint64_t loop_needs_from(const struct loop_state *state)
 {
-    return state->waiting.count ? state->waiting.items[0].period.start_ns : state->open_ns;
+    uint64_t from_ns =
+        state->waiting.count ? state->waiting.items[0].period.start_ns : state->open_ns;
+
+    return from_ns == NEVER ? NEVER : excess(from_ns, LOOK_BACK_NS);
 }

@@ -5,10 +5,13 @@
  */
 #pragma once
 
+#include "analyze/checkpoints.h"
 #include "analyze/steps.h"
 
 #define NEVER UINT64_MAX
 #define RECENT_VALUES 9
+/* How far before a step we look, for the work on its batch and for what came between steps. */
+#define LOOK_BACK_NS (5 * SECOND)
 
 /* The last few values of something, for their median. */
 struct recent {
@@ -22,7 +25,8 @@ uint64_t recent_median(const struct recent *recent); /* 0 if there are none */
 struct found_step {
     int64_t number;
     struct period period;
-    bool may_have_input; /* false where the finder knows that it cannot see the fetch */
+    bool may_have_input;   /* false where the finder knows that it cannot see the fetch */
+    uint64_t free_from_ns; /* where another loop's steps end, if they came just before */
 };
 
 struct loop_state {
@@ -33,6 +37,12 @@ struct loop_state {
     int64_t steps_found;
     VECTOR(struct found_step) waiting;
     struct recent tails; /* from the last mark in a step to its end */
+
+    /* What accounting for its steps has learnt. */
+    const struct stack *anchor; /* a stack of its compute; may be NULL */
+    struct period last_step;
+    struct recent lengths;
+    struct function_set ordinary;
 };
 
 struct loop_table {

@@ -5,6 +5,9 @@
 
 #define MAX_NAMED_WAITS 4096 /* a loop may read a million files; any more lose their names */
 
+#define MAX_STALLS 100000
+#define SHORTEST_STALL_NS (100 * MICROSECOND)
+
 /* The strings are interned, so their addresses identify them. */
 struct wait_key {
     const char *syscall;
@@ -18,11 +21,52 @@ struct wait_total {
     UT_hash_handle hh;
 };
 
+static void add_stall(struct loop_summary *summary, const struct charge *charge)
+{
+    struct charge *last = summary->stalls.count ? vector_last(&summary->stalls) : NULL;
+
+    if (last && last->part == charge->part && last->period.end_ns == charge->period.start_ns) {
+        struct period period = {last->period.start_ns, charge->period.end_ns};
+
+        if (charge->lost_ns > summary->longest_in_stall_ns && (charge->python || !last->python)) {
+            *last = *charge;
+            summary->longest_in_stall_ns = charge->lost_ns;
+        }
+        last->period = period;
+        return;
+    }
+    if (last && period_length(last->period) < SHORTEST_STALL_NS)
+        summary->stalls.count--;
+    if (summary->stalls.count < MAX_STALLS)
+        vector_push(&summary->stalls, *charge);
+    summary->longest_in_stall_ns = charge->lost_ns;
+}
+
+static void add_charges(struct loop_summary *summary, const struct step_detail *detail)
+{
+    for (size_t i = 0; i < detail->charges.count; i++) {
+        const struct charge *charge = &detail->charges.items[i];
+
+        if (!is_cause(charge->part) || !charge->lost_ns)
+            continue;
+        blame_add(&summary->blames[charge->part], charge, i < detail->charges_before);
+        add_stall(summary, charge);
+    }
+}
+
+static void forget_causes(struct loop_summary *summary)
+{
+    hash_destroy(summary->wait_totals, free);
+    for (size_t part = 0; part < PARTS; part++)
+        blame_deinit(&summary->blames[part]);
+}
+
 void loop_summary_add(struct loop_summary *summary, const struct step *step,
                       const struct step_detail *detail)
 {
     if (summary->steps.count == 1)
-        hash_destroy(summary->wait_totals, free);
+        forget_causes(summary);
+    add_charges(summary, detail);
     summary->has_rising_numbers =
         !summary->steps.count ||
         (summary->has_rising_numbers && step->number > vector_last(&summary->steps)->number);
@@ -52,6 +96,8 @@ static void add_to_totals(struct loop_totals *totals, const struct step *step)
     totals->gpu_length_ns += step->has_gpu ? length_ns : 0;
     totals->gpu_busy_ns += step->gpu.busy_ns;
     totals->gpu_starved_ns += step->gpu.starved_ns;
+    for (size_t part = 0; part < PARTS; part++)
+        totals->parts_ns[part] += step->parts_ns[part];
     for (size_t state = 0; state < THREAD_STATES; state++) {
         totals->input_state_ns[state] += step->input_state_ns[state];
         totals->work_state_ns[state] += step->work_state_ns[state];
@@ -84,6 +130,8 @@ void loop_summary_finish(struct loop_summary *summary)
                                                         total->key.is_input, total->blocked_ns});
     hash_destroy(summary->wait_totals, free);
     vector_sort(&summary->waits, compare_waits);
+    for (size_t part = 0; part < PARTS; part++)
+        blame_finish(&summary->blames[part]);
 }
 
 void loop_summary_deinit(struct loop_summary *summary)
@@ -91,7 +139,8 @@ void loop_summary_deinit(struct loop_summary *summary)
     vector_deinit(&summary->steps);
     period_set_deinit(&summary->inputs);
     vector_deinit(&summary->waits);
-    hash_destroy(summary->wait_totals, free);
+    vector_deinit(&summary->stalls);
+    forget_causes(summary);
 }
 
 size_t loop_summary_seek(const struct loop_summary *summary, uint64_t time_ns)

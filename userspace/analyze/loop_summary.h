@@ -2,7 +2,7 @@
 /* All the steps of one loop, and their sums. */
 #pragma once
 
-#include "analyze/steps.h"
+#include "analyze/blame.h"
 
 /* Over the steps that count: all but the first, which is warm-up, unless it is the only one. */
 struct loop_totals {
@@ -16,6 +16,7 @@ struct loop_totals {
     uint64_t gpu_length_ns; /* the length of those with GPU data */
     uint64_t gpu_busy_ns;
     uint64_t gpu_starved_ns;
+    uint64_t parts_ns[PARTS];
 };
 
 struct loop_summary {
@@ -28,12 +29,20 @@ struct loop_summary {
     struct loop_totals totals;
     VECTOR(struct step_wait) waits; /* of the steps that count, the longest first */
     struct wait_total *wait_totals;
+    struct blame blames[PARTS];   /* of the steps that count; for causes only */
+    VECTOR(struct charge) stalls; /* for the timeline: like ones that adjoin are one */
+    uint64_t longest_in_stall_ns; /* of the charges in the last; the stall has that one's names */
 };
+
+static inline const struct step *loop_summary_first_counted(const struct loop_summary *summary)
+{
+    return summary->steps.items + (summary->steps.count > 1);
+}
 
 void loop_summary_add(struct loop_summary *summary, const struct step *step,
                       const struct step_detail *detail);
 
-/* Works out `totals` and `waits`. */
+/* Works out `totals`, `waits` and `blames`. */
 void loop_summary_finish(struct loop_summary *summary);
 void loop_summary_deinit(struct loop_summary *summary);
 

@@ -2,6 +2,8 @@
 /* Steps and the loops that they belong to: what the analysis yields. */
 #pragma once
 
+#include "analyze/parts.h"
+#include "analyze/stacks.h"
 #include "model/period_set.h"
 #include "model/threads.h"
 
@@ -14,6 +16,10 @@ enum step_method {
     METHOD_TF_OTHER_THREAD,
     METHOD_TORCH_OPTIMIZER,
     METHOD_TORCH_BACKWARD,
+    METHOD_TORCH_EVALUATION,
+    METHOD_JITTED_LAPS,
+    METHOD_PYTHON_LAPS,
+    METHOD_REGULAR_READS,
     STEP_METHODS,
 };
 
@@ -24,11 +30,17 @@ struct method_words {
 };
 extern const struct method_words method_words[STEP_METHODS];
 
+static inline bool is_inferred(enum step_method method)
+{
+    return method >= METHOD_JITTED_LAPS;
+}
+
 /* A sequence of steps. */
 struct loop {
     size_t index; /* in order of appearance */
     const struct thread *thread;
     enum step_method method; /* may improve as the loop goes on */
+    bool is_evaluation;
 };
 
 /* The work that a step launched, and what its process's GPUs did meanwhile. */
@@ -52,22 +64,8 @@ struct step {
     uint64_t input_state_ns[THREAD_STATES];
     uint64_t work_state_ns[THREAD_STATES];
     struct step_gpu gpu;
+    uint64_t parts_ns[PARTS]; /* these always add up to its length */
 };
-
-/* These always add up to the step's length. */
-struct step_parts {
-    uint64_t input_ns;
-    uint64_t compute_ns; /* the step thread running, outside input */
-    uint64_t unknown_ns;
-};
-
-static inline struct step_parts step_parts(const struct step *step)
-{
-    uint64_t compute_ns = step->work_state_ns[STATE_RUNNING];
-
-    return (struct step_parts){step->input_ns, compute_ns,
-                               period_length(step->period) - step->input_ns - compute_ns};
-}
 
 /* Time that the step thread was blocked. The strings last as long as the analysis. */
 struct step_wait {
@@ -77,10 +75,31 @@ struct step_wait {
     uint64_t blocked_ns;
 };
 
+/*
+ * Some of a step's time, laid at someone's door. Any pointer may be NULL, and all last as long as
+ * the analysis. Where the step thread waited for another, the period is a share of that wait.
+ */
+struct charge {
+    enum part part;
+    struct period period;
+    uint64_t lost_ns; /* the period, less what GPU work hid */
+    bool is_input;
+    const struct thread *thread;
+    const struct stack *python;
+    const struct stack *native;
+    uint64_t seen_ns;     /* when they were taken, which may be outside the period */
+    const char *resource; /* a file, a peer, a lock, a cgroup or a rival's name */
+    uint32_t number;      /* a quota in thousandths of a CPU, a rival's pid, or gc's generations */
+    const struct thread *holder; /* of the lock */
+    const struct stack *holder_python;
+};
+
 /* What comes with a step but is too big to be part of it. */
 struct step_detail {
     struct period_set inputs;
     VECTOR(struct step_wait) waits;
+    VECTOR(struct charge) charges; /* in order */
+    size_t charges_before;         /* so many of them lie between the last step and this one */
 };
 
 /* Everything is lent for the call, but the loop lasts as long as the analysis. */

@@ -29,6 +29,7 @@ static void collect_record(void *context, const struct record *record)
         [RECORD_MARK] = 1,
         [RECORD_GPU_CALL] = 1,
         [RECORD_GPU_OP] = 1,
+        [RECORD_STACK] = 1,
     };
     struct summary *summary = context;
     struct activity *activity = &summary->activity;
@@ -36,6 +37,11 @@ static void collect_record(void *context, const struct record *record)
 
     activity->events_before[bucket + 1] += events[record->kind];
     analysis_push(summary->analysis, record);
+    if (record->kind == RECORD_TICK && record->tick.host_idle_ns)
+        vector_push(&summary->loads, (struct load){record->time_ns, record->tick.host_idle_ns});
+    /* The threads are reported just after the tick. */
+    if (summary->loads.count && record->kind == RECORD_THREAD)
+        vector_last(&summary->loads)->job_running_ns = summary->model->threads.running_ns;
 }
 
 static int compare_by_process(const void *left, const void *right)
@@ -49,16 +55,40 @@ static int compare_by_length(const void *left, const void *right)
 {
     const struct loop_summary *a = left, *b = right;
 
-    return COMPARE(b->length_ns, a->length_ns) ?: COMPARE(a->loop->index, b->loop->index);
+    return COMPARE(a->loop->is_evaluation, b->loop->is_evaluation) ?: COMPARE(b->length_ns, a->length_ns) ?: COMPARE(a->loop->index, b->loop->index);
 }
 
 /* One batch from a dataset is a peek at its shapes, not a loop. */
 static bool is_loop(const struct loop_summary *loop)
 {
-    bool is_tf = loop->loop && (loop->loop->method == METHOD_TF_MAIN_THREAD ||
-                                loop->loop->method == METHOD_TF_OTHER_THREAD);
+    bool is_of_fetches = loop->loop && (loop->loop->method == METHOD_TF_MAIN_THREAD ||
+                                        loop->loop->method == METHOD_TF_OTHER_THREAD ||
+                                        loop->loop->method == METHOD_TORCH_EVALUATION);
 
-    return loop->steps.count > is_tf;
+    return loop->steps.count > is_of_fetches;
+}
+
+/*
+ * Fetches with no backward are evaluation on a thread that trains. Elsewhere they feed someone, and
+ * so do the loops of a job's workers and helpers.
+ */
+static bool is_only_support(const struct summary *summary, const struct loop *loop)
+{
+    bool has_training = false, has_others = false;
+
+    vector_for_each (summed, &summary->loops) {
+        const struct loop *other = summed->loop;
+
+        if (other->method == METHOD_TORCH_EVALUATION)
+            continue;
+        if (is_inferred(loop->method) &&
+            (!is_inferred(other->method) || thread_descends_from(loop->thread, other->thread->pid)))
+            return true;
+        has_others = true;
+        has_training |= other->thread == loop->thread && !is_inferred(other->method);
+    }
+    return loop->method == METHOD_TORCH_EVALUATION && !has_training &&
+           (has_others || loop->thread->leader != loop->thread);
 }
 
 static void keep_loops(struct summary *summary, const bool *is_kept)
@@ -82,6 +112,10 @@ static void choose_loops(struct summary *summary)
 
     for (size_t i = 0; i < summary->loops.count; i++)
         is_kept[i] = is_loop(&loops[i]);
+    keep_loops(summary, is_kept);
+    for (size_t i = 0; i < summary->loops.count; i++)
+        is_kept[i] = loops[i].loop->method < METHOD_TORCH_EVALUATION ||
+                     !is_only_support(summary, loops[i].loop);
     keep_loops(summary, is_kept);
 
     vector_sort(&summary->loops, compare_by_process);
@@ -119,6 +153,7 @@ struct error *summary_init(struct summary *summary, struct capture_reader *reade
     for (size_t i = 0; i < ACTIVITY_BUCKETS; i++)
         summary->activity.events_before[i + 1] += summary->activity.events_before[i];
     choose_loops(summary);
+    findings_gather(summary);
     warnings_gather(summary);
     return NULL;
 }
@@ -128,6 +163,10 @@ void summary_deinit(struct summary *summary)
     vector_for_each (loop, &summary->loops)
         loop_summary_deinit(loop);
     vector_deinit(&summary->loops);
+    vector_for_each (finding, &summary->findings)
+        finding_deinit(finding);
+    vector_deinit(&summary->findings);
+    vector_deinit(&summary->loads);
     vector_for_each (warning, &summary->warnings)
         free(*warning);
     vector_deinit(&summary->warnings);
@@ -142,7 +181,7 @@ uint64_t summary_probe_cost_ns(const struct summary *summary)
     const struct recording *recording = &summary->model->recording;
     uint64_t switch_ns =
         recording->settings.level == LEVEL_LIGHT ? LIGHT_SWITCH_COST_NS : SWITCH_COST_NS;
-    uint64_t cost_ns = recording->cost.uprobe_cost_ns;
+    uint64_t cost_ns = recording->cost.uprobe_cost_ns + recording->cost.stack_cost_ns;
 
     vector_for_each (thread, &summary->model->threads.all) {
         cost_ns += (*thread)->switches * switch_ns;
@@ -150,4 +189,29 @@ uint64_t summary_probe_cost_ns(const struct summary *summary)
             cost_ns += syscall->count * SYSCALL_COST_NS;
     }
     return cost_ns;
+}
+
+bool summary_spare_cpus(const struct summary *summary, const struct loop_summary *loop,
+                        const struct thread *thread, double *cpus)
+{
+    uint64_t start_ns = loop->steps.items[0].period.start_ns;
+    uint64_t end_ns = vector_last(&loop->steps)->period.end_ns;
+    size_t first = vector_partition(&summary->loads, load, load->time_ns < start_ns);
+    size_t end = vector_partition(&summary->loads, load, load->time_ns <= end_ns);
+
+    if (end < first + 2) /* a short loop has to make do with the ticks around it */
+        end = min_u64(end + 1, summary->loads.count);
+    if (end < first + 2)
+        first = excess(first, 1);
+    if (end < first + 2)
+        return false;
+    const struct load *from = &summary->loads.items[first], *to = &summary->loads.items[end - 1];
+    double span_ns = (double)max_u64(excess(to->time_ns, from->time_ns), 1);
+    double unused =
+        thread->allowed_cpus - (double)excess(to->job_running_ns, from->job_running_ns) / span_ns;
+
+    *cpus = (double)excess(to->host_idle_ns, from->host_idle_ns) / span_ns;
+    if (thread->allowed_cpus && unused < *cpus)
+        *cpus = unused;
+    return true;
 }

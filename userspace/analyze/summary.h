@@ -3,7 +3,7 @@
 #pragma once
 
 #include "analyze/analysis.h"
-#include "analyze/loop_summary.h"
+#include "analyze/findings.h"
 #include "capture/reader.h"
 
 #define ACTIVITY_BUCKETS 65536
@@ -15,10 +15,19 @@ struct activity {
     uint64_t *events_before; /* ACTIVITY_BUCKETS + 1 running totals */
 };
 
+/* Running totals of CPU time, at a tick. */
+struct load {
+    uint64_t time_ns;
+    uint64_t host_idle_ns;
+    uint64_t job_running_ns;
+};
+
 struct summary {
     struct analysis *analysis;
     const struct model *model;
-    VECTOR(struct loop_summary) loops; /* the most time first */
+    VECTOR(struct loop_summary) loops; /* the most time first, but evaluation after training */
+    VECTOR(struct finding) findings;
+    VECTOR(struct load) loads;
     struct activity activity;
     char *no_gpu_reason; /* NULL if GPU work was recorded */
     VECTOR(char *) warnings;
@@ -31,3 +40,7 @@ void summary_deinit(struct summary *summary);
 
 /* The probes' time in the job's own threads: their events times the benchmark's cost for each. */
 uint64_t summary_probe_cost_ns(const struct summary *summary);
+
+/* How many more CPUs the thread could have used while the loop ran. False if that is not known. */
+bool summary_spare_cpus(const struct summary *summary, const struct loop_summary *loop,
+                        const struct thread *thread, double *cpus);

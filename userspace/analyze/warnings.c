@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/warnings.h"
 
+#include "base/text.h"
 #include "base/units.h"
 
 static PRINTF_LIKE(2, 3) void warn(struct summary *summary, const char *format, ...)
@@ -78,8 +79,12 @@ static void warn_of_no_steps(struct summary *summary, const struct recording *re
              "No steps were found: without the probes, only NVTX ranges named \"step\" and "
              "the calls of stallplane.h mark them.");
     else
-        warn(summary, "No steps were found: the job finished no PyTorch backward pass, tf.data "
-                      "loop, NVTX range named \"step\" or step of stallplane.h.");
+        warn(summary,
+             "No steps were found: the job finished no PyTorch backward pass, tf.data loop, NVTX "
+             "range named \"step\" or step of stallplane.h, and %s.",
+             recording->settings.level == LEVEL_LIGHT
+                 ? "inferring them takes --level normal"
+                 : "no loop in its stacks or reads was clear enough to infer them from");
 }
 
 void warnings_gather(struct summary *summary)
@@ -102,9 +107,8 @@ char *describe_losses(const struct recording *recording)
     vector_for_each (loss, &recording->losses) {
         if (!loss->count)
             continue;
-        AUTO_FREE char *before = list;
-        list = format_string("%s%s%s %s", before ?: "", before ? ", " : "", loss->counter,
-                             format_count(loss->count).text);
+        text_append(&list, ", ", loss->counter);
+        text_append(&list, " ", format_count(loss->count).text);
     }
     return format_string("%s event%s lost (%s).", format_count(total).text, total == 1 ? "" : "s",
                          list);

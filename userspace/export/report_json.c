@@ -55,9 +55,21 @@ static void put(FILE *out, const char *before, json_t *value, size_t flags)
     json_decref(value);
 }
 
+/* These three are there even when they are 0, if they were measured. */
+static json_t *describe_parts(const struct step *step)
+{
+    const bool is_always_there[PARTS] = {
+        [PART_COMPUTE] = step->has_states, [PART_INPUT] = step->has_input, [PART_UNKNOWN] = true};
+    json_t *parts = json_object();
+
+    for (size_t part = 0; part < PARTS; part++)
+        if (step->parts_ns[part] || is_always_there[part])
+            json_object_set_new(parts, part_words[part].key, number(step->parts_ns[part]));
+    return parts;
+}
+
 static json_t *describe_step(const struct step *step)
 {
-    struct step_parts parts = step_parts(step);
     uint64_t state_ns[THREAD_STATES], unseen_ns = period_length(step->period);
 
     for (size_t state = 0; state < THREAD_STATES; state++) {
@@ -67,10 +79,7 @@ static json_t *describe_step(const struct step *step)
     return OBJECT(
         {"number", json_integer(step->number)}, {"start_ns", number(step->period.start_ns)},
         {"end_ns", number(step->period.end_ns)},
-        {"input_ns", measured(step->has_input, step->input_ns)},
-        {"parts_ns", OBJECT({"compute", step->has_states ? number(parts.compute_ns) : NULL},
-                            {"input", step->has_input ? number(parts.input_ns) : NULL},
-                            {"unknown", number(parts.unknown_ns)})},
+        {"input_ns", measured(step->has_input, step->input_ns)}, {"parts_ns", describe_parts(step)},
         {"thread_ns", !step->has_states ? json_null()
                                         : OBJECT({"running", number(state_ns[STATE_RUNNING])},
                                                  {"runnable", number(state_ns[STATE_RUNNABLE])},
@@ -109,6 +118,7 @@ static void put_loop(FILE *out, const struct summary *summary, const struct loop
                {"pid", number(loop->loop->thread->pid)}, {"tid", number(loop->loop->thread->tid)},
                {"rank", json_null()}, {"source", text(words->source)},
                {"method", text(words->description)},
+               {"evaluation", json_boolean(loop->loop->is_evaluation)},
                {"mean_ns", number(totals->length_ns / totals->steps)},
                {"median_ns", number(totals->median_ns)},
                {"input_share", share(totals->input_ns, totals->input_length_ns)},
@@ -120,8 +130,40 @@ static void put_loop(FILE *out, const struct summary *summary, const struct loop
     fputs("]}", out);
 }
 
-static json_t *describe_thread(const struct thread *thread, bool has_syscalls)
+static json_t *describe_finding(const struct summary *summary, const struct finding *finding)
 {
+    json_t *evidence = json_array(), *steps = json_array();
+    double speedup = finding_best_speedup(finding);
+
+    vector_for_each (line, &finding->evidence)
+        json_array_append_new(evidence, text(*line + strspn(*line, " ")));
+    vector_for_each (step, &finding->loop->steps)
+        if (finding_hits(finding, step))
+            json_array_append_new(steps, json_integer(step->number));
+    return OBJECT(
+        {"cause", text(part_words[finding->cause].key)}, {"lost_ns", number(finding->lost_ns)},
+        {"share", share(finding->lost_ns, finding->whole_ns)},
+        {"loop", number((uint64_t)(finding->loop - summary->loops.items))}, {"evidence", evidence},
+        {"advice", text(finding->advice)},
+        {"best_speedup", speedup > 0 ? json_real(speedup) : json_null()}, {"steps", steps});
+}
+
+static json_t *describe_thread_waits(const struct summary *summary, const struct thread *thread)
+{
+    struct wait_sum waits[THREAD_WAITS];
+    size_t count = longest_waits(history_of(analysis_history(summary->analysis), thread), waits);
+    json_t *list = thread->has_sums ? json_array() : json_null();
+
+    for (size_t i = 0; i < count && thread->has_sums; i++)
+        json_array_append_new(list, OBJECT({"syscall", text(waits[i].syscall)},
+                                           {"resource", text(waits[i].resource)},
+                                           {"blocked_ns", number(waits[i].blocked_ns)}));
+    return list;
+}
+
+static json_t *describe_thread(const struct summary *summary, const struct thread *thread)
+{
+    bool has_syscalls = recording_has_syscalls(&summary->model->recording);
     json_t *syscalls = has_syscalls && thread->has_sums ? json_object() : json_null();
 
     vector_for_each (call, &thread->syscalls) {
@@ -137,7 +179,7 @@ static json_t *describe_thread(const struct thread *thread, bool has_syscalls)
                   {"runnable_ns", measured(thread->has_sums, thread->state_ns[STATE_RUNNABLE])},
                   {"blocked_ns", measured(thread->has_sums, thread->state_ns[STATE_BLOCKED])},
                   {"switches", measured(thread->has_sums, thread->switches)},
-                  {"syscalls", syscalls});
+                  {"syscalls", syscalls}, {"waits", describe_thread_waits(summary, thread)});
 }
 
 static json_t *describe_gpu(const struct summary *summary)
@@ -199,14 +241,16 @@ static json_t *describe_overhead(const struct summary *summary)
 void report_write_json(const struct summary *summary, const char *viewer_command, FILE *out)
 {
     const struct recording *recording = &summary->model->recording;
-    json_t *warnings = json_array();
+    json_t *warnings = json_array(), *findings = json_array();
 
+    vector_for_each (finding, &summary->findings)
+        json_array_append_new(findings, describe_finding(summary, finding));
     vector_for_each (warning, &summary->warnings)
         json_array_append_new(warnings, text(*warning));
     put(out, "{",
         OBJECT({"format", json_integer(REPORT_FORMAT)},
                {"complete", json_boolean(recording_is_complete(recording))},
-               {"recording", describe_recording(recording)}, {"findings", json_array()},
+               {"recording", describe_recording(recording)}, {"findings", findings},
                {"gpu", describe_gpu(summary)}, {"lost", describe_lost(recording)},
                {"overhead", describe_overhead(summary)}, {"warnings", warnings},
                {"viewer", text(viewer_command)}),
@@ -219,7 +263,6 @@ void report_write_json(const struct summary *summary, const char *viewer_command
     }
     fputs("],\n\"threads\": [", out);
     vector_for_each (thread, &summary->model->threads.all)
-        put(out, (*thread)->index ? ",\n " : "\n ",
-            describe_thread(*thread, recording_has_syscalls(recording)), 0);
+        put(out, (*thread)->index ? ",\n " : "\n ", describe_thread(summary, *thread), 0);
     fputs("]}\n", out);
 }

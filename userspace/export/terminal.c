@@ -1,10 +1,16 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "export/terminal.h"
 
+#include <ctype.h>
 #include <langinfo.h>
 #include <locale.h>
+#include <stdint.h>
+#include <sys/ioctl.h>
 
 #include "base/text.h"
+
+#define WIDEST_COLUMNS 80
+#define NARROWEST_COLUMNS 60
 
 void print_line(FILE *out, const char *format, ...)
 {
@@ -16,6 +22,83 @@ void print_line(FILE *out, const char *format, ...)
     AUTO_FREE char *safe = text_for_terminal(line);
 
     fprintf(out, "%s\n", safe);
+}
+
+static size_t columns_of(FILE *out)
+{
+    struct winsize size = {0};
+
+    ioctl(fileno(out), TIOCGWINSZ, &size);
+    return size.ws_col >= NARROWEST_COLUMNS && size.ws_col < WIDEST_COLUMNS ? size.ws_col
+                                                                            : WIDEST_COLUMNS;
+}
+
+/* Characters from U+3000 on are taken as wide, which errs towards a short line. */
+static size_t width_of(const char *text, size_t length)
+{
+    size_t width = 0;
+
+    for (const uint8_t *at = (const uint8_t *)text; length--; at++)
+        width += ((*at & 0xc0) != 0x80) + (*at >= 0xe3);
+    return width;
+}
+
+/* A number keeps its unit. */
+static size_t word_length(const char *text)
+{
+    size_t length = strcspn(text, " ");
+
+    if (length && isdigit((unsigned char)text[length - 1]) && text[length] &&
+        strspn(text + length + 1, "nums") == strcspn(text + length + 1, " ,.;"))
+        length += 1 + strcspn(text + length + 1, " ");
+    return length;
+}
+
+static void wrap(FILE *out, const char *lead, const char *text)
+{
+    AUTO_FREE char *safe = text_for_terminal(text);
+    size_t columns = columns_of(out), margin = width_of(lead, strlen(lead)), column = margin;
+    size_t indent = margin + strspn(safe, " ");
+
+    fputs(lead, out);
+    for (const char *at = safe; *at;) {
+        size_t spaces = strspn(at, " "), length = word_length(at + spaces);
+        size_t width = width_of(at + spaces, length);
+
+        if (at > safe && column + spaces + width > columns) {
+            column = indent + width <= columns ? indent : width < columns ? columns - width : 0;
+            fprintf(out, "\n%*s", (int)column, "");
+            at += spaces;
+            spaces = 0;
+        }
+        fwrite(at, 1, spaces + length, out);
+        column += spaces + width;
+        at += spaces + length;
+    }
+    fputc('\n', out);
+}
+
+void print_wrapped(FILE *out, const char *lead, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    AUTO_FREE char *text = format_string_v(format, arguments);
+    va_end(arguments);
+    wrap(out, lead, text);
+}
+
+void print_sentence(FILE *out, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    AUTO_FREE char *text = format_string_v(format, arguments);
+    va_end(arguments);
+    if (isatty(fileno(out)))
+        wrap(out, "", text);
+    else
+        print_line(out, "%s", text);
 }
 
 static bool is_utf8_terminal(FILE *out)

@@ -9,5 +9,14 @@
 /* Exactly one line, whatever the arguments hold: control characters are shown, not obeyed. */
 PRINTF_LIKE(2, 3) void print_line(FILE *out, const char *format, ...);
 
+/*
+ * The same, but broken at spaces to fit 80 columns, or a narrower terminal. `lead` begins the first
+ * line, and the others are indented as far. A word too long for a line is left whole.
+ */
+PRINTF_LIKE(3, 4) void print_wrapped(FILE *out, const char *lead, const char *format, ...);
+
+/* Wrapped on a terminal, and one line in a log, where it may be searched for. */
+PRINTF_LIKE(2, 3) void print_sentence(FILE *out, const char *format, ...);
+
 /* A bar `cells` wide, filled to `fraction`: block characters on a UTF-8 terminal, else ASCII. */
 char *draw_bar(FILE *out, double fraction, int cells);

@@ -24,6 +24,7 @@ void timeline_deinit(struct timeline *timeline)
     hash_destroy(timeline->keyed_rows, free);
     timeline_forget_kernel_names(timeline);
     vector_deinit(&timeline->gpus);
+    stack_table_deinit(&timeline->stacks);
     period_set_deinit(&timeline->detailed);
     scene_deinit(&timeline->scene);
 }
@@ -67,7 +68,8 @@ static uint64_t thread_order(const struct timeline *timeline, const struct threa
 struct row *timeline_thread_row(struct timeline *timeline, const struct thread *thread,
                                 enum thread_row kind)
 {
-    static const char *const suffixes[THREAD_ROWS] = {" ranges", "", " syscalls", " CUDA calls"};
+    static const char *const suffixes[THREAD_ROWS] = {" ranges", "", " stacks", " syscalls",
+                                                      " CUDA calls"};
     struct row **row = &timeline->threads[thread->index].rows[kind];
 
     if (*row)

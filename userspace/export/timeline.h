@@ -9,6 +9,7 @@
 enum thread_row {
     ROW_SPANS,
     ROW_STATES,
+    ROW_STACKS,
     ROW_SYSCALLS,
     ROW_CUDA_CALLS,
     THREAD_ROWS,
@@ -24,6 +25,7 @@ struct thread_rows {
     } latest[2];
     enum thread_state latest_state;
     uint64_t latest_limit_ns; /* how far they may be lengthened */
+    uint64_t stack_end_ns;    /* of its latest stack's event */
 };
 
 struct timeline {
@@ -41,6 +43,7 @@ struct timeline {
     struct keyed_row *keyed_rows;
     VECTOR(struct gpu_plane) gpus;
     struct kernel_name *kernel_names;
+    struct stack_table stacks;
     uint64_t wake_ups;
 };
 
@@ -73,6 +76,10 @@ void timeline_add_interval(void *context, const struct thread *thread,
 void timeline_add_syscall(void *context, const struct thread *thread, const struct record *record);
 void timeline_add_mark(void *context, const struct thread *thread, const struct record *record);
 void timeline_add_span(void *context, const struct span *span);
+
+/* timeline_stacks.c. Either stack may be NULL. */
+void timeline_add_stack(void *context, const struct thread *thread, const struct record *record);
+void timeline_add_stacks(struct row *row, const struct stack *python, const struct stack *native);
 
 /* timeline_gpu.c */
 void timeline_add_gpu_planes(struct timeline *timeline);

@@ -15,6 +15,7 @@
 
 enum {
     ORDER_STEPS,
+    ORDER_CAUSES,
     ORDER_INPUT,
     ORDER_TOTALS,
     ORDER_OTHER_LOOPS
@@ -83,14 +84,36 @@ static struct row *add_own_row(struct plane *plane, uint64_t order, char *name)
     return plane_add_row(plane, OWN_ROW_IDS + (int64_t)order, order, name);
 }
 
+static void add_causes(struct timeline *timeline, struct row *row, const struct loop_summary *loop)
+{
+    vector_for_each (stall, &loop->stalls) {
+        const struct stack *stack = stall->python ?: stall->native;
+        AUTO_FREE char *site = stack ? describe_frame(stack_site(stack)) : NULL;
+        const char *subject = site ?: stall->resource;
+        AUTO_FREE char *label = format_string("%s%s%s", part_words[stall->part].key,
+                                              subject ? ": " : "", subject ?: "");
+
+        row_add_event(row, stall->period, "cause", label);
+        row_add_text(row, STAT_THREAD,
+                     stall->thread ? timeline_thread_label(timeline, stall->thread) : NULL);
+        row_add_text(row, STAT_RESOURCE, stall->resource);
+        row_add_text(row, STAT_HOLDER,
+                     stall->holder ? timeline_thread_label(timeline, stall->holder) : NULL);
+        timeline_add_stacks(row, stall->python, stall->native);
+    }
+}
+
 static void add_host_steps(struct timeline *timeline, const struct loop_summary *loop)
 {
     struct row *steps = add_own_row(timeline->host, ORDER_STEPS, copy_string("Steps"));
     struct row *totals = add_own_row(timeline->host, ORDER_TOTALS, copy_string("Step totals"));
 
+    if (loop->stalls.count)
+        add_causes(timeline, add_own_row(timeline->host, ORDER_CAUSES, copy_string("Causes")),
+                   loop);
     for (size_t i = 0; i < shown_steps(loop); i++) {
         const struct step *step = &loop->steps.items[i];
-        uint64_t compute_ns = step_parts(step).compute_ns, end_ns = step->period.end_ns;
+        uint64_t compute_ns = step->work_state_ns[STATE_RUNNING], end_ns = step->period.end_ns;
 
         add_marker(steps, loop, i, step->period, true);
         add_inputs(steps, loop, i, "IteratorGetNext");
@@ -105,9 +128,14 @@ static void add_host_steps(struct timeline *timeline, const struct loop_summary 
 static void add_other_steps(struct timeline *timeline, const struct loop_summary *loop, size_t rank)
 {
     const char *thread = timeline_thread_label(timeline, loop->loop->thread);
-    struct row *row = add_own_row(timeline->host, ORDER_OTHER_LOOPS + rank,
+    struct row *row = add_own_row(timeline->host, ORDER_OTHER_LOOPS + 2 * rank,
                                   format_string("Steps of loop %zu, %s", rank + 1, thread));
 
+    if (loop->stalls.count)
+        add_causes(timeline,
+                   add_own_row(timeline->host, ORDER_OTHER_LOOPS + 2 * rank + 1,
+                               format_string("Causes in loop %zu", rank + 1)),
+                   loop);
     for (size_t i = 0; i < shown_steps(loop); i++) {
         add_marker(row, loop, i, loop->steps.items[i].period, false);
         add_inputs(row, loop, i, NULL);

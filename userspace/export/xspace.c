@@ -24,6 +24,7 @@ static struct error *add_details(struct timeline *timeline, struct capture_reade
                            .context = timeline,
                            .interval = timeline_add_interval,
                            .syscall = timeline_add_syscall,
+                           .stack = timeline_add_stack,
                            .mark = timeline_add_mark,
                            .span_end = timeline_add_span,
                            .gpu_call = timeline_add_gpu_call,
@@ -82,7 +83,19 @@ static void put_warning(struct proto_stream *stream, const char *prefix, const c
     proto_put(stream, &fragment.base);
 }
 
-/* The overview page shows the warnings. */
+static void put_finding(struct proto_stream *stream, const struct finding *finding)
+{
+    AUTO_FREE char *verdict =
+        format_string("%s of step time %s", format_share(finding->lost_ns, finding->whole_ns).text,
+                      part_words[finding->cause].verdict);
+
+    vector_for_each (line, &finding->evidence)
+        text_append(&verdict, "; ", *line + strspn(*line, " "));
+    text_append(&verdict, ". Try: ", finding->advice);
+    put_warning(stream, "", verdict);
+}
+
+/* The overview page shows the warnings, and has no other place for a verdict. */
 static void put_preamble(struct proto_stream *stream, const struct summary *summary,
                          const char *omission)
 {
@@ -94,6 +107,8 @@ static void put_preamble(struct proto_stream *stream, const struct summary *summ
     fragment.n_hostnames = 1;
     fragment.hostnames = &host;
     proto_put(stream, &fragment.base);
+    vector_for_each (finding, &summary->findings)
+        put_finding(stream, finding);
     vector_for_each (warning, &summary->warnings)
         put_warning(stream, "", *warning);
     if (summary->no_gpu_reason)

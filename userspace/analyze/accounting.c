@@ -1,0 +1,174 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "analyze/accounting.h"
+
+#include "analyze/critical_path.h"
+#include "base/text.h"
+
+/* A producer may be one of several, each of which delivers only once in so many steps. */
+#define LOOK_BACK_STEPS 8
+
+static void account_input(const struct period_set *waits, struct step *step,
+                          struct step_detail *detail)
+{
+    for (size_t i = period_set_seek(waits, step->period.start_ns);
+         i < waits->periods.count && waits->periods.items[i].start_ns < step->period.end_ns; i++)
+        step->input_ns +=
+            period_set_add(&detail->inputs, period_clip(waits->periods.items[i], step->period));
+}
+
+static void add_wait(struct step_detail *detail, const struct past_interval *past, bool is_input,
+                     uint64_t blocked_ns)
+{
+    if (past->state == STATE_BLOCKED && blocked_ns)
+        vector_push(&detail->waits,
+                    (struct step_wait){past->syscall, past->resource, is_input, blocked_ns});
+}
+
+static void account_states(const struct thread_history *past, struct step *step,
+                           struct step_detail *detail)
+{
+    size_t first =
+        vector_partition(&past->intervals, old, old->period.end_ns <= step->period.start_ns);
+
+    for (size_t i = first; i < past->intervals.count; i++) {
+        const struct past_interval *interval = &past->intervals.items[i];
+        struct period inside = period_clip(interval->period, step->period);
+
+        if (!period_length(inside))
+            break;
+        uint64_t input_ns = period_set_overlap(&detail->inputs, inside);
+        uint64_t work_ns = period_length(inside) - input_ns;
+
+        step->has_states = true;
+        step->input_state_ns[interval->state] += input_ns;
+        step->work_state_ns[interval->state] += work_ns;
+        add_wait(detail, interval, true, input_ns);
+        add_wait(detail, interval, false, work_ns);
+    }
+}
+
+static bool is_in_keras_evaluation(const struct stack *stack)
+{
+    for (size_t i = 0; stack && i < stack->depth; i++)
+        if (!stack->frames[i].is_users &&
+            is_listed(" evaluate predict ", stack->frames[i].function))
+            return true;
+    return false;
+}
+
+static void learn_from_stacks(const struct thread_history *past, struct loop_state *state,
+                              struct period step)
+{
+    size_t backward = vector_partition(&past->backwards, old, old->period.end_ns < step.end_ns);
+
+    if (backward && !is_inferred(state->loop.method))
+        state->anchor = past->backwards.items[backward - 1].python;
+    if (state->loop.method == METHOD_TF_MAIN_THREAD) {
+        const struct sighting *middle =
+            sighting_near(past, step.start_ns + period_length(step) / 2);
+
+        if (middle && middle->python)
+            state->loop.is_evaluation = is_in_keras_evaluation(middle->python);
+    }
+}
+
+/* Ending the old workers and forking the new ones is part of starting them. */
+static void widen_startup(const struct history *history, const struct thread *thread,
+                          struct period step, struct charge *charges, size_t count)
+{
+    const struct thread_history *past = history_of(history, thread);
+    uint64_t forked_ns = 0;
+
+    for (size_t i = vector_partition(&past->children, child, (*child)->born_ns < step.start_ns);
+         i < past->children.count && past->children.items[i]->born_ns < step.end_ns; i++)
+        if (is_worker_process(history, past->children.items[i]))
+            forked_ns = past->children.items[i]->born_ns;
+    for (struct charge *charge = charges;
+         charge < charges + count && charge->period.start_ns < forked_ns; charge++)
+        if (charge->is_input && (charge->part == PART_INPUT || charge->part == PART_INPUT_CPU ||
+                                 charge->part == PART_HANDOFF || charge->part == PART_PAGE_FAULTS))
+            charge->part = PART_WORKER_STARTUP;
+}
+
+/* Most of what comes between steps is other work. Saving and collecting are stalls even there. */
+static void account_gap(const struct path_setting *setting, struct period gap,
+                        struct loop_state *state, struct step_detail *detail)
+{
+    size_t kept = 0;
+
+    if (!period_length(gap))
+        return;
+    follow_critical_path(setting, gap, detail);
+    widen_checkpoint(detail->charges.items, detail->charges.count, false, &state->ordinary);
+    vector_for_each (charge, &detail->charges)
+        if (charge->part == PART_CHECKPOINT || charge->part == PART_GC)
+            detail->charges.items[kept++] = *charge;
+    detail->charges.count = detail->charges_before = kept;
+}
+
+static void sum_parts(const struct gpu_history *gpu, struct step *step, struct step_detail *detail)
+{
+    for (size_t i = 0; i < detail->charges.count; i++) {
+        struct charge *charge = &detail->charges.items[i];
+        uint64_t hidden_ns = step->has_gpu && charge->part != PART_COMPUTE
+                                 ? period_set_overlap(&gpu->busy, charge->period)
+                                 : 0;
+
+        charge->lost_ns -= hidden_ns;
+        if (i < detail->charges_before)
+            continue;
+        step->parts_ns[charge->part] += charge->lost_ns;
+        step->parts_ns[PART_GPU_BUSY] += hidden_ns;
+    }
+}
+
+static void find_charges(const struct history *history, struct loop_state *state,
+                         const struct found_step *found, bool has_input, struct step_detail *detail)
+{
+    struct period period = found->period;
+    struct period gap = {max_u64(state->last_step.end_ns, found->free_from_ns), period.start_ns};
+    bool is_first = !period_length(state->last_step);
+    struct path_setting setting = {
+        .history = history,
+        .thread = state->loop.thread,
+        .inputs = has_input ? state->inputs : NULL,
+        .anchor = state->anchor,
+        .look_back_ns = LOOK_BACK_STEPS * min_u64(recent_median(&state->lengths), LOOK_BACK_NS),
+        .new_workers_from_ns = is_first ? 0 : state->last_step.start_ns,
+    };
+
+    if (!is_first && !state->loop.is_evaluation)
+        account_gap(&setting, gap, state, detail);
+    follow_critical_path(&setting, period, detail);
+
+    struct charge *charges = detail->charges.items + detail->charges_before;
+    size_t count = detail->charges.count - detail->charges_before;
+
+    widen_startup(history, state->loop.thread, period, charges, count);
+    widen_checkpoint(charges, count, true, &state->ordinary);
+}
+
+struct step account_for_step(const struct history *history, const struct gpu_history *gpu,
+                             struct loop_state *state, const struct found_step *found,
+                             struct step_detail *detail)
+{
+    const struct thread_history *past = history_of(history, state->loop.thread);
+    struct step step = {.number = found->number, .period = found->period};
+
+    detail->inputs.periods.count = detail->waits.count = 0;
+    detail->charges.count = detail->charges_before = 0;
+    if (found->may_have_input) {
+        account_input(state->inputs, &step, detail);
+        state->has_had_input |= step.input_ns > 0;
+        step.has_input = state->has_had_input;
+    }
+    account_states(past, &step, detail);
+    if (gpu)
+        gpu_history_account(gpu, &step, detail);
+    learn_from_stacks(past, state, step.period);
+    find_charges(history, state, found, step.has_input, detail);
+    sum_parts(gpu, &step, detail);
+    state->last_step = step.period;
+    recent_add(&state->lengths, period_length(step.period));
+    return step;
+}

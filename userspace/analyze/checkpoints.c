@@ -1,0 +1,85 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "analyze/checkpoints.h"
+
+#include "base/hash.h"
+
+#define LEAST_WRITING_NS MILLISECOND /* less is a line in a log */
+#define MAX_FUNCTIONS 65536
+
+struct function_key {
+    const char *function;
+    const char *file;
+};
+
+struct known_function {
+    struct function_key key;
+    UT_hash_handle hh;
+};
+
+void function_set_deinit(struct function_set *set)
+{
+    hash_destroy(set->functions, free);
+}
+
+static struct function_key key_of(const struct frame *frame)
+{
+    return (struct function_key){frame->function, frame->file};
+}
+
+static void note_ordinary(const struct charge *charges, size_t count, struct function_set *ordinary)
+{
+    for (size_t i = 0; i < count && HASH_COUNT(ordinary->functions) < MAX_FUNCTIONS; i++) {
+        const struct stack *stack = charges[i].python;
+
+        /* A sample from the next step, or the last, may well be of its checkpoint. */
+        if (!stack || charges[i].seen_ns < charges[0].period.start_ns ||
+            charges[i].seen_ns > charges[count - 1].period.end_ns)
+            continue;
+        for (size_t depth = 0; depth < stack->depth; depth++)
+            hash_ensure(ordinary->functions, key_of(&stack->frames[depth]));
+    }
+}
+
+/* A loop that saves in every step has no ordinary ones, and then only a name can tell. */
+static const struct frame *find_saver(const struct stack *stack,
+                                      const struct function_set *ordinary)
+{
+    const struct frame *named = NULL;
+
+    for (const struct frame *frame = stack->frames; frame <= innermost(stack); frame++) {
+        if (ordinary->functions && frame > stack->frames &&
+            !hash_find(ordinary->functions, key_of(frame)))
+            return named ?: frame;
+        if (!named && (strstr(frame->function, "save") || strstr(frame->function, "checkpoint")) &&
+            !ordinary->functions)
+            named = frame;
+    }
+    return named;
+}
+
+void widen_checkpoint(struct charge *charges, size_t count, bool is_step,
+                      struct function_set *ordinary)
+{
+    const struct charge *longest = NULL;
+    uint64_t writing_ns = 0;
+
+    for (const struct charge *charge = charges; charge < charges + count; charge++) {
+        if (charge->part != PART_CHECKPOINT || !charge->python)
+            continue;
+        writing_ns += charge->lost_ns;
+        longest = !longest || charge->lost_ns > longest->lost_ns ? charge : longest;
+    }
+    if (!longest || writing_ns < LEAST_WRITING_NS) {
+        note_ordinary(charges, is_step ? count : 0, ordinary);
+        return;
+    }
+    const struct frame *saver = find_saver(longest->python, ordinary);
+
+    for (struct charge *charge = charges; saver && charge < charges + count; charge++) {
+        if (charge->part == PART_CHECKPOINT || charge->part == PART_CPU_QUOTA ||
+            charge->part == PART_CPU_CONTENTION || !stack_holds(charge->python, saver))
+            continue;
+        charge->part = PART_CHECKPOINT;
+        charge->number = 0;
+    }
+}

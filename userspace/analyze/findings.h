@@ -1,0 +1,32 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The causes that matter in a run, each with its evidence and what to do about it. */
+#pragma once
+
+#include "analyze/loop_summary.h"
+
+struct finding {
+    enum part cause;
+    const struct loop_summary *loop;
+    uint64_t lost_ns;
+    uint64_t whole_ns; /* the loop's steps, and the stalls between them */
+    bool is_rare;      /* a finding by the length of its stalls, and not by their share */
+    VECTOR(char *) evidence;
+    char *advice;
+};
+
+struct summary;
+
+/* Fills in summary->findings, the most time lost first. */
+void findings_gather(struct summary *summary);
+void finding_deinit(struct finding *finding);
+
+static inline const struct blame *finding_blame(const struct finding *finding)
+{
+    return &finding->loop->blames[finding->cause];
+}
+
+/* Whether the cause took enough of this step to be worth looking for there. */
+bool finding_hits(const struct finding *finding, const struct step *step);
+
+/* How many times as fast the loop would be without it; 0 if nothing would be left. */
+double finding_best_speedup(const struct finding *finding);

@@ -1,0 +1,334 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "analyze/history.h"
+
+#define MAX_ITEMS (1 << 20)
+#define MAX_STRING_BYTES (32 << 20) /* a job may read any number of files */
+#define NEARBY_NS (100 * MILLISECOND)
+#define NEARBY_CALLS 8
+#define PEER_FOLLOWS_POLL_NS (2 * MILLISECOND)
+
+void history_deinit(struct history *history)
+{
+    vector_for_each (past, &history->by_index) {
+        if (!*past)
+            continue;
+        vector_deinit(&(*past)->intervals);
+        vector_deinit(&(*past)->samples);
+        vector_deinit(&(*past)->calls);
+        vector_deinit(&(*past)->backwards);
+        vector_deinit(&(*past)->children);
+        vector_deinit(&(*past)->waits);
+        free(*past);
+    }
+    vector_deinit(&history->by_index);
+    vector_deinit(&history->with_past);
+    string_pool_deinit(&history->strings);
+    stack_table_deinit(&history->stacks);
+}
+
+const struct thread_history *history_of(const struct history *history, const struct thread *thread)
+{
+    static const struct thread_history empty;
+
+    return thread->index < history->by_index.count && history->by_index.items[thread->index]
+               ? history->by_index.items[thread->index]
+               : &empty;
+}
+
+static struct thread_history *to_change(struct history *history, const struct thread *thread)
+{
+    while (history->by_index.count <= thread->index)
+        vector_push(&history->by_index, NULL);
+    struct thread_history **past = &history->by_index.items[thread->index];
+
+    *past = *past ?: allocate(1, sizeof(**past));
+    if (!(*past)->is_listed)
+        vector_push(&history->with_past, *past);
+    (*past)->is_listed = true;
+    history->items++;
+    return *past;
+}
+
+static const char *keep(struct history *history, const char *text)
+{
+    return history->strings.size_bytes < MAX_STRING_BYTES
+               ? intern(&history->strings, text)
+               : interned_already(&history->strings, text);
+}
+
+/* An id whose holder has gone now belongs to a stranger. */
+static const struct thread *living(const struct history *history, uint32_t tid, uint64_t time_ns)
+{
+    const struct thread *thread = tid ? thread_find(history->threads, tid) : NULL;
+
+    return thread && (!thread->has_exited || thread->known_until_ns >= time_ns) ? thread : NULL;
+}
+
+/* Once there are too many, the shortest makes way. */
+static void add_to_waits(struct thread_history *past, struct wait_sum wait)
+{
+    struct wait_sum *shortest = past->waits.items;
+
+    vector_for_each (known, &past->waits) {
+        if (known->syscall == wait.syscall && known->resource == wait.resource) {
+            known->blocked_ns += wait.blocked_ns;
+            return;
+        }
+        shortest = known->blocked_ns < shortest->blocked_ns ? known : shortest;
+    }
+    if (past->waits.count < (size_t)2 * THREAD_WAITS)
+        vector_push(&past->waits, wait);
+    else if (shortest)
+        *shortest = wait;
+}
+
+static int compare_longest_first(const void *left, const void *right)
+{
+    return COMPARE(((const struct wait_sum *)right)->blocked_ns,
+                   ((const struct wait_sum *)left)->blocked_ns);
+}
+
+size_t longest_waits(const struct thread_history *past, struct wait_sum waits[THREAD_WAITS])
+{
+    struct wait_sum all[2 * THREAD_WAITS];
+    size_t count = min_u64(past->waits.count, THREAD_WAITS);
+
+    if (!count)
+        return 0;
+    memcpy(all, past->waits.items, past->waits.count * sizeof(*all));
+    qsort(all, past->waits.count, sizeof(*all), compare_longest_first);
+    memcpy(waits, all, count * sizeof(*all));
+    return count;
+}
+
+static void describe_wait(struct history *history, const struct thread *thread,
+                          const struct cycle_record *cycle, struct past_interval *wait)
+{
+    static const uint8_t wakings[] = {[WAKE_TASK] = WOKEN_BY_THREAD,
+                                      [WAKE_SOFTIRQ] = WOKEN_BY_SOFTIRQ,
+                                      [WAKE_HARDIRQ] = WOKEN_BY_INTERRUPT};
+
+    wait->syscall = keep(history, cycle->syscall);
+    wait->resource = keep(history, cycle->resource);
+    wait->kind = wait_kind_of(cycle->syscall, cycle->resource, cycle->flags & CYCLE_ON_STREAM,
+                              cycle->flags & CYCLE_IOWAIT);
+    wait->waking = cycle->wake_context < ARRAY_LENGTH(wakings) ? wakings[cycle->wake_context] : 0;
+    if (wait->waking == WOKEN_BY_THREAD)
+        wait->other = living(history, cycle->waker_tid, wait->period.end_ns);
+
+    bool is_writer = wait->syscall && strstr(wait->syscall, "write");
+    if (wait->other && wait->other->pid != thread->pid && !is_writer &&
+        (wait->kind == WAIT_PIPE || wait->kind == WAIT_LOCAL_SOCKET)) {
+        struct thread_history *sender = to_change(history, wait->other->leader);
+
+        sender->delivered_ns = sender->delivered_ns ?: wait->period.end_ns;
+    }
+}
+
+static void add_runnable(struct history *history, struct thread_history *past,
+                         const struct cycle_record *cycle, struct past_interval rest)
+{
+    struct past_interval throttled = rest;
+
+    rest.period.start_ns += min_u64(cycle->throttled_ns, period_length(rest.period));
+    throttled.period.end_ns = rest.period.start_ns;
+    if (period_length(throttled.period)) {
+        throttled.is_throttled = true;
+        throttled.resource = keep(history, cycle->cgroup);
+        throttled.number = cycle->quota_millicpus;
+        vector_push(&past->intervals, throttled);
+    }
+    rest.resource = keep(history, cycle->rival);
+    rest.number = cycle->rival_pid;
+    rest.other = living(history, cycle->rival_tid, rest.period.start_ns);
+    if (period_length(rest.period))
+        vector_push(&past->intervals, rest);
+}
+
+void history_add_interval(struct history *history, const struct thread *thread,
+                          const struct interval *interval)
+{
+    struct thread_history *past = to_change(history, thread);
+    struct past_interval added = {interval->period, interval->state};
+
+    /* What a snapshot said of it is replaced: only its end says who woke the thread. */
+    for (; interval->continues && past->intervals.count; past->intervals.count--) {
+        const struct past_interval *last = vector_last(&past->intervals);
+
+        if (last->state != added.state || last->period.end_ns != added.period.start_ns)
+            break;
+        added.period.start_ns = last->period.start_ns;
+    }
+    if (interval->state == STATE_RUNNABLE) {
+        add_runnable(history, past, interval->cycle, added);
+        return;
+    }
+    if (interval->state == STATE_BLOCKED) {
+        describe_wait(history, thread, interval->cycle, &added);
+        add_to_waits(past, (struct wait_sum){added.syscall, added.resource,
+                                             period_length(interval->period)});
+    }
+    vector_push(&past->intervals, added);
+}
+
+/* A wait on several descriptors was for the peer that the thread turns to next. */
+void history_add_syscall(struct history *history, const struct thread *thread,
+                         const struct record *record)
+{
+    const struct thread_history *past = history_of(history, thread);
+
+    if (!is_peer(record->syscall.resource))
+        return;
+    for (size_t i = past->intervals.count; i--;) {
+        struct past_interval *wait = &past->intervals.items[i];
+
+        if (wait->period.end_ns + PEER_FOLLOWS_POLL_NS < record->time_ns)
+            return;
+        if (wait->state != STATE_BLOCKED || wait->kind == WAIT_GIL)
+            continue;
+        if (wait->kind == WAIT_OTHER_THREAD && wait->waking == WOKEN_BY_SOFTIRQ &&
+            is_multiplexing(wait->syscall)) {
+            wait->kind = WAIT_PEER;
+            wait->resource = keep(history, record->syscall.resource);
+        }
+        return;
+    }
+}
+
+void history_add_thread(struct history *history, const struct thread *thread)
+{
+    if (thread->creator && thread->leader == thread) {
+        struct thread_history *past = to_change(history, thread->creator);
+
+        vector_push(&past->children, thread);
+    }
+}
+
+const struct stack *history_add_stack(struct history *history, const struct thread *thread,
+                                      const struct record *record)
+{
+    const struct stack_record *stack = &record->stack;
+    struct thread_history *past = to_change(history, thread);
+    uint64_t duration_ns = stack->trigger == TRIGGER_SYSCALL ? stack->duration_ns : 0;
+    struct sighting sighting = {
+        .period = {excess(record->time_ns, duration_ns), record->time_ns},
+        .python = stack_parse(&history->stacks, stack->python),
+        .native = stack_parse(&history->stacks, stack->native),
+        .syscall = keep(history, stack->syscall),
+        .resource = keep(history, stack->resource),
+        .flags = (uint8_t)stack->flags,
+        .generations = (uint8_t)stack->generations,
+    };
+
+    past->runs_python |= stack->python != NULL;
+    if (stack->trigger == TRIGGER_CPU)
+        vector_push(&past->samples, sighting);
+    else if (stack->trigger == TRIGGER_SYSCALL || stack->trigger == TRIGGER_FAULT)
+        vector_push(&past->calls, sighting);
+    else if (stack->trigger == TRIGGER_BACKWARD)
+        vector_push(&past->backwards, sighting);
+    return sighting.python;
+}
+
+/* Returns how many are left. */
+#define forget_items(items, item, is_old)                                                          \
+    ({                                                                                             \
+        vector_remove(items, 0, vector_partition(items, item, is_old));                            \
+        if (!(items)->count)                                                                       \
+            vector_deinit(items);                                                                  \
+        (items)->count;                                                                            \
+    })
+
+static void forget_before(struct history *history, uint64_t time_ns)
+{
+    size_t kept = 0;
+
+    history->items = 0;
+    vector_for_each (listed, &history->with_past) {
+        struct thread_history *past = *listed;
+        size_t items = forget_items(&past->intervals, old, old->period.end_ns <= time_ns) +
+                       forget_items(&past->samples, old, old->period.end_ns <= time_ns) +
+                       forget_items(&past->calls, old, old->period.end_ns <= time_ns) +
+                       forget_items(&past->backwards, old, old->period.end_ns <= time_ns) +
+                       forget_items(&past->children, old, (*old)->born_ns <= time_ns);
+
+        history->items += items;
+        past->is_listed = items > 0;
+        if (items)
+            history->with_past.items[kept++] = past;
+    }
+    history->with_past.count = kept;
+}
+
+bool history_is_full(const struct history *history)
+{
+    return history->items > MAX_ITEMS;
+}
+
+void history_forget_before(struct history *history, uint64_t time_ns)
+{
+    struct period held = {UINT64_MAX, 0};
+
+    forget_before(history, time_ns);
+    if (history->items <= (size_t)MAX_ITEMS / 4 * 3)
+        return;
+    vector_for_each (past, &history->with_past) {
+        if (!(*past)->intervals.count)
+            continue;
+        held.start_ns = min_u64(held.start_ns, (*past)->intervals.items[0].period.end_ns);
+        held.end_ns = max_u64(held.end_ns, vector_last(&(*past)->intervals)->period.end_ns);
+    }
+    for (uint64_t eighths = 1; history->items > (size_t)MAX_ITEMS / 4 * 3; eighths++)
+        forget_before(history,
+                      eighths > 8 ? UINT64_MAX : held.start_ns + period_length(held) / 8 * eighths);
+}
+
+static size_t calls_ended_before(const struct thread_history *past, uint64_t time_ns)
+{
+    return vector_partition(&past->calls, call, call->period.end_ns < time_ns);
+}
+
+const struct sighting *sighting_of_wait(const struct thread_history *past,
+                                        const struct past_interval *wait)
+{
+    size_t next = calls_ended_before(past, wait->period.end_ns);
+
+    return next < past->calls.count &&
+                   past->calls.items[next].period.start_ns <= wait->period.start_ns
+               ? &past->calls.items[next]
+               : NULL;
+}
+
+static const struct sighting *nearer(const struct sighting *best, const struct sighting *other,
+                                     uint64_t time_ns)
+{
+    uint64_t best_ns = best ? sighting_distance_ns(best, time_ns) : NEARBY_NS;
+
+    return sighting_distance_ns(other, time_ns) < best_ns ? other : best;
+}
+
+const struct sighting *sighting_like_wait(const struct thread_history *past,
+                                          const struct past_interval *wait)
+{
+    size_t next = calls_ended_before(past, wait->period.end_ns);
+    const struct sighting *best = NULL;
+
+    for (size_t i = excess(next, NEARBY_CALLS); i < next + NEARBY_CALLS && i < past->calls.count;
+         i++)
+        if (past->calls.items[i].syscall == wait->syscall)
+            best = nearer(best, &past->calls.items[i], wait->period.end_ns);
+    return best;
+}
+
+const struct sighting *sighting_near(const struct thread_history *past, uint64_t time_ns)
+{
+    size_t call = calls_ended_before(past, time_ns);
+    size_t sample = vector_partition(&past->samples, other, other->period.end_ns < time_ns);
+    const struct sighting *best = NULL;
+
+    if (call < past->calls.count && past->calls.items[call].period.start_ns <= time_ns)
+        return &past->calls.items[call];
+    for (size_t i = excess(sample, 1); i <= sample && i < past->samples.count; i++)
+        best = nearer(best, &past->samples.items[i], time_ns);
+    return best;
+}

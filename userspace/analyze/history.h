@@ -1,0 +1,113 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * The recent past of every thread, from which steps are accounted. It is capped. What the cap drops
+ * shows as unknown.
+ */
+#pragma once
+
+#include "analyze/stacks.h"
+#include "analyze/waits.h"
+#include "model/observer.h"
+
+enum waking {
+    WOKEN_UNSEEN,
+    WOKEN_BY_THREAD,
+    WOKEN_BY_SOFTIRQ,
+    WOKEN_BY_INTERRUPT, /* as a rule, its own timeout */
+};
+
+struct past_interval {
+    struct period period;
+    uint8_t state;  /* enum thread_state */
+    uint8_t kind;   /* enum wait_kind, if blocked */
+    uint8_t waking; /* enum waking, if blocked */
+    bool is_throttled;
+    uint32_t number; /* if runnable: the quota, or else the rival's pid */
+    const char *syscall;
+    const char *resource;       /* if runnable: the cgroup, or else the rival's name */
+    const struct thread *other; /* the waker or the rival; NULL if not one of the job's */
+};
+
+/* A stack, and what the thread was doing when it was taken. */
+struct sighting {
+    struct period period; /* of the syscall; else an instant */
+    const struct stack *python;
+    const struct stack *native;
+    const char *syscall;
+    const char *resource;
+    uint8_t flags;
+    uint8_t generations;
+};
+
+static inline uint64_t sighting_distance_ns(const struct sighting *sighting, uint64_t time_ns)
+{
+    return excess(sighting->period.start_ns, time_ns) + excess(time_ns, sighting->period.end_ns);
+}
+
+struct wait_sum {
+    const char *syscall;
+    const char *resource;
+    uint64_t blocked_ns;
+};
+
+#define THREAD_WAITS 8
+
+struct thread_history {
+    VECTOR(struct past_interval) intervals;
+    VECTOR(struct sighting) samples;
+    VECTOR(struct sighting) calls; /* at the ends of syscalls and faults */
+    VECTOR(struct sighting) backwards;
+    VECTOR(const struct thread *) children; /* processes, by birth */
+    VECTOR(struct wait_sum) waits;          /* its longest, over the whole recording */
+    bool runs_python;
+    bool is_listed;
+    uint64_t delivered_ns; /* main threads: when the process first woke a reader in another */
+};
+
+struct history {
+    const struct thread_table *threads;
+    VECTOR(struct thread_history *) by_index;
+    VECTOR(struct thread_history *) with_past;
+    size_t items;
+    struct string_pool strings;
+    struct stack_table stacks;
+};
+
+void history_deinit(struct history *history);
+
+/* Empty for a thread of which nothing is known. */
+const struct thread_history *history_of(const struct history *history, const struct thread *thread);
+
+void history_add_interval(struct history *history, const struct thread *thread,
+                          const struct interval *interval);
+void history_add_syscall(struct history *history, const struct thread *thread,
+                         const struct record *record);
+void history_add_thread(struct history *history, const struct thread *thread);
+
+/* Returns the Python stack, or NULL. */
+const struct stack *history_add_stack(struct history *history, const struct thread *thread,
+                                      const struct record *record);
+
+/* Forgets more than that if it is over its cap. */
+void history_forget_before(struct history *history, uint64_t time_ns);
+bool history_is_full(const struct history *history);
+
+/* Over the whole recording, the longest first. Returns how many. */
+size_t longest_waits(const struct thread_history *past, struct wait_sum waits[THREAD_WAITS]);
+
+/* How many intervals begin before this time. */
+static inline size_t intervals_begun_by(const struct thread_history *past, uint64_t time_ns)
+{
+    return vector_partition(&past->intervals, interval, interval->period.start_ns < time_ns);
+}
+
+/* The stack that was taken as this very wait ended, or NULL. */
+const struct sighting *sighting_of_wait(const struct thread_history *past,
+                                        const struct past_interval *wait);
+
+/* Short waits have stacks only now and then. This is one of a like wait nearby, or NULL. */
+const struct sighting *sighting_like_wait(const struct thread_history *past,
+                                          const struct past_interval *wait);
+
+/* Where the thread was at this time, running or not; or NULL. */
+const struct sighting *sighting_near(const struct thread_history *past, uint64_t time_ns);

@@ -1,0 +1,317 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "analyze/verdicts.h"
+
+#define SAMPLE_REACH_NS SECOND
+#define SAMPLES_SEARCHED 32
+#define WAKE_UP_LATENCY_NS MILLISECOND /* a wait for a CPU that needs no rival to explain it */
+#define RETRY_GAP_NS MILLISECOND
+#define MAX_RETRY_INTERVALS 4096
+#define AMID_FAULTS_NS (2 * MILLISECOND)
+#define BRIEF_WAIT_NS MILLISECOND
+
+static bool is_on_step_thread(const struct path_place *place)
+{
+    return place->thread == place->setting->thread;
+}
+
+static struct charge charge_at(const struct path_place *place, const struct sighting *sighting)
+{
+    const struct stack *python = sighting ? sighting->python : NULL;
+
+    return (struct charge){
+        .period = place->period,
+        .is_input = place->is_input ||
+                    (is_on_step_thread(place) && is_fetching_for(python, place->setting->anchor)),
+        .thread = place->thread,
+        .python = python,
+        .native = sighting ? sighting->native : NULL,
+        .seen_ns = sighting ? sighting->period.end_ns : 0,
+    };
+}
+
+/* Marks say exactly where input ends, so a sample from the other side of that says nothing. */
+static bool speaks_for(const struct path_place *place, const struct sighting *sample)
+{
+    const struct period_set *inputs = place->setting->inputs;
+    uint64_t time_ns = sample->period.end_ns;
+
+    if (excess(time_ns, place->period.end_ns) + excess(place->period.start_ns, time_ns) >
+        SAMPLE_REACH_NS)
+        return false;
+    return !inputs || !is_on_step_thread(place) ||
+           period_set_overlap(inputs, (struct period){time_ns, time_ns + 1}) == place->is_input;
+}
+
+/* Each moment on a CPU goes to the nearest sample. Shortens `period` to what this one has. */
+static const struct sighting *nearest_sample(const struct path_place *place, struct period *period)
+{
+    const struct sighting *samples = place->past->samples.items;
+    size_t count = place->past->samples.count;
+    size_t nearest = vector_partition(&place->past->samples, sample,
+                                      sample + 1 < samples + count &&
+                                          (sample->period.end_ns + sample[1].period.end_ns) / 2 <
+                                              period->end_ns);
+
+    if (nearest && nearest < count) {
+        uint64_t halfway_ns =
+            (samples[nearest - 1].period.end_ns + samples[nearest].period.end_ns) / 2;
+
+        if (halfway_ns < period->end_ns)
+            period->start_ns = max_u64(period->start_ns, halfway_ns);
+    }
+    for (size_t i = 0; i < SAMPLES_SEARCHED; i++) {
+        size_t index = i % 2 ? nearest + (i + 1) / 2 : nearest - i / 2;
+
+        if (index < count && speaks_for(place, &samples[index]))
+            return &samples[index];
+    }
+    return NULL;
+}
+
+static enum part part_of_file_work(enum wait_kind kind, bool is_input)
+{
+    return kind == WAIT_FILE_WRITE && !is_input ? PART_CHECKPOINT : PART_STORAGE;
+}
+
+/* Amid faults that wait for a file, the time in faults is the cost of reading it. */
+static const char *file_being_faulted_in(const struct thread_history *past, uint64_t time_ns)
+{
+    const struct sighting *fault =
+        sighting_like_wait(past, &(struct past_interval){.period = {time_ns, time_ns}});
+
+    return fault && sighting_distance_ns(fault, time_ns) <= AMID_FAULTS_NS ? fault->resource : NULL;
+}
+
+static bool is_getting_memory(const struct sighting *sample)
+{
+    return (sample->flags & STACK_IN_FAULT) ||
+           (sample->syscall && wait_kind_of(sample->syscall, NULL, false, false) == WAIT_MEMORY);
+}
+
+static bool share_a_site(const struct stack *a, const struct stack *b)
+{
+    return a && b ? is_same_function(stack_site(a), stack_site(b)) : a == b;
+}
+
+/*
+ * Any work on large arrays has some faults. They are a cause only where they are most of the work,
+ * and never in a framework's own compute threads.
+ */
+static bool is_mostly_getting_memory(const struct thread_history *past,
+                                     const struct sighting *sample)
+{
+    size_t index = (size_t)(sample - past->samples.items), alike = 0, faults = 0;
+
+    for (size_t i = excess(index, SAMPLES_SEARCHED);
+         i < index + SAMPLES_SEARCHED && i < past->samples.count; i++) {
+        if (share_a_site(past->samples.items[i].python, sample->python)) {
+            alike++;
+            faults += is_getting_memory(&past->samples.items[i]);
+        }
+    }
+    return 5 * faults >= 3 * alike;
+}
+
+static struct charge judge_running(const struct path_place *place)
+{
+    struct period period = place->period;
+    const struct sighting *sample = nearest_sample(place, &period);
+    struct charge charge = charge_at(place, sample);
+
+    charge.period = period;
+    charge.part = charge.is_input ? PART_INPUT_CPU : PART_COMPUTE;
+    if (!sample)
+        return charge;
+    enum wait_kind kind =
+        wait_kind_of(sample->syscall, sample->resource, sample->flags & STACK_ON_STREAM, false);
+
+    if (sample->flags & STACK_COLLECTING) {
+        charge.part = PART_GC;
+        charge.number = sample->generations;
+    } else if (charge.is_input && charge.python && charge.python->hands_off) {
+        charge.part = PART_HANDOFF;
+    } else if (kind == WAIT_FILE_READ || kind == WAIT_FILE_WRITE) {
+        charge.part = part_of_file_work(kind, charge.is_input);
+        charge.resource = sample->resource;
+    } else if (is_getting_memory(sample)) {
+        charge.resource = file_being_faulted_in(place->past, sample->period.end_ns);
+        if (charge.resource)
+            charge.part = PART_STORAGE;
+        else if ((charge.is_input || charge.python) &&
+                 is_mostly_getting_memory(place->past, sample))
+            charge.part = PART_PAGE_FAULTS;
+    }
+    return charge;
+}
+
+/* Threads that share out one task are no rivals: there is simply more work than there are CPUs. */
+static bool is_colleague(const struct path_place *place, const struct thread *rival)
+{
+    const struct thread *thread = place->thread, *stepper = place->setting->thread;
+
+    if (!rival)
+        return false;
+    if (thread == stepper)
+        return rival->pid == thread->pid &&
+               !history_of(place->setting->history, rival)->runs_python;
+    return rival->pid == thread->pid || rival->pid == stepper->pid ||
+           (rival->leader->creator == thread->leader->creator &&
+            rival->leader->has_execed == thread->leader->has_execed &&
+            (!rival->leader->has_execed || rival->name == thread->name));
+}
+
+static struct charge judge_runnable(const struct path_place *place)
+{
+    const struct past_interval *wait = place->interval;
+    struct charge charge = charge_at(place, NULL);
+
+    if (!wait->is_throttled && (wait->resource ? is_colleague(place, wait->other)
+                                               : period_length(wait->period) < WAKE_UP_LATENCY_NS))
+        return judge_running(place);
+    charge.part = wait->is_throttled ? PART_CPU_QUOTA : PART_CPU_CONTENTION;
+    charge.resource = wait->resource;
+    charge.number = wait->number;
+    charge.holder = wait->other;
+    return charge;
+}
+
+/* A wait that times out and is begun again was for whoever ends the last of them. */
+static const struct thread *eventual_waker(const struct path_place *place)
+{
+    const struct past_interval *first = place->interval, *last = first;
+    const struct past_interval *end = place->past->intervals.items + place->past->intervals.count;
+    uint64_t running_ns = 0;
+
+    for (const struct past_interval *next = first + 1;
+         last->waking != WOKEN_BY_THREAD && next < end && next - first < MAX_RETRY_INTERVALS;
+         next++) {
+        if (next->state == STATE_RUNNING)
+            running_ns += period_length(next->period);
+        if (next->state != STATE_BLOCKED || (next->kind == WAIT_GIL && first->kind != WAIT_GIL))
+            continue;
+        if (running_ns > RETRY_GAP_NS || next->syscall != first->syscall ||
+            next->kind != first->kind)
+            break;
+        last = next;
+        running_ns = 0;
+    }
+    return last->other;
+}
+
+static const struct sighting *sighting_of_holder(const struct path_place *place,
+                                                 const struct thread *holder)
+{
+    /* It is sure to have held the lock only towards the end. */
+    struct period wait = place->interval->period;
+    uint64_t time_ns = wait.end_ns - min_u64(period_length(wait) / 2, BRIEF_WAIT_NS);
+
+    return holder ? sighting_near(history_of(place->setting->history, holder), time_ns) : NULL;
+}
+
+static void judge_lock(const struct path_place *place, struct charge *charge)
+{
+    const struct sighting *holding = sighting_of_holder(place, place->interval->other);
+
+    charge->part = PART_LOCK;
+    charge->holder = place->interval->other;
+    charge->holder_python = holding ? holding->python : NULL;
+}
+
+/* Among loaders that do the same work, or in a worker, the GIL's holder is just the one working. */
+static const struct thread *judge_gil(const struct path_place *place, struct charge *charge)
+{
+    const struct thread *leader = place->thread->leader;
+    const struct thread *holder = eventual_waker(place);
+
+    if (!holder && leader != place->thread && leader->pid != place->setting->thread->pid)
+        holder = leader;
+    const struct sighting *holding = sighting_of_holder(place, holder);
+
+    charge->part = PART_GIL;
+    charge->resource = NULL;
+    if (holder && !is_on_step_thread(place) &&
+        (holder->pid != place->setting->thread->pid || holder == place->setting->thread ||
+         (holding && charge->python && share_a_site(holding->python, charge->python))))
+        return holder;
+    charge->thread = holder;
+    charge->python = holding ? holding->python : NULL;
+    charge->native = NULL;
+    if (holding && (holding->flags & STACK_COLLECTING)) {
+        charge->part = PART_GC;
+        charge->number = holding->generations;
+    }
+    return NULL;
+}
+
+/* A server is a peer wherever it runs. The job's own processes talk through sockets too. */
+static bool is_server(const struct path_place *place, const struct charge *charge)
+{
+    const struct thread *waker = place->interval->other;
+
+    return period_length(place->interval->period) >= BRIEF_WAIT_NS &&
+           !(charge->python && charge->python->hands_off) &&
+           (!waker || (waker->leader->has_execed && waker->pid != place->thread->pid));
+}
+
+static const struct thread *judge_hand_over(const struct path_place *place, struct charge *charge)
+{
+    const struct past_interval *wait = place->interval;
+    const struct thread *waker = eventual_waker(place);
+    bool is_on_channel = wait->kind == WAIT_PIPE || wait->kind == WAIT_LOCAL_SOCKET;
+
+    /* With no marks to go by, a loop that waits on a channel or a queue waits for input. */
+    if (is_on_step_thread(place) && !place->setting->inputs)
+        charge->is_input |= (is_on_channel && !strstr(wait->syscall ?: "", "write")) ||
+                            (charge->python && charge->python->awaits);
+    charge->part = charge->is_input ? PART_INPUT : PART_UNKNOWN;
+    if (waker || is_on_channel)
+        return waker;
+    if (wait->waking == WOKEN_BY_SOFTIRQ && is_multiplexing(wait->syscall)) {
+        charge->part = PART_NETWORK;
+        charge->resource = NULL;
+    } else if (wait->waking == WOKEN_BY_INTERRUPT &&
+               (is_multiplexing(wait->syscall) || wait->kind == WAIT_SEMAPHORE)) {
+        charge->part = PART_SLEEP;
+        charge->resource = NULL;
+    }
+    return NULL;
+}
+
+static struct charge judge_blocked(const struct path_place *place, const struct thread **awaited)
+{
+    const struct past_interval *wait = place->interval;
+    const struct sighting *own = sighting_of_wait(place->past, wait);
+    const struct sighting *sighting = own ?: sighting_like_wait(place->past, wait);
+    struct charge charge = charge_at(place, sighting);
+    bool is_pythons_lock = own && own->python && !own->python->awaits && wait->other;
+
+    charge.resource = wait->resource ?: own ? own->resource : NULL;
+    if (wait->kind == WAIT_FAULT) {
+        charge.resource = sighting ? sighting->resource : NULL;
+        charge.part =
+            charge.resource || wait->waking != WOKEN_BY_THREAD ? PART_STORAGE : PART_PAGE_FAULTS;
+    } else if (wait->kind == WAIT_FILE_READ || wait->kind == WAIT_FILE_WRITE) {
+        charge.part = part_of_file_work(wait->kind, charge.is_input);
+    } else if (wait->kind == WAIT_MEMORY) {
+        charge.part = PART_PAGE_FAULTS;
+    } else if (wait->kind == WAIT_SLEEP) {
+        charge.part = PART_SLEEP;
+    } else if (wait->kind == WAIT_PEER ||
+               (wait->kind == WAIT_LOCAL_SOCKET && is_server(place, &charge))) {
+        charge.part = PART_NETWORK;
+    } else if (wait->kind == WAIT_LOCK || (wait->kind == WAIT_SEMAPHORE && is_pythons_lock)) {
+        judge_lock(place, &charge);
+    } else {
+        *awaited = (wait->kind == WAIT_GIL ? judge_gil : judge_hand_over)(place, &charge);
+    }
+    return charge;
+}
+
+struct charge judge_interval(const struct path_place *place, const struct thread **awaited)
+{
+    *awaited = NULL;
+    if (place->interval->state == STATE_RUNNING)
+        return judge_running(place);
+    return place->interval->state == STATE_RUNNABLE ? judge_runnable(place)
+                                                    : judge_blocked(place, awaited);
+}

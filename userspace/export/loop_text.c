@@ -1,0 +1,160 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "export/loop_text.h"
+
+#include "base/units.h"
+#include "export/terminal.h"
+
+#define BAR_CELLS 12
+#define DETAIL_LEAD "                             " /* as wide as a part's time and bar */
+#define MAX_ADVISED 2
+#define SHOWN_FRACTION 100
+#define UNSURE_FRACTION 10
+
+char *describe_wait(const char *syscall, const char *resource)
+{
+    if (!syscall)
+        return copy_string("outside syscalls, as in page faults");
+    return format_string("in %s%s%s", syscall, resource ? " on " : "", resource ?: "");
+}
+
+static const struct finding *next_finding(const struct summary *summary,
+                                          const struct loop_summary *loop,
+                                          const struct finding *after)
+{
+    vector_for_each (finding, &summary->findings)
+        if (finding->loop == loop && (!after || finding > after))
+            return finding;
+    return NULL;
+}
+
+static uint64_t time_of_part(const struct loop_summary *loop, enum part part)
+{
+    return loop->totals.parts_ns[part] + loop->blames[part].between_steps_ns;
+}
+
+static void print_verdict(FILE *out, const struct loop_summary *loop, const struct finding *first)
+{
+    const struct loop_totals *totals = &loop->totals;
+    uint64_t unexplained_ns = totals->parts_ns[PART_UNKNOWN] + totals->parts_ns[PART_INPUT];
+    bool is_unsure = unexplained_ns >= totals->length_ns / UNSURE_FRACTION;
+    struct short_text unexplained = format_share(unexplained_ns, totals->length_ns);
+
+    if (first)
+        print_wrapped(out, "", "%s: %s of step time %s.", first->is_rare ? "STALLS" : "SLOW",
+                      format_share(first->lost_ns, first->whole_ns).text,
+                      part_words[first->cause].verdict);
+    else if (!is_unsure && !loop->loop->is_evaluation)
+        print_line(out, "OK: nothing on the host holds these steps up.");
+    if (is_unsure)
+        print_wrapped(out, "", "UNSURE: %s of step time could not be explained.", unexplained.text);
+}
+
+static void print_part(FILE *out, const struct summary *summary, const struct loop_summary *loop,
+                       enum part part, uint64_t whole_ns)
+{
+    const struct finding *finding = NULL;
+    uint64_t time_ns = time_of_part(loop, part);
+
+    while ((finding = next_finding(summary, loop, finding)) && finding->cause != part)
+        continue;
+    if (!finding && (!time_ns || time_ns < whole_ns / SHOWN_FRACTION))
+        return;
+    AUTO_FREE char *bar = draw_bar(out, (double)time_ns / (double)whole_ns, BAR_CELLS);
+    AUTO_FREE char *lead =
+        format_string("%8s/step  %s  ", format_duration(time_ns / loop->totals.steps).text, bar);
+
+    print_wrapped(out, lead, "%s", part_words[part].label);
+    for (size_t i = 0; finding && i < finding->evidence.count; i++)
+        print_wrapped(out, DETAIL_LEAD, "%s", finding->evidence.items[i]);
+}
+
+/* The most time first. */
+static void print_parts(FILE *out, const struct summary *summary, const struct loop_summary *loop)
+{
+    bool is_printed[PARTS] = {false};
+    uint64_t whole_ns = 0;
+
+    for (enum part part = 0; part < PARTS; part++)
+        whole_ns += time_of_part(loop, part);
+    for (size_t i = 0; i < PARTS; i++) {
+        enum part most = PARTS;
+
+        for (enum part part = 0; part < PARTS; part++)
+            if (!is_printed[part] &&
+                (most == PARTS || time_of_part(loop, part) > time_of_part(loop, most)))
+                most = part;
+        is_printed[most] = true;
+        print_part(out, summary, loop, most, whole_ns);
+    }
+}
+
+/* With much unexplained, the thread's own waits are all that there is to go on. */
+static void print_longest_wait(FILE *out, const struct loop_summary *loop)
+{
+    const struct loop_totals *totals = &loop->totals;
+
+    if (!loop->waits.count || totals->parts_ns[PART_UNKNOWN] < totals->length_ns / UNSURE_FRACTION)
+        return;
+    const struct step_wait *wait = &loop->waits.items[0];
+    AUTO_FREE char *where = describe_wait(wait->syscall, wait->resource);
+
+    print_wrapped(out, "", "The training thread waits longest %s: %s a step.", where,
+                  format_duration(wait->blocked_ns / totals->steps).text);
+}
+
+static void print_advice(FILE *out, const char *lead, const struct finding *finding)
+{
+    double speedup = finding_best_speedup(finding);
+
+    if (speedup > 0)
+        print_wrapped(out, lead, "%s At best %.*fx faster.", finding->advice, 1 + (speedup < 1.1),
+                      speedup);
+    else
+        print_wrapped(out, lead, "%s", finding->advice);
+}
+
+static void print_input_share(FILE *out, const struct loop_summary *loop)
+{
+    const struct loop_totals *totals = &loop->totals;
+    const char *warm_up = loop->steps.count > 1 ? " The first step is left out." : "";
+
+    if (totals->input_length_ns)
+        print_line(out, "Getting the batch takes %s of step time.%s",
+                   format_share(totals->input_ns, totals->input_length_ns).text, warm_up);
+    else
+        print_line(out, "Nothing marks the fetch of a batch.%s", warm_up);
+}
+
+static void print_loop_gpu(FILE *out, const struct loop_totals *totals)
+{
+    struct short_text busy = format_share(totals->gpu_busy_ns, totals->gpu_length_ns);
+
+    if (totals->gpu_length_ns && totals->input_length_ns)
+        print_sentence(
+            out, "GPU: busy for %s of step time; idle for %s while the host waited for input.",
+            busy.text, format_share(totals->gpu_starved_ns, totals->gpu_length_ns).text);
+    else if (totals->gpu_length_ns)
+        print_line(out, "GPU: busy for %s of step time.", busy.text);
+}
+
+void print_loop(FILE *out, const char *title, const struct summary *summary,
+                const struct loop_summary *loop)
+{
+    const struct loop_totals *totals = &loop->totals;
+    const struct finding *finding = next_finding(summary, loop, NULL);
+    bool is_evaluation = loop->loop->is_evaluation && loop->loop->method != METHOD_TORCH_EVALUATION;
+
+    print_wrapped(out, "", "%s: %s step%s (%s%s), mean %s, median %s", title,
+                  format_count(loop->steps.count).text, loop->steps.count == 1 ? "" : "s",
+                  method_words[loop->loop->method].label, is_evaluation ? " evaluation" : "",
+                  format_duration(totals->length_ns / totals->steps).text,
+                  format_duration(totals->median_ns).text);
+    print_verdict(out, loop, finding);
+    print_parts(out, summary, loop);
+    print_longest_wait(out, loop);
+    for (size_t i = 0; finding && i < MAX_ADVISED;
+         i++, finding = next_finding(summary, loop, finding))
+        print_advice(out, i ? "Then: " : "Try: ", finding);
+    print_input_share(out, loop);
+    print_loop_gpu(out, totals);
+}
