@@ -147,7 +147,6 @@ int on_fork(__u64 *arguments)
     if (!state)
         return 0;
     state->founder_pid = parent->founder_pid;
-    state->has_marked_steps = parent->has_marked_steps;
     report_thread(child, state, THREAD_FORK, parent->tid, now_ns);
     return 0;
 }
@@ -173,7 +172,6 @@ int on_exec(__u64 *arguments)
     state->range_depth = state->fetch_depth = 0;
     state->founder_pid = state->pid;
     state->python_thread = 0;
-    state->has_marked_steps = false;
     bpf_map_delete_elem(&pythons, &state->founder_pid);
     report_thread(task, state, THREAD_EXEC, 0, now_ns);
     return 0;

@@ -8,6 +8,7 @@
 #include "stack.h"
 
 #define FETCH_NAME_START 0x746172656d756e65 /* "enumerat" */
+#define BACKWARD_SPACING_NS 1000000000      /* its stack says only where the loop is */
 #define JITTED_WINDOW_NS 100000000
 #define JITTED_STACKS 100 /* dispatch runs ahead, so steps come in bursts */
 
@@ -26,8 +27,6 @@ static __always_inline struct task_state *marked_thread(enum uprobe_id uprobe)
     count(PROBE_COUNTERS + uprobe);
     /* Even at `light`: the steps of this thread are accounted from its cycles. */
     state->reports_every_cycle = true;
-    if (uprobe == UPROBE_TORCH_BACKWARD || uprobe == UPROBE_TF_FETCH)
-        state->has_marked_steps = true;
     return state;
 }
 
@@ -113,9 +112,11 @@ int on_torch_backward(struct pt_regs *saved)
 
     if (!state)
         return 0;
-    struct stack_request request = {TRIGGER_BACKWARD, SYSCALL_NONE, bpf_ktime_get_ns()};
+    struct stack_request request = {TRIGGER_BACKWARD, SYSCALL_NONE, bpf_ktime_get_ns(),
+                                    .least_spacing_ns = BACKWARD_SPACING_NS};
 
-    report_stack(saved, &request);
+    if (is_stack_due(state, TRIGGER_BACKWARD, request.time_ns))
+        report_stack(saved, &request);
     report_mark(state, SOURCE_PYTORCH, MARK_BACKWARD, 0, 0, NULL);
     return 0;
 }

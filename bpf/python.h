@@ -196,7 +196,7 @@ static __always_inline void read_python_stack(struct task_state *state, struct s
 
     if (frame && event->trigger == TRIGGER_CPU)
         note_collection(python, state->python_thread, event);
-    if (state->tid == state->pid && !state->has_marked_steps) {
+    if (state->tid == state->pid && control.step_clues != CLUES_NONE) {
         for (; depth < PROBE_PYTHON_DEPTH && frame; depth++) {
             struct python_frame *out = &event->python[depth];
             __u64 caller = read_frame(&python->layout, frame, &event->scratch, out);

@@ -4,15 +4,22 @@
 
 #include "stack.h"
 
-#define FAULT_SPACING_NS 1000000
+/* The timer's interrupt, on a virtual machine; see docs/performance.md. */
+#define TIMER_COST_NS 5000
 
 SEC("perf_event")
 int on_cpu_sample(struct bpf_perf_event_data *sample)
 {
+    struct task_state *state = state_of(bpf_get_current_task_btf());
     struct stack_request request = {TRIGGER_CPU, SYSCALL_NONE, bpf_ktime_get_ns(),
                                     sample->sample_period};
 
-    report_stack(sample, &request);
+    if (!state)
+        return 0;
+    wake_collector_if_behind();
+    add_to_counter(SUM_STACK_NS, TIMER_COST_NS);
+    if (is_stack_due(state, TRIGGER_CPU, request.time_ns))
+        report_stack(sample, &request);
     return 0;
 }
 
@@ -31,9 +38,8 @@ int on_major_fault(struct bpf_perf_event_data *sample)
     struct task_state *state = state_of(current);
     struct stack_request request = {TRIGGER_FAULT, SYSCALL_NONE, bpf_ktime_get_ns()};
 
-    if (!state || request.time_ns - state->faulted_ns < FAULT_SPACING_NS)
+    if (!state || !is_stack_due(state, TRIGGER_FAULT, request.time_ns))
         return 0;
-    state->faulted_ns = request.time_ns;
     if (bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_find_vma)) /* from 5.17 */
         bpf_find_vma(current, sample->addr, note_mapped_file, &request, 0);
     report_stack(sample, &request);

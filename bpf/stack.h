@@ -5,6 +5,10 @@
 #include "python.h"
 #include "resource.h"
 
+/* A stack costs by its depth, so deep ones are taken less often. That bounds a thread's cost. */
+#define SPACING_NS_PER_FRAME 400000
+#define IMPORT_NS_PER_FRAME 2500000 /* until its first mark, a framework is mostly importing */
+#define LEAST_SPACING_NS 1500000
 #define COPY_SPACING_NS 5000000
 #define COPY_PIECE_BYTES 4096
 
@@ -14,7 +18,14 @@ struct stack_request {
     __u64 time_ns;
     __u64 duration_ns;
     __u64 file;
+    __u64 least_spacing_ns;
 };
+
+static __always_inline bool is_stack_due(const struct task_state *state, enum stack_trigger trigger,
+                                         __u64 now_ns)
+{
+    return now_ns >= state->stack_due_ns[trigger];
+}
 
 /* Page by page, since the stack may end anywhere. */
 static __always_inline void copy_stack(struct pt_regs *saved, struct stack_copy *copy)
@@ -78,14 +89,25 @@ static __noinline void write_stack(void *context, struct task_state *state,
             stack_size(bpf_get_stack(context, event->detail.stack, sizeof(event->detail.stack), 0));
     if (kernel_bytes)
         file = note_kernel_work(current, event);
-    if (file)
+    if (file) {
         describe_file(file, &event->resource);
+    } else if (request->trigger == TRIGGER_SYSCALL &&
+               state->out_ns > request->time_ns - request->duration_ns) {
+        event->resource.kind = state->futex_kind;
+        __builtin_memcpy(event->resource.address, &state->futex, sizeof(state->futex));
+    }
     write_detail(&event->detail, current, file, &event->resource);
     event->detail.stack_bytes = kernel_bytes;
 
     read_python_stack(state, event);
+    __u64 depth = *(volatile __u16 *)&event->python_depth;
+
+    state->stack_due_ns[request->trigger % STACK_TRIGGERS] =
+        request->time_ns + clamp(depth * (control.step_clues == CLUES_FEW ? IMPORT_NS_PER_FRAME
+                                                                          : SPACING_NS_PER_FRAME),
+                                 request->least_spacing_ns ?: LEAST_SPACING_NS, ~0ULL);
     /* Under Python's frames, the native stack of a wait would only be the interpreter's. */
-    if (request->trigger == TRIGGER_CPU || !*(volatile __u16 *)&event->python_depth)
+    if (request->trigger == TRIGGER_CPU || !depth)
         event->native_bytes = stack_size(
             bpf_get_stack(context, event->native, sizeof(event->native), BPF_F_USER_STACK));
 }

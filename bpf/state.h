@@ -9,6 +9,7 @@ const volatile struct probe_settings settings SEC(".rodata.settings");
 volatile struct probe_control control SEC(".data.control");
 
 #define LAP_DEPTH 16
+#define STACK_TRIGGERS 8
 #define HASH_MULTIPLIER 0x9e3779b97f4a7c15
 
 struct frame_state {
@@ -45,15 +46,14 @@ struct task_state {
 
     /* The process whose exec gave this one its program: itself, or an ancestor. */
     __u32 founder_pid;
-    __u64 python_thread; /* user address, where it was last found */
-    __u64 copied_ns;     /* when its stack was last copied */
-    __u64 faulted_ns;    /* when a page fault last had a stack */
+    __u64 python_thread;                /* user address, where it was last found */
+    __u64 copied_ns;                    /* when its stack was last copied */
+    __u64 stack_due_ns[STACK_TRIGGERS]; /* no stack for the same reason is wanted sooner */
     struct {
         __u64 function;
         __u64 until_ns;
         __u64 stacks_left;
-    } jitted[8];           /* the pace of each compiled function's stacks, by a hash of it */
-    bool has_marked_steps; /* or was forked by a thread that has */
+    } jitted[8]; /* the pace of each compiled function's stacks, by a hash of it */
     struct frame_state last_frames[LAP_DEPTH]; /* of its last stack, the outermost first */
 
     __u64 on_cpu_ns;
@@ -117,11 +117,17 @@ static __always_inline __u64 clamp(__u64 value, __u64 low, __u64 high)
     return value < low ? low : value > high ? high : value;
 }
 
+static __always_inline void *own_ring(void)
+{
+    __u32 index = bpf_get_smp_processor_id() & settings.ring_mask;
+
+    return bpf_map_lookup_elem(&rings, &index);
+}
+
 /* `size` must be a constant. The memory is not zeroed. */
 static __always_inline void *reserve_event(__u64 size)
 {
-    __u32 index = bpf_get_smp_processor_id() & settings.ring_mask;
-    void *ring = bpf_map_lookup_elem(&rings, &index);
+    void *ring = own_ring();
 
     return ring ? bpf_ringbuf_reserve(ring, size, 0) : NULL;
 }
@@ -132,10 +138,23 @@ static __always_inline void *reserve_event(__u64 size)
  */
 #define WAS_DROPPED(event) (!(event) && (count(COUNT_RING_FULL), true))
 
-/* Waking the collector would cost ten times the event, and preempt the job. It polls instead. */
+/* Waking the collector would cost ten times the event, and preempt the job. */
 static __always_inline void submit_event(void *event)
 {
     bpf_ringbuf_submit(event, BPF_RB_NO_WAKEUP);
+}
+
+/* While little happens the collector dozes. This is how a storm that begins then is not lost. */
+static __always_inline void wake_collector_if_behind(void)
+{
+    void *ring = own_ring();
+
+    if (ring && bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) >= PROBE_WAKE_BYTES) {
+        struct event_header *event = bpf_ringbuf_reserve(ring, sizeof(*event), 0);
+
+        if (event)
+            bpf_ringbuf_discard(event, BPF_RB_FORCE_WAKEUP);
+    }
 }
 
 static __always_inline struct event_header header_for(const struct task_state *state, __u16 kind,

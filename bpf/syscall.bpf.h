@@ -10,6 +10,8 @@
 
 #define SLOW_SYSCALL_NS 100000
 #define SLOW_NS_PER_STACK 1000000
+#define STALL_NS 50000000 /* a call this long always has a stack */
+#define REPEAT_SPACING_NS 400000000
 #define INFERENCE_SPACING_NS 2000000
 #define PACE_WINDOW_NS 100000000
 #define PACE_EVENTS 100
@@ -18,7 +20,7 @@
 struct syscall_slot {
     __u64 count;
     __u64 total_ns;
-    __u64 stack_ns;       /* when a short call last had a stack */
+    __u64 stack_ns;       /* when a slow call last had a stack */
     __u32 reported_count; /* low bits */
     __u32 syscall;
 };
@@ -27,6 +29,7 @@ struct syscall_slot {
 struct syscall_state {
     __u64 entered_ns; /* 0 outside a call */
     __u64 slow_ns;    /* spent in slow calls since one had a stack */
+    __u64 looked_ns;  /* when a short call was last considered for one */
     __u64 pace_until_ns;
     __u32 pace_left;
     __u32 syscall;
@@ -103,6 +106,14 @@ static __noinline void report_syscall_sums(struct task_struct *task, const struc
     }
 }
 
+static __always_inline bool is_wanted_when_short(__u32 syscall)
+{
+    __u8 traits = traits_of(syscall);
+
+    return (traits & SYSCALL_RECEIVES) ||
+           ((traits & SYSCALL_PACES_INPUT) && control.step_clues == CLUES_ALL);
+}
+
 static __always_inline bool is_within_pace(struct syscall_state *calls, __u64 now_ns)
 {
     if (now_ns >= calls->pace_until_ns) {
@@ -149,28 +160,39 @@ static __always_inline void report_syscall(struct task_struct *current, struct p
 }
 
 /*
- * Slow calls are sampled by their time. Short ones show where in its loop a Python program is,
+ * Slow calls are sampled by their time, and sparsely where steps are marked: a pipeline's threads
+ * repeat the same few waits in every step. Short calls show where in its loop a Python program is,
  * which matters only while steps must be inferred.
  */
 static __always_inline bool deserves_user_stack(struct syscall_state *calls,
                                                 struct syscall_slot *slot, struct pt_regs *saved,
                                                 __u64 duration_ns, __u64 now_ns)
 {
-    if (duration_ns >= SLOW_SYSCALL_NS && (calls->slow_ns += duration_ns) >= SLOW_NS_PER_STACK) {
-        calls->slow_ns = 0;
-        return true;
-    }
-    if (now_ns - slot->stack_ns < INFERENCE_SPACING_NS || !control.infers_steps ||
-        !calls->is_main_thread)
-        return false;
+    bool is_slow =
+        duration_ns >= SLOW_SYSCALL_NS && (calls->slow_ns += duration_ns) >= SLOW_NS_PER_STACK;
 
+    if (!is_slow && (now_ns - calls->looked_ns < INFERENCE_SPACING_NS || !calls->is_main_thread ||
+                     control.step_clues != CLUES_ALL))
+        return false;
     struct task_state *state = state_of(bpf_get_current_task_btf());
-    const struct python_process *python = state ? python_of(state) : NULL;
+    if (!state)
+        return false;
+    const struct python_process *python = python_of(state);
+
     if (python && (traits_of(calls->syscall) & SYSCALL_IS_FUTEX) &&
         is_gil(python, SYSCALL_ARGUMENT_1(saved)))
         return false;
+    calls->looked_ns = now_ns;
+    if (!is_slow)
+        return python && is_stack_due(state, TRIGGER_SYSCALL, now_ns);
+    if (duration_ns < STALL_NS &&
+        (control.step_clues == CLUES_NONE
+             ? now_ns - slot->stack_ns < REPEAT_SPACING_NS
+             : duration_ns < SLOW_NS_PER_STACK && !is_stack_due(state, TRIGGER_SYSCALL, now_ns)))
+        return false;
+    calls->slow_ns = 0;
     slot->stack_ns = now_ns;
-    return python != NULL;
+    return true;
 }
 
 SEC("tp_btf/sys_enter")
@@ -204,7 +226,7 @@ int on_syscall_exit(__u64 *arguments)
     slot->total_ns += duration_ns;
     slot->count++;
     if (duration_ns >= SLOW_SYSCALL_NS || calls->reports_every_call ||
-        ((traits_of(syscall) & SYSCALL_PACES_INPUT) && is_within_pace(calls, now_ns))) {
+        (is_wanted_when_short(syscall) && is_within_pace(calls, now_ns))) {
         struct syscall_event call = {
             .header.time_ns = now_ns,
             .duration_ns = duration_ns,

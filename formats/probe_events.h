@@ -15,6 +15,7 @@
 #define SYSCALL_NONE (-1)
 
 #define PROBE_MAX_RINGS 16
+#define PROBE_WAKE_BYTES (1 << 20) /* the collector is woken as a ring fills past this */
 #define PROBE_STACK_DEPTH 16
 #define PROBE_PATH_BYTES 768
 #define PROBE_MARK_NAME_BYTES 128
@@ -28,8 +29,9 @@ enum syscall_trait {
     SYSCALL_TAKES_FD = 1 << 0, /* as its first argument */
     SYSCALL_POLLS = 1 << 1,    /* takes an array of struct pollfd and its length */
     SYSCALL_RETURNS_FD = 1 << 2,
-    SYSCALL_PACES_INPUT = 1 << 3, /* reported even when short, up to a rate */
+    SYSCALL_PACES_INPUT = 1 << 3, /* reported even when short, up to a rate, to infer steps from */
     SYSCALL_IS_FUTEX = 1 << 4,
+    SYSCALL_RECEIVES = 1 << 5, /* the same always: it names the peer that a poll waited for */
 };
 
 /* Fixed before loading, so the verifier prunes the branches that this kernel cannot run. */
@@ -42,10 +44,17 @@ struct probe_settings {
     __u8 syscall_traits[SYSCALL_LIMIT];
 };
 
+/* How much is gathered from which to infer steps. */
+enum step_clues {
+    CLUES_NONE, /* steps are marked */
+    CLUES_FEW,  /* they may be, or JAX's calls will show them: only laps are noted */
+    CLUES_ALL,  /* samples are dense, and short syscalls have stacks too */
+};
+
 /* Changed by the collector while the probes run. */
 struct probe_control {
     __u32 hardirq_mask; /* 0 while unknown */
-    __u32 infers_steps; /* short syscalls get stacks too */
+    __u32 step_clues;
     __u32 calibrate_tid;
     __u32 calibrate_count;
     /* Requests that the task iterator carries out on its next pass. */

@@ -3,8 +3,8 @@
 
 #define MAX_ITEMS (1 << 20)
 #define MAX_STRING_BYTES (32 << 20) /* a job may read any number of files */
-#define NEARBY_NS (100 * MILLISECOND)
-#define NEARBY_CALLS 8
+#define NEARBY_NS (500 * MILLISECOND)
+#define NEARBY_CALLS 16
 #define PEER_FOLLOWS_POLL_NS (2 * MILLISECOND)
 
 void history_deinit(struct history *history)
@@ -311,23 +311,36 @@ const struct sighting *sighting_like_wait(const struct thread_history *past,
                                           const struct past_interval *wait)
 {
     size_t next = calls_ended_before(past, wait->period.end_ns);
-    const struct sighting *best = NULL;
+    size_t end = min_u64(next + NEARBY_CALLS, past->calls.count);
+    const struct sighting *same = NULL, *similar = NULL;
 
-    for (size_t i = excess(next, NEARBY_CALLS); i < next + NEARBY_CALLS && i < past->calls.count;
-         i++)
-        if (past->calls.items[i].syscall == wait->syscall)
-            best = nearer(best, &past->calls.items[i], wait->period.end_ns);
-    return best;
+    for (size_t i = excess(next, NEARBY_CALLS); i < end; i++) {
+        const struct sighting *call = &past->calls.items[i];
+
+        if (call->syscall != wait->syscall)
+            continue;
+        if (call->resource == wait->resource && wait->resource)
+            same = nearer(same, call, wait->period.end_ns);
+        else if (!wait->resource ||
+                 wait_kind_of(call->syscall, call->resource, call->flags & STACK_ON_STREAM,
+                              false) == wait->kind)
+            similar = nearer(similar, call, wait->period.end_ns);
+    }
+    return same ?: similar;
 }
 
 const struct sighting *sighting_near(const struct thread_history *past, uint64_t time_ns)
 {
     size_t call = calls_ended_before(past, time_ns);
     size_t sample = vector_partition(&past->samples, other, other->period.end_ns < time_ns);
+    size_t begun = intervals_begun_by(past, time_ns);
     const struct sighting *best = NULL;
 
     if (call < past->calls.count && past->calls.items[call].period.start_ns <= time_ns)
         return &past->calls.items[call];
+    if (begun && past->intervals.items[begun - 1].state == STATE_BLOCKED &&
+        past->intervals.items[begun - 1].kind != WAIT_GIL)
+        return sighting_like_wait(past, &past->intervals.items[begun - 1]);
     for (size_t i = excess(sample, 1); i <= sample && i < past->samples.count; i++)
         best = nearer(best, &past->samples.items[i], time_ns);
     return best;

@@ -105,7 +105,7 @@ static inline size_t intervals_begun_by(const struct thread_history *past, uint6
 const struct sighting *sighting_of_wait(const struct thread_history *past,
                                         const struct past_interval *wait);
 
-/* Short waits have stacks only now and then. This is one of a like wait nearby, or NULL. */
+/* Short or repeated waits have stacks only now and then. This is a like one's, or NULL. */
 const struct sighting *sighting_like_wait(const struct thread_history *past,
                                           const struct past_interval *wait);
 

@@ -6,7 +6,7 @@
 #define WAKE_UP_LATENCY_NS MILLISECOND /* a wait for a CPU that needs no rival to explain it */
 #define RETRY_GAP_NS MILLISECOND
 #define MAX_RETRY_INTERVALS 4096
-#define AMID_FAULTS_NS (2 * MILLISECOND)
+#define AMID_FAULTS_NS (5 * MILLISECOND)
 #define BRIEF_WAIT_NS MILLISECOND
 
 static bool is_on_step_thread(const struct path_place *place)
@@ -281,9 +281,12 @@ static struct charge judge_blocked(const struct path_place *place, const struct 
 {
     const struct past_interval *wait = place->interval;
     const struct sighting *own = sighting_of_wait(place->past, wait);
-    const struct sighting *sighting = own ?: sighting_like_wait(place->past, wait);
+    const struct sighting *sighting = wait->kind == WAIT_GIL
+ ? sighting_near(place->past, wait->period.start_ns)
+ : own ?: sighting_like_wait(place->past, wait);
     struct charge charge = charge_at(place, sighting);
-    bool is_pythons_lock = own && own->python && !own->python->awaits && wait->other;
+    bool is_pythons_lock = charge.python && !charge.python->awaits && wait->other &&
+                           (own || sighting->resource == wait->resource);
 
     charge.resource = wait->resource ?: own ? own->resource : NULL;
     if (wait->kind == WAIT_FAULT) {

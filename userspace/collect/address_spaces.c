@@ -97,6 +97,8 @@ static void look_for_python(struct address_spaces *spaces, struct address_space 
         return;
     space->program->python = python_reader_create(build, mapping->address - file_address,
                                                   (pid_t)space->program->founder_pid);
+    spaces->last_python_pid = space->key;
+    spaces->last_python_ns = space->exec_ns;
     address_spaces_announce(spaces, space->key);
 }
 

@@ -30,6 +30,8 @@ struct address_spaces {
     struct probes *probes;
     struct module_table modules;
     struct address_space *spaces;
+    uint32_t last_python_pid; /* of the latest process to start an interpreter */
+    uint64_t last_python_ns;
 };
 
 /* Follows `pid`, which has yet to exec, and its descendants. */

@@ -211,6 +211,11 @@ size_t agent_source_drain(struct agent_source *source)
     return messages;
 }
 
+bool agent_source_has_agents(const struct agent_source *source)
+{
+    return source->agents.count > 0;
+}
+
 void agent_source_checkpoint(struct agent_source *source)
 {
     for (size_t i = 0; i < AGENT_COUNTERS; i++)

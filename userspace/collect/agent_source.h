@@ -24,6 +24,9 @@ void agent_source_destroy(struct agent_source *source);
 /* Call often. Admits new agents, and returns the number of messages. */
 size_t agent_source_drain(struct agent_source *source);
 
+/* With none, there is nothing to drain until the listener is readable. */
+bool agent_source_has_agents(const struct agent_source *source);
+
 /* Call every second and at the end: reports the losses. */
 void agent_source_checkpoint(struct agent_source *source);
 

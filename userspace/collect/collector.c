@@ -2,6 +2,7 @@
 #include "collect/collector.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
@@ -19,9 +20,10 @@
 /* Waking costs more than reading a few events, so we do it less often while there are few. */
 #define QUIET_PAUSE_MS 40
 #define BUSY_PAUSE_MS 10
-#define BUSY_EVENTS 500
+#define BUSY_NS_PER_EVENT 40000
 
 #define CONTROL_FD 3
+#define KEPT_HEAP_BYTES (16 << 20)
 
 struct collector {
     int capture_fd;
@@ -70,6 +72,14 @@ static void raise_descriptor_limit(void)
 
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
+/* Fresh pages are dear on a virtual machine. What loading the probes used is enough for the rest.
+ */
+static void keep_freed_memory(void)
+{
+    mallopt(M_MMAP_THRESHOLD, KEPT_HEAP_BYTES);
+    mallopt(M_TRIM_THRESHOLD, KEPT_HEAP_BYTES);
 }
 
 static void follow_step_thread(void *context, uint32_t tid)
@@ -146,20 +156,46 @@ static void checkpoint(struct collector *collector)
     capture_add(collector->writer, &tick);
 }
 
+/*
+ * Events cost far less in a large batch, when the tables that name them are in the CPU's caches. So
+ * while it is safe to, we doze until the next checkpoint. Returns false if the client speaks or
+ * goes.
+ */
+static bool pause_for(struct collector *collector, int pause_ms, uint64_t checkpoint_ns)
+{
+    struct pollfd fds[2 + KERNEL_WAKE_FDS] = {{CONTROL_FD, POLLIN},
+                                              {collector->listener_fd, POLLIN}};
+    int wake_fds[KERNEL_WAKE_FDS];
+
+    if (poll(fds, 1, pause_ms) > 0)
+        return false;
+    if (pause_ms == BUSY_PAUSE_MS || !collector->kernel ||
+        agent_source_has_agents(collector->agents) ||
+        !kernel_source_may_doze(collector->kernel, wake_fds))
+        return true;
+    for (size_t i = 0; i < KERNEL_WAKE_FDS; i++)
+        fds[2 + i] = (struct pollfd){wake_fds[i], POLLIN};
+    poll(fds, ARRAY_LENGTH(fds), (int)(excess(checkpoint_ns, monotonic_ns()) / MILLISECOND) + 1);
+    return !fds[0].revents;
+}
+
 /* Returns when the client speaks or goes, or with the errno of a failure to write. */
 static int collect(struct collector *collector)
 {
-    uint64_t checkpoint_ns = monotonic_ns() + SECOND;
+    uint64_t drained_ns = monotonic_ns(), checkpoint_ns = drained_ns + SECOND;
     int pause_ms = BUSY_PAUSE_MS, failure = 0;
 
-    while (!failure && poll(&(struct pollfd){CONTROL_FD, POLLIN, 0}, 1, pause_ms) <= 0) {
+    while (!failure && pause_for(collector, pause_ms, checkpoint_ns)) {
+        uint64_t now_ns = monotonic_ns();
         size_t events = agent_source_drain(collector->agents);
 
         if (collector->kernel)
             events += kernel_source_drain(collector->kernel);
-        pause_ms = events >= BUSY_EVENTS ? BUSY_PAUSE_MS : QUIET_PAUSE_MS;
-        if (monotonic_ns() >= checkpoint_ns) {
-            checkpoint_ns = monotonic_ns() + SECOND;
+        pause_ms =
+            events * BUSY_NS_PER_EVENT > now_ns - drained_ns ? BUSY_PAUSE_MS : QUIET_PAUSE_MS;
+        drained_ns = now_ns;
+        if (now_ns >= checkpoint_ns) {
+            checkpoint_ns = now_ns + SECOND;
             checkpoint(collector);
             failure = capture_flush(collector->writer);
         }
@@ -215,6 +251,7 @@ int collector_run(int control_fd, bool is_verbose)
 
     probes_log_to_stderr(is_verbose);
     raise_descriptor_limit();
+    keep_freed_memory();
     struct collector_reply reply = begin(&collector, &request);
     if (!socket_send(CONTROL_FD, &reply, sizeof(reply), NULL, 0) || reply.write_errno)
         return EXIT_FAILURE;

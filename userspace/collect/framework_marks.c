@@ -24,6 +24,7 @@
 #define TENSORFLOW "libtensorflow_cc.so"
 #define JAX "libjax_common.so"
 #define TF_ITERATOR "_ZN10tensorflow4data16IteratorResource"
+#define GET_NEXT_PARAMETERS "PNS_15OpKernelContextEPSt6vectorINS_6TensorESaIS5_EEPb"
 
 /* A start and its end are of no use apart, so they come and go as a group. */
 enum group {
@@ -54,19 +55,24 @@ static const struct site {
     enum group group;
     enum uprobe_id uprobe;
     const char *symbol_prefix;
+    const char *usual_rest;
 } sites[] = {
     {TORCH, TORCH_RANGES, UPROBE_TORCH_RANGE_START,
-     "_ZN5torch8autograd8profiler25record_function_enter_newERKNSt7__cxx11"},
+     "_ZN5torch8autograd8profiler25record_function_enter_newERKNSt7__cxx11",
+     "12basic_stringIcSt11char_traitsIcESaIcEEERKSt8optionalIS7_E"},
     {TORCH, TORCH_RANGES, UPROBE_TORCH_RANGE_END,
      "_ZN5torch8autograd8profilerL24record_function_exit_newE"},
     /* For stripped builds. It is also hit once for each node of a backward pass. */
     {TORCH, TORCH_RANGES, UPROBE_TORCH_RANGE_END, "_ZN2at14RecordFunctionD2Ev"},
-    {TORCH, TORCH_BACKWARD, UPROBE_TORCH_BACKWARD, "_ZN5torch8autograd6Engine7executeE"},
+    {TORCH, TORCH_BACKWARD, UPROBE_TORCH_BACKWARD, "_ZN5torch8autograd6Engine7executeE",
+     "RKSt6vectorINS0_4EdgeESaIS3_EERKS2_IN2at6TensorESaIS9_EEbbbS7_b"},
     /* iter(loader) draws a seed just before it starts its workers. */
-    {TORCH, TORCH_ITERATORS, UPROBE_TORCH_NEW_ITERATOR, "_ZN2at4_ops7random_4callE"},
-    {TENSORFLOW, TF_ITERATORS, UPROBE_TF_NEW_ITERATOR, TF_ITERATOR "22SetIteratorFromDatasetE"},
-    {TENSORFLOW, TF_FETCHES, UPROBE_TF_FETCH, TF_ITERATOR "7GetNextE"},
-    {TENSORFLOW, TF_FETCHES, UPROBE_TF_FETCHED, TF_ITERATOR "7GetNextE"},
+    {TORCH, TORCH_ITERATORS, UPROBE_TORCH_NEW_ITERATOR, "_ZN2at4_ops7random_4callE",
+     "RNS_6TensorESt8optionalINS_9GeneratorEE"},
+    {TENSORFLOW, TF_ITERATORS, UPROBE_TF_NEW_ITERATOR, TF_ITERATOR "22SetIteratorFromDatasetE",
+     "PNS_15OpKernelContextEPKNS0_11DatasetBaseE"},
+    {TENSORFLOW, TF_FETCHES, UPROBE_TF_FETCH, TF_ITERATOR "7GetNextE", GET_NEXT_PARAMETERS},
+    {TENSORFLOW, TF_FETCHES, UPROBE_TF_FETCHED, TF_ITERATOR "7GetNextE", GET_NEXT_PARAMETERS},
     {JAX, JAX_CALLS, UPROBE_JAX_CALL, "PjitFunction_tp_vectorcall"},
 };
 
@@ -203,7 +209,8 @@ static void mark_library(struct framework_marks *marks, const struct elf_file *f
         first++;
     for (; first + count < sites + ARRAY_LENGTH(sites) && !strcmp(first[count].library, library);
          count++)
-        functions[count].prefix = first[count].symbol_prefix;
+        functions[count] =
+            (struct elf_function){first[count].symbol_prefix, first[count].usual_rest};
     elf_find_functions(file, functions, count);
 
     for (size_t i = 0; i < count; i++) {

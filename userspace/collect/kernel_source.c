@@ -16,8 +16,10 @@
 #define MAX_FOLLOWED_THREADS 256
 /* Longer than a framework takes from loading to its first mark, or a job between two steps. */
 #define MARK_PATIENCE_NS (10 * SECOND)
-/* The timer's interrupt, on a virtual machine; see docs/performance.md. */
-#define SAMPLE_COST_NS 5000
+
+/* A Python's frames can be named only while it lives, and a young one may not live long. */
+#define YOUNG_JOB_NS (300 * MILLISECOND)
+#define YOUNG_WORKER_NS (10 * SECOND)
 
 static const char *const counter_names[PROBE_COUNTERS] = {
     [COUNT_RING_FULL] = "ring_full",
@@ -38,9 +40,11 @@ struct kernel_source {
     struct mapping_watch *mappings;
     struct address_spaces spaces;
     struct samplers *samplers;
-    bool infers_steps;
+    enum step_clues clues;
     uint64_t marked_ns; /* when there was last a sign that steps are marked */
-    uint64_t uprobe_cost_ns;
+    uint64_t step_marks;
+    uint64_t jitted_calls;
+    uint32_t job_pid;
     VECTOR(uint32_t) followed_tids;
     VECTOR(uint32_t) framework_pids; /* to be inspected in this drain */
     uint64_t lost_mappings;
@@ -77,24 +81,50 @@ static struct error *load_side_by_side(struct kernel_source *source)
     return error;
 }
 
-static void set_inference(struct kernel_source *source, bool infers_steps)
+static void set_clues(struct kernel_source *source, enum step_clues clues)
 {
-    if (infers_steps == source->infers_steps)
+    enum step_clues before = source->clues;
+
+    if (clues == before)
         return;
-    source->infers_steps = infers_steps;
+    source->clues = clues;
+    warn(source, "Steps may not be inferred", probes_set_clues(source->probes, clues));
+    if (!source->mappings || source->level == LEVEL_LIGHT ||
+        (clues != CLUES_ALL && before != CLUES_ALL))
+        return;
     if (source->samplers)
         samplers_destroy(take(source->samplers));
-    if (source->mappings && source->level != LEVEL_LIGHT)
-        warn(source, "There are no CPU samples",
-             error_remedy(samplers_create(source->probes, infers_steps, &source->samplers),
-                          "run as root"));
-    warn(source, "Steps may not be inferred", probes_set_inference(source->probes, infers_steps));
+    warn(source, "There are no CPU samples",
+         error_remedy(samplers_create(source->probes, clues == CLUES_ALL, &source->samplers),
+                      "run as root"));
+}
+
+static void set_marked(struct kernel_source *source, enum step_clues clues)
+{
+    source->marked_ns = monotonic_ns();
+    set_clues(source, clues);
 }
 
 static void expect_marks(struct kernel_source *source)
 {
-    source->marked_ns = monotonic_ns();
-    set_inference(source, false);
+    set_marked(source, source->clues == CLUES_ALL ? CLUES_FEW : source->clues);
+}
+
+/* A job that has loaded a framework may still have a loop that the framework does not mark. */
+static void review_clues(struct kernel_source *source)
+{
+    uint64_t jitted_calls = probes_uprobe_hits(source->probes, UPROBE_JAX_CALL);
+    uint64_t step_marks = probes_uprobe_hits(source->probes, UPROBE_TORCH_BACKWARD) +
+                          probes_uprobe_hits(source->probes, UPROBE_TF_FETCH);
+
+    if (step_marks != source->step_marks)
+        set_marked(source, CLUES_NONE);
+    else if (jitted_calls != source->jitted_calls)
+        set_marked(source, CLUES_FEW);
+    else if (monotonic_ns() > source->marked_ns + MARK_PATIENCE_NS)
+        set_clues(source, CLUES_ALL);
+    source->step_marks = step_marks;
+    source->jitted_calls = jitted_calls;
 }
 
 struct error *kernel_source_create(pid_t pid, enum level level, struct capture_writer *writer,
@@ -104,6 +134,7 @@ struct error *kernel_source_create(pid_t pid, enum level level, struct capture_w
     struct kernel_source *source = allocate(1, sizeof(*source));
 
     source->level = level;
+    source->job_pid = (uint32_t)pid;
     source->writer = writer;
     struct error *error = privilege_check() ?: load_side_by_side(source);
 
@@ -117,7 +148,7 @@ struct error *kernel_source_create(pid_t pid, enum level level, struct capture_w
     warn(source, "Waits have no kernel stacks", take(source->kallsyms_error));
     warn(source, "Cannot see stacks, or the steps of PyTorch or TensorFlow",
          error_remedy(mapping_watch_create(&source->mappings), "run as root"));
-    set_inference(source, true);
+    set_clues(source, CLUES_ALL);
     if (!probes_know_wakers(source->probes))
         capture_notice(writer, "Waits have no wakers: on this kernel a wake-up by an interrupt "
                                "cannot be told from one by a thread.");
@@ -163,13 +194,27 @@ size_t kernel_source_drain(struct kernel_source *source)
     size_t events = probes_drain(source->probes, probe_records_add, source->records);
 
     vector_for_each (pid, &source->framework_pids) {
-        if (probe_records_has_process(source->records, *pid)) {
-            expect_marks(source);
-            framework_marks_inspect(source->marks, *pid);
-        }
+        if (!probe_records_has_process(source->records, *pid))
+            continue;
+        expect_marks(source);
+        framework_marks_inspect(source->marks, *pid);
     }
     source->framework_pids.count = 0;
     return events;
+}
+
+bool kernel_source_may_doze(const struct kernel_source *source, int wake_fds[KERNEL_WAKE_FDS])
+{
+    const struct address_spaces *spaces = &source->spaces;
+    uint64_t youth_ns = spaces->last_python_pid == source->job_pid ? YOUNG_JOB_NS : YOUNG_WORKER_NS;
+
+    /* It is the sampling probe that watches how full the rings are. */
+    if (!source->samplers || source->level != LEVEL_NORMAL ||
+        monotonic_ns() < spaces->last_python_ns + youth_ns)
+        return false;
+    wake_fds[0] = probes_wake_fd(source->probes);
+    wake_fds[1] = mapping_watch_wake_fd(source->mappings);
+    return true;
 }
 
 /* The first line of /proc/stat: "cpu USER NICE SYSTEM IDLE IOWAIT ...", in ticks. */
@@ -202,14 +247,9 @@ void kernel_source_checkpoint(struct kernel_source *source, struct tick_record *
     address_spaces_forget_ended(&source->spaces, excess(began_ns, SECOND));
 
     tick->host_idle_ns = host_idle_ns();
-    tick->stack_cost_ns = probes_stack_cost_ns(source->probes) +
-                          probe_records_cpu_samples(source->records) * SAMPLE_COST_NS;
+    tick->stack_cost_ns = probes_stack_cost_ns(source->probes);
     tick->uprobe_cost_ns = framework_marks_review(source->marks);
-    if (tick->uprobe_cost_ns != source->uprobe_cost_ns)
-        expect_marks(source);
-    else if (began_ns > source->marked_ns + MARK_PATIENCE_NS)
-        set_inference(source, true);
-    source->uprobe_cost_ns = tick->uprobe_cost_ns;
+    review_clues(source);
 }
 
 void kernel_source_follow(struct kernel_source *source, uint32_t tid)

@@ -17,6 +17,11 @@ void kernel_source_destroy(struct kernel_source *source);
 /* Call often. Returns the number of events. */
 size_t kernel_source_drain(struct kernel_source *source);
 
+#define KERNEL_WAKE_FDS 2
+
+/* Whether the next drain can wait for a second, or until one of these is readable. */
+bool kernel_source_may_doze(const struct kernel_source *source, int wake_fds[KERNEL_WAKE_FDS]);
+
 /* Call every second and at the end: reports every thread and loss, and adds to the tick. */
 void kernel_source_checkpoint(struct kernel_source *source, struct tick_record *tick);
 

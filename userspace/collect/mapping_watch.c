@@ -4,6 +4,7 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <linux/perf_event.h>
+#include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
@@ -15,16 +16,18 @@
 #define RING_BYTES (512U << 10) /* about three thousand mappings between two drains */
 
 struct cpu_ring {
-    struct perf_event_mmap_page *page; /* the mapping keeps the event open */
+    int fd;
+    struct perf_event_mmap_page *page;
     size_t size_bytes;
 };
 
 struct mapping_watch {
+    int epoll_fd;
     VECTOR(struct cpu_ring) rings;
     VECTOR(struct space_change) changes; /* of the drain under way */
 };
 
-static int open_ring(int cpu, struct cpu_ring *ring)
+static int open_ring(int epoll_fd, int cpu, struct cpu_ring *ring)
 {
     struct perf_event_attr attributes = {
         .type = PERF_TYPE_SOFTWARE,
@@ -34,6 +37,8 @@ static int open_ring(int cpu, struct cpu_ring *ring)
         .sample_id_all = 1,
         .use_clockid = 1,
         .clockid = CLOCK_MONOTONIC,
+        .watermark = 1,
+        .wakeup_watermark = 1,
         .mmap = 1,
         .mmap2 = 1,
         .comm = 1,
@@ -43,20 +48,24 @@ static int open_ring(int cpu, struct cpu_ring *ring)
     AUTO_CLOSE int fd =
         (int)syscall(SYS_perf_event_open, &attributes, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
 
-    if (fd < 0)
+    if (fd < 0 || epoll_ctl(epoll_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN}) < 0)
         return errno;
     ring->size_bytes = (size_t)getpagesize() + RING_BYTES;
     ring->page = mmap(NULL, ring->size_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    return ring->page == MAP_FAILED ? errno : 0;
+    if (ring->page == MAP_FAILED)
+        return errno;
+    ring->fd = take_fd(&fd);
+    return 0;
 }
 
 struct error *mapping_watch_create(struct mapping_watch **out)
 {
     struct mapping_watch *watch = allocate(1, sizeof(*watch));
 
+    watch->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     for (int cpu = 0; cpu < libbpf_num_possible_cpus(); cpu++) {
         struct cpu_ring ring = {0};
-        int failure = open_ring(cpu, &ring);
+        int failure = open_ring(watch->epoll_fd, cpu, &ring);
 
         if (!failure) {
             vector_push(&watch->rings, ring);
@@ -71,11 +80,19 @@ struct error *mapping_watch_create(struct mapping_watch **out)
 
 void mapping_watch_destroy(struct mapping_watch *watch)
 {
-    vector_for_each (ring, &watch->rings)
+    vector_for_each (ring, &watch->rings) {
         munmap(ring->page, ring->size_bytes);
+        close(ring->fd);
+    }
+    close_indirect(&watch->epoll_fd);
     vector_deinit(&watch->rings);
     vector_deinit(&watch->changes);
     free(watch);
+}
+
+int mapping_watch_wake_fd(const struct mapping_watch *watch)
+{
+    return watch->epoll_fd;
 }
 
 static void copy_from_ring(const struct perf_event_mmap_page *page, uint64_t position, size_t size,

@@ -15,6 +15,9 @@ struct mapping_watch;
 MUST_CHECK struct error *mapping_watch_create(struct mapping_watch **watch);
 void mapping_watch_destroy(struct mapping_watch *watch);
 
+/* Readable once after new changes. */
+int mapping_watch_wake_fd(const struct mapping_watch *watch);
+
 enum space_change_kind {
     SPACE_FORKED,
     SPACE_REPLACED, /* by exec */

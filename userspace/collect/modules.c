@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "symbols/debug_file.h"
 
+#define TABLE_BYTES_PER_LOOKUP (512 << 10)
 #define MAX_OPEN_TRIES 4 /* the first process to map it may be gone already */
 
 static void module_destroy(struct module *module)
@@ -129,10 +130,19 @@ static void load_symbols(struct module_table *table, uint32_t pid, struct module
                                                 .module = {module->path, build_id}});
 }
 
+/* A framework loads many large libraries, most of which run only to initialise themselves. */
+static bool is_worth_indexing(struct module *module)
+{
+    struct symbol_table table;
+
+    return !elf_symbol_table(module->file, SHT_SYMTAB, &table) ||
+           table.symbols.sh_size <= ++module->lookups * TABLE_BYTES_PER_LOOKUP;
+}
+
 const char *module_function(struct module_table *table, uint32_t pid, struct module *module,
                             uint64_t file_address)
 {
-    if (!module->has_sought_symbols)
+    if (!module->has_sought_symbols && is_worth_indexing(module))
         load_symbols(table, pid, module);
     return module->symbols ? symbol_index_find(module->symbols, file_address) : NULL;
 }

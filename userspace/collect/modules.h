@@ -19,6 +19,7 @@ struct module {
     char *path;
     const char *name;
     unsigned open_tries;
+    uint64_t lookups;
     struct elf_file *file; /* NULL until it has been opened */
     struct elf_file *debug_file;
     struct symbol_index *symbols;

@@ -28,7 +28,6 @@ struct probe_records {
     const struct kallsyms *kallsyms;
     struct process *processes;
     struct user_stacks stacks;
-    uint64_t cpu_samples;
     struct recent_resource recent[RECENT_RESOURCES];
     /* The strings of the record being made. */
     char syscall[24];
@@ -60,11 +59,6 @@ void probe_records_destroy(struct probe_records *records)
 bool probe_records_has_process(const struct probe_records *records, uint32_t pid)
 {
     return hash_find(records->processes, pid) != NULL;
-}
-
-uint64_t probe_records_cpu_samples(const struct probe_records *records)
-{
-    return records->cpu_samples;
 }
 
 static const char *name_syscall(struct probe_records *records, uint32_t number)
@@ -287,7 +281,6 @@ static void convert_stack(struct probe_records *records, const struct stack_even
     const struct stack_copy *copy = size_bytes > sizeof(*event) ? (const void *)(event + 1) : NULL;
     struct stack_record *stack = &record->stack;
 
-    records->cpu_samples += event->trigger == TRIGGER_CPU;
     record->kind = RECORD_STACK;
     *stack = (struct stack_record){
         .tid = event->header.tid,

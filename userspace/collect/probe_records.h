@@ -21,5 +21,3 @@ void probe_records_add(void *context, const void *event, size_t size_bytes);
 
 /* Whether the events so far show `pid` as a living process of the recording. */
 bool probe_records_has_process(const struct probe_records *records, uint32_t pid);
-
-uint64_t probe_records_cpu_samples(const struct probe_records *records);

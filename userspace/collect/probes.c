@@ -50,7 +50,7 @@ struct probes {
     struct bpf_link *links[ARRAY_LENGTH(tracepoints)];
     struct bpf_link *iterator;
     uint32_t hardirq_mask;
-    bool infers_steps;
+    enum step_clues clues;
     int control_fd;
     int counters_fd;
     int pythons_fd;
@@ -73,7 +73,7 @@ static struct error *attach(struct probes *probes, const char *name, struct bpf_
 static struct error *set_control(struct probes *probes, struct probe_control control)
 {
     control.hardirq_mask = probes->hardirq_mask;
-    control.infers_steps = probes->infers_steps;
+    control.step_clues = probes->clues;
     if (bpf_map_update_elem(probes->control_fd, &(uint32_t){0}, &control, BPF_ANY) < 0)
         return error_system(errno, "cannot instruct the probes");
     return NULL;
@@ -188,9 +188,9 @@ struct error *probes_snapshot(struct probes *probes)
     return visit_tasks(probes, (struct probe_control){0});
 }
 
-struct error *probes_set_inference(struct probes *probes, bool infers_steps)
+struct error *probes_set_clues(struct probes *probes, enum step_clues clues)
 {
-    probes->infers_steps = infers_steps;
+    probes->clues = clues;
     return set_control(probes, (struct probe_control){0});
 }
 
@@ -209,6 +209,11 @@ int probes_program_fd(const struct probes *probes, const char *name)
 size_t probes_drain(struct probes *probes, event_sink *sink, void *context)
 {
     return rings_drain(probes->rings, sink, context);
+}
+
+int probes_wake_fd(const struct probes *probes)
+{
+    return rings_wake_fd(probes->rings);
 }
 
 bool probes_know_wakers(const struct probes *probes)

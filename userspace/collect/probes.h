@@ -27,8 +27,7 @@ MUST_CHECK struct error *probes_detail_thread(struct probes *probes, uint32_t ti
 /* Has every traced thread report its sums and its open cycle. */
 MUST_CHECK struct error *probes_snapshot(struct probes *probes);
 
-/* Whether a Python program's short syscalls have stacks too, from which to infer its steps. */
-MUST_CHECK struct error *probes_set_inference(struct probes *probes, bool infers_steps);
+MUST_CHECK struct error *probes_set_clues(struct probes *probes, enum step_clues clues);
 
 /* Has the Python frames walked in the process that made this exec, and in all that it forks. */
 void probes_set_python(struct probes *probes, uint32_t founder_pid,
@@ -37,6 +36,7 @@ void probes_set_python(struct probes *probes, uint32_t founder_pid,
 int probes_program_fd(const struct probes *probes, const char *name);
 
 size_t probes_drain(struct probes *probes, event_sink *sink, void *context);
+int probes_wake_fd(const struct probes *probes); /* as rings_wake_fd */
 
 /* Whether a wake-up by an interrupt can be told from one by a thread. */
 bool probes_know_wakers(const struct probes *probes);

@@ -4,6 +4,7 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
+#include <sys/epoll.h>
 
 #include "base/clock.h"
 #include "formats/probe_events.h"
@@ -14,6 +15,7 @@
 
 struct rings {
     uint32_t count;
+    int epoll_fd;
     struct {
         int fd;
         struct ring_buffer *reader;
@@ -52,6 +54,7 @@ struct error *rings_create(int table_fd, struct rings **out)
     uint32_t count = rings_count();
     uint32_t size_bytes = (uint32_t)max_u64(TOTAL_BYTES / count, SMALLEST_RING_BYTES);
 
+    rings->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     for (uint32_t i = 0; i < count; i++) {
         int fd = bpf_map_create(BPF_MAP_TYPE_RINGBUF, "stallplane", 0, 0, size_bytes, NULL);
 
@@ -59,7 +62,9 @@ struct error *rings_create(int table_fd, struct rings **out)
         rings->each[i].fd = fd;
         if (fd >= 0 && bpf_map_update_elem(table_fd, &i, &fd, BPF_ANY) == 0)
             rings->each[i].reader = ring_buffer__new(fd, deliver, rings, NULL);
-        if (!rings->each[i].reader) {
+        /* By edge: a ring is readable whenever it holds anything. */
+        if (!rings->each[i].reader || epoll_ctl(rings->epoll_fd, EPOLL_CTL_ADD, fd,
+                                                &(struct epoll_event){EPOLLIN | EPOLLET}) < 0) {
             struct error *error =
                 error_system(errno, "cannot make a ring buffer of %u MiB", size_bytes >> 20);
 
@@ -77,11 +82,15 @@ void rings_destroy(struct rings *rings)
         ring_buffer__free(rings->each[i].reader);
         close_indirect(&rings->each[i].fd);
     }
+    close_indirect(&rings->epoll_fd);
     free(rings);
 }
 
 size_t rings_drain(struct rings *rings, event_sink *sink, void *context)
 {
+    struct epoll_event wake_ups[PROBE_MAX_RINGS];
+
+    epoll_wait(rings->epoll_fd, wake_ups, PROBE_MAX_RINGS, 0);
     rings->sink = sink;
     rings->context = context;
     rings->until_ns = monotonic_ns();
@@ -89,4 +98,9 @@ size_t rings_drain(struct rings *rings, event_sink *sink, void *context)
     for (uint32_t i = 0; i < rings->count; i++)
         ring_buffer__consume(rings->each[i].reader);
     return rings->delivered;
+}
+
+int rings_wake_fd(const struct rings *rings)
+{
+    return rings->epoll_fd;
 }

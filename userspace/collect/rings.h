@@ -22,3 +22,6 @@ void rings_destroy(struct rings *rings);
  * ring from starving the others, and keeps us off the cache lines that the job is writing.
  */
 size_t rings_drain(struct rings *rings, event_sink *sink, void *context);
+
+/* Readable once the probes have asked for a drain. */
+int rings_wake_fd(const struct rings *rings);

@@ -11,7 +11,7 @@
 #include "base/vector.h"
 
 /* Prime rates, which keep step with no round period of the job's. */
-#define SPARSE_PERIOD_NS (SECOND / 97)
+#define SPARSE_PERIOD_NS (SECOND / 43)
 #define DENSE_PERIOD_NS (SECOND / 499)
 
 struct samplers {

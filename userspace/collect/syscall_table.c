@@ -16,8 +16,8 @@ static const struct {
     uint8_t traits;
     const char *names;
 } groups[] = {
-    {SYSCALL_TAKES_FD | SYSCALL_PACES_INPUT,
-     " read readv pread64 preadv preadv2 recvfrom recvmsg recvmmsg "},
+    {SYSCALL_TAKES_FD | SYSCALL_PACES_INPUT, " read readv pread64 preadv preadv2 "},
+    {SYSCALL_TAKES_FD | SYSCALL_RECEIVES, " recvfrom recvmsg recvmmsg "},
     {SYSCALL_TAKES_FD,
      " write writev pwrite64 pwritev pwritev2 sendto sendmsg sendmmsg sendfile splice tee"
      " copy_file_range connect accept accept4 fsync fdatasync sync_file_range syncfs flock fcntl"

@@ -8,8 +8,7 @@
 #include "base/files.h"
 
 #define LARGEST_PAGE_BYTES 65536
-#define BATCH_SYMBOLS 4096
-#define MAX_SYMBOLS (1 << 23)
+#define BATCH_SYMBOLS 2048
 #define MAX_BUILD_ID_BYTES 64
 #define MAX_CHAIN 4096
 
@@ -96,22 +95,26 @@ bool elf_symbol_table(const struct elf_file *file, GElf_Word type, struct symbol
            gelf_getshdr(elf_getscn(file->elf, table->symbols.sh_link), &table->names);
 }
 
+bool elf_read_symbol(const struct elf_file *file, const struct symbol_table *table, uint32_t index,
+                     Elf64_Sym *symbol)
+{
+    return read_all_at(file->fd, table->symbols.sh_offset + index * sizeof(*symbol),
+                       sizeof(*symbol), symbol);
+}
+
 void elf_visit_symbols(const struct elf_file *file, const struct symbol_table *table,
                        symbol_sink *sink, void *context)
 {
     AUTO_FREE Elf64_Sym *batch = allocate(BATCH_SYMBOLS, sizeof(*batch));
-    size_t total = min_u64(table->symbols.sh_size / sizeof(*batch), MAX_SYMBOLS);
+    size_t total = min_u64(table->symbols.sh_size / sizeof(*batch), ELF_MAX_SYMBOLS);
 
     for (size_t done = 0; done < total; done += BATCH_SYMBOLS) {
-        size_t count = min_u64(total - done, BATCH_SYMBOLS), kept = 0;
+        size_t count = min_u64(total - done, BATCH_SYMBOLS);
 
         if (!read_all_at(file->fd, table->symbols.sh_offset + done * sizeof(*batch),
-                         count * sizeof(*batch), batch))
+                         count * sizeof(*batch), batch) ||
+            !sink(context, batch, count))
             return;
-        for (size_t i = 0; i < count; i++)
-            if (batch[i].st_shndx != SHN_UNDEF)
-                batch[kept++] = batch[i];
-        sink(context, batch, kept);
     }
 }
 
@@ -135,8 +138,7 @@ static bool is_export_named(const struct elf_file *file, const struct symbol_tab
 {
     char found[256];
 
-    if (!read_all_at(file->fd, table->symbols.sh_offset + index * sizeof(*symbol), sizeof(*symbol),
-                     symbol))
+    if (!elf_read_symbol(file, table, index, symbol))
         return false;
     elf_symbol_name(file, table, symbol->st_name, sizeof(found), found);
     return symbol->st_shndx != SHN_UNDEF && strcmp(found, name) == 0;

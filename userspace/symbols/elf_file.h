@@ -39,8 +39,18 @@ struct symbol_table {
 /* `type` is SHT_SYMTAB or SHT_DYNSYM. */
 bool elf_symbol_table(const struct elf_file *file, GElf_Word type, struct symbol_table *table);
 
-/* Delivers the defined symbols in batches: a framework has half a million. */
-typedef void symbol_sink(void *context, const Elf64_Sym *symbols, size_t count);
+#define ELF_MAX_SYMBOLS (1 << 23)
+
+static inline bool is_defined_function(const Elf64_Sym *symbol)
+{
+    return ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && symbol->st_shndx != SHN_UNDEF;
+}
+
+bool elf_read_symbol(const struct elf_file *file, const struct symbol_table *table, uint32_t index,
+                     Elf64_Sym *symbol);
+
+/* Delivers the symbols in batches: a framework has half a million. False stops it. */
+typedef bool symbol_sink(void *context, const Elf64_Sym *symbols, size_t count);
 void elf_visit_symbols(const struct elf_file *file, const struct symbol_table *table,
                        symbol_sink *sink, void *context);
 

@@ -65,15 +65,16 @@ static void match_names(struct search *search, struct elf_function *functions, s
     }
 }
 
-static void take_matches(void *context, const Elf64_Sym *symbols, size_t count)
+static bool take_matches(void *context, const Elf64_Sym *symbols, size_t count)
 {
     struct search *search = context;
 
     for (const Elf64_Sym *symbol = symbols; symbol < symbols + count; symbol++)
         vector_for_each (match, &search->matches)
             if (match->offset == symbol->st_name && !match->function->offset &&
-                ELF64_ST_TYPE(symbol->st_info) == STT_FUNC)
+                is_defined_function(symbol))
                 elf_offset_of(search->file, symbol->st_value, &match->function->offset);
+    return true;
 }
 
 static bool are_all_found(const struct elf_function *functions, size_t count)
@@ -94,34 +95,47 @@ static void search_by_name(struct search *search, struct elf_function *functions
     vector_deinit(&search->matches);
 }
 
-static void take_neighbour(void *context, const Elf64_Sym *symbols, size_t count)
+static bool take_neighbour(void *context, const Elf64_Sym *symbols, size_t count)
 {
     struct search *search = context;
     char name[512];
 
     for (const Elf64_Sym *symbol = symbols; symbol < symbols + count; symbol++) {
         if (symbol->st_value - search->near_address + NEARBY_BYTES > UINT64_C(2) * NEARBY_BYTES ||
-            ELF64_ST_TYPE(symbol->st_info) != STT_FUNC || search->local->offset)
+            !is_defined_function(symbol) || search->local->offset)
             continue;
         elf_symbol_name(search->file, &search->table, symbol->st_name, sizeof(name), name);
         if (starts_with(name, search->local->prefix) && is_whole_function(name))
             elf_offset_of(search->file, symbol->st_value, &search->local->offset);
     }
+    return !search->local->offset;
+}
+
+static void find_usual_export(const struct elf_file *file, struct elf_function *function)
+{
+    AUTO_FREE char *name = format_string("%s%s", function->prefix, function->usual_rest ?: "");
+    Elf64_Sym symbol;
+
+    if (elf_find_export(file, name, &symbol) && is_defined_function(&symbol))
+        elf_offset_of(file, symbol.st_value, &function->offset);
 }
 
 void elf_find_functions(const struct elf_file *file, struct elf_function *functions, size_t count)
 {
     struct search search = {.file = file};
 
-    if (elf_symbol_table(file, SHT_DYNSYM, &search.table))
-        search_by_name(&search, functions, count);
-    if (!elf_symbol_table(file, SHT_SYMTAB, &search.table))
-        return;
-    for (size_t i = 1; i < count; i++) {
+    for (size_t i = 0; i < count; i++)
+        find_usual_export(file, &functions[i]);
+    bool has_full_table = elf_symbol_table(file, SHT_SYMTAB, &search.table);
+
+    for (size_t i = 1; has_full_table && i < count; i++) {
         search.local = &functions[i];
         if (!functions[i].offset && functions[i - 1].offset &&
             elf_address_of_code(file, functions[i - 1].offset, &search.near_address))
             elf_visit_symbols(file, &search.table, take_neighbour, &search);
     }
-    search_by_name(&search, functions, count);
+    if (elf_symbol_table(file, SHT_DYNSYM, &search.table))
+        search_by_name(&search, functions, count);
+    if (elf_symbol_table(file, SHT_SYMTAB, &search.table))
+        search_by_name(&search, functions, count);
 }

@@ -5,8 +5,9 @@
 #include "symbols/elf_file.h"
 
 struct elf_function {
-    const char *prefix; /* of the symbol: parameter types change between releases */
-    uint64_t offset;    /* in the file; 0 if the function was not found */
+    const char *prefix;     /* of the symbol: parameter types change between releases */
+    const char *usual_rest; /* may be NULL; a whole name is found with no search */
+    uint64_t offset;        /* in the file; 0 if the function was not found */
 };
 
 /*

@@ -2,7 +2,7 @@
 #include "symbols/python_code.h"
 
 #include <errno.h>
-#include <sys/uio.h>
+#include <fcntl.h>
 
 #include "base/clock.h"
 #include "base/hash.h"
@@ -39,9 +39,16 @@ struct code {
     UT_hash_handle hh;
 };
 
+/* Not process_vm_readv, which would make a forked worker copy each page that we read. */
+struct memory {
+    pid_t pid;
+    int fd; /* -1 until it is needed */
+};
+
 struct python_reader {
     struct python_build build;
-    pid_t founder;
+    struct memory founder;
+    struct memory worker; /* the one last read */
     struct code *codes;
     size_t cached_bytes;
     int refusal;
@@ -56,7 +63,8 @@ struct python_reader *python_reader_create(const struct python_build *build, uin
     reader->build.process.runtime += bias;
     reader->build.code_type += bias;
     reader->build.none += bias;
-    reader->founder = founder;
+    reader->founder = (struct memory){founder, -1};
+    reader->worker.fd = -1;
     return reader;
 }
 
@@ -73,6 +81,8 @@ DEFINE_GUARD(struct code *, code_destroy)
 void python_reader_destroy(struct python_reader *reader)
 {
     hash_destroy(reader->codes, code_destroy);
+    close_indirect(&reader->founder.fd);
+    close_indirect(&reader->worker.fd);
     free(reader);
 }
 
@@ -86,11 +96,27 @@ int python_reader_refusal(const struct python_reader *reader)
     return reader->refusal;
 }
 
-/* Returns how many bytes were there. */
-static size_t read_memory(pid_t pid, uint64_t address, size_t size, void *out)
+static int open_memory(struct python_reader *reader, pid_t pid)
 {
-    struct iovec local = {out, size}, remote = {(void *)(uintptr_t)address, size};
-    ssize_t got = process_vm_readv(pid, &local, 1, &remote, 1, 0);
+    struct memory *memory = pid == reader->founder.pid ? &reader->founder : &reader->worker;
+
+    if (memory->pid != pid)
+        close_indirect(&memory->fd);
+    memory->pid = pid;
+    if (memory->fd < 0) {
+        AUTO_FREE char *path = format_string("/proc/%d/mem", pid);
+
+        memory->fd = open(path, O_RDONLY | O_CLOEXEC);
+        if (memory->fd < 0 && (errno == EACCES || errno == EPERM))
+            reader->refusal = errno;
+    }
+    return memory->fd;
+}
+
+/* Returns how many bytes were there. */
+static size_t read_memory(int fd, uint64_t address, size_t size, void *out)
+{
+    ssize_t got = pread(fd, out, size, (off_t)address);
 
     return got > 0 ? (size_t)got : 0;
 }
@@ -104,12 +130,12 @@ static uint64_t number_at(const uint8_t *object, size_t offset, size_t size)
 }
 
 /* Makes sure that `size` bytes of an object have been read, of which `got` were. */
-static bool read_rest(pid_t pid, uint64_t address, size_t got, size_t size, uint8_t **object)
+static bool read_rest(int fd, uint64_t address, size_t got, size_t size, uint8_t **object)
 {
     if (size <= got)
         return true;
     *object = reallocate(*object, size, 1);
-    return read_memory(pid, address, size, *object) == size;
+    return read_memory(fd, address, size, *object) == size;
 }
 
 static char *put_utf8(char *out, uint32_t character)
@@ -129,10 +155,10 @@ static char *put_utf8(char *out, uint32_t character)
     return out;
 }
 
-static char *read_string(const struct python_build *build, pid_t pid, uint64_t address)
+static char *read_string(const struct python_build *build, int fd, uint64_t address)
 {
     AUTO_FREE uint8_t *object = allocate(FIRST_READ_BYTES, 1);
-    size_t got = read_memory(pid, address, FIRST_READ_BYTES, object);
+    size_t got = read_memory(fd, address, FIRST_READ_BYTES, object);
     uint8_t state = object[STRING_STATE];
     size_t width = state >> 2 & 7, length = number_at(object, OBJECT_LENGTH, 8);
     bool is_compact = state & 0x20, is_ascii = state & 0x40;
@@ -140,7 +166,7 @@ static char *read_string(const struct python_build *build, pid_t pid, uint64_t a
 
     length = min_u64(length, MAX_NAME_CHARACTERS);
     if (!is_compact || (width != 1 && width != 2 && width != 4) ||
-        !read_rest(pid, address, got, start + length * width, &object))
+        !read_rest(fd, address, got, start + length * width, &object))
         return NULL;
     char *text = allocate(length + 1, is_ascii ? 2 : 4), *out = text;
     for (size_t i = 0; i < length; i++)
@@ -148,13 +174,13 @@ static char *read_string(const struct python_build *build, pid_t pid, uint64_t a
     return text;
 }
 
-static bool read_table(pid_t pid, uint64_t address, struct code *code)
+static bool read_table(int fd, uint64_t address, struct code *code)
 {
     code->table_object = allocate(FIRST_READ_BYTES, 1);
-    size_t got = read_memory(pid, address, FIRST_READ_BYTES, code->table_object);
+    size_t got = read_memory(fd, address, FIRST_READ_BYTES, code->table_object);
 
     code->table_bytes = min_u64(number_at(code->table_object, OBJECT_LENGTH, 8), MAX_TABLE_BYTES);
-    return read_rest(pid, address, got, BYTES_DATA + code->table_bytes, &code->table_object);
+    return read_rest(fd, address, got, BYTES_DATA + code->table_bytes, &code->table_object);
 }
 
 /* The part of a path beneath the directory of installed modules, or NULL. */
@@ -188,12 +214,10 @@ static struct code *read_code(struct python_reader *reader, pid_t pid, struct co
     const struct python_build *build = &reader->build;
     const struct python_layout *layout = &build->process.layout;
     uint8_t object[PYTHON_OBJECT_MAX_BYTES] = {0};
+    int fd = open_memory(reader, pid);
 
-    if (read_memory(pid, key.address, layout->code_bytes, object) != layout->code_bytes) {
-        if (errno == EPERM || errno == ENOSYS)
-            reader->refusal = errno;
+    if (read_memory(fd, key.address, layout->code_bytes, object) != layout->code_bytes)
         return NULL;
-    }
     uint64_t name = number_at(object, layout->code_name, 8);
     uint64_t file = number_at(object, layout->code_file, 8);
     uint64_t table = number_at(object, layout->code_lines, 8);
@@ -203,12 +227,12 @@ static struct code *read_code(struct python_reader *reader, pid_t pid, struct co
         python_fingerprint(name, file, table, first_line) != key.fingerprint)
         return NULL;
     CLEANUP(code_destroy_indirect) struct code *code = allocate(1, sizeof(*code));
-    AUTO_FREE char *path = read_string(build, pid, file);
+    AUTO_FREE char *path = read_string(build, fd, file);
 
     code->key = key;
     code->first_line = (int32_t)first_line;
-    code->function = read_string(build, pid, name);
-    if (!path || !code->function || !read_table(pid, table, code))
+    code->function = read_string(build, fd, name);
+    if (!path || !code->function || !read_table(fd, table, code))
         return NULL;
     name_place(code, path, (uint32_t)number_at(object, build->code_flags, 4));
     return take(code);
@@ -240,9 +264,9 @@ struct python_place python_reader_locate(struct python_reader *reader, pid_t pid
     if (!frame->code || frame->code == reader->build.none) /* where C called into Python */
         return (struct python_place){.is_internal = true};
     /* A forked worker may have gone, but what it inherited is still in its founder. */
-    code = read_code(reader, pid, key)
-               ?: pid != reader->founder ? read_code(reader, reader->founder, key)
-                                         : NULL;
+    code = read_code(reader, pid, key);
+    if (!code && pid != reader->founder.pid)
+        code = read_code(reader, reader->founder.pid, key);
     if (!code)
         return (struct python_place){0};
     if (reader->cached_bytes > MAX_CACHE_BYTES) {

@@ -5,48 +5,60 @@
 #include "base/hash.h"
 #include "base/vector.h"
 
-/* Sorting a framework's symbols would cost more than all the samples, so they go in buckets. */
+/*
+ * Sorting a framework's symbols would cost more than all the samples, and so would the memory to
+ * copy them into. So each gets four bytes, which chain it into a bucket, and is read when it is
+ * hit.
+ */
 #define BUCKET_SHIFT 12
+#define PLACE_SHIFT 3
 #define MAX_FUNCTION_BUCKETS 256
 #define NAME_BYTES 512
 
-struct function {
-    uint32_t address;
-    uint32_t size_bytes;
-    uint32_t name_offset;
-    uint32_t next; /* in its bucket; an index plus one */
+struct link {
+    uint32_t next : 32 - BUCKET_SHIFT + PLACE_SHIFT; /* a symbol's index; 0 for none */
+    uint32_t place : BUCKET_SHIFT - PLACE_SHIFT;
 };
+_Static_assert(ELF_MAX_SYMBOLS <= 1 << (32 - BUCKET_SHIFT + PLACE_SHIFT), "an index must fit");
 
-struct known_name {
-    uint32_t key; /* the function's address */
+struct function {
+    uint32_t key; /* the symbol's index */
+    uint64_t address;
+    uint64_t size_bytes;
     UT_hash_handle hh;
-    char text[];
+    char name[];
 };
 
 struct symbol_index {
     const struct elf_file *file;
     struct symbol_table table;
-    VECTOR(struct function) functions;
+    VECTOR(struct link) links;
     VECTOR(uint32_t) buckets;
-    struct known_name *names;
+    struct function *functions;
 };
 
-static void add_functions(void *context, const Elf64_Sym *symbols, size_t count)
+static uint32_t place_of(uint64_t address)
+{
+    return (address & ((1 << BUCKET_SHIFT) - 1)) >> PLACE_SHIFT;
+}
+
+static bool add_functions(void *context, const Elf64_Sym *symbols, size_t count)
 {
     struct symbol_index *index = context;
 
     for (const Elf64_Sym *symbol = symbols; symbol < symbols + count; symbol++) {
         size_t bucket = symbol->st_value >> BUCKET_SHIFT;
+        struct link link = {0, place_of(symbol->st_value)};
 
-        if (ELF64_ST_TYPE(symbol->st_info) != STT_FUNC || symbol->st_value > UINT32_MAX)
-            continue;
-        while (index->buckets.count <= bucket)
-            vector_push(&index->buckets, 0);
-        vector_push(&index->functions,
-                    (struct function){(uint32_t)symbol->st_value, (uint32_t)symbol->st_size,
-                                      symbol->st_name, index->buckets.items[bucket]});
-        index->buckets.items[bucket] = (uint32_t)index->functions.count;
+        if (is_defined_function(symbol) && symbol->st_value <= UINT32_MAX) {
+            while (index->buckets.count <= bucket)
+                vector_push(&index->buckets, 0);
+            link.next = index->buckets.items[bucket];
+            index->buckets.items[bucket] = (uint32_t)index->links.count;
+        }
+        vector_push(&index->links, link);
     }
+    return true;
 }
 
 struct symbol_index *symbol_index_create(const struct elf_file *file, GElf_Word type)
@@ -59,57 +71,61 @@ struct symbol_index *symbol_index_create(const struct elf_file *file, GElf_Word 
 
     index->file = file;
     index->table = table;
+    vector_reserve(&index->links,
+                   min_u64(table.symbols.sh_size / sizeof(Elf64_Sym), ELF_MAX_SYMBOLS) + 1);
     elf_visit_symbols(file, &table, add_functions, index);
     return index;
 }
 
 void symbol_index_destroy(struct symbol_index *index)
 {
-    vector_deinit(&index->functions);
+    vector_deinit(&index->links);
     vector_deinit(&index->buckets);
-    hash_destroy(index->names, free);
+    hash_destroy(index->functions, free);
     free(index);
 }
 
-static const struct function *last_function_before(const struct symbol_index *index,
-                                                   uint64_t address)
+static uint32_t last_symbol_before(const struct symbol_index *index, uint64_t address)
 {
-    const struct function *best = NULL;
-    size_t end = min_u64((address >> BUCKET_SHIFT) + 1, index->buckets.count);
+    const struct link *links = index->links.items;
+    size_t own = address >> BUCKET_SHIFT, end = min_u64(own + 1, index->buckets.count);
+    uint32_t best = 0;
 
-    for (size_t bucket = end; !best && bucket > excess(end, MAX_FUNCTION_BUCKETS); bucket--) {
-        for (uint32_t next = index->buckets.items[bucket - 1]; next;) {
-            const struct function *function = &index->functions.items[next - 1];
-
-            if (function->address <= address &&
-                (!best || (COMPARE(function->address, best->address)
-                               ?: COMPARE(function->size_bytes, best->size_bytes)) > 0))
-                best = function;
-            next = function->next;
-        }
-    }
+    for (size_t bucket = end; !best && bucket-- > excess(end, MAX_FUNCTION_BUCKETS);)
+        for (uint32_t symbol = index->buckets.items[bucket]; symbol; symbol = links[symbol].next)
+            if ((bucket < own || links[symbol].place <= place_of(address)) &&
+                (!best || links[symbol].place > links[best].place))
+                best = symbol;
     return best;
+}
+
+static const struct function *read_function(struct symbol_index *index, uint32_t number)
+{
+    char name[NAME_BYTES] = "";
+    Elf64_Sym symbol = {0};
+
+    if (elf_read_symbol(index->file, &index->table, number, &symbol))
+        elf_symbol_name(index->file, &index->table, symbol.st_name, sizeof(name), name);
+    size_t length = strcspn(name, ".@"); /* less suffixes such as .cold and @GLIBC_2.34 */
+    struct function *function = allocate(1, sizeof(*function) + length + 1);
+
+    *function = (struct function){number, symbol.st_value, symbol.st_size};
+    memcpy(function->name, name, length);
+    hash_add(index->functions, function);
+    return function;
 }
 
 const char *symbol_index_find(struct symbol_index *index, uint64_t address)
 {
-    const struct function *function = last_function_before(index, address);
+    uint32_t number = last_symbol_before(index, address);
+
+    if (!number)
+        return NULL;
+    const struct function *function =
+        hash_find(index->functions, number) ?: read_function(index, number);
 
     /* Hand-written assembly often has no size. */
-    if (!function || (function->size_bytes && address - function->address >= function->size_bytes))
-        return NULL;
-    struct known_name *name = hash_find(index->names, function->address);
-
-    if (!name) {
-        char text[NAME_BYTES];
-
-        elf_symbol_name(index->file, &index->table, function->name_offset, sizeof(text), text);
-        size_t length = strcspn(text, ".@"); /* less suffixes such as .cold and @GLIBC_2.34 */
-
-        name = allocate(1, sizeof(*name) + length + 1);
-        name->key = function->address;
-        memcpy(name->text, text, length);
-        hash_add(index->names, name);
-    }
-    return name->text[0] ? name->text : NULL;
+    return function->name[0] && address - function->address < (function->size_bytes ?: INT32_MAX)
+               ? function->name
+               : NULL;
 }
