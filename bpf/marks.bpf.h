@@ -27,6 +27,9 @@ static __always_inline struct task_state *marked_thread(enum uprobe_id uprobe)
     count(PROBE_COUNTERS + uprobe);
     /* Even at `light`: the steps of this thread are accounted from its cycles. */
     state->reports_every_cycle = true;
+    if ((uprobe == UPROBE_TORCH_BACKWARD || uprobe == UPROBE_TF_FETCH) &&
+        control.step_clues != CLUES_NONE)
+        wake_collector(0); /* training has begun */
     return state;
 }
 
@@ -137,9 +140,14 @@ int on_tf_new_iterator(struct pt_regs *saved)
 {
     struct task_state *state = marked_thread(UPROBE_TF_NEW_ITERATOR);
 
-    if (state)
-        report_mark(state, SOURCE_TENSORFLOW, MARK_NEW_ITERATOR, CALL_ARGUMENT_1(saved),
-                    CALL_ARGUMENT_3(saved), NULL);
+    if (!state)
+        return 0;
+    report_mark(state, SOURCE_TENSORFLOW, MARK_NEW_ITERATOR, CALL_ARGUMENT_1(saved),
+                CALL_ARGUMENT_3(saved), NULL);
+    struct stack_request request = {TRIGGER_ITERATOR, SYSCALL_NONE, bpf_ktime_get_ns()};
+
+    if (is_stack_due(state, TRIGGER_ITERATOR, request.time_ns))
+        report_stack(saved, &request);
     return 0;
 }
 

@@ -16,7 +16,7 @@ int on_cpu_sample(struct bpf_perf_event_data *sample)
 
     if (!state)
         return 0;
-    wake_collector_if_behind();
+    wake_collector(PROBE_WAKE_BYTES); /* so that a storm is not lost */
     add_to_counter(SUM_STACK_NS, TIMER_COST_NS);
     if (is_stack_due(state, TRIGGER_CPU, request.time_ns))
         report_stack(sample, &request);

@@ -110,6 +110,8 @@ static __noinline void write_stack(void *context, struct task_state *state,
     if (request->trigger == TRIGGER_CPU || !depth)
         event->native_bytes = stack_size(
             bpf_get_stack(context, event->native, sizeof(event->native), BPF_F_USER_STACK));
+    /* 6.1 takes whatever is left in r0 for a result, and refuses a pointer to the stack. */
+    asm volatile("r0 = 0" ::: "r0");
 }
 
 static __always_inline void report_stack(void *context, const struct stack_request *request)

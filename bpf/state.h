@@ -144,12 +144,12 @@ static __always_inline void submit_event(void *event)
     bpf_ringbuf_submit(event, BPF_RB_NO_WAKEUP);
 }
 
-/* While little happens the collector dozes. This is how a storm that begins then is not lost. */
-static __always_inline void wake_collector_if_behind(void)
+/* While little happens, the collector dozes. */
+static __always_inline void wake_collector(__u64 from_backlog_bytes)
 {
     void *ring = own_ring();
 
-    if (ring && bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) >= PROBE_WAKE_BYTES) {
+    if (ring && bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) >= from_backlog_bytes) {
         struct event_header *event = bpf_ringbuf_reserve(ring, sizeof(*event), 0);
 
         if (event)

@@ -35,6 +35,7 @@ enum stack_trigger {
     TRIGGER_FAULT = 2,    /* as a major page fault ended */
     TRIGGER_BACKWARD = 3, /* PyTorch's */
     TRIGGER_JITTED = 4,   /* JAX called a compiled function */
+    TRIGGER_ITERATOR = 5, /* a new one of tf.data's */
 };
 
 enum stack_flag {

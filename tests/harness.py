@@ -20,6 +20,9 @@ BUILD = pathlib.Path(os.environ.get("STALLPLANE_BUILD", ROOT / "build"))
 STALLPLANE = BUILD / "stallplane"
 SANITIZED = BUILD / "sanitized-build/stallplane"
 PROGRAMS = BUILD / "tests"
+PYTHONS = pathlib.Path(
+    os.environ.get("STALLPLANE_PYTHONS", pathlib.Path.home() / ".cache/stallplane/pythons")
+)
 WORKLOADS = ROOT / "tests/workloads"
 SCHEMA = jsonschema.Draft202012Validator(
     json.loads((ROOT / "formats/report.schema.json").read_text())
@@ -141,6 +144,17 @@ def collector_stopped(tracer):
         yield
     finally:
         os.kill(collector, signal.SIGCONT)
+
+
+PYTHON_VERSIONS = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.14"]
+
+
+def interpreter(name):
+    """One of those that scripts/install-interpreters installs."""
+    path = PYTHONS / name / "bin/python"
+    if not path.exists():
+        pytest.skip(f"needs Python {name}, which `make test` installs if it has micromamba")
+    return path
 
 
 def python(source):

@@ -3,11 +3,12 @@
 CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/stallplane
 TEST_ENV := $(CACHE)/venv
 LINT_ENV := $(CACHE)/lint
+PYTHONS := $(CACHE)/pythons
 CUDA_ENV := $(CACHE)/cuda
 CUDA_HEADERS := $(BUILD)/generated/cuda/include
 TESTS := $(BUILD)/tests
 
-.PHONY: test test-programs unit-programs sanitized bench lint format
+.PHONY: test test-programs unit-programs sanitized exam bench lint format
 
 # The double and what runs on it.
 
@@ -51,7 +52,11 @@ $(TESTS)/nvtx-job: $(call objects,tests/programs/nvtx_job.c)
 $(TESTS)/storm: $(call objects,tests/programs/storm.c)
 	$(LINK_TEST)
 
-test-programs: all $(BUILD)/demo $(addprefix $(TESTS)/,cuda-replay cuda-job nvtx-job storm) \
+$(TESTS)/python-lines: $(call objects,tests/programs/python_lines.c userspace/symbols/python_lines.c)
+	$(LINK_TEST)
+
+test-programs: all $(BUILD)/demo \
+	$(addprefix $(TESTS)/,cuda-replay cuda-job nvtx-job storm python-lines) \
 	$(call objects,tests/cuda/abi_check.c)
 
 # Unit tests, and a second tracer, are built with the sanitizers.
@@ -73,13 +78,23 @@ JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 test: ## Run every test, installing what they need; TEST_ARGS goes to pytest
 	scripts/install-packages build test
 	scripts/install-python $(TEST_ENV) tests/requirements.txt
+	scripts/install-interpreters $(PYTHONS)
 	$(MAKE) --no-print-directory $(JOBS) test-programs sanitized
-	STALLPLANE_BUILD=$(abspath $(BUILD)) $(TEST_ENV)/bin/python -m pytest $(TEST_ARGS)
+	STALLPLANE_BUILD=$(abspath $(BUILD)) STALLPLANE_PYTHONS=$(PYTHONS) \
+		$(TEST_ENV)/bin/python -m pytest $(TEST_ARGS)
+
+exam: ## Mark the reports on every planted cause, then on its control; EXAM_ARGS names cases
+	scripts/install-packages build test
+	scripts/install-python $(TEST_ENV) tests/requirements.txt
+	$(MAKE) --no-print-directory $(JOBS) all
+	$(TEST_ENV)/bin/python tests/workloads/exam.py $(BUILD)/stallplane $(EXAM_ARGS)
+	$(TEST_ENV)/bin/python tests/workloads/exam.py $(BUILD)/stallplane --controls $(EXAM_ARGS)
 
 bench: ## Measure the tracer's cost against perf's (as root)
 	scripts/install-packages build bench
+	scripts/install-python $(TEST_ENV) tests/requirements.txt
 	$(MAKE) --no-print-directory $(JOBS) all $(TESTS)/storm
-	python3 tests/bench/bench.py $(BUILD) $(BENCH_ARGS)
+	$(TEST_ENV)/bin/python tests/bench/bench.py $(BUILD) $(BENCH_ARGS)
 
 C_FILES = $(shell find bpf formats userspace examples tests -name '*.[ch]')
 # Not through its Python launcher, which fails from Python 3.12 on.

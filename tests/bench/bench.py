@@ -1,5 +1,6 @@
 #!/usr/bin/env python3
-"""What tracing adds to a storm, as a share of what `perf record` adds in the same run.
+"""What tracing adds to a storm, as a share of what `perf record` adds in the same run,
+and what it costs a healthy training job.
 
 Needs root. Exits with 1 if a target is missed. docs/performance.md has the method.
 """
@@ -17,6 +18,9 @@ import tempfile
 from dataclasses import dataclass
 
 MOST_LOST = 0.001
+HEALTHY_JOB = pathlib.Path(__file__).parent.parent / "workloads/torch_healthy.py"
+TRAINING_RUNS = {150: 5, 1000: 3}
+TRAINING_TARGET = 0.01
 PERF_EVENTS = "raw_syscalls:sys_enter,raw_syscalls:sys_exit,sched:sched_switch,sched:sched_waking"
 # perf needs tracefs. If it is not mounted, that is done in a mount namespace of perf's own.
 WITH_TRACEFS = (
@@ -138,6 +142,31 @@ def print_table(storm: Storm, samples: dict[str, list[Sample]]) -> bool:
     return all_met
 
 
+def training_cost(build: pathlib.Path, steps: int) -> float:
+    """The collector and the probes, as a share of the job's own CPU time, start-up included."""
+    binary = build / "stallplane"
+    with tempfile.TemporaryDirectory() as scratch:
+        output(binary, "record", "-o", scratch, "--", sys.executable, HEALTHY_JOB, "--steps", steps)
+        report = json.loads(output(binary, "report", "--json", scratch))
+    cost_ns = report["overhead"]["collector_ns"] + report["overhead"]["probes_ns"]
+    return cost_ns / sum(thread["running_ns"] for thread in report["threads"])
+
+
+def print_training(build: pathlib.Path) -> bool:
+    all_met = True
+    print(f"\n{HEALTHY_JOB.name}: the tracer's share of the job's CPU time")
+    for steps, runs in TRAINING_RUNS.items():
+        shares = [training_cost(build, steps) for _ in range(runs)]
+        is_met = statistics.median(shares) <= TRAINING_TARGET
+        all_met &= is_met
+        print(
+            f"{steps:5} steps: median {statistics.median(shares):.2%} of {runs} runs, from "
+            f"{min(shares):.2%} to {max(shares):.2%}  {TRAINING_TARGET:.0%} "
+            + ("met" if is_met else "MISSED")
+        )
+    return all_met
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=pathlib.Path)
@@ -156,6 +185,7 @@ def main() -> int:
                 samples[tracer].append(measure(args.build, storm, tracer))
         all_met &= print_table(storm, samples)
     print("\nkept: syscalls and switches accounted for (perf: samples). lost: in the worst run.")
+    all_met &= print_training(args.build)
     return 0 if all_met else 1
 
 

@@ -1,6 +1,7 @@
 """Real PyTorch and Keras jobs, with no profiler calls, and the real XProf on what we write."""
 
 import importlib.util
+import itertools
 import json
 import os
 import pathlib
@@ -35,6 +36,11 @@ def assert_true_steps(recording, truth):
     true_input = [{**step, "input_ns": step["input_end_ns"] - step["start_ns"]} for step in real]
     assert input_share(found[1:]) == pytest.approx(input_share(true_input[1:]), abs=0.05)
     assert length(found[-1]) < 2 * max(map(length, real))
+
+
+def assert_apart(*loops):
+    steps = sorted((step["start_ns"], step["end_ns"]) for loop in loops for step in loop["steps"])
+    assert all(before[1] <= after[0] for before, after in itertools.pairwise(steps))
 
 
 def assert_xprof_agrees(recording):
@@ -73,7 +79,7 @@ def test_pytorch_steps_and_input(tmp_path, script, steps, level):
 def test_the_timeline_shows_workers_peers_and_wakers(tmp_path):
     recording, truth = record_with_truth(tmp_path, "torch_http_store.py", "--steps", 20)
     assert_true_steps(recording, truth)
-    xprof = ask_xprof(recording.xspace, "timeline", "details", "ops")
+    xprof = ask_xprof(recording.xspace, "timeline", "details", "ops", "overview")
     events = xprof["timeline"]
 
     replies = [
@@ -81,7 +87,7 @@ def test_the_timeline_shows_workers_peers_and_wakers(tmp_path):
         for e in xprof["details"]
         if e["name"] == "blocked in recvfrom" and "pt_data_worker" in e["row"]
     ]
-    assert sum(e["args"]["resource"] == truth["evidence"][0] for e in replies) >= 20 * 32
+    assert sum(e["args"].get("resource") == truth["evidence"][0] for e in replies) >= 20 * 32
     assert any("tcp_recvmsg" in e["args"].get("kernel_stack", "") for e in replies)
     assert any("pt_data_worker" in e["name"] for e in events if e["row"].startswith("CPU "))
     assert sum(e["name"] == "waiting for input" for e in events) >= 20
@@ -95,10 +101,21 @@ def test_the_timeline_shows_workers_peers_and_wakers(tmp_path):
     assert {("object-store", "pt_data_worker"), ("pt_data_worker", "python")} <= arrows
     assert any("object-store" in e["args"].get("woken_by", "") for e in xprof["details"])
 
+    causes = [e for e in xprof["details"] if e["row"] == "Causes"]
+    stall = max((e for e in causes if e["name"].startswith("network")), key=lambda e: e["dur"])
+    assert stall["name"].startswith("network: fetch_object (torch_http_store.py:")
+    assert stall["args"]["resource"] == truth["evidence"][0]
+    assert "pt_data_worker" in stall["args"]["thread"]
+    stacks = [e["args"] for e in xprof["details"] if e["row"].endswith(" stacks")]
+    assert any("\n__getitem__ (torch_http" in stack.get("python_stack", "") for stack in stacks)
+    assert any("(libtorch_cpu.so)" in stack.get("native_stack", "") for stack in stacks)
+    assert any("waits for the network" in warning for warning in xprof["overview"]["warnings"])
+
 
 def test_keras_steps_and_input(tmp_path):
     recording, truth = record_with_truth(tmp_path, "keras_slow_map.py")
     assert recording.report["loops"][0]["source"] == "tensorflow"
+    assert "fetches from one tf.data dataset" in recording.report["loops"][0]["method"]
     assert_true_steps(recording, truth)
     assert_xprof_agrees(recording)
 
@@ -106,15 +123,28 @@ def test_keras_steps_and_input(tmp_path):
 @pytest.mark.parametrize("feed", ["arrays", "generated", "grouped"])
 def test_keras_validation_is_a_loop_of_its_own(tmp_path, feed):
     loops = record_workload(tmp_path, "keras_epochs.py", feed).report["loops"]
-    assert sorted(len(loop["steps"]) for loop in loops) == [12, 36]
+    assert [(len(loop["steps"]), loop["evaluation"]) for loop in loops] == [(36, False), (12, True)]
 
 
-@pytest.mark.parametrize("script", ["hf_trainer.py", "lightning_job.py"])
-def test_trainers_have_the_steps_of_their_progress_bars(tmp_path, script):
+@pytest.mark.parametrize(
+    ("script", "evaluated"), [("hf_trainer.py", 5 * 8), ("lightning_job.py", 2 + 6 * 8)]
+)
+def test_trainers_have_the_steps_of_their_progress_bars(tmp_path, script, evaluated):
     recording = record_workload(tmp_path, script)
-    (loop,) = recording.report["loops"]
-    assert len(loop["steps"]) == int(recording.printed("progress"))
-    assert max(step["input_ns"] for step in loop["steps"][1:]) < 8 * 50 * MS  # one evaluation
+    training, evaluation = recording.report["loops"]
+    assert len(training["steps"]) == int(recording.printed("progress"))
+    assert evaluation["evaluation"] and len(evaluation["steps"]) == evaluated
+    assert all(step["input_ns"] >= 50 * MS for step in evaluation["steps"])
+    assert_apart(training, evaluation)
+
+
+@pytest.mark.parametrize("shape", ["single_batch", "persistent", "phases"])
+def test_evaluation_of_any_shape_is_not_training_input(tmp_path, shape):
+    recording = record_workload(tmp_path, "torch_loops.py", shape)
+    training, evaluation = recording.report["loops"]
+    assert len(training["steps"]) == int(recording.printed("progress"))
+    assert len(evaluation["steps"]) == int(recording.printed("evaluated"))
+    assert_apart(training, evaluation)
 
 
 @pytest.mark.parametrize("shape", ["raising", "zipped", "generator", "forked"])

@@ -13,6 +13,7 @@ size_t allocated_bytes(void) __asm__("__sanitizer_get_current_allocated_bytes");
 struct seen {
     size_t steps;
     struct step last;
+    uint64_t parts_ns[PARTS];
 };
 
 /* The charges tile the step, and the parts are their sums. */
@@ -52,6 +53,8 @@ static void check_step(void *context, const struct loop *loop, const struct step
     assert_int_equal(waits_ns,
                      step->input_state_ns[STATE_BLOCKED] + step->work_state_ns[STATE_BLOCKED]);
     assert_true(step->gpu.busy_ns + step->gpu.starved_ns <= length_ns);
+    for (size_t part = 0; part < PARTS; part++)
+        seen->parts_ns[part] += step->parts_ns[part];
     seen->last = *step;
     seen->steps++;
 }
@@ -119,6 +122,20 @@ static void memory_is_flat_in_the_number_of_steps(void **state)
     analysis_destroy(analysis);
 }
 
+/* Moves one record in ten a little way, and drops one in ten. */
+static void push_shuffled(struct analysis *analysis, struct record *records, size_t count,
+                          uint64_t *seed)
+{
+    for (size_t i = 0; i < count; i++) {
+        size_t other = min_u64(i + draw_below(seed, 8), count - 1);
+        struct record record = records[draw_below(seed, 10) ? (other = i) : other];
+
+        records[other] = records[i];
+        if (draw_below(seed, 10))
+            analysis_push(analysis, &record);
+    }
+}
+
 static void parts_sum_with_records_dropped_and_reordered(void **state)
 {
     enum {
@@ -133,14 +150,7 @@ static void parts_sum_with_records_dropped_and_reordered(void **state)
 
         for (uint32_t index = 0; index < STEPS; index++)
             make_step(index, &records[(size_t)index * STEP_RECORDS]);
-        for (size_t i = 0; i < RECORDS; i++) {
-            size_t other = min_u64(i + draw_below(&seed, 8), RECORDS - 1);
-            struct record record = records[draw_below(&seed, 10) ? (other = i) : other];
-
-            records[other] = records[i];
-            if (draw_below(&seed, 10))
-                analysis_push(analysis, &record);
-        }
+        push_shuffled(analysis, records, RECORDS, &seed);
         analysis_finish(analysis);
         assert_in_range(seen.steps, STEPS / 3, STEPS);
         analysis_destroy(analysis);
@@ -177,7 +187,80 @@ static void any_marks_give_sound_steps(void **state)
     assert_true(seen.steps > 1000);
 }
 
-RUN_TESTS(cmocka_unit_test(steps_are_yielded_as_they_complete),
+#define PIPELINE_THREADS 5
+
+static const char *draw_name(uint64_t *seed, const char *const *names, size_t count)
+{
+    return names[draw_below(seed, count)];
+}
+
+#define DRAW_NAME(seed, ...)                                                                       \
+    draw_name(seed, (const char *const[]){__VA_ARGS__},                                            \
+              ARRAY_LENGTH(((const char *const[]){__VA_ARGS__})))
+
+/* Any thread may wait for anything, be woken by any other, and have any stack. */
+static struct record draw_record(uint64_t *seed, uint64_t time_ns, uint64_t *known_ns)
+{
+    uint32_t tid = TID + (uint32_t)draw_below(seed, PIPELINE_THREADS);
+    uint32_t other = TID + (uint32_t)draw_below(seed, PIPELINE_THREADS + 1);
+    const char *syscall =
+        DRAW_NAME(seed, NULL, "futex", "read", "poll", "write", "flock", "nanosleep");
+    const char *resource = DRAW_NAME(seed, NULL, "pipe:[1]", "pipe:[1]", "GIL", "semaphore:[0x8]",
+                                     "/data", "10.0.0.1:80", "unix:[pid 8]");
+    uint64_t kind = draw_below(seed, 10), span_ns = time_ns - known_ns[tid - TID];
+
+    if (kind == 0)
+        return (struct record){
+            RECORD_MARK, time_ns,
+            .mark = {TID, TID, SOURCE_API, MARK_STEP_BEGIN + draw_below(seed, 4)}};
+    if (kind < 4)
+        return (struct record){
+            RECORD_STACK, time_ns,
+            .stack = {tid, draw_below(seed, 4), draw_below(seed, span_ns + 1),
+                      DRAW_NAME(seed, NULL, "", "...", "save (a.py:1);main (a.py:9)",
+                                "*feed (a.py:3);main (a.py:7)", "get (<lib>/queue.py:5);... (x)"),
+                      NULL, draw_below(seed, 8), syscall, resource, .lap = draw_below(seed, 4)}};
+    uint64_t running_ns = draw_below(seed, span_ns + 1);
+    uint64_t blocked_ns = draw_below(seed, span_ns - running_ns + 1);
+
+    known_ns[tid - TID] = time_ns;
+    return (struct record){
+        RECORD_CYCLE, time_ns,
+        .cycle = {tid, 0, running_ns, blocked_ns, span_ns - running_ns - blocked_ns,
+                  draw_below(seed, 32), draw_below(seed, 6) ?: WAKE_TASK, other, syscall, resource,
+                  NULL, draw_below(seed, 2) * running_ns, .rival = resource, .rival_tid = other}};
+}
+
+static void parts_sum_along_any_critical_path(void **state)
+{
+    enum {
+        RECORDS = 1500
+    };
+    struct seen seen = {0};
+
+    for (uint64_t round = 0, seed = 6; round < 200; round++) {
+        struct analysis *analysis = analysis_create(check_step, &seen);
+        AUTO_FREE struct record *records = allocate(RECORDS, sizeof(*records));
+        uint64_t known_ns[PIPELINE_THREADS] = {0}, time_ns = 0;
+
+        for (uint32_t i = 0; i < RECORDS; i++) {
+            time_ns += draw_below(&seed, 3) * draw_below(&seed, 4 * MILLISECOND);
+            records[i] = i < PIPELINE_THREADS
+                             ? (struct record){RECORD_THREAD, time_ns,
+                                               .thread = {TID + i, TID + i / 2 * 2, time_ns,
+                                                          THREAD_FORK, TID}}
+                             : draw_record(&seed, time_ns, known_ns);
+        }
+        push_shuffled(analysis, records, RECORDS, &seed);
+        analysis_finish(analysis);
+        analysis_destroy(analysis);
+    }
+    for (enum part part = 0; part < PARTS; part++)
+        assert_true(seen.parts_ns[part] || part == PART_GPU_BUSY || part == PART_HANDOFF);
+}
+
+RUN_TESTS(cmocka_unit_test(parts_sum_along_any_critical_path),
+          cmocka_unit_test(steps_are_yielded_as_they_complete),
           cmocka_unit_test(memory_is_flat_in_the_number_of_steps),
           cmocka_unit_test(parts_sum_with_records_dropped_and_reordered),
           cmocka_unit_test(any_marks_give_sound_steps))

@@ -67,6 +67,46 @@ def forked():
     child.join()
 
 
+def evaluate(batches):
+    count = 0
+    for batch in batches:
+        model(batch)
+        time.sleep(0.003)  # as a model of a real size would take
+        count += 1
+    return count
+
+
+def train_and_evaluate(batches_to_evaluate):
+    evaluated = 0
+    for _ in range(2):
+        for index, batch in enumerate(loader(), 1):
+            train(batch)
+            if index % 5 == 0:
+                evaluated += evaluate(batches_to_evaluate())
+    print("evaluated", evaluated)
+
+
+def single_batch():
+    train_and_evaluate(lambda: [next(iter(loader()))])
+
+
+def persistent():
+    held_out = DataLoader(torch.rand(8, 8), batch_size=4, num_workers=1, persistent_workers=True)
+    train_and_evaluate(lambda: held_out)
+
+
+def phases():
+    """Both loaders are fetched from at the same line."""
+    evaluated = 0
+    for is_training in [True, False] * 2:
+        for batch in loader():
+            if is_training:
+                train(batch)
+            else:
+                evaluated += evaluate([batch])
+    print("evaluated", evaluated)
+
+
 def costly():
     """Ranges at such a rate that probing them would slow the job."""
     plain()

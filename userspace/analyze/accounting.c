@@ -59,17 +59,16 @@ static bool is_in_keras_evaluation(const struct stack *stack)
 static void learn_from_stacks(const struct thread_history *past, struct loop_state *state,
                               struct period step)
 {
-    size_t backward = vector_partition(&past->backwards, old, old->period.end_ns < step.end_ns);
+    size_t marks = vector_partition(&past->marks, old, old->period.end_ns < step.end_ns);
+    const struct sighting *mark = marks ? &past->marks.items[marks - 1] : NULL;
+    enum step_method method = state->loop.method;
 
-    if (backward && !is_inferred(state->loop.method))
-        state->anchor = past->backwards.items[backward - 1].python;
-    if (state->loop.method == METHOD_TF_MAIN_THREAD) {
-        const struct sighting *middle =
-            sighting_near(past, step.start_ns + period_length(step) / 2);
-
-        if (middle && middle->python)
-            state->loop.is_evaluation = is_in_keras_evaluation(middle->python);
-    }
+    if (!mark || mark->period.end_ns < step.start_ns || is_inferred(method))
+        return;
+    if (method == METHOD_TF_MAIN_THREAD || method == METHOD_TF_OTHER_THREAD)
+        state->loop.is_evaluation = is_in_keras_evaluation(mark->python);
+    else
+        state->anchor = mark->python;
 }
 
 /* Ending the old workers and forking the new ones is part of starting them. */
@@ -128,12 +127,13 @@ static void find_charges(const struct history *history, struct loop_state *state
     struct period period = found->period;
     struct period gap = {max_u64(state->last_step.end_ns, found->free_from_ns), period.start_ns};
     bool is_first = !period_length(state->last_step);
+    uint64_t typical_ns = is_first ? period_length(period) : recent_median(&state->lengths);
     struct path_setting setting = {
         .history = history,
         .thread = state->loop.thread,
         .inputs = has_input ? state->inputs : NULL,
         .anchor = state->anchor,
-        .look_back_ns = LOOK_BACK_STEPS * min_u64(recent_median(&state->lengths), LOOK_BACK_NS),
+        .look_back_ns = LOOK_BACK_STEPS * min_u64(typical_ns, LOOK_BACK_NS),
         .new_workers_from_ns = is_first ? 0 : state->last_step.start_ns,
     };
 

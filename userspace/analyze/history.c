@@ -15,7 +15,7 @@ void history_deinit(struct history *history)
         vector_deinit(&(*past)->intervals);
         vector_deinit(&(*past)->samples);
         vector_deinit(&(*past)->calls);
-        vector_deinit(&(*past)->backwards);
+        vector_deinit(&(*past)->marks);
         vector_deinit(&(*past)->children);
         vector_deinit(&(*past)->waits);
         free(*past);
@@ -225,8 +225,8 @@ const struct stack *history_add_stack(struct history *history, const struct thre
         vector_push(&past->samples, sighting);
     else if (stack->trigger == TRIGGER_SYSCALL || stack->trigger == TRIGGER_FAULT)
         vector_push(&past->calls, sighting);
-    else if (stack->trigger == TRIGGER_BACKWARD)
-        vector_push(&past->backwards, sighting);
+    else if (stack->trigger == TRIGGER_BACKWARD || stack->trigger == TRIGGER_ITERATOR)
+        vector_push(&past->marks, sighting);
     return sighting.python;
 }
 
@@ -249,7 +249,7 @@ static void forget_before(struct history *history, uint64_t time_ns)
         size_t items = forget_items(&past->intervals, old, old->period.end_ns <= time_ns) +
                        forget_items(&past->samples, old, old->period.end_ns <= time_ns) +
                        forget_items(&past->calls, old, old->period.end_ns <= time_ns) +
-                       forget_items(&past->backwards, old, old->period.end_ns <= time_ns) +
+                       forget_items(&past->marks, old, old->period.end_ns <= time_ns) +
                        forget_items(&past->children, old, (*old)->born_ns <= time_ns);
 
         history->items += items;

@@ -55,8 +55,8 @@ struct wait_sum {
 struct thread_history {
     VECTOR(struct past_interval) intervals;
     VECTOR(struct sighting) samples;
-    VECTOR(struct sighting) calls; /* at the ends of syscalls and faults */
-    VECTOR(struct sighting) backwards;
+    VECTOR(struct sighting) calls;          /* at the ends of syscalls and faults */
+    VECTOR(struct sighting) marks;          /* at backward passes and new iterators */
     VECTOR(const struct thread *) children; /* processes, by birth */
     VECTOR(struct wait_sum) waits;          /* its longest, over the whole recording */
     bool runs_python;

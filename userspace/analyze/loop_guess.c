@@ -6,7 +6,8 @@
 
 #define LEAST_TURNS 5
 #define LEAST_TURNS_UNHINTED 20
-#define LEAST_WORK_BETWEEN_READS 2 /* samples */
+#define LEAST_WORK_BETWEEN_READS 2        /* samples */
+#define LONGEST_ECHO_NS (3 * MILLISECOND) /* a call that is returning can look like a lap */
 #define MAX_CANDIDATES 64
 
 /* A frame that has gone round a loop. */
@@ -154,7 +155,8 @@ static void measure(struct candidate *candidate, const struct glimpse *glimpses,
     qsort(lengths_ns, candidate->turns, sizeof(*lengths_ns), compare_u64);
     /* JAX's dispatch runs ahead, so its turns really are short. */
     if (candidate->turns > candidate->jitted_calls)
-        candidate->guess.shortest_ns = lengths_ns[candidate->turns / 4] / 4;
+        candidate->guess.shortest_ns =
+            min_u64(lengths_ns[candidate->turns / 4] / 4, LONGEST_ECHO_NS);
 }
 
 static int score(const struct candidate *candidate)

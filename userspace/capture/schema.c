@@ -13,7 +13,8 @@ static const char *const mark_kinds[] = {"push",      "pop",        "range_start
                                          "instant",   "step_begin", "step_end",     "input_begin",
                                          "input_end", "backward",   "new_iterator", "fetch_begin",
                                          "fetch_end", NULL};
-static const char *const triggers[] = {"cpu", "syscall", "fault", "backward", "jitted", NULL};
+static const char *const triggers[] = {"cpu",    "syscall",  "fault", "backward",
+                                       "jitted", "iterator", NULL};
 static const char *const gpu_states[] = {"tracing", "unavailable", "finished", "cut_short", NULL};
 static const char *const gpu_call_kinds[] = {"launch", "wait", NULL};
 static const char *const gpu_op_kinds[] = {"kernel",    "memset",  "to_device", "to_host",

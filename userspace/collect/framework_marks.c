@@ -320,3 +320,13 @@ uint64_t framework_marks_review(struct framework_marks *marks)
     }
     return marks->cost_ns;
 }
+
+bool framework_marks_are_attached(const struct framework_marks *marks)
+{
+    return marks->attached.count > 0;
+}
+
+bool framework_marks_has_jax(const struct framework_marks *marks)
+{
+    return marks->uprobes[UPROBE_JAX_CALL].hit_ns > 0;
+}

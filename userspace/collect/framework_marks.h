@@ -18,3 +18,6 @@ void framework_marks_inspect(struct framework_marks *marks, uint32_t pid);
 
 /* Call every second. Removes marks that cost too much, and returns the cost of all so far. */
 uint64_t framework_marks_review(struct framework_marks *marks);
+
+bool framework_marks_are_attached(const struct framework_marks *marks);
+bool framework_marks_has_jax(const struct framework_marks *marks);

@@ -17,8 +17,8 @@
 /* Longer than a framework takes from loading to its first mark, or a job between two steps. */
 #define MARK_PATIENCE_NS (10 * SECOND)
 
-/* A Python's frames can be named only while it lives, and a young one may not live long. */
-#define YOUNG_JOB_NS (300 * MILLISECOND)
+/* Python's frames can be named only while the process lives, and a young one may not live long. */
+#define YOUNG_LOOP_NS (500 * MILLISECOND)
 #define YOUNG_WORKER_NS (10 * SECOND)
 
 static const char *const counter_names[PROBE_COUNTERS] = {
@@ -44,6 +44,7 @@ struct kernel_source {
     uint64_t marked_ns; /* when there was last a sign that steps are marked */
     uint64_t step_marks;
     uint64_t jitted_calls;
+    uint64_t clues_ns; /* when they last changed */
     uint32_t job_pid;
     VECTOR(uint32_t) followed_tids;
     VECTOR(uint32_t) framework_pids; /* to be inspected in this drain */
@@ -88,6 +89,7 @@ static void set_clues(struct kernel_source *source, enum step_clues clues)
     if (clues == before)
         return;
     source->clues = clues;
+    source->clues_ns = monotonic_ns();
     warn(source, "Steps may not be inferred", probes_set_clues(source->probes, clues));
     if (!source->mappings || source->level == LEVEL_LIGHT ||
         (clues != CLUES_ALL && before != CLUES_ALL))
@@ -200,17 +202,23 @@ size_t kernel_source_drain(struct kernel_source *source)
         framework_marks_inspect(source->marks, *pid);
     }
     source->framework_pids.count = 0;
+    if (source->clues != CLUES_NONE && framework_marks_are_attached(source->marks))
+        review_clues(source);
     return events;
 }
 
 bool kernel_source_may_doze(const struct kernel_source *source, int wake_fds[KERNEL_WAKE_FDS])
 {
     const struct address_spaces *spaces = &source->spaces;
-    uint64_t youth_ns = spaces->last_python_pid == source->job_pid ? YOUNG_JOB_NS : YOUNG_WORKER_NS;
+    uint64_t now_ns = monotonic_ns();
+    bool has_young_worker = spaces->last_python_pid != source->job_pid &&
+                            now_ns < spaces->last_python_ns + YOUNG_WORKER_NS;
+    bool has_young_loop = source->clues == CLUES_NONE && now_ns < source->clues_ns + YOUNG_LOOP_NS;
 
-    /* It is the sampling probe that watches how full the rings are. */
-    if (!source->samplers || source->level != LEVEL_NORMAL ||
-        monotonic_ns() < spaces->last_python_ns + youth_ns)
+    /* It is the sampling probe that watches how full the rings are. Inferred steps need every name.
+     */
+    if (!source->samplers || source->level != LEVEL_NORMAL || source->clues == CLUES_ALL ||
+        framework_marks_has_jax(source->marks) || has_young_worker || has_young_loop)
         return false;
     wake_fds[0] = probes_wake_fd(source->probes);
     wake_fds[1] = mapping_watch_wake_fd(source->mappings);

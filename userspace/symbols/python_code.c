@@ -205,7 +205,8 @@ static void name_place(struct code *code, const char *path, uint32_t flags)
         .file = code->file,
         .is_generator = flags & CO_GENERATOR,
         .is_internal = starts_with(path, "<frozen importlib._bootstrap") ||
-                       strcmp(path, code->function) == 0, /* a trampoline */
+                       strcmp(path, "<shim>") == 0 ||
+                       strcmp(path, code->function) == 0, /* trampolines */
     };
 }
 

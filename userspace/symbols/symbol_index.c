@@ -85,20 +85,6 @@ void symbol_index_destroy(struct symbol_index *index)
     free(index);
 }
 
-static uint32_t last_symbol_before(const struct symbol_index *index, uint64_t address)
-{
-    const struct link *links = index->links.items;
-    size_t own = address >> BUCKET_SHIFT, end = min_u64(own + 1, index->buckets.count);
-    uint32_t best = 0;
-
-    for (size_t bucket = end; !best && bucket-- > excess(end, MAX_FUNCTION_BUCKETS);)
-        for (uint32_t symbol = index->buckets.items[bucket]; symbol; symbol = links[symbol].next)
-            if ((bucket < own || links[symbol].place <= place_of(address)) &&
-                (!best || links[symbol].place > links[best].place))
-                best = symbol;
-    return best;
-}
-
 static const struct function *read_function(struct symbol_index *index, uint32_t number)
 {
     char name[NAME_BYTES] = "";
@@ -115,17 +101,40 @@ static const struct function *read_function(struct symbol_index *index, uint32_t
     return function;
 }
 
+/* Places are coarse, so the symbols in the best one, and in the address's own, are compared whole.
+ */
+static const struct function *last_in_bucket(struct symbol_index *index, size_t bucket,
+                                             uint64_t address)
+{
+    const struct link *links = index->links.items;
+    uint32_t own = bucket == address >> BUCKET_SHIFT ? place_of(address) : UINT32_MAX, from = 0;
+    const struct function *best = NULL;
+
+    for (uint32_t symbol = index->buckets.items[bucket]; symbol; symbol = links[symbol].next)
+        if (links[symbol].place < own && links[symbol].place > from)
+            from = links[symbol].place;
+    for (uint32_t symbol = index->buckets.items[bucket]; symbol; symbol = links[symbol].next) {
+        if (links[symbol].place < from || links[symbol].place > own)
+            continue;
+        const struct function *function =
+            hash_find(index->functions, symbol) ?: read_function(index, symbol);
+
+        if (function->address <= address && (!best || function->address > best->address))
+            best = function;
+    }
+    return best;
+}
+
 const char *symbol_index_find(struct symbol_index *index, uint64_t address)
 {
-    uint32_t number = last_symbol_before(index, address);
+    size_t end = min_u64((address >> BUCKET_SHIFT) + 1, index->buckets.count);
+    const struct function *function = NULL;
 
-    if (!number)
-        return NULL;
-    const struct function *function =
-        hash_find(index->functions, number) ?: read_function(index, number);
-
+    for (size_t bucket = end; !function && bucket-- > excess(end, MAX_FUNCTION_BUCKETS);)
+        function = last_in_bucket(index, bucket, address);
     /* Hand-written assembly often has no size. */
-    return function->name[0] && address - function->address < (function->size_bytes ?: INT32_MAX)
+    return function && function->name[0] &&
+                   address - function->address < (function->size_bytes ?: INT32_MAX)
                ? function->name
                : NULL;
 }

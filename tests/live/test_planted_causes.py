@@ -1,0 +1,145 @@
+"""Planted causes in real jobs, each after a complaint about another profiler.
+
+`make exam` marks every case. These have margins wide enough for a busy machine, on which waits for
+a CPU are real, and may rank anywhere.
+"""
+
+import re
+import sys
+
+import pytest
+
+import exam
+from harness import MS, STALLPLANE, Recording, input_share, length, needs_probes, needs_root, run
+
+pytestmark = needs_probes
+
+
+class Sitting:
+    def __init__(self, directory, name):
+        case = exam.case_named(name)
+        recorded = exam.record(STALLPLANE, sys.executable, case, directory)
+        if not recorded:
+            pytest.skip("this machine cannot plant the cause")
+        self.recording = Recording(directory / "logs")
+        self.report, self.truth = self.recording.report, recorded[1]
+        self.steps = self.recording.steps
+        self.findings = [
+            finding
+            for finding in self.report["findings"]
+            if finding["cause"] != "cpu_contention" or self.truth["cause"] == "cpu_contention"
+        ]
+        marks = "steps", "cause", "evidence"
+        assert not exam.find_faults(
+            case, {**self.report, "findings": self.findings}, self.truth, marks
+        )
+
+    @property
+    def evidence(self):
+        return "\n".join(self.findings[0]["evidence"])
+
+    @property
+    def advice(self):
+        return self.findings[0]["advice"]
+
+    def assert_true_input_share(self):
+        real = [{**s, "input_ns": s["input_end_ns"] - s["start_ns"]} for s in self.truth["steps"]]
+        assert input_share(self.steps[1:]) == pytest.approx(input_share(real[1:]), abs=0.05)
+
+
+@pytest.fixture
+def sit(tmp_path):
+    return lambda name: Sitting(tmp_path, name)
+
+
+@pytest.mark.parametrize("case", ["plain_loop --cause sleep", "jax_generator"])
+def test_steps_with_no_gpu_and_no_marks(sit, case):
+    sitting = sit(case)
+    (loop,) = sitting.report["loops"]
+    assert loop["source"] == "inferred" and loop["input_share"] is None
+    text = run(STALLPLANE, "report", sitting.recording.logdir).stdout
+    assert "(inferred from" in text and len(re.findall("GPU|CUPTI", text)) == 1
+
+
+def test_text_json_and_the_jobs_own_timer_agree(sit):
+    sitting = sit("plain_loop --cause network")
+    (loop,) = sitting.report["loops"]
+    real = sitting.truth["steps"][1:]
+    assert loop["mean_ns"] == pytest.approx(sum(map(length, real)) / len(real), rel=0.1)
+    text = run(STALLPLANE, "report", sitting.recording.logdir).stdout
+    assert f"mean {loop['mean_ns'] / MS:.0f} ms" in text and "The tracer used" in text
+    assert f"SLOW: {sitting.report['findings'][0]['share']:.0%} of step time" in text
+
+
+def test_slow_workers_deliver_in_bursts_and_each_batch_is_a_step(sit):
+    sitting = sit("torch_jpeg_workers --steps 16")
+    sitting.assert_true_input_share()
+    assert len(sitting.steps) == 16
+
+
+def test_the_same_job_fixed_has_its_input_measured_and_no_finding(sit):
+    sit("torch_jpeg_workers --fixed").assert_true_input_share()
+
+
+def test_workers_behind_a_lock_are_not_advised_to_multiply(sit):
+    sitting = sit("torch_flock")
+    assert "held by pt_data_worker" in sitting.evidence
+    assert not any("use more workers" in finding["advice"] for finding in sitting.findings)
+
+
+def test_a_python_map_on_a_thread_that_python_did_not_create(sit):
+    sitting = sit("keras_slow_map")
+    assert len(sitting.steps) == 50 and "the training thread" not in sitting.evidence
+
+
+def test_native_code_behind_a_prefetch_is_named(sit):
+    steps = sit("keras_slow_map --native --steps 80").steps[1:]
+    unexplained_ns = sum(step["parts_ns"]["unknown"] + step["parts_ns"]["input"] for step in steps)
+    assert unexplained_ns < 0.1 * sum(map(length, steps))
+
+
+def test_workers_that_restart_in_each_epoch_and_are_gone_by_the_report(sit):
+    sitting = sit("torch_respawn")
+    assert (
+        sum(
+            thread["name"] == "pt_data_worker" and thread["pid"] == thread["tid"]
+            for thread in sitting.report["threads"]
+        )
+        == 20
+    )
+    assert set(range(7, 60, 6)) <= set(sitting.findings[0]["steps"])
+    assert " each in " in sitting.evidence and "persistent_workers" in sitting.advice
+
+
+def test_the_same_with_spawned_workers(sit):
+    assert "persistent_workers" in sit("torch_spawned").advice
+
+
+@needs_root
+def test_a_quota_is_named_with_its_limit_and_no_neighbour_is_blamed(sit):
+    sitting = sit("plain_loop --cause cpu_quota --steps 30")
+    assert re.search(r"allows 0.2 CPUs, and throttled the training thread for \d", sitting.evidence)
+
+
+def test_a_neighbour_is_not_taken_for_a_quota(sit):
+    sitting = sit("plain_loop --cause cpu_contention")
+    assert "affinity allows 1 CPU" in sitting.evidence
+    assert not any("cpu_quota" in step["parts_ns"] for step in sitting.steps)
+
+
+def test_a_thread_that_holds_the_gil(sit):
+    sitting = sit("torch_gil_thread --steps 10")
+    holder = int(re.search(r"\(thread (\d+)\): holding the GIL", sitting.evidence)[1])
+    assert holder != sitting.report["loops"][0]["tid"]
+    assert "lock" not in [finding["cause"] for finding in sitting.findings]
+
+
+def test_collections_have_their_steps_generation_and_line(sit):
+    sitting = sit("plain_loop --cause gc --steps 20")
+    assert "collecting generation 2" in sitting.evidence
+    assert re.search(r"release_memory \(plain_loop.py:\d+\)", sitting.evidence)
+    hit = [step for step in sitting.steps if step["number"] in sitting.findings[0]["steps"]]
+    planted = sitting.truth["steps"][2::3]
+    assert len(hit) == len(planted)
+    for ours, real in zip(hit, planted, strict=True):
+        assert ours["start_ns"] < (real["start_ns"] + real["end_ns"]) // 2 < ours["end_ns"]

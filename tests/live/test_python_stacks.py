@@ -1,0 +1,152 @@
+"""Python's stacks, from real builds of every version, against what each says of itself."""
+
+import json
+import os
+import pathlib
+import re
+import shutil
+
+import pytest
+
+from harness import (
+    PYTHON_VERSIONS,
+    ROOT,
+    SANITIZED,
+    interpreter,
+    needs_probes,
+    python,
+    record,
+    run,
+)
+
+pytestmark = needs_probes
+JOB = ROOT / "tests/programs/awkward_python.py"
+COLLECTING = 2  # a flag of a stack
+LABELS = {"non-ascii", "generator", "constructor", "deep", "foreign", "fork", "spawn"}
+
+LOOP = """
+import hashlib
+def batches():
+    for number in range(30):
+        yield bytes([number] * 64)
+for batch in batches():
+    hashlib.pbkdf2_hmac("sha256", batch, b"", 100_000)
+"""
+
+
+def unescape(text):
+    return os.fsdecode(re.sub(rb"\\x(..)", lambda m: bytes.fromhex(m[1].decode()), text.encode()))
+
+
+def frames_of(stack):
+    """Less wait_as itself, as [function, file name, line]."""
+    parts = [re.fullmatch(r"\*?(.*?) \((.*):(\d+)\)", frame) for frame in stack.split(";")[1:]]
+    return [[unescape(m[1]), os.path.basename(unescape(m[2])), int(m[3])] for m in parts if m]
+
+
+def assert_stacks_are_true(recording):
+    told = [json.loads(line) for line in recording.stdout.splitlines()]
+    assert {wait["label"] for wait in told} == LABELS
+    for wait in told:
+        stacks = [s.get("python", "") for s in recording.records("stack", tid=wait["tid"])]
+        ours = [stack for stack in stacks if stack.startswith("wait_as ")]
+        theirs = [[name, os.path.basename(file), line] for name, file, line in wait["frames"]]
+        if wait["label"] == "deep":
+            cut = [frames_of(stack) for stack in ours if stack.endswith(";...")]
+            assert cut and len(cut[0]) > 40 and cut[0] == theirs[: len(cut[0])]
+        else:
+            assert theirs in map(frames_of, ours), wait["label"]
+    assert any(";*generate (" in s.get("python", "") for s in recording.records("stack"))
+
+
+@pytest.mark.parametrize("version", PYTHON_VERSIONS)
+def test_every_version(tmp_path, version):
+    recording = record(tmp_path, interpreter(version), "-I", JOB)
+    assert_stacks_are_true(recording)
+
+    samples = recording.records("stack", trigger="cpu")
+    collecting = [s for s in samples if int(s.get("flags", 0)) & COLLECTING]
+    line = JOB.read_text().splitlines().index("        gc.collect()") + 1
+    explicit = [s for s in samples if s.get("python", "").startswith(f"collect ({JOB}:{line})")]
+    assert sum(s in collecting for s in explicit) >= max(10, 0.9 * len(explicit))
+    assert {s["generations"] for s in explicit if s in collecting} == {"3"}
+    assert not [s for s in collecting if s.get("python", "").startswith("spin ")]
+
+    resources = {cycle.get("resource", "") for cycle in recording.records("cycle", syscall="futex")}
+    assert "GIL" in resources
+    waits = [s for s in recording.records("stack") if s.get("python", "").startswith("contend ")]
+    assert any(s.get("resource", "").startswith("semaphore:") for s in waits)
+
+
+@pytest.mark.parametrize("version", PYTHON_VERSIONS)
+def test_the_turns_of_a_loop_that_makes_no_syscalls(tmp_path, version):
+    recording = record(tmp_path, interpreter(version), "-I", "-c", LOOP)
+    assert len(recording.steps) == pytest.approx(30, abs=3)
+
+
+@pytest.mark.parametrize("version", ["3.9", "3.14"])
+def test_a_stripped_library_in_a_program_of_another_name(tmp_path, version):
+    home = interpreter(version).parent.parent
+    library = next(home.glob(f"lib/libpython{version}.so.1.0"))
+    run("strip", "-o", tmp_path / library.name, library)
+    source = (
+        "int Py_BytesMain(int, char **); int main(int c, char **v) { return Py_BytesMain(c, v); }"
+    )
+    program = tmp_path / "trainer"
+    linking = tmp_path / library.name, f"-Wl,-rpath,{tmp_path}"
+    run("gcc", "-xc", "-", "-xnone", *linking, "-o", program, input=source)
+    assert_stacks_are_true(record(tmp_path / "logs", "env", f"PYTHONHOME={home}", program, JOB))
+
+
+def test_the_systems_own_python_from_a_path_that_is_not_text(tmp_path):
+    job = shutil.copy(JOB, pathlib.Path(os.fsdecode(bytes(tmp_path) + b"/a; b (\xff).py")))
+    recording = record(tmp_path, "/usr/bin/python3", "-I", job, binary=SANITIZED, errors="replace")
+    stacks = [s.get("python", "") for s in recording.records("stack", syscall="clock_nanosleep")]
+    assert any(r"a\x5cx3b b (\xff).py:" in stack for stack in stacks)
+
+
+@pytest.mark.parametrize(
+    ("version", "name"),
+    [("3.8", "Python 3.8"), ("3.15", "Python 3.15"), ("3.14t", "free-threaded Python 3.14")],
+)
+def test_an_unknown_version_is_refused_by_name(tmp_path, version, name):
+    recording = record(tmp_path, interpreter(version), "-c", "import time; time.sleep(0.3)")
+    assert any(f"{name} is not supported" in warning for warning in recording.report["warnings"])
+    stacks = recording.records("stack")
+    assert stacks and not any("python" in stack for stack in stacks)
+
+
+def test_without_python_stacks_regular_reads_are_steps(tmp_path):
+    job = """
+import hashlib, os
+source, sink = os.pipe()
+os.write(sink, bytes(40))
+for _ in range(40):
+    os.read(source, 1)
+    end = time.thread_time() + 0.03
+    while time.thread_time() < end:
+        hashlib.pbkdf2_hmac("sha256", b"", b"", 1000)
+"""
+    recording = record(tmp_path, interpreter("3.8"), "-c", "import time" + job)
+    assert "reads from a pipe" in recording.report["loops"][0]["method"]
+    assert len(recording.steps) == pytest.approx(40, abs=4)
+
+
+def test_a_job_that_forges_its_frames_harms_nobody(tmp_path):
+    """Every field of a running function's code object that we follow is made to point astray."""
+    job = """
+import ctypes, os, time
+def victim():
+    words = (ctypes.c_uint64 * 18).from_address(id(victim.__code__))
+    followed = map(id, [victim.__code__.co_name, victim.__code__.co_filename])
+    places = [list(words).index(address) for address in followed] + [17]
+    for address in 8, 2**63, id(b"\\xff" * 300), id(words), id(victim):
+        for place in places:
+            words[place] = address
+        time.sleep(0.1)
+    os._exit(0)
+victim()
+"""
+    recording = record(tmp_path, *python(job), binary=SANITIZED)
+    assert recording.report["complete"]
+    assert any(s.get("python", "").startswith("[unknown];") for s in recording.records("stack"))

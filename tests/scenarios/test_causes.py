@@ -1,0 +1,119 @@
+"""Each file in causes/ is a capture in text form. Its `#>` lines are the expected answer, in ms."""
+
+import fcntl
+import os
+import pathlib
+import pty
+import struct
+import subprocess
+import termios
+
+import pytest
+
+from harness import MS, SANITIZED, report_of, run
+
+DIRECTORY = pathlib.Path(__file__).parent / "causes"
+SCENARIOS = sorted(DIRECTORY.glob("*.txt"))
+CAUSES = (
+    "input_cpu storage network lock gil cpu_quota cpu_contention sleep worker_startup checkpoint "
+    "gc page_faults input handoff"
+)
+
+
+def describe(report):
+    for loop in report["loops"]:
+        yield f"loop {loop['source']}" + " evaluation" * loop["evaluation"]
+        for step in loop["steps"]:
+            parts = ", ".join(f"{part} {ns / MS:g}" for part, ns in step["parts_ns"].items() if ns)
+            yield f"  {step['number']}: {parts}"
+    for finding in report["findings"]:
+        yield f"{finding['cause']} {finding['lost_ns'] / MS:g} in steps {finding['steps']}"
+        yield from (f"  {line}" for line in finding["evidence"])
+        yield f"  try: {finding['advice']}"
+
+
+def on_terminal(*command):
+    ours, theirs = pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("HHHH", 24, 80, 0, 0))
+    environment = {**os.environ, "LC_ALL": "C.UTF-8"}
+    run(*command, capture_output=False, stdout=theirs, stderr=subprocess.PIPE, env=environment)
+    os.write(theirs, b"\0")
+    text = b""
+    while not text.endswith(b"\0"):
+        text += os.read(ours, 1 << 16)
+    os.close(ours)
+    os.close(theirs)
+    return text[:-1].decode()
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda path: path.stem)
+def test_scenario(scenario, tmp_path):
+    expected = [line[3:] for line in scenario.read_text().splitlines() if line.startswith("#> ")]
+    assert list(describe(report_of(scenario))) == expected
+    run(SANITIZED, "export", scenario, "--format", "xspace", "-o", tmp_path / "out.xplane.pb")
+    assert max(map(len, on_terminal(SANITIZED, "report", scenario).splitlines())) <= 80
+
+
+def test_every_cause_has_a_scenario():
+    lines = [line for path in SCENARIOS for line in path.read_text().splitlines()]
+    assert set(CAUSES.split()) <= {line.split()[1] for line in lines if " in steps [" in line}
+
+
+def test_the_first_screen_has_bars_on_a_terminal_and_is_plain_in_a_pipe():
+    piped = run(SANITIZED, "report", DIRECTORY / "network.txt").stdout
+    assert piped.isascii() and piped.splitlines()[:6] == [
+        "train.py: 1 step (step calls), mean 100 ms, median 100 ms",
+        "SLOW: 56% of step time waits for the network.",
+        "   56 ms/step  #######       network",
+        "                             pt_data_worker (pid 8): waiting for 10.0.0.7:443",
+        "                             fetch_object (data.py:22)",
+        "                               in readinto (socket.py:706)",
+    ]
+    assert "At best 2.3x faster." in " ".join(piped.split())
+    assert "56 ms/step  ██████▋       network" in on_terminal(
+        SANITIZED, "report", DIRECTORY / "network.txt"
+    )
+
+
+def test_time_that_is_not_explained_makes_the_verdict_unsure():
+    text = run(SANITIZED, "report", DIRECTORY / "unexplained.txt").stdout
+    assert "UNSURE: 60% of step time" in text and "OK:" not in text and "in ioctl on /dev/" in text
+
+
+def test_the_jobs_names_stay_text_and_evidence_stays_short(tmp_path):
+    name = r"\x1b[2J\x0a\xff" + "é" * 3000
+    path = tmp_path / "names.txt"
+    scenario = (DIRECTORY / "lock_file.txt").read_text()
+    path.write_text(scenario.replace("read_cached", name).replace("cache.guard", name + ".guard"))
+    evidence = report_of(path)["findings"][0]["evidence"]
+    assert len(" ".join(evidence)) <= 1000 and evidence[0].endswith("é.guard")
+    assert "\x1b" not in run(SANITIZED, "report", path).stdout
+
+
+def test_with_no_steps_each_thread_still_has_its_waits(tmp_path):
+    path = tmp_path / "no-steps.txt"
+    lines = (DIRECTORY / "network.txt").read_text().splitlines()
+    path.write_text("\n".join(line for line in lines if " mark " not in line))
+    report = report_of(path)
+    worker = next(thread for thread in report["threads"] if thread["tid"] == 8)
+    assert worker["waits"][0] == {
+        "syscall": "recvfrom",
+        "resource": "10.0.0.7:443",
+        "blocked_ns": 80 * MS,
+    }
+    text = run(SANITIZED, "report", path).stdout
+    assert "80 ms  in recvfrom on 10.0.0.7:443" in text and "No steps were found" in text
+
+
+def test_a_long_stall_is_shown_though_it_is_a_small_share(tmp_path):
+    lines, now = ["# stallplane capture 1", "0 start level=normal"], 0
+    for number in range(1, 301):
+        lines.append(f"{now}ms mark tid=7 pid=7 source=api kind=step_begin value={number}")
+        stall = 1000 if number == 200 else 0
+        now += 100 + stall
+        lines.append(f'{now}ms cycle tid=7 running_ns=100ms blocked_ns={stall}ms syscall="flock"')
+    path = tmp_path / "rare.txt"
+    path.write_text("\n".join([*lines, f"{now}ms stop job_ended=1"]))
+    (finding,) = report_of(path)["findings"]
+    assert (finding["cause"], finding["steps"]) == ("lock", [200])
+    assert "STALLS: 3% of step time waits for a lock" in run(SANITIZED, "report", path).stdout
