@@ -51,6 +51,8 @@ static char *advise_on_workers(const struct summary *summary, const struct findi
 
     if (has_finding(summary, loop, PART_LOCK))
         return copy_string(" A lock serialises the workers, so adding any will not help.");
+    if (has_finding(summary, loop, PART_GIL))
+        return copy_string(" Threads share one GIL, so any more workers must be processes.");
     if (!worker || !summary_spare_cpus(summary, loop, worker, &spare_cpus))
         return copy_string("");
     if (spare_cpus < USEFUL_SPARE_CPUS || has_finding(summary, loop, PART_CPU_QUOTA))

@@ -4,9 +4,13 @@
 void blame_add(struct blame *blame, const struct charge *charge, bool is_between_steps)
 {
     const void *subjects[BLAME_VIEWS] = {
-        [BY_THREAD] = charge->thread,       [BY_PYTHON_STACK] = charge->python,
-        [BY_NATIVE_STACK] = charge->native, [BY_RESOURCE] = charge->resource,
-        [BY_HOLDER] = charge->holder,       [BY_HOLDER_STACK] = charge->holder_python,
+        [BY_THREAD] = charge->thread,
+        [BY_PYTHON_STACK] = charge->python,
+        [BY_NATIVE_STACK] = charge->native,
+        [BY_RESOURCE] = charge->resource,
+        [BY_HOLDER] = charge->holder,
+        [BY_HOLDER_STACK] = charge->holder_python,
+        [BY_WAITING_STACK] = charge->awaited_in,
     };
 
     if (!charge->lost_ns)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* All the charges of one cause in one loop, summed by each thing that they name. */
+/* All the charges of one part in one loop, summed by each thing that they name. */
 #pragma once
 
 #include "analyze/steps.h"
@@ -12,6 +12,7 @@ enum blame_view {
     BY_RESOURCE, /* with the charge's number */
     BY_HOLDER,
     BY_HOLDER_STACK,
+    BY_WAITING_STACK,
     BLAME_VIEWS,
 };
 

@@ -40,21 +40,21 @@ static void note_ordinary(const struct charge *charges, size_t count, struct fun
     }
 }
 
+static bool is_ordinary(const struct function_set *ordinary, const struct frame *frame)
+{
+    return hash_find(ordinary->functions, key_of(frame)) != NULL;
+}
+
 /* A loop that saves in every step has no ordinary ones, and then only a name can tell. */
 static const struct frame *find_saver(const struct stack *stack,
                                       const struct function_set *ordinary)
 {
-    const struct frame *named = NULL;
-
-    for (const struct frame *frame = stack->frames; frame <= innermost(stack); frame++) {
-        if (ordinary->functions && frame > stack->frames &&
-            !hash_find(ordinary->functions, key_of(frame)))
-            return named ?: frame;
-        if (!named && (strstr(frame->function, "save") || strstr(frame->function, "checkpoint")) &&
-            !ordinary->functions)
-            named = frame;
-    }
-    return named;
+    for (const struct frame *frame = stack->frames + 1; frame <= innermost(stack); frame++)
+        if (ordinary->functions
+                ? !is_ordinary(ordinary, frame)
+                : strstr(frame->function, "save") || strstr(frame->function, "checkpoint"))
+            return frame;
+    return NULL;
 }
 
 void widen_checkpoint(struct charge *charges, size_t count, bool is_step,

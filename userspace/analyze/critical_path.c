@@ -12,6 +12,7 @@
 struct hop {
     const struct thread *thread;
     uint64_t from_ns;
+    const struct stack *awaited_in;
 };
 
 /* The following of one wait of the step thread's. */
@@ -62,6 +63,8 @@ static void add_piece(struct walk *walk, struct charge piece)
 {
     if (piece.is_input && piece.part != PART_CPU_QUOTA && is_starting(walk->setting, &piece))
         piece.part = PART_WORKER_STARTUP;
+    if (!piece.python)
+        piece.awaited_in = walk->hops[walk->depth - 1].awaited_in;
     vector_push(&walk->detail->charges, piece);
     walk->time_ns = piece.period.start_ns;
 }
@@ -76,6 +79,7 @@ static bool take_step(struct walk *walk, struct period *lost)
 {
     const struct hop *hop = &walk->hops[walk->depth - 1];
     const struct thread *awaited = NULL;
+    const struct stack *awaited_in = hop->awaited_in;
     struct path_place place = {
         .setting = walk->setting,
         .thread = hop->thread,
@@ -92,6 +96,7 @@ static bool take_step(struct walk *walk, struct period *lost)
             add_piece(walk, piece);
             return true;
         }
+        awaited_in = piece.python ?: awaited_in;
     } else if (hop->thread->born_ns >= walk->time_ns) {
         awaited = hop->thread->creator;
     } else {
@@ -100,7 +105,7 @@ static bool take_step(struct walk *walk, struct period *lost)
     *lost = place.period;
     if (!awaited || !can_hop(walk, awaited))
         return false;
-    walk->hops[walk->depth++] = (struct hop){awaited, place.period.start_ns};
+    walk->hops[walk->depth++] = (struct hop){awaited, place.period.start_ns, awaited_in};
     return true;
 }
 
@@ -152,7 +157,8 @@ static void follow_wait(const struct path_place *place, const struct charge *wai
         .setting = place->setting,
         .wait = wait,
         .detail = detail,
-        .hops = {{awaited, looks_back ? start_of_making(place, awaited) : period.start_ns}},
+        .hops = {{awaited, looks_back ? start_of_making(place, awaited) : period.start_ns,
+                  wait->python}},
         .depth = 1,
         .time_ns = period.end_ns,
     };

@@ -19,7 +19,7 @@ static char *name_group(const struct tally *threads, const struct thread *first,
     vector_for_each (item, &threads->items) {
         const struct thread *thread = item->subject;
 
-        if (thread == stepper || thread->name != first->name ||
+        if (!thread || thread == stepper || thread->name != first->name ||
             (thread->leader == thread) != are_processes ||
             (item->time_ns < threads->items.items[0].time_ns / FAIR_FRACTION && thread != first) ||
             ++count > NAMED_THREADS)

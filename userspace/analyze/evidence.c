@@ -236,6 +236,7 @@ void gather_evidence(struct finding *finding)
 {
     const struct blame *blame = finding_blame(finding);
     enum part cause = finding->cause;
+    struct site waiters[MAX_SITES];
 
     say_who_and_what(finding);
     if (is_in_python(blame))
@@ -244,5 +245,7 @@ void gather_evidence(struct finding *finding)
         say_holder(finding, blame);
     if (cause == PART_INPUT_CPU || !is_in_python(blame))
         say_native(finding, blame);
+    if (!is_in_python(blame) && find_sites(&blame->views[BY_WAITING_STACK], false, waiters))
+        say_frame(finding, "awaited in ", waiters[0].frame);
     say_steps(finding);
 }

@@ -47,10 +47,9 @@ static void add_charges(struct loop_summary *summary, const struct step_detail *
     for (size_t i = 0; i < detail->charges.count; i++) {
         const struct charge *charge = &detail->charges.items[i];
 
-        if (!is_cause(charge->part) || !charge->lost_ns)
-            continue;
         blame_add(&summary->blames[charge->part], charge, i < detail->charges_before);
-        add_stall(summary, charge);
+        if (is_cause(charge->part) && charge->lost_ns)
+            add_stall(summary, charge);
     }
 }
 

@@ -29,7 +29,7 @@ struct loop_summary {
     struct loop_totals totals;
     VECTOR(struct step_wait) waits; /* of the steps that count, the longest first */
     struct wait_total *wait_totals;
-    struct blame blames[PARTS];   /* of the steps that count; for causes only */
+    struct blame blames[PARTS];   /* of the steps that count */
     VECTOR(struct charge) stalls; /* for the timeline: like ones that adjoin are one */
     uint64_t longest_in_stall_ns; /* of the charges in the last; the stall has that one's names */
 };

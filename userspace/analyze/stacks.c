@@ -25,7 +25,7 @@ static const char waiting_modules[] =
     " threading.py queue.py selectors.py subprocess.py concurrent/futures/_base.py"
     " concurrent/futures/thread.py concurrent/futures/process.py multiprocessing/queues.py"
     " multiprocessing/connection.py multiprocessing/pool.py multiprocessing/popen_fork.py ";
-static const char fetching_verbs[] = " load read fetch next ";
+static const char fetching_verbs[] = " load read fetch next augment preprocess tokenize collate ";
 
 static bool is_in_modules(const struct frame *frame, const char *modules)
 {
@@ -159,7 +159,7 @@ const struct frame *stack_site(const struct stack *stack)
 /* load_images, _read_shard, get_batch. */
 static bool is_named_as_fetch(const char *function)
 {
-    char verb[8];
+    char verb[16];
 
     function += strspn(function, "_");
     snprintf(verb, sizeof(verb), "%.*s", (int)strcspn(function, "_"), function);
@@ -186,7 +186,7 @@ bool is_fetching_at(const struct stack *stack, size_t index)
 
 bool is_fetching_for(const struct stack *stack, const struct stack *anchor)
 {
-    if (!stack || !anchor || stack->is_cut)
+    if (!anchor || stack->is_cut)
         return false;
     for (size_t i = 0; i < stack->depth && i < anchor->depth; i++) {
         if (!is_same_function(&stack->frames[i], &anchor->frames[i]))

@@ -92,6 +92,7 @@ struct charge {
     uint32_t number;      /* a quota in thousandths of a CPU, a rival's pid, or gc's generations */
     const struct thread *holder; /* of the lock */
     const struct stack *holder_python;
+    const struct stack *awaited_in; /* for a thread with no Python: the nearest that waits for it */
 };
 
 /* What comes with a step but is too big to be part of it. */

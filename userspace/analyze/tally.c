@@ -22,8 +22,10 @@ void tally_add(struct tally *tally, const void *subject, uint32_t number, uint64
 
     if (!subject && !number)
         return;
+    const struct tally_entry *known = hash_find(tally->entries, key);
+
     tally->total_ns += time_ns;
-    if (HASH_COUNT(tally->entries) < MAX_ITEMS || hash_find(tally->entries, key))
+    if (known || HASH_COUNT(tally->entries) < MAX_ITEMS)
         hash_ensure(tally->entries, key)->time_ns += time_ns;
     else
         tally->has_overflowed = true;

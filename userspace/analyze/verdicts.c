@@ -14,14 +14,20 @@ static bool is_on_step_thread(const struct path_place *place)
     return place->thread == place->setting->thread;
 }
 
+/* Where marks show the input, a wait on some other queue or future is for something else. */
+static bool is_fetching(const struct path_place *place, const struct stack *python)
+{
+    return python && is_on_step_thread(place) && is_fetching_for(python, place->setting->anchor) &&
+           !(place->setting->inputs && python->awaits);
+}
+
 static struct charge charge_at(const struct path_place *place, const struct sighting *sighting)
 {
     const struct stack *python = sighting ? sighting->python : NULL;
 
     return (struct charge){
         .period = place->period,
-        .is_input = place->is_input ||
-                    (is_on_step_thread(place) && is_fetching_for(python, place->setting->anchor)),
+        .is_input = place->is_input || is_fetching(place, python),
         .thread = place->thread,
         .python = python,
         .native = sighting ? sighting->native : NULL,
@@ -68,9 +74,14 @@ static const struct sighting *nearest_sample(const struct path_place *place, str
     return NULL;
 }
 
-static enum part part_of_file_work(enum wait_kind kind, bool is_input)
+/* With no marks, a wait for a thread that saves in the background is taken for input at first. */
+static enum part part_of_file_work(const struct path_place *place, enum wait_kind kind,
+                                   bool is_input)
 {
-    return kind == WAIT_FILE_WRITE && !is_input ? PART_CHECKPOINT : PART_STORAGE;
+    bool may_be_saver = !place->setting->inputs && !is_on_step_thread(place) &&
+                        place->thread->pid == place->setting->thread->pid;
+
+    return kind == WAIT_FILE_WRITE && (!is_input || may_be_saver) ? PART_CHECKPOINT : PART_STORAGE;
 }
 
 /* Amid faults that wait for a file, the time in faults is the cost of reading it. */
@@ -131,7 +142,7 @@ static struct charge judge_running(const struct path_place *place)
     } else if (charge.is_input && charge.python && charge.python->hands_off) {
         charge.part = PART_HANDOFF;
     } else if (kind == WAIT_FILE_READ || kind == WAIT_FILE_WRITE) {
-        charge.part = part_of_file_work(kind, charge.is_input);
+        charge.part = part_of_file_work(place, kind, charge.is_input);
         charge.resource = sample->resource;
     } else if (is_getting_memory(sample)) {
         charge.resource = file_being_faulted_in(place->past, sample->period.end_ns);
@@ -294,7 +305,7 @@ static struct charge judge_blocked(const struct path_place *place, const struct 
         charge.part =
             charge.resource || wait->waking != WOKEN_BY_THREAD ? PART_STORAGE : PART_PAGE_FAULTS;
     } else if (wait->kind == WAIT_FILE_READ || wait->kind == WAIT_FILE_WRITE) {
-        charge.part = part_of_file_work(wait->kind, charge.is_input);
+        charge.part = part_of_file_work(place, wait->kind, charge.is_input);
     } else if (wait->kind == WAIT_MEMORY) {
         charge.part = PART_PAGE_FAULTS;
     } else if (wait->kind == WAIT_SLEEP) {

@@ -14,7 +14,7 @@
 
 /* Each takes a pass over all tasks, and the job decides how many threads make steps. */
 #define MAX_FOLLOWED_THREADS 256
-/* Longer than a framework takes from loading to its first mark, or a job between two steps. */
+/* Longer than a framework takes from loading to its first mark. */
 #define MARK_PATIENCE_NS (10 * SECOND)
 
 /* Python's frames can be named only while the process lives, and a young one may not live long. */
@@ -123,7 +123,7 @@ static void review_clues(struct kernel_source *source)
         set_marked(source, CLUES_NONE);
     else if (jitted_calls != source->jitted_calls)
         set_marked(source, CLUES_FEW);
-    else if (monotonic_ns() > source->marked_ns + MARK_PATIENCE_NS)
+    else if (!step_marks && monotonic_ns() > source->marked_ns + MARK_PATIENCE_NS)
         set_clues(source, CLUES_ALL);
     source->step_marks = step_marks;
     source->jitted_calls = jitted_calls;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "export/loop_text.h"
 
+#include "analyze/culprits.h"
 #include "base/units.h"
 #include "export/terminal.h"
 
@@ -49,6 +50,21 @@ static void print_verdict(FILE *out, const struct loop_summary *loop, const stru
         print_wrapped(out, "", "UNSURE: %s of step time could not be explained.", unexplained.text);
 }
 
+/* With no fetch marked, slow input may pass for compute. The job's author will know by the names.
+ */
+static void print_compute_sites(FILE *out, const struct blame *blame)
+{
+    struct site sites[MAX_SITES];
+    size_t count = find_sites(&blame->views[BY_PYTHON_STACK], false, sites);
+
+    for (size_t i = 0; i < count && sites[i].time_ns >= blame->lost_ns / UNSURE_FRACTION; i++) {
+        AUTO_FREE char *place = describe_frame(sites[i].frame);
+
+        print_wrapped(out, DETAIL_LEAD, "%s, %s", place,
+                      format_share(sites[i].time_ns, blame->lost_ns).text);
+    }
+}
+
 static void print_part(FILE *out, const struct summary *summary, const struct loop_summary *loop,
                        enum part part, uint64_t whole_ns)
 {
@@ -66,6 +82,8 @@ static void print_part(FILE *out, const struct summary *summary, const struct lo
     print_wrapped(out, lead, "%s", part_words[part].label);
     for (size_t i = 0; finding && i < finding->evidence.count; i++)
         print_wrapped(out, DETAIL_LEAD, "%s", finding->evidence.items[i]);
+    if (part == PART_COMPUTE && !loop->totals.input_length_ns)
+        print_compute_sites(out, &loop->blames[part]);
 }
 
 /* The most time first. */

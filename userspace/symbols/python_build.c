@@ -151,7 +151,7 @@ static struct error *check_sizes(const struct elf_file *file, struct python_buil
     layout->code_bytes = bytes_to_hold(layout->code_name, layout->code_file, layout->code_lines,
                                        layout->code_first_line);
     elf_read_at_address(file, build->code_type + TYPE_BASIC_SIZE, sizeof(code_size), &code_size);
-    if (code_size != (build->code_instructions ?: versions[build->minor].code_size) ||
+    if (code_size != (uint64_t)(build->code_instructions ?: versions[build->minor].code_size) ||
         max_u64(layout->frame_bytes, layout->code_bytes) > PYTHON_OBJECT_MAX_BYTES)
         return error_new("this build of Python 3.%u has a layout of its own", build->minor);
     return NULL;
