@@ -15,6 +15,10 @@
 /* More than any one record can add to a chunk, with its strings. */
 #define RECORD_MAX_BYTES ((size_t)8 * CAPTURE_MAX_STRING_BYTES)
 
+/* A chunk is compressed once a second, with cold caches, so small tables are the faster. */
+#define WINDOW_BITS 13
+#define MEMORY_LEVEL 6
+
 /* A record whose fields are encoded, but whose time cannot be until the chunk is sorted. */
 struct pending_record {
     uint64_t time_ns;
@@ -41,7 +45,8 @@ struct capture_writer *capture_writer_create(int fd)
     struct capture_writer *writer = allocate(1, sizeof(*writer));
     struct capture_header header = {.version = CAPTURE_VERSION};
 
-    if (deflateInit(&writer->deflater, Z_BEST_SPEED) != Z_OK)
+    if (deflateInit2(&writer->deflater, Z_BEST_SPEED, Z_DEFLATED, WINDOW_BITS, MEMORY_LEVEL,
+                     Z_DEFAULT_STRATEGY) != Z_OK)
         out_of_memory();
     memcpy(header.magic, CAPTURE_MAGIC, sizeof(header.magic));
     writer->fd = fd;

@@ -7,8 +7,9 @@
 #include "base/clock.h"
 #include "symbols/debug_file.h"
 
-#define TABLE_BYTES_PER_LOOKUP (512 << 10)
-#define MAX_OPEN_TRIES 4 /* the first process to map it may be gone already */
+#define SMALL_TABLE_BYTES (1 << 20)
+#define TABLE_BYTES_PER_LOOKUP (32 << 10) /* indexing this much costs about as much as a sample */
+#define MAX_OPEN_TRIES 4                  /* the first process to map it may be gone already */
 
 static void module_destroy(struct module *module)
 {
@@ -130,13 +131,13 @@ static void load_symbols(struct module_table *table, uint32_t pid, struct module
                                                 .module = {module->path, build_id}});
 }
 
-/* A framework loads many large libraries, most of which run only to initialise themselves. */
+/* A large table is read once its samples have cost as much. Most are hit only as they load. */
 static bool is_worth_indexing(struct module *module)
 {
     struct symbol_table table;
 
     return !elf_symbol_table(module->file, SHT_SYMTAB, &table) ||
-           table.symbols.sh_size <= ++module->lookups * TABLE_BYTES_PER_LOOKUP;
+           table.symbols.sh_size <= SMALL_TABLE_BYTES + ++module->lookups * TABLE_BYTES_PER_LOOKUP;
 }
 
 const char *module_function(struct module_table *table, uint32_t pid, struct module *module,

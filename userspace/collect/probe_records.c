@@ -286,14 +286,13 @@ static void convert_stack(struct probe_records *records, const struct stack_even
         .tid = event->header.tid,
         .trigger = event->trigger,
         .duration_ns = event->duration_ns,
-        .native = name_native_stack(&records->stacks, event, copy),
         .flags = event->flags | (event->resource.is_stream ? STACK_ON_STREAM : 0),
         .syscall = name_syscall(records, (uint32_t)event->syscall),
         .resource = name_resource(records, &event->resource, &event->detail),
         .kernel = name_stack(records, &event->detail),
         .generations = event->generations,
     };
-    stack->python = name_python_stack(&records->stacks, event, &stack->lap);
+    name_user_stacks(&records->stacks, event, copy, stack);
     /* The probes cannot tell a fault from the work that follows an interrupt. */
     if (stack->kernel && (strstr(stack->kernel, "softirq") || strstr(stack->kernel, "schedule")))
         stack->flags &= ~(uint32_t)STACK_IN_FAULT;

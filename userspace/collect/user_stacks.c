@@ -76,22 +76,24 @@ static struct python_reader *reader_for(struct user_stacks *stacks, uint32_t pid
     return space ? space->program->python : NULL;
 }
 
-const char *name_python_stack(struct user_stacks *stacks, const struct stack_event *event,
-                              uint32_t *lap)
+/* Returns whether the thread was importing a module. */
+static bool name_python_stack(struct user_stacks *stacks, const struct stack_event *event,
+                              struct stack_record *record)
 {
     struct python_reader *reader = reader_for(stacks, event->pid, event->header.time_ns);
     size_t depth = reader ? min_u64(event->python_depth, PROBE_PYTHON_DEPTH) : 0;
     struct stack_text *stack = &stacks->python;
-    bool fits = true;
+    bool fits = true, is_importing = false;
 
-    *lap = stack->length = 0;
+    record->lap = stack->length = 0;
     for (size_t i = 0; i < depth && fits; i++) {
         struct python_place place =
             python_reader_locate(reader, (pid_t)event->pid, &event->python[i]);
 
+        is_importing |= place.is_import;
         if (place.is_internal)
             continue;
-        *lap += *lap || depth - i == event->lap;
+        record->lap += record->lap || depth - i == event->lap;
         fits = append_frame(stack, place.is_generator ? GENERATOR_PREFIX : "",
                             place.function ?: STACK_UNKNOWN_FRAME, place.file,
                             place.line < 0 ? 0 : place.line);
@@ -103,7 +105,8 @@ const char *name_python_stack(struct user_stacks *stacks, const struct stack_eve
                        "CAP_SYS_PTRACE).",
                        strerror(python_reader_refusal(reader)));
     }
-    return finish(stack, fits && depth < PROBE_PYTHON_DEPTH);
+    record->python = finish(stack, fits && depth < PROBE_PYTHON_DEPTH);
+    return is_importing;
 }
 
 /* A frame's place in its module's file. */
@@ -153,8 +156,8 @@ static bool append_unwound(struct user_stacks *stacks, const struct address_spac
     return result == UNWIND_OUTERMOST;
 }
 
-const char *name_native_stack(struct user_stacks *stacks, const struct stack_event *event,
-                              const struct stack_copy *copy)
+static const char *name_native_stack(struct user_stacks *stacks, const struct stack_event *event,
+                                     const struct stack_copy *copy)
 {
     const struct address_space *space =
         address_space_at(stacks->spaces, event->pid, event->header.time_ns);
@@ -169,6 +172,15 @@ const char *name_native_stack(struct user_stacks *stacks, const struct stack_eve
         i++;
     /* A chain of frame pointers gives no sign of where it skips frames or ends too soon. */
     return finish(&stacks->native, false);
+}
+
+void name_user_stacks(struct user_stacks *stacks, const struct stack_event *event,
+                      const struct stack_copy *copy, struct stack_record *record)
+{
+    bool is_importing = name_python_stack(stacks, event, record);
+
+    /* Imports run a little of every library, and opening them all would cost more than it told. */
+    record->native = is_importing && !copy ? NULL : name_native_stack(stacks, event, copy);
 }
 
 int64_t value_of_fetch_mark(struct user_stacks *stacks, const struct mark_event *event,

@@ -18,12 +18,9 @@ struct user_stacks {
     struct stack_text native;
 };
 
-/* Each returns NULL for no stack, or text that lasts until it is next called. `copy` may be NULL.
- */
-const char *name_python_stack(struct user_stacks *stacks, const struct stack_event *event,
-                              uint32_t *lap);
-const char *name_native_stack(struct user_stacks *stacks, const struct stack_event *event,
-                              const struct stack_copy *copy);
+/* Fills in the Python and native stacks, which last until the next call. `copy` may be NULL. */
+void name_user_stacks(struct user_stacks *stacks, const struct stack_event *event,
+                      const struct stack_copy *copy, struct stack_record *record);
 
 /* The value of a DataLoader fetch's mark; see enum mark_kind. */
 int64_t value_of_fetch_mark(struct user_stacks *stacks, const struct mark_event *event,

@@ -198,15 +198,16 @@ static const char *beneath_library(const char *path)
 static void name_place(struct code *code, const char *path, uint32_t flags)
 {
     const char *module = beneath_library(path);
+    bool is_import = starts_with(path, "<frozen importlib._bootstrap");
+    bool is_trampoline = strcmp(path, "<shim>") == 0 || strcmp(path, code->function) == 0;
 
     code->file = module ? format_string(LIBRARY_PREFIX "%s", module) : copy_string(path);
     code->place = (struct python_place){
         .function = code->function,
         .file = code->file,
         .is_generator = flags & CO_GENERATOR,
-        .is_internal = starts_with(path, "<frozen importlib._bootstrap") ||
-                       strcmp(path, "<shim>") == 0 ||
-                       strcmp(path, code->function) == 0, /* trampolines */
+        .is_internal = is_import || is_trampoline,
+        .is_import = is_import,
     };
 }
 

@@ -23,6 +23,7 @@ struct python_place {
     int64_t line;
     bool is_generator;
     bool is_internal; /* the interpreter's own, which tracebacks leave out too */
+    bool is_import;   /* of those, the import machinery's */
 };
 
 /* The strings last until the next call. */
