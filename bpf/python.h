@@ -196,7 +196,8 @@ static __always_inline void read_python_stack(struct task_state *state, struct s
 
     if (frame && event->trigger == TRIGGER_CPU)
         note_collection(python, state->python_thread, event);
-    if (state->tid == state->pid && control.step_clues != CLUES_NONE) {
+    if (state->tid == state->pid &&
+        (control.step_clues != CLUES_NONE || event->trigger == TRIGGER_JITTED)) {
         for (; depth < PROBE_PYTHON_DEPTH && frame; depth++) {
             struct python_frame *out = &event->python[depth];
             __u64 caller = read_frame(&python->layout, frame, &event->scratch, out);

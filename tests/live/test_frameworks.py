@@ -154,6 +154,14 @@ def test_hand_written_loops(tmp_path, shape):
     assert all((step["input_ns"] is None) == (shape == "generator") for step in recording.steps)
 
 
+@pytest.mark.parametrize("feed", ["tf_data_beforehand", "torch_loader"])
+def test_jax_fed_by_another_framework(tmp_path, feed):
+    loops = record_workload(tmp_path, "jax_borrowed_input.py", feed).report["loops"]
+    (loop,) = (loop for loop in loops if loop["source"] == "inferred")
+    assert len(loop["steps"]) == pytest.approx(40, abs=2)
+    assert (loop["input_share"] is not None) == (feed == "torch_loader")
+
+
 def test_a_mark_that_costs_too_much_is_removed(tmp_path):
     recording = record_workload(tmp_path, "torch_loops.py", "costly")
     assert any(

@@ -117,3 +117,22 @@ def test_a_long_stall_is_shown_though_it_is_a_small_share(tmp_path):
     (finding,) = report_of(path)["findings"]
     assert (finding["cause"], finding["steps"]) == ("lock", [200])
     assert "STALLS: 3% of step time waits for a lock" in run(SANITIZED, "report", path).stdout
+
+
+def test_steps_are_inferred_on_and_on_and_afresh_after_a_loop_ends(tmp_path):
+    """Each loop outlasts the time for which a thread is watched before the first guess."""
+    lines = ["# stallplane capture 1", "0 start level=normal", '0 thread tid=7 pid=7 name="python"']
+    now = 0
+    for function, turns in ("pretrain", 300), ("fine_tune", 500):
+        frames = f"train_step (/a.py:1);{function} (/a.py:5);main (/a.py:{len(function)})"
+        for turn in range(turns):
+            for sample in range(4):
+                now += 25
+                lap = 2 if turn and not sample else 0
+                lines.append(f'{now}ms stack tid=7 lap={lap} python="{frames}"')
+            lines.append(f"{now}ms cycle tid=7 running_ns=100ms")
+    path = tmp_path / "long.txt"
+    path.write_text("\n".join([*lines, f"{now}ms stop job_ended=1"]))
+    loops = report_of(path)["loops"]
+    assert [len(loop["steps"]) for loop in loops] == [500, 300]
+    assert not any(step["parts_ns"]["unknown"] for loop in loops for step in loop["steps"])

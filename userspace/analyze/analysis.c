@@ -97,7 +97,12 @@ static void on_interval(void *context, const struct thread *thread, const struct
 static void add_glimpse(struct analysis *analysis, const struct thread *thread,
                         struct glimpse glimpse)
 {
-    if (thread->tid == thread->pid && !thread->has_exited && !analysis->has_marked_steps)
+    const struct track *track = hash_find(analysis->tracks, thread->index);
+    /* A JAX job may use another framework only to prepare its data. */
+    bool calls_jax = glimpse.kind == GLIMPSE_JITTED || (track && track->inferred.calls_jax);
+
+    if (thread->tid == thread->pid && !thread->has_exited &&
+        (calls_jax || !analysis->has_marked_steps))
         inferred_steps_add(&track_of(analysis, thread)->inferred, glimpse);
 }
 
@@ -269,7 +274,8 @@ static void stop_inferring(struct analysis *analysis)
 {
     analysis->has_marked_steps = true;
     hash_for_each (track, analysis->tracks)
-        inferred_steps_give_up(&track->inferred);
+        if (!track->inferred.calls_jax)
+            inferred_steps_give_up(&track->inferred);
 }
 
 static void yield_step(struct analysis *analysis, struct loop_state *state,

@@ -49,6 +49,7 @@ void inferred_steps_add(struct inferred_steps *finder, struct glimpse glimpse)
 {
     uint64_t now_ns = glimpse.period.end_ns;
 
+    finder->calls_jax |= glimpse.kind == GLIMPSE_JITTED;
     if (finder->state && cut(finder, &glimpse))
         finder->unexplained.count = 0;
     if (!finder->unexplained.count)

@@ -14,6 +14,7 @@ struct inferred_steps {
     const struct period_set *inputs;    /* a DataLoader's, as when one feeds JAX */
     VECTOR(struct glimpse) unexplained; /* since the last step */
     uint64_t guessed_ns;                /* when it last tried */
+    bool calls_jax;
     struct loop_guess guess;
     struct turn_cutter cutter;
     struct loop_state *state; /* NULL until it has guessed */
@@ -22,7 +23,7 @@ struct inferred_steps {
 void inferred_steps_deinit(struct inferred_steps *finder);
 void inferred_steps_add(struct inferred_steps *finder, struct glimpse glimpse);
 
-/* For a thread whose steps turn out to be marked. */
+/* For a job whose steps turn out to be marked. */
 void inferred_steps_give_up(struct inferred_steps *finder);
 
 void inferred_steps_finish(struct inferred_steps *finder, bool has_ended);

@@ -82,7 +82,8 @@ static bool is_only_support(const struct summary *summary, const struct loop *lo
         if (other->method == METHOD_TORCH_EVALUATION)
             continue;
         if (is_inferred(loop->method) &&
-            (!is_inferred(other->method) || thread_descends_from(loop->thread, other->thread->pid)))
+            ((!is_inferred(other->method) && loop->method != METHOD_JITTED_LAPS) ||
+             thread_descends_from(loop->thread, other->thread->pid)))
             return true;
         has_others = true;
         has_training |= other->thread == loop->thread && !is_inferred(other->method);

@@ -10,13 +10,10 @@
 #include "collect/mapping_watch.h"
 #include "collect/privilege.h"
 #include "collect/probe_records.h"
-#include "collect/samplers.h"
+#include "collect/sampling.h"
 
 /* Each takes a pass over all tasks, and the job decides how many threads make steps. */
 #define MAX_FOLLOWED_THREADS 256
-/* Longer than a framework takes from loading to its first mark. */
-#define MARK_PATIENCE_NS (10 * SECOND)
-
 /* Python's frames can be named only while the process lives, and a young one may not live long. */
 #define YOUNG_LOOP_NS (500 * MILLISECOND)
 #define YOUNG_WORKER_NS (10 * SECOND)
@@ -39,12 +36,7 @@ struct kernel_source {
     struct framework_marks *marks;
     struct mapping_watch *mappings;
     struct address_spaces spaces;
-    struct samplers *samplers;
-    enum step_clues clues;
-    uint64_t marked_ns; /* when there was last a sign that steps are marked */
-    uint64_t step_marks;
-    uint64_t jitted_calls;
-    uint64_t clues_ns; /* when they last changed */
+    struct sampling sampling;
     uint32_t job_pid;
     VECTOR(uint32_t) followed_tids;
     VECTOR(uint32_t) framework_pids; /* to be inspected in this drain */
@@ -82,53 +74,6 @@ static struct error *load_side_by_side(struct kernel_source *source)
     return error;
 }
 
-static void set_clues(struct kernel_source *source, enum step_clues clues)
-{
-    enum step_clues before = source->clues;
-
-    if (clues == before)
-        return;
-    source->clues = clues;
-    source->clues_ns = monotonic_ns();
-    warn(source, "Steps may not be inferred", probes_set_clues(source->probes, clues));
-    if (!source->mappings || source->level == LEVEL_LIGHT ||
-        (clues != CLUES_ALL && before != CLUES_ALL))
-        return;
-    if (source->samplers)
-        samplers_destroy(take(source->samplers));
-    warn(source, "There are no CPU samples",
-         error_remedy(samplers_create(source->probes, clues == CLUES_ALL, &source->samplers),
-                      "run as root"));
-}
-
-static void set_marked(struct kernel_source *source, enum step_clues clues)
-{
-    source->marked_ns = monotonic_ns();
-    set_clues(source, clues);
-}
-
-static void expect_marks(struct kernel_source *source)
-{
-    set_marked(source, source->clues == CLUES_ALL ? CLUES_FEW : source->clues);
-}
-
-/* A job that has loaded a framework may still have a loop that the framework does not mark. */
-static void review_clues(struct kernel_source *source)
-{
-    uint64_t jitted_calls = probes_uprobe_hits(source->probes, UPROBE_JAX_CALL);
-    uint64_t step_marks = probes_uprobe_hits(source->probes, UPROBE_TORCH_BACKWARD) +
-                          probes_uprobe_hits(source->probes, UPROBE_TF_FETCH);
-
-    if (step_marks != source->step_marks)
-        set_marked(source, CLUES_NONE);
-    else if (jitted_calls != source->jitted_calls)
-        set_marked(source, CLUES_FEW);
-    else if (!step_marks && monotonic_ns() > source->marked_ns + MARK_PATIENCE_NS)
-        set_clues(source, CLUES_ALL);
-    source->step_marks = step_marks;
-    source->jitted_calls = jitted_calls;
-}
-
 struct error *kernel_source_create(pid_t pid, enum level level, struct capture_writer *writer,
                                    uint64_t *start_ns, struct kernel_source **out)
 {
@@ -150,7 +95,8 @@ struct error *kernel_source_create(pid_t pid, enum level level, struct capture_w
     warn(source, "Waits have no kernel stacks", take(source->kallsyms_error));
     warn(source, "Cannot see stacks, or the steps of PyTorch or TensorFlow",
          error_remedy(mapping_watch_create(&source->mappings), "run as root"));
-    set_clues(source, CLUES_ALL);
+    sampling_init(&source->sampling, source->probes, source->mappings && level != LEVEL_LIGHT,
+                  writer);
     if (!probes_know_wakers(source->probes))
         capture_notice(writer, "Waits have no wakers: on this kernel a wake-up by an interrupt "
                                "cannot be told from one by a thread.");
@@ -160,8 +106,7 @@ struct error *kernel_source_create(pid_t pid, enum level level, struct capture_w
 
 void kernel_source_destroy(struct kernel_source *source)
 {
-    if (source->samplers)
-        samplers_destroy(source->samplers);
+    sampling_deinit(&source->sampling);
     address_spaces_deinit(&source->spaces);
     if (source->mappings)
         mapping_watch_destroy(source->mappings);
@@ -198,12 +143,12 @@ size_t kernel_source_drain(struct kernel_source *source)
     vector_for_each (pid, &source->framework_pids) {
         if (!probe_records_has_process(source->records, *pid))
             continue;
-        expect_marks(source);
+        sampling_expect_marks(&source->sampling);
         framework_marks_inspect(source->marks, *pid);
     }
     source->framework_pids.count = 0;
-    if (source->clues != CLUES_NONE && framework_marks_are_attached(source->marks))
-        review_clues(source);
+    if (framework_marks_are_attached(source->marks))
+        sampling_review(&source->sampling);
     return events;
 }
 
@@ -213,12 +158,14 @@ bool kernel_source_may_doze(const struct kernel_source *source, int wake_fds[KER
     uint64_t now_ns = monotonic_ns();
     bool has_young_worker = spaces->last_python_pid != source->job_pid &&
                             now_ns < spaces->last_python_ns + YOUNG_WORKER_NS;
-    bool has_young_loop = source->clues == CLUES_NONE && now_ns < source->clues_ns + YOUNG_LOOP_NS;
+    bool has_young_loop = source->sampling.clues == CLUES_NONE &&
+                          now_ns < source->sampling.changed_ns + YOUNG_LOOP_NS;
 
     /* It is the sampling probe that watches how full the rings are. Inferred steps need every name.
      */
-    if (!source->samplers || source->level != LEVEL_NORMAL || source->clues == CLUES_ALL ||
-        framework_marks_has_jax(source->marks) || has_young_worker || has_young_loop)
+    if (!source->sampling.samplers || source->level != LEVEL_NORMAL ||
+        source->sampling.clues == CLUES_ALL || framework_marks_has_jax(source->marks) ||
+        has_young_worker || has_young_loop)
         return false;
     wake_fds[0] = probes_wake_fd(source->probes);
     wake_fds[1] = mapping_watch_wake_fd(source->mappings);
@@ -257,12 +204,12 @@ void kernel_source_checkpoint(struct kernel_source *source, struct tick_record *
     tick->host_idle_ns = host_idle_ns();
     tick->stack_cost_ns = probes_stack_cost_ns(source->probes);
     tick->uprobe_cost_ns = framework_marks_review(source->marks);
-    review_clues(source);
+    sampling_review(&source->sampling);
 }
 
 void kernel_source_follow(struct kernel_source *source, uint32_t tid)
 {
-    expect_marks(source);
+    sampling_expect_marks(&source->sampling);
     if (source->level != LEVEL_LIGHT || source->followed_tids.count == MAX_FOLLOWED_THREADS)
         return;
     vector_for_each (followed, &source->followed_tids)

@@ -13,6 +13,7 @@
 #define BUCKET_SHIFT 12
 #define PLACE_SHIFT 3
 #define MAX_FUNCTION_BUCKETS 256
+#define MAX_BUCKET_SYMBOLS 2048 /* of two bytes each; a forged table could have millions */
 #define NAME_BYTES 512
 
 struct link {
@@ -108,12 +109,15 @@ static const struct function *last_in_bucket(struct symbol_index *index, size_t 
 {
     const struct link *links = index->links.items;
     uint32_t own = bucket == address >> BUCKET_SHIFT ? place_of(address) : UINT32_MAX, from = 0;
+    uint32_t first = index->buckets.items[bucket];
     const struct function *best = NULL;
 
-    for (uint32_t symbol = index->buckets.items[bucket]; symbol; symbol = links[symbol].next)
+    for (uint32_t symbol = first, left = MAX_BUCKET_SYMBOLS; symbol && left--;
+         symbol = links[symbol].next)
         if (links[symbol].place < own && links[symbol].place > from)
             from = links[symbol].place;
-    for (uint32_t symbol = index->buckets.items[bucket]; symbol; symbol = links[symbol].next) {
+    for (uint32_t symbol = first, left = MAX_BUCKET_SYMBOLS; symbol && left--;
+         symbol = links[symbol].next) {
         if (links[symbol].place < from || links[symbol].place > own)
             continue;
         const struct function *function =
