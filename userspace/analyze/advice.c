@@ -49,6 +49,9 @@ static char *advise_on_workers(const struct summary *summary, const struct findi
     const struct thread *worker = tally_top(&finding_blame(finding)->views[BY_THREAD]).subject;
     double spare_cpus;
 
+    for (const struct finding *earlier = summary->findings.items; earlier < finding; earlier++)
+        if (earlier->loop == loop && remedies[earlier->cause].could_use_workers)
+            return copy_string(""); /* it has been said */
     if (has_finding(summary, loop, PART_LOCK))
         return copy_string(" A lock serialises the workers, so adding any will not help.");
     if (has_finding(summary, loop, PART_GIL))

@@ -144,6 +144,9 @@ static struct charge judge_running(const struct path_place *place)
     } else if (kind == WAIT_FILE_READ || kind == WAIT_FILE_WRITE) {
         charge.part = part_of_file_work(place, kind, charge.is_input);
         charge.resource = sample->resource;
+    } else if (kind == WAIT_PEER) {
+        charge.part = PART_NETWORK;
+        charge.resource = sample->resource;
     } else if (is_getting_memory(sample)) {
         charge.resource = file_being_faulted_in(place->past, sample->period.end_ns);
         if (charge.resource)

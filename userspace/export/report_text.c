@@ -89,9 +89,9 @@ static void print_cost(FILE *out, const struct summary *summary)
     if (!recording->has_cost)
         print_line(out, "%s", losses);
     else
-        print_sentence(out, "%s The tracer used %s of a CPU%s.", losses,
-                       format_share(cost_ns, period_length(recording->period)).text,
-                       summary->no_gpu_reason ? "" : ", not counting CUPTI");
+        print_wrapped(out, "", "%s The tracer used %s of a CPU%s.", losses,
+                      format_share(cost_ns, period_length(recording->period)).text,
+                      summary->no_gpu_reason ? "" : ", not counting CUPTI");
 }
 
 void report_write_text(const struct summary *summary, const char *viewer_command, FILE *out)
