@@ -10,6 +10,7 @@
 int record_command(int argc, char **argv);
 int report_command(int argc, char **argv);
 int export_command(int argc, char **argv);
+int doctor_command(int argc, char **argv);
 int collect_command(int argc, char **argv);
 
 /* Prints and destroys the error, if there is one. Returns whether there was. */
