@@ -3,6 +3,7 @@
 #pragma once
 
 #include "python.h"
+#include "resource.h"
 
 #define FUTEX_COMMAND_MASK 0x7f
 #define FUTEX_WAIT 0
@@ -25,8 +26,8 @@ static __always_inline bool is_gil(const struct python_process *python, __u64 ad
     return address - python->runtime < python->runtime_bytes;
 }
 
-static __always_inline enum resource_kind kind_of_futex(const struct task_state *state,
-                                                        struct pt_regs *saved)
+static __always_inline enum resource_kind
+kind_of_futex(const struct task_state *state, struct pt_regs *saved, const struct peek *peek)
 {
     const struct python_process *python = python_of(state);
     __u64 address = SYSCALL_ARGUMENT_1(saved);
@@ -39,7 +40,7 @@ static __always_inline enum resource_kind kind_of_futex(const struct task_state 
     if (command == FUTEX_LOCK_PI || (command == FUTEX_WAIT && expected == MUTEX_CONTENDED))
         return RESOURCE_MUTEX;
     if (command != FUTEX_WAIT_BITSET || expected || address % 8 ||
-        bpf_probe_read_user(&semaphore, sizeof(semaphore), (void *)address))
+        !read_first_argument(saved, peek, sizeof(semaphore), &semaphore))
         return RESOURCE_NONE;
     return semaphore.waiters - 1 < SEMAPHORE_MAX_WAITERS && !(semaphore.sharing & ~SEMAPHORE_SHARED)
                ? RESOURCE_SEMAPHORE

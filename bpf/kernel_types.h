@@ -15,8 +15,10 @@
 
 #define TASK_RUNNING 0x0
 #define TASK_UNINTERRUPTIBLE 0x2
+#define TASK_STOPPED_OR_TRACED 0xc
 #define TASK_DEAD 0x80
 #define TASK_WAKING 0x200
+#define PF_KTHREAD 0x200000
 #define SERVING_SOFTIRQ 0x100
 #define MAX_PID_NAMESPACE_DEPTH 32
 
@@ -163,13 +165,17 @@ struct task_group {
     struct cfs_bandwidth cfs_bandwidth;
 };
 
-struct rq;
+struct rq {
+    __u64 clock;
+    __u64 clock_task;
+};
 struct cfs_rq {
     struct rq *rq;
     __u64 throttled_clock_pelt_time;
     __u64 throttled_clock_task_time; /* its name in early releases of 5.15 */
 };
 struct sched_entity {
+    __u64 exec_start;
     __u64 sum_exec_runtime;
     struct cfs_rq *cfs_rq;
 };
@@ -201,7 +207,11 @@ struct bpf_perf_event_data {
     __u64 addr;
 };
 
+struct bpf_iter_meta {
+    struct seq_file *seq;
+};
 struct bpf_iter__task {
+    struct bpf_iter_meta *meta;
     struct task_struct *task;
 };
 

@@ -1,18 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
-/* Threads entering and leaving a recording, and the iterator that reports on those in between. */
+/* Threads that are born, exec and exit in a recording. */
 #pragma once
 
 #include "sched.bpf.h"
 #include "syscall.bpf.h"
 
 #define LONGEST_TICK_NS 10000000 /* how far the CPU clock of a running thread may lag */
-
-static __always_inline bool is_running(struct task_struct *task)
-{
-    struct task_struct___on_cpu *flavour = (void *)task;
-
-    return bpf_core_field_exists(flavour->on_cpu) && BPF_CORE_READ_BITFIELD_PROBED(flavour, on_cpu);
-}
 
 static __always_inline void begin_life(struct task_struct *task, struct task_state *state,
                                        __u64 now_ns)
@@ -26,21 +19,28 @@ static __always_inline void begin_life(struct task_struct *task, struct task_sta
     note_throttle_clock(task, state);
 }
 
-static __always_inline struct task_state *trace_task(struct task_struct *task, __u8 level,
-                                                     __u16 recordings, __u64 now_ns)
+/* `state` starts zeroed. */
+static __always_inline void begin_tracing(struct task_struct *task, struct task_state *state,
+                                          __u8 level, __u16 recordings, __u64 now_ns)
 {
-    struct task_state *state =
-        bpf_task_storage_get(&task_states, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
-
-    if (!state) {
-        count(COUNT_NO_TASK_STATE);
-        return NULL;
-    }
     state->level = level;
     state->recordings = recordings;
-    state->reports_every_cycle = level != LEVEL_LIGHT;
+    state->is_of_kernel = task->flags & PF_KTHREAD;
+    state->reports_every_cycle = level != LEVEL_LIGHT && !state->is_of_kernel;
+    state->marked_clues = CLUES_ALL;
     begin_life(task, state, now_ns);
-    if (level != LEVEL_LIGHT)
+}
+
+/* A copy of `initial`, or zeroed if that is NULL. */
+static __always_inline struct task_state *create_state(struct task_struct *task,
+                                                       struct task_state *initial, __u8 level)
+{
+    struct task_state *state =
+        bpf_task_storage_get(&task_states, task, initial, BPF_LOCAL_STORAGE_GET_F_CREATE);
+
+    if (!state)
+        count(COUNT_NO_TASK_STATE);
+    else if (level != LEVEL_LIGHT)
         start_summing_syscalls(task, level);
     return state;
 }
@@ -110,23 +110,6 @@ static __noinline void report_run(const struct task_state *state, __u8 flags, __
     report_plain_cycle(&cycle);
 }
 
-static __always_inline void report_open_wait(struct task_struct *task, struct task_state *state,
-                                             __u64 now_ns)
-{
-    struct cycle_event cycle = cycle_until(state, end_of_open_sleep(task, state, now_ns), now_ns);
-
-    /* Nothing stops the thread meanwhile. If it has moved on, it reports for itself. */
-    if (cycle.in_ns > cycle.out_ns || cycle.out_ns >= now_ns || !deserves_report(state, now_ns))
-        return;
-    bool wants_stack = state->stack_reported_for_ns != cycle.out_ns && cycle.woken_ns == now_ns &&
-                       deserves_stack(state, now_ns - cycle.out_ns);
-    if (wants_stack)
-        state->stack_reported_for_ns = cycle.out_ns;
-    cycle.flags |= CYCLE_OPEN;
-    cycle.wake_context = WAKE_UNKNOWN;
-    report_cycle(&cycle, task, state, wants_stack, NULL);
-}
-
 static __always_inline void report_last_switch(struct task_struct *task, struct task_state *state,
                                                __u64 now_ns)
 {
@@ -142,10 +125,11 @@ int on_fork(__u64 *arguments)
 
     if (!parent)
         return 0;
-    __u64 now_ns = bpf_ktime_get_ns();
-    struct task_state *state = trace_task(child, parent->level, parent->recordings, now_ns);
+    __u64 now_ns = clock_ns();
+    struct task_state *state = create_state(child, NULL, parent->level);
     if (!state)
         return 0;
+    begin_tracing(child, state, parent->level, parent->recordings, now_ns);
     state->founder_pid = parent->founder_pid;
     report_thread(child, state, THREAD_FORK, parent->tid, now_ns);
     return 0;
@@ -159,7 +143,7 @@ int on_exec(__u64 *arguments)
 
     if (!state)
         return 0;
-    __u64 now_ns = bpf_ktime_get_ns();
+    __u64 now_ns = clock_ns();
 
     /* A thread that was not the leader has just taken the leader's id: it is a new thread to us. */
     if (state->tid != state->pid) {
@@ -172,6 +156,7 @@ int on_exec(__u64 *arguments)
     state->range_depth = state->fetch_depth = 0;
     state->founder_pid = state->pid;
     state->python_thread = 0;
+    state->marked_clues = CLUES_ALL;
     bpf_map_delete_elem(&pythons, &state->founder_pid);
     report_thread(task, state, THREAD_EXEC, 0, now_ns);
     return 0;
@@ -186,55 +171,12 @@ int on_exit(__u64 *arguments)
 
     if (!state)
         return 0;
-    __u64 now_ns = bpf_ktime_get_ns();
+    __u64 now_ns = clock_ns();
 
     if (!state->is_on_cpu)
         recover_switch_in(task, state, now_ns);
     report_syscall_sums(task, state, now_ns);
     report_run(state, CYCLE_OPEN, now_ns);
-    report_thread(task, state, THREAD_STATUS, 0, now_ns);
-    return 0;
-}
-
-static __always_inline struct task_state *adopt(struct task_struct *task, __u64 now_ns)
-{
-    struct task_state *state =
-        trace_task(task, control.adopt_level, control.adopt_recordings, now_ns);
-
-    if (state) {
-        state->founder_pid = state->pid;
-        state->is_on_cpu = is_running(task);
-        state->is_asleep = task->__state != TASK_RUNNING;
-    }
-    return state;
-}
-
-/* Run every second and at the end. Without it, a wait that never ends would leave no trace. */
-SEC("iter/task")
-int visit_task(struct bpf_iter__task *context)
-{
-    struct task_struct *task = context->task;
-
-    if (!task)
-        return 0;
-    struct task_state *state = state_of(task);
-    __u64 now_ns = bpf_ktime_get_ns();
-
-    if (!state && control.adopt_pid && visible_pid(task) == control.adopt_pid)
-        state = adopt(task, now_ns);
-    if (!state || (task->__state & TASK_DEAD))
-        return 0;
-    if (control.detail_tid) {
-        if (state->tid == control.detail_tid)
-            state->reports_every_cycle = true;
-        return 0;
-    }
-
-    if (state->is_on_cpu)
-        report_run(state, CYCLE_OPEN, now_ns);
-    else if (!is_running(task)) /* else its switch-in was missed, and it is not waiting at all */
-        report_open_wait(task, state, now_ns);
-    report_syscall_sums(task, state, now_ns);
     report_thread(task, state, THREAD_STATUS, 0, now_ns);
     return 0;
 }

@@ -27,16 +27,21 @@ static __always_inline struct task_state *marked_thread(enum uprobe_id uprobe)
     count(PROBE_COUNTERS + uprobe);
     /* Even at `light`: the steps of this thread are accounted from its cycles. */
     state->reports_every_cycle = true;
-    if ((uprobe == UPROBE_TORCH_BACKWARD || uprobe == UPROBE_TF_FETCH) &&
-        control.step_clues != CLUES_NONE)
-        wake_collector(0); /* training has begun */
+    state->makes_marks = true;
+    if (uprobe == UPROBE_JAX_CALL)
+        state->marked_clues = CLUES_FEW;
+    if (uprobe == UPROBE_TORCH_BACKWARD || uprobe == UPROBE_TF_FETCH) {
+        state->marked_clues = CLUES_NONE;
+        if (clues_for(state) != CLUES_NONE)
+            wake_collector(0); /* training has begun */
+    }
     return state;
 }
 
 static __always_inline void write_mark(struct mark_event *event, const struct task_state *state,
                                        __u16 source, __u16 kind, __u64 key, const char *user_name)
 {
-    event->header = header_for(state, EVENT_MARK, bpf_ktime_get_ns());
+    event->header = header_for(state, EVENT_MARK, clock_ns());
     event->key = key;
     event->value = 0;
     event->pid = state->pid;
@@ -115,7 +120,7 @@ int on_torch_backward(struct pt_regs *saved)
 
     if (!state)
         return 0;
-    struct stack_request request = {TRIGGER_BACKWARD, SYSCALL_NONE, bpf_ktime_get_ns(),
+    struct stack_request request = {TRIGGER_BACKWARD, SYSCALL_NONE, clock_ns(),
                                     .least_spacing_ns = BACKWARD_SPACING_NS};
 
     if (is_stack_due(state, TRIGGER_BACKWARD, request.time_ns))
@@ -144,7 +149,7 @@ int on_tf_new_iterator(struct pt_regs *saved)
         return 0;
     report_mark(state, SOURCE_TENSORFLOW, MARK_NEW_ITERATOR, CALL_ARGUMENT_1(saved),
                 CALL_ARGUMENT_3(saved), NULL);
-    struct stack_request request = {TRIGGER_ITERATOR, SYSCALL_NONE, bpf_ktime_get_ns()};
+    struct stack_request request = {TRIGGER_ITERATOR, SYSCALL_NONE, clock_ns()};
 
     if (is_stack_due(state, TRIGGER_ITERATOR, request.time_ns))
         report_stack(saved, &request);
@@ -186,7 +191,7 @@ int on_jax_call(struct pt_regs *saved)
 
     if (!state)
         return 0;
-    struct stack_request request = {TRIGGER_JITTED, SYSCALL_NONE, bpf_ktime_get_ns()};
+    struct stack_request request = {TRIGGER_JITTED, SYSCALL_NONE, clock_ns()};
     __u64 function = PLAIN_CALL_ARGUMENT_1(saved);
     __u32 slot = (function * HASH_MULTIPLIER) >> 61;
 
@@ -200,5 +205,35 @@ int on_jax_call(struct pt_regs *saved)
         return 0;
     state->jitted[slot].stacks_left--;
     report_stack(saved, &request);
+    return 0;
+}
+
+/* These two stand in for CUPTI in a job that we attached to. */
+SEC("uprobe")
+int on_cuda_wait(struct pt_regs *saved)
+{
+    struct task_state *state = marked_thread(UPROBE_CUDA_WAIT);
+
+    if (state)
+        state->cuda_wait_ns = clock_ns();
+    return 0;
+}
+
+SEC("uretprobe")
+int on_cuda_waited(struct pt_regs *saved)
+{
+    struct task_state *state = marked_thread(UPROBE_CUDA_WAITED);
+
+    if (!state || !state->cuda_wait_ns)
+        return 0;
+    __u64 now_ns = clock_ns(), duration_ns = now_ns - state->cuda_wait_ns;
+
+    state->cuda_wait_ns = 0;
+    struct cuda_wait_event *event = reserve_event(sizeof(*event));
+    if (WAS_DROPPED(event))
+        return 0;
+    *event = (struct cuda_wait_event){header_for(state, EVENT_CUDA_WAIT, now_ns), duration_ns,
+                                      state->pid, bpf_get_attach_cookie(saved)};
+    submit_event(event);
     return 0;
 }

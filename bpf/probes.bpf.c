@@ -5,5 +5,6 @@
 #include "sample.bpf.h"
 #include "sched.bpf.h"
 #include "syscall.bpf.h"
+#include "visit.bpf.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";

@@ -8,10 +8,9 @@
 #include "state.h"
 
 #define PYTHON_MAX_THREADS 512
+#define PYTHON_NEWEST_THREADS 16
+#define PYTHON_SEARCH_SPACING_NS 250000000
 #define HASHED_SLOTS 24
-#define STACK_REF_TAGS 3UL
-/* pthread_self() is the thread pointer on x86-64, and a little below it on arm64. */
-#define THREAD_POINTER_SLACK 4096
 
 /* By task_state.founder_pid, so a forked worker is known from its first instruction. */
 struct {
@@ -24,6 +23,13 @@ struct {
 static __always_inline const struct python_process *python_of(const struct task_state *state)
 {
     return bpf_map_lookup_elem(&pythons, &state->founder_pid);
+}
+
+static __always_inline enum step_clues clues_for(const struct task_state *state)
+{
+    if (!control.has_many_jobs)
+        return control.step_clues;
+    return state->tid == state->pid && python_of(state) ? state->marked_clues : CLUES_NONE;
 }
 
 /* Both give 0 for what cannot be read. */
@@ -71,7 +77,10 @@ static __always_inline __u64 frame_of(const struct python_layout *layout, __u64 
     return layout->has_cframe ? user_word(frame + layout->cframe_frame) : frame;
 }
 
-/* A thread that Python did not create has a new state for each call into Python. */
+/*
+ * A thread that Python did not create has a new state for each call into Python, and often none.
+ * New states come first, so it need not pass hundreds of idle threads' at every sample.
+ */
 static __noinline __u64 innermost_frame(const struct python_process *python,
                                         struct task_state *state)
 {
@@ -88,8 +97,16 @@ static __noinline __u64 innermost_frame(const struct python_process *python,
     state->python_thread = 0;
     thread = user_word(interpreter_of(python) + layout->interpreter_threads);
     for (int i = 0; i < PYTHON_MAX_THREADS && thread; i++) {
+        if (i == PYTHON_NEWEST_THREADS) {
+            __u64 now_ns = clock_ns();
+
+            if (now_ns < state->python_search_due_ns)
+                return 0;
+            state->python_search_due_ns = now_ns + PYTHON_SEARCH_SPACING_NS;
+        }
         if (is_own_thread(layout, thread, thread_pointer)) {
             state->python_thread = thread;
+            state->python_search_due_ns = 0;
             return frame_of(layout, thread);
         }
         thread = user_word(thread + layout->thread_next);
@@ -197,7 +214,7 @@ static __always_inline void read_python_stack(struct task_state *state, struct s
     if (frame && event->trigger == TRIGGER_CPU)
         note_collection(python, state->python_thread, event);
     if (state->tid == state->pid &&
-        (control.step_clues != CLUES_NONE || event->trigger == TRIGGER_JITTED)) {
+        (clues_for(state) != CLUES_NONE || event->trigger == TRIGGER_JITTED)) {
         for (; depth < PROBE_PYTHON_DEPTH && frame; depth++) {
             struct python_frame *out = &event->python[depth];
             __u64 caller = read_frame(&python->layout, frame, &event->scratch, out);

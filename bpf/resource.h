@@ -18,17 +18,27 @@ static __always_inline struct file *file_at(struct task_struct *task, __u32 fd)
     return file;
 }
 
-/* The one file that the syscall of the current task is about, if there is just one. */
-static __always_inline struct file *file_of_syscall(struct task_struct *current,
-                                                    struct pt_regs *saved, __u8 traits)
+/* What the first argument points to. `peek` is NULL for the current task. */
+static __always_inline bool read_first_argument(struct pt_regs *saved, const struct peek *peek,
+                                                __u32 size, void *out)
+{
+    if (!peek)
+        return bpf_probe_read_user(out, size, (void *)SYSCALL_ARGUMENT_1(saved)) == 0;
+    __builtin_memcpy(out, peek->words, size);
+    return peek->address == SYSCALL_ARGUMENT_1(saved);
+}
+
+/* The one file that the task's syscall is about, if there is just one. */
+static __always_inline struct file *file_of_syscall(struct task_struct *task, struct pt_regs *saved,
+                                                    __u8 traits, const struct peek *peek)
 {
     __u32 fd;
 
     if (traits & SYSCALL_TAKES_FD)
-        return file_at(current, SYSCALL_ARGUMENT_1(saved));
+        return file_at(task, SYSCALL_ARGUMENT_1(saved));
     if ((traits & SYSCALL_POLLS) && SYSCALL_ARGUMENT_2(saved) == 1 &&
-        bpf_probe_read_user(&fd, sizeof(fd), (void *)SYSCALL_ARGUMENT_1(saved)) == 0)
-        return file_at(current, fd);
+        read_first_argument(saved, peek, sizeof(fd), &fd))
+        return file_at(task, fd);
     return NULL;
 }
 

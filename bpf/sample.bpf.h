@@ -6,17 +6,20 @@
 
 /* The timer's interrupt, on a virtual machine; see docs/performance.md. */
 #define TIMER_COST_NS 5000
+/* Among many jobs the timer is always dense, and only those whose steps are inferred need that. */
+#define THINNED_SPACING_NS 23000000
 
 SEC("perf_event")
 int on_cpu_sample(struct bpf_perf_event_data *sample)
 {
     struct task_state *state = state_of(bpf_get_current_task_btf());
-    struct stack_request request = {TRIGGER_CPU, SYSCALL_NONE, bpf_ktime_get_ns(),
-                                    sample->sample_period};
+    struct stack_request request = {TRIGGER_CPU, SYSCALL_NONE, clock_ns(), sample->sample_period};
 
-    if (!state)
+    if (!state || state->is_of_kernel)
         return 0;
     wake_collector(PROBE_WAKE_BYTES); /* so that a storm is not lost */
+    if (control.has_many_jobs && clues_for(state) != CLUES_ALL)
+        request.duration_ns = request.least_spacing_ns = THINNED_SPACING_NS;
     add_to_counter(SUM_STACK_NS, TIMER_COST_NS);
     if (is_stack_due(state, TRIGGER_CPU, request.time_ns))
         report_stack(sample, &request);
@@ -36,7 +39,7 @@ int on_major_fault(struct bpf_perf_event_data *sample)
 {
     struct task_struct *current = bpf_get_current_task_btf();
     struct task_state *state = state_of(current);
-    struct stack_request request = {TRIGGER_FAULT, SYSCALL_NONE, bpf_ktime_get_ns()};
+    struct stack_request request = {TRIGGER_FAULT, SYSCALL_NONE, clock_ns()};
 
     if (!state || !is_stack_due(state, TRIGGER_FAULT, request.time_ns))
         return 0;

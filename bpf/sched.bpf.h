@@ -62,12 +62,12 @@ int on_waking(__u64 *arguments)
     if (state) {
         state->wake_context = context;
         state->waker_tid = context == WAKE_HARDIRQ ? 0 : visible_tid(current);
-        state->woken_ns = bpf_ktime_get_ns();
+        state->woken_ns = clock_ns();
     } else if (context != WAKE_TASK) {
         __u32 kernel_tid = wakee->pid;
 
         spare_wakes[kernel_tid % SPARE_WAKES] =
-            (struct spare_wake){bpf_ktime_get_ns(), kernel_tid, context};
+            (struct spare_wake){clock_ns(), kernel_tid, context};
     }
     return 0;
 }
@@ -163,7 +163,8 @@ static __always_inline bool deserves_stack(const struct task_state *state, __u64
 
 static __always_inline bool deserves_report(const struct task_state *state, __u64 now_ns)
 {
-    return state->reports_every_cycle || now_ns - state->out_ns >= LIGHT_WAIT_NS;
+    return state->reports_every_cycle ||
+           (now_ns - state->out_ns >= LIGHT_WAIT_NS && !state->is_of_kernel);
 }
 
 static __always_inline void switch_in(struct task_struct *task, struct task_state *state,
@@ -197,7 +198,7 @@ static __noinline void recover_switch_in(struct task_struct *task, struct task_s
 
 /* The saved registers name the blocking syscall, so `light` needs no syscall probes. */
 static __always_inline void note_sleep(struct task_struct *task, struct task_state *state,
-                                       __u32 run_state)
+                                       __u32 run_state, const struct peek *peek)
 {
     struct pt_regs *saved = (void *)bpf_task_pt_regs(task);
     long number = SYSCALL_NUMBER(saved);
@@ -207,14 +208,14 @@ static __always_inline void note_sleep(struct task_struct *task, struct task_sta
         state->cycle_flags = CYCLE_UNINTERRUPTIBLE;
     if (BPF_CORE_READ_BITFIELD(task, in_iowait))
         state->cycle_flags |= CYCLE_IOWAIT;
-    if (number < 0)
+    if (number < 0 || state->is_of_kernel)
         return;
     __u32 syscall = syscall_index(task, number);
     state->syscall = (__s16)syscall;
-    state->file = (__u64)file_of_syscall(task, saved, traits_of(syscall));
+    state->file = (__u64)file_of_syscall(task, saved, traits_of(syscall), peek);
     if (traits_of(syscall) & SYSCALL_IS_FUTEX) {
         state->futex = SYSCALL_ARGUMENT_1(saved);
-        state->futex_kind = kind_of_futex(state, saved);
+        state->futex_kind = kind_of_futex(state, saved, peek);
     }
 }
 
@@ -250,7 +251,7 @@ int on_switch(__u64 *arguments)
         if (!arriving)
             return 0;
     }
-    __u64 now_ns = bpf_ktime_get_ns();
+    __u64 now_ns = clock_ns();
 
     if (leaving) {
         bool is_preempted = arguments[0]; /* false when user code is, but then it is TASK_RUNNING */
@@ -262,7 +263,7 @@ int on_switch(__u64 *arguments)
         if (run_state & TASK_DEAD)
             report_last_switch(prev, leaving, now_ns);
         else if (!is_preempted && run_state != TASK_RUNNING)
-            note_sleep(prev, leaving, run_state);
+            note_sleep(prev, leaving, run_state, NULL);
     }
     if (arriving) {
         if (arriving->is_on_cpu)

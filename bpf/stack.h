@@ -27,15 +27,18 @@ static __always_inline bool is_stack_due(const struct task_state *state, enum st
     return now_ns >= state->stack_due_ns[trigger];
 }
 
+static __always_inline struct user_registers registers_in(struct pt_regs *saved)
+{
+    return (struct user_registers){PROGRAM_COUNTER(saved), saved->sp, FRAME_POINTER(saved),
+                                   LINK_REGISTER(saved)};
+}
+
 /* Page by page, since the stack may end anywhere. */
 static __always_inline void copy_stack(struct pt_regs *saved, struct stack_copy *copy)
 {
     __u64 sp = saved->sp;
 
-    copy->pc = PROGRAM_COUNTER(saved);
-    copy->sp = sp;
-    copy->fp = FRAME_POINTER(saved);
-    copy->link = LINK_REGISTER(saved);
+    copy->registers = registers_in(saved);
     copy->size_bytes = 0;
     for (int i = 0; i < PROBE_COPY_BYTES / COPY_PIECE_BYTES; i++) {
         __u64 used = *(volatile __u64 *)&copy->size_bytes;
@@ -66,7 +69,7 @@ static __always_inline struct file *note_kernel_work(struct task_struct *current
     }
     __u32 syscall = syscall_index(current, number);
     event->syscall = (__s16)syscall;
-    return file_of_syscall(current, saved, traits_of(syscall));
+    return file_of_syscall(current, saved, traits_of(syscall), NULL);
 }
 
 static __noinline void write_stack(void *context, struct task_state *state,
@@ -103,9 +106,9 @@ static __noinline void write_stack(void *context, struct task_state *state,
     __u64 depth = *(volatile __u16 *)&event->python_depth;
 
     state->stack_due_ns[request->trigger % STACK_TRIGGERS] =
-        request->time_ns + clamp(depth * (control.step_clues == CLUES_FEW ? IMPORT_NS_PER_FRAME
-                                                                          : SPACING_NS_PER_FRAME),
-                                 request->least_spacing_ns ?: LEAST_SPACING_NS, ~0ULL);
+        request->time_ns +
+        clamp(depth * (clues_for(state) == CLUES_FEW ? IMPORT_NS_PER_FRAME : SPACING_NS_PER_FRAME),
+              request->least_spacing_ns ?: LEAST_SPACING_NS, ~0ULL);
     /* Under Python's frames, the native stack of a wait would only be the interpreter's. */
     if (request->trigger == TRIGGER_CPU || !depth)
         event->native_bytes = stack_size(
@@ -118,7 +121,7 @@ static __always_inline void report_stack(void *context, const struct stack_reque
 {
     struct task_struct *current = bpf_get_current_task_btf();
     struct task_state *state = state_of(current);
-    __u64 began_ns = bpf_ktime_get_ns();
+    __u64 began_ns = clock_ns();
 
     if (!state)
         return;
@@ -140,5 +143,5 @@ static __always_inline void report_stack(void *context, const struct stack_reque
         write_stack(context, state, request, event);
         submit_event(event);
     }
-    add_to_counter(SUM_STACK_NS, bpf_ktime_get_ns() - began_ns);
+    add_to_counter(SUM_STACK_NS, clock_ns() - began_ns);
 }

@@ -24,6 +24,9 @@ struct task_state {
     __u16 recordings;
     __u8 level;
     bool reports_every_cycle;
+    bool is_of_kernel; /* only its sums are kept */
+    bool makes_marks;
+    __u8 marked_clues; /* enum step_clues: what its own marks leave to be gathered */
 
     /* The cycle under way. */
     bool is_on_cpu;
@@ -47,6 +50,7 @@ struct task_state {
     /* The process whose exec gave this one its program: itself, or an ancestor. */
     __u32 founder_pid;
     __u64 python_thread;                /* user address, where it was last found */
+    __u64 python_search_due_ns;         /* until then, it is sought only among the newest */
     __u64 copied_ns;                    /* when its stack was last copied */
     __u64 stack_due_ns[STACK_TRIGGERS]; /* no stack for the same reason is wanted sooner */
     struct {
@@ -63,8 +67,16 @@ struct task_state {
 
     __u64 born_ns;
     __u64 born_cpu_clock_ns;
-    __u64 stack_reported_for_ns; /* the out_ns of an open wait whose stack has been sent */
-    __u64 fetch_dry_flag;        /* user address */
+    __u64 slept_before_ns; /* how long it had been asleep when it was found */
+
+    /* Each is the out_ns of the last open wait for which that was sent. */
+    __u64 snapshot_for_ns;
+    __u64 kernel_stack_for_ns;
+    __u64 sleeper_for_ns;
+    __u64 snapshot_ns;
+
+    __u64 cuda_wait_ns;   /* when the call under way began */
+    __u64 fetch_dry_flag; /* user address */
     __u32 range_depth;
     __u32 fetch_depth; /* of the open DataLoader fetch, from 1 */
 };
@@ -93,6 +105,12 @@ struct {
             __uint(max_entries, 1 << 16); /* only a template: the collector makes the rings */
         });
 } rings SEC(".maps");
+
+/* The helper's clock knows nothing of time namespaces. */
+static __always_inline __u64 clock_ns(void)
+{
+    return bpf_ktime_get_ns() + settings.clock_offset_ns;
+}
 
 static __always_inline struct task_state *state_of(struct task_struct *task)
 {

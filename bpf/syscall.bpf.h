@@ -111,7 +111,8 @@ static __always_inline bool is_wanted_when_short(__u32 syscall)
     __u8 traits = traits_of(syscall);
 
     return (traits & SYSCALL_RECEIVES) ||
-           ((traits & SYSCALL_PACES_INPUT) && control.step_clues == CLUES_ALL);
+           ((traits & SYSCALL_PACES_INPUT) && control.step_clues == CLUES_ALL &&
+            !control.has_many_jobs);
 }
 
 static __always_inline bool is_within_pace(struct syscall_state *calls, __u64 now_ns)
@@ -129,8 +130,9 @@ static __always_inline bool is_within_pace(struct syscall_state *calls, __u64 no
 static __always_inline struct file *
 file_of_finished(struct task_struct *current, struct pt_regs *saved, __u8 traits, __s64 result)
 {
-    return (traits & SYSCALL_RETURNS_FD) && result >= 0 ? file_at(current, result)
-                                                        : file_of_syscall(current, saved, traits);
+    return (traits & SYSCALL_RETURNS_FD) && result >= 0
+               ? file_at(current, result)
+               : file_of_syscall(current, saved, traits, NULL);
 }
 
 static __always_inline void report_syscall(struct task_struct *current, struct pt_regs *saved,
@@ -184,9 +186,10 @@ static __always_inline bool deserves_user_stack(struct syscall_state *calls,
         return false;
     calls->looked_ns = now_ns;
     if (!is_slow)
-        return python && is_stack_due(state, TRIGGER_SYSCALL, now_ns);
+        return python && clues_for(state) == CLUES_ALL &&
+               is_stack_due(state, TRIGGER_SYSCALL, now_ns);
     if (duration_ns < STALL_NS &&
-        (control.step_clues == CLUES_NONE
+        (clues_for(state) == CLUES_NONE
              ? now_ns - slot->stack_ns < REPEAT_SPACING_NS
              : duration_ns < SLOW_NS_PER_STACK && !is_stack_due(state, TRIGGER_SYSCALL, now_ns)))
         return false;
@@ -203,7 +206,7 @@ int on_syscall_entry(__u64 *arguments)
 
     if (calls) {
         calls->syscall = syscall_index(current, (long)arguments[1]);
-        calls->entered_ns = bpf_ktime_get_ns();
+        calls->entered_ns = clock_ns();
     }
     return 0;
 }
@@ -217,7 +220,7 @@ int on_syscall_exit(__u64 *arguments)
     /* No entry: a new thread's return from clone, a call that seccomp refused, or a skipped run. */
     if (!calls || !calls->entered_ns)
         return 0;
-    __u64 now_ns = bpf_ktime_get_ns(), duration_ns = now_ns - calls->entered_ns;
+    __u64 now_ns = clock_ns(), duration_ns = now_ns - calls->entered_ns;
     __u32 syscall = calls->syscall;
     struct syscall_slot *slot = slot_for(calls, syscall);
     struct pt_regs *saved = (void *)arguments[0];

@@ -24,6 +24,8 @@
 #define PROBE_NATIVE_DEPTH 32
 #define PROBE_PYTHON_DEPTH 96
 #define PROBE_COPY_BYTES (32 << 10)
+#define PROBE_MAX_WANTED 1024
+#define PROBE_MAX_PEEKS 4096
 
 enum syscall_trait {
     SYSCALL_TAKES_FD = 1 << 0, /* as its first argument */
@@ -39,6 +41,7 @@ struct probe_settings {
     __u32 ring_mask;
     __u32 pid_namespace;         /* inode of the tracer's; 0 for the initial one */
     __s64 preempt_count_from_rq; /* x86: distance between two per-CPU variables; 0 if unknown */
+    __s64 clock_offset_ns;       /* of the tracer's time namespace */
     __u32 switch_has_state;
     __u32 copies_stacks;
     __u8 syscall_traits[SYSCALL_LIMIT];
@@ -51,17 +54,38 @@ enum step_clues {
     CLUES_ALL,  /* samples are dense, and short syscalls have stacks too */
 };
 
+/* What the task iterator does on a pass. */
+enum visit_purpose {
+    VISIT_TO_REPORT,
+    VISIT_TO_REPORT_ALL, /* even the threads that have not stirred since their last report */
+    VISIT_TO_ADOPT,      /* the processes in the map `wanted` */
+    VISIT_TO_DETAIL,
+};
+
+struct visit_request {
+    __u32 purpose;
+    __u32 level; /* for those that are adopted */
+    __u32 recordings;
+    __u32 tid; /* to detail */
+};
+
 /* Changed by the collector while the probes run. */
 struct probe_control {
     __u32 hardirq_mask; /* 0 while unknown */
     __u32 step_clues;
+    __u32 has_many_jobs; /* then each thread's own marks decide its clues */
     __u32 calibrate_tid;
     __u32 calibrate_count;
-    /* Requests that the task iterator carries out on its next pass. */
-    __u32 adopt_pid;
-    __u32 adopt_level;
-    __u32 adopt_recordings;
-    __u32 detail_tid;
+    struct visit_request visit;
+};
+
+/*
+ * What the first argument of a sleeping thread's syscall points to. The probes can read only the
+ * memory of the current task, so the collector reads this for a thread that they are to adopt.
+ */
+struct peek {
+    __u64 address;
+    __u32 words[4];
 };
 
 enum probe_counter {
@@ -83,6 +107,8 @@ enum uprobe_id {
     UPROBE_TF_FETCH,
     UPROBE_TF_FETCHED,
     UPROBE_JAX_CALL,
+    UPROBE_CUDA_WAIT,
+    UPROBE_CUDA_WAITED,
     UPROBES,
 };
 
@@ -96,6 +122,8 @@ enum probe_event_kind {
     EVENT_SYSCALL_SUM,
     EVENT_MARK,
     EVENT_STACK,
+    EVENT_SLEEPER,
+    EVENT_CUDA_WAIT,
 };
 
 struct event_header {
@@ -237,9 +265,34 @@ struct stack_event {
     struct event_detail detail;
 };
 
+struct user_registers {
+    __u64 pc, sp, fp, link;
+};
+
 /* Follows a stack event at `full`. It is unwound at once, and never stored. */
 struct stack_copy {
-    __u64 pc, sp, fp, link;
+    struct user_registers registers;
     __u64 size_bytes;
     __u8 bytes[PROBE_COPY_BYTES + 4096]; /* from sp up; the spare page is for the verifier */
+};
+
+/* A thread in a long wait. The collector reads its stacks, which stand still. */
+struct sleeper_event {
+    struct event_header header;
+    __u64 duration_ns;
+    __u64 thread_pointer;
+    struct user_registers registers;
+    __u32 pid;
+    __s16 syscall;
+    __u8 flags; /* enum stack_flag */
+    __u8 is_uninterruptible;
+    struct resource resource;
+    struct event_detail detail;
+};
+
+struct cuda_wait_event {
+    struct event_header header;
+    __u64 duration_ns;
+    __u32 pid;
+    __u32 function; /* the cookie of the uprobe */
 };

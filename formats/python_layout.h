@@ -31,6 +31,9 @@ struct python_layout {
     __u16 code_bytes; /* enough to hold all of those */
 };
 
+/* pthread_self() is the thread pointer on x86-64, and a little below it on arm64. */
+#define THREAD_POINTER_SLACK 4096
+#define STACK_REF_TAGS 3UL
 #define PYTHON_GENERATION_BYTES 24
 #define PYTHON_OBJECT_MAX_BYTES 255 /* of frame_bytes and code_bytes */
 

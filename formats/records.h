@@ -31,13 +31,14 @@ enum record_kind {
     RECORD_GPU_OP = 14,
     RECORD_STACK = 15,
     RECORD_MODULE = 16,
+    RECORD_PROCESS = 17,
     RECORD_KIND_LIMIT,
 };
 
 /* The settings of a recording. */
 struct start_record {
     uint32_t level;
-    uint32_t pid;
+    uint32_t pid; /* of the command, or the first that was named */
     uint32_t cpus;
     uint64_t realtime_ns;
     const char *host;
@@ -46,6 +47,8 @@ struct start_record {
     const char *kernel;
     const char *step_range;
     const char *no_probes_reason; /* NULL if the kernel's probes ran */
+    uint32_t scope;
+    const char *steps; /* FIRST:LAST, if only those are wanted */
 };
 
 /* Absent from a capture that was cut short. */
@@ -87,6 +90,16 @@ struct thread_record {
     uint64_t switches;
     const char *name;
     uint32_t allowed_cpus;
+};
+
+/* What /proc says of a process in a recording that attached. It follows the process's threads. */
+struct process_record {
+    uint32_t pid;
+    uint32_t parent_pid;
+    uint32_t inner_pid; /* in its own PID namespace, if that is not ours */
+    uint32_t flags;
+    const char *cgroup;
+    const char *script; /* that its Python runs */
 };
 
 /* From one switch-in to the next: running, then blocked, then runnable. */
@@ -135,7 +148,8 @@ struct cycle_record {
 struct stack_record {
     uint32_t tid;
     uint32_t trigger;
-    uint64_t duration_ns; /* of the syscall, or from one CPU sample to the next */
+    /* Of the syscall or the wait so far, or from one CPU sample to the next. */
+    uint64_t duration_ns;
     const char *python;
     const char *native;
     uint32_t flags;
@@ -148,6 +162,9 @@ struct stack_record {
      * stack; or 0. Given for main threads that no framework marks.
      */
     uint32_t lap;
+    /* TRIGGER_ASLEEP: who has the lock. It may be outside the recording. */
+    uint32_t holder_tid;
+    const char *holder;
 };
 
 struct syscall_record {
@@ -248,5 +265,6 @@ struct record {
         struct gpu_op_record gpu_op;
         struct stack_record stack;
         struct module_record module;
+        struct process_record process;
     };
 };

@@ -13,11 +13,38 @@ enum level {
     LEVEL_FULL = 3,
 };
 
+/* What a recording is of. Each takes in whatever its processes start. */
+enum scope {
+    SCOPE_COMMAND = 0,
+    SCOPE_PROCESS = 1,
+    SCOPE_PROCESSES = 2,
+    SCOPE_CGROUP = 3,
+    SCOPE_HOST = 4, /* everything in the tracer's PID namespace */
+};
+
+/* Whether the processes may belong to jobs that have nothing to do with each other. */
+static inline _Bool scope_has_many_jobs(enum scope scope)
+{
+    return scope >= SCOPE_PROCESSES;
+}
+
+/* Whether processes may join it other than by being forked in it. */
+static inline _Bool scope_is_open(enum scope scope)
+{
+    return scope >= SCOPE_CGROUP;
+}
+
+enum process_flag {
+    PROCESS_HAS_EXECED = 1 << 0,
+    PROCESS_OF_KERNEL = 1 << 1,
+};
+
 enum thread_event {
     THREAD_STATUS = 0,
     THREAD_FORK = 1,
     THREAD_EXEC = 2,
     THREAD_EXIT = 3,
+    THREAD_FOUND = 4, /* it was there before we attached */
 };
 
 enum cycle_flag {
@@ -36,12 +63,17 @@ enum stack_trigger {
     TRIGGER_BACKWARD = 3, /* PyTorch's */
     TRIGGER_JITTED = 4,   /* JAX called a compiled function */
     TRIGGER_ITERATOR = 5, /* a new one of tf.data's */
+    TRIGGER_ASLEEP = 6,   /* from outside, during a long wait */
 };
 
 enum stack_flag {
     STACK_IN_FAULT = 1 << 0,
     STACK_COLLECTING = 1 << 1, /* the thread was in Python's garbage collector */
     STACK_ON_STREAM = 1 << 2,  /* as CYCLE_ON_STREAM */
+    /* The rest are for TRIGGER_ASLEEP. */
+    STACK_IOWAIT = 1 << 3,
+    STACK_STOPPED = 1 << 4, /* by a signal or a debugger */
+    STACK_HAD_GIL_LAST = 1 << 5,
 };
 
 enum wake_context {

@@ -105,13 +105,16 @@ static void account_gap(const struct path_setting *setting, struct period gap,
     detail->charges.count = detail->charges_before = kept;
 }
 
-static void sum_parts(const struct gpu_history *gpu, struct step *step, struct step_detail *detail)
+/* With no timeline of the GPU, it is known to be busy only while the thread waits for it. */
+static void sum_parts(const struct gpu_history *gpu, const struct thread_history *past,
+                      struct step *step, struct step_detail *detail)
 {
     for (size_t i = 0; i < detail->charges.count; i++) {
         struct charge *charge = &detail->charges.items[i];
-        uint64_t hidden_ns = step->has_gpu && charge->part != PART_COMPUTE
-                                 ? period_set_overlap(&gpu->busy, charge->period)
-                                 : 0;
+        uint64_t hidden_ns = !step->has_gpu ? period_set_overlap(&past->gpu_waits, charge->period)
+                             : charge->part == PART_COMPUTE
+                                 ? 0
+                                 : period_set_overlap(&gpu->busy, charge->period);
 
         charge->lost_ns -= hidden_ns;
         if (i < detail->charges_before)
@@ -165,9 +168,11 @@ struct step account_for_step(const struct history *history, const struct gpu_his
     account_states(past, &step, detail);
     if (gpu)
         gpu_history_account(gpu, &step, detail);
+    step.has_gpu_waits = step.has_gpu || past->gpu_wait_ns;
+    step.gpu_wait_ns = period_set_overlap(&past->gpu_waits, step.period);
     learn_from_stacks(past, state, step.period);
     find_charges(history, state, found, step.has_input, detail);
-    sum_parts(gpu, &step, detail);
+    sum_parts(gpu, past, &step, detail);
     state->last_step = step.period;
     recent_add(&state->lengths, period_length(step.period));
     return step;

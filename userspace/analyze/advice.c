@@ -73,7 +73,8 @@ static bool is_own_rival(const struct finding *finding)
     const struct thread *rival = tally_top(&finding_blame(finding)->views[BY_HOLDER]).subject;
     const struct thread *stepper = finding->loop->loop->thread;
 
-    return rival && (rival->pid == stepper->pid || !rival->leader->has_execed);
+    return rival && (rival->pid == stepper->pid ||
+                     (!rival->leader->has_execed && thread_descends_from(rival, stepper->pid)));
 }
 
 char *advise(const struct summary *summary, const struct finding *finding)

@@ -32,6 +32,7 @@ struct track {
 struct process {
     uint32_t key; /* pid */
     struct gpu_history gpu;
+    bool has_marked_steps;
     uint64_t needs_from_ns;
     UT_hash_handle hh;
 };
@@ -42,7 +43,9 @@ struct analysis {
     struct track *tracks;
     struct process *processes;
     struct history history;
-    bool has_marked_steps; /* anywhere in the job, so none need be inferred */
+    struct stillness_table stillness;
+    struct system_view system;
+    bool has_marked_steps; /* anywhere in the recording */
     struct step_detail detail;
     uint64_t yielded_ns;
     uint64_t trimmed_ns;
@@ -92,6 +95,24 @@ static void on_interval(void *context, const struct thread *thread, const struct
     struct analysis *analysis = context;
 
     history_add_interval(&analysis->history, thread, interval);
+    stillness_add_interval(&analysis->stillness, thread, interval);
+    if (analysis_system(analysis))
+        system_view_add_interval(&analysis->system, &analysis->history, thread, interval);
+}
+
+/* Then none need be inferred. Among many jobs, each is a process and its descendants. */
+static bool is_in_marked_job(const struct analysis *analysis, const struct thread *thread)
+{
+    if (!analysis->has_marked_steps ||
+        !scope_has_many_jobs(analysis->model.recording.settings.scope))
+        return analysis->has_marked_steps;
+    for (; thread; thread = thread->creator) {
+        const struct process *process = hash_find(analysis->processes, thread->pid);
+
+        if (process && process->has_marked_steps)
+            return true;
+    }
+    return false;
 }
 
 static void add_glimpse(struct analysis *analysis, const struct thread *thread,
@@ -102,7 +123,7 @@ static void add_glimpse(struct analysis *analysis, const struct thread *thread,
     bool calls_jax = glimpse.kind == GLIMPSE_JITTED || (track && track->inferred.calls_jax);
 
     if (thread->tid == thread->pid && !thread->has_exited &&
-        (calls_jax || !analysis->has_marked_steps))
+        (calls_jax || !is_in_marked_job(analysis, thread)))
         inferred_steps_add(&track_of(analysis, thread)->inferred, glimpse);
 }
 
@@ -113,6 +134,9 @@ static void on_syscall(void *context, const struct thread *thread, const struct 
     const struct thread_history *past = history_of(&analysis->history, thread);
 
     history_add_syscall(&analysis->history, thread, record);
+    stillness_add_syscall(&analysis->stillness, thread, record);
+    if (analysis_system(analysis))
+        system_view_add_syscall(&analysis->system, &analysis->history, thread, record);
     if (!past->runs_python && call->result > 0 && is_channel_read(call->name, call->resource))
         add_glimpse(analysis, thread,
                     (struct glimpse){{excess(record->time_ns, call->duration_ns), record->time_ns},
@@ -133,7 +157,18 @@ static void on_stack(void *context, const struct thread *thread, const struct re
                                                    : GLIMPSE_CALL,
     };
 
-    add_glimpse(analysis, thread, glimpse);
+    stillness_add_stack(&analysis->stillness, &analysis->history, thread, record);
+    if (stack->trigger != TRIGGER_ASLEEP)
+        add_glimpse(analysis, thread, glimpse);
+}
+
+static void on_gpu_call(void *context, const struct thread *thread, const struct record *record)
+{
+    struct analysis *analysis = context;
+    struct period period = {excess(record->time_ns, record->gpu_call.duration_ns), record->time_ns};
+
+    if (record->gpu_call.kind == GPU_CALL_WAIT)
+        history_add_gpu_wait(&analysis->history, thread, period);
 }
 
 static void on_thread_start(void *context, const struct thread *thread)
@@ -212,6 +247,7 @@ struct analysis *analysis_create(step_sink *sink, void *context)
                                      .span_begin = on_span_begin,
                                      .span_end = on_span_end,
                                      .thread_exit = on_thread_exit,
+                                     .gpu_call = on_gpu_call,
                                      .gpu_op = on_gpu_op,
                                  });
     return analysis;
@@ -231,6 +267,8 @@ void analysis_destroy(struct analysis *analysis)
     period_set_deinit(&analysis->detail.inputs);
     vector_deinit(&analysis->detail.waits);
     vector_deinit(&analysis->detail.charges);
+    stillness_table_deinit(&analysis->stillness);
+    system_view_deinit(&analysis->system);
     history_deinit(&analysis->history);
     model_deinit(&analysis->model);
     free(analysis);
@@ -244,6 +282,16 @@ const struct model *analysis_model(const struct analysis *analysis)
 const struct history *analysis_history(const struct analysis *analysis)
 {
     return &analysis->history;
+}
+
+const struct stillness_table *analysis_stillness(const struct analysis *analysis)
+{
+    return &analysis->stillness;
+}
+
+const struct system_view *analysis_system(const struct analysis *analysis)
+{
+    return scope_is_open(analysis->model.recording.settings.scope) ? &analysis->system : NULL;
 }
 
 static bool has_gpu_data(const struct analysis *analysis, const struct loop *loop,
@@ -270,11 +318,12 @@ static bool is_settled(const struct analysis *analysis, const struct loop *loop,
                              gpu_settled_ns(&analysis->model.gpu) >= step.end_ns);
 }
 
-static void stop_inferring(struct analysis *analysis)
+static void stop_inferring(struct analysis *analysis, const struct thread *stepper)
 {
+    hash_ensure(analysis->processes, stepper->pid)->has_marked_steps = true;
     analysis->has_marked_steps = true;
     hash_for_each (track, analysis->tracks)
-        if (!track->inferred.calls_jax)
+        if (!track->inferred.calls_jax && is_in_marked_job(analysis, track->thread))
             inferred_steps_give_up(&track->inferred);
 }
 
@@ -288,8 +337,8 @@ static void yield_step(struct analysis *analysis, struct loop_state *state,
     struct step step = account_for_step(&analysis->history, gpu, state, found, &analysis->detail);
 
     if (loop->method < METHOD_TORCH_EVALUATION && state->steps_found > 1 &&
-        !analysis->has_marked_steps)
-        stop_inferring(analysis);
+        !is_in_marked_job(analysis, loop->thread))
+        stop_inferring(analysis, loop->thread);
     analysis->sink(analysis->context, loop, &step, &analysis->detail);
 }
 
@@ -378,4 +427,6 @@ void analysis_finish(struct analysis *analysis)
         if (!track->thread->has_exited)
             finish_track(track, model->recording.job_ended, model_now_ns(model));
     yield_steps(analysis, true);
+    if (analysis_system(analysis))
+        system_view_finish(&analysis->system, &model->threads);
 }

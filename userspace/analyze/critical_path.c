@@ -50,7 +50,7 @@ static bool is_starting(const struct path_setting *setting, const struct charge 
 {
     const struct thread *leader = charge->thread ? charge->thread->leader : NULL;
 
-    if (!leader || leader->pid == setting->thread->pid || !leader->creator ||
+    if (!leader || leader->pid == setting->thread->pid || !leader->creator || leader->was_found ||
         leader->born_ns < setting->new_workers_from_ns)
         return false;
     uint64_t delivered_ns = history_of(setting->history, leader)->delivered_ns;
@@ -98,7 +98,7 @@ static bool take_step(struct walk *walk, struct period *lost)
         }
         awaited_in = piece.python ?: awaited_in;
     } else if (hop->thread->born_ns >= walk->time_ns) {
-        awaited = hop->thread->creator;
+        awaited = hop->thread->was_found ? NULL : hop->thread->creator;
     } else {
         place.period.start_ns = max_u64(place.period.start_ns, hop->thread->born_ns);
     }

@@ -8,6 +8,22 @@
 #define NAMED_THREADS 3
 #define NAMED_RESOURCES 2
 
+char *name_thread(const struct thread *thread)
+{
+    AUTO_FREE char *inner =
+        thread->inner_pid ? format_string(", %u in its namespace", thread->inner_pid) : NULL;
+
+    return format_string("%s (%s %u%s)", thread->name ?: "unnamed",
+                         thread->leader == thread ? "pid" : "thread", thread->tid, inner ?: "");
+}
+
+char *describe_wait(const char *syscall, const char *resource)
+{
+    if (!syscall)
+        return copy_string("outside syscalls, as in page faults");
+    return format_string("in %s%s%s", syscall, resource ? " on " : "", resource ?: "");
+}
+
 /* Threads of one name are the same kind of worker. */
 static char *name_group(const struct tally *threads, const struct thread *first,
                         const struct thread *stepper)

@@ -5,6 +5,12 @@
 #include "analyze/steps.h"
 #include "analyze/tally.h"
 
+/* "python (pid 7)", "loader (thread 9)". Never NULL. */
+char *name_thread(const struct thread *thread);
+
+/* "in poll on pipe:[7]". Either may be NULL. Never NULL. */
+char *describe_wait(const char *syscall, const char *resource);
+
 /* "the training thread", "pt_data_worker (pids 11, 12)" */
 char *name_threads(const struct tally *threads, const struct thread *stepper);
 

@@ -15,7 +15,7 @@
 #define SHOWN_NATIVE_CALLERS 6
 
 /* The end of a long line is kept too: that is where a path has its file. */
-static PRINTF_LIKE(2, 3) void say(struct finding *finding, const char *format, ...)
+void evidence_add(struct evidence *evidence, const char *format, ...)
 {
     va_list arguments;
     size_t used = 0;
@@ -25,11 +25,20 @@ static PRINTF_LIKE(2, 3) void say(struct finding *finding, const char *format, .
     va_end(arguments);
     AUTO_FREE char *line = text_abridged(raw, LONGEST_LINE_BYTES);
 
-    vector_for_each (earlier, &finding->evidence)
+    vector_for_each (earlier, &evidence->lines)
         used += strlen(*earlier) + 1;
     if (used + strlen(line) <= EVIDENCE_MAX_CHARACTERS)
-        vector_push(&finding->evidence, take(line));
+        vector_push(&evidence->lines, take(line));
 }
+
+void evidence_deinit(struct evidence *evidence)
+{
+    vector_for_each (line, &evidence->lines)
+        free(*line);
+    vector_deinit(&evidence->lines);
+}
+
+#define say(finding, ...) evidence_add(&(finding)->evidence, __VA_ARGS__)
 
 static void say_quota(struct finding *finding, const char *who)
 {

@@ -14,9 +14,7 @@
 
 void finding_deinit(struct finding *finding)
 {
-    vector_for_each (line, &finding->evidence)
-        free(*line);
-    vector_deinit(&finding->evidence);
+    evidence_deinit(&finding->evidence);
     free(finding->advice);
 }
 

@@ -4,13 +4,22 @@
 
 #include "analyze/loop_summary.h"
 
+/* Lines of text, within a limit on their length. */
+struct evidence {
+    VECTOR(char *) lines;
+};
+
+/* Adds the line if there is room. */
+PRINTF_LIKE(2, 3) void evidence_add(struct evidence *evidence, const char *format, ...);
+void evidence_deinit(struct evidence *evidence);
+
 struct finding {
     enum part cause;
     const struct loop_summary *loop;
     uint64_t lost_ns;
     uint64_t whole_ns; /* the loop's steps, and the stalls between them */
     bool is_rare;      /* a finding by the length of its stalls, and not by their share */
-    VECTOR(char *) evidence;
+    struct evidence evidence;
     char *advice;
 };
 

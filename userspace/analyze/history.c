@@ -18,6 +18,7 @@ void history_deinit(struct history *history)
         vector_deinit(&(*past)->marks);
         vector_deinit(&(*past)->children);
         vector_deinit(&(*past)->waits);
+        period_set_deinit(&(*past)->gpu_waits);
         free(*past);
     }
     vector_deinit(&history->by_index);
@@ -42,6 +43,7 @@ static struct thread_history *to_change(struct history *history, const struct th
     struct thread_history **past = &history->by_index.items[thread->index];
 
     *past = *past ?: allocate(1, sizeof(**past));
+    (*past)->thread = thread;
     if (!(*past)->is_listed)
         vector_push(&history->with_past, *past);
     (*past)->is_listed = true;
@@ -49,19 +51,22 @@ static struct thread_history *to_change(struct history *history, const struct th
     return *past;
 }
 
-static const char *keep(struct history *history, const char *text)
+const char *history_keep(struct history *history, const char *text)
 {
     return history->strings.size_bytes < MAX_STRING_BYTES
                ? intern(&history->strings, text)
                : interned_already(&history->strings, text);
 }
 
-/* An id whose holder has gone now belongs to a stranger. */
+/* An id whose holder has gone now belongs to a stranger. The kernel's threads are in no job. */
 static const struct thread *living(const struct history *history, uint32_t tid, uint64_t time_ns)
 {
     const struct thread *thread = tid ? thread_find(history->threads, tid) : NULL;
 
-    return thread && (!thread->has_exited || thread->known_until_ns >= time_ns) ? thread : NULL;
+    return thread && !thread->is_of_kernel &&
+                   (!thread->has_exited || thread->known_until_ns >= time_ns)
+               ? thread
+               : NULL;
 }
 
 /* Once there are too many, the shortest makes way. */
@@ -108,8 +113,8 @@ static void describe_wait(struct history *history, const struct thread *thread,
                                       [WAKE_SOFTIRQ] = WOKEN_BY_SOFTIRQ,
                                       [WAKE_HARDIRQ] = WOKEN_BY_INTERRUPT};
 
-    wait->syscall = keep(history, cycle->syscall);
-    wait->resource = keep(history, cycle->resource);
+    wait->syscall = history_keep(history, cycle->syscall);
+    wait->resource = history_keep(history, cycle->resource);
     wait->kind = wait_kind_of(cycle->syscall, cycle->resource, cycle->flags & CYCLE_ON_STREAM,
                               cycle->flags & CYCLE_IOWAIT);
     wait->waking = cycle->wake_context < ARRAY_LENGTH(wakings) ? wakings[cycle->wake_context] : 0;
@@ -134,11 +139,11 @@ static void add_runnable(struct history *history, struct thread_history *past,
     throttled.period.end_ns = rest.period.start_ns;
     if (period_length(throttled.period)) {
         throttled.is_throttled = true;
-        throttled.resource = keep(history, cycle->cgroup);
+        throttled.resource = history_keep(history, cycle->cgroup);
         throttled.number = cycle->quota_millicpus;
         vector_push(&past->intervals, throttled);
     }
-    rest.resource = keep(history, cycle->rival);
+    rest.resource = history_keep(history, cycle->rival);
     rest.number = cycle->rival_pid;
     rest.other = living(history, cycle->rival_tid, rest.period.start_ns);
     if (period_length(rest.period))
@@ -189,10 +194,17 @@ void history_add_syscall(struct history *history, const struct thread *thread,
         if (wait->kind == WAIT_OTHER_THREAD && wait->waking == WOKEN_BY_SOFTIRQ &&
             is_multiplexing(wait->syscall)) {
             wait->kind = WAIT_PEER;
-            wait->resource = keep(history, record->syscall.resource);
+            wait->resource = history_keep(history, record->syscall.resource);
         }
         return;
     }
+}
+
+void history_add_gpu_wait(struct history *history, const struct thread *thread, struct period wait)
+{
+    struct thread_history *past = to_change(history, thread);
+
+    past->gpu_wait_ns += period_set_add(&past->gpu_waits, wait);
 }
 
 void history_add_thread(struct history *history, const struct thread *thread)
@@ -214,8 +226,8 @@ const struct stack *history_add_stack(struct history *history, const struct thre
         .period = {excess(record->time_ns, duration_ns), record->time_ns},
         .python = stack_parse(&history->stacks, stack->python),
         .native = stack_parse(&history->stacks, stack->native),
-        .syscall = keep(history, stack->syscall),
-        .resource = keep(history, stack->resource),
+        .syscall = history_keep(history, stack->syscall),
+        .resource = history_keep(history, stack->resource),
         .flags = (uint8_t)stack->flags,
         .generations = (uint8_t)stack->generations,
     };
@@ -239,14 +251,25 @@ const struct stack *history_add_stack(struct history *history, const struct thre
         (items)->count;                                                                            \
     })
 
-static void forget_before(struct history *history, uint64_t time_ns)
+/* In a Python process, or in a helper that one started. */
+static bool is_near_python(const struct history *history, const struct thread *thread)
+{
+    const struct thread *creator = thread->leader->creator;
+
+    return history_of(history, thread->leader)->runs_python ||
+           (creator && history_of(history, creator->leader)->runs_python);
+}
+
+static void forget_before(struct history *history, uint64_t python_ns, uint64_t others_ns)
 {
     size_t kept = 0;
 
     history->items = 0;
     vector_for_each (listed, &history->with_past) {
         struct thread_history *past = *listed;
-        size_t items = forget_items(&past->intervals, old, old->period.end_ns <= time_ns) +
+        uint64_t time_ns = is_near_python(history, past->thread) ? python_ns : others_ns;
+        size_t items = forget_items(&past->gpu_waits.periods, old, old->end_ns <= time_ns) +
+                       forget_items(&past->intervals, old, old->period.end_ns <= time_ns) +
                        forget_items(&past->samples, old, old->period.end_ns <= time_ns) +
                        forget_items(&past->calls, old, old->period.end_ns <= time_ns) +
                        forget_items(&past->marks, old, old->period.end_ns <= time_ns) +
@@ -265,11 +288,16 @@ bool history_is_full(const struct history *history)
     return history->items > MAX_ITEMS;
 }
 
+static uint64_t eighths_into(struct period period, uint64_t eighths)
+{
+    return eighths > 8 ? UINT64_MAX : period.start_ns + period_length(period) / 8 * eighths;
+}
+
 void history_forget_before(struct history *history, uint64_t time_ns)
 {
     struct period held = {UINT64_MAX, 0};
 
-    forget_before(history, time_ns);
+    forget_before(history, time_ns, time_ns);
     if (history->items <= (size_t)MAX_ITEMS / 4 * 3)
         return;
     vector_for_each (past, &history->with_past) {
@@ -278,9 +306,10 @@ void history_forget_before(struct history *history, uint64_t time_ns)
         held.start_ns = min_u64(held.start_ns, (*past)->intervals.items[0].period.end_ns);
         held.end_ns = max_u64(held.end_ns, vector_last(&(*past)->intervals)->period.end_ns);
     }
+    /* On a busy host, the bystanders' past goes before the jobs'. */
     for (uint64_t eighths = 1; history->items > (size_t)MAX_ITEMS / 4 * 3; eighths++)
-        forget_before(history,
-                      eighths > 8 ? UINT64_MAX : held.start_ns + period_length(held) / 8 * eighths);
+        forget_before(history, eighths < 8 ? time_ns : eighths_into(held, eighths - 7),
+                      eighths_into(held, eighths < 8 ? eighths : max_u64(eighths - 7, 7)));
 }
 
 static size_t calls_ended_before(const struct thread_history *past, uint64_t time_ns)

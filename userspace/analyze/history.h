@@ -8,6 +8,7 @@
 #include "analyze/stacks.h"
 #include "analyze/waits.h"
 #include "model/observer.h"
+#include "model/period_set.h"
 
 enum waking {
     WOKEN_UNSEEN,
@@ -53,12 +54,15 @@ struct wait_sum {
 #define THREAD_WAITS 8
 
 struct thread_history {
+    const struct thread *thread;
     VECTOR(struct past_interval) intervals;
     VECTOR(struct sighting) samples;
     VECTOR(struct sighting) calls;          /* at the ends of syscalls and faults */
     VECTOR(struct sighting) marks;          /* at backward passes and new iterators */
     VECTOR(const struct thread *) children; /* processes, by birth */
     VECTOR(struct wait_sum) waits;          /* its longest, over the whole recording */
+    struct period_set gpu_waits;            /* in CUDA's synchronisation calls */
+    uint64_t gpu_wait_ns;                   /* the same, over the whole recording */
     bool runs_python;
     bool is_listed;
     uint64_t delivered_ns; /* main threads: when the process first woke a reader in another */
@@ -82,7 +86,11 @@ void history_add_interval(struct history *history, const struct thread *thread,
                           const struct interval *interval);
 void history_add_syscall(struct history *history, const struct thread *thread,
                          const struct record *record);
+void history_add_gpu_wait(struct history *history, const struct thread *thread, struct period wait);
 void history_add_thread(struct history *history, const struct thread *thread);
+
+/* The string lasts as long as the history. NULL once there are too many. */
+const char *history_keep(struct history *history, const char *text);
 
 /* Returns the Python stack, or NULL. */
 const struct stack *history_add_stack(struct history *history, const struct thread *thread,

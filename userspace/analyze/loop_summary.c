@@ -60,16 +60,24 @@ static void forget_causes(struct loop_summary *summary)
         blame_deinit(&summary->blames[part]);
 }
 
-void loop_summary_add(struct loop_summary *summary, const struct step *step,
-                      const struct step_detail *detail)
+static bool is_among(struct step_numbers numbers, const struct step *step)
 {
-    if (summary->steps.count == 1)
-        forget_causes(summary);
-    add_charges(summary, detail);
+    return step->number >= numbers.first && step->number <= numbers.last;
+}
+
+void loop_summary_add(struct loop_summary *summary, struct step_numbers wanted,
+                      const struct step *step, const struct step_detail *detail)
+{
     summary->has_rising_numbers =
         !summary->steps.count ||
         (summary->has_rising_numbers && step->number > vector_last(&summary->steps)->number);
     vector_push(&summary->steps, *step);
+    if (!is_among(wanted, step))
+        return;
+    summary->has_warm_up |= summary->steps.count == 1;
+    if (summary->wanted_steps++ == 1 && summary->has_warm_up)
+        forget_causes(summary);
+    add_charges(summary, detail);
     summary->length_ns += period_length(step->period);
     summary->devices |= step->gpu.devices;
     vector_for_each (input, &detail->inputs.periods)
@@ -94,6 +102,7 @@ static void add_to_totals(struct loop_totals *totals, const struct step *step)
     totals->input_length_ns += step->has_input ? length_ns : 0;
     totals->gpu_length_ns += step->has_gpu ? length_ns : 0;
     totals->gpu_busy_ns += step->gpu.busy_ns;
+    totals->gpu_wait_ns += step->gpu_wait_ns;
     totals->gpu_starved_ns += step->gpu.starved_ns;
     for (size_t part = 0; part < PARTS; part++)
         totals->parts_ns[part] += step->parts_ns[part];
@@ -110,14 +119,20 @@ static int compare_waits(const void *left, const void *right)
     return COMPARE(b->blocked_ns, a->blocked_ns);
 }
 
-void loop_summary_finish(struct loop_summary *summary)
+void loop_summary_finish(struct loop_summary *summary, struct step_numbers wanted)
 {
     struct loop_totals *totals = &summary->totals;
     AUTO_FREE uint64_t *lengths_ns = allocate(summary->steps.count, sizeof(*lengths_ns));
+    size_t kept = 0;
 
-    for (size_t i = summary->steps.count > 1; i < summary->steps.count; i++) {
-        lengths_ns[totals->steps] = period_length(summary->steps.items[i].period);
-        add_to_totals(totals, &summary->steps.items[i]);
+    vector_for_each (step, &summary->steps)
+        if (is_among(wanted, step))
+            summary->steps.items[kept++] = *step;
+    summary->steps.count = kept;
+    for (const struct step *step = loop_summary_first_counted(summary);
+         step < summary->steps.items + kept; step++) {
+        lengths_ns[totals->steps] = period_length(step->period);
+        add_to_totals(totals, step);
     }
     qsort(lengths_ns, totals->steps, sizeof(*lengths_ns), compare_u64);
     if (totals->steps)

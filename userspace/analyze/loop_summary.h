@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analyze/blame.h"
+#include "base/units.h"
 
 /* Over the steps that count: all but the first, which is warm-up, unless it is the only one. */
 struct loop_totals {
@@ -16,6 +17,7 @@ struct loop_totals {
     uint64_t gpu_length_ns; /* the length of those with GPU data */
     uint64_t gpu_busy_ns;
     uint64_t gpu_starved_ns;
+    uint64_t gpu_wait_ns;
     uint64_t parts_ns[PARTS];
 };
 
@@ -26,6 +28,8 @@ struct loop_summary {
     uint64_t length_ns;      /* of every step */
     uint64_t devices;        /* as in step_gpu */
     bool has_rising_numbers; /* a job may number its steps afresh in each epoch */
+    bool has_warm_up;        /* its very first step is among those that are wanted */
+    size_t wanted_steps;
     struct loop_totals totals;
     VECTOR(struct step_wait) waits; /* of the steps that count, the longest first */
     struct wait_total *wait_totals;
@@ -36,14 +40,15 @@ struct loop_summary {
 
 static inline const struct step *loop_summary_first_counted(const struct loop_summary *summary)
 {
-    return summary->steps.items + (summary->steps.count > 1);
+    return summary->steps.items + (summary->has_warm_up && summary->steps.count > 1);
 }
 
-void loop_summary_add(struct loop_summary *summary, const struct step *step,
-                      const struct step_detail *detail);
+/* A step that is not wanted is kept until the finish, since loops are chosen by all their steps. */
+void loop_summary_add(struct loop_summary *summary, struct step_numbers wanted,
+                      const struct step *step, const struct step_detail *detail);
 
-/* Works out `totals`, `waits` and `blames`. */
-void loop_summary_finish(struct loop_summary *summary);
+/* Works out `totals`, `waits` and `blames`. It may be left with no steps. */
+void loop_summary_finish(struct loop_summary *summary, struct step_numbers wanted);
 void loop_summary_deinit(struct loop_summary *summary);
 
 /* Whether `summary` only repeats, less well, the steps of `other`. */

@@ -59,11 +59,13 @@ struct step {
     bool has_input; /* each says whether the figures after it were measured */
     bool has_states;
     bool has_gpu;
+    bool has_gpu_waits;
     uint64_t input_ns;
     /* The step thread's time, in input and outside it. What they leave over was not seen. */
     uint64_t input_state_ns[THREAD_STATES];
     uint64_t work_state_ns[THREAD_STATES];
     struct step_gpu gpu;
+    uint64_t gpu_wait_ns;     /* the step thread's, in CUDA's synchronisation calls */
     uint64_t parts_ns[PARTS]; /* these always add up to its length */
 };
 

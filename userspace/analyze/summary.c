@@ -8,6 +8,10 @@
 #define SWITCH_COST_NS 900
 #define LIGHT_SWITCH_COST_NS 450
 
+/* What a loop among many jobs must compute to be taken for training, and not a daemon's round. */
+#define LEAST_WORK_FRACTION 100
+#define LEAST_WORK_NS MILLISECOND
+
 #define EVENTS_PER_CYCLE 5 /* three states, a slice of a CPU, and a wake-up */
 
 static void collect_step(void *context, const struct loop *loop, const struct step *step,
@@ -18,7 +22,7 @@ static void collect_step(void *context, const struct loop *loop, const struct st
     while (summary->loops.count <= loop->index)
         vector_push(&summary->loops, (struct loop_summary){0});
     summary->loops.items[loop->index].loop = loop;
-    loop_summary_add(&summary->loops.items[loop->index], step, detail);
+    loop_summary_add(&summary->loops.items[loop->index], summary->wanted, step, detail);
 }
 
 static void collect_record(void *context, const struct record *record)
@@ -36,6 +40,12 @@ static void collect_record(void *context, const struct record *record)
     size_t bucket = (record->time_ns - activity->period.start_ns) / activity->bucket_ns;
 
     activity->events_before[bucket + 1] += events[record->kind];
+    if (record->kind == RECORD_START && record->start.steps && !summary->picks_steps) {
+        struct step_numbers wanted;
+
+        summary->picks_steps = parse_step_numbers(record->start.steps, &wanted);
+        summary->wanted = summary->picks_steps ? wanted : ALL_STEPS;
+    }
     analysis_push(summary->analysis, record);
     if (record->kind == RECORD_TICK && record->tick.host_idle_ns)
         vector_push(&summary->loads, (struct load){record->time_ns, record->tick.host_idle_ns});
@@ -58,14 +68,32 @@ static int compare_by_length(const void *left, const void *right)
     return COMPARE(a->loop->is_evaluation, b->loop->is_evaluation) ?: COMPARE(b->length_ns, a->length_ns) ?: COMPARE(a->loop->index, b->loop->index);
 }
 
+static bool does_work(const struct loop_summary *loop)
+{
+    uint64_t work_ns = 0, length_ns = 0;
+
+    vector_for_each (step, &loop->steps) {
+        work_ns += step->parts_ns[PART_COMPUTE] + step->parts_ns[PART_GPU_BUSY];
+        length_ns += period_length(step->period);
+    }
+    return work_ns >= length_ns / LEAST_WORK_FRACTION &&
+           work_ns / loop->steps.count >= LEAST_WORK_NS;
+}
+
+static bool has_many_jobs(const struct summary *summary)
+{
+    return scope_has_many_jobs(summary->model->recording.settings.scope);
+}
+
 /* One batch from a dataset is a peek at its shapes, not a loop. */
-static bool is_loop(const struct loop_summary *loop)
+static bool is_loop(const struct summary *summary, const struct loop_summary *loop)
 {
     bool is_of_fetches = loop->loop && (loop->loop->method == METHOD_TF_MAIN_THREAD ||
                                         loop->loop->method == METHOD_TF_OTHER_THREAD ||
                                         loop->loop->method == METHOD_TORCH_EVALUATION);
 
-    return loop->steps.count > is_of_fetches;
+    return loop->steps.count > is_of_fetches &&
+           (!has_many_jobs(summary) || !is_inferred(loop->loop->method) || does_work(loop));
 }
 
 /*
@@ -79,7 +107,8 @@ static bool is_only_support(const struct summary *summary, const struct loop *lo
     vector_for_each (summed, &summary->loops) {
         const struct loop *other = summed->loop;
 
-        if (other->method == METHOD_TORCH_EVALUATION)
+        if (other->method == METHOD_TORCH_EVALUATION ||
+            (has_many_jobs(summary) && !thread_is_within(loop->thread, other->thread->pid)))
             continue;
         if (is_inferred(loop->method) &&
             ((!is_inferred(other->method) && loop->method != METHOD_JITTED_LAPS) ||
@@ -112,7 +141,7 @@ static void choose_loops(struct summary *summary)
     struct loop_summary *loops = summary->loops.items;
 
     for (size_t i = 0; i < summary->loops.count; i++)
-        is_kept[i] = is_loop(&loops[i]);
+        is_kept[i] = is_loop(summary, &loops[i]);
     keep_loops(summary, is_kept);
     for (size_t i = 0; i < summary->loops.count; i++)
         is_kept[i] = loops[i].loop->method < METHOD_TORCH_EVALUATION ||
@@ -130,18 +159,57 @@ static void choose_loops(struct summary *summary)
             is_kept[i] = !loop_summary_is_shadowed_by(&loops[i], &loops[j]);
     }
     keep_loops(summary, is_kept);
-
-    vector_for_each (loop, &summary->loops)
-        loop_summary_finish(loop);
-    vector_sort(&summary->loops, compare_by_length);
 }
 
-struct error *summary_init(struct summary *summary, struct capture_reader *reader)
+static void note_numbers_found(struct summary *summary)
+{
+    const struct loop_summary *main_loop = NULL;
+
+    vector_for_each (loop, &summary->loops)
+        if (!main_loop || (COMPARE(loop->loop->is_evaluation, main_loop->loop->is_evaluation)
+                               ?: COMPARE(main_loop->steps.count, loop->steps.count)) < 0)
+            main_loop = loop;
+    if (!main_loop)
+        return;
+    summary->found = (struct step_numbers){INT64_MAX, INT64_MIN};
+    vector_for_each (step, &main_loop->steps) {
+        summary->found.first =
+            step->number < summary->found.first ? step->number : summary->found.first;
+        summary->found.last =
+            step->number > summary->found.last ? step->number : summary->found.last;
+    }
+    summary->has_found_steps = true;
+}
+
+static void finish_loops(struct summary *summary)
+{
+    AUTO_FREE bool *is_kept = allocate(summary->loops.count, sizeof(*is_kept));
+    struct period picked = {UINT64_MAX, 0};
+
+    note_numbers_found(summary);
+    for (size_t i = 0; i < summary->loops.count; i++) {
+        loop_summary_finish(&summary->loops.items[i], summary->wanted);
+        is_kept[i] = summary->loops.items[i].steps.count;
+    }
+    keep_loops(summary, is_kept);
+    vector_sort(&summary->loops, compare_by_length);
+    vector_for_each (loop, &summary->loops) {
+        picked.start_ns = min_u64(picked.start_ns, loop->steps.items[0].period.start_ns);
+        picked.end_ns = max_u64(picked.end_ns, vector_last(&loop->steps)->period.end_ns);
+    }
+    summary->period =
+        summary->picks_steps && summary->loops.count ? picked : summary->model->recording.period;
+}
+
+struct error *summary_init(struct summary *summary, struct capture_reader *reader,
+                           const struct step_numbers *wanted)
 {
     struct period period = capture_period(reader);
 
     *summary = (struct summary){
         .analysis = analysis_create(collect_step, summary),
+        .picks_steps = wanted,
+        .wanted = wanted ? *wanted : ALL_STEPS,
         .activity = {period, period_length(period) / ACTIVITY_BUCKETS + 1,
                      allocate(ACTIVITY_BUCKETS + 1, sizeof(uint64_t))},
     };
@@ -154,6 +222,8 @@ struct error *summary_init(struct summary *summary, struct capture_reader *reade
     for (size_t i = 0; i < ACTIVITY_BUCKETS; i++)
         summary->activity.events_before[i + 1] += summary->activity.events_before[i];
     choose_loops(summary);
+    hangs_gather(summary);
+    finish_loops(summary);
     findings_gather(summary);
     warnings_gather(summary);
     return NULL;
@@ -167,6 +237,9 @@ void summary_deinit(struct summary *summary)
     vector_for_each (finding, &summary->findings)
         finding_deinit(finding);
     vector_deinit(&summary->findings);
+    vector_for_each (hang, &summary->hangs)
+        evidence_deinit(&hang->evidence);
+    vector_deinit(&summary->hangs);
     vector_deinit(&summary->loads);
     vector_for_each (warning, &summary->warnings)
         free(*warning);

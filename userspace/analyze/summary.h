@@ -3,7 +3,7 @@
 #pragma once
 
 #include "analyze/analysis.h"
-#include "analyze/findings.h"
+#include "analyze/hangs.h"
 #include "capture/reader.h"
 
 #define ACTIVITY_BUCKETS 65536
@@ -27,14 +27,21 @@ struct summary {
     const struct model *model;
     VECTOR(struct loop_summary) loops; /* the most time first, but evaluation after training */
     VECTOR(struct finding) findings;
+    VECTOR(struct hang) hangs;
+    bool picks_steps;
+    struct step_numbers wanted;
+    bool has_found_steps;
+    struct step_numbers found; /* of the main loop, before any were left out */
+    struct period period;      /* of the steps that were picked, or else the recording */
     VECTOR(struct load) loads;
     struct activity activity;
     char *no_gpu_reason; /* NULL if GPU work was recorded */
     VECTOR(char *) warnings;
 };
 
-/* Deinit the summary even if this fails. */
-MUST_CHECK struct error *summary_init(struct summary *summary, struct capture_reader *reader);
+/* `wanted` is NULL for the steps that were asked for when recording. Deinit even if this fails. */
+MUST_CHECK struct error *summary_init(struct summary *summary, struct capture_reader *reader,
+                                      const struct step_numbers *wanted);
 void summary_deinit(struct summary *summary);
 #define AUTO_SUMMARY CLEANUP(summary_deinit)
 

@@ -169,7 +169,7 @@ static bool is_colleague(const struct path_place *place, const struct thread *ri
         return rival->pid == thread->pid &&
                !history_of(place->setting->history, rival)->runs_python;
     return rival->pid == thread->pid || rival->pid == stepper->pid ||
-           (rival->leader->creator == thread->leader->creator &&
+           (thread->pid != stepper->pid && rival->leader->creator == thread->leader->creator &&
             rival->leader->has_execed == thread->leader->has_execed &&
             (!rival->leader->has_execed || rival->name == thread->name));
 }

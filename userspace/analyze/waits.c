@@ -15,6 +15,12 @@ static const char reading[] =
     " open openat openat2 stat lstat newfstatat statx access faccessat faccessat2 readlink"
     " readlinkat getdents64 readahead io_getevents io_pgetevents io_submit io_uring_enter ";
 
+bool is_idle_read(const char *syscall, const char *resource)
+{
+    return is_listed(" io_getevents io_pgetevents io_uring_enter ", syscall) ||
+           (resource && (starts_with(resource, "/proc/") || starts_with(resource, "/sys/")));
+}
+
 bool is_multiplexing(const char *syscall)
 {
     return is_listed(" poll ppoll select pselect6 epoll_wait epoll_pwait epoll_pwait2 ", syscall);

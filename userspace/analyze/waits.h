@@ -22,6 +22,9 @@ enum wait_kind {
 /* `is_stream` is CYCLE_ON_STREAM, and `is_io` CYCLE_IOWAIT. */
 enum wait_kind wait_kind_of(const char *syscall, const char *resource, bool is_stream, bool is_io);
 
+/* Servers wait in such calls, and on such files, for as long as they have no work. */
+bool is_idle_read(const char *syscall, const char *resource);
+
 /* One that waits on several descriptors, and so has no resource of its own. */
 bool is_multiplexing(const char *syscall);
 

@@ -1,8 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/warnings.h"
 
+#include <inttypes.h>
+
+#include "analyze/culprits.h"
 #include "base/text.h"
 #include "base/units.h"
+
+#define IDLE_CLIENT_FRACTION 4
 
 static PRINTF_LIKE(2, 3) void warn(struct summary *summary, const char *format, ...)
 {
@@ -71,7 +76,9 @@ static void warn_of_gpu(struct summary *summary, const struct gpu *gpu)
 
 static void warn_of_no_steps(struct summary *summary, const struct recording *recording)
 {
-    if (recording->settings.step_range)
+    if (summary->hangs.count)
+        warn(summary, "No steps were found: none finished while we recorded.");
+    else if (recording->settings.step_range)
         warn(summary, "No steps were found: the job finished no NVTX range named \"%s\".",
              recording->settings.step_range);
     else if (recording->settings.no_probes_reason)
@@ -87,14 +94,59 @@ static void warn_of_no_steps(struct summary *summary, const struct recording *re
                  : "no loop in its stacks or reads was clear enough to infer them from");
 }
 
+/* `docker run`, `sbatch --wait` and `ray job submit` only ask a daemon to start the job. */
+static void warn_of_client(struct summary *summary, const struct recording *recording)
+{
+    const struct thread_table *threads = &summary->model->threads;
+    struct wait_sum longest = {.blocked_ns =
+                                   period_length(recording->period) / IDLE_CLIENT_FRACTION};
+    struct wait_sum waits[THREAD_WAITS];
+
+    if (recording->settings.scope != SCOPE_COMMAND || recording->settings.no_probes_reason ||
+        !threads->all.count || summary->hangs.count || !summary->no_gpu_reason ||
+        threads->running_ns > period_length(recording->period) / IDLE_CLIENT_FRACTION)
+        return;
+    vector_for_each (thread, &threads->all) {
+        size_t count =
+            longest_waits(history_of(analysis_history(summary->analysis), *thread), waits);
+
+        for (size_t i = 0; i < count; i++)
+            if (waits[i].blocked_ns > longest.blocked_ns && waits[i].resource &&
+                (is_peer(waits[i].resource) ||
+                 starts_with(waits[i].resource, RESOURCE_PREFIX_UNIX)))
+                longest = waits[i];
+    }
+    AUTO_FREE char *where = describe_wait(longest.syscall, longest.resource);
+
+    warn(summary,
+         "No training process descends from this command, which mostly waited%s%s. If it has a "
+         "daemon start the job, as docker run does, attach to that: stallplane record --cgroup "
+         "PATH, or --pid. --all lists the cgroups.",
+         longest.resource ? " " : "", longest.resource ? where : "");
+}
+
+char *describe_steps_missed(const struct summary *summary)
+{
+    if (!summary->has_found_steps || summary->loops.count)
+        return NULL;
+    return format_string("none of the steps asked for was recorded: there are %" PRId64
+                         " to %" PRId64 " (choose among them with --steps)",
+                         summary->found.first, summary->found.last);
+}
+
 void warnings_gather(struct summary *summary)
 {
     const struct recording *recording = &summary->model->recording;
+    AUTO_FREE char *missed = describe_steps_missed(summary);
 
     warn_of_recording(summary, recording);
     warn_of_gpu(summary, &summary->model->gpu);
-    if (!summary->loops.count)
+    if (missed) {
+        warn(summary, "No steps are shown: %s.", missed);
+    } else if (!summary->loops.count) {
         warn_of_no_steps(summary, recording);
+        warn_of_client(summary, recording);
+    }
 }
 
 char *describe_losses(const struct recording *recording)

@@ -9,3 +9,6 @@ void warnings_gather(struct summary *summary);
 
 /* "12 events lost (ring_full 10, missed_switches 2).", or that none were. */
 char *describe_losses(const struct recording *recording);
+
+/* A new string if there were steps, but none of those that are wanted; else NULL. */
+char *describe_steps_missed(const struct summary *summary);

@@ -6,9 +6,12 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
+
+#define LONG_DURATION_NS (600 * SECOND)
 
 static const struct {
     const char *name;
@@ -74,11 +77,53 @@ bool parse_duration(const char *text, uint64_t *duration_ns)
     return false;
 }
 
+bool parse_size(const char *text, uint64_t *size_bytes)
+{
+    static const char prefixes[] = "KMGT";
+    const char *rest = parse_digits(text, size_bytes);
+
+    if (!rest)
+        return false;
+    double fraction = *rest == '.' ? strtod(rest, NULL) : 0;
+
+    if (*rest == '.')
+        rest += 1 + strspn(rest + 1, "0123456789");
+    const char *prefix = *rest ? strchr(prefixes, toupper((unsigned char)*rest)) : NULL;
+    int shift = prefix ? 10 * (int)(prefix - prefixes + 1) : 0;
+
+    rest += prefix != NULL;
+    if ((*rest && strcasecmp(rest, "B") != 0 && (!prefix || strcasecmp(rest, "iB") != 0)) ||
+        *size_bytes >= (uint64_t)INT64_MAX >> shift)
+        return false;
+    *size_bytes = (*size_bytes << shift) + (uint64_t)(fraction * (double)(UINT64_C(1) << shift));
+    return true;
+}
+
+bool parse_step_numbers(const char *text, struct step_numbers *numbers)
+{
+    AUTO_FREE char *first = copy_string(text);
+    char *last = strchr(first, ':');
+
+    if (!last)
+        return false;
+    *last++ = '\0';
+    *numbers = ALL_STEPS;
+    return (*first || *last) && (!*first || parse_signed(first, &numbers->first)) &&
+           (!*last || parse_signed(last, &numbers->last)) && numbers->first <= numbers->last;
+}
+
 struct short_text format_duration(uint64_t duration_ns)
 {
     struct short_text out;
     size_t unit = 0;
 
+    if (duration_ns >= LONG_DURATION_NS) {
+        bool is_hours = duration_ns >= 12 * LONG_DURATION_NS;
+
+        snprintf(out.text, sizeof(out.text), "%.*f %s", is_hours,
+                 (double)duration_ns / SECOND / (is_hours ? 3600 : 60), is_hours ? "h" : "min");
+        return out;
+    }
     while (units[unit].length_ns < SECOND && duration_ns >= units[unit + 1].length_ns)
         unit++;
     double value = (double)duration_ns / (double)units[unit].length_ns;

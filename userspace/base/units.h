@@ -9,6 +9,17 @@
 bool parse_unsigned(const char *text, uint64_t *number);
 bool parse_signed(const char *text, int64_t *number);
 bool parse_duration(const char *text, uint64_t *duration_ns); /* 500ms, 1.5s, 2m */
+bool parse_size(const char *text, uint64_t *size_bytes);      /* 500M, 2G, in powers of 1,024 */
+
+/* Inclusive. */
+struct step_numbers {
+    int64_t first;
+    int64_t last;
+};
+
+#define ALL_STEPS ((struct step_numbers){INT64_MIN, INT64_MAX})
+
+bool parse_step_numbers(const char *text, struct step_numbers *numbers); /* 10:20, 10:, :20 */
 
 /* Returned by value, so that a call can stand in an argument list. */
 struct short_text {

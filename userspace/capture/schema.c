@@ -5,16 +5,17 @@
 #include "formats/capture.h"
 
 const char *const level_names[] = {"none", "light", "normal", "full", NULL};
+const char *const scope_names[] = {"command", "process", "processes", "cgroup", "host", NULL};
 
-static const char *const thread_events[] = {"status", "fork", "exec", "exit", NULL};
+static const char *const thread_events[] = {"status", "fork", "exec", "exit", "found", NULL};
 static const char *const wake_contexts[] = {"unknown", "task", "softirq", "hardirq", NULL};
 static const char *const mark_sources[] = {"api", "nvtx", "pytorch", "tensorflow", NULL};
 static const char *const mark_kinds[] = {"push",      "pop",        "range_start",  "range_end",
                                          "instant",   "step_begin", "step_end",     "input_begin",
                                          "input_end", "backward",   "new_iterator", "fetch_begin",
                                          "fetch_end", NULL};
-static const char *const triggers[] = {"cpu",    "syscall",  "fault", "backward",
-                                       "jitted", "iterator", NULL};
+static const char *const triggers[] = {"cpu",    "syscall",  "fault",  "backward",
+                                       "jitted", "iterator", "asleep", NULL};
 static const char *const gpu_states[] = {"tracing", "unavailable", "finished", "cut_short", NULL};
 static const char *const gpu_call_kinds[] = {"launch", "wait", NULL};
 static const char *const gpu_op_kinds[] = {"kernel",    "memset",  "to_device", "to_host",
@@ -46,6 +47,8 @@ static const struct field start_fields[] = {
     FIELD(start, kernel, STRING),
     FIELD(start, step_range, STRING),
     FIELD(start, no_probes_reason, STRING),
+    CHOICE(start, scope, scope_names),
+    FIELD(start, steps, STRING),
 };
 
 static const struct field stop_fields[] = {
@@ -190,11 +193,22 @@ static const struct field stack_fields[] = {
     FIELD(stack, kernel, STRING),
     FIELD(stack, generations, U32),
     FIELD(stack, lap, U32),
+    FIELD(stack, holder_tid, U32),
+    FIELD(stack, holder, STRING),
 };
 
 static const struct field module_fields[] = {
     FIELD(module, path, STRING),
     FIELD(module, build_id, STRING),
+};
+
+static const struct field process_fields[] = {
+    FIELD(process, pid, U32),
+    FIELD(process, parent_pid, U32),
+    FIELD(process, inner_pid, U32),
+    FIELD(process, flags, U32),
+    FIELD(process, cgroup, STRING),
+    FIELD(process, script, STRING),
 };
 
 #define SCHEMA(kind) {#kind, kind##_fields, ARRAY_LENGTH(kind##_fields)}
@@ -216,6 +230,7 @@ static const struct record_schema schemas[RECORD_KIND_LIMIT] = {
     [RECORD_GPU_OP] = SCHEMA(gpu_op),
     [RECORD_STACK] = SCHEMA(stack),
     [RECORD_MODULE] = SCHEMA(module),
+    [RECORD_PROCESS] = SCHEMA(process),
 };
 /* clang-format on */
 

@@ -32,6 +32,7 @@ const struct record_schema *record_schema(uint64_t kind);
 
 /* Indexed by enum level; NULL-terminated. */
 extern const char *const level_names[];
+extern const char *const scope_names[];
 
 static inline uint64_t field_number(const struct record *record, const struct field *field)
 {

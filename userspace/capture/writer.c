@@ -19,6 +19,13 @@
 #define WINDOW_BITS 13
 #define MEMORY_LEVEL 6
 
+/* Of a size limit: an eighth is kept for the threads' last sums, and this for the last words. */
+#define SUMS_RESERVE_BYTES (4 << 20)
+#define LAST_RESERVE_BYTES 4096
+#define CHUNK_OVERHEAD_BYTES                                                                       \
+    1024 /* its header, and what zlib adds to bytes that it cannot pack                            \
+          */
+
 /* A record whose fields are encoded, but whose time cannot be until the chunk is sorted. */
 struct pending_record {
     uint64_t time_ns;
@@ -30,6 +37,9 @@ struct pending_record {
 struct capture_writer {
     int fd;
     int failure;
+    uint64_t written_bytes;
+    uint64_t max_bytes;
+    uint64_t dropped;
     z_stream deflater;
     struct string_pool strings;
     VECTOR(struct pending_record) records;
@@ -51,6 +61,7 @@ struct capture_writer *capture_writer_create(int fd)
     memcpy(header.magic, CAPTURE_MAGIC, sizeof(header.magic));
     writer->fd = fd;
     writer->is_sorted = true;
+    writer->written_bytes = sizeof(header);
     writer->failure = write_all(fd, &header, sizeof(header));
     return writer;
 }
@@ -115,6 +126,7 @@ static int write_chunk(struct capture_writer *writer)
     header.header_crc =
         (uint32_t)crc32(0, (const Bytef *)&header, offsetof(struct chunk_header, header_crc));
     memcpy(writer->stored, &header, sizeof(header));
+    writer->written_bytes += sizeof(header) + header.stored_bytes;
     return write_all(writer->fd, writer->stored, sizeof(header) + header.stored_bytes);
 }
 
@@ -151,9 +163,60 @@ static uint64_t encode_field(struct capture_writer *writer, const struct record 
     return field->type == FIELD_TIME ? min_u64(number, CAPTURE_MAX_TIME_NS) : number;
 }
 
+static size_t pending_bytes(const struct capture_writer *writer)
+{
+    return writer->strings.size_bytes + writer->field_bytes +
+           writer->records.count * FRAMING_MAX_BYTES;
+}
+
+void capture_limit_size(struct capture_writer *writer, uint64_t max_bytes)
+{
+    writer->max_bytes = max_bytes;
+}
+
+bool capture_is_full(const struct capture_writer *writer)
+{
+    return writer->dropped > 0;
+}
+
+static size_t most_bytes_of(const struct record *record, const struct record_schema *schema)
+{
+    size_t size = FRAMING_MAX_BYTES + schema->field_count * VARINT_MAX_BYTES;
+
+    for (const struct field *field = schema->fields; field < schema->fields + schema->field_count;
+         field++)
+        if (field->type == FIELD_STRING)
+            size += strnlen(field_string(record, field) ?: "", CAPTURE_MAX_STRING_BYTES) + 1;
+    return size;
+}
+
+static bool has_room_for(struct capture_writer *writer, const struct record *record,
+                         const struct record_schema *schema)
+{
+    enum record_kind kind = record->kind;
+    bool is_last_word = kind <= RECORD_NOTICE;
+    bool is_event = !is_last_word && kind != RECORD_THREAD && kind != RECORD_SYSCALL_SUM &&
+                    kind != RECORD_PROCESS && kind != RECORD_GPU_STATUS;
+    uint64_t needed = CHUNK_OVERHEAD_BYTES + most_bytes_of(record, schema) +
+                      (is_last_word ? 0 : LAST_RESERVE_BYTES) +
+                      (is_event ? min_u64(writer->max_bytes / 8, SUMS_RESERVE_BYTES) : 0);
+
+    if (is_event && writer->dropped)
+        return false;
+    /* Only compressing what is pending tells how much room there really is. */
+    if (writer->written_bytes + pending_bytes(writer) + needed > writer->max_bytes)
+        writer->failure = capture_flush(writer);
+    return writer->written_bytes + needed <= writer->max_bytes;
+}
+
 void capture_add(struct capture_writer *writer, const struct record *record)
 {
     const struct record_schema *schema = record_schema(record->kind);
+
+    if (writer->max_bytes && !has_room_for(writer, record, schema)) {
+        writer->dropped++;
+        return;
+    }
     uint8_t *start = writer->fields + writer->field_bytes, *out = start, *end = start;
     uint64_t time_ns = min_u64(record->time_ns, CAPTURE_MAX_TIME_NS);
 
@@ -175,9 +238,7 @@ void capture_add(struct capture_writer *writer, const struct record *record)
     /* The extra byte keeps offsets distinct, which the sort relies on. */
     writer->field_bytes += (size_t)(end - start) + 1;
 
-    size_t bound = writer->strings.size_bytes + writer->field_bytes +
-                   writer->records.count * FRAMING_MAX_BYTES;
-    if (bound > CHUNK_MAX_BYTES - RECORD_MAX_BYTES)
+    if (pending_bytes(writer) > CHUNK_MAX_BYTES - RECORD_MAX_BYTES)
         writer->failure = capture_flush(writer);
 }
 
@@ -194,4 +255,12 @@ void capture_notice(struct capture_writer *writer, const char *format, ...)
 void capture_loss(struct capture_writer *writer, const char *counter, uint64_t count)
 {
     capture_add(writer, &(struct record){RECORD_LOSS, monotonic_ns(), .loss = {counter, count}});
+}
+
+void capture_note_overflow(struct capture_writer *writer)
+{
+    if (!writer->dropped)
+        return;
+    capture_loss(writer, "over_max_size", writer->dropped);
+    capture_notice(writer, "The recording ended when its capture reached --max-size.");
 }

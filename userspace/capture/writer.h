@@ -16,6 +16,18 @@ struct capture_writer *capture_writer_create(int fd);
 void capture_writer_destroy(struct capture_writer *writer);
 DEFINE_GUARD(struct capture_writer *, capture_writer_destroy)
 
+#define CAPTURE_LEAST_LIMIT_BYTES (64 << 10)
+
+/*
+ * The file never grows past this; 0 is no limit. Some way short of it the capture is full: events
+ * are dropped and counted, and only the records that close a recording are still taken.
+ */
+void capture_limit_size(struct capture_writer *writer, uint64_t max_bytes);
+bool capture_is_full(const struct capture_writer *writer);
+
+/* Adds what the reader should know if the capture became full. */
+void capture_note_overflow(struct capture_writer *writer);
+
 /* Copies the record. A failure to write is kept for capture_flush, and ends all writing. */
 void capture_add(struct capture_writer *writer, const struct record *record);
 

@@ -18,10 +18,17 @@ bool complain(struct error *error);
 
 /* A capture that has been found, opened and analysed. */
 struct run {
+    bool picks_steps; /* else those that were asked for when recording */
+    struct step_numbers steps;
     char *capture_path;
     struct capture_reader *reader;
     struct summary summary;
 };
+
+/* For the option --steps. Exits if the text is wrong. */
+struct argp_state;
+struct step_numbers parse_steps_option(const char *text, struct argp_state *state);
+#define STEPS_HELP "Only these steps, inclusive; either end may be left out"
 
 /* Start from a zeroed run, and deinit it even if this fails. */
 MUST_CHECK struct error *run_open(struct run *run, const char *path);

@@ -13,7 +13,8 @@
 
 enum {
     OPTION_FORMAT = 256,
-    OPTION_MAX_EVENTS
+    OPTION_MAX_EVENTS,
+    OPTION_STEPS
 };
 
 struct options {
@@ -21,6 +22,8 @@ struct options {
     const char *output;
     const struct format *format;
     uint64_t event_budget;
+    bool picks_steps;
+    struct step_numbers steps;
 };
 
 static struct error *export_xspace(struct run *run, const struct options *options)
@@ -77,6 +80,10 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
             options->event_budget > LARGEST_BUDGET)
             argp_error(state, "--max-events takes a number from 1 to %d", LARGEST_BUDGET);
         return 0;
+    case OPTION_STEPS:
+        options->picks_steps = true;
+        options->steps = parse_steps_option(argument, state);
+        return 0;
     case 'o':
         options->output = argument;
         return 0;
@@ -88,6 +95,8 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     case ARGP_KEY_END:
         if (!options->run || !options->format || !options->output)
             argp_error(state, "RUN, --format and -o are all needed");
+        else if (options->picks_steps && options->format->export == export_text)
+            argp_error(state, "text is every record, so it takes no --steps");
         return 0;
     default:
         return ARGP_ERR_UNKNOWN;
@@ -101,6 +110,7 @@ static const struct argp parser = {
             {"output", 'o', "FILE", 0, "Where to write it; - is standard output", 0},
             {"max-events", OPTION_MAX_EVENTS, "COUNT", 0,
              "About how many events an XSpace may hold (default 500000)", 0},
+            {"steps", OPTION_STEPS, "FIRST:LAST", 0, STEPS_HELP, 0},
             {0},
         },
     .parser = parse_option,
@@ -124,9 +134,10 @@ static struct error *check_output(const struct run *run, const char *output)
 int export_command(int argc, char **argv)
 {
     struct options options = {.event_budget = XSPACE_EVENT_BUDGET};
-    AUTO_RUN struct run run = {0};
 
     argp_parse(&parser, argc, argv, 0, NULL, &options);
+    AUTO_RUN struct run run = {options.picks_steps, options.steps};
+
     return complain(run_open(&run, options.run)
                         ?: check_output(&run, options.output)
                         ?: options.format->export(&run, &options));

@@ -9,18 +9,28 @@
 #include "collect/agent_environment.h"
 #include "collect/collector_client.h"
 #include "collect/job.h"
+#include "collect/local_socket.h"
 #include "collect/privilege.h"
 #include "collect/signal_relay.h"
+#include "collect/targets.h"
 #include "export/event_file.h"
 #include "export/report.h"
 #include "export/terminal.h"
 #include "export/xspace.h"
 
+#define NO_TIMELINE_REASON                                                                         \
+    "a job that stallplane did not start has no GPU timeline (start it with stallplane record -- " \
+    "COMMAND)"
+/* Each look reads the whole capture, so they grow rarer as it grows. */
+#define LEAST_LOOK_SPACING_NS (1100 * MILLISECOND)
+#define LOOK_SPACING_FRACTION 4
+
 struct session {
     struct record_options options;
     struct collector_client collector;
-    struct job job;
+    struct job job; /* these two for a command */
     struct signal_relay relay;
+    struct targets targets; /* and this otherwise */
     char *capture_path;
     int capture_fd;
 };
@@ -29,9 +39,35 @@ static void session_deinit(struct session *session)
 {
     job_deinit(&session->job);
     signal_relay_deinit(&session->relay);
+    targets_deinit(&session->targets);
     collector_client_deinit(&session->collector);
     close_indirect(&session->capture_fd);
     free(session->capture_path);
+}
+
+static struct error *prepare_job(struct session *session, int *listener_fd)
+{
+    struct collector_request *request = &session->options.request;
+    struct error *error = agent_environment_prepare(request, listener_fd)
+                              ?: job_init(&session->job, session->options.command)
+                              ?: signal_relay_init(&session->relay);
+
+    request->scope.pids[request->scope.pid_count++] = (uint32_t)session->job.pid;
+    return error;
+}
+
+static struct error *prepare_targets(struct session *session, int *listener_fd)
+{
+    struct collector_request *request = &session->options.request;
+    const char *cgroup = session->options.cgroup;
+    char name[SOCKET_NAME_BYTES];
+
+    snprintf(request->no_gpu_reason, sizeof(request->no_gpu_reason), NO_TIMELINE_REASON);
+    /* No agent is told of the socket or the token, but the collector listens all the same. */
+    return (cgroup ? scope_find_cgroup(cgroup, request->scope.cgroup) : NULL)
+               ?: targets_init(&session->targets, &request->scope)
+               ?: socket_listen(name, listener_fd)
+               ?: random_hex(sizeof(request->token), request->token);
 }
 
 /* Everything that can be found wrong before the job runs. */
@@ -43,24 +79,24 @@ static struct error *prepare(struct session *session)
     struct error *error =
         collector_client_init(&session->collector, options->may_use_sudo, options->is_verbose)
             ?: privilege_return_to_user()
-            ?: agent_environment_prepare(&options->request, &listener_fd)
-            ?: job_init(&session->job, options->command)
-            ?: signal_relay_init(&session->relay)
-            ?: run_create(options->logdir, &session->capture_path, &session->capture_fd);
+            ?: (options->command ? prepare_job : prepare_targets)(session, &listener_fd)
+            ?: run_create(options->logdir, &session->capture_path, &session->capture_fd)
+            ?: collector_client_start(&session->collector, &options->request, session->capture_fd,
+                                      listener_fd, session->capture_path, &reply);
 
     if (error)
         return error;
-    options->request.job_pid = (uint32_t)session->job.pid;
-    error = collector_client_start(&session->collector, &options->request, session->capture_fd,
-                                   listener_fd, session->capture_path, &reply);
-    if (!error && reply.no_probes_reason[0])
-        print_line(stderr, "stallplane: recording only GPU work and marked steps: %s",
-                   reply.no_probes_reason);
-    return error;
+    if (reply.notice[0])
+        print_line(stderr, "stallplane: %s", reply.notice);
+    if (options->command)
+        return job_release(&session->job);
+    if (!options->duration_ns)
+        print_line(stderr, "stallplane: recording; Ctrl-C ends it, and leaves the job running");
+    return NULL;
 }
 
-/* Returns when the job ends, the deadline passes, or `watched_fd` (if not -1) is readable. */
-static void attend_job(struct session *session, uint64_t deadline_ns, int watched_fd)
+/* True at the deadline; false when the job ends, or `watched_fd` (if not -1) is readable. */
+static bool attend_job(struct session *session, uint64_t deadline_ns, int watched_fd)
 {
     struct pollfd fds[] = {{session->relay.signal_fd, POLLIN, 0}, {watched_fd, POLLIN, 0}};
 
@@ -69,9 +105,44 @@ static void attend_job(struct session *session, uint64_t deadline_ns, int watche
         uint64_t left_ns = excess(deadline_ns, monotonic_ns());
 
         if (!left_ns)
-            return;
+            return true;
         poll(fds, ARRAY_LENGTH(fds), (int)min_u64(left_ns / MILLISECOND + 1, INT_MAX));
         signal_relay_forward(&session->relay, session->job.pid);
+    }
+    return false;
+}
+
+/* The collector knows marks, and only the analysis knows steps. */
+static bool is_past_last_step(const struct session *session)
+{
+    AUTO_RUN struct run run = {0};
+    AUTO_ERROR struct error *error = run_open(&run, session->capture_path) ?: run_analyse(&run);
+
+    if (error || !run.summary.loops.count || run.summary.found.last <= session->options.steps.last)
+        return false;
+    const struct loop *loop = run.summary.loops.items[0].loop;
+
+    /* A job that we start may well have a loop that prepares its data first. */
+    return !loop->is_evaluation && !(session->options.command && is_inferred(loop->method));
+}
+
+/* Returns when the recording should end. */
+static void attend(struct session *session)
+{
+    const struct record_options *options = &session->options;
+    uint64_t start_ns = monotonic_ns();
+    uint64_t end_ns = options->duration_ns ? start_ns + options->duration_ns : UINT64_MAX;
+    int control_fd = session->collector.control_fd;
+
+    for (bool goes_on = true; goes_on;) {
+        uint64_t now_ns = monotonic_ns();
+        uint64_t look_ns =
+            now_ns + max_u64(LEAST_LOOK_SPACING_NS, (now_ns - start_ns) / LOOK_SPACING_FRACTION);
+        uint64_t until_ns = options->steps.last < INT64_MAX ? min_u64(look_ns, end_ns) : end_ns;
+
+        goes_on = (options->command ? attend_job(session, until_ns, control_fd)
+                                    : targets_attend(&session->targets, until_ns, control_fd)) &&
+                  until_ns < end_ns && !is_past_last_step(session);
     }
 }
 
@@ -86,15 +157,16 @@ static struct error *write_viewer_files(struct run *run)
 }
 
 /* Whatever was recorded is reported, even if the recording failed part of the way. */
-static void publish(struct session *session)
+static bool publish(struct session *session)
 {
     AUTO_RUN struct run run = {0};
 
     if (complain(run_restore(session->options.logdir, session->capture_fd, &session->capture_path) ?: run_open(&run, session->capture_path) ?: run_analyse(&run)))
-        return;
-    complain(write_viewer_files(&run));
+        return false;
+    bool has_failed = complain(write_viewer_files(&run));
     AUTO_FREE char *viewer = run_viewer_command(&run);
     report_write_text(&run.summary, viewer, stderr);
+    return !has_failed;
 }
 
 int record_command(int argc, char **argv)
@@ -104,26 +176,35 @@ int record_command(int argc, char **argv)
         .collector.control_fd = -1,
         .job.gate_fd = -1,
         .relay = {.signal_fd = -1, .witness_fd = -1},
+        .targets.signal_fd = -1,
         .capture_fd = -1,
     };
     struct job *job = &session.job;
+    struct collector_reply reply = {0};
 
     record_options_parse(argc, argv, &session.options);
-    if (complain(prepare(&session) ?: job_release(job))) {
+    if (complain(prepare(&session))) {
         if (session.capture_path)
             run_discard(session.capture_path);
         return job->has_ended ? job->exit_status : EXIT_OWN_FAILURE;
     }
+    attend(&session);
 
-    uint64_t duration_ns = session.options.duration_ns;
-    attend_job(&session, duration_ns ? monotonic_ns() + duration_ns : UINT64_MAX,
-               session.collector.control_fd);
+    bool has_ended = job->has_ended || session.targets.have_ended;
     struct error *error =
-        collector_client_stop(&session.collector, job->has_ended, session.capture_path);
+        collector_client_stop(&session.collector, has_ended, session.capture_path, &reply);
 
-    complain(error_context(error, "the recording ended early%s",
-                           job->has_ended ? "" : ", and the job goes on"));
-    publish(&session);
+    if (reply.failure[0]) {
+        complain(error);
+        run_discard(session.capture_path);
+        return EXIT_OWN_FAILURE;
+    }
+    bool is_whole = !complain(error_context(error, "the recording ended early%s",
+                                            has_ended ? "" : ", and the job goes on"));
+
+    is_whole &= publish(&session);
+    if (!session.options.command)
+        return is_whole ? EXIT_SUCCESS : EXIT_OWN_FAILURE;
     attend_job(&session, UINT64_MAX, -1);
     return job->exit_status;
 }

@@ -2,17 +2,24 @@
 #include "cli/record_options.h"
 
 #include <argp.h>
+#include <inttypes.h>
 
 #include "base/text.h"
 #include "base/units.h"
 #include "capture/schema.h"
+#include "capture/writer.h"
 #include "cli/commands.h"
 #include "collect/job.h"
 
 enum {
     OPTION_LEVEL = 256,
     OPTION_STEP_RANGE,
-    OPTION_NO_SUDO
+    OPTION_NO_SUDO,
+    OPTION_PID,
+    OPTION_CGROUP,
+    OPTION_ALL,
+    OPTION_STEPS,
+    OPTION_MAX_SIZE,
 };
 
 static enum level parse_level(const char *name, struct argp_state *state)
@@ -24,17 +31,71 @@ static enum level parse_level(const char *name, struct argp_state *state)
     return LEVEL_NORMAL;
 }
 
-/* The script or the program. Other arguments may hold secrets, so they stay out of the capture. */
-static const char *title_of(char *const *command)
+static void add_pids(struct scope_request *scope, const char *list, struct argp_state *state)
 {
-    for (char *const *word = command; *word; word++) {
-        if (word != command && word[1] && strcmp(*word, "-m") == 0 &&
-            starts_with(basename(*command), "python"))
-            return word[1];
-        if (ends_with(*word, ".py") && **word != '-' && !strchr(*word, '\n'))
-            return basename(*word);
+    AUTO_FREE char *copy = copy_string(list);
+
+    for (char *rest = copy, *word; (word = strsep(&rest, ", \n"));) {
+        bool is_repeated = false;
+        uint64_t pid = 0;
+
+        if (!parse_unsigned(word, &pid) || !pid || pid > INT32_MAX)
+            argp_error(state, "'%s' is not a list of process ids: write 1234 or 1234,5678", list);
+        for (size_t i = 0; i < scope->pid_count; i++)
+            is_repeated |= scope->pids[i] == pid;
+        if (!is_repeated && scope->pid_count == SCOPE_MAX_PIDS)
+            argp_error(state, "--pid takes at most %d ids: use --cgroup or --all", SCOPE_MAX_PIDS);
+        else if (!is_repeated)
+            scope->pids[scope->pid_count++] = (uint32_t)pid;
     }
-    return basename(*command);
+    scope->kind = scope->pid_count > 1 ? SCOPE_PROCESSES : SCOPE_PROCESS;
+}
+
+/* The options that say what to record. */
+static error_t parse_target(int key, char *argument, struct argp_state *state)
+{
+    struct record_options *options = state->input;
+    struct collector_request *request = &options->request;
+    struct scope_request *scope = &request->scope;
+
+    if (scope->kind != SCOPE_COMMAND && (key != OPTION_PID || !scope->pid_count))
+        argp_error(state, "choose one of a command, --pid, --cgroup and --all");
+    if (key == OPTION_PID) {
+        add_pids(scope, argument, state);
+    } else if (key == OPTION_CGROUP) {
+        if (!*argument)
+            argp_error(state, "--cgroup needs the path of a cgroup");
+        scope->kind = SCOPE_CGROUP;
+        options->cgroup = argument;
+        snprintf(request->title, sizeof(request->title), "cgroup %s", argument);
+    } else if (key == OPTION_ALL) {
+        scope->kind = SCOPE_HOST;
+        snprintf(request->title, sizeof(request->title), "all processes");
+    } else {
+        options->command = state->argv + state->next;
+        snprintf(request->title, sizeof(request->title), "%s",
+                 script_of(options->command) ?: basename(*options->command));
+    }
+    return 0;
+}
+
+/* The options that say when to stop. */
+static error_t parse_limit(int key, const char *argument, struct argp_state *state)
+{
+    struct record_options *options = state->input;
+    struct collector_request *request = &options->request;
+
+    if (key == 'd' && (!parse_duration(argument, &options->duration_ns) || !options->duration_ns))
+        argp_error(state, "'%s' is not a duration: write 500ms, 30s or 2m", argument);
+    if (key == OPTION_MAX_SIZE && (!parse_size(argument, &request->max_bytes) ||
+                                   request->max_bytes < CAPTURE_LEAST_LIMIT_BYTES))
+        argp_error(state, "'%s' is not a size of at least 64K: write 500M or 2G", argument);
+    if (key == OPTION_STEPS) {
+        options->steps = parse_steps_option(argument, state);
+        snprintf(request->steps, sizeof(request->steps), "%" PRId64 ":%" PRId64,
+                 options->steps.first, options->steps.last);
+    }
+    return 0;
 }
 
 static error_t parse_option(int key, char *argument, struct argp_state *state)
@@ -49,9 +110,9 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         options->logdir = argument;
         return 0;
     case 'd':
-        if (!parse_duration(argument, &options->duration_ns) || !options->duration_ns)
-            argp_error(state, "'%s' is not a duration: write 500ms, 30s or 2m", argument);
-        return 0;
+    case OPTION_STEPS:
+    case OPTION_MAX_SIZE:
+        return parse_limit(key, argument, state);
     case OPTION_LEVEL:
         request->level = parse_level(argument, state);
         return 0;
@@ -66,12 +127,15 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     case 'v':
         options->is_verbose = true;
         return 0;
+    case OPTION_PID:
+    case OPTION_CGROUP:
+    case OPTION_ALL:
     case ARGP_KEY_ARGS:
-        options->command = state->argv + state->next;
-        snprintf(request->title, sizeof(request->title), "%s", title_of(options->command));
-        return 0;
+        return parse_target(key, argument, state);
     case ARGP_KEY_NO_ARGS:
-        argp_error(state, "name the command to record, after --");
+        if (request->scope.kind == SCOPE_COMMAND)
+            argp_error(state,
+                       "name the command to record, after --, or give --pid, --cgroup or --all");
         return 0;
     default:
         return ARGP_ERR_UNKNOWN;
@@ -81,6 +145,15 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 static const struct argp parser = {
     .options =
         (const struct argp_option[]){
+            {"pid", OPTION_PID, "PID[,PID...]", 0,
+             "Attach to running processes and their descendants", 0},
+            {"cgroup", OPTION_CGROUP, "PATH", 0, "Attach to every process in a cgroup, v1 or v2",
+             0},
+            {"all", OPTION_ALL, NULL, 0, "Attach to every process in this PID namespace", 0},
+            {"steps", OPTION_STEPS, "FIRST:LAST", 0,
+             "Report only these steps, inclusive, and end the recording soon after the last", 0},
+            {"max-size", OPTION_MAX_SIZE, "SIZE", 0,
+             "End the recording before its capture outgrows this: 500M, 2G", 0},
             {"logdir", 'o', "DIR", 0, "Where to write (default ./" DEFAULT_LOGDIR ")", 0},
             {"duration", 'd', "TIME", 0,
              "End the recording, never the job, after this long: 500ms, 30s, 2m", 0},
@@ -97,20 +170,25 @@ static const struct argp parser = {
             {0},
         },
     .parser = parse_option,
-    .args_doc = "-- COMMAND...",
-    .doc = "Runs a command, and records it and all its descendants.\v"
-           "The summary goes to standard error. The exit status is the command's, or 128 + N if "
-           "signal N ended it; 125 if recording could not begin, 126 if the command cannot be run "
-           "and 127 if it was not found.\n\n"
-           "Examples:\n"
-           "  stallplane record -- python train.py\n"
-           "  stallplane record -d 30s -o /tmp/run1 -- torchrun train.py",
+    .args_doc = "-- COMMAND...\n--pid PID[,PID...] | --cgroup PATH | --all",
+    .doc =
+        "Runs a command, or attaches to what is running, and records it and all its descendants.\v"
+        "The summary goes to standard error. The exit status is the command's, or 128 + N if "
+        "signal N ended it; 125 if recording could not begin, 126 if the command cannot be run "
+        "and 127 if it was not found. When attached, Ctrl-C ends the recording and nothing else, "
+        "and the status is 0 or 125.\n\n"
+        "Examples:\n"
+        "  stallplane record -- python train.py\n"
+        "  stallplane record -d 30s -o /tmp/run1 -- torchrun train.py\n"
+        "  stallplane record -d 10s --pid $(pgrep -of train.py)\n"
+        "  stallplane record -d 10s --all",
 };
 
 void record_options_parse(int argc, char **argv, struct record_options *options)
 {
     *options = (struct record_options){
         .logdir = DEFAULT_LOGDIR,
+        .steps = ALL_STEPS,
         .may_use_sudo = true,
         .request.level = LEVEL_NORMAL,
     };

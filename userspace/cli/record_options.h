@@ -4,15 +4,18 @@
 
 #include <stdbool.h>
 
+#include "base/units.h"
 #include "collect/collector.h"
 
 struct record_options {
     const char *logdir;
-    char **command;
+    char **command; /* NULL when attaching */
+    const char *cgroup;
     uint64_t duration_ns; /* 0: until the job ends */
+    struct step_numbers steps;
     bool may_use_sudo;
     bool is_verbose;
-    struct collector_request request; /* with the level, the title and the step range */
+    struct collector_request request; /* as far as the options fill it in */
 };
 
 /* Exits if the usage is wrong. */

@@ -7,12 +7,15 @@
 #include "cli/commands.h"
 
 enum {
-    OPTION_JSON = 256
+    OPTION_JSON = 256,
+    OPTION_STEPS
 };
 
 struct options {
     const char *run;
     bool is_json;
+    bool picks_steps;
+    struct step_numbers steps;
 };
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): argp's signature */
@@ -20,12 +23,16 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 {
     struct options *options = state->input;
 
-    if (key == OPTION_JSON)
+    if (key == OPTION_JSON) {
         options->is_json = true;
-    else if (key == ARGP_KEY_ARG && !options->run)
+    } else if (key == OPTION_STEPS) {
+        options->picks_steps = true;
+        options->steps = parse_steps_option(argument, state);
+    } else if (key == ARGP_KEY_ARG && !options->run) {
         options->run = argument;
-    else
+    } else {
         return ARGP_ERR_UNKNOWN;
+    }
     return 0;
 }
 
@@ -33,6 +40,7 @@ static const struct argp parser = {
     .options =
         (const struct argp_option[]){
             {"json", OPTION_JSON, NULL, 0, "Every step and thread, for programs to read", 0},
+            {"steps", OPTION_STEPS, "FIRST:LAST", 0, STEPS_HELP, 0},
             {0},
         },
     .parser = parse_option,
@@ -61,9 +69,10 @@ static struct error *produce_report(FILE *out, void *context)
 int report_command(int argc, char **argv)
 {
     struct options options = {0};
-    AUTO_RUN struct run run = {0};
 
     argp_parse(&parser, argc, argv, 0, NULL, &options);
+    AUTO_RUN struct run run = {options.picks_steps, options.steps};
+
     return complain(run_open(&run, options.run ?: DEFAULT_LOGDIR)
                         ?: run_analyse(&run)
                         ?: write_file("-", produce_report, &(struct report_job){&run, options.is_json}));

@@ -1,11 +1,23 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "cli/commands.h"
 
+#include <argp.h>
+
+#include "analyze/warnings.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "capture/run_directory.h"
 #include "export/terminal.h"
 #include "export/xspace.h"
+
+struct step_numbers parse_steps_option(const char *text, struct argp_state *state)
+{
+    struct step_numbers numbers = ALL_STEPS;
+
+    if (!parse_step_numbers(text, &numbers))
+        argp_error(state, "'%s' is not a range of steps: write 10:20, with the lower first", text);
+    return numbers;
+}
 
 struct error *run_open(struct run *run, const char *path)
 {
@@ -14,7 +26,14 @@ struct error *run_open(struct run *run, const char *path)
 
 struct error *run_analyse(struct run *run)
 {
-    return summary_init(&run->summary, run->reader);
+    struct error *error =
+        summary_init(&run->summary, run->reader, run->picks_steps ? &run->steps : NULL);
+
+    if (error || !run->picks_steps || run->summary.loops.count)
+        return error;
+    AUTO_FREE char *missed = describe_steps_missed(&run->summary);
+
+    return error_new("%s", missed ?: "the recording has no steps (leave --steps out)");
 }
 
 void run_deinit(struct run *run)

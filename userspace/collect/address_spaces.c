@@ -2,6 +2,7 @@
 #include "collect/address_spaces.h"
 
 #include "base/text.h"
+#include "collect/procfs.h"
 
 #define MAX_MAPPINGS 65536
 
@@ -43,10 +44,14 @@ static void space_destroy(struct address_space *space)
     free(space);
 }
 
-void address_spaces_init(struct address_spaces *spaces, uint32_t pid, struct probes *probes,
+void address_spaces_init(struct address_spaces *spaces, struct probes *probes,
                          struct capture_writer *writer)
 {
     *spaces = (struct address_spaces){probes, {.writer = writer}};
+}
+
+void address_spaces_expect(struct address_spaces *spaces, uint32_t pid)
+{
     begin_space(spaces, pid, program_create(pid));
 }
 
@@ -141,6 +146,23 @@ void address_spaces_apply(struct address_spaces *spaces, const struct space_chan
         apply_mapping(spaces, space, change);
     else if (space)
         space->ended_ns = change->time_ns;
+}
+
+static void apply_found(void *spaces, const struct space_change *change)
+{
+    address_spaces_apply(spaces, change);
+}
+
+bool address_spaces_find(struct address_spaces *spaces, uint32_t pid,
+                         bool (*is_of_interest)(const char *path))
+{
+    const struct address_space *space = begin_space(spaces, pid, program_create(pid));
+
+    process_visit_code(pid, apply_found, spaces);
+    vector_for_each (mapping, &space->mappings)
+        if (is_of_interest(mapping->module->path))
+            return true;
+    return false;
 }
 
 void address_spaces_forget_ended(struct address_spaces *spaces, uint64_t before_ns)

@@ -34,10 +34,16 @@ struct address_spaces {
     uint64_t last_python_ns;
 };
 
-/* Follows `pid`, which has yet to exec, and its descendants. */
-void address_spaces_init(struct address_spaces *spaces, uint32_t pid, struct probes *probes,
+void address_spaces_init(struct address_spaces *spaces, struct probes *probes,
                          struct capture_writer *writer);
 void address_spaces_deinit(struct address_spaces *spaces);
+
+/* Follows `pid`, which has yet to exec, and its descendants. */
+void address_spaces_expect(struct address_spaces *spaces, uint32_t pid);
+
+/* The same for one that is running. Returns whether any of its code is of interest. */
+bool address_spaces_find(struct address_spaces *spaces, uint32_t pid,
+                         bool (*is_of_interest)(const char *path));
 
 /* Changes in other processes are ignored. */
 void address_spaces_apply(struct address_spaces *spaces, const struct space_change *change);

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "collect/agent_records.h"
 
-#include "base/files.h"
+#include <stdio.h>
+
 #include "base/hash.h"
+#include "collect/procfs.h"
 #include "formats/agent_ring.h"
 
 #define MAX_KNOWN_TIDS 4096
@@ -18,26 +20,6 @@ void agent_identity_deinit(struct agent_identity *identity)
     hash_destroy(identity->tids, free);
 }
 
-/* The last number on the NSpid line is the one that the thread itself sees. */
-static uint32_t innermost_tid(uint32_t pid, const char *task)
-{
-    AUTO_FREE char *path = format_string("/proc/%u/task/%s/status", pid, task);
-
-    return proc_status_number(path, "NSpid:");
-}
-
-/* 0 for a thread that ended before we could look. */
-static uint32_t find_our_tid(uint32_t pid, uint32_t agent_tid)
-{
-    AUTO_FREE char *path = format_string("/proc/%u/task", pid);
-    AUTO_CLOSEDIR DIR *tasks = opendir(path);
-
-    for (struct dirent *task; tasks && (task = readdir(tasks));)
-        if (task->d_name[0] != '.' && innermost_tid(pid, task->d_name) == agent_tid)
-            return (uint32_t)strtoul(task->d_name, NULL, 10);
-    return 0;
-}
-
 static uint32_t our_tid(struct agent_identity *identity, uint32_t agent_tid)
 {
     if (!identity->is_in_namespace)
@@ -46,7 +28,7 @@ static uint32_t our_tid(struct agent_identity *identity, uint32_t agent_tid)
 
     if (!pair && HASH_COUNT(identity->tids) < MAX_KNOWN_TIDS) {
         pair = hash_ensure(identity->tids, agent_tid);
-        pair->our_tid = find_our_tid(identity->pid, agent_tid);
+        pair->our_tid = thread_with_inner_id(identity->pid, agent_tid); /* 0 if it has ended */
     }
     return pair ? pair->our_tid : 0;
 }
@@ -169,6 +151,7 @@ bool agent_record_from(struct agent_identity *identity, uint32_t kind, struct cu
     uint64_t duration_ns = kind == AGENT_GPU_CALL ? record->gpu_call.duration_ns
                            : kind == AGENT_GPU_OP ? record->gpu_op.duration_ns
                                                   : 0;
+    record->time_ns -= (uint64_t)identity->clock_lead_ns;
     return record->time_ns >= plausible.start_ns && record->time_ns < plausible.end_ns &&
            duration_ns <= record->time_ns - plausible.start_ns;
 }

@@ -9,6 +9,7 @@
 struct agent_identity {
     uint32_t pid;          /* from the kernel, not from the agent */
     bool is_in_namespace;  /* it numbers its threads differently from us */
+    int64_t clock_lead_ns; /* over ours, in another time namespace */
     struct tid_pair *tids; /* its numbers and ours, as far as they are known */
     char uuid[48];         /* the text of the record being made */
 };

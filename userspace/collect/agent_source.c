@@ -10,6 +10,7 @@
 #include "collect/agent_records.h"
 #include "collect/agent_ring.h"
 #include "collect/local_socket.h"
+#include "collect/procfs.h"
 
 #define MAX_AGENTS 900 /* each takes a descriptor, and 1,024 is the usual limit */
 #define HELLO_TIMEOUT_NS (5 * SECOND)
@@ -122,6 +123,8 @@ static bool greet(struct agent_source *source, struct agent *agent)
     close_indirect(&agent->socket_fd);
     agent->process_fd = (int)syscall(SYS_pidfd_open, agent->identity.pid, 0);
     agent->identity.is_in_namespace = hello.pid != agent->identity.pid;
+    agent->identity.clock_lead_ns =
+        process_clock_offset_ns(agent->identity.pid) - process_clock_offset_ns((uint32_t)getpid());
     return true;
 }
 

@@ -15,6 +15,7 @@
 #include "collect/agent_source.h"
 #include "collect/kernel_source.h"
 #include "collect/local_socket.h"
+#include "collect/privilege.h"
 #include "collect/probes.h"
 
 /* Waking costs more than reading a few events, so we do it less often while there are few. */
@@ -90,22 +91,35 @@ static void follow_step_thread(void *context, uint32_t tid)
         kernel_source_follow(collector->kernel, tid);
 }
 
+static char *title_of(const struct collector_request *request)
+{
+    uint32_t pid = request->scope.pids[0];
+    struct process_status status = {0};
+
+    if (request->title[0])
+        return copy_string(request->title);
+    process_read_status(pid, &status);
+    return process_script(pid) ?: copy_string(status.name);
+}
+
 static void add_start(struct collector *collector, const struct collector_request *request,
                       uint64_t start_ns, const char *no_probes_reason)
 {
-    AUTO_FREE char *host = run_host_name();
+    AUTO_FREE char *host = run_host_name(), *title = title_of(request);
     struct utsname system = {0};
     struct start_record start = {
         .level = request->level,
-        .pid = request->job_pid,
+        .pid = request->scope.pids[0],
         .cpus = (uint32_t)sysconf(_SC_NPROCESSORS_ONLN),
         .realtime_ns = clock_ns(CLOCK_REALTIME) - (monotonic_ns() - start_ns),
         .host = host,
-        .title = request->title,
+        .title = title,
         .version = STALLPLANE_VERSION,
         .kernel = system.release,
         .step_range = request->step_range[0] ? request->step_range : NULL,
         .no_probes_reason = no_probes_reason,
+        .scope = request->scope.kind,
+        .steps = request->steps[0] ? request->steps : NULL,
     };
 
     uname(&system);
@@ -118,39 +132,59 @@ static void add_start(struct collector *collector, const struct collector_reques
         capture_notice(collector->writer, "%s", request->notice);
 }
 
-static struct collector_reply begin(struct collector *collector,
-                                    const struct collector_request *request)
+static void note_failure(struct collector_reply *reply, struct error *error)
 {
+    if (error)
+        snprintf(reply->failure, sizeof(reply->failure), "%s", error->message);
+    error_destroy(error);
+}
+
+/* Takes `no_probes`, which may be set already. A command can be recorded without them. */
+static struct collector_reply
+begin(struct collector *collector, const struct collector_request *request, struct error *no_probes)
+{
+    struct peer client = socket_peer(CONTROL_FD);
+    struct kernel_settings kernel = {&request->scope, request->level,
+                                     client.uid == geteuid() ? 0 : client.uid,
+                                     (uint32_t)client.pid};
+    struct agent_settings agents = {.listener_fd = collector->listener_fd,
+                                    .owner = client.uid,
+                                    .on_step = follow_step_thread,
+                                    .context = collector};
     struct collector_reply reply = {0};
-    struct agent_settings settings = {
-        .listener_fd = collector->listener_fd,
-        .owner = socket_peer(CONTROL_FD).uid,
-        .on_step = follow_step_thread,
-        .context = collector,
-    };
-    uint64_t start_ns;
+    uint64_t start_ns = monotonic_ns();
 
     collector->writer = capture_writer_create(collector->capture_fd);
-    AUTO_ERROR struct error *no_probes = kernel_source_create(
-        (pid_t)request->job_pid, request->level, collector->writer, &start_ns, &collector->kernel);
-    if (no_probes)
-        snprintf(reply.no_probes_reason, sizeof(reply.no_probes_reason), "%s", no_probes->message);
-    memcpy(settings.token, request->token, sizeof(settings.token));
-    collector->agents = agent_source_create(&settings, collector->writer);
-
+    capture_limit_size(collector->writer, request->max_bytes);
+    no_probes =
+        no_probes
+            ?: kernel_source_create(&kernel, collector->writer, &start_ns, &collector->kernel);
+    memcpy(agents.token, request->token, sizeof(agents.token));
+    collector->agents = agent_source_create(&agents, collector->writer);
     add_start(collector, request, start_ns, no_probes ? no_probes->message : NULL);
+
+    if (no_probes)
+        snprintf(reply.notice, sizeof(reply.notice), "recording only GPU work and marked steps: %s",
+                 no_probes->message);
+    else
+        snprintf(reply.notice, sizeof(reply.notice), "%s", privilege_shortfall() ?: "");
+    if (no_probes && request->scope.kind != SCOPE_COMMAND)
+        note_failure(&reply, error_context(take(no_probes), "cannot attach"));
+    else if (!no_probes && !scope_is_open(request->scope.kind))
+        note_failure(&reply, kernel_source_check(collector->kernel));
+    error_destroy(no_probes);
     reply.write_errno = capture_flush(collector->writer);
     /* Loading the probes comes before the job, and takes nothing from it. */
     collector->start_cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
     return reply;
 }
 
-static void checkpoint(struct collector *collector)
+static void checkpoint(struct collector *collector, bool is_last)
 {
     struct record tick = {RECORD_TICK, monotonic_ns(), .tick = {clock_ns(CLOCK_REALTIME)}};
 
     if (collector->kernel)
-        kernel_source_checkpoint(collector->kernel, &tick.tick);
+        kernel_source_checkpoint(collector->kernel, is_last, &tick.tick);
     agent_source_checkpoint(collector->agents);
     tick.tick.collector_cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - collector->start_cpu_ns;
     capture_add(collector->writer, &tick);
@@ -179,13 +213,14 @@ static bool pause_for(struct collector *collector, int pause_ms, uint64_t checkp
     return !fds[0].revents;
 }
 
-/* Returns when the client speaks or goes, or with the errno of a failure to write. */
+/* Returns when the client speaks or goes or the capture is full, or with an errno from writing. */
 static int collect(struct collector *collector)
 {
     uint64_t drained_ns = monotonic_ns(), checkpoint_ns = drained_ns + SECOND;
     int pause_ms = BUSY_PAUSE_MS, failure = 0;
 
-    while (!failure && pause_for(collector, pause_ms, checkpoint_ns)) {
+    while (!failure && !capture_is_full(collector->writer) &&
+           pause_for(collector, pause_ms, checkpoint_ns)) {
         uint64_t now_ns = monotonic_ns();
         size_t events = agent_source_drain(collector->agents);
 
@@ -196,44 +231,51 @@ static int collect(struct collector *collector)
         drained_ns = now_ns;
         if (now_ns >= checkpoint_ns) {
             checkpoint_ns = now_ns + SECOND;
-            checkpoint(collector);
+            checkpoint(collector, false);
             failure = capture_flush(collector->writer);
         }
     }
     return failure;
 }
 
-static int finish(struct collector *collector)
+static int finish(struct collector *collector, struct collector_reply *reply)
 {
-    struct collector_stop stop;
-    bool was_asked = socket_receive(CONTROL_FD, &stop, sizeof(stop), NULL, 0);
+    struct collector_stop stop = {0};
+    bool is_orderly = (capture_is_full(collector->writer) &&
+                       poll(&(struct pollfd){CONTROL_FD, POLLIN}, 1, 0) <= 0) ||
+                      socket_receive(CONTROL_FD, &stop, sizeof(stop), NULL, 0);
 
     agent_source_finish(collector->agents);
-    checkpoint(collector);
-    if (was_asked)
+    checkpoint(collector, true);
+    if (collector->kernel)
+        note_failure(reply, kernel_source_check(collector->kernel));
+    capture_note_overflow(collector->writer);
+    if (is_orderly)
         capture_add(collector->writer,
                     &(struct record){RECORD_STOP, monotonic_ns(), .stop = {stop.job_ended}});
     return capture_flush(collector->writer);
 }
 
-static pid_t parent_of(uint32_t pid)
-{
-    AUTO_FREE char *path = format_string("/proc/%u/status", pid);
+#define TERMINATE(text) ((text)[sizeof(text) - 1] = '\0')
 
-    return (pid_t)proc_status_number(path, "PPid:");
-}
-
-/* A client with fewer privileges than ours may have only its own child traced. */
+/* A client with fewer privileges than ours may call only its own child its command. */
 static bool is_acceptable(struct collector_request *request)
 {
     struct peer client = socket_peer(CONTROL_FD);
+    struct scope_request *scope = &request->scope;
+    struct process_status job;
 
-    request->title[sizeof(request->title) - 1] = '\0';
-    request->step_range[sizeof(request->step_range) - 1] = '\0';
-    request->no_gpu_reason[sizeof(request->no_gpu_reason) - 1] = '\0';
-    request->notice[sizeof(request->notice) - 1] = '\0';
+    TERMINATE(request->title);
+    TERMINATE(request->steps);
+    TERMINATE(request->step_range);
+    TERMINATE(request->no_gpu_reason);
+    TERMINATE(request->notice);
+    TERMINATE(scope->cgroup);
     return request->level >= LEVEL_LIGHT && request->level <= LEVEL_FULL &&
-           (client.uid == geteuid() || parent_of(request->job_pid) == client.pid);
+           scope->kind <= SCOPE_HOST && scope->pid_count <= SCOPE_MAX_PIDS &&
+           (client.uid == geteuid() || scope->kind != SCOPE_COMMAND ||
+            (scope->pid_count == 1 && process_read_status(scope->pids[0], &job) &&
+             (pid_t)job.parent_pid == client.pid));
 }
 
 int collector_run(int control_fd, bool is_verbose)
@@ -246,17 +288,20 @@ int collector_run(int control_fd, bool is_verbose)
         return EXIT_FAILURE;
     CLEANUP(collector_deinit)
     struct collector collector = {.capture_fd = fds[0], .listener_fd = fds[1]};
+    AUTO_ERROR struct error *no_procfs = procfs_make_our_own();
     if (!is_acceptable(&request))
         return EXIT_FAILURE;
 
     probes_log_to_stderr(is_verbose);
     raise_descriptor_limit();
     keep_freed_memory();
-    struct collector_reply reply = begin(&collector, &request);
-    if (!socket_send(CONTROL_FD, &reply, sizeof(reply), NULL, 0) || reply.write_errno)
+    struct collector_reply reply = begin(&collector, &request, take(no_procfs));
+    if (!socket_send(CONTROL_FD, &reply, sizeof(reply), NULL, 0) || reply.write_errno ||
+        reply.failure[0])
         return EXIT_FAILURE;
 
-    reply.write_errno = collect(&collector) ?: finish(&collector);
+    reply = (struct collector_reply){0};
+    reply.write_errno = collect(&collector) ?: finish(&collector, &reply);
     socket_send(CONTROL_FD, &reply, sizeof(reply), NULL, 0);
     return reply.write_errno ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -7,7 +7,7 @@
  *   collector_request + 2 fds ->
  *                              <- collector_reply: recording has begun
  *   collector_stop            ->
- *                              <- collector_reply: the capture is whole (sooner, if writing fails)
+ *                              <- collector_reply: the capture is whole (sooner, if it is full)
  *                                 closes the socket once its probes are gone
  *
  * If the client dies, the collector writes out what it has, leaves the capture marked as cut short,
@@ -18,14 +18,17 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "collect/scope.h"
 #include "formats/agent_ring.h"
 
 /* Sent with the capture's descriptor and the socket on which agents connect. */
 struct collector_request {
     uint32_t level;
-    uint32_t job_pid; /* a child of the client that has not begun to run */
+    struct scope_request scope; /* a command is a child of the client that has not begun to run */
+    uint64_t max_bytes;         /* 0 for no limit */
     char token[AGENT_TOKEN_BYTES];
-    char title[256];
+    char title[256]; /* empty: that of the first process */
+    char steps[48];
     char step_range[256];
     char no_gpu_reason[512];
     char notice[512];
@@ -37,7 +40,8 @@ struct collector_stop {
 
 struct collector_reply {
     int32_t write_errno; /* why the capture cannot be written, or 0 */
-    char no_probes_reason[512];
+    char failure[512];   /* why there is no recording at all */
+    char notice[512];    /* for the user to read at once */
 };
 
 /* Leaves the client's session and terminal, serves it, and returns an exit status. */

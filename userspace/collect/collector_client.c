@@ -105,7 +105,9 @@ static struct error *await_reply(struct collector_client *client, const char *ca
     if (!socket_receive(client->control_fd, reply, sizeof(*reply), NULL, 0))
         return error_new("the collector ended unexpectedly (was it killed, or out of memory? "
                          "--verbose shows what it prints)");
-    return reply->write_errno ? output_error(reply->write_errno, "write", capture_path) : NULL;
+    if (reply->write_errno)
+        return output_error(reply->write_errno, "write", capture_path);
+    return reply->failure[0] ? error_new("%s", reply->failure) : NULL;
 }
 
 struct error *collector_client_start(struct collector_client *client,
@@ -119,15 +121,13 @@ struct error *collector_client_start(struct collector_client *client,
 }
 
 struct error *collector_client_stop(struct collector_client *client, bool job_ended,
-                                    const char *capture_path)
+                                    const char *capture_path, struct collector_reply *reply)
 {
-    struct collector_reply reply;
-
     /* Sending to a collector that is already leaving would make its last reply an error. */
     if (poll(&(struct pollfd){client->control_fd, POLLIN, 0}, 1, 0) <= 0)
         socket_send(client->control_fd, &(struct collector_stop){job_ended},
                     sizeof(struct collector_stop), NULL, 0);
-    return await_reply(client, capture_path, &reply);
+    return await_reply(client, capture_path, reply);
 }
 
 struct error *collector_start_for(const char *socket_name, bool is_verbose)

@@ -29,7 +29,8 @@ MUST_CHECK struct error *collector_client_start(struct collector_client *client,
                                                 const char *capture_path,
                                                 struct collector_reply *reply);
 MUST_CHECK struct error *collector_client_stop(struct collector_client *client, bool job_ended,
-                                               const char *capture_path);
+                                               const char *capture_path,
+                                               struct collector_reply *reply);
 
 /* What sudo runs: connects to the client's socket, and carries on in the background. */
 MUST_CHECK struct error *collector_start_for(const char *socket_name, bool is_verbose);

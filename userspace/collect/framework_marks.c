@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <pthread.h>
 #include <sys/stat.h>
 
@@ -11,6 +12,8 @@
 #include "base/text.h"
 #include "base/vector.h"
 #include "collect/kernel_features.h"
+#include "collect/procfs.h"
+#include "symbols/debug_file.h"
 #include "symbols/elf_functions.h"
 
 /* Measured on a virtual machine. The kernel emulates a push, and single-steps most other things. */
@@ -23,6 +26,7 @@
 #define TORCH "libtorch_cpu.so"
 #define TENSORFLOW "libtensorflow_cc.so"
 #define JAX "libjax_common.so"
+#define CUDA "libcuda.so"
 #define TF_ITERATOR "_ZN10tensorflow4data16IteratorResource"
 #define GET_NEXT_PARAMETERS "PNS_15OpKernelContextEPSt6vectorINS_6TensorESaIS5_EEPb"
 
@@ -34,6 +38,7 @@ enum group {
     TF_ITERATORS,
     TF_FETCHES,
     JAX_CALLS,
+    CUDA_WAITS,
     GROUPS,
 };
 
@@ -44,6 +49,7 @@ static const char *const group_names[GROUPS] = {
     [TF_ITERATORS] = "new tf.data iterators",
     [TF_FETCHES] = "tf.data's batch fetches",
     [JAX_CALLS] = "JAX's calls of compiled functions",
+    [CUDA_WAITS] = "CUDA's synchronisation calls",
 };
 
 /*
@@ -76,6 +82,12 @@ static const struct site {
     {JAX, JAX_CALLS, UPROBE_JAX_CALL, "PjitFunction_tp_vectorcall"},
 };
 
+/* The driver's calls that wait for the GPU. The runtime's end in them. None of them throws. */
+static const char *const cuda_waits[] = {
+    "cuCtxSynchronize",   "cuCtxSynchronize_v2", "cuStreamSynchronize",  "cuStreamSynchronize_ptsz",
+    "cuEventSynchronize", "cuMemcpyDtoH_v2",     "cuMemcpyDtoH_v2_ptds",
+};
+
 struct attached {
     struct bpf_link *link;
     enum group group;
@@ -84,6 +96,7 @@ struct attached {
 struct framework_marks {
     struct probes *probes;
     struct capture_writer *writer;
+    bool marks_cuda;
     VECTOR(struct stat) libraries; /* those that have been dealt with */
     VECTOR(struct attached) attached;
     VECTOR(uint32_t) processes;
@@ -97,12 +110,14 @@ struct framework_marks {
     uint64_t cost_ns;
 };
 
-struct framework_marks *framework_marks_create(struct probes *probes, struct capture_writer *writer)
+struct framework_marks *framework_marks_create(struct probes *probes, bool marks_cuda,
+                                               struct capture_writer *writer)
 {
     struct framework_marks *marks = allocate(1, sizeof(*marks));
 
     marks->probes = probes;
     marks->writer = writer;
+    marks->marks_cuda = marks_cuda;
     marks->reviewed_ns = monotonic_ns();
     return marks;
 }
@@ -151,10 +166,15 @@ static const char *library_of(const char *path)
     for (size_t i = 0; slash && i < ARRAY_LENGTH(sites); i++)
         if (starts_with(slash + 1, sites[i].library))
             return sites[i].library;
-    return NULL;
+    return slash && starts_with(slash + 1, CUDA) ? CUDA : NULL;
 }
 
-bool is_framework_library(const char *path)
+const char *cuda_wait_name(uint32_t function)
+{
+    return function < ARRAY_LENGTH(cuda_waits) ? cuda_waits[function] : NULL;
+}
+
+bool is_marked_library(const char *path)
 {
     return library_of(path) != NULL;
 }
@@ -168,6 +188,36 @@ static uint64_t hit_cost_ns(int fd, uint64_t offset)
                                                                   : STEPPED_HIT_NS;
 }
 
+static struct error *attach(struct framework_marks *marks, int fd, enum group group,
+                            enum uprobe_id uprobe, uint64_t offset, uint64_t cookie)
+{
+    struct attached attached = {.group = group};
+    struct error *error =
+        probes_attach_uprobe(marks->probes, uprobe, fd, offset, cookie, &attached.link);
+
+    if (error)
+        return error;
+    vector_push(&marks->attached, attached);
+    marks->uprobes[uprobe].hit_ns = hit_cost_ns(fd, offset);
+    marks->uprobes[uprobe].group = group;
+    return NULL;
+}
+
+static struct error *check_return_probes(void)
+{
+    if (kernel_return_probes_are_safe())
+        return NULL;
+    return error_new("on this kernel a return probe can kill processes in containers (update the "
+                     "kernel, or mark steps with NVTX ranges or stallplane.h)");
+}
+
+static void warn(struct framework_marks *marks, enum group group, struct error *error)
+{
+    if (error)
+        capture_notice(marks->writer, "Cannot see %s: %s.", group_names[group], error->message);
+    error_destroy(error);
+}
+
 /* `offsets` has an entry for each uprobe, and `wanted` a bit for each one of this group. */
 static struct error *attach_group(struct framework_marks *marks, int fd, enum group group,
                                   unsigned wanted, const uint64_t *offsets)
@@ -176,24 +226,33 @@ static struct error *attach_group(struct framework_marks *marks, int fd, enum gr
         if ((wanted & 1U << uprobe) && !offsets[uprobe])
             return error_new("this build lacks the function that we probe (mark steps with NVTX "
                              "ranges or stallplane.h)");
-    if ((wanted & 1U << UPROBE_TF_FETCHED) && !kernel_return_probes_are_safe())
-        return error_new("on this kernel a return probe can kill processes in containers (update "
-                         "the kernel, or mark steps with NVTX ranges or stallplane.h)");
+    struct error *error = wanted & 1U << UPROBE_TF_FETCHED ? check_return_probes() : NULL;
 
-    for (enum uprobe_id uprobe = 0; uprobe < UPROBES; uprobe++) {
-        struct attached attached = {.group = group};
+    /* Ends before starts, or a job that is running could open a range that never closes. */
+    for (enum uprobe_id uprobe = UPROBES; !error && uprobe--;)
+        if (wanted & 1U << uprobe)
+            error = attach(marks, fd, group, uprobe, offsets[uprobe], 0);
+    return error;
+}
 
-        if (!(wanted & 1U << uprobe))
-            continue;
-        struct error *error =
-            probes_attach_uprobe(marks->probes, uprobe, fd, offsets[uprobe], &attached.link);
-        if (error)
-            return error;
-        vector_push(&marks->attached, attached);
-        marks->uprobes[uprobe].hit_ns = hit_cost_ns(fd, offsets[uprobe]);
-        marks->uprobes[uprobe].group = group;
+static struct error *mark_cuda(struct framework_marks *marks, const struct elf_file *file)
+{
+    uint64_t offsets[ARRAY_LENGTH(cuda_waits)] = {0};
+    struct error *error = check_return_probes();
+    Elf64_Sym symbol;
+
+    for (size_t i = 0; !error && i < ARRAY_LENGTH(cuda_waits); i++) {
+        bool is_wanted = elf_find_export(file, cuda_waits[i], &symbol) &&
+                         is_defined_function(&symbol) &&
+                         elf_offset_of(file, symbol.st_value, &offsets[i]);
+
+        for (size_t earlier = 0; earlier < i; earlier++)
+            is_wanted &= offsets[earlier] != offsets[i];
+        if (is_wanted)
+            error = attach(marks, file->fd, CUDA_WAITS, UPROBE_CUDA_WAITED, offsets[i], i)
+                        ?: attach(marks, file->fd, CUDA_WAITS, UPROBE_CUDA_WAIT, offsets[i], i);
     }
-    return NULL;
+    return error;
 }
 
 static void mark_library(struct framework_marks *marks, const struct elf_file *file,
@@ -217,14 +276,8 @@ static void mark_library(struct framework_marks *marks, const struct elf_file *f
         offsets[first[i].uprobe] = offsets[first[i].uprobe] ?: functions[i].offset;
         wanted[first[i].group] |= 1U << first[i].uprobe;
     }
-    for (enum group group = 0; group < GROUPS; group++) {
-        AUTO_ERROR struct error *failure =
-            attach_group(marks, file->fd, group, wanted[group], offsets);
-
-        if (failure)
-            capture_notice(marks->writer, "Cannot see %s: %s.", group_names[group],
-                           failure->message);
-    }
+    for (enum group group = 0; group < GROUPS; group++)
+        warn(marks, group, attach_group(marks, file->fd, group, wanted[group], offsets));
 }
 
 static bool is_new_library(struct framework_marks *marks, const struct stat *status)
@@ -237,26 +290,26 @@ static bool is_new_library(struct framework_marks *marks, const struct stat *sta
 }
 
 /* map_files gives the very file that is mapped, whatever the job's root or its links now say. */
-static struct error *inspect_mapping(struct framework_marks *marks, uint32_t pid, const char *line)
+static struct error *mark_mapping(struct framework_marks *marks, const struct space_change *mapping,
+                                  const char *library)
 {
-    char *dash;
-    unsigned long long start = strtoull(line, &dash, 16), end = strtoull(dash + 1, NULL, 16);
-    AUTO_FREE char *path = format_string("/proc/%u/map_files/%llx-%llx", pid, start, end);
+    AUTO_FREE char *path = format_string("/proc/%u/map_files/%" PRIx64 "-%" PRIx64, mapping->pid,
+                                         mapping->address, mapping->address + mapping->size_bytes);
+    AUTO_CLOSE int fd = open_regular_file(AT_FDCWD, path);
+    AUTO_ELF struct elf_file *file = NULL;
     struct stat status;
 
-    if (stat(path, &status) < 0) {
-        if (errno == ENOENT || errno == ESRCH)
-            return NULL; /* the process or the mapping has gone */
-        return error_remedy(error_system(errno, "cannot open it"), "uprobes need CAP_SYS_ADMIN");
-    }
-    if (!S_ISREG(status.st_mode) || !is_new_library(marks, &status))
-        return NULL;
-    AUTO_ELF struct elf_file *file = NULL;
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    struct error *error = fd < 0 ? error_system(errno, "cannot open it") : elf_file_open(fd, &file);
+    if (fd < 0 && (errno == EPERM || errno == EACCES))
+        return error_new("uprobes need CAP_SYS_ADMIN%s",
+                         strcmp(library, CUDA) == 0 ? "" : ", so steps are inferred");
+    if (fd < 0 || fstat(fd, &status) < 0 || !is_new_library(marks, &status))
+        return NULL; /* the process or the mapping may have gone */
+    struct error *error = elf_file_open(take_fd(&fd), &file);
 
-    if (!error)
-        mark_library(marks, file, library_of(line));
+    if (!error && strcmp(library, CUDA) == 0)
+        warn(marks, CUDA_WAITS, mark_cuda(marks, file));
+    else if (!error)
+        mark_library(marks, file, library);
     return error;
 }
 
@@ -268,26 +321,36 @@ static void note_process(struct framework_marks *marks, uint32_t pid)
     vector_push(&marks->processes, pid);
 }
 
-void framework_marks_inspect(struct framework_marks *marks, uint32_t pid)
-{
-    AUTO_FREE char *path = format_string("/proc/%u/maps", pid);
-    AUTO_FCLOSE FILE *maps = fopen(path, "re");
-    AUTO_FREE char *line = NULL;
-    size_t capacity = 0;
+struct inspection {
+    struct framework_marks *marks;
+    bool has_framework;
+};
 
-    if (!maps && errno == EACCES)
+static void inspect_mapping(void *context, const struct space_change *mapping)
+{
+    struct inspection *inspection = context;
+    const char *library = library_of(mapping->path);
+    bool is_cuda = library && strcmp(library, CUDA) == 0;
+
+    if (!library || (is_cuda && !inspection->marks->marks_cuda))
+        return;
+    AUTO_ERROR struct error *error = mark_mapping(inspection->marks, mapping, library);
+
+    note_process(inspection->marks, mapping->pid);
+    inspection->has_framework |= !is_cuda;
+    if (error)
+        capture_notice(inspection->marks->writer, "Cannot see %s in %s: %s.",
+                       is_cuda ? "waits for the GPU" : "steps", library, error->message);
+}
+
+bool framework_marks_inspect(struct framework_marks *marks, uint32_t pid)
+{
+    struct inspection inspection = {marks};
+
+    if (process_visit_code(pid, inspect_mapping, &inspection) == EACCES)
         capture_notice(marks->writer, "Cannot see a framework's steps in another user's process "
                                       "(that takes CAP_SYS_PTRACE and CAP_SYS_ADMIN).");
-    while (maps && getline(&line, &capacity, maps) >= 0) {
-        if (!library_of(line))
-            continue;
-        AUTO_ERROR struct error *error = inspect_mapping(marks, pid, line);
-
-        note_process(marks, pid);
-        if (error)
-            capture_notice(marks->writer, "Cannot see steps in %s: %s.", library_of(line),
-                           error->message);
-    }
+    return inspection.has_framework && framework_marks_are_attached(marks);
 }
 
 uint64_t framework_marks_review(struct framework_marks *marks)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Puts uprobes on PyTorch and TensorFlow when the job loads them, and watches what they cost. */
+/* Puts uprobes on the frameworks and CUDA when the job has them, and watches what they cost. */
 #pragma once
 
 #include "capture/writer.h"
@@ -7,14 +7,21 @@
 
 struct framework_marks;
 
-struct framework_marks *framework_marks_create(struct probes *probes,
+/* CUDA is marked only in a job that has no CUPTI to do better. */
+struct framework_marks *framework_marks_create(struct probes *probes, bool marks_cuda,
                                                struct capture_writer *writer);
 void framework_marks_destroy(struct framework_marks *marks);
 
-bool is_framework_library(const char *path);
+bool is_marked_library(const char *path);
 
-/* Marks the frameworks that `pid` has mapped. What goes wrong becomes a notice in the capture. */
-void framework_marks_inspect(struct framework_marks *marks, uint32_t pid);
+/*
+ * Marks the libraries that `pid` has mapped, and returns whether any may show its steps. What goes
+ * wrong becomes a notice in the capture.
+ */
+bool framework_marks_inspect(struct framework_marks *marks, uint32_t pid);
+
+/* By the cookie of its uprobe. */
+const char *cuda_wait_name(uint32_t function);
 
 /* Call every second. Removes marks that cost too much, and returns the cost of all so far. */
 uint64_t framework_marks_review(struct framework_marks *marks);

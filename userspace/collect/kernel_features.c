@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "collect/procfs.h"
 #include "collect/syscall_table.h"
 
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
@@ -93,6 +94,7 @@ struct error *kernel_describe(struct probe_settings *settings)
         return error_remedy(error_system(errno, "cannot read /proc/self/ns/pid"), "mount /proc");
     settings->pid_namespace =
         namespace.st_ino == INITIAL_PID_NAMESPACE ? 0 : (uint32_t) namespace.st_ino;
+    settings->clock_offset_ns = process_clock_offset_ns((uint32_t)getpid());
     settings->switch_has_state = switch_has_state(btf);
     settings->preempt_count_from_rq = preempt_count_from_rq(btf);
     syscall_fill_traits(settings->syscall_traits);

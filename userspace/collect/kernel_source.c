@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/vector.h"
+#include "collect/adoption.h"
 #include "collect/framework_marks.h"
 #include "collect/mapping_watch.h"
 #include "collect/privilege.h"
@@ -37,6 +38,7 @@ struct kernel_source {
     struct mapping_watch *mappings;
     struct address_spaces spaces;
     struct sampling sampling;
+    struct adoption adoption;
     uint32_t job_pid;
     VECTOR(uint32_t) followed_tids;
     VECTOR(uint32_t) framework_pids; /* to be inspected in this drain */
@@ -74,38 +76,75 @@ static struct error *load_side_by_side(struct kernel_source *source)
     return error;
 }
 
-struct error *kernel_source_create(pid_t pid, enum level level, struct capture_writer *writer,
-                                   uint64_t *start_ns, struct kernel_source **out)
+static void set_up(struct kernel_source *source, const struct kernel_settings *settings)
 {
-    CLEANUP(kernel_source_destroy_indirect)
-    struct kernel_source *source = allocate(1, sizeof(*source));
+    struct capture_writer *writer = source->writer;
+    enum scope scope = settings->scope->kind;
 
-    source->level = level;
-    source->job_pid = (uint32_t)pid;
-    source->writer = writer;
-    struct error *error = privilege_check() ?: load_side_by_side(source);
-
-    *start_ns = monotonic_ns();
-    error = error ?: probes_adopt(source->probes, pid, level);
-    if (error)
-        return error;
-    address_spaces_init(&source->spaces, (uint32_t)pid, source->probes, writer);
-    source->records = probe_records_create(writer, source->kallsyms, &source->spaces);
-    source->marks = framework_marks_create(source->probes, writer);
+    address_spaces_init(&source->spaces, source->probes, writer);
+    source->records = probe_records_create(writer, source->kallsyms, &source->spaces, scope);
+    source->marks = framework_marks_create(source->probes, scope != SCOPE_COMMAND, writer);
     warn(source, "Waits have no kernel stacks", take(source->kallsyms_error));
     warn(source, "Cannot see stacks, or the steps of PyTorch or TensorFlow",
          error_remedy(mapping_watch_create(&source->mappings), "run as root"));
-    sampling_init(&source->sampling, source->probes, source->mappings && level != LEVEL_LIGHT,
+    sampling_init(&source->sampling, source->probes,
+                  source->mappings && source->level != LEVEL_LIGHT, scope_has_many_jobs(scope),
                   writer);
     if (!probes_know_wakers(source->probes))
         capture_notice(writer, "Waits have no wakers: on this kernel a wake-up by an interrupt "
                                "cannot be told from one by a thread.");
+    source->adoption = (struct adoption){
+        .scope = settings->scope,
+        .level = settings->level,
+        .owner = settings->owner,
+        .client_pid = settings->client_pid,
+        .probes = source->probes,
+        .records = source->records,
+        .spaces = &source->spaces,
+        .marks = source->marks,
+        .writer = writer,
+    };
+}
+
+static void take_snapshot(struct kernel_source *source, bool is_last)
+{
+    warn(source, "Some threads are not up to date",
+         probes_snapshot(source->probes, is_last, probe_records_add, source->records));
+}
+
+struct error *kernel_source_create(const struct kernel_settings *settings,
+                                   struct capture_writer *writer, uint64_t *start_ns,
+                                   struct kernel_source **out)
+{
+    CLEANUP(kernel_source_destroy_indirect)
+    struct kernel_source *source = allocate(1, sizeof(*source));
+
+    source->level = settings->level;
+    source->job_pid = settings->scope->pids[0];
+    source->writer = writer;
+    struct error *error = privilege_check() ?: load_side_by_side(source);
+
+    *start_ns = monotonic_ns();
+    if (error)
+        return error;
+    set_up(source, settings);
+    error = adoption_begin(&source->adoption);
+    if (error)
+        return error;
+    if (settings->scope->kind != SCOPE_COMMAND) /* a hang may be killed within the second */
+        take_snapshot(source, false);
     *out = take(source);
     return NULL;
 }
 
+struct error *kernel_source_check(const struct kernel_source *source)
+{
+    return adoption_check(&source->adoption);
+}
+
 void kernel_source_destroy(struct kernel_source *source)
 {
+    adoption_deinit(&source->adoption);
     sampling_deinit(&source->sampling);
     address_spaces_deinit(&source->spaces);
     if (source->mappings)
@@ -129,7 +168,7 @@ static void note_change(void *context, const struct space_change *change)
     struct kernel_source *source = context;
 
     address_spaces_apply(&source->spaces, change);
-    if (change->kind == SPACE_MAPPED && is_framework_library(change->path))
+    if (change->kind == SPACE_MAPPED && is_marked_library(change->path))
         vector_push(&source->framework_pids, change->pid);
 }
 
@@ -140,12 +179,10 @@ size_t kernel_source_drain(struct kernel_source *source)
         source->lost_mappings += mapping_watch_drain(source->mappings, note_change, source);
     size_t events = probes_drain(source->probes, probe_records_add, source->records);
 
-    vector_for_each (pid, &source->framework_pids) {
-        if (!probe_records_has_process(source->records, *pid))
-            continue;
-        sampling_expect_marks(&source->sampling);
-        framework_marks_inspect(source->marks, *pid);
-    }
+    vector_for_each (pid, &source->framework_pids)
+        if (probe_records_has_process(source->records, *pid) &&
+            framework_marks_inspect(source->marks, *pid))
+            sampling_expect_marks(&source->sampling);
     source->framework_pids.count = 0;
     if (framework_marks_are_attached(source->marks))
         sampling_review(&source->sampling);
@@ -186,13 +223,13 @@ static uint64_t host_idle_ns(void)
     return (ticks[3] + ticks[4]) * (SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
 }
 
-void kernel_source_checkpoint(struct kernel_source *source, struct tick_record *tick)
+void kernel_source_checkpoint(struct kernel_source *source, bool is_last, struct tick_record *tick)
 {
     uint64_t began_ns = monotonic_ns();
 
-    kernel_source_drain(source); /* makes room for the snapshot */
-    warn(source, "Some threads are not up to date", probes_snapshot(source->probes));
     kernel_source_drain(source);
+    warn(source, "Some processes are missing", adoption_review(&source->adoption));
+    take_snapshot(source, is_last);
 
     for (enum probe_counter counter = 0; counter < PROBE_COUNTERS; counter++)
         capture_loss(source->writer, counter_names[counter],

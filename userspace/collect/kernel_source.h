@@ -5,11 +5,19 @@
 #include <sys/types.h>
 
 #include "capture/writer.h"
+#include "collect/scope.h"
 
 struct kernel_source;
 
-/* Traces `pid` and its descendants from `start_ns`, which is set even on failure. */
-MUST_CHECK struct error *kernel_source_create(pid_t pid, enum level level,
+struct kernel_settings {
+    const struct scope_request *scope; /* borrowed */
+    enum level level;
+    uid_t owner; /* whose processes may be traced; root may trace any */
+    uint32_t client_pid;
+};
+
+/* Traces the scope from `start_ns`, which is set even on failure. */
+MUST_CHECK struct error *kernel_source_create(const struct kernel_settings *settings,
                                               struct capture_writer *writer, uint64_t *start_ns,
                                               struct kernel_source **source);
 void kernel_source_destroy(struct kernel_source *source);
@@ -23,7 +31,10 @@ size_t kernel_source_drain(struct kernel_source *source);
 bool kernel_source_may_doze(const struct kernel_source *source, int wake_fds[KERNEL_WAKE_FDS]);
 
 /* Call every second and at the end: reports every thread and loss, and adds to the tick. */
-void kernel_source_checkpoint(struct kernel_source *source, struct tick_record *tick);
+void kernel_source_checkpoint(struct kernel_source *source, bool is_last, struct tick_record *tick);
+
+/* NULL if any thread has been seen; else says why none was. */
+MUST_CHECK struct error *kernel_source_check(const struct kernel_source *source);
 
 /* Says that a thread makes steps, so that even `light` accounts for all of its time. */
 void kernel_source_follow(struct kernel_source *source, uint32_t tid);

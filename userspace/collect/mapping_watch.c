@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "base/cursor.h"
 #include "base/vector.h"
+#include "collect/procfs.h"
 
 #define RING_BYTES (512U << 10) /* about three thousand mappings between two drains */
 
@@ -23,6 +24,7 @@ struct cpu_ring {
 
 struct mapping_watch {
     int epoll_fd;
+    int64_t clock_offset_ns; /* perf's clock knows nothing of time namespaces */
     VECTOR(struct cpu_ring) rings;
     VECTOR(struct space_change) changes; /* of the drain under way */
 };
@@ -62,6 +64,7 @@ struct error *mapping_watch_create(struct mapping_watch **out)
 {
     struct mapping_watch *watch = allocate(1, sizeof(*watch));
 
+    watch->clock_offset_ns = process_clock_offset_ns((uint32_t)getpid());
     watch->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     for (int cpu = 0; cpu < libbpf_num_possible_cpus(); cpu++) {
         struct cpu_ring ring = {0};
@@ -158,6 +161,7 @@ static uint64_t drain_ring(struct mapping_watch *watch, struct perf_event_mmap_p
 
         copy_from_ring(page, tail, sizeof(header), &header);
         copy_from_ring(page, tail + header.size - sizeof(time_ns), sizeof(time_ns), &time_ns);
+        time_ns += (uint64_t)watch->clock_offset_ns;
         if (time_ns > until_ns) /* what led up to it may be in a ring that we have passed */
             break;
         copy_from_ring(page, tail, header.size, bytes);

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "collect/modules.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "collect/procfs.h"
 #include "symbols/debug_file.h"
 
 #define SMALL_TABLE_BYTES (1 << 20)
@@ -44,30 +46,30 @@ struct mapping module_table_map(struct module_table *table, const struct space_c
     return (struct mapping){change->address, change->size_bytes, change->offset, module};
 }
 
-/* A path may by now lead somewhere else. */
-static int open_if_same(const char *path, const struct module *module)
+/* A path may by now lead somewhere else. On btrfs and overlayfs, stat gives another device. */
+static int open_if_same(int root_fd, const struct module *module)
 {
-    AUTO_CLOSE int fd = open_regular_file(path);
+    AUTO_CLOSE int fd = open_regular_file(root_fd, module->path);
     struct stat status;
 
-    return fd >= 0 && fstat(fd, &status) == 0 && status.st_dev == module->key.device &&
-                   status.st_ino == module->key.inode
+    return fd >= 0 && fstat(fd, &status) == 0 && status.st_ino == module->key.inode &&
+                   (status.st_dev == module->key.device || root_fd != AT_FDCWD)
                ? take_fd(&fd)
                : -1;
 }
 
-/* On btrfs and overlayfs, stat gives another device than the mapping has. */
+/* The first way takes CAP_SYS_ADMIN, and the second a process that is still there. */
 static int open_mapped(uint32_t pid, const struct mapping *mapping)
 {
     AUTO_FREE char *mapped =
         format_string("/proc/%u/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->address,
                       mapping->address + mapping->size_bytes);
-    AUTO_FREE char *rooted = format_string("/proc/%u/root%s", pid, mapping->module->path);
-    int fd = open_regular_file(mapped);
+    int fd = open_regular_file(AT_FDCWD, mapped);
+    AUTO_CLOSE int root_fd = fd < 0 ? process_open_root(pid) : -1;
 
-    if (fd < 0)
-        fd = open_if_same(rooted, mapping->module);
-    return fd < 0 ? open_if_same(mapping->module->path, mapping->module) : fd;
+    if (root_fd >= 0)
+        fd = open_if_same(root_fd, mapping->module);
+    return fd < 0 ? open_if_same(AT_FDCWD, mapping->module) : fd;
 }
 
 static bool ensure_open(uint32_t pid, const struct mapping *mapping)
@@ -116,14 +118,14 @@ const struct python_build *mapping_python(struct module_table *table, uint32_t p
 
 static void load_symbols(struct module_table *table, uint32_t pid, struct module *module)
 {
-    AUTO_FREE char *root = format_string("/proc/%u/root", pid);
+    AUTO_CLOSE int root_fd = process_open_root(pid);
     AUTO_FREE char *build_id = elf_build_id(module->file);
 
     module->has_sought_symbols = true;
     module->symbols = symbol_index_create(module->file, SHT_SYMTAB);
     if (!module->symbols)
         module->debug_file =
-            debug_file_find(module->file, access(root, F_OK) ? "" : root, module->path);
+            debug_file_find(module->file, root_fd < 0 ? AT_FDCWD : root_fd, module->path);
     if (!module->symbols)
         module->symbols = module->debug_file ? symbol_index_create(module->debug_file, SHT_SYMTAB)
                                              : symbol_index_create(module->file, SHT_DYNSYM);

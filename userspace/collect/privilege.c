@@ -33,6 +33,17 @@ struct error *privilege_check(void)
                                     : "run as root, or as a user who may use sudo");
 }
 
+const char *privilege_shortfall(void)
+{
+    cap_t held = cap_get_proc();
+    bool is_admin = has_capability(held, CAP_SYS_ADMIN);
+
+    cap_free(held);
+    return is_admin ? NULL
+                    : "without CAP_SYS_ADMIN there are no uprobes, so a framework's steps are "
+                      "inferred (\"stallplane doctor\" lists what else is missing)";
+}
+
 static bool id_from_environment(const char *name, uint64_t *id)
 {
     const char *text = getenv(name);
@@ -61,8 +72,16 @@ struct error *privilege_return_to_user(void)
     return NULL;
 }
 
+/* Others, such as CAP_IPC_LOCK for RDMA, were granted to the job and not to us. */
 void privilege_withhold_from_job(void)
 {
-    cap_set_ambient(CAP_BPF, CAP_CLEAR);
-    cap_set_ambient(CAP_PERFMON, CAP_CLEAR);
+    static const cap_value_t ours[] = {CAP_BPF,        CAP_PERFMON, CAP_SYS_ADMIN,
+                                       CAP_SYS_PTRACE, CAP_SYSLOG,  CAP_CHECKPOINT_RESTORE};
+    cap_t held = cap_get_proc();
+
+    /* What is not inheritable is not ambient either. */
+    if (!held || cap_set_flag(held, CAP_INHERITABLE, ARRAY_LENGTH(ours), ours, CAP_CLEAR) < 0 ||
+        cap_set_proc(held) < 0)
+        cap_reset_ambient();
+    cap_free(held);
 }

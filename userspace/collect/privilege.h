@@ -9,6 +9,9 @@
 /* NULL if this process has the capabilities that the probes need; else names what is missing. */
 MUST_CHECK struct error *privilege_check(void);
 
+/* What a process that passes that check must still do without, or NULL. */
+const char *privilege_shortfall(void);
+
 /* Under sudo, becomes the user who invoked it, for good. Otherwise does nothing. */
 MUST_CHECK struct error *privilege_return_to_user(void);
 

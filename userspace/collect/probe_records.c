@@ -7,6 +7,8 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "collect/framework_marks.h"
+#include "collect/sleepers.h"
 #include "collect/syscall_table.h"
 #include "collect/user_stacks.h"
 
@@ -14,6 +16,7 @@
 
 struct process {
     uint32_t key; /* pid */
+    bool is_new;
     UT_hash_handle hh;
 };
 
@@ -27,7 +30,9 @@ struct probe_records {
     struct capture_writer *writer;
     const struct kallsyms *kallsyms;
     struct process *processes;
+    bool has_seen_threads;
     struct user_stacks stacks;
+    struct sleepers sleepers;
     struct recent_resource recent[RECENT_RESOURCES];
     /* The strings of the record being made. */
     char syscall[24];
@@ -39,7 +44,7 @@ struct probe_records {
 
 struct probe_records *probe_records_create(struct capture_writer *writer,
                                            const struct kallsyms *kallsyms,
-                                           struct address_spaces *spaces)
+                                           struct address_spaces *spaces, enum scope scope)
 {
     struct probe_records *records = allocate(1, sizeof(*records));
 
@@ -47,6 +52,8 @@ struct probe_records *probe_records_create(struct capture_writer *writer,
     records->kallsyms = kallsyms;
     records->stacks.spaces = spaces;
     records->stacks.writer = writer;
+    records->sleepers.spaces = spaces;
+    records->sleepers.unwinds_main_threads = !scope_is_open(scope);
     return records;
 }
 
@@ -59,6 +66,21 @@ void probe_records_destroy(struct probe_records *records)
 bool probe_records_has_process(const struct probe_records *records, uint32_t pid)
 {
     return hash_find(records->processes, pid) != NULL;
+}
+
+bool probe_records_has_seen_threads(const struct probe_records *records)
+{
+    return records->has_seen_threads;
+}
+
+void probe_records_visit_new_processes(struct probe_records *records,
+                                       void (*visit)(void *context, uint32_t pid), void *context)
+{
+    hash_for_each (process, records->processes) {
+        if (process->is_new)
+            visit(context, process->key);
+        process->is_new = false;
+    }
 }
 
 static const char *name_syscall(struct probe_records *records, uint32_t number)
@@ -154,7 +176,8 @@ static const char *name_stack(struct probe_records *records, const struct event_
     return out == records->stack ? NULL : records->stack;
 }
 
-static const struct event_detail *detail_after(const void *event, size_t fixed, size_t size_bytes)
+/* What follows an event that has more than its fixed part, or NULL. */
+static const void *extension_of(const void *event, size_t fixed, size_t size_bytes)
 {
     return size_bytes > fixed ? (const void *)((const char *)event + fixed) : NULL;
 }
@@ -180,7 +203,7 @@ static void convert_delay(struct probe_records *records, const struct cpu_delay 
 static void convert_cycle(struct probe_records *records, const struct cycle_event *event,
                           size_t size_bytes, struct record *record)
 {
-    const struct event_detail *detail = detail_after(event, sizeof(*event), size_bytes);
+    const struct event_detail *detail = extension_of(event, sizeof(*event), size_bytes);
     bool has_slept = event->syscall != SYSCALL_NONE || event->woken_ns > event->out_ns;
 
     record->kind = RECORD_CYCLE;
@@ -211,7 +234,7 @@ static void convert_syscall(struct probe_records *records, const struct syscall_
         .duration_ns = event->duration_ns,
         .result = event->result,
         .resource = name_resource(records, &event->resource,
-                                  detail_after(event, sizeof(*event), size_bytes)),
+                                  extension_of(event, sizeof(*event), size_bytes)),
     };
 }
 
@@ -227,6 +250,7 @@ static void track_process(struct probe_records *records, const struct thread_pro
 {
     struct process *process = hash_ensure(records->processes, event->pid);
 
+    process->is_new |= event->event != THREAD_STATUS;
     if (event->event == THREAD_EXIT) {
         HASH_DEL(records->processes, process);
         free(process);
@@ -236,6 +260,7 @@ static void track_process(struct probe_records *records, const struct thread_pro
 static void convert_thread(struct probe_records *records, const struct thread_probe_event *event,
                            struct record *record)
 {
+    records->has_seen_threads = true;
     if (event->header.tid == event->pid)
         track_process(records, event);
     if (event->event == THREAD_EXEC)
@@ -276,9 +301,8 @@ static void convert_mark(struct probe_records *records, const struct mark_event 
 }
 
 static void convert_stack(struct probe_records *records, const struct stack_event *event,
-                          size_t size_bytes, struct record *record)
+                          const struct stack_copy *copy, struct record *record)
 {
-    const struct stack_copy *copy = size_bytes > sizeof(*event) ? (const void *)(event + 1) : NULL;
     struct stack_record *stack = &record->stack;
 
     record->kind = RECORD_STACK;
@@ -296,6 +320,28 @@ static void convert_stack(struct probe_records *records, const struct stack_even
     /* The probes cannot tell a fault from the work that follows an interrupt. */
     if (stack->kernel && (strstr(stack->kernel, "softirq") || strstr(stack->kernel, "schedule")))
         stack->flags &= ~(uint32_t)STACK_IN_FAULT;
+}
+
+static void convert_sleeper(struct probe_records *records, const struct sleeper_event *event,
+                            struct record *record)
+{
+    const struct sleeper *sleeper = sleeper_examine(&records->sleepers, event);
+
+    convert_stack(records, &sleeper->stack, sleeper->has_copy ? &sleeper->copy : NULL, record);
+    record->stack.holder_tid = sleeper->holder_tid;
+    record->stack.holder = sleeper->holder_tid ? sleeper->holder : NULL;
+}
+
+static void convert_cuda_wait(const struct cuda_wait_event *event, struct record *record)
+{
+    record->kind = RECORD_GPU_CALL;
+    record->gpu_call = (struct gpu_call_record){
+        .tid = event->header.tid,
+        .pid = event->pid,
+        .kind = GPU_CALL_WAIT,
+        .duration_ns = event->duration_ns,
+        .name = cuda_wait_name(event->function),
+    };
 }
 
 void probe_records_add(void *context, const void *event, size_t size_bytes)
@@ -322,7 +368,14 @@ void probe_records_add(void *context, const void *event, size_t size_bytes)
         convert_mark(records, event, size_bytes, &record);
         break;
     case EVENT_STACK:
-        convert_stack(records, event, size_bytes, &record);
+        convert_stack(records, event, extension_of(event, sizeof(struct stack_event), size_bytes),
+                      &record);
+        break;
+    case EVENT_SLEEPER:
+        convert_sleeper(records, event, &record);
+        break;
+    case EVENT_CUDA_WAIT:
+        convert_cuda_wait(event, &record);
         break;
     }
     capture_add(records->writer, &record);

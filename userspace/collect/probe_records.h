@@ -13,7 +13,7 @@ struct probe_records;
 /* All are borrowed. Without `kallsyms`, there are no kernel stacks. */
 struct probe_records *probe_records_create(struct capture_writer *writer,
                                            const struct kallsyms *kallsyms,
-                                           struct address_spaces *spaces);
+                                           struct address_spaces *spaces, enum scope scope);
 void probe_records_destroy(struct probe_records *records);
 
 /* An event_sink, whose context is a struct probe_records. */
@@ -21,3 +21,9 @@ void probe_records_add(void *context, const void *event, size_t size_bytes);
 
 /* Whether the events so far show `pid` as a living process of the recording. */
 bool probe_records_has_process(const struct probe_records *records, uint32_t pid);
+
+bool probe_records_has_seen_threads(const struct probe_records *records);
+
+/* Visits the living processes that were found, born or made an exec since the last call. */
+void probe_records_visit_new_processes(struct probe_records *records,
+                                       void (*visit)(void *context, uint32_t pid), void *context);

@@ -8,7 +8,8 @@
 #include "base/clock.h"
 #include "collect/kernel_features.h"
 
-#define OUR_RECORDING 1 /* this collector serves one; see event_header.recordings */
+#define OUR_RECORDING 1     /* this collector serves one; see event_header.recordings */
+#define TASKS_PER_DRAIN 128 /* each makes at most 11 KB of events */
 #define CALIBRATION_TRIES 5
 #define HARDIRQ_BITS 0x0fff0000U /* where kernels put the count; not all of it is theirs */
 
@@ -42,6 +43,8 @@ static const char *const uprobe_programs[UPROBES] = {
     [UPROBE_TF_FETCH] = "on_tf_fetch",
     [UPROBE_TF_FETCHED] = "on_tf_fetched",
     [UPROBE_JAX_CALL] = "on_jax_call",
+    [UPROBE_CUDA_WAIT] = "on_cuda_wait",
+    [UPROBE_CUDA_WAITED] = "on_cuda_waited",
 };
 
 struct probes {
@@ -49,11 +52,12 @@ struct probes {
     struct rings *rings;
     struct bpf_link *links[ARRAY_LENGTH(tracepoints)];
     struct bpf_link *iterator;
-    uint32_t hardirq_mask;
-    enum step_clues clues;
+    struct probe_control control;
     int control_fd;
     int counters_fd;
     int pythons_fd;
+    int wanted_fd;
+    int peeks_fd;
 };
 
 DEFINE_GUARD(struct probes *, probes_destroy)
@@ -70,11 +74,9 @@ static struct error *attach(struct probes *probes, const char *name, struct bpf_
     return *link ? NULL : error_system(errno, "cannot attach the probe %s", name);
 }
 
-static struct error *set_control(struct probes *probes, struct probe_control control)
+static struct error *send_control(struct probes *probes)
 {
-    control.hardirq_mask = probes->hardirq_mask;
-    control.step_clues = probes->clues;
-    if (bpf_map_update_elem(probes->control_fd, &(uint32_t){0}, &control, BPF_ANY) < 0)
+    if (bpf_map_update_elem(probes->control_fd, &(uint32_t){0}, &probes->control, BPF_ANY) < 0)
         return error_system(errno, "cannot instruct the probes");
     return NULL;
 }
@@ -83,17 +85,19 @@ static struct error *set_control(struct probes *probes, struct probe_control con
 static struct error *calibrate(struct probes *probes)
 {
     CLEANUP(bpf_link__destroy_indirect) struct bpf_link *link = NULL;
-    struct probe_control control = {.calibrate_tid = (uint32_t)gettid()};
-    struct error *error = set_control(probes, control) ?: attach(probes, "calibrate_waking", &link);
+    struct probe_control *control = &probes->control;
 
-    for (int i = 0; !error && !probes->hardirq_mask && i < CALIBRATION_TRIES; i++) {
+    control->calibrate_tid = (uint32_t)gettid();
+    struct error *error = send_control(probes) ?: attach(probes, "calibrate_waking", &link);
+
+    for (int i = 0; !error && !control->hardirq_mask && i < CALIBRATION_TRIES; i++) {
         nanosleep(&(struct timespec){.tv_nsec = 200 * MICROSECOND}, NULL);
-        bpf_map_lookup_elem(probes->control_fd, &(uint32_t){0}, &control);
-        uint32_t bits = control.calibrate_count & HARDIRQ_BITS;
+        bpf_map_lookup_elem(probes->control_fd, &(uint32_t){0}, control);
+        uint32_t bits = control->calibrate_count & HARDIRQ_BITS;
         if (bits)
-            probes->hardirq_mask = 0xfU << (31 - __builtin_clz(bits));
+            control->hardirq_mask = 0xfU << (31 - __builtin_clz(bits));
     }
-    return error ?: set_control(probes, (struct probe_control){0});
+    return error ?: send_control(probes);
 }
 
 static struct error *load(struct probes *probes, enum level level)
@@ -120,6 +124,8 @@ static struct error *load(struct probes *probes, enum level level)
     probes->control_fd = bpf_object__find_map_fd_by_name(probes->object, ".data.control");
     probes->counters_fd = bpf_object__find_map_fd_by_name(probes->object, "counters");
     probes->pythons_fd = bpf_object__find_map_fd_by_name(probes->object, "pythons");
+    probes->wanted_fd = bpf_object__find_map_fd_by_name(probes->object, "wanted");
+    probes->peeks_fd = bpf_object__find_map_fd_by_name(probes->object, "peeks");
     return rings_create(bpf_object__find_map_fd_by_name(probes->object, "rings"), &probes->rings);
 }
 
@@ -155,43 +161,68 @@ void probes_destroy(struct probes *probes)
     free(probes);
 }
 
-static struct error *visit_tasks(struct probes *probes, struct probe_control request)
+static struct error *visit_tasks(struct probes *probes, struct visit_request request,
+                                 event_sink *sink, void *context)
 {
-    struct error *error = set_control(probes, request);
+    probes->control.visit = request;
+    struct error *error = send_control(probes);
 
     if (error)
         return error;
     AUTO_CLOSE int fd = bpf_iter_create(bpf_link__fd(probes->iterator));
-    ssize_t result = fd;
-    char nothing;
+    char reported[TASKS_PER_DRAIN];
 
-    /* The iterator prints nothing, and the kernel pauses one that is quiet for long with EAGAIN. */
-    while (fd >= 0 && (result = read(fd, &nothing, 1)) < 0 && (errno == EAGAIN || errno == EINTR))
-        continue;
-    return result < 0 ? error_system(errno, "cannot visit the kernel's tasks") : NULL;
+    /* The kernel pauses an iterator that is quiet for long with EAGAIN. */
+    for (ssize_t result; fd >= 0;) {
+        result = read(fd, reported, sizeof(reported));
+        if (!result)
+            return NULL;
+        if (result > 0 && sink)
+            rings_drain(probes->rings, sink, context);
+        else if (result < 0 && errno != EAGAIN && errno != EINTR)
+            break;
+    }
+    return error_system(errno, "cannot visit the kernel's tasks");
 }
 
-struct error *probes_adopt(struct probes *probes, pid_t pid, enum level level)
+struct error *probes_adopt(struct probes *probes, const uint32_t *pids, size_t count,
+                           enum level level, event_sink *sink, void *context)
 {
-    return visit_tasks(probes, (struct probe_control){.adopt_pid = (uint32_t)pid,
-                                                      .adopt_level = level,
-                                                      .adopt_recordings = OUR_RECORDING});
+    struct error *error = NULL;
+
+    for (size_t i = 0; !error && i < count; i++)
+        if (bpf_map_update_elem(probes->wanted_fd, &pids[i], &(uint8_t){1}, BPF_ANY) < 0)
+            error = error_system(errno, "cannot tell the probes of process %u", pids[i]);
+    error = error
+                ?: visit_tasks(probes, (struct visit_request){VISIT_TO_ADOPT, level, OUR_RECORDING},
+                               sink, context);
+    for (size_t i = 0; i < count; i++)
+        bpf_map_delete_elem(probes->wanted_fd, &pids[i]);
+    return error;
+}
+
+void probes_set_peek(struct probes *probes, uint32_t tid, const struct peek *peek)
+{
+    bpf_map_update_elem(probes->peeks_fd, &tid, peek, BPF_ANY);
 }
 
 struct error *probes_detail_thread(struct probes *probes, uint32_t tid)
 {
-    return visit_tasks(probes, (struct probe_control){.detail_tid = tid});
+    return visit_tasks(probes, (struct visit_request){VISIT_TO_DETAIL, .tid = tid}, NULL, NULL);
 }
 
-struct error *probes_snapshot(struct probes *probes)
+struct error *probes_snapshot(struct probes *probes, bool is_last, event_sink *sink, void *context)
 {
-    return visit_tasks(probes, (struct probe_control){0});
+    struct visit_request request = {is_last ? VISIT_TO_REPORT_ALL : VISIT_TO_REPORT};
+
+    return visit_tasks(probes, request, sink, context);
 }
 
-struct error *probes_set_clues(struct probes *probes, enum step_clues clues)
+struct error *probes_set_clues(struct probes *probes, enum step_clues clues, bool has_many_jobs)
 {
-    probes->clues = clues;
-    return set_control(probes, (struct probe_control){0});
+    probes->control.step_clues = clues;
+    probes->control.has_many_jobs = has_many_jobs;
+    return send_control(probes);
 }
 
 void probes_set_python(struct probes *probes, uint32_t founder_pid,
@@ -218,7 +249,7 @@ int probes_wake_fd(const struct probes *probes)
 
 bool probes_know_wakers(const struct probes *probes)
 {
-    return probes->hardirq_mask != 0;
+    return probes->control.hardirq_mask != 0;
 }
 
 static uint64_t sum_over_cpus(const struct probes *probes, uint32_t index)
@@ -264,12 +295,14 @@ uint64_t probes_skipped_runs(const struct probes *probes)
 }
 
 struct error *probes_attach_uprobe(struct probes *probes, enum uprobe_id uprobe, int file_fd,
-                                   uint64_t offset, struct bpf_link **link)
+                                   uint64_t offset, uint64_t cookie, struct bpf_link **link)
 {
     AUTO_FREE char *path = format_string("/proc/self/fd/%d", file_fd);
+    LIBBPF_OPTS(bpf_uprobe_opts, options, .bpf_cookie = cookie,
+                .retprobe = is_return_probe(uprobe));
 
-    *link = bpf_program__attach_uprobe(program_named(probes, uprobe_programs[uprobe]),
-                                       uprobe == UPROBE_TF_FETCHED, -1, path, offset);
+    *link = bpf_program__attach_uprobe_opts(program_named(probes, uprobe_programs[uprobe]), -1,
+                                            path, offset, &options);
     return *link ? NULL : error_system(errno, "cannot attach a uprobe");
 }
 

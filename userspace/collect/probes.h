@@ -18,16 +18,23 @@ void probes_log_to_stderr(bool is_wanted);
 MUST_CHECK struct error *probes_create(enum level level, struct probes **probes);
 void probes_destroy(struct probes *probes);
 
-/* Traces the threads of `pid` from now on, and all that they start. */
-MUST_CHECK struct error *probes_adopt(struct probes *probes, pid_t pid, enum level level);
+/*
+ * Traces the threads of these processes from now on, and all that they start. At most
+ * PROBE_MAX_WANTED. This and probes_snapshot drain the rings as they go, so as not to fill them.
+ */
+MUST_CHECK struct error *probes_adopt(struct probes *probes, const uint32_t *pids, size_t count,
+                                      enum level level, event_sink *sink, void *context);
+void probes_set_peek(struct probes *probes, uint32_t tid, const struct peek *peek);
 
 /* Has a traced thread report every cycle, whatever its level. */
 MUST_CHECK struct error *probes_detail_thread(struct probes *probes, uint32_t tid);
 
-/* Has every traced thread report its sums and its open cycle. */
-MUST_CHECK struct error *probes_snapshot(struct probes *probes);
+/* Has traced threads report their sums and open cycles. Idle ones skip some, but not the last. */
+MUST_CHECK struct error *probes_snapshot(struct probes *probes, bool is_last, event_sink *sink,
+                                         void *context);
 
-MUST_CHECK struct error *probes_set_clues(struct probes *probes, enum step_clues clues);
+MUST_CHECK struct error *probes_set_clues(struct probes *probes, enum step_clues clues,
+                                          bool has_many_jobs);
 
 /* Has the Python frames walked in the process that made this exec, and in all that it forks. */
 void probes_set_python(struct probes *probes, uint32_t founder_pid,
@@ -47,9 +54,15 @@ uint64_t probes_uprobe_hits(const struct probes *probes, enum uprobe_id uprobe);
 uint64_t probes_stack_cost_ns(const struct probes *probes);
 uint64_t probes_skipped_runs(const struct probes *probes);
 
+static inline bool is_return_probe(enum uprobe_id uprobe)
+{
+    return uprobe == UPROBE_TF_FETCHED || uprobe == UPROBE_CUDA_WAITED;
+}
+
 /* In every process that maps the file: a uprobe for one pid would miss its forked children. */
 MUST_CHECK struct error *probes_attach_uprobe(struct probes *probes, enum uprobe_id uprobe,
-                                              int file_fd, uint64_t offset, struct bpf_link **link);
+                                              int file_fd, uint64_t offset, uint64_t cookie,
+                                              struct bpf_link **link);
 
 /* Takes a tenth of a second for a uprobe. Any thread may call it. */
 void probes_detach(struct bpf_link *link);

@@ -19,7 +19,8 @@ static void set_clues(struct sampling *sampling, enum step_clues clues)
         return;
     sampling->clues = clues;
     sampling->changed_ns = monotonic_ns();
-    AUTO_ERROR struct error *error = probes_set_clues(sampling->probes, clues);
+    AUTO_ERROR struct error *error =
+        probes_set_clues(sampling->probes, clues, sampling->has_many_jobs);
 
     if (!error && sampling->takes_samples && changes_rate) {
         sampling_deinit(sampling);
@@ -31,22 +32,23 @@ static void set_clues(struct sampling *sampling, enum step_clues clues)
 }
 
 void sampling_init(struct sampling *sampling, struct probes *probes, bool takes_samples,
-                   struct capture_writer *writer)
+                   bool has_many_jobs, struct capture_writer *writer)
 {
-    *sampling = (struct sampling){probes, writer, takes_samples, .clues = CLUES_NONE};
+    *sampling =
+        (struct sampling){probes, writer, takes_samples, has_many_jobs, .clues = CLUES_NONE};
     set_clues(sampling, CLUES_ALL);
 }
 
 void sampling_expect_marks(struct sampling *sampling)
 {
     sampling->marked_ns = monotonic_ns();
-    if (sampling->clues == CLUES_ALL)
+    if (sampling->clues == CLUES_ALL && !sampling->has_many_jobs)
         set_clues(sampling, CLUES_FEW);
 }
 
 void sampling_review(struct sampling *sampling)
 {
-    if (sampling->clues == CLUES_NONE)
+    if (sampling->clues == CLUES_NONE || sampling->has_many_jobs)
         return;
     uint64_t jitted_calls = probes_uprobe_hits(sampling->probes, UPROBE_JAX_CALL);
 

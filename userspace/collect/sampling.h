@@ -12,6 +12,7 @@ struct sampling {
     struct probes *probes;
     struct capture_writer *writer;
     bool takes_samples;
+    bool has_many_jobs;        /* then the probes decide for each thread, and we leave it to them */
     struct samplers *samplers; /* NULL if there are none */
     enum step_clues clues;
     uint64_t changed_ns;
@@ -20,7 +21,7 @@ struct sampling {
 };
 
 void sampling_init(struct sampling *sampling, struct probes *probes, bool takes_samples,
-                   struct capture_writer *writer);
+                   bool has_many_jobs, struct capture_writer *writer);
 void sampling_deinit(struct sampling *sampling);
 
 /* The job has loaded a framework, or made a mark of its own. */

@@ -42,3 +42,14 @@ void syscall_fill_traits(uint8_t traits[SYSCALL_LIMIT])
                 traits[number] = groups[i].traits;
     }
 }
+
+bool syscall_points_to_its_resource(uint64_t number)
+{
+    const char *name = number < SYSCALL_LIMIT ? names[number] : NULL;
+
+    for (size_t i = 0; i < ARRAY_LENGTH(groups); i++)
+        if ((groups[i].traits & (SYSCALL_POLLS | SYSCALL_IS_FUTEX)) &&
+            is_listed(groups[i].names, name))
+            return true;
+    return false;
+}

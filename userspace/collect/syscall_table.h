@@ -2,6 +2,7 @@
 /* This architecture's syscalls: their names, and what the probes may assume about them. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "formats/probe_events.h"
@@ -10,3 +11,6 @@
 const char *syscall_name(uint32_t number);
 
 void syscall_fill_traits(uint8_t traits[SYSCALL_LIMIT]);
+
+/* Whether what it waits for is known only from the memory at its first argument. */
+bool syscall_points_to_its_resource(uint64_t number);

@@ -142,8 +142,10 @@ static bool append_native(struct user_stacks *stacks, const struct address_space
 static bool append_unwound(struct user_stacks *stacks, const struct address_space *space,
                            const struct stack_copy *copy)
 {
-    struct stack_bytes bytes = {copy->sp, copy->bytes, min_u64(copy->size_bytes, PROBE_COPY_BYTES)};
-    struct unwind_registers registers = {copy->pc, copy->sp, copy->fp, copy->link};
+    const struct user_registers *saved = &copy->registers;
+    struct stack_bytes bytes = {saved->sp, copy->bytes,
+                                min_u64(copy->size_bytes, PROBE_COPY_BYTES)};
+    struct unwind_registers registers = {saved->pc, saved->sp, saved->fp, saved->link};
     enum unwind_result result = UNWIND_STEPPED;
     struct native_place place;
 

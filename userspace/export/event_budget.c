@@ -58,7 +58,7 @@ static int compare_longest_first(const void *left, const void *right)
 
 static void choose_steps(struct chooser *chooser, const struct loop_summary *loop)
 {
-    size_t count = loop->steps.count, warm_up = count > 1;
+    size_t count = loop->steps.count, warm_up = count - loop->totals.steps;
     AUTO_FREE struct period *slowest = allocate(count, sizeof(*slowest));
     uint64_t for_typical = chooser->left / 2;
 
@@ -81,17 +81,20 @@ void choose_detail(const struct summary *summary, uint64_t event_budget,
                    struct period_set *detailed)
 {
     const struct activity *activity = &summary->activity;
-    uint64_t total = activity->events_before[ACTIVITY_BUCKETS];
+    struct period wanted = summary->picks_steps ? summary->period : (struct period){0, UINT64_MAX};
+    uint64_t before = events_before(activity, wanted.start_ns);
+    uint64_t total = summary->picks_steps ? events_before(activity, wanted.end_ns) - before
+                                          : activity->events_before[ACTIVITY_BUCKETS];
     struct chooser chooser = {activity, detailed, event_budget};
 
     if (total <= event_budget) {
-        period_set_add(detailed, (struct period){0, UINT64_MAX});
+        period_set_add(detailed, wanted);
         return;
     }
     if (summary->loops.count)
         choose_steps(&chooser, &summary->loops.items[0]);
     if (!detailed->periods.count)
-        period_set_add(detailed,
-                       (struct period){time_of_event(activity, (total - event_budget) / 2),
-                                       time_of_event(activity, (total + event_budget) / 2)});
+        period_set_add(detailed, (struct period){
+                                     time_of_event(activity, before + (total - event_budget) / 2),
+                                     time_of_event(activity, before + (total + event_budget) / 2)});
 }

@@ -11,13 +11,6 @@
 #define SHOWN_FRACTION 100
 #define UNSURE_FRACTION 10
 
-char *describe_wait(const char *syscall, const char *resource)
-{
-    if (!syscall)
-        return copy_string("outside syscalls, as in page faults");
-    return format_string("in %s%s%s", syscall, resource ? " on " : "", resource ?: "");
-}
-
 static const struct finding *next_finding(const struct summary *summary,
                                           const struct loop_summary *loop,
                                           const struct finding *after)
@@ -80,8 +73,8 @@ static void print_part(FILE *out, const struct summary *summary, const struct lo
         format_string("%8s/step  %s  ", format_duration(time_ns / loop->totals.steps).text, bar);
 
     print_wrapped(out, lead, "%s", part_words[part].label);
-    for (size_t i = 0; finding && i < finding->evidence.count; i++)
-        print_wrapped(out, DETAIL_LEAD, "%s", finding->evidence.items[i]);
+    for (size_t i = 0; finding && i < finding->evidence.lines.count; i++)
+        print_wrapped(out, DETAIL_LEAD, "%s", finding->evidence.lines.items[i]);
     if (part == PART_COMPUTE && !loop->totals.input_length_ns)
         print_compute_sites(out, &loop->blames[part]);
 }
@@ -134,7 +127,7 @@ static void print_advice(FILE *out, const char *lead, const struct finding *find
 static void print_input_share(FILE *out, const struct loop_summary *loop)
 {
     const struct loop_totals *totals = &loop->totals;
-    const char *warm_up = loop->steps.count > 1 ? " The first step is left out." : "";
+    const char *warm_up = totals->steps < loop->steps.count ? " The first step is left out." : "";
 
     if (totals->input_length_ns)
         print_line(out, "Getting the batch takes %s of step time.%s",
@@ -153,13 +146,15 @@ static void print_loop_gpu(FILE *out, const struct loop_totals *totals)
             busy.text, format_share(totals->gpu_starved_ns, totals->gpu_length_ns).text);
     else if (totals->gpu_length_ns)
         print_line(out, "GPU: busy for %s of step time.", busy.text);
+    else if (totals->gpu_wait_ns)
+        print_line(out, "GPU: CUDA's synchronisation calls take %s of step time.",
+                   format_share(totals->gpu_wait_ns, totals->length_ns).text);
 }
 
-void print_loop(FILE *out, const char *title, const struct summary *summary,
-                const struct loop_summary *loop)
+void print_loop_in_brief(FILE *out, const char *title, const struct summary *summary,
+                         const struct loop_summary *loop)
 {
     const struct loop_totals *totals = &loop->totals;
-    const struct finding *finding = next_finding(summary, loop, NULL);
     bool is_evaluation = loop->loop->is_evaluation && loop->loop->method != METHOD_TORCH_EVALUATION;
 
     print_wrapped(out, "", "%s: %s step%s (%s%s), mean %s, median %s", title,
@@ -167,12 +162,20 @@ void print_loop(FILE *out, const char *title, const struct summary *summary,
                   method_words[loop->loop->method].label, is_evaluation ? " evaluation" : "",
                   format_duration(totals->length_ns / totals->steps).text,
                   format_duration(totals->median_ns).text);
-    print_verdict(out, loop, finding);
+    print_verdict(out, loop, next_finding(summary, loop, NULL));
+}
+
+void print_loop(FILE *out, const char *title, const struct summary *summary,
+                const struct loop_summary *loop)
+{
+    const struct finding *finding = next_finding(summary, loop, NULL);
+
+    print_loop_in_brief(out, title, summary, loop);
     print_parts(out, summary, loop);
     print_longest_wait(out, loop);
     for (size_t i = 0; finding && i < MAX_ADVISED;
          i++, finding = next_finding(summary, loop, finding))
         print_advice(out, i ? "Then: " : "Try: ", finding);
     print_input_share(out, loop);
-    print_loop_gpu(out, totals);
+    print_loop_gpu(out, &loop->totals);
 }

@@ -9,5 +9,6 @@
 void print_loop(FILE *out, const char *title, const struct summary *summary,
                 const struct loop_summary *loop);
 
-/* "in poll on pipe:[7]". Either may be NULL. Returns a new string. */
-char *describe_wait(const char *syscall, const char *resource);
+/* Only its steps and its verdict. */
+void print_loop_in_brief(FILE *out, const char *title, const struct summary *summary,
+                         const struct loop_summary *loop);

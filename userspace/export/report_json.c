@@ -1,51 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "export/report.h"
 
-#include <jansson.h>
-
-#include "base/text.h"
+#include "analyze/hang_evidence.h"
 #include "capture/schema.h"
+#include "export/json_values.h"
+#include "export/system_json.h"
 
 #define MAX_WAITS 20
-
-static json_t *text(const char *bytes)
-{
-    AUTO_FREE char *valid = bytes ? text_as_utf8(bytes) : NULL;
-
-    return valid ? json_string(valid) : json_null();
-}
-
-static json_t *number(uint64_t value)
-{
-    return json_integer((json_int_t)min_u64(value, INT64_MAX));
-}
-
-static json_t *measured(bool was_measured, uint64_t value)
-{
-    return was_measured ? number(value) : json_null();
-}
-
-static json_t *share(uint64_t part, uint64_t whole)
-{
-    return whole ? json_real((double)part / (double)whole) : json_null();
-}
-
-struct member {
-    const char *key;
-    json_t *value; /* NULL leaves the key out */
-};
-
-static json_t *object_of(const struct member *members)
-{
-    json_t *object = json_object();
-
-    for (; members->key; members++)
-        if (members->value)
-            json_object_set_new(object, members->key, members->value);
-    return object;
-}
-
-#define OBJECT(...) object_of((struct member[]){__VA_ARGS__, {NULL, NULL}})
 
 /* The long lists are written an item at a time, so they are never all in memory as JSON. */
 static void put(FILE *out, const char *before, json_t *value, size_t flags)
@@ -85,6 +46,7 @@ static json_t *describe_step(const struct step *step)
                                                  {"runnable", number(state_ns[STATE_RUNNABLE])},
                                                  {"blocked", number(state_ns[STATE_BLOCKED])},
                                                  {"unknown", number(unseen_ns)})},
+        {"cuda_sync_ns", measured(step->has_gpu_waits, step->gpu_wait_ns)},
         {"gpu", !step->has_gpu
                     ? json_null()
                     : OBJECT({"kernels", number(step->gpu.kernels)},
@@ -130,22 +92,97 @@ static void put_loop(FILE *out, const struct summary *summary, const struct loop
     fputs("]}", out);
 }
 
+static json_t *describe_evidence(const struct evidence *evidence)
+{
+    json_t *lines = json_array();
+
+    vector_for_each (line, &evidence->lines)
+        json_array_append_new(lines, text(*line + strspn(*line, " ")));
+    return lines;
+}
+
 static json_t *describe_finding(const struct summary *summary, const struct finding *finding)
 {
-    json_t *evidence = json_array(), *steps = json_array();
+    json_t *evidence = describe_evidence(&finding->evidence), *steps = json_array();
     double speedup = finding_best_speedup(finding);
 
-    vector_for_each (line, &finding->evidence)
-        json_array_append_new(evidence, text(*line + strspn(*line, " ")));
     vector_for_each (step, &finding->loop->steps)
         if (finding_hits(finding, step))
             json_array_append_new(steps, json_integer(step->number));
+    return OBJECT({"cause", text(part_words[finding->cause].key)},
+                  {"lost_ns", number(finding->lost_ns)},
+                  {"share", share(finding->lost_ns, finding->whole_ns)},
+                  {"loop", number((uint64_t)(finding->loop - summary->loops.items))},
+                  {"evidence", evidence}, {"advice", text(finding->advice)},
+                  {"best_speedup", speedup > 0 ? json_real(speedup) : json_null()},
+                  {"steps", steps}, {"hang", json_null()});
+}
+
+static json_t *describe_as_finding(const struct summary *summary, const struct hang *hang)
+{
+    uint64_t lost_ns = period_length(hang->period);
+    AUTO_FREE char *verdict = describe_hang(hang);
+    json_t *steps = json_array();
+
+    if (hang->has_step)
+        json_array_append_new(steps, json_integer(hang->step_number));
     return OBJECT(
-        {"cause", text(part_words[finding->cause].key)}, {"lost_ns", number(finding->lost_ns)},
-        {"share", share(finding->lost_ns, finding->whole_ns)},
-        {"loop", number((uint64_t)(finding->loop - summary->loops.items))}, {"evidence", evidence},
-        {"advice", text(finding->advice)},
-        {"best_speedup", speedup > 0 ? json_real(speedup) : json_null()}, {"steps", steps});
+        {"cause", text(hang->cause)}, {"lost_ns", number(lost_ns)},
+        {"share", share(lost_ns, max_u64(period_length(summary->model->recording.period), 1))},
+        {"loop", json_null()}, {"evidence", describe_evidence(&hang->evidence)},
+        {"advice", text(hang->advice)}, {"best_speedup", json_null()}, {"steps", steps},
+        {"hang",
+         OBJECT({"verdict", text(verdict)}, {"pid", number(hang->stuck->pid)},
+                {"tid", number(hang->stuck->tid)}, {"culprit_tid", number(hang->culprit->tid)},
+                {"start_ns", number(hang->period.start_ns)}, {"waited_ns", number(hang->length_ns)},
+                {"interrupted", json_boolean(hang->was_interrupted)})});
+}
+
+/* Both lists are in order already. */
+static json_t *describe_findings(const struct summary *summary)
+{
+    json_t *findings = json_array();
+    size_t hangs = 0;
+
+    for (size_t i = 0; i <= summary->findings.count; i++) {
+        const struct finding *next =
+            i < summary->findings.count ? &summary->findings.items[i] : NULL;
+
+        while (hangs < summary->hangs.count &&
+               (!next || period_length(summary->hangs.items[hangs].period) >= next->lost_ns))
+            json_array_append_new(findings,
+                                  describe_as_finding(summary, &summary->hangs.items[hangs++]));
+        if (next)
+            json_array_append_new(findings, describe_finding(summary, next));
+    }
+    return findings;
+}
+
+static json_t *describe_stack(const struct stack *stack)
+{
+    json_t *frames = stack ? json_array() : json_null();
+
+    for (size_t i = stack ? stack->depth : 0; i--;) {
+        AUTO_FREE char *frame = describe_frame(&stack->frames[i]);
+
+        json_array_append_new(frames, text(frame));
+    }
+    return frames;
+}
+
+static json_t *describe_open_wait(const struct summary *summary, const struct thread *thread)
+{
+    const struct long_wait *wait = open_wait_of(analysis_stillness(summary->analysis), thread);
+
+    if (!wait)
+        return json_null();
+    return OBJECT(
+        {"syscall", text(wait->syscall)}, {"resource", text(wait->resource)},
+        {"waited_ns", number(long_wait_length(wait, summary->model->recording.period.end_ns))},
+        {"python_stack", describe_stack(wait->python)},
+        {"native_stack", describe_stack(wait->native)}, {"kernel_stack", text(wait->kernel)},
+        {"holder_tid", measured(wait->holder_tid, wait->holder_tid)},
+        {"holder", text(wait->holder)});
 }
 
 static json_t *describe_thread_waits(const struct summary *summary, const struct thread *thread)
@@ -164,6 +201,7 @@ static json_t *describe_thread_waits(const struct summary *summary, const struct
 static json_t *describe_thread(const struct summary *summary, const struct thread *thread)
 {
     bool has_syscalls = recording_has_syscalls(&summary->model->recording);
+    uint64_t gpu_wait_ns = history_of(analysis_history(summary->analysis), thread)->gpu_wait_ns;
     json_t *syscalls = has_syscalls && thread->has_sums ? json_object() : json_null();
 
     vector_for_each (call, &thread->syscalls) {
@@ -179,7 +217,9 @@ static json_t *describe_thread(const struct summary *summary, const struct threa
                   {"runnable_ns", measured(thread->has_sums, thread->state_ns[STATE_RUNNABLE])},
                   {"blocked_ns", measured(thread->has_sums, thread->state_ns[STATE_BLOCKED])},
                   {"switches", measured(thread->has_sums, thread->switches)},
-                  {"syscalls", syscalls}, {"waits", describe_thread_waits(summary, thread)});
+                  {"syscalls", syscalls}, {"waits", describe_thread_waits(summary, thread)},
+                  {"open_wait", describe_open_wait(summary, thread)},
+                  {"cuda_sync_ns", measured(gpu_wait_ns, gpu_wait_ns)});
 }
 
 static json_t *describe_gpu(const struct summary *summary)
@@ -219,11 +259,13 @@ static json_t *describe_recording(const struct recording *recording)
     const struct start_record *settings = &recording->settings;
     bool has_level = settings->level >= LEVEL_LIGHT && settings->level <= LEVEL_FULL;
 
-    return OBJECT({"host", text(settings->host)}, {"title", text(settings->title)},
-                  {"level", text(has_level ? level_names[settings->level] : NULL)},
-                  {"probes", json_boolean(!settings->no_probes_reason)},
-                  {"start_ns", number(recording->period.start_ns)},
-                  {"end_ns", number(recording->period.end_ns)});
+    return OBJECT(
+        {"host", text(settings->host)}, {"title", text(settings->title)},
+        {"level", text(has_level ? level_names[settings->level] : NULL)},
+        {"scope", text(settings->scope <= SCOPE_HOST ? scope_names[settings->scope] : NULL)},
+        {"probes", json_boolean(!settings->no_probes_reason)},
+        {"start_ns", number(recording->period.start_ns)},
+        {"end_ns", number(recording->period.end_ns)});
 }
 
 static json_t *describe_overhead(const struct summary *summary)
@@ -241,16 +283,15 @@ static json_t *describe_overhead(const struct summary *summary)
 void report_write_json(const struct summary *summary, const char *viewer_command, FILE *out)
 {
     const struct recording *recording = &summary->model->recording;
-    json_t *warnings = json_array(), *findings = json_array();
+    json_t *warnings = json_array();
 
-    vector_for_each (finding, &summary->findings)
-        json_array_append_new(findings, describe_finding(summary, finding));
     vector_for_each (warning, &summary->warnings)
         json_array_append_new(warnings, text(*warning));
     put(out, "{",
         OBJECT({"format", json_integer(REPORT_FORMAT)},
                {"complete", json_boolean(recording_is_complete(recording))},
-               {"recording", describe_recording(recording)}, {"findings", findings},
+               {"recording", describe_recording(recording)},
+               {"findings", describe_findings(summary)}, {"system", describe_system(summary)},
                {"gpu", describe_gpu(summary)}, {"lost", describe_lost(recording)},
                {"overhead", describe_overhead(summary)}, {"warnings", warnings},
                {"viewer", text(viewer_command)}),

@@ -1,13 +1,17 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "export/report.h"
 
+#include "analyze/culprits.h"
+#include "analyze/hang_evidence.h"
 #include "analyze/warnings.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "export/loop_text.h"
+#include "export/system_text.h"
 #include "export/terminal.h"
 
 #define MAX_LOOPS 3
+#define MAX_HANGS 3
 #define MAX_THREADS 5
 #define MAX_THREAD_WAITS 2
 
@@ -31,6 +35,15 @@ static void print_thread_waits(FILE *out, const struct summary *summary,
 
         if (waits[i].blocked_ns >= thread->state_ns[STATE_BLOCKED] / 10)
             print_wrapped(out, lead, "%s", wait);
+    }
+    const struct long_wait *open = open_wait_of(analysis_stillness(summary->analysis), thread);
+
+    if (open && (open->python || open->native)) {
+        uint64_t length_ns = long_wait_length(open, summary->model->recording.period.end_ns);
+        AUTO_FREE char *lead = format_string("%38s  ", format_duration(length_ns).text);
+        AUTO_FREE char *place = describe_frame(stack_site(open->python ?: open->native));
+
+        print_wrapped(out, lead, "so far at %s", place);
     }
 }
 
@@ -62,6 +75,57 @@ static void print_threads(FILE *out, const struct summary *summary)
     vector_deinit(&threads);
 }
 
+static void print_hangs(FILE *out, const struct summary *summary)
+{
+    for (size_t i = 0; i < summary->hangs.count && i < MAX_HANGS; i++) {
+        const struct hang *hang = &summary->hangs.items[i];
+        AUTO_FREE char *verdict = describe_hang(hang);
+
+        print_wrapped(out, "HANG: ", "%s.", verdict);
+        vector_for_each (line, &hang->evidence.lines)
+            print_wrapped(out, "      ", "%s", *line);
+        print_wrapped(out, "Try: ", "%s", hang->advice);
+        fputc('\n', out);
+    }
+    if (summary->hangs.count > MAX_HANGS)
+        print_line(out, "and %zu more hangs; --json lists them all.",
+                   summary->hangs.count - MAX_HANGS);
+}
+
+/* Among many jobs, no loop goes without its verdict. */
+static void print_loops(FILE *out, const struct summary *summary, const char *title)
+{
+    bool has_many_jobs = scope_has_many_jobs(summary->model->recording.settings.scope);
+
+    for (size_t i = 0; i < summary->loops.count && (i < MAX_LOOPS || has_many_jobs); i++) {
+        const struct loop_summary *loop = &summary->loops.items[i];
+        const struct thread *leader = loop->loop->thread->leader;
+        AUTO_FREE char *name =
+            has_many_jobs ? format_string("%s, pid %u", leader->script ?: leader->name ?: "unnamed",
+                                          leader->pid)
+            : i           ? format_string("%s, loop %zu", title, i + 1)
+                          : copy_string(title);
+
+        if (i)
+            fputc('\n', out);
+        (i < MAX_LOOPS ? print_loop : print_loop_in_brief)(out, name, summary, loop);
+    }
+    if (summary->loops.count > MAX_LOOPS && !has_many_jobs)
+        print_line(out, "and %zu more loops; --json lists them all.",
+                   summary->loops.count - MAX_LOOPS);
+}
+
+static void print_gpu_waits(FILE *out, const struct summary *summary)
+{
+    uint64_t wait_ns = 0;
+
+    vector_for_each (thread, &summary->model->threads.all)
+        wait_ns += history_of(analysis_history(summary->analysis), *thread)->gpu_wait_ns;
+    if (wait_ns)
+        print_line(out, "Threads spent %s in all in CUDA's synchronisation calls.",
+                   format_duration(wait_ns).text);
+}
+
 static void print_devices(FILE *out, const struct summary *summary)
 {
     bool was_any_used = false;
@@ -74,10 +138,12 @@ static void print_devices(FILE *out, const struct summary *summary)
                        device->properties.name ?: "unnamed", format_count(device->kernels).text,
                        format_count(device->copies).text, format_duration(device->busy_ns).text);
     }
-    if (summary->no_gpu_reason)
+    if (summary->no_gpu_reason) {
         print_sentence(out, "No GPU data: %s.", summary->no_gpu_reason);
-    else if (!was_any_used)
+        print_gpu_waits(out, summary);
+    } else if (!was_any_used) {
         print_line(out, "GPU: traced, but no work was recorded on it.");
+    }
 }
 
 static void print_cost(FILE *out, const struct summary *summary)
@@ -98,21 +164,18 @@ void report_write_text(const struct summary *summary, const char *viewer_command
 {
     const struct recording *recording = &summary->model->recording;
     const char *title = recording->settings.title ?: "recording";
+    const struct system_view *system = analysis_system(summary->analysis);
 
-    for (size_t i = 0; i < summary->loops.count && i < MAX_LOOPS; i++) {
-        AUTO_FREE char *numbered = format_string("%s, loop %zu", title, i + 1);
-
-        if (i)
-            fputc('\n', out);
-        print_loop(out, i ? numbered : title, summary, &summary->loops.items[i]);
-    }
-    if (summary->loops.count > MAX_LOOPS)
-        print_line(out, "and %zu more loops; --json lists them all.",
-                   summary->loops.count - MAX_LOOPS);
-    if (!summary->loops.count) {
+    print_hangs(out, summary);
+    print_loops(out, summary, title);
+    if (system) {
+        fputs(summary->loops.count ? "\n" : "", out);
+        print_system(out, summary, system);
+    } else if (!summary->loops.count) {
         print_line(out, "%s: no steps in %s", title,
                    format_duration(period_length(recording->period)).text);
-        print_threads(out, summary);
+        if (!summary->hangs.count)
+            print_threads(out, summary);
     }
     print_devices(out, summary);
     vector_for_each (warning, &summary->warnings)

@@ -29,7 +29,8 @@ void timeline_add_stack(void *context, const struct thread *thread, const struct
     struct timeline *timeline = context;
     const struct stack_record *stack = &record->stack;
     uint64_t *latest_ns = &timeline->threads[thread->index].stack_end_ns;
-    struct period period = {max_u64(*latest_ns, excess(record->time_ns, stack->duration_ns)),
+    uint64_t earliest_ns = max_u64(*latest_ns, timeline->scene.origin_ns); /* a wait may be older */
+    struct period period = {max_u64(earliest_ns, excess(record->time_ns, stack->duration_ns)),
                             record->time_ns};
 
     if ((!stack->python && !stack->native) || !timeline_shows(timeline, period))
@@ -47,8 +48,10 @@ void timeline_add_stack(void *context, const struct thread *thread, const struct
     timeline_add_stacks(row, python, native);
     row_add_text(row, STAT_KERNEL_STACK, stack->kernel);
     row_add_text(row, STAT_RESOURCE, stack->resource);
+    AUTO_FREE char *held =
+        stack->holder ? format_string("held by %s %u", stack->holder, stack->holder_tid) : NULL;
     row_add_text(row, STAT_NOTE,
                  stack->flags & STACK_COLLECTING ? "a CPU sample, in the garbage collector"
                  : stack->trigger == TRIGGER_CPU ? "a CPU sample, taken at the end of this event"
-                                                 : NULL);
+                                                 : held);
 }

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 
+#include "analyze/hang_evidence.h"
 #include "analyze/warnings.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -57,7 +58,7 @@ static void add_planes(struct timeline *timeline)
 
 static char *describe_omission(const struct timeline *timeline, size_t steps_left_out)
 {
-    struct period whole = timeline->summary->model->recording.period;
+    struct period whole = timeline->summary->period;
     uint64_t detailed_ns = period_set_overlap(&timeline->detailed, whole);
 
     if (detailed_ns == period_length(whole) && !timeline->has_hit_limit && !steps_left_out)
@@ -83,16 +84,22 @@ static void put_warning(struct proto_stream *stream, const char *prefix, const c
     proto_put(stream, &fragment.base);
 }
 
-static void put_finding(struct proto_stream *stream, const struct finding *finding)
+/* Takes the verdict. */
+static void put_verdict(struct proto_stream *stream, char *verdict, const struct evidence *evidence,
+                        const char *advice)
 {
-    AUTO_FREE char *verdict =
-        format_string("%s of step time %s", format_share(finding->lost_ns, finding->whole_ns).text,
-                      part_words[finding->cause].verdict);
-
-    vector_for_each (line, &finding->evidence)
+    vector_for_each (line, &evidence->lines)
         text_append(&verdict, "; ", *line + strspn(*line, " "));
-    text_append(&verdict, ". Try: ", finding->advice);
+    text_append(&verdict, ". Try: ", advice);
     put_warning(stream, "", verdict);
+    free(verdict);
+}
+
+static char *describe_verdict(const struct finding *finding)
+{
+    return format_string("%s of step time %s",
+                         format_share(finding->lost_ns, finding->whole_ns).text,
+                         part_words[finding->cause].verdict);
 }
 
 /* The overview page shows the warnings, and has no other place for a verdict. */
@@ -107,8 +114,10 @@ static void put_preamble(struct proto_stream *stream, const struct summary *summ
     fragment.n_hostnames = 1;
     fragment.hostnames = &host;
     proto_put(stream, &fragment.base);
+    vector_for_each (hang, &summary->hangs)
+        put_verdict(stream, describe_hang(hang), &hang->evidence, hang->advice);
     vector_for_each (finding, &summary->findings)
-        put_finding(stream, finding);
+        put_verdict(stream, describe_verdict(finding), &finding->evidence, finding->advice);
     vector_for_each (warning, &summary->warnings)
         put_warning(stream, "", *warning);
     if (summary->no_gpu_reason)

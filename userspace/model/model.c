@@ -92,6 +92,9 @@ void model_push(struct model *model, const struct record *record)
         NOTIFY(&model->observer, stack, thread_ensure(&model->threads, record->stack.tid, 0),
                record);
         break;
+    case RECORD_PROCESS:
+        thread_update_process(&model->threads, &record->process);
+        break;
     case RECORD_SYSCALL_SUM:
         thread_update_syscalls(&model->threads, &record->syscall_sum);
         break;

@@ -14,6 +14,7 @@ static void keep_settings(struct recording *recording, struct start_record setti
     settings.kernel = intern(strings, settings.kernel);
     settings.step_range = intern(strings, settings.step_range);
     settings.no_probes_reason = intern(strings, settings.no_probes_reason);
+    settings.steps = intern(strings, settings.steps);
     recording->settings = settings;
     recording->has_settings = true;
 }

@@ -3,6 +3,8 @@
 
 #include "base/hash.h"
 
+#define MAX_ANCESTORS 4096
+
 struct tid_entry {
     uint32_t key;
     struct thread *thread;
@@ -49,14 +51,39 @@ struct thread *thread_ensure(struct thread_table *table, uint32_t tid, uint32_t 
     return thread;
 }
 
-/* A creator is always older, so a chain of them ends. */
-static void note_relatives(const struct thread_table *table, struct thread *thread,
+static bool was_created_through(const struct thread *thread, const struct thread *other)
+{
+    for (int depth = 0; thread; thread = thread->creator)
+        if (thread == other || ++depth > MAX_ANCESTORS)
+            return true;
+    return false;
+}
+
+/* Whatever the records say, a chain of creators ends. */
+static void set_creator(struct thread *thread, const struct thread *creator)
+{
+    if (!thread->creator && !was_created_through(creator, thread))
+        thread->creator = creator;
+}
+
+static void note_relatives(struct thread_table *table, struct thread *thread,
                            const struct thread_record *record)
 {
     const struct thread *creator = thread_find(table, record->parent_tid);
 
-    thread->creator = creator && creator->index < thread->index ? creator : NULL;
+    thread->was_found = record->event == THREAD_FOUND;
+    if (thread->was_found) { /* in order of ids, which may have wrapped round */
+        thread->leader = thread_ensure(table, record->pid, record->pid);
+        set_creator(thread, thread->leader);
+        return;
+    }
     thread->leader = thread_find(table, record->pid) ?: thread;
+    if (!creator || creator->index >= thread->index)
+        return;
+    set_creator(thread, creator);
+    thread->cgroup = creator->leader->cgroup;
+    thread->script = creator->leader->script;
+    thread->is_of_kernel = creator->is_of_kernel;
 }
 
 struct thread *thread_update(struct thread_table *table, const struct thread_record *record)
@@ -77,6 +104,8 @@ struct thread *thread_update(struct thread_table *table, const struct thread_rec
     thread->has_execed |= record->event == THREAD_EXEC;
     if (!thread->has_sums)
         note_relatives(table, thread, record);
+    if (record->event == THREAD_EXEC)
+        thread->script = NULL;
     thread->allowed_cpus = record->allowed_cpus;
     thread->has_sums = true;
     table->running_ns += record->running_ns - thread->state_ns[STATE_RUNNING];
@@ -85,6 +114,20 @@ struct thread *thread_update(struct thread_table *table, const struct thread_rec
     thread->state_ns[STATE_BLOCKED] = record->blocked_ns;
     thread->switches = record->switches;
     return thread;
+}
+
+void thread_update_process(struct thread_table *table, const struct process_record *record)
+{
+    struct thread *leader = thread_ensure(table, record->pid, record->pid);
+    const struct thread *parent = thread_find(table, record->parent_pid);
+
+    if (parent && leader->was_found)
+        set_creator(leader, parent);
+    leader->has_execed |= (record->flags & PROCESS_HAS_EXECED) != 0;
+    leader->is_of_kernel = record->flags & PROCESS_OF_KERNEL;
+    leader->inner_pid = record->inner_pid;
+    leader->cgroup = intern(&table->names, record->cgroup);
+    leader->script = intern(&table->names, record->script);
 }
 
 bool thread_descends_from(const struct thread *thread, uint32_t pid)

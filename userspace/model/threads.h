@@ -28,9 +28,16 @@ struct thread {
     uint64_t born_ns;
     bool has_exited;
     bool has_execed;
+    bool was_found; /* then born_ns is only when we attached */
+    bool is_of_kernel;
     const struct thread *creator; /* NULL for the job's first */
     const struct thread *leader;  /* its process's main thread; itself if that is not known */
     uint32_t allowed_cpus;        /* 0 if unknown */
+
+    /* Of its process, in a recording that attached. Only a leader's are kept up. */
+    const char *cgroup;
+    const char *script;
+    uint32_t inner_pid;
 
     bool has_sums; /* false for one known only from an agent */
     uint64_t state_ns[THREAD_STATES];
@@ -57,7 +64,13 @@ struct thread *thread_find(const struct thread_table *table, uint32_t tid);
 struct thread *thread_ensure(struct thread_table *table, uint32_t tid, uint32_t pid);
 
 struct thread *thread_update(struct thread_table *table, const struct thread_record *record);
+void thread_update_process(struct thread_table *table, const struct process_record *record);
 void thread_update_syscalls(struct thread_table *table, const struct syscall_sum_record *record);
 
 /* Whether the thread's process was started, directly or not, by that one. */
 bool thread_descends_from(const struct thread *thread, uint32_t pid);
+
+static inline bool thread_is_within(const struct thread *thread, uint32_t pid)
+{
+    return thread->pid == pid || thread_descends_from(thread, pid);
+}

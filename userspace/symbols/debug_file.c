@@ -3,7 +3,9 @@
 
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <zlib.h>
 
 #include "base/files.h"
@@ -11,14 +13,18 @@
 #define DEBUG_DIRECTORY "/usr/lib/debug"
 #define MAX_CHECKSUMMED_BYTES (256 << 20)
 
-struct identity {
+struct search {
+    int root_fd;
     const char *build_id;
     uint32_t checksum;
 };
 
-int open_regular_file(const char *path)
+int open_regular_file(int root_fd, const char *path)
 {
-    AUTO_CLOSE int handle = open(path, O_PATH | O_CLOEXEC);
+    struct open_how how = {O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+    AUTO_CLOSE int handle = root_fd == AT_FDCWD
+                                ? open(path, (int)how.flags)
+                                : (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
     struct stat status;
 
     if (handle < 0 || fstat(handle, &status) < 0 || !S_ISREG(status.st_mode))
@@ -40,7 +46,7 @@ static bool has_checksum(int fd, uint32_t wanted)
     return checksum == wanted;
 }
 
-static PRINTF_LIKE(2, 3) struct elf_file *try_path(struct identity wanted, const char *format, ...)
+static PRINTF_LIKE(2, 3) struct elf_file *try_path(struct search wanted, const char *format, ...)
 {
     AUTO_ELF struct elf_file *file = NULL;
     struct symbol_table table;
@@ -49,7 +55,7 @@ static PRINTF_LIKE(2, 3) struct elf_file *try_path(struct identity wanted, const
     va_start(arguments, format);
     AUTO_FREE char *path = format_string_v(format, arguments);
     va_end(arguments);
-    int fd = open_regular_file(path);
+    int fd = open_regular_file(wanted.root_fd, path);
     if (fd < 0)
         return NULL;
     AUTO_ERROR struct error *error = elf_file_open(fd, &file);
@@ -62,21 +68,21 @@ static PRINTF_LIKE(2, 3) struct elf_file *try_path(struct identity wanted, const
     return is_same ? take(file) : NULL;
 }
 
-struct elf_file *debug_file_find(const struct elf_file *file, const char *root, const char *path)
+struct elf_file *debug_file_find(const struct elf_file *file, int root_fd, const char *path)
 {
     AUTO_FREE char *build_id = elf_build_id(file);
-    struct identity wanted = {build_id};
+    struct search wanted = {root_fd, build_id};
     const char *link = dwelf_elf_gnu_debuglink(file->elf, &wanted.checksum);
     const char *slash = strrchr(path, '/');
     int directory = slash ? (int)(slash - path) : 0;
     struct elf_file *found = NULL;
 
     if (build_id)
-        found = try_path(wanted, "%s" DEBUG_DIRECTORY "/.build-id/%.2s/%s.debug", root, build_id,
-                         build_id + 2);
+        found =
+            try_path(wanted, DEBUG_DIRECTORY "/.build-id/%.2s/%s.debug", build_id, build_id + 2);
     if (found || !link || strchr(link, '/'))
         return found;
-    return try_path(wanted, "%s%.*s/%s", root, directory, path, link)
-               ?: try_path(wanted, "%s%.*s/.debug/%s", root, directory, path, link)
-               ?: try_path(wanted, "%s" DEBUG_DIRECTORY "%.*s/%s", root, directory, path, link);
+    return try_path(wanted, "%.*s/%s", directory, path, link)
+               ?: try_path(wanted, "%.*s/.debug/%s", directory, path, link)
+               ?: try_path(wanted, DEBUG_DIRECTORY "%.*s/%s", directory, path, link);
 }

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "formats/records.h"
 #include "symbols/python_lines.h"
+#include "symbols/python_threads.h"
 
 /* The same in every version that we know. */
 #define OBJECT_TYPE 8
@@ -49,6 +50,7 @@ struct python_reader {
     struct python_build build;
     struct memory founder;
     struct memory worker; /* the one last read */
+    struct python_threads threads;
     struct code *codes;
     size_t cached_bytes;
     int refusal;
@@ -81,6 +83,7 @@ DEFINE_GUARD(struct code *, code_destroy)
 void python_reader_destroy(struct python_reader *reader)
 {
     hash_destroy(reader->codes, code_destroy);
+    python_threads_deinit(&reader->threads);
     close_indirect(&reader->founder.fd);
     close_indirect(&reader->worker.fd);
     free(reader);
@@ -279,4 +282,14 @@ struct python_place python_reader_locate(struct python_reader *reader, pid_t pid
     hash_add(reader->codes, code);
     locate_line(&reader->build, code, frame->position);
     return code->place;
+}
+
+size_t python_reader_walk(struct python_reader *reader, pid_t pid, uint64_t thread_pointer,
+                          size_t most, struct python_frame *frames, bool *had_gil_last)
+{
+    struct python_memory memory = {&reader->build.process, pid, open_memory(reader, pid)};
+    uint64_t thread = python_threads_find(&reader->threads, &memory, thread_pointer);
+
+    *had_gil_last = thread && python_last_gil_holder(&memory) == thread;
+    return thread ? python_thread_walk(&memory, thread, most, frames) : 0;
 }

@@ -30,5 +30,9 @@ struct python_place {
 struct python_place python_reader_locate(struct python_reader *reader, pid_t pid,
                                          const struct python_frame *frame);
 
+/* The frames of a thread that is asleep, the innermost first. Returns how many. */
+size_t python_reader_walk(struct python_reader *reader, pid_t pid, uint64_t thread_pointer,
+                          size_t most, struct python_frame *frames, bool *had_gil_last);
+
 /* The errno with which the kernel has refused to let us read, or 0. */
 int python_reader_refusal(const struct python_reader *reader);

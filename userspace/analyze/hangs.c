@@ -1,0 +1,445 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "analyze/hangs.h"
+
+#include "analyze/hang_evidence.h"
+#include "analyze/loop_state.h"
+#include "analyze/summary.h"
+#include "base/text.h"
+
+#define HANG_NS (2 * SECOND)
+#define FOUND_HANG_NS SECOND /* for a wait that outlasts the recording at both ends */
+#define LONGER_THAN_A_STEP 2
+#define SPIN_LONGER_THAN_A_STEP 10
+#define DYING_NS (15 * SECOND) /* from a signal to the exit that it causes */
+#define SAME_MOMENT_NS (500 * MILLISECOND)
+#define MAX_HANGS 20
+
+/* What a wait is on. Those before ON_THREAD name a resource, the most telling first. */
+enum obstacle {
+    ON_FILE_LOCK,
+    ON_STOP,
+    ON_STORAGE,
+    ON_LOCK,
+    ON_PEER,
+    ON_SLEEP,
+    ON_THREAD,
+    ON_NOTHING, /* it is idle */
+    ON_GIL,
+    ON_INPUT_CPU,
+    ON_INPUT,
+    ON_GPU,
+    ON_CPU,
+};
+
+#define LOCK_ADVICE                                                                                \
+    "Find why the holder does not let go. A lock that is held across a fork stays held in the "    \
+    "child."
+
+static const struct {
+    const char *cause, *verdict, *advice;
+} words[] = {
+    [ON_FILE_LOCK] = {"lock", "waits for a lock", LOCK_ADVICE},
+    [ON_LOCK] = {"lock", "waits for a lock", LOCK_ADVICE},
+    [ON_STOP] = {"hang", "is held up by a stopped process",
+                 "Continue it with kill -CONT, or detach its debugger."},
+    [ON_STORAGE] = {"storage", "waits for storage",
+                    "Check the disk or the file server, and the kernel's log."},
+    [ON_PEER] = {"network", "waits for the network",
+                 "Check that peer, and give the request a timeout."},
+    [ON_SLEEP] = {"sleep", "waits for code that sleeps", "Shorten or remove the sleep."},
+    [ON_THREAD] = {"hang", "waits for something that was not found",
+                   "If that line is a collective, record the other ranks: one has not reached it."},
+    [ON_GIL] = {"gil", "waits for Python's GIL",
+                "Have the native code release the GIL while it waits or works."},
+    [ON_INPUT_CPU] = {"input_cpu", "waits for a worker that is still busy",
+                      "Look for a loop that never ends, or an item that takes very long."},
+    [ON_INPUT] = {"input", "waits for input that nothing is making",
+                  "Look for a worker that has died, or a batch that was lost on its way."},
+    [ON_GPU] = {"gpu_sync", "waits for the GPU",
+                "If a collective was queued, record the other ranks: one has not reached it."},
+    [ON_CPU] = {"hang", "runs without leaving one line", "Look at what that line calls."},
+};
+
+struct inquiry {
+    struct summary *summary;
+    const struct recording *recording;
+    const struct thread_table *threads;
+    const struct stillness_table *stillness;
+    bool *is_explained; /* by thread index */
+};
+
+/* A thread that may be stuck, and what is expected of it. */
+struct suspect {
+    const struct thread *thread;
+    const struct loop_summary *loop; /* its latest; may be NULL */
+    uint64_t longest_step_ns;
+    struct period period;
+    bool was_interrupted;
+    struct long_wait wait;
+    bool is_training;
+    bool is_fetching;
+};
+
+static bool is_on_storage(const struct long_wait *wait)
+{
+    if (wait->kind == WAIT_FAULT)
+        return (wait->flags & STACK_IOWAIT) || strstr(wait->kernel ?: "", "fault");
+    return (wait->kind == WAIT_FILE_READ || wait->kind == WAIT_FILE_WRITE) &&
+           !is_idle_read(wait->syscall, wait->resource);
+}
+
+static enum obstacle obstacle_of(const struct long_wait *wait)
+{
+    bool is_listening = is_listed(" accept accept4 ", wait->syscall);
+    bool hands_off = wait->python && wait->python->hands_off;
+
+    if (wait->flags & STACK_STOPPED)
+        return ON_STOP;
+    if (is_on_storage(wait))
+        return ON_STORAGE;
+    if (wait->kind == WAIT_LOCK)
+        return wait->holder_tid || is_listed(" flock fcntl ", wait->syscall) ? ON_FILE_LOCK
+                                                                             : ON_LOCK;
+    if (wait->kind == WAIT_SEMAPHORE && wait->python && !wait->python->awaits)
+        return ON_LOCK;
+    if (wait->kind == WAIT_PEER)
+        return is_peer(wait->resource) || is_listed(" connect ", wait->syscall) ? ON_PEER
+                                                                                : ON_NOTHING;
+    if (wait->kind == WAIT_LOCAL_SOCKET && !is_listening && !hands_off && wait->python)
+        return ON_PEER;
+    if (wait->kind == WAIT_GIL)
+        return ON_GIL;
+    return wait->kind == WAIT_SLEEP ? ON_SLEEP : is_listening ? ON_NOTHING : ON_THREAD;
+}
+
+static bool is_in_framework(const struct stack *stack)
+{
+    static const char *const frameworks[] = {"torch/", "jax/", "tensorflow/", "keras/"};
+    bool is_inside = false;
+
+    for (size_t i = 0; stack && i < stack->depth; i++) {
+        const struct frame *frame = &stack->frames[i];
+
+        if (!frame->file || frame->is_users)
+            continue;
+        /* A loader's worker is idle whenever its trainer is not asking. */
+        if (strcmp(frame->function, "_worker_loop") == 0)
+            return false;
+        for (size_t j = 0; j < ARRAY_LENGTH(frameworks); j++)
+            is_inside |= starts_with(frame->file + strlen(LIBRARY_PREFIX), frameworks[j]);
+    }
+    return is_inside;
+}
+
+static bool has_fetch(const struct stack *stack)
+{
+    for (size_t i = 0; stack && i < stack->depth; i++)
+        if (is_fetching_at(stack, i))
+            return true;
+    return false;
+}
+
+static uint64_t last_step_end_ns(const struct loop_summary *loop)
+{
+    return loop ? vector_last(&loop->steps)->period.end_ns : 0;
+}
+
+static void find_loop(const struct summary *summary, struct suspect *suspect)
+{
+    vector_for_each (loop, &summary->loops) {
+        if (loop->loop->thread != suspect->thread)
+            continue;
+        if (last_step_end_ns(loop) > last_step_end_ns(suspect->loop))
+            suspect->loop = loop;
+        for (size_t i = loop->steps.count > 1; i < loop->steps.count; i++)
+            suspect->longest_step_ns =
+                max_u64(suspect->longest_step_ns, period_length(loop->steps.items[i].period));
+    }
+}
+
+/* Whether the wait was under way at this time, and long enough by then to be a hang. */
+static bool is_long_at(const struct inquiry *inquiry, const struct long_wait *wait,
+                       uint64_t time_ns)
+{
+    uint64_t length_ns = long_wait_length(wait, time_ns);
+    bool is_older = length_ns > excess(time_ns, inquiry->recording->period.start_ns);
+
+    return wait->seen_ns && wait->end_ns >= excess(time_ns, SAME_MOMENT_NS) &&
+           length_ns >= (is_older ? FOUND_HANG_NS : HANG_NS);
+}
+
+static bool is_busy_at(const struct inquiry *inquiry, const struct thread *thread, uint64_t time_ns)
+{
+    const struct stillness *stillness = stillness_of(inquiry->stillness, thread);
+    uint64_t since_ns = excess(time_ns, FOUND_HANG_NS);
+    bool was_quiet =
+        (stillness->interrupted.end_ns > since_ns && stillness->interrupted.start_ns <= since_ns) ||
+        is_long_at(inquiry, &stillness->wait, time_ns);
+
+    return !was_quiet && thread->state_ns[STATE_RUNNING] && thread->born_ns < time_ns &&
+           stillness->quiet.start_ns > max_u64(since_ns, thread->was_found ? thread->born_ns : 0);
+}
+
+/* What the suspect's other threads and its descendants are doing. */
+struct helpers {
+    const struct thread *blocked;
+    enum obstacle obstacle;
+    const struct thread *busy;
+    const struct thread *gil_holder;
+};
+
+/* A process's main thread is likelier to be what is awaited than a thread in the background. */
+static unsigned rank_of(const struct thread *thread, enum obstacle obstacle)
+{
+    return 2 * obstacle + (thread->leader == thread ? 0 : obstacle > ON_STORAGE ? ON_THREAD : 1);
+}
+
+static struct helpers survey_helpers(const struct inquiry *inquiry, const struct suspect *suspect)
+{
+    struct helpers helpers = {.obstacle = ON_THREAD};
+    enum obstacle vaguest = !suspect->is_fetching  ? ON_LOCK
+                            : suspect->is_training ? ON_SLEEP
+                                                   : ON_PEER;
+    uint64_t time_ns = suspect->period.end_ns;
+
+    vector_for_each (each, &inquiry->threads->all) {
+        const struct thread *thread = *each;
+
+        if (thread == suspect->thread || !thread_is_within(thread, suspect->thread->pid))
+            continue;
+        const struct long_wait *wait = &stillness_of(inquiry->stillness, thread)->wait;
+        enum obstacle obstacle = obstacle_of(wait);
+
+        if (is_busy_at(inquiry, thread, time_ns) &&
+            (!helpers.busy ||
+             thread->state_ns[STATE_RUNNING] > helpers.busy->state_ns[STATE_RUNNING]))
+            helpers.busy = thread;
+        if (!is_long_at(inquiry, wait, time_ns))
+            continue;
+        if ((wait->flags & STACK_HAD_GIL_LAST) && thread->pid == suspect->thread->pid)
+            helpers.gil_holder = thread;
+        /* Many a thread in the background sleeps, and holds nobody up. */
+        if (obstacle > vaguest ||
+            (obstacle == ON_SLEEP && thread->leader != thread && !has_fetch(wait->python)))
+            continue;
+        if (!helpers.blocked ||
+            rank_of(thread, obstacle) < rank_of(helpers.blocked, helpers.obstacle)) {
+            helpers.blocked = thread;
+            helpers.obstacle = obstacle;
+        }
+    }
+    return helpers;
+}
+
+static void explain_fellows(struct inquiry *inquiry, struct hang *hang)
+{
+    inquiry->is_explained[hang->stuck->index] = inquiry->is_explained[hang->culprit->index] = true;
+    if (!hang->wait.resource)
+        return;
+    vector_for_each (thread, &inquiry->threads->all) {
+        const struct long_wait *wait = &stillness_of(inquiry->stillness, *thread)->wait;
+
+        if (!inquiry->is_explained[(*thread)->index] && wait->resource == hang->wait.resource &&
+            (wait->kind == WAIT_LOCK || (*thread)->pid == hang->culprit->pid ||
+             wait->kind == WAIT_PEER) &&
+            is_long_at(inquiry, wait, hang->period.end_ns)) {
+            inquiry->is_explained[(*thread)->index] = true;
+            hang->fellow_waiters++;
+        }
+    }
+}
+
+static void add_hang(struct inquiry *inquiry, const struct suspect *suspect, enum obstacle obstacle,
+                     const struct thread *culprit, const struct long_wait *wait)
+{
+    const struct loop_summary *loop = suspect->loop;
+    uint64_t end_ns = suspect->period.end_ns;
+    struct hang hang = {
+        words[obstacle].cause,
+        words[obstacle].verdict,
+        words[obstacle].advice,
+        .stuck = suspect->thread,
+        .period = suspect->period,
+        .length_ns =
+            max_u64(period_length(suspect->period), long_wait_length(&suspect->wait, end_ns)),
+        .was_interrupted = suspect->was_interrupted,
+        .is_training = suspect->is_training,
+        .has_step = loop && vector_last(&loop->steps)->number < INT64_MAX,
+        .stuck_in = suspect->wait.python,
+        .culprit = culprit,
+        .wait = *wait,
+    };
+
+    if (culprit != suspect->thread && inquiry->is_explained[culprit->index] &&
+        !suspect->is_training)
+        return; /* a launcher or a shell, which waits for the one that is stuck */
+    hang.step_number = hang.has_step ? vector_last(&loop->steps)->number + 1 : 0;
+    explain_fellows(inquiry, &hang);
+    vector_push(&inquiry->summary->hangs, hang);
+}
+
+static void blame_helper(struct inquiry *inquiry, const struct suspect *suspect,
+                         enum obstacle obstacle, const struct thread *helper, bool is_running)
+{
+    const struct stillness *stillness = stillness_of(inquiry->stillness, helper);
+    struct long_wait place = {.python = stillness->spin.python, .native = stillness->spin.native};
+
+    add_hang(inquiry, suspect, obstacle, helper, is_running ? &place : &stillness->wait);
+}
+
+static void judge_waiting(struct inquiry *inquiry, const struct suspect *suspect)
+{
+    const struct long_wait *own = &suspect->wait;
+    enum obstacle obstacle = obstacle_of(own);
+    bool awaits_batch = suspect->is_training && suspect->is_fetching;
+
+    if (obstacle < ON_THREAD) {
+        if (is_long_at(inquiry, own, suspect->period.end_ns) &&
+            (obstacle != ON_SLEEP || awaits_batch))
+            add_hang(inquiry, suspect, obstacle, suspect->thread, own);
+        return;
+    }
+    bool is_long = period_length(suspect->period) >= HANG_NS ||
+                   is_long_at(inquiry, own, suspect->period.end_ns);
+    /* A wait that is begun again and again hides its age, but a helper's may show it. */
+    bool may_be_long = is_long || suspect->period.start_ns <= suspect->thread->born_ns;
+
+    if (obstacle == ON_NOTHING || !may_be_long)
+        return;
+    struct helpers helpers = survey_helpers(inquiry, suspect);
+
+    if (obstacle == ON_GIL && helpers.gil_holder)
+        blame_helper(inquiry, suspect, ON_GIL, helpers.gil_holder, false);
+    else if (helpers.blocked && obstacle != ON_GIL && (awaits_batch || !helpers.busy))
+        blame_helper(inquiry, suspect, helpers.obstacle, helpers.blocked, false);
+    else if (is_long && helpers.busy && (obstacle == ON_GIL || awaits_batch))
+        blame_helper(inquiry, suspect, obstacle == ON_GIL ? ON_GIL : ON_INPUT_CPU, helpers.busy,
+                     true);
+    else if (is_long && !helpers.busy && suspect->is_training &&
+             (awaits_batch || is_listed(" futex ", own->syscall)))
+        add_hang(inquiry, suspect, awaits_batch ? ON_INPUT : ON_THREAD, suspect->thread, own);
+}
+
+/* CUDA waits for the GPU by spinning. */
+static bool judge_spinning(struct inquiry *inquiry, struct suspect suspect)
+{
+    const struct spin *spin = &stillness_of(inquiry->stillness, suspect.thread)->spin;
+
+    suspect.is_training = true;
+    suspect.period =
+        period_clip(spin->period, (struct period){last_step_end_ns(suspect.loop), NEVER});
+    suspect.wait = (struct long_wait){.python = spin->python, .native = spin->native};
+    if (!spin->python || (!suspect.loop && !spin->is_in_cuda) || suspect.thread->has_exited ||
+        spin->period.end_ns + SAME_MOMENT_NS < inquiry->recording->period.end_ns ||
+        period_length(suspect.period) < HANG_NS ||
+        period_length(suspect.period) / SPIN_LONGER_THAN_A_STEP < suspect.longest_step_ns)
+        return false;
+    add_hang(inquiry, &suspect, spin->is_in_cuda ? ON_GPU : ON_CPU, suspect.thread, &suspect.wait);
+    return true;
+}
+
+/* A job that we saw end counts only if a signal had just broken its wait. */
+static bool find_wait(const struct inquiry *inquiry, struct suspect *suspect)
+{
+    const struct thread *thread = suspect->thread;
+    const struct stillness *stillness = stillness_of(inquiry->stillness, thread);
+    uint64_t end_ns = inquiry->recording->period.end_ns;
+
+    suspect->was_interrupted = thread->has_exited;
+    suspect->wait = thread->has_exited ? stillness->interrupted_wait : stillness->wait;
+    suspect->period = thread->has_exited ? stillness->interrupted : stillness->quiet;
+    if (open_wait_of(inquiry->stillness, thread))
+        suspect->period.end_ns = end_ns;
+    suspect->period.start_ns = max_u64(suspect->period.start_ns, last_step_end_ns(suspect->loop));
+    suspect->is_training = suspect->loop || is_in_framework(suspect->wait.python);
+    suspect->is_fetching = has_fetch(suspect->wait.python);
+
+    return suspect->wait.seen_ns && suspect->wait.seen_ns >= suspect->period.start_ns &&
+           period_length(suspect->period) / LONGER_THAN_A_STEP >= suspect->longest_step_ns &&
+           (thread->has_exited ? suspect->period.end_ns + DYING_NS >= thread->known_until_ns
+                               : suspect->period.end_ns + SAME_MOMENT_NS >= end_ns);
+}
+
+/* A user who names a process, or starts one, expects something of it. On a host, most are idle. */
+static bool is_watched(const struct inquiry *inquiry, const struct thread *thread)
+{
+    const struct start_record *settings = &inquiry->recording->settings;
+
+    return !scope_is_open(settings->scope) &&
+           (thread->has_exited ? thread->pid == settings->pid
+                               : thread->has_execed || !thread->creator);
+}
+
+static void judge_thread(struct inquiry *inquiry, const struct thread *thread, bool wants_training)
+{
+    struct suspect suspect = {thread};
+
+    find_loop(inquiry->summary, &suspect);
+    if ((!suspect.loop && thread->leader != thread) || inquiry->is_explained[thread->index] ||
+        (wants_training && judge_spinning(inquiry, suspect)))
+        return;
+    if (find_wait(inquiry, &suspect) && suspect.is_training == wants_training &&
+        (wants_training || is_watched(inquiry, thread)))
+        judge_waiting(inquiry, &suspect);
+}
+
+static bool is_in_a_job_that_steps(const struct inquiry *inquiry, const struct thread *thread,
+                                   uint64_t since_ns)
+{
+    vector_for_each (loop, &inquiry->summary->loops)
+        if (thread_is_within(thread, loop->loop->thread->pid) &&
+            last_step_end_ns(loop) > since_ns + HANG_NS / 2)
+            return true;
+    return false;
+}
+
+/* No thread is idle on a file's lock or on a disk. */
+static void judge_bystander(struct inquiry *inquiry, const struct thread *thread)
+{
+    const struct long_wait *wait = open_wait_of(inquiry->stillness, thread);
+    struct period recorded = inquiry->recording->period;
+
+    if (!wait || inquiry->is_explained[thread->index] ||
+        !is_long_at(inquiry, wait, recorded.end_ns))
+        return;
+    enum obstacle obstacle = obstacle_of(wait);
+    struct suspect suspect = {
+        thread,
+        .period =
+            period_clip(recorded, (struct period){excess(wait->seen_ns, wait->waited_ns), NEVER}),
+        .wait = *wait,
+    };
+
+    if ((obstacle == ON_FILE_LOCK || obstacle == ON_STORAGE) &&
+        !is_in_a_job_that_steps(inquiry, thread, suspect.period.start_ns))
+        add_hang(inquiry, &suspect, obstacle, thread, wait);
+}
+
+static int compare_longest_first(const void *left, const void *right)
+{
+    const struct hang *a = left, *b = right;
+
+    return COMPARE(period_length(b->period), period_length(a->period))
+               ?: COMPARE(a->stuck->index, b->stuck->index);
+}
+
+void hangs_gather(struct summary *summary)
+{
+    const struct thread_table *threads = &summary->model->threads;
+    AUTO_FREE bool *is_explained = allocate(threads->all.count, sizeof(*is_explained));
+    struct inquiry inquiry = {summary, &summary->model->recording, threads,
+                              analysis_stillness(summary->analysis), is_explained};
+
+    /* Trainers claim their culprits first, and children before the parents that wait for them. */
+    for (int pass = 0; pass < 3; pass++) {
+        for (size_t i = threads->all.count; i-- && summary->hangs.count < MAX_HANGS;) {
+            if (pass < 2)
+                judge_thread(&inquiry, threads->all.items[i], pass == 0);
+            else
+                judge_bystander(&inquiry, threads->all.items[i]);
+        }
+    }
+    vector_sort(&summary->hangs, compare_longest_first);
+    vector_for_each (hang, &summary->hangs)
+        gather_hang_evidence(summary, hang);
+}

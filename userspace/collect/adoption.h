@@ -1,0 +1,41 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Brings processes that are already running into a recording, without stopping them. What the
+ * probes would have learnt from their births is read from /proc instead.
+ */
+#pragma once
+
+#include "collect/framework_marks.h"
+#include "collect/probe_records.h"
+#include "collect/scope.h"
+
+/* The pointers are borrowed. */
+struct adoption {
+    const struct scope_request *scope;
+    enum level level;
+    uid_t owner; /* whose processes may be taken; root may take any */
+    uint32_t client_pid;
+    struct probes *probes;
+    struct probe_records *records;
+    struct address_spaces *spaces;
+    struct framework_marks *marks;
+    struct capture_writer *writer;
+
+    struct listed_process *listed; /* at the last sweep */
+    unsigned sweeps;
+    size_t hidden;
+    size_t refused;
+    bool has_warned_of_memory;
+};
+
+void adoption_deinit(struct adoption *adoption);
+
+/* Adopts all that is in the scope. What those processes start from now on is traced from birth. */
+MUST_CHECK struct error *adoption_begin(struct adoption *adoption);
+
+/* Call every second: adopts those that have joined a cgroup or a namespace, and describes the new.
+ */
+MUST_CHECK struct error *adoption_review(struct adoption *adoption);
+
+/* NULL if any thread has been seen; else says why none was. */
+MUST_CHECK struct error *adoption_check(const struct adoption *adoption);

@@ -1,0 +1,272 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "collect/procfs.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/sysmacros.h>
+
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "formats/vocabulary.h"
+
+#define PF_FORKNOEXEC 0x40
+#define PF_KTHREAD 0x200000
+#define MAX_ARGUMENTS 64
+
+static bool is_our_own(void)
+{
+    char self[16] = "";
+    uint64_t pid;
+
+    return readlink("/proc/self", self, sizeof(self) - 1) > 0 && parse_unsigned(self, &pid) &&
+           pid == (uint64_t)getpid();
+}
+
+struct error *procfs_make_our_own(void)
+{
+    if (is_our_own() ||
+        (unshare(CLONE_NEWNS) == 0 && mount(NULL, "/proc", NULL, MS_PRIVATE, NULL) == 0 &&
+         mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) == 0))
+        return NULL;
+    return error_new("/proc is not that of this PID namespace (mount -t proc proc /proc, or give "
+                     "unshare --mount-proc)");
+}
+
+void id_list_deinit(struct id_list *list)
+{
+    vector_deinit(&list->ids);
+}
+
+static void list_numbers_in(const char *path, struct id_list *list)
+{
+    AUTO_CLOSEDIR DIR *directory = opendir(path);
+    uint64_t id;
+
+    for (struct dirent *entry; directory && (entry = readdir(directory));)
+        if (parse_unsigned(entry->d_name, &id))
+            vector_push(&list->ids, (uint32_t)id);
+}
+
+void list_processes(struct id_list *pids)
+{
+    list_numbers_in("/proc", pids);
+}
+
+void list_threads(uint32_t pid, struct id_list *tids)
+{
+    AUTO_FREE char *path = format_string("/proc/%u/task", pid);
+
+    list_numbers_in(path, tids);
+}
+
+static int open_of(uint32_t pid, const char *name, int flags)
+{
+    AUTO_FREE char *path = format_string("/proc/%u/%s", pid, name);
+
+    return open(path, flags | O_CLOEXEC);
+}
+
+int process_open_memory(uint32_t pid)
+{
+    return open_of(pid, "mem", O_RDONLY);
+}
+
+int process_open_root(uint32_t pid)
+{
+    return open_of(pid, "root", O_PATH | O_DIRECTORY);
+}
+
+/* As much as fits, with a terminator. Returns its length. */
+static size_t read_text(int fd, size_t size, char *text)
+{
+    ssize_t got = fd < 0 ? 0 : read(fd, text, size - 1);
+    size_t length = got > 0 ? (size_t)got : 0;
+
+    text[length] = '\0';
+    return length;
+}
+
+static size_t read_text_of(uint32_t pid, const char *name, size_t size, char *text)
+{
+    AUTO_CLOSE int fd = open_of(pid, name, O_RDONLY);
+
+    return read_text(fd, size, text);
+}
+
+/* "PID (NAME) STATE", then numbers. The name may hold anything, parentheses too. */
+bool process_read_status(uint32_t pid, struct process_status *status)
+{
+    enum {
+        PARENT = 0,
+        FLAGS = 5,
+        THREADS = 16,
+        NUMBERS
+    };
+    AUTO_CLOSE int fd = open_of(pid, "stat", O_RDONLY);
+    uint64_t numbers[NUMBERS];
+    struct stat file;
+    char text[1024];
+
+    read_text(fd, sizeof(text), text);
+    const char *name = strchr(text, '('), *name_end = strrchr(text, ')');
+    if (!name || !name_end || strlen(name_end) < strlen(") S ") || fstat(fd, &file) < 0)
+        return false;
+    char *at = strchr(name_end, ' ') + strlen(" S");
+
+    for (size_t i = 0; i < NUMBERS; i++)
+        numbers[i] = (uint64_t)strtoll(at, &at, 10);
+    *status = (struct process_status){
+        .parent_pid = (uint32_t)numbers[PARENT],
+        .flags = (numbers[FLAGS] & PF_FORKNOEXEC ? 0 : PROCESS_HAS_EXECED) |
+                 (numbers[FLAGS] & PF_KTHREAD ? PROCESS_OF_KERNEL : 0),
+        .owner = file.st_uid,
+        .has_ended = strchr("ZX", name_end[2]) && numbers[THREADS] <= 1,
+    };
+    snprintf(status->name, sizeof(status->name), "%.*s", (int)(name_end - name - 1), name + 1);
+    return true;
+}
+
+uint32_t inner_id_of(uint32_t pid, uint32_t tid)
+{
+    AUTO_FREE char *path = format_string("/proc/%u/task/%u/status", pid, tid);
+
+    return proc_status_number(path, "NSpid:");
+}
+
+uint32_t thread_with_inner_id(uint32_t pid, uint32_t inner_tid)
+{
+    AUTO_IDS struct id_list tids = {0};
+
+    if (inner_tid && inner_id_of(pid, inner_tid) == inner_tid)
+        return inner_tid;
+    list_threads(pid, &tids);
+    vector_for_each (tid, &tids.ids)
+        if (inner_tid && inner_id_of(pid, *tid) == inner_tid)
+            return *tid;
+    return 0;
+}
+
+/* "monotonic SECONDS NANOSECONDS" */
+int64_t process_clock_offset_ns(uint32_t pid)
+{
+    char text[256], *at = text + strlen("monotonic");
+
+    read_text_of(pid, "timens_offsets", sizeof(text), text);
+    if (!starts_with(text, "monotonic"))
+        return 0;
+    int64_t seconds = strtoll(at, &at, 10);
+
+    return seconds * (int64_t)SECOND + strtoll(at, NULL, 10);
+}
+
+/* Each line is "NUMBER:CONTROLLERS:PATH". Of those that say more than "/", the best is taken. */
+char *process_cgroup(uint32_t pid)
+{
+    char text[4 * PATH_MAX], *rest = text;
+    const char *best = NULL;
+    int best_rank = -1;
+
+    read_text_of(pid, "cgroup", sizeof(text), text);
+    for (char *line; (line = strsep(&rest, "\n"));) {
+        strsep(&line, ":");
+        const char *controllers = strsep(&line, ":");
+
+        if (!line)
+            continue;
+        AUTO_FREE char *listed = format_string(",%s,", controllers);
+        int rank = strcmp(line, "/") == 0 ? 0 : strstr(listed, ",cpu,") ? 3 : *controllers ? 1 : 2;
+
+        if (rank > best_rank) {
+            best = line;
+            best_rank = rank;
+        }
+    }
+    return copy_string(best);
+}
+
+const char *script_of(char *const *command)
+{
+    for (char *const *word = command; *word; word++) {
+        if (word != command && word[1] && strcmp(*word, "-m") == 0 &&
+            starts_with(basename(*command), "python"))
+            return word[1];
+        if (ends_with(*word, ".py") && **word != '-' && !strchr(*word, '\n'))
+            return basename(*word);
+    }
+    return NULL;
+}
+
+char *process_script(uint32_t pid)
+{
+    char text[PATH_MAX], *words[MAX_ARGUMENTS + 1] = {0};
+    size_t length = read_text_of(pid, "cmdline", sizeof(text), text), count = 0;
+
+    for (char *word = text; word < text + length && count < MAX_ARGUMENTS; word += strlen(word) + 1)
+        words[count++] = word;
+    return count && starts_with(basename(words[0]), "python") ? copy_string(script_of(words))
+                                                              : NULL;
+}
+
+/* "START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH". False unless it is of code. */
+static bool parse_mapping(char *line, struct space_change *change)
+{
+    char *at = line;
+
+    change->address = strtoull(at, &at, 16);
+    change->size_bytes = strtoull(at + 1, &at, 16) - change->address;
+    if (strlen(at) < strlen(" r-xp ") || at[3] != 'x')
+        return false;
+    change->offset = strtoull(at + strlen(" r-xp"), &at, 16);
+    unsigned long major = strtoul(at, &at, 16), minor = strtoul(at + 1, &at, 16);
+
+    change->device = makedev(major, minor);
+    change->inode = strtoull(at, &at, 10);
+    change->path = at + strspn(at, " ");
+    change->path[strcspn(change->path, "\n")] = '\0';
+    if (ends_with(change->path, " (deleted)")) /* as after an upgrade under a running job */
+        *strrchr(change->path, ' ') = '\0';
+    return true;
+}
+
+int process_visit_code(uint32_t pid, space_change_sink *sink, void *context)
+{
+    AUTO_FREE char *path = format_string("/proc/%u/maps", pid);
+    AUTO_FREE char *root_link = format_string("/proc/%u/root", pid), *line = NULL;
+    AUTO_FCLOSE FILE *maps = fopen(path, "re");
+    char root[PATH_MAX] = "", anonymous[] = "//anon";
+    size_t capacity = 0;
+
+    if (!maps)
+        return errno;
+    /* Paths are given from our root, and the kernel's later notices give them from the process's.
+     */
+    ssize_t root_length = readlink(root_link, root, sizeof(root) - 1);
+    while (getline(&line, &capacity, maps) >= 0) {
+        struct space_change change = {SPACE_MAPPED, .pid = pid};
+
+        if (!parse_mapping(line, &change))
+            continue;
+        if (root_length > 1 && starts_with(change.path, root) && change.path[root_length] == '/')
+            change.path += root_length;
+        change.path = *change.path ? change.path : anonymous;
+        sink(context, &change);
+    }
+    return 0;
+}
+
+/* "NUMBER 0xARGUMENT ...", or "running", or "-1 ..." outside a syscall. */
+bool thread_read_syscall(uint32_t pid, uint32_t tid, uint64_t *number, uint64_t *argument)
+{
+    AUTO_FREE char *name = format_string("task/%u/syscall", tid);
+    char text[256], *at;
+
+    read_text_of(pid, name, sizeof(text), text);
+    *number = strtoull(text, &at, 10);
+    *argument = strtoull(at, NULL, 16);
+    return at != text && *text != '-';
+}

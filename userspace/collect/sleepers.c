@@ -1,0 +1,96 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "collect/sleepers.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "collect/lock_holders.h"
+#include "collect/procfs.h"
+#include "collect/syscall_table.h"
+
+/* Of each second. Thousands may queue for one lock, and the rings are filling meanwhile. */
+#define SEARCH_BUDGET_NS (300 * MILLISECOND)
+
+static void read_python_stack(struct sleepers *sleepers, const struct sleeper_event *event)
+{
+    const struct address_space *space =
+        address_space_at(sleepers->spaces, event->pid, event->header.time_ns);
+    struct stack_event *stack = &sleepers->last.stack;
+    bool had_gil_last = false;
+
+    if (!space || !space->program->python)
+        return;
+    stack->python_depth = (uint16_t)python_reader_walk(space->program->python, (pid_t)event->pid,
+                                                       event->thread_pointer, PROBE_PYTHON_DEPTH,
+                                                       stack->python, &had_gil_last);
+    stack->flags |= had_gil_last ? STACK_HAD_GIL_LAST : 0;
+}
+
+static bool copy_native_stack(const struct sleeper_event *event, struct stack_copy *copy)
+{
+    AUTO_CLOSE int memory_fd = process_open_memory(event->pid);
+    ssize_t got = pread(memory_fd, copy->bytes, PROBE_COPY_BYTES, (off_t)event->registers.sp);
+
+    copy->registers = event->registers;
+    copy->size_bytes = got > 0 ? (uint64_t)got : 0;
+    return got > 0;
+}
+
+static void find_holder(const struct sleeper_event *event, struct sleeper *sleeper)
+{
+    struct process_status status;
+    uint64_t futex;
+
+    memcpy(&futex, event->resource.address, sizeof(futex));
+    uint32_t tid = event->resource.kind == RESOURCE_MUTEX
+                       ? holder_of_mutex(event->pid, futex)
+                       : holder_of_file_lock(event->pid, event->resource.id);
+
+    if (tid && process_read_status(tid, &status)) {
+        sleeper->holder_tid = tid;
+        memcpy(sleeper->holder, status.name, sizeof(sleeper->holder));
+    }
+}
+
+static bool waits_for_lock(const struct sleeper_event *event)
+{
+    return event->resource.kind == RESOURCE_MUTEX ||
+           (event->resource.kind == RESOURCE_PATH &&
+            is_listed(" flock fcntl ", syscall_name((uint32_t)event->syscall)));
+}
+
+const struct sleeper *sleeper_examine(struct sleepers *sleepers, const struct sleeper_event *event)
+{
+    struct sleeper *sleeper = &sleepers->last;
+    bool is_on_lock = waits_for_lock(event);
+
+    sleeper->stack = (struct stack_event){
+        .header = event->header,
+        .duration_ns = event->duration_ns,
+        .pid = event->pid,
+        .syscall = event->syscall,
+        .trigger = TRIGGER_ASLEEP,
+        .flags = event->flags,
+        .resource = event->resource,
+        .detail = event->detail,
+    };
+    sleeper->has_copy = false;
+    sleeper->holder_tid = 0;
+    read_python_stack(sleepers, event);
+
+    uint64_t began_ns = monotonic_ns();
+    if (began_ns >= sleepers->budget_from_ns + SECOND) {
+        sleepers->budget_from_ns = began_ns;
+        sleepers->spent_ns = 0;
+    }
+    if (sleepers->spent_ns >= SEARCH_BUDGET_NS)
+        return sleeper;
+    if (is_on_lock)
+        find_holder(event, sleeper);
+    /* Unwinding opens every library on the stack, which an idle pool's threads are not worth. */
+    if (!sleeper->stack.python_depth &&
+        (is_on_lock || event->is_uninterruptible ||
+         (sleepers->unwinds_main_threads && event->header.tid == event->pid)))
+        sleeper->has_copy = copy_native_stack(event, &sleeper->copy);
+    sleepers->spent_ns += monotonic_ns() - began_ns;
+    return sleeper;
+}

@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "symbols/python_threads.h"
+
+#include "base/clock.h"
+#include "base/files.h"
+
+#define MAX_THREADS 4096
+#define LIST_LIFE_NS (200 * MILLISECOND)
+
+void python_threads_deinit(struct python_threads *threads)
+{
+    vector_deinit(&threads->all);
+}
+
+/* 0 for what cannot be read. */
+static uint64_t word_at(const struct python_memory *memory, uint64_t address)
+{
+    uint64_t word;
+
+    return read_all_at(memory->fd, address, sizeof(word), &word) ? word : 0;
+}
+
+static uint64_t interpreter_of(const struct python_memory *memory)
+{
+    return word_at(memory, memory->python->runtime + memory->python->layout.runtime_interpreter);
+}
+
+static void list_again(struct python_threads *threads, const struct python_memory *memory)
+{
+    const struct python_layout *layout = &memory->python->layout;
+
+    threads->all.count = 0;
+    for (uint64_t state = word_at(memory, interpreter_of(memory) + layout->interpreter_threads);
+         state && threads->all.count < MAX_THREADS;
+         state = word_at(memory, state + layout->thread_next))
+        vector_push(&threads->all,
+                    (struct python_thread){word_at(memory, state + layout->thread_id), state});
+    threads->pid = memory->pid;
+    threads->listed_ns = monotonic_ns();
+}
+
+uint64_t python_threads_find(struct python_threads *threads, const struct python_memory *memory,
+                             uint64_t thread_pointer)
+{
+    if (threads->pid != memory->pid || monotonic_ns() > threads->listed_ns + LIST_LIFE_NS)
+        list_again(threads, memory);
+    vector_for_each (thread, &threads->all)
+        if (thread_pointer - thread->id < THREAD_POINTER_SLACK &&
+            word_at(memory, thread->state + memory->python->layout.thread_id) == thread->id)
+            return thread->state;
+    return 0;
+}
+
+uint64_t python_last_gil_holder(const struct python_memory *memory)
+{
+    const struct python_layout *layout = &memory->python->layout;
+
+    return word_at(memory, layout->runtime_gil_holder
+                               ? memory->python->runtime + layout->runtime_gil_holder
+                               : interpreter_of(memory) + layout->interpreter_gil_holder);
+}
+
+/* Room for a word at any offset that a layout may give. Zeroed if it cannot be read. */
+struct object {
+    uint8_t bytes[PYTHON_OBJECT_MAX_BYTES + sizeof(uint64_t)];
+};
+
+static struct object read_object(const struct python_memory *memory, uint64_t address, size_t size)
+{
+    struct object object = {0};
+
+    return read_all_at(memory->fd, address, min_u64(size, PYTHON_OBJECT_MAX_BYTES), object.bytes)
+               ? object
+               : (struct object){0};
+}
+
+static uint64_t word_in(const struct object *object, size_t offset)
+{
+    uint64_t word;
+
+    memcpy(&word, object->bytes + min_u64(offset, PYTHON_OBJECT_MAX_BYTES), sizeof(word));
+    return word;
+}
+
+size_t python_thread_walk(const struct python_memory *memory, uint64_t state, size_t most,
+                          struct python_frame *frames)
+{
+    const struct python_layout *layout = &memory->python->layout;
+    uint64_t address = word_at(memory, state + layout->thread_frame);
+    size_t depth = 0;
+
+    if (layout->has_cframe)
+        address = word_at(memory, address + layout->cframe_frame);
+    for (; address && depth < most; depth++) {
+        struct object frame = read_object(memory, address, layout->frame_bytes);
+        uint64_t code_address = word_in(&frame, layout->frame_code) & ~STACK_REF_TAGS;
+        struct object code = read_object(memory, code_address, layout->code_bytes);
+
+        frames[depth] = (struct python_frame){
+            .code = code_address,
+            .fingerprint = python_fingerprint(word_in(&code, layout->code_name),
+                                              word_in(&code, layout->code_file),
+                                              word_in(&code, layout->code_lines),
+                                              (uint32_t)word_in(&code, layout->code_first_line)),
+            .position = word_in(&frame, layout->frame_position),
+        };
+        address = word_in(&frame, layout->frame_previous);
+    }
+    return depth;
+}
