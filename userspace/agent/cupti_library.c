@@ -12,11 +12,11 @@
 #include "agent/old_glibc.h"
 #include "formats/array_length.h"
 
-#define OVERRIDE "STALLPLANE_CUPTI"
 #define OLDEST_MAJOR 11
 #define FIRST_YEAR_NAME 2000 /* the files behind the sonames are called .so.2025.1.1 and so on */
 
 struct search {
+    const struct cupti_seeker *seeker;
     int driver_major;
     char cudart_directory[PATH_MAX];
     char *note;
@@ -26,7 +26,6 @@ struct search {
 struct mapped {
     const char *prefix; /* of the file name */
     char path[PATH_MAX];
-    int major; /* 0 if the name does not say */
 };
 
 __attribute__((format(printf, 2, 3))) static void append(char *note, const char *format, ...)
@@ -39,21 +38,27 @@ __attribute__((format(printf, 2, 3))) static void append(char *note, const char 
     va_end(arguments);
 }
 
+int cuda_major_of(const char *path)
+{
+    const char *suffix = strstr(strrchr(path, '/') ?: path, ".so.");
+    int major = 0;
+
+    if (!suffix)
+        return 0;
+    for (suffix += strlen(".so."); *suffix >= '0' && *suffix <= '9' && major < FIRST_YEAR_NAME;
+         suffix++)
+        major = major * 10 + (*suffix - '0');
+    return major < FIRST_YEAR_NAME ? major : 0;
+}
+
 static int match_mapped(struct dl_phdr_info *object, size_t size, void *context)
 {
     struct mapped *mapped = context;
     const char *name = strrchr(object->dlpi_name, '/');
-    size_t length = strlen(mapped->prefix);
 
-    if (!name || strncmp(name + 1, mapped->prefix, length) != 0)
+    if (!name || strncmp(name + 1, mapped->prefix, strlen(mapped->prefix)) != 0)
         return 0;
     snprintf(mapped->path, sizeof(mapped->path), "%s", object->dlpi_name);
-    name += 1 + length;
-    for (name += *name == '.'; *name >= '0' && *name <= '9' && mapped->major < FIRST_YEAR_NAME;
-         name++)
-        mapped->major = mapped->major * 10 + (*name - '0');
-    if (mapped->major >= FIRST_YEAR_NAME)
-        mapped->major = 0;
     return 1;
 }
 
@@ -68,6 +73,8 @@ static int driver_major(void)
 
 static bool try_path(struct search *search, const char *path)
 {
+    if (search->seeker->before_try)
+        search->seeker->before_try(search->seeker->context, path);
     search->handle = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
     if (search->handle) {
         search->note[0] = '\0';
@@ -79,7 +86,8 @@ static bool try_path(struct search *search, const char *path)
 static bool try_major(struct search *search, int major)
 {
     const char *cudart = search->cudart_directory[0] ? search->cudart_directory : NULL;
-    const char *home = secure_getenv("CUDA_HOME") ?: secure_getenv("CUDA_PATH");
+    char *(*variable)(const char *) = search->seeker->variable;
+    const char *home = variable("CUDA_HOME") ?: variable("CUDA_PATH");
     const struct {
         const char *root;
         const char *below;
@@ -87,7 +95,7 @@ static bool try_major(struct search *search, int major)
         {cudart, "/"},
         {cudart, "/../../cuda_cupti/lib/"}, /* CUDA 11 and 12 wheels */
         {cudart, "/../extras/CUPTI/lib64/"},
-        {secure_getenv("CONDA_PREFIX"), "/lib/"},
+        {variable("CONDA_PREFIX"), "/lib/"},
         {home, "/extras/CUPTI/lib64/"},
         {home, "/lib64/"},
         {"", ""}, /* the loader's own search */
@@ -111,22 +119,23 @@ static bool try_major(struct search *search, int major)
 
 static bool try_installed(struct search *search)
 {
-    struct mapped cudart = {.prefix = "libcudart.so"};
+    const char *cudart = search->seeker->libcudart;
+    int cudart_major = cudart ? cuda_major_of(cudart) : 0;
 
-    if (dl_iterate_phdr(match_mapped, &cudart))
-        snprintf(search->cudart_directory, PATH_MAX, "%.*s",
-                 (int)(strrchr(cudart.path, '/') - cudart.path), cudart.path);
+    if (cudart)
+        snprintf(search->cudart_directory, PATH_MAX, "%.*s", (int)(strrchr(cudart, '/') - cudart),
+                 cudart);
     append(search->note,
            "no libcupti for CUDA %d or older was found (pip install nvidia-cuda-cupti and "
-           "set " OVERRIDE " to its path); tried",
+           "set " CUPTI_OVERRIDE " to its path); tried",
            search->driver_major);
 
     /* The first copy loaded serves the framework too, so its own major comes first. */
-    bool is_usable = cudart.major >= OLDEST_MAJOR && cudart.major <= search->driver_major;
-    if (is_usable && try_major(search, cudart.major))
+    bool is_usable = cudart_major >= OLDEST_MAJOR && cudart_major <= search->driver_major;
+    if (is_usable && try_major(search, cudart_major))
         return true;
     for (int major = search->driver_major; major >= OLDEST_MAJOR; major--)
-        if (major != cudart.major && try_major(search, major))
+        if (major != cudart_major && try_major(search, major))
             return true;
     return false;
 }
@@ -135,27 +144,28 @@ static bool open_library(struct search *search)
 {
     struct mapped mapped = {.prefix = "libcupti.so"};
     bool is_mapped = dl_iterate_phdr(match_mapped, &mapped);
-    const char *chosen = is_mapped ? mapped.path : secure_getenv(OVERRIDE);
+    const char *chosen = is_mapped ? mapped.path : search->seeker->variable(CUPTI_OVERRIDE);
 
     /* Some releases crash, and do not just fail, on a driver that is missing or too old. */
     if (search->driver_major < OLDEST_MAJOR) {
         append(search->note, "the CUDA driver is older than 11.8, or did not load (update it)");
         return false;
     }
-    if (mapped.major > search->driver_major) {
+    if (cuda_major_of(mapped.path) > search->driver_major) {
         append(search->note,
                "%s is for CUDA %d, but the driver supports only %d (update the driver)",
-               mapped.path, mapped.major, search->driver_major);
+               mapped.path, cuda_major_of(mapped.path), search->driver_major);
         return false;
     }
     if (!chosen || !*chosen)
         return try_installed(search);
     if (!try_path(search, chosen))
-        append(search->note, "cannot load %s (check " OVERRIDE ")", dlerror());
+        append(search->note, "cannot load %s (check " CUPTI_OVERRIDE ")", dlerror());
     return search->handle != NULL;
 }
 
-bool cupti_load(struct cupti *cupti, char note[CUPTI_NOTE_BYTES])
+bool cupti_load_for(const struct cupti_seeker *seeker, struct cupti *cupti,
+                    char note[CUPTI_NOTE_BYTES])
 {
     const struct {
         const char *name;
@@ -178,7 +188,7 @@ bool cupti_load(struct cupti *cupti, char note[CUPTI_NOTE_BYTES])
         {"cuptiActivityEnableRuntimeApi", &cupti->enable_runtime_call, true},
         {"cuptiActivityEnableDriverApi", &cupti->enable_driver_call, true},
     };
-    struct search search = {.driver_major = driver_major(), .note = note};
+    struct search search = {.seeker = seeker, .driver_major = driver_major(), .note = note};
 
     note[0] = '\0';
     bool is_whole = open_library(&search);
@@ -188,9 +198,42 @@ bool cupti_load(struct cupti *cupti, char note[CUPTI_NOTE_BYTES])
         memcpy(functions[i].pointer, &function, sizeof(function));
         is_whole = function || functions[i].is_optional;
         if (!is_whole)
-            append(note, " has no %s (set " OVERRIDE " to a libcupti of CUDA 11.8 or later)",
+            append(note, " has no %s (set " CUPTI_OVERRIDE " to a libcupti of CUDA 11.8 or later)",
                    functions[i].name);
     }
     dlerror(); /* our failed tries must not show up in the job's next check */
     return is_whole;
+}
+
+bool cupti_load(struct cupti *cupti, char note[CUPTI_NOTE_BYTES])
+{
+    struct mapped cudart = {.prefix = "libcudart.so"};
+    struct cupti_seeker seeker = {.variable = secure_getenv};
+
+    if (dl_iterate_phdr(match_mapped, &cudart))
+        seeker.libcudart = cudart.path;
+    return cupti_load_for(&seeker, cupti, note);
+}
+
+const char *cupti_advice(int result)
+{
+    switch (result) {
+    case RESULT_NOT_INITIALIZED:
+    case RESULT_UNKNOWN:
+        return "it cannot reach the driver: none is visible, or it is older than this CUPTI; "
+               "compare nvidia-smi's CUDA version";
+    case RESULT_TAKEN:
+        return "another profiler or debugger holds CUPTI; run without it";
+    case RESULT_NO_PRIVILEGE:
+        return "it wants CAP_SYS_ADMIN, or the driver's NVreg_RestrictProfilingToAdminUsers=0";
+    case RESULT_VIRTUAL_GPU:
+    case RESULT_HYPERVISOR:
+    case RESULT_CONFIDENTIAL:
+    case RESULT_MINING_CARD:
+    case RESULT_MIG:
+    case RESULT_WSL:
+        return "this kind of GPU or platform does not allow tracing";
+    default:
+        return "see CUptiResult in NVIDIA's documentation";
+    }
 }

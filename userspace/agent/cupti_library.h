@@ -7,6 +7,24 @@
 #include "agent/cupti_abi.h"
 
 #define CUPTI_NOTE_BYTES 2048
+#define CUPTI_OVERRIDE "STALLPLANE_CUPTI"
 
 /* `note` gets the library's path, or else why there is none and what to do about it. */
 bool cupti_load(struct cupti *cupti, char note[CUPTI_NOTE_BYTES]);
+
+/* Lets a process that is not the job search as the job would. */
+struct cupti_seeker {
+    const char *libcudart; /* the path of the one that the job would have loaded, or NULL */
+    char *(*variable)(const char *name);
+    void (*before_try)(void *context, const char *path); /* may be NULL */
+    void *context;
+};
+
+bool cupti_load_for(const struct cupti_seeker *seeker, struct cupti *cupti,
+                    char note[CUPTI_NOTE_BYTES]);
+
+/* The CUDA release in a library's file name; 0 if the name does not say. */
+int cuda_major_of(const char *path);
+
+/* What an enum cupti_result from starting CUPTI means, and what to do about it. */
+const char *cupti_advice(int result);
