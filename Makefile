@@ -16,6 +16,8 @@ LIBRARIES := -lbpf -ldw -lelf -lz -lprotobuf-c -ljansson -lcap -lsupc++ -pthread
 
 CORE_SOURCES := $(wildcard $(patsubst %,userspace/%/*.c,base capture symbols collect model analyze export))
 CLI_SOURCES := $(wildcard userspace/cli/*.c)
+# The doctor looks for libcupti with the agent's own search.
+DOCTOR_SOURCES := $(wildcard userspace/doctor/*.c) userspace/agent/cupti_library.c
 AGENT_SOURCES := $(wildcard userspace/agent/*.c)
 objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 
@@ -83,7 +85,7 @@ $(call objects,$(AGENT_SOURCES)): private OBJECT_FLAGS = -fPIC
 $(BUILD)/libcore.a: $(call objects,$(CORE_SOURCES)) $(BUILD)/objects/xplane.pb-c.o
 	rm -f $@ && $(AR) qcs $@ $^
 
-$(BUILD)/stallplane: $(call objects,$(CLI_SOURCES)) $(BUILD)/libcore.a
+$(BUILD)/stallplane: $(call objects,$(CLI_SOURCES) $(DOCTOR_SOURCES)) $(BUILD)/libcore.a
 	$(SAY)
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -o $@
 

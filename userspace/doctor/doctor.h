@@ -1,0 +1,17 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Says what can be recorded here, and how to get the rest. See docs/doctor.md. */
+#pragma once
+
+#include <stdint.h>
+#include <stdio.h>
+
+#include "doctor/checks.h"
+
+/*
+ * Makes every check, and sheds on the way any privilege that the invoking user lacks. The timeout
+ * is for each of Python, the driver and libcupti.
+ */
+void doctor_examine(struct checks *checks, uint64_t timeout_ns);
+
+void doctor_write_text(const struct checks *checks, FILE *out);
+void doctor_write_json(const struct checks *checks, FILE *out);

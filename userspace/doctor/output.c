@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "doctor/doctor.h"
+
+#include <ctype.h>
+#include <jansson.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "export/terminal.h"
+
+#define DOCTOR_FORMAT 1
+#define COLUMNS 80
+#define DETAIL_MARGIN "             "
+
+static const struct {
+    const char *text;
+    const char *json;
+} status_words[CHECK_STATUSES] = {
+    [CHECK_SKIPPED] = {"not checked", "not_checked"},
+    [CHECK_OK] = {"ok", "ok"},
+    [CHECK_WARNING] = {"warning", "warning"},
+    [CHECK_FAILED] = {"failed", "failed"},
+};
+
+enum verdict {
+    VERDICT_READY,
+    VERDICT_UNTRIED,
+    VERDICT_FAILED,
+};
+
+static enum verdict verdict_of(const struct checks *checks)
+{
+    if (checks_count(checks, CHECK_FAILED))
+        return VERDICT_FAILED;
+    vector_for_each (check, &checks->all)
+        if (strcmp((*check)->name, "probes") == 0 && (*check)->status != CHECK_SKIPPED)
+            return VERDICT_READY;
+    return VERDICT_UNTRIED;
+}
+
+static void print_field(FILE *out, const char *lead, const char *text, const char *end)
+{
+    AUTO_FREE char *shown = isatty(fileno(out)) ? copy_string(text) : text_as_ascii(text);
+    size_t first_word = strcspn(shown, " "), lead_length = strlen(lead);
+
+    /* print_wrapped moves a long word to the left unless it is the first, as a path often is. */
+    if (lead_length + first_word > COLUMNS) {
+        while (lead_length && lead[lead_length - 1] == ' ')
+            lead_length--;
+        if (lead_length)
+            print_line(out, "%.*s", (int)lead_length, lead);
+        lead = &DETAIL_MARGIN[min_u64(excess(strlen(DETAIL_MARGIN) + first_word, COLUMNS),
+                                      strlen(DETAIL_MARGIN))];
+    }
+    print_wrapped(out, lead, "%s%s", shown, end);
+}
+
+static bool is_same_text(const char *a, const char *b)
+{
+    return strcmp(a ?: "", b ?: "") == 0;
+}
+
+/* One change often cures several checks, and its commands are shown once. */
+static const struct check *first_with_remedy(const struct checks *checks, const struct check *check)
+{
+    vector_for_each (other, &checks->all)
+        if (check->commands && is_same_text((*other)->remedy, check->remedy) &&
+            is_same_text((*other)->commands, check->commands))
+            return *other;
+    return check;
+}
+
+static void print_remedy(FILE *out, const struct checks *checks, const struct check *check)
+{
+    const struct check *first = first_with_remedy(checks, check);
+    const char *lead =
+        check->status >= CHECK_WARNING ? DETAIL_MARGIN "Fix:  " : DETAIL_MARGIN "Hint: ";
+    AUTO_FREE char *commands = copy_string(check->commands);
+
+    if (first != check) {
+        print_line(out, "%sas for %s, above", lead, first->name);
+        return;
+    }
+    print_field(out, lead, check->remedy, commands ? ":" : "");
+    for (char *rest = commands; rest;)
+        print_line(out, DETAIL_MARGIN "  %s", strsep(&rest, "\n"));
+}
+
+static void print_check(FILE *out, const struct checks *checks, const struct check *check)
+{
+    AUTO_FREE char *lead =
+        format_string("%-11s  %-14s  ", status_words[check->status].text, check->name);
+
+    print_field(out, lead, check->found, "");
+    /* One path is already in the line above, and a search that worked needs no account. */
+    if (check->status != CHECK_OK && check->tried_paths.count > 1) {
+        print_line(out, DETAIL_MARGIN "Tried:");
+        vector_for_each (path, &check->tried_paths)
+            print_field(out, DETAIL_MARGIN "  ", *path, "");
+    }
+    if (check->lost)
+        print_field(out, DETAIL_MARGIN "Lost: ", check->lost, "");
+    if (check->remedy)
+        print_remedy(out, checks, check);
+}
+
+void doctor_write_text(const struct checks *checks, FILE *out)
+{
+    static const char *const verdicts[] = {
+        [VERDICT_READY] = "Ready to record with probes",
+        [VERDICT_UNTRIED] = "The probes were not tried",
+        [VERDICT_FAILED] = "Cannot record with probes",
+    };
+    size_t warnings = checks_count(checks, CHECK_WARNING);
+    const char *group = NULL;
+
+    print_line(out, "%s: %zu failed, %zu warning%s, %zu not checked.", verdicts[verdict_of(checks)],
+               checks_count(checks, CHECK_FAILED), warnings, warnings == 1 ? "" : "s",
+               checks_count(checks, CHECK_SKIPPED));
+    vector_for_each (check, &checks->all) {
+        if ((*check)->group != group)
+            fprintf(out, "\n%s\n", (*check)->group);
+        group = (*check)->group;
+        print_check(out, checks, *check);
+    }
+}
+
+static json_t *text(const char *bytes)
+{
+    AUTO_FREE char *valid = bytes ? text_as_utf8(bytes) : NULL;
+
+    return valid ? json_string(valid) : json_null();
+}
+
+/* "user namespace" is user_namespace, and "/proc" is proc. */
+static json_t *identifier(const char *name)
+{
+    AUTO_FREE char *id = copy_string(name + (*name == '/'));
+
+    for (char *at = id; *at; at++)
+        *at = (char)(*at == ' ' ? '_' : tolower((unsigned char)*at));
+    return json_string(id);
+}
+
+static json_t *describe_check(const struct check *check)
+{
+    json_t *tried = json_array();
+
+    vector_for_each (path, &check->tried_paths)
+        json_array_append_new(tried, text(*path));
+    return json_pack("{so ss so so so so so}", "id", identifier(check->name), "status",
+                     status_words[check->status].json, "found", text(check->found), "lost",
+                     text(check->lost), "remedy", text(check->remedy), "commands",
+                     text(check->commands), "tried", tried);
+}
+
+void doctor_write_json(const struct checks *checks, FILE *out)
+{
+    enum verdict verdict = verdict_of(checks);
+    json_t *ready =
+        verdict == VERDICT_UNTRIED ? json_null() : json_boolean(verdict == VERDICT_READY);
+    json_t *list = json_array();
+
+    vector_for_each (check, &checks->all)
+        json_array_append_new(list, describe_check(*check));
+    json_t *all = json_pack("{si so so}", "format", DOCTOR_FORMAT, "ready", ready, "checks", list);
+
+    json_dumpf(all, out, JSON_INDENT(2) | JSON_ENSURE_ASCII);
+    fputc('\n', out);
+    json_decref(all);
+}
