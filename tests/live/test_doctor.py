@@ -1,0 +1,561 @@
+"""`doctor`, on real obstacles. Every mount is made in a namespace of the test's own."""
+
+import json
+import os
+import pathlib
+import pwd
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from dataclasses import dataclass
+
+import pytest
+
+from harness import (
+    BUILD,
+    PROGRAMS,
+    PYTHON_VERSIONS,
+    SANITIZED,
+    STALLPLANE,
+    TIMEOUT_S,
+    has_sys_admin,
+    interpreter,
+    needs_probes,
+    needs_root,
+    run,
+    wait_until,
+)
+
+DOUBLE = PROGRAMS / "double"
+USER = pwd.getpwnam("nobody")
+AS_USER = ["setpriv", f"--reuid={USER.pw_uid}", f"--regid={USER.pw_gid}", "--clear-groups"]
+TRACING_ONLY = [*AS_USER, "--inh-caps=+bpf,+perfmon", "--ambient-caps=+bpf,+perfmon"]
+AS_IN_DOCKER = ["setpriv", "--bounding-set=-sys_admin,-bpf,-perfmon,-sys_ptrace,-syslog"]
+# Loading the probes takes most of a run's time.
+QUICKLY = AS_IN_DOCKER if has_sys_admin() else []
+CAPABILITIES = ["cap_bpf", "cap_perfmon", "cap_sys_admin", "cap_sys_ptrace", "cap_syslog"]
+SYSTEM_PATH = "/usr/bin:/bin"
+
+
+def on_host(script=":"):
+    """Hides whatever container the tests themselves run in."""
+    hide = "mount -t tmpfs - /run; [ ! -e /.dockerenv ] || mount --bind /dev/null /.dockerenv"
+    return ["unshare", "--mount", "--cgroup", "sh", "-ec", f'{hide}; {script}; exec "$@"', "-"]
+
+
+def with_sudo_rule(rule):
+    return on_host(
+        "mount -t tmpfs -o mode=755 - /etc/sudoers.d;"
+        f"printf '%s\\n' {shlex.quote(rule)} > /etc/sudoers.d/test; chmod 440 /etc/sudoers.d/test"
+    )
+
+
+def command_line(prefix, binary, environment, *options):
+    variables = [f"{k}={v}" for k, v in {"PATH": "/nowhere", **environment}.items()]
+    words = *prefix, "env", "-i", *variables, binary, "doctor", *options
+    return [str(word) for word in words]
+
+
+@dataclass
+class Diagnosis:
+    ready: bool | None
+    checks: dict
+
+    def statuses(self, *ids):
+        return [self.checks[id]["status"] for id in ids]
+
+    def having(self, status):
+        return {id for id, check in self.checks.items() if check["status"] == status}
+
+    def says(self, id, status, *phrases):
+        check = self.checks[id]
+        words = " ".join(check[key] or "" for key in ("found", "lost", "remedy", "commands"))
+        assert check["status"] == status, check
+        for phrase in phrases:
+            assert str(phrase) in words
+
+
+def doctor(prefix=QUICKLY, *options, binary=STALLPLANE, cwd="/", **environment):
+    command = command_line(prefix, binary, environment, "--json", *options)
+    done = subprocess.run(command, capture_output=True, timeout=TIMEOUT_S, cwd=cwd)
+    assert done.stderr == b""
+    answer = json.loads(done.stdout.decode("ascii"))
+    diagnosis = Diagnosis(answer["ready"], {check["id"]: check for check in answer["checks"]})
+    assert answer["format"] == 1
+    assert done.returncode == bool(diagnosis.having("failed")) == (diagnosis.ready is False)
+    for check in answer["checks"]:
+        assert check["found"]
+        if check["status"] in ("warning", "failed"):
+            assert check["lost"] and check["remedy"], check
+    return diagnosis
+
+
+def doctor_text(prefix=QUICKLY, binary=STALLPLANE, **environment):
+    command = command_line(prefix, binary, environment)
+    done = subprocess.run(command, capture_output=True, timeout=TIMEOUT_S)
+    assert done.returncode in (0, 1) and done.stderr == b""
+    text = done.stdout.decode("ascii")
+    for line in text.splitlines():
+        is_one_path = "/" in line and len(line.rstrip("\\").split()) == 1
+        assert line.isprintable() and (len(line) <= 80 or is_one_path)
+    return text
+
+
+def compile_c(output, source, *flags):
+    output.parent.mkdir(parents=True, exist_ok=True)
+    headers = "errno.h", "signal.h", "stdio.h", "stdlib.h", "unistd.h"
+    source = "".join(f"#include <{header}>\n" for header in headers) + source
+    run("cc", "-w", "-x", "c", "-", "-o", output, *flags, input=source)
+    return output
+
+
+def library(path, when_loaded="", source=""):
+    constructor = f"__attribute__((constructor)) static void load(void) {{ {when_loaded}; }}"
+    return compile_c(path, source + constructor, "-shared", "-fPIC")
+
+
+@pytest.fixture
+def home():
+    """A directory of the unprivileged user's, with copies of the binaries."""
+    with tempfile.TemporaryDirectory() as name:
+        for path in STALLPLANE, BUILD / "libstallplane.so", DOUBLE / "libcuda.so.1":
+            shutil.copy(path, name)
+        shutil.chown(name, USER.pw_uid)
+        yield pathlib.Path(name)
+
+
+def make_venv(directory):
+    run(sys.executable, "-m", "venv", "--without-pip", directory)
+    return pathlib.Path(sysconfig.get_path("purelib", vars={"base": str(directory)}))
+
+
+@pytest.mark.parametrize("arguments", [["--fast"], ["logs"], ["--timeout", "soon"]])
+def test_wrong_usage(arguments):
+    assert not run(STALLPLANE, "doctor", *arguments, status=2).stdout
+
+
+# The kernel, privileges and settings.
+
+
+@needs_root
+@needs_probes
+def test_root_loads_the_probes_and_needs_no_tracefs():
+    hidden = on_host(
+        "for d in /sys/kernel/tracing /sys/kernel/debug; do "
+        "[ ! -d $d ] || mount -t tmpfs - $d; done"
+    )
+    diagnosis = doctor(hidden, binary=SANITIZED, PATH=SYSTEM_PATH)
+    assert diagnosis.ready
+    assert diagnosis.having("ok") >= {"btf", "probes", "uprobes", "perf_events", *CAPABILITIES}
+    assert not any(word in json.dumps(diagnosis.checks) for word in ("tracefs", "kprobe"))
+
+
+@needs_root
+@needs_probes
+def test_tracing_capabilities_suffice_and_the_rest_are_warnings(home):
+    diagnosis = doctor([*on_host(), *TRACING_ONLY], binary=home / "stallplane")
+    assert diagnosis.ready and diagnosis.statuses("probes", "cap_bpf", "cap_perfmon") == ["ok"] * 3
+    diagnosis.says("cap_sys_admin", "warning", "inferred", "AmbientCapabilities=CAP_SYS_ADMIN")
+    diagnosis.says("uprobes", "warning", "inferred", "AmbientCapabilities=CAP_SYS_ADMIN")
+    diagnosis.says("cap_sys_ptrace", "warning", "another user's stacks")
+
+
+@needs_root
+def test_only_the_missing_capability_is_asked_for():
+    diagnosis = doctor([*on_host(), "setpriv", "--bounding-set=-sys_admin,-perfmon"])
+    assert diagnosis.having("failed") >= {"cap_perfmon"}
+    diagnosis.says("cap_bpf", "ok")
+    diagnosis.says("cap_perfmon", "failed", "CapabilityBoundingSet=CAP_PERFMON")
+    assert "CAP_BPF" not in diagnosis.checks["cap_perfmon"]["commands"]
+
+
+@needs_root
+@pytest.mark.parametrize(
+    ("mark", "environment", "capabilities", "host_pids"),
+    [
+        (":", {"container": "docker"}, "docker run --cap-add BPF --cap-add PERFMON", "--pid=host"),
+        ("touch /run/.containerenv", {}, "podman run --cap-add BPF", "--pid=host"),
+        (
+            "mkdir -p /run/secrets/kubernetes.io",
+            {"container": "docker"},
+            "securityContext:\n  capabilities:\n"
+            "    add: [BPF, PERFMON, SYS_ADMIN, SYS_PTRACE, SYSLOG]",
+            "hostPID: true",
+        ),
+    ],
+    ids=["docker", "podman", "kubernetes"],
+)
+def test_each_container_gets_its_own_settings(mark, environment, capabilities, host_pids):
+    prefix = [*on_host(mark), "unshare", "--pid", "--fork", "--mount-proc", *AS_IN_DOCKER]
+    diagnosis = doctor(prefix, **environment)
+    diagnosis.says("cap_bpf", "failed", capabilities)
+    diagnosis.says("container", "ok", host_pids)
+    diagnosis.says("proc", "ok")
+    untried = "probes", "uprobes", "perf_events", "kernel_symbols"
+    assert "ok" not in diagnosis.statuses(*untried)
+    text = doctor_text(prefix, **environment)
+    assert text.startswith("Cannot record") and text.count(capabilities.split("\n")[-1]) == 1
+
+
+@needs_root
+def test_a_container_gives_capabilities_only_to_its_root(home):
+    prefix = [*on_host(), *AS_USER]
+    diagnosis = doctor(prefix, binary=home / "stallplane", KUBERNETES_SERVICE_HOST="pod")
+    diagnosis.says("cap_bpf", "failed", "runAsUser: 0")
+
+
+@needs_root
+@pytest.mark.parametrize(
+    ("prefix", "id", "phrase"),
+    [
+        (on_host("mount -t tmpfs - /sys/kernel/btf"), "btf", "CONFIG_DEBUG_INFO_BTF=y"),
+        (on_host("mount -t tmpfs - /sys"), "btf", "mount -t sysfs"),
+        ([*on_host(), "unshare", "--pid", "--fork", *AS_IN_DOCKER], "proc", "another PID"),
+        (on_host("mount -t tmpfs - /proc"), "proc", "not mounted"),
+        ([*on_host(), "unshare", "--map-root-user"], "user_namespace", "outside it"),
+    ],
+    ids=["no-btf", "no-sys", "foreign-proc", "no-proc", "user-namespace"],
+)
+def test_each_obstacle_has_its_own_remedy(prefix, id, phrase):
+    diagnosis = doctor(prefix)
+    diagnosis.says(id, "failed", phrase)
+    assert "ok" not in diagnosis.statuses("probes", "uprobes")
+    doctor_text(prefix)
+
+
+@needs_root
+@pytest.mark.parametrize(
+    ("modes", "status"),
+    [("none [integrity] confidentiality", "ok"), ("none integrity [confidentiality]", "failed")],
+)
+def test_lockdown(modes, status):
+    """Real lockdown cannot be undone, so only the file that tells of it is planted."""
+    plant = (
+        "mount -t tmpfs - /sys/kernel; mkdir /sys/kernel/security;"
+        f"echo '{modes}' > /sys/kernel/security/lockdown"
+    )
+    doctor([*on_host(plant), *AS_IN_DOCKER]).says("lockdown", status, "integrity")
+
+
+FILTER = """
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+int main(int argc, char **argv) {
+    struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, CALL, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, ACTION), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+    return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, rules})
+        ?: execvp(argv[1], argv + 1);
+}
+"""
+
+
+@needs_root
+@needs_probes
+@pytest.mark.parametrize(
+    ("call", "action", "statuses"),
+    [
+        ("bpf", "ERRNO|EPERM", ["failed", "failed", "not_checked"]),
+        ("bpf", "KILL_PROCESS", ["failed", "failed", "not_checked"]),
+        ("perf_event_open", "KILL_PROCESS", ["warning", "ok", "warning"]),
+        ("reboot", "ERRNO|EPERM", ["ok", "ok", "ok"]),
+    ],
+)
+def test_a_seccomp_filter_is_judged_by_what_it_refuses(tmp_path, call, action, statuses):
+    flags = f"-DCALL=SYS_{call}", f"-DACTION=SECCOMP_RET_{action}"
+    diagnosis = doctor(
+        [*on_host(), compile_c(tmp_path / "filter", FILTER, *flags)], container="docker"
+    )
+    assert diagnosis.statuses("seccomp", "probes", "perf_events") == statuses
+    if call != "reboot":
+        diagnosis.says("seccomp", statuses[0], f"refuses {call}", "seccomp=unconfined")
+
+
+STRICT_SETTINGS = (
+    "mount -t tmpfs - /proc/sys/kernel; cd /proc/sys/kernel; mkdir yama;"
+    "echo 3 > perf_event_paranoid; echo 2 > kptr_restrict; echo 3 > yama/ptrace_scope; cd /"
+)
+
+
+@needs_root
+@needs_probes
+def test_settings_speak_only_where_the_operation_cannot_be_tried():
+    untried = doctor([*on_host(STRICT_SETTINGS), *AS_IN_DOCKER])
+    untried.says("perf_events", "warning", "perf_event_paranoid is 3", "CAP_SYS_ADMIN")
+    untried.says("kernel_symbols", "warning", "sysctl -w kernel.kptr_restrict=1")
+    untried.says("job_memory", "warning", "kernel.yama.ptrace_scope = 2", "reboot")
+    doctor(on_host(STRICT_SETTINGS)).says("perf_events", "ok", "perf_event_paranoid is 3")
+
+
+@needs_root
+@pytest.mark.parametrize(
+    ("rule", "sudo", "capability"),
+    [
+        ("nobody ALL=(root) NOPASSWD: ALL", "ok", "ok"),
+        ("nobody ALL=(root) ALL", "not_checked", "not_checked"),
+        ("nobody ALL=(root) NOPASSWD: /bin/true", "warning", "failed"),
+    ],
+)
+def test_sudo_is_asked_and_never_used(home, rule, sudo, capability):
+    prefix = [*with_sudo_rule(rule), *AS_USER]
+    diagnosis = doctor(prefix, binary=home / "stallplane", PATH=SYSTEM_PATH)
+    assert diagnosis.statuses("sudo", "cap_bpf", "probes") == [sudo, capability, "not_checked"]
+    assert not diagnosis.ready
+
+
+@needs_root
+def test_no_password_is_asked_for_on_a_terminal(home):
+    prefix = [*with_sudo_rule("nobody ALL=(root) ALL"), *AS_USER]
+    command = command_line(prefix, home / "stallplane", {"PATH": SYSTEM_PATH})
+    ours, theirs = os.openpty()
+    with open(ours, "rb"), open(theirs, "rb") as terminal:
+        done = run("setsid", "--ctty", "--wait", *command, stdin=terminal, timeout=60)
+    assert "wants your password" in done.stdout
+
+
+@needs_root
+@needs_probes
+def test_the_sudo_rule_that_it_gives_lets_record_load_the_probes(home):
+    binary = shutil.copy(STALLPLANE, home / "stall, plane")
+    refused = doctor([*with_sudo_rule("#"), *AS_USER], binary=binary, PATH=SYSTEM_PATH)
+    prefix = [*with_sudo_rule(refused.checks["cap_bpf"]["commands"]), *AS_USER]
+    doctor(prefix, binary=binary, PATH=SYSTEM_PATH).says("cap_bpf", "ok", "through sudo")
+    assert "recording only" not in run(*prefix, binary, "record", "true", cwd=home).stderr
+
+
+@needs_root
+@needs_probes
+@pytest.mark.parametrize(
+    "prefix",
+    [[*with_sudo_rule("nobody ALL=(root) NOPASSWD: ALL"), *AS_USER, "sudo", "-n"], TRACING_ONLY],
+    ids=["sudo", "capabilities"],
+)
+def test_the_users_files_run_with_no_privilege(home, prefix):
+    tell = f"grep -E '^(Uid|CapPrm)' /proc/$PPID/status >> {home}/identities"
+    library(home / "libcupti.so.13", f'setenv("PATH", "{SYSTEM_PATH}", 1); system("{tell}")')
+    (home / "python").write_text(f"#!/bin/sh\nPATH={SYSTEM_PATH}; {tell}")
+    (home / "python").chmod(0o755)
+    ids = {"SUDO_UID": USER.pw_uid, "SUDO_GID": USER.pw_gid} if "sudo" in prefix else {}
+    diagnosis = doctor(prefix, binary=home / "stallplane", PATH=home, LD_LIBRARY_PATH=home, **ids)
+    diagnosis.says("probes", "ok")
+    identity = ["Uid:", *[str(USER.pw_uid)] * 4, "CapPrm:", "0" * 16]
+    assert (home / "identities").read_text().split() == identity * 2
+
+
+# The driver and CUPTI.
+
+
+@pytest.mark.skipif(os.path.exists("/dev/nvidiactl"), reason="needs a machine with no GPU")
+def test_no_gpu_is_no_failure_and_no_libcupti_is_loaded(tmp_path):
+    cupti = library(tmp_path / "libcupti.so.13", f'fopen("{tmp_path}/loaded", "w")')
+    diagnosis = doctor(STALLPLANE_CUPTI=cupti)
+    diagnosis.says("driver", "not_checked", "no GPU")
+    diagnosis.says("libcupti", "not_checked")
+    assert not (tmp_path / "loaded").exists()
+
+
+def test_the_double_starts():
+    diagnosis = doctor(LD_LIBRARY_PATH=DOUBLE)
+    diagnosis.says("libstallplane", "ok", "libstallplane.so")
+    diagnosis.says("driver", "ok", "CUDA 13.0")
+    diagnosis.says("libcupti", "ok", DOUBLE / "libcupti.so.13", "of CUDA 13")
+
+
+@pytest.mark.parametrize(
+    ("environment", "id", "phrase"),
+    [
+        ({"DOUBLE_DRIVER_VERSION": 11040}, "driver", "only CUDA 11.4"),
+        ({"DOUBLE_FAIL": "cuptiSubscribe:39"}, "libcupti", "another profiler"),
+        ({"DOUBLE_FAIL": "cuptiActivityEnable:35"}, "libcupti", "CAP_SYS_ADMIN"),
+        ({"STALLPLANE_CUPTI": "/missing.so"}, "libcupti", "cannot load /missing.so"),
+        ({"STALLPLANE_CUPTI": "libm.so.6"}, "libcupti", "has no cuptiSubscribe"),
+        ({"CUDA_INJECTION64_PATH": "/opt/nsys.so"}, "libstallplane", "/opt/nsys.so"),
+        ({"NVTX_INJECTION64_PATH": "/opt/nsys.so"}, "libstallplane", "unset it"),
+    ],
+)
+def test_what_would_cost_the_gpu_data_is_a_warning(environment, id, phrase):
+    doctor(LD_LIBRARY_PATH=DOUBLE, **environment).says(id, "warning", phrase)
+
+
+def test_nvidias_own_libcupti_is_compared_with_the_driver(tmp_path):
+    """Under a name that does not tell its version."""
+    real = tmp_path / "libcupti.so"
+    real.symlink_to(BUILD / "generated/cuda/lib/libcupti.so.13")
+    both = {"LD_LIBRARY_PATH": DOUBLE, "STALLPLANE_CUPTI": real}
+    doctor(**both).says("libcupti", "warning", "cannot reach the driver")
+    doctor(**both, DOUBLE_DRIVER_VERSION=12040).says(
+        "libcupti", "warning", "is for CUDA 13", "only 12.4", "nvidia-cuda-cupti-cu12"
+    )
+
+
+NOISE = 'for (int i = 0; i < 50000; i++) puts("\\33[2J"), fputs("noise", stderr); fflush(0);'
+
+
+@pytest.mark.parametrize(
+    ("deed", "words"),
+    [
+        ("*(volatile int *)0 = 0", "crashed with SIGSEGV"),
+        (NOISE + "abort()", "crashed with SIGABRT"),
+        ("kill(0, SIGKILL)", "crashed with SIGKILL"),
+        ("for (int fd = 0; fd < 99; fd++) close(fd); exit(0)", "exited with status 0"),
+    ],
+    ids=["crash", "print", "kill-group", "exit"],
+)
+def test_a_libcupti_that_dies_is_named(tmp_path, deed, words):
+    cupti = library(tmp_path / "libcupti.so.13", deed)
+    diagnosis = doctor(LD_LIBRARY_PATH=f"{tmp_path}:{DOUBLE}", STALLPLANE_CUPTI=cupti)
+    diagnosis.says("libcupti", "warning", f"{cupti} {words}")
+    diagnosis.says("driver", "ok")
+
+
+def test_a_libcupti_that_overflows_its_stack_is_caught_in_the_call(tmp_path):
+    """As CUPTI 13.2 does without a real driver. It leaves all else to the double."""
+    source = "int cuptiSubscribe(void) { return cuptiSubscribe() + 1; }"
+    flags = "-shared", "-fPIC", f"-L{DOUBLE}", "-Wl,--no-as-needed", "-l:libcupti.so.13"
+    cupti = compile_c(tmp_path / "deep.so", source, *flags)
+    diagnosis = doctor(LD_LIBRARY_PATH=DOUBLE, STALLPLANE_CUPTI=cupti)
+    diagnosis.says("libcupti", "warning", "crashed with SIGSEGV, in cuptiSubscribe")
+
+
+def hanging_library(path, pids, forks):
+    return library(
+        path,
+        f'{"fork();" * forks} signal(SIGTERM, SIG_IGN); FILE *out = fopen("{pids}", "a");'
+        'fprintf(out, "%d\\n", getpid()); fclose(out); for (;;) pause()',
+    )
+
+
+def have_ended(pids):
+    def has_ended(pid):
+        try:
+            return pathlib.Path(f"/proc/{pid}/stat").read_text().split()[2] == "Z"
+        except OSError:
+            return True
+
+    return all(map(has_ended, pids.read_text().split()))
+
+
+def test_a_libcupti_that_hangs_is_ended_with_what_it_started(tmp_path):
+    cupti = hanging_library(tmp_path / "libcupti.so.13", tmp_path / "pids", forks=1)
+    diagnosis = doctor(QUICKLY, "--timeout", "2s", LD_LIBRARY_PATH=DOUBLE, STALLPLANE_CUPTI=cupti)
+    diagnosis.says("libcupti", "warning", f"{cupti} did not answer within 2")
+    wait_until(lambda: have_ended(tmp_path / "pids"))
+
+
+def test_a_driver_that_hangs_does_not_outlive_an_interrupted_doctor(tmp_path):
+    pids = tmp_path / "pids"
+    hanging_library(tmp_path / "libcuda.so.1", pids, forks=0)
+    command = command_line(QUICKLY, STALLPLANE, {"LD_LIBRARY_PATH": tmp_path})
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        wait_until(lambda: pids.exists() and pids.read_text())
+        process.send_signal(signal.SIGTERM)
+    wait_until(lambda: have_ended(pids))
+
+
+@pytest.mark.parametrize(
+    ("init", "status", "phrase"),
+    [
+        ("abort()", "warning", "libcuda.so.1 crashed"),
+        ("return 34", "warning", "stub"),
+        ("return 100", "not_checked", "no GPU"),
+    ],
+)
+def test_a_driver_that_does_not_start(tmp_path, init, status, phrase):
+    source = (
+        f"int cuDriverGetVersion(int *v) {{ *v = 13000; return 0; }} int cuInit() {{ {init}; }}"
+    )
+    library(tmp_path / "libcuda.so.1", source=source)
+    diagnosis = doctor(LD_LIBRARY_PATH=tmp_path)
+    diagnosis.says("driver", status, phrase)
+    diagnosis.says("libcupti", "not_checked")
+
+
+def test_the_wheels_of_the_python_on_path_are_searched(tmp_path):
+    """For CUDA 11, of which the machine is least likely to have a copy of its own."""
+    wheels = make_venv(tmp_path / "[venv]") / "nvidia"
+    cudart = wheels / "cuda_runtime/lib/libcudart.so.11.0"
+    cupti = wheels / "cuda_cupti/lib/libcupti.so.11.8"
+    for path in cudart, cupti:
+        path.parent.mkdir(parents=True)
+    environment = {
+        "PATH": tmp_path / "[venv]/bin",
+        "LD_LIBRARY_PATH": DOUBLE,
+        "DOUBLE_DRIVER_VERSION": 11080,
+    }
+
+    cudart.touch()
+    diagnosis = doctor(**environment)
+    diagnosis.says("libcupti", "warning", "python -m pip install nvidia-cuda-cupti-cu11")
+    tried = diagnosis.checks["libcupti"]["tried"]
+    assert str(cupti) in map(os.path.normpath, tried) and "libcupti.so.11.8" in tried
+    assert set(tried) <= set(doctor_text(**environment).split())
+
+    shutil.copy(DOUBLE / "libcupti.so.13", cupti)
+    doctor(**environment).says("libcupti", "ok", "cuda_cupti/lib/libcupti.so.11.8")
+
+    cudart.unlink()
+    doctor(**environment).says("libcupti", "warning", f"export STALLPLANE_CUPTI='{cupti}'")
+
+    cudart.with_name("libcudart.so.12").touch()
+    doctor(**environment).says("libcupti", "warning", "is for CUDA 12", "only 11.8")
+
+
+# Python and the viewer.
+
+
+@pytest.mark.parametrize("version", PYTHON_VERSIONS)
+def test_each_python_can_be_read(version):
+    diagnosis = doctor(PATH=interpreter(version).parent)
+    diagnosis.says("python", "ok", f"{version}.", interpreter(version))
+
+
+@pytest.mark.parametrize(
+    ("version", "name"),
+    [("3.8", "Python 3.8"), ("3.15", "Python 3.15"), ("3.14t", "free-threaded Python 3.14")],
+)
+def test_an_unknown_python_is_refused_by_name(version, name):
+    diagnosis = doctor(PATH=interpreter(version).parent)
+    diagnosis.says("python", "warning", f"{name} is not supported", "3.9 to 3.14")
+
+
+@pytest.mark.parametrize("python", [sys.executable, "/usr/bin/python3"], ids=["ours", "system"])
+def test_the_runtime_is_found_behind_a_shim_that_prints(tmp_path, python):
+    (tmp_path / "python3").write_text(f'#!/bin/sh\necho hello; exec {python} "$@"')
+    (tmp_path / "python3").chmod(0o755)
+    kind = "shared" if "libpython" in run("ldd", python).stdout else "static"
+    doctor(PATH=tmp_path).says("python", "ok", python, kind)
+
+
+def test_a_python_that_is_missing_or_broken_is_not_ok(tmp_path):
+    doctor().says("python", "not_checked", "PATH")
+    (tmp_path / "python").write_text("#!/bin/sh\necho no such version >&2; exit 127")
+    (tmp_path / "python").chmod(0o755)
+    doctor(PATH=tmp_path).says("python", "warning", "status 127: no such version")
+
+
+def test_the_viewer_is_sought_in_the_active_environment(tmp_path):
+    make_venv(tmp_path)
+    diagnosis = doctor(VIRTUAL_ENV=tmp_path)
+    diagnosis.says("viewer", "warning", f"{tmp_path}/bin/python -m pip install xprof")
+    (tmp_path / "bin/tensorboard").touch(0o755)
+    doctor(VIRTUAL_ENV=tmp_path).says("viewer", "warning", "no profile plugin")
+    doctor(VIRTUAL_ENV=sys.prefix).says("viewer", "ok", f"{sys.prefix}/bin/xprof")
+
+
+def test_names_from_outside_stay_text(tmp_path):
+    directory = pathlib.Path(os.fsdecode(bytes(tmp_path) + b"/\x1b[2J\n\xff\xc3\xa9"))
+    directory.mkdir()
+    (directory / "python3").symlink_to("/usr/bin/python3")
+    environment = {"PATH": directory, "LD_LIBRARY_PATH": DOUBLE, "STALLPLANE_CUPTI": directory}
+    text = doctor_text(binary=SANITIZED, **environment)
+    assert r"\x1b[2J\x0a\xff\xc3\xa9/python3" in text
+    diagnosis = doctor(binary=SANITIZED, **environment)
+    diagnosis.says("python", "ok", "\x1b[2J\n\\xffé/python3")
+    python = diagnosis.checks["viewer"]["commands"].split()[0]
+    run("bash", "-c", f"{python} -c pass")
