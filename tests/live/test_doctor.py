@@ -542,7 +542,7 @@ def test_a_python_that_is_missing_or_broken_is_not_ok(tmp_path):
 def test_the_viewer_is_sought_in_the_active_environment(tmp_path):
     make_venv(tmp_path)
     diagnosis = doctor(VIRTUAL_ENV=tmp_path)
-    diagnosis.says("viewer", "warning", f"{tmp_path}/bin/python -m pip install xprof")
+    diagnosis.says("viewer", "warning", tmp_path / "bin/python", "-m pip install xprof")
     (tmp_path / "bin/tensorboard").touch(0o755)
     doctor(VIRTUAL_ENV=tmp_path).says("viewer", "warning", "no profile plugin")
     doctor(VIRTUAL_ENV=sys.prefix).says("viewer", "ok", f"{sys.prefix}/bin/xprof")

@@ -53,10 +53,10 @@ struct check *checks_add(struct checks *checks, const char *name)
 
 void check_found(struct check *check, enum check_status status, const char *format, ...)
 {
-    AUTO_FREE char *before = check->found;
+    AUTO_FREE char *found = FORMAT_ARGUMENTS(format);
 
     check->status = status;
-    check->found = FORMAT_ARGUMENTS(format);
+    replace_string(&check->found, found);
 }
 
 void check_explain(struct check *check, enum check_status status, const char *message)
@@ -78,9 +78,9 @@ void check_loses(struct check *check, const char *what)
 
 void check_remedy(struct check *check, const char *format, ...)
 {
-    AUTO_FREE char *before = check->remedy;
+    AUTO_FREE char *remedy = FORMAT_ARGUMENTS(format);
 
-    check->remedy = FORMAT_ARGUMENTS(format);
+    replace_string(&check->remedy, remedy);
 }
 
 void check_command(struct check *check, const char *format, ...)

@@ -37,6 +37,7 @@ size_t checks_count(const struct checks *checks, enum check_status status);
 /* The list owns the check, and keeps `name` without copying it. */
 struct check *checks_add(struct checks *checks, const char *name);
 
+/* This and check_remedy replace their text, and may be given the old one as an argument. */
 PRINTF_LIKE(3, 4)
 void check_found(struct check *check, enum check_status status, const char *format, ...);
 

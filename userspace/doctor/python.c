@@ -2,10 +2,10 @@
 #include "doctor/python.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <libgen.h>
 
 #include "base/text.h"
-#include "symbols/debug_file.h"
 #include "symbols/python_build.h"
 
 #define LOST_PYTHON "Python stacks, and so the line of code behind each cause"
@@ -18,7 +18,7 @@ static struct error *find_runtime(const struct interpreter *python, const char *
     for (size_t i = 0; i <= python->code_files.count; i++) {
         const char *path = i ? python->code_files.items[i - 1] : python->executable;
         AUTO_ELF struct elf_file *file = NULL;
-        AUTO_ERROR struct error *error = elf_file_open(open_regular_file(path), &file);
+        AUTO_ERROR struct error *error = elf_file_open(open(path, O_RDONLY | O_CLOEXEC), &file);
 
         if (error || !is_python(file))
             continue;
