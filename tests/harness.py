@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import pathlib
-import shlex
+import re
 import signal
 import subprocess
 import sys
@@ -18,7 +18,9 @@ import pytest
 ROOT = pathlib.Path(__file__).resolve().parent.parent
 BUILD = pathlib.Path(os.environ.get("STALLPLANE_BUILD", ROOT / "build"))
 STALLPLANE = BUILD / "stallplane"
-SANITIZED = BUILD / "sanitized-build/stallplane"
+# Under `make test-vm`, where all is emulated and the sanitizers would be too slow.
+IN_GUEST = "STALLPLANE_IN_GUEST" in os.environ
+SANITIZED = STALLPLANE if IN_GUEST else BUILD / "sanitized-build/stallplane"
 PROGRAMS = BUILD / "tests"
 PYTHONS = pathlib.Path(
     os.environ.get("STALLPLANE_PYTHONS", pathlib.Path.home() / ".cache/stallplane/pythons")
@@ -29,6 +31,7 @@ SCHEMA = jsonschema.Draft202012Validator(
 )
 MS = 1_000_000
 TIMEOUT_S = 300
+FIELD = re.compile(r'(\w+)=(?:"([^"\\]*(?:\\.[^"\\]*)*)"|(\S*))')
 
 
 def has_sys_admin():
@@ -77,11 +80,29 @@ def ask_xprof(path, *tools):
     return json.loads(run(sys.executable, ROOT / "tests/ask_xprof.py", path, *tools).stdout)
 
 
-def wait_until(condition):
+def wait_until(condition, interval_s=0.02):
     deadline = time.monotonic() + 60
     while not condition():
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
+        time.sleep(interval_s)
+
+
+def has_begun(logdir):
+    """Whether a recording that is still going has written enough to be read."""
+    return any(path.stat().st_size > 100 for path in logdir.rglob("*.stallplane"))
+
+
+def assert_counted(recording, seen, made):
+    """Some kernels skip syscall probes, and say how often. On the others this is an equality."""
+    assert made - recording.report["lost"]["skipped_probe_runs"] <= seen <= made
+
+
+def fields_of(line):
+    """Of a record in the text form. shlex would do, but takes seconds under emulation."""
+    return {
+        key: bare or re.sub(r'\\(["\\])', r"\1", quoted)
+        for key, quoted, bare in FIELD.findall(line)
+    }
 
 
 @dataclass
@@ -107,10 +128,10 @@ class Recording:
     def lines(self):
         return run(STALLPLANE, "export", self.logdir, "--format", "text", "-o", "-").stdout
 
-    def records(self, kind, **wanted):
+    def records(self, kind, /, **wanted):
         """The fields, as text, of the records of one kind that have the wanted values."""
         lines = [line for line in self.lines.splitlines()[1:] if line.split(" ", 2)[1] == kind]
-        found = [dict(word.split("=", 1) for word in shlex.split(line)[2:]) for line in lines]
+        found = map(fields_of, lines)
         return [r for r in found if all(r.get(key) == str(value) for key, value in wanted.items())]
 
     def printed(self, key):

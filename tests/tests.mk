@@ -4,11 +4,12 @@ CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/stallplane
 TEST_ENV := $(CACHE)/venv
 LINT_ENV := $(CACHE)/lint
 PYTHONS := $(CACHE)/pythons
+GUESTS := $(CACHE)/guests
 CUDA_ENV := $(CACHE)/cuda
 CUDA_HEADERS := $(BUILD)/generated/cuda/include
 TESTS := $(BUILD)/tests
 
-.PHONY: test test-programs unit-programs sanitized exam bench lint format
+.PHONY: test test-vm test-programs guest-programs unit-programs sanitized exam bench lint format
 
 # The double and what runs on it.
 
@@ -52,11 +53,18 @@ $(TESTS)/nvtx-job: $(call objects,tests/programs/nvtx_job.c)
 $(TESTS)/storm: $(call objects,tests/programs/storm.c)
 	$(LINK_TEST)
 
+$(call objects,tests/programs/framework_double.c): private OBJECT_FLAGS = -fPIC
+$(TESTS)/double/libframework.so: $(call objects,tests/programs/framework_double.c)
+	$(LINK_TEST) -shared
+
 $(TESTS)/python-lines: $(call objects,tests/programs/python_lines.c userspace/symbols/python_lines.c)
 	$(LINK_TEST)
 
-test-programs: all $(BUILD)/demo \
-	$(addprefix $(TESTS)/,cuda-replay cuda-job nvtx-job storm python-lines) \
+# These are also cross-built, for guests of another architecture.
+guest-programs: all $(BUILD)/demo \
+	$(addprefix $(TESTS)/,cuda-job nvtx-job storm double/libcupti.so.13 double/libframework.so)
+
+test-programs: guest-programs $(addprefix $(TESTS)/,cuda-replay python-lines) \
 	$(call objects,tests/cuda/abi_check.c)
 
 # Unit tests, and a second tracer, are built with the sanitizers.
@@ -80,8 +88,13 @@ test: ## Run every test, installing what they need; TEST_ARGS goes to pytest
 	scripts/install-python $(TEST_ENV) tests/requirements.txt
 	scripts/install-interpreters $(PYTHONS)
 	$(MAKE) --no-print-directory $(JOBS) test-programs sanitized
-	STALLPLANE_BUILD=$(abspath $(BUILD)) STALLPLANE_PYTHONS=$(PYTHONS) \
+	STALLPLANE_BUILD=$(abspath $(BUILD)) STALLPLANE_PYTHONS=$(PYTHONS) STALLPLANE_GUESTS=$(GUESTS) \
 		$(TEST_ENV)/bin/python -m pytest $(TEST_ARGS)
+
+test-vm: ## Run the live tests on Debian's kernels and on arm64, in QEMU; VM_ARGS=--help says how to choose
+	scripts/install-packages build guest foreign-guest
+	STALLPLANE_BUILD=$(abspath $(BUILD)) STALLPLANE_GUESTS=$(GUESTS) PYTHONPATH=tests \
+		python3 -m vm $(VM_ARGS)
 
 exam: ## Mark the reports on every planted cause, then on its control; EXAM_ARGS names cases
 	scripts/install-packages build test
@@ -99,7 +112,7 @@ bench: ## Measure the tracer's cost against perf's (as root)
 C_FILES = $(shell find bpf formats userspace examples tests -name '*.[ch]')
 # Not through its Python launcher, which fails from Python 3.12 on.
 CLANG_TIDY = $(LINT_ENV)/lib/python3*/site-packages/clang_tidy/data/bin/clang-tidy
-SHELL_FILES = .ci/run $(wildcard scripts/*)
+SHELL_FILES = .ci/run $(wildcard scripts/*) tests/vm/init tests/vm/main
 
 lint: ## Run the linters, installing them
 	scripts/install-packages build lint

@@ -83,6 +83,7 @@ def test_work_is_joined_to_its_thread_and_step(tmp_path):
         assert launches[op["bind_id"]]["ts"] <= op["ts"]
 
 
+@pytest.mark.guest
 def test_forked_workers_are_unharmed_and_get_their_own_channel(tmp_path):
     recording = record_job(tmp_path, 4, "fork")
     assert_whole(recording, 4)
@@ -106,6 +107,7 @@ def test_times_are_right_even_if_cupti_refuses_our_clock(tmp_path):
         assert step["start_ns"] < int(launch.split()[0]) < step["end_ns"] + MS
 
 
+@pytest.mark.guest
 def test_losses_inside_cupti_are_counted(tmp_path):
     report = record_job(tmp_path, 10, DOUBLE_UNTIMED_EVERY=7, DOUBLE_DROP_EVERY=11).report
     assert (report["lost"]["gpu_untimed"], report["lost"]["cupti_dropped"]) == (8, 5)

@@ -94,6 +94,7 @@ def read_until(terminal, text):
     return screen
 
 
+@pytest.mark.guest
 def test_ctrl_c_on_a_terminal_leaves_a_complete_profile(tmp_path):
     pid, terminal = pty.fork()
     if pid == 0:
@@ -120,6 +121,7 @@ def test_duration_ends_the_recording_and_not_the_job(tmp_path):
     assert len(Recording(tmp_path).steps) < 40
 
 
+@pytest.mark.guest
 @needs_root
 def test_the_job_outlives_a_killed_tracer_and_the_collector_does_not(tmp_path):
     job = "sh", "-c", f"echo ready; read go; {BUILD}/demo"

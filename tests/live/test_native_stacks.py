@@ -38,7 +38,9 @@ def commonest(recording):
     return stacks(recording).most_common(1)[0][0]
 
 
-@pytest.mark.parametrize("linking", ["-pie", "-no-pie", "-static"])
+@pytest.mark.parametrize(
+    "linking", [pytest.param("-pie", marks=pytest.mark.guest), "-no-pie", "-static"]
+)
 def test_frame_pointers_give_a_stack_that_is_marked_as_cut(tmp_path, linking):
     program = build(tmp_path, *FRAME_POINTERS, linking)
     recording = record(tmp_path / "logs", program, binary=SANITIZED)
@@ -46,12 +48,21 @@ def test_frame_pointers_give_a_stack_that_is_marked_as_cut(tmp_path, linking):
     assert recording.records("module", path=program, build_id=build_id(program))
 
 
-def test_full_unwinds_without_frame_pointers_and_the_timeline_demangles(tmp_path):
-    program = build(tmp_path, "-O2", "-fomit-frame-pointer")
-    recording = record(tmp_path / "logs", program, binary=SANITIZED, options=["--level", "full"])
-    whole = [stack for stack in stacks(recording) if stack.endswith("_start (job)")]
+@pytest.fixture(scope="module")
+def unwound(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("unwound")
+    program = build(directory, "-O2", "-fomit-frame-pointer")
+    return record(directory / "logs", program, binary=SANITIZED, options=["--level", "full"])
+
+
+@pytest.mark.guest
+def test_full_unwinds_without_frame_pointers(unwound):
+    whole = [stack for stack in stacks(unwound) if stack.endswith("_start (job)")]
     assert any(stack.startswith(CALLS) and "(libc.so.6)" in stack for stack in whole)
-    events = ask_xprof(recording.xspace, "details")["details"]
+
+
+def test_the_timeline_demangles(unwound):
+    events = ask_xprof(unwound.xspace, "details")["details"]
     assert any("\ncodec::decode (job)\n" in e["args"].get("native_stack", "") for e in events)
 
 

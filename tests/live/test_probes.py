@@ -13,7 +13,9 @@ from harness import (
     PROGRAMS,
     SANITIZED,
     Recording,
+    assert_counted,
     collector_stopped,
+    has_begun,
     length,
     needs_probes,
     needs_root,
@@ -48,16 +50,16 @@ def steal_ns():
 
 def test_a_storm_of_syscalls_is_counted_exactly_and_costs_no_events(tmp_path):
     recording = record(tmp_path, PROGRAMS / "storm", "getppid", 3_000_000)
-    # Some kernels skip probes under load, and say so; on the others this is an equality.
-    skipped = recording.report["lost"]["skipped_probe_runs"]
-    assert 3_000_000 - skipped <= calls(recording, "getppid") <= 3_000_000
+    assert_counted(recording, calls(recording, "getppid"), 3_000_000)
     assert len(recording.records("syscall", name="getppid")) < 30_000  # only those interrupted
 
 
+@pytest.mark.guest
 def test_full_has_every_syscall_and_light_has_none(tmp_path):
     job = PROGRAMS / "storm", "getppid", 5000
     full = record(tmp_path / "full", *job, options=["--level", "full"])
-    assert len(full.records("syscall", name="getppid")) == calls(full, "getppid") == 5000
+    assert len(full.records("syscall", name="getppid")) == calls(full, "getppid")
+    assert_counted(full, calls(full, "getppid"), 5000)
     light = record(tmp_path / "light", *job, options=["--level", "light"])
     assert [t["syscalls"] for t in light.report["threads"]] == [None]
 
@@ -86,6 +88,7 @@ threading.Thread(target=work).start()
         assert 0.9 * own_ns < timeline_ns < 1.1 * own_ns + stolen_ns
 
 
+@pytest.mark.guest
 def test_switches_are_all_there_with_their_wakers(tmp_path):
     recording = record(tmp_path, PROGRAMS / "storm", "pingpong", 5000)
     parent, child = recording.report["threads"]
@@ -130,7 +133,9 @@ slowly(lambda: time.sleep(0.05), int)
 """
 
 
-@pytest.mark.parametrize("level", LEVELS)
+@pytest.mark.parametrize(
+    "level", ["light", pytest.param("normal", marks=pytest.mark.guest), "full"]
+)
 def test_blocking_calls_carry_their_resource_waker_and_stack(tmp_path, level):
     lock = tmp_path.resolve() / "a directory" / "cache.guard"
     lock.parent.mkdir()
@@ -154,6 +159,7 @@ def test_blocking_calls_carry_their_resource_waker_and_stack(tmp_path, level):
     assert "waker_tid" not in wait_in("clock_nanosleep")
 
 
+@pytest.mark.guest
 def test_a_path_too_deep_to_hold_keeps_its_end(tmp_path):
     path = tmp_path.joinpath(*["level"] * 60, "shard")
     path.parent.mkdir(parents=True)
@@ -165,6 +171,7 @@ def test_a_path_too_deep_to_hold_keeps_its_end(tmp_path):
     assert name.startswith(".../level/") and str(path).endswith(name[3:])
 
 
+@pytest.mark.guest
 @needs_root
 def test_paths_are_those_that_a_job_in_a_chroot_sees(tmp_path):
     (tmp_path / "shard").write_text("data")
@@ -173,6 +180,7 @@ def test_paths_are_those_that_a_job_in_a_chroot_sees(tmp_path):
     assert recording.records("syscall", name="read", resource="/shard")
 
 
+@pytest.mark.guest
 def test_descendants_are_followed_and_nothing_else(tmp_path):
     job = """
 import os, subprocess, sys, threading
@@ -185,9 +193,10 @@ threading.Thread(target=os.execvp, args=("echo", ["echo", "pid", str(os.getpid()
     assert set(names) == {os.path.basename(sys.executable)[:15], "sh", "true", "sleep", "echo"}
     # A thread that execs takes over its process's id.
     assert names["echo"]["tid"] == names["echo"]["pid"] == int(recording.printed("pid"))
-    assert names["echo"]["syscalls"]["write"]["count"] == 1
+    assert_counted(recording, names["echo"]["syscalls"].get("write", {"count": 0})["count"], 1)
 
 
+@pytest.mark.guest
 def test_short_lived_threads_are_all_recorded(tmp_path):
     job = """
 import os, threading
@@ -198,18 +207,20 @@ for _ in range(2000):
 """
     recording = record(tmp_path, *python(job))
     assert len(recording.report["threads"]) == 2001
-    assert calls(recording, "getppid") == 2000
+    assert_counted(recording, calls(recording, "getppid"), 2000)
 
 
-@pytest.mark.parametrize("level", ["light", "normal"])
+@pytest.mark.parametrize("level", [pytest.param("light", marks=pytest.mark.guest), "normal"])
 def test_a_wait_that_never_ends_is_in_the_file_within_seconds(tmp_path, level):
     command = record_command(tmp_path, "cat", options=["--level", level])
     with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as tracer:
         pipe = f"pipe:[{os.fstat(tracer.stdin.fileno()).st_ino}]"
 
         def has_two_snapshots():
-            has_begun = any(path.stat().st_size > 100 for path in tmp_path.rglob("*.stallplane"))
-            return has_begun and len(waits(Recording(tmp_path), resource=pipe, flags=OPEN)) >= 2
+            return (
+                has_begun(tmp_path)
+                and len(waits(Recording(tmp_path), resource=pipe, flags=OPEN)) >= 2
+            )
 
         wait_until(has_two_snapshots)
         assert not Recording(tmp_path).report["complete"]
@@ -217,17 +228,32 @@ def test_a_wait_that_never_ends_is_in_the_file_within_seconds(tmp_path, level):
     assert cat["blocked_ns"] > 1000 * MS
 
 
-@pytest.mark.parametrize("level", LEVELS)
-def test_the_step_threads_time_is_accounted_for(tmp_path, level):
-    recording = record(tmp_path, BUILD / "demo", options=["--level", level])
-    (loop,) = recording.report["loops"]
+@pytest.fixture(
+    scope="module",
+    params=[*(pytest.param(level, marks=pytest.mark.smoke) for level in LEVELS[:2]), "full"],
+)
+def demo(request, tmp_path_factory):
+    return record(
+        tmp_path_factory.mktemp("demo"), BUILD / "demo", options=["--level", request.param]
+    )
+
+
+def test_a_sleep_is_woken_by_an_interrupt_and_has_its_kernel_stack(demo):
+    assert demo.report["recording"]["probes"]
+    sleeps = demo.records("cycle", syscall="clock_nanosleep", wake_context="hardirq")
+    assert any("nanosleep" in sleep.get("kernel_stack", "") for sleep in sleeps)
+    assert not demo.records("cycle", syscall="clock_nanosleep", wake_context="task")
+
+
+def test_the_step_threads_time_is_accounted_for(demo):
+    (loop,) = demo.report["loops"]
     assert loop["source"] == "api"
     assert [step["number"] for step in loop["steps"]] == list(range(1, 41))
     late = loop["steps"][20:]
     assert sum(step["thread_ns"]["unknown"] for step in late) == 0
     assert all(step["parts_ns"]["compute"] > 13 * MS for step in late)
     assert all(0 < step["input_ns"] < length(step) for step in late)
-    assert "40 steps (step calls)" in recording.stderr
+    assert "40 steps (step calls)" in demo.stderr
 
 
 @needs_root
@@ -247,6 +273,7 @@ def test_an_overflow_is_counted(tmp_path):
     assert any("fell behind" in warning for warning in recording.report["warnings"])
 
 
+@pytest.mark.guest
 @needs_root
 def test_ids_are_those_of_the_tracers_pid_namespace(tmp_path):
     inside = ["unshare", "--pid", "--fork", "--mount-proc"]

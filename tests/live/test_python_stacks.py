@@ -59,9 +59,21 @@ def assert_stacks_are_true(recording):
     assert any(";*generate (" in s.get("python", "") for s in recording.records("stack"))
 
 
-@pytest.mark.parametrize("version", PYTHON_VERSIONS)
+@pytest.mark.smoke
+def test_a_sleep_has_its_function_and_line(tmp_path):
+    job = tmp_path / "job.py"
+    job.write_text("import time\ndef nap():\n    time.sleep(0.1)\nfor _ in range(15):\n    nap()\n")
+    recording = record(tmp_path, "/usr/bin/python3", "-I", "-S", job)
+    sleeps = recording.records("stack", syscall="clock_nanosleep")
+    assert f"nap ({job}:3);<module> ({job}:5)" in {sleep.get("python") for sleep in sleeps}
+
+
+@pytest.mark.parametrize(
+    "version", [*PYTHON_VERSIONS, pytest.param("system", marks=pytest.mark.guest)]
+)
 def test_every_version(tmp_path, version):
-    recording = record(tmp_path, interpreter(version), "-I", JOB)
+    program = "/usr/bin/python3" if version == "system" else interpreter(version)
+    recording = record(tmp_path, program, "-I", JOB)
     assert_stacks_are_true(recording)
 
     samples = recording.records("stack", trigger="cpu")
@@ -132,6 +144,7 @@ for _ in range(40):
     assert len(recording.steps) == pytest.approx(40, abs=4)
 
 
+@pytest.mark.guest
 def test_a_job_that_forges_its_frames_harms_nobody(tmp_path):
     """Every field of a running function's code object that we follow is made to point astray."""
     job = """

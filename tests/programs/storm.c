@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * storm getppid|pingpong COUNT
+ * storm getppid|pingpong|alternate|nap COUNT
  *
  * The worst cases for a tracer: the cheapest syscall, and two processes on one CPU passing a byte
- * back and forth. Prints the nanoseconds that each took.
+ * back and forth. Also a call that succeeds in turn with one that fails, and short sleeps. Prints
+ * the nanoseconds that each took.
  */
 #include <err.h>
 #include <sched.h>
@@ -15,6 +16,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "formats/array_length.h"
 
 static void pin_to_last_cpu(void)
 {
@@ -37,6 +39,24 @@ static uint64_t call_getppid(long count)
 
     while (count--)
         syscall(SYS_getppid);
+    return monotonic_ns() - start_ns;
+}
+
+static uint64_t alternate_calls(long count)
+{
+    uint64_t start_ns = monotonic_ns();
+
+    while (count--)
+        syscall(count % 2 ? SYS_getppid : SYS_fchdir, -1);
+    return monotonic_ns() - start_ns;
+}
+
+static uint64_t nap(long count)
+{
+    uint64_t start_ns = monotonic_ns();
+
+    while (count--)
+        usleep(1000);
     return monotonic_ns() - start_ns;
 }
 
@@ -64,15 +84,26 @@ static uint64_t play_ping_pong(long count)
     return elapsed_ns;
 }
 
+static const struct {
+    const char *name;
+    uint64_t (*run)(long count);
+} storms[] = {
+    {"getppid", call_getppid},
+    {"pingpong", play_ping_pong},
+    {"alternate", alternate_calls},
+    {"nap", nap},
+};
+
 int main(int argc, char **argv)
 {
     long count = argc == 3 ? strtol(argv[2], NULL, 10) : 0;
 
-    if (count <= 0)
-        errx(2, "usage: storm getppid|pingpong COUNT");
     pin_to_last_cpu();
-    uint64_t elapsed_ns =
-        strcmp(argv[1], "getppid") == 0 ? call_getppid(count) : play_ping_pong(count);
-    printf("%.1f\n", (double)elapsed_ns / (double)count);
-    return 0;
+    for (size_t i = 0; count > 0 && i < ARRAY_LENGTH(storms); i++) {
+        if (strcmp(argv[1], storms[i].name) == 0) {
+            printf("%.1f\n", (double)storms[i].run(count) / (double)count);
+            return 0;
+        }
+    }
+    errx(2, "usage: storm getppid|pingpong|alternate|nap COUNT");
 }
