@@ -171,6 +171,8 @@ int main(int argc, char **argv)
         usleep(20000);
         stallplane_input_end();
         queue_work();
+        if (was_asked("sync"))
+            cuCtxSynchronize();
         stallplane_step_end();
         if (was_asked("fork"))
             run_worker();

@@ -3,11 +3,13 @@
 import pathlib
 import pwd
 import shutil
+import sys
 import tempfile
 
 import pytest
 
-from harness import BUILD, PROGRAMS, STALLPLANE, needs_root, record, run
+from attaching import attach, evidence_of, running
+from harness import BUILD, PROGRAMS, STALLPLANE, WORKLOADS, needs_root, record, run
 
 pytestmark = needs_root
 USER = pwd.getpwnam("nobody")
@@ -79,6 +81,45 @@ def test_tracing_capabilities_suffice_and_are_not_inherited(home):
     recording = record_as_user(home, prefix, SHOW_IDENTITY, options=["--no-sudo"])
     assert_all_is_the_users(recording)
     assert recording.report["recording"]["probes"]
+
+
+def test_no_capability_for_tracing_and_no_descriptor_reaches_the_job(home):
+    granted = "+bpf,+perfmon,+sys_admin,+sys_ptrace,+syslog"
+    prefix = [*AS_USER, f"--inh-caps={granted}", f"--ambient-caps={granted}"]
+    script = "grep -E 'Cap(Inh|Prm|Eff|Amb)' /proc/self/status; ls /proc/$$/fd"
+    lines = record_as_user(home, prefix, script).stdout.splitlines()
+    assert [int(line.split()[1], 16) for line in lines[:4]] == [0] * 4
+    assert lines[4:] == ["0", "1", "2"]
+
+
+def test_with_the_least_privilege_a_frameworks_steps_are_inferred_and_that_is_said(tmp_path):
+    prefix = ["setpriv", "--bounding-set=-all,+bpf,+perfmon"]
+    job = f"echo started >&2; exec {sys.executable} {WORKLOADS}/torch_http_store.py"
+    recording = record(tmp_path, "sh", "-c", job, prefix=prefix)
+    notice, started, *_ = recording.stderr.splitlines()
+    assert "CAP_SYS_ADMIN" in notice and "inferred" in notice and started == "started"
+    assert recording.report["loops"][0]["source"] == "inferred"
+    assert abs(len(recording.steps) - 40) <= 2
+    finding = recording.report["findings"][0]
+    assert finding["cause"] == "network" and "fetch_object" in evidence_of(finding)
+
+
+def test_through_sudo_a_user_attaches_to_their_own_processes_alone(home):
+    idler = "sh", "-c", "echo ready; exec cat"
+    options = {"binary": home / "stallplane", "prefix": MAY_SUDO + AS_USER, "cwd": home}
+    with running(*AS_USER, *idler) as own, running(*idler) as roots:
+        both = attach(home / "both", "--pid", f"{own.pid},{roots.pid}", "-d", "50ms", **options)
+        refused = attach(home / "other", "--pid", roots.pid, status=125, **options)
+    assert [thread["pid"] for thread in both.report["threads"]] == [own.pid]
+    assert "Other users' processes are left out" in both.stderr
+    assert "other users'" in refused.stderr and "under sudo" in refused.stderr
+
+
+def test_attaching_with_no_privilege_names_what_is_missing(home):
+    with running(*AS_USER, "sh", "-c", "echo ready; exec cat") as job:
+        options = {"binary": home / "stallplane", "prefix": AS_USER, "cwd": home, "status": 125}
+        (message,) = attach(home / "logs", "--pid", job.pid, **options).stderr.splitlines()
+    assert "cannot attach" in message and "CAP_BPF and CAP_PERFMON" in message
 
 
 @pytest.mark.parametrize(("prefix", "options"), [([], []), (MAY_SUDO, ["--no-sudo"])])

@@ -187,7 +187,36 @@ static void long_strings_are_cut_and_fit(void **state)
     assert_non_null(strstr(read.lines.items[0], " ...\""));
 }
 
-RUN_TESTS(cmocka_unit_test(every_record_comes_back_in_time_order),
+static void a_size_limit_is_kept_nearly_used_and_its_drops_counted(void **state)
+{
+    for (uint64_t seed = 1, round = 0; round < 8; round++) {
+        uint64_t limit = CAPTURE_LEAST_LIMIT_BYTES + draw_below(&seed, 400000), added = 0;
+        AUTO_CLOSE int fd = memfd_create("capture", 0);
+        CLEANUP(capture_writer_destroy_indirect)
+        struct capture_writer *writer = capture_writer_create(fd);
+        AUTO_READING struct reading read = {0};
+        struct record record;
+
+        capture_limit_size(writer, limit);
+        for (int after_full = 0; after_full < 5000; after_full += capture_is_full(writer)) {
+            do
+                draw_record(&seed, added, &record);
+            while (record.kind <= RECORD_NOTICE);
+            capture_add(writer, &record);
+            added++;
+        }
+        capture_note_overflow(writer);
+        assert_int_equal(capture_flush(writer), 0);
+        assert_in_range(lseek(fd, 0, SEEK_END), limit * 3 / 4, limit);
+
+        read_back(fd, &read);
+        AUTO_FREE char *loss = format_string("count=%zu\n", (size_t)added - (read.lines.count - 2));
+        assert_non_null(strstr(read.lines.items[read.lines.count - 2], loss));
+    }
+}
+
+RUN_TESTS(cmocka_unit_test(a_size_limit_is_kept_nearly_used_and_its_drops_counted),
+          cmocka_unit_test(every_record_comes_back_in_time_order),
           cmocka_unit_test(the_text_form_loses_nothing),
           cmocka_unit_test(a_flipped_bit_costs_one_chunk),
           cmocka_unit_test(a_torn_tail_costs_one_chunk),

@@ -44,10 +44,33 @@ static void durations_parse_exactly_or_not_at_all(void **state)
         assert_false(parse_duration(wrong[i], &ns));
 }
 
+static void sizes_and_step_numbers_parse_whole_or_not_at_all(void **state)
+{
+    static const char *const wrong_sizes[] = {"",    "M",   "-1M", "1X",
+                                              "1 M", "1Mi", "1iB", "9999999T"};
+    static const char *const wrong_steps[] = {"", ":", "5", "5:4", "1:2:3", "a:b", "1: 2"};
+    struct step_numbers steps;
+    uint64_t size;
+
+    assert_true(parse_size("500M", &size) && size == 500 << 20);
+    assert_true(parse_size("1.5gb", &size) && size == 1536 << 20);
+    assert_true(parse_size("64KiB", &size) && size == 65536);
+    assert_true(parse_size("70000", &size) && size == 70000);
+    for (size_t i = 0; i < ARRAY_LENGTH(wrong_sizes); i++)
+        assert_false(parse_size(wrong_sizes[i], &size));
+    assert_true(parse_step_numbers("-1:20", &steps) && steps.first == -1 && steps.last == 20);
+    assert_true(parse_step_numbers("7:", &steps) && steps.first == 7 && steps.last == INT64_MAX);
+    assert_true(parse_step_numbers(":7", &steps) && steps.first == INT64_MIN && steps.last == 7);
+    for (size_t i = 0; i < ARRAY_LENGTH(wrong_steps); i++)
+        assert_false(parse_step_numbers(wrong_steps[i], &steps));
+}
+
 static void figures_read_well(void **state)
 {
     assert_string_equal(format_duration(96400000).text, "96 ms");
     assert_string_equal(format_duration(1240000000).text, "1.2 s");
+    assert_string_equal(format_duration(1500 * SECOND).text, "25 min");
+    assert_string_equal(format_duration(11520 * SECOND).text, "3.2 h");
     assert_string_equal(format_count(1234567).text, "1,234,567");
     assert_string_equal(format_share(73, 100).text, "73%");
     assert_string_equal(format_share(4, 1000).text, "0.4%");
@@ -105,6 +128,7 @@ static void event_file_matches_tensorflows(void **state)
 RUN_TESTS(cmocka_unit_test(invalid_utf8_is_escaped),
           cmocka_unit_test(terminals_get_no_control_characters),
           cmocka_unit_test(durations_parse_exactly_or_not_at_all),
+          cmocka_unit_test(sizes_and_step_numbers_parse_whole_or_not_at_all),
           cmocka_unit_test(figures_read_well), cmocka_unit_test(only_symbols_are_demangled),
           cmocka_unit_test(kernel_addresses_become_names),
           cmocka_unit_test(event_file_matches_tensorflows))

@@ -208,29 +208,6 @@ static bool start_flusher(struct ring_header *ring)
     return has_started;
 }
 
-static const char *advice_for(int result)
-{
-    switch (result) {
-    case RESULT_NOT_INITIALIZED:
-    case RESULT_UNKNOWN:
-        return "it cannot reach the driver: none is visible, or it is older than this CUPTI; "
-               "compare nvidia-smi's CUDA version";
-    case RESULT_TAKEN:
-        return "another profiler or debugger holds CUPTI; run without it";
-    case RESULT_NO_PRIVILEGE:
-        return "it wants CAP_SYS_ADMIN, or the driver's NVreg_RestrictProfilingToAdminUsers=0";
-    case RESULT_VIRTUAL_GPU:
-    case RESULT_HYPERVISOR:
-    case RESULT_CONFIDENTIAL:
-    case RESULT_MINING_CARD:
-    case RESULT_MIG:
-    case RESULT_WSL:
-        return "this kind of GPU or platform does not allow tracing";
-    default:
-        return "see CUptiResult in NVIDIA's documentation";
-    }
-}
-
 /* The order is CUPTI's: ids, clock and attributes must be settled before any record is made. */
 static int start_recording(const struct cupti *cupti)
 {
@@ -280,7 +257,7 @@ static void start_session(struct ring_header *ring)
         snprintf(detail, sizeof(detail), "cannot start a thread in the job (raise its limit)");
     } else {
         snprintf(detail, sizeof(detail), "%s failed with error %d (%s)", note, result,
-                 advice_for(result));
+                 cupti_advice(result));
     }
     if (has_subscribed)
         release_cupti();

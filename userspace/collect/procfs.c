@@ -18,18 +18,21 @@
 #define PF_KTHREAD 0x200000
 #define MAX_ARGUMENTS 64
 
-static bool is_our_own(void)
+/* NSpid has a number for each namespace from /proc's down to ours. They can be equal by chance. */
+bool proc_is_ours(void)
 {
-    char self[16] = "";
-    uint64_t pid;
+    AUTO_FCLOSE FILE *status = fopen("/proc/self/status", "re");
+    char line[512];
 
-    return readlink("/proc/self", self, sizeof(self) - 1) > 0 && parse_unsigned(self, &pid) &&
-           pid == (uint64_t)getpid();
+    while (status && fgets(line, sizeof(line), status))
+        if (starts_with(line, "NSpid:"))
+            return strchr(line, '\t') == strrchr(line, '\t');
+    return status != NULL;
 }
 
 struct error *procfs_make_our_own(void)
 {
-    if (is_our_own() ||
+    if (proc_is_ours() ||
         (unshare(CLONE_NEWNS) == 0 && mount(NULL, "/proc", NULL, MS_PRIVATE, NULL) == 0 &&
          mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) == 0))
         return NULL;

@@ -11,6 +11,9 @@
 #include "base/vector.h"
 #include "collect/mapping_watch.h"
 
+/* Whether the numbers in /proc are those of this process's PID namespace. */
+bool proc_is_ours(void);
+
 /* Where /proc is another PID namespace's, mounts ours over it for this process alone. */
 MUST_CHECK struct error *procfs_make_our_own(void);
 

@@ -56,7 +56,9 @@ static struct error *open_job_memory(void)
 static struct error *load_probes(struct probes **probes)
 {
     probes_log_to_stderr(false);
-    return probes_create(LEVEL_NORMAL, probes) ?: probes_adopt(*probes, getpid(), LEVEL_NORMAL);
+    return probes_create(LEVEL_NORMAL, probes)
+               ?: probes_adopt(*probes, &(uint32_t){(uint32_t)getpid()}, 1, LEVEL_NORMAL, NULL,
+                               NULL);
 }
 
 static struct error *open_perf_events(struct probes *probes)
@@ -90,7 +92,7 @@ static struct error *hit_uprobe(struct probes *probes)
     dl_iterate_phdr(note_load_bias, &bias);
     if (error || !elf_offset_of(self, (uintptr_t)target - bias, &offset))
         return error_context(error ?: error_new("no such address"), "cannot read /proc/self/exe");
-    error = probes_attach_uprobe(probes, UPROBE_TORCH_RANGE_END, self->fd, offset, &link);
+    error = probes_attach_uprobe(probes, UPROBE_TORCH_RANGE_END, self->fd, offset, 0, &link);
     if (error)
         return error;
     target();

@@ -2,7 +2,6 @@
 #include "doctor/proc.h"
 
 #include "base/files.h"
-#include "base/text.h"
 #include "base/units.h"
 
 /* The inodes that the kernel keeps for the host's. */
@@ -27,18 +26,6 @@ int kernel_setting(const char *name)
     int64_t value;
 
     return line && parse_signed(line, &value) ? (int)value : SETTING_ABSENT;
-}
-
-/* NSpid has a number for each namespace from /proc's down to ours. They can be equal by chance. */
-bool proc_is_ours(void)
-{
-    AUTO_FCLOSE FILE *status = fopen("/proc/self/status", "re");
-    char line[512];
-
-    while (status && fgets(line, sizeof(line), status))
-        if (starts_with(line, "NSpid:"))
-            return strchr(line, '\t') == strrchr(line, '\t');
-    return status != NULL;
 }
 
 static bool is_other_namespace(const char *path, ino_t initial)

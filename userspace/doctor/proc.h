@@ -5,6 +5,8 @@
 #include <limits.h>
 #include <stdbool.h>
 
+#include "collect/procfs.h"
+
 #define SETTING_ABSENT INT_MIN
 
 /* Without its newline, as a new string; NULL if it cannot be read. */
@@ -12,9 +14,6 @@ char *first_line_of(const char *path);
 
 /* A number under /proc/sys/kernel, or SETTING_ABSENT. */
 int kernel_setting(const char *name);
-
-/* Whether the numbers in /proc are those of this process's PID namespace. */
-bool proc_is_ours(void);
 
 /* Each is false where /proc does not say. */
 bool has_own_pid_namespace(void);

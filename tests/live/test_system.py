@@ -1,0 +1,115 @@
+"""--all, always in a PID namespace that holds nothing but the test's own processes."""
+
+import os
+import shlex
+import sys
+
+import pytest
+
+from attaching import OWN_PID_NAMESPACE, attach, evidence_of
+from harness import STALLPLANE, WORKLOADS, Recording, needs_root, python, record, run
+
+pytestmark = needs_root
+
+
+def record_all(tmp_path, script, *options):
+    """The script starts the jobs in the background, and returns once they are under way."""
+    tracer = shlex.join(
+        map(str, [STALLPLANE, "record", "-o", tmp_path / "logs", "--all", *options])
+    )
+    done = run(*OWN_PID_NAMESPACE, "sh", "-c", f"{script}\n{tracer}", cwd=tmp_path)
+    return Recording(tmp_path / "logs", done.stdout, done.stderr)
+
+
+def start_training(script, *arguments, workers):
+    command = [sys.executable, WORKLOADS / script, "--steps", 100000, *arguments]
+    return f"""
+        TMPDIR=$PWD {shlex.join(map(str, command))} &
+        until [ $(cat /proc/$!/task/$!/children | wc -w) -ge {workers} ]; do sleep 0.1; done
+    """
+
+
+def verdict(report):
+    finding = report["findings"][0]
+    named = [word for word in ("manifest.guard", "update_manifest") if word in evidence_of(finding)]
+    return report["loops"][finding["loop"]]["source"], finding["cause"], named
+
+
+def test_the_verdict_is_the_one_that_launching_gives(tmp_path):
+    launched = record(
+        tmp_path / "one", sys.executable, WORKLOADS / "plain_loop.py", "--cause", "lock"
+    )
+    script = start_training("plain_loop.py", "--cause", "lock", workers=6)
+    found = record_all(tmp_path, script, "-d", "3s")
+    assert verdict(found.report) == verdict(launched.report)
+    assert verdict(found.report) == ("inferred", "lock", ["manifest.guard", "update_manifest"])
+    assert found.report["system"]["files"][0]["path"].endswith("/manifest.guard")
+    assert found.report["system"]["syscalls"][0]["syscall"] == "flock"
+
+
+def test_each_job_has_its_own_loop_and_a_daemons_rounds_are_none(tmp_path):
+    daemon = shlex.join(python("import time\nfor round in range(10**9): time.sleep(0.05)"))
+    script = (
+        start_training("torch_http_store.py", workers=3)
+        + start_training("plain_loop.py", "--cause", "sleep", workers=1)
+        + f"{daemon} &"
+    )
+    recording = record_all(tmp_path, script, "-d", "4s")
+    report = recording.report
+    scripts = {process["pid"]: process["script"] for process in report["system"]["processes"]}
+    loops = {scripts[loop["pid"]]: (i, loop["source"]) for i, loop in enumerate(report["loops"])}
+    assert len(report["loops"]) == 2
+    for script, source, cause in [
+        ("torch_http_store.py", "pytorch", "network"),
+        ("plain_loop.py", "inferred", "sleep"),
+    ]:
+        index, found_source = loops[script]
+        assert found_source == source and f"{script}, pid " in recording.stderr
+        assert cause in [f["cause"] for f in report["findings"] if f["loop"] == index]
+
+
+@pytest.mark.guest
+@pytest.mark.smoke
+def test_the_busiest_processes_and_who_delays_whom(tmp_path):
+    cpu = max(os.sched_getaffinity(0))
+    script = f"""
+        for name in hog victim; do
+            cp /bin/sh $name; taskset -c {cpu} ./$name -c 'while :; do :; done' &
+            echo $name $!
+        done
+        sleep 1000 &
+    """
+    recording = record_all(tmp_path, script, "-d", "1500ms")
+    system = recording.report["system"]
+    busiest = {process["name"]: process for process in system["processes"][:2]}
+    assert busiest.keys() == {"hog", "victim"}
+    assert busiest["victim"]["pid"] == int(recording.printed("victim"))
+    assert busiest["hog"]["pid"] in [rival["pid"] for rival in busiest["victim"]["delayed_by"]]
+    assert "stallplane" not in [process["name"] for process in system["processes"]]
+    for key in "running_ns", "runnable_ns":
+        total = sum(thread[key] for thread in recording.report["threads"])
+        assert sum(process[key] for process in system["processes"]) == total
+        assert sum(cgroup[key] for cgroup in system["cgroups"]) == total
+    assert "busiest cgroups" in recording.stderr and "Run-queue delay" in recording.stderr
+
+
+@pytest.mark.guest
+def test_a_hang_is_found_among_idle_processes(tmp_path):
+    script = """
+        flock nightly.lock sleep 1000 & echo holder $!
+        until ! flock -n nightly.lock true; do sleep 0.1; done
+        flock nightly.lock true &
+        until grep -q lock /proc/$!/wchan; do sleep 0.1; done
+    """
+    recording = record_all(tmp_path, script, "--level", "light", "-d", "1500ms")
+    (finding,) = recording.report["findings"]
+    assert finding["hang"] and "nightly.lock" in evidence_of(finding)
+    assert f"held by flock (pid {recording.printed('holder')})" in evidence_of(finding)
+    assert recording.report["system"]["syscalls"] is None
+
+
+@pytest.mark.guest
+def test_a_namespace_with_nothing_else_in_it_is_an_error(tmp_path):
+    recording = attach(tmp_path, "--all", "-d", "100ms", prefix=OWN_PID_NAMESPACE, status=125)
+    assert "no other process in this PID namespace" in recording.stderr
+    assert "--pid=host" in recording.stderr and not list(tmp_path.rglob("*.stallplane"))
