@@ -249,8 +249,8 @@ def test_steps_picks_what_is_reported_and_exported(tmp_path):
     xspace = tmp_path / "some.xplane.pb"
     run(STALLPLANE, "export", tmp_path, "--format", "xspace", "--steps", "2:3", "-o", xspace)
     events = ask_xprof(xspace, "timeline")["timeline"]
-    steps = [e for e in events if e["row"] == "Steps" and e["name"].isdigit()]
-    assert [step["name"] for step in steps] == ["2", "3"]
+    steps = [e for e in events if e["row"] == "Steps" and e["name"].startswith("step")]
+    assert [step["name"] for step in steps] == ["step 2", "step 3"]
     naps = [e for e in events if e["name"] == "blocked in clock_nanosleep"]
     assert naps and all(steps[0]["ts"] <= e["ts"] + e["dur"] for e in naps)
     assert all(e["ts"] <= steps[1]["ts"] + steps[1]["dur"] for e in naps)

@@ -108,8 +108,18 @@ def test_the_timeline_shows_workers_peers_and_wakers(tmp_path):
     assert "pt_data_worker" in stall["args"]["thread"]
     stacks = [e["args"] for e in xprof["details"] if e["row"].endswith(" stacks")]
     assert any("\n__getitem__ (torch_http" in stack.get("python_stack", "") for stack in stacks)
-    assert any("(libtorch_cpu.so)" in stack.get("native_stack", "") for stack in stacks)
+    assert any("libtorch_cpu.so" in stack.get("native_stack", "") for stack in stacks)
     assert any("waits for the network" in warning for warning in xprof["overview"]["warnings"])
+
+
+@pytest.mark.parametrize(("level", "steps"), [("full", 10), ("normal", 400)])
+def test_a_frameworks_native_code_is_named_at_full_or_once_it_is_hot(tmp_path, level, steps):
+    recording, _ = record_with_truth(
+        tmp_path, "torch_healthy.py", "--steps", steps, options=["--level", level]
+    )
+    stacks = [stack.get("native", "") for stack in recording.records("stack")]
+    frames = {frame for stack in stacks for frame in stack.split(";")}
+    assert any(f.endswith("(libtorch_cpu.so)") and not f.startswith("0x") for f in frames)
 
 
 def test_keras_steps_and_input(tmp_path):

@@ -97,7 +97,7 @@ static void say_holder(const struct summary *summary, struct hang *hang)
 void gather_hang_evidence(const struct summary *summary, struct hang *hang)
 {
     say_wait(hang, "", hang->culprit, &hang->wait, SHOWN_CALLERS);
-    if (strcmp(hang->cause, part_words[PART_LOCK].key) == 0)
+    if (strcmp(hang->words->cause, part_words[PART_LOCK].key) == 0)
         say_holder(summary, hang);
     if (hang->fellow_waiters)
         say(hang, "%s more thread%s for the same", format_count(hang->fellow_waiters).text,
@@ -120,8 +120,7 @@ char *describe_hang(const struct hang *hang)
     AUTO_FREE char *who = name_thread(hang->stuck);
     bool is_older = hang->stuck->was_found && hang->period.start_ns <= hang->stuck->born_ns;
 
-    return format_string("%s %s: %s%s, %s", who, hang->verdict, is_older ? "at least " : "",
+    return format_string("%s %s (%s%s%s)", who, hang->words->verdict, is_older ? "at least " : "",
                          format_duration(hang->length_ns).text,
-                         hang->was_interrupted ? "until a signal ended it"
-                                               : "and still when the recording ended");
+                         hang->was_interrupted ? ", until a signal came" : " so far");
 }

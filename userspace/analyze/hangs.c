@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/hangs.h"
 
+#include <limits.h>
+
 #include "analyze/hang_evidence.h"
 #include "analyze/loop_state.h"
 #include "analyze/summary.h"
@@ -13,52 +15,6 @@
 #define DYING_NS (15 * SECOND) /* from a signal to the exit that it causes */
 #define SAME_MOMENT_NS (500 * MILLISECOND)
 #define MAX_HANGS 20
-
-/* What a wait is on. Those before ON_THREAD name a resource, the most telling first. */
-enum obstacle {
-    ON_FILE_LOCK,
-    ON_STOP,
-    ON_STORAGE,
-    ON_LOCK,
-    ON_PEER,
-    ON_SLEEP,
-    ON_THREAD,
-    ON_NOTHING, /* it is idle */
-    ON_GIL,
-    ON_INPUT_CPU,
-    ON_INPUT,
-    ON_GPU,
-    ON_CPU,
-};
-
-#define LOCK_ADVICE                                                                                \
-    "Find why the holder does not let go. A lock that is held across a fork stays held in the "    \
-    "child."
-
-static const struct {
-    const char *cause, *verdict, *advice;
-} words[] = {
-    [ON_FILE_LOCK] = {"lock", "waits for a lock", LOCK_ADVICE},
-    [ON_LOCK] = {"lock", "waits for a lock", LOCK_ADVICE},
-    [ON_STOP] = {"hang", "is held up by a stopped process",
-                 "Continue it with kill -CONT, or detach its debugger."},
-    [ON_STORAGE] = {"storage", "waits for storage",
-                    "Check the disk or the file server, and the kernel's log."},
-    [ON_PEER] = {"network", "waits for the network",
-                 "Check that peer, and give the request a timeout."},
-    [ON_SLEEP] = {"sleep", "waits for code that sleeps", "Shorten or remove the sleep."},
-    [ON_THREAD] = {"hang", "waits for something that was not found",
-                   "If that line is a collective, record the other ranks: one has not reached it."},
-    [ON_GIL] = {"gil", "waits for Python's GIL",
-                "Have the native code release the GIL while it waits or works."},
-    [ON_INPUT_CPU] = {"input_cpu", "waits for a worker that is still busy",
-                      "Look for a loop that never ends, or an item that takes very long."},
-    [ON_INPUT] = {"input", "waits for input that nothing is making",
-                  "Look for a worker that has died, or a batch that was lost on its way."},
-    [ON_GPU] = {"gpu_sync", "waits for the GPU",
-                "If a collective was queued, record the other ranks: one has not reached it."},
-    [ON_CPU] = {"hang", "runs without leaving one line", "Look at what that line calls."},
-};
 
 struct inquiry {
     struct summary *summary;
@@ -80,55 +36,24 @@ struct suspect {
     bool is_fetching;
 };
 
-static bool is_on_storage(const struct long_wait *wait)
+static bool is_in_loader_worker(const struct stack *stack)
 {
-    if (wait->kind == WAIT_FAULT)
-        return (wait->flags & STACK_IOWAIT) || strstr(wait->kernel ?: "", "fault");
-    return (wait->kind == WAIT_FILE_READ || wait->kind == WAIT_FILE_WRITE) &&
-           !is_idle_read(wait->syscall, wait->resource);
-}
-
-static enum obstacle obstacle_of(const struct long_wait *wait)
-{
-    bool is_listening = is_listed(" accept accept4 ", wait->syscall);
-    bool hands_off = wait->python && wait->python->hands_off;
-
-    if (wait->flags & STACK_STOPPED)
-        return ON_STOP;
-    if (is_on_storage(wait))
-        return ON_STORAGE;
-    if (wait->kind == WAIT_LOCK)
-        return wait->holder_tid || is_listed(" flock fcntl ", wait->syscall) ? ON_FILE_LOCK
-                                                                             : ON_LOCK;
-    if (wait->kind == WAIT_SEMAPHORE && wait->python && !wait->python->awaits)
-        return ON_LOCK;
-    if (wait->kind == WAIT_PEER)
-        return is_peer(wait->resource) || is_listed(" connect ", wait->syscall) ? ON_PEER
-                                                                                : ON_NOTHING;
-    if (wait->kind == WAIT_LOCAL_SOCKET && !is_listening && !hands_off && wait->python)
-        return ON_PEER;
-    if (wait->kind == WAIT_GIL)
-        return ON_GIL;
-    return wait->kind == WAIT_SLEEP ? ON_SLEEP : is_listening ? ON_NOTHING : ON_THREAD;
+    for (size_t i = 0; stack && i < stack->depth; i++)
+        if (!stack->frames[i].is_users && strcmp(stack->frames[i].function, "_worker_loop") == 0)
+            return true;
+    return false;
 }
 
 static bool is_in_framework(const struct stack *stack)
 {
-    static const char *const frameworks[] = {"torch/", "jax/", "tensorflow/", "keras/"};
-    bool is_inside = false;
+    static const char *const frameworks[] = {LIBRARY_PREFIX "torch/", LIBRARY_PREFIX "jax/",
+                                             LIBRARY_PREFIX "tensorflow/", LIBRARY_PREFIX "keras/"};
 
-    for (size_t i = 0; stack && i < stack->depth; i++) {
-        const struct frame *frame = &stack->frames[i];
-
-        if (!frame->file || frame->is_users)
-            continue;
-        /* A loader's worker is idle whenever its trainer is not asking. */
-        if (strcmp(frame->function, "_worker_loop") == 0)
-            return false;
+    for (size_t i = 0; stack && i < stack->depth; i++)
         for (size_t j = 0; j < ARRAY_LENGTH(frameworks); j++)
-            is_inside |= starts_with(frame->file + strlen(LIBRARY_PREFIX), frameworks[j]);
-    }
-    return is_inside;
+            if (starts_with(stack->frames[i].file ?: "", frameworks[j]))
+                return true;
+    return false;
 }
 
 static bool has_fetch(const struct stack *stack)
@@ -184,22 +109,39 @@ static bool is_busy_at(const struct inquiry *inquiry, const struct thread *threa
 struct helpers {
     const struct thread *blocked;
     enum obstacle obstacle;
+    unsigned rank;
     const struct thread *busy;
     const struct thread *gil_holder;
 };
 
-/* A process's main thread is likelier to be what is awaited than a thread in the background. */
-static unsigned rank_of(const struct thread *thread, enum obstacle obstacle)
+#define UNRELATED UINT_MAX
+
+/*
+ * How likely a helper's wait is to be what holds the suspect up; the lower, the likelier. Loggers
+ * and monitors sleep and listen all the time, so those waits count only in whoever makes the input.
+ */
+static unsigned rank_of(const struct suspect *suspect, const struct thread *helper,
+                        const struct long_wait *wait)
 {
-    return 2 * obstacle + (thread->leader == thread ? 0 : obstacle > ON_STORAGE ? ON_THREAD : 1);
+    enum obstacle obstacle = obstacle_of(wait);
+
+    /* A lock with no owner on record may be only a queue that is empty. */
+    if (obstacle < ON_LOCK || (obstacle == ON_LOCK && suspect->is_fetching))
+        return obstacle;
+    if (!suspect->is_fetching || obstacle > (suspect->is_training ? ON_SLEEP : ON_PEER))
+        return UNRELATED;
+    if (has_fetch(wait->python) || is_in_loader_worker(wait->python))
+        return obstacle;
+    bool may_produce = helper->pid == suspect->thread->pid
+                           ? obstacle == ON_PEER && suspect->wait.kind == WAIT_SEMAPHORE
+                           : helper->leader == helper && (!helper->has_execed || !wait->python);
+
+    return may_produce ? ON_THREAD + obstacle : UNRELATED;
 }
 
 static struct helpers survey_helpers(const struct inquiry *inquiry, const struct suspect *suspect)
 {
-    struct helpers helpers = {.obstacle = ON_THREAD};
-    enum obstacle vaguest = !suspect->is_fetching  ? ON_LOCK
-                            : suspect->is_training ? ON_SLEEP
-                                                   : ON_PEER;
+    struct helpers helpers = {.rank = UNRELATED};
     uint64_t time_ns = suspect->period.end_ns;
 
     vector_for_each (each, &inquiry->threads->all) {
@@ -208,7 +150,6 @@ static struct helpers survey_helpers(const struct inquiry *inquiry, const struct
         if (thread == suspect->thread || !thread_is_within(thread, suspect->thread->pid))
             continue;
         const struct long_wait *wait = &stillness_of(inquiry->stillness, thread)->wait;
-        enum obstacle obstacle = obstacle_of(wait);
 
         if (is_busy_at(inquiry, thread, time_ns) &&
             (!helpers.busy ||
@@ -218,14 +159,10 @@ static struct helpers survey_helpers(const struct inquiry *inquiry, const struct
             continue;
         if ((wait->flags & STACK_HAD_GIL_LAST) && thread->pid == suspect->thread->pid)
             helpers.gil_holder = thread;
-        /* Many a thread in the background sleeps, and holds nobody up. */
-        if (obstacle > vaguest ||
-            (obstacle == ON_SLEEP && thread->leader != thread && !has_fetch(wait->python)))
-            continue;
-        if (!helpers.blocked ||
-            rank_of(thread, obstacle) < rank_of(helpers.blocked, helpers.obstacle)) {
+        if (rank_of(suspect, thread, wait) < helpers.rank) {
             helpers.blocked = thread;
-            helpers.obstacle = obstacle;
+            helpers.rank = rank_of(suspect, thread, wait);
+            helpers.obstacle = obstacle_of(wait);
         }
     }
     return helpers;
@@ -255,9 +192,7 @@ static void add_hang(struct inquiry *inquiry, const struct suspect *suspect, enu
     const struct loop_summary *loop = suspect->loop;
     uint64_t end_ns = suspect->period.end_ns;
     struct hang hang = {
-        words[obstacle].cause,
-        words[obstacle].verdict,
-        words[obstacle].advice,
+        .words = &obstacle_words[obstacle],
         .stuck = suspect->thread,
         .period = suspect->period,
         .length_ns =
@@ -310,7 +245,8 @@ static void judge_waiting(struct inquiry *inquiry, const struct suspect *suspect
 
     if (obstacle == ON_GIL && helpers.gil_holder)
         blame_helper(inquiry, suspect, ON_GIL, helpers.gil_holder, false);
-    else if (helpers.blocked && obstacle != ON_GIL && (awaits_batch || !helpers.busy))
+    else if (helpers.blocked && obstacle != ON_GIL &&
+             (!helpers.busy || (awaits_batch && helpers.rank < ON_THREAD)))
         blame_helper(inquiry, suspect, helpers.obstacle, helpers.blocked, false);
     else if (is_long && helpers.busy && (obstacle == ON_GIL || awaits_batch))
         blame_helper(inquiry, suspect, obstacle == ON_GIL ? ON_GIL : ON_INPUT_CPU, helpers.busy,
@@ -351,7 +287,9 @@ static bool find_wait(const struct inquiry *inquiry, struct suspect *suspect)
     if (open_wait_of(inquiry->stillness, thread))
         suspect->period.end_ns = end_ns;
     suspect->period.start_ns = max_u64(suspect->period.start_ns, last_step_end_ns(suspect->loop));
-    suspect->is_training = suspect->loop || is_in_framework(suspect->wait.python);
+    /* A loader's worker is idle whenever its trainer is not asking. */
+    suspect->is_training = suspect->loop || (is_in_framework(suspect->wait.python) &&
+                                             !is_in_loader_worker(suspect->wait.python));
     suspect->is_fetching = has_fetch(suspect->wait.python);
 
     return suspect->wait.seen_ns && suspect->wait.seen_ns >= suspect->period.start_ns &&
@@ -410,7 +348,7 @@ static void judge_bystander(struct inquiry *inquiry, const struct thread *thread
         .wait = *wait,
     };
 
-    if ((obstacle == ON_FILE_LOCK || obstacle == ON_STORAGE) &&
+    if ((obstacle == ON_OWNED_LOCK || obstacle == ON_STORAGE) &&
         !is_in_a_job_that_steps(inquiry, thread, suspect.period.start_ns))
         add_hang(inquiry, &suspect, obstacle, thread, wait);
 }

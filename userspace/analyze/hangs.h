@@ -6,12 +6,10 @@
 #pragma once
 
 #include "analyze/findings.h"
-#include "analyze/stillness.h"
+#include "analyze/obstacles.h"
 
 struct hang {
-    const char *cause;   /* in JSON */
-    const char *verdict; /* after the name of the thread that is stuck */
-    const char *advice;
+    const struct obstacle_words *words;
     const struct thread *stuck;
     struct period period; /* inside the recording */
     uint64_t length_ns;   /* which may reach back before it */

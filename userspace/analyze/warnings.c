@@ -76,7 +76,9 @@ static void warn_of_gpu(struct summary *summary, const struct gpu *gpu)
 
 static void warn_of_no_steps(struct summary *summary, const struct recording *recording)
 {
-    if (summary->hangs.count)
+    if (scope_is_open(recording->settings.scope))
+        warn(summary, "No training loop was found among these processes.");
+    else if (summary->hangs.count)
         warn(summary, "No steps were found: none finished while we recorded.");
     else if (recording->settings.step_range)
         warn(summary, "No steps were found: the job finished no NVTX range named \"%s\".",

@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "base/units.h"
 #include "capture/schema.h"
 #include "capture/writer.h"
@@ -49,7 +50,8 @@ static void print_field(FILE *out, const struct record *record, const struct fie
     }
     uint64_t number = field_number(record, field);
     const char *word = word_for(field, number);
-    if (word && (number || strcmp(word, "unknown") != 0))
+    /* These two go without saying, so the text of a capture from before scopes is unchanged. */
+    if (word && (number || !is_listed(" unknown command ", word)))
         fprintf(out, " %s=%s", field->name, word);
     else if (number && field->type == FIELD_I64)
         fprintf(out, " %s=%" PRId64, field->name, (int64_t)number);

@@ -82,6 +82,7 @@ static void set_up(struct kernel_source *source, const struct kernel_settings *s
     enum scope scope = settings->scope->kind;
 
     address_spaces_init(&source->spaces, source->probes, writer);
+    source->spaces.modules.indexes_at_once = source->level == LEVEL_FULL;
     source->records = probe_records_create(writer, source->kallsyms, &source->spaces, scope);
     source->marks = framework_marks_create(source->probes, scope != SCOPE_COMMAND, writer);
     warn(source, "Waits have no kernel stacks", take(source->kallsyms_error));

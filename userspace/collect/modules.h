@@ -41,6 +41,7 @@ struct mapping {
 struct module_table {
     struct module *modules;
     struct capture_writer *writer;
+    bool indexes_at_once; /* however large the table */
 };
 
 void module_table_deinit(struct module_table *table);

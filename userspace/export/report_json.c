@@ -127,10 +127,10 @@ static json_t *describe_as_finding(const struct summary *summary, const struct h
     if (hang->has_step)
         json_array_append_new(steps, json_integer(hang->step_number));
     return OBJECT(
-        {"cause", text(hang->cause)}, {"lost_ns", number(lost_ns)},
+        {"cause", text(hang->words->cause)}, {"lost_ns", number(lost_ns)},
         {"share", share(lost_ns, max_u64(period_length(summary->model->recording.period), 1))},
         {"loop", json_null()}, {"evidence", describe_evidence(&hang->evidence)},
-        {"advice", text(hang->advice)}, {"best_speedup", json_null()}, {"steps", steps},
+        {"advice", text(hang->words->advice)}, {"best_speedup", json_null()}, {"steps", steps},
         {"hang",
          OBJECT({"verdict", text(verdict)}, {"pid", number(hang->stuck->pid)},
                 {"tid", number(hang->stuck->tid)}, {"culprit_tid", number(hang->culprit->tid)},

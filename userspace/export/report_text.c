@@ -84,7 +84,7 @@ static void print_hangs(FILE *out, const struct summary *summary)
         print_wrapped(out, "HANG: ", "%s.", verdict);
         vector_for_each (line, &hang->evidence.lines)
             print_wrapped(out, "      ", "%s", *line);
-        print_wrapped(out, "Try: ", "%s", hang->advice);
+        print_wrapped(out, "Try: ", "%s", hang->words->advice);
         fputc('\n', out);
     }
     if (summary->hangs.count > MAX_HANGS)

@@ -115,7 +115,7 @@ static void put_preamble(struct proto_stream *stream, const struct summary *summ
     fragment.hostnames = &host;
     proto_put(stream, &fragment.base);
     vector_for_each (hang, &summary->hangs)
-        put_verdict(stream, describe_hang(hang), &hang->evidence, hang->advice);
+        put_verdict(stream, describe_hang(hang), &hang->evidence, hang->words->advice);
     vector_for_each (finding, &summary->findings)
         put_verdict(stream, describe_verdict(finding), &finding->evidence, finding->advice);
     vector_for_each (warning, &summary->warnings)
