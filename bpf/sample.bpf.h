@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
-/* Stacks from perf's software events: the CPU's timer, and page faults that had to wait. */
+/* Stacks from the CPU's timer, and from page faults that had to wait. */
 #pragma once
 
 #include "stack.h"
@@ -8,6 +8,7 @@
 #define TIMER_COST_NS 5000
 /* Among many jobs the timer is always dense, and only those whose steps are inferred need that. */
 #define THINNED_SPACING_NS 23000000
+#define TIMER_SPACING_NS 1900000
 
 SEC("perf_event")
 int on_cpu_sample(struct bpf_perf_event_data *sample)
@@ -23,6 +24,27 @@ int on_cpu_sample(struct bpf_perf_event_data *sample)
     add_to_counter(SUM_STACK_NS, TIMER_COST_NS);
     if (is_stack_due(state, TRIGGER_CPU, request.time_ns))
         report_stack(sample, &request);
+    return 0;
+}
+
+/* Where perf is refused, the scheduler's tick and the job's own timers make the samples. */
+SEC("tp_btf/hrtimer_expire_entry")
+int on_timer(__u64 *arguments)
+{
+    struct task_state *state = state_of(bpf_get_current_task_btf());
+
+    if (!state || state->is_of_kernel)
+        return 0;
+    __u64 spacing_ns = clues_for(state) == CLUES_ALL ? TIMER_SPACING_NS : THINNED_SPACING_NS;
+    struct stack_request request = {TRIGGER_CPU,
+                                    SYSCALL_NONE,
+                                    clock_ns(),
+                                    spacing_ns,
+                                    .least_spacing_ns = spacing_ns,
+                                    .is_in_tracepoint = true};
+
+    if (is_stack_due(state, TRIGGER_CPU, request.time_ns))
+        report_stack(arguments, &request);
     return 0;
 }
 

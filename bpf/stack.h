@@ -19,6 +19,7 @@ struct stack_request {
     __u64 duration_ns;
     __u64 file;
     __u64 least_spacing_ns;
+    bool is_in_tracepoint; /* a CPU sample that cannot tell what it interrupted */
 };
 
 static __always_inline bool is_stack_due(const struct task_state *state, enum stack_trigger trigger,
@@ -87,10 +88,11 @@ static __noinline void write_stack(void *context, struct task_state *state,
     event->flags = event->generations = event->python_depth = event->lap = 0;
     event->native_bytes = 0;
     event->resource = (struct resource){0};
-    if (request->trigger == TRIGGER_CPU)
+    if (request->trigger == TRIGGER_CPU && !request->is_in_tracepoint)
         kernel_bytes =
             stack_size(bpf_get_stack(context, event->detail.stack, sizeof(event->detail.stack), 0));
-    if (kernel_bytes)
+    if (kernel_bytes || (request->is_in_tracepoint &&
+                         SYSCALL_NUMBER((struct pt_regs *)bpf_task_pt_regs(current)) >= 0))
         file = note_kernel_work(current, event);
     if (file) {
         describe_file(file, &event->resource);

@@ -19,7 +19,7 @@ from dataclasses import dataclass
 
 MOST_LOST = 0.001
 HEALTHY_JOB = pathlib.Path(__file__).parent.parent / "workloads/torch_healthy.py"
-TRAINING_RUNS = {150: 5, 1000: 3}
+TRAINING_RUNS = {(150, 0): 5, (1000, 0): 3, (1000, 200): 3}  # by steps and idle threads
 TRAINING_TARGET = 0.01
 PERF_EVENTS = "raw_syscalls:sys_enter,raw_syscalls:sys_exit,sched:sched_switch,sched:sched_waking"
 # perf needs tracefs. If it is not mounted, that is done in a mount namespace of perf's own.
@@ -142,11 +142,12 @@ def print_table(storm: Storm, samples: dict[str, list[Sample]]) -> bool:
     return all_met
 
 
-def training_cost(build: pathlib.Path, steps: int) -> float:
+def training_cost(build: pathlib.Path, steps: int, idle_threads: int) -> float:
     """The collector and the probes, as a share of the job's own CPU time, start-up included."""
     binary = build / "stallplane"
     with tempfile.TemporaryDirectory() as scratch:
-        output(binary, "record", "-o", scratch, "--", sys.executable, HEALTHY_JOB, "--steps", steps)
+        job = sys.executable, HEALTHY_JOB, "--steps", steps, "--idle-threads", idle_threads
+        output(binary, "record", "-o", scratch, "--", *job)
         report = json.loads(output(binary, "report", "--json", scratch))
     cost_ns = report["overhead"]["collector_ns"] + report["overhead"]["probes_ns"]
     return cost_ns / sum(thread["running_ns"] for thread in report["threads"])
@@ -155,12 +156,13 @@ def training_cost(build: pathlib.Path, steps: int) -> float:
 def print_training(build: pathlib.Path) -> bool:
     all_met = True
     print(f"\n{HEALTHY_JOB.name}: the tracer's share of the job's CPU time")
-    for steps, runs in TRAINING_RUNS.items():
-        shares = [training_cost(build, steps) for _ in range(runs)]
+    for (steps, idle_threads), runs in TRAINING_RUNS.items():
+        shares = [training_cost(build, steps, idle_threads) for _ in range(runs)]
         is_met = statistics.median(shares) <= TRAINING_TARGET
         all_met &= is_met
         print(
-            f"{steps:5} steps: median {statistics.median(shares):.2%} of {runs} runs, from "
+            f"{steps:5} steps, {idle_threads:3} idle threads: "
+            f"median {statistics.median(shares):.2%} of {runs} runs, from "
             f"{min(shares):.2%} to {max(shares):.2%}  {TRAINING_TARGET:.0%} "
             + ("met" if is_met else "MISSED")
         )

@@ -29,6 +29,7 @@ from harness import (
     run,
     wait_until,
 )
+from seccomp_filter import filtering
 
 DOUBLE = PROGRAMS / "double"
 USER = pwd.getpwnam("nobody")
@@ -241,21 +242,6 @@ def test_lockdown(modes, status):
     doctor([*on_host(plant), *AS_IN_DOCKER]).says("lockdown", status, "integrity")
 
 
-FILTER = """
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
-int main(int argc, char **argv) {
-    struct sock_filter rules[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, CALL, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, ACTION), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
-    return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, rules})
-        ?: execvp(argv[1], argv + 1);
-}
-"""
-
-
 @needs_root
 @needs_probes
 @pytest.mark.parametrize(
@@ -268,10 +254,7 @@ int main(int argc, char **argv) {
     ],
 )
 def test_a_seccomp_filter_is_judged_by_what_it_refuses(tmp_path, call, action, statuses):
-    flags = f"-DCALL=SYS_{call}", f"-DACTION=SECCOMP_RET_{action}"
-    diagnosis = doctor(
-        [*on_host(), compile_c(tmp_path / "filter", FILTER, *flags)], container="docker"
-    )
+    diagnosis = doctor([*on_host(), filtering(tmp_path, call, action)], container="docker")
     assert diagnosis.statuses("seccomp", "probes", "perf_events") == statuses
     if call != "reboot":
         diagnosis.says("seccomp", statuses[0], f"refuses {call}", "seccomp=unconfined")

@@ -9,7 +9,8 @@ import tempfile
 import pytest
 
 from attaching import attach, evidence_of, running
-from harness import BUILD, PROGRAMS, STALLPLANE, WORKLOADS, needs_root, record, run
+from harness import BUILD, PROGRAMS, STALLPLANE, WORKLOADS, needs_root, python, record, run
+from seccomp_filter import filtering
 
 pytestmark = needs_root
 USER = pwd.getpwnam("nobody")
@@ -180,3 +181,24 @@ def test_a_disk_that_fills_costs_the_recording_and_not_the_job(tmp_path):
     assert "status 7" in done.stdout and ".xplane.pb." not in done.stdout
     assert "the recording ended early" in done.stderr and "No space left" in done.stderr
     assert "damaged or cut off" in done.stdout
+
+
+@pytest.mark.guest
+def test_where_perf_is_refused_stacks_and_steps_come_from_the_schedulers_tick(tmp_path):
+    """Debian's perf_event_paranoid is 3. Elsewhere, a seccomp filter stands in for that."""
+    source = (
+        "import time\n"
+        "def fetch_batch(): time.sleep(0.05)\n"
+        "def train_step(until):\n"
+        "    while time.monotonic() < until: pass\n"
+        "for step in range(40):\n"
+        "    fetch_batch()\n"
+        "    train_step(time.monotonic() + 0.05)"
+    )
+    prefix = ["setpriv", "--bounding-set=-all,+bpf,+perfmon"]
+    if int(pathlib.Path("/proc/sys/kernel/perf_event_paranoid").read_text()) < 3:
+        prefix = [filtering(tmp_path, "perf_event_open"), *prefix]
+    recording = record(tmp_path, *python(source), prefix=prefix)
+    assert "Samples are coarser" in recording.stderr and abs(len(recording.steps) - 40) <= 4
+    finding = recording.report["findings"][0]
+    assert finding["cause"] == "sleep" and "fetch_batch" in evidence_of(finding)

@@ -1,9 +1,11 @@
 """Many threads and processes: each is recorded, or its loss is counted."""
 
+import sys
+
 import pytest
 
 from attaching import OWN_PID_NAMESPACE, attach, attached, await_ticks, running
-from harness import STALLPLANE, Recording, needs_root, python, record, run
+from harness import STALLPLANE, WORKLOADS, Recording, needs_root, python, record, run
 
 pytestmark = needs_root
 
@@ -83,3 +85,11 @@ def test_idle_threads_cost_ever_fewer_events_and_lose_no_time(tmp_path):
     lived_ns = recording.report["recording"]["end_ns"] - int(reports[-1]["born_ns"])
     assert idle[0]["blocked_ns"] > 0.9 * lived_ns
     assert any("<module>" in s.get("python", "") for s in recording.records("stack", tid=job.pid))
+
+
+def test_a_healthy_job_with_idle_threads_has_its_steps_and_no_hang(tmp_path):
+    job = sys.executable, WORKLOADS / "torch_healthy.py", "--idle-threads", 200
+    recording = record(tmp_path, *job)
+    assert_nothing_is_dropped(recording)
+    assert len(recording.steps) == 150 and len(recording.report["threads"]) > 200
+    assert not any(finding["hang"] for finding in recording.report["findings"])

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from attaching import OWN_PID_NAMESPACE, attach, evidence_of
-from harness import STALLPLANE, WORKLOADS, Recording, needs_root, python, record, run
+from attaching import OWN_PID_NAMESPACE, attach, evidence_of, thread_of
+from harness import IN_GUEST, STALLPLANE, WORKLOADS, Recording, needs_root, python, record, run
 
 pytestmark = needs_root
 
@@ -113,3 +113,15 @@ def test_a_namespace_with_nothing_else_in_it_is_an_error(tmp_path):
     recording = attach(tmp_path, "--all", "-d", "100ms", prefix=OWN_PID_NAMESPACE, status=125)
     assert "no other process in this PID namespace" in recording.stderr
     assert "--pid=host" in recording.stderr and not list(tmp_path.rglob("*.stallplane"))
+
+
+@pytest.mark.guest
+@pytest.mark.smoke
+@pytest.mark.skipif(not IN_GUEST, reason="traces the whole machine, so it runs only in a guest")
+def test_a_whole_machine_has_its_kernel_threads_and_no_hang(tmp_path):
+    recording = attach(tmp_path, "--all", "-d", "2500ms")
+    names = {process["pid"]: process["name"] for process in recording.report["system"]["processes"]}
+    assert names[2] == "kthreadd" and os.getpid() in names and not recording.report["findings"]
+    kernels = [p["pid"] for p in recording.records("process") if int(p.get("flags", 0)) & 2]
+    assert sum(thread_of(recording, pid)["switches"] for pid in kernels) > 0
+    assert not {cycle["tid"] for cycle in recording.records("cycle")} & set(kernels)

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "collect/address_spaces.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "collect/procfs.h"
 
 #define MAX_MAPPINGS 65536
+#define LOADING_NS (300 * MILLISECOND) /* from an exec until libpython is sure to be mapped */
 
 static struct program *program_create(uint32_t founder_pid)
 {
@@ -58,6 +60,7 @@ void address_spaces_expect(struct address_spaces *spaces, uint32_t pid)
 void address_spaces_deinit(struct address_spaces *spaces)
 {
     hash_destroy(spaces->spaces, space_destroy);
+    vector_deinit(&spaces->unread);
     module_table_deinit(&spaces->modules);
 }
 
@@ -83,7 +86,7 @@ static void add_mapping(struct address_space *space, struct mapping mapping)
     space->mappings.items[first] = mapping;
 }
 
-void address_spaces_announce(struct address_spaces *spaces, uint32_t pid)
+static void announce(struct address_spaces *spaces, uint32_t pid)
 {
     const struct address_space *space = hash_find(spaces->spaces, pid);
 
@@ -104,7 +107,7 @@ static void look_for_python(struct address_spaces *spaces, struct address_space 
                                                   (pid_t)space->program->founder_pid);
     spaces->last_python_pid = space->key;
     spaces->last_python_ns = space->exec_ns;
-    address_spaces_announce(spaces, space->key);
+    announce(spaces, space->key);
 }
 
 static void apply_mapping(struct address_spaces *spaces, struct address_space *space,
@@ -163,6 +166,48 @@ bool address_spaces_find(struct address_spaces *spaces, uint32_t pid,
         if (is_of_interest(mapping->module->path))
             return true;
     return false;
+}
+
+void address_spaces_note_event(struct address_spaces *spaces, uint32_t pid, enum thread_event event,
+                               uint64_t time_ns)
+{
+    if (event == THREAD_EXEC && !spaces->has_no_notices) /* the probes forget as an exec ends */
+        announce(spaces, pid);
+    if (!spaces->has_no_notices)
+        return;
+    if (event == THREAD_EXIT) {
+        address_spaces_apply(spaces, &(struct space_change){SPACE_ENDED, time_ns, pid});
+    } else if (event == THREAD_FORK || event == THREAD_EXEC) {
+        begin_space(spaces, pid, program_create(pid))->exec_ns = time_ns;
+        vector_push(&spaces->unread, pid);
+    }
+}
+
+void address_spaces_catch_up(struct address_spaces *spaces)
+{
+    size_t kept = 0;
+
+    vector_for_each (pid, &spaces->unread) {
+        struct address_space *space = hash_find(spaces->spaces, *pid);
+
+        if (!space || space->ended_ns || space->program->python)
+            continue;
+        space->mappings.count = 0;
+        process_visit_code(*pid, apply_found, spaces);
+        if (monotonic_ns() < space->exec_ns + LOADING_NS)
+            spaces->unread.items[kept++] = *pid;
+    }
+    spaces->unread.count = kept;
+}
+
+void address_spaces_seek(struct address_spaces *spaces, struct address_space *space,
+                         uint64_t address)
+{
+    if (!spaces->has_no_notices || address_space_find(space, address) ||
+        monotonic_ns() < space->reread_ns + SECOND)
+        return;
+    space->reread_ns = monotonic_ns();
+    process_visit_code(space->key, apply_found, spaces);
 }
 
 void address_spaces_forget_ended(struct address_spaces *spaces, uint64_t before_ns)

@@ -21,6 +21,7 @@ struct address_space {
     uint32_t key;     /* pid */
     uint64_t exec_ns; /* what was sampled before this had other mappings */
     uint64_t ended_ns;
+    uint64_t reread_ns;
     struct program *program;
     VECTOR(struct mapping) mappings; /* by address */
     UT_hash_handle hh;
@@ -32,6 +33,8 @@ struct address_spaces {
     struct address_space *spaces;
     uint32_t last_python_pid; /* of the latest process to start an interpreter */
     uint64_t last_python_ns;
+    bool has_no_notices;     /* perf refuses us, so a new process's mappings are read from /proc */
+    VECTOR(uint32_t) unread; /* then, those that are yet to be */
 };
 
 void address_spaces_init(struct address_spaces *spaces, struct probes *probes,
@@ -48,8 +51,14 @@ bool address_spaces_find(struct address_spaces *spaces, uint32_t pid,
 /* Changes in other processes are ignored. */
 void address_spaces_apply(struct address_spaces *spaces, const struct space_change *change);
 
-/* Tells the probes of the process's Python, if it has one. They forget it as an exec ends. */
-void address_spaces_announce(struct address_spaces *spaces, uint32_t pid);
+/* Call as the probes see a process's main thread born, exec or exit. */
+void address_spaces_note_event(struct address_spaces *spaces, uint32_t pid, enum thread_event event,
+                               uint64_t time_ns);
+
+/* Neither does anything while the kernel sends notices. Call the first after each drain. */
+void address_spaces_catch_up(struct address_spaces *spaces);
+void address_spaces_seek(struct address_spaces *spaces, struct address_space *space,
+                         uint64_t address);
 
 void address_spaces_forget_ended(struct address_spaces *spaces, uint64_t before_ns);
 

@@ -36,6 +36,7 @@ struct kernel_source {
     struct probe_records *records;
     struct framework_marks *marks;
     struct mapping_watch *mappings;
+    struct error *mappings_error;
     struct address_spaces spaces;
     struct sampling sampling;
     struct adoption adoption;
@@ -67,7 +68,9 @@ static struct error *load_side_by_side(struct kernel_source *source)
 {
     pthread_t thread;
     bool has_thread = pthread_create(&thread, NULL, load_kallsyms, source) == 0;
-    struct error *error = probes_create(source->level, &source->probes);
+
+    source->mappings_error = mapping_watch_create(&source->mappings);
+    struct error *error = probes_create(source->level, source->mappings, &source->probes);
 
     if (has_thread)
         pthread_join(thread, NULL);
@@ -86,8 +89,9 @@ static void set_up(struct kernel_source *source, const struct kernel_settings *s
     source->records = probe_records_create(writer, source->kallsyms, &source->spaces, scope);
     source->marks = framework_marks_create(source->probes, scope != SCOPE_COMMAND, writer);
     warn(source, "Waits have no kernel stacks", take(source->kallsyms_error));
-    warn(source, "Cannot see stacks, or the steps of PyTorch or TensorFlow",
-         error_remedy(mapping_watch_create(&source->mappings), "run as root"));
+    warn(source, "Samples are coarser, and a framework's steps are inferred",
+         error_remedy(take(source->mappings_error), "see \"stallplane doctor\""));
+    source->spaces.has_no_notices = !source->mappings;
     sampling_init(&source->sampling, source->probes,
                   source->mappings && source->level != LEVEL_LIGHT, scope_has_many_jobs(scope),
                   writer);
@@ -157,6 +161,7 @@ void kernel_source_destroy(struct kernel_source *source)
     if (source->kallsyms)
         kallsyms_destroy(source->kallsyms);
     error_destroy(source->kallsyms_error);
+    error_destroy(source->mappings_error);
     if (source->probes)
         probes_destroy(source->probes);
     vector_deinit(&source->followed_tids);
@@ -180,6 +185,7 @@ size_t kernel_source_drain(struct kernel_source *source)
         source->lost_mappings += mapping_watch_drain(source->mappings, note_change, source);
     size_t events = probes_drain(source->probes, probe_records_add, source->records);
 
+    address_spaces_catch_up(&source->spaces);
     vector_for_each (pid, &source->framework_pids)
         if (probe_records_has_process(source->records, *pid) &&
             framework_marks_inspect(source->marks, *pid))

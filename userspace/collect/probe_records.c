@@ -261,10 +261,11 @@ static void convert_thread(struct probe_records *records, const struct thread_pr
                            struct record *record)
 {
     records->has_seen_threads = true;
-    if (event->header.tid == event->pid)
+    if (event->header.tid == event->pid) {
         track_process(records, event);
-    if (event->event == THREAD_EXEC)
-        address_spaces_announce(records->stacks.spaces, event->pid);
+        address_spaces_note_event(records->stacks.spaces, event->pid, event->event,
+                                  event->header.time_ns);
+    }
     snprintf(records->path, sizeof(records->path), "%.*s", (int)sizeof(event->name), event->name);
     record->kind = RECORD_THREAD;
     record->thread = (struct thread_record){

@@ -32,6 +32,7 @@ static const struct {
     /* These two tax every syscall on the host. */
     {"on_syscall_entry", LEVEL_NORMAL},
     {"on_syscall_exit", LEVEL_NORMAL},
+    {"on_timer", LEVEL_NORMAL},
 };
 
 static const char *const uprobe_programs[UPROBES] = {
@@ -100,7 +101,7 @@ static struct error *calibrate(struct probes *probes)
     return error ?: send_control(probes);
 }
 
-static struct error *load(struct probes *probes, enum level level)
+static struct error *load(struct probes *probes, enum level level, bool has_perf)
 {
     struct probe_settings settings = {.ring_mask = rings_count() - 1,
                                       .copies_stacks = level == LEVEL_FULL};
@@ -114,6 +115,7 @@ static struct error *load(struct probes *probes, enum level level)
     if (!probes->object ||
         bpf_map__set_initial_value(bpf_object__find_map_by_name(probes->object, ".rodata.settings"),
                                    &settings, sizeof(settings)) < 0 ||
+        bpf_program__set_autoload(program_named(probes, "on_timer"), !has_perf) < 0 ||
         bpf_object__load(probes->object) < 0) {
         error = error_system(errno, "the kernel refused the probes");
         return error_remedy(error, error->errnum == EPERM
@@ -136,13 +138,14 @@ void probes_log_to_stderr(bool is_wanted)
         libbpf_set_print(NULL);
 }
 
-struct error *probes_create(enum level level, struct probes **out)
+struct error *probes_create(enum level level, bool has_perf, struct probes **out)
 {
     CLEANUP(probes_destroy_indirect) struct probes *probes = allocate(1, sizeof(*probes));
-    struct error *error = load(probes, level) ?: calibrate(probes);
+    struct error *error = load(probes, level, has_perf) ?: calibrate(probes);
 
     for (size_t i = 0; !error && i < ARRAY_LENGTH(tracepoints); i++)
-        if (level >= tracepoints[i].least_level)
+        if (level >= tracepoints[i].least_level &&
+            bpf_program__autoload(program_named(probes, tracepoints[i].program)))
             error = attach(probes, tracepoints[i].program, &probes->links[i]);
     error = error ?: attach(probes, "visit_task", &probes->iterator);
     if (!error)

@@ -14,8 +14,9 @@ struct bpf_link;
 /* Decides, once, whether libbpf may print what the verifier said. */
 void probes_log_to_stderr(bool is_wanted);
 
-/* Loads and attaches what `level` needs. No task is traced yet. */
-MUST_CHECK struct error *probes_create(enum level level, struct probes **probes);
+/* Loads and attaches what `level` needs, and without perf a way to sample. No task is traced yet.
+ */
+MUST_CHECK struct error *probes_create(enum level level, bool has_perf, struct probes **probes);
 void probes_destroy(struct probes *probes);
 
 /*

@@ -161,12 +161,14 @@ static bool append_unwound(struct user_stacks *stacks, const struct address_spac
 static const char *name_native_stack(struct user_stacks *stacks, const struct stack_event *event,
                                      const struct stack_copy *copy)
 {
-    const struct address_space *space =
+    struct address_space *space =
         address_space_at(stacks->spaces, event->pid, event->header.time_ns);
     size_t depth = min_u64(event->native_bytes / sizeof(event->native[0]), PROBE_NATIVE_DEPTH);
     struct native_place place;
 
     stacks->native.length = 0;
+    if (space && (copy || depth))
+        address_spaces_seek(stacks->spaces, space, copy ? copy->registers.pc : event->native[0]);
     if (space && copy)
         return finish(&stacks->native, append_unwound(stacks, space, copy));
     for (size_t i = 0;

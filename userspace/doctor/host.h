@@ -11,7 +11,7 @@
 
 /* What is lost, where more than one check can lose it. */
 #define LOST_PROBES "the probes: only GPU work and marked steps are recorded"
-#define LOST_PERF_EVENTS "Python and native stacks, and the frameworks' own steps"
+#define LOST_PERF_EVENTS "finer CPU samples, and the frameworks' own steps, which are then inferred"
 #define LOST_UPROBES "the frameworks' own steps, which are then inferred"
 #define LOST_KERNEL_SYMBOLS "the kernel stacks of waits"
 

@@ -1,0 +1,25 @@
+"""Runs a command with one syscall refused, as container runtimes do."""
+
+from harness import run
+
+FILTER = """
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+int main(int argc, char **argv) {
+    struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, CALL, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, ACTION), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+    return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, rules})
+        ?: execvp(argv[1], argv + 1);
+}
+"""
+
+
+def filtering(directory, call, action="ERRNO|EACCES"):
+    """Builds a program to put before the command."""
+    flags = f"-DCALL=SYS_{call}", f"-DACTION=SECCOMP_RET_{action}"
+    run("cc", "-include", "errno.h", *flags, "-o", directory / "filter", "-xc", "-", input=FILTER)
+    return directory / "filter"
