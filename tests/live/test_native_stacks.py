@@ -9,7 +9,7 @@ from harness import ROOT, SANITIZED, ask_xprof, needs_probes, needs_root, record
 
 pytestmark = needs_probes
 CALLS = "innermost (job);_ZN5codec6decodeEPKci (job);outermost (job);main (job);"
-FRAME_POINTERS = "-O0", "-fno-omit-frame-pointer"
+FRAME_POINTERS = "-O0", "-fno-omit-frame-pointer", "-mno-omit-leaf-frame-pointer"
 
 
 def build(directory, *flags):

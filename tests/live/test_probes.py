@@ -197,6 +197,18 @@ threading.Thread(target=os.execvp, args=("echo", ["echo", "pid", str(os.getpid()
 
 
 @pytest.mark.guest
+def test_calls_that_return_under_another_number_are_counted(tmp_path):
+    job = """
+import os, signal
+signal.signal(signal.SIGUSR1, lambda *_: None)
+signal.raise_signal(signal.SIGUSR1)
+os.execve(os.open("/bin/true", os.O_RDONLY), ["true"], {})
+"""
+    recording = record(tmp_path, *python(job))
+    assert_counted(recording, calls(recording, "rt_sigreturn") + calls(recording, "execveat"), 2)
+
+
+@pytest.mark.guest
 def test_short_lived_threads_are_all_recorded(tmp_path):
     job = """
 import os, threading

@@ -67,9 +67,9 @@ def test_timers_that_fire_inside_a_probe_still_wake(tmp_path, record_property):
 
 
 def test_a_missed_switch_in_leaves_no_hole(tmp_path, record_property):
-    job = """
+    job = f"""
 import os, resource, time
-for _ in range(1000 if "STALLPLANE_IN_GUEST" in os.environ else 10_000):
+for _ in range({1000 if IN_GUEST else 10_000}):
     time.sleep(0.0002)
 usage = resource.getrusage(resource.RUSAGE_THREAD)
 print("tid", os.getpid(), "switches", usage.ru_nvcsw + usage.ru_nivcsw)

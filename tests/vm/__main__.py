@@ -79,7 +79,10 @@ def print_summary(results):
 
 def main():
     options, pytest_arguments = parse_arguments()
-    results = [run_guest(name, options, pytest_arguments) for name in options.kernels]
+    try:
+        results = [run_guest(name, options, pytest_arguments) for name in options.kernels]
+    except KeyboardInterrupt:
+        return 130
     print_summary(results)
     return int(any(result.problems for result in results))
 
