@@ -18,7 +18,7 @@ ROW = "{:<13} {:<28} {:>6} {:>6} {:>7} {:>7}  {}"
 
 def parse_arguments():
     parser = argparse.ArgumentParser(
-        prog="make test-vm VM_ARGS=", description=__doc__, allow_abbrev=False
+        prog="make test-vm", usage="%(prog)s VM_ARGS='...'", description=__doc__, allow_abbrev=False
     )
     parser.add_argument(
         "--kernels",

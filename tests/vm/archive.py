@@ -25,7 +25,7 @@ Dir::Etc::PreferencesParts "{directory}/empty";
 Dir::Etc::SourceList "{directory}/sources.list";
 Dir::Etc::SourceParts "{directory}/empty";
 Dir::State "{directory}";
-Dir::State::status "/dev/null";
+Dir::State::status "{directory}/status";
 """
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
@@ -66,6 +66,7 @@ class Archive:
     def __init__(self, directory, architecture, suites):
         for name in "lists/partial", "cache/archives/partial", "empty":
             (directory / name).mkdir(parents=True)
+        (directory / "status").touch()  # nothing is installed
         main, security = mirrors()
         sources = [(security if suite.endswith("-security") else main, suite) for suite in suites]
         (directory / "sources.list").write_text(

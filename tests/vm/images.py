@@ -62,7 +62,7 @@ KERNELS = {
     for series, (suites, package) in SERIES.items()
 }
 MODULES = "virtio_pci", "virtio_blk", "ext4"
-# What the tests run. With the libraries that we link, the userland is also the cross-build's sysroot.
+# What the tests run. With the libraries that we link, the userland is also a sysroot.
 TOOLS = """
     base-passwd bash busybox-static coreutils dash findutils gcc grep libc6-dev libstdc++-dev mawk
     mount procps python3 python3-jsonschema python3-pytest sed tar util-linux
@@ -171,10 +171,8 @@ def userland(architecture):
         wanted = [p.replace("stdc++-dev", f"stdc++{compiler[3:]}-dev") for p in packages]
         unpack(archive.download_with_dependencies(wanted), directory / "root")
         configure(directory / "root")
-        call(
-            shutil.which("mke2fs", path="/usr/sbin:/sbin"), "-q", "-t", "ext4", "-O", "^has_journal",
-            "-E", "root_owner=0:0", "-d", directory / "root", directory / "root.ext4", "4G",
-        )  # fmt: skip
+        options = "-q", "-t", "ext4", "-O", "^has_journal", "-E", "root_owner=0:0"
+        call("/sbin/mke2fs", *options, "-d", "root", "root.ext4", "4G", cwd=directory)
 
     return cached(f"{suite}-{architecture.name}", packages, make)
 
