@@ -54,7 +54,7 @@ static __always_inline __u64 end_of_open_sleep(struct task_struct *task,
     if (!state->is_asleep)
         return state->out_ns;
     /* A wake-up on record may be an earlier one, which came while the thread was still running. */
-    if ((run_state != TASK_RUNNING && run_state != TASK_WAKING) || state->woken_ns < state->in_ns)
+    if ((run_state != TASK_RUNNING && run_state != TASK_WAKING) || state->woken_ns <= state->in_ns)
         return now_ns;
     return clamp(state->woken_ns, state->out_ns, now_ns);
 }
@@ -153,6 +153,10 @@ int on_exec(__u64 *arguments)
         if (bpf_task_storage_delete(&syscall_states, task) == 0)
             start_summing_syscalls(task, state->level);
     }
+    /* On x86-64, every kind of exec returns as execve. */
+    struct syscall_state *calls = syscalls_of(task);
+    if (calls)
+        calls->number = (__s32)SYSCALL_NUMBER((struct pt_regs *)bpf_task_pt_regs(task));
     state->range_depth = state->fetch_depth = 0;
     state->founder_pid = state->pid;
     state->python_thread = 0;

@@ -78,16 +78,22 @@ static __always_inline __u64 end_of_sleep(struct task_struct *task, struct task_
 {
     if (!state->is_asleep)
         return state->out_ns;
-    if (state->woken_ns < state->in_ns) {
+    /* The wake-up on record may be of an earlier sleep, or of one that never left the CPU. */
+    if (state->woken_ns <= state->out_ns) {
         __u32 kernel_tid = task->pid;
         struct spare_wake *spare = &spare_wakes[kernel_tid % SPARE_WAKES];
-        bool is_ours = spare->kernel_tid == kernel_tid && spare->woken_ns >= state->in_ns;
 
-        if (!is_ours)
+        if (spare->kernel_tid == kernel_tid && spare->woken_ns > state->in_ns &&
+            spare->woken_ns > state->woken_ns) {
+            state->woken_ns = spare->woken_ns;
+            state->wake_context = spare->context;
+            state->waker_tid = 0;
+        } else if (state->woken_ns <= state->in_ns) { /* equal if the last one was missed too */
             count(COUNT_MISSED_WAKEUPS);
-        state->woken_ns = is_ours ? spare->woken_ns : in_ns;
-        state->wake_context = is_ours ? spare->context : WAKE_UNKNOWN;
-        state->waker_tid = 0;
+            state->woken_ns = in_ns;
+            state->wake_context = WAKE_UNKNOWN;
+            state->waker_tid = 0;
+        }
     }
     return clamp(state->woken_ns, state->out_ns, in_ns);
 }

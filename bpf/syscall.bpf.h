@@ -33,6 +33,7 @@ struct syscall_state {
     __u64 pace_until_ns;
     __u32 pace_left;
     __u32 syscall;
+    __s32 number; /* as the saved registers have it */
     __u32 slots_used;
     bool reports_every_call;
     bool is_main_thread;
@@ -205,6 +206,7 @@ int on_syscall_entry(__u64 *arguments)
     struct syscall_state *calls = syscalls_of(current);
 
     if (calls) {
+        calls->number = (__s32)arguments[1];
         calls->syscall = syscall_index(current, (long)arguments[1]);
         calls->entered_ns = clock_ns();
     }
@@ -222,10 +224,15 @@ int on_syscall_exit(__u64 *arguments)
         return 0;
     __u64 now_ns = clock_ns(), duration_ns = now_ns - calls->entered_ns;
     __u32 syscall = calls->syscall;
-    struct syscall_slot *slot = slot_for(calls, syscall);
     struct pt_regs *saved = (void *)arguments[0];
+    __s32 number = (__s32)SYSCALL_NUMBER(saved); /* rt_sigreturn clears it */
 
     calls->entered_ns = 0;
+    /* The entry is an earlier call's: the kernel skipped the runs in between, and counted them. */
+    if (number != calls->number && number >= 0)
+        return 0;
+    struct syscall_slot *slot = slot_for(calls, syscall);
+
     slot->total_ns += duration_ns;
     slot->count++;
     if (duration_ns >= SLOW_SYSCALL_NS || calls->reports_every_call ||

@@ -173,7 +173,7 @@ SEC("iter/task")
 int visit_task(struct bpf_iter__task *context)
 {
     struct task_struct *task = context->task;
-    char has_reported = false;
+    bool has_reported = false;
 
     if (!task || (task->__state & TASK_DEAD))
         return 0;

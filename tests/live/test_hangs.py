@@ -230,7 +230,8 @@ import queue, socket, subprocess, threading
 server = socket.create_server(("127.0.0.1", 0))
 client = socket.create_connection(server.getsockname())
 accepted = server.accept()
-for idle in server.accept, lambda: client.recv(1), queue.Queue().get, lambda: queue.SimpleQueue().get():
+queues = queue.Queue().get, lambda: queue.SimpleQueue().get()
+for idle in server.accept, lambda: client.recv(1), *queues:
     threading.Thread(target=idle).start()
 subprocess.Popen(["sleep", "1000"])
 print("ready", flush=True)

@@ -69,7 +69,6 @@ def test_each_job_has_its_own_loop_and_a_daemons_rounds_are_none(tmp_path):
 
 
 @pytest.mark.guest
-@pytest.mark.smoke
 def test_the_busiest_processes_and_who_delays_whom(tmp_path):
     cpu = max(os.sched_getaffinity(0))
     script = f"""

@@ -65,7 +65,7 @@ def test_names_stay_text(scenario, tmp_path):
 
 
 def test_records_that_are_lost_or_name_the_wrong_relatives_do_no_harm(tmp_path):
-    """Parents that are each other's children, holders that never were, processes with no threads."""
+    """Parents that are each other's children, and holders that never were."""
     draw = random.Random(5)
     path = tmp_path / "mixed.txt"
     for _ in range(40):

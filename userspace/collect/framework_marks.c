@@ -181,11 +181,15 @@ bool is_marked_library(const char *path)
 
 static uint64_t hit_cost_ns(int fd, uint64_t offset)
 {
+#ifdef __x86_64__
     uint8_t code[2] = {0};
 
     read_all_at(fd, offset, sizeof(code), code);
     return ((code[0] == 0x41 ? code[1] : code[0]) & 0xf8) == 0x50 ? EMULATED_HIT_NS
                                                                   : STEPPED_HIT_NS;
+#else
+    return STEPPED_HIT_NS;
+#endif
 }
 
 static struct error *attach(struct framework_marks *marks, int fd, enum group group,

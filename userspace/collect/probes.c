@@ -13,12 +13,14 @@
 #define CALIBRATION_TRIES 5
 #define HARDIRQ_BITS 0x0fff0000U /* where kernels put the count; not all of it is theirs */
 
+/* Hidden, since arm64 would otherwise reach them through the GOT, which fails for local labels. */
 __asm__(".pushsection .rodata\n"
+        ".globl probe_object, probe_object_end\n"
         ".balign 8\n"
         "probe_object: .incbin \"" PROBE_OBJECT "\"\n"
         "probe_object_end:\n"
         ".popsection");
-extern const char probe_object[], probe_object_end[];
+extern __attribute__((visibility("hidden"))) const char probe_object[], probe_object_end[];
 
 static const struct {
     const char *program;
