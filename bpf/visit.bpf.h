@@ -82,6 +82,7 @@ static __always_inline bool adopt(struct task_struct *task, __u64 now_ns)
     if (calls && newcomer.syscall != SYSCALL_NONE && task->__state != TASK_RUNNING &&
         !calls->entered_ns) {
         calls->syscall = (__u32)newcomer.syscall;
+        calls->number = (__s32)SYSCALL_NUMBER((struct pt_regs *)bpf_task_pt_regs(task));
         calls->entered_ns = now_ns;
     }
     report_thread(task, &newcomer, THREAD_FOUND, 0, now_ns);

@@ -93,7 +93,9 @@ def test_a_python_map_on_a_thread_that_python_did_not_create(sit):
 
 
 def test_native_code_behind_a_prefetch_is_named(sit):
-    steps = sit("keras_slow_map --native --steps 80").steps[1:]
+    sitting = sit("keras_slow_map --native")
+    steps, evidence = sitting.steps[1:], sitting.report["findings"][0]["evidence"]
+    assert not any(line.startswith("native: libtensorflow_cc") for line in evidence)
     unexplained_ns = sum(step["parts_ns"]["unknown"] + step["parts_ns"]["input"] for step in steps)
     assert unexplained_ns < 0.1 * sum(map(length, steps))
 

@@ -143,9 +143,10 @@ static bool is_worth_indexing(struct module *module)
 }
 
 const char *module_function(struct module_table *table, uint32_t pid, struct module *module,
-                            uint64_t file_address)
+                            uint64_t file_address, bool is_only_clue)
 {
-    if (!module->has_sought_symbols && (table->indexes_at_once || is_worth_indexing(module)))
+    if (!module->has_sought_symbols &&
+        (table->indexes_at_once || is_only_clue || is_worth_indexing(module)))
         load_symbols(table, pid, module);
     return module->symbols ? symbol_index_find(module->symbols, file_address) : NULL;
 }

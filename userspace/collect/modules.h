@@ -53,7 +53,10 @@ bool mapping_file_address(uint32_t pid, const struct mapping *mapping, uint64_t 
 const struct python_build *mapping_python(struct module_table *table, uint32_t pid,
                                           const struct mapping *mapping);
 
-/* For a module that mapping_file_address has opened. */
+/*
+ * For a module that mapping_file_address has opened. A large table waits until it is worth reading,
+ * unless the name is the only clue to what a thread is doing.
+ */
 const char *module_function(struct module_table *table, uint32_t pid, struct module *module,
-                            uint64_t file_address);
+                            uint64_t file_address, bool is_only_clue);
 Dwarf_CFI *module_cfi(struct module *module);

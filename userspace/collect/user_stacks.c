@@ -131,8 +131,8 @@ static bool append_native(struct user_stacks *stacks, const struct address_space
     *place = (struct native_place){mapping->module, false, address - mapping->address};
     place->is_in_file = mapping_file_address(space->key, mapping, address, &place->address);
     if (place->is_in_file)
-        function =
-            module_function(&stacks->spaces->modules, space->key, place->module, place->address);
+        function = module_function(&stacks->spaces->modules, space->key, place->module,
+                                   place->address, !stacks->python.length);
     if (!function)
         snprintf(number, sizeof(number), "0x%" PRIx64, place->address);
     return append_frame(&stacks->native, "", function ?: number, place->module->name, -1);
