@@ -19,6 +19,7 @@
 /* Holds "SOCKET:TOKEN". Socket names are public, so the token is what admits a process. */
 #define AGENT_ENVIRONMENT "STALLPLANE_AGENT"
 #define AGENT_TOKEN_BYTES 32
+#define AGENT_ADDRESS_BYTES 144
 #define AGENT_PROTOCOL 1
 
 #define AGENT_RING_OFFSET 4096
@@ -44,6 +45,7 @@ enum agent_counter {
 enum agent_stop {
     STOP_REQUESTED = 1 << 0, /* the recording is over */
     STOP_EXITING = 1 << 1,   /* set by the agent, to wake its own thread */
+    STOP_NOT_YET = 1 << 2,   /* set by the agent for a delayed start; the collector clears it */
 };
 
 struct ring_header {

@@ -16,11 +16,18 @@ enum level {
 /* What a recording is of. Each takes in whatever its processes start. */
 enum scope {
     SCOPE_COMMAND = 0,
-    SCOPE_PROCESS = 1,
-    SCOPE_PROCESSES = 2,
-    SCOPE_CGROUP = 3,
-    SCOPE_HOST = 4, /* everything in the tracer's PID namespace */
+    SCOPE_CALLER = 1, /* of stallplane_start */
+    SCOPE_PROCESS = 2,
+    SCOPE_PROCESSES = 3,
+    SCOPE_CGROUP = 4,
+    SCOPE_HOST = 5, /* everything in the tracer's PID namespace */
 };
+
+/* Whether the job has our library, and so marks and CUPTI, and can be recorded with no probes. */
+static inline _Bool scope_has_agents(enum scope scope)
+{
+    return scope <= SCOPE_CALLER;
+}
 
 /* Whether the processes may belong to jobs that have nothing to do with each other. */
 static inline _Bool scope_has_many_jobs(enum scope scope)
@@ -102,7 +109,7 @@ enum mark_kind {
     MARK_RANGE_END = 3,
     MARK_INSTANT = 4,
     MARK_STEP_BEGIN = 5,
-    MARK_STEP_END = 6,
+    MARK_STEP_END = 6, /* value is 1 if it turned out to be no step */
     MARK_INPUT_BEGIN = 7,
     MARK_INPUT_END = 8,
     MARK_BACKWARD = 9,

@@ -24,7 +24,7 @@ $(BUILD)/generated/cupti_%_names.inc: $(CUDA_HEADERS)/cupti.h
 
 CUPTI_NAMES := $(BUILD)/generated/cupti_runtime_names.inc $(BUILD)/generated/cupti_driver_names.inc
 TEST_FLAGS = -isystem $(CUDA_HEADERS) -I$(BUILD)/include
-CUDA_OBJECTS := $(call objects,$(wildcard tests/cuda/*.c) tests/programs/nvtx_job.c)
+CUDA_OBJECTS := $(call objects,$(wildcard tests/cuda/*.c) tests/programs/nvtx_job.c tests/programs/api_job.c)
 $(CUDA_OBJECTS): $(CUPTI_NAMES) $(BUILD)/include/stallplane.h
 $(CUDA_OBJECTS): private OBJECT_FLAGS = -fPIC $(TEST_FLAGS)
 
@@ -45,6 +45,9 @@ $(TESTS)/cuda-replay: $(call objects,tests/cuda/replay.c tests/cuda/trace.c user
 
 $(TESTS)/cuda-job: $(call objects,tests/cuda/job.c) $(TESTS)/double/libcuda.so.1 \
 		$(BUILD)/libstallplane.so
+	$(LINK_TEST)
+
+$(TESTS)/api-job: $(call objects,tests/programs/api_job.c) $(BUILD)/libstallplane.so
 	$(LINK_TEST)
 
 $(TESTS)/nvtx-job: $(call objects,tests/programs/nvtx_job.c)
@@ -106,7 +109,7 @@ exam: ## Mark the reports on every planted cause, then on its control; EXAM_ARGS
 bench: ## Measure the tracer's cost against perf's (as root)
 	scripts/install-packages build bench
 	scripts/install-python $(TEST_ENV) tests/requirements.txt
-	$(MAKE) --no-print-directory $(JOBS) all $(TESTS)/storm
+	$(MAKE) --no-print-directory $(JOBS) all $(TESTS)/storm $(TESTS)/api-job
 	$(TEST_ENV)/bin/python tests/bench/bench.py $(BUILD) $(BENCH_ARGS)
 
 C_FILES = $(shell find bpf formats userspace examples tests -name '*.[ch]')

@@ -47,6 +47,9 @@ struct double_call {
 /* Queues the call's work and returns at once. */
 void double_submit(struct double_call *call);
 
+/* Launches one and waits for it: for Python, through ctypes. */
+void double_run_kernel(uint64_t duration_ns);
+
 /* Before cuInit. */
 void double_name_device(const char *name);
 

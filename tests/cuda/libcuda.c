@@ -99,3 +99,13 @@ CUresult cuCtxSynchronize(void)
     double_submit(&call);
     return CUDA_SUCCESS;
 }
+
+void double_run_kernel(uint64_t duration_ns)
+{
+    struct double_op op = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, .stream = 7,
+                           .duration_ns = duration_ns, .name = "kernel"};
+
+    double_submit(&(struct double_call){
+        .driver_id = CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel, .ops = &op, .op_count = 1});
+    cuCtxSynchronize();
+}

@@ -28,7 +28,7 @@ static void connect_agent(void)
     assert_null(socket_listen(name, &listener));
     AUTO_FREE char *address = format_string("%s:%0*d", name, AGENT_TOKEN_BYTES, 0);
     setenv(AGENT_ENVIRONMENT, address, 1);
-    assert_non_null(channel_open());
+    assert_non_null(channel_open(CHANNEL_ENCLOSING));
     AUTO_CLOSE int fd = accept(listener, NULL, NULL);
     assert_true(socket_receive(fd, &hello, sizeof(hello), &ring_fd, 1));
     assert_true(agent_ring_init(&ring, ring_fd));

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -17,6 +18,12 @@
 
 /* Bounded, since a signal handler may be waiting for the very thread that it interrupted. */
 #define CONNECT_WAIT_YIELDS 100000
+/*
+ * Each of our own recordings takes the next of these places, so a thread that was preempted in a
+ * message cannot finish it in the ring of the next.
+ */
+#define OWN_PLACES 8
+#define PLACE_BYTES ((size_t)AGENT_RING_BYTES + (64 << 10)) /* whole pages of any size */
 
 enum connection {
     UNTRIED,
@@ -24,8 +31,16 @@ enum connection {
     SETTLED
 };
 
-static enum connection connection;
-static struct ring_header *ring;
+static struct channel {
+    enum connection connection;
+    struct ring_header *ring;
+    bool is_delayed;
+    char address[AGENT_ADDRESS_BYTES];
+} channels[CHANNELS] = {[CHANNEL_OWN].connection = SETTLED};
+
+static bool has_read_environment;
+static char *own_places;
+static unsigned own_rings_made;
 static _Thread_local uint32_t own_tid;
 
 uint64_t channel_now_ns(void)
@@ -36,13 +51,24 @@ uint64_t channel_now_ns(void)
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
-/* The child gets a ring of its own, if it ever has anything to say. */
+/* Lets go of the shared memory, and leaves a private ring that says that it has stopped. */
+static void retire_own_ring(struct ring_header *ring)
+{
+    if (ring && mmap(ring, AGENT_MAPPING_BYTES, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0) != MAP_FAILED)
+        __atomic_store_n(&ring->stop, STOP_REQUESTED, __ATOMIC_RELEASE);
+}
+
+/* The child gets rings of its own, if it ever has anything to say. */
 static void forget_parent(void)
 {
-    if (ring)
-        munmap(ring, AGENT_MAPPING_BYTES);
-    ring = NULL;
-    connection = UNTRIED;
+    if (channels[CHANNEL_ENCLOSING].ring)
+        munmap(channels[CHANNEL_ENCLOSING].ring, AGENT_MAPPING_BYTES);
+    retire_own_ring(channels[CHANNEL_OWN].ring);
+    for (enum channel_id id = 0; id < CHANNELS; id++) {
+        channels[id].ring = NULL;
+        channels[id].connection = UNTRIED;
+    }
     own_tid = 0;
 }
 
@@ -81,28 +107,49 @@ static bool may_make_ring(void)
     return getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur >= AGENT_MAPPING_BYTES;
 }
 
-static struct ring_header *share_ring(int socket_fd, const char *token)
+static void *next_own_place(void)
 {
-    int fd = may_make_ring() ? memfd_create("stallplane", MFD_CLOEXEC | MFD_ALLOW_SEALING) : -1;
-    void *mapping = MAP_FAILED;
+    if (!own_places) {
+        void *places = mmap(NULL, OWN_PLACES * PLACE_BYTES, PROT_READ | PROT_WRITE,
+                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+        own_places = places == MAP_FAILED ? NULL : places;
+    }
+    return own_places ? own_places + own_rings_made++ % OWN_PLACES * PLACE_BYTES : NULL;
+}
+
+static struct ring_header *share_ring(const struct channel *channel, int socket_fd,
+                                      const char *token)
+{
+    bool is_own = channel == &channels[CHANNEL_OWN];
+    void *place = is_own ? next_own_place() : NULL;
+    int fd = may_make_ring() && (place || !is_own)
+                 ? memfd_create("stallplane", MFD_CLOEXEC | MFD_ALLOW_SEALING)
+                 : -1;
+    struct ring_header *ring = MAP_FAILED;
 
     if (fd < 0)
         return NULL;
     if (ftruncate(fd, AGENT_MAPPING_BYTES) == 0 &&
         fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
-        mapping = mmap(NULL, AGENT_MAPPING_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (mapping != MAP_FAILED && !send_hello(socket_fd, token, fd)) {
-        munmap(mapping, AGENT_MAPPING_BYTES);
-        mapping = MAP_FAILED;
+        ring = mmap(place, AGENT_MAPPING_BYTES, PROT_READ | PROT_WRITE,
+                    MAP_SHARED | (place ? MAP_FIXED : 0), fd, 0);
+    if (ring != MAP_FAILED && channel->is_delayed)
+        ring->stop = STOP_NOT_YET;
+    if (ring != MAP_FAILED && !send_hello(socket_fd, token, fd)) {
+        if (is_own)
+            retire_own_ring(ring);
+        else
+            munmap(ring, AGENT_MAPPING_BYTES);
+        ring = MAP_FAILED;
     }
     close(fd);
-    return mapping == MAP_FAILED ? NULL : mapping;
+    return ring == MAP_FAILED ? NULL : ring;
 }
 
-static struct ring_header *connect_to_collector(void)
+static struct ring_header *connect_to_collector(const struct channel *channel)
 {
-    const char *name = secure_getenv(AGENT_ENVIRONMENT);
-    const char *colon = name ? strchr(name, ':') : NULL;
+    const char *name = channel->address, *colon = strchr(name, ':');
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     struct ring_header *shared = NULL;
 
@@ -117,49 +164,76 @@ static struct ring_header *connect_to_collector(void)
         return NULL;
     if (connect(fd, (struct sockaddr *)&address,
                 (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + length)) == 0)
-        shared = share_ring(fd, colon + 1);
+        shared = share_ring(channel, fd, colon + 1);
     close(fd);
     return shared;
 }
 
-static void settle_connection(void)
+/* Once, for forked children too: stallplane_start may put its own address there afterwards. */
+static void read_environment(struct channel *channel)
 {
-    enum connection expected = UNTRIED;
+    const char *address = has_read_environment ? NULL : secure_getenv(AGENT_ENVIRONMENT);
+
+    if (address && strlen(address) < sizeof(channel->address))
+        memcpy(channel->address, address, strlen(address) + 1);
+    has_read_environment = true;
+}
+
+static __attribute__((cold)) void settle_connection(struct channel *channel)
+{
+    enum connection *connection = &channel->connection, expected = UNTRIED;
     int saved_errno = errno;
 
-    if (__atomic_compare_exchange_n(&connection, &expected, CONNECTING, false, __ATOMIC_ACQUIRE,
+    if (__atomic_compare_exchange_n(connection, &expected, CONNECTING, false, __ATOMIC_ACQUIRE,
                                     __ATOMIC_ACQUIRE)) {
-        __atomic_store_n(&ring, connect_to_collector(), __ATOMIC_RELEASE);
-        __atomic_store_n(&connection, SETTLED, __ATOMIC_RELEASE);
+        if (channel == &channels[CHANNEL_ENCLOSING])
+            read_environment(channel);
+        __atomic_store_n(&channel->ring, connect_to_collector(channel), __ATOMIC_RELEASE);
+        __atomic_store_n(connection, SETTLED, __ATOMIC_RELEASE);
     }
     for (int i = 0;
-         i < CONNECT_WAIT_YIELDS && __atomic_load_n(&connection, __ATOMIC_ACQUIRE) != SETTLED; i++)
+         i < CONNECT_WAIT_YIELDS && __atomic_load_n(connection, __ATOMIC_ACQUIRE) != SETTLED; i++)
         sched_yield();
     errno = saved_errno;
 }
 
-struct ring_header *channel_ring(void)
+static inline struct ring_header *ring_unless(enum channel_id id, uint32_t stops)
 {
-    return __atomic_load_n(&ring, __ATOMIC_ACQUIRE);
+    struct channel *channel = &channels[id];
+
+    if (__atomic_load_n(&channel->connection, __ATOMIC_ACQUIRE) != SETTLED)
+        settle_connection(channel);
+    struct ring_header *ring = __atomic_load_n(&channel->ring, __ATOMIC_ACQUIRE);
+
+    return ring && !(__atomic_load_n(&ring->stop, __ATOMIC_RELAXED) & stops) ? ring : NULL;
 }
 
-struct ring_header *channel_open(void)
+struct ring_header *channel_open(enum channel_id id)
 {
-    if (__atomic_load_n(&connection, __ATOMIC_ACQUIRE) != SETTLED)
-        settle_connection();
-    struct ring_header *shared = channel_ring();
-
-    if (shared && (__atomic_load_n(&shared->stop, __ATOMIC_RELAXED) & STOP_REQUESTED))
-        return NULL;
-    return shared;
+    return ring_unless(id, STOP_REQUESTED);
 }
 
-void channel_count(enum agent_counter counter, uint64_t count)
+struct ring_header *channel_begin_own(const char *address, bool is_delayed)
 {
-    struct ring_header *shared = channel_ring();
+    struct channel *channel = &channels[CHANNEL_OWN];
 
-    if (shared)
-        __atomic_fetch_add(&shared->lost[counter], count, __ATOMIC_RELAXED);
+    channel_end_own(); /* a forked child leaves its parent's recording */
+    snprintf(channel->address, sizeof(channel->address), "%s", address);
+    channel->is_delayed = is_delayed;
+    struct ring_header *ring = connect_to_collector(channel);
+
+    __atomic_store_n(&channel->ring, ring, __ATOMIC_RELEASE);
+    return ring;
+}
+
+void channel_end_own(void)
+{
+    struct channel *channel = &channels[CHANNEL_OWN];
+
+    for (enum channel_id id = 0; id < CHANNELS; id++)
+        channel_open(id); /* so that no other thread is connecting */
+    channel->address[0] = '\0';
+    retire_own_ring(__atomic_exchange_n(&channel->ring, NULL, __ATOMIC_ACQ_REL));
 }
 
 static struct agent_message *message_at(struct ring_header *shared, uint64_t position)
@@ -194,13 +268,9 @@ static struct agent_message *claim(struct ring_header *shared, size_t size_bytes
     return message_at(shared, head + padding);
 }
 
-void channel_send(enum agent_message_kind kind, const void *body, size_t body_bytes,
-                  const char *text)
+void ring_send(struct ring_header *shared, enum agent_message_kind kind, const void *body,
+               size_t body_bytes, const char *text)
 {
-    struct ring_header *shared = channel_ring();
-
-    if (!shared)
-        return;
     size_t text_bytes = text ? strnlen(text, AGENT_MAX_TEXT_BYTES - 1) : 0;
     size_t size_bytes =
         (sizeof(struct agent_message) + body_bytes + text_bytes + AGENT_MESSAGE_ALIGN) &
@@ -208,7 +278,7 @@ void channel_send(enum agent_message_kind kind, const void *body, size_t body_by
     struct agent_message *message = claim(shared, size_bytes);
 
     if (!message) {
-        channel_count(AGENT_RING_FULL, 1);
+        __atomic_fetch_add(&shared->lost[AGENT_RING_FULL], 1, __ATOMIC_RELAXED);
         return;
     }
     memcpy(mempcpy(message + 1, body, body_bytes), text ?: "", text_bytes);
@@ -218,11 +288,17 @@ void channel_send(enum agent_message_kind kind, const void *body, size_t body_by
 void channel_mark(enum mark_source source, enum mark_kind kind, uint64_t key, int64_t value,
                   const char *name)
 {
-    if (!channel_open())
+    struct ring_header *enclosing = ring_unless(CHANNEL_ENCLOSING, STOP_REQUESTED);
+    struct ring_header *own = ring_unless(CHANNEL_OWN, STOP_REQUESTED | STOP_NOT_YET);
+
+    if (!enclosing && !own)
         return;
     if (!own_tid)
         own_tid = (uint32_t)syscall(SYS_gettid);
     struct agent_mark mark = {channel_now_ns(), key, value, own_tid, source, kind};
 
-    channel_send(AGENT_MARK, &mark, sizeof(mark), name);
+    if (enclosing)
+        ring_send(enclosing, AGENT_MARK, &mark, sizeof(mark), name);
+    if (own)
+        ring_send(own, AGENT_MARK, &mark, sizeof(mark), name);
 }

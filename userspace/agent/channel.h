@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The agent's end of the ring; see formats/agent_ring.h. Any thread may call these. They do not
- * block, allocate or change errno. Without a recording they do nothing.
+ * The agent's end of the rings; see formats/agent_ring.h. A process may be in two recordings at
+ * once. Unless noted, any thread may call these, and they do not block, allocate or change errno.
  */
 #pragma once
 
@@ -10,19 +10,28 @@
 
 #include "formats/agent_ring.h"
 
-/* Connects on first use in each process. NULL if there is no recording, or it is over. */
-struct ring_header *channel_open(void);
+enum channel_id {
+    CHANNEL_ENCLOSING, /* named in the environment, as by `stallplane record` */
+    CHANNEL_OWN,       /* from stallplane_start, here or before a fork */
+    CHANNELS,
+};
 
-/* The same, but also while the last records are handed over. Never connects. */
-struct ring_header *channel_ring(void);
+/* Connects on first use in each process. NULL if there is no such recording, or it is over. */
+struct ring_header *channel_open(enum channel_id id);
+
+/*
+ * One thread at a time calls these two. A ring stays readable and writable for ever, since other
+ * threads may be in the middle of a message.
+ */
+struct ring_header *channel_begin_own(const char *address, bool is_delayed);
+void channel_end_own(void);
 
 /* `text` may be NULL, and is cut if it is long. A full ring drops the message and counts it. */
-void channel_send(enum agent_message_kind kind, const void *body, size_t body_bytes,
-                  const char *text);
+void ring_send(struct ring_header *shared, enum agent_message_kind kind, const void *body,
+               size_t body_bytes, const char *text);
 
+/* To every recording that is under way. */
 void channel_mark(enum mark_source source, enum mark_kind kind, uint64_t key, int64_t value,
                   const char *name);
-
-void channel_count(enum agent_counter counter, uint64_t count);
 
 uint64_t channel_now_ns(void);

@@ -129,6 +129,7 @@ struct cupti {
     int (*next_record)(uint8_t *buffer, size_t valid_size, void **record);
     int (*count_dropped)(void *context, uint32_t stream, size_t *dropped);
     int (*register_clock)(uint64_t (*clock)(void));         /* optional */
+    int (*enable_and_dump)(enum activity_kind kind);        /* optional */
     int (*enable_runtime_call)(uint32_t id, uint8_t is_on); /* optional */
     int (*enable_driver_call)(uint32_t id, uint8_t is_on);  /* optional */
 };

@@ -185,6 +185,7 @@ bool cupti_load_for(const struct cupti_seeker *seeker, struct cupti *cupti,
         {"cuptiActivityGetNextRecord", &cupti->next_record, false},
         {"cuptiActivityGetNumDroppedRecords", &cupti->count_dropped, false},
         {"cuptiActivityRegisterTimestampCallback", &cupti->register_clock, true},
+        {"cuptiActivityEnableAndDump", &cupti->enable_and_dump, true},
         {"cuptiActivityEnableRuntimeApi", &cupti->enable_runtime_call, true},
         {"cuptiActivityEnableDriverApi", &cupti->enable_driver_call, true},
     };
@@ -203,6 +204,11 @@ bool cupti_load_for(const struct cupti_seeker *seeker, struct cupti *cupti,
     }
     dlerror(); /* our failed tries must not show up in the job's next check */
     return is_whole;
+}
+
+bool cuda_driver_is_loaded(void)
+{
+    return dl_iterate_phdr(match_mapped, &(struct mapped){.prefix = "libcuda.so"});
 }
 
 bool cupti_load(struct cupti *cupti, char note[CUPTI_NOTE_BYTES])

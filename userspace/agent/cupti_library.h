@@ -9,6 +9,8 @@
 #define CUPTI_NOTE_BYTES 2048
 #define CUPTI_OVERRIDE "STALLPLANE_CUPTI"
 
+bool cuda_driver_is_loaded(void);
+
 /* `note` gets the library's path, or else why there is none and what to do about it. */
 bool cupti_load(struct cupti *cupti, char note[CUPTI_NOTE_BYTES]);
 

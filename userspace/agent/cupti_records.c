@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "agent/channel.h"
+#include "agent/gpu_audience.h"
 #include "formats/array_length.h"
 
 #define CALLBACK_IDS 2048 /* CUDA 13.2 uses fewer than 900 */
@@ -67,7 +67,7 @@ void cupti_silence_other_calls(const struct cupti *cupti, enum activity_kind kin
 static bool convert_times(uint64_t *start, uint64_t *end, int64_t clock_ahead_ns)
 {
     if (!*start || *end < *start) {
-        channel_count(AGENT_GPU_UNTIMED, 1);
+        audience_count(AGENT_GPU_UNTIMED, 1);
         return false;
     }
     *start -= (uint64_t)clock_ahead_ns;
@@ -89,7 +89,7 @@ static void forward_call(const struct activity_call *record, int64_t clock_ahead
     size_t length = strcspn(known->name, "_"); /* less _v7000, _ptsz and the like */
     length = length < sizeof(name) ? length : sizeof(name) - 1;
     *(char *)mempcpy(name, known->name, length) = '\0';
-    channel_send(AGENT_GPU_CALL, &call, sizeof(call), name);
+    audience_send(AGENT_GPU_CALL, call.start_ns, &call, sizeof(call), name);
 }
 
 static void forward_kernel(const struct activity_kernel *record, int64_t clock_ahead_ns)
@@ -109,7 +109,7 @@ static void forward_kernel(const struct activity_kernel *record, int64_t clock_a
     memcpy(op.grid, record->grid, sizeof(op.grid));
     memcpy(op.block, record->block, sizeof(op.block));
     if (convert_times(&op.start_ns, &op.time_ns, clock_ahead_ns))
-        channel_send(AGENT_GPU_OP, &op, sizeof(op), record->name);
+        audience_send(AGENT_GPU_OP, op.start_ns, &op, sizeof(op), record->name);
 }
 
 /* Indexed by CUPTI's values. Its "arrays" and static variables live on the device. */
@@ -151,7 +151,7 @@ static void forward_transfer(const struct activity_transfer *record, int64_t clo
         op.to_memory = memory_kind(record->to_memory);
     }
     if (convert_times(&op.start_ns, &op.time_ns, clock_ahead_ns))
-        channel_send(AGENT_GPU_OP, &op, sizeof(op), NULL);
+        audience_send(AGENT_GPU_OP, op.start_ns, &op, sizeof(op), NULL);
 }
 
 static void forward_device(const struct activity_device *record)
@@ -169,7 +169,7 @@ static void forward_device(const struct activity_device *record)
 
     /* The name is ours to free in some releases and not in others, so it is left. */
     memcpy(device.uuid, record->uuid, sizeof(device.uuid));
-    channel_send(AGENT_GPU_DEVICE, &device, sizeof(device), record->name);
+    audience_send_device(&device, record->name);
 }
 
 void cupti_forward_record(const void *record, int64_t clock_ahead_ns)

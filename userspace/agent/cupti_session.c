@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/*
- * Starts CUPTI when the driver injects us, flushes it from a thread of our own, and stops it.
- * cuptiFinalize is never called: outside an API callback it races with the job's threads.
- */
+#include "agent/cupti_session.h"
+
 #include <errno.h>
 #include <limits.h>
 #include <linux/futex.h>
@@ -10,270 +8,296 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
-#include "agent/channel.h"
 #include "agent/cupti_buffers.h"
-#include "agent/cupti_library.h"
-#include "agent/cupti_records.h"
+#include "agent/gpu_audience.h"
 #include "agent/old_glibc.h"
-#include "formats/array_length.h"
 
-#define MILLISECOND 1000000
+#define MILLISECOND UINT64_C(1000000)
 #define FLUSH_PERIOD_MS 250
-#define SILENT_PERIODS 40     /* without a heartbeat, after which the collector counts as dead */
-#define QUEUED_WORK_MS 200    /* how long work that is under way gets to end when we stop */
-#define EXIT_PATIENCE_MS 3000 /* a CUPTI that hangs must not keep the job from exiting */
-#define FOREIGN_CLOCK_NS 1000000000
+#define SILENCE_MS 10000   /* without a heartbeat, after which the collector counts as dead */
+#define QUEUED_WORK_MS 200 /* how long work that is under way gets to end when we stop */
+#define PATIENCE_S 3       /* a CUPTI that hangs must not keep the job from going on, or exiting */
 
-static const enum activity_kind wanted_kinds[] = {
-    ACTIVITY_KERNEL, ACTIVITY_COPY,         ACTIVITY_PEER_COPY,   ACTIVITY_MEMSET,
-    ACTIVITY_DEVICE, ACTIVITY_RUNTIME_CALL, ACTIVITY_DRIVER_CALL,
+struct listener {
+    struct ring_header *ring; /* NULL if there is none */
+    bool is_tracing;          /* else its delay has yet to pass */
+    uint32_t heartbeat;
+    uint64_t heard_ns;
 };
 
-static struct {
-    struct cupti cupti;
-    void *subscriber;
-    pid_t owner; /* CUPTI hangs in a forked child, which inherits our exit handler */
-    bool has_our_clock;
-    int64_t clock_ahead_ns;
-    uint32_t has_ended; /* a futex */
-} session;
+static struct session {
+    pthread_mutex_t lock; /* for CUPTI and all of this but the futexes */
+    struct listener listeners[CHANNELS];
+    bool awaits_driver; /* for our own recording, which a forked child is in too */
+    bool was_injected;
+    bool has_exit_handler;
+    bool is_inherited;    /* CUPTI hangs in a forked child */
+    uint32_t has_flusher; /* a futex */
+    uint32_t is_exiting;  /* a futex */
+} session = {PTHREAD_MUTEX_INITIALIZER};
 
-static void report(enum gpu_state state, const char *detail)
+static void forget_parent(void)
+{
+    session = (struct session){PTHREAD_MUTEX_INITIALIZER, .awaits_driver = session.awaits_driver,
+                               .is_inherited = cupti_is_loaded()};
+    for (enum channel_id id = 0; id < CHANNELS; id++)
+        audience_set(id, NULL);
+}
+
+__attribute__((constructor)) static void watch_for_forks(void)
+{
+    pthread_atfork(NULL, NULL, forget_parent);
+}
+
+static void report(struct ring_header *ring, enum gpu_state state, const char *detail)
 {
     struct agent_gpu_status status = {channel_now_ns(), state};
 
-    channel_send(AGENT_GPU_STATUS, &status, sizeof(status), detail);
+    ring_send(ring, AGENT_GPU_STATUS, &status, sizeof(status), detail);
 }
 
 static void wait_while(uint32_t *word, uint32_t value, long most_ms)
 {
-    struct timespec timeout = {most_ms / 1000, most_ms % 1000 * MILLISECOND};
+    struct timespec timeout = {most_ms / 1000, most_ms % 1000 * (long)MILLISECOND};
 
     syscall(SYS_futex, word, FUTEX_WAIT, value, &timeout, NULL, 0);
 }
 
-static void set_and_wake(uint32_t *word, uint32_t bits)
+static void wake(uint32_t *word)
 {
-    __atomic_fetch_or(word, bits, __ATOMIC_RELEASE);
     syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
 }
 
-static void on_buffer_request(uint8_t **buffer, size_t *size, size_t *max_records)
+static uint32_t stop_bits(const struct ring_header *ring)
 {
-    int saved_errno = errno;
-
-    *buffer = buffer_lend(size);
-    *max_records = 0;
-    errno = saved_errno;
+    return __atomic_load_n(&ring->stop, __ATOMIC_ACQUIRE);
 }
 
-static void on_buffer_complete(void *context, uint32_t stream, uint8_t *buffer, size_t size,
-                               size_t valid_size)
+static bool is_exiting(void)
 {
-    int64_t clock_ahead_ns = __atomic_load_n(&session.clock_ahead_ns, __ATOMIC_RELAXED);
-    void *record = NULL;
-    int result;
-
-    if (!buffer_is_ours(buffer))
-        return;
-    while ((result = session.cupti.next_record(buffer, valid_size, &record)) == RESULT_OK)
-        cupti_forward_record(record, clock_ahead_ns);
-    if (result != RESULT_END_OF_BUFFER)
-        channel_count(AGENT_CUPTI_UNREADABLE, 1);
-    buffer_return(buffer);
+    return __atomic_load_n(&session.is_exiting, __ATOMIC_ACQUIRE);
 }
 
-/* Subscribing only takes the lock that CUPTI's clients agree on. No callback is enabled. */
-static void on_callback(void *data, uint32_t domain, uint32_t id, const void *details)
+static bool begin_tracing(enum channel_id id, bool is_late, char detail[CUPTI_DETAIL_BYTES])
 {
-}
+    struct listener *listener = &session.listeners[id];
 
-/* False if another client has put its own clock in place of ours, as torch.profiler does. */
-static bool check_clock(void)
-{
-    uint64_t before_ns = channel_now_ns(), theirs_ns;
-
-    if (session.cupti.get_timestamp(&theirs_ns) != RESULT_OK)
-        return true;
-    uint64_t after_ns = channel_now_ns();
-
-    if (session.has_our_clock)
-        return theirs_ns + FOREIGN_CLOCK_NS > before_ns && theirs_ns < after_ns + FOREIGN_CLOCK_NS;
-    if (after_ns - before_ns < MILLISECOND / 10 || !session.clock_ahead_ns)
-        __atomic_store_n(&session.clock_ahead_ns, (int64_t)(theirs_ns - before_ns),
-                         __ATOMIC_RELAXED);
-    return true;
-}
-
-static void flush(uint32_t flags)
-{
-    size_t dropped = 0;
-
-    /* Before the first buffer, a flush can deadlock. */
-    if (!buffer_was_ever_lent())
-        return;
-    session.cupti.flush(flags);
-    if (session.cupti.count_dropped(NULL, 0, &dropped) == RESULT_OK)
-        channel_count(AGENT_CUPTI_DROPPED, dropped);
-}
-
-static void release_cupti(void)
-{
-    for (size_t i = 0; i < ARRAY_LENGTH(wanted_kinds); i++)
-        session.cupti.disable(wanted_kinds[i]);
-    session.cupti.unsubscribe(session.subscriber);
-}
-
-enum ending {
-    JOB_EXITS,
-    RECORDING_ENDED,
-    COLLECTOR_SILENT,
-    TAKEN_OVER
-};
-
-static enum ending flush_until_stopped(struct ring_header *ring)
-{
-    uint32_t last_heartbeat = 0;
-
-    for (unsigned silent = 0; silent < SILENT_PERIODS; silent++) {
-        wait_while(&ring->stop, 0, FLUSH_PERIOD_MS);
-        uint32_t stop = __atomic_load_n(&ring->stop, __ATOMIC_ACQUIRE);
-        uint32_t heartbeat = __atomic_load_n(&ring->heartbeat, __ATOMIC_RELAXED);
-
-        if (buffer_was_ever_lent() && !check_clock())
-            return TAKEN_OVER;
-        if (stop)
-            return stop & STOP_EXITING ? JOB_EXITS : RECORDING_ENDED;
-        flush(0);
-        if (heartbeat != last_heartbeat)
-            silent = 0;
-        last_heartbeat = heartbeat;
+    audience_set(id, listener->ring);
+    listener->is_tracing = cupti_switch_on(is_late, detail);
+    listener->heard_ns = channel_now_ns();
+    report(listener->ring, listener->is_tracing ? GPU_TRACING : GPU_UNAVAILABLE, detail);
+    if (!listener->is_tracing) {
+        audience_set(id, NULL);
+        listener->ring = NULL;
+    } else if (!session.has_exit_handler) {
+        /* Registered after CUPTI's own exit handler, and so run before it. */
+        session.has_exit_handler = atexit(cupti_session_exit) == 0;
     }
-    return COLLECTOR_SILENT;
+    return listener->is_tracing;
 }
 
-static void *run_flusher(void *shared)
+static void leave(enum channel_id id, const char *why_cut_short)
 {
-    static const char *const reasons[] = {
-        [COLLECTOR_SILENT] = "the collector did not answer for ten seconds",
-        [TAKEN_OVER] = "another profiler, such as torch.profiler, took CUPTI over",
-    };
-    struct ring_header *ring = shared;
+    if (session.listeners[id].is_tracing)
+        report(session.listeners[id].ring, why_cut_short ? GPU_CUT_SHORT : GPU_FINISHED,
+               why_cut_short);
+    audience_set(id, NULL);
+    session.listeners[id] = (struct listener){0};
+}
 
+static bool is_anyone_else_tracing(enum channel_id id)
+{
+    for (enum channel_id other = 0; other < CHANNELS; other++)
+        if (other != id && session.listeners[other].is_tracing)
+            return true;
+    return false;
+}
+
+/* A forced flush would cost a recording that goes on the kernels that are running. */
+static void hand_over_and_leave(enum channel_id id, const char *why_cut_short)
+{
+    bool is_last = !is_anyone_else_tracing(id);
+
+    if (is_last)
+        cupti_switch_off();
+    if (buffer_was_ever_lent())
+        wait_while(&session.is_exiting, 0, QUEUED_WORK_MS);
+    cupti_flush(is_last);
+    leave(id, why_cut_short);
+}
+
+static void review_listener(enum channel_id id)
+{
+    struct listener *listener = &session.listeners[id];
+    uint32_t stop = stop_bits(listener->ring);
+    uint32_t heartbeat = __atomic_load_n(&listener->ring->heartbeat, __ATOMIC_RELAXED);
+    char detail[CUPTI_DETAIL_BYTES];
+
+    if (heartbeat != listener->heartbeat)
+        listener->heard_ns = channel_now_ns();
+    listener->heartbeat = heartbeat;
+    if (!listener->is_tracing && (stop & STOP_REQUESTED))
+        leave(id, NULL);
+    else if (!listener->is_tracing && !(stop & STOP_NOT_YET))
+        begin_tracing(id, true, detail);
+    else if (listener->is_tracing && (stop & STOP_REQUESTED))
+        hand_over_and_leave(id, NULL);
+    else if (listener->is_tracing &&
+             channel_now_ns() > listener->heard_ns + SILENCE_MS * MILLISECOND)
+        hand_over_and_leave(id, "the collector did not answer for ten seconds");
+}
+
+/* Nothing is switched off at exit, where that can deadlock, nor when it is another client's. */
+static void review(void)
+{
+    bool is_on = is_anyone_else_tracing(CHANNELS);
+    bool was_taken_over = is_on && cupti_was_taken_over(), is_last = is_exiting();
+
+    if (is_on && !was_taken_over)
+        cupti_flush(is_last);
+    for (enum channel_id id = 0; id < CHANNELS; id++) {
+        if (was_taken_over || is_last)
+            leave(id, was_taken_over ? TAKEN_OVER_REASON : NULL);
+        else if (session.listeners[id].ring)
+            review_listener(id);
+    }
+}
+
+static void *run_flusher(void *unused)
+{
     prctl(PR_SET_NAME, "stallplane-gpu");
-    enum ending ending = flush_until_stopped(ring);
+    pthread_mutex_lock(&session.lock);
+    /* We can wait on only one. Someone is blocked in stallplane_stop for our own. */
+    for (struct listener *first; (first = &session.listeners[CHANNEL_OWN])->ring ||
+                                 (first = &session.listeners[CHANNEL_ENCLOSING])->ring;) {
+        uint32_t *word = &first->ring->stop, unchanged = first->is_tracing ? 0 : STOP_NOT_YET;
 
-    /* Not at exit, where disabling can deadlock, nor when the activities are another client's. */
-    if (ending == RECORDING_ENDED || ending == COLLECTOR_SILENT) {
-        release_cupti();
-        wait_while(&ring->stop, STOP_REQUESTED, QUEUED_WORK_MS);
+        pthread_mutex_unlock(&session.lock);
+        if (!is_exiting())
+            wait_while(word, unchanged, FLUSH_PERIOD_MS);
+        pthread_mutex_lock(&session.lock);
+        review();
     }
-    if (ending != TAKEN_OVER)
-        flush(FLUSH_FORCED);
-    report(reasons[ending] ? GPU_CUT_SHORT : GPU_FINISHED, reasons[ending]);
-    set_and_wake(&session.has_ended, 1);
+    __atomic_store_n(&session.has_flusher, false, __ATOMIC_RELEASE);
+    wake(&session.has_flusher);
+    pthread_mutex_unlock(&session.lock);
     return NULL;
 }
 
-static void flush_at_exit(void)
-{
-    uint64_t deadline_ns = channel_now_ns() + (uint64_t)EXIT_PATIENCE_MS * MILLISECOND;
-    int saved_errno = errno;
-
-    if (getpid() != session.owner)
-        return;
-    set_and_wake(&channel_ring()->stop, STOP_EXITING);
-    while (!__atomic_load_n(&session.has_ended, __ATOMIC_ACQUIRE) && channel_now_ns() < deadline_ns)
-        wait_while(&session.has_ended, 0, FLUSH_PERIOD_MS);
-    errno = saved_errno;
-}
-
-static bool start_flusher(struct ring_header *ring)
+static bool ensure_flusher(void)
 {
     sigset_t all, previous;
     pthread_t thread;
 
+    if (session.has_flusher)
+        return true;
     /* The job's signals are for its own threads. */
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
-    bool has_started = pthread_create(&thread, NULL, run_flusher, ring) == 0;
+    bool has_started = pthread_create(&thread, NULL, run_flusher, NULL) == 0;
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     if (has_started)
         pthread_detach(thread);
+    __atomic_store_n(&session.has_flusher, has_started, __ATOMIC_RELEASE);
     return has_started;
 }
 
-/* The order is CUPTI's: ids, clock and attributes must be settled before any record is made. */
-static int start_recording(const struct cupti *cupti)
+static bool lock_in_time(void)
 {
-    int result = cupti->set_thread_id_type(THREAD_IDS_OF_SYSTEM);
+    struct timespec deadline;
 
-    if (result != RESULT_OK)
-        return result;
-    session.has_our_clock =
-        cupti->register_clock && cupti->register_clock(channel_now_ns) == RESULT_OK;
-    check_clock();
-    cupti->set_attribute(ATTRIBUTE_BUFFERS_ARE_ZEROED, &(size_t){1}, &(uint8_t){1});
-    result = cupti->register_callbacks(on_buffer_request, on_buffer_complete);
-
-    for (size_t i = 0; result == RESULT_OK && i < ARRAY_LENGTH(wanted_kinds); i++) {
-        enum activity_kind kind = wanted_kinds[i];
-        bool is_call = kind == ACTIVITY_RUNTIME_CALL || kind == ACTIVITY_DRIVER_CALL;
-
-        if (is_call)
-            cupti_learn_calls(cupti, kind);
-        int enabled = cupti->enable(kind);
-        if (is_call && enabled == RESULT_OK)
-            cupti_silence_other_calls(cupti, kind);
-        if (kind == ACTIVITY_KERNEL) /* the others are worth going on without */
-            result = enabled;
-    }
-    return result;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += PATIENCE_S;
+    return pthread_mutex_timedlock(&session.lock, &deadline) == 0;
 }
 
-static void start_session(struct ring_header *ring)
+void cupti_session_exit(void)
 {
-    char note[CUPTI_NOTE_BYTES], detail[CUPTI_NOTE_BYTES + 256];
+    uint64_t deadline_ns = channel_now_ns() + MILLISECOND * 1000 * PATIENCE_S;
+    int saved_errno = errno;
 
-    if (!cupti_load(&session.cupti, note)) {
-        report(GPU_UNAVAILABLE, note);
-        return;
-    }
-    int result = session.cupti.subscribe(&session.subscriber, on_callback, NULL);
-    bool has_subscribed = result == RESULT_OK;
+    __atomic_store_n(&session.is_exiting, true, __ATOMIC_RELEASE);
+    wake(&session.is_exiting);
+    for (enum channel_id id = 0; id < CHANNELS; id++) {
+        struct ring_header *ring = __atomic_load_n(&session.listeners[id].ring, __ATOMIC_RELAXED);
 
-    if (has_subscribed)
-        result = start_recording(&session.cupti);
-    if (result == RESULT_OK) {
-        report(GPU_TRACING, note);
-        /* Registered after CUPTI's own exit handler, and so run before it. */
-        if (start_flusher(ring) && atexit(flush_at_exit) == 0)
-            return;
-        snprintf(detail, sizeof(detail), "cannot start a thread in the job (raise its limit)");
-    } else {
-        snprintf(detail, sizeof(detail), "%s failed with error %d (%s)", note, result,
-                 cupti_advice(result));
+        if (ring) {
+            __atomic_fetch_or(&ring->stop, STOP_EXITING, __ATOMIC_RELEASE);
+            wake(&ring->stop);
+        }
     }
-    if (has_subscribed)
-        release_cupti();
-    report(GPU_UNAVAILABLE, detail);
+    while (__atomic_load_n(&session.has_flusher, __ATOMIC_ACQUIRE) &&
+           channel_now_ns() < deadline_ns)
+        wait_while(&session.has_flusher, true, FLUSH_PERIOD_MS);
+    errno = saved_errno;
+}
+
+static bool refuse(struct ring_header *ring, const char *reason, char detail[CUPTI_DETAIL_BYTES])
+{
+    snprintf(detail, CUPTI_DETAIL_BYTES, "%s", reason);
+    report(ring, GPU_UNAVAILABLE, reason);
+    return false;
+}
+
+static bool join(enum channel_id id, struct ring_header *ring, bool is_late,
+                 char detail[CUPTI_DETAIL_BYTES])
+{
+    if (session.listeners[id].is_tracing) /* our last recording, whose collector died */
+        hand_over_and_leave(id, NULL);
+    session.listeners[id] = (struct listener){ring};
+    if (!(stop_bits(ring) & STOP_NOT_YET) && !begin_tracing(id, is_late, detail))
+        return false;
+    if (ensure_flusher())
+        return true;
+    if (session.listeners[id].is_tracing && !is_anyone_else_tracing(id))
+        cupti_switch_off();
+    session.listeners[id].is_tracing = false;
+    leave(id, NULL);
+    return refuse(ring, "cannot start a thread in the job (raise its limit)", detail);
+}
+
+bool cupti_session_join_own(struct ring_header *ring, char detail[CUPTI_DETAIL_BYTES])
+{
+    bool has_driver = cuda_driver_is_loaded();
+
+    if (session.is_inherited)
+        return refuse(ring, "this process was forked after CUPTI was loaded (spawn it)", detail);
+    if (!lock_in_time())
+        return refuse(ring, "CUPTI has stopped answering", detail);
+    __atomic_store_n(&session.awaits_driver, !has_driver, __ATOMIC_RELAXED);
+    bool has_joined = !has_driver || join(CHANNEL_OWN, ring, true, detail);
+
+    pthread_mutex_unlock(&session.lock);
+    return has_joined;
+}
+
+void cupti_session_forget_own(void)
+{
+    __atomic_store_n(&session.awaits_driver, false, __ATOMIC_RELAXED);
 }
 
 /* Always succeeds: whatever happens to tracing, CUDA must start. */
 int InitializeInjection(void)
 {
-    pid_t nobody = 0;
     int saved_errno = errno;
-    struct ring_header *ring = channel_open();
+    struct ring_header *enclosing = channel_open(CHANNEL_ENCLOSING),
+                       *own = channel_open(CHANNEL_OWN);
+    char detail[CUPTI_DETAIL_BYTES];
 
-    if (ring && __atomic_compare_exchange_n(&session.owner, &nobody, getpid(), false,
-                                            __ATOMIC_RELAXED, __ATOMIC_RELAXED))
-        start_session(ring);
+    if (!session.is_inherited && !__atomic_test_and_set(&session.was_injected, __ATOMIC_RELAXED) &&
+        lock_in_time()) {
+        if (enclosing)
+            join(CHANNEL_ENCLOSING, enclosing, false, detail);
+        if (own && __atomic_load_n(&session.awaits_driver, __ATOMIC_RELAXED))
+            join(CHANNEL_OWN, own, false, detail);
+        pthread_mutex_unlock(&session.lock);
+    }
     errno = saved_errno;
     return 1;
 }

@@ -13,7 +13,12 @@
 
 __asm__(".symver dlopen, dlopen@" FIRST_GLIBC);
 __asm__(".symver dlsym, dlsym@" FIRST_GLIBC);
+__asm__(".symver dladdr, dladdr@" FIRST_GLIBC);
 __asm__(".symver dlerror, dlerror@" FIRST_GLIBC);
 __asm__(".symver pthread_create, pthread_create@" FIRST_GLIBC);
 __asm__(".symver pthread_sigmask, pthread_sigmask@" FIRST_GLIBC);
 __asm__(".symver pthread_detach, pthread_detach@" FIRST_GLIBC);
+__asm__(".symver pthread_key_create, pthread_key_create@" FIRST_GLIBC);
+__asm__(".symver pthread_getspecific, pthread_getspecific@" FIRST_GLIBC);
+__asm__(".symver pthread_setspecific, pthread_setspecific@" FIRST_GLIBC);
+__asm__(".symver pthread_mutex_timedlock, pthread_mutex_timedlock@" FIRST_GLIBC);

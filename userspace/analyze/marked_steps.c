@@ -47,6 +47,8 @@ void marked_steps_mark(struct marked_steps *finder, const struct record *record)
         finder->api.number = record->mark.value;
         break;
     case MARK_STEP_END:
+        if (record->mark.value && finder->api.state)
+            finder->api.state->open_ns = NEVER;
         close_step(finder, &finder->api, record->time_ns);
         break;
     case MARK_INPUT_BEGIN:

@@ -83,6 +83,9 @@ static void warn_of_no_steps(struct summary *summary, const struct recording *re
     else if (recording->settings.step_range)
         warn(summary, "No steps were found: the job finished no NVTX range named \"%s\".",
              recording->settings.step_range);
+    else if (recording->settings.no_probes_reason && recording->settings.scope == SCOPE_CALLER)
+        warn(summary, "No steps were found: without the probes, they must be marked, with "
+                      "Trace(name, step_num=N), steps(loader) or stallplane_step_begin.");
     else if (recording->settings.no_probes_reason)
         warn(summary,
              "No steps were found: without the probes, only NVTX ranges named \"step\" and "

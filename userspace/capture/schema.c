@@ -5,7 +5,8 @@
 #include "formats/capture.h"
 
 const char *const level_names[] = {"none", "light", "normal", "full", NULL};
-const char *const scope_names[] = {"command", "process", "processes", "cgroup", "host", NULL};
+const char *const scope_names[] = {"command", "caller", "process", "processes",
+                                   "cgroup",  "host",   NULL};
 
 static const char *const thread_events[] = {"status", "fork", "exec", "exit", "found", NULL};
 static const char *const wake_contexts[] = {"unknown", "task", "softirq", "hardirq", NULL};

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "cli/commands.h"
+#include "cli/record_caller.h"
 #include "export/terminal.h"
 
 const char *argp_program_version = "stallplane " STALLPLANE_VERSION;
@@ -17,6 +18,7 @@ static const struct command {
     {"export", export_command, "write a recording in another format"},
     {"doctor", doctor_command, "check what can be recorded here, and say how to get the rest"},
     {"collect", collect_command, NULL},
+    {RECORDER_COMMAND, record_caller_command, NULL},
 };
 
 bool complain(struct error *error)

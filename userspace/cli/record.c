@@ -5,6 +5,7 @@
 
 #include "capture/run_directory.h"
 #include "cli/commands.h"
+#include "cli/publish.h"
 #include "cli/record_options.h"
 #include "collect/agent_environment.h"
 #include "collect/collector_client.h"
@@ -13,10 +14,7 @@
 #include "collect/privilege.h"
 #include "collect/signal_relay.h"
 #include "collect/targets.h"
-#include "export/event_file.h"
-#include "export/report.h"
 #include "export/terminal.h"
-#include "export/xspace.h"
 
 #define NO_TIMELINE_REASON                                                                         \
     "a job that stallplane did not start has no GPU timeline (start it with stallplane record -- " \
@@ -146,29 +144,6 @@ static void attend(struct session *session)
     }
 }
 
-static struct error *write_viewer_files(struct run *run)
-{
-    AUTO_FREE char *xspace_path = run_xspace_path(run->capture_path);
-    AUTO_FREE char *logdir = run_logdir(run->capture_path), *host = run_host_name();
-
-    return run_write_xspace(run, xspace_path, XSPACE_EVENT_BUDGET)
-               ?: event_file_ensure(logdir, host,
-                                    run->summary.model->recording.settings.realtime_ns);
-}
-
-/* Whatever was recorded is reported, even if the recording failed part of the way. */
-static bool publish(struct session *session)
-{
-    AUTO_RUN struct run run = {0};
-
-    if (complain(run_restore(session->options.logdir, session->capture_fd, &session->capture_path) ?: run_open(&run, session->capture_path) ?: run_analyse(&run)))
-        return false;
-    bool has_failed = complain(write_viewer_files(&run));
-    AUTO_FREE char *viewer = run_viewer_command(&run);
-    report_write_text(&run.summary, viewer, stderr);
-    return !has_failed;
-}
-
 int record_command(int argc, char **argv)
 {
     CLEANUP(session_deinit)
@@ -202,7 +177,9 @@ int record_command(int argc, char **argv)
     bool is_whole = !complain(error_context(error, "the recording ended early%s",
                                             has_ended ? "" : ", and the job goes on"));
 
-    is_whole &= publish(&session);
+    is_whole &=
+        !complain(run_restore(session.options.logdir, session.capture_fd, &session.capture_path)
+                      ?: publish(session.capture_path, stderr));
     if (!session.options.command)
         return is_whole ? EXIT_SUCCESS : EXIT_OWN_FAILURE;
     attend_job(&session, UINT64_MAX, -1);

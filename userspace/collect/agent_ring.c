@@ -25,6 +25,8 @@ bool agent_ring_init(struct agent_ring *ring, int fd)
     if (mapping == MAP_FAILED)
         return false;
     *ring = (struct agent_ring){.shared = mapping};
+    if (__atomic_fetch_and(&ring->shared->stop, ~(uint32_t)STOP_NOT_YET, __ATOMIC_RELEASE))
+        syscall(SYS_futex, &ring->shared->stop, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
     return true;
 }
 

@@ -145,8 +145,8 @@ begin(struct collector *collector, const struct collector_request *request, stru
 {
     struct peer client = socket_peer(CONTROL_FD);
     struct kernel_settings kernel = {&request->scope, request->level,
-                                     client.uid == geteuid() ? 0 : client.uid,
-                                     (uint32_t)client.pid};
+                                     client.uid == geteuid() ? 0 : client.uid, (uint32_t)client.pid,
+                                     request->samples_densely};
     struct agent_settings agents = {.listener_fd = collector->listener_fd,
                                     .owner = client.uid,
                                     .on_step = follow_step_thread,
@@ -155,6 +155,8 @@ begin(struct collector *collector, const struct collector_request *request, stru
     uint64_t start_ns = monotonic_ns();
 
     collector->writer = capture_writer_create(collector->capture_fd);
+    if (request->wants_no_probes && !no_probes)
+        no_probes = error_new("host_tracer_level is 0");
     capture_limit_size(collector->writer, request->max_bytes);
     no_probes =
         no_probes
@@ -163,12 +165,12 @@ begin(struct collector *collector, const struct collector_request *request, stru
     collector->agents = agent_source_create(&agents, collector->writer);
     add_start(collector, request, start_ns, no_probes ? no_probes->message : NULL);
 
-    if (no_probes)
+    if (no_probes && !request->wants_no_probes)
         snprintf(reply.notice, sizeof(reply.notice), "recording only GPU work and marked steps: %s",
                  no_probes->message);
-    else
+    else if (!no_probes)
         snprintf(reply.notice, sizeof(reply.notice), "%s", privilege_shortfall() ?: "");
-    if (no_probes && request->scope.kind != SCOPE_COMMAND)
+    if (no_probes && !scope_has_agents(request->scope.kind))
         note_failure(&reply, error_context(take(no_probes), "cannot attach"));
     else if (!no_probes && !scope_is_open(request->scope.kind))
         note_failure(&reply, kernel_source_check(collector->kernel));

@@ -24,6 +24,8 @@
 /* Sent with the capture's descriptor and the socket on which agents connect. */
 struct collector_request {
     uint32_t level;
+    uint32_t wants_no_probes;
+    uint32_t samples_densely;
     struct scope_request scope; /* a command is a child of the client that has not begun to run */
     uint64_t max_bytes;         /* 0 for no limit */
     char token[AGENT_TOKEN_BYTES];

@@ -87,14 +87,20 @@ static void set_up(struct kernel_source *source, const struct kernel_settings *s
     address_spaces_init(&source->spaces, source->probes, writer);
     source->spaces.modules.indexes_at_once = source->level == LEVEL_FULL;
     source->records = probe_records_create(writer, source->kallsyms, &source->spaces, scope);
-    source->marks = framework_marks_create(source->probes, scope != SCOPE_COMMAND, writer);
+    source->marks = framework_marks_create(source->probes, !scope_has_agents(scope), writer);
     warn(source, "Waits have no kernel stacks", take(source->kallsyms_error));
     warn(source, "Samples are coarser, and a framework's steps are inferred",
          error_remedy(take(source->mappings_error), "see \"stallplane doctor\""));
     source->spaces.has_no_notices = !source->mappings;
-    sampling_init(&source->sampling, source->probes,
-                  source->mappings && source->level != LEVEL_LIGHT, scope_has_many_jobs(scope),
-                  writer);
+    source->sampling = (struct sampling){
+        .probes = source->probes,
+        .writer = writer,
+        .takes_samples =
+            source->mappings && (source->level != LEVEL_LIGHT || settings->samples_densely),
+        .has_many_jobs = scope_has_many_jobs(scope),
+        .stays_dense = scope_has_many_jobs(scope) || settings->samples_densely,
+    };
+    sampling_begin(&source->sampling);
     if (!probes_know_wakers(source->probes))
         capture_notice(writer, "Waits have no wakers: on this kernel a wake-up by an interrupt "
                                "cannot be told from one by a thread.");

@@ -14,6 +14,7 @@ struct kernel_settings {
     enum level level;
     uid_t owner; /* whose processes may be traced; root may trace any */
     uint32_t client_pid;
+    bool samples_densely; /* at any level, and whether or not steps are marked */
 };
 
 /* Traces the scope from `start_ns`, which is set even on failure. */

@@ -31,24 +31,21 @@ static void set_clues(struct sampling *sampling, enum step_clues clues)
                        error->message);
 }
 
-void sampling_init(struct sampling *sampling, struct probes *probes, bool takes_samples,
-                   bool has_many_jobs, struct capture_writer *writer)
+void sampling_begin(struct sampling *sampling)
 {
-    *sampling =
-        (struct sampling){probes, writer, takes_samples, has_many_jobs, .clues = CLUES_NONE};
     set_clues(sampling, CLUES_ALL);
 }
 
 void sampling_expect_marks(struct sampling *sampling)
 {
     sampling->marked_ns = monotonic_ns();
-    if (sampling->clues == CLUES_ALL && !sampling->has_many_jobs)
+    if (sampling->clues == CLUES_ALL && !sampling->stays_dense)
         set_clues(sampling, CLUES_FEW);
 }
 
 void sampling_review(struct sampling *sampling)
 {
-    if (sampling->clues == CLUES_NONE || sampling->has_many_jobs)
+    if (sampling->clues == CLUES_NONE || sampling->stays_dense)
         return;
     uint64_t jitted_calls = probes_uprobe_hits(sampling->probes, UPROBE_JAX_CALL);
 

@@ -12,7 +12,9 @@ struct sampling {
     struct probes *probes;
     struct capture_writer *writer;
     bool takes_samples;
-    bool has_many_jobs;        /* then the probes decide for each thread, and we leave it to them */
+    bool has_many_jobs; /* then the probes decide for each thread */
+    bool stays_dense;
+
     struct samplers *samplers; /* NULL if there are none */
     enum step_clues clues;
     uint64_t changed_ns;
@@ -20,8 +22,8 @@ struct sampling {
     uint64_t jitted_calls;
 };
 
-void sampling_init(struct sampling *sampling, struct probes *probes, bool takes_samples,
-                   bool has_many_jobs, struct capture_writer *writer);
+/* Fill in the first group of members, and zero the rest. */
+void sampling_begin(struct sampling *sampling);
 void sampling_deinit(struct sampling *sampling);
 
 /* The job has loaded a framework, or made a mark of its own. */

@@ -15,6 +15,11 @@ void stallplane_step_end(void)
     channel_mark(SOURCE_API, MARK_STEP_END, 0, 0, NULL);
 }
 
+void stallplane_step_cancel(void)
+{
+    channel_mark(SOURCE_API, MARK_STEP_END, 0, 1, NULL);
+}
+
 void stallplane_input_begin(void)
 {
     channel_mark(SOURCE_API, MARK_INPUT_BEGIN, 0, 0, NULL);

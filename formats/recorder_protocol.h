@@ -1,0 +1,46 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * How stallplane_start talks to the recorder: a `stallplane` process that it spawns, and that does
+ * for the caller what `record` does for a command.
+ *
+ *   library                  recorder
+ *   recorder_request     ->
+ *                        <-  recorder_reply: recording has begun, or will after the delay
+ *   recorder_stop        ->
+ *                        <-  recorder_reply: the profile is written, and here is its report
+ *
+ * If the caller execs or dies instead, the recorder saves the profile. Messages are packets on a
+ * socket pair, so one from another version has the wrong size or protocol.
+ */
+#pragma once
+
+#include <linux/limits.h>
+
+#include "formats/agent_ring.h"
+
+#define RECORDER_COMMAND "record-caller"
+#define RECORDER_FD 3
+#define RECORDER_PROTOCOL 1
+
+struct recorder_request {
+    uint32_t protocol;
+    uint32_t level; /* 0: no probes */
+    uint32_t samples_densely;
+    uint32_t wants_gpu;
+    uint32_t may_use_sudo;
+    uint32_t delay_ms;
+    char logdir[PATH_MAX];
+    char orphan[PATH_MAX]; /* if not empty: only publish this capture, whose recorder died */
+};
+
+struct recorder_stop {
+    uint32_t saves;
+};
+
+struct recorder_reply {
+    int32_t errnum; /* 0, or the text is an error's */
+    int32_t pid;
+    char agent_address[AGENT_ADDRESS_BYTES];
+    char capture[PATH_MAX]; /* empty if there is none */
+    char text[24 << 10];    /* for the user */
+};

@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "agent/gpu_audience.h"
+
+#include <stdio.h>
+
+#define MAX_DEVICES 32
+
+static struct {
+    struct ring_header *ring;
+    uint64_t since_ns;
+} audience[CHANNELS];
+
+/* CUPTI describes each only once. */
+static struct {
+    struct agent_gpu_device device;
+    char name[128];
+    bool is_known;
+} devices[MAX_DEVICES];
+
+void audience_set(enum channel_id id, struct ring_header *ring)
+{
+    __atomic_store_n(&audience[id].since_ns, channel_now_ns(), __ATOMIC_RELAXED);
+    __atomic_store_n(&audience[id].ring, ring, __ATOMIC_RELEASE);
+    for (size_t i = 0; ring && i < MAX_DEVICES; i++) {
+        if (!__atomic_load_n(&devices[i].is_known, __ATOMIC_ACQUIRE))
+            continue;
+        struct agent_gpu_device device = devices[i].device;
+
+        device.time_ns = channel_now_ns();
+        ring_send(ring, AGENT_GPU_DEVICE, &device, sizeof(device), devices[i].name);
+    }
+}
+
+void audience_send(enum agent_message_kind kind, uint64_t start_ns, const void *body,
+                   size_t body_bytes, const char *text)
+{
+    for (enum channel_id id = 0; id < CHANNELS; id++) {
+        struct ring_header *ring = __atomic_load_n(&audience[id].ring, __ATOMIC_ACQUIRE);
+
+        /* To the enclosing one, which was there first, an earlier time is a fault to be counted. */
+        if (ring && (id == CHANNEL_ENCLOSING ||
+                     start_ns >= __atomic_load_n(&audience[id].since_ns, __ATOMIC_RELAXED)))
+            ring_send(ring, kind, body, body_bytes, text);
+    }
+}
+
+void audience_send_device(const struct agent_gpu_device *device, const char *name)
+{
+    uint32_t id = device->device;
+
+    if (id < MAX_DEVICES && !__atomic_load_n(&devices[id].is_known, __ATOMIC_RELAXED)) {
+        devices[id].device = *device;
+        snprintf(devices[id].name, sizeof(devices[id].name), "%s", name ?: "");
+        __atomic_store_n(&devices[id].is_known, true, __ATOMIC_RELEASE);
+    }
+    audience_send(AGENT_GPU_DEVICE, device->time_ns, device, sizeof(*device), name);
+}
+
+void audience_count(enum agent_counter counter, uint64_t count)
+{
+    for (enum channel_id id = 0; id < CHANNELS; id++) {
+        struct ring_header *ring = __atomic_load_n(&audience[id].ring, __ATOMIC_ACQUIRE);
+
+        if (ring)
+            __atomic_fetch_add(&ring->lost[counter], count, __ATOMIC_RELAXED);
+    }
+}

@@ -1,0 +1,14 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The recordings that CUPTI's records go to. There is one CUPTI, and there may be two of them. */
+#pragma once
+
+#include "agent/channel.h"
+
+/* From now on; NULL for none. A newcomer is told of the devices that are known. */
+void audience_set(enum channel_id id, struct ring_header *ring);
+
+/* Any thread may call these. A recording gets nothing that began before it did. */
+void audience_send(enum agent_message_kind kind, uint64_t start_ns, const void *body,
+                   size_t body_bytes, const char *text);
+void audience_send_device(const struct agent_gpu_device *device, const char *name);
+void audience_count(enum agent_counter counter, uint64_t count);

@@ -1,0 +1,186 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "agent/recorder_link.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "agent/channel.h"
+#include "agent/old_glibc.h"
+#include "agent/outcome.h"
+#include "formats/array_length.h"
+
+#define COMMAND "stallplane"
+#define MILLISECOND 1000000
+/* A recorder that has been stopped must not hold the job for ever. Hours of capture take minutes.
+ */
+#define BEGIN_PATIENCE_MS 120000
+#define FINISH_PATIENCE_MS 600000
+#define EXIT_PATIENCE_MS 5000
+
+static char library_path[PATH_MAX];
+
+/* At once, since it may have been loaded by a relative path. */
+__attribute__((constructor)) static void find_library(void)
+{
+    int saved_errno = errno;
+    Dl_info self;
+
+    if (!dladdr(library_path, &self) || !realpath(self.dli_fname, library_path))
+        library_path[0] = '\0';
+    errno = saved_errno;
+}
+
+const char *own_library_path(void)
+{
+    return library_path;
+}
+
+/* Returns 0 or an errno. */
+static int spawn_command(const posix_spawn_file_actions_t *actions,
+                         const posix_spawnattr_t *attributes, pid_t *child)
+{
+    static const char *const places[] = {"", "../bin/", "../../bin/"};
+    char *arguments[] = {COMMAND, RECORDER_COMMAND, NULL}, path[PATH_MAX + 32];
+    const char *slash = strrchr(library_path, '/');
+
+    for (size_t i = 0; slash && i < ARRAY_LENGTH(places); i++) {
+        snprintf(path, sizeof(path), "%.*s/%s" COMMAND, (int)(slash - library_path), library_path,
+                 places[i]);
+        if (access(path, X_OK) == 0)
+            return posix_spawn(child, path, actions, attributes, arguments, environ);
+    }
+    return posix_spawnp(child, COMMAND, actions, attributes, arguments, environ);
+}
+
+/* It gets none of the job's streams, which it would keep open. Returns 0 or an errno. */
+static int spawn_recorder(int socket_fd)
+{
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+    sigset_t none, all;
+    pid_t child;
+
+    sigemptyset(&none);
+    sigfillset(&all);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, socket_fd, RECORDER_FD);
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
+    int failure = spawn_command(&actions, &attributes, &child);
+
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+    if (!failure) /* it forks, and the first of the two exits */
+        TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+    return failure;
+}
+
+static uint64_t cookie_of(int fd)
+{
+    uint64_t cookie = 0;
+    socklen_t size = sizeof(cookie);
+
+    return getsockopt(fd, SOL_SOCKET, SO_COOKIE, &cookie, &size) == 0 ? cookie : 0;
+}
+
+static bool is_intact(const struct recorder_link *link)
+{
+    return link->fd >= 0 && cookie_of(link->fd) == link->cookie;
+}
+
+static bool becomes_readable(int fd, int patience_ms)
+{
+    uint64_t deadline_ns = channel_now_ns() + (uint64_t)patience_ms * MILLISECOND;
+
+    for (uint64_t now_ns; (now_ns = channel_now_ns()) < deadline_ns;)
+        if (poll(&(struct pollfd){fd, POLLIN}, 1, (int)((deadline_ns - now_ns) / MILLISECOND) + 1) >
+            0)
+            return true;
+    return false;
+}
+
+static bool exchange(const struct recorder_link *link, const void *message, size_t size,
+                     int patience_ms, struct recorder_reply *reply)
+{
+    if (!is_intact(link) ||
+        TEMP_FAILURE_RETRY(send(link->fd, message, size, MSG_NOSIGNAL)) != (ssize_t)size ||
+        !becomes_readable(link->fd, patience_ms) ||
+        recv(link->fd, reply, sizeof(*reply), MSG_DONTWAIT | MSG_TRUNC) != sizeof(*reply))
+        return false;
+    reply->agent_address[sizeof(reply->agent_address) - 1] = '\0';
+    reply->capture[sizeof(reply->capture) - 1] = reply->text[sizeof(reply->text) - 1] = '\0';
+    return true;
+}
+
+/* Takes the descriptor. One of the job's standard streams may be closed, and must stay so. */
+static int move_above_standard_fds(int fd)
+{
+    int moved = fcntl(fd, F_DUPFD_CLOEXEC, RECORDER_FD + 1);
+
+    close(fd);
+    return moved;
+}
+
+int recorder_begin(struct recorder_link *link, const struct recorder_request *request,
+                   struct recorder_reply *reply)
+{
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return outcome_fail(errno, "cannot make a socket for the recorder: %s", strerror(errno));
+    int ours = move_above_standard_fds(ends[0]), theirs = move_above_standard_fds(ends[1]);
+
+    *link = (struct recorder_link){ours, cookie_of(ours)};
+    int failure = ours < 0 || theirs < 0 ? EMFILE : spawn_recorder(theirs);
+
+    if (theirs >= 0)
+        close(theirs);
+    if (failure)
+        return outcome_fail(
+            failure, "cannot run " COMMAND ": %s (it belongs beside %s, in ../bin or on PATH)",
+            strerror(failure), library_path);
+    if (!exchange(link, request, sizeof(*request),
+                  request->orphan[0] ? FINISH_PATIENCE_MS : BEGIN_PATIENCE_MS, reply))
+        return outcome_fail(EPROTO,
+                            "the " COMMAND " command did not answer (check that it runs, and "
+                            "that its version is " STALLPLANE_VERSION ")");
+    link->pid = reply->pid;
+    return reply->errnum ? outcome_fail(reply->errnum, "%s", reply->text) : 0;
+}
+
+bool recorder_finish(struct recorder_link *link, bool saves, struct recorder_reply *reply)
+{
+    return exchange(link, &(struct recorder_stop){saves}, sizeof(struct recorder_stop),
+                    FINISH_PATIENCE_MS, reply);
+}
+
+void recorder_close(struct recorder_link *link)
+{
+    if (is_intact(link))
+        close(link->fd);
+    link->fd = -1;
+}
+
+void recorder_end(struct recorder_link *link)
+{
+    /* If we are a container's first process, orphans come back to us. */
+    if (is_intact(link) && shutdown(link->fd, SHUT_WR) == 0 &&
+        becomes_readable(link->fd, EXIT_PATIENCE_MS) &&
+        recv(link->fd, &(char){0}, 1, MSG_DONTWAIT) <= 0 && link->pid > 0)
+        TEMP_FAILURE_RETRY(waitpid(link->pid, NULL, 0));
+    recorder_close(link);
+}

@@ -1,0 +1,32 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "cli/publish.h"
+
+#include "capture/run_directory.h"
+#include "cli/commands.h"
+#include "export/event_file.h"
+#include "export/report.h"
+#include "export/xspace.h"
+
+static struct error *write_viewer_files(struct run *run)
+{
+    AUTO_FREE char *xspace_path = run_xspace_path(run->capture_path);
+    AUTO_FREE char *logdir = run_logdir(run->capture_path), *host = run_host_name();
+
+    return run_write_xspace(run, xspace_path, XSPACE_EVENT_BUDGET)
+               ?: event_file_ensure(logdir, host,
+                                    run->summary.model->recording.settings.realtime_ns);
+}
+
+struct error *publish(const char *capture_path, FILE *out)
+{
+    AUTO_RUN struct run run = {0};
+    struct error *error = run_open(&run, capture_path) ?: run_analyse(&run);
+
+    if (error)
+        return error;
+    error = write_viewer_files(&run);
+    AUTO_FREE char *viewer = run_viewer_command(&run);
+
+    report_write_text(&run.summary, viewer, out);
+    return error;
+}

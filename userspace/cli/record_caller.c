@@ -1,0 +1,224 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "cli/record_caller.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/syscall.h>
+
+#include "base/files.h"
+#include "capture/run_directory.h"
+#include "cli/commands.h"
+#include "cli/publish.h"
+#include "collect/collector_client.h"
+#include "collect/local_socket.h"
+#include "export/terminal.h"
+
+struct recorder {
+    struct recorder_request request;
+    struct recorder_reply reply;
+    FILE *says; /* into the reply */
+    int caller_fd;
+    struct collector_client collector;
+    struct collector_request collection;
+    int listener_fd;
+    char *logdir;
+    char *capture_path;
+    int capture_fd;
+};
+
+static void recorder_destroy(struct recorder *recorder)
+{
+    collector_client_deinit(&recorder->collector);
+    close_indirect(&recorder->caller_fd);
+    close_indirect(&recorder->listener_fd);
+    close_indirect(&recorder->capture_fd);
+    fclose_indirect(&recorder->says);
+    free(recorder->logdir);
+    free(recorder->capture_path);
+    free(recorder);
+}
+
+DEFINE_GUARD(struct recorder *, recorder_destroy)
+
+/* Takes the error. Returns whether there was none. */
+static bool send_reply(struct recorder *recorder, struct error *outcome)
+{
+    AUTO_ERROR struct error *error = outcome;
+    struct recorder_reply *reply = &recorder->reply;
+
+    fflush(recorder->says);
+    reply->text[min_u64((uint64_t)ftell(recorder->says), sizeof(reply->text) - 1)] = '\0';
+    if (error)
+        snprintf(reply->text, sizeof(reply->text), "%s", error->message);
+    /* These two mean something else to the caller. */
+    reply->errnum = !error ? 0 : error->errnum == ESRCH || error->errnum == EALREADY ? EIO : error->errnum ?: EINVAL;
+    reply->pid = getpid();
+    snprintf(reply->capture, sizeof(reply->capture), "%s", recorder->capture_path ?: "");
+    socket_send(RECORDER_FD, reply, sizeof(*reply), NULL, 0);
+    rewind(recorder->says);
+    return !error;
+}
+
+static void discard(struct recorder *recorder)
+{
+    AUTO_FREE char *path = take(recorder->capture_path);
+
+    if (path)
+        run_discard(path);
+}
+
+static void describe_collection(struct recorder *recorder, pid_t caller)
+{
+    const struct recorder_request *request = &recorder->request;
+    struct collector_request *collection = &recorder->collection;
+
+    collection->level = request->level ?: LEVEL_LIGHT;
+    collection->wants_no_probes = !request->level;
+    collection->samples_densely = request->samples_densely;
+    collection->scope = (struct scope_request){SCOPE_CALLER, 1, {(uint32_t)caller}};
+    if (!request->wants_gpu)
+        snprintf(collection->no_gpu_reason, sizeof(collection->no_gpu_reason),
+                 "device_tracer_level is 0");
+}
+
+/* The caller may change directory, and is told a path that it can use wherever it is. */
+static char *absolute_logdir(const char *logdir)
+{
+    AUTO_FREE char *here = *logdir == '/' || strstr(logdir, "://") ? NULL : get_current_dir_name();
+
+    return here ? format_string("%s/%s", here, logdir) : copy_string(logdir);
+}
+
+static struct error *prepare(struct recorder *recorder)
+{
+    const struct recorder_request *request = &recorder->request;
+    struct collector_request *collection = &recorder->collection;
+    pid_t caller = socket_peer(RECORDER_FD).pid;
+    char name[SOCKET_NAME_BYTES];
+    struct error *error =
+        collector_client_init(&recorder->collector, request->may_use_sudo && request->level, false);
+
+    setsid(); /* only now: sudo remembers a password by the terminal's session */
+    describe_collection(recorder, caller);
+    recorder->caller_fd = (int)syscall(SYS_pidfd_open, caller, 0);
+    recorder->logdir = absolute_logdir(request->logdir);
+    error = error ?: socket_listen(name, &recorder->listener_fd)
+                  ?: random_hex(sizeof(collection->token), collection->token)
+                  ?: run_create(recorder->logdir, &recorder->capture_path, &recorder->capture_fd);
+    if (!error)
+        snprintf(recorder->reply.agent_address, sizeof(recorder->reply.agent_address), "%s:%.*s",
+                 name, AGENT_TOKEN_BYTES, collection->token);
+    return error;
+}
+
+static struct error *start_collector(struct recorder *recorder)
+{
+    struct collector_reply reply;
+    struct error *error =
+        collector_client_start(&recorder->collector, &recorder->collection, recorder->capture_fd,
+                               recorder->listener_fd, recorder->capture_path, &reply);
+
+    if (!error && reply.notice[0])
+        print_line(recorder->says, "stallplane: %s", reply.notice);
+    return error;
+}
+
+/* A forked child may have kept the socket open, so the caller's own end is watched for too. */
+static bool caller_is_done_within(const struct recorder *recorder, int timeout_ms)
+{
+    struct pollfd fds[] = {{RECORDER_FD, POLLIN}, {recorder->caller_fd, POLLIN}};
+
+    return TEMP_FAILURE_RETRY(poll(fds, ARRAY_LENGTH(fds), timeout_ms)) != 0;
+}
+
+static bool caller_wants_it_saved(void)
+{
+    struct recorder_stop stop;
+
+    return poll(&(struct pollfd){RECORDER_FD, POLLIN}, 1, 0) <= 0 ||
+           !socket_receive(RECORDER_FD, &stop, sizeof(stop), NULL, 0) || stop.saves;
+}
+
+static struct error *finish(struct recorder *recorder)
+{
+    struct collector_reply reply;
+    bool saves = caller_wants_it_saved();
+    /* The caller says where its work ends, so its last step is whole. */
+    AUTO_ERROR struct error *early =
+        collector_client_stop(&recorder->collector, true, recorder->capture_path, &reply);
+
+    if (!saves) {
+        discard(recorder);
+        return NULL;
+    }
+    if (early)
+        print_line(recorder->says, "stallplane: the recording ended early: %s", early->message);
+    return run_restore(recorder->logdir, recorder->capture_fd, &recorder->capture_path)
+               ?: publish(recorder->capture_path, recorder->says);
+}
+
+static struct error *record(struct recorder *recorder)
+{
+    uint32_t delay_ms = recorder->request.delay_ms;
+    struct error *error = prepare(recorder) ?: delay_ms ? NULL : start_collector(recorder);
+
+    if (!error)
+        send_reply(recorder, NULL);
+    if (!error && delay_ms && caller_is_done_within(recorder, (int)min_u64(delay_ms, INT_MAX))) {
+        if (caller_wants_it_saved())
+            print_line(recorder->says,
+                       "stallplane: nothing was recorded: the profiler was stopped "
+                       "before its delay of %u ms had passed",
+                       delay_ms);
+        discard(recorder);
+        return NULL;
+    }
+    if (!error && delay_ms && (error = start_collector(recorder))) {
+        caller_is_done_within(recorder, -1); /* it hears of this when it stops */
+        caller_wants_it_saved();
+    }
+    if (error) {
+        discard(recorder);
+        return error;
+    }
+    caller_is_done_within(recorder, -1);
+    return finish(recorder);
+}
+
+static struct error *salvage(struct recorder *recorder)
+{
+    recorder->capture_path = copy_string(recorder->request.orphan);
+    return publish(recorder->capture_path, recorder->says);
+}
+
+int record_caller_command(int argc, char **argv)
+{
+    /* What ends the job must leave us to save its profile. */
+    static const int ignored[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGXFSZ};
+
+    if (argc != 1 || socket_peer(RECORDER_FD).pid <= 0) {
+        complain(error_new("`" RECORDER_COMMAND "` is for stallplane_start to run"));
+        return EXIT_USAGE;
+    }
+    for (size_t i = 0; i < ARRAY_LENGTH(ignored); i++)
+        signal(ignored[i], SIG_IGN);
+    closefrom(RECORDER_FD + 1);
+    fcntl(RECORDER_FD, F_SETFD, FD_CLOEXEC);
+    if (fork() != 0)
+        return EXIT_SUCCESS;
+
+    CLEANUP(recorder_destroy_indirect) struct recorder *recorder = allocate(1, sizeof(*recorder));
+    struct recorder_request *request = &recorder->request;
+
+    recorder->caller_fd = recorder->listener_fd = recorder->capture_fd = -1;
+    recorder->collector.control_fd = -1;
+    recorder->says = fmemopen(recorder->reply.text, sizeof(recorder->reply.text), "w");
+    if (!recorder->says || !socket_receive(RECORDER_FD, request, sizeof(*request), NULL, 0) ||
+        request->protocol != RECORDER_PROTOCOL)
+        return EXIT_FAILURE;
+    request->logdir[sizeof(request->logdir) - 1] = request->orphan[sizeof(request->orphan) - 1] =
+        '\0';
+    return !send_reply(recorder, request->orphan[0] ? salvage(recorder) : record(recorder));
+}

@@ -1,0 +1,81 @@
+"""Steps, input waits and spans. Outside a recording they do nothing, and cost little."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any, SupportsInt, TypeVar
+
+from ._native import input_begin, input_end, span_begin, span_end, step_begin, step_cancel, step_end
+
+Batch = TypeVar("Batch")
+
+_next_number = 1  # steps that nobody numbers go on counting from one epoch to the next
+
+
+def _label(name: object, metadata: dict[str, Any]) -> bytes:
+    words = [str(name), *(f"{key}={value}" for key, value in metadata.items())]
+    return " ".join(words).encode(errors="backslashreplace")
+
+
+class Trace:
+    """A step if it has a `step_num`; else a span, named with any other keywords."""
+
+    __slots__ = ("_name", "_number")
+
+    def __init__(
+        self, name: str, step_num: SupportsInt | None = None, _r: object = None, **metadata: Any
+    ) -> None:
+        self._number = None if step_num is None else int(step_num)
+        if step_num is None:
+            try:
+                self._name = _label(name, metadata) if metadata else name.encode()
+            except (AttributeError, UnicodeError):
+                self._name = _label(name, metadata)
+
+    def __enter__(self) -> Trace:
+        if self._number is None:
+            span_begin(self._name)
+        else:
+            step_begin(self._number)
+        return self
+
+    def __exit__(self, kind: object, error: object, trace: object) -> None:
+        if self._number is None:
+            span_end()
+        else:
+            step_end()
+
+    def set_metadata(self, **metadata: Any) -> None:
+        """Puts what has become known on the timeline, at this moment."""
+        span_begin(_label("metadata", metadata))
+        span_end()
+
+
+def steps(batches: Iterable[Batch], start: int | None = None) -> Iterator[Batch]:
+    """Yields the batches. A step runs from asking for one, which is its input, to the next.
+
+    They are numbered from `start`, or else on from the last loop's.
+    """
+    global _next_number
+    number = _next_number if start is None else start
+    source = None
+    while True:
+        step_begin(number)
+        input_begin()
+        try:
+            source = iter(batches) if source is None else source
+            batch = next(source)
+        except BaseException as ending:
+            step_cancel()
+            if isinstance(ending, StopIteration):
+                return
+            raise
+        finally:
+            input_end()
+        _next_number = number = number + 1
+        try:
+            yield batch
+        except GeneratorExit:  # the loop was left early
+            step_end()
+            raise
+        del batch  # or it would outlive the loop's own variable, and take GPU memory meanwhile
