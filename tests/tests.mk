@@ -67,7 +67,7 @@ $(TESTS)/python-lines: $(call objects,tests/programs/python_lines.c userspace/sy
 guest-programs: all $(BUILD)/demo \
 	$(addprefix $(TESTS)/,cuda-job nvtx-job storm double/libcupti.so.13 double/libframework.so)
 
-test-programs: guest-programs $(addprefix $(TESTS)/,cuda-replay python-lines) \
+test-programs: guest-programs $(addprefix $(TESTS)/,api-job cuda-replay python-lines) \
 	$(call objects,tests/cuda/abi_check.c)
 
 # Unit tests, and a second tracer, are built with the sanitizers.

@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
 """What tracing adds to a storm, as a share of what `perf record` adds in the same run,
-and what it costs a healthy training job.
+what it costs a healthy training job, and what a mark costs.
 
 Needs root. Exits with 1 if a target is missed. docs/performance.md has the method.
 """
@@ -21,6 +21,8 @@ MOST_LOST = 0.001
 HEALTHY_JOB = pathlib.Path(__file__).parent.parent / "workloads/torch_healthy.py"
 TRAINING_RUNS = {(150, 0): 5, (1000, 0): 3, (1000, 200): 3}  # by steps and idle threads
 TRAINING_TARGET = 0.01
+C_MARK_TARGETS_NS = {"idle": 10, "recording": 100}
+PYTHON_MARK_TARGET = 0.2
 PERF_EVENTS = "raw_syscalls:sys_enter,raw_syscalls:sys_exit,sched:sched_switch,sched:sched_waking"
 # perf needs tracefs. If it is not mounted, that is done in a mount namespace of perf's own.
 WITH_TRACEFS = (
@@ -169,6 +171,33 @@ def print_training(build: pathlib.Path) -> bool:
     return all_met
 
 
+def print_marks(build: pathlib.Path) -> bool:
+    here = pathlib.Path(__file__).resolve().parent
+    package = f"PYTHONPATH={here.parent.parent}/userspace/python", f"STALLPLANE_BUILD={build}"
+    with tempfile.TemporaryDirectory() as scratch:
+        runs = [output(build / "tests/api-job", "cost", scratch, 10_000).split() for _ in range(5)]
+        report = json.loads(output(build / "stallplane", "report", "--json", scratch))
+        python = json.loads(output("env", *package, sys.executable, here / "marks.py", scratch))
+    if report["lost"]["agent_ring_full"] or python["lost"]:
+        sys.exit("marks were dropped, and so cost less than they should")
+
+    verdicts = []
+    print("\nmarks: median ns")
+    for state, target_ns in C_MARK_TARGETS_NS.items():
+        ns = statistics.median(float(words[words.index(state) + 1]) for words in runs)
+        verdicts.append(ns <= target_ns)
+        print(f"C call, {state}: {ns:.1f}  {target_ns} {'met' if verdicts[-1] else 'MISSED'}")
+        torch_ns = python[state]["torch"]
+        for kind in "span", "step":
+            share = python[state][kind] / torch_ns
+            verdicts.append(share <= PYTHON_MARK_TARGET)
+            print(
+                f"Python {kind}, {state}: {python[state][kind]:.0f}, {share:.2f} of "
+                f"record_function's {torch_ns:.0f}  {PYTHON_MARK_TARGET} {'met' if verdicts[-1] else 'MISSED'}"
+            )
+    return all(verdicts)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=pathlib.Path)
@@ -188,6 +217,7 @@ def main() -> int:
         all_met &= print_table(storm, samples)
     print("\nkept: syscalls and switches accounted for (perf: samples). lost: in the worst run.")
     all_met &= print_training(args.build)
+    all_met &= print_marks(args.build.resolve())
     return 0 if all_met else 1
 
 

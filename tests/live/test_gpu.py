@@ -239,6 +239,7 @@ def test_the_library_needs_only_an_old_libc_and_exports_only_its_entry_points():
         "InitializeInjection",
         "InitializeInjectionNvtx2",
         "STALLPLANE_0.1",
+        "STALLPLANE_0.2",
     }
     headers = run("objdump", "-p", LIBRARY).stdout
     assert all(
