@@ -192,6 +192,7 @@ struct task_struct {
     struct task_struct *group_leader;
     struct pid *thread_pid;
     char comm[16];
+    struct mm_struct *mm;
     struct fs_struct *fs;
     struct files_struct *files;
     struct thread_struct thread;

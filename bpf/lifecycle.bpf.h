@@ -2,6 +2,7 @@
 /* Threads that are born, exec and exit in a recording. */
 #pragma once
 
+#include "resident.h"
 #include "sched.bpf.h"
 #include "syscall.bpf.h"
 
@@ -83,6 +84,7 @@ static __noinline void report_thread(struct task_struct *task, const struct task
     __u64 running_ns = clamp(cpu_clock_ns, 0, on_cpu_ns);
 
     event->header = header_for(state, EVENT_THREAD, now_ns);
+    event->resident = resident_pages_of(task);
     event->born_ns = state->born_ns;
     event->running_ns = running_ns;
     event->runnable_ns = runnable_ns + on_cpu_ns - running_ns;

@@ -42,6 +42,7 @@ static __always_inline void write_mark(struct mark_event *event, const struct ta
                                        __u16 source, __u16 kind, __u64 key, const char *user_name)
 {
     event->header = header_for(state, EVENT_MARK, clock_ns());
+    event->resident = resident_pages_of(bpf_get_current_task_btf());
     event->key = key;
     event->value = 0;
     event->pid = state->pid;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "python.h"
+#include "resident.h"
 #include "resource.h"
 
 /* A stack costs by its depth, so deep ones are taken less often. That bounds a thread's cost. */
@@ -81,6 +82,7 @@ static __noinline void write_stack(void *context, struct task_state *state,
     __u32 kernel_bytes = 0;
 
     event->header = header_for(state, EVENT_STACK, request->time_ns);
+    event->resident = resident_pages_of(current);
     event->duration_ns = request->duration_ns;
     event->pid = state->pid;
     event->syscall = request->syscall;

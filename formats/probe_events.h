@@ -181,8 +181,15 @@ struct event_detail {
     char path[PROBE_PATH_BYTES]; /* NUL-terminated components, the leaf first */
 };
 
+/* Of the thread's process. Both are 0 if it has no memory, or the kernel's count is unreadable. */
+struct resident_pages {
+    __u32 now;
+    __u32 earlier_peak;
+};
+
 struct thread_probe_event {
     struct event_header header;
+    struct resident_pages resident;
     __u64 born_ns;
     __u64 running_ns;
     __u64 runnable_ns;
@@ -226,6 +233,7 @@ struct syscall_sum_event {
 
 struct mark_event {
     struct event_header header;
+    struct resident_pages resident;
     __u64 key;
     __s64 value;
     __u32 pid;
@@ -249,6 +257,7 @@ struct mark_frames {
 
 struct stack_event {
     struct event_header header;
+    struct resident_pages resident;
     __u64 duration_ns;
     __u32 pid;
     __s16 syscall;

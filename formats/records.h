@@ -32,6 +32,7 @@ enum record_kind {
     RECORD_STACK = 15,
     RECORD_MODULE = 16,
     RECORD_PROCESS = 17,
+    RECORD_MEMORY = 18,
     RECORD_KIND_LIMIT,
 };
 
@@ -245,6 +246,17 @@ struct module_record {
     const char *build_id;
 };
 
+/* A reading of a process's resident memory. Pages that it shares count in full. */
+struct memory_record {
+    uint32_t pid;
+    uint64_t resident_bytes; /* 0: the process has ended */
+    uint64_t peak_bytes;     /* the kernel's, since the fork or exec; 0 if unknown */
+
+    /* Only with no probes, when it is first read or has a new name. */
+    uint32_t parent_pid;
+    const char *name;
+};
+
 struct record {
     enum record_kind kind;
     uint64_t time_ns;
@@ -266,5 +278,6 @@ struct record {
         struct stack_record stack;
         struct module_record module;
         struct process_record process;
+        struct memory_record memory;
     };
 };

@@ -212,6 +212,14 @@ static const struct field process_fields[] = {
     FIELD(process, script, STRING),
 };
 
+static const struct field memory_fields[] = {
+    FIELD(memory, pid, U32),
+    FIELD(memory, resident_bytes, U64),
+    FIELD(memory, peak_bytes, U64),
+    FIELD(memory, parent_pid, U32),
+    FIELD(memory, name, STRING),
+};
+
 #define SCHEMA(kind) {#kind, kind##_fields, ARRAY_LENGTH(kind##_fields)}
 
 static const struct record_schema schemas[RECORD_KIND_LIMIT] = {
@@ -232,6 +240,7 @@ static const struct record_schema schemas[RECORD_KIND_LIMIT] = {
     [RECORD_STACK] = SCHEMA(stack),
     [RECORD_MODULE] = SCHEMA(module),
     [RECORD_PROCESS] = SCHEMA(process),
+    [RECORD_MEMORY] = SCHEMA(memory),
 };
 /* clang-format on */
 

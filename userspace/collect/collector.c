@@ -15,6 +15,7 @@
 #include "collect/agent_source.h"
 #include "collect/kernel_source.h"
 #include "collect/local_socket.h"
+#include "collect/memory_source.h"
 #include "collect/privilege.h"
 #include "collect/probes.h"
 
@@ -32,12 +33,15 @@ struct collector {
     struct capture_writer *writer;
     struct kernel_source *kernel; /* NULL if the probes cannot run */
     struct agent_source *agents;
+    struct memory_source *memory;
     uint64_t start_cpu_ns;
 };
 
 static void collector_deinit(struct collector *collector)
 {
     close_indirect(&collector->listener_fd);
+    if (collector->memory)
+        memory_source_destroy(collector->memory);
     if (collector->agents)
         agent_source_destroy(collector->agents);
     if (collector->kernel)
@@ -89,6 +93,7 @@ static void follow_step_thread(void *context, uint32_t tid)
 
     if (collector->kernel)
         kernel_source_follow(collector->kernel, tid);
+    memory_source_follow(collector->memory, tid);
 }
 
 static char *title_of(const struct collector_request *request)
@@ -164,6 +169,9 @@ begin(struct collector *collector, const struct collector_request *request, stru
     memcpy(agents.token, request->token, sizeof(agents.token));
     collector->agents = agent_source_create(&agents, collector->writer);
     add_start(collector, request, start_ns, no_probes ? no_probes->message : NULL);
+    collector->memory = memory_source_create(
+        &(struct memory_settings){&request->scope, request->level, !no_probes, client.uid},
+        collector->writer);
 
     if (no_probes && !request->wants_no_probes)
         snprintf(reply.notice, sizeof(reply.notice), "recording only GPU work and marked steps: %s",
@@ -230,6 +238,9 @@ static int collect(struct collector *collector)
             events += kernel_source_drain(collector->kernel);
         pause_ms =
             events * BUSY_NS_PER_EVENT > now_ns - drained_ns ? BUSY_PAUSE_MS : QUIET_PAUSE_MS;
+        memory_source_poll(collector->memory, false);
+        if (memory_source_is_pressing(collector->memory))
+            pause_ms = BUSY_PAUSE_MS;
         drained_ns = now_ns;
         if (now_ns >= checkpoint_ns) {
             checkpoint_ns = now_ns + SECOND;
@@ -247,6 +258,7 @@ static int finish(struct collector *collector, struct collector_reply *reply)
                        poll(&(struct pollfd){CONTROL_FD, POLLIN}, 1, 0) <= 0) ||
                       socket_receive(CONTROL_FD, &stop, sizeof(stop), NULL, 0);
 
+    memory_source_poll(collector->memory, true);
     agent_source_finish(collector->agents);
     checkpoint(collector, true);
     if (collector->kernel)

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "collect/framework_marks.h"
+#include "collect/memory_log.h"
 #include "collect/sleepers.h"
 #include "collect/syscall_table.h"
 #include "collect/user_stacks.h"
@@ -33,6 +34,7 @@ struct probe_records {
     bool has_seen_threads;
     struct user_stacks stacks;
     struct sleepers sleepers;
+    struct memory_log memory;
     struct recent_resource recent[RECENT_RESOURCES];
     /* The strings of the record being made. */
     char syscall[24];
@@ -52,6 +54,7 @@ struct probe_records *probe_records_create(struct capture_writer *writer,
     records->kallsyms = kallsyms;
     records->stacks.spaces = spaces;
     records->stacks.writer = writer;
+    records->memory.writer = writer;
     records->sleepers.spaces = spaces;
     records->sleepers.unwinds_main_threads = !scope_is_open(scope);
     return records;
@@ -60,6 +63,7 @@ struct probe_records *probe_records_create(struct capture_writer *writer,
 void probe_records_destroy(struct probe_records *records)
 {
     hash_destroy(records->processes, free);
+    memory_log_deinit(&records->memory);
     free(records);
 }
 
@@ -345,6 +349,35 @@ static void convert_cuda_wait(const struct cuda_wait_event *event, struct record
     };
 }
 
+static void add_memory(struct probe_records *records, uint64_t time_ns, uint32_t pid,
+                       struct resident_pages pages, enum memory_repeats repeats)
+{
+    uint64_t page_bytes = (uint64_t)getpagesize();
+    struct memory_record reading = {pid, pages.now * page_bytes,
+                                    max_u64(pages.now, pages.earlier_peak) * page_bytes};
+
+    memory_log_add(&records->memory, time_ns, &reading, repeats);
+}
+
+/* Follows the event's own record, which may be the first to speak of the process. */
+static void add_memory_of(struct probe_records *records, const struct event_header *header)
+{
+    const struct thread_probe_event *thread = (const void *)header;
+    const struct mark_event *mark = (const void *)header;
+    const struct stack_event *stack = (const void *)header;
+
+    if (header->kind == EVENT_MARK)
+        add_memory(records, header->time_ns, mark->pid, mark->resident, KEEP_REPEATS);
+    else if (header->kind == EVENT_STACK)
+        add_memory(records, header->time_ns, stack->pid, stack->resident, KEEP_REPEATS);
+    else if (header->kind != EVENT_THREAD || thread->event == THREAD_FORK)
+        return; /* what a new process has is still its parent's */
+    else if (thread->event == THREAD_EXIT && header->tid == thread->pid)
+        memory_log_end(&records->memory, header->time_ns, thread->pid);
+    else
+        add_memory(records, header->time_ns, thread->pid, thread->resident, DROP_REPEATS);
+}
+
 void probe_records_add(void *context, const void *event, size_t size_bytes)
 {
     struct probe_records *records = context;
@@ -380,4 +413,5 @@ void probe_records_add(void *context, const void *event, size_t size_bytes)
         break;
     }
     capture_add(records->writer, &record);
+    add_memory_of(records, header);
 }

@@ -1,0 +1,33 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Resident memory from /proc, for where the probes' events do not carry it often enough: that of
+ * every process when there are no probes, and at `light` that of those which make marks.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "capture/writer.h"
+#include "collect/scope.h"
+
+struct memory_source;
+
+struct memory_settings {
+    const struct scope_request *scope;
+    enum level level;
+    bool has_probes;
+    uid_t owner; /* whose processes may be read; root may read any */
+};
+
+struct memory_source *memory_source_create(const struct memory_settings *settings,
+                                           struct capture_writer *writer);
+void memory_source_destroy(struct memory_source *source);
+
+/* Says that a thread may make steps, so that its process is read at every poll. */
+void memory_source_follow(struct memory_source *source, uint32_t tid);
+
+/* Whether its polls are all that steps have to go by, and so should be frequent. */
+bool memory_source_is_pressing(const struct memory_source *source);
+
+/* Call often. Reads what is due, or at the end everything. */
+void memory_source_poll(struct memory_source *source, bool is_last);
