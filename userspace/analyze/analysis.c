@@ -4,6 +4,7 @@
 #include "analyze/accounting.h"
 #include "analyze/inferred_steps.h"
 #include "analyze/marked_steps.h"
+#include "analyze/memory_history.h"
 #include "analyze/tf_steps.h"
 #include "analyze/torch_steps.h"
 #include "base/hash.h"
@@ -43,6 +44,7 @@ struct analysis {
     struct track *tracks;
     struct process *processes;
     struct history history;
+    struct memory_history memory;
     struct stillness_table stillness;
     struct system_view system;
     bool has_marked_steps; /* anywhere in the recording */
@@ -230,6 +232,14 @@ static void on_gpu_op(void *context, const struct gpu_op *op)
         gpu_history_add(&process->gpu, op);
 }
 
+static void on_memory(void *context, const struct memory_process *process,
+                      const struct memory_reading *reading)
+{
+    struct analysis *analysis = context;
+
+    memory_history_add(&analysis->memory, process, reading);
+}
+
 struct analysis *analysis_create(step_sink *sink, void *context)
 {
     struct analysis *analysis = allocate(1, sizeof(*analysis));
@@ -249,6 +259,7 @@ struct analysis *analysis_create(step_sink *sink, void *context)
                                      .thread_exit = on_thread_exit,
                                      .gpu_call = on_gpu_call,
                                      .gpu_op = on_gpu_op,
+                                     .memory = on_memory,
                                  });
     return analysis;
 }
@@ -270,6 +281,7 @@ void analysis_destroy(struct analysis *analysis)
     stillness_table_deinit(&analysis->stillness);
     system_view_deinit(&analysis->system);
     history_deinit(&analysis->history);
+    memory_history_deinit(&analysis->memory);
     model_deinit(&analysis->model);
     free(analysis);
 }
@@ -336,6 +348,7 @@ static void yield_step(struct analysis *analysis, struct loop_state *state,
                                         : NULL;
     struct step step = account_for_step(&analysis->history, gpu, state, found, &analysis->detail);
 
+    step.memory = memory_of_step(&analysis->memory, loop->thread->pid, step.period);
     if (loop->method < METHOD_TORCH_EVALUATION && state->steps_found > 1 &&
         !is_in_marked_job(analysis, loop->thread))
         stop_inferring(analysis, loop->thread);
@@ -401,6 +414,7 @@ static void forget_the_past(struct analysis *analysis, uint64_t now_ns)
     hash_for_each (process, analysis->processes)
         gpu_history_forget_before(&process->gpu, process->needs_from_ns);
     history_forget_before(&analysis->history, needs_from_ns);
+    memory_history_forget_before(&analysis->memory, needs_from_ns);
 }
 
 void analysis_push(struct analysis *analysis, const struct record *record)

@@ -53,6 +53,14 @@ struct step_gpu {
     uint64_t starved_ns; /* idle while the host waited for input */
 };
 
+/* Resident memory. Each is 0 if it was not measured. */
+struct step_memory {
+    uint64_t resident_bytes; /* of the step thread's process, at its last reading in the step */
+    uint64_t peak_bytes;
+    uint64_t workers;       /* the processes that it started, and theirs */
+    uint64_t workers_bytes; /* their sum, so a page counts once for each that has it */
+};
+
 struct step {
     int64_t number;
     struct period period;
@@ -64,6 +72,7 @@ struct step {
     /* The step thread's time, in input and outside it. What they leave over was not seen. */
     uint64_t input_state_ns[THREAD_STATES];
     uint64_t work_state_ns[THREAD_STATES];
+    struct step_memory memory;
     struct step_gpu gpu;
     uint64_t gpu_wait_ns;     /* the step thread's, in CUDA's synchronisation calls */
     uint64_t parts_ns[PARTS]; /* these always add up to its length */

@@ -2,6 +2,7 @@
 #include "export/report.h"
 
 #include "analyze/hang_evidence.h"
+#include "analyze/memory_growth.h"
 #include "capture/schema.h"
 #include "export/json_values.h"
 #include "export/system_json.h"
@@ -29,6 +30,16 @@ static json_t *describe_parts(const struct step *step)
     return parts;
 }
 
+static json_t *describe_step_memory(const struct step_memory *memory)
+{
+    if (!memory->resident_bytes && !memory->workers)
+        return json_null();
+    return OBJECT({"resident_bytes", measured(memory->resident_bytes, memory->resident_bytes)},
+                  {"peak_bytes", measured(memory->peak_bytes, memory->peak_bytes)},
+                  {"workers", number(memory->workers)},
+                  {"workers_bytes", measured(memory->workers, memory->workers_bytes)});
+}
+
 static json_t *describe_step(const struct step *step)
 {
     uint64_t state_ns[THREAD_STATES], unseen_ns = period_length(step->period);
@@ -47,6 +58,7 @@ static json_t *describe_step(const struct step *step)
                                                  {"blocked", number(state_ns[STATE_BLOCKED])},
                                                  {"unknown", number(unseen_ns)})},
         {"cuda_sync_ns", measured(step->has_gpu_waits, step->gpu_wait_ns)},
+        {"memory", describe_step_memory(&step->memory)},
         {"gpu", !step->has_gpu
                     ? json_null()
                     : OBJECT({"kernels", number(step->gpu.kernels)},
@@ -74,6 +86,7 @@ static void put_loop(FILE *out, const struct summary *summary, const struct loop
 {
     const struct method_words *words = &method_words[loop->loop->method];
     const struct loop_totals *totals = &loop->totals;
+    struct memory_growth growth = memory_growth_of(loop);
 
     put(out, "\n {",
         OBJECT({"host", text(summary->model->recording.settings.host)},
@@ -84,6 +97,8 @@ static void put_loop(FILE *out, const struct summary *summary, const struct loop
                {"mean_ns", number(totals->length_ns / totals->steps)},
                {"median_ns", number(totals->median_ns)},
                {"input_share", share(totals->input_ns, totals->input_length_ns)},
+               {"memory_growth_bytes", measured(growth.own_bytes, growth.own_bytes)},
+               {"workers_growth_bytes", measured(growth.workers_bytes, growth.workers_bytes)},
                {"waits", describe_waits(loop)}),
         JSON_EMBED);
     fputs(", \"steps\": [", out);
@@ -222,6 +237,14 @@ static json_t *describe_thread(const struct summary *summary, const struct threa
                   {"cuda_sync_ns", measured(gpu_wait_ns, gpu_wait_ns)});
 }
 
+static json_t *describe_memory(const struct memory_process *process)
+{
+    return OBJECT({"pid", number(process->pid)}, {"name", text(memory_process_name(process))},
+                  {"start_bytes", number(process->start_bytes)},
+                  {"end_bytes", number(process->end_bytes)},
+                  {"peak_bytes", number(process->peak_bytes)});
+}
+
 static json_t *describe_gpu(const struct summary *summary)
 {
     json_t *devices = json_array();
@@ -302,6 +325,9 @@ void report_write_json(const struct summary *summary, const char *viewer_command
         fputs(loop == summary->loops.items ? "" : ",", out);
         put_loop(out, summary, loop);
     }
+    fputs("],\n\"memory\": [", out);
+    vector_for_each (process, &summary->model->memory.processes)
+        put(out, (*process)->index ? ",\n " : "\n ", describe_memory(*process), 0);
     fputs("],\n\"threads\": [", out);
     vector_for_each (thread, &summary->model->threads.all)
         put(out, (*thread)->index ? ",\n " : "\n ", describe_thread(summary, *thread), 0);

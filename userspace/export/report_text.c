@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "export/loop_text.h"
+#include "export/memory_text.h"
 #include "export/system_text.h"
 #include "export/terminal.h"
 
@@ -177,6 +178,7 @@ void report_write_text(const struct summary *summary, const char *viewer_command
         if (!summary->hangs.count)
             print_threads(out, summary);
     }
+    print_memory(out, summary);
     print_devices(out, summary);
     vector_for_each (warning, &summary->warnings)
         print_sentence(out, "Warning: %s", *warning);

@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <stdbool.h>
+
 #include "base/clock.h"
 #include "base/intern.h"
 
@@ -38,6 +40,12 @@ enum stat_key {
     STAT_CORE_COUNT,
     STAT_MEMORY_SIZE,
     STAT_MEMORY_BANDWIDTH,
+    STAT_ALLOCATOR,
+    STAT_BYTES_ALLOCATED,
+    STAT_PEAK_BYTES,
+    STAT_REQUESTED_BYTES,
+    STAT_ALLOCATION_BYTES,
+    STAT_REGION,
     STAT_HLO,
     STAT_KEYS,
 };
@@ -59,6 +67,7 @@ struct row {
     int64_t id;
     uint64_t order; /* rows are shown by this, the lowest first */
     char *name;
+    bool has_instants; /* its events keep a length of 0, and so add nothing to a step */
     VECTOR(struct scene_event) events;
     VECTOR(struct scene_stat) stats;
 };

@@ -41,6 +41,12 @@ static const struct {
     [STAT_CORE_COUNT] = {"core_count"},
     [STAT_MEMORY_SIZE] = {"memory_size", true},
     [STAT_MEMORY_BANDWIDTH] = {"memory_bandwidth", true},
+    [STAT_ALLOCATOR] = {"allocator_name"},
+    [STAT_BYTES_ALLOCATED] = {"bytes_allocated"},
+    [STAT_PEAK_BYTES] = {"peak_bytes_in_use"},
+    [STAT_REQUESTED_BYTES] = {"requested_bytes"},
+    [STAT_ALLOCATION_BYTES] = {"allocation_bytes"},
+    [STAT_REGION] = {"region_type"},
     [STAT_HLO] = {"Hlo Proto"},
 };
 
@@ -118,7 +124,8 @@ static void put_event(struct proto_stream *stream, const struct row *row,
     out.type_id = event->type_id;
     out.position_case = XPLANE__EVENT__POSITION_OFFSET_PS;
     out.offset_ps = (int64_t)start_ns * 1000;
-    out.duration_ps = (int64_t)excess(end_ns, start_ns) * 1000 ?: 1; /* XProf skips empty ones */
+    /* XProf skips empty ones. */
+    out.duration_ps = (int64_t)excess(end_ns, start_ns) * 1000 ?: !row->has_instants;
     fragment.n_events = 1;
     fragment.events = (Xplane__Event *[]){&out};
     proto_put(stream, &fragment.base);

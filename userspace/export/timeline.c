@@ -23,6 +23,7 @@ void timeline_deinit(struct timeline *timeline)
     free(timeline->threads);
     hash_destroy(timeline->keyed_rows, free);
     timeline_forget_kernel_names(timeline);
+    timeline_forget_memory(timeline);
     vector_deinit(&timeline->gpus);
     stack_table_deinit(&timeline->stacks);
     period_set_deinit(&timeline->detailed);

@@ -42,6 +42,7 @@ struct timeline {
     struct thread_rows *threads; /* by index */
     struct keyed_row *keyed_rows;
     VECTOR(struct gpu_plane) gpus;
+    VECTOR(struct memory_curve) curves;
     struct kernel_name *kernel_names;
     struct stack_table stacks;
     uint64_t wake_ups;
@@ -87,5 +88,13 @@ void timeline_add_gpu_call(void *context, const struct thread *thread, const str
 void timeline_add_gpu_op(void *context, const struct gpu_op *op);
 void timeline_forget_kernel_names(struct timeline *timeline);
 
+/* timeline_memory.c. The plan comes first, and returns the most events that the rest will add. */
+uint64_t timeline_plan_memory(struct timeline *timeline, uint64_t event_budget);
+void timeline_add_memory(void *context, const struct memory_process *process,
+                         const struct memory_reading *reading);
+void timeline_add_memory_rows(struct timeline *timeline);
+void timeline_forget_memory(struct timeline *timeline);
+
 /* timeline_steps.c. Returns how many steps were too many to show. */
 size_t timeline_add_steps(struct timeline *timeline);
+size_t timeline_shown_steps(const struct loop_summary *loop);

@@ -21,7 +21,7 @@ enum {
     ORDER_OTHER_LOOPS
 };
 
-static size_t shown_steps(const struct loop_summary *loop)
+size_t timeline_shown_steps(const struct loop_summary *loop)
 {
     return min_u64(loop->steps.count, MAX_STEPS);
 }
@@ -111,7 +111,7 @@ static void add_host_steps(struct timeline *timeline, const struct loop_summary 
     if (loop->stalls.count)
         add_causes(timeline, add_own_row(timeline->host, ORDER_CAUSES, copy_string("Causes")),
                    loop);
-    for (size_t i = 0; i < shown_steps(loop); i++) {
+    for (size_t i = 0; i < timeline_shown_steps(loop); i++) {
         const struct step *step = &loop->steps.items[i];
         uint64_t compute_ns = step->work_state_ns[STATE_RUNNING], end_ns = step->period.end_ns;
 
@@ -136,7 +136,7 @@ static void add_other_steps(struct timeline *timeline, const struct loop_summary
                    add_own_row(timeline->host, ORDER_OTHER_LOOPS + 2 * rank + 1,
                                format_string("Causes in loop %zu", rank + 1)),
                    loop);
-    for (size_t i = 0; i < shown_steps(loop); i++) {
+    for (size_t i = 0; i < timeline_shown_steps(loop); i++) {
         add_marker(row, loop, i, loop->steps.items[i].period, false);
         add_inputs(row, loop, i, NULL);
     }
@@ -157,7 +157,7 @@ static void add_gpu_steps(struct timeline *timeline, const struct gpu_plane *gpu
     struct row *totals = add_own_row(gpu->plane, ORDER_TOTALS, copy_string("Step totals"));
     struct period marker = {0, 0};
 
-    for (size_t i = 0; i < shown_steps(loop); i++) {
+    for (size_t i = 0; i < timeline_shown_steps(loop); i++) {
         const struct step *step = &loop->steps.items[i];
 
         marker.start_ns = max_u64(marker.end_ns, step->period.start_ns);
@@ -192,7 +192,7 @@ size_t timeline_add_steps(struct timeline *timeline)
             add_host_steps(timeline, loop);
         else if (rank < MAX_LOOPS)
             add_other_steps(timeline, loop, rank);
-        left_out += loop->steps.count - (rank < MAX_LOOPS ? shown_steps(loop) : 0);
+        left_out += loop->steps.count - (rank < MAX_LOOPS ? timeline_shown_steps(loop) : 0);
     }
     vector_for_each (gpu, &timeline->gpus)
         if (gpu->loop)

@@ -30,6 +30,7 @@ static struct error *add_details(struct timeline *timeline, struct capture_reade
                            .span_end = timeline_add_span,
                            .gpu_call = timeline_add_gpu_call,
                            .gpu_op = timeline_add_gpu_op,
+                           .memory = timeline_add_memory,
                        });
     timeline->model = &model;
     struct error *error = capture_read(reader, push_record, &model);
@@ -143,11 +144,13 @@ struct error *xspace_write(const struct summary *summary, struct capture_reader 
     *omission = NULL;
     if (ftello(out) < 0)
         return error_new("an XSpace cannot be written to a pipe or a terminal (name a file)");
+    event_budget -= timeline_plan_memory(&timeline, event_budget);
     choose_detail(summary, event_budget, &timeline.detailed);
     add_planes(&timeline);
     struct error *error = add_details(&timeline, reader);
     if (error)
         return error;
+    timeline_add_memory_rows(&timeline);
     *omission = describe_omission(&timeline, timeline_add_steps(&timeline));
 
     put_preamble(&stream, summary, *omission);

@@ -10,6 +10,7 @@ void model_deinit(struct model *model)
 {
     spans_deinit(&model->spans);
     gpu_deinit(&model->gpu);
+    host_memory_deinit(&model->memory);
     thread_table_deinit(&model->threads);
     recording_deinit(&model->recording);
 }
@@ -100,6 +101,10 @@ void model_push(struct model *model, const struct record *record)
         break;
     case RECORD_MARK:
         push_mark(model, record);
+        break;
+    case RECORD_MEMORY:
+        host_memory_push(&model->memory, &model->observer, &model->threads,
+                         model->recording.settings.scope, record);
         break;
     case RECORD_GPU_CALL:
         push_gpu_call(model, record);

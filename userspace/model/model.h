@@ -6,6 +6,7 @@
 #pragma once
 
 #include "model/gpu.h"
+#include "model/host_memory.h"
 #include "model/recording.h"
 #include "model/spans.h"
 
@@ -13,6 +14,7 @@ struct model {
     struct recording recording;
     struct thread_table threads;
     struct gpu gpu;
+    struct host_memory memory;
     struct span_table spans;
     struct observer observer;
 };

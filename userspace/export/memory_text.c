@@ -1,0 +1,83 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "export/memory_text.h"
+
+#include "analyze/memory_growth.h"
+#include "base/text.h"
+#include "export/terminal.h"
+
+static struct short_text format_size(uint64_t size_bytes)
+{
+    static const char *const units[] = {"bytes", "KiB", "MiB", "GiB", "TiB"};
+    struct short_text out;
+    double size = (double)size_bytes;
+    size_t unit = 0;
+
+    for (; size >= 1000 && unit < ARRAY_LENGTH(units) - 1; unit++)
+        size /= 1024;
+    snprintf(out.text, sizeof(out.text), "%.*f %s", unit && size < 9.95, size, units[unit]);
+    return out;
+}
+
+/* The first that grows, since that is the one being looked for; or else the first. */
+static const struct loop_summary *choose_loop(const struct summary *summary)
+{
+    const struct loop_summary *chosen = NULL;
+
+    vector_for_each (loop, &summary->loops) {
+        struct memory_growth growth = memory_growth_of(loop);
+
+        if (!host_memory_find(&summary->model->memory, loop->loop->thread->pid))
+            continue;
+        if (growth.own_bytes || growth.workers_bytes)
+            return loop;
+        chosen = chosen ?: loop;
+    }
+    return chosen;
+}
+
+/* Among the workers of `pid`, or among all if that is 0. NULL if there are none. */
+static const struct memory_process *largest_process(const struct host_memory *memory, uint32_t pid)
+{
+    const struct memory_process *largest = NULL;
+
+    vector_for_each (process, &memory->processes)
+        if ((!largest || (*process)->peak_bytes > largest->peak_bytes) &&
+            (!pid || memory_process_descends_from(*process, pid)))
+            largest = *process;
+    return largest;
+}
+
+static void append_size(char **text, const char *before, uint64_t size_bytes, const char *after)
+{
+    AUTO_FREE char *clause = format_string("%s%s", format_size(size_bytes).text, after);
+
+    if (size_bytes)
+        text_append(text, before, clause);
+}
+
+/* Processes share pages, so no sizes are added up. */
+void print_memory(FILE *out, const struct summary *summary)
+{
+    const struct host_memory *memory = &summary->model->memory;
+    const struct loop_summary *loop = choose_loop(summary);
+    const struct memory_process *process =
+        loop ? host_memory_find(memory, loop->loop->thread->pid) : largest_process(memory, 0);
+
+    if (!process)
+        return;
+    const struct memory_process *worker = loop ? largest_process(memory, process->pid) : NULL;
+    struct memory_growth growth = loop ? memory_growth_of(loop) : (struct memory_growth){0};
+    AUTO_FREE char *text = format_string("peak %s resident", format_size(process->peak_bytes).text);
+
+    if (loop ? summary->loops.count > 1 || analysis_system(summary->analysis)
+             : memory->processes.count > 1) {
+        AUTO_FREE char *name =
+            format_string("%s %u", memory_process_name(process) ?: "process", process->pid);
+
+        text_append(&text, " in ", name);
+    }
+    append_size(&text, ", growing by ", growth.own_bytes, " a step");
+    append_size(&text, "; largest worker ", worker ? worker->peak_bytes : 0, "");
+    append_size(&text, "; workers grow by ", growth.workers_bytes, " a step in all");
+    print_wrapped(out, "Memory: ", "%s.", text);
+}

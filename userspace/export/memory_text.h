@@ -1,0 +1,10 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The report's sentence on host memory. */
+#pragma once
+
+#include <stdio.h>
+
+#include "analyze/summary.h"
+
+/* Prints nothing if none was measured. */
+void print_memory(FILE *out, const struct summary *summary);
