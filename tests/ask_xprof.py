@@ -53,11 +53,34 @@ def timeline(trace):
     ]
 
 
+def memory(profile):
+    """One for each choice in the page's menu, in its order. 64-bit numbers come as strings."""
+
+    def digest(name):
+        allocator = profile["memoryProfilePerAllocator"][name]
+        summary = allocator["profileSummary"]
+        return {
+            "name": name,
+            "peak": int(summary["peakStats"]["peakBytesInUse"]),
+            "lifetime_peak": int(summary["peakBytesUsageLifetime"]),
+            "points": [
+                (
+                    int(point["activityMetadata"].get("stepId", 0)),
+                    int(point["aggregationStats"]["heapAllocatedBytes"]),
+                )
+                for point in allocator["sampledTimelineSnapshots"]
+            ],
+        }
+
+    return [digest(name) for name in profile.get("memoryIds", [])]
+
+
 TOOLS = {
     "overview": ("overview_page", overview),
     "input": ("input_pipeline_analyzer", lambda tables: rows_with(tables, "stepTimeMs")),
     "kernels": ("kernel_stats", rows),
     "ops": ("framework_op_stats", lambda tables: rows(tables[0])),
+    "memory": ("memory_profile", memory),
     "timeline": ("trace_viewer@", timeline),
     # That one has arrows, but sends an event's arguments only when it is clicked.
     "details": ("trace_viewer", timeline),
