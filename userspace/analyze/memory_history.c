@@ -41,6 +41,7 @@ void memory_history_forget_before(struct memory_history *history, uint64_t time_
 {
     hash_for_each (past, history->pasts) {
         if (past->process->has_ended && past->process->period.end_ns < time_ns) {
+            /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it loses track of uthash's links */
             HASH_DEL(history->pasts, past);
             memory_past_destroy(past);
         } else { /* the last of them still holds */

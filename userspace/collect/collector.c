@@ -239,8 +239,7 @@ static int collect(struct collector *collector)
         pause_ms =
             events * BUSY_NS_PER_EVENT > now_ns - drained_ns ? BUSY_PAUSE_MS : QUIET_PAUSE_MS;
         memory_source_poll(collector->memory, false);
-        if (memory_source_is_pressing(collector->memory))
-            pause_ms = BUSY_PAUSE_MS;
+        pause_ms = memory_source_limit_pause(collector->memory, pause_ms);
         drained_ns = now_ns;
         if (now_ns >= checkpoint_ns) {
             checkpoint_ns = now_ns + SECOND;

@@ -9,6 +9,7 @@
 #include "base/hash.h"
 #include "collect/memory_log.h"
 
+#define STEP_PAUSE_MS 20          /* half of this would take over 1% of a CPU, mostly in waking */
 #define MAX_FOLLOWED_THREADS 4096 /* the job decides how many make marks */
 #define DESCRIPTOR_FRACTION 8     /* of our limit: the agents need theirs more */
 
@@ -109,8 +110,9 @@ void memory_source_destroy(struct memory_source *source)
 
 void memory_source_follow(struct memory_source *source, uint32_t tid)
 {
-    if (!source->is_needed || hash_find(source->threads, tid) ||
-        HASH_COUNT(source->threads) == MAX_FOLLOWED_THREADS)
+    const struct followed_thread *known = hash_find(source->threads, tid);
+
+    if (known || !source->is_needed || HASH_COUNT(source->threads) == MAX_FOLLOWED_THREADS)
         return;
     hash_ensure(source->threads, tid);
     AUTO_FREE char *path = format_string("/proc/%u/status", tid);
@@ -122,9 +124,11 @@ void memory_source_follow(struct memory_source *source, uint32_t tid)
     }
 }
 
-bool memory_source_is_pressing(const struct memory_source *source)
+int memory_source_limit_pause(const struct memory_source *source, int pause_ms)
 {
-    return !source->has_probes && source->followed_processes;
+    bool is_pressing = !source->has_probes && source->followed_processes;
+
+    return is_pressing && pause_ms > STEP_PAUSE_MS ? STEP_PAUSE_MS : pause_ms;
 }
 
 /* A name's newlines are escaped, so it cannot pose as a line. */
@@ -202,9 +206,13 @@ static void search_for_children(struct memory_source *source)
     /* Ids wrap round, so a child may come before its parent. */
     for (unsigned before = 0; before != HASH_COUNT(source->processes);) {
         before = HASH_COUNT(source->processes);
-        for (size_t i = 0; i < parents.ids.count; i++)
-            if (hash_find(source->processes, parents.ids.items[i]))
+        for (size_t i = 0; i < parents.ids.count; i++) {
+            const struct watched_process *parent =
+                hash_find(source->processes, parents.ids.items[i]);
+
+            if (parent)
                 watch(source, newcomers.ids.items[i]);
+        }
     }
     id_list_deinit(&source->known);
     source->known = all;

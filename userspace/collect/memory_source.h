@@ -26,8 +26,8 @@ void memory_source_destroy(struct memory_source *source);
 /* Says that a thread may make steps, so that its process is read at every poll. */
 void memory_source_follow(struct memory_source *source, uint32_t tid);
 
-/* Whether its polls are all that steps have to go by, and so should be frequent. */
-bool memory_source_is_pressing(const struct memory_source *source);
+/* Shortens the time until the next poll, where polls are all that steps have to go by. */
+int memory_source_limit_pause(const struct memory_source *source, int pause_ms);
 
 /* Call often. Reads what is due, or at the end everything. */
 void memory_source_poll(struct memory_source *source, bool is_last);
