@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "capture/run_directory.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <fts.h>
 #include <libgen.h>
+#include <pwd.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
@@ -12,10 +14,116 @@
 
 #include "base/files.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "formats/capture.h"
 
-#define SESSIONS "plugins/profile"
 #define MAX_SESSIONS_A_SECOND 1000
+/* On a byte that no capture reaches, because SMB enforces locks against readers. */
+#define RECORDING_LOCK                                                                             \
+    (&(struct flock){.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = INT64_MAX - 1, .l_len = 1})
+
+static bool is_url(const char *path)
+{
+    size_t length =
+        strspn(path, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+.-");
+    AUTO_FREE char *scheme = format_string("%.*s", (int)length, path);
+
+    /* pathlib turns gs://bucket into gs:/bucket. */
+    return isalpha((unsigned char)*path) &&
+           (starts_with(path + length, "://") ||
+            (starts_with(path + length, ":/") &&
+             is_listed(" gs gcs s3 s3a az abfs abfss hdfs http https file ", scheme)));
+}
+
+/* For a path that begins with ~. NULL if there is no such user. */
+static const char *home_of(const char *path)
+{
+    AUTO_FREE char *name = format_string("%.*s", (int)strcspn(path + 1, "/"), path + 1);
+    const char *home = getenv("HOME"), *sudo_uid = getenv("SUDO_UID");
+    const struct passwd *user = NULL;
+    uint64_t uid;
+
+    if (*name)
+        user = getpwnam(name);
+    else if (geteuid() == 0 && sudo_uid && parse_unsigned(sudo_uid, &uid) && uid)
+        user = getpwuid((uid_t)uid);
+    else if (!home || !*home)
+        user = getpwuid(getuid());
+    return user ? user->pw_dir : !*name && home && *home ? home : NULL;
+}
+
+char *run_expand_logdir(const char *logdir)
+{
+    if (is_url(logdir))
+        return copy_string(logdir);
+    const char *home = *logdir == '~' ? home_of(logdir) : NULL;
+    char *path = home ? format_string("%s%s", home, strchrnul(logdir, '/')) : copy_string(logdir);
+    char *end = path;
+
+    for (const char *at = path; *at; at++)
+        if (*at != '/' || (at[1] != '/' && (at[1] || end == path)))
+            *end++ = *at;
+    *end = '\0';
+    return path;
+}
+
+struct error *run_check_path(const char *path)
+{
+    if (!*path)
+        return error_new("the path is empty (write . for the current directory)");
+    if (is_url(path))
+        return error_new("cannot use %s, which is a URL (use a local path, and copy to or "
+                         "from it)",
+                         path);
+    if (*path == '~' && !home_of(path))
+        return error_new("cannot find the home directory %.*s (check the user's name, or begin "
+                         "with ./ if the ~ is part of the name)",
+                         (int)strcspn(path, "/"), path);
+    return NULL;
+}
+
+static bool has_drive_letter(const char *path)
+{
+    for (const char *at = path; *at; at++)
+        if ((at == path || at[-1] == '/') && isalpha((unsigned char)*at) && at[1] == ':')
+            return true;
+    return false;
+}
+
+/* tests/offline/test_log_directories.py holds these rules against the real viewers. */
+const char *run_name_obstacle(const char *logdir, const char *below)
+{
+    AUTO_FREE char *path = format_string("%s/%s", logdir, below), *valid = text_as_utf8(path);
+    const char *bracket = strchr(path, '[');
+
+    if (strcmp(path, valid) != 0)
+        return "XProf cannot open a path that is not valid UTF-8";
+    if (strstr(path, "**"))
+        return "XProf takes ** in a path for a glob pattern, and shows no data";
+    if (bracket && bracket[1] && strchr(bracket + 2, ']'))
+        return "XProf takes [ ] in a path for a glob pattern, and shows no data";
+    if (strchr(below, '\\'))
+        return "XProf skips a name with a backslash when it searches from above";
+    if (has_drive_letter(below))
+        return "XProf skips a name that begins like C: when it searches from above";
+    return NULL;
+}
+
+char *run_logdir_warning(const char *logdir)
+{
+    AUTO_FREE char *path = run_expand_logdir(logdir);
+    AUTO_FREE char *absolute = realpath(path, NULL), *here = realpath(".", NULL);
+
+    /* The viewer resolves the path, so the directories above it count too. */
+    if (!absolute)
+        absolute = format_string("%s/%s", *path == '/' ? "" : here ?: "", path);
+    const char *obstacle = run_name_obstacle(absolute, "") ?: run_name_obstacle("", path);
+    AUTO_FREE char *tidy = run_expand_logdir(absolute), *shown = text_for_terminal(tidy);
+
+    return obstacle ? format_string("%s: %s (rename it, or copy the recording elsewhere)", shown,
+                                    obstacle)
+                    : NULL;
+}
 
 char *run_host_name(void)
 {
@@ -49,15 +157,12 @@ static struct error *make_session(const char *sessions, char **path)
 
 struct error *run_create(const char *logdir, char **capture_path, int *capture_fd)
 {
-    if (strstr(logdir, "://"))
-        return error_new("cannot record to %s, which is a URL (record to a local directory and "
-                         "copy it)",
-                         logdir);
-
+    AUTO_FREE char *root = run_expand_logdir(logdir);
     AUTO_FREE char *sessions =
-        format_string("%s%s" SESSIONS, logdir, ends_with(logdir, "/") ? "" : "/");
+        format_string("%s%s" RUN_SESSIONS, root, ends_with(root, "/") ? "" : "/");
     AUTO_FREE char *session = NULL;
-    struct error *error = make_directories(sessions) ?: make_session(sessions, &session);
+    struct error *error =
+        run_check_path(logdir) ?: make_directories(sessions) ?: make_session(sessions, &session);
     if (error)
         return error;
 
@@ -69,8 +174,17 @@ struct error *run_create(const char *logdir, char **capture_path, int *capture_f
         rmdir(session);
         return error;
     }
+    fcntl(*capture_fd, F_OFD_SETLK, RECORDING_LOCK); /* only advice: some file systems have none */
     *capture_path = take(path);
     return NULL;
+}
+
+bool run_is_recording(const char *capture_path)
+{
+    AUTO_CLOSE int fd = open(capture_path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    struct flock *lock = RECORDING_LOCK;
+
+    return fd >= 0 && fcntl(fd, F_OFD_GETLK, lock) == 0 && lock->l_type != F_UNLCK;
 }
 
 struct error *run_restore(const char *logdir, int capture_fd, char **capture_path)
@@ -104,7 +218,7 @@ void run_discard(const char *capture_path)
 /* Sessions are named by time, and unlike modification times their names survive a copy. */
 static bool is_newer(const char *path, const char *other)
 {
-    const char *session = strstr(path, SESSIONS), *other_session = strstr(other, SESSIONS);
+    const char *session = strstr(path, RUN_SESSIONS), *other_session = strstr(other, RUN_SESSIONS);
 
     if (session && other_session)
         return (strverscmp(session, other_session) ?: strcmp(path, other)) > 0;
@@ -113,12 +227,15 @@ static bool is_newer(const char *path, const char *other)
 
 struct error *run_find(const char *run, char **capture_path)
 {
-    AUTO_FREE char *root = copy_string(run);
+    AUTO_FREE char *root = run_expand_logdir(run);
     AUTO_FREE char *newest = NULL;
+    struct error *error = run_check_path(run);
     struct stat status;
 
-    if (stat(run, &status) < 0)
-        return error_remedy(error_system(errno, "cannot open %s", run),
+    if (error)
+        return error;
+    if (stat(root, &status) < 0)
+        return error_remedy(error_system(errno, "cannot open %s", root),
                             "name a capture, or the directory that `stallplane record` wrote");
     if (!S_ISDIR(status.st_mode)) {
         *capture_path = take(root);
@@ -127,7 +244,7 @@ struct error *run_find(const char *run, char **capture_path)
 
     FTS *tree = fts_open((char *[]){root, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
     if (!tree)
-        return error_system(errno, "cannot search %s", run);
+        return error_system(errno, "cannot search %s", root);
     for (FTSENT *entry; (entry = fts_read(tree));) {
         bool is_file = entry->fts_info == FTS_F || entry->fts_info == FTS_SL;
 
@@ -138,7 +255,7 @@ struct error *run_find(const char *run, char **capture_path)
     fts_close(tree);
     if (!newest)
         return error_new("no capture under %s (record one with `stallplane record -- COMMAND`)",
-                         run);
+                         root);
     *capture_path = take(newest);
     return NULL;
 }
@@ -149,7 +266,7 @@ char *run_xspace_path(const char *capture_path)
 
     if (ends_with(capture_path, CAPTURE_SUFFIX))
         stem -= strlen(CAPTURE_SUFFIX);
-    return format_string("%.*s.xplane.pb", (int)stem, capture_path);
+    return format_string("%.*s" XSPACE_SUFFIX, (int)stem, capture_path);
 }
 
 static char *logdir_in(const char *capture_path)
@@ -157,9 +274,21 @@ static char *logdir_in(const char *capture_path)
     AUTO_FREE char *copy = copy_string(capture_path);
     char *sessions = dirname(dirname(copy));
 
-    if (strcmp(sessions, SESSIONS) != 0 && !ends_with(sessions, "/" SESSIONS))
+    if (strcmp(sessions, RUN_SESSIONS) != 0 && !ends_with(sessions, "/" RUN_SESSIONS))
         return NULL;
     return copy_string(dirname(dirname(sessions)));
+}
+
+char *run_logdir_argument(const char *logdir)
+{
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-/.";
+    bool is_plain = *logdir == '/' || starts_with(logdir, "./") || starts_with(logdir, "../") ||
+                    is_listed(" . .. ", logdir) ||
+                    (isalpha((unsigned char)*logdir) && !logdir[strspn(logdir, plain)] &&
+                     !is_listed(" True False None ", logdir));
+
+    return format_string("%s%s", is_plain ? "" : "./", logdir);
 }
 
 char *run_logdir(const char *capture_path)

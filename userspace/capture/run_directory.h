@@ -5,10 +5,36 @@
  */
 #pragma once
 
+#include <stdbool.h>
+
 #include "base/error.h"
 
-/* Makes a session that has never been used, since XProf caches by name, and its empty capture. */
+#define RUN_SESSIONS "plugins/profile"
+#define XSPACE_SUFFIX ".xplane.pb"
+
+/*
+ * A path as the user gave it, with ~ or ~user expanded and no repeated or trailing slash. Under
+ * sudo, ~ is the invoking user's. What run_check_path refuses is left as it is. A new string.
+ */
+char *run_expand_logdir(const char *logdir);
+
+/* Refuses an empty name, a URL and an unknown ~user. Call it before making a path absolute. */
+MUST_CHECK struct error *run_check_path(const char *path);
+
+/* Why the viewers cannot search `logdir`, which need not exist yet: a new string, or NULL. */
+char *run_logdir_warning(const char *logdir);
+
+/* What in its name hides a session that is `below` an absolute `logdir`, or NULL. */
+const char *run_name_obstacle(const char *logdir, const char *below);
+
+/*
+ * Makes a session that has never been used, since XProf caches by name, and its empty capture.
+ * This, run_restore and run_find check and expand the path that they are given.
+ */
 MUST_CHECK struct error *run_create(const char *logdir, char **capture_path, int *capture_fd);
+
+/* Whether the descriptor that run_create gave for this capture is still open somewhere. */
+bool run_is_recording(const char *capture_path);
 
 /* Jobs often clear their log directory as they start. If this one did, copies the capture back. */
 MUST_CHECK struct error *run_restore(const char *logdir, int capture_fd, char **capture_path);
@@ -23,5 +49,7 @@ MUST_CHECK struct error *run_find(const char *run, char **capture_path);
 char *run_xspace_path(const char *capture_path);
 /* The directory to give XProf. NULL if the capture is not in one. */
 char *run_logdir(const char *capture_path);
+/* With ./ if xprof would take it for an option, or for a Python value such as 1e-3 or a,b. */
+char *run_logdir_argument(const char *logdir);
 /* This machine's name, in the form that XProf accepts as a file name. */
 char *run_host_name(void);

@@ -4,6 +4,7 @@
 
 #include "base/files.h"
 #include "base/units.h"
+#include "capture/run_directory.h"
 #include "capture/text_form.h"
 #include "cli/commands.h"
 #include "export/xspace.h"
@@ -137,8 +138,10 @@ int export_command(int argc, char **argv)
 
     argp_parse(&parser, argc, argv, 0, NULL, &options);
     AUTO_RUN struct run run = {options.picks_steps, options.steps};
+    AUTO_FREE char *output = run_expand_logdir(options.output);
 
-    return complain(run_open(&run, options.run)
+    options.output = output;
+    return complain(run_check_path(output) ?: run_open(&run, options.run)
                         ?: check_output(&run, options.output)
                         ?: options.format->export(&run, &options));
 }

@@ -68,10 +68,9 @@ struct error *run_write_xspace(struct run *run, const char *path, uint64_t event
     return error;
 }
 
-/* A leading dash would read as an option. */
 static char *path_for_shell(const char *path)
 {
-    AUTO_FREE char *safe = format_string("%s%s", *path == '-' ? "./" : "", path);
+    AUTO_FREE char *safe = run_logdir_argument(path);
 
     return text_for_shell(safe);
 }
