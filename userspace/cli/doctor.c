@@ -7,17 +7,22 @@
 #include "base/files.h"
 #include "base/units.h"
 #include "cli/commands.h"
+#include "doctor/logdir.h"
+#include "export/xspace.h"
 
 /* A driver that is not kept loaded takes a second or two for each GPU. */
 #define DEFAULT_TIMEOUT_NS (20 * SECOND)
 
 enum {
     OPTION_JSON = 256,
+    OPTION_FIX,
     OPTION_TIMEOUT,
 };
 
 struct options {
+    const char *directory;
     bool is_json;
+    bool fixes;
     uint64_t timeout_ns;
 };
 
@@ -28,6 +33,12 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 
     if (key == OPTION_JSON)
         options->is_json = true;
+    else if (key == OPTION_FIX)
+        options->fixes = true;
+    else if (key == ARGP_KEY_ARG && !options->directory)
+        options->directory = argument;
+    else if (key == ARGP_KEY_END && options->fixes && !options->directory)
+        argp_error(state, "--fix needs a log directory, such as " DEFAULT_LOGDIR);
     else if (key != OPTION_TIMEOUT)
         return ARGP_ERR_UNKNOWN;
     else if (!parse_duration(argument, &options->timeout_ns) || !options->timeout_ns)
@@ -39,38 +50,66 @@ static const struct argp parser = {
     .options =
         (const struct argp_option[]){
             {"json", OPTION_JSON, NULL, 0, "Every check, for programs to read", 0},
+            {"fix", OPTION_FIX, NULL, 0, "Add what DIR lacks; no file is changed or deleted", 0},
             {"timeout", OPTION_TIMEOUT, "TIME", 0,
              "How long Python, the driver and libcupti each get to answer (20s)", 0},
             {0},
         },
     .parser = parse_option,
-    .doc = "Checks what can be recorded here, and says how to get the rest.\v"
-           "It changes nothing, and asks for no password. It exits with 1 if something that "
-           "recording with probes needs has failed.\n\n"
+    .args_doc = "[DIR]",
+    .doc = "Checks what can be recorded here, and says how to get the rest. With DIR, checks "
+           "instead what XProf and TensorBoard will find in that log directory.\v"
+           "It changes nothing without --fix, and asks for no password. It exits with 1 if "
+           "something that recording with probes needs has failed, or if DIR shows no profile.\n\n"
            "Examples:\n"
-           "  stallplane doctor         # as you, with your Python\n"
-           "  sudo stallplane doctor    # also loads the probes",
+           "  stallplane doctor             # as you, with your Python\n"
+           "  sudo stallplane doctor        # also loads the probes\n"
+           "  stallplane doctor logs --fix  # after \"No profile data was found\"",
 };
 
-static struct error *produce_text(FILE *out, void *checks)
+struct diagnosis {
+    bool is_json;
+    const struct checks *checks;
+    const struct logdir *logdir;
+};
+
+static struct error *produce_diagnosis(FILE *out, void *context)
 {
-    doctor_write_text(checks, out);
+    const struct diagnosis *diagnosis = context;
+
+    (diagnosis->is_json ? doctor_write_json : doctor_write_text)(diagnosis->checks,
+                                                                 diagnosis->logdir, out);
     return NULL;
 }
 
-static struct error *produce_json(FILE *out, void *checks)
+static struct error *export_capture(const char *capture_path, const char *xspace_path)
 {
-    doctor_write_json(checks, out);
-    return NULL;
+    AUTO_RUN struct run run = {0};
+
+    return run_open(&run, capture_path)
+               ?: run_analyse(&run) ?: run_write_xspace(&run, xspace_path, XSPACE_EVENT_BUDGET);
 }
 
 int doctor_command(int argc, char **argv)
 {
     struct options options = {.timeout_ns = DEFAULT_TIMEOUT_NS};
     CLEANUP(checks_deinit) struct checks checks = {0};
+    CLEANUP(logdir_deinit) struct logdir logdir = {0};
 
     argp_parse(&parser, argc, argv, 0, NULL, &options);
-    doctor_examine(&checks, options.timeout_ns);
-    return complain(write_file("-", options.is_json ? produce_json : produce_text, &checks)) ||
+    if (!options.directory) {
+        doctor_examine(&checks, options.timeout_ns);
+    } else {
+        /* It is the user who will run the viewer, and who should own what is added. */
+        if (complain(doctor_shed_privilege()))
+            return EXIT_FAILURE;
+        logdir_init(&logdir, options.directory);
+        if (options.fixes)
+            logdir_fix(&logdir, export_capture, &checks);
+        logdir_check(&logdir, &checks);
+    }
+    struct diagnosis diagnosis = {options.is_json, &checks, options.directory ? &logdir : NULL};
+
+    return complain(write_file("-", produce_diagnosis, &diagnosis)) ||
            checks_count(&checks, CHECK_FAILED);
 }

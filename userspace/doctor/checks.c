@@ -19,6 +19,9 @@ static void check_destroy(struct check *check)
     vector_for_each (path, &check->tried_paths)
         free(*path);
     vector_deinit(&check->tried_paths);
+    vector_for_each (path, &check->paths)
+        free(*path);
+    vector_deinit(&check->paths);
     free(check->found);
     free(check->lost);
     free(check->remedy);

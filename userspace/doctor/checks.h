@@ -11,7 +11,7 @@ enum check_status {
     CHECK_SKIPPED, /* first, so that nothing is ok until something says so */
     CHECK_OK,
     CHECK_WARNING,
-    CHECK_FAILED, /* only for what recording with probes needs */
+    CHECK_FAILED, /* only for what recording with probes, or viewing anything, needs */
     CHECK_STATUSES
 };
 
@@ -24,6 +24,7 @@ struct check {
     char *remedy;   /* in words */
     char *commands; /* lines to copy, which are never wrapped */
     VECTOR(char *) tried_paths;
+    VECTOR(char *) paths; /* in a log directory, those that it is about */
 };
 
 struct checks {

@@ -11,7 +11,7 @@
 #include "doctor/python.h"
 
 /* Undoes a set-user-ID bit first, or SUDO_UID could name anyone. Then sudo, then capabilities. */
-static struct error *shed_privilege(void)
+struct error *doctor_shed_privilege(void)
 {
     uid_t uid = getuid();
     gid_t gid = getgid();
@@ -35,7 +35,7 @@ static struct error *shed_privilege(void)
 static void examine_as_user(struct checks *checks, enum container container, uint64_t timeout_ns)
 {
     static const char *const names[] = {"libstallplane", "driver", "libcupti", "Python", "viewer"};
-    AUTO_ERROR struct error *error = shed_privilege();
+    AUTO_ERROR struct error *error = doctor_shed_privilege();
 
     checks->group = "GPU, Python and viewer";
     for (size_t i = 0; error && i < ARRAY_LENGTH(names); i++)

@@ -6,10 +6,12 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "doctor/logdir.h"
 #include "export/terminal.h"
 
 #define DOCTOR_FORMAT 1
 #define COLUMNS 80
+#define PATHS_SHOWN 5
 #define DETAIL_MARGIN "             "
 
 static const struct {
@@ -98,13 +100,17 @@ static void print_check(FILE *out, const struct checks *checks, const struct che
         vector_for_each (path, &check->tried_paths)
             print_field(out, DETAIL_MARGIN "  ", *path, "");
     }
+    for (size_t i = 0; i < min_u64(check->paths.count, PATHS_SHOWN); i++)
+        print_field(out, DETAIL_MARGIN "  ", check->paths.items[i], "");
+    if (check->paths.count > PATHS_SHOWN)
+        print_line(out, DETAIL_MARGIN "  and %zu more", check->paths.count - PATHS_SHOWN);
     if (check->lost)
         print_field(out, DETAIL_MARGIN "Lost: ", check->lost, "");
     if (check->remedy)
         print_remedy(out, checks, check);
 }
 
-void doctor_write_text(const struct checks *checks, FILE *out)
+void doctor_write_text(const struct checks *checks, const struct logdir *logdir, FILE *out)
 {
     static const char *const verdicts[] = {
         [VERDICT_READY] = "Ready to record with probes",
@@ -113,8 +119,11 @@ void doctor_write_text(const struct checks *checks, FILE *out)
     };
     size_t warnings = checks_count(checks, CHECK_WARNING);
     const char *group = NULL;
+    const char *verdict = !logdir                              ? verdicts[verdict_of(checks)]
+                          : checks_count(checks, CHECK_FAILED) ? "The viewer will show no profile"
+                                                               : "Ready to view";
 
-    print_line(out, "%s: %zu failed, %zu warning%s, %zu not checked.", verdicts[verdict_of(checks)],
+    print_line(out, "%s: %zu failed, %zu warning%s, %zu not checked.", verdict,
                checks_count(checks, CHECK_FAILED), warnings, warnings == 1 ? "" : "s",
                checks_count(checks, CHECK_SKIPPED));
     vector_for_each (check, &checks->all) {
@@ -123,6 +132,10 @@ void doctor_write_text(const struct checks *checks, FILE *out)
         group = (*check)->group;
         print_check(out, checks, *check);
     }
+    AUTO_FREE char *viewer = logdir ? logdir_viewer_command(logdir) : NULL;
+
+    if (viewer)
+        fprintf(out, "\nOpen: %s\n", viewer);
 }
 
 static json_t *text(const char *bytes)
@@ -144,27 +157,34 @@ static json_t *identifier(const char *name)
 
 static json_t *describe_check(const struct check *check)
 {
-    json_t *tried = json_array();
+    json_t *tried = json_array(), *paths = json_array();
 
     vector_for_each (path, &check->tried_paths)
         json_array_append_new(tried, text(*path));
-    return json_pack("{so ss so so so so so}", "id", identifier(check->name), "status",
+    vector_for_each (path, &check->paths)
+        json_array_append_new(paths, text(*path));
+    return json_pack("{so ss so so so so so so}", "id", identifier(check->name), "status",
                      status_words[check->status].json, "found", text(check->found), "lost",
                      text(check->lost), "remedy", text(check->remedy), "commands",
-                     text(check->commands), "tried", tried);
+                     text(check->commands), "tried", tried, "paths", paths);
 }
 
-void doctor_write_json(const struct checks *checks, FILE *out)
+void doctor_write_json(const struct checks *checks, const struct logdir *logdir, FILE *out)
 {
     enum verdict verdict = verdict_of(checks);
-    json_t *ready =
-        verdict == VERDICT_UNTRIED ? json_null() : json_boolean(verdict == VERDICT_READY);
+    json_t *ready = verdict == VERDICT_UNTRIED && !logdir ? json_null()
+                                                          : json_boolean(verdict != VERDICT_FAILED);
     json_t *list = json_array();
 
     vector_for_each (check, &checks->all)
         json_array_append_new(list, describe_check(*check));
     json_t *all = json_pack("{si so so}", "format", DOCTOR_FORMAT, "ready", ready, "checks", list);
+    AUTO_FREE char *viewer = logdir ? logdir_viewer_command(logdir) : NULL;
 
+    if (logdir) {
+        json_object_set_new(all, "logdir", text(logdir->path));
+        json_object_set_new(all, "viewer_command", text(viewer));
+    }
     json_dumpf(all, out, JSON_INDENT(2) | JSON_ENSURE_ASCII);
     fputc('\n', out);
     json_decref(all);

@@ -49,14 +49,30 @@ static struct error *produce(FILE *out, void *realtime_ns)
     return NULL;
 }
 
-struct error *event_file_ensure(const char *logdir, const char *host, uint64_t realtime_ns)
+bool event_file_exists(const char *logdir)
 {
     AUTO_CLOSEDIR DIR *directory = opendir(logdir);
+    struct stat status;
 
     for (struct dirent *entry; directory && (entry = readdir(directory));)
-        if (strstr(entry->d_name, "tfevents"))
-            return NULL;
-    AUTO_FREE char *path = format_string("%s/events.out.tfevents.%" PRIu64 ".%s.profile-empty",
-                                         logdir, realtime_ns / SECOND, host);
-    return write_file(path, produce, &realtime_ns);
+        if (strstr(entry->d_name, "tfevents") &&
+            fstatat(dirfd(directory), entry->d_name, &status, 0) == 0 && S_ISREG(status.st_mode) &&
+            status.st_size > 0)
+            return true;
+    return false;
+}
+
+struct error *event_file_ensure(const char *logdir, const char *host, uint64_t realtime_ns)
+{
+    struct stat status;
+
+    if (event_file_exists(logdir))
+        return NULL;
+    for (uint64_t second = realtime_ns / SECOND;; second++) {
+        AUTO_FREE char *path = format_string("%s/events.out.tfevents.%" PRIu64 ".%s.profile-empty",
+                                             logdir, second, host);
+
+        if (lstat(path, &status) < 0)
+            return write_file(path, produce, &realtime_ns);
+    }
 }

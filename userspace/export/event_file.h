@@ -2,12 +2,16 @@
 /* The event file by which TensorBoard, and XProf before 2.19.5, recognise a run's directory. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 
 #include "base/error.h"
 
 void event_file_put(FILE *out, double wall_time_s);
+
+/* An empty one does not count: TensorBoard skips it. */
+bool event_file_exists(const char *logdir);
 
 /* Writes one into `logdir`, unless it has an event file already. */
 MUST_CHECK struct error *event_file_ensure(const char *logdir, const char *host,
