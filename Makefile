@@ -1,15 +1,20 @@
 # stallplane. `make help` lists the targets.
 
 BUILD ?= build
+PREFIX ?= /usr/local
 CLANG ?= clang
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 LDFLAGS ?= -Wl,-z,relro,-z,now
+
+VERSION := $(shell sed -n 's/.*define STALLPLANE_VERSION "\(.*\)"/\1/p' formats/vocabulary.h)
+# Changes only when programs that were linked before would break.
+SONAME := libstallplane.so.0
 
 # CI sets WERROR=-Werror. Callbacks leave parameters unused, and initialisers leave members zero.
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wmissing-prototypes -Wno-unused-parameter \
 	-Wno-missing-field-initializers $(WERROR)
 BASE_FLAGS := -std=gnu11 -D_GNU_SOURCE -I. -Iuserspace -isystem $(BUILD)/generated \
-	-ffile-prefix-map=$(CURDIR)=.
+	-ffile-prefix-map="$(CURDIR)"=.
 COMPILE = $(CC) $(BASE_FLAGS) $(WARNINGS) $(CFLAGS) -MMD -MP
 # libsupc++ is there for its demangler.
 LIBRARIES := -lbpf -ldw -lelf -lz -lprotobuf-c -ljansson -lcap -lsupc++ -pthread
@@ -32,7 +37,7 @@ SAY = @echo "  $(patsubst $(BUILD)/objects/%,%,$@)"
 endif
 
 .DELETE_ON_ERROR:
-.PHONY: all help deps demo clean
+.PHONY: all help deps demo install uninstall wheel clean
 
 all: $(PRODUCT) ## Build the tracer, its library and its header
 
@@ -46,6 +51,32 @@ demo: deps ## Record a small bundled job and print its report
 	$(MAKE) --no-print-directory all $(BUILD)/demo
 	$(BUILD)/stallplane record -o $(BUILD)/demo-logs -- $(BUILD)/demo
 
+DESTINATION = $(DESTDIR)$(PREFIX)
+LIBRARY_FILE := libstallplane.so.$(VERSION)
+
+# The unversioned link also serves programs that were linked when that was the soname.
+install: all ## Install the command, library, header and pkg-config file under DESTDIR and PREFIX
+	install -D -m 755 $(BUILD)/stallplane "$(DESTINATION)/bin/stallplane"
+	install -D -m 644 $(BUILD)/include/stallplane.h "$(DESTINATION)/include/stallplane.h"
+	install -D -m 755 $(BUILD)/libstallplane.so "$(DESTINATION)/lib/$(LIBRARY_FILE)"
+	ln -sf $(LIBRARY_FILE) "$(DESTINATION)/lib/$(SONAME)"
+	ln -sf $(SONAME) "$(DESTINATION)/lib/libstallplane.so"
+	printf '%s\n' "prefix=$(subst $() ,\ ,$(PREFIX))" '' 'Name: stallplane' \
+		'Description: Records training steps, and explains the slow ones' 'Version: $(VERSION)' \
+		'Cflags: -I$${prefix}/include' 'Libs: -L$${prefix}/lib -lstallplane' | \
+		install -D -m 644 /dev/stdin "$(DESTINATION)/lib/pkgconfig/stallplane.pc"
+
+uninstall: ## Remove what install put there
+	for file in bin/stallplane include/stallplane.h lib/pkgconfig/stallplane.pc \
+		$(addprefix lib/,$(LIBRARY_FILE) $(SONAME) libstallplane.so); do \
+		rm -f "$(DESTINATION)/$$file" || exit; done
+
+DIST ?= $(BUILD)/dist
+
+wheel: ## Build the Python wheel and the source archive, into DIST (build/dist)
+	scripts/install-python $(CACHE)/wheel tests/requirements-wheel.txt
+	STALLPLANE_BUILD=$(BUILD) $(CACHE)/wheel/bin/python -m hatchling build --directory "$(DIST)"
+
 clean: ## Remove everything that was built
 	rm -rf $(BUILD)
 
@@ -56,7 +87,7 @@ $(BUILD)/generated/.checked:
 
 BPF_ARCH := $(patsubst x86_64,x86,$(patsubst aarch64,arm64,$(shell uname -m)))
 BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -D__TARGET_ARCH_$(BPF_ARCH) -I. \
-	-idirafter /usr/include/$(shell uname -m)-linux-gnu -ffile-prefix-map=$(CURDIR)=.
+	-idirafter /usr/include/$(shell uname -m)-linux-gnu -ffile-prefix-map="$(CURDIR)"=.
 
 $(PROBE_OBJECT): bpf/probes.bpf.c | $(BUILD)/generated/.checked
 	$(CLANG) $(BPF_FLAGS) $(filter-out -Wmissing-prototypes,$(WARNINGS)) -MMD -MP -c $< -o $@
@@ -91,11 +122,15 @@ $(BUILD)/stallplane: $(call objects,$(CLI_SOURCES) $(DOCTOR_SOURCES)) $(BUILD)/l
 
 # nodelete: CUPTI and NVTX keep pointers into it. Before glibc 2.34, libdl and libpthread held
 # functions that it uses.
-$(BUILD)/libstallplane.so: $(call objects,$(AGENT_SOURCES)) userspace/agent/exports.map
+$(BUILD)/libstallplane.so: $(call objects,$(AGENT_SOURCES)) userspace/agent/exports.map Makefile
 	$(SAY)
-	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,libstallplane.so,-z,nodelete,-z,defs \
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(SONAME),-z,nodelete,-z,defs \
 		-Wl,--version-script=userspace/agent/exports.map $(filter %.o,$^) \
 		-Wl,--no-as-needed -l:libdl.so.2 -l:libpthread.so.0 -o $@
+	ln -sf $(@F) $(BUILD)/$(SONAME)
+
+$(BUILD)/pip-launcher: $(call objects,userspace/python/launcher.c)
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ -o $@
 
 $(BUILD)/include/stallplane.h: userspace/agent/stallplane.h
 	install -D -m 644 $< $@

@@ -124,6 +124,7 @@ lint: ## Run the linters, installing them
 	$(LINT_ENV)/bin/clang-format --dry-run --Werror $(C_FILES)
 	$(LINT_ENV)/bin/ruff check --quiet
 	$(LINT_ENV)/bin/ruff format --check --quiet
+	$(LINT_ENV)/bin/mypy --cache-dir $(BUILD)/mypy-build
 	shellcheck $(SHELL_FILES)
 	scripts/check-layers
 	$(CLANG_TIDY) --quiet bpf/probes.bpf.c -- $(BPF_FLAGS)

@@ -34,7 +34,7 @@ MAY_SUDO = with_mounts(
 def home():
     """A directory of the unprivileged user's, with copies of the binaries."""
     with tempfile.TemporaryDirectory() as name:
-        for path in STALLPLANE, BUILD / "libstallplane.so", BUILD / "demo":
+        for path in STALLPLANE, BUILD / "libstallplane.so.0", BUILD / "demo":
             shutil.copy(path, name)
         shutil.chown(name, USER.pw_uid)
         yield pathlib.Path(name)

@@ -24,7 +24,7 @@ from vm.images import KERNELS, ROOT
 
 # The tests expect these where a checkout has them.
 SOURCES = "pyproject.toml", "formats", "tests"
-PRODUCTS = "stallplane", "libstallplane.so", "include", "demo", "tests"
+PRODUCTS = "stallplane", "libstallplane.so", "libstallplane.so.0", "include", "demo", "tests"
 BOOTED = "stallplane-guest: booted"  # printed by init
 # The timer check fails on a busy host. The last two only save time.
 KERNEL_OPTIONS = "quiet panic=-1 no_timer_check mitigations=off init_on_alloc=0"

@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * The `stallplane` that pip puts on PATH: it becomes the command inside the installed package.
+ * A script would not do. Python ignores SIGPIPE before any code can see whether it was ignored
+ * already, a shell edits the environment, and a recorded job inherits both.
+ */
+#include <errno.h>
+#include <glob.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define EXIT_OWN_FAILURE 125 /* as `record` has it */
+/* From the directory of scripts: a prefix or a virtual environment, then pip's --target. */
+#define COMMANDS "/../{lib*/*/*-packages/,}stallplane/bin/stallplane"
+
+/* Several Pythons may share a prefix. The last to install the package also wrote this launcher. */
+static const char *newest(const glob_t *found)
+{
+    const char *path = found->gl_pathv[0];
+    time_t latest = 0;
+    struct stat status;
+
+    for (size_t i = 0; i < found->gl_pathc; i++) {
+        if (stat(found->gl_pathv[i], &status) == 0 && status.st_ctime > latest) {
+            path = found->gl_pathv[i];
+            latest = status.st_ctime;
+        }
+    }
+    return path;
+}
+
+int main(int argc, char **argv)
+{
+    char self[PATH_MAX], pattern[2 * sizeof(self) + sizeof(COMMANDS)], *end = pattern;
+    glob_t found;
+
+    if (!realpath("/proc/self/exe", self)) {
+        perror("stallplane: cannot read /proc/self/exe");
+        return EXIT_OWN_FAILURE;
+    }
+    const char *directory = dirname(self);
+
+    for (const char *at = directory; *at; *end++ = *at++)
+        if (strchr("\\*?[{},", *at))
+            *end++ = '\\';
+    memcpy(end, COMMANDS, sizeof(COMMANDS));
+    if (glob(pattern, GLOB_BRACE, NULL, &found) != 0) {
+        fprintf(stderr,
+                "stallplane: its Python package is not installed near %s (install it again, or "
+                "run python -m stallplane)\n",
+                directory);
+        return EXIT_OWN_FAILURE;
+    }
+    const char *command = newest(&found);
+
+    execv(command, argv);
+    fprintf(stderr, "stallplane: cannot run %s: %s\n", command, strerror(errno));
+    return EXIT_OWN_FAILURE;
+}

@@ -1,0 +1,43 @@
+# SPDX-License-Identifier: BSD-2-Clause
+"""Runs make for the wheel, and lays its products out in the package as in a prefix."""
+
+import os
+import shutil
+import subprocess
+import sysconfig
+from pathlib import Path
+from typing import Any
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+
+class NativeParts(BuildHookInterface):  # type: ignore[type-arg]
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        if version == "editable":
+            raise SystemExit("stallplane has no editable install (leave out -e)")
+        build = os.environ.get("STALLPLANE_BUILD", "build")
+        self.make(f"BUILD={build}", "all", f"{build}/pip-launcher")
+
+        built = Path(self.root, build)
+        platform = sysconfig.get_platform().replace("-", "_")
+        build_data.update(tag=f"py3-none-{platform}", pure_python=False)
+        build_data["force_include"][str(built / "stallplane")] = "stallplane/bin/stallplane"
+        build_data["force_include"][str(built / "libstallplane.so")] = (
+            "stallplane/lib/libstallplane.so"
+        )
+        build_data["shared_scripts"][str(built / "pip-launcher")] = "stallplane"
+
+    def make(self, *arguments: str) -> None:
+        command = ["make", f"-j{len(os.sched_getaffinity(0))}", *arguments]
+        has_make = shutil.which("make") is not None
+        if has_make and subprocess.run(command, cwd=self.root).returncode == 0:
+            return
+        # Whoever runs pip may have no checkout in which to run `make deps`.
+        packages = subprocess.check_output(
+            ["scripts/install-packages", "--list", "build"], cwd=self.root, text=True
+        )
+        raise SystemExit(
+            f"cannot build stallplane: make {'failed' if has_make else 'is missing'}. "
+            "On Debian or Ubuntu, this installs all that it needs:\n"
+            f"  sudo apt-get install make {' '.join(packages.split())}"
+        )
