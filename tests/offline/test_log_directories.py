@@ -306,14 +306,16 @@ def test_names_below_the_directory(viewers, tmp_path, xspace, name):
     assert ("names" not in answer["problems"]) == runs.get(f"{name}/s", False)
 
 
-def test_the_printed_command_works(tmp_path):
+def test_the_printed_command_works(tmp_path, xspace):
     """Bare, xprof would take this name for a Python tuple."""
+    session(tmp_path / "1e-3, é", xspace=xspace)
     said = run(*record("1e-3, é", "true"), cwd=tmp_path).stderr
     assert "xprof --logdir './1e-3, é'" in said
     command = doctor("1e-3, é", cwd=tmp_path)["viewer_command"]
     words = run("bash", "-c", f"printf '%s\\n' {command}").stdout.splitlines()
     with contextlib.ExitStack() as stack:
-        assert list(Viewer(stack, words, cwd=tmp_path).runs().values()) == [True]
+        runs = Viewer(stack, words, cwd=tmp_path).runs()
+    assert len(runs) == 2 and runs["s"]
 
 
 @pytest.mark.parametrize(

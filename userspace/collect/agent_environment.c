@@ -14,13 +14,13 @@
 static char *find_library(void)
 {
     /* A wheel has only the plain name, and a distribution's run-time package only the soname. */
-    static const char *const places[] = {LIBRARY, LIBRARY ".0", "../lib/" LIBRARY ".0",
-                                         "../lib/" LIBRARY};
+    static const char *const places[] = {"/" LIBRARY, "/" LIBRARY ".0", "/../lib/" LIBRARY ".0",
+                                         "/../lib/" LIBRARY};
     AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
     const char *directory = self ? dirname(self) : NULL;
 
     for (size_t i = 0; directory && i < ARRAY_LENGTH(places); i++) {
-        AUTO_FREE char *candidate = format_string("%s/%s", directory, places[i]);
+        AUTO_FREE char *candidate = format_string("%s%s", directory, places[i]);
         char *path = realpath(candidate, NULL);
 
         if (path)
