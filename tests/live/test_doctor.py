@@ -134,7 +134,7 @@ def make_venv(directory):
     return pathlib.Path(sysconfig.get_path("purelib", vars={"base": str(directory)}))
 
 
-@pytest.mark.parametrize("arguments", [["--fast"], ["logs"], ["--timeout", "soon"]])
+@pytest.mark.parametrize("arguments", [["--fast"], ["--fix"], ["--timeout", "soon"]])
 def test_wrong_usage(arguments):
     assert not run(STALLPLANE, "doctor", *arguments, status=2).stdout
 
