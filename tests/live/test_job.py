@@ -186,3 +186,8 @@ def test_the_capture_is_private_and_holds_no_secrets(tmp_path):
     )
     assert "hunter2" not in recording.lines
     assert {path.stat().st_mode & 0o777 for path in tmp_path.glob("plugins/*/*/*")} == {0o600}
+
+
+def test_a_name_that_the_viewer_cannot_search_is_said_before_the_job_starts(tmp_path):
+    recording = record(tmp_path / "run[1]", "sh", "-c", "echo started >&2")
+    assert "run[1]" in recording.stderr.split("started\n")[0]

@@ -62,6 +62,7 @@ def test_the_errors_name_the_owner_and_leave_no_state(tmp_path):
         import threading
         assert "no profiler" in raises(profiler.UnavailableError, profiler.stop)
         assert "URL" in raises(profiler.ProfilerError, profiler.start, "gs://bucket/logs")
+        assert "URL" in raises(profiler.ProfilerError, profiler.start, pathlib.Path("s3://bucket"))
         assert "Not a directory" in raises(profiler.ProfilerError, profiler.start, "/dev/null/x")
         raises(ValueError, profiler.start, "a\\0b")
         raises(TypeError, profiler.start, 5)

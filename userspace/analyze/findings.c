@@ -6,7 +6,8 @@
 #include "analyze/summary.h"
 
 #define LEAST_STEPS_HIT 3
-#define HIT_FRACTION 10 /* of a typical step */
+#define LEAST_LOST_NS MILLISECOND /* in all; less is the cost of the marks themselves */
+#define HIT_FRACTION 10           /* of a typical step */
 /* A stall that is rare is still worth knowing of, if it is long. */
 #define RARE_LEAST_NS (500 * MILLISECOND)
 #define RARE_LEAST_PERCENT 2
@@ -65,7 +66,8 @@ static bool weigh(const struct summary *summary, struct finding *finding, double
         if (lost_ns / RARE_TYPICAL_STEPS >= loop->totals.median_ns)
             long_stalls_ns += lost_ns;
     }
-    if (has_percent(finding->lost_ns, at_stake_ns, part_words[finding->cause].percent * leniency) &&
+    if (finding->lost_ns >= LEAST_LOST_NS &&
+        has_percent(finding->lost_ns, at_stake_ns, part_words[finding->cause].percent * leniency) &&
         (hits >= min_u64(LEAST_STEPS_HIT, loop->totals.steps) || finding->lost_ns >= RARE_LEAST_NS))
         return true;
     finding->is_rare = true;

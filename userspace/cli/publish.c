@@ -5,7 +5,16 @@
 #include "cli/commands.h"
 #include "export/event_file.h"
 #include "export/report.h"
+#include "export/terminal.h"
 #include "export/xspace.h"
+
+void warn_of_logdir(const char *logdir, FILE *out)
+{
+    AUTO_FREE char *warning = run_logdir_warning(logdir);
+
+    if (warning)
+        print_line(out, "stallplane: %s", warning);
+}
 
 static struct error *write_viewer_files(struct run *run)
 {

@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What follows every recording: the viewer's files, and the report. */
+/* What every recording does for the viewer, and its report. */
 #pragma once
 
 #include <stdio.h>
 
 #include "base/error.h"
+
+/* Before recording, so that the user can still choose another name. */
+void warn_of_logdir(const char *logdir, FILE *out);
 
 /* Whatever was recorded is reported, even if the viewer's files cannot be written. */
 MUST_CHECK struct error *publish(const char *capture_path, FILE *out);

@@ -84,6 +84,7 @@ static struct error *prepare(struct session *session)
 
     if (error)
         return error;
+    warn_of_logdir(options->logdir, stderr);
     if (reply.notice[0])
         print_line(stderr, "stallplane: %s", reply.notice);
     if (options->command)

@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 
 #include "base/files.h"
+#include "base/text.h"
 #include "capture/run_directory.h"
 #include "cli/commands.h"
 #include "cli/publish.h"
@@ -84,11 +85,13 @@ static void describe_collection(struct recorder *recorder, pid_t caller)
 }
 
 /* The caller may change directory, and is told a path that it can use wherever it is. */
-static char *absolute_logdir(const char *logdir)
+static char *absolute_logdir(const char *given)
 {
-    AUTO_FREE char *here = *logdir == '/' || strstr(logdir, "://") ? NULL : get_current_dir_name();
+    AUTO_FREE char *logdir = run_expand_logdir(given);
+    AUTO_FREE char *here = *logdir == '/' ? NULL : get_current_dir_name();
+    const char *below = logdir + (starts_with(logdir, "./") ? strlen("./") : 0);
 
-    return here ? format_string("%s/%s", here, logdir) : copy_string(logdir);
+    return here ? format_string("%s/%s", here, below) : take(logdir);
 }
 
 static struct error *prepare(struct recorder *recorder)
@@ -104,13 +107,15 @@ static struct error *prepare(struct recorder *recorder)
     describe_collection(recorder, caller);
     recorder->caller_fd = (int)syscall(SYS_pidfd_open, caller, 0);
     recorder->logdir = absolute_logdir(request->logdir);
-    error = error ?: socket_listen(name, &recorder->listener_fd)
+    error = error ?: run_check_path(request->logdir) ?: socket_listen(name, &recorder->listener_fd)
                   ?: random_hex(sizeof(collection->token), collection->token)
                   ?: run_create(recorder->logdir, &recorder->capture_path, &recorder->capture_fd);
-    if (!error)
-        snprintf(recorder->reply.agent_address, sizeof(recorder->reply.agent_address), "%s:%.*s",
-                 name, AGENT_TOKEN_BYTES, collection->token);
-    return error;
+    if (error)
+        return error;
+    warn_of_logdir(recorder->logdir, recorder->says);
+    snprintf(recorder->reply.agent_address, sizeof(recorder->reply.agent_address), "%s:%.*s", name,
+             AGENT_TOKEN_BYTES, collection->token);
+    return NULL;
 }
 
 static struct error *start_collector(struct recorder *recorder)

@@ -9,7 +9,7 @@
 #include "collect/procfs.h"
 #include "symbols/debug_file.h"
 
-#define SMALL_TABLE_BYTES (1 << 20)
+#define SMALL_TABLE_BYTES (64 << 10)
 #define TABLE_BYTES_PER_LOOKUP (32 << 10) /* indexing this much costs about as much as a sample */
 #define MAX_OPEN_TRIES 4                  /* the first process to map it may be gone already */
 

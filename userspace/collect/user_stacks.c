@@ -132,7 +132,7 @@ static bool append_native(struct user_stacks *stacks, const struct address_space
     place->is_in_file = mapping_file_address(space->key, mapping, address, &place->address);
     if (place->is_in_file)
         function = module_function(&stacks->spaces->modules, space->key, place->module,
-                                   place->address, !stacks->python.length);
+                                   place->address, stacks->has_only_native);
     if (!function)
         snprintf(number, sizeof(number), "0x%" PRIx64, place->address);
     return append_frame(&stacks->native, "", function ?: number, place->module->name, -1);
@@ -167,6 +167,9 @@ static const char *name_native_stack(struct user_stacks *stacks, const struct st
     struct native_place place;
 
     stacks->native.length = 0;
+    /* Python's main thread has no frames while it starts, and while it runs every destructor. */
+    stacks->has_only_native = !stacks->python.length && space &&
+                              (!space->program->python || event->header.tid != event->pid);
     if (space && (copy || depth))
         address_spaces_seek(stacks->spaces, space, copy ? copy->registers.pc : event->native[0]);
     if (space && copy)

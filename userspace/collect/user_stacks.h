@@ -14,6 +14,7 @@ struct user_stacks {
     struct address_spaces *spaces;
     struct capture_writer *writer;
     bool has_reported_refusal;
+    bool has_only_native; /* the thread whose stacks are being named */
     struct stack_text python;
     struct stack_text native;
 };
