@@ -193,7 +193,8 @@ def print_marks(build: pathlib.Path) -> bool:
             verdicts.append(share <= PYTHON_MARK_TARGET)
             print(
                 f"Python {kind}, {state}: {python[state][kind]:.0f}, {share:.2f} of "
-                f"record_function's {torch_ns:.0f}  {PYTHON_MARK_TARGET} {'met' if verdicts[-1] else 'MISSED'}"
+                f"record_function's {torch_ns:.0f}  {PYTHON_MARK_TARGET} "
+                + ("met" if verdicts[-1] else "MISSED")
             )
     return all(verdicts)
 

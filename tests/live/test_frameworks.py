@@ -112,7 +112,7 @@ def test_the_timeline_shows_workers_peers_and_wakers(tmp_path):
     assert any("waits for the network" in warning for warning in xprof["overview"]["warnings"])
 
 
-@pytest.mark.parametrize(("level", "steps"), [("full", 10), ("normal", 400)])
+@pytest.mark.parametrize(("level", "steps"), [("full", 10), ("normal", 600)])
 def test_a_frameworks_native_code_is_named_at_full_or_once_it_is_hot(tmp_path, level, steps):
     recording, _ = record_with_truth(
         tmp_path, "torch_healthy.py", "--steps", steps, options=["--level", level]

@@ -6,7 +6,7 @@
 #include "base/files.h"
 #include "capture/run_directory.h"
 #include "cli/commands.h"
-#include "export/terminal.h"
+#include "cli/publish.h"
 
 enum {
     OPTION_JSON = 256,
@@ -64,10 +64,9 @@ static struct error *produce_report(FILE *out, void *context)
     const struct report_job *job = context;
     AUTO_FREE char *viewer = run_viewer_command(job->run);
     AUTO_FREE char *logdir = run_logdir(job->run->capture_path);
-    AUTO_FREE char *warning = logdir ? run_logdir_warning(logdir) : NULL;
 
-    if (warning)
-        print_line(stderr, "stallplane: %s", warning);
+    if (logdir)
+        warn_of_logdir(logdir, stderr);
     (job->is_json ? report_write_json : report_write_text)(&job->run->summary, viewer, out);
     return NULL;
 }

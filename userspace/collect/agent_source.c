@@ -77,7 +77,10 @@ void agent_source_destroy(struct agent_source *source)
 
 static void accept_agents(struct agent_source *source)
 {
-    for (int i = 0; i < MAX_AGENTS; i++) {
+    struct pollfd listener = {source->settings.listener_fd, POLLIN};
+
+    /* accept makes a socket before it finds that nobody is there. */
+    for (int i = 0; i < MAX_AGENTS && poll(&listener, 1, 0) > 0; i++) {
         AUTO_CLOSE int fd =
             accept4(source->settings.listener_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
 

@@ -10,7 +10,7 @@
 #include "symbols/debug_file.h"
 
 #define SMALL_TABLE_BYTES (64 << 10)
-#define TABLE_BYTES_PER_LOOKUP (32 << 10) /* indexing this much costs about as much as a sample */
+#define TABLE_BYTES_PER_LOOKUP (16 << 10) /* indexing this much costs about as much as a sample */
 #define MAX_OPEN_TRIES 4                  /* the first process to map it may be gone already */
 
 static void module_destroy(struct module *module)
