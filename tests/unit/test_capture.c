@@ -211,7 +211,7 @@ static void a_size_limit_is_kept_nearly_used_and_its_drops_counted(void **state)
 
         read_back(fd, &read);
         AUTO_FREE char *loss = format_string("count=%zu\n", (size_t)added - (read.lines.count - 2));
-        assert_non_null(strstr(read.lines.items[read.lines.count - 2], loss));
+        assert_true(read.lines.count >= 2 && strstr(read.lines.items[read.lines.count - 2], loss));
     }
 }
 

@@ -88,9 +88,11 @@ static bool has_many_jobs(const struct summary *summary)
 /* One batch from a dataset is a peek at its shapes, not a loop. */
 static bool is_loop(const struct summary *summary, const struct loop_summary *loop)
 {
-    bool is_of_fetches = loop->loop && (loop->loop->method == METHOD_TF_MAIN_THREAD ||
-                                        loop->loop->method == METHOD_TF_OTHER_THREAD ||
-                                        loop->loop->method == METHOD_TORCH_EVALUATION);
+    if (!loop->loop)
+        return false;
+    bool is_of_fetches = loop->loop->method == METHOD_TF_MAIN_THREAD ||
+                         loop->loop->method == METHOD_TF_OTHER_THREAD ||
+                         loop->loop->method == METHOD_TORCH_EVALUATION;
 
     return loop->steps.count > is_of_fetches &&
            (!has_many_jobs(summary) || !is_inferred(loop->loop->method) || does_work(loop));

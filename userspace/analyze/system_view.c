@@ -65,6 +65,14 @@ static void set_longest(struct slow_work *work, const struct thread *thread, uin
     work->longest_on = on;
 }
 
+static struct process_use *process_of(struct system_view *view, const struct thread *thread)
+{
+    struct process_use *process = hash_ensure(view->processes, thread->leader->index);
+
+    process->leader = thread->leader;
+    return process;
+}
+
 static void add_delay(struct system_view *view, struct history *history,
                       const struct thread *thread, const struct interval *interval)
 {
@@ -73,7 +81,7 @@ static void add_delay(struct system_view *view, struct history *history,
 
     if (!throttled_ns && !cycle->rival)
         return;
-    struct process_use *process = hash_ensure(view->processes, thread->leader);
+    struct process_use *process = process_of(view, thread);
     const struct thread *rival = thread_find(history->threads, cycle->rival_pid);
     const char *name = rival && rival->name && !rival->has_exited ? rival->name : cycle->rival;
 
@@ -147,8 +155,7 @@ void system_view_add_syscall(struct system_view *view, struct history *history,
 
 static int compare_processes(const struct process_use *a, const struct process_use *b)
 {
-    return COMPARE(b->usage.running_ns, a->usage.running_ns)
-               ?: COMPARE(a->key->index, b->key->index);
+    return COMPARE(b->usage.running_ns, a->usage.running_ns) ?: COMPARE(a->key, b->key);
 }
 
 static int compare_cgroups(const struct cgroup_use *a, const struct cgroup_use *b)
@@ -158,7 +165,7 @@ static int compare_cgroups(const struct cgroup_use *a, const struct cgroup_use *
 
 static void add_to_cgroup(struct system_view *view, const struct process_use *process)
 {
-    struct cgroup_use *cgroup = hash_ensure(view->cgroups, process->key->cgroup);
+    struct cgroup_use *cgroup = hash_ensure(view->cgroups, process->leader->cgroup);
 
     cgroup->processes++;
     cgroup->usage.running_ns += process->usage.running_ns;
@@ -171,7 +178,7 @@ void system_view_finish(struct system_view *view, const struct thread_table *thr
     vector_for_each (thread, &threads->all) {
         if (!(*thread)->has_sums)
             continue;
-        struct process_use *process = hash_ensure(view->processes, (*thread)->leader);
+        struct process_use *process = process_of(view, *thread);
 
         process->threads++;
         process->usage.running_ns += (*thread)->state_ns[STATE_RUNNING];

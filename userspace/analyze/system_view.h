@@ -15,7 +15,8 @@ struct usage {
 };
 
 struct process_use {
-    const struct thread *key; /* its leader */
+    size_t key; /* its leader's index */
+    const struct thread *leader;
     struct usage usage;
     size_t threads;
     struct tally rivals; /* by name and pid; only long delays have one */

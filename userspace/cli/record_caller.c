@@ -138,10 +138,12 @@ static bool caller_is_done_within(const struct recorder *recorder, int timeout_m
     return TEMP_FAILURE_RETRY(poll(fds, ARRAY_LENGTH(fds), timeout_ms)) != 0;
 }
 
-static bool caller_wants_it_saved(void)
+/* Returns whether to save the profile, which a caller that has gone would have wanted. */
+static bool await_stop(const struct recorder *recorder)
 {
     struct recorder_stop stop;
 
+    caller_is_done_within(recorder, -1);
     return poll(&(struct pollfd){RECORDER_FD, POLLIN}, 1, 0) <= 0 ||
            !socket_receive(RECORDER_FD, &stop, sizeof(stop), NULL, 0) || stop.saves;
 }
@@ -149,7 +151,7 @@ static bool caller_wants_it_saved(void)
 static struct error *finish(struct recorder *recorder)
 {
     struct collector_reply reply;
-    bool saves = caller_wants_it_saved();
+    bool saves = await_stop(recorder);
     /* The caller says where its work ends, so its last step is whole. */
     AUTO_ERROR struct error *early =
         collector_client_stop(&recorder->collector, true, recorder->capture_path, &reply);
@@ -164,32 +166,36 @@ static struct error *finish(struct recorder *recorder)
                ?: publish(recorder->capture_path, recorder->says);
 }
 
+/* The caller has gone on, and hears how this went when it stops. */
+static struct error *record_after_delay(struct recorder *recorder, uint32_t delay_ms)
+{
+    struct error *error = NULL;
+
+    if (!caller_is_done_within(recorder, (int)min_u64(delay_ms, INT_MAX))) {
+        error = start_collector(recorder);
+        if (!error)
+            return finish(recorder);
+    }
+    if (await_stop(recorder) && !error)
+        print_line(recorder->says,
+                   "stallplane: nothing was recorded: the profiler was stopped "
+                   "before its delay of %u ms had passed",
+                   delay_ms);
+    discard(recorder);
+    return error;
+}
+
 static struct error *record(struct recorder *recorder)
 {
     uint32_t delay_ms = recorder->request.delay_ms;
     struct error *error = prepare(recorder) ?: delay_ms ? NULL : start_collector(recorder);
 
-    if (!error)
-        send_reply(recorder, NULL);
-    if (!error && delay_ms && caller_is_done_within(recorder, (int)min_u64(delay_ms, INT_MAX))) {
-        if (caller_wants_it_saved())
-            print_line(recorder->says,
-                       "stallplane: nothing was recorded: the profiler was stopped "
-                       "before its delay of %u ms had passed",
-                       delay_ms);
-        discard(recorder);
-        return NULL;
-    }
-    if (!error && delay_ms && (error = start_collector(recorder))) {
-        caller_is_done_within(recorder, -1); /* it hears of this when it stops */
-        caller_wants_it_saved();
-    }
     if (error) {
         discard(recorder);
         return error;
     }
-    caller_is_done_within(recorder, -1);
-    return finish(recorder);
+    send_reply(recorder, NULL);
+    return delay_ms ? record_after_delay(recorder, delay_ms) : finish(recorder);
 }
 
 static struct error *salvage(struct recorder *recorder)

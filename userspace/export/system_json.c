@@ -22,7 +22,7 @@ static json_t *describe_rivals(const struct tally *rivals)
 
 static json_t *describe_process(const struct process_use *process)
 {
-    const struct thread *leader = process->key;
+    const struct thread *leader = process->leader;
 
     return OBJECT({"pid", number(leader->pid)},
                   {"inner_pid", measured(leader->inner_pid, leader->inner_pid)},

@@ -37,7 +37,7 @@ static void print_busiest(FILE *out, const struct system_view *view, uint64_t wh
     hash_for_each (process, view->processes) {
         if (rows++ == ROWS)
             break;
-        AUTO_FREE char *name = name_process(process->key);
+        AUTO_FREE char *name = name_process(process->leader);
 
         print_usage(out, &process->usage, whole_ns, name);
     }
@@ -63,7 +63,7 @@ static void print_culprits(FILE *out, const struct process_use *process)
     for (size_t i = 0; i < process->rivals.items.count && i < SHOWN_RIVALS; i++) {
         const struct tally_item *rival = &process->rivals.items.items[i];
         AUTO_FREE char *who =
-            rival->number == process->key->pid ? copy_string("its own threads")
+            rival->number == process->leader->pid ? copy_string("its own threads")
             : rival->number
                 ? format_string("%s (pid %u)", (const char *)rival->subject ?: "unnamed",
                                 rival->number)
@@ -83,7 +83,7 @@ static void print_delays(FILE *out, const struct system_view *view)
     if (count)
         print_line(out, "Run-queue delay:");
     for (size_t i = 0; i < count; i++) {
-        AUTO_FREE char *name = name_process(delayed[i]->key);
+        AUTO_FREE char *name = name_process(delayed[i]->leader);
         AUTO_FREE char *lead =
             format_string("%11s  ", format_duration(delayed[i]->usage.runnable_ns).text);
 
