@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -9,3 +10,6 @@ for name in list(os.environ):
     if name.startswith(("SUDO_", "CUDA_", "NVTX_", "CONDA_", "STALLPLANE_CUPTI")):
         del os.environ[name]
 os.environ["ASAN_OPTIONS"] = os.environ["UBSAN_OPTIONS"] = "exitcode=99"
+
+# A shell ignores Ctrl-C in what it runs in the background, and the tests' jobs would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)

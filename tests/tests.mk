@@ -9,7 +9,7 @@ CUDA_ENV := $(CACHE)/cuda
 CUDA_HEADERS := $(BUILD)/generated/cuda/include
 TESTS := $(BUILD)/tests
 
-.PHONY: test test-vm test-programs guest-programs unit-programs sanitized exam bench lint format
+.PHONY: test test-setup test-vm test-programs guest-programs unit-programs sanitized exam bench lint format
 
 # The double and what runs on it.
 
@@ -86,11 +86,13 @@ sanitized:
 
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
-test: ## Run every test, installing what they need; TEST_ARGS goes to pytest
+test-setup:
 	scripts/install-packages build test
 	scripts/install-python $(TEST_ENV) tests/requirements.txt
 	scripts/install-interpreters $(PYTHONS)
 	$(MAKE) --no-print-directory $(JOBS) test-programs sanitized
+
+test: test-setup ## Run every test, installing what they need; TEST_ARGS goes to pytest
 	STALLPLANE_BUILD=$(abspath $(BUILD)) STALLPLANE_PYTHONS=$(PYTHONS) STALLPLANE_GUESTS=$(GUESTS) \
 		$(TEST_ENV)/bin/python -m pytest $(TEST_ARGS)
 

@@ -154,7 +154,7 @@ def test_the_recording_ends_when_all_that_were_named_have(tmp_path):
             await_ticks(Recording(tmp_path), 1)
             assert tracer.poll() is None
             first.stdin.close()
-            tracer.communicate()
+            tracer.communicate(timeout=60)
     assert tracer.returncode == 0
     assert Recording(tmp_path).records("stop", job_ended=1)
     assert len(Recording(tmp_path).report["threads"]) == 2

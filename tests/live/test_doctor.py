@@ -203,6 +203,11 @@ def test_each_container_gets_its_own_settings(mark, environment, capabilities, h
 
 
 @needs_root
+def test_another_namespaces_proc_is_no_obstacle_to_root():
+    doctor([*on_host(), "unshare", "--pid", "--fork"]).says("proc", "ok", "mounts its own")
+
+
+@needs_root
 def test_a_container_gives_capabilities_only_to_its_root(home):
     prefix = [*on_host(), *AS_USER]
     diagnosis = doctor(prefix, binary=home / "stallplane", KUBERNETES_SERVICE_HOST="pod")

@@ -96,7 +96,7 @@ def test_a_job_that_hangs_under_us_and_is_interrupted_has_an_unfinished_step(tmp
         await_sleep(tracer.words[0], "lock")
         await_ticks(recording, 4)
         os.killpg(tracer.pid, signal.SIGINT)
-        recording.stderr = tracer.communicate()[1]
+        recording.stderr = tracer.communicate(timeout=60)[1]
     hang = only_hang(recording)
     assert hang["cause"] == "lock" and hang["hang"]["interrupted"] and guard in evidence_of(hang)
     assert hang["steps"] == [recording.steps[-1]["number"] + 1]

@@ -1,11 +1,13 @@
 """The callback, in real Keras `fit`. Importing Keras is slow, so one job makes every case."""
 
+import contextlib
 import json
 
 import pytest
 
 from harness import Recording, ask_xprof, needs_probes
 from python_jobs import numbers, run_job
+from viewer_servers import Viewers
 
 JOB = """
     import contextlib, io, json, keras, numpy
@@ -84,6 +86,14 @@ def test_nothing_is_left_where_nothing_was_profiled(fits):
     assert fits[1]["zero"] == ""
     for name in "zero", "never", "just never", "second":
         assert not list(fits[0].glob(f"{name}/plugins/profile/*"))
+
+
+def test_both_viewers_open_every_profile_from_the_directory_above(fits, tmp_path):
+    with contextlib.ExitStack() as stack:
+        runs = Viewers(stack, tmp_path / "logs").runs(fits[0])
+    assert all(runs.values()) and {name.split("/")[0] for name in runs} == {
+        *("pair", "text", "one", "partly", "grouped", "stopped early", "outer")
+    }
 
 
 @needs_probes

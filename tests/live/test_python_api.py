@@ -1,8 +1,10 @@
 """The Python package: each way in which TensorFlow's profiler fails its users."""
 
+import sys
+
 import pytest
 
-from attaching import evidence_of
+from attaching import attached, evidence_of, running
 from harness import (
     PROGRAMS,
     STALLPLANE,
@@ -13,7 +15,7 @@ from harness import (
     needs_probes,
     needs_root,
 )
-from python_jobs import numbers, run_job
+from python_jobs import environment, numbers, run_job, write_job
 
 DOUBLE = PROGRAMS / "double"
 CUDA = f"""
@@ -269,6 +271,26 @@ def test_under_record_one_cupti_serves_both(tmp_path):
         recording = Recording(tmp_path / name)
         assert [step["gpu"]["kernels"] for step in recording.steps] == [1] * steps
         assert recording.report["gpu"]["devices"][0]["kernels"] == steps
+
+
+@needs_root
+def test_beside_a_tracer_that_watches_from_outside(tmp_path):
+    source = """
+        print("ready", flush=True); input()
+        with profiler.Profile("inner"):
+            train(1, 5)
+        print("done", flush=True); input()
+    """
+    with (
+        running(
+            sys.executable, write_job(tmp_path, source), cwd=tmp_path, env=environment()
+        ) as job,
+        attached(tmp_path / "outer", "--pid", job.pid) as outer,
+    ):
+        print(file=job.stdin, flush=True)
+        assert job.stdout.readline() == "done\n"
+    for recording in outer, Recording(tmp_path / "inner"):
+        assert len(recording.records("syscall", tid=job.pid, name="clock_nanosleep")) == 5
 
 
 def test_a_libcupti_that_is_missing_is_said_at_once_and_in_the_overview(tmp_path):

@@ -1,27 +1,21 @@
 """`doctor DIR` and awkward paths, held against real XProf and TensorBoard servers."""
 
 import contextlib
-import gzip
 import json
 import os
 import pathlib
 import pwd
 import shutil
-import signal
-import socket
 import subprocess
 import sys
 import tempfile
-import urllib.error
-import urllib.parse
-import urllib.request
 
 import pytest
 
 from harness import ROOT, SANITIZED, STALLPLANE, has_begun, needs_root, run, wait_until
+from viewer_servers import Viewer, Viewers, started
 
 CAPTURE = ROOT / "tests/offline/captures/format-1.stallplane"
-TOOLS = pathlib.Path(sys.executable).parent
 USER = pwd.getpwnam("nobody")
 AS_USER = ["setpriv", f"--reuid={USER.pw_uid}", f"--regid={USER.pw_gid}", "--clear-groups"]
 # The probes have no part in this, and take most of a short recording's time.
@@ -33,83 +27,6 @@ with tf.summary.create_file_writer(sys.argv[1] + "/train").as_default():
 with tf.profiler.experimental.Profile(sys.argv[1]):
     tf.ones([8, 8]) @ tf.ones([8, 8])
 """
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
-@contextlib.contextmanager
-def started(*command, **options):
-    words = [str(word) for word in command]
-    with subprocess.Popen(words, start_new_session=True, **options) as process:
-        try:
-            yield process
-        finally:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-
-
-class Viewer:
-    def __init__(self, stack, command, **options):
-        self.port = free_port()
-        ports = "--host", "127.0.0.1", "--port", self.port
-        if command[0] == "xprof":
-            ports += "--grpc_port", free_port()
-        self.process = stack.enter_context(
-            started(TOOLS / command[0], *command[1:], *ports, **options)
-        )
-
-    def is_up(self):
-        assert self.process.poll() is None
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port)) == 0
-
-    def get(self, route, **query):
-        """None if the server fails to answer."""
-        wait_until(self.is_up)
-        words = urllib.parse.urlencode(query, errors="surrogateescape")
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        try:
-            with opener.open(f"http://127.0.0.1:{self.port}/data/{route}?{words}") as reply:
-                body = reply.read()
-        except (urllib.error.HTTPError, ConnectionResetError):
-            return None
-        return json.loads(gzip.decompress(body) if body[:2] == b"\x1f\x8b" else body)
-
-    def runs(self):
-        """Each run that is listed, and whether its timeline has events."""
-        return {name: self.opens(name) for name in self.get("plugin/profile/runs") or []}
-
-    def opens(self, name):
-        hosts = self.get("plugin/profile/hosts", run=name, tag="trace_viewer@")
-        query = {"run": name, "tag": "trace_viewer@", "host": hosts and hosts[0]["hostname"]}
-        trace = hosts and self.get("plugin/profile/data", **query)
-        return bool(trace) and any(event.get("ph") == "X" for event in trace["traceEvents"])
-
-
-class Viewers:
-    """A server takes seconds to start, so each directory is moved to where they both look."""
-
-    def __init__(self, stack, place):
-        self.place = place
-        place.mkdir()
-        self.xprof = Viewer(stack, ["xprof", "--logdir", place])
-        self.tensorboard = Viewer(stack, ["tensorboard", "--logdir", place, "--reload_interval=1"])
-
-    @contextlib.contextmanager
-    def showing(self, directory):
-        wait_until(lambda: self.xprof.is_up() and self.tensorboard.is_up())
-        shutil.rmtree(self.place)
-        shutil.copytree(directory, self.place, symlinks=True)
-        yield
-
-    def runs(self, directory):
-        with self.showing(directory):
-            runs = self.xprof.runs()
-            assert self.tensorboard.runs() == runs
-            return runs
 
 
 @pytest.fixture(scope="module")

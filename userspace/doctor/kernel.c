@@ -29,13 +29,19 @@ static void check_container(struct check *check, const struct host *host)
                      (struct container_setting){"--pid=host", "hostPID: true", .is_of_pod = true});
 }
 
-static void check_proc(struct check *check)
+static void check_proc(struct check *check, const struct host *host)
 {
     if (proc_is_ours()) {
         check_found(check, CHECK_OK, "belongs to this PID namespace");
         return;
     }
-    if (access("/proc/version", F_OK) == 0)
+    bool is_mounted = access("/proc/version", F_OK) == 0;
+
+    if (is_mounted && host_grant(host, CAP_SYS_ADMIN) <= GRANT_BY_SUDO) {
+        check_found(check, CHECK_OK, "another PID namespace's, so the collector mounts its own");
+        return;
+    }
+    if (is_mounted)
         check_found(check, CHECK_FAILED, "belongs to another PID namespace");
     else
         check_found(check, CHECK_FAILED, "not mounted");
@@ -202,7 +208,7 @@ static void check_uprobes(struct check *check, const struct host *host)
 void check_kernel(struct checks *checks, const struct host *host)
 {
     check_container(checks_add(checks, "container"), host);
-    check_proc(checks_add(checks, "/proc"));
+    check_proc(checks_add(checks, "/proc"), host);
     check_btf(checks_add(checks, "BTF"), host);
     check_user_namespace(checks_add(checks, "user namespace"), host);
     check_seccomp(checks_add(checks, "seccomp"), host);
