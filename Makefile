@@ -141,5 +141,6 @@ $(BUILD)/demo: examples/demo.c $(BUILD)/libstallplane.so $(BUILD)/include/stallp
 	$(COMPILE) $< $(LINK_AGENT) -o $@
 
 include tests/tests.mk
+-include tests/gpu/gpu.mk
 
 -include $(shell find $(BUILD) -name '*.d' -not -path '$(BUILD)/*-build/*' 2>/dev/null)

@@ -33,6 +33,9 @@ enum record_kind {
     RECORD_MODULE = 16,
     RECORD_PROCESS = 17,
     RECORD_MEMORY = 18,
+    RECORD_GPU_MEMORY = 19,
+    RECORD_RANK = 20,
+    RECORD_HOST_OP = 21,
     RECORD_KIND_LIMIT,
 };
 
@@ -49,7 +52,8 @@ struct start_record {
     const char *step_range;
     const char *no_probes_reason; /* NULL if the kernel's probes ran */
     uint32_t scope;
-    const char *steps; /* FIRST:LAST, if only those are wanted */
+    const char *steps;         /* FIRST:LAST, if only those are wanted */
+    const char *imported_from; /* the other profiler, if all of the capture is from its file */
 };
 
 /* Absent from a capture that was cut short. */
@@ -220,6 +224,10 @@ struct gpu_call_record {
     uint32_t kind;
     uint64_t duration_ns;
     const char *name;
+
+    /* Only from an import. */
+    const char *operator_name; /* the innermost of the framework's that made the call */
+    const char *python;        /* a stack, as in stack_record */
 };
 
 struct gpu_op_record {
@@ -238,6 +246,34 @@ struct gpu_op_record {
     uint64_t bytes;
     uint32_t from_memory;
     uint32_t to_memory;
+    uint32_t graph; /* not 0 if it is known to be a node of a CUDA graph */
+};
+
+/* What a process has of a device's memory, after a change. */
+struct gpu_memory_record {
+    uint32_t pid;
+    uint32_t device;
+    uint32_t source;
+    uint64_t held_bytes; /* from the driver */
+    uint64_t used_bytes; /* GPU_MEMORY_FRAMEWORK only: the part that tensors occupy */
+};
+
+/* A process's place in a distributed job. */
+struct rank_record {
+    uint32_t pid;
+    uint32_t rank;
+    uint32_t world_size; /* 0 if unknown */
+    const char *job;     /* the same for all its ranks, on any host; NULL if unknown */
+};
+
+/* An interval on a thread, from another profiler's file. Those of one thread nest. */
+struct host_op_record {
+    uint32_t tid;
+    uint32_t pid;
+    uint64_t duration_ns;
+    const char *name;
+    const char *framework;
+    uint32_t is_annotation; /* a range that says where the thread was, and not that it computed */
 };
 
 /* A file that native stacks name. Its build id lets someone look up what had no symbol here. */
@@ -279,5 +315,8 @@ struct record {
         struct module_record module;
         struct process_record process;
         struct memory_record memory;
+        struct gpu_memory_record gpu_memory;
+        struct rank_record rank;
+        struct host_op_record host_op;
     };
 };

@@ -95,6 +95,7 @@ enum mark_source {
     SOURCE_NVTX = 1,
     SOURCE_PYTORCH = 2,
     SOURCE_TENSORFLOW = 3,
+    SOURCE_IMPORTED = 4, /* step and input marks, as the API's, from another profiler's file */
 };
 
 /* What `key` holds is given with each kind. */
@@ -139,6 +140,14 @@ enum memory_kind {
 enum gpu_call_kind {
     GPU_CALL_LAUNCH = 0, /* queues a kernel, a graph, a copy or a memset */
     GPU_CALL_WAIT = 1,
+    GPU_CALL_OVERHEAD = 2, /* no call, but the driver's or CUPTI's own work inside one */
+};
+
+/* Who counted a device's memory. */
+enum gpu_memory_source {
+    GPU_MEMORY_DRIVER = 0,
+    GPU_MEMORY_DRIVER_LATE = 1, /* what was allocated before tracing began is missing */
+    GPU_MEMORY_FRAMEWORK = 2,   /* its caching allocator */
 };
 
 enum gpu_state {

@@ -189,7 +189,7 @@ static void on_mark(void *context, const struct thread *thread, const struct rec
         tf_steps_mark(&track_of(analysis, main_thread ?: thread)->tf, record);
     else if (record->mark.source == SOURCE_PYTORCH)
         torch_steps_mark(&track_of(analysis, thread)->torch, record);
-    else if (record->mark.source == SOURCE_API)
+    else if (record->mark.source == SOURCE_API || record->mark.source == SOURCE_IMPORTED)
         marked_steps_mark(&track_of(analysis, thread)->marked, record);
 }
 

@@ -24,7 +24,8 @@ void gpu_history_add(struct gpu_history *history, const struct gpu_op *op)
     }
     vector_push(&history->ops,
                 (struct past_op){op->period, op->launcher ? op->launch_ns : UINT64_MAX,
-                                 op->record->device, op->record->kind == GPU_KERNEL});
+                                 op->record->device, op->record->kind == GPU_KERNEL,
+                                 op->record->name && strstr(op->record->name, "nccl")});
     period_set_add(&history->busy, op->period);
     if (op->launcher) {
         history->longest_lag_ns =
@@ -61,6 +62,7 @@ void gpu_history_account(const struct gpu_history *history, struct step *step,
         if (op->is_kernel) {
             gpu->kernels++;
             gpu->kernel_ns += period_length(op->period);
+            gpu->collective_ns += op->is_collective ? period_length(op->period) : 0;
             gpu->devices |= UINT64_C(1) << op->device % 64;
         }
     }

@@ -13,6 +13,7 @@ struct past_op {
     uint64_t launch_ns; /* UINT64_MAX if no launch call was recorded */
     uint32_t device;
     bool is_kernel;
+    bool is_collective;
 };
 
 struct gpu_history {

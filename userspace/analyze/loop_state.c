@@ -14,6 +14,9 @@ const struct method_words method_words[STEP_METHODS] = {
     [METHOD_TORCH_BACKWARD] =
         {"pytorch", "PyTorch backward",
          "backward passes; no fetch or optimiser step was seen on the thread"},
+    [METHOD_IMPORTED] = {"imported", "the profiler's markers", "step markers in the imported file"},
+    [METHOD_IMPORTED_FETCH] = {"imported", "recovered from fetches",
+                               "iterator events in the imported file, which marks no steps"},
     [METHOD_TORCH_EVALUATION] = {"pytorch", "PyTorch evaluation",
                                  "DataLoader fetches that no backward follows"},
     [METHOD_JITTED_LAPS] = {"inferred", "inferred from JAX",

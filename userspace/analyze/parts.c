@@ -23,5 +23,13 @@ const struct part_words part_words[PARTS] = {
     [PART_CHECKPOINT]     = {"checkpoint", "saving files", "goes to saving checkpoints", 12},
     [PART_GC]             = {"gc", "garbage collection", "goes to garbage collection", 12},
     [PART_PAGE_FAULTS]    = {"page_faults", "page faults", "goes to page faults", 20},
+    [PART_LAUNCH_BOUND]   = {"launch_bound", "launching GPU work",
+                             "leaves the GPU idle while the host launches work", 25},
+    [PART_GPU_SYNC]       = {"gpu_sync", "refilling after a sync",
+                             "leaves the GPU idle after the host has waited for it", 15},
+    [PART_GPU_COPY]       = {"gpu_copy", "pageable copies",
+                             "goes to copies of pageable memory", 12},
+    [PART_COLLECTIVE]     = {"collective", "collectives"},
+    [PART_STRAGGLER]      = {"straggler", "waiting for a rank", "waits for a slower rank", 12},
 };
 /* clang-format on */

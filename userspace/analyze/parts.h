@@ -22,6 +22,11 @@ enum part {
     PART_CHECKPOINT,
     PART_GC,
     PART_PAGE_FAULTS,
+    PART_LAUNCH_BOUND,
+    PART_GPU_SYNC,
+    PART_GPU_COPY,
+    PART_COLLECTIVE, /* in an exchange between ranks, with no compute to hide it */
+    PART_STRAGGLER,  /* the part of that which went to waiting for a late rank */
     PARTS,
 };
 

@@ -16,6 +16,8 @@ enum step_method {
     METHOD_TF_OTHER_THREAD,
     METHOD_TORCH_OPTIMIZER,
     METHOD_TORCH_BACKWARD,
+    METHOD_IMPORTED,
+    METHOD_IMPORTED_FETCH,
     METHOD_TORCH_EVALUATION,
     METHOD_JITTED_LAPS,
     METHOD_PYTHON_LAPS,
@@ -47,8 +49,9 @@ struct loop {
 struct step_gpu {
     uint64_t kernels;
     uint64_t kernel_ns;
-    uint64_t last_end_ns; /* of its work, which may outlast it; 0 if there was none */
-    uint64_t devices;     /* a bit for each that ran one of its kernels, by id modulo 64 */
+    uint64_t collective_ns; /* the part of that in NCCL's kernels, hidden behind compute or not */
+    uint64_t last_end_ns;   /* of its work, which may outlast it; 0 if there was none */
+    uint64_t devices;       /* a bit for each that ran one of its kernels, by id modulo 64 */
     uint64_t busy_ns;
     uint64_t starved_ns; /* idle while the host waited for input */
 };

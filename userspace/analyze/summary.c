@@ -34,6 +34,7 @@ static void collect_record(void *context, const struct record *record)
         [RECORD_GPU_CALL] = 1,
         [RECORD_GPU_OP] = 1,
         [RECORD_STACK] = 1,
+        [RECORD_HOST_OP] = 1,
     };
     struct summary *summary = context;
     struct activity *activity = &summary->activity;

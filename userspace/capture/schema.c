@@ -10,7 +10,8 @@ const char *const scope_names[] = {"command", "caller", "process", "processes",
 
 static const char *const thread_events[] = {"status", "fork", "exec", "exit", "found", NULL};
 static const char *const wake_contexts[] = {"unknown", "task", "softirq", "hardirq", NULL};
-static const char *const mark_sources[] = {"api", "nvtx", "pytorch", "tensorflow", NULL};
+static const char *const mark_sources[] = {"api",        "nvtx",     "pytorch",
+                                           "tensorflow", "imported", NULL};
 static const char *const mark_kinds[] = {"push",      "pop",        "range_start",  "range_end",
                                          "instant",   "step_begin", "step_end",     "input_begin",
                                          "input_end", "backward",   "new_iterator", "fetch_begin",
@@ -18,7 +19,8 @@ static const char *const mark_kinds[] = {"push",      "pop",        "range_start
 static const char *const triggers[] = {"cpu",    "syscall",  "fault",  "backward",
                                        "jitted", "iterator", "asleep", NULL};
 static const char *const gpu_states[] = {"tracing", "unavailable", "finished", "cut_short", NULL};
-static const char *const gpu_call_kinds[] = {"launch", "wait", NULL};
+static const char *const gpu_call_kinds[] = {"launch", "wait", "overhead", NULL};
+static const char *const gpu_memory_sources[] = {"driver", "driver_late", "framework", NULL};
 static const char *const gpu_op_kinds[] = {"kernel",    "memset",  "to_device", "to_host",
                                            "on_device", "to_peer", "on_host",   NULL};
 static const char *const memory_kinds[] = {"unknown", "pageable", "pinned",
@@ -50,6 +52,7 @@ static const struct field start_fields[] = {
     FIELD(start, no_probes_reason, STRING),
     CHOICE(start, scope, scope_names),
     FIELD(start, steps, STRING),
+    FIELD(start, imported_from, STRING),
 };
 
 static const struct field stop_fields[] = {
@@ -158,6 +161,8 @@ static const struct field gpu_call_fields[] = {
     CHOICE(gpu_call, kind, gpu_call_kinds),
     FIELD(gpu_call, duration_ns, TIME),
     FIELD(gpu_call, name, STRING),
+    FIELD(gpu_call, operator_name, STRING),
+    FIELD(gpu_call, python, STRING),
 };
 
 static const struct field gpu_op_fields[] = {
@@ -180,6 +185,7 @@ static const struct field gpu_op_fields[] = {
     FIELD(gpu_op, bytes, U64),
     CHOICE(gpu_op, from_memory, memory_kinds),
     CHOICE(gpu_op, to_memory, memory_kinds),
+    FIELD(gpu_op, graph, U32),
 };
 
 static const struct field stack_fields[] = {
@@ -220,6 +226,30 @@ static const struct field memory_fields[] = {
     FIELD(memory, name, STRING),
 };
 
+static const struct field gpu_memory_fields[] = {
+    FIELD(gpu_memory, pid, U32),
+    FIELD(gpu_memory, device, U32),
+    CHOICE(gpu_memory, source, gpu_memory_sources),
+    FIELD(gpu_memory, held_bytes, U64),
+    FIELD(gpu_memory, used_bytes, U64),
+};
+
+static const struct field rank_fields[] = {
+    FIELD(rank, pid, U32),
+    FIELD(rank, rank, U32),
+    FIELD(rank, world_size, U32),
+    FIELD(rank, job, STRING),
+};
+
+static const struct field host_op_fields[] = {
+    FIELD(host_op, tid, U32),
+    FIELD(host_op, pid, U32),
+    FIELD(host_op, duration_ns, TIME),
+    FIELD(host_op, name, STRING),
+    FIELD(host_op, framework, STRING),
+    FIELD(host_op, is_annotation, U32),
+};
+
 #define SCHEMA(kind) {#kind, kind##_fields, ARRAY_LENGTH(kind##_fields)}
 
 static const struct record_schema schemas[RECORD_KIND_LIMIT] = {
@@ -241,6 +271,9 @@ static const struct record_schema schemas[RECORD_KIND_LIMIT] = {
     [RECORD_MODULE] = SCHEMA(module),
     [RECORD_PROCESS] = SCHEMA(process),
     [RECORD_MEMORY] = SCHEMA(memory),
+    [RECORD_GPU_MEMORY] = SCHEMA(gpu_memory),
+    [RECORD_RANK] = SCHEMA(rank),
+    [RECORD_HOST_OP] = SCHEMA(host_op),
 };
 /* clang-format on */
 

@@ -4,6 +4,7 @@
 #include "analyze/hang_evidence.h"
 #include "analyze/memory_growth.h"
 #include "capture/schema.h"
+#include "export/gpu_json.h"
 #include "export/json_values.h"
 #include "export/system_json.h"
 
@@ -58,13 +59,7 @@ static json_t *describe_step(const struct step *step)
                                                  {"blocked", number(state_ns[STATE_BLOCKED])},
                                                  {"unknown", number(unseen_ns)})},
         {"cuda_sync_ns", measured(step->has_gpu_waits, step->gpu_wait_ns)},
-        {"memory", describe_step_memory(&step->memory)},
-        {"gpu", !step->has_gpu
-                    ? json_null()
-                    : OBJECT({"kernels", number(step->gpu.kernels)},
-                             {"kernel_ns", number(step->gpu.kernel_ns)},
-                             {"busy_ns", number(step->gpu.busy_ns)},
-                             {"starved_ns", measured(step->has_input, step->gpu.starved_ns)})});
+        {"memory", describe_step_memory(&step->memory)}, {"gpu", describe_step_gpu(step)});
 }
 
 static json_t *describe_waits(const struct loop_summary *loop)
@@ -99,7 +94,7 @@ static void put_loop(FILE *out, const struct summary *summary, const struct loop
                {"input_share", share(totals->input_ns, totals->input_length_ns)},
                {"memory_growth_bytes", measured(growth.own_bytes, growth.own_bytes)},
                {"workers_growth_bytes", measured(growth.workers_bytes, growth.workers_bytes)},
-               {"waits", describe_waits(loop)}),
+               {"waits", describe_waits(loop)}, {"gpu", describe_loop_gpu(loop)}),
         JSON_EMBED);
     fputs(", \"steps\": [", out);
     vector_for_each (step, &loop->steps)
@@ -243,24 +238,6 @@ static json_t *describe_memory(const struct memory_process *process)
                   {"start_bytes", number(process->start_bytes)},
                   {"end_bytes", number(process->end_bytes)},
                   {"peak_bytes", number(process->peak_bytes)});
-}
-
-static json_t *describe_gpu(const struct summary *summary)
-{
-    json_t *devices = json_array();
-
-    vector_for_each (device, &summary->model->gpu.devices)
-        if (gpu_device_was_used(device))
-            json_array_append_new(devices, OBJECT({"id", number(device->id)},
-                                                  {"name", text(device->properties.name)},
-                                                  {"kernels", number(device->kernels)},
-                                                  {"kernel_ns", number(device->kernel_ns)},
-                                                  {"busy_ns", number(device->busy_ns)},
-                                                  {"copies", number(device->copies)},
-                                                  {"copy_bytes", number(device->copy_bytes)},
-                                                  {"memsets", number(device->memsets)}));
-    return OBJECT({"recorded", json_boolean(!summary->no_gpu_reason)},
-                  {"reason", text(summary->no_gpu_reason)}, {"devices", devices});
 }
 
 static json_t *describe_lost(const struct recording *recording)

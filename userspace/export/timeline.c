@@ -69,8 +69,8 @@ static uint64_t thread_order(const struct timeline *timeline, const struct threa
 struct row *timeline_thread_row(struct timeline *timeline, const struct thread *thread,
                                 enum thread_row kind)
 {
-    static const char *const suffixes[THREAD_ROWS] = {" ranges", "", " stacks", " syscalls",
-                                                      " CUDA calls"};
+    static const char *const suffixes[THREAD_ROWS] = {" ranges", " operators", "",
+                                                      " stacks", " syscalls",  " CUDA calls"};
     struct row **row = &timeline->threads[thread->index].rows[kind];
 
     if (*row)

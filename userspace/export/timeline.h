@@ -8,6 +8,7 @@
 /* In the order in which a thread's rows are shown. */
 enum thread_row {
     ROW_SPANS,
+    ROW_OPERATORS,
     ROW_STATES,
     ROW_STACKS,
     ROW_SYSCALLS,
@@ -81,6 +82,9 @@ void timeline_add_span(void *context, const struct span *span);
 /* timeline_stacks.c. Either stack may be NULL. */
 void timeline_add_stack(void *context, const struct thread *thread, const struct record *record);
 void timeline_add_stacks(struct row *row, const struct stack *python, const struct stack *native);
+
+/* timeline_operators.c: those of another profiler's file. */
+void timeline_add_host_op(void *context, const struct thread *thread, const struct record *record);
 
 /* timeline_gpu.c */
 void timeline_add_gpu_planes(struct timeline *timeline);

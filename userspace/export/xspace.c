@@ -28,6 +28,7 @@ static struct error *add_details(struct timeline *timeline, struct capture_reade
                            .stack = timeline_add_stack,
                            .mark = timeline_add_mark,
                            .span_end = timeline_add_span,
+                           .host_op = timeline_add_host_op,
                            .gpu_call = timeline_add_gpu_call,
                            .gpu_op = timeline_add_gpu_op,
                            .memory = timeline_add_memory,

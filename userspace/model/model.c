@@ -106,6 +106,13 @@ void model_push(struct model *model, const struct record *record)
         host_memory_push(&model->memory, &model->observer, &model->threads,
                          model->recording.settings.scope, record);
         break;
+    case RECORD_RANK:
+        thread_update_rank(&model->threads, &record->rank);
+        break;
+    case RECORD_HOST_OP:
+        NOTIFY(&model->observer, host_op,
+               thread_ensure(&model->threads, record->host_op.tid, record->host_op.pid), record);
+        break;
     case RECORD_GPU_CALL:
         push_gpu_call(model, record);
         break;

@@ -48,6 +48,7 @@ struct observer {
     void (*thread_start)(void *context, const struct thread *thread);
     void (*thread_exit)(void *context, const struct thread *thread, uint64_t time_ns);
     void (*gpu_call)(void *context, const struct thread *thread, const struct record *record);
+    void (*host_op)(void *context, const struct thread *thread, const struct record *record);
     void (*memory)(void *context, const struct memory_process *process,
                    const struct memory_reading *reading);
     /* In order of their ends, a second late: a launch call can end after the work it launched. */

@@ -130,6 +130,15 @@ void thread_update_process(struct thread_table *table, const struct process_reco
     leader->script = intern(&table->names, record->script);
 }
 
+void thread_update_rank(struct thread_table *table, const struct rank_record *record)
+{
+    struct thread *leader = thread_ensure(table, record->pid, record->pid);
+
+    leader->has_rank = true;
+    leader->rank = *record;
+    leader->rank.job = intern(&table->names, record->job);
+}
+
 bool thread_descends_from(const struct thread *thread, uint32_t pid)
 {
     for (const struct thread *older = thread->creator; older; older = older->creator)

@@ -39,6 +39,10 @@ struct thread {
     const char *script;
     uint32_t inner_pid;
 
+    /* Of its process, if that is part of a distributed job. Only a leader has it. */
+    bool has_rank;
+    struct rank_record rank;
+
     bool has_sums; /* false for one known only from an agent */
     uint64_t state_ns[THREAD_STATES];
     uint64_t switches;
@@ -65,6 +69,7 @@ struct thread *thread_ensure(struct thread_table *table, uint32_t tid, uint32_t 
 
 struct thread *thread_update(struct thread_table *table, const struct thread_record *record);
 void thread_update_process(struct thread_table *table, const struct process_record *record);
+void thread_update_rank(struct thread_table *table, const struct rank_record *record);
 void thread_update_syscalls(struct thread_table *table, const struct syscall_sum_record *record);
 
 /* Whether the thread's process was started, directly or not, by that one. */

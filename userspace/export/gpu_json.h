@@ -1,0 +1,11 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The GPU's parts of the JSON report. Each function returns a new reference. */
+#pragma once
+
+#include <jansson.h>
+
+#include "analyze/summary.h"
+
+json_t *describe_gpu(const struct summary *summary);
+json_t *describe_loop_gpu(const struct loop_summary *loop);
+json_t *describe_step_gpu(const struct step *step);

@@ -1,0 +1,9 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The GPU's lines of the text report. */
+#pragma once
+
+#include <stdio.h>
+
+#include "analyze/summary.h"
+
+void print_devices(FILE *out, const struct summary *summary);
