@@ -92,7 +92,7 @@ test-setup:
 	scripts/install-interpreters $(PYTHONS)
 	$(MAKE) --no-print-directory $(JOBS) test-programs sanitized
 
-test: test-setup ## Run every test, installing what they need; TEST_ARGS goes to pytest
+test: test-setup ## Run the tests, installing what they need; TEST_ARGS goes to pytest
 	STALLPLANE_BUILD=$(abspath $(BUILD)) STALLPLANE_PYTHONS=$(PYTHONS) STALLPLANE_GUESTS=$(GUESTS) \
 		$(TEST_ENV)/bin/python -m pytest $(TEST_ARGS)
 
