@@ -5,7 +5,7 @@
 #include <sys/types.h>
 
 #include "capture/writer.h"
-#include "collect/scope.h"
+#include "collect/rank_source.h"
 
 struct kernel_source;
 
@@ -14,7 +14,8 @@ struct kernel_settings {
     enum level level;
     uid_t owner; /* whose processes may be traced; root may trace any */
     uint32_t client_pid;
-    bool samples_densely; /* at any level, and whether or not steps are marked */
+    bool samples_densely;      /* at any level, and whether or not steps are marked */
+    struct rank_source *ranks; /* borrowed */
 };
 
 /* Traces the scope from `start_ns`, which is set even on failure. */

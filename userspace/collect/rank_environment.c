@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "collect/rank_environment.h"
+
+#include "base/hash.h"
+#include "base/units.h"
+
+#define LARGEST_WORLD (1 << 24)
+
+/*
+ * The innermost launcher comes first: srun often starts one torchrun on each host. MASTER_ADDR is
+ * in no identity, since the first host may call itself localhost. Nor is the count of restarts,
+ * which each host keeps for itself.
+ */
+static const struct launcher {
+    const char *rank;
+    const char *world_size;
+    const char *job[3];
+    uint32_t least_world_size; /* below this, it was only a way to start a program */
+    const char *node;
+} launchers[] = {
+    {"RANK", "WORLD_SIZE", {"TORCHELASTIC_RUN_ID", "MASTER_PORT", "SLURM_JOB_ID"}, 1},
+    {"LOCAL_RANK", "WORLD_SIZE", {"MASTER_PORT", "SLURM_JOB_ID"}, 2, "NODE_RANK"},
+    {"HOROVOD_RANK", "HOROVOD_SIZE", {"HOROVOD_GLOO_RENDEZVOUS_PORT"}, 2},
+    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", {"PMIX_NAMESPACE"}, 2},
+    {"PMI_RANK", "PMI_SIZE", {"PMI_JOBID", "SLURM_JOB_ID"}, 2},
+    /* A batch script has SLURM_PROCID and SLURM_NTASKS too, but is in no step. */
+    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", {"SLURM_JOB_ID", "SLURM_STEP_ID"}, 2},
+};
+
+struct environment {
+    const char *start;
+    const char *end;
+};
+
+static const char *value_of(struct environment environment, const char *name)
+{
+    size_t length = strlen(name);
+
+    for (const char *entry = environment.start; entry < environment.end; entry += strlen(entry) + 1)
+        if (strncmp(entry, name, length) == 0 && entry[length] == '=')
+            return entry + length + 1;
+    return NULL;
+}
+
+static bool read_number(struct environment environment, const char *name, uint32_t *number)
+{
+    const char *text = value_of(environment, name);
+    uint64_t parsed;
+
+    if (!text || !parse_unsigned(text, &parsed) || parsed > LARGEST_WORLD)
+        return false;
+    *number = (uint32_t)parsed;
+    return true;
+}
+
+static uint64_t identity_of(struct environment environment, const struct launcher *launcher,
+                            uint32_t world_size)
+{
+    uint64_t hash = hash_mix((unsigned char)*launcher->rank, world_size);
+
+    for (size_t i = 0; i < ARRAY_LENGTH(launcher->job) && launcher->job[i]; i++) {
+        const char *at = value_of(environment, launcher->job[i]) ?: "";
+
+        do
+            hash = hash_mix(hash, (unsigned char)*at);
+        while (*at++);
+    }
+    return hash;
+}
+
+bool place_from_environment(const char *environment, size_t size_bytes, struct place_in_job *place)
+{
+    struct environment entries = {environment, environment + size_bytes};
+
+    for (const struct launcher *launcher = launchers;
+         launcher < launchers + ARRAY_LENGTH(launchers); launcher++) {
+        *place = (struct place_in_job){.is_local = launcher->node};
+        if (!read_number(entries, launcher->rank, &place->rank) ||
+            !read_number(entries, launcher->world_size, &place->world_size) ||
+            (launcher->node && !read_number(entries, launcher->node, &place->node)) ||
+            place->world_size < launcher->least_world_size || place->rank >= place->world_size)
+            continue;
+        place->job = identity_of(entries, launcher, place->world_size);
+        return true;
+    }
+    return false;
+}

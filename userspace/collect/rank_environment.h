@@ -1,0 +1,19 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* What a launcher of distributed jobs has told a process, in its environment. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct place_in_job {
+    uint64_t job; /* a hash, of values that all hosts share */
+    uint32_t rank;
+    uint32_t world_size;
+    /* Lightning's own launcher gives only a rank on a node, and is itself the node's first. */
+    bool is_local;
+    uint32_t node;
+};
+
+/* `environment` is as in /proc, with one more terminator after it. False if it names no rank. */
+bool place_from_environment(const char *environment, size_t size_bytes, struct place_in_job *place);
