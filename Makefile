@@ -19,7 +19,7 @@ COMPILE = $(CC) $(BASE_FLAGS) $(WARNINGS) $(CFLAGS) -MMD -MP
 # libsupc++ is there for its demangler.
 LIBRARIES := -lbpf -ldw -lelf -lz -lprotobuf-c -ljansson -lcap -lsupc++ -pthread
 
-CORE_SOURCES := $(wildcard $(patsubst %,userspace/%/*.c,base capture symbols collect model analyze export))
+CORE_SOURCES := $(wildcard $(patsubst %,userspace/%/*.c,base capture symbols collect import model analyze export))
 CLI_SOURCES := $(wildcard userspace/cli/*.c)
 # The doctor looks for libcupti with the agent's own search.
 DOCTOR_SOURCES := $(wildcard userspace/doctor/*.c) userspace/agent/cupti_library.c

@@ -40,16 +40,25 @@ static void log_open_input(struct marked_steps *finder, uint64_t time_ns)
 
 void marked_steps_mark(struct marked_steps *finder, const struct record *record)
 {
+    bool is_imported = record->mark.source == SOURCE_IMPORTED;
+    bool is_recovered = is_imported && record->mark.key;
+    struct marked_loop *marked = is_imported ? &finder->imported : &finder->api;
+
     log_open_input(finder, record->time_ns);
     switch (record->mark.kind) {
     case MARK_STEP_BEGIN:
-        open_step(finder, &finder->api, METHOD_API, record->time_ns);
-        finder->api.number = record->mark.value;
+        open_step(finder, marked,
+                  is_recovered  ? METHOD_IMPORTED_FETCH
+                  : is_imported ? METHOD_IMPORTED
+                                : METHOD_API,
+                  record->time_ns);
+        if (!is_recovered)
+            marked->number = record->mark.value;
         break;
     case MARK_STEP_END:
-        if (record->mark.value && finder->api.state)
-            finder->api.state->open_ns = NEVER;
-        close_step(finder, &finder->api, record->time_ns);
+        if (record->mark.value && marked->state)
+            marked->state->open_ns = NEVER;
+        close_step(finder, marked, record->time_ns);
         break;
     case MARK_INPUT_BEGIN:
     case MARK_INPUT_END:

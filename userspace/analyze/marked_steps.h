@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Steps that the program marks itself, with the API or with NVTX ranges. One per thread. */
+/* Steps that are marked: with the API, with NVTX ranges or by an import. One per thread. */
 #pragma once
 
 #include "analyze/loop_state.h"
@@ -17,6 +17,7 @@ struct marked_steps {
     struct period_set *inputs;
     struct marked_loop api;
     struct marked_loop nvtx;
+    struct marked_loop imported;
     bool is_in_input;
     uint64_t input_start_ns;
 };

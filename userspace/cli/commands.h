@@ -10,6 +10,7 @@
 int record_command(int argc, char **argv);
 int report_command(int argc, char **argv);
 int export_command(int argc, char **argv);
+int import_command(int argc, char **argv);
 int doctor_command(int argc, char **argv);
 int collect_command(int argc, char **argv);
 

@@ -16,6 +16,7 @@ static const struct command {
     {"record", record_command, "run a command, and record its threads, steps and GPU work"},
     {"report", report_command, "say where a recording's step time went"},
     {"export", export_command, "write a recording in another format"},
+    {"import", import_command, "read the profiles of torch.profiler, TensorFlow or JAX"},
     {"doctor", doctor_command, "check what can be recorded here, and say how to get the rest"},
     {"collect", collect_command, NULL},
     {RECORDER_COMMAND, record_caller_command, NULL},

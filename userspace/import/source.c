@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "import/source.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/files.h"
+
+#define WINDOW_BYTES (256 << 10)
+#define ZLIB_BUFFER_BYTES (64 << 10) /* under half of the window, so zlib fills that directly */
+
+struct error *source_init(struct source *source, const char *path)
+{
+    struct stat status;
+
+    *source = (struct source){.window = allocate(WINDOW_BYTES + 1, 1)};
+    source->at = source->end = source->window;
+    source->fd = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+    if (source->fd < 0)
+        return error_system(errno, "cannot open it");
+    source->file = gzdopen(source->fd, "r");
+    if (!source->file)
+        out_of_memory();
+    if (fstat(source->fd, &status) == 0 && S_ISDIR(status.st_mode))
+        return error_new("it is a directory (name the .json, .json.gz or .xplane.pb files in it)");
+    gzbuffer(source->file, ZLIB_BUFFER_BYTES);
+    if (!source_refill(source))
+        source_fail(source, 0, "the file is empty (let the profiler finish, and copy it again)");
+    return take(source->error);
+}
+
+void source_deinit(struct source *source)
+{
+    if (source->file)
+        gzclose(source->file);
+    free(source->window);
+    error_destroy(source->error);
+}
+
+void source_fail(struct source *source, uint64_t offset, const char *format, ...)
+{
+    va_list arguments;
+
+    source->at = source->end;
+    if (source->error)
+        return;
+    va_start(arguments, format);
+    AUTO_FREE char *message = format_string_v(format, arguments);
+    va_end(arguments);
+    source->error = error_new("at byte %" PRIu64 "%s: %s", offset,
+                              gzdirect(source->file) ? "" : " of its unpacked contents", message);
+}
+
+void source_fail_as_cut(struct source *source, uint64_t offset)
+{
+    source_fail(source, offset, "the file is cut off (let the profiler finish, and copy it again)");
+}
+
+bool source_refill(struct source *source)
+{
+    int status;
+
+    if (source->error)
+        return false;
+    int size = gzread(source->file, source->window, WINDOW_BYTES), errnum = errno;
+
+    source->window_offset += (uint64_t)(source->end - source->window);
+    source->at = source->window;
+    source->end = source->window + (size > 0 ? size : 0);
+    source->window[source->end - source->window] = '\0';
+    if (size > 0)
+        return true;
+    gzerror(source->file, &status);
+    if (status == Z_ERRNO)
+        source->error = error_system(errnum, "cannot read it");
+    else if (status != Z_OK)
+        source->error =
+            error_new("at byte %jd: the gzip data %s, and copy it again)",
+                      (intmax_t)(gzoffset(source->file) < 0 ? 0 : gzoffset(source->file)),
+                      status == Z_BUF_ERROR ? "is cut off (let the profiler finish"
+                                            : "is damaged (check the original");
+    return false;
+}
+
+struct error *source_spool(struct source *source, int *fd, uint64_t *size_bytes)
+{
+    struct stat status;
+
+    if (gzdirect(source->file) && fstat(source->fd, &status) == 0 && S_ISREG(status.st_mode)) {
+        *size_bytes = (uint64_t)status.st_size;
+        *fd = dup(source->fd);
+        return *fd < 0 ? error_system(errno, "cannot read it") : NULL;
+    }
+    struct error *error = scratch_file_create(fd);
+    if (error)
+        return error;
+    do {
+        int errnum = write_all(*fd, source->window, (size_t)(source->end - source->window));
+
+        if (errnum)
+            return scratch_file_error(errnum);
+    } while (source_refill(source));
+    *size_bytes = source->window_offset;
+    return take(source->error);
+}
+
+static const char *scratch_directory(void)
+{
+    const char *directory = getenv("TMPDIR");
+
+    return directory && *directory ? directory : "/tmp";
+}
+
+struct error *scratch_file_error(int errnum)
+{
+    return error_remedy(
+        error_system(errnum, "cannot use a scratch file in %s", scratch_directory()),
+        "set TMPDIR to a directory that has room");
+}
+
+struct error *scratch_file_create(int *fd)
+{
+    AUTO_FREE char *path = format_string("%s/stallplane-XXXXXX", scratch_directory());
+
+    *fd = mkostemp(path, O_CLOEXEC);
+    if (*fd < 0)
+        return scratch_file_error(errno);
+    unlink(path);
+    return NULL;
+}

@@ -1,0 +1,42 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The bytes of a file or a pipe, unpacked if they are gzip's, a window at a time. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <zlib.h>
+
+#include "base/error.h"
+
+struct source {
+    int fd; /* the file itself, which `file` owns */
+    gzFile file;
+    char *window;
+    const char *at;
+    const char *end;        /* a NUL is here, so a scan needs no test of its own for the end */
+    uint64_t window_offset; /* in the unpacked bytes */
+    struct error *error;    /* the first */
+};
+
+/* "-" is standard input. Reads the first window. Deinit it even if this fails. */
+MUST_CHECK struct error *source_init(struct source *source, const char *path);
+void source_deinit(struct source *source);
+
+/* Moves on to the next window. False at the end, and after a failure. */
+bool source_refill(struct source *source);
+
+static inline uint64_t source_offset(const struct source *source)
+{
+    return source->window_offset + (uint64_t)(source->at - source->window);
+}
+
+/* Keeps "at byte N: MESSAGE" unless there is an error already, and ends the input. */
+PRINTF_LIKE(3, 4) void source_fail(struct source *source, uint64_t offset, const char *format, ...);
+void source_fail_as_cut(struct source *source, uint64_t offset);
+
+/* A descriptor, for the caller to close, through which all of it can be read in any order. */
+MUST_CHECK struct error *source_spool(struct source *source, int *fd, uint64_t *size_bytes);
+
+/* A nameless file under TMPDIR, and the error for a failure to use one. */
+MUST_CHECK struct error *scratch_file_create(int *fd);
+ERROR_CONSTRUCTOR struct error *scratch_file_error(int errnum);

@@ -1,0 +1,336 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Events come by their starts, which shows what encloses each call. Records go by their ends, so
+ * each waits until the sweep has passed it, and the capture's chunks do not overlap.
+ */
+#include "import/transcript.h"
+
+#include "base/heap.h"
+#include "import/python_frames.h"
+#include "import/step_marks.h"
+
+#define THREAD_NAMED 5
+#define MAX_OPEN_EVENTS 65536
+#define GRAPH_LAUNCH_SLOTS 4096 /* far more than a driver queues */
+
+struct waiting_record {
+    struct record record;
+    uint64_t serial;
+    char *python;
+};
+
+/* An operator or a frame that has begun. */
+struct enclosure {
+    uint64_t end_ns;
+    uint32_t name;
+    uint32_t call_stack;
+    uint32_t caller_line;
+};
+typedef VECTOR(struct enclosure) enclosures;
+
+struct open_track {
+    enclosures operators;
+    enclosures frames;
+};
+
+struct transcript {
+    struct profile *profile;
+    struct placement *placement;
+    struct capture_writer *writer;
+    struct step_marks marks;
+    struct open_track *tracks;
+    heap waiting;
+    VECTOR(struct waiting_record *) spare;
+    uint64_t serial;
+    stack_text stack;
+    uint32_t stack_source; /* the call stack that it was made from, if it was */
+    uint32_t
+        graph_launches[GRAPH_LAUNCH_SLOTS]; /* correlation ids, each in the slot of its low bits */
+};
+
+/* Of two that end together, the inner is written first. */
+static bool ends_earlier(const void *left, const void *right)
+{
+    const struct waiting_record *a = left, *b = right;
+
+    return (COMPARE(a->record.time_ns, b->record.time_ns) ?: COMPARE(b->serial, a->serial)) < 0;
+}
+
+static void write_until(struct transcript *transcript, uint64_t time_ns)
+{
+    heap *waiting = &transcript->waiting;
+
+    while (waiting->count &&
+           ((struct waiting_record *)waiting->items[0])->record.time_ns < time_ns) {
+        struct waiting_record *first = heap_pop(waiting, ends_earlier);
+
+        capture_add(transcript->writer, &first->record);
+        free(first->python);
+        vector_push(&transcript->spare, first);
+    }
+}
+
+/* The caller fills in the record's own fields. */
+static struct waiting_record *add_record(struct transcript *transcript, enum record_kind kind,
+                                         const struct event *event)
+{
+    struct waiting_record *waiting = transcript->spare.count
+                                         ? transcript->spare.items[--transcript->spare.count]
+                                         : allocate(1, sizeof(*waiting));
+
+    waiting->record.kind = kind;
+    waiting->record.time_ns = event->period.end_ns;
+    waiting->serial = transcript->serial++;
+    waiting->python = NULL;
+    heap_push(&transcript->waiting, waiting, ends_earlier);
+    return waiting;
+}
+
+/* Clocks of a microsecond let a child end just after its parent, so only what is over is left. */
+static void leave_ended(enclosures *open, struct period period)
+{
+    while (open->count && vector_last(open)->end_ns <= period.start_ns &&
+           vector_last(open)->end_ns < period.end_ns)
+        open->count--;
+}
+
+static void enter(enclosures *open, const struct event *event)
+{
+    leave_ended(open, event->period);
+    if (open->count < MAX_OPEN_EVENTS)
+        vector_push(open, (struct enclosure){event->period.end_ns, event->name,
+                                             event->host.call_stack, event->host.caller_line});
+}
+
+static void add_host_op(struct transcript *transcript, const struct event *event)
+{
+    const struct profile *profile = transcript->profile;
+    struct open_track *open = &transcript->tracks[event->host.track];
+
+    if (event->kind == EVENT_FRAME)
+        enter(&open->frames, event);
+    else if (event->kind == EVENT_OPERATOR)
+        enter(&open->operators, event);
+    add_record(transcript, RECORD_HOST_OP, event)->record.host_op = (struct host_op_record){
+        .tid = profile->tracks.items[event->host.track].tid,
+        .pid = transcript->placement->pid,
+        .duration_ns = period_length(event->period),
+        .name = profile_text(profile, event->name),
+        .framework = event->kind == EVENT_FRAME       ? "Python"
+                     : event->kind == EVENT_CUDA_CALL ? "CUDA"
+                                                      : profile->framework,
+        .is_annotation = event->kind != EVENT_OPERATOR,
+    };
+}
+
+/* From the frames around a call, or else from the innermost operator that has a stack. */
+static const char *python_stack(struct transcript *transcript, const struct open_track *open)
+{
+    const struct profile *profile = transcript->profile;
+    stack_text *stack = &transcript->stack;
+    uint32_t source = 0, line = 0;
+
+    for (size_t i = open->operators.count; i-- && !source && !open->frames.count;)
+        source = open->operators.items[i].call_stack;
+    if (!source || source != transcript->stack_source) {
+        stack->count = 0;
+        stack_text_add_all(stack, profile_text(profile, source) ?: "");
+    }
+    transcript->stack_source = source;
+    for (size_t i = open->frames.count; i--;) {
+        const char *frame = profile_text(profile, open->frames.items[i].name) ?: "";
+
+        stack_text_add(stack, frame, strlen(frame), line);
+        line = open->frames.items[i].caller_line;
+    }
+    return stack->count ? stack->items : NULL;
+}
+
+static void add_gpu_call(struct transcript *transcript, const struct event *event)
+{
+    const struct profile *profile = transcript->profile;
+    struct open_track *open = &transcript->tracks[event->host.track];
+    struct waiting_record *waiting = add_record(transcript, RECORD_GPU_CALL, event);
+    const char *name = profile_text(profile, event->name);
+
+    leave_ended(&open->operators, event->period);
+    leave_ended(&open->frames, event->period);
+    if (name && strstr(name, "GraphLaunch"))
+        transcript->graph_launches[event->correlation % GRAPH_LAUNCH_SLOTS] = event->correlation;
+    waiting->python = copy_string(python_stack(transcript, open));
+    waiting->record.gpu_call = (struct gpu_call_record){
+        .tid = profile->tracks.items[event->host.track].tid,
+        .pid = transcript->placement->pid,
+        .correlation = event->correlation,
+        .kind = event->kind == EVENT_LAUNCH ? GPU_CALL_LAUNCH : GPU_CALL_WAIT,
+        .duration_ns = period_length(event->period),
+        .name = name,
+        .operator_name =
+            profile_text(profile, event->host.operator_name
+                                      ?: open->operators.count ? vector_last(&open->operators)->name
+                                                               : 0),
+        .python = waiting->python,
+    };
+}
+
+static void add_gpu_op(struct transcript *transcript, const struct event *event)
+{
+    uint32_t launch = transcript->graph_launches[event->correlation % GRAPH_LAUNCH_SLOTS];
+
+    transcript->placement->gpu_ops++;
+    add_record(transcript, RECORD_GPU_OP, event)->record.gpu_op = (struct gpu_op_record){
+        .pid = transcript->placement->pid,
+        .correlation = event->correlation,
+        .kind = event->gpu.kind,
+        .device = event->gpu.device,
+        .stream = event->gpu.stream,
+        .duration_ns = period_length(event->period),
+        .name = profile_text(transcript->profile, event->name),
+        .grid_x = event->gpu.grid[0],
+        .grid_y = event->gpu.grid[1],
+        .grid_z = event->gpu.grid[2],
+        .block_x = event->gpu.block[0],
+        .block_y = event->gpu.block[1],
+        .block_z = event->gpu.block[2],
+        .registers = event->gpu.registers,
+        .static_shared_bytes = event->gpu.static_shared_bytes,
+        .dynamic_shared_bytes = event->gpu.dynamic_shared_bytes,
+        .bytes = event->gpu.bytes,
+        .from_memory = event->gpu.from_memory,
+        .to_memory = event->gpu.to_memory,
+        .graph = event->gpu.graph ?: launch && launch == event->correlation,
+    };
+}
+
+static bool is_known_already(const struct placement *placement, const struct event *event)
+{
+    vector_for_each (own, &placement->own_gpu)
+        if (own->start_ns <= event->period.start_ns && event->period.start_ns <= own->end_ns)
+            return true;
+    return false;
+}
+
+static void add_placed(struct transcript *transcript, const struct event *event)
+{
+    if (event->kind <= EVENT_CUDA_CALL) {
+        add_host_op(transcript, event);
+        if (!transcript->placement->has_own_steps)
+            step_marks_add(&transcript->marks, event);
+    } else if (event->kind == EVENT_GPU_MEMORY) {
+        add_record(transcript, RECORD_GPU_MEMORY, event)->record.gpu_memory =
+            (struct gpu_memory_record){transcript->placement->pid, event->memory.device,
+                                       GPU_MEMORY_FRAMEWORK, event->memory.held_bytes,
+                                       event->memory.used_bytes};
+    } else if (!is_known_already(transcript->placement, event)) {
+        (event->kind == EVENT_GPU_OP ? add_gpu_op : add_gpu_call)(transcript, event);
+    }
+}
+
+static void add_event(void *context, const struct event *event)
+{
+    struct transcript *transcript = context;
+    struct period bounds = transcript->placement->bounds;
+
+    /* A time from before the capture's clock began has wrapped round, and so is after its end. */
+    if (event->period.start_ns < bounds.start_ns || event->period.start_ns > bounds.end_ns ||
+        event->period.end_ns > bounds.end_ns) {
+        transcript->placement->outside_events++;
+        return;
+    }
+    write_until(transcript, event->period.start_ns);
+    if (transcript->waiting.count < MAX_OPEN_EVENTS)
+        add_placed(transcript, event);
+    else
+        transcript->profile->losses[LOSS_OVER_LIMIT]++;
+}
+
+struct period placed_period(const struct profile *profile, const struct placement *placement)
+{
+    int64_t start_ns = (int64_t)(profile->period.start_ns + placement->shift_ns);
+    int64_t end_ns = (int64_t)(profile->period.end_ns + placement->shift_ns);
+
+    return period_clip(
+        (struct period){start_ns > 0 ? (uint64_t)start_ns : 0, end_ns > 0 ? (uint64_t)end_ns : 0},
+        placement->bounds);
+}
+
+static void introduce(const struct profile *profile, uint32_t pid, uint64_t time_ns,
+                      struct capture_writer *writer)
+{
+    vector_for_each (track, &profile->tracks)
+        if (track->events)
+            capture_add(writer, &(struct record){RECORD_THREAD, time_ns,
+                                                 .thread = {track->tid, pid, .event = THREAD_NAMED,
+                                                            .name = track->name}});
+    vector_for_each (notice, &profile->notices.strings)
+        capture_add(writer, &(struct record){RECORD_NOTICE, time_ns, .notice = {*notice}});
+}
+
+static void transcript_destroy(struct transcript *transcript)
+{
+    for (size_t i = 0; i < transcript->profile->tracks.count; i++) {
+        vector_deinit(&transcript->tracks[i].operators);
+        vector_deinit(&transcript->tracks[i].frames);
+    }
+    vector_for_each (spare, &transcript->spare)
+        free(*spare);
+    vector_deinit(&transcript->spare);
+    vector_deinit(&transcript->waiting);
+    vector_deinit(&transcript->stack);
+    step_marks_deinit(&transcript->marks);
+    free(transcript->tracks);
+    free(transcript);
+}
+
+/* The part of the profile in which the GPU's work comes from it; none if it has no GPU work. */
+static struct period gpu_period(const struct profile *profile, const struct placement *placement)
+{
+    struct period period = placed_period(profile, placement);
+
+    vector_for_each (own, &placement->own_gpu)
+        if (own->start_ns <= period.start_ns)
+            period.start_ns = max_u64(period.start_ns, own->end_ns);
+    return profile->gpu_ops ? period : (struct period){0, 0};
+}
+
+static void add_gpu_status(struct transcript *transcript, uint64_t time_ns, enum gpu_state state)
+{
+    capture_add(transcript->writer,
+                &(struct record){RECORD_GPU_STATUS, time_ns,
+                                 .gpu_status = {transcript->placement->pid, state,
+                                                transcript->profile->profiler}});
+}
+
+struct error *transcribe(struct profile *profile, struct placement *placement,
+                         struct capture_writer *writer)
+{
+    struct transcript *transcript = allocate(1, sizeof(*transcript));
+    struct period gpu = gpu_period(profile, placement);
+    bool has_gpu = period_length(gpu);
+
+    transcript->profile = profile;
+    transcript->placement = placement;
+    transcript->writer = writer;
+    transcript->tracks = allocate(profile->tracks.count, sizeof(*transcript->tracks));
+    step_marks_init(&transcript->marks, profile, placement->pid, writer);
+    introduce(profile, placement->pid, placed_period(profile, placement).start_ns, writer);
+    if (has_gpu)
+        add_gpu_status(transcript, gpu.start_ns, GPU_TRACING);
+    for (size_t i = 0; has_gpu && i < profile->devices.count; i++) {
+        struct record record = {RECORD_GPU_DEVICE, gpu.start_ns,
+                                .gpu_device = profile->devices.items[i]};
+
+        record.gpu_device.pid = placement->pid;
+        capture_add(writer, &record);
+    }
+
+    struct error *error =
+        event_store_replay(profile->store, profile->runs, profile->base_ns + placement->shift_ns,
+                           add_event, transcript);
+    write_until(transcript, UINT64_MAX);
+    step_marks_finish(&transcript->marks);
+    if (has_gpu)
+        add_gpu_status(transcript, gpu.end_ns, GPU_FINISHED);
+    transcript_destroy(transcript);
+    return error;
+}

@@ -1,0 +1,11 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Reads the XSpace, the .xplane.pb, that the profiler of TensorFlow and JAX writes. */
+#pragma once
+
+#include "import/profile.h"
+#include "import/source.h"
+
+/* Whether the source begins with a field that an XSpace has. */
+bool xplane_detect(const struct source *source);
+
+MUST_CHECK struct error *xplane_trace_read(struct profile *profile, struct source *source);
