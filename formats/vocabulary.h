@@ -52,6 +52,7 @@ enum thread_event {
     THREAD_EXEC = 2,
     THREAD_EXIT = 3,
     THREAD_FOUND = 4, /* it was there before we attached */
+    THREAD_NAMED = 5, /* by another profiler's file, which says nothing else of it */
 };
 
 enum cycle_flag {
@@ -109,8 +110,8 @@ enum mark_kind {
     MARK_RANGE_START = 2, /* key pairs it with a RANGE_END on any thread of the process */
     MARK_RANGE_END = 3,
     MARK_INSTANT = 4,
-    MARK_STEP_BEGIN = 5,
-    MARK_STEP_END = 6, /* value is 1 if it turned out to be no step */
+    MARK_STEP_BEGIN = 5, /* key is 1 if an import recovered it from fetches, with no number */
+    MARK_STEP_END = 6,   /* value is 1 if it turned out to be no step */
     MARK_INPUT_BEGIN = 7,
     MARK_INPUT_END = 8,
     MARK_BACKWARD = 9,
@@ -153,6 +154,6 @@ enum gpu_memory_source {
 enum gpu_state {
     GPU_TRACING = 0,
     GPU_UNAVAILABLE = 1, /* never started */
-    GPU_FINISHED = 2,
+    GPU_FINISHED = 2,    /* with a detail: the process may have gone on using the GPU unseen */
     GPU_CUT_SHORT = 3,
 };

@@ -38,7 +38,7 @@ JOB = """
             on_train_batch_end=lambda batch, logs: batch == 3 and not said.get("stopped")
             and said.update(stopped=bool(profiler.stop())))
         fit("stopped early", (2, 6), meddler)
-        with profiler.Profile("outer", QUICK):
+        with profiler.Profile("outer", QUICK), profiler.Trace("another fit"):
             fit("second", 5)
         for wrong in -1, (20, 10), "ten", (1, 2, 3), 2.5, None:
             assert "profile_batch is" in raises(ValueError, profiler.keras.Profiler, "x", wrong)

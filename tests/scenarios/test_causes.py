@@ -16,7 +16,7 @@ DIRECTORY = pathlib.Path(__file__).parent / "causes"
 SCENARIOS = sorted(DIRECTORY.glob("*.txt"))
 CAUSES = (
     "input_cpu storage network lock gil cpu_quota cpu_contention sleep worker_startup checkpoint "
-    "gc page_faults input handoff"
+    "gc page_faults input handoff launch_bound gpu_sync gpu_copy"
 )
 
 

@@ -105,36 +105,41 @@ static void account_gap(const struct path_setting *setting, struct period gap,
     detail->charges.count = detail->charges_before = kept;
 }
 
-/* With no timeline of the GPU, it is known to be busy only while the thread waits for it. */
+/*
+ * Time between steps is not cut into phases. With no timeline of the GPU, it is known to be busy
+ * only while the thread waits for it.
+ */
 static void sum_parts(const struct gpu_history *gpu, const struct thread_history *past,
                       struct step *step, struct step_detail *detail)
 {
     for (size_t i = 0; i < detail->charges.count; i++) {
         struct charge *charge = &detail->charges.items[i];
+        bool is_before = i < detail->charges_before;
         uint64_t hidden_ns = !step->has_gpu ? period_set_overlap(&past->gpu_waits, charge->period)
-                             : charge->part == PART_COMPUTE
-                                 ? 0
-                                 : period_set_overlap(&gpu->busy, charge->period);
+                             : is_before    ? period_set_overlap(&gpu->busy, charge->period)
+                                            : 0;
 
         charge->lost_ns -= hidden_ns;
-        if (i < detail->charges_before)
+        if (is_before)
             continue;
         step->parts_ns[charge->part] += charge->lost_ns;
         step->parts_ns[PART_GPU_BUSY] += hidden_ns;
     }
 }
 
-static void find_charges(const struct history *history, struct loop_state *state,
-                         const struct found_step *found, bool has_input, struct step_detail *detail)
+static void find_charges(const struct step_sources *sources, struct loop_state *state,
+                         const struct found_step *found, struct step *step,
+                         struct step_detail *detail)
 {
+    CLEANUP(gpu_phases_deinit) struct gpu_phases phases = {0};
     struct period period = found->period;
     struct period gap = {max_u64(state->last_step.end_ns, found->free_from_ns), period.start_ns};
     bool is_first = !period_length(state->last_step);
     uint64_t typical_ns = is_first ? period_length(period) : recent_median(&state->lengths);
     struct path_setting setting = {
-        .history = history,
+        .history = sources->history,
         .thread = state->loop.thread,
-        .inputs = has_input ? state->inputs : NULL,
+        .inputs = step->has_input ? state->inputs : NULL,
         .anchor = state->anchor,
         .look_back_ns = LOOK_BACK_STEPS * min_u64(typical_ns, LOOK_BACK_NS),
         .new_workers_from_ns = is_first ? 0 : state->last_step.start_ns,
@@ -142,20 +147,27 @@ static void find_charges(const struct history *history, struct loop_state *state
 
     if (!is_first && !state->loop.is_evaluation)
         account_gap(&setting, gap, state, detail);
-    follow_critical_path(&setting, period, detail);
-
+    if (step->has_gpu) {
+        gpu_phases_find(sources->gpu, setting.thread, period, &phases);
+        follow_gaps(&setting, &phases, detail);
+    } else {
+        follow_critical_path(&setting, period, detail);
+    }
     struct charge *charges = detail->charges.items + detail->charges_before;
     size_t count = detail->charges.count - detail->charges_before;
 
-    widen_startup(history, state->loop.thread, period, charges, count);
+    widen_startup(sources->history, state->loop.thread, period, charges, count);
     widen_checkpoint(charges, count, true, &state->ordinary);
+    if (!step->has_states)
+        host_activity_explain(sources->activity, detail);
+    if (step->has_gpu)
+        judge_gaps(&setting, &sources->history->stacks, &phases, &state->leads, step, detail);
 }
 
-struct step account_for_step(const struct history *history, const struct gpu_history *gpu,
-                             struct loop_state *state, const struct found_step *found,
-                             struct step_detail *detail)
+struct step account_for_step(const struct step_sources *sources, struct loop_state *state,
+                             const struct found_step *found, struct step_detail *detail)
 {
-    const struct thread_history *past = history_of(history, state->loop.thread);
+    const struct thread_history *past = history_of(sources->history, state->loop.thread);
     struct step step = {.number = found->number, .period = found->period};
 
     detail->inputs.periods.count = detail->waits.count = 0;
@@ -166,13 +178,14 @@ struct step account_for_step(const struct history *history, const struct gpu_his
         step.has_input = state->has_had_input;
     }
     account_states(past, &step, detail);
-    if (gpu)
-        gpu_history_account(gpu, &step, detail);
+    if (sources->gpu)
+        gpu_history_account(sources->gpu, &step, detail);
+    step.gpu.has_holes = step.has_gpu && sources->gpu_has_holes;
     step.has_gpu_waits = step.has_gpu || past->gpu_wait_ns;
     step.gpu_wait_ns = period_set_overlap(&past->gpu_waits, step.period);
     learn_from_stacks(past, state, step.period);
-    find_charges(history, state, found, step.has_input, detail);
-    sum_parts(gpu, past, &step, detail);
+    find_charges(sources, state, found, &step, detail);
+    sum_parts(sources->gpu, past, &step, detail);
     state->last_step = step.period;
     recent_add(&state->lengths, period_length(step.period));
     return step;

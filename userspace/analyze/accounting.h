@@ -2,11 +2,17 @@
 /* Works out all that is known of one step, from the history. */
 #pragma once
 
-#include "analyze/gpu_history.h"
-#include "analyze/history.h"
+#include "analyze/host_activity.h"
 #include "analyze/loop_state.h"
 
-/* Steps of a loop must come in order. `gpu` is NULL if there is no GPU data. Refills `detail`. */
-struct step account_for_step(const struct history *history, const struct gpu_history *gpu,
-                             struct loop_state *state, const struct found_step *found,
-                             struct step_detail *detail);
+/* What is known of the time around a step. */
+struct step_sources {
+    struct history *history; /* it gains the stacks of CUDA calls */
+    const struct host_activity *activity;
+    const struct gpu_history *gpu; /* NULL if there is no GPU data */
+    bool gpu_has_holes;
+};
+
+/* Steps of a loop must come in order. Refills `detail`. */
+struct step account_for_step(const struct step_sources *sources, struct loop_state *state,
+                             const struct found_step *found, struct step_detail *detail);

@@ -32,6 +32,12 @@ static const struct {
                  "and take gc.collect() out of the loop."},
     [PART_PAGE_FAULTS] = {"Reuse buffers instead of allocating them for each batch, or use huge "
                           "pages."},
+    [PART_LAUNCH_BOUND] = {"Launch fewer and larger kernels: a bigger batch, a fused optimiser, "
+                           "torch.compile or CUDA graphs."},
+    [PART_GPU_SYNC] = {"Keep results on the GPU and read them every so many steps: .item(), "
+                       ".cpu() and printing a tensor each wait for it."},
+    [PART_GPU_COPY] = {"Copy from pinned memory and do not wait (pin_memory=True, "
+                       "non_blocking=True), or copy less."},
 };
 
 static bool has_finding(const struct summary *summary, const struct loop_summary *loop,
@@ -84,6 +90,12 @@ char *advise(const struct summary *summary, const struct finding *finding)
     if (finding->cause == PART_CPU_CONTENTION && is_own_rival(finding))
         return copy_string("The job competes with itself: give it more CPUs, or use fewer threads "
                            "and workers.");
+    if (finding->cause == PART_LAUNCH_BOUND && has_long_gaps(finding))
+        return copy_string("Move that work to the GPU or to a worker, or do it just after a "
+                           "launch, while the GPU is busy.");
+    if (finding->cause == PART_INPUT && summary->model->recording.settings.imported_from)
+        return copy_string("Load in more workers, or prefetch. To see what the loader waits for, "
+                           "run the job under `stallplane record`.");
     AUTO_FREE char *workers =
         remedies[finding->cause].could_use_workers && is_of_input && !finding->is_rare
             ? advise_on_workers(summary, finding)

@@ -33,6 +33,7 @@ struct track {
 struct process {
     uint32_t key; /* pid */
     struct gpu_history gpu;
+    struct host_activity activity;
     bool has_marked_steps;
     uint64_t needs_from_ns;
     UT_hash_handle hh;
@@ -164,13 +165,34 @@ static void on_stack(void *context, const struct thread *thread, const struct re
         add_glimpse(analysis, thread, glimpse);
 }
 
-static void on_gpu_call(void *context, const struct thread *thread, const struct record *record)
+static void on_gpu_call(void *context, const struct gpu_call *call,
+                        const struct gpu_call_record *record)
 {
     struct analysis *analysis = context;
-    struct period period = {excess(record->time_ns, record->gpu_call.duration_ns), record->time_ns};
+    struct process *process = hash_find(analysis->processes, record->pid);
 
-    if (record->gpu_call.kind == GPU_CALL_WAIT)
-        history_add_gpu_wait(&analysis->history, thread, period);
+    if (record->kind == GPU_CALL_WAIT)
+        history_add_gpu_wait(&analysis->history, call->thread, call->period);
+    if (process && record->kind == GPU_CALL_WAIT)
+        gpu_history_add_sync(&process->gpu, call);
+    if (process && !call->thread->has_sums)
+        host_activity_add_call(&process->activity, call->period);
+}
+
+static void on_gpu_memory(void *context, uint32_t pid, const struct gpu_memory_use *use)
+{
+    struct analysis *analysis = context;
+
+    gpu_history_add_memory(&hash_ensure(analysis->processes, pid)->gpu, use);
+}
+
+static void on_host_op(void *context, const struct thread *thread, const struct record *record)
+{
+    struct analysis *analysis = context;
+    struct process *process = hash_find(analysis->processes, record->host_op.pid);
+
+    if (process)
+        host_activity_add_op(&process->activity, record);
 }
 
 static void on_thread_start(void *context, const struct thread *thread)
@@ -259,6 +281,8 @@ struct analysis *analysis_create(step_sink *sink, void *context)
                                      .thread_exit = on_thread_exit,
                                      .gpu_call = on_gpu_call,
                                      .gpu_op = on_gpu_op,
+                                     .gpu_memory = on_gpu_memory,
+                                     .host_op = on_host_op,
                                      .memory = on_memory,
                                  });
     return analysis;
@@ -267,6 +291,7 @@ struct analysis *analysis_create(step_sink *sink, void *context)
 static void process_destroy(struct process *process)
 {
     gpu_history_deinit(&process->gpu);
+    host_activity_deinit(&process->activity);
     free(process);
 }
 
@@ -306,15 +331,6 @@ const struct system_view *analysis_system(const struct analysis *analysis)
     return scope_is_open(analysis->model.recording.settings.scope) ? &analysis->system : NULL;
 }
 
-static bool has_gpu_data(const struct analysis *analysis, const struct loop *loop,
-                         struct period step)
-{
-    const struct gpu_process *process = gpu_find_process(&analysis->model.gpu, loop->thread->pid);
-
-    return process && process->was_traced && process->traced.start_ns < step.end_ns &&
-           step.end_ns <= process->traced.end_ns;
-}
-
 static bool is_settled(const struct analysis *analysis, const struct loop *loop, struct period step)
 {
     const struct model *model = &analysis->model;
@@ -326,7 +342,7 @@ static bool is_settled(const struct analysis *analysis, const struct loop *loop,
     bool has_intervals = (loop->thread->known_until_ns >= step.end_ns && are_others_known) ||
                          model_now_ns(model) >= step.end_ns + INTERVAL_PATIENCE_NS;
 
-    return has_intervals && (!has_gpu_data(analysis, loop, step) ||
+    return has_intervals && (!gpu_was_traced(&model->gpu, loop->thread->pid, step) ||
                              gpu_settled_ns(&analysis->model.gpu) >= step.end_ns);
 }
 
@@ -343,10 +359,15 @@ static void yield_step(struct analysis *analysis, struct loop_state *state,
                        const struct found_step *found)
 {
     const struct loop *loop = &state->loop;
-    const struct gpu_history *gpu = has_gpu_data(analysis, loop, found->period)
-                                        ? &hash_ensure(analysis->processes, loop->thread->pid)->gpu
-                                        : NULL;
-    struct step step = account_for_step(&analysis->history, gpu, state, found, &analysis->detail);
+    const struct gpu *gpu = &analysis->model.gpu;
+    const struct process *process = hash_ensure(analysis->processes, loop->thread->pid);
+    struct step_sources sources = {
+        .history = &analysis->history,
+        .activity = &process->activity,
+        .gpu = gpu_was_traced(gpu, loop->thread->pid, found->period) ? &process->gpu : NULL,
+        .gpu_has_holes = period_set_overlap(&gpu->losses.holes, found->period) > 0,
+    };
+    struct step step = account_for_step(&sources, state, found, &analysis->detail);
 
     step.memory = memory_of_step(&analysis->memory, loop->thread->pid, step.period);
     if (loop->method < METHOD_TORCH_EVALUATION && state->steps_found > 1 &&
@@ -411,8 +432,10 @@ static void forget_the_past(struct analysis *analysis, uint64_t now_ns)
         period_set_forget_before(&track->inputs, track->needs_from_ns);
         tf_steps_trim(&track->tf);
     }
-    hash_for_each (process, analysis->processes)
+    hash_for_each (process, analysis->processes) {
         gpu_history_forget_before(&process->gpu, process->needs_from_ns);
+        host_activity_forget_before(&process->activity, process->needs_from_ns);
+    }
     history_forget_before(&analysis->history, needs_from_ns);
     memory_history_forget_before(&analysis->memory, needs_from_ns);
 }

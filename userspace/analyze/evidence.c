@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "analyze/advice.h"
 #include "analyze/culprits.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -90,6 +91,36 @@ static void say_collection(struct finding *finding, const char *who)
         say(finding, "%s: collecting garbage", who);
 }
 
+/* What a step has of this on average, rounded. */
+static uint64_t each_gpu_step(const struct loop_totals *totals, uint64_t sum)
+{
+    return (sum + totals->gpu_steps / 2) / max_u64(totals->gpu_steps, 1);
+}
+
+/* `call` is a CUDA call or the framework's operator, and may be NULL. */
+static void say_gpu_cause(struct finding *finding, const char *who, const char *call)
+{
+    const struct loop_totals *totals = &finding->loop->totals;
+    const struct step_gpu *gpu = &totals->gpu;
+
+    if (finding->cause == PART_GPU_SYNC) {
+        say(finding, "%s: waits for the GPU in %s, and then has nothing queued", who,
+            call ?: "CUDA");
+        say(finding, "waits in a step: %s", format_count(each_gpu_step(totals, gpu->syncs)).text);
+    } else if (finding->cause == PART_GPU_COPY) {
+        say(finding, "%s: copies %s of pageable memory a step, in %s", who,
+            format_size(each_gpu_step(totals, gpu->pageable_bytes)).text, call ?: "CUDA");
+    } else {
+        say(finding, "%s: busy on the CPU %s", who,
+            has_long_gaps(finding) ? "for long stretches with no launch" : "between launches");
+        say(finding, "kernels in a step: %s, of %s on average",
+            format_count(each_gpu_step(totals, gpu->kernels)).text,
+            format_duration(gpu->kernel_ns / max_u64(gpu->kernels, 1)).text);
+        if (call)
+            say(finding, "next to launch: %s", call);
+    }
+}
+
 static void say_who_and_what(struct finding *finding)
 {
     /* With a resource, and without. */
@@ -119,6 +150,8 @@ static void say_who_and_what(struct finding *finding)
         say_rivals(finding, who);
     else if (finding->cause == PART_GC)
         say_collection(finding, who);
+    else if (finding->cause >= PART_LAUNCH_BOUND && finding->cause <= PART_GPU_COPY)
+        say_gpu_cause(finding, who, what);
     else if (what && doing[0])
         say(finding, "%s: %s %s", who, doing[0], what);
     else

@@ -58,6 +58,7 @@ void loop_table_deinit(struct loop_table *table)
     vector_for_each (state, &table->loops) {
         vector_deinit(&(*state)->waiting);
         function_set_deinit(&(*state)->ordinary);
+        vector_deinit(&(*state)->leads.all);
         free(*state);
     }
     vector_deinit(&table->loops);

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "analyze/checkpoints.h"
-#include "analyze/steps.h"
+#include "analyze/gpu_gaps.h"
 
 #define NEVER UINT64_MAX
 #define RECENT_VALUES 9
@@ -43,6 +43,7 @@ struct loop_state {
     struct period last_step;
     struct recent lengths;
     struct function_set ordinary;
+    struct lost_leads leads;
 };
 
 struct loop_table {

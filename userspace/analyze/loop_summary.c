@@ -92,6 +92,23 @@ void loop_summary_add(struct loop_summary *summary, struct step_numbers wanted,
     }
 }
 
+static void add_to_gpu_totals(struct loop_totals *totals, const struct step_gpu *gpu,
+                              uint64_t length_ns)
+{
+    totals->gpu_steps++;
+    totals->gpu_length_ns += length_ns;
+    totals->gpu_holes_ns += gpu->has_holes ? length_ns : 0;
+    totals->gpu.kernels += gpu->kernels;
+    totals->gpu.kernel_ns += gpu->kernel_ns;
+    totals->gpu.collective_ns += gpu->collective_ns;
+    totals->gpu.pageable_bytes += gpu->pageable_bytes;
+    totals->gpu.busy_ns += gpu->busy_ns;
+    totals->gpu.starved_ns += gpu->starved_ns;
+    totals->gpu.queued_ns += gpu->queued_ns;
+    totals->gpu.syncs += gpu->syncs;
+    totals->gpu.long_gaps_ns += gpu->long_gaps_ns;
+}
+
 static void add_to_totals(struct loop_totals *totals, const struct step *step)
 {
     uint64_t length_ns = period_length(step->period);
@@ -100,10 +117,9 @@ static void add_to_totals(struct loop_totals *totals, const struct step *step)
     totals->length_ns += length_ns;
     totals->input_ns += step->input_ns;
     totals->input_length_ns += step->has_input ? length_ns : 0;
-    totals->gpu_length_ns += step->has_gpu ? length_ns : 0;
-    totals->gpu_busy_ns += step->gpu.busy_ns;
     totals->gpu_wait_ns += step->gpu_wait_ns;
-    totals->gpu_starved_ns += step->gpu.starved_ns;
+    if (step->has_gpu)
+        add_to_gpu_totals(totals, &step->gpu, length_ns);
     for (size_t part = 0; part < PARTS; part++)
         totals->parts_ns[part] += step->parts_ns[part];
     for (size_t state = 0; state < THREAD_STATES; state++) {

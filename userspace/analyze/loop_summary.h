@@ -15,8 +15,9 @@ struct loop_totals {
     uint64_t input_state_ns[THREAD_STATES];
     uint64_t work_state_ns[THREAD_STATES];
     uint64_t gpu_length_ns; /* the length of those with GPU data */
-    uint64_t gpu_busy_ns;
-    uint64_t gpu_starved_ns;
+    uint64_t gpu_holes_ns;  /* the length of those among them that lost many records */
+    size_t gpu_steps;
+    struct step_gpu gpu; /* only its counts and durations */
     uint64_t gpu_wait_ns;
     uint64_t parts_ns[PARTS];
 };

@@ -4,7 +4,7 @@
 /* clang-format off */
 const struct part_words part_words[PARTS] = {
     [PART_COMPUTE]        = {"compute", "compute"},
-    [PART_GPU_BUSY]       = {"gpu_busy", "waits behind GPU work"},
+    [PART_GPU_BUSY]       = {"gpu_busy", "GPU at work"},
     [PART_UNKNOWN]        = {"unknown", "unknown"},
     [PART_HANDOFF]        = {"handoff", "batch hand-off",
                              "goes to passing batches between processes", 35},

@@ -4,8 +4,8 @@
 
 #include "analyze/parts.h"
 #include "analyze/stacks.h"
+#include "model/observer.h"
 #include "model/period_set.h"
-#include "model/threads.h"
 
 /* How a loop's steps were found, the most trusted first. */
 enum step_method {
@@ -49,11 +49,18 @@ struct loop {
 struct step_gpu {
     uint64_t kernels;
     uint64_t kernel_ns;
-    uint64_t collective_ns; /* the part of that in NCCL's kernels, hidden behind compute or not */
-    uint64_t last_end_ns;   /* of its work, which may outlast it; 0 if there was none */
-    uint64_t devices;       /* a bit for each that ran one of its kernels, by id modulo 64 */
+    uint64_t collective_ns;  /* the part of that in NCCL's kernels, hidden behind compute or not */
+    uint64_t pageable_bytes; /* copied to or from such memory */
+    uint64_t last_end_ns;    /* of its work, which may outlast it; 0 if there was none */
+    uint64_t devices;        /* a bit for each that ran one of its kernels, by id modulo 64 */
     uint64_t busy_ns;
-    uint64_t starved_ns; /* idle while the host waited for input */
+    uint64_t starved_ns;   /* idle while the host waited for input */
+    uint64_t queued_ns;    /* idle, though work had been launched */
+    uint64_t syncs;        /* calls that waited for work */
+    uint64_t long_gaps_ns; /* the part of launch_bound that lay in long gaps */
+    bool has_holes;        /* too many records were lost to tell idle from unseen */
+    bool has_memory;
+    struct gpu_memory_use memory; /* the highest of each figure */
 };
 
 /* Resident memory. Each is 0 if it was not measured. */
@@ -102,7 +109,7 @@ struct charge {
     const struct stack *python;
     const struct stack *native;
     uint64_t seen_ns;     /* when they were taken, which may be outside the period */
-    const char *resource; /* a file, a peer, a lock, a cgroup or a rival's name */
+    const char *resource; /* a file, a peer, a lock, a cgroup, a rival's name or a CUDA call */
     uint32_t number;      /* a quota in thousandths of a CPU, a rival's pid, or gc's generations */
     const struct thread *holder; /* of the lock */
     const struct stack *holder_python;

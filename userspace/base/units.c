@@ -155,3 +155,16 @@ struct short_text format_share(uint64_t part, uint64_t whole)
     snprintf(out.text, sizeof(out.text), "%.*f%%", part && percent < 0.95, percent);
     return out;
 }
+
+struct short_text format_size(uint64_t size_bytes)
+{
+    static const char *const names[] = {"bytes", "KiB", "MiB", "GiB", "TiB"};
+    struct short_text out;
+    double size = (double)size_bytes;
+    size_t unit = 0;
+
+    for (; size >= 1000 && unit < ARRAY_LENGTH(names) - 1; unit++)
+        size /= 1024;
+    snprintf(out.text, sizeof(out.text), "%.*f %s", unit && size < 9.95, size, names[unit]);
+    return out;
+}

@@ -8,7 +8,8 @@ const char *const level_names[] = {"none", "light", "normal", "full", NULL};
 const char *const scope_names[] = {"command", "caller", "process", "processes",
                                    "cgroup",  "host",   NULL};
 
-static const char *const thread_events[] = {"status", "fork", "exec", "exit", "found", NULL};
+static const char *const thread_events[] = {"status", "fork",  "exec", "exit",
+                                            "found",  "named", NULL};
 static const char *const wake_contexts[] = {"unknown", "task", "softirq", "hardirq", NULL};
 static const char *const mark_sources[] = {"api",        "nvtx",     "pytorch",
                                            "tensorflow", "imported", NULL};

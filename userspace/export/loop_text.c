@@ -3,6 +3,7 @@
 
 #include "analyze/culprits.h"
 #include "base/units.h"
+#include "export/gpu_text.h"
 #include "export/terminal.h"
 
 #define BAR_CELLS 12
@@ -134,21 +135,6 @@ static void print_input_share(FILE *out, const struct loop_summary *loop)
                    format_share(totals->input_ns, totals->input_length_ns).text, warm_up);
     else
         print_line(out, "Nothing marks the fetch of a batch.%s", warm_up);
-}
-
-static void print_loop_gpu(FILE *out, const struct loop_totals *totals)
-{
-    struct short_text busy = format_share(totals->gpu_busy_ns, totals->gpu_length_ns);
-
-    if (totals->gpu_length_ns && totals->input_length_ns)
-        print_sentence(
-            out, "GPU: busy for %s of step time; idle for %s while the host waited for input.",
-            busy.text, format_share(totals->gpu_starved_ns, totals->gpu_length_ns).text);
-    else if (totals->gpu_length_ns)
-        print_line(out, "GPU: busy for %s of step time.", busy.text);
-    else if (totals->gpu_wait_ns)
-        print_line(out, "GPU: CUDA's synchronisation calls take %s of step time.",
-                   format_share(totals->gpu_wait_ns, totals->length_ns).text);
 }
 
 void print_loop_in_brief(FILE *out, const char *title, const struct summary *summary,

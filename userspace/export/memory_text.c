@@ -5,19 +5,6 @@
 #include "base/text.h"
 #include "export/terminal.h"
 
-static struct short_text format_size(uint64_t size_bytes)
-{
-    static const char *const units[] = {"bytes", "KiB", "MiB", "GiB", "TiB"};
-    struct short_text out;
-    double size = (double)size_bytes;
-    size_t unit = 0;
-
-    for (; size >= 1000 && unit < ARRAY_LENGTH(units) - 1; unit++)
-        size /= 1024;
-    snprintf(out.text, sizeof(out.text), "%.*f %s", unit && size < 9.95, size, units[unit]);
-    return out;
-}
-
 /* The first that grows, since that is the one being looked for; or else the first. */
 static const struct loop_summary *choose_loop(const struct summary *summary)
 {

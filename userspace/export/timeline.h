@@ -44,6 +44,7 @@ struct timeline {
     struct keyed_row *keyed_rows;
     VECTOR(struct gpu_plane) gpus;
     VECTOR(struct memory_curve) curves;
+    size_t gpu_curves; /* how many of the model's fit the budget */
     struct kernel_name *kernel_names;
     struct stack_table stacks;
     uint64_t wake_ups;
@@ -88,7 +89,8 @@ void timeline_add_host_op(void *context, const struct thread *thread, const stru
 
 /* timeline_gpu.c */
 void timeline_add_gpu_planes(struct timeline *timeline);
-void timeline_add_gpu_call(void *context, const struct thread *thread, const struct record *record);
+void timeline_add_gpu_call(void *context, const struct gpu_call *call,
+                           const struct gpu_call_record *record);
 void timeline_add_gpu_op(void *context, const struct gpu_op *op);
 void timeline_forget_kernel_names(struct timeline *timeline);
 

@@ -3,17 +3,21 @@
  */
 #include "export/timeline.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "base/hash.h"
+#include "base/text.h"
 #include "symbols/demangle.h"
 
 #define MAX_CUSTOM_PLANE_ID 199
+#define MAX_OP_NAME_BYTES 160
 
 struct kernel_name {
     const char *key; /* the model's interned symbol */
     char *readable;
+    char *brief;
     UT_hash_handle hh;
 };
 
@@ -30,6 +34,7 @@ static const char *const transfer_names[] = {
 static void kernel_name_destroy(struct kernel_name *name)
 {
     free(name->readable);
+    free(name->brief);
     free(name);
 }
 
@@ -62,7 +67,7 @@ static const struct loop_summary *loop_on_device(const struct summary *summary, 
 
 void timeline_add_gpu_planes(struct timeline *timeline)
 {
-    vector_for_each (device, &timeline->summary->model->gpu.devices) {
+    vector_for_each (device, &timeline->summary->model->gpu.devices.all) {
         struct gpu_plane gpu = {device->id, NULL, loop_on_device(timeline->summary, device->id)};
         const struct loop_summary *main_loop = timeline->main_loop;
 
@@ -83,35 +88,56 @@ void timeline_add_gpu_planes(struct timeline *timeline)
     }
 }
 
-void timeline_add_gpu_call(void *context, const struct thread *thread, const struct record *record)
+void timeline_add_gpu_call(void *context, const struct gpu_call *call,
+                           const struct gpu_call_record *record)
 {
-    const struct gpu_call_record *call = &record->gpu_call;
-    struct period period = {excess(record->time_ns, call->duration_ns), record->time_ns};
-
-    if (!timeline_shows(context, period))
+    if (!timeline_shows(context, call->period))
         return;
-    struct row *row = timeline_thread_row(context, thread, ROW_CUDA_CALLS);
+    struct row *row = timeline_thread_row(context, call->thread, ROW_CUDA_CALLS);
 
-    row_add_event(row, period, "CUDA call", call->name);
-    row_add_number(row, STAT_CORRELATION, call->correlation);
-    if (call->kind == GPU_CALL_LAUNCH)
-        row_add_flow(row, FLOW_SOURCE, FLOW_LAUNCH, pair_key(call->pid, call->correlation));
+    row_add_event(row, call->period, "CUDA call", call->name);
+    row_add_number(row, STAT_CORRELATION, record->correlation);
+    if (record->kind == GPU_CALL_LAUNCH)
+        row_add_flow(row, FLOW_SOURCE, FLOW_LAUNCH, pair_key(record->pid, record->correlation));
+}
+
+/* Op Stats lists only what is spelt NAME:Type, in a small alphabet. */
+static void add_op_name(struct row *row, const char *name, const char *type)
+{
+    char op[MAX_OP_NAME_BYTES + sizeof(":Collective")] = "op_";
+    size_t length = isalpha((unsigned char)*name) ? 0 : strlen(op);
+
+    for (; *name && length < MAX_OP_NAME_BYTES; name++) {
+        name += starts_with(name, "::");
+        op[length++] = (char)(*name == ':'                                            ? '.'
+                              : isalnum((unsigned char)*name) || strchr("./-", *name) ? *name
+                                                                                      : '_');
+    }
+    snprintf(op + length, sizeof(op) - length, ":%s", type);
+    row_add_text(row, STAT_OP, op);
 }
 
 static void add_kernel(struct timeline *timeline, struct row *row, const struct gpu_op *op)
 {
     const struct gpu_op_record *kernel = op->record;
     struct kernel_name *name = hash_ensure(timeline->kernel_names, kernel->name);
+    bool is_collective = gpu_work_of(kernel) == WORK_COLLECTIVE;
     char details[192];
 
     name->readable = name->readable ?: demangle(kernel->name ?: "unnamed kernel");
+    name->brief = name->brief ?: short_kernel_name(name->readable);
     snprintf(details, sizeof(details),
              "regs:%u static_shared:%u dynamic_shared:%u grid:%u,%u,%u block:%u,%u,%u",
              kernel->registers, kernel->static_shared_bytes, kernel->dynamic_shared_bytes,
              kernel->grid_x, kernel->grid_y, kernel->grid_z, kernel->block_x, kernel->block_y,
              kernel->block_z);
-    row_add_event(row, op->period, name->readable, NULL);
+    /* XProf knows a collective by how its name begins. */
+    row_add_event(row, op->period,
+                  name->readable + (starts_with(name->readable, "void nccl") ? strlen("void ") : 0),
+                  NULL);
     row_add_text(row, STAT_KERNEL_DETAILS, details);
+    add_op_name(row, op->launch.operator_name ?: name->brief,
+                is_collective ? "Collective" : "Kernel");
 }
 
 static const char *memory_name(uint32_t kind)
@@ -124,6 +150,8 @@ static const char *memory_name(uint32_t kind)
 static void add_transfer(struct row *row, const struct gpu_op *op)
 {
     const struct gpu_op_record *transfer = op->record;
+    const char *name =
+        transfer->kind < ARRAY_LENGTH(transfer_names) ? transfer_names[transfer->kind] : "Memcpy";
     char details[96];
 
     if (transfer->kind == GPU_MEMSET)
@@ -132,11 +160,9 @@ static void add_transfer(struct row *row, const struct gpu_op *op)
         snprintf(details, sizeof(details), "kind_src:%s kind_dst:%s size:%" PRIu64,
                  memory_name(transfer->from_memory), memory_name(transfer->to_memory),
                  transfer->bytes);
-    row_add_event(row, op->period,
-                  transfer->kind < ARRAY_LENGTH(transfer_names) ? transfer_names[transfer->kind]
-                                                                : "Memcpy",
-                  NULL);
+    row_add_event(row, op->period, name, NULL);
     row_add_text(row, STAT_COPY_DETAILS, details);
+    add_op_name(row, op->launch.operator_name ?: name, "Copy");
 }
 
 void timeline_add_gpu_op(void *context, const struct gpu_op *op)
@@ -144,7 +170,7 @@ void timeline_add_gpu_op(void *context, const struct gpu_op *op)
     struct timeline *timeline = context;
     const struct gpu_op_record *record = op->record;
     size_t index = vector_partition(&timeline->gpus, gpu, gpu->device < record->device);
-    uint64_t anchor_ns = op->launcher ? op->launch_ns : op->period.start_ns;
+    uint64_t anchor_ns = op->launch.thread ? op->launch.period.start_ns : op->period.start_ns;
 
     /* By its launch, so that a step shown in detail has all of its work and no other. */
     if (index == timeline->gpus.count ||
@@ -158,14 +184,14 @@ void timeline_add_gpu_op(void *context, const struct gpu_op *op)
     else
         add_transfer(row, op);
     row_add_number(row, STAT_CORRELATION, record->correlation);
-    if (!op->launcher)
+    if (!op->launch.thread)
         return;
-    row_add_text(row, STAT_LAUNCHED_BY, timeline_thread_label(timeline, op->launcher));
+    row_add_text(row, STAT_LAUNCHED_BY, timeline_thread_label(timeline, op->launch.thread));
     row_add_flow(row, FLOW_TARGET, FLOW_LAUNCH, pair_key(record->pid, record->correlation));
 
     if (!gpu->loop || gpu->loop->loop->thread->pid != record->pid)
         return;
-    size_t step = loop_summary_step_at(gpu->loop, op->launch_ns);
+    size_t step = loop_summary_step_at(gpu->loop, op->launch.period.start_ns);
     if (step < gpu->loop->steps.count)
         timeline_add_group(row, gpu->loop, step);
 }

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The events from which XProf draws its Memory Profile: one "allocator" for each process. */
+/* The events from which XProf draws its Memory Profile: one "allocator" for each process, and for
+ * each of its GPUs. */
 #include "export/timeline.h"
 
 #define MAX_PROCESSES 16
@@ -38,6 +39,13 @@ uint64_t timeline_plan_memory(struct timeline *timeline, uint64_t event_budget)
     const struct summary *summary = timeline->summary;
     uint64_t allowed = event_budget / BUDGET_FRACTION, planned = 0;
 
+    vector_for_each (curve, &summary->model->gpu.memory.curves) {
+        if (planned + curve->points.count > allowed / 2)
+            break;
+        planned += curve->points.count;
+        timeline->gpu_curves++;
+    }
+    allowed -= planned;
     vector_for_each (process, &summary->model->memory.processes) {
         struct period period = period_clip((*process)->period, summary->period);
 
@@ -88,29 +96,74 @@ static void add_step_of(struct row *row, const struct loop_summary *loop, uint64
         timeline_add_group(row, loop, index);
 }
 
+/* Takes the name, by which XProf sorts them. It opens on the first. */
+static struct row *add_allocator(struct timeline *timeline, size_t place, char *name)
+{
+    struct row *row = plane_add_row(timeline->host, MEMORY_ROW_IDS + (int64_t)place,
+                                    MEMORY_ROW_ORDER + place, name);
+
+    row->has_instants = true;
+    return row;
+}
+
+static void add_point(struct timeline *timeline, struct row *row, uint64_t time_ns,
+                      uint64_t size_bytes, uint64_t *peak_bytes)
+{
+    *peak_bytes = max_u64(*peak_bytes, size_bytes);
+    row_add_event(row, (struct period){time_ns, time_ns}, "MemoryAllocation", NULL);
+    row_add_text(row, STAT_ALLOCATOR, row->name);
+    row_add_number(row, STAT_BYTES_ALLOCATED, size_bytes);
+    row_add_number(row, STAT_PEAK_BYTES, *peak_bytes);
+    add_step_of(row, timeline->main_loop, time_ns);
+    /* Each is one block in place of the last, or its table would call it all "unused". */
+    row_add_number(row, STAT_REQUESTED_BYTES, size_bytes);
+    row_add_number(row, STAT_ALLOCATION_BYTES, size_bytes);
+}
+
 static void add_curve(struct timeline *timeline, const struct memory_curve *curve, size_t place)
 {
     const struct memory_process *process = curve->process;
-    /* XProf sorts these names, and opens on the first. */
-    AUTO_FREE char *name = format_string("Host %02zu: %s %u", place + 1,
-                                         memory_process_name(process) ?: "process", process->pid);
-    struct row *row = plane_add_row(timeline->host, MEMORY_ROW_IDS + (int64_t)place,
-                                    MEMORY_ROW_ORDER + place, copy_string(name));
+    struct row *row =
+        add_allocator(timeline, place,
+                      format_string("Host %02zu: %s %u", place + 1,
+                                    memory_process_name(process) ?: "process", process->pid));
     uint64_t peak_bytes = 0;
 
-    row->has_instants = true;
     vector_for_each (point, &curve->points) {
-        peak_bytes = max_u64(peak_bytes, point->high_bytes);
-        row_add_event(row, (struct period){point->time_ns, point->time_ns}, "MemoryAllocation",
-                      NULL);
-        row_add_text(row, STAT_ALLOCATOR, name);
-        row_add_number(row, STAT_BYTES_ALLOCATED, point->high_bytes);
-        row_add_number(row, STAT_PEAK_BYTES, peak_bytes);
-        add_step_of(row, timeline->main_loop, point->time_ns);
-        /* Each is one block in place of the last, or its table would call it all "unused". */
-        row_add_number(row, STAT_REQUESTED_BYTES, point->high_bytes);
-        row_add_number(row, STAT_ALLOCATION_BYTES, point->high_bytes);
+        add_point(timeline, row, point->time_ns, point->high_bytes, &peak_bytes);
         row_add_text(row, STAT_REGION, "resident");
+    }
+}
+
+static uint64_t size_of_device(const struct gpu *gpu, uint32_t id)
+{
+    vector_for_each (device, &gpu->devices.all)
+        if (device->id == id)
+            return device->properties.memory_bytes;
+    return 0;
+}
+
+static void add_gpu_curve(struct timeline *timeline, const struct gpu_memory_curve *curve,
+                          size_t place)
+{
+    const char *region = curve->peak.has_used ? "tensors" : "from the driver";
+    struct row *row =
+        add_allocator(timeline, place,
+                      format_string("GPU %u: process %u, %s", curve->device, curve->pid, region));
+    struct period shown = timeline->summary->period;
+    uint64_t device_bytes = size_of_device(&timeline->summary->model->gpu, curve->device);
+    uint64_t peak_bytes = 0;
+
+    vector_for_each (point, &curve->points) {
+        /* The last change before what is shown still holds there. */
+        if (point->time_ns > shown.end_ns ||
+            (point < vector_last(&curve->points) && point[1].time_ns <= shown.start_ns))
+            continue;
+        add_point(timeline, row, max_u64(point->time_ns, shown.start_ns), gpu_memory_height(point),
+                  &peak_bytes);
+        row_add_number(row, STAT_BYTES_AVAILABLE,
+                       excess(device_bytes ?: point->held_bytes, gpu_memory_height(point)));
+        row_add_text(row, STAT_REGION, region);
     }
 }
 
@@ -118,6 +171,9 @@ void timeline_add_memory_rows(struct timeline *timeline)
 {
     for (size_t i = 0; i < timeline->curves.count; i++)
         add_curve(timeline, &timeline->curves.items[i], i);
+    for (size_t i = 0; i < timeline->gpu_curves; i++)
+        add_gpu_curve(timeline, &timeline->summary->model->gpu.memory.curves.items[i],
+                      timeline->curves.count + i);
 }
 
 void timeline_forget_memory(struct timeline *timeline)

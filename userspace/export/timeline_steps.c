@@ -187,12 +187,13 @@ size_t timeline_add_steps(struct timeline *timeline)
 
     for (size_t rank = 0; rank < summary->loops.count; rank++) {
         const struct loop_summary *loop = &summary->loops.items[rank];
+        bool is_shown = loop == timeline->main_loop || rank < MAX_LOOPS;
 
-        if (rank == 0)
+        if (loop == timeline->main_loop)
             add_host_steps(timeline, loop);
-        else if (rank < MAX_LOOPS)
+        else if (is_shown)
             add_other_steps(timeline, loop, rank);
-        left_out += loop->steps.count - (rank < MAX_LOOPS ? timeline_shown_steps(loop) : 0);
+        left_out += loop->steps.count - (is_shown ? timeline_shown_steps(loop) : 0);
     }
     vector_for_each (gpu, &timeline->gpus)
         if (gpu->loop)

@@ -10,22 +10,21 @@
  */
 #define UNANSWERED_NS (60 * SECOND)
 #define ANSWERED_NS (5 * SECOND)
-#define MAX_DEVICES 256
-#define BUSY_MEMORY_NS (20 * SECOND) /* a longer kernel gets credit for gaps only this far back */
 
 struct launch {
     uint64_t key; /* pid and correlation id */
-    const struct thread *thread;
-    struct period call;
+    struct gpu_call call;
     uint64_t last_heard_ns;
     UT_hash_handle hh;
 };
 
 void gpu_deinit(struct gpu *gpu)
 {
-    vector_for_each (device, &gpu->devices)
-        period_set_deinit(&device->recently_busy);
-    vector_deinit(&gpu->devices);
+    gpu_devices_deinit(&gpu->devices);
+    gpu_memory_deinit(&gpu->memory);
+    gpu_losses_deinit(&gpu->losses);
+    vector_for_each (process, &gpu->processes)
+        period_set_deinit(&process->pauses);
     vector_deinit(&gpu->processes);
     vector_deinit(&gpu->waiting_ops);
     hash_destroy(gpu->unanswered, free);
@@ -44,6 +43,14 @@ static struct gpu_process *find_process(const struct gpu *gpu, uint32_t pid)
 const struct gpu_process *gpu_find_process(const struct gpu *gpu, uint32_t pid)
 {
     return find_process(gpu, pid);
+}
+
+bool gpu_was_traced(const struct gpu *gpu, uint32_t pid, struct period period)
+{
+    const struct gpu_process *process = find_process(gpu, pid);
+
+    return process && process->was_traced && process->traced.start_ns < period.end_ns &&
+           period.end_ns <= process->traced.end_ns && !period_set_overlap(&process->pauses, period);
 }
 
 static struct gpu_process *ensure_process(struct gpu *gpu, uint32_t pid)
@@ -69,7 +76,10 @@ static void keep_status(struct gpu *gpu, const struct record *record)
     process->detail = intern(&gpu->strings, record->gpu_status.detail);
     if (process->state == GPU_TRACING) {
         note_tracing(process, record->time_ns);
+        period_set_add(&process->pauses, (struct period){process->traced.end_ns, record->time_ns});
         process->traced.end_ns = UINT64_MAX;
+    } else if (process->state == GPU_FINISHED && process->detail) {
+        process->traced.end_ns = min_u64(process->traced.end_ns, record->time_ns);
     } else if (process->state == GPU_CUT_SHORT) {
         process->traced.end_ns = process->last_record_ns;
     } else if (process->state == GPU_UNAVAILABLE) {
@@ -77,51 +87,58 @@ static void keep_status(struct gpu *gpu, const struct record *record)
     }
 }
 
-static int compare_devices(const void *left, const void *right)
-{
-    return COMPARE(((const struct gpu_device *)left)->id, ((const struct gpu_device *)right)->id);
-}
-
-static struct gpu_device *ensure_device(struct gpu *gpu, uint32_t id)
-{
-    size_t index = vector_partition(&gpu->devices, device, device->id < id);
-
-    if (index == gpu->devices.count || gpu->devices.items[index].id != id) {
-        vector_push(&gpu->devices, (struct gpu_device){.id = id});
-        vector_sort(&gpu->devices, compare_devices);
-    }
-    return &gpu->devices.items[index];
-}
-
 static void keep_device(struct gpu *gpu, struct gpu_device_record properties)
 {
     properties.name = intern(&gpu->strings, properties.name);
     properties.uuid = intern(&gpu->strings, properties.uuid);
-    ensure_device(gpu, properties.device)->properties = properties;
+    gpu_devices_describe(&gpu->devices, &properties);
 }
 
-static void keep_launch(struct gpu *gpu, const struct thread *thread, const struct record *record)
+static void push_call(struct gpu *gpu, const struct observer *observer, const struct thread *thread,
+                      const struct record *record)
 {
-    struct period call = {excess(record->time_ns, record->gpu_call.duration_ns), record->time_ns};
-    struct launch *launch =
-        hash_ensure(gpu->unanswered, pair_key(record->gpu_call.pid, record->gpu_call.correlation));
+    const struct gpu_call_record *fields = &record->gpu_call;
+    struct gpu_call call = {
+        .period = {excess(record->time_ns, fields->duration_ns), record->time_ns},
+        .thread = thread,
+        .name = intern(&gpu->strings, fields->name),
+        .operator_name = intern(&gpu->strings, fields->operator_name),
+        .python = intern(&gpu->strings, fields->python),
+    };
 
     /* A driver call under a runtime call has its id, and ends first. The outer one is kept. */
-    launch->thread = thread;
-    launch->call = call;
-    launch->last_heard_ns = call.end_ns;
+    if (fields->kind == GPU_CALL_LAUNCH && fields->correlation) {
+        struct launch *launch =
+            hash_ensure(gpu->unanswered, pair_key(fields->pid, fields->correlation));
+
+        launch->call = call;
+        launch->last_heard_ns = call.period.end_ns;
+    }
+    NOTIFY(observer, gpu_call, &call, fields);
 }
 
-void gpu_push(struct gpu *gpu, const struct thread *thread, const struct record *record)
+static void push_memory(struct gpu *gpu, const struct observer *observer, uint64_t time_ns,
+                        struct gpu_memory_record record)
 {
+    record.device = gpu_device_id(&gpu->devices, record.pid, record.device);
+    struct gpu_memory_use use = gpu_memory_push(&gpu->memory, time_ns, &record);
+
+    NOTIFY(observer, gpu_memory, record.pid, &use);
+}
+
+void gpu_push(struct gpu *gpu, const struct observer *observer, const struct thread *thread,
+              const struct record *record)
+{
+    gpu_losses_push(&gpu->losses, record);
     if (record->kind == RECORD_GPU_STATUS) {
         keep_status(gpu, record);
-    } else if (record->kind == RECORD_GPU_DEVICE && record->gpu_device.device < MAX_DEVICES) {
+    } else if (record->kind == RECORD_GPU_DEVICE && record->gpu_device.device < MAX_GPU_DEVICES) {
         keep_device(gpu, record->gpu_device);
-    } else if (record->kind == RECORD_GPU_CALL && record->gpu_call.kind == GPU_CALL_LAUNCH &&
-               record->gpu_call.correlation) {
-        keep_launch(gpu, thread, record);
-    } else if (record->kind == RECORD_GPU_OP && record->gpu_op.device < MAX_DEVICES) {
+    } else if (record->kind == RECORD_GPU_CALL) {
+        push_call(gpu, observer, thread, record);
+    } else if (record->kind == RECORD_GPU_MEMORY) {
+        push_memory(gpu, observer, record->time_ns, record->gpu_memory);
+    } else if (record->kind == RECORD_GPU_OP && record->gpu_op.device < MAX_GPU_DEVICES) {
         note_tracing(ensure_process(gpu, record->gpu_op.pid), record->time_ns);
         vector_push(&gpu->waiting_ops, *record);
         vector_last(&gpu->waiting_ops)->gpu_op.name = intern(&gpu->strings, record->gpu_op.name);
@@ -151,46 +168,27 @@ static const struct launch *answer(struct gpu *gpu, const struct record *record)
         return NULL;
     launch->last_heard_ns = record->time_ns;
     hash_add(gpu->answered, launch);
-    gpu->recent.launch_ns[0] = min_u64(gpu->recent.launch_ns[0], launch->call.start_ns);
+    gpu->recent.launch_ns[0] = min_u64(gpu->recent.launch_ns[0], launch->call.period.start_ns);
     return launch;
-}
-
-static void count_op(struct gpu_device *device, const struct gpu_op *op)
-{
-    struct period_set *busy = &device->recently_busy;
-
-    if (op->record->kind == GPU_KERNEL) {
-        device->kernels++;
-        device->kernel_ns += period_length(op->period);
-    } else if (op->record->kind == GPU_MEMSET) {
-        device->memsets++;
-    } else {
-        device->copies++;
-        device->copy_bytes += op->record->bytes;
-    }
-    device->busy_ns += period_set_add(
-        busy, period_clip(op->period, (struct period){device->forgotten_ns, UINT64_MAX}));
-    if (busy->periods.count &&
-        busy->periods.items[0].end_ns + 2 * BUSY_MEMORY_NS < op->period.end_ns) {
-        size_t old = period_set_seek(busy, op->period.end_ns - BUSY_MEMORY_NS);
-
-        device->forgotten_ns = busy->periods.items[old - 1].end_ns;
-        vector_remove(&busy->periods, 0, old);
-    }
 }
 
 static void deliver(struct gpu *gpu, const struct observer *observer, const struct record *record)
 {
     const struct launch *launch = answer(gpu, record);
+    struct gpu_op_record fields = record->gpu_op;
     struct gpu_op op = {
-        .period = {excess(record->time_ns, record->gpu_op.duration_ns), record->time_ns},
-        .record = &record->gpu_op,
-        .launcher = launch ? launch->thread : NULL,
-        .launch_ns = launch ? launch->call.start_ns : 0,
+        .period = {excess(record->time_ns, fields.duration_ns), record->time_ns},
+        .record = &fields,
+        .launch = launch ? launch->call : (struct gpu_call){.thread = NULL},
     };
+    /* The device's clock is mapped to the host's by interpolation, and may be a little out. */
+    uint64_t early_ns = excess(op.launch.period.start_ns, op.period.start_ns);
 
+    op.period = (struct period){op.period.start_ns + early_ns, op.period.end_ns + early_ns};
+    fields.device = gpu_device_id(&gpu->devices, fields.pid, fields.device);
+    gpu->ops_before_launch += early_ns > 0;
     gpu->ops_without_launch += !launch;
-    count_op(ensure_device(gpu, op.record->device), &op);
+    gpu_devices_count(&gpu->devices, &op);
     NOTIFY(observer, gpu_op, &op);
 }
 
@@ -227,6 +225,6 @@ uint64_t gpu_settled_ns(const struct gpu *gpu)
     uint64_t settled_ns = min_u64(gpu->recent.launch_ns[0], gpu->recent.launch_ns[1]);
 
     if (gpu->unanswered)
-        settled_ns = min_u64(settled_ns, gpu->unanswered->call.start_ns);
+        settled_ns = min_u64(settled_ns, gpu->unanswered->call.period.start_ns);
     return min_u64(settled_ns, excess(gpu->now_ns, 2 * JOIN_DELAY_NS));
 }

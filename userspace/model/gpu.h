@@ -2,40 +2,27 @@
 /* GPU work, joined to the calls that launched it, and what is known of each device and process. */
 #pragma once
 
-#include "model/observer.h"
-#include "model/period_set.h"
-
-struct gpu_device {
-    uint32_t id;
-    struct gpu_device_record properties; /* zeroed if CUPTI gave none */
-    uint64_t kernels;
-    uint64_t kernel_ns; /* a sum */
-    uint64_t busy_ns;   /* a union, of kernels, copies and memsets */
-    uint64_t copies;
-    uint64_t copy_bytes;
-    uint64_t memsets;
-    struct period_set recently_busy;
-    uint64_t forgotten_ns; /* what it lacks ended by this time */
-};
-
-static inline bool gpu_device_was_used(const struct gpu_device *device)
-{
-    return device->kernels || device->copies || device->memsets;
-}
+#include "model/gpu_devices.h"
+#include "model/gpu_losses.h"
+#include "model/gpu_memory.h"
 
 struct gpu_process {
     uint32_t pid; /* 0: the whole job */
     enum gpu_state state;
     const char *detail;
     bool was_traced;
-    struct period traced; /* ends with its last record if it was cut short, else never */
+    struct period traced; /* ends with its last record if it was cut short, and as a rule never */
+    struct period_set pauses; /* inside that */
     uint64_t last_record_ns;
 };
 
 struct gpu {
-    VECTOR(struct gpu_device) devices; /* by id */
+    struct gpu_devices devices;
+    struct gpu_memory memory;
+    struct gpu_losses losses;
     VECTOR(struct gpu_process) processes;
     uint64_t ops_without_launch;
+    uint64_t ops_before_launch; /* by the two clocks; each was moved to its launch's start */
 
     struct launch *unanswered; /* oldest first */
     struct launch *answered;   /* by their latest operation */
@@ -51,8 +38,9 @@ struct gpu {
 
 void gpu_deinit(struct gpu *gpu);
 
-/* Takes the four GPU kinds of record. `thread` is the caller, for a call. */
-void gpu_push(struct gpu *gpu, const struct thread *thread, const struct record *record);
+/* Takes the GPU kinds of record, ticks and losses. `thread` is the caller, for a call. */
+void gpu_push(struct gpu *gpu, const struct observer *observer, const struct thread *thread,
+              const struct record *record);
 
 /* Delivers the operations that have waited long enough. UINT64_MAX delivers all. */
 void gpu_advance(struct gpu *gpu, const struct observer *observer, uint64_t now_ns);
@@ -61,3 +49,6 @@ void gpu_advance(struct gpu *gpu, const struct observer *observer, uint64_t now_
 uint64_t gpu_settled_ns(const struct gpu *gpu);
 
 const struct gpu_process *gpu_find_process(const struct gpu *gpu, uint32_t pid);
+
+/* Whether the process was traced through this period, or from some time in it. */
+bool gpu_was_traced(const struct gpu *gpu, uint32_t pid, struct period period);

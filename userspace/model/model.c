@@ -43,8 +43,21 @@ static void push_cycle(struct model *model, const struct record *record)
         (struct interval){{woken_ns, record->time_ns}, STATE_RUNNABLE, .cycle = cycle});
 }
 
+static void name_thread(struct thread_table *threads, const struct thread_record *record)
+{
+    const struct thread *leader = thread_ensure(threads, record->pid, record->pid);
+    struct thread *thread = thread_ensure(threads, record->tid, record->pid);
+
+    thread->leader = leader;
+    thread->name = thread->name ?: intern(&threads->names, record->name);
+}
+
 static void push_thread(struct model *model, const struct record *record)
 {
+    if (record->thread.event == THREAD_NAMED) {
+        name_thread(&model->threads, &record->thread);
+        return;
+    }
     struct thread *thread = thread_update(&model->threads, &record->thread);
 
     if (record->thread.event == THREAD_FORK)
@@ -64,15 +77,6 @@ static void push_mark(struct model *model, const struct record *record)
         spans_push(&model->spans, &model->observer, thread, record);
     else
         NOTIFY(&model->observer, mark, thread, record);
-}
-
-static void push_gpu_call(struct model *model, const struct record *record)
-{
-    const struct thread *thread =
-        thread_ensure(&model->threads, record->gpu_call.tid, record->gpu_call.pid);
-
-    gpu_push(&model->gpu, thread, record);
-    NOTIFY(&model->observer, gpu_call, thread, record);
 }
 
 void model_push(struct model *model, const struct record *record)
@@ -114,12 +118,17 @@ void model_push(struct model *model, const struct record *record)
                thread_ensure(&model->threads, record->host_op.tid, record->host_op.pid), record);
         break;
     case RECORD_GPU_CALL:
-        push_gpu_call(model, record);
+        gpu_push(&model->gpu, &model->observer,
+                 thread_ensure(&model->threads, record->gpu_call.tid, record->gpu_call.pid),
+                 record);
         break;
+    case RECORD_TICK:
+    case RECORD_LOSS:
     case RECORD_GPU_STATUS:
     case RECORD_GPU_DEVICE:
+    case RECORD_GPU_MEMORY:
     case RECORD_GPU_OP:
-        gpu_push(&model->gpu, NULL, record);
+        gpu_push(&model->gpu, &model->observer, NULL, record);
         break;
     default:
         break;

@@ -26,11 +26,26 @@ struct span {
     int64_t end_value;
 };
 
-struct gpu_op {
+/* A CUDA call. Its strings last as long as the model, and any may be NULL. */
+struct gpu_call {
     struct period period;
+    const struct thread *thread;
+    const char *name;
+    const char *operator_name;
+    const char *python;
+};
+
+struct gpu_op {
+    struct period period;               /* it never starts before its launch does */
     const struct gpu_op_record *record; /* its name lasts as long as the model */
-    const struct thread *launcher;      /* NULL if no launch call was recorded */
-    uint64_t launch_ns;
+    struct gpu_call launch;             /* its thread is NULL if none was recorded */
+};
+
+struct gpu_memory_use {
+    uint64_t time_ns;
+    uint64_t held_bytes;
+    uint64_t used_bytes;
+    bool has_used;
 };
 
 struct memory_process;
@@ -47,7 +62,10 @@ struct observer {
     void (*span_end)(void *context, const struct span *span);
     void (*thread_start)(void *context, const struct thread *thread);
     void (*thread_exit)(void *context, const struct thread *thread, uint64_t time_ns);
-    void (*gpu_call)(void *context, const struct thread *thread, const struct record *record);
+    void (*gpu_call)(void *context, const struct gpu_call *call,
+                     const struct gpu_call_record *record);
+    /* Of all the process's devices together. */
+    void (*gpu_memory)(void *context, uint32_t pid, const struct gpu_memory_use *use);
     void (*host_op)(void *context, const struct thread *thread, const struct record *record);
     void (*memory)(void *context, const struct memory_process *process,
                    const struct memory_reading *reading);

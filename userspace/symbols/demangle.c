@@ -15,3 +15,39 @@ char *demangle(const char *symbol)
 
     return name ?: copy_string(symbol);
 }
+
+void shorten_name(char *name)
+{
+    static const char anonymous[] = "(anonymous namespace)::";
+    char *out = name;
+    int depth = 0;
+
+    for (const char *at = name; *at; at++) {
+        if (!depth && starts_with(at, anonymous)) {
+            at += strlen(anonymous) - 1;
+            continue;
+        }
+        if (!depth && *at == '(')
+            break;
+        depth -= depth && *at == '>';
+        if (!depth && *at == ' ') /* after the return type */
+            out = name;
+        else if (!depth)
+            *out++ = *at;
+        depth += *at == '<';
+    }
+    *out = '\0';
+}
+
+char *short_kernel_name(const char *symbol)
+{
+    char *name = demangle(symbol);
+    const char *list = strchr(name, '(');
+
+    /* Some come demangled. In one that is not C++'s, any spaces are its own. */
+    if (starts_with(name, "void ") || (list && list > name && list[-1] != ' '))
+        shorten_name(name);
+    if (ends_with(name, "<>"))
+        name[strlen(name) - 2] = '\0';
+    return name;
+}

@@ -1,0 +1,157 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "model/gpu_devices.h"
+
+#include "base/hash.h"
+
+#define UNION_MEMORY_NS                                                                            \
+    (20 * SECOND) /* a longer kernel gets credit for gaps only this far back                       \
+                   */
+
+struct device_alias {
+    uint64_t key; /* a pid, and its number for the device */
+    uint32_t id;
+    UT_hash_handle hh;
+};
+
+struct kernel_entry {
+    const char *key; /* interned */
+    struct kernel_total total;
+    UT_hash_handle hh;
+};
+
+void gpu_devices_deinit(struct gpu_devices *devices)
+{
+    vector_for_each (device, &devices->all) {
+        for (size_t work = 0; work <= ANY_WORK; work++)
+            period_set_deinit(&device->unions[work].recent);
+        hash_destroy(device->by_kernel, free);
+    }
+    vector_deinit(&devices->all);
+    hash_destroy(devices->aliases, free);
+}
+
+static struct gpu_device *find_device(const struct gpu_devices *devices, uint32_t id)
+{
+    size_t index = vector_partition(&devices->all, device, device->id < id);
+
+    return index < devices->all.count && devices->all.items[index].id == id
+               ? &devices->all.items[index]
+               : NULL;
+}
+
+static int compare_devices(const void *left, const void *right)
+{
+    return COMPARE(((const struct gpu_device *)left)->id, ((const struct gpu_device *)right)->id);
+}
+
+static struct gpu_device *ensure_device(struct gpu_devices *devices, uint32_t id)
+{
+    struct gpu_device *device = find_device(devices, id);
+
+    if (device)
+        return device;
+    vector_push(&devices->all, (struct gpu_device){.id = id, .span = {UINT64_MAX, 0}});
+    vector_sort(&devices->all, compare_devices);
+    return &devices->all.items[vector_partition(&devices->all, other, other->id < id)];
+}
+
+/* A device keeps the number that its first process gave it, unless another has that. */
+static uint32_t choose_id(const struct gpu_devices *devices, const struct gpu_device_record *record)
+{
+    const struct gpu_device *holder = find_device(devices, record->device);
+    uint32_t id = 0;
+
+    vector_for_each (device, &devices->all)
+        if (record->uuid && device->properties.uuid == record->uuid)
+            return device->id;
+    if (!record->uuid || !holder || !holder->properties.uuid)
+        return record->device;
+    while (find_device(devices, id))
+        id++;
+    return id < MAX_GPU_DEVICES ? id : record->device;
+}
+
+void gpu_devices_describe(struct gpu_devices *devices, const struct gpu_device_record *record)
+{
+    uint32_t id = choose_id(devices, record);
+
+    hash_ensure(devices->aliases, pair_key(record->pid, record->device))->id = id;
+    ensure_device(devices, id)->properties = *record;
+}
+
+uint32_t gpu_device_id(const struct gpu_devices *devices, uint32_t pid, uint32_t device)
+{
+    const struct device_alias *alias = hash_find(devices->aliases, pair_key(pid, device));
+
+    return alias ? alias->id : device;
+}
+
+enum gpu_work gpu_work_of(const struct gpu_op_record *op)
+{
+    if (op->kind != GPU_KERNEL)
+        return WORK_COPY;
+    return op->name && strstr(op->name, "nccl") ? WORK_COLLECTIVE : WORK_COMPUTE;
+}
+
+static void add_to_union(struct running_union *all, struct period period)
+{
+    struct period_set *recent = &all->recent;
+
+    all->total_ns +=
+        period_set_add(recent, period_clip(period, (struct period){all->forgotten_ns, UINT64_MAX}));
+    if (recent->periods.count &&
+        recent->periods.items[0].end_ns + 2 * UNION_MEMORY_NS < period.end_ns) {
+        size_t old = period_set_seek(recent, period.end_ns - UNION_MEMORY_NS);
+
+        all->forgotten_ns = recent->periods.items[old - 1].end_ns;
+        vector_remove(&recent->periods, 0, old);
+    }
+}
+
+static void count_kernel(struct gpu_device *device, const char *name, uint64_t length_ns)
+{
+    struct kernel_total *total = &hash_ensure(device->by_kernel, name)->total;
+
+    *total = (struct kernel_total){name, total->count + 1, total->total_ns + length_ns};
+    device->kernels++;
+    device->kernel_ns += length_ns;
+}
+
+void gpu_devices_count(struct gpu_devices *devices, const struct gpu_op *op)
+{
+    struct gpu_device *device = ensure_device(devices, op->record->device);
+    enum gpu_work work = gpu_work_of(op->record);
+
+    if (op->record->kind == GPU_KERNEL) {
+        count_kernel(device, op->record->name, period_length(op->period));
+    } else if (op->record->kind == GPU_MEMSET) {
+        device->memsets++;
+    } else {
+        device->copies++;
+        device->copy_bytes += op->record->bytes;
+        device->pageable_bytes += is_pageable_copy(op->record) ? op->record->bytes : 0;
+    }
+    device->span.start_ns = min_u64(device->span.start_ns, op->period.start_ns);
+    device->span.end_ns = max_u64(device->span.end_ns, op->period.end_ns);
+    for (unsigned kinds = 1; kinds <= ANY_WORK; kinds++)
+        if (kinds & work)
+            add_to_union(&device->unions[kinds], op->period);
+}
+
+size_t gpu_device_top_kernels(const struct gpu_device *device, struct kernel_total *top,
+                              size_t wanted)
+{
+    size_t count = 0;
+
+    hash_for_each (entry, device->by_kernel) {
+        size_t place = count;
+
+        count += count < wanted;
+        for (; place && top[place - 1].total_ns < entry->total.total_ns; place--)
+            if (place < wanted)
+                top[place] = top[place - 1];
+        if (place < wanted)
+            top[place] = entry->total;
+    }
+    return count;
+}

@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* What each GPU did over the whole recording, for all processes together. */
+#pragma once
+
+#include "model/observer.h"
+#include "model/period_set.h"
+
+#define MAX_GPU_DEVICES 256
+
+enum gpu_work {
+    WORK_COMPUTE = 1 << 0,
+    WORK_COLLECTIVE = 1 << 1, /* NCCL's kernels, which spin while they wait for other ranks */
+    WORK_COPY = 1 << 2,       /* or a memset */
+    ANY_WORK = (1 << 3) - 1,
+};
+
+/* The length of a union of periods that come nearly in order, in bounded memory. */
+struct running_union {
+    uint64_t total_ns;
+    struct period_set recent;
+    uint64_t forgotten_ns; /* what `recent` lacks ended by this time */
+};
+
+struct kernel_total {
+    const char *name; /* mangled; NULL if it had none */
+    uint64_t count;
+    uint64_t total_ns;
+};
+
+struct gpu_device {
+    uint32_t id;
+    struct gpu_device_record properties; /* zeroed if CUPTI gave none */
+    uint64_t kernels;
+    uint64_t kernel_ns; /* a sum */
+    uint64_t copies;
+    uint64_t copy_bytes;
+    uint64_t pageable_bytes;
+    uint64_t memsets;
+    struct period span;                        /* from its first work to its last */
+    struct running_union unions[ANY_WORK + 1]; /* by each set of enum gpu_work */
+    struct kernel_entry *by_kernel;
+};
+
+struct gpu_devices {
+    VECTOR(struct gpu_device) all; /* by id */
+    struct device_alias *aliases;
+};
+
+void gpu_devices_deinit(struct gpu_devices *devices);
+
+/* The record's strings must last as long as the devices. */
+void gpu_devices_describe(struct gpu_devices *devices, const struct gpu_device_record *record);
+
+/* Our id for what a process calls `device`. Ranks that each see one GPU all call theirs 0. */
+uint32_t gpu_device_id(const struct gpu_devices *devices, uint32_t pid, uint32_t device);
+
+void gpu_devices_count(struct gpu_devices *devices, const struct gpu_op *op);
+
+enum gpu_work gpu_work_of(const struct gpu_op_record *op);
+
+static inline bool is_pageable_copy(const struct gpu_op_record *op)
+{
+    return (op->kind == GPU_COPY_TO_DEVICE && op->from_memory == MEMORY_PAGEABLE) ||
+           (op->kind == GPU_COPY_TO_HOST && op->to_memory == MEMORY_PAGEABLE);
+}
+
+static inline bool gpu_device_was_used(const struct gpu_device *device)
+{
+    return device->kernels || device->copies || device->memsets;
+}
+
+/* How long any of these kinds of work was running. */
+static inline uint64_t gpu_device_time_ns(const struct gpu_device *device, unsigned work)
+{
+    return device->unions[work].total_ns;
+}
+
+/* How long this kind ran beside compute. */
+static inline uint64_t gpu_device_overlap_ns(const struct gpu_device *device, enum gpu_work work)
+{
+    return excess(gpu_device_time_ns(device, work) + gpu_device_time_ns(device, WORK_COMPUTE),
+                  gpu_device_time_ns(device, work | WORK_COMPUTE));
+}
+
+/* Fills in up to `wanted`, the most time first. Returns how many. */
+size_t gpu_device_top_kernels(const struct gpu_device *device, struct kernel_total *top,
+                              size_t wanted);

@@ -1,0 +1,44 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "model/gpu_losses.h"
+
+/* A few are lost whenever tracing stops under running kernels. */
+#define HARMLESS_LOSSES 8
+#define HARMLESS_FRACTION 20
+#define DELIVERY_NS (500 * MILLISECOND) /* from an operation's end to our hearing of it */
+
+static const char *const counters[GPU_LOSS_COUNTERS] = {"agent_ring_full", "cupti_dropped",
+                                                        "cupti_unreadable", "gpu_untimed"};
+
+/* Counters are read at ticks, so a rise is of the time since the tick before. */
+static void push_loss(struct gpu_losses *losses, const struct record *record)
+{
+    for (size_t i = 0; i < GPU_LOSS_COUNTERS; i++) {
+        if (strcmp(record->loss.counter ?: "", counters[i]) != 0)
+            continue;
+        uint64_t lost = excess(record->loss.count, losses->counts[i]);
+
+        losses->counts[i] = record->loss.count;
+        if (lost > HARMLESS_LOSSES + (losses->ops - losses->ticks[1].ops) / HARMLESS_FRACTION)
+            period_set_add(
+                &losses->holes,
+                (struct period){excess(losses->ticks[1].time_ns, DELIVERY_NS), record->time_ns});
+    }
+}
+
+void gpu_losses_push(struct gpu_losses *losses, const struct record *record)
+{
+    if (record->kind == RECORD_GPU_OP) {
+        losses->ops++;
+    } else if (record->kind == RECORD_LOSS) {
+        push_loss(losses, record);
+    } else if (record->kind == RECORD_TICK) {
+        losses->ticks[1] = losses->ticks[0];
+        losses->ticks[0].time_ns = record->time_ns;
+        losses->ticks[0].ops = losses->ops;
+    }
+}
+
+void gpu_losses_deinit(struct gpu_losses *losses)
+{
+    period_set_deinit(&losses->holes);
+}
