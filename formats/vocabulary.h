@@ -23,7 +23,7 @@ enum scope {
     SCOPE_HOST = 5, /* everything in the tracer's PID namespace */
 };
 
-/* Whether the job has our library, and so marks and CUPTI, and can be recorded with no probes. */
+/* Whether we gave the job our library, so that it needs no probes. Others may have it dormant. */
 static inline _Bool scope_has_agents(enum scope scope)
 {
     return scope <= SCOPE_CALLER;

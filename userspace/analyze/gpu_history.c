@@ -33,6 +33,14 @@ void gpu_history_forget_before(struct gpu_history *history, uint64_t time_ns)
         gpu_history_forget_before(history, (history)->whole_since_ns);                             \
     } while (0)
 
+static bool is_blocking_copy(const struct gpu_op *op)
+{
+    const char *call = op->launch.name ?: "";
+
+    return (op->record->kind == GPU_COPY_TO_DEVICE || op->record->kind == GPU_COPY_TO_HOST) &&
+           strstr(call, "Memcpy") && !strstr(call, "Async");
+}
+
 void gpu_history_add(struct gpu_history *history, const struct gpu_op *op)
 {
     bool is_pageable = is_pageable_copy(op->record);
@@ -44,6 +52,7 @@ void gpu_history_add(struct gpu_history *history, const struct gpu_op *op)
         .kind = (uint8_t)min_u64(op->record->kind, UINT8_MAX),
         .work = gpu_work_of(op->record),
         .is_pageable = is_pageable,
+        .holds_host = is_pageable || is_blocking_copy(op),
     };
 
     make_room(history, &history->ops, period.end_ns);
@@ -58,13 +67,18 @@ void gpu_history_add(struct gpu_history *history, const struct gpu_op *op)
     history->longest_lag_ns =
         max_u64(history->longest_lag_ns,
                 op->period.end_ns - (op->launch.thread ? op->launch.period : op->period).start_ns);
-    if (is_pageable)
+    if (past.holds_host)
         history->longest_copy_call_ns =
             max_u64(history->longest_copy_call_ns, period_length(op->launch.period));
 }
 
 void gpu_history_add_sync(struct gpu_history *history, const struct gpu_call *call)
 {
+    const struct gpu_call *last = history->syncs.count ? vector_last(&history->syncs) : NULL;
+
+    /* The runtime's call takes the place of the driver's inside it. */
+    if (last && last->thread == call->thread && last->period.start_ns >= call->period.start_ns)
+        history->syncs.count--;
     make_room(history, &history->syncs, period.end_ns);
     vector_push(&history->syncs, *call);
     history->longest_sync_ns = max_u64(history->longest_sync_ns, period_length(call->period));
@@ -86,7 +100,7 @@ void gpu_history_deinit(struct gpu_history *history)
 
 struct past_ops gpu_history_ops_around(const struct gpu_history *history, struct period period)
 {
-    /* The call of a pageable copy may outlast the copy. */
+    /* The call of a copy may outlast it. */
     size_t first =
         first_op_ending_from(history, excess(period.start_ns, history->longest_copy_call_ns));
     size_t end = first_op_ending_from(history, period.end_ns + history->longest_lag_ns);

@@ -16,6 +16,7 @@ struct past_op {
     uint8_t kind; /* enum gpu_op_kind */
     uint8_t work; /* enum gpu_work */
     bool is_pageable;
+    bool holds_host; /* a copy whose call waits for the work ahead of it */
 };
 
 struct gpu_history {

@@ -75,10 +75,11 @@ static void add_op(struct sweep *sweep, const struct gpu_phases *phases, const s
         return;
     add_edges(sweep, (struct period){launch->period.end_ns, op->period.start_ns}, PHASE_QUEUED, op,
               NULL);
-    if (op->is_pageable && is_launcher(phases, launch->thread)) {
+    if (!op->holds_host || !is_launcher(phases, launch->thread))
+        return;
+    add_edges(sweep, launch->period, WAITING, op, launch);
+    if (op->is_pageable)
         add_edges(sweep, launch->period, PHASE_STAGING, op, NULL);
-        add_edges(sweep, launch->period, WAITING, op, launch);
-    }
 }
 
 static void add_syncs(struct sweep *sweep, const struct gpu_phases *phases,
@@ -116,8 +117,8 @@ static void add_phase(struct gpu_phases *phases, struct period period, const int
         phase.op = latest[phase.state]->op;
     if (open[WAITING]) {
         phase.wait = latest[WAITING]->call;
-        phase.waits_to_upload =
-            latest[WAITING]->op && latest[WAITING]->op->kind == GPU_COPY_TO_DEVICE;
+        phase.waits_to_upload = latest[WAITING]->op && latest[WAITING]->op->is_pageable &&
+                                latest[WAITING]->op->kind == GPU_COPY_TO_DEVICE;
     }
     if (last && last->state == phase.state && last->op == phase.op && last->wait == phase.wait)
         last->period.end_ns = period.end_ns;

@@ -94,6 +94,15 @@ static void keep_device(struct gpu *gpu, struct gpu_device_record properties)
     gpu_devices_describe(&gpu->devices, &properties);
 }
 
+/* A uprobe's wait has no id. Once CUPTI is on, it reports the same call better. */
+static bool is_repeat(const struct gpu *gpu, const struct gpu_call_record *call)
+{
+    const struct gpu_process *process = find_process(gpu, call->pid);
+
+    return gpu->has_uprobes && call->kind == GPU_CALL_WAIT && !call->correlation && process &&
+           process->state == GPU_TRACING;
+}
+
 static void push_call(struct gpu *gpu, const struct observer *observer, const struct thread *thread,
                       const struct record *record)
 {
@@ -134,7 +143,9 @@ void gpu_push(struct gpu *gpu, const struct observer *observer, const struct thr
         keep_status(gpu, record);
     } else if (record->kind == RECORD_GPU_DEVICE && record->gpu_device.device < MAX_GPU_DEVICES) {
         keep_device(gpu, record->gpu_device);
-    } else if (record->kind == RECORD_GPU_CALL) {
+    } else if (record->kind == RECORD_START) {
+        gpu->has_uprobes = !scope_has_agents(record->start.scope);
+    } else if (record->kind == RECORD_GPU_CALL && !is_repeat(gpu, &record->gpu_call)) {
         push_call(gpu, observer, thread, record);
     } else if (record->kind == RECORD_GPU_MEMORY) {
         push_memory(gpu, observer, record->time_ns, record->gpu_memory);

@@ -24,6 +24,7 @@ struct gpu {
     uint64_t ops_without_launch;
     uint64_t ops_before_launch; /* by the two clocks; each was moved to its launch's start */
 
+    bool has_uprobes;          /* on the calls that wait */
     struct launch *unanswered; /* oldest first */
     struct launch *answered;   /* by their latest operation */
     VECTOR(struct record) waiting_ops;
@@ -38,7 +39,8 @@ struct gpu {
 
 void gpu_deinit(struct gpu *gpu);
 
-/* Takes the GPU kinds of record, ticks and losses. `thread` is the caller, for a call. */
+/* Takes the GPU kinds of record, the start, ticks and losses. `thread` is the caller, for a call.
+ */
 void gpu_push(struct gpu *gpu, const struct observer *observer, const struct thread *thread,
               const struct record *record);
 

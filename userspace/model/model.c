@@ -122,6 +122,7 @@ void model_push(struct model *model, const struct record *record)
                  thread_ensure(&model->threads, record->gpu_call.tid, record->gpu_call.pid),
                  record);
         break;
+    case RECORD_START:
     case RECORD_TICK:
     case RECORD_LOSS:
     case RECORD_GPU_STATUS:
