@@ -18,9 +18,10 @@ $(CUDA_HEADERS)/cupti.h: tests/requirements-cuda.txt | $(BUILD)/generated/.check
 	ln -sfn $(CUDA_ENV)/lib/python3*/site-packages/nvidia/cu13 $(BUILD)/generated/cuda
 	touch $@
 
+LIST_CALLS = sed -n 's/^ *CUPTI_\([A-Z]*\)_TRACE_CBID_\(_*cu[A-Za-z0-9_]*\) *=.*/\1_NAME(\2)/p'
+
 $(BUILD)/generated/cupti_%_names.inc: $(CUDA_HEADERS)/cupti.h
-	sed -n 's/^ *CUPTI_\([A-Z]*\)_TRACE_CBID_\(_*cu[A-Za-z0-9_]*\) *=.*/\1_NAME(\2)/p' \
-		$(CUDA_HEADERS)/cupti_$*_cbid.h > $@
+	$(LIST_CALLS) $(CUDA_HEADERS)/cupti_$*_cbid.h > $@
 
 CUPTI_NAMES := $(BUILD)/generated/cupti_runtime_names.inc $(BUILD)/generated/cupti_driver_names.inc
 TEST_FLAGS = -isystem $(CUDA_HEADERS) -I$(BUILD)/include
@@ -34,9 +35,32 @@ LINK_TEST = mkdir -p $(@D) && $(CC) $(CFLAGS) $(LDFLAGS) -Wl,--no-as-needed $^ -
 $(TESTS)/double/libcuda.so.1: $(call objects,tests/cuda/libcuda.c)
 	$(LINK_TEST) -shared -Wl,-soname,$(@F)
 
-$(TESTS)/double/libcupti.so.13: $(call objects,tests/cuda/libcupti.c tests/cuda/buffers.c) \
-		$(TESTS)/double/libcuda.so.1
+CUPTI_DOUBLE := $(addprefix tests/cuda/,libcupti.c activity.c buffers.c)
+
+$(TESTS)/double/libcupti.so.13: $(call objects,$(CUPTI_DOUBLE)) $(TESTS)/double/libcuda.so.1
 	$(LINK_TEST) -shared -Wl,-soname,$(@F)
+
+# The double again, and the check of our declarations, against the headers of other releases.
+# In each one's directory, `real` leads to those headers and to NVIDIA's library.
+
+CUPTI_WHEEL_11.8 := nvidia-cuda-cupti-cu11==11.8.87
+CUPTI_WHEEL_12.4 := nvidia-cuda-cupti-cu12==12.4.127
+CUPTI_WHEEL_12.8 := nvidia-cuda-cupti-cu12==12.8.90
+CUPTI_WHEEL_13.5 := nvidia-cuda-cupti==13.5.76
+RELEASE_DOUBLES := $(addprefix $(TESTS)/releases/,11.8/libcupti.so.11.8 12.4/libcupti.so.12 \
+	12.8/libcupti.so.12 13.5/libcupti.so.13 future/libcupti.so.13)
+
+$(RELEASE_DOUBLES): private RELEASE = $(subst future,13.5,$(notdir $(@D)))
+$(TESTS)/releases/future/libcupti.so.13: private OBJECT_FLAGS = -DFUTURE_BYTES=24
+$(RELEASE_DOUBLES): $(CUPTI_DOUBLE) tests/cuda/abi_check.c $(TESTS)/double/libcuda.so.1 \
+		$(wildcard tests/cuda/*.h userspace/agent/*_abi.h)
+	$(SAY)
+	scripts/install-cupti $(CUDA_ENV)/bin/python $(CACHE)/cupti/$(RELEASE) $(CUPTI_WHEEL_$(RELEASE))
+	mkdir -p $(@D) && ln -sfn $(CACHE)/cupti/$(RELEASE) $(@D)/real
+	for api in runtime driver; do \
+		$(LIST_CALLS) $(@D)/real/cupti_$${api}_cbid.h > $(@D)/cupti_$${api}_names.inc || exit; done
+	$(CC) -I$(@D) -isystem $(@D)/real $(BASE_FLAGS) $(TEST_FLAGS) $(WARNINGS) $(OBJECT_FLAGS) -g \
+		-fPIC -shared -Wl,-soname,$(@F) $(filter-out %.h,$^) -pthread -o $@
 
 # Links CUPTI, as PyTorch does.
 $(TESTS)/cuda-replay: $(call objects,tests/cuda/replay.c tests/cuda/trace.c userspace/base/memory.c) \
@@ -68,7 +92,7 @@ guest-programs: all $(BUILD)/demo \
 	$(addprefix $(TESTS)/,cuda-job nvtx-job storm double/libcupti.so.13 double/libframework.so)
 
 test-programs: guest-programs $(addprefix $(TESTS)/,api-job cuda-replay python-lines) \
-	$(call objects,tests/cuda/abi_check.c)
+	$(call objects,tests/cuda/abi_check.c) $(RELEASE_DOUBLES)
 
 # Unit tests, and a second tracer, are built with the sanitizers.
 

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Compiles only if the agent's own declarations agree with NVIDIA's headers. */
-#include <cupti.h>
 #include <nvtx3/nvToolsExt.h>
 
 #include "agent/cupti_abi.h"
 #include "agent/nvtx_abi.h"
+#include "release.h"
 
 #define SAME_VALUE(ours, theirs) _Static_assert((int)(ours) == (int)(theirs), #ours)
 #define STARTS_AT(ours, our_field, theirs, their_field)                                            \
@@ -24,8 +24,10 @@ SAME_VALUE(RESULT_TAKEN, CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED);
 SAME_VALUE(RESULT_HYPERVISOR, CUPTI_ERROR_VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES);
 SAME_VALUE(RESULT_CONFIDENTIAL, CUPTI_ERROR_CONFIDENTIAL_COMPUTING_NOT_SUPPORTED);
 SAME_VALUE(RESULT_MINING_CARD, CUPTI_ERROR_CMP_DEVICE_NOT_SUPPORTED);
+#if SINCE(13_0)
 SAME_VALUE(RESULT_MIG, CUPTI_ERROR_MIG_DEVICE_NOT_SUPPORTED);
 SAME_VALUE(RESULT_WSL, CUPTI_ERROR_WSL_DEVICE_NOT_SUPPORTED);
+#endif
 SAME_VALUE(RESULT_UNKNOWN, CUPTI_ERROR_UNKNOWN);
 
 SAME_VALUE(ACTIVITY_COPY, CUPTI_ACTIVITY_KIND_MEMCPY);
@@ -41,46 +43,46 @@ SAME_VALUE(THREAD_IDS_OF_SYSTEM, CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM);
 SAME_VALUE(ATTRIBUTE_BUFFERS_ARE_ZEROED, CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER);
 SAME_VALUE(FLUSH_FORCED, CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
 
-SAME_FIELD(activity_kernel, registers, CUpti_ActivityKernel10, registersPerThread);
-SAME_FIELD(activity_kernel, start, CUpti_ActivityKernel10, start);
-SAME_FIELD(activity_kernel, end, CUpti_ActivityKernel10, end);
-SAME_FIELD(activity_kernel, device, CUpti_ActivityKernel10, deviceId);
-SAME_FIELD(activity_kernel, stream, CUpti_ActivityKernel10, streamId);
-SAME_FIELD(activity_kernel, grid[0], CUpti_ActivityKernel10, gridX);
-SAME_FIELD(activity_kernel, grid[2], CUpti_ActivityKernel10, gridZ);
-SAME_FIELD(activity_kernel, block[0], CUpti_ActivityKernel10, blockX);
-SAME_FIELD(activity_kernel, block[2], CUpti_ActivityKernel10, blockZ);
-SAME_FIELD(activity_kernel, static_shared_bytes, CUpti_ActivityKernel10, staticSharedMemory);
-SAME_FIELD(activity_kernel, dynamic_shared_bytes, CUpti_ActivityKernel10, dynamicSharedMemory);
-SAME_FIELD(activity_kernel, correlation, CUpti_ActivityKernel10, correlationId);
-SAME_FIELD(activity_kernel, name, CUpti_ActivityKernel10, name);
+SAME_FIELD(activity_kernel, registers, kernel_record, registersPerThread);
+SAME_FIELD(activity_kernel, start, kernel_record, start);
+SAME_FIELD(activity_kernel, end, kernel_record, end);
+SAME_FIELD(activity_kernel, device, kernel_record, deviceId);
+SAME_FIELD(activity_kernel, stream, kernel_record, streamId);
+SAME_FIELD(activity_kernel, grid[0], kernel_record, gridX);
+SAME_FIELD(activity_kernel, grid[2], kernel_record, gridZ);
+SAME_FIELD(activity_kernel, block[0], kernel_record, blockX);
+SAME_FIELD(activity_kernel, block[2], kernel_record, blockZ);
+SAME_FIELD(activity_kernel, static_shared_bytes, kernel_record, staticSharedMemory);
+SAME_FIELD(activity_kernel, dynamic_shared_bytes, kernel_record, dynamicSharedMemory);
+SAME_FIELD(activity_kernel, correlation, kernel_record, correlationId);
+SAME_FIELD(activity_kernel, name, kernel_record, name);
 
-SAME_FIELD(activity_transfer, bytes, CUpti_ActivityMemcpy6, bytes);
-SAME_FIELD(activity_transfer, start, CUpti_ActivityMemcpy6, start);
-SAME_FIELD(activity_transfer, end, CUpti_ActivityMemcpy6, end);
-SAME_FIELD(activity_transfer, device, CUpti_ActivityMemcpy6, deviceId);
-SAME_FIELD(activity_transfer, stream, CUpti_ActivityMemcpy6, streamId);
-SAME_FIELD(activity_transfer, direction, CUpti_ActivityMemcpy6, copyKind);
-SAME_FIELD(activity_transfer, from_memory, CUpti_ActivityMemcpy6, srcKind);
-SAME_FIELD(activity_transfer, to_memory, CUpti_ActivityMemcpy6, dstKind);
-SAME_FIELD(activity_transfer, correlation, CUpti_ActivityMemcpy6, correlationId);
+SAME_FIELD(activity_transfer, bytes, copy_record, bytes);
+SAME_FIELD(activity_transfer, start, copy_record, start);
+SAME_FIELD(activity_transfer, end, copy_record, end);
+SAME_FIELD(activity_transfer, device, copy_record, deviceId);
+SAME_FIELD(activity_transfer, stream, copy_record, streamId);
+SAME_FIELD(activity_transfer, direction, copy_record, copyKind);
+SAME_FIELD(activity_transfer, from_memory, copy_record, srcKind);
+SAME_FIELD(activity_transfer, to_memory, copy_record, dstKind);
+SAME_FIELD(activity_transfer, correlation, copy_record, correlationId);
 
-SAME_FIELD(activity_transfer, bytes, CUpti_ActivityMemcpyPtoP4, bytes);
-SAME_FIELD(activity_transfer, start, CUpti_ActivityMemcpyPtoP4, start);
-SAME_FIELD(activity_transfer, end, CUpti_ActivityMemcpyPtoP4, end);
-SAME_FIELD(activity_transfer, device, CUpti_ActivityMemcpyPtoP4, deviceId);
-SAME_FIELD(activity_transfer, stream, CUpti_ActivityMemcpyPtoP4, streamId);
-SAME_FIELD(activity_transfer, direction, CUpti_ActivityMemcpyPtoP4, copyKind);
-SAME_FIELD(activity_transfer, from_memory, CUpti_ActivityMemcpyPtoP4, srcKind);
-SAME_FIELD(activity_transfer, to_memory, CUpti_ActivityMemcpyPtoP4, dstKind);
-SAME_FIELD(activity_transfer, peer_copy_correlation, CUpti_ActivityMemcpyPtoP4, correlationId);
+SAME_FIELD(activity_transfer, bytes, peer_copy_record, bytes);
+SAME_FIELD(activity_transfer, start, peer_copy_record, start);
+SAME_FIELD(activity_transfer, end, peer_copy_record, end);
+SAME_FIELD(activity_transfer, device, peer_copy_record, deviceId);
+SAME_FIELD(activity_transfer, stream, peer_copy_record, streamId);
+SAME_FIELD(activity_transfer, direction, peer_copy_record, copyKind);
+SAME_FIELD(activity_transfer, from_memory, peer_copy_record, srcKind);
+SAME_FIELD(activity_transfer, to_memory, peer_copy_record, dstKind);
+SAME_FIELD(activity_transfer, peer_copy_correlation, peer_copy_record, correlationId);
 
-SAME_FIELD(activity_transfer, bytes, CUpti_ActivityMemset4, bytes);
-SAME_FIELD(activity_transfer, start, CUpti_ActivityMemset4, start);
-SAME_FIELD(activity_transfer, end, CUpti_ActivityMemset4, end);
-SAME_FIELD(activity_transfer, device, CUpti_ActivityMemset4, deviceId);
-SAME_FIELD(activity_transfer, stream, CUpti_ActivityMemset4, streamId);
-SAME_FIELD(activity_transfer, correlation, CUpti_ActivityMemset4, correlationId);
+SAME_FIELD(activity_transfer, bytes, memset_record, bytes);
+SAME_FIELD(activity_transfer, start, memset_record, start);
+SAME_FIELD(activity_transfer, end, memset_record, end);
+SAME_FIELD(activity_transfer, device, memset_record, deviceId);
+SAME_FIELD(activity_transfer, stream, memset_record, streamId);
+SAME_FIELD(activity_transfer, correlation, memset_record, correlationId);
 
 SAME_FIELD(activity_call, callback_id, CUpti_ActivityAPI, cbid);
 SAME_FIELD(activity_call, start, CUpti_ActivityAPI, start);
@@ -88,15 +90,15 @@ SAME_FIELD(activity_call, end, CUpti_ActivityAPI, end);
 SAME_FIELD(activity_call, tid, CUpti_ActivityAPI, threadId);
 SAME_FIELD(activity_call, correlation, CUpti_ActivityAPI, correlationId);
 
-SAME_FIELD(activity_device, bandwidth_kb_per_s, CUpti_ActivityDevice5, globalMemoryBandwidth);
-SAME_FIELD(activity_device, memory_bytes, CUpti_ActivityDevice5, globalMemorySize);
-SAME_FIELD(activity_device, clock_khz, CUpti_ActivityDevice5, coreClockRate);
-SAME_FIELD(activity_device, multiprocessors, CUpti_ActivityDevice5, numMultiprocessors);
-SAME_FIELD(activity_device, compute_major, CUpti_ActivityDevice5, computeCapabilityMajor);
-SAME_FIELD(activity_device, compute_minor, CUpti_ActivityDevice5, computeCapabilityMinor);
-SAME_FIELD(activity_device, id, CUpti_ActivityDevice5, id);
-SAME_FIELD(activity_device, uuid, CUpti_ActivityDevice5, uuid);
-SAME_FIELD(activity_device, name, CUpti_ActivityDevice5, name);
+SAME_FIELD(activity_device, bandwidth_kb_per_s, device_record, globalMemoryBandwidth);
+SAME_FIELD(activity_device, memory_bytes, device_record, globalMemorySize);
+SAME_FIELD(activity_device, clock_khz, device_record, coreClockRate);
+SAME_FIELD(activity_device, multiprocessors, device_record, numMultiprocessors);
+SAME_FIELD(activity_device, compute_major, device_record, computeCapabilityMajor);
+SAME_FIELD(activity_device, compute_minor, device_record, computeCapabilityMinor);
+SAME_FIELD(activity_device, id, device_record, id);
+SAME_FIELD(activity_device, uuid, device_record, uuid);
+SAME_FIELD(activity_device, name, device_record, name);
 
 SAME_VALUE(NVTX_CALLBACKS_TABLE, NVTX_ETID_CALLBACKS);
 SAME_VALUE(NVTX_CORE, NVTX_CB_MODULE_CORE);

@@ -1,18 +1,38 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The stand-in for a GPU: libcuda.so.1 simulates a device, and libcupti.so.13 reports on it. Both
+ * The stand-in for a GPU: libcuda.so.1 simulates a device, and libcupti.so.N reports on it. Both
  * are compiled against NVIDIA's headers and know nothing of ours. They prove our logic, and say
  * nothing of NVIDIA's behaviour or cost. They abort where the real ones would hang or corrupt.
  *
- * Faults, from the environment:
+ * Settings, from the environment:
  *   DOUBLE_DRIVER_VERSION=N   what cuDriverGetVersion answers (13000)
+ *   DOUBLE_CUPTI_VERSION=N    what cuptiGetVersion answers (that of the headers)
+ *   DOUBLE_LAG_MS=N           work starts this long after its launch
+ *   DOUBLE_LEDGER=FILE        what really happens is appended, as lines of PID EVENT KEY=VALUE...
+ *   DOUBLE_ITERATOR=FILE      NVIDIA's own libcupti walks each buffer too, and must agree
+ *
+ * Faults:
  *   DOUBLE_FAIL=FUNCTION:N    that CUPTI function returns N
+ *   DOUBLE_HANG=FUNCTION      that one never returns
+ *   DOUBLE_REFUSE_KIND=N      that kind of activity is "not compatible"
+ *   DOUBLE_KEEP_BUFFERS=N     with each buffer, N more are requested and never returned
  *   DOUBLE_UNTIMED_EVERY=N    every Nth kernel has no timestamps
+ *   DOUBLE_BACKWARD_EVERY=N   every Nth kernel ends before it starts
+ *   DOUBLE_MISTIMED_EVERY=N   every Nth kernel is a day late
+ *   DOUBLE_EARLY_EVERY=N      every Nth kernel is dated just before its launch
  *   DOUBLE_DROP_EVERY=N       every Nth kernel is dropped, and counted
+ *   DOUBLE_UNTIMED_AFTER=N    after N kernels, none has timestamps
+ *   DOUBLE_FATAL_AFTER=N      after N kernels, CUPTI has a fatal error and finalises itself
+ *   DOUBLE_STEP_AFTER=N       after N kernels, its wall clock jumps by DOUBLE_STEP_MS
  */
 #pragma once
 
-#include <cupti.h>
+/* Not cupti.h, which needs the CUDA runtime's headers of its very own release. */
+#include <cupti_activity.h>
+#include <cupti_callbacks.h>
+#include <cupti_driver_cbid.h>
+#include <cupti_runtime_cbid.h>
+#include <cupti_version.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -44,17 +64,45 @@ struct double_call {
     uint32_t correlation; /* filled in */
 };
 
-/* Queues the call's work and returns at once. */
+/* Queues the call's work and returns at once. That of a graph launch gets a graph's id. */
 void double_submit(struct double_call *call);
 
 /* Launches one and waits for it: for Python, through ctypes. */
 void double_run_kernel(uint64_t duration_ns);
 
+/* cudaMalloc and cudaFree, which waits for the device. */
+uint64_t double_allocate(uint32_t device, CUpti_ActivityMemoryKind kind, uint64_t bytes);
+void double_free(uint64_t address);
+
+/* Spends this long on the driver's own work. Releases that lack the kind do not report it. */
+void double_stall(uint32_t overhead_kind, uint64_t duration_ns);
+
+/* cudaDeviceReset: CUPTI loses the records that it has not handed over. */
+void double_reset_device(void);
+
 /* Before cuInit. */
 void double_name_device(const char *name);
 
+struct double_allocation {
+    uint64_t address;
+    uint64_t bytes;
+    uint32_t device;
+    CUpti_ActivityMemoryKind kind;
+};
+
+struct double_hooks {
+    void (*on_driver_start)(void);
+    void (*on_memory)(const struct double_allocation *allocation, bool is_release);
+    void (*on_stall)(uint32_t overhead_kind, uint64_t start_ns, uint64_t end_ns);
+    void (*on_reset)(void);
+};
+
 /* Between the two libraries. */
 extern void (*double_listener)(const struct double_call *call);
+extern const struct double_hooks *double_hooks;
+uint32_t double_graph_of(const struct double_call *call);
+long double_setting(const char *variable); /* 0 if it is not set */
+__attribute__((format(printf, 1, 2))) void double_note(const char *format, ...); /* in the ledger */
 extern const char *double_device_name;
 uint64_t double_now_ns(void);
 void double_sleep_until(uint64_t time_ns);

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "activity.h"
 #include "buffers.h"
 
 #define RUNTIME_NAME(name) [CUPTI_RUNTIME_TRACE_CBID_##name] = #name,
@@ -19,33 +19,46 @@ static const char *const driver_names[CUPTI_DRIVER_TRACE_CBID_SIZE] = {
 
 static struct {
     pid_t owner;
-    bool has_subscriber;
     bool is_torn_down;
-    bool has_system_ids;
-    bool has_sent_devices;
-    CUpti_TimestampCallbackFunc clock;
-    uint64_t clock_ahead_ns;
-    bool is_enabled[CUPTI_ACTIVITY_KIND_COUNT];
-    bool runtime_is_off[CUPTI_RUNTIME_TRACE_CBID_SIZE];
-    bool driver_is_off[CUPTI_DRIVER_TRACE_CBID_SIZE];
-    long kernels;
+    bool has_failed;
+    struct subscriber {
+        CUpti_CallbackFunc callback;
+        void *data;
+        char name[64];
+        bool wants_fatal_errors;
+        bool wants_resets;
+    } subscriber;
 } cupti;
 
-static uint64_t realtime_ns(void)
+static void finalize(void)
 {
-    struct timespec now;
-
-    clock_gettime(CLOCK_REALTIME, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+    memset(activity.is_enabled, 0, sizeof(activity.is_enabled));
+    cupti.subscriber = (struct subscriber){0};
+    buffers_abandon();
 }
 
-static void set_clock(CUpti_TimestampCallbackFunc clock)
+static void on_fatal_error(void)
 {
-    uint64_t before_ns = double_now_ns(), theirs_ns = clock(), after_ns = double_now_ns();
+#if SINCE(12_4)
+    CUpti_StateData state = {.notification = {CUPTI_ERROR_OUT_OF_MEMORY, "a simulated fault"}};
 
-    cupti.clock = clock;
-    cupti.clock_ahead_ns =
-        theirs_ns >= before_ns && theirs_ns <= after_ns ? 0 : theirs_ns - after_ns;
+    if (cupti.subscriber.wants_fatal_errors)
+        cupti.subscriber.callback(cupti.subscriber.data, CUPTI_CB_DOMAIN_STATE,
+                                  CUPTI_CBID_STATE_FATAL_ERROR, &state);
+#endif
+    finalize();
+    cupti.has_failed = true;
+}
+
+static void on_reset(void)
+{
+    for (CUpti_ApiCallbackSite site = CUPTI_API_ENTER; site <= CUPTI_API_EXIT; site++) {
+        if (cupti.subscriber.wants_resets)
+            cupti.subscriber.callback(cupti.subscriber.data, CUPTI_CB_DOMAIN_RUNTIME_API,
+                                      CUPTI_RUNTIME_TRACE_CBID_cudaDeviceReset_v3020,
+                                      &(CUpti_CallbackData){.callbackSite = site});
+        buffers_abandon();
+    }
 }
 
 static void tear_down(void)
@@ -53,23 +66,37 @@ static void tear_down(void)
     cupti.is_torn_down = true;
 }
 
+static void initialise(void)
+{
+    static const struct double_hooks hooks = {activity_record_devices, activity_record_memory,
+                                              activity_record_stall, on_reset};
+
+    cupti.owner = getpid();
+    activity_set_clock(NULL);
+    activity.on_fatal_error = on_fatal_error;
+    double_hooks = &hooks;
+    double_listener = activity_record_call;
+    atexit(tear_down);
+}
+
 static CUptiResult enter(const char *function)
 {
     const char *fault = getenv("DOUBLE_FAIL");
     size_t length = strlen(function);
 
-    if (!cupti.owner) {
-        cupti.owner = getpid();
-        set_clock(realtime_ns);
-        atexit(tear_down);
-    }
+    if (!strstr(function, "Api") && !strstr(function, "Name")) /* thousands at each start */
+        double_note("cupti function=%s", function);
+    if (!cupti.owner)
+        initialise();
     if (cupti.owner != getpid())
         double_misuse("a call in a forked child can hang");
     if (cupti.is_torn_down)
         double_misuse("a call after the library's own exit handler");
+    while (strcmp(getenv("DOUBLE_HANG") ?: "", function) == 0)
+        pause();
     if (fault && strncmp(fault, function, length) == 0 && fault[length] == ':')
         return (CUptiResult)strtol(fault + length + 1, NULL, 10);
-    return CUPTI_SUCCESS;
+    return cupti.has_failed ? CUPTI_ERROR_NOT_INITIALIZED : CUPTI_SUCCESS;
 }
 
 #define ENTER()                                                                                    \
@@ -79,157 +106,110 @@ static CUptiResult enter(const char *function)
             return fault_;                                                                         \
     } while (0)
 
-static bool is_every(const char *variable, long count)
+static bool has_any_kind(void)
 {
-    const char *period = getenv(variable);
-
-    return period && count % strtol(period, NULL, 10) == 0;
-}
-
-#define OP_FIELDS(op, call)                                                                        \
-    .kind = (op)->kind, .start = (op)->start_ns + cupti.clock_ahead_ns,                            \
-    .end = (op)->start_ns + (op)->duration_ns + cupti.clock_ahead_ns, .deviceId = (op)->device,    \
-    .contextId = 1, .streamId = (op)->stream, .correlationId = (call)->correlation
-
-#define COPY_FIELDS(op)                                                                            \
-    .bytes = (op)->bytes, .copyKind = (uint8_t)(op)->direction, .srcKind = (uint8_t)(op)->from,    \
-    .dstKind = (uint8_t)(op)->to
-
-static void record_kernel(const struct double_call *call, const struct double_op *op)
-{
-    long count = __atomic_add_fetch(&cupti.kernels, 1, __ATOMIC_RELAXED);
-    CUpti_ActivityKernel10 kernel = {
-        OP_FIELDS(op, call),
-        .name = op->name,
-        .registersPerThread = op->registers,
-        .staticSharedMemory = op->shared_bytes,
-        .gridX = op->grid[0],
-        .gridY = op->grid[1],
-        .gridZ = op->grid[2],
-        .blockX = op->block[0],
-        .blockY = op->block[1],
-        .blockZ = op->block[2],
-    };
-
-    if (is_every("DOUBLE_UNTIMED_EVERY", count))
-        kernel.start = kernel.end = 0;
-    if (is_every("DOUBLE_DROP_EVERY", count))
-        buffers_drop();
-    else
-        buffers_add(&kernel, op->start_ns + op->duration_ns);
-}
-
-/* NOLINTBEGIN(bugprone-branch-clone): the branches fill different structures */
-static void record_op(const struct double_call *call, const struct double_op *op)
-{
-    uint64_t ready_ns = op->start_ns + op->duration_ns;
-
-    if (op->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
-        record_kernel(call, op);
-    else if (op->kind == CUPTI_ACTIVITY_KIND_MEMCPY)
-        buffers_add(&(CUpti_ActivityMemcpy6){OP_FIELDS(op, call), COPY_FIELDS(op)}, ready_ns);
-    else if (op->kind == CUPTI_ACTIVITY_KIND_MEMCPY2)
-        buffers_add(&(CUpti_ActivityMemcpyPtoP4){OP_FIELDS(op, call), COPY_FIELDS(op)}, ready_ns);
-    else
-        buffers_add(&(CUpti_ActivityMemset4){OP_FIELDS(op, call), .bytes = op->bytes, .value = ~0U},
-                    ready_ns);
-}
-/* NOLINTEND(bugprone-branch-clone) */
-
-static void record_call(const struct double_call *call, CUpti_ActivityKind kind, uint32_t id,
-                        uint64_t inset_ns)
-{
-    const bool *is_off =
-        kind == CUPTI_ACTIVITY_KIND_DRIVER ? cupti.driver_is_off : cupti.runtime_is_off;
-    CUpti_ActivityAPI record = {
-        .kind = kind,
-        .cbid = id,
-        .start = call->start_ns + inset_ns + cupti.clock_ahead_ns,
-        .end = call->end_ns - inset_ns + cupti.clock_ahead_ns,
-        .processId = (uint32_t)getpid(),
-        .threadId = cupti.has_system_ids ? (uint32_t)gettid() : (uint32_t)pthread_self(),
-        .correlationId = call->correlation,
-    };
-
-    if (id && cupti.is_enabled[kind] && !is_off[id])
-        buffers_add(&record, 0);
-}
-
-static void record_devices(void)
-{
-    for (uint32_t id = 0; id < 2; id++)
-        buffers_add(&(CUpti_ActivityDevice5){.kind = CUPTI_ACTIVITY_KIND_DEVICE,
-                                             .id = id,
-                                             .name = double_device_name,
-                                             .computeCapabilityMajor = 7,
-                                             .numMultiprocessors = 80,
-                                             .coreClockRate = 1530000,
-                                             .globalMemorySize = UINT64_C(32) << 30,
-                                             .globalMemoryBandwidth = 898048000},
-                    0);
-    /* A kind that nobody asked for. */
-    buffers_add(&(CUpti_ActivityStream){.kind = CUPTI_ACTIVITY_KIND_STREAM}, 0);
-}
-
-/* Work takes its slot before the call that launched it does. */
-static void on_call(const struct double_call *call)
-{
-    if (cupti.is_enabled[CUPTI_ACTIVITY_KIND_DEVICE] &&
-        !__atomic_test_and_set(&cupti.has_sent_devices, __ATOMIC_RELAXED))
-        record_devices();
-    for (size_t i = 0; i < call->op_count; i++)
-        if (cupti.is_enabled[call->ops[i].kind])
-            record_op(call, &call->ops[i]);
-    record_call(call, CUPTI_ACTIVITY_KIND_DRIVER, call->driver_id,
-                call->runtime_id ? (call->end_ns - call->start_ns) / 4 : 0);
-    record_call(call, CUPTI_ACTIVITY_KIND_RUNTIME, call->runtime_id, 0);
+    return memchr(activity.is_enabled, true, sizeof(activity.is_enabled));
 }
 
 bool double_is_recording(void)
 {
-    return cupti.has_subscriber || memchr(cupti.is_enabled, true, sizeof(cupti.is_enabled));
+    return cupti.subscriber.callback || has_any_kind();
+}
+
+CUptiResult cuptiGetVersion(uint32_t *version)
+{
+    ENTER();
+    *version = (uint32_t)double_setting("DOUBLE_CUPTI_VERSION") ?: CUPTI_API_VERSION;
+    return CUPTI_SUCCESS;
+}
+
+static CUptiResult subscribe(CUpti_SubscriberHandle *handle, struct subscriber subscriber)
+{
+    CUptiResult fault = enter("cuptiSubscribe");
+
+    if (fault || cupti.subscriber.callback)
+        return fault ?: CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+    cupti.subscriber = subscriber;
+    *handle = (CUpti_SubscriberHandle)&cupti;
+    return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *subscriber, CUpti_CallbackFunc callback,
                            void *userdata)
 {
-    ENTER();
-    if (cupti.has_subscriber)
-        return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
-    cupti.has_subscriber = true;
-    *subscriber = (CUpti_SubscriberHandle)&cupti;
-    return CUPTI_SUCCESS;
+    return subscribe(subscriber, (struct subscriber){callback, userdata});
 }
+
+#if SINCE(13_0)
+CUptiResult cuptiSubscribe_v2(CUpti_SubscriberHandle *subscriber, CUpti_CallbackFunc callback,
+                              void *userdata, CUpti_SubscriberParams *pParams)
+{
+    struct subscriber named = {callback, userdata};
+
+    if (pParams->structSize < offsetof(CUpti_SubscriberParams, oldSubscriberSize) + sizeof(size_t))
+        return CUPTI_ERROR_INVALID_PARAMETER;
+    snprintf(named.name, sizeof(named.name), "CUPTI for %s", pParams->subscriberName ?: "");
+    if (pParams->oldSubscriberName)
+        snprintf(pParams->oldSubscriberName, pParams->oldSubscriberSize, "%s",
+                 cupti.subscriber.name);
+    return subscribe(subscriber, named);
+}
+#endif
 
 CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle subscriber)
 {
     ENTER();
     if (subscriber != (CUpti_SubscriberHandle)&cupti)
         return CUPTI_ERROR_INVALID_PARAMETER;
-    cupti.has_subscriber = false;
+    cupti.subscriber = (struct subscriber){0};
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle subscriber,
+                                CUpti_CallbackDomain domain, CUpti_CallbackId cbid)
+{
+    ENTER();
+    if (subscriber != (CUpti_SubscriberHandle)&cupti || domain >= CUPTI_CB_DOMAIN_SIZE)
+        return CUPTI_ERROR_INVALID_PARAMETER;
+#if SINCE(12_4)
+    if (domain == CUPTI_CB_DOMAIN_STATE && cbid == CUPTI_CBID_STATE_FATAL_ERROR)
+        cupti.subscriber.wants_fatal_errors = enable;
+#endif
+    if (domain == CUPTI_CB_DOMAIN_RUNTIME_API &&
+        cbid == CUPTI_RUNTIME_TRACE_CBID_cudaDeviceReset_v3020)
+        cupti.subscriber.wants_resets = enable;
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiFinalize(void)
+{
+    ENTER();
+    if (!activity_device_is_idle() || !buffers_are_flushed())
+        double_misuse("finalising with no sync and flush races with the job's threads");
+    finalize();
     return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiSetThreadIdType(CUpti_ActivityThreadIdType type)
 {
     ENTER();
-    if (memchr(cupti.is_enabled, true, sizeof(cupti.is_enabled)))
+    if (has_any_kind())
         return CUPTI_ERROR_INVALID_OPERATION;
-    cupti.has_system_ids = type == CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM;
+    activity.has_system_ids = type == CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM;
     return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiGetTimestamp(uint64_t *timestamp)
 {
     ENTER();
-    *timestamp = cupti.clock();
+    *timestamp = activity_timestamp();
     return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc funcTimestamp)
 {
     ENTER();
-    set_clock(funcTimestamp);
+    activity_set_clock(funcTimestamp);
     return CUPTI_SUCCESS;
 }
 
@@ -249,6 +229,8 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t cbid, con
 CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute attr, size_t *valueSize, void *value)
 {
     ENTER();
+    if (attr == CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_POOL_LIMIT && *valueSize == sizeof(size_t))
+        return CUPTI_SUCCESS;
     if (attr != CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER || *valueSize != sizeof(uint8_t))
         return CUPTI_ERROR_INVALID_PARAMETER;
     buffers_expect_zeroed(*(uint8_t *)value);
@@ -260,36 +242,57 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc func
 {
     ENTER();
     buffers_set_callbacks(funcBufferRequested, funcBufferCompleted);
-    double_listener = on_call;
+    return CUPTI_SUCCESS;
+}
+
+static CUptiResult enable_kind(CUpti_ActivityKind kind)
+{
+    const bool *is_on = activity.is_enabled;
+
+    if (kind >= CUPTI_ACTIVITY_KIND_COUNT)
+        return CUPTI_ERROR_INVALID_KIND;
+    if (kind == double_setting("DOUBLE_REFUSE_KIND") ||
+        (kind == CUPTI_ACTIVITY_KIND_KERNEL && is_on[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL]) ||
+        (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && is_on[CUPTI_ACTIVITY_KIND_KERNEL]))
+        return CUPTI_ERROR_NOT_COMPATIBLE;
+    if (kind == CUPTI_ACTIVITY_KIND_RUNTIME)
+        memset(activity.runtime_is_off, 0, sizeof(activity.runtime_is_off));
+    if (kind == CUPTI_ACTIVITY_KIND_DRIVER)
+        memset(activity.driver_is_off, 0, sizeof(activity.driver_is_off));
+    activity.is_enabled[kind] = true;
     return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind)
 {
     ENTER();
-    if (kind == CUPTI_ACTIVITY_KIND_KERNEL)
-        double_misuse("this kind would make the job's kernels run one at a time");
-    if (kind == CUPTI_ACTIVITY_KIND_RUNTIME)
-        memset(cupti.runtime_is_off, 0, sizeof(cupti.runtime_is_off));
-    if (kind == CUPTI_ACTIVITY_KIND_DRIVER)
-        memset(cupti.driver_is_off, 0, sizeof(cupti.driver_is_off));
-    cupti.is_enabled[kind] = true;
-    return CUPTI_SUCCESS;
+    return enable_kind(kind);
+}
+
+CUptiResult cuptiActivityEnableAndDump(CUpti_ActivityKind kind)
+{
+    ENTER();
+    CUptiResult result = enable_kind(kind);
+
+    if (kind == CUPTI_ACTIVITY_KIND_DEVICE)
+        activity_record_devices();
+    return result;
 }
 
 CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind)
 {
     ENTER();
-    cupti.is_enabled[kind] = false;
+    activity.is_enabled[kind] = false;
     return CUPTI_SUCCESS;
 }
 
+#if SINCE(12_6)
 CUptiResult cuptiActivityEnableRuntimeApi(CUpti_CallbackId cbid, uint8_t enable)
 {
     ENTER();
     if (cbid >= CUPTI_RUNTIME_TRACE_CBID_SIZE)
         return CUPTI_ERROR_INVALID_PARAMETER;
-    cupti.runtime_is_off[cbid] = !enable;
+    activity.runtime_is_off[cbid] = !enable;
     return CUPTI_SUCCESS;
 }
 
@@ -298,9 +301,10 @@ CUptiResult cuptiActivityEnableDriverApi(CUpti_CallbackId cbid, uint8_t enable)
     ENTER();
     if (cbid >= CUPTI_DRIVER_TRACE_CBID_SIZE)
         return CUPTI_ERROR_INVALID_PARAMETER;
-    cupti.driver_is_off[cbid] = !enable;
+    activity.driver_is_off[cbid] = !enable;
     return CUPTI_SUCCESS;
 }
+#endif
 
 CUptiResult cuptiActivityFlushAll(uint32_t flag)
 {
@@ -312,12 +316,7 @@ CUptiResult cuptiActivityFlushAll(uint32_t flag)
 CUptiResult cuptiActivityGetNextRecord(uint8_t *buffer, size_t validBufferSizeBytes,
                                        CUpti_Activity **record)
 {
-    uint8_t *next = *record ? (uint8_t *)*record + record_size((*record)->kind) : buffer;
-
-    if (next >= buffer + validBufferSizeBytes)
-        return CUPTI_ERROR_MAX_LIMIT_REACHED;
-    *record = (CUpti_Activity *)next;
-    return CUPTI_SUCCESS;
+    return buffers_next_record(buffer, validBufferSizeBytes, record);
 }
 
 CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext context, uint32_t streamId, size_t *dropped)

@@ -5,15 +5,16 @@
  * Plays a torch.profiler trace through the double, in real time and with a thread for each of the
  * trace's. Its steps and DataLoader fetches become NVTX ranges.
  */
+#include <dlfcn.h>
 #include <err.h>
 #include <nvtx3/nvToolsExt.h>
 #include <pthread.h>
-#include <sys/syscall.h>
 #include <time.h>
 
 #include "trace.h"
 
 #define HEAD_START_NS 50000000
+#define HELPERS_SPIN_NS 10000000
 
 static uint64_t shift_ns; /* from the trace's clock to ours */
 static _Thread_local uint64_t frozen_ns;
@@ -24,15 +25,36 @@ static _Thread_local uint64_t frozen_ns;
  */
 int clock_gettime(clockid_t clock_id, struct timespec *tp)
 {
+    static int (*libcs)(clockid_t, struct timespec *);
+
+    libcs = libcs ?: dlsym(RTLD_NEXT, "clock_gettime");
     if (clock_id != CLOCK_MONOTONIC || !frozen_ns)
-        return (int)syscall(SYS_clock_gettime, clock_id, tp);
+        return libcs(clock_id, tp);
     *tp = (struct timespec){(time_t)(frozen_ns / 1000000000), (long)(frozen_ns % 1000000000)};
     return 0;
 }
 
-static void play_action(const struct action *action)
+static bool has_ranges(const struct trace_thread *thread)
 {
-    double_sleep_until((action->kind == CALL ? action->end_ns : action->time_ns) + shift_ns);
+    vector_for_each (action, &thread->actions)
+        if (action->kind == RANGE_PUSH)
+            return true;
+    return false;
+}
+
+/* The real job computed between its calls, or spun in them: to sleep would be a stall of its own.
+ */
+static void work_until(uint64_t time_ns, bool makes_steps)
+{
+    if (!makes_steps)
+        double_sleep_until(time_ns - HELPERS_SPIN_NS);
+    while (double_now_ns() < time_ns)
+        continue;
+}
+
+static void play_action(const struct action *action, bool makes_steps)
+{
+    work_until((action->kind == CALL ? action->end_ns : action->time_ns) + shift_ns, makes_steps);
     if (action->kind == CALL) {
         for (size_t i = 0; i < action->op_count; i++)
             action->ops[i].start_ns += shift_ns;
@@ -52,18 +74,11 @@ static void play_action(const struct action *action)
 static void *play_thread(void *context)
 {
     const struct trace_thread *thread = context;
+    bool makes_steps = has_ranges(thread);
 
     vector_for_each (action, &thread->actions)
-        play_action(action);
+        play_action(action, makes_steps);
     return NULL;
-}
-
-static bool has_ranges(const struct trace_thread *thread)
-{
-    vector_for_each (action, &thread->actions)
-        if (action->kind == RANGE_PUSH)
-            return true;
-    return false;
 }
 
 int main(int argc, char **argv)

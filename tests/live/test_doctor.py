@@ -484,7 +484,7 @@ def test_the_wheels_of_the_python_on_path_are_searched(tmp_path):
     assert str(cupti) in map(os.path.normpath, tried) and "libcupti.so.11.8" in tried
     assert set(tried) <= set(doctor_text(**environment).split())
 
-    shutil.copy(DOUBLE / "libcupti.so.13", cupti)
+    shutil.copy(PROGRAMS / "releases/11.8/libcupti.so.11.8", cupti)
     doctor(**environment).says("libcupti", "ok", "cuda_cupti/lib/libcupti.so.11.8")
 
     cudart.unlink()
