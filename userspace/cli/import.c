@@ -1,29 +1,24 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include <argp.h>
-#include <errno.h>
-#include <fcntl.h>
-#include <libgen.h>
 
-#include "base/files.h"
 #include "capture/run_directory.h"
 #include "cli/commands.h"
+#include "cli/import_into.h"
 #include "cli/publish.h"
-#include "formats/capture.h"
+#include "export/terminal.h"
 #include "import/conversion.h"
 
 #define MAX_HOST_BYTES 100
+
+enum {
+    OPTION_INTO = 256
+};
 
 struct options {
     char **files;
     size_t file_count;
     const char *logdir;
-};
-
-/* A new session, which is removed again unless it is kept. */
-struct new_session {
-    char *directory;
-    VECTOR(char *) captures;
-    bool is_kept;
+    const char *run;
 };
 
 struct import {
@@ -39,13 +34,19 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     case 'o':
         options->logdir = argument;
         return 0;
+    case OPTION_INTO:
+        options->run = argument;
+        return 0;
     case ARGP_KEY_ARGS:
         options->files = state->argv + state->next;
         options->file_count = (size_t)(state->argc - state->next);
         return 0;
     case ARGP_KEY_END:
-        if (!options->file_count || !options->logdir)
-            argp_error(state, "FILE and -o are both needed");
+        if (!options->file_count)
+            argp_error(state, "name the files to import");
+        else if (!options->logdir == !options->run)
+            argp_error(state, "give either -o DIR, to read the files alone, or --into RUN, to join "
+                              "them with a recording");
         return 0;
     default:
         return ARGP_ERR_UNKNOWN;
@@ -56,11 +57,19 @@ static const struct argp parser = {
     .options =
         (const struct argp_option[]){
             {"logdir", 'o', "DIR", 0, "Make a new session of the files here", 0},
+            {"into", OPTION_INTO, "RUN", 0,
+             "Join them with this recording of the same job, in a new session beside it", 0},
             {0},
         },
     .parser = parse_option,
-    .args_doc = "FILE... -o DIR",
-    .doc = "Reads other profilers' files, for `stallplane report` and XProf.",
+    .args_doc = "FILE... -o DIR\nFILE... --into RUN",
+    .doc = "Reads other profilers' files, for `stallplane report` and XProf.\v"
+           "A FILE is torch.profiler's JSON, or the .xplane.pb of TensorFlow or JAX, gzipped or "
+           "not; - is standard input. "
+           "Name several for the ranks of a job, or for a profiler's cycles.\n\n"
+           "Examples:\n"
+           "  stallplane import traces/*.json.gz -o " DEFAULT_LOGDIR "\n"
+           "  stallplane import trace.json --into " DEFAULT_LOGDIR,
 };
 
 static void import_deinit(struct import *import)
@@ -80,57 +89,6 @@ static struct error *import_init(struct import *import, const struct options *op
         error = profile_read(vector_last(&import->profiles), options->files[i], &import->store);
     }
     return error ?: profiles_sort(import->profiles.items, import->profiles.count);
-}
-
-static struct error *new_session_init(struct new_session *session, const char *logdir)
-{
-    AUTO_FREE char *capture_path = NULL;
-    AUTO_CLOSE int fd = -1;
-    struct error *error = run_create(logdir, &capture_path, &fd);
-
-    if (error)
-        return error;
-    unlink(capture_path); /* it has this host's name */
-    session->directory = copy_string(dirname(capture_path));
-    return NULL;
-}
-
-static void new_session_deinit(struct new_session *session)
-{
-    vector_for_each (path, &session->captures) {
-        if (!session->is_kept)
-            unlink(*path);
-        free(*path);
-    }
-    if (session->directory && !session->is_kept)
-        rmdir(session->directory);
-    vector_deinit(&session->captures);
-    free(session->directory);
-}
-
-typedef struct error *capture_producer(struct capture_writer *writer, void *context);
-
-static struct error *add_capture(struct new_session *session, const char *name,
-                                 capture_producer *produce, void *context)
-{
-    AUTO_FREE char *path = format_string("%s/%s" CAPTURE_SUFFIX, session->directory, name);
-    AUTO_CLOSE int fd = -1;
-
-    for (int twin = 2; (fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)) < 0;
-         twin++) {
-        if (errno != EEXIST)
-            return output_error(errno, "create", path);
-        free(path);
-        path = format_string("%s/%s-%d" CAPTURE_SUFFIX, session->directory, name, twin);
-    }
-    vector_push(&session->captures, copy_string(path));
-
-    CLEANUP(capture_writer_destroy_indirect)
-    struct capture_writer *writer = capture_writer_create(fd);
-    struct error *error = produce(writer, context);
-    int failure = capture_flush(writer);
-
-    return error ?: failure ? output_error(failure, "write", path) : NULL;
 }
 
 /* XProf shows a file's name as its host, so each process needs one of its own. */
@@ -170,17 +128,26 @@ static struct error *convert(struct import *import, const char *logdir, struct n
 
         count = profiles_of_first_process(profiles, import->profiles.count - done);
         AUTO_FREE char *name = capture_name(profiles, count == import->profiles.count);
-        error = add_capture(session, name, produce_conversion,
-                            &(struct process_profiles){profiles, count, name});
+        error = new_session_add(session, name, produce_conversion,
+                                &(struct process_profiles){profiles, count, name});
     }
     return error;
 }
 
 static struct error *write_session(const struct options *options, struct new_session *session)
 {
-    CLEANUP(import_deinit) struct import import = {0};
+    CLEANUP(import_deinit) struct import import = {.store.fd = -1};
+    AUTO_FREE char *capture_path = NULL;
+    struct error *error =
+        (options->run ? run_find(options->run, &capture_path) : run_check_path(options->logdir))
+            ?: import_init(&import, options);
 
-    return import_init(&import, options) ?: convert(&import, options->logdir, session);
+    if (error)
+        return error;
+    if (options->run)
+        return import_into(options->run, import.profiles.items, import.profiles.count, session);
+    warn_of_logdir(options->logdir, stderr);
+    return convert(&import, options->logdir, session);
 }
 
 int import_command(int argc, char **argv)
@@ -189,10 +156,13 @@ int import_command(int argc, char **argv)
     struct options options = {0};
 
     argp_parse(&parser, argc, argv, 0, NULL, &options);
-    if (complain(run_check_path(options.logdir) ?: write_session(&options, &session)))
+    if (complain(write_session(&options, &session)))
         return EXIT_FAILURE;
     session.is_kept = true;
-    warn_of_logdir(options.logdir, stderr);
+    if (options.run)
+        print_line(stderr,
+                   "stallplane: both are in a new session, %s; the recording's own is unchanged",
+                   session.directory);
     vector_for_each (path, &session.captures)
         if (complain(publish(*path, stdout)))
             return EXIT_FAILURE;

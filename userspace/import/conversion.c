@@ -121,9 +121,7 @@ struct error *profiles_convert(struct profile *profiles, size_t count, const cha
         capture_add(writer, &(struct record){RECORD_GPU_STATUS, end_ns,
                                              .gpu_status = {0, GPU_UNAVAILABLE,
                                                             "the imported file has no GPU work"}});
-    for (size_t i = 0; i < IMPORT_LOSSES; i++)
-        capture_add(writer, &(struct record){RECORD_LOSS, end_ns,
-                                             .loss = {import_loss_names[i], losses[i]}});
+    add_import_losses(writer, end_ns, losses);
     capture_add(writer, &(struct record){RECORD_STOP, end_ns, .stop = {.job_ended = true}});
     return NULL;
 }

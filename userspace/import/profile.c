@@ -12,12 +12,6 @@
 #define MAX_DEVICES 256 /* that the model keeps */
 #define FORMATS "torch.profiler's JSON, or the .xplane.pb of TensorFlow or JAX"
 
-const char *const import_loss_names[IMPORT_LOSSES] = {
-    [LOSS_UNUSABLE] = "import_unusable",
-    [LOSS_UNKNOWN] = "import_unknown_kind",
-    [LOSS_OVER_LIMIT] = "import_over_limit",
-};
-
 struct track_entry {
     int64_t key;
     size_t index;
@@ -152,7 +146,6 @@ void profile_add(struct profile *profile, struct event *event, int64_t start_ns,
     }
     event->period = (struct period){(uint64_t)start_ns, (uint64_t)(start_ns + duration_ns)};
     event->serial = (uint32_t)profile->events++;
-    profile->gpu_ops += event->kind == EVENT_GPU_OP;
     profile->period.start_ns = min_u64(profile->period.start_ns, event->period.start_ns);
     profile->period.end_ns = max_u64(profile->period.end_ns, event->period.end_ns);
     event_store_add(profile->store, event);

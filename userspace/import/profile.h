@@ -14,7 +14,6 @@ enum import_loss {
     LOSS_OVER_LIMIT,
     IMPORT_LOSSES,
 };
-extern const char *const import_loss_names[IMPORT_LOSSES];
 
 /* A thread, as the file knows it. */
 struct track {
@@ -50,7 +49,6 @@ struct profile {
     struct period period; /* of all the events; includes the base once the file has been read */
     struct event_runs runs;
     uint64_t events;
-    uint64_t gpu_ops;
     VECTOR(struct track) tracks;
     struct track_entry *tracks_by_id;
     VECTOR(struct gpu_device_record) devices;

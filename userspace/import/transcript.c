@@ -9,9 +9,14 @@
 #include "import/python_frames.h"
 #include "import/step_marks.h"
 
-#define THREAD_NAMED 5
 #define MAX_OPEN_EVENTS 65536
 #define GRAPH_LAUNCH_SLOTS 4096 /* far more than a driver queues */
+
+static const char *const loss_names[IMPORT_LOSSES] = {
+    [LOSS_UNUSABLE] = "import_unusable",
+    [LOSS_UNKNOWN] = "import_unknown_kind",
+    [LOSS_OVER_LIMIT] = "import_over_limit",
+};
 
 struct waiting_record {
     struct record record;
@@ -282,31 +287,36 @@ static void transcript_destroy(struct transcript *transcript)
     free(transcript);
 }
 
-/* The part of the profile in which the GPU's work comes from it; none if it has no GPU work. */
-static struct period gpu_period(const struct profile *profile, const struct placement *placement)
+/* Says that the GPU was traced in the part of the profile that the capture lacked. */
+static void describe_gpu(const struct profile *profile, const struct placement *placement,
+                         struct capture_writer *writer)
 {
     struct period period = placed_period(profile, placement);
+    struct gpu_status_record status = {placement->pid, GPU_TRACING, profile->profiler};
 
-    vector_for_each (own, &placement->own_gpu)
+    vector_for_each (own, &placement->own_gpu) {
         if (own->start_ns <= period.start_ns)
             period.start_ns = max_u64(period.start_ns, own->end_ns);
-    return profile->gpu_ops ? period : (struct period){0, 0};
-}
+        else
+            period.end_ns = min_u64(period.end_ns, own->start_ns - 1);
+    }
+    capture_add(writer, &(struct record){RECORD_GPU_STATUS, period.start_ns, .gpu_status = status});
+    for (size_t i = 0; !placement->own_gpu.count && i < profile->devices.count; i++) {
+        struct record record = {RECORD_GPU_DEVICE, period.start_ns,
+                                .gpu_device = profile->devices.items[i]};
 
-static void add_gpu_status(struct transcript *transcript, uint64_t time_ns, enum gpu_state state)
-{
-    capture_add(transcript->writer,
-                &(struct record){RECORD_GPU_STATUS, time_ns,
-                                 .gpu_status = {transcript->placement->pid, state,
-                                                transcript->profile->profiler}});
+        record.gpu_device.pid = placement->pid;
+        capture_add(writer, &record);
+    }
+    status.state = GPU_FINISHED;
+    capture_add(writer, &(struct record){RECORD_GPU_STATUS, period.end_ns, .gpu_status = status});
 }
 
 struct error *transcribe(struct profile *profile, struct placement *placement,
                          struct capture_writer *writer)
 {
     struct transcript *transcript = allocate(1, sizeof(*transcript));
-    struct period gpu = gpu_period(profile, placement);
-    bool has_gpu = period_length(gpu);
+    uint64_t gpu_ops = placement->gpu_ops;
 
     transcript->profile = profile;
     transcript->placement = placement;
@@ -314,23 +324,31 @@ struct error *transcribe(struct profile *profile, struct placement *placement,
     transcript->tracks = allocate(profile->tracks.count, sizeof(*transcript->tracks));
     step_marks_init(&transcript->marks, profile, placement->pid, writer);
     introduce(profile, placement->pid, placed_period(profile, placement).start_ns, writer);
-    if (has_gpu)
-        add_gpu_status(transcript, gpu.start_ns, GPU_TRACING);
-    for (size_t i = 0; has_gpu && i < profile->devices.count; i++) {
-        struct record record = {RECORD_GPU_DEVICE, gpu.start_ns,
-                                .gpu_device = profile->devices.items[i]};
-
-        record.gpu_device.pid = placement->pid;
-        capture_add(writer, &record);
-    }
-
     struct error *error =
         event_store_replay(profile->store, profile->runs, profile->base_ns + placement->shift_ns,
                            add_event, transcript);
+
     write_until(transcript, UINT64_MAX);
     step_marks_finish(&transcript->marks);
-    if (has_gpu)
-        add_gpu_status(transcript, gpu.end_ns, GPU_FINISHED);
+    if (placement->gpu_ops > gpu_ops)
+        describe_gpu(profile, placement, writer);
     transcript_destroy(transcript);
     return error;
+}
+
+void add_import_losses(struct capture_writer *writer, uint64_t time_ns,
+                       const uint64_t losses[IMPORT_LOSSES])
+{
+    for (size_t i = 0; i < IMPORT_LOSSES; i++)
+        capture_add(writer,
+                    &(struct record){RECORD_LOSS, time_ns, .loss = {loss_names[i], losses[i]}});
+}
+
+enum import_loss import_loss_named(const char *counter)
+{
+    enum import_loss loss = 0;
+
+    while (loss < IMPORT_LOSSES && strcmp(counter ?: "", loss_names[loss]) != 0)
+        loss++;
+    return loss;
 }

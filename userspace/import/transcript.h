@@ -13,7 +13,7 @@ struct placement {
     uint64_t shift_ns;    /* from the profile's clock; it may wrap round */
     struct period bounds; /* what lies outside is left out */
     bool has_own_steps;
-    period_list own_gpu; /* when the capture has the process's GPU work already */
+    period_list own_gpu; /* borrowed: when the capture has the process's GPU work already */
 
     /* What transcribe did. */
     uint64_t outside_events;
@@ -26,3 +26,9 @@ MUST_CHECK struct error *transcribe(struct profile *profile, struct placement *p
 
 /* The profile's period on the capture's clock, within the bounds. */
 struct period placed_period(const struct profile *profile, const struct placement *placement);
+
+void add_import_losses(struct capture_writer *writer, uint64_t time_ns,
+                       const uint64_t losses[IMPORT_LOSSES]);
+
+/* IMPORT_LOSSES for the counter of any other loss. */
+enum import_loss import_loss_named(const char *counter);

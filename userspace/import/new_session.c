@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "import/new_session.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+
+#include "base/files.h"
+#include "capture/run_directory.h"
+#include "formats/capture.h"
+
+struct error *new_session_init(struct new_session *session, const char *logdir)
+{
+    AUTO_FREE char *capture_path = NULL;
+    AUTO_CLOSE int fd = -1;
+    struct error *error = run_create(logdir, &capture_path, &fd);
+
+    if (error)
+        return error;
+    unlink(capture_path); /* it has this host's name */
+    session->directory = copy_string(dirname(capture_path));
+    return NULL;
+}
+
+void new_session_deinit(struct new_session *session)
+{
+    vector_for_each (path, &session->captures) {
+        if (!session->is_kept)
+            unlink(*path);
+        free(*path);
+    }
+    if (session->directory && !session->is_kept)
+        rmdir(session->directory);
+    vector_deinit(&session->captures);
+    free(session->directory);
+}
+
+struct error *new_session_add(struct new_session *session, const char *name,
+                              capture_producer *produce, void *context)
+{
+    AUTO_FREE char *path = format_string("%s/%s" CAPTURE_SUFFIX, session->directory, name);
+    AUTO_CLOSE int fd = -1;
+
+    for (int twin = 2; (fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)) < 0;
+         twin++) {
+        if (errno != EEXIST)
+            return output_error(errno, "create", path);
+        free(path);
+        path = format_string("%s/%s-%d" CAPTURE_SUFFIX, session->directory, name, twin);
+    }
+    vector_push(&session->captures, copy_string(path));
+
+    CLEANUP(capture_writer_destroy_indirect)
+    struct capture_writer *writer = capture_writer_create(fd);
+    struct error *error = produce(writer, context);
+    int failure = capture_flush(writer);
+
+    return error ?: failure ? output_error(failure, "write", path) : NULL;
+}
