@@ -94,8 +94,9 @@ char *advise(const struct summary *summary, const struct finding *finding)
         return copy_string("Move that work to the GPU or to a worker, or do it just after a "
                            "launch, while the GPU is busy.");
     if (finding->cause == PART_INPUT && summary->model->recording.settings.imported_from)
-        return copy_string("Load in more workers, or prefetch. To see what the loader waits for, "
-                           "run the job under `stallplane record`.");
+        return copy_string(
+            "Load in more workers, or prefetch. To see what the loader waits for, "
+            "profile under `stallplane record`, and join the two with `import --into`.");
     AUTO_FREE char *workers =
         remedies[finding->cause].could_use_workers && is_of_input && !finding->is_rare
             ? advise_on_workers(summary, finding)

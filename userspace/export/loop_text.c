@@ -27,10 +27,14 @@ static uint64_t time_of_part(const struct loop_summary *loop, enum part part)
     return loop->totals.parts_ns[part] + loop->blames[part].between_steps_ns;
 }
 
-static void print_verdict(FILE *out, const struct loop_summary *loop, const struct finding *first)
+static void print_verdict(FILE *out, const struct summary *summary, const struct loop_summary *loop)
 {
     const struct loop_totals *totals = &loop->totals;
-    uint64_t unexplained_ns = totals->parts_ns[PART_UNKNOWN] + totals->parts_ns[PART_INPUT];
+    const struct finding *first = next_finding(summary, loop, NULL);
+    /* Another profiler's file never says more of input than that it was waited for. */
+    bool is_imported = summary->model->recording.settings.imported_from;
+    uint64_t unexplained_ns =
+        totals->parts_ns[PART_UNKNOWN] + (is_imported ? 0 : totals->parts_ns[PART_INPUT]);
     bool is_unsure = unexplained_ns >= totals->length_ns / UNSURE_FRACTION;
     struct short_text unexplained = format_share(unexplained_ns, totals->length_ns);
 
@@ -148,7 +152,7 @@ void print_loop_in_brief(FILE *out, const char *title, const struct summary *sum
                   method_words[loop->loop->method].label, is_evaluation ? " evaluation" : "",
                   format_duration(totals->length_ns / totals->steps).text,
                   format_duration(totals->median_ns).text);
-    print_verdict(out, loop, next_finding(summary, loop, NULL));
+    print_verdict(out, summary, loop);
 }
 
 void print_loop(FILE *out, const char *title, const struct summary *summary,
