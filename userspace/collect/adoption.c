@@ -99,6 +99,8 @@ static void prepare(struct adoption *adoption, uint32_t pid)
         framework_marks_inspect(adoption->marks, pid);
     if (memory_fd >= 0)
         peek_for_sleepers(adoption, pid, memory_fd);
+    if (adoption->on_adoption)
+        adoption->on_adoption(adoption->context, pid);
 }
 
 static struct error *sweep(struct adoption *adoption, size_t *adopted)

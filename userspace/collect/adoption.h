@@ -20,6 +20,8 @@ struct adoption {
     struct address_spaces *spaces;
     struct framework_marks *marks;
     struct capture_writer *writer;
+    void (*on_adoption)(void *context, uint32_t pid); /* may be NULL */
+    void *context;
 
     struct listed_process *listed; /* at the last sweep */
     unsigned sweeps;

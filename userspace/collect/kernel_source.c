@@ -40,6 +40,8 @@ struct kernel_source {
     struct address_spaces spaces;
     struct sampling sampling;
     struct adoption adoption;
+    space_change_sink *on_space_change;
+    void *context;
     uint32_t job_pid;
     VECTOR(uint32_t) followed_tids;
     VECTOR(uint32_t) framework_pids; /* to be inspected in this drain */
@@ -114,6 +116,8 @@ static void set_up(struct kernel_source *source, const struct kernel_settings *s
         .spaces = &source->spaces,
         .marks = source->marks,
         .writer = writer,
+        .on_adoption = settings->on_adoption,
+        .context = settings->context,
     };
 }
 
@@ -133,6 +137,8 @@ struct error *kernel_source_create(const struct kernel_settings *settings,
     source->level = settings->level;
     source->job_pid = settings->scope->pids[0];
     source->writer = writer;
+    source->on_space_change = settings->on_space_change;
+    source->context = settings->context;
     struct error *error = privilege_check() ?: load_side_by_side(source);
 
     *start_ns = monotonic_ns();
@@ -146,6 +152,11 @@ struct error *kernel_source_create(const struct kernel_settings *settings,
         take_snapshot(source, false);
     *out = take(source);
     return NULL;
+}
+
+bool kernel_source_has_process(const struct kernel_source *source, uint32_t pid)
+{
+    return probe_records_has_process(source->records, pid);
 }
 
 struct error *kernel_source_check(const struct kernel_source *source)
@@ -182,6 +193,8 @@ static void note_change(void *context, const struct space_change *change)
     address_spaces_apply(&source->spaces, change);
     if (change->kind == SPACE_MAPPED && is_marked_library(change->path))
         vector_push(&source->framework_pids, change->pid);
+    if (source->on_space_change)
+        source->on_space_change(source->context, change);
 }
 
 size_t kernel_source_drain(struct kernel_source *source)

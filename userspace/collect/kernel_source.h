@@ -16,6 +16,10 @@ struct kernel_settings {
     uint32_t client_pid;
     bool samples_densely;      /* at any level, and whether or not steps are marked */
     struct rank_source *ranks; /* borrowed */
+    /* Either may be NULL. */
+    void (*on_adoption)(void *context, uint32_t pid); /* of a process that was already running */
+    space_change_sink *on_space_change;               /* in any process, traced or not */
+    void *context;
 };
 
 /* Traces the scope from `start_ns`, which is set even on failure. */
@@ -34,6 +38,8 @@ bool kernel_source_may_doze(const struct kernel_source *source, int wake_fds[KER
 
 /* Call every second and at the end: reports every thread and loss, and adds to the tick. */
 void kernel_source_checkpoint(struct kernel_source *source, bool is_last, struct tick_record *tick);
+
+bool kernel_source_has_process(const struct kernel_source *source, uint32_t pid);
 
 /* NULL if any thread has been seen; else says why none was. */
 MUST_CHECK struct error *kernel_source_check(const struct kernel_source *source);
