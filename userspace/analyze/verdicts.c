@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/verdicts.h"
 
+#include "analyze/collectives.h"
+
 #define SAMPLE_REACH_NS SECOND
 #define SAMPLES_SEARCHED 32
 #define WAKE_UP_LATENCY_NS MILLISECOND /* a wait for a CPU that needs no rival to explain it */
@@ -139,6 +141,8 @@ static struct charge judge_running(const struct path_place *place)
     if (sample->flags & STACK_COLLECTING) {
         charge.part = PART_GC;
         charge.number = sample->generations;
+    } else if (!charge.is_input && is_in_mpi(sample->native)) {
+        charge.part = PART_COLLECTIVE;
     } else if (charge.is_input && charge.python && charge.python->hands_off) {
         charge.part = PART_HANDOFF;
     } else if (kind == WAIT_FILE_READ || kind == WAIT_FILE_WRITE) {
@@ -303,7 +307,10 @@ static struct charge judge_blocked(const struct path_place *place, const struct 
                            (own || sighting->resource == wait->resource);
 
     charge.resource = wait->resource ?: own ? own->resource : NULL;
-    if (wait->kind == WAIT_FAULT) {
+    if (is_collective_wait(place, sighting, own)) {
+        charge.part = PART_COLLECTIVE;
+        charge.resource = NULL;
+    } else if (wait->kind == WAIT_FAULT) {
         charge.resource = sighting ? sighting->resource : NULL;
         charge.part =
             charge.resource || wait->waking != WOKEN_BY_THREAD ? PART_STORAGE : PART_PAGE_FAULTS;

@@ -139,6 +139,15 @@ void thread_update_rank(struct thread_table *table, const struct rank_record *re
     leader->rank.job = intern(&table->names, record->job);
 }
 
+const struct rank_record *thread_rank(const struct thread_table *table, const struct thread *thread)
+{
+    /* With no probes, nothing links a thread to its leader. */
+    const struct thread *leader =
+        thread->leader->tid == thread->pid ? thread->leader : thread_find(table, thread->pid);
+
+    return leader && leader->has_rank ? &leader->rank : NULL;
+}
+
 bool thread_descends_from(const struct thread *thread, uint32_t pid)
 {
     for (const struct thread *older = thread->creator; older; older = older->creator)

@@ -72,6 +72,10 @@ void thread_update_process(struct thread_table *table, const struct process_reco
 void thread_update_rank(struct thread_table *table, const struct rank_record *record);
 void thread_update_syscalls(struct thread_table *table, const struct syscall_sum_record *record);
 
+/* The place of the thread's process in a distributed job, or NULL. */
+const struct rank_record *thread_rank(const struct thread_table *table,
+                                      const struct thread *thread);
+
 /* Whether the thread's process was started, directly or not, by that one. */
 bool thread_descends_from(const struct thread *thread, uint32_t pid);
 
