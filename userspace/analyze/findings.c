@@ -19,12 +19,17 @@ void finding_deinit(struct finding *finding)
     free(finding->advice);
 }
 
+bool is_hit(uint64_t lost_ns, uint64_t typical_step_ns)
+{
+    return lost_ns > typical_step_ns / HIT_FRACTION;
+}
+
 bool finding_hits(const struct finding *finding, const struct step *step)
 {
     const struct loop_summary *loop = finding->loop;
 
     return step >= loop_summary_first_counted(loop) &&
-           step->parts_ns[finding->cause] > loop->totals.median_ns / HIT_FRACTION;
+           is_hit(step->parts_ns[finding->cause], loop->totals.median_ns);
 }
 
 double finding_best_speedup(const struct finding *finding)
@@ -34,7 +39,7 @@ double finding_best_speedup(const struct finding *finding)
     return left_ns > finding->whole_ns / 1000 ? (double)finding->whole_ns / (double)left_ns : 0;
 }
 
-static bool has_percent(uint64_t part_ns, uint64_t whole_ns, double percent)
+bool has_percent(uint64_t part_ns, uint64_t whole_ns, double percent)
 {
     return part_ns && 100 * (double)part_ns >= percent * (double)whole_ns;
 }
@@ -51,28 +56,38 @@ static uint64_t time_at_stake_ns(const struct summary *summary, const struct fin
     return time_ns;
 }
 
+void toll_add(struct toll *toll, uint64_t lost_ns, uint64_t typical_step_ns)
+{
+    toll->hits += is_hit(lost_ns, typical_step_ns);
+    if (lost_ns / RARE_TYPICAL_STEPS >= typical_step_ns)
+        toll->long_stalls_ns += lost_ns;
+}
+
 /* One bad step in a short run is chance, unless it is very bad. */
+bool toll_is_steady(const struct toll *toll, double percent)
+{
+    return toll->lost_ns >= LEAST_LOST_NS &&
+           has_percent(toll->lost_ns, toll->at_stake_ns, percent) &&
+           (toll->hits >= min_u64(LEAST_STEPS_HIT, toll->steps) || toll->lost_ns >= RARE_LEAST_NS);
+}
+
+bool toll_is_rare(const struct toll *toll)
+{
+    return toll->long_stalls_ns >= RARE_LEAST_NS &&
+           has_percent(toll->long_stalls_ns, toll->at_stake_ns, RARE_LEAST_PERCENT);
+}
+
 static bool weigh(const struct summary *summary, struct finding *finding, double leniency)
 {
     const struct loop_summary *loop = finding->loop;
-    uint64_t at_stake_ns = time_at_stake_ns(summary, finding), long_stalls_ns = 0;
-    uint64_t between_ns = finding_blame(finding)->between_steps_ns;
-    size_t hits = 0;
+    struct toll toll = {finding->lost_ns, time_at_stake_ns(summary, finding), loop->totals.steps,
+                        .long_stalls_ns = finding_blame(finding)->between_steps_ns};
 
-    vector_for_each (step, &loop->steps) {
-        uint64_t lost_ns = finding_hits(finding, step) ? step->parts_ns[finding->cause] : 0;
-
-        hits += lost_ns > 0;
-        if (lost_ns / RARE_TYPICAL_STEPS >= loop->totals.median_ns)
-            long_stalls_ns += lost_ns;
-    }
-    if (finding->lost_ns >= LEAST_LOST_NS &&
-        has_percent(finding->lost_ns, at_stake_ns, part_words[finding->cause].percent * leniency) &&
-        (hits >= min_u64(LEAST_STEPS_HIT, loop->totals.steps) || finding->lost_ns >= RARE_LEAST_NS))
-        return true;
-    finding->is_rare = true;
-    return long_stalls_ns + between_ns >= RARE_LEAST_NS &&
-           has_percent(long_stalls_ns + between_ns, at_stake_ns, RARE_LEAST_PERCENT);
+    vector_for_each (step, &loop->steps)
+        if (step >= loop_summary_first_counted(loop))
+            toll_add(&toll, step->parts_ns[finding->cause], loop->totals.median_ns);
+    finding->is_rare = !toll_is_steady(&toll, part_words[finding->cause].percent * leniency);
+    return !finding->is_rare || toll_is_rare(&toll);
 }
 
 static struct finding candidate(const struct loop_summary *loop, enum part cause)
@@ -107,6 +122,12 @@ static int compare_most_lost_first(const void *left, const void *right)
     const struct finding *a = left, *b = right;
 
     return COMPARE(b->lost_ns, a->lost_ns) ?: COMPARE(a->loop, b->loop) ?: COMPARE(a->cause, b->cause);
+}
+
+void findings_add(struct summary *summary, struct finding finding)
+{
+    vector_push(&summary->findings, finding);
+    vector_sort(&summary->findings, compare_most_lost_first);
 }
 
 void findings_gather(struct summary *summary)

@@ -23,10 +23,28 @@ struct finding {
     char *advice;
 };
 
+/* What a cause took from a loop, for weighing. Fill in the first three, then add each step. */
+struct toll {
+    uint64_t lost_ns;
+    uint64_t at_stake_ns;
+    size_t steps;
+    size_t hits;
+    uint64_t long_stalls_ns;
+};
+
+void toll_add(struct toll *toll, uint64_t lost_ns, uint64_t typical_step_ns);
+bool toll_is_steady(const struct toll *toll, double percent);
+bool toll_is_rare(const struct toll *toll);
+
+bool is_hit(uint64_t lost_ns, uint64_t typical_step_ns);
+bool has_percent(uint64_t part_ns, uint64_t whole_ns, double percent);
+
 struct summary;
 
 /* Fills in summary->findings, the most time lost first. */
 void findings_gather(struct summary *summary);
+/* Takes one that is complete, and keeps the order. */
+void findings_add(struct summary *summary, struct finding finding);
 void finding_deinit(struct finding *finding);
 
 static inline const struct blame *finding_blame(const struct finding *finding)

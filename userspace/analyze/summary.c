@@ -14,15 +14,33 @@
 
 #define EVENTS_PER_CYCLE 5 /* three states, a slice of a CPU, and a wake-up */
 
+static int64_t shift_of(const struct summary *summary, const struct loop *loop)
+{
+    const struct rank_loop *joined = summary_joined_loop(summary, loop);
+
+    return joined ? shift_of_numbers(joined) : 0;
+}
+
+static struct step_numbers wanted_of(const struct summary *summary, const struct loop *loop)
+{
+    int64_t shift = summary->picks_own_numbers ? shift_of(summary, loop) : 0;
+
+    return (struct step_numbers){add_saturating(summary->wanted.first, shift),
+                                 add_saturating(summary->wanted.last, shift)};
+}
+
 static void collect_step(void *context, const struct loop *loop, const struct step *step,
                          const struct step_detail *detail)
 {
     struct summary *summary = context;
+    struct step numbered = *step;
 
+    numbered.number = add_saturating(step->number, shift_of(summary, loop));
     while (summary->loops.count <= loop->index)
         vector_push(&summary->loops, (struct loop_summary){0});
     summary->loops.items[loop->index].loop = loop;
-    loop_summary_add(&summary->loops.items[loop->index], summary->wanted, step, detail);
+    loop_summary_add(&summary->loops.items[loop->index], wanted_of(summary, loop), &numbered,
+                     detail);
 }
 
 static void collect_record(void *context, const struct record *record)
@@ -44,7 +62,8 @@ static void collect_record(void *context, const struct record *record)
     if (record->kind == RECORD_START && record->start.steps && !summary->picks_steps) {
         struct step_numbers wanted;
 
-        summary->picks_steps = parse_step_numbers(record->start.steps, &wanted);
+        summary->picks_own_numbers = summary->picks_steps =
+            parse_step_numbers(record->start.steps, &wanted);
         summary->wanted = summary->picks_steps ? wanted : ALL_STEPS;
     }
     analysis_push(summary->analysis, record);
@@ -99,6 +118,26 @@ static bool is_loop(const struct summary *summary, const struct loop_summary *lo
            (!has_many_jobs(summary) || !is_inferred(loop->loop->method) || does_work(loop));
 }
 
+/* A launcher is the parent of its ranks as a rank is of its workers, but has another's number. */
+static bool is_launched_by(const struct summary *summary, const struct loop *loop,
+                           const struct loop *other)
+{
+    const struct rank_record *rank = thread_rank(&summary->model->threads, loop->thread);
+    const struct rank_record *others = thread_rank(&summary->model->threads, other->thread);
+
+    return rank && (!others || others->job != rank->job) &&
+           thread_descends_from(loop->thread, other->thread->pid);
+}
+
+static bool are_fellow_ranks(const struct summary *summary, const struct loop *loop,
+                             const struct loop *other)
+{
+    const struct rank_record *rank = thread_rank(&summary->model->threads, loop->thread);
+    const struct rank_record *others = thread_rank(&summary->model->threads, other->thread);
+
+    return rank && others && rank->job == others->job && rank->rank != others->rank;
+}
+
 /*
  * Fetches with no backward are evaluation on a thread that trains. Elsewhere they feed someone, and
  * so do the loops of a job's workers and helpers.
@@ -110,7 +149,10 @@ static bool is_only_support(const struct summary *summary, const struct loop *lo
     vector_for_each (summed, &summary->loops) {
         const struct loop *other = summed->loop;
 
-        if (other->method == METHOD_TORCH_EVALUATION ||
+        if (is_inferred(loop->method) && is_launched_by(summary, other, loop))
+            return true;
+        if (other->method == METHOD_TORCH_EVALUATION || is_launched_by(summary, loop, other) ||
+            (are_fellow_ranks(summary, loop, other) && is_inferred(other->method)) ||
             (has_many_jobs(summary) && !thread_is_within(loop->thread, other->thread->pid)))
             continue;
         if (is_inferred(loop->method) &&
@@ -191,7 +233,8 @@ static void finish_loops(struct summary *summary)
 
     note_numbers_found(summary);
     for (size_t i = 0; i < summary->loops.count; i++) {
-        loop_summary_finish(&summary->loops.items[i], summary->wanted);
+        loop_summary_finish(&summary->loops.items[i],
+                            wanted_of(summary, summary->loops.items[i].loop));
         is_kept[i] = summary->loops.items[i].steps.count;
     }
     keep_loops(summary, is_kept);
@@ -204,13 +247,56 @@ static void finish_loops(struct summary *summary)
         summary->picks_steps && summary->loops.count ? picked : summary->model->recording.period;
 }
 
+static int compare_by_position(const void *left, const void *right, void *context)
+{
+    const struct rank_loop *a =
+        summary_joined_loop(context, ((const struct loop_summary *)left)->loop);
+    const struct rank_loop *b =
+        summary_joined_loop(context, ((const struct loop_summary *)right)->loop);
+
+    return COMPARE(a ? a->position : SIZE_MAX, b ? b->position : SIZE_MAX)
+               ?: compare_by_length(left, right);
+}
+
+/* Findings point at their loops, so they are made afresh for the new order. */
+static void take_in_join(struct summary *summary)
+{
+    vector_for_each (finding, &summary->findings)
+        finding_deinit(finding);
+    summary->findings.count = 0;
+    if (summary->loops.count)
+        qsort_r(summary->loops.items, summary->loops.count, sizeof(*summary->loops.items),
+                compare_by_position, summary);
+    findings_gather(summary);
+    rank_set_apply(summary->ranks, summary->capture, summary);
+}
+
 struct error *summary_init(struct summary *summary, struct capture_reader *reader,
                            const struct step_numbers *wanted)
+{
+    struct error *error = summary_init_among(summary, reader, wanted, &summary->own_ranks, 0);
+
+    if (error)
+        return error;
+    rank_set_add(&summary->own_ranks, summary, 0);
+    rank_set_join(&summary->own_ranks);
+    if (summary->own_ranks.jobs.count)
+        take_in_join(summary);
+    vector_for_each (warning, &summary->own_ranks.warnings)
+        vector_push(&summary->warnings, copy_string(*warning));
+    return NULL;
+}
+
+struct error *summary_init_among(struct summary *summary, struct capture_reader *reader,
+                                 const struct step_numbers *wanted, const struct rank_set *ranks,
+                                 size_t capture)
 {
     struct period period = capture_period(reader);
 
     *summary = (struct summary){
         .analysis = analysis_create(collect_step, summary),
+        .ranks = ranks,
+        .capture = capture,
         .picks_steps = wanted,
         .wanted = wanted ? *wanted : ALL_STEPS,
         .activity = {period, period_length(period) / ACTIVITY_BUCKETS + 1,
@@ -227,7 +313,7 @@ struct error *summary_init(struct summary *summary, struct capture_reader *reade
     choose_loops(summary);
     hangs_gather(summary);
     finish_loops(summary);
-    findings_gather(summary);
+    take_in_join(summary);
     warnings_gather(summary);
     return NULL;
 }
@@ -247,6 +333,7 @@ void summary_deinit(struct summary *summary)
     vector_for_each (warning, &summary->warnings)
         free(*warning);
     vector_deinit(&summary->warnings);
+    rank_set_deinit(&summary->own_ranks);
     free(summary->no_gpu_reason);
     free(summary->activity.events_before);
     if (summary->analysis)

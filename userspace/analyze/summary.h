@@ -4,6 +4,7 @@
 
 #include "analyze/analysis.h"
 #include "analyze/hangs.h"
+#include "analyze/ranks.h"
 #include "capture/reader.h"
 
 #define ACTIVITY_BUCKETS 65536
@@ -25,7 +26,7 @@ struct load {
 struct summary {
     struct analysis *analysis;
     const struct model *model;
-    VECTOR(struct loop_summary) loops; /* the most time first, but evaluation after training */
+    VECTOR(struct loop_summary) loops; /* by rank, then the most time, but evaluation last */
     VECTOR(struct finding) findings;
     VECTOR(struct hang) hangs;
     bool picks_steps;
@@ -37,13 +38,29 @@ struct summary {
     struct activity activity;
     char *no_gpu_reason; /* NULL if GPU work was recorded */
     VECTOR(char *) warnings;
+    const struct rank_set *ranks; /* own_ranks, unless it is one of many captures */
+    size_t capture;               /* its number there */
+    struct rank_set own_ranks;
+    bool picks_own_numbers; /* `wanted` is from the capture, and knows nothing of a join */
 };
 
 /* `wanted` is NULL for the steps that were asked for when recording. Deinit even if this fails. */
 MUST_CHECK struct error *summary_init(struct summary *summary, struct capture_reader *reader,
                                       const struct step_numbers *wanted);
+/* The same for one of many. Its steps are numbered and charged as `ranks`, which is borrowed, says.
+ */
+MUST_CHECK struct error *summary_init_among(struct summary *summary, struct capture_reader *reader,
+                                            const struct step_numbers *wanted,
+                                            const struct rank_set *ranks, size_t capture);
 void summary_deinit(struct summary *summary);
 #define AUTO_SUMMARY CLEANUP(summary_deinit)
+
+/* The loop as the join knows it. NULL only if the capture has not been joined yet. */
+static inline const struct rank_loop *summary_joined_loop(const struct summary *summary,
+                                                          const struct loop *loop)
+{
+    return rank_set_find(summary->ranks, summary->capture, loop->index);
+}
 
 /* The probes' time in the job's own threads: their events times the benchmark's cost for each. */
 uint64_t summary_probe_cost_ns(const struct summary *summary);

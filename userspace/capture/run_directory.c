@@ -155,14 +155,20 @@ static struct error *make_session(const char *sessions, char **path)
     return output_error(errno, "create", *path);
 }
 
-struct error *run_create(const char *logdir, char **capture_path, int *capture_fd)
+struct error *run_create_session(const char *logdir, char **session)
 {
     AUTO_FREE char *root = run_expand_logdir(logdir);
     AUTO_FREE char *sessions =
         format_string("%s%s" RUN_SESSIONS, root, ends_with(root, "/") ? "" : "/");
+
+    return run_check_path(logdir) ?: make_directories(sessions) ?: make_session(sessions, session);
+}
+
+struct error *run_create(const char *logdir, char **capture_path, int *capture_fd)
+{
     AUTO_FREE char *session = NULL;
-    struct error *error =
-        run_check_path(logdir) ?: make_directories(sessions) ?: make_session(sessions, &session);
+    struct error *error = run_create_session(logdir, &session);
+
     if (error)
         return error;
 
@@ -260,6 +266,41 @@ struct error *run_find(const char *run, char **capture_path)
     return NULL;
 }
 
+void capture_list_deinit(struct capture_list *list)
+{
+    vector_for_each (path, &list->paths)
+        free(*path);
+    vector_deinit(&list->paths);
+}
+
+static int compare_names(const void *left, const void *right)
+{
+    return strverscmp(*(char *const *)left, *(char *const *)right);
+}
+
+struct error *run_find_all(const char *run, struct capture_list *list)
+{
+    AUTO_FREE char *root = run_expand_logdir(run), *newest = NULL;
+    struct error *error = run_find(run, &newest);
+
+    if (error)
+        return error;
+    if (strcmp(newest, root) == 0) {
+        vector_push(&list->paths, take(newest));
+        return NULL;
+    }
+    const char *session = dirname(newest);
+    AUTO_CLOSEDIR DIR *directory = opendir(session);
+
+    if (!directory)
+        return error_system(errno, "cannot search %s", session);
+    for (struct dirent *entry; (entry = readdir(directory));)
+        if (ends_with(entry->d_name, CAPTURE_SUFFIX) && entry->d_type != DT_DIR)
+            vector_push(&list->paths, format_string("%s/%s", session, entry->d_name));
+    vector_sort(&list->paths, compare_names);
+    return list->paths.count ? NULL : error_new("the captures in %s have been removed", session);
+}
+
 char *run_xspace_path(const char *capture_path)
 {
     size_t stem = strlen(capture_path);
@@ -289,6 +330,13 @@ char *run_logdir_argument(const char *logdir)
                      !is_listed(" True False None ", logdir));
 
     return format_string("%s%s", is_plain ? "" : "./", logdir);
+}
+
+char *run_path_for_shell(const char *path)
+{
+    AUTO_FREE char *safe = run_logdir_argument(path);
+
+    return text_for_shell(safe);
 }
 
 char *run_logdir(const char *capture_path)

@@ -8,6 +8,7 @@
 #include <stdbool.h>
 
 #include "base/error.h"
+#include "base/vector.h"
 
 #define RUN_SESSIONS "plugins/profile"
 #define XSPACE_SUFFIX ".xplane.pb"
@@ -33,6 +34,9 @@ const char *run_name_obstacle(const char *logdir, const char *below);
  */
 MUST_CHECK struct error *run_create(const char *logdir, char **capture_path, int *capture_fd);
 
+/* Only the session. */
+MUST_CHECK struct error *run_create_session(const char *logdir, char **session);
+
 /* Whether the descriptor that run_create gave for this capture is still open somewhere. */
 bool run_is_recording(const char *capture_path);
 
@@ -45,11 +49,22 @@ void run_discard(const char *capture_path);
 /* `run` is a capture, or any directory above one, which means the newest. */
 MUST_CHECK struct error *run_find(const char *run, char **capture_path);
 
+struct capture_list {
+    VECTOR(char *) paths;
+};
+void capture_list_deinit(struct capture_list *list);
+#define AUTO_CAPTURES CLEANUP(capture_list_deinit)
+
+/* The same, but a directory means every capture of its newest session, by name. */
+MUST_CHECK struct error *run_find_all(const char *run, struct capture_list *list);
+
 /* These return new strings. */
 char *run_xspace_path(const char *capture_path);
 /* The directory to give XProf. NULL if the capture is not in one. */
 char *run_logdir(const char *capture_path);
 /* With ./ if xprof would take it for an option, or for a Python value such as 1e-3 or a,b. */
 char *run_logdir_argument(const char *logdir);
+/* The same, quoted for a shell. */
+char *run_path_for_shell(const char *path);
 /* This machine's name, in the form that XProf accepts as a file name. */
 char *run_host_name(void);

@@ -3,10 +3,14 @@
 #include <sys/stat.h>
 
 #include "base/files.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "capture/run_directory.h"
 #include "capture/text_form.h"
 #include "cli/commands.h"
+#include "cli/publish.h"
+#include "cli/runs.h"
+#include "export/terminal.h"
 #include "export/xspace.h"
 
 /* Keeps the file well below protobuf's limit of 2 GiB. */
@@ -19,7 +23,8 @@ enum {
 };
 
 struct options {
-    const char *run;
+    char **runs;
+    size_t run_count;
     const char *output;
     const struct format *format;
     uint64_t event_budget;
@@ -88,13 +93,12 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     case 'o':
         options->output = argument;
         return 0;
-    case ARGP_KEY_ARG:
-        if (options->run)
-            return ARGP_ERR_UNKNOWN;
-        options->run = argument;
+    case ARGP_KEY_ARGS:
+        options->runs = state->argv + state->next;
+        options->run_count = (size_t)(state->argc - state->next);
         return 0;
     case ARGP_KEY_END:
-        if (!options->run || !options->format || !options->output)
+        if (!options->run_count || !options->format || !options->output)
             argp_error(state, "RUN, --format and -o are all needed");
         else if (options->picks_steps && options->format->export == export_text)
             argp_error(state, "text is every record, so it takes no --steps");
@@ -115,11 +119,14 @@ static const struct argp parser = {
             {0},
         },
     .parser = parse_option,
-    .args_doc = "RUN --format FORMAT -o FILE",
-    .doc = "Writes a recording in another format.\v"
-           "xspace is what XProf opens. text is every record of the capture, one to a line.\n\n"
-           "Example:\n"
-           "  stallplane export " DEFAULT_LOGDIR " --format text -o - | less",
+    .args_doc = "RUN --format FORMAT -o FILE\nRUN... --format xspace -o DIR",
+    .doc =
+        "Writes a recording in another format.\v"
+        "xspace is what XProf opens. text is every record of the capture, one to a line. Several "
+        "captures go to a new session in DIR, where XProf opens them as the hosts of one run.\n\n"
+        "Examples:\n"
+        "  stallplane export host1-logs host2-logs --format xspace -o joined\n"
+        "  stallplane export " DEFAULT_LOGDIR " --format text -o - | less",
 };
 
 static struct error *check_output(const struct run *run, const char *output)
@@ -132,16 +139,48 @@ static struct error *check_output(const struct run *run, const char *output)
     return NULL;
 }
 
+static struct error *export_one(const char *path, const struct options *options)
+{
+    AUTO_RUN struct run run = {options->picks_steps, options->steps};
+
+    return run_open(&run, path) ?: check_output(&run, options->output) ?: options->format->export(&run, options);
+}
+
+static struct error *export_captures(const struct capture_list *captures,
+                                     const struct options *options)
+{
+    AUTO_SURVEY struct survey survey = {options->picks_steps ? &options->steps : NULL};
+    const char *output = options->output;
+    struct stat status;
+    bool exists = stat(output, &status) == 0, is_xspace = options->format->export == export_xspace;
+    bool is_directory = exists && S_ISDIR(status.st_mode);
+
+    if (captures->paths.count == 1 && !(is_xspace && is_directory))
+        return export_one(captures->paths.items[0], options);
+    if (!is_xspace ||
+        (!is_directory && (exists || strcmp(output, "-") == 0 || ends_with(output, ".pb"))))
+        return error_new("that is %zu captures, and a file holds one (name one, such as %s%s)",
+                         captures->paths.count, captures->paths.items[0],
+                         is_xspace ? ", or give -o a directory" : "");
+    struct error *error = runs_survey(captures, &survey);
+
+    if (error)
+        return error;
+    vector_for_each (reason, &survey.unread)
+        print_line(stderr, "stallplane: left out: %s", *reason);
+    warn_of_logdir(output, stderr);
+    return runs_write_xspaces(&survey, output, options->event_budget);
+}
+
 int export_command(int argc, char **argv)
 {
     struct options options = {.event_budget = XSPACE_EVENT_BUDGET};
+    AUTO_CAPTURES struct capture_list captures = {0};
 
     argp_parse(&parser, argc, argv, 0, NULL, &options);
-    AUTO_RUN struct run run = {options.picks_steps, options.steps};
     AUTO_FREE char *output = run_expand_logdir(options.output);
 
     options.output = output;
-    return complain(run_check_path(output) ?: run_open(&run, options.run)
-                        ?: check_output(&run, options.output)
-                        ?: options.format->export(&run, &options));
+    return complain(run_check_path(output) ?: runs_find(options.runs, options.run_count, &captures)
+                        ?: export_captures(&captures, &options));
 }

@@ -3,6 +3,7 @@
 
 #include "capture/run_directory.h"
 #include "cli/commands.h"
+#include "cli/runs.h"
 #include "export/event_file.h"
 #include "export/report.h"
 #include "export/terminal.h"
@@ -38,4 +39,21 @@ struct error *publish(const char *capture_path, FILE *out)
 
     report_write_text(&run.summary, viewer, out);
     return error;
+}
+
+struct error *publish_session(char *session_directory, FILE *out)
+{
+    AUTO_CAPTURES struct capture_list captures = {0};
+    AUTO_SURVEY struct survey survey = {0};
+    struct error *error = run_find_all(session_directory, &captures);
+
+    if (error || captures.paths.count == 1)
+        return error ?: publish(captures.paths.items[0], out);
+    error = runs_survey(&captures, &survey);
+    if (error)
+        return error;
+    AUTO_ERROR struct error *unwritten = runs_write_xspaces(&survey, NULL, XSPACE_EVENT_BUDGET);
+    AUTO_FREE char *viewer = runs_viewer_command(&session_directory, 1, &survey);
+
+    return survey_write_text(&survey, viewer, out) ?: take(unwritten);
 }

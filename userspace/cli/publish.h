@@ -11,3 +11,6 @@ void warn_of_logdir(const char *logdir, FILE *out);
 
 /* Whatever was recorded is reported, even if the viewer's files cannot be written. */
 MUST_CHECK struct error *publish(const char *capture_path, FILE *out);
+
+/* The same for all the captures of a new session, which XProf then opens as one run. */
+MUST_CHECK struct error *publish_session(char *session_directory, FILE *out);

@@ -7,6 +7,7 @@
 #include "capture/run_directory.h"
 #include "cli/commands.h"
 #include "cli/publish.h"
+#include "cli/runs.h"
 
 enum {
     OPTION_JSON = 256,
@@ -14,7 +15,8 @@ enum {
 };
 
 struct options {
-    const char *run;
+    char **runs;
+    size_t run_count;
     bool is_json;
     bool picks_steps;
     struct step_numbers steps;
@@ -30,8 +32,9 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     } else if (key == OPTION_STEPS) {
         options->picks_steps = true;
         options->steps = parse_steps_option(argument, state);
-    } else if (key == ARGP_KEY_ARG && !options->run) {
-        options->run = argument;
+    } else if (key == ARGP_KEY_ARGS) {
+        options->runs = state->argv + state->next;
+        options->run_count = (size_t)(state->argc - state->next);
     } else {
         return ARGP_ERR_UNKNOWN;
     }
@@ -46,39 +49,60 @@ static const struct argp parser = {
             {0},
         },
     .parser = parse_option,
-    .args_doc = "[RUN]",
+    .args_doc = "[RUN...]",
     .doc = "Says where a recording's step time went.\v"
            "RUN is a capture, or any directory above one, which means its newest session. The "
-           "default is ./" DEFAULT_LOGDIR ".\n\n"
-           "Example:\n"
+           "default is ./" DEFAULT_LOGDIR
+           ". The ranks of a distributed job are joined, from however many hosts.\n\n"
+           "Examples:\n"
+           "  stallplane report host1-logs host2-logs\n"
            "  stallplane report --json | jq '.loops[0].input_share'",
 };
 
 struct report_job {
-    const struct run *run;
-    bool is_json;
+    const struct options *options;
+    const struct capture_list *captures;
 };
+
+static struct error *report_on_one(FILE *out, const struct options *options, const char *path)
+{
+    AUTO_RUN struct run run = {options->picks_steps, options->steps};
+    struct error *error = run_open(&run, path) ?: run_analyse(&run);
+
+    if (error)
+        return error;
+    AUTO_FREE char *viewer = run_viewer_command(&run), *logdir = run_logdir(run.capture_path);
+
+    if (logdir)
+        warn_of_logdir(logdir, stderr);
+    (options->is_json ? report_write_json : report_write_text)(&run.summary, viewer, out);
+    return NULL;
+}
 
 static struct error *produce_report(FILE *out, void *context)
 {
     const struct report_job *job = context;
-    AUTO_FREE char *viewer = run_viewer_command(job->run);
-    AUTO_FREE char *logdir = run_logdir(job->run->capture_path);
+    const struct options *options = job->options;
 
-    if (logdir)
-        warn_of_logdir(logdir, stderr);
-    (job->is_json ? report_write_json : report_write_text)(&job->run->summary, viewer, out);
-    return NULL;
+    if (job->captures->paths.count == 1)
+        return report_on_one(out, options, job->captures->paths.items[0]);
+    AUTO_SURVEY struct survey survey = {options->picks_steps ? &options->steps : NULL};
+    struct error *error = runs_survey(job->captures, &survey);
+
+    if (error)
+        return error;
+    AUTO_FREE char *viewer = runs_viewer_command(options->runs, options->run_count, &survey);
+
+    return (options->is_json ? survey_write_json : survey_write_text)(&survey, viewer, out);
 }
 
 int report_command(int argc, char **argv)
 {
-    struct options options = {0};
+    struct options options = {(char *[]){DEFAULT_LOGDIR}, 1};
+    AUTO_CAPTURES struct capture_list captures = {0};
 
     argp_parse(&parser, argc, argv, 0, NULL, &options);
-    AUTO_RUN struct run run = {options.picks_steps, options.steps};
-
-    return complain(run_open(&run, options.run ?: DEFAULT_LOGDIR)
-                        ?: run_analyse(&run)
-                        ?: write_file("-", produce_report, &(struct report_job){&run, options.is_json}));
+    return complain(
+        runs_find(options.runs, options.run_count, &captures)
+            ?: write_file("-", produce_report, &(struct report_job){&options, &captures}));
 }

@@ -4,8 +4,6 @@
 #include <argp.h>
 
 #include "analyze/warnings.h"
-#include "base/files.h"
-#include "base/text.h"
 #include "capture/run_directory.h"
 #include "export/terminal.h"
 #include "export/xspace.h"
@@ -43,36 +41,15 @@ void run_deinit(struct run *run)
     free(run->capture_path);
 }
 
-struct xspace_job {
-    struct run *run;
-    uint64_t event_budget;
-    char *omission;
-};
-
-static struct error *produce_xspace(FILE *out, void *context)
-{
-    struct xspace_job *job = context;
-
-    return xspace_write(&job->run->summary, job->run->reader, job->event_budget, out,
-                        &job->omission);
-}
-
 struct error *run_write_xspace(struct run *run, const char *path, uint64_t event_budget)
 {
-    struct xspace_job job = {run, event_budget, NULL};
-    struct error *error = write_file(path, produce_xspace, &job);
+    AUTO_FREE char *omission = NULL;
+    struct error *error =
+        xspace_save(&run->summary, run->reader, event_budget, NULL, path, &omission);
 
-    if (!error && job.omission)
-        print_line(stderr, "stallplane: %s", job.omission);
-    free(job.omission);
+    if (!error && omission)
+        print_line(stderr, "stallplane: %s", omission);
     return error;
-}
-
-static char *path_for_shell(const char *path)
-{
-    AUTO_FREE char *safe = run_logdir_argument(path);
-
-    return text_for_shell(safe);
 }
 
 char *run_viewer_command(const struct run *run)
@@ -82,8 +59,9 @@ char *run_viewer_command(const struct run *run)
 
     if (!logdir)
         return NULL;
-    AUTO_FREE char *logdir_word = path_for_shell(logdir), *xspace_word = path_for_shell(xspace);
-    AUTO_FREE char *capture_word = path_for_shell(run->capture_path);
+    AUTO_FREE char *logdir_word = run_path_for_shell(logdir),
+                   *xspace_word = run_path_for_shell(xspace);
+    AUTO_FREE char *capture_word = run_path_for_shell(run->capture_path);
 
     if (access(xspace, F_OK) == 0)
         return format_string("xprof --logdir %s", logdir_word);

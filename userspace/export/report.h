@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "analyze/summary.h"
+#include "analyze/survey.h"
 
 #define REPORT_FORMAT 1
 
@@ -13,3 +13,13 @@ void report_write_text(const struct summary *summary, const char *viewer_command
 
 /* Follows formats/report.schema.json. */
 void report_write_json(const struct summary *summary, const char *viewer_command, FILE *out);
+
+/* The same for many captures, which these read again. */
+MUST_CHECK struct error *survey_write_text(const struct survey *survey, const char *viewer_command,
+                                           FILE *out);
+MUST_CHECK struct error *survey_write_json(const struct survey *survey, const char *viewer_command,
+                                           FILE *out);
+
+/* Parts of the text that both have. */
+void print_hangs(FILE *out, const struct summary *summary);
+void print_viewer(FILE *out, const char *viewer_command);

@@ -1,17 +1,18 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "export/report.h"
+#include "export/report_json.h"
 
 #include "analyze/hang_evidence.h"
 #include "analyze/memory_growth.h"
+#include "analyze/straggler_evidence.h"
 #include "capture/schema.h"
 #include "export/gpu_json.h"
-#include "export/json_values.h"
+#include "export/report.h"
 #include "export/system_json.h"
 
 #define MAX_WAITS 20
 
 /* The long lists are written an item at a time, so they are never all in memory as JSON. */
-static void put(FILE *out, const char *before, json_t *value, size_t flags)
+void put_json(FILE *out, const char *before, json_t *value, size_t flags)
 {
     fputs(before, out);
     json_dumpf(value, out, JSON_ENCODE_ANY | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6) | flags);
@@ -77,17 +78,32 @@ static json_t *describe_waits(const struct loop_summary *loop)
     return waits;
 }
 
-static void put_loop(FILE *out, const struct summary *summary, const struct loop_summary *loop)
+/* Loops with the same number were joined. */
+static json_t *describe_job(const struct summary *summary, const struct rank_loop *loop)
+{
+    for (size_t i = 0; i < summary->ranks->jobs.count; i++)
+        if (summary->ranks->jobs.items[i] == loop->job)
+            return number(i);
+    return json_null();
+}
+
+void put_loop(FILE *out, const struct summary *summary, const struct loop_summary *loop)
 {
     const struct method_words *words = &method_words[loop->loop->method];
     const struct loop_totals *totals = &loop->totals;
     struct memory_growth growth = memory_growth_of(loop);
+    const struct rank_loop *joined = summary_joined_loop(summary, loop->loop);
 
-    put(out, "\n {",
+    put_json(
+        out, "\n {",
         OBJECT({"host", text(summary->model->recording.settings.host)},
                {"pid", number(loop->loop->thread->pid)}, {"tid", number(loop->loop->thread->tid)},
-               {"rank", json_null()}, {"source", text(words->source)},
-               {"method", text(words->description)},
+               {"rank", measured(joined->has_rank, joined->rank.rank)},
+               {"world_size",
+                measured(joined->has_rank && joined->rank.world_size, joined->rank.world_size)},
+               {"job", describe_job(summary, joined)},
+               {"capture", summary->ranks == &summary->own_ranks ? NULL : number(summary->capture)},
+               {"source", text(words->source)}, {"method", text(words->description)},
                {"evaluation", json_boolean(loop->loop->is_evaluation)},
                {"mean_ns", number(totals->length_ns / totals->steps)},
                {"median_ns", number(totals->median_ns)},
@@ -98,7 +114,7 @@ static void put_loop(FILE *out, const struct summary *summary, const struct loop
         JSON_EMBED);
     fputs(", \"steps\": [", out);
     vector_for_each (step, &loop->steps)
-        put(out, step == loop->steps.items ? "\n  " : ",\n  ", describe_step(step), 0);
+        put_json(out, step == loop->steps.items ? "\n  " : ",\n  ", describe_step(step), 0);
     fputs("]}", out);
 }
 
@@ -111,21 +127,33 @@ static json_t *describe_evidence(const struct evidence *evidence)
     return lines;
 }
 
+static json_t *describe_straggler(const struct delay *delay)
+{
+    const struct rank_loop *straggler = delay->straggler;
+
+    return OBJECT({"rank", measured(straggler->has_rank, straggler->rank.rank)},
+                  {"host", text(straggler->host)}, {"pid", number(straggler->pid)},
+                  {"loop", number(straggler->position)},
+                  {"cause", text(late_cause_key(delay->cause))});
+}
+
 static json_t *describe_finding(const struct summary *summary, const struct finding *finding)
 {
     json_t *evidence = describe_evidence(&finding->evidence), *steps = json_array();
     double speedup = finding_best_speedup(finding);
+    const struct rank_loop *joined = summary_joined_loop(summary, finding->loop->loop);
 
     vector_for_each (step, &finding->loop->steps)
         if (finding_hits(finding, step))
             json_array_append_new(steps, json_integer(step->number));
-    return OBJECT({"cause", text(part_words[finding->cause].key)},
-                  {"lost_ns", number(finding->lost_ns)},
-                  {"share", share(finding->lost_ns, finding->whole_ns)},
-                  {"loop", number((uint64_t)(finding->loop - summary->loops.items))},
-                  {"evidence", evidence}, {"advice", text(finding->advice)},
-                  {"best_speedup", speedup > 0 ? json_real(speedup) : json_null()},
-                  {"steps", steps}, {"hang", json_null()});
+    return OBJECT(
+        {"cause", text(part_words[finding->cause].key)}, {"lost_ns", number(finding->lost_ns)},
+        {"share", share(finding->lost_ns, finding->whole_ns)}, {"loop", number(joined->position)},
+        {"evidence", evidence}, {"advice", text(finding->advice)},
+        {"best_speedup", speedup > 0 ? json_real(speedup) : json_null()}, {"steps", steps},
+        {"hang", json_null()},
+        {"straggler",
+         finding->cause == PART_STRAGGLER ? describe_straggler(joined->chief_delay) : NULL});
 }
 
 static json_t *describe_as_finding(const struct summary *summary, const struct hang *hang)
@@ -149,7 +177,7 @@ static json_t *describe_as_finding(const struct summary *summary, const struct h
 }
 
 /* Both lists are in order already. */
-static json_t *describe_findings(const struct summary *summary)
+json_t *describe_findings(const struct summary *summary)
 {
     json_t *findings = json_array();
     size_t hangs = 0;
@@ -208,7 +236,7 @@ static json_t *describe_thread_waits(const struct summary *summary, const struct
     return list;
 }
 
-static json_t *describe_thread(const struct summary *summary, const struct thread *thread)
+json_t *describe_thread(const struct summary *summary, const struct thread *thread)
 {
     bool has_syscalls = recording_has_syscalls(&summary->model->recording);
     uint64_t gpu_wait_ns = history_of(analysis_history(summary->analysis), thread)->gpu_wait_ns;
@@ -232,7 +260,7 @@ static json_t *describe_thread(const struct summary *summary, const struct threa
                   {"cuda_sync_ns", measured(gpu_wait_ns, gpu_wait_ns)});
 }
 
-static json_t *describe_memory(const struct memory_process *process)
+json_t *describe_memory(const struct memory_process *process)
 {
     return OBJECT({"pid", number(process->pid)}, {"name", text(memory_process_name(process))},
                   {"start_bytes", number(process->start_bytes)},
@@ -240,7 +268,7 @@ static json_t *describe_memory(const struct memory_process *process)
                   {"peak_bytes", number(process->peak_bytes)});
 }
 
-static json_t *describe_lost(const struct recording *recording)
+json_t *describe_lost(const struct recording *recording)
 {
     json_t *lost = json_object();
 
@@ -254,7 +282,7 @@ static json_t *describe_lost(const struct recording *recording)
     return lost;
 }
 
-static json_t *describe_recording(const struct recording *recording)
+json_t *describe_recording(const struct recording *recording)
 {
     const struct start_record *settings = &recording->settings;
     bool has_level = settings->level >= LEVEL_LIGHT && settings->level <= LEVEL_FULL;
@@ -268,7 +296,7 @@ static json_t *describe_recording(const struct recording *recording)
         {"end_ns", number(recording->period.end_ns)});
 }
 
-static json_t *describe_overhead(const struct summary *summary)
+json_t *describe_overhead(const struct summary *summary)
 {
     const struct recording *recording = &summary->model->recording;
     uint64_t collector_ns = recording->cost.collector_cpu_ns;
@@ -287,15 +315,15 @@ void report_write_json(const struct summary *summary, const char *viewer_command
 
     vector_for_each (warning, &summary->warnings)
         json_array_append_new(warnings, text(*warning));
-    put(out, "{",
-        OBJECT({"format", json_integer(REPORT_FORMAT)},
-               {"complete", json_boolean(recording_is_complete(recording))},
-               {"recording", describe_recording(recording)},
-               {"findings", describe_findings(summary)}, {"system", describe_system(summary)},
-               {"gpu", describe_gpu(summary)}, {"lost", describe_lost(recording)},
-               {"overhead", describe_overhead(summary)}, {"warnings", warnings},
-               {"viewer", text(viewer_command)}),
-        JSON_EMBED);
+    put_json(out, "{",
+             OBJECT({"format", json_integer(REPORT_FORMAT)},
+                    {"complete", json_boolean(recording_is_complete(recording))},
+                    {"recording", describe_recording(recording)},
+                    {"findings", describe_findings(summary)}, {"system", describe_system(summary)},
+                    {"gpu", describe_gpu(summary)}, {"lost", describe_lost(recording)},
+                    {"overhead", describe_overhead(summary)}, {"warnings", warnings},
+                    {"viewer", text(viewer_command)}),
+             JSON_EMBED);
 
     fputs(",\n\"loops\": [", out);
     vector_for_each (loop, &summary->loops) {
@@ -304,9 +332,9 @@ void report_write_json(const struct summary *summary, const char *viewer_command
     }
     fputs("],\n\"memory\": [", out);
     vector_for_each (process, &summary->model->memory.processes)
-        put(out, (*process)->index ? ",\n " : "\n ", describe_memory(*process), 0);
+        put_json(out, (*process)->index ? ",\n " : "\n ", describe_memory(*process), 0);
     fputs("],\n\"threads\": [", out);
     vector_for_each (thread, &summary->model->threads.all)
-        put(out, (*thread)->index ? ",\n " : "\n ", describe_thread(summary, *thread), 0);
+        put_json(out, (*thread)->index ? ",\n " : "\n ", describe_thread(summary, *thread), 0);
     fputs("]}\n", out);
 }

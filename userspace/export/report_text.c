@@ -9,6 +9,7 @@
 #include "export/gpu_text.h"
 #include "export/loop_text.h"
 #include "export/memory_text.h"
+#include "export/ranks_text.h"
 #include "export/system_text.h"
 #include "export/terminal.h"
 
@@ -77,7 +78,7 @@ static void print_threads(FILE *out, const struct summary *summary)
     vector_deinit(&threads);
 }
 
-static void print_hangs(FILE *out, const struct summary *summary)
+void print_hangs(FILE *out, const struct summary *summary)
 {
     for (size_t i = 0; i < summary->hangs.count && i < MAX_HANGS; i++) {
         const struct hang *hang = &summary->hangs.items[i];
@@ -94,27 +95,51 @@ static void print_hangs(FILE *out, const struct summary *summary)
                    summary->hangs.count - MAX_HANGS);
 }
 
+/* Returns how many. */
+static size_t print_jobs(FILE *out, const struct summary *summary)
+{
+    size_t count = 0;
+
+    vector_for_each (job, &summary->ranks->jobs) {
+        if ((*job)->ranks.count == 1)
+            continue;
+        fputs(count++ ? "\n" : "", out);
+        print_job(out, *job);
+        print_rank(out, rank_to_show(*job), summary);
+    }
+    return count;
+}
+
 /* Among many jobs, no loop goes without its verdict. */
 static void print_loops(FILE *out, const struct summary *summary, const char *title)
 {
     bool has_many_jobs = scope_has_many_jobs(summary->model->recording.settings.scope);
+    size_t jobs = print_jobs(out, summary), count = jobs;
 
-    for (size_t i = 0; i < summary->loops.count && (i < MAX_LOOPS || has_many_jobs); i++) {
-        const struct loop_summary *loop = &summary->loops.items[i];
+    vector_for_each (loop, &summary->loops) {
+        const struct rank_loop *joined = summary_joined_loop(summary, loop->loop);
         const struct thread *leader = loop->loop->thread->leader;
+
+        /* Each rank has its own loop of evaluation, which is worth the room only if it is slow. */
+        if (is_among_ranks(joined) ||
+            (jobs && joined->has_rank && !joined->job && !joined->own.lost_ns) ||
+            (++count > MAX_LOOPS && !has_many_jobs))
+            continue;
         AUTO_FREE char *name =
             has_many_jobs ? format_string("%s, pid %u", leader->script ?: leader->name ?: "unnamed",
                                           leader->pid)
-            : i           ? format_string("%s, loop %zu", title, i + 1)
+            : count > 1   ? format_string("%s, loop %zu", title, (size_t)(loop - summary->loops.items) + 1)
                           : copy_string(title);
+        AUTO_FREE char *rank = format_string("rank %u", joined->rank.rank);
 
-        if (i)
-            fputc('\n', out);
-        (i < MAX_LOOPS ? print_loop : print_loop_in_brief)(out, name, summary, loop);
+        if (joined->has_rank)
+            text_append(&name, ", ", rank);
+        fputs(count > 1 ? "\n" : "", out);
+        (count <= MAX_LOOPS ? print_loop : print_loop_in_brief)(out, name, summary, loop);
     }
-    if (summary->loops.count > MAX_LOOPS && !has_many_jobs)
+    if (count > max_u64(MAX_LOOPS, jobs) && !has_many_jobs)
         print_line(out, "and %zu more loops; --json lists them all.",
-                   summary->loops.count - MAX_LOOPS);
+                   count - (size_t)max_u64(MAX_LOOPS, jobs));
 }
 
 static void print_cost(FILE *out, const struct summary *summary)
@@ -129,6 +154,14 @@ static void print_cost(FILE *out, const struct summary *summary)
         print_wrapped(out, "", "%s The tracer used %s of a CPU%s.", losses,
                       format_share(cost_ns, period_length(recording->period)).text,
                       summary->no_gpu_reason ? "" : ", not counting CUPTI");
+}
+
+void print_viewer(FILE *out, const char *viewer_command)
+{
+    if (!viewer_command)
+        return;
+    print_line(out, "Open: %s", viewer_command);
+    print_line(out, "      (pip install xprof; with that, tensorboard --logdir works too)");
 }
 
 void report_write_text(const struct summary *summary, const char *viewer_command, FILE *out)
@@ -153,8 +186,5 @@ void report_write_text(const struct summary *summary, const char *viewer_command
     vector_for_each (warning, &summary->warnings)
         print_sentence(out, "Warning: %s", *warning);
     print_cost(out, summary);
-    if (viewer_command) {
-        print_line(out, "Open: %s", viewer_command);
-        print_line(out, "      (pip install xprof; with that, tensorboard --logdir works too)");
-    }
+    print_viewer(out, viewer_command);
 }

@@ -5,12 +5,21 @@
 
 #include "analyze/hang_evidence.h"
 #include "analyze/warnings.h"
+#include "base/files.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "export/event_budget.h"
 #include "export/scene_writer.h"
 #include "export/timeline.h"
 #include "xplane.pb-c.h"
+
+struct request {
+    const struct summary *summary;
+    struct capture_reader *reader;
+    uint64_t event_budget;
+    struct xspace_place place;
+    char **omission;
+};
 
 static void push_record(void *model, const struct record *record)
 {
@@ -41,7 +50,7 @@ static struct error *add_details(struct timeline *timeline, struct capture_reade
     return error;
 }
 
-static void add_planes(struct timeline *timeline)
+static void add_planes(struct timeline *timeline, struct xspace_place place)
 {
     const struct recording *recording = &timeline->summary->model->recording;
     struct scene *scene = &timeline->scene;
@@ -53,9 +62,34 @@ static void add_planes(struct timeline *timeline)
     timeline_add_gpu_planes(timeline);
 
     struct plane *environment = scene_add_plane(scene, 0, copy_string("Task Environment"));
-    plane_add_number(environment, STAT_START_TIME, recording->settings.realtime_ns);
+    plane_add_number(environment, STAT_START_TIME, place.realtime_ns);
     plane_add_number(environment, STAT_STOP_TIME,
-                     recording->settings.realtime_ns + period_length(recording->period));
+                     place.realtime_ns + place.delay_ns + period_length(recording->period));
+}
+
+/* The origin may lie before this host's clock began, so it is the events that move. */
+static void delay_events(struct scene *scene, uint64_t delay_ns)
+{
+    vector_for_each (plane, &scene->planes) {
+        vector_for_each (row, &(*plane)->rows) {
+            vector_for_each (event, &(*row)->events) {
+                event->period.start_ns += min_u64(delay_ns, UINT64_MAX - event->period.start_ns);
+                event->period.end_ns += min_u64(delay_ns, UINT64_MAX - event->period.end_ns);
+            }
+        }
+    }
+}
+
+/* XProf's step pages have one loop for a host. Of its ranks, the one that delays most says most. */
+static const struct loop_summary *choose_main_loop(const struct summary *summary)
+{
+    const struct loop_summary *chosen = summary->loops.count ? summary->loops.items : NULL;
+
+    vector_for_each (loop, &summary->loops)
+        if (summary_joined_loop(summary, loop->loop)->caused_ns >
+            summary_joined_loop(summary, chosen->loop)->caused_ns)
+            chosen = loop;
+    return chosen;
 }
 
 static char *describe_omission(const struct timeline *timeline, size_t steps_left_out)
@@ -97,9 +131,12 @@ static void put_verdict(struct proto_stream *stream, char *verdict, const struct
     free(verdict);
 }
 
-static char *describe_verdict(const struct finding *finding)
+static char *describe_verdict(const struct summary *summary, const struct finding *finding)
 {
-    return format_string("%s of step time %s",
+    const struct rank_loop *loop = summary_joined_loop(summary, finding->loop->loop);
+    AUTO_FREE char *name = loop->job ? name_rank(loop) : NULL;
+
+    return format_string("%s%s%s of step time %s", name ?: "", name ? ": " : "",
                          format_share(finding->lost_ns, finding->whole_ns).text,
                          part_words[finding->cause].verdict);
 }
@@ -119,7 +156,8 @@ static void put_preamble(struct proto_stream *stream, const struct summary *summ
     vector_for_each (hang, &summary->hangs)
         put_verdict(stream, describe_hang(hang), &hang->evidence, hang->words->advice);
     vector_for_each (finding, &summary->findings)
-        put_verdict(stream, describe_verdict(finding), &finding->evidence, finding->advice);
+        put_verdict(stream, describe_verdict(summary, finding), &finding->evidence,
+                    finding->advice);
     vector_for_each (warning, &summary->warnings)
         put_warning(stream, "", *warning);
     if (summary->no_gpu_reason)
@@ -130,33 +168,47 @@ static void put_preamble(struct proto_stream *stream, const struct summary *summ
         put_warning(stream, "", omission);
 }
 
-struct error *xspace_write(const struct summary *summary, struct capture_reader *reader,
-                           uint64_t event_budget, FILE *out, char **omission)
+static struct error *produce(FILE *out, void *context)
 {
+    const struct request *request = context;
+    const struct summary *summary = request->summary;
+    uint64_t event_budget = request->event_budget;
     CLEANUP(proto_stream_deinit) struct proto_stream stream = {.out = out};
     CLEANUP(timeline_deinit)
     struct timeline timeline = {
         .summary = summary,
-        .main_loop = summary->loops.count ? &summary->loops.items[0] : NULL,
+        .main_loop = choose_main_loop(summary),
         .event_limit = 2 * event_budget + summary->model->threads.all.count * THREAD_STATES,
         .threads = allocate(summary->model->threads.all.count, sizeof(*timeline.threads)),
     };
 
-    *omission = NULL;
     if (ftello(out) < 0)
         return error_new("an XSpace cannot be written to a pipe or a terminal (name a file)");
     event_budget -= timeline_plan_memory(&timeline, event_budget);
     choose_detail(summary, event_budget, &timeline.detailed);
-    add_planes(&timeline);
-    struct error *error = add_details(&timeline, reader);
+    add_planes(&timeline, request->place);
+    struct error *error = add_details(&timeline, request->reader);
     if (error)
         return error;
     timeline_add_memory_rows(&timeline);
-    *omission = describe_omission(&timeline, timeline_add_steps(&timeline));
+    *request->omission = describe_omission(&timeline, timeline_add_steps(&timeline));
+    delay_events(&timeline.scene, request->place.delay_ns);
 
-    put_preamble(&stream, summary, *omission);
+    put_preamble(&stream, summary, *request->omission);
     scene_write(&timeline.scene, &stream);
     /* A seek writes out the buffer first, so this is where a full disk shows. */
     errno = stream.failure ?: errno;
     return stream.failure && !ferror(out) ? error_system(stream.failure, "cannot seek") : NULL;
+}
+
+struct error *xspace_save(const struct summary *summary, struct capture_reader *reader,
+                          uint64_t event_budget, const struct xspace_place *place, const char *path,
+                          char **omission)
+{
+    struct xspace_place alone = {0, summary->model->recording.settings.realtime_ns};
+
+    *omission = NULL;
+    return write_file(
+        path, produce,
+        &(struct request){summary, reader, event_budget, place ? *place : alone, omission});
 }

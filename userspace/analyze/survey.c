@@ -1,0 +1,205 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "analyze/survey.h"
+
+#include "analyze/warnings.h"
+#include "base/text.h"
+
+#define NAMED_JOBS 4
+
+/* One warning, and who gave it. */
+struct remark {
+    const char *host;
+    size_t captures;
+};
+
+struct remarks {
+    struct string_pool texts;
+    VECTOR(struct remark) by_id;
+    char *steps_missed;
+};
+
+static void remarks_deinit(struct remarks *remarks)
+{
+    string_pool_deinit(&remarks->texts);
+    vector_deinit(&remarks->by_id);
+    free(remarks->steps_missed);
+}
+
+void survey_add(struct survey *survey, const char *path)
+{
+    struct capture_reader *reader = NULL;
+    AUTO_ERROR struct error *error = capture_open(path, &reader);
+
+    if (error)
+        vector_push(&survey->unread, copy_string(error->message));
+    else
+        vector_push(&survey->captures, (struct surveyed){copy_string(path), reader});
+}
+
+void survey_deinit(struct survey *survey)
+{
+    vector_for_each (capture, &survey->captures) {
+        capture_close(capture->reader);
+        free(capture->path);
+    }
+    vector_for_each (reason, &survey->unread)
+        free(*reason);
+    vector_for_each (warning, &survey->warnings)
+        free(*warning);
+    vector_deinit(&survey->captures);
+    vector_deinit(&survey->unread);
+    vector_deinit(&survey->warnings);
+    rank_set_deinit(&survey->ranks);
+    recording_deinit(&survey->sums);
+    string_pool_deinit(&survey->hosts);
+    free(survey->no_gpu_reason);
+}
+
+struct error *survey_summarise(const struct survey *survey, size_t capture, struct summary *summary)
+{
+    const struct surveyed *surveyed = &survey->captures.items[capture];
+    struct error *error =
+        summary_init_among(summary, surveyed->reader, survey->wanted, &survey->ranks, capture);
+    size_t known = 0;
+
+    vector_for_each (loop, &summary->loops)
+        known += !error && summary_joined_loop(summary, loop->loop);
+    if (!error && (known != summary->loops.count || known != surveyed->loops))
+        return error_new("%s changed while it was being read (try again)", surveyed->path);
+    return error;
+}
+
+static void add_losses(struct recording *sums, const struct recording *recording)
+{
+    vector_for_each (loss, &recording->losses) {
+        struct record sum = {RECORD_LOSS, .loss = {loss->counter, loss->count}};
+
+        vector_for_each (known, &sums->losses)
+            sum.loss.count += strcmp(known->counter, loss->counter) == 0 ? known->count : 0;
+        recording_push(sums, &sum);
+    }
+}
+
+static void take_note(struct survey *survey, struct surveyed *capture,
+                      const struct summary *summary, struct remarks *remarks)
+{
+    const struct recording *recording = &summary->model->recording;
+
+    capture->host = intern(&survey->hosts, recording->settings.host ?: basename(capture->path));
+    capture->period = recording->period;
+    capture->realtime_ns = recording->settings.realtime_ns;
+    capture->loops = summary->loops.count;
+    capture->is_imported = recording->settings.imported_from;
+    capture->hang_cause = summary->hangs.count ? summary->hangs.items[0].words->cause : NULL;
+    survey->is_complete &= recording_is_complete(recording);
+    survey->has_gpu |= !summary->no_gpu_reason;
+    survey->no_gpu_reason = survey->no_gpu_reason ?: copy_string(summary->no_gpu_reason);
+    add_losses(&survey->sums, recording);
+    remarks->steps_missed = remarks->steps_missed ?: describe_steps_missed(summary);
+    vector_for_each (warning, &summary->warnings) {
+        uint32_t id = intern_id(&remarks->texts, *warning);
+
+        if (id > remarks->by_id.count)
+            vector_push(&remarks->by_id, (struct remark){capture->host});
+        remarks->by_id.items[id - 1].captures++;
+    }
+}
+
+/* Replaces the survey's join with a new one. Without `remarks`, it is only to number the steps. */
+static struct error *join(struct survey *survey, struct remarks *remarks)
+{
+    CLEANUP(rank_set_deinit) struct rank_set ranks = {0};
+
+    for (size_t i = 0; i < survey->captures.count; i++) {
+        struct surveyed *capture = &survey->captures.items[i];
+        AUTO_SUMMARY struct summary summary = {0};
+        struct error *error = summary_init_among(
+            &summary, capture->reader, remarks ? survey->wanted : &ALL_STEPS, &survey->ranks, i);
+
+        if (error)
+            return error;
+        rank_set_add(&ranks, &summary, i);
+        if (remarks)
+            take_note(survey, capture, &summary, remarks);
+    }
+    rank_set_join(&ranks);
+    rank_set_deinit(&survey->ranks);
+    survey->ranks = ranks;
+    ranks = (struct rank_set){0};
+    return NULL;
+}
+
+static void warn_of_remarks(struct survey *survey, const struct remarks *remarks)
+{
+    for (size_t i = 0; i < remarks->by_id.count; i++) {
+        const struct remark *remark = &remarks->by_id.items[i];
+        const char *text = remarks->texts.strings.items[i];
+
+        vector_push(&survey->warnings,
+                    remark->captures >= survey->captures.count ? copy_string(text)
+                    : remark->captures == 1 ? format_string("On %s: %s", remark->host, text)
+                                            : format_string("On %s and %zu more: %s", remark->host,
+                                                            remark->captures - 1, text));
+    }
+}
+
+static bool is_in_a_job(const struct survey *survey, size_t capture)
+{
+    vector_for_each (loop, &survey->ranks.loops)
+        if ((*loop)->capture == capture && (*loop)->job)
+            return true;
+    return false;
+}
+
+static void name_job(char **names, size_t *count, const struct rank_loop *first, size_t ranks)
+{
+    AUTO_FREE char *name = name_rank(first);
+    AUTO_FREE char *job = ranks > 1 ? format_string("%s and %zu more", name, ranks - 1) : NULL;
+
+    if ((*count)++ <= NAMED_JOBS)
+        text_append(names, "; ", *count > NAMED_JOBS ? "..." : job ?: name);
+}
+
+static void warn_of_strangers(struct survey *survey)
+{
+    AUTO_FREE char *names = NULL;
+    size_t count = 0, last_capture = SIZE_MAX;
+
+    vector_for_each (job, &survey->ranks.jobs)
+        name_job(&names, &count, (*job)->ranks.items[0], (*job)->ranks.count);
+    vector_for_each (loop, &survey->ranks.loops) {
+        if ((*loop)->capture != last_capture && !is_in_a_job(survey, (*loop)->capture))
+            name_job(&names, &count, *loop, 1);
+        last_capture = (*loop)->capture;
+    }
+    if (count > 1)
+        vector_push(&survey->warnings,
+                    format_string("These captures are of %zu different jobs or runs, which are not "
+                                  "joined (%s). Ranks are joined if one launcher started them, and "
+                                  "they share steps and keep pace in them.",
+                                  count, names));
+}
+
+struct error *survey_analyse(struct survey *survey)
+{
+    CLEANUP(remarks_deinit) struct remarks remarks = {0};
+
+    if (!survey->captures.count)
+        return error_new("%s", survey->unread.count ? survey->unread.items[0] : "no captures");
+    survey->is_complete = !survey->unread.count;
+    /* Which steps are wanted is known only once every rank numbers them alike. */
+    struct error *error = (survey->wanted ? join(survey, NULL) : NULL) ?: join(survey, &remarks);
+
+    if (error)
+        return error;
+    if (survey->wanted && !survey->ranks.loops.count)
+        return error_new("%s", remarks.steps_missed
+                                   ?: "the recordings have no steps (leave --steps out)");
+    vector_for_each (reason, &survey->unread)
+        vector_push(&survey->warnings, format_string("Left out: %s.", *reason));
+    warn_of_strangers(survey);
+    vector_for_each (warning, &survey->ranks.warnings)
+        vector_push(&survey->warnings, copy_string(*warning));
+    warn_of_remarks(survey, &remarks);
+    return NULL;
+}

@@ -1,0 +1,194 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "cli/runs.h"
+
+#include <libgen.h>
+#include <sys/resource.h>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "export/event_file.h"
+#include "export/host_alignment.h"
+#include "export/terminal.h"
+
+#define MAX_RUNS_SPELT_OUT 4
+#define JOINED_LOGDIR "stallplane-joined"
+
+static char *identity_of(const char *path)
+{
+    struct stat file;
+
+    return stat(path, &file) < 0
+               ? copy_string(path)
+               : format_string("%ju:%ju", (uintmax_t)file.st_dev, (uintmax_t)file.st_ino);
+}
+
+struct error *runs_find(char *const *runs, size_t count, struct capture_list *captures)
+{
+    CLEANUP(string_pool_deinit) struct string_pool seen = {0};
+
+    for (size_t i = 0; i < count; i++) {
+        AUTO_CAPTURES struct capture_list found = {0};
+        struct error *error = run_find_all(runs[i], &found);
+
+        if (error)
+            return error;
+        vector_for_each (path, &found.paths) {
+            AUTO_FREE char *identity = identity_of(*path);
+
+            if (intern_id(&seen, identity) > captures->paths.count)
+                vector_push(&captures->paths, take(*path));
+        }
+    }
+    return NULL;
+}
+
+struct error *runs_survey(const struct capture_list *captures, struct survey *survey)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) /* each capture stays open */
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+    vector_for_each (path, &captures->paths)
+        survey_add(survey, *path);
+    return survey_analyse(survey);
+}
+
+/* Recordings that were copied into one session have XSpaces too, but each with its own origin. */
+static bool is_published_together(const struct survey *survey)
+{
+    AUTO_FREE char *first = copy_string(survey->captures.items[0].path);
+    const char *session = dirname(first);
+
+    for (size_t i = 0; i < survey->captures.count; i++) {
+        AUTO_FREE char *xspace = run_xspace_path(survey->captures.items[i].path);
+
+        if (!survey->captures.items[i].is_imported ||
+            (loop_to_align(survey, i) && access(xspace, F_OK) != 0) ||
+            strcmp(dirname(xspace), session) != 0)
+            return false;
+    }
+    return true;
+}
+
+char *runs_viewer_command(char *const *runs, size_t count, const struct survey *survey)
+{
+    AUTO_FREE char *logdir = run_logdir(survey->captures.items[0].path), *words = NULL;
+
+    if (logdir && is_published_together(survey)) {
+        AUTO_FREE char *word = run_path_for_shell(logdir);
+
+        return format_string("xprof --logdir %s", word);
+    }
+    for (size_t i = 0; i < count && count <= MAX_RUNS_SPELT_OUT; i++) {
+        AUTO_FREE char *word = run_path_for_shell(runs[i]);
+
+        text_append(&words, " ", word);
+    }
+    return format_string("stallplane export %s --format xspace -o " JOINED_LOGDIR
+                         " && xprof --logdir " JOINED_LOGDIR,
+                         words ?: "RUN...");
+}
+
+/* XProf shows a file's name as its host. Several recordings may be of one. */
+static char *name_xspace(const struct surveyed *capture, struct string_pool *taken)
+{
+    AUTO_FREE char *path = run_xspace_path(capture->path);
+    char *stem = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+
+    stem[strlen(stem) - strlen(XSPACE_SUFFIX)] = '\0';
+    for (char *at = stem; *at; at++)
+        if (*at <= ' ' || *at > '~' || strchr(":,\\[*", *at))
+            *at = '_';
+    char *name = format_string("%s" XSPACE_SUFFIX, *stem ? stem : "host");
+
+    for (int twin = 2; interned_already(taken, name); twin++) {
+        free(name);
+        name = format_string("%s-%d" XSPACE_SUFFIX, stem, twin);
+    }
+    intern_id(taken, name);
+    return name;
+}
+
+struct xspaces {
+    const struct survey *survey;
+    const char *logdir;
+    uint64_t event_budget;
+    bool *together;
+    struct xspace_place *places;
+    struct string_pool names;
+    char *omission; /* the first */
+};
+
+static void xspaces_deinit(struct xspaces *xspaces)
+{
+    free(xspaces->together);
+    free(xspaces->places);
+    free(xspaces->omission);
+    string_pool_deinit(&xspaces->names);
+}
+
+/* With no `session`, it goes beside its capture. */
+static struct error *write_one(struct xspaces *xspaces, size_t index, const char *session)
+{
+    const struct surveyed *capture = &xspaces->survey->captures.items[index];
+    AUTO_FREE char *name = name_xspace(capture, &xspaces->names), *omission = NULL;
+    AUTO_FREE char *path =
+        session ? format_string("%s/%s", session, name) : run_xspace_path(capture->path);
+    AUTO_SUMMARY struct summary summary = {0};
+    struct error *error = survey_summarise(xspaces->survey, index, &summary)
+                              ?: xspace_save(&summary, capture->reader, xspaces->event_budget,
+                                             &xspaces->places[index], path, &omission);
+
+    xspaces->omission = xspaces->omission ?: take(omission);
+    return error;
+}
+
+static struct error *write_apart(struct xspaces *xspaces, size_t index)
+{
+    AUTO_FREE char *session = NULL;
+    struct error *error =
+        run_create_session(xspaces->logdir, &session) ?: write_one(xspaces, index, session);
+
+    if (!error)
+        print_line(stderr, "stallplane: %s %s, so XProf has it as a run of its own, %s",
+                   xspaces->survey->captures.items[index].path,
+                   loop_to_align(xspaces->survey, index) ? "is of another job" : "has no steps",
+                   strrchr(session, '/') + 1);
+    return error;
+}
+
+struct error *runs_write_xspaces(const struct survey *survey, const char *logdir,
+                                 uint64_t event_budget)
+{
+    size_t count = survey->captures.count;
+    const struct rank_job *job = survey->ranks.jobs.count ? survey->ranks.jobs.items[0] : NULL;
+    AUTO_FREE char *own_logdir = logdir ? NULL : run_logdir(survey->captures.items[0].path);
+    AUTO_FREE char *session = NULL;
+    CLEANUP(xspaces_deinit)
+    struct xspaces xspaces = {survey, logdir ?: own_logdir, event_budget,
+                              allocate(count, sizeof(bool)),
+                              allocate(count, sizeof(struct xspace_place))};
+    bool has_steps = survey->ranks.loops.count;
+    struct error *error = NULL;
+
+    for (size_t i = 0; i < count; i++) {
+        const struct rank_loop *loop = loop_to_align(survey, i);
+
+        xspaces.together[i] =
+            loop && (!logdir || !job || job->ranks.count == 1 || loop->job == job);
+    }
+    align_hosts(survey, xspaces.together, xspaces.places);
+    /* These come first, since XProf opens the newest session. */
+    for (size_t i = 0; i < count && !error; i++)
+        error = has_steps && !xspaces.together[i] ? write_apart(&xspaces, i) : NULL;
+    if (logdir)
+        error = error ?: run_create_session(logdir, &session);
+    for (size_t i = 0; i < count && !error; i++)
+        error = !has_steps || xspaces.together[i] ? write_one(&xspaces, i, session) : NULL;
+    if (!error && xspaces.omission)
+        print_line(stderr, "stallplane: %s", xspaces.omission);
+    AUTO_FREE char *host = run_host_name();
+
+    return error ?: event_file_ensure(xspaces.logdir, host, survey->captures.items[0].realtime_ns);
+}

@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "export/ranks_text.h"
+
+#include "analyze/straggler_evidence.h"
+#include "base/text.h"
+#include "export/loop_text.h"
+#include "export/terminal.h"
+
+#define MAX_ROWS 8
+#define HOST_COLUMNS 16
+#define EXCHANGE_FRACTION 4
+#define UNSURE_FRACTION 10
+
+/* Of those with a finding, the rank that loses most to a straggler; or to anything else. */
+static const struct rank_loop *worst_hit(const struct rank_job *job, bool by_straggler)
+{
+    const struct rank_loop *worst = NULL;
+    uint64_t most_ns = 0;
+
+    vector_for_each (loop, &job->ranks) {
+        uint64_t lost_ns = by_straggler ? (*loop)->straggler.lost_ns : (*loop)->own.lost_ns;
+
+        worst = lost_ns > most_ns ? *loop : worst;
+        most_ns = max_u64(most_ns, lost_ns);
+    }
+    return worst;
+}
+
+/* NULL if waiting for a rank is not the job's chief trouble, nor the effect of it. */
+static const struct rank_loop *chief_waiter(const struct rank_job *job)
+{
+    const struct rank_loop *waiter = worst_hit(job, true), *ailing = worst_hit(job, false);
+
+    return waiter && ailing && ailing->own.lost_ns / 2 > waiter->straggler.lost_ns ? NULL : waiter;
+}
+
+const struct rank_loop *rank_to_show(const struct rank_job *job)
+{
+    const struct rank_loop *waiter = chief_waiter(job);
+
+    if (!waiter)
+        return worst_hit(job, false) ?: job->ranks.items[0];
+    const struct delay *delay = waiter->chief_delay;
+
+    /* Else only the waiter's finding has the evidence. */
+    return delay->straggler->own.lost_ns && delay->straggler->own.cause == delay->cause &&
+                   !are_late_in_turn(waiter)
+               ? delay->straggler
+               : waiter;
+}
+
+static void print_heading(FILE *out, const struct rank_job *job)
+{
+    const struct rank_loop *reference = job->reference;
+    CLEANUP(string_pool_deinit) struct string_pool hosts = {0};
+
+    vector_for_each (loop, &job->ranks)
+        intern_id(&hosts, (*loop)->host ?: "");
+    print_wrapped(out, "", "%s: %s ranks on %s host%s, %s step%s (%s), mean %s",
+                  reference->title ?: "recording", format_count(job->ranks.count).text,
+                  format_count(hosts.strings.count).text, hosts.strings.count == 1 ? "" : "s",
+                  format_count(reference->steps.count).text, reference->steps.count == 1 ? "" : "s",
+                  method_words[reference->method].label,
+                  format_duration(reference->totals.length_ns / reference->totals.steps).text);
+}
+
+static void print_straggler(FILE *out, const struct rank_loop *waiter)
+{
+    const struct finding *finding = &waiter->straggler;
+    AUTO_FREE char *name = name_rank(waiter->chief_delay->straggler);
+    AUTO_FREE char *why = describe_lateness(waiter->chief_delay);
+
+    print_wrapped(
+        out, finding->is_rare ? "STALLS: " : "SLOW: ", "%s%s of step time waits for %s. Cause: %s.",
+        waiter->job->ranks.count > 2 ? "up to " : "",
+        format_share(finding->lost_ns, finding->whole_ns).text,
+        are_late_in_turn(waiter) ? "one rank after another" : name, why);
+}
+
+static void print_verdict(FILE *out, const struct rank_job *job)
+{
+    const struct rank_loop *waiter = chief_waiter(job), *ailing = worst_hit(job, false);
+    uint64_t exchange_ns = 0, unknown_ns = 0, length_ns = 0;
+
+    vector_for_each (loop, &job->ranks) {
+        exchange_ns += (*loop)->totals.parts_ns[PART_COLLECTIVE] - (*loop)->waited_ns;
+        unknown_ns += (*loop)->totals.parts_ns[PART_UNKNOWN];
+        length_ns += (*loop)->totals.length_ns;
+    }
+    AUTO_FREE char *name = ailing ? name_rank(ailing) : NULL;
+
+    if (waiter)
+        print_straggler(out, waiter);
+    else if (ailing)
+        print_wrapped(out, ailing->own.is_rare ? "STALLS: " : "SLOW: ",
+                      "%s of step time %s, most of all for %s.",
+                      format_share(ailing->own.lost_ns, ailing->own.whole_ns).text,
+                      part_words[ailing->own.cause].verdict, name);
+    else if (unknown_ns >= length_ns / UNSURE_FRACTION)
+        print_wrapped(out, "UNSURE: ", "no straggler was seen, but %s of step time is unexplained.",
+                      format_share(unknown_ns, length_ns).text);
+    else
+        print_line(out, "OK: none of these ranks holds the others up.");
+    if (exchange_ns >= length_ns / EXCHANGE_FRACTION)
+        print_wrapped(out, "", "Collectives take %s of step time even for the last rank to arrive.",
+                      format_share(exchange_ns, length_ns).text);
+}
+
+static void print_row(FILE *out, const struct rank_loop *loop)
+{
+    const struct loop_totals *totals = &loop->totals;
+    AUTO_FREE char *safe = text_for_terminal(loop->host ?: "-");
+    AUTO_FREE char *host = text_abridged(safe, HOST_COLUMNS);
+    AUTO_FREE char *finding =
+        loop->own.lost_ns ? format_string("  %s %s", part_words[loop->own.cause].key,
+                                          format_share(loop->own.lost_ns, loop->own.whole_ns).text)
+                          : NULL;
+
+    print_line(
+        out, "%7u  %-*s %7s %6s %11s %9s%s", loop->has_rank ? loop->rank.rank : loop->pid,
+        HOST_COLUMNS, host, format_duration(totals->length_ns / totals->steps).text,
+        totals->input_length_ns ? format_share(totals->input_ns, totals->input_length_ns).text
+                                : "-",
+        format_share(totals->parts_ns[PART_COLLECTIVE] - loop->waited_ns, totals->length_ns).text,
+        format_share(loop->waited_ns, totals->length_ns).text, finding ?: "");
+}
+
+static int compare_most_to_blame(const void *left, const void *right)
+{
+    const struct rank_loop *a = *(struct rank_loop *const *)left;
+    const struct rank_loop *b = *(struct rank_loop *const *)right;
+
+    return COMPARE(b->caused_ns, a->caused_ns) ?: COMPARE(a->position, b->position);
+}
+
+static void print_table(FILE *out, const struct rank_job *job)
+{
+    VECTOR(const struct rank_loop *) rows = {0};
+
+    vector_for_each (loop, &job->ranks)
+        vector_push(&rows, *loop);
+    if (rows.count > MAX_ROWS)
+        vector_sort(&rows, compare_most_to_blame);
+    print_line(out, "%7s  %-*s %7s %6s %11s %9s  %s", job->reference->has_rank ? "rank" : "pid",
+               HOST_COLUMNS, "host", "step", "input", "collective", "straggler", "own finding");
+    for (size_t i = 0; i < rows.count && i < MAX_ROWS; i++)
+        print_row(out, rows.items[i]);
+    if (rows.count > MAX_ROWS)
+        print_line(out, "and %s more, which delay the others no more; --json lists them all.",
+                   format_count(rows.count - MAX_ROWS).text);
+    vector_deinit(&rows);
+}
+
+void print_job(FILE *out, const struct rank_job *job)
+{
+    print_heading(out, job);
+    print_verdict(out, job);
+    print_table(out, job);
+    fputc('\n', out);
+}
+
+void print_rank(FILE *out, const struct rank_loop *loop, const struct summary *summary)
+{
+    AUTO_FREE char *name = name_rank(loop);
+    AUTO_FREE char *title =
+        is_among_ranks(loop) ? NULL : format_string("%s, %s", loop->title ?: "recording", name);
+
+    vector_for_each (summed, &summary->loops)
+        if (summed->loop->index == loop->index)
+            print_loop(out, title ?: name, summary, summed);
+}

@@ -1,0 +1,109 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The first screen for many captures. It is as short for a thousand as for ten. */
+#include "analyze/warnings.h"
+#include "export/ranks_text.h"
+#include "export/report.h"
+#include "export/terminal.h"
+
+#define MAX_SHOWN 3
+#define MAX_WARNINGS 8
+
+/* When one rank hangs all do, so one capture of each kind is shown. The odd one out comes first. */
+static struct error *print_hung_hosts(FILE *out, const struct survey *survey)
+{
+    size_t hung = 0, shown = 0;
+
+    vector_for_each (capture, &survey->captures)
+        hung += capture->hang_cause != NULL;
+    for (size_t wanted = 1; wanted <= hung && shown < MAX_SHOWN; wanted++) {
+        vector_for_each (capture, &survey->captures) {
+            size_t alike = 0, earlier = 0;
+
+            vector_for_each (other, &survey->captures) {
+                alike += other->hang_cause == capture->hang_cause;
+                earlier += other->hang_cause == capture->hang_cause && other < capture;
+                if (earlier)
+                    break;
+            }
+            if (!capture->hang_cause || earlier || alike != wanted || shown++ >= MAX_SHOWN)
+                continue;
+            AUTO_SUMMARY struct summary summary = {0};
+            struct error *error =
+                survey_summarise(survey, (size_t)(capture - survey->captures.items), &summary);
+
+            if (error)
+                return error;
+            if (alike > 1)
+                print_wrapped(out, "", "On %s, and alike on %zu more:", capture->host, alike - 1);
+            else
+                print_wrapped(out, "", "On %s:", capture->host);
+            print_hangs(out, &summary);
+        }
+    }
+    return NULL;
+}
+
+static uint64_t worst_loss_ns(const struct rank_loop *loop)
+{
+    return max_u64(loop->own.lost_ns, loop->straggler.lost_ns);
+}
+
+static int compare_most_notable_first(const void *left, const void *right)
+{
+    const struct rank_loop *a = *(struct rank_loop *const *)left;
+    const struct rank_loop *b = *(struct rank_loop *const *)right;
+
+    return COMPARE(is_among_ranks(b), is_among_ranks(a))
+               ?: COMPARE(worst_loss_ns(b), worst_loss_ns(a))
+               ?: COMPARE(a->is_evaluation, b->is_evaluation) ?: COMPARE(a->position, b->position);
+}
+
+static struct error *print_loops(FILE *out, const struct survey *survey)
+{
+    VECTOR(const struct rank_loop *) loops = {0};
+    struct error *error = NULL;
+
+    vector_for_each (job, &survey->ranks.jobs)
+        vector_push(&loops, rank_to_show(*job));
+    /* Each rank has its own loop of evaluation, which is worth the room only if it is slow. */
+    vector_for_each (loop, &survey->ranks.loops)
+        if (!(*loop)->job && (!(*loop)->has_rank || (*loop)->own.lost_ns))
+            vector_push(&loops, *loop);
+    vector_sort(&loops, compare_most_notable_first);
+    for (size_t i = 0; i < loops.count && i < MAX_SHOWN && !error; i++) {
+        AUTO_SUMMARY struct summary summary = {0};
+
+        fputs(i ? "\n" : "", out);
+        if (is_among_ranks(loops.items[i]))
+            print_job(out, loops.items[i]->job);
+        error = survey_summarise(survey, loops.items[i]->capture, &summary);
+        if (!error)
+            print_rank(out, loops.items[i], &summary);
+    }
+    if (loops.count > MAX_SHOWN)
+        print_line(out, "and %zu more loops or jobs; --json lists them all.",
+                   loops.count - MAX_SHOWN);
+    if (!loops.count)
+        print_line(out, "No steps in any of the %zu captures.", survey->captures.count);
+    vector_deinit(&loops);
+    return error;
+}
+
+struct error *survey_write_text(const struct survey *survey, const char *viewer_command, FILE *out)
+{
+    AUTO_FREE char *losses = describe_losses(&survey->sums);
+    struct error *error = print_hung_hosts(out, survey) ?: print_loops(out, survey);
+
+    if (error)
+        return error;
+    if (!survey->has_gpu)
+        print_sentence(out, "No GPU data: %s.", survey->no_gpu_reason);
+    for (size_t i = 0; i < survey->warnings.count && i < MAX_WARNINGS; i++)
+        print_sentence(out, "Warning: %s", survey->warnings.items[i]);
+    if (survey->warnings.count > MAX_WARNINGS)
+        print_line(out, "and %zu more warnings; --json lists them all.",
+                   survey->warnings.count - MAX_WARNINGS);
+    print_wrapped(out, "", "%s", losses);
+    print_viewer(out, viewer_command);
+    return NULL;
+}
