@@ -190,24 +190,27 @@ static void warn_of_missing(struct rank_set *set, const struct rank_job *job, co
     AUTO_FREE char *missing = job->reference->has_rank ? list_missing(job) : NULL;
     uint64_t left_ns = 0, length_ns = 0;
 
-    if (!missing)
-        return;
     vector_for_each (loop, &job->ranks) {
         left_ns += (*loop)->totals.parts_ns[PART_COLLECTIVE] - (*loop)->waited_ns;
         length_ns += (*loop)->totals.length_ns;
     }
-    AUTO_FREE char *doubt =
-        left_ns < length_ns / NOTABLE_WAIT_FRACTION
-            ? NULL
-            : format_string(" The %s of step time left in collectives may be a wait for %s.",
-                            format_share(left_ns, length_ns).text,
-                            strpbrk(missing, ",-") ? "one of them" : "it");
+    bool waits_long = left_ns >= length_ns / NOTABLE_WAIT_FRACTION;
+    char *warning = NULL;
+    AUTO_FREE char *doubt = format_string(
+        "The %s of step time left in collectives may be a wait for a rank that is not here.",
+        format_share(left_ns, length_ns).text);
 
-    vector_push(&set->warnings,
-                format_string("Of the %s ranks%s, no steps were joined for %s.%s Name every "
-                              "host's capture: stallplane report RUN...",
-                              format_count(job->reference->rank.world_size).text, whose, missing,
-                              doubt ?: ""));
+    if (missing)
+        warning = format_string("Of the %s ranks%s, %s %s missing.",
+                                format_count(job->reference->rank.world_size).text, whose, missing,
+                                strpbrk(missing, ",-") ? "are" : "is");
+    if (waits_long && (missing || job->ranks.count == 1))
+        text_append(&warning, " ", doubt);
+    if (!warning)
+        return;
+    text_append(&warning, " ",
+                "To join all hosts, name each one's capture: stallplane report RUN...");
+    vector_push(&set->warnings, warning);
 }
 
 void warn_of_jobs(struct rank_set *set)

@@ -20,10 +20,10 @@ static struct rank_step digest_step(const struct step *step, int64_t number)
         .nccl_ns = step->gpu.collective_ns,
         .kernels = (uint32_t)min_u64(step->gpu.kernels, UINT32_MAX),
         .kernel_us = in_us(excess(step->gpu.kernel_ns, step->gpu.collective_ns)),
-        .has_gpu = step->has_gpu,
+        .has_gpu = step->has_gpu && !step->gpu.has_holes,
     };
 
-    digest.is_measured = step->has_states || step->has_gpu || digest.wait_ns;
+    digest.is_measured = step->has_states || digest.has_gpu || digest.wait_ns;
     for (size_t part = 0; part < PARTS; part++)
         digest.parts_us[part] = in_us(step->parts_ns[part]);
     return digest;

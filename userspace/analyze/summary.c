@@ -93,7 +93,9 @@ static bool does_work(const struct loop_summary *loop)
     uint64_t work_ns = 0, length_ns = 0;
 
     vector_for_each (step, &loop->steps) {
-        work_ns += step->parts_ns[PART_COMPUTE] + step->parts_ns[PART_GPU_BUSY];
+        work_ns += step->parts_ns[PART_COMPUTE] + step->parts_ns[PART_GPU_BUSY] +
+                   step->parts_ns[PART_LAUNCH_BOUND] + step->parts_ns[PART_GPU_SYNC] +
+                   step->parts_ns[PART_GPU_COPY] + step->parts_ns[PART_COLLECTIVE];
         length_ns += period_length(step->period);
     }
     return work_ns >= length_ns / LEAST_WORK_FRACTION &&

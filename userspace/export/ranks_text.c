@@ -77,12 +77,21 @@ static void print_straggler(FILE *out, const struct rank_loop *waiter)
         are_late_in_turn(waiter) ? "one rank after another" : name, why);
 }
 
+/* Every rank of a synchronous job spends some time in collectives. */
+static bool was_measured(const struct rank_loop *loop)
+{
+    return loop->totals.parts_ns[PART_COLLECTIVE] || loop->totals.gpu.collective_ns ||
+           loop->caused_ns;
+}
+
 static void print_verdict(FILE *out, const struct rank_job *job)
 {
     const struct rank_loop *waiter = chief_waiter(job), *ailing = worst_hit(job, false);
     uint64_t exchange_ns = 0, unknown_ns = 0, length_ns = 0;
+    size_t unmeasured = 0;
 
     vector_for_each (loop, &job->ranks) {
+        unmeasured += !was_measured(*loop);
         exchange_ns += (*loop)->totals.parts_ns[PART_COLLECTIVE] - (*loop)->waited_ns;
         unknown_ns += (*loop)->totals.parts_ns[PART_UNKNOWN];
         length_ns += (*loop)->totals.length_ns;
@@ -96,6 +105,11 @@ static void print_verdict(FILE *out, const struct rank_job *job)
                       "%s of step time %s, most of all for %s.",
                       format_share(ailing->own.lost_ns, ailing->own.whole_ns).text,
                       part_words[ailing->own.cause].verdict, name);
+    else if (unmeasured)
+        print_wrapped(
+            out, "UNSURE: ",
+            "no collectives were seen on %s of the ranks, so a straggler would be missed.",
+            format_count(unmeasured).text);
     else if (unknown_ns >= length_ns / UNSURE_FRACTION)
         print_wrapped(out, "UNSURE: ", "no straggler was seen, but %s of step time is unexplained.",
                       format_share(unknown_ns, length_ns).text);
@@ -106,9 +120,16 @@ static void print_verdict(FILE *out, const struct rank_job *job)
                       format_share(exchange_ns, length_ns).text);
 }
 
+static struct short_text share_or_dash(bool is_measured, uint64_t part_ns, uint64_t whole_ns)
+{
+    return is_measured ? format_share(part_ns, whole_ns) : (struct short_text){"-"};
+}
+
 static void print_row(FILE *out, const struct rank_loop *loop)
 {
     const struct loop_totals *totals = &loop->totals;
+    uint64_t exchange_ns = totals->parts_ns[PART_COLLECTIVE] - loop->waited_ns;
+    bool is_measured = was_measured(loop);
     AUTO_FREE char *safe = text_for_terminal(loop->host ?: "-");
     AUTO_FREE char *host = text_abridged(safe, HOST_COLUMNS);
     AUTO_FREE char *finding =
@@ -117,12 +138,11 @@ static void print_row(FILE *out, const struct rank_loop *loop)
                           : NULL;
 
     print_line(
-        out, "%7u  %-*s %7s %6s %11s %9s%s", loop->has_rank ? loop->rank.rank : loop->pid,
+        out, "%7u  %-*s %7s %5s %10s %9s%s", loop->has_rank ? loop->rank.rank : loop->pid,
         HOST_COLUMNS, host, format_duration(totals->length_ns / totals->steps).text,
-        totals->input_length_ns ? format_share(totals->input_ns, totals->input_length_ns).text
-                                : "-",
-        format_share(totals->parts_ns[PART_COLLECTIVE] - loop->waited_ns, totals->length_ns).text,
-        format_share(loop->waited_ns, totals->length_ns).text, finding ?: "");
+        share_or_dash(totals->input_length_ns, totals->input_ns, totals->input_length_ns).text,
+        share_or_dash(is_measured, exchange_ns, totals->length_ns).text,
+        share_or_dash(is_measured, loop->waited_ns, totals->length_ns).text, finding ?: "");
 }
 
 static int compare_most_to_blame(const void *left, const void *right)
@@ -141,7 +161,7 @@ static void print_table(FILE *out, const struct rank_job *job)
         vector_push(&rows, *loop);
     if (rows.count > MAX_ROWS)
         vector_sort(&rows, compare_most_to_blame);
-    print_line(out, "%7s  %-*s %7s %6s %11s %9s  %s", job->reference->has_rank ? "rank" : "pid",
+    print_line(out, "%7s  %-*s %7s %5s %10s %9s  %s", job->reference->has_rank ? "rank" : "pid",
                HOST_COLUMNS, "host", "step", "input", "collective", "straggler", "own finding");
     for (size_t i = 0; i < rows.count && i < MAX_ROWS; i++)
         print_row(out, rows.items[i]);

@@ -134,7 +134,8 @@ static void put_verdict(struct proto_stream *stream, char *verdict, const struct
 static char *describe_verdict(const struct summary *summary, const struct finding *finding)
 {
     const struct rank_loop *loop = summary_joined_loop(summary, finding->loop->loop);
-    AUTO_FREE char *name = loop->job ? name_rank(loop) : NULL;
+    AUTO_FREE char *name =
+        loop->has_rank || (loop->job && loop->job->ranks.count > 1) ? name_rank(loop) : NULL;
 
     return format_string("%s%s%s of step time %s", name ?: "", name ? ": " : "",
                          format_share(finding->lost_ns, finding->whole_ns).text,
