@@ -149,7 +149,7 @@ static struct error *export_one(const char *path, const struct options *options)
 static struct error *export_captures(const struct capture_list *captures,
                                      const struct options *options)
 {
-    AUTO_SURVEY struct survey survey = {options->picks_steps ? &options->steps : NULL};
+    AUTO_CAPTURE_SET struct capture_set set = {options->picks_steps ? &options->steps : NULL};
     const char *output = options->output;
     struct stat status;
     bool exists = stat(output, &status) == 0, is_xspace = options->format->export == export_xspace;
@@ -162,14 +162,14 @@ static struct error *export_captures(const struct capture_list *captures,
         return error_new("that is %zu captures, and a file holds one (name one, such as %s%s)",
                          captures->paths.count, captures->paths.items[0],
                          is_xspace ? ", or give -o a directory" : "");
-    struct error *error = runs_survey(captures, &survey);
+    struct error *error = runs_analyse(captures, &set);
 
     if (error)
         return error;
-    vector_for_each (reason, &survey.unread)
+    vector_for_each (reason, &set.unread)
         print_line(stderr, "stallplane: left out: %s", *reason);
     warn_of_logdir(output, stderr);
-    return runs_write_xspaces(&survey, output, options->event_budget);
+    return runs_write_xspaces(&set, output, options->event_budget);
 }
 
 int export_command(int argc, char **argv)

@@ -44,16 +44,16 @@ struct error *publish(const char *capture_path, FILE *out)
 struct error *publish_session(char *session_directory, FILE *out)
 {
     AUTO_CAPTURES struct capture_list captures = {0};
-    AUTO_SURVEY struct survey survey = {0};
+    AUTO_CAPTURE_SET struct capture_set set = {0};
     struct error *error = run_find_all(session_directory, &captures);
 
     if (error || captures.paths.count == 1)
         return error ?: publish(captures.paths.items[0], out);
-    error = runs_survey(&captures, &survey);
+    error = runs_analyse(&captures, &set);
     if (error)
         return error;
-    AUTO_ERROR struct error *unwritten = runs_write_xspaces(&survey, NULL, XSPACE_EVENT_BUDGET);
-    AUTO_FREE char *viewer = runs_viewer_command(&session_directory, 1, &survey);
+    AUTO_ERROR struct error *unwritten = runs_write_xspaces(&set, NULL, XSPACE_EVENT_BUDGET);
+    AUTO_FREE char *viewer = runs_viewer_command(&session_directory, 1, &set);
 
-    return survey_write_text(&survey, viewer, out) ?: take(unwritten);
+    return capture_set_write_text(&set, viewer, out) ?: take(unwritten);
 }

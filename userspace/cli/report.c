@@ -86,14 +86,14 @@ static struct error *produce_report(FILE *out, void *context)
 
     if (job->captures->paths.count == 1)
         return report_on_one(out, options, job->captures->paths.items[0]);
-    AUTO_SURVEY struct survey survey = {options->picks_steps ? &options->steps : NULL};
-    struct error *error = runs_survey(job->captures, &survey);
+    AUTO_CAPTURE_SET struct capture_set set = {options->picks_steps ? &options->steps : NULL};
+    struct error *error = runs_analyse(job->captures, &set);
 
     if (error)
         return error;
-    AUTO_FREE char *viewer = runs_viewer_command(options->runs, options->run_count, &survey);
+    AUTO_FREE char *viewer = runs_viewer_command(options->runs, options->run_count, &set);
 
-    return (options->is_json ? survey_write_json : survey_write_text)(&survey, viewer, out);
+    return (options->is_json ? capture_set_write_json : capture_set_write_text)(&set, viewer, out);
 }
 
 int report_command(int argc, char **argv)

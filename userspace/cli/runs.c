@@ -43,39 +43,39 @@ struct error *runs_find(char *const *runs, size_t count, struct capture_list *ca
     return NULL;
 }
 
-struct error *runs_survey(const struct capture_list *captures, struct survey *survey)
+struct error *runs_analyse(const struct capture_list *captures, struct capture_set *set)
 {
     struct rlimit limit;
 
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0) /* each capture stays open */
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
     vector_for_each (path, &captures->paths)
-        survey_add(survey, *path);
-    return survey_analyse(survey);
+        capture_set_add(set, *path);
+    return capture_set_analyse(set);
 }
 
 /* Recordings that were copied into one session have XSpaces too, but each with its own origin. */
-static bool is_published_together(const struct survey *survey)
+static bool is_published_together(const struct capture_set *set)
 {
-    AUTO_FREE char *first = copy_string(survey->captures.items[0].path);
+    AUTO_FREE char *first = copy_string(set->captures.items[0].path);
     const char *session = dirname(first);
 
-    for (size_t i = 0; i < survey->captures.count; i++) {
-        AUTO_FREE char *xspace = run_xspace_path(survey->captures.items[i].path);
+    for (size_t i = 0; i < set->captures.count; i++) {
+        AUTO_FREE char *xspace = run_xspace_path(set->captures.items[i].path);
 
-        if (!survey->captures.items[i].is_imported ||
-            (loop_to_align(survey, i) && access(xspace, F_OK) != 0) ||
+        if (!set->captures.items[i].is_imported ||
+            (loop_to_align(set, i) && access(xspace, F_OK) != 0) ||
             strcmp(dirname(xspace), session) != 0)
             return false;
     }
     return true;
 }
 
-char *runs_viewer_command(char *const *runs, size_t count, const struct survey *survey)
+char *runs_viewer_command(char *const *runs, size_t count, const struct capture_set *set)
 {
-    AUTO_FREE char *logdir = run_logdir(survey->captures.items[0].path), *words = NULL;
+    AUTO_FREE char *logdir = run_logdir(set->captures.items[0].path), *words = NULL;
 
-    if (logdir && is_published_together(survey)) {
+    if (logdir && is_published_together(set)) {
         AUTO_FREE char *word = run_path_for_shell(logdir);
 
         return format_string("xprof --logdir %s", word);
@@ -91,7 +91,7 @@ char *runs_viewer_command(char *const *runs, size_t count, const struct survey *
 }
 
 /* XProf shows a file's name as its host. Several recordings may be of one. */
-static char *name_xspace(const struct surveyed *capture, struct string_pool *taken)
+static char *name_xspace(const struct set_capture *capture, struct string_pool *taken)
 {
     AUTO_FREE char *path = run_xspace_path(capture->path);
     char *stem = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
@@ -111,7 +111,7 @@ static char *name_xspace(const struct surveyed *capture, struct string_pool *tak
 }
 
 struct xspaces {
-    const struct survey *survey;
+    const struct capture_set *set;
     const char *logdir;
     uint64_t event_budget;
     bool *together;
@@ -131,12 +131,12 @@ static void xspaces_deinit(struct xspaces *xspaces)
 /* With no `session`, it goes beside its capture. */
 static struct error *write_one(struct xspaces *xspaces, size_t index, const char *session)
 {
-    const struct surveyed *capture = &xspaces->survey->captures.items[index];
+    const struct set_capture *capture = &xspaces->set->captures.items[index];
     AUTO_FREE char *name = name_xspace(capture, &xspaces->names), *omission = NULL;
     AUTO_FREE char *path =
         session ? format_string("%s/%s", session, name) : run_xspace_path(capture->path);
     AUTO_SUMMARY struct summary summary = {0};
-    struct error *error = survey_summarise(xspaces->survey, index, &summary)
+    struct error *error = capture_set_summarise(xspaces->set, index, &summary)
                               ?: xspace_save(&summary, capture->reader, xspaces->event_budget,
                                              &xspaces->places[index], path, &omission);
 
@@ -152,33 +152,33 @@ static struct error *write_apart(struct xspaces *xspaces, size_t index)
 
     if (!error)
         print_line(stderr, "stallplane: %s %s, so XProf has it as a run of its own, %s",
-                   xspaces->survey->captures.items[index].path,
-                   loop_to_align(xspaces->survey, index) ? "is of another job" : "has no steps",
+                   xspaces->set->captures.items[index].path,
+                   loop_to_align(xspaces->set, index) ? "is of another job" : "has no steps",
                    strrchr(session, '/') + 1);
     return error;
 }
 
-struct error *runs_write_xspaces(const struct survey *survey, const char *logdir,
+struct error *runs_write_xspaces(const struct capture_set *set, const char *logdir,
                                  uint64_t event_budget)
 {
-    size_t count = survey->captures.count;
-    const struct rank_job *job = survey->ranks.jobs.count ? survey->ranks.jobs.items[0] : NULL;
-    AUTO_FREE char *own_logdir = logdir ? NULL : run_logdir(survey->captures.items[0].path);
+    size_t count = set->captures.count;
+    const struct rank_job *job = set->ranks.jobs.count ? set->ranks.jobs.items[0] : NULL;
+    AUTO_FREE char *own_logdir = logdir ? NULL : run_logdir(set->captures.items[0].path);
     AUTO_FREE char *session = NULL;
     CLEANUP(xspaces_deinit)
-    struct xspaces xspaces = {survey, logdir ?: own_logdir, event_budget,
+    struct xspaces xspaces = {set, logdir ?: own_logdir, event_budget,
                               allocate(count, sizeof(bool)),
                               allocate(count, sizeof(struct xspace_place))};
-    bool has_steps = survey->ranks.loops.count;
+    bool has_steps = set->ranks.loops.count;
     struct error *error = NULL;
 
     for (size_t i = 0; i < count; i++) {
-        const struct rank_loop *loop = loop_to_align(survey, i);
+        const struct rank_loop *loop = loop_to_align(set, i);
 
         xspaces.together[i] =
             loop && (!logdir || !job || job->ranks.count == 1 || loop->job == job);
     }
-    align_hosts(survey, xspaces.together, xspaces.places);
+    align_hosts(set, xspaces.together, xspaces.places);
     /* These come first, since XProf opens the newest session. */
     for (size_t i = 0; i < count && !error; i++)
         error = has_steps && !xspaces.together[i] ? write_apart(&xspaces, i) : NULL;
@@ -190,5 +190,5 @@ struct error *runs_write_xspaces(const struct survey *survey, const char *logdir
         print_line(stderr, "stallplane: %s", xspaces.omission);
     AUTO_FREE char *host = run_host_name();
 
-    return error ?: event_file_ensure(xspaces.logdir, host, survey->captures.items[0].realtime_ns);
+    return error ?: event_file_ensure(xspaces.logdir, host, set->captures.items[0].realtime_ns);
 }

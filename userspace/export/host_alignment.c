@@ -3,11 +3,11 @@
 
 #include "analyze/step_pairing.h"
 
-const struct rank_loop *loop_to_align(const struct survey *survey, size_t capture)
+const struct rank_loop *loop_to_align(const struct capture_set *set, size_t capture)
 {
     const struct rank_loop *best = NULL;
 
-    vector_for_each (item, &survey->ranks.loops) {
+    vector_for_each (item, &set->ranks.loops) {
         const struct rank_loop *loop = *item;
 
         if (loop->capture == capture &&
@@ -19,31 +19,31 @@ const struct rank_loop *loop_to_align(const struct survey *survey, size_t captur
 }
 
 /* How long the capture had been recording when its job's first step began. Wraps where negative. */
-static int64_t lead_ns(const struct survey *survey, size_t capture)
+static int64_t lead_ns(const struct capture_set *set, size_t capture)
 {
-    const struct rank_loop *loop = loop_to_align(survey, capture);
+    const struct rank_loop *loop = loop_to_align(set, capture);
     const struct rank_loop *reference = loop->job ? loop->job->reference : loop;
     uint64_t difference_ns = loop->job ? (uint64_t)clock_difference_ns(reference, loop) : 0;
 
     return (int64_t)(reference->start_ns - difference_ns -
-                     survey->captures.items[capture].period.start_ns);
+                     set->captures.items[capture].period.start_ns);
 }
 
-void align_hosts(const struct survey *survey, const bool *together, struct xspace_place *places)
+void align_hosts(const struct capture_set *set, const bool *together, struct xspace_place *places)
 {
-    const struct surveyed *earliest = NULL;
+    const struct set_capture *earliest = NULL;
     int64_t longest_lead_ns = 0;
 
-    for (size_t i = 0; i < survey->captures.count; i++) {
-        if (together[i] && (!earliest || lead_ns(survey, i) > longest_lead_ns)) {
-            earliest = &survey->captures.items[i];
-            longest_lead_ns = lead_ns(survey, i);
+    for (size_t i = 0; i < set->captures.count; i++) {
+        if (together[i] && (!earliest || lead_ns(set, i) > longest_lead_ns)) {
+            earliest = &set->captures.items[i];
+            longest_lead_ns = lead_ns(set, i);
         }
     }
-    for (size_t i = 0; i < survey->captures.count; i++)
+    for (size_t i = 0; i < set->captures.count; i++)
         places[i] =
             together[i] && earliest
-                ? (struct xspace_place){(uint64_t)longest_lead_ns - (uint64_t)lead_ns(survey, i),
+                ? (struct xspace_place){(uint64_t)longest_lead_ns - (uint64_t)lead_ns(set, i),
                                         earliest->realtime_ns}
-                : (struct xspace_place){0, survey->captures.items[i].realtime_ns};
+                : (struct xspace_place){0, set->captures.items[i].realtime_ns};
 }

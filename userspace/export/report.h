@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "analyze/survey.h"
+#include "analyze/capture_set.h"
 
 #define REPORT_FORMAT 1
 
@@ -15,10 +15,10 @@ void report_write_text(const struct summary *summary, const char *viewer_command
 void report_write_json(const struct summary *summary, const char *viewer_command, FILE *out);
 
 /* The same for many captures, which these read again. */
-MUST_CHECK struct error *survey_write_text(const struct survey *survey, const char *viewer_command,
-                                           FILE *out);
-MUST_CHECK struct error *survey_write_json(const struct survey *survey, const char *viewer_command,
-                                           FILE *out);
+MUST_CHECK struct error *capture_set_write_text(const struct capture_set *set,
+                                                const char *viewer_command, FILE *out);
+MUST_CHECK struct error *capture_set_write_json(const struct capture_set *set,
+                                                const char *viewer_command, FILE *out);
 
 /* Parts of the text that both have. */
 void print_hangs(FILE *out, const struct summary *summary);

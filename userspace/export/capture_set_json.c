@@ -99,7 +99,7 @@ static double cpu_share_of(const json_t *overhead)
 }
 
 /* Times cannot be merged, so `recording` is the first capture's. `overhead` is the highest. */
-static json_t *describe_whole(const struct survey *survey, struct merged *merged,
+static json_t *describe_whole(const struct capture_set *set, struct merged *merged,
                               const char *viewer_command)
 {
     json_t *findings = json_array(), *warnings = json_array(), *overhead = json_null(), *capture;
@@ -109,20 +109,20 @@ static json_t *describe_whole(const struct survey *survey, struct merged *merged
     vector_sort(&merged->findings, compare_most_lost_first);
     vector_for_each (finding, &merged->findings)
         json_array_append(findings, *finding);
-    vector_for_each (warning, &survey->warnings)
+    vector_for_each (warning, &set->warnings)
         json_array_append_new(warnings, text(*warning));
     json_array_foreach(merged->captures, i,
                        capture) if (cpu_share_of(json_object_get(capture, "overhead")) >
                                     cpu_share_of(overhead)) overhead =
         json_object_get(capture, "overhead");
     return OBJECT({"format", json_integer(REPORT_FORMAT)},
-                  {"complete", json_boolean(survey->is_complete)},
+                  {"complete", json_boolean(set->is_complete)},
                   {"recording", json_incref(json_object_get(first, "recording"))},
                   {"findings", findings}, {"system", json_null()},
-                  {"gpu", OBJECT({"recorded", json_boolean(survey->has_gpu)},
-                                 {"reason", text(survey->has_gpu ? NULL : survey->no_gpu_reason)},
+                  {"gpu", OBJECT({"recorded", json_boolean(set->has_gpu)},
+                                 {"reason", text(set->has_gpu ? NULL : set->no_gpu_reason)},
                                  {"devices", json_incref(merged->devices)})},
-                  {"lost", describe_lost(&survey->sums)}, {"overhead", json_incref(overhead)},
+                  {"lost", describe_lost(&set->sums)}, {"overhead", json_incref(overhead)},
                   {"warnings", warnings}, {"viewer", text(viewer_command)},
                   {"captures", json_incref(merged->captures)});
 }
@@ -155,12 +155,13 @@ static struct error *check_lists(const struct merged *merged, bool is_sound)
                         "make room there, or report on fewer captures");
 }
 
-struct error *survey_write_json(const struct survey *survey, const char *viewer_command, FILE *out)
+struct error *capture_set_write_json(const struct capture_set *set, const char *viewer_command,
+                                     FILE *out)
 {
     CLEANUP(merged_deinit)
     struct merged merged = {
         .loops = tmpfile(),
-        .loop_extents = allocate(survey->ranks.loops.count, sizeof(*merged.loop_extents)),
+        .loop_extents = allocate(set->ranks.loops.count, sizeof(*merged.loop_extents)),
         .memory = tmpfile(),
         .threads = tmpfile(),
         .captures = json_array(),
@@ -169,19 +170,19 @@ struct error *survey_write_json(const struct survey *survey, const char *viewer_
     struct error *error = check_lists(&merged, true);
     bool is_sound = true;
 
-    for (size_t i = 0; i < survey->captures.count && !error; i++) {
+    for (size_t i = 0; i < set->captures.count && !error; i++) {
         AUTO_SUMMARY struct summary summary = {0};
 
-        error = survey_summarise(survey, i, &summary);
+        error = capture_set_summarise(set, i, &summary);
         if (!error)
-            merge(&merged, survey->captures.items[i].path, &summary);
+            merge(&merged, set->captures.items[i].path, &summary);
         error = error ?: check_lists(&merged, true);
     }
     if (error)
         return error;
-    put_json(out, "{", describe_whole(survey, &merged, viewer_command), JSON_EMBED);
+    put_json(out, "{", describe_whole(set, &merged, viewer_command), JSON_EMBED);
     fputs(",\n\"loops\": [", out);
-    for (size_t i = 0; i < survey->ranks.loops.count; i++) {
+    for (size_t i = 0; i < set->ranks.loops.count; i++) {
         fputs(i ? "," : "", out);
         is_sound &= copy_out(merged.loops, merged.loop_extents[i], out);
     }

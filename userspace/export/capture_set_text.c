@@ -9,17 +9,17 @@
 #define MAX_WARNINGS 8
 
 /* When one rank hangs all do, so one capture of each kind is shown. The odd one out comes first. */
-static struct error *print_hung_hosts(FILE *out, const struct survey *survey)
+static struct error *print_hung_hosts(FILE *out, const struct capture_set *set)
 {
     size_t hung = 0, shown = 0;
 
-    vector_for_each (capture, &survey->captures)
+    vector_for_each (capture, &set->captures)
         hung += capture->hang_cause != NULL;
     for (size_t wanted = 1; wanted <= hung && shown < MAX_SHOWN; wanted++) {
-        vector_for_each (capture, &survey->captures) {
+        vector_for_each (capture, &set->captures) {
             size_t alike = 0, earlier = 0;
 
-            vector_for_each (other, &survey->captures) {
+            vector_for_each (other, &set->captures) {
                 alike += other->hang_cause == capture->hang_cause;
                 earlier += other->hang_cause == capture->hang_cause && other < capture;
                 if (earlier)
@@ -29,7 +29,7 @@ static struct error *print_hung_hosts(FILE *out, const struct survey *survey)
                 continue;
             AUTO_SUMMARY struct summary summary = {0};
             struct error *error =
-                survey_summarise(survey, (size_t)(capture - survey->captures.items), &summary);
+                capture_set_summarise(set, (size_t)(capture - set->captures.items), &summary);
 
             if (error)
                 return error;
@@ -58,15 +58,15 @@ static int compare_most_notable_first(const void *left, const void *right)
                ?: COMPARE(a->is_evaluation, b->is_evaluation) ?: COMPARE(a->position, b->position);
 }
 
-static struct error *print_loops(FILE *out, const struct survey *survey)
+static struct error *print_loops(FILE *out, const struct capture_set *set)
 {
     VECTOR(const struct rank_loop *) loops = {0};
     struct error *error = NULL;
 
-    vector_for_each (job, &survey->ranks.jobs)
+    vector_for_each (job, &set->ranks.jobs)
         vector_push(&loops, rank_to_show(*job));
     /* Each rank has its own loop of evaluation, which is worth the room only if it is slow. */
-    vector_for_each (loop, &survey->ranks.loops)
+    vector_for_each (loop, &set->ranks.loops)
         if (!(*loop)->job && (!(*loop)->has_rank || (*loop)->own.lost_ns))
             vector_push(&loops, *loop);
     vector_sort(&loops, compare_most_notable_first);
@@ -76,7 +76,7 @@ static struct error *print_loops(FILE *out, const struct survey *survey)
         fputs(i ? "\n" : "", out);
         if (is_among_ranks(loops.items[i]))
             print_job(out, loops.items[i]->job);
-        error = survey_summarise(survey, loops.items[i]->capture, &summary);
+        error = capture_set_summarise(set, loops.items[i]->capture, &summary);
         if (!error)
             print_rank(out, loops.items[i], &summary);
     }
@@ -84,25 +84,26 @@ static struct error *print_loops(FILE *out, const struct survey *survey)
         print_line(out, "and %zu more loops or jobs; --json lists them all.",
                    loops.count - MAX_SHOWN);
     if (!loops.count)
-        print_line(out, "No steps in any of the %zu captures.", survey->captures.count);
+        print_line(out, "No steps in any of the %zu captures.", set->captures.count);
     vector_deinit(&loops);
     return error;
 }
 
-struct error *survey_write_text(const struct survey *survey, const char *viewer_command, FILE *out)
+struct error *capture_set_write_text(const struct capture_set *set, const char *viewer_command,
+                                     FILE *out)
 {
-    AUTO_FREE char *losses = describe_losses(&survey->sums);
-    struct error *error = print_hung_hosts(out, survey) ?: print_loops(out, survey);
+    AUTO_FREE char *losses = describe_losses(&set->sums);
+    struct error *error = print_hung_hosts(out, set) ?: print_loops(out, set);
 
     if (error)
         return error;
-    if (!survey->has_gpu)
-        print_sentence(out, "No GPU data: %s.", survey->no_gpu_reason);
-    for (size_t i = 0; i < survey->warnings.count && i < MAX_WARNINGS; i++)
-        print_sentence(out, "Warning: %s", survey->warnings.items[i]);
-    if (survey->warnings.count > MAX_WARNINGS)
+    if (!set->has_gpu)
+        print_sentence(out, "No GPU data: %s.", set->no_gpu_reason);
+    for (size_t i = 0; i < set->warnings.count && i < MAX_WARNINGS; i++)
+        print_sentence(out, "Warning: %s", set->warnings.items[i]);
+    if (set->warnings.count > MAX_WARNINGS)
         print_line(out, "and %zu more warnings; --json lists them all.",
-                   survey->warnings.count - MAX_WARNINGS);
+                   set->warnings.count - MAX_WARNINGS);
     print_wrapped(out, "", "%s", losses);
     print_viewer(out, viewer_command);
     return NULL;

@@ -7,7 +7,7 @@
 
 #include "analyze/summary.h"
 
-struct surveyed {
+struct set_capture {
     char *path;
     struct capture_reader *reader; /* kept open, so that a growing capture reads the same twice */
     const char *host;              /* never NULL */
@@ -18,9 +18,9 @@ struct surveyed {
     const char *hang_cause; /* of its longest; may be NULL */
 };
 
-struct survey {
+struct capture_set {
     const struct step_numbers *wanted; /* borrowed; NULL as for summary_init */
-    VECTOR(struct surveyed) captures;
+    VECTOR(struct set_capture) captures;
     struct rank_set ranks;
     VECTOR(char *) unread; /* why, for each capture that could not be opened */
     VECTOR(char *) warnings;
@@ -31,12 +31,12 @@ struct survey {
     struct string_pool hosts;
 };
 
-/* Start from a zeroed survey. One capture that cannot be opened is a warning, and all an error. */
-void survey_add(struct survey *survey, const char *path);
-MUST_CHECK struct error *survey_analyse(struct survey *survey);
-void survey_deinit(struct survey *survey);
-#define AUTO_SURVEY CLEANUP(survey_deinit)
+/* Start from a zeroed set. One capture that cannot be opened is a warning, and all an error. */
+void capture_set_add(struct capture_set *set, const char *path);
+MUST_CHECK struct error *capture_set_analyse(struct capture_set *set);
+void capture_set_deinit(struct capture_set *set);
+#define AUTO_CAPTURE_SET CLEANUP(capture_set_deinit)
 
 /* One capture in full, with what the join made of it. Deinit even if this fails. */
-MUST_CHECK struct error *survey_summarise(const struct survey *survey, size_t capture,
-                                          struct summary *summary);
+MUST_CHECK struct error *capture_set_summarise(const struct capture_set *set, size_t capture,
+                                               struct summary *summary);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "analyze/survey.h"
+#include "analyze/capture_set.h"
 
 #include "analyze/warnings.h"
 #include "base/text.h"
@@ -25,47 +25,48 @@ static void remarks_deinit(struct remarks *remarks)
     free(remarks->steps_missed);
 }
 
-void survey_add(struct survey *survey, const char *path)
+void capture_set_add(struct capture_set *set, const char *path)
 {
     struct capture_reader *reader = NULL;
     AUTO_ERROR struct error *error = capture_open(path, &reader);
 
     if (error)
-        vector_push(&survey->unread, copy_string(error->message));
+        vector_push(&set->unread, copy_string(error->message));
     else
-        vector_push(&survey->captures, (struct surveyed){copy_string(path), reader});
+        vector_push(&set->captures, (struct set_capture){copy_string(path), reader});
 }
 
-void survey_deinit(struct survey *survey)
+void capture_set_deinit(struct capture_set *set)
 {
-    vector_for_each (capture, &survey->captures) {
+    vector_for_each (capture, &set->captures) {
         capture_close(capture->reader);
         free(capture->path);
     }
-    vector_for_each (reason, &survey->unread)
+    vector_for_each (reason, &set->unread)
         free(*reason);
-    vector_for_each (warning, &survey->warnings)
+    vector_for_each (warning, &set->warnings)
         free(*warning);
-    vector_deinit(&survey->captures);
-    vector_deinit(&survey->unread);
-    vector_deinit(&survey->warnings);
-    rank_set_deinit(&survey->ranks);
-    recording_deinit(&survey->sums);
-    string_pool_deinit(&survey->hosts);
-    free(survey->no_gpu_reason);
+    vector_deinit(&set->captures);
+    vector_deinit(&set->unread);
+    vector_deinit(&set->warnings);
+    rank_set_deinit(&set->ranks);
+    recording_deinit(&set->sums);
+    string_pool_deinit(&set->hosts);
+    free(set->no_gpu_reason);
 }
 
-struct error *survey_summarise(const struct survey *survey, size_t capture, struct summary *summary)
+struct error *capture_set_summarise(const struct capture_set *set, size_t capture,
+                                    struct summary *summary)
 {
-    const struct surveyed *surveyed = &survey->captures.items[capture];
+    const struct set_capture *entry = &set->captures.items[capture];
     struct error *error =
-        summary_init_among(summary, surveyed->reader, survey->wanted, &survey->ranks, capture);
+        summary_init_among(summary, entry->reader, set->wanted, &set->ranks, capture);
     size_t known = 0;
 
     vector_for_each (loop, &summary->loops)
         known += !error && summary_joined_loop(summary, loop->loop);
-    if (!error && (known != summary->loops.count || known != surveyed->loops))
-        return error_new("%s changed while it was being read (try again)", surveyed->path);
+    if (!error && (known != summary->loops.count || known != entry->loops))
+        return error_new("%s changed while it was being read (try again)", entry->path);
     return error;
 }
 
@@ -80,21 +81,21 @@ static void add_losses(struct recording *sums, const struct recording *recording
     }
 }
 
-static void take_note(struct survey *survey, struct surveyed *capture,
+static void take_note(struct capture_set *set, struct set_capture *capture,
                       const struct summary *summary, struct remarks *remarks)
 {
     const struct recording *recording = &summary->model->recording;
 
-    capture->host = intern(&survey->hosts, recording->settings.host ?: basename(capture->path));
+    capture->host = intern(&set->hosts, recording->settings.host ?: basename(capture->path));
     capture->period = recording->period;
     capture->realtime_ns = recording->settings.realtime_ns;
     capture->loops = summary->loops.count;
     capture->is_imported = recording->settings.imported_from;
     capture->hang_cause = summary->hangs.count ? summary->hangs.items[0].words->cause : NULL;
-    survey->is_complete &= recording_is_complete(recording);
-    survey->has_gpu |= !summary->no_gpu_reason;
-    survey->no_gpu_reason = survey->no_gpu_reason ?: copy_string(summary->no_gpu_reason);
-    add_losses(&survey->sums, recording);
+    set->is_complete &= recording_is_complete(recording);
+    set->has_gpu |= !summary->no_gpu_reason;
+    set->no_gpu_reason = set->no_gpu_reason ?: copy_string(summary->no_gpu_reason);
+    add_losses(&set->sums, recording);
     remarks->steps_missed = remarks->steps_missed ?: describe_steps_missed(summary);
     vector_for_each (warning, &summary->warnings) {
         uint32_t id = intern_id(&remarks->texts, *warning);
@@ -105,47 +106,47 @@ static void take_note(struct survey *survey, struct surveyed *capture,
     }
 }
 
-/* Replaces the survey's join with a new one. Without `remarks`, it is only to number the steps. */
-static struct error *join(struct survey *survey, struct remarks *remarks)
+/* Replaces the set's join with a new one. Without `remarks`, it is only to number the steps. */
+static struct error *join(struct capture_set *set, struct remarks *remarks)
 {
     CLEANUP(rank_set_deinit) struct rank_set ranks = {0};
 
-    for (size_t i = 0; i < survey->captures.count; i++) {
-        struct surveyed *capture = &survey->captures.items[i];
+    for (size_t i = 0; i < set->captures.count; i++) {
+        struct set_capture *capture = &set->captures.items[i];
         AUTO_SUMMARY struct summary summary = {0};
         struct error *error = summary_init_among(
-            &summary, capture->reader, remarks ? survey->wanted : &ALL_STEPS, &survey->ranks, i);
+            &summary, capture->reader, remarks ? set->wanted : &ALL_STEPS, &set->ranks, i);
 
         if (error)
             return error;
         rank_set_add(&ranks, &summary, i);
         if (remarks)
-            take_note(survey, capture, &summary, remarks);
+            take_note(set, capture, &summary, remarks);
     }
     rank_set_join(&ranks);
-    rank_set_deinit(&survey->ranks);
-    survey->ranks = ranks;
+    rank_set_deinit(&set->ranks);
+    set->ranks = ranks;
     ranks = (struct rank_set){0};
     return NULL;
 }
 
-static void warn_of_remarks(struct survey *survey, const struct remarks *remarks)
+static void warn_of_remarks(struct capture_set *set, const struct remarks *remarks)
 {
     for (size_t i = 0; i < remarks->by_id.count; i++) {
         const struct remark *remark = &remarks->by_id.items[i];
         const char *text = remarks->texts.strings.items[i];
 
-        vector_push(&survey->warnings,
-                    remark->captures >= survey->captures.count ? copy_string(text)
-                    : remark->captures == 1 ? format_string("On %s: %s", remark->host, text)
-                                            : format_string("On %s and %zu more: %s", remark->host,
-                                                            remark->captures - 1, text));
+        vector_push(&set->warnings, remark->captures >= set->captures.count ? copy_string(text)
+                                    : remark->captures == 1
+                                        ? format_string("On %s: %s", remark->host, text)
+                                        : format_string("On %s and %zu more: %s", remark->host,
+                                                        remark->captures - 1, text));
     }
 }
 
-static bool is_in_a_job(const struct survey *survey, size_t capture)
+static bool is_in_a_job(const struct capture_set *set, size_t capture)
 {
-    vector_for_each (loop, &survey->ranks.loops)
+    vector_for_each (loop, &set->ranks.loops)
         if ((*loop)->capture == capture && (*loop)->job)
             return true;
     return false;
@@ -160,46 +161,46 @@ static void name_job(char **names, size_t *count, const struct rank_loop *first,
         text_append(names, "; ", *count > NAMED_JOBS ? "..." : job ?: name);
 }
 
-static void warn_of_strangers(struct survey *survey)
+static void warn_of_strangers(struct capture_set *set)
 {
     AUTO_FREE char *names = NULL;
     size_t count = 0, last_capture = SIZE_MAX;
 
-    vector_for_each (job, &survey->ranks.jobs)
+    vector_for_each (job, &set->ranks.jobs)
         name_job(&names, &count, (*job)->ranks.items[0], (*job)->ranks.count);
-    vector_for_each (loop, &survey->ranks.loops) {
-        if ((*loop)->capture != last_capture && !is_in_a_job(survey, (*loop)->capture))
+    vector_for_each (loop, &set->ranks.loops) {
+        if ((*loop)->capture != last_capture && !is_in_a_job(set, (*loop)->capture))
             name_job(&names, &count, *loop, 1);
         last_capture = (*loop)->capture;
     }
     if (count > 1)
-        vector_push(&survey->warnings,
+        vector_push(&set->warnings,
                     format_string("These captures are of %zu different jobs or runs, which are not "
                                   "joined (%s). Ranks are joined if one launcher started them, and "
                                   "they share steps and keep pace in them.",
                                   count, names));
 }
 
-struct error *survey_analyse(struct survey *survey)
+struct error *capture_set_analyse(struct capture_set *set)
 {
     CLEANUP(remarks_deinit) struct remarks remarks = {0};
 
-    if (!survey->captures.count)
-        return error_new("%s", survey->unread.count ? survey->unread.items[0] : "no captures");
-    survey->is_complete = !survey->unread.count;
+    if (!set->captures.count)
+        return error_new("%s", set->unread.count ? set->unread.items[0] : "no captures");
+    set->is_complete = !set->unread.count;
     /* Which steps are wanted is known only once every rank numbers them alike. */
-    struct error *error = (survey->wanted ? join(survey, NULL) : NULL) ?: join(survey, &remarks);
+    struct error *error = (set->wanted ? join(set, NULL) : NULL) ?: join(set, &remarks);
 
     if (error)
         return error;
-    if (survey->wanted && !survey->ranks.loops.count)
+    if (set->wanted && !set->ranks.loops.count)
         return error_new("%s", remarks.steps_missed
                                    ?: "the recordings have no steps (leave --steps out)");
-    vector_for_each (reason, &survey->unread)
-        vector_push(&survey->warnings, format_string("Left out: %s.", *reason));
-    warn_of_strangers(survey);
-    vector_for_each (warning, &survey->ranks.warnings)
-        vector_push(&survey->warnings, copy_string(*warning));
-    warn_of_remarks(survey, &remarks);
+    vector_for_each (reason, &set->unread)
+        vector_push(&set->warnings, format_string("Left out: %s.", *reason));
+    warn_of_strangers(set);
+    vector_for_each (warning, &set->ranks.warnings)
+        vector_push(&set->warnings, copy_string(*warning));
+    warn_of_remarks(set, &remarks);
     return NULL;
 }
