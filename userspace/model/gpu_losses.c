@@ -6,8 +6,8 @@
 #define HARMLESS_FRACTION 20
 #define DELIVERY_NS (500 * MILLISECOND) /* from an operation's end to our hearing of it */
 
-static const char *const counters[GPU_LOSS_COUNTERS] = {"agent_ring_full", "cupti_dropped",
-                                                        "cupti_unreadable", "gpu_untimed"};
+static const char *const counters[GPU_LOSS_COUNTERS] = {
+    "agent_ring_full", "cupti_dropped", "cupti_unreadable", "gpu_untimed", "gpu_mistimed"};
 
 /* Counters are read at ticks, so a rise is of the time since the tick before. */
 static void push_loss(struct gpu_losses *losses, const struct record *record)

@@ -5,7 +5,7 @@
 #include "formats/records.h"
 #include "model/period_set.h"
 
-#define GPU_LOSS_COUNTERS 4
+#define GPU_LOSS_COUNTERS 5
 
 struct gpu_losses {
     struct period_set holes;
