@@ -18,8 +18,20 @@ static inline uint64_t hash_mix(uint64_t hash, uint64_t word)
 static inline unsigned hash_bytes(const void *key, size_t size)
 {
     const unsigned char *bytes = key;
-    uint64_t hash = size, word;
+    uint64_t hash = size, word, lanes[4] = {1, 2, 3, 4};
 
+    /* Stacks are long, and one chain of multiplications would wait for itself. */
+    if (size >= 2 * sizeof(lanes)) {
+        for (; size >= sizeof(lanes); size -= sizeof(lanes), bytes += sizeof(lanes)) {
+#pragma GCC unroll 4
+            for (size_t i = 0; i < ARRAY_LENGTH(lanes); i++) {
+                memcpy(&word, bytes + i * sizeof(word), sizeof(word));
+                lanes[i] = hash_mix(lanes[i], word);
+            }
+        }
+        for (size_t i = 0; i < ARRAY_LENGTH(lanes); i++)
+            hash = hash_mix(hash, lanes[i]);
+    }
     for (; size >= sizeof(word); size -= sizeof(word), bytes += sizeof(word)) {
         memcpy(&word, bytes, sizeof(word));
         hash = hash_mix(hash, word);

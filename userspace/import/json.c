@@ -8,6 +8,9 @@
 #include "capture/text_form.h"
 
 #define SPACE " \t\r\n"
+#define SHORT_STRING_BYTES 32
+#define EACH_BYTE UINT64_C(0x0101010101010101)
+#define INT64_DIGITS 19
 #define MAX_EXPONENT 1000
 #define REPLACEMENT_CHARACTER 0xfffd
 
@@ -22,18 +25,21 @@ static inline int look(struct source *source)
     return source->at < source->end || source_refill(source) ? (unsigned char)*source->at : EOF;
 }
 
+static int peek_past_window(struct source *source)
+{
+    while (source->at == source->end && source_refill(source))
+        source->at += strspn(source->at, SPACE);
+    return look(source);
+}
+
 static inline int peek(struct source *source)
 {
-    do {
-        const char *at = source->at;
+    const char *at = source->at;
 
-        while (*at == ' ' || *at == '\n' || *at == '\r' || *at == '\t')
-            at++;
-        source->at = at;
-        if (at < source->end)
-            return (unsigned char)*at;
-    } while (source_refill(source));
-    return EOF;
+    while ((unsigned char)*at <= ' ' && (*at == ' ' || *at == '\n' || *at == '\r' || *at == '\t'))
+        at++;
+    source->at = at;
+    return *at ? (unsigned char)*at : peek_past_window(source);
 }
 
 int json_peek(struct source *source)
@@ -129,26 +135,56 @@ static void read_escapes(struct source *source, struct json_text *text)
         append_character(text, REPLACEMENT_CHARACTER);
 }
 
-/* At the opening quote. `text` may be NULL, here and below. */
-static inline void read_string(struct source *source, struct json_text *text)
+/* `text` may be NULL, here and below. */
+static void read_rest_of_string(struct source *source, struct json_text *text)
 {
-    source->at++;
-    for (;;) {
-        const char *stop = source->at + strcspn(source->at, "\"\\");
+    const char *quote = NULL; /* kept, so that many escapes do not search for it again and again */
+
+    for (uint64_t window_offset = source->window_offset; look(source) != EOF;) {
+        if (!quote || quote < source->at || window_offset != source->window_offset)
+            quote = memchr(source->at, '"', (size_t)(source->end - source->at)) ?: source->end;
+        window_offset = source->window_offset;
+        const char *stop = memchr(source->at, '\\', (size_t)(quote - source->at)) ?: quote;
 
         append(text, source->at, (size_t)(stop - source->at));
         source->at = stop + (stop < source->end);
         if (*stop == '"')
             return;
-        if (*stop == '\\') {
+        if (*stop == '\\')
             read_escapes(source, text);
-        } else if (stop < source->end) {
-            append_character(text, 0);
-        } else if (!source_refill(source)) {
-            source_fail_as_cut(source, source_offset(source));
-            return;
-        }
     }
+    source_fail_as_cut(source, source_offset(source));
+}
+
+/* The top bit of the first byte that equals `c` is set, and of none before it. */
+static inline uint64_t find_byte(uint64_t bytes, char c)
+{
+    bytes ^= EACH_BYTE * (uint8_t)c;
+    return (bytes - EACH_BYTE) & ~bytes & EACH_BYTE << 7;
+}
+
+/* At the opening quote. Most strings are keys, so short and plain that a call would cost more. */
+static inline void read_string(struct source *source, struct json_text *text)
+{
+    const char *start = source->at + 1;
+    size_t length = 0;
+    uint64_t bytes, stops = 0;
+
+    for (; !stops && length < SHORT_STRING_BYTES; length += sizeof(bytes)) {
+        memcpy(&bytes, start + length, sizeof(bytes));
+        if (text)
+            memcpy(text->bytes + length, &bytes, sizeof(bytes));
+        stops = find_byte(bytes, '"') | find_byte(bytes, '\\') | find_byte(bytes, '\0');
+    }
+    if (stops)
+        length -= sizeof(bytes) - (size_t)__builtin_ctzll(stops) / 8;
+    if (text)
+        text->length = length;
+    source->at = start + length;
+    if (*source->at == '"')
+        source->at++;
+    else
+        read_rest_of_string(source, text);
 }
 
 static inline bool is_in_word(char c)
@@ -161,7 +197,7 @@ static inline void read_word(struct source *source, struct json_text *text)
     do {
         const char *stop = source->at;
 
-        while (is_in_word(*stop))
+        while (is_digit(*stop) || is_in_word(*stop))
             stop++;
         append(text, source->at, (size_t)(stop - source->at));
         source->at = stop;
@@ -221,8 +257,6 @@ bool json_member(struct source *source, struct json_text *key)
         fail_expecting(source, "a key");
         return false;
     }
-    if (key)
-        key->length = 0;
     read_string(source, key);
     if (key)
         key->bytes[key->length] = '\0';
@@ -234,20 +268,15 @@ bool json_member(struct source *source, struct json_text *key)
     return true;
 }
 
+static void skip_nested(struct source *source, int c, int depth);
+
 /* NOLINTNEXTLINE(misc-no-recursion): the depth is limited */
-static void read_value(struct source *source, struct json_text *text, int depth)
+static inline __attribute__((always_inline)) void read_value(struct source *source, struct json_text *text, int depth)
 {
     int c = peek(source);
 
     if (c == '{' || c == '[') {
-        if (depth == JSON_MAX_DEPTH) {
-            source_fail(source, source_offset(source),
-                        "values nest more than %d deep, as in no profiler's trace", JSON_MAX_DEPTH);
-            return;
-        }
-        source->at++;
-        while (c == '{' ? json_member(source, NULL) : json_element(source))
-            read_value(source, NULL, depth + 1);
+        skip_nested(source, c, depth);
         return;
     }
     if (c == '"')
@@ -257,6 +286,19 @@ static void read_value(struct source *source, struct json_text *text, int depth)
     else
         read_named_value(source, text);
     end_value(source);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static void skip_nested(struct source *source, int c, int depth)
+{
+    if (depth == JSON_MAX_DEPTH) {
+        source_fail(source, source_offset(source),
+                    "values nest more than %d deep, as in no profiler's trace", JSON_MAX_DEPTH);
+        return;
+    }
+    source->at++;
+    while (c == '{' ? json_member(source, NULL) : !steps_out(source, peek(source), ']'))
+        read_value(source, NULL, depth + 1);
 }
 
 void json_scalar(struct source *source, struct json_text *text)
@@ -287,7 +329,7 @@ void json_finish(struct source *source)
         fail_expecting(source, "the end of the file");
 }
 
-bool json_number(const char *text, int decimals, int64_t *number)
+static bool parse_number(const char *text, int decimals, int64_t *number)
 {
     const char *digits = text + (*text == '-'), *at = digits;
     uint64_t value = 0;
@@ -322,5 +364,31 @@ bool json_number(const char *text, int decimals, int64_t *number)
     if (value > INT64_MAX)
         return false;
     *number = *text == '-' ? -(int64_t)value : (int64_t)value;
+    return true;
+}
+
+bool json_number(struct source *source, int decimals, struct json_text *text, int64_t *number)
+{
+    peek(source);
+    const char *at = source->at;
+    uint64_t value = 0;
+    int scale = decimals;
+
+    /* The usual form needs no second pass. */
+    for (; is_digit(*at); at++)
+        value = value * 10 + (uint64_t)(*at - '0');
+    bool is_usual = at > source->at && at - source->at + decimals <= INT64_DIGITS;
+    if (*at == '.')
+        for (at++; scale && is_digit(*at); scale--)
+            value = value * 10 + (uint64_t)(*at++ - '0');
+    for (; scale; scale--)
+        value *= 10;
+    if (!is_usual || value > INT64_MAX || at == source->end || is_in_word(*at)) {
+        json_scalar(source, text);
+        return parse_number(text->bytes, decimals, number);
+    }
+    source->at = at;
+    end_value(source);
+    *number = (int64_t)value;
     return true;
 }

@@ -43,8 +43,11 @@ void json_skip(struct source *source);
 /* Fails if anything but space is left. */
 void json_finish(struct source *source);
 
-/* The number times 10^`decimals`, rounded, with no floating point. False if it is none, or huge. */
-bool json_number(const char *text, int decimals, int64_t *number);
+/*
+ * Reads a number, in quotes or not, times 10^`decimals`: rounded, and with no floating point. False
+ * if it is none, or too large, and then `text` has what was there.
+ */
+bool json_number(struct source *source, int decimals, struct json_text *text, int64_t *number);
 
 #define json_is(text, literal)                                                                     \
     ((text)->length == sizeof(literal) - 1 && !memcmp((text)->bytes, literal, sizeof(literal) - 1))

@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <pthread.h>
+#include <semaphore.h>
 #include <string.h>
 
 #include "base/files.h"
@@ -11,11 +13,82 @@
 #define WINDOW_BYTES (256 << 10)
 #define ZLIB_BUFFER_BYTES (64 << 10) /* under half of the window, so zlib fills that directly */
 
+/* Unpacking takes about as long as parsing, so another thread is a window ahead. */
+struct read_ahead {
+    pthread_t thread;
+    gzFile file;
+    sem_t is_wanted;
+    sem_t is_ready;
+    char *window; /* NULL tells the thread to end */
+    int size;
+    int errnum;
+};
+
+static char *window_create(void)
+{
+    return allocate(WINDOW_BYTES + sizeof(uint64_t), 1);
+}
+
+static void *read_ahead(void *context)
+{
+    struct read_ahead *ahead = context;
+
+    while (ahead->window) {
+        ahead->size = gzread(ahead->file, ahead->window, WINDOW_BYTES);
+        ahead->errnum = errno;
+        sem_post(&ahead->is_ready);
+        TEMP_FAILURE_RETRY(sem_wait(&ahead->is_wanted));
+    }
+    return NULL;
+}
+
+/* NULL if there can be no thread. */
+static struct read_ahead *read_ahead_create(gzFile file)
+{
+    struct read_ahead *ahead = allocate(1, sizeof(*ahead));
+
+    ahead->file = file;
+    ahead->window = window_create();
+    sem_init(&ahead->is_wanted, 0, 0);
+    sem_init(&ahead->is_ready, 0, 0);
+    if (pthread_create(&ahead->thread, NULL, read_ahead, ahead) == 0)
+        return ahead;
+    free(ahead->window);
+    free(ahead);
+    return NULL;
+}
+
+static void read_ahead_destroy(struct read_ahead *ahead)
+{
+    TEMP_FAILURE_RETRY(sem_wait(&ahead->is_ready));
+    free(take(ahead->window));
+    sem_post(&ahead->is_wanted);
+    pthread_join(ahead->thread, NULL);
+    free(ahead);
+}
+
+/* Swaps windows. After the last the thread rests, and each call gives that result again. */
+static int read_ahead_take(struct read_ahead *ahead, char **window)
+{
+    TEMP_FAILURE_RETRY(sem_wait(&ahead->is_ready));
+    int size = ahead->size, errnum = ahead->errnum;
+
+    if (size > 0) {
+        char *spent = *window;
+
+        *window = ahead->window;
+        ahead->window = spent;
+    }
+    sem_post(size > 0 ? &ahead->is_wanted : &ahead->is_ready);
+    errno = errnum;
+    return size;
+}
+
 struct error *source_init(struct source *source, const char *path)
 {
     struct stat status;
 
-    *source = (struct source){.window = allocate(WINDOW_BYTES + 1, 1)};
+    *source = (struct source){.window = window_create()};
     source->at = source->end = source->window;
     source->fd = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
     if (source->fd < 0)
@@ -23,9 +96,15 @@ struct error *source_init(struct source *source, const char *path)
     source->file = gzdopen(source->fd, "r");
     if (!source->file)
         out_of_memory();
-    if (fstat(source->fd, &status) == 0 && S_ISDIR(status.st_mode))
+    if (fstat(source->fd, &status) < 0)
+        return error_system(errno, "cannot read it");
+    if (S_ISDIR(status.st_mode))
         return error_new("it is a directory (name the .json, .json.gz or .xplane.pb files in it)");
     gzbuffer(source->file, ZLIB_BUFFER_BYTES);
+    source->is_packed = !gzdirect(source->file);
+    /* On a pipe the thread might block, and could not be ended. */
+    if (source->is_packed && S_ISREG(status.st_mode))
+        source->ahead = read_ahead_create(source->file);
     if (!source_refill(source))
         source_fail(source, 0, "the file is empty (let the profiler finish, and copy it again)");
     return take(source->error);
@@ -33,6 +112,8 @@ struct error *source_init(struct source *source, const char *path)
 
 void source_deinit(struct source *source)
 {
+    if (source->ahead)
+        read_ahead_destroy(source->ahead);
     if (source->file)
         gzclose(source->file);
     free(source->window);
@@ -50,7 +131,7 @@ void source_fail(struct source *source, uint64_t offset, const char *format, ...
     AUTO_FREE char *message = format_string_v(format, arguments);
     va_end(arguments);
     source->error = error_new("at byte %" PRIu64 "%s: %s", offset,
-                              gzdirect(source->file) ? "" : " of its unpacked contents", message);
+                              source->is_packed ? " of its unpacked contents" : "", message);
 }
 
 void source_fail_as_cut(struct source *source, uint64_t offset)
@@ -64,9 +145,11 @@ bool source_refill(struct source *source)
 
     if (source->error)
         return false;
-    int size = gzread(source->file, source->window, WINDOW_BYTES), errnum = errno;
-
     source->window_offset += (uint64_t)(source->end - source->window);
+    int size = source->ahead ? read_ahead_take(source->ahead, &source->window)
+                             : gzread(source->file, source->window, WINDOW_BYTES);
+    int errnum = errno;
+
     source->at = source->window;
     source->end = source->window + (size > 0 ? size : 0);
     source->window[source->end - source->window] = '\0';
@@ -88,7 +171,7 @@ struct error *source_spool(struct source *source, int *fd, uint64_t *size_bytes)
 {
     struct stat status;
 
-    if (gzdirect(source->file) && fstat(source->fd, &status) == 0 && S_ISREG(status.st_mode)) {
+    if (!source->is_packed && fstat(source->fd, &status) == 0 && S_ISREG(status.st_mode)) {
         *size_bytes = (uint64_t)status.st_size;
         *fd = dup(source->fd);
         return *fd < 0 ? error_system(errno, "cannot read it") : NULL;

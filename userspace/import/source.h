@@ -11,9 +11,11 @@
 struct source {
     int fd; /* the file itself, which `file` owns */
     gzFile file;
+    bool is_packed;
+    struct read_ahead *ahead; /* may be NULL */
     char *window;
     const char *at;
-    const char *end;        /* a NUL is here, so a scan needs no test of its own for the end */
+    const char *end;        /* a NUL is here, which ends any scan, and 8 bytes can be read */
     uint64_t window_offset; /* in the unpacked bytes */
     struct error *error;    /* the first */
 };

@@ -66,13 +66,11 @@ struct reader {
     struct json_text key, value, name, category, given_name;
 };
 
-/* With a number in quotes, as thread ids once were, taken for the number. */
 static int64_t read_number(struct reader *reader, int decimals)
 {
     int64_t number;
 
-    json_scalar(reader->source, &reader->value);
-    return json_number(reader->value.bytes, decimals, &number) ? number : ABSENT;
+    return json_number(reader->source, decimals, &reader->value, &number) ? number : ABSENT;
 }
 
 static uint64_t size_or_zero(int64_t number)
