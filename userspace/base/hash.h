@@ -36,14 +36,21 @@ static inline unsigned hash_bytes(const void *key, size_t size)
         memcpy(&word, bytes, sizeof(word));
         hash = hash_mix(hash, word);
     }
-    for (word = 0; size; size--)
-        word = word << 8 | *bytes++;
+    word = 0;
+    if (size && bytes != key) /* the last eight bytes, some of them for the second time */
+        memcpy(&word, bytes + size - sizeof(word), sizeof(word));
+    else
+        while (size--)
+            word = word << 8 | *bytes++;
     return (unsigned)(hash_mix(hash, word) >> 32);
 }
 
 #define uthash_fatal(message) out_of_memory()
 #define HASH_FUNCTION(key, size, hash) ((hash) = hash_bytes(key, size))
 #include <uthash.h>
+/* Each link of a chain is a cache miss, and by default a table grows only at a chain of 10. */
+#undef HASH_BKT_CAPACITY_THRESH
+#define HASH_BKT_CAPACITY_THRESH 5U
 
 /* The macros below are for entries with the members `key` and `hh`. */
 

@@ -5,6 +5,7 @@
  */
 #include "import/transcript.h"
 
+#include "base/hash.h"
 #include "base/heap.h"
 #include "import/python_frames.h"
 #include "import/step_marks.h"
@@ -33,6 +34,13 @@ struct enclosure {
 };
 typedef VECTOR(struct enclosure) enclosures;
 
+struct converted_stack {
+    uint32_t key; /* an operator's call stack */
+    bool is_known;
+    char *text;
+    UT_hash_handle hh;
+};
+
 struct open_track {
     enclosures operators;
     enclosures frames;
@@ -48,7 +56,7 @@ struct transcript {
     VECTOR(struct waiting_record *) spare;
     uint64_t serial;
     stack_text stack;
-    uint32_t stack_source; /* the call stack that it was made from, if it was */
+    struct converted_stack *converted;
     uint32_t
         graph_launches[GRAPH_LAUNCH_SLOTS]; /* correlation ids, each in the slot of its low bits */
 };
@@ -128,27 +136,37 @@ static void add_host_op(struct transcript *transcript, const struct event *event
     };
 }
 
-/* From the frames around a call, or else from the innermost operator that has a stack. */
-static const char *python_stack(struct transcript *transcript, const struct open_track *open)
+/* Of the innermost operator that has one. It lasts as long as the transcript. */
+static const char *operator_stack(struct transcript *transcript, const enclosures *operators)
 {
-    const struct profile *profile = transcript->profile;
-    stack_text *stack = &transcript->stack;
-    uint32_t source = 0, line = 0;
+    uint32_t source = 0;
 
-    for (size_t i = open->operators.count; i-- && !source && !open->frames.count;)
-        source = open->operators.items[i].call_stack;
-    if (!source || source != transcript->stack_source) {
-        stack->count = 0;
-        stack_text_add_all(stack, profile_text(profile, source) ?: "");
-    }
-    transcript->stack_source = source;
-    for (size_t i = open->frames.count; i--;) {
-        const char *frame = profile_text(profile, open->frames.items[i].name) ?: "";
+    for (size_t i = operators->count; i-- && !source;)
+        source = operators->items[i].call_stack;
+    struct converted_stack *converted = source ? hash_ensure(transcript->converted, source) : NULL;
 
-        stack_text_add(stack, frame, strlen(frame), line);
-        line = open->frames.items[i].caller_line;
+    if (converted && !converted->is_known) {
+        transcript->stack.count = 0;
+        stack_text_add_all(&transcript->stack, profile_text(transcript->profile, source));
+        converted->text = transcript->stack.count ? copy_string(transcript->stack.items) : NULL;
+        converted->is_known = true;
     }
-    return stack->count ? stack->items : NULL;
+    return converted ? converted->text : NULL;
+}
+
+/* A new string, or NULL. Each frame knows the line of its caller. */
+static char *frames_stack(struct transcript *transcript, const enclosures *frames)
+{
+    uint32_t line = 0;
+
+    transcript->stack.count = 0;
+    for (size_t i = frames->count; i--;) {
+        const char *frame = profile_text(transcript->profile, frames->items[i].name) ?: "";
+
+        stack_text_add(&transcript->stack, frame, strlen(frame), line);
+        line = frames->items[i].caller_line;
+    }
+    return transcript->stack.count ? copy_string(transcript->stack.items) : NULL;
 }
 
 static void add_gpu_call(struct transcript *transcript, const struct event *event)
@@ -162,7 +180,7 @@ static void add_gpu_call(struct transcript *transcript, const struct event *even
     leave_ended(&open->frames, event->period);
     if (name && strstr(name, "GraphLaunch"))
         transcript->graph_launches[event->correlation % GRAPH_LAUNCH_SLOTS] = event->correlation;
-    waiting->python = copy_string(python_stack(transcript, open));
+    waiting->python = frames_stack(transcript, &open->frames);
     waiting->record.gpu_call = (struct gpu_call_record){
         .tid = profile->tracks.items[event->host.track].tid,
         .pid = transcript->placement->pid,
@@ -174,7 +192,7 @@ static void add_gpu_call(struct transcript *transcript, const struct event *even
             profile_text(profile, event->host.operator_name
                                       ?: open->operators.count ? vector_last(&open->operators)->name
                                                                : 0),
-        .python = waiting->python,
+        .python = waiting->python ?: operator_stack(transcript, &open->operators),
     };
 }
 
@@ -271,6 +289,12 @@ static void introduce(const struct profile *profile, uint32_t pid, uint64_t time
         capture_add(writer, &(struct record){RECORD_NOTICE, time_ns, .notice = {*notice}});
 }
 
+static void converted_stack_destroy(struct converted_stack *converted)
+{
+    free(converted->text);
+    free(converted);
+}
+
 static void transcript_destroy(struct transcript *transcript)
 {
     for (size_t i = 0; i < transcript->profile->tracks.count; i++) {
@@ -282,6 +306,7 @@ static void transcript_destroy(struct transcript *transcript)
     vector_deinit(&transcript->spare);
     vector_deinit(&transcript->waiting);
     vector_deinit(&transcript->stack);
+    hash_destroy(transcript->converted, converted_stack_destroy);
     step_marks_deinit(&transcript->marks);
     free(transcript->tracks);
     free(transcript);
