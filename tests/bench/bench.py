@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
 """What tracing adds to a storm, as a share of what `perf record` adds in the same run,
-what it costs a healthy training job, and what a mark costs.
+what it costs a healthy training job, what a mark costs, and how fast a trace is imported.
 
 Needs root. Exits with 1 if a target is missed. docs/performance.md has the method.
 """
@@ -16,6 +16,8 @@ import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
+
+from importing import print_importing
 
 MOST_LOST = 0.001
 HEALTHY_JOB = pathlib.Path(__file__).parent.parent / "workloads/torch_healthy.py"
@@ -219,6 +221,7 @@ def main() -> int:
     print("\nkept: syscalls and switches accounted for (perf: samples). lost: in the worst run.")
     all_met &= print_training(args.build)
     all_met &= print_marks(args.build.resolve())
+    all_met &= print_importing(args.build.resolve())
     return 0 if all_met else 1
 
 

@@ -271,7 +271,8 @@ bool json_member(struct source *source, struct json_text *key)
 static void skip_nested(struct source *source, int c, int depth);
 
 /* NOLINTNEXTLINE(misc-no-recursion): the depth is limited */
-static inline __attribute__((always_inline)) void read_value(struct source *source, struct json_text *text, int depth)
+static inline __attribute__((always_inline)) void read_value(struct source *source,
+                                                             struct json_text *text, int depth)
 {
     int c = peek(source);
 
