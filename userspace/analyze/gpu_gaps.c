@@ -146,7 +146,9 @@ static void add_piece(struct judging *judging, struct charge piece, struct perio
 
     piece.period = period;
     piece.lost_ns = period_length(period);
-    if (last && last->part == PART_GPU_BUSY && piece.part == PART_GPU_BUSY) {
+    if (last && piece.part == last->part && !is_cause(piece.part) && piece.thread == last->thread &&
+        piece.python == last->python && piece.native == last->native &&
+        piece.is_running == last->is_running) {
         last->period.end_ns = period.end_ns;
         last->lost_ns += piece.lost_ns;
     } else if (piece.lost_ns) {
@@ -209,10 +211,16 @@ static enum part copy_part(const struct past_op *copy)
                : PART_GPU_COPY;
 }
 
-/* A thread that spins in a wait is on a CPU, and computes nothing. */
+/* Where the host was, under another part. It waited for the GPU, even if it spun. */
+static struct charge waiting_as(enum part part, const struct charge *host)
+{
+    return (struct charge){part, .thread = host->thread, .python = host->python,
+                           .native = host->native};
+}
+
 static struct charge behind_work(const struct gpu_phase *phase, const struct charge *host)
 {
-    return host->part == PART_COMPUTE && !phase->wait ? *host : (struct charge){PART_GPU_BUSY};
+    return host->part == PART_COMPUTE && !phase->wait ? *host : waiting_as(PART_GPU_BUSY, host);
 }
 
 static void judge_piece(struct judging *judging, const struct gpu_phase *phase,
@@ -226,7 +234,7 @@ static void judge_piece(struct judging *judging, const struct gpu_phase *phase,
     if (phase->state == PHASE_WORKING || phase->state == PHASE_QUEUED)
         add_piece(judging, behind_work(phase, host), period);
     else if (phase->state == PHASE_COLLECTIVE)
-        add_piece(judging, (struct charge){PART_COLLECTIVE}, period);
+        add_piece(judging, waiting_as(PART_COLLECTIVE, host), period);
     else if (judging->step->gpu.has_holes)
         add_piece(judging, (struct charge){PART_UNKNOWN}, period);
     else if (phase->state != PHASE_EMPTY)

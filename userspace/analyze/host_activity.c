@@ -71,6 +71,7 @@ void host_activity_explain(const struct host_activity *activity, struct step_det
                 piece.part = PART_COMPUTE;
             else if (whole.part == PART_UNKNOWN && begins_in(&activity->exchanging, &piece.period))
                 piece.part = PART_COLLECTIVE;
+            piece.is_running |= piece.part == PART_COMPUTE;
             piece.lost_ns = period_length(piece.period);
             vector_push(&detail->charges, piece);
             whole.period.start_ns = piece.period.end_ns;

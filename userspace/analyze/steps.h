@@ -105,6 +105,7 @@ struct charge {
     struct period period;
     uint64_t lost_ns; /* the period, less what GPU work hid */
     bool is_input;
+    bool is_running; /* its thread was on a CPU, or was sharing one with its colleagues */
     const struct thread *thread;
     const struct stack *python;
     const struct stack *native;
