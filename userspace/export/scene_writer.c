@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "export/scene_writer.h"
 
+#include "base/cursor.h"
 #include "base/text.h"
 #include "xplane.pb-c.h"
 
@@ -53,19 +54,25 @@ static const struct {
 };
 
 /* A text is stored once, as the name of a stat type numbered after the keys. */
+static uint64_t stat_value(const struct scene_stat *stat)
+{
+    return stat->text_id ? STAT_KEYS + stat->text_id : stat->number;
+}
+
+static Xplane__Stat__ValueCase stat_field(const struct scene_stat *stat)
+{
+    return stat->text_id                      ? XPLANE__STAT__VALUE_REF_VALUE
+           : stat_keys[stat->key].is_unsigned ? XPLANE__STAT__VALUE_UINT64_VALUE
+                                              : XPLANE__STAT__VALUE_INT64_VALUE;
+}
+
 static Xplane__Stat convert_stat(const struct scene_stat *stat)
 {
     Xplane__Stat out = XPLANE__STAT__INIT;
 
     out.type_id = stat->key;
-    if (stat->text_id) {
-        out.value_case = XPLANE__STAT__VALUE_REF_VALUE;
-        out.ref_value = STAT_KEYS + stat->text_id;
-    } else {
-        out.value_case = stat_keys[stat->key].is_unsigned ? XPLANE__STAT__VALUE_UINT64_VALUE
-                                                          : XPLANE__STAT__VALUE_INT64_VALUE;
-        out.uint64_value = stat->number;
-    }
+    out.value_case = stat_field(stat);
+    out.uint64_value = stat_value(stat);
     return out;
 }
 
@@ -107,30 +114,51 @@ static void put_event_type(void *stream, uint32_t id, const char *name, const ch
     put_event_type_entry(stream, &type);
 }
 
+static uint8_t *put_number(uint8_t *out, unsigned field, uint64_t number)
+{
+    *out++ = (uint8_t)(field << 3 | PROTOBUF_C_WIRE_TYPE_VARINT);
+    return put_varint(out, number);
+}
+
+static uint8_t *put_length(uint8_t *out, unsigned field, size_t length)
+{
+    *out++ = (uint8_t)(field << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED);
+    return put_varint(out, length);
+}
+
+/* Events are nearly all of a file, and protobuf-c takes several times as long over each. */
 static void put_event(struct proto_stream *stream, const struct row *row,
                       const struct scene_event *event)
 {
-    Xplane__Stat stats[MAX_EVENT_STATS], *stat_pointers[MAX_EVENT_STATS];
-    Xplane__Event out = XPLANE__EVENT__INIT;
-    Xplane__Line fragment = XPLANE__LINE__INIT;
+    enum {
+        LINE_EVENTS = 4,
+        TYPE = 1,
+        OFFSET = 2,
+        DURATION = 3,
+        STATS = 4
+    }; /* xplane.proto */
+    uint8_t header[1 + VARINT_MAX_BYTES], body[(3 + 3 * MAX_EVENT_STATS) * sizeof(header)];
+    const struct scene_stat *stats = &row->stats.items[event->first_stat];
     uint64_t origin_ns = row->plane->scene->origin_ns;
     uint64_t start_ns = min_u64(excess(event->period.start_ns, origin_ns), MAX_OFFSET_NS);
     uint64_t end_ns = min_u64(excess(event->period.end_ns, origin_ns), MAX_OFFSET_NS);
+    uint8_t *out = put_number(put_number(body, TYPE, event->type_id), OFFSET, start_ns * 1000);
 
-    for (const struct scene_stat *stat = &row->stats.items[event->first_stat];
-         stat->key != STAT_END && out.n_stats < MAX_EVENT_STATS; stat++, out.n_stats++) {
-        stats[out.n_stats] = convert_stat(stat);
-        stat_pointers[out.n_stats] = &stats[out.n_stats];
-    }
-    out.stats = stat_pointers;
-    out.type_id = event->type_id;
-    out.position_case = XPLANE__EVENT__POSITION_OFFSET_PS;
-    out.offset_ps = (int64_t)start_ns * 1000;
     /* XProf skips empty ones. */
-    out.duration_ps = (int64_t)excess(end_ns, start_ns) * 1000 ?: !row->has_instants;
-    fragment.n_events = 1;
-    fragment.events = (Xplane__Event *[]){&out};
-    proto_put(stream, &fragment.base);
+    out = put_number(out, DURATION, excess(end_ns, start_ns) * 1000 ?: !row->has_instants);
+    for (size_t i = 0; i < MAX_EVENT_STATS && stats[i].key != STAT_END; i++) {
+        uint8_t *start = out + 2; /* after a tag, and a length that is always of one byte */
+        uint8_t *end = put_number(put_number(start, TYPE, stats[i].key), stat_field(&stats[i]),
+                                  stat_value(&stats[i]));
+
+        put_length(out, STATS, (size_t)(end - start));
+        out = end;
+    }
+    size_t size = (size_t)(out - body);
+
+    fwrite_unlocked(header, 1, (size_t)(put_length(header, LINE_EVENTS, size) - header),
+                    stream->out);
+    fwrite_unlocked(body, 1, size, stream->out);
 }
 
 static int compare_events(const void *left, const void *right)
