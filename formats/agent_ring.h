@@ -6,6 +6,11 @@
  * hello with a sealed memfd: a ring_header, then the ring. Nothing is ever sent back, so the agent
  * cannot be made to wait. It then closes both descriptors, and the job is left with none of ours.
  *
+ * Each process also has a dormant ring, a memfd named DORMANT_RING_NAME that it has only mapped. A
+ * collector that attaches opens it through /proc/PID/map_files, which needs no namespace in common
+ * and is closed to the unprivileged. It holds a flock on it, and wakes the agent through `stop`.
+ * That ring serves one recording after another.
+ *
  * Any thread may produce: it claims space by advancing `head`, fills the message, and publishes it
  * by storing its size last. The collector copies a message out, zeroes it, and advances `tail`.
  * Messages never wrap; one of kind AGENT_PADDING fills the end of the ring instead.
@@ -20,7 +25,8 @@
 #define AGENT_ENVIRONMENT "STALLPLANE_AGENT"
 #define AGENT_TOKEN_BYTES 32
 #define AGENT_ADDRESS_BYTES 144
-#define AGENT_PROTOCOL 1
+#define AGENT_PROTOCOL 2
+#define DORMANT_RING_NAME "stallplane-dormant"
 
 #define AGENT_RING_OFFSET 4096
 #define AGENT_RING_BYTES (16U << 20) /* three seconds of the busiest GPU trace known to us */
@@ -39,18 +45,24 @@ enum agent_counter {
     AGENT_CUPTI_DROPPED,
     AGENT_CUPTI_UNREADABLE,
     AGENT_GPU_UNTIMED,
+    AGENT_GPU_MISTIMED,
     AGENT_COUNTERS,
 };
 
 enum agent_stop {
-    STOP_REQUESTED = 1 << 0, /* the recording is over */
-    STOP_EXITING = 1 << 1,   /* set by the agent, to wake its own thread */
-    STOP_NOT_YET = 1 << 2,   /* set by the agent for a delayed start; the collector clears it */
+    STOP_REQUESTED = 1 << 0,  /* the recording is over */
+    STOP_NUDGED = 1 << 1,     /* set by the agent, to wake its own thread */
+    STOP_NOT_YET = 1 << 2,    /* set by the agent for a delayed start; the collector clears it */
+    STOP_NO_GPU = 1 << 3,     /* a dormant agent is woken for its marks alone */
+    STOP_ONE_WAKING = 1 << 8, /* the bits from here up count a dormant ring's recordings */
 };
 
 struct ring_header {
-    _Alignas(64) uint64_t head;
+    uint32_t protocol;          /* these two in a dormant ring only */
+    uint32_t pid;               /* as the process sees itself; stored last */
+    _Alignas(64) uint64_t head; /* while it is misaligned, nothing can be claimed */
     _Alignas(64) uint64_t tail;
+    uint64_t next_tail; /* stored before a message is zeroed, for the heir of a killed collector */
     _Alignas(64) uint64_t lost[AGENT_COUNTERS];
     _Alignas(64) uint32_t stop; /* a futex, holding enum agent_stop bits */
     uint32_t heartbeat;         /* changes at least every second while the collector lives */
@@ -64,6 +76,8 @@ enum agent_message_kind {
     AGENT_GPU_DEVICE,
     AGENT_GPU_CALL,
     AGENT_GPU_OP,
+    AGENT_GPU_ALLOCATION,
+    AGENT_GPU_WARNING, /* its body is the time alone */
     AGENT_MESSAGE_KINDS,
 };
 
@@ -85,7 +99,8 @@ _Static_assert(sizeof(struct agent_mark) == 32, "shared layout");
 
 struct agent_gpu_status {
     uint64_t time_ns;
-    uint64_t state;
+    uint32_t state;
+    uint32_t is_late; /* tracing begins after CUDA did */
 };
 _Static_assert(sizeof(struct agent_gpu_status) == 16, "shared layout");
 
@@ -123,8 +138,18 @@ struct agent_gpu_op {
     uint32_t static_shared_bytes;
     uint32_t dynamic_shared_bytes;
     uint32_t registers;
-    uint32_t kind;
-    uint16_t from_memory;
-    uint16_t to_memory;
+    uint32_t graph;
+    uint16_t kind;
+    uint8_t from_memory;
+    uint8_t to_memory;
 };
 _Static_assert(sizeof(struct agent_gpu_op) == 80, "shared layout");
+
+struct agent_gpu_allocation {
+    uint64_t time_ns;
+    uint64_t address;
+    uint64_t bytes;
+    uint32_t device;
+    uint32_t is_release;
+};
+_Static_assert(sizeof(struct agent_gpu_allocation) == 32, "shared layout");

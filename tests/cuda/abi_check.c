@@ -16,6 +16,9 @@
                    #our_field)
 
 SAME_VALUE(RESULT_OK, CUPTI_SUCCESS);
+SAME_VALUE(RESULT_OUT_OF_MEMORY, CUPTI_ERROR_OUT_OF_MEMORY);
+SAME_VALUE(RESULT_NOT_IMPLEMENTED, CUPTI_ERROR_API_NOT_IMPLEMENTED);
+SAME_VALUE(RESULT_NOT_COMPATIBLE, CUPTI_ERROR_NOT_COMPATIBLE);
 SAME_VALUE(RESULT_END_OF_BUFFER, CUPTI_ERROR_MAX_LIMIT_REACHED);
 SAME_VALUE(RESULT_NOT_INITIALIZED, CUPTI_ERROR_NOT_INITIALIZED);
 SAME_VALUE(RESULT_VIRTUAL_GPU, CUPTI_ERROR_VIRTUALIZED_DEVICE_NOT_SUPPORTED);
@@ -26,6 +29,7 @@ SAME_VALUE(RESULT_CONFIDENTIAL, CUPTI_ERROR_CONFIDENTIAL_COMPUTING_NOT_SUPPORTED
 SAME_VALUE(RESULT_MINING_CARD, CUPTI_ERROR_CMP_DEVICE_NOT_SUPPORTED);
 #if SINCE(13_0)
 SAME_VALUE(RESULT_MIG, CUPTI_ERROR_MIG_DEVICE_NOT_SUPPORTED);
+SAME_VALUE(RESULT_SLI, CUPTI_ERROR_SLI_DEVICE_NOT_SUPPORTED);
 SAME_VALUE(RESULT_WSL, CUPTI_ERROR_WSL_DEVICE_NOT_SUPPORTED);
 #endif
 SAME_VALUE(RESULT_UNKNOWN, CUPTI_ERROR_UNKNOWN);
@@ -42,6 +46,68 @@ SAME_VALUE(DOMAIN_RUNTIME, CUPTI_CB_DOMAIN_RUNTIME_API);
 SAME_VALUE(THREAD_IDS_OF_SYSTEM, CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM);
 SAME_VALUE(ATTRIBUTE_BUFFERS_ARE_ZEROED, CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER);
 SAME_VALUE(FLUSH_FORCED, CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+SAME_VALUE(ACTIVITY_OVERHEAD, CUPTI_ACTIVITY_KIND_OVERHEAD);
+SAME_VALUE(ACTIVITY_MEMORY, CUPTI_ACTIVITY_KIND_MEMORY2);
+SAME_VALUE(ACTIVITY_GRAPH, CUPTI_ACTIVITY_KIND_GRAPH_TRACE);
+SAME_VALUE(CALLBACK_DEVICE_RESET, CUPTI_RUNTIME_TRACE_CBID_cudaDeviceReset_v3020);
+SAME_VALUE(CALLBACK_ON_ENTRY, CUPTI_API_ENTER);
+SAME_VALUE(OBJECT_THREAD, CUPTI_ACTIVITY_OBJECT_THREAD);
+SAME_VALUE(MEMORY_ALLOCATED, CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_ALLOCATION);
+SAME_VALUE(MEMORY_RELEASED, CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_RELEASE);
+SAME_VALUE(OVERHEAD_COMPILER, CUPTI_ACTIVITY_OVERHEAD_DRIVER_COMPILER);
+SAME_VALUE(OVERHEAD_FLUSH, CUPTI_ACTIVITY_OVERHEAD_CUPTI_BUFFER_FLUSH);
+SAME_VALUE(OVERHEAD_INSTRUMENTATION, CUPTI_ACTIVITY_OVERHEAD_CUPTI_INSTRUMENTATION);
+SAME_VALUE(OVERHEAD_RESOURCE, CUPTI_ACTIVITY_OVERHEAD_CUPTI_RESOURCE);
+_Static_assert((int)CUPTI_DRIVER_TRACE_CBID_SIZE <= CALLBACK_IDS &&
+                   (int)CUPTI_RUNTIME_TRACE_CBID_SIZE <= CALLBACK_IDS,
+               "room for every call");
+SAME_FIELD(callback_call, site, CUpti_CallbackData, callbackSite);
+
+#if SINCE(12_4)
+SAME_VALUE(DOMAIN_STATE, CUPTI_CB_DOMAIN_STATE);
+SAME_VALUE(CALLBACK_FATAL_ERROR, CUPTI_CBID_STATE_FATAL_ERROR);
+SAME_VALUE(OVERHEAD_MODULE_LOADING, CUPTI_ACTIVITY_OVERHEAD_RUNTIME_TRIGGERED_MODULE_LOADING);
+SAME_VALUE(OVERHEAD_FUNCTION_LOADING, CUPTI_ACTIVITY_OVERHEAD_LAZY_FUNCTION_LOADING);
+SAME_VALUE(OVERHEAD_COMMAND_BUFFER_FULL, CUPTI_ACTIVITY_OVERHEAD_COMMAND_BUFFER_FULL);
+SAME_FIELD(callback_state, result, CUpti_StateData, notification.result);
+SAME_FIELD(callback_state, message, CUpti_StateData, notification.message);
+SAME_FIELD(activity_overhead, correlation, overhead_record, correlationId);
+SAME_FIELD(activity_overhead, data, overhead_record, overheadData);
+#endif
+#if SINCE(12_8)
+SAME_VALUE(OVERHEAD_BUFFER_REQUEST, CUPTI_ACTIVITY_OVERHEAD_ACTIVITY_BUFFER_REQUEST);
+#endif
+#if SINCE(13_0)
+SAME_VALUE(SUBSCRIBER_NAME_BYTES, CUPTI_OLD_SUBSCRIBER_NAME_MIN_LEN);
+SAME_FIELD(subscription, size, CUpti_SubscriberParams, structSize);
+SAME_FIELD(subscription, name, CUpti_SubscriberParams, subscriberName);
+SAME_FIELD(subscription, holder, CUpti_SubscriberParams, oldSubscriberName);
+SAME_FIELD(subscription, holder_bytes, CUpti_SubscriberParams, oldSubscriberSize);
+#endif
+
+SAME_FIELD(activity_overhead, overhead, overhead_record, overheadKind);
+SAME_FIELD(activity_overhead, object, overhead_record, objectKind);
+SAME_FIELD(activity_overhead, tid, overhead_record, objectId.pt.threadId);
+SAME_FIELD(activity_overhead, start, overhead_record, start);
+SAME_FIELD(activity_overhead, end, overhead_record, end);
+
+SAME_FIELD(activity_memory, operation, memory_record, memoryOperationType);
+SAME_FIELD(activity_memory, memory, memory_record, memoryKind);
+SAME_FIELD(activity_memory, address, memory_record, address);
+SAME_FIELD(activity_memory, bytes, memory_record, bytes);
+SAME_FIELD(activity_memory, time, memory_record, timestamp);
+SAME_FIELD(activity_memory, device, memory_record, deviceId);
+
+SAME_FIELD(activity_graph, correlation, graph_record, correlationId);
+SAME_FIELD(activity_graph, start, graph_record, start);
+SAME_FIELD(activity_graph, end, graph_record, end);
+SAME_FIELD(activity_graph, device, graph_record, deviceId);
+SAME_FIELD(activity_graph, graph, graph_record, graphId);
+SAME_FIELD(activity_graph, stream, graph_record, streamId);
+SAME_FIELD(activity_kernel, graph, kernel_record, graphId);
+SAME_FIELD(activity_transfer, graph, copy_record, graphId);
+SAME_FIELD(activity_transfer, graph, memset_record, graphId);
+SAME_FIELD(activity_transfer, peer_copy_graph, peer_copy_record, graphId);
 
 SAME_FIELD(activity_kernel, registers, kernel_record, registersPerThread);
 SAME_FIELD(activity_kernel, start, kernel_record, start);

@@ -70,6 +70,12 @@ void double_submit(struct double_call *call);
 /* Launches one and waits for it: for Python, through ctypes. */
 void double_run_kernel(uint64_t duration_ns);
 
+/* Queues one and returns at once. */
+void double_launch_kernel(uint64_t duration_ns, uint32_t stream);
+
+/* A cudaMemcpyAsync to the device, on stream 7. A pageable one returns only when it is done. */
+void double_upload(uint64_t bytes, uint64_t duration_ns, bool is_pageable);
+
 /* cudaMalloc and cudaFree, which waits for the device. */
 uint64_t double_allocate(uint32_t device, CUpti_ActivityMemoryKind kind, uint64_t bytes);
 void double_free(uint64_t address);

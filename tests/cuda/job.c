@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * cuda-job STEPS [fork] [takeover] [linger] [_exit]
+ * cuda-job STEPS [sync] [nvtx] [extras] [fork] [takeover [same_clock]] [linger] [_exit]
  *
  * A scripted GPU job. Each step waits for input, then queues more work than it waits for: from two
  * threads, on two streams, through both APIs and a graph. Prints its threads' ids.
@@ -19,6 +19,7 @@
 #include "double.h"
 
 #define MILLISECOND UINT64_C(1000000)
+#define RIVAL_BUFFER_BYTES (1 << 16)
 #define RUNTIME(name) .runtime_id = CUPTI_RUNTIME_TRACE_CBID_##name
 #define DRIVER(name) .driver_id = CUPTI_DRIVER_TRACE_CBID_##name
 
@@ -92,6 +93,21 @@ static void queue_work(void)
     pthread_barrier_wait(&turn);
 }
 
+/* A kernel with a long name and no launch call, two stalls, and 3 MiB that are soon given back. */
+static void do_extras(void)
+{
+    static char long_name[2000];
+    uint64_t scratch = double_allocate(0, CUPTI_ACTIVITY_MEMORY_KIND_DEVICE, 3 << 20);
+
+    memset(long_name, 'n', sizeof(long_name) - 1);
+    launch((struct double_call){0}, kernel(long_name, 11, MILLISECOND));
+    double_stall(CUPTI_ACTIVITY_OVERHEAD_DRIVER_COMPILER, MILLISECOND);
+    double_stall(CUPTI_ACTIVITY_OVERHEAD_COMMAND_BUFFER_FULL, MILLISECOND);
+    double_submit(&(struct double_call){RUNTIME(cudaStreamWaitEvent_v3020)});
+    double_submit(&(struct double_call){RUNTIME(cudaFreeAsync_v11020)});
+    double_free(scratch);
+}
+
 /* Like a DataLoader's worker, except that it runs the exit handlers too. */
 static void run_worker(void)
 {
@@ -114,15 +130,9 @@ static uint64_t other_clock(void)
 
 static void lend_buffer(uint8_t **buffer, size_t *size, size_t *max_records)
 {
-    *size = 1 << 16;
+    *size = RIVAL_BUFFER_BYTES;
     *max_records = 0;
     *buffer = calloc(1, *size);
-}
-
-/* NOLINTNEXTLINE(readability-non-const-parameter): NVIDIA's signature */
-static void ignore_buffer(CUcontext context, uint32_t stream, uint8_t *buffer, size_t size,
-                          size_t used)
-{
 }
 
 /* The job does not link CUPTI, so that the tracer has to find it. */
@@ -135,13 +145,35 @@ static void *cupti_function(const char *name)
     return function;
 }
 
-static void take_cupti_over(void)
+#define CUPTI(function) ((__typeof__(&(function)))cupti_function(#function))
+
+static int rivals_kernels;
+
+static void count_kernels(CUcontext context, uint32_t stream, uint8_t *buffer, size_t size,
+                          size_t used)
+{
+    /* Like Kineto, it passes over buffers that are not its own. */
+    for (CUpti_Activity *record = NULL;
+         size == RIVAL_BUFFER_BYTES && !CUPTI(cuptiActivityGetNextRecord)(buffer, used, &record);)
+        rivals_kernels += record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
+}
+
+/* As torch.profiler does, with no subscription. Its older releases set no clock. */
+static void start_rival(void)
 {
     usleep(600000); /* the earlier steps are flushed meanwhile */
-    ((__typeof__(&cuptiActivityRegisterTimestampCallback))cupti_function(
-        "cuptiActivityRegisterTimestampCallback"))(other_clock);
-    ((__typeof__(&cuptiActivityRegisterCallbacks))cupti_function("cuptiActivityRegisterCallbacks"))(
-        lend_buffer, ignore_buffer);
+    if (!was_asked("same_clock"))
+        CUPTI(cuptiActivityRegisterTimestampCallback)(other_clock);
+    CUPTI(cuptiActivityRegisterCallbacks)(lend_buffer, count_kernels);
+    CUPTI(cuptiActivityEnable)(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+}
+
+static void stop_rival(void)
+{
+    usleep(was_asked("same_clock") ? 1800000 : 400000); /* for the tracer to notice */
+    CUPTI(cuptiActivityDisable)(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+    CUPTI(cuptiActivityFlushAll)(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+    printf("rivals_kernels %d\n", rivals_kernels);
 }
 
 static void linger(void)
@@ -155,6 +187,30 @@ static void linger(void)
     printf("cupti %s\n", is_recording() ? "on" : "off");
 }
 
+static void run_step(long number)
+{
+    bool is_nvtx = was_asked("nvtx");
+
+    if (is_nvtx) {
+        nvtxRangePushA("step");
+    } else {
+        stallplane_step_begin(number);
+        stallplane_input_begin();
+    }
+    usleep(20000);
+    if (!is_nvtx)
+        stallplane_input_end();
+    queue_work();
+    if (was_asked("extras"))
+        do_extras();
+    if (was_asked("sync"))
+        cuCtxSynchronize();
+    if (is_nvtx)
+        nvtxRangePop();
+    else
+        stallplane_step_end();
+}
+
 int main(int argc, char **argv)
 {
     long steps = argc > 1 ? strtol(argv[1], NULL, 10) : 0;
@@ -166,20 +222,15 @@ int main(int argc, char **argv)
     pthread_barrier_init(&turn, NULL, 2);
     pthread_create(&backward, NULL, run_backward, NULL);
     for (long step = 1; step <= steps; step++) {
-        stallplane_step_begin(step);
-        stallplane_input_begin();
-        usleep(20000);
-        stallplane_input_end();
-        queue_work();
-        if (was_asked("sync"))
-            cuCtxSynchronize();
-        stallplane_step_end();
+        run_step(step);
         if (was_asked("fork"))
             run_worker();
         if (was_asked("takeover") && step == steps / 2)
-            take_cupti_over();
+            start_rival();
     }
     cuCtxSynchronize();
+    if (was_asked("takeover"))
+        stop_rival();
     if (was_asked("linger"))
         linger();
     fflush(stdout);

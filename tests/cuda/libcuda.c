@@ -15,6 +15,7 @@
 #define LAUNCH_LAG_NS 10000
 #define MAX_ALLOCATIONS 4096
 #define ADDRESS_SHIFT 36
+#define DEFAULT_STREAM 7
 #define GRAPH_ID 2
 
 void (*double_listener)(const struct double_call *call);
@@ -203,12 +204,41 @@ void double_reset_device(void)
         double_hooks->on_reset();
 }
 
-void double_run_kernel(uint64_t duration_ns)
+void double_launch_kernel(uint64_t duration_ns, uint32_t stream)
 {
-    struct double_op op = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, .stream = 7,
+    struct double_op op = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, .stream = stream,
                            .duration_ns = duration_ns, .name = "kernel"};
 
     double_submit(&(struct double_call){
         .driver_id = CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel, .ops = &op, .op_count = 1});
+}
+
+void double_run_kernel(uint64_t duration_ns)
+{
+    double_launch_kernel(duration_ns, DEFAULT_STREAM);
     cuCtxSynchronize();
+}
+
+void double_upload(uint64_t bytes, uint64_t duration_ns, bool is_pageable)
+{
+    struct double_op op = {
+        CUPTI_ACTIVITY_KIND_MEMCPY,
+        .stream = DEFAULT_STREAM,
+        .duration_ns = duration_ns,
+        .bytes = bytes,
+        .direction = CUPTI_ACTIVITY_MEMCPY_KIND_HTOD,
+        .from =
+            is_pageable ? CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE : CUPTI_ACTIVITY_MEMORY_KIND_PINNED,
+        .to = CUPTI_ACTIVITY_MEMORY_KIND_DEVICE,
+    };
+    struct double_call call = {CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyAsync_v3020,
+                               .start_ns = double_now_ns(), .ops = &op, .op_count = 1};
+
+    if (is_pageable) {
+        pthread_mutex_lock(&lock);
+        schedule(&op, call.start_ns);
+        pthread_mutex_unlock(&lock);
+        double_sleep_until(op.start_ns + duration_ns);
+    }
+    double_submit(&call);
 }

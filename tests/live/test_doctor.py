@@ -350,7 +350,7 @@ def test_no_gpu_is_no_failure_and_no_libcupti_is_loaded(tmp_path):
 
 def test_the_double_starts():
     diagnosis = doctor(LD_LIBRARY_PATH=DOUBLE)
-    diagnosis.says("libstallplane", "ok", "libstallplane.so")
+    diagnosis.says("libstallplane", "ok", f"NVTX_INJECTION64_PATH={BUILD}/libstallplane.so")
     diagnosis.says("driver", "ok", "CUDA 13.0")
     diagnosis.says("libcupti", "ok", DOUBLE / "libcupti.so.13", "of CUDA 13")
 
@@ -488,7 +488,7 @@ def test_the_wheels_of_the_python_on_path_are_searched(tmp_path):
     doctor(**environment).says("libcupti", "ok", "cuda_cupti/lib/libcupti.so.11.8")
 
     cudart.unlink()
-    doctor(**environment).says("libcupti", "warning", f"export STALLPLANE_CUPTI='{cupti}'")
+    doctor(**environment).says("libcupti", "ok", "cuda_cupti/lib/libcupti.so.11.8")
 
     cudart.with_name("libcudart.so.12").touch()
     doctor(**environment).says("libcupti", "warning", "is for CUDA 12", "only 11.8")

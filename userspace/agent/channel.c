@@ -36,7 +36,7 @@ static struct channel {
     struct ring_header *ring;
     bool is_delayed;
     char address[AGENT_ADDRESS_BYTES];
-} channels[CHANNELS] = {[CHANNEL_OWN].connection = SETTLED};
+} channels[CHANNELS] = {[CHANNEL_OWN].connection = SETTLED, [CHANNEL_DORMANT].connection = SETTLED};
 
 static bool has_read_environment;
 static char *own_places;
@@ -59,22 +59,72 @@ static void retire_own_ring(struct ring_header *ring)
         __atomic_store_n(&ring->stop, STOP_REQUESTED, __ATOMIC_RELEASE);
 }
 
-/* The child gets rings of its own, if it ever has anything to say. */
-static void forget_parent(void)
+/* A memfd counts as a file, and growing one past the limit raises SIGXFSZ. */
+static bool may_make_ring(void)
 {
-    if (channels[CHANNEL_ENCLOSING].ring)
-        munmap(channels[CHANNEL_ENCLOSING].ring, AGENT_MAPPING_BYTES);
-    retire_own_ring(channels[CHANNEL_OWN].ring);
-    for (enum channel_id id = 0; id < CHANNELS; id++) {
-        channels[id].ring = NULL;
-        channels[id].connection = UNTRIED;
-    }
-    own_tid = 0;
+    struct rlimit limit;
+
+    return getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur >= AGENT_MAPPING_BYTES;
 }
 
-__attribute__((constructor)) static void watch_for_forks(void)
+/* `place` may be NULL. The caller closes `fd` if it is given a ring. */
+static struct ring_header *make_ring(const char *name, void *place, int *fd)
 {
+    void *ring = MAP_FAILED;
+
+    *fd = may_make_ring() ? memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING) : -1;
+    if (*fd < 0)
+        return NULL;
+    if (ftruncate(*fd, AGENT_MAPPING_BYTES) == 0 &&
+        fcntl(*fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
+        ring = mmap(place, AGENT_MAPPING_BYTES, PROT_READ | PROT_WRITE,
+                    MAP_SHARED | (place ? MAP_FIXED : 0), *fd, 0);
+    if (ring != MAP_FAILED)
+        return ring;
+    close(*fd);
+    return NULL;
+}
+
+/* It takes one page until it is woken. */
+static void make_dormant_ring(void)
+{
+    int saved_errno = errno, fd;
+    struct ring_header *ring = make_ring(DORMANT_RING_NAME, NULL, &fd);
+
+    if (ring) {
+        close(fd);
+        ring->stop = STOP_REQUESTED;
+        ring->protocol = AGENT_PROTOCOL;
+        __atomic_store_n(&ring->pid, (uint32_t)getpid(), __ATOMIC_RELEASE);
+    }
+    channels[CHANNEL_DORMANT].ring = ring;
+    errno = saved_errno;
+}
+
+/* The child gets the other rings only if it ever has anything to say. */
+static void forget_parent(void)
+{
+    for (enum channel_id id = 0; id < CHANNELS; id++) {
+        if (id == CHANNEL_OWN)
+            retire_own_ring(channels[id].ring);
+        else if (channels[id].ring)
+            munmap(channels[id].ring, AGENT_MAPPING_BYTES);
+        channels[id].ring = NULL;
+        channels[id].connection = id == CHANNEL_DORMANT ? SETTLED : UNTRIED;
+    }
+    own_tid = 0;
+    make_dormant_ring();
+}
+
+__attribute__((constructor)) static void begin(void)
+{
+    make_dormant_ring();
     pthread_atfork(NULL, NULL, forget_parent);
+}
+
+struct ring_header *channel_dormant_ring(void)
+{
+    return channels[CHANNEL_DORMANT].ring;
 }
 
 static bool send_hello(int socket_fd, const char *token, int ring_fd)
@@ -99,14 +149,6 @@ static bool send_hello(int socket_fd, const char *token, int ring_fd)
     return sendmsg(socket_fd, &packet, MSG_NOSIGNAL) == sizeof(hello);
 }
 
-/* A memfd counts as a file, and growing one past the limit raises SIGXFSZ. */
-static bool may_make_ring(void)
-{
-    struct rlimit limit;
-
-    return getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur >= AGENT_MAPPING_BYTES;
-}
-
 static void *next_own_place(void)
 {
     if (!own_places) {
@@ -123,28 +165,22 @@ static struct ring_header *share_ring(const struct channel *channel, int socket_
 {
     bool is_own = channel == &channels[CHANNEL_OWN];
     void *place = is_own ? next_own_place() : NULL;
-    int fd = may_make_ring() && (place || !is_own)
-                 ? memfd_create("stallplane", MFD_CLOEXEC | MFD_ALLOW_SEALING)
-                 : -1;
-    struct ring_header *ring = MAP_FAILED;
+    int fd;
+    struct ring_header *ring = place || !is_own ? make_ring("stallplane", place, &fd) : NULL;
 
-    if (fd < 0)
+    if (!ring)
         return NULL;
-    if (ftruncate(fd, AGENT_MAPPING_BYTES) == 0 &&
-        fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
-        ring = mmap(place, AGENT_MAPPING_BYTES, PROT_READ | PROT_WRITE,
-                    MAP_SHARED | (place ? MAP_FIXED : 0), fd, 0);
-    if (ring != MAP_FAILED && channel->is_delayed)
-        ring->stop = STOP_NOT_YET;
-    if (ring != MAP_FAILED && !send_hello(socket_fd, token, fd)) {
-        if (is_own)
-            retire_own_ring(ring);
-        else
-            munmap(ring, AGENT_MAPPING_BYTES);
-        ring = MAP_FAILED;
-    }
+    ring->stop = channel->is_delayed ? STOP_NOT_YET : 0;
+    bool was_sent = send_hello(socket_fd, token, fd);
+
     close(fd);
-    return ring == MAP_FAILED ? NULL : ring;
+    if (was_sent)
+        return ring;
+    if (is_own)
+        retire_own_ring(ring);
+    else
+        munmap(ring, AGENT_MAPPING_BYTES);
+    return NULL;
 }
 
 static struct ring_header *connect_to_collector(const struct channel *channel)
@@ -290,8 +326,9 @@ void channel_mark(enum mark_source source, enum mark_kind kind, uint64_t key, in
 {
     struct ring_header *enclosing = ring_unless(CHANNEL_ENCLOSING, STOP_REQUESTED);
     struct ring_header *own = ring_unless(CHANNEL_OWN, STOP_REQUESTED | STOP_NOT_YET);
+    struct ring_header *woken = ring_unless(CHANNEL_DORMANT, STOP_REQUESTED);
 
-    if (!enclosing && !own)
+    if (!enclosing && !own && !woken)
         return;
     if (!own_tid)
         own_tid = (uint32_t)syscall(SYS_gettid);
@@ -301,4 +338,6 @@ void channel_mark(enum mark_source source, enum mark_kind kind, uint64_t key, in
         ring_send(enclosing, AGENT_MARK, &mark, sizeof(mark), name);
     if (own)
         ring_send(own, AGENT_MARK, &mark, sizeof(mark), name);
+    if (woken)
+        ring_send(woken, AGENT_MARK, &mark, sizeof(mark), name);
 }

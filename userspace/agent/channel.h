@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The agent's end of the rings; see formats/agent_ring.h. A process may be in two recordings at
+ * The agent's end of the rings; see formats/agent_ring.h. A process may be in three recordings at
  * once. Unless noted, any thread may call these, and they do not block, allocate or change errno.
  */
 #pragma once
@@ -13,11 +13,15 @@
 enum channel_id {
     CHANNEL_ENCLOSING, /* named in the environment, as by `stallplane record` */
     CHANNEL_OWN,       /* from stallplane_start, here or before a fork */
+    CHANNEL_DORMANT,   /* woken from outside, as by `stallplane record --pid` */
     CHANNELS,
 };
 
 /* Connects on first use in each process. NULL if there is no such recording, or it is over. */
 struct ring_header *channel_open(enum channel_id id);
+
+/* Whether or not a recording has woken it. NULL if it could not be made. */
+struct ring_header *channel_dormant_ring(void);
 
 /*
  * One thread at a time calls these two. A ring stays readable and writable for ever, since other

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * The little of CUPTI's interface that we use, so that we build without the CUDA toolkit. Each
- * record is a prefix that is the same from CUDA 11.8 to 13.2: never step by its size.
+ * record is a prefix that is the same from CUDA 11.8 to 13.5: never step by its size.
  * tests/cuda/abi_check.c verifies all of this against NVIDIA's headers.
  */
 #pragma once
@@ -11,7 +11,10 @@
 
 enum cupti_result {
     RESULT_OK = 0,
+    RESULT_OUT_OF_MEMORY = 8,
+    RESULT_NOT_IMPLEMENTED = 11,
     RESULT_END_OF_BUFFER = 12,
+    RESULT_NOT_COMPATIBLE = 14,
     RESULT_NOT_INITIALIZED = 15,
     RESULT_VIRTUAL_GPU = 33,
     RESULT_NO_PRIVILEGE = 35,
@@ -20,6 +23,7 @@ enum cupti_result {
     RESULT_CONFIDENTIAL = 41,
     RESULT_MINING_CARD = 42,
     RESULT_MIG = 43,
+    RESULT_SLI = 44,
     RESULT_WSL = 45,
     RESULT_UNKNOWN = 999,
 };
@@ -31,7 +35,10 @@ enum activity_kind {
     ACTIVITY_RUNTIME_CALL = 5,
     ACTIVITY_DEVICE = 8,
     ACTIVITY_KERNEL = 10, /* CONCURRENT_KERNEL: kind 3 would make kernels run one at a time */
+    ACTIVITY_OVERHEAD = 17,
     ACTIVITY_PEER_COPY = 22,
+    ACTIVITY_MEMORY = 49,
+    ACTIVITY_GRAPH = 51, /* one record for a launch, in place of those of its nodes */
 };
 
 enum {
@@ -40,6 +47,33 @@ enum {
     THREAD_IDS_OF_SYSTEM = 1,
     ATTRIBUTE_BUFFERS_ARE_ZEROED = 5,
     FLUSH_FORCED = 1,
+    DOMAIN_STATE = 6,
+    CALLBACK_FATAL_ERROR = 1,
+    CALLBACK_DEVICE_RESET = 164,
+    CALLBACK_ON_ENTRY = 0,
+    CALLBACK_IDS = 2048, /* more than any release has */
+    OBJECT_THREAD = 2,
+    MEMORY_ALLOCATED = 1,
+    MEMORY_RELEASED = 2,
+    SUBSCRIBER_NAME_BYTES = 64,
+};
+
+/* Of cuptiGetVersion, which counted revisions of the API until CUDA 13. */
+enum cupti_version {
+    VERSION_12_4 = 22,
+    VERSION_13_0 = 130000,
+    VERSION_13_1_UPDATE_1 = 130101,
+};
+
+enum overhead_kind {
+    OVERHEAD_COMPILER = 1,
+    OVERHEAD_FLUSH = 1 << 16,
+    OVERHEAD_INSTRUMENTATION = 2 << 16,
+    OVERHEAD_RESOURCE = 3 << 16,
+    OVERHEAD_MODULE_LOADING = 4 << 16,
+    OVERHEAD_FUNCTION_LOADING = 5 << 16,
+    OVERHEAD_COMMAND_BUFFER_FULL = 6 << 16,
+    OVERHEAD_BUFFER_REQUEST = 7 << 16,
 };
 
 struct activity_kernel {
@@ -61,6 +95,8 @@ struct activity_kernel {
     uint32_t correlation;
     uint64_t unused_96;
     const char *name;
+    uint32_t unused_112[11];
+    uint32_t graph;
 };
 
 /* Copies, peer copies and memsets begin alike. */
@@ -79,6 +115,46 @@ struct activity_transfer {
     uint32_t correlation;
     uint32_t unused_48[3];
     uint32_t peer_copy_correlation;
+    uint64_t unused_64;
+    uint32_t graph;
+    uint32_t unused_76;
+    uint32_t peer_copy_graph;
+};
+
+struct activity_graph {
+    uint32_t kind;
+    uint32_t correlation;
+    uint64_t start;
+    uint64_t end;
+    uint32_t device;
+    uint32_t graph;
+    uint32_t context;
+    uint32_t stream;
+};
+
+struct activity_memory {
+    uint32_t kind;
+    uint32_t operation;
+    uint32_t memory;
+    uint32_t correlation;
+    uint64_t address;
+    uint64_t bytes;
+    uint64_t time;
+    uint32_t unused_40[3];
+    uint32_t device;
+};
+
+struct activity_overhead {
+    uint32_t kind;
+    uint32_t overhead;
+    uint32_t object;
+    uint32_t pid;
+    uint32_t tid;
+    uint64_t start;
+    uint64_t end;
+    /* From CUDA 12.4 only. */
+    uint32_t correlation;
+    void *data; /* ours to free */
 };
 
 struct activity_call {
@@ -109,12 +185,28 @@ struct activity_device {
     const char *name;
 };
 
+struct callback_call {
+    uint32_t site;
+};
+
+struct callback_state {
+    int result;
+    const char *message;
+};
+
+struct subscription {
+    size_t size;
+    const char *name;
+    char *holder;
+    size_t holder_bytes;
+};
+
 typedef void buffer_request(uint8_t **buffer, size_t *size, size_t *max_records);
 typedef void buffer_completion(void *context, uint32_t stream, uint8_t *buffer, size_t size,
                                size_t valid_size);
 typedef void subscriber_callback(void *data, uint32_t domain, uint32_t id, const void *details);
 
-/* Each returns an enum cupti_result. Those marked optional are NULL in older releases. */
+/* Each returns an enum cupti_result. Those marked optional may be NULL. */
 struct cupti {
     int (*subscribe)(void **subscriber, subscriber_callback *callback, void *data);
     int (*unsubscribe)(void *subscriber);
@@ -132,6 +224,10 @@ struct cupti {
     int (*enable_and_dump)(enum activity_kind kind);        /* optional */
     int (*enable_runtime_call)(uint32_t id, uint8_t is_on); /* optional */
     int (*enable_driver_call)(uint32_t id, uint8_t is_on);  /* optional */
+    int (*get_version)(uint32_t *version);                  /* optional, as are the rest */
+    int (*enable_callback)(uint32_t is_on, void *subscriber, int domain, uint32_t id);
+    int (*subscribe_by_name)(void **subscriber, subscriber_callback *callback, void *data,
+                             struct subscription *names);
 };
 
 /* Called by the CUDA driver while it initialises. */

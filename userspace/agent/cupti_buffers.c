@@ -12,11 +12,14 @@
 #define LARGE_BYTES (1U << 20)
 #define BUFFERS 1024
 #define SMALL_BYTES (32U << 10)
+#define SCARCE_FROM (BUFFERS * 3 / 4)
 
 static struct {
     uint8_t *memory;
     bool is_lent;
 } slots[BUFFERS];
+
+static uint64_t lendings, returns;
 
 static size_t size_of(size_t slot)
 {
@@ -37,6 +40,7 @@ uint8_t *buffer_lend(size_t *size_bytes)
             return NULL;
         }
         __atomic_store_n(&slots[i].memory, memory, __ATOMIC_RELAXED);
+        __atomic_fetch_add(&lendings, 1, __ATOMIC_RELAXED);
         *size_bytes = size_of(i);
         return memory;
     }
@@ -63,10 +67,39 @@ void buffer_return(const uint8_t *buffer)
 
     /* Here, on CUPTI's thread or ours. Left to CUPTI, it would happen on the job's. */
     memset(slots[i].memory, 0, size_of(i));
+    __atomic_fetch_add(&returns, 1, __ATOMIC_RELAXED);
     __atomic_clear(&slots[i].is_lent, __ATOMIC_RELEASE);
 }
 
 bool buffer_was_ever_lent(void)
 {
-    return __atomic_load_n(&slots[0].memory, __ATOMIC_RELAXED) != NULL;
+    return __atomic_load_n(&lendings, __ATOMIC_RELAXED) > 0;
+}
+
+bool buffers_are_scarce(void)
+{
+    return __atomic_load_n(&lendings, __ATOMIC_RELAXED) >=
+           __atomic_load_n(&returns, __ATOMIC_RELAXED) + SCARCE_FROM;
+}
+
+uint64_t buffer_traffic(void)
+{
+    return __atomic_load_n(&lendings, __ATOMIC_RELAXED) +
+           __atomic_load_n(&returns, __ATOMIC_RELAXED);
+}
+
+size_t buffer_bytes_filled(void)
+{
+    size_t bytes = 0;
+
+    for (size_t i = 0; i < BUFFERS; i++) {
+        const uint64_t *words = (void *)__atomic_load_n(&slots[i].memory, __ATOMIC_RELAXED);
+        bool is_out = words && __atomic_load_n(&slots[i].is_lent, __ATOMIC_RELAXED);
+        size_t count = is_out ? size_of(i) / sizeof(*words) : 0;
+
+        while (count && !__atomic_load_n(&words[count - 1], __ATOMIC_RELAXED))
+            count--;
+        bytes += count * sizeof(*words);
+    }
+    return bytes;
 }

@@ -14,3 +14,10 @@ bool buffer_is_ours(const uint8_t *buffer);
 void buffer_return(const uint8_t *buffer);
 
 bool buffer_was_ever_lent(void);
+
+/* Whether CUPTI is holding most of them. */
+bool buffers_are_scarce(void);
+
+/* Signs of life: how often one was lent or returned, and how far those that are out are filled. */
+uint64_t buffer_traffic(void);
+size_t buffer_bytes_filled(void);

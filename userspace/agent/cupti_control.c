@@ -3,31 +3,66 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "agent/cupti_buffers.h"
 #include "agent/cupti_records.h"
 #include "agent/gpu_audience.h"
 #include "formats/array_length.h"
 
-#define FOREIGN_CLOCK_NS 1000000000
-#define QUICK_READING_NS 100000
+#define LEAST_PROBE_SPACING_NS UINT64_C(1000000000)
+#define MOST_PROBE_SPACING_NS UINT64_C(60000000000)
 
-static const enum activity_kind wanted_kinds[] = {
-    ACTIVITY_KERNEL, ACTIVITY_COPY,         ACTIVITY_PEER_COPY,   ACTIVITY_MEMSET,
-    ACTIVITY_DEVICE, ACTIVITY_RUNTIME_CALL, ACTIVITY_DRIVER_CALL,
+/* Without kernels there is no point; the others are worth going on without. */
+static const struct {
+    enum activity_kind kind;
+    const char *words;
+} wanted[] = {
+    {ACTIVITY_KERNEL, "kernels"},
+    {ACTIVITY_COPY, "copies"},
+    {ACTIVITY_PEER_COPY, "copies between devices"},
+    {ACTIVITY_MEMSET, "memsets"},
+    {ACTIVITY_DEVICE, "devices"},
+    {ACTIVITY_RUNTIME_CALL, "the runtime's calls"},
+    {ACTIVITY_DRIVER_CALL, "the driver's calls"},
+    {ACTIVITY_OVERHEAD, "the driver's overheads"},
+    {ACTIVITY_MEMORY, "allocations"},
+    {ACTIVITY_GRAPH, "whole graphs"},
 };
 
 static struct {
     struct cupti cupti;
     char path[CUPTI_NOTE_BYTES];
+    pid_t owner;
     bool is_loaded;
     bool is_set_up;
     bool is_on;
-    bool was_taken_over;
+    bool was_ever_on;
+    struct cupti_run run;
     void *subscriber;
-    bool has_our_clock;
-    int64_t clock_ahead_ns;
+    int enabled[ARRAY_LENGTH(wanted)]; /* the result of each */
+    const char *lost_for_good;         /* why; any thread may set it */
+    char fatal_error[512];
+    char flush_error[256];
+    struct {
+        uint64_t traffic;
+        uint64_t since_ns;
+        uint64_t next_probe_ns;
+        bool is_suspect;
+    } silence;
 } state;
+
+static const char *why_lost(void)
+{
+    return __atomic_load_n(&state.lost_for_good, __ATOMIC_ACQUIRE);
+}
+
+static void lose(const char *why)
+{
+    __atomic_store_n(&state.lost_for_good, why, __ATOMIC_RELEASE);
+}
 
 static void on_buffer_request(uint8_t **buffer, size_t *size, size_t *max_records)
 {
@@ -41,44 +76,37 @@ static void on_buffer_request(uint8_t **buffer, size_t *size, size_t *max_record
 static void on_buffer_complete(void *context, uint32_t stream, uint8_t *buffer, size_t size,
                                size_t valid_size)
 {
-    int64_t clock_ahead_ns = __atomic_load_n(&state.clock_ahead_ns, __ATOMIC_RELAXED);
+    if (!buffer_is_ours(buffer))
+        return;
+    struct clock_map clock = cupti_clock_map();
     void *record = NULL;
     int result;
 
-    if (!buffer_is_ours(buffer))
-        return;
     while ((result = state.cupti.next_record(buffer, valid_size, &record)) == RESULT_OK)
-        cupti_forward_record(record, clock_ahead_ns);
+        cupti_forward_record(record, &state.run, &clock);
     if (result != RESULT_END_OF_BUFFER)
         audience_count(AGENT_CUPTI_UNREADABLE, 1);
     buffer_return(buffer);
 }
 
-/* Subscribing only takes the lock that CUPTI's clients agree on. No callback is enabled. */
+/* On the job's threads, or CUPTI's. */
 static void on_callback(void *data, uint32_t domain, uint32_t id, const void *details)
 {
-}
+    int saved_errno = errno;
 
-/* False if the clock is no longer ours. */
-static bool check_clock(void)
-{
-    uint64_t before_ns = channel_now_ns(), theirs_ns;
+    if (domain == DOMAIN_STATE && id == CALLBACK_FATAL_ERROR && !why_lost()) {
+        const struct callback_state *failure = details;
 
-    if (state.cupti.get_timestamp(&theirs_ns) != RESULT_OK)
-        return true;
-    uint64_t after_ns = channel_now_ns();
-
-    if (state.has_our_clock)
-        return theirs_ns + FOREIGN_CLOCK_NS > before_ns && theirs_ns < after_ns + FOREIGN_CLOCK_NS;
-    if (after_ns - before_ns < QUICK_READING_NS || !state.clock_ahead_ns)
-        __atomic_store_n(&state.clock_ahead_ns, (int64_t)(theirs_ns - before_ns), __ATOMIC_RELAXED);
-    return true;
-}
-
-bool cupti_was_taken_over(void)
-{
-    state.was_taken_over |= buffer_was_ever_lent() && !check_clock();
-    return state.was_taken_over;
+        snprintf(state.fatal_error, sizeof(state.fatal_error),
+                 "CUPTI shut itself down after error %d, \"%.200s\" (%s)", failure->result,
+                 failure->message ?: "", cupti_advice(failure->result));
+        lose(state.fatal_error);
+    } else if (domain == DOMAIN_RUNTIME && id == CALLBACK_DEVICE_RESET &&
+               ((const struct callback_call *)details)->site == CALLBACK_ON_ENTRY &&
+               state.owner == getpid()) {
+        cupti_flush(true); /* the records are about to go with their context */
+    }
+    errno = saved_errno;
 }
 
 bool cupti_is_loaded(void)
@@ -86,85 +114,218 @@ bool cupti_is_loaded(void)
     return state.is_loaded;
 }
 
-void cupti_flush(bool is_forced)
+int cupti_flush(bool is_forced)
 {
     size_t dropped = 0;
 
     /* Before the first buffer, a flush can deadlock. */
-    if (!buffer_was_ever_lent())
-        return;
-    state.cupti.flush(is_forced ? FLUSH_FORCED : 0);
+    if (!buffer_was_ever_lent() || why_lost())
+        return RESULT_OK;
+    int result = state.cupti.flush(is_forced ? FLUSH_FORCED : 0);
+
     if (state.cupti.count_dropped(NULL, 0, &dropped) == RESULT_OK)
         audience_count(AGENT_CUPTI_DROPPED, dropped);
+    return result;
 }
 
 void cupti_switch_off(void)
 {
-    for (size_t i = 0; i < ARRAY_LENGTH(wanted_kinds); i++)
-        state.cupti.disable(wanted_kinds[i]);
-    state.cupti.unsubscribe(state.subscriber);
+    for (size_t i = 0; i < ARRAY_LENGTH(wanted) && !why_lost(); i++)
+        if (state.enabled[i] == RESULT_OK)
+            state.cupti.disable(wanted[i].kind);
+    if (!why_lost())
+        state.cupti.unsubscribe(state.subscriber);
     state.is_on = false;
 }
 
-/* Once: each new registration of the clock is said to leave a record on the wrong one. */
+/* The other kinds are the new client's to switch off. It wants the subscription in order to end. */
+static void give_way(void)
+{
+    state.cupti.disable(ACTIVITY_MEMORY);
+    state.cupti.disable(ACTIVITY_DEVICE);
+    state.cupti.unsubscribe(state.subscriber);
+}
+
+/* An idle GPU and a stolen stream look alike, so ask for a few records and see where they go. */
+static void review_silence(void)
+{
+    uint64_t now_ns = channel_now_ns(), traffic = buffer_traffic();
+
+    if (traffic != state.silence.traffic || !state.silence.since_ns) {
+        state.silence.since_ns = now_ns;
+        state.silence.next_probe_ns = now_ns + LEAST_PROBE_SPACING_NS;
+        state.silence.is_suspect = false;
+    } else if (traffic && now_ns >= state.silence.next_probe_ns && !state.silence.is_suspect &&
+               state.cupti.enable_and_dump) {
+        uint64_t silent_ns = now_ns - state.silence.since_ns;
+        size_t filled_bytes = buffer_bytes_filled();
+
+        state.silence.is_suspect = state.cupti.enable_and_dump(ACTIVITY_DEVICE) == RESULT_OK &&
+                                   cupti_flush(false) == RESULT_OK &&
+                                   buffer_bytes_filled() == filled_bytes &&
+                                   buffer_traffic() == traffic;
+        state.silence.next_probe_ns =
+            now_ns + (silent_ns < MOST_PROBE_SPACING_NS ? silent_ns : MOST_PROBE_SPACING_NS);
+        traffic = state.silence.is_suspect ? traffic : buffer_traffic();
+    }
+    state.silence.traffic = traffic;
+}
+
+uint64_t cupti_silent_since_ns(void)
+{
+    return state.silence.is_suspect ? state.silence.since_ns : 0;
+}
+
+static const char *flush_and_check(bool is_exiting)
+{
+    int result = cupti_flush(is_exiting || buffers_are_scarce());
+
+    if (result != RESULT_OK) {
+        snprintf(state.flush_error, sizeof(state.flush_error),
+                 "flushing CUPTI failed with error %d (%s)", result, cupti_advice(result));
+        return state.flush_error;
+    }
+    /* Declining a request for a buffer can crash CUPTI, so it must not come to that. */
+    return buffers_are_scarce() ? "CUPTI kept hundreds of buffers, and returned none (try another "
+                                  "release, through " CUPTI_OVERRIDE ")"
+                                : NULL;
+}
+
+/* Nothing is switched off at exit, where that can deadlock. */
+const char *cupti_tend(bool is_exiting)
+{
+    const char *failure = NULL;
+
+    if (!why_lost() && !cupti_clock_anchor(&state.cupti) && buffer_was_ever_lent()) {
+        lose(TAKEN_OVER_REASON);
+        if (!is_exiting)
+            give_way();
+    }
+    if (!why_lost())
+        failure = flush_and_check(is_exiting);
+    failure = why_lost() ?: failure;
+    if (!is_exiting && failure)
+        cupti_switch_off();
+    else if (!is_exiting)
+        review_silence();
+    return failure;
+}
+
+/* Subscribing takes the lock that CUPTI's clients agree on. `holder` gets the name of who has it.
+ */
+static int subscribe(char holder[SUBSCRIBER_NAME_BYTES])
+{
+    const struct cupti *cupti = &state.cupti;
+    struct subscription names = {sizeof(names), "stallplane", holder, SUBSCRIBER_NAME_BYTES};
+    int result = cupti->subscribe_by_name
+                     ? cupti->subscribe_by_name(&state.subscriber, on_callback, NULL, &names)
+                     : RESULT_NOT_IMPLEMENTED;
+
+    holder[result == RESULT_TAKEN ? SUBSCRIBER_NAME_BYTES - 1 : 0] = '\0';
+    if (result == RESULT_NOT_IMPLEMENTED)
+        result = cupti->subscribe(&state.subscriber, on_callback, NULL);
+    if (result == RESULT_OK && cupti->enable_callback) {
+        /* Before CUDA 12.4, the first is refused. */
+        cupti->enable_callback(1, state.subscriber, DOMAIN_STATE, CALLBACK_FATAL_ERROR);
+        cupti->enable_callback(1, state.subscriber, DOMAIN_RUNTIME, CALLBACK_DEVICE_RESET);
+    }
+    return result;
+}
+
+/* The order is CUPTI's: ids, clock and attributes must be settled before any record is made. */
 static int set_up(const struct cupti *cupti)
 {
     int result = state.is_set_up ? RESULT_OK : cupti->set_thread_id_type(THREAD_IDS_OF_SYSTEM);
 
     if (state.is_set_up || result != RESULT_OK)
         return result;
-    state.has_our_clock =
-        state.has_our_clock ||
-        (cupti->register_clock && cupti->register_clock(channel_now_ns) == RESULT_OK);
-    check_clock();
+    cupti_clock_set_up(cupti);
     cupti->set_attribute(ATTRIBUTE_BUFFERS_ARE_ZEROED, &(size_t){1}, &(uint8_t){1});
+    cupti_learn_calls(cupti);
     result = cupti->register_callbacks(on_buffer_request, on_buffer_complete);
     state.is_set_up = result == RESULT_OK;
     return result;
 }
 
-/* The order is CUPTI's: ids, clock and attributes must be settled before any record is made. */
-static int enable_kinds(const struct cupti *cupti, bool is_late)
+static bool is_wanted(enum activity_kind kind)
+{
+    return kind != ACTIVITY_GRAPH || strcmp(secure_getenv(GRAPHS_VARIABLE) ?: "", "whole") == 0;
+}
+
+static int enable_kinds(const struct cupti *cupti)
 {
     int result = set_up(cupti);
 
-    for (size_t i = 0; result == RESULT_OK && i < ARRAY_LENGTH(wanted_kinds); i++) {
-        enum activity_kind kind = wanted_kinds[i];
-        bool is_call = kind == ACTIVITY_RUNTIME_CALL || kind == ACTIVITY_DRIVER_CALL;
+    for (size_t i = 0; i < ARRAY_LENGTH(wanted); i++) {
+        enum activity_kind kind = wanted[i].kind;
         /* Devices are described as the driver starts, which it may have done. */
-        bool wants_dump = kind == ACTIVITY_DEVICE && is_late && cupti->enable_and_dump;
+        bool wants_dump = kind == ACTIVITY_DEVICE && state.run.is_late && cupti->enable_and_dump;
 
-        if (is_call)
-            cupti_learn_calls(cupti, kind);
-        int enabled = wants_dump ? cupti->enable_and_dump(kind) : cupti->enable(kind);
-        if (is_call && enabled == RESULT_OK)
+        state.enabled[i] = result != RESULT_OK || !is_wanted(kind) ? RESULT_UNKNOWN
+                           : wants_dump                            ? cupti->enable_and_dump(kind)
+                                                                   : cupti->enable(kind);
+        if (kind == ACTIVITY_KERNEL)
+            result = result ?: state.enabled[i];
+        if (state.enabled[i] == RESULT_OK)
             cupti_silence_other_calls(cupti, kind);
-        if (kind == ACTIVITY_KERNEL) /* the others are worth going on without */
-            result = enabled;
     }
     return result;
 }
 
+static void warn_of_shortcomings(void)
+{
+    char text[256];
+
+    for (size_t i = 0; i < ARRAY_LENGTH(wanted); i++) {
+        if (state.enabled[i] == RESULT_OK || !is_wanted(wanted[i].kind))
+            continue;
+        snprintf(text, sizeof(text), "CUPTI refused to record %s, with error %d (%s)",
+                 wanted[i].words, state.enabled[i], cupti_advice(state.enabled[i]));
+        audience_warn(TOPIC_FIRST_KIND + i, text);
+    }
+    if (state.run.version == VERSION_13_0)
+        audience_warn(TOPIC_RELEASE, "this first release of CUPTI 13.0 can hang or crash as "
+                                     "tracing ends (update to 13.0 Update 1: nvidia-cuda-cupti "
+                                     "13.0.85)");
+}
+
+static bool start(bool is_late, char detail[CUPTI_DETAIL_BYTES])
+{
+    char holder[SUBSCRIBER_NAME_BYTES] = "";
+    int result = subscribe(holder), driver = cuda_driver_version();
+
+    state.run.is_late = is_late;
+    state.run.is_repeated = state.was_ever_on;
+    state.silence.since_ns = 0;
+    state.silence.is_suspect = false;
+    if (result == RESULT_OK) {
+        result = enable_kinds(&state.cupti);
+        if (result != RESULT_OK)
+            cupti_switch_off();
+    }
+    state.is_on = result == RESULT_OK;
+    state.was_ever_on |= state.is_on;
+    snprintf(detail, CUPTI_DETAIL_BYTES,
+             "%s, version %u, failed with error %d on a driver for CUDA %d.%d%s%s (%s)", state.path,
+             state.run.version, result, driver / 1000, driver % 1000 / 10,
+             *holder ? ": it is held by " : "", holder, cupti_advice(result));
+    return state.is_on;
+}
+
 bool cupti_switch_on(bool is_late, char detail[CUPTI_DETAIL_BYTES])
 {
-    state.is_loaded = state.is_loaded || cupti_load(&state.cupti, state.path);
-    bool is_usable = state.is_loaded && !cupti_was_taken_over();
-
-    snprintf(detail, CUPTI_DETAIL_BYTES, "%s",
-             state.was_taken_over ? TAKEN_OVER_REASON : state.path);
-    if (!is_usable || state.is_on)
-        return is_usable;
-    int result = state.cupti.subscribe(&state.subscriber, on_callback, NULL);
-    bool has_subscribed = result == RESULT_OK;
-
-    if (has_subscribed)
-        result = enable_kinds(&state.cupti, is_late);
-    state.is_on = result == RESULT_OK;
-    if (state.is_on)
-        return true;
-    snprintf(detail, CUPTI_DETAIL_BYTES, "%s failed with error %d (%s)", state.path, result,
-             cupti_advice(result));
-    if (has_subscribed)
-        cupti_switch_off();
-    return false;
+    if (!state.is_loaded && cupti_load(&state.cupti, state.path)) {
+        state.is_loaded = true;
+        state.owner = getpid();
+        if (state.cupti.get_version)
+            state.cupti.get_version(&state.run.version);
+    }
+    if (!why_lost() && buffer_was_ever_lent() && !cupti_clock_anchor(&state.cupti))
+        lose(TAKEN_OVER_REASON);
+    snprintf(detail, CUPTI_DETAIL_BYTES, "%s", why_lost() ?: state.path);
+    if (!state.is_loaded || why_lost() || (!state.is_on && !start(is_late, detail)))
+        return false;
+    snprintf(detail, CUPTI_DETAIL_BYTES, "%s, version %u", state.path, state.run.version);
+    warn_of_shortcomings();
+    return true;
 }

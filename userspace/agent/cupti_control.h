@@ -7,19 +7,30 @@
 
 #include "agent/cupti_library.h"
 
-#define CUPTI_DETAIL_BYTES (CUPTI_NOTE_BYTES + 256)
+#define CUPTI_DETAIL_BYTES (CUPTI_NOTE_BYTES + 512)
 
-/* `detail` gets the library's path, or else what went wrong. Does nothing more if it is on. */
+/* `detail` gets the library's path and version, or else what went wrong. It may be on already. */
 bool cupti_switch_on(bool is_late, char detail[CUPTI_DETAIL_BYTES]);
 void cupti_switch_off(void);
 
-/* A forced flush gives up on the work that is still running. */
-void cupti_flush(bool is_forced);
+/* A forced flush gives up on the work that is still running. Returns an enum cupti_result. */
+int cupti_flush(bool is_forced);
 
-/* Whether another client has put its own clock in place of ours, as torch.profiler does. */
-bool cupti_was_taken_over(void);
+/*
+ * Call often while it is on: flushes it. Returns NULL, or why no more records will come, in which
+ * case it needs no switching off.
+ */
+const char *cupti_tend(bool is_exiting);
+
+/*
+ * Since when our buffers seem to have gone to another client that kept our clock; or 0. It is only
+ * a suspicion, and ends if one comes back.
+ */
+uint64_t cupti_silent_since_ns(void);
 
 /* Whether it has been loaded, here or before a fork. */
 bool cupti_is_loaded(void);
 
-#define TAKEN_OVER_REASON "another profiler, such as torch.profiler, took CUPTI over"
+#define TAKEN_OVER_REASON                                                                          \
+    "another profiler, such as torch.profiler, took CUPTI over (run without it, or add its trace " \
+    "with stallplane import --into)"

@@ -8,11 +8,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "agent/old_glibc.h"
 #include "formats/array_length.h"
 
 #define OLDEST_MAJOR 11
+#define FIRST_SHARED_WHEEL_DIRECTORY 13
+#define NEWEST_LIKELY_MAJOR 20
 #define FIRST_YEAR_NAME 2000 /* the files behind the sonames are called .so.2025.1.1 and so on */
 
 struct search {
@@ -62,13 +65,32 @@ static int match_mapped(struct dl_phdr_info *object, size_t size, void *context)
     return 1;
 }
 
-static int driver_major(void)
+/* Any extension module shows where a Python keeps its wheels. Those with NVIDIA's come first. */
+static int match_site_packages(struct dl_phdr_info *object, size_t size, void *context)
+{
+    const char *path = object->dlpi_name;
+    const char *site = strstr(path, "/site-packages/") ?: strstr(path, "/dist-packages/");
+    char *found = context, wheels[PATH_MAX + 16];
+
+    if (!site)
+        return 0;
+    int length = (int)((size_t)(site - path) + strlen("/site-packages"));
+
+    snprintf(wheels, sizeof(wheels), "%.*s/nvidia", length, path);
+    bool has_wheels = access(wheels, F_OK) == 0;
+
+    if (has_wheels || !*found)
+        snprintf(found, PATH_MAX, "%.*s", length, path);
+    return has_wheels;
+}
+
+int cuda_driver_version(void)
 {
     void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
     int (*get_version)(int *) = driver ? dlsym(driver, "cuDriverGetVersion") : NULL;
     int version = 0;
 
-    return get_version && get_version(&version) == 0 ? version / 1000 : 0;
+    return get_version && get_version(&version) == 0 ? version : 0;
 }
 
 static bool try_path(struct search *search, const char *path)
@@ -88,6 +110,11 @@ static bool try_major(struct search *search, int major)
     const char *cudart = search->cudart_directory[0] ? search->cudart_directory : NULL;
     char *(*variable)(const char *) = search->seeker->variable;
     const char *home = variable("CUDA_HOME") ?: variable("CUDA_PATH");
+    const char *site = search->seeker->site_packages;
+    char wheel[32] = "/nvidia/cuda_cupti/lib/";
+
+    if (major >= FIRST_SHARED_WHEEL_DIRECTORY)
+        snprintf(wheel, sizeof(wheel), "/nvidia/cu%d/lib/", major);
     const struct {
         const char *root;
         const char *below;
@@ -95,6 +122,8 @@ static bool try_major(struct search *search, int major)
         {cudart, "/"},
         {cudart, "/../../cuda_cupti/lib/"}, /* CUDA 11 and 12 wheels */
         {cudart, "/../extras/CUPTI/lib64/"},
+        {site, wheel},
+        {site, "/../../"}, /* a conda environment, even if it was not activated */
         {variable("CONDA_PREFIX"), "/lib/"},
         {home, "/extras/CUPTI/lib64/"},
         {home, "/lib64/"},
@@ -140,6 +169,14 @@ static bool try_installed(struct search *search)
     return false;
 }
 
+static bool refuse_as_too_new(char *note, const char *path, int major, int driver_major)
+{
+    note[0] = '\0';
+    append(note, "%s is for CUDA %d, but the driver supports only %d (update the driver)", path,
+           major, driver_major);
+    return false;
+}
+
 static bool open_library(struct search *search)
 {
     struct mapped mapped = {.prefix = "libcupti.so"};
@@ -151,12 +188,9 @@ static bool open_library(struct search *search)
         append(search->note, "the CUDA driver is older than 11.8, or did not load (update it)");
         return false;
     }
-    if (cuda_major_of(mapped.path) > search->driver_major) {
-        append(search->note,
-               "%s is for CUDA %d, but the driver supports only %d (update the driver)",
-               mapped.path, cuda_major_of(mapped.path), search->driver_major);
-        return false;
-    }
+    if (cuda_major_of(mapped.path) > search->driver_major)
+        return refuse_as_too_new(search->note, mapped.path, cuda_major_of(mapped.path),
+                                 search->driver_major);
     if (!chosen || !*chosen)
         return try_installed(search);
     if (!try_path(search, chosen))
@@ -188,8 +222,12 @@ bool cupti_load_for(const struct cupti_seeker *seeker, struct cupti *cupti,
         {"cuptiActivityEnableAndDump", &cupti->enable_and_dump, true},
         {"cuptiActivityEnableRuntimeApi", &cupti->enable_runtime_call, true},
         {"cuptiActivityEnableDriverApi", &cupti->enable_driver_call, true},
+        {"cuptiGetVersion", &cupti->get_version, true},
+        {"cuptiEnableCallback", &cupti->enable_callback, true},
+        {"cuptiSubscribe_v2", &cupti->subscribe_by_name, true},
     };
-    struct search search = {.seeker = seeker, .driver_major = driver_major(), .note = note};
+    struct search search = {
+        .seeker = seeker, .driver_major = cuda_driver_version() / 1000, .note = note};
 
     note[0] = '\0';
     bool is_whole = open_library(&search);
@@ -211,14 +249,41 @@ bool cuda_driver_is_loaded(void)
     return dl_iterate_phdr(match_mapped, &(struct mapped){.prefix = "libcuda.so"});
 }
 
+/* A file's name need not say what it is, and to ask the library may crash it. Its soname says. */
+static int newer_major_of(const struct cupti *cupti, int driver_major)
+{
+    int found = 0;
+
+    for (int major = driver_major + 1; !found && major <= NEWEST_LIKELY_MAJOR; major++) {
+        char soname[32];
+
+        snprintf(soname, sizeof(soname), "libcupti.so.%d", major);
+        void *handle = dlopen(soname, RTLD_LAZY | RTLD_NOLOAD);
+
+        found = handle && dlsym(handle, "cuptiSubscribe") == (void *)cupti->subscribe ? major : 0;
+    }
+    dlerror();
+    return found;
+}
+
 bool cupti_load(struct cupti *cupti, char note[CUPTI_NOTE_BYTES])
 {
     struct mapped cudart = {.prefix = "libcudart.so"};
     struct cupti_seeker seeker = {.variable = secure_getenv};
+    char site_packages[PATH_MAX] = "";
+    Dl_info library;
 
     if (dl_iterate_phdr(match_mapped, &cudart))
         seeker.libcudart = cudart.path;
-    return cupti_load_for(&seeker, cupti, note);
+    dl_iterate_phdr(match_site_packages, site_packages);
+    seeker.site_packages = *site_packages ? site_packages : NULL;
+    if (!cupti_load_for(&seeker, cupti, note) || !dladdr((void *)cupti->subscribe, &library))
+        return false;
+    int driver_major = cuda_driver_version() / 1000, major = newer_major_of(cupti, driver_major);
+
+    /* The loader's own search was given only a name. */
+    snprintf(note, CUPTI_NOTE_BYTES, "%s", library.dli_fname);
+    return !major || refuse_as_too_new(note, library.dli_fname, major, driver_major);
 }
 
 const char *cupti_advice(int result)
@@ -230,15 +295,23 @@ const char *cupti_advice(int result)
                "compare nvidia-smi's CUDA version";
     case RESULT_TAKEN:
         return "another profiler or debugger holds CUPTI; run without it";
+    case RESULT_NOT_COMPATIBLE:
+        return "it clashes with what another profiler has switched on; run without that";
+    case RESULT_OUT_OF_MEMORY:
+        return "it needs some device and host memory of its own; leave more free";
     case RESULT_NO_PRIVILEGE:
-        return "it wants CAP_SYS_ADMIN, or the driver's NVreg_RestrictProfilingToAdminUsers=0";
+        return "only an old CUPTI needs privileges to trace; update it, or give the job "
+               "CAP_SYS_ADMIN, or the driver NVreg_RestrictProfilingToAdminUsers=0";
     case RESULT_VIRTUAL_GPU:
     case RESULT_HYPERVISOR:
+        return "this virtual GPU does not allow tracing; ask for profiling to be enabled for it";
     case RESULT_CONFIDENTIAL:
+        return "confidential computing does not allow tracing; use its developer-tools mode";
     case RESULT_MINING_CARD:
     case RESULT_MIG:
+    case RESULT_SLI:
     case RESULT_WSL:
-        return "this kind of GPU or platform does not allow tracing";
+        return "mining cards, MIG, SLI and WSL may not allow tracing; use a whole, ordinary GPU";
     default:
         return "see CUptiResult in NVIDIA's documentation";
     }

@@ -11,6 +11,9 @@
 
 bool cuda_driver_is_loaded(void);
 
+/* 12040 for CUDA 12.4; 0 if it is not loaded. */
+int cuda_driver_version(void);
+
 /* `note` gets the library's path, or else why there is none and what to do about it. */
 bool cupti_load(struct cupti *cupti, char note[CUPTI_NOTE_BYTES]);
 
@@ -20,6 +23,7 @@ struct cupti_seeker {
     char *(*variable)(const char *name);
     void (*before_try)(void *context, const char *path); /* may be NULL */
     void *context;
+    const char *site_packages; /* of the job's Python, or NULL */
 };
 
 bool cupti_load_for(const struct cupti_seeker *seeker, struct cupti *cupti,

@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "agent/cupti_records.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "agent/gpu_audience.h"
 #include "formats/array_length.h"
-
-#define CALLBACK_IDS 2048 /* CUDA 13.2 uses fewer than 900 */
 
 struct call {
     const char *name; /* CUPTI's own; NULL for a call that we ignore */
@@ -25,7 +24,12 @@ static const struct {
     {"Memcpy", true, GPU_CALL_LAUNCH},
     {"Memset", true, GPU_CALL_LAUNCH},
     {"Synchronize", true, GPU_CALL_WAIT},
-    {"WaitEvent", true, GPU_CALL_WAIT},
+    /* These wait for the whole device too. cudaStreamWaitEvent makes only a stream wait. */
+    {"FreeAsync", false, 0},
+    {"cudaFree", true, GPU_CALL_WAIT},
+    {"cuMemFree", true, GPU_CALL_WAIT},
+    {"cudaDeviceReset", true, GPU_CALL_WAIT},
+    {"cuCtxDestroy", true, GPU_CALL_WAIT},
 };
 
 static struct call driver_calls[CALLBACK_IDS], runtime_calls[CALLBACK_IDS];
@@ -35,10 +39,8 @@ static struct call *calls_of(uint32_t kind)
     return kind == ACTIVITY_DRIVER_CALL ? driver_calls : runtime_calls;
 }
 
-void cupti_learn_calls(const struct cupti *cupti, enum activity_kind kind)
+static void learn_calls(const struct cupti *cupti, int domain, struct call *calls)
 {
-    int domain = kind == ACTIVITY_DRIVER_CALL ? DOMAIN_DRIVER : DOMAIN_RUNTIME;
-
     for (uint32_t id = 1; id < CALLBACK_IDS; id++) {
         const char *name = NULL;
         size_t rule = 0;
@@ -48,14 +50,22 @@ void cupti_learn_calls(const struct cupti *cupti, enum activity_kind kind)
         while (rule < ARRAY_LENGTH(call_rules) && !strstr(name, call_rules[rule].fragment))
             rule++;
         if (rule < ARRAY_LENGTH(call_rules) && call_rules[rule].is_kept)
-            calls_of(kind)[id] = (struct call){name + strspn(name, "_"), call_rules[rule].kind};
+            calls[id] = (struct call){name + strspn(name, "_"), call_rules[rule].kind};
     }
+}
+
+void cupti_learn_calls(const struct cupti *cupti)
+{
+    learn_calls(cupti, DOMAIN_DRIVER, driver_calls);
+    learn_calls(cupti, DOMAIN_RUNTIME, runtime_calls);
 }
 
 void cupti_silence_other_calls(const struct cupti *cupti, enum activity_kind kind)
 {
-    int (*enable_call)(uint32_t, uint8_t) =
-        kind == ACTIVITY_DRIVER_CALL ? cupti->enable_driver_call : cupti->enable_runtime_call;
+    int (*enable_call)(uint32_t, uint8_t) = kind == ACTIVITY_DRIVER_CALL ? cupti->enable_driver_call
+                                            : kind == ACTIVITY_RUNTIME_CALL
+                                                ? cupti->enable_runtime_call
+                                                : NULL;
 
     /* An id past the last is refused, harmlessly. Without the function, we filter the records. */
     for (uint32_t id = 1; enable_call && id < CALLBACK_IDS; id++)
@@ -64,18 +74,44 @@ void cupti_silence_other_calls(const struct cupti *cupti, enum activity_kind kin
 }
 
 /* A kernel that was still running at a forced flush has no end, and some records have no times. */
-static bool convert_times(uint64_t *start, uint64_t *end, int64_t clock_ahead_ns)
+static bool convert_times(uint64_t *start, uint64_t *end, const struct clock_map *clock)
 {
-    if (!*start || *end < *start) {
+    if (!*start || !*end) {
         audience_count(AGENT_GPU_UNTIMED, 1);
         return false;
     }
-    *start -= (uint64_t)clock_ahead_ns;
-    *end -= (uint64_t)clock_ahead_ns;
-    return true;
+    if (clock_map_convert(clock, start) && clock_map_convert(clock, end) && *start <= *end)
+        return true;
+    audience_count(AGENT_GPU_MISTIMED, 1);
+    return false;
 }
 
-static void forward_call(const struct activity_call *record, int64_t clock_ahead_ns)
+static void warn_of_known_bugs(const struct agent_gpu_op *op, const struct cupti_run *run)
+{
+    if (!op->start_ns)
+        audience_warn(TOPIC_NO_TIMESTAMPS,
+                      "CUPTI gave some operations no times, so they are left out. It does that "
+                      "when it runs out of device memory, as CUPTI 13.0 can with CUDA graphs "
+                      "(leave more free, record for less long, or set " GRAPHS_VARIABLE "=whole)");
+    if (op->graph && run->is_late)
+        audience_warn(TOPIC_LATE_GRAPHS,
+                      "tracing began after CUDA did, so kernels in a graph's WHILE loop may count "
+                      "once for each launch, and not for each round");
+    if (op->graph && run->is_repeated && run->version < VERSION_13_1_UPDATE_1)
+        audience_warn(TOPIC_REPEATED_GRAPHS,
+                      "after a process's first recording, this CUPTI may join a graph's kernels "
+                      "to the wrong launch, and so the wrong step (update to 13.1 Update 1)");
+}
+
+static void forward_op(struct agent_gpu_op op, const char *name, const struct cupti_run *run,
+                       const struct clock_map *clock)
+{
+    warn_of_known_bugs(&op, run);
+    if (convert_times(&op.start_ns, &op.time_ns, clock))
+        audience_send(AGENT_GPU_OP, op.start_ns, &op, sizeof(op), name);
+}
+
+static void forward_call(const struct activity_call *record, const struct clock_map *clock)
 {
     if (record->callback_id >= CALLBACK_IDS)
         return;
@@ -84,7 +120,7 @@ static void forward_call(const struct activity_call *record, int64_t clock_ahead
                                   known->kind};
     char name[96];
 
-    if (!known->name || !convert_times(&call.start_ns, &call.time_ns, clock_ahead_ns))
+    if (!known->name || !convert_times(&call.start_ns, &call.time_ns, clock))
         return;
     size_t length = strcspn(known->name, "_"); /* less _v7000, _ptsz and the like */
     length = length < sizeof(name) ? length : sizeof(name) - 1;
@@ -92,7 +128,58 @@ static void forward_call(const struct activity_call *record, int64_t clock_ahead
     audience_send(AGENT_GPU_CALL, call.start_ns, &call, sizeof(call), name);
 }
 
-static void forward_kernel(const struct activity_kernel *record, int64_t clock_ahead_ns)
+static const char *overhead_name(uint32_t overhead)
+{
+    switch (overhead) {
+    case OVERHEAD_COMPILER:
+        return "JIT compilation";
+    case OVERHEAD_MODULE_LOADING:
+        return "lazy module loading";
+    case OVERHEAD_FUNCTION_LOADING:
+        return "lazy function loading";
+    case OVERHEAD_COMMAND_BUFFER_FULL:
+        return "command buffer full";
+    case OVERHEAD_INSTRUMENTATION:
+        return "CUPTI instrumenting kernels";
+    case OVERHEAD_RESOURCE:
+        return "CUPTI managing its resources";
+    case OVERHEAD_BUFFER_REQUEST:
+        return "CUPTI taking a buffer";
+    default:
+        return "other driver or CUPTI work";
+    }
+}
+
+/* Flushes are on our thread or CUPTI's, and hold up none of the job's. */
+static void forward_overhead(const struct activity_overhead *record, const struct cupti_run *run,
+                             const struct clock_map *clock)
+{
+    struct agent_gpu_call call = {record->end, record->start, record->tid, 0, GPU_CALL_OVERHEAD};
+
+    if (run->version >= VERSION_12_4) {
+        call.correlation = record->correlation;
+        free(record->data);
+    }
+    if (record->object == OBJECT_THREAD && record->overhead != OVERHEAD_FLUSH &&
+        convert_times(&call.start_ns, &call.time_ns, clock))
+        audience_send(AGENT_GPU_CALL, call.start_ns, &call, sizeof(call),
+                      overhead_name(record->overhead));
+}
+
+static struct agent_gpu_op graph_op(const struct activity_graph *record)
+{
+    return (struct agent_gpu_op){
+        .time_ns = record->end,
+        .start_ns = record->start,
+        .correlation = record->correlation,
+        .device = record->device,
+        .stream = record->stream,
+        .graph = record->graph,
+        .kind = GPU_KERNEL,
+    };
+}
+
+static struct agent_gpu_op kernel_op(const struct activity_kernel *record)
 {
     struct agent_gpu_op op = {
         .time_ns = record->end,
@@ -103,28 +190,27 @@ static void forward_kernel(const struct activity_kernel *record, int64_t clock_a
         .static_shared_bytes = record->static_shared_bytes,
         .dynamic_shared_bytes = record->dynamic_shared_bytes,
         .registers = record->registers,
+        .graph = record->graph,
         .kind = GPU_KERNEL,
     };
 
     memcpy(op.grid, record->grid, sizeof(op.grid));
     memcpy(op.block, record->block, sizeof(op.block));
-    if (convert_times(&op.start_ns, &op.time_ns, clock_ahead_ns))
-        audience_send(AGENT_GPU_OP, op.start_ns, &op, sizeof(op), record->name);
+    return op;
 }
 
 /* Indexed by CUPTI's values. Its "arrays" and static variables live on the device. */
-static uint16_t memory_kind(uint8_t theirs)
+static uint8_t memory_kind(uint32_t theirs)
 {
-    static const uint16_t kinds[] = {MEMORY_UNKNOWN, MEMORY_PAGEABLE, MEMORY_PINNED,
-                                     MEMORY_DEVICE,  MEMORY_DEVICE,   MEMORY_MANAGED,
-                                     MEMORY_DEVICE,  MEMORY_MANAGED};
+    static const uint8_t kinds[] = {MEMORY_UNKNOWN, MEMORY_PAGEABLE, MEMORY_PINNED, MEMORY_DEVICE,
+                                    MEMORY_DEVICE,  MEMORY_MANAGED,  MEMORY_DEVICE, MEMORY_MANAGED};
 
     return theirs < ARRAY_LENGTH(kinds) ? kinds[theirs] : MEMORY_UNKNOWN;
 }
 
-static uint32_t copy_kind(uint8_t theirs)
+static uint16_t copy_kind(uint8_t theirs)
 {
-    static const uint32_t kinds[] = {GPU_COPY_ON_DEVICE, GPU_COPY_TO_DEVICE, GPU_COPY_TO_HOST,
+    static const uint16_t kinds[] = {GPU_COPY_ON_DEVICE, GPU_COPY_TO_DEVICE, GPU_COPY_TO_HOST,
                                      GPU_COPY_TO_DEVICE, GPU_COPY_TO_HOST,   GPU_COPY_ON_DEVICE,
                                      GPU_COPY_ON_DEVICE, GPU_COPY_ON_DEVICE, GPU_COPY_ON_DEVICE,
                                      GPU_COPY_ON_HOST,   GPU_COPY_TO_PEER};
@@ -132,14 +218,15 @@ static uint32_t copy_kind(uint8_t theirs)
     return theirs < ARRAY_LENGTH(kinds) ? kinds[theirs] : GPU_COPY_ON_DEVICE;
 }
 
-static void forward_transfer(const struct activity_transfer *record, int64_t clock_ahead_ns)
+static struct agent_gpu_op transfer_op(const struct activity_transfer *record)
 {
+    bool is_to_peer = record->kind == ACTIVITY_PEER_COPY;
     struct agent_gpu_op op = {
         .time_ns = record->end,
         .start_ns = record->start,
         .bytes = record->bytes,
-        .correlation = record->kind == ACTIVITY_PEER_COPY ? record->peer_copy_correlation
-                                                          : record->correlation,
+        .correlation = is_to_peer ? record->peer_copy_correlation : record->correlation,
+        .graph = is_to_peer ? record->peer_copy_graph : record->graph,
         .device = record->device,
         .stream = record->stream,
         .kind = GPU_MEMSET,
@@ -150,8 +237,20 @@ static void forward_transfer(const struct activity_transfer *record, int64_t clo
         op.from_memory = memory_kind(record->from_memory);
         op.to_memory = memory_kind(record->to_memory);
     }
-    if (convert_times(&op.start_ns, &op.time_ns, clock_ahead_ns))
-        audience_send(AGENT_GPU_OP, op.start_ns, &op, sizeof(op), NULL);
+    return op;
+}
+
+/* Managed memory need not be on the device. */
+static void forward_allocation(const struct activity_memory *record, const struct clock_map *clock)
+{
+    struct agent_gpu_allocation allocation = {record->time, record->address, record->bytes,
+                                              record->device, record->operation == MEMORY_RELEASED};
+    uint64_t start_ns = record->time;
+
+    if (memory_kind(record->memory) == MEMORY_DEVICE &&
+        (record->operation == MEMORY_ALLOCATED || allocation.is_release) &&
+        convert_times(&start_ns, &allocation.time_ns, clock))
+        audience_send(AGENT_GPU_ALLOCATION, start_ns, &allocation, sizeof(allocation), NULL);
 }
 
 static void forward_device(const struct activity_device *record)
@@ -172,20 +271,30 @@ static void forward_device(const struct activity_device *record)
     audience_send_device(&device, record->name);
 }
 
-void cupti_forward_record(const void *record, int64_t clock_ahead_ns)
+void cupti_forward_record(const void *record, const struct cupti_run *run,
+                          const struct clock_map *clock)
 {
     switch (*(const uint32_t *)record) {
     case ACTIVITY_KERNEL:
-        forward_kernel(record, clock_ahead_ns);
+        forward_op(kernel_op(record), ((const struct activity_kernel *)record)->name, run, clock);
+        break;
+    case ACTIVITY_GRAPH:
+        forward_op(graph_op(record), "CUDA graph", run, clock);
         break;
     case ACTIVITY_COPY:
     case ACTIVITY_PEER_COPY:
     case ACTIVITY_MEMSET:
-        forward_transfer(record, clock_ahead_ns);
+        forward_op(transfer_op(record), NULL, run, clock);
         break;
     case ACTIVITY_DRIVER_CALL:
     case ACTIVITY_RUNTIME_CALL:
-        forward_call(record, clock_ahead_ns);
+        forward_call(record, clock);
+        break;
+    case ACTIVITY_OVERHEAD:
+        forward_overhead(record, run, clock);
+        break;
+    case ACTIVITY_MEMORY:
+        forward_allocation(record, clock);
         break;
     case ACTIVITY_DEVICE:
         forward_device(record);

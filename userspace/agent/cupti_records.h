@@ -2,15 +2,24 @@
 /* Which CUDA calls matter, and how CUPTI's records become messages to the collector. */
 #pragma once
 
-#include <stdbool.h>
+#include "agent/cupti_clock.h"
 
-#include "agent/cupti_abi.h"
+/* Set to "whole", it has each launch of a CUDA graph recorded as one kernel. */
+#define GRAPHS_VARIABLE "STALLPLANE_CUDA_GRAPHS"
 
-/* Learns the calls of one kind from their names. Do it before enabling the kind. */
-void cupti_learn_calls(const struct cupti *cupti, enum activity_kind kind);
+/* Learns the calls from their names. Do it before enabling anything. */
+void cupti_learn_calls(const struct cupti *cupti);
 
-/* Switches off those that queue no work and wait for none. Enabling the kind undoes this. */
+/* Switches off the calls of a kind that queue no work and wait for none. Enabling it undoes this.
+ */
 void cupti_silence_other_calls(const struct cupti *cupti, enum activity_kind kind);
 
-/* `clock_ahead_ns` is how far CUPTI's clock is ahead of CLOCK_MONOTONIC. */
-void cupti_forward_record(const void *record, int64_t clock_ahead_ns);
+/* What decides which fields records have, and which known bugs they may show. */
+struct cupti_run {
+    uint32_t version; /* cuptiGetVersion's, or 0 */
+    bool is_late;     /* CUDA was running first */
+    bool is_repeated;
+};
+
+void cupti_forward_record(const void *record, const struct cupti_run *run,
+                          const struct clock_map *clock);

@@ -19,6 +19,7 @@
 #include "agent/old_glibc.h"
 
 #define MILLISECOND UINT64_C(1000000)
+#define FOR_EVER (-1)
 #define FLUSH_PERIOD_MS 250
 #define SILENCE_MS 10000   /* without a heartbeat, after which the collector counts as dead */
 #define QUEUED_WORK_MS 200 /* how long work that is under way gets to end when we stop */
@@ -27,14 +28,18 @@
 struct listener {
     struct ring_header *ring; /* NULL if there is none */
     bool is_tracing;          /* else its delay has yet to pass */
+    bool is_in_doubt;         /* it has been told that its records may have been taken */
     uint32_t heartbeat;
+    uint64_t began_ns;
     uint64_t heard_ns;
 };
 
 static struct session {
     pthread_mutex_t lock; /* for CUPTI and all of this but the futexes */
     struct listener listeners[CHANNELS];
-    bool awaits_driver; /* for our own recording, which a forked child is in too */
+    struct ring_header *dormant; /* NULL unless we were injected */
+    uint32_t wakings;            /* of that ring, that have been answered */
+    bool awaits_driver;          /* for our own recording, which a forked child is in too */
     bool was_injected;
     bool has_exit_handler;
     bool is_inherited;    /* CUPTI hangs in a forked child */
@@ -55,23 +60,40 @@ __attribute__((constructor)) static void watch_for_forks(void)
     pthread_atfork(NULL, NULL, forget_parent);
 }
 
+static void report_at(struct ring_header *ring, struct agent_gpu_status status, const char *detail)
+{
+    ring_send(ring, AGENT_GPU_STATUS, &status, sizeof(status), detail);
+}
+
+static struct agent_gpu_status as_of_now(enum gpu_state state)
+{
+    return (struct agent_gpu_status){channel_now_ns(), state};
+}
+
 static void report(struct ring_header *ring, enum gpu_state state, const char *detail)
 {
-    struct agent_gpu_status status = {channel_now_ns(), state};
-
-    ring_send(ring, AGENT_GPU_STATUS, &status, sizeof(status), detail);
+    report_at(ring, as_of_now(state), detail);
 }
 
 static void wait_while(uint32_t *word, uint32_t value, long most_ms)
 {
     struct timespec timeout = {most_ms / 1000, most_ms % 1000 * (long)MILLISECOND};
 
-    syscall(SYS_futex, word, FUTEX_WAIT, value, &timeout, NULL, 0);
+    syscall(SYS_futex, word, FUTEX_WAIT, value, most_ms == FOR_EVER ? NULL : &timeout, NULL, 0);
 }
 
 static void wake(uint32_t *word)
 {
     syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+}
+
+/* Has our thread look again, if it waits on this ring or is about to. */
+static void nudge(struct ring_header *ring)
+{
+    if (!ring)
+        return;
+    __atomic_fetch_or(&ring->stop, STOP_NUDGED, __ATOMIC_SEQ_CST);
+    wake(&ring->stop);
 }
 
 static uint32_t stop_bits(const struct ring_header *ring)
@@ -81,7 +103,7 @@ static uint32_t stop_bits(const struct ring_header *ring)
 
 static bool is_exiting(void)
 {
-    return __atomic_load_n(&session.is_exiting, __ATOMIC_ACQUIRE);
+    return __atomic_load_n(&session.is_exiting, __ATOMIC_SEQ_CST);
 }
 
 static bool begin_tracing(enum channel_id id, bool is_late, char detail[CUPTI_DETAIL_BYTES])
@@ -90,8 +112,12 @@ static bool begin_tracing(enum channel_id id, bool is_late, char detail[CUPTI_DE
 
     audience_set(id, listener->ring);
     listener->is_tracing = cupti_switch_on(is_late, detail);
-    listener->heard_ns = channel_now_ns();
-    report(listener->ring, listener->is_tracing ? GPU_TRACING : GPU_UNAVAILABLE, detail);
+    listener->began_ns = listener->heard_ns = channel_now_ns();
+    report_at(listener->ring,
+              (struct agent_gpu_status){listener->heard_ns,
+                                        listener->is_tracing ? GPU_TRACING : GPU_UNAVAILABLE,
+                                        is_late},
+              detail);
     if (!listener->is_tracing) {
         audience_set(id, NULL);
         listener->ring = NULL;
@@ -102,11 +128,12 @@ static bool begin_tracing(enum channel_id id, bool is_late, char detail[CUPTI_DE
     return listener->is_tracing;
 }
 
-static void leave(enum channel_id id, const char *why_cut_short)
+static void leave(enum channel_id id, struct agent_gpu_status ending, const char *why)
 {
-    if (session.listeners[id].is_tracing)
-        report(session.listeners[id].ring, why_cut_short ? GPU_CUT_SHORT : GPU_FINISHED,
-               why_cut_short);
+    const struct listener *listener = &session.listeners[id];
+
+    if (listener->is_tracing && (ending.state == GPU_CUT_SHORT || !listener->is_in_doubt))
+        report_at(listener->ring, ending, why);
     audience_set(id, NULL);
     session.listeners[id] = (struct listener){0};
 }
@@ -123,13 +150,29 @@ static bool is_anyone_else_tracing(enum channel_id id)
 static void hand_over_and_leave(enum channel_id id, const char *why_cut_short)
 {
     bool is_last = !is_anyone_else_tracing(id);
+    struct agent_gpu_status finish = as_of_now(GPU_FINISHED);
 
     if (is_last)
         cupti_switch_off();
     if (buffer_was_ever_lent())
         wait_while(&session.is_exiting, 0, QUEUED_WORK_MS);
-    cupti_flush(is_last);
-    leave(id, why_cut_short);
+    cupti_flush(is_last && !cupti_silent_since_ns());
+    leave(id, why_cut_short ? as_of_now(GPU_CUT_SHORT) : finish,
+          why_cut_short ?: "the recording ended before the process");
+}
+
+static void review_doubt(struct listener *listener)
+{
+    uint64_t silent_since_ns = listener->is_tracing ? cupti_silent_since_ns() : 0;
+    uint64_t end_ns =
+        silent_since_ns > listener->began_ns ? silent_since_ns : listener->began_ns + 1;
+
+    if (silent_since_ns && !listener->is_in_doubt)
+        report_at(listener->ring, (struct agent_gpu_status){end_ns, GPU_CUT_SHORT},
+                  TAKEN_OVER_REASON);
+    else if (!silent_since_ns && listener->is_in_doubt)
+        report(listener->ring, GPU_TRACING, NULL);
+    listener->is_in_doubt = silent_since_ns;
 }
 
 static void review_listener(enum channel_id id)
@@ -142,8 +185,9 @@ static void review_listener(enum channel_id id)
     if (heartbeat != listener->heartbeat)
         listener->heard_ns = channel_now_ns();
     listener->heartbeat = heartbeat;
+    review_doubt(listener);
     if (!listener->is_tracing && (stop & STOP_REQUESTED))
-        leave(id, NULL);
+        leave(id, as_of_now(GPU_FINISHED), NULL);
     else if (!listener->is_tracing && !(stop & STOP_NOT_YET))
         begin_tracing(id, true, detail);
     else if (listener->is_tracing && (stop & STOP_REQUESTED))
@@ -153,36 +197,67 @@ static void review_listener(enum channel_id id)
         hand_over_and_leave(id, "the collector did not answer for ten seconds");
 }
 
-/* Nothing is switched off at exit, where that can deadlock, nor when it is another client's. */
-static void review(void)
+/* The last collector may have been killed, in which case CUPTI is still on. */
+static void answer_waking(bool is_late)
 {
-    bool is_on = is_anyone_else_tracing(CHANNELS);
-    bool was_taken_over = is_on && cupti_was_taken_over(), is_last = is_exiting();
+    struct listener *listener = &session.listeners[CHANNEL_DORMANT];
+    uint32_t stop = session.dormant ? stop_bits(session.dormant) : 0;
+    char detail[CUPTI_DETAIL_BYTES];
 
-    if (is_on && !was_taken_over)
-        cupti_flush(is_last);
+    if (stop / STOP_ONE_WAKING == session.wakings)
+        return;
+    session.wakings = stop / STOP_ONE_WAKING;
+    if (stop & (STOP_REQUESTED | STOP_NO_GPU)) {
+        if (listener->is_tracing)
+            hand_over_and_leave(CHANNEL_DORMANT, NULL);
+        return;
+    }
+    report(session.dormant, GPU_UNAVAILABLE,
+           "CUPTI was still starting when the recording ended (record for longer: on a busy GPU "
+           "it can take 15 s)");
+    *listener = (struct listener){session.dormant};
+    begin_tracing(CHANNEL_DORMANT, is_late, detail);
+}
+
+static void review(bool is_last)
+{
+    const char *failure = is_anyone_else_tracing(CHANNELS) ? cupti_tend(is_last) : NULL;
+
     for (enum channel_id id = 0; id < CHANNELS; id++) {
-        if (was_taken_over || is_last)
-            leave(id, was_taken_over ? TAKEN_OVER_REASON : NULL);
+        if (is_last || (failure && session.listeners[id].is_tracing))
+            leave(id, as_of_now(failure ? GPU_CUT_SHORT : GPU_FINISHED), failure);
         else if (session.listeners[id].ring)
             review_listener(id);
     }
+    if (!is_last)
+        answer_waking(true);
+}
+
+/* We can wait on only one. Someone is blocked in stallplane_stop for our own. */
+static struct ring_header *ring_to_watch(void)
+{
+    return session.listeners[CHANNEL_OWN].ring
+               ?: session.listeners[CHANNEL_ENCLOSING].ring ?: session.dormant;
 }
 
 static void *run_flusher(void *unused)
 {
+    bool is_last = false;
+
     prctl(PR_SET_NAME, "stallplane-gpu");
     pthread_mutex_lock(&session.lock);
-    /* We can wait on only one. Someone is blocked in stallplane_stop for our own. */
-    for (struct listener *first; (first = &session.listeners[CHANNEL_OWN])->ring ||
-                                 (first = &session.listeners[CHANNEL_ENCLOSING])->ring;) {
-        uint32_t *word = &first->ring->stop, unchanged = first->is_tracing ? 0 : STOP_NOT_YET;
+    for (struct ring_header *ring; !is_last && (ring = ring_to_watch());) {
+        uint32_t seen = __atomic_and_fetch(&ring->stop, ~(uint32_t)STOP_NUDGED, __ATOMIC_SEQ_CST);
+
+        is_last = is_exiting();
+        review(is_last);
+        if (is_last || ring != ring_to_watch())
+            continue;
+        bool may_rest = ring == session.dormant && !session.listeners[CHANNEL_DORMANT].ring;
 
         pthread_mutex_unlock(&session.lock);
-        if (!is_exiting())
-            wait_while(word, unchanged, FLUSH_PERIOD_MS);
+        wait_while(&ring->stop, seen, may_rest ? FOR_EVER : FLUSH_PERIOD_MS);
         pthread_mutex_lock(&session.lock);
-        review();
     }
     __atomic_store_n(&session.has_flusher, false, __ATOMIC_RELEASE);
     wake(&session.has_flusher);
@@ -222,16 +297,11 @@ void cupti_session_exit(void)
     uint64_t deadline_ns = channel_now_ns() + MILLISECOND * 1000 * PATIENCE_S;
     int saved_errno = errno;
 
-    __atomic_store_n(&session.is_exiting, true, __ATOMIC_RELEASE);
+    __atomic_store_n(&session.is_exiting, true, __ATOMIC_SEQ_CST);
     wake(&session.is_exiting);
-    for (enum channel_id id = 0; id < CHANNELS; id++) {
-        struct ring_header *ring = __atomic_load_n(&session.listeners[id].ring, __ATOMIC_RELAXED);
-
-        if (ring) {
-            __atomic_fetch_or(&ring->stop, STOP_EXITING, __ATOMIC_RELEASE);
-            wake(&ring->stop);
-        }
-    }
+    for (enum channel_id id = 0; id < CHANNELS; id++)
+        nudge(__atomic_load_n(&session.listeners[id].ring, __ATOMIC_RELAXED));
+    nudge(__atomic_load_n(&session.dormant, __ATOMIC_RELAXED));
     while (__atomic_load_n(&session.has_flusher, __ATOMIC_ACQUIRE) &&
            channel_now_ns() < deadline_ns)
         wait_while(&session.has_flusher, true, FLUSH_PERIOD_MS);
@@ -253,12 +323,13 @@ static bool join(enum channel_id id, struct ring_header *ring, bool is_late,
     session.listeners[id] = (struct listener){ring};
     if (!(stop_bits(ring) & STOP_NOT_YET) && !begin_tracing(id, is_late, detail))
         return false;
+    nudge(session.dormant);
     if (ensure_flusher())
         return true;
     if (session.listeners[id].is_tracing && !is_anyone_else_tracing(id))
         cupti_switch_off();
     session.listeners[id].is_tracing = false;
-    leave(id, NULL);
+    leave(id, as_of_now(GPU_FINISHED), NULL);
     return refuse(ring, "cannot start a thread in the job (raise its limit)", detail);
 }
 
@@ -282,6 +353,15 @@ void cupti_session_forget_own(void)
     __atomic_store_n(&session.awaits_driver, false, __ATOMIC_RELAXED);
 }
 
+/* The exit handler keeps a collector from starting CUPTI in a process that is on its way out. */
+static void lie_dormant(void)
+{
+    if (!channel_dormant_ring() || atexit(cupti_session_exit) != 0 || !ensure_flusher())
+        return;
+    __atomic_store_n(&session.dormant, channel_dormant_ring(), __ATOMIC_RELAXED);
+    answer_waking(false);
+}
+
 /* Always succeeds: whatever happens to tracing, CUDA must start. */
 int InitializeInjection(void)
 {
@@ -296,6 +376,7 @@ int InitializeInjection(void)
             join(CHANNEL_ENCLOSING, enclosing, false, detail);
         if (own && __atomic_load_n(&session.awaits_driver, __ATOMIC_RELAXED))
             join(CHANNEL_OWN, own, false, detail);
+        lie_dormant();
         pthread_mutex_unlock(&session.lock);
     }
     errno = saved_errno;

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Keeps CUPTI on, and flushes it from a thread of our own, while any recording wants its work. */
+/*
+ * Keeps CUPTI on, and flushes it from a thread of our own, while any recording wants its work. In a
+ * process that CUDA injected us into, that thread sleeps in between, until a collector wakes it.
+ */
 #pragma once
 
 #include "agent/channel.h"

@@ -8,9 +8,10 @@
 static struct {
     struct ring_header *ring;
     uint64_t since_ns;
+    uint32_t heard_topics;
 } audience[CHANNELS];
 
-/* CUPTI describes each only once. */
+/* CUPTI describes each only as the driver starts, or when it is asked. */
 static struct {
     struct agent_gpu_device device;
     char name[128];
@@ -20,6 +21,7 @@ static struct {
 void audience_set(enum channel_id id, struct ring_header *ring)
 {
     __atomic_store_n(&audience[id].since_ns, channel_now_ns(), __ATOMIC_RELAXED);
+    __atomic_store_n(&audience[id].heard_topics, 0, __ATOMIC_RELAXED);
     __atomic_store_n(&audience[id].ring, ring, __ATOMIC_RELEASE);
     for (size_t i = 0; ring && i < MAX_DEVICES; i++) {
         if (!__atomic_load_n(&devices[i].is_known, __ATOMIC_ACQUIRE))
@@ -48,7 +50,9 @@ void audience_send_device(const struct agent_gpu_device *device, const char *nam
 {
     uint32_t id = device->device;
 
-    if (id < MAX_DEVICES && !__atomic_load_n(&devices[id].is_known, __ATOMIC_RELAXED)) {
+    if (id < MAX_DEVICES && __atomic_load_n(&devices[id].is_known, __ATOMIC_RELAXED))
+        return;
+    if (id < MAX_DEVICES) {
         devices[id].device = *device;
         snprintf(devices[id].name, sizeof(devices[id].name), "%s", name ?: "");
         __atomic_store_n(&devices[id].is_known, true, __ATOMIC_RELEASE);
@@ -63,5 +67,17 @@ void audience_count(enum agent_counter counter, uint64_t count)
 
         if (ring)
             __atomic_fetch_add(&ring->lost[counter], count, __ATOMIC_RELAXED);
+    }
+}
+
+void audience_warn(unsigned topic, const char *text)
+{
+    for (enum channel_id id = 0; id < CHANNELS; id++) {
+        struct ring_header *ring = __atomic_load_n(&audience[id].ring, __ATOMIC_ACQUIRE);
+        uint32_t bit = 1U << topic;
+
+        if (ring && !(__atomic_fetch_or(&audience[id].heard_topics, bit, __ATOMIC_RELAXED) & bit))
+            ring_send(ring, AGENT_GPU_WARNING, &(uint64_t){channel_now_ns()}, sizeof(uint64_t),
+                      text);
     }
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The recordings that CUPTI's records go to. There is one CUPTI, and there may be two of them. */
+/* The recordings that CUPTI's records go to. There is one CUPTI, and there may be three of them. */
 #pragma once
 
 #include "agent/channel.h"
@@ -12,3 +12,14 @@ void audience_send(enum agent_message_kind kind, uint64_t start_ns, const void *
                    size_t body_bytes, const char *text);
 void audience_send_device(const struct agent_gpu_device *device, const char *name);
 void audience_count(enum agent_counter counter, uint64_t count);
+
+enum warning_topic {
+    TOPIC_RELEASE,
+    TOPIC_NO_TIMESTAMPS,
+    TOPIC_LATE_GRAPHS,
+    TOPIC_REPEATED_GRAPHS,
+    TOPIC_FIRST_KIND, /* and one more for each kind of activity that may be refused */
+};
+
+/* For the report. Each recording hears of each topic once. */
+void audience_warn(unsigned topic, const char *text);

@@ -33,7 +33,12 @@ static void warn_of_recording(struct summary *summary, const struct recording *r
     else if (!recording->has_stopped)
         warn(summary, "The recording was cut short, or is still going; it is reported as far as it "
                       "was written.");
-    if (recording->settings.no_probes_reason)
+    if (recording->settings.imported_from)
+        warn(summary,
+             "Imported from %s, which records no scheduling or syscalls; `stallplane import "
+             "--into` joins such a file with a recording.",
+             recording->settings.imported_from);
+    else if (recording->settings.no_probes_reason)
         warn(summary, "Scheduling, syscalls and framework steps were not recorded: %s.",
              recording->settings.no_probes_reason);
     if (loss_of(recording, "ring_full"))
@@ -43,24 +48,68 @@ static void warn_of_recording(struct summary *summary, const struct recording *r
         warn(summary, "%s", *notice);
 }
 
+static void warn_of_gpu_records(struct summary *summary, const struct gpu *gpu)
+{
+    static const struct {
+        const char *counter;
+        const char *words;
+    } losses[] = {
+        {"agent_ring_full", "GPU records and marks that came faster than the collector read them "
+                            "(give it a CPU of its own)"},
+        {"cupti_dropped",
+         "GPU records that CUPTI dropped (leave more host and device memory free)"},
+        {"gpu_mistimed", "GPU records left out for impossible times, as when the wall clock jumps"},
+    };
+
+    for (size_t i = 0; i < ARRAY_LENGTH(losses); i++) {
+        uint64_t count = loss_of(&summary->model->recording, losses[i].counter);
+
+        if (count)
+            warn(summary, "%s: %s.", losses[i].words, format_count(count).text);
+    }
+    if (gpu->ops_without_launch)
+        warn(summary, "GPU operations with no launch call on record, and so in no step: %s.",
+             format_count(gpu->ops_without_launch).text);
+    if (gpu->ops_before_launch)
+        warn(summary,
+             "GPU operations that the GPU's clock put before their launch, and that were "
+             "moved to it: %s.",
+             format_count(gpu->ops_before_launch).text);
+}
+
+/* Among the jobs that we attach to, only some may have our library. */
+static void warn_of_loops_without_agent(struct summary *summary, const struct gpu *gpu)
+{
+    const struct gpu_process *whole_job = gpu_find_process(gpu, 0);
+
+    vector_for_each (loop, &summary->loops) {
+        uint32_t pid = loop->loop->thread->pid;
+
+        if (whole_job && whole_job->detail && !gpu_find_process(gpu, pid))
+            warn(summary, "No GPU data for process %u: %s.", pid, whole_job->detail);
+    }
+}
+
 static void warn_of_gpu(struct summary *summary, const struct gpu *gpu)
 {
-    const char *reason = NULL;
+    const struct gpu_process *untraced = NULL;
     bool was_traced = false;
 
+    /* A process's own reason says more than the one for the whole job. */
     vector_for_each (process, &gpu->processes) {
         was_traced |= process->was_traced;
-        if (process->state == GPU_UNAVAILABLE && !reason)
-            reason = process->detail ?: "CUPTI did not start";
+        if (process->state == GPU_UNAVAILABLE && (!untraced || !untraced->pid))
+            untraced = process;
     }
     if (!was_traced) {
-        summary->no_gpu_reason = copy_string(reason ?: "the job never initialised CUDA");
+        summary->no_gpu_reason = copy_string(untraced ? untraced->detail ?: "CUPTI did not start"
+                                                      : "the job never initialised CUDA");
         return;
     }
     vector_for_each (process, &gpu->processes) {
         const char *detail = process->detail ?: "no reason was given";
 
-        if (process->state == GPU_UNAVAILABLE)
+        if (process->state == GPU_UNAVAILABLE && process->pid)
             warn(summary, "No GPU data for process %u: %s.", process->pid, detail);
         else if (process->state == GPU_CUT_SHORT)
             warn(summary, "GPU data for process %u ends %s into the recording: %s.", process->pid,
@@ -69,14 +118,17 @@ static void warn_of_gpu(struct summary *summary, const struct gpu *gpu)
                      .text,
                  detail);
     }
-    if (gpu->ops_without_launch)
-        warn(summary, "GPU operations with no launch call on record, and so in no step: %s.",
-             format_count(gpu->ops_without_launch).text);
+    warn_of_loops_without_agent(summary, gpu);
+    warn_of_gpu_records(summary, gpu);
 }
 
 static void warn_of_no_steps(struct summary *summary, const struct recording *recording)
 {
-    if (scope_is_open(recording->settings.scope))
+    if (recording->settings.imported_from)
+        warn(summary, "No steps were found: the file has no step markers and no iterator's "
+                      "fetches. Call step() on torch.profiler, or wrap each step in "
+                      "Trace(\"train\", step_num=N, _r=1) or jax.profiler.StepTraceAnnotation.");
+    else if (scope_is_open(recording->settings.scope))
         warn(summary, "No training loop was found among these processes.");
     else if (summary->hangs.count)
         warn(summary, "No steps were found: none finished while we recorded.");

@@ -16,9 +16,6 @@
 #include "collect/targets.h"
 #include "export/terminal.h"
 
-#define NO_TIMELINE_REASON                                                                         \
-    "a job that stallplane did not start has no GPU timeline (start it with stallplane record -- " \
-    "COMMAND)"
 /* Each look reads the whole capture, so they grow rarer as it grows. */
 #define LEAST_LOOK_SPACING_NS (1100 * MILLISECOND)
 #define LOOK_SPACING_FRACTION 4
@@ -60,7 +57,7 @@ static struct error *prepare_targets(struct session *session, int *listener_fd)
     const char *cgroup = session->options.cgroup;
     char name[SOCKET_NAME_BYTES];
 
-    snprintf(request->no_gpu_reason, sizeof(request->no_gpu_reason), NO_TIMELINE_REASON);
+    agent_environment_advise(request);
     /* No agent is told of the socket or the token, but the collector listens all the same. */
     return (cgroup ? scope_find_cgroup(cgroup, request->scope.cgroup) : NULL)
                ?: targets_init(&session->targets, &request->scope)

@@ -5,17 +5,19 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/text.h"
+#include "collect/dormant_ring.h"
 #include "collect/local_socket.h"
 
-#define LIBRARY "libstallplane.so"
 #define CUDA_VARIABLE "CUDA_INJECTION64_PATH"
 #define NVTX_VARIABLE "NVTX_INJECTION64_PATH"
+#define LIGHT_REASON "the light level leaves CUPTI off (use --level normal)"
 
 static char *find_library(void)
 {
     /* A wheel has only the plain name, and a distribution's run-time package only the soname. */
-    static const char *const places[] = {"/" LIBRARY, "/" LIBRARY ".0", "/../lib/" LIBRARY ".0",
-                                         "/../lib/" LIBRARY};
+    static const char *const places[] = {"/" AGENT_LIBRARY, "/" AGENT_LIBRARY ".0",
+                                         "/../lib/" AGENT_LIBRARY ".0", "/../lib/" AGENT_LIBRARY};
     AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
     const char *directory = self ? dirname(self) : NULL;
 
@@ -34,7 +36,7 @@ static const char *inject(const char *variable, const char *library)
 {
     const char *current = getenv(variable);
 
-    if (current && *current && !strstr(current, LIBRARY))
+    if (current && *current && !strstr(current, AGENT_LIBRARY))
         return current;
     setenv(variable, library, 1);
     return NULL;
@@ -63,10 +65,25 @@ struct error *agent_environment_prepare(struct collector_request *request, int *
                  "NVTX ranges went to another tool: " NVTX_VARIABLE " was set to %s (unset it).",
                  nvtx_tool);
     if (!library)
-        snprintf(reason, room, LIBRARY " is not beside stallplane or in ../lib (put it there)");
+        snprintf(reason, room,
+                 AGENT_LIBRARY " is not beside stallplane or in ../lib (put it there)");
     else if (!wants_gpu)
-        snprintf(reason, room, "the light level leaves CUPTI off (use --level normal)");
+        snprintf(reason, room, LIGHT_REASON);
     else if (cuda_tool)
         snprintf(reason, room, CUDA_VARIABLE " was already set, to %s (unset it)", cuda_tool);
     return NULL;
+}
+
+void agent_environment_advise(struct collector_request *request)
+{
+    AUTO_FREE char *library = find_library();
+    AUTO_FREE char *word = text_for_shell(library ?: "/path/to/" AGENT_LIBRARY);
+
+    if (request->level == LEVEL_LIGHT)
+        snprintf(request->no_gpu_reason, sizeof(request->no_gpu_reason), LIGHT_REASON);
+    else
+        snprintf(request->no_gpu_reason, sizeof(request->no_gpu_reason),
+                 "a job that stallplane did not start has no GPU timeline, unless it began to use "
+                 "CUDA with our library dormant in it (start it with " CUDA_VARIABLE "=%s)",
+                 word);
 }

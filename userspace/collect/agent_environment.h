@@ -11,3 +11,6 @@
  */
 MUST_CHECK struct error *agent_environment_prepare(struct collector_request *request,
                                                    int *listener_fd);
+
+/* Says in the request why a job that is attached to may have no GPU data, and how to get some. */
+void agent_environment_advise(struct collector_request *request);

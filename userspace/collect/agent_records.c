@@ -5,7 +5,6 @@
 
 #include "base/hash.h"
 #include "collect/procfs.h"
-#include "formats/agent_ring.h"
 
 #define MAX_KNOWN_TIDS 4096
 
@@ -22,7 +21,7 @@ void agent_identity_deinit(struct agent_identity *identity)
 
 static uint32_t our_tid(struct agent_identity *identity, uint32_t agent_tid)
 {
-    if (!identity->is_in_namespace)
+    if (!identity->is_in_namespace && !identity->has_strangers)
         return agent_tid;
     struct tid_pair *pair = hash_find(identity->tids, agent_tid);
 
@@ -56,9 +55,19 @@ static bool read_status(struct agent_identity *identity, struct cursor *body, st
     struct agent_gpu_status status;
 
     cursor_copy(body, sizeof(status), &status);
+    identity->began_gpu_late = status.is_late;
     *record = (struct record){RECORD_GPU_STATUS, status.time_ns,
-                              .gpu_status = {identity->pid, (uint32_t)status.state, text_of(body)}};
+                              .gpu_status = {identity->pid, status.state, text_of(body)}};
     return status.state <= GPU_CUT_SHORT;
+}
+
+static bool read_warning(struct agent_identity *identity, struct cursor *body,
+                         struct record *record)
+{
+    *record = (struct record){RECORD_NOTICE};
+    cursor_copy(body, sizeof(record->time_ns), &record->time_ns);
+    record->notice.text = text_of(body);
+    return record->notice.text != NULL;
 }
 
 static bool read_device(struct agent_identity *identity, struct cursor *body, struct record *record)
@@ -102,7 +111,7 @@ static bool read_call(struct agent_identity *identity, struct cursor *body, stru
                                   .duration_ns = call.time_ns - call.start_ns,
                                   .name = text_of(body),
                               }};
-    return call.kind <= GPU_CALL_WAIT;
+    return call.kind <= GPU_CALL_OVERHEAD;
 }
 
 static bool read_op(struct agent_identity *identity, struct cursor *body, struct record *record)
@@ -131,6 +140,7 @@ static bool read_op(struct agent_identity *identity, struct cursor *body, struct
                                   .bytes = op.bytes,
                                   .from_memory = op.from_memory,
                                   .to_memory = op.to_memory,
+                                  .graph = op.graph,
                               }};
     return op.kind <= GPU_COPY_ON_HOST;
 }
@@ -142,7 +152,7 @@ bool agent_record_from(struct agent_identity *identity, uint32_t kind, struct cu
                                                       struct record *) = {
         [AGENT_MARK] = read_mark,         [AGENT_GPU_STATUS] = read_status,
         [AGENT_GPU_DEVICE] = read_device, [AGENT_GPU_CALL] = read_call,
-        [AGENT_GPU_OP] = read_op,
+        [AGENT_GPU_OP] = read_op,         [AGENT_GPU_WARNING] = read_warning,
     };
 
     if (kind >= AGENT_MESSAGE_KINDS || !readers[kind] || !readers[kind](identity, &body, record) ||
@@ -154,4 +164,13 @@ bool agent_record_from(struct agent_identity *identity, uint32_t kind, struct cu
     record->time_ns -= (uint64_t)identity->clock_lead_ns;
     return record->time_ns >= plausible.start_ns && record->time_ns < plausible.end_ns &&
            duration_ns <= record->time_ns - plausible.start_ns;
+}
+
+bool agent_allocation_from(const struct agent_identity *identity, struct cursor body,
+                           struct period plausible, struct agent_gpu_allocation *allocation)
+{
+    cursor_copy(&body, sizeof(*allocation), allocation);
+    allocation->time_ns -= (uint64_t)identity->clock_lead_ns;
+    return !body.failed && allocation->time_ns >= plausible.start_ns &&
+           allocation->time_ns < plausible.end_ns;
 }

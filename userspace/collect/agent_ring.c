@@ -10,6 +10,18 @@
 #include <sys/statfs.h>
 #include <sys/syscall.h>
 
+#define HEAD_LOCK 1
+
+static void wake_agent(struct agent_ring *ring)
+{
+    syscall(SYS_futex, &ring->shared->stop, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+}
+
+static char *ring_bytes(const struct agent_ring *ring)
+{
+    return (char *)ring->shared + AGENT_RING_OFFSET;
+}
+
 bool agent_ring_init(struct agent_ring *ring, int fd)
 {
     int seals = fcntl(fd, F_GET_SEALS);
@@ -25,8 +37,9 @@ bool agent_ring_init(struct agent_ring *ring, int fd)
     if (mapping == MAP_FAILED)
         return false;
     *ring = (struct agent_ring){.shared = mapping};
-    if (__atomic_fetch_and(&ring->shared->stop, ~(uint32_t)STOP_NOT_YET, __ATOMIC_RELEASE))
-        syscall(SYS_futex, &ring->shared->stop, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+    if (__atomic_fetch_and(&ring->shared->stop, ~(uint32_t)STOP_NOT_YET, __ATOMIC_RELEASE) &
+        STOP_NOT_YET)
+        wake_agent(ring);
     return true;
 }
 
@@ -34,25 +47,38 @@ void agent_ring_deinit(struct agent_ring *ring)
 {
     if (ring->shared)
         munmap(ring->shared, AGENT_MAPPING_BYTES);
+    ring->shared = NULL;
+}
+
+static bool fits(const struct agent_ring *ring, uint64_t size_bytes)
+{
+    return size_bytes % AGENT_MESSAGE_ALIGN == 0 && size_bytes <= sizeof(ring->copy) &&
+           size_bytes <= AGENT_RING_BYTES - ring->tail % AGENT_RING_BYTES;
+}
+
+static void release(struct agent_ring *ring, uint64_t size_bytes)
+{
+    __atomic_store_n(&ring->shared->next_tail, ring->tail + size_bytes, __ATOMIC_RELAXED);
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    memset(ring_bytes(ring) + ring->tail % AGENT_RING_BYTES, 0, size_bytes);
+    ring->tail += size_bytes;
+    __atomic_store_n(&ring->shared->tail, ring->tail, __ATOMIC_RELEASE);
 }
 
 bool agent_ring_next(struct agent_ring *ring, uint32_t *kind, struct cursor *body)
 {
     size_t offset = ring->tail % AGENT_RING_BYTES;
-    struct agent_message *message = (void *)((char *)ring->shared + AGENT_RING_OFFSET + offset);
+    struct agent_message *message = (void *)(ring_bytes(ring) + offset);
     uint32_t size_bytes = __atomic_load_n(&message->size_bytes, __ATOMIC_ACQUIRE);
 
     if (!size_bytes || ring->is_corrupt)
         return false;
-    ring->is_corrupt = size_bytes % AGENT_MESSAGE_ALIGN || size_bytes > sizeof(ring->copy) ||
-                       size_bytes > AGENT_RING_BYTES - offset;
+    ring->is_corrupt = !fits(ring, size_bytes);
     if (ring->is_corrupt)
         return false;
 
     memcpy(ring->copy, message, size_bytes);
-    memset(message, 0, size_bytes);
-    ring->tail += size_bytes;
-    __atomic_store_n(&ring->shared->tail, ring->tail, __ATOMIC_RELEASE);
+    release(ring, size_bytes);
 
     struct agent_message header;
     *body = cursor_over(ring->copy, size_bytes);
@@ -74,5 +100,51 @@ void agent_ring_beat(struct agent_ring *ring)
 void agent_ring_request_stop(struct agent_ring *ring)
 {
     __atomic_fetch_or(&ring->shared->stop, STOP_REQUESTED, __ATOMIC_RELAXED);
-    syscall(SYS_futex, &ring->shared->stop, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+    wake_agent(ring);
+}
+
+static void discard_all(struct agent_ring *ring)
+{
+    uint64_t until = ring->tail + AGENT_RING_BYTES;
+    struct cursor body;
+    uint32_t kind;
+
+    while (ring->tail < until && agent_ring_next(ring, &kind, &body))
+        continue;
+}
+
+void agent_ring_reopen(struct agent_ring *ring, bool wants_gpu)
+{
+    struct ring_header *shared = ring->shared;
+    uint32_t wakings = __atomic_load_n(&shared->stop, __ATOMIC_RELAXED) / STOP_ONE_WAKING;
+
+    __atomic_fetch_and(&shared->head, ~(uint64_t)HEAD_LOCK, __ATOMIC_RELAXED);
+    ring->tail = __atomic_load_n(&shared->tail, __ATOMIC_ACQUIRE) & ~(AGENT_MESSAGE_ALIGN - 1ULL);
+    uint64_t half_read_bytes = __atomic_load_n(&shared->next_tail, __ATOMIC_RELAXED) - ring->tail;
+
+    ring->is_corrupt = !fits(ring, half_read_bytes);
+    if (ring->is_corrupt)
+        return;
+    release(ring, half_read_bytes);
+    discard_all(ring);
+    for (size_t i = 0; i < AGENT_COUNTERS; i++)
+        __atomic_store_n(&shared->lost[i], 0, __ATOMIC_RELAXED);
+    __atomic_store_n(&shared->stop, (wakings + 1) * STOP_ONE_WAKING | (wants_gpu ? 0 : STOP_NO_GPU),
+                     __ATOMIC_SEQ_CST);
+    wake_agent(ring);
+}
+
+void agent_ring_trim(struct agent_ring *ring)
+{
+    discard_all(ring);
+    uint64_t head = ring->tail;
+
+    /* Not while a thread is in the middle of a message. */
+    if (!__atomic_compare_exchange_n(&ring->shared->head, &head, head | HEAD_LOCK, false,
+                                     __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
+        return;
+    size_t page_bytes = (size_t)getpagesize();
+
+    madvise((char *)ring->shared + page_bytes, AGENT_MAPPING_BYTES - page_bytes, MADV_REMOVE);
+    __atomic_store_n(&ring->shared->head, head, __ATOMIC_RELEASE);
 }

@@ -27,3 +27,10 @@ bool agent_ring_has_unread(const struct agent_ring *ring);
 
 void agent_ring_beat(struct agent_ring *ring);
 void agent_ring_request_stop(struct agent_ring *ring);
+
+/* For a dormant ring: drops what its last recording left, however that ended, and begins another.
+ */
+void agent_ring_reopen(struct agent_ring *ring, bool wants_gpu);
+
+/* For one that has been stopped: gives its pages back, since the job may run for weeks. */
+void agent_ring_trim(struct agent_ring *ring);

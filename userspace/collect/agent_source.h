@@ -5,13 +5,14 @@
 #include <sys/types.h>
 
 #include "capture/writer.h"
-#include "formats/agent_ring.h"
+#include "collect/dormant_ring.h"
 
 struct agent_source;
 
 struct agent_settings {
     int listener_fd; /* borrowed */
     uid_t owner;     /* whose job it is */
+    bool has_many_jobs;
     char token[AGENT_TOKEN_BYTES];
     void (*on_step)(void *context, uint32_t tid); /* told of each mark that may be a step */
     void *context;
@@ -23,6 +24,16 @@ void agent_source_destroy(struct agent_source *source);
 
 /* Call often. Admits new agents, and returns the number of messages. */
 size_t agent_source_drain(struct agent_source *source);
+
+/* Wakes a dormant agent and takes it in, unless that has been done. Fails as dormant_ring_wake. */
+MUST_CHECK struct error *agent_source_wake(struct agent_source *source, uint32_t pid,
+                                           const struct dormant_place *place,
+                                           const struct waking *waking);
+
+bool agent_source_has_process(const struct agent_source *source, uint32_t pid);
+
+/* Exec ends an agent without a word, and without ending its process. */
+void agent_source_note_exec(struct agent_source *source, uint32_t pid, uint64_t time_ns);
 
 /* With none, there is nothing to drain until the listener is readable. */
 bool agent_source_has_agents(const struct agent_source *source);

@@ -12,7 +12,7 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "capture/run_directory.h"
-#include "collect/agent_source.h"
+#include "collect/agent_waker.h"
 #include "collect/kernel_source.h"
 #include "collect/local_socket.h"
 #include "collect/memory_source.h"
@@ -33,19 +33,25 @@ struct collector {
     struct capture_writer *writer;
     struct kernel_source *kernel; /* NULL if the probes cannot run */
     struct agent_source *agents;
+    struct agent_waker waker;
+    bool wakes_agents;
     struct memory_source *memory;
+    struct rank_source *ranks;
     uint64_t start_cpu_ns;
 };
 
 static void collector_deinit(struct collector *collector)
 {
     close_indirect(&collector->listener_fd);
+    agent_waker_deinit(&collector->waker);
     if (collector->memory)
         memory_source_destroy(collector->memory);
     if (collector->agents)
         agent_source_destroy(collector->agents);
     if (collector->kernel)
         kernel_source_destroy(collector->kernel);
+    if (collector->ranks)
+        rank_source_destroy(collector->ranks);
     if (collector->writer)
         capture_writer_destroy(collector->writer);
     close_indirect(&collector->capture_fd);
@@ -94,6 +100,31 @@ static void follow_step_thread(void *context, uint32_t tid)
     if (collector->kernel)
         kernel_source_follow(collector->kernel, tid);
     memory_source_follow(collector->memory, tid);
+    rank_source_follow(collector->ranks, tid);
+}
+
+static void on_adoption(void *context, uint32_t pid)
+{
+    struct collector *collector = context;
+
+    if (collector->wakes_agents)
+        agent_waker_suspect(&collector->waker, pid);
+}
+
+static void on_space_change(void *context, const struct space_change *change)
+{
+    struct collector *collector = context;
+
+    if (change->kind == SPACE_REPLACED)
+        agent_source_note_exec(collector->agents, change->pid, change->time_ns);
+    else if (collector->wakes_agents)
+        agent_waker_note_change(&collector->waker, collector->agents, change);
+}
+
+static void wake_agents(struct collector *collector)
+{
+    if (collector->kernel)
+        agent_waker_review(&collector->waker, collector->kernel, collector->agents);
 }
 
 static char *title_of(const struct collector_request *request)
@@ -144,22 +175,35 @@ static void note_failure(struct collector_reply *reply, struct error *error)
     error_destroy(error);
 }
 
-/* Takes `no_probes`, which may be set already. A command can be recorded without them. */
-static struct collector_reply
-begin(struct collector *collector, const struct collector_request *request, struct error *no_probes)
+/* Takes `no_probes`, and returns it or another reason why there are none. */
+static struct error *create_sources(struct collector *collector,
+                                    const struct collector_request *request,
+                                    struct error *no_probes)
 {
     struct peer client = socket_peer(CONTROL_FD);
-    struct kernel_settings kernel = {&request->scope, request->level,
-                                     client.uid == geteuid() ? 0 : client.uid, (uint32_t)client.pid,
-                                     request->samples_densely};
+    struct kernel_settings kernel = {
+        .scope = &request->scope,
+        .level = request->level,
+        .owner = client.uid == geteuid() ? 0 : client.uid,
+        .client_pid = (uint32_t)client.pid,
+        .samples_densely = request->samples_densely,
+        .on_adoption = on_adoption,
+        .on_space_change = on_space_change,
+        .context = collector,
+    };
     struct agent_settings agents = {.listener_fd = collector->listener_fd,
                                     .owner = client.uid,
+                                    .has_many_jobs = scope_has_many_jobs(request->scope.kind),
                                     .on_step = follow_step_thread,
                                     .context = collector};
-    struct collector_reply reply = {0};
     uint64_t start_ns = monotonic_ns();
 
     collector->writer = capture_writer_create(collector->capture_fd);
+    kernel.ranks = collector->ranks =
+        rank_source_create(&request->scope, client.uid, (uint32_t)client.pid, collector->writer);
+    collector->wakes_agents = !scope_has_agents(request->scope.kind);
+    collector->waker =
+        (struct agent_waker){{kernel.owner, request->level != LEVEL_LIGHT}, collector->writer};
     if (request->wants_no_probes && !no_probes)
         no_probes = error_new("host_tracer_level is 0");
     capture_limit_size(collector->writer, request->max_bytes);
@@ -172,7 +216,16 @@ begin(struct collector *collector, const struct collector_request *request, stru
     collector->memory = memory_source_create(
         &(struct memory_settings){&request->scope, request->level, !no_probes, client.uid},
         collector->writer);
+    return no_probes;
+}
 
+/* Takes `no_probes`, which may be set already. A command can be recorded without them. */
+static struct collector_reply
+begin(struct collector *collector, const struct collector_request *request, struct error *no_probes)
+{
+    struct collector_reply reply = {0};
+
+    no_probes = create_sources(collector, request, no_probes);
     if (no_probes && !request->wants_no_probes)
         snprintf(reply.notice, sizeof(reply.notice), "recording only GPU work and marked steps: %s",
                  no_probes->message);
@@ -183,6 +236,7 @@ begin(struct collector *collector, const struct collector_request *request, stru
     else if (!no_probes && !scope_is_open(request->scope.kind))
         note_failure(&reply, kernel_source_check(collector->kernel));
     error_destroy(no_probes);
+    wake_agents(collector);
     reply.write_errno = capture_flush(collector->writer);
     /* Loading the probes comes before the job, and takes nothing from it. */
     collector->start_cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
@@ -214,7 +268,7 @@ static bool pause_for(struct collector *collector, int pause_ms, uint64_t checkp
     if (poll(fds, 1, pause_ms) > 0)
         return false;
     if (pause_ms == BUSY_PAUSE_MS || !collector->kernel ||
-        agent_source_has_agents(collector->agents) ||
+        agent_source_has_agents(collector->agents) || collector->waker.suspects.count ||
         !kernel_source_may_doze(collector->kernel, wake_fds))
         return true;
     for (size_t i = 0; i < KERNEL_WAKE_FDS; i++)
@@ -236,6 +290,7 @@ static int collect(struct collector *collector)
 
         if (collector->kernel)
             events += kernel_source_drain(collector->kernel);
+        wake_agents(collector);
         pause_ms =
             events * BUSY_NS_PER_EVENT > now_ns - drained_ns ? BUSY_PAUSE_MS : QUIET_PAUSE_MS;
         memory_source_poll(collector->memory, false);

@@ -32,7 +32,7 @@ struct collector_request {
     char title[256]; /* empty: that of the first process */
     char steps[48];
     char step_range[256];
-    char no_gpu_reason[512];
+    char no_gpu_reason[1024];
     char notice[512];
 };
 

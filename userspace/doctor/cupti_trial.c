@@ -84,12 +84,11 @@ static void try_cupti(const void *context, void *result)
     const struct cupti_request *request = context;
     struct cupti_trial *trial = result;
     /* Not secure_getenv: file capabilities of ours would hide what a job sees. */
-    struct cupti_seeker seeker = {request->libcudart, getenv, note_try, trial};
+    struct cupti_seeker seeker = {request->libcudart, getenv, note_try, trial,
+                                  request->site_packages};
     struct driver driver = {0};
     struct cupti cupti;
 
-    if (request->override)
-        setenv(CUPTI_OVERRIDE, request->override, 1);
     NOTE(trial->call, "cuInit");
     driver_start(&driver);
     NOTE(trial->call, "dlopen");

@@ -22,8 +22,8 @@ struct cupti_trial {
 };
 
 struct cupti_request {
-    const char *libcudart; /* as in struct cupti_seeker */
-    const char *override;  /* NULL leaves the environment's */
+    const char *libcudart; /* these two as in struct cupti_seeker */
+    const char *site_packages;
     uint64_t timeout_ns;
 };
 

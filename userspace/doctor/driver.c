@@ -65,6 +65,10 @@ static void explain_no_library(struct check *check, enum container container, co
 {
     bool is_absent = starts_with(failure, LIBRARY ": cannot open");
 
+    if (starts_with(failure, "not tried")) { /* see userspace/static */
+        check_found(check, CHECK_SKIPPED, "%s", failure);
+        return;
+    }
     if (is_absent && access("/dev/nvidiactl", F_OK) < 0) {
         note_no_gpu(check, container, "there is no " LIBRARY);
         return;

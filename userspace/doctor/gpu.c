@@ -13,6 +13,7 @@
 #include "formats/vocabulary.h"
 
 #define INJECTION_TIMEOUT_NS (10 * SECOND)
+#define WHEEL_DEPTH 4             /* nvidia/PACKAGE/lib/FILE */
 #define FIRST_UNSUFFIXED_WHEEL 13 /* those before are called nvidia-cuda-cupti-cu12 and so on */
 
 struct injection {
@@ -53,7 +54,13 @@ static void check_injection(struct check *check)
         check_explain(check, CHECK_WARNING, notice);
         check_loses(check, "NVTX ranges, and the steps that they mark");
     } else {
+        AUTO_FREE char *word = command_word(injection.library);
+
         check_found(check, CHECK_OK, "%s", injection.library);
+        check_remedy(check, "to get GPU work and NVTX ranges from a job that you attach to later, "
+                            "start it with the library dormant");
+        check_command(check, "export CUDA_INJECTION64_PATH=%s", word);
+        check_command(check, "export NVTX_INJECTION64_PATH=%s", word);
     }
 }
 
@@ -143,8 +150,7 @@ static void judge(struct check *check, const struct circumstances *around,
     }
 }
 
-/* Returns whether there was nothing to load. */
-static bool try_search(struct check *check, const struct circumstances *around,
+static void try_search(struct check *check, const struct circumstances *around,
                        const struct cupti_request *request)
 {
     AUTO_FREE struct cupti_trial *trial = allocate(1, sizeof(*trial));
@@ -153,28 +159,16 @@ static bool try_search(struct check *check, const struct circumstances *around,
     for (size_t i = 0; i < trial->tried_count; i++)
         vector_push(&check->tried_paths, copy_string(trial->tried[i]));
     judge(check, around, trial, error);
-    return !error && found_nothing(trial);
 }
 
-/* The agent finds a wheel's copy by the libcudart beside it. Without that, it has to be named. */
-static void try_lone_wheel(struct check *check, const struct circumstances *around,
-                           struct cupti_request request)
+/* The one that holds a wheel of CUPTI, if any does. */
+static char *find_site_packages(const struct interpreter *python, int driver_major)
 {
-    AUTO_FREE char *path =
-        find_in_wheels(around->python, "libcupti", CUDA_MAJOR(around->driver_version));
+    char *path = find_in_wheels(python, "libcupti", driver_major);
 
-    if (!path)
-        return;
-    replace_string(&check->commands, NULL);
-    request.override = path;
-    try_search(check, around, &request);
-    if (check->status != CHECK_OK)
-        return;
-    AUTO_FREE char *word = command_word(path);
-
-    check_found(check, CHECK_WARNING, "%s, but a job finds it only if it is named", check->found);
-    check_remedy(check, "set this for the job");
-    check_command(check, "export " CUPTI_OVERRIDE "=%s", word);
+    for (int below = 0; path && below < WHEEL_DEPTH; below++)
+        *strrchr(path, '/') = '\0';
+    return path;
 }
 
 static void check_cupti(struct check *check, const struct circumstances *around,
@@ -182,15 +176,16 @@ static void check_cupti(struct check *check, const struct circumstances *around,
 {
     int driver_major = CUDA_MAJOR(around->driver_version);
     AUTO_FREE char *libcudart = find_in_wheels(around->python, "libcudart", driver_major);
-    struct cupti_request request = {libcudart, .timeout_ns = timeout_ns};
+    AUTO_FREE char *site_packages = find_site_packages(around->python, driver_major);
+    struct cupti_request request = {libcudart, site_packages, timeout_ns};
     const char *override = getenv(CUPTI_OVERRIDE);
 
     if (libcudart && cuda_major_of(libcudart) > driver_major && !(override && *override)) {
         refuse_as_too_new(check, around, libcudart, cuda_major_of(libcudart));
         check_remedy(check, "update the driver, or install the framework's build for CUDA %d",
                      driver_major);
-    } else if (try_search(check, around, &request)) {
-        try_lone_wheel(check, around, request);
+    } else {
+        try_search(check, around, &request);
     }
     if (check->status == CHECK_WARNING && !check->lost)
         check_loses(check, LOST_GPU);

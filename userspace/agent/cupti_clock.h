@@ -1,0 +1,33 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Puts CUPTI's times on CLOCK_MONOTONIC. CUPTI is given that clock to use. If it refuses, it stays
+ * on the wall clock, which can jump, so the two are compared at every flush.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "agent/cupti_abi.h"
+
+/* Before any record is made. Only the first call does anything. */
+void cupti_clock_set_up(const struct cupti *cupti);
+
+/* Call before each flush. False if another client has put its own clock in place of ours. */
+bool cupti_clock_anchor(const struct cupti *cupti);
+
+/* All times but the offsets are CLOCK_MONOTONIC. */
+struct clock_map {
+    uint64_t ahead_ns; /* of CUPTI's clock; it wraps if that is behind */
+    uint64_t earliest_ns;
+    uint64_t latest_ns;
+    /* For a while after a jump, records from before it still arrive. */
+    uint64_t formerly_ahead_ns;
+    uint64_t former_earliest_ns;
+    uint64_t former_latest_ns;
+};
+
+/* For records that are complete by now. Any thread may call it. */
+struct clock_map cupti_clock_map(void);
+
+/* False for a time that cannot be right, or that could be from either side of a jump. */
+bool clock_map_convert(const struct clock_map *map, uint64_t *time_ns);

@@ -1,0 +1,34 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Wakes the dormant agents in a recording that attached, including those that appear later. */
+#pragma once
+
+#include "collect/agent_source.h"
+#include "collect/kernel_source.h"
+
+struct suspect {
+    uint32_t pid;
+    unsigned looks;
+    uint64_t next_look_ns;
+    bool was_explained;
+};
+
+/* Set the first two, and zero the rest. */
+struct agent_waker {
+    struct waking waking;
+    struct capture_writer *writer;
+
+    VECTOR(struct suspect) suspects;
+};
+
+void agent_waker_deinit(struct agent_waker *waker);
+
+/* The process may have an agent that we have not woken. */
+void agent_waker_suspect(struct agent_waker *waker, uint32_t pid);
+
+/* Takes the changes of any process on the host. */
+void agent_waker_note_change(struct agent_waker *waker, const struct agent_source *agents,
+                             const struct space_change *change);
+
+/* Call after each drain of the kernel's events, and soon again while there are suspects. */
+void agent_waker_review(struct agent_waker *waker, const struct kernel_source *kernel,
+                        struct agent_source *agents);

@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "collect/dormant_ring.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/magic.h>
+#include <sys/file.h>
+#include <sys/statfs.h>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "collect/procfs.h"
+
+#define RING_PATH "/memfd:" DORMANT_RING_NAME " (deleted)"
+#define SHARED_PERMISSIONS " rw-s "
+
+bool is_agent_library(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+
+    return slash && starts_with(slash + 1, AGENT_LIBRARY);
+}
+
+/* "START-END PERMISSIONS OFFSET DEVICE INODE PATH" */
+static bool parse_place(char *line, struct dormant_place *place)
+{
+    char *at = line;
+
+    place->start = strtoull(at, &at, 16);
+    place->end = strtoull(at + 1, &at, 16);
+    if (!starts_with(at, SHARED_PERMISSIONS))
+        return false;
+    at += strlen(SHARED_PERMISSIONS);
+    strsep(&at, " ");
+    strsep(&at, " ");
+    place->inode = at ? strtoull(at, NULL, 10) : 0;
+    return true;
+}
+
+void dormant_rings_find(uint32_t pid, struct dormant_rings *rings)
+{
+    AUTO_FREE char *path = format_string("/proc/%u/maps", pid), *line = NULL;
+    AUTO_FCLOSE FILE *maps = fopen(path, "re");
+    size_t capacity = 0;
+
+    *rings = (struct dormant_rings){0};
+    while (maps && rings->count < MAX_DORMANT_RINGS && getline(&line, &capacity, maps) >= 0) {
+        rings->has_library |= is_agent_library(line);
+        if (ends_with(line, " " RING_PATH "\n"))
+            rings->count += parse_place(line, &rings->places[rings->count]);
+    }
+}
+
+static struct error *not_yet(void)
+{
+    return error_system(EAGAIN, "its dormant agent is not ready");
+}
+
+/* The job may have mapped anything there meanwhile, so look before opening it for writing. */
+static struct error *open_ring(uint32_t pid, const struct dormant_place *place, uid_t owner,
+                               int *fd)
+{
+    AUTO_FREE char *path =
+        format_string("/proc/%u/map_files/%" PRIx64 "-%" PRIx64, pid, place->start, place->end);
+    AUTO_CLOSE int handle = open(path, O_PATH | O_CLOEXEC);
+    struct statfs filesystem;
+    struct stat status;
+
+    if (handle < 0 && (errno == EPERM || errno == EACCES))
+        return error_new("waking its dormant agent needs CAP_SYS_ADMIN, and for another user's job "
+                         "CAP_SYS_PTRACE and CAP_DAC_OVERRIDE (record as root)");
+    if (handle < 0 || fstatfs(handle, &filesystem) < 0 || filesystem.f_type != TMPFS_MAGIC ||
+        fstat(handle, &status) < 0 || !S_ISREG(status.st_mode) || status.st_nlink ||
+        status.st_ino != place->inode)
+        return not_yet();
+    if (owner && status.st_uid != owner)
+        return error_new("its dormant agent is another user's (run all of stallplane under sudo)");
+    AUTO_FREE char *same = format_string("/proc/self/fd/%d", handle);
+
+    *fd = open(same, O_RDWR | O_CLOEXEC | O_NONBLOCK);
+    return *fd < 0 ? error_system(errno, "cannot open its dormant agent's memory") : NULL;
+}
+
+static struct error *other_version(void)
+{
+    return error_new("its " AGENT_LIBRARY " is of another version (record it with the stallplane "
+                     "that came with that)");
+}
+
+static struct error *claim(uint32_t pid, int fd, const struct agent_ring *ring)
+{
+    uint32_t maker = __atomic_load_n(&ring->shared->pid, __ATOMIC_ACQUIRE);
+
+    /* For a moment, a new child has its parent's. */
+    if (!maker || maker != inner_id_of(pid, pid))
+        return not_yet();
+    if (__atomic_load_n(&ring->shared->protocol, __ATOMIC_RELAXED) != AGENT_PROTOCOL)
+        return other_version();
+    /* Our mapping keeps the lock, after the descriptor is closed. */
+    if (flock(fd, LOCK_EX | LOCK_NB) < 0)
+        return error_new("another recording is using its dormant agent (let that one end first)");
+    return NULL;
+}
+
+struct error *dormant_ring_wake(uint32_t pid, const struct dormant_place *place,
+                                const struct waking *waking, struct agent_ring *ring)
+{
+    AUTO_CLOSE int fd = -1;
+    struct error *error = open_ring(pid, place, waking->owner, &fd);
+
+    if (error)
+        return error;
+    if (!agent_ring_init(ring, fd))
+        return other_version();
+    error = claim(pid, fd, ring);
+    if (error)
+        agent_ring_deinit(ring);
+    else
+        agent_ring_reopen(ring, waking->wants_gpu);
+    return error;
+}
