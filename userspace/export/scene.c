@@ -4,6 +4,7 @@
 #include "base/hash.h"
 
 #define FLOW_ID_BITS 56
+#define MAX_LANES 64
 
 struct event_type {
     uint64_t key; /* the ids of its name and label */
@@ -109,4 +110,48 @@ void plane_visit_types(const struct plane *plane, event_type_sink *sink, void *c
     hash_for_each (type, plane->types)
         sink(context, type->id, interned_text(&plane->names, (uint32_t)(type->key >> 32)),
              interned_text(&plane->names, (uint32_t)type->key));
+}
+
+static int compare_events(const void *left, const void *right)
+{
+    const struct scene_event *a = left, *b = right;
+
+    return COMPARE(a->period.start_ns, b->period.start_ns)
+               ?: COMPARE(b->period.end_ns, a->period.end_ns)
+               ?: COMPARE(a->first_stat, b->first_stat);
+}
+
+static int compare_rows(const void *left, const void *right)
+{
+    const struct row *a = *(struct row *const *)left, *b = *(struct row *const *)right;
+
+    return COMPARE(a->order, b->order) ?: COMPARE(a->id, b->id);
+}
+
+void plane_sort(struct plane *plane)
+{
+    vector_sort(&plane->rows, compare_rows);
+    vector_for_each (row, &plane->rows)
+        vector_sort(&(*row)->events, compare_events);
+}
+
+void row_take_lane(struct row *row, int64_t lane, event_sink *sink, void *context)
+{
+    VECTOR(uint64_t) enclosing_ends_ns = {0};
+    size_t kept = 0;
+
+    vector_for_each (event, &row->events) {
+        while (enclosing_ends_ns.count &&
+               *vector_last(&enclosing_ends_ns) <= event->period.start_ns)
+            enclosing_ends_ns.count--;
+        if (enclosing_ends_ns.count && *vector_last(&enclosing_ends_ns) < event->period.end_ns &&
+            lane < MAX_LANES - 1) {
+            row->events.items[kept++] = *event;
+        } else {
+            vector_push(&enclosing_ends_ns, event->period.end_ns);
+            sink(context, row, event);
+        }
+    }
+    row->events.count = kept;
+    vector_deinit(&enclosing_ends_ns);
 }

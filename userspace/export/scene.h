@@ -119,3 +119,12 @@ void plane_add_text(struct plane *plane, enum stat_key key, const char *text);
 
 typedef void event_type_sink(void *context, uint32_t id, const char *name, const char *label);
 void plane_visit_types(const struct plane *plane, event_type_sink *sink, void *context);
+
+const char *stat_name(enum stat_key key);
+
+/* Puts the rows in their order, and the events of each by time, the outer first. */
+void plane_sort(struct plane *plane);
+
+/* Removes, from a sorted row, events that nest or are disjoint. The rest are for the next lane. */
+typedef void event_sink(void *context, const struct row *row, const struct scene_event *event);
+void row_take_lane(struct row *row, int64_t lane, event_sink *sink, void *context);

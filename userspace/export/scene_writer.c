@@ -6,7 +6,6 @@
 #include "xplane.pb-c.h"
 
 #define MAX_EVENT_STATS 8
-#define MAX_LANES 64
 #define LANE_ID_SHIFT 48
 #define MAX_OFFSET_NS ((uint64_t)INT64_MAX / 2000) /* picoseconds run out after 106 days */
 
@@ -52,6 +51,11 @@ static const struct {
     [STAT_REGION] = {"region_type"},
     [STAT_HLO] = {"Hlo Proto"},
 };
+
+const char *stat_name(enum stat_key key)
+{
+    return stat_keys[key].name;
+}
 
 /* A text is stored once, as the name of a stat type numbered after the keys. */
 static uint64_t stat_value(const struct scene_stat *stat)
@@ -127,9 +131,9 @@ static uint8_t *put_length(uint8_t *out, unsigned field, size_t length)
 }
 
 /* Events are nearly all of a file, and protobuf-c takes several times as long over each. */
-static void put_event(struct proto_stream *stream, const struct row *row,
-                      const struct scene_event *event)
+static void put_event(void *context, const struct row *row, const struct scene_event *event)
 {
+    struct proto_stream *stream = context;
     enum {
         LINE_EVENTS = 4,
         TYPE = 1,
@@ -161,42 +165,17 @@ static void put_event(struct proto_stream *stream, const struct row *row,
     fwrite_unlocked(body, 1, size, stream->out);
 }
 
-static int compare_events(const void *left, const void *right)
-{
-    const struct scene_event *a = left, *b = right;
-
-    return COMPARE(a->period.start_ns, b->period.start_ns)
-               ?: COMPARE(b->period.end_ns, a->period.end_ns)
-               ?: COMPARE(a->first_stat, b->first_stat);
-}
-
-/* Events on a line must nest or be disjoint. Those that do neither are kept for the next lane. */
 static void put_lane(struct proto_stream *stream, struct row *row, int64_t lane, int64_t display_id)
 {
     AUTO_FREE char *name = text_as_utf8(row->name);
     off_t opened = proto_open(stream, &xplane__plane__descriptor, "lines");
     Xplane__Line line = XPLANE__LINE__INIT;
-    VECTOR(uint64_t) enclosing_ends_ns = {0};
-    size_t kept = 0;
 
     line.id = row->id ^ (lane << LANE_ID_SHIFT);
     line.display_id = display_id;
     line.name = name;
     proto_put(stream, &line.base);
-    vector_for_each (event, &row->events) {
-        while (enclosing_ends_ns.count &&
-               *vector_last(&enclosing_ends_ns) <= event->period.start_ns)
-            enclosing_ends_ns.count--;
-        if (enclosing_ends_ns.count && *vector_last(&enclosing_ends_ns) < event->period.end_ns &&
-            lane < MAX_LANES - 1) {
-            row->events.items[kept++] = *event;
-        } else {
-            vector_push(&enclosing_ends_ns, event->period.end_ns);
-            put_event(stream, row, event);
-        }
-    }
-    row->events.count = kept;
-    vector_deinit(&enclosing_ends_ns);
+    row_take_lane(row, lane, put_event, stream);
     proto_close(stream, opened);
 }
 
@@ -212,13 +191,6 @@ static off_t open_plane(struct proto_stream *stream, int64_t id, const char *nam
     for (int key = STAT_END + 1; key < STAT_KEYS; key++)
         put_stat_type(stream, key, stat_keys[key].name);
     return opened;
-}
-
-static int compare_rows(const void *left, const void *right)
-{
-    const struct row *a = *(struct row *const *)left, *b = *(struct row *const *)right;
-
-    return COMPARE(a->order, b->order) ?: COMPARE(a->id, b->id);
 }
 
 static void put_plane(struct proto_stream *stream, struct plane *plane)
@@ -237,12 +209,10 @@ static void put_plane(struct proto_stream *stream, struct plane *plane)
         fragment.stats = (Xplane__Stat *[]){&out};
         proto_put(stream, &fragment.base);
     }
-    vector_sort(&plane->rows, compare_rows);
-    vector_for_each (row, &plane->rows) {
-        vector_sort(&(*row)->events, compare_events);
+    plane_sort(plane);
+    vector_for_each (row, &plane->rows)
         for (int64_t lane = 0; (*row)->events.count; lane++)
             put_lane(stream, *row, lane, ++display_id);
-    }
     proto_close(stream, opened);
 }
 

@@ -104,3 +104,5 @@ void timeline_forget_memory(struct timeline *timeline);
 /* timeline_steps.c. Returns how many steps were too many to show. */
 size_t timeline_add_steps(struct timeline *timeline);
 size_t timeline_shown_steps(const struct loop_summary *loop);
+void timeline_add_causes(struct timeline *timeline, struct row *row,
+                         const struct loop_summary *loop);

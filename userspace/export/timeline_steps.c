@@ -84,7 +84,8 @@ static struct row *add_own_row(struct plane *plane, uint64_t order, char *name)
     return plane_add_row(plane, OWN_ROW_IDS + (int64_t)order, order, name);
 }
 
-static void add_causes(struct timeline *timeline, struct row *row, const struct loop_summary *loop)
+void timeline_add_causes(struct timeline *timeline, struct row *row,
+                         const struct loop_summary *loop)
 {
     vector_for_each (stall, &loop->stalls) {
         const struct stack *stack = stall->python ?: stall->native;
@@ -109,8 +110,8 @@ static void add_host_steps(struct timeline *timeline, const struct loop_summary 
     struct row *totals = add_own_row(timeline->host, ORDER_TOTALS, copy_string("Step totals"));
 
     if (loop->stalls.count)
-        add_causes(timeline, add_own_row(timeline->host, ORDER_CAUSES, copy_string("Causes")),
-                   loop);
+        timeline_add_causes(timeline,
+                            add_own_row(timeline->host, ORDER_CAUSES, copy_string("Causes")), loop);
     for (size_t i = 0; i < timeline_shown_steps(loop); i++) {
         const struct step *step = &loop->steps.items[i];
         uint64_t compute_ns = step->work_state_ns[STATE_RUNNING], end_ns = step->period.end_ns;
@@ -132,10 +133,10 @@ static void add_other_steps(struct timeline *timeline, const struct loop_summary
                                   format_string("Steps of loop %zu, %s", rank + 1, thread));
 
     if (loop->stalls.count)
-        add_causes(timeline,
-                   add_own_row(timeline->host, ORDER_OTHER_LOOPS + 2 * rank + 1,
-                               format_string("Causes in loop %zu", rank + 1)),
-                   loop);
+        timeline_add_causes(timeline,
+                            add_own_row(timeline->host, ORDER_OTHER_LOOPS + 2 * rank + 1,
+                                        format_string("Causes in loop %zu", rank + 1)),
+                            loop);
     for (size_t i = 0; i < timeline_shown_steps(loop); i++) {
         add_marker(row, loop, i, loop->steps.items[i].period, false);
         add_inputs(row, loop, i, NULL);
