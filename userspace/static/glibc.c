@@ -1,0 +1,30 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Linked into the static tracer alone. A static glibc can load libraries only on a machine with the
+ * very same glibc, and crashes on others, so nothing may make it try. `make static` has the linker
+ * send dlopen and dlerror here.
+ */
+#include <nss.h>
+#include <stddef.h>
+
+void *__wrap_dlopen(const char *path, int flags);
+const char *__wrap_dlerror(void);
+
+/* The doctor's trial of the driver, and libdw's search for debuginfod. */
+void *__wrap_dlopen(const char *path, int flags)
+{
+    return NULL;
+}
+
+const char *__wrap_dlerror(void)
+{
+    return "not tried: a static stallplane cannot load libraries, though it records GPU jobs";
+}
+
+/* Other sources of users, such as systemd and LDAP, are libraries too. */
+__attribute__((constructor)) static void look_users_up_in_files(void)
+{
+    __nss_configure_lookup("passwd", "files");
+    __nss_configure_lookup("group", "files");
+    __nss_configure_lookup("initgroups", "files");
+}
