@@ -60,6 +60,10 @@ static void wrap(FILE *out, const char *lead, const char *text)
     size_t columns = columns_of(out), margin = width_of(lead, strlen(lead)), column = margin;
     size_t indent = margin + strspn(safe, " ");
 
+    if (fileno(out) < 0) {
+        fprintf(out, "%s\t%s\n", lead, safe);
+        return;
+    }
     fputs(lead, out);
     for (const char *at = safe; *at;) {
         size_t spaces = strspn(at, " "), length = word_length(at + spaces);

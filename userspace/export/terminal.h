@@ -12,6 +12,9 @@ PRINTF_LIKE(2, 3) void print_line(FILE *out, const char *format, ...);
 /*
  * The same, but broken at spaces to fit 80 columns, or a narrower terminal. `lead` begins the first
  * line, and the others are indented as far. A word too long for a line is left whole.
+ *
+ * A stream in memory is for a page, which wraps for itself. It gets one line, with a tab after
+ * `lead`.
  */
 PRINTF_LIKE(3, 4) void print_wrapped(FILE *out, const char *lead, const char *format, ...);
 

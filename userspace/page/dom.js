@@ -1,0 +1,78 @@
+// SPDX-License-Identifier: BSD-2-Clause
+// Builds elements. Strings only ever become text nodes, and the page's policy forbids the rest.
+
+// "div.note", then optionally an object of attributes and onevent handlers, then the children.
+function element(kind, ...children) {
+  const [tag, ...classes] = kind.split(".");
+  const node = document.createElement(tag);
+  const attributes = children[0]?.constructor === Object ? children.shift() : {};
+
+  node.classList.add(...classes);
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
+    else node.setAttribute(name, value);
+  }
+  return fill(node, children);
+}
+
+// Children may be in nested arrays. Those that are null, false or empty are left out.
+function fill(node, ...children) {
+  node.replaceChildren(...children.flat(Infinity).filter((child) => child || child === 0));
+  return node;
+}
+
+function section(id, title, controls, ...content) {
+  const toolbar = element("div.toolbar", element("h2", title), element("div.controls", controls));
+  return element("section", { id }, toolbar, content);
+}
+
+function note(...text) {
+  return element("p.note", text);
+}
+
+function button(label, onclick, name = label) {
+  return element("button", { type: "button", "aria-label": name, onclick }, label);
+}
+
+function checkbox(label, onToggle) {
+  const onchange = (event) => onToggle(event.target.checked);
+  return element("label.note", element("input", { type: "checkbox", onchange }), " ", label);
+}
+
+// Each column is [heading, class, function from a row to its cell].
+function table(name, columns, rows) {
+  const heads = columns.map(([heading, kind]) => element(`th.${kind}`, { scope: "col" }, heading));
+  const cells = (row) => columns.map(([, kind, cellOf]) => element(`td.${kind}`, cellOf(row)));
+  const body = element(
+    "tbody",
+    rows.map((row) => element("tr", cells(row))),
+  );
+  const whole = element("table", element("thead", element("tr", heads)), body);
+  return element("div.scroller", { tabindex: 0, role: "region", "aria-label": name }, whole);
+}
+
+// A title over pairs of [name, value].
+function factSheet(title, facts) {
+  const pairs = facts.map(([name, value]) => [element("dt", name), element("dd", value)]);
+  return [element("b", title), element("dl.facts", pairs)];
+}
+
+const TOOLTIP_OFFSET = 14;
+
+// With no content, hides it.
+function showTooltip(pointer, content) {
+  const tooltip = document.getElementById("tooltip");
+
+  tooltip.hidden = !content;
+  if (!content) return;
+  fill(tooltip, content);
+  tooltip.style.left = "0";
+  const { width, height } = tooltip.getBoundingClientRect();
+  const beside = (at, size, room) =>
+    Math.max(
+      at + TOOLTIP_OFFSET + size < room ? at + TOOLTIP_OFFSET : at - TOOLTIP_OFFSET - size,
+      0,
+    );
+  tooltip.style.left = `${beside(pointer.clientX, width, document.documentElement.clientWidth)}px`;
+  tooltip.style.top = `${beside(pointer.clientY, height, innerHeight)}px`;
+}

@@ -1,0 +1,131 @@
+// SPDX-License-Identifier: BSD-2-Clause
+// Puts the page together. Below the verdict and the ranks it shows one subject at a time: a loop,
+// or a capture that has none.
+
+// Work lies at the bottom of a stack of parts, and what is unknown at the top.
+function stackingOrder(parts) {
+  const place = (part) => (part.key === "unknown" ? 2 : part.is_cause ? 1 : 0);
+  return parts.map((part, index) => ({ ...part, index })).sort((a, b) => place(a) - place(b));
+}
+
+function showMasthead(page, [{ recording, ...capture }]) {
+  const title = recording.title ?? "recording";
+  const facts = [
+    page.capture_count > 1 ? plural(page.capture_count, "capture") : recording.host,
+    capture.realtime_s &&
+      `${new Date(capture.realtime_s * 1000).toISOString().slice(0, 16).replace("T", " ")} UTC`,
+    capture.imported_from
+      ? `imported from ${capture.imported_from}`
+      : recording.probes
+        ? `level ${recording.level}`
+        : "no probes",
+    capture.picks_steps && "chosen steps only",
+  ];
+
+  document.title = `${title} – stallplane`;
+  document
+    .getElementById("masthead")
+    .append(element("h1", title), note(facts.filter(Boolean).join(" · ")));
+}
+
+function subjectView({ capture, loop }, parts) {
+  const timeline = new TimelineView(capture, loop);
+  const steps = loop && (loop.unpacked ??= new Steps(loop, parts));
+  const graph =
+    steps &&
+    stepsView(steps, capture.timeline.detailed, (index) => timeline.showStep(steps, index));
+
+  if (!loop || capture.hung_threads.length) timeline.showRecording();
+  return [
+    graph,
+    timeline.node,
+    flamesView(loop?.flame ?? capture.flames[0], loop, parts),
+    loop ? resourcesView(capture, loop, parts) : waitsView(capture),
+    kernelsView(capture.gpu),
+    systemView(capture),
+    memoryView(capture),
+    threadsView(capture),
+  ];
+}
+
+function footer(page, captures) {
+  const loops = sumOf(captures, (capture) => capture.loops.length);
+  const omissions = [
+    captures.length < page.capture_count &&
+      `${captures.length} of the ${plural(page.capture_count, "capture")}`,
+    loops < page.loop_count && `${loops} of the ${plural(page.loop_count, "loop")}`,
+  ].filter(Boolean);
+
+  return element(
+    "footer",
+    note(
+      omissions.length > 0 &&
+        `To stay small, this page has graphs for only ${omissions.join(" and ")}. The verdict weighs them all. `,
+      `Made by stallplane ${page.version}. This file needs no network.`,
+    ),
+  );
+}
+
+async function showPage() {
+  const [[page], captures, details] = await Promise.all(
+    ["page", "capture", "detail"].map(readBlocks),
+  );
+  const parts = stackingOrder(page.parts);
+  const subjects = captures.flatMap((capture, index) => {
+    Object.assign(capture, details[index]);
+    capture.loops.forEach((loop, at) =>
+      Object.assign(loop, { path: capture.paths[at], flame: capture.flames[at] }),
+    );
+    return capture.loops.length ? capture.loops.map((loop) => ({ capture, loop })) : [{ capture }];
+  });
+  const subject = element("div");
+  const options = subjects.map(({ capture, loop }) =>
+    element("option", loop?.name ?? `${capture.recording.host}: no steps`),
+  );
+  const chooser = element(
+    "select",
+    { id: "subject", onchange: () => show(chooser.selectedIndex) },
+    options,
+  );
+
+  function show(index) {
+    chooser.selectedIndex = index;
+    fill(subject, subjectView(subjects[index], parts));
+  }
+
+  function opener(rank) {
+    const index = subjects.findIndex(({ loop }) => loop?.position === rank.position);
+    return (
+      index >= 0 &&
+      (() => {
+        show(index);
+        chooser.focus();
+      })
+    );
+  }
+
+  showMasthead(page, captures);
+  const transcript = document.getElementById("transcript").textContent;
+  fill(document.getElementById("verdict"), verdictView(transcript, parts));
+  show(0);
+  fill(
+    document.getElementById("graphs"),
+    page.jobs.map((job, index) => jobView(job, index, parts, opener)),
+    subjects.length > 1 &&
+      element("p.chooser", element("label", element("b", "Graphs for "), chooser)),
+    subject,
+    footer(page, captures),
+  );
+}
+
+showPage()
+  .catch((error) => {
+    fill(
+      document.getElementById("graphs"),
+      note(
+        `The graphs cannot be shown (${error}). The file may be damaged, or the browser too old.`,
+      ),
+    );
+    throw error;
+  })
+  .finally(() => document.body.classList.add("ready"));

@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: BSD-2-Clause
+// How each part and state looks. Causes differ by pattern as well as by colour, and the colours are
+// light enough to carry dark text in either theme.
+
+const TILE = 8;
+const PATTERN_INK = "#0000004d";
+const LABEL_INK = "#11151c";
+const PATTERNS = {
+  plain: "",
+  rising: "M-2 2l4-4M0 8l8-8M6 10l4-4",
+  falling: "M-2 6l4 4M0 0l8 8M6-2l4 4",
+  level: "M0 2.5h8M0 6.5h8",
+  upright: "M2.5 0v8M6.5 0v8",
+  dots: "M1 2h2M5 6h2M2 1v2M6 5v2",
+  grid: "M0 4.5h8M4.5 0v8",
+  crossed: "M0 0l8 8M0 8l8-8",
+  waves: "M0 5.5l4-3l4 3",
+  dashes: "M0 2.5h4M4 6.5h4",
+  stitches: "M2.5 0v4M6.5 4v4",
+  pluses: "M2 4.5h5M4.5 2v5",
+  rings: "M2 4a2 2 0 1 0 4 0a2 2 0 1 0-4 0",
+  arrows: "M2.5 0l3 4l-3 4",
+  squares: "M2.5 2.5h4v4h-4z",
+  bricks: "M0 .5h8M0 4.5h8M2.5 0v4M6.5 4v4",
+  ticks: "M1 4l3-3M5 8l3-3",
+  backticks: "M1 1l3 3M5 5l3 3",
+  triangles: "M1.5 6.5h5l-2.5-4.5z",
+  bands: "M0 4.5h8",
+  posts: "M4.5 0v8",
+};
+
+function paint(colour, pattern = "plain") {
+  return { colour, path: PATTERNS[pattern] };
+}
+
+const PAINTS = {
+  compute: paint("#9db8d9"),
+  gpu_busy: paint("#8fd0a8", "bands"),
+  unknown: paint("#c9ccd2", "crossed"),
+  handoff: paint("#cdb99a", "upright"),
+  input: paint("#f2d27a", "dashes"),
+  input_cpu: paint("#f5c242", "falling"),
+  storage: paint("#c39bea", "level"),
+  network: paint("#f79256", "rising"),
+  lock: paint("#f27f88", "grid"),
+  gil: paint("#ef9ed2", "pluses"),
+  cpu_quota: paint("#e08e6d", "bricks"),
+  cpu_contention: paint("#c5d65c", "dots"),
+  sleep: paint("#6fcfe0", "waves"),
+  worker_startup: paint("#a3a1f7", "arrows"),
+  checkpoint: paint("#5fc7b5", "squares"),
+  gc: paint("#a9c47f", "rings"),
+  page_faults: paint("#d9a5a5", "triangles"),
+  launch_bound: paint("#f0b35e", "stitches"),
+  gpu_sync: paint("#e58ac0", "ticks"),
+  gpu_copy: paint("#b79df0", "backticks"),
+  collective: paint("#74b9f2", "posts"),
+  straggler: paint("#f4786b", "falling"),
+};
+
+// What is on a timeline but is no part of a step.
+const RUNNING = paint("#8fd0a8");
+const RUNNABLE = paint("#f2d27a", "dots");
+const BLOCKED = paint("#c3c8d2", "level");
+const NEUTRAL = paint("#b4c4dc");
+
+function paintOf(partKey) {
+  return PAINTS[partKey] ?? NEUTRAL;
+}
+
+function painted(node, { colour, path }) {
+  const image =
+    `<svg xmlns="http://www.w3.org/2000/svg" width="${TILE}" height="${TILE}">` +
+    `<path d="${path}" fill="none" stroke="${PATTERN_INK}"/></svg>`;
+
+  node.style.background = `${colour} url("data:image/svg+xml,${encodeURIComponent(image)}")`;
+  return node;
+}
+
+function fillStyleOf(context, look) {
+  if (!look.path) return look.colour;
+  if (look.pattern) return look.pattern;
+  const size = Math.round(TILE * devicePixelRatio);
+  const tile = element("canvas", { width: size, height: size }).getContext("2d");
+
+  tile.scale(size / TILE, size / TILE);
+  tile.fillStyle = look.colour;
+  tile.fillRect(0, 0, TILE, TILE);
+  tile.strokeStyle = PATTERN_INK;
+  tile.stroke(new Path2D(look.path));
+  look.pattern = context.createPattern(tile.canvas, "repeat");
+  look.pattern.setTransform(new DOMMatrix().scale(TILE / size));
+  return look.pattern;
+}
+
+function labelled(look, ...text) {
+  return element("span", painted(element("span.swatch"), look), text);
+}
+
+// Each piece is [paint, fraction of the width].
+function bar(pieces) {
+  const spans = pieces.map(([look, fraction]) => {
+    const span = painted(element("span"), look);
+    span.style.width = `${100 * fraction}%`;
+    return span;
+  });
+  return element("span.bar", { "aria-hidden": true }, spans);
+}

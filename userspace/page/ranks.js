@@ -1,0 +1,71 @@
+// SPDX-License-Identifier: BSD-2-Clause
+// A job's ranks side by side, on common scales.
+
+// A rank's steps in miniature. A bin is the mean microseconds of each part, or null with no steps.
+class RankGraph extends Graph {
+  constructor(bins, parts, most) {
+    super("The rank's step time by cause, from the first step to the last");
+    Object.assign(this, { bins, parts, most });
+  }
+
+  height() {
+    return 30;
+  }
+
+  draw() {
+    const xOf = (index) => Math.round((index * this.width) / this.bins.length);
+    const gap = this.width / this.bins.length > 6 ? 1 : 0;
+
+    this.bins.forEach((bin, index) => {
+      let y = this.height();
+
+      for (const part of bin ? this.parts : []) {
+        const height = (bin[part.index] / this.most) * this.height();
+        this.box(
+          paintOf(part.key),
+          xOf(index),
+          (y -= height),
+          xOf(index + 1) - xOf(index) - gap,
+          height,
+        );
+      }
+    });
+  }
+}
+
+// `opener(rank)` gives a function that shows that rank in full, if the page has it.
+function jobView(job, index, allParts, opener) {
+  const { ranks } = job;
+  const parts = allParts.filter((part) => ranks.some((rank) => rank.parts_ns[part.index]));
+  const longest = mostOf(ranks, (rank) => rank.mean_ns);
+  const tallest = mostOf(ranks, (rank) =>
+    mostOf(rank.bins.filter(Boolean), (bin) => sumOf(bin, Number)),
+  );
+  const meanBar = (rank) =>
+    bar(parts.map((part) => [paintOf(part.key), rank.parts_ns[part.index] / longest]));
+  const columns = [
+    ["rank", "word", (rank) => (opener(rank) ? button(rank.name, opener(rank)) : rank.name)],
+    ["step", "figure", (rank) => formatDuration(rank.mean_ns)],
+    ["a mean step", "graph", meanBar],
+    ["over the run", "graph", (rank) => new RankGraph(rank.bins, parts, tallest).canvas],
+    ["input", "figure", (rank) => formatShare(rank.input_share, 1)],
+    ["waits for others", "figure", (rank) => formatShare(rank.waited_share, 1)],
+    [
+      "of others' waits",
+      "figure",
+      (rank) => formatShare(rank.waited_share === null ? null : rank.caused_ns, job.caused_ns),
+    ],
+  ];
+  return section(
+    `job-${index}`,
+    `${plural(job.rank_count, "rank")} side by side`,
+    null,
+    element(
+      "div.legend",
+      parts.map((part) => labelled(paintOf(part.key), part.label)),
+    ),
+    table("Ranks", columns, ranks),
+    ranks.length < job.rank_count &&
+      note(`These are the ${ranks.length} that delay the others most; --json lists them all.`),
+  );
+}

@@ -1,0 +1,72 @@
+// SPDX-License-Identifier: BSD-2-Clause
+// Numbers as the text report writes them. A null was not measured.
+
+const NOT_MEASURED = "n/a";
+const TIME_UNITS = [
+  [1e9, "s"],
+  [1e6, "ms"],
+  [1e3, "us"],
+  [1, "ns"],
+];
+const SIZE_UNITS = ["bytes", "KiB", "MiB", "GiB", "TiB"];
+
+function timeUnit(ns) {
+  return TIME_UNITS.find(([length]) => Math.abs(ns) >= length) ?? TIME_UNITS.at(-1);
+}
+
+function formatDuration(ns) {
+  if (ns === null) return NOT_MEASURED;
+  if (ns >= 7200e9) return `${(ns / 3600e9).toFixed(1)} h`;
+  if (ns >= 600e9) return `${(ns / 60e9).toFixed(0)} min`;
+  const [length, unit] = timeUnit(ns);
+  return `${(ns / length).toFixed(length > 1 && ns / length < 9.95 ? 1 : 0)} ${unit}`;
+}
+
+// With every digit, so that an axis's neighbouring ticks differ.
+function formatExactTime(ns) {
+  const [length, unit] = timeUnit(ns);
+  return ns ? `${Math.round(ns) / length} ${unit}` : "0";
+}
+
+function formatCount(count) {
+  return count === null ? NOT_MEASURED : count.toLocaleString("en-US");
+}
+
+function formatShare(part, whole) {
+  if (part === null) return NOT_MEASURED;
+  const percent = whole ? (100 * part) / whole : 0;
+  if (part && percent < 0.05) return "<0.1%";
+  return `${percent.toFixed(part && percent < 0.95 ? 1 : 0)}%`;
+}
+
+function formatSize(bytes) {
+  let unit = 0;
+  for (; bytes >= 1000 && unit < SIZE_UNITS.length - 1; unit++) bytes /= 1024;
+  return `${bytes.toFixed(unit && bytes < 9.95 ? 1 : 0)} ${SIZE_UNITS[unit]}`;
+}
+
+function plural(count, noun) {
+  return `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+// Whole, round numbers from `low` to `high`, at most about `most` of them.
+function ticks(low, high, most) {
+  const least = Math.max((high - low) / Math.max(most, 1), 1);
+  const power = 10 ** Math.floor(Math.log10(least));
+  const gap = power * [1, 2, 5, 10].find((factor) => power * factor >= least);
+  const first = Math.ceil(low / gap);
+  const count = Math.max(Math.floor(high / gap) - first + 1, 0);
+  return Array.from({ length: count }, (_, index) => (first + index) * gap);
+}
+
+function clamp(value, low, high) {
+  return Math.min(Math.max(value, low), high);
+}
+
+function sumOf(items, valueOf) {
+  return items.reduce((sum, item) => sum + valueOf(item), 0);
+}
+
+function mostOf(items, valueOf) {
+  return items.reduce((most, item) => Math.max(most, valueOf(item)), 0);
+}

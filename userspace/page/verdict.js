@@ -1,0 +1,79 @@
+// SPDX-License-Identifier: BSD-2-Clause
+// Sets the text report in type, without changing a word. A tab parts a line's lead, which is never
+// the job's text, from the rest. A line of no known shape is a plain sentence.
+
+// These begin with the job's name, which may be anything, so they are known by their ends.
+const HEADING = /(, mean|, median|: no steps in| CPUs for) [\d.]+ \w+$|^On .*:$/;
+const VERDICT = /^(HANG|SLOW|STALLS|OK|UNSURE):(.*)/s;
+const PART_LEAD = /^ *(([\d.]+) (\w+)\/step)/;
+const UNIT_LENGTHS = { ns: 1, us: 1e3, ms: 1e6, s: 1e9, min: 60e9, h: 3600e9 };
+
+function parseLine(line) {
+  const [lead, text] = line.includes("\t") ? line.split("\t") : ["", line];
+  const whole = lead + text;
+  const [, time, amount, unit] = lead.match(PART_LEAD) ?? [];
+
+  if (time) return { kind: "part", time, ns: amount * UNIT_LENGTHS[unit], text };
+  if (/^ +$/.test(lead)) return { kind: "indented", text, whole };
+  if (/^(Try|Then): $/.test(lead)) return { kind: "advice", lead, text };
+  if (!lead && whole.startsWith("Warning: ") && !HEADING.test(whole))
+    return { kind: "warning", whole };
+  if (!lead && HEADING.test(whole) && !/^ /.test(whole)) return { kind: "heading", whole };
+  if (VERDICT.test(whole)) return { kind: "verdict", whole };
+  return { kind: /^ |  /.test(lead || text) ? "columns" : "sentence", whole };
+}
+
+// Gives evidence to what it is beneath, and makes one block of a table's lines.
+function parseTranscript(transcript) {
+  const blocks = [];
+
+  for (const line of transcript.split("\n").filter(Boolean).map(parseLine)) {
+    const last = blocks.at(-1);
+    const isBeneath = line.kind === "indented" && ["part", "verdict"].includes(last?.kind);
+
+    if (isBeneath) last.evidence.push(line.text);
+    else if (!["indented", "columns"].includes(line.kind)) blocks.push({ ...line, evidence: [] });
+    else if (last?.kind === "columns") last.whole += `\n${line.whole}`;
+    else blocks.push({ ...line, kind: "columns" });
+  }
+  return blocks;
+}
+
+// The time of all the parts that are listed together with this one.
+function timeAround(blocks, index) {
+  const start = blocks.findLastIndex((block, at) => at < index && block.kind !== "part") + 1;
+  const end = blocks.findIndex((block, at) => at > index && block.kind !== "part");
+  return sumOf(blocks.slice(start, end < 0 ? undefined : end), (block) => block.ns);
+}
+
+function verdictView(transcript, parts) {
+  const blocks = parseTranscript(transcript);
+  const evidence = (block) => block.evidence.map((line) => element("code.evidence", line));
+  const views = {
+    heading: (block) => element("p.heading", block.whole),
+    sentence: (block) => note(block.whole),
+    columns: (block) => element("pre.columns", { tabindex: 0 }, block.whole),
+    advice: (block) => element("p.advice", element("b", block.lead), block.text),
+    warning: (block) =>
+      element("p.warning", element("b", "Warning:"), block.whole.slice("Warning:".length)),
+    verdict(block) {
+      const [, word, rest] = block.whole.match(VERDICT);
+      return [
+        element(`p.verdict.${word.toLowerCase()}`, element("b", `${word}:`), rest),
+        evidence(block),
+      ];
+    },
+    part(block, index) {
+      const look = paintOf(parts.find((part) => part.label === block.text)?.key);
+      const share = bar([[look, block.ns / timeAround(blocks, index)]]);
+      return element(
+        "div.part",
+        element("span", block.time),
+        share,
+        element("b", block.text),
+        evidence(block),
+      );
+    },
+  };
+  return blocks.map((block, index) => views[block.kind](block, index));
+}
