@@ -17,7 +17,7 @@ BASE_FLAGS := -std=gnu11 -D_GNU_SOURCE -I. -Iuserspace -isystem $(BUILD)/generat
 	-ffile-prefix-map="$(CURDIR)"=.
 COMPILE = $(CC) $(BASE_FLAGS) $(WARNINGS) $(CFLAGS) -MMD -MP
 # libsupc++ is there for its demangler.
-LIBRARIES := -lbpf -ldw -lelf -lz -lprotobuf-c -ljansson -lcap -lsupc++ -pthread
+LIBRARIES := -lbpf -ldw -lelf -lz -lprotobuf-c -ljansson -lcap -lm -lsupc++ -pthread
 
 CORE_SOURCES := $(wildcard $(patsubst %,userspace/%/*.c,base capture symbols collect import model analyze export))
 CLI_SOURCES := $(wildcard userspace/cli/*.c)
@@ -27,7 +27,8 @@ AGENT_SOURCES := $(wildcard userspace/agent/*.c)
 objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 
 PROBE_OBJECT := $(BUILD)/generated/probes.bpf.o
-GENERATED := $(BUILD)/generated/xplane.pb-c.h $(BUILD)/generated/syscall_names.inc
+PROTOS := $(basename $(notdir $(wildcard formats/*.proto)))
+GENERATED := $(PROTOS:%=$(BUILD)/generated/%.pb-c.h) $(BUILD)/generated/syscall_names.inc
 PRODUCT := $(BUILD)/stallplane $(BUILD)/libstallplane.so $(BUILD)/include/stallplane.h
 
 # V=1 shows the commands.
@@ -92,15 +93,16 @@ BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -D__TARGET_ARCH_$(BPF_ARCH) -I. \
 $(PROBE_OBJECT): bpf/probes.bpf.c | $(BUILD)/generated/.checked
 	$(CLANG) $(BPF_FLAGS) $(filter-out -Wmissing-prototypes,$(WARNINGS)) -MMD -MP -c $< -o $@
 
-$(BUILD)/generated/xplane.pb-c.c $(BUILD)/generated/xplane.pb-c.h &: formats/xplane.proto \
+.SECONDARY: $(PROTOS:%=$(BUILD)/generated/%.pb-c.c)
+$(BUILD)/generated/%.pb-c.c $(BUILD)/generated/%.pb-c.h: formats/%.proto \
 		| $(BUILD)/generated/.checked
-	protoc --proto_path=formats --c_out=$(BUILD)/generated xplane.proto
+	protoc --proto_path=formats --c_out=$(BUILD)/generated $(<F)
 
 $(BUILD)/generated/syscall_names.inc: | $(BUILD)/generated/.checked
 	echo '#include <asm/unistd.h>' | $(CC) -E -dM - | sed -n -e '/__NR_syscalls /d' \
 		-e '/__NR_arch_specific/d' -e 's/^#define __NR_\([a-z0-9_]*\) .*/[__NR_\1] = "\1",/p' > $@
 
-$(BUILD)/objects/xplane.pb-c.o: $(BUILD)/generated/xplane.pb-c.c
+$(BUILD)/objects/%.pb-c.o: $(BUILD)/generated/%.pb-c.c
 	mkdir -p $(@D)
 	$(CC) $(BASE_FLAGS) $(CFLAGS) -c $< -o $@
 
@@ -111,9 +113,10 @@ $(BUILD)/objects/%.o: %.c | $(GENERATED)
 
 $(call objects,userspace/collect/probes.c): $(PROBE_OBJECT)
 $(call objects,userspace/collect/probes.c): private OBJECT_FLAGS = -DPROBE_OBJECT='"$(PROBE_OBJECT)"'
+$(call objects,userspace/export/html_document.c): $(wildcard userspace/page/*)
 $(call objects,$(AGENT_SOURCES)): private OBJECT_FLAGS = -fPIC
 
-$(BUILD)/libcore.a: $(call objects,$(CORE_SOURCES)) $(BUILD)/objects/xplane.pb-c.o
+$(BUILD)/libcore.a: $(call objects,$(CORE_SOURCES)) $(PROTOS:%=$(BUILD)/objects/%.pb-c.o)
 	rm -f $@ && $(AR) qcs $@ $^
 
 $(BUILD)/stallplane: $(call objects,$(CLI_SOURCES) $(DOCTOR_SOURCES)) $(BUILD)/libcore.a
