@@ -30,6 +30,18 @@ struct operator_thread {
     UT_hash_handle hh;
 };
 
+/* "ProfilerStep#6" would keep every step's stacks apart. */
+static const char *name_of(struct flame_table *table, const struct host_op_record *op)
+{
+    const char *name = op->name && *op->name ? op->name : "unnamed", *hash = strrchr(name, '#');
+
+    if (!hash || hash == name || !hash[1] || hash[1 + strspn(hash + 1, "0123456789")])
+        return intern(&table->strings, name);
+    AUTO_FREE char *stem = format_string("%.*s", (int)(hash - name), name);
+
+    return intern(&table->strings, stem);
+}
+
 static void add_range(struct operator_stacks *operators, const struct record *record, bool is_long)
 {
     const struct host_op_record *op = &record->host_op;
@@ -41,7 +53,7 @@ static void add_range(struct operator_stacks *operators, const struct record *re
     thread->pid = op->pid;
     vector_push(&thread->ranges[is_long],
                 (struct operator_range){{excess(record->time_ns, op->duration_ns), record->time_ns},
-                                        intern(&operators->table->strings, op->name ?: "unnamed"),
+                                        name_of(operators->table, op),
                                         thread->ranges_seen++,
                                         op->is_annotation});
 }
