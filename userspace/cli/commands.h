@@ -9,6 +9,7 @@
 
 int record_command(int argc, char **argv);
 int report_command(int argc, char **argv);
+int diff_command(int argc, char **argv);
 int export_command(int argc, char **argv);
 int import_command(int argc, char **argv);
 int doctor_command(int argc, char **argv);

@@ -15,6 +15,7 @@ static const struct command {
 } commands[] = {
     {"record", record_command, "run a command, and record its threads, steps and GPU work"},
     {"report", report_command, "say where a recording's step time went"},
+    {"diff", diff_command, "say what changed from one recording to another"},
     {"export", export_command, "write a recording in another format"},
     {"import", import_command, "read the profiles of torch.profiler, TensorFlow or JAX"},
     {"doctor", doctor_command, "check what can be recorded here, and say how to get the rest"},
