@@ -2,6 +2,7 @@
 #include <argp.h>
 #include <fcntl.h>
 
+#include "base/progress.h"
 #include "cli/commands.h"
 #include "cli/record_caller.h"
 #include "export/terminal.h"
@@ -12,12 +13,13 @@ static const struct command {
     const char *name;
     int (*run)(int argc, char **argv);
     const char *purpose; /* NULL keeps it out of the help */
+    bool shows_progress;
 } commands[] = {
     {"record", record_command, "run a command, and record its threads, steps and GPU work"},
-    {"report", report_command, "say where a recording's step time went"},
-    {"diff", diff_command, "say what changed from one recording to another"},
-    {"export", export_command, "write a recording in another format"},
-    {"import", import_command, "read the profiles of torch.profiler, TensorFlow or JAX"},
+    {"report", report_command, "say where a recording's step time went", true},
+    {"diff", diff_command, "say what changed from one recording to another", true},
+    {"export", export_command, "write a recording in another format", true},
+    {"import", import_command, "read the profiles of torch.profiler, TensorFlow or JAX", true},
     {"doctor", doctor_command, "check what can be recorded here, and say how to get the rest"},
     {"collect", collect_command, NULL},
     {RECORDER_COMMAND, record_caller_command, NULL},
@@ -70,6 +72,7 @@ int main(int argc, char **argv)
 
             snprintf(program, sizeof(program), "stallplane %s", name);
             argv[1] = program;
+            progress_allow(commands[i].shows_progress);
             return commands[i].run(argc - 1, argv + 1);
         }
     }

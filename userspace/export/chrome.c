@@ -8,10 +8,12 @@
 #include <inttypes.h>
 
 #include "base/hash.h"
+#include "base/progress.h"
 #include "export/chrome_events.h"
 #include "export/timeline_fill.h"
 
 #define FIRST_MADE_UP_ID 10000000 /* no pid is as large, though an import's tid may be */
+#define PROGRESS_EVENTS 4096
 
 struct row_owner {
     const struct row *key;
@@ -46,6 +48,8 @@ struct trace {
     struct chrome_stream stream;
     uint32_t last_id; /* of the pids and tids that are made up */
     int64_t order;
+    struct progress progress;
+    uint64_t events_written;
     struct row_owner *owners;
     struct named_process *processes;
     struct arrow_source *sources;
@@ -59,6 +63,7 @@ struct trace {
 
 static void trace_deinit(struct trace *trace)
 {
+    progress_end(&trace->progress);
     timeline_deinit(&trace->timeline);
     hash_destroy(trace->owners, free);
     hash_destroy(trace->processes, free);
@@ -129,6 +134,8 @@ static void put_event(void *context, const struct row *row, const struct scene_e
     struct chrome_stream *stream = &trace->stream;
     const struct event_names *type = &trace->types.items[event->type_id - 1];
 
+    if (++trace->events_written % PROGRESS_EVENTS == 0)
+        progress_show(&trace->progress, trace->events_written);
     chrome_open_slice(stream, trace->track, trace->category, type->label ?: type->name,
                       event->period);
     for (const struct scene_stat *stat = &row->stats.items[event->first_stat];
@@ -284,6 +291,7 @@ struct error *chrome_write(const struct summary *summary, struct capture_reader 
     vector_for_each (loop, &summary->loops)
         trace.stream.origin_ns =
             min_u64(trace.stream.origin_ns, loop->steps.items[0].period.start_ns);
+    trace.progress = (struct progress){"Writing", "the trace", trace.timeline.scene.event_count};
     find_owners(&trace);
     fputs("{\"traceEvents\":[", out);
     vector_for_each (loop, &summary->loops)
