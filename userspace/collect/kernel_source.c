@@ -88,7 +88,8 @@ static void set_up(struct kernel_source *source, const struct kernel_settings *s
 
     address_spaces_init(&source->spaces, source->probes, writer);
     source->spaces.modules.indexes_at_once = source->level == LEVEL_FULL;
-    source->records = probe_records_create(writer, source->kallsyms, &source->spaces, scope);
+    source->records =
+        probe_records_create(writer, source->kallsyms, &source->spaces, settings->ranks, scope);
     source->marks = framework_marks_create(source->probes, !scope_has_agents(scope), writer);
     warn(source, "Waits have no kernel stacks", take(source->kallsyms_error));
     warn(source, "Samples are coarser, and a framework's steps are inferred",
@@ -256,6 +257,7 @@ void kernel_source_checkpoint(struct kernel_source *source, bool is_last, struct
     kernel_source_drain(source);
     warn(source, "Some processes are missing", adoption_review(&source->adoption));
     take_snapshot(source, is_last);
+    probe_records_read_ranks(source->records);
 
     for (enum probe_counter counter = 0; counter < PROBE_COUNTERS; counter++)
         capture_loss(source->writer, counter_names[counter],

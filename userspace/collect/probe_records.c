@@ -18,6 +18,7 @@
 struct process {
     uint32_t key; /* pid */
     bool is_new;
+    bool has_own_environment; /* a fork has its parent's */
     UT_hash_handle hh;
 };
 
@@ -30,6 +31,7 @@ struct recent_resource {
 struct probe_records {
     struct capture_writer *writer;
     const struct kallsyms *kallsyms;
+    struct rank_source *ranks;
     struct process *processes;
     bool has_seen_threads;
     struct user_stacks stacks;
@@ -46,12 +48,14 @@ struct probe_records {
 
 struct probe_records *probe_records_create(struct capture_writer *writer,
                                            const struct kallsyms *kallsyms,
-                                           struct address_spaces *spaces, enum scope scope)
+                                           struct address_spaces *spaces, struct rank_source *ranks,
+                                           enum scope scope)
 {
     struct probe_records *records = allocate(1, sizeof(*records));
 
     records->writer = writer;
     records->kallsyms = kallsyms;
+    records->ranks = ranks;
     records->stacks.spaces = spaces;
     records->stacks.writer = writer;
     records->memory.writer = writer;
@@ -75,6 +79,13 @@ bool probe_records_has_process(const struct probe_records *records, uint32_t pid
 bool probe_records_has_seen_threads(const struct probe_records *records)
 {
     return records->has_seen_threads;
+}
+
+void probe_records_read_ranks(struct probe_records *records)
+{
+    hash_for_each (process, records->processes)
+        if (process->has_own_environment)
+            rank_source_read(records->ranks, process->key);
 }
 
 void probe_records_visit_new_processes(struct probe_records *records,
@@ -255,6 +266,7 @@ static void track_process(struct probe_records *records, const struct thread_pro
     struct process *process = hash_ensure(records->processes, event->pid);
 
     process->is_new |= event->event != THREAD_STATUS;
+    process->has_own_environment |= event->event == THREAD_EXEC || event->event == THREAD_FOUND;
     if (event->event == THREAD_EXIT) {
         HASH_DEL(records->processes, process);
         free(process);
@@ -265,6 +277,8 @@ static void convert_thread(struct probe_records *records, const struct thread_pr
                            struct record *record)
 {
     records->has_seen_threads = true;
+    if (event->event != THREAD_STATUS && event->event != THREAD_FOUND)
+        rank_source_forget(records->ranks, event->header.tid);
     if (event->header.tid == event->pid) {
         track_process(records, event);
         address_spaces_note_event(records->stacks.spaces, event->pid, event->event,
@@ -300,6 +314,8 @@ static void convert_mark(struct probe_records *records, const struct mark_event 
         .value = event->value,
         .name = event->name[0] ? event->name : NULL,
     };
+    if (event->kind == MARK_BACKWARD || event->kind == MARK_FETCH_END)
+        rank_source_read(records->ranks, event->pid);
     if (size_bytes > sizeof(*event))
         record->mark.value =
             value_of_fetch_mark(&records->stacks, event, (const void *)(event + 1));

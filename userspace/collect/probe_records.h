@@ -6,6 +6,7 @@
 
 #include "capture/writer.h"
 #include "collect/address_spaces.h"
+#include "collect/rank_source.h"
 #include "symbols/kallsyms.h"
 
 struct probe_records;
@@ -13,7 +14,8 @@ struct probe_records;
 /* All are borrowed. Without `kallsyms`, there are no kernel stacks. */
 struct probe_records *probe_records_create(struct capture_writer *writer,
                                            const struct kallsyms *kallsyms,
-                                           struct address_spaces *spaces, enum scope scope);
+                                           struct address_spaces *spaces, struct rank_source *ranks,
+                                           enum scope scope);
 void probe_records_destroy(struct probe_records *records);
 
 /* An event_sink, whose context is a struct probe_records. */
@@ -23,6 +25,9 @@ void probe_records_add(void *context, const void *event, size_t size_bytes);
 bool probe_records_has_process(const struct probe_records *records, uint32_t pid);
 
 bool probe_records_has_seen_threads(const struct probe_records *records);
+
+/* Call every second: looks for the ranks of the programs that have lived this long. */
+void probe_records_read_ranks(struct probe_records *records);
 
 /* Visits the living processes that were found, born or made an exec since the last call. */
 void probe_records_visit_new_processes(struct probe_records *records,
