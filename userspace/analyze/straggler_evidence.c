@@ -86,12 +86,17 @@ static const struct cause_note *note_of(const struct delay *delay)
     return delay->cause < PARTS ? delay->straggler->notes[delay->cause] : NULL;
 }
 
-char *describe_lateness(const struct delay *delay)
+static const char *whereabouts(const struct delay *delay)
 {
     const struct cause_note *note = note_of(delay);
 
+    return note && note->is_of_input ? ", in its loader" : "";
+}
+
+char *describe_lateness(const struct delay *delay)
+{
     return format_string("%s%s", plain_causes[delay->cause].label ?: part_words[delay->cause].label,
-                         note && note->is_of_input ? ", in its loader" : "");
+                         whereabouts(delay));
 }
 
 bool are_late_in_turn(const struct rank_loop *loop)
@@ -106,7 +111,7 @@ static void say_who(struct rank_loop *loop)
 {
     const struct delay *chief = loop->chief_delay;
     struct delay all = delay_by_cause(loop, chief->cause);
-    AUTO_FREE char *name = name_rank(chief->straggler), *why = describe_lateness(chief);
+    AUTO_FREE char *name = name_rank(chief->straggler);
     AUTO_FREE char *pid =
         chief->straggler->has_rank ? format_string(" (pid %u)", chief->straggler->pid) : NULL;
     size_t steps = chief->steps_hit ?: loop->totals.steps;
@@ -117,8 +122,8 @@ static void say_who(struct rank_loop *loop)
                  format_count(loop->totals.steps).text);
     if (are_late_in_turn(loop))
         evidence_add(evidence, "the ranks take turns at being late like that");
-    evidence_add(evidence, "cause: %s (%s), for %s of the wait", late_cause_key(chief->cause), why,
-                 format_share(all.lost_ns, loop->waited_ns).text);
+    evidence_add(evidence, "cause: %s%s, for %s of the wait", late_cause_key(chief->cause),
+                 whereabouts(chief), format_share(all.lost_ns, loop->waited_ns).text);
 }
 
 static void say_sites(struct rank_loop *loop, const struct rank_loop *straggler)
@@ -178,10 +183,10 @@ static void say_second_cause(struct rank_loop *loop)
     }
     if (second.lost_ns <= loop->waited_ns / SECOND_CAUSE_FRACTION)
         return;
-    AUTO_FREE char *name = name_rank(second.straggler), *why = describe_lateness(&second);
+    AUTO_FREE char *name = name_rank(second.straggler);
 
-    evidence_add(&loop->straggler.evidence, "then %s (%s), for %s: most of all %s",
-                 late_cause_key(second.cause), why,
+    evidence_add(&loop->straggler.evidence, "then %s%s, for %s: most of all on %s",
+                 late_cause_key(second.cause), whereabouts(&second),
                  format_share(second.lost_ns, loop->waited_ns).text, name);
 }
 

@@ -1,0 +1,391 @@
+"""Joining ranks, on the captures of simulated jobs whose hosts' clocks are hours apart."""
+
+import json
+import random
+import subprocess
+
+import pytest
+
+from harness import MS, ROOT, SANITIZED, SCHEMA, STALLPLANE, length, report_of, run
+from rank_captures import Job, Work
+
+TRACES = ROOT.parent / "shared/gpu-traces"
+
+
+def report_on(*arguments):
+    report = json.loads(run(SANITIZED, "report", "--json", *arguments).stdout)
+    SCHEMA.validate({**report, "loops": report["loops"][:2], "threads": report["threads"][:9]})
+    for loop in report["loops"]:
+        assert all(sum(step["parts_ns"].values()) == length(step) for step in loop["steps"])
+    return report
+
+
+def text_of(*arguments):
+    return run(SANITIZED, "report", *arguments).stdout
+
+
+def slow(rank, **more):
+    return lambda r, step: (
+        Work({**more, "compute": more.get("compute", 20)}) if r == rank else Work()
+    )
+
+
+def waits(loop):
+    return {step["number"]: step["parts_ns"].get("straggler", 0) / MS for step in loop["steps"]}
+
+
+def stragglers(report):
+    """For each rank that waits: for whom, and why."""
+    return {
+        report["loops"][f["loop"]]["rank"]: (f["straggler"]["rank"], f["straggler"]["cause"])
+        for f in report["findings"]
+        if f["cause"] == "straggler"
+    }
+
+
+def evidence_of(report, cause="straggler"):
+    return "\n".join(next(f for f in report["findings"] if f["cause"] == cause)["evidence"])
+
+
+@pytest.mark.parametrize("on_gpu", [False, True], ids=["gloo", "nccl"])
+@pytest.mark.parametrize("per_host", [1, 2, 4])
+def test_the_wait_is_charged_to_the_slow_ranks_loader(tmp_path, per_host, on_gpu):
+    captures = Job(slow(2, loader=60), ranks=4, per_host=per_host, on_gpu=on_gpu).write(tmp_path)
+    report = report_on(*reversed(captures))
+    host = f"host{2 // per_host}"
+    assert [(loop["rank"], loop["host"], loop["job"]) for loop in report["loops"]] == [
+        (rank, f"host{rank // per_host}", 0) for rank in range(4)
+    ]
+    for loop in report["loops"]:
+        assert set(waits(loop).values()) == {0 if loop["rank"] == 2 else 60}
+        assert {step["parts_ns"]["collective"] for step in loop["steps"]} == {2 * MS}
+    assert [(f["loop"], f["cause"], f["lost_ns"]) for f in report["findings"]] == [
+        (rank, "network" if rank == 2 else "straggler", 11 * 60 * MS) for rank in range(4)
+    ]
+    first = report["findings"][0]
+    pid = report["loops"][2]["pid"]
+    assert first["straggler"] == {
+        "rank": 2,
+        "host": host,
+        "pid": pid,
+        "loop": 2,
+        "cause": "network",
+    }
+    assert first["evidence"] == [
+        f"rank 2 on {host} (pid {pid}) is late by 60 ms in 11 of 11 steps",
+        "cause: network, in its loader, for 100% of the wait",
+        "the training thread: waiting for 10.0.0.7:443",
+        "fetch_object (data.py:22)",
+    ]
+    assert first["advice"].startswith(f"For rank 2 on {host}: Make concurrent or batched requests")
+    assert not report["warnings"]
+
+
+def test_the_first_screen_has_the_verdict_first(tmp_path):
+    Job(slow(1, loader=60), ranks=3).write(tmp_path)
+    assert text_of(tmp_path).splitlines()[:12] == [
+        "train.py: 3 ranks on 3 hosts, 12 steps (step calls), mean 82 ms",
+        "SLOW: up to 73% of step time waits for rank 1 on host1. Cause: network, in its",
+        "      loader.",
+        "   rank  host                step input collective straggler  own finding",
+        "      0  host0              82 ms     -         2%       73%",
+        "      1  host1              82 ms   73%         2%        0%  network 73%",
+        "      2  host2              82 ms     -         2%       73%",
+        "",
+        "rank 1 on host1: 12 steps (step calls), mean 82 ms, median 82 ms",
+        "SLOW: 73% of step time waits for the network.",
+        "   60 ms/step  #########     network",
+        "                             the training thread: waiting for 10.0.0.7:443",
+    ]
+
+
+@pytest.mark.parametrize("ranks, on_gpu", [(2, False), (16, False), (8, True)])
+def test_a_healthy_job_has_no_finding_though_some_rank_is_always_last(tmp_path, ranks, on_gpu):
+    Job(ranks=ranks, per_host=2, steps=30, jitter_ms=8, on_gpu=on_gpu).write(tmp_path)
+    report = report_on(tmp_path)
+    assert not report["findings"] and any(waits(report["loops"][0]).values())
+    assert text_of(tmp_path).splitlines()[1] == "OK: none of these ranks holds the others up."
+
+
+def test_ranks_that_collect_garbage_in_turn(tmp_path):
+    """No rank loses enough to its own collections for a finding."""
+
+    def work(rank, step):
+        return Work({"gc": 30 * (step % 8 == rank), "compute": 20})
+
+    Job(work, ranks=8, steps=17).write(tmp_path)
+    report = report_on(tmp_path)
+    assert [f["straggler"]["cause"] for f in report["findings"]] == ["gc"] * 8
+    assert waits(report["loops"][3]) == {n: 0 if n % 8 == 3 else 30 for n in range(1, 18)}
+    assert "take turns" in evidence_of(report) and "tidy (train.py:40)" in evidence_of(report)
+    assert "in the same step" in report["findings"][0]["advice"]
+    assert "waits for one rank after another" in text_of(tmp_path)
+
+
+def test_a_rank_with_more_to_compute(tmp_path):
+    report = report_on(*Job(slow(0, extra=15)).write(tmp_path))
+    assert stragglers(report) == {1: (0, "compute")} and len(report["findings"]) == 1
+    assert "log_images (train.py:30), 15 ms a step more" in evidence_of(report)
+    assert "forward" not in evidence_of(report)
+
+
+def test_a_slower_gpu(tmp_path):
+    report = report_on(*Job(slow(1, compute=24), on_gpu=True).write(tmp_path))
+    assert stragglers(report) == {0: (1, "gpu_compute")}
+    assert "its kernels take 24 ms a step, and those here 20 ms" in evidence_of(report)
+    assert [(d["host"], d["kernels"]) for d in report["gpu"]["devices"]] == [
+        ("host0", 24),
+        ("host1", 24),
+    ]
+
+
+@pytest.mark.parametrize(
+    "when, kind, cause, clue",
+    [
+        ("after", "save", "checkpoint", "/ckpt/last.pt"),
+        ("between", "save", "checkpoint", "/ckpt/last.pt"),
+        ("between", "extra", "between_steps", "cause: between_steps"),
+    ],
+)
+def test_work_after_a_collective_delays_the_next_step(tmp_path, when, kind, cause, clue):
+    def work(rank, step):
+        return Work(**{when: {kind: 900 * (rank == 0 and step == 6)}})
+
+    report = report_on(*Job(work).write(tmp_path))
+    assert stragglers(report) == {1: (0, cause)} and clue in evidence_of(report)
+    assert [number for number, wait in waits(report["loops"][1]).items() if wait] == [7]
+
+
+def test_a_transfer_that_one_rank_hides_behind_compute_is_no_wait_for_it(tmp_path):
+    captures = Job(on_gpu=True).write(tmp_path)
+    lines = captures[1].read_text().splitlines()
+    lines += [line.replace("ncclDevKernel", "gemm") for line in lines if "nccl" in line]
+    captures[1].write_text("\n".join(lines))
+    first, second = report_on(*captures)["loops"]
+    assert "collective" not in second["steps"][3]["parts_ns"]
+    assert first["steps"][3]["parts_ns"]["collective"] == 2 * MS and not any(waits(first).values())
+
+
+def test_a_rank_whose_waits_were_not_recorded_is_not_blamed(tmp_path):
+    captures = Job(slow(2, loader=60), ranks=3).write(tmp_path)
+    lines = captures[0].read_text().splitlines()
+    captures[0].write_text("\n".join(line for line in lines if " cycle " not in line))
+    assert stragglers(report_on(*captures)) == {1: (2, "network")}
+    assert "      0  host0              82 ms     -          -         -\n" in text_of(*captures)
+
+
+def test_only_steps_that_both_have_are_joined(tmp_path):
+    job = Job(slow(1, loader=60), is_recorded=lambda rank, step: not rank or step not in (1, 5, 12))
+    waited = waits(report_on(*job.write(tmp_path))["loops"][0])
+    assert waited == {number: 0 if number in (1, 5, 12) else 60 for number in range(1, 13)}
+
+
+def attached_late(per_host=1, jitter_ms=3):
+    """Rank 0 is attached to seven steps after rank 1, which collects garbage now and then."""
+    return Job(
+        lambda rank, step: Work({"gc": 60 * (rank == 1 and step % 5 == 0), "compute": 20}),
+        steps=60,
+        per_host=per_host,
+        is_attached=True,
+        is_recorded=lambda rank, step: step > (7, 0)[rank] and step < (60, 50)[rank],
+        jitter_ms=jitter_ms,
+    )
+
+
+def test_ranks_attached_at_different_times_are_paired_by_their_steps_lengths(tmp_path):
+    report = report_on(*attached_late().write(tmp_path))
+    late, early = report["loops"]
+    assert (late["steps"][0]["number"], early["steps"][0]["number"]) == (8, 1)
+    assert [number for number, ms in waits(late).items() if ms > 50] == list(range(10, 50, 5))
+    assert stragglers(report) == {0: (1, "gc")} and not report["warnings"]
+
+    picked = report_on(tmp_path, "--steps", "19:21")["loops"]
+    assert [loop["steps"] for loop in picked] == [late["steps"][11:14], early["steps"][18:21]]
+
+
+def test_on_one_host_attached_ranks_are_paired_by_time(tmp_path):
+    late = report_on(*attached_late(per_host=2, jitter_ms=0).write(tmp_path))["loops"][0]
+    assert [number + 7 for number, ms in waits(late).items() if ms] == list(range(10, 50, 5))
+
+
+def test_steps_too_alike_to_pair_are_joined_with_a_warning(tmp_path):
+    report = report_on(*Job(slow(1, loader=60), is_attached=True).write(tmp_path))
+    assert stragglers(report) == {0: (1, "network")}
+    assert "too alike to pair for certain" in report["warnings"][0]
+
+
+def test_steps_picks_the_same_steps_of_every_rank(tmp_path):
+    Job(slow(1, loader=60)).write(tmp_path)
+    report = report_on(tmp_path, "--steps", "4:6")
+    assert waits(report["loops"][0]) == {4: 60, 5: 60, 6: 60}
+    assert report["findings"][0]["lost_ns"] == 180 * MS
+    assert (
+        "there are 1 to 12" in run(SANITIZED, "report", tmp_path, "--steps", "40:", status=1).stderr
+    )
+
+
+@pytest.mark.parametrize(
+    "other",
+    [Job(slow(1, loader=60), name="b2"), Job(slow(1, loader=200))],
+    ids=["another job", "another run"],
+)
+def test_strangers_are_not_joined(tmp_path, other):
+    ours = Job(slow(1, loader=60)).write(tmp_path / "ours")
+    report = report_on(ours[0], other.write(tmp_path / "other")[1])
+    assert not stragglers(report) and [loop["job"] for loop in report["loops"]] == [0, 1]
+    assert "2 different jobs or runs, which are not joined" in report["warnings"][0]
+
+
+def test_two_runs_with_one_identity_are_told_apart(tmp_path):
+    first = Job(slow(1, loader=60), prefix="a", jitter_ms=3, seed=1).write(tmp_path)
+    second = Job(slow(0, loader=60), prefix="b", jitter_ms=3, seed=2).write(tmp_path)
+    report = report_on(first[0], second[0], second[1], first[1])
+    pairs = {(f["host"], f["straggler"]["host"]) for f in report["findings"] if "straggler" in f}
+    assert pairs == {("a0", "a1"), ("b1", "b0")}
+
+
+def test_missing_ranks_are_named_and_may_be_the_straggler(tmp_path):
+    captures = Job(slow(5, loader=60), ranks=8).write(tmp_path)
+    for some, missing in ([0, 1, 3], "2, 4-7 are"), ([7], "0-6 are"):
+        report = report_on(*(captures[rank] for rank in some))
+        (warning,) = report["warnings"]
+        assert f"Of the 8 ranks, {missing} missing. The 76% of step time left" in warning
+        assert not report["findings"]
+
+
+@pytest.mark.parametrize("rank_record", [lambda rank: None, lambda rank: 0], ids=["none", "srun's"])
+def test_spawned_ranks_have_no_numbers_and_are_joined_all_the_same(tmp_path, rank_record):
+    report = report_on(
+        *Job(slow(1, loader=60), per_host=2, rank_record=rank_record).write(tmp_path)
+    )
+    assert [(loop["rank"], loop["job"]) for loop in report["loops"]] == [(None, 0)] * 2
+    assert evidence_of(report).startswith("pid 20 on host0 is late by 60 ms")
+
+
+@pytest.mark.parametrize("seed, is_joined", [(0, True), (1, False)])
+def test_with_nothing_to_name_a_job_only_the_shape_of_its_steps_joins_hosts(
+    tmp_path, seed, is_joined
+):
+    jobs = [
+        Job(slow(1, loader=60), steps=40, rank_record=lambda rank: None, jitter_ms=3, seed=each)
+        for each in (0, seed)
+    ]
+    report = report_on(jobs[0].write(tmp_path / "a")[0], jobs[1].write(tmp_path / "b")[1])
+    assert bool(stragglers(report)) == is_joined
+
+
+def test_the_other_keys_are_merged_and_one_capture_keeps_its_own(tmp_path):
+    captures = Job(ranks=3).write(tmp_path / "plugins/profile/2026_01_02")
+    Job(prefix="old").write(tmp_path / "plugins/profile/2026_01_01")
+    captures[1].write_text(captures[1].read_text().replace(" stop job_ended=1", " notice"))
+    report = report_on(tmp_path, captures[0])
+    assert [capture["path"] for capture in report["captures"]] == list(map(str, captures))
+    assert [capture["complete"] for capture in report["captures"]] == [True, False, True]
+    assert not report["complete"] and report["lost"] == {"missed_switches": 3, "total": 3}
+    assert report["warnings"][0].startswith("On host1: The recording was cut short")
+    assert [(t["host"], t["capture"]) for t in report["threads"] if t["tid"] == 10] == [
+        (f"host{number}", number) for number in range(3)
+    ]
+    assert report["viewer"].startswith(f"stallplane export {tmp_path} {captures[0]} --format")
+    alone = report_of(captures[0])
+    assert "captures" not in alone and "host" not in alone["threads"][0]
+
+
+def test_a_bad_capture_among_many_is_left_out_and_named(tmp_path):
+    captures = Job(slow(1, loader=60), ranks=3).write(tmp_path)
+    captures[2].write_bytes(b"")
+    report = report_on(tmp_path)
+    assert stragglers(report) == {0: (1, "network")} and not report["complete"]
+    assert report["warnings"][0].startswith(f"Left out: {captures[2]}: not a stallplane capture")
+    assert "cannot open" in run(SANITIZED, "report", tmp_path, tmp_path / "no", status=1).stderr
+
+
+def test_a_hang_is_shown_with_its_host(tmp_path):
+    hangs = ROOT / "tests/scenarios/hangs"
+    for host, name in enumerate(["collective", "collective", "lost_batch"]):
+        (tmp_path / f"h{host}.stallplane").write_text((hangs / f"{name}.txt").read_text())
+    assert [f["loop"] for f in report_on(tmp_path)["findings"] if f["hang"]] == [None] * 3
+    text = text_of(tmp_path)
+    assert text.count("HANG:") == 2 and "On h0.stallplane, and alike on 1 more:" in text
+
+
+def test_hundreds_of_captures_take_one_screen_and_little_memory(tmp_path):
+    Job(slow(217, loader=60), ranks=400, prefix="\\x1b[2J" + "node-" * 9).write(tmp_path)
+    limits = "ulimit -v 65536; ulimit -Sn 64"
+    text = run("sh", "-c", f'{limits}; exec "$@"', "-", STALLPLANE, "report", tmp_path).stdout
+    assert len(text.splitlines()) < 40 and "\x1b" not in text
+    assert "waits for rank 217 on" in text and "and 392 more" in text
+    assert max(map(len, text[: text.index("Open:")].splitlines())) <= 80
+    done = run("sh", "-c", f'{limits}; exec "$@"', "-", STALLPLANE, "report", "--json", tmp_path)
+    assert set(stragglers(json.loads(done.stdout)).values()) == {(217, "network")}
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_join_only_moves_time_from_collective_to_straggler(tmp_path, seed):
+    dice = random.Random(seed)
+
+    def some(*kinds):
+        return {kind: dice.choice([0, 0, 0, 1, 7, 90]) for kind in kinds}
+
+    lost = {(dice.randrange(6), dice.randrange(2, 12)) for _ in range(4)}
+    job = Job(
+        lambda rank, step: Work(
+            {**some("loader", "gc"), "compute": 5}, some("save"), some("extra")
+        ),
+        ranks=6,
+        per_host=dice.choice([1, 2, 3]),
+        on_gpu=dice.random() < 0.5,
+        is_recorded=lambda rank, step: (rank, step) not in lost,
+        jitter_ms=2,
+        seed=seed,
+    )
+    captures = job.write(tmp_path)
+    joined = report_on(*dice.sample(captures, len(captures)))
+    assert joined["loops"] == [
+        {**loop, "capture": again["capture"]}
+        for loop, again in zip(report_on(*captures)["loops"], joined["loops"], strict=True)
+    ]
+    totals = {}
+    for loop in joined["loops"]:
+        for step in loop["steps"]:
+            parts = step["parts_ns"]
+            totals.setdefault(step["number"], []).append(
+                (parts.get("collective", 0), parts.get("straggler", 0))
+            )
+    for ranks in totals.values():
+        least = min(map(sum, ranks))
+        assert {collective for collective, _ in ranks} == {least}
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_wild_ranks_and_numbers_do_no_harm(tmp_path, seed):
+    dice = random.Random(seed)
+    captures = attached_late().write(tmp_path) if seed % 2 else Job(ranks=4).write(tmp_path)
+    for capture in captures:
+        lines = capture.read_text().splitlines()
+        for index, line in enumerate(lines):
+            if " rank " in line and dice.random() < 0.3:
+                lines[index] += (
+                    f" {dice.choice(['rank', 'world_size'])}={dice.choice([0, 2**32 - 1])}"
+                )
+            elif "step_begin" in line and dice.random() < 0.1:
+                lines[index] += f" value={dice.choice([-(2**63), 0, 2**63 - 1])}"
+            elif index and dice.random() < 0.05:
+                lines[index] = ""
+        capture.write_text("\n".join(lines))
+    assert len(report_on(tmp_path)["captures"]) == len(captures)
+    text_of(tmp_path, "--steps", "2:")
+    run(SANITIZED, "export", tmp_path, "--format", "xspace", "-o", tmp_path / "out")
+
+
+@pytest.mark.skipif(not TRACES.exists(), reason="needs ../shared/gpu-traces")
+def test_two_real_ranks_of_128(tmp_path):
+    files = sorted(TRACES.glob("recsys_128rank_rank?.json.gz"))
+    run(STALLPLANE, "import", *files, "-o", tmp_path, stdin=subprocess.DEVNULL)
+    report = report_on(tmp_path)
+    assert [(loop["rank"], loop["world_size"], loop["job"]) for loop in report["loops"]] == [
+        (0, 128, 0),
+        (1, 128, 0),
+    ]
+    assert not stragglers(report) and "2-127 are missing" in report["warnings"][0]
+    assert report["viewer"] == f"xprof --logdir {tmp_path}"
