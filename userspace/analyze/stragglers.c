@@ -189,6 +189,13 @@ static const struct delay *find_chief_delay(const struct rank_loop *loop)
     return NULL;
 }
 
+/* A wait that spins is measured by CPU samples, which are too few to say much of a single step. */
+static bool spins_in_collectives(const struct loop_totals *totals)
+{
+    return !totals->gpu_steps && totals->work_state_ns[STATE_RUNNING] &&
+           totals->work_state_ns[STATE_BLOCKED] < totals->parts_ns[PART_COLLECTIVE] / 2;
+}
+
 /* Some rank is last in every step. It matters if it is for a reason, or always the same rank. */
 static bool is_more_than_jitter(const struct rank_loop *loop, const struct delay *chief)
 {
@@ -202,13 +209,18 @@ static bool is_more_than_jitter(const struct rank_loop *loop, const struct delay
         rank_ns += delay->straggler == chief->straggler ? delay->lost_ns : 0;
     if (mean_ns < LEAST_DELAY_NS)
         return false;
-    if (note && (has_percent(cause_ns, totals->length_ns, part_words[chief->cause].percent) ||
-                 (note->is_finding && cause_ns >= loop->waited_ns / 2)))
+    bool is_known =
+        note && (has_percent(cause_ns, totals->length_ns, part_words[chief->cause].percent) ||
+                 (note->is_finding && cause_ns >= loop->waited_ns / 2));
+
+    /* Waits for a CPU that strike every rank in turn are that very jostling. */
+    if (is_known && chief->cause != PART_CPU_CONTENTION)
         return true;
     return has_percent(excess(rank_ns, chief->straggler->waited_ns), totals->length_ns,
-                       chief->cause == PART_GPU_BUSY ? part_words[PART_STRAGGLER].percent
-                                                     : UNEXPLAINED_PERCENT) ||
-           (mean_ns >= UNEVEN_LEAST_DELAY_NS &&
+                       is_known || chief->cause == PART_GPU_BUSY
+                           ? part_words[PART_STRAGGLER].percent
+                           : UNEXPLAINED_PERCENT) ||
+           (mean_ns >= UNEVEN_LEAST_DELAY_NS && !spins_in_collectives(totals) &&
             has_percent(loop->waited_ns, totals->length_ns, UNEVEN_PERCENT));
 }
 
