@@ -1,0 +1,207 @@
+"""Distributed jobs: real ranks under torchrun, and the environments that launchers give."""
+
+import json
+import os
+import re
+import sys
+
+import pytest
+
+from attaching import attach, running
+from harness import (
+    BUILD,
+    MS,
+    STALLPLANE,
+    WORKLOADS,
+    Recording,
+    needs_probes,
+    needs_root,
+    python,
+    record,
+    run,
+)
+from python_jobs import run_job
+
+STEPS = 16
+JOB = WORKLOADS / "torch_ranks.py"
+# torchrun's store listens on every address, so it gets a network of its own with only loopback.
+OWN_NETWORK = (
+    *("unshare", "--net"),
+    *python(
+        "import fcntl, os, socket, struct, sys\n"
+        "SIOCSIFFLAGS, IFF_UP = 0x8914, 1\n"
+        "fcntl.ioctl(socket.socket(), SIOCSIFFLAGS, struct.pack('16sH22x', b'lo', IFF_UP))\n"
+        "os.execvpe(sys.argv[1], sys.argv[1:], {**os.environ, 'GLOO_SOCKET_IFNAME': 'lo'})"
+    ),
+)
+TORCHRUN = sys.executable, "-m", "torch.distributed.run", "--master-addr=127.0.0.1"
+# Sharing two CPUs with each other and with whatever else runs, ranks do wait for one.
+NOISE = "cpu_contention"
+
+
+def report_on(*arguments):
+    return json.loads(run(STALLPLANE, "report", "--json", *arguments).stdout)
+
+
+def phase(logdir, index):
+    """Less its first steps, in which the loader starts, and its last, in which it ends."""
+    return report_on(logdir, "--steps", f"{index * STEPS + 3}:{(index + 1) * STEPS - 1}")
+
+
+def findings_of(report, loop):
+    return [
+        finding
+        for finding in report["findings"]
+        if finding["loop"] == loop and NOISE not in (finding["cause"], cause_behind(finding))
+    ]
+
+
+def cause_behind(finding):
+    return finding.get("straggler", {}).get("cause")
+
+
+def assert_charged_to_the_loader(report, waiter=0, slow=1):
+    (waits,) = findings_of(report, waiter)
+    assert (waits["cause"], waits["straggler"]["loop"]) == ("straggler", slow)
+    assert cause_behind(waits) == "sleep" and "in its loader" in waits["evidence"][1]
+    assert any(line.startswith("wait_for_sample (torch_ranks.py:") for line in waits["evidence"])
+    assert findings_of(report, slow)[0]["cause"] == "sleep"
+    for step in report["loops"][waiter]["steps"]:
+        assert not {"network", "sleep"} & {p for p, ns in step["parts_ns"].items() if ns > 10 * MS}
+
+
+@pytest.fixture(scope="module")
+def torchrun(tmp_path_factory):
+    job = *TORCHRUN, "--nproc-per-node=2", JOB, "healthy", "loader", "loader_explicit"
+    return record(tmp_path_factory.mktemp("logs"), *job, f"--steps={STEPS}", prefix=OWN_NETWORK)
+
+
+@needs_root
+def test_every_rank_has_its_steps_and_nothing_else_is_a_rank(torchrun):
+    loops = torchrun.report["loops"]
+    assert [
+        (loop["rank"], loop["world_size"], loop["pid"], len(loop["steps"])) for loop in loops
+    ] == [(rank, 2, int(torchrun.printed(f"rank{rank}")), 3 * STEPS) for rank in range(2)]
+    assert {int(rank["pid"]) for rank in torchrun.records("rank")} == {x["pid"] for x in loops}
+    assert re.search(r"^SLOW: \d+% of step time waits for rank 1 on ", torchrun.stderr, re.M)
+
+
+@needs_root
+def test_healthy_ranks_have_no_finding(torchrun):
+    report = phase(torchrun.logdir, 0)
+    assert not findings_of(report, 0) and not findings_of(report, 1)
+
+
+@needs_root
+@pytest.mark.parametrize("index", [1, 2], ids=["ddp", "all_reduce and barrier"])
+def test_the_healthy_ranks_wait_is_charged_to_the_slow_ranks_loader(torchrun, index):
+    assert_charged_to_the_loader(phase(torchrun.logdir, index))
+
+
+@needs_root
+@pytest.mark.thorough
+def test_two_hosts_are_recorded_apart_and_joined(tmp_path):
+    both = '"$0" record -o a -- "$@" & PET_NODE_RANK=1 "$0" record -o b -- "$@"; wait $!'
+    job = *TORCHRUN, "--nnodes=2", JOB, "loader", "compute", "gc", f"--steps={STEPS}"
+    run(*OWN_NETWORK, "sh", "-ec", both, STALLPLANE, *job, cwd=tmp_path)
+    reports = [
+        report_on(tmp_path / "b", tmp_path / "a", "--steps", f"{first + 3}:{first + STEPS - 1}")
+        for first in range(0, 3 * STEPS, STEPS)
+    ]
+    assert_charged_to_the_loader(reports[0])
+    (compute,) = findings_of(reports[1], 0)
+    assert cause_behind(compute) == "compute" and "extra_work" in " ".join(compute["evidence"])
+    for loop in 0, 1:
+        assert "gc" in map(cause_behind, findings_of(reports[2], loop))
+    assert "1 is missing" in " ".join(report_on(tmp_path / "a")["warnings"])
+
+
+@needs_root
+@pytest.mark.thorough
+def test_spawned_ranks_go_by_their_pids(tmp_path):
+    recording = record(tmp_path, sys.executable, JOB, "loader", "--spawn=2", prefix=OWN_NETWORK)
+    report = report_on(tmp_path, "--steps", "3:")
+    pids = [loop["pid"] for loop in report["loops"]]
+    assert [loop["rank"] for loop in report["loops"]] == [None, None]
+    assert_charged_to_the_loader(
+        report, *(pids.index(int(recording.printed(f"rank{rank}"))) for rank in range(2))
+    )
+
+
+# Makes steps on a thread that is not the main one, after starting the ranks in its arguments.
+MARKER = f"""
+import ctypes, json, os, subprocess, sys, threading, time
+library = ctypes.CDLL({str(BUILD / "libstallplane.so")!r})
+def train():
+    for step in range(10):
+        library.stallplane_step_begin(ctypes.c_int64(step))
+        time.sleep(0.03)
+    library.stallplane_step_end()
+me = sys.orig_argv[:5]
+children = [subprocess.Popen(me, env=os.environ | json.loads(more)) for more in sys.argv[1:]]
+print(*(child.pid for child in children), end=" ", flush=True)
+if not children or "TRAINS_TOO" in os.environ:
+    threading.Thread(target=train).start()
+for child in children:
+    child.wait()
+"""
+SLURM = {"SLURM_JOB_ID": "7", "SLURM_STEP_ID": "0", "SLURM_PROCID": "1", "SLURM_NTASKS": "3"}
+TORCH = {"WORLD_SIZE": "8", "MASTER_PORT": "1", "TORCHELASTIC_RUN_ID": "secret-plans"}
+ENVIRONMENTS = [
+    ({**TORCH, "RANK": "5", "LOCAL_RANK": "1", "MASTER_ADDR": "10.9.8.7"}, (5, 8)),
+    ({**TORCH, "RANK": "0", "MASTER_ADDR": "localhost"}, (0, 8)),
+    ({**TORCH, "RANK": "1", "TORCHELASTIC_RUN_ID": "other"}, (1, 8)),
+    ({**SLURM, "SLURM_STEP_NUM_TASKS": "3"}, (1, 3)),
+    ({**SLURM, "SLURM_STEP_NUM_TASKS": "3", **TORCH, "RANK": "6"}, (6, 8)),
+    ({"OMPI_COMM_WORLD_RANK": "2", "OMPI_COMM_WORLD_SIZE": "4"}, (2, 4)),
+    ({"PAD": "x" * 100_000, "PMI_RANK": "3", "PMI_SIZE": "4"}, (3, 4)),
+    ({"HOROVOD_RANK": "1", "HOROVOD_SIZE": "2"}, (1, 2)),
+    (SLURM, (None, None)),
+    ({"RANK": "3"}, (None, None)),
+    ({"RANK": "-1", "WORLD_SIZE": "2"}, (None, None)),
+    ({"RANK": "2", "WORLD_SIZE": "2"}, (None, None)),
+]
+
+
+def places(recording, pids):
+    by_pid = {loop["pid"]: (loop["rank"], loop["world_size"]) for loop in recording.report["loops"]}
+    return [by_pid[int(pid)] for pid in pids]
+
+
+def test_each_launchers_environment_gives_a_rank_and_nothing_more(tmp_path):
+    recording = record(tmp_path, *python(MARKER), *(json.dumps(e) for e, _ in ENVIRONMENTS))
+    pids = recording.stdout.split()
+    assert places(recording, pids) == [place for _, place in ENVIRONMENTS]
+    jobs = [[rank["job"] for rank in recording.records("rank", pid=pid)] for pid in pids]
+    assert jobs[0] == jobs[1] != jobs[2] and len(jobs[0]) == 1
+    assert "secret-plans" not in recording.lines and "10.9.8.7" not in recording.lines
+
+
+@pytest.mark.parametrize("node", [0, 1])
+def test_lightnings_launcher_is_itself_the_first_rank_of_its_node(tmp_path, node):
+    shared = {"WORLD_SIZE": "6", "NODE_RANK": str(node), "MASTER_PORT": "1"}
+    children = (json.dumps({**shared, "LOCAL_RANK": str(local)}) for local in (1, 2))
+    recording = record(tmp_path, *python(MARKER), *children, env={**os.environ, "TRAINS_TOO": "1"})
+    loops = recording.report["loops"]
+    assert [loop["rank"] for loop in loops] == [3 * node + local for local in range(3)]
+    assert [str(loop["pid"]) for loop in loops[1:]] == recording.stdout.split()
+
+
+def test_with_no_probes_the_api_sees_what_the_script_has_set(tmp_path):
+    source = """
+        os.environ.update(RANK="3", WORLD_SIZE="4")
+        with profiler.Profile("logs", QUICK):
+            train(1, 3)
+    """
+    run_job(tmp_path, source)
+    (loop,) = Recording(tmp_path / "logs").report["loops"]
+    assert (loop["rank"], loop["world_size"]) == (3, 4)
+
+
+@needs_probes
+def test_a_process_that_is_attached_to_has_its_rank(tmp_path):
+    sleeper = python("print('ready', flush=True); input()")
+    with running(*sleeper, env={**os.environ, "RANK": "1", "WORLD_SIZE": "2"}) as job:
+        recording = attach(tmp_path, "--pid", job.pid, "-d", "100ms")
+    (rank,) = recording.records("rank")
+    assert (rank["pid"], rank["rank"], rank["world_size"]) == (str(job.pid), "1", "2")
