@@ -132,6 +132,7 @@ static struct charge judge_running(const struct path_place *place)
     struct charge charge = charge_at(place, sample);
 
     charge.period = period;
+    charge.is_running = true;
     charge.part = charge.is_input ? PART_INPUT_CPU : PART_COMPUTE;
     if (!sample)
         return charge;
