@@ -124,7 +124,9 @@ class Player:
                 self.run_kernel("gemm", length)
                 continue
             self.now += length
-            if kind in WAITS:
+            if kind == "rival":
+                self.add(f'cycle tid={self.pid} runnable_ns={length} rival="backup" rival_pid=99')
+            elif kind in WAITS:
                 call, frame = WAITS[kind]
                 self.add(f"cycle tid={self.pid} blocked_ns={length} {call}")
                 stack = f"stack tid={self.pid} trigger=syscall duration_ns={length} {call}"

@@ -96,6 +96,8 @@ static void say_holder(const struct summary *summary, struct hang *hang)
 
 void gather_hang_evidence(const struct summary *summary, struct hang *hang)
 {
+    const struct rank_record *rank = thread_rank(&summary->model->threads, hang->stuck);
+
     say_wait(hang, "", hang->culprit, &hang->wait, SHOWN_CALLERS);
     if (strcmp(hang->words->cause, part_words[PART_LOCK].key) == 0)
         say_holder(summary, hang);
@@ -108,6 +110,8 @@ void gather_hang_evidence(const struct summary *summary, struct hang *hang)
         say(hang, "awaited by %s", who);
         say_place(hang, hang->stuck_in, NULL, 0);
     }
+    if (rank)
+        say(hang, "this holds up rank %u", rank->rank);
     if (hang->has_step)
         say(hang, "step %" PRId64 " is unfinished", hang->step_number);
     else if (hang->stuck->was_found && hang->period.start_ns <= hang->stuck->born_ns)

@@ -197,30 +197,6 @@ bool is_fetching_for(const struct stack *stack, const struct stack *anchor)
     return false;
 }
 
-/* A C++ name without the lists that make it long: "a::B<>::run". */
-static void shorten(char *name)
-{
-    static const char anonymous[] = "(anonymous namespace)::";
-    char *out = name;
-    int depth = 0;
-
-    for (const char *at = name; *at; at++) {
-        if (!depth && starts_with(at, anonymous)) {
-            at += strlen(anonymous) - 1;
-            continue;
-        }
-        if (!depth && *at == '(')
-            break;
-        depth -= depth && *at == '>';
-        if (!depth && *at == ' ') /* after the return type */
-            out = name;
-        else if (!depth)
-            *out++ = *at;
-        depth += *at == '<';
-    }
-    *out = '\0';
-}
-
 char *describe_function(const struct frame *frame)
 {
     if (!*frame->function && frame->file)
@@ -228,7 +204,7 @@ char *describe_function(const struct frame *frame)
     char *name = frame->line ? copy_string(frame->function) : demangle(frame->function);
 
     if (strcmp(name, frame->function) != 0)
-        shorten(name);
+        shorten_name(name);
     return name;
 }
 

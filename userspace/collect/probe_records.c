@@ -278,7 +278,7 @@ static void convert_thread(struct probe_records *records, const struct thread_pr
 {
     records->has_seen_threads = true;
     if (event->event != THREAD_STATUS && event->event != THREAD_FOUND)
-        rank_source_forget(records->ranks, event->header.tid);
+        rank_source_forget(records->ranks, event->header.tid, event->header.time_ns);
     if (event->header.tid == event->pid) {
         track_process(records, event);
         address_spaces_note_event(records->stacks.spaces, event->pid, event->event,

@@ -15,6 +15,7 @@
 /* A process that has been read, or a thread whose process has. */
 struct known_id {
     uint32_t key;
+    uint64_t read_ns;
     bool has_place;
     struct place_in_job place;
     uint32_t parent_pid; /* only if the place is local */
@@ -27,6 +28,7 @@ struct rank_source {
     uint32_t caller_pid; /* of stallplane_start; else 0 */
     uint32_t client_pid;
     struct known_id *known;
+    bool has_local_places;
 };
 
 struct rank_source *rank_source_create(const struct scope_request *scope, uid_t owner,
@@ -117,10 +119,13 @@ static void place_node(struct rank_source *source, const struct known_id *newcom
 
 static struct known_id *add_if_new(struct rank_source *source, uint32_t id)
 {
-    const struct known_id *known = hash_find(source->known, id);
+    struct known_id *known = hash_find(source->known, id);
 
-    return known || !id || HASH_COUNT(source->known) >= MAX_KNOWN ? NULL
-                                                                  : hash_ensure(source->known, id);
+    if (known || !id || HASH_COUNT(source->known) >= MAX_KNOWN)
+        return NULL;
+    known = hash_ensure(source->known, id);
+    known->read_ns = monotonic_ns();
+    return known;
 }
 
 void rank_source_read(struct rank_source *source, uint32_t pid)
@@ -133,11 +138,14 @@ void rank_source_read(struct rank_source *source, uint32_t pid)
     process->has_place = read_place(source, pid, &process->place);
     if (process->has_place && process->place.is_local) {
         process->parent_pid = process_read_status(pid, &status) ? status.parent_pid : 0;
+        source->has_local_places = true;
         place_node(source, process);
         return;
     }
     if (process->has_place)
         add_record(source, process, process->place.rank);
+    if (!source->has_local_places)
+        return;
     hash_for_each (child, source->known)
         if (child->parent_pid == pid)
             place_node(source, child);
@@ -156,11 +164,12 @@ void rank_source_follow(struct rank_source *source, uint32_t tid)
     add_if_new(source, tid);
 }
 
-void rank_source_forget(struct rank_source *source, uint32_t tid)
+void rank_source_forget(struct rank_source *source, uint32_t tid, uint64_t time_ns)
 {
-    struct known_id *process = hash_find(source->known, tid);
+    struct known_id *known = hash_find(source->known, tid);
 
-    if (process)
-        HASH_DEL(source->known, process);
-    free(process);
+    if (!known || known->read_ns > time_ns)
+        return;
+    HASH_DEL(source->known, known);
+    free(known);
 }

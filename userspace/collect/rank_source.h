@@ -22,5 +22,5 @@ void rank_source_destroy(struct rank_source *source);
 void rank_source_read(struct rank_source *source, uint32_t pid);
 void rank_source_follow(struct rank_source *source, uint32_t tid);
 
-/* Call as a thread is born, ends or makes an exec. */
-void rank_source_forget(struct rank_source *source, uint32_t tid);
+/* Call for a thread's birth, exec or exit, which may be reported after we have read it. */
+void rank_source_forget(struct rank_source *source, uint32_t tid, uint64_t time_ns);

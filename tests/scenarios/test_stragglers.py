@@ -2,7 +2,6 @@
 
 import json
 import random
-import subprocess
 
 import pytest
 
@@ -105,6 +104,64 @@ def test_a_healthy_job_has_no_finding_though_some_rank_is_always_last(tmp_path, 
     report = report_on(tmp_path)
     assert not report["findings"] and any(waits(report["loops"][0]).values())
     assert text_of(tmp_path).splitlines()[1] == "OK: none of these ranks holds the others up."
+
+
+def test_ranks_that_only_jostle_for_cpus_have_no_straggler(tmp_path):
+    def work(rank, step):
+        return Work({"rival": 10 * (step % 2 == rank), "compute": 4})
+
+    assert not stragglers(report_on(*Job(work, per_host=2).write(tmp_path)))
+    report = report_on(*Job(slow(1, rival=10), per_host=2).write(tmp_path))
+    assert stragglers(report) == {0: (1, "cpu_contention")}
+
+
+@pytest.mark.parametrize(
+    "wait, part",
+    [
+        (
+            'stack tid=10 native="poll (libmpi.so.40);main (a.out)"\n100ms cycle tid=10 running_ns',
+            "collective",
+        ),
+        (
+            'stack tid=10 trigger=syscall duration_ns=100ms syscall="futex" '
+            'python="barrier (<lib>/torch/distributed/distributed_c10d.py:1);main (/a.py:2)"\n'
+            '100ms cycle tid=10 syscall="futex" blocked_ns',
+            "collective",
+        ),
+        (
+            'cycle tid=11 blocked_ns=100ms syscall="epoll_wait" wake_context=softirq\n'
+            '100ms cycle tid=10 syscall="futex" wake_context=task waker_tid=11 blocked_ns',
+            "collective",
+        ),
+        ('cycle tid=10 syscall="recvfrom" resource="10.0.0.7:443" blocked_ns', "network"),
+    ],
+    ids=["mpi spins", "no waker", "gloo's unnamed threads", "a rank's own request"],
+)
+def test_what_counts_as_a_collective(tmp_path, wait, part):
+    (tmp_path / "a.stallplane").write_text(
+        "# stallplane capture 1\n0 start level=normal\n0 thread tid=10 pid=10\n"
+        "0 thread tid=11 pid=10\n0 rank pid=10 rank=0 world_size=2\n"
+        "0 mark tid=10 pid=10 source=api kind=step_begin value=1\n"
+        f"100ms {wait}=100ms\n100ms mark tid=10 pid=10 source=api kind=step_end\n1s stop\n"
+    )
+    (step,) = report_of(tmp_path)["loops"][0]["steps"]
+    assert step["parts_ns"][part] == 100 * MS
+
+
+def test_a_launchers_own_round_is_no_loop_and_hides_no_ranks(tmp_path):
+    """Nothing marks these steps, as under JAX. A rank's worker goes round a loop too."""
+    lines = ["# stallplane capture 1", "0 start level=normal"]
+    for pid, parent, rank in (5, 0, None), (10, 5, 1), (20, 5, 0), (30, 20, 0):
+        lines.append(f'0 thread tid={pid} pid={pid} event=fork parent_tid={parent} name="python"')
+        lines += [f'0 rank pid={pid} rank={rank} world_size=2 job="j"'] * (rank is not None)
+        for now in range(25, 4001, 25):
+            lap = 2 * (now % 100 == 25 and now > 25)
+            stack = "train_step (/a.py:1);train (/a.py:5);main (/a.py:9)"
+            lines.append(f'{now}ms stack tid={pid} lap={lap} python="{stack}"')
+            lines.append(f"{now}ms cycle tid={pid} running_ns=25ms")
+    (tmp_path / "a.stallplane").write_text("\n".join([*lines, "4s stop job_ended=1"]))
+    loops = report_of(tmp_path)["loops"]
+    assert [(loop["rank"], loop["pid"]) for loop in loops] == [(0, 20), (1, 10)]
 
 
 def test_ranks_that_collect_garbage_in_turn(tmp_path):
@@ -303,10 +360,12 @@ def test_a_bad_capture_among_many_is_left_out_and_named(tmp_path):
 def test_a_hang_is_shown_with_its_host(tmp_path):
     hangs = ROOT / "tests/scenarios/hangs"
     for host, name in enumerate(["collective", "collective", "lost_batch"]):
-        (tmp_path / f"h{host}.stallplane").write_text((hangs / f"{name}.txt").read_text())
+        rank = f"1 rank pid=7 rank={host} world_size=3\n"
+        (tmp_path / f"h{host}.stallplane").write_text((hangs / f"{name}.txt").read_text() + rank)
     assert [f["loop"] for f in report_on(tmp_path)["findings"] if f["hang"]] == [None] * 3
     text = text_of(tmp_path)
     assert text.count("HANG:") == 2 and "On h0.stallplane, and alike on 1 more:" in text
+    assert text.index("holds up rank 2") < text.index("holds up rank 0")
 
 
 def test_hundreds_of_captures_take_one_screen_and_little_memory(tmp_path):
@@ -381,7 +440,7 @@ def test_wild_ranks_and_numbers_do_no_harm(tmp_path, seed):
 @pytest.mark.skipif(not TRACES.exists(), reason="needs ../shared/gpu-traces")
 def test_two_real_ranks_of_128(tmp_path):
     files = sorted(TRACES.glob("recsys_128rank_rank?.json.gz"))
-    run(STALLPLANE, "import", *files, "-o", tmp_path, stdin=subprocess.DEVNULL)
+    run(STALLPLANE, "import", *files, "-o", tmp_path)
     report = report_on(tmp_path)
     assert [(loop["rank"], loop["world_size"], loop["job"]) for loop in report["loops"]] == [
         (0, 128, 0),
