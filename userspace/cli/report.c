@@ -4,13 +4,16 @@
 #include <argp.h>
 
 #include "base/files.h"
+#include "base/text.h"
 #include "capture/run_directory.h"
 #include "cli/commands.h"
 #include "cli/publish.h"
 #include "cli/runs.h"
+#include "export/html.h"
 
 enum {
     OPTION_JSON = 256,
+    OPTION_HTML,
     OPTION_STEPS
 };
 
@@ -18,6 +21,7 @@ struct options {
     char **runs;
     size_t run_count;
     bool is_json;
+    const char *html_path;
     bool picks_steps;
     struct step_numbers steps;
 };
@@ -29,6 +33,10 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 
     if (key == OPTION_JSON) {
         options->is_json = true;
+    } else if (key == OPTION_HTML) {
+        options->html_path = argument;
+    } else if (key == ARGP_KEY_SUCCESS && options->is_json && options->html_path) {
+        argp_error(state, "choose one of --json and --html");
     } else if (key == OPTION_STEPS) {
         options->picks_steps = true;
         options->steps = parse_steps_option(argument, state);
@@ -45,6 +53,7 @@ static const struct argp parser = {
     .options =
         (const struct argp_option[]){
             {"json", OPTION_JSON, NULL, 0, "Every step and thread, for programs to read", 0},
+            {"html", OPTION_HTML, "FILE", 0, "Write a page with graphs, which opens offline", 0},
             {"steps", OPTION_STEPS, "FIRST:LAST", 0, STEPS_HELP, 0},
             {0},
         },
@@ -55,6 +64,7 @@ static const struct argp parser = {
            "default is ./" DEFAULT_LOGDIR
            ". The ranks of a distributed job are joined, from however many hosts.\n\n"
            "Examples:\n"
+           "  stallplane report --html report.html\n"
            "  stallplane report host1-logs host2-logs\n"
            "  stallplane report --json | jq '.loops[0].input_share'",
 };
@@ -71,6 +81,8 @@ static struct error *report_on_one(FILE *out, const struct options *options, con
 
     if (error)
         return error;
+    if (options->html_path)
+        return report_write_html(&run.summary, run.reader, out);
     AUTO_FREE char *viewer = run_viewer_command(&run), *logdir = run_logdir(run.capture_path);
 
     if (logdir)
@@ -91,9 +103,26 @@ static struct error *produce_report(FILE *out, void *context)
 
     if (error)
         return error;
+    if (options->html_path)
+        return capture_set_write_html(&set, out);
     AUTO_FREE char *viewer = runs_viewer_command(options->runs, options->run_count, &set);
 
     return (options->is_json ? capture_set_write_json : capture_set_write_text)(&set, viewer, out);
+}
+
+/* In `report --html RUN`, FILE was forgotten. */
+static struct error *check_html_path(const char *path, const struct capture_list *captures)
+{
+    struct stat existing, capture;
+
+    if (!path || stat(path, &existing) < 0)
+        return NULL;
+    bool is_capture = ends_with(path, ".stallplane");
+
+    vector_for_each (read, &captures->paths)
+        is_capture |= stat(*read, &capture) == 0 && is_same_file(&capture, &existing);
+    return is_capture ? error_new("%s is a capture (give --html the name of a new file)", path)
+                      : NULL;
 }
 
 int report_command(int argc, char **argv)
@@ -104,5 +133,6 @@ int report_command(int argc, char **argv)
     argp_parse(&parser, argc, argv, 0, NULL, &options);
     return complain(
         runs_find(options.runs, options.run_count, &captures)
-            ?: write_file("-", produce_report, &(struct report_job){&options, &captures}));
+            ?: check_html_path(options.html_path, &captures)
+            ?: write_file(options.html_path ?: "-", produce_report, &(struct report_job){&options, &captures}));
 }
