@@ -13,7 +13,7 @@ import torch.distributed as dist
 from torch.utils.data import DataLoader, Dataset
 
 BATCH = 8
-DELAY_S = 0.08
+DELAY_S = 0.1
 
 
 class Samples(Dataset):
@@ -58,7 +58,7 @@ def train(phase, steps, plain, wrapped):
             extra_work()
         if garbage and step % dist.get_world_size() == dist.get_rank():
             gc.collect()
-        model(batch.repeat(48, 1)).sum().backward()
+        model(batch.repeat(48 if phase == "healthy" else 1, 1)).sum().backward()
         if model is plain:
             average_gradients(model)
         optimizer.step()
