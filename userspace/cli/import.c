@@ -109,14 +109,13 @@ static char *capture_name(const struct profile *profile, bool is_alone)
 struct process_profiles {
     struct profile *profiles;
     size_t count;
-    const char *name;
 };
 
 static struct error *produce_conversion(struct capture_writer *writer, void *context)
 {
     struct process_profiles *process = context;
 
-    return profiles_convert(process->profiles, process->count, process->name, writer);
+    return profiles_convert(process->profiles, process->count, writer);
 }
 
 static struct error *convert(struct import *import, const char *logdir, struct new_session *session)
@@ -129,7 +128,7 @@ static struct error *convert(struct import *import, const char *logdir, struct n
         count = profiles_of_first_process(profiles, import->profiles.count - done);
         AUTO_FREE char *name = capture_name(profiles, count == import->profiles.count);
         error = new_session_add(session, name, produce_conversion,
-                                &(struct process_profiles){profiles, count, name});
+                                &(struct process_profiles){profiles, count});
     }
     return error;
 }
@@ -163,8 +162,5 @@ int import_command(int argc, char **argv)
         print_line(stderr,
                    "stallplane: both are in a new session, %s; the recording's own is unchanged",
                    session.directory);
-    vector_for_each (path, &session.captures)
-        if (complain(publish(*path, stdout)))
-            return EXIT_FAILURE;
-    return EXIT_SUCCESS;
+    return complain(publish_session(session.directory, stdout));
 }

@@ -63,9 +63,12 @@ static struct error *add_target(target_list *targets, const char *path)
 
 static struct error *open_targets(const char *run, target_list *targets)
 {
-    AUTO_FREE char *path = NULL;
+    AUTO_CAPTURES struct capture_list captures = {0};
+    struct error *error = run_find_all(run, &captures);
 
-    return run_find(run, &path) ?: add_target(targets, path);
+    for (size_t i = 0; !error && i < captures.paths.count; i++)
+        error = add_target(targets, captures.paths.items[i]);
+    return error;
 }
 
 /* If no capture takes it, the most telling refusal is that of its own host's. */

@@ -78,7 +78,7 @@ static void choose_tids(struct profile *profiles, size_t count, uint32_t pid)
 }
 
 static void add_start(const struct profile *first, const struct placement *placement,
-                      const char *host, struct capture_writer *writer)
+                      struct capture_writer *writer)
 {
     uint64_t start_ns = first->period.start_ns;
     AUTO_FREE char *reason = format_string("it was imported from %s", first->profiler);
@@ -86,7 +86,7 @@ static void add_start(const struct profile *first, const struct placement *place
         .level = LEVEL_NORMAL,
         .pid = placement->pid,
         .realtime_ns = start_ns,
-        .host = first->host ?: host,
+        .host = first->host,
         .title = basename(first->path),
         .version = STALLPLANE_VERSION,
         .no_probes_reason = reason,
@@ -100,14 +100,14 @@ static void add_start(const struct profile *first, const struct placement *place
                                      .rank = {placement->pid, first->rank, first->world_size}});
 }
 
-struct error *profiles_convert(struct profile *profiles, size_t count, const char *host,
+struct error *profiles_convert(struct profile *profiles, size_t count,
                                struct capture_writer *writer)
 {
     struct placement placement = {profiles->pid ?: UNKNOWN_PID, .bounds = {0, CAPTURE_MAX_TIME_NS}};
     uint64_t losses[IMPORT_LOSSES] = {0}, end_ns = 0;
 
     choose_tids(profiles, count, placement.pid);
-    add_start(profiles, &placement, host, writer);
+    add_start(profiles, &placement, writer);
     for (struct profile *profile = profiles; profile < profiles + count; profile++) {
         struct error *error = transcribe(profile, &placement, writer);
 

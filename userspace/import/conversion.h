@@ -11,6 +11,5 @@ MUST_CHECK struct error *profiles_sort(struct profile *profiles, size_t count);
 /* How many of the sorted profiles, from the first on, are of its process. */
 size_t profiles_of_first_process(const struct profile *profiles, size_t count);
 
-/* `host` stands in for a name that the files do not give. */
-MUST_CHECK struct error *profiles_convert(struct profile *profiles, size_t count, const char *host,
+MUST_CHECK struct error *profiles_convert(struct profile *profiles, size_t count,
                                           struct capture_writer *writer);

@@ -24,6 +24,7 @@ enum event_role {
     ROLE_STEP,
     ROLE_GROUP, /* a step by XProf's grouping, which counts only if the job marked none */
     ROLE_FETCH,
+    ROLE_DRY_FETCH, /* one that may have found no more data */
     ROLE_BACKWARD,
     EVENT_ROLES,
 };

@@ -217,7 +217,8 @@ static void read_named_value(struct source *source, struct json_text *text)
     else if (!is_listed(" true false null NaN nan Infinity inf N/A ", word.bytes))
         source_fail(source, offset,
                     "this is not valid JSON: expected a value (export the trace again)");
-    append(text, word.bytes, word.length);
+    else if (!json_is(&word, "null"))
+        append(text, word.bytes, word.length);
 }
 
 /* Follows every value. A comma is consumed here, and so one may come before the closing bracket. */

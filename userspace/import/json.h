@@ -36,7 +36,7 @@ bool json_enter(struct source *source, char bracket);
 bool json_member(struct source *source, struct json_text *key);
 bool json_element(struct source *source);
 
-/* An object or an array is skipped, and reads as empty. */
+/* null reads as empty, and so does an object or an array, which is skipped. */
 void json_scalar(struct source *source, struct json_text *text);
 void json_skip(struct source *source);
 

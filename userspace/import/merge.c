@@ -141,6 +141,7 @@ struct error *merge_add_profile(struct survey *survey, struct profile *profile,
                    "Where we could not trace process %u's GPU work, it comes from %s, and only for "
                    "the time that was profiled.",
                    placement->pid, profile->profiler);
+    process->has_rank |= profile->has_rank;
     process->takes_gpu |= placement->gpu_ops > 0;
     return error;
 }

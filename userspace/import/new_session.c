@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <libgen.h>
 
 #include "base/files.h"
 #include "capture/run_directory.h"
@@ -11,15 +10,12 @@
 
 struct error *new_session_init(struct new_session *session, const char *logdir)
 {
-    AUTO_FREE char *capture_path = NULL;
-    AUTO_CLOSE int fd = -1;
-    struct error *error = run_create(logdir, &capture_path, &fd);
+    AUTO_FREE char *directory = NULL;
+    struct error *error = run_create_session(logdir, &directory);
 
-    if (error)
-        return error;
-    unlink(capture_path); /* it has this host's name */
-    session->directory = copy_string(dirname(capture_path));
-    return NULL;
+    if (!error)
+        session->directory = take(directory);
+    return error;
 }
 
 void new_session_deinit(struct new_session *session)

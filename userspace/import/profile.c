@@ -12,8 +12,13 @@
 #define MAX_DEVICES 256 /* that the model keeps */
 #define FORMATS "torch.profiler's JSON, or the .xplane.pb of TensorFlow or JAX"
 
+struct track_key {
+    int64_t pid;
+    int64_t id;
+};
+
 struct track_entry {
-    int64_t key;
+    struct track_key key;
     size_t index;
     UT_hash_handle hh;
 };
@@ -116,16 +121,17 @@ void profile_add_device(struct profile *profile, struct gpu_device_record device
         vector_push(&profile->devices, device);
 }
 
-struct track *profile_track(struct profile *profile, int64_t id)
+struct track *profile_track(struct profile *profile, int64_t pid, int64_t id)
 {
-    struct track_entry *entry = hash_find(profile->tracks_by_id, id);
+    struct track_key key = {pid, id};
+    struct track_entry *entry = hash_find(profile->tracks_by_id, key);
 
     if (!entry) {
         if (profile->tracks.count == MAX_TRACKS)
             return NULL;
-        entry = hash_ensure(profile->tracks_by_id, id);
+        entry = hash_ensure(profile->tracks_by_id, key);
         entry->index = profile->tracks.count;
-        vector_push(&profile->tracks, (struct track){.id = id});
+        vector_push(&profile->tracks, (struct track){.id = id, .pid = pid});
     }
     return &profile->tracks.items[entry->index];
 }
@@ -151,17 +157,16 @@ void profile_add(struct profile *profile, struct event *event, int64_t start_ns,
     event_store_add(profile->store, event);
 }
 
-void profile_add_on_host(struct profile *profile, struct event *event, int64_t track_id,
+void profile_add_on_host(struct profile *profile, struct event *event, struct track *track,
                          int64_t start_ns, int64_t duration_ns)
 {
-    struct track *track = profile_track(profile, track_id);
-
     if (!track) {
         profile->losses[LOSS_OVER_LIMIT]++;
         return;
     }
     if (is_possible(start_ns, duration_ns)) {
         track->events++;
+        track->annotations += event->kind == EVENT_ANNOTATION;
         track->roles[event->role]++;
     }
     event->host.track = (uint32_t)(track - profile->tracks.items);

@@ -17,10 +17,12 @@ enum import_loss {
 
 /* A thread, as the file knows it. */
 struct track {
-    int64_t id; /* not always the kernel's */
+    int64_t id;  /* not always the kernel's */
+    int64_t pid; /* as the file has it; 0 if it does not say */
     const char *name;
     bool is_of_pool; /* the framework started it, so it is not the main thread */
-    uint64_t events;
+    uint64_t events; /* set to 0 to leave them out */
+    uint64_t annotations;
     uint64_t roles[EVENT_ROLES];
     uint32_t tid; /* in the capture; 0 until one is chosen */
 };
@@ -38,6 +40,7 @@ struct profile {
     const char *framework;
     const char *profiler;
     bool fetches_off_thread; /* a step waits for fetches that other threads make */
+    bool tells_dry_fetches;
 
     const char *host; /* NULL if unknown */
     uint32_t pid;     /* 0 if unknown */
@@ -77,10 +80,10 @@ void profile_notice(struct profile *profile, const char *text);
 void profile_add_device(struct profile *profile, struct gpu_device_record device);
 
 /* NULL if there are too many. The pointer lasts until the next call. */
-struct track *profile_track(struct profile *profile, int64_t id);
+struct track *profile_track(struct profile *profile, int64_t pid, int64_t id);
 
 /* Each takes a start and a length as the file has them, and counts an event that it cannot use. */
-void profile_add_on_host(struct profile *profile, struct event *event, int64_t track_id,
+void profile_add_on_host(struct profile *profile, struct event *event, struct track *track,
                          int64_t start_ns, int64_t duration_ns);
 void profile_add(struct profile *profile, struct event *event, int64_t start_ns,
                  int64_t duration_ns);

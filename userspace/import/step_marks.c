@@ -29,7 +29,8 @@ void step_marks_init(struct step_marks *marks, const struct profile *profile, ui
         .pid = pid,
         .stepper = stepper,
         .marker = marker,
-        .takes_any_fetch = profile->fetches_off_thread && stepper && !stepper->roles[ROLE_FETCH],
+        .takes_any_fetch = profile->fetches_off_thread && stepper && !stepper->roles[ROLE_FETCH] &&
+                           !stepper->roles[ROLE_DRY_FETCH],
         .has_backward = track_with_most(profile, ROLE_BACKWARD),
         .step_ends_ns = allocate(profile->tracks.count, sizeof(*marks->step_ends_ns)),
     };
@@ -73,8 +74,11 @@ static void mark_fetch(struct step_marks *marks)
     mark(marks, marks->stepper, MARK_INPUT_END, marks->fetch.end_ns, 0);
 }
 
-static void add_fetch(struct step_marks *marks, struct period fetch)
+static void add_fetch(struct step_marks *marks, const struct event *event)
 {
+    struct period fetch = event->period;
+
+    marks->is_dry = event->role == ROLE_DRY_FETCH && marks->profile->tells_dry_fetches;
     if (marks->has_fetch && fetch.start_ns <= marks->fetch.end_ns) {
         marks->fetch.end_ns = max_u64(marks->fetch.end_ns, fetch.end_ns);
         if (marks->unworked.count)
@@ -112,7 +116,7 @@ static void begin_recovered_step(struct step_marks *marks, uint64_t work_ns)
 
 static void add_work(struct step_marks *marks, const struct event *event)
 {
-    if (event->period.start_ns < marks->fetch.end_ns)
+    if (event->period.start_ns < marks->fetch.end_ns || marks->is_dry)
         return;
     if (marks->unworked.count && (event->role == ROLE_BACKWARD || !marks->has_backward))
         begin_recovered_step(marks, event->period.start_ns);
@@ -122,12 +126,13 @@ static void add_work(struct step_marks *marks, const struct event *event)
 void step_marks_add(struct step_marks *marks, const struct event *event)
 {
     const struct track *track = &marks->profile->tracks.items[event->host.track];
+    bool is_fetch = event->role == ROLE_FETCH || event->role == ROLE_DRY_FETCH;
 
     if (marks->marker && event->role == marks->marker)
         add_marker(marks, event);
-    else if (event->role == ROLE_FETCH && (track == marks->stepper || marks->takes_any_fetch))
-        add_fetch(marks, event->period);
-    else if (!marks->marker && event->kind == EVENT_OPERATOR && event->role != ROLE_FETCH)
+    else if (is_fetch && (track == marks->stepper || marks->takes_any_fetch))
+        add_fetch(marks, event);
+    else if (!marks->marker && event->kind == EVENT_OPERATOR && !is_fetch)
         add_work(marks, event);
 }
 

@@ -16,6 +16,7 @@ struct step_marks {
 
     struct period fetch; /* the latest, joined with those that it overlaps; not yet marked */
     bool has_fetch;
+    bool is_dry;
     uint64_t *step_ends_ns;         /* by track */
     VECTOR(struct period) unworked; /* fetches that no work has followed yet */
     bool is_in_step;

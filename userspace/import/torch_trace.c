@@ -194,6 +194,38 @@ static void note_role(struct event *event, const char *name)
         event->role = ROLE_BACKWARD;
 }
 
+static bool is_pid(int64_t id)
+{
+    return id > 0 && id <= LARGEST_KERNEL_ID;
+}
+
+static void note_process(struct reader *reader)
+{
+    int64_t pid = reader->numbers.pid;
+
+    if (!is_pid(pid))
+        return;
+    if (reader->profile->pid && pid != reader->profile->pid)
+        source_fail(reader->source, source_offset(reader->source),
+                    "this event is of a second process, as if traces had been joined (import the "
+                    "files that torch.profiler wrote, all in one command)");
+    reader->profile->pid = (uint32_t)pid;
+}
+
+/* An annotation may be repeated on the streams that it used, with the device for its pid. */
+static void drop_repeated_annotations(struct profile *profile)
+{
+    int64_t pid = profile->pid;
+
+    vector_for_each (track, &profile->tracks)
+        if (!profile->pid && track->events && is_pid(track->pid) && track->pid > pid)
+            pid = track->pid;
+    profile->pid = (uint32_t)pid;
+    vector_for_each (track, &profile->tracks)
+        if (pid && track->pid != pid && track->annotations == track->events)
+            *track = (struct track){track->id, track->pid};
+}
+
 static void add_host_event(struct reader *reader, enum category category)
 {
     const struct numbers *numbers = &reader->numbers;
@@ -219,15 +251,11 @@ static void add_host_event(struct reader *reader, enum category category)
                                                                           : EVENT_OPERATOR;
         note_role(&event, name);
     }
-    if (!profile->pid && numbers->pid > 0 && numbers->pid <= LARGEST_KERNEL_ID)
-        profile->pid = (uint32_t)numbers->pid;
-    if (profile->pid && numbers->pid > 0 && numbers->pid != profile->pid &&
-        numbers->pid <= LARGEST_KERNEL_ID)
-        source_fail(reader->source, source_offset(reader->source),
-                    "this event is of a second process, as if traces had been joined (import the "
-                    "files that torch.profiler wrote, all in one command)");
+    if (event.kind != EVENT_ANNOTATION)
+        note_process(reader);
     event.name = event_store_name(profile->store, name);
-    profile_add_on_host(profile, &event, numbers->tid, numbers->start_ns, numbers->duration_ns);
+    profile_add_on_host(profile, &event, profile_track(profile, numbers->pid, numbers->tid),
+                        numbers->start_ns, numbers->duration_ns);
 }
 
 /* "Memcpy HtoD (Pageable -> Device)" */
@@ -298,7 +326,7 @@ static void name_thread(struct reader *reader)
     struct track *track = NULL;
 
     if (name && starts_with(given, "thread ") && ends_with(given, ")"))
-        track = profile_track(reader->profile, reader->numbers.tid);
+        track = profile_track(reader->profile, reader->numbers.pid, reader->numbers.tid);
     if (!track)
         return;
     given[strlen(given) - 1] = '\0';
@@ -338,6 +366,7 @@ static void add_event(struct reader *reader)
             name_thread(reader);
         break;
     case 's': /* arrows, which correlation ids give us */
+    case 't':
     case 'f':
         break;
     default:
@@ -446,6 +475,7 @@ struct error *torch_trace_read(struct profile *profile, struct source *source)
     else if (json_enter(source, '{'))
         read_top_level(reader);
     json_finish(source);
+    drop_repeated_annotations(profile);
     if (!profile->events)
         source_fail(source, source_offset(source),
                     "the JSON ends with no event of torch.profiler's (name a file from its "

@@ -254,6 +254,8 @@ static void add_event(void *context, const struct event *event)
     struct transcript *transcript = context;
     struct period bounds = transcript->placement->bounds;
 
+    if (is_on_host(event) && !transcript->profile->tracks.items[event->host.track].events)
+        return;
     /* A time from before the capture's clock began has wrapped round, and so is after its end. */
     if (event->period.start_ns < bounds.start_ns || event->period.start_ns > bounds.end_ns ||
         event->period.end_ns > bounds.end_ns) {

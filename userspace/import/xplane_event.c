@@ -135,10 +135,14 @@ static void note_role(struct event *event, const struct xstats *stats, const cha
         event->role = ROLE_GROUP;
         event->host.step = (int64_t)stats->numbers[XSTAT_GROUP];
     } else if (is_fetch(name)) {
-        event->role = ROLE_FETCH;
+        event->role = ends_with(name, "::DoCompute") && !has_xstat(stats, XSTAT_ELEMENT_SIZE)
+                          ? ROLE_DRY_FETCH
+                          : ROLE_FETCH;
     }
     if (event->role)
         event->kind = EVENT_ANNOTATION;
+    else if (event->kind == EVENT_OPERATOR && strstr(name, "gradient_tape/"))
+        event->role = ROLE_BACKWARD;
 }
 
 void xplane_add_host_event(struct profile *profile, const struct xevent *from)
@@ -152,10 +156,12 @@ void xplane_add_host_event(struct profile *profile, const struct xevent *from)
         .host.operator_name = stats->texts[XSTAT_HLO_OP] ?: stats->texts[XSTAT_TF_OP],
     };
 
+    profile->tells_dry_fetches |= has_xstat(stats, XSTAT_ELEMENT_SIZE);
     if (has_xstat(stats, XSTAT_ALLOCATOR)) {
         add_memory(profile, from);
     } else if (!starts_with(name, "ThreadpoolListener::")) { /* only the ends of XProf's arrows */
         note_role(&event, stats, name);
-        profile_add_on_host(profile, &event, from->line->id, from->start_ns, from->duration_ns);
+        profile_add_on_host(profile, &event, profile_track(profile, 0, from->line->id),
+                            from->start_ns, from->duration_ns);
     }
 }

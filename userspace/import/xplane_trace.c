@@ -56,6 +56,7 @@ static const char *const xstat_names[XSTATS] = {
     [XSTAT_STEP_NUMBER] = "step_num",
     [XSTAT_STEP_NAME] = "step_name",
     [XSTAT_GROUP] = "group_id",
+    [XSTAT_ELEMENT_SIZE] = "element_size",
     [XSTAT_CORRELATION] = "correlation_id",
     [XSTAT_KERNEL_DETAILS] = "kernel_details",
     [XSTAT_COPY_DETAILS] = "memcpy_details",
@@ -212,7 +213,7 @@ static void read_event(struct reader *reader, const struct xline *line, struct m
 /* A thread that the framework started is named "pool/id". */
 static void name_track(struct profile *profile, const struct xline *line)
 {
-    struct track *track = profile_track(profile, line->id);
+    struct track *track = profile_track(profile, 0, line->id);
     AUTO_FREE char *name = format_string("%.*s", (int)strcspn(line->name, "/"), line->name);
 
     if (track && !track->name) {
