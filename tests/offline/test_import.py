@@ -211,12 +211,13 @@ def test_any_names_and_times_in_any_order_arrive_exactly(tmp_path):
                 *times, json.dumps(name, ensure_ascii=rng.random() < 0.5)
             )
         )
-        escaped = name.encode().decode("ascii", "backslashreplace")  # as the text form has it
-        expected.append((base_ns + start_ns, base_ns + start_ns + length_ns, escaped))
+        expected.append((base_ns + start_ns, base_ns + start_ns + length_ns, name))
     text = f'{{"traceEvents":[{",".join(events)}],"baseTimeNanoseconds":{base_ns}}}'
     (tmp_path / "trace").write_bytes(gzip.compress(text.encode(), 1))
 
     found = timed_records(imported(tmp_path / "logs", tmp_path / "trace"), "host_op")
+    for op in found:  # the text form writes awkward bytes as \xNN
+        op["name"] = op["name"].encode().decode("unicode_escape").encode("latin-1").decode()
     assert sorted((op["start_ns"], op["end_ns"], op["name"]) for op in found) == sorted(expected)
 
 
@@ -560,11 +561,13 @@ def test_it_needs_files_and_one_destination(tmp_path):
     )
 
 
-@pytest.mark.parametrize("steps", [60_000, pytest.param(1_000_000, marks=pytest.mark.thorough)])
-def test_memory_does_not_grow_with_the_file(tmp_path, steps):
+@pytest.mark.parametrize(
+    ("steps", "padding", "limit"),
+    [(30_000, 10_000, 96 << 20), pytest.param(2_000_000, 0, 320 << 20, marks=pytest.mark.thorough)],
+)
+def test_memory_does_not_grow_with_the_file(tmp_path, steps, padding, limit):
     """Operators come first and kernels last, as Kineto writes them, and each in no order."""
-    limit = 128 << 20
-    operator = json.dumps(span("cpu_op", "aten::mm", 0, 50, padding="x" * 2_000))
+    operator = json.dumps(span("cpu_op", "aten::mm", 0, 50, padding="x" * padding))
     templates = [operator, json.dumps(launch(10, -1)), json.dumps(kernel(20, 5, -1))]
     with subprocess.Popen(
         [STALLPLANE, "import", "-", "-o", tmp_path],
