@@ -83,7 +83,10 @@ gpu-bundle: ## Pack the checks for a machine with a GPU; BUNDLE_PYTHON adds a Py
 	rm -rf $(addprefix $(GPU_CHECKS)/,cuda-12 cuda-13 python)
 	$(call copy_cuda,12,$(CUDA_12_ENV))
 	$(call copy_cuda,13,$(CUDA_ENV))
-	$(if $(BUNDLE_PYTHON),test -x "$(BUNDLE_PYTHON)/bin/python3" && cp -a "$(BUNDLE_PYTHON)/." $(GPU_CHECKS)/python)
+ifdef BUNDLE_PYTHON
+	test -x "$(BUNDLE_PYTHON)/bin/python3" || { echo "BUNDLE_PYTHON must hold bin/python3" >&2; exit 1; }
+	cp -a "$(BUNDLE_PYTHON)/." $(GPU_CHECKS)/python
+endif
 	git describe --always --dirty > $(GPU_CHECKS)/revision 2>/dev/null || true
 	tar -czf $(GPU_BUNDLE) -C $(BUILD) $(notdir $(GPU_CHECKS))
 	du -h $(GPU_BUNDLE)

@@ -136,6 +136,16 @@ def test_the_run_goes_on_past_a_hang_and_a_crash(tmp_path):
 
 
 @pytest.mark.thorough
+def test_a_failure_quotes_the_job_and_not_the_report_on_it(tmp_path):
+    python = tmp_path / "python"
+    python.write_text(f"""#!/bin/sh
+        [ $2 = describe ] && echo has_nvtx 1 || exec {BUNDLE}/workload unknown""")
+    python.chmod(0o755)
+    rows = rows_of(check(tmp_path, "--python", python, "torch", status=1))
+    assert "exited with 2: workload: no such scenario" in rows["healthy"][1]
+
+
+@pytest.mark.thorough
 @needs_probes
 def test_the_planted_causes_are_named(tmp_path):
     assert len(named("pass", rows_of(check(tmp_path, "causes")))) == 5

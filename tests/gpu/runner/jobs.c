@@ -113,9 +113,12 @@ static char *complaint_of(const char *name)
     AUTO_LINES struct lines lines = read_lines(name, ".err");
     const char *complaint = lines.count ? lines.items[0] : "it said nothing";
 
-    vector_for_each (line, &lines)
-        if (starts_with(*line, "workload: ") || strstr(*line, "Error: "))
+    vector_for_each (line, &lines) {
+        if (starts_with(*line, "workload: "))
+            return copy_string(*line);
+        if (strstr(*line, "Error: "))
             complaint = *line;
+    }
     return copy_string(complaint);
 }
 

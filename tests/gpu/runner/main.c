@@ -45,7 +45,7 @@ static const struct check {
 
 static const char usage[] =
     "Usage: run [OPTIONS] [CHECK...]\n"
-    "Checks stallplane on this machine's first GPU, in six minutes at most.\n\n"
+    "Checks stallplane on this machine's first GPU, in about six minutes at most.\n\n"
     "  -o FILE        where to put the results (" RESULTS ".tar.gz)\n"
     "  --python PATH  a Python that has PyTorch (the bundle's, or else python3)\n"
     "  --cuda NAME    cuda-12, cuda-13 or double (the newest that suits the GPU and its driver)\n"
