@@ -73,7 +73,7 @@ void double_name_device(const char *name)
 static void inject(void)
 {
     const char *path = getenv("CUDA_INJECTION64_PATH");
-    void *library = path ? dlopen(path, RTLD_NOW) : NULL;
+    void *library = path && *path ? dlopen(path, RTLD_NOW) : NULL;
     int (*initialize)(void) = library ? dlsym(library, "InitializeInjection") : NULL;
 
     double_note("init tid=%d", gettid());

@@ -1,13 +1,16 @@
 """The real agent and collector, on the CUDA double."""
 
+import gzip
 import json
 import os
 import re
 import shutil
 import subprocess
+from collections import Counter
 
 import pytest
 
+from cuda_double import DOUBLE, LIBRARY, assert_no_gpu, assert_whole, environment, record_job
 from harness import (
     BUILD,
     MS,
@@ -24,38 +27,8 @@ from harness import (
     run,
 )
 
-DOUBLE = PROGRAMS / "double"
-LIBRARY = BUILD / "libstallplane.so"
 TRACES = ROOT.parent / "shared/gpu-traces"
 needs_traces = pytest.mark.skipif(not TRACES.exists(), reason=f"needs the real traces in {TRACES}")
-
-
-def environment(**settings):
-    return {
-        **os.environ,
-        "LD_LIBRARY_PATH": str(DOUBLE),
-        **{k: str(v) for k, v in settings.items()},
-    }
-
-
-def record_job(logdir, *arguments, options=(), binary=STALLPLANE, **settings):
-    job = PROGRAMS / "cuda-job", *arguments
-    return record(logdir, *job, options=options, binary=binary, env=environment(**settings))
-
-
-def assert_whole(recording, steps):
-    assert [(s["gpu"]["kernels"], s["gpu"]["kernel_ns"]) for s in recording.steps] == [
-        (6, 13 * MS)
-    ] * steps
-    assert recording.report["gpu"]["recorded"]
-    assert not [warning for warning in recording.report["warnings"] if "GPU" in warning]
-
-
-def assert_no_gpu(recording, reason):
-    gpu = recording.report["gpu"]
-    assert not gpu["recorded"] and gpu["devices"] == [] and reason in gpu["reason"]
-    assert f"No GPU data: {gpu['reason']}" in recording.stderr
-    assert all(step["gpu"] is None for loop in recording.report["loops"] for step in loop["steps"])
 
 
 def test_work_is_joined_to_its_thread_and_step(tmp_path):
@@ -85,7 +58,9 @@ def test_work_is_joined_to_its_thread_and_step(tmp_path):
 
 @pytest.mark.guest
 def test_forked_workers_are_unharmed_and_get_their_own_channel(tmp_path):
+    """The job fails if a worker does, and the double if one calls CUPTI."""
     recording = record_job(tmp_path, 4, "fork")
+    assert recording.stdout.split()[::2] == ["main_tid", "backward_tid"]
     assert_whole(recording, 4)
     workers = {mark["pid"] for mark in recording.records("mark", name="in a worker")}
     assert len(workers - {recording.printed("main_tid")}) == 4
@@ -112,17 +87,6 @@ def test_losses_inside_cupti_are_counted(tmp_path):
     report = record_job(tmp_path, 10, DOUBLE_UNTIMED_EVERY=7, DOUBLE_DROP_EVERY=11).report
     assert (report["lost"]["gpu_untimed"], report["lost"]["cupti_dropped"]) == (8, 5)
     assert report["gpu"]["devices"][0]["kernels"] == 60 - 8 - 5
-
-
-def test_a_job_that_skips_its_exit_handlers_is_reported_as_cut_short(tmp_path):
-    report = record_job(tmp_path, 3, "_exit").report
-    assert any("without running its exit handlers" in warning for warning in report["warnings"])
-
-
-def test_another_profiler_may_take_over(tmp_path):
-    recording = record_job(tmp_path, 8, "takeover")
-    assert any("took CUPTI over" in warning for warning in recording.report["warnings"])
-    assert [step["gpu"] for step in recording.steps[4:]] == [None] * 4
 
 
 def test_cupti_is_switched_off_when_the_recording_ends(tmp_path):
@@ -265,10 +229,34 @@ def test_nvtx_ranges_are_steps_and_spans(tmp_path, name, options):
 
 def replay(logdir, trace):
     recording = record(logdir, PROGRAMS / "cuda-replay", TRACES / trace)
+    assert_carried_over(recording, trace)
     return recording, json.loads((TRACES / "expected.json").read_text())[trace]["computed"]
 
 
+def assert_carried_over(recording, trace):
+    """Copies' kinds of memory, and the calls that wait."""
+    events = [e for e in json.load(gzip.open(TRACES / trace))["traceEvents"] if e["ph"] == "X"]
+    copies = [e["name"] for e in events if e.get("cat") in ("Memcpy", "gpu_memcpy")]
+    assert Counter(
+        re.search(r"\((\w+) -> (\w+)", name.lower()).groups() for name in copies
+    ) == Counter(
+        (op["from_memory"], op["to_memory"])
+        for op in recording.records("gpu_op")
+        if "from_memory" in op
+    )
+    calls = [e for e in events if e.get("cat") in ("Runtime", "cuda_runtime")]
+    waits = [
+        (e["name"], e["dur"] * 1000) for e in calls if re.search("Synchronize|Free", e["name"])
+    ]
+    assert sorted(waits) == sorted(
+        (call["name"], int(call.get("duration_ns", 0)))
+        for call in recording.records("gpu_call", kind="wait")
+        if call["name"].startswith("cuda")
+    )
+
+
 def assert_matches(recording, expected):
+    assert len(recording.records("gpu_op", graph=2)) == expected["graph_gpu_ops"]
     (device,) = recording.report["gpu"]["devices"]
     assert [device[key] for key in ("kernels", "kernel_ns", "busy_ns", "copy_bytes")] == [
         expected["kernel_count"],

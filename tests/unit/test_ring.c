@@ -8,7 +8,7 @@
 
 #include "agent/channel.h"
 #include "collect/agent_records.h"
-#include "collect/agent_ring.h"
+#include "collect/dormant_ring.h"
 #include "collect/local_socket.h"
 
 #define PRODUCERS 4
@@ -144,7 +144,58 @@ static void memory_that_can_shrink_is_refused(void **state)
     assert_false(agent_ring_init(&other, fd));
 }
 
+static void wake_own_agent(struct agent_ring *woken)
+{
+    struct dormant_rings rings;
+
+    dormant_rings_find((uint32_t)getpid(), &rings);
+    assert_int_equal(rings.count, 1);
+    AUTO_ERROR struct error *error =
+        dormant_ring_wake((uint32_t)getpid(), &rings.places[0], &(struct waking){0}, woken);
+
+    if (error && strstr(error->message, "CAP_SYS_ADMIN"))
+        skip();
+    assert_null(error);
+}
+
+/* A collector may be killed anywhere: between messages, in zeroing one, or in trimming the ring. */
+static void a_dormant_ring_serves_the_next_collector_whatever_became_of_the_last(void **state)
+{
+    static struct agent_ring woken;
+    uint64_t seed = 5;
+    struct cursor body;
+    uint32_t kind;
+
+    for (int64_t round = 0; round < 300; round++) {
+        struct agent_mark mark = {0};
+
+        wake_own_agent(&woken);
+        channel_mark(SOURCE_API, MARK_INSTANT, 0, round, NULL);
+        do
+            assert_true(agent_ring_next(&woken, &kind, &body));
+        while (kind == AGENT_PADDING);
+        cursor_copy(&body, sizeof(mark), &mark);
+        assert_true(mark.value == round && !agent_ring_has_unread(&woken));
+
+        for (uint64_t left = 1 + draw_below(&seed, 5000); left--;)
+            channel_mark(SOURCE_API, MARK_INSTANT, 0, -1, "left over");
+        uint32_t *next =
+            (void *)((char *)woken.shared + AGENT_RING_OFFSET + woken.tail % AGENT_RING_BYTES);
+
+        if (round % 3 == 0) {
+            woken.shared->next_tail = woken.tail + *next;
+            *next = 0;
+        } else if (round % 3 == 1) {
+            agent_ring_trim(&woken);
+            woken.shared->head |= draw_below(&seed, 2);
+        }
+        agent_ring_deinit(&woken);
+    }
+    __atomic_fetch_or(&channel_dormant_ring()->stop, STOP_REQUESTED, __ATOMIC_RELAXED);
+}
+
 RUN_TESTS(cmocka_unit_test(every_message_arrives_whole_and_in_order_or_is_counted),
           cmocka_unit_test(a_full_ring_drops_and_recovers),
           cmocka_unit_test(scribbles_are_refused_without_harm),
-          cmocka_unit_test(memory_that_can_shrink_is_refused))
+          cmocka_unit_test(memory_that_can_shrink_is_refused),
+          cmocka_unit_test(a_dormant_ring_serves_the_next_collector_whatever_became_of_the_last))

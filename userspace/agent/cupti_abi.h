@@ -11,6 +11,7 @@
 
 enum cupti_result {
     RESULT_OK = 0,
+    RESULT_NOT_NOW = 7,
     RESULT_OUT_OF_MEMORY = 8,
     RESULT_NOT_IMPLEMENTED = 11,
     RESULT_END_OF_BUFFER = 12,

@@ -105,16 +105,27 @@ static bool try_path(struct search *search, const char *path)
     return search->handle != NULL;
 }
 
-static bool try_major(struct search *search, int major)
+static bool try_place(struct search *search, const char *root, const char *below, int major)
+{
+    char path[PATH_MAX + 64], wheel[32] = "/nvidia/cuda_cupti/lib/";
+
+    if (major >= FIRST_SHARED_WHEEL_DIRECTORY)
+        snprintf(wheel, sizeof(wheel), "/nvidia/cu%d/lib/", major);
+    snprintf(path, sizeof(path), "%s%slibcupti.so.%d%s", root, below ?: wheel, major,
+             major == OLDEST_MAJOR ? ".8" : "");
+    if (try_path(search, path))
+        return true;
+    append(search->note, " %s", path);
+    return false;
+}
+
+/* A nearer place comes before a newer release. `skipped` has been tried already. */
+static bool try_majors(struct search *search, int newest, int oldest, int skipped)
 {
     const char *cudart = search->cudart_directory[0] ? search->cudart_directory : NULL;
     char *(*variable)(const char *) = search->seeker->variable;
     const char *home = variable("CUDA_HOME") ?: variable("CUDA_PATH");
     const char *site = search->seeker->site_packages;
-    char wheel[32] = "/nvidia/cuda_cupti/lib/";
-
-    if (major >= FIRST_SHARED_WHEEL_DIRECTORY)
-        snprintf(wheel, sizeof(wheel), "/nvidia/cu%d/lib/", major);
     const struct {
         const char *root;
         const char *below;
@@ -122,7 +133,7 @@ static bool try_major(struct search *search, int major)
         {cudart, "/"},
         {cudart, "/../../cuda_cupti/lib/"}, /* CUDA 11 and 12 wheels */
         {cudart, "/../extras/CUPTI/lib64/"},
-        {site, wheel},
+        {site, NULL},      /* CUPTI's own wheel */
         {site, "/../../"}, /* a conda environment, even if it was not activated */
         {variable("CONDA_PREFIX"), "/lib/"},
         {home, "/extras/CUPTI/lib64/"},
@@ -132,17 +143,10 @@ static bool try_major(struct search *search, int major)
         {"/usr/local/cuda", "/lib64/"},
     };
 
-    for (size_t i = 0; i < ARRAY_LENGTH(places); i++) {
-        char path[PATH_MAX + 64];
-
-        if (!places[i].root)
-            continue;
-        snprintf(path, sizeof(path), "%s%slibcupti.so.%d%s", places[i].root, places[i].below, major,
-                 major == OLDEST_MAJOR ? ".8" : "");
-        if (try_path(search, path))
-            return true;
-        append(search->note, " %s", path);
-    }
+    for (size_t i = 0; i < ARRAY_LENGTH(places); i++)
+        for (int major = newest; places[i].root && major >= oldest; major--)
+            if (major != skipped && try_place(search, places[i].root, places[i].below, major))
+                return true;
     return false;
 }
 
@@ -161,12 +165,9 @@ static bool try_installed(struct search *search)
 
     /* The first copy loaded serves the framework too, so its own major comes first. */
     bool is_usable = cudart_major >= OLDEST_MAJOR && cudart_major <= search->driver_major;
-    if (is_usable && try_major(search, cudart_major))
-        return true;
-    for (int major = search->driver_major; major >= OLDEST_MAJOR; major--)
-        if (major != cudart_major && try_major(search, major))
-            return true;
-    return false;
+
+    return (is_usable && try_majors(search, cudart_major, cudart_major, 0)) ||
+           try_majors(search, search->driver_major, OLDEST_MAJOR, cudart_major);
 }
 
 static bool refuse_as_too_new(char *note, const char *path, int major, int driver_major)
@@ -295,6 +296,7 @@ const char *cupti_advice(int result)
                "compare nvidia-smi's CUDA version";
     case RESULT_TAKEN:
         return "another profiler or debugger holds CUPTI; run without it";
+    case RESULT_NOT_NOW:
     case RESULT_NOT_COMPATIBLE:
         return "it clashes with what another profiler has switched on; run without that";
     case RESULT_OUT_OF_MEMORY:

@@ -83,10 +83,11 @@ static void warn_of_loops_without_agent(struct summary *summary, const struct gp
     const struct gpu_process *whole_job = gpu_find_process(gpu, 0);
 
     vector_for_each (loop, &summary->loops) {
-        uint32_t pid = loop->loop->thread->pid;
+        const struct thread *thread = loop->loop->thread;
+        bool uses_gpu = history_of(analysis_history(summary->analysis), thread)->gpu_wait_ns > 0;
 
-        if (whole_job && whole_job->detail && !gpu_find_process(gpu, pid))
-            warn(summary, "No GPU data for process %u: %s.", pid, whole_job->detail);
+        if (uses_gpu && whole_job && whole_job->detail && !gpu_find_process(gpu, thread->pid))
+            warn(summary, "No GPU data for process %u: %s.", thread->pid, whole_job->detail);
     }
 }
 
