@@ -110,12 +110,14 @@ def test_each_release_gives_what_really_happened(tmp_path, release, version):
 
 
 def test_cupti_is_set_up_in_its_order_and_never_finalised(tmp_path):
-    record_job(tmp_path, 1, DOUBLE_LEDGER=tmp_path / "ledger")
+    record_job(tmp_path, 1, "fork", DOUBLE_LEDGER=tmp_path / "ledger")
     calls = [call["function"] for call in ledger(tmp_path / "ledger", "cupti")]
     order = "Subscribe SetThreadIdType ActivityRegisterTimestampCallback ActivitySetAttribute"
     order += " ActivityRegisterCallbacks ActivityEnable ActivityFlushAll"
     firsts = [calls.index(f"cupti{name}") for name in order.split()]
     assert firsts == sorted(firsts)
+    (injection,) = ledger(tmp_path / "ledger", "init")
+    assert injection["tid"] == injection["pid"]
     assert not {"cuptiFinalize", "cuptiActivityDisable"} & set(calls)
 
 
@@ -312,7 +314,7 @@ def test_a_client_that_subscribes_second_is_refused_and_we_go_on(tmp_path):
     [
         ("12.4", {"DOUBLE_FATAL_AFTER": 3}, 'shut itself down after error 8, "a simulated fault"'),
         ("11.8", {"DOUBLE_FATAL_AFTER": 3}, "flushing CUPTI failed with error 15"),
-        ("12.8", {"DOUBLE_KEEP_BUFFERS": 800}, "kept hundreds of buffers"),
+        ("12.8", {"DOUBLE_KEEP_BUFFERS": 1100}, "kept hundreds of buffers"),
     ],
 )
 def test_a_cupti_that_breaks_ends_the_gpu_data_and_not_the_job(tmp_path, release, settings, reason):

@@ -10,9 +10,9 @@
  */
 #define LARGE_BUFFERS 32
 #define LARGE_BYTES (1U << 20)
-#define BUFFERS 1024
+#define BUFFERS 8192
 #define SMALL_BYTES (32U << 10)
-#define SCARCE_FROM (BUFFERS * 3 / 4)
+#define SCARCE_FROM 768 /* the rest are a reserve, to last until tracing is switched off */
 
 static struct {
     uint8_t *memory;

@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* A zeroed buffer. NULL only if memory has run out, or CUPTI is holding a thousand already. */
+/* A zeroed buffer. NULL only if memory has run out, or CUPTI is holding thousands already. */
 uint8_t *buffer_lend(size_t *size_bytes);
 
 /* False if the buffer is another CUPTI client's. */
@@ -15,7 +15,7 @@ void buffer_return(const uint8_t *buffer);
 
 bool buffer_was_ever_lent(void);
 
-/* Whether CUPTI is holding most of them. */
+/* Whether CUPTI is holding far more than it can need. */
 bool buffers_are_scarce(void);
 
 /* Signs of life: how often one was lent or returned, and how far those that are out are filled. */
