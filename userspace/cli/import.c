@@ -26,6 +26,7 @@ struct import {
     VECTOR(struct profile) profiles;
 };
 
+/* NOLINTNEXTLINE(readability-non-const-parameter): argp gives the type */
 static error_t parse_option(int key, char *argument, struct argp_state *state)
 {
     struct options *options = state->input;

@@ -108,12 +108,14 @@ static struct error *produce_merge(struct capture_writer *writer, void *context)
 }
 
 /* A capture that has been taken out of its log directory gets one around it. */
-static char *logdir_beside(const char *capture_path)
+static struct error *begin_beside(struct new_session *session, const char *capture_path)
 {
     int length = (int)(basename(capture_path) - capture_path);
+    AUTO_FREE char *logdir =
+        run_logdir(capture_path)
+            ?: format_string("%s%.*s", *capture_path == '/' ? "" : "./", length, capture_path);
 
-    return run_logdir(capture_path)
-               ?: format_string("%s%.*s", *capture_path == '/' ? "" : "./", length, capture_path);
+    return new_session_init(session, logdir);
 }
 
 struct error *import_into(const char *run, struct profile *profiles, size_t count,
@@ -127,14 +129,13 @@ struct error *import_into(const char *run, struct profile *profiles, size_t coun
     if (error)
         return error;
 
-    AUTO_FREE char *logdir = logdir_beside(targets.items[0].path);
-    error = new_session_init(session, logdir);
     for (size_t i = 0; !error && i < targets.count; i++) {
         AUTO_FREE char *name = copy_string(basename(targets.items[i].path));
 
         if (ends_with(name, CAPTURE_SUFFIX))
             name[strlen(name) - strlen(CAPTURE_SUFFIX)] = '\0';
-        error = new_session_add(session, name, produce_merge, &targets.items[i]);
+        error = (i ? NULL : begin_beside(session, targets.items[i].path))
+                    ?: new_session_add(session, name, produce_merge, &targets.items[i]);
     }
     return error;
 }

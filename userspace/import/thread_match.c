@@ -115,11 +115,12 @@ static const struct surveyed_thread *take_best(struct matcher *matcher, const st
         const struct surveyed_thread *thread = hash_find(matcher->survey->threads, candidate->key);
         int hits = fit ? __builtin_popcountll(fit->bits) : 0;
 
-        if (!hits || !thread || candidate->is_taken || !could_be(thread, track) ||
-            (uint32_t)hits * 100 < matcher->tracks[index].count * LEAST_FIT_PERCENT ||
-            !(pid ? thread->pid == pid
-                  : may_be_profiled(hash_find(matcher->survey->processes, thread->pid),
-                                    matcher->profile)))
+        if (!hits || (uint32_t)hits * 100 < matcher->tracks[index].count * LEAST_FIT_PERCENT ||
+            candidate->is_taken || !thread || !could_be(thread, track))
+            continue;
+        const struct surveyed_process *process = hash_find(matcher->survey->processes, thread->pid);
+
+        if (pid ? thread->pid != pid : !may_be_profiled(process, matcher->profile))
             continue;
         if (!best ||
             (COMPARE(hits, best_hits) ?: COMPARE(best->running_ns, candidate->running_ns)) > 0) {

@@ -2,68 +2,16 @@
 #include "import/torch_trace.h"
 
 #include "base/hash.h"
-#include "base/text.h"
-#include "base/units.h"
-#include "import/cuda_names.h"
-#include "import/json.h"
+#include "import/torch_event.h"
 
-#define ABSENT INT64_MIN
 #define MICROSECOND_DECIMALS 3
-#define DEVICE_TYPE_CUDA 1
-
-enum category {
-    CATEGORY_UNKNOWN,
-    CATEGORY_OPERATOR,
-    CATEGORY_ANNOTATION,
-    CATEGORY_PYTHON,
-    CATEGORY_CALL,
-    CATEGORY_KERNEL,
-    CATEGORY_COPY,
-    CATEGORY_MEMSET,
-    CATEGORY_DERIVED, /* it repeats other events, or is about the profiler itself */
-};
-
-/* The commonest first. The capitalised names are those of 2021. */
-static const struct {
-    const char *name;
-    enum category category;
-} categories[] = {
-    {"cpu_op", CATEGORY_OPERATOR},
-    {"Operator", CATEGORY_OPERATOR},
-    {"python_function", CATEGORY_PYTHON},
-    {"cuda_runtime", CATEGORY_CALL},
-    {"Runtime", CATEGORY_CALL},
-    {"kernel", CATEGORY_KERNEL},
-    {"Kernel", CATEGORY_KERNEL},
-    {"cuda_driver", CATEGORY_CALL},
-    {"gpu_memcpy", CATEGORY_COPY},
-    {"Memcpy", CATEGORY_COPY},
-    {"gpu_memset", CATEGORY_MEMSET},
-    {"Memset", CATEGORY_MEMSET},
-    {"user_annotation", CATEGORY_ANNOTATION},
-    {"gpu_user_annotation", CATEGORY_DERIVED},
-    {"cuda_sync", CATEGORY_DERIVED},
-    {"overhead", CATEGORY_DERIVED},
-    {"Trace", CATEGORY_DERIVED},
-};
-
-/* Keys come in any order, so an event is gathered whole before it is understood. */
-struct numbers {
-    int64_t start_ns, duration_ns, pid, tid;
-    int64_t correlation, device, stream, bytes, registers, shared_bytes, graph;
-    int64_t memory_type, memory_device, held_bytes, used_bytes;
-    int64_t grid[3], block[3];
-};
 
 struct reader {
     struct profile *profile;
     struct source *source;
-    struct numbers blank;
-    struct numbers numbers;
-    char phase;
-    uint32_t call_stack;
-    uint32_t caller_line;
-    struct json_text key, value, name, category, given_name;
+    struct torch_numbers blank;
+    struct torch_event event;
+    struct json_text key, value;
 };
 
 static int64_t read_number(struct reader *reader, int decimals)
@@ -71,11 +19,6 @@ static int64_t read_number(struct reader *reader, int decimals)
     int64_t number;
 
     return json_number(reader->source, decimals, &reader->value, &number) ? number : ABSENT;
-}
-
-static uint64_t size_or_zero(int64_t number)
-{
-    return number > 0 ? (uint64_t)number : 0;
 }
 
 static uint32_t read_u32(struct reader *reader)
@@ -103,7 +46,7 @@ static void read_triple(struct reader *reader, int64_t *triple)
     }
 }
 
-static int64_t *number_argument(struct numbers *numbers, const struct json_text *key)
+static int64_t *number_argument(struct torch_numbers *numbers, const struct json_text *key)
 {
     return json_is(key, "correlation")            ? &numbers->correlation
            : json_is(key, "device")               ? &numbers->device
@@ -125,22 +68,22 @@ static void read_arguments(struct reader *reader)
     struct json_text *key = &reader->key, *value = &reader->value;
 
     while (json_member(source, key)) {
-        int64_t *number = number_argument(&reader->numbers, key);
+        int64_t *number = number_argument(&reader->event.numbers, key);
 
         if (number) {
             *number = read_number(reader, 0);
         } else if (json_is(key, "grid")) {
-            read_triple(reader, reader->numbers.grid);
+            read_triple(reader, reader->event.numbers.grid);
         } else if (json_is(key, "block")) {
-            read_triple(reader, reader->numbers.block);
+            read_triple(reader, reader->event.numbers.block);
         } else if (json_is(key, "name")) {
-            json_scalar(source, &reader->given_name);
+            json_scalar(source, &reader->event.given_name);
         } else if (json_is(key, "Call stack")) {
             json_scalar(source, value);
-            reader->call_stack = event_store_name(reader->profile->store, value->bytes);
+            reader->event.call_stack = event_store_name(reader->profile->store, value->bytes);
         } else if (json_is(key, "CallFrom")) {
             json_scalar(source, value);
-            reader->caller_line =
+            reader->event.caller_line =
                 (uint32_t)strtoul((strrchr(value->bytes, ':') ?: ":") + 1, NULL, 10);
         } else {
             json_skip(source);
@@ -153,224 +96,31 @@ static void gather_event(struct reader *reader)
     struct source *source = reader->source;
     struct json_text *key = &reader->key;
 
-    reader->numbers = reader->blank;
-    reader->phase = reader->name.bytes[0] = reader->category.bytes[0] = '\0';
-    reader->given_name.bytes[0] = '\0';
-    reader->name.length = reader->call_stack = reader->caller_line = 0;
+    reader->event.numbers = reader->blank;
+    reader->event.phase = reader->event.name.bytes[0] = reader->event.category.bytes[0] = '\0';
+    reader->event.given_name.bytes[0] = '\0';
+    reader->event.name.length = reader->event.call_stack = reader->event.caller_line = 0;
     while (json_member(source, key)) {
         if (json_is(key, "ph")) {
             json_scalar(source, &reader->value);
-            reader->phase = reader->value.bytes[0];
+            reader->event.phase = reader->value.bytes[0];
         } else if (json_is(key, "cat")) {
-            json_scalar(source, &reader->category);
+            json_scalar(source, &reader->event.category);
         } else if (json_is(key, "name")) {
-            json_scalar(source, &reader->name);
+            json_scalar(source, &reader->event.name);
         } else if (json_is(key, "pid")) {
-            reader->numbers.pid = read_number(reader, 0);
+            reader->event.numbers.pid = read_number(reader, 0);
         } else if (json_is(key, "tid")) {
-            reader->numbers.tid = read_thread_id(reader);
+            reader->event.numbers.tid = read_thread_id(reader);
         } else if (json_is(key, "ts")) {
-            reader->numbers.start_ns = read_number(reader, MICROSECOND_DECIMALS);
+            reader->event.numbers.start_ns = read_number(reader, MICROSECOND_DECIMALS);
         } else if (json_is(key, "dur")) {
-            reader->numbers.duration_ns = read_number(reader, MICROSECOND_DECIMALS);
+            reader->event.numbers.duration_ns = read_number(reader, MICROSECOND_DECIMALS);
         } else if (!json_is(key, "args")) {
             json_skip(source);
         } else if (json_enter(source, '{')) {
             read_arguments(reader);
         }
-    }
-}
-
-static void note_role(struct event *event, const char *name)
-{
-    static const char step[] = "ProfilerStep#";
-
-    if (starts_with(name, step) && parse_signed(name + strlen(step), &event->host.step))
-        event->role = ROLE_STEP;
-    else if (starts_with(name, "enumerate(DataLoader)#") ||
-             starts_with(name, "enumerate(DataPipe)#"))
-        event->role = ROLE_FETCH;
-    else if (starts_with(name, "autograd::engine::") || strstr(name, "AccumulateGrad"))
-        event->role = ROLE_BACKWARD;
-}
-
-static bool is_pid(int64_t id)
-{
-    return id > 0 && id <= LARGEST_KERNEL_ID;
-}
-
-static void note_process(struct reader *reader)
-{
-    int64_t pid = reader->numbers.pid;
-
-    if (!is_pid(pid))
-        return;
-    if (reader->profile->pid && pid != reader->profile->pid)
-        source_fail(reader->source, source_offset(reader->source),
-                    "this event is of a second process, as if traces had been joined (import the "
-                    "files that torch.profiler wrote, all in one command)");
-    reader->profile->pid = (uint32_t)pid;
-}
-
-/* An annotation may be repeated on the streams that it used, with the device for its pid. */
-static void drop_repeated_annotations(struct profile *profile)
-{
-    int64_t pid = profile->pid;
-
-    vector_for_each (track, &profile->tracks)
-        if (!profile->pid && track->events && is_pid(track->pid) && track->pid > pid)
-            pid = track->pid;
-    profile->pid = (uint32_t)pid;
-    vector_for_each (track, &profile->tracks)
-        if (pid && track->pid != pid && track->annotations == track->events)
-            *track = (struct track){track->id, track->pid};
-}
-
-static void add_host_event(struct reader *reader, enum category category)
-{
-    const struct numbers *numbers = &reader->numbers;
-    struct profile *profile = reader->profile;
-    char *name = reader->name.bytes;
-    struct event event = {
-        .correlation = (uint32_t)size_or_zero(numbers->correlation),
-        .host = {.call_stack = reader->call_stack, .caller_line = reader->caller_line},
-    };
-
-    if (category == CATEGORY_PYTHON) {
-        /* "<built-in method add of set object at 0x7f...>" would be a new name for each object. */
-        char *address = *name == '<' ? strstr(name, " at 0x") : NULL;
-
-        event.kind = EVENT_FRAME;
-        if (address)
-            memcpy(address, ">", sizeof(">"));
-    } else if (category == CATEGORY_CALL) {
-        event.kind = cuda_call_kind(name);
-    } else {
-        /* Annotations were operators until PyTorch 1.13. Its own have a # in their names. */
-        event.kind = category == CATEGORY_ANNOTATION || strchr(name, '#') ? EVENT_ANNOTATION
-                                                                          : EVENT_OPERATOR;
-        note_role(&event, name);
-    }
-    if (event.kind != EVENT_ANNOTATION)
-        note_process(reader);
-    event.name = event_store_name(profile->store, name);
-    profile_add_on_host(profile, &event, profile_track(profile, numbers->pid, numbers->tid),
-                        numbers->start_ns, numbers->duration_ns);
-}
-
-/* "Memcpy HtoD (Pageable -> Device)" */
-static void describe_copy(struct event *event, const char *name)
-{
-    const char *from = strchr(name, '('), *to = strstr(name, "-> ");
-
-    event->gpu.kind = copy_kind(name);
-    event->gpu.from_memory = from ? memory_kind(from + 1) : MEMORY_UNKNOWN;
-    event->gpu.to_memory = to ? memory_kind(to + strlen("-> ")) : MEMORY_UNKNOWN;
-}
-
-static void add_gpu_op(struct reader *reader, enum category category)
-{
-    const struct numbers *numbers = &reader->numbers;
-    /* A copy between devices has no "device", but like all GPU work it has one for its pid. */
-    int64_t device = numbers->device != ABSENT ? numbers->device : numbers->pid;
-    struct event event = {
-        .kind = EVENT_GPU_OP,
-        .correlation = (uint32_t)size_or_zero(numbers->correlation),
-        .gpu =
-            {
-                .kind = category == CATEGORY_MEMSET ? GPU_MEMSET : GPU_KERNEL,
-                .device = (uint32_t)min_u64((uint64_t)device, UINT32_MAX),
-                .stream = (uint32_t)size_or_zero(numbers->stream != ABSENT ? numbers->stream
-                                                                           : numbers->tid),
-                .registers = (uint32_t)size_or_zero(numbers->registers),
-                .static_shared_bytes = (uint32_t)size_or_zero(numbers->shared_bytes),
-                .graph = (uint32_t)size_or_zero(numbers->graph),
-                .bytes = size_or_zero(numbers->bytes),
-            },
-    };
-
-    for (size_t i = 0; i < 3; i++) {
-        event.gpu.grid[i] = (uint32_t)size_or_zero(numbers->grid[i]);
-        event.gpu.block[i] = (uint32_t)size_or_zero(numbers->block[i]);
-    }
-    if (category == CATEGORY_KERNEL)
-        event.name = event_store_name(reader->profile->store, reader->name.bytes);
-    else if (category == CATEGORY_COPY)
-        describe_copy(&event, reader->name.bytes);
-    /* CUPTI gives 0 for a time that it does not know. */
-    profile_add(reader->profile, &event, numbers->start_ns ?: ABSENT, numbers->duration_ns);
-}
-
-static void add_memory(struct reader *reader)
-{
-    const struct numbers *numbers = &reader->numbers;
-    struct event event = {
-        .kind = EVENT_GPU_MEMORY,
-        .memory = {(uint32_t)size_or_zero(numbers->memory_device),
-                   size_or_zero(numbers->held_bytes), size_or_zero(numbers->used_bytes)},
-    };
-
-    if (numbers->memory_type != DEVICE_TYPE_CUDA)
-        return;
-    if (numbers->used_bytes != ABSENT)
-        profile_add(reader->profile, &event, numbers->start_ns, 0);
-    else
-        profile_notice(reader->profile, "GPU memory is not shown: this PyTorch wrote the size of "
-                                        "each allocation, but not how much was in use.");
-}
-
-/* "thread 25772 (python)". Streams are named in the same way, but not so. */
-static void name_thread(struct reader *reader)
-{
-    char *given = reader->given_name.bytes, *name = strchr(given, '(');
-    struct track *track = NULL;
-
-    if (name && starts_with(given, "thread ") && ends_with(given, ")"))
-        track = profile_track(reader->profile, reader->numbers.pid, reader->numbers.tid);
-    if (!track)
-        return;
-    given[strlen(given) - 1] = '\0';
-    track->name = profile_keep(reader->profile, name + 1);
-}
-
-static void add_span(struct reader *reader)
-{
-    enum category category = CATEGORY_UNKNOWN;
-
-    for (size_t i = 0; i < ARRAY_LENGTH(categories) && !category; i++)
-        if (strcmp(reader->category.bytes, categories[i].name) == 0)
-            category = categories[i].category;
-    if (category == CATEGORY_UNKNOWN)
-        reader->profile->losses[LOSS_UNKNOWN]++;
-    else if (category <= CATEGORY_CALL)
-        add_host_event(reader, category);
-    else if (category != CATEGORY_DERIVED)
-        add_gpu_op(reader, category);
-}
-
-static void add_event(struct reader *reader)
-{
-    switch (reader->phase) {
-    case 'X':
-        add_span(reader);
-        break;
-    case 'i':
-        if (json_is(&reader->name, "[memory]"))
-            add_memory(reader);
-        else if (json_is(&reader->name, "[OutOfMemory]"))
-            profile_notice(reader->profile,
-                           "PyTorch's allocator ran out of memory while profiled.");
-        break;
-    case 'M':
-        if (json_is(&reader->name, "thread_name"))
-            name_thread(reader);
-        break;
-    case 's': /* arrows, which correlation ids give us */
-    case 't':
-    case 'f':
-        break;
-    default:
-        reader->profile->losses[reader->phase ? LOSS_UNKNOWN : LOSS_UNUSABLE]++;
     }
 }
 
@@ -382,7 +132,7 @@ static void read_events(struct reader *reader)
             continue;
         }
         gather_event(reader);
-        add_event(reader);
+        torch_event_add(reader->profile, reader->source, &reader->event);
     }
 }
 
@@ -475,7 +225,7 @@ struct error *torch_trace_read(struct profile *profile, struct source *source)
     else if (json_enter(source, '{'))
         read_top_level(reader);
     json_finish(source);
-    drop_repeated_annotations(profile);
+    torch_drop_repeated_annotations(profile);
     if (!profile->events)
         source_fail(source, source_offset(source),
                     "the JSON ends with no event of torch.profiler's (name a file from its "
