@@ -62,6 +62,7 @@ def test_what_the_recording_has_is_not_counted_again(tmp_path):
     [
         (2, "999ms gpu_status pid=7 state=cut_short detail=taken", [4, None, None, 5, 5, None]),
         (2, "8s gpu_status pid=7 state=cut_short detail=taken", [4, None, None, 5, 5, None]),
+        (2, "8s gpu_status pid=7 state=finished", [4, None, None, 5, 5, None]),
         (0, "8s gpu_status pid=7 state=unavailable detail=taken", [None, None, None, 5, 5, None]),
         (0, "1 gpu_status pid=0 state=unavailable detail=taken", [None, None, None, 5, 5, None]),
     ],

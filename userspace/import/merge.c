@@ -142,29 +142,31 @@ struct error *merge_add_profile(struct survey *survey, struct profile *profile,
                    "the time that was profiled.",
                    placement->pid, profile->profiler);
     process->has_rank |= profile->has_rank;
-    process->takes_gpu |= placement->gpu_ops > 0;
+    if (placement->gpu_ops)
+        process->filled_until_ns = placed_period(profile, placement).end_ns;
     return error;
 }
 
 /* That our own tracing failed must not void what a profile has filled in. */
 static void copy_gpu_status(const struct copy *copy, struct record record)
 {
-    const struct gpu_status_record *status = &record.gpu_status;
+    struct gpu_status_record *status = &record.gpu_status;
     const struct surveyed_process *process = hash_find(copy->survey->processes, status->pid);
-    bool is_overruled = status->pid ? process && process->takes_gpu : copy->takes_gpu;
+    size_t begun = vector_partition(&process->gpu, own, own->start_ns <= record.time_ns);
+    const struct period *own = begun ? &process->gpu.items[begun - 1] : NULL;
+    bool is_filled =
+        status->pid ? process->filled_until_ns > (own ? own->start_ns : 0) : copy->takes_gpu;
 
-    if (is_overruled && status->state != GPU_TRACING) {
-        size_t begun = vector_partition(&process->gpu, traced, traced->start_ns <= record.time_ns);
-
+    if (is_filled && status->state != GPU_TRACING) {
         if (status->state != GPU_FINISHED && status->detail)
             add_notice(copy->writer, record.time_ns, "Our own tracing of the GPU failed: %s.",
                        status->detail);
-        if (!begun || status->state == GPU_UNAVAILABLE)
+        if (!own || status->state == GPU_UNAVAILABLE)
             return;
-        /* It may have been noticed only after the profile began. */
-        record.time_ns = min_u64(record.time_ns, process->gpu.items[begun - 1].end_ns - 1);
-        record.gpu_status.state =
-            status->detail && status->state == GPU_FINISHED ? GPU_FINISHED : GPU_CUT_SHORT;
+        /* The end of ours may have been noticed only after the profile began, or not at all. */
+        record.time_ns = min_u64(record.time_ns, own->end_ns - 1);
+        if (!status->detail)
+            status->state = GPU_CUT_SHORT;
     }
     capture_add(copy->writer, &record);
 }
@@ -185,7 +187,7 @@ struct error *merge_add_recording(const struct survey *survey, struct capture_wr
     struct copy copy = {survey, writer};
 
     hash_for_each (process, survey->processes)
-        copy.takes_gpu |= process->takes_gpu;
+        copy.takes_gpu |= process->filled_until_ns > 0;
     add_import_losses(writer, survey->period.end_ns, survey->losses);
     return capture_read(survey->reader, copy_record, &copy);
 }

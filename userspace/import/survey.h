@@ -13,8 +13,8 @@ struct surveyed_process {
     period_list steps; /* from the first to the last of each loop; for the caller to add */
     period_list gpu;   /* from each start of tracing to its last record */
     bool is_tracing_gpu;
-    period_list merged; /* stretches in which it has another profiler's operators already */
-    bool takes_gpu;     /* the merge has given it GPU work */
+    period_list merged;       /* stretches in which it has another profiler's operators already */
+    uint64_t filled_until_ns; /* the end of the GPU work that this merge gives it, or 0 */
     UT_hash_handle hh;
 };
 
