@@ -20,7 +20,7 @@ WAITS = {
 
 @dataclass
 class Work:
-    """Of one rank in one step, as milliseconds by kind: before the collective, after, and outside."""
+    """Of one rank in one step, in ms by kind: before the collective, after it, and outside."""
 
     before: dict = field(default_factory=lambda: {"compute": 20})
     after: dict = field(default_factory=dict)

@@ -237,6 +237,13 @@ def test_only_steps_that_both_have_are_joined(tmp_path):
     assert waited == {number: 0 if number in (1, 5, 12) else 60 for number in range(1, 13)}
 
 
+def test_a_straggler_is_weighed_by_the_steps_that_are_shared(tmp_path):
+    job = Job(slow(1, loader=60), steps=80, is_recorded=lambda rank, step: not rank or step < 7)
+    report = report_on(*job.write(tmp_path))
+    assert stragglers(report) == {0: (1, "network")} and "in 5 of 5 steps" in evidence_of(report)
+    assert "even for the last rank" not in text_of(tmp_path)
+
+
 def attached_late(per_host=1, jitter_ms=3):
     """Rank 0 is attached to seven steps after rank 1, which collects garbage now and then."""
     return Job(

@@ -78,6 +78,9 @@ struct rank_loop {
     struct rank_job *job;  /* NULL if it is in none */
     int64_t shift;         /* from its summary's numbers to the job's */
     int64_t earlier_shift; /* from its capture's to its summary's, by an earlier join */
+    size_t shared_steps;   /* those that count, and that another rank has too */
+    uint64_t shared_ns;
+    uint64_t exchange_ns; /* in them: the least that any rank waited */
     VECTOR(struct delay) delays;
     uint64_t waited_ns;       /* their sum */
     uint64_t caused_ns;       /* what all the others lost to it */

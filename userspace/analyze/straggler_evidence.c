@@ -114,12 +114,12 @@ static void say_who(struct rank_loop *loop)
     AUTO_FREE char *name = name_rank(chief->straggler);
     AUTO_FREE char *pid =
         chief->straggler->has_rank ? format_string(" (pid %u)", chief->straggler->pid) : NULL;
-    size_t steps = chief->steps_hit ?: loop->totals.steps;
+    size_t steps = chief->steps_hit ?: loop->shared_steps;
     struct evidence *evidence = &loop->straggler.evidence;
 
     evidence_add(evidence, "%s%s is late by %s in %s of %s steps", name, pid ?: "",
                  format_duration(chief->lost_ns / steps).text, format_count(steps).text,
-                 format_count(loop->totals.steps).text);
+                 format_count(loop->shared_steps).text);
     if (are_late_in_turn(loop))
         evidence_add(evidence, "the ranks take turns at being late like that");
     evidence_add(evidence, "cause: %s%s, for %s of the wait", late_cause_key(chief->cause),
@@ -135,7 +135,7 @@ static void say_sites(struct rank_loop *loop, const struct rank_loop *straggler)
         for (size_t i = 0; i < MAX_SITES; i++)
             if (loop->sites[i].function == site->function)
                 extra_ns = excess(extra_ns, loop->sites[i].step_ns);
-        if (extra_ns > loop->chief_delay->lost_ns / loop->totals.steps / SITE_FRACTION)
+        if (extra_ns > loop->chief_delay->lost_ns / loop->shared_steps / SITE_FRACTION)
             evidence_add(&loop->straggler.evidence, "%s, %s a step more than here", site->place,
                          format_duration(extra_ns).text);
     }

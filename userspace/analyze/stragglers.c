@@ -95,7 +95,12 @@ static void charge(struct position waiter, struct position straggler)
     struct rank_loop *loop = waiter.loop;
     uint64_t delay_ns = waiter.step->straggler_ns = excess_wait_ns(waiter, straggler);
 
-    if (!delay_ns || !is_counted(loop, waiter.step))
+    if (!is_counted(loop, waiter.step))
+        return;
+    loop->shared_steps++;
+    loop->shared_ns += period_length(waiter.step->period);
+    loop->exchange_ns += straggler.step->wait_ns;
+    if (!delay_ns)
         return;
     struct delay added = {straggler.loop, find_cause(waiter, straggler, delay_ns), delay_ns,
                           is_hit(delay_ns, loop->totals.median_ns)};
@@ -125,7 +130,7 @@ static void join_step(const struct position *present, size_t count)
             (!straggler || at->step->wait_ns + at->step->nccl_ns <
                                straggler->step->wait_ns + straggler->step->nccl_ns))
             straggler = at;
-    for (size_t i = 0; straggler && i < count; i++)
+    for (size_t i = 0; straggler && count > 1 && i < count; i++)
         charge(present[i], *straggler);
 }
 
@@ -199,35 +204,34 @@ static bool spins_in_collectives(const struct loop_totals *totals)
 /* Some rank is last in every step. It matters if it is for a reason, or always the same rank. */
 static bool is_more_than_jitter(const struct rank_loop *loop, const struct delay *chief)
 {
-    const struct loop_totals *totals = &loop->totals;
     const struct cause_note *note =
         chief->cause < PARTS ? chief->straggler->notes[chief->cause] : NULL;
     uint64_t cause_ns = delay_by_cause(loop, chief->cause).lost_ns, rank_ns = 0;
-    uint64_t mean_ns = loop->waited_ns / totals->steps;
+    uint64_t mean_ns = loop->waited_ns / loop->shared_steps;
 
     vector_for_each (delay, &loop->delays)
         rank_ns += delay->straggler == chief->straggler ? delay->lost_ns : 0;
     if (mean_ns < LEAST_DELAY_NS)
         return false;
     bool is_known =
-        note && (has_percent(cause_ns, totals->length_ns, part_words[chief->cause].percent) ||
+        note && (has_percent(cause_ns, loop->shared_ns, part_words[chief->cause].percent) ||
                  (note->is_finding && cause_ns >= loop->waited_ns / 2));
 
     /* Waits for a CPU that strike every rank in turn are that very jostling. */
     if (is_known && chief->cause != PART_CPU_CONTENTION)
         return true;
-    return has_percent(excess(rank_ns, chief->straggler->waited_ns), totals->length_ns,
+    return has_percent(excess(rank_ns, chief->straggler->waited_ns), loop->shared_ns,
                        is_known || chief->cause == PART_GPU_BUSY
                            ? part_words[PART_STRAGGLER].percent
                            : UNEXPLAINED_PERCENT) ||
-           (mean_ns >= UNEVEN_LEAST_DELAY_NS && !spins_in_collectives(totals) &&
-            has_percent(loop->waited_ns, totals->length_ns, UNEVEN_PERCENT));
+           (mean_ns >= UNEVEN_LEAST_DELAY_NS && !spins_in_collectives(&loop->totals) &&
+            has_percent(loop->waited_ns, loop->shared_ns, UNEVEN_PERCENT));
 }
 
 static void weigh_delays(struct rank_loop *loop)
 {
     const struct delay *chief = find_chief_delay(loop);
-    struct toll toll = {loop->waited_ns, loop->totals.length_ns, loop->totals.steps};
+    struct toll toll = {loop->waited_ns, loop->shared_ns, loop->shared_steps};
 
     if (!chief)
         return;

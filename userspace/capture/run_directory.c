@@ -283,7 +283,7 @@ struct error *run_find_all(const char *run, struct capture_list *list)
     AUTO_FREE char *root = run_expand_logdir(run), *newest = NULL;
     struct error *error = run_find(run, &newest);
 
-    if (error)
+    if (!newest)
         return error;
     if (strcmp(newest, root) == 0) {
         vector_push(&list->paths, take(newest));

@@ -87,12 +87,13 @@ static bool was_measured(const struct rank_loop *loop)
 static void print_verdict(FILE *out, const struct rank_job *job)
 {
     const struct rank_loop *waiter = chief_waiter(job), *ailing = worst_hit(job, false);
-    uint64_t exchange_ns = 0, unknown_ns = 0, length_ns = 0;
+    uint64_t exchange_ns = 0, shared_ns = 0, unknown_ns = 0, length_ns = 0;
     size_t unmeasured = 0;
 
     vector_for_each (loop, &job->ranks) {
         unmeasured += !was_measured(*loop);
-        exchange_ns += (*loop)->totals.parts_ns[PART_COLLECTIVE] - (*loop)->waited_ns;
+        exchange_ns += (*loop)->exchange_ns;
+        shared_ns += (*loop)->shared_ns;
         unknown_ns += (*loop)->totals.parts_ns[PART_UNKNOWN];
         length_ns += (*loop)->totals.length_ns;
     }
@@ -115,9 +116,9 @@ static void print_verdict(FILE *out, const struct rank_job *job)
                       format_share(unknown_ns, length_ns).text);
     else
         print_line(out, "OK: none of these ranks holds the others up.");
-    if (exchange_ns >= length_ns / EXCHANGE_FRACTION)
+    if (exchange_ns > shared_ns / EXCHANGE_FRACTION)
         print_wrapped(out, "", "Collectives take %s of step time even for the last rank to arrive.",
-                      format_share(exchange_ns, length_ns).text);
+                      format_share(exchange_ns, shared_ns).text);
 }
 
 static struct short_text share_or_dash(bool is_measured, uint64_t part_ns, uint64_t whole_ns)
