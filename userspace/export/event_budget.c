@@ -34,11 +34,15 @@ static uint64_t time_of_event(const struct activity *activity, uint64_t events)
     return low_ns;
 }
 
+static uint64_t events_in(const struct activity *activity, struct period period)
+{
+    return events_before(activity, period.end_ns) - events_before(activity, period.start_ns);
+}
+
 /* Adds the period if at least `reserve` events are left afterwards. */
 static bool try_to_add(struct chooser *chooser, struct period period, uint64_t reserve)
 {
-    uint64_t events = events_before(chooser->activity, period.end_ns) -
-                      events_before(chooser->activity, period.start_ns);
+    uint64_t events = events_in(chooser->activity, period);
 
     if (period_set_overlap(chooser->detailed, period))
         return true;
@@ -77,6 +81,28 @@ static void choose_steps(struct chooser *chooser, const struct loop_summary *loo
     }
 }
 
+/* Each hang with the step before it; or only its onset, if other threads are busy all through it.
+ */
+static void choose_hangs(struct chooser *chooser, const struct summary *summary)
+{
+    uint64_t lead_ns = summary->loops.count ? summary->loops.items[0].totals.median_ns : 0;
+    uint64_t reserve = chooser->left / 2;
+
+    lead_ns = lead_ns ?: 100 * MILLISECOND;
+    vector_for_each (hang, &summary->hangs) {
+        struct period period = {excess(hang->period.start_ns, lead_ns), hang->period.end_ns};
+        struct period onset = {period.start_ns, hang->period.start_ns + lead_ns};
+        uint64_t events = events_in(chooser->activity, period);
+
+        if (events + reserve > chooser->left)
+            events = events_in(chooser->activity, period = onset);
+        if (events + reserve > chooser->left)
+            continue;
+        chooser->left -= events;
+        period_set_add(chooser->detailed, period);
+    }
+}
+
 void choose_detail(const struct summary *summary, uint64_t event_budget,
                    struct period_set *detailed)
 {
@@ -91,9 +117,14 @@ void choose_detail(const struct summary *summary, uint64_t event_budget,
         period_set_add(detailed, wanted);
         return;
     }
+    if (!summary->picks_steps)
+        choose_hangs(&chooser, summary);
+    size_t for_hangs = detailed->periods.count;
+
+    event_budget = chooser.left;
     if (summary->loops.count)
         choose_steps(&chooser, &summary->loops.items[0]);
-    if (!detailed->periods.count)
+    if (chooser.left == event_budget && detailed->periods.count == for_hangs)
         period_set_add(detailed, (struct period){
                                      time_of_event(activity, before + (total - event_budget) / 2),
                                      time_of_event(activity, before + (total + event_budget) / 2)});

@@ -4,6 +4,7 @@
 
 #include "analyze/summary.h"
 
-/* Fills `detailed` with the whole recording if it fits, else the slowest steps and typical ones. */
+/* Fills `detailed` with the whole recording if it fits, else hangs, the slowest steps and typical
+ * ones. */
 void choose_detail(const struct summary *summary, uint64_t event_budget,
                    struct period_set *detailed);
