@@ -4,11 +4,22 @@ import atexit
 import contextlib
 import functools
 import pathlib
+import re
 import shutil
 
 import pytest
 
+from harness import STALLPLANE, run
+
 SCREEN = {"width": 1280, "height": 720}
+# Each canvas keeps the text that was drawn on it since it was last cleared, which scale() follows.
+KEEP_DRAWN_TEXT = """{
+    const { fillText, scale } = CanvasRenderingContext2D.prototype;
+    Object.assign(CanvasRenderingContext2D.prototype, {
+        scale(...rest) { this.canvas.drawn = []; scale.apply(this, rest); },
+        fillText(...all) { this.canvas.drawn.push(all[0]); fillText.apply(this, all); },
+    });
+}"""
 
 
 @functools.cache
@@ -24,12 +35,14 @@ def chromium():
 
 def settle(page):
     """A graph is laid out in one frame, and drawn in the next."""
-    page.evaluate("async () => { for (const _ of '123') await new Promise(requestAnimationFrame) }")
+    page.evaluate("async () => { for (const _ of '12') await new Promise(requestAnimationFrame) }")
 
 
 def load(page, path):
     page.goto(pathlib.Path(path).resolve().as_uri())
-    page.wait_for_selector("body.ready")
+    page.evaluate("""async () => {
+        while (!document.body.matches(".ready")) await new Promise(requestAnimationFrame);
+    }""")
     settle(page)
 
 
@@ -43,6 +56,8 @@ def new_page(**options):
         if not request.is_navigation_request() and not request.url.startswith("data:"):
             faults.append(request.url)
 
+    page.set_default_timeout(120_000)
+    page.add_init_script(KEEP_DRAWN_TEXT)
     page.on("console", lambda message: faults.append(message.text))
     page.on("pageerror", lambda error: faults.append(error.stack))
     page.on("request", note_request)
@@ -58,6 +73,29 @@ def open_page(path, **options):
     with new_page(**options) as page:
         load(page, path)
         yield page
+
+
+def text_of(page, selector):
+    """Of the first that matches, with single spaces."""
+    return " ".join(page.locator(selector).first.inner_text().split())
+
+
+def drawn_text(page, selector):
+    return page.locator(f"{selector} canvas").evaluate_all("all => all.flatMap(c => c.drawn ?? [])")
+
+
+def assert_verdict_is_the_texts(page, *arguments):
+    """Word for word, less the bars and XProf's command. Its first verdict needs no scrolling."""
+    text = run(STALLPLANE, "report", *arguments).stdout.partition("\nOpen: ")[0]
+    assert text_of(page, "#verdict").split() == re.sub(r"(?<=/step) +#+", "", text).split()
+    words = re.findall(r"^(HANG|SLOW|STALLS|OK|UNSURE):", text, re.MULTILINE)
+    assert page.locator(".verdict b").all_text_contents() == [f"{word}:" for word in words]
+    assert page.locator(".part").count() == len(
+        re.findall(r"^ *[\d.]+ \w+/step ", text, re.MULTILINE)
+    )
+    if words:
+        box = page.locator(".verdict").first.bounding_box()
+        assert box["y"] + box["height"] < SCREEN["height"]
 
 
 def step_times_ns(page):

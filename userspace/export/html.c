@@ -10,8 +10,8 @@
 #define MAX_LOOPS 16
 #define MAX_STEPS 100000 /* but the first loop has all of its own */
 #define MAX_EXACT_STEPS 10000
-#define FLAME_BOXES 16000
-#define DETAIL_BYTES 1600000
+#define FLAME_BYTES 700000 /* before they are deflated */
+#define DETAIL_BYTES 1500000
 
 struct page {
     const struct rank_set *ranks;
@@ -121,7 +121,7 @@ static struct error *add_capture(struct page *page, const struct summary *summar
         .summary = summary,
         .reader = reader,
         .rounds_parts = page->steps > MAX_EXACT_STEPS,
-        .flame_boxes = FLAME_BOXES / max_u64(page->loops.count, page->captures.count),
+        .flame_bytes = FLAME_BYTES / max_u64(page->loops.count, page->captures.count),
         .detail_bytes = DETAIL_BYTES / (!others    ? 1
                                         : is_first ? 2
                                                    : 2 * others),

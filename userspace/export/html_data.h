@@ -19,7 +19,7 @@ struct html_capture {
     struct capture_reader *reader;
     VECTOR(const struct loop_summary *) loops; /* those that get graphs */
     bool rounds_parts;   /* the page has too many steps to give each part to the nanosecond */
-    size_t flame_boxes;  /* for each loop */
+    size_t flame_bytes;  /* for each loop */
     size_t detail_bytes; /* for its timeline and its memory */
 };
 

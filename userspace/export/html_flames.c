@@ -4,6 +4,8 @@
 #include "base/hash.h"
 #include "export/html_data.h"
 
+#define ENTRY_BYTES 20 /* a stack or a sample, less its names */
+
 struct flame_key {
     const struct flame_stack *stack;
     const char *thread_name; /* only with no steps */
@@ -26,6 +28,7 @@ struct flame_sums {
 struct flame_tree {
     json_t *stacks;
     uint32_t *places; /* in `stacks`, from 1, by a stack's id */
+    size_t size_bytes;
 };
 
 static void add_sample(void *context, const struct flame_sample *sample)
@@ -68,11 +71,12 @@ static void keep_stack(struct flame_tree *tree, const struct flame_stack *stack)
         vector_push(&missing, stack);
     while (missing.count) {
         const struct flame_stack *next = missing.items[--missing.count];
+        json_t *function = page_name(next->frame->function), *file = page_name(next->frame->file);
 
-        json_array_append_new(tree->stacks,
-                              json_pack("[ioob]", (int)place_of(tree, next->caller),
-                                        page_name(next->frame->function),
-                                        page_name(next->frame->file), next->frame->is_users));
+        tree->size_bytes += ENTRY_BYTES + json_string_length(function) + json_string_length(file);
+
+        json_array_append_new(tree->stacks, json_pack("[ioob]", (int)place_of(tree, next->caller),
+                                                      function, file, next->frame->is_users));
         tree->places[next->id] = (uint32_t)json_array_size(tree->stacks);
     }
     vector_deinit(&missing);
@@ -84,7 +88,7 @@ static int compare_longest_first(const struct flame_sum *a, const struct flame_s
 }
 
 static json_t *describe_flame(struct flame_sum **sums, const struct flame_table *table,
-                              size_t boxes)
+                              size_t budget_bytes)
 {
     AUTO_FREE uint32_t *places = allocate(table->stacks.count + 1, sizeof(*places));
     struct flame_tree tree = {json_array(), places};
@@ -96,7 +100,7 @@ static json_t *describe_flame(struct flame_sum **sums, const struct flame_table 
     hash_for_each (sum, *sums) {
         struct flame_key key = sum->key;
 
-        if (json_array_size(tree.stacks) + HASH_COUNT(kept) < boxes) {
+        if (tree.size_bytes + (size_t)HASH_COUNT(kept) * ENTRY_BYTES < budget_bytes) {
             keep_stack(&tree, key.stack);
         } else {
             key.stack = kept_part_of(&tree, key.stack);
@@ -127,7 +131,7 @@ struct error *html_describe_flames(const struct html_capture *capture, json_t **
     for (size_t i = 0; i < count; i++) {
         if (!error)
             json_array_append_new(*flames,
-                                  describe_flame(&by_loop[i], &table, capture->flame_boxes));
+                                  describe_flame(&by_loop[i], &table, capture->flame_bytes));
         hash_destroy(by_loop[i], free);
     }
     return error;

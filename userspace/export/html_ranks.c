@@ -80,12 +80,15 @@ static json_t *describe_rank(const struct rank_loop *loop, struct binning binnin
     bool is_measured =
         totals->parts_ns[PART_COLLECTIVE] || totals->gpu.collective_ns || loop->caused_ns;
 
-    return OBJECT({"name", page_name(name)}, {"position", number(loop->position)},
-                  {"mean_ns", number(totals->length_ns / totals->steps)},
-                  {"parts_ns", describe_means(totals->parts_ns, loop->waited_ns, totals->steps)},
-                  {"input_share", share(totals->input_ns, totals->input_length_ns)},
-                  {"waited_share", share(loop->waited_ns, is_measured ? totals->length_ns : 0)},
-                  {"caused_ns", number(loop->caused_ns)}, {"bins", describe_bins(loop, binning)});
+    return OBJECT(
+        {"name", page_name(name)}, {"position", number(loop->position)},
+        {"mean_ns", number(totals->length_ns / totals->steps)},
+        {"parts_ns", describe_means(totals->parts_ns, loop->waited_ns, totals->steps)},
+        {"input_share", share(totals->input_ns, totals->input_length_ns)},
+        {"waited_share", share(loop->waited_ns, is_measured ? totals->length_ns : 0)},
+        {"delay_ns",
+         measured(is_measured, loop->caused_ns / (loop->job->ranks.count - 1) / totals->steps)},
+        {"bins", describe_bins(loop, binning)});
 }
 
 static int compare_most_to_blame(const void *left, const void *right)
@@ -103,18 +106,14 @@ static json_t *describe_job(const struct rank_job *job, size_t job_count)
     struct binning binning = plan_bins(job, min_u64(BINS_IN_ALL / job_count / shown, MAX_BINS));
     VECTOR(const struct rank_loop *) rows = {0};
     json_t *ranks = json_array();
-    uint64_t caused_ns = 0;
 
-    vector_for_each (loop, &job->ranks) {
+    vector_for_each (loop, &job->ranks)
         vector_push(&rows, *loop);
-        caused_ns += (*loop)->caused_ns;
-    }
     vector_sort(&rows, compare_most_to_blame);
     for (size_t i = 0; i < rows.count && i < shown; i++)
         json_array_append_new(ranks, describe_rank(rows.items[i], binning));
     vector_deinit(&rows);
-    return OBJECT({"rank_count", number(job->ranks.count)}, {"caused_ns", number(caused_ns)},
-                  {"ranks", ranks});
+    return OBJECT({"rank_count", number(job->ranks.count)}, {"ranks", ranks});
 }
 
 json_t *html_describe_jobs(const struct rank_set *ranks)

@@ -128,7 +128,12 @@ static json_t *describe_resources(const struct loop_summary *loop)
 
             if (!item->subject)
                 continue;
-            add_resource(list, part, item->subject, item->time_ns);
+            AUTO_FREE char *rival =
+                part == PART_CPU_CONTENTION && item->number
+                    ? format_string("%s (pid %u)", (const char *)item->subject, item->number)
+                    : NULL;
+
+            add_resource(list, part, rival ?: item->subject, item->time_ns);
             rest_ns = excess(rest_ns, item->time_ns);
         }
         add_resource(list, part, NULL, rest_ns);

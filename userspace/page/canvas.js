@@ -3,6 +3,7 @@
 
 const DARK_THEME = matchMedia("(prefers-color-scheme: dark)");
 const LEAST_DRAG = 5;
+const LEAST_LETTERS = 5;
 
 // A subclass has height() and draw().
 class Graph {
@@ -71,7 +72,7 @@ class Graph {
     let shown = text;
     for (let length = text.length; length && this.textWidth(shown) > room; ) {
       length = Math.min(length - 1, Math.floor((length * room) / this.textWidth(shown)));
-      shown = length > 1 ? `${text.slice(0, length)}…` : "";
+      shown = length >= LEAST_LETTERS ? `${text.slice(0, length)}…` : "";
     }
     return shown;
   }
@@ -126,11 +127,11 @@ class ZoomingGraph extends Graph {
   }
 
   zoomButtons() {
-    return [
+    return element("span.controls", [
       button("+", () => this.zoom(1 / 2), "Zoom in"),
       button("−", () => this.zoom(2), "Zoom out"),
       button("Fit", () => this.show(...this.range)),
-    ];
+    ]);
   }
 
   xOf(value) {

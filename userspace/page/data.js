@@ -4,14 +4,14 @@
 async function readBlock(block) {
   const bytes = Uint8Array.from(atob(block.textContent), (character) => character.charCodeAt(0));
   const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
-  return JSON.parse(await new Response(stream).text(), revealControls);
+  const revive = (_key, value) => (typeof value === "string" ? revealControls(value) : value);
+  return JSON.parse(await new Response(stream).text(), revive);
 }
 
 const CONTROLS = /[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]/g;
 
 // As on a terminal, what would break or reorder a line is shown as its bytes.
-function revealControls(key, value) {
-  if (typeof value !== "string") return value;
+function revealControls(value) {
   const escaped = (byte) => `\\x${byte.toString(16).padStart(2, "0")}`;
   return value.replace(CONTROLS, (control) =>
     Array.from(new TextEncoder().encode(control), escaped).join(""),

@@ -30,8 +30,9 @@ function note(...text) {
   return element("p.note", text);
 }
 
-function button(label, onclick, name = label) {
-  return element("button", { type: "button", "aria-label": name, onclick }, label);
+// `name` is for a screen reader, where the label is only a sign.
+function button(label, onclick, name) {
+  return element("button", { type: "button", onclick, ...(name && { "aria-label": name }) }, label);
 }
 
 function checkbox(label, onToggle) {
@@ -39,16 +40,26 @@ function checkbox(label, onToggle) {
   return element("label.note", element("input", { type: "checkbox", onchange }), " ", label);
 }
 
+const FIRST_ROWS = 8;
+
 // Each column is [heading, class, function from a row to its cell].
 function table(name, columns, rows) {
   const heads = columns.map(([heading, kind]) => element(`th.${kind}`, { scope: "col" }, heading));
   const cells = (row) => columns.map(([, kind, cellOf]) => element(`td.${kind}`, cellOf(row)));
-  const body = element(
-    "tbody",
-    rows.map((row) => element("tr", cells(row))),
-  );
+  const lines = rows.map((row) => element("tr", cells(row)));
+  const body = element("tbody", lines.slice(0, FIRST_ROWS));
   const whole = element("table", element("thead", element("tr", heads)), body);
-  return element("div.scroller", { tabindex: 0, role: "region", "aria-label": name }, whole);
+  const more = button(`Show all ${rows.length}`, () => {
+    const isShort = body.children.length < lines.length;
+
+    fill(body, isShort ? lines : lines.slice(0, FIRST_ROWS));
+    fill(more, isShort ? "Show fewer" : `Show all ${rows.length}`);
+  });
+
+  return [
+    element("div.scroller", { tabindex: 0, role: "region", "aria-label": name }, whole),
+    rows.length > FIRST_ROWS && more,
+  ];
 }
 
 // A title over pairs of [name, value].

@@ -7,11 +7,21 @@ const FLAME_STATES = [
   ["running", "Running"],
   ["unseen", "Not known to be running or waiting"],
 ];
-const LEAST_FLAME_SHARE = 1 / 5000;
+const LEAST_FLAME_SHARE = 1 / 20000;
+const LEAST_FLAME_WIDTH = 8;
 
 class FlameGraph extends LaneGraph {
   constructor(title, describe) {
     super(`Flame graph: ${title}.`, describe);
+  }
+
+  // Down to the last lane that has more than slivers in sight.
+  height() {
+    const isWide = (box) => this.isInSight(box) && this.extentOf(box)[1] >= LEAST_FLAME_WIDTH;
+    const last = this.lanes.findLast(
+      (lane) => lane === this.selected?.lane || lane.boxes.some(isWide),
+    );
+    return (last?.y ?? 0) + LANE.height + 1;
   }
 
   pickAt(x, y) {
@@ -130,8 +140,10 @@ function flamesView(flame, loop, parts) {
   if (!graphs.length) return null;
   draw(false);
   const controls = [
-    checkbox("All library frames", draw),
-    button("Fit", () => graphs.forEach(({ graph }) => graph.show(...graph.range))),
+    flame.stacks.length > 0 && checkbox("All library frames", draw),
+    button("Fit", () => {
+      for (const { graph } of graphs) graph.show(...graph.range);
+    }),
   ];
   return section(
     "flames",
@@ -144,6 +156,13 @@ function flamesView(flame, loop, parts) {
       flame.cut_ns > 0 &&
         ` To stay small, the page cuts short the rarest stacks: ${formatShare(flame.cut_ns, wholeNs)} of the time.`,
     ),
+    !loop &&
+      element(
+        "div.legend",
+        parts
+          .filter(({ key }) => flame.samples.some((sample) => sample[1] === key))
+          .map((part) => labelled(paintOf(part.key), part.label)),
+      ),
     graphs.map(({ title, ns, graph }) =>
       element(
         "div",

@@ -129,7 +129,8 @@ class LaneGraph extends ZoomingGraph {
       const box = boxes[index];
       const [x, width] = this.extentOf(box);
 
-      if (x + width <= drawnUntil) continue;
+      // Of the slivers that share a pixel, the one at its middle shows: a fair sample by time.
+      if (x + width <= drawnUntil && Math.round(this.xOf(box.end)) <= x) continue;
       drawnUntil = x + width;
       this.box(box.look, x, y, width > 3 ? width - 1 : width, LANE.height - 1);
       const label = width >= LANE.leastLabel && this.shortened(box.label, width - 9);

@@ -73,9 +73,8 @@ async function showPage() {
   const parts = stackingOrder(page.parts);
   const subjects = captures.flatMap((capture, index) => {
     Object.assign(capture, details[index]);
-    capture.loops.forEach((loop, at) =>
-      Object.assign(loop, { path: capture.paths[at], flame: capture.flames[at] }),
-    );
+    for (const [at, loop] of capture.loops.entries())
+      Object.assign(loop, { path: capture.paths[at], flame: capture.flames[at] });
     return capture.loops.length ? capture.loops.map((loop) => ({ capture, loop })) : [{ capture }];
   });
   const subject = element("div");

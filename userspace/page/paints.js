@@ -27,6 +27,7 @@ const PATTERNS = {
   triangles: "M1.5 6.5h5l-2.5-4.5z",
   bands: "M0 4.5h8",
   posts: "M4.5 0v8",
+  weave: "M0 2.5h4M6.5 0v4M2.5 4v4M4 6.5h4",
 };
 
 function paint(colour, pattern = "plain") {
@@ -55,13 +56,13 @@ const PAINTS = {
   gpu_sync: paint("#e58ac0", "ticks"),
   gpu_copy: paint("#b79df0", "backticks"),
   collective: paint("#74b9f2", "posts"),
-  straggler: paint("#f4786b", "falling"),
+  straggler: paint("#f4786b", "weave"),
 };
 
 // What is on a timeline but is no part of a step.
 const RUNNING = paint("#8fd0a8");
 const RUNNABLE = paint("#f2d27a", "dots");
-const BLOCKED = paint("#c3c8d2", "level");
+const BLOCKED = paint("#d9dde4", "dashes");
 const NEUTRAL = paint("#b4c4dc");
 
 function paintOf(partKey) {

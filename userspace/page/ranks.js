@@ -50,11 +50,7 @@ function jobView(job, index, allParts, opener) {
     ["over the run", "graph", (rank) => new RankGraph(rank.bins, parts, tallest).canvas],
     ["input", "figure", (rank) => formatShare(rank.input_share, 1)],
     ["waits for others", "figure", (rank) => formatShare(rank.waited_share, 1)],
-    [
-      "of others' waits",
-      "figure",
-      (rank) => formatShare(rank.waited_share === null ? null : rank.caused_ns, job.caused_ns),
-    ],
+    ["delays each by", "figure", (rank) => formatDuration(rank.delay_ns)],
   ];
   return section(
     `job-${index}`,
@@ -65,7 +61,9 @@ function jobView(job, index, allParts, opener) {
       parts.map((part) => labelled(paintOf(part.key), part.label)),
     ),
     table("Ranks", columns, ranks),
-    ranks.length < job.rank_count &&
-      note(`These are the ${ranks.length} that delay the others most; --json lists them all.`),
+    note(
+      "Those that delay the others most come first.",
+      ranks.length < job.rank_count && ` The page has ${ranks.length}, and --json lists them all.`,
+    ),
   );
 }

@@ -91,18 +91,14 @@ class StepGraph extends ZoomingGraph {
     return factSheet(`Steps ${first} to ${last}: mean ${formatDuration(bin.mean)}`, facts);
   }
 
-  // One outlier may leave the scale, so that the bars stay readable.
+  // Outliers leave the scale, so that the bars stay readable.
   chooseScale() {
     const counted = this.bins.filter((bin) => bin.first >= this.steps.firstCounted);
-    const tallestBar = mostOf(counted, (bin) => bin.mean);
-    const slowest = mostOf(this.bins, (bin) => this.steps.lengths[bin.slowest]);
-    const slowestCounted = mostOf(counted, (bin) => this.steps.lengths[bin.slowest]);
+    const tallestBar = mostOf(counted, (bin) => bin.mean) || this.bins[0].mean;
+    const heights = this.bins.map((bin) => this.steps.lengths[bin.slowest]);
+    const limit = tallestBar * (this.bins.length < this.high - this.low ? 3 : 1.5);
 
-    return (
-      (slowest <= 1.5 * slowestCounted && slowest <= 3 * tallestBar
-        ? slowest
-        : Math.min(slowestCounted, 3 * tallestBar)) || 1
-    );
+    return Math.max(tallestBar, 1, ...heights.filter((height) => height <= limit));
   }
 
   draw() {
@@ -114,7 +110,9 @@ class StepGraph extends ZoomingGraph {
 
     this.drawLevels(ticks(0, scale, 5), yOf, formatExactTime, this.left());
     this.labelledUntil = 0;
+    this.ring = null;
     for (const bin of this.bins) this.drawBin(bin, yOf, scale);
+    if (this.ring) this.outline(...this.ring);
     const rise = Number(this.steps.numbers[this.low] % 1000000n) - this.low;
     for (const tick of ticks(this.low + rise, this.high - 1 + rise, this.width / 110))
       this.writeTick(
@@ -147,10 +145,10 @@ class StepGraph extends ZoomingGraph {
       this.write(label, start, top - 8);
       this.labelledUntil = start + this.textWidth(label) + 8;
     }
-    if (this.hasTimeline?.subarray(bin.first, bin.end).includes(1))
+    if (this.hasTimeline?.[bin.slowest])
       this.box(this.theme.accent, left, bottom + 4, right - left, 4);
     if (this.selected >= bin.first && this.selected < bin.end)
-      this.outline(left - 1, yOf(bin.mean) - 1, right - left + 2, bottom - yOf(bin.mean) + 2);
+      this.ring = [left - 1, yOf(bin.mean) - 1, right - left + 2, bottom - yOf(bin.mean) + 2];
   }
 }
 
@@ -225,7 +223,8 @@ function stepsView(steps, detailed, onSelect) {
   const help = note(
     "Click a step for its timeline, or use the arrow keys. Drag to zoom.",
     binning,
-    isPartial && ` The ${plural(sumOf(hasTimeline, Number), "step")} underlined have a timeline.`,
+    isPartial &&
+      ` To stay small, the page has timelines for only ${plural(sumOf(hasTimeline, Number), "step")}, which are underlined.`,
   );
   return section("steps", "Step time by cause", controls, stepLegend(steps), graph.canvas, help);
 }

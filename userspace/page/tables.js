@@ -15,36 +15,38 @@ function describeWait({ syscall, resource }) {
 const RESOURCE_KINDS = [
   ["Files", "file", ["storage", "checkpoint"]],
   ["Peers", "peer", ["network"]],
-  ["Locks, pipes and the rest", "resource", null],
+  ["Locks, calls and rivals for a CPU", "resource", null],
 ];
 
 function resourceTable(title, noun, resources, loop, parts) {
-  const labelOf = (key) => parts.find((part) => part.key === key).label;
   const share = (row) => bar([[paintOf(row.part), row.ns / loop.whole_ns]]);
   const columns = [
-    [noun, "name", (row) => (row.name === null ? "others, or not named" : nameCell(row.name))],
-    ["counted as", "word", (row) => labelOf(row.part)],
-    ["in all", "figure", (row) => formatDuration(row.ns)],
+    [noun, "name", (row) => (row.name === null ? "all those not named here" : nameCell(row.name))],
+    ["counted as", "word.wide", (row) => parts.find(({ key }) => key === row.part).label],
+    ["in all", "figure.wide", (row) => formatDuration(row.ns)],
     ["a step", "figure", (row) => formatDuration(row.ns / loop.counted)],
     ["share", "figure", (row) => formatShare(row.ns, loop.whole_ns)],
-    ["", "graph", share],
+    ["", "graph.wide", share],
   ];
   return [element("h3", title), table(title, columns, resources)];
 }
 
 function resourcesView(capture, loop, parts) {
   const isNamed = (row) => RESOURCE_KINDS.some(([, , keys]) => keys?.includes(row.part));
-  const sorted = [...loop.resources].sort(
-    (a, b) => (a.name === null) - (b.name === null) || b.ns - a.ns,
-  );
-  const tables = RESOURCE_KINDS.map(([title, noun, keys]) => {
+  const sorted = [...loop.resources].sort((a, b) => b.ns - a.ns);
+  const kinds = RESOURCE_KINDS.map(([title, noun, keys]) => {
     const rows = sorted.filter((row) =>
       keys ? keys.includes(row.part) : !isNamed(row) && row.name !== null,
     );
-    return rows.length > 0 && resourceTable(title, noun, rows, loop, parts);
+    return { title, noun, rows, ns: sumOf(rows, (row) => row.ns) };
   });
+  const tables = kinds
+    .filter(({ ns }) => ns)
+    .sort((a, b) => b.ns - a.ns)
+    .map(({ title, noun, rows }) => resourceTable(title, noun, rows, loop, parts));
+  const blindness = capture.recording.level === "light" ? " At level light, most go unseen." : "";
   const absence = capture.recording.probes
-    ? "No file or peer was seen to hold up a step."
+    ? `No file or peer was seen to hold up a step.${blindness}`
     : "Files and peers were not measured: that takes the kernel's probes.";
 
   return section(
@@ -86,7 +88,7 @@ function deviceTable(device) {
     ["mean", "figure", (kernel) => formatDuration(kernel.total_ns / kernel.count)],
     ["in all", "figure", (kernel) => formatDuration(kernel.total_ns)],
     ["share", "figure", (kernel) => formatShare(kernel.total_ns, device.kernel_ns)],
-    ["", "graph", (kernel) => bar([[RUNNING, kernel.total_ns / device.kernel_ns]])],
+    ["", "graph.wide", (kernel) => bar([[RUNNING, kernel.total_ns / device.kernel_ns]])],
   ];
   return [
     element("h3", title),

@@ -3,7 +3,7 @@
 
 const TIMELINE = {
   axis: 18,
-  busiestThreads: 6,
+  busiestThreads: 5,
   depth: 4,
   fullDepth: 40,
   mostLanes: 400,
@@ -17,6 +17,15 @@ const ROW_LOOKS = {
   syscalls: paint("#e3cfa8"),
   "CUDA calls": paint("#a5dbe0"),
 };
+
+function factOf(event, wanted) {
+  return event.facts.find(([name]) => name === wanted)?.[1];
+}
+
+function labelOf(row, event) {
+  const resource = ["states", "syscalls"].includes(row.kind) && factOf(event, "resource");
+  return resource ? `${event.label} on ${resource}` : event.label;
+}
 
 function lookOf(row, event) {
   if (event.part) return paintOf(event.part);
@@ -37,7 +46,7 @@ class TimelineGraph extends LaneGraph {
   }
 
   left() {
-    return Math.round(Math.min(190, this.width * 0.3));
+    return Math.round(Math.min(190, this.width * 0.34));
   }
 
   describeEvent(event, isBrief) {
@@ -67,7 +76,9 @@ class TimelineGraph extends LaneGraph {
     }
     for (const lane of this.lanes.filter((each) => each.title)) {
       const indent = lane.isMinor ? 12 : 0;
-      const title = this.shortened(lane.title, this.left() - indent - 8);
+      const [, name, id] = lane.title.match(/^(.*?)( \d+)?$/s);
+      const title =
+        this.shortened(name, this.left() - indent - 4 - this.textWidth(id ?? "")) + (id ?? "");
 
       if (lane.startsGroup) this.box(this.theme.rule, 0, lane.y - 4, this.width, 1);
       this.write(
@@ -105,7 +116,7 @@ function lanesOf(row, events) {
     let lane = lanes.find(({ boxes }) => boxes.at(-1).end <= event.start);
 
     if (!lane) lanes.push((lane = { boxes: [] }));
-    lane.boxes.push({ ...event, look: lookOf(row, event) });
+    lane.boxes.push({ ...event, label: labelOf(row, event), look: lookOf(row, event) });
   }
   return lanes;
 }
@@ -133,16 +144,18 @@ function groupsIn(timeline, rows, [start, end]) {
   return [...groups.values()];
 }
 
-// Of the threads, the foremost come first, then those on the critical path, then the busiest.
+// Of the threads, the foremost come first, then those with most time on the path or on a CPU.
 function chooseGroups(groups, foremost) {
   const path = groups.flatMap((group) => group.rows).find(({ row }) => row.kind === "path");
-  const onPath = new Set(
-    path?.events.map((event) => event.facts.find(([name]) => name === "thread")?.[1]),
-  );
-  const weight = (group) => (foremost.includes(group.name) ? 2 : onPath.has(group.name) ? 1 : 0);
-  const threads = groups
-    .filter((group) => group.isThread)
-    .sort((a, b) => weight(b) - weight(a) || b.busy - a.busy);
+  const onPath = new Map();
+
+  for (const event of path?.events ?? []) {
+    const thread = factOf(event, "thread");
+    onPath.set(thread, (onPath.get(thread) ?? 0) + event.end - event.start);
+  }
+  const weight = (group) =>
+    foremost.includes(group.name) ? Number.MAX_VALUE : group.busy + (onPath.get(group.name) ?? 0);
+  const threads = groups.filter((group) => group.isThread).sort((a, b) => weight(b) - weight(a));
 
   return [groups.filter((group) => !group.isThread), threads];
 }
@@ -272,7 +285,7 @@ class TimelineView {
           labelled(RUNNING, "running"),
           labelled(RUNNABLE, "waiting for a CPU"),
           labelled(BLOCKED, "blocked"),
-          "blank: not recorded",
+          "a gap in these: not recorded",
         ),
       kept < this.period[1] - this.period[0] && [
         `To stay small, this page lacks ${kept ? "part of " : ""}this timeline. The capture has it: `,

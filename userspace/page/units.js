@@ -63,10 +63,10 @@ function clamp(value, low, high) {
   return Math.min(Math.max(value, low), high);
 }
 
-function sumOf(items, valueOf) {
-  return items.reduce((sum, item) => sum + valueOf(item), 0);
+function sumOf(items, measure) {
+  return items.reduce((sum, item) => sum + measure(item), 0);
 }
 
-function mostOf(items, valueOf) {
-  return items.reduce((most, item) => Math.max(most, valueOf(item)), 0);
+function mostOf(items, measure) {
+  return items.reduce((most, item) => Math.max(most, measure(item)), 0);
 }

@@ -9,7 +9,7 @@ const PART_LEAD = /^ *(([\d.]+) (\w+)\/step)/;
 const UNIT_LENGTHS = { ns: 1, us: 1e3, ms: 1e6, s: 1e9, min: 60e9, h: 3600e9 };
 
 function parseLine(line) {
-  const [lead, text] = line.includes("\t") ? line.split("\t") : ["", line];
+  const [lead, text] = (line.includes("\t") ? line.split("\t") : ["", line]).map(revealControls);
   const whole = lead + text;
   const [, time, amount, unit] = lead.match(PART_LEAD) ?? [];
 
@@ -20,7 +20,7 @@ function parseLine(line) {
     return { kind: "warning", whole };
   if (!lead && HEADING.test(whole) && !/^ /.test(whole)) return { kind: "heading", whole };
   if (VERDICT.test(whole)) return { kind: "verdict", whole };
-  return { kind: /^ |  /.test(lead || text) ? "columns" : "sentence", whole };
+  return { kind: /^ | {2}/.test(lead || text) ? "columns" : "sentence", whole };
 }
 
 // Gives evidence to what it is beneath, and makes one block of a table's lines.
@@ -33,8 +33,8 @@ function parseTranscript(transcript) {
 
     if (isBeneath) last.evidence.push(line.text);
     else if (!["indented", "columns"].includes(line.kind)) blocks.push({ ...line, evidence: [] });
-    else if (last?.kind === "columns") last.whole += `\n${line.whole}`;
-    else blocks.push({ ...line, kind: "columns" });
+    else if (last?.kind === "columns") last.rows.push(line.whole);
+    else blocks.push({ kind: "columns", rows: [line.whole] });
   }
   return blocks;
 }
@@ -46,13 +46,18 @@ function timeAround(blocks, index) {
   return sumOf(blocks.slice(start, end < 0 ? undefined : end), (block) => block.ns);
 }
 
+// A line with no figure in it heads a table.
+function tableLine(line) {
+  return element(/\d/.test(line) ? "div" : "div.head", line);
+}
+
 function verdictView(transcript, parts) {
   const blocks = parseTranscript(transcript);
   const evidence = (block) => block.evidence.map((line) => element("code.evidence", line));
   const views = {
     heading: (block) => element("p.heading", block.whole),
     sentence: (block) => note(block.whole),
-    columns: (block) => element("pre.columns", { tabindex: 0 }, block.whole),
+    columns: (block) => element("pre.columns", { tabindex: 0 }, block.rows.map(tableLine)),
     advice: (block) => element("p.advice", element("b", block.lead), block.text),
     warning: (block) =>
       element("p.warning", element("b", "Warning:"), block.whole.slice("Warning:".length)),

@@ -1,0 +1,357 @@
+"""The HTML report, in a real browser. A console message or a request fails any of these."""
+
+import random
+import re
+
+import pytest
+
+from browser import (
+    assert_verdict_is_the_texts,
+    drawn_text,
+    load,
+    new_page,
+    open_page,
+    settle,
+    step_times_ns,
+    text_of,
+)
+from harness import MS, ROOT, SANITIZED, STALLPLANE, length, report_of, run
+from rank_captures import Job, Work
+
+SCENARIOS = ROOT / "tests/scenarios"
+NETWORK = SCENARIOS / "causes/network.txt"
+TRACES = ROOT.parent / "shared/gpu-traces"
+HEADER = "# stallplane capture 1"
+BIGGEST_BYTES = 5_000_000
+
+
+@pytest.fixture(scope="module")
+def page():
+    with new_page() as page:
+        yield page
+
+
+@pytest.fixture
+def show(page, tmp_path):
+    def show(*arguments, binary=SANITIZED):
+        done = run(binary, "report", *arguments, "--html", tmp_path / "report.html")
+        assert not done.stdout and not done.stderr
+        load(page, tmp_path / "report.html")
+        return page
+
+    return show
+
+
+def write_steps(path, count, slow=(), seed=1):
+    """Each step reads a peer, a file and a lock for random times, which do not compress."""
+    rng, now = random.Random(seed), MS
+    lines = [HEADER, '0 start level=normal title="long.py"', '0 thread tid=7 pid=7 name="python"']
+    for number in range(1, count + 1):
+        lines.append(f"{now} mark tid=7 pid=7 source=api kind=step_begin value={number}")
+        for call, on in ("recvfrom", "10.0.0.7:443"), ("read", f"/data/{number}"), ("flock", "/l"):
+            ran, waited = rng.randrange(MS, 2 * MS), rng.randrange(MS, 2 * MS)
+            waited += (call == "recvfrom") * (100 * MS if number in slow else 5 * MS)
+            now += ran + waited
+            times = f"running_ns={ran} blocked_ns={waited}"
+            lines.append(f'{now} cycle tid=7 {times} syscall="{call}" resource="{on}"')
+    lines.append(f"{now} mark tid=7 pid=7 source=api kind=step_end")
+    path.write_text("\n".join([*lines, f"{now} stop job_ended=1"]))
+    return path
+
+
+def times_in_json(path):
+    return {step["number"]: length(step) for step in report_of(path)["loops"][0]["steps"]}
+
+
+def press(page, selector, *keys):
+    page.focus(selector)
+    for key in keys:
+        page.keyboard.press(key)
+        settle(page)
+
+
+@pytest.mark.parametrize("kind", ["causes", "hangs", "system"])
+def test_the_first_screen_says_what_the_text_does(show, kind):
+    for scenario in sorted((SCENARIOS / kind).glob("*.txt")):
+        assert_verdict_is_the_texts(show(scenario), scenario)
+
+
+def test_a_step_shows_its_critical_path_its_threads_and_its_stacks(show):
+    page = show(NETWORK)
+    assert "network 56 ms" in text_of(page, "#timeline")
+    assert "Getting the batch took 70 ms" in text_of(page, "#timeline")
+    assert {"Critical path", "network: fetch_object (data.py:22)", "pt_data_worker 8"} <= set(
+        drawn_text(page, "#timeline")
+    )
+    press(page, "#timeline canvas", "ArrowRight", "ArrowRight")
+    details = text_of(page, "#timeline .details")
+    assert all(word in details for word in ("56 ms", "10.0.0.7:443", "readinto (socket.py:706)"))
+    press(page, "#timeline canvas", "ArrowDown")
+    assert text_of(page, "#timeline .details").startswith("blocked in poll")
+
+    assert page.locator("#flames h3").all_text_contents() == [
+        "Waiting: 56 ms a step, 56% of step time",
+        "Running: 44 ms a step, 44% of step time",
+    ]
+    assert drawn_text(page, "#flames")[:4] == ["network", "__getitem__", "fetch_object", "readinto"]
+    page.locator("#flames canvas").last.click(position={"x": 1100, "y": 48})
+    settle(page)
+    assert "decode time 14 ms a step" in text_of(page, "#flames")
+    assert "compute" not in drawn_text(page, "#flames")
+    assert "10.0.0.7:443 network 56 ms 56 ms 56%" in text_of(page, "#resources")
+
+
+def test_the_mouse_and_the_keys_choose_steps(show, tmp_path):
+    capture = write_steps(tmp_path / "steps.txt", 20, slow=[13])
+    page = show(capture)
+    assert step_times_ns(page) == times_in_json(capture)
+
+    def chosen():
+        return int(re.match(r"Step (\d+):", text_of(page, "#timeline h2"))[1])
+
+    graph = page.locator("#steps canvas")
+    width = graph.bounding_box()["width"]
+    graph.click(position={"x": width / 2, "y": 150})
+    assert chosen() == 10
+    graph.hover(position={"x": width - 20, "y": 150})
+    assert text_of(page, "#tooltip").startswith("Step 20: ")
+    press(page, "#steps canvas", "ArrowLeft", "+", "+")
+    assert chosen() == 9 and "20" not in drawn_text(page, "#steps")
+    press(page, "#steps canvas", "0", "Shift+Tab", "Shift+Tab", "Shift+Tab", "Shift+Tab", "Enter")
+    assert chosen() == 13 and "20" in drawn_text(page, "#steps")
+    for typed, is_invalid in ("4", "false"), ("99", "true"), ("x", "true"):
+        page.fill("#step-number", typed)
+        press(page, "#step-number", "Enter")
+        assert (chosen(), page.get_attribute("#step-number", "aria-invalid")) == (4, is_invalid)
+
+
+def test_only_the_steps_that_are_asked_for(show, tmp_path):
+    capture = write_steps(tmp_path / "steps.txt", 20, slow=[13])
+    page = show(capture, "--steps", "5:8")
+    assert_verdict_is_the_texts(page, capture, "--steps", "5:8")
+    assert step_times_ns(page) == {n: ns for n, ns in times_in_json(capture).items() if 5 <= n <= 8}
+    assert set(re.findall(r"/data/(\d+)", text_of(page, "#resources"))) == set("5678")
+
+
+def test_step_numbers_too_big_for_a_double_stay_exact(show, tmp_path):
+    capture = write_steps(tmp_path / "steps.txt", 3)
+    capture.write_text(capture.read_text().replace("value=", "value=922337203685477580"))
+    assert step_times_ns(show(capture)) == times_in_json(capture)
+
+
+def test_what_was_not_measured_is_not_drawn_as_nothing(show, tmp_path):
+    capture = tmp_path / "bare.txt"
+    marks = [f"{n}0ms mark tid=7 pid=7 source=api kind=step_begin value={n}" for n in range(1, 5)]
+    start = '0 start level=normal no_probes_reason="not root"'
+    capture.write_text("\n".join([HEADER, start, *marks, "50ms stop job_ended=1"]))
+    page = show(capture)
+    assert_verdict_is_the_texts(page, capture)
+    assert text_of(page, "#steps .legend") == "unknown"
+    assert "Getting the batch was not measured" in text_of(page, "#timeline")
+    assert "When threads ran was not recorded" in text_of(page, "#timeline")
+    assert "Not known to be running or waiting" in text_of(page, "#flames")
+    assert "Files and peers were not measured" in text_of(page, "#resources")
+    assert "Not measured" in text_of(page, "#memory") and not page.locator("#threads").count()
+
+
+def test_a_hang_shows_its_threads_and_where_they_stand(show):
+    page = show(SCENARIOS / "hangs/lock_behind_a_loader.txt")
+    assert not page.locator("#steps").count()
+    assert {"blocked in flock on /data/cache.guard", "pt_data_worker 8"} <= set(
+        drawn_text(page, "#timeline")
+    )
+    assert "read_cached" in drawn_text(page, "#flames")
+    page.click("#threads summary:has-text('flock')")
+    assert "for 3.0 h, in flock on /data/cache.guard read_cached (data.py:22)" in text_of(
+        page, "#threads"
+    )
+
+
+def test_a_hang_at_the_end_of_a_long_run_keeps_its_timeline(show, tmp_path):
+    capture = write_steps(tmp_path / "long.txt", 9000)
+    *lines, stop = capture.read_text().splitlines()
+    now = int(stop.split()[0])
+    wait = 'tid=7 syscall="flock" resource="/stuck"'
+    lines += [
+        f"{now} mark tid=7 pid=7 source=api kind=step_begin value=9001",
+        f"{now + 60_000 * MS} cycle {wait} blocked_ns=60s flags=1",
+        f"{now + 60_000 * MS} stack {wait} trigger=asleep duration_ns=60s",
+        f"{now + 60_000 * MS} stop",
+    ]
+    capture.write_text("\n".join(lines))
+    page = show(capture, binary=STALLPLANE)
+    assert text_of(page, ".verdict").startswith("HANG")
+    assert "lacks part of this timeline" in text_of(page, "#timeline")
+    assert "blocked in flock on /stuck" in drawn_text(page, "#timeline")
+
+
+def test_a_gpus_work_and_memory(show, tmp_path):
+    capture = tmp_path / "gpu.txt"
+    capture.write_text(
+        (SCENARIOS / "causes/gpu_sync.txt").read_text()
+        + f"120ms gpu_memory pid=7 source=driver held_bytes={3 << 30}\n"
+        + f"120ms memory pid=7 resident_bytes={200 << 20}\n"
+        + f"150ms memory pid=7 resident_bytes={100 << 20}\n"
+    )
+    page = show(capture)
+    assert {"GPU 0", "gemm", "cudaStreamSynchronize"} <= set(drawn_text(page, "#timeline"))
+    assert "gemm 2 30 ms 60 ms 100%" in text_of(page, "#kernels")
+    memory = text_of(page, "#memory")
+    assert "python 7: peak 200 MiB" in memory and "from the driver: peak 3.0 GiB" in memory
+
+
+@pytest.mark.parametrize("per_host", [1, 12])
+def test_ranks_side_by_side(show, tmp_path, per_host):
+    job = Job(
+        lambda rank, _: Work({"compute": 20, "loader": 60 * (rank == 10)}), 12, per_host=per_host
+    )
+    captures = job.write(tmp_path)
+    page = show(*captures, binary=STALLPLANE if per_host == 1 else SANITIZED)
+    assert_verdict_is_the_texts(page, *captures)
+    ranks = page.locator("#job-0 tbody tr")
+    page.click("text=Show all 12")
+    assert ranks.count() == 12
+    assert re.fullmatch(r"rank 10 on \w+ 82 ms 73% 0% 60 ms", text_of(page, "#job-0 tbody tr"))
+    assert "network 60 ms" in text_of(page, "#timeline")
+    assert ("8 of the 12 captures" in text_of(page, "footer")) == (per_host == 1)
+    ranks.nth(1).locator("button").click()
+    settle(page)
+    assert "waiting for a rank 60 ms" in text_of(page, "#timeline")
+    assert any(text.startswith("waiting for a rank") for text in drawn_text(page, "#timeline"))
+
+
+# As a capture's text form has them, and as the page must show them.
+HOSTILE = (
+    r"</script></pre><img src=x onerror=alert(1)><!--{{data}}&lt;\x22'"
+    r"\x0a\x09\x1b[2J\xe2\x80\xa8\xe2\x80\xae\xff"
+)
+SHOWN = HOSTILE.replace(r"\x22", '"')
+
+
+def test_the_jobs_names_stay_text(show, tmp_path):
+    capture = tmp_path / "names.txt"
+    capture.write_text(
+        "\n".join(
+            [
+                HEADER,
+                f'0 start level=normal host="host{HOSTILE}" title="SLOW: title{HOSTILE}"',
+                f'0 thread tid=7 pid=7 name="thread{HOSTILE}"',
+                "1 gpu_status pid=7 state=tracing",
+                "100ms mark tid=7 pid=7 source=api kind=step_begin value=1",
+                f'100ms mark tid=7 pid=7 source=api kind=push name="span{HOSTILE}"',
+                f'198ms cycle tid=7 blocked_ns=98ms syscall="read" resource="/path{HOSTILE}"',
+                '198ms stack tid=7 trigger=syscall duration_ns=98ms syscall="read" '
+                f'python="function{HOSTILE.replace(";", "")} (/job/a.py:1)"',
+                "199ms gpu_call tid=7 pid=7 correlation=1",
+                f'200ms gpu_op pid=7 correlation=1 kind=kernel duration_ns=1ms name="k{HOSTILE}"',
+                "200ms mark tid=7 pid=7 source=api kind=pop",
+                "200ms mark tid=7 pid=7 source=api kind=step_end",
+                "200ms cycle tid=7 running_ns=2ms",
+                "200ms memory pid=7 resident_bytes=1000",
+                "9s stop job_ended=1",
+            ]
+        )
+    )
+    page = show(capture)
+    assert page.title() == f"SLOW: title{SHOWN} – stallplane"
+    assert f"host{SHOWN}" in text_of(page, "#masthead")
+    assert f"SLOW: title{SHOWN}" in text_of(page, ".heading")
+    assert text_of(page, ".verdict") == "SLOW: 98% of step time waits for storage."
+    assert f"/path{SHOWN}" in text_of(page, "#resources")
+    assert f"thread{SHOWN}" in text_of(page, "#threads")
+    assert f"thread{SHOWN}" in text_of(page, "#memory")
+    assert page.get_attribute("#kernels [title]", "title") == f"k{SHOWN}"
+    assert f"function{SHOWN.replace(';', '')}" in drawn_text(page, "#flames")
+    assert f"span{SHOWN}" in drawn_text(page, "#timeline")
+    press(page, "#timeline canvas", "ArrowRight")
+    assert f"/path{SHOWN}" in text_of(page, "#timeline .details")
+    assert not page.locator("img").count() and page.locator("script").count() == 4
+
+
+def test_the_policy_forbids_requests_and_markup(tmp_path):
+    run(STALLPLANE, "report", NETWORK, "--html", tmp_path / "report.html")
+    with pytest.raises(AssertionError, match="connect-src|default-src") as complaints:  # noqa: SIM117
+        with open_page(tmp_path / "report.html") as page:
+            page.evaluate("fetch('data:,').catch(() => {})")
+            page.evaluate("try { document.body.innerHTML = '<b>' } catch {}")
+            settle(page)
+    assert "TrustedHTML" in str(complaints.value)
+
+
+def test_a_phone_in_the_dark_and_a_reader_with_no_scripts(tmp_path):
+    Job(lambda rank, _: Work({"compute": 20 + 50 * rank}), 2).write(tmp_path)
+    run(STALLPLANE, "report", tmp_path, "--html", tmp_path / "report.html")
+    phone = {"viewport": {"width": 360, "height": 700}, "color_scheme": "dark"}
+    with open_page(tmp_path / "report.html", **phone) as page:
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+        colours = page.evaluate("({...getComputedStyle(document.body)})")
+        ink, paper = (
+            sum(map(int, re.findall(r"\d+", colours[key]))) for key in ("color", "backgroundColor")
+        )
+        assert ink > 600 and paper < 100
+    with new_page(java_script_enabled=False) as page:
+        page.goto((tmp_path / "report.html").as_uri())
+        assert "of step time waits for rank 1" in page.inner_text("#verdict")
+
+
+def test_a_capture_is_never_overwritten(tmp_path):
+    capture = write_steps(tmp_path / "steps.txt", 3)
+    before = capture.read_text()
+    assert "is a capture" in run(SANITIZED, "report", capture, "--html", capture, status=1).stderr
+    assert capture.read_text() == before
+    assert "choose one" in run(SANITIZED, "report", "--json", "--html", "-", status=2).stderr
+
+
+def test_a_hundred_thousand_steps(show, tmp_path):
+    capture = write_steps(tmp_path / "long.txt", 100_000, slow=[77_777])
+    page = show(capture, binary=STALLPLANE)
+    assert (tmp_path / "report.html").stat().st_size < BIGGEST_BYTES
+    assert re.search(
+        r"mean of \d+ steps.* timelines for only [\d,]+ steps", text_of(page, "#steps")
+    )
+    assert "Critical path" in drawn_text(page, "#timeline")
+
+    starts = re.findall(r"^(\d+) mark", capture.read_text(), re.MULTILINE)
+    for number in 2, 31_415, 100_000:
+        page.fill("#step-number", str(number))
+        press(page, "#step-number", "Enter")
+        time_ns = int(starts[number]) - int(starts[number - 1])
+        assert text_of(page, "#step-time") == f"{time_ns:,} ns"
+    assert "--steps 100000:100000" in text_of(page, "#timeline")
+    page.click("text=Slowest")
+    settle(page)
+    assert text_of(page, "#timeline h2").startswith("Step 77777:")
+    assert "blocked in recvfrom on 10.0.0.7:443" in drawn_text(page, "#timeline")
+
+
+@pytest.mark.thorough
+def test_names_that_do_not_compress_cost_detail_and_not_size(show, tmp_path):
+    rng, lines = random.Random(2), [HEADER, "0 start level=normal", "0 thread tid=7 pid=7"]
+    for step in range(3000):
+        frames = ";".join(f"{rng.randbytes(190).hex()} (/job/a.py:1)" for _ in range(4))
+        wait = f'{step + 1}00ms {{}} tid=7 syscall="recvfrom" resource="10.0.0.7:443"'
+        lines += [
+            f"{step}00ms mark tid=7 pid=7 source=api kind=step_begin value={step}",
+            wait.format("cycle") + " blocked_ns=100ms",
+            wait.format("stack") + f' trigger=syscall duration_ns=100ms python="{frames}"',
+        ]
+    capture = tmp_path / "names.txt"
+    capture.write_text("\n".join([*lines, "300s stop job_ended=1"]))
+    page = show(capture, binary=STALLPLANE)
+    assert (tmp_path / "report.html").stat().st_size < BIGGEST_BYTES / 2
+    assert "timelines for only" in text_of(page, "#steps")
+    assert "cuts short the rarest stacks" in text_of(page, "#flames")
+    assert text_of(page, "#flames h3") == "Waiting: 100 ms a step, 100% of step time"
+
+
+@pytest.mark.thorough
+@pytest.mark.skipif(not TRACES.exists(), reason="needs ../shared/gpu-traces")
+def test_real_traces(show, tmp_path):
+    for trace in sorted(TRACES.glob("*.json.gz")):
+        logdir = tmp_path / trace.name
+        run(STALLPLANE, "import", trace, "-o", logdir)
+        page = show(logdir)
+        assert_verdict_is_the_texts(page, logdir)
+        assert any(text.startswith("Stream") for text in drawn_text(page, "#timeline"))
+        if report_of(logdir)["loops"]:
+            assert step_times_ns(page) == times_in_json(logdir)
