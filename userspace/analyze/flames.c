@@ -55,8 +55,8 @@ void flame_batch_flush(struct flame_batch *batch, const struct loop_summary *loo
 
 static enum flame_state state_of(const struct charge *charge, bool has_states)
 {
-    if (charge->part == PART_COMPUTE || charge->part == PART_INPUT_CPU ||
-        charge->part == PART_LAUNCH_BOUND || charge->part == PART_GC)
+    /* An import knows of work on a CPU only by its operators and launches. */
+    if (charge->is_running || charge->part == PART_COMPUTE || charge->part == PART_LAUNCH_BOUND)
         return FLAME_RUNNING;
     return charge->part == PART_UNKNOWN && !(has_states && charge->thread) ? FLAME_UNSEEN
                                                                            : FLAME_WAITING;

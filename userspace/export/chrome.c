@@ -140,13 +140,16 @@ static void put_event(void *context, const struct row *row, const struct scene_e
                       event->period);
     for (const struct scene_stat *stat = &row->stats.items[event->first_stat];
          stat->key != STAT_END; stat++) {
+        const char *text = interned_text(&row->plane->texts, stat->text_id);
+
         if (stat->key == STAT_FLOW)
             note_flow(trace, stat->number, event->period.start_ns);
         else if (stat->key == STAT_GROUP || stat->key == STAT_OP) /* only XProf needs them */
             continue;
-        else if (stat->text_id)
-            chrome_add_text(stream, stat_name(stat->key),
-                            interned_text(&row->plane->texts, stat->text_id));
+        else if (stat->key == STAT_PYTHON_STACK || stat->key == STAT_NATIVE_STACK)
+            chrome_add_lines(stream, stat_name(stat->key), text);
+        else if (text)
+            chrome_add_text(stream, stat_name(stat->key), text);
         else
             chrome_add_number(stream, stat_name(stat->key), (int64_t)stat->number);
     }
@@ -306,8 +309,11 @@ struct error *chrome_write(const struct summary *summary, struct capture_reader 
     put_arrows(&trace);
     fprintf(out, "\n],\"displayTimeUnit\":\"ns\",\"otherData\":{\"origin_ns\":\"%" PRIu64 "\"",
             trace.stream.origin_ns);
-    fputs(",\"version\":\"stallplane " STALLPLANE_VERSION "\",\"omission\":", out);
-    chrome_put_text(&trace.stream, *omission);
+    fputs(",\"version\":\"stallplane " STALLPLANE_VERSION "\"", out);
+    if (*omission) {
+        fputs(",\"omission\":", out);
+        chrome_put_text(&trace.stream, *omission);
+    }
     fputs("}}\n", out);
     return NULL;
 }

@@ -3,14 +3,29 @@
 
 #include <inttypes.h>
 
-#include "export/json_values.h"
+#include "base/memory.h"
+#include "base/text.h"
 
-void chrome_put_text(struct chrome_stream *stream, const char *bytes)
+/*
+ * Perfetto 52 undoes escapes only in a string that has a quote, so there are as few as can be. It
+ * refuses a whole file for one string that ends in two backslashes.
+ */
+void chrome_put_text(struct chrome_stream *stream, const char *text)
 {
-    json_t *value = text(bytes);
+    AUTO_FREE char *valid = text_as_utf8(text);
 
-    json_dumpf(value, stream->out, JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
-    json_decref(value);
+    putc_unlocked('"', stream->out);
+    for (const uint8_t *at = (const uint8_t *)valid; *at; at++) {
+        bool is_high_control = at[0] == 0xc2 && at[1] < 0xa0;
+
+        if (*at < ' ' || is_high_control || (*at == '\\' && !at[1]))
+            fprintf(stream->out, "\\u%04x", is_high_control ? *++at : *at);
+        else if (*at == '"' || *at == '\\')
+            fprintf(stream->out, "\\%c", *at);
+        else
+            putc_unlocked(*at, stream->out);
+    }
+    putc_unlocked('"', stream->out);
 }
 
 /* In microseconds, from the origin, since a double cannot hold a clock's reading exactly. */
@@ -54,16 +69,28 @@ static void put_key(struct chrome_stream *stream, const char *key)
     stream->has_arguments = true;
 }
 
-void chrome_add_number(struct chrome_stream *stream, const char *key, int64_t value)
+void chrome_add_number(struct chrome_stream *stream, const char *key, int64_t number)
 {
     put_key(stream, key);
-    fprintf(stream->out, "%" PRId64, value);
+    fprintf(stream->out, "%" PRId64, number);
 }
 
-void chrome_add_text(struct chrome_stream *stream, const char *key, const char *bytes)
+void chrome_add_text(struct chrome_stream *stream, const char *key, const char *text)
 {
     put_key(stream, key);
-    chrome_put_text(stream, bytes);
+    chrome_put_text(stream, text);
+}
+
+void chrome_add_lines(struct chrome_stream *stream, const char *key, const char *text)
+{
+    AUTO_FREE char *copy = copy_string(text);
+
+    put_key(stream, key);
+    for (char *rest = copy; rest;) {
+        fputc(rest == copy ? '[' : ',', stream->out);
+        chrome_put_text(stream, strsep(&rest, "\n"));
+    }
+    fputc(']', stream->out);
 }
 
 void chrome_close(struct chrome_stream *stream)

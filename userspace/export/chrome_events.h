@@ -29,6 +29,8 @@ void chrome_open_counter(struct chrome_stream *stream, uint32_t pid, const char 
                          uint64_t time_ns);
 void chrome_add_number(struct chrome_stream *stream, const char *key, int64_t number);
 void chrome_add_text(struct chrome_stream *stream, const char *key, const char *text);
+void chrome_add_lines(struct chrome_stream *stream, const char *key,
+                      const char *text); /* an array */
 void chrome_close(struct chrome_stream *stream);
 
 /* Viewers that heed `order` show the lowest first. */
