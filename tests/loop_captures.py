@@ -1,0 +1,69 @@
+"""Writes the capture, in text form, of a loop that loses as much to each cause as a test asks."""
+
+import random
+
+from harness import MS
+
+# What the thread does for each cause, and in which function. {run} differs from run to run.
+BLOCKED = {
+    "network": ('syscall="recvfrom" resource="127.0.0.1:4{run:04}"', "fetch_object"),
+    "storage": ('syscall="read" resource="/tmp/job-x{run}/shard-{step}.tar"', "read_shard"),
+    "checkpoint": ('syscall="fsync" resource="/ckpt/model-{run}-{step}.pt"', "save_model"),
+    "lock": ('syscall="flock" resource="/run/{run}/index.lock"', "update_index"),
+    "sleep": ('syscall="clock_nanosleep"', "back_off"),
+}
+RUNNING = {
+    "compute": ("", "train_step"),
+    "input_cpu": ("", "augment"),
+    "gc": ("flags=2 generations=3", "tidy"),
+    "page_faults": ("flags=1", "allocate"),
+}
+RUNNABLE = {
+    "cpu_contention": 'rival="backup" rival_pid=9{run}',
+    "cpu_quota": 'throttled_ns={ns} cgroup="/pod-{run}" quota_millicpus=200',
+}
+INPUT = ("network", "storage", "input_cpu", "input")
+CAUSES = [cause for cause in (*BLOCKED, *RUNNING, *RUNNABLE) if cause != "compute"]
+
+
+def write_loop(path, steps, run=1, jitter=0.0, sees_threads=True, more="", stop="stop job_ended=1"):
+    """Each step is milliseconds by cause. Those whose key begins with "then " come after its end."""
+    draw, tid, now = random.Random(run), 100 + run, 10 * MS
+    mark = f"mark tid={tid} pid={tid} source=api kind="
+    lines = [
+        "# stallplane capture 1",
+        f'0 start level=normal scope=command pid={tid} host="h" title="train.py"',
+        f'0 thread tid={tid} pid={tid} event=exec name="python"',
+    ]
+
+    def do(cause, ms, step):
+        nonlocal now
+        ns = int(ms * MS * draw.lognormvariate(0, jitter))
+        start, now = now, now + ns
+        what, function = {**BLOCKED, **RUNNING}.get(cause) or (RUNNABLE.get(cause, ""), "")
+        what = what.format(run=run, step=step, ns=ns)
+        python = f'python="{function} (/ci/{run}/data.py:{10 + run});main (/ci/{run}/train.py:50)"'
+        if cause in INPUT:
+            lines.extend([f"{start} {mark}input_begin", f"{now} {mark}input_end"])
+        if not sees_threads:
+            return
+        if cause in BLOCKED:
+            lines.append(f"{now} cycle tid={tid} blocked_ns={ns} {what}")
+            lines.append(f"{now} stack tid={tid} trigger=syscall duration_ns={ns} {what} {python}")
+        elif cause in RUNNING:
+            lines.extend(f"{at} stack tid={tid} {what} {python}" for at in (start + 1, now - 1))
+            lines.append(f"{now} cycle tid={tid} running_ns={ns}")
+        elif cause in RUNNABLE:
+            lines.append(f"{now} cycle tid={tid} runnable_ns={ns} {what}")
+
+    for number, step in enumerate(steps, 1):
+        lines.append(f"{now} {mark}step_begin value={number}")
+        for is_after in False, True:
+            for cause, ms in step.items():
+                if ms and cause.startswith("then ") == is_after:
+                    do(cause.removeprefix("then "), ms, number)
+            lines.extend([f"{now} {mark}step_end"] * (not is_after))
+    lines.extend(line.format(tid=tid, end=now, later=now + 4000 * MS) for line in more.splitlines())
+    lines.extend([f"{now + 4000 * MS} {stop}"] * bool(stop))
+    path.write_text("\n".join(lines) + "\n")
+    return path
