@@ -167,6 +167,7 @@ def test_a_hang_shows_its_threads_and_where_they_stand(show):
     )
 
 
+@pytest.mark.thorough
 def test_a_hang_at_the_end_of_a_long_run_keeps_its_timeline(show, tmp_path):
     capture = write_steps(tmp_path / "long.txt", 9000)
     *lines, stop = capture.read_text().splitlines()
@@ -355,3 +356,29 @@ def test_real_traces(show, tmp_path):
         assert any(text.startswith("Stream") for text in drawn_text(page, "#timeline"))
         if report_of(logdir)["loops"]:
             assert step_times_ns(page) == times_in_json(logdir)
+
+
+@pytest.mark.thorough
+def test_no_capture_and_no_fumbling_breaks_the_page(show, tmp_path):
+    """Each scenario loses some of its records, and is then clicked, dragged and typed at."""
+    rng, capture = random.Random(3), tmp_path / "maimed.txt"
+    keys = [*"+-0", "Home", "End", "PageUp", "Enter", "Escape"]
+    keys += [f"Arrow{way}" for way in ("Left", "Right", "Up", "Down")]
+    for scenario in rng.sample(sorted(SCENARIOS.rglob("*.txt")), 30):
+        lines = scenario.read_text().splitlines()[1:]
+        capture.write_text("\n".join([HEADER, *(line for line in lines if rng.random() < 0.85)]))
+        page = show(capture)
+        assert_verdict_is_the_texts(page, capture)
+        for control in page.locator("button, input[type=checkbox]").all():
+            control.dispatch_event("click")
+        for graph in page.locator("canvas[tabindex]:visible").all()[::-1]:
+            graph.focus()
+            box = graph.bounding_box()
+            for move in page.mouse.down, page.mouse.up:
+                page.mouse.move(box["x"] + rng.random() * box["width"], box["y"] + 10)
+                move()
+            for key in rng.choices(keys, k=6):
+                page.keyboard.press(key)
+        settle(page)
+        shown = [text_of(page, "body"), *drawn_text(page, "body")]
+        assert not re.search(r"NaN|undefined|null|Infinity", " ".join(shown)), scenario

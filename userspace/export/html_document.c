@@ -36,7 +36,9 @@ void memory_file_open(struct memory_file *file)
 
 const char *memory_file_text(struct memory_file *file)
 {
-    if (file->out && fclose(take(file->out)) != 0)
+    FILE *out = take(file->out);
+
+    if (out && fclose(out) != 0)
         out_of_memory();
     return file->text;
 }

@@ -104,7 +104,9 @@ static json_t *describe_flame(struct flame_sum **sums, const struct flame_table 
             keep_stack(&tree, key.stack);
         } else {
             key.stack = kept_part_of(&tree, key.stack);
-            if (key.thread_name && !hash_find(kept, key))
+            const struct flame_sum *known = hash_find(kept, key);
+
+            if (key.thread_name && !known)
                 key.thread_name = "other threads";
             cut_ns += key.stack == sum->key.stack ? 0 : sum->time_ns;
         }
