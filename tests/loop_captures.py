@@ -27,7 +27,7 @@ CAUSES = [cause for cause in (*BLOCKED, *RUNNING, *RUNNABLE) if cause != "comput
 
 
 def write_loop(path, steps, run=1, jitter=0.0, sees_threads=True, more="", stop="stop job_ended=1"):
-    """Each step is milliseconds by cause. Those whose key begins with "then " come after its end."""
+    """Each step is milliseconds by cause. One that begins with "then " comes after its end."""
     draw, tid, now = random.Random(run), 100 + run, 10 * MS
     mark = f"mark tid={tid} pid={tid} source=api kind="
     lines = [

@@ -51,7 +51,7 @@ static struct error *analyse(struct compared_run *run)
 
 static double share_caused(const struct rank_loop *loop)
 {
-    double share = loop && loop->length_ns ? (double)loop->caused_ns / (double)loop->length_ns : 0;
+    double share = loop->length_ns ? (double)loop->caused_ns / (double)loop->length_ns : 0;
 
     return share >= STRAGGLER_SHARE ? share : 0;
 }
@@ -114,11 +114,12 @@ struct error *choose_compared_loops(struct compared_run runs[SIDES])
         return error;
     for (enum side side = 0; side < SIDES; side++)
         runs[side].joined = chief_loop(&runs[side]);
-    enum side leader =
-        share_caused(runs[BEFORE].joined) > share_caused(runs[AFTER].joined) ? BEFORE : AFTER;
+    if (runs[BEFORE].joined && runs[AFTER].joined) {
+        enum side leader =
+            share_caused(runs[BEFORE].joined) > share_caused(runs[AFTER].joined) ? BEFORE : AFTER;
 
-    if (runs[leader].joined)
         runs[!leader].joined = most_like(&runs[!leader], runs[leader].joined);
+    }
     return take_loop(&runs[BEFORE]) ?: take_loop(&runs[AFTER]);
 }
 

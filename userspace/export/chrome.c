@@ -16,7 +16,7 @@
 #define PROGRESS_EVENTS 4096
 
 struct row_owner {
-    const struct row *key;
+    const void *key; /* the row */
     const struct thread *thread;
     enum thread_row kind;
     UT_hash_handle hh;

@@ -33,17 +33,24 @@ static char *name_frame(const struct flame_frame *frame)
     return fold(name);
 }
 
+static const char *name_of(struct folding *folding, const struct flame_frame *frame)
+{
+    while (folding->names.count <= frame->id)
+        vector_push(&folding->names, NULL);
+    char **name = &folding->names.items[frame->id];
+
+    return *name = *name ?: name_frame(frame);
+}
+
 static void put_stack(struct folding *folding, const struct flame_stack *stack)
 {
-    if (stack->caller)
-        put_stack(folding, stack->caller);
-    while (folding->names.count <= stack->frame->id)
-        vector_push(&folding->names, NULL);
-    char **name = &folding->names.items[stack->frame->id];
+    size_t depth = stack->depth;
+    AUTO_FREE const char **names = allocate(depth, sizeof(*names));
 
-    *name = *name ?: name_frame(stack->frame);
-    fputc(';', folding->out);
-    fputs(*name, folding->out);
+    for (; stack; stack = stack->caller)
+        names[stack->depth - 1] = name_of(folding, stack->frame);
+    for (size_t i = 0; i < depth; i++)
+        fprintf(folding->out, ";%s", names[i]);
 }
 
 static void put_origin(const struct folding *folding, const struct flame_sample *sample)
