@@ -3,11 +3,13 @@
 #include <sys/stat.h>
 
 #include "base/files.h"
+#include "base/progress.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "capture/run_directory.h"
 #include "capture/text_form.h"
 #include "cli/commands.h"
+#include "cli/export_streams.h"
 #include "cli/publish.h"
 #include "cli/runs.h"
 #include "export/terminal.h"
@@ -37,6 +39,21 @@ static struct error *export_xspace(struct run *run, const struct options *option
     return run_analyse(run) ?: run_write_xspace(run, options->output, options->event_budget);
 }
 
+static struct error *export_chrome(struct run *run, const struct options *options)
+{
+    return run_write_chrome(run, options->output, options->event_budget);
+}
+
+static struct error *export_pprof(struct run *run, const struct options *options)
+{
+    return run_write_pprof(run, options->output);
+}
+
+static struct error *export_folded(struct run *run, const struct options *options)
+{
+    return run_write_folded(run, options->output);
+}
+
 static void print_record(void *out, const struct record *record)
 {
     text_form_print(out, record);
@@ -53,14 +70,14 @@ static struct error *export_text(struct run *run, const struct options *options)
     return write_file(options->output, produce_text, run->reader);
 }
 
-#define FORMAT_NAMES "xspace or text"
+#define FORMAT_NAMES "xspace, chrome, pprof, folded or text"
 
 static const struct format {
     const char *name;
     struct error *(*export)(struct run *run, const struct options *options);
 } formats[] = {
-    {"xspace", export_xspace},
-    {"text", export_text},
+    {"xspace", export_xspace}, {"chrome", export_chrome}, {"pprof", export_pprof},
+    {"folded", export_folded}, {"text", export_text},
 };
 
 static const struct format *find_format(const char *name)
@@ -114,7 +131,7 @@ static const struct argp parser = {
             {"format", OPTION_FORMAT, "FORMAT", 0, FORMAT_NAMES, 0},
             {"output", 'o', "FILE", 0, "Where to write it; - is standard output", 0},
             {"max-events", OPTION_MAX_EVENTS, "COUNT", 0,
-             "About how many events an XSpace may hold (default 500000)", 0},
+             "About how many events a timeline may hold (default 500000)", 0},
             {"steps", OPTION_STEPS, "FIRST:LAST", 0, STEPS_HELP, 0},
             {0},
         },
@@ -122,9 +139,12 @@ static const struct argp parser = {
     .args_doc = "RUN --format FORMAT -o FILE\nRUN... --format xspace -o DIR",
     .doc =
         "Writes a recording in another format.\v"
-        "xspace is what XProf opens. text is every record of the capture, one to a line. Several "
+        "xspace is a timeline for XProf, and chrome one for Perfetto. pprof and folded are time by "
+        "stack, for flame graphs. text is every record of the capture, one to a line. chrome and "
+        "folded are compressed if FILE ends in .gz. Several "
         "captures go to a new session in DIR, where XProf opens them as the hosts of one run.\n\n"
         "Examples:\n"
+        "  stallplane export " DEFAULT_LOGDIR " --format chrome -o trace.json.gz\n"
         "  stallplane export host1-logs host2-logs --format xspace -o joined\n"
         "  stallplane export " DEFAULT_LOGDIR " --format text -o - | less",
 };
@@ -172,6 +192,15 @@ static struct error *export_captures(const struct capture_list *captures,
     return runs_write_xspaces(&set, output, options->event_budget);
 }
 
+/* Else the output may reach the screen, through a pager, while the capture is being read. */
+static bool goes_to_disk(const char *output)
+{
+    struct stat status;
+
+    return (strcmp(output, "-") == 0 ? fstat(STDOUT_FILENO, &status) : stat(output, &status)) < 0 ||
+           S_ISREG(status.st_mode) || S_ISDIR(status.st_mode);
+}
+
 int export_command(int argc, char **argv)
 {
     struct options options = {.event_budget = XSPACE_EVENT_BUDGET};
@@ -181,6 +210,7 @@ int export_command(int argc, char **argv)
     AUTO_FREE char *output = run_expand_logdir(options.output);
 
     options.output = output;
+    progress_allow(goes_to_disk(output));
     return complain(run_check_path(output) ?: runs_find(options.runs, options.run_count, &captures)
                         ?: export_captures(&captures, &options));
 }
