@@ -135,7 +135,7 @@ def test_a_failure_to_print_is_a_failure():
         ("recrod", 2, "'recrod' is not a command"),
         ("report --jsno", 2, "--jsno"),
         ("export run -o out", 2, "--format"),
-        ("export run --format svg -o out", 2, "choose xspace or text"),
+        ("export run --format svg -o out", 2, "choose xspace, chrome, pprof, folded or text"),
         ("record", 125, "name the command"),
         ("record --level deep -- true", 125, "choose light, normal or full"),
         ("record -d 30 -- true", 125, "write 500ms, 30s or 2m"),
