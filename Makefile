@@ -93,7 +93,7 @@ BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -D__TARGET_ARCH_$(BPF_ARCH) -I. \
 $(PROBE_OBJECT): bpf/probes.bpf.c | $(BUILD)/generated/.checked
 	$(CLANG) $(BPF_FLAGS) $(filter-out -Wmissing-prototypes,$(WARNINGS)) -MMD -MP -c $< -o $@
 
-.SECONDARY: $(PROTOS:%=$(BUILD)/generated/%.pb-c.c)
+.SECONDARY: $(GENERATED) $(PROTOS:%=$(BUILD)/generated/%.pb-c.c)
 $(BUILD)/generated/%.pb-c.c $(BUILD)/generated/%.pb-c.h: formats/%.proto \
 		| $(BUILD)/generated/.checked
 	protoc --proto_path=formats --c_out=$(BUILD)/generated $(<F)
