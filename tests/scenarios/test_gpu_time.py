@@ -118,6 +118,18 @@ def test_a_sync_that_ends_one_step_is_blamed_for_the_gap_that_begins_the_next(tm
     assert finding["evidence"][1] == "waits in a step: 1"
 
 
+def test_launches_as_frequent_as_their_latency_are_not_a_queue(tmp_path):
+    lines = [step(1, 100, 110), "110ms cycle tid=7 running_ns=10ms"]
+    for n in range(1000):
+        launched = 100_000 + 10 * n
+        lines += [
+            f"{launched}us gpu_call tid=7 pid=7 correlation={n + 1}",
+            f"{launched + 12}us gpu_op pid=7 correlation={n + 1} duration_ns=1us",
+        ]
+    (finding,) = report_of(capture(tmp_path, *lines))["findings"]
+    assert (finding["cause"], round(finding["share"], 2)) == ("launch_bound", 0.9)
+
+
 def test_a_process_that_launches_nothing_is_not_launch_bound(tmp_path):
     path = capture(tmp_path, step(1, 100, 200), "200ms cycle tid=7 running_ns=100ms")
     assert parts(report_of(path)["loops"][0]["steps"][0]) == {"compute": 100}

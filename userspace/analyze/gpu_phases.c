@@ -4,6 +4,8 @@
 #include "analyze/tally.h"
 
 #define LAUNCHER_FRACTION 10
+/* So long after its call, work is still on its way to the GPU, and that is a cost of launching. */
+#define LAUNCH_LATENCY_NS (15 * MICROSECOND)
 
 /* Beside the states, an edge may open or close this. */
 #define WAITING PHASE_EMPTY
@@ -73,8 +75,9 @@ static void add_op(struct sweep *sweep, const struct gpu_phases *phases, const s
               op, NULL);
     if (!launch->thread)
         return;
-    add_edges(sweep, (struct period){launch->period.end_ns, op->period.start_ns}, PHASE_QUEUED, op,
-              NULL);
+    if (op->period.start_ns > launch->period.end_ns + LAUNCH_LATENCY_NS)
+        add_edges(sweep, (struct period){launch->period.end_ns, op->period.start_ns}, PHASE_QUEUED,
+                  op, NULL);
     if (!op->holds_host || !is_launcher(phases, launch->thread))
         return;
     add_edges(sweep, launch->period, WAITING, op, launch);
