@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/files.h"
+#include "base/progress.h"
 #include "capture/chunk.h"
 #include "capture/text_form.h"
 
@@ -149,6 +150,7 @@ struct error *capture_read(struct capture_reader *reader, record_sink *sink, voi
     const struct chunk_entry *next = reader->index.entries.items;
     const struct chunk_entry *end = next + reader->index.entries.count;
     uint64_t last_ns = next->header.first_ns;
+    AUTO_PROGRESS struct progress progress = {"Reading", reader->path, reader->index.entries.count};
 
     while (next < end || merge.open.count) {
         struct chunk *earliest = merge_earliest(&merge);
@@ -158,6 +160,7 @@ struct error *capture_read(struct capture_reader *reader, record_sink *sink, voi
             sink(context, &earliest->record);
             merge_advance(&merge, earliest);
         } else if (merge.open.count < MAX_OPEN_CHUNKS) {
+            progress_show(&progress, (uint64_t)(next - reader->index.entries.items));
             merge_open(&merge, reader->fd, next++);
         } else {
             return error_new("%s: more than %d chunks overlap in time, so this is not a capture "

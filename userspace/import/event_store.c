@@ -114,6 +114,8 @@ struct error *event_store_replay(const struct event_store *store, struct event_r
     AUTO_FREE struct run_reader *readers = allocate(count, sizeof(*readers));
     bool is_readable = true;
     heap open = {0};
+    AUTO_PROGRESS struct progress progress = {
+        "Converting", "events", run_start(store, runs.end) - run_start(store, runs.first)};
 
     for (size_t i = 0; i < count; i++) {
         readers[i] =
@@ -122,13 +124,15 @@ struct error *event_store_replay(const struct event_store *store, struct event_r
         is_readable &= read_more(store->fd, &readers[i], capacity);
         heap_push(&open, &readers[i], is_earlier);
     }
-    while (open.count && is_readable) {
+    for (uint64_t done = 0; open.count && is_readable; done++) {
         struct run_reader *reader = open.items[0];
         struct event event = *reader->at++;
 
         event.period.start_ns += shift_ns;
         event.period.end_ns += shift_ns;
         sink(context, &event);
+        if (done % RUN_EVENTS == 0)
+            progress_show(&progress, done);
         if (reader->at == reader->buffer_end)
             is_readable = read_more(store->fd, reader, capacity);
         if (reader->at == reader->buffer_end)

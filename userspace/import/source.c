@@ -100,6 +100,8 @@ struct error *source_init(struct source *source, const char *path)
         return error_system(errno, "cannot read it");
     if (S_ISDIR(status.st_mode))
         return error_new("it is a directory (name the .json, .json.gz or .xplane.pb files in it)");
+    source->progress =
+        (struct progress){"Reading", path, S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0};
     gzbuffer(source->file, ZLIB_BUFFER_BYTES);
     source->is_packed = !gzdirect(source->file);
     /* On a pipe the thread might block, and could not be ended. */
@@ -112,6 +114,7 @@ struct error *source_init(struct source *source, const char *path)
 
 void source_deinit(struct source *source)
 {
+    progress_end(&source->progress);
     if (source->ahead)
         read_ahead_destroy(source->ahead);
     if (source->file)
@@ -146,6 +149,9 @@ bool source_refill(struct source *source)
     if (source->error)
         return false;
     source->window_offset += (uint64_t)(source->end - source->window);
+    progress_show(&source->progress, source->progress.total
+                                         ? (uint64_t)lseek(source->fd, 0, SEEK_CUR)
+                                         : source->window_offset);
     int size = source->ahead ? read_ahead_take(source->ahead, &source->window)
                              : gzread(source->file, source->window, WINDOW_BYTES);
     int errnum = errno;

@@ -7,6 +7,7 @@
 #include <zlib.h>
 
 #include "base/error.h"
+#include "base/progress.h"
 
 struct source {
     int fd; /* the file itself, which `file` owns */
@@ -18,6 +19,7 @@ struct source {
     const char *end;        /* a NUL is here, which ends any scan, and 8 bytes can be read */
     uint64_t window_offset; /* in the unpacked bytes */
     struct error *error;    /* the first */
+    struct progress progress;
 };
 
 /* "-" is standard input. Reads the first window. Deinit it even if this fails. */

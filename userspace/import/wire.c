@@ -15,6 +15,8 @@ static struct cursor view(struct wire *wire, struct message message, size_t size
     size = min_u64(size, message.end - message.at);
     if (message.at < wire->window_offset ||
         message.at + size > wire->window_offset + wire->window_bytes) {
+        wire->source->progress.total = wire->size_bytes;
+        progress_show(&wire->source->progress, message.at);
         wire->window_offset = message.at;
         wire->window_bytes = min_u64(sizeof(wire->window), wire->size_bytes - message.at);
         if (!read_all_at(wire->fd, message.at, wire->window_bytes, wire->window))
