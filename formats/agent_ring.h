@@ -58,14 +58,14 @@ enum agent_stop {
 };
 
 struct ring_header {
-    uint32_t protocol;          /* these two in a dormant ring only */
-    uint32_t pid;               /* as the process sees itself; stored last */
     _Alignas(64) uint64_t head; /* while it is misaligned, nothing can be claimed */
     _Alignas(64) uint64_t tail;
     uint64_t next_tail; /* stored before a message is zeroed, for the heir of a killed collector */
     _Alignas(64) uint64_t lost[AGENT_COUNTERS];
     _Alignas(64) uint32_t stop; /* a futex, holding enum agent_stop bits */
     uint32_t heartbeat;         /* changes at least every second while the collector lives */
+    uint32_t protocol;          /* these two in a dormant ring only; no version may move them */
+    uint32_t pid;               /* as the process sees itself; stored last */
 };
 _Static_assert(sizeof(struct ring_header) <= AGENT_RING_OFFSET, "the header has one page");
 

@@ -27,7 +27,8 @@ int clock_gettime(clockid_t clock_id, struct timespec *tp)
 {
     static int (*libcs)(clockid_t, struct timespec *);
 
-    libcs = libcs ?: dlsym(RTLD_NEXT, "clock_gettime");
+    if (!libcs)
+        libcs = dlsym(RTLD_NEXT, "clock_gettime");
     if (clock_id != CLOCK_MONOTONIC || !frozen_ns)
         return libcs(clock_id, tp);
     *tp = (struct timespec){(time_t)(frozen_ns / 1000000000), (long)(frozen_ns % 1000000000)};

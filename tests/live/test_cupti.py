@@ -145,7 +145,8 @@ def test_graphs_can_be_recorded_whole(tmp_path):
 def test_gpu_memory_is_summed_in_order_with_its_peaks_and_at_a_bounded_rate(tmp_path):
     source = """
 cuda.cuInit(0)
-kept = allocate(1 << 30), allocate(7 << 20, 1), allocate(1 << 40, 0, PINNED), allocate(5, 0, MANAGED)
+kept = allocate(1 << 30), allocate(7 << 20, 1)
+uncounted = allocate(1 << 40, 0, PINNED), allocate(5, 0, MANAGED)
 for size in range(1, 3001):
     scratch = allocate(size << 20 if size == 1234 else size)
     on_thread(cuda.double_free, scratch) if size % 100 == 34 else cuda.double_free(scratch)
@@ -287,8 +288,8 @@ rival = ctypes.CDLL("libcupti.so.13")
 class Names(ctypes.Structure):
     _fields_ = ("size", ctypes.c_size_t), ("name", ctypes.c_char_p), ("holder", ctypes.c_size_t * 2)
 def subscribe():
-    names = Names(ctypes.sizeof(Names), b"XLA")
-    return rival.cuptiSubscribe_v2(ctypes.byref(u64()), rival.cuptiFinalize, None, ctypes.byref(names))
+    names = ctypes.byref(Names(ctypes.sizeof(Names), b"XLA"))
+    return rival.cuptiSubscribe_v2(ctypes.byref(u64()), rival.cuptiFinalize, None, names)
 """
 
 

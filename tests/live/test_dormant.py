@@ -36,7 +36,7 @@ from harness import (
 
 pytestmark = needs_root
 DORMANT = {"CUDA_INJECTION64_PATH": LIBRARY, "NVTX_INJECTION64_PATH": LIBRARY}
-STOP_OFFSET = 256  # in struct ring_header
+STOP_OFFSET = 192  # in struct ring_header
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 
 

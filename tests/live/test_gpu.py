@@ -235,7 +235,8 @@ def replay(logdir, trace):
 
 def assert_carried_over(recording, trace):
     """Copies' kinds of memory, and the calls that wait."""
-    events = [e for e in json.load(gzip.open(TRACES / trace))["traceEvents"] if e["ph"] == "X"]
+    whole = json.loads(gzip.decompress((TRACES / trace).read_bytes()))
+    events = [e for e in whole["traceEvents"] if e["ph"] == "X"]
     copies = [e["name"] for e in events if e.get("cat") in ("Memcpy", "gpu_memcpy")]
     assert Counter(
         re.search(r"\((\w+) -> (\w+)", name.lower()).groups() for name in copies
