@@ -239,8 +239,11 @@ def test_it_is_woken_in_namespaces_of_its_own_through_its_cgroup(tmp_path):
     namespaces = [*OWN_PID_NAMESPACE, "--net", "--ipc", "--user", "--map-root-user"]
     if pathlib.Path("/proc/self/ns/time").exists():
         namespaces += ["--time", "--monotonic", "86400"]
-    with new_cgroup(2) as (group, _), endless_job(prefix=in_cgroup(group) + namespaces) as job:
-        recording = attach(tmp_path, "--cgroup", group, "-d", "600ms")
+    with new_cgroup(2) as (group, _):
+        with endless_job(prefix=in_cgroup(group) + namespaces) as job:
+            recording = attach(tmp_path, "--cgroup", group, "-d", "600ms")
+        # Its threads outlast its entry in cgroup.procs.
+        wait_until(lambda: "populated 0" in (group / "cgroup.events").read_text())
     assert job.words == ["main_tid", "1"] and recording.report["loops"][0]["pid"] > job.pid
     assert_traced(recording)
 
