@@ -8,17 +8,18 @@ function stackingOrder(parts) {
   return parts.map((part, index) => ({ ...part, index })).sort((a, b) => place(a) - place(b));
 }
 
+function describeSource({ level, probes }, importedFrom) {
+  if (importedFrom) return `imported from ${importedFrom}`;
+  return level && (probes ? `level ${level}` : "no probes");
+}
+
 function showMasthead(page, [{ recording, ...capture }]) {
   const title = recording.title ?? "recording";
   const facts = [
     page.capture_count > 1 ? plural(page.capture_count, "capture") : recording.host,
     capture.realtime_s &&
       `${new Date(capture.realtime_s * 1000).toISOString().slice(0, 16).replace("T", " ")} UTC`,
-    capture.imported_from
-      ? `imported from ${capture.imported_from}`
-      : recording.probes
-        ? `level ${recording.level}`
-        : "no probes",
+    describeSource(recording, capture.imported_from),
     capture.picks_steps && "chosen steps only",
   ];
 
@@ -79,7 +80,7 @@ async function showPage() {
   });
   const subject = element("div");
   const options = subjects.map(({ capture, loop }) =>
-    element("option", loop?.name ?? `${capture.recording.host}: no steps`),
+    element("option", loop?.name ?? `${capture.recording.host ?? "unnamed host"}: no steps`),
   );
   const chooser = element(
     "select",
