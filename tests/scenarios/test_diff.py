@@ -110,6 +110,13 @@ def test_the_gate_needs_both_the_limit_and_the_noise_to_be_passed(pair):
     assert "not shown to be over the limit" in one_stall["text"]
 
 
+def test_one_stall_that_triples_the_run_is_no_noise(pair):
+    runs = pair(HEALTHY, [*HEALTHY[:30], {"sleep": 1700}, *HEALTHY[:10]])
+    found = diff(*runs, "--fail-over=20", status=3)
+    assert found["cause"] == "sleep" and found["growth"]["low"] < 0
+    assert "not taken for noise" in found["text"] and diff(*reversed(runs))["verdict"] == "faster"
+
+
 def test_a_stall_that_both_runs_have_hides_nothing(pair):
     def steps(compute):
         return [{"compute": compute, "checkpoint": 400 * (step == 10)} for step in range(41)]

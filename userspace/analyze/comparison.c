@@ -11,6 +11,8 @@
 
 #define LEAST_CHANGE 0.02 /* of the longer step, for anything within it to count as changed */
 #define MAX_NAMES 32768   /* of a kind, in one run */
+/* One stall, however long, has no bound on its noise. But no one calls this much bad luck. */
+#define UNDENIABLE_FACTOR 3
 
 struct name_entry {
     const char *key;
@@ -185,7 +187,9 @@ static void judge_steps(struct comparison *comparison, const struct series steps
         comparison->growth = growth;
         step->difference_ns.low = growth.low * step->ns[BEFORE].value;
         step->difference_ns.high = growth.high * step->ns[BEFORE].value;
-        step->has_changed = estimate_sign(growth);
+        step->has_changed =
+            estimate_sign(growth) ||
+            (growth.has_interval && fabs(log1p(growth.value)) >= log(UNDENIABLE_FACTOR));
     }
     comparison->verdict = comparison->runs[AFTER].hang       ? VERDICT_HANG
                           : !comparison->growth.has_interval ? VERDICT_UNSURE
@@ -198,7 +202,7 @@ static void compare_parts(struct comparison *comparison, const struct measuring 
 {
     unsigned sights[SIDES] = {sights_of(&comparison->runs[BEFORE]),
                               sights_of(&comparison->runs[AFTER])};
-    double sign = estimate_sign(comparison->growth), most_ns = 0;
+    double sign = comparison->step.has_changed * COMPARE(comparison->growth.value, 0), most_ns = 0;
 
     comparison->has_names = sights[BEFORE] && sights[AFTER] &&
                             !((sights[BEFORE] ^ sights[AFTER]) & (SEES_THREADS | SEES_GPU));

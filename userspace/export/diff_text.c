@@ -93,6 +93,9 @@ static void print_verdict(FILE *out, const struct comparison *comparison)
                       format_percent(growth.high).text,
                       comparison->verdict == VERDICT_SAME ? ", within the noise" : "");
         print_cause(out, comparison);
+        if (comparison->verdict != VERDICT_SAME && !estimate_sign(growth))
+            print_line(out,
+                       "The interval is wide, but a change of that size is not taken for noise.");
         if (comparison->verdict != VERDICT_SAME && fabs(growth.value) < DOUBTFUL_GROWTH)
             print_line(out,
                        "Two runs of one program may differ by as much: repeat them to be sure.");
