@@ -125,12 +125,14 @@ test-vm: ## Run the live tests on Debian's kernels and on arm64, in QEMU; VM_ARG
 	STALLPLANE_BUILD=$(abspath $(BUILD)) STALLPLANE_GUESTS=$(GUESTS) PYTHONPATH=tests \
 		python3 -m vm $(VM_ARGS)
 
-exam: ## Mark the reports on every planted cause, then on its control; EXAM_ARGS names cases
+exam: ## Mark the reports on every planted cause and its control, and then diff; EXAM_ARGS names cases
 	scripts/install-packages build test
 	scripts/install-python $(TEST_ENV) tests/requirements.txt
 	$(MAKE) --no-print-directory $(JOBS) all
 	$(TEST_ENV)/bin/python tests/workloads/exam.py $(BUILD)/stallplane $(EXAM_ARGS)
 	$(TEST_ENV)/bin/python tests/workloads/exam.py $(BUILD)/stallplane --controls $(EXAM_ARGS)
+	$(TEST_ENV)/bin/python tests/workloads/exam.py $(BUILD)/stallplane --diff $(EXAM_ARGS)
+	$(TEST_ENV)/bin/python tests/workloads/exam.py $(BUILD)/stallplane --pairs 20 $(EXAM_ARGS)
 
 bench: ## Measure the tracer's cost against perf's (as root)
 	scripts/install-packages build bench
@@ -153,6 +155,7 @@ lint: ## Run the linters, installing them
 	$(LINT_ENV)/bin/mypy --cache-dir $(BUILD)/mypy-build
 	shellcheck $(SHELL_FILES)
 	scripts/check-layers
+	scripts/lint-page $(CACHE)
 	$(CLANG_TIDY) --quiet bpf/probes.bpf.c -- $(BPF_FLAGS)
 	$(CLANG) $(BPF_FLAGS) -U__TARGET_ARCH_$(BPF_ARCH) -D__TARGET_ARCH_arm64 -fsyntax-only bpf/probes.bpf.c
 	printf '%s\n' $(filter-out bpf/%,$(filter %.c,$(C_FILES))) | xargs -P $(shell nproc) -I FILE \
@@ -160,7 +163,8 @@ lint: ## Run the linters, installing them
 		-fno-caret-diagnostics
 	echo "lint: clean"
 
-format: ## Format the C and the Python
+format: ## Format the C, the Python and the JavaScript
 	scripts/install-python $(LINT_ENV) tests/requirements-lint.txt
 	$(LINT_ENV)/bin/clang-format -i $(C_FILES)
 	$(LINT_ENV)/bin/ruff format --quiet
+	scripts/lint-page $(CACHE) --write
