@@ -180,3 +180,8 @@ def interpreter(name):
 
 def python(source):
     return sys.executable, "-I", "-S", "-c", source
+
+
+def thorough(*values):
+    """A case of a parametrised test that runs only with --thorough."""
+    return pytest.param(*values, marks=pytest.mark.thorough)

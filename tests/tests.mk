@@ -159,8 +159,8 @@ lint: ## Run the linters, installing them
 	$(CLANG_TIDY) --quiet bpf/probes.bpf.c -- $(BPF_FLAGS)
 	$(CLANG) $(BPF_FLAGS) -U__TARGET_ARCH_$(BPF_ARCH) -D__TARGET_ARCH_arm64 -fsyntax-only bpf/probes.bpf.c
 	printf '%s\n' $(filter-out bpf/%,$(filter %.c,$(C_FILES))) | xargs -P $(shell nproc) -I FILE \
-		$(CLANG_TIDY) --quiet FILE -- $(BASE_FLAGS) $(WARNINGS) $(TEST_FLAGS) -DPROBE_OBJECT='""' \
-		-fno-caret-diagnostics
+		scripts/tidy-file $(CACHE)/tidy $(CLANG_TIDY) FILE $(BASE_FLAGS) $(WARNINGS) $(TEST_FLAGS) \
+		-DPROBE_OBJECT='""' -fno-caret-diagnostics
 	echo "lint: clean"
 
 format: ## Format the C, the Python and the JavaScript

@@ -9,7 +9,17 @@ import sys
 
 import pytest
 
-from harness import MS, WORKLOADS, ask_xprof, input_share, length, needs_probes, record, run
+from harness import (
+    MS,
+    WORKLOADS,
+    ask_xprof,
+    input_share,
+    length,
+    needs_probes,
+    record,
+    run,
+    thorough,
+)
 
 pytestmark = needs_probes
 
@@ -59,8 +69,8 @@ def assert_xprof_agrees(recording):
     ("script", "steps", "level"),
     [
         ("torch_healthy.py", 60, "normal"),
-        ("torch_no_workers.py", 20, "full"),
-        ("torch_respawn.py", 30, "normal"),
+        thorough("torch_no_workers.py", 20, "full"),
+        thorough("torch_respawn.py", 30, "normal"),
         ("torch_respawn.py", 30, "light"),
     ],
 )
@@ -113,6 +123,7 @@ def test_the_timeline_shows_workers_peers_and_wakers(tmp_path):
 
 
 @pytest.mark.parametrize(("level", "steps"), [("full", 10), ("normal", 600)])
+@pytest.mark.thorough
 def test_a_frameworks_native_code_is_named_at_full_or_once_it_is_hot(tmp_path, level, steps):
     recording, _ = record_with_truth(
         tmp_path, "torch_healthy.py", "--steps", steps, options=["--level", level]
@@ -123,21 +134,21 @@ def test_a_frameworks_native_code_is_named_at_full_or_once_it_is_hot(tmp_path, l
 
 
 def test_keras_steps_and_input(tmp_path):
-    recording, truth = record_with_truth(tmp_path, "keras_slow_map.py")
+    recording, truth = record_with_truth(tmp_path, "keras_slow_map.py", "--steps", 15)
     assert recording.report["loops"][0]["source"] == "tensorflow"
     assert "fetches from one tf.data dataset" in recording.report["loops"][0]["method"]
     assert_true_steps(recording, truth)
     assert_xprof_agrees(recording)
 
 
-@pytest.mark.parametrize("feed", ["arrays", "generated", "grouped"])
+@pytest.mark.parametrize("feed", ["arrays", thorough("generated"), thorough("grouped")])
 def test_keras_validation_is_a_loop_of_its_own(tmp_path, feed):
     loops = record_workload(tmp_path, "keras_epochs.py", feed).report["loops"]
     assert [(len(loop["steps"]), loop["evaluation"]) for loop in loops] == [(36, False), (12, True)]
 
 
 @pytest.mark.parametrize(
-    ("script", "evaluated"), [("hf_trainer.py", 5 * 8), ("lightning_job.py", 2 + 6 * 8)]
+    ("script", "evaluated"), [("hf_trainer.py", 5 * 8), thorough("lightning_job.py", 2 + 6 * 8)]
 )
 def test_trainers_have_the_steps_of_their_progress_bars(tmp_path, script, evaluated):
     recording = record_workload(tmp_path, script)
@@ -148,7 +159,7 @@ def test_trainers_have_the_steps_of_their_progress_bars(tmp_path, script, evalua
     assert_apart(training, evaluation)
 
 
-@pytest.mark.parametrize("shape", ["single_batch", "persistent", "phases"])
+@pytest.mark.parametrize("shape", ["single_batch", thorough("persistent"), thorough("phases")])
 def test_evaluation_of_any_shape_is_not_training_input(tmp_path, shape):
     recording = record_workload(tmp_path, "torch_loops.py", shape)
     training, evaluation = recording.report["loops"]
@@ -157,14 +168,16 @@ def test_evaluation_of_any_shape_is_not_training_input(tmp_path, shape):
     assert_apart(training, evaluation)
 
 
-@pytest.mark.parametrize("shape", ["raising", "zipped", "generator", "forked"])
+@pytest.mark.parametrize(
+    "shape", [thorough("raising"), thorough("zipped"), "generator", thorough("forked")]
+)
 def test_hand_written_loops(tmp_path, shape):
     recording = record_workload(tmp_path, "torch_loops.py", shape)
     assert len(recording.steps) == int(recording.printed("progress"))
     assert all((step["input_ns"] is None) == (shape == "generator") for step in recording.steps)
 
 
-@pytest.mark.parametrize("feed", ["tf_data_beforehand", "torch_loader"])
+@pytest.mark.parametrize("feed", [thorough("tf_data_beforehand"), "torch_loader"])
 def test_jax_fed_by_another_framework(tmp_path, feed):
     loops = record_workload(tmp_path, "jax_borrowed_input.py", feed).report["loops"]
     (loop,) = (loop for loop in loops if loop["source"] == "inferred")
@@ -172,6 +185,7 @@ def test_jax_fed_by_another_framework(tmp_path, feed):
     assert (loop["input_share"] is not None) == (feed == "torch_loader")
 
 
+@pytest.mark.thorough
 def test_a_mark_that_costs_too_much_is_removed(tmp_path):
     recording = record_workload(tmp_path, "torch_loops.py", "costly")
     assert any(
@@ -182,6 +196,7 @@ def test_a_mark_that_costs_too_much_is_removed(tmp_path):
     assert before["uprobe_cost_ns"] == last["uprobe_cost_ns"]
 
 
+@pytest.mark.thorough
 def test_a_stripped_pytorch_has_steps_too(tmp_path):
     installed = pathlib.Path(importlib.util.find_spec("torch").origin).parent / "lib"
     stripped = tmp_path / "libtorch_cpu.so"

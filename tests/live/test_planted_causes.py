@@ -113,6 +113,7 @@ def test_workers_that_restart_in_each_epoch_and_are_gone_by_the_report(sit):
     assert " each in " in sitting.evidence and "persistent_workers" in sitting.advice
 
 
+@pytest.mark.thorough
 def test_the_same_with_spawned_workers(sit):
     assert "persistent_workers" in sit("torch_spawned").advice
 

@@ -93,6 +93,7 @@ def test_no_capability_for_tracing_and_no_descriptor_reaches_the_job(home):
     assert lines[4:] == ["0", "1", "2"]
 
 
+@pytest.mark.thorough
 def test_with_the_least_privilege_a_frameworks_steps_are_inferred_and_that_is_said(tmp_path):
     prefix = ["setpriv", "--bounding-set=-all,+bpf,+perfmon"]
     job = f"echo started >&2; exec {sys.executable} {WORKLOADS}/torch_http_store.py"

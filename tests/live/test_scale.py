@@ -56,6 +56,7 @@ def test_more_processes_than_are_adopted_at_once(tmp_path):
     assert len(sleepers) == 1100 and all(process["cgroup"] for process in sleepers)
 
 
+@pytest.mark.thorough
 def test_a_snapshot_that_is_larger_than_the_rings(tmp_path):
     source = (
         "import sys, threading, time\n"

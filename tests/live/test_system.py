@@ -47,6 +47,7 @@ def test_the_verdict_is_the_one_that_launching_gives(tmp_path):
     assert found.report["system"]["syscalls"][0]["syscall"] == "flock"
 
 
+@pytest.mark.thorough
 def test_each_job_has_its_own_loop_and_a_daemons_rounds_are_none(tmp_path):
     daemon = shlex.join(python("import time\nfor round in range(10**9): time.sleep(0.05)"))
     script = (

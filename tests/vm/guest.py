@@ -74,7 +74,9 @@ def write_checkout(path, build, arguments):
         return None if "__pycache__" in member.name else member
 
     script = path.with_name("run-pytest")
-    script.write_text(shlex.join(["exec", "python3", "-m", "pytest", *arguments]) + "\n")
+    script.write_text(
+        shlex.join(["exec", "python3", "-m", "pytest", "--thorough", *arguments]) + "\n"
+    )
     with tarfile.open(path, "w") as checkout:
         checkout.add(script, script.name, filter=keep)
         for name in SOURCES:

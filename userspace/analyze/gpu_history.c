@@ -74,12 +74,11 @@ void gpu_history_add(struct gpu_history *history, const struct gpu_op *op)
 
 void gpu_history_add_sync(struct gpu_history *history, const struct gpu_call *call)
 {
-    const struct gpu_call *last = history->syncs.count ? vector_last(&history->syncs) : NULL;
-
-    /* The runtime's call takes the place of the driver's inside it. */
-    if (last && last->thread == call->thread && last->period.start_ns >= call->period.start_ns)
-        history->syncs.count--;
     make_room(history, &history->syncs, period.end_ns);
+    /* The runtime's call takes the place of the driver's inside it. */
+    if (history->syncs.count && vector_last(&history->syncs)->thread == call->thread &&
+        vector_last(&history->syncs)->period.start_ns >= call->period.start_ns)
+        history->syncs.count--;
     vector_push(&history->syncs, *call);
     history->longest_sync_ns = max_u64(history->longest_sync_ns, period_length(call->period));
 }
