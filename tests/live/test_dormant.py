@@ -76,10 +76,14 @@ def assert_rests(pid):
         call = (agents_thread(pid) / "syscall").read_text().split()
         return len(call) > 4 and call[2] == "0x0" and call[4] == "0x0"  # FUTEX_WAIT, no timeout
 
-    wait_until(sleeps_for_ever)
-    before = (agents_thread(pid) / "schedstat").read_text()
-    time.sleep(0.3)
-    assert (agents_thread(pid) / "schedstat").read_text() == before
+    # On its way to that sleep it may wait in the same way for a lock.
+    def stays_asleep():
+        before = (agents_thread(pid) / "schedstat").read_text()
+        was_asleep = sleeps_for_ever()
+        time.sleep(0.3)
+        return was_asleep and (agents_thread(pid) / "schedstat").read_text() == before
+
+    wait_until(stays_asleep)
 
 
 def ring_kib(pid):
