@@ -26,7 +26,7 @@ import common
 POOL_THREADS = 2
 RECORD = 128 << 10
 RECORDS = 512
-RECORDS_PER_BATCH = 48
+RECORDS_PER_BATCH = 192  # enough to hold the trainer up even on a fast disk
 
 
 async def request_part(endpoint, part):
