@@ -217,8 +217,12 @@ while True:
 """
     with running(*python(source)) as job:
         await_sleep(job.pid, "futex")
-        with attached(tmp_path, "--pid", job.pid) as recording:
-            await_ticks(recording, 2)
+        # The waiter wakes every 5 ms, and is missed if a recording ends just then: docs/hangs.md.
+        for attempt in range(5):
+            with attached(tmp_path / str(attempt), "--pid", job.pid) as recording:
+                await_ticks(recording, 2)
+            if recording.records("stack", tid=job.pid, trigger="asleep"):
+                break
     hang = only_hang(recording)
     assert hang["cause"] == "gil" and "upload (<string>:4)" in evidence_of(hang)
 

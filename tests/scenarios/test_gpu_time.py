@@ -141,6 +141,13 @@ def test_no_work_starts_before_its_launch(tmp_path):
     assert (one["gpu"]["kernel_ns"], one["gpu"]["busy_ns"]) == (11 * MS, 6 * MS)
 
 
+def test_ids_that_begin_again_after_an_exec_join_their_own_launches(tmp_path):
+    lines = step(1, 100, 200), work(1, 110, 110, 120), "250ms gpu_status pid=7"
+    path = capture(tmp_path, *lines, step(2, 300, 400), work(1, 310, 310, 340))
+    steps = report_of(path)["loops"][0]["steps"]
+    assert [one["gpu"]["kernel_ns"] for one in steps] == [10 * MS, 30 * MS]
+
+
 def test_a_step_in_a_pause_of_tracing_has_no_gpu_figures(tmp_path):
     lines = [step(n, 100 * n, 100 * n + 100) for n in (1, 2, 3, 4)]
     lines += [work(1, 110, 110, 150), "201ms gpu_status pid=7 state=finished detail=paused"]

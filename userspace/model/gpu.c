@@ -135,27 +135,6 @@ static void push_memory(struct gpu *gpu, const struct observer *observer, uint64
     NOTIFY(observer, gpu_memory, record.pid, &use);
 }
 
-void gpu_push(struct gpu *gpu, const struct observer *observer, const struct thread *thread,
-              const struct record *record)
-{
-    gpu_losses_push(&gpu->losses, record);
-    if (record->kind == RECORD_GPU_STATUS) {
-        keep_status(gpu, record);
-    } else if (record->kind == RECORD_GPU_DEVICE && record->gpu_device.device < MAX_GPU_DEVICES) {
-        keep_device(gpu, record->gpu_device);
-    } else if (record->kind == RECORD_START) {
-        gpu->has_uprobes = !scope_has_agents(record->start.scope);
-    } else if (record->kind == RECORD_GPU_CALL && !is_repeat(gpu, &record->gpu_call)) {
-        push_call(gpu, observer, thread, record);
-    } else if (record->kind == RECORD_GPU_MEMORY) {
-        push_memory(gpu, observer, record->time_ns, record->gpu_memory);
-    } else if (record->kind == RECORD_GPU_OP && record->gpu_op.device < MAX_GPU_DEVICES) {
-        note_tracing(ensure_process(gpu, record->gpu_op.pid), record->time_ns);
-        vector_push(&gpu->waiting_ops, *record);
-        vector_last(&gpu->waiting_ops)->gpu_op.name = intern(&gpu->strings, record->gpu_op.name);
-    }
-}
-
 static struct launch *take_launch(struct launch **table, uint64_t key)
 {
     struct launch *launch = hash_find(*table, key);
@@ -201,6 +180,43 @@ static void deliver(struct gpu *gpu, const struct observer *observer, const stru
     gpu->ops_without_launch += !launch;
     gpu_devices_count(&gpu->devices, &op);
     NOTIFY(observer, gpu_op, &op);
+}
+
+/* After an exec the ids begin again, and what is waiting must not take the new launches. */
+static void deliver_process(struct gpu *gpu, const struct observer *observer, uint32_t pid)
+{
+    size_t kept = gpu->first_waiting;
+
+    for (size_t i = kept; i < gpu->waiting_ops.count; i++) {
+        if (gpu->waiting_ops.items[i].gpu_op.pid == pid)
+            deliver(gpu, observer, &gpu->waiting_ops.items[i]);
+        else
+            gpu->waiting_ops.items[kept++] = gpu->waiting_ops.items[i];
+    }
+    gpu->waiting_ops.count = kept;
+}
+
+void gpu_push(struct gpu *gpu, const struct observer *observer, const struct thread *thread,
+              const struct record *record)
+{
+    gpu_losses_push(&gpu->losses, record);
+    if (record->kind == RECORD_GPU_STATUS) {
+        if (record->gpu_status.state == GPU_TRACING)
+            deliver_process(gpu, observer, record->gpu_status.pid);
+        keep_status(gpu, record);
+    } else if (record->kind == RECORD_GPU_DEVICE && record->gpu_device.device < MAX_GPU_DEVICES) {
+        keep_device(gpu, record->gpu_device);
+    } else if (record->kind == RECORD_START) {
+        gpu->has_uprobes = !scope_has_agents(record->start.scope);
+    } else if (record->kind == RECORD_GPU_CALL && !is_repeat(gpu, &record->gpu_call)) {
+        push_call(gpu, observer, thread, record);
+    } else if (record->kind == RECORD_GPU_MEMORY) {
+        push_memory(gpu, observer, record->time_ns, record->gpu_memory);
+    } else if (record->kind == RECORD_GPU_OP && record->gpu_op.device < MAX_GPU_DEVICES) {
+        note_tracing(ensure_process(gpu, record->gpu_op.pid), record->time_ns);
+        vector_push(&gpu->waiting_ops, *record);
+        vector_last(&gpu->waiting_ops)->gpu_op.name = intern(&gpu->strings, record->gpu_op.name);
+    }
 }
 
 static void forget_launches(struct launch **table, uint64_t before_ns)
