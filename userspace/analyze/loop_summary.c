@@ -104,7 +104,6 @@ static void add_to_gpu_totals(struct loop_totals *totals, const struct step_gpu 
     totals->gpu.pageable_bytes += gpu->pageable_bytes;
     totals->gpu.busy_ns += gpu->busy_ns;
     totals->gpu.starved_ns += gpu->starved_ns;
-    totals->gpu.queued_ns += gpu->queued_ns;
     totals->gpu.syncs += gpu->syncs;
     totals->gpu.long_gaps_ns += gpu->long_gaps_ns;
 }

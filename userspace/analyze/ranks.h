@@ -132,5 +132,12 @@ static inline int64_t shift_of_numbers(const struct rank_loop *loop)
     return loop->has_rising_numbers ? add_saturating(loop->earlier_shift, loop->shift) : 0;
 }
 
+/* Every rank of a synchronous job spends some time in collectives. */
+static inline bool has_seen_collectives(const struct rank_loop *loop)
+{
+    return loop->totals.parts_ns[PART_COLLECTIVE] || loop->totals.gpu.collective_ns ||
+           loop->caused_ns;
+}
+
 /* "rank 3 on gpu7", or "pid 41 on gpu7" for one with no number. */
 char *name_rank(const struct rank_loop *loop);

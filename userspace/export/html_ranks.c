@@ -77,8 +77,7 @@ static json_t *describe_rank(const struct rank_loop *loop, struct binning binnin
 {
     const struct loop_totals *totals = &loop->totals;
     AUTO_FREE char *name = name_rank(loop);
-    bool is_measured =
-        totals->parts_ns[PART_COLLECTIVE] || totals->gpu.collective_ns || loop->caused_ns;
+    bool is_measured = has_seen_collectives(loop);
 
     return OBJECT(
         {"name", page_name(name)}, {"position", number(loop->position)},

@@ -77,13 +77,6 @@ static void print_straggler(FILE *out, const struct rank_loop *waiter)
         are_late_in_turn(waiter) ? "one rank after another" : name, why);
 }
 
-/* Every rank of a synchronous job spends some time in collectives. */
-static bool was_measured(const struct rank_loop *loop)
-{
-    return loop->totals.parts_ns[PART_COLLECTIVE] || loop->totals.gpu.collective_ns ||
-           loop->caused_ns;
-}
-
 static void print_verdict(FILE *out, const struct rank_job *job)
 {
     const struct rank_loop *waiter = chief_waiter(job), *ailing = worst_hit(job, false);
@@ -91,7 +84,7 @@ static void print_verdict(FILE *out, const struct rank_job *job)
     size_t unmeasured = 0;
 
     vector_for_each (loop, &job->ranks) {
-        unmeasured += !was_measured(*loop);
+        unmeasured += !has_seen_collectives(*loop);
         exchange_ns += (*loop)->exchange_ns;
         shared_ns += (*loop)->shared_ns;
         unknown_ns += (*loop)->totals.parts_ns[PART_UNKNOWN];
@@ -130,7 +123,7 @@ static void print_row(FILE *out, const struct rank_loop *loop)
 {
     const struct loop_totals *totals = &loop->totals;
     uint64_t exchange_ns = totals->parts_ns[PART_COLLECTIVE] - loop->waited_ns;
-    bool is_measured = was_measured(loop);
+    bool is_measured = has_seen_collectives(loop);
     AUTO_FREE char *safe = text_for_terminal(loop->host ?: "-");
     AUTO_FREE char *host = text_abridged(safe, HOST_COLUMNS);
     AUTO_FREE char *finding =
