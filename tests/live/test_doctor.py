@@ -101,7 +101,9 @@ def doctor_text(prefix=QUICKLY, binary=STALLPLANE, **environment):
     assert done.returncode in (0, 1) and done.stderr == b""
     text = done.stdout.decode("ascii")
     for line in text.splitlines():
-        is_one_path = "/" in line and len(line.rstrip("\\").split()) == 1
+        # A path is never broken, and how long ours are depends on where the checkout is.
+        words = line.strip().removeprefix("export ").rstrip("\\").split()
+        is_one_path = "/" in line and len(words) == 1
         assert line.isprintable() and (len(line) <= 80 or is_one_path)
     return text
 
