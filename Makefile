@@ -17,9 +17,11 @@ BASE_FLAGS := -std=gnu11 -D_GNU_SOURCE -I. -Iuserspace -isystem $(BUILD)/generat
 	-ffile-prefix-map="$(CURDIR)"=.
 COMPILE = $(CC) $(BASE_FLAGS) $(WARNINGS) $(CFLAGS) -MMD -MP
 # libsupc++ is there for its demangler.
-LIBRARIES := -lbpf -ldw -lelf -lz -lprotobuf-c -ljansson -lcap -lm -lsupc++ -pthread
+LIBRARIES := -lbpf -ldw -lelf -lz -lprotobuf-c -ljansson -lcap -linih -levent_extra \
+	-levent_core -lnghttp2 -lm -lsupc++ -pthread
 
-CORE_SOURCES := $(wildcard $(patsubst %,userspace/%/*.c,base capture symbols collect import model analyze export))
+CORE_SOURCES := $(wildcard $(patsubst %,userspace/%/*.c,base capture symbols collect import model analyze \
+	export remote daemon))
 CLI_SOURCES := $(wildcard userspace/cli/*.c)
 # The doctor looks for libcupti with the agent's own search.
 DOCTOR_SOURCES := $(wildcard userspace/doctor/*.c) userspace/agent/cupti_library.c
@@ -144,6 +146,6 @@ $(BUILD)/demo: examples/demo.c $(BUILD)/libstallplane.so $(BUILD)/include/stallp
 	$(COMPILE) $< $(LINK_AGENT) -o $@
 
 include tests/tests.mk
--include tests/gpu/gpu.mk
+include $(wildcard tests/*/*.mk)
 
 -include $(shell find $(BUILD) -name '*.d' -not -path '$(BUILD)/*-build/*' 2>/dev/null)

@@ -1,12 +1,19 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* `stallplane collect SOCKET [--verbose]`: the part of `record` that runs under sudo. */
+/*
+ * `stallplane collect SOCKET [--verbose]`: the part of `record` that runs under sudo.
+ * `stallplane collect --inherited`: a collector that the daemon starts, and hands its client's
+ * socket.
+ */
 #include "cli/commands.h"
 #include "collect/collector_client.h"
+#include "daemon/children.h"
 
 int collect_command(int argc, char **argv)
 {
     bool is_verbose = argc == 3 && strcmp(argv[2], "--verbose") == 0;
 
+    if (argc == 2 && strcmp(argv[1], "--inherited") == 0)
+        return collector_run(CHILD_FIRST_FD, false);
     if (argc != 2 + is_verbose) {
         complain(error_new("`collect` is for `stallplane record` to run"));
         return EXIT_USAGE;

@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "capture/run_directory.h"
+#include "collect/admission.h"
 #include "collect/agent_waker.h"
 #include "collect/kernel_source.h"
 #include "collect/local_socket.h"
@@ -324,28 +325,6 @@ static int finish(struct collector *collector, struct collector_reply *reply)
     return capture_flush(collector->writer);
 }
 
-#define TERMINATE(text) ((text)[sizeof(text) - 1] = '\0')
-
-/* A client with fewer privileges than ours may call only its own child its command. */
-static bool is_acceptable(struct collector_request *request)
-{
-    struct peer client = socket_peer(CONTROL_FD);
-    struct scope_request *scope = &request->scope;
-    struct process_status job;
-
-    TERMINATE(request->title);
-    TERMINATE(request->steps);
-    TERMINATE(request->step_range);
-    TERMINATE(request->no_gpu_reason);
-    TERMINATE(request->notice);
-    TERMINATE(scope->cgroup);
-    return request->level >= LEVEL_LIGHT && request->level <= LEVEL_FULL &&
-           scope->kind <= SCOPE_HOST && scope->pid_count <= SCOPE_MAX_PIDS &&
-           (client.uid == geteuid() || scope->kind != SCOPE_COMMAND ||
-            (scope->pid_count == 1 && process_read_status(scope->pids[0], &job) &&
-             (pid_t)job.parent_pid == client.pid));
-}
-
 int collector_run(int control_fd, bool is_verbose)
 {
     struct collector_request request;
@@ -357,7 +336,7 @@ int collector_run(int control_fd, bool is_verbose)
     CLEANUP(collector_deinit)
     struct collector collector = {.capture_fd = fds[0], .listener_fd = fds[1]};
     AUTO_ERROR struct error *no_procfs = procfs_make_our_own();
-    if (!is_acceptable(&request))
+    if (!admission_allows(&request, socket_peer(CONTROL_FD)))
         return EXIT_FAILURE;
 
     probes_log_to_stderr(is_verbose);

@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "daemon/children.h"
+
+#include <errno.h>
+#include <event2/event.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <pwd.h>
+#include <signal.h>
+#include <sys/capability.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/hash.h"
+
+#define MAX_ARGUMENTS 16
+#define EXIT_CANNOT_RUN 127
+
+struct child {
+    pid_t key;
+    bool is_on_request;
+    void (*on_exit)(void *context, int status);
+    void *context;
+    UT_hash_handle hh;
+};
+
+struct children {
+    struct child *living;
+    struct event *signal;
+    uint64_t ended_cpu_ns;
+};
+
+static uint64_t timeval_ns(struct timeval time)
+{
+    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_usec * MICROSECOND;
+}
+
+/* As the first process of a container, the daemon is also handed orphans. */
+static void reap(evutil_socket_t number, short what, void *context)
+{
+    struct children *children = context;
+    struct rusage usage;
+    int status;
+
+    for (pid_t pid; (pid = wait4(-1, &status, WNOHANG, &usage)) > 0;) {
+        AUTO_FREE struct child *child = hash_find(children->living, pid);
+
+        if (!child)
+            continue;
+        HASH_DEL(children->living, child);
+        if (!child->is_on_request)
+            children->ended_cpu_ns += timeval_ns(usage.ru_utime) + timeval_ns(usage.ru_stime);
+        if (child->on_exit)
+            child->on_exit(child->context, status);
+    }
+}
+
+struct children *children_create(struct event_base *base)
+{
+    struct children *children = allocate(1, sizeof(*children));
+
+    children->signal = evsignal_new(base, SIGCHLD, reap, children);
+    evsignal_add(children->signal, NULL);
+    return children;
+}
+
+void children_destroy(struct children *children)
+{
+    event_free(children->signal);
+    hash_destroy(children->living, free);
+    free(children);
+}
+
+static bool pass_descriptors(const struct child_settings *settings)
+{
+    int moved[CHILD_MAX_FDS];
+
+    /* Out of the way first, since one may have the number that another is to get. */
+    for (size_t i = 0; i < settings->fd_count; i++)
+        moved[i] = fcntl(settings->fds[i], F_DUPFD, CHILD_FIRST_FD + CHILD_MAX_FDS);
+    for (size_t i = 0; i < settings->fd_count; i++)
+        if (dup2(moved[i], CHILD_FIRST_FD + (int)i) < 0)
+            return false;
+    closefrom(CHILD_FIRST_FD + (int)settings->fd_count);
+    return true;
+}
+
+static void become(const struct child_settings *settings, pid_t parent)
+{
+    char *arguments[MAX_ARGUMENTS + 2] = {"stallplane"};
+
+    for (size_t i = 0; i < MAX_ARGUMENTS && settings->arguments[i]; i++)
+        arguments[i + 1] = (char *)settings->arguments[i];
+    if (!settings->outlives_us && (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent))
+        return;
+    setpgid(0, 0); /* Ctrl-C is for the daemon, which then ends them in order */
+    if (pass_descriptors(settings))
+        execv("/proc/self/exe", arguments);
+}
+
+struct error *child_start(struct children *children, const struct child_settings *settings,
+                          struct child **out)
+{
+    pid_t parent = getpid(), pid = fork();
+
+    if (pid < 0)
+        return error_system(errno, "cannot start `stallplane %s`", settings->arguments[0]);
+    if (pid == 0) {
+        become(settings, parent);
+        _exit(EXIT_CANNOT_RUN);
+    }
+    struct child *child = hash_ensure(children->living, pid);
+
+    child->is_on_request = settings->is_on_request;
+    child->on_exit = settings->on_exit;
+    child->context = settings->context;
+    if (out)
+        *out = child;
+    return NULL;
+}
+
+void child_dismiss(struct child *child, int signal_number)
+{
+    child->on_exit = NULL;
+    if (signal_number)
+        kill(child->key, signal_number);
+}
+
+uint64_t children_cpu_ns(const struct children *children)
+{
+    uint64_t total_ns = children->ended_cpu_ns;
+    clockid_t clock;
+
+    hash_for_each (child, children->living)
+        if (!child->is_on_request && clock_getcpuclockid(child->key, &clock) == 0)
+            total_ns += clock_ns(clock);
+    return total_ns;
+}
+
+static struct error *become_user(const char *name)
+{
+    const struct passwd *user = getpwnam(name);
+
+    if (!user || !user->pw_uid)
+        return error_new("there is no unprivileged user \"%s\" (set `user` in [daemon])", name);
+    if (setgroups(0, NULL) < 0 || setresgid(user->pw_gid, user->pw_gid, user->pw_gid) < 0 ||
+        setresuid(user->pw_uid, user->pw_uid, user->pw_uid) < 0)
+        return error_remedy(error_system(errno, "cannot become the user %s", name),
+                            "the daemon needs CAP_SETUID and CAP_SETGID");
+    return NULL;
+}
+
+struct error *child_shed_privileges(const char *user)
+{
+    pid_t parent = getppid();
+    struct error *error = geteuid() == 0 ? become_user(user) : NULL;
+
+    if (error)
+        return error;
+    cap_t none = cap_init();
+    int failure = cap_set_proc(none) < 0 ? errno : 0;
+
+    cap_free(none);
+    /* A change of user cancels the signal that the daemon's end would send. */
+    if (failure || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0 ||
+        prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
+        return error_system(failure ?: errno, "cannot give up the daemon's privileges");
+    return getppid() == parent ? NULL : error_new("the daemon has ended");
+}

@@ -1,0 +1,13 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The daemon's log: one line for each event on standard error, with its priority for journald. */
+#pragma once
+
+#include <syslog.h>
+
+#include "base/error.h"
+
+/* `priority` is LOG_ERR, LOG_WARNING, LOG_NOTICE or LOG_INFO. Users' text cannot break the line. */
+PRINTF_LIKE(2, 3) void log_line(int priority, const char *format, ...);
+
+/* Logs and destroys the error, if there is one. Returns whether there was. */
+bool log_error(int priority, struct error *error);

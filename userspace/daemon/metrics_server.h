@@ -1,0 +1,14 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Serves /metrics from a child that runs as `user`. */
+#pragma once
+
+#include "daemon/children.h"
+#include "daemon/metrics.h"
+
+struct metrics_server;
+
+MUST_CHECK struct error *metrics_server_create(struct event_base *base, struct children *children,
+                                               const char *address, const char *user,
+                                               struct metrics *metrics,
+                                               struct metrics_server **server);
+void metrics_server_destroy(struct metrics_server *server);

@@ -1,0 +1,51 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* What the daemon is configured to do. docs/daemon.md says what each setting means. */
+#pragma once
+
+#include <limits.h>
+
+#include "base/error.h"
+
+#define DEFAULT_CONFIG_PATH "/etc/stallplane/daemon.ini"
+#define DEFAULT_STATE_DIRECTORY "/var/lib/stallplane"
+#define SETTING_BYTES 256
+
+struct control_settings {
+    char socket[PATH_MAX];
+    uint64_t max_recordings; /* at once, for all users; 0 turns recording off */
+    uint64_t max_recordings_per_user;
+};
+
+struct remote_settings {
+    char address[SETTING_BYTES]; /* empty: off */
+    uint64_t max_duration_ns;
+    uint64_t max_bytes;    /* of a reply */
+    uint64_t max_captures; /* at once */
+};
+
+struct policy_settings {
+    uint64_t look_ns;
+    uint64_t period_ns; /* 0: no schedule */
+    uint64_t first_steps;
+    double slow_factor;
+    uint64_t hang_ns;
+    uint64_t cooldown_ns;
+    double budget; /* a share of one CPU */
+};
+
+struct storage_settings {
+    char directory[PATH_MAX];
+    uint64_t history_ns;
+    uint64_t history_bytes;
+    uint64_t runs_ns;
+    uint64_t runs_bytes;
+};
+
+struct daemon_settings {
+    char user[SETTING_BYTES];            /* of the processes that face the network */
+    char metrics_address[SETTING_BYTES]; /* empty: off */
+    struct control_settings control;
+    struct remote_settings remote;
+    struct policy_settings policy;
+    struct storage_settings storage;
+};
