@@ -54,6 +54,8 @@ struct start_record {
     uint32_t scope;
     const char *steps;         /* FIRST:LAST, if only those are wanted */
     const char *imported_from; /* the other profiler, if all of the capture is from its file */
+    /* Steps that begin earlier are from the daemon's history: shown, but not in the verdict. */
+    uint64_t verdict_from_ns;
 };
 
 /* Absent from a capture that was cut short. */
