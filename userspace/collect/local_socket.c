@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/random.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 
 #define NAME_PREFIX "stallplane-"
@@ -58,6 +59,64 @@ struct error *socket_connect(const char *name, int *out)
 
     if (fd < 0 || connect(fd, (struct sockaddr *)&address, size) < 0)
         return error_system(errno, "cannot connect to @%s", name);
+    *out = take_fd(&fd);
+    return NULL;
+}
+
+static struct error *make_path_address(const char *path, struct sockaddr_un *address)
+{
+    size_t length = strlen(path);
+
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    if (!length || length >= sizeof(address->sun_path))
+        return error_new("\"%s\" cannot be a socket's path, which has 1 to %zu bytes", path,
+                         sizeof(address->sun_path) - 1);
+    memcpy(address->sun_path, path, length);
+    return NULL;
+}
+
+void socket_set_timeout(int fd, int timeout_s)
+{
+    struct timeval timeout = {.tv_sec = timeout_s};
+
+    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout));
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
+}
+
+struct error *socket_connect_to_path(const char *path, int timeout_s, int *out)
+{
+    struct sockaddr_un address;
+    struct error *error = make_path_address(path, &address);
+
+    if (error)
+        return error;
+    AUTO_CLOSE int fd =
+        socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | (timeout_s ? 0 : SOCK_NONBLOCK), 0);
+
+    if (fd < 0)
+        return error_system(errno, "cannot make a socket");
+    socket_set_timeout(fd, timeout_s);
+    if (TEMP_FAILURE_RETRY(connect(fd, (struct sockaddr *)&address, sizeof(address))) < 0)
+        return error_system(errno, "cannot connect to %s", path);
+    *out = take_fd(&fd);
+    return NULL;
+}
+
+struct error *socket_listen_at_path(const char *path, int *out)
+{
+    struct sockaddr_un address;
+    struct error *error = make_path_address(path, &address);
+
+    if (error)
+        return error;
+    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    /* Not chmod afterwards, which would follow a link that had been put in the socket's place. */
+    mode_t mask = umask(S_IXUSR | S_IXGRP | S_IXOTH);
+    bool is_bound = fd >= 0 && bind(fd, (struct sockaddr *)&address, sizeof(address)) == 0;
+
+    umask(mask);
+    if (!is_bound || listen(fd, SOMAXCONN) < 0)
+        return error_system(errno, "cannot listen at %s", path);
     *out = take_fd(&fd);
     return NULL;
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Unix packet sockets in the abstract namespace, which leave no file behind. All close on exec. */
+/* Unix packet sockets, which close on exec. A name is abstract, and leaves no file behind. */
 #pragma once
 
 #include <stdbool.h>
@@ -16,6 +16,15 @@ MUST_CHECK struct error *random_hex(size_t length, char *out);
 /* Listens, without blocking, under a new name that nobody can guess. */
 MUST_CHECK struct error *socket_listen(char name[SOCKET_NAME_BYTES], int *fd);
 MUST_CHECK struct error *socket_connect(const char *name, int *fd);
+
+/* Waits for at most `timeout_s`, as do later sends and receives; 0 is not at all. */
+MUST_CHECK struct error *socket_connect_to_path(const char *path, int timeout_s, int *fd);
+
+/* Listens, without blocking, for anybody. The path must not exist. */
+MUST_CHECK struct error *socket_listen_at_path(const char *path, int *fd);
+
+/* Of sends and receives; 0 is for ever. */
+void socket_set_timeout(int fd, int timeout_s);
 
 /* Both are -1 if they cannot be read. */
 struct peer {

@@ -18,16 +18,29 @@
 #define PF_KTHREAD 0x200000
 #define MAX_ARGUMENTS 64
 
-/* NSpid has a number for each namespace from /proc's down to ours. They can be equal by chance. */
-bool proc_is_ours(void)
+/* NSpid has a number for each namespace from /proc's down to the process's. They can be equal. */
+static bool has_one_id(const char *status_path)
 {
-    AUTO_FCLOSE FILE *status = fopen("/proc/self/status", "re");
-    char line[512];
+    AUTO_FCLOSE FILE *status = fopen(status_path, "re");
+    AUTO_FREE char *line = NULL;
+    size_t capacity = 0;
 
-    while (status && fgets(line, sizeof(line), status))
+    while (status && getline(&line, &capacity, status) >= 0)
         if (starts_with(line, "NSpid:"))
             return strchr(line, '\t') == strrchr(line, '\t');
     return status != NULL;
+}
+
+bool proc_is_ours(void)
+{
+    return has_one_id("/proc/self/status");
+}
+
+bool process_shares_our_pids(uint32_t pid)
+{
+    AUTO_FREE char *path = format_string("/proc/%u/status", pid);
+
+    return has_one_id(path);
 }
 
 struct error *procfs_make_our_own(void)

@@ -40,6 +40,9 @@ bool process_read_status(uint32_t pid, struct process_status *status);
 uint32_t inner_id_of(uint32_t pid, uint32_t tid);
 uint32_t thread_with_inner_id(uint32_t pid, uint32_t inner_tid);
 
+/* Whether it is in our PID namespace itself, and not in one below. */
+bool process_shares_our_pids(uint32_t pid);
+
 /* How far its CLOCK_MONOTONIC is ahead of the host's. */
 int64_t process_clock_offset_ns(uint32_t pid);
 

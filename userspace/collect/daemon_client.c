@@ -1,0 +1,80 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "collect/daemon_client.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "collect/local_socket.h"
+
+#define ANSWER_TIMEOUT_S 5
+#define SNAPSHOT_TIMEOUT_S 300
+
+static const char *named_path(const char *given)
+{
+    const char *inherited = getenv(SOCKET_ENVIRONMENT);
+
+    return given ?: inherited && *inherited ? inherited : NULL;
+}
+
+const char *daemon_socket_path(const char *given)
+{
+    return named_path(given) ?: DEFAULT_SOCKET_PATH;
+}
+
+bool daemon_is_absent(const char *given, const struct error *error)
+{
+    return error->errnum == ENOENT && !named_path(given);
+}
+
+static struct error *await_reply(const char *path, int fd)
+{
+    struct control_reply reply;
+
+    /* A daemon that refuses us unread makes the first receive fail, and the reply comes next. */
+    if (socket_receive(fd, &reply, sizeof(reply), NULL, 0) ||
+        (errno == ECONNRESET && socket_receive(fd, &reply, sizeof(reply), NULL, 0)))
+        return reply.refusal[0]
+                   ? error_new("the daemon says: %.*s", (int)sizeof(reply.refusal), reply.refusal)
+                   : NULL;
+    return error_new("the daemon at %s %s (see its log)", path,
+                     errno == EAGAIN ? "does not answer" : "hung up");
+}
+
+/* `passed_fd` and `out` are -1 and NULL where there is none. */
+static struct error *call(const char *path, struct control_request request, int passed_fd, int *out)
+{
+    AUTO_CLOSE int fd = -1;
+    struct error *error = socket_connect_to_path(path, ANSWER_TIMEOUT_S, &fd);
+
+    if (error && (error->errnum == ENOENT || error->errnum == ECONNREFUSED))
+        return error_remedy(error, "start `stallplane daemon` as root, or name its socket");
+    if (error)
+        return error;
+    request.protocol = CONTROL_PROTOCOL;
+    /* If it cannot be sent, the daemon has hung up, and its reply or silence says why. */
+    socket_send(fd, &request, sizeof(request), &passed_fd, passed_fd >= 0);
+    if (request.verb == CONTROL_SNAPSHOT)
+        socket_set_timeout(fd, SNAPSHOT_TIMEOUT_S);
+    error = await_reply(path, fd);
+    if (!error && out) {
+        socket_set_timeout(fd, 0);
+        *out = take_fd(&fd);
+    }
+    return error;
+}
+
+struct error *daemon_check(const char *path)
+{
+    return call(path, (struct control_request){.verb = CONTROL_CHECK}, -1, NULL);
+}
+
+struct error *daemon_get_collector(const char *path, int *control_fd)
+{
+    return call(path, (struct control_request){.verb = CONTROL_COLLECTOR}, -1, control_fd);
+}
+
+struct error *daemon_get_snapshot(const char *path, uint64_t last_ns, int capture_fd)
+{
+    return call(path, (struct control_request){.verb = CONTROL_SNAPSHOT, .last_ns = last_ns},
+                capture_fd, NULL);
+}
