@@ -2,6 +2,7 @@
 /* What the daemon counts, and its text for Prometheus. docs/fleet.md lists the metrics. */
 #pragma once
 
+#include <stdint.h>
 #include <stdio.h>
 
 #include "analyze/parts.h"

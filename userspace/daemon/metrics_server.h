@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Serves /metrics from a child that runs as `user`. */
+/* Serves /metrics and /healthz from a child that runs as `user`. SIGPIPE must be ignored. */
 #pragma once
 
 #include "daemon/children.h"
@@ -12,3 +12,7 @@ MUST_CHECK struct error *metrics_server_create(struct event_base *base, struct c
                                                struct metrics *metrics,
                                                struct metrics_server **server);
 void metrics_server_destroy(struct metrics_server *server);
+
+/* The child: `stallplane METRICS_COMMAND USER`. */
+#define METRICS_COMMAND "serve-metrics"
+int metrics_http_command(int argc, char **argv);

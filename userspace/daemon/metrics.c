@@ -1,0 +1,355 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "daemon/metrics.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/vector.h"
+#include "formats/vocabulary.h"
+
+#define MAX_SERIES 64
+#define MAX_LOSS_COUNTERS 48
+#define MAX_NAME_BYTES 96
+#define OVERFLOW_NAME "(other)"
+/* An ended job stays for a few scrapes, so that its last steps are seen. */
+#define LINGER_NS (180 * SECOND)
+
+/* Closest where steps usually fall. Each costs a series for every job. */
+static const uint32_t bucket_ms[] = {5,   10,  20,   35,   50,   75,   100,   150,   250,   350,
+                                     500, 750, 1000, 1500, 2500, 5000, 10000, 20000, 60000, 300000};
+#define BUCKETS ARRAY_LENGTH(bucket_ms)
+
+/* What is counted under one name and rank, by however many processes. */
+struct series {
+    char *labels;
+    uint64_t running;
+    uint64_t hung;
+    uint64_t last_end_ns;
+    uint64_t steps[BUCKETS + 1];
+    uint64_t step_ns;
+    uint64_t stall_ns[PARTS];
+    uint64_t gpu_observed_ns;
+    uint64_t gpu_idle_ns;
+};
+
+struct job_metrics {
+    struct series *series;
+    bool is_hung;
+};
+
+struct loss {
+    char *label;
+    uint64_t count;
+};
+
+struct metrics {
+    struct daemon_figures figures;
+    VECTOR(struct series *) series;
+    VECTOR(struct job_metrics *) jobs;
+    VECTOR(struct loss) losses;
+    uint64_t lost;
+};
+
+static void series_destroy(struct series *series)
+{
+    free(series->labels);
+    free(series);
+}
+
+struct metrics *metrics_create(void)
+{
+    return allocate(1, sizeof(struct metrics));
+}
+
+void metrics_destroy(struct metrics *metrics)
+{
+    vector_for_each (series, &metrics->series)
+        series_destroy(*series);
+    vector_for_each (job, &metrics->jobs)
+        free(*job);
+    vector_for_each (loss, &metrics->losses)
+        free(loss->label);
+    free(metrics->series.items);
+    free(metrics->jobs.items);
+    free(metrics->losses.items);
+    free(metrics);
+}
+
+struct daemon_figures *metrics_figures(struct metrics *metrics)
+{
+    return &metrics->figures;
+}
+
+/* Control characters become \xNN, since a label is also shown in terminals and sent to pagers. */
+static char *format_label(const char *key, const char *value)
+{
+    AUTO_FREE char *printable = text_for_terminal(value);
+    AUTO_FREE char *abridged = text_abridged(printable, MAX_NAME_BYTES);
+    char quoted[2 * MAX_NAME_BYTES + 1], *out = quoted;
+
+    for (const char *at = abridged; *at; at++) {
+        if (*at == '\\' || *at == '"')
+            *out++ = '\\';
+        *out++ = *at;
+    }
+    *out = '\0';
+    return format_string("%s=\"%s\"", key, quoted);
+}
+
+void metrics_add_loss(struct metrics *metrics, const char *counter, uint64_t count)
+{
+    AUTO_FREE char *label = format_label("reason", counter);
+
+    metrics->lost += count;
+    vector_for_each (loss, &metrics->losses) {
+        if (strcmp(loss->label, label) == 0) {
+            loss->count += count;
+            return;
+        }
+    }
+    if (metrics->losses.count < MAX_LOSS_COUNTERS)
+        vector_push(&metrics->losses, (struct loss){take(label), count});
+}
+
+/* Removes the series that ended first, if it did so by `time_ns`. */
+static bool remove_ended(struct metrics *metrics, uint64_t time_ns)
+{
+    struct series **first = NULL;
+
+    vector_for_each (series, &metrics->series)
+        if (!(*series)->running && (!first || (*series)->last_end_ns < (*first)->last_end_ns))
+            first = series;
+    if (!first || (*first)->last_end_ns > time_ns)
+        return false;
+    series_destroy(*first);
+    vector_remove(&metrics->series, (size_t)(first - metrics->series.items), 1);
+    return true;
+}
+
+/* Series are told apart by their text, so names that are abridged alike cannot clash. */
+static struct series *series_for(struct metrics *metrics, const char *name, int64_t rank)
+{
+    AUTO_FREE char *label = format_label("job_name", name);
+    AUTO_FREE char *labels =
+        rank < 0 ? take(label) : format_string("%s,rank=\"%" PRId64 "\"", label, rank);
+    bool is_overflow = rank < 0 && strcmp(name, OVERFLOW_NAME) == 0;
+
+    vector_for_each (series, &metrics->series)
+        if (strcmp((*series)->labels, labels) == 0)
+            return *series;
+    if (metrics->series.count >= MAX_SERIES && !is_overflow && !remove_ended(metrics, UINT64_MAX))
+        return NULL;
+    struct series *series = allocate(1, sizeof(*series));
+
+    series->labels = take(labels);
+    vector_push(&metrics->series, series);
+    return series;
+}
+
+struct job_metrics *metrics_add_job(struct metrics *metrics, const char *name, int64_t rank)
+{
+    struct job_metrics *job = allocate(1, sizeof(*job));
+
+    job->series = series_for(metrics, name, rank) ?: series_for(metrics, OVERFLOW_NAME, -1);
+    job->series->running++;
+    vector_push(&metrics->jobs, job);
+    return job;
+}
+
+void metrics_end_job(struct metrics *metrics, struct job_metrics *job)
+{
+    metrics_set_hung(job, false);
+    job->series->running--;
+    job->series->last_end_ns = monotonic_ns();
+    for (size_t i = 0; i < metrics->jobs.count; i++)
+        if (metrics->jobs.items[i] == job)
+            vector_remove(&metrics->jobs, i, 1);
+    free(job);
+}
+
+void metrics_add_step(struct job_metrics *job, uint64_t length_ns)
+{
+    size_t bucket = 0;
+
+    while (bucket < BUCKETS && length_ns > bucket_ms[bucket] * MILLISECOND)
+        bucket++;
+    job->series->steps[bucket]++;
+    job->series->step_ns += length_ns;
+}
+
+void metrics_add_stall(struct job_metrics *job, enum part cause, uint64_t lost_ns)
+{
+    job->series->stall_ns[is_cause(cause) ? cause : PART_UNKNOWN] += lost_ns;
+}
+
+void metrics_add_gpu_time(struct job_metrics *job, uint64_t observed_ns, uint64_t idle_ns)
+{
+    job->series->gpu_observed_ns += observed_ns;
+    job->series->gpu_idle_ns += idle_ns;
+}
+
+void metrics_set_hung(struct job_metrics *job, bool is_hung)
+{
+    job->series->hung = job->series->hung - job->is_hung + is_hung;
+    job->is_hung = is_hung;
+}
+
+/* The text format, version 0.0.4. */
+
+struct family {
+    FILE *out;
+    const char *name;
+    const char *help;
+    bool is_histogram;
+    bool is_declared; /* not before its first sample, so that what is unmeasured is absent */
+};
+
+static void put_sample(struct family *family, const char *suffix, const char *labels, double value)
+{
+    const char *type = ends_with(family->name, "_total") ? "counter" : "gauge";
+
+    if (!family->is_declared)
+        fprintf(family->out, "# HELP stallplane_%s %s\n# TYPE stallplane_%s %s\n", family->name,
+                family->help, family->name, family->is_histogram ? "histogram" : type);
+    family->is_declared = true;
+    fprintf(family->out, "stallplane_%s%s", family->name, suffix);
+    if (labels)
+        fprintf(family->out, "{%s}", labels);
+    fprintf(family->out, " %.15g\n", value);
+}
+
+static double seconds(uint64_t ns)
+{
+    return (double)ns / (double)SECOND;
+}
+
+static void put_steps(struct family *family, const struct series *series)
+{
+    uint64_t count = 0;
+
+    for (size_t i = 0; i <= BUCKETS; i++) {
+        AUTO_FREE char *labels =
+            i < BUCKETS ? format_string("%s,le=\"%g\"", series->labels, bucket_ms[i] / 1e3)
+                        : format_string("%s,le=\"+Inf\"", series->labels);
+
+        count += series->steps[i];
+        put_sample(family, "_bucket", labels, (double)count);
+    }
+    put_sample(family, "_sum", series->labels, seconds(series->step_ns));
+    put_sample(family, "_count", series->labels, (double)count);
+}
+
+/* Every cause is there from the start: rate() would miss the stall that gave birth to a series. */
+static void put_stalls(struct family *family, const struct series *series)
+{
+    for (enum part part = 0; part < PARTS; part++) {
+        if (!is_cause(part) && part != PART_UNKNOWN)
+            continue;
+        AUTO_FREE char *labels =
+            format_string("%s,cause=\"%s\"", series->labels, part_words[part].key);
+
+        put_sample(family, "", labels, seconds(series->stall_ns[part]));
+    }
+}
+
+static void put_running(struct family *family, const struct series *series)
+{
+    put_sample(family, "", series->labels, (double)series->running);
+}
+
+static void put_hung(struct family *family, const struct series *series)
+{
+    put_sample(family, "", series->labels, (double)series->hung);
+}
+
+static void put_gpu_observed(struct family *family, const struct series *series)
+{
+    if (series->gpu_observed_ns)
+        put_sample(family, "", series->labels, seconds(series->gpu_observed_ns));
+}
+
+static void put_gpu_idle(struct family *family, const struct series *series)
+{
+    if (series->gpu_observed_ns)
+        put_sample(family, "", series->labels, seconds(series->gpu_idle_ns));
+}
+
+static void write_jobs(const struct metrics *metrics, FILE *out)
+{
+    static const struct {
+        const char *name;
+        void (*put)(struct family *family, const struct series *series);
+        const char *help;
+    } families[] = {
+        {"jobs", put_running, "Running jobs."},
+        {"hung_jobs", put_hung, "Running jobs that have stopped making steps."},
+        {"step_duration_seconds", put_steps, "The length of training steps."},
+        {"stall_seconds_total", put_stalls, "Step time lost, by cause."},
+        {"gpu_observed_seconds_total", put_gpu_observed, "Step time with GPU work recorded."},
+        {"gpu_idle_seconds_total", put_gpu_idle, "Observed step time in which the GPU was idle."},
+    };
+
+    for (size_t i = 0; i < ARRAY_LENGTH(families); i++) {
+        struct family family = {out, families[i].name, families[i].help,
+                                .is_histogram = families[i].put == put_steps};
+
+        vector_for_each (series, &metrics->series)
+            families[i].put(&family, *series);
+    }
+}
+
+static void put_by_reason(struct family *family, const uint64_t counts[LOOK_REASONS])
+{
+    for (enum look_reason reason = 0; reason < LOOK_REASONS; reason++) {
+        AUTO_FREE char *label = format_label("reason", look_reason_name(reason));
+
+        put_sample(family, "", label, (double)counts[reason]);
+    }
+}
+
+static void write_daemon(const struct metrics *metrics, FILE *out)
+{
+    const struct daemon_figures *figures = &metrics->figures;
+    const struct {
+        const char *name;
+        double value;
+        const char *help;
+    } plain[] = {
+        {"watching", figures->is_watching, "1 while the probes are running."},
+        {"config_stale", figures->is_config_stale, "1 if the last reload of the settings failed."},
+        {"cpu_seconds_total", seconds(figures->own_cpu_ns),
+         "CPU time of the daemon and its helpers."},
+        {"probe_cpu_seconds_total", seconds(figures->probe_cpu_ns),
+         "CPU time of the probes, estimated."},
+        {"cpu_budget_ratio", figures->budget, "The share of one CPU that both may use together."},
+        {"backing_off", figures->is_backing_off, "1 while the budget holds closer looks back."},
+        {"saved_runs_total", (double)figures->saved_runs, "Runs saved."},
+        {"failed_runs_total", (double)figures->failed_runs, "Runs that could not be saved."},
+        {"runs_bytes", (double)figures->runs_bytes, "The size of the saved runs."},
+        {"history_bytes", (double)figures->history_bytes, "The size of the history."},
+        {"history_write_errors_total", (double)figures->history_write_errors,
+         "Failed writes to the history."},
+        {"lost_events_total", (double)metrics->lost, "Events lost, for any reason."},
+    };
+    struct family losses = {out, "lost_events_by_reason_total", "Events lost, by reason."};
+
+    put_sample(&(struct family){out, "build_info", "The daemon's version."}, "",
+               "version=\"" STALLPLANE_VERSION "\"", 1);
+    for (size_t i = 0; i < ARRAY_LENGTH(plain); i++)
+        put_sample(&(struct family){out, plain[i].name, plain[i].help}, "", NULL, plain[i].value);
+    vector_for_each (loss, &metrics->losses)
+        put_sample(&losses, "", loss->label, (double)loss->count);
+    put_by_reason(&(struct family){out, "looks_total", "Closer looks taken."}, figures->looks);
+    put_by_reason(&(struct family){out, "skipped_looks_total",
+                                   "Closer looks left out for the cooldown or the budget."},
+                  figures->skipped_looks);
+}
+
+void metrics_write(struct metrics *metrics, FILE *out)
+{
+    while (remove_ended(metrics, excess(monotonic_ns(), LINGER_NS)))
+        continue;
+    write_daemon(metrics, out);
+    write_jobs(metrics, out);
+}

@@ -1,0 +1,202 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The metrics server itself: a child with no privileges, which asks the daemon at each request. */
+#include <errno.h>
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <event2/event.h>
+#include <event2/http.h>
+#include <event2/listener.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/resource.h>
+
+#include "daemon/log.h"
+#include "daemon/metrics_channel.h"
+#include "daemon/metrics_server.h"
+
+#define MAX_CONNECTIONS 64
+#define MAX_WAITING 32
+#define MAX_REQUEST_BYTES 8192
+#define IDLE_TIMEOUT_S 10
+#define ANSWER_TIMEOUT_S 5
+
+struct server {
+    struct event_base *base;
+    struct bufferevent *channel;
+    struct event *patience;
+    bool has_asked;
+    struct evhttp_request *waiting[MAX_WAITING]; /* one answer serves them all */
+    size_t waiting_count;
+};
+
+/* libevent gives a listener's error callback no context of ours. */
+static struct {
+    int first_fd;
+    unsigned evicted;
+} connections;
+
+static void send_reply(struct evhttp_request *request, int status, const char *type)
+{
+    struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
+
+    evhttp_add_header(headers, "Content-Type", type);
+    evhttp_add_header(headers, "Connection", "close");
+    evhttp_send_reply(request, status, NULL, NULL);
+}
+
+static void reply_in_words(struct evhttp_request *request, int status, const char *words)
+{
+    evbuffer_add_printf(evhttp_request_get_output_buffer(request), "%s\n", words);
+    send_reply(request, status, "text/plain");
+}
+
+static bool asks_for(struct evhttp_request *request, const char *wanted)
+{
+    const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
+
+    return path && strcmp(path, wanted) == 0;
+}
+
+static void on_request(struct evhttp_request *request, void *context)
+{
+    struct server *server = context;
+
+    if (!asks_for(request, "/metrics") && !asks_for(request, "/healthz")) {
+        reply_in_words(request, HTTP_NOTFOUND, "stallplane serves /metrics and /healthz");
+    } else if (server->waiting_count == MAX_WAITING) {
+        reply_in_words(request, HTTP_SERVUNAVAIL, "too many requests at once");
+    } else {
+        if (!server->waiting_count)
+            evtimer_add(server->patience, &(struct timeval){.tv_sec = ANSWER_TIMEOUT_S});
+        if (!server->has_asked)
+            bufferevent_write(server->channel, "?", 1);
+        server->has_asked = true;
+        server->waiting[server->waiting_count++] = request;
+    }
+}
+
+static void give_up(evutil_socket_t fd, short what, void *context)
+{
+    struct server *server = context;
+
+    while (server->waiting_count)
+        reply_in_words(server->waiting[--server->waiting_count], HTTP_SERVUNAVAIL,
+                       "the daemon does not answer");
+}
+
+static void on_answer(struct bufferevent *channel, void *context)
+{
+    struct server *server = context;
+    struct evbuffer *input = bufferevent_get_input(channel);
+    struct metrics_answer head;
+
+    if (evbuffer_copyout(input, &head, sizeof(head)) != sizeof(head) ||
+        evbuffer_get_length(input) < sizeof(head) + head.size_bytes)
+        return;
+    evbuffer_drain(input, sizeof(head));
+    while (server->waiting_count) {
+        struct evhttp_request *request = server->waiting[--server->waiting_count];
+
+        if (asks_for(request, "/metrics")) {
+            /* They share the text, so slow readers do not hold a copy each. */
+            evbuffer_add_buffer_reference(evhttp_request_get_output_buffer(request), input);
+            send_reply(request, HTTP_OK, "text/plain; version=0.0.4; charset=utf-8");
+        } else if (head.is_watching) {
+            reply_in_words(request, HTTP_OK, "ok");
+        } else {
+            reply_in_words(request, HTTP_SERVUNAVAIL, "the probes are not running");
+        }
+    }
+    evbuffer_drain(input, head.size_bytes);
+    evtimer_del(server->patience);
+    server->has_asked = false;
+}
+
+static void on_daemon_gone(struct bufferevent *channel, short what, void *context)
+{
+    struct server *server = context;
+
+    event_base_loopbreak(server->base);
+}
+
+static struct bufferevent *create_connection(struct event_base *base, void *context)
+{
+    struct bufferevent *connection = bufferevent_socket_new(base, -1, 0);
+
+    if (connection)
+        bufferevent_setwatermark(connection, EV_READ, 0, (size_t)2 * MAX_REQUEST_BYTES);
+    return connection;
+}
+
+/*
+ * evhttp has no limit on connections before libevent 2.2, so the limit on descriptors is used. When
+ * it is reached they are hung up in turn: idle ones must not be able to keep Prometheus out.
+ */
+static void make_room(struct evconnlistener *listener, void *context)
+{
+    if (errno == EINVAL) /* the daemon has shut the socket */
+        event_base_loopbreak(evconnlistener_get_base(listener));
+    else
+        shutdown(connections.first_fd + (int)(connections.evicted++ % MAX_CONNECTIONS), SHUT_RDWR);
+}
+
+static struct error *limit_connections(struct evhttp_bound_socket *bound)
+{
+    AUTO_CLOSE int lowest_free = fcntl(METRICS_LISTENER_FD, F_DUPFD_CLOEXEC, 0);
+    rlim_t limit = (rlim_t)lowest_free + MAX_CONNECTIONS;
+
+    if (lowest_free < 0 || setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit, limit}) < 0)
+        return error_system(errno, "cannot limit the metrics server's connections");
+    connections.first_fd = lowest_free;
+    evconnlistener_set_error_cb(evhttp_bound_socket_get_listener(bound), make_room);
+    return NULL;
+}
+
+static struct error *serve(struct server *server)
+{
+    struct evhttp *http = evhttp_new(server->base);
+    struct evhttp_bound_socket *bound =
+        http ? evhttp_accept_socket_with_handle(http, METRICS_LISTENER_FD) : NULL;
+
+    server->channel = bufferevent_socket_new(server->base, METRICS_CHANNEL_FD, 0);
+    server->patience = evtimer_new(server->base, give_up, server);
+    if (!bound || !server->channel || !server->patience)
+        out_of_memory();
+    bufferevent_setcb(server->channel, on_answer, NULL, on_daemon_gone, server);
+    bufferevent_enable(server->channel, EV_READ);
+    evhttp_set_allowed_methods(http, EVHTTP_REQ_GET);
+    evhttp_set_max_headers_size(http, MAX_REQUEST_BYTES);
+    evhttp_set_max_body_size(http, 0);
+    evhttp_set_timeout(http, IDLE_TIMEOUT_S);
+    evhttp_set_bevcb(http, create_connection, NULL);
+    evhttp_set_gencb(http, on_request, server);
+    struct error *error = limit_connections(bound);
+
+    if (!error)
+        event_base_dispatch(server->base);
+    give_up(-1, 0, server);
+    evhttp_free(http);
+    event_free(server->patience);
+    bufferevent_free(server->channel);
+    return error;
+}
+
+int metrics_http_command(int argc, char **argv)
+{
+    struct error *error =
+        argc == 2 && fcntl(METRICS_CHANNEL_FD, F_GETFD) >= 0
+            ? child_shed_privileges(argv[1])
+            : error_new("`" METRICS_COMMAND "` is for `stallplane daemon` to run");
+
+    if (log_error(LOG_ERR, error))
+        return EXIT_FAILURE;
+    struct server server = {.base = event_base_new()};
+
+    if (!server.base)
+        out_of_memory();
+    signal(SIGPIPE, SIG_IGN);
+    error = serve(&server);
+    event_base_free(server.base);
+    return log_error(LOG_ERR, error);
+}
