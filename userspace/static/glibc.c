@@ -21,10 +21,13 @@ const char *__wrap_dlerror(void)
     return "not tried: a static stallplane cannot load libraries, though it records GPU jobs";
 }
 
-/* Other sources of users, such as systemd and LDAP, are libraries too. */
-__attribute__((constructor)) static void look_users_up_in_files(void)
+/* Files and DNS are built in. Other sources of names, such as systemd and LDAP, are libraries. */
+__attribute__((constructor)) static void use_built_in_name_services(void)
 {
     __nss_configure_lookup("passwd", "files");
     __nss_configure_lookup("group", "files");
     __nss_configure_lookup("initgroups", "files");
+    __nss_configure_lookup("hosts", "files dns");
+    __nss_configure_lookup("services", "files");
+    __nss_configure_lookup("protocols", "files");
 }
