@@ -54,6 +54,11 @@ static struct error *export_folded(struct run *run, const struct options *option
     return run_write_folded(run, options->output);
 }
 
+static struct error *export_rows(struct run *run, const struct options *options)
+{
+    return run_write_rows(run, options->output);
+}
+
 static void print_record(void *out, const struct record *record)
 {
     text_form_print(out, record);
@@ -70,14 +75,14 @@ static struct error *export_text(struct run *run, const struct options *options)
     return write_file(options->output, produce_text, run->reader);
 }
 
-#define FORMAT_NAMES "xspace, chrome, pprof, folded or text"
+#define FORMAT_NAMES "xspace, chrome, pprof, folded, rows or text"
 
 static const struct format {
     const char *name;
     struct error *(*export)(struct run *run, const struct options *options);
 } formats[] = {
     {"xspace", export_xspace}, {"chrome", export_chrome}, {"pprof", export_pprof},
-    {"folded", export_folded}, {"text", export_text},
+    {"folded", export_folded}, {"rows", export_rows},     {"text", export_text},
 };
 
 static const struct format *find_format(const char *name)
@@ -136,24 +141,27 @@ static const struct argp parser = {
             {0},
         },
     .parser = parse_option,
-    .args_doc = "RUN --format FORMAT -o FILE\nRUN... --format xspace -o DIR",
+    .args_doc =
+        "RUN --format FORMAT -o FILE\nRUN... --format xspace -o DIR\nRUN... --format rows -o FILE",
     .doc =
         "Writes a recording in another format.\v"
         "xspace is a timeline for XProf, and chrome one for Perfetto. pprof and folded are time by "
-        "stack, for flame graphs. text is every record of the capture, one to a line. chrome and "
-        "folded are compressed if FILE ends in .gz. Several "
-        "captures go to a new session in DIR, where XProf opens them as the hosts of one run.\n\n"
+        "stack, for flame graphs. rows is steps, findings and kernels as lines of JSON, for a "
+        "database. text is every record of the capture, one to a line. chrome, folded and rows are "
+        "compressed if FILE ends in .gz. As xspace, several captures go to a new session in DIR, "
+        "where XProf opens them as the hosts of one run.\n\n"
         "Examples:\n"
         "  stallplane export " DEFAULT_LOGDIR " --format chrome -o trace.json.gz\n"
         "  stallplane export host1-logs host2-logs --format xspace -o joined\n"
+        "  stallplane export /var/lib/stallplane/runs/* --format rows -o rows.ndjson\n"
         "  stallplane export " DEFAULT_LOGDIR " --format text -o - | less",
 };
 
-static struct error *check_output(const struct run *run, const char *output)
+static struct error *check_output(const char *capture_path, const char *output)
 {
     struct stat capture, existing;
 
-    if (stat(run->capture_path, &capture) == 0 && stat(output, &existing) == 0 &&
+    if (stat(capture_path, &capture) == 0 && stat(output, &existing) == 0 &&
         is_same_file(&capture, &existing))
         return error_new("%s is the capture itself (choose another name with -o)", output);
     return NULL;
@@ -163,7 +171,27 @@ static struct error *export_one(const char *path, const struct options *options)
 {
     AUTO_RUN struct run run = {options->picks_steps, options->steps};
 
-    return run_open(&run, path) ?: check_output(&run, options->output) ?: options->format->export(&run, options);
+    return run_open(&run, path) ?: check_output(run.capture_path, options->output) ?: options->format->export(&run, options);
+}
+
+static struct error *analyse_many(const struct capture_list *captures, struct capture_set *set)
+{
+    struct error *error = runs_analyse(captures, set);
+
+    if (!error)
+        vector_for_each (reason, &set->unread)
+            print_line(stderr, "stallplane: left out: %s", *reason);
+    return error;
+}
+
+static struct error *export_rows_of_many(const struct capture_list *captures,
+                                         struct capture_set *set, const char *output)
+{
+    struct error *error = NULL;
+
+    vector_for_each (path, &captures->paths)
+        error = error ?: check_output(*path, output);
+    return error ?: analyse_many(captures, set) ?: runs_write_rows(set, output);
 }
 
 static struct error *export_captures(const struct capture_list *captures,
@@ -177,17 +205,17 @@ static struct error *export_captures(const struct capture_list *captures,
 
     if (captures->paths.count == 1 && !(is_xspace && is_directory))
         return export_one(captures->paths.items[0], options);
+    if (options->format->export == export_rows)
+        return export_rows_of_many(captures, &set, output);
     if (!is_xspace ||
         (!is_directory && (exists || strcmp(output, "-") == 0 || ends_with(output, ".pb"))))
         return error_new("that is %zu captures, and a file holds one (name one, such as %s%s)",
                          captures->paths.count, captures->paths.items[0],
                          is_xspace ? ", or give -o a directory" : "");
-    struct error *error = runs_analyse(captures, &set);
+    struct error *error = analyse_many(captures, &set);
 
     if (error)
         return error;
-    vector_for_each (reason, &set.unread)
-        print_line(stderr, "stallplane: left out: %s", *reason);
     warn_of_logdir(output, stderr);
     return runs_write_xspaces(&set, output, options->event_budget);
 }

@@ -5,6 +5,7 @@
 #include "export/chrome.h"
 #include "export/gzip.h"
 #include "export/profiles.h"
+#include "export/rows.h"
 #include "export/terminal.h"
 
 struct stream_job {
@@ -13,6 +14,7 @@ struct stream_job {
     bool is_compressed;
     uint64_t event_budget;
     char *omission;
+    const struct capture_set *set; /* analysed already, in place of `run` */
 };
 
 static struct error *produce_chrome(FILE *out, void *context)
@@ -37,13 +39,35 @@ static struct error *produce_pprof(FILE *out, void *context)
     return pprof_write(&job->run->summary, job->run->reader, out);
 }
 
+static struct error *produce_rows(FILE *out, void *context)
+{
+    const struct stream_job *job = context;
+
+    return rows_write(&job->run->summary, job->run->reader, job->run->capture_path, out);
+}
+
+static struct error *produce_rows_of_set(FILE *out, void *context)
+{
+    const struct capture_set *set = ((const struct stream_job *)context)->set;
+    struct error *error = NULL;
+
+    for (size_t i = 0; i < set->captures.count && !error; i++) {
+        const struct set_capture *capture = &set->captures.items[i];
+        AUTO_SUMMARY struct summary summary = {0};
+
+        error = capture_set_summarise(set, i, &summary)
+                    ?: rows_write(&summary, capture->reader, capture->path, out);
+    }
+    return error;
+}
+
 static struct error *produce_stream(FILE *out, void *context)
 {
     struct stream_job *job = context;
 
     if (job->is_compressed && isatty(fileno(out)))
         return error_new("that format is compressed, and this is a terminal (give -o a file)");
-    return run_analyse(job->run)
+    return (job->run ? run_analyse(job->run) : NULL)
                ?: job->is_compressed ? produce_gzipped(out, job->produce, job)
                                      : job->produce(out, job);
 }
@@ -73,4 +97,14 @@ struct error *run_write_folded(struct run *run, const char *path)
 struct error *run_write_pprof(struct run *run, const char *path)
 {
     return write_stream(path, (struct stream_job){run, produce_pprof, .is_compressed = true});
+}
+
+struct error *run_write_rows(struct run *run, const char *path)
+{
+    return write_stream(path, (struct stream_job){run, produce_rows});
+}
+
+struct error *runs_write_rows(const struct capture_set *set, const char *path)
+{
+    return write_stream(path, (struct stream_job){.produce = produce_rows_of_set, .set = set});
 }

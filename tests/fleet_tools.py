@@ -1,0 +1,82 @@
+"""Prometheus, ClickHouse and the Kubernetes schemas, which scripts/install-fleet-tools fetches."""
+
+import json
+import os
+import pathlib
+import shutil
+import subprocess
+
+import pytest
+
+from harness import ROOT, SANITIZED, run
+
+TOOLS = pathlib.Path(
+    os.environ.get("STALLPLANE_FLEET_TOOLS", pathlib.Path.home() / ".cache/stallplane/fleet")
+)
+DEPLOY = ROOT / "userspace/deploy"
+# Embedded ClickHouse, in the tools' own environment. A line of JSON asks, and one answers.
+ENGINE = """
+import json, sys
+from chdb import session
+database = session.Session(sys.argv[1])
+for sql, params in map(json.loads, sys.stdin):
+    try:
+        answer = {"rows": database.query(sql, "JSONEachRow", params=params).bytes().decode()}
+    except Exception as error:
+        answer = {"error": str(error)}
+    print(json.dumps(answer), flush=True)
+"""
+
+
+def tool(name):
+    path = shutil.which(name, path=f"{TOOLS}/prometheus/usr/bin:{TOOLS}/venv/bin")
+    path = path or (name != "python" and shutil.which(name))
+    if not path:
+        pytest.skip(f"needs {name} from scripts/install-fleet-tools, which `make test` runs")
+    return path
+
+
+def rows_of(*arguments, binary=SANITIZED):
+    text = run(binary, "export", *arguments, "--format", "rows", "-o", "-").stdout
+    return [json.loads(line) for line in text.splitlines()]
+
+
+def of_type(rows, wanted):
+    return [row for row in rows if row["type"] == wanted]
+
+
+class ClickHouseError(Exception):
+    pass
+
+
+class ClickHouse:
+    def __init__(self, directory):
+        self.directory = directory
+        command = [tool("python"), "-c", ENGINE, directory / "data"]
+        pipe = subprocess.PIPE
+        self.engine = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True)
+        self.query("SET output_format_json_quote_64bit_integers = 0")
+        # So that a column which the tables lack is an error.
+        self.query("SET input_format_skip_unknown_fields = 0")
+        self.query((DEPLOY / "sql/tables.sql").read_text())
+
+    def close(self):
+        self.engine.communicate()
+
+    def query(self, sql, **params):
+        print(json.dumps([sql, params]), file=self.engine.stdin, flush=True)
+        answer = json.loads(self.engine.stdout.readline())
+        if "error" in answer:
+            raise ClickHouseError(answer["error"])
+        return [json.loads(line) for line in answer["rows"].split("\n") if line]
+
+    def ask(self, name, days):
+        return self.query((DEPLOY / f"sql/{name}.sql").read_text(), days=days)
+
+    def load_file(self, path):
+        self.query(f"INSERT INTO stallplane.incoming FROM INFILE '{path}' FORMAT JSONEachRow")
+
+    def load(self, rows):
+        path = self.directory / "rows.ndjson"
+        path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+        self.load_file(path)

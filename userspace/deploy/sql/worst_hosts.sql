@@ -1,0 +1,33 @@
+-- The hosts that lost more than others running the same job, in the last {days} days.
+-- A job that is slow everywhere is no host's fault, and nor is waiting for another rank.
+WITH by_host AS (
+    SELECT
+        job,
+        host,
+        sum(duration_ns) AS observed_ns,
+        mapFilter(
+            (part, ns) -> part NOT IN ('compute', 'gpu_busy', 'unknown', 'collective', 'straggler'),
+            sumMap(CAST(parts_ns, 'Map(String, UInt64)'))
+        ) AS causes_ns,
+        arraySum(mapValues(causes_ns)) / observed_ns AS own_share
+    FROM stallplane.steps FINAL
+    WHERE in_verdict AND NOT evaluation AND time >= now() - toIntervalDay({days:UInt32})
+    GROUP BY job, host
+    HAVING observed_ns > 0
+),
+by_job AS (
+    SELECT job, count() AS hosts, quantileExactLow(0.5)(own_share) AS usual_share
+    FROM by_host GROUP BY job
+)
+SELECT
+    host,
+    job,
+    round((own_share - usual_share) * observed_ns / 1e9, 3) AS excess_lost_s,
+    round(own_share, 3) AS lost_share,
+    round(usual_share, 3) AS usual_lost_share,
+    hosts,
+    arrayReduce('argMax', mapKeys(causes_ns), mapValues(causes_ns)) AS main_cause
+FROM by_host INNER JOIN by_job USING job
+WHERE own_share > usual_share + 0.05
+ORDER BY excess_lost_s DESC, host
+LIMIT 20;
