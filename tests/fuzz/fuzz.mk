@@ -1,0 +1,34 @@
+# The builds with sanitizers, and the fuzz targets. Included by the Makefile; see docs/faults.md.
+
+.PHONY: sanitized fuzz-programs fuzz
+
+# A target that needs more than libcore.a names those objects in a NAME.mk of its own.
+FUZZ_PROGRAMS := $(patsubst tests/fuzz/%.c,$(TESTS)/fuzz/%,$(wildcard tests/fuzz/*.c))
+
+$(FUZZ_PROGRAMS): $(TESTS)/fuzz/%: $(BUILD)/objects/tests/fuzz/%.o $(BUILD)/libcore.a
+	$(LINK_TEST) $(BUILD)/libcore.a $(LIBRARIES) -fsanitize=fuzzer
+
+fuzz-programs: $(FUZZ_PROGRAMS)
+
+SANITIZERS := -gline-tables-only -fsanitize=address,undefined -fno-sanitize-recover=all
+
+# $(call sanitized_make,DIRECTORY,CFLAGS) TARGET... Objects that had other flags would not link.
+sanitized_make = echo '$(CLANG) $(2)' | cmp -s - $(1)/flags || \
+	{ rm -rf $(1) && mkdir -p $(1) && echo '$(CLANG) $(2)' > $(1)/flags; }; \
+	$(MAKE) --no-print-directory BUILD=$(1) CC=$(CLANG) CFLAGS='$(2)'
+
+# One build serves the unit tests, the second tracer and the suite's short fuzz runs. They are
+# brief, so it is not optimised: that would take three times as long to compile.
+SUITE_FLAGS := -O0 $(SANITIZERS) -fsanitize-coverage=inline-8bit-counters,pc-table
+FUZZ_FLAGS := -O1 $(SANITIZERS) -fsanitize=fuzzer-no-link
+
+sanitized:
+	+$(call sanitized_make,$(BUILD)/sanitized-build,$(SUITE_FLAGS)) unit-programs fuzz-programs
+
+fuzz: ## Fuzz each parser for ten minutes; FUZZ_ARGS=--help says how to choose
+	scripts/install-packages build test
+	scripts/install-python $(TEST_ENV) tests/requirements.txt
+	+$(call sanitized_make,$(BUILD)/fuzz-build,$(FUZZ_FLAGS)) $(JOBS) fuzz-programs
+	$(MAKE) --no-print-directory $(JOBS) all
+	STALLPLANE_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests \
+		$(TEST_ENV)/bin/python tests/fuzz/fuzzing.py $(BUILD)/fuzz-build $(FUZZ_ARGS)
