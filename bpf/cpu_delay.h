@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "state.h"
+#include "ownership.h"
 
 #define CGROUP_MAX_DEPTH 12
 #define CGROUP_NAME_BYTES 128
@@ -26,11 +26,16 @@ static __always_inline void note_throttle_clock(struct task_struct *task, struct
 }
 
 /* Of the queue that the task left, wherever it has gone since. */
-static __always_inline __u64 throttled_since_switch_out(const struct task_state *state)
+static __always_inline __u64 throttled_since_switch_out(struct task_struct *task,
+                                                        const struct task_state *state)
 {
     struct cfs_rq *queue = (void *)state->run_queue;
     __u64 throttled_ns = 0;
 
+    /* If the task has changed cgroups, the queue may have been freed, and be anybody's memory. */
+    if (is_confined() && bpf_core_field_exists(queue->tg) &&
+        BPF_CORE_READ(queue, tg) != BPF_CORE_READ(task, sched_task_group))
+        return 0;
     if (bpf_core_field_exists(queue->throttled_clock_pelt_time))
         throttled_ns = BPF_CORE_READ(queue, throttled_clock_pelt_time);
     else if (bpf_core_field_exists(queue->throttled_clock_task_time))
@@ -74,11 +79,16 @@ static __always_inline void describe_delay(struct task_struct *task, const struc
     struct task_group *group = NULL;
 
     /* The clock also runs while the task sleeps. */
-    delay->throttled_ns = clamp(throttled_since_switch_out(state), 0, runnable_ns);
+    delay->throttled_ns = clamp(throttled_since_switch_out(task, state), 0, runnable_ns);
     delay->quota_millicpus = delay->cgroup_bytes = 0;
     if (delay->throttled_ns && bpf_core_field_exists(group->cfs_bandwidth.quota))
         describe_quota(task, delay);
-    if (rival && rival->pid) {
+    if (!rival || !rival->pid)
+        return;
+    if (!may_trace(rival) && !(rival->flags & PF_KTHREAD)) {
+        delay->rival_pid = delay->rival_tid = 0;
+        __builtin_memcpy(delay->rival, STRANGER_NAME, sizeof(STRANGER_NAME));
+    } else {
         delay->rival_pid = visible_pid(rival);
         delay->rival_tid = visible_tid(rival);
         bpf_core_read(delay->rival, sizeof(delay->rival), &rival->comm);

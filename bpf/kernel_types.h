@@ -6,6 +6,7 @@
 #pragma once
 
 #include <linux/bpf.h>
+#include <linux/capability.h>
 #include <linux/types.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -21,6 +22,8 @@
 #define PF_KTHREAD 0x200000
 #define SERVING_SOFTIRQ 0x100
 #define MAX_PID_NAMESPACE_DEPTH 32
+#define MMF_DUMPABLE_MASK 0x3
+#define DUMPABLE_BY_OWNER 1
 
 #define S_IFMT 0170000
 #define S_IFSOCK 0140000
@@ -79,6 +82,24 @@ struct upid {
 struct pid {
     unsigned int level;
     struct upid numbers[1];
+};
+
+typedef struct {
+    __u32 val;
+} kuid_t;
+typedef struct {
+    __u32 val;
+} kgid_t;
+struct user_namespace {
+    kuid_t owner;
+};
+struct cred {
+    kuid_t uid, euid, suid;
+    kgid_t gid, egid, sgid;
+    struct user_namespace *user_ns;
+};
+struct linux_binprm {
+    unsigned int secureexec : 1;
 };
 
 struct super_block {
@@ -171,6 +192,7 @@ struct rq {
 };
 struct cfs_rq {
     struct rq *rq;
+    struct task_group *tg;
     __u64 throttled_clock_pelt_time;
     __u64 throttled_clock_task_time; /* its name in early releases of 5.15 */
 };
@@ -191,6 +213,7 @@ struct task_struct {
     int tgid;
     struct task_struct *group_leader;
     struct pid *thread_pid;
+    const struct cred *real_cred;
     char comm[16];
     struct mm_struct *mm;
     struct fs_struct *fs;
@@ -201,6 +224,35 @@ struct task_struct {
 /* libbpf ignores the suffix. */
 struct task_struct___on_cpu {
     int on_cpu; /* a byte in newer kernels, and absent from some for one CPU */
+};
+
+/* Whether a process is dumpable was first among the flags of its memory. */
+enum task_dumpable {
+    TASK_DUMPABLE_OFF
+};
+struct task_exec_state {
+    enum task_dumpable dumpable;
+};
+struct task_struct___exec_state {
+    struct task_exec_state *exec_state;
+};
+struct mm_struct___word {
+    unsigned long flags;
+};
+struct mm_struct___bitmap {
+    struct {
+        unsigned long __mm_flags[1];
+    } flags;
+};
+struct cred___word {
+    struct {
+        __u64 val;
+    } cap_permitted;
+};
+struct cred___array {
+    struct {
+        __u32 cap[2];
+    } cap_permitted;
 };
 
 struct bpf_perf_event_data {

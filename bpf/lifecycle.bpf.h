@@ -2,6 +2,7 @@
 /* Threads that are born, exec and exit in a recording. */
 #pragma once
 
+#include "ownership.h"
 #include "resident.h"
 #include "sched.bpf.h"
 #include "syscall.bpf.h"
@@ -137,16 +138,33 @@ int on_fork(__u64 *arguments)
     return 0;
 }
 
+/* To us the thread ends here, before the new program has run an instruction. */
+static __always_inline void stop_tracing(struct task_struct *task, struct task_state *state,
+                                         __u64 now_ns)
+{
+    count(COUNT_PRIVILEGED_EXECS);
+    report_syscall_sums(task, state, now_ns);
+    report_last_switch(task, state, now_ns);
+    bpf_task_storage_delete(&syscall_states, task);
+    bpf_task_storage_delete(&task_states, task);
+}
+
 SEC("tp_btf/sched_process_exec")
 int on_exec(__u64 *arguments)
 {
     struct task_struct *task = (void *)arguments[0];
+    struct linux_binprm *program = (void *)arguments[2];
     struct task_state *state = state_of(task);
 
     if (!state)
         return 0;
     __u64 now_ns = clock_ns();
 
+    if (is_confined() &&
+        (BPF_CORE_READ_BITFIELD_PROBED(program, secureexec) || !is_the_users(task))) {
+        stop_tracing(task, state, now_ns);
+        return 0;
+    }
     /* A thread that was not the leader has just taken the leader's id: it is a new thread to us. */
     if (state->tid != state->pid) {
         report_syscall_sums(task, state, now_ns);

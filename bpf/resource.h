@@ -2,8 +2,9 @@
 /* Names what a descriptor refers to while it is in use: by report time it may be long gone. */
 #pragma once
 
-#include "state.h"
+#include "ownership.h"
 
+#define NO_FD (~0U)
 #define PATH_MAX_STEPS 32
 #define PATH_COMPONENT_BYTES 256
 #define PATH_ROOM (PROBE_PATH_BYTES - PATH_COMPONENT_BYTES)
@@ -28,18 +29,35 @@ static __always_inline bool read_first_argument(struct pt_regs *saved, const str
     return peek->address == SYSCALL_ARGUMENT_1(saved);
 }
 
-/* The one file that the task's syscall is about, if there is just one. */
-static __always_inline struct file *file_of_syscall(struct task_struct *task, struct pt_regs *saved,
-                                                    __u8 traits, const struct peek *peek)
+/* The one descriptor that a syscall is about, if there is just one. */
+static __always_inline __u32 fd_of_syscall(struct pt_regs *saved, __u8 traits,
+                                           const struct peek *peek)
 {
     __u32 fd;
 
     if (traits & SYSCALL_TAKES_FD)
-        return file_at(task, SYSCALL_ARGUMENT_1(saved));
+        return SYSCALL_ARGUMENT_1(saved);
     if ((traits & SYSCALL_POLLS) && SYSCALL_ARGUMENT_2(saved) == 1 &&
         read_first_argument(saved, peek, sizeof(fd), &fd))
-        return file_at(task, fd);
-    return NULL;
+        return fd;
+    return NO_FD;
+}
+
+static __always_inline struct file *file_of_syscall(struct task_struct *task, struct pt_regs *saved,
+                                                    __u8 traits, const struct peek *peek)
+{
+    __u32 fd = fd_of_syscall(saved, traits, peek);
+
+    return fd == NO_FD ? NULL : file_at(task, fd);
+}
+
+/*
+ * The file that a sleep began on. Another thread can have put one there that the syscall does not
+ * hold, and closed it since. Its memory may then be anybody's, which a user must not be shown.
+ */
+static __always_inline struct file *awaited_file(struct task_struct *task, __u64 file, __u32 fd)
+{
+    return is_confined() && file && (__u64)file_at(task, fd) != file ? NULL : (void *)file;
 }
 
 static __always_inline void describe_socket(struct file *file, struct resource *resource)

@@ -2,6 +2,7 @@
 /* Takes the stacks of the current thread: Python's, the native one and the kernel's. */
 #pragma once
 
+#include "ownership.h"
 #include "python.h"
 #include "resident.h"
 #include "resource.h"
@@ -127,7 +128,8 @@ static __always_inline void report_stack(void *context, const struct stack_reque
     struct task_state *state = state_of(current);
     __u64 began_ns = clock_ns();
 
-    if (!state)
+    /* Late in an exec, the registers and the memory are already those of the new program. */
+    if (!state || !may_trace(current))
         return;
     if (settings.copies_stacks && request->trigger <= TRIGGER_FAULT &&
         began_ns - state->copied_ns >= COPY_SPACING_NS) {

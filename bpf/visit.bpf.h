@@ -66,7 +66,7 @@ static __always_inline bool adopt(struct task_struct *task, __u64 now_ns)
 {
     __u32 pid = visible_pid(task), run_state = task->__state;
 
-    if (!bpf_map_lookup_elem(&wanted, &pid))
+    if (!bpf_map_lookup_elem(&wanted, &pid) || !may_trace(task))
         return false;
     __builtin_memset(&newcomer, 0, sizeof(newcomer));
     begin_tracing(task, &newcomer, control.visit.level, control.visit.recordings, now_ns);

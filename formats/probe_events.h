@@ -27,6 +27,9 @@
 #define PROBE_MAX_WANTED 1024
 #define PROBE_MAX_PEEKS 4096
 
+/* In place of the name of a process that the client may not trace. */
+#define STRANGER_NAME "[another user]"
+
 enum syscall_trait {
     SYSCALL_TAKES_FD = 1 << 0, /* as its first argument */
     SYSCALL_POLLS = 1 << 1,    /* takes an array of struct pollfd and its length */
@@ -44,6 +47,8 @@ struct probe_settings {
     __s64 clock_offset_ns;       /* of the tracer's time namespace */
     __u32 switch_has_state;
     __u32 copies_stacks;
+    __u32 only_uid; /* if not 0, only this user's tasks are traced; see bpf/ownership.h */
+    __u32 only_gid;
     __u8 syscall_traits[SYSCALL_LIMIT];
 };
 
@@ -112,8 +117,9 @@ enum uprobe_id {
     UPROBES,
 };
 
-/* The last of the sums that the probes keep: their time in taking stacks. */
-#define SUM_STACK_NS (PROBE_COUNTERS + UPROBES)
+/* The last sums that the probes keep, which are not losses. */
+#define COUNT_PRIVILEGED_EXECS (PROBE_COUNTERS + UPROBES) /* at which tracing stopped */
+#define SUM_STACK_NS (COUNT_PRIVILEGED_EXECS + 1)         /* their time in taking stacks */
 
 enum probe_event_kind {
     EVENT_THREAD,

@@ -71,9 +71,10 @@ static struct error *prepare(struct session *session)
     struct record_options *options = &session->options;
     struct collector_reply reply;
     AUTO_CLOSE int listener_fd = -1;
-    struct error *error =
-        collector_client_init(&session->collector, options->may_use_sudo, options->is_verbose)
-            ?: privilege_return_to_user()
+    struct error *error = collector_client_init(&session->collector, &options->collector);
+
+    complain(take(session->collector.daemon_refusal));
+    error = error ?: privilege_return_to_user()
             ?: (options->command ? prepare_job : prepare_targets)(session, &listener_fd)
             ?: run_create(options->logdir, &session->capture_path, &session->capture_fd)
             ?: collector_client_start(&session->collector, &options->request, session->capture_fd,

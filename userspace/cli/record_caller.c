@@ -100,8 +100,9 @@ static struct error *prepare(struct recorder *recorder)
     struct collector_request *collection = &recorder->collection;
     pid_t caller = socket_peer(RECORDER_FD).pid;
     char name[SOCKET_NAME_BYTES];
-    struct error *error =
-        collector_client_init(&recorder->collector, request->may_use_sudo && request->level, false);
+    struct collector_choice choice = {.may_use_daemon = request->level,
+                                      .may_use_sudo = request->may_use_sudo && request->level};
+    struct error *error = collector_client_init(&recorder->collector, &choice);
 
     setsid(); /* only now: sudo remembers a password by the terminal's session */
     describe_collection(recorder, caller);
@@ -112,6 +113,8 @@ static struct error *prepare(struct recorder *recorder)
                   ?: run_create(recorder->logdir, &recorder->capture_path, &recorder->capture_fd);
     if (error)
         return error;
+    if (recorder->collector.daemon_refusal)
+        print_line(recorder->says, "stallplane: %s", recorder->collector.daemon_refusal->message);
     warn_of_logdir(recorder->logdir, recorder->says);
     snprintf(recorder->reply.agent_address, sizeof(recorder->reply.agent_address), "%s:%.*s", name,
              AGENT_TOKEN_BYTES, collection->token);

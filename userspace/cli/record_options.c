@@ -9,12 +9,15 @@
 #include "capture/schema.h"
 #include "capture/writer.h"
 #include "cli/commands.h"
+#include "collect/daemon_client.h"
 #include "collect/job.h"
 
 enum {
     OPTION_LEVEL = 256,
     OPTION_STEP_RANGE,
     OPTION_NO_SUDO,
+    OPTION_NO_DAEMON,
+    OPTION_SOCKET,
     OPTION_PID,
     OPTION_CGROUP,
     OPTION_ALL,
@@ -122,10 +125,16 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         snprintf(request->step_range, sizeof(request->step_range), "%s", argument);
         return 0;
     case OPTION_NO_SUDO:
-        options->may_use_sudo = false;
+        options->collector.may_use_sudo = false;
+        return 0;
+    case OPTION_NO_DAEMON:
+        options->collector.may_use_daemon = false;
+        return 0;
+    case OPTION_SOCKET:
+        options->collector.socket = argument;
         return 0;
     case 'v':
-        options->is_verbose = true;
+        options->collector.is_verbose = true;
         return 0;
     case OPTION_PID:
     case OPTION_CGROUP:
@@ -165,7 +174,11 @@ static const struct argp parser = {
             {"step-range", OPTION_STEP_RANGE, "NAME", 0,
              "NVTX ranges with this name, less a trailing number, are the steps", 0},
             {"no-sudo", OPTION_NO_SUDO, NULL, 0,
-             "Never try sudo; without privileges, record only GPU work and marked steps", 0},
+             "Never try sudo; without privileges or the daemon, record only GPU work and marked "
+             "steps",
+             0},
+            {"no-daemon", OPTION_NO_DAEMON, NULL, 0, "Do not ask the daemon for privileges", 0},
+            {"socket", OPTION_SOCKET, "PATH", 0, SOCKET_HELP, 0},
             {"verbose", 'v', NULL, 0, "Show what libbpf and the kernel say about the probes", 0},
             {0},
         },
@@ -189,7 +202,7 @@ void record_options_parse(int argc, char **argv, struct record_options *options)
     *options = (struct record_options){
         .logdir = DEFAULT_LOGDIR,
         .steps = ALL_STEPS,
-        .may_use_sudo = true,
+        .collector = {.may_use_daemon = true, .may_use_sudo = true},
         .request.level = LEVEL_NORMAL,
     };
     /* Every other status may be the job's. */

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 
 #include "base/units.h"
-#include "collect/collector.h"
+#include "collect/collector_client.h"
 
 struct record_options {
     const char *logdir;
@@ -13,8 +13,7 @@ struct record_options {
     const char *cgroup;
     uint64_t duration_ns; /* 0: until the job ends */
     struct step_numbers steps;
-    bool may_use_sudo;
-    bool is_verbose;
+    struct collector_choice collector;
     struct collector_request request; /* as far as the options fill it in */
 };
 

@@ -1,13 +1,16 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "collect/admission.h"
 
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "collect/confinement.h"
+
 #define TERMINATE(text) ((text)[sizeof(text) - 1] = '\0')
 
-/* A client with fewer privileges than ours may call only its own child its command. */
-bool admission_allows(struct collector_request *request, struct peer client)
+static bool is_well_formed(struct collector_request *request)
 {
     struct scope_request *scope = &request->scope;
-    struct process_status job;
 
     TERMINATE(request->title);
     TERMINATE(request->steps);
@@ -16,8 +19,63 @@ bool admission_allows(struct collector_request *request, struct peer client)
     TERMINATE(request->notice);
     TERMINATE(scope->cgroup);
     return request->level >= LEVEL_LIGHT && request->level <= LEVEL_FULL &&
-           scope->kind <= SCOPE_HOST && scope->pid_count <= SCOPE_MAX_PIDS &&
-           (client.uid == geteuid() || scope->kind != SCOPE_COMMAND ||
-            (scope->pid_count == 1 && process_read_status(scope->pids[0], &job) &&
-             (pid_t)job.parent_pid == client.pid));
+           request->role <= ROLE_LOOK && scope->kind <= SCOPE_HOST &&
+           scope->pid_count <= SCOPE_MAX_PIDS;
+}
+
+static bool is_only_child(const struct scope_request *scope, struct peer client)
+{
+    struct process_status job;
+
+    return scope->pid_count == 1 && process_read_status(scope->pids[0], &job) &&
+           (pid_t)job.parent_pid == client.pid;
+}
+
+struct error *admission_check(struct collector_request *request, int capture_fd, struct peer client,
+                              enum client_standing standing)
+{
+    if (!is_well_formed(request))
+        return error_new("the collector's request is garbled");
+    if (standing == CLIENT_EQUAL)
+        return NULL;
+    if (request->role != ROLE_RECORDING)
+        return error_new("only the daemon may ask for that kind of collector");
+    if (request->scope.kind == SCOPE_COMMAND && !is_only_child(&request->scope, client))
+        return error_new("the command to record is not a child of the process that asks");
+    /*
+     * What we wrote to a file would escape the user's quota, and count against our memory. The
+     * kernel would also take it for root's word, were it a socket or a file in /proc.
+     */
+    if (standing == CLIENT_STRANGER && fcntl(capture_fd, F_GETPIPE_SZ) < 0)
+        return error_new("the daemon writes a user's capture only to a pipe");
+    return NULL;
+}
+
+/* Through sudo it is we who connect, to a socket that is named in our arguments. */
+static enum client_standing standing_of(struct peer client, int control_fd)
+{
+    if (client.uid == 0 || client.uid == geteuid())
+        return CLIENT_EQUAL;
+    return socket_was_accepted(control_fd) ? CLIENT_STRANGER : CLIENT_SUDOER;
+}
+
+bool admission_grant(int control_fd, struct collector_request *request, int capture_fd)
+{
+    struct peer client = socket_peer(control_fd);
+    enum client_standing standing = standing_of(client, control_fd);
+    AUTO_ERROR struct error *error =
+        (standing == CLIENT_STRANGER ? confine_to_peer(control_fd) : NULL)
+            ?: admission_check(request, capture_fd, client, standing);
+    struct collector_reply reply = {0};
+
+    if (error) {
+        snprintf(reply.failure, sizeof(reply.failure), "%s", error->message);
+        socket_send(control_fd, &reply, sizeof(reply), NULL, 0);
+    }
+    return !error;
+}
+
+bool admission_allows(struct collector_request *request, struct peer client)
+{
+    return admission_grant(3, request, 4);
 }

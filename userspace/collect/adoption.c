@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "collect/confinement.h"
 #include "collect/syscall_table.h"
 
 #define MAX_FIRST_SWEEPS 8
@@ -42,6 +43,15 @@ static void keep_newcomers(struct adoption *adoption, struct id_list *pids)
     }
 }
 
+static void note_refusal(struct adoption *adoption)
+{
+    if (!adoption->refused++)
+        capture_notice(adoption->writer,
+                       "Other users' processes are left out%s (run all of stallplane under sudo to "
+                       "record them).",
+                       confined_uid() ? ", as are privileged ones" : "");
+}
+
 /* Tracing ourselves would feed on its own events. */
 static bool should_adopt(struct adoption *adoption, uint32_t pid)
 {
@@ -55,10 +65,30 @@ static bool should_adopt(struct adoption *adoption, uint32_t pid)
     if (!adoption->owner || status.owner == adoption->owner ||
         adoption->scope->kind == SCOPE_COMMAND)
         return true;
-    if (!adoption->refused++)
-        capture_notice(adoption->writer, "Other users' processes are left out (run all of "
-                                         "stallplane under sudo to record them).");
+    note_refusal(adoption);
     return false;
+}
+
+/* The probes have the last word, since they look at the task itself and not at its id. */
+static void note_refusals_by_probes(struct adoption *adoption, const struct id_list *offered)
+{
+    struct process_status status;
+
+    vector_for_each (pid, &offered->ids)
+        if (!probe_records_has_process(adoption->records, *pid) &&
+            process_read_status(*pid, &status) && !status.has_ended)
+            note_refusal(adoption);
+}
+
+static void note_privileged_execs(struct adoption *adoption)
+{
+    if (adoption->has_warned_of_exec || !confined_uid() ||
+        !probes_counter(adoption->probes, COUNT_PRIVILEGED_EXECS))
+        return;
+    adoption->has_warned_of_exec = true;
+    capture_notice(adoption->writer,
+                   "A process ran a privileged program (setuid, setgid or with capabilities), so "
+                   "it was not traced from there on (record with --no-daemon, through sudo).");
 }
 
 static void peek_for_sleepers(struct adoption *adoption, uint32_t pid, int memory_fd)
@@ -119,6 +149,8 @@ static struct error *sweep(struct adoption *adoption, size_t *adopted)
         if (batch.ids.count == PROBE_MAX_WANTED || (batch.ids.count && i + 1 == pids.ids.count)) {
             error = probes_adopt(adoption->probes, batch.ids.items, batch.ids.count,
                                  adoption->level, probe_records_add, adoption->records);
+            if (confined_uid())
+                note_refusals_by_probes(adoption, &batch);
             *adopted += batch.ids.count;
             batch.ids.count = 0;
         }
@@ -163,6 +195,7 @@ struct error *adoption_review(struct adoption *adoption)
 
     if (adoption->scope->kind != SCOPE_COMMAND)
         probe_records_visit_new_processes(adoption->records, describe, adoption);
+    note_privileged_execs(adoption);
     return error;
 }
 
@@ -173,8 +206,9 @@ struct error *adoption_check(const struct adoption *adoption)
     if (probe_records_has_seen_threads(adoption->records))
         return NULL;
     if (adoption->refused)
-        return error_new("nothing was recorded: those processes are other users' (run all of "
-                         "stallplane under sudo)");
+        return error_new("nothing was recorded: those processes are other users'%s (run all of "
+                         "stallplane under sudo)",
+                         confined_uid() ? ", or privileged" : "");
     if (adoption->hidden)
         return error_new("nothing was recorded: the processes of %s are outside this PID namespace "
                          "(record from the host, or give the container --pid=host or hostPID)",

@@ -27,6 +27,7 @@ struct adoption {
     unsigned sweeps;
     size_t hidden;
     size_t refused;
+    bool has_warned_of_exec;
     bool has_warned_of_memory;
 };
 

@@ -10,6 +10,7 @@
 #include "collect/agent_memory.h"
 #include "collect/agent_records.h"
 #include "collect/agent_ring.h"
+#include "collect/confinement.h"
 #include "collect/local_socket.h"
 #include "collect/procfs.h"
 
@@ -161,7 +162,7 @@ static void accept_agents(struct agent_source *source)
         uid_t owner = source->settings.owner;
 
         /* Root's job may become any user. Anyone else's may become root, through sudo. */
-        if (peer.pid <= 0 || (owner != 0 && peer.uid != 0 && peer.uid != owner))
+        if (peer.pid <= 0 || (owner != 0 && peer.uid != owner && (peer.uid != 0 || confined_uid())))
             continue;
         if (source->agents.count == MAX_AGENTS) {
             source->refused++;

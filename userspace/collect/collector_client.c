@@ -10,8 +10,10 @@
 #include <sys/wait.h>
 
 #include "base/files.h"
+#include "collect/daemon_client.h"
 #include "collect/local_socket.h"
 #include "collect/privilege.h"
+#include "collect/scribe.h"
 
 #define EXIT_TIMEOUT_MS 5000
 
@@ -75,19 +77,32 @@ static struct error *start_as_child(struct collector_client *client, bool is_ver
     return client->child < 0 ? error_system(errno, "cannot start the collector") : NULL;
 }
 
-struct error *collector_client_init(struct collector_client *client, bool may_use_sudo,
-                                    bool is_verbose)
+static void ask_daemon(struct collector_client *client, const char *socket)
+{
+    AUTO_ERROR struct error *error =
+        daemon_get_collector(daemon_socket_path(socket), &client->control_fd);
+
+    client->is_daemons = !error;
+    if (error && !daemon_is_absent(socket, error))
+        client->daemon_refusal = error_context(take(error), "going on without the daemon");
+}
+
+struct error *collector_client_init(struct collector_client *client,
+                                    const struct collector_choice *choice)
 {
     AUTO_ERROR struct error *missing = privilege_check();
 
     *client = (struct collector_client){.control_fd = -1};
-    if (missing && may_use_sudo && geteuid() != 0)
-        client->control_fd = start_through_sudo(is_verbose);
-    return client->control_fd >= 0 ? NULL : start_as_child(client, is_verbose);
+    if (missing && choice->may_use_daemon)
+        ask_daemon(client, choice->socket);
+    if (missing && !client->is_daemons && choice->may_use_sudo && geteuid() != 0)
+        client->control_fd = start_through_sudo(choice->is_verbose);
+    return client->control_fd >= 0 ? NULL : start_as_child(client, choice->is_verbose);
 }
 
 void collector_client_deinit(struct collector_client *client)
 {
+    error_destroy(take(client->daemon_refusal));
     if (client->control_fd < 0)
         return;
     shutdown(client->control_fd, SHUT_WR);
@@ -99,10 +114,17 @@ void collector_client_deinit(struct collector_client *client)
     close_indirect(&client->control_fd);
 }
 
-static struct error *await_reply(struct collector_client *client, const char *capture_path,
-                                 struct collector_reply *reply)
+static struct error *await_reply(struct collector_client *client, bool is_last,
+                                 const char *capture_path, struct collector_reply *reply)
 {
-    if (!socket_receive(client->control_fd, reply, sizeof(*reply), NULL, 0))
+    bool has_replied = socket_receive(client->control_fd, reply, sizeof(*reply), NULL, 0);
+
+    /* A collector that could not write knows only that the scribe has gone. */
+    if (client->scribe && (is_last || (has_replied && reply->write_errno))) {
+        reply->write_errno = scribe_finish(client->scribe) ?: reply->write_errno;
+        client->scribe = 0;
+    }
+    if (!has_replied)
         return error_new("the collector ended unexpectedly (was it killed, or out of memory? "
                          "--verbose shows what it prints)");
     if (reply->write_errno)
@@ -115,9 +137,17 @@ struct error *collector_client_start(struct collector_client *client,
                                      int listener_fd, const char *capture_path,
                                      struct collector_reply *reply)
 {
+    int pipe_fd = -1;
+    struct error *error =
+        client->is_daemons ? scribe_start(capture_fd, &client->scribe, &pipe_fd) : NULL;
+
+    if (error)
+        return error;
     /* If a message cannot be sent, the collector has ended, and its reply or silence says why. */
-    socket_send(client->control_fd, request, sizeof(*request), (int[]){capture_fd, listener_fd}, 2);
-    return await_reply(client, capture_path, reply);
+    socket_send(client->control_fd, request, sizeof(*request),
+                (int[]){client->is_daemons ? pipe_fd : capture_fd, listener_fd}, 2);
+    close_indirect(&pipe_fd);
+    return await_reply(client, false, capture_path, reply);
 }
 
 struct error *collector_client_stop(struct collector_client *client, bool job_ended,
@@ -127,7 +157,7 @@ struct error *collector_client_stop(struct collector_client *client, bool job_en
     if (poll(&(struct pollfd){client->control_fd, POLLIN, 0}, 1, 0) <= 0)
         socket_send(client->control_fd, &(struct collector_stop){job_ended},
                     sizeof(struct collector_stop), NULL, 0);
-    return await_reply(client, capture_path, reply);
+    return await_reply(client, true, capture_path, reply);
 }
 
 struct error *collector_start_for(const char *socket_name, bool is_verbose)

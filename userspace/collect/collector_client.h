@@ -10,14 +10,24 @@
 struct collector_client {
     int control_fd; /* becomes readable when the collector ends early */
     pid_t child;    /* 0 if the collector is not our child */
+    bool is_daemons;
+    pid_t scribe;                 /* for such a one, until it has finished */
+    struct error *daemon_refusal; /* NULL if there is no daemon, or it was not asked */
+};
+
+struct collector_choice {
+    const char *socket; /* NULL for the usual one */
+    bool may_use_daemon;
+    bool may_use_sudo;
+    bool is_verbose;
 };
 
 /*
- * Forks the collector if we have the privileges, else starts it through sudo. If that fails too,
- * forks one without them. Call it before anything is open that the collector should not hold.
+ * Forks the collector if we have the privileges, else gets it from the daemon, else through sudo.
+ * Failing those, forks one without them. Call it before anything is open that it should not hold.
  */
-MUST_CHECK struct error *collector_client_init(struct collector_client *client, bool may_use_sudo,
-                                               bool is_verbose);
+MUST_CHECK struct error *collector_client_init(struct collector_client *client,
+                                               const struct collector_choice *choice);
 
 /* Waits until the collector has taken its probes away. */
 void collector_client_deinit(struct collector_client *client);

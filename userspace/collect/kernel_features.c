@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "collect/confinement.h"
 #include "collect/procfs.h"
 #include "collect/syscall_table.h"
 
@@ -95,6 +96,8 @@ struct error *kernel_describe(struct probe_settings *settings)
     settings->pid_namespace =
         namespace.st_ino == INITIAL_PID_NAMESPACE ? 0 : (uint32_t) namespace.st_ino;
     settings->clock_offset_ns = process_clock_offset_ns((uint32_t)getpid());
+    settings->only_uid = confined_uid();
+    settings->only_gid = confined_gid();
     settings->switch_has_state = switch_has_state(btf);
     settings->preempt_count_from_rq = preempt_count_from_rq(btf);
     syscall_fill_traits(settings->syscall_traits);

@@ -127,8 +127,17 @@ struct peer socket_peer(int fd)
     socklen_t size = sizeof(credentials);
 
     if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &credentials, &size) < 0)
-        return (struct peer){-1, (uid_t)-1};
-    return (struct peer){credentials.pid, credentials.uid};
+        return (struct peer){-1, (uid_t)-1, (gid_t)-1};
+    return (struct peer){credentials.pid, credentials.uid, credentials.gid};
+}
+
+/* Only then does our end have a name, which is the listener's. */
+bool socket_was_accepted(int fd)
+{
+    struct sockaddr_un address;
+    socklen_t size = sizeof(address);
+
+    return getsockname(fd, (struct sockaddr *)&address, &size) < 0 || size > sizeof(sa_family_t);
 }
 
 bool socket_send(int fd, const void *message, size_t size, const int *fds, size_t fd_count)

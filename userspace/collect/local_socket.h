@@ -26,12 +26,16 @@ MUST_CHECK struct error *socket_listen_at_path(const char *path, int *fd);
 /* Of sends and receives; 0 is for ever. */
 void socket_set_timeout(int fd, int timeout_s);
 
-/* Both are -1 if they cannot be read. */
+/* All are -1 if they cannot be read. */
 struct peer {
     pid_t pid;
     uid_t uid;
+    gid_t gid;
 };
 struct peer socket_peer(int fd);
+
+/* Whether the peer connected to us. If not, we chose it, or were made with it as a pair. */
+bool socket_was_accepted(int fd);
 
 bool socket_send(int fd, const void *message, size_t size, const int *fds, size_t fd_count);
 

@@ -25,12 +25,14 @@ struct error *privilege_check(void)
     cap_free(held);
     if (has_bpf && has_perfmon)
         return NULL;
-    return error_new("loading the probes needs %s (%s)",
-                     has_bpf       ? "CAP_PERFMON"
-                     : has_perfmon ? "CAP_BPF"
-                                   : "CAP_BPF and CAP_PERFMON",
-                     geteuid() == 0 ? "start the container with --cap-add SYS_ADMIN"
-                                    : "run as root, or as a user who may use sudo");
+    return error_new(
+        "loading the probes needs %s (%s)",
+        has_bpf       ? "CAP_PERFMON"
+        : has_perfmon ? "CAP_BPF"
+                      : "CAP_BPF and CAP_PERFMON",
+        geteuid() == 0
+            ? "start the container with --cap-add SYS_ADMIN"
+            : "run as root or as a user who may use sudo, or have root start `stallplane daemon`");
 }
 
 const char *privilege_shortfall(void)

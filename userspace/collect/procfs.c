@@ -10,9 +10,11 @@
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "base/process_memory.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "formats/vocabulary.h"
+#include "collect/confinement.h"
+#include "formats/probe_events.h"
 
 #define PF_FORKNOEXEC 0x40
 #define PF_KTHREAD 0x200000
@@ -87,9 +89,30 @@ static int open_of(uint32_t pid, const char *name, int flags)
     return open(path, flags | O_CLOEXEC);
 }
 
+static bool is_strangers(uid_t owner)
+{
+    uid_t user = confined_uid();
+
+    return user && owner != user;
+}
+
+/* Anybody may open some of these files, and we may be allowed to read more of them than our user.
+ */
+static int open_text_of(uint32_t pid, const char *name)
+{
+    AUTO_CLOSE int fd = open_of(pid, name, O_RDONLY);
+    struct stat file;
+
+    if (fd < 0 || pid == (uint32_t)getpid() ||
+        (fstat(fd, &file) == 0 && !is_strangers(file.st_uid)))
+        return take_fd(&fd);
+    errno = EACCES;
+    return -1;
+}
+
 int process_open_memory(uint32_t pid)
 {
-    return open_of(pid, "mem", O_RDONLY);
+    return open_process_memory((pid_t)pid);
 }
 
 int process_open_root(uint32_t pid)
@@ -109,7 +132,7 @@ static size_t read_text(int fd, size_t size, char *text)
 
 static size_t read_text_of(uint32_t pid, const char *name, size_t size, char *text)
 {
-    AUTO_CLOSE int fd = open_of(pid, name, O_RDONLY);
+    AUTO_CLOSE int fd = open_text_of(pid, name);
 
     return read_text(fd, size, text);
 }
@@ -144,6 +167,8 @@ bool process_read_status(uint32_t pid, struct process_status *status)
         .has_ended = strchr("ZX", name_end[2]) && numbers[THREADS] <= 1,
     };
     snprintf(status->name, sizeof(status->name), "%.*s", (int)(name_end - name - 1), name + 1);
+    if (is_strangers(status->owner))
+        snprintf(status->name, sizeof(status->name), STRANGER_NAME);
     return true;
 }
 
@@ -251,9 +276,9 @@ static bool parse_mapping(char *line, struct space_change *change)
 
 int process_visit_code(uint32_t pid, space_change_sink *sink, void *context)
 {
-    AUTO_FREE char *path = format_string("/proc/%u/maps", pid);
     AUTO_FREE char *root_link = format_string("/proc/%u/root", pid), *line = NULL;
-    AUTO_FCLOSE FILE *maps = fopen(path, "re");
+    int maps_fd = open_text_of(pid, "maps");
+    AUTO_FCLOSE FILE *maps = maps_fd < 0 ? NULL : fdopen(maps_fd, "r");
     char root[PATH_MAX] = "", anonymous[] = "//anon";
     size_t capacity = 0;
 
