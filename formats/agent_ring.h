@@ -9,7 +9,9 @@
  * Each process also has a dormant ring, a memfd named DORMANT_RING_NAME that it has only mapped. A
  * collector that attaches opens it through /proc/PID/map_files, which needs no namespace in common
  * and is closed to the unprivileged. It holds a flock on it, and wakes the agent through `stop`.
- * That ring serves one recording after another.
+ * That ring serves one recording after another. The daemon has two more like it, so that it is in
+ * nobody's way: one for its closer looks, and a small one for the marks that it always watches. The
+ * agent's thread sleeps on the first alone, so whoever wakes the second nudges the first.
  *
  * Any thread may produce: it claims space by advancing `head`, fills the message, and publishes it
  * by storing its size last. The collector copies a message out, zeroes it, and advances `tail`.
@@ -27,10 +29,14 @@
 #define AGENT_ADDRESS_BYTES 144
 #define AGENT_PROTOCOL 2
 #define DORMANT_RING_NAME "stallplane-dormant"
+#define LOOK_RING_NAME "stallplane-look"
+#define WATCH_RING_NAME "stallplane-watch"
 
+/* The rings' sizes are powers of two. */
 #define AGENT_RING_OFFSET 4096
 #define AGENT_RING_BYTES (16U << 20) /* three seconds of the busiest GPU trace known to us */
 #define AGENT_MAPPING_BYTES (AGENT_RING_OFFSET + AGENT_RING_BYTES)
+#define WATCH_RING_BYTES (512U << 10) /* 10,000 marks; it is drained every second */
 #define AGENT_MAX_TEXT_BYTES 4096
 #define AGENT_MESSAGE_ALIGN 8
 
@@ -51,7 +57,7 @@ enum agent_counter {
 
 enum agent_stop {
     STOP_REQUESTED = 1 << 0,  /* the recording is over */
-    STOP_NUDGED = 1 << 1,     /* set by the agent, to wake its own thread */
+    STOP_NUDGED = 1 << 1,     /* to have the agent's thread look at all its rings */
     STOP_NOT_YET = 1 << 2,    /* set by the agent for a delayed start; the collector clears it */
     STOP_NO_GPU = 1 << 3,     /* a dormant agent is woken for its marks alone */
     STOP_ONE_WAKING = 1 << 8, /* the bits from here up count a dormant ring's recordings */

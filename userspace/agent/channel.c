@@ -36,7 +36,18 @@ static struct channel {
     struct ring_header *ring;
     bool is_delayed;
     char address[AGENT_ADDRESS_BYTES];
-} channels[CHANNELS] = {[CHANNEL_OWN].connection = SETTLED, [CHANNEL_DORMANT].connection = SETTLED};
+} channels[CHANNELS] = {
+    [CHANNEL_OWN].connection = SETTLED,
+    [CHANNEL_DORMANT].connection = SETTLED,
+    [CHANNEL_LOOK].connection = SETTLED,
+    [CHANNEL_WATCH].connection = SETTLED,
+};
+
+static const char *const ring_names[CHANNELS] = {
+    [CHANNEL_ENCLOSING] = "stallplane",    [CHANNEL_OWN] = "stallplane",
+    [CHANNEL_DORMANT] = DORMANT_RING_NAME, [CHANNEL_LOOK] = LOOK_RING_NAME,
+    [CHANNEL_WATCH] = WATCH_RING_NAME,
+};
 
 static bool has_read_environment;
 static char *own_places;
@@ -59,45 +70,55 @@ static void retire_own_ring(struct ring_header *ring)
         __atomic_store_n(&ring->stop, STOP_REQUESTED, __ATOMIC_RELEASE);
 }
 
+static size_t ring_bytes(enum channel_id id)
+{
+    return id == CHANNEL_WATCH ? WATCH_RING_BYTES : AGENT_RING_BYTES;
+}
+
 /* A memfd counts as a file, and growing one past the limit raises SIGXFSZ. */
-static bool may_make_ring(void)
+static bool may_make_ring(size_t size_bytes)
 {
     struct rlimit limit;
 
-    return getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur >= AGENT_MAPPING_BYTES;
+    return getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur >= size_bytes;
 }
 
 /* `place` may be NULL. The caller closes `fd` if it is given a ring. */
-static struct ring_header *make_ring(const char *name, void *place, int *fd)
+static struct ring_header *make_ring(enum channel_id id, void *place, int *fd)
 {
+    size_t size_bytes = AGENT_RING_OFFSET + ring_bytes(id);
     void *ring = MAP_FAILED;
 
-    *fd = may_make_ring() ? memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING) : -1;
+    *fd = may_make_ring(size_bytes) ? memfd_create(ring_names[id], MFD_CLOEXEC | MFD_ALLOW_SEALING)
+                                    : -1;
     if (*fd < 0)
         return NULL;
-    if (ftruncate(*fd, AGENT_MAPPING_BYTES) == 0 &&
+    if (ftruncate(*fd, (off_t)size_bytes) == 0 &&
         fcntl(*fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
-        ring = mmap(place, AGENT_MAPPING_BYTES, PROT_READ | PROT_WRITE,
-                    MAP_SHARED | (place ? MAP_FIXED : 0), *fd, 0);
+        ring = mmap(place, size_bytes, PROT_READ | PROT_WRITE, MAP_SHARED | (place ? MAP_FIXED : 0),
+                    *fd, 0);
     if (ring != MAP_FAILED)
         return ring;
     close(*fd);
     return NULL;
 }
 
-/* It takes one page until it is woken. */
-static void make_dormant_ring(void)
+/* Each takes one page until it is woken. */
+static void make_dormant_rings(void)
 {
     int saved_errno = errno, fd;
-    struct ring_header *ring = make_ring(DORMANT_RING_NAME, NULL, &fd);
 
-    if (ring) {
-        close(fd);
-        ring->stop = STOP_REQUESTED;
-        ring->protocol = AGENT_PROTOCOL;
-        __atomic_store_n(&ring->pid, (uint32_t)getpid(), __ATOMIC_RELEASE);
+    for (enum channel_id id = CHANNEL_DORMANT; id < CHANNELS; id++) {
+        struct ring_header *ring = make_ring(id, NULL, &fd);
+
+        if (ring) {
+            close(fd);
+            ring->stop = STOP_REQUESTED;
+            ring->protocol = AGENT_PROTOCOL;
+            __atomic_store_n(&ring->pid, (uint32_t)getpid(), __ATOMIC_RELEASE);
+        }
+        channels[id].ring = ring;
     }
-    channels[CHANNEL_DORMANT].ring = ring;
     errno = saved_errno;
 }
 
@@ -108,23 +129,28 @@ static void forget_parent(void)
         if (id == CHANNEL_OWN)
             retire_own_ring(channels[id].ring);
         else if (channels[id].ring)
-            munmap(channels[id].ring, AGENT_MAPPING_BYTES);
+            munmap(channels[id].ring, AGENT_RING_OFFSET + ring_bytes(id));
         channels[id].ring = NULL;
-        channels[id].connection = id == CHANNEL_DORMANT ? SETTLED : UNTRIED;
+        channels[id].connection = id >= CHANNEL_DORMANT ? SETTLED : UNTRIED;
     }
     own_tid = 0;
-    make_dormant_ring();
+    make_dormant_rings();
 }
 
 __attribute__((constructor)) static void begin(void)
 {
-    make_dormant_ring();
+    make_dormant_rings();
     pthread_atfork(NULL, NULL, forget_parent);
 }
 
 struct ring_header *channel_dormant_ring(void)
 {
     return channels[CHANNEL_DORMANT].ring;
+}
+
+struct ring_header *channel_look_ring(void)
+{
+    return channels[CHANNEL_LOOK].ring;
 }
 
 static bool send_hello(int socket_fd, const char *token, int ring_fd)
@@ -163,10 +189,11 @@ static void *next_own_place(void)
 static struct ring_header *share_ring(const struct channel *channel, int socket_fd,
                                       const char *token)
 {
-    bool is_own = channel == &channels[CHANNEL_OWN];
+    enum channel_id id = (enum channel_id)(channel - channels);
+    bool is_own = id == CHANNEL_OWN;
     void *place = is_own ? next_own_place() : NULL;
     int fd;
-    struct ring_header *ring = place || !is_own ? make_ring("stallplane", place, &fd) : NULL;
+    struct ring_header *ring = place || !is_own ? make_ring(id, place, &fd) : NULL;
 
     if (!ring)
         return NULL;
@@ -272,9 +299,9 @@ void channel_end_own(void)
     retire_own_ring(__atomic_exchange_n(&channel->ring, NULL, __ATOMIC_ACQ_REL));
 }
 
-static struct agent_message *message_at(struct ring_header *shared, uint64_t position)
+static struct agent_message *message_at(struct ring_header *shared, uint64_t offset)
 {
-    return (void *)((char *)shared + AGENT_RING_OFFSET + position % AGENT_RING_BYTES);
+    return (void *)((char *)shared + AGENT_RING_OFFSET + offset);
 }
 
 static void publish(struct agent_message *message, enum agent_message_kind kind, size_t size_bytes)
@@ -284,34 +311,35 @@ static void publish(struct agent_message *message, enum agent_message_kind kind,
 }
 
 /* The space is all zeros: the collector clears what it has read before it moves the tail. */
-static struct agent_message *claim(struct ring_header *shared, size_t size_bytes)
+static struct agent_message *claim(struct ring_header *shared, uint64_t capacity, size_t size_bytes)
 {
-    uint64_t head, padding;
+    uint64_t head, padding, mask = capacity - 1;
 
     do {
         /* The tail is read first, so that it cannot be ahead of our view of the head. */
         uint64_t tail = __atomic_load_n(&shared->tail, __ATOMIC_ACQUIRE);
 
         head = __atomic_load_n(&shared->head, __ATOMIC_RELAXED);
-        uint64_t until_wrap = AGENT_RING_BYTES - head % AGENT_RING_BYTES;
+        uint64_t until_wrap = capacity - (head & mask);
         padding = until_wrap < size_bytes ? until_wrap : 0;
-        if (head + padding + size_bytes - tail > AGENT_RING_BYTES || head % AGENT_MESSAGE_ALIGN)
+        if (head + padding + size_bytes - tail > capacity || head % AGENT_MESSAGE_ALIGN)
             return NULL;
     } while (!__atomic_compare_exchange_n(&shared->head, &head, head + padding + size_bytes, true,
                                           __ATOMIC_RELAXED, __ATOMIC_RELAXED));
     if (padding)
-        publish(message_at(shared, head), AGENT_PADDING, padding);
-    return message_at(shared, head + padding);
+        publish(message_at(shared, head & mask), AGENT_PADDING, padding);
+    return message_at(shared, (head + padding) & mask);
 }
 
-void ring_send(struct ring_header *shared, enum agent_message_kind kind, const void *body,
-               size_t body_bytes, const char *text)
+static void send_message(struct ring_header *shared, uint64_t capacity,
+                         enum agent_message_kind kind, const void *body, size_t body_bytes,
+                         const char *text)
 {
     size_t text_bytes = text ? strnlen(text, AGENT_MAX_TEXT_BYTES - 1) : 0;
     size_t size_bytes =
         (sizeof(struct agent_message) + body_bytes + text_bytes + AGENT_MESSAGE_ALIGN) &
         ~(size_t)(AGENT_MESSAGE_ALIGN - 1);
-    struct agent_message *message = claim(shared, size_bytes);
+    struct agent_message *message = claim(shared, capacity, size_bytes);
 
     if (!message) {
         __atomic_fetch_add(&shared->lost[AGENT_RING_FULL], 1, __ATOMIC_RELAXED);
@@ -321,23 +349,30 @@ void ring_send(struct ring_header *shared, enum agent_message_kind kind, const v
     publish(message, kind, size_bytes);
 }
 
+void ring_send(struct ring_header *shared, enum agent_message_kind kind, const void *body,
+               size_t body_bytes, const char *text)
+{
+    send_message(shared, AGENT_RING_BYTES, kind, body, body_bytes, text);
+}
+
 void channel_mark(enum mark_source source, enum mark_kind kind, uint64_t key, int64_t value,
                   const char *name)
 {
-    struct ring_header *enclosing = ring_unless(CHANNEL_ENCLOSING, STOP_REQUESTED);
-    struct ring_header *own = ring_unless(CHANNEL_OWN, STOP_REQUESTED | STOP_NOT_YET);
-    struct ring_header *woken = ring_unless(CHANNEL_DORMANT, STOP_REQUESTED);
+    struct ring_header *rings[CHANNELS];
+    bool is_heard = false;
 
-    if (!enclosing && !own && !woken)
+#pragma GCC unroll 5
+    for (enum channel_id id = 0; id < CHANNELS; id++) {
+        rings[id] = ring_unless(id, STOP_REQUESTED | STOP_NOT_YET);
+        is_heard |= rings[id] != NULL;
+    }
+    if (!is_heard)
         return;
     if (!own_tid)
         own_tid = (uint32_t)syscall(SYS_gettid);
     struct agent_mark mark = {channel_now_ns(), key, value, own_tid, source, kind};
 
-    if (enclosing)
-        ring_send(enclosing, AGENT_MARK, &mark, sizeof(mark), name);
-    if (own)
-        ring_send(own, AGENT_MARK, &mark, sizeof(mark), name);
-    if (woken)
-        ring_send(woken, AGENT_MARK, &mark, sizeof(mark), name);
+    for (enum channel_id id = 0; id < CHANNELS; id++)
+        if (rings[id])
+            send_message(rings[id], ring_bytes(id), AGENT_MARK, &mark, sizeof(mark), name);
 }

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The agent's end of the rings; see formats/agent_ring.h. A process may be in three recordings at
- * once. Unless noted, any thread may call these, and they do not block, allocate or change errno.
+ * The agent's end of the rings; see formats/agent_ring.h. A process may be in a recording on each
+ * channel at once. Unless noted, any thread may call these, and they do not block, allocate or
+ * change errno.
  */
 #pragma once
 
@@ -14,14 +15,17 @@ enum channel_id {
     CHANNEL_ENCLOSING, /* named in the environment, as by `stallplane record` */
     CHANNEL_OWN,       /* from stallplane_start, here or before a fork */
     CHANNEL_DORMANT,   /* woken from outside, as by `stallplane record --pid` */
+    CHANNEL_LOOK,      /* the same, by the daemon for a closer look */
+    CHANNEL_WATCH,     /* the same, by the daemon for good; it takes only marks */
     CHANNELS,
 };
 
 /* Connects on first use in each process. NULL if there is no such recording, or it is over. */
 struct ring_header *channel_open(enum channel_id id);
 
-/* Whether or not a recording has woken it. NULL if it could not be made. */
+/* Whether or not a recording has woken them. NULL if one could not be made. */
 struct ring_header *channel_dormant_ring(void);
+struct ring_header *channel_look_ring(void);
 
 /*
  * One thread at a time calls these two. A ring stays readable and writable for ever, since other
@@ -30,7 +34,8 @@ struct ring_header *channel_dormant_ring(void);
 struct ring_header *channel_begin_own(const char *address, bool is_delayed);
 void channel_end_own(void);
 
-/* `text` may be NULL, and is cut if it is long. A full ring drops the message and counts it. */
+/* Not for CHANNEL_WATCH. `text` may be NULL, and is cut if long. A full ring drops it, and counts.
+ */
 void ring_send(struct ring_header *shared, enum agent_message_kind kind, const void *body,
                size_t body_bytes, const char *text);
 

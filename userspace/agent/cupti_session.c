@@ -38,7 +38,7 @@ static struct session {
     pthread_mutex_t lock; /* for CUPTI and all of this but the futexes */
     struct listener listeners[CHANNELS];
     struct ring_header *dormant; /* NULL unless we were injected */
-    uint32_t wakings;            /* of that ring, that have been answered */
+    uint32_t wakings[CHANNELS];  /* of the dormant rings, that have been answered */
     bool awaits_driver;          /* for our own recording, which a forked child is in too */
     bool was_injected;
     bool has_exit_handler;
@@ -198,25 +198,31 @@ static void review_listener(enum channel_id id)
 }
 
 /* The last collector may have been killed, in which case CUPTI is still on. */
-static void answer_waking(bool is_late)
+static void answer_waking(enum channel_id id, struct ring_header *ring, bool is_late)
 {
-    struct listener *listener = &session.listeners[CHANNEL_DORMANT];
-    uint32_t stop = session.dormant ? stop_bits(session.dormant) : 0;
+    struct listener *listener = &session.listeners[id];
+    uint32_t stop = session.dormant && ring ? stop_bits(ring) : 0;
     char detail[CUPTI_DETAIL_BYTES];
 
-    if (stop / STOP_ONE_WAKING == session.wakings)
+    if (stop / STOP_ONE_WAKING == session.wakings[id])
         return;
-    session.wakings = stop / STOP_ONE_WAKING;
+    session.wakings[id] = stop / STOP_ONE_WAKING;
     if (stop & (STOP_REQUESTED | STOP_NO_GPU)) {
         if (listener->is_tracing)
-            hand_over_and_leave(CHANNEL_DORMANT, NULL);
+            hand_over_and_leave(id, NULL);
         return;
     }
-    report(session.dormant, GPU_UNAVAILABLE,
+    report(ring, GPU_UNAVAILABLE,
            "CUPTI was still starting when the recording ended (record for longer: on a busy GPU "
            "it can take 15 s)");
-    *listener = (struct listener){session.dormant};
-    begin_tracing(CHANNEL_DORMANT, is_late, detail);
+    *listener = (struct listener){ring};
+    begin_tracing(id, is_late, detail);
+}
+
+static void answer_wakings(bool is_late)
+{
+    answer_waking(CHANNEL_DORMANT, session.dormant, is_late);
+    answer_waking(CHANNEL_LOOK, channel_look_ring(), is_late);
 }
 
 static void review(bool is_last)
@@ -230,7 +236,7 @@ static void review(bool is_last)
             review_listener(id);
     }
     if (!is_last)
-        answer_waking(true);
+        answer_wakings(true);
 }
 
 /* We can wait on only one. Someone is blocked in stallplane_stop for our own. */
@@ -253,7 +259,8 @@ static void *run_flusher(void *unused)
         review(is_last);
         if (is_last || ring != ring_to_watch())
             continue;
-        bool may_rest = ring == session.dormant && !session.listeners[CHANNEL_DORMANT].ring;
+        bool may_rest = ring == session.dormant && !session.listeners[CHANNEL_DORMANT].ring &&
+                        !session.listeners[CHANNEL_LOOK].ring;
 
         pthread_mutex_unlock(&session.lock);
         wait_while(&ring->stop, seen, may_rest ? FOR_EVER : FLUSH_PERIOD_MS);
@@ -359,7 +366,7 @@ static void lie_dormant(void)
     if (!channel_dormant_ring() || atexit(cupti_session_exit) != 0 || !ensure_flusher())
         return;
     __atomic_store_n(&session.dormant, channel_dormant_ring(), __ATOMIC_RELAXED);
-    answer_waking(false);
+    answer_wakings(false);
 }
 
 /* Always succeeds: whatever happens to tracing, CUDA must start. */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The recordings that CUPTI's records go to. There is one CUPTI, and there may be three of them. */
+/* The recordings that CUPTI's records go to. There is one CUPTI, and there may be four of them. */
 #pragma once
 
 #include "agent/channel.h"

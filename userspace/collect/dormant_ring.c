@@ -4,16 +4,24 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/futex.h>
 #include <linux/magic.h>
 #include <sys/file.h>
 #include <sys/statfs.h>
+#include <sys/syscall.h>
 
 #include "base/files.h"
 #include "base/text.h"
 #include "collect/procfs.h"
 
-#define RING_PATH "/memfd:" DORMANT_RING_NAME " (deleted)"
+#define LINE_END(name) " /memfd:" name " (deleted)\n"
 #define SHARED_PERMISSIONS " rw-s "
+
+static const char *const line_ends[] = {
+    [ROLE_RECORDING] = LINE_END(DORMANT_RING_NAME),
+    [ROLE_WATCH] = LINE_END(WATCH_RING_NAME),
+    [ROLE_LOOK] = LINE_END(LOOK_RING_NAME),
+};
 
 bool is_agent_library(const char *path)
 {
@@ -38,7 +46,7 @@ static bool parse_place(char *line, struct dormant_place *place)
     return true;
 }
 
-void dormant_rings_find(uint32_t pid, struct dormant_rings *rings)
+void dormant_rings_find(uint32_t pid, enum collector_role role, struct dormant_rings *rings)
 {
     AUTO_FREE char *path = format_string("/proc/%u/maps", pid), *line = NULL;
     AUTO_FCLOSE FILE *maps = fopen(path, "re");
@@ -47,7 +55,7 @@ void dormant_rings_find(uint32_t pid, struct dormant_rings *rings)
     *rings = (struct dormant_rings){0};
     while (maps && rings->count < MAX_DORMANT_RINGS && getline(&line, &capacity, maps) >= 0) {
         rings->has_library |= is_agent_library(line);
-        if (ends_with(line, " " RING_PATH "\n"))
+        if (ends_with(line, line_ends[role]))
             rings->count += parse_place(line, &rings->places[rings->count]);
     }
 }
@@ -103,6 +111,25 @@ static struct error *claim(uint32_t pid, int fd, const struct agent_ring *ring)
     return NULL;
 }
 
+/* Their thread sleeps on the ring that users wake, which may be in use: so touch only that bit. */
+static void nudge_agents(uint32_t pid, uid_t owner)
+{
+    struct dormant_rings rings;
+    struct agent_ring ring;
+
+    dormant_rings_find(pid, ROLE_RECORDING, &rings);
+    for (size_t i = 0; i < rings.count; i++) {
+        AUTO_CLOSE int fd = -1;
+        AUTO_ERROR struct error *error = open_ring(pid, &rings.places[i], owner, &fd);
+
+        if (error || !agent_ring_init(&ring, fd))
+            continue;
+        __atomic_fetch_or(&ring.shared->stop, STOP_NUDGED, __ATOMIC_SEQ_CST);
+        syscall(SYS_futex, &ring.shared->stop, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+        agent_ring_deinit(&ring);
+    }
+}
+
 struct error *dormant_ring_wake(uint32_t pid, const struct dormant_place *place,
                                 const struct waking *waking, struct agent_ring *ring)
 {
@@ -114,9 +141,12 @@ struct error *dormant_ring_wake(uint32_t pid, const struct dormant_place *place,
     if (!agent_ring_init(ring, fd))
         return other_version();
     error = claim(pid, fd, ring);
-    if (error)
+    if (error) {
         agent_ring_deinit(ring);
-    else
-        agent_ring_reopen(ring, waking->wants_gpu);
-    return error;
+        return error;
+    }
+    agent_ring_reopen(ring, waking->wants_gpu);
+    if (waking->role == ROLE_LOOK)
+        nudge_agents(pid, waking->owner);
+    return NULL;
 }

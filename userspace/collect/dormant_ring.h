@@ -8,6 +8,7 @@
 #include <sys/types.h>
 
 #include "collect/agent_ring.h"
+#include "collect/collector.h"
 
 #define AGENT_LIBRARY "libstallplane.so"
 
@@ -26,11 +27,13 @@ struct dormant_rings {
     } places[MAX_DORMANT_RINGS];
 };
 
-void dormant_rings_find(uint32_t pid, struct dormant_rings *rings);
+/* Those that are kept for collectors in this role. */
+void dormant_rings_find(uint32_t pid, enum collector_role role, struct dormant_rings *rings);
 
 struct waking {
     uid_t owner; /* whose agents may be woken; root may wake any */
     bool wants_gpu;
+    enum collector_role role;
 };
 
 /*

@@ -9,8 +9,9 @@
 
 #include "base/files.h"
 
-#define PIPE_BYTES (1 << 20) /* a whole chunk, so that a slow disk seldom holds the collector up   \
-                              */
+#define PIPE_BYTES                                                                                 \
+    (1 << 20) /* a whole chunk, so that a slow disk seldom holds the collector up                  \
+               */
 
 /* Holding the job's pipes or terminal would keep them open, and Ctrl-C must not reach us. */
 static _Noreturn void copy(int pipe_fd, int capture_fd)
