@@ -85,7 +85,7 @@ static __always_inline void describe_delay(struct task_struct *task, const struc
         describe_quota(task, delay);
     if (!rival || !rival->pid)
         return;
-    if (!may_trace(rival) && !(rival->flags & PF_KTHREAD)) {
+    if (!may_name(rival)) {
         delay->rival_pid = delay->rival_tid = 0;
         __builtin_memcpy(delay->rival, STRANGER_NAME, sizeof(STRANGER_NAME));
     } else {

@@ -66,3 +66,9 @@ static __always_inline bool may_trace(struct task_struct *task)
 {
     return !is_confined() || is_the_users(task);
 }
+
+/* As the one that woke a thread, or took its CPU. */
+static __always_inline bool may_name(struct task_struct *task)
+{
+    return may_trace(task) || (task->flags & PF_KTHREAD);
+}
