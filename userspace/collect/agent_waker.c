@@ -44,7 +44,7 @@ static bool look(struct agent_waker *waker, struct agent_source *agents, struct 
 {
     struct dormant_rings rings;
 
-    dormant_rings_find(suspect->pid, waker->waking.role, &rings);
+    dormant_rings_find_for(suspect->pid, waker->waking.role, &rings);
     bool is_unsettled = rings.has_library && !rings.count;
 
     for (size_t i = 0; i < rings.count; i++) {

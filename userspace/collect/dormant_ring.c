@@ -46,7 +46,7 @@ static bool parse_place(char *line, struct dormant_place *place)
     return true;
 }
 
-void dormant_rings_find(uint32_t pid, enum collector_role role, struct dormant_rings *rings)
+void dormant_rings_find_for(uint32_t pid, enum collector_role role, struct dormant_rings *rings)
 {
     AUTO_FREE char *path = format_string("/proc/%u/maps", pid), *line = NULL;
     AUTO_FCLOSE FILE *maps = fopen(path, "re");
@@ -58,6 +58,11 @@ void dormant_rings_find(uint32_t pid, enum collector_role role, struct dormant_r
         if (ends_with(line, line_ends[role]))
             rings->count += parse_place(line, &rings->places[rings->count]);
     }
+}
+
+void dormant_rings_find(uint32_t pid, struct dormant_rings *rings)
+{
+    dormant_rings_find_for(pid, ROLE_RECORDING, rings);
 }
 
 static struct error *not_yet(void)
@@ -117,7 +122,7 @@ static void nudge_agents(uint32_t pid, uid_t owner)
     struct dormant_rings rings;
     struct agent_ring ring;
 
-    dormant_rings_find(pid, ROLE_RECORDING, &rings);
+    dormant_rings_find(pid, &rings);
     for (size_t i = 0; i < rings.count; i++) {
         AUTO_CLOSE int fd = -1;
         AUTO_ERROR struct error *error = open_ring(pid, &rings.places[i], owner, &fd);

@@ -27,8 +27,9 @@ struct dormant_rings {
     } places[MAX_DORMANT_RINGS];
 };
 
-/* Those that are kept for collectors in this role. */
-void dormant_rings_find(uint32_t pid, enum collector_role role, struct dormant_rings *rings);
+/* Those that users wake; and those that are kept for collectors in some role. */
+void dormant_rings_find(uint32_t pid, struct dormant_rings *rings);
+void dormant_rings_find_for(uint32_t pid, enum collector_role role, struct dormant_rings *rings);
 
 struct waking {
     uid_t owner; /* whose agents may be woken; root may wake any */
