@@ -22,6 +22,11 @@ static char *ring_bytes(const struct agent_ring *ring)
     return (char *)ring->shared + AGENT_RING_OFFSET;
 }
 
+static size_t offset_of_tail(const struct agent_ring *ring)
+{
+    return ring->tail & (ring->capacity - 1);
+}
+
 bool agent_ring_init(struct agent_ring *ring, int fd)
 {
     int seals = fcntl(fd, F_GET_SEALS);
@@ -31,12 +36,13 @@ bool agent_ring_init(struct agent_ring *ring, int fd)
     /* Huge pages can be sealed too, but touching one may raise SIGBUS. */
     if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstatfs(fd, &filesystem) < 0 ||
         filesystem.f_type != TMPFS_MAGIC || fstat(fd, &status) < 0 ||
-        status.st_size != AGENT_MAPPING_BYTES)
+        (status.st_size != AGENT_MAPPING_BYTES &&
+         status.st_size != AGENT_RING_OFFSET + WATCH_RING_BYTES))
         return false;
-    void *mapping = mmap(NULL, AGENT_MAPPING_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    void *mapping = mmap(NULL, (size_t)status.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (mapping == MAP_FAILED)
         return false;
-    *ring = (struct agent_ring){.shared = mapping};
+    *ring = (struct agent_ring){mapping, (uint64_t)status.st_size - AGENT_RING_OFFSET};
     if (__atomic_fetch_and(&ring->shared->stop, ~(uint32_t)STOP_NOT_YET, __ATOMIC_RELEASE) &
         STOP_NOT_YET)
         wake_agent(ring);
@@ -46,28 +52,28 @@ bool agent_ring_init(struct agent_ring *ring, int fd)
 void agent_ring_deinit(struct agent_ring *ring)
 {
     if (ring->shared)
-        munmap(ring->shared, AGENT_MAPPING_BYTES);
+        munmap(ring->shared, AGENT_RING_OFFSET + ring->capacity);
     ring->shared = NULL;
 }
 
 static bool fits(const struct agent_ring *ring, uint64_t size_bytes)
 {
     return size_bytes % AGENT_MESSAGE_ALIGN == 0 && size_bytes <= sizeof(ring->copy) &&
-           size_bytes <= AGENT_RING_BYTES - ring->tail % AGENT_RING_BYTES;
+           size_bytes <= ring->capacity - offset_of_tail(ring);
 }
 
 static void release(struct agent_ring *ring, uint64_t size_bytes)
 {
     __atomic_store_n(&ring->shared->next_tail, ring->tail + size_bytes, __ATOMIC_RELAXED);
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    memset(ring_bytes(ring) + ring->tail % AGENT_RING_BYTES, 0, size_bytes);
+    memset(ring_bytes(ring) + offset_of_tail(ring), 0, size_bytes);
     ring->tail += size_bytes;
     __atomic_store_n(&ring->shared->tail, ring->tail, __ATOMIC_RELEASE);
 }
 
 bool agent_ring_next(struct agent_ring *ring, uint32_t *kind, struct cursor *body)
 {
-    size_t offset = ring->tail % AGENT_RING_BYTES;
+    size_t offset = offset_of_tail(ring);
     struct agent_message *message = (void *)(ring_bytes(ring) + offset);
     uint32_t size_bytes = __atomic_load_n(&message->size_bytes, __ATOMIC_ACQUIRE);
 
@@ -105,7 +111,7 @@ void agent_ring_request_stop(struct agent_ring *ring)
 
 static void discard_all(struct agent_ring *ring)
 {
-    uint64_t until = ring->tail + AGENT_RING_BYTES;
+    uint64_t until = ring->tail + ring->capacity;
     struct cursor body;
     uint32_t kind;
 
@@ -145,6 +151,7 @@ void agent_ring_trim(struct agent_ring *ring)
         return;
     size_t page_bytes = (size_t)getpagesize();
 
-    madvise((char *)ring->shared + page_bytes, AGENT_MAPPING_BYTES - page_bytes, MADV_REMOVE);
+    madvise((char *)ring->shared + page_bytes, AGENT_RING_OFFSET + ring->capacity - page_bytes,
+            MADV_REMOVE);
     __atomic_store_n(&ring->shared->head, head, __ATOMIC_RELEASE);
 }

@@ -10,7 +10,8 @@
 
 struct agent_ring {
     struct ring_header *shared;
-    uint64_t tail; /* our own copy: the shared one is for the agent to read */
+    uint64_t capacity; /* in bytes, after the header */
+    uint64_t tail;     /* our own copy: the shared one is for the agent to read */
     bool is_corrupt;
     _Alignas(AGENT_MESSAGE_ALIGN) uint8_t copy[AGENT_MAX_TEXT_BYTES + 128];
 };

@@ -2,10 +2,10 @@
 #include "symbols/python_code.h"
 
 #include <errno.h>
-#include <fcntl.h>
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "base/process_memory.h"
 #include "base/text.h"
 #include "formats/records.h"
 #include "symbols/python_lines.h"
@@ -107,9 +107,7 @@ static int open_memory(struct python_reader *reader, pid_t pid)
         close_indirect(&memory->fd);
     memory->pid = pid;
     if (memory->fd < 0) {
-        AUTO_FREE char *path = format_string("/proc/%d/mem", pid);
-
-        memory->fd = open(path, O_RDONLY | O_CLOEXEC);
+        memory->fd = open_process_memory(pid);
         if (memory->fd < 0 && (errno == EACCES || errno == EPERM))
             reader->refusal = errno;
     }
