@@ -40,6 +40,7 @@ static void durations_parse_exactly_or_not_at_all(void **state)
     assert_true(parse_duration("500ms", &ns) && ns == 500 * MILLISECOND);
     assert_true(parse_duration("1.000000001s", &ns) && ns == SECOND + 1);
     assert_true(parse_duration("2.5m", &ns) && ns == 150 * SECOND);
+    assert_true(parse_duration("1.5d", &ns) && ns == 36 * (3600 * SECOND));
     for (size_t i = 0; i < ARRAY_LENGTH(wrong); i++)
         assert_false(parse_duration(wrong[i], &ns));
 }

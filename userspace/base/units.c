@@ -17,8 +17,8 @@ static const struct {
     const char *name;
     uint64_t length_ns;
 } units[] = {
-    {"ns", 1},     {"us", MICROSECOND}, {"ms", MILLISECOND},
-    {"s", SECOND}, {"m", 60 * SECOND},  {"h", 3600 * SECOND},
+    {"ns", 1},          {"us", MICROSECOND},  {"ms", MILLISECOND},   {"s", SECOND},
+    {"m", 60 * SECOND}, {"h", 3600 * SECOND}, {"d", 86400 * SECOND},
 };
 
 /* Returns the position after the digits, or NULL. */

@@ -54,6 +54,7 @@ static const struct field start_fields[] = {
     CHOICE(start, scope, scope_names),
     FIELD(start, steps, STRING),
     FIELD(start, imported_from, STRING),
+    FIELD(start, verdict_from_ns, TIME),
 };
 
 static const struct field stop_fields[] = {
