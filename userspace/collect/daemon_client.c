@@ -63,9 +63,13 @@ static struct error *call(const char *path, struct control_request request, int 
     return error;
 }
 
-struct error *daemon_check(const char *path)
+struct error *daemon_check(const char *path, pid_t *daemon)
 {
-    return call(path, (struct control_request){.verb = CONTROL_CHECK}, -1, NULL);
+    AUTO_CLOSE int fd = -1;
+    struct error *error = call(path, (struct control_request){.verb = CONTROL_CHECK}, -1, &fd);
+
+    *daemon = socket_peer(fd).pid;
+    return error;
 }
 
 struct error *daemon_get_collector(const char *path, int *control_fd)

@@ -2,6 +2,8 @@
 /* Asks the daemon for things; see formats/control_protocol.h. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "base/error.h"
 #include "formats/control_protocol.h"
 
@@ -15,7 +17,7 @@ const char *daemon_socket_path(const char *given);
 bool daemon_is_absent(const char *given, const struct error *error);
 
 /* NULL if the daemon would record for this process. */
-MUST_CHECK struct error *daemon_check(const char *path);
+MUST_CHECK struct error *daemon_check(const char *path, pid_t *daemon);
 
 /* Gives a socket with a collector at its other end. */
 MUST_CHECK struct error *daemon_get_collector(const char *path, int *control_fd);

@@ -17,6 +17,8 @@
 
 struct host {
     enum container container;
+    pid_t daemon;                 /* that would record for us; else 0 */
+    struct error *daemon_refusal; /* NULL also if it was not asked, since we have the privileges */
     struct sudo sudo;
     struct probe_trial trial;
 };
@@ -28,9 +30,11 @@ void host_deinit(struct host *host);
 enum grant {
     GRANT_HELD,
     GRANT_IMPLIED, /* by CAP_SYS_ADMIN */
+    GRANT_BY_DAEMON,
     GRANT_BY_SUDO,
     GRANT_UNSURE,
     GRANT_NONE,
+    GRANT_NOT_BY_DAEMON,
     GRANT_OUT_OF_BOUNDS, /* not in the bounding set, so that sudo cannot give it */
     GRANT_POWERLESS,     /* in a user namespace */
 };

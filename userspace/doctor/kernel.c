@@ -96,6 +96,10 @@ static void check_user_namespace(struct check *check, const struct host *host)
         check_found(check, CHECK_OK, "the host's");
         return;
     }
+    if (host->daemon) {
+        check_found(check, CHECK_OK, "not the host's, but the daemon loads the probes");
+        return;
+    }
     check_found(check, CHECK_FAILED, "not the host's, so even root may not load probes");
     check_loses(check, LOST_PROBES);
     if (!container_remedy(

@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 
 #include "base/text.h"
+#include "collect/daemon_client.h"
 #include "doctor/proc.h"
 
 static const struct capability {
@@ -58,6 +59,13 @@ static bool is_any_out_of_bounds(const struct host *host)
 
 void privileges_remedy(struct check *check, const struct host *host)
 {
+    if (host->daemon) {
+        AUTO_FREE char *names = list_missing(host, "CAP_", " ");
+
+        check_remedy(check, "have an administrator give the daemon more. In its systemd unit");
+        check_command(check, "CapabilityBoundingSet=%s", names);
+        return;
+    }
     if (has_own_user_namespace()) {
         check_remedy(check, "leave the user namespace, as said above");
         return;
@@ -80,6 +88,24 @@ void privileges_remedy(struct check *check, const struct host *host)
             check_command(check, "CapabilityBoundingSet=%s", capabilities[i].name);
         if (grant == GRANT_NONE || (grant == GRANT_OUT_OF_BOUNDS && geteuid() != 0))
             check_command(check, "AmbientCapabilities=%s", capabilities[i].name);
+    }
+}
+
+static void check_daemon(struct check *check, const struct host *host)
+{
+    const struct error *refusal = host->daemon_refusal;
+
+    if (host->daemon) {
+        check_found(check, CHECK_OK, "it records your own processes for you");
+    } else if (!refusal) {
+        check_found(check, CHECK_OK, "not needed with CAP_BPF and CAP_PERFMON");
+    } else if (daemon_is_absent(NULL, refusal)) {
+        check_found(check, CHECK_SKIPPED, "none at " DEFAULT_SOCKET_PATH);
+    } else {
+        check_explain(check, CHECK_WARNING, refusal->message);
+        check_loses(check, "recording without sudo");
+        if (!check->remedy)
+            check_remedy(check, "ask whoever runs it");
     }
 }
 
@@ -113,6 +139,8 @@ static void check_capability(struct check *check, const struct host *host,
     static const char *const words[] = {
         [GRANT_HELD] = "held",
         [GRANT_IMPLIED] = "part of CAP_SYS_ADMIN",
+        [GRANT_BY_DAEMON] = "through the daemon",
+        [GRANT_NOT_BY_DAEMON] = "the daemon does not hold it",
         [GRANT_BY_SUDO] = "through sudo",
         [GRANT_UNSURE] = "up to sudo",
         [GRANT_NONE] = "not held",
@@ -135,6 +163,7 @@ static void check_capability(struct check *check, const struct host *host,
 
 void check_privileges(struct checks *checks, const struct host *host)
 {
+    check_daemon(checks_add(checks, "daemon"), host);
     check_sudo(checks_add(checks, "sudo"), host);
     for (size_t i = 0; i < ARRAY_LENGTH(capabilities); i++)
         check_capability(checks_add(checks, capabilities[i].name), host, &capabilities[i]);

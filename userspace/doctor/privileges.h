@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The checks of sudo, and of each capability that the collector uses. */
+/* The checks of the daemon and sudo, and of each capability that the collector uses. */
 #pragma once
 
 #include "doctor/host.h"

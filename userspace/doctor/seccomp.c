@@ -59,6 +59,10 @@ void check_seccomp(struct check *check, const struct host *host)
         check_found(check, CHECK_OK, "no filter");
         return;
     }
+    if (host->daemon) {
+        check_found(check, CHECK_OK, "a filter, which does not bind the daemon's collector");
+        return;
+    }
     bool refuses_bpf = is_refused(SYS_bpf) && !attempt_worked(&host->trial.probes);
     bool refuses_perf = seccomp_refuses_perf_events();
 

@@ -53,13 +53,15 @@ static struct sudo ask(const char *program)
     return (struct sudo){SUDO_REFUSES, format_string("it says: %.*s", length, output->bytes)};
 }
 
-void sudo_init(struct sudo *sudo)
+void sudo_init(struct sudo *sudo, bool has_daemon)
 {
     AUTO_ERROR struct error *missing = privilege_check();
     AUTO_FREE char *program = program_on_path("sudo");
 
     if (geteuid() == 0)
         *sudo = answer(SUDO_UNUSED, "not needed by root");
+    else if (has_daemon)
+        *sudo = answer(SUDO_UNUSED, "not needed while the daemon answers");
     else if (!missing)
         *sudo = answer(SUDO_UNUSED, "not needed with CAP_BPF and CAP_PERFMON");
     else if (!program)
@@ -98,7 +100,8 @@ void sudo_remedy(struct check *check)
     AUTO_FREE char *who = user ? sudoers_word(user->pw_name) : format_string("#%u", getuid());
     AUTO_FREE char *path = sudoers_word(self ?: "/PATH/TO/stallplane");
 
-    check_remedy(check, "run as root, or have an administrator install sudo and add this rule with "
-                        "visudo. Treat it as a grant of root");
+    check_remedy(check, "run as root, or have an administrator start `stallplane daemon`, or "
+                        "install sudo and add this rule with "
+                        "visudo. Treat the rule as a grant of root");
     check_command(check, "%s ALL=(root) NOPASSWD: \\\n  %s collect *", who, path);
 }

@@ -5,7 +5,7 @@
 #include "doctor/checks.h"
 
 enum sudo_answer {
-    SUDO_UNUSED, /* by `record`, which is root or has the capabilities */
+    SUDO_UNUSED, /* by `record`, which is root, or has the capabilities or the daemon */
     SUDO_ALLOWS,
     SUDO_UNSURE, /* it tells nothing without a password */
     SUDO_REFUSES,
@@ -16,7 +16,7 @@ struct sudo {
     char *words;
 };
 
-void sudo_init(struct sudo *sudo);
+void sudo_init(struct sudo *sudo, bool has_daemon);
 void sudo_deinit(struct sudo *sudo);
 
 /* Gives the check, as its remedy, the rule that would let this user record. */
