@@ -41,7 +41,8 @@ static void take_collector_request(int fd, struct peer client, uint8_t choices)
 
     if (!socket_receive(fd, &request, sizeof(request), fds, ARRAY_LENGTH(fds)))
         return;
-    AUTO_CLOSE int capture_fd = fds[0], listener_fd = fds[1];
+    close(fds[1]);
+    AUTO_CLOSE int capture_fd = fds[0];
     AUTO_ERROR struct error *error = admission_check(
         &request, capture_fd, client, choices & FROM_STRANGER ? CLIENT_STRANGER : CLIENT_EQUAL);
 
