@@ -3,10 +3,12 @@
 import json
 import os
 import pathlib
+import re
 import shutil
 import subprocess
 
 import pytest
+import yaml
 
 from harness import ROOT, SANITIZED, run
 
@@ -34,6 +36,21 @@ def tool(name):
     if not path:
         pytest.skip(f"needs {name} from scripts/install-fleet-tools, which `make test` runs")
     return path
+
+
+def manifest(kind):
+    documents = yaml.safe_load_all((DEPLOY / "daemonset.yaml").read_text())
+    return next(document for document in documents if document["kind"] == kind)
+
+
+def daemon_container():
+    return manifest("DaemonSet")["spec"]["template"]["spec"]["containers"][0]
+
+
+def unit_capabilities():
+    unit = (DEPLOY / "stallplane.service").read_text()
+    lines = re.findall(r"^CapabilityBoundingSet=(.*)", unit, re.MULTILINE)
+    return [name.removeprefix("CAP_") for line in lines for name in line.split()]
 
 
 def rows_of(*arguments, binary=SANITIZED):

@@ -1,0 +1,135 @@
+"""The files in userspace/deploy, as their own tools see them. tests/live has them at work."""
+
+import json
+import os
+import re
+import shutil
+
+import pytest
+import yaml
+
+from fleet_tools import DEPLOY, daemon_container, tool, unit_capabilities
+from harness import ROOT, SANITIZED, STALLPLANE, run
+
+RULES = DEPLOY / "alerts.yml"
+ALERTS = [
+    rule["alert"]
+    for group in yaml.safe_load(RULES.read_text())["groups"]
+    for rule in group["rules"]
+]
+JOB = 'job_name="train.py",rank="0"'
+# What Prometheus has seen, a sample a minute, and in which minutes each alert is then firing.
+STORIES = {
+    "a healthy job": (
+        {
+            f'stall_seconds_total{{{JOB},cause="input"}}': "0+2x60",
+            f"step_duration_seconds_sum{{{JOB}}}": "0+60x60",
+            f"gpu_idle_seconds_total{{{JOB}}}": "0+0.2x60",
+            f"gpu_observed_seconds_total{{{JOB}}}": "0+1x60",
+            f"jobs{{{JOB}}}": "1x60",
+            f"hung_jobs{{{JOB}}}": "0x9 1x3 0x47",
+            "watching": "1x60",
+            "lost_events_total": "0x9 5000x50",
+            "up": "1x9 0x2 1x48",
+        },
+        {},
+    ),
+    "a stall of 20 s": (
+        {
+            f'stall_seconds_total{{{JOB},cause="input"}}': "0x9 3x50",
+            f'stall_seconds_total{{{JOB},cause="network"}}': "0x9 14x50",
+            f"step_duration_seconds_sum{{{JOB}}}": "0+60x60",
+        },
+        {"JobStalled": (10, 11)},
+    ),
+    "a restart of the daemon": (
+        {
+            f'stall_seconds_total{{{JOB},cause="network"}}': "500x9 0x50",
+            "failed_runs_total": "3x9 0x50",
+        },
+        {},
+    ),
+    "a job that stays slow": (
+        {
+            f'stall_seconds_total{{{JOB},cause="storage"}}': "0+20x60",
+            f"step_duration_seconds_sum{{{JOB}}}": "0+60x60",
+        },
+        {"JobStalled": (1, 60), "JobSlow": (16, 60)},
+    ),
+    "a hang": ({f"hung_jobs{{{JOB}}}": "0x9 1x20 0x29"}, {"JobHung": (15, 30)}),
+    "an idle GPU, until the job ends": (
+        {
+            f"gpu_idle_seconds_total{{{JOB}}}": "0+0.7x60",
+            f"gpu_observed_seconds_total{{{JOB}}}": "0+1x60",
+            f"jobs{{{JOB}}}": "1x45 0x14",
+        },
+        {"GpuIdle": (31, 45)},
+    ),
+    "a daemon that dies": ({"watching": "1x9 stale", "up": "1x9 0x50"}, {"Down": (15, 60)}),
+    "another program that dies": ({"up": "1x9 0x50"}, {}),
+    "no probes": ({"watching": "0x60"}, {"NotWatching": (5, 60)}),
+    "a full disk": ({"history_write_errors_total": "0x9 7x50"}, {"CannotSave": (10, 24)}),
+    "a run that failed": ({"failed_runs_total": "0x9 1x50"}, {"CannotSave": (10, 24)}),
+    "losses": ({"lost_events_total": "0+6000x60"}, {"LosingEvents": (16, 60)}),
+    "over the budget": ({"backing_off": "1x60"}, {"BackingOff": (30, 60)}),
+    "bad settings": ({"config_stale": "1x60"}, {"ConfigStale": (5, 60)}),
+}
+
+
+def rule_test(name, series, firing):
+    def selector(text):
+        metric, _, labels = text.rstrip("}").partition("{")
+        prefix = "" if metric == "up" else "stallplane_"
+        return f'{prefix}{metric}{{job="any",instance="gpu7:19464",{labels}}}'
+
+    def check(minute):
+        wanted = [alert for alert, (first, last) in firing.items() if first <= minute <= last]
+        samples = [{"labels": f'{{alertname="Stallplane{alert}"}}', "value": 1} for alert in wanted]
+        query = 'count by (alertname) (ALERTS{alertstate="firing"})'
+        return {"expr": query, "eval_time": f"{minute}m", "exp_samples": samples}
+
+    # Whether a window holds the sample at its very start depends on Prometheus's release.
+    unsure = {last for _, last in firing.values()}
+    return {
+        "name": name,
+        "interval": "1m",
+        "input_series": [{"series": selector(key), "values": series[key]} for key in series],
+        "promql_expr_test": [check(minute) for minute in range(61) if minute not in unsure],
+    }
+
+
+def test_each_alert_fires_when_it_should_and_only_then(tmp_path):
+    assert {f"Stallplane{alert}" for _, firing in STORIES.values() for alert in firing} == {*ALERTS}
+    run(tool("promtool"), "check", "rules", "--lint-fatal", RULES)
+    tests = [rule_test(name, *story) for name, story in STORIES.items()]
+    path = tmp_path / "tests.yml"
+    path.write_text(json.dumps({"rule_files": [str(RULES)], "tests": tests}))
+    run(tool("promtool"), "test", "rules", path)
+
+
+def test_promtool_accepts_every_metric_and_the_rules_and_docs_name_real_ones(tmp_path):
+    path = tmp_path / "metrics.txt"
+    run(SANITIZED.parent / "tests/unit/test_metrics", env=os.environ | {"METRICS_TEXT_PATH": path})
+    text = path.read_text()
+    run(tool("promtool"), "check", "metrics", input=text)
+    served = set(re.findall(r"^stallplane_\w+", text, re.MULTILINE))
+    assert set(re.findall(r"stallplane_\w+", RULES.read_text())) <= served
+    manual = (ROOT / "docs/fleet.md").read_text()
+    for name in *re.findall(r"^# TYPE stallplane_(\w+)", text, re.MULTILINE), *ALERTS:
+        assert f"`{name}`" in manual
+
+
+@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd-analyze")
+def test_systemd_accepts_the_unit(tmp_path):
+    unit = tmp_path / "stallplane.service"
+    text = (DEPLOY / unit.name).read_text()
+    unit.write_text(text.replace("ExecStart=stallplane", f'ExecStart="{STALLPLANE}"'))
+    assert unit.name not in run("systemd-analyze", "verify", unit).stderr
+    run("systemd-analyze", "security", "--offline=true", "--threshold=42", unit)
+
+
+def test_the_daemonset_fits_the_schemas_and_the_unit():
+    done = run(tool("kubernetes-validate"), "--strict", DEPLOY / "daemonset.yaml")
+    assert done.stdout.count(" passed for resource ") == 3
+    capabilities = daemon_container()["securityContext"]["capabilities"]
+    assert capabilities == {"drop": ["ALL"], "add": unit_capabilities()}

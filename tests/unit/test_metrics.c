@@ -1,0 +1,199 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "unit.h"
+
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/intern.h"
+#include "base/text.h"
+#include "daemon/metrics.h"
+
+DEFINE_GUARD(struct metrics *, metrics_destroy)
+#define AUTO_METRICS CLEANUP(metrics_destroy_indirect)
+
+#define ABSENT (-1.0)
+#define MAX_SERIES 64
+
+static time_t now_s = 1;
+
+/* The tests decide what time it is. */
+int clock_gettime(clockid_t clock, struct timespec *now) /* NOLINT(readability-inconsistent-*) */
+{
+    *now = (struct timespec){.tv_sec = now_s};
+    return 0;
+}
+
+static char *text_of(struct metrics *metrics)
+{
+    char *text;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+
+    metrics_write(metrics, out);
+    fclose(out);
+    return text;
+}
+
+static void expect(struct metrics *metrics, const char *series, double wanted)
+{
+    AUTO_FREE char *text = text_of(metrics), *start = format_string("\nstallplane_%s ", series);
+    const char *line = strstr(text, start);
+    double found = line ? strtod(line + strlen(start), NULL) : ABSENT;
+
+    if (found != wanted)
+        fail_msg("%s is %g, not %g", series, found, wanted);
+}
+
+static void a_job_is_born_with_every_cause_and_no_gpu(void **state)
+{
+    AUTO_METRICS struct metrics *metrics = metrics_create();
+    struct job_metrics *job = metrics_add_job(metrics, "a", 3);
+
+    expect(metrics, "stall_seconds_total{job_name=\"a\",rank=\"3\",cause=\"network\"}", 0);
+    expect(metrics, "stall_seconds_total{job_name=\"a\",rank=\"3\",cause=\"unknown\"}", 0);
+    expect(metrics, "stall_seconds_total{job_name=\"a\",rank=\"3\",cause=\"compute\"}", ABSENT);
+    expect(metrics, "gpu_idle_seconds_total{job_name=\"a\",rank=\"3\"}", ABSENT);
+    expect(metrics, "lost_events_total", 0);
+    metrics_add_gpu_time(job, SECOND, 0);
+    metrics_add_stall(job, PART_NETWORK, 1500 * MILLISECOND);
+    metrics_add_stall(job, PART_COMPUTE, SECOND);
+    expect(metrics, "gpu_idle_seconds_total{job_name=\"a\",rank=\"3\"}", 0);
+    expect(metrics, "stall_seconds_total{job_name=\"a\",rank=\"3\",cause=\"network\"}", 1.5);
+    expect(metrics, "stall_seconds_total{job_name=\"a\",rank=\"3\",cause=\"unknown\"}", 1);
+}
+
+static void a_bucket_includes_its_bound(void **state)
+{
+    AUTO_METRICS struct metrics *metrics = metrics_create();
+    struct job_metrics *job = metrics_add_job(metrics, "a", -1);
+
+    metrics_add_step(job, 100 * MILLISECOND);
+    metrics_add_step(job, 100 * MILLISECOND + 1);
+    metrics_add_step(job, 3600 * SECOND);
+    expect(metrics, "step_duration_seconds_bucket{job_name=\"a\",le=\"0.075\"}", 0);
+    expect(metrics, "step_duration_seconds_bucket{job_name=\"a\",le=\"0.1\"}", 1);
+    expect(metrics, "step_duration_seconds_bucket{job_name=\"a\",le=\"300\"}", 2);
+    expect(metrics, "step_duration_seconds_bucket{job_name=\"a\",le=\"+Inf\"}", 3);
+    expect(metrics, "step_duration_seconds_count{job_name=\"a\"}", 3);
+    expect(metrics, "step_duration_seconds_sum{job_name=\"a\"}", 3600.200000001);
+}
+
+static void namesakes_share_a_series_that_lingers(void **state)
+{
+    AUTO_METRICS struct metrics *metrics = metrics_create();
+    struct job_metrics *first = metrics_add_job(metrics, "a", -1);
+    struct job_metrics *second = metrics_add_job(metrics, "a", -1);
+
+    metrics_add_step(first, SECOND);
+    metrics_add_step(second, SECOND);
+    metrics_set_hung(first, true);
+    metrics_set_hung(first, true);
+    metrics_set_hung(second, false);
+    expect(metrics, "jobs{job_name=\"a\"}", 2);
+    expect(metrics, "hung_jobs{job_name=\"a\"}", 1);
+    metrics_end_job(metrics, first);
+    now_s += 1000;
+    expect(metrics, "hung_jobs{job_name=\"a\"}", 0);
+    metrics_end_job(metrics, second);
+    now_s += 179;
+    expect(metrics, "jobs{job_name=\"a\"}", 0);
+    expect(metrics, "step_duration_seconds_count{job_name=\"a\"}", 2);
+    now_s += 2;
+    expect(metrics, "jobs{job_name=\"a\"}", ABSENT);
+}
+
+static void only_running_jobs_cause_an_overflow(void **state)
+{
+    AUTO_METRICS struct metrics *metrics = metrics_create();
+    struct job_metrics *first = metrics_add_job(metrics, "a", 0);
+
+    for (int rank = 1; rank < MAX_SERIES; rank++)
+        metrics_add_job(metrics, "a", rank);
+    metrics_end_job(metrics, first);
+    metrics_add_job(metrics, "b", -1);
+    metrics_add_job(metrics, "c", -1);
+    metrics_add_job(metrics, "(other)", -1);
+    expect(metrics, "jobs{job_name=\"a\",rank=\"0\"}", ABSENT);
+    expect(metrics, "jobs{job_name=\"b\"}", 1);
+    expect(metrics, "jobs{job_name=\"c\"}", ABSENT);
+    expect(metrics, "jobs{job_name=\"(other)\"}", 2);
+}
+
+static void users_text_stays_in_its_label(void **state)
+{
+    AUTO_METRICS struct metrics *metrics = metrics_create();
+
+    metrics_add_job(metrics, "\"} 1\n\\\xff\xc3\xa9", -1);
+    expect(metrics, "jobs{job_name=\"\\\"} 1\\\\x0a\\\\\\\\xff\xc3\xa9\"}", 1);
+}
+
+static char *draw_name(uint64_t *seed)
+{
+    static const char *const pieces[] = {"a", "\"", "\\", "\n", "\xff", "\\xff", "\xc3\xa9", "}"};
+    char *name = copy_string("");
+
+    for (uint64_t count = draw_below(seed, 8) ? draw_below(seed, 4) : 200; count; count--)
+        text_append(&name, "", pieces[draw_below(seed, ARRAY_LENGTH(pieces))]);
+    return name;
+}
+
+/* Prometheus refuses a whole scrape for one series that is there twice. */
+static void expect_bounded_and_distinct(struct metrics *metrics, size_t running)
+{
+    CLEANUP(string_pool_deinit) struct string_pool seen = {0};
+    AUTO_FREE char *text = text_of(metrics);
+    size_t series = 0, counted = 0;
+
+    for (char *rest = text, *line; *(line = strsep(&rest, "\n"));) {
+        char *value = strrchr(line, ' ');
+
+        *value++ = '\0';
+        assert_null(interned_already(&seen, line));
+        intern_id(&seen, line);
+        series += starts_with(line, "stallplane_jobs{");
+        counted += starts_with(line, "stallplane_jobs{") ? strtoul(value, NULL, 10) : 0;
+    }
+    assert_in_range(series, 0, MAX_SERIES + 1);
+    assert_in_range(seen.strings.count, 0, 3200);
+    assert_int_equal(counted, running);
+}
+
+static void any_comings_and_goings_stay_bounded(void **state)
+{
+    AUTO_METRICS struct metrics *metrics = metrics_create();
+    struct job_metrics *jobs[200] = {0};
+    uint64_t seed = 1;
+    size_t running = 0;
+
+    for (int turn = 1; turn <= 2000; turn++, now_s++) {
+        struct job_metrics **job = &jobs[draw_below(&seed, ARRAY_LENGTH(jobs))];
+        AUTO_FREE char *name = draw_name(&seed);
+
+        if (*job) {
+            metrics_end_job(metrics, take(*job));
+            running--;
+        } else {
+            *job = metrics_add_job(metrics, name, (int64_t)draw_below(&seed, 3) - 1);
+            metrics_add_step(*job, draw_below(&seed, SECOND));
+            metrics_add_gpu_time(*job, SECOND, MILLISECOND);
+            running++;
+        }
+        metrics_add_loss(metrics, name, 1);
+        if (turn % 200 == 0)
+            expect_bounded_and_distinct(metrics, running);
+    }
+    expect(metrics, "lost_events_total", 2000);
+
+    /* tests/offline/test_deploy.py has promtool read this. */
+    const char *path = getenv("METRICS_TEXT_PATH");
+    AUTO_FCLOSE FILE *out = path ? fopen(path, "we") : NULL;
+
+    if (out)
+        metrics_write(metrics, out);
+}
+
+RUN_TESTS(cmocka_unit_test(a_job_is_born_with_every_cause_and_no_gpu),
+          cmocka_unit_test(a_bucket_includes_its_bound),
+          cmocka_unit_test(namesakes_share_a_series_that_lingers),
+          cmocka_unit_test(only_running_jobs_cause_an_overflow),
+          cmocka_unit_test(users_text_stays_in_its_label),
+          cmocka_unit_test(any_comings_and_goings_stay_bounded))

@@ -1,0 +1,103 @@
+# The daemon on every node. Build the Containerfile, push it, and put its name in `image` below.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: stallplane
+  labels:
+    # The other levels forbid hostPID, and these capabilities.
+    pod-security.kubernetes.io/enforce: privileged
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: stallplane
+  namespace: stallplane
+data:
+  # docs/daemon.md lists the settings. After a change: kubectl -n stallplane rollout restart ds
+  daemon.ini: |
+    [runs]
+    max_age = 7d
+    max_size = 2G
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: stallplane
+  namespace: stallplane
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: stallplane
+  updateStrategy:
+    rollingUpdate:
+      maxUnavailable: 10%
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: stallplane
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "19464"
+    spec:
+      hostPID: true
+      # This also gives it the node's host name, which goes into each saved run.
+      hostNetwork: true
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      nodeSelector:
+        kubernetes.io/os: linux
+      # GPU nodes are usually tainted.
+      tolerations:
+        - operator: Exists
+          effect: NoSchedule
+      containers:
+        - name: stallplane
+          image: localhost/stallplane:latest
+          imagePullPolicy: IfNotPresent
+          # On a node with only IPv6, write [$(NODE_IP)]:19464.
+          args: [daemon, --metrics, "$(NODE_IP):19464"]
+          env:
+            - name: NODE_IP
+              valueFrom:
+                fieldRef:
+                  fieldPath: status.hostIP
+          ports:
+            - name: metrics
+              containerPort: 19464
+          readinessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 6
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 6
+            periodSeconds: 30
+            failureThreshold: 10
+          # No limit on CPU: it could be throttled while it holds a job's memory lock.
+          resources:
+            requests: {cpu: 20m, memory: 128Mi}
+            limits: {memory: 1Gi}
+          securityContext:
+            runAsUser: 0
+            readOnlyRootFilesystem: true
+            # docs/fleet.md says what each is for.
+            capabilities:
+              drop: [ALL]
+              add: [BPF, PERFMON, SYS_ADMIN, SYS_PTRACE, SYSLOG, IPC_LOCK, DAC_OVERRIDE, SETUID, SETGID, KILL]
+            seccompProfile:
+              type: RuntimeDefault
+            # The default profiles of both keep a container from reading other containers' processes.
+            appArmorProfile:
+              type: Unconfined
+            seLinuxOptions:
+              type: spc_t
+          volumeMounts:
+            - {name: settings, mountPath: /etc/stallplane, readOnly: true}
+            - {name: state, mountPath: /var/lib/stallplane}
+            - {name: socket, mountPath: /run/stallplane}
+      volumes:
+        - name: settings
+          configMap: {name: stallplane}
+        - name: state
+          hostPath: {path: /var/lib/stallplane, type: DirectoryOrCreate}
+        - name: socket
+          hostPath: {path: /run/stallplane, type: DirectoryOrCreate}
