@@ -4,20 +4,20 @@ import fcntl
 import os
 import pathlib
 import pty
+import re
 import struct
 import subprocess
 import termios
 
 import pytest
 
-from harness import MS, SANITIZED, report_of, run
+from harness import MS, ROOT, SANITIZED, report_of, run
 
 DIRECTORY = pathlib.Path(__file__).parent / "causes"
 SCENARIOS = sorted(DIRECTORY.glob("*.txt"))
-CAUSES = (
-    "input_cpu storage network lock gil cpu_quota cpu_contention sleep worker_startup checkpoint "
-    "gc page_faults input handoff launch_bound gpu_sync gpu_copy"
-)
+# Each part's key and, for a cause, the share from which it is a finding.
+PARTS = re.findall(r'= \{"(\w+)",[^}]*?(\d*)\},', (ROOT / "userspace/analyze/parts.c").read_text())
+CAUSES = {key: percent for key, percent in PARTS if percent}
 
 
 def describe(report):
@@ -56,7 +56,16 @@ def test_scenario(scenario, tmp_path):
 
 def test_every_cause_has_a_scenario():
     lines = [line for path in SCENARIOS for line in path.read_text().splitlines()]
-    assert set(CAUSES.split()) <= {line.split()[1] for line in lines if " in steps [" in line}
+    found = {line.split()[1] for line in lines if " in steps [" in line}
+    assert found == set(CAUSES) - {"straggler"}  # which takes several captures
+    assert not [line for line in lines if "(null)" in line], "a cause lacks evidence or advice"
+
+
+def test_every_cause_is_documented_and_every_part_has_a_paint():
+    manual = (ROOT / "docs/causes.md").read_text()
+    assert dict(re.findall(r"^\| `(\w+)` .* (\d+)% \|$", manual, re.M)) == CAUSES
+    paints = re.findall(r"^  (\w+): paint\(", (ROOT / "userspace/page/paints.js").read_text(), re.M)
+    assert set(paints) == {key for key, _ in PARTS}
 
 
 def test_the_first_screen_has_bars_on_a_terminal_and_is_plain_in_a_pipe():
