@@ -1,7 +1,6 @@
 # stallplane. `make help` lists the targets.
 
 BUILD ?= build
-PREFIX ?= /usr/local
 CLANG ?= clang
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 LDFLAGS ?= -Wl,-z,relro,-z,now
@@ -40,7 +39,7 @@ SAY = @echo "  $(patsubst $(BUILD)/objects/%,%,$@)"
 endif
 
 .DELETE_ON_ERROR:
-.PHONY: all help deps demo install uninstall wheel clean
+.PHONY: all help deps demo clean
 
 all: $(PRODUCT) ## Build the tracer, its library and its header
 
@@ -54,32 +53,6 @@ demo: deps ## Record a small bundled job and print its report
 	$(MAKE) --no-print-directory all $(BUILD)/demo
 	$(BUILD)/stallplane record -o $(BUILD)/demo-logs -- $(BUILD)/demo
 
-DESTINATION = $(DESTDIR)$(PREFIX)
-LIBRARY_FILE := libstallplane.so.$(VERSION)
-
-# The unversioned link also serves programs that were linked when that was the soname.
-install: all ## Install the command, library, header and pkg-config file under DESTDIR and PREFIX
-	install -D -m 755 $(BUILD)/stallplane "$(DESTINATION)/bin/stallplane"
-	install -D -m 644 $(BUILD)/include/stallplane.h "$(DESTINATION)/include/stallplane.h"
-	install -D -m 755 $(BUILD)/libstallplane.so "$(DESTINATION)/lib/$(LIBRARY_FILE)"
-	ln -sf $(LIBRARY_FILE) "$(DESTINATION)/lib/$(SONAME)"
-	ln -sf $(SONAME) "$(DESTINATION)/lib/libstallplane.so"
-	printf '%s\n' "prefix=$(subst $() ,\ ,$(PREFIX))" '' 'Name: stallplane' \
-		'Description: Records training steps, and explains the slow ones' 'Version: $(VERSION)' \
-		'Cflags: -I$${prefix}/include' 'Libs: -L$${prefix}/lib -lstallplane' | \
-		install -D -m 644 /dev/stdin "$(DESTINATION)/lib/pkgconfig/stallplane.pc"
-
-uninstall: ## Remove what install put there
-	for file in bin/stallplane include/stallplane.h lib/pkgconfig/stallplane.pc \
-		$(addprefix lib/,$(LIBRARY_FILE) $(SONAME) libstallplane.so); do \
-		rm -f "$(DESTINATION)/$$file" || exit; done
-
-DIST ?= $(BUILD)/dist
-
-wheel: ## Build the Python wheel and the source archive, into DIST (build/dist)
-	scripts/install-python $(CACHE)/wheel tests/requirements-wheel.txt
-	STALLPLANE_BUILD=$(BUILD) $(CACHE)/wheel/bin/python -m hatchling build --directory "$(DIST)"
-
 clean: ## Remove everything that was built
 	rm -rf $(BUILD)
 
@@ -88,7 +61,9 @@ $(BUILD)/generated/.checked:
 	scripts/check-build-tools "$(CC)" "$(CLANG)"
 	mkdir -p $(@D) && touch $@
 
-BPF_ARCH := $(patsubst x86_64,x86,$(patsubst aarch64,arm64,$(shell uname -m)))
+# What CC builds for, which in a cross build is not this machine.
+MACHINE := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null)))
+BPF_ARCH := $(patsubst x86_64,x86,$(patsubst aarch64,arm64,$(MACHINE)))
 BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -D__TARGET_ARCH_$(BPF_ARCH) -I. \
 	-idirafter /usr/include/$(shell uname -m)-linux-gnu -ffile-prefix-map="$(CURDIR)"=.
 
@@ -134,9 +109,6 @@ $(BUILD)/libstallplane.so: $(call objects,$(AGENT_SOURCES)) userspace/agent/expo
 		-Wl,--no-as-needed -l:libdl.so.2 -l:libpthread.so.0 -o $@
 	ln -sf $(@F) $(BUILD)/$(SONAME)
 
-$(BUILD)/pip-launcher: $(call objects,userspace/python/launcher.c)
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ -o $@
-
 $(BUILD)/include/stallplane.h: userspace/agent/stallplane.h
 	install -D -m 644 $< $@
 
@@ -145,6 +117,7 @@ LINK_AGENT = -I$(BUILD)/include -L$(BUILD) -lstallplane -Wl,-rpath,'$$ORIGIN:$$O
 $(BUILD)/demo: examples/demo.c $(BUILD)/libstallplane.so $(BUILD)/include/stallplane.h
 	$(COMPILE) $< $(LINK_AGENT) -o $@
 
+include packaging/packaging.mk
 include tests/tests.mk
 include $(wildcard tests/*/*.mk)
 

@@ -1,35 +1,10 @@
-# The static tracer, and the checks for a real GPU (docs/gpu-checks.md). Included by the Makefile.
+# The checks for a real GPU (docs/gpu-checks.md). Included by the Makefile.
 
-STATIC := $(BUILD)/static
 GPU_CHECKS := $(BUILD)/gpu-checks
 GPU_BUNDLE := $(BUILD)/gpu-checks.tar.gz
 CUDA_12_ENV := $(CACHE)/cuda-12
 
-.PHONY: static gpu-programs gpu-bundle test-gpu
-
-static: $(STATIC)/stallplane $(STATIC)/libstallplane.so ## Build a tracer that needs no libraries, in build/static
-
-# libdw reads compressed files, and newer releases of libelf read zstd.
-STATIC_LIBRARIES = $(LIBRARIES) -llzma -lbz2 $(filter /%,$(shell $(CC) -print-file-name=libzstd.a))
-STATIC_GLIBC := $(call objects,userspace/static/glibc.c)
-# The linker warns of every function that could load a library. userspace/static sees that none does.
-LINK_STATIC = mkdir -p $(@D) && $(CC) $(CFLAGS) $(LDFLAGS) -static-pie \
-	-Wl,--wrap=dlopen,--wrap=dlerror $^ $(STATIC_LIBRARIES) -o $@ 2>$@.log; status=$$?; \
-	grep -v -e 'in function' -e 'in statically linked applications' $@.log >&2; rm $@.log; exit $$status
-
-# What the doctor borrows from the agent asks for old symbol versions, and a static glibc has none.
-$(BUILD)/objects/unversioned/%.o: $(BUILD)/objects/%.o
-	mkdir -p $(@D)
-	objcopy $$(nm -u $< | sed -n 's/.* \(\(.*\)@GLIBC.*\)/--redefine-sym \1=\2/p') $< $@
-
-$(STATIC)/stallplane: $(STATIC_GLIBC) \
-		$(call objects,$(CLI_SOURCES) $(DOCTOR_SOURCES:userspace/agent/%=unversioned/userspace/agent/%)) \
-		$(BUILD)/libcore.a
-	$(SAY)
-	$(LINK_STATIC)
-
-$(STATIC)/libstallplane.so: $(BUILD)/libstallplane.so
-	install -D $< $@
+.PHONY: gpu-programs gpu-bundle test-gpu
 
 # The bundle, less NVIDIA's libraries: enough to run on the double.
 

@@ -1,4 +1,4 @@
-"""`make install`, the wheel, the source archive and a git URL, all used outside the checkout."""
+"""Each way to install, used outside the checkout: make, the deb, the static tracer and pip."""
 
 import json
 import os
@@ -11,14 +11,23 @@ import zipfile
 
 import pytest
 
-from harness import BUILD, ROOT, STALLPLANE, record, report_of, run
+from harness import BUILD, ROOT, STALLPLANE, needs_probes, record, report_of, run
+from installing import (
+    ENVIRONMENT,
+    TORCH_LOOP,
+    VERSION,
+    assert_explains_the_torch_loop,
+    build_deb,
+    files_under,
+    make,
+    needs,
+)
 
-VERSION = re.search(r'STALLPLANE_VERSION "(.*)"', (ROOT / "formats/vocabulary.h").read_text())[1]
-# Without what an enclosing make would pass on.
-ENVIRONMENT = {
-    name: value
-    for name, value in os.environ.items()
-    if not name.startswith(("MAKE", "MFLAGS", "STALLPLANE_", "PYTHON"))
+MANUAL = {
+    "share/man/man1/stallplane.1",
+    "share/man/man1/stallplane-record.1",
+    "share/bash-completion/completions/stallplane",
+    "share/zsh/site-functions/_stallplane",
 }
 NO_PROBES = ["setpriv", "--bounding-set=-sys_admin,-bpf,-perfmon"] if os.geteuid() == 0 else []
 QUICKLY = {"prefix": NO_PROBES, "options": ["--no-sudo"]}
@@ -32,34 +41,83 @@ stallplane.start(sys.argv[1]); [0 for _ in stallplane.steps(range(3))]; stallpla
 """
 
 
-def needs(tool):
-    return pytest.mark.skipif(not shutil.which(tool), reason=f"needs {tool}")
-
-
-def make(*arguments):
-    run("make", "-C", ROOT, f"BUILD={os.path.relpath(BUILD, ROOT)}", *arguments, env=ENVIRONMENT)
-
-
-def files_under(directory):
-    return {str(path.relative_to(directory)) for path in directory.rglob("*") if not path.is_dir()}
-
-
 def compile_job(path, *flags):
     run("cc", "-x", "c", "-", "-o", path, *flags, input=C_JOB)
     return path
 
 
+def assert_does_the_main_job(command, directory):
+    job = sys.executable, shutil.copy(TORCH_LOOP, directory)
+    recording = record("logs", *job, binary=command, cwd=directory, env=ENVIRONMENT)
+    assert_explains_the_torch_loop(recording.stderr)
+    assert "never initialised CUDA" in recording.stderr  # so the library was found
+    assert list(directory.glob("logs/plugins/profile/*/*.xplane.pb"))
+
+
 def test_install_and_uninstall_under_destdir(tmp_path):
     make("install", f"DESTDIR={tmp_path}", "PREFIX=/opt/sp")
-    assert files_under(tmp_path) == {
-        "opt/sp/bin/stallplane",
-        "opt/sp/include/stallplane.h",
-        "opt/sp/lib/pkgconfig/stallplane.pc",
-        *(f"opt/sp/lib/libstallplane.so{suffix}" for suffix in ("", ".0", f".{VERSION}")),
+    prefix = tmp_path / "opt/sp"
+    files = files_under(prefix)
+    assert len(files) == len(files_under(tmp_path))
+    assert {name for name in files if not name.startswith("share/")} == {
+        "bin/stallplane",
+        "include/stallplane.h",
+        "lib/pkgconfig/stallplane.pc",
+        "lib/systemd/system/stallplane.service",
+        *(f"lib/libstallplane.so{suffix}" for suffix in ("", ".0", f".{VERSION}")),
     }
-    assert "prefix=/opt/sp\n" in (tmp_path / "opt/sp/lib/pkgconfig/stallplane.pc").read_text()
+    assert files > MANUAL | {"share/doc/stallplane/docs/causes.md"}
+    deployed = files_under(ROOT / "userspace/deploy") - {"stallplane.service"}
+    assert files_under(prefix / "share/stallplane") == deployed > {"alerts.yml"}
+    assert "prefix=/opt/sp\n" in (prefix / "lib/pkgconfig/stallplane.pc").read_text()
+    unit = (prefix / "lib/systemd/system/stallplane.service").read_text()
+    assert re.search(r'^ExecStart="/opt/sp/bin/stallplane" daemon', unit, re.M)
     make("uninstall", f"DESTDIR={tmp_path}", "PREFIX=/opt/sp")
     assert not files_under(tmp_path)
+
+
+@needs_probes
+def test_what_make_installs_does_the_main_job(tmp_path):
+    make("install", f"PREFIX={tmp_path}/my prefix")
+    assert_does_the_main_job(tmp_path / "my prefix/bin/stallplane", tmp_path)
+
+
+@needs_probes
+def test_the_static_tracer_does_the_main_job(tmp_path):
+    make("static")
+    copy = shutil.copytree(BUILD / "static", tmp_path / "copy")
+    assert files_under(copy) > MANUAL
+    assert_does_the_main_job(copy / "stallplane", tmp_path)
+
+
+@pytest.fixture(scope="module")
+def deb():
+    if not shutil.which("dpkg-shlibdeps"):
+        pytest.skip("needs dpkg-dev")
+    return build_deb()
+
+
+@needs_probes
+def test_the_debs_files_do_the_main_job(deb, tmp_path):
+    run("dpkg-deb", "--extract", deb, tmp_path)
+    assert_does_the_main_job(tmp_path / "usr/bin/stallplane", tmp_path)
+
+
+def test_the_deb_depends_on_what_it_links_and_leaves_the_daemon_off(deb, tmp_path):
+    run("dpkg-deb", "--raw-extract", deb, tmp_path)
+    depends = run("dpkg-deb", "--field", deb, "Depends").stdout
+    linked = re.findall(r"NEEDED +(\S+)", run("objdump", "-p", STALLPLANE).stdout)
+    owners = run("dpkg-query", "--search", *(f"*/{name}" for name in linked)).stdout
+    for name in linked:
+        packages = re.findall(rf"^([^:\s]+).*/{re.escape(name)}$", owners, re.M)
+        assert set(packages) & set(re.split(r"[ ,\n]", depends)), name
+    assert not re.search(r" (start|restart|enable) ", (tmp_path / "DEBIAN/postinst").read_text())
+
+
+@pytest.mark.thorough
+@needs("lintian")
+def test_lintian_accepts_the_deb(deb):
+    run("lintian", "--fail-on", "error,warning", deb, capture_output=False)
 
 
 @needs("pkg-config")
@@ -137,6 +195,13 @@ def test_the_wheel_is_for_this_platform_and_any_python(dist):
         assert [name for name in wheel.namelist() if ".so" in name] == [
             "stallplane/lib/libstallplane.so"
         ]
+
+
+@needs_probes
+def test_the_wheel_does_the_main_job(dist, tmp_path):
+    pip(make_venv(tmp_path / "venv"), "install", "--no-index", *dist.glob("*.whl"))
+    assert files_under(tmp_path / "venv") > MANUAL
+    assert_does_the_main_job(tmp_path / "venv/bin/stallplane", tmp_path)
 
 
 def test_the_command_records_with_the_packages_library(venv, tmp_path):

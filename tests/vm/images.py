@@ -26,7 +26,6 @@ RECIPE = 1
 class Architecture:
     name: str  # Debian's
     machine: str  # uname's
-    bpf: str
     console: str
     qemu_options: tuple
 
@@ -40,8 +39,8 @@ class Architecture:
 
 
 # Old models are emulated faster: newer ones copy memory by the byte, or sign every return address.
-AMD64 = Architecture("amd64", "x86_64", "x86", "ttyS0", ("-cpu", "Nehalem"))
-ARM64 = Architecture("arm64", "aarch64", "arm64", "ttyAMA0", ("-M", "virt", "-cpu", "neoverse-n1"))
+AMD64 = Architecture("amd64", "x86_64", "ttyS0", ("-cpu", "Nehalem"))
+ARM64 = Architecture("arm64", "aarch64", "ttyAMA0", ("-M", "virt", "-cpu", "neoverse-n1"))
 
 
 @dataclass(frozen=True)
@@ -187,7 +186,6 @@ def build_programs(architecture, build):
         settings = {
             "CC": f"clang --target={target} --sysroot={sysroot} --gcc-toolchain={sysroot}/usr "
             "-fuse-ld=lld -Qunused-arguments",
-            "BPF_ARCH": architecture.bpf,
         }
     # A job server's descriptors do not reach this far.
     flags = re.sub(r"--jobserver-\S+", "", os.environ.get("MAKEFLAGS", ""))

@@ -16,7 +16,7 @@ class NativeParts(BuildHookInterface):  # type: ignore[type-arg]
         if version == "editable":
             raise SystemExit("stallplane has no editable install (leave out -e)")
         build = os.environ.get("STALLPLANE_BUILD", "build")
-        self.make(f"BUILD={build}", "all", f"{build}/pip-launcher")
+        self.make(f"BUILD={build}", "all", f"{build}/pip-launcher", f"{build}/share")
 
         built = Path(self.root, build)
         platform = sysconfig.get_platform().replace("-", "_")
@@ -26,6 +26,7 @@ class NativeParts(BuildHookInterface):  # type: ignore[type-arg]
             "stallplane/lib/libstallplane.so"
         )
         build_data["shared_scripts"][str(built / "pip-launcher")] = "stallplane"
+        build_data["shared_data"][str(built / "share")] = "share"
 
     def make(self, *arguments: str) -> None:
         command = ["make", f"-j{len(os.sched_getaffinity(0))}", *arguments]
@@ -39,5 +40,5 @@ class NativeParts(BuildHookInterface):  # type: ignore[type-arg]
         raise SystemExit(
             f"cannot build stallplane: make {'failed' if has_make else 'is missing'}. "
             "On Debian or Ubuntu, this installs all that it needs:\n"
-            f"  sudo apt-get install make {' '.join(packages.split())}"
+            f"  sudo apt-get install {' '.join(packages.split())}"
         )

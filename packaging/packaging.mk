@@ -1,0 +1,93 @@
+# The ways to install (docs/installing.md). Included by the Makefile.
+
+PREFIX ?= /usr/local
+DIST ?= $(BUILD)/dist
+# The manual is written from --help, so a cross build needs a stallplane that runs here.
+NATIVE_STALLPLANE ?= $(BUILD)/stallplane
+STRIP ?= strip
+OBJCOPY ?= objcopy
+
+.PHONY: install uninstall deb wheel static
+
+DESTINATION = $(DESTDIR)$(PREFIX)
+LIBRARY_FILE := libstallplane.so.$(VERSION)
+UNIT := lib/systemd/system/stallplane.service
+DEPLOYED = $(filter-out %/stallplane.service %/sql,$(wildcard userspace/deploy/*))
+
+# The unversioned link also serves programs that were linked when that was the soname.
+install: all ## Install the command, library, manual and the daemon's files under DESTDIR and PREFIX
+	install -D -m 755 $(BUILD)/stallplane "$(DESTINATION)/bin/stallplane"
+	install -D -m 644 $(BUILD)/include/stallplane.h "$(DESTINATION)/include/stallplane.h"
+	install -D -m 755 $(BUILD)/libstallplane.so "$(DESTINATION)/lib/$(LIBRARY_FILE)"
+	ln -sf $(LIBRARY_FILE) "$(DESTINATION)/lib/$(SONAME)"
+	ln -sf $(SONAME) "$(DESTINATION)/lib/libstallplane.so"
+	printf '%s\n' "prefix=$(subst $() ,\ ,$(PREFIX))" '' 'Name: stallplane' \
+		'Description: Records training steps, and explains the slow ones' 'Version: $(VERSION)' \
+		'Cflags: -I$${prefix}/include' 'Libs: -L$${prefix}/lib -lstallplane' | \
+		install -D -m 644 /dev/stdin "$(DESTINATION)/lib/pkgconfig/stallplane.pc"
+	scripts/write-manual "$(DESTINATION)/share" $(NATIVE_STALLPLANE)
+	install -D -m 644 -t "$(DESTINATION)/share/doc/stallplane" README.md CONTRIBUTING.md LICENSE
+	install -D -m 644 -t "$(DESTINATION)/share/doc/stallplane/docs" docs/*
+	install -D -m 644 -t "$(DESTINATION)/share/stallplane" $(DEPLOYED)
+	install -D -m 644 -t "$(DESTINATION)/share/stallplane/sql" userspace/deploy/sql/*
+	sed 's|^\(Exec[A-Za-z]*=\)stallplane |\1"$(subst &,\&,$(subst %,%%,$(PREFIX)))/bin/stallplane" |' \
+		userspace/deploy/stallplane.service | install -D -m 644 /dev/stdin "$(DESTINATION)/$(UNIT)"
+
+uninstall: ## Remove what install put there
+	for file in bin/stallplane include/stallplane.h lib/pkgconfig/stallplane.pc $(UNIT) \
+		$(addprefix lib/,$(LIBRARY_FILE) $(SONAME) libstallplane.so) \
+		share/bash-completion/completions/stallplane share/zsh/site-functions/_stallplane; do \
+		rm -f "$(DESTINATION)/$$file" || exit; done
+	rm -f "$(DESTINATION)"/share/man/man1/stallplane.1 "$(DESTINATION)"/share/man/man1/stallplane-*.1
+	rm -rf "$(DESTINATION)/share/stallplane" "$(DESTINATION)/share/doc/stallplane"
+
+DEB_ARCH := $(patsubst x86_64,amd64,$(patsubst aarch64,arm64,$(MACHINE)))
+DEB := $(BUILD)/stallplane_$(VERSION)_$(DEB_ARCH).deb
+
+deb: all ## Build a package for Debian or Ubuntu, build/stallplane_VERSION_ARCH.deb
+	scripts/install-packages deb
+	rm -rf $(BUILD)/deb-build
+	$(MAKE) --no-print-directory install DESTDIR=$(BUILD)/deb-build PREFIX=/usr
+	STRIP="$(STRIP)" scripts/build-deb $(BUILD)/deb-build $(VERSION) $(DEB_ARCH) $(DEB)
+	echo "  $(DEB)"
+
+wheel: ## Build the Python wheel and the source archive, into DIST (build/dist)
+	scripts/install-python $(CACHE)/wheel tests/requirements-wheel.txt
+	STALLPLANE_BUILD=$(BUILD) $(CACHE)/wheel/bin/python -m hatchling build --directory "$(DIST)"
+
+$(BUILD)/pip-launcher: $(call objects,userspace/python/launcher.c)
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ -o $@
+
+# The manual and the completion, for the wheel and the static tracer.
+$(BUILD)/share: $(BUILD)/stallplane scripts/write-manual $(wildcard packaging/*.awk)
+	rm -rf $@
+	scripts/write-manual $@ $(NATIVE_STALLPLANE) || { rm -rf $@; exit 1; }
+
+STATIC := $(BUILD)/static
+
+static: ## Build a tracer that needs no libraries, in build/static
+	scripts/install-packages static
+	$(MAKE) --no-print-directory $(STATIC)/stallplane $(STATIC)/libstallplane.so $(BUILD)/share
+	rm -rf $(STATIC)/share && cp -r $(BUILD)/share $(STATIC)
+
+# libdw reads compressed files, and newer releases of libelf read zstd.
+STATIC_LIBRARIES = $(LIBRARIES) -llzma -lbz2 $(filter /%,$(shell $(CC) -print-file-name=libzstd.a))
+STATIC_GLIBC := $(call objects,userspace/static/glibc.c)
+# The linker warns of every function that could load a library. userspace/static sees that none does.
+LINK_STATIC = mkdir -p $(@D) && $(CC) $(CFLAGS) $(LDFLAGS) -static-pie \
+	-Wl,--wrap=dlopen,--wrap=dlerror $^ $(STATIC_LIBRARIES) -o $@ 2>$@.log; status=$$?; \
+	grep -v -e 'in function' -e 'in statically linked applications' $@.log >&2; rm $@.log; exit $$status
+
+# What the doctor borrows from the agent asks for old symbol versions, and a static glibc has none.
+$(BUILD)/objects/unversioned/%.o: $(BUILD)/objects/%.o
+	mkdir -p $(@D)
+	$(OBJCOPY) $$(nm -u $< | sed -n 's/.* \(\(.*\)@GLIBC.*\)/--redefine-sym \1=\2/p') $< $@
+
+$(STATIC)/stallplane: $(STATIC_GLIBC) \
+		$(call objects,$(CLI_SOURCES) $(DOCTOR_SOURCES:userspace/agent/%=unversioned/userspace/agent/%)) \
+		$(BUILD)/libcore.a
+	$(SAY)
+	$(LINK_STATIC)
+
+$(STATIC)/libstallplane.so: $(BUILD)/libstallplane.so
+	install -D $< $@

@@ -1,0 +1,42 @@
+"""Builds the packages as a user would, and judges the job that each of them must record."""
+
+import os
+import re
+import shutil
+
+import pytest
+
+from harness import BUILD, ROOT, run
+
+VERSION = re.search(r'STALLPLANE_VERSION "(.*)"', (ROOT / "formats/vocabulary.h").read_text())[1]
+# Without what an enclosing make would pass on.
+ENVIRONMENT = {
+    name: value
+    for name, value in os.environ.items()
+    if not name.startswith(("MAKE", "MFLAGS", "STALLPLANE_", "PYTHON"))
+}
+TORCH_LOOP = ROOT / "tests/programs/small_torch_loop.py"
+
+
+def needs(tool):
+    return pytest.mark.skipif(not shutil.which(tool), reason=f"needs {tool}")
+
+
+def make(*arguments, **options):
+    build = f"BUILD={os.path.relpath(BUILD, ROOT)}"
+    return run("make", "-C", ROOT, build, *arguments, env=ENVIRONMENT, **options)
+
+
+def build_deb():
+    make("deb")
+    architecture = run("dpkg", "--print-architecture").stdout.strip()
+    return BUILD / f"stallplane_{VERSION}_{architecture}.deb"
+
+
+def files_under(directory):
+    return {str(path.relative_to(directory)) for path in directory.rglob("*") if not path.is_dir()}
+
+
+def assert_explains_the_torch_loop(summary):
+    assert "8 steps (PyTorch DataLoader)" in summary and "SLOW:" in summary, summary
+    assert re.search(r"sleeping\n +__getitem__ \(\w+\.py:13\)", summary), summary
