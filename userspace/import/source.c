@@ -9,19 +9,19 @@
 #include <string.h>
 
 #include "base/files.h"
+#include "import/unpacker.h"
 
 #define WINDOW_BYTES (256 << 10)
-#define ZLIB_BUFFER_BYTES (64 << 10) /* under half of the window, so zlib fills that directly */
+#define MAX_SPOOLED_BYTES INT32_MAX /* protobuf writes no larger message */
 
 /* Unpacking takes about as long as parsing, so another thread is a window ahead. */
 struct read_ahead {
     pthread_t thread;
-    gzFile file;
+    struct unpacker *unpacker;
     sem_t is_wanted;
     sem_t is_ready;
     char *window; /* NULL tells the thread to end */
-    int size;
-    int errnum;
+    size_t size;
 };
 
 static char *window_create(void)
@@ -34,8 +34,7 @@ static void *read_ahead(void *context)
     struct read_ahead *ahead = context;
 
     while (ahead->window) {
-        ahead->size = gzread(ahead->file, ahead->window, WINDOW_BYTES);
-        ahead->errnum = errno;
+        ahead->size = unpacker_read(ahead->unpacker, WINDOW_BYTES, ahead->window);
         sem_post(&ahead->is_ready);
         TEMP_FAILURE_RETRY(sem_wait(&ahead->is_wanted));
     }
@@ -43,11 +42,11 @@ static void *read_ahead(void *context)
 }
 
 /* NULL if there can be no thread. */
-static struct read_ahead *read_ahead_create(gzFile file)
+static struct read_ahead *read_ahead_create(struct unpacker *unpacker)
 {
     struct read_ahead *ahead = allocate(1, sizeof(*ahead));
 
-    ahead->file = file;
+    ahead->unpacker = unpacker;
     ahead->window = window_create();
     sem_init(&ahead->is_wanted, 0, 0);
     sem_init(&ahead->is_ready, 0, 0);
@@ -68,10 +67,10 @@ static void read_ahead_destroy(struct read_ahead *ahead)
 }
 
 /* Swaps windows. After the last the thread rests, and each call gives that result again. */
-static int read_ahead_take(struct read_ahead *ahead, char **window)
+static size_t read_ahead_take(struct read_ahead *ahead, char **window)
 {
     TEMP_FAILURE_RETRY(sem_wait(&ahead->is_ready));
-    int size = ahead->size, errnum = ahead->errnum;
+    size_t size = ahead->size;
 
     if (size > 0) {
         char *spent = *window;
@@ -80,7 +79,6 @@ static int read_ahead_take(struct read_ahead *ahead, char **window)
         ahead->window = spent;
     }
     sem_post(size > 0 ? &ahead->is_wanted : &ahead->is_ready);
-    errno = errnum;
     return size;
 }
 
@@ -93,20 +91,17 @@ struct error *source_init(struct source *source, const char *path)
     source->fd = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
     if (source->fd < 0)
         return error_system(errno, "cannot open it");
-    source->file = gzdopen(source->fd, "r");
-    if (!source->file)
-        out_of_memory();
     if (fstat(source->fd, &status) < 0)
         return error_system(errno, "cannot read it");
     if (S_ISDIR(status.st_mode))
         return error_new("it is a directory (name the .json, .json.gz or .xplane.pb files in it)");
     source->progress =
         (struct progress){"Reading", path, S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0};
-    gzbuffer(source->file, ZLIB_BUFFER_BYTES);
-    source->is_packed = !gzdirect(source->file);
+    source->unpacker = unpacker_create(source->fd);
+    source->is_packed = source->unpacker->is_packed;
     /* On a pipe the thread might block, and could not be ended. */
     if (source->is_packed && S_ISREG(status.st_mode))
-        source->ahead = read_ahead_create(source->file);
+        source->ahead = read_ahead_create(source->unpacker);
     if (!source_refill(source))
         source_fail(source, 0, "the file is empty (let the profiler finish, and copy it again)");
     return take(source->error);
@@ -117,8 +112,9 @@ void source_deinit(struct source *source)
     progress_end(&source->progress);
     if (source->ahead)
         read_ahead_destroy(source->ahead);
-    if (source->file)
-        gzclose(source->file);
+    if (source->unpacker)
+        unpacker_destroy(source->unpacker);
+    close_indirect(&source->fd);
     free(source->window);
     error_destroy(source->error);
 }
@@ -144,33 +140,21 @@ void source_fail_as_cut(struct source *source, uint64_t offset)
 
 bool source_refill(struct source *source)
 {
-    int status;
-
     if (source->error)
         return false;
     source->window_offset += (uint64_t)(source->end - source->window);
     progress_show(&source->progress, source->progress.total
                                          ? (uint64_t)lseek(source->fd, 0, SEEK_CUR)
                                          : source->window_offset);
-    int size = source->ahead ? read_ahead_take(source->ahead, &source->window)
-                             : gzread(source->file, source->window, WINDOW_BYTES);
-    int errnum = errno;
+    size_t size = source->ahead ? read_ahead_take(source->ahead, &source->window)
+                                : unpacker_read(source->unpacker, WINDOW_BYTES, source->window);
 
     source->at = source->window;
-    source->end = source->window + (size > 0 ? size : 0);
-    source->window[source->end - source->window] = '\0';
-    if (size > 0)
-        return true;
-    gzerror(source->file, &status);
-    if (status == Z_ERRNO)
-        source->error = error_system(errnum, "cannot read it");
-    else if (status != Z_OK)
-        source->error =
-            error_new("at byte %jd: the gzip data %s, and copy it again)",
-                      (intmax_t)(gzoffset(source->file) < 0 ? 0 : gzoffset(source->file)),
-                      status == Z_BUF_ERROR ? "is cut off (let the profiler finish"
-                                            : "is damaged (check the original");
-    return false;
+    source->end = source->window + size;
+    source->window[size] = '\0';
+    if (!size)
+        source->error = take(source->unpacker->error);
+    return size > 0;
 }
 
 struct error *source_spool(struct source *source, int *fd, uint64_t *size_bytes)
@@ -190,6 +174,9 @@ struct error *source_spool(struct source *source, int *fd, uint64_t *size_bytes)
 
         if (errnum)
             return scratch_file_error(errnum);
+        if (source->window_offset > MAX_SPOOLED_BYTES)
+            source_fail(source, MAX_SPOOLED_BYTES,
+                        "it goes on past 2 GiB, as no XSpace does (profile fewer steps)");
     } while (source_refill(source));
     *size_bytes = source->window_offset;
     return take(source->error);

@@ -4,14 +4,13 @@
 
 #include <stdbool.h>
 #include <stdint.h>
-#include <zlib.h>
 
 #include "base/error.h"
 #include "base/progress.h"
 
 struct source {
-    int fd; /* the file itself, which `file` owns */
-    gzFile file;
+    int fd;
+    struct unpacker *unpacker;
     bool is_packed;
     struct read_ahead *ahead; /* may be NULL */
     char *window;
