@@ -112,6 +112,17 @@ def test_the_clocks_are_paired_near_the_profile(tmp_path):
     assert merged.steps[0]["start_ns"] == 5040 * MS
 
 
+@pytest.mark.parametrize("jump_s", [-3600, 3600])
+@pytest.mark.parametrize("begins_s", [1, 7])
+def test_a_profile_is_placed_on_either_side_of_a_jump_of_the_wall_clock(tmp_path, jump_s, begins_s):
+    def wall_us(s):
+        return (s - 1 + jump_s * (s > 2)) * 10**6
+
+    ticks = [f"{s}s tick realtime_ns={(EPOCH_US + wall_us(s)) * 1000}" for s in range(1, 9)]
+    profile = torch_trace(tmp_path / "t.json", training([1], wall_us(begins_s)))
+    assert joined(recording(tmp_path, *ticks), profile).steps[0]["start_ns"] == begins_s * 10**9
+
+
 def test_threads_without_ids_are_found_by_when_they_ran(tmp_path):
     """Thread 10 always runs, and so fits everything; 8 and 9 take turns; 30 is another job's."""
     lines = [f"1 thread tid={tid} pid=7 name=python" for tid in (8, 9, 10)]

@@ -17,6 +17,7 @@
 #include "base/units.h"
 #include "formats/capture.h"
 
+#define SESSION_NAME "%Y_%m_%d_%H_%M_%S"
 #define MAX_SESSIONS_A_SECOND 1000
 /* On a byte that no capture reaches, because SMB enforces locks against readers. */
 #define RECORDING_LOCK                                                                             \
@@ -136,13 +137,38 @@ char *run_host_name(void)
     return copy_string(system.nodename[0] ? system.nodename : "localhost");
 }
 
+/* The local time of day in a name, counted as if it were UTC; 0 if it is not a session's. */
+static time_t time_in_name(const char *name)
+{
+    struct tm fields = {0};
+
+    return strptime(name, SESSION_NAME, &fields) ? timegm(&fields) : 0;
+}
+
+/* The newest session is the one whose name sorts last, even once the clock has been set back. */
+static time_t time_for_name(const char *sessions)
+{
+    AUTO_CLOSEDIR DIR *directory = opendir(sessions);
+    time_t latest = 0;
+    struct tm local;
+
+    for (struct dirent *entry; directory && (entry = readdir(directory));) {
+        time_t named = time_in_name(entry->d_name);
+
+        latest = named > latest ? named : latest;
+    }
+    time_t now = timegm(localtime_r(&(time_t){time(NULL)}, &local));
+
+    return now >= latest ? now : latest + 1;
+}
+
 static struct error *make_session(const char *sessions, char **path)
 {
-    time_t now = time(NULL);
-    struct tm local;
+    struct tm fields;
     char name[64];
 
-    strftime(name, sizeof(name), "%Y_%m_%d_%H_%M_%S", localtime_r(&now, &local));
+    strftime(name, sizeof(name), SESSION_NAME,
+             gmtime_r(&(time_t){time_for_name(sessions)}, &fields));
     for (int attempt = 0; attempt < MAX_SESSIONS_A_SECOND; attempt++) {
         free(*path);
         *path = attempt ? format_string("%s/%s_%03d", sessions, name, attempt)

@@ -131,12 +131,30 @@ void survey_deinit(struct survey *survey)
     string_pool_deinit(&survey->strings);
 }
 
+/* Not a binary search: a clock that was set back leaves the pairs out of order. */
+static size_t nearest_pair(const struct survey *survey, uint64_t realtime_ns)
+{
+    uint64_t least_ns = UINT64_MAX;
+    size_t nearest = 0;
+
+    for (size_t i = 0; i < survey->clock_pairs.count; i++) {
+        uint64_t read_ns = survey->clock_pairs.items[i].realtime_ns;
+        uint64_t distance_ns = excess(read_ns, realtime_ns) + excess(realtime_ns, read_ns);
+
+        if (distance_ns < least_ns) {
+            least_ns = distance_ns;
+            nearest = i;
+        }
+    }
+    return nearest;
+}
+
 /* The wall clock may be set while we record, and a pair is spoilt if its reader was preempted. */
 uint64_t survey_shift_ns(const struct survey *survey, uint64_t realtime_ns)
 {
-    size_t after = vector_partition(&survey->clock_pairs, pair, pair->realtime_ns < realtime_ns);
+    size_t nearest = nearest_pair(survey, realtime_ns);
     size_t count = min_u64(survey->clock_pairs.count, NEAR_PAIRS);
-    size_t first = min_u64(excess(after, NEAR_PAIRS / 2), survey->clock_pairs.count - count);
+    size_t first = min_u64(excess(nearest, NEAR_PAIRS / 2), survey->clock_pairs.count - count);
     uint64_t leads_ns[NEAR_PAIRS];
 
     for (size_t i = 0; i < count; i++)
