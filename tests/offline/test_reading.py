@@ -2,16 +2,18 @@
 
 import pathlib
 import random
+import resource
+import signal
 import struct
 import subprocess
 import zlib
 
 import pytest
 
-from harness import ROOT, SANITIZED, report_of, run
+from capture_bytes import HEADER, chunk
+from harness import ROOT, SANITIZED, STALLPLANE, needs_root, report_of, run
 
 CAPTURES = pathlib.Path(__file__).parent / "captures"
-HEADER = b"\x89stallplane\n" + struct.pack("<I", 1)
 
 
 def as_text(path):
@@ -23,14 +25,6 @@ def refusal(path):
     (message,) = done.stderr.splitlines()
     assert not done.stdout
     return message
-
-
-def chunk(raw, first_ns=0, last_ns=1 << 62, raw_bytes=None):
-    """Written from docs/capture-format.md, and not from the C."""
-    stored = zlib.compress(raw)
-    fields = (len(stored), raw_bytes or len(raw), 0, first_ns, last_ns, zlib.crc32(stored))
-    header = b"\xffSPC" + struct.pack("<IIIQQI", *fields)
-    return header + struct.pack("<I", zlib.crc32(header)) + stored
 
 
 @pytest.mark.parametrize("capture", sorted(CAPTURES.glob("*.stallplane")), ids=lambda p: p.stem)
@@ -56,7 +50,8 @@ def test_kinds_and_fields_from_a_later_version_are_skipped(tmp_path):
         (HEADER, "holds no records"),
         (HEADER[:12] + struct.pack("<I", 2), "has format 2"),
         (HEADER + chunk(b"\0" + bytes([5, 0, 0, 5, 0, 9])) * 300, "chunks overlap"),
-        (b"# stallplane capture 2\n", "line 1"),
+        (b"# stallplane capture 2\n", "line 1: the capture has format 2"),
+        (b"# stallplane capture 1\n" + bytes(1 << 20) + b"\n", "line 2: it is longer than 1 MiB"),
         (b"# stallplane capture 1\n\n5 cycel\n", "line 3: 'cycel' is not a kind"),
         (b"# stallplane capture 1\n5 cycle tdi=1\n", "no field 'tdi'"),
         (b"# stallplane capture 1\n5 cycle tid=4294967296\n", "not a value of tid"),
@@ -84,6 +79,35 @@ def test_a_compression_bomb_is_only_a_damaged_chunk(tmp_path):
     assert report["lost"]["damaged_chunks"] == 1 and not report["complete"] and report["loops"]
 
 
+@pytest.mark.parametrize("stop", [signal.SIG_DFL, signal.SIG_IGN], ids=["killed", "failing"])
+@pytest.mark.parametrize("old", [[], ["old"]], ids=["new", "replacing"])
+def test_an_export_that_ends_half_way_leaves_nothing_of_itself(tmp_path, stop, old):
+    def limit_files():
+        signal.signal(signal.SIGXFSZ, stop)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+    command = SANITIZED, "export", CAPTURES / "format-1.stallplane", "--format", "xspace", "-o", "x"
+    for text in old:
+        (tmp_path / "x").write_text(text)
+    status = -signal.SIGXFSZ if stop == signal.SIG_DFL else 1
+    run(*command, cwd=tmp_path, preexec_fn=limit_files, status=status)
+    assert [path.read_text() for path in tmp_path.iterdir()] == old
+
+    run(*command, cwd=tmp_path)
+    (written,) = tmp_path.iterdir()
+    assert written.stat().st_size > 1000 and written.stat().st_mode & 0o777 == 0o600
+
+
+@needs_root
+def test_a_file_is_written_where_there_is_no_proc(tmp_path):
+    hidden = "unshare", "--mount", "sh", "-c", 'mount -t tmpfs - /proc && exec "$@"', "-"
+    capture = CAPTURES / "format-1.stallplane"
+    run(*hidden, STALLPLANE, "export", capture, "--format", "text", "-o", tmp_path / "text")
+    assert [path.read_text() for path in tmp_path.iterdir()] == [as_text(capture)]
+
+
+@pytest.mark.thorough
 def test_garbage_behind_good_checksums_never_crashes(tmp_path):
     raw = zlib.decompress((CAPTURES / "format-1.stallplane").read_bytes()[56:])
     draw, path = random.Random(1), tmp_path / "fuzzed.stallplane"
@@ -135,7 +159,7 @@ def test_a_failure_to_print_is_a_failure():
         ("recrod", 2, "'recrod' is not a command"),
         ("report --jsno", 2, "--jsno"),
         ("export run -o out", 2, "--format"),
-        ("export run --format svg -o out", 2, "choose xspace, chrome, pprof, folded or text"),
+        ("export run --format svg -o out", 2, "choose xspace, chrome, pprof, folded, rows or text"),
         ("record", 125, "name the command"),
         ("record --level deep -- true", 125, "choose light, normal or full"),
         ("record -d 30 -- true", 125, "write 500ms, 30s or 2m"),

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -85,6 +86,60 @@ static struct error *produce_and_flush(FILE *out, const char *path, file_produce
     return error;
 }
 
+/* A file that is being written. It has no name if it can do without, so a kill leaves nothing. */
+struct draft {
+    int fd;
+    char *source; /* its link in /proc */
+    char *hidden; /* a name beside the final one, which no viewer takes for a profile */
+    bool is_named;
+};
+
+static void draft_deinit(struct draft *draft)
+{
+    if (draft->is_named)
+        unlink(draft->hidden);
+    close_indirect(&draft->fd);
+    free(draft->source);
+    free(draft->hidden);
+}
+
+static bool draft_init(struct draft *draft, const char *path)
+{
+    AUTO_FREE char *copy = copy_string(path);
+    const char *directory = dirname(copy);
+
+    *draft = (struct draft){open(directory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600)};
+    draft->source = format_string("/proc/self/fd/%d", draft->fd);
+    draft->hidden = format_string("%s/.stallplane-XXXXXX", directory);
+    /* NFS has no such files, and without /proc one could never be given a name. */
+    if (stat(draft->source, &(struct stat){0}) == 0)
+        return true;
+    close_indirect(&draft->fd);
+    draft->fd = mkostemp(draft->hidden, O_CLOEXEC);
+    draft->is_named = draft->fd >= 0;
+    return draft->is_named;
+}
+
+static bool draft_link(const struct draft *draft, const char *path)
+{
+    return linkat(AT_FDCWD, draft->source, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0;
+}
+
+static bool draft_publish(struct draft *draft, const char *path)
+{
+    if (!draft->is_named) {
+        if (draft_link(draft, path))
+            return true;
+        /* A link replaces nothing, so go by way of a name that is free. */
+        AUTO_CLOSE int reserved = errno == EEXIST ? mkostemp(draft->hidden, O_CLOEXEC) : -1;
+
+        if (reserved < 0 || unlink(draft->hidden) < 0 || !draft_link(draft, draft->hidden))
+            return false;
+    }
+    draft->is_named = rename(draft->hidden, path) < 0;
+    return !draft->is_named;
+}
+
 struct error *write_file(const char *path, file_producer *produce, void *context)
 {
     struct stat status;
@@ -98,8 +153,8 @@ struct error *write_file(const char *path, file_producer *produce, void *context
                    : output_error(errno, "write", path);
     }
 
-    AUTO_FREE char *temporary = format_string("%s.XXXXXX", path);
-    int fd = mkostemp(temporary, O_CLOEXEC);
+    CLEANUP(draft_deinit) struct draft draft;
+    int fd = draft_init(&draft, path) ? fcntl(draft.fd, F_DUPFD_CLOEXEC, 0) : -1;
     if (fd < 0)
         return output_error(errno, "create", path);
     FILE *out = fdopen(fd, "w");
@@ -109,9 +164,7 @@ struct error *write_file(const char *path, file_producer *produce, void *context
     struct error *error = produce_and_flush(out, path, produce, context);
     if (fclose(out) != 0 && !error)
         error = output_error(errno, "write", path);
-    if (!error && rename(temporary, path) < 0)
+    if (!error && !draft_publish(&draft, path))
         error = output_error(errno, "create", path);
-    if (error)
-        unlink(temporary);
     return error;
 }

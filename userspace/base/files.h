@@ -37,7 +37,7 @@ MUST_CHECK struct error *make_directories(const char *path);
 typedef struct error *file_producer(FILE *out, void *context);
 
 /*
- * Writes a private file under a temporary name and renames it. "-" is standard output, and what
- * exists but is no regular file, such as a pipe, is written in place.
+ * Writes a private file, which gets its name only when it is whole. "-" is standard output, and
+ * what exists but is no regular file, such as a pipe, is written in place.
  */
 MUST_CHECK struct error *write_file(const char *path, file_producer *produce, void *context);

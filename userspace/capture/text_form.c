@@ -13,6 +13,7 @@
 #include "formats/capture.h"
 
 #define BLANKS " \t\r\n"
+#define MAX_LINE_BYTES (1 << 20) /* four times the longest that we print */
 
 void text_form_print_header(FILE *out)
 {
@@ -173,20 +174,36 @@ static struct error *check_first_line(char *line)
 
     if (rest)
         word = strtok_r(rest + strlen(CAPTURE_TEXT_MAGIC), BLANKS, &rest);
-    if (!word || !parse_unsigned(word, &version) || version != CAPTURE_VERSION)
+    if (!word || !parse_unsigned(word, &version) || !version)
         return error_new("expected '" CAPTURE_TEXT_MAGIC " %d'", CAPTURE_VERSION);
+    if (version > CAPTURE_VERSION)
+        return error_new("the capture has format %" PRIu64 ", but stallplane " STALLPLANE_VERSION
+                         " reads format %d (use a newer stallplane)",
+                         version, CAPTURE_VERSION);
     return NULL;
+}
+
+/* False at the end. A line may hold NULs, so a mark at the end tells if the buffer filled. */
+static bool read_line(FILE *text, char line[MAX_LINE_BYTES + 1], bool *is_whole)
+{
+    line[MAX_LINE_BYTES] = '\n';
+    bool has_line = fgets(line, MAX_LINE_BYTES + 1, text);
+
+    *is_whole = line[MAX_LINE_BYTES] || line[MAX_LINE_BYTES - 1] == '\n';
+    return has_line;
 }
 
 struct error *text_form_compile(FILE *text, int fd)
 {
     CLEANUP(capture_writer_destroy_indirect)
     struct capture_writer *writer = capture_writer_create(fd);
-    AUTO_FREE char *line = NULL;
-    size_t capacity = 0;
+    AUTO_FREE char *line = reallocate(NULL, MAX_LINE_BYTES + 1, 1);
+    bool is_whole;
 
-    for (size_t number = 1; getline(&line, &capacity, text) >= 0; number++) {
-        struct error *error = number == 1 ? check_first_line(line) : compile_line(line, writer);
+    for (size_t number = 1; read_line(text, line, &is_whole); number++) {
+        struct error *error = !is_whole     ? error_new("it is longer than 1 MiB, as no record is")
+                              : number == 1 ? check_first_line(line)
+                                            : compile_line(line, writer);
 
         if (error)
             return error_context(error, "line %zu", number);
