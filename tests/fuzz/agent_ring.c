@@ -39,7 +39,7 @@ static void scribble(struct agent_ring *ring, struct cursor input)
     for (size_t i = 0; i < cursor_left(&input); i++)
         bytes[(ring->tail + i) % AGENT_RING_BYTES] = input.at[i];
     ring->shared->head = words.head;
-    ring->shared->tail = words.tail;
+    ring->shared->tail = words.is_left_over % 2 ? words.tail : ring->tail;
     ring->shared->next_tail = words.next_tail;
     if (words.is_left_over % 2)
         agent_ring_reopen(ring, true);

@@ -28,10 +28,14 @@ static void connect_agent(void)
     assert_null(socket_listen(name, &listener));
     AUTO_FREE char *address = format_string("%s:%0*d", name, AGENT_TOKEN_BYTES, 0);
     setenv(AGENT_ENVIRONMENT, address, 1);
-    assert_non_null(channel_open(CHANNEL_ENCLOSING));
+    struct ring_header *agents = channel_open(CHANNEL_ENCLOSING);
+    assert_non_null(agents);
     AUTO_CLOSE int fd = accept(listener, NULL, NULL);
     assert_true(socket_receive(fd, &hello, sizeof(hello), &ring_fd, 1));
     assert_true(agent_ring_init(&ring, ring_fd));
+    /* ThreadSanitizer knows memory by its address, so both ends must use one mapping. */
+    agent_ring_deinit(&ring);
+    ring.shared = agents;
 }
 
 static size_t name_length(int64_t number)
@@ -135,6 +139,18 @@ static void scribbles_are_refused_without_harm(void **state)
     }
 }
 
+static void a_tail_that_the_job_moved_is_noticed_with_no_message_waiting(void **state)
+{
+    struct record record;
+
+    connect_agent();
+    ring.is_corrupt = false;
+    assert_false(next_record(&record) || ring.is_corrupt);
+    ring.shared->tail += AGENT_MESSAGE_ALIGN;
+    assert_true(!next_record(&record) && ring.is_corrupt);
+    ring.shared->tail = ring.tail;
+}
+
 static void memory_that_can_shrink_is_refused(void **state)
 {
     AUTO_CLOSE int fd = memfd_create("unsealed", MFD_ALLOW_SEALING);
@@ -196,6 +212,7 @@ static void a_dormant_ring_serves_the_next_collector_whatever_became_of_the_last
 
 RUN_TESTS(cmocka_unit_test(every_message_arrives_whole_and_in_order_or_is_counted),
           cmocka_unit_test(a_full_ring_drops_and_recovers),
+          cmocka_unit_test(a_tail_that_the_job_moved_is_noticed_with_no_message_waiting),
           cmocka_unit_test(scribbles_are_refused_without_harm),
           cmocka_unit_test(memory_that_can_shrink_is_refused),
           cmocka_unit_test(a_dormant_ring_serves_the_next_collector_whatever_became_of_the_last))

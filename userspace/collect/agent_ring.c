@@ -77,6 +77,8 @@ bool agent_ring_next(struct agent_ring *ring, uint32_t *kind, struct cursor *bod
     struct agent_message *message = (void *)(ring_bytes(ring) + offset);
     uint32_t size_bytes = __atomic_load_n(&message->size_bytes, __ATOMIC_ACQUIRE);
 
+    /* Only we move the tail. An agent that believes another would write where we never look. */
+    ring->is_corrupt |= __atomic_load_n(&ring->shared->tail, __ATOMIC_RELAXED) != ring->tail;
     if (!size_bytes || ring->is_corrupt)
         return false;
     ring->is_corrupt = !fits(ring, size_bytes);
