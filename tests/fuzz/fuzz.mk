@@ -1,6 +1,6 @@
 # The builds with sanitizers, and the fuzz targets. Included by the Makefile; see docs/faults.md.
 
-.PHONY: sanitized fuzz-programs fuzz
+.PHONY: sanitized fuzz-programs fuzz test-sanitized
 
 # A target that needs more than libcore.a names those objects in a NAME.mk of its own.
 FUZZ_PROGRAMS := $(patsubst tests/fuzz/%.c,$(TESTS)/fuzz/%,$(wildcard tests/fuzz/*.c))
@@ -32,3 +32,30 @@ fuzz: ## Fuzz each parser for ten minutes; FUZZ_ARGS=--help says how to choose
 	$(MAKE) --no-print-directory $(JOBS) all
 	STALLPLANE_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests \
 		$(TEST_ENV)/bin/python tests/fuzz/fuzzing.py $(BUILD)/fuzz-build $(FUZZ_ARGS)
+
+# The suite finds the sanitized tracer where the ordinary one would be. The library and the test
+# programs stay as they are: they are loaded into processes that have no sanitizer's runtime.
+SANITIZED_TREE := $(BUILD)/sanitized-tree-build
+
+test-sanitized: test-setup ## Run the tests with the sanitized tracer alone; TEST_ARGS as for test
+	rm -rf $(SANITIZED_TREE) && mkdir $(SANITIZED_TREE)
+	for name in tests generated include sanitized-build; do \
+		ln -s ../$$name $(SANITIZED_TREE) || exit; done
+	cp -a $(BUILD)/demo $(BUILD)/libstallplane.so* $(BUILD)/sanitized-build/stallplane \
+		$(SANITIZED_TREE)
+	STALLPLANE_BUILD=$(abspath $(SANITIZED_TREE)) STALLPLANE_PYTHONS=$(PYTHONS) \
+		STALLPLANE_GUESTS=$(GUESTS) $(TEST_ENV)/bin/python -m pytest $(TEST_ARGS)
+
+# Only the two ends of the ring are instrumented, and they take the place of libcore.a's copies.
+RING_SOURCES := tests/unit/test_ring.c userspace/agent/channel.c userspace/collect/agent_ring.c
+
+$(TESTS)/ring-under-tsan: $(RING_SOURCES) $(BUILD)/libcore.a $(BUILD)/libstallplane.so
+	mkdir -p $(@D)
+	$(CLANG) $(BASE_FLAGS) $(WARNINGS) -O1 -gline-tables-only -fsanitize=thread $(RING_SOURCES) \
+		$(BUILD)/libcore.a $(LIBRARIES) -lcmocka -o $@
+
+$(call objects,tests/programs/jumping_clock.c): private OBJECT_FLAGS = -fPIC
+$(TESTS)/jumping-clock.so: $(call objects,tests/programs/jumping_clock.c)
+	$(LINK_TEST) -shared
+
+test-programs: $(TESTS)/ring-under-tsan $(TESTS)/jumping-clock.so

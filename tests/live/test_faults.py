@@ -1,0 +1,255 @@
+"""Kills, stops, overflows, scribbles and a jumping clock; docs/faults.md says what must hold."""
+
+import contextlib
+import ctypes
+import os
+import pathlib
+import platform
+import random
+import re
+import signal
+import struct
+import subprocess
+import sys
+import time
+
+import pytest
+
+from harness import (
+    BUILD,
+    MS,
+    PROGRAMS,
+    ROOT,
+    STALLPLANE,
+    Recording,
+    collector_of,
+    collector_stopped,
+    length,
+    needs_root,
+    record,
+    record_command,
+    run,
+    thorough,
+    wait_until,
+)
+
+pytestmark = needs_root
+JOB = sys.executable, "-I", "-S", ROOT / "tests/programs/faulty_job.py", BUILD / "libstallplane.so"
+JOBS_STATUS = 7
+VICTIMS = ["record", "collector", "both"]
+SYS_BPF = {"x86_64": 321, "aarch64": 280}[platform.machine()]
+BPF_GET_FD_BY_ID = {"prog": 13, "map": 14}
+
+
+class Tracer(subprocess.Popen):
+    def __init__(self, logdir, *options, **popen_options):
+        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        command = record_command(logdir, *JOB, options=options)
+        super().__init__(command, text=True, **pipes, **popen_options)
+
+    def job_has_started(self):
+        return self.stdout.readline() == "ready\n"
+
+    def tell(self, order):
+        print(order, file=self.stdin, flush=True)
+
+    def answer(self):
+        """When each of the job's steps so far ended."""
+        word, *ends_ns = self.stdout.readline().split()
+        assert word == "done"
+        return list(map(int, ends_ns))
+
+    def ask(self, order):
+        self.tell(order)
+        return self.answer()
+
+    def finish(self):
+        """Lets the job end, and returns what `record` said."""
+        self.stdin.close()
+        said = self.stderr.read()
+        self.wait()
+        return said
+
+
+def probes_of(pid):
+    """The BPF programs and maps that a process holds."""
+    found = set()
+    for info in pathlib.Path(f"/proc/{pid}/fdinfo").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            found.update(re.findall(r"^(prog|map)_id:\s+(\d+)", info.read_text(), re.MULTILINE))
+    return found
+
+
+def is_loaded(kind, number):
+    request = ctypes.create_string_buffer(struct.pack("<III", int(number), 0, 0), 12)
+    fd = ctypes.CDLL(None).syscall(SYS_BPF, BPF_GET_FD_BY_ID[kind], request, 12)
+    if fd >= 0:
+        os.close(fd)
+    return fd >= 0
+
+
+def kill(tracer, victim):
+    """Returns the probes that were loaded until then."""
+    collector = collector_of(tracer)
+    probes = probes_of(collector)
+    for pid in [collector] * (victim != "record") + [tracer.pid] * (victim != "collector"):
+        os.kill(pid, signal.SIGKILL)
+    return probes
+
+
+def assert_unloaded(probes):
+    wait_until(lambda: not any(is_loaded(*probe) for probe in probes))
+
+
+def assert_only_whole_files(logdir, scratch):
+    for path in logdir.glob("plugins/profile/*/*"):
+        if path.suffix != ".stallplane":
+            assert path.name.endswith(".xplane.pb")
+            run(STALLPLANE, "export", logdir, "--format", "xspace", "-o", scratch / "again")
+            assert path.read_bytes() == (scratch / "again").read_bytes()
+
+
+def capture_bytes(logdir):
+    return sum(path.stat().st_size for path in logdir.rglob("*.stallplane"))
+
+
+def moments(quick):
+    """Each is a victim and a seed."""
+    cases = [(victim, seed) for seed in range(6) for victim in VICTIMS]
+    return [case if case in quick else thorough(*case) for case in cases]
+
+
+@pytest.mark.parametrize(
+    ("victim", "seed"), moments([("record", 0), ("collector", 1), ("both", 2)])
+)
+def test_a_kill_while_starting_leaves_nothing_behind(tmp_path, victim, seed):
+    with Tracer(tmp_path / "logs") as tracer:
+        children = pathlib.Path(f"/proc/{tracer.pid}/task/{tracer.pid}/children")
+        wait_until(children.read_text, 0.001)
+        time.sleep(random.Random(seed).uniform(0, 0.25) * bool(seed))
+        probes = kill(tracer, victim)
+        if has_started := tracer.job_has_started():
+            assert len(tracer.ask("steps 3")) == 3
+        said = tracer.finish()  # which waits for all that hold its standard error
+    assert_unloaded(probes)
+    assert_only_whole_files(tmp_path / "logs", tmp_path)
+    if victim == "collector":
+        assert tracer.returncode == (JOBS_STATUS if has_started else 125)
+        assert "the collector ended unexpectedly" in said
+    if has_started:
+        assert not Recording(tmp_path / "logs").report["complete"]
+
+
+@pytest.mark.parametrize(("victim", "seed"), moments([("collector", 1), ("both", 1)]))
+def test_a_kill_while_recording_costs_a_second(tmp_path, victim, seed, pytestconfig):
+    recording = Recording(tmp_path / "logs")
+    with Tracer(recording.logdir) as tracer:
+        assert tracer.job_has_started()
+        tracer.ask("steps 5")
+        tracer.tell("spin")
+        first_bytes = capture_bytes(recording.logdir)
+        wait_until(lambda: capture_bytes(recording.logdir) > first_bytes)
+        time.sleep(random.Random(seed).uniform(0, 1))
+        assert all(is_loaded(*probe) for probe in probes_of(collector_of(tracer)))
+        killed_ns, probes = time.monotonic_ns(), kill(tracer, victim)
+        assert probes
+        assert_unloaded(probes)
+        tracer.tell("steps 3")
+        tracer.answer()
+        ends_ns = tracer.answer()
+        assert ends_ns[-3] > killed_ns
+        tracer.finish()
+    assert tracer.returncode == (JOBS_STATUS if victim == "collector" else -signal.SIGKILL)
+    assert not recording.report["complete"]
+    assert_only_whole_files(recording.logdir, tmp_path)
+
+    tick_ns = max(map(int, re.findall(r"^(\d+) tick", recording.lines, re.MULTILINE)))
+    numbers = [step["number"] for step in recording.steps]
+    assert numbers == list(range(len(numbers)))
+    assert len(numbers) >= sum(end_ns < tick_ns - 500 * MS for end_ns in ends_ns)
+    if pytestconfig.getoption("thorough"):  # this needs a quiet machine
+        assert recording.steps[-1]["end_ns"] > killed_ns - 1200 * MS
+
+
+def is_exporting(tracer, logdir):
+    with contextlib.suppress(OSError):
+        paths = map(os.readlink, pathlib.Path(f"/proc/{tracer.pid}/fd").iterdir())
+        return any(str(logdir) in path and not path.endswith(".stallplane") for path in paths)
+
+
+@pytest.mark.parametrize("seed", [0, *map(thorough, range(1, 8))])
+def test_a_kill_while_exporting_leaves_a_whole_xspace_or_none(tmp_path, seed):
+    logdir = tmp_path / "logs"
+    command = record_command(logdir, PROGRAMS / "storm", "pingpong", 10_000)
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as tracer:
+        wait_until(lambda: is_exporting(tracer, logdir) or tracer.poll() is not None, 0.001)
+        time.sleep(seed * 0.02)
+        tracer.kill()
+    assert_only_whole_files(logdir, tmp_path)
+    assert Recording(logdir).report["complete"]
+
+
+def test_a_stopped_collector_never_holds_the_job_and_each_dropped_mark_is_counted(tmp_path):
+    with Tracer(tmp_path, "--level", "light") as tracer:
+        assert tracer.job_has_started()
+        with collector_stopped(tracer):
+            tracer.ask("spans 5000")
+        tracer.finish()
+    recording = Recording(tmp_path)
+    lost = recording.report["lost"]["agent_ring_full"]
+    assert lost > 0 and len(recording.records("mark")) + lost == 10_000
+    assert tracer.returncode == JOBS_STATUS and recording.report["complete"]
+
+
+@pytest.mark.parametrize("how", ["zeros", "everything", thorough("messages"), thorough("head")])
+def test_a_job_that_scribbles_on_its_ring_loses_only_its_later_marks(tmp_path, how):
+    with Tracer(tmp_path) as tracer:
+        assert tracer.job_has_started()
+        for order in "steps 10", f"scribble {how}", "steps 30":
+            tracer.ask(order)
+        said = tracer.finish()
+    recording = Recording(tmp_path)
+    assert tracer.returncode == JOBS_STATUS and recording.report["complete"]
+    assert [step["number"] for step in recording.steps[:10]] == list(range(10))
+    assert recording.report["lost"]["agent_invalid"] > 0 and "agent_invalid" in said
+    assert how == "head" or any("overwrote" in text for text in recording.report["warnings"])
+    assert len(recording.records("cycle", syscall="clock_nanosleep")) >= 30
+
+
+def test_a_wall_clock_that_jumps_changes_no_duration_and_no_order(tmp_path):
+    logdir, hour = tmp_path / "logs", 3600
+    jumping = {
+        **os.environ,
+        "LD_PRELOAD": str(PROGRAMS / "jumping-clock.so"),
+        "CLOCK_JUMP_FILE": str(tmp_path / "jump"),
+    }
+    with Tracer(logdir, "--duration", "10m", env=jumping) as tracer:
+        assert tracer.job_has_started()
+        for seconds in 24 * hour, -hour:
+            tracer.ask("steps 10")
+            tracer.ask(f"jump {seconds}")
+        ends_ns = tracer.ask("steps 10")
+        tracer.finish()
+    recording = Recording(logdir)
+    (start,), tick = recording.records("start"), recording.records("tick")[-1]
+    assert int(tick["realtime_ns"]) < int(start["realtime_ns"])
+    assert recording.report["complete"] and len(recording.steps) == 30
+    for step, earliest_ns, latest_ns in zip(
+        recording.steps[1:], ends_ns, ends_ns[1:], strict=False
+    ):
+        assert earliest_ns <= step["start_ns"] and step["end_ns"] <= latest_ns
+        assert length(step) >= 2 * MS
+
+    later = record(logdir, "true", options=["--level", "light"], env=jumping)
+    assert later.report["recording"]["title"] == "true"
+
+
+def test_an_xspace_that_does_not_fit_leaves_the_old_one(tmp_path):
+    capture = ROOT / "tests/scenarios/gpu_join.txt"
+    script = """
+        mount -t tmpfs -o size=4k - "$1"; echo old > "$1/h.xplane.pb"
+        "$2" export "$3" --format xspace -o "$1/h.xplane.pb" || ls -A "$1"; cat "$1"/*
+    """
+    done = run("unshare", "--mount", "sh", "-ec", script, "-", tmp_path, STALLPLANE, capture)
+    assert done.stdout == "h.xplane.pb\nold\n"
+    assert "No space left" in done.stderr and "free some space" in done.stderr
