@@ -3,6 +3,7 @@
 #pragma once
 
 #include <limits.h>
+#include <stdio.h>
 
 #include "base/error.h"
 
@@ -30,7 +31,7 @@ struct policy_settings {
     double slow_factor;
     uint64_t hang_ns;
     uint64_t cooldown_ns;
-    double budget; /* a share of one CPU */
+    double budget; /* a share of the host's CPUs */
 };
 
 struct storage_settings {
@@ -49,3 +50,13 @@ struct daemon_settings {
     struct policy_settings policy;
     struct storage_settings storage;
 };
+
+struct daemon_settings settings_default(void);
+
+/* Changes `settings` only if all of the file is right. `name` is for messages. */
+MUST_CHECK struct error *settings_read(FILE *file, const char *name,
+                                       struct daemon_settings *settings);
+
+/* As a line of the file would. */
+MUST_CHECK struct error *settings_set(struct daemon_settings *settings, const char *section,
+                                      const char *key, const char *value);

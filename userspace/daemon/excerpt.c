@@ -1,0 +1,349 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "daemon/excerpt.h"
+
+#include "capture/writer.h"
+#include "daemon/roster.h"
+#include "model/recording.h"
+
+/* A thread that stirs is reported every second. */
+#define IDLE_SILENCE_NS (1500 * MILLISECOND)
+
+struct cut_thread {
+    uint32_t key; /* tid */
+    /* From the look. */
+    uint64_t found_ns;
+    uint64_t exit_ns;
+    /* The history's sums are since its collector started, and ours since the excerpt did. */
+    uint64_t born_ns;
+    bool needs_base;
+    struct thread_record base;
+    UT_hash_handle hh;
+};
+
+struct cutting {
+    const struct excerpt *excerpt;
+    struct capture_writer *writer;
+    struct roster roster;
+    struct cut_thread *threads;
+    struct recording history; /* up to the record at hand */
+    struct recording before;  /* the history up to the excerpt's start */
+    struct recording look;
+    uint64_t start_ns; /* 0 until the history has reached it */
+    uint64_t look_ns;  /* UINT64_MAX if there is none */
+    uint64_t end_ns;
+    bool is_in_head; /* of a segment, which repeats what is known */
+    struct tick_record cost;
+};
+
+static void cutting_deinit(struct cutting *cutting)
+{
+    capture_writer_destroy(cutting->writer);
+    roster_deinit(&cutting->roster);
+    hash_destroy(cutting->threads, free);
+    recording_deinit(&cutting->history);
+    recording_deinit(&cutting->before);
+    recording_deinit(&cutting->look);
+}
+
+static void survey_look(void *context, const struct record *record)
+{
+    struct cutting *cutting = context;
+
+    recording_push(&cutting->look, record);
+    if (record->kind != RECORD_THREAD)
+        return;
+    struct cut_thread *thread = hash_ensure(cutting->threads, record->thread.tid);
+
+    thread->found_ns = thread->found_ns ?: record->thread.born_ns;
+    if (record->thread.event == THREAD_EXIT)
+        thread->exit_ns = record->time_ns;
+}
+
+static bool is_wanted(const struct cutting *cutting, uint32_t tid)
+{
+    const struct excerpt *excerpt = cutting->excerpt;
+
+    for (size_t i = 0; i < excerpt->pid_count; i++)
+        if (roster_is_within(&cutting->roster, tid, excerpt->pids[i]))
+            return true;
+    return !excerpt->pid_count || hash_find(cutting->threads, tid);
+}
+
+/* When the look takes over from the history. */
+static uint64_t handover_ns(const struct cutting *cutting, uint32_t tid)
+{
+    const struct cut_thread *thread = hash_find(cutting->threads, tid);
+
+    return thread && thread->found_ns ? thread->found_ns : UINT64_MAX;
+}
+
+static void add_thread(struct cutting *cutting, struct record record)
+{
+    struct thread_record *sums = &record.thread;
+    struct cut_thread *thread = hash_ensure(cutting->threads, sums->tid);
+
+    if (thread->born_ns != sums->born_ns) { /* its id has been used again */
+        thread->born_ns = sums->born_ns;
+        thread->needs_base = false;
+        thread->base = (struct thread_record){0};
+    }
+    if (thread->needs_base) { /* had it stirred, it would have been reported at the start */
+        thread->needs_base = false;
+        thread->base = *sums;
+        thread->base.blocked_ns = excess(sums->blocked_ns, record.time_ns - cutting->start_ns);
+    }
+    sums->born_ns = max_u64(sums->born_ns, cutting->start_ns);
+    sums->running_ns = excess(sums->running_ns, thread->base.running_ns);
+    sums->runnable_ns = excess(sums->runnable_ns, thread->base.runnable_ns);
+    sums->blocked_ns = excess(sums->blocked_ns, thread->base.blocked_ns);
+    sums->switches = excess(sums->switches, thread->base.switches);
+    if (sums->event == THREAD_EXIT) /* the look saw its last cycle end a moment later */
+        record.time_ns = max_u64(record.time_ns, thread->exit_ns);
+    capture_add(cutting->writer, &record);
+}
+
+static void add_introduction(void *context, const struct record *record)
+{
+    struct cutting *cutting = context;
+
+    if (record->kind != RECORD_THREAD) {
+        capture_add(cutting->writer, record);
+        return;
+    }
+    struct cut_thread *thread = hash_ensure(cutting->threads, record->thread.tid);
+
+    thread->born_ns = record->thread.born_ns;
+    thread->base = record->thread;
+    add_thread(cutting, *record);
+    thread->needs_base = true;
+}
+
+static void add_start(struct cutting *cutting, const struct record *tick)
+{
+    const struct excerpt *excerpt = cutting->excerpt;
+    bool has_look = cutting->look.has_settings;
+    struct start_record start = has_look ? cutting->look.settings : cutting->history.settings;
+
+    start.realtime_ns = tick->tick.realtime_ns;
+    if (excerpt->pid_count) {
+        start.scope = excerpt->pid_count == 1 ? SCOPE_PROCESS : SCOPE_PROCESSES;
+        start.pid = excerpt->pids[0];
+        start.title = excerpt->title;
+    }
+    if (has_look && !excerpt->judges_history)
+        start.verdict_from_ns = cutting->look_ns;
+    capture_add(cutting->writer, &(struct record){RECORD_START, tick->time_ns, .start = start});
+    if (!has_look)
+        capture_add(cutting->writer,
+                    &(struct record){RECORD_GPU_STATUS, tick->time_ns,
+                                     .gpu_status = {0, GPU_UNAVAILABLE,
+                                                    "the daemon's history has no GPU work"}});
+}
+
+/* At a tick, since every thread that stirs is reported just after one. */
+static void begin(struct cutting *cutting, const struct record *tick)
+{
+    cutting->start_ns = tick->time_ns;
+    add_start(cutting, tick);
+    recording_push(&cutting->before, tick);
+    vector_for_each (loss, &cutting->history.losses)
+        recording_push(&cutting->before,
+                       &(struct record){RECORD_LOSS, .loss = {loss->counter, loss->count}});
+    hash_for_each (thread, cutting->roster.threads)
+        if (!thread->has_exited && is_wanted(cutting, thread->key))
+            roster_introduce(thread, tick->time_ns, add_introduction, cutting);
+}
+
+static void add_cycle(struct cutting *cutting, struct record record)
+{
+    struct cycle_record *cycle = &record.cycle;
+    struct period kept = {cutting->start_ns,
+                          min_u64(handover_ns(cutting, cycle->tid), record.time_ns)};
+    uint64_t woken_ns = excess(record.time_ns, cycle->runnable_ns);
+    uint64_t out_ns = excess(woken_ns, cycle->blocked_ns);
+
+    cycle->running_ns =
+        period_overlap(kept, (struct period){excess(out_ns, cycle->running_ns), out_ns});
+    cycle->blocked_ns = period_overlap(kept, (struct period){out_ns, woken_ns});
+    cycle->runnable_ns = period_overlap(kept, (struct period){woken_ns, record.time_ns});
+    cycle->throttled_ns = min_u64(cycle->throttled_ns, cycle->runnable_ns);
+    if (kept.end_ns < record.time_ns) {
+        record.time_ns = kept.end_ns;
+        cycle->flags |= CYCLE_OPEN;
+        cycle->wake_context = WAKE_UNKNOWN;
+        cycle->waker_tid = 0;
+    }
+    if (cycle->running_ns || cycle->blocked_ns || cycle->runnable_ns)
+        capture_add(cutting->writer, &record);
+}
+
+static void add_tick(struct cutting *cutting, struct record record)
+{
+    const struct tick_record *base = &cutting->before.cost;
+
+    record.tick.collector_cpu_ns = excess(record.tick.collector_cpu_ns, base->collector_cpu_ns);
+    record.tick.uprobe_cost_ns = excess(record.tick.uprobe_cost_ns, base->uprobe_cost_ns);
+    record.tick.stack_cost_ns = excess(record.tick.stack_cost_ns, base->stack_cost_ns);
+    cutting->cost = record.tick;
+    capture_add(cutting->writer, &record);
+}
+
+static uint64_t recording_loss(const struct recording *recording, const char *counter)
+{
+    vector_for_each (loss, &recording->losses)
+        if (strcmp(loss->counter, counter) == 0)
+            return loss->count;
+    return 0;
+}
+
+/* What the history lost within the excerpt so far. */
+static uint64_t lost_by_history(const struct cutting *cutting, const char *counter)
+{
+    return excess(recording_loss(&cutting->history, counter),
+                  recording_loss(&cutting->before, counter));
+}
+
+/* The thread or process that a record of the history is about; 0 for one that is not passed on. */
+static uint32_t subject_of(const struct cutting *cutting, const struct record *record)
+{
+    switch (record->kind) {
+    case RECORD_THREAD:
+        return record->thread.tid;
+    case RECORD_CYCLE:
+        return record->cycle.tid;
+    case RECORD_MARK:
+        return record->mark.pid;
+    case RECORD_PROCESS:
+        return record->process.pid;
+    case RECORD_RANK:
+        return record->rank.pid;
+    case RECORD_STACK:
+        return record->time_ns < handover_ns(cutting, record->stack.tid) ? record->stack.tid : 0;
+    case RECORD_MEMORY:
+        return record->time_ns < handover_ns(cutting, record->memory.pid) ? record->memory.pid : 0;
+    default:
+        return 0;
+    }
+}
+
+static void add_from_history(struct cutting *cutting, const struct record *record)
+{
+    uint32_t subject = subject_of(cutting, record);
+    bool is_before_look = record->time_ns < cutting->look_ns;
+
+    if (record->kind == RECORD_TICK && is_before_look)
+        add_tick(cutting, *record);
+    else if (record->kind == RECORD_LOSS && record->loss.counter && is_before_look)
+        capture_add(cutting->writer,
+                    &(struct record){RECORD_LOSS, record->time_ns,
+                                     .loss = {record->loss.counter,
+                                              lost_by_history(cutting, record->loss.counter)}});
+    else if (record->kind == RECORD_NOTICE && !cutting->excerpt->pid_count)
+        capture_add(cutting->writer, record);
+    if (!subject || !is_wanted(cutting, subject))
+        return;
+    if (record->kind == RECORD_THREAD)
+        add_thread(cutting, *record);
+    else if (record->kind == RECORD_CYCLE)
+        add_cycle(cutting, *record);
+    else
+        capture_add(cutting->writer, record);
+}
+
+static void take_history(void *context, const struct record *record)
+{
+    struct cutting *cutting = context;
+    const struct period period = cutting->excerpt->period;
+    bool is_head = cutting->is_in_head;
+
+    cutting->is_in_head &= record->kind != RECORD_TICK;
+    if ((is_head && cutting->start_ns) || record->time_ns > period.end_ns)
+        return;
+    if (!cutting->start_ns && !is_head && record->kind == RECORD_TICK &&
+        record->time_ns >= period.start_ns && record->time_ns < cutting->look_ns)
+        begin(cutting, record);
+    recording_push(&cutting->history, record);
+    roster_push(&cutting->roster, record);
+    if (cutting->start_ns && record->time_ns >= cutting->start_ns)
+        add_from_history(cutting, record);
+}
+
+static void take_look(void *context, const struct record *original)
+{
+    struct cutting *cutting = context;
+    struct record record = *original;
+
+    if (record.kind == RECORD_START || record.kind == RECORD_STOP || record.kind == RECORD_THREAD ||
+        record.kind == RECORD_MARK || record.kind == RECORD_PROCESS || record.kind == RECORD_RANK)
+        return;
+    if (record.kind == RECORD_LOSS && record.loss.counter)
+        record.loss.count += lost_by_history(cutting, record.loss.counter);
+    if (record.kind == RECORD_TICK) {
+        record.tick.collector_cpu_ns += cutting->cost.collector_cpu_ns;
+        record.tick.uprobe_cost_ns += cutting->cost.uprobe_cost_ns;
+        record.tick.stack_cost_ns += cutting->cost.stack_cost_ns;
+    }
+    capture_add(cutting->writer, &record);
+}
+
+static void copy_record(void *writer, const struct record *record)
+{
+    capture_add(writer, record);
+}
+
+static void add_ending(struct cutting *cutting)
+{
+    hash_for_each (thread, cutting->roster.threads) {
+        struct record status = {RECORD_THREAD, cutting->end_ns, .thread = thread->latest};
+        uint64_t silence_ns = excess(cutting->end_ns, thread->reported_ns);
+
+        if (thread->has_exited || silence_ns < IDLE_SILENCE_NS || !is_wanted(cutting, thread->key))
+            continue;
+        status.thread.event = THREAD_STATUS;
+        status.thread.blocked_ns += silence_ns;
+        add_thread(cutting, status);
+    }
+    if (!cutting->look.has_settings || cutting->look.has_stopped)
+        capture_add(cutting->writer, &(struct record){RECORD_STOP, cutting->end_ns,
+                                                      .stop = {cutting->excerpt->job_ended}});
+}
+
+static struct error *cut(struct cutting *cutting, struct capture_reader *const *segments,
+                         size_t segment_count, struct capture_reader *look)
+{
+    struct error *error = NULL;
+
+    if (look) {
+        error = capture_read(look, survey_look, cutting);
+        cutting->look_ns = cutting->look.period.start_ns;
+    }
+    /* Without marks up to the look's end, the history would only spoil it. */
+    if (look && segment_count &&
+        capture_period(segments[segment_count - 1]).end_ns < cutting->look.period.end_ns)
+        segment_count = 0;
+    for (size_t i = 0; !error && i < segment_count; i++) {
+        cutting->is_in_head = true;
+        error = capture_read(segments[i], take_history, cutting);
+    }
+    if (error)
+        return error;
+    if (!cutting->start_ns)
+        return look ? capture_read(look, copy_record, cutting->writer)
+                    : error_new("the history holds nothing of that time (the daemon's log says "
+                                "if it could not be written)");
+    cutting->end_ns = max_u64(cutting->history.period.end_ns, cutting->look.period.end_ns);
+    error = look ? capture_read(look, take_look, cutting) : NULL;
+    add_ending(cutting);
+    return error;
+}
+
+struct error *excerpt_write(const struct excerpt *excerpt, struct capture_reader *const *segments,
+                            size_t segment_count, struct capture_reader *look, int fd)
+{
+    CLEANUP(cutting_deinit)
+    struct cutting cutting = {excerpt, capture_writer_create(fd), .look_ns = UINT64_MAX};
+    struct error *error = cut(&cutting, segments, segment_count, look);
+    int failure = error ? 0 : capture_flush(cutting.writer);
+
+    return failure ? error_system(failure, "cannot write the capture") : error;
+}

@@ -1,0 +1,26 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Makes one capture from a stretch of the history and, if there was one, a closer look.
+ *
+ * The history runs through all of it, and gives the threads and the marks, so steps have no seam.
+ * Where the look has a thread, it gives that thread's cycles, syscalls and stacks instead.
+ */
+#pragma once
+
+#include "capture/reader.h"
+
+#define EXCERPT_MAX_PIDS 32
+
+struct excerpt {
+    struct period period;
+    uint32_t pids[EXCERPT_MAX_PIDS]; /* with what they started; none means the whole host */
+    uint32_t pid_count;
+    char title[256];
+    bool job_ended;
+    bool judges_history; /* else only the look's steps count for the verdict */
+};
+
+/* `segments` are consecutive. There may be none, or `look` may be NULL. `fd` is an empty file. */
+MUST_CHECK struct error *excerpt_write(const struct excerpt *excerpt,
+                                       struct capture_reader *const *segments, size_t segment_count,
+                                       struct capture_reader *look, int fd);

@@ -1,0 +1,295 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "daemon/watch.h"
+
+#include <errno.h>
+#include <event2/event.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include "analyze/summary.h"
+#include "base/files.h"
+#include "daemon/log.h"
+#include "daemon/recorder.h"
+#include "formats/capture.h"
+
+#define LIGHT_SWITCH_COST_NS 450
+#define READ_BYTES (64 << 10)
+#define MAX_BATCH_BYTES (4 << 20)
+#define MAX_LOGGED_NOTICES 100
+#define TIDYING_PERIOD_NS (30 * SECOND)
+
+struct watch {
+    struct event_base *base;
+    struct children *children;
+    struct metrics *metrics;
+    struct watch_observer observer;
+    struct segments segments;
+    bool is_history_failing;
+    int batch_fd; /* a capture in memory, through which each batch is read */
+    char *batch_path;
+
+    /* Of the collector that is running. */
+    struct recorder *recorder;
+    struct event *readable;
+    VECTOR(uint8_t) pending; /* a capture's header, then chunks, of which the last may be partial */
+    struct roster roster;
+    struct recording recording;
+    uint64_t probe_cost_ns;
+    uint64_t tidied_ns;
+};
+
+static void add_to_writer(void *writer, const struct record *record)
+{
+    capture_add(writer, record);
+}
+
+static void write_head(void *context, struct capture_writer *writer, uint64_t time_ns)
+{
+    const struct watch *watch = context;
+    const struct recording *recording = &watch->recording;
+    struct record start = {RECORD_START, time_ns, .start = recording->settings};
+    struct record tick = {RECORD_TICK, time_ns, .tick = recording->cost};
+
+    if (recording->has_settings) { /* else the batch begins with them */
+        start.start.realtime_ns = tick.tick.realtime_ns =
+            clock_ns(CLOCK_REALTIME) - (monotonic_ns() - time_ns);
+        capture_add(writer, &start);
+    }
+    hash_for_each (thread, watch->roster.threads)
+        if (!thread->has_exited)
+            roster_introduce(thread, time_ns, add_to_writer, writer);
+    vector_for_each (loss, &recording->losses)
+        capture_add(writer,
+                    &(struct record){RECORD_LOSS, time_ns, .loss = {loss->counter, loss->count}});
+    capture_add(writer, &tick);
+}
+
+static void count_loss(struct watch *watch, const struct loss_record *report)
+{
+    uint64_t before = 0;
+
+    vector_for_each (loss, &watch->recording.losses)
+        if (strcmp(loss->counter, report->counter) == 0)
+            before = loss->count;
+    metrics_add_loss(watch->metrics, report->counter, excess(report->count, before));
+}
+
+static void take_record(void *context, const struct record *record)
+{
+    struct watch *watch = context;
+    const struct string_pool *notices = &watch->recording.notices;
+
+    if (record->kind == RECORD_LOSS && record->loss.counter)
+        count_loss(watch, &record->loss);
+    if (record->kind == RECORD_NOTICE && record->notice.text &&
+        notices->strings.count < MAX_LOGGED_NOTICES &&
+        !interned_already(notices, record->notice.text))
+        log_line(LOG_WARNING, "%s", record->notice.text);
+    recording_push(&watch->recording, record);
+    roster_push(&watch->roster, record);
+    watch->observer.on_record(watch->observer.context, record);
+}
+
+static void keep_history(struct watch *watch, size_t size_bytes, struct period period)
+{
+    struct daemon_figures *figures = metrics_figures(watch->metrics);
+    size_t header_bytes = sizeof(struct capture_header);
+    AUTO_ERROR struct error *error =
+        segments_append(&watch->segments, watch->pending.items + header_bytes,
+                        size_bytes - header_bytes, period, write_head, watch);
+
+    if (error && !watch->is_history_failing)
+        log_line(LOG_ERR,
+                 "%s; metrics go on, but runs will lack their earlier steps (make room, "
+                 "or lower max_size in [runs])",
+                 error->message);
+    else if (!error && watch->is_history_failing && watch->segments.kept.count > 1)
+        log_line(LOG_NOTICE, "the history is being written again");
+    /* Deleting it made room, so it has recovered only once a whole segment has fitted. */
+    watch->is_history_failing =
+        error || (watch->is_history_failing && watch->segments.kept.count < 2);
+    figures->history_write_errors += error != NULL;
+    figures->history_bytes = watch->segments.size_bytes;
+}
+
+static void count_probe_cost(struct watch *watch)
+{
+    const struct tick_record *tick = &watch->recording.cost;
+    uint64_t cost_ns =
+        watch->roster.switches * LIGHT_SWITCH_COST_NS + tick->uprobe_cost_ns + tick->stack_cost_ns;
+
+    metrics_figures(watch->metrics)->probe_cpu_ns += excess(cost_ns, watch->probe_cost_ns);
+    watch->probe_cost_ns = cost_ns;
+}
+
+/* The reader puts the records of several chunks in order, so a batch goes through it. */
+static struct error *take_batch(struct watch *watch, size_t size_bytes)
+{
+    AUTO_CAPTURE struct capture_reader *reader = NULL;
+
+    if (pwrite(watch->batch_fd, watch->pending.items, size_bytes, 0) != (ssize_t)size_bytes ||
+        ftruncate(watch->batch_fd, (off_t)size_bytes) < 0)
+        return error_system(errno, "cannot keep what the collector sent");
+    struct error *error = capture_open(watch->batch_path, &reader);
+
+    if (error)
+        return error;
+    struct period period = capture_period(reader);
+
+    if (period.end_ns > watch->tidied_ns + TIDYING_PERIOD_NS) {
+        watch->tidied_ns = period.end_ns;
+        roster_forget_ended(&watch->roster);
+    }
+    keep_history(watch, size_bytes, period);
+    error = capture_read(reader, take_record, watch);
+    count_probe_cost(watch);
+    vector_remove(&watch->pending, sizeof(struct capture_header),
+                  size_bytes - sizeof(struct capture_header));
+    return error;
+}
+
+/* Where the last whole second ends, or 0. A chunk that is nearly full is followed by more of it. */
+static size_t end_of_batch(const struct watch *watch)
+{
+    size_t at = sizeof(struct capture_header), end = 0;
+
+    for (struct chunk_header header; at + sizeof(header) <= watch->pending.count;) {
+        memcpy(&header, watch->pending.items + at, sizeof(header));
+        at += sizeof(header) + header.stored_bytes;
+        if (at <= watch->pending.count &&
+            (header.raw_bytes < CHUNK_MAX_BYTES / 4 || at > MAX_BATCH_BYTES))
+            end = at;
+    }
+    return end;
+}
+
+static void fail(void *context, struct error *error)
+{
+    struct watch *watch = context;
+
+    watch_stop(watch);
+    watch->observer.on_failure(watch->observer.context, error ?: error_new("the collector ended"));
+}
+
+static void on_readable(evutil_socket_t fd, short what, void *context)
+{
+    struct watch *watch = context;
+
+    vector_reserve(&watch->pending, watch->pending.count + READ_BYTES);
+    ssize_t got = read(fd, watch->pending.items + watch->pending.count, READ_BYTES);
+
+    if (got == 0) /* its reply or its silence will say why */
+        event_del(watch->readable);
+    if (got <= 0)
+        return;
+    watch->pending.count += (size_t)got;
+    size_t size_bytes = end_of_batch(watch);
+    struct error *error = size_bytes ? take_batch(watch, size_bytes) : NULL;
+
+    if (error)
+        fail(watch, error);
+    else if (size_bytes)
+        watch->observer.on_batch(watch->observer.context, watch->recording.period.end_ns);
+}
+
+static void on_begin(void *context, const char *notice)
+{
+    struct watch *watch = context;
+
+    if (*notice)
+        log_line(LOG_WARNING, "%s", notice);
+    metrics_figures(watch->metrics)->is_watching = true;
+    watch->observer.on_begin(watch->observer.context);
+}
+
+struct error *watch_create(struct event_base *base, struct children *children,
+                           const struct storage_settings *settings, struct metrics *metrics,
+                           const struct watch_observer *observer, struct watch **out)
+{
+    struct watch *watch = allocate(1, sizeof(*watch));
+
+    *watch = (struct watch){base, children, metrics, *observer};
+    watch->batch_fd = memfd_create("batch", MFD_CLOEXEC);
+    struct error *error = watch->batch_fd < 0 ? error_system(errno, "cannot make a file in memory")
+                                              : segments_init(&watch->segments, settings);
+
+    watch->batch_path = format_string("/proc/self/fd/%d", watch->batch_fd);
+    if (error) {
+        watch->segments.open_fd = -1;
+        watch_destroy(watch);
+        return error;
+    }
+    *out = watch;
+    return NULL;
+}
+
+void watch_destroy(struct watch *watch)
+{
+    watch_stop(watch);
+    segments_deinit(&watch->segments);
+    close_indirect(&watch->batch_fd);
+    free(watch->batch_path);
+    free(watch);
+}
+
+struct error *watch_start(struct watch *watch)
+{
+    int ends[2];
+
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return error_system(errno, "cannot make a pipe for the collector");
+    AUTO_CLOSE int ours = ends[0], theirs = ends[1];
+    struct recorder_settings settings = {
+        .request = {.level = LEVEL_LIGHT,
+                    .role = ROLE_WATCH,
+                    .scope.kind = SCOPE_HOST,
+                    .title = "all processes"},
+        .capture_fd = theirs,
+        .on_begin = on_begin,
+        .on_end = fail,
+        .context = watch,
+    };
+    struct error *error = recorder_start(watch->base, watch->children, &settings, &watch->recorder);
+
+    if (error)
+        return error;
+    segments_clear(&watch->segments);
+    evutil_make_socket_nonblocking(ours);
+    watch->readable =
+        event_new(watch->base, take_fd(&ours), EV_READ | EV_PERSIST, on_readable, watch);
+    event_add(watch->readable, NULL);
+    return NULL;
+}
+
+void watch_stop(struct watch *watch)
+{
+    if (!watch->recorder)
+        return;
+    int fd = event_get_fd(watch->readable);
+
+    event_free(watch->readable);
+    close(fd);
+    recorder_destroy(take(watch->recorder));
+    vector_deinit(&watch->pending);
+    roster_deinit(&watch->roster);
+    recording_deinit(&watch->recording);
+    watch->roster = (struct roster){0};
+    watch->recording = (struct recording){0};
+    watch->probe_cost_ns = 0;
+    metrics_figures(watch->metrics)->is_watching = false;
+}
+
+bool watch_is_started(const struct watch *watch)
+{
+    return watch->recorder != NULL;
+}
+
+const struct roster *watch_roster(const struct watch *watch)
+{
+    return &watch->roster;
+}
+
+struct segments *watch_segments(struct watch *watch)
+{
+    return &watch->segments;
+}
