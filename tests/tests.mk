@@ -114,11 +114,12 @@ test-setup:
 	scripts/install-packages build test
 	scripts/install-python $(TEST_ENV) tests/requirements.txt
 	scripts/install-interpreters $(PYTHONS)
+	scripts/install-fleet-tools $(CACHE)/fleet
 	$(MAKE) --no-print-directory $(JOBS) test-programs sanitized
 
 test: test-setup ## Run the tests, installing what they need; TEST_ARGS goes to pytest
 	STALLPLANE_BUILD=$(abspath $(BUILD)) STALLPLANE_PYTHONS=$(PYTHONS) STALLPLANE_GUESTS=$(GUESTS) \
-		$(TEST_ENV)/bin/python -m pytest $(TEST_ARGS)
+		STALLPLANE_FLEET_TOOLS=$(CACHE)/fleet $(TEST_ENV)/bin/python -m pytest $(TEST_ARGS)
 
 test-vm: ## Run the live tests on Debian's kernels and on arm64, in QEMU; VM_ARGS=--help says how to choose
 	scripts/install-packages build guest foreign-guest

@@ -13,6 +13,7 @@ int diff_command(int argc, char **argv);
 int export_command(int argc, char **argv);
 int import_command(int argc, char **argv);
 int doctor_command(int argc, char **argv);
+int daemon_command(int argc, char **argv);
 int collect_command(int argc, char **argv);
 
 /* Prints and destroys the error, if there is one. Returns whether there was. */

@@ -5,6 +5,9 @@
 #include "base/progress.h"
 #include "cli/commands.h"
 #include "cli/record_caller.h"
+#include "cli/snapshot.h"
+#include "daemon/metrics_server.h"
+#include "daemon/saver.h"
 #include "export/terminal.h"
 
 const char *argp_program_version = "stallplane " STALLPLANE_VERSION;
@@ -21,6 +24,10 @@ static const struct command {
     {"export", export_command, "write a recording in another format", true},
     {"import", import_command, "read the profiles of torch.profiler, TensorFlow or JAX", true},
     {"doctor", doctor_command, "check what can be recorded here, and say how to get the rest"},
+    {"daemon", daemon_command, "watch this host, and explain stalls with nobody having asked"},
+    {"snapshot", snapshot_command, "save the daemon's recent history as a run", true},
+    {SAVER_COMMAND, saver_command, NULL},
+    {METRICS_COMMAND, metrics_http_command, NULL},
     {"collect", collect_command, NULL},
     {RECORDER_COMMAND, record_caller_command, NULL},
 };

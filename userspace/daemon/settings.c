@@ -9,8 +9,8 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "daemon/listener.h"
+#include "formats/control_protocol.h"
 
-#define DEFAULT_SOCKET_PATH "/run/stallplane/daemon.sock"
 #define MINUTE (60 * SECOND)
 #define DAY (1440 * MINUTE)
 #define MEBIBYTE (UINT64_C(1) << 20)
@@ -75,7 +75,7 @@ struct daemon_settings settings_default(void)
 {
     return (struct daemon_settings){
         .user = "nobody",
-        .control = {DEFAULT_SOCKET_PATH, .max_recordings = 16, .max_recordings_per_user = 8},
+        .control = {DEFAULT_SOCKET_PATH, .max_recordings = 32, .max_recordings_per_user = 8},
         .remote = {.max_duration_ns = MINUTE, .max_bytes = 64 * MEBIBYTE, .max_captures = 1},
         .policy = {.look_ns = 10 * SECOND,
                    .period_ns = 10 * MINUTE,

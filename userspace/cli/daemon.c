@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* `stallplane daemon`: its options, laid over its file of settings. */
+#include "daemon/daemon.h"
+
+#include <argp.h>
+#include <errno.h>
+
+#include "base/files.h"
+#include "cli/commands.h"
+#include "daemon/log.h"
+#include "formats/control_protocol.h"
+
+enum {
+    OPTION_SOCKET = 256,
+    OPTION_STATE_DIR,
+    OPTION_METRICS,
+    OPTION_GRPC,
+    OPTION_CONFIG,
+    OPTION_CHECK,
+};
+
+/* The settings of [daemon] that the first options stand for. */
+static const char *const keys[] = {"socket", "state_dir", "metrics", "grpc"};
+
+struct options {
+    const char *values[ARRAY_LENGTH(keys)];
+    const char *config;
+    bool only_checks;
+};
+
+static error_t parse_option(int key, char *argument, struct argp_state *state)
+{
+    struct options *options = state->input;
+
+    if (key >= OPTION_SOCKET && key <= OPTION_GRPC) {
+        AUTO_ERROR struct error *error =
+            settings_set(&(struct daemon_settings){0}, "daemon", keys[key - OPTION_SOCKET], argument);
+
+        if (error)
+            argp_error(state, "%s", error->message);
+        options->values[key - OPTION_SOCKET] = argument;
+    } else if (key == OPTION_CONFIG) {
+        options->config = argument;
+    } else if (key == OPTION_CHECK) {
+        options->only_checks = true;
+    } else {
+        return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+static struct error *load(void *context, struct daemon_settings *settings)
+{
+    const struct options *options = context;
+    const char *path = options->config ?: DEFAULT_CONFIG_PATH;
+    AUTO_FCLOSE FILE *file = fopen(path, "re");
+
+    if (!file && (options->config || errno != ENOENT))
+        return error_system(errno, "cannot read the settings in %s", path);
+    *settings = settings_default();
+    struct error *error = file ? settings_read(file, path, settings) : NULL;
+
+    for (size_t i = 0; !error && i < ARRAY_LENGTH(keys); i++)
+        if (options->values[i])
+            error = settings_set(settings, "daemon", keys[i], options->values[i]);
+    return error;
+}
+
+int daemon_command(int argc, char **argv)
+{
+    static const struct argp_option known[] = {
+        {"config", OPTION_CONFIG, "FILE", 0, "Settings; default " DEFAULT_CONFIG_PATH ", if it exists"},
+        {"check", OPTION_CHECK, NULL, 0, "Only check the settings"},
+        {"socket", OPTION_SOCKET, "PATH", 0, "For users' recordings and snapshots; default " DEFAULT_SOCKET_PATH},
+        {"state-dir", OPTION_STATE_DIR, "DIR", 0, "For the history and the runs; default " DEFAULT_STATE_DIRECTORY},
+        {"metrics", OPTION_METRICS, "ADDR:PORT", 0, "Serve Prometheus metrics; a port alone means loopback"},
+        {"grpc", OPTION_GRPC, "ADDR:PORT", 0, "Serve TensorBoard's Capture Profile button, to anyone who can reach it"},
+        {0},
+    };
+    static const struct argp parser = {
+        known, parse_option, NULL,
+        "Watches this host, and saves a run with a verdict when a training job starts, slows or "
+        "hangs. It stays in the foreground, and reloads its settings on SIGHUP.\v"
+        "Example:\n"
+        "  sudo stallplane daemon --metrics 9464\n"
+        "  sudo cat " DEFAULT_STATE_DIRECTORY "/runs/*/verdict.txt"};
+    struct options options = {0};
+
+    argp_parse(&parser, argc, argv, 0, NULL, &options);
+    return log_error(LOG_ERR, options.only_checks ? load(&options, &(struct daemon_settings){0})
+                                                  : daemon_run(load, &options));
+}

@@ -1,0 +1,290 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "daemon/daemon.h"
+
+#include <signal.h>
+
+#include "collect/privilege.h"
+#include "collect/procfs.h"
+#include "daemon/log.h"
+#include "daemon/look.h"
+#include "daemon/saved_runs.h"
+#include "daemon/servers.h"
+#include "daemon/service_manager.h"
+#include "daemon/snapshots.h"
+#include "daemon/timer.h"
+
+#define PRUNING_PERIOD_NS (3600 * SECOND)
+#define FIRST_RETRY_NS SECOND
+#define LAST_RETRY_NS (60 * SECOND)
+#define PAUSED_REVIEW_NS SECOND
+#define LEAVING_PATIENCE_NS (8 * SECOND) /* Docker kills after 10 */
+
+static const int signal_numbers[] = {SIGHUP, SIGTERM, SIGINT};
+
+struct daemon {
+    settings_loader *load;
+    void *load_context;
+    struct daemon_settings settings;
+    struct event_base *base;
+    struct event *signals[ARRAY_LENGTH(signal_numbers)];
+    struct event *retry_timer; /* runs while the watch does not */
+    struct event *pruning_timer;
+    struct children *children;
+    struct metrics *metrics;
+    int lock_fd;
+    struct watch *watch;
+    struct budget budget;
+    struct jobs jobs;
+    struct look *look;
+    struct snapshots snapshots;
+    struct control *control;
+    struct servers servers;
+    bool is_ready;
+    bool is_leaving;
+    uint64_t began_ns; /* the watch, the last time */
+    uint64_t retry_ns;
+    struct error *failure;
+};
+
+static void prune(evutil_socket_t fd, short what, void *context)
+{
+    struct daemon *daemon = context;
+    const struct storage_settings *storage = &daemon->settings.storage;
+
+    if (look_is_idle(daemon->look)) /* else it is done when that ends */
+        metrics_figures(daemon->metrics)->runs_bytes = saved_runs_prune(storage);
+    timer_set(daemon->pruning_timer, min_u64(PRUNING_PERIOD_NS, storage->runs_ns / 2));
+}
+
+static void on_look_idle(void *context)
+{
+    struct daemon *daemon = context;
+
+    prune(-1, 0, daemon);
+    if (daemon->is_leaving)
+        event_base_loopbreak(daemon->base);
+}
+
+/* The watch has stopped, so the jobs are lost sight of, and nothing need wait for the history. */
+static void do_without_watch(struct daemon *daemon, uint64_t retry_ns)
+{
+    step_feed_clear(&daemon->jobs.feed);
+    jobs_review(&daemon->jobs, monotonic_ns());
+    look_review(daemon->look, UINT64_MAX);
+    snapshots_review(&daemon->snapshots, UINT64_MAX);
+    timer_set(daemon->retry_timer, retry_ns);
+}
+
+static void review_budget(struct daemon *daemon)
+{
+    static const char *const measures[] = {
+        [THRIFT_URGENT_ONLY] = "it looks closer only at slow steps and hangs",
+        [THRIFT_NO_LOOKS] = "it looks closer at nothing",
+        [THRIFT_NO_WATCH] = "it has stopped watching for some minutes",
+    };
+    struct daemon_figures *figures = metrics_figures(daemon->metrics);
+    enum thrift before = daemon->budget.thrift;
+    double share = daemon->settings.policy.budget;
+
+    figures->budget = share * (double)sysconf(_SC_NPROCESSORS_ONLN);
+    figures->own_cpu_ns = max_u64(
+        figures->own_cpu_ns, clock_ns(CLOCK_PROCESS_CPUTIME_ID) + children_cpu_ns(daemon->children));
+    budget_review(&daemon->budget, figures->budget, monotonic_ns(),
+                  figures->own_cpu_ns + figures->probe_cpu_ns);
+    enum thrift thrift = daemon->budget.thrift;
+
+    figures->is_backing_off = thrift != THRIFT_NONE;
+    if (thrift != before && thrift == THRIFT_NONE)
+        log_line(LOG_NOTICE, "the daemon is within its budget again");
+    else if (thrift != before)
+        log_line(LOG_WARNING,
+                 "backing off: the daemon is over its budget of %g%% of the host's CPUs, so %s "
+                 "(raise budget in [policy], or look less often)",
+                 100 * share, measures[thrift]);
+}
+
+static void on_record(void *context, const struct record *record)
+{
+    struct daemon *daemon = context;
+
+    step_feed_push(&daemon->jobs.feed, record);
+}
+
+static void on_batch(void *context, uint64_t now_ns)
+{
+    struct daemon *daemon = context;
+
+    review_budget(daemon);
+    jobs_review(&daemon->jobs, now_ns);
+    look_review(daemon->look, now_ns);
+    snapshots_review(&daemon->snapshots, now_ns);
+    struct job_state *job = jobs_most_wanted(&daemon->jobs);
+
+    if (daemon->budget.thrift == THRIFT_NO_WATCH) {
+        watch_stop(daemon->watch);
+        do_without_watch(daemon, PAUSED_REVIEW_NS);
+    } else if (job && look_is_idle(daemon->look) && !daemon->is_leaving) {
+        look_begin(daemon->look, job);
+    }
+}
+
+static void on_watch_begin(void *context)
+{
+    struct daemon *daemon = context;
+
+    daemon->began_ns = monotonic_ns();
+    log_line(LOG_INFO, "watching this host; runs go to %s/runs", daemon->settings.storage.directory);
+    if (!daemon->is_ready)
+        service_manager_notify("READY=1");
+    daemon->is_ready = true;
+}
+
+static void on_watch_failure(void *context, struct error *error)
+{
+    struct daemon *daemon = context;
+    bool had_settled = daemon->began_ns && monotonic_ns() > daemon->began_ns + LAST_RETRY_NS;
+
+    if (!daemon->is_ready) {
+        daemon->failure = error;
+        event_base_loopbreak(daemon->base);
+        return;
+    }
+    daemon->began_ns = 0;
+    daemon->retry_ns = had_settled || !daemon->retry_ns ? FIRST_RETRY_NS : min_u64(2 * daemon->retry_ns, LAST_RETRY_NS);
+    log_error(LOG_ERR, error_context(error, "the watch starts again in %ju s",
+                                     (uintmax_t)(daemon->retry_ns / SECOND)));
+    do_without_watch(daemon, daemon->retry_ns);
+}
+
+static void retry(evutil_socket_t fd, short what, void *context)
+{
+    struct daemon *daemon = context;
+
+    review_budget(daemon);
+    jobs_review(&daemon->jobs, monotonic_ns());
+    /* A new watch has a new history, and a run that is being saved needs the old. */
+    if (daemon->budget.thrift == THRIFT_NO_WATCH || !look_is_idle(daemon->look)) {
+        timer_set(daemon->retry_timer, PAUSED_REVIEW_NS);
+        return;
+    }
+    struct error *error = watch_start(daemon->watch);
+
+    if (error)
+        on_watch_failure(daemon, error);
+}
+
+static void keep_until_restart(const char *key, char *wanted, const char *current)
+{
+    if (strcmp(wanted, current) != 0)
+        log_line(LOG_WARNING, "%s stays %s until the daemon is restarted", key, current);
+    memcpy(wanted, current, PATH_MAX);
+}
+
+static void reload(struct daemon *daemon)
+{
+    struct daemon_settings settings;
+    struct error *error = daemon->load(daemon->load_context, &settings);
+
+    if (!error) {
+        keep_until_restart("socket", settings.control.socket, daemon->settings.control.socket);
+        keep_until_restart("state_dir", settings.storage.directory, daemon->settings.storage.directory);
+        daemon->settings = settings;
+        prune(-1, 0, daemon);
+    }
+    error = error_context(error, "the settings stay as they were")
+                ?: servers_apply(&daemon->servers, &daemon->settings);
+    metrics_figures(daemon->metrics)->is_config_stale = error;
+    if (!log_error(LOG_ERR, error))
+        log_line(LOG_NOTICE, "reloaded the settings");
+}
+
+static void on_signal(evutil_socket_t number, short what, void *context)
+{
+    struct daemon *daemon = context;
+
+    if (number == SIGHUP) {
+        reload(daemon);
+    } else if (daemon->is_leaving || look_is_idle(daemon->look)) {
+        event_base_loopbreak(daemon->base);
+    } else {
+        daemon->is_leaving = true;
+        log_line(LOG_INFO, "saving the run in hand before stopping");
+        look_hurry(daemon->look);
+        event_base_loopexit(daemon->base, &(struct timeval){LEAVING_PATIENCE_NS / SECOND});
+    }
+}
+
+static struct error *daemon_init(struct daemon *daemon)
+{
+    struct daemon_settings *settings = &daemon->settings;
+    struct event_base *base = daemon->base = event_base_new();
+    struct watch_observer observer = {on_record, on_batch, on_watch_begin, on_watch_failure, daemon};
+
+    if (!base)
+        out_of_memory();
+    for (size_t i = 0; i < ARRAY_LENGTH(signal_numbers); i++) {
+        daemon->signals[i] = evsignal_new(base, signal_numbers[i], on_signal, daemon);
+        evsignal_add(daemon->signals[i], NULL);
+    }
+    daemon->retry_timer = evtimer_new(base, retry, daemon);
+    daemon->pruning_timer = evtimer_new(base, prune, daemon);
+    daemon->children = children_create(base);
+    daemon->metrics = metrics_create();
+    daemon->servers = (struct servers){base, daemon->children, daemon->metrics};
+    struct error *error =
+        daemon->load(daemon->load_context, settings)
+            ?: error_context(privilege_check(), "cannot watch this host")
+            ?: procfs_make_our_own()
+            ?: saved_runs_open(settings->storage.directory, &daemon->lock_fd)
+            ?: control_create(base, daemon->children, &settings->control, snapshots_add,
+                              &daemon->snapshots, &daemon->control)
+            ?: servers_apply(&daemon->servers, settings)
+            ?: watch_create(base, daemon->children, &settings->storage, daemon->metrics, &observer,
+                            &daemon->watch);
+
+    if (error)
+        return error;
+    daemon->snapshots = (struct snapshots){daemon->children, daemon->watch};
+    jobs_init(&daemon->jobs, &settings->policy, &daemon->budget, daemon->metrics,
+              watch_roster(daemon->watch));
+    daemon->look = look_create(base, daemon->children, settings, &daemon->jobs, daemon->watch,
+                               on_look_idle, daemon);
+    prune(-1, 0, daemon);
+    return watch_start(daemon->watch);
+}
+
+static void daemon_deinit(struct daemon *daemon)
+{
+    if (daemon->look)
+        look_destroy(daemon->look);
+    jobs_deinit(&daemon->jobs);
+    snapshots_deinit(&daemon->snapshots);
+    if (daemon->watch)
+        watch_destroy(daemon->watch);
+    servers_deinit(&daemon->servers);
+    if (daemon->control)
+        control_destroy(daemon->control);
+    close_indirect(&daemon->lock_fd);
+    metrics_destroy(daemon->metrics);
+    children_destroy(daemon->children);
+    event_free(daemon->pruning_timer);
+    event_free(daemon->retry_timer);
+    for (size_t i = 0; i < ARRAY_LENGTH(signal_numbers); i++)
+        event_free(daemon->signals[i]);
+    event_base_free(daemon->base);
+}
+
+struct error *daemon_run(settings_loader *load, void *context)
+{
+    CLEANUP(daemon_deinit) struct daemon daemon = {load, context, .lock_fd = -1};
+
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    struct error *error = daemon_init(&daemon);
+
+    if (error)
+        return error;
+    event_base_dispatch(daemon.base);
+    service_manager_notify("STOPPING=1");
+    return daemon.failure;
+}

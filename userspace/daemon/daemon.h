@@ -1,0 +1,14 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * The daemon: one small event loop that loads no probes, and reads neither a job's files nor the
+ * network. docs/architecture.md shows its children.
+ */
+#pragma once
+
+#include "daemon/settings.h"
+
+/* Called at the start, and again on SIGHUP. */
+typedef struct error *settings_loader(void *context, struct daemon_settings *settings);
+
+/* Returns on SIGTERM or SIGINT, or if it cannot start. */
+MUST_CHECK struct error *daemon_run(settings_loader *load, void *context);

@@ -1,0 +1,207 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "daemon/jobs.h"
+
+#include <sys/random.h>
+
+#include "daemon/log.h"
+
+static double chance(void)
+{
+    uint32_t bits = UINT32_MAX / 2;
+
+    return getrandom(&bits, sizeof(bits), GRND_NONBLOCK) < 0 ? 0.5 : (double)bits / UINT32_MAX;
+}
+
+static void count_stall(void *context, enum part cause, uint64_t lost_ns)
+{
+    const struct job_state *job = context;
+
+    metrics_add_stall(job->metrics, cause, lost_ns);
+}
+
+static struct job_state *find_job(const struct jobs *jobs, uint32_t pid)
+{
+    vector_for_each (job, &jobs->all)
+        if ((*job)->pid == pid && !(*job)->has_ended)
+            return *job;
+    return NULL;
+}
+
+static struct job_state *add_job(struct jobs *jobs, const struct roster_thread *leader)
+{
+    struct job_state *job = allocate(1, sizeof(*job));
+    bool has_rank = leader->rank.pid;
+
+    job->pid = leader->key;
+    job->name = copy_string(leader->process.script ?: leader->name);
+    job->group = has_rank ? copy_string(leader->rank.job) : NULL;
+    job->metrics = metrics_add_job(jobs->metrics, job->name, has_rank ? (int64_t)leader->rank.rank : -1);
+    job->ledger = (struct ledger){count_stall, job};
+    vector_push(&jobs->all, job);
+    log_line(LOG_INFO, "%s (pid %u) is training", job->name, job->pid);
+    return job;
+}
+
+static void job_destroy(struct jobs *jobs, struct job_state *job)
+{
+    ledger_release(&job->ledger);
+    ledger_deinit(&job->ledger);
+    metrics_end_job(jobs->metrics, job->metrics);
+    free(job->name);
+    free(job->group);
+    free(job);
+}
+
+static void want(struct jobs *jobs, struct job_state *job, enum look_reason reason, uint64_t since_ns)
+{
+    struct interest *interest = &job->interest;
+    uint64_t now_ns = monotonic_ns();
+
+    if (job->is_in_look && since_ns < job->look_middle_ns && reason != LOOK_HANG)
+        return; /* that look will show it */
+    if (!policy_want(interest, reason, since_ns, now_ns))
+        metrics_figures(jobs->metrics)->skipped_looks[reason]++;
+}
+
+static void take_stretch(struct jobs *jobs, struct job_state *job)
+{
+    struct stretch stretch = pace_take_stretch(&job->pace, jobs->settings->slow_factor);
+    bool goes_on = stretch.period.start_ns <= job->slow_ns + SECOND;
+
+    ledger_hold(&job->ledger, &stretch);
+    if (!stretch.is_slow)
+        return;
+    job->slow_ns = stretch.period.end_ns;
+    if (!goes_on)
+        want(jobs, job, LOOK_SLOW_STEP, stretch.period.start_ns);
+}
+
+static void end_hang(struct job_state *job, uint64_t end_ns)
+{
+    if (!job->ledger.is_hung)
+        return;
+    ledger_extend_hang(&job->ledger, end_ns);
+    job->ledger.is_hung = false;
+    job->slow_ns = end_ns; /* the long step has been explained */
+    metrics_set_hung(job->metrics, false);
+}
+
+static void take_step(void *context, const struct fed_step *step)
+{
+    struct jobs *jobs = context;
+    const struct roster_thread *leader = roster_find(jobs->feed.roster, step->pid);
+    struct job_state *job = find_job(jobs, step->pid);
+
+    if (!job && step->is_training && leader)
+        job = add_job(jobs, leader);
+    if (!job)
+        return;
+    job->interest.progress_ns = max_u64(job->interest.progress_ns, step->period.end_ns);
+    end_hang(job, step->period.end_ns);
+    if (!step->is_training)
+        return;
+    job->interest.steps++;
+    metrics_add_step(job->metrics, period_length(step->period));
+    stretch_add_step(&job->pace.open, step->period, step->input_ns);
+    if (pace_has_stretch(&job->pace))
+        take_stretch(jobs, job);
+}
+
+static void take_end(void *context, uint32_t pid)
+{
+    struct jobs *jobs = context;
+    struct job_state *job = find_job(jobs, pid);
+
+    if (!job)
+        return;
+    take_stretch(jobs, job);
+    end_hang(job, 0);
+    job->has_ended = true;
+    log_line(LOG_INFO, "%s (pid %u) is no longer watched, after %ju steps", job->name, job->pid,
+             (uintmax_t)job->interest.steps);
+}
+
+void jobs_init(struct jobs *jobs, const struct policy_settings *settings, const struct budget *budget,
+               struct metrics *metrics, const struct roster *roster)
+{
+    *jobs = (struct jobs){settings, budget, metrics, {roster, take_step, take_end, jobs}};
+}
+
+void jobs_deinit(struct jobs *jobs)
+{
+    step_feed_clear(&jobs->feed);
+    vector_for_each (job, &jobs->all)
+        job_destroy(jobs, *job);
+    vector_deinit(&jobs->all);
+}
+
+static void review(struct jobs *jobs, struct job_state *job, uint64_t now_ns)
+{
+    struct interest *interest = &job->interest;
+    unsigned reasons = job->is_in_look ? 0 : policy_review(jobs->settings, interest, &job->pace, now_ns);
+
+    if (job->has_ended)
+        reasons &= 1U << LOOK_NEW_JOB;
+    for (enum look_reason reason = 0; reason < LOOK_REASONS; reason++)
+        if (reasons & 1U << reason)
+            want(jobs, job, reason, reason == LOOK_HANG ? interest->progress_ns : now_ns);
+    if (interest->is_wanted && !budget_allows(jobs->budget, interest->reason)) {
+        metrics_figures(jobs->metrics)->skipped_looks[interest->reason]++;
+        policy_postpone(jobs->settings, interest, now_ns, chance());
+    }
+    if (job->ledger.is_hung)
+        ledger_extend_hang(&job->ledger, now_ns);
+    if (interest->is_known && !interest->is_wanted && !job->is_in_look)
+        ledger_release(&job->ledger);
+}
+
+void jobs_review(struct jobs *jobs, uint64_t now_ns)
+{
+    for (size_t i = jobs->all.count; i--;) {
+        struct job_state *job = jobs->all.items[i];
+
+        review(jobs, job, now_ns);
+        if (job->has_ended && !job->interest.is_wanted && !job->is_in_look) {
+            job_destroy(jobs, job);
+            vector_remove(&jobs->all, i, 1);
+        }
+    }
+}
+
+struct job_state *jobs_most_wanted(const struct jobs *jobs)
+{
+    struct job_state *most = NULL;
+
+    vector_for_each (job, &jobs->all) {
+        const struct interest *interest = &(*job)->interest;
+
+        if (interest->is_wanted &&
+            (!most || (COMPARE(interest->reason, most->interest.reason)
+                           ?: COMPARE(most->interest.since_ns, interest->since_ns)) > 0))
+            most = *job;
+    }
+    return most;
+}
+
+void job_begin_look(struct jobs *jobs, struct job_state *job, uint64_t now_ns)
+{
+    job->is_in_look = true;
+    job->look_middle_ns = now_ns + jobs->settings->look_ns / 2;
+    policy_note_look(jobs->settings, &job->interest, now_ns, chance());
+}
+
+void job_end_look(struct job_state *job, const struct verdict *found, uint64_t end_ns)
+{
+    job->is_in_look = false;
+    if (!found)
+        return;
+    struct verdict verdict = *found;
+
+    verdict.is_hung &= !job->has_ended && job->interest.progress_ns < end_ns;
+    if (verdict.is_hung)
+        job->interest.noticed_progress_ns = job->interest.progress_ns;
+    ledger_learn(&job->ledger, &verdict, job->interest.progress_ns);
+    metrics_set_hung(job->metrics, job->ledger.is_hung);
+    if (verdict.gpu_observed_ns)
+        metrics_add_gpu_time(job->metrics, verdict.gpu_observed_ns, verdict.gpu_idle_ns);
+}

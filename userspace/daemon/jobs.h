@@ -1,0 +1,45 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The processes on the host that are making training steps. Each rank is one. */
+#pragma once
+
+#include "daemon/ledger.h"
+#include "daemon/metrics.h"
+#include "daemon/policy.h"
+#include "daemon/step_feed.h"
+
+struct job_state {
+    uint32_t pid;
+    char *name;
+    char *group; /* the same for the ranks of a distributed job; else NULL */
+    struct job_metrics *metrics;
+    struct pace pace;
+    struct interest interest;
+    struct ledger ledger;
+    uint64_t slow_ns; /* when its last slow stretch ended */
+    bool has_ended;
+    bool is_in_look;
+    uint64_t look_middle_ns;
+};
+
+struct jobs {
+    const struct policy_settings *settings;
+    const struct budget *budget;
+    struct metrics *metrics;
+    struct step_feed feed;
+    VECTOR(struct job_state *) all;
+};
+
+/* Borrows all. */
+void jobs_init(struct jobs *jobs, const struct policy_settings *settings, const struct budget *budget,
+               struct metrics *metrics, const struct roster *roster);
+void jobs_deinit(struct jobs *jobs);
+
+/* Call every second: applies the policy, and forgets those that have ended. */
+void jobs_review(struct jobs *jobs, uint64_t now_ns);
+
+/* The one that most needs a look, or NULL. */
+struct job_state *jobs_most_wanted(const struct jobs *jobs);
+
+void job_begin_look(struct jobs *jobs, struct job_state *job, uint64_t now_ns);
+/* `verdict` is NULL if there is none. `end_ns` is when the look ended. */
+void job_end_look(struct job_state *job, const struct verdict *verdict, uint64_t end_ns);

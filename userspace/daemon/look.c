@@ -1,0 +1,230 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "daemon/look.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+
+#include "daemon/log.h"
+#include "daemon/recorder.h"
+#include "daemon/saver.h"
+#include "daemon/timer.h"
+
+#define LOOK_MAX_BYTES (16 << 20) /* it is held in memory */
+#define BEFORE_NS (30 * SECOND)
+#define BEFORE_STEPS 10
+/* A verdict needs a few whole steps, so the look at a job with long ones is longer. */
+#define LEAST_STEPS 4
+#define MOST_LENGTHENING 6
+
+enum phase {
+    PHASE_IDLE,
+    PHASE_STARTING,
+    PHASE_RECORDING,
+    PHASE_STOPPING,
+    PHASE_AWAITING_HISTORY,
+    PHASE_SAVING,
+};
+
+struct look {
+    struct event_base *base;
+    struct children *children;
+    const struct daemon_settings *settings;
+    struct jobs *jobs;
+    struct watch *watch;
+    void (*on_idle)(void *context);
+    void *context;
+    struct event *timer;
+
+    enum phase phase;
+    uint64_t length_ns;
+    struct job_state *subjects[EXCERPT_MAX_PIDS];
+    struct save_order order;
+    struct recorder *recorder;
+    int capture_fd;
+};
+
+static const char *const occasions[LOOK_REASONS] = {
+    [LOOK_SCHEDULE] = "was due on the schedule",
+    [LOOK_NEW_JOB] = "began training",
+    [LOOK_SLOW_STEP] = "became much slower than its norm",
+    [LOOK_HANG] = "stopped making steps",
+};
+
+static bool have_subjects_ended(const struct look *look)
+{
+    for (size_t i = 0; i < look->order.excerpt.pid_count; i++)
+        if (!look->subjects[i]->has_ended)
+            return false;
+    return true;
+}
+
+static void stop_recording(evutil_socket_t fd, short what, void *context)
+{
+    struct look *look = context;
+
+    evtimer_del(look->timer);
+    look->phase = PHASE_STOPPING;
+    recorder_stop(look->recorder, have_subjects_ended(look));
+}
+
+static void on_begin(void *context, const char *notice)
+{
+    struct look *look = context;
+
+    look->phase = PHASE_RECORDING;
+    timer_set(look->timer, look->length_ns);
+}
+
+static void on_saved(void *context, const struct save_outcome *outcome)
+{
+    struct look *look = context;
+    const struct excerpt *excerpt = &look->order.excerpt;
+    struct daemon_figures *figures = metrics_figures(look->jobs->metrics);
+    AUTO_FREE char *path = saved_run_path(look->order.state_directory, look->order.run_name);
+
+    if (outcome->failure[0])
+        log_line(LOG_ERR, "cannot save the run of %s (pid %u): %s", excerpt->title, excerpt->pids[0],
+                 outcome->failure);
+    if (outcome->headline[0])
+        log_line(LOG_NOTICE, "%s (pid %u): %s%s%s", excerpt->title, excerpt->pids[0],
+                 outcome->headline, outcome->failure[0] ? "" : "; saved ",
+                 outcome->failure[0] ? "" : path);
+    ++*(outcome->failure[0] ? &figures->failed_runs : &figures->saved_runs);
+    figures->probe_cpu_ns += outcome->probe_cost_ns;
+    for (size_t i = 0; i < excerpt->pid_count; i++)
+        job_end_look(look->subjects[i], outcome->has_verdicts ? &outcome->verdicts[i] : NULL,
+                     excerpt->period.end_ns);
+    close_indirect(&look->capture_fd);
+    look->phase = PHASE_IDLE;
+    look->on_idle(look->context);
+}
+
+static void save(struct look *look)
+{
+    struct save_order *order = &look->order;
+
+    look->phase = PHASE_SAVING;
+    order->excerpt.job_ended = have_subjects_ended(look);
+    order->segments = segments_seal(watch_segments(look->watch), order->excerpt.period.start_ns);
+    saver_start(look->children, order, look->capture_fd, on_saved, look);
+}
+
+/* Whatever went wrong, the history is still worth saving. */
+static void on_end(void *context, struct error *error)
+{
+    struct look *look = context;
+
+    if (look->phase == PHASE_STARTING)
+        close_indirect(&look->capture_fd);
+    log_error(LOG_WARNING, error_context(error, "the look at %s", look->order.excerpt.title));
+    evtimer_del(look->timer);
+    if (look->recorder)
+        recorder_destroy(take(look->recorder));
+    look->order.excerpt.period.end_ns = monotonic_ns();
+    look->phase = PHASE_AWAITING_HISTORY;
+    if (!watch_is_started(look->watch))
+        save(look);
+}
+
+static struct error *start_recording(struct look *look)
+{
+    const struct excerpt *excerpt = &look->order.excerpt;
+    struct recorder_settings settings = {
+        .request = {.level = LEVEL_NORMAL, .role = ROLE_LOOK, .max_bytes = LOOK_MAX_BYTES},
+        .on_begin = on_begin,
+        .on_end = on_end,
+        .context = look,
+    };
+    struct scope_request *scope = &settings.request.scope;
+
+    for (size_t i = 0; i < excerpt->pid_count; i++)
+        if (!look->subjects[i]->has_ended)
+            scope->pids[scope->pid_count++] = excerpt->pids[i];
+    scope->kind = scope->pid_count == 1 ? SCOPE_PROCESS : SCOPE_PROCESSES;
+    settings.capture_fd = look->capture_fd = memfd_create("look", MFD_CLOEXEC);
+    if (look->capture_fd < 0)
+        return error_system(errno, "cannot make a file in memory");
+    return recorder_start(look->base, look->children, &settings, &look->recorder);
+}
+
+static void add_subject(struct look *look, struct job_state *job, uint64_t now_ns)
+{
+    struct excerpt *excerpt = &look->order.excerpt;
+
+    if (excerpt->pid_count == EXCERPT_MAX_PIDS)
+        return;
+    look->subjects[excerpt->pid_count] = job;
+    excerpt->pids[excerpt->pid_count++] = job->pid;
+    job_begin_look(look->jobs, job, now_ns);
+}
+
+void look_begin(struct look *look, struct job_state *job)
+{
+    struct save_order *order = &look->order;
+    enum look_reason reason = job->interest.reason;
+    uint64_t now_ns = monotonic_ns(), look_ns = look->settings->policy.look_ns;
+    uint64_t step_ns = job->pace.norm_ns[NORM_MEAN];
+
+    *order = (struct save_order){.may_judge_history = reason == LOOK_SLOW_STEP};
+    order->excerpt.period.start_ns =
+        excess(job->interest.since_ns, max_u64(BEFORE_NS, BEFORE_STEPS * step_ns));
+    memcpy(order->state_directory, look->settings->storage.directory, PATH_MAX);
+    snprintf(order->excerpt.title, sizeof(order->excerpt.title), "%s", job->name);
+    snprintf(order->occasion, sizeof(order->occasion), "%.256s (pid %u) %s.", job->name, job->pid,
+             occasions[reason]);
+    saved_run_name(reason, job->pid, order->run_name);
+    log_line(LOG_INFO, "%s (pid %u) %s: looking closer", job->name, job->pid, occasions[reason]);
+    metrics_figures(look->jobs->metrics)->looks[reason]++;
+
+    add_subject(look, job, now_ns);
+    vector_for_each (other, &look->jobs->all)
+        if (*other != job && job->group && (*other)->group && !strcmp(job->group, (*other)->group))
+            add_subject(look, *other, now_ns);
+    look->length_ns = min_u64(max_u64(look_ns, LEAST_STEPS * step_ns), MOST_LENGTHENING * look_ns);
+    look->phase = PHASE_STARTING;
+    struct error *error = have_subjects_ended(look) ? NULL : start_recording(look);
+
+    if (!look->recorder)
+        on_end(look, error);
+}
+
+void look_review(struct look *look, uint64_t now_ns)
+{
+    if (look->phase == PHASE_AWAITING_HISTORY && now_ns >= look->order.excerpt.period.end_ns)
+        save(look);
+    else if (look->phase != PHASE_IDLE && have_subjects_ended(look))
+        look_hurry(look);
+}
+
+void look_hurry(struct look *look)
+{
+    look->length_ns = 0;
+    if (look->phase == PHASE_RECORDING)
+        stop_recording(-1, 0, look);
+}
+
+bool look_is_idle(const struct look *look)
+{
+    return look->phase == PHASE_IDLE;
+}
+
+struct look *look_create(struct event_base *base, struct children *children,
+                         const struct daemon_settings *settings, struct jobs *jobs,
+                         struct watch *watch, void (*on_idle)(void *context), void *context)
+{
+    struct look *look = allocate(1, sizeof(*look));
+
+    *look = (struct look){base, children, settings, jobs, watch, on_idle, context};
+    look->timer = evtimer_new(base, stop_recording, look);
+    look->capture_fd = -1;
+    return look;
+}
+
+void look_destroy(struct look *look)
+{
+    if (look->recorder)
+        recorder_destroy(look->recorder);
+    event_free(look->timer);
+    close_indirect(&look->capture_fd);
+    free(look);
+}

@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "daemon/policy.h"
+
+#define BUCKET_NS (600 * SECOND) /* the bucket holds this much time's budget */
+#define JITTER 0.2
+#define HANG_TYPICAL_STEPS 10
+
+void budget_review(struct budget *budget, double cpus, uint64_t now_ns, uint64_t spent_ns)
+{
+    double bucket_ns = cpus * (double)BUCKET_NS, owed_ns = budget->owed_ns;
+
+    if (budget->reviewed_ns)
+        owed_ns += (double)excess(spent_ns, budget->spent_ns) -
+                   cpus * (double)excess(now_ns, budget->reviewed_ns);
+    /* With a limit on the debt, a pause always ends. */
+    owed_ns = owed_ns < 0 ? 0 : owed_ns > 2 * bucket_ns ? 2 * bucket_ns : owed_ns;
+    bool is_paused = budget->thrift == THRIFT_NO_WATCH;
+
+    *budget = (struct budget){now_ns, spent_ns, owed_ns};
+    if (owed_ns >= 2 * bucket_ns || (is_paused && owed_ns >= bucket_ns))
+        budget->thrift = THRIFT_NO_WATCH;
+    else if (owed_ns >= bucket_ns)
+        budget->thrift = THRIFT_NO_LOOKS;
+    else if (owed_ns >= bucket_ns / 2)
+        budget->thrift = THRIFT_URGENT_ONLY;
+}
+
+bool budget_allows(const struct budget *budget, enum look_reason reason)
+{
+    return budget->thrift == THRIFT_NONE ||
+           (budget->thrift == THRIFT_URGENT_ONLY && reason >= LOOK_SLOW_STEP);
+}
+
+static bool has_gone_silent(const struct policy_settings *settings, const struct interest *interest,
+                            const struct pace *pace, uint64_t now_ns)
+{
+    uint64_t typical_ns = pace->norm_ns[NORM_LONGEST] ?: pace->recent_ns[NORM_LONGEST][0] ?: pace->open.longest_ns;
+
+    return settings->hang_ns && interest->noticed_progress_ns != interest->progress_ns &&
+           now_ns >= interest->progress_ns + max_u64(settings->hang_ns, HANG_TYPICAL_STEPS * typical_ns);
+}
+
+unsigned policy_review(const struct policy_settings *settings, struct interest *interest,
+                       const struct pace *pace, uint64_t now_ns)
+{
+    unsigned reasons = 0;
+
+    if (!interest->is_known && interest->steps >= settings->first_steps) {
+        interest->is_known = true;
+        reasons |= settings->first_steps ? 1U << LOOK_NEW_JOB : 0;
+    }
+    /* The period may have been shortened since. */
+    if (!interest->due_ns || interest->due_ns > now_ns + 2 * settings->period_ns)
+        interest->due_ns = now_ns + settings->period_ns;
+    if (settings->period_ns && now_ns >= interest->due_ns && !interest->is_wanted)
+        reasons |= 1U << LOOK_SCHEDULE;
+    /* A hang lasts, so it waits for the cooldown and is not lost to it. */
+    if (has_gone_silent(settings, interest, pace, now_ns) && now_ns >= interest->cool_ns[LOOK_HANG]) {
+        interest->noticed_progress_ns = interest->progress_ns;
+        reasons |= 1U << LOOK_HANG;
+    }
+    return reasons;
+}
+
+bool policy_want(struct interest *interest, enum look_reason reason, uint64_t since_ns,
+                 uint64_t now_ns)
+{
+    if (now_ns < interest->cool_ns[reason])
+        return false;
+    if (interest->is_wanted && interest->reason >= reason)
+        return true;
+    interest->is_wanted = true;
+    interest->reason = reason;
+    interest->since_ns = since_ns;
+    return true;
+}
+
+void policy_postpone(const struct policy_settings *settings, struct interest *interest,
+                     uint64_t now_ns, double chance)
+{
+    double spread = 1 - JITTER + 2 * JITTER * chance;
+
+    interest->is_wanted = false;
+    interest->due_ns = now_ns + (uint64_t)((double)settings->period_ns * spread);
+}
+
+void policy_note_look(const struct policy_settings *settings, struct interest *interest,
+                      uint64_t now_ns, double chance)
+{
+    if (interest->is_wanted && interest->reason >= LOOK_SLOW_STEP)
+        interest->cool_ns[interest->reason] = now_ns + settings->look_ns + settings->cooldown_ns;
+    interest->is_known = true;
+    policy_postpone(settings, interest, now_ns, chance);
+}

@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "daemon/saved_runs.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <fts.h>
+#include <sys/file.h>
+
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/vector.h"
+#include "daemon/log.h"
+
+#define RUNS "runs"
+#define DRAFTS ".drafts"
+#define TIME_FORMAT "%Y%m%dT%H%M%SZ"
+/* Anything else there is somebody's own, such as a run that they renamed in order to keep it. */
+#define OUR_NAMES "[0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9]T[0-9][0-9][0-9][0-9][0-9][0-9]Z-*-*[0-9]"
+#define BLOCK_BYTES 512
+
+DEFINE_GUARD(FTS *, fts_close)
+
+struct stored_run {
+    char name[RUN_NAME_BYTES];
+    uint64_t written_ns;
+    uint64_t size_bytes;
+};
+
+char *saved_run_path(const char *state_directory, const char *name)
+{
+    return format_string("%s/" RUNS "/%s", state_directory, name);
+}
+
+char *saved_run_draft_path(const char *state_directory, const char *name)
+{
+    return format_string("%s/" DRAFTS "/%s", state_directory, name);
+}
+
+struct error *saved_runs_open(const char *state_directory, int *lock_fd)
+{
+    AUTO_FREE char *runs = saved_run_path(state_directory, "");
+    struct error *error = make_directories(state_directory);
+
+    if (error)
+        return error;
+    AUTO_CLOSE int fd = open(state_directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    if (fd < 0)
+        return error_system(errno, "cannot open %s", state_directory);
+    if (flock(fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
+        return error_new("another daemon is using %s (stop it, or give this one a --state-dir)",
+                         state_directory);
+    if (mkdir(runs, S_IRWXU) < 0 && errno != EEXIST)
+        return output_error(errno, "create", runs);
+    *lock_fd = take_fd(&fd);
+    return NULL;
+}
+
+void saved_run_name(enum look_reason reason, uint32_t pid, char name[RUN_NAME_BYTES])
+{
+    time_t now = time(NULL);
+    size_t length = strftime(name, RUN_NAME_BYTES, TIME_FORMAT, gmtime_r(&now, &(struct tm){0}));
+
+    snprintf(name + length, RUN_NAME_BYTES - length, "-%s-%u", look_reason_name(reason), pid);
+}
+
+/* Visits each directory after what it holds, and follows no link. Returns the first errno. */
+static int walk(const char *path, int (*visit)(void *context, const FTSENT *entry), void *context)
+{
+    CLEANUP(fts_close_indirect)
+    FTS *tree = fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_NOCHDIR | FTS_XDEV, NULL);
+    int failure = tree ? 0 : errno;
+
+    for (const FTSENT *entry; tree && (entry = fts_read(tree));) {
+        int result = entry->fts_info == FTS_D ? 0 : entry->fts_errno ?: visit(context, entry);
+
+        failure = failure ?: result;
+    }
+    return failure;
+}
+
+static int sync_path(const char *path)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+
+    return fd < 0 || fsync(fd) < 0 ? errno : 0;
+}
+
+static int sync_entry(void *context, const FTSENT *entry)
+{
+    return sync_path(entry->fts_path);
+}
+
+static int remove_entry(void *context, const FTSENT *entry)
+{
+    return remove(entry->fts_path) < 0 ? errno : 0;
+}
+
+static int measure_entry(void *context, const FTSENT *entry)
+{
+    struct stored_run *run = context;
+
+    run->size_bytes += (uint64_t)entry->fts_statp->st_blocks * BLOCK_BYTES;
+    if (entry->fts_level == FTS_ROOTLEVEL) {
+        struct tm written = {0};
+
+        /* By its name: a viewer that caches beside it must not make it young again. */
+        strptime(run->name, TIME_FORMAT, &written);
+        run->written_ns = (uint64_t)timegm(&written) * SECOND;
+    }
+    return 0;
+}
+
+struct error *saved_run_commit(const char *state_directory, const char *name)
+{
+    AUTO_FREE char *draft = saved_run_draft_path(state_directory, name);
+    AUTO_FREE char *path = saved_run_path(state_directory, name);
+    AUTO_FREE char *runs = saved_run_path(state_directory, "");
+    int failure = walk(draft, sync_entry, NULL);
+
+    mkdir(runs, S_IRWXU);
+    failure = failure ?: (rename(draft, path) < 0 ? errno : sync_path(runs));
+    return failure ? output_error(failure, "save", path) : NULL;
+}
+
+static bool delete_run(const char *state_directory, const struct stored_run *run, const char *why)
+{
+    AUTO_FREE char *path = saved_run_path(state_directory, run->name);
+    AUTO_FREE char *aside = format_string("%s/" DRAFTS, state_directory);
+    /* On a full disk there may be no room even for the new name. */
+    int failure = walk(rename(path, aside) == 0 ? aside : path, remove_entry, NULL);
+
+    if (failure)
+        log_error(LOG_ERR, error_system(failure, "cannot delete %s", path));
+    else
+        log_line(LOG_INFO, "deleted %s: %s", path, why);
+    return !failure;
+}
+
+static int compare_names(const void *left, const void *right)
+{
+    const struct stored_run *a = left, *b = right;
+
+    return strcmp(a->name, b->name);
+}
+
+uint64_t saved_runs_prune(const struct storage_settings *settings)
+{
+    AUTO_FREE char *drafts = format_string("%s/" DRAFTS, settings->directory);
+    AUTO_FREE char *parent = saved_run_path(settings->directory, "");
+    AUTO_CLOSEDIR DIR *directory = opendir(parent);
+    VECTOR(struct stored_run) runs = {0};
+    uint64_t total_bytes = 0, now_ns = clock_ns(CLOCK_REALTIME);
+
+    walk(drafts, remove_entry, NULL);
+    for (const struct dirent *entry; directory && (entry = readdir(directory));) {
+        struct stored_run run = {0};
+
+        if (strlen(entry->d_name) >= sizeof(run.name) || fnmatch(OUR_NAMES, entry->d_name, 0) != 0)
+            continue;
+        memcpy(run.name, entry->d_name, strlen(entry->d_name));
+        AUTO_FREE char *path = saved_run_path(settings->directory, run.name);
+
+        walk(path, measure_entry, &run);
+        total_bytes += run.size_bytes;
+        vector_push(&runs, run);
+    }
+    vector_sort(&runs, compare_names);
+    vector_for_each (run, &runs) {
+        bool is_old = excess(now_ns, run->written_ns) > settings->runs_ns;
+        bool is_too_much = total_bytes > settings->runs_bytes && run != vector_last(&runs);
+
+        if ((is_old || is_too_much) &&
+            delete_run(settings->directory, run, is_old ? "older than max_age" : "over max_size"))
+            total_bytes -= run->size_bytes;
+    }
+    vector_deinit(&runs);
+    return total_bytes;
+}

@@ -1,0 +1,38 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* A child that cuts a capture from the history, and analyses and saves it, while the daemon goes on. */
+#pragma once
+
+#include "daemon/children.h"
+#include "daemon/excerpt.h"
+#include "daemon/saved_runs.h"
+#include "daemon/segments.h"
+#include "daemon/verdict.h"
+
+#define SAVER_COMMAND "save"
+
+struct save_order {
+    char state_directory[PATH_MAX];
+    struct segment_range segments;
+    struct excerpt excerpt;
+    /* Empty for a snapshot, which is only written to the descriptor. Else that is a look, if any. */
+    char run_name[RUN_NAME_BYTES];
+    char occasion[512]; /* for the top of the run's verdict */
+    bool may_judge_history; /* if the look finds nothing */
+};
+
+struct save_outcome {
+    char failure[512];  /* empty if all was saved */
+    char headline[512]; /* empty if nothing was analysed */
+    bool has_verdicts;
+    struct verdict verdicts[EXCERPT_MAX_PIDS]; /* in the order of the pids */
+    uint64_t probe_cost_ns;
+};
+
+typedef void save_handler(void *context, const struct save_outcome *outcome);
+
+/* Borrows `fd`, which may be -1. The handler is called once, and may be before this returns. */
+void saver_start(struct children *children, const struct save_order *order, int fd,
+                 save_handler *on_saved, void *context);
+
+/* The child. */
+int saver_command(int argc, char **argv);

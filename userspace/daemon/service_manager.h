@@ -1,0 +1,6 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* systemd's readiness protocol: one datagram, which is not worth linking libsystemd for. */
+#pragma once
+
+/* Does nothing unless NOTIFY_SOCKET is set. */
+void service_manager_notify(const char *state);

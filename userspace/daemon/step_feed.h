@@ -1,0 +1,29 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Finds steps in the watch's stream. Each process that makes marks gets an analyser of its own, fed
+ * little but those marks, so the daemon's memory does not grow with the host's age or its load.
+ */
+#pragma once
+
+#include "daemon/roster.h"
+
+struct fed_step {
+    uint32_t pid;
+    struct period period;
+    uint64_t input_ns;
+    bool is_training; /* of the process's main loop. Any other shows only that it is getting on. */
+};
+
+struct step_feed {
+    const struct roster *roster;
+    void (*on_step)(void *context, const struct fed_step *step);
+    void (*on_end)(void *context, uint32_t pid); /* of a process that made marks */
+    void *context;
+    struct marking_process *processes;
+};
+
+/* After the roster has taken the record. */
+void step_feed_push(struct step_feed *feed, const struct record *record);
+
+/* Ends every process. The feed can be used again. */
+void step_feed_clear(struct step_feed *feed);

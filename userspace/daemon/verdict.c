@@ -1,0 +1,76 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "daemon/verdict.h"
+
+#include "analyze/hang_evidence.h"
+#include "analyze/summary.h"
+#include "base/text.h"
+
+#define LATEST_NS (3 * SECOND)
+#define LATEST_STEPS 4
+#define HEADLINE_EVIDENCE 3
+
+static void add_step(struct pattern *pattern, const struct summary *summary,
+                     const struct loop_summary *loop, const struct step *step)
+{
+    stretch_add_step(&pattern->steps, step->period, step->input_ns);
+    vector_for_each (finding, &summary->findings)
+        if (finding->loop == loop && !(finding->is_rare && !finding_hits(finding, step)))
+            pattern->lost_ns[finding->cause] += step->parts_ns[finding->cause];
+}
+
+static void add_loop(struct verdict *verdict, const struct summary *summary,
+                     const struct loop_summary *loop)
+{
+    const struct step *last = vector_last(&loop->steps);
+
+    for (const struct step *step = loop_summary_first_counted(loop); step <= last; step++) {
+        add_step(&verdict->whole, summary, loop, step);
+        if (last - step < LATEST_STEPS || step->period.end_ns + LATEST_NS > last->period.end_ns)
+            add_step(&verdict->latest, summary, loop, step);
+    }
+    verdict->gpu_observed_ns = loop->totals.gpu_length_ns;
+    verdict->gpu_idle_ns = excess(loop->totals.gpu_length_ns, loop->totals.gpu.busy_ns);
+}
+
+static enum part part_named(const char *key)
+{
+    for (enum part part = 0; part < PARTS; part++)
+        if (strcmp(part_words[part].key, key) == 0)
+            return part;
+    return PART_UNKNOWN;
+}
+
+struct verdict verdict_of(const struct summary *summary, uint32_t pid)
+{
+    struct verdict verdict = {pid};
+
+    vector_for_each (loop, &summary->loops)
+        if (loop->loop->thread->pid == pid && !loop->loop->is_evaluation && !verdict.whole.steps.steps)
+            add_loop(&verdict, summary, loop);
+    vector_for_each (hang, &summary->hangs) {
+        if (hang->stuck->pid == pid && !verdict.is_hung) {
+            verdict.is_hung = true;
+            verdict.hang_cause = part_named(hang->words->cause);
+        }
+    }
+    return verdict;
+}
+
+char *verdict_headline(const struct summary *summary)
+{
+    const struct finding *finding = summary->findings.items;
+    const struct hang *hang = summary->hangs.items;
+
+    if (!summary->hangs.count && !summary->findings.count)
+        return copy_string(summary->loops.count ? "no cause found" : "no steps found");
+    const struct evidence *evidence = summary->hangs.count ? &hang->evidence : &finding->evidence;
+    char *headline = summary->hangs.count
+                         ? describe_hang(hang)
+                         : format_string("%s of step time %s",
+                                         format_share(finding->lost_ns, finding->whole_ns).text,
+                                         part_words[finding->cause].verdict);
+
+    for (size_t i = 0; i < evidence->lines.count && i < HEADLINE_EVIDENCE; i++)
+        text_append(&headline, "; ", evidence->lines.items[i]);
+    return headline;
+}

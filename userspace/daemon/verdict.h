@@ -1,0 +1,30 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* What a closer look found in one training process. */
+#pragma once
+
+#include "analyze/parts.h"
+#include "daemon/pace.h"
+
+/* How some steps looked, and what each cause among the findings took from them. */
+struct pattern {
+    struct stretch steps;
+    uint64_t lost_ns[PARTS];
+};
+
+struct verdict {
+    uint32_t pid;
+    struct pattern whole;
+    struct pattern latest; /* its last seconds, which may be unlike the first */
+    uint64_t gpu_observed_ns;
+    uint64_t gpu_idle_ns;
+    bool is_hung;
+    enum part hang_cause;
+};
+
+struct summary;
+
+/* Leaves it empty if the process has neither steps nor a hang. */
+struct verdict verdict_of(const struct summary *summary, uint32_t pid);
+
+/* The run's first finding, in a line for the log. A new string. */
+char *verdict_headline(const struct summary *summary);
