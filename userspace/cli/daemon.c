@@ -33,8 +33,8 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     struct options *options = state->input;
 
     if (key >= OPTION_SOCKET && key <= OPTION_GRPC) {
-        AUTO_ERROR struct error *error =
-            settings_set(&(struct daemon_settings){0}, "daemon", keys[key - OPTION_SOCKET], argument);
+        AUTO_ERROR struct error *error = settings_set(&(struct daemon_settings){0}, "daemon",
+                                                      keys[key - OPTION_SOCKET], argument);
 
         if (error)
             argp_error(state, "%s", error->message);
@@ -69,12 +69,17 @@ static struct error *load(void *context, struct daemon_settings *settings)
 int daemon_command(int argc, char **argv)
 {
     static const struct argp_option known[] = {
-        {"config", OPTION_CONFIG, "FILE", 0, "Settings; default " DEFAULT_CONFIG_PATH ", if it exists"},
+        {"config", OPTION_CONFIG, "FILE", 0,
+         "Settings; default " DEFAULT_CONFIG_PATH ", if it exists"},
         {"check", OPTION_CHECK, NULL, 0, "Only check the settings"},
-        {"socket", OPTION_SOCKET, "PATH", 0, "For users' recordings and snapshots; default " DEFAULT_SOCKET_PATH},
-        {"state-dir", OPTION_STATE_DIR, "DIR", 0, "For the history and the runs; default " DEFAULT_STATE_DIRECTORY},
-        {"metrics", OPTION_METRICS, "ADDR:PORT", 0, "Serve Prometheus metrics; a port alone means loopback"},
-        {"grpc", OPTION_GRPC, "ADDR:PORT", 0, "Serve TensorBoard's Capture Profile button, to anyone who can reach it"},
+        {"socket", OPTION_SOCKET, "PATH", 0,
+         "For users' recordings and snapshots; default " DEFAULT_SOCKET_PATH},
+        {"state-dir", OPTION_STATE_DIR, "DIR", 0,
+         "For the history and the runs; default " DEFAULT_STATE_DIRECTORY},
+        {"metrics", OPTION_METRICS, "ADDR:PORT", 0,
+         "Serve Prometheus metrics; a port alone means loopback"},
+        {"grpc", OPTION_GRPC, "ADDR:PORT", 0,
+         "Serve TensorBoard's Capture Profile button, to anyone who can reach it"},
         {0},
     };
     static const struct argp parser = {

@@ -87,8 +87,8 @@ static void review_budget(struct daemon *daemon)
     double share = daemon->settings.policy.budget;
 
     figures->budget = share * (double)sysconf(_SC_NPROCESSORS_ONLN);
-    figures->own_cpu_ns = max_u64(
-        figures->own_cpu_ns, clock_ns(CLOCK_PROCESS_CPUTIME_ID) + children_cpu_ns(daemon->children));
+    figures->own_cpu_ns = max_u64(figures->own_cpu_ns, clock_ns(CLOCK_PROCESS_CPUTIME_ID) +
+                                                           children_cpu_ns(daemon->children));
     budget_review(&daemon->budget, figures->budget, monotonic_ns(),
                   figures->own_cpu_ns + figures->probe_cpu_ns);
     enum thrift thrift = daemon->budget.thrift;
@@ -133,7 +133,8 @@ static void on_watch_begin(void *context)
     struct daemon *daemon = context;
 
     daemon->began_ns = monotonic_ns();
-    log_line(LOG_INFO, "watching this host; runs go to %s/runs", daemon->settings.storage.directory);
+    log_line(LOG_INFO, "watching this host; runs go to %s/runs",
+             daemon->settings.storage.directory);
     if (!daemon->is_ready)
         service_manager_notify("READY=1");
     daemon->is_ready = true;
@@ -150,7 +151,9 @@ static void on_watch_failure(void *context, struct error *error)
         return;
     }
     daemon->began_ns = 0;
-    daemon->retry_ns = had_settled || !daemon->retry_ns ? FIRST_RETRY_NS : min_u64(2 * daemon->retry_ns, LAST_RETRY_NS);
+    daemon->retry_ns = had_settled || !daemon->retry_ns
+                           ? FIRST_RETRY_NS
+                           : min_u64(2 * daemon->retry_ns, LAST_RETRY_NS);
     log_error(LOG_ERR, error_context(error, "the watch starts again in %ju s",
                                      (uintmax_t)(daemon->retry_ns / SECOND)));
     do_without_watch(daemon, daemon->retry_ns);
@@ -187,7 +190,8 @@ static void reload(struct daemon *daemon)
 
     if (!error) {
         keep_until_restart("socket", settings.control.socket, daemon->settings.control.socket);
-        keep_until_restart("state_dir", settings.storage.directory, daemon->settings.storage.directory);
+        keep_until_restart("state_dir", settings.storage.directory,
+                           daemon->settings.storage.directory);
         daemon->settings = settings;
         prune(-1, 0, daemon);
     }
@@ -218,7 +222,8 @@ static struct error *daemon_init(struct daemon *daemon)
 {
     struct daemon_settings *settings = &daemon->settings;
     struct event_base *base = daemon->base = event_base_new();
-    struct watch_observer observer = {on_record, on_batch, on_watch_begin, on_watch_failure, daemon};
+    struct watch_observer observer = {on_record, on_batch, on_watch_begin, on_watch_failure,
+                                      daemon};
 
     if (!base)
         out_of_memory();

@@ -35,7 +35,8 @@ static struct job_state *add_job(struct jobs *jobs, const struct roster_thread *
     job->pid = leader->key;
     job->name = copy_string(leader->process.script ?: leader->name);
     job->group = has_rank ? copy_string(leader->rank.job) : NULL;
-    job->metrics = metrics_add_job(jobs->metrics, job->name, has_rank ? (int64_t)leader->rank.rank : -1);
+    job->metrics =
+        metrics_add_job(jobs->metrics, job->name, has_rank ? (int64_t)leader->rank.rank : -1);
     job->ledger = (struct ledger){count_stall, job};
     vector_push(&jobs->all, job);
     log_line(LOG_INFO, "%s (pid %u) is training", job->name, job->pid);
@@ -52,7 +53,8 @@ static void job_destroy(struct jobs *jobs, struct job_state *job)
     free(job);
 }
 
-static void want(struct jobs *jobs, struct job_state *job, enum look_reason reason, uint64_t since_ns)
+static void want(struct jobs *jobs, struct job_state *job, enum look_reason reason,
+                 uint64_t since_ns)
 {
     struct interest *interest = &job->interest;
     uint64_t now_ns = monotonic_ns();
@@ -121,8 +123,8 @@ static void take_end(void *context, uint32_t pid)
              (uintmax_t)job->interest.steps);
 }
 
-void jobs_init(struct jobs *jobs, const struct policy_settings *settings, const struct budget *budget,
-               struct metrics *metrics, const struct roster *roster)
+void jobs_init(struct jobs *jobs, const struct policy_settings *settings,
+               const struct budget *budget, struct metrics *metrics, const struct roster *roster)
 {
     *jobs = (struct jobs){settings, budget, metrics, {roster, take_step, take_end, jobs}};
 }
@@ -138,7 +140,8 @@ void jobs_deinit(struct jobs *jobs)
 static void review(struct jobs *jobs, struct job_state *job, uint64_t now_ns)
 {
     struct interest *interest = &job->interest;
-    unsigned reasons = job->is_in_look ? 0 : policy_review(jobs->settings, interest, &job->pace, now_ns);
+    unsigned reasons =
+        job->is_in_look ? 0 : policy_review(jobs->settings, interest, &job->pace, now_ns);
 
     if (job->has_ended)
         reasons &= 1U << LOOK_NEW_JOB;

@@ -30,8 +30,8 @@ struct jobs {
 };
 
 /* Borrows all. */
-void jobs_init(struct jobs *jobs, const struct policy_settings *settings, const struct budget *budget,
-               struct metrics *metrics, const struct roster *roster);
+void jobs_init(struct jobs *jobs, const struct policy_settings *settings,
+               const struct budget *budget, struct metrics *metrics, const struct roster *roster);
 void jobs_deinit(struct jobs *jobs);
 
 /* Call every second: applies the policy, and forgets those that have ended. */

@@ -20,7 +20,8 @@ static double input_share(const struct stretch *stretch)
 
 static bool has_pace_within(const struct stretch *a, const struct stretch *b, double factor)
 {
-    double ratio = (double)a->length_ns * (double)b->steps / ((double)b->length_ns * (double)a->steps);
+    double ratio =
+        (double)a->length_ns * (double)b->steps / ((double)b->length_ns * (double)a->steps);
 
     return ratio <= factor && ratio >= 1 / factor;
 }
@@ -34,7 +35,8 @@ static uint64_t total_lost_ns(const struct pattern *pattern)
     return total_ns;
 }
 
-/* What the pattern's losses are multiplied by to give the stretch's; below 0 if it does not hold. */
+/* What the pattern's losses are multiplied by to give the stretch's; below 0 if it does not hold.
+ */
 static double scale_of(const struct pattern *pattern, const struct stretch *stretch)
 {
     const struct stretch *seen = &pattern->steps;
@@ -48,7 +50,8 @@ static double scale_of(const struct pattern *pattern, const struct stretch *stre
         difference >= -LIKE_INPUT_SHARE && (lost_ns || !stretch->is_slow))
         return (double)stretch->length_ns / (double)seen->length_ns;
     if (lost_ns && input_share(seen) >= STARVED_INPUT_SHARE &&
-        input_share(stretch) >= STARVED_INPUT_SHARE && has_pace_within(stretch, seen, STARVED_FACTOR))
+        input_share(stretch) >= STARVED_INPUT_SHARE &&
+        has_pace_within(stretch, seen, STARVED_FACTOR))
         return (double)stretch->input_ns / (double)max_u64(seen->input_ns, lost_ns);
     return -1;
 }

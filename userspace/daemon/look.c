@@ -83,8 +83,8 @@ static void on_saved(void *context, const struct save_outcome *outcome)
     AUTO_FREE char *path = saved_run_path(look->order.state_directory, look->order.run_name);
 
     if (outcome->failure[0])
-        log_line(LOG_ERR, "cannot save the run of %s (pid %u): %s", excerpt->title, excerpt->pids[0],
-                 outcome->failure);
+        log_line(LOG_ERR, "cannot save the run of %s (pid %u): %s", excerpt->title,
+                 excerpt->pids[0], outcome->failure);
     if (outcome->headline[0])
         log_line(LOG_NOTICE, "%s (pid %u): %s%s%s", excerpt->title, excerpt->pids[0],
                  outcome->headline, outcome->failure[0] ? "" : "; saved ",

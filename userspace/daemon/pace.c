@@ -22,7 +22,8 @@ void stretch_add_step(struct stretch *stretch, struct period step, uint64_t inpu
 
 bool pace_has_stretch(const struct pace *pace)
 {
-    return pace->open.length_ns >= (pace->open.steps >= STRETCH_STEPS ? STRETCH_NS : LONG_STRETCH_NS);
+    return pace->open.length_ns >=
+           (pace->open.steps >= STRETCH_STEPS ? STRETCH_NS : LONG_STRETCH_NS);
 }
 
 static bool is_much_longer(uint64_t length_ns, uint64_t norm_ns, double factor)

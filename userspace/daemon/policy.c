@@ -37,7 +37,8 @@ static bool has_gone_silent(const struct policy_settings *settings, const struct
     uint64_t typical_ns = pace->norm_ns[NORM_LONGEST] ?: pace->recent_ns[NORM_LONGEST][0] ?: pace->open.longest_ns;
 
     return settings->hang_ns && interest->noticed_progress_ns != interest->progress_ns &&
-           now_ns >= interest->progress_ns + max_u64(settings->hang_ns, HANG_TYPICAL_STEPS * typical_ns);
+           now_ns >=
+               interest->progress_ns + max_u64(settings->hang_ns, HANG_TYPICAL_STEPS * typical_ns);
 }
 
 unsigned policy_review(const struct policy_settings *settings, struct interest *interest,
@@ -55,7 +56,8 @@ unsigned policy_review(const struct policy_settings *settings, struct interest *
     if (settings->period_ns && now_ns >= interest->due_ns && !interest->is_wanted)
         reasons |= 1U << LOOK_SCHEDULE;
     /* A hang lasts, so it waits for the cooldown and is not lost to it. */
-    if (has_gone_silent(settings, interest, pace, now_ns) && now_ns >= interest->cool_ns[LOOK_HANG]) {
+    if (has_gone_silent(settings, interest, pace, now_ns) &&
+        now_ns >= interest->cool_ns[LOOK_HANG]) {
         interest->noticed_progress_ns = interest->progress_ns;
         reasons |= 1U << LOOK_HANG;
     }

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* When the daemon looks closer at a job, and when it has cost too much to. docs/daemon.md has the rules. */
+/* When the daemon looks closer at a job, and when it has cost too much to. docs/daemon.md has the
+ * rules. */
 #pragma once
 
 #include "daemon/look_reason.h"
@@ -28,7 +29,7 @@ bool budget_allows(const struct budget *budget, enum look_reason reason);
 /* What the policy remembers of a job. A zeroed one is of a new job. */
 struct interest {
     uint64_t steps;
-    uint64_t progress_ns; /* when its last step ended, of training or evaluation */
+    uint64_t progress_ns;         /* when its last step ended, of training or evaluation */
     uint64_t noticed_progress_ns; /* the same, of the last silence that was taken for a hang */
     bool is_known;
     uint64_t due_ns;

@@ -16,7 +16,8 @@
 #define DRAFTS ".drafts"
 #define TIME_FORMAT "%Y%m%dT%H%M%SZ"
 /* Anything else there is somebody's own, such as a run that they renamed in order to keep it. */
-#define OUR_NAMES "[0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9]T[0-9][0-9][0-9][0-9][0-9][0-9]Z-*-*[0-9]"
+#define OUR_NAMES                                                                                  \
+    "[0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9]T[0-9][0-9][0-9][0-9][0-9][0-9]Z-*-*[0-9]"
 #define BLOCK_BYTES 512
 
 DEFINE_GUARD(FTS *, fts_close)
@@ -69,7 +70,8 @@ void saved_run_name(enum look_reason reason, uint32_t pid, char name[RUN_NAME_BY
 static int walk(const char *path, int (*visit)(void *context, const FTSENT *entry), void *context)
 {
     CLEANUP(fts_close_indirect)
-    FTS *tree = fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_NOCHDIR | FTS_XDEV, NULL);
+    FTS *tree =
+        fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_NOCHDIR | FTS_XDEV, NULL);
     int failure = tree ? 0 : errno;
 
     for (const FTSENT *entry; tree && (entry = fts_read(tree));) {

@@ -30,7 +30,8 @@ void saver_start(struct children *children, const struct save_order *order, int 
     struct saving *saving = allocate(1, sizeof(*saving));
 
     *saving = (struct saving){memfd_create("order", MFD_CLOEXEC), on_saved, context};
-    int failure = saving->exchange_fd < 0 ? errno : write_all(saving->exchange_fd, order, sizeof(*order));
+    int failure =
+        saving->exchange_fd < 0 ? errno : write_all(saving->exchange_fd, order, sizeof(*order));
     struct child_settings child = {
         .arguments = (const char *[]){SAVER_COMMAND, NULL},
         .fds = {saving->exchange_fd, fd},
@@ -39,8 +40,8 @@ void saver_start(struct children *children, const struct save_order *order, int 
         .on_exit = conclude,
         .context = saving,
     };
-    AUTO_ERROR struct error *error =
-        failure ? error_system(failure, "cannot make a file in memory") : child_start(children, &child, NULL);
+    AUTO_ERROR struct error *error = failure ? error_system(failure, "cannot make a file in memory")
+                                             : child_start(children, &child, NULL);
 
     if (!error)
         return;

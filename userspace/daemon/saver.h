@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* A child that cuts a capture from the history, and analyses and saves it, while the daemon goes on. */
+/* A child that cuts a capture from the history, and analyses and saves it, while the daemon goes
+ * on. */
 #pragma once
 
 #include "daemon/children.h"
@@ -14,9 +15,10 @@ struct save_order {
     char state_directory[PATH_MAX];
     struct segment_range segments;
     struct excerpt excerpt;
-    /* Empty for a snapshot, which is only written to the descriptor. Else that is a look, if any. */
+    /* Empty for a snapshot, which is only written to the descriptor. Else that is a look, if any.
+     */
     char run_name[RUN_NAME_BYTES];
-    char occasion[512]; /* for the top of the run's verdict */
+    char occasion[512];     /* for the top of the run's verdict */
     bool may_judge_history; /* if the look finds nothing */
 };
 

@@ -25,7 +25,8 @@ struct save {
     struct save_order order;
     VECTOR(struct capture_reader *) segments;
     struct capture_reader *look;
-    /* The excerpt is in memory, so a full disk still leaves a verdict for the log and the metrics. */
+    /* The excerpt is in memory, so a full disk still leaves a verdict for the log and the metrics.
+     */
     int excerpt_fd;
     struct capture_reader *excerpt;
     struct summary summary;
@@ -161,7 +162,8 @@ static struct error *save_run(struct save *save, struct save_outcome *outcome)
 
     if (!error && save->look)
         take_verdicts(save, outcome);
-    if (!error && save->look && save->order.may_judge_history && has_found_nothing(&save->summary)) {
+    if (!error && save->look && save->order.may_judge_history &&
+        has_found_nothing(&save->summary)) {
         save->order.excerpt.judges_history = true; /* it was over before we looked */
         error = analyse(save);
     }
@@ -183,7 +185,8 @@ int saver_command(int argc, char **argv)
         log_line(LOG_ERR, "`" SAVER_COMMAND "` is for `stallplane daemon` to run");
         return EXIT_FAILURE;
     }
-    signal(SIGTERM, SIG_IGN); /* a service manager signals every process, and the daemon waits for us */
+    signal(SIGTERM,
+           SIG_IGN); /* a service manager signals every process, and the daemon waits for us */
     signal(SIGXFSZ, SIG_IGN);
     setpriority(PRIO_PROCESS, 0, NICENESS);
     open_segments(&save);

@@ -30,7 +30,8 @@ static bool is_same_remote(const struct remote_settings *a, const struct remote_
 static struct error *apply_remote(struct servers *servers, const struct daemon_settings *settings,
                                   bool has_new_user)
 {
-    if (servers->remote && (has_new_user || !is_same_remote(&settings->remote, &servers->applied.remote)))
+    if (servers->remote &&
+        (has_new_user || !is_same_remote(&settings->remote, &servers->applied.remote)))
         remote_capture_destroy(take(servers->remote));
     if (servers->remote || !settings->remote.address[0])
         return NULL;

@@ -16,5 +16,6 @@ struct servers {
 };
 
 /* Leaves alone a server whose settings are the same. One that cannot start stays off. */
-MUST_CHECK struct error *servers_apply(struct servers *servers, const struct daemon_settings *settings);
+MUST_CHECK struct error *servers_apply(struct servers *servers,
+                                       const struct daemon_settings *settings);
 void servers_deinit(struct servers *servers);

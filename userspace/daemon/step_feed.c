@@ -90,7 +90,8 @@ static void end_process(struct step_feed *feed, struct marking_process *process)
 static void push_mark(struct step_feed *feed, uint32_t tid, const struct record *record)
 {
     const struct roster_thread *thread = roster_find(feed->roster, tid);
-    const struct roster_thread *leader = thread ? roster_find(feed->roster, thread->latest.pid) : NULL;
+    const struct roster_thread *leader =
+        thread ? roster_find(feed->roster, thread->latest.pid) : NULL;
 
     if (!leader || leader->has_exited)
         return;
@@ -111,7 +112,8 @@ static void push_mark(struct step_feed *feed, uint32_t tid, const struct record 
 static struct marking_process *follower_of(struct step_feed *feed, uint32_t tid)
 {
     const struct roster_thread *thread = feed->processes ? roster_find(feed->roster, tid) : NULL;
-    struct marking_process *process = thread ? hash_find(feed->processes, thread->latest.pid) : NULL;
+    struct marking_process *process =
+        thread ? hash_find(feed->processes, thread->latest.pid) : NULL;
 
     return process && thread_find(threads_of(process), tid) ? process : NULL;
 }

@@ -45,7 +45,8 @@ struct verdict verdict_of(const struct summary *summary, uint32_t pid)
     struct verdict verdict = {pid};
 
     vector_for_each (loop, &summary->loops)
-        if (loop->loop->thread->pid == pid && !loop->loop->is_evaluation && !verdict.whole.steps.steps)
+        if (loop->loop->thread->pid == pid && !loop->loop->is_evaluation &&
+            !verdict.whole.steps.steps)
             add_loop(&verdict, summary, loop);
     vector_for_each (hang, &summary->hangs) {
         if (hang->stuck->pid == pid && !verdict.is_hung) {
