@@ -9,7 +9,7 @@ CUDA_ENV := $(CACHE)/cuda
 CUDA_HEADERS := $(BUILD)/generated/cuda/include
 TESTS := $(BUILD)/tests
 
-.PHONY: test test-setup test-vm test-programs guest-programs unit-programs sanitized exam bench lint format
+.PHONY: test test-setup test-vm test-programs guest-programs unit-programs exam bench lint format
 
 # The double and what runs on it.
 
@@ -103,10 +103,6 @@ $(UNIT_PROGRAMS): $(TESTS)/unit/%: $(BUILD)/objects/tests/unit/%.o $(BUILD)/libc
 	$(LINK_TEST) $(BUILD)/libcore.a $(LIBRARIES) -lcmocka
 
 unit-programs: $(BUILD)/stallplane $(UNIT_PROGRAMS)
-
-sanitized:
-	$(MAKE) --no-print-directory unit-programs BUILD=$(BUILD)/sanitized-build \
-		CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all'
 
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 

@@ -87,7 +87,7 @@ int daemon_command(int argc, char **argv)
         "Watches this host, and saves a run with a verdict when a training job starts, slows or "
         "hangs. It stays in the foreground, and reloads its settings on SIGHUP.\v"
         "Example:\n"
-        "  sudo stallplane daemon --metrics 9464\n"
+        "  sudo stallplane daemon --metrics 19464\n"
         "  sudo cat " DEFAULT_STATE_DIRECTORY "/runs/*/verdict.txt"};
     struct options options = {0};
 

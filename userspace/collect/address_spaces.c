@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "collect/procfs.h"
+#include "collect/liveness.h"
 
 #define MAX_MAPPINGS 65536
 #define LOADING_NS (300 * MILLISECOND) /* from an exec until libpython is sure to be mapped */
@@ -218,6 +218,17 @@ void address_spaces_forget_ended(struct address_spaces *spaces, uint64_t before_
             space_destroy(space);
         }
     }
+}
+
+void address_spaces_tidy(struct address_spaces *spaces)
+{
+    hash_for_each (space, spaces->spaces) {
+        if (!space->ended_ns && task_is_gone(space->key))
+            space->ended_ns = monotonic_ns();
+        vector_for_each (mapping, &space->mappings)
+            mapping->module->is_mapped = true;
+    }
+    module_table_forget_unmapped(&spaces->modules);
 }
 
 struct address_space *address_space_at(struct address_spaces *spaces, uint32_t pid,

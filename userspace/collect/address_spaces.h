@@ -62,6 +62,9 @@ void address_spaces_seek(struct address_spaces *spaces, struct address_space *sp
 
 void address_spaces_forget_ended(struct address_spaces *spaces, uint64_t before_ns);
 
+/* Lets go of the files that nothing maps any more, and of processes whose end was missed. */
+void address_spaces_tidy(struct address_spaces *spaces);
+
 /* NULL if its mappings at that time are not known. */
 struct address_space *address_space_at(struct address_spaces *spaces, uint32_t pid,
                                        uint64_t time_ns);

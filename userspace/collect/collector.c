@@ -29,6 +29,7 @@
 #define KEPT_HEAP_BYTES (16 << 20)
 
 struct collector {
+    enum collector_role role;
     int capture_fd;
     int listener_fd;
     struct capture_writer *writer;
@@ -36,6 +37,7 @@ struct collector {
     struct agent_source *agents;
     struct agent_waker waker;
     bool wakes_agents;
+    bool has_dozed_through; /* nothing woke it early, the last time */
     struct memory_source *memory;
     struct rank_source *ranks;
     uint64_t start_cpu_ns;
@@ -184,6 +186,7 @@ static struct error *create_sources(struct collector *collector,
     struct peer client = socket_peer(CONTROL_FD);
     struct kernel_settings kernel = {
         .scope = &request->scope,
+        .role = request->role,
         .level = request->level,
         .owner = client.uid == geteuid() ? 0 : client.uid,
         .client_pid = (uint32_t)client.pid,
@@ -265,16 +268,20 @@ static bool pause_for(struct collector *collector, int pause_ms, uint64_t checkp
     struct pollfd fds[2 + KERNEL_WAKE_FDS] = {{CONTROL_FD, POLLIN},
                                               {collector->listener_fd, POLLIN}};
     int wake_fds[KERNEL_WAKE_FDS];
+    bool is_watch = collector->role == ROLE_WATCH;
 
-    if (poll(fds, 1, pause_ms) > 0)
+    /* The first pause keeps a run of wake-ups from becoming a spin. */
+    if (!(is_watch && collector->has_dozed_through) && poll(fds, 1, pause_ms) > 0)
         return false;
+    collector->has_dozed_through = false;
     if (pause_ms == BUSY_PAUSE_MS || !collector->kernel ||
-        agent_source_has_agents(collector->agents) || collector->waker.suspects.count ||
-        !kernel_source_may_doze(collector->kernel, wake_fds))
+        (agent_source_has_agents(collector->agents) && !is_watch) ||
+        collector->waker.suspects.count || !kernel_source_may_doze(collector->kernel, wake_fds))
         return true;
     for (size_t i = 0; i < KERNEL_WAKE_FDS; i++)
         fds[2 + i] = (struct pollfd){wake_fds[i], POLLIN};
-    poll(fds, ARRAY_LENGTH(fds), (int)(excess(checkpoint_ns, monotonic_ns()) / MILLISECOND) + 1);
+    collector->has_dozed_through = !poll(
+        fds, ARRAY_LENGTH(fds), (int)(excess(checkpoint_ns, monotonic_ns()) / MILLISECOND) + 1);
     return !fds[0].revents;
 }
 
@@ -334,15 +341,18 @@ int collector_run(int control_fd, bool is_verbose)
         !socket_receive(CONTROL_FD, &request, sizeof(request), fds, ARRAY_LENGTH(fds)))
         return EXIT_FAILURE;
     CLEANUP(collector_deinit)
-    struct collector collector = {.capture_fd = fds[0], .listener_fd = fds[1]};
+    struct collector collector = {request.role, .capture_fd = fds[0], .listener_fd = fds[1]};
     AUTO_ERROR struct error *no_procfs = procfs_make_our_own();
-    if (!admission_allows(&request, socket_peer(CONTROL_FD)))
+    if (!admission_grant(CONTROL_FD, &request, collector.capture_fd))
         return EXIT_FAILURE;
 
     probes_log_to_stderr(is_verbose);
     raise_descriptor_limit();
-    keep_freed_memory();
+    if (collector.role == ROLE_RECORDING)
+        keep_freed_memory();
     struct collector_reply reply = begin(&collector, &request, take(no_procfs));
+    if (collector.role != ROLE_RECORDING)
+        malloc_trim(0);
     if (!socket_send(CONTROL_FD, &reply, sizeof(reply), NULL, 0) || reply.write_errno ||
         reply.failure[0])
         return EXIT_FAILURE;

@@ -18,19 +18,14 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "collect/role.h"
 #include "collect/scope.h"
 #include "formats/agent_ring.h"
-
-enum collector_role {
-    ROLE_RECORDING,
-    ROLE_WATCH, /* the daemon's, which never ends: it wakes seldom and keeps little */
-    ROLE_LOOK,  /* the daemon's closer look at one job, in little memory */
-};
 
 /* Sent with the capture's descriptor and the socket on which agents connect. */
 struct collector_request {
     uint32_t level;
-    uint32_t role;
+    uint32_t role; /* enum collector_role */
     uint32_t wants_no_probes;
     uint32_t samples_densely;
     struct scope_request scope; /* a command is a child of the client that has not begun to run */

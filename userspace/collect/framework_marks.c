@@ -4,15 +4,17 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/magic.h>
 #include <pthread.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "base/vector.h"
 #include "collect/kernel_features.h"
-#include "collect/procfs.h"
+#include "collect/liveness.h"
 #include "symbols/debug_file.h"
 #include "symbols/elf_functions.h"
 
@@ -91,15 +93,23 @@ static const char *const cuda_waits[] = {
 struct attached {
     struct bpf_link *link;
     enum group group;
+    uint64_t library; /* its number */
+};
+
+struct library {
+    uint64_t number;
+    struct stat status;
+    bool is_overlaid;
 };
 
 struct framework_marks {
     struct probes *probes;
     struct capture_writer *writer;
     bool marks_cuda;
-    VECTOR(struct stat) libraries; /* those that have been dealt with */
+    VECTOR(struct library) libraries; /* those that have been dealt with */
+    uint64_t last_library;
     VECTOR(struct attached) attached;
-    VECTOR(uint32_t) processes;
+    struct id_list processes;
     struct {
         uint64_t hit_ns;
         uint64_t hits;
@@ -128,8 +138,9 @@ static void *detach(void *link)
     return NULL;
 }
 
-/* GROUPS means all. Each waits for a grace period in the kernel, so they do it side by side. */
-static void detach_group(struct framework_marks *marks, enum group group)
+/* GROUPS and 0 mean any. Each waits for a grace period in the kernel, so they do it side by side.
+ */
+static void detach_marks(struct framework_marks *marks, enum group group, uint64_t library)
 {
     VECTOR(pthread_t) threads = {0};
 
@@ -137,7 +148,8 @@ static void detach_group(struct framework_marks *marks, enum group group)
         struct attached attached = marks->attached.items[i];
         pthread_t thread;
 
-        if (group != GROUPS && attached.group != group)
+        if ((group != GROUPS && attached.group != group) ||
+            (library && attached.library != library))
             continue;
         if (pthread_create(&thread, NULL, detach, attached.link) == 0)
             vector_push(&threads, thread);
@@ -152,10 +164,10 @@ static void detach_group(struct framework_marks *marks, enum group group)
 
 void framework_marks_destroy(struct framework_marks *marks)
 {
-    detach_group(marks, GROUPS);
+    detach_marks(marks, GROUPS, 0);
     vector_deinit(&marks->attached);
     vector_deinit(&marks->libraries);
-    vector_deinit(&marks->processes);
+    vector_deinit(&marks->processes.ids);
     free(marks);
 }
 
@@ -195,7 +207,7 @@ static uint64_t hit_cost_ns(int fd, uint64_t offset)
 static struct error *attach(struct framework_marks *marks, int fd, enum group group,
                             enum uprobe_id uprobe, uint64_t offset, uint64_t cookie)
 {
-    struct attached attached = {.group = group};
+    struct attached attached = {.group = group, .library = marks->last_library};
     struct error *error =
         probes_attach_uprobe(marks->probes, uprobe, fd, offset, cookie, &attached.link);
 
@@ -284,12 +296,39 @@ static void mark_library(struct framework_marks *marks, const struct elf_file *f
         warn(marks, group, attach_group(marks, file->fd, group, wanted[group], offsets));
 }
 
-static bool is_new_library(struct framework_marks *marks, const struct stat *status)
+/* An overlay may keep the number of its layer in the high bits. */
+static bool has_inode(const struct library *library, uint64_t inode)
 {
+    return (uint32_t)library->status.st_ino == (uint32_t)inode;
+}
+
+/*
+ * Containers of one image see its files on a device each, but a uprobe is on the file beneath. A
+ * second would make every mark twice.
+ */
+static bool is_same_library(const struct library *a, const struct library *b)
+{
+    const struct stat *x = &a->status, *y = &b->status;
+
+    return is_same_file(x, y) ||
+           ((a->is_overlaid || b->is_overlaid) && has_inode(a, y->st_ino) &&
+            x->st_size == y->st_size && x->st_ctim.tv_sec == y->st_ctim.tv_sec &&
+            x->st_ctim.tv_nsec == y->st_ctim.tv_nsec);
+}
+
+static bool is_new_library(struct framework_marks *marks, int fd)
+{
+    struct library library = {0};
+    struct statfs system;
+
+    if (fstat(fd, &library.status) < 0)
+        return false;
+    library.is_overlaid = fstatfs(fd, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC;
     vector_for_each (known, &marks->libraries)
-        if (is_same_file(known, status))
+        if (is_same_library(known, &library))
             return false;
-    vector_push(&marks->libraries, *status);
+    library.number = ++marks->last_library;
+    vector_push(&marks->libraries, library);
     return true;
 }
 
@@ -301,12 +340,11 @@ static struct error *mark_mapping(struct framework_marks *marks, const struct sp
                                          mapping->address, mapping->address + mapping->size_bytes);
     AUTO_CLOSE int fd = open_regular_file(AT_FDCWD, path);
     AUTO_ELF struct elf_file *file = NULL;
-    struct stat status;
 
     if (fd < 0 && (errno == EPERM || errno == EACCES))
         return error_new("uprobes need CAP_SYS_ADMIN%s",
                          strcmp(library, CUDA) == 0 ? "" : ", so steps are inferred");
-    if (fd < 0 || fstat(fd, &status) < 0 || !is_new_library(marks, &status))
+    if (fd < 0 || !is_new_library(marks, fd))
         return NULL; /* the process or the mapping may have gone */
     struct error *error = elf_file_open(take_fd(&fd), &file);
 
@@ -319,10 +357,10 @@ static struct error *mark_mapping(struct framework_marks *marks, const struct sp
 
 static void note_process(struct framework_marks *marks, uint32_t pid)
 {
-    vector_for_each (known, &marks->processes)
+    vector_for_each (known, &marks->processes.ids)
         if (*known == pid)
             return;
-    vector_push(&marks->processes, pid);
+    vector_push(&marks->processes.ids, pid);
 }
 
 struct inspection {
@@ -360,8 +398,8 @@ bool framework_marks_inspect(struct framework_marks *marks, uint32_t pid)
 uint64_t framework_marks_review(struct framework_marks *marks)
 {
     uint64_t now_ns = monotonic_ns(), spent_ns[GROUPS] = {0};
-    uint64_t budget_ns =
-        (now_ns - marks->reviewed_ns) * marks->processes.count * BUDGET_PERCENT / 100;
+    uint64_t budget_ns = (now_ns - marks->reviewed_ns) * max_u64(marks->processes.ids.count, 1) *
+                         BUDGET_PERCENT / 100;
 
     marks->reviewed_ns = now_ns;
     for (enum uprobe_id id = 0; id < UPROBES && marks->attached.count; id++) {
@@ -377,7 +415,7 @@ uint64_t framework_marks_review(struct framework_marks *marks)
         marks->cost_ns += spent_ns[group];
         *seconds = spent_ns[group] > budget_ns ? *seconds + 1 : 0;
         if (*seconds == SECONDS_OVER_BUDGET) {
-            detach_group(marks, group);
+            detach_marks(marks, group, 0);
             capture_notice(marks->writer,
                            "Stopped watching %s part of the way through: they came so often that "
                            "it took over %d%% of a CPU (mark steps with NVTX ranges or "
@@ -386,6 +424,25 @@ uint64_t framework_marks_review(struct framework_marks *marks)
         }
     }
     return marks->cost_ns;
+}
+
+static bool is_mapped(const struct library *library, const struct module_table *modules)
+{
+    hash_for_each (module, modules->modules)
+        if (has_inode(library, module->key.inode) && is_marked_library(module->path))
+            return true;
+    return false;
+}
+
+void framework_marks_tidy(struct framework_marks *marks, const struct module_table *modules)
+{
+    id_list_forget_gone(&marks->processes);
+    for (size_t i = marks->libraries.count; i--;) {
+        if (!is_mapped(&marks->libraries.items[i], modules)) {
+            detach_marks(marks, GROUPS, marks->libraries.items[i].number);
+            vector_remove(&marks->libraries, i, 1);
+        }
+    }
 }
 
 bool framework_marks_are_attached(const struct framework_marks *marks)

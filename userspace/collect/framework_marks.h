@@ -2,7 +2,7 @@
 /* Puts uprobes on the frameworks and CUDA when the job has them, and watches what they cost. */
 #pragma once
 
-#include "capture/writer.h"
+#include "collect/modules.h"
 #include "collect/probes.h"
 
 struct framework_marks;
@@ -25,6 +25,9 @@ const char *cuda_wait_name(uint32_t function);
 
 /* Call every second. Removes marks that cost too much, and returns the cost of all so far. */
 uint64_t framework_marks_review(struct framework_marks *marks);
+
+/* Takes the marks off libraries that are not among the modules, so that they can be deleted. */
+void framework_marks_tidy(struct framework_marks *marks, const struct module_table *modules);
 
 bool framework_marks_are_attached(const struct framework_marks *marks);
 bool framework_marks_has_jax(const struct framework_marks *marks);

@@ -8,6 +8,7 @@
 #include "base/vector.h"
 #include "collect/adoption.h"
 #include "collect/framework_marks.h"
+#include "collect/liveness.h"
 #include "collect/mapping_watch.h"
 #include "collect/privilege.h"
 #include "collect/probe_records.h"
@@ -18,6 +19,7 @@
 /* Python's frames can be named only while the process lives, and a young one may not live long. */
 #define YOUNG_LOOP_NS (500 * MILLISECOND)
 #define YOUNG_WORKER_NS (10 * SECOND)
+#define TIDYING_PERIOD_NS (60 * SECOND)
 
 static const char *const counter_names[PROBE_COUNTERS] = {
     [COUNT_RING_FULL] = "ring_full",
@@ -28,6 +30,7 @@ static const char *const counter_names[PROBE_COUNTERS] = {
 };
 
 struct kernel_source {
+    enum collector_role role;
     enum level level;
     struct capture_writer *writer;
     struct probes *probes;
@@ -43,9 +46,10 @@ struct kernel_source {
     space_change_sink *on_space_change;
     void *context;
     uint32_t job_pid;
-    VECTOR(uint32_t) followed_tids;
+    struct id_list followed;
     VECTOR(uint32_t) framework_pids; /* to be inspected in this drain */
     uint64_t lost_mappings;
+    uint64_t tidied_ns;
 };
 
 DEFINE_GUARD(struct kernel_source *, kernel_source_destroy)
@@ -72,7 +76,8 @@ static struct error *load_side_by_side(struct kernel_source *source)
     bool has_thread = pthread_create(&thread, NULL, load_kallsyms, source) == 0;
 
     source->mappings_error = mapping_watch_create(&source->mappings);
-    struct error *error = probes_create(source->level, source->mappings, &source->probes);
+    struct error *error =
+        probes_create_for(source->role, source->level, source->mappings, &source->probes);
 
     if (has_thread)
         pthread_join(thread, NULL);
@@ -88,9 +93,10 @@ static void set_up(struct kernel_source *source, const struct kernel_settings *s
 
     address_spaces_init(&source->spaces, source->probes, writer);
     source->spaces.modules.indexes_at_once = source->level == LEVEL_FULL;
-    source->records =
-        probe_records_create(writer, source->kallsyms, &source->spaces, settings->ranks, scope);
-    source->marks = framework_marks_create(source->probes, !scope_has_agents(scope), writer);
+    source->records = probe_records_create(writer, source->kallsyms, &source->spaces,
+                                           settings->ranks, scope, source->role);
+    source->marks = framework_marks_create(
+        source->probes, !scope_has_agents(scope) && source->role != ROLE_WATCH, writer);
     warn(source, "Waits have no kernel stacks", take(source->kallsyms_error));
     warn(source, "Samples are coarser, and a framework's steps are inferred",
          error_remedy(take(source->mappings_error), "see \"stallplane doctor\""));
@@ -135,6 +141,7 @@ struct error *kernel_source_create(const struct kernel_settings *settings,
     CLEANUP(kernel_source_destroy_indirect)
     struct kernel_source *source = allocate(1, sizeof(*source));
 
+    source->role = settings->role;
     source->level = settings->level;
     source->job_pid = settings->scope->pids[0];
     source->writer = writer;
@@ -182,7 +189,7 @@ void kernel_source_destroy(struct kernel_source *source)
     error_destroy(source->mappings_error);
     if (source->probes)
         probes_destroy(source->probes);
-    vector_deinit(&source->followed_tids);
+    vector_deinit(&source->followed.ids);
     vector_deinit(&source->framework_pids);
     free(source);
 }
@@ -225,11 +232,13 @@ bool kernel_source_may_doze(const struct kernel_source *source, int wake_fds[KER
     bool has_young_loop = source->sampling.clues == CLUES_NONE &&
                           now_ns < source->sampling.changed_ns + YOUNG_LOOP_NS;
 
-    /* It is the sampling probe that watches how full the rings are. Inferred steps need every name.
-     */
-    if (!source->sampling.samplers || source->level != LEVEL_NORMAL ||
-        source->sampling.clues == CLUES_ALL || framework_marks_has_jax(source->marks) ||
-        has_young_worker || has_young_loop)
+    /* At `normal` it is the sampling probe that watches how full the rings are. */
+    bool needs_every_name =
+        source->sampling.clues == CLUES_ALL || framework_marks_has_jax(source->marks);
+    bool is_quiet_job = source->sampling.samplers && source->level == LEVEL_NORMAL &&
+                        !needs_every_name && !has_young_worker && !has_young_loop;
+
+    if (!is_quiet_job && !(source->role == ROLE_WATCH && source->mappings))
         return false;
     wake_fds[0] = probes_wake_fd(source->probes);
     wake_fds[1] = mapping_watch_wake_fd(source->mappings);
@@ -265,6 +274,12 @@ void kernel_source_checkpoint(struct kernel_source *source, bool is_last, struct
     capture_loss(source->writer, "skipped_probe_runs", probes_skipped_runs(source->probes));
     capture_loss(source->writer, "missed_mappings", source->lost_mappings);
     address_spaces_forget_ended(&source->spaces, excess(began_ns, SECOND));
+    id_list_forget_gone(&source->followed);
+    if (source->role == ROLE_WATCH && began_ns > source->tidied_ns + TIDYING_PERIOD_NS) {
+        source->tidied_ns = began_ns;
+        address_spaces_tidy(&source->spaces);
+        framework_marks_tidy(source->marks, &source->spaces.modules);
+    }
 
     tick->host_idle_ns = host_idle_ns();
     tick->stack_cost_ns = probes_stack_cost_ns(source->probes);
@@ -275,11 +290,11 @@ void kernel_source_checkpoint(struct kernel_source *source, bool is_last, struct
 void kernel_source_follow(struct kernel_source *source, uint32_t tid)
 {
     sampling_expect_marks(&source->sampling);
-    if (source->level != LEVEL_LIGHT || source->followed_tids.count == MAX_FOLLOWED_THREADS)
+    if (source->level != LEVEL_LIGHT || source->followed.ids.count == MAX_FOLLOWED_THREADS)
         return;
-    vector_for_each (followed, &source->followed_tids)
+    vector_for_each (followed, &source->followed.ids)
         if (*followed == tid)
             return;
-    vector_push(&source->followed_tids, tid);
+    vector_push(&source->followed.ids, tid);
     warn(source, "Some step time is unknown", probes_detail_thread(source->probes, tid));
 }

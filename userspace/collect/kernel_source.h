@@ -6,11 +6,13 @@
 
 #include "capture/writer.h"
 #include "collect/rank_source.h"
+#include "collect/role.h"
 
 struct kernel_source;
 
 struct kernel_settings {
     const struct scope_request *scope; /* borrowed */
+    enum collector_role role;
     enum level level;
     uid_t owner; /* whose processes may be traced; root may trace any */
     uint32_t client_pid;

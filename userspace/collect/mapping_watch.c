@@ -7,6 +7,7 @@
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/sysinfo.h>
 #include <sys/sysmacros.h>
 
 #include "base/clock.h"
@@ -14,7 +15,10 @@
 #include "base/vector.h"
 #include "collect/procfs.h"
 
-#define RING_BYTES (512U << 10) /* about three thousand mappings between two drains */
+/* The largest holds about three thousand mappings. With many CPUs, each sees fewer. */
+#define LARGEST_RING_BYTES (512U << 10)
+#define SMALLEST_RING_BYTES (64U << 10)
+#define TOTAL_BYTES (16U << 20)
 
 struct cpu_ring {
     int fd;
@@ -28,6 +32,15 @@ struct mapping_watch {
     VECTOR(struct cpu_ring) rings;
     VECTOR(struct space_change) changes; /* of the drain under way */
 };
+
+static size_t ring_bytes(void)
+{
+    size_t size_bytes = LARGEST_RING_BYTES;
+
+    while (size_bytes > SMALLEST_RING_BYTES && size_bytes * (size_t)get_nprocs() > TOTAL_BYTES)
+        size_bytes /= 2;
+    return size_bytes;
+}
 
 static int open_ring(int epoll_fd, int cpu, struct cpu_ring *ring)
 {
@@ -52,7 +65,7 @@ static int open_ring(int epoll_fd, int cpu, struct cpu_ring *ring)
 
     if (fd < 0 || epoll_ctl(epoll_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN}) < 0)
         return errno;
-    ring->size_bytes = (size_t)getpagesize() + RING_BYTES;
+    ring->size_bytes = (size_t)getpagesize() + ring_bytes();
     ring->page = mmap(NULL, ring->size_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (ring->page == MAP_FAILED)
         return errno;

@@ -31,6 +31,18 @@ void module_table_deinit(struct module_table *table)
     hash_destroy(table->modules, module_destroy);
 }
 
+void module_table_forget_unmapped(struct module_table *table)
+{
+    hash_for_each (module, table->modules) {
+        if (module->is_mapped) {
+            module->is_mapped = false;
+        } else {
+            HASH_DEL(table->modules, module); /* NOLINT(clang-analyzer-*): it loses uthash's list */
+            module_destroy(module);
+        }
+    }
+}
+
 struct mapping module_table_map(struct module_table *table, const struct space_change *change)
 {
     /* The vDSO and generated code have no file, and are told apart by name. */

@@ -20,6 +20,7 @@ struct module {
     const char *name;
     unsigned open_tries;
     uint64_t lookups;
+    bool is_mapped;        /* only for module_table_forget_unmapped */
     struct elf_file *file; /* NULL until it has been opened */
     struct elf_file *debug_file;
     struct symbol_index *symbols;
@@ -45,6 +46,9 @@ struct module_table {
 };
 
 void module_table_deinit(struct module_table *table);
+/* Closes and frees all that lack `is_mapped`, and clears it in the rest. */
+void module_table_forget_unmapped(struct module_table *table);
+
 struct mapping module_table_map(struct module_table *table, const struct space_change *change);
 
 /* `pid` has the mapping. Each fails, or returns NULL, if the file cannot be read. */

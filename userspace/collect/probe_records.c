@@ -18,6 +18,7 @@
 struct process {
     uint32_t key; /* pid */
     bool is_new;
+    bool makes_marks;
     bool has_own_environment; /* a fork has its parent's */
     UT_hash_handle hh;
 };
@@ -34,6 +35,7 @@ struct probe_records {
     struct rank_source *ranks;
     struct process *processes;
     bool has_seen_threads;
+    bool examines_only_jobs;
     struct user_stacks stacks;
     struct sleepers sleepers;
     struct memory_log memory;
@@ -49,13 +51,14 @@ struct probe_records {
 struct probe_records *probe_records_create(struct capture_writer *writer,
                                            const struct kallsyms *kallsyms,
                                            struct address_spaces *spaces, struct rank_source *ranks,
-                                           enum scope scope)
+                                           enum scope scope, enum collector_role role)
 {
     struct probe_records *records = allocate(1, sizeof(*records));
 
     records->writer = writer;
     records->kallsyms = kallsyms;
     records->ranks = ranks;
+    records->examines_only_jobs = role == ROLE_WATCH;
     records->stacks.spaces = spaces;
     records->stacks.writer = writer;
     records->memory.writer = writer;
@@ -84,7 +87,7 @@ bool probe_records_has_seen_threads(const struct probe_records *records)
 void probe_records_read_ranks(struct probe_records *records)
 {
     hash_for_each (process, records->processes)
-        if (process->has_own_environment)
+        if (process->has_own_environment && !records->examines_only_jobs)
             rank_source_read(records->ranks, process->key);
 }
 
@@ -314,6 +317,11 @@ static void convert_mark(struct probe_records *records, const struct mark_event 
         .value = event->value,
         .name = event->name[0] ? event->name : NULL,
     };
+    struct process *process =
+        records->examines_only_jobs ? hash_find(records->processes, event->pid) : NULL;
+
+    if (process)
+        process->makes_marks = true;
     if (event->kind == MARK_BACKWARD || event->kind == MARK_FETCH_END)
         rank_source_read(records->ranks, event->pid);
     if (size_bytes > sizeof(*event))
@@ -337,10 +345,21 @@ static void convert_stack(struct probe_records *records, const struct stack_even
         .kernel = name_stack(records, &event->detail),
         .generations = event->generations,
     };
+    if (event->trigger == TRIGGER_JITTED)
+        rank_source_read(records->ranks, event->pid);
     name_user_stacks(&records->stacks, event, copy, stack);
     /* The probes cannot tell a fault from the work that follows an interrupt. */
     if (stack->kernel && (strstr(stack->kernel, "softirq") || strstr(stack->kernel, "schedule")))
         stack->flags &= ~(uint32_t)STACK_IN_FAULT;
+}
+
+/* Reading the stacks of all that ever sleeps for a second would be most of a watch's cost. */
+static bool is_worth_examining(const struct probe_records *records,
+                               const struct sleeper_event *event)
+{
+    const struct process *process = hash_find(records->processes, event->pid);
+
+    return !records->examines_only_jobs || (process && process->makes_marks);
 }
 
 static void convert_sleeper(struct probe_records *records, const struct sleeper_event *event,
@@ -422,6 +441,8 @@ void probe_records_add(void *context, const void *event, size_t size_bytes)
                       &record);
         break;
     case EVENT_SLEEPER:
+        if (!is_worth_examining(records, event))
+            return;
         convert_sleeper(records, event, &record);
         break;
     case EVENT_CUDA_WAIT:

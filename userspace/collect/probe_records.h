@@ -15,7 +15,7 @@ struct probe_records;
 struct probe_records *probe_records_create(struct capture_writer *writer,
                                            const struct kallsyms *kallsyms,
                                            struct address_spaces *spaces, struct rank_source *ranks,
-                                           enum scope scope);
+                                           enum scope scope, enum collector_role role);
 void probe_records_destroy(struct probe_records *records);
 
 /* An event_sink, whose context is a struct probe_records. */

@@ -103,9 +103,10 @@ static struct error *calibrate(struct probes *probes)
     return error ?: send_control(probes);
 }
 
-static struct error *load(struct probes *probes, enum level level, bool has_perf)
+static struct error *load(struct probes *probes, enum collector_role role, enum level level,
+                          bool has_perf)
 {
-    struct probe_settings settings = {.ring_mask = rings_count() - 1,
+    struct probe_settings settings = {.ring_mask = rings_count(role) - 1,
                                       .copies_stacks = level == LEVEL_FULL};
     struct error *error = kernel_describe(&settings);
 
@@ -130,7 +131,8 @@ static struct error *load(struct probes *probes, enum level level, bool has_perf
     probes->pythons_fd = bpf_object__find_map_fd_by_name(probes->object, "pythons");
     probes->wanted_fd = bpf_object__find_map_fd_by_name(probes->object, "wanted");
     probes->peeks_fd = bpf_object__find_map_fd_by_name(probes->object, "peeks");
-    return rings_create(bpf_object__find_map_fd_by_name(probes->object, "rings"), &probes->rings);
+    return rings_create(role, bpf_object__find_map_fd_by_name(probes->object, "rings"),
+                        &probes->rings);
 }
 
 void probes_log_to_stderr(bool is_wanted)
@@ -140,10 +142,11 @@ void probes_log_to_stderr(bool is_wanted)
         libbpf_set_print(NULL);
 }
 
-struct error *probes_create(enum level level, bool has_perf, struct probes **out)
+struct error *probes_create_for(enum collector_role role, enum level level, bool has_perf,
+                                struct probes **out)
 {
     CLEANUP(probes_destroy_indirect) struct probes *probes = allocate(1, sizeof(*probes));
-    struct error *error = load(probes, level, has_perf) ?: calibrate(probes);
+    struct error *error = load(probes, role, level, has_perf) ?: calibrate(probes);
 
     for (size_t i = 0; !error && i < ARRAY_LENGTH(tracepoints); i++)
         if (level >= tracepoints[i].least_level &&

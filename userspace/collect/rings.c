@@ -11,7 +11,10 @@
 
 /* A context-switch storm fills about 40 MB/s for each busy CPU, and we drain every 10 to 40 ms. */
 #define TOTAL_BYTES (32U << 20)
-#define SMALLEST_RING_BYTES (4U << 20)
+/* A ring is mapped twice, and so counts double in our resident memory. The daemon's are the least.
+ */
+#define SMALLEST_RING_BYTES (2U * PROBE_WAKE_BYTES)
+#define MAX_WATCH_RINGS 4U
 
 struct rings {
     uint32_t count;
@@ -28,12 +31,12 @@ struct rings {
     size_t delivered;
 };
 
-uint32_t rings_count(void)
+uint32_t rings_count(enum collector_role role)
 {
     long cpus = sysconf(_SC_NPROCESSORS_ONLN);
-    uint32_t count = 1;
+    uint32_t count = 1, most = role == ROLE_WATCH ? MAX_WATCH_RINGS : PROBE_MAX_RINGS;
 
-    while (count < PROBE_MAX_RINGS && 2L * count <= cpus)
+    while (count < most && 2L * count <= cpus)
         count *= 2;
     return count;
 }
@@ -48,11 +51,11 @@ static int deliver(void *context, void *event, size_t size_bytes)
     return header->time_ns > rings->until_ns ? -EAGAIN : 0;
 }
 
-struct error *rings_create(int table_fd, struct rings **out)
+struct error *rings_create(enum collector_role role, int table_fd, struct rings **out)
 {
     struct rings *rings = allocate(1, sizeof(*rings));
-    uint32_t count = rings_count();
-    uint32_t size_bytes = (uint32_t)max_u64(TOTAL_BYTES / count, SMALLEST_RING_BYTES);
+    uint32_t count = rings_count(role);
+    uint32_t size_bytes = role == ROLE_RECORDING ? TOTAL_BYTES / count : SMALLEST_RING_BYTES;
 
     rings->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     for (uint32_t i = 0; i < count; i++) {

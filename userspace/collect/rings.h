@@ -5,16 +5,17 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "collect/role.h"
 
 struct rings;
 
 typedef void event_sink(void *context, const void *event, size_t size_bytes);
 
 /* How many this machine gets: a power of two. */
-uint32_t rings_count(void);
+uint32_t rings_count(enum collector_role role);
 
 /* Makes the rings and enters them in `table_fd`, the probes' map of them. */
-MUST_CHECK struct error *rings_create(int table_fd, struct rings **rings);
+MUST_CHECK struct error *rings_create(enum collector_role role, int table_fd, struct rings **rings);
 void rings_destroy(struct rings *rings);
 
 /*

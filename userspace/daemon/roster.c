@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "daemon/roster.h"
 
-#include <errno.h>
-#include <signal.h>
 #include <stdio.h>
+
+#include "collect/liveness.h"
 
 #define MAX_ANCESTORS 256
 /* An idle thread is reported ever more rarely, so silence alone does not show a lost exit. */
@@ -105,8 +105,7 @@ void roster_forget_ended(struct roster *roster)
 
     hash_for_each (thread, roster->threads)
         if (thread->has_exited ||
-            (thread->reported_ns < suspect_before_ns &&
-             tgkill((pid_t)thread->latest.pid, (pid_t)thread->key, 0) < 0 && errno == ESRCH))
+            (thread->reported_ns < suspect_before_ns && task_is_gone(thread->key)))
             remove_thread(roster, thread);
 }
 

@@ -27,7 +27,7 @@ enum setting_type {
 };
 
 #define AT(member)                                                                                 \
-    offsetof(struct daemon_settings, member), sizeof((struct daemon_settings){0}.member)
+    offsetof(struct daemon_settings, member), sizeof(((struct daemon_settings *)0)->member)
 
 static const struct setting {
     const char *section;

@@ -1,0 +1,171 @@
+"""Runs a daemon, always in PID, network and mount namespaces that hold only the test's processes."""
+
+import contextlib
+import os
+import pathlib
+import re
+import signal
+import subprocess
+import sys
+import textwrap
+
+from attaching import OWN_PID_NAMESPACE
+from harness import STALLPLANE, TIMEOUT_S, WORKLOADS, Recording, run, wait_until
+
+SOCKET = "/run/stallplane/daemon.sock"
+
+# It becomes the namespace's first process, and so must reap orphans.
+HOST = """
+import fcntl, os, signal, socket, struct, subprocess, sys
+subprocess.run(["mount", "-t", "tmpfs", "-", "/run"], check=True)
+SIOCSIFFLAGS, IFF_UP = 0x8914, 1
+fcntl.ioctl(socket.socket(), SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
+signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+print("ready", flush=True)
+sys.stdin.read()
+"""
+
+GET = """
+import http.client, sys
+connection = http.client.HTTPConnection(sys.argv[1])
+connection.request("GET", sys.argv[2])
+sys.stdout.buffer.write(connection.getresponse().read())
+"""
+
+
+def children_of(pid):
+    tasks = pathlib.Path(f"/proc/{pid}/task")
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        return [
+            int(child) for path in tasks.glob("*/children") for child in path.read_text().split()
+        ]
+    return []
+
+
+def inner_pid(pid):
+    return int(re.search(r"NSpid:.*\s(\d+)", pathlib.Path(f"/proc/{pid}/status").read_text())[1])
+
+
+class Host:
+    """Everything that is started in it ends with it. It has a /run of its own."""
+
+    def __init__(self, first_pid):
+        self.prefix = ["nsenter", f"--target={first_pid}", "--pid", "--net", "--mount"]
+        self.started = []
+
+    def run(self, *command, cwd=None, **options):
+        return run(*self.prefix, f"--wdns={cwd or os.getcwd()}", *command, **options)
+
+    def start(self, *command, cwd=None, **options):
+        """`outer_pid` of the result is for signals and /proc, and `inner_pid` is what the daemon sees."""
+        words = [*self.prefix, f"--wdns={cwd or os.getcwd()}", *map(str, command)]
+        process = subprocess.Popen(words, text=True, **options)
+        self.started.append(process)
+        wait_until(lambda: children_of(process.pid) or process.poll() is not None, 0.002)
+        with contextlib.suppress(ValueError, FileNotFoundError, ProcessLookupError):
+            (process.outer_pid,) = children_of(process.pid)
+            process.inner_pid = inner_pid(process.outer_pid)
+        return process
+
+    def get(self, address, path):
+        return self.run(sys.executable, "-I", "-S", "-c", GET, address, path).stdout
+
+
+@contextlib.contextmanager
+def own_host():
+    command = [*OWN_PID_NAMESPACE, "--net", sys.executable, "-I", "-S", "-c", HOST]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as outer:
+        assert outer.stdout.readline() == b"ready\n"
+        host = Host(*children_of(outer.pid))
+        try:
+            yield host
+        finally:
+            outer.stdin.close()
+            for process in host.started:
+                with process:
+                    pass
+
+
+class Daemon:
+    """`settings` is the text of its INI file. It is watching by the time that this returns."""
+
+    def __init__(self, host, directory, *options, settings="", binary=STALLPLANE, prefix=()):
+        directory.mkdir(exist_ok=True)
+        self.host = host
+        self.state = directory / "state"
+        self.config = directory / "daemon.ini"
+        self.config.write_text(textwrap.dedent(settings))
+        self.log_path = directory / "daemon.log"
+        self.options = [str(word) for word in options]
+        words = [*prefix, binary, "daemon", "--config", self.config, "--state-dir", self.state]
+        with self.log_path.open("w") as log:
+            self.process = host.start(*words, *options, stderr=log)
+        self.await_log("watching this host")
+
+    @property
+    def log(self):
+        return self.log_path.read_text(errors="backslashreplace")
+
+    def await_log(self, text, count=1):
+        def has_come():
+            has_ended = self.process.poll() is not None
+            assert self.log.count(text) >= count or not has_ended, self.log
+            return self.log.count(text) >= count
+
+        try:
+            wait_until(has_come)
+        except AssertionError as error:
+            raise AssertionError(f"no {text!r} in:\n{self.log}") from error
+
+    def signal(self, number):
+        os.kill(self.process.outer_pid, number)
+
+    def stop(self):
+        self.signal(signal.SIGTERM)
+        assert self.process.wait(TIMEOUT_S) == 0, self.log
+
+    def reload(self, settings):
+        self.config.write_text(textwrap.dedent(settings))
+        self.signal(signal.SIGHUP)
+
+    def runs(self, reason="*"):
+        return [Recording(path) for path in sorted(self.state.glob(f"runs/*Z-{reason}-*"))]
+
+    def await_run(self, reason, count=1):
+        self.await_log(f"Z-{reason}-", count)
+        return self.runs(reason)[-1]
+
+    def processes(self):
+        """Outer pids: its own, then its children's."""
+        return [self.process.outer_pid, *children_of(self.process.outer_pid)]
+
+    def metric(self, name, **labels):
+        """The sum of the series with these labels, or None. It needs --metrics PORT."""
+        port = self.options[self.options.index("--metrics") + 1].split(":")[-1]
+        values = [
+            float(line.rpartition(" ")[2])
+            for line in self.host.get(f"127.0.0.1:{port}", "/metrics").splitlines()
+            if re.match(rf"stallplane_{name}[{{ ]", line)
+            and all(f'{key}="{value}"' in line for key, value in labels.items())
+        ]
+        return sum(values) if values else None
+
+
+@contextlib.contextmanager
+def daemon_on_own_host(directory, *options, **more):
+    with own_host() as host:
+        daemon = Daemon(host, directory, *options, **more)
+        yield daemon
+        if daemon.process.poll() is None:
+            daemon.stop()
+
+
+def start_changing_job(host, *options):
+    """torch_changing.py, once it is training. Write `slow` or `fast` to it; `peer` is its store."""
+    script = WORKLOADS / "torch_changing.py"
+    job = host.start(
+        sys.executable, script, *options, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=1
+    )
+    job.peer = job.stdout.readline().strip()
+    assert job.peer, "the job ended before it was ready"
+    return job
