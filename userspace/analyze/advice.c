@@ -76,11 +76,17 @@ static char *advise_on_workers(const struct summary *summary, const struct findi
 
 static bool is_own_rival(const struct finding *finding)
 {
-    const struct thread *rival = tally_top(&finding_blame(finding)->views[BY_HOLDER]).subject;
     const struct thread *stepper = finding->loop->loop->thread;
+    uint64_t own_ns = 0;
 
-    return rival && (rival->pid == stepper->pid ||
-                     (!rival->leader->has_execed && thread_descends_from(rival, stepper->pid)));
+    vector_for_each (item, &finding_blame(finding)->views[BY_HOLDER].items) {
+        const struct thread *rival = item->subject;
+
+        if (rival && (rival->pid == stepper->pid ||
+                      (!rival->leader->has_execed && thread_descends_from(rival, stepper->pid))))
+            own_ns += item->time_ns;
+    }
+    return own_ns > finding->lost_ns / 2;
 }
 
 char *advise(const struct summary *summary, const struct finding *finding)
