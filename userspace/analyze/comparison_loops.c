@@ -168,9 +168,8 @@ static void warn_of_run(struct comparison *comparison, enum side side)
 static double uncounted_ns(const struct comparison *comparison, enum side side)
 {
     const struct loop_summary *loop = comparison->runs[side].loop;
-    uint64_t from_ns = loop->totals.steps < loop->steps.count
-                           ? loop->steps.items[0].period.end_ns
-                           : loop->steps.items[0].period.start_ns;
+    const struct step *first = loop_summary_first_counted(loop);
+    uint64_t from_ns = loop->uncounted_steps ? first[-1].period.end_ns : first->period.start_ns;
     uint64_t elapsed_ns = excess(vector_last(&loop->steps)->period.end_ns, from_ns);
 
     return fmax((double)elapsed_ns / (double)loop->totals.steps - comparison->step.ns[side].value,

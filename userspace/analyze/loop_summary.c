@@ -68,6 +68,11 @@ static bool is_among(struct step_numbers numbers, const struct step *step)
 void loop_summary_add(struct loop_summary *summary, struct step_numbers wanted,
                       const struct step *step, const struct step_detail *detail)
 {
+    bool begins_verdict =
+        summary->steps.count &&
+        vector_last(&summary->steps)->period.start_ns < summary->verdict_from_ns &&
+        step->period.start_ns >= summary->verdict_from_ns;
+
     summary->has_rising_numbers =
         !summary->steps.count ||
         (summary->has_rising_numbers && step->number > vector_last(&summary->steps)->number);
@@ -75,8 +80,11 @@ void loop_summary_add(struct loop_summary *summary, struct step_numbers wanted,
     if (!is_among(wanted, step))
         return;
     summary->has_warm_up |= summary->steps.count == 1;
-    if (summary->wanted_steps++ == 1 && summary->has_warm_up)
+    if (begins_verdict || (summary->wanted_steps == 1 && summary->has_warm_up)) {
+        summary->uncounted_steps = summary->wanted_steps;
         forget_causes(summary);
+    }
+    summary->wanted_steps++;
     add_charges(summary, detail);
     summary->length_ns += period_length(step->period);
     summary->devices |= step->gpu.devices;

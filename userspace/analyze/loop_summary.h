@@ -5,7 +5,10 @@
 #include "analyze/blame.h"
 #include "base/units.h"
 
-/* Over the steps that count: all but the first, which is warm-up, unless it is the only one. */
+/*
+ * Over the steps that count. The first is warm-up, and those before `verdict_from_ns` were recorded
+ * too lightly to be judged. Either kind counts only if no other follows.
+ */
 struct loop_totals {
     size_t steps;
     uint64_t length_ns;
@@ -30,7 +33,9 @@ struct loop_summary {
     uint64_t devices;        /* as in step_gpu */
     bool has_rising_numbers; /* a job may number its steps afresh in each epoch */
     bool has_warm_up;        /* its very first step is among those that are wanted */
+    uint64_t verdict_from_ns;
     size_t wanted_steps;
+    size_t uncounted_steps; /* they come first */
     struct loop_totals totals;
     VECTOR(struct step_wait) waits; /* of the steps that count, the longest first */
     struct wait_total *wait_totals;
@@ -41,7 +46,7 @@ struct loop_summary {
 
 static inline const struct step *loop_summary_first_counted(const struct loop_summary *summary)
 {
-    return summary->steps.items + (summary->has_warm_up && summary->steps.count > 1);
+    return summary->steps.items + summary->uncounted_steps;
 }
 
 /* A step that is not wanted is kept until the finish, since loops are chosen by all their steps. */

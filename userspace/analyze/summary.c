@@ -1,12 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/summary.h"
 
+#include "analyze/probe_cost.h"
 #include "analyze/warnings.h"
-
-/* From `make bench`; see docs/performance.md. */
-#define SYSCALL_COST_NS 320
-#define SWITCH_COST_NS 900
-#define LIGHT_SWITCH_COST_NS 450
 
 /* What a loop among many jobs must compute to be taken for training, and not a daemon's round. */
 #define LEAST_WORK_FRACTION 100
@@ -39,6 +35,8 @@ static void collect_step(void *context, const struct loop *loop, const struct st
     while (summary->loops.count <= loop->index)
         vector_push(&summary->loops, (struct loop_summary){0});
     summary->loops.items[loop->index].loop = loop;
+    summary->loops.items[loop->index].verdict_from_ns =
+        summary->model->recording.settings.verdict_from_ns;
     loop_summary_add(&summary->loops.items[loop->index], wanted_of(summary, loop), &numbered,
                      detail);
 }

@@ -6,13 +6,13 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
-#include "analyze/summary.h"
+#include "analyze/probe_cost.h"
 #include "base/files.h"
 #include "daemon/log.h"
 #include "daemon/recorder.h"
 #include "formats/capture.h"
+#include "model/recording.h"
 
-#define LIGHT_SWITCH_COST_NS 450
 #define READ_BYTES (64 << 10)
 #define MAX_BATCH_BYTES (4 << 20)
 #define MAX_LOGGED_NOTICES 100

@@ -232,7 +232,9 @@ static void print_run(FILE *out, const char *lead, const struct compared_run *ru
     print_wrapped(out, lead, "%s: %s step%s%s (%s)%s, median %s", name,
                   format_count(totals->steps).text, totals->steps == 1 ? "" : "s", rank ?: "",
                   method_words[loop->method].label,
-                  totals->steps < run->loop->steps.count ? " after the first" : "",
+                  run->loop->uncounted_steps > 1 ? " in the closer look"
+                  : run->loop->uncounted_steps   ? " after the first"
+                                                 : "",
                   format_duration(totals->median_ns).text);
 }
 

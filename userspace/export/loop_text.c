@@ -132,13 +132,16 @@ static void print_advice(FILE *out, const char *lead, const struct finding *find
 static void print_input_share(FILE *out, const struct loop_summary *loop)
 {
     const struct loop_totals *totals = &loop->totals;
-    const char *warm_up = totals->steps < loop->steps.count ? " The first step is left out." : "";
+    const char *warm_up = loop->uncounted_steps == 1 ? " The first step is left out." : "";
 
     if (totals->input_length_ns)
         print_line(out, "Getting the batch takes %s of step time.%s",
                    format_share(totals->input_ns, totals->input_length_ns).text, warm_up);
     else
         print_line(out, "Nothing marks the fetch of a batch.%s", warm_up);
+    if (loop->uncounted_steps > 1)
+        print_line(out, "The %s steps before the daemon's closer look are left out.",
+                   format_count(loop->uncounted_steps).text);
 }
 
 void print_loop_in_brief(FILE *out, const char *title, const struct summary *summary,

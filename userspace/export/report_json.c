@@ -105,6 +105,7 @@ void put_loop(FILE *out, const struct summary *summary, const struct loop_summar
                {"capture", summary->ranks == &summary->own_ranks ? NULL : number(summary->capture)},
                {"source", text(words->source)}, {"method", text(words->description)},
                {"evaluation", json_boolean(loop->loop->is_evaluation)},
+               {"uncounted_steps", number(loop->uncounted_steps)},
                {"mean_ns", number(totals->length_ns / totals->steps)},
                {"median_ns", number(totals->median_ns)},
                {"input_share", share(totals->input_ns, totals->input_length_ns)},
