@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include <argp.h>
 #include <fcntl.h>
+#include <sys/prctl.h>
 
 #include "base/progress.h"
 #include "cli/commands.h"
@@ -79,6 +80,8 @@ int main(int argc, char **argv)
 
             snprintf(program, sizeof(program), "stallplane %s", name);
             argv[1] = program;
+            if (!commands[i].purpose) /* it was run as /proc/self/exe */
+                prctl(PR_SET_NAME, "stallplane");
             progress_allow(commands[i].shows_progress);
             return commands[i].run(argc - 1, argv + 1);
         }

@@ -206,8 +206,8 @@ static struct error *create_sources(struct collector *collector,
     kernel.ranks = collector->ranks =
         rank_source_create(&request->scope, client.uid, (uint32_t)client.pid, collector->writer);
     collector->wakes_agents = !scope_has_agents(request->scope.kind);
-    collector->waker =
-        (struct agent_waker){{kernel.owner, request->level != LEVEL_LIGHT}, collector->writer};
+    collector->waker = (struct agent_waker){
+        {kernel.owner, request->level != LEVEL_LIGHT, request->role}, collector->writer};
     if (request->wants_no_probes && !no_probes)
         no_probes = error_new("host_tracer_level is 0");
     capture_limit_size(collector->writer, request->max_bytes);

@@ -77,7 +77,7 @@ static struct error *load_side_by_side(struct kernel_source *source)
 
     source->mappings_error = mapping_watch_create(&source->mappings);
     struct error *error =
-        probes_create_for(source->role, source->level, source->mappings, &source->probes);
+        probes_create(source->role, source->level, source->mappings, &source->probes);
 
     if (has_thread)
         pthread_join(thread, NULL);

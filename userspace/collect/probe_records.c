@@ -14,9 +14,11 @@
 #include "collect/user_stacks.h"
 
 #define RECENT_RESOURCES 64
+#define WORKER_GENERATIONS 2 /* a worker may be the child of a fork server */
 
 struct process {
     uint32_t key; /* pid */
+    uint32_t creator_tid;
     bool is_new;
     bool makes_marks;
     bool has_own_environment; /* a fork has its parent's */
@@ -268,6 +270,8 @@ static void track_process(struct probe_records *records, const struct thread_pro
 {
     struct process *process = hash_ensure(records->processes, event->pid);
 
+    if (event->event == THREAD_FORK)
+        process->creator_tid = event->parent_tid;
     process->is_new |= event->event != THREAD_STATUS;
     process->has_own_environment |= event->event == THREAD_EXEC || event->event == THREAD_FOUND;
     if (event->event == THREAD_EXIT) {
@@ -359,6 +363,8 @@ static bool is_worth_examining(const struct probe_records *records,
 {
     const struct process *process = hash_find(records->processes, event->pid);
 
+    for (int i = 0; i < WORKER_GENERATIONS && process && !process->makes_marks; i++)
+        process = hash_find(records->processes, process->creator_tid);
     return !records->examines_only_jobs || (process && process->makes_marks);
 }
 

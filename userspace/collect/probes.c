@@ -142,8 +142,8 @@ void probes_log_to_stderr(bool is_wanted)
         libbpf_set_print(NULL);
 }
 
-struct error *probes_create_for(enum collector_role role, enum level level, bool has_perf,
-                                struct probes **out)
+struct error *probes_create(enum collector_role role, enum level level, bool has_perf,
+                            struct probes **out)
 {
     CLEANUP(probes_destroy_indirect) struct probes *probes = allocate(1, sizeof(*probes));
     struct error *error = load(probes, role, level, has_perf) ?: calibrate(probes);

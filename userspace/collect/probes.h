@@ -16,9 +16,8 @@ void probes_log_to_stderr(bool is_wanted);
 
 /* Loads and attaches what `level` needs, and without perf a way to sample. No task is traced yet.
  */
-MUST_CHECK struct error *probes_create_for(enum collector_role role, enum level level,
-                                           bool has_perf, struct probes **probes);
-#define probes_create(...) probes_create_for(ROLE_RECORDING, __VA_ARGS__)
+MUST_CHECK struct error *probes_create(enum collector_role role, enum level level, bool has_perf,
+                                       struct probes **probes);
 void probes_destroy(struct probes *probes);
 
 /*

@@ -71,7 +71,11 @@ char *verdict_headline(const struct summary *summary)
                                          format_share(finding->lost_ns, finding->whole_ns).text,
                                          part_words[finding->cause].verdict);
 
-    for (size_t i = 0; i < evidence->lines.count && i < HEADLINE_EVIDENCE; i++)
-        text_append(&headline, "; ", evidence->lines.items[i]);
+    for (size_t i = 0; i < evidence->lines.count && i < HEADLINE_EVIDENCE; i++) {
+        const char *line = evidence->lines.items[i];
+        size_t indent = strspn(line, " "); /* it goes on from the line before */
+
+        text_append(&headline, indent ? ", " : "; ", line + indent);
+    }
     return headline;
 }

@@ -56,7 +56,7 @@ static struct error *open_job_memory(void)
 static struct error *load_probes(struct probes **probes)
 {
     probes_log_to_stderr(false);
-    return probes_create(LEVEL_NORMAL, true, probes)
+    return probes_create(ROLE_RECORDING, LEVEL_NORMAL, true, probes)
                ?: probes_adopt(*probes, &(uint32_t){(uint32_t)getpid()}, 1, LEVEL_NORMAL, NULL,
                                NULL);
 }
