@@ -10,9 +10,11 @@ import sys
 import textwrap
 
 from attaching import OWN_PID_NAMESPACE
-from harness import STALLPLANE, TIMEOUT_S, WORKLOADS, Recording, run, wait_until
+from harness import ROOT, STALLPLANE, TIMEOUT_S, WORKLOADS, Recording, run, wait_until
+from python_jobs import environment
 
 SOCKET = "/run/stallplane/daemon.sock"
+PACED_JOB = ROOT / "tests/programs/paced_job.py"
 
 # It becomes the namespace's first process, and so must reap orphans.
 HOST = """
@@ -135,6 +137,9 @@ class Daemon:
         self.await_log(f"Z-{reason}-", count)
         return self.runs(reason)[-1]
 
+    def await_metric(self, name, least, **labels):
+        wait_until(lambda: (self.metric(name, **labels) or 0) >= least, 0.3)
+
     def processes(self):
         """Outer pids: its own, then its children's."""
         return [self.process.outer_pid, *children_of(self.process.outer_pid)]
@@ -160,12 +165,19 @@ def daemon_on_own_host(directory, *options, **more):
             daemon.stop()
 
 
-def start_changing_job(host, *options):
-    """torch_changing.py, once it is training. Write `slow` or `fast` to it; `peer` is its store."""
-    script = WORKLOADS / "torch_changing.py"
-    job = host.start(
-        sys.executable, script, *options, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=1
-    )
+def start_obedient_job(host, script, *options, prefix=(), **more):
+    """It is training by the time that this returns. `peer` is its store."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 1}
+    job = host.start(*prefix, sys.executable, script, *options, **pipes, **more)
     job.peer = job.stdout.readline().strip()
     assert job.peer, "the job ended before it was ready"
     return job
+
+
+def start_changing_job(host, *options):
+    """Write `slow` or `fast` to it."""
+    return start_obedient_job(host, WORKLOADS / "torch_changing.py", *options)
+
+
+def start_paced_job(host, script=PACED_JOB, prefix=(), **variables):
+    return start_obedient_job(host, script, prefix=prefix, env=environment(**variables))

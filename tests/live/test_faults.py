@@ -1,14 +1,11 @@
 """Kills, stops, overflows, scribbles and a jumping clock; docs/faults.md says what must hold."""
 
 import contextlib
-import ctypes
 import os
 import pathlib
-import platform
 import random
 import re
 import signal
-import struct
 import subprocess
 import sys
 import time
@@ -32,13 +29,12 @@ from harness import (
     thorough,
     wait_until,
 )
+from loaded_probes import assert_unloaded, probes_of
 
 pytestmark = needs_root
 JOB = sys.executable, "-I", "-S", ROOT / "tests/programs/faulty_job.py", BUILD / "libstallplane.so"
 JOBS_STATUS = 7
 VICTIMS = ["record", "collector", "both"]
-SYS_BPF = {"x86_64": 321, "aarch64": 280}[platform.machine()]
-BPF_GET_FD_BY_ID = {"prog": 13, "map": 14}
 
 
 class Tracer(subprocess.Popen):
@@ -71,23 +67,6 @@ class Tracer(subprocess.Popen):
         return said
 
 
-def probes_of(pid):
-    """The BPF programs and maps that a process holds."""
-    found = set()
-    for info in pathlib.Path(f"/proc/{pid}/fdinfo").iterdir():
-        with contextlib.suppress(FileNotFoundError):
-            found.update(re.findall(r"^(prog|map)_id:\s+(\d+)", info.read_text(), re.MULTILINE))
-    return found
-
-
-def is_loaded(kind, number):
-    request = ctypes.create_string_buffer(struct.pack("<III", int(number), 0, 0), 12)
-    fd = ctypes.CDLL(None).syscall(SYS_BPF, BPF_GET_FD_BY_ID[kind], request, 12)
-    if fd >= 0:
-        os.close(fd)
-    return fd >= 0
-
-
 def kill(tracer, victim):
     """Returns the probes that were loaded until then."""
     collector = collector_of(tracer)
@@ -95,10 +74,6 @@ def kill(tracer, victim):
     for pid in [collector] * (victim != "record") + [tracer.pid] * (victim != "collector"):
         os.kill(pid, signal.SIGKILL)
     return probes
-
-
-def assert_unloaded(probes):
-    wait_until(lambda: not any(is_loaded(*probe) for probe in probes))
 
 
 def assert_only_whole_files(logdir, scratch):

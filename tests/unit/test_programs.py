@@ -4,11 +4,11 @@ import pathlib
 
 import pytest
 
-from harness import SANITIZED, run
+from harness import ROOT, SANITIZED, run
 
 NAMES = sorted(source.stem for source in pathlib.Path(__file__).parent.glob("test_*.c"))
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_program(name):
-    assert "[  PASSED  ]" in run(SANITIZED.parent / "tests/unit" / name).stderr
+    assert "[  PASSED  ]" in run(SANITIZED.parent / "tests/unit" / name, cwd=ROOT).stderr

@@ -1,0 +1,187 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "unit.h"
+
+#include "daemon/ledger.h"
+#include "daemon/policy.h"
+
+#define MINUTE (60 * SECOND)
+#define BIT(reason) (1U << (reason))
+
+/* Steps until a stretch is whole. Each is `input_ms` of input and `work_ms` of work. */
+static struct stretch train(struct pace *pace, uint64_t *now_ns, uint64_t input_ms,
+                            uint64_t work_ms)
+{
+    while (!pace_has_stretch(pace)) {
+        struct period step = {*now_ns, *now_ns + (input_ms + work_ms) * MILLISECOND};
+
+        stretch_add_step(&pace->open, step, input_ms * MILLISECOND);
+        *now_ns = step.end_ns;
+    }
+    return pace_take_stretch(pace, 2);
+}
+
+static void steps_that_only_jitter_are_never_slow(void **state)
+{
+    for (uint64_t trial = 0; trial < 50; trial++) {
+        uint64_t seed = trial, now_ns = SECOND, typical_ms = 2 + draw_below(&seed, 3000);
+        struct pace pace = {0};
+
+        for (int i = 0; i < 400; i++)
+            assert_false(
+                train(&pace, &now_ns, 0, typical_ms + draw_below(&seed, typical_ms * 3 / 4))
+                    .is_slow);
+    }
+}
+
+static void a_slowdown_is_slow_until_it_has_become_the_norm(void **state)
+{
+    struct pace pace = {0};
+    uint64_t now_ns = SECOND;
+
+    assert_false(train(&pace, &now_ns, 0, 50).is_slow);
+    for (int i = 0; i < PACE_STRETCHES; i++)
+        train(&pace, &now_ns, 0, 50);
+    for (int i = 0; i <= PACE_STRETCHES / 2; i++) {
+        struct stretch stretch = train(&pace, &now_ns, 100, 150);
+
+        assert_true(stretch.is_slow);
+        assert_int_equal(stretch.extra_work_ns, stretch.steps * 100 * MILLISECOND);
+    }
+    assert_false(train(&pace, &now_ns, 100, 150).is_slow);
+}
+
+static void the_schedule_keeps_within_its_jitter(void **state)
+{
+    const struct policy_settings settings = settings_default().policy;
+    struct interest interest = {0};
+    uint64_t seed = 1, last_ns = 0, least_ns = UINT64_MAX, most_ns = 0;
+
+    for (uint64_t now_ns = SECOND; now_ns < 1440 * MINUTE; now_ns += SECOND) {
+        if (!policy_review(&settings, &interest, &(struct pace){0}, now_ns))
+            continue;
+        policy_note_look(&settings, &interest, now_ns, (double)draw_below(&seed, 1001) / 1000);
+        least_ns = min_u64(least_ns, now_ns - last_ns);
+        most_ns = max_u64(most_ns, now_ns - last_ns);
+        last_ns = now_ns;
+    }
+    assert_in_range(least_ns, 8 * MINUTE, 9 * MINUTE);
+    assert_in_range(most_ns, 11 * MINUTE, 12 * MINUTE + SECOND);
+}
+
+static void a_new_job_is_wanted_once_after_its_first_steps(void **state)
+{
+    const struct policy_settings settings = settings_default().policy;
+    struct interest interest = {0};
+
+    for (interest.steps = 1; interest.steps < 20; interest.steps++)
+        assert_int_equal(policy_review(&settings, &interest, &(struct pace){0}, SECOND),
+                         interest.steps == settings.first_steps ? BIT(LOOK_NEW_JOB) : 0);
+}
+
+static void a_silence_is_a_hang_once_and_only_after_ten_usual_steps(void **state)
+{
+    const struct policy_settings settings = settings_default().policy;
+    struct interest interest = {.progress_ns = MINUTE, .is_known = true};
+    struct pace pace = {.norm_ns[NORM_LONGEST] = 3 * SECOND};
+
+    for (uint64_t silence_s = 0; silence_s < 100; silence_s++)
+        assert_int_equal(policy_review(&settings, &interest, &pace, MINUTE + silence_s * SECOND),
+                         silence_s == 30 ? BIT(LOOK_HANG) : 0);
+}
+
+static void the_cooldown_holds_back_only_the_same_reason(void **state)
+{
+    const struct policy_settings settings = settings_default().policy;
+    uint64_t cool_ns = MINUTE + settings.look_ns + settings.cooldown_ns;
+    struct interest interest = {0};
+
+    assert_true(policy_want(&interest, LOOK_SLOW_STEP, MINUTE, MINUTE));
+    policy_note_look(&settings, &interest, MINUTE, 0.5);
+    assert_false(policy_want(&interest, LOOK_SLOW_STEP, cool_ns - 1, cool_ns - 1));
+    assert_true(policy_want(&interest, LOOK_HANG, cool_ns - 1, cool_ns - 1));
+    assert_true(policy_want(&interest, LOOK_SLOW_STEP, cool_ns, cool_ns));
+    assert_int_equal(interest.reason, LOOK_HANG);
+}
+
+/* A daemon that obeys, whatever its watch and its looks cost. */
+static void a_day_costs_no_more_than_the_budget(void **state)
+{
+    const uint64_t day_s = 86400, each_second_ns = 10 * MILLISECOND;
+
+    for (uint64_t trial = 0; trial < 20; trial++) {
+        uint64_t seed = trial, spent_ns = 0, watched_s = 0;
+        uint64_t watch_ns = draw_below(&seed, 3 * each_second_ns);
+        struct budget budget = {0};
+
+        for (uint64_t second = 1; second <= day_s; second++) {
+            budget_review(&budget, 0.01, second * SECOND, spent_ns);
+            watched_s += budget.thrift != THRIFT_NO_WATCH;
+            spent_ns += budget.thrift == THRIFT_NO_WATCH ? 0 : watch_ns;
+            if (second % 15 == 0 && budget_allows(&budget, draw_below(&seed, LOOK_REASONS)))
+                spent_ns += draw_below(&seed, SECOND);
+        }
+        assert_in_range(spent_ns, day_s * each_second_ns * 98 / 100,
+                        day_s * each_second_ns * 102 / 100);
+        assert_true(watch_ns < each_second_ns ? watched_s == day_s : watched_s >= day_s / 3);
+    }
+}
+
+static void add_up(void *context, enum part cause, uint64_t lost_ns)
+{
+    ((uint64_t *)context)[cause] += lost_ns;
+}
+
+static void enter(struct ledger *ledger, struct stretch stretch)
+{
+    ledger_hold(ledger, &stretch);
+    ledger_release(ledger);
+}
+
+static void a_cause_stays_while_its_pattern_holds(void **state)
+{
+    uint64_t lost_ns[PARTS] = {0}, now_ns = SECOND;
+    CLEANUP(ledger_deinit) struct ledger ledger = {add_up, lost_ns};
+    struct pace pace = {0};
+    struct verdict verdict = {0};
+
+    for (int i = 0; i < 20; i++)
+        enter(&ledger, train(&pace, &now_ns, 1, 49));
+    enter(&ledger, train(&pace, &now_ns, 200, 50));
+    assert_int_equal(lost_ns[PART_INPUT], 800 * MILLISECOND);
+
+    verdict.whole = (struct pattern){train(&pace, &now_ns, 200, 50)};
+    verdict.whole.lost_ns[PART_NETWORK] = 800 * MILLISECOND;
+    verdict.latest = verdict.whole;
+    ledger_hold(&ledger, &verdict.whole.steps);
+    ledger_learn(&ledger, &verdict, now_ns);
+    enter(&ledger, train(&pace, &now_ns, 200, 50));
+    enter(&ledger, train(&pace, &now_ns, 1, 49));
+    enter(&ledger, train(&pace, &now_ns, 0, 250));
+    assert_int_equal(lost_ns[PART_NETWORK], 1600 * MILLISECOND);
+    assert_int_equal(lost_ns[PART_INPUT], 800 * MILLISECOND);
+    assert_int_equal(lost_ns[PART_UNKNOWN], 4 * ((50 - 49) + (250 - 49)) * MILLISECOND);
+}
+
+static void a_hang_is_entered_once_as_it_passes(void **state)
+{
+    uint64_t lost_ns[PARTS] = {0}, now_ns = MINUTE;
+    CLEANUP(ledger_deinit) struct ledger ledger = {add_up, lost_ns};
+
+    ledger_learn(&ledger, &(struct verdict){.is_hung = true, .hang_cause = PART_LOCK}, now_ns);
+    ledger_extend_hang(&ledger, now_ns + 20 * SECOND);
+    assert_int_equal(lost_ns[PART_LOCK], 20 * SECOND);
+    ledger_extend_hang(&ledger, now_ns + 30 * SECOND);
+    enter(&ledger, train(&(struct pace){0}, &now_ns, 30000, 0));
+    assert_int_equal(lost_ns[PART_LOCK], 30 * SECOND);
+    assert_int_equal(lost_ns[PART_INPUT], 0);
+}
+
+RUN_TESTS(cmocka_unit_test(steps_that_only_jitter_are_never_slow),
+          cmocka_unit_test(a_slowdown_is_slow_until_it_has_become_the_norm),
+          cmocka_unit_test(the_schedule_keeps_within_its_jitter),
+          cmocka_unit_test(a_new_job_is_wanted_once_after_its_first_steps),
+          cmocka_unit_test(a_silence_is_a_hang_once_and_only_after_ten_usual_steps),
+          cmocka_unit_test(the_cooldown_holds_back_only_the_same_reason),
+          cmocka_unit_test(a_day_costs_no_more_than_the_budget),
+          cmocka_unit_test(a_cause_stays_while_its_pattern_holds),
+          cmocka_unit_test(a_hang_is_entered_once_as_it_passes))
