@@ -5,6 +5,8 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
+LIVE_LANES = "patient", "alone"
+
 # The tests decide who the job runs as, and which CUDA it finds.
 for name in list(os.environ):
     if name.startswith(("SUDO_", "CUDA_", "NVTX_", "CONDA_", "STALLPLANE_CUPTI")):
@@ -17,8 +19,34 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 def pytest_addoption(parser):
     parser.addoption("--thorough", action="store_true", help="also run the slowest tests")
+    parser.addoption("--lane", choices=["offline", *LIVE_LANES], help="run one of CI's lanes")
+
+
+def lane_of(item):
+    """A test's own mark wins over its file's. None for a live test that has neither."""
+    if item.path.parent.name not in ("live", "gpu"):
+        return "offline"
+    return next((mark.name for mark in item.iter_markers() if mark.name in LIVE_LANES), None)
+
+
+def is_in(item, lane):
+    return (lane_of(item) or "patient") == lane  # where it fails soonest
+
+
+def pytest_collection_modifyitems(config, items):
+    if lane := config.getoption("lane"):
+        config.hook.pytest_deselected(items=[item for item in items if not is_in(item, lane)])
+        items[:] = [item for item in items if is_in(item, lane)]
+        # The guest is by far the longest test, and would otherwise start last.
+        items.sort(key=lambda item: item.path.parent.name != "vm")
 
 
 def pytest_runtest_setup(item):
+    if not lane_of(item):
+        pytest.fail(
+            "this live test is in none of CI's lanes: add pytest.mark.patient or pytest.mark.alone "
+            "to its file's pytestmark (see CONTRIBUTING.md)",
+            pytrace=False,
+        )
     if item.get_closest_marker("thorough") and not item.config.getoption("thorough"):
         pytest.skip("slow: `make test TEST_ARGS=--thorough` runs it")

@@ -106,6 +106,11 @@ unit-programs: $(BUILD)/stallplane $(UNIT_PROGRAMS)
 
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
+# The tests build the same sources in several directories, and CI starts from an empty one.
+test test-setup: export PATH := /usr/lib/ccache:$(PATH)
+test test-setup: export CCACHE_DIR ?= $(CACHE)/ccache
+test test-setup: export CCACHE_MAXSIZE ?= 1G
+
 test-setup:
 	scripts/install-packages build test
 	scripts/install-python $(TEST_ENV) tests/requirements.txt

@@ -12,6 +12,8 @@ import pytest
 
 from harness import BUILD, PROGRAMS, ROOT, needs_probes, needs_root, record, run
 
+pytestmark = pytest.mark.alone
+
 BUNDLE = BUILD / "gpu-checks"
 REAL = BUILD / "generated/cuda/lib"
 ROW = re.compile(r"^  (pass|FAIL|noted|skipped) +(.{22}) (.*)$", re.MULTILINE)

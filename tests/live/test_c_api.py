@@ -4,8 +4,12 @@ import shutil
 import subprocess
 import textwrap
 
+import pytest
+
 from attaching import OWN_PID_NAMESPACE
 from harness import BUILD, PROGRAMS, Recording, needs_root, python, record, run, wait_until
+
+pytestmark = pytest.mark.patient
 
 JOB = PROGRAMS / "api-job"
 

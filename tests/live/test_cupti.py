@@ -23,6 +23,8 @@ from cuda_double import (
 )
 from harness import BUILD, MS, PROGRAMS, fields_of, record, run
 
+pytestmark = pytest.mark.patient
+
 MIB = 1 << 20
 REFUSED_CLOCK = {"DOUBLE_FAIL": "cuptiActivityRegisterTimestampCallback:15"}
 KINDS = {"10": "kernel", "1": "to_device", "22": "to_peer", "2": "memset"}

@@ -31,6 +31,8 @@ from harness import (
 )
 from seccomp_filter import filtering
 
+pytestmark = pytest.mark.patient
+
 DOUBLE = PROGRAMS / "double"
 USER = pwd.getpwnam("nobody")
 AS_USER = ["setpriv", f"--reuid={USER.pw_uid}", f"--regid={USER.pw_gid}", "--clear-groups"]

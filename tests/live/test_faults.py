@@ -31,7 +31,7 @@ from harness import (
 )
 from loaded_probes import assert_unloaded, probes_of
 
-pytestmark = needs_root
+pytestmark = [needs_root, pytest.mark.patient]
 JOB = sys.executable, "-I", "-S", ROOT / "tests/programs/faulty_job.py", BUILD / "libstallplane.so"
 JOBS_STATUS = 7
 VICTIMS = ["record", "collector", "both"]

@@ -12,7 +12,13 @@ from harness import ROOT, needs_probes, needs_root, run
 from installing import TORCH_LOOP, assert_explains_the_torch_loop, build_deb, needs
 from vm.archive import host_suite, mirrors
 
-pytestmark = [pytest.mark.thorough, needs_root, needs_probes, needs("debootstrap")]
+pytestmark = [
+    pytest.mark.thorough,
+    needs_root,
+    needs_probes,
+    needs("debootstrap"),
+    pytest.mark.patient,
+]
 
 # Whatever is mounted or started in there ends with the command.
 PRIVATELY = "unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"

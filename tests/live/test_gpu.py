@@ -27,6 +27,8 @@ from harness import (
     run,
 )
 
+pytestmark = pytest.mark.patient
+
 TRACES = ROOT.parent / "shared/gpu-traces"
 needs_traces = pytest.mark.skipif(not TRACES.exists(), reason=f"needs the real traces in {TRACES}")
 

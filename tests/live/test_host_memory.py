@@ -22,6 +22,8 @@ from harness import (
     wait_until,
 )
 
+pytestmark = pytest.mark.alone
+
 MIB = 1 << 20
 STEPS, STEP_MIB, SPIKE_MIB = 16, 4, 96
 # Each CPU holds back part of each of the kernel's three counts.

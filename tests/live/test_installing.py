@@ -23,6 +23,8 @@ from installing import (
     needs,
 )
 
+pytestmark = pytest.mark.patient
+
 MANUAL = {
     "share/man/man1/stallplane.1",
     "share/man/man1/stallplane-record.1",
@@ -180,7 +182,7 @@ def venv(request, dist, tmp_path_factory):
         git = "git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.com"
         for arguments in ["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "All"]:
             run(*git, *arguments)
-        pip(python, "install", "--no-cache-dir", f"git+file://{source}", CFLAGS="-O0")
+        pip(python, "install", "--no-cache-dir", f"git+file://{source}")
         shutil.rmtree(source)
     return python.parent.parent
 

@@ -21,6 +21,8 @@ from harness import (
     wait_until,
 )
 
+pytestmark = pytest.mark.patient
+
 
 @pytest.mark.parametrize(
     ("script", "status"), [("exit 0", 0), ("exit 42", 42), ("kill -9 $$", 137), ("kill $$", 143)]

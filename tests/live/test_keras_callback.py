@@ -9,6 +9,8 @@ from harness import Recording, ask_xprof, needs_probes
 from python_jobs import numbers, run_job
 from viewer_servers import Viewers
 
+pytestmark = pytest.mark.patient
+
 JOB = """
     import contextlib, io, json, keras, numpy
     said = {}

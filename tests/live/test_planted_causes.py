@@ -12,7 +12,7 @@ import pytest
 import exam
 from harness import MS, STALLPLANE, Recording, input_share, length, needs_probes, needs_root, run
 
-pytestmark = needs_probes
+pytestmark = [needs_probes, pytest.mark.alone]
 
 
 class Sitting:

@@ -12,7 +12,7 @@ from attaching import attach, evidence_of, running
 from harness import BUILD, PROGRAMS, STALLPLANE, WORKLOADS, needs_root, python, record, run
 from seccomp_filter import filtering
 
-pytestmark = needs_root
+pytestmark = [needs_root, pytest.mark.patient]
 USER = pwd.getpwnam("nobody")
 AS_USER = ["setpriv", f"--reuid={USER.pw_uid}", f"--regid={USER.pw_gid}", "--clear-groups"]
 SHOW_IDENTITY = (
@@ -94,6 +94,7 @@ def test_no_capability_for_tracing_and_no_descriptor_reaches_the_job(home):
 
 
 @pytest.mark.thorough
+@pytest.mark.alone
 def test_with_the_least_privilege_a_frameworks_steps_are_inferred_and_that_is_said(tmp_path):
     prefix = ["setpriv", "--bounding-set=-all,+bpf,+perfmon"]
     job = f"echo started >&2; exec {sys.executable} {WORKLOADS}/torch_http_store.py"
@@ -185,6 +186,7 @@ def test_a_disk_that_fills_costs_the_recording_and_not_the_job(tmp_path):
 
 
 @pytest.mark.guest
+@pytest.mark.alone
 def test_where_perf_is_refused_stacks_and_steps_come_from_the_schedulers_tick(tmp_path):
     """Debian's perf_event_paranoid is 3. Elsewhere, a seccomp filter stands in for that."""
     source = (

@@ -19,7 +19,7 @@ from harness import (
     run,
 )
 
-pytestmark = needs_probes
+pytestmark = [needs_probes, pytest.mark.patient]
 JOB = ROOT / "tests/programs/awkward_python.py"
 COLLECTING = 2  # a flag of a stack
 LABELS = {"non-ascii", "generator", "constructor", "deep", "foreign", "fork", "spawn"}

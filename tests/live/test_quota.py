@@ -9,7 +9,7 @@ import pytest
 
 from harness import BUILD, IN_GUEST, needs_root, record, wait_until
 
-pytestmark = needs_root
+pytestmark = [needs_root, pytest.mark.alone]
 PERIOD_US = 100_000
 
 

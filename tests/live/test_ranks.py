@@ -22,6 +22,8 @@ from harness import (
 )
 from python_jobs import run_job
 
+pytestmark = pytest.mark.alone
+
 STEPS = 16
 JOB = WORKLOADS / "torch_ranks.py"
 # torchrun's store listens on every address, so it gets a network of its own with only loopback.
