@@ -1,4 +1,4 @@
-"""Runs a daemon, always in PID, network and mount namespaces that hold only the test's processes."""
+"""Runs a daemon, always in PID, network and mount namespaces that hold only the test's own."""
 
 import contextlib
 import os
@@ -59,7 +59,7 @@ class Host:
         return run(*self.prefix, f"--wdns={cwd or os.getcwd()}", *command, **options)
 
     def start(self, *command, cwd=None, **options):
-        """`outer_pid` of the result is for signals and /proc, and `inner_pid` is what the daemon sees."""
+        """Its `outer_pid` is for signals and /proc, and `inner_pid` is what the daemon sees."""
         words = [*self.prefix, f"--wdns={cwd or os.getcwd()}", *map(str, command)]
         process = subprocess.Popen(words, text=True, **options)
         self.started.append(process)

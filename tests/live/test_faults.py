@@ -29,7 +29,7 @@ from harness import (
     thorough,
     wait_until,
 )
-from loaded_probes import assert_unloaded, probes_of
+from loaded_probes import assert_unloaded, is_loaded, probes_of
 
 pytestmark = [needs_root, pytest.mark.patient]
 JOB = sys.executable, "-I", "-S", ROOT / "tests/programs/faulty_job.py", BUILD / "libstallplane.so"
