@@ -43,24 +43,30 @@ class Root:
         return run(*command, cwd=self.path, status=status, timeout=SLOW_S)
 
 
-@pytest.fixture
-def root(tmp_path):
+@pytest.fixture(scope="module")
+def pristine(tmp_path_factory):
     if not host_suite():
         pytest.skip("needs Debian, for its mirror")
-    path = tmp_path / "root"
+    path = tmp_path_factory.mktemp("debian") / "root"
     bootstrap = "debootstrap", "--variant=minbase", host_suite(), path, mirrors()[0]
     run(*PRIVATELY, *bootstrap, timeout=SLOW_S)
     shutil.copy("/etc/hosts", path / "etc")
-    root = Root(path)
     # What someone with a job to record has already.
-    root.run("""apt-get install --yes --no-install-recommends sudo python-is-python3
+    Root(path).run("""apt-get install --yes --no-install-recommends sudo python-is-python3
         useradd --create-home newcomer
         echo 'newcomer ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/newcomer""")
     if not (path / "usr/bin/python{}.{}".format(*sys.version_info)).exists():
         pytest.skip("needs the tests to run on the same version of Python as Debian has")
     shutil.copy(TORCH_LOOP, path / "home/newcomer/train.py")
-    yield root
+    yield path
     shutil.rmtree(path)
+
+
+@pytest.fixture
+def root(pristine, tmp_path):
+    run("cp", "--archive", pristine, tmp_path)
+    yield Root(tmp_path / pristine.name)
+    shutil.rmtree(tmp_path / pristine.name)
 
 
 def test_the_deb_installs_records_and_goes_again(root):

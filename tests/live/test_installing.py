@@ -5,13 +5,15 @@ import os
 import re
 import shlex
 import shutil
+import subprocess
 import sys
 import tarfile
 import zipfile
 
 import pytest
 
-from harness import BUILD, ROOT, STALLPLANE, needs_probes, record, report_of, run
+from daemons import daemon_on_own_host
+from harness import BUILD, ROOT, STALLPLANE, needs_probes, needs_root, record, report_of, run
 from installing import (
     ENVIRONMENT,
     TORCH_LOOP,
@@ -33,6 +35,7 @@ MANUAL = {
 }
 NO_PROBES = ["setpriv", "--bounding-set=-sys_admin,-bpf,-perfmon"] if os.geteuid() == 0 else []
 QUICKLY = {"prefix": NO_PROBES, "options": ["--no-sudo"]}
+STEPPING_JOB = sys.executable, "-I", "-S", ROOT / "tests/programs/faulty_job.py"
 C_JOB = """
 #include <stallplane.h>
 int main(void) { for (int i = 0; i < 3; i++) { stallplane_step_begin(i); stallplane_step_end(); } }
@@ -46,14 +49,6 @@ stallplane.start(sys.argv[1]); [0 for _ in stallplane.steps(range(3))]; stallpla
 def compile_job(path, *flags):
     run("cc", "-x", "c", "-", "-o", path, *flags, input=C_JOB)
     return path
-
-
-def assert_does_the_main_job(command, directory):
-    job = sys.executable, shutil.copy(TORCH_LOOP, directory)
-    recording = record("logs", *job, binary=command, cwd=directory, env=ENVIRONMENT)
-    assert_explains_the_torch_loop(recording.stderr)
-    assert "never initialised CUDA" in recording.stderr  # so the library was found
-    assert list(directory.glob("logs/plugins/profile/*/*.xplane.pb"))
 
 
 def test_install_and_uninstall_under_destdir(tmp_path):
@@ -78,31 +73,11 @@ def test_install_and_uninstall_under_destdir(tmp_path):
     assert not files_under(tmp_path)
 
 
-@needs_probes
-def test_what_make_installs_does_the_main_job(tmp_path):
-    make("install", f"PREFIX={tmp_path}/my prefix")
-    assert_does_the_main_job(tmp_path / "my prefix/bin/stallplane", tmp_path)
-
-
-@needs_probes
-def test_the_static_tracer_does_the_main_job(tmp_path):
-    make("static")
-    copy = shutil.copytree(BUILD / "static", tmp_path / "copy")
-    assert files_under(copy) > MANUAL
-    assert_does_the_main_job(copy / "stallplane", tmp_path)
-
-
 @pytest.fixture(scope="module")
 def deb():
     if not shutil.which("dpkg-shlibdeps"):
         pytest.skip("needs dpkg-dev")
     return build_deb()
-
-
-@needs_probes
-def test_the_debs_files_do_the_main_job(deb, tmp_path):
-    run("dpkg-deb", "--extract", deb, tmp_path)
-    assert_does_the_main_job(tmp_path / "usr/bin/stallplane", tmp_path)
 
 
 def test_the_deb_depends_on_what_it_links_and_leaves_the_daemon_off(deb, tmp_path):
@@ -113,6 +88,8 @@ def test_the_deb_depends_on_what_it_links_and_leaves_the_daemon_off(deb, tmp_pat
     for name in linked:
         packages = re.findall(rf"^([^:\s]+).*/{re.escape(name)}$", owners, re.M)
         assert set(packages) & set(re.split(r"[ ,\n]", depends)), name
+    assert (tmp_path / "DEBIAN/conffiles").read_text() == "/etc/stallplane/daemon.ini\n"
+    run(STALLPLANE, "daemon", "--check", "--config", tmp_path / "etc/stallplane/daemon.ini")
     assert not re.search(r" (start|restart|enable) ", (tmp_path / "DEBIAN/postinst").read_text())
 
 
@@ -199,11 +176,44 @@ def test_the_wheel_is_for_this_platform_and_any_python(dist):
         ]
 
 
+@pytest.fixture(scope="module", params=["make", "static", "deb", "wheel"])
+def command(request, tmp_path_factory):
+    prefix = tmp_path_factory.mktemp(request.param) / "my prefix"
+    if request.param == "make":
+        make("install", f"PREFIX={prefix}")
+    elif request.param == "static":
+        make("static")
+        shutil.copytree(BUILD / "static", prefix)
+    elif request.param == "deb":
+        run("dpkg-deb", "--extract", request.getfixturevalue("deb"), prefix)
+        return prefix / "usr/bin/stallplane"
+    else:
+        wheels = request.getfixturevalue("dist").glob("*.whl")
+        pip(make_venv(prefix), "install", "--no-index", *wheels)
+    assert files_under(prefix) > MANUAL
+    return prefix / ("stallplane" if request.param == "static" else "bin/stallplane")
+
+
 @needs_probes
-def test_the_wheel_does_the_main_job(dist, tmp_path):
-    pip(make_venv(tmp_path / "venv"), "install", "--no-index", *dist.glob("*.whl"))
-    assert files_under(tmp_path / "venv") > MANUAL
-    assert_does_the_main_job(tmp_path / "venv/bin/stallplane", tmp_path)
+def test_each_does_the_main_job(command, tmp_path):
+    job = sys.executable, shutil.copy(TORCH_LOOP, tmp_path)
+    recording = record("logs", *job, binary=command, cwd=tmp_path, env=ENVIRONMENT)
+    assert_explains_the_torch_loop(recording.stderr)
+    assert "never initialised CUDA" in recording.stderr  # so the library was found
+    assert list(tmp_path.glob("logs/plugins/profile/*/*.xplane.pb"))
+
+
+@needs_root
+def test_each_is_a_daemon_that_can_start_its_children(command, tmp_path):
+    (library,) = command.parents[command.parent.name == "bin"].rglob("libstallplane.so")
+    settings = "[policy]\nlook = 1s\nbudget = 100%"
+    with daemon_on_own_host(
+        tmp_path, "--metrics", 9464, settings=settings, binary=command
+    ) as daemon:
+        job = daemon.host.start(*STEPPING_JOB, library, stdin=subprocess.PIPE)
+        print("spin", file=job.stdin, flush=True)
+        assert daemon.await_run("new_job").report["loops"][0]["pid"] == job.inner_pid
+        assert daemon.metric("step_duration_seconds_count") > 0
 
 
 def test_the_command_records_with_the_packages_library(venv, tmp_path):
