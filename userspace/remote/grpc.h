@@ -1,0 +1,42 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* What gRPC adds to HTTP/2, for calls with one message each way and no compression. */
+#pragma once
+
+#include <nghttp2/nghttp2.h>
+
+#include "base/cursor.h"
+#include "base/error.h"
+
+#define GRPC_CONTENT_TYPE "application/grpc"
+#define GRPC_PREFIX_BYTES 5
+
+enum grpc_status {
+    GRPC_OK = 0,
+    GRPC_UNKNOWN = 2,
+    GRPC_INVALID_ARGUMENT = 3,
+    GRPC_DEADLINE_EXCEEDED = 4,
+    GRPC_ALREADY_EXISTS = 6,
+    GRPC_RESOURCE_EXHAUSTED = 8,
+    GRPC_FAILED_PRECONDITION = 9,
+    GRPC_UNIMPLEMENTED = 12,
+    GRPC_INTERNAL = 13,
+    GRPC_UNAVAILABLE = 14,
+};
+
+/* nghttp2 copies both. */
+static inline nghttp2_nv grpc_header(const char *name, const char *value)
+{
+    return (nghttp2_nv){(uint8_t *)name, (uint8_t *)value, strlen(name), strlen(value)};
+}
+
+void grpc_put_prefix(uint32_t message_bytes, uint8_t prefix[GRPC_PREFIX_BYTES]);
+
+/* Finds the message in a whole body. */
+MUST_CHECK struct error *grpc_unframe(const void *body, size_t size, struct cursor *message);
+
+/* Of the header grpc-timeout, such as 60S. What would overflow is UINT64_MAX. */
+bool grpc_parse_timeout(const char *text, uint64_t *timeout_ns);
+
+/* To and from the form of the header grpc-message. Each returns a new string. */
+char *grpc_escape(const char *text);
+char *grpc_unescape(const char *text);

@@ -1,0 +1,254 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "remote/grpc_client.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <netdb.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#include "base/clock.h"
+#include "base/units.h"
+
+#define CONNECT_PATIENCE_NS (10 * SECOND)
+#define WINDOW_BYTES (16 << 20)
+#define MAX_BODY_BYTES INT32_MAX /* protobuf's limit */
+#define MAX_TIMEOUT_S 99999999
+#define NO_SERVER_REMEDY "start one with stallplane.server.start, or the daemon's --grpc"
+
+struct exchange {
+    int fd;
+    struct grpc_answer *answer;
+    VECTOR(uint8_t) request;
+    size_t sent_bytes;
+    bool has_status;
+    char *explanation;
+    bool is_over;
+};
+
+static void exchange_deinit(struct exchange *exchange)
+{
+    vector_deinit(&exchange->request);
+    free(exchange->explanation);
+}
+
+void grpc_answer_deinit(struct grpc_answer *answer)
+{
+    vector_deinit(&answer->body);
+}
+
+/* Returns false at the deadline. */
+static bool await(int fd, short events, uint64_t deadline_ns)
+{
+    for (uint64_t left_ns; (left_ns = excess(deadline_ns, monotonic_ns()));)
+        if (poll(&(struct pollfd){fd, events}, 1,
+                 (int)min_u64(left_ns / MILLISECOND + 1, INT32_MAX)) > 0)
+            return true;
+    return false;
+}
+
+static ssize_t on_send(nghttp2_session *session, const uint8_t *bytes, size_t size, int flags,
+                       void *context)
+{
+    struct exchange *exchange = context;
+    ssize_t sent = TEMP_FAILURE_RETRY(send(exchange->fd, bytes, size, MSG_NOSIGNAL));
+
+    /* If the server has closed, what it said before may still be there to read. */
+    return sent >= 0 ? sent : errno == EAGAIN ? NGHTTP2_ERR_WOULDBLOCK : (ssize_t)size;
+}
+
+static ssize_t read_request(nghttp2_session *session, int32_t stream, uint8_t *out, size_t room,
+                            uint32_t *flags, nghttp2_data_source *source, void *context)
+{
+    struct exchange *exchange = context;
+    size_t size = min_u64(room, exchange->request.count - exchange->sent_bytes);
+
+    memcpy(out, exchange->request.items + exchange->sent_bytes, size);
+    exchange->sent_bytes += size;
+    if (exchange->sent_bytes == exchange->request.count)
+        *flags |= NGHTTP2_DATA_FLAG_EOF;
+    return (ssize_t)size;
+}
+
+static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name,
+                     size_t name_size, const uint8_t *value, size_t value_size, uint8_t flags,
+                     void *context)
+{
+    struct exchange *exchange = context;
+    uint64_t status;
+
+    if (strcmp((const char *)name, "grpc-message") == 0) {
+        free(exchange->explanation);
+        exchange->explanation = grpc_unescape((const char *)value);
+    } else if (strcmp((const char *)name, "grpc-status") == 0 &&
+               parse_unsigned((const char *)value, &status)) {
+        exchange->has_status = true;
+        exchange->answer->status = status <= GRPC_UNAVAILABLE ? status : GRPC_UNKNOWN;
+    }
+    return 0;
+}
+
+static int on_data(nghttp2_session *session, uint8_t flags, int32_t stream, const uint8_t *data,
+                   size_t size, void *context)
+{
+    struct grpc_answer *answer = ((struct exchange *)context)->answer;
+
+    if (answer->body.count + size > MAX_BODY_BYTES)
+        return NGHTTP2_ERR_CALLBACK_FAILURE;
+    vector_reserve(&answer->body, answer->body.count + size + 1);
+    memcpy(answer->body.items + answer->body.count, data, size);
+    answer->body.count += size;
+    return 0;
+}
+
+static int on_stream_close(nghttp2_session *session, int32_t stream, uint32_t code, void *context)
+{
+    ((struct exchange *)context)->is_over = true;
+    return 0;
+}
+
+static nghttp2_session *session_create(struct exchange *exchange)
+{
+    static const nghttp2_settings_entry settings[] = {
+        {NGHTTP2_SETTINGS_ENABLE_PUSH, false},
+        {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, WINDOW_BYTES},
+    };
+    nghttp2_session_callbacks *callbacks;
+    nghttp2_session *session;
+
+    if (nghttp2_session_callbacks_new(&callbacks))
+        out_of_memory();
+    nghttp2_session_callbacks_set_send_callback(callbacks, on_send);
+    nghttp2_session_callbacks_set_on_header_callback(callbacks, on_header);
+    nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
+    nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_close);
+    if (nghttp2_session_client_new(&session, callbacks, exchange) ||
+        nghttp2_submit_settings(session, NGHTTP2_FLAG_NONE, settings, ARRAY_LENGTH(settings)) ||
+        nghttp2_session_set_local_window_size(session, NGHTTP2_FLAG_NONE, 0, WINDOW_BYTES))
+        out_of_memory();
+    nghttp2_session_callbacks_del(callbacks);
+    return session;
+}
+
+DEFINE_GUARD(nghttp2_session *, nghttp2_session_del)
+
+static void submit(nghttp2_session *session, struct exchange *exchange,
+                   const struct grpc_question *question)
+{
+    size_t size = cursor_left(&question->message);
+    uint64_t timeout_s = excess(question->deadline_ns, monotonic_ns()) / SECOND + 1;
+    AUTO_FREE char *timeout = format_string("%" PRIu64 "S", min_u64(timeout_s, MAX_TIMEOUT_S));
+    nghttp2_nv headers[] = {
+        grpc_header(":method", "POST"),
+        grpc_header(":scheme", "http"),
+        grpc_header(":path", question->method),
+        grpc_header(":authority", question->address),
+        grpc_header("content-type", GRPC_CONTENT_TYPE),
+        grpc_header("te", "trailers"),
+        grpc_header("grpc-timeout", timeout),
+    };
+
+    exchange->request.count = GRPC_PREFIX_BYTES + size;
+    vector_reserve(&exchange->request, exchange->request.count);
+    grpc_put_prefix((uint32_t)size, exchange->request.items);
+    memcpy(exchange->request.items + GRPC_PREFIX_BYTES, question->message.at, size);
+    if (nghttp2_submit_request(session, NULL, headers, ARRAY_LENGTH(headers),
+                               &(nghttp2_data_provider){.read_callback = read_request}, NULL) < 0)
+        out_of_memory();
+}
+
+static struct error *converse(nghttp2_session *session, struct exchange *exchange,
+                              uint64_t deadline_ns)
+{
+    uint8_t bytes[64 << 10];
+
+    while (!exchange->is_over && nghttp2_session_send(session) == 0 &&
+           nghttp2_session_want_read(session)) {
+        if (!await(exchange->fd, nghttp2_session_want_write(session) ? POLLIN | POLLOUT : POLLIN,
+                   deadline_ns))
+            return error_new("the server did not answer in time (is its process stopped?)");
+        ssize_t size = TEMP_FAILURE_RETRY(recv(exchange->fd, bytes, sizeof(bytes), 0));
+
+        if (size == 0 || (size < 0 && errno != EAGAIN))
+            return error_new("the server closed the connection (has its job ended, or is this "
+                             "another service's port?)");
+        if (size > 0 && nghttp2_session_mem_recv(session, bytes, (size_t)size) < 0)
+            break;
+    }
+    return exchange->is_over && exchange->has_status
+               ? NULL
+               : error_new("the answer is not gRPC (is this the profiler's port?)");
+}
+
+struct error *grpc_ask_on(int fd, const struct grpc_question *question, struct grpc_answer *answer)
+{
+    CLEANUP(exchange_deinit) struct exchange exchange = {fd, answer};
+    CLEANUP(nghttp2_session_del_indirect) nghttp2_session *session = session_create(&exchange);
+
+    submit(session, &exchange, question);
+    struct error *error = converse(session, &exchange, question->deadline_ns);
+
+    if (error) {
+        answer->status = GRPC_UNAVAILABLE;
+        return error;
+    }
+    if (answer->status != GRPC_OK)
+        return exchange.explanation && *exchange.explanation
+                   ? error_new("%s", exchange.explanation)
+                   : error_new("the server failed with gRPC status %d (is this the profiler's "
+                               "port?)",
+                               answer->status);
+    error = grpc_unframe(answer->body.items, answer->body.count, &answer->message);
+    answer->status = error ? GRPC_INTERNAL : GRPC_OK;
+    return error;
+}
+
+/* Returns 0 or an errno. */
+static int connect_to(const struct addrinfo *place, uint64_t deadline_ns, int *out)
+{
+    AUTO_CLOSE int fd = socket(place->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int failure = ETIMEDOUT;
+
+    if (fd < 0 || (connect(fd, place->ai_addr, place->ai_addrlen) < 0 && errno != EINPROGRESS))
+        return errno;
+    if (await(fd, POLLOUT, min_u64(deadline_ns, monotonic_ns() + CONNECT_PATIENCE_NS)))
+        getsockopt(fd, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){sizeof(failure)});
+    if (!failure)
+        *out = take_fd(&fd);
+    return failure;
+}
+
+DEFINE_GUARD(struct addrinfo *, freeaddrinfo)
+
+static struct error *dial(const char *address, uint64_t deadline_ns, int *fd)
+{
+    const char *colon = strrchr(address, ':');
+
+    if (!colon || colon == address)
+        return error_new("this is not an address (write HOST:PORT)");
+    int bracket = *address == '[' && colon[-1] == ']';
+    AUTO_FREE char *host =
+        format_string("%.*s", (int)(colon - address) - 2 * bracket, address + bracket);
+    CLEANUP(freeaddrinfo_indirect) struct addrinfo *places = NULL;
+    struct addrinfo wanted = {.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+    int failure = getaddrinfo(host, colon + 1, &wanted, &places);
+
+    if (failure)
+        return error_new("cannot find the host: %s (check its name)", gai_strerror(failure));
+    for (const struct addrinfo *place = places; place && *fd < 0; place = place->ai_next) {
+        int result = connect_to(place, deadline_ns, fd);
+
+        failure = failure == ECONNREFUSED ? failure : result; /* it says most */
+    }
+    return *fd >= 0 ? NULL
+                    : error_remedy(error_system(failure, "cannot reach a profiler server"),
+                                   NO_SERVER_REMEDY);
+}
+
+struct error *grpc_ask(const struct grpc_question *question, struct grpc_answer *answer)
+{
+    AUTO_CLOSE int fd = -1;
+
+    answer->status = GRPC_UNAVAILABLE;
+    return dial(question->address, question->deadline_ns, &fd) ?: grpc_ask_on(fd, question, answer);
+}

@@ -1,0 +1,57 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * One client of a gRPC server, and its calls. Every stage of a call has a limit in bytes or time,
+ * but for the handler's own work. With no calls, a connection is soon closed.
+ */
+#pragma once
+
+#include "remote/grpc.h"
+
+#define GRPC_MAX_REQUEST_BYTES (64 << 10)
+#define GRPC_MAX_STREAMS 8
+
+struct event_base;
+struct grpc_connection;
+struct grpc_call;
+
+struct grpc_request {
+    const char *method;
+    struct cursor message;
+    uint64_t deadline_ns; /* UINT64_MAX for none */
+};
+
+/* Answers the call at once, or else watches it and answers later. The request is borrowed. */
+typedef void grpc_handler(void *context, struct grpc_call *call,
+                          const struct grpc_request *request);
+
+struct grpc_connection_settings {
+    grpc_handler *on_call;
+    void *call_context;
+    /* It must destroy the connection. */
+    void (*on_end)(void *context, struct grpc_connection *connection);
+    void *end_context;
+};
+
+/* Takes the socket, which must not block. */
+struct grpc_connection *grpc_connection_create(struct event_base *base, int fd,
+                                               const struct grpc_connection_settings *settings);
+void grpc_connection_destroy(struct grpc_connection *connection);
+
+/* Whether it has a call that is being watched. */
+bool grpc_connection_is_busy(const struct grpc_connection *connection);
+
+/* It takes no more calls, and ends when those under way have. */
+void grpc_connection_wind_down(struct grpc_connection *connection);
+
+/*
+ * `on_close` comes once, when the answer has been sent, the client has cancelled or gone, or the
+ * deadline has passed. The call is no more by then. It never comes from within these functions.
+ */
+void grpc_call_watch(struct grpc_call *call, void (*on_close)(void *context), void *context);
+
+/* The client's address, without its port. */
+const char *grpc_call_peer(const struct grpc_call *call);
+
+/* Only the first answer counts. Takes the file, which holds the message; -1 is an empty one. */
+void grpc_call_reply(struct grpc_call *call, int message_fd);
+void grpc_call_fail(struct grpc_call *call, enum grpc_status status, const char *message);

@@ -1,0 +1,17 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Accepts gRPC's connections, up to a limit. With none, it has no timer and never wakes. */
+#pragma once
+
+#include "remote/grpc_connection.h"
+
+#define GRPC_MAX_CONNECTIONS 32
+
+struct grpc_server;
+
+/* Takes the listening socket. */
+struct grpc_server *grpc_server_create(struct event_base *base, int listener_fd,
+                                       grpc_handler *on_call, void *context);
+void grpc_server_destroy(struct grpc_server *server);
+
+/* Stops listening, and ends the event loop when the calls under way have been answered. */
+void grpc_server_wind_down(struct grpc_server *server);
