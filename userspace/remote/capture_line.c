@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "remote/capture_line.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/socket.h>
+
+#include "base/clock.h"
+#include "base/units.h"
+#include "collect/local_socket.h"
+
+/* Room in a reply for what is wrapped around a capture. */
+#define ENVELOPE_BYTES 4096
+
+struct capture_outcome {
+    int32_t errnum;
+    char failure[1024]; /* if empty, a file comes with it */
+};
+
+struct error *capture_line_issue(int channel_fd, int *line_fd)
+{
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_system(errno, "cannot make a socket for remote captures");
+    AUTO_CLOSE int ours = ends[0], theirs = ends[1];
+
+    if (fcntl(ours, F_SETFL, O_NONBLOCK) < 0 || !socket_send(channel_fd, "", 1, &theirs, 1))
+        return error_system(errno, "cannot reach the gRPC server");
+    *line_fd = take_fd(&ours);
+    return NULL;
+}
+
+bool capture_line_read_order(int line_fd, struct capture_order *order)
+{
+    return recv(line_fd, order, sizeof(*order), MSG_TRUNC) == sizeof(*order);
+}
+
+void capture_order_limit(struct capture_order *order, const struct remote_limits *limits,
+                         struct collector_request *request)
+{
+    if (order->duration_ns > limits->max_duration_ns)
+        snprintf(request->notice, sizeof(request->notice),
+                 "A capture of %s was asked for, and this server allows %s.",
+                 format_duration(order->duration_ns).text,
+                 format_duration(limits->max_duration_ns).text);
+    order->duration_ns = min_u64(order->duration_ns, limits->max_duration_ns);
+    request->max_bytes = max_u64(excess(limits->max_bytes, ENVELOPE_BYTES), 1);
+}
+
+void capture_line_deliver(int line_fd, struct error *error, int file_fd)
+{
+    struct capture_outcome outcome = {error ? error->errnum : 0};
+
+    if (error)
+        snprintf(outcome.failure, sizeof(outcome.failure), "%s", error->message);
+    /* If it cannot be sent, nobody is waiting for it. */
+    socket_send(line_fd, &outcome, sizeof(outcome), &file_fd, !error);
+    error_destroy(error);
+}
+
+struct error *capture_line_order(int channel_fd, const struct capture_order *order, int *line_fd)
+{
+    if (!socket_receive(channel_fd, &(char){0}, 1, line_fd, 1) ||
+        !socket_send(*line_fd, order, sizeof(*order), NULL, 0))
+        return error_new("the process that makes the recordings has ended");
+    return NULL;
+}
+
+struct error *capture_line_collect(int line_fd, int *file_fd)
+{
+    struct capture_outcome outcome;
+    bool has_failed =
+        TEMP_FAILURE_RETRY(recv(line_fd, &outcome, sizeof(outcome), MSG_PEEK)) == sizeof(outcome) &&
+        outcome.failure[0];
+
+    if (!socket_receive(line_fd, &outcome, sizeof(outcome), file_fd, !has_failed))
+        return error_new("the capture ended unexpectedly (was its process killed, or out of "
+                         "memory? try a shorter one)");
+    if (!has_failed)
+        return NULL;
+    struct error *error = error_new("%.*s", (int)sizeof(outcome.failure), outcome.failure);
+
+    error->errnum = outcome.errnum;
+    return error;
+}

@@ -1,0 +1,23 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Asks profiler servers, ours or TensorFlow's or JAX's, for a capture each at the same time. */
+#pragma once
+
+#include "remote/capture_line.h"
+
+struct trace_settings {
+    const char *session; /* an absolute path: LOGDIR/plugins/profile/SESSION, which exists */
+    struct capture_order order;
+    uint64_t delay_ns;
+    uint64_t attempts;
+};
+
+struct traced_server {
+    const char *address;
+    struct error *error; /* the caller's to destroy */
+    bool is_taken;       /* the error is that another profiler is running there */
+    bool gave_capture;   /* else an XSpace, or an error */
+};
+
+/* Writes ADDRESS.stallplane or ADDRESS.xplane.pb into the session for each that answers. */
+void profiler_client_trace(const struct trace_settings *settings, struct traced_server *servers,
+                           size_t count);
