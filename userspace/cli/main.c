@@ -8,6 +8,7 @@
 #include "cli/record_caller.h"
 #include "cli/snapshot.h"
 #include "daemon/metrics_server.h"
+#include "daemon/remote_capture.h"
 #include "daemon/saver.h"
 #include "export/terminal.h"
 
@@ -29,6 +30,7 @@ static const struct command {
     {"snapshot", snapshot_command, "save the daemon's recent history as a run", true},
     {SAVER_COMMAND, saver_command, NULL},
     {METRICS_COMMAND, metrics_http_command, NULL},
+    {REMOTE_COMMAND, remote_server_command, NULL},
     {"collect", collect_command, NULL},
     {RECORDER_COMMAND, record_caller_command, NULL},
 };

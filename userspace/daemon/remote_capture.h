@@ -12,3 +12,7 @@ MUST_CHECK struct error *remote_capture_create(struct event_base *base, struct c
                                                const struct remote_settings *settings,
                                                const char *user, struct remote_capture **remote);
 void remote_capture_destroy(struct remote_capture *remote);
+
+/* The child: `stallplane REMOTE_COMMAND USER DURATION_NS BYTES CAPTURES`. */
+#define REMOTE_COMMAND "serve-grpc"
+int remote_server_command(int argc, char **argv);
