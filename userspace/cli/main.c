@@ -6,6 +6,7 @@
 #include "base/progress.h"
 #include "cli/commands.h"
 #include "cli/record_caller.h"
+#include "cli/remote_commands.h"
 #include "cli/snapshot.h"
 #include "daemon/metrics_server.h"
 #include "daemon/remote_capture.h"
@@ -33,6 +34,8 @@ static const struct command {
     {REMOTE_COMMAND, remote_server_command, NULL},
     {"collect", collect_command, NULL},
     {RECORDER_COMMAND, record_caller_command, NULL},
+    {SERVE_CALLER_COMMAND, serve_caller_command, NULL},
+    {TRACE_REMOTE_COMMAND, trace_remote_command, NULL},
 };
 
 bool complain(struct error *error)

@@ -41,7 +41,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    """`stallplane.keras` is there when it is asked for, since importing Keras takes seconds."""
-    if name == "keras":
-        return importlib.import_module(".keras", __name__)
+    """These are there when they are asked for. Importing Keras takes seconds."""
+    if name in ("client", "keras", "server"):
+        return importlib.import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

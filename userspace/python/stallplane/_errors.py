@@ -1,4 +1,4 @@
-"""What start and stop raise."""
+"""What the package raises."""
 
 
 class ProfilerError(RuntimeError):
@@ -11,11 +11,11 @@ class ProfilerError(RuntimeError):
 
 
 class AlreadyExistsError(ProfilerError):
-    """A profiler is running in this process already. The message says whose it is."""
+    """A profiler is running already, here or at the server. The message says whose it is."""
 
 
 class UnavailableError(ProfilerError):
-    """There is no profiler to stop."""
+    """There is no profiler to stop, or no server gave a profile."""
 
 
 ProfilerAlreadyRunningError = AlreadyExistsError

@@ -61,3 +61,4 @@ input_begin = _declare(_brief, "input_begin", None)
 input_end = _declare(_brief, "input_end", None)
 span_begin = _declare(_brief, "span_begin", None)  # takes bytes, which ctypes passes faster untyped
 span_end = _declare(_brief, "span_end", None)
+inject = _blocking.InitializeInjection  # as the CUDA driver would

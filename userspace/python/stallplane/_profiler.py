@@ -11,7 +11,7 @@ import sys
 import threading
 import traceback
 from types import TracebackType
-from typing import Union
+from typing import Callable, Union
 
 from . import _native
 from ._errors import AlreadyExistsError, ProfilerError, UnavailableError
@@ -22,6 +22,8 @@ Path = Union[str, bytes, "os.PathLike[str]", "os.PathLike[bytes]"]
 DEFAULT_LOGDIR = "stallplane-logs"
 
 _last_claim: object = None
+# A server that borrows the profiler puts something here that takes it back.
+precedence: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
 
 
 def say(text: str) -> None:
@@ -35,7 +37,7 @@ def _text(encoded: bytes) -> str:
     return encoded.decode(errors="backslashreplace")
 
 
-def _check(result: int) -> str:
+def check(result: int) -> str:
     """Returns what the call had to say."""
     if result:
         kinds = {-errno.EALREADY: AlreadyExistsError, -errno.ESRCH: UnavailableError}
@@ -52,9 +54,8 @@ def _describe_caller() -> str:
     return f"Python's {threading.current_thread().name}, at {frame.f_code.co_filename}:{line}"
 
 
-def start_for(owner: str, logdir: Path, options: ProfilerOptions | None) -> object:
-    """Returns a claim, for `stop_if_still`."""
-    global _last_claim
+def start_natively(owner: str, logdir: Path, options: ProfilerOptions | None) -> str:
+    """Returns what the library had to say."""
     host, python, device, delay_ms = validated(options)
     directory = os.fsencode(logdir)
     if b"\0" in directory:
@@ -65,11 +66,18 @@ def start_for(owner: str, logdir: Path, options: ProfilerOptions | None) -> obje
         python_tracer_level=python,
         device_tracer_level=device,
         delay_ms=delay_ms or 0,
-        owner=f"{owner}{_describe_caller()}".encode(errors="backslashreplace"),
+        owner=owner.encode(errors="backslashreplace"),
         no_sudo=bool(os.environ.get("STALLPLANE_NO_SUDO")),
         quiet=True,
     )
-    message = _check(_native.start(directory, native))
+    return check(_native.start(directory, native))
+
+
+def start_for(owner: str, logdir: Path, options: ProfilerOptions | None) -> object:
+    """Returns a claim, for `stop_if_still`."""
+    global _last_claim
+    with precedence():
+        message = start_natively(f"{owner}{_describe_caller()}", logdir, options)
     _last_claim = claim = object()
     say(message)
     return claim
@@ -88,7 +96,8 @@ def stop(save: bool = True) -> Result | None:
 
     Raises UnavailableError if no profiler is running, and ProfilerError if saving fails.
     """
-    text = _check(_native.stop(bool(save)))
+    with precedence():
+        text = check(_native.stop(bool(save)))
     capture = os.fsdecode(_native.capture())
     say(text)
     return Result(pathlib.Path(capture), text) if capture else None

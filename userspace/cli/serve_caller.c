@@ -1,0 +1,227 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * What stallplane.server.start leaves beside a job: the keeper of remote/capture_line.h, with the
+ * server as its child. It records by attaching, so the job runs none of our code and may be hung.
+ *
+ * Attaching takes the probes. If they cannot be had, it passes each order and its line on to the
+ * job, which records itself. python/stallplane/_self_capture.py is the other end of that.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/capability.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "cli/commands.h"
+#include "cli/remote_commands.h"
+#include "collect/agent_environment.h"
+#include "collect/collector_client.h"
+#include "collect/local_socket.h"
+#include "collect/privilege.h"
+#include "daemon/children.h"
+#include "remote/profiler_service.h"
+
+#define JOB_FD STDIN_FILENO
+#define GIVEN_LISTENER_FD STDOUT_FILENO
+#define SERVER_USER "nobody"
+#define RESTART_PAUSE_MS 1000
+
+static const struct remote_limits limits = {300 * SECOND, 256 << 20, 1};
+
+struct keeper {
+    pid_t job;
+    int job_pidfd; /* a forked child may keep the socket open */
+    bool can_attach;
+    int listener_fd;
+    pid_t server;
+    int channel_fd;
+};
+
+static bool has_job_ended(const struct keeper *keeper, int patience_ms)
+{
+    struct pollfd fds[] = {{JOB_FD, POLLRDHUP}, {keeper->job_pidfd, POLLIN}};
+
+    return TEMP_FAILURE_RETRY(poll(fds, ARRAY_LENGTH(fds), patience_ms)) > 0;
+}
+
+/* Returns when either is readable, the job has ended or the time is up. One may be -1. */
+static void attend(const struct keeper *keeper, int fd, int other_fd, int patience_ms)
+{
+    struct pollfd fds[] = {
+        {JOB_FD, POLLRDHUP}, {keeper->job_pidfd, POLLIN}, {fd, POLLIN}, {other_fd, POLLIN}};
+
+    TEMP_FAILURE_RETRY(poll(fds, ARRAY_LENGTH(fds), patience_ms));
+}
+
+static struct error *get_collector(struct collector_client *collector)
+{
+    const char *no_sudo = getenv("STALLPLANE_NO_SUDO");
+
+    return collector_client_init(collector, &(struct collector_choice){
+                                                .may_use_daemon = true,
+                                                .may_use_sudo = !no_sudo || !*no_sudo,
+                                            });
+}
+
+static bool can_attach(void)
+{
+    AUTO_ERROR struct error *missing = privilege_check();
+
+    if (!missing)
+        return true;
+    CLEANUP(collector_client_deinit) struct collector_client collector;
+    AUTO_ERROR struct error *error = get_collector(&collector);
+
+    return !error && !collector.child;
+}
+
+static struct error *attach(const struct keeper *keeper, struct collector_request *request,
+                            uint64_t duration_ns, int line_fd, int capture_fd)
+{
+    CLEANUP(collector_client_deinit) struct collector_client collector;
+    struct collector_reply reply;
+    char name[SOCKET_NAME_BYTES];
+    AUTO_CLOSE int listener_fd = -1;
+
+    agent_environment_advise(request);
+    /* No agent is told of the socket or the token, but the collector listens all the same. */
+    struct error *error = get_collector(&collector) ?: socket_listen(name, &listener_fd)
+                              ?: random_hex(sizeof(request->token), request->token)
+                              ?: collector_client_start(&collector, request, capture_fd,
+                                                        listener_fd, "the capture", &reply);
+
+    if (error)
+        return error;
+    attend(keeper, line_fd, collector.control_fd, (int)(duration_ns / MILLISECOND));
+    return collector_client_stop(&collector, has_job_ended(keeper, 0), "the capture", &reply);
+}
+
+static void record(const struct keeper *keeper, struct capture_order *order, int line_fd)
+{
+    struct collector_request request = {
+        .level =
+            order->host_level < LEVEL_LIGHT ? LEVEL_LIGHT : min_u64(order->host_level, LEVEL_FULL),
+        .samples_densely = order->python_level > 0,
+        .scope = {SCOPE_PROCESS, 1, {(uint32_t)keeper->job}},
+    };
+
+    capture_order_limit(order, &limits, &request);
+    if (keeper->can_attach) {
+        AUTO_CLOSE int capture_fd = memfd_create("capture", MFD_CLOEXEC);
+        struct error *error =
+            capture_fd < 0 ? error_system(errno, "cannot make a file in memory")
+                           : attach(keeper, &request, order->duration_ns, line_fd, capture_fd);
+
+        capture_line_deliver(line_fd, error, capture_fd);
+    } else if (request.notice[0]) { /* the job's own recording has no place to say so */
+        capture_line_deliver(line_fd, error_new("%s", request.notice), -1);
+    } else if (socket_send(JOB_FD, order, sizeof(*order), &line_fd, 1)) {
+        attend(keeper, JOB_FD, -1, -1);
+        recv(JOB_FD, &(char){0}, 1, MSG_DONTWAIT);
+    }
+}
+
+/* A container may have no other user than root. */
+static bool shed_privileges(void)
+{
+    AUTO_ERROR struct error *error = child_shed_privileges(SERVER_USER);
+    cap_t none = cap_init();
+    bool has_shed =
+        !error || (cap_set_proc(none) == 0 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+                   prctl(PR_SET_PDEATHSIG, SIGKILL) == 0);
+
+    cap_free(none);
+    return has_shed;
+}
+
+static void replace_with_null(int fd)
+{
+    AUTO_CLOSE int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
+
+    if (dup2(null_fd, fd) < 0)
+        close(fd);
+}
+
+static bool start_server(struct keeper *keeper)
+{
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return false;
+    AUTO_CLOSE int ours = ends[0], theirs = ends[1];
+
+    keeper->server = fork();
+    if (keeper->server == 0) {
+        close(ours);
+        close(keeper->job_pidfd);
+        replace_with_null(JOB_FD);
+        _exit(!shed_privileges() ||
+              complain(profiler_service_run(keeper->listener_fd, theirs, &limits)));
+    }
+    if (keeper->server > 0)
+        keeper->channel_fd = take_fd(&ours);
+    return keeper->server > 0;
+}
+
+/* Returns when the job or the server has ended. */
+static void supply_recordings(const struct keeper *keeper)
+{
+    while (!has_job_ended(keeper, 0)) {
+        AUTO_CLOSE int line_fd = -1;
+        AUTO_ERROR struct error *error = capture_line_issue(keeper->channel_fd, &line_fd);
+        struct capture_order order;
+
+        if (error)
+            return;
+        attend(keeper, line_fd, -1, -1);
+        if (capture_line_read_order(line_fd, &order))
+            record(keeper, &order, line_fd);
+    }
+}
+
+static void stop_server(struct keeper *keeper)
+{
+    if (has_job_ended(keeper, 0)) /* the port is free at once, for the job's next run */
+        shutdown(keeper->listener_fd, SHUT_RDWR);
+    close_indirect(&keeper->channel_fd);
+    if (kill(keeper->server, SIGTERM) == 0)
+        TEMP_FAILURE_RETRY(waitpid(keeper->server, NULL, 0));
+}
+
+int serve_caller_command(int argc, char **argv)
+{
+    struct keeper keeper = {.job = socket_peer(JOB_FD).pid};
+
+    if (argc != 1 || keeper.job <= 0) {
+        complain(error_new("`" SERVE_CALLER_COMMAND "` is for stallplane.server.start to run"));
+        return EXIT_USAGE;
+    }
+    /* Not as the job's child, which it would wait for, signal and record. */
+    if (fork() != 0)
+        return EXIT_SUCCESS;
+    sigset_t none;
+
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    signal(SIGCHLD, SIG_DFL);
+    signal(SIGTERM, SIG_DFL);
+    signal(SIGXFSZ, SIG_IGN);
+    setsid();
+    keeper.listener_fd = fcntl(GIVEN_LISTENER_FD, F_DUPFD_CLOEXEC, 0);
+    replace_with_null(GIVEN_LISTENER_FD);
+    keeper.job_pidfd = (int)syscall(SYS_pidfd_open, keeper.job, 0);
+    keeper.can_attach = can_attach();
+    if (chdir("/") < 0 || !start_server(&keeper))
+        return EXIT_FAILURE;
+    socket_send(JOB_FD, &keeper.can_attach, sizeof(keeper.can_attach), NULL, 0);
+    do {
+        supply_recordings(&keeper);
+        stop_server(&keeper);
+    } while (!has_job_ended(&keeper, RESTART_PAUSE_MS) && start_server(&keeper));
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,109 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* What stallplane.client.trace runs. */
+#include <errno.h>
+#include <signal.h>
+#include <sys/prctl.h>
+
+#include "capture/run_directory.h"
+#include "cli/commands.h"
+#include "cli/publish.h"
+#include "cli/remote_commands.h"
+#include "export/event_file.h"
+#include "export/terminal.h"
+#include "remote/profiler_client.h"
+
+enum number {
+    DURATION_MS,
+    ATTEMPTS,
+    HOST_LEVEL,
+    PYTHON_LEVEL,
+    DEVICE_LEVEL,
+    DELAY_MS,
+    NUMBERS
+};
+
+#define FIRST_NUMBER 2
+#define FIRST_ADDRESS (FIRST_NUMBER + NUMBERS)
+
+static char unfinished_session[PATH_MAX];
+
+/* XProf would list an empty session as a run. */
+static void abandon(int signal_number)
+{
+    rmdir(unfinished_session);
+    _exit(128 + signal_number);
+}
+
+static bool parse_settings(int argc, char **argv, struct trace_settings *settings)
+{
+    uint64_t numbers[NUMBERS];
+
+    for (int i = 0; i < NUMBERS; i++)
+        if (argc <= FIRST_ADDRESS || !parse_unsigned(argv[FIRST_NUMBER + i], &numbers[i]) ||
+            numbers[i] > UINT32_MAX)
+            return false;
+    *settings = (struct trace_settings){
+        .session = unfinished_session,
+        .order = {numbers[DURATION_MS] * MILLISECOND, (uint32_t)numbers[HOST_LEVEL],
+                  (uint32_t)numbers[PYTHON_LEVEL], (uint32_t)numbers[DEVICE_LEVEL]},
+        .delay_ns = numbers[DELAY_MS] * MILLISECOND,
+        .attempts = numbers[ATTEMPTS],
+    };
+    return true;
+}
+
+static struct error *create_session(const char *logdir, char **session)
+{
+    struct error *error = run_create_session(logdir, session);
+
+    if (error)
+        return error;
+    if (!realpath(*session, unfinished_session))
+        return error_system(errno, "cannot find %s", *session);
+    signal(SIGINT, abandon);
+    signal(SIGTERM, abandon);
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    warn_of_logdir(logdir, stderr);
+    return NULL;
+}
+
+static struct error *announce(const char *given_logdir, char *session, bool has_captures)
+{
+    AUTO_FREE char *logdir = run_expand_logdir(given_logdir), *host = run_host_name();
+    AUTO_FREE char *word = run_path_for_shell(logdir);
+    struct error *error = event_file_ensure(logdir, host, clock_ns(CLOCK_REALTIME));
+
+    if (error || has_captures)
+        return error ?: publish_session(session, stderr);
+    print_line(stderr, "Open: xprof --logdir %s", word);
+    return NULL;
+}
+
+int trace_remote_command(int argc, char **argv)
+{
+    struct trace_settings settings;
+    AUTO_FREE char *session = NULL;
+
+    if (!parse_settings(argc, argv, &settings)) {
+        complain(error_new("`" TRACE_REMOTE_COMMAND "` is for stallplane.client.trace to run"));
+        return EXIT_USAGE;
+    }
+    if (complain(create_session(argv[1], &session)))
+        return EXIT_FAILURE;
+    size_t count = (size_t)(argc - FIRST_ADDRESS), failures = 0;
+    AUTO_FREE struct traced_server *servers = allocate(count, sizeof(*servers));
+    bool has_captures = false, are_all_taken = true;
+
+    for (size_t i = 0; i < count; i++)
+        servers[i].address = argv[FIRST_ADDRESS + i];
+    profiler_client_trace(&settings, servers, count);
+    for (size_t i = 0; i < count; i++) {
+        failures += complain(servers[i].error);
+        has_captures |= servers[i].gave_capture;
+        are_all_taken &= servers[i].is_taken;
+    }
+    if (failures < count)
+        return complain(announce(argv[1], session, has_captures));
+    rmdir(session);
+    return are_all_taken ? EXIT_SERVERS_TAKEN : EXIT_NO_SERVER_ANSWERED;
+}
