@@ -52,6 +52,7 @@ class Host:
     """Everything that is started in it ends with it. It has a /run of its own."""
 
     def __init__(self, first_pid):
+        self.first_pid = first_pid
         self.prefix = ["nsenter", f"--target={first_pid}", "--pid", "--net", "--mount"]
         self.started = []
 

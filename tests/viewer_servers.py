@@ -50,13 +50,13 @@ class Viewer:
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", self.port)) == 0
 
-    def get(self, route, **query):
+    def get(self, route, posted=None, **query):
         """None if the server fails to answer."""
         wait_until(self.is_up)
         words = urllib.parse.urlencode(query, errors="surrogateescape")
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         try:
-            with opener.open(f"http://127.0.0.1:{self.port}/data/{route}?{words}") as reply:
+            with opener.open(f"http://127.0.0.1:{self.port}/data/{route}?{words}", posted) as reply:
                 body = reply.read()
         except (urllib.error.HTTPError, ConnectionResetError):
             return None
