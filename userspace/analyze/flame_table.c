@@ -98,7 +98,7 @@ static const struct flame_stack *add_frames(struct flame_table *table,
         caller = flame_call(table, caller,
                             (struct flame_frame){
                                 *function ? function : "[unknown]", file, frame->line, .kind = kind,
-                                .is_users = kind == FLAME_PYTHON && frame->is_users});
+                                .is_users = file && kind == FLAME_PYTHON && frame->is_users});
     }
     return caller;
 }
