@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from harness import MS, ROOT, SANITIZED, STALLPLANE, ask_xprof, length, run
+from harness import MS, ROOT, SANITIZED, STALLPLANE, UNSANITIZED, ask_xprof, length, run
 from profiles import (
     EPOCH_US,
     fetch,
@@ -570,7 +570,7 @@ def test_memory_does_not_grow_with_the_file(tmp_path, steps, padding, limit):
     operator = json.dumps(span("cpu_op", "aten::mm", 0, 50, padding="x" * padding))
     templates = [operator, json.dumps(launch(10, -1)), json.dumps(kernel(20, 5, -1))]
     with subprocess.Popen(
-        [STALLPLANE, "import", "-", "-o", tmp_path],
+        [UNSANITIZED, "import", "-", "-o", tmp_path],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from harness import MS, ROOT, SANITIZED, SCHEMA, STALLPLANE, length, report_of, run
+from harness import MS, ROOT, SANITIZED, SCHEMA, STALLPLANE, UNSANITIZED, length, report_of, run
 from rank_captures import Job, Work
 
 TRACES = ROOT.parent / "shared/gpu-traces"
@@ -378,11 +378,11 @@ def test_a_hang_is_shown_with_its_host(tmp_path):
 def test_hundreds_of_captures_take_one_screen_and_little_memory(tmp_path):
     Job(slow(217, loader=60), ranks=400, prefix="\\x1b[2J" + "node-" * 9).write(tmp_path)
     limits = "ulimit -v 65536; ulimit -Sn 64"
-    text = run("sh", "-c", f'{limits}; exec "$@"', "-", STALLPLANE, "report", tmp_path).stdout
+    text = run("sh", "-c", f'{limits}; exec "$@"', "-", UNSANITIZED, "report", tmp_path).stdout
     assert len(text.splitlines()) < 40 and "\x1b" not in text
     assert "waits for rank 217 on" in text and "and 392 more" in text
     assert max(map(len, text[: text.index("Open:")].splitlines())) <= 80
-    done = run("sh", "-c", f'{limits}; exec "$@"', "-", STALLPLANE, "report", "--json", tmp_path)
+    done = run("sh", "-c", f'{limits}; exec "$@"', "-", UNSANITIZED, "report", "--json", tmp_path)
     assert set(stragglers(json.loads(done.stdout)).values()) == {(217, "network")}
 
 

@@ -56,6 +56,7 @@ static void collect_record(void *context, const struct record *record)
     struct activity *activity = &summary->activity;
     size_t bucket = (record->time_ns - activity->period.start_ns) / activity->bucket_ns;
 
+    capacity_note(&summary->capacity, summary->model, record);
     activity->events_before[bucket + 1] += events[record->kind];
     if (record->kind == RECORD_START && record->start.steps && !summary->picks_steps) {
         struct step_numbers wanted;
@@ -295,6 +296,7 @@ struct error *summary_init_among(struct summary *summary, struct capture_reader 
 
     *summary = (struct summary){
         .analysis = analysis_create(collect_step, summary),
+        .capacity = {reader},
         .ranks = ranks,
         .capture = capture,
         .picks_steps = wanted,

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analyze/analysis.h"
+#include "analyze/capacity.h"
 #include "analyze/hangs.h"
 #include "analyze/ranks.h"
 #include "capture/reader.h"
@@ -36,6 +37,7 @@ struct summary {
     struct period period;      /* of the steps that were picked, or else the recording */
     VECTOR(struct load) loads;
     struct activity activity;
+    struct capacity capacity;
     char *no_gpu_reason; /* NULL if GPU work was recorded */
     VECTOR(char *) warnings;
     const struct rank_set *ranks; /* own_ranks, unless it is one of many captures */

@@ -4,6 +4,10 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/allowance.h"
+
+_Thread_local uint64_t bytes_requested;
+
 void out_of_memory(void)
 {
     fputs("stallplane: out of memory\n", stderr);
@@ -16,6 +20,7 @@ void *allocate(size_t count, size_t size)
 
     if (!memory)
         out_of_memory();
+    bytes_requested += count * size;
     return memory;
 }
 
@@ -24,6 +29,7 @@ void *reallocate(void *memory, size_t count, size_t size)
     memory = reallocarray(memory, count ? count : 1, size);
     if (!memory)
         out_of_memory();
+    bytes_requested += count * size;
     return memory;
 }
 

@@ -70,8 +70,12 @@ bool chunk_init(struct chunk *chunk, int fd, const struct chunk_entry *entry)
         return false;
 
     chunk->records = cursor_over(chunk->raw, raw_bytes);
-    for (uint64_t left = cursor_varint(&chunk->records); left && !chunk->records.failed; left--)
+    for (uint64_t left = cursor_varint(&chunk->records); left && !chunk->records.failed; left--) {
+        const uint8_t *start = chunk->records.at;
+
         vector_push(&chunk->strings, cursor_string(&chunk->records));
+        chunk->records.failed |= chunk->records.at - start > CAPTURE_MAX_STRING_BYTES;
+    }
     return !chunk->records.failed;
 }
 

@@ -6,17 +6,27 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "base/allowance.h"
 #include "base/files.h"
 #include "base/progress.h"
+#include "base/units.h"
 #include "capture/chunk.h"
 #include "capture/text_form.h"
 
 /* Chunks overlap where a source delivered late. Real captures stay far below this. */
 #define MAX_OPEN_CHUNKS 256
+/* Real captures inflate about fourfold, and our writer packs even zeros less well than this. */
+#define MAX_INFLATION 256
+#define FREE_INFLATION_BYTES (16 << 20)
+/* What a reading may keep. A real record takes several bytes of the file, and 200 or so to hold. */
+#define FREE_MEMORY_BYTES (256 << 20)
+#define MEMORY_PER_FILE_BYTE 128
 
 struct capture_reader {
     int fd;
     char *path;
+    uint64_t size_bytes;
+    struct error *refusal;    /* only during a reading */
     struct chunk_index index; /* sorted by first time */
 };
 
@@ -66,6 +76,15 @@ static struct error *check_header(struct capture_reader *reader)
     return NULL;
 }
 
+static bool is_bomb(const struct capture_reader *reader)
+{
+    uint64_t raw_bytes = 0;
+
+    vector_for_each (entry, &reader->index.entries)
+        raw_bytes += entry->header.raw_bytes;
+    return raw_bytes > FREE_INFLATION_BYTES + MAX_INFLATION * reader->size_bytes;
+}
+
 struct error *capture_open(const char *path, struct capture_reader **out)
 {
     AUTO_CAPTURE struct capture_reader *reader = allocate(1, sizeof(*reader));
@@ -81,7 +100,12 @@ struct error *capture_open(const char *path, struct capture_reader **out)
     if (fstat(reader->fd, &status) < 0)
         return error_system(errno, "cannot read %s", path);
 
-    chunk_index_scan(reader->fd, (uint64_t)status.st_size, &reader->index);
+    reader->size_bytes = (uint64_t)status.st_size;
+    chunk_index_scan(reader->fd, reader->size_bytes, &reader->index);
+    if (is_bomb(reader))
+        return error_new("%s: it would inflate to more than %d times its size, so this is not a "
+                         "capture that stallplane wrote",
+                         path, MAX_INFLATION);
     if (!reader->index.entries.count)
         return error_new("%s: the capture holds no records: it was cut off at its start "
                          "(copy it again, or record again)",
@@ -97,6 +121,20 @@ void capture_close(struct capture_reader *reader)
     vector_deinit(&reader->index.entries);
     free(reader->path);
     free(reader);
+}
+
+void capture_refuse(struct capture_reader *reader, const char *limit, const char *of_what)
+{
+    if (!reader->refusal)
+        reader->refusal =
+            error_new("%s: it needs more than %s %s, the limit for a capture of %s "
+                      "(if stallplane wrote it, record for a shorter time, or fewer processes)",
+                      reader->path, limit, of_what, format_size(reader->size_bytes).text);
+}
+
+uint64_t capture_size_bytes(const struct capture_reader *reader)
+{
+    return reader->size_bytes;
 }
 
 struct period capture_period(const struct capture_reader *reader)
@@ -151,8 +189,10 @@ struct error *capture_read(struct capture_reader *reader, record_sink *sink, voi
     const struct chunk_entry *end = next + reader->index.entries.count;
     uint64_t last_ns = next->header.first_ns;
     AUTO_PROGRESS struct progress progress = {"Reading", reader->path, reader->index.entries.count};
+    struct memory_allowance allowance =
+        memory_allowance_of(FREE_MEMORY_BYTES + MEMORY_PER_FILE_BYTE * reader->size_bytes);
 
-    while (next < end || merge.open.count) {
+    while ((next < end || merge.open.count) && !reader->refusal) {
         struct chunk *earliest = merge_earliest(&merge);
 
         if (earliest && (next == end || earliest->record.time_ns <= next->header.first_ns)) {
@@ -167,9 +207,11 @@ struct error *capture_read(struct capture_reader *reader, record_sink *sink, voi
                              "that stallplane wrote",
                              reader->path, MAX_OPEN_CHUNKS);
         }
+        if (memory_allowance_is_spent(&allowance))
+            capture_refuse(reader, format_size(allowance.size_bytes).text, "of memory");
     }
-    if (merge.damaged)
+    if (merge.damaged && !reader->refusal)
         sink(context,
              &(struct record){RECORD_LOSS, last_ns, .loss = {LOSS_DAMAGED_CHUNKS, merge.damaged}});
-    return NULL;
+    return take(reader->refusal);
 }

@@ -16,6 +16,9 @@ DEFINE_GUARD(struct capture_reader *, capture_close)
 /* From the first record to the last. */
 struct period capture_period(const struct capture_reader *reader);
 
+/* Of the binary form, when it was opened. */
+uint64_t capture_size_bytes(const struct capture_reader *reader);
+
 typedef void record_sink(void *context, const struct record *record);
 
 /*
@@ -24,3 +27,6 @@ typedef void record_sink(void *context, const struct record *record);
  */
 MUST_CHECK struct error *capture_read(struct capture_reader *reader, record_sink *sink,
                                       void *context);
+
+/* For a sink to call: it gets no more records, and capture_read says which limit was passed. */
+void capture_refuse(struct capture_reader *reader, const char *limit, const char *of_what);

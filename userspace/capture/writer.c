@@ -13,7 +13,7 @@
 
 #define FRAMING_MAX_BYTES ((size_t)1 + 2 + VARINT_MAX_BYTES) /* kind, size, time */
 /* More than any one record can add to a chunk, with its strings. */
-#define RECORD_MAX_BYTES ((size_t)8 * CAPTURE_MAX_STRING_BYTES)
+#define RECORD_MAX_BYTES ((size_t)9 * CAPTURE_MAX_STRING_BYTES)
 
 /* A chunk is compressed once a second, with cold caches, so small tables are the faster. */
 #define WINDOW_BITS 13
@@ -22,9 +22,8 @@
 /* Of a size limit: an eighth is kept for the threads' last sums, and this for the last words. */
 #define SUMS_RESERVE_BYTES (4 << 20)
 #define LAST_RESERVE_BYTES 4096
-#define CHUNK_OVERHEAD_BYTES                                                                       \
-    1024 /* its header, and what zlib adds to bytes that it cannot pack                            \
-          */
+/* Its header, and what zlib adds to bytes that it cannot pack. */
+#define CHUNK_OVERHEAD_BYTES 1024
 
 /* A record whose fields are encoded, but whose time cannot be until the chunk is sorted. */
 struct pending_record {

@@ -1,0 +1,26 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Limits on the tables that are searched or swept, so that a small forged capture cannot take
+ * hours. They grow with the file at a rate that no recording reaches. docs/faults.md lists them.
+ */
+#pragma once
+
+#include "capture/reader.h"
+#include "model/model.h"
+
+struct capacity {
+    struct capture_reader *reader;
+    uint64_t records;
+};
+
+/* Ends the reading with an error if a limit has been passed. */
+void capacity_check(struct capture_reader *reader, const struct model *model,
+                    const struct record *record);
+
+/* Call it for each record of the reading. */
+static inline void capacity_note(struct capacity *capacity, const struct model *model,
+                                 const struct record *record)
+{
+    if (++capacity->records % 1024 == 0 || record->kind == RECORD_SYSCALL_SUM)
+        capacity_check(capacity->reader, model, record);
+}
