@@ -15,6 +15,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import time
 
 HERE = pathlib.Path(__file__).resolve().parent
 NAMES = sorted(source.stem for source in HERE.glob("*.c"))
@@ -62,13 +63,13 @@ def cpu_seconds(pid):
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
-def fuzz(build, name, seconds):
-    """Counts CPU time, so that a run on a busy machine is worth as much as any other."""
+def fuzz(build, name, seconds, by_clock):
+    """Counts CPU time unless told not to, so that a busy machine's run is worth as much."""
     work = build / "runs" / name
     command = command_for(build, name, work, "-print_final_stats=1")
     with open(work / "log", "w") as log, subprocess.Popen(command, stderr=log) as fuzzer:
-        used = 0
-        while used < seconds:
+        used, start = 0, time.monotonic()
+        while (time.monotonic() - start if by_clock else used) < seconds:
             try:
                 fuzzer.wait(1)
             except subprocess.TimeoutExpired:
@@ -88,10 +89,12 @@ def main():
     parser.add_argument("build", type=pathlib.Path, help=argparse.SUPPRESS)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(NAMES)}")
     parser.add_argument("--seconds", type=int, default=600, help="of CPU time for each (600)")
+    parser.add_argument("--by-clock", action="store_true", help="count elapsed time instead")
     options = parser.parse_intermixed_args()
     if unknown := set(options.names) - set(NAMES):
         parser.error(f"no such target: {', '.join(unknown)}")
-    passed = [fuzz(options.build, name, options.seconds) for name in options.names or NAMES]
+    names = options.names or NAMES
+    passed = [fuzz(options.build, name, options.seconds, options.by_clock) for name in names]
     return 0 if all(passed) else 1
 
 
