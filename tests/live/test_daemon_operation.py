@@ -1,0 +1,156 @@
+"""The daemon as an operator meets it: settings, retention, a full disk, kills and its log."""
+
+import datetime
+import os
+import pathlib
+import shutil
+import signal
+import subprocess
+
+import pytest
+
+from daemons import PACED_JOB, Daemon, daemon_on_own_host, own_host, start_paced_job
+from harness import STALLPLANE, Recording, needs_root, wait_until
+from loaded_probes import assert_unloaded, probes_of
+
+pytestmark = [needs_root, pytest.mark.patient]
+EAGER = "[policy]\nlook = 1s\nevery = 2s\nbudget = 100%\n"
+
+
+def contents(directory):
+    return {path: path.read_bytes() for path in directory.rglob("*") if path.is_file()}
+
+
+def collectors_of(daemon):
+    return [pid for pid in daemon.processes() if probes_of(pid)]
+
+
+def test_a_reload_takes_all_of_a_right_file_and_none_of_a_wrong_one(tmp_path):
+    with daemon_on_own_host(tmp_path, settings="[daemon]\nmetrics = 9464\n") as daemon:
+        daemon.reload("[daemon]\nmetrics = 9465\n[policy]\nlook = soon\n")
+        daemon.await_log(f"{daemon.config}:4: look must be")
+        assert "\nstallplane_config_stale 1\n" in daemon.host.get("127.0.0.1:9464", "/metrics")
+
+        daemon.reload("[daemon]\nmetrics = 9465\nsocket = /run/other.sock\n")
+        daemon.await_log("reloaded the settings")
+        assert "socket stays /run/stallplane/daemon.sock until" in daemon.log
+        assert "\nstallplane_config_stale 0\n" in daemon.host.get("127.0.0.1:9465", "/metrics")
+
+        second = daemon.host.run(STALLPLANE, "daemon", "--state-dir", daemon.state, status=1)
+        assert "another daemon is using" in second.stderr
+
+
+def test_runs_go_by_age_and_by_size_and_other_files_stay(tmp_path):
+    runs = tmp_path / "state/runs"
+
+    def store(hours, suffix=""):
+        then = datetime.datetime.now(datetime.UTC) - datetime.timedelta(hours=hours)
+        run = runs / f"{then:%Y%m%dT%H%M%SZ}-hang-7{suffix}"
+        run.mkdir(parents=True)
+        (run / "data").write_bytes(os.urandom(1 << 20))
+        return run
+
+    old, *young = (store(hours) for hours in (200, 3, 2, 1))
+    kept = store(300, "-keep")
+    (old / "link").symlink_to(kept)
+    with daemon_on_own_host(tmp_path) as daemon:
+        assert f"deleted {old}: older than max_age" in daemon.log
+        assert set(runs.iterdir()) == {*young, kept}
+        daemon.reload("[runs]\nmax_size = 2500K\n")
+        daemon.await_log("reloaded")
+        assert set(runs.iterdir()) == {*young[1:], kept}
+        daemon.reload("[runs]\nmax_size = 1K\n")
+        daemon.await_log("reloaded", 2)
+        assert set(runs.iterdir()) == {young[-1], kept}
+    assert (kept / "data").exists()
+
+
+def test_kill_9_harms_no_job_and_no_earlier_run_and_leaves_no_probe(tmp_path):
+    with own_host() as host:
+        daemon = Daemon(host, tmp_path, settings=EAGER)
+        job = start_paced_job(host)
+        earlier = daemon.await_run("new_job").logdir
+        before = contents(earlier)
+        wait_until(lambda: len(collectors_of(daemon)) == 2)
+        probes = set().union(*map(probes_of, daemon.processes()))
+        daemon.signal(signal.SIGKILL)
+        assert_unloaded(probes)
+
+        draft = daemon.state / ".drafts" / earlier.name
+        draft.mkdir(parents=True, exist_ok=True)
+        daemon = Daemon(host, tmp_path, settings=EAGER)
+        assert not draft.exists()
+        daemon.await_log("; saved ")
+        daemon.stop()
+        assert contents(earlier) == before
+        assert all(run.report["complete"] and run.steps for run in daemon.runs())
+        job.stdin.close()
+        assert job.wait() == 0
+
+
+def test_a_full_disk_costs_no_earlier_run_and_no_verdict(tmp_path):
+    with own_host() as host:
+        (tmp_path / "state").mkdir()
+        host.run("mount", "-t", "tmpfs", "-o", "size=8m", "-", tmp_path / "state")
+        daemon = Daemon(host, tmp_path, "--metrics", "9464", settings=EAGER)
+        state = pathlib.Path(f"/proc/{daemon.process.outer_pid}/root{daemon.state}")
+        job = start_paced_job(host)
+        daemon.await_log("; saved ")
+        earlier = next((state / "runs").iterdir())
+        before = contents(earlier)
+
+        with pytest.raises(OSError, match="No space left"):
+            (state / "filler").write_bytes(bytes(8 << 20))
+        job.stdin.write("slow\n")
+        daemon.await_log("cannot save the run of paced_job.py")
+        daemon.await_log(job.peer)
+        assert "No space left" in daemon.log
+        assert contents(earlier) == before
+        assert daemon.metric("failed_runs_total") >= 1
+
+        (state / "filler").unlink()
+        daemon.await_log("; saved ", daemon.log.count("; saved ") + 1)
+        shutil.copytree(state / "runs", tmp_path / "copy")
+        assert all(Recording(run).report["complete"] for run in (tmp_path / "copy").iterdir())
+        daemon.stop()
+
+
+def test_a_watch_that_is_killed_starts_again(tmp_path):
+    with daemon_on_own_host(tmp_path) as daemon:
+        os.kill(*collectors_of(daemon), signal.SIGKILL)
+        daemon.await_log("the watch starts again in 1 s")
+        daemon.await_log("watching this host", 2)
+        start_paced_job(daemon.host)
+        daemon.await_log("began training")
+    assert daemon.runs("new_job"), "it saves the run in hand before it stops"
+
+
+def test_the_journal_gets_one_line_for_each_event_with_its_priority(tmp_path):
+    script = os.fsdecode(bytes(tmp_path) + b"/a\n<0>\x1b[2J\xff.py")
+    shutil.copy(PACED_JOB, script)
+    as_service = "sh", "-c", 'JOURNAL_STREAM=$(stat -Lc %d:%i /proc/$$/fd/2) exec "$@"', "-"
+    with daemon_on_own_host(tmp_path, prefix=as_service) as daemon:
+        start_paced_job(daemon.host, script)
+        daemon.await_log("is training")
+    assert "\x1b" not in daemon.log and "\\xff.py" in daemon.log_path.read_text()
+    assert {line[:3] for line in daemon.log.splitlines()} <= {"<4>", "<5>", "<6>"}
+
+
+def test_without_privileges_it_says_what_it_needs(tmp_path):
+    with own_host() as host:
+        bare = "setpriv", "--bounding-set=-all", "--inh-caps=-all"
+        done = host.run(*bare, STALLPLANE, "daemon", "--state-dir", tmp_path, status=1)
+    assert "cannot watch this host" in done.stderr and "CAP_BPF" in done.stderr
+
+
+@pytest.mark.thorough
+def test_the_history_keeps_to_its_age(tmp_path):
+    with daemon_on_own_host(tmp_path, settings="[history]\nmax_age = 10s\n") as daemon:
+        start_paced_job(daemon.host)
+        history = daemon.state / "history"
+        wait_until(lambda: any(history.iterdir()))
+        oldest = min(history.iterdir())
+        wait_until(lambda: not oldest.exists())
+        daemon.host.run(STALLPLANE, "snapshot", "-o", tmp_path / "logs", stdin=subprocess.DEVNULL)
+    steps = Recording(tmp_path / "logs").steps
+    assert 8e9 < steps[-1]["end_ns"] - steps[0]["start_ns"] < 15e9
