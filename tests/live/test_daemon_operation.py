@@ -104,7 +104,7 @@ def test_a_full_disk_costs_no_earlier_run_and_no_verdict(tmp_path):
         job.stdin.write("slow\n")
         daemon.await_log("cannot save the run of paced_job.py")
         daemon.await_log(job.peer)
-        assert "No space left" in daemon.log
+        assert "No space left on device (make room, or lower max_size in [runs])\n" in daemon.log
         assert contents(earlier) == before
         assert daemon.metric("failed_runs_total") >= 1
 
@@ -126,13 +126,16 @@ def test_a_watch_that_is_killed_starts_again(tmp_path):
 
 
 def test_the_journal_gets_one_line_for_each_event_with_its_priority(tmp_path):
-    script = os.fsdecode(bytes(tmp_path) + b"/a\n<0>\x1b[2J\xff.py")
+    script = os.fsdecode(bytes(tmp_path) + b"/a\r<0>\x1b[2J\xff.py")
     shutil.copy(PACED_JOB, script)
     as_service = "sh", "-c", 'JOURNAL_STREAM=$(stat -Lc %d:%i /proc/$$/fd/2) exec "$@"', "-"
     with daemon_on_own_host(tmp_path, prefix=as_service) as daemon:
         start_paced_job(daemon.host, script)
         daemon.await_log("is training")
-    assert "\x1b" not in daemon.log and "\\xff.py" in daemon.log_path.read_text()
+    assert (
+        not {0x1B, 0x0D} & set(daemon.log_path.read_bytes())
+        and "\\xff.py" in daemon.log_path.read_text()
+    )
     assert {line[:3] for line in daemon.log.splitlines()} <= {"<4>", "<5>", "<6>"}
 
 

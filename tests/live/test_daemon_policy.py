@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from daemons import daemon_on_own_host, start_changing_job, start_paced_job
+from daemons import Daemon, daemon_on_own_host, start_changing_job, start_paced_job
 from harness import MS, STALLPLANE, WORKLOADS, Recording, ask_xprof, length, needs_root, thorough
 
 pytestmark = [needs_root, pytest.mark.patient]
@@ -96,10 +96,10 @@ def test_the_schedule_comes_round_for_a_job_that_was_there_first(tmp_path):
     with daemon_on_own_host(tmp_path / "first") as first:
         first.stop()
         job = start_paced_job(first.host)
-        daemon = type(first)(first.host, tmp_path, settings=policy(first_steps=0, every="3s"))
+        daemon = Daemon(first.host, tmp_path, settings=policy(first_steps=0, every="3s"))
         run = daemon.await_run("schedule", 2)
         assert run.report["loops"][0]["pid"] == job.inner_pid
-        assert ask_xprof(run.xspace, "overview_page")["overview_page"]
+        assert len(ask_xprof(run.xspace, "input")["input"]) == len(run.steps)
         daemon.stop()
 
 
@@ -133,6 +133,7 @@ def test_a_job_in_an_overlay_has_each_step_counted_once(tmp_path):
         assert 2 * 90 <= daemon.metric("step_duration_seconds_count") <= 2 * 100
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize(
     ("script", "cause"),
     [

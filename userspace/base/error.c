@@ -52,7 +52,15 @@ struct error *error_remedy(struct error *error, const char *remedy)
         return NULL;
     AUTO_FREE char *cause = error->message;
     error->message = format_string("%s (%s)", cause, remedy);
+    error->remedy_bytes = strlen(error->message) - strlen(cause);
     return error;
+}
+
+struct error *error_other_remedy(struct error *error, const char *remedy)
+{
+    if (error && error->remedy_bytes <= strlen(error->message))
+        error->message[strlen(error->message) - error->remedy_bytes] = '\0';
+    return error_remedy(error, remedy);
 }
 
 void error_destroy(struct error *error)

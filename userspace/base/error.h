@@ -11,7 +11,8 @@
 
 struct error {
     char *message;
-    int errnum; /* 0 if no system call failed */
+    int errnum;          /* 0 if no system call failed */
+    size_t remedy_bytes; /* at the end of the message */
 };
 
 #define ERROR_CONSTRUCTOR MUST_CHECK __attribute__((returns_nonnull))
@@ -25,6 +26,8 @@ ERROR_CONSTRUCTOR PRINTF_LIKE(2, 3) struct error *error_system(int errnum, const
 MUST_CHECK PRINTF_LIKE(2, 3) struct error *error_context(struct error *error, const char *format,
                                                          ...);
 MUST_CHECK struct error *error_remedy(struct error *error, const char *remedy);
+/* For a caller whose user cannot follow the remedy that it has. Passes NULL through. */
+MUST_CHECK struct error *error_other_remedy(struct error *error, const char *remedy);
 
 void error_destroy(struct error *error);
 DEFINE_GUARD(struct error *, error_destroy)

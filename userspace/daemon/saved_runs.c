@@ -38,10 +38,18 @@ char *saved_run_draft_path(const char *state_directory, const char *name)
     return format_string("%s/" DRAFTS "/%s", state_directory, name);
 }
 
+struct error *state_directory_error(struct error *error)
+{
+    bool is_full = error && (error->errnum == ENOSPC || error->errnum == EDQUOT);
+
+    return error_other_remedy(error, is_full ? "make room, or lower max_size in [runs]"
+                                             : "choose a state_dir that the daemon can write to");
+}
+
 struct error *saved_runs_open(const char *state_directory, int *lock_fd)
 {
     AUTO_FREE char *runs = saved_run_path(state_directory, "");
-    struct error *error = make_directories(state_directory);
+    struct error *error = state_directory_error(make_directories(state_directory));
 
     if (error)
         return error;
@@ -53,7 +61,7 @@ struct error *saved_runs_open(const char *state_directory, int *lock_fd)
         return error_new("another daemon is using %s (stop it, or give this one a --state-dir)",
                          state_directory);
     if (mkdir(runs, S_IRWXU) < 0 && errno != EEXIST)
-        return output_error(errno, "create", runs);
+        return state_directory_error(output_error(errno, "create", runs));
     *lock_fd = take_fd(&fd);
     return NULL;
 }

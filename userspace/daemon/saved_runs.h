@@ -24,3 +24,6 @@ MUST_CHECK struct error *saved_run_commit(const char *state_directory, const cha
 
 /* Call it while no run is being written. Deletes drafts too. Returns the size of what is left. */
 uint64_t saved_runs_prune(const struct storage_settings *settings);
+
+/* Gives a failure to write there the remedy that suits a daemon. Passes NULL through. */
+MUST_CHECK struct error *state_directory_error(struct error *error);

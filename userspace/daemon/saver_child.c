@@ -172,7 +172,7 @@ static struct error *save_run(struct save *save, struct save_outcome *outcome)
     AUTO_FREE char *headline = verdict_headline(&save->summary);
 
     snprintf(outcome->headline, sizeof(outcome->headline), "%s", headline);
-    return store(save);
+    return state_directory_error(store(save));
 }
 
 int saver_command(int argc, char **argv)

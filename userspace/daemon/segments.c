@@ -7,6 +7,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
+#include "daemon/saved_runs.h"
 
 #define DIRECTORY "history"
 #define SUFFIX ".segment"
@@ -26,7 +27,7 @@ struct error *segments_init(struct segments *segments, const struct storage_sett
     AUTO_CLOSEDIR DIR *directory = opendir(path);
 
     if (!directory)
-        return output_error(errno, "create", path);
+        return state_directory_error(output_error(errno, "create", path));
     for (const struct dirent *entry; (entry = readdir(directory));)
         if (ends_with(entry->d_name, SUFFIX))
             unlinkat(dirfd(directory), entry->d_name, 0);

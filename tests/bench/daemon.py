@@ -1,0 +1,111 @@
+"""What the daemon costs beside the healthy PyTorch job, with its default settings."""
+
+import contextlib
+import os
+import pathlib
+import re
+import signal
+import sys
+import tempfile
+import threading
+import time
+from typing import NamedTuple
+
+from measuring import ROOT, WORKLOADS, judge
+
+sys.path.append(str(ROOT / "tests"))
+from daemons import Daemon, children_of, daemon_on_own_host
+
+PERIOD_S = 600  # of the schedule
+SCRAPE_S = 15
+STEADY_SCRAPES = 3
+MIB = 1 << 20
+
+
+class Spent(NamedTuple):
+    wall_s: float
+    job_s: float
+    daemon_s: float
+    probes_s: float
+
+    def since(self, before: "Spent") -> "Spent":
+        return Spent(*(now - then for now, then in zip(self, before, strict=True)))
+
+
+def cpu_seconds(pid: int) -> float:
+    """Of a process and of its children, living or ended, by the kernel's count."""
+    fields = pathlib.Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    ended_s = (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
+    return ended_s + sum(time.clock_gettime(~each << 3 | 2) for each in [pid, *children_of(pid)])
+
+
+def spent(daemon: Daemon, job_pid: int) -> Spent:
+    probes_s = daemon.metric("probe_cpu_seconds_total")
+    return Spent(
+        time.monotonic(), cpu_seconds(job_pid), cpu_seconds(daemon.process.outer_pid), probes_s
+    )
+
+
+def memory_bytes(pid: int) -> int:
+    """Its share of the pages that it maps, with its BPF objects and its files in memory."""
+    process, total = pathlib.Path(f"/proc/{pid}"), 0
+    with contextlib.suppress(OSError, TypeError):  # it has ended meanwhile
+        total += 1024 * int(re.search(r"Pss:\s+(\d+)", (process / "smaps_rollup").read_text())[1])
+        for fd in (process / "fd").iterdir():
+            if (target := os.readlink(fd)).startswith("anon_inode:bpf"):
+                locked = re.search(r"memlock:\s+(\d+)", (process / "fdinfo" / fd.name).read_text())
+                total += int(locked[1]) if locked else 0
+            elif target.startswith("/memfd:"):
+                total += 512 * fd.stat().st_blocks
+    return total
+
+
+def sample_memory(daemon: Daemon, samples: list[int], has_ended: threading.Event) -> None:
+    while not has_ended.wait(0.02):
+        samples.append(sum(map(memory_bytes, daemon.processes())))
+
+
+def measure_daemon(daemon: Daemon) -> tuple[Spent, Spent, int]:
+    """Returns the cost of a job's first look, that of the time after it, and the most memory."""
+    job = daemon.host.start(sys.executable, WORKLOADS / "torch_healthy.py", "--steps=1000000")
+    samples: list[int] = []
+    has_ended = threading.Event()
+    sampler = threading.Thread(target=sample_memory, args=(daemon, samples, has_ended), daemon=True)
+    sampler.start()
+    # From before the look, so this also has the cost of finding the job and its libraries.
+    before = spent(daemon, job.outer_pid)
+    daemon.await_log("; saved ")
+    has_ended.set()
+    sampler.join()
+    looked = spent(daemon, job.outer_pid)
+    for _ in range(STEADY_SCRAPES):
+        time.sleep(SCRAPE_S)
+        steady = spent(daemon, job.outer_pid).since(looked)
+    if len(daemon.runs()) != 1 or daemon.log.count("looking closer") != 1:
+        sys.exit(f"the job was not steady, so the machine is not quiet:\n{daemon.log}")
+    os.kill(job.outer_pid, signal.SIGKILL)
+    return looked.since(before), steady, max(samples)
+
+
+def print_daemon(build: pathlib.Path) -> bool:
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        daemon_on_own_host(
+            pathlib.Path(scratch), "--metrics", "9464", binary=build / "stallplane"
+        ) as daemon,
+    ):
+        look, steady, peak_bytes = measure_daemon(daemon)
+        steady_bytes = sum(map(memory_bytes, daemon.processes()))
+    rounds = (PERIOD_S - look.wall_s) / steady.wall_s
+    cost_s = look.daemon_s + look.probes_s + rounds * (steady.daemon_s + steady.probes_s)
+    share = cost_s / (PERIOD_S * steady.job_s / steady.wall_s)
+
+    print("\nThe daemon, beside the healthy PyTorch job (the probes' part is an estimate)")
+    for name, part in ("finding it, a look and its run", look), ("watching", steady):
+        print(
+            f"  {name}: {1000 * part.daemon_s:.0f} ms, and {1000 * part.probes_s:.0f} ms "
+            f"in probes, in {part.wall_s:.0f} s"
+        )
+    memory = f"  memory: {steady_bytes / MIB:.0f} MiB, and at most {peak_bytes / MIB:.0f} MiB"
+    is_cheap = judge(f"  over its schedule: {share:.2%} of the job's CPU", "0.3%", share <= 0.003)
+    return judge(memory, "64 MiB", peak_bytes <= 64 * MIB) and is_cheap
