@@ -1,6 +1,7 @@
 """Kills, stops, overflows, scribbles and a jumping clock; docs/faults.md says what must hold."""
 
 import contextlib
+import ctypes
 import os
 import pathlib
 import random
@@ -34,6 +35,7 @@ from loaded_probes import assert_unloaded, is_loaded, probes_of
 pytestmark = [needs_root, pytest.mark.patient]
 JOB = sys.executable, "-I", "-S", ROOT / "tests/programs/faulty_job.py", BUILD / "libstallplane.so"
 JOBS_STATUS = 7
+PTRACE_ATTACH = 16
 VICTIMS = ["record", "collector", "both"]
 
 
@@ -174,6 +176,34 @@ def test_a_stopped_collector_never_holds_the_job_and_each_dropped_mark_is_counte
     lost = recording.report["lost"]["agent_ring_full"]
     assert lost > 0 and len(recording.records("mark")) + lost == 10_000
     assert tracer.returncode == JOBS_STATUS and recording.report["complete"]
+
+
+def test_a_collector_that_is_still_stopped_at_the_end_is_woken(tmp_path):
+    with Tracer(tmp_path) as tracer:
+        assert tracer.job_has_started()
+        tracer.ask("steps 3")
+        os.kill(collector_of(tracer), signal.SIGSTOP)
+        tracer.ask("steps 3")
+        tracer.finish()
+    recording = Recording(tmp_path)
+    assert tracer.returncode == JOBS_STATUS and recording.report["complete"]
+    assert len(recording.steps) == 6
+
+
+@pytest.mark.thorough
+def test_a_collector_that_cannot_be_woken_is_given_up(tmp_path):
+    with Tracer(tmp_path) as tracer:
+        assert tracer.job_has_started()
+        collector = collector_of(tracer)
+        probes = probes_of(collector)
+        assert ctypes.CDLL(None).ptrace(PTRACE_ATTACH, collector, None, None) == 0  # as gdb does
+        os.waitpid(collector, 0)
+        tracer.stdin.close()
+        assert os.WTERMSIG(os.waitpid(collector, 0)[1]) == signal.SIGKILL
+        said = tracer.finish()
+    assert tracer.returncode == JOBS_STATUS and "has not answered for 60 s" in said
+    assert not Recording(tmp_path).report["complete"]
+    assert_unloaded(probes)
 
 
 @pytest.mark.parametrize("how", ["zeros", "everything", thorough("messages"), thorough("head")])

@@ -16,6 +16,7 @@
 #include "collect/scribe.h"
 
 #define EXIT_TIMEOUT_MS 5000
+#define LAST_REPLY_TIMEOUT_S 60
 
 /* Runs `stallplane collect` under sudo, which may ask for a password if there is a terminal. */
 static void run_sudo(const char *socket_name, bool is_verbose)
@@ -114,9 +115,29 @@ void collector_client_deinit(struct collector_client *client)
     close_indirect(&client->control_fd);
 }
 
+/* A collector that stays stopped must not keep us, and so the job's scheduler, waiting for ever. */
+static bool speaks_in_time(const struct collector_client *client, bool is_last)
+{
+    struct pollfd control = {client->control_fd, POLLIN, 0};
+
+    for (int waited_s = 1; TEMP_FAILURE_RETRY(poll(&control, 1, 1000)) == 0; waited_s++) {
+        bool gives_up = is_last && waited_s == LAST_REPLY_TIMEOUT_S;
+
+        if (client->child > 0)
+            kill(client->child, gives_up ? SIGKILL : SIGCONT);
+        if (gives_up)
+            return false;
+    }
+    return true;
+}
+
 static struct error *await_reply(struct collector_client *client, bool is_last,
                                  const char *capture_path, struct collector_reply *reply)
 {
+    if (!speaks_in_time(client, is_last))
+        return error_new("the collector has not answered for %d s (is it stopped, or waiting for "
+                         "the disk?)",
+                         LAST_REPLY_TIMEOUT_S);
     bool has_replied = socket_receive(client->control_fd, reply, sizeof(*reply), NULL, 0);
 
     /* A collector that could not write knows only that the scribe has gone. */
