@@ -3,6 +3,8 @@ import signal
 
 import pytest
 
+import sanitizers
+
 pytest.register_assert_rewrite("harness")
 
 LIVE_LANES = "patient", "alone"
@@ -11,7 +13,7 @@ LIVE_LANES = "patient", "alone"
 for name in list(os.environ):
     if name.startswith(("SUDO_", "CUDA_", "NVTX_", "CONDA_", "STALLPLANE_CUPTI")):
         del os.environ[name]
-os.environ["ASAN_OPTIONS"] = os.environ["UBSAN_OPTIONS"] = "exitcode=99"
+sanitizers.begin()
 
 # A shell ignores Ctrl-C in what it runs in the background, and the tests' jobs would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -50,3 +52,17 @@ def pytest_runtest_setup(item):
         )
     if item.get_closest_marker("thorough") and not item.config.getoption("thorough"):
         pytest.skip("slow: `make test TEST_ARGS=--thorough` runs it")
+
+
+@pytest.fixture(autouse=True)
+def no_sanitizer_reports():
+    yield
+    if reports := sanitizers.take_reports():
+        pytest.fail(reports, pytrace=False)
+
+
+def pytest_sessionfinish(session):
+    """What a shared fixture left as it ended."""
+    if reports := sanitizers.end():
+        print(f"\n{reports}")
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED

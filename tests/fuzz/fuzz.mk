@@ -1,6 +1,6 @@
 # The builds with sanitizers, and the fuzz targets. Included by the Makefile; see docs/faults.md.
 
-.PHONY: sanitized fuzz-programs fuzz test-sanitized
+.PHONY: sanitized fuzz-programs fuzz test-sanitized run-sanitized
 
 # A target that needs more than libcore.a names those objects in a NAME.mk of its own.
 FUZZ_PROGRAMS := $(patsubst tests/fuzz/%.c,$(TESTS)/fuzz/%,$(wildcard tests/fuzz/*.c))
@@ -33,18 +33,29 @@ fuzz: ## Fuzz each parser for ten minutes; FUZZ_ARGS=--help says how to choose
 	STALLPLANE_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests \
 		$(TEST_ENV)/bin/python tests/fuzz/fuzzing.py $(BUILD)/fuzz-build $(FUZZ_ARGS)
 
-# The suite finds the sanitized tracer where the ordinary one would be. The library and the test
-# programs stay as they are: they are loaded into processes that have no sanitizer's runtime.
+# The suite finds the sanitized tracer where the ordinary one would be. The library is loaded into
+# processes that have no sanitizer's runtime, so it gets the checks that need none: they trap.
 SANITIZED_TREE := $(BUILD)/sanitized-tree-build
+TRAPPING := $(BUILD)/trapping-build
+TRAPPING_FLAGS := -O1 -gline-tables-only -fsanitize=undefined -fsanitize-trap=undefined
 
-test-sanitized: test-setup ## Run the tests with the sanitized tracer alone; TEST_ARGS as for test
+test-sanitized: test-setup ## Run the tests with a tracer built under ASan and UBSan; takes TEST_ARGS
+	$(MAKE) --no-print-directory run-sanitized
+
+run-sanitized:
+	+$(call sanitized_make,$(TRAPPING),$(TRAPPING_FLAGS)) $(JOBS) $(TRAPPING)/libstallplane.so
 	rm -rf $(SANITIZED_TREE) && mkdir $(SANITIZED_TREE)
-	for name in tests generated include sanitized-build; do \
-		ln -s ../$$name $(SANITIZED_TREE) || exit; done
-	cp -a $(BUILD)/demo $(BUILD)/libstallplane.so* $(BUILD)/sanitized-build/stallplane \
-		$(SANITIZED_TREE)
-	STALLPLANE_BUILD=$(abspath $(SANITIZED_TREE)) STALLPLANE_PYTHONS=$(PYTHONS) \
-		STALLPLANE_GUESTS=$(GUESTS) $(TEST_ENV)/bin/python -m pytest $(TEST_ARGS)
+	ln -s ../generated ../include ../sanitized-build $(SANITIZED_TREE)
+	cp -al $(TESTS) $(BUILD)/demo $(TRAPPING)/libstallplane.so* $(SANITIZED_TREE)
+	ln -s ../stallplane $(SANITIZED_TREE)/unsanitized
+	reports=$$(mktemp -d /tmp/sanitizers-XXXXXX) && \
+	$(CLANG) $(SUITE_FLAGS) -DREPORTS="\"$$reports\"" tests/programs/sanitizer_options.c \
+		$(patsubst $(BUILD)/%,$(BUILD)/sanitized-build/%, \
+			$(call objects,$(CLI_SOURCES) $(DOCTOR_SOURCES)) $(BUILD)/libcore.a) \
+		$(LIBRARIES) -o $(SANITIZED_TREE)/stallplane && \
+	STALLPLANE_SANITIZER_REPORTS=$$reports STALLPLANE_BUILD=$(abspath $(SANITIZED_TREE)) \
+		STALLPLANE_PYTHONS=$(PYTHONS) STALLPLANE_GUESTS=$(GUESTS) \
+		$(TEST_ENV)/bin/python -m pytest $(TEST_ARGS)
 
 # Only the two ends of the ring are instrumented, and they take the place of libcore.a's copies.
 RING_SOURCES := tests/unit/test_ring.c userspace/agent/channel.c userspace/collect/agent_ring.c

@@ -1,0 +1,46 @@
+"""Collects what the sanitizers report, from any process: a collector has no standard error."""
+
+import contextlib
+import os
+import pathlib
+import shutil
+import tempfile
+
+# `make test-sanitized` also builds this place into its tracer, since sudo clears the environment.
+VARIABLE = "STALLPLANE_SANITIZER_REPORTS"
+SHARED = pathlib.Path(os.environ.get(VARIABLE) or tempfile.mkdtemp("", "sanitizers-", "/tmp"))
+OWN = SHARED / str(os.getpid())  # the suite may run in several processes
+
+
+def begin():
+    OWN.mkdir()
+    for directory in SHARED, OWN:
+        directory.chmod(0o1733)  # jobs and servers run as other users
+    options = f"exitcode=99:handle_abort=1:print_stacktrace=1:log_path={OWN}/report"
+    os.environ.update({VARIABLE: str(SHARED), "ASAN_OPTIONS": options, "UBSAN_OPTIONS": options})
+
+
+def take(paths):
+    text = ""
+    for path in sorted(paths):
+        with contextlib.suppress(FileNotFoundError):
+            try:
+                text += path.read_text(errors="replace")
+            except PermissionError:
+                text += f"{path}: another user's process made a report; run as root to read it\n"
+            path.unlink()
+    return text
+
+
+def take_reports():
+    """All that have come since the last call."""
+    return take([*OWN.glob("report.*"), *SHARED.glob("report.*")])
+
+
+def end():
+    """Returns those that came too late for any test."""
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        return ""
+    late = take(SHARED.rglob("report.*"))
+    shutil.rmtree(SHARED)
+    return late
