@@ -65,6 +65,7 @@ def test_runs_go_by_age_and_by_size_and_other_files_stay(tmp_path):
     assert (kept / "data").exists()
 
 
+@pytest.mark.guest
 def test_kill_9_harms_no_job_and_no_earlier_run_and_leaves_no_probe(tmp_path):
     with own_host() as host:
         daemon = Daemon(host, tmp_path, settings=EAGER)
