@@ -43,24 +43,28 @@ def test_a_reload_takes_all_of_a_right_file_and_none_of_a_wrong_one(tmp_path):
 def test_runs_go_by_age_and_by_size_and_other_files_stay(tmp_path):
     runs = tmp_path / "state/runs"
 
-    def store(hours, suffix=""):
+    def store(hours, name="hang-7"):
         then = datetime.datetime.now(datetime.UTC) - datetime.timedelta(hours=hours)
-        run = runs / f"{then:%Y%m%dT%H%M%SZ}-hang-7{suffix}"
+        run = runs / f"{then:%Y%m%dT%H%M%SZ}-{name}"
         run.mkdir(parents=True)
         (run / "data").write_bytes(os.urandom(1 << 20))
         return run
 
     old, *young = (store(hours) for hours in (200, 3, 2, 1))
-    kept = store(300, "-keep")
+    kept = store(300, "hang-7-keep")
+    routine = store(1.5, "schedule-7")
     (old / "link").symlink_to(kept)
     with daemon_on_own_host(tmp_path) as daemon:
         assert f"deleted {old}: older than max_age" in daemon.log
+        assert set(runs.iterdir()) == {*young, routine, kept}
+        daemon.reload("[runs]\nmax_size = 3500K\n")
+        daemon.await_log("reloaded")
         assert set(runs.iterdir()) == {*young, kept}
         daemon.reload("[runs]\nmax_size = 2500K\n")
-        daemon.await_log("reloaded")
+        daemon.await_log("reloaded", 2)
         assert set(runs.iterdir()) == {*young[1:], kept}
         daemon.reload("[runs]\nmax_size = 1K\n")
-        daemon.await_log("reloaded", 2)
+        daemon.await_log("reloaded", 3)
         assert set(runs.iterdir()) == {young[-1], kept}
     assert (kept / "data").exists()
 

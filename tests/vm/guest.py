@@ -23,7 +23,7 @@ from vm.archive import call, host_suite
 from vm.images import KERNELS, ROOT
 
 # The tests expect these where a checkout has them.
-SOURCES = "pyproject.toml", "formats", "tests"
+SOURCES = "pyproject.toml", "formats", "tests", "userspace/python"
 PRODUCTS = "stallplane", "libstallplane.so", "libstallplane.so.0", "include", "demo", "tests"
 BOOTED = "stallplane-guest: booted"  # printed by init
 # The timer check fails on a busy host. The last two only save time.

@@ -155,6 +155,17 @@ static int compare_names(const void *left, const void *right)
     return strcmp(a->name, b->name);
 }
 
+static bool is_routine(const struct stored_run *run)
+{
+    return strstr(run->name, look_reason_name(LOOK_SCHEDULE)) != NULL;
+}
+
+/* Else a week's healthy runs would push out the one that someone is going to ask for. */
+static int compare_least_missed_first(const void *left, const void *right)
+{
+    return COMPARE(is_routine(right), is_routine(left)) ?: compare_names(left, right);
+}
+
 uint64_t saved_runs_prune(const struct storage_settings *settings)
 {
     AUTO_FREE char *drafts = format_string("%s/" DRAFTS, settings->directory);
@@ -177,6 +188,8 @@ uint64_t saved_runs_prune(const struct storage_settings *settings)
         vector_push(&runs, run);
     }
     vector_sort(&runs, compare_names);
+    if (runs.count) /* the newest stays last */
+        qsort(runs.items, runs.count - 1, sizeof(*runs.items), compare_least_missed_first);
     vector_for_each (run, &runs) {
         bool is_old = excess(now_ns, run->written_ns) > settings->runs_ns;
         bool is_too_much = total_bytes > settings->runs_bytes && run != vector_last(&runs);
