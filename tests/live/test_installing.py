@@ -207,13 +207,17 @@ def test_each_does_the_main_job(command, tmp_path):
 def test_each_is_a_daemon_that_can_start_its_children(command, tmp_path):
     (library,) = command.parents[command.parent.name == "bin"].rglob("libstallplane.so")
     settings = "[policy]\nlook = 1s\nbudget = 100%"
-    with daemon_on_own_host(
-        tmp_path, "--metrics", 9464, settings=settings, binary=command
-    ) as daemon:
+    servers = "--metrics", 9464, "--grpc", 6009
+    with daemon_on_own_host(tmp_path, *servers, settings=settings, binary=command) as daemon:
         job = daemon.host.start(*STEPPING_JOB, library, stdin=subprocess.PIPE)
         print("spin", file=job.stdin, flush=True)
         assert daemon.await_run("new_job").report["loops"][0]["pid"] == job.inner_pid
         assert daemon.metric("step_duration_seconds_count") > 0
+        # As client.trace runs it. A static glibc must look the name up with no libraries.
+        duration_ms, attempts, levels, delay_ms = 300, 3, (2, 0, 1), 0
+        asked = duration_ms, attempts, *levels, delay_ms, "localhost:6009"
+        daemon.host.run(command, "trace-remote", tmp_path / "remote", *asked)
+    assert job.inner_pid in [thread["pid"] for thread in report_of(tmp_path / "remote")["threads"]]
 
 
 def test_the_command_records_with_the_packages_library(venv, tmp_path):
