@@ -13,6 +13,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "base/vector.h"
+#include "collect/confinement.h"
 #include "collect/kernel_features.h"
 #include "collect/liveness.h"
 #include "symbols/debug_file.h"
@@ -24,6 +25,7 @@
 
 #define BUDGET_PERCENT 10 /* of a CPU, for each process that loaded a framework */
 #define SECONDS_OVER_BUDGET 3
+#define MAX_USERS_LIBRARIES 16 /* taking a uprobe away holds up everybody else's perf events */
 
 #define TORCH "libtorch_cpu.so"
 #define TENSORFLOW "libtensorflow_cc.so"
@@ -346,6 +348,12 @@ static struct error *mark_mapping(struct framework_marks *marks, const struct sp
                          strcmp(library, CUDA) == 0 ? "" : ", so steps are inferred");
     if (fd < 0 || !is_new_library(marks, fd))
         return NULL; /* the process or the mapping may have gone */
+    if (marks->last_library > MAX_USERS_LIBRARIES && confined_uid())
+        return marks->last_library > MAX_USERS_LIBRARIES + 1
+                   ? NULL
+                   : error_new("the job has more than %d framework libraries (record with "
+                               "--no-daemon, through sudo)",
+                               MAX_USERS_LIBRARIES);
     struct error *error = elf_file_open(take_fd(&fd), &file);
 
     if (!error && strcmp(library, CUDA) == 0)
