@@ -13,7 +13,7 @@ int collect_command(int argc, char **argv)
     bool is_verbose = argc == 3 && strcmp(argv[2], "--verbose") == 0;
 
     if (argc == 2 && strcmp(argv[1], "--inherited") == 0)
-        return collector_run(CHILD_FIRST_FD, false);
+        collector_run_for_daemon(CHILD_FIRST_FD);
     if (argc != 2 + is_verbose) {
         complain(error_new("`collect` is for `stallplane record` to run"));
         return EXIT_USAGE;

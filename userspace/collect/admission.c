@@ -1,12 +1,18 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "collect/admission.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 
 #include "collect/confinement.h"
 
 #define TERMINATE(text) ((text)[sizeof(text) - 1] = '\0')
+
+static struct error *garbled(void)
+{
+    return error_new("the collector's request is garbled");
+}
 
 static bool is_well_formed(struct collector_request *request)
 {
@@ -35,7 +41,7 @@ struct error *admission_check(struct collector_request *request, int capture_fd,
                               enum client_standing standing)
 {
     if (!is_well_formed(request))
-        return error_new("the collector's request is garbled");
+        return garbled();
     if (standing == CLIENT_EQUAL)
         return NULL;
     if (request->role != ROLE_RECORDING)
@@ -59,23 +65,41 @@ static enum client_standing standing_of(struct peer client, int control_fd)
     return socket_was_accepted(control_fd) ? CLIENT_STRANGER : CLIENT_SUDOER;
 }
 
-bool admission_grant(int control_fd, struct collector_request *request, int capture_fd)
+static struct error *confine(int control_fd, enum client_standing standing, bool is_daemons)
+{
+    if (standing == CLIENT_STRANGER)
+        return confine_to_peer(control_fd);
+    return is_daemons ? confine_to_reading() : NULL;
+}
+
+static void refuse(int control_fd, struct error *error)
+{
+    struct collector_reply reply = {0};
+
+    snprintf(reply.failure, sizeof(reply.failure), "%s", error->message);
+    error_destroy(error);
+    socket_send(control_fd, &reply, sizeof(reply), NULL, 0);
+}
+
+bool admission_receive(int control_fd, struct collector_request *request, int fds[2])
+{
+    if (socket_receive(control_fd, request, sizeof(*request), fds, 2))
+        return true;
+    if (errno == EPROTO)
+        refuse(control_fd, garbled());
+    return false;
+}
+
+bool admission_grant(int control_fd, struct collector_request *request, int capture_fd,
+                     bool is_daemons)
 {
     struct peer client = socket_peer(control_fd);
     enum client_standing standing = standing_of(client, control_fd);
-    AUTO_ERROR struct error *error =
-        (standing == CLIENT_STRANGER ? confine_to_peer(control_fd) : NULL)
-            ?: admission_check(request, capture_fd, client, standing);
-    struct collector_reply reply = {0};
+    struct error *error = confine(control_fd, standing, is_daemons)
+                              ?: admission_check(request, capture_fd, client, standing);
 
-    if (error) {
-        snprintf(reply.failure, sizeof(reply.failure), "%s", error->message);
-        socket_send(control_fd, &reply, sizeof(reply), NULL, 0);
-    }
-    return !error;
-}
-
-bool admission_allows(struct collector_request *request, struct peer client)
-{
-    return admission_grant(3, request, 4);
+    if (!error)
+        return true;
+    refuse(control_fd, error);
+    return false;
 }

@@ -15,11 +15,8 @@ enum client_standing {
 MUST_CHECK struct error *admission_check(struct collector_request *request, int capture_fd,
                                          struct peer client, enum client_standing standing);
 
-/*
- * Checks the request that came on the socket, and if it is a stranger's confines this process to
- * them; see confinement.h. If it returns false, the client has been told why.
- */
-bool admission_grant(int control_fd, struct collector_request *request, int capture_fd);
-
-/* Also terminates the request's strings. */
-bool admission_allows(struct collector_request *request, struct peer client);
+/* If either of these returns false, the client has gone or has been told why. */
+bool admission_receive(int control_fd, struct collector_request *request, int fds[2]);
+/* Checks the request, and confines this process if it is the daemon's; see confinement.h. */
+bool admission_grant(int control_fd, struct collector_request *request, int capture_fd,
+                     bool is_daemons);

@@ -19,6 +19,7 @@
 #include "collect/memory_source.h"
 #include "collect/privilege.h"
 #include "collect/probes.h"
+#include "collect/sandbox.h"
 
 /* Waking costs more than reading a few events, so we do it less often while there are few. */
 #define QUIET_PAUSE_MS 40
@@ -30,6 +31,7 @@
 
 struct collector {
     enum collector_role role;
+    bool is_daemons;
     int capture_fd;
     int listener_fd;
     struct capture_writer *writer;
@@ -190,6 +192,7 @@ static struct error *create_sources(struct collector *collector,
         .level = request->level,
         .owner = client.uid == geteuid() ? 0 : client.uid,
         .client_pid = (uint32_t)client.pid,
+        .enters_sandbox = collector->is_daemons,
         .samples_densely = request->samples_densely,
         .on_adoption = on_adoption,
         .on_space_change = on_space_change,
@@ -230,6 +233,8 @@ begin(struct collector *collector, const struct collector_request *request, stru
     struct collector_reply reply = {0};
 
     no_probes = create_sources(collector, request, no_probes);
+    if (no_probes && collector->is_daemons)
+        note_failure(&reply, sandbox_enter());
     if (no_probes && !request->wants_no_probes)
         snprintf(reply.notice, sizeof(reply.notice), "recording only GPU work and marked steps: %s",
                  no_probes->message);
@@ -332,18 +337,19 @@ static int finish(struct collector *collector, struct collector_reply *reply)
     return capture_flush(collector->writer);
 }
 
-int collector_run(int control_fd, bool is_verbose)
+static int serve(int control_fd, bool is_verbose, bool is_daemons)
 {
     struct collector_request request;
     int fds[2];
 
     if (!detach_from_client(control_fd, is_verbose) ||
-        !socket_receive(CONTROL_FD, &request, sizeof(request), fds, ARRAY_LENGTH(fds)))
+        !admission_receive(CONTROL_FD, &request, fds))
         return EXIT_FAILURE;
     CLEANUP(collector_deinit)
-    struct collector collector = {request.role, .capture_fd = fds[0], .listener_fd = fds[1]};
+    struct collector collector = {request.role, is_daemons, .capture_fd = fds[0],
+                                  .listener_fd = fds[1]};
     AUTO_ERROR struct error *no_procfs = procfs_make_our_own();
-    if (!admission_grant(CONTROL_FD, &request, collector.capture_fd))
+    if (!admission_grant(CONTROL_FD, &request, collector.capture_fd, is_daemons))
         return EXIT_FAILURE;
 
     probes_log_to_stderr(is_verbose);
@@ -361,4 +367,14 @@ int collector_run(int control_fd, bool is_verbose)
     reply.write_errno = collect(&collector) ?: finish(&collector, &reply);
     socket_send(CONTROL_FD, &reply, sizeof(reply), NULL, 0);
     return reply.write_errno ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+int collector_run(int control_fd, bool is_verbose)
+{
+    return serve(control_fd, is_verbose, false);
+}
+
+void collector_run_for_daemon(int control_fd)
+{
+    _exit(serve(control_fd, false, true)); /* exit handlers could not run in the sandbox */
 }

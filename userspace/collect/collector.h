@@ -50,3 +50,6 @@ struct collector_reply {
 
 /* Leaves the client's session and terminal, serves it, and returns an exit status. */
 int collector_run(int control_fd, bool is_verbose);
+
+/* The same, with fewer rights: see confinement.h and sandbox.h. */
+_Noreturn void collector_run_for_daemon(int control_fd);

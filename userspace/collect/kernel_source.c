@@ -13,6 +13,7 @@
 #include "collect/privilege.h"
 #include "collect/probe_records.h"
 #include "collect/sampling.h"
+#include "collect/sandbox.h"
 
 /* Each takes a pass over all tasks, and the job decides how many threads make steps. */
 #define MAX_FOLLOWED_THREADS 256
@@ -149,6 +150,10 @@ struct error *kernel_source_create(const struct kernel_settings *settings,
     source->context = settings->context;
     struct error *error = privilege_check() ?: load_side_by_side(source);
 
+    if (!error && settings->enters_sandbox) {
+        probes_finish_loading(source->probes);
+        error = sandbox_enter();
+    }
     *start_ns = monotonic_ns();
     if (error)
         return error;

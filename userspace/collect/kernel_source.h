@@ -16,6 +16,7 @@ struct kernel_settings {
     enum level level;
     uid_t owner; /* whose processes may be traced; root may trace any */
     uint32_t client_pid;
+    bool enters_sandbox;       /* once the probes are loaded, and before it reads a job's files */
     bool samples_densely;      /* at any level, and whether or not steps are marked */
     struct rank_source *ranks; /* borrowed */
     /* Either may be NULL. */

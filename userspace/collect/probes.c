@@ -158,6 +158,14 @@ struct error *probes_create(enum collector_role role, enum level level, bool has
     return error;
 }
 
+/* libbpf loads one to learn how uprobes are attached, at its first try. This try is bound to fail.
+ */
+void probes_finish_loading(struct probes *probes)
+{
+    bpf_link__destroy(bpf_program__attach_perf_event(
+        program_named(probes, uprobe_programs[UPROBE_JAX_CALL]), probes->control_fd));
+}
+
 void probes_destroy(struct probes *probes)
 {
     for (size_t i = 0; i < ARRAY_LENGTH(probes->links); i++)

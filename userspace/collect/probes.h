@@ -20,6 +20,9 @@ MUST_CHECK struct error *probes_create(enum collector_role role, enum level leve
                                        struct probes **probes);
 void probes_destroy(struct probes *probes);
 
+/* From then on, nothing here needs to load a program. */
+void probes_finish_loading(struct probes *probes);
+
 /*
  * Traces the threads of these processes from now on, and all that they start. At most
  * PROBE_MAX_WANTED. This and probes_snapshot drain the rings as they go, so as not to fill them.
