@@ -1,0 +1,339 @@
+"""Users with no privilege, recording through a daemon in namespaces of the test's own."""
+
+import json
+import os
+import pathlib
+import re
+import shutil
+import signal
+
+import pytest
+
+from attaching import OWN_PID_NAMESPACE, await_sleep
+from daemons import Daemon, daemon_on_own_host, inner_pid
+from harness import PROGRAMS, ROOT, STALLPLANE, Recording, needs_root, wait_until
+from users import ALICE, BOB, CAROL, NO_LOOKS, PYTHON, as_user, scene_of, status_of
+
+pytestmark = [needs_root, pytest.mark.patient]
+SETTINGS = f"""{NO_LOOKS}
+    [users]
+    max_recordings = 3
+    max_recordings_each = 2
+"""
+UNUSED_ID = str(2**32 - 2)
+TRACING = sum(1 << bit for bit in (14, 19, 21, 34, 38, 39))
+READ_SEARCH = 1 << 2
+
+
+@pytest.fixture(scope="module")
+def daemon(tmp_path_factory):
+    with daemon_on_own_host(tmp_path_factory.mktemp("daemon"), settings=SETTINGS) as running:
+        yield running
+
+
+@pytest.fixture
+def scene(daemon):
+    before = set(daemon.processes())
+    with scene_of(daemon) as made:
+        made.collectors = lambda: set(daemon.processes()) - before
+        yield made
+    wait_until(lambda: not made.collectors())
+
+
+@pytest.mark.guest
+def test_a_user_records_their_job_with_stacks_and_owns_the_files(scene):
+    source = "import time\ndef fetch_batch(): time.sleep(0.02)\nfor _ in range(15): fetch_batch()"
+    recording = scene.record("--", *PYTHON, "-c", source)
+    assert recording.report["recording"]["probes"] and recording.report["complete"]
+    assert "fetch_batch" in recording.lines and "nanosleep;" in recording.lines
+    assert {path.stat().st_uid for path in recording.logdir.rglob("*")} == {ALICE}
+    assert not re.search("left out|privileged|CAP_", recording.stderr)
+
+
+def train_on_doubles(scene):
+    for name in "libtorch_cpu.so", "libtensorflow_cc.so", "libjax_common.so":
+        scene.copy(PROGRAMS / "double/libframework.so", name)
+    script = scene.copy(ROOT / "tests/programs/framework_double.py")
+    return scene.record("--", *PYTHON, script, scene.home, 5, input="")
+
+
+@pytest.mark.guest
+def test_a_users_framework_gets_its_uprobes_from_inside_the_sandbox(scene):
+    loops = train_on_doubles(scene).report["loops"]
+    steps = {loop["source"]: len(loop["steps"]) for loop in loops}
+    assert (steps["pytorch"], steps["tensorflow"]) == (5, 5)
+
+
+@pytest.mark.thorough
+def test_a_user_cannot_plant_uprobes_without_end(scene):
+    for copy in range(20):
+        scene.copy(PROGRAMS / "double/libframework.so", f"libjax_common.so.{copy}")
+    source = "import ctypes, glob; [*map(ctypes.CDLL, glob.glob('./libjax*'))]; print(flush=True)"
+    job = scene.start(*as_user(ALICE), *PYTHON, "-c", f"{source}; input()")
+    warnings = scene.record("--pid", job.inner_pid, "-d", "50ms").report["warnings"]
+    assert sum("more than 16 framework libraries" in warning for warning in warnings) == 1
+
+
+def test_stallplane_start_asks_the_daemon(scene):
+    job = scene.copy(PROGRAMS / "api-job"), "basics", "logs"
+    command = "env", f"LD_LIBRARY_PATH={scene.home}", *job
+    scene.host.run(*as_user(ALICE), *command, cwd=scene.home)
+    steps = Recording(scene.home / "logs").steps
+    assert [step["number"] for step in steps] == [3, 4, 5, 6, 7]
+    assert all(step["thread_ns"] for step in steps)
+
+
+# To /proc, all of these but the first three look like the user's.
+def not_quite_alices(scene):
+    def python(source):
+        source = f"import ctypes, os; prctl = ctypes.CDLL(None).prctl; {source}; print(flush=True)"
+        return scene.start(*PYTHON, "-c", f"{source}; input()")
+
+    alice = f"os.setresgid(*[{ALICE}] * 3); os.setresuid"
+    return [
+        scene.idler(),
+        scene.idler(*as_user(BOB)),
+        python(f"{alice}(*[{ALICE}] * 3); prctl(4, 0)"),
+        python(f"{alice}({ALICE}, {ALICE}, {BOB}); prctl(4, 1)"),
+        python(f"{alice}({BOB}, {ALICE}, {ALICE}); prctl(4, 1)"),
+        scene.idler(*as_user(ALICE, BOB)),
+        scene.idler(*as_user(ALICE), "--inh-caps=+net_raw", "--ambient-caps=+net_raw"),
+    ]
+
+
+@pytest.mark.guest
+def test_another_users_process_is_refused_and_so_is_a_privileged_one(scene):
+    others = {process.inner_pid for process in not_quite_alices(scene)}
+    own = scene.idler(*as_user(ALICE), "--inh-caps=+ipc_lock", "--ambient-caps=+ipc_lock")
+
+    refused = scene.record("--pid", ",".join(map(str, others)), "-d", "1s", status=125)
+    assert "other users', or privileged" in refused.stderr
+    assert not list(refused.logdir.rglob("*.stallplane"))
+
+    everything = scene.record("--all", "-d", "50ms")
+    assert "Other users' processes are left out" in everything.stderr
+    names = {thread["pid"]: thread["name"] for thread in everything.report["threads"]}
+    assert names.pop(own.inner_pid) == "cat" and set(names.values()) <= {"capture-scribe"}
+
+
+def test_a_pid_that_is_reused_after_it_was_checked_is_refused(scene):
+    scene.host.run("cp", shutil.which("cat"), "/run/bait")
+    root = scene.caller(0)
+    pid = root.tell(f"start_bait('/run/bait', {ALICE})")
+    if pid == "None":
+        pytest.skip("needs fanotify's permission events")
+    print(f"swap_bait({ALICE})", file=root.stdin)
+    refused = scene.record("--pid", pid, "-d", "1s", status=125)
+    assert root.stdout.readline().strip() == pid
+    root.tell(f"os.kill({pid}, signal.SIGKILL)")
+    assert "nothing was recorded: those processes are other users'" in refused.stderr
+
+
+@pytest.mark.guest
+def test_tracing_stops_at_a_privileged_exec_and_the_program_runs_unharmed(scene):
+    net_raw = r"b'\1\0\0\2\0\x20' + bytes(14)"
+    grant = f"import os; os.setxattr('/run/capable', 'security.capability', {net_raw})"
+    setup = f"""
+        for name in setuid setgid capable plain; do cp /bin/cat /run/$name; done
+        chmod u+s /run/setuid; chmod g+s /run/setgid
+        {" ".join(PYTHON)} -c "{grant}"
+        echo classified > /run/secret; chmod 600 /run/secret
+    """
+    scene.host.run("sh", "-ec", setup)
+    job = """
+        /run/setuid /run/secret
+        /run/setgid /dev/null
+        /run/capable /proc/self/status | grep CapEff
+        /run/plain /dev/null
+    """
+    recording = scene.record("--level", "full", "--", "sh", "-ec", job)
+    assert recording.stdout.split() == ["classified", "CapEff:", "0000000000002000"]
+    names = {record["name"] for record in recording.records("thread", event="exec")}
+    assert names == {"sh", "grep", "plain"} and "/run/secret" not in recording.lines
+    assert any("ran a privileged program" in text for text in recording.report["warnings"])
+
+
+def test_those_who_take_the_cpu_or_hold_the_lock_are_not_named(scene):
+    cpu = "taskset", "-c", min(os.sched_getaffinity(0))
+    scene.host.run("sh", "-ec", "cp /bin/sh /run/bobs-secret; touch /run/lock")
+    spin = "exec 3< /run/lock; flock 3; echo ready; while :; do :; done"
+    bob = scene.start(*as_user(BOB), *cpu, "/run/bobs-secret", "-c", spin)
+    source = (
+        "import fcntl, threading\n"
+        "threading.Thread(target=fcntl.flock, args=(open('/run/lock'), fcntl.LOCK_EX)).start()\n"
+        "print(flush=True)\n"
+        "while True: pass"
+    )
+    alice = scene.start(*as_user(ALICE), *cpu, *PYTHON, "-c", source)
+    await_sleep(alice.outer_pid, "lock_")
+    recording = scene.record("--pid", alice.inner_pid, "-d", "300ms")
+    cycles = recording.records("cycle")
+    assert "bobs-secret" not in recording.lines and recording.records("stack", syscall="flock")
+    assert "[another user]" in {cycle.get("rival") for cycle in cycles}
+    assert str(bob.inner_pid) not in {cycle.get("rival_pid") for cycle in cycles}
+
+
+def limit_of(pid, name):
+    return re.search(rf"Max {name} +\S+ +(\S+)", pathlib.Path(f"/proc/{pid}/limits").read_text())[1]
+
+
+def assert_confined(collector, file_id, capabilities):
+    for thread in os.listdir(f"/proc/{collector}/task"):
+        status = status_of(thread)
+        assert status["Uid"] == status["Gid"] == [UNUSED_ID] * 3 + [file_id]
+        assert int(status["CapPrm"][0], 16) & ~capabilities == 0 and status["Groups"] == []
+        assert status["NoNewPrivs"] == ["1"]
+        filters = int(status["Seccomp_filters"][0])
+        assert filters == int(status_of("self")["Seccomp_filters"][0]) + 1
+    assert limit_of(collector, "core file size") == "0"
+    assert limit_of(collector, "data size") != "unlimited"
+
+
+def test_a_users_collector_has_their_file_rights_in_a_sandbox_and_is_beyond_their_reach(scene):
+    alice = scene.caller(ALICE)
+    assert alice.tell("instruct(unread_pipe(), level=1)") == "granted"
+    (collector,) = scene.collectors()
+    assert_confined(collector, str(ALICE), TRACING)
+    assert limit_of(collector, "file size") == "0"
+    assert alice.tell(f"libc.kill({inner_pid(collector)}, 0)") == "-1"
+    assert alice.tell(f"os.access('/proc/{inner_pid(collector)}/mem', os.R_OK)") == "False"
+
+
+def test_the_watch_is_in_a_sandbox_too_and_owns_no_file(scene):
+    _, watch = scene.daemon.processes()
+    assert_confined(watch, UNUSED_ID, TRACING | READ_SEARCH)
+
+
+def test_the_capture_is_written_under_the_users_own_limits(scene):
+    job = "dd", "if=/dev/zero", "of=/dev/null", "bs=1", "count=20000"
+    recording = scene.record("--level", "full", "--", *job, prefix=("prlimit", "--fsize=4096"))
+    assert "the recording ended early" in recording.stderr and "too large" in recording.stderr
+    (capture,) = recording.logdir.rglob("*.stallplane")
+    assert capture.stat().st_size == 4096
+
+
+@pytest.mark.thorough
+def test_a_collector_that_is_left_stuck_ends_by_itself(scene):
+    scene.caller(ALICE).tell("stall_collector()")
+    (collector,) = scene.collectors()
+    await_sleep(collector, "pipe_write")
+    wait_until(lambda: not scene.collectors())
+
+
+def test_garbled_requests_are_refused(scene):
+    alice, root = scene.caller(ALICE), scene.caller(0)
+    for message in (
+        "b'?'",
+        "request(CHECK)[:-1]",
+        "request(CHECK) + bytes(100_000)",
+        "request(99)",
+        "b'GET / HTTP/1.0\\r\\n'",
+        "request(COLLECTOR), 0",
+        "request(CHECK), *[0] * 200",
+    ):
+        assert "garbled" in alice.tell(f"call({message})"), message
+    assert "another release" in alice.tell("call(request(CHECK, protocol=2))")
+    assert "garbled" in root.tell("call(request(SNAPSHOT))")
+    assert "regular file" in root.tell("call(request(SNAPSHOT), unread_pipe())")
+
+    for arguments, refusal in (
+        ("unread_pipe(), size=100", "garbled"),
+        ("unread_pipe(), level=9", "garbled"),
+        ("unread_pipe(), scope=9", "garbled"),
+        ("unread_pipe(), role=1", "only the daemon"),
+        (f"unread_pipe(), COMMAND, {root.inner_pid}", "not a child"),
+        ("os.memfd_create('capture')", "only to a pipe"),
+    ):
+        assert refusal in alice.tell(f"instruct({arguments})")
+        wait_until(lambda: not scene.collectors(), 0.002)
+    assert alice.tell("call(request(CHECK))") == "granted"
+
+
+def test_a_descriptor_that_is_slow_to_close_does_not_hold_the_daemon_up(scene):
+    alice = scene.caller(ALICE)
+    nsenter = scene.daemon.process  # it stops when its child does, and continues it in turn
+    scene.daemon.signal(signal.SIGSTOP)
+    try:
+        wait_until(lambda: status_of(nsenter.pid)["State"][0] == "T")
+        assert alice.tell("send_lingering_socket()") == "None"
+    finally:
+        nsenter.send_signal(signal.SIGCONT)
+    assert "garbled" in alice.tell("reply_on(held[-1])")
+    scene.stallplane("snapshot", "-o", "logs", status=1)
+    assert alice.tell("call(request(CHECK))") == "granted"
+
+
+def test_a_flood_of_connections_shuts_nobody_out_and_fills_nothing(scene):
+    descriptors = pathlib.Path(f"/proc/{scene.daemon.process.outer_pid}/fd")
+    at_rest, lines = len(os.listdir(descriptors)), scene.daemon.log.count("\n")
+    flooder = scene.caller(BOB)
+    assert "too many connections" in flooder.tell("flood()")
+    assert scene.record("--", "true").report["recording"]["probes"]
+    assert scene.caller(0).tell("call(request(CHECK))") == "granted"
+    # Descriptors are numbered from the lowest that is free, so this is the most there ever were.
+    status = (descriptors.parent / "status").read_text()
+    assert int(status.split("FDSize:")[1].split()[0]) <= 128
+    scene.end(flooder)
+    wait_until(lambda: len(os.listdir(descriptors)) <= at_rest + 1)
+    assert scene.daemon.log.count("\n") - lines < 30 and "go unlogged" in scene.daemon.log
+
+
+@pytest.mark.thorough
+def test_a_silent_connection_is_dropped(scene):
+    assert "no request came" in scene.caller(ALICE).tell("reply_on(connect())")
+
+
+def test_recordings_are_limited_for_each_user_and_in_all_but_not_for_root(scene):
+    alice, bob, carol, root = (scene.caller(user) for user in (ALICE, BOB, CAROL, 0))
+    assert [alice.tell("hold_collector()") for _ in range(2)] == ["granted"] * 2
+    fallen_back = scene.record("--", "true")
+    assert "going on without the daemon" in fallen_back.stderr
+    assert "one user, 2" in fallen_back.stderr and not fallen_back.report["recording"]["probes"]
+    assert bob.tell("hold_collector()") == "granted"
+    assert "as it allows, 3" in carol.tell("hold_collector()")
+    assert root.tell("hold_collector()") == "granted"
+    alice.tell("let_go()")
+    wait_until(lambda: carol.tell("call(request(CHECK))") == "granted")
+
+
+def test_only_root_gets_a_snapshot(scene):
+    refused = scene.stallplane("snapshot", "-o", "mine", status=1)
+    assert "only root" in refused.stderr and not list(scene.home.rglob("*.stallplane"))
+    done = scene.stallplane("snapshot", "--last", "1m", "-o", "roots", user=0)
+    assert "xprof --logdir roots" in done.stdout and Recording(scene.home / "roots").xspace
+
+
+def test_a_client_that_cannot_be_served_is_told_why(scene):
+    nested = scene.record("--", "true", prefix=OWN_PID_NAMESPACE)
+    assert "its own PID namespace" in nested.stderr
+    misnamed = scene.record("--socket", "/run/none", "--", "true")
+    assert "cannot connect to /run/none" in misnamed.stderr
+    assert not scene.record("--no-daemon", "--", "true").report["recording"]["probes"]
+    elsewhere = "env", "STALLPLANE_SOCKET=/run/none"
+    done = scene.stallplane("snapshot", "-o", "logs", prefix=elsewhere, status=1)
+    assert "/run/none" in done.stderr and "start `stallplane daemon`" in done.stderr
+
+
+def test_doctor_asks_for_no_sudo_while_the_daemon_answers(scene):
+    def examine(*variables, status):
+        prefix = "env", "PATH=/nowhere", *variables, shutil.which("setpriv"), *as_user(ALICE)[1:]
+        done = scene.host.run(*prefix, scene.binary, "doctor", "--json", cwd="/", status=status)
+        return {check["id"]: check for check in json.loads(done.stdout)["checks"]}
+
+    checks = examine(status=0)
+    assert [checks[id]["status"] for id in ("daemon", "sudo", "cap_bpf")] == ["ok"] * 3
+    assert "through the daemon" in checks["cap_bpf"]["found"]
+    checks = examine("STALLPLANE_SOCKET=/run/none", status=1)
+    assert [checks[id]["status"] for id in ("daemon", "cap_bpf")] == ["warning", "failed"]
+
+
+def test_a_live_socket_is_left_alone_and_a_stale_one_is_replaced(scene, tmp_path):
+    options = "--config", "/dev/null", "--state-dir", tmp_path / "state"
+    second = scene.host.run(STALLPLANE, "daemon", *options, status=1)
+    assert "another daemon is listening" in second.stderr
+    assert scene.caller(ALICE).tell("call(request(CHECK))") == "granted"
+
+    source = "import socket; socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET).bind('/run/old')"
+    scene.host.run(*PYTHON, "-c", source)
+    Daemon(scene.host, tmp_path, "--socket", "/run/old", settings=SETTINGS).stop()
+    scene.host.run("test", "!", "-e", "/run/old")

@@ -1,0 +1,104 @@
+"""Users with no privilege on a daemon's host, and a directory with all that they need to run."""
+
+import contextlib
+import functools
+import os
+import pathlib
+import re
+import shutil
+import signal
+import subprocess
+import tempfile
+
+from daemons import SOCKET
+from harness import BUILD, ROOT, STALLPLANE, TIMEOUT_S, Recording, run
+
+ALICE, BOB, CAROL = 61001, 61002, 61003
+PYTHON = "/usr/bin/python3", "-I", "-S"  # they may be unable to read ours
+NO_LOOKS = """
+    [policy]
+    first_steps = 0
+    slow_factor = 0
+    hang = 0
+    every = 0
+    budget = 100%
+"""
+PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 1}
+
+
+def as_user(user, group=None):
+    return "setpriv", f"--reuid={user}", f"--regid={group or user}", "--clear-groups"
+
+
+def status_of(task):
+    lines = pathlib.Path(f"/proc/{task}/status").read_text().splitlines()
+    return {key: value.split() for key, value in (line.split(":", 1) for line in lines)}
+
+
+@functools.cache
+def request_bytes():
+    source = '#include "collect/collector.h"\nconst int size = sizeof(struct collector_request);'
+    includes = f"-I{ROOT}", f"-I{ROOT}/userspace"
+    assembly = run("cc", "-D_GNU_SOURCE", *includes, "-S", "-o-", "-xc", "-", input=source).stdout
+    return int(re.search(r"^size:\s+\.\w+\s+(\d+)", assembly, re.M)[1])
+
+
+class Scene:
+    """The processes and files of one test."""
+
+    def __init__(self, daemon, home):
+        self.daemon, self.host, self.home = daemon, daemon.host, home
+        self.binary = home / "stallplane"
+        self.started = []
+
+    def start(self, *command, **options):
+        """It prints a line once it is ready, and may then answer each line that it is told."""
+        process = self.host.start(*command, cwd=self.home, **PIPES, **options)
+        self.started.append(process)
+
+        def tell(line):
+            print(line, file=process.stdin)
+            return process.stdout.readline().strip()
+
+        process.tell = tell
+        assert process.stdout.readline(), "it ended before it was ready"
+        return process
+
+    def copy(self, path, name=None):
+        return shutil.copy(path, self.home / (name or path.name))
+
+    def caller(self, user):
+        script = ROOT / "tests/programs/daemon_caller.py"
+        return self.start(*PYTHON, script, SOCKET, user, request_bytes())
+
+    def idler(self, *prefix):
+        return self.start(*prefix, "sh", "-c", "echo ready; exec cat")
+
+    def stallplane(self, *words, user=ALICE, prefix=(), **options):
+        return self.host.run(*prefix, *as_user(user), self.binary, *words, cwd=self.home, **options)
+
+    def record(self, *words, **options):
+        logdir = self.home / f"logs-{len(list(self.home.glob('logs-*')))}"
+        done = self.stallplane("record", "--no-sudo", "-o", logdir, *words, **options)
+        return Recording(logdir, done.stdout, done.stderr)
+
+    def end(self, process):
+        if process.poll() is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(process.outer_pid, signal.SIGKILL)
+        process.wait(TIMEOUT_S)
+
+
+@contextlib.contextmanager
+def scene_of(daemon):
+    with tempfile.TemporaryDirectory() as name:
+        for path in STALLPLANE, BUILD / "libstallplane.so.0":
+            shutil.copy(path, name)
+        os.chown(name, ALICE, BOB)
+        os.chmod(name, 0o775)
+        scene = Scene(daemon, pathlib.Path(name))
+        try:
+            yield scene
+        finally:
+            for process in scene.started:
+                scene.end(process)
