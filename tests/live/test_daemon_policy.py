@@ -1,6 +1,8 @@
 """When the daemon looks closer, and what it then saves."""
 
 import fcntl
+import os
+import signal
 import subprocess
 import sys
 
@@ -58,7 +60,7 @@ def test_a_new_job_a_slow_step_and_a_hang_each_leave_a_run(tmp_path):
             fcntl.flock(index, fcntl.LOCK_EX)
             job.stdin.write(f"fast\nhang {index.name}\n")
             hang = daemon.await_run("hang")
-            assert hang.report["findings"][0]["loop"] is None
+            assert "HANG: " in verdict(hang)
             assert "update_index" in finding(hang, "lock")
             assert daemon.metric("hung_jobs") == 1
         steps = daemon.metric("step_duration_seconds_count")
@@ -66,6 +68,20 @@ def test_a_new_job_a_slow_step_and_a_hang_each_leave_a_run(tmp_path):
         assert daemon.metric("hung_jobs") == 0
         job.stdin.close()
         assert job.wait() == 0
+
+
+def test_a_job_that_is_slow_to_exit_has_not_hung(tmp_path):
+    settings = policy(first_steps=0, slow_factor=0, look="1m", hang="2s")
+    with daemon_on_own_host(tmp_path, settings=settings) as daemon:
+        job = start_paced_job(daemon.host)
+        daemon.await_log("is training")
+        with (tmp_path / "index").open("w") as index:
+            fcntl.flock(index, fcntl.LOCK_EX)
+            job.stdin.write(f"hang {index.name}\n")
+            daemon.await_log("stopped making steps")
+            os.kill(job.outer_pid, signal.SIGTERM)
+            daemon.await_log("was only ending")
+    assert not daemon.runs("hang") and "warning" not in daemon.log
 
 
 def test_over_its_budget_it_backs_off_and_says_so(tmp_path):

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <sys/mman.h>
 
+#include "collect/procfs.h"
 #include "daemon/log.h"
 #include "daemon/recorder.h"
 #include "daemon/saver.h"
@@ -12,6 +13,7 @@
 #define LOOK_MAX_BYTES (16 << 20) /* it is held in memory */
 #define BEFORE_NS (30 * SECOND)
 #define BEFORE_STEPS 10
+#define LONGEST_ENDING_NS (30 * SECOND)
 /* A verdict needs a few whole steps, so the look at a job with long ones is longer. */
 #define LEAST_STEPS 4
 #define MOST_LENGTHENING 6
@@ -37,6 +39,7 @@ struct look {
 
     enum phase phase;
     uint64_t length_ns;
+    bool is_of_fresh_silence;
     struct job_state *subjects[EXCERPT_MAX_PIDS];
     struct save_order order;
     struct recorder *recorder;
@@ -58,6 +61,18 @@ static bool have_subjects_ended(const struct look *look)
     return true;
 }
 
+/* The watch tells of an exit a second late. */
+static bool have_subjects_left(const struct look *look)
+{
+    const struct excerpt *excerpt = &look->order.excerpt;
+    struct process_status status;
+
+    for (size_t i = 0; i < excerpt->pid_count; i++)
+        if (process_read_status(excerpt->pids[i], &status) && !status.has_ended)
+            return false;
+    return true;
+}
+
 static void stop_recording(evutil_socket_t fd, short what, void *context)
 {
     struct look *look = context;
@@ -73,6 +88,20 @@ static void on_begin(void *context, const char *notice)
 
     look->phase = PHASE_RECORDING;
     timer_set(look->timer, look->length_ns);
+}
+
+/* `outcome` is NULL if nothing was to be saved. */
+static void conclude(struct look *look, const struct save_outcome *outcome)
+{
+    const struct excerpt *excerpt = &look->order.excerpt;
+
+    for (size_t i = 0; i < excerpt->pid_count; i++)
+        job_end_look(look->subjects[i],
+                     outcome && outcome->has_verdicts ? &outcome->verdicts[i] : NULL,
+                     excerpt->period.end_ns);
+    close_indirect(&look->capture_fd);
+    look->phase = PHASE_IDLE;
+    look->on_idle(look->context);
 }
 
 static void on_saved(void *context, const struct save_outcome *outcome)
@@ -91,18 +120,20 @@ static void on_saved(void *context, const struct save_outcome *outcome)
                  outcome->failure[0] ? "" : path);
     ++*(outcome->failure[0] ? &figures->failed_runs : &figures->saved_runs);
     figures->probe_cpu_ns += outcome->probe_cost_ns;
-    for (size_t i = 0; i < excerpt->pid_count; i++)
-        job_end_look(look->subjects[i], outcome->has_verdicts ? &outcome->verdicts[i] : NULL,
-                     excerpt->period.end_ns);
-    close_indirect(&look->capture_fd);
-    look->phase = PHASE_IDLE;
-    look->on_idle(look->context);
+    conclude(look, outcome);
 }
 
 static void save(struct look *look)
 {
     struct save_order *order = &look->order;
 
+    /* A job that was silent for a few seconds, and then ended, was only clearing up. */
+    if (look->is_of_fresh_silence && have_subjects_left(look)) {
+        log_line(LOG_INFO, "%s (pid %u) was only ending", order->excerpt.title,
+                 order->excerpt.pids[0]);
+        conclude(look, NULL);
+        return;
+    }
     look->phase = PHASE_SAVING;
     order->excerpt.job_ended = have_subjects_ended(look);
     order->segments = segments_seal(watch_segments(look->watch), order->excerpt.period.start_ns);
@@ -116,6 +147,8 @@ static void on_end(void *context, struct error *error)
 
     if (look->phase == PHASE_STARTING)
         close_indirect(&look->capture_fd);
+    if (error && have_subjects_left(look))
+        error_destroy(take(error));
     log_error(LOG_WARNING, error_context(error, "the look at %s", look->order.excerpt.title));
     evtimer_del(look->timer);
     if (look->recorder)
@@ -181,6 +214,8 @@ void look_begin(struct look *look, struct job_state *job)
         if (*other != job && job->group && (*other)->group && !strcmp(job->group, (*other)->group))
             add_subject(look, *other, now_ns);
     look->length_ns = min_u64(max_u64(look_ns, LEAST_STEPS * step_ns), MOST_LENGTHENING * look_ns);
+    look->is_of_fresh_silence =
+        reason == LOOK_HANG && now_ns < job->interest.since_ns + LONGEST_ENDING_NS;
     look->phase = PHASE_STARTING;
     struct error *error = have_subjects_ended(look) ? NULL : start_recording(look);
 
