@@ -105,6 +105,7 @@ static void feed_server(uint8_t choices, const uint8_t *data, size_t size)
         if (!at && (choices & WINDS_DOWN) && server.connection)
             grpc_connection_wind_down(server.connection);
     }
+    shutdown(ends[1], SHUT_RDWR); /* a close takes effect late if /proc/PID/fd is being read */
     close(ends[1]);
     settle(base, -1, NEVER_READS);
     REQUIRE(!server.connection && !server.watched_calls);
