@@ -132,6 +132,7 @@ def run_client(host, directory, source, **variables):
 
 def press_button(host, viewer, logdir, address):
     """In a real `xprof` or `tensorboard`, which must then open the run. Returns its overview."""
+    logdir.mkdir(exist_ok=True)
     with on_network_of(host), contextlib.ExitStack() as stack:
         server = Viewer(stack, [viewer, "--logdir", logdir])
         query = {"service_addr": address, "duration": 1000, "num_retry": 0}

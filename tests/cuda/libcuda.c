@@ -83,12 +83,21 @@ static void inject(void)
         double_hooks->on_driver_start();
 }
 
+static bool is_initialised;
+
 CUresult cuInit(unsigned int Flags)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
 
     pthread_once(&once, inject);
+    is_initialised = true;
     return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetCurrent(CUcontext *pctx)
+{
+    *pctx = NULL;
+    return is_initialised ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED;
 }
 
 CUresult cuDriverGetVersion(int *driverVersion)

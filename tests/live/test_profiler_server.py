@@ -8,6 +8,7 @@ import tempfile
 
 import pytest
 
+from attaching import OWN_PID_NAMESPACE
 from cuda_double import DOUBLE
 from daemons import Daemon, children_of, own_host
 from grpc_bytes import profile_request
@@ -139,7 +140,10 @@ def test_a_stopped_job_can_be_captured_and_a_killed_server_comes_back(host, tmp_
     job = start_puppet(host, tmp_path / "job", SERVE)
     os.kill(server_in(host), signal.SIGKILL)
     os.kill(job.outer_pid, signal.SIGSTOP)
-    assert pids(trace(host, tmp_path)) == {job.inner_pid}
+    try:
+        assert pids(trace(host, tmp_path)) == {job.inner_pid}
+    finally:
+        job.send_signal(signal.SIGCONT)  # nsenter, which stops and goes on with its child
 
 
 @pytest.mark.thorough
@@ -179,6 +183,7 @@ def test_an_ordinary_users_job_gets_the_probes_from_a_daemon(host, tmp_path, has
         assert bool(trace(host, tmp_path).steps[1]["thread_ns"]) == has_daemon
 
 
+@pytest.mark.thorough
 def test_several_servers_make_one_session_and_one_that_is_down_costs_only_itself(host, tmp_path):
     jobs = [start_puppet(host, tmp_path / name, prefix=NO_PROBES) for name in "ab"]
     ports = [job.tell("profiler.server.start(0)") for job in jobs]
@@ -230,3 +235,24 @@ def test_our_client_captures_from_other_servers(host, tmp_path, source):
     recording = trace(host, tmp_path, duration_ms=2000)
     assert "xprof --logdir logs" in recording.stderr
     assert ask_xprof(recording.xspace, "timeline")["timeline"]
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("place", ["as a container's first process", "under record"])
+def test_it_records_the_job_and_its_workers_wherever_the_job_runs(host, tmp_path, place):
+    source = f"""
+        {SERVE}
+        if not (worker := os.fork()):
+            time.sleep(300)
+    """
+    recorded = STALLPLANE, "record", "-o", tmp_path / "whole", "--"
+    prefix = recorded if place == "under record" else OWN_PID_NAMESPACE
+    job = start_puppet(host, tmp_path / "job", source, prefix=prefix)
+    recording = trace(host, tmp_path)
+    assert recording.steps
+    own = set(map(int, job.tell("os.getpid(), worker")[1:-1].split(",")))
+    # A first process inherits every orphan, and so the server's two processes.
+    assert own <= pids(recording) and len(pids(recording)) == (2 if place == "under record" else 4)
+    job.stdin.close()
+    assert job.wait() == 0
+    wait_until(lambda: not listeners(host))

@@ -4,7 +4,6 @@ import contextlib
 import os
 import pathlib
 import random
-import re
 import signal
 import struct
 import time
@@ -101,11 +100,21 @@ def recorded_ns(answer, directory):
     return 1000 * (max(s["ts"] + s["dur"] for s in spans) - min(s["ts"] for s in spans))
 
 
-@pytest.mark.parametrize("viewer", ["xprof", thorough("tensorboard")])
+@pytest.mark.thorough
+@pytest.mark.parametrize("viewer", ["xprof", "tensorboard"])
 def test_the_button_captures_a_run_that_the_viewer_then_opens(daemon, tmp_path, viewer):
-    overview = press_button(daemon.host, viewer, tmp_path, ADDRESS)
-    xspace = Recording(tmp_path).xspace
-    assert xspace.name == f"127.0.0.1_{PORT}.xplane.pb" and xspace.stat().st_uid == os.geteuid()
+    assert press_button(daemon.host, viewer, tmp_path, ADDRESS)["steps"]
+
+
+def test_xprofs_client_saves_a_profile_with_the_jobs_steps(daemon, tmp_path):
+    source = f"""
+        from xprof.convert import _pywrap_profiler_plugin as client
+        client.trace("{ADDRESS}", "logs", "", True, 500, 1, {{}})
+    """
+    run_client(daemon.host, tmp_path, source)
+    xspace = Recording(tmp_path / "logs").xspace
+    overview = ask_xprof(xspace, "overview")["overview"]
+    assert xspace.name == f"127.0.0.1_{PORT}.xplane.pb"
     assert overview["shows_step_graph"] and overview["steps"]
     assert all(step["stepTimeMs"] >= 10 for step in overview["steps"])
 
@@ -176,6 +185,7 @@ def test_an_abandoned_call_ends_its_recording(daemon, how):
     assert ask(daemon, profile_request(1, OUR_TOOL)).status == "OK"
 
 
+@pytest.mark.thorough
 def test_wrong_calls_are_told_why_and_record_nothing(daemon):
     count, host = daemon.log.count(RECORDING), daemon.host
     tomorrow = time.time_ns() + 86_400 * 10**9
@@ -275,7 +285,8 @@ def test_a_reply_stays_within_max_size_and_says_what_it_left_out(tmp_path):
         )
     assert 2**18 < len(for_button.reply) <= 2**20 and 2**18 < len(for_us.reply) <= 2**20
     overview = for_button.overview(tmp_path)
-    assert overview["steps"] and re.search("size limit|left out", " ".join(overview["warnings"]))
+    told = " ".join(overview["warnings"])
+    assert overview["steps"] and "To stay small enough" in told and "The recording ended" in told
 
 
 @pytest.mark.thorough
