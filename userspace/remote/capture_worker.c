@@ -6,7 +6,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -14,7 +13,6 @@
 
 #define SERVER_FD 3
 #define CHANNEL_FD 4
-#define NICENESS 10 /* the job comes first */
 
 /* The server's connections and its port must close when it closes them. */
 static bool keep_only(int server_fd, int channel_fd)
@@ -46,7 +44,6 @@ static void work(const struct profile_request *request, uint64_t max_bytes)
     AUTO_CLOSE int capture_fd = -1, reply_fd = -1;
     struct error *error = await_capture(&request->order, &capture_fd);
 
-    setpriority(PRIO_PROCESS, 0, NICENESS);
     error = error ?: profile_reply_from_capture(capture_fd, request->form, max_bytes, &reply_fd);
     capture_line_deliver(SERVER_FD, error, reply_fd);
 }
