@@ -166,7 +166,8 @@ def test_those_who_take_the_cpu_or_hold_the_lock_are_not_named(scene):
     )
     alice = scene.start(*as_user(ALICE), *cpu, *PYTHON, "-c", source)
     await_sleep(alice.outer_pid, "lock_")
-    recording = scene.record("--pid", alice.inner_pid, "-d", "300ms")
+    recording = scene.record("--all", "-d", "300ms")
+    assert "behind [another user]" in recording.stderr and "user], outside" not in recording.stderr
     cycles = recording.records("cycle")
     assert "bobs-secret" not in recording.lines and recording.records("stack", syscall="flock")
     assert "[another user]" in {cycle.get("rival") for cycle in cycles}

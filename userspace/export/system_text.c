@@ -4,12 +4,20 @@
 #include "analyze/culprits.h"
 #include "base/text.h"
 #include "export/terminal.h"
+#include "formats/probe_events.h"
 
 #define ROWS 5
 #define SHORT_ROWS 3
 #define SHOWN_RIVALS 2
 #define FAIR_FRACTION 10
 #define CULPRIT_LEAD "             "
+
+static char *name_unnumbered(const char *name)
+{
+    return name && strcmp(name, STRANGER_NAME) == 0
+               ? copy_string(name)
+               : format_string("%s, outside this PID namespace", name ?: "unnamed");
+}
 
 static char *name_process(const struct thread *leader)
 {
@@ -67,7 +75,7 @@ static void print_culprits(FILE *out, const struct process_use *process)
             : rival->number
                 ? format_string("%s (pid %u)", (const char *)rival->subject ?: "unnamed",
                                 rival->number)
-                : format_string("%s, outside this PID namespace", (const char *)rival->subject);
+                : name_unnumbered(rival->subject);
 
         if (rival->time_ns >= delay_ns / FAIR_FRACTION)
             print_wrapped(out, CULPRIT_LEAD, "%s behind %s",
