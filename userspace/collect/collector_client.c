@@ -148,6 +148,8 @@ static struct error *await_reply(struct collector_client *client, bool is_last,
     if (!has_replied)
         return error_new("the collector ended unexpectedly (was it killed, or out of memory? "
                          "--verbose shows what it prints)");
+    /* Whoever could listen at the socket's path has written these. */
+    reply->failure[sizeof(reply->failure) - 1] = reply->notice[sizeof(reply->notice) - 1] = '\0';
     if (reply->write_errno)
         return output_error(reply->write_errno, "write", capture_path);
     return reply->failure[0] ? error_new("%s", reply->failure) : NULL;
