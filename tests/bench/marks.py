@@ -1,54 +1,37 @@
-"""Prints what a mark costs from Python, and torch.profiler.record_function beside it, in ns."""
+"""What a step or a span costs to mark, from C and from Python."""
 
 import json
+import pathlib
 import statistics
 import sys
-import time
+import tempfile
 
-import stallplane
-from torch.profiler import record_function
+from measuring import HERE, judge, our_python, output, report_on
 
-CALLS = 1_000
-
-
-def span():
-    for _ in range(CALLS):
-        with stallplane.Trace("forward"):
-            pass
+C_TARGETS_NS = {"idle": 10, "recording": 100}
+PYTHON_TARGET = 0.2
 
 
-def step():
-    for number in range(CALLS):
-        with stallplane.Trace("train", step_num=number, _r=1):
-            pass
+def print_marks(build: pathlib.Path) -> bool:
+    with tempfile.TemporaryDirectory() as scratch:
+        runs = [output(build / "tests/api-job", "cost", scratch, 10_000).split() for _ in range(5)]
+        report = report_on(build, scratch)
+        python = json.loads(output(*our_python(build), HERE / "marks_job.py", scratch))
+    if report["lost"]["agent_ring_full"] or python["lost"]:
+        sys.exit("marks were dropped, and so cost less than they should")
 
-
-def torch():
-    for _ in range(CALLS):
-        with record_function("forward"):
-            pass
-
-
-def medians(*loops):
-    times = {loop.__name__: [] for loop in loops}
-    for _ in range(100):
-        for loop in loops:
-            start_ns = time.perf_counter_ns()
-            loop()
-            times[loop.__name__].append((time.perf_counter_ns() - start_ns) / CALLS)
-        time.sleep(0.01)
-    return {name: statistics.median(each) for name, each in times.items()}
-
-
-def main():
-    idle = medians(span, step, torch)
-    # With no probes, so that no uprobe of ours makes record_function dearer than it is.
-    options = stallplane.ProfilerOptions(host_tracer_level=0)
-    with stallplane.Profile(sys.argv[1], options) as profile:
-        recording = medians(span, step, torch)
-    lost = profile.result.report["lost"]["agent_ring_full"]
-    print(json.dumps({"idle": idle, "recording": recording, "lost": lost}))
-
-
-if __name__ == "__main__":
-    main()
+    all_met = True
+    print("\nmarks: median ns")
+    for state, target_ns in C_TARGETS_NS.items():
+        ns = statistics.median(float(words[words.index(state) + 1]) for words in runs)
+        all_met &= judge(f"C call, {state}: {ns:.1f}", target_ns, ns <= target_ns)
+        torch_ns = python[state]["torch"]
+        for kind in "span", "step":
+            share = python[state][kind] / torch_ns
+            all_met &= judge(
+                f"Python {kind}, {state}: {python[state][kind]:.0f}, {share:.2f} of "
+                f"record_function's {torch_ns:.0f}",
+                PYTHON_TARGET,
+                share <= PYTHON_TARGET,
+            )
+    return all_met
