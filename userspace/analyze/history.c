@@ -36,7 +36,7 @@ const struct thread_history *history_of(const struct history *history, const str
                : &empty;
 }
 
-static struct thread_history *to_change(struct history *history, const struct thread *thread)
+static struct thread_history *add_to_list(struct history *history, const struct thread *thread)
 {
     while (history->by_index.count <= thread->index)
         vector_push(&history->by_index, NULL);
@@ -44,11 +44,16 @@ static struct thread_history *to_change(struct history *history, const struct th
 
     *past = *past ?: allocate(1, sizeof(**past));
     (*past)->thread = thread;
-    if (!(*past)->is_listed)
-        vector_push(&history->with_past, *past);
     (*past)->is_listed = true;
-    history->items++;
+    vector_push(&history->with_past, *past);
     return *past;
+}
+
+static inline struct thread_history *to_change(struct history *history, const struct thread *thread)
+{
+    history->items++;
+    return history_of(history, thread)->is_listed ? history->by_index.items[thread->index]
+                                                  : add_to_list(history, thread);
 }
 
 const char *history_keep(struct history *history, const char *text)
@@ -106,74 +111,105 @@ size_t longest_waits(const struct thread_history *past, struct wait_sum waits[TH
     return count;
 }
 
-static void describe_wait(struct history *history, const struct thread *thread,
+static bool is_same_text(const char *a, const char *b)
+{
+    return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
+static const struct known_wait *know_wait(struct history *history, struct known_wait *known,
+                                          const struct cycle_record *cycle)
+{
+    uint32_t flags = cycle->flags & (CYCLE_ON_STREAM | CYCLE_IOWAIT);
+
+    if (known->syscall && flags == known->flags && is_same_text(cycle->syscall, known->syscall) &&
+        is_same_text(cycle->resource, known->resource) )
+        return known;
+    known->syscall = history_keep(history, cycle->syscall);
+    known->resource = history_keep(history, cycle->resource);
+    /* One whose name could not be kept must not pass for one that had none. */
+    known->flags = cycle->resource && !known->resource ? UINT32_MAX : flags;
+    known->kind = wait_kind_of(cycle->syscall, cycle->resource, flags & CYCLE_ON_STREAM,
+                               flags & CYCLE_IOWAIT);
+    known->is_delivery = (known->kind == WAIT_PIPE || known->kind == WAIT_LOCAL_SOCKET) &&
+                         !strstr(known->syscall ?: "", "write");
+    return known;
+}
+
+static void describe_wait(struct history *history, struct thread_history *past,
                           const struct cycle_record *cycle, struct past_interval *wait)
 {
     static const uint8_t wakings[] = {[WAKE_TASK] = WOKEN_BY_THREAD,
                                       [WAKE_SOFTIRQ] = WOKEN_BY_SOFTIRQ,
                                       [WAKE_HARDIRQ] = WOKEN_BY_INTERRUPT};
+    const struct known_wait *known = know_wait(history, &past->last_wait, cycle);
 
-    wait->syscall = history_keep(history, cycle->syscall);
-    wait->resource = history_keep(history, cycle->resource);
-    wait->kind = wait_kind_of(cycle->syscall, cycle->resource, cycle->flags & CYCLE_ON_STREAM,
-                              cycle->flags & CYCLE_IOWAIT);
+    wait->syscall = known->syscall;
+    wait->resource = known->resource;
+    wait->kind = known->kind;
     wait->waking = cycle->wake_context < ARRAY_LENGTH(wakings) ? wakings[cycle->wake_context] : 0;
     if (wait->waking == WOKEN_BY_THREAD)
         wait->other = living(history, cycle->waker_tid, wait->period.end_ns);
+    if (known->is_delivery && wait->other && wait->other->pid != past->thread->pid &&
+        !history_of(history, wait->other->leader)->delivered_ns)
+        to_change(history, wait->other->leader)->delivered_ns = wait->period.end_ns;
+}
 
-    bool is_writer = wait->syscall && strstr(wait->syscall, "write");
-    if (wait->other && wait->other->pid != thread->pid && !is_writer &&
-        (wait->kind == WAIT_PIPE || wait->kind == WAIT_LOCAL_SOCKET)) {
-        struct thread_history *sender = to_change(history, wait->other->leader);
+static inline struct past_interval *append_interval(struct thread_history *past,
+                                                    enum thread_state state, uint64_t start_ns,
+                                                    uint64_t end_ns)
+{
+    struct past_interval *added = vector_append(&past->intervals);
 
-        sender->delivered_ns = sender->delivered_ns ?: wait->period.end_ns;
-    }
+    *added = (struct past_interval){{start_ns, end_ns}, state};
+    return added;
 }
 
 static void add_runnable(struct history *history, struct thread_history *past,
-                         const struct cycle_record *cycle, struct past_interval rest)
+                         const struct cycle_record *cycle, uint64_t start_ns, uint64_t end_ns)
 {
-    struct past_interval throttled = rest;
+    uint64_t freed_ns = start_ns + min_u64(cycle->throttled_ns, end_ns - start_ns);
 
-    rest.period.start_ns += min_u64(cycle->throttled_ns, period_length(rest.period));
-    throttled.period.end_ns = rest.period.start_ns;
-    if (period_length(throttled.period)) {
-        throttled.is_throttled = true;
-        throttled.resource = history_keep(history, cycle->cgroup);
-        throttled.number = cycle->quota_millicpus;
-        vector_push(&past->intervals, throttled);
+    if (freed_ns > start_ns) {
+        struct past_interval *throttled = append_interval(past, STATE_RUNNABLE, start_ns, freed_ns);
+
+        throttled->is_throttled = true;
+        throttled->resource = history_keep(history, cycle->cgroup);
+        throttled->number = cycle->quota_millicpus;
     }
-    rest.resource = history_keep(history, cycle->rival);
-    rest.number = cycle->rival_pid;
-    rest.other = living(history, cycle->rival_tid, rest.period.start_ns);
-    if (period_length(rest.period))
-        vector_push(&past->intervals, rest);
+    if (freed_ns == end_ns)
+        return;
+    struct past_interval *rest = append_interval(past, STATE_RUNNABLE, freed_ns, end_ns);
+
+    rest->resource = cycle->rival ? history_keep(history, cycle->rival) : NULL;
+    rest->number = cycle->rival_pid;
+    rest->other = living(history, cycle->rival_tid, freed_ns);
 }
 
 void history_add_interval(struct history *history, const struct thread *thread,
                           const struct interval *interval)
 {
     struct thread_history *past = to_change(history, thread);
-    struct past_interval added = {interval->period, interval->state};
+    uint64_t start_ns = interval->period.start_ns, end_ns = interval->period.end_ns;
 
     /* What a snapshot said of it is replaced: only its end says who woke the thread. */
     for (; interval->continues && past->intervals.count; past->intervals.count--) {
         const struct past_interval *last = vector_last(&past->intervals);
 
-        if (last->state != added.state || last->period.end_ns != added.period.start_ns)
+        if (last->state != interval->state || last->period.end_ns != start_ns)
             break;
-        added.period.start_ns = last->period.start_ns;
+        start_ns = last->period.start_ns;
     }
     if (interval->state == STATE_RUNNABLE) {
-        add_runnable(history, past, interval->cycle, added);
+        add_runnable(history, past, interval->cycle, start_ns, end_ns);
         return;
     }
+    struct past_interval *added = append_interval(past, interval->state, start_ns, end_ns);
+
     if (interval->state == STATE_BLOCKED) {
-        describe_wait(history, thread, interval->cycle, &added);
-        add_to_waits(past, (struct wait_sum){added.syscall, added.resource,
+        describe_wait(history, past, interval->cycle, added);
+        add_to_waits(past, (struct wait_sum){added->syscall, added->resource,
                                              period_length(interval->period)});
     }
-    vector_push(&past->intervals, added);
 }
 
 /* A wait on several descriptors was for the peer that the thread turns to next. */

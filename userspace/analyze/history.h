@@ -53,6 +53,15 @@ struct wait_sum {
 
 #define THREAD_WAITS 8
 
+/* What was made of a thread's last wait. Its next is often the same. */
+struct known_wait {
+    const char *syscall;
+    const char *resource;
+    uint32_t flags;
+    uint8_t kind; /* enum wait_kind */
+    bool is_delivery; /* its waker has sent it something */
+};
+
 struct thread_history {
     const struct thread *thread;
     VECTOR(struct past_interval) intervals;
@@ -63,6 +72,7 @@ struct thread_history {
     VECTOR(struct wait_sum) waits;          /* its longest, over the whole recording */
     struct period_set gpu_waits;            /* in CUDA's synchronisation calls */
     uint64_t gpu_wait_ns;                   /* the same, over the whole recording */
+    struct known_wait last_wait;
     bool runs_python;
     bool is_listed;
     uint64_t delivered_ns; /* main threads: when the process first woke a reader in another */

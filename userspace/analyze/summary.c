@@ -54,10 +54,12 @@ static void collect_record(void *context, const struct record *record)
     };
     struct summary *summary = context;
     struct activity *activity = &summary->activity;
-    size_t bucket = (record->time_ns - activity->period.start_ns) / activity->bucket_ns;
 
     capacity_note(&summary->capacity, summary->model, record);
-    activity->events_before[bucket + 1] += events[record->kind];
+    /* Records come in order of time, and a division for each would cost more than the count. */
+    while (record->time_ns - activity->period.start_ns >= activity->begun * activity->bucket_ns)
+        activity->begun++;
+    activity->events_before[activity->begun] += events[record->kind];
     if (record->kind == RECORD_START && record->start.steps && !summary->picks_steps) {
         struct step_numbers wanted;
 

@@ -52,6 +52,8 @@ static inline uint64_t cursor_varint(struct cursor *cursor)
 {
     uint64_t value = 0;
 
+    if (__builtin_expect(cursor->at < cursor->end && *cursor->at < 0x80, true))
+        return *cursor->at++;
     for (unsigned shift = 0; shift < 64 && cursor->at < cursor->end; shift += 7) {
         uint8_t byte = *cursor->at++;
 

@@ -27,6 +27,10 @@
         (vector)->count++;                                                                         \
     } while (0)
 
+/* Returns a new last item, not zeroed. Filling it in place saves a copy that can stall the CPU. */
+#define vector_append(vector)                                                                      \
+    (vector_reserve(vector, (vector)->count + 1), &(vector)->items[(vector)->count++])
+
 #define vector_last(vector) (&(vector)->items[(vector)->count - 1])
 
 #define vector_remove(vector, index, how_many)                                                     \

@@ -89,8 +89,9 @@ void chunk_deinit(struct chunk *chunk)
 static bool decode_fields(struct chunk *chunk, const struct record_schema *schema,
                           struct cursor body)
 {
-    for (size_t i = 0; i < schema->field_count && cursor_left(&body); i++) {
-        const struct field *field = &schema->fields[i];
+    const struct field *end = schema->fields + schema->field_count;
+
+    for (const struct field *field = schema->fields; field < end && cursor_left(&body); field++) {
         uint64_t value = cursor_varint(&body);
 
         if (field->type == FIELD_STRING) {
@@ -124,7 +125,8 @@ bool chunk_advance(struct chunk *chunk)
             records->failed = true;
             break;
         }
-        memset(&chunk->record, 0, sizeof(chunk->record));
+        if (schema)
+            memset(&chunk->record, 0, schema->record_bytes);
         chunk->record.time_ns = previous_ns + delta_ns;
         if (!schema)
             continue;

@@ -2,7 +2,6 @@
 #include "capture/schema.h"
 
 #include "base/memory.h"
-#include "formats/capture.h"
 
 const char *const level_names[] = {"none", "light", "normal", "full", NULL};
 const char *const scope_names[] = {"command", "caller", "process", "processes",
@@ -252,7 +251,8 @@ static const struct field host_op_fields[] = {
     FIELD(host_op, is_annotation, U32),
 };
 
-#define SCHEMA(kind) {#kind, kind##_fields, ARRAY_LENGTH(kind##_fields)}
+#define SCHEMA(kind) {#kind, kind##_fields, ARRAY_LENGTH(kind##_fields), \
+                      offsetof(struct record, kind) + sizeof(struct kind##_record)}
 
 static const struct record_schema schemas[RECORD_KIND_LIMIT] = {
     [RECORD_START] = SCHEMA(start),
@@ -282,11 +282,4 @@ static const struct record_schema schemas[RECORD_KIND_LIMIT] = {
 const struct record_schema *record_schema(uint64_t kind)
 {
     return kind < RECORD_KIND_LIMIT && schemas[kind].name ? &schemas[kind] : NULL;
-}
-
-uint64_t field_limit(const struct field *field)
-{
-    if (field->type == FIELD_U32)
-        return UINT32_MAX;
-    return field->type == FIELD_TIME ? CAPTURE_MAX_TIME_NS : UINT64_MAX;
 }

@@ -4,6 +4,7 @@
 
 #include <stddef.h>
 
+#include "formats/capture.h"
 #include "formats/records.h"
 
 enum field_type {
@@ -25,6 +26,7 @@ struct record_schema {
     const char *name;
     const struct field *fields;
     size_t field_count;
+    size_t record_bytes; /* how much of a struct record it uses */
 };
 
 /* NULL for a kind that this version does not know. */
@@ -64,4 +66,9 @@ static inline void field_set_string(struct record *record, const struct field *f
 }
 
 /* The largest number that a field may hold. */
-uint64_t field_limit(const struct field *field);
+static inline uint64_t field_limit(const struct field *field)
+{
+    if (field->type == FIELD_U32)
+        return UINT32_MAX;
+    return field->type == FIELD_TIME ? CAPTURE_MAX_TIME_NS : UINT64_MAX;
+}

@@ -16,13 +16,17 @@ void model_deinit(struct model *model)
 }
 
 /* Snapshots repeat what was open, so only the part that is new is delivered. */
-static void deliver_interval(struct model *model, struct thread *thread, struct interval interval)
+static void deliver_interval(struct model *model, struct thread *thread, enum thread_state state,
+                             uint64_t start_ns, uint64_t end_ns, const struct cycle_record *cycle)
 {
-    if (!period_length(interval.period) || interval.period.end_ns <= thread->known_until_ns)
+    uint64_t known_ns = thread->known_until_ns;
+
+    if (end_ns <= max_u64(start_ns, known_ns))
         return;
-    interval.continues = interval.period.start_ns < thread->known_until_ns;
-    interval.period.start_ns = max_u64(interval.period.start_ns, thread->known_until_ns);
-    thread->known_until_ns = interval.period.end_ns;
+    struct interval interval = {
+        {max_u64(start_ns, known_ns), end_ns}, state, start_ns < known_ns, cycle};
+
+    thread->known_until_ns = end_ns;
     NOTIFY(&model->observer, interval, thread, &interval);
 }
 
@@ -34,13 +38,9 @@ static void push_cycle(struct model *model, const struct record *record)
     uint64_t out_ns = excess(woken_ns, cycle->blocked_ns);
     uint64_t in_ns = excess(out_ns, cycle->running_ns);
 
-    deliver_interval(model, thread,
-                     (struct interval){{in_ns, out_ns}, STATE_RUNNING, .cycle = cycle});
-    deliver_interval(model, thread,
-                     (struct interval){{out_ns, woken_ns}, STATE_BLOCKED, .cycle = cycle});
-    deliver_interval(
-        model, thread,
-        (struct interval){{woken_ns, record->time_ns}, STATE_RUNNABLE, .cycle = cycle});
+    deliver_interval(model, thread, STATE_RUNNING, in_ns, out_ns, cycle);
+    deliver_interval(model, thread, STATE_BLOCKED, out_ns, woken_ns, cycle);
+    deliver_interval(model, thread, STATE_RUNNABLE, woken_ns, record->time_ns, cycle);
 }
 
 static void name_thread(struct thread_table *threads, const struct thread_record *record)

@@ -24,6 +24,10 @@ void thread_table_deinit(struct thread_table *table)
 
 struct thread *thread_find(const struct thread_table *table, uint32_t tid)
 {
+    struct thread *newest = table->shortcuts[tid % THREAD_SHORTCUTS];
+
+    if (!newest || newest->tid == tid)
+        return newest;
     struct tid_entry *entry = hash_find(table->by_tid, tid);
 
     return entry ? entry->thread : NULL;
@@ -38,7 +42,7 @@ static struct thread *thread_add(struct thread_table *table, uint32_t tid)
     thread->tid = tid;
     thread->leader = thread;
     thread->earlier = entry->thread;
-    entry->thread = thread;
+    entry->thread = table->shortcuts[tid % THREAD_SHORTCUTS] = thread;
     vector_push(&table->all, thread);
     return thread;
 }

@@ -52,8 +52,11 @@ struct thread {
     struct thread *earlier;  /* the previous holder of its id */
 };
 
+#define THREAD_SHORTCUTS 1024
+
 struct thread_table {
     struct tid_entry *by_tid;
+    struct thread *shortcuts[THREAD_SHORTCUTS]; /* the newest with each remainder of its id */
     VECTOR(struct thread *) all;
     struct string_pool names;
     uint64_t running_ns; /* of all of them */
