@@ -58,7 +58,10 @@ def print_importing(build: pathlib.Path, trace: pathlib.Path = TRACE) -> bool:
         ("less memory", their_kib / our_kib, MEMORY_TARGET),
     ]
     return all(
-        [judge(f"{ratio:.1f} times {words}", target, ratio >= target) for words, ratio, target in ratios]
+        [
+            judge(f"{ratio:.1f} times {words}", target, ratio >= target)
+            for words, ratio, target in ratios
+        ]
     )
 
 

@@ -43,10 +43,16 @@ def print_reading(build: pathlib.Path) -> bool:
     print(f"\nreading {ROUND_TRIPS:,} round trips of pingpong: medians of {ROUNDS} runs")
     times = [statistics.median(run.seconds for run in runs) for runs in zip(*rounds, strict=True)]
     for name, size, seconds, last in zip(readers, sizes, times, rounds[-1], strict=True):
-        print(f"{name}: a file of {size / 2**20:.1f} MiB, {seconds:.3f} s, {last.peak_kib >> 10} MiB")
+        print(
+            f"{name}: a file of {size / 2**20:.1f} MiB, {seconds:.3f} s, {last.peak_kib >> 10} MiB"
+        )
     all_met = True
     for i, rival in (1, "perf"), (2, "perf with no syscalls"):
         smaller, faster = sizes[i] / sizes[0], times[i] / times[0]
-        all_met &= judge(f"{smaller:.0f} times smaller than {rival}", SIZE_TARGET, smaller >= SIZE_TARGET)
-        all_met &= judge(f"{faster:.1f} times as fast as {rival}", SPEED_TARGET, faster >= SPEED_TARGET)
+        all_met &= judge(
+            f"{smaller:.0f} times smaller than {rival}", SIZE_TARGET, smaller >= SIZE_TARGET
+        )
+        all_met &= judge(
+            f"{faster:.1f} times as fast as {rival}", SPEED_TARGET, faster >= SPEED_TARGET
+        )
     return all_met

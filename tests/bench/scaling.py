@@ -78,7 +78,9 @@ def print_kind(build: pathlib.Path, kind: str, count: int) -> bool:
             large_s <= TIME_TARGET * small_s,
         )
         growth = large_kib / small_kib
-        memory = f"{'':9} {small_kib / 1024:6.1f} to {large_kib / 1024:6.1f} MiB  {growth:5.2f} times"
+        memory = (
+            f"{'':9} {small_kib / 1024:6.1f} to {large_kib / 1024:6.1f} MiB  {growth:5.2f} times"
+        )
         targets = {f"{MEMORY_TARGET} times": growth <= MEMORY_TARGET} if kind == "events" else {}
         if stage == "collector":
             targets[f"{COLLECTOR_TARGET_KIB >> 10} MiB"] = large_kib < COLLECTOR_TARGET_KIB

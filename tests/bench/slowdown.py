@@ -72,7 +72,9 @@ def tracing(
             record = build / "stallplane", "record", "--level", tracer, "-o", scratch
             with attached(*record, "--pid", job.pid, ready="Ctrl-C"):
                 yield
-            if [loop["source"] for loop in traced_report_on(build, scratch)["loops"]] != ["pytorch"]:
+            if [loop["source"] for loop in traced_report_on(build, scratch)["loops"]] != [
+                "pytorch"
+            ]:
                 sys.exit("the job's steps were not recorded, and so it cost less than it should")
 
 
@@ -91,7 +93,10 @@ def run_blocks(
     with tempfile.NamedTemporaryFile("r") as truth, tempfile.TemporaryFile() as chatter:
         command = sys.executable, HERE / "endless_job.py", WORKLOADS / workload
         with subprocess.Popen(
-            words(*command, "--truth", truth.name), stdout=subprocess.PIPE, stderr=chatter, text=True
+            words(*command, "--truth", truth.name),
+            stdout=subprocess.PIPE,
+            stderr=chatter,
+            text=True,
         ) as job:
             try:
                 expect(job.stdout, "warm")

@@ -46,7 +46,11 @@ def print_waiting(build: pathlib.Path) -> bool:
 
     print(f"\nwaiting for `record -- true`: medians of {SHORT_RUNS} runs")
     medians = map(statistics.median, zip(*short, strict=True))
-    print("{:.3f} s before the job; after it, {:.3f} s to the summary, {:.3f} s to the exit".format(*medians))
+    print(
+        "{:.3f} s before the job; after it, {:.3f} s to the summary, {:.3f} s to the exit".format(
+            *medians
+        )
+    )
     print(f"waiting for {JOB_S} s of torch_healthy.py: {steps:,} steps, {size >> 10:,} KiB")
     all_met = judge(f"{start_s:.3f} s before the job", START_TARGET_S, start_s <= START_TARGET_S)
     return all_met & judge(

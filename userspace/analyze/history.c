@@ -122,7 +122,7 @@ static const struct known_wait *know_wait(struct history *history, struct known_
     uint32_t flags = cycle->flags & (CYCLE_ON_STREAM | CYCLE_IOWAIT);
 
     if (known->syscall && flags == known->flags && is_same_text(cycle->syscall, known->syscall) &&
-        is_same_text(cycle->resource, known->resource) )
+        is_same_text(cycle->resource, known->resource))
         return known;
     known->syscall = history_keep(history, cycle->syscall);
     known->resource = history_keep(history, cycle->resource);

@@ -58,7 +58,7 @@ struct known_wait {
     const char *syscall;
     const char *resource;
     uint32_t flags;
-    uint8_t kind; /* enum wait_kind */
+    uint8_t kind;     /* enum wait_kind */
     bool is_delivery; /* its waker has sent it something */
 };
 

@@ -31,7 +31,8 @@ const struct stillness *stillness_of(const struct stillness_table *table,
                : &nothing;
 }
 
-static inline struct stillness *to_change(struct stillness_table *table, const struct thread *thread)
+static inline struct stillness *to_change(struct stillness_table *table,
+                                          const struct thread *thread)
 {
     while (table->by_index.count <= thread->index)
         vector_push(&table->by_index, NULL);

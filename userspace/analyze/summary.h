@@ -15,7 +15,7 @@ struct activity {
     struct period period;
     uint64_t bucket_ns;
     uint64_t *events_before; /* ACTIVITY_BUCKETS + 1 running totals */
-    size_t begun; /* buckets, so far in the reading */
+    size_t begun;            /* buckets, so far in the reading */
 };
 
 /* Running totals of CPU time, at a tick. */

@@ -1,11 +1,15 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "capture/chunk.h"
 
+#include <signal.h>
 #include <zlib.h>
 
 #include "base/clock.h"
 #include "base/files.h"
 #include "capture/schema.h"
+
+/* Inflating this much takes about ten times as long as starting a thread. */
+#define THREAD_FROM_STORED_BYTES (64 << 10)
 
 static bool is_valid_header(const struct chunk_header *header)
 {
@@ -52,24 +56,72 @@ void chunk_index_scan(int fd, uint64_t file_bytes, struct chunk_index *index)
     }
 }
 
-bool chunk_init(struct chunk *chunk, int fd, const struct chunk_entry *entry)
+static void *inflate_chunk(void *context)
 {
-    const struct chunk_header *header = &entry->header;
-    AUTO_FREE uint8_t *stored = allocate(header->stored_bytes, 1);
-    uLongf raw_bytes = header->raw_bytes;
+    struct chunk_load *load = context;
+    const struct chunk_header *header = &load->entry->header;
+    z_stream stream = {.next_in = load->stored,
+                       .avail_in = header->stored_bytes,
+                       .next_out = load->raw,
+                       .avail_out = header->raw_bytes};
+
+    if (!read_all_at(load->fd, load->entry->offset + sizeof(*header), header->stored_bytes,
+                     load->stored) ||
+        crc32(0, load->stored, header->stored_bytes) != header->payload_crc)
+        return NULL;
+    if (inflateInit(&stream) != Z_OK)
+        out_of_memory();
+    inflateValidate(&stream, false); /* zlib's own checksum would add nothing to ours */
+    load->is_sound = inflate(&stream, Z_FINISH) == Z_STREAM_END && !stream.avail_out;
+    inflateEnd(&stream);
+    return NULL;
+}
+
+void chunk_load_init(struct chunk_load *load, int fd, const struct chunk_entry *entry)
+{
+    sigset_t all, callers;
+
+    *load = (struct chunk_load){fd, entry, reallocate(NULL, entry->header.stored_bytes, 1),
+                                reallocate(NULL, entry->header.raw_bytes, 1)};
+    if (entry->header.stored_bytes < THREAD_FROM_STORED_BYTES)
+        return;
+    /* The thread inherits the mask, and signals are the caller's business. */
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &callers);
+    load->has_thread = pthread_create(&load->thread, NULL, inflate_chunk, load) == 0;
+    pthread_sigmask(SIG_SETMASK, &callers, NULL);
+}
+
+void chunk_load_deinit(struct chunk_load *load)
+{
+    if (load->has_thread)
+        pthread_join(load->thread, NULL);
+    free(load->stored);
+    free(load->raw);
+    *load = (struct chunk_load){0};
+}
+
+bool chunk_init(struct chunk *chunk, struct chunk_load *load)
+{
+    const struct chunk_header *header = &load->entry->header;
+
+    if (load->has_thread)
+        pthread_join(load->thread, NULL);
+    else
+        inflate_chunk(load);
+    load->has_thread = false;
+    bool is_sound = load->is_sound;
 
     *chunk = (struct chunk){
-        .raw = allocate(raw_bytes, 1),
+        .raw = take(load->raw),
         .last_ns = header->last_ns,
         .record.time_ns = header->first_ns,
     };
-    if (!read_all_at(fd, entry->offset + sizeof(*header), header->stored_bytes, stored) ||
-        crc32(0, stored, header->stored_bytes) != header->payload_crc ||
-        uncompress(chunk->raw, &raw_bytes, stored, header->stored_bytes) != Z_OK ||
-        raw_bytes != header->raw_bytes)
+    chunk_load_deinit(load);
+    if (!is_sound)
         return false;
 
-    chunk->records = cursor_over(chunk->raw, raw_bytes);
+    chunk->records = cursor_over(chunk->raw, header->raw_bytes);
     for (uint64_t left = cursor_varint(&chunk->records); left && !chunk->records.failed; left--) {
         const uint8_t *start = chunk->records.at;
 

@@ -2,6 +2,8 @@
 /* Finds the chunks of a capture, and decodes one. */
 #pragma once
 
+#include <pthread.h>
+
 #include "base/cursor.h"
 #include "base/vector.h"
 #include "formats/capture.h"
@@ -19,6 +21,22 @@ struct chunk_index {
 
 void chunk_index_scan(int fd, uint64_t file_bytes, struct chunk_index *index);
 
+/* A chunk's bytes on their way from the file. A large one's are inflated by another thread. */
+struct chunk_load {
+    int fd;
+    const struct chunk_entry *entry;
+    uint8_t *stored;
+    uint8_t *raw;
+    bool is_sound;
+    bool has_thread;
+    pthread_t thread;
+};
+
+/* `load` must not move until it is deinited, or given to chunk_init. A zeroed one may be deinited.
+ */
+void chunk_load_init(struct chunk_load *load, int fd, const struct chunk_entry *entry);
+void chunk_load_deinit(struct chunk_load *load);
+
 struct chunk {
     uint8_t *raw;
     VECTOR(const char *) strings;
@@ -27,8 +45,8 @@ struct chunk {
     struct record record; /* the one most recently decoded */
 };
 
-/* False if the chunk is damaged. Deinit it either way. */
-bool chunk_init(struct chunk *chunk, int fd, const struct chunk_entry *entry);
+/* Uses up `load`. False if the chunk is damaged. Deinit it either way. */
+bool chunk_init(struct chunk *chunk, struct chunk_load *load);
 void chunk_deinit(struct chunk *chunk);
 
 /* Decodes the next record of a known kind. False at the end, or with `records.failed` set. */

@@ -33,6 +33,7 @@ struct capture_reader {
 /* The chunks being merged, in the order in which they began. */
 struct merge {
     VECTOR(struct chunk) open;
+    struct chunk_load ahead; /* the next to be opened */
     uint64_t damaged;
 };
 
@@ -151,6 +152,7 @@ static void merge_deinit(struct merge *merge)
     vector_for_each (chunk, &merge->open)
         chunk_deinit(chunk);
     vector_deinit(&merge->open);
+    chunk_load_deinit(&merge->ahead);
 }
 
 static void merge_advance(struct merge *merge, struct chunk *chunk)
@@ -162,12 +164,15 @@ static void merge_advance(struct merge *merge, struct chunk *chunk)
     vector_remove(&merge->open, (size_t)(chunk - merge->open.items), 1);
 }
 
-static void merge_open(struct merge *merge, int fd, const struct chunk_entry *entry)
+/* `following` is NULL after the last. */
+static void merge_open(struct merge *merge, int fd, const struct chunk_entry *following)
 {
     struct chunk chunk;
 
-    if (!chunk_init(&chunk, fd, entry))
+    if (!chunk_init(&chunk, &merge->ahead))
         chunk.records.failed = true;
+    if (following)
+        chunk_load_init(&merge->ahead, fd, following);
     vector_push(&merge->open, chunk);
     merge_advance(merge, vector_last(&merge->open));
 }
@@ -192,6 +197,7 @@ struct error *capture_read(struct capture_reader *reader, record_sink *sink, voi
     struct memory_allowance allowance =
         memory_allowance_of(FREE_MEMORY_BYTES + MEMORY_PER_FILE_BYTE * reader->size_bytes);
 
+    chunk_load_init(&merge.ahead, reader->fd, next);
     while ((next < end || merge.open.count) && !reader->refusal) {
         struct chunk *earliest = merge_earliest(&merge);
 
@@ -201,7 +207,8 @@ struct error *capture_read(struct capture_reader *reader, record_sink *sink, voi
             merge_advance(&merge, earliest);
         } else if (merge.open.count < MAX_OPEN_CHUNKS) {
             progress_show(&progress, (uint64_t)(next - reader->index.entries.items));
-            merge_open(&merge, reader->fd, next++);
+            next++;
+            merge_open(&merge, reader->fd, next < end ? next : NULL);
         } else {
             return error_new("%s: more than %d chunks overlap in time, so this is not a capture "
                              "that stallplane wrote",
