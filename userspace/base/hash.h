@@ -42,7 +42,8 @@ static inline unsigned hash_bytes(const void *key, size_t size)
     else
         while (size--)
             word = word << 8 | *bytes++;
-    return (unsigned)(hash_mix(hash, word) >> 32);
+    /* Twice: a product carries bits only upwards, and the table goes by the lowest. */
+    return (unsigned)hash_mix(hash_mix(hash, word), 0);
 }
 
 #define uthash_fatal(message) out_of_memory()
