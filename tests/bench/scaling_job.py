@@ -1,10 +1,13 @@
 """scaling_job.py steps|threads COUNT: a job with that many, and the same work for each."""
 
+import _thread
 import sys
-import threading
 import time
 
 import stallplane
+
+ASLEEP_S = 5
+DONE = []
 
 
 def steps(count):
@@ -14,18 +17,19 @@ def steps(count):
             sum(range(2000))
 
 
+def sleep(seconds):
+    time.sleep(seconds)
+    DONE.append(None)
+
+
 def threads(count):
-    """All are alive at once."""
-    threading.stack_size(1 << 16)
-    gates = [threading.Lock() for _ in range(count)]
-    started = [threading.Thread(target=gate.acquire) for gate in gates]
-    for gate, thread in zip(gates, started, strict=True):
-        gate.acquire()
-        thread.start()
-    time.sleep(1.5)  # the collector's checkpoint sees them all asleep
-    for gate, thread in zip(gates, started, strict=True):
-        gate.release()
-        thread.join()
+    """All are asleep at once, through a checkpoint. `threading` itself takes quadratic time."""
+    _thread.stack_size(1 << 16)
+    for _ in range(count):
+        _thread.start_new_thread(sleep, (ASLEEP_S,))
+        time.sleep(0.0001)
+    while len(DONE) < count:
+        time.sleep(0.1)
 
 
 if __name__ == "__main__":

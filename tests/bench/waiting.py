@@ -28,7 +28,7 @@ def record(build: pathlib.Path, logdir: str, *job: object) -> tuple[float, float
         said = [(time.time(), line) for line in tracer.stderr]
         printed = tracer.stdout.read().split()
     exited = time.time()
-    if tracer.returncode or not said[-1][1].startswith("Open: "):
+    if tracer.returncode or not any(line.startswith("Open: ") for _, line in said):
         sys.exit(f"record failed: {''.join(line for _, line in said)}")
     began, ended = float(printed[0]), float(printed[-1])
     return began - start, said[-1][0] - ended, exited - ended
