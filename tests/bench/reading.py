@@ -6,8 +6,16 @@ import subprocess
 import sys
 import tempfile
 
-from measuring import PERF, PERF_EVENTS, PERF_RECORD, capture_in, judge, measure, output
-from measuring import traced_report_on
+from measuring import (
+    PERF,
+    PERF_EVENTS,
+    PERF_RECORD,
+    capture_in,
+    judge,
+    measure,
+    output,
+    traced_report_on,
+)
 
 ROUND_TRIPS = 200_000
 ROUNDS = 7
