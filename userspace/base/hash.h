@@ -42,8 +42,11 @@ static inline unsigned hash_bytes(const void *key, size_t size)
     else
         while (size--)
             word = word << 8 | *bytes++;
-    /* Twice: a product carries bits only upwards, and the table goes by the lowest. */
-    return (unsigned)hash_mix(hash_mix(hash, word), 0);
+    /*
+     * Mixed before, so that a byte that is taken twice cannot cancel itself; and after, since a
+     * product carries bits only upwards, and the table goes by the lowest.
+     */
+    return (unsigned)hash_mix(hash_mix(hash_mix(hash, 0), word), 0);
 }
 
 #define uthash_fatal(message) out_of_memory()
