@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <event2/event.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <sys/mman.h>
 
 #include "analyze/probe_cost.h"
@@ -139,6 +140,7 @@ static struct error *take_batch(struct watch *watch, size_t size_bytes)
     if (period.end_ns > watch->tidied_ns + TIDYING_PERIOD_NS) {
         watch->tidied_ns = period.end_ns;
         roster_forget_ended(&watch->roster);
+        malloc_trim(0); /* or we stay as large as the largest batch ever made us */
     }
     keep_history(watch, size_bytes, period);
     error = capture_read(reader, take_record, watch);
