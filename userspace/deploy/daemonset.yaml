@@ -82,7 +82,7 @@ spec:
             # docs/fleet.md says what each is for.
             capabilities:
               drop: [ALL]
-              add: [BPF, PERFMON, SYS_ADMIN, SYS_PTRACE, SYSLOG, IPC_LOCK, DAC_OVERRIDE, SETUID, SETGID, KILL]
+              add: [BPF, PERFMON, SYS_ADMIN, SYS_PTRACE, SYSLOG, IPC_LOCK, DAC_READ_SEARCH, SETUID, SETGID, KILL]
             seccompProfile:
               type: RuntimeDefault
             # The default profiles of both keep a container from reading other containers' processes.
