@@ -43,7 +43,7 @@ class SleepingJob:
         print(mode, file=self.process.stdin, flush=True)
 
     def end(self):
-        """What it really did: `steps`, `length_s`, and the seconds of stall in each mode."""
+        """What it really did: the lengths `steps_s`, and the seconds of stall in each mode."""
         self.process.stdin.close()
         with self.process:
             return json.loads(self.process.stdout.read().splitlines()[-1])

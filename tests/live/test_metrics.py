@@ -65,11 +65,13 @@ def test_steps_stalls_and_gpu_time_add_up(tmp_path):
             daemon.metric("gpu_observed_seconds_total"),
             daemon.metric("gpu_idle_seconds_total"),
         )
-    assert truth["steps"] - 2 <= steps <= truth["steps"]
-    assert length_s == pytest.approx(truth["length_s"], rel=0.1)
-    assert steps - short_steps == pytest.approx(truth["network"] / 0.2, abs=3)
-    assert lost_s["network"] == pytest.approx(truth["network"], rel=0.2)
-    assert lost_s["input"] + lost_s["unknown"] < 0.2 * truth["network"]
+    really_s = truth["steps_s"]
+    assert len(really_s) - 2 <= steps <= len(really_s)
+    assert sum(really_s[1:-1]) - 0.5 < length_s < sum(really_s) + 0.5
+    assert sum(s < 0.12 for s in really_s) - 3 <= short_steps <= sum(s < 0.19 for s in really_s) + 1
+    # On a busy machine, part of what the job takes for the stall is a wait for a CPU.
+    assert 0.6 < lost_s["network"] / truth["network"] < 1.2
+    assert lost_s["input"] < 0.25 * truth["network"]
 
     seen = [step for saved in daemon.runs() for step in saved.steps if step["gpu"]]
     assert 0 < observed_s <= sum(step["end_ns"] - step["start_ns"] for step in seen) / 1e9

@@ -6,6 +6,7 @@ is a mode, which lasts until the next. At the end of input it prints what it rea
 
 import collections
 import ctypes
+import itertools
 import json
 import os
 import platform
@@ -133,11 +134,15 @@ if cuda:
     cuda.cuInit(0)
 frameworks = {"libtorch": torch_steps, "libtensorflow": tensorflow_steps, "libjax": jax_steps}
 threading.Thread(target=obey, daemon=True).start()
-for step, _ in enumerate(frameworks[os.path.basename(sys.argv[1]).split("_")[0]]()):
-    if step == 0:
-        began = time.monotonic()
+times = []
+for _ in frameworks[os.path.basename(sys.argv[1]).split("_")[0]]():
+    if not times:
+        times.append(time.monotonic())
         print("ready", flush=True)
     work()
+    times.append(time.monotonic())
     if mode is None:
         break
-print(json.dumps({"steps": step + 1, "length_s": time.monotonic() - began, **stalled_s}))
+print(
+    json.dumps({"steps_s": [end - start for start, end in itertools.pairwise(times)], **stalled_s})
+)
