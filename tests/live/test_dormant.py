@@ -64,9 +64,14 @@ def await_tracing(job):
 
 
 def agents_thread(pid):
-    """A thread that CUPTI starts from it inherits its name."""
-    tasks = sorted(pathlib.Path(f"/proc/{pid}/task").iterdir(), key=lambda task: int(task.name))
-    return next(task for task in tasks if (task / "comm").read_text() == "stallplane-gpu\n")
+    """It has its name only once it has run. A thread that CUPTI starts from it inherits that."""
+
+    def named():
+        tasks = pathlib.Path(f"/proc/{pid}/task").iterdir()
+        return [task for task in tasks if (task / "comm").read_text() == "stallplane-gpu\n"]
+
+    wait_until(named)
+    return min(named(), key=lambda task: int(task.name))
 
 
 def assert_rests(pid):
