@@ -151,7 +151,8 @@ def test_a_kill_while_recording_costs_a_second(tmp_path, victim, seed, pytestcon
 def is_exporting(tracer, logdir):
     with contextlib.suppress(OSError):
         paths = map(os.readlink, pathlib.Path(f"/proc/{tracer.pid}/fd").iterdir())
-        return any(str(logdir) in path and not path.endswith(".stallplane") for path in paths)
+        drafts = re.escape(str(logdir)) + r"/.*/(#\d+ \(deleted\)|\.stallplane-\w+)"
+        return any(re.fullmatch(drafts, path) for path in paths)
 
 
 @pytest.mark.parametrize("seed", [0, *map(thorough, range(1, 8))])
