@@ -21,7 +21,8 @@ STALLPLANE = BUILD / "stallplane"
 # Under `make test-vm`, where all is emulated and the sanitizers would be too slow.
 IN_GUEST = "STALLPLANE_IN_GUEST" in os.environ
 SANITIZED = STALLPLANE if IN_GUEST else BUILD / "sanitized-build/stallplane"
-# For limits on memory, which ASan's own would pass. It differs under `make test-sanitized`.
+# For where ASan cannot go: a cap on memory, no /proc, or a crash that is meant. It differs from
+# STALLPLANE only under `make test-sanitized`.
 UNSANITIZED = (BUILD / "unsanitized").resolve() if (BUILD / "unsanitized").exists() else STALLPLANE
 PROGRAMS = BUILD / "tests"
 PYTHONS = pathlib.Path(

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pathlib
+import re
 import shutil
 import tempfile
 
@@ -10,6 +11,8 @@ import tempfile
 VARIABLE = "STALLPLANE_SANITIZER_REPORTS"
 SHARED = pathlib.Path(os.environ.get(VARIABLE) or tempfile.mkdtemp("", "sanitizers-", "/tmp"))
 OWN = SHARED / str(os.getpid())  # the suite may run in several processes
+# The runtime also leaves warnings there, as when a process is killed during the search for leaks.
+FAULT = re.compile(r"ERROR: |runtime error: |fatal error|CHECK failed|another user's")
 
 
 def begin():
@@ -29,7 +32,7 @@ def take(paths):
             except PermissionError:
                 text += f"{path}: another user's process made a report; run as root to read it\n"
             path.unlink()
-    return text
+    return text if FAULT.search(text) else ""
 
 
 def take_reports():

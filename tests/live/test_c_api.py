@@ -7,7 +7,17 @@ import textwrap
 import pytest
 
 from attaching import OWN_PID_NAMESPACE
-from harness import BUILD, PROGRAMS, Recording, needs_root, python, record, run, wait_until
+from harness import (
+    BUILD,
+    PROGRAMS,
+    UNSANITIZED,
+    Recording,
+    needs_root,
+    python,
+    record,
+    run,
+    wait_until,
+)
 
 pytestmark = pytest.mark.patient
 
@@ -35,7 +45,8 @@ def test_racing_threads_have_exactly_one_winner(tmp_path):
 def test_a_thousand_starts_and_stops_leak_nothing(tmp_path):
     # Freed blocks in glibc's per-thread cache would count as in use.
     uncached = "env", "GLIBC_TUNABLES=glibc.malloc.tcache_count=0"
-    early, late = run(*uncached, JOB, "cycles", tmp_path, 1000).stdout.splitlines()
+    job = UNSANITIZED.parent / "tests/api-job"  # a thousand sanitized recorders would take minutes
+    early, late = run(*uncached, job, "cycles", tmp_path, 1000).stdout.splitlines()
     *early_counts, early_heap = early.split()
     *late_counts, late_heap = late.split()
     assert early_counts == late_counts and int(late_heap) - int(early_heap) < 8000

@@ -22,6 +22,7 @@ from harness import (
     SANITIZED,
     STALLPLANE,
     TIMEOUT_S,
+    UNSANITIZED,
     has_sys_admin,
     interpreter,
     needs_probes,
@@ -231,10 +232,11 @@ def test_a_container_gives_capabilities_only_to_its_root(home):
     ids=["no-btf", "no-sys", "foreign-proc", "no-proc", "user-namespace"],
 )
 def test_each_obstacle_has_its_own_remedy(prefix, id, phrase):
-    diagnosis = doctor(prefix)
+    binary = UNSANITIZED if id == "proc" else STALLPLANE
+    diagnosis = doctor(prefix, binary=binary)
     diagnosis.says(id, "failed", phrase)
     assert "ok" not in diagnosis.statuses("probes", "uprobes")
-    doctor_text(prefix)
+    doctor_text(prefix, binary=binary)
 
 
 @needs_root
@@ -401,7 +403,9 @@ NOISE = 'for (int i = 0; i < 50000; i++) puts("\\33[2J"), fputs("noise", stderr)
 )
 def test_a_libcupti_that_dies_is_named(tmp_path, deed, words):
     cupti = library(tmp_path / "libcupti.so.13", deed)
-    diagnosis = doctor(LD_LIBRARY_PATH=f"{tmp_path}:{DOUBLE}", STALLPLANE_CUPTI=cupti)
+    diagnosis = doctor(
+        binary=UNSANITIZED, LD_LIBRARY_PATH=f"{tmp_path}:{DOUBLE}", STALLPLANE_CUPTI=cupti
+    )
     diagnosis.says("libcupti", "warning", f"{cupti} {words}")
     diagnosis.says("driver", "ok")
 
@@ -411,7 +415,7 @@ def test_a_libcupti_that_overflows_its_stack_is_caught_in_the_call(tmp_path):
     source = "int cuptiSubscribe(void) { return cuptiSubscribe() + 1; }"
     flags = "-shared", "-fPIC", f"-L{DOUBLE}", "-Wl,--no-as-needed", "-l:libcupti.so.13"
     cupti = compile_c(tmp_path / "deep.so", source, *flags)
-    diagnosis = doctor(LD_LIBRARY_PATH=DOUBLE, STALLPLANE_CUPTI=cupti)
+    diagnosis = doctor(binary=UNSANITIZED, LD_LIBRARY_PATH=DOUBLE, STALLPLANE_CUPTI=cupti)
     diagnosis.says("libcupti", "warning", "crashed with SIGSEGV, in cuptiSubscribe")
 
 
@@ -463,7 +467,9 @@ def test_a_driver_that_does_not_start(tmp_path, init, status, phrase):
         f"int cuDriverGetVersion(int *v) {{ *v = 13000; return 0; }} int cuInit() {{ {init}; }}"
     )
     library(tmp_path / "libcuda.so.1", source=source)
-    diagnosis = doctor(LD_LIBRARY_PATH=tmp_path)
+    diagnosis = doctor(
+        binary=UNSANITIZED if "abort" in init else STALLPLANE, LD_LIBRARY_PATH=tmp_path
+    )
     diagnosis.says("driver", status, phrase)
     diagnosis.says("libcupti", "not_checked")
 

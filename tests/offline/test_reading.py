@@ -11,7 +11,7 @@ import zlib
 import pytest
 
 from capture_bytes import HEADER, chunk
-from harness import ROOT, SANITIZED, STALLPLANE, needs_root, report_of, run
+from harness import ROOT, SANITIZED, UNSANITIZED, needs_root, report_of, run
 
 CAPTURES = pathlib.Path(__file__).parent / "captures"
 
@@ -103,7 +103,7 @@ def test_an_export_that_ends_half_way_leaves_nothing_of_itself(tmp_path, stop, o
 def test_a_file_is_written_where_there_is_no_proc(tmp_path):
     hidden = "unshare", "--mount", "sh", "-c", 'mount -t tmpfs - /proc && exec "$@"', "-"
     capture = CAPTURES / "format-1.stallplane"
-    run(*hidden, STALLPLANE, "export", capture, "--format", "text", "-o", tmp_path / "text")
+    run(*hidden, UNSANITIZED, "export", capture, "--format", "text", "-o", tmp_path / "text")
     assert [path.read_text() for path in tmp_path.iterdir()] == [as_text(capture)]
 
 
