@@ -23,6 +23,7 @@ struct child {
     bool is_on_request;
     void (*on_exit)(void *context, int status);
     void *context;
+    bool frees_context;
     UT_hash_handle hh;
 };
 
@@ -69,6 +70,9 @@ struct children *children_create(struct event_base *base)
 void children_destroy(struct children *children)
 {
     event_free(children->signal);
+    hash_for_each (child, children->living)
+        if (child->frees_context)
+            free(child->context);
     hash_destroy(children->living, free);
     free(children);
 }
@@ -116,6 +120,7 @@ struct error *child_start(struct children *children, const struct child_settings
     child->is_on_request = settings->is_on_request;
     child->on_exit = settings->on_exit;
     child->context = settings->context;
+    child->frees_context = settings->frees_context;
     if (out)
         *out = child;
     return NULL;

@@ -25,6 +25,7 @@ struct child_settings {
     /* May be NULL. `status` is as from wait. The child's handle is gone by then. */
     void (*on_exit)(void *context, int status);
     void *context;
+    bool frees_context; /* if the daemon ends first, so that on_exit is never called */
 };
 
 struct children *children_create(struct event_base *base);

@@ -39,6 +39,7 @@ void saver_start(struct children *children, const struct save_order *order, int 
         .is_on_request = !order->run_name[0],
         .on_exit = conclude,
         .context = saving,
+        .frees_context = true,
     };
     AUTO_ERROR struct error *error = failure ? error_system(failure, "cannot make a file in memory")
                                              : child_start(children, &child, NULL);
