@@ -134,7 +134,10 @@ def test_labels_are_bounded_and_any_name_stays_text(tmp_path):
     names = [*odd, "\N{SNAKE}" * 60 + ".py"]
 
     def start(names):
-        jobs = [SleepingJob(daemon.host, tmp_path, name).await_steps() for name in names]
+        jobs = []
+        for name in names:
+            jobs.append(SleepingJob(daemon.host, tmp_path, name))
+            jobs[-1].tell("sleep")  # fewer steps, so less CPU time
         wait_until(lambda: daemon.log.count("is training") == len(started) + len(jobs), 0.2)
         started.extend(jobs)
 
@@ -152,7 +155,7 @@ def test_labels_are_bounded_and_any_name_stays_text(tmp_path):
         start(f"{number}.py" for number in range(66))
         assert len(groups()) == 65 and groups()["(other)"] == 6
         for job in started:
-            job.end()
+            job.process.stdin.close()
         wait_until(lambda: daemon.metric("jobs") == 0, 0.3)
         start(f"later{number}.py" for number in range(5))
         assert len(groups()) <= 65 and groups()["later4.py"] == 1
