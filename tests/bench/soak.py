@@ -3,6 +3,7 @@
 
 The same things happen in every minute. A leak raises the floor of what it leaks, so each figure's
 least value in the last fifth of the run is set against that in the fifth before the middle.
+Memory dips for a moment whenever it is given back, so there the median stands for the floor.
 Needs root. Exits with 1 if something grew, or if the daemon did not do its work.
 """
 
@@ -15,6 +16,7 @@ import pathlib
 import sched
 import shutil
 import signal
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -168,14 +170,14 @@ def sample(daemon, lasting):
         for role, pid in lasting.items()
         for name, value in figures_of_process(pid).items()
     }
-    runs_kib = disk_kib(daemon.state / "runs")
     metrics = daemon.host.get(f"127.0.0.1:{PORT}", "/metrics").splitlines()
     running = (int(line.split()[-1]) for line in metrics if line.startswith("stallplane_jobs{"))
     return figures | {
         ("daemon", "children"): len(daemon.processes()) - 1,
         ("daemon", "running jobs"): sum(running),
-        ("disk", "runs KiB"): runs_kib,
-        ("disk", "history KiB"): max(disk_kib(daemon.state) - runs_kib, 0),
+        ("disk", "runs KiB"): disk_kib(daemon.state / "runs"),
+        ("disk", "history KiB"): disk_kib(daemon.state / "history"),
+        ("disk", "drafts KiB"): disk_kib(daemon.state / ".drafts"),
     }
 
 
@@ -225,7 +227,8 @@ def judge(samples):
     print(f"{'':40}{'floor at half':>14}{'floor at end':>14}{'peak':>10}")
     for key in samples[0]:
         values = [one[key] for one in samples]
-        before, after = min(values[middle - fifth : middle]), min(values[-fifth:])
+        floor = statistics.median_low if key[1] in ("resident KiB", "anonymous KiB") else min
+        before, after = floor(values[middle - fifth : middle]), floor(values[-fifth:])
         has_grown = after > before + SLACK.get(key[1], 0)
         grown += [": ".join(key)] * has_grown
         if max(values):
