@@ -16,12 +16,9 @@
 #include "collect/confinement.h"
 #include "collect/kernel_features.h"
 #include "collect/liveness.h"
+#include "collect/uprobe_place.h"
 #include "symbols/debug_file.h"
 #include "symbols/elf_functions.h"
-
-/* Measured on a virtual machine. The kernel emulates a push, and single-steps most other things. */
-#define EMULATED_HIT_NS 1300
-#define STEPPED_HIT_NS 12000
 
 #define BUDGET_PERCENT 10 /* of a CPU, for each process that loaded a framework */
 #define SECONDS_OVER_BUDGET 3
@@ -193,30 +190,21 @@ bool is_marked_library(const char *path)
     return library_of(path) != NULL;
 }
 
-static uint64_t hit_cost_ns(int fd, uint64_t offset)
-{
-#ifdef __x86_64__
-    uint8_t code[2] = {0};
-
-    read_all_at(fd, offset, sizeof(code), code);
-    return ((code[0] == 0x41 ? code[1] : code[0]) & 0xf8) == 0x50 ? EMULATED_HIT_NS
-                                                                  : STEPPED_HIT_NS;
-#else
-    return STEPPED_HIT_NS;
-#endif
-}
-
 static struct error *attach(struct framework_marks *marks, int fd, enum group group,
                             enum uprobe_id uprobe, uint64_t offset, uint64_t cookie)
 {
     struct attached attached = {.group = group, .library = marks->last_library};
-    struct error *error =
-        probes_attach_uprobe(marks->probes, uprobe, fd, offset, cookie, &attached.link);
+    uint8_t code[UPROBE_CODE_BYTES] = {0};
+
+    read_all_at(fd, offset, sizeof(code), code);
+    struct uprobe_place place = uprobe_place_in(code, uprobe != UPROBE_TORCH_RANGE_END);
+    struct error *error = probes_attach_uprobe(
+        marks->probes, uprobe, fd, offset + place.skipped_bytes, cookie, &attached.link);
 
     if (error)
         return error;
     vector_push(&marks->attached, attached);
-    marks->uprobes[uprobe].hit_ns = hit_cost_ns(fd, offset);
+    marks->uprobes[uprobe].hit_ns = place.hit_ns;
     marks->uprobes[uprobe].group = group;
     return NULL;
 }
