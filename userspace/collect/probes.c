@@ -103,6 +103,16 @@ static struct error *calibrate(struct probes *probes)
     return error ?: send_control(probes);
 }
 
+/* Verifying the syscall probes is a quarter of the time that loading takes. */
+static bool choose_programs(struct probes *probes, enum level level, bool has_perf)
+{
+    for (size_t i = 0; i < ARRAY_LENGTH(tracepoints); i++)
+        if (bpf_program__set_autoload(program_named(probes, tracepoints[i].program),
+                                      level >= tracepoints[i].least_level) < 0)
+            return false;
+    return !has_perf || bpf_program__set_autoload(program_named(probes, "on_timer"), false) == 0;
+}
+
 static struct error *load(struct probes *probes, enum collector_role role, enum level level,
                           bool has_perf)
 {
@@ -118,8 +128,7 @@ static struct error *load(struct probes *probes, enum collector_role role, enum 
     if (!probes->object ||
         bpf_map__set_initial_value(bpf_object__find_map_by_name(probes->object, ".rodata.settings"),
                                    &settings, sizeof(settings)) < 0 ||
-        bpf_program__set_autoload(program_named(probes, "on_timer"), !has_perf) < 0 ||
-        bpf_object__load(probes->object) < 0) {
+        !choose_programs(probes, level, has_perf) || bpf_object__load(probes->object) < 0) {
         error = error_system(errno, "the kernel refused the probes");
         return error_remedy(error, error->errnum == EPERM
                                        ? "they need root outside any user namespace, and no "
@@ -149,8 +158,7 @@ struct error *probes_create(enum collector_role role, enum level level, bool has
     struct error *error = load(probes, role, level, has_perf) ?: calibrate(probes);
 
     for (size_t i = 0; !error && i < ARRAY_LENGTH(tracepoints); i++)
-        if (level >= tracepoints[i].least_level &&
-            bpf_program__autoload(program_named(probes, tracepoints[i].program)))
+        if (bpf_program__autoload(program_named(probes, tracepoints[i].program)))
             error = attach(probes, tracepoints[i].program, &probes->links[i]);
     error = error ?: attach(probes, "visit_task", &probes->iterator);
     if (!error)
