@@ -129,7 +129,6 @@ static void examine_session(struct logdir *logdir, const char *real_root, const 
 {
     const char *below = path + strlen(logdir->path);
     const char *obstacle = run_name_obstacle(real_root, below + (*below == '/'));
-    CLEANUP(fts_close_indirect) FTS *tree = open_tree(path);
     AUTO_FREE char *valid = text_as_utf8(below);
     size_t xspaces = 0, sound = 0, captures = 0;
 
@@ -141,6 +140,9 @@ static void examine_session(struct logdir *logdir, const char *real_root, const 
         add_flaw(logdir, FLAW_UNREADABLE, path, strerrordesc_np(errno));
         return;
     }
+    /* Not sooner: glibc leaks a tree that is closed unread. */
+    CLEANUP(fts_close_indirect) FTS *tree = open_tree(path);
+
     for (FTSENT *entry; tree && (entry = fts_read(tree));) {
         if (entry->fts_level == FTS_ROOTLEVEL || entry->fts_info == FTS_DP)
             continue;
