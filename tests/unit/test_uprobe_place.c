@@ -13,7 +13,7 @@ static void a_probe_moves_only_over_what_is_known_and_harmless(void **state)
     static const struct {
         uint8_t code[UPROBE_CODE_BYTES + 1];
         bool reads_arguments;
-        uint64_t skipped_bytes;
+        uint8_t skipped_bytes;
         bool is_cheap;
     } cases[] = {
         {"\x55", true, 0, true},
