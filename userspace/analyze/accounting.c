@@ -16,12 +16,12 @@ static void account_input(const struct period_set *waits, struct step *step,
             period_set_add(&detail->inputs, period_clip(waits->periods.items[i], step->period));
 }
 
-static void add_wait(struct step_detail *detail, const struct past_interval *past, bool is_input,
+static void add_wait(struct step_detail *detail, const struct wait_reason *reason, bool is_input,
                      uint64_t blocked_ns)
 {
-    if (past->state == STATE_BLOCKED && blocked_ns)
+    if (blocked_ns)
         vector_push(&detail->waits,
-                    (struct step_wait){past->syscall, past->resource, is_input, blocked_ns});
+                    (struct step_wait){reason->syscall, reason->resource, is_input, blocked_ns});
 }
 
 static void account_states(const struct thread_history *past, struct step *step,
@@ -42,8 +42,10 @@ static void account_states(const struct thread_history *past, struct step *step,
         step->has_states = true;
         step->input_state_ns[interval->state] += input_ns;
         step->work_state_ns[interval->state] += work_ns;
-        add_wait(detail, interval, true, input_ns);
-        add_wait(detail, interval, false, work_ns);
+        if (interval->state != STATE_BLOCKED)
+            continue;
+        add_wait(detail, reason_for(past, interval), true, input_ns);
+        add_wait(detail, reason_for(past, interval), false, work_ns);
     }
 }
 

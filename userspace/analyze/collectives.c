@@ -33,8 +33,9 @@ static bool is_unnamed_transport(const struct path_place *place)
     const struct path_setting *setting = place->setting;
 
     return place->thread != setting->thread && place->thread->pid == setting->thread->pid &&
-           !place->is_input && !place->past->runs_python && place->interval->syscall &&
-           starts_with(place->interval->syscall, "epoll_") &&
+           !place->is_input && !place->past->runs_python &&
+           reason_for(place->past, place->interval)->syscall &&
+           starts_with(reason_for(place->past, place->interval)->syscall, "epoll_") &&
            thread_rank(setting->history->threads, setting->thread);
 }
 
@@ -43,7 +44,8 @@ bool is_collective_wait(const struct path_place *place, const struct sighting *s
                         bool is_own)
 {
     const struct past_interval *wait = place->interval;
-    const struct thread *waker = wait->other;
+    const struct wait_reason *reason = reason_for(place->past, wait);
+    const struct thread *waker = reason->other;
 
     if (wait->kind == WAIT_GIL || wait->kind == WAIT_FAULT || wait->kind == WAIT_FILE_READ ||
         wait->kind == WAIT_FILE_WRITE)

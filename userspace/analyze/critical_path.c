@@ -120,7 +120,8 @@ static uint64_t start_of_making(const struct path_place *place, const struct thr
 
     for (size_t i = (size_t)(place->interval - first), left = MAX_INTERVALS_SEARCHED;
          i-- && left-- && first[i].period.end_ns > earliest_ns;)
-        if (first[i].state == STATE_BLOCKED && first[i].other == producer)
+        if (first[i].state == STATE_BLOCKED &&
+            reason_for(place->past, &first[i])->other == producer)
             return first[i].period.end_ns;
     return earliest_ns;
 }

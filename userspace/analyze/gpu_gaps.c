@@ -25,7 +25,8 @@ static uint64_t start_of_launchers_turn(const struct path_setting *setting,
         const struct past_interval *interval = &past->intervals.items[i];
 
         if (interval->period.end_ns < turn_ns ||
-            (interval->state == STATE_BLOCKED && interval->other == setting->thread))
+            (interval->state == STATE_BLOCKED &&
+             reason_for(past, interval)->other == setting->thread))
             break;
         turn_ns = max_u64(interval->period.start_ns, gap.start_ns);
     }

@@ -5,6 +5,7 @@
 #define MAX_STRING_BYTES (32 << 20) /* a job may read any number of files */
 #define NEARBY_NS (500 * MILLISECOND)
 #define NEARBY_CALLS 16
+#define REASONS_SEARCHED 8
 #define PEER_FOLLOWS_POLL_NS (2 * MILLISECOND)
 
 void history_deinit(struct history *history)
@@ -13,6 +14,7 @@ void history_deinit(struct history *history)
         if (!*past)
             continue;
         vector_deinit(&(*past)->intervals);
+        vector_deinit(&(*past)->reasons);
         vector_deinit(&(*past)->samples);
         vector_deinit(&(*past)->calls);
         vector_deinit(&(*past)->marks);
@@ -135,6 +137,26 @@ static const struct known_wait *know_wait(struct history *history, struct known_
     return known;
 }
 
+static inline void give_reason(struct thread_history *past, struct past_interval *interval,
+                               struct wait_reason reason)
+{
+    size_t i = past->reasons.count, oldest = excess(i, REASONS_SEARCHED);
+
+    for (; i > oldest; i--) {
+        const struct wait_reason *known = &past->reasons.items[i - 1];
+
+        if (known->syscall == reason.syscall && known->resource == reason.resource &&
+            known->other == reason.other && known->number == reason.number)
+            break;
+    }
+    if (i == oldest) {
+        vector_push(&past->reasons, reason);
+        i = past->reasons.count;
+    }
+    interval->has_reason = true;
+    interval->reason = past->reasons_forgotten + (uint32_t)(i - 1);
+}
+
 static void describe_wait(struct history *history, struct thread_history *past,
                           const struct cycle_record *cycle, struct past_interval *wait)
 {
@@ -142,16 +164,16 @@ static void describe_wait(struct history *history, struct thread_history *past,
                                       [WAKE_SOFTIRQ] = WOKEN_BY_SOFTIRQ,
                                       [WAKE_HARDIRQ] = WOKEN_BY_INTERRUPT};
     const struct known_wait *known = know_wait(history, &past->last_wait, cycle);
+    uint8_t waking = cycle->wake_context < ARRAY_LENGTH(wakings) ? wakings[cycle->wake_context] : 0;
+    const struct thread *waker =
+        waking == WOKEN_BY_THREAD ? living(history, cycle->waker_tid, wait->period.end_ns) : NULL;
 
-    wait->syscall = known->syscall;
-    wait->resource = known->resource;
     wait->kind = known->kind;
-    wait->waking = cycle->wake_context < ARRAY_LENGTH(wakings) ? wakings[cycle->wake_context] : 0;
-    if (wait->waking == WOKEN_BY_THREAD)
-        wait->other = living(history, cycle->waker_tid, wait->period.end_ns);
-    if (known->is_delivery && wait->other && wait->other->pid != past->thread->pid &&
-        !history_of(history, wait->other->leader)->delivered_ns)
-        to_change(history, wait->other->leader)->delivered_ns = wait->period.end_ns;
+    wait->waking = waking;
+    give_reason(past, wait, (struct wait_reason){known->syscall, known->resource, waker});
+    if (known->is_delivery && waker && waker->pid != past->thread->pid &&
+        !history_of(history, waker->leader)->delivered_ns)
+        to_change(history, waker->leader)->delivered_ns = wait->period.end_ns;
 }
 
 static inline struct past_interval *append_interval(struct thread_history *past,
@@ -173,16 +195,19 @@ static void add_runnable(struct history *history, struct thread_history *past,
         struct past_interval *throttled = append_interval(past, STATE_RUNNABLE, start_ns, freed_ns);
 
         throttled->is_throttled = true;
-        throttled->resource = history_keep(history, cycle->cgroup);
-        throttled->number = cycle->quota_millicpus;
+        give_reason(past, throttled,
+                    (struct wait_reason){.resource = history_keep(history, cycle->cgroup),
+                                         .number = cycle->quota_millicpus});
     }
     if (freed_ns == end_ns)
         return;
     struct past_interval *rest = append_interval(past, STATE_RUNNABLE, freed_ns, end_ns);
 
-    rest->resource = cycle->rival ? history_keep(history, cycle->rival) : NULL;
-    rest->number = cycle->rival_pid;
-    rest->other = living(history, cycle->rival_tid, freed_ns);
+    if (cycle->rival || cycle->rival_pid || cycle->rival_tid)
+        give_reason(past, rest,
+                    (struct wait_reason){NULL, history_keep(history, cycle->rival),
+                                         living(history, cycle->rival_tid, freed_ns),
+                                         cycle->rival_pid});
 }
 
 void history_add_interval(struct history *history, const struct thread *thread,
@@ -207,7 +232,7 @@ void history_add_interval(struct history *history, const struct thread *thread,
 
     if (interval->state == STATE_BLOCKED) {
         describe_wait(history, past, interval->cycle, added);
-        add_to_waits(past, (struct wait_sum){added->syscall, added->resource,
+        add_to_waits(past, (struct wait_sum){past->last_wait.syscall, past->last_wait.resource,
                                              period_length(interval->period)});
     }
 }
@@ -227,10 +252,13 @@ void history_add_syscall(struct history *history, const struct thread *thread,
             return;
         if (wait->state != STATE_BLOCKED || wait->kind == WAIT_GIL)
             continue;
+        struct wait_reason reason = *reason_for(past, wait);
+
         if (wait->kind == WAIT_OTHER_THREAD && wait->waking == WOKEN_BY_SOFTIRQ &&
-            is_multiplexing(wait->syscall)) {
+            is_multiplexing(reason.syscall)) {
             wait->kind = WAIT_PEER;
-            wait->resource = history_keep(history, record->syscall.resource);
+            reason.resource = history_keep(history, record->syscall.resource);
+            give_reason(to_change(history, thread), wait, reason);
         }
         return;
     }
@@ -287,6 +315,19 @@ const struct stack *history_add_stack(struct history *history, const struct thre
         (items)->count;                                                                            \
     })
 
+static void forget_unused_reasons(struct thread_history *past)
+{
+    size_t unused = past->reasons.count;
+
+    for (size_t i = 0; unused && i < past->intervals.count; i++)
+        if (past->intervals.items[i].has_reason)
+            unused = min_u64(unused, past->intervals.items[i].reason - past->reasons_forgotten);
+    vector_remove(&past->reasons, 0, unused);
+    past->reasons_forgotten += (uint32_t)unused;
+    if (!past->reasons.count)
+        vector_deinit(&past->reasons);
+}
+
 /* In a Python process, or in a helper that one started. */
 static bool is_near_python(const struct history *history, const struct thread *thread)
 {
@@ -311,6 +352,7 @@ static void forget_before(struct history *history, uint64_t python_ns, uint64_t 
                        forget_items(&past->marks, old, old->period.end_ns <= time_ns) +
                        forget_items(&past->children, old, (*old)->born_ns <= time_ns);
 
+        forget_unused_reasons(past);
         history->items += items;
         past->is_listed = items > 0;
         if (items)
@@ -377,16 +419,17 @@ const struct sighting *sighting_like_wait(const struct thread_history *past,
 {
     size_t next = calls_ended_before(past, wait->period.end_ns);
     size_t end = min_u64(next + NEARBY_CALLS, past->calls.count);
+    const struct wait_reason *reason = reason_for(past, wait);
     const struct sighting *same = NULL, *similar = NULL;
 
     for (size_t i = excess(next, NEARBY_CALLS); i < end; i++) {
         const struct sighting *call = &past->calls.items[i];
 
-        if (call->syscall != wait->syscall)
+        if (call->syscall != reason->syscall)
             continue;
-        if (call->resource == wait->resource && wait->resource)
+        if (call->resource == reason->resource && reason->resource)
             same = nearer(same, call, wait->period.end_ns);
-        else if (!wait->resource ||
+        else if (!reason->resource ||
                  wait_kind_of(call->syscall, call->resource, call->flags & STACK_ON_STREAM,
                               false) == wait->kind)
             similar = nearer(similar, call, wait->period.end_ns);

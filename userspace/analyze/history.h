@@ -22,11 +22,17 @@ struct past_interval {
     uint8_t state;  /* enum thread_state */
     uint8_t kind;   /* enum wait_kind, if blocked */
     uint8_t waking; /* enum waking, if blocked */
-    bool is_throttled;
-    uint32_t number; /* if runnable: the quota, or else the rival's pid */
+    bool is_throttled : 1;
+    bool has_reason : 1;
+    uint32_t reason; /* counts its thread's reasons from the first ever, and wraps round */
+};
+
+/* Why a thread was not running. Intervals share these, since a storm makes millions alike. */
+struct wait_reason {
     const char *syscall;
     const char *resource;       /* if runnable: the cgroup, or else the rival's name */
     const struct thread *other; /* the waker or the rival; NULL if not one of the job's */
+    uint32_t number;            /* if runnable: the quota, or else the rival's pid */
 };
 
 /* A stack, and what the thread was doing when it was taken. */
@@ -65,6 +71,8 @@ struct known_wait {
 struct thread_history {
     const struct thread *thread;
     VECTOR(struct past_interval) intervals;
+    VECTOR(struct wait_reason) reasons;
+    uint32_t reasons_forgotten;
     VECTOR(struct sighting) samples;
     VECTOR(struct sighting) calls;          /* at the ends of syscalls and faults */
     VECTOR(struct sighting) marks;          /* at backward passes and new iterators */
@@ -112,6 +120,16 @@ bool history_is_full(const struct history *history);
 
 /* Over the whole recording, the longest first. Returns how many. */
 size_t longest_waits(const struct thread_history *past, struct wait_sum waits[THREAD_WAITS]);
+
+/* Empty if none is known. It lasts until the history changes. */
+static inline const struct wait_reason *reason_for(const struct thread_history *past,
+                                                   const struct past_interval *interval)
+{
+    static const struct wait_reason none;
+
+    return interval->has_reason ? &past->reasons.items[interval->reason - past->reasons_forgotten]
+                                : &none;
+}
 
 /* How many intervals begin before this time. */
 static inline size_t intervals_begun_by(const struct thread_history *past, uint64_t time_ns)

@@ -94,12 +94,14 @@ static void add_delay(struct system_view *view, struct history *history,
                   period_length(interval->period) - throttled_ns);
 }
 
-static bool is_idling(const struct past_interval *wait)
+static bool is_idling(const struct thread_history *past, const struct past_interval *wait)
 {
+    const struct wait_reason *reason = reason_for(past, wait);
+
     if (wait->kind == WAIT_FILE_READ)
-        return is_idle_read(wait->syscall, wait->resource);
+        return is_idle_read(reason->syscall, reason->resource);
     if (wait->kind == WAIT_PEER)
-        return !is_peer(wait->resource) || is_listed(" accept accept4 ", wait->syscall);
+        return !is_peer(reason->resource) || is_listed(" accept accept4 ", reason->syscall);
     return wait->kind != WAIT_FILE_WRITE && wait->kind != WAIT_LOCK && wait->kind != WAIT_MEMORY;
 }
 
@@ -111,16 +113,19 @@ void system_view_add_interval(struct system_view *view, struct history *history,
     if (interval->state != STATE_BLOCKED)
         return;
     /* The history has joined it to what snapshots said of it. */
-    const struct past_interval *wait = vector_last(&history_of(history, thread)->intervals);
+    const struct thread_history *past = history_of(history, thread);
+    const struct past_interval *wait = vector_last(&past->intervals);
+    const struct wait_reason *reason = reason_for(past, wait);
 
-    if (is_idling(wait) || !wait->resource || !strchr(wait->resource, '/'))
+    if (is_idling(past, wait) || !reason->resource || !strchr(reason->resource, '/'))
         return;
-    struct slow_work *file = work_of(&view->files, (struct slow_work_key){wait->resource}, thread);
+    struct slow_work *file =
+        work_of(&view->files, (struct slow_work_key){reason->resource}, thread);
 
     file->count += !interval->continues || !file->count;
     file->total_ns += period_length(interval->period);
     if (period_length(wait->period) > file->longest_ns)
-        set_longest(file, thread, period_length(wait->period), wait->syscall);
+        set_longest(file, thread, period_length(wait->period), reason->syscall);
 }
 
 void system_view_add_syscall(struct system_view *view, struct history *history,
@@ -134,7 +139,7 @@ void system_view_add_syscall(struct system_view *view, struct history *history,
          i-- && left-- && past->intervals.items[i].period.end_ns > start_ns;) {
         const struct past_interval *inside = &past->intervals.items[i];
 
-        if (inside->state == STATE_BLOCKED && is_idling(inside))
+        if (inside->state == STATE_BLOCKED && is_idling(past, inside))
             return;
         if (inside->state == STATE_RUNNABLE) /* which is no fault of the call's */
             delayed_ns += period_overlap(inside->period, (struct period){start_ns, UINT64_MAX});

@@ -182,15 +182,17 @@ static bool is_colleague(const struct path_place *place, const struct thread *ri
 static struct charge judge_runnable(const struct path_place *place)
 {
     const struct past_interval *wait = place->interval;
+    const struct wait_reason *reason = reason_for(place->past, wait);
     struct charge charge = charge_at(place, NULL);
 
-    if (!wait->is_throttled && (wait->resource ? is_colleague(place, wait->other)
-                                               : period_length(wait->period) < WAKE_UP_LATENCY_NS))
+    if (!wait->is_throttled &&
+        (reason->resource ? is_colleague(place, reason->other)
+                          : period_length(wait->period) < WAKE_UP_LATENCY_NS))
         return judge_running(place);
     charge.part = wait->is_throttled ? PART_CPU_QUOTA : PART_CPU_CONTENTION;
-    charge.resource = wait->resource;
-    charge.number = wait->number;
-    charge.holder = wait->other;
+    charge.resource = reason->resource;
+    charge.number = reason->number;
+    charge.holder = reason->other;
     return charge;
 }
 
@@ -208,13 +210,14 @@ static const struct thread *eventual_waker(const struct path_place *place)
             running_ns += period_length(next->period);
         if (next->state != STATE_BLOCKED || (next->kind == WAIT_GIL && first->kind != WAIT_GIL))
             continue;
-        if (running_ns > RETRY_GAP_NS || next->syscall != first->syscall ||
+        if (running_ns > RETRY_GAP_NS ||
+            reason_for(place->past, next)->syscall != reason_for(place->past, first)->syscall ||
             next->kind != first->kind)
             break;
         last = next;
         running_ns = 0;
     }
-    return last->other;
+    return reason_for(place->past, last)->other;
 }
 
 static const struct sighting *sighting_of_holder(const struct path_place *place,
@@ -229,10 +232,11 @@ static const struct sighting *sighting_of_holder(const struct path_place *place,
 
 static void judge_lock(const struct path_place *place, struct charge *charge)
 {
-    const struct sighting *holding = sighting_of_holder(place, place->interval->other);
+    const struct sighting *holding =
+        sighting_of_holder(place, reason_for(place->past, place->interval)->other);
 
     charge->part = PART_LOCK;
-    charge->holder = place->interval->other;
+    charge->holder = reason_for(place->past, place->interval)->other;
     charge->holder_python = holding ? holding->python : NULL;
 }
 
@@ -265,7 +269,7 @@ static const struct thread *judge_gil(const struct path_place *place, struct cha
 /* A server is a peer wherever it runs. The job's own processes talk through sockets too. */
 static bool is_server(const struct path_place *place, const struct charge *charge)
 {
-    const struct thread *waker = place->interval->other;
+    const struct thread *waker = reason_for(place->past, place->interval)->other;
 
     return period_length(place->interval->period) >= BRIEF_WAIT_NS &&
            !(charge->python && charge->python->hands_off) &&
@@ -275,21 +279,22 @@ static bool is_server(const struct path_place *place, const struct charge *charg
 static const struct thread *judge_hand_over(const struct path_place *place, struct charge *charge)
 {
     const struct past_interval *wait = place->interval;
+    const struct wait_reason *reason = reason_for(place->past, wait);
     const struct thread *waker = eventual_waker(place);
     bool is_on_channel = wait->kind == WAIT_PIPE || wait->kind == WAIT_LOCAL_SOCKET;
 
     /* With no marks to go by, a loop that waits on a channel or a queue waits for input. */
     if (is_on_step_thread(place) && !place->setting->inputs)
-        charge->is_input |= (is_on_channel && !strstr(wait->syscall ?: "", "write")) ||
+        charge->is_input |= (is_on_channel && !strstr(reason->syscall ?: "", "write")) ||
                             (charge->python && charge->python->awaits);
     charge->part = charge->is_input ? PART_INPUT : PART_UNKNOWN;
     if (waker || is_on_channel)
         return waker;
-    if (wait->waking == WOKEN_BY_SOFTIRQ && is_multiplexing(wait->syscall)) {
+    if (wait->waking == WOKEN_BY_SOFTIRQ && is_multiplexing(reason->syscall)) {
         charge->part = PART_NETWORK;
         charge->resource = NULL;
     } else if (wait->waking == WOKEN_BY_INTERRUPT &&
-               (is_multiplexing(wait->syscall) || wait->kind == WAIT_SEMAPHORE)) {
+               (is_multiplexing(reason->syscall) || wait->kind == WAIT_SEMAPHORE)) {
         charge->part = PART_SLEEP;
         charge->resource = NULL;
     }
@@ -299,15 +304,16 @@ static const struct thread *judge_hand_over(const struct path_place *place, stru
 static struct charge judge_blocked(const struct path_place *place, const struct thread **awaited)
 {
     const struct past_interval *wait = place->interval;
+    const struct wait_reason *reason = reason_for(place->past, wait);
     const struct sighting *own = sighting_of_wait(place->past, wait);
     const struct sighting *sighting = wait->kind == WAIT_GIL
  ? sighting_near(place->past, wait->period.start_ns)
  : own ?: sighting_like_wait(place->past, wait);
     struct charge charge = charge_at(place, sighting);
-    bool is_pythons_lock = charge.python && !charge.python->awaits && wait->other &&
-                           (own || sighting->resource == wait->resource);
+    bool is_pythons_lock = charge.python && !charge.python->awaits && reason->other &&
+                           (own || sighting->resource == reason->resource);
 
-    charge.resource = wait->resource ?: own ? own->resource : NULL;
+    charge.resource = reason->resource ?: own ? own->resource : NULL;
     if (is_collective_wait(place, sighting, own)) {
         charge.part = PART_COLLECTIVE;
         charge.resource = NULL;
