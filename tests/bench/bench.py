@@ -11,6 +11,7 @@ import pathlib
 import sys
 import time
 
+from daemon import print_daemon
 from importing import print_importing
 from marks import print_marks
 from reading import print_reading
@@ -25,6 +26,7 @@ SUBJECTS = {
     "storms": print_storms,
     "slowdown": print_slowdown,
     "training": print_training,
+    "daemon": print_daemon,
     "reading": print_reading,
     "waiting": print_waiting,
     "scaling": print_scaling,

@@ -120,6 +120,7 @@ def test_a_full_disk_costs_no_earlier_run_and_no_verdict(tmp_path):
         daemon.stop()
 
 
+@pytest.mark.alone  # the daemon waits only 8 s for the run in hand
 def test_a_watch_that_is_killed_starts_again(tmp_path):
     with daemon_on_own_host(tmp_path) as daemon:
         os.kill(*collectors_of(daemon), signal.SIGKILL)

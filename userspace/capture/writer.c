@@ -261,5 +261,6 @@ void capture_note_overflow(struct capture_writer *writer)
     if (!writer->dropped)
         return;
     capture_loss(writer, "over_max_size", writer->dropped);
-    capture_notice(writer, "The recording ended when its capture reached --max-size.");
+    capture_notice(writer, "The recording ended when its capture reached --max-size, or the "
+                           "daemon's own limit.");
 }

@@ -82,7 +82,7 @@ static struct error *open_ring(uint32_t pid, const struct dormant_place *place, 
 
     if (handle < 0 && (errno == EPERM || errno == EACCES))
         return error_new("waking its dormant agent needs CAP_SYS_ADMIN, and for another user's job "
-                         "CAP_SYS_PTRACE and CAP_DAC_OVERRIDE (record as root)");
+                         "CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH (record as root)");
     if (handle < 0 || fstatfs(handle, &filesystem) < 0 || filesystem.f_type != TMPFS_MAGIC ||
         fstat(handle, &status) < 0 || !S_ISREG(status.st_mode) || status.st_nlink ||
         status.st_ino != place->inode)
