@@ -4,17 +4,21 @@ import sys
 
 import pytest
 
-from harness import STALLPLANE, ask_xprof, needs_root, record, run
+from harness import BUILD, ROOT, STALLPLANE, ask_xprof, needs_root, record, run
 
 pytestmark = [needs_root, pytest.mark.patient]
 
 STEPS = 20_000
+# The spans take it past the event budget. It has no worker, whose hand-offs a busy machine delays.
 JOB = f"""
-import torch
+import stallplane, torch
 weights = torch.ones(4, requires_grad=True)
 optimizer = torch.optim.SGD([weights], lr=0.001)
-for batch in torch.utils.data.DataLoader(torch.ones({STEPS}, 4), num_workers=1):
+for batch in torch.utils.data.DataLoader(torch.ones({STEPS}, 4)):
     optimizer.zero_grad()
+    for layer in range(12):
+        with stallplane.Trace("layer"):
+            sum(range(3000))
     (batch * weights).sum().backward()
     optimizer.step()
 """
@@ -22,7 +26,8 @@ for batch in torch.utils.data.DataLoader(torch.ones({STEPS}, 4), num_workers=1):
 
 @pytest.mark.thorough
 def test_twenty_thousand_steps_open_in_xprof(tmp_path):
-    recording = record(tmp_path / "logs", sys.executable, "-c", JOB)
+    package = f"PYTHONPATH={ROOT}/userspace/python", f"STALLPLANE_BUILD={BUILD}"
+    recording = record(tmp_path / "logs", "env", *package, sys.executable, "-c", JOB)
     assert "20,000 steps" in recording.stderr and "small enough to open" in recording.stderr
     assert next(tmp_path.rglob("*.stallplane")).stat().st_size < 32 << 20
     assert recording.xspace.stat().st_size < 64 << 20
@@ -36,4 +41,4 @@ def test_twenty_thousand_steps_open_in_xprof(tmp_path):
     export = STALLPLANE, "export", recording.logdir, "--format", "xspace", "-o", chosen
     assert "small enough" not in run(*export, "--steps", "19001:19010").stderr
     steps = ask_xprof(chosen, "overview")["overview"]["steps"]
-    assert [int(step["stepnum"]) for step in steps] == list(range(19002, 19010))
+    assert [step["stepnum"] for step in steps] == [f"step {n}" for n in range(19002, 19010)]
