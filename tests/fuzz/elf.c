@@ -33,6 +33,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     name_addresses(file, SHT_DYNSYM, size);
     struct python_build build;
 
-    error = is_python(file) ? python_build_describe(file, &build) : NULL;
+    if (is_python(file))
+        error_destroy(python_build_describe(file, &build));
     return 0;
 }

@@ -159,7 +159,7 @@ static void a_cause_stays_while_its_pattern_holds(void **state)
     enter(&ledger, train(&pace, &now_ns, 0, 250));
     assert_int_equal(lost_ns[PART_NETWORK], 1600 * MILLISECOND);
     assert_int_equal(lost_ns[PART_INPUT], 800 * MILLISECOND);
-    assert_int_equal(lost_ns[PART_UNKNOWN], 4 * ((50 - 49) + (250 - 49)) * MILLISECOND);
+    assert_int_equal(lost_ns[PART_UNKNOWN], MILLISECOND * 4 * ((50 - 49) + (250 - 49)));
 }
 
 static void a_hang_is_entered_once_as_it_passes(void **state)

@@ -32,8 +32,8 @@ enum connection {
 };
 
 static struct channel {
-    enum connection connection;
     struct ring_header *ring;
+    enum connection connection;
     bool is_delayed;
     char address[AGENT_ADDRESS_BYTES];
 } channels[CHANNELS] = {

@@ -14,8 +14,8 @@ static struct error *parse(const char *text, struct sockaddr_storage *address, i
     bool is_loopback = !colon || colon == text || strncmp(text, "localhost:", 10) == 0;
     AUTO_FREE char *whole = is_loopback ? format_string("127.0.0.1:%s", port) : copy_string(text);
     size_t digits = strspn(port, "0123456789");
-    bool has_port =
-        digits && digits <= 5 && !port[digits] && (colon == strchr(text, ':') || colon[-1] == ']');
+    bool is_unambiguous = !colon || colon == strchr(text, ':') || colon[-1] == ']';
+    bool has_port = digits && digits <= 5 && !port[digits] && is_unambiguous;
 
     *size = sizeof(*address);
     if (!has_port || evutil_parse_sockaddr_port(whole, (struct sockaddr *)address, size) < 0)
