@@ -44,6 +44,12 @@ def children_of(pid):
     return []
 
 
+def command_of(pid):
+    with contextlib.suppress(OSError):
+        return pathlib.Path(f"/proc/{pid}/cmdline").read_text()
+    return ""
+
+
 def inner_pid(pid):
     return int(re.search(r"NSpid:.*\s(\d+)", pathlib.Path(f"/proc/{pid}/status").read_text())[1])
 

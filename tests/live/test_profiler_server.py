@@ -10,7 +10,7 @@ import pytest
 
 from attaching import OWN_PID_NAMESPACE
 from cuda_double import DOUBLE
-from daemons import Daemon, children_of, own_host
+from daemons import Daemon, children_of, command_of, own_host
 from grpc_bytes import profile_request
 from harness import (
     BUILD,
@@ -51,8 +51,8 @@ def trace(host, directory, address=ADDRESS, duration_ms=500):
 
 
 def server_in(host):
-    """The keeper is an orphan, and the server is its first child."""
-    (keeper,) = children_of(host.first_pid)
+    """The server is the keeper's first child. The keeper is an orphan, and so are recorders."""
+    (keeper,) = (pid for pid in children_of(host.first_pid) if "serve-caller" in command_of(pid))
     return children_of(keeper)[0]
 
 

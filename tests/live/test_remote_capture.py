@@ -12,7 +12,7 @@ import pytest
 
 import grpc_bytes as wire
 from consumers import fields
-from daemons import Daemon, children_of, own_host
+from daemons import Daemon, children_of, command_of, own_host
 from grpc_bytes import TERMINATE, profile_request
 from harness import (
     MS,
@@ -61,12 +61,6 @@ def daemon(tmp_path_factory):
     with serving(tmp_path_factory.mktemp("remote"), binary=SANITIZED) as daemon:
         yield daemon
         assert "the gRPC server ended" not in daemon.log
-
-
-def command_of(pid):
-    with contextlib.suppress(OSError):
-        return pathlib.Path(f"/proc/{pid}/cmdline").read_text()
-    return ""
 
 
 def children(daemon, word):
