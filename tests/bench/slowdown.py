@@ -1,7 +1,8 @@
 """How much slower a PyTorch job's steps are while it is traced, beside torch.profiler and py-spy.
 
 One job runs throughout. Each tracer is attached for a block, and wholly gone for the next. A block
-is compared with the two around it, which takes out the machine's drift.
+is compared with the two around it, which takes out the machine's drift. Blocks in which nothing is
+attached show the noise that remains.
 """
 
 import bisect
@@ -21,10 +22,11 @@ from measuring import HERE, WORKLOADS, install_peers, traced_report_on, words
 
 # Longer than the collector's period, so that each block bears a checkpoint.
 BLOCK_S = 1.05
-SETTLING_S = 0.1
+# The kernel frees a tracer's probes after it has gone, which must not slow an untraced block.
+SETTLING_S = 0.4
 TARGETS = {"normal": 0.01, "light": 0.003}
-# Blocks for each of our levels, and for each peer. A job that waits is the steadier.
-JOBS = {"torch_healthy.py": (36, 6), "torch_http_store.py": (14, 6)}
+# Blocks for each of our levels and for nothing, and for each peer. A job that waits is the steadier.
+JOBS = {"torch_healthy.py": (30, 6), "torch_http_store.py": (12, 6)}
 # Of the blocks at each end, as the machine's other work makes outliers both ways.
 TRIMMED = 0.1
 
@@ -54,28 +56,28 @@ def attached(*command: object, ready: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def tracing(
-    tracer: str, build: pathlib.Path, peers: pathlib.Path, job: subprocess.Popen
-) -> Iterator[None]:
-    with tempfile.TemporaryDirectory() as scratch:
-        if tracer == "torch.profiler":
-            job.send_signal(signal.SIGUSR1)
-            expect(job.stdout, "switched")
+def tracing(tracer: str, build: pathlib.Path, job: subprocess.Popen, out: str) -> Iterator[None]:
+    if tracer == "nothing":
+        yield
+    elif tracer == "torch.profiler":
+        job.send_signal(signal.SIGUSR1)
+        expect(job.stdout, "switched")
+        yield
+        job.send_signal(signal.SIGUSR1)
+        expect(job.stdout, "switched")
+    elif tracer == "py-spy":
+        spy = install_peers() / "py-spy", "record", "--subprocesses", "-o", out
+        with attached(*spy, "--pid", job.pid, ready="Sampling"):
             yield
-            job.send_signal(signal.SIGUSR1)
-            expect(job.stdout, "switched")
-        elif tracer == "py-spy":
-            spy = peers / "py-spy", "record", "--subprocesses", "-o", f"{scratch}/flames.svg"
-            with attached(*spy, "--pid", job.pid, ready="Sampling"):
-                yield
-        else:
-            record = build / "stallplane", "record", "--level", tracer, "-o", scratch
-            with attached(*record, "--pid", job.pid, ready="Ctrl-C"):
-                yield
-            if [loop["source"] for loop in traced_report_on(build, scratch)["loops"]] != [
-                "pytorch"
-            ]:
-                sys.exit("the job's steps were not recorded, and so it cost less than it should")
+    else:
+        record = build / "stallplane", "record", "--level", tracer, "-o", out
+        with attached(*record, "--pid", job.pid, ready="Ctrl-C"):
+            yield
+
+
+def check_recording(build: pathlib.Path, logdir: str) -> None:
+    if [loop["source"] for loop in traced_report_on(build, logdir)["loops"]] != ["pytorch"]:
+        sys.exit("the job's steps were not recorded, and so it cost less than it should")
 
 
 def wait_for_block() -> tuple[int, int]:
@@ -89,8 +91,11 @@ def run_blocks(
     build: pathlib.Path, workload: str, order: list[str]
 ) -> tuple[list[tuple[int, int]], list[int]]:
     """The blocks, of which the odd ones were traced, and the times at which steps ended."""
-    peers = install_peers()
-    with tempfile.NamedTemporaryFile("r") as truth, tempfile.TemporaryFile() as chatter:
+    with (
+        tempfile.NamedTemporaryFile("r") as truth,
+        tempfile.TemporaryFile() as chatter,
+        tempfile.TemporaryDirectory() as scratch,
+    ):
         command = sys.executable, HERE / "endless_job.py", WORKLOADS / workload
         with subprocess.Popen(
             words(*command, "--truth", truth.name),
@@ -101,13 +106,16 @@ def run_blocks(
             try:
                 expect(job.stdout, "warm")
                 blocks = [wait_for_block()]
-                for tracer in order:
-                    with tracing(tracer, build, peers, job):
+                for i, tracer in enumerate(order):
+                    with tracing(tracer, build, job, f"{scratch}/{i}"):
                         blocks.append(wait_for_block())
                     blocks.append(wait_for_block())
             finally:
                 job.terminate()
                 job.communicate()
+        for i, tracer in enumerate(order):
+            if tracer in TARGETS:
+                check_recording(build, f"{scratch}/{i}")
         return blocks, [step["end_ns"] for step in json.load(truth)["steps"]]
 
 
@@ -133,9 +141,17 @@ def interval(values: list[float]) -> tuple[float, float]:
     return cuts[0], cuts[-1]
 
 
+def conclusion(low: float, high: float, target: float) -> str:
+    if low > target:
+        return "MISSED"
+    # Tracing speeds nothing up: an interval that says so has measured something else.
+    return "met" if 0 <= high <= target else "inconclusive"
+
+
 def print_job(build: pathlib.Path, workload: str, our_blocks: int, peer_blocks: int) -> bool:
     # The peers come last: torch.profiler leaves the job's heap changed.
-    order = [*TARGETS] * our_blocks + ["py-spy"] * peer_blocks + ["torch.profiler"] * peer_blocks
+    order = [*TARGETS, "nothing"] * our_blocks
+    order += ["py-spy"] * peer_blocks + ["torch.profiler"] * peer_blocks
     blocks, ends_ns = run_blocks(build, workload, order)
     means = [mean_step_ns(block, ends_ns) for block in blocks]
     slowdowns: dict[str, list[float]] = {}
@@ -151,12 +167,12 @@ def print_job(build: pathlib.Path, workload: str, our_blocks: int, peer_blocks: 
         (low, high), target, outcome = interval(values), TARGETS.get(tracer), ""
         if target:
             none_missed &= low <= target
-            word = "met" if high <= target else "MISSED" if low > target else "inconclusive"
-            outcome = f"{target:.1%} {word}"
+            outcome = f"{target:.1%} {conclusion(low, high, target)}"
         slower = f"{trimmed_mean(values):+.2%}"
         print(row(tracer, len(values), slower, f"{low:+.2%} to {high:+.2%}", outcome))
     return none_missed
 
 
 def print_slowdown(build: pathlib.Path) -> bool:
+    install_peers()
     return all([print_job(build, workload, *blocks) for workload, blocks in JOBS.items()])

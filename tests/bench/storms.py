@@ -122,7 +122,8 @@ def print_table(storm: Storm, samples: dict[str, list[Sample]]) -> bool:
         lost = max(s.lost for s in runs)
         target = ""
         if tracer in storm.targets:
-            is_met = share <= storm.targets[tracer] and lost <= MOST_LOST * kept
+            events = max(kept, storm.count)  # light keeps no syscalls
+            is_met = share <= storm.targets[tracer] and lost <= MOST_LOST * events
             all_met &= is_met
             target = f"{storm.targets[tracer]:.2f} {verdict(is_met)}"
         cost = (round(median), round(median - bare), f"{share:.3f}", share_interval(times, tracer))
