@@ -36,12 +36,7 @@ static struct channel {
     enum connection connection;
     bool is_delayed;
     char address[AGENT_ADDRESS_BYTES];
-} channels[CHANNELS] = {
-    [CHANNEL_OWN].connection = SETTLED,
-    [CHANNEL_DORMANT].connection = SETTLED,
-    [CHANNEL_LOOK].connection = SETTLED,
-    [CHANNEL_WATCH].connection = SETTLED,
-};
+} channels[CHANNELS] = {[CHANNEL_OWN].connection = SETTLED};
 
 static const char *const ring_names[CHANNELS] = {
     [CHANNEL_ENCLOSING] = "stallplane",    [CHANNEL_OWN] = "stallplane",
@@ -131,7 +126,7 @@ static void forget_parent(void)
         else if (channels[id].ring)
             munmap(channels[id].ring, AGENT_RING_OFFSET + ring_bytes(id));
         channels[id].ring = NULL;
-        channels[id].connection = id >= CHANNEL_DORMANT ? SETTLED : UNTRIED;
+        channels[id].connection = UNTRIED;
     }
     own_tid = 0;
     make_dormant_rings();
@@ -242,7 +237,7 @@ static void read_environment(struct channel *channel)
     has_read_environment = true;
 }
 
-static __attribute__((cold)) void settle_connection(struct channel *channel)
+static __attribute__((cold, noinline)) void settle_connection(struct channel *channel)
 {
     enum connection *connection = &channel->connection, expected = UNTRIED;
     int saved_errno = errno;
@@ -260,15 +255,25 @@ static __attribute__((cold)) void settle_connection(struct channel *channel)
     errno = saved_errno;
 }
 
-static inline struct ring_header *ring_unless(enum channel_id id, uint32_t stops)
+/* Those that are woken from outside never connect. */
+static inline bool is_settled(enum channel_id id)
 {
-    struct channel *channel = &channels[id];
+    return id >= CHANNEL_DORMANT ||
+           __atomic_load_n(&channels[id].connection, __ATOMIC_ACQUIRE) == SETTLED;
+}
 
-    if (__atomic_load_n(&channel->connection, __ATOMIC_ACQUIRE) != SETTLED)
-        settle_connection(channel);
-    struct ring_header *ring = __atomic_load_n(&channel->ring, __ATOMIC_ACQUIRE);
+static inline struct ring_header *settled_ring_unless(enum channel_id id, uint32_t stops)
+{
+    struct ring_header *ring = __atomic_load_n(&channels[id].ring, __ATOMIC_ACQUIRE);
 
     return ring && !(__atomic_load_n(&ring->stop, __ATOMIC_RELAXED) & stops) ? ring : NULL;
+}
+
+static inline struct ring_header *ring_unless(enum channel_id id, uint32_t stops)
+{
+    if (!is_settled(id))
+        settle_connection(&channels[id]);
+    return settled_ring_unless(id, stops);
 }
 
 struct ring_header *channel_open(enum channel_id id)
@@ -355,24 +360,35 @@ void ring_send(struct ring_header *shared, enum agent_message_kind kind, const v
     send_message(shared, AGENT_RING_BYTES, kind, body, body_bytes, text);
 }
 
-void channel_mark(enum mark_source source, enum mark_kind kind, uint64_t key, int64_t value,
-                  const char *name)
+static __attribute__((noinline, flatten)) void send_mark(enum mark_source source,
+                                                         enum mark_kind kind, uint64_t key,
+                                                         int64_t value, const char *name)
 {
-    struct ring_header *rings[CHANNELS];
-    bool is_heard = false;
+    struct agent_mark mark = {0, key, value, 0, source, kind};
 
 #pragma GCC unroll 5
     for (enum channel_id id = 0; id < CHANNELS; id++) {
-        rings[id] = ring_unless(id, STOP_REQUESTED | STOP_NOT_YET);
-        is_heard |= rings[id] != NULL;
-    }
-    if (!is_heard)
-        return;
-    if (!own_tid)
-        own_tid = (uint32_t)syscall(SYS_gettid);
-    struct agent_mark mark = {channel_now_ns(), key, value, own_tid, source, kind};
+        struct ring_header *ring = ring_unless(id, STOP_REQUESTED | STOP_NOT_YET);
 
-    for (enum channel_id id = 0; id < CHANNELS; id++)
-        if (rings[id])
-            send_message(rings[id], ring_bytes(id), AGENT_MARK, &mark, sizeof(mark), name);
+        if (!ring)
+            continue;
+        if (!mark.tid) {
+            mark.tid = own_tid ?: (own_tid = (uint32_t)syscall(SYS_gettid));
+            mark.time_ns = channel_now_ns();
+        }
+        send_message(ring, ring_bytes(id), AGENT_MARK, &mark, sizeof(mark), name);
+    }
+}
+
+/* Apart from send_mark, so that a mark that nobody hears costs a few loads and no stack frame. */
+void channel_mark(enum mark_source source, enum mark_kind kind, uint64_t key, int64_t value,
+                  const char *name)
+{
+#pragma GCC unroll 5
+    for (enum channel_id id = 0; id < CHANNELS; id++) {
+        if (!is_settled(id) || settled_ring_unless(id, STOP_REQUESTED | STOP_NOT_YET)) {
+            send_mark(source, kind, key, value, name);
+            return;
+        }
+    }
 }
