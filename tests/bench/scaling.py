@@ -16,7 +16,8 @@ ROUNDS = 3
 TIME_TARGET = 12
 MEMORY_TARGET = 1.3  # for events alone: a report lists every step and thread
 COLLECTOR_TARGET_KIB = 128 << 10
-SMALL_COUNTS = {"events": 200_000, "steps": 5_000, "threads": 1_000}
+# The collector cannot count the writing of its own last second, so no job is shorter than that.
+SMALL_COUNTS = {"events": 200_000, "steps": 20_000, "threads": 1_000}
 
 
 def record(build: pathlib.Path, logdir: str, job: tuple[object, ...]) -> int:
