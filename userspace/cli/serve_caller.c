@@ -147,6 +147,7 @@ static void replace_with_null(int fd)
         close(fd);
 }
 
+/* Returns once the server has given up its privileges, which it says with a byte. */
 static bool start_server(struct keeper *keeper)
 {
     int ends[2];
@@ -160,12 +161,14 @@ static bool start_server(struct keeper *keeper)
         close(ours);
         close(keeper->job_pidfd);
         replace_with_null(JOB_FD);
-        _exit(!shed_privileges() ||
+        _exit(!shed_privileges() || send(theirs, "", 1, MSG_NOSIGNAL) != 1 ||
               complain(profiler_service_run(keeper->listener_fd, theirs, &limits)));
     }
-    if (keeper->server > 0)
-        keeper->channel_fd = take_fd(&ours);
-    return keeper->server > 0;
+    close_indirect(&theirs);
+    if (keeper->server < 0 || TEMP_FAILURE_RETRY(recv(ours, &(char){0}, 1, 0)) != 1)
+        return false;
+    keeper->channel_fd = take_fd(&ours);
+    return true;
 }
 
 /* Returns when the job or the server has ended. */
