@@ -25,7 +25,7 @@ BLOCK_S = 1.05
 # The kernel frees a tracer's probes after it has gone, which must not slow an untraced block.
 SETTLING_S = 0.4
 TARGETS = {"normal": 0.01, "light": 0.003}
-# Blocks for each of our levels and for nothing, and for each peer. A job that waits is the steadier.
+# Blocks for each of our levels and the control, then for each peer. A waiting job is steadier.
 JOBS = {"torch_healthy.py": (30, 6), "torch_http_store.py": (12, 6)}
 # Of the blocks at each end, as the machine's other work makes outliers both ways.
 TRIMMED = 0.1
