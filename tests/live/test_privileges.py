@@ -185,6 +185,12 @@ def test_a_disk_that_fills_costs_the_recording_and_not_the_job(tmp_path):
     assert "damaged or cut off" in done.stdout
 
 
+@pytest.mark.smoke
+def test_the_least_capabilities_suffice_on_a_kernel_that_lacks_some_types(tmp_path):
+    prefix = ["setpriv", "--bounding-set=-all,+bpf,+perfmon"]
+    assert record(tmp_path, "sleep", "0.1", prefix=prefix).report["recording"]["probes"]
+
+
 @pytest.mark.guest
 @pytest.mark.alone
 def test_where_perf_is_refused_stacks_and_steps_come_from_the_schedulers_tick(tmp_path):

@@ -15,7 +15,6 @@
 #include "collect/procfs.h"
 #include "collect/syscall_table.h"
 
-#define BTF_PATH "/sys/kernel/btf/vmlinux"
 #define INITIAL_PID_NAMESPACE 0xeffffffcU
 
 DEFINE_GUARD(struct btf *, btf__free)

@@ -7,6 +7,8 @@
 #include "base/error.h"
 #include "formats/probe_events.h"
 
+#define BTF_PATH "/sys/kernel/btf/vmlinux"
+
 /* Fills in the settings that depend on the kernel, or says why it cannot run the probes. */
 MUST_CHECK struct error *kernel_describe(struct probe_settings *settings);
 

@@ -46,6 +46,15 @@ const char *privilege_shortfall(void)
                       "inferred (\"stallplane doctor\" lists what else is missing)";
 }
 
+bool privilege_is_admin(void)
+{
+    cap_t held = cap_get_proc();
+    bool is_admin = has_capability(held, CAP_SYS_ADMIN);
+
+    cap_free(held);
+    return is_admin;
+}
+
 static bool id_from_environment(const char *name, uint64_t *id)
 {
     const char *text = getenv(name);

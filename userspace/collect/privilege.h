@@ -12,6 +12,8 @@ MUST_CHECK struct error *privilege_check(void);
 /* What a process that passes that check must still do without, or NULL. */
 const char *privilege_shortfall(void);
 
+bool privilege_is_admin(void);
+
 /* Under sudo, becomes the user who invoked it, for good. Otherwise does nothing. */
 MUST_CHECK struct error *privilege_return_to_user(void);
 

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "collect/kernel_features.h"
+#include "collect/privilege.h"
 
 #define OUR_RECORDING 1     /* this collector serves one; see event_header.recordings */
 #define TASKS_PER_DRAIN 128 /* each makes at most 11 KB of events */
@@ -122,7 +123,12 @@ static struct error *load(struct probes *probes, enum collector_role role, enum 
 
     if (error)
         return error;
-    LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "stallplane");
+    /*
+     * libbpf looks in the modules for a type that this kernel lacks, and old releases fail if they
+     * may not. Naming the kernel's BTF prevents that, at the price of parsing it again.
+     */
+    LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "stallplane",
+                .btf_custom_path = privilege_is_admin() ? NULL : BTF_PATH);
     probes->object = bpf_object__open_mem(
         probe_object, (uintptr_t)probe_object_end - (uintptr_t)probe_object, &options);
     if (!probes->object ||
