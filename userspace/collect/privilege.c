@@ -35,17 +35,6 @@ struct error *privilege_check(void)
             : "run as root or as a user who may use sudo, or have root start `stallplane daemon`");
 }
 
-const char *privilege_shortfall(void)
-{
-    cap_t held = cap_get_proc();
-    bool is_admin = has_capability(held, CAP_SYS_ADMIN);
-
-    cap_free(held);
-    return is_admin ? NULL
-                    : "without CAP_SYS_ADMIN there are no uprobes, so a framework's steps are "
-                      "inferred (\"stallplane doctor\" lists what else is missing)";
-}
-
 bool privilege_is_admin(void)
 {
     cap_t held = cap_get_proc();
@@ -53,6 +42,14 @@ bool privilege_is_admin(void)
 
     cap_free(held);
     return is_admin;
+}
+
+const char *privilege_shortfall(void)
+{
+    return privilege_is_admin()
+               ? NULL
+               : "without CAP_SYS_ADMIN there are no uprobes, so a framework's steps are "
+                 "inferred (\"stallplane doctor\" lists what else is missing)";
 }
 
 static bool id_from_environment(const char *name, uint64_t *id)
