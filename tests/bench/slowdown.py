@@ -56,7 +56,9 @@ def attached(*command: object, ready: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def tracing(tracer: str, build: pathlib.Path, job: subprocess.Popen, out: str) -> Iterator[None]:
+def tracing(
+    tracer: str, build: pathlib.Path, peers: pathlib.Path, job: subprocess.Popen, out: str
+) -> Iterator[None]:
     if tracer == "nothing":
         yield
     elif tracer == "torch.profiler":
@@ -66,7 +68,7 @@ def tracing(tracer: str, build: pathlib.Path, job: subprocess.Popen, out: str) -
         job.send_signal(signal.SIGUSR1)
         expect(job.stdout, "switched")
     elif tracer == "py-spy":
-        spy = install_peers() / "py-spy", "record", "--subprocesses", "-o", out
+        spy = peers / "py-spy", "record", "--subprocesses", "-o", out
         with attached(*spy, "--pid", job.pid, ready="Sampling"):
             yield
     else:
@@ -91,6 +93,7 @@ def run_blocks(
     build: pathlib.Path, workload: str, order: list[str]
 ) -> tuple[list[tuple[int, int]], list[int]]:
     """The blocks, of which the odd ones were traced, and the times at which steps ended."""
+    peers = install_peers()
     with (
         tempfile.NamedTemporaryFile("r") as truth,
         tempfile.TemporaryFile() as chatter,
@@ -107,7 +110,7 @@ def run_blocks(
                 expect(job.stdout, "warm")
                 blocks = [wait_for_block()]
                 for i, tracer in enumerate(order):
-                    with tracing(tracer, build, job, f"{scratch}/{i}"):
+                    with tracing(tracer, build, peers, job, f"{scratch}/{i}"):
                         blocks.append(wait_for_block())
                     blocks.append(wait_for_block())
             finally:
@@ -174,5 +177,4 @@ def print_job(build: pathlib.Path, workload: str, our_blocks: int, peer_blocks: 
 
 
 def print_slowdown(build: pathlib.Path) -> bool:
-    install_peers()
     return all([print_job(build, workload, *blocks) for workload, blocks in JOBS.items()])

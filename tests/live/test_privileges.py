@@ -13,6 +13,7 @@ from harness import BUILD, PROGRAMS, STALLPLANE, WORKLOADS, needs_root, python, 
 from seccomp_filter import filtering
 
 pytestmark = [needs_root, pytest.mark.patient]
+LEAST = ["setpriv", "--bounding-set=-all,+bpf,+perfmon"]
 USER = pwd.getpwnam("nobody")
 AS_USER = ["setpriv", f"--reuid={USER.pw_uid}", f"--regid={USER.pw_gid}", "--clear-groups"]
 SHOW_IDENTITY = (
@@ -96,7 +97,7 @@ def test_no_capability_for_tracing_and_no_descriptor_reaches_the_job(home):
 @pytest.mark.thorough
 @pytest.mark.alone
 def test_with_the_least_privilege_a_frameworks_steps_are_inferred_and_that_is_said(tmp_path):
-    prefix = ["setpriv", "--bounding-set=-all,+bpf,+perfmon"]
+    prefix = LEAST
     job = f"echo started >&2; exec {sys.executable} {WORKLOADS}/torch_http_store.py"
     recording = record(tmp_path, "sh", "-c", job, prefix=prefix)
     notice, started, *_ = recording.stderr.splitlines()
@@ -187,8 +188,7 @@ def test_a_disk_that_fills_costs_the_recording_and_not_the_job(tmp_path):
 
 @pytest.mark.smoke
 def test_the_least_capabilities_suffice_on_a_kernel_that_lacks_some_types(tmp_path):
-    prefix = ["setpriv", "--bounding-set=-all,+bpf,+perfmon"]
-    assert record(tmp_path, "sleep", "0.1", prefix=prefix).report["recording"]["probes"]
+    assert record(tmp_path, "sleep", "0.1", prefix=LEAST).report["recording"]["probes"]
 
 
 @pytest.mark.guest
@@ -204,7 +204,7 @@ def test_where_perf_is_refused_stacks_and_steps_come_from_the_schedulers_tick(tm
         "    fetch_batch()\n"
         "    train_step(time.monotonic() + 0.05)"
     )
-    prefix = ["setpriv", "--bounding-set=-all,+bpf,+perfmon"]
+    prefix = LEAST
     if int(pathlib.Path("/proc/sys/kernel/perf_event_paranoid").read_text()) < 3:
         prefix = [filtering(tmp_path, "perf_event_open"), *prefix]
     recording = record(tmp_path, *python(source), prefix=prefix)
