@@ -56,6 +56,7 @@ struct start_record {
     const char *imported_from; /* the other profiler, if all of the capture is from its file */
     /* Steps that begin earlier are from the daemon's history: shown, but not in the verdict. */
     uint64_t verdict_from_ns;
+    const char *step_function; /* each call of it is a step */
 };
 
 /* Absent from a capture that was cut short. */
@@ -97,6 +98,7 @@ struct thread_record {
     uint64_t switches;
     const char *name;
     uint32_t allowed_cpus;
+    uint32_t exit_signal; /* THREAD_EXIT only: the signal that ended the process, or 0 */
 };
 
 /* What /proc says of a process in a recording that attached. It follows the process's threads. */

@@ -97,6 +97,7 @@ enum mark_source {
     SOURCE_PYTORCH = 2,
     SOURCE_TENSORFLOW = 3,
     SOURCE_IMPORTED = 4, /* step and input marks, as the API's, from another profiler's file */
+    SOURCE_FUNCTION = 5, /* MARK_STEP_BEGIN, with no number: a native step function was called */
 };
 
 /* What `key` holds is given with each kind. */

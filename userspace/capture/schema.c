@@ -10,8 +10,8 @@ const char *const scope_names[] = {"command", "caller", "process", "processes",
 static const char *const thread_events[] = {"status", "fork",  "exec", "exit",
                                             "found",  "named", NULL};
 static const char *const wake_contexts[] = {"unknown", "task", "softirq", "hardirq", NULL};
-static const char *const mark_sources[] = {"api",        "nvtx",     "pytorch",
-                                           "tensorflow", "imported", NULL};
+static const char *const mark_sources[] = {"api",      "nvtx",     "pytorch", "tensorflow",
+                                           "imported", "function", NULL};
 static const char *const mark_kinds[] = {"push",      "pop",        "range_start",  "range_end",
                                          "instant",   "step_begin", "step_end",     "input_begin",
                                          "input_end", "backward",   "new_iterator", "fetch_begin",
@@ -54,6 +54,7 @@ static const struct field start_fields[] = {
     FIELD(start, steps, STRING),
     FIELD(start, imported_from, STRING),
     FIELD(start, verdict_from_ns, TIME),
+    FIELD(start, step_function, STRING),
 };
 
 static const struct field stop_fields[] = {
@@ -89,6 +90,7 @@ static const struct field thread_fields[] = {
     FIELD(thread, switches, U64),
     FIELD(thread, name, STRING),
     FIELD(thread, allowed_cpus, U32),
+    FIELD(thread, exit_signal, U32),
 };
 
 static const struct field cycle_fields[] = {

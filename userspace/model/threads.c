@@ -106,6 +106,7 @@ struct thread *thread_update(struct thread_table *table, const struct thread_rec
     thread->born_ns = record->born_ns;
     thread->has_exited |= record->event == THREAD_EXIT;
     thread->has_execed |= record->event == THREAD_EXEC;
+    thread->exit_signal = record->exit_signal;
     if (!thread->has_sums)
         note_relatives(table, thread, record);
     if (record->event == THREAD_EXEC)

@@ -27,6 +27,7 @@ struct thread {
     const char *name; /* the latest; NULL if no record gave it */
     uint64_t born_ns;
     bool has_exited;
+    uint32_t exit_signal; /* that ended its process; 0 if none did, or the capture does not say */
     bool has_execed;
     bool was_found; /* then born_ns is only when we attached */
     bool is_of_kernel;
