@@ -20,7 +20,7 @@ LIBRARIES := -lbpf -ldw -lelf -lz -lprotobuf-c -ljansson -lcap -linih -levent_ex
 	-levent_core -lnghttp2 -lm -lsupc++ -pthread
 
 CORE_SOURCES := $(wildcard $(patsubst %,userspace/%/*.c,base capture symbols collect import model analyze \
-	export remote daemon))
+	analyze/* export remote daemon))
 CLI_SOURCES := $(wildcard userspace/cli/*.c)
 # The doctor looks for libcupti with the agent's own search.
 DOCTOR_SOURCES := $(wildcard userspace/doctor/*.c) userspace/agent/cupti_library.c

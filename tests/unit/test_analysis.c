@@ -16,7 +16,7 @@ struct seen {
     uint64_t parts_ns[PARTS];
 };
 
-/* The charges tile the step, and the parts are their sums. */
+/* The segments tile the step, and the parts are their sums. */
 static void check_parts(const struct step *step, const struct step_detail *detail)
 {
     uint64_t length_ns = period_length(step->period), left_ns = length_ns;
@@ -28,10 +28,10 @@ static void check_parts(const struct step *step, const struct step_detail *detai
         left_ns -= step->parts_ns[part];
     }
     assert_int_equal(left_ns, 0);
-    for (size_t i = detail->charges_before; i < detail->charges.count; i++) {
-        assert_int_equal(detail->charges.items[i].period.start_ns, reached_ns);
-        assert_true(detail->charges.items[i].period.end_ns >= reached_ns);
-        reached_ns = detail->charges.items[i].period.end_ns;
+    for (size_t i = detail->gap_segments; i < detail->segments.count; i++) {
+        assert_int_equal(detail->segments.items[i].period.start_ns, reached_ns);
+        assert_true(detail->segments.items[i].period.end_ns >= reached_ns);
+        reached_ns = detail->segments.items[i].period.end_ns;
     }
     assert_int_equal(reached_ns, step->period.end_ns);
 }

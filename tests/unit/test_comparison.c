@@ -5,8 +5,8 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "analyze/comparison_names.h"
-#include "analyze/comparison_statistics.h"
+#include "analyze/diff/comparison_names.h"
+#include "analyze/diff/comparison_statistics.h"
 
 #define TRIALS 1000
 

@@ -1,18 +1,18 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/analysis.h"
 
-#include "analyze/accounting.h"
-#include "analyze/inferred_steps.h"
-#include "analyze/marked_steps.h"
-#include "analyze/memory_history.h"
-#include "analyze/tf_steps.h"
-#include "analyze/torch_steps.h"
+#include "analyze/attribute/accounting.h"
+#include "analyze/steps/inferred.h"
+#include "analyze/steps/marked.h"
+#include "analyze/steps/tf.h"
+#include "analyze/steps/torch.h"
+#include "analyze/window/memory_history.h"
 #include "base/hash.h"
 
 /* Every thread is reported each second, so what has not come by then was lost. */
-#define INTERVAL_PATIENCE_NS (3 * SECOND)
+#define INTERVAL_TIMEOUT_NS (3 * SECOND)
 /* A loader's workers make marks too, and never a step. Their past is not kept for ever. */
-#define FIRST_STEP_PATIENCE_NS (120 * SECOND)
+#define FIRST_STEP_TIMEOUT_NS (120 * SECOND)
 #define LONGEST_GAP_NS (120 * SECOND)   /* between two steps, that is searched for stalls */
 #define SNAPSHOT_NS (100 * MILLISECOND) /* from a tick to the last of its reports */
 #define YIELD_PERIOD_NS MILLISECOND
@@ -46,7 +46,7 @@ struct analysis {
     struct process *processes;
     struct history history;
     struct memory_history memory;
-    struct stillness_table stillness;
+    struct progress_table progress;
     struct system_view system;
     bool has_marked_steps; /* anywhere in the recording */
     struct step_detail detail;
@@ -98,7 +98,7 @@ static void on_interval(void *context, const struct thread *thread, const struct
     struct analysis *analysis = context;
 
     history_add_interval(&analysis->history, thread, interval);
-    stillness_add_interval(&analysis->stillness, thread, interval);
+    progress_add_interval(&analysis->progress, thread, interval);
     if (analysis_system(analysis))
         system_view_add_interval(&analysis->system, &analysis->history, thread, interval);
 }
@@ -137,7 +137,7 @@ static void on_syscall(void *context, const struct thread *thread, const struct 
     const struct thread_history *past = history_of(&analysis->history, thread);
 
     history_add_syscall(&analysis->history, thread, record);
-    stillness_add_syscall(&analysis->stillness, thread, record);
+    progress_add_syscall(&analysis->progress, thread, record);
     if (analysis_system(analysis))
         system_view_add_syscall(&analysis->system, &analysis->history, thread, record);
     if (!past->runs_python && call->result > 0 && is_channel_read(call->name, call->resource))
@@ -160,7 +160,7 @@ static void on_stack(void *context, const struct thread *thread, const struct re
                                                    : GLIMPSE_CALL,
     };
 
-    stillness_add_stack(&analysis->stillness, &analysis->history, thread, record);
+    progress_add_stack(&analysis->progress, &analysis->history, thread, record);
     if (stack->trigger != TRIGGER_ASLEEP)
         add_glimpse(analysis, thread, glimpse);
 }
@@ -302,8 +302,8 @@ void analysis_destroy(struct analysis *analysis)
     loop_table_deinit(&analysis->loops);
     period_set_deinit(&analysis->detail.inputs);
     vector_deinit(&analysis->detail.waits);
-    vector_deinit(&analysis->detail.charges);
-    stillness_table_deinit(&analysis->stillness);
+    vector_deinit(&analysis->detail.segments);
+    progress_table_deinit(&analysis->progress);
     system_view_deinit(&analysis->system);
     history_deinit(&analysis->history);
     memory_history_deinit(&analysis->memory);
@@ -321,9 +321,9 @@ const struct history *analysis_history(const struct analysis *analysis)
     return &analysis->history;
 }
 
-const struct stillness_table *analysis_stillness(const struct analysis *analysis)
+const struct progress_table *analysis_progress(const struct analysis *analysis)
 {
-    return &analysis->stillness;
+    return &analysis->progress;
 }
 
 const struct system_view *analysis_system(const struct analysis *analysis)
@@ -340,15 +340,15 @@ static bool is_settled(const struct analysis *analysis, const struct loop *loop,
         (model->recording.reported_until_ns >= step.end_ns &&
          model_now_ns(model) >= model->recording.reported_until_ns + SNAPSHOT_NS);
     bool has_intervals = (loop->thread->known_until_ns >= step.end_ns && are_others_known) ||
-                         model_now_ns(model) >= step.end_ns + INTERVAL_PATIENCE_NS;
+                         model_now_ns(model) >= step.end_ns + INTERVAL_TIMEOUT_NS;
 
     return has_intervals && (!gpu_was_traced(&model->gpu, loop->thread->pid, step) ||
                              gpu_settled_ns(&analysis->model.gpu) >= step.end_ns);
 }
 
-static void stop_inferring(struct analysis *analysis, const struct thread *stepper)
+static void stop_inferring(struct analysis *analysis, const struct thread *step_thread)
 {
-    hash_ensure(analysis->processes, stepper->pid)->has_marked_steps = true;
+    hash_ensure(analysis->processes, step_thread->pid)->has_marked_steps = true;
     analysis->has_marked_steps = true;
     hash_for_each (track, analysis->tracks)
         if (!track->inferred.calls_jax && is_in_marked_job(analysis, track->thread))
@@ -414,7 +414,7 @@ static void find_needs(struct analysis *analysis, uint64_t now_ns)
         if (may_never_step)
             from_ns = loop->thread->has_exited
                           ? NEVER
-                          : max_u64(from_ns, excess(now_ns, FIRST_STEP_PATIENCE_NS));
+                          : max_u64(from_ns, excess(now_ns, FIRST_STEP_TIMEOUT_NS));
         if ((*state)->last_step.end_ns > excess(now_ns, LONGEST_GAP_NS))
             from_ns = min_u64(from_ns, (*state)->last_step.end_ns);
         track->needs_from_ns = min_u64(track->needs_from_ns, from_ns);

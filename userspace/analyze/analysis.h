@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "analyze/steps.h"
-#include "analyze/stillness.h"
+#include "analyze/hangs/progress.h"
+#include "analyze/step.h"
 #include "analyze/system_view.h"
 #include "model/model.h"
 
@@ -23,7 +23,7 @@ void analysis_finish(struct analysis *analysis);
 
 const struct model *analysis_model(const struct analysis *analysis);
 const struct history *analysis_history(const struct analysis *analysis);
-const struct stillness_table *analysis_stillness(const struct analysis *analysis);
+const struct progress_table *analysis_progress(const struct analysis *analysis);
 
 /* NULL unless the recording is of a cgroup or a host. Whole once the analysis has finished. */
 const struct system_view *analysis_system(const struct analysis *analysis);

@@ -21,16 +21,16 @@ struct wait_total {
     UT_hash_handle hh;
 };
 
-static void add_stall(struct loop_summary *summary, const struct charge *charge)
+static void add_stall(struct loop_summary *summary, const struct segment *segment)
 {
-    struct charge *last = summary->stalls.count ? vector_last(&summary->stalls) : NULL;
+    struct segment *last = summary->stalls.count ? vector_last(&summary->stalls) : NULL;
 
-    if (last && last->part == charge->part && last->period.end_ns == charge->period.start_ns) {
-        struct period period = {last->period.start_ns, charge->period.end_ns};
+    if (last && last->part == segment->part && last->period.end_ns == segment->period.start_ns) {
+        struct period period = {last->period.start_ns, segment->period.end_ns};
 
-        if (charge->lost_ns > summary->longest_in_stall_ns && (charge->python || !last->python)) {
-            *last = *charge;
-            summary->longest_in_stall_ns = charge->lost_ns;
+        if (segment->lost_ns > summary->longest_in_stall_ns && (segment->python || !last->python)) {
+            *last = *segment;
+            summary->longest_in_stall_ns = segment->lost_ns;
         }
         last->period = period;
         return;
@@ -38,18 +38,18 @@ static void add_stall(struct loop_summary *summary, const struct charge *charge)
     if (last && period_length(last->period) < SHORTEST_STALL_NS)
         summary->stalls.count--;
     if (summary->stalls.count < MAX_STALLS)
-        vector_push(&summary->stalls, *charge);
-    summary->longest_in_stall_ns = charge->lost_ns;
+        vector_push(&summary->stalls, *segment);
+    summary->longest_in_stall_ns = segment->lost_ns;
 }
 
-static void add_charges(struct loop_summary *summary, const struct step_detail *detail)
+static void add_segments(struct loop_summary *summary, const struct step_detail *detail)
 {
-    for (size_t i = 0; i < detail->charges.count; i++) {
-        const struct charge *charge = &detail->charges.items[i];
+    for (size_t i = 0; i < detail->segments.count; i++) {
+        const struct segment *segment = &detail->segments.items[i];
 
-        blame_add(&summary->blames[charge->part], charge, i < detail->charges_before);
-        if (is_cause(charge->part) && charge->lost_ns)
-            add_stall(summary, charge);
+        blame_add(&summary->blames[segment->part], segment, i < detail->gap_segments);
+        if (is_cause(segment->part) && segment->lost_ns)
+            add_stall(summary, segment);
     }
 }
 
@@ -85,7 +85,7 @@ void loop_summary_add(struct loop_summary *summary, struct step_numbers wanted,
         forget_causes(summary);
     }
     summary->wanted_steps++;
-    add_charges(summary, detail);
+    add_segments(summary, detail);
     summary->length_ns += period_length(step->period);
     summary->devices |= step->gpu.devices;
     vector_for_each (input, &detail->inputs.periods)

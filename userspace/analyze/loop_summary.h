@@ -2,7 +2,7 @@
 /* All the steps of one loop, and their sums. */
 #pragma once
 
-#include "analyze/blame.h"
+#include "analyze/findings/blame.h"
 #include "base/units.h"
 
 /*
@@ -39,9 +39,9 @@ struct loop_summary {
     struct loop_totals totals;
     VECTOR(struct step_wait) waits; /* of the steps that count, the longest first */
     struct wait_total *wait_totals;
-    struct blame blames[PARTS];   /* of the steps that count */
-    VECTOR(struct charge) stalls; /* for the timeline: like ones that adjoin are one */
-    uint64_t longest_in_stall_ns; /* of the charges in the last; the stall has that one's names */
+    struct blame blames[PARTS];    /* of the steps that count */
+    VECTOR(struct segment) stalls; /* for the timeline: like ones that adjoin are one */
+    uint64_t longest_in_stall_ns;  /* of the segments in the last; the stall has that one's names */
 };
 
 static inline const struct step *loop_summary_first_counted(const struct loop_summary *summary)

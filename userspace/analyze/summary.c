@@ -159,7 +159,7 @@ static bool is_only_support(const struct summary *summary, const struct loop *lo
             (has_many_jobs(summary) && !thread_is_within(loop->thread, other->thread->pid)))
             continue;
         if (is_inferred(loop->method) &&
-            ((!is_inferred(other->method) && loop->method != METHOD_JITTED_LAPS) ||
+            ((!is_inferred(other->method) && loop->method != METHOD_JITTED_LOOP) ||
              thread_descends_from(loop->thread, other->thread->pid)))
             return true;
         has_others = true;

@@ -4,8 +4,8 @@
 
 #include "analyze/analysis.h"
 #include "analyze/capacity.h"
-#include "analyze/hangs.h"
-#include "analyze/ranks.h"
+#include "analyze/hangs/hangs.h"
+#include "analyze/ranks/ranks.h"
 #include "capture/reader.h"
 
 #define ACTIVITY_BUCKETS 65536

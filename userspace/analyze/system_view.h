@@ -3,8 +3,8 @@
  */
 #pragma once
 
-#include "analyze/history.h"
-#include "analyze/tally.h"
+#include "analyze/findings/tally.h"
+#include "analyze/window/history.h"
 #include "base/hash.h"
 
 /* Of a process, or of a cgroup's. */

@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "analyze/culprits.h"
+#include "analyze/findings/describe.h"
 #include "base/text.h"
 #include "base/units.h"
 

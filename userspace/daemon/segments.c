@@ -42,7 +42,7 @@ void segments_deinit(struct segments *segments)
 
 static void delete_oldest(struct segments *segments)
 {
-    const struct segment *oldest = segments->kept.items;
+    const struct segment_file *oldest = segments->kept.items;
     AUTO_FREE char *path = segment_path(segments->settings->directory, oldest->number);
 
     unlink(path);
@@ -63,7 +63,7 @@ static int begin_segment(struct segments *segments, uint64_t time_ns, segment_he
 {
     AUTO_FREE char *path = segment_path(segments->settings->directory, segments->next_number);
 
-    vector_push(&segments->kept, (struct segment){segments->next_number++, 0, {time_ns}});
+    vector_push(&segments->kept, (struct segment_file){segments->next_number++, 0, {time_ns}});
     segments->open_fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
     if (segments->open_fd < 0)
         return errno;
@@ -78,7 +78,7 @@ static int extend_segment(struct segments *segments, const void *chunks, size_t 
                           uint64_t end_ns)
 {
     const struct storage_settings *settings = segments->settings;
-    struct segment *segment = vector_last(&segments->kept);
+    struct segment_file *segment = vector_last(&segments->kept);
     int failure = write_all(segments->open_fd, chunks, size_bytes);
 
     if (failure)

@@ -10,7 +10,7 @@
 #include "capture/writer.h"
 #include "daemon/settings.h"
 
-struct segment {
+struct segment_file {
     uint64_t number;
     uint64_t size_bytes;
     struct period period;
@@ -27,7 +27,7 @@ typedef void segment_head(void *context, struct capture_writer *writer, uint64_t
 
 struct segments {
     const struct storage_settings *settings;
-    VECTOR(struct segment) kept; /* the oldest first */
+    VECTOR(struct segment_file) kept; /* the oldest first */
     uint64_t next_number;
     uint64_t size_bytes;
     int open_fd; /* of the last, if it is still being written */

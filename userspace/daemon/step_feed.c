@@ -25,7 +25,7 @@ static bool may_be_training(const struct loop *loop)
 {
     /* Other inferred loops take samples, which `light` has not. */
     return !loop->is_evaluation &&
-           (loop->method < METHOD_TORCH_EVALUATION || loop->method == METHOD_JITTED_LAPS);
+           (loop->method < METHOD_TORCH_EVALUATION || loop->method == METHOD_JITTED_LOOP);
 }
 
 static void take_step(void *context, const struct loop *loop, const struct step *step,

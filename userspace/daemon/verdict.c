@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "daemon/verdict.h"
 
-#include "analyze/hang_evidence.h"
+#include "analyze/hangs/hang_evidence.h"
 #include "analyze/summary.h"
 #include "base/text.h"
 

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "analyze/comparison.h"
+#include "analyze/diff/comparison.h"
 
 #define DIFF_FORMAT 1
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "export/host_alignment.h"
 
-#include "analyze/step_pairing.h"
+#include "analyze/ranks/step_pairing.h"
 
 const struct rank_loop *loop_to_align(const struct capture_set *set, size_t capture)
 {

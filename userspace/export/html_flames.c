@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The stacks of the flame graphs. Those too small for the budget are cut back to their callers. */
-#include "analyze/flames.h"
+#include "analyze/flames/flames.h"
 #include "base/hash.h"
 #include "export/html_data.h"
 

@@ -7,29 +7,29 @@ struct reading {
     struct plane *plane;
 };
 
-static void add_event(struct timeline *timeline, struct row *row, const struct charge *charge)
+static void add_event(struct timeline *timeline, struct row *row, const struct segment *segment)
 {
-    if (!period_length(charge->period) || !timeline_shows(timeline, charge->period))
+    if (!period_length(segment->period) || !timeline_shows(timeline, segment->period))
         return;
-    const struct stack *python = charge->python ?: charge->awaited_in;
-    const struct stack *stack = python ?: charge->native;
+    const struct stack *python = segment->python ?: segment->awaited_in;
+    const struct stack *stack = python ?: segment->native;
     AUTO_FREE char *site = stack ? describe_frame(stack_site(stack)) : NULL;
-    const char *subject = site ?: charge->resource;
-    AUTO_FREE char *label =
-        format_string("%s%s%s", part_words[charge->part].label, subject ? ": " : "", subject ?: "");
+    const char *subject = site ?: segment->resource;
+    AUTO_FREE char *label = format_string("%s%s%s", part_words[segment->part].label,
+                                          subject ? ": " : "", subject ?: "");
 
-    row_add_event(row, charge->period, part_words[charge->part].key, label);
+    row_add_event(row, segment->period, part_words[segment->part].key, label);
     row_add_text(row, STAT_THREAD,
-                 charge->thread ? timeline_thread_label(timeline, charge->thread) : NULL);
-    row_add_text(row, STAT_RESOURCE, charge->resource);
+                 segment->thread ? timeline_thread_label(timeline, segment->thread) : NULL);
+    row_add_text(row, STAT_RESOURCE, segment->resource);
     row_add_text(row, STAT_HOLDER,
-                 charge->holder ? timeline_thread_label(timeline, charge->holder) : NULL);
-    timeline_add_stacks(row, python, charge->native);
+                 segment->holder ? timeline_thread_label(timeline, segment->holder) : NULL);
+    timeline_add_stacks(row, python, segment->native);
 }
 
-/* Joins like charges that adjoin. `open` is the one that has yet to be added. */
-static void extend_path(struct timeline *timeline, struct row *row, struct charge *open,
-                        struct charge next, enum part part, struct period period)
+/* Joins like segments that adjoin. `open` is the one that has yet to be added. */
+static void extend_path(struct timeline *timeline, struct row *row, struct segment *open,
+                        struct segment next, enum part part, struct period period)
 {
     if (!period_length(period))
         return;
@@ -45,25 +45,25 @@ static void extend_path(struct timeline *timeline, struct row *row, struct charg
     *open = next;
 }
 
-/* What the GPU hid of a charge comes first in it, and a straggler first in the collectives. */
+/* What the GPU hid of a segment comes first in it, and a straggler first in the collectives. */
 static void add_path(struct timeline *timeline, struct row *row, const struct step *step,
                      const struct step_detail *detail)
 {
     uint64_t straggler_ns = step->parts_ns[PART_STRAGGLER];
-    struct charge open = {0};
+    struct segment open = {0};
 
-    vector_for_each (charge, &detail->charges) {
-        struct period period = charge->period;
-        uint64_t lost_from_ns = period.end_ns - min_u64(charge->lost_ns, period_length(period));
+    vector_for_each (segment, &detail->segments) {
+        struct period period = segment->period;
+        uint64_t lost_from_ns = period.end_ns - min_u64(segment->lost_ns, period_length(period));
         uint64_t late_ns =
-            charge->part == PART_COLLECTIVE ? min_u64(straggler_ns, charge->lost_ns) : 0;
+            segment->part == PART_COLLECTIVE ? min_u64(straggler_ns, segment->lost_ns) : 0;
 
         straggler_ns -= late_ns;
-        extend_path(timeline, row, &open, *charge, PART_GPU_BUSY,
+        extend_path(timeline, row, &open, *segment, PART_GPU_BUSY,
                     (struct period){period.start_ns, lost_from_ns});
-        extend_path(timeline, row, &open, *charge, PART_STRAGGLER,
+        extend_path(timeline, row, &open, *segment, PART_STRAGGLER,
                     (struct period){lost_from_ns, lost_from_ns + late_ns});
-        extend_path(timeline, row, &open, *charge, charge->part,
+        extend_path(timeline, row, &open, *segment, segment->part,
                     (struct period){lost_from_ns + late_ns, period.end_ns});
     }
     add_event(timeline, row, &open);

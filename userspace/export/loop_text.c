@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "export/loop_text.h"
 
-#include "analyze/culprits.h"
+#include "analyze/findings/describe.h"
 #include "base/units.h"
 #include "export/gpu_text.h"
 #include "export/terminal.h"

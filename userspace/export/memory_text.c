@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "export/memory_text.h"
 
-#include "analyze/memory_growth.h"
+#include "analyze/findings/memory_growth.h"
 #include "base/text.h"
 #include "export/terminal.h"
 

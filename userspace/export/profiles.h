@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "analyze/flames.h"
+#include "analyze/flames/flames.h"
 
 /* profile.proto, which the caller compresses. */
 MUST_CHECK struct error *pprof_write(const struct summary *summary, struct capture_reader *reader,

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "export/ranks_text.h"
 
-#include "analyze/straggler_evidence.h"
+#include "analyze/ranks/straggler_evidence.h"
 #include "base/text.h"
 #include "export/loop_text.h"
 #include "export/terminal.h"

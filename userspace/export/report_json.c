@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "export/report_json.h"
 
-#include "analyze/hang_evidence.h"
-#include "analyze/memory_growth.h"
-#include "analyze/straggler_evidence.h"
+#include "analyze/findings/memory_growth.h"
+#include "analyze/hangs/hang_evidence.h"
+#include "analyze/ranks/straggler_evidence.h"
 #include "capture/schema.h"
 #include "export/gpu_json.h"
 #include "export/report.h"
@@ -211,7 +211,7 @@ static json_t *describe_stack(const struct stack *stack)
 
 static json_t *describe_open_wait(const struct summary *summary, const struct thread *thread)
 {
-    const struct long_wait *wait = open_wait_of(analysis_stillness(summary->analysis), thread);
+    const struct long_wait *wait = open_wait_of(analysis_progress(summary->analysis), thread);
 
     if (!wait)
         return json_null();

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "export/report.h"
 
-#include "analyze/culprits.h"
-#include "analyze/hang_evidence.h"
+#include "analyze/findings/describe.h"
+#include "analyze/hangs/hang_evidence.h"
 #include "analyze/warnings.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -39,7 +39,7 @@ static void print_thread_waits(FILE *out, const struct summary *summary,
         if (waits[i].blocked_ns >= thread->state_ns[STATE_BLOCKED] / 10)
             print_wrapped(out, lead, "%s", wait);
     }
-    const struct long_wait *open = open_wait_of(analysis_stillness(summary->analysis), thread);
+    const struct long_wait *open = open_wait_of(analysis_progress(summary->analysis), thread);
 
     if (open && (open->python || open->native)) {
         uint64_t length_ns = long_wait_length(open, summary->model->recording.period.end_ns);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "export/system_text.h"
 
-#include "analyze/culprits.h"
+#include "analyze/findings/describe.h"
 #include "base/text.h"
 #include "export/terminal.h"
 #include "formats/probe_events.h"

@@ -60,8 +60,11 @@ const char *timeline_thread_label(struct timeline *timeline, const struct thread
 /* The step thread, then the rest of its process, then the others; all by pid and appearance. */
 static uint64_t thread_order(const struct timeline *timeline, const struct thread *thread)
 {
-    const struct thread *stepper = timeline->main_loop ? timeline->main_loop->loop->thread : NULL;
-    uint64_t rank = thread == stepper ? 1 : stepper && thread->pid == stepper->pid ? 2 : 3;
+    const struct thread *step_thread =
+        timeline->main_loop ? timeline->main_loop->loop->thread : NULL;
+    uint64_t rank = thread == step_thread                            ? 1
+                    : step_thread && thread->pid == step_thread->pid ? 2
+                                                                     : 3;
 
     return rank << 60 | (uint64_t)(thread->pid & 0x3fffff) << 36 | (uint64_t)thread->index << 4;
 }

@@ -3,7 +3,7 @@
 
 #include <errno.h>
 
-#include "analyze/hang_evidence.h"
+#include "analyze/hangs/hang_evidence.h"
 #include "analyze/warnings.h"
 #include "base/files.h"
 #include "base/text.h"

@@ -1,0 +1,293 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "analyze/diff/comparison.h"
+
+#include <math.h>
+
+#include "analyze/diff/comparison_loops.h"
+#include "analyze/diff/comparison_names.h"
+#include "analyze/flames/flames.h"
+#include "analyze/warnings.h"
+#include "base/hash.h"
+
+#define LEAST_CHANGE 0.02 /* of the longer step, for anything within it to count as changed */
+#define MAX_NAMES 32768   /* of a kind, in one run */
+/* One stall, however long, has no bound on its noise. But no one calls this much bad luck. */
+#define UNDENIABLE_FACTOR 3
+
+struct name_entry {
+    const char *key;
+    struct named_change named;
+    struct series series[SIDES];
+    uint64_t example_ns[SIDES]; /* the longest sample's */
+    UT_hash_handle hh;
+};
+
+/* A frame or a resource of the run that is being read. */
+struct subject {
+    const void *key;
+    struct name_entry *entry; /* NULL if there were too many */
+    const char *full_name;
+    UT_hash_handle hh;
+};
+
+struct measuring {
+    struct comparison *comparison;
+    struct series steps[SIDES];
+    struct series parts[SIDES][PARTS];
+    struct name_entry *entries[NAME_KINDS];
+
+    enum side side;
+    struct subject *subjects;
+    const struct step *step;
+    struct series_place place; /* that step's */
+};
+
+static void measuring_deinit(struct measuring *measuring)
+{
+    for (size_t kind = 0; kind < NAME_KINDS; kind++)
+        hash_destroy(measuring->entries[kind], free);
+}
+
+static char *name_in_full(const struct flame_frame *frame)
+{
+    if (!frame->file)
+        return copy_string(frame->function);
+    return format_string("%s (%s)", frame->function,
+                         frame->is_users ? basename(frame->file) : frame->file);
+}
+
+static const struct subject *subject_of(struct measuring *measuring, enum name_kind kind,
+                                        const void *key)
+{
+    struct string_pool *strings = &measuring->comparison->strings;
+    struct subject *subject = hash_ensure(measuring->subjects, key);
+
+    if (subject->full_name)
+        return subject;
+    AUTO_FREE char *full = kind == NAMED_FUNCTIONS ? name_in_full(key) : copy_string(key);
+    AUTO_FREE char *stable = kind == NAMED_FUNCTIONS ? stable_function(key) : stable_resource(key);
+    const char *name = intern(strings, stable);
+
+    subject->full_name = intern(strings, full);
+    subject->entry = HASH_COUNT(measuring->entries[kind]) < MAX_NAMES * (measuring->side + 1U)
+                         ? hash_ensure(measuring->entries[kind], name)
+                         : hash_find(measuring->entries[kind], name);
+    return subject;
+}
+
+static void add_to_name(struct measuring *measuring, enum name_kind kind, const void *key,
+                        uint64_t time_ns)
+{
+    const struct subject *subject = key ? subject_of(measuring, kind, key) : NULL;
+    struct name_entry *entry = subject ? subject->entry : NULL;
+    enum side side = measuring->side;
+
+    if (!entry)
+        return;
+    series_add(&entry->series[side], &measuring->place, (double)time_ns);
+    entry->named.has_many[side] |=
+        entry->named.examples[side] && entry->named.examples[side] != subject->full_name;
+    if (time_ns > entry->example_ns[side]) {
+        entry->example_ns[side] = time_ns;
+        entry->named.examples[side] = subject->full_name;
+    }
+}
+
+static void add_sample(void *context, const struct flame_sample *sample)
+{
+    struct measuring *measuring = context;
+    enum side side = measuring->side;
+    const struct loop_summary *loop = measuring->comparison->runs[side].loop;
+    const struct step *first = loop_summary_first_counted(loop);
+
+    if (sample->loop != loop || sample->step < first)
+        return;
+    if (measuring->step != sample->step)
+        measuring->place = series_place_of((size_t)(sample->step - first), loop->totals.steps);
+    measuring->step = sample->step;
+    series_add(&measuring->steps[side], &measuring->place, (double)sample->time_ns);
+    series_add(&measuring->parts[side][sample->cause], &measuring->place, (double)sample->time_ns);
+    add_to_name(measuring, NAMED_FUNCTIONS, flame_site(sample->stack), sample->time_ns);
+    add_to_name(measuring, NAMED_RESOURCES, sample->resource, sample->time_ns);
+}
+
+static struct error *measure(struct measuring *measuring, enum side side)
+{
+    const struct compared_run *run = &measuring->comparison->runs[side];
+    AUTO_FLAME_TABLE struct flame_table table = {0};
+
+    measuring->side = side;
+    struct error *error =
+        run->loop ? flames_read(&run->summary, run->reader, &table, add_sample, measuring) : NULL;
+
+    hash_destroy(measuring->subjects, free);
+    return error;
+}
+
+/* A run with none of these could not have seen the part. */
+static unsigned sources_required_for(enum part part)
+{
+    switch (part) {
+    case PART_UNKNOWN:
+        return DATA_STEPS;
+    case PART_INPUT:
+        return DATA_INPUT | DATA_THREADS;
+    case PART_GPU_BUSY:
+    case PART_LAUNCH_BOUND:
+    case PART_GPU_SYNC:
+    case PART_GPU_COPY:
+        return DATA_GPU;
+    case PART_COLLECTIVE:
+    case PART_STRAGGLER:
+        return DATA_RANKS;
+    default:
+        return DATA_THREADS;
+    }
+}
+
+static size_t fewer_steps(const struct comparison *comparison)
+{
+    return min_u64(comparison->runs[BEFORE].loop->totals.steps,
+                   comparison->runs[AFTER].loop->totals.steps);
+}
+
+/* A series is NULL if it was not measured. */
+static struct change change_of(const struct comparison *comparison, const struct series *before,
+                               const struct series *after)
+{
+    const struct series *series[SIDES] = {before, after};
+    struct change change = {{before, after}};
+    double step_ns = fmax(comparison->step.ns[BEFORE].value, comparison->step.ns[AFTER].value);
+
+    for (enum side side = 0; side < SIDES; side++) {
+        if (!series[side])
+            continue;
+        change.ns[side] = estimate_mean(series[side], comparison->runs[side].loop->totals.steps);
+        change.ns[side].low = fmax(change.ns[side].low, 0);
+    }
+    if (!is_in_both(&change))
+        return change;
+    change.difference_ns = estimate_difference(before, after, fewer_steps(comparison));
+    change.has_changed = estimate_sign(change.difference_ns) &&
+                         fabs(change.difference_ns.value) >= LEAST_CHANGE * step_ns;
+    return change;
+}
+
+static void judge_steps(struct comparison *comparison, const struct series steps[SIDES])
+{
+    struct change *step = &comparison->step;
+
+    *step = change_of(comparison, comparison->runs[BEFORE].loop ? &steps[BEFORE] : NULL,
+                      comparison->runs[AFTER].loop ? &steps[AFTER] : NULL);
+    if (is_in_both(step)) {
+        struct estimate growth =
+            estimate_growth(&steps[BEFORE], &steps[AFTER], fewer_steps(comparison));
+
+        comparison->growth = growth;
+        step->difference_ns.low = growth.low * step->ns[BEFORE].value;
+        step->difference_ns.high = growth.high * step->ns[BEFORE].value;
+        step->has_changed =
+            estimate_sign(growth) ||
+            (growth.has_interval && fabs(log1p(growth.value)) >= log(UNDENIABLE_FACTOR));
+    }
+    comparison->verdict = comparison->runs[AFTER].hang       ? VERDICT_HANG
+                          : !comparison->growth.has_interval ? VERDICT_UNSURE
+                          : !step->has_changed               ? VERDICT_SAME
+                          : comparison->growth.value > 0     ? VERDICT_SLOWER
+                                                             : VERDICT_FASTER;
+}
+
+static void compare_parts(struct comparison *comparison, const struct measuring *measuring)
+{
+    unsigned sources[SIDES] = {data_sources_of(&comparison->runs[BEFORE]),
+                               data_sources_of(&comparison->runs[AFTER])};
+    double sign = comparison->step.has_changed * COMPARE(comparison->growth.value, 0), most_ns = 0;
+
+    comparison->has_names = sources[BEFORE] && sources[AFTER] &&
+                            !((sources[BEFORE] ^ sources[AFTER]) & (DATA_THREADS | DATA_GPU));
+    comparison->cause = PARTS;
+    for (enum part part = 0; part < PARTS; part++) {
+        const struct series *series[SIDES];
+        struct change *change = &comparison->parts[part];
+
+        for (enum side side = 0; side < SIDES; side++) {
+            series[side] = &measuring->parts[side][part];
+            if (!series[side]->sums[0] && !(sources[side] & sources_required_for(part)))
+                series[side] = NULL;
+        }
+        *change = change_of(comparison, series[BEFORE], series[AFTER]);
+        change->has_changed &= comparison->has_names;
+        /* A part that only one run has, such as collectives, may be all of the change. */
+        double moved_ns = sign * (change->ns[AFTER].value - change->ns[BEFORE].value);
+
+        if (comparison->has_names && moved_ns > most_ns) {
+            most_ns = moved_ns;
+            comparison->cause = is_in_both(change) ? part : PARTS;
+        }
+    }
+}
+
+static int compare_most_changed_first(const void *left, const void *right)
+{
+    const struct named_change *a = left, *b = right;
+
+    return COMPARE(fabs(b->change.difference_ns.value), fabs(a->change.difference_ns.value))
+               ?: strcmp(a->name, b->name);
+}
+
+static void compare_names(struct comparison *comparison, const struct measuring *measuring,
+                          enum name_kind kind)
+{
+    hash_for_each (entry, measuring->entries[kind]) {
+        entry->named.name = entry->key;
+        entry->named.change = change_of(comparison, &entry->series[BEFORE], &entry->series[AFTER]);
+        if (entry->named.change.has_changed)
+            vector_push(&comparison->names[kind], entry->named);
+    }
+    vector_sort(&comparison->names[kind], compare_most_changed_first);
+}
+
+static struct error *check_steps(const struct compared_run *run)
+{
+    if (run->loop)
+        return NULL;
+    AUTO_FREE char *missed = run->summary.model ? describe_steps_missed(&run->summary) : NULL;
+
+    if (missed)
+        return error_new("%s: %s", run->name, missed);
+    return error_new("%s has no steps to compare (`stallplane report` on it says why)", run->name);
+}
+
+struct error *comparison_make(struct comparison *comparison)
+{
+    struct compared_run *runs = comparison->runs;
+    CLEANUP(measuring_deinit) struct measuring measuring = {comparison};
+    struct error *error = choose_compared_loops(runs);
+
+    if (!error && !runs[AFTER].hang)
+        error = check_steps(&runs[BEFORE]) ?: check_steps(&runs[AFTER]);
+    error = error ?: measure(&measuring, BEFORE) ?: measure(&measuring, AFTER);
+    if (error)
+        return error;
+    judge_steps(comparison, measuring.steps);
+    compare_parts(comparison, &measuring);
+    for (enum name_kind kind = 0; kind < NAME_KINDS && comparison->has_names; kind++)
+        compare_names(comparison, &measuring, kind);
+    warn_of_comparison(comparison);
+    return NULL;
+}
+
+void comparison_deinit(struct comparison *comparison)
+{
+    for (enum side side = 0; side < SIDES; side++) {
+        summary_deinit(&comparison->runs[side].summary);
+        capture_set_deinit(&comparison->runs[side].set);
+        free(comparison->runs[side].hang);
+    }
+    for (enum name_kind kind = 0; kind < NAME_KINDS; kind++)
+        vector_deinit(&comparison->names[kind]);
+    vector_for_each (warning, &comparison->warnings)
+        free(*warning);
+    vector_deinit(&comparison->warnings);
+    string_pool_deinit(&comparison->strings);
+}

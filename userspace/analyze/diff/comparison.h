@@ -1,0 +1,83 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* What changed from one run to another, a step for a step. docs/diff.md has the rules. */
+#pragma once
+
+#include "analyze/capture_set.h"
+#include "analyze/diff/comparison_statistics.h"
+
+enum side {
+    BEFORE,
+    AFTER,
+    SIDES
+};
+
+struct compared_run {
+    const char *name;       /* as the user gave it; borrowed */
+    struct capture_set set; /* analysed only if it has several captures */
+    struct summary summary; /* of the capture that has the loop */
+    struct capture_reader *reader;
+    const struct rank_loop *joined;  /* NULL if it has no steps */
+    const struct loop_summary *loop; /* the same */
+    bool is_complete;
+    char *hang; /* the longest, in words; NULL if it has none */
+};
+
+/* Time in a mean step. */
+struct change {
+    bool is_measured[SIDES];
+    struct estimate ns[SIDES];
+    struct estimate difference_ns; /* only if both were measured */
+    bool has_changed;              /* beyond the noise, and by enough to matter */
+};
+
+/* A function or a resource. */
+struct named_change {
+    const char *name;            /* what it has in common in the two runs */
+    const char *examples[SIDES]; /* its name in full there; NULL if it took no time */
+    bool has_many[SIDES];        /* names in full */
+    struct change change;
+};
+
+enum name_kind {
+    NAMED_FUNCTIONS,
+    NAMED_RESOURCES,
+    NAME_KINDS
+};
+
+enum verdict {
+    VERDICT_SAME,
+    VERDICT_FASTER,
+    VERDICT_SLOWER,
+    VERDICT_UNSURE, /* there is no interval */
+    VERDICT_HANG,
+};
+
+struct comparison {
+    struct compared_run runs[SIDES];
+    enum verdict verdict;
+    struct change step;     /* with the stalls between steps */
+    struct estimate growth; /* of that, as a fraction */
+    struct change parts[PARTS];
+    enum part cause; /* the part that did most to the step's change; PARTS if none can be named */
+    bool has_names;  /* the runs were seen alike enough for these to be compared */
+    VECTOR(struct named_change) names[NAME_KINDS]; /* those that changed, the most first */
+    VECTOR(char *) warnings;
+    struct string_pool strings;
+};
+
+/* Start from a zeroed one, with each run's name and captures. Deinit even if this fails. */
+MUST_CHECK struct error *comparison_make(struct comparison *comparison);
+void comparison_deinit(struct comparison *comparison);
+
+static inline bool is_in_both(const struct change *change)
+{
+    return change->is_measured[BEFORE] && change->is_measured[AFTER];
+}
+
+/* Whether AFTER hangs, or is slower by more than this, and by more than the noise. */
+static inline bool comparison_exceeds(const struct comparison *comparison, double percent)
+{
+    return comparison->verdict == VERDICT_HANG || (comparison->verdict == VERDICT_SLOWER &&
+                                                   100 * comparison->step.difference_ns.value >
+                                                       percent * comparison->step.ns[BEFORE].value);
+}

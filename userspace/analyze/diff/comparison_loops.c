@@ -1,0 +1,204 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "analyze/diff/comparison_loops.h"
+
+#include <math.h>
+
+#include "analyze/hangs/hang_evidence.h"
+#include "analyze/warnings.h"
+
+#define STRAGGLER_SHARE 0.05 /* of its own time, that a rank must cost the others to be chosen */
+#define NOTABLE_SHARE 0.1
+
+static bool has_many_captures(const struct compared_run *run)
+{
+    return run->set.captures.count != 1;
+}
+
+static const struct rank_set *ranks_of(const struct compared_run *run)
+{
+    return has_many_captures(run) ? &run->set.ranks : run->summary.ranks;
+}
+
+static char *describe_first_hang(const struct summary *summary)
+{
+    return summary->hangs.count ? describe_hang(&summary->hangs.items[0]) : NULL;
+}
+
+static struct error *analyse(struct compared_run *run)
+{
+    struct capture_set *set = &run->set;
+
+    if (!has_many_captures(run)) {
+        run->reader = set->captures.items[0].reader;
+        struct error *error = summary_init(&run->summary, run->reader, set->wanted);
+
+        run->is_complete =
+            recording_is_complete(&run->summary.model->recording) && !set->unread.count;
+        run->hang = describe_first_hang(&run->summary);
+        return error;
+    }
+    struct error *error = capture_set_analyse(set);
+
+    run->is_complete = set->is_complete;
+    for (size_t i = 0; i < set->captures.count && !error && !run->hang; i++) {
+        AUTO_SUMMARY struct summary summary = {0};
+
+        error = set->captures.items[i].hang_cause ? capture_set_summarise(set, i, &summary) : NULL;
+        run->hang = describe_first_hang(&summary);
+    }
+    return error;
+}
+
+static double share_caused(const struct rank_loop *loop)
+{
+    double share = loop->length_ns ? (double)loop->caused_ns / (double)loop->length_ns : 0;
+
+    return share >= STRAGGLER_SHARE ? share : 0;
+}
+
+/* Ranks keep step, so any has the job's step time, but only the slowest shows why. */
+static const struct rank_loop *chief_loop(const struct compared_run *run)
+{
+    const struct rank_loop *chief = NULL;
+
+    vector_for_each (loop, &ranks_of(run)->loops)
+        if (!chief || (COMPARE(share_caused(*loop), share_caused(chief))
+                           ?: COMPARE(chief->position, (*loop)->position)) > 0)
+            chief = *loop;
+    return chief;
+}
+
+static bool is_same_rank(const struct rank_loop *a, const struct rank_loop *b)
+{
+    return a->has_rank == b->has_rank && (!a->has_rank || a->rank.rank == b->rank.rank);
+}
+
+static unsigned likeness(const struct rank_loop *a, const struct rank_loop *b)
+{
+    return 8U * (a->is_evaluation == b->is_evaluation) + 4U * is_same_rank(a, b) +
+           2U * (a->method == b->method) + (a->totals.steps == b->totals.steps);
+}
+
+static const struct rank_loop *most_like(const struct compared_run *run,
+                                         const struct rank_loop *model)
+{
+    const struct rank_loop *best = NULL;
+
+    vector_for_each (loop, &ranks_of(run)->loops)
+        if (!best || (COMPARE(likeness(*loop, model), likeness(best, model))
+                          ?: COMPARE(best->position, (*loop)->position)) > 0)
+            best = *loop;
+    return best;
+}
+
+static struct error *take_loop(struct compared_run *run)
+{
+    if (run->joined && has_many_captures(run)) {
+        struct error *error = capture_set_summarise(&run->set, run->joined->capture, &run->summary);
+
+        if (error)
+            return error;
+        run->reader = run->set.captures.items[run->joined->capture].reader;
+    }
+    vector_for_each (loop, &run->summary.loops)
+        if (run->joined && loop->loop->index == run->joined->index)
+            run->loop = loop;
+    return NULL;
+}
+
+struct error *choose_compared_loops(struct compared_run runs[SIDES])
+{
+    struct error *error = analyse(&runs[BEFORE]) ?: analyse(&runs[AFTER]);
+
+    if (error)
+        return error;
+    for (enum side side = 0; side < SIDES; side++)
+        runs[side].joined = chief_loop(&runs[side]);
+    if (runs[BEFORE].joined && runs[AFTER].joined) {
+        enum side leader =
+            share_caused(runs[BEFORE].joined) > share_caused(runs[AFTER].joined) ? BEFORE : AFTER;
+
+        runs[!leader].joined = most_like(&runs[!leader], runs[leader].joined);
+    }
+    return take_loop(&runs[BEFORE]) ?: take_loop(&runs[AFTER]);
+}
+
+unsigned data_sources_of(const struct compared_run *run)
+{
+    if (!run->loop)
+        return 0;
+    const struct loop_totals *totals = &run->loop->totals;
+    unsigned sources = DATA_STEPS | (totals->input_length_ns ? DATA_INPUT : 0) |
+                       (totals->gpu_steps ? DATA_GPU : 0) |
+                       (run->joined->job && run->joined->job->ranks.count > 1 ? DATA_RANKS : 0);
+
+    vector_for_each (step, &run->loop->steps)
+        sources |= step->has_states ? DATA_THREADS : 0;
+    return sources;
+}
+
+#define warn(comparison, ...) vector_push(&(comparison)->warnings, format_string(__VA_ARGS__))
+
+static void warn_of_run(struct comparison *comparison, enum side side)
+{
+    const struct compared_run *run = &comparison->runs[side];
+    const char *name = side == BEFORE ? "BEFORE" : "AFTER";
+
+    if (!run->is_complete)
+        warn(comparison, "%s is incomplete: only the steps that it holds are compared.", name);
+    vector_for_each (reason, &run->set.unread)
+        warn(comparison, "Left out of %s: %s.", name, *reason);
+    if (side == BEFORE && run->hang)
+        warn(comparison, "BEFORE has a hang, which is in none of its steps: %s.", run->hang);
+    if (!run->loop)
+        return;
+    const struct loop_totals *totals = &run->loop->totals;
+    size_t ranks = run->joined->job ? run->joined->job->ranks.count : 1;
+    size_t others = excess(ranks_of(run)->loops.count, ranks);
+
+    if (others)
+        warn(comparison, "%s has %zu more loop%s, which %s not compared.", name, others,
+             others == 1 ? "" : "s", others == 1 ? "is" : "are");
+    if ((double)totals->parts_ns[PART_UNKNOWN] >= NOTABLE_SHARE * (double)totals->length_ns)
+        warn(comparison, "%s of the step time of %s could not be explained.",
+             format_share(totals->parts_ns[PART_UNKNOWN], totals->length_ns).text, name);
+}
+
+/* For a mean step: the time between steps that is no stall, and so is not counted. */
+static double uncounted_ns(const struct comparison *comparison, enum side side)
+{
+    const struct loop_summary *loop = comparison->runs[side].loop;
+    const struct step *first = loop_summary_first_counted(loop);
+    uint64_t from_ns = loop->uncounted_steps ? first[-1].period.end_ns : first->period.start_ns;
+    uint64_t elapsed_ns = excess(vector_last(&loop->steps)->period.end_ns, from_ns);
+
+    return fmax((double)elapsed_ns / (double)loop->totals.steps - comparison->step.ns[side].value,
+                0);
+}
+
+void warn_of_comparison(struct comparison *comparison)
+{
+    const struct compared_run *before = &comparison->runs[BEFORE],
+                              *after = &comparison->runs[AFTER];
+
+    warn_of_run(comparison, BEFORE);
+    warn_of_run(comparison, AFTER);
+    if (!before->loop || !after->loop)
+        return;
+    double between_ns[SIDES] = {uncounted_ns(comparison, BEFORE), uncounted_ns(comparison, AFTER)};
+
+    if (before->joined->method != after->joined->method ||
+        before->joined->is_evaluation != after->joined->is_evaluation)
+        warn(comparison,
+             "The steps were found in different ways (%s, then %s), so a step may not be the same "
+             "work in both.",
+             method_words[before->joined->method].label, method_words[after->joined->method].label);
+    if (!comparison->has_names)
+        warn(comparison, "One run saw threads or a GPU that the other did not, so time may have "
+                         "moved between parts with no change in the job.");
+    if (fabs(between_ns[AFTER] - between_ns[BEFORE]) >=
+        NOTABLE_SHARE * comparison->step.ns[BEFORE].value)
+        warn(comparison, "Time between steps, which is not counted, went from %s to %s a step.",
+             format_duration((uint64_t)between_ns[BEFORE]).text,
+             format_duration((uint64_t)between_ns[AFTER]).text);
+}

@@ -1,0 +1,33 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* What may hold a thread up for good, and what to say of each. */
+#pragma once
+
+#include "analyze/hangs/progress.h"
+
+/* What a wait is on. Those before HANG_THREAD name a resource, the most telling first. */
+enum hang_cause {
+    HANG_OWNED_LOCK, /* a file's, or a mutex whose holder is known */
+    HANG_STOP,
+    HANG_STORAGE,
+    HANG_LOCK,
+    HANG_PEER,
+    HANG_SLEEP,
+    HANG_THREAD,
+    HANG_NOTHING, /* it is idle */
+    HANG_GIL,
+    /* The rest are verdicts on a whole job. */
+    HANG_INPUT_CPU,
+    HANG_INPUT,
+    HANG_GPU,
+    HANG_CPU,
+    HANG_CAUSES,
+};
+
+struct hang_words {
+    const char *cause;   /* in JSON */
+    const char *verdict; /* after the name of the thread that is stuck */
+    const char *advice;
+};
+extern const struct hang_words hang_words[HANG_CAUSES];
+
+enum hang_cause hang_cause_of(const struct long_wait *wait);

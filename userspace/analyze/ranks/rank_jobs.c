@@ -1,0 +1,238 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "analyze/ranks/rank_jobs.h"
+
+#include "analyze/ranks/step_pairing.h"
+#include "base/text.h"
+
+#define NAMED_RANGES 6
+#define WARNED_JOBS 3
+#define NOTABLE_WAIT_FRACTION 8
+
+static bool are_siblings(const struct rank_loop *a, const struct rank_loop *b)
+{
+    return a->capture == b->capture && a->parent_pid && a->parent_pid == b->parent_pid;
+}
+
+static bool have_one_identity(const struct rank_loop *a, const struct rank_loop *b)
+{
+    return a->rank.job == b->rank.job && a->rank.world_size == b->rank.world_size;
+}
+
+static struct period span_of(const struct rank_loop *loop)
+{
+    return (struct period){loop->steps.items[0].period.start_ns,
+                           vector_last(&loop->steps)->period.end_ns};
+}
+
+/*
+ * If srun starts one task on a host and that spawns the ranks, all inherit the task's number. A
+ * process that a training rank starts has inherited one too.
+ */
+static bool has_inherited_rank(const struct rank_set *set, const struct rank_loop *loop)
+{
+    vector_for_each (item, &set->loops) {
+        const struct rank_loop *other = *item;
+
+        if (other->capture == loop->capture && other->pid != loop->pid && other->steps.count &&
+            other->has_rank && have_one_identity(other, loop) &&
+            other->rank.rank == loop->rank.rank &&
+            (other->pid == loop->parent_pid ||
+             (are_siblings(other, loop) && period_overlap(span_of(other), span_of(loop)))))
+            return true;
+    }
+    return false;
+}
+
+static void drop_inherited_ranks(struct rank_set *set)
+{
+    VECTOR(const struct rank_loop *) heirs = {0};
+
+    vector_for_each (loop, &set->loops)
+        if ((*loop)->has_rank && (*loop)->steps.count && has_inherited_rank(set, *loop))
+            vector_push(&heirs, *loop);
+    vector_for_each (heir, &heirs)
+        vector_for_each (loop, &set->loops)
+            (*loop)->has_rank &=
+                (*loop)->capture != (*heir)->capture || (*loop)->pid != (*heir)->pid;
+    vector_deinit(&heirs);
+}
+
+/* The rank to pair a newcomer with: one on its own clock if there is any. NULL if it cannot join.
+ */
+static const struct rank_loop *find_partner(const struct rank_job *job,
+                                            const struct rank_loop *loop)
+{
+    const struct rank_loop *partner = job->reference;
+
+    if (!have_one_identity(partner, loop) || partner->has_rank != loop->has_rank ||
+        partner->is_evaluation != loop->is_evaluation)
+        return NULL;
+    vector_for_each (other, &job->ranks) {
+        if (loop->has_rank && (*other)->rank.rank == loop->rank.rank)
+            return NULL;
+        if ((*other)->capture == loop->capture && !are_siblings(partner, loop))
+            partner = *other;
+    }
+    return partner;
+}
+
+/* Where nothing names the job, it takes more than an equal pace. */
+static bool is_convincing(const struct rank_loop *partner, const struct rank_loop *loop,
+                          struct pairing pairing)
+{
+    return pairing.keeps_pace && (loop->has_rank || loop->rank.job || pairing.is_by_shape ||
+                                  are_siblings(partner, loop) || partner->pid == loop->parent_pid ||
+                                  partner->parent_pid == loop->pid);
+}
+
+static void renumber(struct rank_loop *loop, int64_t shift)
+{
+    loop->shift = add_saturating(loop->shift, shift);
+    vector_for_each (step, &loop->steps)
+        step->number = add_saturating(step->number, shift);
+}
+
+/* A job that is run again has the same identity, so several may be willing. The likest gets it. */
+static void join_likest(struct rank_set *set, struct rank_loop *loop)
+{
+    struct pairing best = {.is_certain = true};
+
+    vector_for_each (job, &set->jobs) {
+        const struct rank_loop *partner = find_partner(*job, loop);
+        struct pairing pairing = partner ? pair_steps(partner, loop) : (struct pairing){0};
+
+        if (!partner || !is_convincing(partner, loop, pairing))
+            continue;
+        if (are_siblings(partner, loop))
+            pairing.mismatch_ns = 0;
+        if (!loop->job || pairing.mismatch_ns < best.mismatch_ns) {
+            loop->job = *job;
+            best = pairing;
+        }
+    }
+    if (!loop->job) {
+        loop->job = allocate(1, sizeof(*loop->job));
+        loop->job->reference = loop;
+        vector_push(&set->jobs, loop->job);
+    }
+    renumber(loop, best.shift);
+    loop->job->has_doubtful_pairs |= !best.is_certain;
+    vector_push(&loop->job->ranks, loop);
+}
+
+/* The job's own numbers prevail. Failing those, the rank that was attached to first counts from 1.
+ */
+static void settle_numbers(struct rank_job *job)
+{
+    const struct rank_loop *anchor = job->reference;
+
+    vector_for_each (loop, &job->ranks)
+        if (!anchor->has_shared_numbers &&
+            ((*loop)->has_shared_numbers || (*loop)->shift < anchor->shift))
+            anchor = *loop;
+    int64_t shift = anchor->shift == INT64_MIN ? INT64_MAX : -anchor->shift;
+
+    vector_for_each (loop, &job->ranks) {
+        renumber(*loop, shift);
+        (*loop)->has_shared_numbers |= job->ranks.count > 1 && !job->has_doubtful_pairs;
+    }
+}
+
+static int compare_most_steps_first(const void *left, const void *right)
+{
+    const struct rank_loop *a = *(struct rank_loop *const *)left;
+    const struct rank_loop *b = *(struct rank_loop *const *)right;
+
+    return COMPARE(b->steps.count, a->steps.count)
+               ?: COMPARE(a->capture, b->capture) ?: COMPARE(a->index, b->index);
+}
+
+void gather_jobs(struct rank_set *set)
+{
+    VECTOR(struct rank_loop *) candidates = {0};
+
+    drop_inherited_ranks(set);
+    vector_for_each (loop, &set->loops)
+        if ((*loop)->steps.count &&
+            ((*loop)->has_rank || (*loop)->totals.parts_ns[PART_COLLECTIVE]))
+            vector_push(&candidates, *loop);
+    vector_sort(&candidates, compare_most_steps_first);
+    vector_for_each (loop, &candidates)
+        join_likest(set, *loop);
+    vector_deinit(&candidates);
+    vector_for_each (job, &set->jobs)
+        settle_numbers(*job);
+}
+
+/* "0, 4-127", or NULL if none is. */
+static char *list_missing(const struct rank_job *job)
+{
+    uint32_t world_size = job->reference->rank.world_size;
+    char *list = NULL;
+    uint64_t next = 0;
+
+    for (size_t i = 0, ranges = 0; i <= job->ranks.count && next < world_size; i++) {
+        uint64_t end =
+            i < job->ranks.count ? min_u64(job->ranks.items[i]->rank.rank, world_size) : world_size;
+        AUTO_FREE char *range = end == next + 1
+                                    ? format_string("%u", (unsigned)next)
+                                    : format_string("%u-%u", (unsigned)next, (unsigned)end - 1);
+
+        if (end > next && ranges++ <= NAMED_RANGES)
+            text_append(&list, ", ", ranges > NAMED_RANGES ? "..." : range);
+        next = end + 1;
+    }
+    return list;
+}
+
+static void warn_of_missing(struct rank_set *set, const struct rank_job *job, const char *whose)
+{
+    AUTO_FREE char *missing = job->reference->has_rank ? list_missing(job) : NULL;
+    uint64_t left_ns = 0, length_ns = 0;
+
+    vector_for_each (loop, &job->ranks) {
+        left_ns += (*loop)->totals.parts_ns[PART_COLLECTIVE] - (*loop)->waited_ns;
+        length_ns += (*loop)->totals.length_ns;
+    }
+    bool waits_long = left_ns >= length_ns / NOTABLE_WAIT_FRACTION;
+    char *warning = NULL;
+    AUTO_FREE char *doubt = format_string(
+        "The %s of step time left in collectives may be a wait for a rank that is not here.",
+        format_share(left_ns, length_ns).text);
+
+    if (missing)
+        warning = format_string("Of the %s ranks%s, %s %s missing.",
+                                format_count(job->reference->rank.world_size).text, whose, missing,
+                                strpbrk(missing, ",-") ? "are" : "is");
+    if (waits_long && (missing || job->ranks.count == 1))
+        text_append(&warning, " ", doubt);
+    if (!warning)
+        return;
+    text_append(&warning, " ",
+                "To join all hosts, name each one's capture: stallplane report RUN...");
+    vector_push(&set->warnings, warning);
+}
+
+void warn_of_jobs(struct rank_set *set)
+{
+    for (size_t i = 0; i < set->jobs.count && i < WARNED_JOBS; i++) {
+        const struct rank_job *job = set->jobs.items[i];
+        AUTO_FREE char *first = name_rank(job->ranks.items[0]);
+        AUTO_FREE char *whose =
+            set->jobs.count > 1 ? format_string(" in the job of %s", first) : copy_string("");
+
+        warn_of_missing(set, job, whose);
+        if (job->has_doubtful_pairs)
+            vector_push(
+                &set->warnings,
+                format_string("The ranks%s were attached to separately, and their steps are "
+                              "too few or too alike to pair for certain. One that is late "
+                              "in only some steps may be missed; record for longer.",
+                              whose));
+        if (!job->reference->has_rank && job->ranks.count > 1)
+            vector_push(&set->warnings,
+                        format_string("The ranks%s go by their pids: no launcher gave each its "
+                                      "number, as torchrun does.",
+                                      whose));
+    }
+}

@@ -1,0 +1,257 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "analyze/ranks/ranks.h"
+
+#include "analyze/ranks/rank_jobs.h"
+#include "analyze/ranks/straggler_evidence.h"
+#include "analyze/ranks/stragglers.h"
+#include "analyze/summary.h"
+
+static uint32_t in_us(uint64_t time_ns)
+{
+    return (uint32_t)min_u64(time_ns / MICROSECOND, UINT32_MAX);
+}
+
+static struct rank_step digest_step(const struct step *step, int64_t number)
+{
+    struct rank_step digest = {
+        .number = number,
+        .period = step->period,
+        .wait_ns = step->parts_ns[PART_COLLECTIVE] + step->parts_ns[PART_STRAGGLER],
+        .nccl_ns = step->gpu.collective_ns,
+        .kernels = (uint32_t)min_u64(step->gpu.kernels, UINT32_MAX),
+        .kernel_us = in_us(excess(step->gpu.kernel_ns, step->gpu.collective_ns)),
+        .has_gpu = step->has_gpu && !step->gpu.has_holes,
+    };
+
+    digest.is_measured = step->has_states || digest.has_gpu || digest.wait_ns;
+    for (size_t part = 0; part < PARTS; part++)
+        digest.parts_us[part] = in_us(step->parts_ns[part]);
+    return digest;
+}
+
+/* The job numbered them itself, or we have counted them from its first. */
+static bool has_shared_numbers(const struct summary *summary, const struct loop_summary *loop)
+{
+    const struct start_record *settings = &summary->model->recording.settings;
+    enum step_method method = loop->loop->method;
+
+    if (method == METHOD_API || method == METHOD_IMPORTED)
+        return loop->has_rising_numbers || settings->scope == SCOPE_COMMAND;
+    return !is_inferred(method) && method != METHOD_IMPORTED_FETCH &&
+           (settings->scope == SCOPE_COMMAND ||
+            (loop->loop->thread->has_sums && !loop->loop->thread->leader->was_found));
+}
+
+/* A summary has each process's longest loop first. */
+static bool is_main_loop(const struct summary *summary, const struct loop_summary *loop)
+{
+    for (const struct loop_summary *other = summary->loops.items; other < loop; other++)
+        if (other->loop->thread->pid == loop->loop->thread->pid)
+            return false;
+    return true;
+}
+
+static void add_steps(struct rank_set *set, struct rank_loop *member, const struct summary *summary,
+                      const struct loop_summary *loop)
+{
+    const struct rank_loop *earlier = summary_joined_loop(summary, loop->loop);
+
+    member->has_rising_numbers = loop->has_rising_numbers;
+    member->has_shared_numbers =
+        has_shared_numbers(summary, loop) ||
+        (earlier && earlier->has_shared_numbers && loop->has_rising_numbers);
+    member->is_from_api = summary->model->recording.settings.scope == SCOPE_CALLER;
+    member->earlier_shift = earlier ? shift_of_numbers(earlier) : 0;
+    vector_reserve(&member->steps, loop->steps.count);
+    vector_for_each (step, &loop->steps)
+        vector_push(&member->steps,
+                    digest_step(step, loop->has_rising_numbers ? step->number
+                                                               : step - loop->steps.items + 1));
+    note_causes(member, summary, loop, &set->strings);
+}
+
+static struct rank_loop *digest_loop(struct rank_set *set, const struct summary *summary,
+                                     const struct loop_summary *loop)
+{
+    const struct start_record *settings = &summary->model->recording.settings;
+    const struct thread *thread = loop->loop->thread, *parent = thread->leader->creator;
+    const struct rank_record *rank = thread_rank(&summary->model->threads, thread);
+    struct rank_loop *member = allocate(1, sizeof(*member));
+
+    *member = (struct rank_loop){
+        .index = loop->loop->index,
+        .host = intern(&set->strings, settings->host),
+        .title = intern(&set->strings, thread->leader->script ?: settings->title),
+        .pid = thread->pid,
+        .parent_pid = parent ? parent->pid : 0,
+        .has_rank = rank,
+        .rank = rank ? *rank : (struct rank_record){0},
+        .method = loop->loop->method,
+        .is_evaluation = loop->loop->is_evaluation,
+        .start_ns = loop->steps.items[0].period.start_ns,
+        .length_ns = loop->length_ns,
+        .totals = loop->totals,
+    };
+    member->rank.job = intern(&set->strings, member->rank.job);
+    member->totals.parts_ns[PART_COLLECTIVE] += member->totals.parts_ns[PART_STRAGGLER];
+    member->totals.parts_ns[PART_STRAGGLER] = 0;
+    vector_for_each (finding, &summary->findings)
+        if (finding->loop == loop && finding->cause != PART_STRAGGLER && !member->own.lost_ns)
+            member->own = (struct finding){finding->cause, NULL, finding->lost_ns,
+                                           finding->whole_ns, finding->is_rare};
+    if ((rank || member->totals.parts_ns[PART_COLLECTIVE]) && is_main_loop(summary, loop))
+        add_steps(set, member, summary, loop);
+    return member;
+}
+
+void rank_set_add(struct rank_set *set, const struct summary *summary, size_t capture)
+{
+    vector_for_each (loop, &summary->loops) {
+        vector_push(&set->loops, digest_loop(set, summary, loop));
+        (*vector_last(&set->loops))->capture = capture;
+    }
+}
+
+static int compare_for_report(const void *left, const void *right)
+{
+    const struct rank_loop *a = *(struct rank_loop *const *)left;
+    const struct rank_loop *b = *(struct rank_loop *const *)right;
+
+    return COMPARE(b->has_rank, a->has_rank)
+               ?: (a->has_rank ? COMPARE(a->rank.rank, b->rank.rank) : 0)
+               ?: COMPARE(a->is_evaluation, b->is_evaluation)
+               ?: COMPARE(b->length_ns, a->length_ns)
+               ?: COMPARE(a->capture, b->capture) ?: COMPARE(a->index, b->index);
+}
+
+static int compare_positions(const void *left, const void *right)
+{
+    return COMPARE((*(struct rank_loop *const *)left)->position,
+                   (*(struct rank_loop *const *)right)->position);
+}
+
+static int compare_largest_first(const void *left, const void *right)
+{
+    const struct rank_job *a = *(struct rank_job *const *)left;
+    const struct rank_job *b = *(struct rank_job *const *)right;
+
+    return COMPARE(b->ranks.count, a->ranks.count)
+               ?: compare_positions(a->ranks.items, b->ranks.items);
+}
+
+static void order_loops(struct rank_set *set)
+{
+    VECTOR(struct rank_loop *) ordered = {0};
+
+    vector_for_each (loop, &set->loops)
+        vector_push(&ordered, *loop);
+    vector_sort(&ordered, compare_for_report);
+    for (size_t i = 0; i < ordered.count; i++)
+        ordered.items[i]->position = i;
+    vector_deinit(&ordered);
+    vector_for_each (job, &set->jobs)
+        vector_sort(&(*job)->ranks, compare_positions);
+    vector_sort(&set->jobs, compare_largest_first);
+}
+
+void rank_set_join(struct rank_set *set)
+{
+    gather_jobs(set);
+    order_loops(set);
+    vector_for_each (job, &set->jobs) {
+        find_stragglers(*job);
+        vector_for_each (loop, &(*job)->ranks)
+            if ((*loop)->chief_delay)
+                explain_straggler(*loop);
+    }
+    warn_of_jobs(set);
+}
+
+static void rank_loop_destroy(struct rank_loop *loop)
+{
+    for (size_t part = 0; part < PARTS; part++) {
+        if (!loop->notes[part])
+            continue;
+        evidence_deinit(&loop->notes[part]->evidence);
+        free(loop->notes[part]->advice);
+        free(loop->notes[part]);
+    }
+    finding_deinit(&loop->straggler);
+    vector_deinit(&loop->steps);
+    vector_deinit(&loop->delays);
+    free(loop);
+}
+
+void rank_set_deinit(struct rank_set *set)
+{
+    vector_for_each (loop, &set->loops)
+        rank_loop_destroy(*loop);
+    vector_for_each (job, &set->jobs) {
+        vector_deinit(&(*job)->ranks);
+        free(*job);
+    }
+    vector_for_each (warning, &set->warnings)
+        free(*warning);
+    vector_deinit(&set->loops);
+    vector_deinit(&set->jobs);
+    vector_deinit(&set->warnings);
+    string_pool_deinit(&set->strings);
+}
+
+const struct rank_loop *rank_set_find(const struct rank_set *set, size_t capture, size_t index)
+{
+    for (size_t i = vector_partition(&set->loops, loop, (*loop)->capture < capture);
+         i < set->loops.count && set->loops.items[i]->capture == capture; i++)
+        if (set->loops.items[i]->index == index)
+            return set->loops.items[i];
+    return NULL;
+}
+
+/* By their times, since the summary may have picked other steps than the set has. */
+static void move_waits(const struct rank_loop *member, struct loop_summary *loop)
+{
+    vector_for_each (joined, &member->steps) {
+        size_t index = loop_summary_step_at(loop, joined->period.start_ns);
+
+        if (index == loop->steps.count)
+            continue;
+        struct step *step = &loop->steps.items[index];
+        uint64_t moved_ns = min_u64(joined->straggler_ns, step->parts_ns[PART_COLLECTIVE]);
+
+        step->parts_ns[PART_COLLECTIVE] -= moved_ns;
+        step->parts_ns[PART_STRAGGLER] += moved_ns;
+        if (step < loop_summary_first_counted(loop))
+            continue;
+        loop->totals.parts_ns[PART_COLLECTIVE] -= moved_ns;
+        loop->totals.parts_ns[PART_STRAGGLER] += moved_ns;
+        loop->blames[PART_STRAGGLER].lost_ns += moved_ns;
+    }
+}
+
+void rank_set_apply(const struct rank_set *set, size_t capture, struct summary *summary)
+{
+    vector_for_each (loop, &summary->loops) {
+        const struct rank_loop *member = rank_set_find(set, capture, loop->loop->index);
+
+        if (!member)
+            continue;
+        move_waits(member, loop);
+        if (!member->straggler.advice)
+            continue;
+        struct finding finding = member->straggler;
+
+        finding.loop = loop;
+        finding.advice = copy_string(finding.advice);
+        finding.evidence = (struct evidence){0};
+        vector_for_each (line, &member->straggler.evidence.lines)
+            evidence_add(&finding.evidence, "%s", *line);
+        findings_add(summary, finding);
+    }
+}
+
+char *name_rank(const struct rank_loop *loop)
+{
+    return format_string("%s %u%s%s", loop->has_rank ? "rank" : "pid",
+                         loop->has_rank ? loop->rank.rank : loop->pid, loop->host ? " on " : "",
+                         loop->host ?: "");
+}

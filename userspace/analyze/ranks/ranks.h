@@ -1,0 +1,143 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * The loops of one capture or of many, joined into distributed jobs. A set copies the little that
+ * it needs, so each capture's analysis can be dropped before the next begins. docs/ranks.md has the
+ * rules.
+ */
+#pragma once
+
+#include "analyze/findings/describe.h"
+#include "analyze/findings/findings.h"
+
+/* Besides the parts, a rank may be late for what it did outside its steps. */
+#define CAUSE_BETWEEN_STEPS PARTS
+#define LATE_CAUSES (PARTS + 1)
+
+struct rank_step {
+    int64_t number; /* rising, and once paired the same on every rank */
+    struct period period;
+    uint64_t wait_ns; /* in collectives, with nothing to hide it */
+    uint64_t nccl_ns;
+    uint64_t straggler_ns; /* the part of wait_ns that the join lays at another rank's door */
+    uint32_t kernels;
+    uint32_t kernel_us; /* not NCCL's */
+    uint32_t parts_us[PARTS];
+    bool has_gpu;
+    bool is_measured; /* a wait would have been seen */
+};
+
+/* What a finding of one part would say, should the others turn out to wait for it. */
+struct cause_note {
+    struct evidence evidence;
+    char *advice;
+    uint64_t between_steps_ns;
+    bool is_of_input;
+    bool is_finding;
+};
+
+struct compute_site {
+    const char *function;
+    const char *place;
+    uint64_t step_ns; /* in a mean step */
+};
+
+/* What one rank lost to another, for one reason. */
+struct delay {
+    const struct rank_loop *straggler;
+    unsigned cause;
+    uint64_t lost_ns;
+    size_t steps_hit;
+};
+
+struct rank_loop {
+    size_t capture;
+    size_t index;    /* as in struct loop */
+    size_t position; /* among all the set's loops, as reports list them */
+    const char *host;
+    const char *title;
+    uint32_t pid;
+    uint32_t parent_pid;
+    bool has_rank;
+    struct rank_record rank; /* its job may be known though its rank is not */
+    enum step_method method;
+    bool is_evaluation;
+    uint64_t start_ns; /* of its first step */
+    uint64_t length_ns;
+    struct loop_totals totals; /* before the join */
+    struct finding own;        /* its first, with no pointers; lost_ns is 0 if it has none */
+
+    /* Only for a process's main loop, and only if that may be a rank's. */
+    VECTOR(struct rank_step) steps;
+    bool has_rising_numbers; /* else those of `steps` are places in the sequence */
+    bool has_shared_numbers; /* they mean the same on every rank */
+    bool is_from_api;
+    struct cause_note *notes[PARTS];
+    struct compute_site sites[MAX_SITES];
+
+    /* From the join. */
+    struct rank_job *job;  /* NULL if it is in none */
+    int64_t shift;         /* from its summary's numbers to the job's */
+    int64_t earlier_shift; /* from its capture's to its summary's, by an earlier join */
+    size_t shared_steps;   /* those that count, and that another rank has too */
+    uint64_t shared_ns;
+    uint64_t exchange_ns; /* in them: the least that any rank waited */
+    VECTOR(struct delay) delays;
+    uint64_t waited_ns;       /* their sum */
+    uint64_t caused_ns;       /* what all the others lost to it */
+    struct finding straggler; /* with no loop; it has no advice if it is no finding */
+    const struct delay *chief_delay;
+};
+
+struct rank_job {
+    VECTOR(struct rank_loop *) ranks; /* in order */
+    struct rank_loop *reference;      /* by whose steps the others' are numbered */
+    bool has_doubtful_pairs;
+};
+
+struct rank_set {
+    VECTOR(struct rank_loop *) loops; /* by capture */
+    VECTOR(struct rank_job *) jobs;   /* the most ranks first */
+    VECTOR(char *) warnings;
+    struct string_pool strings;
+};
+
+struct summary;
+
+/* Add the captures in order, then join once. */
+void rank_set_add(struct rank_set *set, const struct summary *summary, size_t capture);
+void rank_set_join(struct rank_set *set);
+void rank_set_deinit(struct rank_set *set);
+
+/* NULL if it has no such loop. */
+const struct rank_loop *rank_set_find(const struct rank_set *set, size_t capture, size_t index);
+
+/* Gives a summary of the same capture the parts and findings that the join made. */
+void rank_set_apply(const struct rank_set *set, size_t capture, struct summary *summary);
+
+static inline bool is_counted(const struct rank_loop *loop, const struct rank_step *step)
+{
+    return step >= loop->steps.items + (loop->steps.count - loop->totals.steps);
+}
+
+static inline int64_t add_saturating(int64_t a, int64_t b)
+{
+    int64_t sum;
+
+    return !__builtin_add_overflow(a, b, &sum) ? sum : b > 0 ? INT64_MAX : INT64_MIN;
+}
+
+/* What to add to the numbers in its capture. */
+static inline int64_t shift_of_numbers(const struct rank_loop *loop)
+{
+    return loop->has_rising_numbers ? add_saturating(loop->earlier_shift, loop->shift) : 0;
+}
+
+/* Every rank of a synchronous job spends some time in collectives. */
+static inline bool has_seen_collectives(const struct rank_loop *loop)
+{
+    return loop->totals.parts_ns[PART_COLLECTIVE] || loop->totals.gpu.collective_ns ||
+           loop->caused_ns;
+}
+
+/* "rank 3 on gpu7", or "pid 41 on gpu7" for one with no number. */
+char *name_rank(const struct rank_loop *loop);

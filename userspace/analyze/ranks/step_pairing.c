@@ -1,0 +1,194 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "analyze/ranks/step_pairing.h"
+
+#define PAIRS_COMPARED 128
+#define LEAST_PAIRS 4
+#define JITTER_NS (20 * MICROSECOND) /* a closer match than this says no more */
+/*
+ * The logarithm of a chance difference scatters by about 1.6 bits. A match must stand five times
+ * that above chance, since there may be thousands of shifts to try.
+ */
+#define SIGNIFICANT_BITS 8.0
+#define PACE_FRACTION 20
+
+const struct rank_step *step_numbered(const struct rank_loop *loop, int64_t number)
+{
+    size_t index = vector_partition(&loop->steps, step, step->number < number);
+
+    return index < loop->steps.count && loop->steps.items[index].number == number
+               ? &loop->steps.items[index]
+               : NULL;
+}
+
+static const struct rank_step *partner_of(const struct rank_step *step, int64_t shift,
+                                          const struct rank_loop *other)
+{
+    int64_t number;
+
+    return __builtin_add_overflow(step->number, shift, &number) ? NULL
+                                                                : step_numbered(other, number);
+}
+
+static uint64_t distance(uint64_t a, uint64_t b)
+{
+    return excess(a, b) + excess(b, a);
+}
+
+static uint64_t mismatch_ns(const struct rank_step *a, const struct rank_step *b)
+{
+    return distance(period_length(a->period), period_length(b->period));
+}
+
+/* A logarithm to base 2, straight between the powers. */
+static double bits_of(uint64_t value)
+{
+    int whole = 63 - __builtin_clzll(value);
+
+    return whole + (double)value / (double)(UINT64_C(1) << whole) - 1;
+}
+
+struct comparison {
+    double bits; /* of the mismatches, summed */
+    size_t pairs;
+};
+
+/* Lays the two sequences side by side, with the second's first step at `place` in the first. */
+static struct comparison compare_at(const struct rank_loop *first, const struct rank_loop *second,
+                                    ptrdiff_t place)
+{
+    struct comparison comparison = {0};
+
+    for (size_t i = (size_t)(place > 0 ? place : 0), j = (size_t)(place < 0 ? -place : 0);
+         i < first->steps.count && j < second->steps.count && comparison.pairs < PAIRS_COMPARED;
+         i++, j++, comparison.pairs++)
+        comparison.bits += bits_of(
+            max_u64(mismatch_ns(&first->steps.items[i], &second->steps.items[j]), JITTER_NS));
+    return comparison;
+}
+
+static int64_t shift_between(const struct rank_step *first, const struct rank_step *second)
+{
+    int64_t shift;
+
+    return __builtin_sub_overflow(first->number, second->number, &shift) ? 0 : shift;
+}
+
+/* Collectives keep ranks in step, so a step that is long on one is long on all. */
+static bool match_shapes(const struct rank_loop *first, const struct rank_loop *second,
+                         int64_t *shift)
+{
+    ptrdiff_t lowest = LEAST_PAIRS - (ptrdiff_t)second->steps.count, best_place = 0;
+    ptrdiff_t highest = (ptrdiff_t)first->steps.count - LEAST_PAIRS;
+    VECTOR(struct comparison) comparisons = {0};
+    struct comparison all = {0};
+    double best = 0;
+
+    for (ptrdiff_t place = lowest; place <= highest; place++) {
+        vector_push(&comparisons, compare_at(first, second, place));
+        all.bits += vector_last(&comparisons)->bits;
+        all.pairs += vector_last(&comparisons)->pairs;
+    }
+    vector_for_each (comparison, &comparisons) {
+        double pairs = (double)comparison->pairs;
+        double gain = pairs * all.bits / (double)all.pairs - comparison->bits;
+
+        if (gain > 0 && gain * gain / pairs > best) {
+            best = gain * gain / pairs;
+            best_place = lowest + (comparison - comparisons.items);
+        }
+    }
+    vector_deinit(&comparisons);
+    if (best < SIGNIFICANT_BITS * SIGNIFICANT_BITS)
+        return false;
+    *shift = shift_between(&first->steps.items[best_place > 0 ? best_place : 0],
+                           &second->steps.items[best_place < 0 ? -best_place : 0]);
+    return true;
+}
+
+/* On one clock, a collective ends at the same moment for both. */
+static int64_t shift_by_time(const struct rank_loop *first, const struct rank_loop *second)
+{
+    const struct rank_step *middle = &second->steps.items[second->steps.count / 2];
+    const struct rank_step *nearest = first->steps.items;
+
+    vector_for_each (step, &first->steps)
+        if (distance(step->period.end_ns, middle->period.end_ns) <
+            distance(nearest->period.end_ns, middle->period.end_ns))
+            nearest = step;
+    return shift_between(nearest, middle);
+}
+
+/* From the end of the first pair, since ranks start up at their own pace. */
+static void check_pace(const struct rank_loop *first, const struct rank_loop *second,
+                       struct pairing *pairing)
+{
+    struct period ours = {0}, theirs = {0};
+    uint64_t lead_ns = 0, mismatches_ns = 0, pairs = 0;
+
+    vector_for_each (step, &second->steps) {
+        const struct rank_step *partner = partner_of(step, pairing->shift, first);
+
+        if (!partner)
+            continue;
+        ours = (struct period){pairs ? ours.start_ns : step->period.end_ns, step->period.end_ns};
+        theirs = (struct period){pairs ? theirs.start_ns : partner->period.end_ns,
+                                 partner->period.end_ns};
+        mismatches_ns += mismatch_ns(step, partner);
+        /* A rank may be ahead by what it waits, and a host by a step of its GPU's. */
+        if (pairs++)
+            lead_ns = max_u64(lead_ns, max_u64(step->wait_ns, partner->wait_ns));
+    }
+    lead_ns += min_u64(first->totals.median_ns, second->totals.median_ns);
+    pairing->keeps_pace = pairs && distance(period_length(ours), period_length(theirs)) <=
+                                       period_length(ours) / PACE_FRACTION + lead_ns;
+    pairing->mismatch_ns = mismatches_ns / max_u64(pairs, 1);
+}
+
+static bool overlap_in_time(const struct rank_loop *a, const struct rank_loop *b)
+{
+    return a->steps.items[0].period.start_ns < vector_last(&b->steps)->period.end_ns &&
+           b->steps.items[0].period.start_ns < vector_last(&a->steps)->period.end_ns;
+}
+
+struct pairing pair_steps(const struct rank_loop *first, const struct rank_loop *second)
+{
+    bool are_shared = first->has_shared_numbers && second->has_shared_numbers;
+    struct pairing pairing = {.shift = are_shared ? first->shift : 0, .is_certain = true};
+    int64_t shift = 0;
+
+    if (first->capture == second->capture) {
+        if (!overlap_in_time(first, second))
+            return pairing;
+        pairing.shift = are_shared ? pairing.shift : shift_by_time(first, second);
+    } else if (!are_shared) {
+        pairing.is_by_shape = match_shapes(first, second, &pairing.shift);
+        /* Ranks that call stallplane_start do so at one place in their code. */
+        pairing.is_certain = pairing.is_by_shape || (first->is_from_api && second->is_from_api);
+    } else if (!first->has_rank) {
+        pairing.is_by_shape = match_shapes(first, second, &shift) && shift == pairing.shift;
+    }
+    check_pace(first, second, &pairing);
+    return pairing;
+}
+
+static int compare_i64(const void *left, const void *right)
+{
+    return COMPARE(*(const int64_t *)left, *(const int64_t *)right);
+}
+
+int64_t clock_difference_ns(const struct rank_loop *first, const struct rank_loop *second)
+{
+    VECTOR(int64_t) differences = {0};
+
+    vector_for_each (step, &second->steps) {
+        const struct rank_step *partner = step_numbered(first, step->number);
+
+        if (partner)
+            vector_push(&differences, (int64_t)(partner->period.end_ns - step->period.end_ns));
+    }
+    vector_sort(&differences, compare_i64);
+    int64_t median = differences.count ? differences.items[differences.count / 2] : 0;
+
+    vector_deinit(&differences);
+    return median;
+}

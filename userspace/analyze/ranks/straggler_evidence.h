@@ -1,0 +1,21 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The words of a straggler finding: who is late, why, and what to try. */
+#pragma once
+
+#include "analyze/ranks/ranks.h"
+
+/* Keeps what could be said of each cause, while the loop's own analysis is at hand. */
+void note_causes(struct rank_loop *member, const struct summary *summary,
+                 const struct loop_summary *loop, struct string_pool *strings);
+
+/* For a rank with a chief_delay: gives its finding evidence and advice. */
+void explain_straggler(struct rank_loop *loop);
+
+/* As in JSON. */
+const char *late_cause_key(unsigned cause);
+
+/* "sleeping, in its loader" */
+char *describe_lateness(const struct delay *delay);
+
+/* Whether the chief cause is shared among ranks, so that no one of them is the straggler. */
+bool are_late_in_turn(const struct rank_loop *loop);

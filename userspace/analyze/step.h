@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Steps and the loops that they belong to: what the analysis yields. */
+#pragma once
+
+#include "analyze/parts.h"
+#include "analyze/window/stacks.h"
+#include "model/observer.h"
+#include "model/period_set.h"
+
+/* How a loop's steps were found, the most trusted first. */
+enum step_method {
+    METHOD_API,
+    METHOD_NVTX,
+    METHOD_TORCH_FETCH,
+    METHOD_TF_MAIN_THREAD,
+    METHOD_TF_OTHER_THREAD,
+    METHOD_TORCH_OPTIMIZER,
+    METHOD_TORCH_BACKWARD,
+    METHOD_IMPORTED,
+    METHOD_IMPORTED_FETCH,
+    METHOD_TORCH_EVALUATION,
+    METHOD_JITTED_LOOP,
+    METHOD_PYTHON_LOOP,
+    METHOD_REGULAR_READS,
+    STEP_METHODS,
+};
+
+struct method_words {
+    const char *source; /* in JSON */
+    const char *label;
+    const char *description;
+};
+extern const struct method_words method_words[STEP_METHODS];
+
+static inline bool is_inferred(enum step_method method)
+{
+    return method >= METHOD_JITTED_LOOP;
+}
+
+/* A sequence of steps. */
+struct loop {
+    size_t index; /* in order of appearance */
+    const struct thread *thread;
+    enum step_method method; /* may improve as the loop goes on */
+    bool is_evaluation;
+};
+
+/* The work that a step launched, and what its process's GPUs did meanwhile. */
+struct step_gpu {
+    uint64_t kernels;
+    uint64_t kernel_ns;
+    uint64_t collective_ns;  /* the part of that in NCCL's kernels, hidden behind compute or not */
+    uint64_t pageable_bytes; /* copied to or from such memory */
+    uint64_t last_end_ns;    /* of its work, which may outlast it; 0 if there was none */
+    uint64_t devices;        /* a bit for each that ran one of its kernels, by id modulo 64 */
+    uint64_t busy_ns;
+    uint64_t starved_ns;   /* idle while the host waited for input */
+    uint64_t queued_ns;    /* idle, though work had been launched */
+    uint64_t syncs;        /* calls that waited for work */
+    uint64_t long_gaps_ns; /* the part of launch_bound that lay in long gaps */
+    bool has_holes;        /* too many records were lost to tell idle from unseen */
+    bool has_memory;
+    struct gpu_memory_use memory; /* the highest of each figure */
+};
+
+/* Resident memory. Each is 0 if it was not measured. */
+struct step_memory {
+    uint64_t resident_bytes; /* of the step thread's process, at its last reading in the step */
+    uint64_t peak_bytes;
+    uint64_t workers;       /* the processes that it started, and theirs */
+    uint64_t workers_bytes; /* their sum, so a page counts once for each that has it */
+};
+
+struct step {
+    int64_t number;
+    struct period period;
+    bool has_input; /* each says whether the figures after it were measured */
+    bool has_states;
+    bool has_gpu;
+    bool has_gpu_waits;
+    uint64_t input_ns;
+    /* The step thread's time, in input and outside it. What they leave over was not seen. */
+    uint64_t input_state_ns[THREAD_STATES];
+    uint64_t work_state_ns[THREAD_STATES];
+    struct step_memory memory;
+    struct step_gpu gpu;
+    uint64_t gpu_wait_ns;     /* the step thread's, in CUDA's synchronisation calls */
+    uint64_t parts_ns[PARTS]; /* these always add up to its length */
+};
+
+/* Time that the step thread was blocked. The strings last as long as the analysis. */
+struct step_wait {
+    const char *syscall; /* NULL outside one, as in a page fault */
+    const char *resource;
+    bool is_input;
+    uint64_t blocked_ns;
+};
+
+/*
+ * Some of a step's time, laid at someone's door. Any pointer may be NULL, and all last as long as
+ * the analysis. Where the step thread waited for another, the period is a share of that wait.
+ */
+struct segment {
+    enum part part;
+    struct period period;
+    uint64_t lost_ns; /* the period, less what GPU work hid */
+    bool is_input;
+    bool is_running; /* its thread was on a CPU, or was sharing one with its colleagues */
+    const struct thread *thread;
+    const struct stack *python;
+    const struct stack *native;
+    uint64_t seen_ns;     /* when they were taken, which may be outside the period */
+    const char *resource; /* a file, a peer, a lock, a cgroup, a rival's name or a CUDA call */
+    uint32_t number;      /* a quota in thousandths of a CPU, a rival's pid, or gc's generations */
+    const struct thread *holder; /* of the lock */
+    const struct stack *holder_python;
+    const struct stack *awaited_in; /* for a thread with no Python: the nearest that waits for it */
+};
+
+/* What comes with a step but is too big to be part of it. */
+struct step_detail {
+    struct period_set inputs;
+    VECTOR(struct step_wait) waits;
+    VECTOR(struct segment) segments; /* in order */
+    size_t gap_segments;             /* so many of them lie between the last step and this one */
+};
+
+/* Everything is lent for the call, but the loop lasts as long as the analysis. */
+typedef void step_sink(void *context, const struct loop *loop, const struct step *step,
+                       const struct step_detail *detail);

@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "analyze/steps/loop_state.h"
+
+const struct method_words method_words[STEP_METHODS] = {
+    [METHOD_API] = {"api", "step calls", "calls of stallplane_step_begin"},
+    [METHOD_NVTX] = {"nvtx", "NVTX ranges", "NVTX ranges named as steps"},
+    [METHOD_TORCH_FETCH] = {"pytorch", "PyTorch DataLoader",
+                            "DataLoader fetches followed by a backward"},
+    [METHOD_TF_MAIN_THREAD] = {"tensorflow", "tf.data", "fetches from one tf.data dataset"},
+    [METHOD_TF_OTHER_THREAD] = {"tensorflow", "tf.data",
+                                "fetches from one tf.data dataset, off the main thread"},
+    [METHOD_TORCH_OPTIMIZER] = {"pytorch", "PyTorch optimiser",
+                                "optimiser steps; no DataLoader fetch was seen on the thread"},
+    [METHOD_TORCH_BACKWARD] =
+        {"pytorch", "PyTorch backward",
+         "backward passes; no fetch or optimiser step was seen on the thread"},
+    [METHOD_IMPORTED] = {"imported", "the profiler's markers", "step markers in the imported file"},
+    [METHOD_IMPORTED_FETCH] = {"imported", "recovered from fetches",
+                               "iterator events in the imported file, which marks no steps"},
+    [METHOD_TORCH_EVALUATION] = {"pytorch", "PyTorch evaluation",
+                                 "DataLoader fetches that no backward follows"},
+    [METHOD_JITTED_LOOP] = {"inferred", "inferred from JAX",
+                            "turns of the Python loop that calls JAX's compiled functions"},
+    [METHOD_PYTHON_LOOP] = {"inferred", "inferred from stacks",
+                            "turns of a Python loop, as its stacks show them"},
+    [METHOD_REGULAR_READS] = {"inferred", "inferred from reads",
+                              "reads from a pipe or socket, with regular work between them"},
+};
+
+void recent_add(struct recent *recent, uint64_t value)
+{
+    recent->values[recent->count++ % RECENT_VALUES] = value;
+}
+
+uint64_t recent_median(const struct recent *recent)
+{
+    struct recent sorted = *recent;
+    size_t count = min_u64(recent->count, RECENT_VALUES);
+
+    qsort(sorted.values, count, sizeof(sorted.values[0]), compare_u64);
+    return count ? sorted.values[(count - 1) / 2] : 0;
+}
+
+struct loop_state *loop_create(struct loop_table *table, const struct thread *thread,
+                               enum step_method method, const struct period_set *inputs)
+{
+    struct loop_state *state = allocate(1, sizeof(*state));
+
+    state->loop = (struct loop){table->loops.count, thread, method};
+    state->inputs = inputs;
+    state->open_ns = NEVER;
+    vector_push(&table->loops, state);
+    return state;
+}
+
+void loop_table_deinit(struct loop_table *table)
+{
+    vector_for_each (state, &table->loops) {
+        vector_deinit(&(*state)->waiting);
+        function_set_deinit(&(*state)->ordinary);
+        vector_deinit(&(*state)->debts.all);
+        free(*state);
+    }
+    vector_deinit(&table->loops);
+    vector_deinit(&table->busy);
+}
+
+void loop_add_step(struct loop_table *table, struct loop_state *state, struct found_step step,
+                   uint64_t last_mark_ns)
+{
+    if (!period_length(step.period))
+        return;
+    if (!state->waiting.count)
+        vector_push(&table->busy, state);
+    vector_push(&state->waiting, step);
+    state->steps_found++;
+    recent_add(&state->tails, excess(step.period.end_ns, last_mark_ns));
+}
+
+uint64_t loop_typical_end(const struct loop_state *state, uint64_t last_mark_ns, uint64_t latest_ns)
+{
+    return min_u64(last_mark_ns + recent_median(&state->tails), latest_ns);
+}
+
+uint64_t loop_needs_from(const struct loop_state *state)
+{
+    uint64_t from_ns =
+        state->waiting.count ? state->waiting.items[0].period.start_ns : state->open_ns;
+
+    return from_ns == NEVER ? NEVER : excess(from_ns, LOOK_BACK_NS);
+}

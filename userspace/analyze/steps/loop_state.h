@@ -1,0 +1,73 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * A loop while it is being analysed. A finder says where its steps begin and end; they then wait
+ * here until the records that account for them have arrived.
+ */
+#pragma once
+
+#include "analyze/attribute/gpu_gaps.h"
+#include "analyze/attribute/writes.h"
+
+#define NEVER UINT64_MAX
+#define RECENT_VALUES 9
+/* How far before a step we look, for the work on its batch and for what came between steps. */
+#define LOOK_BACK_NS (5 * SECOND)
+
+/* The last few values of something, for their median. */
+struct recent {
+    uint64_t values[RECENT_VALUES];
+    size_t count;
+};
+
+void recent_add(struct recent *recent, uint64_t value);
+uint64_t recent_median(const struct recent *recent); /* 0 if there are none */
+
+struct found_step {
+    int64_t number;
+    struct period period;
+    bool may_have_input;   /* false where the finder knows that it cannot see the fetch */
+    uint64_t free_from_ns; /* where another loop's steps end, if they came just before */
+};
+
+struct loop_state {
+    struct loop loop;
+    const struct period_set *inputs; /* when its thread or dataset waited for input */
+    bool has_had_input; /* until then, its fetches are unmarked or lie between its steps */
+    uint64_t open_ns;   /* no step that is yet to be found starts earlier; NEVER if none is open */
+    int64_t steps_found;
+    VECTOR(struct found_step) waiting;
+    struct recent tails; /* from the last mark in a step to its end */
+
+    /* What accounting for its steps has learnt. */
+    const struct stack *anchor; /* a stack of its compute; may be NULL */
+    struct period last_step;
+    struct recent lengths;
+    struct function_set ordinary;
+    struct sync_debts debts;
+};
+
+struct loop_table {
+    VECTOR(struct loop_state *) loops;
+    VECTOR(struct loop_state *) busy; /* those with steps waiting */
+};
+
+struct loop_state *loop_create(struct loop_table *table, const struct thread *thread,
+                               enum step_method method, const struct period_set *inputs);
+void loop_table_deinit(struct loop_table *table);
+
+/* `last_mark_ns` is the last thing seen in the step. An empty step is ignored. */
+void loop_add_step(struct loop_table *table, struct loop_state *state, struct found_step step,
+                   uint64_t last_mark_ns);
+
+/* The number of a step that nobody numbered. */
+static inline int64_t loop_next_number(const struct loop_state *state)
+{
+    return state->steps_found + 1;
+}
+
+/* Where a last step ends that nothing follows: as typical ones did, never at the process's exit. */
+uint64_t loop_typical_end(const struct loop_state *state, uint64_t last_mark_ns,
+                          uint64_t latest_ns);
+
+/* The earliest time of which records are still needed. */
+uint64_t loop_needs_from(const struct loop_state *state);

@@ -1,0 +1,150 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "analyze/steps/marked.h"
+
+#include <ctype.h>
+#include <strings.h>
+
+#include "analyze/steps/torch.h"
+
+#define MAX_NUMBER_DIGITS 18
+
+static void close_step(struct marked_steps *finder, struct marked_loop *marked, uint64_t end_ns)
+{
+    struct loop_state *state = marked->state;
+
+    if (!state || state->open_ns == NEVER)
+        return;
+    loop_add_step(finder->loops, state,
+                  (struct found_step){marked->number, {state->open_ns, end_ns}, true},
+                  state->open_ns);
+    state->open_ns = NEVER;
+}
+
+static void open_step(struct marked_steps *finder, struct marked_loop *marked,
+                      enum step_method method, uint64_t start_ns)
+{
+    if (!marked->state)
+        marked->state = loop_create(finder->loops, finder->thread, method, finder->inputs);
+    close_step(finder, marked, start_ns);
+    marked->state->open_ns = start_ns;
+    marked->number = loop_next_number(marked->state);
+}
+
+/* Logs the wait so far, so that a step which ends inside it has its part. */
+static void log_open_input(struct marked_steps *finder, uint64_t time_ns)
+{
+    if (finder->is_in_input)
+        period_set_add(finder->inputs, (struct period){finder->input_start_ns, time_ns});
+    finder->input_start_ns = time_ns;
+}
+
+void marked_steps_mark(struct marked_steps *finder, const struct record *record)
+{
+    bool is_imported = record->mark.source == SOURCE_IMPORTED;
+    bool is_recovered = is_imported && record->mark.key;
+    struct marked_loop *marked = is_imported ? &finder->imported : &finder->api;
+
+    log_open_input(finder, record->time_ns);
+    switch (record->mark.kind) {
+    case MARK_STEP_BEGIN:
+        open_step(finder, marked,
+                  is_recovered  ? METHOD_IMPORTED_FETCH
+                  : is_imported ? METHOD_IMPORTED
+                                : METHOD_API,
+                  record->time_ns);
+        if (!is_recovered)
+            marked->number = record->mark.value;
+        break;
+    case MARK_STEP_END:
+        if (record->mark.value && marked->state)
+            marked->state->open_ns = NEVER;
+        close_step(finder, marked, record->time_ns);
+        break;
+    case MARK_INPUT_BEGIN:
+    case MARK_INPUT_END:
+        finder->is_in_input = record->mark.kind == MARK_INPUT_BEGIN;
+        break;
+    default:
+        break;
+    }
+}
+
+struct numbered_name {
+    size_t stem_length;
+    const char *digits; /* NULL if there is no number */
+};
+
+static struct numbered_name split_number(const char *name)
+{
+    /* PyTorch's emit_nvtx appends ", op_id = 3" and the like. */
+    const char *extras = strstr(name, ", ");
+    size_t end = extras ? (size_t)(extras - name) : strlen(name), length = end;
+
+    while (length && isdigit((unsigned char)name[length - 1]))
+        length--;
+    const char *digits = length < end && end - length <= MAX_NUMBER_DIGITS ? name + length : NULL;
+    while (length && strchr(" _-#:=", name[length - 1]))
+        length--;
+    return (struct numbered_name){length, digits};
+}
+
+static bool has_stem(const char *name, struct numbered_name split, const char *wanted)
+{
+    return split.stem_length == split_number(wanted).stem_length &&
+           strncasecmp(name, wanted, split.stem_length) == 0;
+}
+
+static bool is_step_name(const char *name, struct numbered_name split, const char *step_range)
+{
+    static const char *const usual[] = {"step", "train_step", "iteration", "ProfilerStep"};
+
+    if (step_range)
+        return has_stem(name, split, step_range);
+    for (size_t i = 0; i < ARRAY_LENGTH(usual); i++)
+        if (has_stem(name, split, usual[i]))
+            return true;
+    return false;
+}
+
+void marked_steps_span_begin(struct marked_steps *finder, const struct span *span,
+                             const char *step_range)
+{
+    struct marked_loop *nvtx = &finder->nvtx;
+    struct numbered_name split = split_number(span->name);
+    bool is_inside_step = span->nests && nvtx->state && nvtx->state->open_ns != NEVER;
+
+    /* "step" inside "iteration" is the optimiser's, not a step of its own. */
+    if (is_inside_step || !is_step_name(span->name, split, step_range))
+        return;
+    open_step(finder, nvtx, METHOD_NVTX, span->period.start_ns);
+    nvtx->span_serial = span->serial;
+    if (split.digits)
+        nvtx->number = strtoll(split.digits, NULL, 10);
+}
+
+void marked_steps_span_end(struct marked_steps *finder, const struct span *span)
+{
+    struct marked_loop *nvtx = &finder->nvtx;
+
+    log_open_input(finder, span->period.end_ns);
+    if (is_dataloader_fetch(span->name) && !span->is_cut)
+        period_set_add(finder->inputs, span->period);
+    if (span->serial != nvtx->span_serial)
+        return;
+    if (span->is_cut)
+        nvtx->state->open_ns = NEVER;
+    close_step(finder, nvtx, span->period.end_ns);
+}
+
+void marked_steps_finish(struct marked_steps *finder, uint64_t latest_ns)
+{
+    struct loop_state *state = finder->api.state;
+
+    if (!state || state->open_ns == NEVER)
+        return;
+    uint64_t end_ns =
+        max_u64(loop_typical_end(state, state->open_ns, latest_ns), finder->input_start_ns);
+
+    log_open_input(finder, end_ns);
+    close_step(finder, &finder->api, end_ns);
+}

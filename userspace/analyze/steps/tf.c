@@ -1,0 +1,195 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "analyze/steps/tf.h"
+
+#include "base/hash.h"
+
+/* Fewer fetches from elsewhere within a step are its own input, as with zipped datasets. */
+#define FOREIGN_FETCHES 3
+
+struct tf_dataset {
+    uint64_t key;
+    struct loop_state *state;
+    struct period_set inputs;
+    bool is_active;
+    uint64_t start_ns;    /* of the open step; NEVER if there is none */
+    uint64_t ready_ns;    /* when it got its batch; 0 while it has none */
+    uint64_t iterator_ns; /* of a new iterator that has not been fetched from; else NEVER */
+    unsigned foreign_fetches;
+    uint64_t first_foreign_ns;
+    UT_hash_handle hh;
+};
+
+struct tf_iterator {
+    uint64_t key;
+    uint64_t dataset;
+    UT_hash_handle hh;
+};
+
+struct tf_fetch {
+    uint32_t key;   /* tid */
+    unsigned depth; /* a generator may fetch from another dataset, on the same thread */
+    uint64_t iterator;
+    struct tf_dataset *dataset;
+    uint64_t start_ns;
+    UT_hash_handle hh;
+};
+
+static void dataset_destroy(struct tf_dataset *dataset)
+{
+    period_set_deinit(&dataset->inputs);
+    free(dataset);
+}
+
+void tf_steps_deinit(struct tf_steps *finder)
+{
+    hash_destroy(finder->iterators, free);
+    hash_destroy(finder->fetches, free);
+    hash_destroy(finder->datasets, dataset_destroy);
+    vector_deinit(&finder->active);
+}
+
+static struct tf_dataset *activate(struct tf_steps *finder, uint64_t address)
+{
+    struct tf_dataset *dataset = hash_ensure(finder->datasets, address);
+
+    if (!dataset->state) {
+        dataset->state = loop_create(finder->loops, finder->main_thread, METHOD_TF_MAIN_THREAD,
+                                     &dataset->inputs);
+        dataset->start_ns = dataset->iterator_ns = NEVER;
+    }
+    if (!dataset->is_active)
+        vector_push(&finder->active, dataset);
+    dataset->is_active = true;
+    return dataset;
+}
+
+/* A step that has no batch yet, such as one whose fetch ran dry, just goes away. */
+static void close_step(struct tf_steps *finder, struct tf_dataset *dataset, uint64_t end_ns)
+{
+    struct loop_state *state = dataset->state;
+
+    if (dataset->ready_ns)
+        loop_add_step(
+            finder->loops, state,
+            (struct found_step){loop_next_number(state), {dataset->start_ns, end_ns}, true},
+            dataset->ready_ns);
+    dataset->ready_ns = 0;
+    dataset->foreign_fetches = 0;
+    dataset->start_ns = state->open_ns = NEVER;
+}
+
+/* Someone has begun to ask for the next batch. After a dry fetch, they already had. */
+static void ask_for_batch(struct tf_steps *finder, struct tf_dataset *dataset, uint64_t time_ns)
+{
+    if (dataset->ready_ns)
+        close_step(finder, dataset, time_ns);
+    dataset->start_ns = dataset->state->open_ns = min_u64(dataset->start_ns, time_ns);
+}
+
+static void deactivate(struct tf_steps *finder, size_t index, uint64_t end_ns)
+{
+    struct tf_dataset *dataset = finder->active.items[index];
+
+    close_step(finder, dataset, end_ns);
+    dataset->iterator_ns = NEVER;
+    dataset->is_active = false;
+    vector_remove(&finder->active, index, 1);
+}
+
+static void note_iterator(struct tf_steps *finder, const struct record *record, bool is_on_main)
+{
+    uint64_t address = (uint64_t)record->mark.value;
+
+    hash_ensure(finder->iterators, record->mark.key)->dataset = address;
+    if (!is_on_main)
+        return;
+    /* The main thread turns to another dataset, as for validation. */
+    for (size_t i = finder->active.count; i--;)
+        if (finder->active.items[i]->key != address)
+            deactivate(finder, i, record->time_ns);
+
+    struct tf_dataset *dataset = activate(finder, address);
+    ask_for_batch(finder, dataset, record->time_ns);
+    dataset->iterator_ns = min_u64(dataset->iterator_ns, record->time_ns);
+}
+
+static void note_foreign_fetch(struct tf_steps *finder, const struct tf_dataset *fetched,
+                               uint64_t time_ns)
+{
+    for (size_t i = finder->active.count; i--;) {
+        struct tf_dataset *other = finder->active.items[i];
+
+        if (other == fetched)
+            continue;
+        if (!other->foreign_fetches++)
+            other->first_foreign_ns = time_ns;
+        if (other->foreign_fetches == FOREIGN_FETCHES)
+            deactivate(finder, i, other->first_foreign_ns);
+    }
+}
+
+static void begin_fetch(struct tf_steps *finder, struct tf_fetch *fetch,
+                        const struct record *record, bool is_on_main)
+{
+    const struct tf_iterator *iterator = hash_find(finder->iterators, record->mark.key);
+    struct tf_dataset *dataset = activate(finder, iterator ? iterator->dataset : record->mark.key);
+
+    if (is_on_main)
+        note_foreign_fetch(finder, dataset, record->time_ns);
+    dataset->state->loop.method = is_on_main ? METHOD_TF_MAIN_THREAD : METHOD_TF_OTHER_THREAD;
+    ask_for_batch(finder, dataset, record->time_ns);
+    fetch->iterator = record->mark.key;
+    fetch->dataset = dataset;
+    fetch->start_ns = min_u64(dataset->iterator_ns, record->time_ns);
+    dataset->iterator_ns = NEVER;
+}
+
+static void end_fetch(struct tf_steps *finder, const struct tf_fetch *fetch,
+                      const struct record *record, bool is_on_main)
+{
+    struct period wait = {fetch->start_ns, record->time_ns};
+
+    period_set_add(&fetch->dataset->inputs, wait);
+    if (!record->mark.value && fetch->dataset->start_ns != NEVER)
+        fetch->dataset->ready_ns = record->time_ns;
+    if (!is_on_main)
+        return;
+    period_set_add(finder->main_inputs, wait);
+    vector_for_each (other, &finder->active)
+        period_set_add(&(*other)->inputs, wait);
+}
+
+void tf_steps_mark(struct tf_steps *finder, const struct record *record)
+{
+    bool is_on_main = record->mark.tid == record->mark.pid;
+    struct tf_fetch *fetch = hash_ensure(finder->fetches, record->mark.tid);
+
+    if (record->mark.kind == MARK_NEW_ITERATOR) {
+        note_iterator(finder, record, is_on_main && !fetch->depth);
+    } else if (record->mark.kind == MARK_FETCH_BEGIN) {
+        /* The same iterator cannot be entered twice: the end of that fetch was lost. */
+        if (fetch->depth && fetch->iterator == record->mark.key)
+            fetch->depth = 0;
+        if (!fetch->depth++)
+            begin_fetch(finder, fetch, record, is_on_main);
+    } else if (record->mark.kind == MARK_FETCH_END && fetch->depth && !--fetch->depth) {
+        end_fetch(finder, fetch, record, is_on_main);
+    }
+}
+
+void tf_steps_finish(struct tf_steps *finder, bool has_ended, uint64_t latest_ns)
+{
+    for (size_t i = finder->active.count; i--;) {
+        struct tf_dataset *dataset = finder->active.items[i];
+
+        if (!has_ended)
+            dataset->ready_ns = 0;
+        deactivate(finder, i, loop_typical_end(dataset->state, dataset->ready_ns, latest_ns));
+    }
+}
+
+void tf_steps_trim(struct tf_steps *finder)
+{
+    hash_for_each (dataset, finder->datasets)
+        period_set_forget_before(&dataset->inputs, loop_needs_from(dataset->state));
+}

@@ -1,0 +1,277 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "analyze/steps/torch.h"
+
+#include "base/text.h"
+
+/* After this many with no fetch between them, the loop is evidently fed some other way. */
+#define FETCHLESS_OPTIMIZER_STEPS 16
+#define FETCHLESS_BACKWARDS 1024
+#define MAX_RUN_FETCHES 4096
+
+bool is_dataloader_fetch(const char *span_name)
+{
+    return starts_with(span_name, "enumerate(DataLoader)#");
+}
+
+void torch_steps_init(struct torch_steps *finder, struct loop_table *loops,
+                      const struct thread *thread, struct period_set *inputs)
+{
+    *finder = (struct torch_steps){
+        .loops = loops,
+        .thread = thread,
+        .inputs = inputs,
+        .iterator_ns = NEVER,
+        .start_ns = NEVER,
+    };
+}
+
+void torch_steps_deinit(struct torch_steps *finder)
+{
+    fetch_run_deinit(&finder->run);
+    vector_deinit(&finder->optimizer_ends_ns);
+    vector_deinit(&finder->backwards_ns);
+}
+
+static uint64_t run_start_ns(const struct torch_steps *finder)
+{
+    return finder->run.fetches.count ? finder->run.fetches.items[0].period.start_ns : NEVER;
+}
+
+/* Call after every change, so that the records of the open step are kept. */
+static void publish_needs(struct torch_steps *finder)
+{
+    if (!finder->state)
+        finder->state =
+            loop_create(finder->loops, finder->thread, METHOD_TORCH_BACKWARD, finder->inputs);
+    finder->state->open_ns =
+        min_u64(min_u64(finder->start_ns, finder->iterator_ns), run_start_ns(finder));
+}
+
+static void open_step(struct torch_steps *finder, uint64_t start_ns, bool has_fetch)
+{
+    finder->start_ns = start_ns;
+    finder->has_fetch = has_fetch;
+    finder->free_from_ns = finder->evaluated_until_ns;
+}
+
+static void close_step(struct torch_steps *finder, enum step_method method, uint64_t end_ns)
+{
+    struct loop_state *state = finder->state;
+    struct found_step step = {loop_next_number(state),
+                              {finder->start_ns, end_ns},
+                              finder->has_fetch,
+                              finder->free_from_ns};
+
+    if (finder->has_fetch)
+        method = METHOD_TORCH_FETCH;
+    if (method < state->loop.method)
+        state->loop.method = method;
+    loop_add_step(finder->loops, state, step, min_u64(finder->last_backward_ns, end_ns));
+}
+
+static void cut_at_optimizer_steps(struct torch_steps *finder)
+{
+    vector_for_each (end_ns, &finder->optimizer_ends_ns) {
+        close_step(finder, METHOD_TORCH_OPTIMIZER, *end_ns);
+        open_step(finder, *end_ns, false);
+    }
+    finder->optimizer_ends_ns.count = 0;
+    finder->last_backward_ns = 0;
+    finder->is_fetchless = true;
+}
+
+/* Each step runs from one backward to the next, so the last one stays open. */
+static void cut_at_backwards(struct torch_steps *finder)
+{
+    for (size_t i = 1; i < finder->backwards_ns.count; i++) {
+        finder->last_backward_ns = finder->backwards_ns.items[i - 1];
+        close_step(finder, METHOD_TORCH_BACKWARD, finder->backwards_ns.items[i]);
+        open_step(finder, finder->backwards_ns.items[i], false);
+    }
+    finder->last_backward_ns = *vector_last(&finder->backwards_ns);
+    vector_remove(&finder->backwards_ns, 0, finder->backwards_ns.count - 1);
+}
+
+static void add_evaluation_step(struct torch_steps *finder, const struct fetch *fetch,
+                                uint64_t next_ns, bool is_last)
+{
+    if (!finder->evaluation) {
+        finder->evaluation =
+            loop_create(finder->loops, finder->thread, METHOD_TORCH_EVALUATION, finder->inputs);
+        finder->evaluation->loop.is_evaluation = true;
+    }
+    struct loop_state *state = finder->evaluation;
+    uint64_t end_ns = is_last ? loop_typical_end(state, fetch->period.end_ns, next_ns) : next_ns;
+
+    loop_add_step(
+        finder->loops, state,
+        (struct found_step){loop_next_number(state), {fetch->period.start_ns, end_ns}, true},
+        fetch->period.end_ns);
+    finder->evaluated_until_ns = end_ns;
+}
+
+/* Without Python's frames, batches cannot be told from the fetch that raises, and make no steps. */
+static void add_evaluation_steps(struct torch_steps *finder, uint64_t latest_ns)
+{
+    bool knows_iterators = fetch_run_knows_iterators(&finder->run);
+
+    vector_for_each (fetch, &finder->run.fetches) {
+        const struct fetch *next = fetch == vector_last(&finder->run.fetches) ? NULL : fetch + 1;
+
+        if (!fetch->is_evaluation)
+            continue;
+        finder->evaluated_until_ns = fetch->period.end_ns;
+        if (knows_iterators && !fetch->has_raised)
+            add_evaluation_step(finder, fetch, next ? next->period.start_ns : latest_ns,
+                                !next || !next->is_evaluation || next->has_new_iterator);
+    }
+}
+
+/* `backward_ns` is NEVER for a run that is too long to wait for one. */
+static void end_fetch_run(struct torch_steps *finder, uint64_t backward_ns, uint64_t now_ns)
+{
+    struct fetch_run *run = &finder->run;
+    size_t first = fetch_run_judge(run, backward_ns, finder->is_fetchless);
+
+    if (finder->has_fetch)
+        close_step(finder, METHOD_TORCH_FETCH, run_start_ns(finder));
+    add_evaluation_steps(finder, now_ns);
+    if (backward_ns == NEVER) {
+        open_step(finder, NEVER, false);
+    } else if (first == run->fetches.count) {
+        open_step(finder, vector_last(&run->fetches)->period.end_ns, false);
+    } else {
+        open_step(finder, run->fetches.items[first].period.start_ns, true);
+        finder->is_fetchless = false;
+    }
+    finder->optimizer_ends_ns.count = 0;
+    finder->backwards_ns.count = 0;
+    run->fetches.count = 0;
+}
+
+static void begin_fetch(struct torch_steps *finder, const struct span *span)
+{
+    uint64_t start_ns = min_u64(finder->iterator_ns, span->period.start_ns);
+
+    if (finder->run.fetches.count == MAX_RUN_FETCHES)
+        end_fetch_run(finder, NEVER, start_ns);
+    vector_push(&finder->run.fetches, (struct fetch){{start_ns, span->period.start_ns},
+                                                     span->begin_value,
+                                                     finder->iterator_ns != NEVER});
+    finder->iterator_ns = NEVER;
+}
+
+static void end_fetch(struct torch_steps *finder, const struct span *span)
+{
+    if (!finder->run.fetches.count)
+        return;
+    struct fetch *fetch = vector_last(&finder->run.fetches);
+
+    if (!span->is_cut)
+        fetch->period.end_ns = span->period.end_ns;
+    fetch->has_raised = span->end_value;
+    period_set_add(finder->inputs, fetch->period);
+}
+
+static void note_backward(struct torch_steps *finder, uint64_t time_ns)
+{
+    if (finder->run.fetches.count)
+        end_fetch_run(finder, time_ns, time_ns);
+    else if (finder->start_ns == NEVER)
+        open_step(finder, time_ns, false);
+    finder->last_backward_ns = time_ns;
+    finder->iterator_ns = NEVER; /* it was only a random number */
+    vector_push(&finder->backwards_ns, time_ns);
+    if (finder->backwards_ns.count == FETCHLESS_BACKWARDS) {
+        finder->optimizer_ends_ns.count = 0;
+        cut_at_backwards(finder);
+    }
+}
+
+void torch_steps_mark(struct torch_steps *finder, const struct record *record)
+{
+    publish_needs(finder);
+    /* Inside a fetch, both are the dataset's own business. */
+    if (finder->fetch_serial)
+        return;
+    if (record->mark.kind == MARK_BACKWARD)
+        note_backward(finder, record->time_ns);
+    else if (record->mark.kind == MARK_NEW_ITERATOR)
+        finder->iterator_ns = min_u64(finder->iterator_ns, record->time_ns);
+    publish_needs(finder);
+}
+
+void torch_steps_span_begin(struct torch_steps *finder, const struct span *span)
+{
+    if (is_dataloader_fetch(span->name) && !finder->fetch_serial) {
+        finder->fetch_serial = span->serial;
+        begin_fetch(finder, span);
+    } else if (starts_with(span->name, "Optimizer.")) {
+        if (starts_with(span->name, "Optimizer.step#") && !finder->optimizer_serial)
+            finder->optimizer_serial = span->serial;
+        if (finder->start_ns == NEVER)
+            open_step(finder, span->period.start_ns, false);
+    } else {
+        return;
+    }
+    publish_needs(finder);
+}
+
+static void end_optimizer_step(struct torch_steps *finder, uint64_t time_ns)
+{
+    finder->iterator_ns = NEVER;
+    if (finder->backwards_ns.count)
+        vector_push(&finder->optimizer_ends_ns, time_ns);
+    else if (finder->optimizer_ends_ns.count) /* a second optimiser, for the same backward */
+        *vector_last(&finder->optimizer_ends_ns) = time_ns;
+    finder->backwards_ns.count = 0;
+    if (finder->optimizer_ends_ns.count >= (finder->is_fetchless ? 1 : FETCHLESS_OPTIMIZER_STEPS))
+        cut_at_optimizer_steps(finder);
+    publish_needs(finder);
+}
+
+void torch_steps_span_end(struct torch_steps *finder, const struct span *span)
+{
+    if (span->serial == finder->fetch_serial) {
+        finder->fetch_serial = 0;
+        end_fetch(finder, span);
+    } else if (span->serial == finder->optimizer_serial) {
+        finder->optimizer_serial = 0;
+        if (!span->is_cut)
+            end_optimizer_step(finder, span->period.end_ns);
+    }
+}
+
+static void finish_training(struct torch_steps *finder, bool has_ended, uint64_t latest_ns)
+{
+    const struct fetch *next = finder->run.fetches.count ? finder->run.fetches.items : NULL;
+
+    if (!finder->has_fetch && (finder->optimizer_ends_ns.count || finder->is_fetchless))
+        cut_at_optimizer_steps(finder);
+    else if (!finder->has_fetch && finder->backwards_ns.count)
+        cut_at_backwards(finder);
+
+    /* A fetch from the same iterator asked for the next batch. One from a new one is a new task. */
+    if (finder->has_fetch && next && !next->has_new_iterator)
+        close_step(finder, METHOD_TORCH_FETCH, next->period.start_ns);
+    else if (finder->optimizer_ends_ns.count && !finder->backwards_ns.count)
+        close_step(finder, METHOD_TORCH_FETCH, *vector_last(&finder->optimizer_ends_ns));
+    else if (finder->last_backward_ns && (has_ended || next))
+        close_step(finder, METHOD_TORCH_BACKWARD,
+                   loop_typical_end(finder->state, finder->last_backward_ns,
+                                    next ? next->period.start_ns : latest_ns));
+}
+
+void torch_steps_finish(struct torch_steps *finder, bool has_ended, uint64_t latest_ns)
+{
+    if (!finder->state)
+        return;
+    if (finder->start_ns != NEVER)
+        finish_training(finder, has_ended, latest_ns);
+    if (finder->run.fetches.count) {
+        fetch_run_judge(&finder->run, NEVER, false);
+        add_evaluation_steps(finder, latest_ns);
+    }
+    finder->run.fetches.count = 0;
+    finder->start_ns = finder->state->open_ns = NEVER;
+}

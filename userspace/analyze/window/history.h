@@ -1,0 +1,149 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * The recent past of every thread, from which steps are accounted. It is capped. What the cap drops
+ * shows as unknown.
+ */
+#pragma once
+
+#include "analyze/window/stacks.h"
+#include "analyze/window/waits.h"
+#include "model/observer.h"
+#include "model/period_set.h"
+
+enum waking {
+    WOKEN_UNSEEN,
+    WOKEN_BY_THREAD,
+    WOKEN_BY_SOFTIRQ,
+    WOKEN_BY_INTERRUPT, /* as a rule, its own timeout */
+};
+
+struct past_interval {
+    struct period period;
+    uint8_t state;  /* enum thread_state */
+    uint8_t kind;   /* enum wait_kind, if blocked */
+    uint8_t waking; /* enum waking, if blocked */
+    bool is_throttled : 1;
+    bool has_reason : 1;
+    uint32_t reason; /* counts its thread's reasons from the first ever, and wraps round */
+};
+
+/* Why a thread was not running. Intervals share these, since a storm makes millions alike. */
+struct wait_reason {
+    const char *syscall;
+    const char *resource;       /* if runnable: the cgroup, or else the rival's name */
+    const struct thread *other; /* the waker or the rival; NULL if not one of the job's */
+    uint32_t number;            /* if runnable: the quota, or else the rival's pid */
+};
+
+/* A stack, and what the thread was doing when it was taken. */
+struct stack_sample {
+    struct period period; /* of the syscall; else an instant */
+    const struct stack *python;
+    const struct stack *native;
+    const char *syscall;
+    const char *resource;
+    uint8_t flags;
+    uint8_t generations;
+};
+
+static inline uint64_t sample_distance_ns(const struct stack_sample *sample, uint64_t time_ns)
+{
+    return excess(sample->period.start_ns, time_ns) + excess(time_ns, sample->period.end_ns);
+}
+
+struct wait_sum {
+    const char *syscall;
+    const char *resource;
+    uint64_t blocked_ns;
+};
+
+#define THREAD_WAITS 8
+
+/* What was made of a thread's last wait. Its next is often the same. */
+struct known_wait {
+    const char *syscall;
+    const char *resource;
+    uint32_t flags;
+    uint8_t kind;     /* enum wait_kind */
+    bool is_delivery; /* its waker has sent it something */
+};
+
+struct thread_history {
+    const struct thread *thread;
+    VECTOR(struct past_interval) intervals;
+    VECTOR(struct wait_reason) reasons;
+    uint32_t reasons_forgotten;
+    VECTOR(struct stack_sample) samples;
+    VECTOR(struct stack_sample) calls;      /* at the ends of syscalls and faults */
+    VECTOR(struct stack_sample) marks;      /* at backward passes and new iterators */
+    VECTOR(const struct thread *) children; /* processes, by birth */
+    VECTOR(struct wait_sum) waits;          /* its longest, over the whole recording */
+    struct period_set gpu_waits;            /* in CUDA's synchronisation calls */
+    uint64_t gpu_wait_ns;                   /* the same, over the whole recording */
+    struct known_wait last_wait;
+    bool runs_python;
+    bool is_listed;
+    uint64_t delivered_ns; /* main threads: when the process first woke a reader in another */
+};
+
+struct history {
+    const struct thread_table *threads;
+    VECTOR(struct thread_history *) by_index;
+    VECTOR(struct thread_history *) with_past;
+    size_t items;
+    struct string_pool strings;
+    struct stack_table stacks;
+};
+
+void history_deinit(struct history *history);
+
+/* Empty for a thread of which nothing is known. */
+const struct thread_history *history_of(const struct history *history, const struct thread *thread);
+
+void history_add_interval(struct history *history, const struct thread *thread,
+                          const struct interval *interval);
+void history_add_syscall(struct history *history, const struct thread *thread,
+                         const struct record *record);
+void history_add_gpu_wait(struct history *history, const struct thread *thread, struct period wait);
+void history_add_thread(struct history *history, const struct thread *thread);
+
+/* The string lasts as long as the history. NULL once there are too many. */
+const char *history_keep(struct history *history, const char *text);
+
+/* Returns the Python stack, or NULL. */
+const struct stack *history_add_stack(struct history *history, const struct thread *thread,
+                                      const struct record *record);
+
+/* Forgets more than that if it is over its cap. */
+void history_forget_before(struct history *history, uint64_t time_ns);
+bool history_is_full(const struct history *history);
+
+/* Over the whole recording, the longest first. Returns how many. */
+size_t longest_waits(const struct thread_history *past, struct wait_sum waits[THREAD_WAITS]);
+
+/* Empty if none is known. It lasts until the history changes. */
+static inline const struct wait_reason *reason_for(const struct thread_history *past,
+                                                   const struct past_interval *interval)
+{
+    static const struct wait_reason none;
+
+    return interval->has_reason ? &past->reasons.items[interval->reason - past->reasons_forgotten]
+                                : &none;
+}
+
+/* How many intervals begin before this time. */
+static inline size_t intervals_begun_by(const struct thread_history *past, uint64_t time_ns)
+{
+    return vector_partition(&past->intervals, interval, interval->period.start_ns < time_ns);
+}
+
+/* The stack that was taken as this very wait ended, or NULL. */
+const struct stack_sample *sample_of_wait(const struct thread_history *past,
+                                          const struct past_interval *wait);
+
+/* Short or repeated waits have stacks only now and then. This is a like one's, or NULL. */
+const struct stack_sample *sample_of_similar_wait(const struct thread_history *past,
+                                                  const struct past_interval *wait);
+
+/* Where the thread was at this time, running or not; or NULL. */
+const struct stack_sample *sample_near(const struct thread_history *past, uint64_t time_ns);

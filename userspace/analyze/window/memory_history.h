@@ -1,0 +1,19 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The recent readings of each process's memory, from which steps get their figures. */
+#pragma once
+
+#include "analyze/step.h"
+#include "model/host_memory.h"
+
+struct memory_history {
+    struct memory_past *pasts; /* of the processes that an open step may have met */
+};
+
+void memory_history_deinit(struct memory_history *history);
+
+void memory_history_add(struct memory_history *history, const struct memory_process *process,
+                        const struct memory_reading *reading);
+void memory_history_forget_before(struct memory_history *history, uint64_t time_ns);
+
+struct step_memory memory_of_step(const struct memory_history *history, uint32_t pid,
+                                  struct period step);
