@@ -91,6 +91,7 @@ $(BUILD)/objects/%.o: %.c | $(GENERATED)
 $(call objects,userspace/collect/probes.c): $(PROBE_OBJECT)
 $(call objects,userspace/collect/probes.c): private OBJECT_FLAGS = -DPROBE_OBJECT='"$(PROBE_OBJECT)"'
 $(call objects,userspace/export/html_document.c): $(wildcard userspace/page/*)
+$(call objects,userspace/analyze/stacks/activities.c): userspace/analyze/stacks/activities.txt
 $(call objects,$(AGENT_SOURCES)): private OBJECT_FLAGS = -fPIC
 
 $(BUILD)/libcore.a: $(call objects,$(CORE_SOURCES)) $(PROTOS:%=$(BUILD)/objects/%.pb-c.o)

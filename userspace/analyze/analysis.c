@@ -2,6 +2,7 @@
 #include "analyze/analysis.h"
 
 #include "analyze/attribute/accounting.h"
+#include "analyze/steps/function.h"
 #include "analyze/steps/inferred.h"
 #include "analyze/steps/marked.h"
 #include "analyze/steps/tf.h"
@@ -11,22 +12,25 @@
 
 /* Every thread is reported each second, so what has not come by then was lost. */
 #define INTERVAL_TIMEOUT_NS (3 * SECOND)
-/* A loader's workers make marks too, and never a step. Their past is not kept for ever. */
-#define FIRST_STEP_TIMEOUT_NS (120 * SECOND)
-#define LONGEST_GAP_NS (120 * SECOND)   /* between two steps, that is searched for stalls */
 #define SNAPSHOT_NS (100 * MILLISECOND) /* from a tick to the last of its reports */
-#define YIELD_PERIOD_NS MILLISECOND
+#define MAX_WALKED_SEGMENTS (1 << 18)
 
-/* A thread that has made a mark, or a main thread that has been sampled. */
+/* A thread that has made a mark, or been sampled where it might run a loop. */
 struct track {
     size_t key; /* the thread's index */
     const struct thread *thread;
-    struct period_set inputs;
+    struct thread_marks marks;
     struct marked_steps marked;
     struct torch_steps torch;
+    struct function_steps function;
     struct inferred_steps inferred;
-    struct tf_steps tf; /* for the whole process, on its main thread's track */
-    uint64_t needs_from_ns;
+    struct tf_steps tf;                    /* for the whole process, on its main thread's track */
+    const struct loop_state *last_loop;    /* whose step was accounted last; may be NULL */
+    const struct loop_state *last_tf_loop; /* the same, of tf.data's that are not evaluation */
+    bool has_marked_steps;
+    struct walked_path walked;
+    uint64_t needs_from_ns; /* of its time, all from then on is yet to be accounted */
+    uint64_t next_start_ns; /* the same, less the gaps before steps */
     UT_hash_handle hh;
 };
 
@@ -47,9 +51,11 @@ struct analysis {
     struct history history;
     struct memory_history memory;
     struct progress_table progress;
+    struct run_profile profile;
     struct system_view system;
     bool has_marked_steps; /* anywhere in the recording */
     struct step_detail detail;
+    uint64_t dropped_segments;
     uint64_t yielded_ns;
     uint64_t trimmed_ns;
     step_sink *sink;
@@ -64,12 +70,14 @@ static struct track *track_of(struct analysis *analysis, const struct thread *th
     if (!track->thread) {
         track->thread = thread;
         track->marked =
-            (struct marked_steps){.loops = loops, .thread = thread, .inputs = &track->inputs};
-        track->tf =
-            (struct tf_steps){.loops = loops, .main_thread = thread, .main_inputs = &track->inputs};
-        track->inferred =
-            (struct inferred_steps){.loops = loops, .thread = thread, .inputs = &track->inputs};
-        torch_steps_init(&track->torch, loops, thread, &track->inputs);
+            (struct marked_steps){.loops = loops, .thread = thread, .inputs = &track->marks.inputs};
+        track->tf = (struct tf_steps){
+            .loops = loops, .main_thread = thread, .main_inputs = &track->marks.inputs};
+        track->inferred = (struct inferred_steps){
+            .loops = loops, .thread = thread, .inputs = &track->marks.inputs};
+        torch_steps_init(&track->torch, loops, thread, &track->marks);
+        track->function = (struct function_steps){
+            .loops = loops, .thread = thread, .inputs = &track->marks.inputs};
         hash_ensure(analysis->processes, thread->pid);
     }
     return track;
@@ -78,7 +86,10 @@ static struct track *track_of(struct analysis *analysis, const struct thread *th
 static void track_destroy(struct track *track)
 {
     inferred_steps_deinit(&track->inferred);
-    period_set_deinit(&track->inputs);
+    period_set_deinit(&track->marks.inputs);
+    period_set_deinit(&track->marks.optimizer);
+    period_set_deinit(&track->marks.evaluations);
+    vector_deinit(&track->walked.segments);
     torch_steps_deinit(&track->torch);
     tf_steps_deinit(&track->tf);
     free(track);
@@ -90,6 +101,7 @@ static void finish_track(struct track *track, bool has_ended, uint64_t latest_ns
         marked_steps_finish(&track->marked, latest_ns);
     torch_steps_finish(&track->torch, has_ended, latest_ns);
     tf_steps_finish(&track->tf, has_ended, latest_ns);
+    function_steps_finish(&track->function, has_ended);
     inferred_steps_finish(&track->inferred, has_ended);
 }
 
@@ -99,11 +111,12 @@ static void on_interval(void *context, const struct thread *thread, const struct
 
     history_add_interval(&analysis->history, thread, interval);
     progress_add_interval(&analysis->progress, thread, interval);
+    run_profile_add_interval(&analysis->profile, thread, interval);
     if (analysis_system(analysis))
         system_view_add_interval(&analysis->system, &analysis->history, thread, interval);
 }
 
-/* Then none need be inferred. Among many jobs, each is a process and its descendants. */
+/* Among many jobs, each is a process and its descendants. */
 static bool is_in_marked_job(const struct analysis *analysis, const struct thread *thread)
 {
     if (!analysis->has_marked_steps ||
@@ -118,16 +131,22 @@ static bool is_in_marked_job(const struct analysis *analysis, const struct threa
     return false;
 }
 
-static void add_glimpse(struct analysis *analysis, const struct thread *thread,
-                        struct glimpse glimpse)
+static void add_loop_sample(struct analysis *analysis, const struct thread *thread,
+                            struct loop_sample sample)
 {
+    const char *step_function = analysis->model.recording.settings.step_function;
     const struct track *track = hash_find(analysis->tracks, thread->index);
     /* A JAX job may use another framework only to prepare its data. */
-    bool calls_jax = glimpse.kind == GLIMPSE_JITTED || (track && track->inferred.calls_jax);
+    bool calls_jax = sample.kind == SAMPLE_JITTED || (track && track->inferred.calls_jax);
+    /* Its other threads only help. This one may go on to a loop that nothing marks. */
+    bool is_helper = is_in_marked_job(analysis, thread) && !(track && track->has_marked_steps);
 
-    if (thread->tid == thread->pid && !thread->has_exited &&
-        (calls_jax || !is_in_marked_job(analysis, thread)))
-        inferred_steps_add(&track_of(analysis, thread)->inferred, glimpse);
+    if (thread->has_exited || (!sample.stack && thread->tid != thread->pid))
+        return;
+    if (step_function && sample.stack)
+        function_steps_add(&track_of(analysis, thread)->function, step_function, &sample);
+    if ((calls_jax || !is_helper) && !(sample.stack && sample.stack->is_in_worker))
+        inferred_steps_add(&track_of(analysis, thread)->inferred, sample);
 }
 
 static void on_syscall(void *context, const struct thread *thread, const struct record *record)
@@ -135,34 +154,37 @@ static void on_syscall(void *context, const struct thread *thread, const struct 
     struct analysis *analysis = context;
     const struct syscall_record *call = &record->syscall;
     const struct thread_history *past = history_of(&analysis->history, thread);
+    struct period period = {excess(record->time_ns, call->duration_ns), record->time_ns};
 
     history_add_syscall(&analysis->history, thread, record);
     progress_add_syscall(&analysis->progress, thread, record);
     if (analysis_system(analysis))
         system_view_add_syscall(&analysis->system, &analysis->history, thread, record);
     if (!past->runs_python && call->result > 0 && is_channel_read(call->name, call->resource))
-        add_glimpse(analysis, thread,
-                    (struct glimpse){{excess(record->time_ns, call->duration_ns), record->time_ns},
-                                     .kind = GLIMPSE_READ});
+        add_loop_sample(analysis, thread,
+                        (struct loop_sample){.period = period, .kind = SAMPLE_OF_READ});
 }
 
 static void on_stack(void *context, const struct thread *thread, const struct record *record)
 {
     struct analysis *analysis = context;
-    const struct stack_record *stack = &record->stack;
-    uint64_t duration_ns = stack->trigger == TRIGGER_SYSCALL ? stack->duration_ns : 0;
-    struct glimpse glimpse = {
-        .period = {excess(record->time_ns, duration_ns), record->time_ns},
-        .stack = history_add_stack(&analysis->history, thread, record),
-        .lap = (uint16_t)stack->lap,
-        .kind = stack->trigger == TRIGGER_CPU      ? GLIMPSE_SAMPLE
-                : stack->trigger == TRIGGER_JITTED ? GLIMPSE_JITTED
-                                                   : GLIMPSE_CALL,
+    enum stack_trigger trigger = record->stack.trigger;
+    struct stack_sample taken = history_add_stack(&analysis->history, thread, record);
+    struct loop_sample sample = {
+        .period = taken.period,
+        .stack = taken.python,
+        .lap = (uint16_t)record->stack.lap,
+        .kind = SAMPLE_IN_CALL,
     };
 
-    progress_add_stack(&analysis->progress, &analysis->history, thread, record);
-    if (stack->trigger != TRIGGER_ASLEEP)
-        add_glimpse(analysis, thread, glimpse);
+    if (trigger == TRIGGER_CPU)
+        sample.kind = SAMPLE_ON_CPU;
+    else if (trigger == TRIGGER_JITTED)
+        sample.kind = SAMPLE_JITTED;
+    progress_add_stack(&analysis->progress, &analysis->history, thread, record, &taken);
+    run_profile_add_sample(&analysis->profile, thread, &taken, trigger == TRIGGER_CPU);
+    if (trigger != TRIGGER_ASLEEP)
+        add_loop_sample(analysis, thread, sample);
 }
 
 static void on_gpu_call(void *context, const struct gpu_call *call,
@@ -211,7 +233,7 @@ static void on_mark(void *context, const struct thread *thread, const struct rec
         tf_steps_mark(&track_of(analysis, main_thread ?: thread)->tf, record);
     else if (record->mark.source == SOURCE_PYTORCH)
         torch_steps_mark(&track_of(analysis, thread)->torch, record);
-    else if (record->mark.source == SOURCE_API || record->mark.source == SOURCE_IMPORTED)
+    else if (record->mark.source != SOURCE_NVTX)
         marked_steps_mark(&track_of(analysis, thread)->marked, record);
 }
 
@@ -303,7 +325,9 @@ void analysis_destroy(struct analysis *analysis)
     period_set_deinit(&analysis->detail.inputs);
     vector_deinit(&analysis->detail.waits);
     vector_deinit(&analysis->detail.segments);
+    vector_deinit(&analysis->detail.scratch);
     progress_table_deinit(&analysis->progress);
+    run_profile_deinit(&analysis->profile);
     system_view_deinit(&analysis->system);
     history_deinit(&analysis->history);
     memory_history_deinit(&analysis->memory);
@@ -326,6 +350,11 @@ const struct progress_table *analysis_progress(const struct analysis *analysis)
     return &analysis->progress;
 }
 
+const struct run_profile *analysis_profile(const struct analysis *analysis)
+{
+    return &analysis->profile;
+}
+
 const struct system_view *analysis_system(const struct analysis *analysis)
 {
     return scope_is_open(analysis->model.recording.settings.scope) ? &analysis->system : NULL;
@@ -346,46 +375,93 @@ static bool is_settled(const struct analysis *analysis, const struct loop *loop,
                              gpu_settled_ns(&analysis->model.gpu) >= step.end_ns);
 }
 
-static void stop_inferring(struct analysis *analysis, const struct thread *step_thread)
+static void note_marked_step(struct analysis *analysis, struct track *track, struct period step)
 {
-    hash_ensure(analysis->processes, step_thread->pid)->has_marked_steps = true;
-    analysis->has_marked_steps = true;
-    hash_for_each (track, analysis->tracks)
-        if (!track->inferred.calls_jax && is_in_marked_job(analysis, track->thread))
-            inferred_steps_give_up(&track->inferred);
+    bool was_marked_job = is_in_marked_job(analysis, track->thread);
+
+    track->has_marked_steps = analysis->has_marked_steps = true;
+    hash_ensure(analysis->processes, track->thread->pid)->has_marked_steps = true;
+    if (!track->inferred.calls_jax)
+        inferred_steps_give_up(&track->inferred, step.end_ns);
+    if (was_marked_job)
+        return;
+    hash_for_each (other, analysis->tracks)
+        if (other != track && !other->inferred.calls_jax &&
+            is_in_marked_job(analysis, other->thread))
+            inferred_steps_give_up(&other->inferred, NEVER);
 }
 
-static void yield_step(struct analysis *analysis, struct loop_state *state,
-                       const struct found_step *found)
+static struct step_sources sources_of(struct analysis *analysis, const struct track *track)
+{
+    return (struct step_sources){
+        .history = &analysis->history,
+        .activity = &hash_ensure(analysis->processes, track->thread->pid)->activity,
+        .optimizer = &track->marks.optimizer,
+        .evaluations = &track->marks.evaluations,
+        .walked = &track->walked,
+    };
+}
+
+static void yield_step(struct analysis *analysis, struct loop_state *state, struct found_step found)
 {
     const struct loop *loop = &state->loop;
     const struct gpu *gpu = &analysis->model.gpu;
-    const struct process *process = hash_ensure(analysis->processes, loop->thread->pid);
-    struct step_sources sources = {
-        .history = &analysis->history,
-        .activity = &process->activity,
-        .gpu = gpu_was_traced(gpu, loop->thread->pid, found->period) ? &process->gpu : NULL,
-        .gpu_has_holes = period_set_overlap(&gpu->losses.holes, found->period) > 0,
-    };
-    struct step step = account_for_step(&sources, state, found, &analysis->detail);
+    struct track *track = track_of(analysis, loop->thread);
+    struct step_sources sources = sources_of(analysis, track);
+
+    if (gpu_was_traced(gpu, loop->thread->pid, found.period))
+        sources.gpu = &hash_ensure(analysis->processes, loop->thread->pid)->gpu;
+    sources.gpu_has_holes = period_set_overlap(&gpu->losses.holes, found.period) > 0;
+    /* Each dataset is a loop, and one's gap may be another's steps. */
+    if (is_of_tf_data(loop->method) && track->last_tf_loop)
+        found.free_from_ns = track->last_tf_loop->last_step.end_ns;
+    struct step step = account_for_step(&sources, state, &found, &analysis->detail);
 
     step.memory = memory_of_step(&analysis->memory, loop->thread->pid, step.period);
-    if (loop->method < METHOD_TORCH_EVALUATION && state->steps_found > 1 &&
-        !is_in_marked_job(analysis, loop->thread))
-        stop_inferring(analysis, loop->thread);
+    if (is_of_tf_data(loop->method) && loop->is_evaluation && !loop->is_weak)
+        period_set_add(&track->marks.evaluations, step.period);
+    else if (is_of_tf_data(loop->method) && !loop->is_evaluation)
+        track->last_tf_loop = state;
+    if (!track->last_loop || loop->method <= track->last_loop->loop.method)
+        track->last_loop = state;
+    if (loop->method < METHOD_TORCH_EVALUATION && state->steps_found > 1 && !loop->is_weak)
+        note_marked_step(analysis, track, step.period);
     analysis->sink(analysis->context, loop, &step, &analysis->detail);
 }
 
+/* The end of the loop's next step that can be accounted, or NEVER. */
+static uint64_t next_settled_ns(const struct analysis *analysis, const struct loop_state *state,
+                                bool is_final)
+{
+    if (state->yielded == state->waiting.count)
+        return NEVER;
+    struct period step = state->waiting.items[state->yielded].period;
+
+    return is_final || is_settled(analysis, &state->loop, step) ? step.end_ns : NEVER;
+}
+
+/* In order of their ends, so that an evaluation is known before the gap that it lies in. */
 static void yield_steps(struct analysis *analysis, bool is_final)
 {
+    for (;;) {
+        struct loop_state *first = NULL;
+        uint64_t first_ns = NEVER;
+
+        vector_for_each (state, &analysis->loops.busy) {
+            uint64_t end_ns = next_settled_ns(analysis, *state, is_final);
+
+            first = end_ns < first_ns ? *state : first;
+            first_ns = min_u64(first_ns, end_ns);
+        }
+        if (!first)
+            break;
+        yield_step(analysis, first, first->waiting.items[first->yielded++]);
+    }
     for (size_t i = analysis->loops.busy.count; i--;) {
         struct loop_state *state = analysis->loops.busy.items[i];
-        size_t done = 0;
 
-        while (done < state->waiting.count &&
-               (is_final || is_settled(analysis, &state->loop, state->waiting.items[done].period)))
-            yield_step(analysis, state, &state->waiting.items[done++]);
-        vector_remove(&state->waiting, 0, done);
+        vector_remove(&state->waiting, 0, state->yielded);
+        state->yielded = 0;
         if (!state->waiting.count)
             vector_remove(&analysis->loops.busy, i, 1);
     }
@@ -394,50 +470,89 @@ static void yield_steps(struct analysis *analysis, bool is_final)
 static void find_needs(struct analysis *analysis, uint64_t now_ns)
 {
     hash_for_each (track, analysis->tracks)
-        track->needs_from_ns =
-            min_u64(excess(now_ns, LOOK_BACK_NS), inferred_steps_needs_from(&track->inferred));
-    hash_for_each (process, analysis->processes)
-        process->needs_from_ns = now_ns;
-    hash_for_each (track, analysis->tracks) {
-        struct process *process = hash_ensure(analysis->processes, track->thread->pid);
-
-        process->needs_from_ns = min_u64(process->needs_from_ns, track->needs_from_ns);
-    }
+        track->needs_from_ns = track->next_start_ns =
+            min_u64(now_ns, inferred_steps_needs_from(&track->inferred));
     vector_for_each (state, &analysis->loops.loops) {
-        const struct loop *loop = &(*state)->loop;
-        struct track *track = track_of(analysis, loop->thread);
-        struct process *process = hash_ensure(analysis->processes, loop->thread->pid);
-        uint64_t from_ns = loop_needs_from(*state);
-        bool may_never_step = *state == track->torch.state && !(*state)->steps_found &&
-                              !track->torch.last_backward_ns;
+        const struct thread *thread = (*state)->loop.thread;
+        struct track *track = track_of(analysis, thread);
+        uint64_t earliest_ns = 0;
 
-        if (may_never_step)
-            from_ns = loop->thread->has_exited
-                          ? NEVER
-                          : max_u64(from_ns, excess(now_ns, FIRST_STEP_TIMEOUT_NS));
-        if ((*state)->last_step.end_ns > excess(now_ns, LONGEST_GAP_NS))
-            from_ns = min_u64(from_ns, (*state)->last_step.end_ns);
-        track->needs_from_ns = min_u64(track->needs_from_ns, from_ns);
-        process->needs_from_ns = min_u64(process->needs_from_ns, from_ns);
+        /* A loader's workers make marks too, and never a step. */
+        if (*state == track->torch.state && !(*state)->steps_found &&
+            !track->torch.last_backward_ns)
+            earliest_ns = thread->has_exited ? NEVER : excess(now_ns, UNCLAIMED_TIMEOUT_NS);
+        track->needs_from_ns =
+            min_u64(track->needs_from_ns, max_u64(earliest_ns, loop_needs_from(*state, now_ns)));
+        track->next_start_ns =
+            min_u64(track->next_start_ns, max_u64(earliest_ns, loop_next_start_ns(*state)));
     }
+}
+
+/* How far a thread's path can be walked: a wait that has not ended does not say whom it is for. */
+static uint64_t walkable_until_ns(const struct analysis *analysis, const struct track *track,
+                                  uint64_t now_ns)
+{
+    const struct thread_history *past = history_of(&analysis->history, track->thread);
+    uint64_t until_ns = min_u64(excess(now_ns, INTERVAL_TIMEOUT_NS), track->thread->known_until_ns);
+    const struct past_interval *last = past->intervals.count ? vector_last(&past->intervals) : NULL;
+
+    if (last && last->state == STATE_BLOCKED && last->waking == WOKEN_UNSEEN &&
+        last->kind <= WAIT_SEMAPHORE && track->last_loop)
+        until_ns = min_u64(until_ns, last->period.start_ns);
+    until_ns = min_u64(until_ns, torch_steps_open_fetch_ns(&track->torch));
+    return min_u64(until_ns, track->marked.is_in_input ? track->marked.input_start_ns : NEVER);
+}
+
+/* A long step would keep the past of every thread. Its path so far is much smaller. */
+static void walk_ahead(struct analysis *analysis, struct track *track, uint64_t now_ns)
+{
+    struct step_sources sources = sources_of(analysis, track);
+    struct path_context context = path_context_of(&sources, track->thread, track->last_loop);
+    uint64_t until_ns = walkable_until_ns(analysis, track, now_ns);
+
+    if (!context.marks.input && track->marks.inputs.periods.count)
+        context.marks.input = &track->marks.inputs;
+    if (until_ns > track->needs_from_ns)
+        walked_path_extend(&track->walked, &context, track->needs_from_ns, until_ns);
+    size_t over = excess(track->walked.segments.count, MAX_WALKED_SEGMENTS);
+
+    analysis->dropped_segments += over;
+    vector_remove(&track->walked.segments, 0, over);
 }
 
 static void forget_the_past(struct analysis *analysis, uint64_t now_ns)
 {
-    uint64_t needs_from_ns = excess(now_ns, LOOK_BACK_NS);
+    uint64_t needs_from_ns = now_ns, unwalked_ns = now_ns;
 
     find_needs(analysis, now_ns);
+    hash_for_each (process, analysis->processes)
+        process->needs_from_ns = now_ns;
     hash_for_each (track, analysis->tracks) {
-        needs_from_ns = min_u64(needs_from_ns, track->needs_from_ns);
-        period_set_forget_before(&track->inputs, track->needs_from_ns);
-        tf_steps_trim(&track->tf);
+        struct process *process = hash_ensure(analysis->processes, track->thread->pid);
+        uint64_t from_ns = excess(track->needs_from_ns, LOOK_BACK_NS);
+
+        walked_path_forget_before(&track->walked, track->needs_from_ns);
+        if (history_is_filling(&analysis->history) || track->walked.segments.count)
+            walk_ahead(analysis, track, now_ns);
+        history_keep_from(&analysis->history, track->thread,
+                          track->next_start_ns < now_ns ? max_u64(track->next_start_ns, 1) : 0);
+        unwalked_ns = min_u64(
+            unwalked_ns, max_u64(track->needs_from_ns, walked_path_period(&track->walked).end_ns));
+        needs_from_ns = min_u64(needs_from_ns, track->next_start_ns);
+        process->needs_from_ns = min_u64(process->needs_from_ns, track->needs_from_ns);
+        period_set_forget_before(&track->marks.inputs, from_ns);
+        period_set_forget_before(&track->marks.optimizer, from_ns);
+        period_set_forget_before(&track->marks.evaluations, from_ns);
+        tf_steps_trim(&track->tf, now_ns);
     }
     hash_for_each (process, analysis->processes) {
-        gpu_history_forget_before(&process->gpu, process->needs_from_ns);
-        host_activity_forget_before(&process->activity, process->needs_from_ns);
+        uint64_t from_ns = excess(process->needs_from_ns, LOOK_BACK_NS);
+
+        gpu_history_forget_before(&process->gpu, from_ns);
+        host_activity_forget_before(&process->activity, from_ns);
     }
-    history_forget_before(&analysis->history, needs_from_ns);
-    memory_history_forget_before(&analysis->memory, needs_from_ns);
+    history_forget_before(&analysis->history, excess(unwalked_ns, LOOK_BACK_NS));
+    memory_history_forget_before(&analysis->memory, excess(needs_from_ns, LOOK_BACK_NS));
 }
 
 void analysis_push(struct analysis *analysis, const struct record *record)
@@ -445,7 +560,7 @@ void analysis_push(struct analysis *analysis, const struct record *record)
     model_push(&analysis->model, record);
     uint64_t now_ns = model_now_ns(&analysis->model);
 
-    if (now_ns - analysis->yielded_ns < YIELD_PERIOD_NS)
+    if (now_ns - analysis->yielded_ns < BRIEF_NS)
         return;
     analysis->yielded_ns = now_ns;
     yield_steps(analysis, false);
@@ -453,6 +568,28 @@ void analysis_push(struct analysis *analysis, const struct record *record)
         analysis->trimmed_ns = now_ns;
         forget_the_past(analysis, now_ns);
     }
+}
+
+/* They join the recording's own counters, so that every report has them. */
+static void count_drops(struct analysis *analysis)
+{
+    uint64_t gpu_ops = 0;
+
+    hash_for_each (process, analysis->processes)
+        gpu_ops += process->gpu.dropped;
+    const struct loss_record drops[] = {
+        {LOSS_ANALYSIS_HISTORY, analysis->history.dropped_items + analysis->dropped_segments},
+        {LOSS_ANALYSIS_STACKS, analysis->history.stacks.dropped},
+        {LOSS_ANALYSIS_NAMES, analysis->history.dropped_names},
+        {LOSS_ANALYSIS_GPU, gpu_ops},
+    };
+
+    for (size_t i = 0; i < ARRAY_LENGTH(drops); i++)
+        if (drops[i].count)
+            recording_push(&analysis->model.recording,
+                           &(struct record){.kind = RECORD_LOSS,
+                                            .time_ns = analysis->model.recording.period.end_ns,
+                                            .loss = drops[i]});
 }
 
 void analysis_finish(struct analysis *analysis)
@@ -464,6 +601,8 @@ void analysis_finish(struct analysis *analysis)
         if (!track->thread->has_exited)
             finish_track(track, model->recording.job_ended, model_now_ns(model));
     yield_steps(analysis, true);
+    run_profile_finish(&analysis->profile);
+    count_drops(analysis);
     if (analysis_system(analysis))
         system_view_finish(&analysis->system, &model->threads);
 }

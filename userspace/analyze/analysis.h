@@ -9,7 +9,14 @@
 #include "analyze/hangs/progress.h"
 #include "analyze/step.h"
 #include "analyze/system_view.h"
+#include "analyze/window/profile.h"
 #include "model/model.h"
+
+/* Loss counters for what its tables had no room for. */
+#define LOSS_ANALYSIS_HISTORY "analysis_history"
+#define LOSS_ANALYSIS_STACKS "analysis_stacks"
+#define LOSS_ANALYSIS_NAMES "analysis_names"
+#define LOSS_ANALYSIS_GPU "analysis_gpu"
 
 struct analysis;
 
@@ -24,6 +31,7 @@ void analysis_finish(struct analysis *analysis);
 const struct model *analysis_model(const struct analysis *analysis);
 const struct history *analysis_history(const struct analysis *analysis);
 const struct progress_table *analysis_progress(const struct analysis *analysis);
+const struct run_profile *analysis_profile(const struct analysis *analysis);
 
 /* NULL unless the recording is of a cgroup or a host. Whole once the analysis has finished. */
 const struct system_view *analysis_system(const struct analysis *analysis);

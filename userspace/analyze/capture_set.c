@@ -93,6 +93,8 @@ static void take_note(struct capture_set *set, struct set_capture *capture,
     capture->is_imported = recording->settings.imported_from;
     capture->hang_cause = summary->hangs.count ? summary->hangs.items[0].words->cause : NULL;
     set->is_complete &= recording_is_complete(recording);
+    set->uses_gpu |= summary->uses_gpu;
+    set->losses_matter |= losses_matter(summary);
     set->has_gpu |= !summary->no_gpu_reason;
     set->no_gpu_reason = set->no_gpu_reason ?: copy_string(summary->no_gpu_reason);
     add_losses(&set->sums, recording);

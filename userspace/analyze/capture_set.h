@@ -27,6 +27,8 @@ struct capture_set {
     struct recording sums; /* only its losses */
     bool is_complete;
     bool has_gpu;
+    bool uses_gpu;
+    bool losses_matter;
     char *no_gpu_reason; /* the first capture's */
     struct string_pool hosts;
 };

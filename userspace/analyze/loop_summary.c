@@ -2,11 +2,17 @@
 #include "analyze/loop_summary.h"
 
 #include "base/hash.h"
+#include "base/stats.h"
 
 #define MAX_NAMED_WAITS 4096 /* a loop may read a million files; any more lose their names */
 
 #define MAX_STALLS 100000
 #define SHORTEST_STALL_NS (100 * MICROSECOND)
+
+const char *const verdict_keys[VERDICT_WORDS] = {
+    [VERDICT_OK] = "ok",     [VERDICT_UNSURE] = "unsure", [VERDICT_STALLS] = "stalls",
+    [VERDICT_SLOW] = "slow", [VERDICT_HANG] = "hang",
+};
 
 /* The strings are interned, so their addresses identify them. */
 struct wait_key {
@@ -48,6 +54,11 @@ static void add_segments(struct loop_summary *summary, const struct step_detail 
         const struct segment *segment = &detail->segments.items[i];
 
         blame_add(&summary->blames[segment->part], segment, i < detail->gap_segments);
+        /* Starting workers and passing batches are ways of waiting for input. */
+        summary->activities_ns[segment->is_input ? ACTIVITY_INPUT : segment->activity] +=
+            period_length(segment->period);
+        if (segment->part == PART_COMPUTE)
+            summary->compute_ns[segment->activity] += segment->lost_ns;
         if (is_cause(segment->part) && segment->lost_ns)
             add_stall(summary, segment);
     }
@@ -58,6 +69,31 @@ static void forget_causes(struct loop_summary *summary)
     hash_destroy(summary->wait_totals, free);
     for (size_t part = 0; part < PARTS; part++)
         blame_deinit(&summary->blames[part]);
+    step_groups_deinit(&summary->groups);
+    memset(summary->activities_ns, 0, sizeof(summary->activities_ns));
+    memset(summary->compute_ns, 0, sizeof(summary->compute_ns));
+}
+
+static void set_warm_up_aside(struct loop_summary *summary)
+{
+    summary->warm_up = allocate(PARTS, sizeof(*summary->warm_up));
+    for (size_t part = 0; part < PARTS; part++) {
+        summary->warm_up[part] = summary->blames[part];
+        summary->blames[part] = (struct blame){0};
+        blame_finish(&summary->warm_up[part]);
+    }
+}
+
+void loop_summary_move_activity(struct loop_summary *summary, enum activity activity,
+                                enum part part, uint64_t time_ns)
+{
+    time_ns =
+        min_u64(time_ns, min_u64(summary->compute_ns[activity], summary->activities_ns[activity]));
+    summary->compute_ns[activity] -= time_ns;
+    if (part != PART_EVALUATION)
+        return;
+    summary->activities_ns[activity] -= time_ns;
+    summary->activities_ns[ACTIVITY_EVALUATION] += time_ns;
 }
 
 static bool is_among(struct step_numbers numbers, const struct step *step)
@@ -77,15 +113,19 @@ void loop_summary_add(struct loop_summary *summary, struct step_numbers wanted,
         !summary->steps.count ||
         (summary->has_rising_numbers && step->number > vector_last(&summary->steps)->number);
     vector_push(&summary->steps, *step);
+    summary->found_period = loop_summary_period(summary);
     if (!is_among(wanted, step))
         return;
     summary->has_warm_up |= summary->steps.count == 1;
     if (begins_verdict || (summary->wanted_steps == 1 && summary->has_warm_up)) {
+        if (summary->wanted_steps == 1 && summary->has_warm_up)
+            set_warm_up_aside(summary);
         summary->uncounted_steps = summary->wanted_steps;
         forget_causes(summary);
     }
     summary->wanted_steps++;
     add_segments(summary, detail);
+    step_groups_add(&summary->groups, summary->loop->thread, step, detail);
     summary->length_ns += period_length(step->period);
     summary->devices |= step->gpu.devices;
     vector_for_each (input, &detail->inputs.periods)
@@ -122,13 +162,14 @@ static void add_to_totals(struct loop_totals *totals, const struct step *step)
 
     totals->steps++;
     totals->length_ns += length_ns;
-    totals->input_ns += step->input_ns;
-    totals->input_length_ns += step->has_input ? length_ns : 0;
+    totals->whole_ns += step_whole_ns(step);
+    totals->input_ns += step_input_ns(step);
+    totals->input_length_ns += step->has_input ? step_whole_ns(step) : 0;
     totals->gpu_wait_ns += step->gpu_wait_ns;
     if (step->has_gpu)
         add_to_gpu_totals(totals, &step->gpu, length_ns);
     for (size_t part = 0; part < PARTS; part++)
-        totals->parts_ns[part] += step->parts_ns[part];
+        totals->parts_ns[part] += step_part_ns(step, part);
     for (size_t state = 0; state < THREAD_STATES; state++) {
         totals->input_state_ns[state] += step->input_state_ns[state];
         totals->work_state_ns[state] += step->work_state_ns[state];
@@ -157,18 +198,16 @@ void loop_summary_finish(struct loop_summary *summary, struct step_numbers wante
         lengths_ns[totals->steps] = period_length(step->period);
         add_to_totals(totals, step);
     }
-    qsort(lengths_ns, totals->steps, sizeof(*lengths_ns), compare_u64);
-    if (totals->steps)
-        totals->median_ns =
-            (lengths_ns[(totals->steps - 1) / 2] + lengths_ns[totals->steps / 2]) / 2;
+    totals->median_ns = median_u64(lengths_ns, totals->steps);
+    for (size_t i = 0; i < totals->steps; i++)
+        lengths_ns[i] = step_whole_ns(&loop_summary_first_counted(summary)[i]);
+    totals->whole_median_ns = median_u64(lengths_ns, totals->steps);
 
     hash_for_each (total, summary->wait_totals)
         vector_push(&summary->waits, (struct step_wait){total->key.syscall, total->key.resource,
                                                         total->key.is_input, total->blocked_ns});
     hash_destroy(summary->wait_totals, free);
     vector_sort(&summary->waits, compare_waits);
-    for (size_t part = 0; part < PARTS; part++)
-        blame_finish(&summary->blames[part]);
 }
 
 void loop_summary_deinit(struct loop_summary *summary)
@@ -178,6 +217,34 @@ void loop_summary_deinit(struct loop_summary *summary)
     vector_deinit(&summary->waits);
     vector_deinit(&summary->stalls);
     forget_causes(summary);
+    for (size_t part = 0; summary->warm_up && part < PARTS; part++)
+        blame_deinit(&summary->warm_up[part]);
+    free(summary->warm_up);
+    step_group_deinit(&summary->compute);
+    extra_code_deinit(&summary->slow_code);
+    extra_code_deinit(&summary->growing_code);
+}
+
+void loop_list_keep(loop_list *loops, const bool *is_kept)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < loops->count; i++) {
+        if (is_kept[i])
+            loops->items[kept++] = loops->items[i];
+        else
+            loop_summary_deinit(&loops->items[i]);
+    }
+    loops->count = kept;
+}
+
+uint64_t loop_summary_covered_ns(const struct loop_summary *summary)
+{
+    uint64_t time_ns = 0;
+
+    vector_for_each (step, &summary->steps)
+        time_ns += step_whole_ns(step);
+    return time_ns;
 }
 
 size_t loop_summary_seek(const struct loop_summary *summary, uint64_t time_ns)
@@ -192,33 +259,4 @@ size_t loop_summary_step_at(const struct loop_summary *summary, uint64_t time_ns
     return index < summary->steps.count && summary->steps.items[index].period.start_ns <= time_ns
                ? index
                : summary->steps.count;
-}
-
-/* By count and not by time, which one long warm-up step would decide. */
-static size_t steps_overlapping(const struct loop_summary *a, const struct loop_summary *b)
-{
-    size_t count = 0;
-
-    vector_for_each (step, &a->steps) {
-        size_t i = loop_summary_seek(b, step->period.start_ns);
-
-        count += i < b->steps.count && b->steps.items[i].period.start_ns < step->period.end_ns;
-    }
-    return count;
-}
-
-static bool outranks(const struct loop_summary *a, const struct loop_summary *b)
-{
-    if (a->loop->method != b->loop->method)
-        return a->loop->method < b->loop->method;
-    /* Two datasets on one thread: zipped, or one feeds the other and so is fetched more often. */
-    return a->loop->thread == b->loop->thread &&
-           (COMPARE(a->steps.count, b->steps.count) ?: COMPARE(a->loop->index, b->loop->index)) < 0;
-}
-
-bool loop_summary_is_shadowed_by(const struct loop_summary *summary,
-                                 const struct loop_summary *other)
-{
-    return summary->loop->thread->pid == other->loop->thread->pid && outranks(other, summary) &&
-           2 * steps_overlapping(summary, other) >= summary->steps.count;
 }

@@ -3,7 +3,20 @@
 #pragma once
 
 #include "analyze/findings/blame.h"
+#include "analyze/findings/step_groups.h"
 #include "base/units.h"
+
+/* The worse, the later. */
+enum verdict_word {
+    VERDICT_NONE, /* there is nothing to judge */
+    VERDICT_OK,
+    VERDICT_UNSURE,
+    VERDICT_STALLS,
+    VERDICT_SLOW,
+    VERDICT_HANG,
+    VERDICT_WORDS,
+};
+extern const char *const verdict_keys[VERDICT_WORDS]; /* as in JSON; NULL for none */
 
 /*
  * Over the steps that count. The first is warm-up, and those before `verdict_from_ns` were recorded
@@ -13,8 +26,10 @@ struct loop_totals {
     size_t steps;
     uint64_t length_ns;
     uint64_t median_ns;
-    uint64_t input_ns;
-    uint64_t input_length_ns; /* the length of those whose input was measured */
+    uint64_t whole_ns; /* with the gaps before them */
+    uint64_t whole_median_ns;
+    uint64_t input_ns;        /* the same */
+    uint64_t input_length_ns; /* the whole of those whose input was measured */
     uint64_t input_state_ns[THREAD_STATES];
     uint64_t work_state_ns[THREAD_STATES];
     uint64_t gpu_length_ns; /* the length of those with GPU data */
@@ -22,7 +37,7 @@ struct loop_totals {
     size_t gpu_steps;
     struct step_gpu gpu; /* only its counts and durations */
     uint64_t gpu_wait_ns;
-    uint64_t parts_ns[PARTS];
+    uint64_t parts_ns[PARTS]; /* these add up to whole_ns */
 };
 
 struct loop_summary {
@@ -42,7 +57,43 @@ struct loop_summary {
     struct blame blames[PARTS];    /* of the steps that count */
     VECTOR(struct segment) stalls; /* for the timeline: like ones that adjoin are one */
     uint64_t longest_in_stall_ns;  /* of the segments in the last; the stall has that one's names */
+    struct period found_period;    /* of all its steps, wanted or not */
+    struct blame *warm_up;         /* of the first step, by part; NULL if that counts */
+
+    uint64_t activities_ns[ACTIVITIES]; /* these add up to whole_ns too */
+    uint64_t compute_ns[ACTIVITIES];    /* and these to the part `compute` */
+    struct step_groups groups;          /* until it is finished */
+    struct step_group compute;          /* from then on */
+
+    /* From comparing its steps. */
+    struct extra_code slow_code;
+    enum part slow_part; /* what that is counted as; PART_COMPUTE if there is none */
+    uint64_t slow_code_ns;
+    struct extra_code growing_code;
+    uint64_t grows_from_ns, grows_to_ns;
+
+    enum verdict_word verdict;
+    uint64_t lost_ns; /* to all its causes together */
 };
+
+typedef VECTOR(struct loop_summary) loop_list;
+
+/* Frees the others. */
+void loop_list_keep(loop_list *loops, const bool *is_kept);
+
+/* It must have a step. */
+static inline struct period loop_summary_period(const struct loop_summary *summary)
+{
+    return (struct period){summary->steps.items[0].period.start_ns,
+                           vector_last(&summary->steps)->period.end_ns};
+}
+
+/* The time that its steps and their gaps take, with those that do not count. */
+uint64_t loop_summary_covered_ns(const struct loop_summary *summary);
+
+/* Some compute turns out to be another part. */
+void loop_summary_move_activity(struct loop_summary *summary, enum activity activity,
+                                enum part part, uint64_t time_ns);
 
 static inline const struct step *loop_summary_first_counted(const struct loop_summary *summary)
 {
@@ -53,13 +104,9 @@ static inline const struct step *loop_summary_first_counted(const struct loop_su
 void loop_summary_add(struct loop_summary *summary, struct step_numbers wanted,
                       const struct step *step, const struct step_detail *detail);
 
-/* Works out `totals`, `waits` and `blames`. It may be left with no steps. */
+/* Works out `totals` and `waits`. It may be left with no steps. explain_uneven_steps comes next. */
 void loop_summary_finish(struct loop_summary *summary, struct step_numbers wanted);
 void loop_summary_deinit(struct loop_summary *summary);
-
-/* Whether `summary` only repeats, less well, the steps of `other`. */
-bool loop_summary_is_shadowed_by(const struct loop_summary *summary,
-                                 const struct loop_summary *other);
 
 /* The index of the first step that ends after this time. */
 size_t loop_summary_seek(const struct loop_summary *summary, uint64_t time_ns);

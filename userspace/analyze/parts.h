@@ -22,11 +22,20 @@ enum part {
     PART_CHECKPOINT,
     PART_GC,
     PART_PAGE_FAULTS,
+    PART_COMPILE,
+    PART_EVALUATION,
+    PART_LOGGING,
+    PART_DEBUG,
+    PART_CALL_OVERHEAD,
+    PART_BETWEEN_STEPS,
     PART_LAUNCH_BOUND,
     PART_GPU_SYNC,
     PART_GPU_COPY,
     PART_COLLECTIVE, /* in an exchange between ranks, with no compute to hide it */
-    PART_STRAGGLER,  /* the part of that which went to waiting for a late rank */
+    /* No single moment shows these. Comparing steps splits them off compute or collective. */
+    PART_GROWTH,
+    PART_SLOW_STEPS,
+    PART_STRAGGLER,
     PARTS,
 };
 
@@ -34,8 +43,7 @@ struct part_words {
     const char *key; /* in JSON */
     const char *label;
     const char *verdict; /* after "73% of step time"; NULL for a part that is no cause */
-    /* The share of step time from which it is a finding. Healthy jobs have some of the higher. */
-    unsigned percent;
+    bool is_deliberate;  /* the job chose to spend this time, so a long bout of it is no stall */
 };
 extern const struct part_words part_words[PARTS];
 
@@ -43,3 +51,11 @@ static inline bool is_cause(enum part part)
 {
     return part_words[part].verdict;
 }
+
+/* A loop is slow once all its causes together take this share: curing them would gain 1.25x. */
+#define SLOW_PERCENT 20
+/* A cause is listed from this share. */
+#define LISTED_PERCENT 2
+/* Less than a tenth of something is too little to name, to doubt a verdict for, or to call a hit.
+ */
+#define MINOR_DIVISOR 10

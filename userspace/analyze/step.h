@@ -2,13 +2,14 @@
 /* Steps and the loops that they belong to: what the analysis yields. */
 #pragma once
 
-#include "analyze/parts.h"
-#include "analyze/window/stacks.h"
+#include "analyze/segment.h"
 #include "model/observer.h"
 #include "model/period_set.h"
 
 /* How a loop's steps were found, the most trusted first. */
 enum step_method {
+    METHOD_NATIVE_FUNCTION,
+    METHOD_PYTHON_FUNCTION,
     METHOD_API,
     METHOD_NVTX,
     METHOD_TORCH_FETCH,
@@ -29,6 +30,7 @@ struct method_words {
     const char *source; /* in JSON */
     const char *label;
     const char *description;
+    bool means_training; /* unless the loop is known to be evaluation */
 };
 extern const struct method_words method_words[STEP_METHODS];
 
@@ -37,12 +39,27 @@ static inline bool is_inferred(enum step_method method)
     return method >= METHOD_JITTED_LOOP;
 }
 
+static inline bool is_of_tf_data(enum step_method method)
+{
+    return method == METHOD_TF_MAIN_THREAD || method == METHOD_TF_OTHER_THREAD;
+}
+
+/* The user said where the steps are. */
+static inline bool is_chosen_by_user(enum step_method method)
+{
+    return method <= METHOD_NVTX;
+}
+
 /* A sequence of steps. */
 struct loop {
     size_t index; /* in order of appearance */
     const struct thread *thread;
     enum step_method method; /* may improve as the loop goes on */
     bool is_evaluation;
+    bool is_weak;    /* its marks may each be a call of their own, and not steps of one loop */
+    bool runs_model; /* it has been seen in a forward or backward pass, or in compiled code */
+    bool is_of_step_function; /* inferred, but from that function's own frame */
+    bool is_undersampled;     /* its steps were found from too few stacks to be sure of each */
 };
 
 /* The work that a step launched, and what its process's GPUs did meanwhile. */
@@ -71,6 +88,13 @@ struct step_memory {
     uint64_t workers_bytes; /* their sum, so a page counts once for each that has it */
 };
 
+/* The time from the end of the loop's last step to the start of this one. */
+struct step_gap {
+    uint64_t length_ns; /* less any that another loop's steps took */
+    uint64_t input_ns;
+    uint64_t parts_ns[PARTS];
+};
+
 struct step {
     int64_t number;
     struct period period;
@@ -86,7 +110,29 @@ struct step {
     struct step_gpu gpu;
     uint64_t gpu_wait_ns;     /* the step thread's, in CUDA's synchronisation calls */
     uint64_t parts_ns[PARTS]; /* these always add up to its length */
+    struct step_gap gap;
 };
+
+/* These take in the gap before the step, so that a loop's steps tile it. */
+static inline uint64_t step_whole_ns(const struct step *step)
+{
+    return step->gap.length_ns + period_length(step->period);
+}
+
+static inline struct period step_whole_period(const struct step *step)
+{
+    return (struct period){step->period.start_ns - step->gap.length_ns, step->period.end_ns};
+}
+
+static inline uint64_t step_part_ns(const struct step *step, enum part part)
+{
+    return step->gap.parts_ns[part] + step->parts_ns[part];
+}
+
+static inline uint64_t step_input_ns(const struct step *step)
+{
+    return step->gap.input_ns + step->input_ns;
+}
 
 /* Time that the step thread was blocked. The strings last as long as the analysis. */
 struct step_wait {
@@ -96,33 +142,14 @@ struct step_wait {
     uint64_t blocked_ns;
 };
 
-/*
- * Some of a step's time, laid at someone's door. Any pointer may be NULL, and all last as long as
- * the analysis. Where the step thread waited for another, the period is a share of that wait.
- */
-struct segment {
-    enum part part;
-    struct period period;
-    uint64_t lost_ns; /* the period, less what GPU work hid */
-    bool is_input;
-    bool is_running; /* its thread was on a CPU, or was sharing one with its colleagues */
-    const struct thread *thread;
-    const struct stack *python;
-    const struct stack *native;
-    uint64_t seen_ns;     /* when they were taken, which may be outside the period */
-    const char *resource; /* a file, a peer, a lock, a cgroup, a rival's name or a CUDA call */
-    uint32_t number;      /* a quota in thousandths of a CPU, a rival's pid, or gc's generations */
-    const struct thread *holder; /* of the lock */
-    const struct stack *holder_python;
-    const struct stack *awaited_in; /* for a thread with no Python: the nearest that waits for it */
-};
-
 /* What comes with a step but is too big to be part of it. */
 struct step_detail {
     struct period_set inputs;
     VECTOR(struct step_wait) waits;
-    VECTOR(struct segment) segments; /* in order */
-    size_t gap_segments;             /* so many of them lie between the last step and this one */
+    segment_list segments; /* in order */
+    size_t gap_segments;   /* so many of them lie in the gap before the step */
+    size_t jitted_calls;   /* of JAX's compiled functions */
+    segment_list scratch;
 };
 
 /* Everything is lent for the call, but the loop lasts as long as the analysis. */

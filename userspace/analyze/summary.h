@@ -4,42 +4,40 @@
 
 #include "analyze/analysis.h"
 #include "analyze/capacity.h"
+#include "analyze/findings/verdict.h"
 #include "analyze/hangs/hangs.h"
+#include "analyze/phases.h"
 #include "analyze/ranks/ranks.h"
 #include "capture/reader.h"
 
-#define ACTIVITY_BUCKETS 65536
+#define DENSITY_BUCKETS 65536
 
 /* How many timeline events fall in each slice of the recording, roughly. */
-struct activity {
+struct event_density {
     struct period period;
     uint64_t bucket_ns;
-    uint64_t *events_before; /* ACTIVITY_BUCKETS + 1 running totals */
+    uint64_t *events_before; /* DENSITY_BUCKETS + 1 running totals */
     size_t begun;            /* buckets, so far in the reading */
-};
-
-/* Running totals of CPU time, at a tick. */
-struct load {
-    uint64_t time_ns;
-    uint64_t host_idle_ns;
-    uint64_t job_running_ns;
 };
 
 struct summary {
     struct analysis *analysis;
     const struct model *model;
-    VECTOR(struct loop_summary) loops; /* by rank, then the most time, but evaluation last */
-    VECTOR(struct finding) findings;
-    VECTOR(struct hang) hangs;
+    loop_list loops;       /* by rank, then the most time, but evaluation last */
+    finding_list findings; /* the most time lost first */
+    finding_list minor;    /* the listed causes that are not findings */
+    hang_list hangs;
+    phase_list phases;
     bool picks_steps;
     struct step_numbers wanted;
     bool has_found_steps;
     struct step_numbers found; /* of the main loop, before any were left out */
     struct period period;      /* of the steps that were picked, or else the recording */
-    VECTOR(struct load) loads;
-    struct activity activity;
+    cpu_load_list loads;
+    struct event_density density;
     struct capacity capacity;
     char *no_gpu_reason; /* NULL if GPU work was recorded */
+    bool uses_gpu;       /* whether it was recorded or not */
     VECTOR(char *) warnings;
     const struct rank_set *ranks; /* own_ranks, unless it is one of many captures */
     size_t capture;               /* its number there */
@@ -68,6 +66,10 @@ static inline const struct rank_loop *summary_joined_loop(const struct summary *
 /* The probes' time in the job's own threads: their events times the benchmark's cost for each. */
 uint64_t summary_probe_cost_ns(const struct summary *summary);
 
-/* How many more CPUs the thread could have used while the loop ran. False if that is not known. */
-bool summary_spare_cpus(const struct summary *summary, const struct loop_summary *loop,
-                        const struct thread *thread, double *cpus);
+/* The worst of its hangs', its jobs' and its loops'. */
+enum verdict_word summary_verdict(const struct summary *summary);
+
+static inline struct judged_run summary_judged_run(const struct summary *summary)
+{
+    return (struct judged_run){summary->model, &summary->loads, &summary->loops};
+}

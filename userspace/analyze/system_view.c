@@ -5,7 +5,7 @@
 
 #define SLOW_CALL_NS (100 * MICROSECOND) /* shorter ones have records only now and then */
 #define MAX_SLOW_WORK 65536
-#define INTERVALS_SEARCHED 4
+#define WAITS_SEARCHED 4
 
 static void process_destroy(struct process_use *process)
 {
@@ -135,7 +135,7 @@ void system_view_add_syscall(struct system_view *view, struct history *history,
     const struct thread_history *past = history_of(history, thread);
     uint64_t start_ns = excess(record->time_ns, call->duration_ns), delayed_ns = 0;
 
-    for (size_t i = past->intervals.count, left = INTERVALS_SEARCHED;
+    for (size_t i = past->intervals.count, left = WAITS_SEARCHED;
          i-- && left-- && past->intervals.items[i].period.end_ns > start_ns;) {
         const struct past_interval *inside = &past->intervals.items[i];
 

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "base/units.h"
 
-#define IDLE_CLIENT_FRACTION 4
+#define IDLE_CLIENT_DIVISOR 4
 
 static PRINTF_LIKE(2, 3) void warn(struct summary *summary, const char *format, ...)
 {
@@ -44,6 +44,13 @@ static void warn_of_recording(struct summary *summary, const struct recording *r
     if (loss_of(recording, "ring_full"))
         warn(summary, "The collector fell behind, so the timeline has holes; sums per thread are "
                       "still exact. A lower --level makes fewer events.");
+    if (loss_of(recording, LOSS_ANALYSIS_STACKS) || loss_of(recording, LOSS_ANALYSIS_NAMES))
+        warn(summary,
+             "The job has too many different stacks or files, so later ones have no line or name. "
+             "Record a shorter time, with -d or --steps.");
+    if (loss_of(recording, LOSS_ANALYSIS_GPU))
+        warn(summary, "Some steps launch too much GPU work to hold, and have no GPU figures. Mark "
+                      "shorter steps.");
     vector_for_each (notice, &recording->notices.strings)
         warn(summary, "%s", *notice);
 }
@@ -99,9 +106,14 @@ static void warn_of_gpu(struct summary *summary, const struct gpu *gpu)
     /* A process's own reason says more than the one for the whole job. */
     vector_for_each (process, &gpu->processes) {
         was_traced |= process->was_traced;
+        summary->uses_gpu |= process->pid != 0;
         if (process->state == GPU_UNAVAILABLE && (!untraced || !untraced->pid))
             untraced = process;
     }
+    summary->uses_gpu |= was_traced;
+    vector_for_each (thread, &summary->model->threads.all)
+        summary->uses_gpu |=
+            history_of(analysis_history(summary->analysis), *thread)->gpu_wait_ns > 0;
     if (!was_traced) {
         summary->no_gpu_reason = copy_string(untraced ? untraced->detail ?: "CUPTI did not start"
                                                       : "the job never initialised CUDA");
@@ -133,6 +145,8 @@ static void warn_of_no_steps(struct summary *summary, const struct recording *re
         warn(summary, "No training loop was found among these processes.");
     else if (summary->hangs.count)
         warn(summary, "No steps were found: none finished while we recorded.");
+    else if (recording->settings.step_function)
+        return; /* warn_of_step_function has said why */
     else if (recording->settings.step_range)
         warn(summary, "No steps were found: the job finished no NVTX range named \"%s\".",
              recording->settings.step_range);
@@ -144,12 +158,34 @@ static void warn_of_no_steps(struct summary *summary, const struct recording *re
              "No steps were found: without the probes, only NVTX ranges named \"step\" and "
              "the calls of stallplane.h mark them.");
     else
-        warn(summary,
-             "No steps were found: the job finished no PyTorch backward pass, tf.data loop, NVTX "
-             "range named \"step\" or step of stallplane.h, and %s.",
+        warn(summary, "No steps were found: nothing marks any, and %s.",
              recording->settings.level == LEVEL_LIGHT
                  ? "inferring them takes --level normal"
-                 : "no loop in its stacks or reads was clear enough to infer them from");
+                 : "no loop was clear enough. If a function is the step, name it with "
+                   "--step-function");
+}
+
+static void warn_of_step_function(struct summary *summary, const struct recording *recording)
+{
+    const char *name = recording->settings.step_function;
+    bool was_called = false;
+
+    vector_for_each (loop, &summary->loops) {
+        was_called |=
+            loop->loop->method <= METHOD_PYTHON_FUNCTION || loop->loop->is_of_step_function;
+        if (loop->loop->is_undersampled)
+            warn(summary,
+                 "%s is called about as often as it is sampled, so some steps hold several "
+                 "calls. Mark them with stallplane.Trace to count each.",
+                 name);
+    }
+    if (!was_called)
+        warn(summary,
+             "No call of \"%s\" was seen%s. Name a Python function as train_step or "
+             "Engine.step, or a native symbol. It takes the probes, at --level normal.",
+             name,
+             summary->loops.count ? ", so these steps were found without it"
+                                  : ", so no steps were found");
 }
 
 /* `docker run`, `sbatch --wait` and `ray job submit` only ask a daemon to start the job. */
@@ -157,12 +193,12 @@ static void warn_of_client(struct summary *summary, const struct recording *reco
 {
     const struct thread_table *threads = &summary->model->threads;
     struct wait_sum longest = {.blocked_ns =
-                                   period_length(recording->period) / IDLE_CLIENT_FRACTION};
+                                   period_length(recording->period) / IDLE_CLIENT_DIVISOR};
     struct wait_sum waits[THREAD_WAITS];
 
     if (recording->settings.scope != SCOPE_COMMAND || recording->settings.no_probes_reason ||
         !threads->all.count || summary->hangs.count || !summary->no_gpu_reason ||
-        threads->running_ns > period_length(recording->period) / IDLE_CLIENT_FRACTION)
+        threads->running_ns > period_length(recording->period) / IDLE_CLIENT_DIVISOR)
         return;
     vector_for_each (thread, &threads->all) {
         size_t count =
@@ -199,12 +235,27 @@ void warnings_gather(struct summary *summary)
 
     warn_of_recording(summary, recording);
     warn_of_gpu(summary, &summary->model->gpu);
+    if (recording->settings.step_function && !missed)
+        warn_of_step_function(summary, recording);
     if (missed) {
         warn(summary, "No steps are shown: %s.", missed);
     } else if (!summary->loops.count) {
         warn_of_no_steps(summary, recording);
         warn_of_client(summary, recording);
     }
+}
+
+bool losses_matter(const struct summary *summary)
+{
+    const struct recording *recording = &summary->model->recording;
+    uint64_t repaired = loss_of(recording, "missed_switches") +
+                        loss_of(recording, "missed_wakeups") +
+                        loss_of(recording, "skipped_probe_runs");
+    uint64_t switches = 0;
+
+    vector_for_each (thread, &summary->model->threads.all)
+        switches += (*thread)->switches;
+    return recording_total_loss(recording) > repaired || repaired > max_u64(switches / 100, 100);
 }
 
 char *describe_losses(const struct recording *recording)

@@ -7,6 +7,9 @@
 /* Fills in the summary's warnings and no_gpu_reason. */
 void warnings_gather(struct summary *summary);
 
+/* Not so if the kernel only hid a few switches or wake-ups, whose times are rebuilt. */
+bool losses_matter(const struct summary *summary);
+
 /* "12 events lost (ring_full 10, missed_switches 2).", or that none were. */
 char *describe_losses(const struct recording *recording);
 

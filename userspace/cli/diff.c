@@ -124,7 +124,7 @@ int diff_command(int argc, char **argv)
     error = error ?: comparison_make(&comparison);
     error = error ?: write_file("-", produce_diff, &(struct diff_job){&options, &comparison});
     /* A gate that cannot judge must not pass. */
-    if (!error && options.has_limit && comparison.verdict == VERDICT_UNSURE)
+    if (!error && options.has_limit && comparison.verdict == CHANGE_UNSURE)
         error = error_new("--fail-over needs two steps after the first in each run (record more)");
     if (complain(error))
         return EXIT_FAILURE;

@@ -83,7 +83,7 @@ static void enter_stretch(struct ledger *ledger, const struct stretch *stretch)
         }
     }
     /* Every job spends a little on getting batches, and that is no stall. */
-    if (stretch->is_slow || 100 * input_share(stretch) >= part_words[PART_INPUT].percent)
+    if (stretch->is_slow || 100 * input_share(stretch) >= SLOW_PERCENT)
         enter(ledger, PART_INPUT, stretch->input_ns, unsettled);
     enter(ledger, PART_UNKNOWN, stretch->extra_work_ns, unsettled);
 }

@@ -12,10 +12,10 @@
 static void add_step(struct pattern *pattern, const struct summary *summary,
                      const struct loop_summary *loop, const struct step *step)
 {
-    stretch_add_step(&pattern->steps, step->period, step->input_ns);
+    stretch_add_step(&pattern->steps, step_whole_period(step), step_input_ns(step));
     vector_for_each (finding, &summary->findings)
         if (finding->loop == loop && !(finding->is_rare && !finding_hits(finding, step)))
-            pattern->lost_ns[finding->cause] += step->parts_ns[finding->cause];
+            pattern->lost_ns[finding->cause] += step_part_ns(step, finding->cause);
 }
 
 static void add_loop(struct verdict *verdict, const struct summary *summary,

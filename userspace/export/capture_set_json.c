@@ -20,6 +20,7 @@ struct merged {
     FILE *threads;
     json_t *captures;
     json_t *devices;
+    enum verdict_word verdict; /* the worst */
     VECTOR(json_t *) findings;
 };
 
@@ -54,6 +55,7 @@ static void merge(struct merged *merged, const char *path, const struct summary 
     json_t *findings = describe_findings(summary), *gpu = describe_gpu(summary), *item;
     size_t i;
 
+    merged->verdict = max_u64(merged->verdict, summary_verdict(summary));
     json_array_foreach(findings, i, item)
         vector_push(&merged->findings, json_incref(on_host(item, summary)));
     json_decref(findings);
@@ -63,9 +65,9 @@ static void merge(struct merged *merged, const char *path, const struct summary 
     json_array_append_new(
         merged->captures,
         OBJECT({"path", text(path)}, {"complete", json_boolean(recording_is_complete(recording))},
-               {"recording", describe_recording(recording)}, {"system", describe_system(summary)},
-               {"gpu", gpu}, {"lost", describe_lost(recording)},
-               {"overhead", describe_overhead(summary)}));
+               {"recording", describe_recording(recording)}, {"phases", describe_phases(summary)},
+               {"system", describe_system(summary)}, {"gpu", gpu},
+               {"lost", describe_lost(recording)}, {"overhead", describe_overhead(summary)}));
     vector_for_each (loop, &summary->loops) {
         const struct rank_loop *joined = summary_joined_loop(summary, loop->loop);
         off_t start = ftello(merged->loops);
@@ -98,7 +100,8 @@ static double cpu_share_of(const json_t *overhead)
     return json_is_object(overhead) ? json_real_value(json_object_get(overhead, "cpu_share")) : -1;
 }
 
-/* Times cannot be merged, so `recording` is the first capture's. `overhead` is the highest. */
+/* Times cannot be merged, so `recording` and `phases` are the first capture's. `overhead` is the
+ * highest. */
 static json_t *describe_whole(const struct capture_set *set, struct merged *merged,
                               const char *viewer_command)
 {
@@ -118,7 +121,9 @@ static json_t *describe_whole(const struct capture_set *set, struct merged *merg
     return OBJECT({"format", json_integer(REPORT_FORMAT)},
                   {"complete", json_boolean(set->is_complete)},
                   {"recording", json_incref(json_object_get(first, "recording"))},
-                  {"findings", findings}, {"system", json_null()},
+                  {"verdict", text(verdict_keys[merged->verdict])},
+                  {"phases", json_incref(json_object_get(first, "phases"))}, {"findings", findings},
+                  {"system", json_null()},
                   {"gpu", OBJECT({"recorded", json_boolean(set->has_gpu)},
                                  {"reason", text(set->has_gpu ? NULL : set->no_gpu_reason)},
                                  {"devices", json_incref(merged->devices)})},

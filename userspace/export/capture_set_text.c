@@ -63,6 +63,10 @@ static struct error *print_loops(FILE *out, const struct capture_set *set)
     VECTOR(const struct rank_loop *) loops = {0};
     struct error *error = NULL;
 
+    bool has_hung = false;
+
+    vector_for_each (capture, &set->captures)
+        has_hung |= capture->hang_cause != NULL;
     vector_for_each (job, &set->ranks.jobs)
         vector_push(&loops, rank_to_show(*job));
     /* Each rank has its own loop of evaluation, which is worth the room only if it is slow. */
@@ -75,10 +79,10 @@ static struct error *print_loops(FILE *out, const struct capture_set *set)
 
         fputs(i ? "\n" : "", out);
         if (is_among_ranks(loops.items[i]))
-            print_job(out, loops.items[i]->job);
+            print_job(out, loops.items[i]->job, has_hung);
         error = capture_set_summarise(set, loops.items[i]->capture, &summary);
         if (!error)
-            print_rank(out, loops.items[i], &summary);
+            print_rank(out, loops.items[i], &summary, i ? DETAIL_LITTLE : DETAIL_LESS);
     }
     if (loops.count > MAX_SHOWN)
         print_line(out, "and %zu more loops or jobs; --json lists them all.",
@@ -97,14 +101,15 @@ struct error *capture_set_write_text(const struct capture_set *set, const char *
 
     if (error)
         return error;
-    if (!set->has_gpu)
+    if (set->uses_gpu && !set->has_gpu)
         print_sentence(out, "No GPU data: %s.", set->no_gpu_reason);
     for (size_t i = 0; i < set->warnings.count && i < MAX_WARNINGS; i++)
         print_sentence(out, "Warning: %s", set->warnings.items[i]);
     if (set->warnings.count > MAX_WARNINGS)
         print_line(out, "and %zu more warnings; --json lists them all.",
                    set->warnings.count - MAX_WARNINGS);
-    print_wrapped(out, "", "%s", losses);
+    if (set->losses_matter)
+        print_wrapped(out, "", "%s", losses);
     print_viewer(out, viewer_command);
     return NULL;
 }

@@ -90,7 +90,7 @@ static json_t *gate_json(const struct comparison *comparison, const double *limi
     if (!limit_percent)
         return json_null();
     return OBJECT({"percent", json_real(*limit_percent)},
-                  {"exceeded", comparison->verdict == VERDICT_UNSURE
+                  {"exceeded", comparison->verdict == CHANGE_UNSURE
                                    ? json_null()
                                    : json_boolean(comparison_exceeds(comparison, *limit_percent))});
 }
@@ -98,8 +98,8 @@ static json_t *gate_json(const struct comparison *comparison, const double *limi
 void diff_write_json(const struct comparison *comparison, const double *limit_percent, FILE *out)
 {
     static const char *const verdicts[] = {
-        [VERDICT_SAME] = "same",     [VERDICT_FASTER] = "faster", [VERDICT_SLOWER] = "slower",
-        [VERDICT_UNSURE] = "unsure", [VERDICT_HANG] = "hang",
+        [CHANGE_SAME] = "same",     [CHANGE_FASTER] = "faster", [CHANGE_SLOWER] = "slower",
+        [CHANGE_UNSURE] = "unsure", [CHANGE_HANG] = "hang",
     };
     json_t *warnings = json_array();
 

@@ -75,14 +75,14 @@ static void print_cause(FILE *out, const struct comparison *comparison)
 static void print_verdict(FILE *out, const struct comparison *comparison)
 {
     static const char *const leads[] = {
-        [VERDICT_SAME] = "SAME: ", [VERDICT_FASTER] = "FASTER: ", [VERDICT_SLOWER] = "SLOWER: "};
+        [CHANGE_SAME] = "SAME: ", [CHANGE_FASTER] = "FASTER: ", [CHANGE_SLOWER] = "SLOWER: "};
     struct estimate growth = comparison->growth;
     struct short_text before = format_time(comparison->step.ns[BEFORE].value);
     struct short_text after = format_time(comparison->step.ns[AFTER].value);
 
-    if (comparison->verdict == VERDICT_HANG) {
+    if (comparison->verdict == CHANGE_HANG) {
         print_wrapped(out, "HANG: ", "in AFTER, %s.", comparison->runs[AFTER].hang);
-    } else if (comparison->verdict == VERDICT_UNSURE) {
+    } else if (comparison->verdict == CHANGE_UNSURE) {
         print_wrapped(out,
                       "UNSURE: ", "a step went from %s to %s, but one step cannot show the noise.",
                       before.text, after.text);
@@ -91,12 +91,12 @@ static void print_verdict(FILE *out, const struct comparison *comparison)
                       "a step went from %s to %s: %s%% (%s%% to %s%%)%s.", before.text, after.text,
                       format_percent(growth.value).text, format_percent(growth.low).text,
                       format_percent(growth.high).text,
-                      comparison->verdict == VERDICT_SAME ? ", within the noise" : "");
+                      comparison->verdict == CHANGE_SAME ? ", within the noise" : "");
         print_cause(out, comparison);
-        if (comparison->verdict != VERDICT_SAME && !estimate_sign(growth))
+        if (comparison->verdict != CHANGE_SAME && !estimate_sign(growth))
             print_line(out,
                        "The interval is wide, but a change of that size is not taken for noise.");
-        if (comparison->verdict != VERDICT_SAME && fabs(growth.value) < DOUBTFUL_GROWTH)
+        if (comparison->verdict != CHANGE_SAME && fabs(growth.value) < DOUBTFUL_GROWTH)
             print_line(out,
                        "Two runs of one program may differ by as much: repeat them to be sure.");
     }
@@ -104,7 +104,7 @@ static void print_verdict(FILE *out, const struct comparison *comparison)
 
 static void print_gate(FILE *out, const struct comparison *comparison, double percent)
 {
-    if (comparison->verdict == VERDICT_HANG)
+    if (comparison->verdict == CHANGE_HANG)
         print_line(out, "FAIL: a hang is over any limit.");
     else if (comparison_exceeds(comparison, percent))
         print_line(out, "FAIL: that is over the limit of %g%%, and beyond the noise.", percent);

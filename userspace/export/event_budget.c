@@ -2,31 +2,30 @@
 #include "export/event_budget.h"
 
 struct chooser {
-    const struct activity *activity;
+    const struct event_density *density;
     struct period_set *detailed;
     uint64_t left;
 };
 
 /* Interpolated within a bucket. */
-static uint64_t events_before(const struct activity *activity, uint64_t time_ns)
+static uint64_t events_before(const struct event_density *density, uint64_t time_ns)
 {
-    uint64_t offset_ns =
-        excess(min_u64(time_ns, activity->period.end_ns), activity->period.start_ns);
-    const uint64_t *bucket = &activity->events_before[offset_ns / activity->bucket_ns];
-    double fraction = (double)(offset_ns % activity->bucket_ns) / (double)activity->bucket_ns;
+    uint64_t offset_ns = excess(min_u64(time_ns, density->period.end_ns), density->period.start_ns);
+    const uint64_t *bucket = &density->events_before[offset_ns / density->bucket_ns];
+    double fraction = (double)(offset_ns % density->bucket_ns) / (double)density->bucket_ns;
 
     return bucket[0] + (uint64_t)(fraction * (double)(bucket[1] - bucket[0]));
 }
 
 /* The latest time before which there are at most this many events. */
-static uint64_t time_of_event(const struct activity *activity, uint64_t events)
+static uint64_t time_of_event(const struct event_density *density, uint64_t events)
 {
-    uint64_t low_ns = activity->period.start_ns, high_ns = activity->period.end_ns;
+    uint64_t low_ns = density->period.start_ns, high_ns = density->period.end_ns;
 
     while (low_ns < high_ns) {
         uint64_t middle_ns = high_ns - (high_ns - low_ns) / 2;
 
-        if (events_before(activity, middle_ns) <= events)
+        if (events_before(density, middle_ns) <= events)
             low_ns = middle_ns;
         else
             high_ns = middle_ns - 1;
@@ -34,15 +33,15 @@ static uint64_t time_of_event(const struct activity *activity, uint64_t events)
     return low_ns;
 }
 
-static uint64_t events_in(const struct activity *activity, struct period period)
+static uint64_t events_in(const struct event_density *density, struct period period)
 {
-    return events_before(activity, period.end_ns) - events_before(activity, period.start_ns);
+    return events_before(density, period.end_ns) - events_before(density, period.start_ns);
 }
 
 /* Adds the period if at least `reserve` events are left afterwards. */
 static bool try_to_add(struct chooser *chooser, struct period period, uint64_t reserve)
 {
-    uint64_t events = events_in(chooser->activity, period);
+    uint64_t events = events_in(chooser->density, period);
 
     if (period_set_overlap(chooser->detailed, period))
         return true;
@@ -92,10 +91,10 @@ static void choose_hangs(struct chooser *chooser, const struct summary *summary)
     vector_for_each (hang, &summary->hangs) {
         struct period period = {excess(hang->period.start_ns, lead_ns), hang->period.end_ns};
         struct period onset = {period.start_ns, hang->period.start_ns + lead_ns};
-        uint64_t events = events_in(chooser->activity, period);
+        uint64_t events = events_in(chooser->density, period);
 
         if (events + reserve > chooser->left)
-            events = events_in(chooser->activity, period = onset);
+            events = events_in(chooser->density, period = onset);
         if (events + reserve > chooser->left)
             continue;
         chooser->left -= events;
@@ -106,12 +105,12 @@ static void choose_hangs(struct chooser *chooser, const struct summary *summary)
 void choose_detail(const struct summary *summary, uint64_t event_budget,
                    struct period_set *detailed)
 {
-    const struct activity *activity = &summary->activity;
+    const struct event_density *density = &summary->density;
     struct period wanted = summary->picks_steps ? summary->period : (struct period){0, UINT64_MAX};
-    uint64_t before = events_before(activity, wanted.start_ns);
-    uint64_t total = summary->picks_steps ? events_before(activity, wanted.end_ns) - before
-                                          : activity->events_before[ACTIVITY_BUCKETS];
-    struct chooser chooser = {activity, detailed, event_budget};
+    uint64_t before = events_before(density, wanted.start_ns);
+    uint64_t total = summary->picks_steps ? events_before(density, wanted.end_ns) - before
+                                          : density->events_before[DENSITY_BUCKETS];
+    struct chooser chooser = {density, detailed, event_budget};
 
     if (total <= event_budget) {
         period_set_add(detailed, wanted);
@@ -125,7 +124,7 @@ void choose_detail(const struct summary *summary, uint64_t event_budget,
     if (summary->loops.count)
         choose_steps(&chooser, &summary->loops.items[0]);
     if (chooser.left == event_budget && detailed->periods.count == for_hangs)
-        period_set_add(detailed, (struct period){
-                                     time_of_event(activity, before + (total - event_budget) / 2),
-                                     time_of_event(activity, before + (total + event_budget) / 2)});
+        period_set_add(
+            detailed, (struct period){time_of_event(density, before + (total - event_budget) / 2),
+                                      time_of_event(density, before + (total + event_budget) / 2)});
 }

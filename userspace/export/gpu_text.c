@@ -123,6 +123,8 @@ void print_devices(FILE *out, const struct summary *summary)
         print_overlap(out, device);
         print_gpu_memory(out, &gpu->memory, device->id);
     }
+    if (!summary->uses_gpu)
+        return;
     if (summary->no_gpu_reason) {
         print_sentence(out, "No GPU data: %s.", summary->no_gpu_reason);
         print_gpu_waits(out, summary);

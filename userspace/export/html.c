@@ -57,14 +57,14 @@ static bool leads_its_job(const struct rank_loop *loop)
 
 struct candidate {
     const struct rank_loop *loop;
-    bool debts;
+    bool is_shown;
 };
 
 static int compare_most_telling_first(const void *left, const void *right)
 {
     const struct candidate *a = left, *b = right;
 
-    return COMPARE(b->debts, a->debts) ?: COMPARE(b->loop->caused_ns, a->loop->caused_ns)
+    return COMPARE(b->is_shown, a->is_shown) ?: COMPARE(b->loop->caused_ns, a->loop->caused_ns)
                                        ?: COMPARE(a->loop->position, b->loop->position);
 }
 

@@ -4,14 +4,11 @@
 #include <stdint.h>
 #include <zlib.h>
 
+#include "base/embed.h"
 #include "base/memory.h"
 #include "base/text.h"
 
-#define SOURCE(file) ".incbin \"userspace/page/" file "\"\n"
-#define EMBED(name, sources)                                                                       \
-    __asm__(".pushsection .rodata\n.globl " #name "\n" #name ":\n" sources                         \
-            ".byte 0\n.popsection");                                                               \
-    extern __attribute__((visibility("hidden"))) const char(name)[]
+#define SOURCE(file) EMBEDDED_FILE("userspace/page/" file)
 
 EMBED(page_template, SOURCE("page.html"));
 EMBED(page_style, SOURCE("page.css"));

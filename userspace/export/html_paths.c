@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "export/html_paths.h"
+#include "analyze/findings/uneven_steps.h"
 
 struct reading {
     const struct html_capture *capture;
@@ -29,44 +30,29 @@ static void add_event(struct timeline *timeline, struct row *row, const struct s
 
 /* Joins like segments that adjoin. `open` is the one that has yet to be added. */
 static void extend_path(struct timeline *timeline, struct row *row, struct segment *open,
-                        struct segment next, enum part part, struct period period)
+                        struct segment next)
 {
-    if (!period_length(period))
-        return;
-    next.part = part;
-    next.period = period;
-    if (open->period.end_ns == period.start_ns && open->part == part &&
+    if (open->period.end_ns == next.period.start_ns && open->part == next.part &&
         open->thread == next.thread && open->python == next.python &&
         open->resource == next.resource && (next.python || open->native == next.native)) {
-        open->period.end_ns = period.end_ns;
+        open->period.end_ns = next.period.end_ns;
         return;
     }
     add_event(timeline, row, open);
     *open = next;
 }
 
-/* What the GPU hid of a segment comes first in it, and a straggler first in the collectives. */
-static void add_path(struct timeline *timeline, struct row *row, const struct step *step,
-                     const struct step_detail *detail)
+static void add_path(struct timeline *timeline, struct row *row, const struct loop_summary *loop,
+                     const struct step *step, const struct step_detail *detail)
 {
-    uint64_t straggler_ns = step->parts_ns[PART_STRAGGLER];
+    segment_list segments = {0};
     struct segment open = {0};
 
-    vector_for_each (segment, &detail->segments) {
-        struct period period = segment->period;
-        uint64_t lost_from_ns = period.end_ns - min_u64(segment->lost_ns, period_length(period));
-        uint64_t late_ns =
-            segment->part == PART_COLLECTIVE ? min_u64(straggler_ns, segment->lost_ns) : 0;
-
-        straggler_ns -= late_ns;
-        extend_path(timeline, row, &open, *segment, PART_GPU_BUSY,
-                    (struct period){period.start_ns, lost_from_ns});
-        extend_path(timeline, row, &open, *segment, PART_STRAGGLER,
-                    (struct period){lost_from_ns, lost_from_ns + late_ns});
-        extend_path(timeline, row, &open, *segment, segment->part,
-                    (struct period){lost_from_ns + late_ns, period.end_ns});
-    }
+    split_as_summarised(loop, step, detail, &segments);
+    vector_for_each (segment, &segments)
+        extend_path(timeline, row, &open, *segment);
     add_event(timeline, row, &open);
+    vector_deinit(&segments);
 }
 
 static void on_step(void *context, const struct loop *loop, const struct step *step,
@@ -79,8 +65,8 @@ static void on_step(void *context, const struct loop *loop, const struct step *s
         size_t index = loop_summary_step_at(kept, step->period.start_ns);
 
         if (kept->loop->index == loop->index && index < kept->steps.count)
-            add_path(reading->timeline, reading->plane->rows.items[i], &kept->steps.items[index],
-                     detail);
+            add_path(reading->timeline, reading->plane->rows.items[i], kept,
+                     &kept->steps.items[index], detail);
     }
 }
 

@@ -160,13 +160,10 @@ json_t *html_describe_loop(const struct html_capture *capture, const struct loop
     const struct summary *summary = capture->summary;
     AUTO_FREE char *name = name_loop(summary, loop);
     AUTO_FREE char *thread = page_thread_label(summary, loop->loop->thread);
-    uint64_t whole_ns = loop->totals.length_ns;
 
-    for (enum part part = 0; part < PARTS; part++)
-        whole_ns += loop->blames[part].between_steps_ns;
-    return OBJECT({"name", page_name(name)}, {"thread", page_name(thread)},
-                  {"position", number(summary_joined_loop(summary, loop->loop)->position)},
-                  {"counted", number(loop->totals.steps)}, {"whole_ns", number(whole_ns)},
-                  {"resources", describe_resources(loop)},
-                  {"steps", html_describe_steps(capture, loop)});
+    return OBJECT(
+        {"name", page_name(name)}, {"thread", page_name(thread)},
+        {"position", number(summary_joined_loop(summary, loop->loop)->position)},
+        {"counted", number(loop->totals.steps)}, {"whole_ns", number(loop->totals.whole_ns)},
+        {"resources", describe_resources(loop)}, {"steps", html_describe_steps(capture, loop)});
 }

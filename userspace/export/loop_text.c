@@ -1,107 +1,191 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "export/loop_text.h"
 
+#include "analyze/findings/compute.h"
 #include "analyze/findings/describe.h"
-#include "base/units.h"
+#include "base/text.h"
 #include "export/gpu_text.h"
+#include "export/phases_text.h"
 #include "export/terminal.h"
 
-#define BAR_CELLS 12
-#define DETAIL_LEAD "                             " /* as wide as a part's time and bar */
-#define MAX_ADVISED 2
-#define SHOWN_FRACTION 100
-#define UNSURE_FRACTION 10
+#define BAR_CELLS 7
+#define MAX_ADVISED 3
 
-static const struct finding *next_finding(const struct summary *summary,
-                                          const struct loop_summary *loop,
-                                          const struct finding *after)
+static const struct finding *finding_in(const finding_list *list, const struct loop_summary *loop,
+                                        enum part part)
 {
-    vector_for_each (finding, &summary->findings)
-        if (finding->loop == loop && (!after || finding > after))
+    vector_for_each (finding, list)
+        if (finding->loop == loop && finding->cause == part && !finding->is_first_batch)
             return finding;
     return NULL;
 }
 
-static uint64_t time_of_part(const struct loop_summary *loop, enum part part)
+static const struct finding *first_finding(const struct summary *summary,
+                                           const struct loop_summary *loop)
 {
-    return loop->totals.parts_ns[part] + loop->blames[part].between_steps_ns;
+    vector_for_each (finding, &summary->findings)
+        if (finding->loop == loop)
+            return finding;
+    return NULL;
+}
+
+static bool is_hung(const struct summary *summary, const struct loop_summary *loop)
+{
+    vector_for_each (hang, &summary->hangs)
+        if (hang->stuck->pid == loop->loop->thread->pid)
+            return true;
+    return false;
+}
+
+static bool is_run_told_by(const struct summary *summary, const struct loop_summary *loop)
+{
+    return loop == summary->loops.items && !summary->picks_steps &&
+           !scope_has_many_jobs(summary->model->recording.settings.scope);
+}
+
+/* " It could be 2.4x faster.", or nothing if there is no telling. */
+static char *describe_gain(const char *before, uint64_t lost_ns, uint64_t whole_ns)
+{
+    double speedup = speedup_without(lost_ns, whole_ns);
+
+    if (speedup < 1.005)
+        return copy_string("");
+    return format_string(" %s %.*fx faster.", before, speedup < 1.2 ? 2 : 1, speedup);
+}
+
+static void print_ok(FILE *out, const struct summary *summary, const struct loop_summary *loop)
+{
+    struct short_text lost = format_share(loop->lost_ns, loop->totals.whole_ns);
+    AUTO_FREE char *gain =
+        describe_gain("Without it the loop would be", loop->lost_ns, loop->totals.whole_ns);
+    uint64_t run_ns = period_length(summary->model->recording.period);
+    bool is_small_part = is_run_told_by(summary, loop) && summary->loops.count == 1 &&
+                         summary->phases.count && summary->phases.items[0].kind == RUN_STARTUP &&
+                         loop_summary_covered_ns(loop) < run_ns / 2;
+
+    /* The verdict on a job that hangs is HANG, however well it ran until then. */
+    if (is_hung(summary, loop))
+        print_wrapped(out, "", "Until it hung, %s of the loop was lost.", lost.text);
+    else if (!loop->loop->is_evaluation || loop == summary->loops.items)
+        print_wrapped(out, "", "OK: %s of the loop is lost.%s%s", lost.text, gain,
+                      is_small_part ? " But most of this run is outside the loop." : "");
 }
 
 static void print_verdict(FILE *out, const struct summary *summary, const struct loop_summary *loop)
 {
     const struct loop_totals *totals = &loop->totals;
-    const struct finding *first = next_finding(summary, loop, NULL);
-    /* Another profiler's file never says more of input than that it was waited for. */
-    bool is_imported = summary->model->recording.settings.imported_from;
-    uint64_t unexplained_ns =
-        totals->parts_ns[PART_UNKNOWN] + (is_imported ? 0 : totals->parts_ns[PART_INPUT]);
-    bool is_unsure = unexplained_ns >= totals->length_ns / UNSURE_FRACTION;
-    struct short_text unexplained = format_share(unexplained_ns, totals->length_ns);
+    const struct finding *first = first_finding(summary, loop);
+    uint64_t unknown_ns = unexplained_ns(&summary->model->recording, totals);
+    AUTO_FREE char *gain = describe_gain("It could be", loop->lost_ns, totals->whole_ns);
 
-    if (first)
-        print_wrapped(out, "", "%s: %s of step time %s.", first->is_rare ? "STALLS" : "SLOW",
+    if (loop->verdict == VERDICT_SLOW)
+        print_wrapped(out, "", "SLOW: %s of the loop is lost.%s",
+                      format_share(loop->lost_ns, totals->whole_ns).text, gain);
+    else if (first && first->is_first_batch)
+        print_wrapped(out, "", "STALLS: the first batch takes %s, which is %s of the loop.",
+                      format_duration(first->lost_ns).text,
+                      format_share(first->lost_ns, first->whole_ns).text);
+    else if (first)
+        print_wrapped(out, "", "STALLS: %s of the loop %s, in a few long stalls.",
                       format_share(first->lost_ns, first->whole_ns).text,
                       part_words[first->cause].verdict);
-    else if (!is_unsure && !loop->loop->is_evaluation)
-        print_line(out, "OK: nothing on the host holds these steps up.");
-    if (is_unsure)
-        print_wrapped(out, "", "UNSURE: %s of step time could not be explained.", unexplained.text);
+    else if (loop->verdict == VERDICT_OK)
+        print_ok(out, summary, loop);
+    if (loop->verdict != VERDICT_OK && unknown_ns >= totals->whole_ns / MINOR_DIVISOR)
+        print_wrapped(out, "", "UNSURE: %s of the loop could not be explained.",
+                      format_share(unknown_ns, totals->whole_ns).text);
 }
 
-/* With no fetch marked, slow input may pass for compute. The job's author will know by the names.
+/* The first line goes beside `lead`, and the rest beneath. Lines that only continue one go first.
  */
-static void print_compute_sites(FILE *out, const struct blame *blame)
+static void print_evidence(FILE *out, const char *lead, const struct evidence *evidence,
+                           size_t most)
 {
-    struct site sites[MAX_SITES];
-    size_t count = find_sites(&blame->views[BY_PYTHON_STACK], false, sites);
+    AUTO_FREE char *margin = format_string("%*s", (int)text_columns(lead), "");
+    size_t count = evidence->lines.count, spare = most, shown = 0;
 
-    for (size_t i = 0; i < count && sites[i].time_ns >= blame->lost_ns / UNSURE_FRACTION; i++) {
-        AUTO_FREE char *place = describe_frame(sites[i].frame);
+    vector_for_each (line, &evidence->lines)
+        spare = excess(spare, **line != ' ');
+    for (size_t i = 0; i < count && shown < most; i++) {
+        const char *line = evidence->lines.items[i];
 
-        print_wrapped(out, DETAIL_LEAD, "%s, %s", place,
-                      format_share(sites[i].time_ns, blame->lost_ns).text);
+        if (*line == ' ' && !spare)
+            continue;
+        spare -= *line == ' ';
+        print_wrapped(out, shown++ ? margin : lead, "%s", line);
     }
+    if (!shown)
+        print_wrapped(out, lead, "%s", "");
 }
 
 static void print_part(FILE *out, const struct summary *summary, const struct loop_summary *loop,
-                       enum part part, uint64_t whole_ns)
+                       enum part part, enum text_detail detail, int key_columns)
 {
-    const struct finding *finding = NULL;
-    uint64_t time_ns = time_of_part(loop, part);
-
-    while ((finding = next_finding(summary, loop, finding)) && finding->cause != part)
-        continue;
-    if (!finding && (!time_ns || time_ns < whole_ns / SHOWN_FRACTION))
-        return;
-    AUTO_FREE char *bar = draw_bar(out, (double)time_ns / (double)whole_ns, BAR_CELLS);
+    /* By detail: for the first finding, for the others, and for a cause that is none. */
+    static const size_t most_lines[][3] = {[DETAIL_FULL] = {SIZE_MAX, 6, 2},
+                                           [DETAIL_LESS] = {8, 3, 2},
+                                           [DETAIL_LITTLE] = {6, 2, 1},
+                                           [DETAIL_LEAST] = {3, 1, 0}};
+    const struct finding *finding = finding_in(&summary->findings, loop, part);
+    const struct finding *minor = finding_in(&summary->minor, loop, part);
+    uint64_t time_ns = loop->totals.parts_ns[part];
+    CLEANUP(evidence_deinit) struct evidence plain = {0};
+    AUTO_FREE char *bar = draw_bar(out, (double)time_ns / (double)loop->totals.whole_ns, BAR_CELLS);
     AUTO_FREE char *lead =
-        format_string("%8s/step  %s  ", format_duration(time_ns / loop->totals.steps).text, bar);
+        format_string("%8s/step  %s  %-*s  ", format_duration(time_ns / loop->totals.steps).text,
+                      bar, key_columns, part_words[part].key);
 
-    print_wrapped(out, lead, "%s", part_words[part].label);
-    for (size_t i = 0; finding && i < finding->evidence.lines.count; i++)
-        print_wrapped(out, DETAIL_LEAD, "%s", finding->evidence.lines.items[i]);
-    if (part == PART_COMPUTE && !loop->totals.input_length_ns)
-        print_compute_sites(out, &loop->blames[part]);
+    if (finding) {
+        bool is_small = time_ns < loop->totals.whole_ns / MINOR_DIVISOR / 2;
+        size_t rank = finding == first_finding(summary, loop) ? 0 : 1 + is_small;
+
+        print_evidence(out, lead, &finding->evidence, most_lines[detail][rank]);
+    } else if (minor) {
+        print_evidence(out, lead, &minor->evidence, most_lines[detail][2]);
+    } else {
+        if (part == PART_COMPUTE)
+            describe_compute(loop, &plain);
+        else if (strcmp(part_words[part].label, part_words[part].key) != 0)
+            evidence_add(&plain, "%s", part_words[part].label);
+        print_evidence(out, lead, &plain, most_lines[detail][1]);
+    }
 }
 
-/* The most time first. */
-static void print_parts(FILE *out, const struct summary *summary, const struct loop_summary *loop)
+static bool is_listed_part(const struct summary *summary, const struct loop_summary *loop,
+                           enum part part)
 {
-    bool is_printed[PARTS] = {false};
-    uint64_t whole_ns = 0;
+    return has_percent(loop->totals.parts_ns[part], loop->totals.whole_ns, LISTED_PERCENT) ||
+           finding_in(&summary->findings, loop, part);
+}
 
-    for (enum part part = 0; part < PARTS; part++)
-        whole_ns += time_of_part(loop, part);
-    for (size_t i = 0; i < PARTS; i++) {
-        enum part most = PARTS;
+/* The causes come first under a verdict that they explain, and then the most time first. */
+static int compare_parts(const void *left, const void *right, void *context)
+{
+    const struct loop_summary *loop = context;
+    enum part a = *(const enum part *)left, b = *(const enum part *)right;
 
-        for (enum part part = 0; part < PARTS; part++)
-            if (!is_printed[part] &&
-                (most == PARTS || time_of_part(loop, part) > time_of_part(loop, most)))
-                most = part;
-        is_printed[most] = true;
-        print_part(out, summary, loop, most, whole_ns);
+    if (loop->verdict >= VERDICT_STALLS && is_cause(a) != is_cause(b))
+        return COMPARE(is_cause(b), is_cause(a));
+    if (loop->totals.parts_ns[a] != loop->totals.parts_ns[b])
+        return COMPARE(loop->totals.parts_ns[b], loop->totals.parts_ns[a]);
+    return COMPARE(a, b);
+}
+
+static void print_parts(FILE *out, const struct summary *summary, const struct loop_summary *loop,
+                        enum text_detail detail)
+{
+    enum part listed[PARTS];
+    size_t count = 0, key_columns = 0;
+
+    for (enum part part = 0; part < PARTS; part++) {
+        if (is_listed_part(summary, loop, part)) {
+            listed[count++] = part;
+            key_columns = max_u64(key_columns, strlen(part_words[part].key));
+        }
     }
+    qsort_r(listed, count, sizeof(*listed), compare_parts, (void *)loop);
+    for (size_t i = 0; i < count; i++)
+        print_part(out, summary, loop, listed[i], detail, (int)key_columns);
 }
 
 /* With much unexplained, the thread's own waits are all that there is to go on. */
@@ -109,7 +193,7 @@ static void print_longest_wait(FILE *out, const struct loop_summary *loop)
 {
     const struct loop_totals *totals = &loop->totals;
 
-    if (!loop->waits.count || totals->parts_ns[PART_UNKNOWN] < totals->length_ns / UNSURE_FRACTION)
+    if (!loop->waits.count || totals->parts_ns[PART_UNKNOWN] < totals->whole_ns / MINOR_DIVISOR)
         return;
     const struct step_wait *wait = &loop->waits.items[0];
     AUTO_FREE char *where = describe_wait(wait->syscall, wait->resource);
@@ -118,57 +202,96 @@ static void print_longest_wait(FILE *out, const struct loop_summary *loop)
                   format_duration(wait->blocked_ns / totals->steps).text);
 }
 
-static void print_advice(FILE *out, const char *lead, const struct finding *finding)
+/* Several causes in one loader have the same thing to say of its workers. */
+static void print_remedies(FILE *out, const struct summary *summary,
+                           const struct loop_summary *loop, enum text_detail detail)
 {
-    double speedup = finding_best_speedup(finding);
+    CLEANUP(string_pool_deinit) struct string_pool said = {0};
+    const struct finding *first = first_finding(summary, loop);
+    size_t advised = 0;
 
-    if (speedup > 0)
-        print_wrapped(out, lead, "%s At best %.*fx faster.", finding->advice, 1 + (speedup < 1.1),
-                      speedup);
-    else
-        print_wrapped(out, lead, "%s", finding->advice);
+    vector_for_each (finding, &summary->findings) {
+        if (finding->loop != loop || finding->lost_ns < first->lost_ns / 5 ||
+            advised++ >= (detail == DETAIL_LEAST ? 1 : MAX_ADVISED))
+            continue;
+        vector_for_each (remedy, &finding->remedies) {
+            if (interned_already(&said, *remedy))
+                continue;
+            print_wrapped(out, said.strings.count ? "     " : "Try: ", "%s", *remedy);
+            intern(&said, *remedy);
+        }
+    }
 }
 
-static void print_input_share(FILE *out, const struct loop_summary *loop)
+static void print_first_step(FILE *out, const struct summary *summary,
+                             const struct loop_summary *loop, enum text_detail detail)
+{
+    struct judged_run run = summary_judged_run(summary);
+    CLEANUP(finding_deinit) struct finding finding = {0};
+    const struct finding *first = first_finding(summary, loop);
+
+    if (!describe_first_step(&run, loop, &finding))
+        return;
+    print_wrapped(out, "", "The first step takes %s, of which %s is %s%s",
+                  format_duration(period_length(loop->steps.items[0].period)).text,
+                  format_duration(finding.lost_ns).text, part_words[finding.cause].key,
+                  first && first->is_first_batch ? ":" : ".");
+    if (first && first->is_first_batch)
+        print_evidence(out, "     ", &finding.evidence, detail <= DETAIL_LESS ? SIZE_MAX : 3);
+}
+
+static void print_how_measured(FILE *out, const struct summary *summary,
+                               const struct loop_summary *loop)
 {
     const struct loop_totals *totals = &loop->totals;
-    const char *warm_up = loop->uncounted_steps == 1 ? " The first step is left out." : "";
+    AUTO_FREE char *text = format_string(
+        "The steps (%s) cover %s of the run.", method_words[loop->loop->method].label,
+        format_share(loop_summary_covered_ns(loop), period_length(summary->model->recording.period))
+            .text);
+    AUTO_FREE char *input =
+        format_string("Getting the batch takes %s of the loop.",
+                      format_share(totals->input_ns, totals->input_length_ns).text);
+    AUTO_FREE char *uncounted =
+        format_string("The %s steps before the daemon's closer look are left out.",
+                      format_count(loop->uncounted_steps).text);
 
-    if (totals->input_length_ns)
-        print_line(out, "Getting the batch takes %s of step time.%s",
-                   format_share(totals->input_ns, totals->input_length_ns).text, warm_up);
-    else
-        print_line(out, "Nothing marks the fetch of a batch.%s", warm_up);
-    if (loop->uncounted_steps > 1)
-        print_line(out, "The %s steps before the daemon's closer look are left out.",
-                   format_count(loop->uncounted_steps).text);
+    text_append(&text, " ",
+                totals->input_length_ns ? input : "Nothing marks the fetch of a batch.");
+    if (loop->uncounted_steps)
+        text_append(&text, " ",
+                    loop->uncounted_steps == 1 ? "The first step is left out." : uncounted);
+    print_wrapped(out, "", "%s", text);
 }
 
 void print_loop_in_brief(FILE *out, const char *title, const struct summary *summary,
                          const struct loop_summary *loop)
 {
     const struct loop_totals *totals = &loop->totals;
-    bool is_evaluation = loop->loop->is_evaluation && loop->loop->method != METHOD_TORCH_EVALUATION;
+    uint64_t gap_ns = (totals->whole_ns - totals->length_ns) / totals->steps;
+    bool has_gaps = has_percent(gap_ns, totals->whole_ns / totals->steps, LISTED_PERCENT);
+    AUTO_FREE char *run = is_run_told_by(summary, loop) ? describe_run(summary) : copy_string(":");
+    AUTO_FREE char *gap = format_string(", and %s between steps", format_duration(gap_ns).text);
+    bool is_evaluation = loop->loop->is_evaluation && loop != summary->loops.items;
 
-    print_wrapped(out, "", "%s: %s step%s (%s%s), mean %s, median %s", title,
-                  format_count(loop->steps.count).text, loop->steps.count == 1 ? "" : "s",
-                  method_words[loop->loop->method].label, is_evaluation ? " evaluation" : "",
+    print_wrapped(out, "", "%s%s %s %sstep%s %s (mean %s, median %s%s)", title, run,
+                  format_count(loop->steps.count).text, is_evaluation ? "evaluation " : "",
+                  loop->steps.count == 1 ? "" : "s",
+                  format_duration(loop_summary_covered_ns(loop)).text,
                   format_duration(totals->length_ns / totals->steps).text,
-                  format_duration(totals->median_ns).text);
+                  format_duration(totals->median_ns).text, has_gaps ? gap : "");
     print_verdict(out, summary, loop);
 }
 
 void print_loop(FILE *out, const char *title, const struct summary *summary,
-                const struct loop_summary *loop)
+                const struct loop_summary *loop, enum text_detail detail)
 {
-    const struct finding *finding = next_finding(summary, loop, NULL);
-
     print_loop_in_brief(out, title, summary, loop);
-    print_parts(out, summary, loop);
+    print_parts(out, summary, loop, detail);
     print_longest_wait(out, loop);
-    for (size_t i = 0; finding && i < MAX_ADVISED;
-         i++, finding = next_finding(summary, loop, finding))
-        print_advice(out, i ? "Then: " : "Try: ", finding);
-    print_input_share(out, loop);
+    print_first_step(out, summary, loop, detail);
+    print_remedies(out, summary, loop, detail);
+    if (is_run_told_by(summary, loop))
+        print_phases(out, summary);
+    print_how_measured(out, summary, loop);
     print_loop_gpu(out, &loop->totals);
 }

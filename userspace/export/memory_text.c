@@ -22,13 +22,17 @@ static const struct loop_summary *choose_loop(const struct summary *summary)
     return chosen;
 }
 
-/* Among the workers of `pid`, or among all if that is 0. NULL if there are none. */
-static const struct memory_process *largest_process(const struct host_memory *memory, uint32_t pid)
+/* Among the workers of `pid`, or among all if that is 0, that lived in the period. NULL if there
+ * are none. */
+static const struct memory_process *largest_process(const struct host_memory *memory, uint32_t pid,
+                                                    struct period alive)
 {
     const struct memory_process *largest = NULL;
 
     vector_for_each (process, &memory->processes)
         if ((!largest || (*process)->peak_bytes > largest->peak_bytes) &&
+            (*process)->period.start_ns < alive.end_ns &&
+            (!(*process)->has_ended || (*process)->period.end_ns > alive.start_ns) &&
             (!pid || memory_process_descends_from(*process, pid)))
             largest = *process;
     return largest;
@@ -48,11 +52,14 @@ void print_memory(FILE *out, const struct summary *summary)
     const struct host_memory *memory = &summary->model->memory;
     const struct loop_summary *loop = choose_loop(summary);
     const struct memory_process *process =
-        loop ? host_memory_find(memory, loop->loop->thread->pid) : largest_process(memory, 0);
+        loop ? host_memory_find(memory, loop->loop->thread->pid)
+             : largest_process(memory, 0, (struct period){0, UINT64_MAX});
 
     if (!process)
         return;
-    const struct memory_process *worker = loop ? largest_process(memory, process->pid) : NULL;
+    /* A program that ran only during start-up, such as ldconfig, is no worker. */
+    const struct memory_process *worker =
+        loop ? largest_process(memory, process->pid, loop_summary_period(loop)) : NULL;
     struct memory_growth growth = loop ? memory_growth_of(loop) : (struct memory_growth){0};
     AUTO_FREE char *text = format_string("peak %s resident", format_size(process->peak_bytes).text);
 

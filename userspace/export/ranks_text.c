@@ -9,7 +9,6 @@
 #define MAX_ROWS 8
 #define HOST_COLUMNS 16
 #define EXCHANGE_FRACTION 4
-#define UNSURE_FRACTION 10
 
 /* Of those with a finding, the rank that loses most to a straggler; or to anything else. */
 static const struct rank_loop *worst_hit(const struct rank_job *job, bool by_straggler)
@@ -77,7 +76,7 @@ static void print_straggler(FILE *out, const struct rank_loop *waiter)
         are_late_in_turn(waiter) ? "one rank after another" : name, why);
 }
 
-static void print_verdict(FILE *out, const struct rank_job *job)
+static void print_verdict(FILE *out, const struct rank_job *job, bool has_hung)
 {
     const struct rank_loop *waiter = chief_waiter(job), *ailing = worst_hit(job, false);
     uint64_t exchange_ns = 0, shared_ns = 0, unknown_ns = 0, length_ns = 0;
@@ -88,7 +87,7 @@ static void print_verdict(FILE *out, const struct rank_job *job)
         exchange_ns += (*loop)->exchange_ns;
         shared_ns += (*loop)->shared_ns;
         unknown_ns += (*loop)->totals.parts_ns[PART_UNKNOWN];
-        length_ns += (*loop)->totals.length_ns;
+        length_ns += (*loop)->totals.whole_ns;
     }
     AUTO_FREE char *name = ailing ? name_rank(ailing) : NULL;
 
@@ -104,10 +103,10 @@ static void print_verdict(FILE *out, const struct rank_job *job)
             out, "UNSURE: ",
             "no collectives were seen on %s of the ranks, so a straggler would be missed.",
             format_count(unmeasured).text);
-    else if (unknown_ns >= length_ns / UNSURE_FRACTION)
+    else if (unknown_ns >= length_ns / MINOR_DIVISOR)
         print_wrapped(out, "UNSURE: ", "no straggler was seen, but %s of step time is unexplained.",
                       format_share(unknown_ns, length_ns).text);
-    else
+    else if (!has_hung)
         print_line(out, "OK: none of these ranks holds the others up.");
     if (exchange_ns > shared_ns / EXCHANGE_FRACTION)
         print_wrapped(out, "", "Collectives take %s of step time even for the last rank to arrive.",
@@ -135,8 +134,8 @@ static void print_row(FILE *out, const struct rank_loop *loop)
         out, "%7u  %-*s %7s %5s %10s %9s%s", loop->has_rank ? loop->rank.rank : loop->pid,
         HOST_COLUMNS, host, format_duration(totals->length_ns / totals->steps).text,
         share_or_dash(totals->input_length_ns, totals->input_ns, totals->input_length_ns).text,
-        share_or_dash(is_measured, exchange_ns, totals->length_ns).text,
-        share_or_dash(is_measured, loop->waited_ns, totals->length_ns).text, finding ?: "");
+        share_or_dash(is_measured, exchange_ns, totals->whole_ns).text,
+        share_or_dash(is_measured, loop->waited_ns, totals->whole_ns).text, finding ?: "");
 }
 
 static int compare_most_to_blame(const void *left, const void *right)
@@ -165,15 +164,16 @@ static void print_table(FILE *out, const struct rank_job *job)
     vector_deinit(&rows);
 }
 
-void print_job(FILE *out, const struct rank_job *job)
+void print_job(FILE *out, const struct rank_job *job, bool has_hung)
 {
     print_heading(out, job);
-    print_verdict(out, job);
+    print_verdict(out, job, has_hung);
     print_table(out, job);
     fputc('\n', out);
 }
 
-void print_rank(FILE *out, const struct rank_loop *loop, const struct summary *summary)
+void print_rank(FILE *out, const struct rank_loop *loop, const struct summary *summary,
+                enum text_detail detail)
 {
     AUTO_FREE char *name = name_rank(loop);
     AUTO_FREE char *title =
@@ -181,5 +181,5 @@ void print_rank(FILE *out, const struct rank_loop *loop, const struct summary *s
 
     vector_for_each (summed, &summary->loops)
         if (summed->loop->index == loop->index)
-            print_loop(out, title ?: name, summary, summed);
+            print_loop(out, title ?: name, summary, summed, detail);
 }

@@ -4,16 +4,17 @@
 
 #include <stdio.h>
 
-#include "analyze/summary.h"
+#include "export/loop_text.h"
 
 /* Only for a job of several ranks. */
-void print_job(FILE *out, const struct rank_job *job);
+void print_job(FILE *out, const struct rank_job *job, bool has_hung);
 
 /* The one whose steps say most: as a rule the straggler. */
 const struct rank_loop *rank_to_show(const struct rank_job *job);
 
 /* In full. `summary` is that of the loop's capture. */
-void print_rank(FILE *out, const struct rank_loop *loop, const struct summary *summary);
+void print_rank(FILE *out, const struct rank_loop *loop, const struct summary *summary,
+                enum text_detail detail);
 
 static inline bool is_among_ranks(const struct rank_loop *loop)
 {

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "export/report_json.h"
 
+#include "analyze/findings/compute.h"
 #include "analyze/findings/memory_growth.h"
 #include "analyze/hangs/hang_evidence.h"
 #include "analyze/ranks/straggler_evidence.h"
@@ -19,6 +20,16 @@ void put_json(FILE *out, const char *before, json_t *value, size_t flags)
     json_decref(value);
 }
 
+json_t *describe_times_by_part(const uint64_t parts_ns[PARTS])
+{
+    json_t *parts = json_object();
+
+    for (size_t part = 0; part < PARTS; part++)
+        if (parts_ns[part])
+            json_object_set_new(parts, part_words[part].key, number(parts_ns[part]));
+    return parts;
+}
+
 /* These three are there even when they are 0, if they were measured. */
 static json_t *describe_parts(const struct step *step)
 {
@@ -30,6 +41,93 @@ static json_t *describe_parts(const struct step *step)
         if (step->parts_ns[part] || is_always_there[part])
             json_object_set_new(parts, part_words[part].key, number(step->parts_ns[part]));
     return parts;
+}
+
+static json_t *describe_gap(const struct step *step)
+{
+    if (!step->gap.length_ns)
+        return json_null();
+    return OBJECT({"ns", number(step->gap.length_ns)},
+                  {"input_ns", measured(step->has_input, step->gap.input_ns)},
+                  {"parts_ns", describe_times_by_part(step->gap.parts_ns)});
+}
+
+static json_t *describe_function_time(const struct frame *frame, const char *name, uint64_t time_ns)
+{
+    AUTO_FREE char *function = frame ? describe_function(frame) : NULL;
+
+    return OBJECT(
+        {"function", text(function ?: name)}, {"file", text(frame ? frame_path(frame) : NULL)},
+        {"line", measured(frame && frame->line, frame ? frame->line : 0)}, {"ns", number(time_ns)});
+}
+
+static json_t *describe_compute_sites(const struct loop_summary *loop)
+{
+    AUTO_SITES site_list sites = compute_sites(loop);
+    json_t *list = json_array();
+
+    for (size_t i = 0; i < sites.count && i < TOP_FUNCTIONS && sites.items[i].time_ns; i++)
+        json_array_append_new(
+            list, describe_function_time(sites.items[i].frame, NULL, sites.items[i].time_ns));
+    return list;
+}
+
+/* With no stacks, the model's activities were not measured, and are not 0. */
+static json_t *describe_activities(const struct loop_summary *loop)
+{
+    const uint64_t *times_ns = loop->activities_ns;
+    bool sees_model = times_ns[ACTIVITY_FORWARD] || times_ns[ACTIVITY_BACKWARD];
+    json_t *activities = json_object();
+
+    for (enum activity activity = 0; activity < ACTIVITIES; activity++) {
+        bool is_of_model = ACTIVITY_BIT(activity) & MODEL_ACTIVITIES;
+        bool is_measured =
+            is_of_model ? sees_model : loop->totals.input_length_ns || loop->compute.samples;
+
+        if (times_ns[activity] || is_of_model || activity == ACTIVITY_INPUT)
+            json_object_set_new(activities, activity_names[activity],
+                                measured(times_ns[activity] || is_measured, times_ns[activity]));
+    }
+    return activities;
+}
+
+json_t *describe_phases(const struct summary *summary)
+{
+    json_t *phases = json_array();
+
+    vector_for_each (phase, &summary->phases) {
+        json_t *top = json_array();
+
+        for (size_t i = 0; i < phase->top.count; i++) {
+            const struct top_function *each = &phase->top.items[i];
+
+            json_array_append_new(
+                top, describe_function_time(each->frame, each->activity, each->time_ns));
+        }
+        json_array_append_new(phases,
+                              OBJECT({"kind", text(phase_names[phase->kind])},
+                                     {"start_ns", number(phase->period.start_ns)},
+                                     {"end_ns", number(phase->period.end_ns)}, {"top", top}));
+    }
+    return phases;
+}
+
+json_t *describe_where(const struct where *where)
+{
+    json_t *pids = json_array();
+
+    vector_for_each (pid, &where->pids)
+        json_array_append_new(pids, number(*pid));
+    return OBJECT({"pids", pids}, {"thread", text(where->thread)},
+                  {"resource", text(where->resource)}, {"function", text(where->function)},
+                  {"file", text(where->file)}, {"line", measured(where->line, where->line)});
+}
+
+/* What a remedy would gain is not predicted. */
+static json_t *describe_remedy(const char *change)
+{
+    return OBJECT({"change", text(change)}, {"speedup", json_null()}, {"low", json_null()},
+                  {"high", json_null()});
 }
 
 static json_t *describe_step_memory(const struct step_memory *memory)
@@ -59,6 +157,7 @@ static json_t *describe_step(const struct step *step)
                                                  {"runnable", number(state_ns[STATE_RUNNABLE])},
                                                  {"blocked", number(state_ns[STATE_BLOCKED])},
                                                  {"unknown", number(unseen_ns)})},
+        {"before", describe_gap(step)},
         {"cuda_sync_ns", measured(step->has_gpu_waits, step->gpu_wait_ns)},
         {"memory", describe_step_memory(&step->memory)}, {"gpu", describe_step_gpu(step)});
 }
@@ -108,6 +207,12 @@ void put_loop(FILE *out, const struct summary *summary, const struct loop_summar
                {"uncounted_steps", number(loop->uncounted_steps)},
                {"mean_ns", number(totals->length_ns / totals->steps)},
                {"median_ns", number(totals->median_ns)},
+               {"verdict", text(verdict_keys[loop->verdict])},
+               {"lost_share", share(loop->lost_ns, totals->whole_ns)},
+               {"coverage", share(loop_summary_covered_ns(loop),
+                                  period_length(summary->model->recording.period))},
+               {"between_steps_ns", number(totals->whole_ns - totals->length_ns)},
+               {"activities_ns", describe_activities(loop)}, {"top", describe_compute_sites(loop)},
                {"input_share", share(totals->input_ns, totals->input_length_ns)},
                {"memory_growth_bytes", measured(growth.own_bytes, growth.own_bytes)},
                {"workers_growth_bytes", measured(growth.workers_bytes, growth.workers_bytes)},
@@ -141,18 +246,22 @@ static json_t *describe_straggler(const struct delay *delay)
 static json_t *describe_finding(const struct summary *summary, const struct finding *finding)
 {
     json_t *evidence = describe_evidence(&finding->evidence), *steps = json_array();
+    json_t *remedies = json_array();
     double speedup = finding_best_speedup(finding);
     const struct rank_loop *joined = summary_joined_loop(summary, finding->loop->loop);
 
+    vector_for_each (remedy, &finding->remedies)
+        json_array_append_new(remedies, describe_remedy(*remedy));
     vector_for_each (step, &finding->loop->steps)
         if (finding_hits(finding, step))
             json_array_append_new(steps, json_integer(step->number));
     return OBJECT(
         {"cause", text(part_words[finding->cause].key)}, {"lost_ns", number(finding->lost_ns)},
         {"share", share(finding->lost_ns, finding->whole_ns)}, {"loop", number(joined->position)},
-        {"evidence", evidence}, {"advice", text(finding->advice)},
-        {"best_speedup", speedup > 0 ? json_real(speedup) : json_null()}, {"steps", steps},
-        {"hang", json_null()},
+        {"evidence", evidence}, {"where", describe_where(&finding->where)},
+        {"guessed", json_boolean(finding->is_guess)}, {"advice", text(finding->advice)},
+        {"remedies", remedies}, {"best_speedup", speedup > 0 ? json_real(speedup) : json_null()},
+        {"steps", steps}, {"hang", json_null()},
         {"straggler",
          finding->cause == PART_STRAGGLER ? describe_straggler(joined->chief_delay) : NULL});
 }
@@ -163,13 +272,18 @@ static json_t *describe_as_finding(const struct summary *summary, const struct h
     AUTO_FREE char *verdict = describe_hang(hang);
     json_t *steps = json_array();
 
+    json_t *remedies = json_array();
+
+    json_array_append_new(remedies, describe_remedy(hang->words->advice));
     if (hang->has_step)
         json_array_append_new(steps, json_integer(hang->step_number));
     return OBJECT(
         {"cause", text(hang->words->cause)}, {"lost_ns", number(lost_ns)},
         {"share", share(lost_ns, max_u64(period_length(summary->model->recording.period), 1))},
         {"loop", json_null()}, {"evidence", describe_evidence(&hang->evidence)},
-        {"advice", text(hang->words->advice)}, {"best_speedup", json_null()}, {"steps", steps},
+        {"where", describe_where(&hang->where)}, {"guessed", json_false()},
+        {"advice", text(hang->words->advice)}, {"remedies", remedies},
+        {"best_speedup", json_null()}, {"steps", steps},
         {"hang",
          OBJECT({"verdict", text(verdict)}, {"pid", number(hang->stuck->pid)},
                 {"tid", number(hang->stuck->tid)}, {"culprit_tid", number(hang->culprit->tid)},
@@ -283,6 +397,14 @@ json_t *describe_lost(const struct recording *recording)
     return lost;
 }
 
+/* NULL for a recording of marks and GPU work alone. */
+static const char *source_of(const struct start_record *settings)
+{
+    if (settings->imported_from)
+        return "imported";
+    return settings->no_probes_reason ? NULL : "probes";
+}
+
 json_t *describe_recording(const struct recording *recording)
 {
     const struct start_record *settings = &recording->settings;
@@ -293,7 +415,7 @@ json_t *describe_recording(const struct recording *recording)
         {"level", text(has_level ? level_names[settings->level] : NULL)},
         {"scope", text(settings->scope <= SCOPE_HOST ? scope_names[settings->scope] : NULL)},
         {"probes", json_boolean(!settings->no_probes_reason)},
-        {"start_ns", number(recording->period.start_ns)},
+        {"source", text(source_of(settings))}, {"start_ns", number(recording->period.start_ns)},
         {"end_ns", number(recording->period.end_ns)});
 }
 
@@ -319,11 +441,12 @@ void report_write_json(const struct summary *summary, const char *viewer_command
     put_json(out, "{",
              OBJECT({"format", json_integer(REPORT_FORMAT)},
                     {"complete", json_boolean(recording_is_complete(recording))},
+                    {"verdict", text(verdict_keys[summary_verdict(summary)])},
                     {"recording", describe_recording(recording)},
-                    {"findings", describe_findings(summary)}, {"system", describe_system(summary)},
-                    {"gpu", describe_gpu(summary)}, {"lost", describe_lost(recording)},
-                    {"overhead", describe_overhead(summary)}, {"warnings", warnings},
-                    {"viewer", text(viewer_command)}),
+                    {"phases", describe_phases(summary)}, {"findings", describe_findings(summary)},
+                    {"system", describe_system(summary)}, {"gpu", describe_gpu(summary)},
+                    {"lost", describe_lost(recording)}, {"overhead", describe_overhead(summary)},
+                    {"warnings", warnings}, {"viewer", text(viewer_command)}),
              JSON_EMBED);
 
     fputs(",\n\"loops\": [", out);

@@ -11,6 +11,9 @@
 void put_json(FILE *out, const char *before, json_t *value, size_t flags);
 void put_loop(FILE *out, const struct summary *summary, const struct loop_summary *loop);
 
+json_t *describe_times_by_part(const uint64_t parts_ns[PARTS]); /* those that are not 0 */
+json_t *describe_where(const struct where *where);
+json_t *describe_phases(const struct summary *summary);
 json_t *describe_findings(const struct summary *summary);
 json_t *describe_thread(const struct summary *summary, const struct thread *thread);
 json_t *describe_memory(const struct memory_process *process);

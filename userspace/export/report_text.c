@@ -1,18 +1,23 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "export/report.h"
 
+#include <sys/mman.h>
+
 #include "analyze/findings/describe.h"
 #include "analyze/hangs/hang_evidence.h"
 #include "analyze/warnings.h"
+#include "base/files.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "export/gpu_text.h"
 #include "export/loop_text.h"
 #include "export/memory_text.h"
+#include "export/phases_text.h"
 #include "export/ranks_text.h"
 #include "export/system_text.h"
 #include "export/terminal.h"
 
+#define SCREEN_LINES 45
 #define MAX_LOOPS 3
 #define MAX_HANGS 3
 #define MAX_THREADS 5
@@ -78,10 +83,13 @@ static void print_threads(FILE *out, const struct summary *summary)
     vector_deinit(&threads);
 }
 
-void print_hangs(FILE *out, const struct summary *summary)
+static void print_some_hangs(FILE *out, const struct summary *summary, size_t most)
 {
-    for (size_t i = 0; i < summary->hangs.count && i < MAX_HANGS; i++) {
-        const struct hang *hang = &summary->hangs.items[i];
+    size_t count = 0;
+
+    vector_for_each (hang, &summary->hangs) {
+        if (hang->is_repeat || count++ >= most)
+            continue;
         AUTO_FREE char *verdict = describe_hang(hang);
 
         print_wrapped(out, "HANG: ", "%s.", verdict);
@@ -90,13 +98,17 @@ void print_hangs(FILE *out, const struct summary *summary)
         print_wrapped(out, "Try: ", "%s", hang->words->advice);
         fputc('\n', out);
     }
-    if (summary->hangs.count > MAX_HANGS)
-        print_line(out, "and %zu more hangs; --json lists them all.",
-                   summary->hangs.count - MAX_HANGS);
+    if (count > most)
+        print_line(out, "and %zu more hangs; --json lists them all.", count - most);
+}
+
+void print_hangs(FILE *out, const struct summary *summary)
+{
+    print_some_hangs(out, summary, MAX_HANGS);
 }
 
 /* Returns how many. */
-static size_t print_jobs(FILE *out, const struct summary *summary)
+static size_t print_jobs(FILE *out, const struct summary *summary, enum text_detail detail)
 {
     size_t count = 0;
 
@@ -104,38 +116,57 @@ static size_t print_jobs(FILE *out, const struct summary *summary)
         if ((*job)->ranks.count == 1)
             continue;
         fputs(count++ ? "\n" : "", out);
-        print_job(out, *job);
-        print_rank(out, rank_to_show(*job), summary);
+        print_job(out, *job, summary->hangs.count);
+        print_rank(out, rank_to_show(*job), summary, detail);
     }
     return count;
 }
 
-/* Among many jobs, no loop goes without its verdict. */
-static void print_loops(FILE *out, const struct summary *summary, const char *title)
+static char *name_loop(const struct summary *summary, const struct loop_summary *loop,
+                       const char *title)
+{
+    const struct rank_loop *joined = summary_joined_loop(summary, loop->loop);
+    const struct thread *leader = loop->loop->thread->leader;
+    AUTO_FREE char *rank = format_string("rank %u", joined->rank.rank);
+    char *name;
+
+    if (scope_has_many_jobs(summary->model->recording.settings.scope))
+        name = format_string("%s, pid %u", leader->script ?: leader->name ?: "unnamed", leader->pid);
+    else if (loop != summary->loops.items)
+        name = format_string("%s, loop %zu", title, (size_t)(loop - summary->loops.items) + 1);
+    else
+        name = copy_string(title);
+    if (joined->has_rank)
+        text_append(&name, ", ", rank);
+    return name;
+}
+
+/* A loop that is slow comes before any that is not, so that the first verdict is the run's. */
+static void print_loops(FILE *out, const struct summary *summary, const char *title,
+                        enum text_detail detail)
 {
     bool has_many_jobs = scope_has_many_jobs(summary->model->recording.settings.scope);
-    size_t jobs = print_jobs(out, summary), count = jobs;
+    size_t jobs = print_jobs(out, summary, detail), count = jobs;
+    size_t in_full = detail == DETAIL_FULL || has_many_jobs ? MAX_LOOPS : 1;
 
-    vector_for_each (loop, &summary->loops) {
-        const struct rank_loop *joined = summary_joined_loop(summary, loop->loop);
-        const struct thread *leader = loop->loop->thread->leader;
+    for (int wants_slow = 1; wants_slow >= 0; wants_slow--) {
+        vector_for_each (loop, &summary->loops) {
+            const struct rank_loop *joined = summary_joined_loop(summary, loop->loop);
+            bool is_slow = loop->verdict >= VERDICT_STALLS, is_first = loop == summary->loops.items;
 
-        /* Each rank has its own loop of evaluation, which is worth the room only if it is slow. */
-        if (is_among_ranks(joined) ||
-            (jobs && joined->has_rank && !joined->job && !joined->own.lost_ns) ||
-            (++count > MAX_LOOPS && !has_many_jobs))
-            continue;
-        AUTO_FREE char *name =
-            has_many_jobs ? format_string("%s, pid %u", leader->script ?: leader->name ?: "unnamed",
-                                          leader->pid)
-            : count > 1   ? format_string("%s, loop %zu", title, (size_t)(loop - summary->loops.items) + 1)
-                          : copy_string(title);
-        AUTO_FREE char *rank = format_string("rank %u", joined->rank.rank);
+            /* Each rank has its own loop of evaluation, which is worth the room only if slow. */
+            if (is_slow != wants_slow || is_among_ranks(joined) ||
+                (jobs && joined->has_rank && !joined->job && !is_slow) ||
+                (++count > MAX_LOOPS && !has_many_jobs))
+                continue;
+            AUTO_FREE char *name = name_loop(summary, loop, title);
 
-        if (joined->has_rank)
-            text_append(&name, ", ", rank);
-        fputs(count > 1 ? "\n" : "", out);
-        (count <= MAX_LOOPS ? print_loop : print_loop_in_brief)(out, name, summary, loop);
+            fputs(count > 1 ? "\n" : "", out);
+            if (count <= in_full && (is_slow || is_first || !loop->loop->is_evaluation))
+                print_loop(out, name, summary, loop, detail);
+            else
+                print_loop_in_brief(out, name, summary, loop);
+        }
     }
     if (count > max_u64(MAX_LOOPS, jobs) && !has_many_jobs)
         print_line(out, "and %zu more loops; --json lists them all.",
@@ -145,15 +176,17 @@ static void print_loops(FILE *out, const struct summary *summary, const char *ti
 static void print_cost(FILE *out, const struct summary *summary)
 {
     const struct recording *recording = &summary->model->recording;
-    AUTO_FREE char *losses = describe_losses(recording);
+    AUTO_FREE char *text = losses_matter(summary) ? describe_losses(recording) : NULL;
     uint64_t cost_ns = recording->cost.collector_cpu_ns + summary_probe_cost_ns(summary);
-
-    if (!recording->has_cost)
-        print_line(out, "%s", losses);
-    else
-        print_wrapped(out, "", "%s The tracer used %s of a CPU%s.", losses,
+    AUTO_FREE char *cost =
+        format_string("The tracer used %s of a CPU%s.",
                       format_share(cost_ns, period_length(recording->period)).text,
                       summary->no_gpu_reason ? "" : ", not counting CUPTI");
+
+    if (recording->has_cost)
+        text_append(&text, " ", cost);
+    if (text)
+        print_wrapped(out, "", "%s", text);
 }
 
 void print_viewer(FILE *out, const char *viewer_command)
@@ -164,22 +197,25 @@ void print_viewer(FILE *out, const char *viewer_command)
     print_line(out, "      (pip install xprof; with that, tensorboard --logdir works too)");
 }
 
-void report_write_text(const struct summary *summary, const char *viewer_command, FILE *out)
+static void print_screen(FILE *out, const struct summary *summary, const char *viewer_command,
+                         enum text_detail detail)
 {
     const struct recording *recording = &summary->model->recording;
     const char *title = recording->settings.title ?: "recording";
     const struct system_view *system = analysis_system(summary->analysis);
 
-    print_hangs(out, summary);
-    print_loops(out, summary, title);
+    print_some_hangs(out, summary, detail <= DETAIL_LESS ? MAX_HANGS : 1);
+    print_loops(out, summary, title, detail);
     if (system) {
         fputs(summary->loops.count ? "\n" : "", out);
         print_system(out, summary, system);
     } else if (!summary->loops.count) {
         print_line(out, "%s: no steps in %s", title,
                    format_duration(period_length(recording->period)).text);
-        if (!summary->hangs.count)
+        if (!summary->hangs.count) {
+            print_busy_functions(out, summary);
             print_threads(out, summary);
+        }
     }
     print_memory(out, summary);
     print_devices(out, summary);
@@ -187,4 +223,37 @@ void report_write_text(const struct summary *summary, const char *viewer_command
         print_sentence(out, "Warning: %s", *warning);
     print_cost(out, summary);
     print_viewer(out, viewer_command);
+}
+
+/* A file, since a stream in memory is not wrapped. */
+static bool fits_screen(const struct summary *summary, const char *viewer_command,
+                        enum text_detail detail)
+{
+    AUTO_CLOSE int fd = memfd_create("screen", MFD_CLOEXEC);
+    AUTO_FCLOSE FILE *trial = fd < 0 ? NULL : fdopen(fd, "w+");
+    size_t lines = 0, column = 0;
+
+    if (!trial)
+        return true;
+    take_fd(&fd);
+    print_screen(trial, summary, viewer_command, detail);
+    rewind(trial);
+    /* A terminal wraps the sentences that a log keeps whole. */
+    for (int byte; (byte = fgetc(trial)) != EOF;) {
+        column = byte == '\n' ? 0 : column + 1;
+        lines += byte == '\n' || column % (WIDEST_COLUMNS + 1) == 0;
+    }
+    return lines <= SCREEN_LINES;
+}
+
+void report_write_text(const struct summary *summary, const char *viewer_command, FILE *out)
+{
+    enum text_detail detail = DETAIL_FULL;
+    /* A page has room for everything, and a host's report is longer by design. */
+    bool has_limit =
+        fileno(out) >= 0 && !scope_has_many_jobs(summary->model->recording.settings.scope);
+
+    while (has_limit && detail < DETAIL_LEAST && !fits_screen(summary, viewer_command, detail))
+        detail++;
+    print_screen(out, summary, viewer_command, detail);
 }

@@ -84,6 +84,15 @@ static json_t *describe_job(const struct rows *rows, uint32_t pid, const struct 
                   {"pid", number(pid)});
 }
 
+static json_t *describe_startup(const struct summary *summary)
+{
+    const struct run_phase *first = summary->phases.items;
+
+    if (!summary->loops.count || !first || first->kind != RUN_STARTUP)
+        return json_null();
+    return number(period_length(first->period));
+}
+
 static void put_run(const struct rows *rows, const char *capture_path)
 {
     const struct recording *recording = rows->recording;
@@ -101,6 +110,8 @@ static void put_run(const struct rows *rows, const char *capture_path)
                {"level", text(has_level ? level_names[start->level] : NULL)},
                {"linux", text(start->kernel)},
                {"complete", json_boolean(recording_is_complete(recording))},
+               {"verdict", text(verdict_keys[summary_verdict(rows->summary)])},
+               {"startup_ns", describe_startup(rows->summary)},
                {"lost_events", measured(recording->losses.count, recording_total_loss(recording))},
                {"warnings", warnings}));
 }
@@ -111,11 +122,7 @@ static void put_step(const struct rows *rows, json_t *job, const struct loop_sum
     bool has_whole_gpu = step->has_gpu && !step->gpu.has_holes;
     uint64_t length_ns = period_length(step->period);
     uint64_t waited_ns = step->parts_ns[PART_COLLECTIVE] + step->parts_ns[PART_STRAGGLER];
-    json_t *parts = json_object();
 
-    for (size_t part = 0; part < PARTS; part++)
-        if (step->parts_ns[part])
-            json_object_set_new(parts, part_words[part].key, number(step->parts_ns[part]));
     put_row(rows, "step", step->period.start_ns, job,
             OBJECT({"tid", number(loop->loop->thread->tid)},
                    {"source", text(method_words[loop->loop->method].source)},
@@ -123,7 +130,10 @@ static void put_step(const struct rows *rows, json_t *job, const struct loop_sum
                    {"step", json_integer(step->number)},
                    {"in_verdict", json_boolean(step >= loop_summary_first_counted(loop))},
                    {"start_ns", number(step->period.start_ns)}, {"duration_ns", number(length_ns)},
-                   {"parts_ns", parts}, {"input_ns", measured(step->has_input, step->input_ns)},
+                   {"parts_ns", describe_times_by_part(step->parts_ns)},
+                   {"before_ns", number(step->gap.length_ns)},
+                   {"before_parts_ns", describe_times_by_part(step->gap.parts_ns)},
+                   {"input_ns", measured(step->has_input, step->input_ns)},
                    {"collective_wait_ns",
                     measured(step->has_states || has_whole_gpu || waited_ns, waited_ns)},
                    {"gpu_kernels", measured(step->has_gpu, step->gpu.kernels)},
@@ -143,6 +153,13 @@ static json_t *describe_lines(const struct evidence *evidence)
     return lines;
 }
 
+#define WHERE_COLUMNS(where)                                                                       \
+    {"thread", text((where)->thread)}, {"resource", text((where)->resource)},                      \
+        {"function", text((where)->function)}, {"file", text((where)->file)},                      \
+    {                                                                                              \
+        "line", measured((where)->line, (where)->line)                                             \
+    }
+
 static void put_finding(const struct rows *rows, const struct finding *finding)
 {
     const struct loop *loop = finding->loop->loop;
@@ -158,8 +175,9 @@ static void put_finding(const struct rows *rows, const struct finding *finding)
                    {"cause", text(part_words[finding->cause].key)},
                    {"lost_ns", number(finding->lost_ns)},
                    {"share", share(finding->lost_ns, finding->whole_ns)},
-                   {"evidence", describe_lines(&finding->evidence)},
-                   {"advice", text(finding->advice)}, {"straggler_host", text(late->host)},
+                   {"evidence", describe_lines(&finding->evidence)}, WHERE_COLUMNS(&finding->where),
+                   {"guessed", json_boolean(finding->is_guess)}, {"advice", text(finding->advice)},
+                   {"straggler_host", text(late->host)},
                    {"straggler_rank", measured(late->has_rank, late->rank.rank)}));
 }
 
@@ -173,9 +191,9 @@ static void put_hang(const struct rows *rows, const struct hang *hang)
                    {"hang", json_true()}, {"cause", text(hang->words->cause)},
                    {"lost_ns", number(lost_ns)},
                    {"share", share(lost_ns, period_length(rows->recording->period))},
-                   {"evidence", describe_lines(&hang->evidence)},
-                   {"advice", text(hang->words->advice)}, {"straggler_host", json_null()},
-                   {"straggler_rank", json_null()}));
+                   {"evidence", describe_lines(&hang->evidence)}, WHERE_COLUMNS(&hang->where),
+                   {"guessed", json_false()}, {"advice", text(hang->words->advice)},
+                   {"straggler_host", json_null()}, {"straggler_rank", json_null()}));
 }
 
 static void put_kernel(void *context, const struct kernel_sum *sum)

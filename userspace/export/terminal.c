@@ -9,7 +9,6 @@
 
 #include "base/text.h"
 
-#define WIDEST_COLUMNS 80
 #define NARROWEST_COLUMNS 60
 
 void print_line(FILE *out, const char *format, ...)
@@ -43,6 +42,11 @@ static size_t width_of(const char *text, size_t length)
     return width;
 }
 
+size_t text_columns(const char *text)
+{
+    return width_of(text, strlen(text));
+}
+
 /* A number keeps its unit. */
 static size_t word_length(const char *text)
 {
@@ -64,12 +68,17 @@ static void wrap(FILE *out, const char *lead, const char *text)
         fprintf(out, "%s\t%s\n", lead, safe);
         return;
     }
-    fputs(lead, out);
+    /* A lead with nothing after it leaves no spaces at the end of the line. */
+    size_t lead_length = strlen(lead);
+
+    while (!*safe && lead_length && lead[lead_length - 1] == ' ')
+        lead_length--;
+    fwrite(lead, 1, lead_length, out);
     for (const char *at = safe; *at;) {
         size_t spaces = strspn(at, " "), length = word_length(at + spaces);
         size_t width = width_of(at + spaces, length);
 
-        if (at > safe && column + spaces + width > columns) {
+        if ((at > safe || margin > columns / 4) && column + spaces + width > columns) {
             column = indent + width <= columns ? indent : width < columns ? columns - width : 0;
             fprintf(out, "\n%*s", (int)column, "");
             at += spaces;

@@ -6,6 +6,8 @@
 
 #include "base/memory.h"
 
+#define WIDEST_COLUMNS 80
+
 /* Exactly one line, whatever the arguments hold: control characters are shown, not obeyed. */
 PRINTF_LIKE(2, 3) void print_line(FILE *out, const char *format, ...);
 
@@ -20,6 +22,9 @@ PRINTF_LIKE(3, 4) void print_wrapped(FILE *out, const char *lead, const char *fo
 
 /* Wrapped on a terminal, and one line in a log, where it may be searched for. */
 PRINTF_LIKE(2, 3) void print_sentence(FILE *out, const char *format, ...);
+
+/* How wide the text is on a terminal. */
+size_t text_columns(const char *text);
 
 /* A bar `cells` wide, filled to `fraction`: block characters on a UTF-8 terminal, else ASCII. */
 char *draw_bar(FILE *out, double fraction, int cells);

@@ -2,7 +2,6 @@
 #include "analyze/attribute/accounting.h"
 
 #include "analyze/attribute/critical_path.h"
-#include "base/text.h"
 
 /* A producer may be one of several, each of which delivers only once in so many steps. */
 #define LOOK_BACK_STEPS 8
@@ -49,11 +48,10 @@ static void account_states(const struct thread_history *past, struct step *step,
     }
 }
 
-static bool is_in_keras_evaluation(const struct stack *stack)
+static bool is_in_keras_prediction(const struct stack *stack)
 {
     for (size_t i = 0; stack && i < stack->depth; i++)
-        if (!stack->frames[i].is_users &&
-            is_listed(" evaluate predict ", stack->frames[i].function))
+        if (!stack->frames[i].is_users && strcmp(frame_method(&stack->frames[i]), "predict") == 0)
             return true;
     return false;
 }
@@ -65,106 +63,136 @@ static void learn_from_stacks(const struct thread_history *past, struct loop_sta
     const struct stack_sample *mark = marks ? &past->marks.items[marks - 1] : NULL;
     enum step_method method = state->loop.method;
 
-    if (!mark || mark->period.end_ns < step.start_ns || is_inferred(method))
-        return;
-    if (method == METHOD_TF_MAIN_THREAD || method == METHOD_TF_OTHER_THREAD)
-        state->loop.is_evaluation = is_in_keras_evaluation(mark->python);
-    else
-        state->anchor = mark->python;
-}
-
-/* Ending the old workers and forking the new ones is part of starting them. */
-static void widen_startup(const struct history *history, const struct thread *thread,
-                          struct period step, struct segment *segments, size_t count)
-{
-    const struct thread_history *past = history_of(history, thread);
-    uint64_t forked_ns = 0;
-
-    for (size_t i = vector_partition(&past->children, child, (*child)->born_ns < step.start_ns);
-         i < past->children.count && past->children.items[i]->born_ns < step.end_ns; i++)
-        if (is_worker_process(history, past->children.items[i]))
-            forked_ns = past->children.items[i]->born_ns;
-    for (struct segment *segment = segments;
-         segment < segments + count && segment->period.start_ns < forked_ns; segment++)
-        if (segment->is_input &&
-            (segment->part == PART_INPUT || segment->part == PART_INPUT_CPU ||
-             segment->part == PART_HANDOFF || segment->part == PART_PAGE_FAULTS))
-            segment->part = PART_WORKER_STARTUP;
-}
-
-/* Most of what comes between steps is other work. Saving and collecting are stalls even there. */
-static void account_gap(const struct path_context *setting, struct period gap,
-                        struct loop_state *state, struct step_detail *detail)
-{
-    size_t kept = 0;
-
-    if (!period_length(gap))
-        return;
-    follow_critical_path(setting, gap, detail);
-    widen_checkpoint(detail->segments.items, detail->segments.count, false, &state->ordinary);
-    vector_for_each (segment, &detail->segments)
-        if (segment->part == PART_CHECKPOINT || segment->part == PART_GC)
-            detail->segments.items[kept++] = *segment;
-    detail->segments.count = detail->gap_segments = kept;
-}
-
-/*
- * Time between steps is not cut into phases. With no timeline of the GPU, it is known to be busy
- * only while the thread waits for it.
- */
-static void sum_parts(const struct gpu_history *gpu, const struct thread_history *past,
-                      struct step *step, struct step_detail *detail)
-{
-    for (size_t i = 0; i < detail->segments.count; i++) {
-        struct segment *segment = &detail->segments.items[i];
-        bool is_before = i < detail->gap_segments;
-        uint64_t hidden_ns = !step->has_gpu ? period_set_overlap(&past->gpu_waits, segment->period)
-                             : is_before    ? period_set_overlap(&gpu->busy, segment->period)
-                                            : 0;
-
-        segment->lost_ns -= hidden_ns;
-        if (is_before)
-            continue;
-        step->parts_ns[segment->part] += segment->lost_ns;
-        step->parts_ns[PART_GPU_BUSY] += hidden_ns;
+    if (mark && mark->period.end_ns >= step.start_ns && !is_inferred(method)) {
+        if (is_of_tf_data(method))
+            state->loop.is_evaluation = stack_has_activity(mark->python, ACTIVITY_EVALUATION) ||
+                                        is_in_keras_prediction(mark->python);
+        else
+            state->activities.anchor = mark->python;
     }
+    state->activities.has_trained |= method_words[method].means_training;
+    state->activities.has_trained &= !state->loop.is_evaluation;
+}
+
+struct path_context path_context_of(const struct step_sources *sources, const struct thread *thread,
+                                    const struct loop_state *state)
+{
+    bool has_steps = state && period_length(state->last_step);
+    uint64_t typical_ns = has_steps ? recent_median(&state->lengths) : LOOK_BACK_NS;
+
+    return (struct path_context){
+        .history = sources->history,
+        .thread = thread,
+        .marks = {state && state->has_had_input ? state->inputs : NULL, sources->optimizer},
+        .walked = sources->walked,
+        .look_back_ns = LOOK_BACK_STEPS * min_u64(typical_ns, LOOK_BACK_NS),
+        .new_workers_from_ns = has_steps ? state->last_step.start_ns : 0,
+    };
+}
+
+/* The gap before a step, or the step itself. */
+struct timespan {
+    struct period period;
+    struct gpu_phases phases; /* empty with no GPU data */
+    size_t first_segment, segments;
+};
+
+static void span_deinit(struct timespan *span)
+{
+    gpu_phases_deinit(&span->phases);
+}
+
+static void find_states(const struct step_sources *sources, const struct path_context *context,
+                        const struct step *step, struct timespan *span, segment_list *segments)
+{
+    span->first_segment = segments->count;
+    if (!period_length(span->period))
+        return;
+    if (step->has_gpu && span->period.start_ns >= sources->gpu->whole_since_ns) {
+        gpu_phases_find(sources->gpu, context->thread, span->period, &span->phases);
+        follow_gaps(context, &span->phases, segments);
+    } else {
+        follow_critical_path(context, span->period, segments);
+    }
+    if (!step->has_states)
+        host_activity_explain(sources->activity, segments, span->first_segment);
+    span->segments = segments->count - span->first_segment;
+}
+
+/* With no timeline of the GPU, it is known to be busy only while the thread waits for it. */
+static void find_parts(const struct step_sources *sources, struct loop_state *state,
+                       const struct timespan *span, const segment_list *hosts, struct step_gpu *gpu,
+                       uint64_t parts_ns[PARTS], segment_list *segments)
+{
+    const struct period_set *waits = &history_of(sources->history, state->loop.thread)->gpu_waits;
+    const struct segment *first = hosts->items + span->first_segment;
+    size_t before = segments->count;
+
+    if (span->phases.all.count) {
+        label_gpu(sources->history, &span->phases, &state->debts, gpu, first, span->segments,
+                  segments);
+    } else {
+        for (const struct segment *host = first; host < first + span->segments; host++) {
+            uint64_t hidden_ns = period_set_overlap(waits, host->period);
+
+            vector_push(segments, *host);
+            vector_last(segments)->part = host_part_of(host->state, host->activity);
+            vector_last(segments)->lost_ns -= hidden_ns;
+            parts_ns[PART_GPU_BUSY] += hidden_ns;
+        }
+    }
+    for (size_t i = before; i < segments->count; i++)
+        parts_ns[segments->items[i].part] += segments->items[i].lost_ns;
 }
 
 static void find_segments(const struct step_sources *sources, struct loop_state *state,
-                          const struct found_step *found, struct step *step,
-                          struct step_detail *detail)
+                          struct period gap_period, struct step *step, struct step_detail *detail)
 {
-    CLEANUP(gpu_phases_deinit) struct gpu_phases phases = {0};
-    struct period period = found->period;
-    struct period gap = {max_u64(state->last_step.end_ns, found->free_from_ns), period.start_ns};
-    bool is_first = !period_length(state->last_step);
-    uint64_t typical_ns = is_first ? period_length(period) : recent_median(&state->lengths);
-    struct path_context setting = {
-        .history = sources->history,
-        .thread = state->loop.thread,
-        .inputs = step->has_input ? state->inputs : NULL,
-        .anchor = state->anchor,
-        .look_back_ns = LOOK_BACK_STEPS * min_u64(typical_ns, LOOK_BACK_NS),
-        .new_workers_from_ns = is_first ? 0 : state->last_step.start_ns,
-    };
+    struct path_context path = path_context_of(sources, state->loop.thread, state);
+    CLEANUP(span_deinit) struct timespan gap = {gap_period};
+    CLEANUP(span_deinit) struct timespan inside = {step->period};
+    segment_list *hosts = &detail->scratch;
+    /* The sums of a step's GPU work are of the step alone. */
+    struct step_gpu gap_gpu = {.kernels = step->gpu.kernels, .has_holes = step->gpu.has_holes};
 
-    if (!is_first && !state->loop.is_evaluation)
-        account_gap(&setting, gap, state, detail);
-    if (step->has_gpu) {
-        gpu_phases_find(sources->gpu, setting.thread, period, &phases);
-        follow_gaps(&setting, &phases, detail);
-    } else {
-        follow_critical_path(&setting, period, detail);
+    if (!step->has_input)
+        path.marks.input = NULL;
+    hosts->count = 0;
+    find_states(sources, &path, step, &gap, hosts);
+    find_states(sources, &path, step, &inside, hosts);
+    label_activities(
+        &(struct activity_context){
+            .history = sources->history,
+            .thread = state->loop.thread,
+            .evaluations = sources->evaluations,
+            .has_marked_input = step->has_input,
+            .step_start_ns = step->period.start_ns,
+            .steps = state->lengths.count + 1,
+        },
+        &state->activities, hosts);
+    for (size_t i = 0; i < hosts->count; i++) {
+        const struct segment *host = &hosts->items[i];
+
+        state->loop.runs_model |= (ACTIVITY_BIT(host->activity) & MODEL_ACTIVITIES) != 0;
+        if (i < gap.segments && host->marked == ACTIVITY_INPUT && host->is_input)
+            step->gap.input_ns += period_length(host->period);
     }
-    struct segment *segments = detail->segments.items + detail->gap_segments;
-    size_t count = detail->segments.count - detail->gap_segments;
+    find_parts(sources, state, &gap, hosts, &gap_gpu, step->gap.parts_ns, &detail->segments);
+    detail->gap_segments = detail->segments.count;
+    find_parts(sources, state, &inside, hosts, &step->gpu, step->parts_ns, &detail->segments);
+    /* A debt lasts into the next step, and no further. */
+    sync_debts_forget_before(&state->debts, step->period.start_ns);
+}
 
-    widen_startup(sources->history, state->loop.thread, period, segments, count);
-    widen_checkpoint(segments, count, true, &state->ordinary);
-    if (!step->has_states)
-        host_activity_explain(sources->activity, detail);
-    if (step->has_gpu)
-        judge_gaps(&setting, &sources->history->stacks, &phases, &state->debts, step, detail);
+/* Between the rounds of an evaluation loop comes training, which is another loop's to account. */
+static struct period gap_before(const struct loop_state *state, const struct found_step *found)
+{
+    uint64_t from_ns = max_u64(state->last_step.end_ns, found->free_from_ns);
+
+    if (!period_length(state->last_step) || state->loop.is_evaluation ||
+        excess(found->period.start_ns, from_ns) > LONGEST_GAP_NS)
+        from_ns = found->period.start_ns;
+    return (struct period){min_u64(from_ns, found->period.start_ns), found->period.start_ns};
 }
 
 struct step account_for_step(const struct step_sources *sources, struct loop_state *state,
@@ -173,23 +201,27 @@ struct step account_for_step(const struct step_sources *sources, struct loop_sta
     const struct thread_history *past = history_of(sources->history, state->loop.thread);
     struct step step = {.number = found->number, .period = found->period};
 
-    detail->inputs.periods.count = detail->waits.count = 0;
-    detail->segments.count = detail->gap_segments = 0;
+    detail->inputs.periods.count = detail->waits.count = detail->segments.count = 0;
+    learn_from_stacks(past, state, step.period);
+    struct period gap = gap_before(state, found);
+
+    step.gap.length_ns = period_length(gap);
     if (found->may_have_input) {
         account_input(state->inputs, &step, detail);
-        state->has_had_input |= step.input_ns > 0;
+        state->has_had_input |= step.input_ns || period_set_overlap(state->inputs, gap) >
+                                                     period_set_overlap(sources->evaluations, gap);
         step.has_input = state->has_had_input;
     }
     account_states(past, &step, detail);
+    detail->jitted_calls = vector_partition(&past->jitted_ns, call, *call < step.period.end_ns) -
+                           vector_partition(&past->jitted_ns, call, *call < gap.start_ns);
     if (sources->gpu)
         gpu_history_account(sources->gpu, &step, detail);
     step.gpu.has_holes = step.has_gpu && sources->gpu_has_holes;
     step.has_gpu_waits = step.has_gpu || past->gpu_wait_ns;
     step.gpu_wait_ns = period_set_overlap(&past->gpu_waits, step.period);
-    learn_from_stacks(past, state, step.period);
-    find_segments(sources, state, found, &step, detail);
-    sum_parts(sources->gpu, past, &step, detail);
+    find_segments(sources, state, gap, &step, detail);
     state->last_step = step.period;
-    recent_add(&state->lengths, period_length(step.period));
+    recent_add(&state->lengths, step_whole_ns(&step));
     return step;
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Works out all that is known of one step, from the history. */
+/* Works out all that is known of one step, and of the gap before it, from the history. */
 #pragma once
 
 #include "analyze/steps/loop_state.h"
@@ -9,9 +9,16 @@
 struct step_sources {
     struct history *history; /* it gains the stacks of CUDA calls */
     const struct host_activity *activity;
+    const struct period_set *optimizer;   /* when the step thread was in one */
+    const struct period_set *evaluations; /* the steps of its evaluation loops */
+    const struct walked_path *walked;
     const struct gpu_history *gpu; /* NULL if there is no GPU data */
     bool gpu_has_holes;
 };
+
+/* How the loop's thread is followed. `state` is NULL for a thread that has no steps yet. */
+struct path_context path_context_of(const struct step_sources *sources, const struct thread *thread,
+                                    const struct loop_state *state);
 
 /* Steps of a loop must come in order. Refills `detail`. */
 struct step account_for_step(const struct step_sources *sources, struct loop_state *state,

@@ -2,52 +2,55 @@
 #include "analyze/attribute/classify.h"
 
 #include "analyze/attribute/collectives.h"
+#include "analyze/attribute/contention.h"
+#include "base/text.h"
 
-#define SAMPLE_REACH_NS SECOND
-#define SAMPLES_SEARCHED 32
-#define WAKE_UP_LATENCY_NS MILLISECOND /* a wait for a CPU that needs no rival to explain it */
-#define RETRY_GAP_NS MILLISECOND
-#define MAX_RETRY_INTERVALS 4096
-#define AMID_FAULTS_NS (5 * MILLISECOND)
-#define BRIEF_WAIT_NS MILLISECOND
-
-static bool is_on_step_thread(const struct path_place *place)
+/* Shortens the period to its last stretch that is all in the set, or all not. Returns which. */
+static bool ends_in(const struct period_set *set, struct period *period)
 {
-    return place->thread == place->setting->thread;
+    size_t begun = set ? vector_partition(&set->periods, each, each->start_ns < period->end_ns) : 0;
+
+    if (!begun)
+        return false;
+    struct period last = set->periods.items[begun - 1];
+    bool is_inside = last.end_ns >= period->end_ns;
+
+    period->start_ns = max_u64(period->start_ns, is_inside ? last.start_ns : last.end_ns);
+    return is_inside;
 }
 
-/* Where marks show the input, a wait on some other queue or future is for something else. */
-static bool is_fetching(const struct path_place *place, const struct stack *python)
+enum activity last_marked_activity(const struct marked_time *marks, struct period *period)
 {
-    return python && is_on_step_thread(place) && is_fetching_for(python, place->setting->anchor) &&
-           !(place->setting->inputs && python->awaits);
+    if (ends_in(marks->input, period))
+        return ACTIVITY_INPUT;
+    return ends_in(marks->optimizer, period) ? ACTIVITY_OPTIMIZER : ACTIVITY_OTHER;
 }
 
 static struct segment segment_at(const struct path_place *place, const struct stack_sample *sample)
 {
-    const struct stack *python = sample ? sample->python : NULL;
-
     return (struct segment){
         .period = place->period,
-        .is_input = place->is_input || is_fetching(place, python),
+        .marked = place->marked,
+        .is_input = place->is_input,
         .thread = place->thread,
-        .python = python,
+        .python = sample ? sample->python : NULL,
         .native = sample ? sample->native : NULL,
+        .step_python = sample && is_on_step_thread(place) ? sample->python : NULL,
         .seen_ns = sample ? sample->period.end_ns : 0,
     };
 }
 
-/* Marks say exactly where input ends, so a sample from the other side of that says nothing. */
-static bool speaks_for(const struct path_place *place, const struct stack_sample *sample)
+/* Marks say exactly where an activity ends, so a sample from the other side of that is no use. */
+static bool is_usable(const struct path_place *place, const struct stack_sample *sample)
 {
-    const struct period_set *inputs = place->setting->inputs;
     uint64_t time_ns = sample->period.end_ns;
 
     if (excess(time_ns, place->period.end_ns) + excess(place->period.start_ns, time_ns) >
         SAMPLE_REACH_NS)
         return false;
-    return !inputs || !is_on_step_thread(place) ||
-           period_set_overlap(inputs, (struct period){time_ns, time_ns + 1}) == place->is_input;
+    return !is_on_step_thread(place) ||
+           last_marked_activity(&place->context->marks, &(struct period){time_ns, time_ns + 1}) ==
+               place->marked;
 }
 
 /* Each moment on a CPU goes to the nearest sample. Shortens `period` to what this one has. */
@@ -71,20 +74,10 @@ static const struct stack_sample *nearest_sample(const struct path_place *place,
     for (size_t i = 0; i < SAMPLES_SEARCHED; i++) {
         size_t index = i % 2 ? nearest + (i + 1) / 2 : nearest - i / 2;
 
-        if (index < count && speaks_for(place, &samples[index]))
+        if (index < count && is_usable(place, &samples[index]))
             return &samples[index];
     }
     return NULL;
-}
-
-/* With no marks, a wait for a thread that saves in the background is taken for input at first. */
-static enum part part_of_file_work(const struct path_place *place, enum wait_kind kind,
-                                   bool is_input)
-{
-    bool may_be_saver = !place->setting->inputs && !is_on_step_thread(place) &&
-                        place->thread->pid == place->setting->thread->pid;
-
-    return kind == WAIT_FILE_WRITE && (!is_input || may_be_saver) ? PART_CHECKPOINT : PART_STORAGE;
 }
 
 /* Amid faults that wait for a file, the time in faults is the cost of reading it. */
@@ -93,7 +86,8 @@ static const char *file_being_faulted_in(const struct thread_history *past, uint
     const struct stack_sample *fault =
         sample_of_similar_wait(past, &(struct past_interval){.period = {time_ns, time_ns}});
 
-    return fault && sample_distance_ns(fault, time_ns) <= AMID_FAULTS_NS ? fault->resource : NULL;
+    return fault && sample_distance_ns(fault, time_ns) <= SAMPLE_PERIOD_NS / 4 ? fault->resource
+                                                                               : NULL;
 }
 
 static bool is_getting_memory(const struct stack_sample *sample)
@@ -107,10 +101,7 @@ static bool share_a_site(const struct stack *a, const struct stack *b)
     return a && b ? is_same_function(stack_site(a), stack_site(b)) : a == b;
 }
 
-/*
- * Any work on large arrays has some faults. They are a cause only where they are most of the work,
- * and never in a framework's own compute threads.
- */
+/* Any work on large arrays has some faults. They are its state only where they are most of it. */
 static bool is_mostly_getting_memory(const struct thread_history *past,
                                      const struct stack_sample *sample)
 {
@@ -126,7 +117,19 @@ static bool is_mostly_getting_memory(const struct thread_history *past,
     return 5 * faults >= 3 * alike;
 }
 
-static struct segment judge_running(const struct path_place *place)
+static void classify_memory_work(const struct path_place *place, const struct stack_sample *sample,
+                                 struct segment *segment)
+{
+    segment->resource = file_being_faulted_in(place->past, sample->period.end_ns);
+    if (segment->resource)
+        segment->state = PATH_FILE_READ;
+    /* A framework's own compute threads have no line to change. */
+    else if ((segment->is_input || segment->python) &&
+             is_mostly_getting_memory(place->past, sample))
+        segment->state = PATH_PAGE_FAULTS;
+}
+
+static struct segment classify_running(const struct path_place *place)
 {
     struct period period = place->period;
     const struct stack_sample *sample = nearest_sample(place, &period);
@@ -134,63 +137,52 @@ static struct segment judge_running(const struct path_place *place)
 
     segment.period = period;
     segment.is_running = true;
-    segment.part = segment.is_input ? PART_INPUT_CPU : PART_COMPUTE;
+    segment.state = PATH_RUNNING;
     if (!sample)
         return segment;
     enum wait_kind kind =
         wait_kind_of(sample->syscall, sample->resource, sample->flags & STACK_ON_STREAM, false);
+    const char *pool = spinning_pool(sample->native, sample->syscall);
 
     if (sample->flags & STACK_COLLECTING) {
-        segment.part = PART_GC;
+        segment.is_collecting = true;
         segment.number = sample->generations;
-    } else if (!segment.is_input && is_in_mpi(sample->native)) {
-        segment.part = PART_COLLECTIVE;
-    } else if (segment.is_input && segment.python && segment.python->hands_off) {
-        segment.part = PART_HANDOFF;
+    } else if (pool) {
+        blame_spinning(place, pool, &segment);
+    } else if (!segment.is_input && stack_has_activity(sample->native, ACTIVITY_COMMUNICATION)) {
+        segment.state = PATH_COLLECTIVE; /* MPI spins while it waits */
+    } else if (stack_activity(sample->python) == ACTIVITY_HANDOFF) {
+        return segment; /* its files and sockets are shared memory and the way to pass that */
     } else if (kind == WAIT_FILE_READ || kind == WAIT_FILE_WRITE) {
-        segment.part = part_of_file_work(place, kind, segment.is_input);
+        segment.state = kind == WAIT_FILE_READ ? PATH_FILE_READ : PATH_FILE_WRITE;
         segment.resource = sample->resource;
     } else if (kind == WAIT_PEER) {
-        segment.part = PART_NETWORK;
+        segment.state = PATH_PEER;
         segment.resource = sample->resource;
     } else if (is_getting_memory(sample)) {
-        segment.resource = file_being_faulted_in(place->past, sample->period.end_ns);
-        if (segment.resource)
-            segment.part = PART_STORAGE;
-        else if ((segment.is_input || segment.python) &&
-                 is_mostly_getting_memory(place->past, sample))
-            segment.part = PART_PAGE_FAULTS;
+        classify_memory_work(place, sample, &segment);
     }
     return segment;
 }
 
-/* Threads that share out one task are no rivals: there is simply more work than there are CPUs. */
-static bool is_colleague(const struct path_place *place, const struct thread *rival)
-{
-    const struct thread *thread = place->thread, *step_thread = place->setting->thread;
-
-    if (!rival)
-        return false;
-    if (thread == step_thread)
-        return rival->pid == thread->pid &&
-               !history_of(place->setting->history, rival)->runs_python;
-    return rival->pid == thread->pid || rival->pid == step_thread->pid ||
-           (thread->pid != step_thread->pid && rival->leader->creator == thread->leader->creator &&
-            rival->leader->has_execed == thread->leader->has_execed &&
-            (!rival->leader->has_execed || rival->name == thread->name));
-}
-
-static struct segment judge_runnable(const struct path_place *place)
+static struct segment classify_runnable(const struct path_place *place)
 {
     const struct past_interval *wait = place->interval;
     const struct wait_reason *reason = reason_for(place->past, wait);
-    struct segment segment = segment_at(place, NULL);
+    struct segment running = classify_running(place), segment = segment_at(place, NULL);
 
-    if (!wait->is_throttled &&
-        (reason->resource ? is_colleague(place, reason->other)
-                          : period_length(wait->period) < WAKE_UP_LATENCY_NS))
-        return judge_running(place);
-    segment.part = wait->is_throttled ? PART_CPU_QUOTA : PART_CPU_CONTENTION;
+    segment.period = running.period;
+    segment.step_python = running.step_python;
+    if (!wait->is_throttled) {
+        /* Waking up takes a moment even on an idle CPU. */
+        if (!reason->resource && period_length(wait->period) < BRIEF_NS)
+            return running;
+        if (blame_preemptor(place, reason, &segment))
+            return segment;
+        if (is_same_pool(place, reason->other))
+            return running;
+    }
+    segment.state = wait->is_throttled ? PATH_THROTTLED : PATH_PREEMPTED;
     segment.resource = reason->resource;
     segment.number = reason->number;
     segment.holder = reason->other;
@@ -205,13 +197,13 @@ static const struct thread *eventual_waker(const struct path_place *place)
     uint64_t running_ns = 0;
 
     for (const struct past_interval *next = first + 1;
-         last->waking != WOKEN_BY_THREAD && next < end && next - first < MAX_RETRY_INTERVALS;
+         last->waking != WOKEN_BY_THREAD && next < end && next - first < INTERVALS_SEARCHED;
          next++) {
         if (next->state == STATE_RUNNING)
             running_ns += period_length(next->period);
         if (next->state != STATE_BLOCKED || (next->kind == WAIT_GIL && first->kind != WAIT_GIL))
             continue;
-        if (running_ns > RETRY_GAP_NS ||
+        if (running_ns > BRIEF_NS ||
             reason_for(place->past, next)->syscall != reason_for(place->past, first)->syscall ||
             next->kind != first->kind)
             break;
@@ -226,124 +218,168 @@ static const struct stack_sample *sample_of_holder(const struct path_place *plac
 {
     /* It is sure to have held the lock only towards the end. */
     struct period wait = place->interval->period;
-    uint64_t time_ns = wait.end_ns - min_u64(period_length(wait) / 2, BRIEF_WAIT_NS);
+    uint64_t time_ns = wait.end_ns - min_u64(period_length(wait) / 2, BRIEF_NS);
 
-    return holder ? sample_near(history_of(place->setting->history, holder), time_ns) : NULL;
+    return holder ? sample_near(history_of(place->context->history, holder), time_ns) : NULL;
 }
 
-static void judge_lock(const struct path_place *place, struct segment *segment)
+static void classify_lock(const struct path_place *place, struct segment *segment)
 {
-    const struct stack_sample *holding =
-        sample_of_holder(place, reason_for(place->past, place->interval)->other);
-
-    segment->part = PART_LOCK;
+    segment->state = PATH_LOCK;
     segment->holder = reason_for(place->past, place->interval)->other;
+    const struct stack_sample *holding = sample_of_holder(place, segment->holder);
+
     segment->holder_python = holding ? holding->python : NULL;
 }
 
 /* Among loaders that do the same work, or in a worker, the GIL's holder is just the one working. */
-static const struct thread *judge_gil(const struct path_place *place, struct segment *segment)
+static const struct thread *classify_gil(const struct path_place *place, struct segment *segment)
 {
-    const struct thread *leader = place->thread->leader;
+    const struct thread *leader = place->thread->leader, *step_thread = place->context->thread;
     const struct thread *holder = eventual_waker(place);
 
-    if (!holder && leader != place->thread && leader->pid != place->setting->thread->pid)
+    if (!holder && leader != place->thread && leader->pid != step_thread->pid)
         holder = leader;
     const struct stack_sample *holding = sample_of_holder(place, holder);
 
-    segment->part = PART_GIL;
+    segment->state = PATH_GIL;
     segment->resource = NULL;
     if (holder && !is_on_step_thread(place) &&
-        (holder->pid != place->setting->thread->pid || holder == place->setting->thread ||
+        (holder->pid != step_thread->pid || holder == step_thread ||
          (holding && segment->python && share_a_site(holding->python, segment->python))))
         return holder;
     segment->thread = holder;
     segment->python = holding ? holding->python : NULL;
     segment->native = NULL;
     if (holding && (holding->flags & STACK_COLLECTING)) {
-        segment->part = PART_GC;
+        segment->state = PATH_RUNNING;
+        segment->is_collecting = true;
         segment->number = holding->generations;
     }
     return NULL;
 }
 
-/* A server is a peer wherever it runs. The job's own processes talk through sockets too. */
-static bool is_server(const struct path_place *place, const struct segment *segment)
+/*
+ * A local socket to another program is a peer, like a remote one. The job's own processes use
+ * sockets too, to hand batches over, and those waits are followed.
+ */
+static bool is_local_server(const struct path_place *place, const struct segment *segment)
 {
     const struct thread *waker = reason_for(place->past, place->interval)->other;
 
-    return period_length(place->interval->period) >= BRIEF_WAIT_NS &&
-           !(segment->python && segment->python->hands_off) &&
+    return period_length(place->interval->period) >= BRIEF_NS &&
+           !stack_has_activity(segment->python, ACTIVITY_HANDOFF) &&
            (!waker || (waker->leader->has_execed && waker->pid != place->thread->pid));
 }
 
-static const struct thread *judge_hand_over(const struct path_place *place, struct segment *segment)
+static const struct thread *classify_wait_for_thread(const struct path_place *place,
+                                                     struct segment *segment)
 {
     const struct past_interval *wait = place->interval;
     const struct wait_reason *reason = reason_for(place->past, wait);
     const struct thread *waker = eventual_waker(place);
     bool is_on_channel = wait->kind == WAIT_PIPE || wait->kind == WAIT_LOCAL_SOCKET;
+    bool awaits = segment->python && segment->python->awaits;
 
-    /* With no marks to go by, a loop that waits on a channel or a queue waits for input. */
-    if (is_on_step_thread(place) && !place->setting->inputs)
-        segment->is_input |= (is_on_channel && !strstr(reason->syscall ?: "", "write")) ||
-                             (segment->python && segment->python->awaits);
-    segment->part = segment->is_input ? PART_INPUT : PART_UNKNOWN;
+    segment->state = PATH_WAITING;
+    if (is_on_step_thread(place)) {
+        segment->is_writing_output = is_write(reason->syscall) && !awaits;
+        /* With no marks to go by, a loop that waits on a channel or a queue waits for input. */
+        if (!place->context->marks.input)
+            segment->is_input = awaits || (is_on_channel && !is_write(reason->syscall));
+    }
     if (waker || is_on_channel)
         return waker;
     if (wait->waking == WOKEN_BY_SOFTIRQ && is_multiplexing(reason->syscall)) {
-        segment->part = PART_NETWORK;
+        segment->state = PATH_PEER;
         segment->resource = NULL;
     } else if (wait->waking == WOKEN_BY_INTERRUPT &&
                (is_multiplexing(reason->syscall) || wait->kind == WAIT_SEMAPHORE)) {
-        segment->part = PART_SLEEP;
+        segment->state = PATH_SLEEP;
         segment->resource = NULL;
     }
     return NULL;
 }
 
-static struct segment judge_blocked(const struct path_place *place, const struct thread **awaited)
+static const struct thread *classify_wait(const struct path_place *place,
+                                          const struct stack_sample *sample, bool is_own,
+                                          struct segment *segment)
 {
     const struct past_interval *wait = place->interval;
     const struct wait_reason *reason = reason_for(place->past, wait);
-    const struct stack_sample *own = sample_of_wait(place->past, wait);
-    const struct stack_sample *sample = wait->kind == WAIT_GIL
- ? sample_near(place->past, wait->period.start_ns)
- : own ?: sample_of_similar_wait(place->past, wait);
-    struct segment segment = segment_at(place, sample);
-    bool is_pythons_lock = segment.python && !segment.python->awaits && reason->other &&
-                           (own || sample->resource == reason->resource);
 
-    segment.resource = reason->resource ?: own ? own->resource : NULL;
-    if (is_collective_wait(place, sample, own)) {
-        segment.part = PART_COLLECTIVE;
-        segment.resource = NULL;
-    } else if (wait->kind == WAIT_FAULT) {
-        segment.resource = sample ? sample->resource : NULL;
-        segment.part =
-            segment.resource || wait->waking != WOKEN_BY_THREAD ? PART_STORAGE : PART_PAGE_FAULTS;
-    } else if (wait->kind == WAIT_FILE_READ || wait->kind == WAIT_FILE_WRITE) {
-        segment.part = part_of_file_work(place, wait->kind, segment.is_input);
-    } else if (wait->kind == WAIT_MEMORY) {
-        segment.part = PART_PAGE_FAULTS;
-    } else if (wait->kind == WAIT_SLEEP) {
-        segment.part = PART_SLEEP;
-    } else if (wait->kind == WAIT_PEER ||
-               (wait->kind == WAIT_LOCAL_SOCKET && is_server(place, &segment))) {
-        segment.part = PART_NETWORK;
-    } else if (wait->kind == WAIT_LOCK || (wait->kind == WAIT_SEMAPHORE && is_pythons_lock)) {
-        judge_lock(place, &segment);
-    } else {
-        *awaited = (wait->kind == WAIT_GIL ? judge_gil : judge_hand_over)(place, &segment);
+    switch (wait->kind) {
+    case WAIT_FAULT:
+        segment->resource = sample ? sample->resource : NULL;
+        segment->state = segment->resource || wait->waking != WOKEN_BY_THREAD ? PATH_FILE_READ
+                                                                              : PATH_PAGE_FAULTS;
+        return NULL;
+    case WAIT_FILE_READ:
+        segment->state = PATH_FILE_READ;
+        return NULL;
+    case WAIT_FILE_WRITE:
+        segment->state = PATH_FILE_WRITE;
+        return NULL;
+    case WAIT_MEMORY:
+        segment->state = PATH_PAGE_FAULTS;
+        return NULL;
+    case WAIT_SLEEP:
+        segment->state = PATH_SLEEP;
+        return NULL;
+    case WAIT_PEER:
+        segment->state = PATH_PEER;
+        return NULL;
+    case WAIT_LOCK:
+        classify_lock(place, segment);
+        return NULL;
+    case WAIT_GIL:
+        return classify_gil(place, segment);
+    case WAIT_LOCAL_SOCKET:
+        if (!is_local_server(place, segment))
+            break;
+        segment->state = PATH_PEER;
+        return NULL;
+    case WAIT_SEMAPHORE: /* a lock of Python's, unless it is inside a queue or a future */
+        if (!segment->python || segment->python->awaits || !reason->other ||
+            (!is_own && sample->resource != reason->resource))
+            break;
+        classify_lock(place, segment);
+        return NULL;
+    default:
+        break;
     }
+    return classify_wait_for_thread(place, segment);
+}
+
+static struct segment classify_blocked(const struct path_place *place,
+                                       const struct thread **awaited)
+{
+    const struct past_interval *wait = place->interval;
+    const struct stack_sample *own = sample_of_wait(place->past, wait), *sample = own;
+
+    if (wait->kind == WAIT_GIL)
+        sample = sample_near(place->past, wait->period.start_ns);
+    else if (!own)
+        sample = sample_of_similar_wait(place->past, wait);
+    struct segment segment = segment_at(place, sample);
+
+    if (is_collective_wait(place, sample, own)) {
+        segment.state = PATH_COLLECTIVE;
+        return segment;
+    }
+    segment.resource = reason_for(place->past, wait)->resource;
+    if (!segment.resource && own)
+        segment.resource = own->resource;
+    *awaited = classify_wait(place, sample, own, &segment);
     return segment;
 }
 
-struct segment judge_interval(const struct path_place *place, const struct thread **awaited)
+struct segment classify_interval(const struct path_place *place, const struct thread **awaited)
 {
     *awaited = NULL;
     if (place->interval->state == STATE_RUNNING)
-        return judge_running(place);
-    return place->interval->state == STATE_RUNNABLE ? judge_runnable(place)
-                                                    : judge_blocked(place, awaited);
+        return classify_running(place);
+    if (place->interval->state == STATE_RUNNABLE)
+        return classify_runnable(place);
+    return classify_blocked(place, awaited);
 }

@@ -1,21 +1,14 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What one interval of one thread on the critical path counts as. */
+/* The state of one interval of one thread on the critical path. */
 #pragma once
 
-#include "analyze/attribute/critical_path.h"
-
-/* Where the path is. */
-struct path_place {
-    const struct path_context *setting;
-    const struct thread *thread;
-    const struct thread_history *past;
-    const struct past_interval *interval;
-    struct period period; /* the part of the interval that is wanted */
-    bool is_input;
-};
+#include "analyze/attribute/path.h"
 
 /*
- * Judges the end of the period, and perhaps all of it. If the thread was waiting for another, sets
- * `awaited`, and the segment is only what is known should that one's past not be.
+ * Classifies the end of the period, and perhaps all of it. If the thread was waiting for another,
+ * sets `awaited`, and the segment is only what is known should that one's past not be.
  */
-struct segment judge_interval(const struct path_place *place, const struct thread **awaited);
+struct segment classify_interval(const struct path_place *place, const struct thread **awaited);
+
+/* Shortens the period to its last stretch that has one marked activity, and returns that. */
+enum activity last_marked_activity(const struct marked_time *marks, struct period *period);

@@ -2,10 +2,7 @@
 /* Recognises a host thread's time in exchanges between ranks. NCCL's is on the GPU, not here. */
 #pragma once
 
-#include "analyze/attribute/classify.h"
-
-/* MPI's libraries spin while they wait. The stack may be NULL. */
-bool is_in_mpi(const struct stack *native);
+#include "analyze/attribute/path.h"
 
 /* For a blocked interval. `sample` may be NULL, and is a like wait's unless `is_own`. */
 bool is_collective_wait(const struct path_place *place, const struct stack_sample *sample,

@@ -2,11 +2,9 @@
 #include "analyze/attribute/critical_path.h"
 
 #include "analyze/attribute/classify.h"
+#include "base/text.h"
 
 #define MAX_HOPS 16
-#define MAX_PIECES_BEFORE_WAIT 20000
-#define MAX_INTERVALS_SEARCHED 4096
-#define LONG_WAIT_NS MILLISECOND
 
 /* A thread on the path, which it leaves again at from_ns for the one that was waiting for it. */
 struct hop {
@@ -17,18 +15,13 @@ struct hop {
 
 /* The following of one wait of the step thread's. */
 struct walk {
-    const struct path_context *setting;
+    const struct path_context *context;
     const struct segment *wait;
-    struct step_detail *detail;
+    segment_list *segments;
     struct hop hops[MAX_HOPS];
     size_t depth;
     uint64_t time_ns;
 };
-
-bool is_worker_process(const struct history *history, const struct thread *leader)
-{
-    return !leader->has_execed || history_of(history, leader)->runs_python;
-}
 
 /*
  * Looks at what the thread did just before place->period ends, and shortens the period to fit.
@@ -46,53 +39,75 @@ static void find_interval(struct path_place *place)
                                      place->interval ? last->period.start_ns : last->period.end_ns);
 }
 
-static bool is_starting(const struct path_context *setting, const struct segment *segment)
+static bool is_in_first_batch(const struct path_context *context, const struct segment *segment)
 {
     const struct thread *leader = segment->thread ? segment->thread->leader : NULL;
 
-    if (!leader || leader->pid == setting->thread->pid || !leader->creator || leader->was_found ||
-        leader->born_ns < setting->new_workers_from_ns)
+    if (!leader || leader->pid == context->thread->pid || !leader->creator || leader->was_found ||
+        leader->born_ns < context->new_workers_from_ns)
         return false;
-    uint64_t delivered_ns = history_of(setting->history, leader)->delivered_ns;
+    uint64_t delivered_ns = history_of(context->history, leader)->delivered_ns;
 
-    return is_worker_process(setting->history, leader) &&
+    return is_worker_process(context->history, leader) &&
            (!delivered_ns || segment->period.end_ns <= delivered_ns);
+}
+
+/*
+ * Whether the peer sends without being asked, as a download does. The thread then waits many times
+ * for each request, and makes less than one in the time that a batch takes.
+ */
+static bool reads_a_stream(const struct history *history, const struct thread *thread,
+                           uint64_t batch_ns)
+{
+    const struct thread_history *past = history_of(history, thread);
+    uint64_t requests = 0;
+
+    /* Python's ssl sends with write. A helper's writes pass the data on. */
+    vector_for_each (call, &thread->syscalls)
+        if (is_listed(" connect sendto sendmsg ", call->name) ||
+            (past->runs_python && is_write(call->name)))
+            requests += call->count;
+    return thread->syscalls.count && requests < past->peer_waits / 4 &&
+           2.0 * (double)requests * (double)batch_ns <
+               (double)excess(thread->known_until_ns, thread->born_ns);
 }
 
 static void add_piece(struct walk *walk, struct segment piece)
 {
-    if (piece.is_input && piece.part != PART_CPU_QUOTA && is_starting(walk->setting, &piece))
-        piece.part = PART_WORKER_STARTUP;
+    piece.is_in_first_batch = piece.is_input && is_in_first_batch(walk->context, &piece);
+    piece.is_writing_output = walk->wait->is_writing_output;
+    piece.step_python = walk->wait->step_python;
     if (!piece.python)
         piece.awaited_in = walk->hops[walk->depth - 1].awaited_in;
-    vector_push(&walk->detail->segments, piece);
+    vector_push(walk->segments, piece);
     walk->time_ns = piece.period.start_ns;
 }
 
 static bool can_hop(const struct walk *walk, const struct thread *thread)
 {
-    return thread != walk->setting->thread && walk->depth < MAX_HOPS;
+    return thread != walk->context->thread && walk->depth < MAX_HOPS;
 }
 
 /* Returns false where the path is lost, or leads back to the step thread. */
-static bool take_step(struct walk *walk, struct period *lost)
+static bool walk_back(struct walk *walk, struct period *lost)
 {
     const struct hop *hop = &walk->hops[walk->depth - 1];
     const struct thread *awaited = NULL;
     const struct stack *awaited_in = hop->awaited_in;
     struct path_place place = {
-        .setting = walk->setting,
+        .context = walk->context,
         .thread = hop->thread,
-        .past = history_of(walk->setting->history, hop->thread),
+        .past = history_of(walk->context->history, hop->thread),
         .period = {hop->from_ns, walk->time_ns},
+        .marked = walk->wait->marked,
         .is_input = walk->wait->is_input,
     };
 
     find_interval(&place);
     if (place.interval) {
-        struct segment piece = judge_interval(&place, &awaited);
+        struct segment piece = classify_interval(&place, &awaited);
 
-        if (!awaited && piece.part != PART_INPUT && piece.part != PART_UNKNOWN) {
+        if (!awaited && piece.state != PATH_WAITING) {
             add_piece(walk, piece);
             return true;
         }
@@ -111,14 +126,14 @@ static bool take_step(struct walk *walk, struct period *lost)
 
 /*
  * A batch takes longer to make than the step thread waits for it, and its last stage is no more to
- * blame than its first. So the producer is judged since it last delivered, or was last idle.
+ * blame than its first. So the producer is followed since it last delivered, or was last idle.
  */
 static uint64_t start_of_making(const struct path_place *place, const struct thread *producer)
 {
     const struct past_interval *first = place->past->intervals.items;
-    uint64_t earliest_ns = excess(place->period.start_ns, place->setting->look_back_ns);
+    uint64_t earliest_ns = excess(place->period.start_ns, place->context->look_back_ns);
 
-    for (size_t i = (size_t)(place->interval - first), left = MAX_INTERVALS_SEARCHED;
+    for (size_t i = (size_t)(place->interval - first), left = INTERVALS_SEARCHED;
          i-- && left-- && first[i].period.end_ns > earliest_ns;)
         if (first[i].state == STATE_BLOCKED &&
             reason_for(place->past, &first[i])->other == producer)
@@ -126,11 +141,38 @@ static uint64_t start_of_making(const struct path_place *place, const struct thr
     return earliest_ns;
 }
 
-static int compare_by_part(const void *left, const void *right)
+static int compare_by_state(const void *left, const void *right)
 {
     const struct segment *a = left, *b = right;
 
-    return COMPARE(b->part, a->part) ?: COMPARE(b->period.start_ns, a->period.start_ns);
+    if (a->state != b->state)
+        return COMPARE(b->state, a->state);
+    return COMPARE(b->period.start_ns, a->period.start_ns);
+}
+
+/*
+ * A stream goes on arriving while its reader works. If the reader still has to wait for it, the
+ * link sets the pace, and relief elsewhere gains nothing. Returns how many pieces are left.
+ */
+static size_t keep_slowest_stage(const struct history *history, struct segment *pieces,
+                                 size_t count)
+{
+    uint64_t total_ns = 0, stream_ns = 0;
+    size_t kept = 0;
+
+    for (size_t i = 0; i < count; i++)
+        total_ns += period_length(pieces[i].period);
+    for (struct segment *piece = pieces; piece < pieces + count; piece++) {
+        piece->is_from_stream = piece->state == PATH_PEER && !piece->is_running &&
+                                reads_a_stream(history, piece->thread, total_ns);
+        stream_ns += piece->is_from_stream ? period_length(piece->period) : 0;
+    }
+    if (stream_ns <= total_ns / MINOR_DIVISOR)
+        return count;
+    for (size_t i = 0; i < count; i++)
+        if (pieces[i].is_from_stream)
+            pieces[kept++] = pieces[i];
+    return kept;
 }
 
 /* Gives each piece its share of the wait, the last first, with like ones side by side. */
@@ -140,7 +182,7 @@ static void share_out(struct segment *pieces, size_t count, struct period wait)
 
     for (size_t i = 0; i < count; i++)
         total_ns += period_length(pieces[i].period);
-    qsort(pieces, count, sizeof(*pieces), compare_by_part);
+    qsort(pieces, count, sizeof(*pieces), compare_by_state);
     for (size_t i = 0; i < count && total_ns; i++) {
         passed_ns += period_length(pieces[i].period);
         pieces[i].period.end_ns = end_ns;
@@ -150,29 +192,29 @@ static void share_out(struct segment *pieces, size_t count, struct period wait)
 }
 
 static void follow_wait(const struct path_place *place, const struct segment *wait,
-                        const struct thread *awaited, struct step_detail *detail)
+                        const struct thread *awaited, segment_list *segments)
 {
     struct period period = wait->period, lost;
-    bool looks_back = wait->is_input && period_length(period) >= LONG_WAIT_NS;
+    bool looks_back = wait->is_input && period_length(period) >= BRIEF_NS;
     struct walk walk = {
-        .setting = place->setting,
+        .context = place->context,
         .wait = wait,
-        .detail = detail,
+        .segments = segments,
         .hops = {{awaited, looks_back ? start_of_making(place, awaited) : period.start_ns,
                   wait->python}},
         .depth = 1,
         .time_ns = period.end_ns,
     };
-    size_t first = detail->segments.count;
+    size_t first = segments->count;
 
     while (walk.depth) {
         bool is_before_wait = walk.time_ns <= period.start_ns;
 
         if (walk.time_ns <= walk.hops[walk.depth - 1].from_ns) {
             walk.depth--;
-        } else if (is_before_wait && detail->segments.count - first > MAX_PIECES_BEFORE_WAIT) {
+        } else if (is_before_wait && segments->count - first > INTERVALS_SEARCHED) {
             break;
-        } else if (!take_step(&walk, &lost)) {
+        } else if (!walk_back(&walk, &lost)) {
             struct segment unexplained = *wait;
 
             unexplained.period = period_clip(lost, period);
@@ -182,59 +224,145 @@ static void follow_wait(const struct path_place *place, const struct segment *wa
                 break;
         }
     }
-    share_out(detail->segments.items + first, detail->segments.count - first, period);
+    if (looks_back)
+        segments->count =
+            first + keep_slowest_stage(place->context->history, segments->items + first,
+                                       segments->count - first);
+    share_out(segments->items + first, segments->count - first, period);
 }
 
-/* Shortens the period to its last stretch that is all input, or all not. Returns which. */
-static bool find_input(const struct period_set *inputs, struct period *period)
-{
-    size_t begun =
-        inputs ? vector_partition(&inputs->periods, input, input->start_ns < period->end_ns) : 0;
-
-    if (!begun)
-        return false;
-    struct period last = inputs->periods.items[begun - 1];
-    bool is_input = last.end_ns >= period->end_ns;
-
-    period->start_ns = max_u64(period->start_ns, is_input ? last.start_ns : last.end_ns);
-    return is_input;
-}
-
-/* Returns where the time that it has charged begins. */
-static uint64_t segment_last_stretch(const struct path_context *setting, struct period period,
-                                     struct step_detail *detail)
+/* Appends the last stretch of the period, the latest first. Returns where that begins. */
+static uint64_t follow_last_stretch(const struct path_context *context, struct period period,
+                                    segment_list *segments)
 {
     const struct thread *awaited = NULL;
-    struct path_place place = {setting, setting->thread,
-                               history_of(setting->history, setting->thread), .period = period};
+    struct path_place place = {
+        .context = context,
+        .thread = context->thread,
+        .past = history_of(context->history, context->thread),
+        .period = period,
+    };
 
-    place.is_input = find_input(setting->inputs, &place.period);
+    place.marked = last_marked_activity(&context->marks, &place.period);
+    place.is_input = place.marked == ACTIVITY_INPUT;
     find_interval(&place);
-    struct segment segment = {place.is_input ? PART_INPUT : PART_UNKNOWN, place.period,
-                              .is_input = place.is_input};
+    struct segment segment = {
+        .period = place.period, .marked = place.marked, .is_input = place.is_input};
 
     if (place.interval)
-        segment = judge_interval(&place, &awaited);
-    if (awaited && awaited != setting->thread)
-        follow_wait(&place, &segment, awaited, detail);
+        segment = classify_interval(&place, &awaited);
+    if (awaited && awaited != context->thread)
+        follow_wait(&place, &segment, awaited, segments);
     else
-        vector_push(&detail->segments, segment);
+        vector_push(segments, segment);
     return segment.period.start_ns;
 }
 
-void follow_critical_path(const struct path_context *setting, struct period period,
-                          struct step_detail *detail)
+static void walk_period(const struct path_context *context, struct period period,
+                        segment_list *segments)
 {
-    size_t first = detail->segments.count;
+    size_t first = segments->count;
 
     while (period_length(period))
-        period.end_ns = segment_last_stretch(setting, period, detail);
-    for (size_t i = first, j = detail->segments.count; i < j--; i++) {
-        struct segment later = detail->segments.items[i];
+        period.end_ns = follow_last_stretch(context, period, segments);
+    for (size_t i = first, j = segments->count; i + 1 < j--; i++) {
+        struct segment later = segments->items[i];
 
-        later.lost_ns = period_length(later.period);
-        detail->segments.items[i] = detail->segments.items[j];
-        detail->segments.items[i].lost_ns = period_length(detail->segments.items[i].period);
-        detail->segments.items[j] = later;
+        segments->items[i] = segments->items[j];
+        segments->items[j] = later;
     }
+}
+
+struct period walked_path_period(const struct walked_path *walked)
+{
+    if (!walked || !walked->segments.count)
+        return (struct period){0, 0};
+    return (struct period){walked->segments.items[0].period.start_ns,
+                           vector_last(&walked->segments)->period.end_ns};
+}
+
+static void copy_walked(const struct walked_path *walked, struct period period,
+                        segment_list *segments)
+{
+    for (size_t i = vector_partition(&walked->segments, old, old->period.end_ns <= period.start_ns);
+         i < walked->segments.count && walked->segments.items[i].period.start_ns < period.end_ns;
+         i++) {
+        vector_push(segments, walked->segments.items[i]);
+        vector_last(segments)->period = period_clip(walked->segments.items[i].period, period);
+    }
+}
+
+void follow_critical_path(const struct path_context *context, struct period period,
+                          segment_list *segments)
+{
+    struct period held = period_clip(walked_path_period(context->walked), period);
+    size_t first = segments->count;
+
+    if (period_length(held)) {
+        walk_period(context, (struct period){period.start_ns, held.start_ns}, segments);
+        copy_walked(context->walked, held, segments);
+        period.start_ns = held.end_ns;
+    }
+    walk_period(context, period, segments);
+    for (size_t i = first; i < segments->count; i++)
+        segments->items[i].lost_ns = period_length(segments->items[i].period);
+}
+
+static bool are_alike(const struct segment *a, const struct segment *b)
+{
+    return a->state == b->state && a->is_input == b->is_input && a->thread == b->thread &&
+           a->python == b->python && a->native == b->native && a->step_python == b->step_python &&
+           a->resource == b->resource && a->holder == b->holder && a->pool == b->pool &&
+           a->is_running == b->is_running && a->is_collecting == b->is_collecting &&
+           a->is_displacing == b->is_displacing && a->is_in_first_batch == b->is_in_first_batch;
+}
+
+/* Adds to a like segment of the slice that begins at `slice`, which moves the later ones on. */
+static void add_to_slice(segment_list *held, size_t slice, const struct segment *added)
+{
+    uint64_t length_ns = period_length(added->period);
+    size_t alike = max_u64(slice, excess(held->count, SAMPLES_SEARCHED));
+
+    while (alike < held->count && !are_alike(&held->items[alike], added))
+        alike++;
+    if (alike == held->count) {
+        vector_push(held, *added);
+        return;
+    }
+    held->items[alike].period.end_ns += length_ns;
+    for (size_t i = alike + 1; i < held->count; i++) {
+        held->items[i].period.start_ns += length_ns;
+        held->items[i].period.end_ns += length_ns;
+    }
+}
+
+void walked_path_extend(struct walked_path *walked, const struct path_context *context,
+                        uint64_t from_ns, uint64_t until_ns)
+{
+    segment_list fresh = {0}, *held = &walked->segments;
+
+    if (walked_path_period(walked).end_ns < from_ns)
+        held->count = 0;
+    size_t slice = held->count;
+
+    walk_period(context,
+                (struct period){max_u64(from_ns, walked_path_period(walked).end_ns), until_ns},
+                &fresh);
+    vector_for_each (segment, &fresh) {
+        /* Steps begin at marks, so no slice crosses one. */
+        if (slice < held->count &&
+            (segment->marked != held->items[slice].marked ||
+             segment->period.end_ns > held->items[slice].period.start_ns + SAMPLE_PERIOD_NS))
+            slice = held->count;
+        add_to_slice(held, slice, segment);
+    }
+    vector_deinit(&fresh);
+}
+
+void walked_path_forget_before(struct walked_path *walked, uint64_t time_ns)
+{
+    vector_remove(&walked->segments, 0,
+                  vector_partition(&walked->segments, old, old->period.end_ns <= time_ns));
+    if (!walked->segments.count)
+        vector_deinit(&walked->segments);
 }

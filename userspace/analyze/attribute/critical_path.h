@@ -7,21 +7,19 @@
  */
 #pragma once
 
-#include "analyze/step.h"
-#include "analyze/window/history.h"
+#include "analyze/attribute/path.h"
 
-struct path_context {
-    const struct history *history;
-    const struct thread *thread;
-    const struct period_set *inputs; /* NULL if no marks say when it waits for input */
-    const struct stack *anchor;      /* may be NULL */
-    uint64_t look_back_ns;           /* how long the making of one batch may take */
-    uint64_t new_workers_from_ns;    /* a process born earlier is no longer starting */
-};
+/* Appends segments that cover the period exactly. Of their labels, only the state is set. */
+void follow_critical_path(const struct path_context *context, struct period period,
+                          segment_list *segments);
 
-/* Appends segments that cover the period exactly. */
-void follow_critical_path(const struct path_context *setting, struct period period,
-                          struct step_detail *detail);
+/*
+ * Walks on to `until_ns` and keeps the result, summed over short slices, so that the other threads'
+ * past can be forgotten. It starts afresh at `from_ns` if it has not got that far.
+ */
+void walked_path_extend(struct walked_path *walked, const struct path_context *context,
+                        uint64_t from_ns, uint64_t until_ns);
+void walked_path_forget_before(struct walked_path *walked, uint64_t time_ns);
 
-/* A Python process, or a fork of the job's: not a helper program that is run for its output. */
-bool is_worker_process(const struct history *history, const struct thread *leader);
+/* Empty if nothing is held. */
+struct period walked_path_period(const struct walked_path *walked);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/attribute/gpu_phases.h"
 
-#include "analyze/findings/tally.h"
+#include "analyze/tally.h"
 
 #define LAUNCHER_FRACTION 10
 /* So long after its call, work is still on its way to the GPU, and that is a cost of launching. */

@@ -1,86 +1,107 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/attribute/writes.h"
 
-#include "base/hash.h"
+#define LARGE_WRITE_BYTES (256 << 10)
+/* A line that is further than this from the write starts some library's whole loop. */
+#define MAX_FRAMES_TO_WRITE 4
 
-#define LEAST_WRITING_NS MILLISECOND /* less is a line in a log */
-#define MAX_FUNCTIONS 65536
-
-struct function_key {
-    const char *function;
-    const char *file;
-};
-
-struct known_function {
-    struct function_key key;
-    UT_hash_handle hh;
-};
-
-void function_set_deinit(struct function_set *set)
+void write_habits_deinit(struct write_habits *habits)
 {
-    hash_destroy(set->functions, free);
+    id_set_deinit(&habits->ordinary);
 }
 
-static struct function_key key_of(const struct frame *frame)
+/* A worker's or a helper's write is part of making the input. */
+static bool is_loops_write(uint32_t pid, const struct segment *segment)
 {
-    return (struct function_key){frame->function, frame->file};
+    return segment->state == PATH_FILE_WRITE && segment->marked != ACTIVITY_INPUT &&
+           (!segment->is_input || segment->thread->pid == pid);
 }
 
-static void note_ordinary(const struct segment *segments, size_t count,
-                          struct function_set *ordinary)
+static uint64_t bytes_written(const struct thread_history *past, struct period period)
 {
-    for (size_t i = 0; i < count && HASH_COUNT(ordinary->functions) < MAX_FUNCTIONS; i++) {
-        const struct stack *stack = segments[i].python;
+    uint64_t size_bytes = 0;
+
+    for (size_t i = vector_partition(&past->writes, old, old->time_ns < period.start_ns);
+         i < past->writes.count && past->writes.items[i].time_ns <= period.end_ns; i++)
+        size_bytes += past->writes.items[i].size_bytes;
+    return size_bytes;
+}
+
+static void note_ordinary(const segment_list *segments, struct period step,
+                          struct write_habits *habits)
+{
+    const struct stack *last = NULL;
+
+    vector_for_each (segment, segments) {
+        const struct stack *stack = segment->python;
 
         /* A sample from the next step, or the last, may well be of its checkpoint. */
-        if (!stack || segments[i].seen_ns < segments[0].period.start_ns ||
-            segments[i].seen_ns > segments[count - 1].period.end_ns)
+        if (!stack || stack == last || segment->seen_ns < step.start_ns ||
+            segment->seen_ns > step.end_ns)
             continue;
-        for (size_t depth = 0; depth < stack->depth; depth++)
-            hash_ensure(ordinary->functions, key_of(&stack->frames[depth]));
+        last = stack;
+        for (const struct frame *frame = stack->frames; frame <= innermost(stack); frame++)
+            if (frame->is_users)
+                id_set_add(&habits->ordinary, frame->id);
     }
 }
 
-static bool is_ordinary(const struct function_set *ordinary, const struct frame *frame)
+static void find_saver(const struct stack *stack, struct write_habits *habits,
+                       struct step_writes *writes)
 {
-    return hash_find(ordinary->functions, key_of(frame)) != NULL;
+    const struct frame *frame = stack_users_frame(stack);
+
+    if (!frame || innermost(stack) - frame > MAX_FRAMES_TO_WRITE)
+        return;
+    writes->saving_line = habits->saving_line = frame_line_id(frame);
+    if (habits->ordinary.entries && !id_set_has(&habits->ordinary, frame->id) &&
+        frame > stack->frames)
+        writes->saver = frame;
 }
 
-/* A loop that saves in every step has no ordinary ones, and then only a name can tell. */
-static const struct frame *find_saver(const struct stack *stack,
-                                      const struct function_set *ordinary)
+struct step_writes examine_writes(const struct history *history, const struct thread *step_thread,
+                                  const segment_list *segments, struct write_habits *habits)
 {
-    for (const struct frame *frame = stack->frames + 1; frame <= innermost(stack); frame++)
-        if (ordinary->functions
-                ? !is_ordinary(ordinary, frame)
-                : strstr(frame->function, "save") || strstr(frame->function, "checkpoint"))
-            return frame;
-    return NULL;
-}
-
-void widen_checkpoint(struct segment *segments, size_t count, bool is_step,
-                      struct function_set *ordinary)
-{
+    struct step_writes writes = {ACTIVITY_LOGGING, step_thread->pid, habits->saving_line};
+    struct period step = {segments->items[0].period.start_ns, vector_last(segments)->period.end_ns};
     const struct segment *longest = NULL;
+    const char *last_file = habits->last_file;
     uint64_t writing_ns = 0;
 
-    for (const struct segment *segment = segments; segment < segments + count; segment++) {
-        if (segment->part != PART_CHECKPOINT || !segment->python)
+    vector_for_each (segment, segments) {
+        if (!is_loops_write(writes.pid, segment) ||
+            stack_activity(segment->step_python) > ACTIVITY_COMMUNICATION)
             continue;
         writing_ns += segment->lost_ns;
-        longest = !longest || segment->lost_ns > longest->lost_ns ? segment : longest;
+        if (!longest || segment->lost_ns > longest->lost_ns)
+            longest = segment;
     }
-    if (!longest || writing_ns < LEAST_WRITING_NS) {
-        note_ordinary(segments, is_step ? count : 0, ordinary);
-        return;
+    habits->last_file = longest ? longest->resource : NULL;
+    if (!longest || writing_ns < BRIEF_NS) {
+        note_ordinary(segments, step, habits);
+        return writes;
     }
-    const struct frame *saver = find_saver(longest->python, ordinary);
+    /* Quick writes have no record, so a size is known only to be at least this. */
+    if (last_file && last_file == longest->resource &&
+        bytes_written(history_of(history, longest->thread), step) < LARGE_WRITE_BYTES) {
+        writes.saving_line = habits->saving_line = 0;
+        note_ordinary(segments, step, habits);
+        return writes;
+    }
+    writes.activity = ACTIVITY_CHECKPOINT;
+    find_saver(longest->python, habits, &writes);
+    return writes;
+}
 
-    for (struct segment *segment = segments; saver && segment < segments + count; segment++) {
-        if (segment->part == PART_CHECKPOINT || segment->part == PART_CPU_QUOTA ||
-            segment->part == PART_CPU_CONTENTION || !stack_holds(segment->python, saver))
-            continue;
-        segment->part = PART_CHECKPOINT;
-        segment->number = 0;
-    }
+enum activity write_activity(const struct step_writes *writes, const struct segment *segment)
+{
+    bool has_saved = writes->saving_line || writes->saver;
+    const struct frame *frame = has_saved ? stack_users_frame(segment->python) : NULL;
+
+    /* Other functions that the saver calls, and the model, are work of their own. */
+    if (frame && segment->marked == ACTIVITY_OTHER && !stack_activity(segment->python) &&
+        (frame_line_id(frame) == writes->saving_line ||
+         (writes->saver && is_same_function(frame, writes->saver))))
+        return ACTIVITY_CHECKPOINT;
+    return is_loops_write(writes->pid, segment) ? writes->activity : ACTIVITY_OTHER;
 }

@@ -1,21 +1,33 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Most of a checkpoint is serialising, which looks like compute. It is told by the function that it
- * shares with the write: one that the loop does not call in its ordinary steps.
+ * What a loop's file writes are for, where no library frame says. A small one in every step is a
+ * log. Any other is a checkpoint, with the serialising that leads to it.
  */
 #pragma once
 
-#include "analyze/step.h"
+#include "analyze/segment.h"
+#include "analyze/window/history.h"
 
-struct function_set {
-    struct known_function *functions;
+/* What a loop's steps so far have shown. A zeroed one has seen none. */
+struct write_habits {
+    struct id_set ordinary; /* the user's functions in steps that saved nothing */
+    const char *last_file;  /* written in the step before */
+    uint64_t saving_line;   /* of the last checkpoint's write; 0 if none */
 };
 
-void function_set_deinit(struct function_set *set);
+void write_habits_deinit(struct write_habits *habits);
 
-/*
- * Charges to the checkpoint all that the function behind a write did. If there was no write,
- * and these are the segments of a step, adds their functions to `ordinary` instead.
- */
-void widen_checkpoint(struct segment *segments, size_t count, bool is_step,
-                      struct function_set *ordinary);
+/* The writes of one step. */
+struct step_writes {
+    enum activity activity;
+    uint32_t pid;
+    uint64_t saving_line;
+    const struct frame *saver; /* a function that runs only to save; may be NULL */
+};
+
+/* Takes a step's segments, which need only their states, and learns from them. */
+struct step_writes examine_writes(const struct history *history, const struct thread *step_thread,
+                                  const segment_list *segments, struct write_habits *habits);
+
+/* ACTIVITY_OTHER for a segment that is no write of the loop's, and serialises for none. */
+enum activity write_activity(const struct step_writes *writes, const struct segment *segment);

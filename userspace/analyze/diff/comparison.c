@@ -190,11 +190,11 @@ static void judge_steps(struct comparison *comparison, const struct series steps
             estimate_sign(growth) ||
             (growth.has_interval && fabs(log1p(growth.value)) >= log(UNDENIABLE_FACTOR));
     }
-    comparison->verdict = comparison->runs[AFTER].hang       ? VERDICT_HANG
-                          : !comparison->growth.has_interval ? VERDICT_UNSURE
-                          : !step->has_changed               ? VERDICT_SAME
-                          : comparison->growth.value > 0     ? VERDICT_SLOWER
-                                                             : VERDICT_FASTER;
+    comparison->verdict = comparison->runs[AFTER].hang       ? CHANGE_HANG
+                          : !comparison->growth.has_interval ? CHANGE_UNSURE
+                          : !step->has_changed               ? CHANGE_SAME
+                          : comparison->growth.value > 0     ? CHANGE_SLOWER
+                                                             : CHANGE_FASTER;
 }
 
 static void compare_parts(struct comparison *comparison, const struct measuring *measuring)

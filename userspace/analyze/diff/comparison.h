@@ -44,17 +44,17 @@ enum name_kind {
     NAME_KINDS
 };
 
-enum verdict {
-    VERDICT_SAME,
-    VERDICT_FASTER,
-    VERDICT_SLOWER,
-    VERDICT_UNSURE, /* there is no interval */
-    VERDICT_HANG,
+enum change_verdict {
+    CHANGE_SAME,
+    CHANGE_FASTER,
+    CHANGE_SLOWER,
+    CHANGE_UNSURE, /* there is no interval */
+    CHANGE_HANG,
 };
 
 struct comparison {
     struct compared_run runs[SIDES];
-    enum verdict verdict;
+    enum change_verdict verdict;
     struct change step;     /* with the stalls between steps */
     struct estimate growth; /* of that, as a fraction */
     struct change parts[PARTS];
@@ -77,7 +77,7 @@ static inline bool is_in_both(const struct change *change)
 /* Whether AFTER hangs, or is slower by more than this, and by more than the noise. */
 static inline bool comparison_exceeds(const struct comparison *comparison, double percent)
 {
-    return comparison->verdict == VERDICT_HANG || (comparison->verdict == VERDICT_SLOWER &&
-                                                   100 * comparison->step.difference_ns.value >
-                                                       percent * comparison->step.ns[BEFORE].value);
+    return comparison->verdict == CHANGE_HANG || (comparison->verdict == CHANGE_SLOWER &&
+                                                  100 * comparison->step.difference_ns.value >
+                                                      percent * comparison->step.ns[BEFORE].value);
 }

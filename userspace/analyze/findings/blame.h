@@ -2,8 +2,8 @@
 /* All the segments of one part in one loop, summed by each thing that they name. */
 #pragma once
 
-#include "analyze/findings/tally.h"
 #include "analyze/step.h"
+#include "analyze/tally.h"
 
 enum blame_view {
     BY_THREAD,
@@ -13,6 +13,7 @@ enum blame_view {
     BY_HOLDER,
     BY_HOLDER_STACK,
     BY_WAITING_STACK,
+    BY_POOL,
     BLAME_VIEWS,
 };
 
@@ -20,6 +21,9 @@ struct blame {
     uint64_t lost_ns;
     uint64_t between_steps_ns; /* included in that */
     uint64_t input_ns;         /* the same */
+    uint64_t guessed_ns;       /* the same, and so on, by the segments' flags */
+    uint64_t displaced_ns;
+    uint64_t stream_ns;
     struct tally views[BLAME_VIEWS];
 };
 
@@ -28,6 +32,9 @@ void blame_finish(struct blame *blame);
 
 /* Leaves it empty. */
 void blame_deinit(struct blame *blame);
+
+/* The variable that limits a thread pool whose spinning is most of the time, or NULL. */
+const char *blame_spinning_pool(const struct blame *blame);
 
 /* Whether most of the time was this thread's own. */
 bool blame_is_mostly_on(const struct blame *blame, const struct thread *thread);

@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "base/units.h"
 
-#define FAIR_FRACTION 10
 #define NAMED_THREADS 3
 #define NAMED_RESOURCES 2
 
@@ -37,7 +36,7 @@ static char *name_group(const struct tally *threads, const struct thread *first,
 
         if (!thread || thread == step_thread || thread->name != first->name ||
             (thread->leader == thread) != are_processes ||
-            (item->time_ns < threads->items.items[0].time_ns / FAIR_FRACTION && thread != first) ||
+            (item->time_ns < threads->items.items[0].time_ns / MINOR_DIVISOR && thread != first) ||
             ++count > NAMED_THREADS)
             continue;
         AUTO_FREE char *id = format_string("%u", thread->tid);
@@ -81,7 +80,7 @@ static int common_directory(const struct tally *resources, const char *first)
 
         while (same < length && other[same] == first[same])
             same++;
-        if (item->time_ns >= resources->items.items[0].time_ns / FAIR_FRACTION / FAIR_FRACTION)
+        if (item->time_ns >= resources->items.items[0].time_ns / MINOR_DIVISOR / MINOR_DIVISOR)
             length = same;
     }
     while (length && first[length] != '/')
@@ -98,63 +97,18 @@ char *name_resources(const struct tally *resources)
 
     vector_for_each (item, &resources->items) {
         if (!item->subject || named == NAMED_RESOURCES ||
-            (named && item->time_ns < resources->total_ns / FAIR_FRACTION))
+            (named && item->time_ns < resources->total_ns / MINOR_DIVISOR))
             continue;
         first = first ?: item->subject;
         text_append(&names, ", ", item->subject);
         named_ns += item->time_ns;
         named++;
     }
-    if (!names || named_ns >= resources->total_ns - resources->total_ns / FAIR_FRACTION)
+    if (!names || named_ns >= resources->total_ns - resources->total_ns / MINOR_DIVISOR)
         return take(names);
     int directory = common_directory(resources, first);
 
     return format_string("%s and %s%s more%s%.*s", names, resources->has_overflowed ? "over " : "",
                          format_count(resources->items.count - named).text, directory ? " in " : "",
                          directory, first);
-}
-
-static int compare_sites(const void *left, const void *right)
-{
-    const struct site *a = left, *b = right;
-
-    return COMPARE(b->time_ns, a->time_ns) ?: strcmp(a->stack->text, b->stack->text);
-}
-
-size_t find_sites(const struct tally *stacks, bool in_leaves, struct site sites[MAX_SITES])
-{
-    VECTOR(struct site) all = {0};
-    size_t count = 0;
-
-    vector_for_each (item, &stacks->items) {
-        const struct frame *frame =
-            in_leaves ? innermost(item->subject) : stack_site(item->subject);
-        size_t i = 0;
-
-        while (i < all.count && !is_same_function(all.items[i].frame, frame))
-            i++;
-        if (i == all.count)
-            vector_push(&all, (struct site){item->subject, frame});
-        all.items[i].time_ns += item->time_ns;
-    }
-    vector_sort(&all, compare_sites);
-    for (; count < all.count && count < MAX_SITES &&
-           (!count || all.items[count].time_ns >= stacks->total_ns / FAIR_FRACTION);
-         count++)
-        sites[count] = all.items[count];
-    vector_deinit(&all);
-    return count;
-}
-
-const struct frame *dominant_frame(const struct tally *stacks, const struct stack *stack)
-{
-    for (size_t i = stack->depth; i--;) {
-        uint64_t beneath_ns = 0;
-
-        vector_for_each (item, &stacks->items)
-            beneath_ns += stack_holds(item->subject, &stack->frames[i]) ? item->time_ns : 0;
-        if (beneath_ns >= stacks->total_ns / 2 && has_own_name(&stack->frames[i]))
-            return &stack->frames[i];
-    }
-    return NULL;
 }

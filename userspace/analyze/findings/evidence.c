@@ -5,45 +5,18 @@
 #include <stdio.h>
 
 #include "analyze/findings/describe.h"
-#include "analyze/findings/remedies.h"
+#include "analyze/stacks/site_totals.h"
 #include "base/text.h"
 #include "base/units.h"
 
-#define LONGEST_LINE_BYTES 320
 #define LISTED_STEPS 5
-#define SHOWN_CALLERS 2
-#define SHOWN_LEAVES 2
-#define SHOWN_NATIVE_CALLERS 6
-
-/* The end of a long line is kept too: that is where a path has its file. */
-void evidence_add(struct evidence *evidence, const char *format, ...)
-{
-    va_list arguments;
-    size_t used = 0;
-
-    va_start(arguments, format);
-    AUTO_FREE char *raw = format_string_v(format, arguments);
-    va_end(arguments);
-    AUTO_FREE char *line = text_abridged(raw, LONGEST_LINE_BYTES);
-
-    vector_for_each (earlier, &evidence->lines)
-        used += strlen(*earlier) + 1;
-    if (used + strlen(line) <= EVIDENCE_MAX_CHARACTERS)
-        vector_push(&evidence->lines, take(line));
-}
-
-void evidence_deinit(struct evidence *evidence)
-{
-    vector_for_each (line, &evidence->lines)
-        free(*line);
-    vector_deinit(&evidence->lines);
-}
+#define SHOWN_SITES 3
 
 #define say(finding, ...) evidence_add(&(finding)->evidence, __VA_ARGS__)
 
 static void say_quota(struct finding *finding, const char *who)
 {
-    struct tally_item cgroup = tally_top(&finding_blame(finding)->views[BY_RESOURCE]);
+    struct tally_item cgroup = tally_top(&finding->blame->views[BY_RESOURCE]);
     struct short_text lost = format_duration(finding->lost_ns);
 
     if (cgroup.subject)
@@ -53,26 +26,29 @@ static void say_quota(struct finding *finding, const char *who)
         say(finding, "a cgroup throttled %s for %s", who, lost.text);
 }
 
-/* Rivals are tallied by name and process, and told by name. */
-static void say_rivals(struct finding *finding, const char *who)
+/* Preemptors are tallied by name and process, and told by name. */
+static void say_preemptors(struct finding *finding, const char *who)
 {
-    const struct tally *rivals = &finding_blame(finding)->views[BY_RESOURCE];
-    const struct thread *victim = tally_top(&finding_blame(finding)->views[BY_THREAD]).subject;
-    struct tally_item top = tally_top(rivals);
+    const struct tally *preemptors = &finding->blame->views[BY_RESOURCE];
+    const struct thread *victim = tally_top(&finding->blame->views[BY_THREAD]).subject;
+    struct tally_item top = tally_top(preemptors);
     size_t processes = 0;
 
-    vector_for_each (rival, &rivals->items)
-        processes += rival->subject == top.subject;
+    vector_for_each (other, &preemptors->items)
+        processes += other->subject == top.subject;
     AUTO_FREE char *which = processes > 1 ? format_string(" (%zu processes)", processes)
                             : top.number  ? format_string(" (pid %u)", top.number)
                                           : copy_string("");
-    if (top.subject)
+    if (blame_spinning_pool(finding->blame) && top.subject)
+        say(finding, "%s: more threads than CPUs, and the thread pool of %s%s spins", who,
+            (const char *)top.subject, which);
+    else if (top.subject)
         say(finding, "%s: kept off the CPU by %s%s", who, (const char *)top.subject, which);
     else
         say(finding, "%s: ready to run, but given no CPU", who);
-    vector_for_each (rival, &rivals->items) {
-        if (rival->subject && rival->subject != top.subject && rival->time_ns > top.time_ns / 4) {
-            say(finding, "and by %s", (const char *)rival->subject);
+    vector_for_each (other, &preemptors->items) {
+        if (other->subject && other->subject != top.subject && other->time_ns > top.time_ns / 4) {
+            say(finding, "and by %s", (const char *)other->subject);
             break;
         }
     }
@@ -83,7 +59,7 @@ static void say_rivals(struct finding *finding, const char *who)
 
 static void say_collection(struct finding *finding, const char *who)
 {
-    uint32_t generations = tally_top(&finding_blame(finding)->views[BY_RESOURCE]).number;
+    uint32_t generations = tally_top(&finding->blame->views[BY_RESOURCE]).number;
 
     if (generations)
         say(finding, "%s: collecting generation %u", who, generations - 1);
@@ -121,6 +97,23 @@ static void say_gpu_cause(struct finding *finding, const char *who, const char *
     }
 }
 
+static void say_extra_code(struct finding *finding)
+{
+    const struct loop_summary *loop = finding->loop;
+    const struct extra_code *code =
+        finding->cause == PART_GROWTH ? &loop->growing_code : &loop->slow_code;
+    AUTO_FREE char *place = code->step_ns ? describe_extra_code(code) : NULL;
+
+    if (finding->cause != PART_GROWTH) {
+        say(finding, "only the slow steps run %s", place);
+        return;
+    }
+    say(finding, "a step's compute grows from %s to %s", format_duration(loop->grows_from_ns).text,
+        format_duration(loop->grows_to_ns).text);
+    if (place)
+        say(finding, "late steps spend %s more in %s", format_duration(code->step_ns).text, place);
+}
+
 static void say_who_and_what(struct finding *finding)
 {
     /* With a resource, and without. */
@@ -136,8 +129,14 @@ static void say_who_and_what(struct finding *finding)
         [PART_WORKER_STARTUP] = {NULL, "starting up, before a first batch"},
         [PART_CHECKPOINT] = {"saving", "saving files"},
         [PART_PAGE_FAULTS] = {NULL, "touching fresh memory"},
+        [PART_COMPILE] = {NULL, "compiling"},
+        [PART_EVALUATION] = {NULL, "evaluating"},
+        [PART_LOGGING] = {"logging to", "logging"},
+        [PART_DEBUG] = {NULL, "in a debugging aid"},
+        [PART_CALL_OVERHEAD] = {NULL, "setting up again what it could keep"},
+        [PART_BETWEEN_STEPS] = {NULL, "busy outside the marked steps"},
     };
-    const struct blame *blame = finding_blame(finding);
+    const struct blame *blame = finding->blame;
     const char *const *doing = doings[finding->cause];
     AUTO_FREE char *who =
         name_threads(&blame->views[BY_THREAD], finding->loop->loop->thread)
@@ -147,51 +146,96 @@ static void say_who_and_what(struct finding *finding)
     if (finding->cause == PART_CPU_QUOTA)
         say_quota(finding, who);
     else if (finding->cause == PART_CPU_CONTENTION)
-        say_rivals(finding, who);
+        say_preemptors(finding, who);
     else if (finding->cause == PART_GC)
         say_collection(finding, who);
     else if (finding->cause >= PART_LAUNCH_BOUND && finding->cause <= PART_GPU_COPY)
         say_gpu_cause(finding, who, what);
-    else if (what && doing[0])
+    else if (finding->cause == PART_GROWTH || finding->cause == PART_SLOW_STEPS)
+        say_extra_code(finding);
+    else if (blame->displaced_ns > blame->lost_ns / 2)
+        say(finding, "%s: busy on the CPUs that the model needs", who);
+    else if (blame->stream_ns > blame->lost_ns / 2 && what)
+        say(finding, "%s: waiting for %s, whose stream sets the pace", who, what);
+    else if (what && doing[0] && blame->views[BY_RESOURCE].total_ns >= blame->lost_ns / 100)
         say(finding, "%s: %s %s", who, doing[0], what);
     else
         say(finding, "%s: %s", who, doing[1]);
 }
 
+/* A line has its own share, and not its function's. */
 static void say_site(struct finding *finding, const char *prefix, const struct site *site,
                      const struct tally *stacks, bool shows_share)
 {
-    AUTO_FREE char *place = describe_frame(site->frame);
+    AUTO_FREE char *place = describe_frame_briefly(site->frame);
+    struct short_text share = format_share(site->line_ns, stacks->total_ns);
 
-    say(finding, "%s%s%s%s", prefix, place, shows_share ? ", " : "",
-        shows_share ? format_share(site->time_ns, stacks->total_ns).text : "");
+    if (site->time_ns - site->line_ns > stacks->total_ns / MINOR_DIVISOR)
+        say(finding, "%s%s, %s; the whole function %s", prefix, place, share.text,
+            format_share(site->time_ns, stacks->total_ns).text);
+    else
+        say(finding, "%s%s%s%s", prefix, place, shows_share ? ", " : "",
+            shows_share ? share.text : "");
+    where_set_frame(&finding->where, site->frame);
 }
 
-static void say_frame(struct finding *finding, const char *prefix, const struct frame *frame)
+/* How many of the sites are worth naming. */
+static size_t count_shown(const site_list *sites, const struct tally *stacks)
 {
-    AUTO_FREE char *place = describe_frame(frame);
+    size_t count = min_u64(sites->count, 1);
 
-    say(finding, "%s%s", prefix, place);
+    while (count < sites->count && count < SHOWN_SITES &&
+           sites->items[count].time_ns >= stacks->total_ns / MINOR_DIVISOR)
+        count++;
+    return count;
+}
+
+static void say_callers(struct finding *finding, const struct site *site)
+{
+    const struct frame *frame = site->frame;
+    size_t shown = 0;
+
+    if (!frame->is_users && stack_caller(site->stack) < frame && !site->stack->is_in_worker) {
+        frame = stack_caller(site->stack);
+        evidence_add_frame(&finding->evidence, "  from ", frame);
+        shown++;
+    }
+    while (frame > site->stack->frames && (--frame)->is_users)
+        if (frame->function[0] != '<' && shown++ < SHOWN_SITES - 1)
+            evidence_add_frame(&finding->evidence, "  from ", frame);
+}
+
+/* For work that a library does, the frame that begins it says more than any deep inside. */
+static const struct frame *inner_frame(const struct finding *finding, const struct tally *stacks,
+                                       const struct site *site)
+{
+    enum activity activity = stack_activity(site->stack);
+    const struct frame *entry = stack_find_activity(site->stack, activity);
+
+    if (activity > ACTIVITY_COMMUNICATION && entry > site->frame &&
+        part_words[finding->cause].is_deliberate)
+        return entry;
+    return dominant_frame(stacks, site);
 }
 
 static void say_python(struct finding *finding, const struct tally *stacks)
 {
-    struct site sites[MAX_SITES];
-    size_t count = find_sites(stacks, false, sites), callers = 0;
+    bool is_asked_for = finding->cause == PART_COMPILE || finding->cause == PART_EVALUATION ||
+                        finding->cause == PART_DEBUG;
+    AUTO_SITES site_list sites =
+        find_sites(stacks, is_asked_for ? stack_caller : stack_site, BY_FUNCTION);
+    size_t count = count_shown(&sites, stacks);
 
     if (!count)
         return;
-    const struct frame *inner = dominant_frame(stacks, sites[0].stack);
+    const struct frame *inner = inner_frame(finding, stacks, &sites.items[0]);
 
-    say_site(finding, "", &sites[0], stacks, count > 1);
-    if (inner && inner > sites[0].frame)
-        say_frame(finding, "  in ", inner);
-    for (const struct frame *frame = sites[0].frame;
-         frame > sites[0].stack->frames && (--frame)->is_users;)
-        if (frame->function[0] != '<' && callers++ < SHOWN_CALLERS)
-            say_frame(finding, "  from ", frame);
+    say_site(finding, "", &sites.items[0], stacks, count > 1);
+    if (inner)
+        evidence_add_frame(&finding->evidence, "  in ", inner);
+    say_callers(finding, &sites.items[0]);
     for (size_t i = 1; i < count; i++)
-        say_site(finding, "", &sites[i], stacks, true);
+        say_site(finding, "", &sites.items[i], stacks, true);
 }
 
 static bool is_in_python(const struct blame *blame)
@@ -210,7 +254,7 @@ static void say_native_callers(struct finding *finding, const struct stack *stac
 {
     AUTO_FREE char *callers = NULL;
 
-    for (size_t i = stack->depth - 1, shown = 0; i-- && shown++ < SHOWN_NATIVE_CALLERS;) {
+    for (size_t i = stack->depth - 1, shown = 0; i-- && shown++ < (size_t)2 * SHOWN_SITES;) {
         AUTO_FREE char *name = describe_function(&stack->frames[i]);
 
         text_append(&callers, ", ", name);
@@ -222,32 +266,89 @@ static void say_native_callers(struct finding *finding, const struct stack *stac
 static void say_native(struct finding *finding, const struct blame *blame)
 {
     const struct tally *stacks = &blame->views[BY_NATIVE_STACK];
-    struct site leaves[MAX_SITES];
-    size_t count = stacks->total_ns >= blame->lost_ns / 2 ? find_sites(stacks, true, leaves) : 0;
+    AUTO_SITES site_list leaves = find_sites(stacks, innermost, BY_FUNCTION);
+    size_t count = stacks->total_ns >= blame->lost_ns / 2 ? count_shown(&leaves, stacks) : 0;
 
-    if (!count || (is_interpreter(leaves[0].frame) && is_in_python(blame)))
+    if (!count || (is_interpreter(leaves.items[0].frame) && is_in_python(blame)))
         return;
-    for (size_t i = 0; i < count && i < SHOWN_LEAVES; i++) {
-        say_site(finding, "native: ", &leaves[i], stacks, true);
+    for (size_t i = 0; i < count && i < SHOWN_SITES - 1; i++) {
+        say_site(finding, "native: ", &leaves.items[i], stacks, true);
         if (!i && !is_in_python(blame))
-            say_native_callers(finding, leaves[0].stack);
+            say_native_callers(finding, leaves.items[0].stack);
     }
+}
+
+/* Returns the frame, or NULL if there are no stacks. */
+static const struct frame *say_chief_site(struct finding *finding, const char *prefix,
+                                          const struct tally *stacks)
+{
+    AUTO_SITES site_list sites = find_sites(stacks, stack_site, BY_FUNCTION);
+
+    if (!sites.count)
+        return NULL;
+    evidence_add_frame(&finding->evidence, prefix, sites.items[0].frame);
+    return sites.items[0].frame;
 }
 
 static void say_holder(struct finding *finding, const struct blame *blame)
 {
     AUTO_FREE char *who = name_threads(&blame->views[BY_HOLDER], finding->loop->loop->thread);
-    struct site sites[MAX_SITES];
 
     say(finding, "held by %s", who ?: "something outside the job");
-    if (find_sites(&blame->views[BY_HOLDER_STACK], false, sites))
-        say_frame(finding, "  in ", sites[0].frame);
+    say_chief_site(finding, "  in ", &blame->views[BY_HOLDER_STACK]);
+}
+
+static bool is_helper(const struct finding *finding, const struct thread *thread)
+{
+    return thread && thread->leader->has_execed &&
+           thread->leader->born_ns > finding->loop->steps.items[0].period.start_ns;
+}
+
+size_t count_helpers(const struct model *model, const struct finding *finding, char **names)
+{
+    CLEANUP(string_pool_deinit) struct string_pool programs = {0};
+    struct period period = loop_summary_period(finding->loop);
+    uint64_t helpers_ns = 0;
+    size_t count = 0;
+
+    vector_for_each (item, &finding->blame->views[BY_THREAD].items) {
+        const struct thread *thread = item->subject;
+
+        if (is_helper(finding, thread) && thread->leader->name) {
+            helpers_ns += item->time_ns;
+            intern(&programs, thread->leader->name);
+        }
+    }
+    if (helpers_ns < finding->blame->views[BY_THREAD].total_ns / 2 ||
+        finding->cause == PART_WORKER_STARTUP || finding->cause == PART_COMPILE)
+        return 0;
+    vector_for_each (each, &model->threads.all)
+        count += *each == (*each)->leader && is_helper(finding, *each) &&
+                 (*each)->born_ns < period.end_ns && interned_already(&programs, (*each)->name) &&
+                 thread_descends_from(*each, finding->loop->loop->thread->pid);
+    if (count < 2 || count < finding->loop->steps.count / 2)
+        return 0;
+    for (size_t i = 0; names && i < programs.strings.count && i < SHOWN_SITES; i++)
+        text_append(names, ", ", programs.strings.items[i]);
+    return count;
+}
+
+/* Returns whether there are any. */
+static bool say_helpers(const struct model *model, struct finding *finding)
+{
+    AUTO_FREE char *names = NULL;
+    size_t count = count_helpers(model, finding, &names);
+
+    if (count)
+        say(finding, "starts %s processes in %s steps: %s", format_count(count).text,
+            format_count(finding->loop->steps.count).text, names);
+    return count;
 }
 
 static void say_steps(struct finding *finding)
 {
     const struct loop_summary *loop = finding->loop;
-    uint64_t between_ns = finding_blame(finding)->between_steps_ns, hit_ns = 0, worst_ns = 0;
+    uint64_t between_ns = finding->blame->between_steps_ns, hit_ns = 0, worst_ns = 0;
     char numbers[LISTED_STEPS * 24] = "";
     size_t hits = 0;
 
@@ -256,38 +357,65 @@ static void say_steps(struct finding *finding)
 
         if (!finding_hits(finding, step))
             continue;
-        hit_ns += step->parts_ns[finding->cause];
-        worst_ns = max_u64(worst_ns, step->parts_ns[finding->cause]);
+        hit_ns += step_part_ns(step, finding->cause);
+        worst_ns = max_u64(worst_ns, step_part_ns(step, finding->cause));
         if (hits++ < LISTED_STEPS)
             snprintf(numbers + used, sizeof(numbers) - used, "%s%" PRId64, used ? ", " : "",
                      step->number);
     }
-    if (hits == 1)
-        say(finding, "%s in step %s", format_duration(hit_ns).text, numbers);
+    const char *when = between_ns > finding->lost_ns / 2 ? "before" : "in";
+
+    if (finding->is_first_batch)
+        say(finding, "%s before the first batch came", format_duration(hit_ns).text);
+    else if (hits == 1)
+        say(finding, "%s %s step %s", format_duration(hit_ns).text, when, numbers);
     else if (hits == loop->totals.steps)
-        say(finding, "in every step, for up to %s", format_duration(worst_ns).text);
+        say(finding, "%s every step, for up to %s", when, format_duration(worst_ns).text);
     else if (hits)
-        say(finding, "%s each in %s of %s steps: %s%s", format_duration(hit_ns / hits).text,
+        say(finding, "%s each %s %s of %s steps: %s%s", format_duration(hit_ns / hits).text, when,
             format_count(hits).text, format_count(loop->totals.steps).text, numbers,
             hits > LISTED_STEPS ? "..." : "");
-    if (between_ns > finding->lost_ns / 10)
-        say(finding, "%s in all between steps", format_duration(between_ns).text);
 }
 
-void gather_evidence(struct finding *finding)
+static void find_threads_and_resource(struct finding *finding)
 {
-    const struct blame *blame = finding_blame(finding);
-    enum part cause = finding->cause;
-    struct site waiters[MAX_SITES];
+    const struct tally *threads = &finding->blame->views[BY_THREAD];
+    const struct thread *top = tally_top(threads).subject;
 
+    vector_for_each (item, &threads->items)
+        if (item->subject && item->time_ns >= threads->items.items[0].time_ns / MINOR_DIVISOR)
+            where_add_pid(&finding->where, ((const struct thread *)item->subject)->pid);
+    finding->where.thread = copy_string(top ? top->name : NULL);
+    finding->where.resource = copy_string(tally_top(&finding->blame->views[BY_RESOURCE]).subject);
+}
+
+void gather_evidence(const struct model *model, struct finding *finding, bool names_steps)
+{
+    const struct blame *blame = finding->blame;
+    enum part cause = finding->cause;
+
+    find_threads_and_resource(finding);
     say_who_and_what(finding);
+    if (cause == PART_EVALUATION && finding->loop->slow_part == cause && !finding->is_first_batch &&
+        finding->loop->slow_code_ns > finding->lost_ns / 4)
+        say_extra_code(finding);
+    bool has_helpers = say_helpers(model, finding);
+
     if (is_in_python(blame))
         say_python(finding, &blame->views[BY_PYTHON_STACK]);
+    if (!is_in_python(blame) || has_helpers) {
+        const struct frame *waiter =
+            say_chief_site(finding, "awaited in ", &blame->views[BY_WAITING_STACK]);
+
+        if (waiter && has_helpers)
+            where_set_frame(&finding->where, waiter);
+    }
     if (cause == PART_LOCK)
         say_holder(finding, blame);
     if (cause == PART_INPUT_CPU || !is_in_python(blame))
         say_native(finding, blame);
-    if (!is_in_python(blame) && find_sites(&blame->views[BY_WAITING_STACK], false, waiters))
-        say_frame(finding, "awaited in ", waiters[0].frame);
-    say_steps(finding);
+    if (finding->is_guess)
+        say(finding, "that this is input is a guess from a function's name");
+    if (names_steps && cause != PART_GROWTH)
+        say_steps(finding);
 }

@@ -3,8 +3,19 @@
 #pragma once
 
 #include "analyze/findings/findings.h"
+#include "model/model.h"
 
-#define EVIDENCE_MAX_CHARACTERS 1000
+/* Fills in `evidence` and `where`. The first line names the thread and the resource. */
+void gather_evidence(const struct model *model, struct finding *finding, bool names_steps);
 
-/* The first line is a sentence that names the thread and the resource. */
-void gather_evidence(struct finding *finding);
+/*
+ * If the cause lies in programs that are started again and again: how many were, else 0. `names`
+ * may be NULL, and otherwise gets a new string.
+ */
+size_t count_helpers(const struct model *model, const struct finding *finding, char **names);
+
+/* Of launch_bound: whether the host is away at other work, rather than slow with each launch. */
+static inline bool has_long_gaps(const struct finding *finding)
+{
+    return finding->loop->totals.gpu.long_gaps_ns > finding->lost_ns / 2;
+}

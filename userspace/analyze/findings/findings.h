@@ -1,59 +1,49 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The causes that matter in a run, each with its evidence and what to do about it. */
+/* Each loop's verdict, and the causes behind it with their evidence and remedies. */
 #pragma once
 
+#include "analyze/findings/evidence_lines.h"
 #include "analyze/loop_summary.h"
 
-/* Lines of text, within a limit on their length. */
-struct evidence {
-    VECTOR(char *) lines;
-};
-
-/* Adds the line if there is room. */
-PRINTF_LIKE(2, 3) void evidence_add(struct evidence *evidence, const char *format, ...);
-void evidence_deinit(struct evidence *evidence);
+/* A stall that is rare is still worth knowing of, if it is this long. */
+#define STALL_NS (500 * MILLISECOND)
 
 struct finding {
     enum part cause;
     const struct loop_summary *loop;
+    const struct blame *blame;
     uint64_t lost_ns;
-    uint64_t whole_ns; /* the loop's steps, and the stalls between them */
-    bool is_rare;      /* a finding by the length of its stalls, and not by their share */
+    uint64_t whole_ns;   /* the loop's steps, and the gaps between them */
+    bool is_rare;        /* a finding by the length of its stalls, and not by the total */
+    bool is_first_batch; /* of the first step alone, which otherwise never counts */
+    bool is_guess;       /* it rests on a function's name */
     struct evidence evidence;
-    char *advice;
+    struct where where;
+    VECTOR(char *) remedies; /* the best first */
+    char *advice;            /* the same as one text */
 };
 
-/* What a cause took from a loop, for weighing. Fill in the first three, then add each step. */
-struct toll {
-    uint64_t lost_ns;
-    uint64_t at_stake_ns;
-    size_t steps;
-    size_t hits;
-    uint64_t long_stalls_ns;
-};
+typedef VECTOR(struct finding) finding_list;
 
-void toll_add(struct toll *toll, uint64_t lost_ns, uint64_t typical_step_ns);
-bool toll_is_steady(const struct toll *toll, double percent);
-bool toll_is_rare(const struct toll *toll);
-
-bool is_hit(uint64_t lost_ns, uint64_t typical_step_ns);
-bool has_percent(uint64_t part_ns, uint64_t whole_ns, double percent);
-
-struct summary;
-
-/* Fills in summary->findings, the most time lost first. */
-void findings_gather(struct summary *summary);
-/* Takes one that is complete, and keeps the order. */
-void findings_add(struct summary *summary, struct finding finding);
 void finding_deinit(struct finding *finding);
+void finding_list_deinit(finding_list *findings);
 
-static inline const struct blame *finding_blame(const struct finding *finding)
-{
-    return &finding->loop->blames[finding->cause];
-}
+/* With its own copies of the strings. */
+struct finding finding_copy(const struct finding *finding);
 
-/* Whether the cause took enough of this step to be worth looking for there. */
+/* Takes the string. */
+void finding_add_remedy(struct finding *finding, char *remedy);
+
+/* Whether a loss is enough of a step to be worth looking for there. */
+bool is_hit(uint64_t lost_ns, uint64_t typical_step_ns);
+bool is_stall(uint64_t lost_ns, uint64_t typical_step_ns);
+bool has_percent(uint64_t part_ns, uint64_t whole_ns, double percent);
 bool finding_hits(const struct finding *finding, const struct step *step);
 
-/* How many times as fast the loop would be without it; 0 if nothing would be left. */
-double finding_best_speedup(const struct finding *finding);
+/* How many times as fast a loop would be with that much gone; 0 if nothing would be left. */
+double speedup_without(uint64_t lost_ns, uint64_t whole_ns);
+
+static inline double finding_best_speedup(const struct finding *finding)
+{
+    return speedup_without(finding->lost_ns, finding->whole_ns);
+}

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/findings/remedies.h"
 
+#include "analyze/findings/evidence.h"
+#include "base/text.h"
+
 #define USEFUL_SPARE_CPUS 0.5
 
 /* Where the cause is in the making of input, what is said of workers follows. */
@@ -32,82 +35,181 @@ static const struct {
                  "and take gc.collect() out of the loop."},
     [PART_PAGE_FAULTS] = {"Reuse buffers instead of allocating them for each batch, or use huge "
                           "pages."},
+    [PART_COMPILE] = {"Keep the shapes and types of the arguments the same from call to call, and "
+                      "compile once, outside the loop."},
+    [PART_EVALUATION] = {"Evaluate less often, on fewer batches, or in another process."},
+    [PART_LOGGING] = {"Log less often or less, or write the log in the background."},
+    [PART_DEBUG] = {"Switch the debugging aid off: detect_anomaly, a profiler, a debugger or a "
+                    "check for NaNs."},
+    [PART_CALL_OVERHEAD] = {"Do that set-up once, before the loop."},
+    [PART_BETWEEN_STEPS] = {"Do that work less often or in the background. If it is part of the "
+                            "step, mark it so."},
     [PART_LAUNCH_BOUND] = {"Launch fewer and larger kernels: a bigger batch, a fused optimiser, "
                            "torch.compile or CUDA graphs."},
     [PART_GPU_SYNC] = {"Keep results on the GPU and read them every so many steps: .item(), "
                        ".cpu() and printing a tensor each wait for it."},
     [PART_GPU_COPY] = {"Copy from pinned memory and do not wait (pin_memory=True, "
                        "non_blocking=True), or copy less."},
+    [PART_GROWTH] = {"Find what that code keeps from step to step, such as a list, a cache or a "
+                     "graph, and reset or bound it."},
+    [PART_SLOW_STEPS] = {"Run that code less often, on less data, or beside the loop."},
 };
 
-static bool has_finding(const struct summary *summary, const struct loop_summary *loop,
-                        enum part cause)
+/* By the library whose frame names the activity. */
+static const struct {
+    enum part cause;
+    enum activity activity;
+    const char *library;
+    const char *remedy;
+} library_remedies[] = {
+    {PART_COMPILE, ACTIVITY_COMPILE, "torch/",
+     "Pad batches to a few shapes, or use torch.compile(dynamic=True). TORCH_LOGS=recompiles says "
+     "what changed."},
+    {PART_COMPILE, ACTIVITY_COMPILE, "jax/",
+     "Pad batches to a few shapes, and call jax.jit once, outside the loop. "
+     "JAX_EXPLAIN_CACHE_MISSES=1 says what changed."},
+    {PART_COMPILE, ACTIVITY_COMPILE, "tensorflow/",
+     "Pass tensors of one shape and not Python numbers, or give tf.function an input_signature. "
+     "Create it once, outside the loop."},
+    {PART_CALL_OVERHEAD, ACTIVITY_CALL_OVERHEAD, "keras/",
+     "Each predict or fit builds a whole tf.data pipeline. In a loop, call predict_on_batch, "
+     "train_on_batch or the model itself."},
+};
+
+static const char *remedy_for_library(const struct finding *finding)
 {
-    vector_for_each (other, &summary->findings)
-        if (other->loop == loop && other->cause == cause)
-            return true;
-    return false;
+    const struct stack *stack = tally_top(&finding->blame->views[BY_PYTHON_STACK]).subject;
+
+    for (size_t i = 0; i < ARRAY_LENGTH(library_remedies); i++) {
+        const struct frame *entry = stack_find_activity(stack, library_remedies[i].activity);
+
+        if (library_remedies[i].cause == finding->cause && entry &&
+            starts_with(frame_path(entry), library_remedies[i].library))
+            return library_remedies[i].remedy;
+    }
+    return NULL;
 }
 
-static char *advise_on_workers(const struct summary *summary, const struct finding *finding)
+/* How many more CPUs the thread could have used while the loop ran. False if that is not known. */
+static bool find_spare_cpus(const cpu_load_list *loads, const struct loop_summary *loop,
+                            const struct thread *thread, double *cpus)
+{
+    struct period period = loop_summary_period(loop);
+    size_t first = vector_partition(loads, load, load->time_ns < period.start_ns);
+    size_t end = vector_partition(loads, load, load->time_ns <= period.end_ns);
+
+    if (end < first + 2) /* a short loop has to make do with the ticks around it */
+        end = min_u64(end + 1, loads->count);
+    if (end < first + 2)
+        first = excess(first, 1);
+    if (end < first + 2)
+        return false;
+    const struct cpu_load *from = &loads->items[first], *to = &loads->items[end - 1];
+    double span_ns = (double)max_u64(excess(to->time_ns, from->time_ns), 1);
+    double unused =
+        thread->allowed_cpus - (double)excess(to->job_running_ns, from->job_running_ns) / span_ns;
+
+    *cpus = (double)excess(to->host_idle_ns, from->host_idle_ns) / span_ns;
+    if (thread->allowed_cpus && unused < *cpus)
+        *cpus = unused;
+    return true;
+}
+
+static bool is_held_by(const struct loop_summary *loop, enum part cause)
+{
+    return loop->totals.parts_ns[cause] > loop->totals.whole_ns / MINOR_DIVISOR;
+}
+
+/* A new string, or NULL. */
+static char *remedy_by_workers(const cpu_load_list *loads, const struct finding *finding)
 {
     const struct loop_summary *loop = finding->loop;
-    const struct thread *worker = tally_top(&finding_blame(finding)->views[BY_THREAD]).subject;
+    const struct thread *worker = tally_top(&finding->blame->views[BY_THREAD]).subject;
     double spare_cpus;
 
-    for (const struct finding *earlier = summary->findings.items; earlier < finding; earlier++)
-        if (earlier->loop == loop && remedies[earlier->cause].could_use_workers)
-            return copy_string(""); /* it has been said */
-    if (has_finding(summary, loop, PART_LOCK))
-        return copy_string(" A lock serialises the workers, so adding any will not help.");
-    if (has_finding(summary, loop, PART_GIL))
-        return copy_string(" Threads share one GIL, so any more workers must be processes.");
-    if (!worker || !summary_spare_cpus(summary, loop, worker, &spare_cpus))
-        return copy_string("");
-    if (spare_cpus < USEFUL_SPARE_CPUS || has_finding(summary, loop, PART_CPU_QUOTA))
-        return copy_string(finding->cause == PART_INPUT_CPU
-                               ? " No CPU is spare, so adding workers will not help."
-                               : "");
-    return format_string(blame_is_mostly_on(finding_blame(finding), loop->loop->thread)
-                             ? " Or load in workers, beside the training: %.1f CPUs were idle."
-                             : " Or use more workers: %.1f CPUs were idle.",
+    if (is_held_by(loop, PART_LOCK))
+        return copy_string("A lock serialises the workers, so adding any will not help.");
+    if (is_held_by(loop, PART_GIL))
+        return copy_string("Threads share one GIL, so any more workers must be processes.");
+    if (!worker || !find_spare_cpus(loads, loop, worker, &spare_cpus))
+        return NULL;
+    if (spare_cpus < USEFUL_SPARE_CPUS || is_held_by(loop, PART_CPU_QUOTA)) {
+        /* Workers that mostly wait need little CPU. */
+        bool is_cpu_bound = finding->cause == PART_INPUT_CPU && !is_held_by(loop, PART_NETWORK) &&
+                            !is_held_by(loop, PART_STORAGE) && !is_held_by(loop, PART_SLEEP);
+
+        return is_cpu_bound ? copy_string("No CPU is spare, so adding workers will not help.")
+                            : NULL;
+    }
+    return format_string(blame_is_mostly_on(finding->blame, loop->loop->thread)
+                             ? "Load in workers, beside the training: %.1f CPUs were idle."
+                             : "Use more workers: %.1f CPUs were idle.",
                          spare_cpus);
 }
 
-static bool is_own_rival(const struct finding *finding)
+static bool competes_with_itself(const struct finding *finding)
 {
     const struct thread *step_thread = finding->loop->loop->thread;
     uint64_t own_ns = 0;
 
-    vector_for_each (item, &finding_blame(finding)->views[BY_HOLDER].items) {
-        const struct thread *rival = item->subject;
+    vector_for_each (item, &finding->blame->views[BY_HOLDER].items) {
+        const struct thread *other = item->subject;
 
-        if (rival &&
-            (rival->pid == step_thread->pid ||
-             (!rival->leader->has_execed && thread_descends_from(rival, step_thread->pid))))
+        if (other &&
+            (other->pid == step_thread->pid ||
+             (!other->leader->has_execed && thread_descends_from(other, step_thread->pid))))
             own_ns += item->time_ns;
     }
     return own_ns > finding->lost_ns / 2;
 }
 
-char *advise(const struct summary *summary, const struct finding *finding)
+/* Where the evidence is more particular than the cause. A new string, or NULL. */
+static char *particular_remedy(const struct model *model, const struct finding *finding)
 {
-    bool is_of_input = finding_blame(finding)->input_ns > finding->lost_ns / 2;
+    const struct blame *blame = finding->blame;
+    const char *pool = blame_spinning_pool(blame);
 
-    if (finding->cause == PART_CPU_CONTENTION && is_own_rival(finding))
+    if (pool)
+        return format_string("Limit the thread pool with %s=1, or to the CPUs that each process "
+                             "has to itself.",
+                             pool);
+    if (finding->cause == PART_CPU_CONTENTION && competes_with_itself(finding))
         return copy_string("The job competes with itself: give it more CPUs, or use fewer threads "
                            "and workers.");
     if (finding->cause == PART_LAUNCH_BOUND && has_long_gaps(finding))
         return copy_string("Move that work to the GPU or to a worker, or do it just after a "
                            "launch, while the GPU is busy.");
-    if (finding->cause == PART_INPUT && summary->model->recording.settings.imported_from)
+    if (finding->cause == PART_INPUT && model->recording.settings.imported_from)
         return copy_string(
             "Load in more workers, or prefetch. To see what the loader waits for, "
             "profile under `stallplane record`, and join the two with `import --into`.");
-    AUTO_FREE char *workers =
-        remedies[finding->cause].could_use_workers && is_of_input && !finding->is_rare
-            ? advise_on_workers(summary, finding)
-            : NULL;
+    if (finding->is_first_batch)
+        return copy_string("If a shuffle buffer is filling, shuffle the file names and not the "
+                           "decoded data, or make it smaller. Else prepare the data beforehand.");
+    if (count_helpers(model, finding, NULL))
+        return copy_string("Do that work inside the process, with a library, or keep one helper "
+                           "running.");
+    if (blame->stream_ns > blame->lost_ns / 2)
+        return copy_string(
+            "Read several streams at once, with more workers, or keep a local copy.");
+    return copy_string(remedy_for_library(finding));
+}
 
-    return format_string("%s%s", remedies[finding->cause].remedy, workers ?: "");
+void find_remedies(const struct model *model, const cpu_load_list *loads, struct finding *finding)
+{
+    const struct blame *blame = finding->blame;
+    char *particular = particular_remedy(model, finding);
+
+    finding_add_remedy(finding, particular ?: copy_string(remedies[finding->cause].remedy));
+    if (particular)
+        return;
+    if (blame->displaced_ns > blame->lost_ns / 2) {
+        finding_add_remedy(finding, copy_string("Give the job more CPUs, or leave the workers some "
+                                                "with a lower OMP_NUM_THREADS."));
+    } else if (remedies[finding->cause].could_use_workers && blame->input_ns > blame->lost_ns / 2) {
+        char *workers = remedy_by_workers(loads, finding);
+
+        if (workers)
+            finding_add_remedy(finding, workers);
+    }
 }

@@ -2,13 +2,17 @@
 /* What to try against a finding, given what else the run shows. */
 #pragma once
 
-#include "analyze/summary.h"
+#include "analyze/findings/findings.h"
+#include "model/model.h"
 
-/* Call once all the findings are known. Returns a new string. */
-char *advise(const struct summary *summary, const struct finding *finding);
+/* Running totals of CPU time, at a tick. */
+struct cpu_load {
+    uint64_t time_ns;
+    uint64_t host_idle_ns;
+    uint64_t job_running_ns;
+};
 
-/* Of launch_bound: whether the host is away at other work, rather than slow with each launch. */
-static inline bool has_long_gaps(const struct finding *finding)
-{
-    return finding->loop->totals.gpu.long_gaps_ns > finding->lost_ns / 2;
-}
+typedef VECTOR(struct cpu_load) cpu_load_list;
+
+/* Fills in the finding's remedies and advice. */
+void find_remedies(const struct model *model, const cpu_load_list *loads, struct finding *finding);

@@ -2,7 +2,7 @@
 /* Stacks as a tree of callers, which is what profiles and flame graphs are made of. */
 #pragma once
 
-#include "analyze/window/stacks.h"
+#include "analyze/stacks/stacks.h"
 
 enum flame_kind {
     FLAME_PYTHON,

@@ -56,6 +56,8 @@ void flame_batch_flush(struct flame_batch *batch, const struct loop_summary *loo
 static enum flame_state state_of(const struct segment *segment, bool has_states)
 {
     /* An import knows of work on a CPU only by its operators and launches. */
+    if (segment->part == PART_GPU_BUSY)
+        return FLAME_WAITING;
     if (segment->is_running || segment->part == PART_COMPUTE || segment->part == PART_LAUNCH_BOUND)
         return FLAME_RUNNING;
     return segment->part == PART_UNKNOWN && !(has_states && segment->thread) ? FLAME_UNSEEN

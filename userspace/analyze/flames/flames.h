@@ -24,7 +24,7 @@ extern const char *const flame_state_names[FLAME_STATES];
 struct flame_sample {
     const struct loop_summary *loop; /* the summary's; NULL if that has none */
     const struct step *step;         /* the loop's, warm-up or not */
-    bool is_between_steps;           /* a stall that came before the step, and is no part of it */
+    bool is_between_steps;           /* in the gap before the step */
     enum part cause;
     enum flame_state state;
     const struct thread *thread;     /* the summary's; NULL if none is to blame */

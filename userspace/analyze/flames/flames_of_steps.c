@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The analysis is run again, and the segments of the steps that the summary kept become samples. */
+#include "analyze/findings/uneven_steps.h"
 #include "analyze/flames/flame_batch.h"
 
 struct reading {
@@ -43,31 +44,19 @@ static void add_sample(struct flame_batch *batch, const struct loop *loop, struc
     flame_batch_add(batch, sample);
 }
 
-static void add_segments(struct flame_batch *batch, const struct loop *loop,
+static void add_segments(struct flame_batch *batch, const struct loop_summary *loop,
                          const struct step *step, const struct step_detail *detail)
 {
-    uint64_t straggler_ns = step->parts_ns[PART_STRAGGLER]; /* the join took it from collectives */
+    segment_list segments = {0};
 
-    for (size_t i = 0; i < detail->segments.count; i++) {
-        const struct segment *segment = &detail->segments.items[i];
+    split_as_summarised(loop, step, detail, &segments);
+    vector_for_each (segment, &segments) {
         struct flame_sample sample = flame_of_segment(batch, segment, step->has_states);
-        struct flame_sample other = sample;
 
-        sample.is_between_steps = i < detail->gap_segments;
-        if (segment->part == PART_COLLECTIVE) {
-            other.cause = PART_STRAGGLER;
-            other.time_ns = min_u64(straggler_ns, sample.time_ns);
-            straggler_ns -= other.time_ns;
-            sample.time_ns -= other.time_ns;
-            add_sample(batch, loop, segment->period, other);
-        }
-        add_sample(batch, loop, segment->period, sample);
-        other.cause = PART_GPU_BUSY;
-        other.state = FLAME_WAITING;
-        other.time_ns = excess(period_length(segment->period), segment->lost_ns);
-        if (!sample.is_between_steps)
-            add_sample(batch, loop, segment->period, other);
+        sample.is_between_steps = segment->period.start_ns < step->period.start_ns;
+        add_sample(batch, loop->loop, segment->period, sample);
     }
+    vector_deinit(&segments);
 }
 
 /* The earliest time that any loop has yet to account for. */
@@ -100,7 +89,7 @@ static void on_step(void *context, const struct loop *loop, const struct step *f
         step->period.end_ns != found->period.end_ns)
         return;
     operator_stacks_focus(&batch->operators, step->period);
-    add_segments(batch, loop, step, detail);
+    add_segments(batch, kept, step, detail);
     flame_batch_flush(batch, kept, step);
     reading->steps_done.items[loop->index]++;
     if (batch->operators.is_prepared)

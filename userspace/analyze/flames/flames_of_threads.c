@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* With no steps there is no critical path, so each interval of each thread is judged on its own. */
+/* With no steps there is no critical path, so each interval of each thread is classified on its
+ * own. */
 #include "analyze/flames/flame_batch.h"
 
 #include "analyze/attribute/classify.h"
 
 #define SETTLED_NS (3 * SECOND) /* by then an interval's end and the stacks near it have come */
-#define CONTEXT_NS SECOND       /* of what has been judged, kept for its stacks */
+#define CONTEXT_NS SECOND       /* of what is done, kept for its stacks */
 
 struct thread_notes {
     uint64_t done_ns;
@@ -19,7 +20,7 @@ struct reading {
     struct model model;
     struct history history;
     VECTOR(struct thread_notes) notes; /* by index */
-    uint64_t judged_ns;
+    uint64_t classified_ns;
     uint64_t operators_done_ns;
 };
 
@@ -30,12 +31,20 @@ static struct thread_notes *notes_of(struct reading *reading, const struct threa
     return &reading->notes.items[thread->index];
 }
 
+/* With no loop, only a garbage collection has an activity that is a cause. */
+static enum part part_of_segment(const struct segment *segment)
+{
+    if (segment->is_displacing)
+        return PART_CPU_CONTENTION;
+    return host_part_of(segment->state, segment->is_collecting ? ACTIVITY_GC : ACTIVITY_OTHER);
+}
+
 static void add_interval(struct reading *reading, const struct thread_history *past,
                          const struct past_interval *interval, uint64_t until_ns)
 {
     struct thread_notes *notes = notes_of(reading, past->thread);
-    struct path_context setting = {&reading->history, past->thread};
-    struct path_place place = {&setting, past->thread, past, interval, interval->period};
+    struct path_context context = {.history = &reading->history, .thread = past->thread};
+    struct path_place place = {&context, past->thread, past, interval, interval->period};
     static const struct stack_sample nothing;
     bool is_running = interval->state == STATE_RUNNING;
 
@@ -47,9 +56,9 @@ static void add_interval(struct reading *reading, const struct thread_history *p
     *(is_running ? &notes->running_ns : &notes->waiting_ns) += period_length(place.period);
     while (period_length(place.period)) {
         const struct thread *awaited;
-        struct segment segment = judge_interval(&place, &awaited);
-        const struct stack_sample *own =
-            NULL; /* a wait for the GIL is charged to the holder's stack */
+        struct segment segment = classify_interval(&place, &awaited);
+        /* The segment of a wait for the GIL or for a CPU may have another thread's stack. */
+        const struct stack_sample *own = segment.is_displacing ? &nothing : NULL;
 
         if (interval->state == STATE_BLOCKED && interval->kind == WAIT_GIL)
             own = sample_near(past, interval->period.start_ns) ?: &nothing;
@@ -57,8 +66,7 @@ static void add_interval(struct reading *reading, const struct thread_history *p
                  period_overlap(notes->asleep.period, interval->period))
             own = &notes->asleep;
         struct flame_sample sample = {
-            /* That a thread waits on a pipe or a queue does not make it a loop short of input. */
-            .cause = segment.part == PART_INPUT ? PART_UNKNOWN : segment.part,
+            .cause = part_of_segment(&segment),
             .state = is_running ? FLAME_RUNNING : FLAME_WAITING,
             .thread = past->thread,
             .resource = segment.resource,
@@ -86,7 +94,7 @@ static void add_operator(void *context, uint32_t tid, const struct flame_stack *
                            });
 }
 
-static void judge_until(struct reading *reading, uint64_t time_ns)
+static void classify_until(struct reading *reading, uint64_t time_ns)
 {
     struct operator_stacks *operators = &reading->batch->operators;
 
@@ -116,7 +124,7 @@ static void on_syscall(void *context, const struct thread *thread, const struct 
 static void on_stack(void *context, const struct thread *thread, const struct record *record)
 {
     struct reading *reading = context;
-    const struct stack *python = history_add_stack(&reading->history, thread, record);
+    const struct stack *python = history_add_stack(&reading->history, thread, record).python;
 
     if (record->stack.trigger == TRIGGER_ASLEEP)
         notes_of(reading, thread)->asleep = (struct stack_sample){
@@ -135,10 +143,10 @@ static void on_record(void *context, const struct record *record)
     uint64_t now_ns = model_now_ns(&reading->model);
     bool is_full = history_is_full(&reading->history);
 
-    if (now_ns - reading->judged_ns < SECOND && !is_full)
+    if (now_ns - reading->classified_ns < SECOND && !is_full)
         return;
-    reading->judged_ns = now_ns;
-    judge_until(reading, is_full ? now_ns : excess(now_ns, SETTLED_NS));
+    reading->classified_ns = now_ns;
+    classify_until(reading, is_full ? now_ns : excess(now_ns, SETTLED_NS));
 }
 
 /* The kernel's sums hold what was lost, and what the level of the recording left out. */
@@ -167,7 +175,7 @@ struct error *read_thread_flames(struct flame_batch *batch, struct capture_reade
 
     if (!error) {
         model_finish(&reading.model);
-        judge_until(&reading, UINT64_MAX);
+        classify_until(&reading, UINT64_MAX);
         vector_for_each (thread, &reading.model.threads.all)
             add_the_rest(&reading, *thread);
         flame_batch_flush(batch, NULL, NULL);

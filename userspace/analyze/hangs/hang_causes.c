@@ -12,23 +12,39 @@ const struct hang_words hang_words[HANG_CAUSES] = {
     [HANG_LOCK] = {"lock", "waits for a lock", LOCK_ADVICE},
     [HANG_STOP] = {"hang", "is held up by a stopped process",
                    "Continue it with kill -CONT, or detach its debugger."},
+    [HANG_FULL_PIPE] =
+        {"pipe", "cannot write to a full pipe",
+         "Have the other end read it, as communicate() does, or send the output to a file."},
     [HANG_STORAGE] = {"storage", "waits for storage",
                       "Check the disk or the file server, and the kernel's log."},
     [HANG_PEER] = {"network", "waits for the network",
                    "Check that peer, and give the request a timeout."},
+    [HANG_IN_FETCH] = {"input", "waits for a worker that is stuck",
+                       "A forked worker inherits objects, but not the threads behind them. Create "
+                       "clients and pools in each worker (worker_init_fn), or spawn the workers."},
     [HANG_SLEEP] = {"sleep", "waits for code that sleeps", "Shorten or remove the sleep."},
     [HANG_THREAD] =
         {"hang", "waits for something that was not found",
-         "If that line is a collective, record the other ranks: one has not reached it."},
+         "Find what should end the wait at that line. --json has every thread's open wait."},
     [HANG_GIL] = {"gil", "waits for Python's GIL",
                   "Have the native code release the GIL while it waits or works."},
     [HANG_INPUT_CPU] = {"input_cpu", "waits for a worker that is still busy",
                         "Look for a loop that never ends, or an item that takes very long."},
     [HANG_INPUT] = {"input", "waits for input that nothing is making",
-                    "Look for a worker that has died, or a batch that was lost on its way."},
+                    "No recorded worker is making it. See where each stands, in --json's threads."},
     [HANG_GPU] = {"gpu_sync", "waits for the GPU",
                   "If a collective was queued, record the other ranks: one has not reached it."},
     [HANG_CPU] = {"hang", "runs without leaving one line", "Look at what that line calls."},
+    [HANG_POLLING] =
+        {"sleep", "only sleeps or polls, and makes no step",
+         "Find why what that line waits for does not come, and give the wait a timeout."},
+    [HANG_COLLECTIVE] =
+        {"hang", "waits in a collective",
+         "Some rank has not reached it. Record the other ranks to see where each stands."},
+    [HANG_OTHER_COLLECTIVE] =
+        {"hang", "stands in a different collective from another rank",
+         "Have every rank call the same collectives in the same order: give them "
+         "equal numbers of batches, or use DistributedDataParallel.join."},
 };
 
 static bool is_on_storage(const struct long_wait *wait)
@@ -42,10 +58,13 @@ static bool is_on_storage(const struct long_wait *wait)
 enum hang_cause hang_cause_of(const struct long_wait *wait)
 {
     bool is_listening = is_listed(" accept accept4 ", wait->syscall);
-    bool hands_off = wait->python && wait->python->hands_off;
+    bool hands_off = stack_has_activity(wait->python, ACTIVITY_HANDOFF);
 
     if (wait->flags & STACK_STOPPED)
         return HANG_STOP;
+    /* A queue's feeder waits so whenever its consumer has enough. */
+    if (wait->kind == WAIT_PIPE && is_write(wait->syscall) && wait->python && !hands_off)
+        return HANG_FULL_PIPE;
     if (is_on_storage(wait))
         return HANG_STORAGE;
     if (wait->kind == WAIT_LOCK)
@@ -60,5 +79,10 @@ enum hang_cause hang_cause_of(const struct long_wait *wait)
         return HANG_PEER;
     if (wait->kind == WAIT_GIL)
         return HANG_GIL;
-    return wait->kind == WAIT_SLEEP ? HANG_SLEEP : is_listening ? HANG_NOTHING : HANG_THREAD;
+    if (wait->kind == WAIT_SLEEP)
+        return HANG_SLEEP;
+    if (wait->kind == WAIT_SEMAPHORE && wait->python && wait->python->is_in_worker &&
+        stack_has_activity(wait->python, ACTIVITY_INPUT))
+        return HANG_IN_FETCH;
+    return is_listening ? HANG_NOTHING : HANG_THREAD;
 }

@@ -8,18 +8,23 @@
 enum hang_cause {
     HANG_OWNED_LOCK, /* a file's, or a mutex whose holder is known */
     HANG_STOP,
+    HANG_FULL_PIPE,
     HANG_STORAGE,
     HANG_LOCK,
     HANG_PEER,
+    HANG_IN_FETCH, /* a worker waits for a thread or a future, amid making a batch */
     HANG_SLEEP,
     HANG_THREAD,
     HANG_NOTHING, /* it is idle */
     HANG_GIL,
-    /* The rest are verdicts on a whole job. */
+    /* The rest take more than one wait to tell. */
     HANG_INPUT_CPU,
     HANG_INPUT,
     HANG_GPU,
     HANG_CPU,
+    HANG_POLLING,
+    HANG_COLLECTIVE,
+    HANG_OTHER_COLLECTIVE,
     HANG_CAUSES,
 };
 

@@ -4,21 +4,22 @@
 #include <inttypes.h>
 
 #include "analyze/findings/describe.h"
-#include "analyze/findings/evidence.h"
-#include "analyze/summary.h"
 #include "base/text.h"
+#include "base/units.h"
 
-#define SHOWN_CALLERS 2
-#define SHOWN_NATIVE_FRAMES 4
-#define SHOWN_LOCK_WAITERS 2
+#define SHOWN 2 /* callers, or other threads */
 
 #define say(hang, ...) evidence_add(&(hang)->evidence, __VA_ARGS__)
 
+struct hang_sources {
+    const struct model *model;
+    const struct progress_table *progress;
+};
+
 static void say_frame(struct hang *hang, const char *prefix, const struct frame *frame)
 {
-    AUTO_FREE char *place = describe_frame(frame);
-
-    say(hang, "%s%s", prefix, place);
+    evidence_add_frame(&hang->evidence, prefix, frame);
+    where_set_frame(&hang->where, frame);
 }
 
 static void say_place(struct hang *hang, const struct stack *python, const struct stack *native,
@@ -34,7 +35,7 @@ static void say_place(struct hang *hang, const struct stack *python, const struc
         }
         return;
     }
-    for (size_t i = 0; native && i < native->depth && i < SHOWN_NATIVE_FRAMES + callers; i++)
+    for (size_t i = 0; native && i < native->depth && i < (size_t)2 * SHOWN + callers; i++)
         say_frame(hang, i ? "  from " : "  at ", innermost(native) - i);
 }
 
@@ -47,6 +48,9 @@ static void say_wait(struct hang *hang, const char *prefix, const struct thread 
 
     if (!wait->seen_ns)
         say(hang, "%s%s: running", prefix, who);
+    else if (hang_is(hang, HANG_POLLING) && thread == hang->culprit)
+        say(hang, "%s%s: %s, with no step for %s", prefix, who, where,
+            format_duration(hang->length_ns).text);
     else if (wait->flags & STACK_STOPPED)
         say(hang, "%s%s: stopped for %s", prefix, who, length.text);
     else
@@ -55,51 +59,174 @@ static void say_wait(struct hang *hang, const char *prefix, const struct thread 
 }
 
 /* Python's locks record no owner. In a deadlock, the holder is waiting for a lock too. */
-static void say_other_lock_waiters(const struct summary *summary, struct hang *hang)
+static void say_other_lock_waiters(const struct hang_sources *sources, struct hang *hang)
 {
     size_t shown = 0;
 
-    vector_for_each (thread, &summary->model->threads.all) {
-        const struct long_wait *wait = open_wait_of(analysis_progress(summary->analysis), *thread);
+    vector_for_each (thread, &sources->model->threads.all) {
+        const struct long_wait *wait = open_wait_of(sources->progress, *thread);
 
         if (wait && (*thread)->pid == hang->culprit->pid && wait->kind == WAIT_SEMAPHORE &&
             wait->resource != hang->wait.resource && wait->python && !wait->python->awaits &&
-            shown++ < SHOWN_LOCK_WAITERS)
+            shown++ < SHOWN)
             say_wait(hang, "perhaps held by ", *thread, wait, 0);
     }
     if (!shown)
         say(hang, "this kind of lock does not record its holder");
 }
 
-static void say_holder(const struct summary *summary, struct hang *hang)
+static void say_holder(const struct hang_sources *sources, struct hang *hang, const char *prefix)
 {
-    const struct progress_table *table = analysis_progress(summary->analysis);
+    const struct progress_table *table = sources->progress;
     const struct long_wait *wait = &hang->wait;
-    const struct thread *holder = thread_find(&summary->model->threads, wait->holder_tid);
+    const struct thread *holder = thread_find(&sources->model->threads, wait->holder_tid);
 
     if (!wait->holder_tid && wait->kind == WAIT_SEMAPHORE) {
-        say_other_lock_waiters(summary, hang);
+        say_other_lock_waiters(sources, hang);
     } else if (!wait->holder_tid) {
         say(hang, "its holder is not in this PID namespace, or could not be read");
     } else if (!holder || (holder->has_exited && holder->known_until_ns < wait->seen_ns)) {
-        say(hang, "held by %s (pid %u), outside the recording", wait->holder ?: "unnamed",
+        say(hang, "%s%s (pid %u), outside the recording", prefix, wait->holder ?: "unnamed",
             wait->holder_tid);
     } else {
         const struct thread_progress *progress = progress_of(table, holder);
         bool is_asleep = progress->wait.seen_ns && progress->wait.end_ns >= wait->seen_ns;
         struct long_wait place = {.python = progress->spin.python, .native = progress->spin.native};
 
-        say_wait(hang, "held by ", holder, is_asleep ? &progress->wait : &place, 0);
+        say_wait(hang, prefix, holder, is_asleep ? &progress->wait : &place, 0);
     }
 }
 
-void gather_hang_evidence(const struct summary *summary, struct hang *hang)
+static void say_fork(const struct hang_sources *sources, struct hang *hang)
 {
-    const struct rank_record *rank = thread_rank(&summary->model->threads, hang->stuck);
+    const struct thread *leader = hang->culprit->leader;
+    size_t left_behind = 0;
 
-    say_wait(hang, "", hang->culprit, &hang->wait, SHOWN_CALLERS);
-    if (strcmp(hang->words->cause, part_words[PART_LOCK].key) == 0)
-        say_holder(summary, hang);
+    if (leader->has_execed || leader->was_found || !leader->creator)
+        return;
+    vector_for_each (each, &sources->model->threads.all) {
+        const struct thread *thread = *each;
+
+        left_behind += thread->pid == leader->creator->pid && thread != leader->creator &&
+                       thread->born_ns < leader->born_ns &&
+                       (!thread->has_exited || thread->known_until_ns > leader->born_ns);
+    }
+    if (left_behind)
+        say(hang, "it was forked from a process with %s other thread%s, which it does not have",
+            format_count(left_behind).text, left_behind == 1 ? "" : "s");
+}
+
+/* Only what was seen: that no batch comes does not show that a worker has died. */
+static void say_killed_workers(const struct hang_sources *sources, struct hang *hang)
+{
+    size_t shown = 0;
+
+    vector_for_each (each, &sources->model->threads.all) {
+        const struct thread *thread = *each;
+
+        if (thread != thread->leader || !thread->exit_signal ||
+            !thread_descends_from(thread, hang->stuck->pid) ||
+            thread->known_until_ns + SECOND > hang->period.end_ns ||
+            thread->known_until_ns + 2 * SECOND < hang->period.start_ns || shown++ >= SHOWN)
+            continue;
+        AUTO_FREE char *who = name_thread(thread);
+
+        say(hang, "%s was ended by signal %u", who, thread->exit_signal);
+    }
+}
+
+/* "barrier", or the all-reduce that a backward pass waits for. */
+static const char *name_collective(const struct hang *hang)
+{
+    const struct frame *frame = stack_find_activity(hang->wait.python, ACTIVITY_COMMUNICATION);
+
+    if (frame)
+        return frame_method(frame);
+    return stack_has_activity(hang->wait.python, ACTIVITY_BACKWARD)
+               ? "the backward pass's all-reduce"
+               : "a collective";
+}
+
+static bool is_in_collective(const struct hang *hang)
+{
+    return hang_is(hang, HANG_COLLECTIVE) || hang_is(hang, HANG_OTHER_COLLECTIVE);
+}
+
+static bool are_of_one_job(const struct model *model, const struct hang *a, const struct hang *b)
+{
+    const struct rank_record *first = thread_rank(&model->threads, a->stuck);
+    const struct rank_record *second = thread_rank(&model->threads, b->stuck);
+    const struct thread *parent = a->stuck->leader->creator, *other = b->stuck->leader->creator;
+
+    if (first && second)
+        return first->job == second->job;
+    return parent && other && parent->pid == other->pid;
+}
+
+static bool stand_alike(const struct hang *a, const struct hang *b)
+{
+    return strcmp(name_collective(a), name_collective(b)) == 0 &&
+           (!a->wait.python || !b->wait.python ||
+            frame_line_id(stack_site(a->wait.python)) == frame_line_id(stack_site(b->wait.python)));
+}
+
+static void say_rank(const struct model *model, struct hang *hang, const struct hang *of)
+{
+    const struct rank_record *rank = thread_rank(&model->threads, of->stuck);
+    AUTO_FREE char *thread = name_thread(of->stuck);
+    AUTO_FREE char *who = rank ? format_string("rank %u, %s", rank->rank, thread) : take(thread);
+    AUTO_FREE char *steps = format_string(", after %s steps", format_count(of->steps).text);
+
+    say(hang, "%s: in %s%s", who, name_collective(of), of->steps ? steps : "");
+    say_place(hang, of->wait.python, of->wait.native, 0);
+}
+
+/* Tells of this rank, and of one in each other place. */
+static void say_ranks(const struct model *model, hang_list *hangs, struct hang *hang)
+{
+    const struct hang *last_told = hang;
+    size_t alike = 0, told = 0;
+    bool has_other_count = false;
+
+    say_rank(model, hang, hang);
+    vector_for_each (other, hangs) {
+        if (other == hang || !is_in_collective(other) || !are_of_one_job(model, hang, other))
+            continue;
+        other->is_repeat |= other > hang;
+        has_other_count |= other->steps != hang->steps;
+        alike += stand_alike(hang, other);
+        if (stand_alike(hang, other) || stand_alike(last_told, other) || told++ >= SHOWN)
+            continue;
+        hang->words = &hang_words[HANG_OTHER_COLLECTIVE];
+        say_rank(model, hang, other);
+        last_told = other;
+    }
+    if (alike)
+        say(hang, "%s more rank%s where the first does", format_count(alike).text,
+            alike == 1 ? " stands" : "s stand");
+    if (has_other_count && told)
+        say(hang, "the ranks have made different numbers of steps");
+}
+
+static void gather_for_hang(const struct hang_sources *sources, hang_list *hangs, struct hang *hang)
+{
+    const struct rank_record *rank = thread_rank(&sources->model->threads, hang->stuck);
+
+    where_add_pid(&hang->where, hang->culprit->pid);
+    hang->where.thread = copy_string(hang->culprit->name);
+    hang->where.resource = copy_string(hang->wait.resource);
+    if (is_in_collective(hang))
+        say_ranks(sources->model, hangs, hang);
+    else
+        say_wait(hang, "", hang->culprit, &hang->wait, SHOWN);
+    if (hang_is(hang, HANG_LOCK) || hang_is(hang, HANG_OWNED_LOCK))
+        say_holder(sources, hang, "held by ");
+    else if (hang_is(hang, HANG_FULL_PIPE) && hang->wait.holder_tid)
+        say_holder(sources, hang, "not read by ");
+    else if (hang_is(hang, HANG_IN_FETCH))
+        say_fork(sources, hang);
+    else if (hang_is(hang, HANG_INPUT))
+        say_killed_workers(sources, hang);
     if (hang->co_waiters)
         say(hang, "%s more thread%s for the same", format_count(hang->co_waiters).text,
             hang->co_waiters == 1 ? " waits" : "s wait");
@@ -109,13 +236,22 @@ void gather_hang_evidence(const struct summary *summary, struct hang *hang)
         say(hang, "awaited by %s", who);
         say_place(hang, hang->stuck_in, NULL, 0);
     }
-    if (rank)
+    if (rank && !is_in_collective(hang))
         say(hang, "this holds up rank %u", rank->rank);
+    if (hang_is(hang, HANG_OTHER_COLLECTIVE))
+        return;
     if (hang->has_step)
         say(hang, "step %" PRId64 " is unfinished", hang->step_number);
     else if (hang->stuck->was_found && hang->period.start_ns <= hang->stuck->born_ns)
         say(hang, "the %s began before the recording, and is unfinished",
             hang->is_training ? "step" : "wait");
+}
+
+void gather_hang_evidence(const struct model *model, const struct progress_table *progress,
+                          hang_list *hangs)
+{
+    vector_for_each (hang, hangs)
+        gather_for_hang(&(struct hang_sources){model, progress}, hangs, hang);
 }
 
 char *describe_hang(const struct hang *hang)

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Puts a hang into words. */
+/* A hang in words. */
 #pragma once
 
-#include "analyze/hangs/hangs.h"
+#include "analyze/hangs/hang.h"
 
-void gather_hang_evidence(const struct summary *summary, struct hang *hang);
+/* Fills in each one's `evidence` and `where`. Ranks that stand in collectives are told together. */
+void gather_hang_evidence(const struct model *model, const struct progress_table *progress,
+                          hang_list *hangs);
 
-/* "python (pid 7) waits for a lock (4.0 s so far)". Returns a new string. */
+/* "python (pid 7) waits for a lock (4 s so far)". A new string. */
 char *describe_hang(const struct hang *hang);

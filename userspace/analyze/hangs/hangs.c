@@ -4,20 +4,20 @@
 #include <limits.h>
 
 #include "analyze/hangs/hang_evidence.h"
-#include "analyze/steps/loop_state.h"
-#include "analyze/summary.h"
 #include "base/text.h"
 
 #define HANG_NS (2 * SECOND)
-#define FOUND_HANG_NS SECOND /* for a wait that outlasts the recording at both ends */
-#define LONGER_THAN_A_STEP 2
-#define SPIN_LONGER_THAN_A_STEP 10
+#define FOUND_HANG_NS (HANG_NS / 2) /* for a wait that outlasts the recording at both ends */
+/* Before any step, ranks wait for each other as a matter of course. */
+#define STARTUP_HANG_NS (60 * SECOND)
+/* Times the longest step. A wait on a lock, a file or a peer needs only twice. */
+#define MANY_STEPS 10
 #define DYING_NS (15 * SECOND) /* from a signal to the exit that it causes */
-#define SAME_MOMENT_NS (500 * MILLISECOND)
 #define MAX_HANGS 20
 
-struct inquiry {
-    struct summary *summary;
+struct hang_search {
+    const loop_list *loops;
+    hang_list hangs;
     const struct recording *recording;
     const struct thread_table *threads;
     const struct progress_table *progress;
@@ -25,7 +25,7 @@ struct inquiry {
 };
 
 /* A thread that may be stuck, and what is expected of it. */
-struct suspect {
+struct candidate {
     const struct thread *thread;
     const struct loop_summary *loop; /* its latest; may be NULL */
     uint64_t longest_step_ns;
@@ -38,10 +38,7 @@ struct suspect {
 
 static bool is_in_loader_worker(const struct stack *stack)
 {
-    for (size_t i = 0; stack && i < stack->depth; i++)
-        if (!stack->frames[i].is_users && strcmp(stack->frames[i].function, "_worker_loop") == 0)
-            return true;
-    return false;
+    return stack && stack->is_in_worker;
 }
 
 static bool is_in_framework(const struct stack *stack)
@@ -59,7 +56,7 @@ static bool is_in_framework(const struct stack *stack)
 static bool has_fetch(const struct stack *stack)
 {
     for (size_t i = 0; stack && i < stack->depth; i++)
-        if (is_fetching_at(stack, i))
+        if (fetch_evidence_at(stack, i))
             return true;
     return false;
 }
@@ -69,47 +66,48 @@ static uint64_t last_step_end_ns(const struct loop_summary *loop)
     return loop ? vector_last(&loop->steps)->period.end_ns : 0;
 }
 
-static void find_loop(const struct summary *summary, struct suspect *suspect)
+static void find_loop(const loop_list *loops, struct candidate *candidate)
 {
-    vector_for_each (loop, &summary->loops) {
-        if (loop->loop->thread != suspect->thread)
+    vector_for_each (loop, loops) {
+        if (loop->loop->thread != candidate->thread)
             continue;
-        if (last_step_end_ns(loop) > last_step_end_ns(suspect->loop))
-            suspect->loop = loop;
+        if (last_step_end_ns(loop) > last_step_end_ns(candidate->loop))
+            candidate->loop = loop;
         for (size_t i = loop->steps.count > 1; i < loop->steps.count; i++)
-            suspect->longest_step_ns =
-                max_u64(suspect->longest_step_ns, period_length(loop->steps.items[i].period));
+            candidate->longest_step_ns =
+                max_u64(candidate->longest_step_ns, step_whole_ns(&loop->steps.items[i]));
     }
 }
 
 /* Whether the wait was under way at this time, and long enough by then to be a hang. */
-static bool is_long_at(const struct inquiry *inquiry, const struct long_wait *wait,
+static bool is_long_at(const struct hang_search *search, const struct long_wait *wait,
                        uint64_t time_ns)
 {
     uint64_t length_ns = long_wait_length(wait, time_ns);
-    bool is_older = length_ns > excess(time_ns, inquiry->recording->period.start_ns);
+    bool is_older = length_ns > excess(time_ns, search->recording->period.start_ns);
 
-    return wait->seen_ns && wait->end_ns >= excess(time_ns, SAME_MOMENT_NS) &&
+    return wait->seen_ns && wait->end_ns >= excess(time_ns, SAMPLE_REACH_NS) &&
            length_ns >= (is_older ? FOUND_HANG_NS : HANG_NS);
 }
 
-static bool is_busy_at(const struct inquiry *inquiry, const struct thread *thread, uint64_t time_ns)
+static bool is_busy_at(const struct hang_search *search, const struct thread *thread,
+                       uint64_t time_ns)
 {
-    const struct thread_progress *progress = progress_of(inquiry->progress, thread);
+    const struct thread_progress *progress = progress_of(search->progress, thread);
     uint64_t since_ns = excess(time_ns, FOUND_HANG_NS);
     bool was_quiet =
         (progress->interrupted.end_ns > since_ns && progress->interrupted.start_ns <= since_ns) ||
-        is_long_at(inquiry, &progress->wait, time_ns);
+        is_long_at(search, &progress->wait, time_ns);
 
     return !was_quiet && thread->state_ns[STATE_RUNNING] && thread->born_ns < time_ns &&
            progress->quiet.start_ns > max_u64(since_ns, thread->was_found ? thread->born_ns : 0);
 }
 
-/* What the suspect's other threads and its descendants are doing. */
+/* What the candidate's other threads and its descendants are doing. */
 struct helpers {
     const struct thread *blocked;
     enum hang_cause cause;
-    unsigned rank;
+    unsigned priority;
     const struct thread *busy;
     const struct thread *gil_holder;
 };
@@ -117,215 +115,315 @@ struct helpers {
 #define UNRELATED UINT_MAX
 
 /*
- * How likely a helper's wait is to be what holds the suspect up; the lower, the likelier. Loggers
+ * How likely a helper's wait is to be what holds the candidate up; the lower, the likelier. Loggers
  * and monitors sleep and listen all the time, so those waits count only in whoever makes the input.
  */
-static unsigned rank_of(const struct suspect *suspect, const struct thread *helper,
-                        const struct long_wait *wait)
+static unsigned priority_of(const struct candidate *candidate, const struct thread *helper,
+                            const struct long_wait *wait)
 {
     enum hang_cause cause = hang_cause_of(wait);
 
-    /* A lock with no owner on record may be only a queue that is empty. */
-    if (cause < HANG_LOCK || (cause == HANG_LOCK && suspect->is_fetching))
+    if (cause == HANG_FULL_PIPE &&
+        (helper->leader == helper || helper->pid == candidate->thread->pid))
         return cause;
-    if (!suspect->is_fetching || cause > (suspect->is_training ? HANG_SLEEP : HANG_PEER))
+    /* A lock with no owner on record may be only a queue that is empty. */
+    if ((cause < HANG_LOCK && cause != HANG_FULL_PIPE) ||
+        (cause == HANG_LOCK && candidate->is_fetching))
+        return cause;
+    if (!candidate->is_fetching || cause > (candidate->is_training ? HANG_SLEEP : HANG_IN_FETCH))
         return UNRELATED;
     if (has_fetch(wait->python) || is_in_loader_worker(wait->python))
         return cause;
-    bool may_produce = helper->pid == suspect->thread->pid
-                           ? cause == HANG_PEER && suspect->wait.kind == WAIT_SEMAPHORE
+    bool may_produce = helper->pid == candidate->thread->pid
+                           ? cause == HANG_PEER && candidate->wait.kind == WAIT_SEMAPHORE
                            : helper->leader == helper && (!helper->has_execed || !wait->python);
 
     return may_produce ? HANG_THREAD + cause : UNRELATED;
 }
 
-static struct helpers survey_helpers(const struct inquiry *inquiry, const struct suspect *suspect)
+static struct helpers survey_helpers(const struct hang_search *search,
+                                     const struct candidate *candidate)
 {
-    struct helpers helpers = {.rank = UNRELATED};
-    uint64_t time_ns = suspect->period.end_ns;
+    struct helpers helpers = {.priority = UNRELATED};
+    uint64_t time_ns = candidate->period.end_ns;
 
-    vector_for_each (each, &inquiry->threads->all) {
+    vector_for_each (each, &search->threads->all) {
         const struct thread *thread = *each;
 
-        if (thread == suspect->thread || !thread_is_within(thread, suspect->thread->pid))
+        if (thread == candidate->thread || !thread_is_within(thread, candidate->thread->pid))
             continue;
-        const struct long_wait *wait = &progress_of(inquiry->progress, thread)->wait;
+        const struct long_wait *wait = &progress_of(search->progress, thread)->wait;
 
-        if (is_busy_at(inquiry, thread, time_ns) &&
+        if (is_busy_at(search, thread, time_ns) &&
             (!helpers.busy ||
              thread->state_ns[STATE_RUNNING] > helpers.busy->state_ns[STATE_RUNNING]))
             helpers.busy = thread;
-        if (!is_long_at(inquiry, wait, time_ns))
+        if (!is_long_at(search, wait, time_ns))
             continue;
-        if ((wait->flags & STACK_HAD_GIL_LAST) && thread->pid == suspect->thread->pid)
+        if ((wait->flags & STACK_HAD_GIL_LAST) && thread->pid == candidate->thread->pid)
             helpers.gil_holder = thread;
-        if (rank_of(suspect, thread, wait) < helpers.rank) {
+        if (priority_of(candidate, thread, wait) < helpers.priority) {
             helpers.blocked = thread;
-            helpers.rank = rank_of(suspect, thread, wait);
+            helpers.priority = priority_of(candidate, thread, wait);
             helpers.cause = hang_cause_of(wait);
         }
     }
     return helpers;
 }
 
-static void explain_fellows(struct inquiry *inquiry, struct hang *hang)
+static void explain_co_waiters(struct hang_search *search, struct hang *hang)
 {
-    inquiry->is_explained[hang->stuck->index] = inquiry->is_explained[hang->culprit->index] = true;
+    search->is_explained[hang->stuck->index] = search->is_explained[hang->culprit->index] = true;
     if (!hang->wait.resource)
         return;
-    vector_for_each (thread, &inquiry->threads->all) {
-        const struct long_wait *wait = &progress_of(inquiry->progress, *thread)->wait;
+    vector_for_each (thread, &search->threads->all) {
+        const struct long_wait *wait = &progress_of(search->progress, *thread)->wait;
 
-        if (!inquiry->is_explained[(*thread)->index] && wait->resource == hang->wait.resource &&
+        if (!search->is_explained[(*thread)->index] && wait->resource == hang->wait.resource &&
             (wait->kind == WAIT_LOCK || (*thread)->pid == hang->culprit->pid ||
              wait->kind == WAIT_PEER) &&
-            is_long_at(inquiry, wait, hang->period.end_ns)) {
-            inquiry->is_explained[(*thread)->index] = true;
+            is_long_at(search, wait, hang->period.end_ns)) {
+            search->is_explained[(*thread)->index] = true;
             hang->co_waiters++;
         }
     }
 }
 
-static void add_hang(struct inquiry *inquiry, const struct suspect *suspect, enum hang_cause cause,
-                     const struct thread *culprit, const struct long_wait *wait)
+static void add_hang(struct hang_search *search, const struct candidate *candidate,
+                     enum hang_cause cause, const struct thread *culprit,
+                     const struct long_wait *wait)
 {
-    const struct loop_summary *loop = suspect->loop;
-    uint64_t end_ns = suspect->period.end_ns;
+    const struct loop_summary *loop = candidate->loop;
+    uint64_t end_ns = candidate->period.end_ns;
     struct hang hang = {
         .words = &hang_words[cause],
-        .stuck = suspect->thread,
-        .period = suspect->period,
+        .stuck = candidate->thread,
+        .period = candidate->period,
         .length_ns =
-            max_u64(period_length(suspect->period), long_wait_length(&suspect->wait, end_ns)),
-        .was_interrupted = suspect->was_interrupted,
-        .is_training = suspect->is_training,
+            max_u64(period_length(candidate->period), long_wait_length(&candidate->wait, end_ns)),
+        .was_interrupted = candidate->was_interrupted,
+        .is_training = candidate->is_training,
+        .steps = loop ? loop->steps.count : 0,
         .has_step = loop && vector_last(&loop->steps)->number < INT64_MAX,
-        .stuck_in = suspect->wait.python,
+        .stuck_in = candidate->wait.python,
         .culprit = culprit,
         .wait = *wait,
     };
 
-    if (culprit != suspect->thread && inquiry->is_explained[culprit->index] &&
-        !suspect->is_training)
+    if (culprit != candidate->thread && search->is_explained[culprit->index] &&
+        !candidate->is_training)
         return; /* a launcher or a shell, which waits for the one that is stuck */
     hang.step_number = hang.has_step ? vector_last(&loop->steps)->number + 1 : 0;
-    explain_fellows(inquiry, &hang);
-    vector_push(&inquiry->summary->hangs, hang);
+    explain_co_waiters(search, &hang);
+    vector_push(&search->hangs, hang);
 }
 
-static void blame_helper(struct inquiry *inquiry, const struct suspect *suspect,
+static void blame_helper(struct hang_search *search, const struct candidate *candidate,
                          enum hang_cause cause, const struct thread *helper, bool is_running)
 {
-    const struct thread_progress *progress = progress_of(inquiry->progress, helper);
+    const struct thread_progress *progress = progress_of(search->progress, helper);
     struct long_wait place = {.python = progress->spin.python, .native = progress->spin.native};
 
-    add_hang(inquiry, suspect, cause, helper, is_running ? &place : &progress->wait);
+    add_hang(search, candidate, cause, helper, is_running ? &place : &progress->wait);
 }
 
-static void judge_waiting(struct inquiry *inquiry, const struct suspect *suspect)
+/* DDP waits for its all-reduce at the end of the backward pass, where no frame shows it. */
+static bool is_in_collective(const struct candidate *candidate)
 {
-    const struct long_wait *own = &suspect->wait;
-    enum hang_cause cause = hang_cause_of(own);
-    bool awaits_batch = suspect->is_training && suspect->is_fetching;
+    const struct stack *python = candidate->wait.python;
+    const struct step *last = candidate->loop ? vector_last(&candidate->loop->steps) : NULL;
 
+    return stack_has_activity(python, ACTIVITY_COMMUNICATION) ||
+           stack_has_activity(candidate->wait.native, ACTIVITY_COMMUNICATION) ||
+           (stack_has_activity(python, ACTIVITY_BACKWARD) && last &&
+            candidate->loop->blames[PART_COLLECTIVE].lost_ns);
+}
+
+/* A few seconds at a barrier, or in a framework's set-up, are only a wait. */
+static bool may_be_starting(const struct hang_search *search, const struct candidate *candidate)
+{
+    uint64_t length_ns = long_wait_length(&candidate->wait, candidate->period.end_ns);
+    bool is_older =
+        candidate->thread->was_found && candidate->period.start_ns <= candidate->thread->born_ns;
+
+    return candidate->is_training && !candidate->loop && !candidate->is_fetching && !is_older &&
+           !candidate->was_interrupted &&
+           max_u64(length_ns, period_length(candidate->period)) < STARTUP_HANG_NS;
+}
+
+static enum hang_cause cause_with_no_root(const struct candidate *candidate)
+{
+    if (is_in_collective(candidate))
+        return HANG_COLLECTIVE;
+    return candidate->is_fetching ? HANG_INPUT : HANG_THREAD;
+}
+
+static void examine_waiting(struct hang_search *search, const struct candidate *candidate)
+{
+    const struct long_wait *own = &candidate->wait;
+    enum hang_cause cause = hang_cause_of(own);
+    bool awaits_batch = candidate->is_training && candidate->is_fetching;
+
+    if (cause >= HANG_PEER && may_be_starting(search, candidate))
+        return;
     if (cause < HANG_THREAD) {
-        if (is_long_at(inquiry, own, suspect->period.end_ns) &&
+        if (is_long_at(search, own, candidate->period.end_ns) &&
             (cause != HANG_SLEEP || awaits_batch))
-            add_hang(inquiry, suspect, cause, suspect->thread, own);
+            add_hang(search, candidate, cause, candidate->thread, own);
         return;
     }
-    bool is_long = period_length(suspect->period) >= HANG_NS ||
-                   is_long_at(inquiry, own, suspect->period.end_ns);
+    bool is_long = period_length(candidate->period) >= HANG_NS ||
+                   is_long_at(search, own, candidate->period.end_ns);
     /* A wait that is begun again and again hides its age, but a helper's may show it. */
-    bool may_be_long = is_long || suspect->period.start_ns <= suspect->thread->born_ns;
+    bool may_be_long = is_long || candidate->period.start_ns <= candidate->thread->born_ns;
 
     if (cause == HANG_NOTHING || !may_be_long)
         return;
-    struct helpers helpers = survey_helpers(inquiry, suspect);
+    struct helpers helpers = survey_helpers(search, candidate);
 
     if (cause == HANG_GIL && helpers.gil_holder)
-        blame_helper(inquiry, suspect, HANG_GIL, helpers.gil_holder, false);
+        blame_helper(search, candidate, HANG_GIL, helpers.gil_holder, false);
     else if (helpers.blocked && cause != HANG_GIL &&
-             (!helpers.busy || (awaits_batch && helpers.rank < HANG_THREAD)))
-        blame_helper(inquiry, suspect, helpers.cause, helpers.blocked, false);
+             (!helpers.busy || (awaits_batch && helpers.priority < HANG_THREAD)))
+        blame_helper(search, candidate, helpers.cause, helpers.blocked, false);
     else if (is_long && helpers.busy && (cause == HANG_GIL || awaits_batch))
-        blame_helper(inquiry, suspect, cause == HANG_GIL ? HANG_GIL : HANG_INPUT_CPU, helpers.busy,
+        blame_helper(search, candidate, cause == HANG_GIL ? HANG_GIL : HANG_INPUT_CPU, helpers.busy,
                      true);
-    else if (is_long && !helpers.busy && suspect->is_training &&
+    else if (is_long && !helpers.busy && candidate->is_training &&
              (awaits_batch || is_listed(" futex ", own->syscall)))
-        add_hang(inquiry, suspect, awaits_batch ? HANG_INPUT : HANG_THREAD, suspect->thread, own);
+        add_hang(search, candidate, cause_with_no_root(candidate), candidate->thread, own);
 }
 
-/* CUDA waits for the GPU by spinning. */
-static bool judge_spinning(struct inquiry *inquiry, struct suspect suspect)
+static uint64_t last_moment_ns(const struct hang_search *search, const struct thread *thread)
 {
-    const struct spin *spin = &progress_of(inquiry->progress, suspect.thread)->spin;
+    return thread->has_exited ? thread->known_until_ns : search->recording->period.end_ns;
+}
 
-    suspect.is_training = true;
-    suspect.period =
-        period_clip(spin->period, (struct period){last_step_end_ns(suspect.loop), NEVER});
-    suspect.wait = (struct long_wait){.python = spin->python, .native = spin->native};
-    if (!spin->python || (!suspect.loop && !spin->is_in_cuda) || suspect.thread->has_exited ||
-        spin->period.end_ns + SAME_MOMENT_NS < inquiry->recording->period.end_ns ||
-        period_length(suspect.period) < HANG_NS ||
-        period_length(suspect.period) / SPIN_LONGER_THAN_A_STEP < suspect.longest_step_ns)
+/* CUDA waits for the GPU by spinning, and so do some loops that poll. */
+static bool examine_spinning(struct hang_search *search, struct candidate candidate)
+{
+    const struct spin *spin = &progress_of(search->progress, candidate.thread)->spin;
+
+    candidate.is_training = true;
+    candidate.was_interrupted = candidate.thread->has_exited;
+    candidate.period =
+        period_clip(spin->period, (struct period){last_step_end_ns(candidate.loop), UINT64_MAX});
+    candidate.wait = (struct long_wait){.python = spin->python, .native = spin->native};
+    if (!spin->python || (!candidate.loop && !spin->is_in_cuda) ||
+        (candidate.thread->has_exited && !candidate.thread->exit_signal) ||
+        spin->period.end_ns + SAMPLE_REACH_NS < last_moment_ns(search, candidate.thread) ||
+        period_length(candidate.period) < HANG_NS ||
+        period_length(candidate.period) / MANY_STEPS < candidate.longest_step_ns)
         return false;
-    add_hang(inquiry, &suspect, spin->is_in_cuda ? HANG_GPU : HANG_CPU, suspect.thread,
-             &suspect.wait);
+    add_hang(search, &candidate, spin->is_in_cuda ? HANG_GPU : HANG_CPU, candidate.thread,
+             &candidate.wait);
     return true;
 }
 
 /* A job that we saw end counts only if a signal had just broken its wait. */
-static bool find_wait(const struct inquiry *inquiry, struct suspect *suspect)
+static bool find_wait(const struct hang_search *search, struct candidate *candidate)
 {
-    const struct thread *thread = suspect->thread;
-    const struct thread_progress *progress = progress_of(inquiry->progress, thread);
-    uint64_t end_ns = inquiry->recording->period.end_ns;
+    const struct thread *thread = candidate->thread;
+    const struct thread_progress *progress = progress_of(search->progress, thread);
+    uint64_t end_ns = search->recording->period.end_ns;
 
-    suspect->was_interrupted = thread->has_exited;
-    suspect->wait = thread->has_exited ? progress->interrupted_wait : progress->wait;
-    suspect->period = thread->has_exited ? progress->interrupted : progress->quiet;
-    if (open_wait_of(inquiry->progress, thread))
-        suspect->period.end_ns = end_ns;
-    suspect->period.start_ns = max_u64(suspect->period.start_ns, last_step_end_ns(suspect->loop));
+    candidate->was_interrupted = thread->has_exited;
+    candidate->wait = thread->has_exited ? progress->interrupted_wait : progress->wait;
+    candidate->period = thread->has_exited ? progress->interrupted : progress->quiet;
+    if (open_wait_of(search->progress, thread))
+        candidate->period.end_ns = end_ns;
+    candidate->period.start_ns =
+        max_u64(candidate->period.start_ns, last_step_end_ns(candidate->loop));
     /* A loader's worker is idle whenever its trainer is not asking. */
-    suspect->is_training = suspect->loop || (is_in_framework(suspect->wait.python) &&
-                                             !is_in_loader_worker(suspect->wait.python));
-    suspect->is_fetching = has_fetch(suspect->wait.python);
+    candidate->is_training = candidate->loop || (is_in_framework(candidate->wait.python) &&
+                                                 !is_in_loader_worker(candidate->wait.python));
+    candidate->is_fetching = has_fetch(candidate->wait.python);
 
-    return suspect->wait.seen_ns && suspect->wait.seen_ns >= suspect->period.start_ns &&
-           period_length(suspect->period) / LONGER_THAN_A_STEP >= suspect->longest_step_ns &&
-           (thread->has_exited ? suspect->period.end_ns + DYING_NS >= thread->known_until_ns
-                               : suspect->period.end_ns + SAME_MOMENT_NS >= end_ns);
+    return candidate->wait.seen_ns && candidate->wait.seen_ns >= candidate->period.start_ns &&
+           period_length(candidate->period) / 2 >= candidate->longest_step_ns &&
+           (thread->has_exited ? candidate->period.end_ns + DYING_NS >= thread->known_until_ns
+                               : candidate->period.end_ns + SAMPLE_REACH_NS >= end_ns);
+}
+
+/* Whether it lasted until the recording ended, or until a signal ended the job. */
+static bool lasted_to_the_end(const struct hang_search *search, const struct thread *thread,
+                              const struct idle_time *idle)
+{
+    uint64_t end_ns = last_moment_ns(search, thread);
+
+    if (!thread->has_exited)
+        return idle->period.end_ns + SAMPLE_REACH_NS >= end_ns;
+    if (idle->interrupted_ns + SAMPLE_REACH_NS >= idle->period.end_ns)
+        return idle->period.end_ns + DYING_NS >= end_ns;
+    return thread->exit_signal && idle->period.end_ns + SECOND >= end_ns;
+}
+
+/* A loop whose next step is many times overdue has hung, whatever it waits in. */
+static void examine_overdue(struct hang_search *search, struct candidate candidate,
+                            const struct idle_time *idle)
+{
+    enum hang_cause cause = hang_cause_of(&idle->wait);
+
+    candidate.is_training = true;
+    candidate.was_interrupted = candidate.thread->has_exited;
+    candidate.period =
+        period_clip(idle->period, (struct period){last_step_end_ns(candidate.loop), UINT64_MAX});
+    candidate.wait = idle->wait;
+    candidate.is_fetching = has_fetch(idle->wait.python);
+    if (search->is_explained[candidate.thread->index] ||
+        !lasted_to_the_end(search, candidate.thread, idle) ||
+        idle->wait.seen_ns < candidate.period.start_ns ||
+        period_length(candidate.period) < HANG_NS ||
+        period_length(candidate.period) / MANY_STEPS < candidate.longest_step_ns)
+        return;
+    /* A server or a notebook that has done its training waits for requests. */
+    if (cause == HANG_NOTHING || (is_multiplexing(idle->wait.syscall) && !idle->wait.resource) ||
+        (idle->wait.python && !stack_users_frame(idle->wait.python) && cause != HANG_SLEEP))
+        return;
+    /* Others may be doing the work that it waits for. A sleep waits for nobody. */
+    if (cause != HANG_SLEEP && survey_helpers(search, &candidate).busy)
+        return;
+    if (cause == HANG_SLEEP)
+        cause = HANG_POLLING;
+    else if (cause >= HANG_THREAD)
+        cause = cause_with_no_root(&candidate);
+    add_hang(search, &candidate, cause, candidate.thread, &idle->wait);
 }
 
 /* A user who names a process, or starts one, expects something of it. On a host, most are idle. */
-static bool is_watched(const struct inquiry *inquiry, const struct thread *thread)
+static bool is_watched(const struct hang_search *search, const struct thread *thread)
 {
-    const struct start_record *settings = &inquiry->recording->settings;
+    const struct start_record *settings = &search->recording->settings;
 
     return !scope_is_open(settings->scope) &&
            (thread->has_exited ? thread->pid == settings->pid
                                : thread->has_execed || !thread->creator);
 }
 
-static void judge_thread(struct inquiry *inquiry, const struct thread *thread, bool wants_training)
+static void examine_thread(struct hang_search *search, const struct thread *thread,
+                           bool wants_training)
 {
-    struct suspect suspect = {thread};
+    struct candidate candidate = {thread};
 
-    find_loop(inquiry->summary, &suspect);
-    if ((!suspect.loop && thread->leader != thread) || inquiry->is_explained[thread->index] ||
-        (wants_training && judge_spinning(inquiry, suspect)))
+    find_loop(search->loops, &candidate);
+    if ((!candidate.loop && thread->leader != thread) || search->is_explained[thread->index] ||
+        (wants_training && examine_spinning(search, candidate)))
         return;
-    if (find_wait(inquiry, &suspect) && suspect.is_training == wants_training &&
-        (wants_training || is_watched(inquiry, thread)))
-        judge_waiting(inquiry, &suspect);
+    if (find_wait(search, &candidate) && candidate.is_training == wants_training &&
+        (wants_training || is_watched(search, thread)))
+        examine_waiting(search, &candidate);
+    if (wants_training && candidate.loop) {
+        const struct thread_progress *progress = progress_of(search->progress, thread);
+
+        examine_overdue(search, candidate, &progress->idle);
+        examine_overdue(search, candidate, &progress->earlier_idle);
+    }
 }
 
-static bool is_in_a_job_that_steps(const struct inquiry *inquiry, const struct thread *thread,
+static bool is_in_a_job_that_steps(const struct hang_search *search, const struct thread *thread,
                                    uint64_t since_ns)
 {
-    vector_for_each (loop, &inquiry->summary->loops)
+    vector_for_each (loop, search->loops)
         if (thread_is_within(thread, loop->loop->thread->pid) &&
             last_step_end_ns(loop) > since_ns + HANG_NS / 2)
             return true;
@@ -333,52 +431,67 @@ static bool is_in_a_job_that_steps(const struct inquiry *inquiry, const struct t
 }
 
 /* No thread is idle on a file's lock or on a disk. */
-static void judge_bystander(struct inquiry *inquiry, const struct thread *thread)
+static void examine_other_thread(struct hang_search *search, const struct thread *thread)
 {
-    const struct long_wait *wait = open_wait_of(inquiry->progress, thread);
-    struct period recorded = inquiry->recording->period;
+    const struct long_wait *wait = open_wait_of(search->progress, thread);
+    struct period recorded = search->recording->period;
 
-    if (!wait || inquiry->is_explained[thread->index] ||
-        !is_long_at(inquiry, wait, recorded.end_ns))
+    if (!wait || search->is_explained[thread->index] || !is_long_at(search, wait, recorded.end_ns))
         return;
     enum hang_cause cause = hang_cause_of(wait);
-    struct suspect suspect = {
+    struct candidate candidate = {
         thread,
-        .period =
-            period_clip(recorded, (struct period){excess(wait->seen_ns, wait->waited_ns), NEVER}),
+        .period = period_clip(recorded,
+                              (struct period){excess(wait->seen_ns, wait->waited_ns), UINT64_MAX}),
         .wait = *wait,
     };
 
     if ((cause == HANG_OWNED_LOCK || cause == HANG_STORAGE) &&
-        !is_in_a_job_that_steps(inquiry, thread, suspect.period.start_ns))
-        add_hang(inquiry, &suspect, cause, thread, wait);
+        !is_in_a_job_that_steps(search, thread, candidate.period.start_ns))
+        add_hang(search, &candidate, cause, thread, wait);
 }
 
 static int compare_longest_first(const void *left, const void *right)
 {
     const struct hang *a = left, *b = right;
 
-    return COMPARE(period_length(b->period), period_length(a->period))
-               ?: COMPARE(a->stuck->index, b->stuck->index);
+    if (period_length(a->period) != period_length(b->period))
+        return COMPARE(period_length(b->period), period_length(a->period));
+    return COMPARE(a->stuck->index, b->stuck->index);
 }
 
-void hangs_gather(struct summary *summary)
+hang_list find_hangs(const struct model *model, const struct progress_table *progress,
+                     const loop_list *loops)
 {
-    const struct thread_table *threads = &summary->model->threads;
+    const struct thread_table *threads = &model->threads;
     AUTO_FREE bool *is_explained = allocate(threads->all.count, sizeof(*is_explained));
-    struct inquiry inquiry = {summary, &summary->model->recording, threads,
-                              analysis_progress(summary->analysis), is_explained};
+    struct hang_search search = {
+        .loops = loops,
+        .recording = &model->recording,
+        .threads = threads,
+        .progress = progress,
+        .is_explained = is_explained,
+    };
 
     /* Trainers claim their culprits first, and children before the parents that wait for them. */
     for (int pass = 0; pass < 3; pass++) {
-        for (size_t i = threads->all.count; i-- && summary->hangs.count < MAX_HANGS;) {
+        for (size_t i = threads->all.count; i-- && search.hangs.count < MAX_HANGS;) {
             if (pass < 2)
-                judge_thread(&inquiry, threads->all.items[i], pass == 0);
+                examine_thread(&search, threads->all.items[i], pass == 0);
             else
-                judge_bystander(&inquiry, threads->all.items[i]);
+                examine_other_thread(&search, threads->all.items[i]);
         }
     }
-    vector_sort(&summary->hangs, compare_longest_first);
-    vector_for_each (hang, &summary->hangs)
-        gather_hang_evidence(summary, hang);
+    vector_sort(&search.hangs, compare_longest_first);
+    gather_hang_evidence(model, progress, &search.hangs);
+    return search.hangs;
+}
+
+void hang_list_deinit(hang_list *hangs)
+{
+    vector_for_each (hang, hangs) {
+        evidence_deinit(&hang->evidence);
+        where_deinit(&hang->where);
+    }
+    vector_deinit(hangs);
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Which threads have stopped getting anywhere, and where they stand. hangs.c judges them. */
+/* Which threads have stopped making progress, and where they stand. hangs.c examines them. */
 #pragma once
 
 #include "analyze/window/history.h"
@@ -20,23 +20,36 @@ struct long_wait {
     const char *holder;
 };
 
-/* CPU samples that all found the thread at one place. */
+#define SPIN_STACKS 4
+
+/* CPU samples that all found the thread at one line, or in the little that it calls. */
 struct spin {
     struct period period;
-    const struct stack *python;
+    const struct stack *python; /* the latest */
     const struct stack *native;
+    const struct stack *seen[SPIN_STACKS];
     bool is_in_cuda;
 };
 
+/* A time in which a thread mostly waited, however often it woke to look. */
+struct idle_time {
+    struct period period;
+    struct long_wait wait;   /* the latest that had a stack */
+    uint64_t interrupted_ns; /* when a signal last broke one */
+};
+
 struct thread_progress {
-    struct period
-        quiet; /* in which it has hardly run, as in a wait that times out and is retried */
+    /* In which it has hardly run at all, as in a wait that times out and is retried. */
+    struct period quiet;
     uint64_t ran_ns;
     struct long_wait wait; /* its latest */
     struct spin spin;      /* its latest */
     /* As they were when a signal last broke a long wait. */
     struct period interrupted;
     struct long_wait interrupted_wait;
+
+    struct idle_time idle, earlier_idle; /* a process that is killed runs again to exit */
+    uint64_t busy_ns;                    /* its running of late, less what an idle thread may */
 };
 
 struct progress_table {
@@ -56,7 +69,8 @@ void progress_add_syscall(struct progress_table *table, const struct thread *thr
 
 /* The strings and stacks are kept in the history. */
 void progress_add_stack(struct progress_table *table, struct history *history,
-                        const struct thread *thread, const struct record *record);
+                        const struct thread *thread, const struct record *record,
+                        const struct stack_sample *sample);
 
 /* The wait that the thread was still in when the recording ended, or NULL. */
 const struct long_wait *open_wait_of(const struct progress_table *table,

@@ -16,7 +16,8 @@ static struct rank_step digest_step(const struct step *step, int64_t number)
     struct rank_step digest = {
         .number = number,
         .period = step->period,
-        .wait_ns = step->parts_ns[PART_COLLECTIVE] + step->parts_ns[PART_STRAGGLER],
+        .whole_ns = step_whole_ns(step),
+        .wait_ns = step_part_ns(step, PART_COLLECTIVE) + step_part_ns(step, PART_STRAGGLER),
         .nccl_ns = step->gpu.collective_ns,
         .kernels = (uint32_t)min_u64(step->gpu.kernels, UINT32_MAX),
         .kernel_us = in_us(excess(step->gpu.kernel_ns, step->gpu.collective_ns)),
@@ -25,7 +26,7 @@ static struct rank_step digest_step(const struct step *step, int64_t number)
 
     digest.is_measured = step->has_states || digest.has_gpu || digest.wait_ns;
     for (size_t part = 0; part < PARTS; part++)
-        digest.parts_us[part] = in_us(step->parts_ns[part]);
+        digest.parts_us[part] = in_us(step_part_ns(step, part));
     return digest;
 }
 
@@ -91,14 +92,19 @@ static struct rank_loop *digest_loop(struct rank_set *set, const struct summary 
         .start_ns = loop->steps.items[0].period.start_ns,
         .length_ns = loop->length_ns,
         .totals = loop->totals,
+        .verdict = loop->verdict,
     };
     member->rank.job = intern(&set->strings, member->rank.job);
     member->totals.parts_ns[PART_COLLECTIVE] += member->totals.parts_ns[PART_STRAGGLER];
     member->totals.parts_ns[PART_STRAGGLER] = 0;
     vector_for_each (finding, &summary->findings)
         if (finding->loop == loop && finding->cause != PART_STRAGGLER && !member->own.lost_ns)
-            member->own = (struct finding){finding->cause, NULL, finding->lost_ns,
-                                           finding->whole_ns, finding->is_rare};
+            member->own = (struct finding){.cause = finding->cause,
+                                           .lost_ns = finding->lost_ns,
+                                           .whole_ns = finding->whole_ns,
+                                           .is_rare = finding->is_rare};
+    for (enum part part = 0; part < PART_STRAGGLER; part++)
+        member->own_lost_ns += is_cause(part) ? loop->totals.parts_ns[part] : 0;
     if ((rank || member->totals.parts_ns[PART_COLLECTIVE]) && is_main_loop(summary, loop))
         add_steps(set, member, summary, loop);
     return member;
@@ -172,11 +178,11 @@ static void rank_loop_destroy(struct rank_loop *loop)
     for (size_t part = 0; part < PARTS; part++) {
         if (!loop->notes[part])
             continue;
-        evidence_deinit(&loop->notes[part]->evidence);
-        free(loop->notes[part]->advice);
+        finding_deinit(&loop->notes[part]->finding);
         free(loop->notes[part]);
     }
     finding_deinit(&loop->straggler);
+    line_profile_deinit(&loop->compute);
     vector_deinit(&loop->steps);
     vector_deinit(&loop->delays);
     free(loop);
@@ -208,7 +214,7 @@ const struct rank_loop *rank_set_find(const struct rank_set *set, size_t capture
 }
 
 /* By their times, since the summary may have picked other steps than the set has. */
-static void move_waits(const struct rank_loop *member, struct loop_summary *loop)
+void apply_join(const struct rank_loop *member, struct loop_summary *loop)
 {
     vector_for_each (joined, &member->steps) {
         size_t index = loop_summary_step_at(loop, joined->period.start_ns);
@@ -216,10 +222,15 @@ static void move_waits(const struct rank_loop *member, struct loop_summary *loop
         if (index == loop->steps.count)
             continue;
         struct step *step = &loop->steps.items[index];
-        uint64_t moved_ns = min_u64(joined->straggler_ns, step->parts_ns[PART_COLLECTIVE]);
+        uint64_t inside_ns = min_u64(joined->straggler_ns, step->parts_ns[PART_COLLECTIVE]);
+        uint64_t gap_ns =
+            min_u64(joined->straggler_ns - inside_ns, step->gap.parts_ns[PART_COLLECTIVE]);
+        uint64_t moved_ns = inside_ns + gap_ns;
 
-        step->parts_ns[PART_COLLECTIVE] -= moved_ns;
-        step->parts_ns[PART_STRAGGLER] += moved_ns;
+        step->parts_ns[PART_COLLECTIVE] -= inside_ns;
+        step->parts_ns[PART_STRAGGLER] += inside_ns;
+        step->gap.parts_ns[PART_COLLECTIVE] -= gap_ns;
+        step->gap.parts_ns[PART_STRAGGLER] += gap_ns;
         if (step < loop_summary_first_counted(loop))
             continue;
         loop->totals.parts_ns[PART_COLLECTIVE] -= moved_ns;
@@ -228,25 +239,21 @@ static void move_waits(const struct rank_loop *member, struct loop_summary *loop
     }
 }
 
-void rank_set_apply(const struct rank_set *set, size_t capture, struct summary *summary)
+enum verdict_word job_verdict(const struct rank_job *job)
 {
-    vector_for_each (loop, &summary->loops) {
-        const struct rank_loop *member = rank_set_find(set, capture, loop->loop->index);
+    enum verdict_word worst = VERDICT_OK;
 
-        if (!member)
-            continue;
-        move_waits(member, loop);
-        if (!member->straggler.advice)
-            continue;
-        struct finding finding = member->straggler;
+    vector_for_each (each, &job->ranks) {
+        const struct rank_loop *loop = *each;
 
-        finding.loop = loop;
-        finding.advice = copy_string(finding.advice);
-        finding.evidence = (struct evidence){0};
-        vector_for_each (line, &member->straggler.evidence.lines)
-            evidence_add(&finding.evidence, "%s", *line);
-        findings_add(summary, finding);
+        worst = max_u64(worst, loop->verdict);
+        if (loop->straggler.advice)
+            worst = max_u64(worst, loop->straggler.is_rare ? VERDICT_STALLS : VERDICT_SLOW);
+        /* A straggler would have been missed. */
+        if (!has_seen_collectives(loop))
+            worst = max_u64(worst, VERDICT_UNSURE);
     }
+    return worst;
 }
 
 char *name_rank(const struct rank_loop *loop)

@@ -9,16 +9,13 @@
 #include "analyze/findings/describe.h"
 #include "analyze/findings/findings.h"
 
-/* Besides the parts, a rank may be late for what it did outside its steps. */
-#define CAUSE_BETWEEN_STEPS PARTS
-#define LATE_CAUSES (PARTS + 1)
-
 struct rank_step {
     int64_t number; /* rising, and once paired the same on every rank */
     struct period period;
-    uint64_t wait_ns; /* in collectives, with nothing to hide it */
+    uint64_t whole_ns; /* with the gap before it, as are its parts */
+    uint64_t wait_ns;  /* in collectives, with nothing to hide it */
     uint64_t nccl_ns;
-    uint64_t straggler_ns; /* the part of wait_ns that the join lays at another rank's door */
+    uint64_t straggler_ns; /* the part of wait_ns that the join puts down to another rank */
     uint32_t kernels;
     uint32_t kernel_us; /* not NCCL's */
     uint32_t parts_us[PARTS];
@@ -28,23 +25,15 @@ struct rank_step {
 
 /* What a finding of one part would say, should the others turn out to wait for it. */
 struct cause_note {
-    struct evidence evidence;
-    char *advice;
-    uint64_t between_steps_ns;
+    struct finding finding; /* with no pointers to its loop */
     bool is_of_input;
     bool is_finding;
-};
-
-struct compute_site {
-    const char *function;
-    const char *place;
-    uint64_t step_ns; /* in a mean step */
 };
 
 /* What one rank lost to another, for one reason. */
 struct delay {
     const struct rank_loop *straggler;
-    unsigned cause;
+    enum part cause;
     uint64_t lost_ns;
     size_t steps_hit;
 };
@@ -65,6 +54,8 @@ struct rank_loop {
     uint64_t length_ns;
     struct loop_totals totals; /* before the join */
     struct finding own;        /* its first, with no pointers; lost_ns is 0 if it has none */
+    uint64_t own_lost_ns;      /* to all its causes but a straggler */
+    enum verdict_word verdict; /* by those alone */
 
     /* Only for a process's main loop, and only if that may be a rank's. */
     VECTOR(struct rank_step) steps;
@@ -72,7 +63,7 @@ struct rank_loop {
     bool has_shared_numbers; /* they mean the same on every rank */
     bool is_from_api;
     struct cause_note *notes[PARTS];
-    struct compute_site sites[MAX_SITES];
+    struct line_profile compute;
 
     /* From the join. */
     struct rank_job *job;  /* NULL if it is in none */
@@ -111,8 +102,10 @@ void rank_set_deinit(struct rank_set *set);
 /* NULL if it has no such loop. */
 const struct rank_loop *rank_set_find(const struct rank_set *set, size_t capture, size_t index);
 
-/* Gives a summary of the same capture the parts and findings that the join made. */
-void rank_set_apply(const struct rank_set *set, size_t capture, struct summary *summary);
+/* Moves the waits for a straggler, in a summary of the same loop, out of its collectives. */
+void apply_join(const struct rank_loop *member, struct loop_summary *loop);
+
+enum verdict_word job_verdict(const struct rank_job *job);
 
 static inline bool is_counted(const struct rank_loop *loop, const struct rank_step *step)
 {

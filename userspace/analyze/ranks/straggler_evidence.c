@@ -1,20 +1,14 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/ranks/straggler_evidence.h"
 
-#include "analyze/findings/evidence.h"
-#include "analyze/findings/remedies.h"
 #include "analyze/ranks/stragglers.h"
 #include "analyze/summary.h"
-
-#define SECOND_CAUSE_FRACTION 5
-#define SITE_FRACTION 4
-#define SAME_COUNT_FRACTION 50
 
 /* For the causes that have no findings of their own. */
 static const struct {
     const char *label;
     const char *advice;
-} plain_causes[LATE_CAUSES] = {
+} plain_causes[PARTS] = {
     [PART_COMPUTE] = {"more compute",
                       "Even out the work: balance the batches by size, and move what only one rank "
                       "does out of the loop. If the work is equal, its CPU is slower."},
@@ -23,67 +17,42 @@ static const struct {
                        "check its clocks, power and heat (nvidia-smi -q -d PERFORMANCE)."},
     [PART_UNKNOWN] = {"something that was not seen",
                       "Record that rank at --level normal, with the probes, to see why."},
-    [CAUSE_BETWEEN_STEPS] = {"work between its steps",
-                             "Share out what only that rank does between steps, such as "
-                             "evaluation, or do it in the background."},
 };
 
 static struct cause_note *note_cause(const struct summary *summary, const struct loop_summary *loop,
                                      enum part part)
 {
-    const struct blame *blame = &loop->blames[part];
+    struct judged_run run = summary_judged_run(summary);
     struct cause_note *note = allocate(1, sizeof(*note));
-    struct finding finding = {part, loop, blame->lost_ns, loop->totals.length_ns};
-    struct summary alone = *summary;
-    struct loop_summary stepless = *loop;
 
-    vector_for_each (own, &summary->findings) {
-        if (own->loop == loop && own->cause == part) {
-            note->is_finding = true;
-            note->advice = copy_string(own->advice);
-        }
-    }
-    alone.findings.items = &finding;
-    alone.findings.count = 1;
-    note->advice = note->advice ?: advise(&alone, &finding);
+    vector_for_each (own, &summary->findings)
+        note->is_finding |= own->loop == loop && own->cause == part;
     /* The steps to tell of are those of the rank that waits. */
-    stepless.steps.count = 0;
-    finding.loop = &stepless;
-    gather_evidence(&finding);
-    note->evidence = finding.evidence;
-    note->between_steps_ns = blame->between_steps_ns;
-    note->is_of_input = blame->input_ns > blame->lost_ns / 2;
+    note->finding = describe_cause(&run, loop, part, false);
+    note->is_of_input = note->finding.blame->input_ns > note->finding.blame->lost_ns / 2;
+    note->finding.loop = NULL;
+    note->finding.blame = NULL;
     return note;
 }
 
 void note_causes(struct rank_loop *member, const struct summary *summary,
                  const struct loop_summary *loop, struct string_pool *strings)
 {
-    struct site sites[MAX_SITES];
-    size_t count = find_sites(&loop->blames[PART_COMPUTE].views[BY_PYTHON_STACK], false, sites);
-
     for (enum part part = 0; part < PARTS; part++)
         if (is_cause(part) && part != PART_STRAGGLER && loop->blames[part].lost_ns)
             member->notes[part] = note_cause(summary, loop, part);
-    for (size_t i = 0; i < count; i++) {
-        AUTO_FREE char *place = describe_frame(sites[i].frame);
-
-        member->sites[i] =
-            (struct compute_site){intern(strings, sites[i].frame->function), intern(strings, place),
-                                  sites[i].time_ns / loop->totals.steps};
-    }
+    line_profile_init(&member->compute, &loop->compute, strings);
+    line_profile_trim(&member->compute);
 }
 
-const char *late_cause_key(unsigned cause)
+const char *late_cause_key(enum part cause)
 {
-    return cause == CAUSE_BETWEEN_STEPS ? "between_steps"
-           : cause == PART_GPU_BUSY     ? "gpu_compute"
-                                        : part_words[cause].key;
+    return cause == PART_GPU_BUSY ? "gpu_compute" : part_words[cause].key;
 }
 
 static const struct cause_note *note_of(const struct delay *delay)
 {
-    return delay->cause < PARTS ? delay->straggler->notes[delay->cause] : NULL;
+    return delay->straggler->notes[delay->cause];
 }
 
 static const char *whereabouts(const struct delay *delay)
@@ -126,19 +95,21 @@ static void say_who(struct rank_loop *loop)
                  whereabouts(chief), format_share(all.lost_ns, loop->waited_ns).text);
 }
 
-static void say_sites(struct rank_loop *loop, const struct rank_loop *straggler)
+static void say_extra_code(struct rank_loop *loop, const struct rank_loop *straggler)
 {
-    for (const struct compute_site *site = straggler->sites;
-         site < straggler->sites + MAX_SITES && site->place; site++) {
-        uint64_t extra_ns = site->step_ns;
+    CLEANUP(extra_code_deinit) struct extra_code extra = {0};
 
-        for (size_t i = 0; i < MAX_SITES; i++)
-            if (loop->sites[i].function == site->function)
-                extra_ns = excess(extra_ns, loop->sites[i].step_ns);
-        if (extra_ns > loop->chief_delay->lost_ns / loop->shared_steps / SITE_FRACTION)
-            evidence_add(&loop->straggler.evidence, "%s, %s a step more than here", site->place,
-                         format_duration(extra_ns).text);
+    extra_code_find(&extra, &straggler->compute, &loop->compute);
+    if (!extra.step_ns) {
+        if (straggler->compute.samples && loop->compute.samples)
+            evidence_add(&loop->straggler.evidence, "it runs the same code as here, for longer");
+        return;
     }
+    AUTO_FREE char *place = describe_extra_code(&extra);
+
+    evidence_add(&loop->straggler.evidence, "%s, %s a step more than here", place,
+                 format_duration(extra.step_ns).text);
+    where_set_frame(&loop->straggler.where, &extra.call);
 }
 
 struct kernel_work {
@@ -164,7 +135,7 @@ static void say_kernels(struct rank_loop *loop, const struct rank_loop *straggle
 
     evidence_add(&loop->straggler.evidence, "its kernels take %s a step, and those here %s",
                  format_duration(theirs.time_ns).text, format_duration(ours.time_ns).text);
-    if (theirs.count > ours.count + ours.count / SAME_COUNT_FRACTION)
+    if (theirs.count > ours.count + ours.count * LISTED_PERCENT / 100)
         evidence_add(&loop->straggler.evidence, "it launches more of them: %s against %s",
                      format_count(theirs.count).text, format_count(ours.count).text);
     else
@@ -175,13 +146,13 @@ static void say_second_cause(struct rank_loop *loop)
 {
     struct delay second = {0};
 
-    for (unsigned cause = 0; cause < LATE_CAUSES; cause++) {
+    for (enum part cause = 0; cause < PARTS; cause++) {
         struct delay sum = delay_by_cause(loop, cause);
 
         if (cause != loop->chief_delay->cause && sum.lost_ns > second.lost_ns)
             second = sum;
     }
-    if (second.lost_ns <= loop->waited_ns / SECOND_CAUSE_FRACTION)
+    if (second.lost_ns <= 2 * loop->waited_ns / MINOR_DIVISOR)
         return;
     AUTO_FREE char *name = name_rank(second.straggler);
 
@@ -198,17 +169,23 @@ void explain_straggler(struct rank_loop *loop)
     AUTO_FREE char *name = name_rank(chief->straggler);
 
     say_who(loop);
-    for (size_t i = 0; note && i < note->evidence.lines.count; i++)
-        evidence_add(&loop->straggler.evidence, "%s", note->evidence.lines.items[i]);
+    if (note)
+        loop->straggler.where = where_copy(&note->finding.where);
+    where_add_pid(&loop->straggler.where, chief->straggler->pid);
+    for (size_t i = 0; note && i < note->finding.evidence.lines.count; i++)
+        evidence_add(&loop->straggler.evidence, "%s", note->finding.evidence.lines.items[i]);
     if (chief->cause == PART_COMPUTE)
-        say_sites(loop, chief->straggler);
+        say_extra_code(loop, chief->straggler);
     if (chief->cause == PART_GPU_BUSY)
         say_kernels(loop, chief->straggler);
     say_second_cause(loop);
-    loop->straggler.advice = format_string(
-        "For %s: %s%s", is_in_turn ? "every rank" : name,
-        note ? note->advice : plain_causes[chief->cause].advice ?: plain_causes[PART_UNKNOWN].advice,
-        is_in_turn && chief->cause == PART_GC
-            ? " Or call gc.disable(), and have all ranks collect in the same step."
-            : "");
+    const char *advice = plain_causes[chief->cause].advice ?: plain_causes[PART_UNKNOWN].advice;
+
+    finding_add_remedy(&loop->straggler,
+                       format_string("For %s: %s", is_in_turn ? "every rank" : name,
+                                     note ? note->finding.advice : advice));
+    if (is_in_turn && chief->cause == PART_GC)
+        finding_add_remedy(
+            &loop->straggler,
+            copy_string("Call gc.disable(), and have all ranks collect in the same step."));
 }

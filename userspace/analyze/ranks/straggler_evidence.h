@@ -12,7 +12,7 @@ void note_causes(struct rank_loop *member, const struct summary *summary,
 void explain_straggler(struct rank_loop *loop);
 
 /* As in JSON. */
-const char *late_cause_key(unsigned cause);
+const char *late_cause_key(enum part cause);
 
 /* "sleeping, in its loader" */
 char *describe_lateness(const struct delay *delay);

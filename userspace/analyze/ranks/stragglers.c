@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/ranks/stragglers.h"
 
-/* Ranks that share CPUs jostle, so it takes more to blame one for nothing in particular. */
-#define LEAST_DELAY_NS MILLISECOND /* in a mean step */
-#define UNEXPLAINED_PERCENT 20
+#include "analyze/window/history.h"
+
+/* Ranks that share CPUs delay each other at random, so it takes more to blame them all in turn. */
 #define UNEVEN_PERCENT 35
-#define UNEVEN_LEAST_DELAY_NS (10 * MILLISECOND)
+#define UNEVEN_LEAST_DELAY_NS (10 * MILLISECOND) /* in a mean step */
 
 /* A rank, at one of its steps. */
 struct position {
@@ -37,13 +37,13 @@ static uint64_t excess_wait_ns(struct position waiter, struct position straggler
     return min_u64(wait_ns, nccl_ns);
 }
 
-/* The part of which the straggler had most more. Returns false if it did not do enough more. */
+/* The part in which the straggler exceeds the waiter most. False if it did not do enough more. */
 static bool find_extra_work(const struct rank_step *waiter, const struct rank_step *straggler,
-                            uint64_t delay_ns, unsigned *cause)
+                            uint64_t delay_ns, enum part *cause)
 {
     uint64_t kernel_us = excess(straggler->kernel_us, waiter->kernel_us), most_us = kernel_us;
-    uint64_t extra_ns = excess(period_length(straggler->period) - straggler->wait_ns,
-                               period_length(waiter->period) - waiter->wait_ns);
+    uint64_t extra_ns =
+        excess(straggler->whole_ns - straggler->wait_ns, waiter->whole_ns - waiter->wait_ns);
 
     *cause = PART_GPU_BUSY;
     for (enum part part = 0; part < PARTS; part++) {
@@ -60,37 +60,19 @@ static bool find_extra_work(const struct rank_step *waiter, const struct rank_st
     return most_us && max_u64(extra_ns, kernel_us * MICROSECOND) >= delay_ns / 2;
 }
 
-static unsigned cause_between_steps(const struct rank_loop *straggler, uint64_t delay_ns)
-{
-    uint64_t most_ns = delay_ns / 2;
-    unsigned cause = CAUSE_BETWEEN_STEPS;
-
-    for (enum part part = 0; part < PARTS; part++) {
-        if (straggler->notes[part] && straggler->notes[part]->between_steps_ns > most_ns) {
-            most_ns = straggler->notes[part]->between_steps_ns;
-            cause = part;
-        }
-    }
-    return cause;
-}
-
 /* What a rank does after one step's last collective, such as saving, delays the next step's first.
  */
-static unsigned find_cause(struct position waiter, struct position straggler, uint64_t delay_ns)
+static enum part find_cause(struct position waiter, struct position straggler, uint64_t delay_ns)
 {
     const struct rank_step *ours = step_before(waiter), *theirs = step_before(straggler);
-    unsigned cause;
+    enum part cause;
 
     if (find_extra_work(waiter.step, straggler.step, delay_ns, &cause))
         return cause;
-    if (ours && theirs &&
-        excess(excess(straggler.step->period.start_ns, theirs->period.end_ns),
-               excess(waiter.step->period.start_ns, ours->period.end_ns)) >= delay_ns / 2)
-        return cause_between_steps(straggler.loop, delay_ns);
     return ours && theirs && find_extra_work(ours, theirs, delay_ns, &cause) ? cause : PART_UNKNOWN;
 }
 
-static void segment(struct position waiter, struct position straggler)
+static void add_delay(struct position waiter, struct position straggler)
 {
     struct rank_loop *loop = waiter.loop;
     uint64_t delay_ns = waiter.step->straggler_ns = excess_wait_ns(waiter, straggler);
@@ -98,12 +80,12 @@ static void segment(struct position waiter, struct position straggler)
     if (!is_counted(loop, waiter.step))
         return;
     loop->shared_steps++;
-    loop->shared_ns += period_length(waiter.step->period);
+    loop->shared_ns += waiter.step->whole_ns;
     loop->exchange_ns += straggler.step->wait_ns;
     if (!delay_ns)
         return;
     struct delay added = {straggler.loop, find_cause(waiter, straggler, delay_ns), delay_ns,
-                          is_hit(delay_ns, loop->totals.median_ns)};
+                          is_hit(delay_ns, loop->totals.whole_median_ns)};
 
     loop->waited_ns += delay_ns;
     straggler.loop->caused_ns += delay_ns;
@@ -131,7 +113,7 @@ static void join_step(const struct position *present, size_t count)
                                straggler->step->wait_ns + straggler->step->nccl_ns))
             straggler = at;
     for (size_t i = 0; straggler && count > 1 && i < count; i++)
-        segment(present[i], *straggler);
+        add_delay(present[i], *straggler);
 }
 
 static void join_steps(const struct rank_job *job)
@@ -161,7 +143,7 @@ static void join_steps(const struct rank_job *job)
     }
 }
 
-struct delay delay_by_cause(const struct rank_loop *loop, unsigned cause)
+struct delay delay_by_cause(const struct rank_loop *loop, enum part cause)
 {
     struct delay sum = {.cause = cause};
     uint64_t most_ns = 0;
@@ -183,7 +165,7 @@ static const struct delay *find_chief_delay(const struct rank_loop *loop)
 {
     struct delay chief = {0};
 
-    for (unsigned cause = 0; cause < LATE_CAUSES; cause++) {
+    for (enum part cause = 0; cause < PARTS; cause++) {
         struct delay sum = delay_by_cause(loop, cause);
 
         chief = sum.lost_ns > chief.lost_ns ? sum : chief;
@@ -204,48 +186,58 @@ static bool spins_in_collectives(const struct loop_totals *totals)
 /* Some rank is last in every step. It matters if it is for a reason, or always the same rank. */
 static bool is_more_than_jitter(const struct rank_loop *loop, const struct delay *chief)
 {
-    const struct cause_note *note =
-        chief->cause < PARTS ? chief->straggler->notes[chief->cause] : NULL;
+    const struct cause_note *note = chief->straggler->notes[chief->cause];
     uint64_t cause_ns = delay_by_cause(loop, chief->cause).lost_ns, rank_ns = 0;
     uint64_t mean_ns = loop->waited_ns / loop->shared_steps;
 
     vector_for_each (delay, &loop->delays)
         rank_ns += delay->straggler == chief->straggler ? delay->lost_ns : 0;
-    if (mean_ns < LEAST_DELAY_NS)
+    if (mean_ns < BRIEF_NS)
         return false;
-    bool is_known =
-        note && (has_percent(cause_ns, loop->shared_ns, part_words[chief->cause].percent) ||
-                 (note->is_finding && cause_ns >= loop->waited_ns / 2));
+    bool is_known = note && (cause_ns > loop->shared_ns / MINOR_DIVISOR ||
+                             (note->is_finding && cause_ns >= loop->waited_ns / 2));
 
-    /* Waits for a CPU that strike every rank in turn are that very jostling. */
+    /* Waits for a CPU that strike every rank in turn are that same noise. */
     if (is_known && chief->cause != PART_CPU_CONTENTION)
         return true;
     return has_percent(excess(rank_ns, chief->straggler->waited_ns), loop->shared_ns,
-                       is_known || chief->cause == PART_GPU_BUSY
-                           ? part_words[PART_STRAGGLER].percent
-                           : UNEXPLAINED_PERCENT) ||
+                       is_known || chief->cause == PART_GPU_BUSY ? SLOW_PERCENT / 2.0
+                                                                 : SLOW_PERCENT) ||
            (mean_ns >= UNEVEN_LEAST_DELAY_NS && !spins_in_collectives(&loop->totals) &&
             has_percent(loop->waited_ns, loop->shared_ns, UNEVEN_PERCENT));
 }
 
+/* As for any cause, it is the total that makes a loop slow, and a long stall counts by itself. */
 static void weigh_delays(struct rank_loop *loop)
 {
     const struct delay *chief = find_chief_delay(loop);
-    struct toll toll = {loop->waited_ns, loop->shared_ns, loop->shared_steps};
+    uint64_t stalls_ns = 0;
+    size_t hits = 0;
 
     if (!chief)
         return;
-    vector_for_each (step, &loop->steps)
-        if (is_counted(loop, step))
-            toll_add(&toll, step->straggler_ns, loop->totals.median_ns);
-    bool is_steady = toll_is_steady(&toll, part_words[PART_STRAGGLER].percent) &&
-                     is_more_than_jitter(loop, chief);
+    vector_for_each (step, &loop->steps) {
+        if (!is_counted(loop, step))
+            continue;
+        hits += is_hit(step->straggler_ns, loop->totals.whole_median_ns);
+        stalls_ns +=
+            is_stall(step->straggler_ns, loop->totals.whole_median_ns) ? step->straggler_ns : 0;
+    }
+    bool is_steady =
+        (hits >= min_u64(3, loop->shared_steps) || loop->waited_ns >= STALL_NS) &&
+        has_percent(loop->waited_ns + loop->own_lost_ns, loop->shared_ns, SLOW_PERCENT) &&
+        loop->waited_ns > loop->shared_ns / MINOR_DIVISOR && is_more_than_jitter(loop, chief);
 
-    if (!is_steady && !toll_is_rare(&toll))
+    if (!is_steady &&
+        (stalls_ns < STALL_NS || !has_percent(stalls_ns, loop->shared_ns, LISTED_PERCENT)))
         return;
     loop->chief_delay = chief;
-    loop->straggler =
-        (struct finding){PART_STRAGGLER, NULL, loop->waited_ns, loop->totals.length_ns, !is_steady};
+    loop->straggler = (struct finding){
+        .cause = PART_STRAGGLER,
+        .lost_ns = loop->waited_ns,
+        .whole_ns = loop->totals.whole_ns,
+        .is_rare = !is_steady,
+    };
 }
 
 void find_stragglers(struct rank_job *job)

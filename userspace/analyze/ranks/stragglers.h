@@ -12,4 +12,4 @@
 void find_stragglers(struct rank_job *job);
 
 /* What a rank lost to one cause, whoever had it. */
-struct delay delay_by_cause(const struct rank_loop *loop, unsigned cause);
+struct delay delay_by_cause(const struct rank_loop *loop, enum part cause);

@@ -1,249 +1,372 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/steps/infer_loop.h"
 
+#include "analyze/window/history.h"
 #include "base/hash.h"
-#include "base/text.h"
 
-#define LEAST_TURNS 5
-#define LEAST_TURNS_UNHINTED 20
-#define LEAST_WORK_BETWEEN_READS 2        /* samples */
-#define LONGEST_ECHO_NS (3 * MILLISECOND) /* a call that is returning can look like a lap */
+/* With fewer, and no other sign, a loop may as well be one of epochs or of set-up. */
+#define MANY_ITERATIONS 20
 #define MAX_CANDIDATES 64
+
+/* A frame went back from one line to another. */
+struct jump {
+    uint32_t to_line, from_line;
+    uint64_t time_ns;
+};
 
 /* A frame that has gone round a loop. */
 struct candidate {
-    uint64_t key; /* its path */
+    uint64_t key;
     struct loop_guess guess;
-    const struct frame *frame;
-    size_t laps;
-    size_t glimpses, samples, jitted_calls;
-    size_t fetches; /* glimpses in which it was fetching */
-    size_t fed;     /* in which a frame around it was, that laps too */
-    uint32_t line;  /* at the last glimpse */
+    size_t depth;
+    VECTOR(struct jump) jumps;
+    uint32_t line; /* at the last sample */
+    size_t samples, cpu_samples, jitted_calls, model_samples, training_samples;
+    size_t fetches; /* samples in which it was fetching */
+    size_t fed;     /* in which a loop around it was */
     bool calls_epoch;
-    size_t turns;
+    size_t iterations;
     uint64_t covered_ns;
     UT_hash_handle hh;
 };
 
-static bool is_in_loop(struct turn_cutter *cutter, const struct loop_guess *guess,
-                       const struct glimpse *glimpse)
+static void candidate_destroy(struct candidate *candidate)
 {
-    if (glimpse->stack->depth <= guess->depth)
-        return false;
-    const struct frame *frame = &glimpse->stack->frames[guess->depth];
-
-    if (frame->path != guess->path)
-        return false;
-    /* A jump back to an earlier line shows a fetch that had been too quick to be seen. */
-    if (cutter->is_inside && glimpse->lap == guess->depth + 1 && frame->line < guess->first_line)
-        cutter->earlier_line = frame->line;
-    return frame->line >= (cutter->earlier_line ?: guess->first_line) &&
-           frame->line <= guess->last_line;
+    vector_deinit(&candidate->jumps);
+    free(candidate);
 }
 
-struct period cut_turn(struct turn_cutter *cutter, const struct loop_guess *guess,
-                       const struct glimpse *glimpse)
+/* Not the whole path from the root, which a deep stack lacks. */
+static uint64_t key_of_frame(const struct stack *stack, size_t index)
 {
-    bool by_reads = guess->method == METHOD_REGULAR_READS;
-    struct period turn = {0, 0};
+    return hash_mix(stack->frames[index].id, index ? frame_line_id(&stack->frames[index - 1]) : 0);
+}
 
-    if (!by_reads && (!glimpse->stack || glimpse->stack->is_cut))
-        return turn;
-    /* A sample says only that the turn began since the last glimpse. */
-    uint64_t now_ns = max_u64(glimpse->period.start_ns, cutter->seen_ns);
-    if (glimpse->kind == GLIMPSE_SAMPLE && cutter->is_inside)
-        now_ns -= (now_ns - cutter->seen_ns) / 2;
-    bool is_inside = by_reads || is_in_loop(cutter, guess, glimpse);
-    bool has_turned =
-        by_reads ? glimpse->kind == GLIMPSE_READ : glimpse->lap && glimpse->lap <= guess->depth + 1;
+/* The stack's depth if it has no such frame. */
+static size_t find_frame(const struct stack *stack, uint64_t key)
+{
+    size_t index = 0;
+
+    while (index < stack->depth && key_of_frame(stack, index) != key)
+        index++;
+    return index;
+}
+
+static bool is_in_loop(struct iteration_cutter *cutter, const struct loop_guess *guess,
+                       const struct loop_sample *sample, size_t index)
+{
+    if (index == sample->stack->depth)
+        return false;
+    uint32_t line = sample->stack->frames[index].line;
+
+    /* A jump back to an earlier line shows a fetch that had been too quick to be seen. */
+    if (cutter->is_inside && sample->lap == index + 1 && line < guess->first_line)
+        cutter->earlier_line = line;
+    return line >= (cutter->earlier_line ?: guess->first_line) && line <= guess->last_line;
+}
+
+uint64_t time_of_change(const struct loop_sample *sample, uint64_t seen_ns)
+{
+    uint64_t now_ns = max_u64(sample->period.start_ns, seen_ns);
+
+    if (sample->kind != SAMPLE_ON_CPU)
+        return now_ns;
+    return now_ns - min_u64(now_ns - seen_ns, SAMPLE_REACH_NS) / 2;
+}
+
+struct period cut_iteration(struct iteration_cutter *cutter, const struct loop_guess *guess,
+                            const struct loop_sample *sample)
+{
+    const struct stack *stack = sample->stack;
+    bool by_reads = guess->method == METHOD_REGULAR_READS;
+    size_t index = stack && !by_reads ? find_frame(stack, guess->frame_key) : 0;
+    struct period iteration = {0, 0};
+
+    if (!by_reads && (!stack || (index == stack->depth && stack->is_partial)))
+        return iteration;
+    uint64_t now_ns = cutter->is_inside ? time_of_change(sample, cutter->seen_ns)
+                                        : max_u64(sample->period.start_ns, cutter->seen_ns);
+    bool is_inside = by_reads || is_in_loop(cutter, guess, sample, index);
+    bool has_gone_round =
+        by_reads ? sample->kind == SAMPLE_OF_READ : sample->lap && sample->lap <= index + 1;
 
     if (cutter->has_worked &&
-        (!is_inside || (has_turned && now_ns - cutter->start_ns >= guess->shortest_ns))) {
-        turn = (struct period){cutter->start_ns, is_inside ? now_ns : cutter->seen_ns};
+        (!is_inside || (has_gone_round && now_ns - cutter->start_ns >= guess->shortest_ns))) {
+        iteration = (struct period){cutter->start_ns, is_inside ? now_ns : cutter->seen_ns};
         cutter->is_inside = cutter->has_worked = false;
     }
     if (!cutter->is_inside)
         cutter->start_ns = now_ns;
     cutter->is_inside = is_inside;
-    cutter->seen_ns = max_u64(cutter->seen_ns, glimpse->period.end_ns);
+    cutter->seen_ns = max_u64(cutter->seen_ns, sample->period.end_ns);
     if (by_reads)
-        cutter->has_worked |= glimpse->kind == GLIMPSE_SAMPLE;
-    else if (is_inside && !is_fetching_at(glimpse->stack, guess->depth))
-        cutter->has_worked |= glimpse->stack->frames[guess->depth].line >= guess->work_line;
-    return turn;
+        cutter->has_worked |= sample->kind == SAMPLE_ON_CPU;
+    else if (is_inside && !fetch_evidence_at(stack, index))
+        cutter->has_worked |= stack->frames[index].line >= guess->work_line;
+    return iteration;
 }
 
-static bool is_named_as_step(const char *function)
+/* Not a loop over layers, one inside a loader or a compiler, or a dispatcher's over its tasks. */
+static bool may_hold_steps(const struct stack *stack, size_t index)
 {
-    return strstr(function, "step") || starts_with(function, "update") ||
-           ((starts_with(function, "train") || starts_with(function, "fit")) &&
-            strstr(function, "batch"));
-}
+    if (!stack->frames[index].file || stack->frames[index].role == FRAME_WAIT ||
+        stack->is_in_worker)
+        return false;
+    for (size_t i = 0; i <= index; i++) {
+        enum activity activity = stack->frames[i].activity;
 
-/* `has_lapped` says that the frame, or one around it, has gone round since the last glimpse. */
-static void observe(struct candidate *candidate, const struct glimpse *glimpse, bool has_lapped)
-{
-    struct loop_guess *guess = &candidate->guess;
-    const struct frame *frame = &glimpse->stack->frames[guess->depth];
-    const char *callee = frame == innermost(glimpse->stack) ? "" : frame[1].function;
-    bool is_fetching = is_fetching_at(glimpse->stack, guess->depth);
-
-    candidate->glimpses++;
-    candidate->samples += glimpse->kind == GLIMPSE_SAMPLE;
-    candidate->jitted_calls += glimpse->kind == GLIMPSE_JITTED;
-    candidate->fetches += is_fetching;
-    candidate->calls_epoch |= strstr(callee, "epoch") && !is_fetching;
-    if (has_lapped && glimpse->lap == guess->depth + 1) {
-        guess->first_line = (uint32_t)min_u64(guess->first_line, frame->line);
-        guess->last_line =
-            (uint32_t)max_u64(guess->last_line, max_u64(candidate->line, frame->line));
+        /* A process that multiprocessing starts, or a pool's, has the transport's frames on top. */
+        if (activity && activity != ACTIVITY_EVALUATION && activity != ACTIVITY_HANDOFF)
+            return false;
     }
-    if (!is_fetching &&
-        (is_named_as_step(callee) || (glimpse->kind == GLIMPSE_JITTED && !*callee)) &&
-        candidate->laps && frame->line >= guess->first_line)
-        guess->work_line = (uint32_t)min_u64(guess->work_line ?: UINT32_MAX, frame->line);
-    if (!is_fetching && (!guess->anchor || frame->line == guess->work_line) &&
-        frame->line >= guess->first_line)
-        guess->anchor = glimpse->stack;
-    candidate->line = frame->line;
+    return stack->frames[index].activity != ACTIVITY_HANDOFF;
 }
 
-static struct candidate *find_candidates(const struct glimpse *glimpses, size_t count)
+static struct candidate *find_candidates(const struct loop_sample *samples, size_t count)
 {
     struct candidate *candidates = NULL;
+    const struct stack *last = NULL;
 
-    for (const struct glimpse *glimpse = glimpses; glimpse < glimpses + count; glimpse++) {
-        if (!glimpse->stack || !glimpse->lap || glimpse->lap > glimpse->stack->depth)
-            continue;
-        const struct frame *frame = &glimpse->stack->frames[glimpse->lap - 1];
-        struct candidate *candidate = hash_ensure(candidates, frame->path);
+    for (const struct loop_sample *sample = samples; sample < samples + count; sample++) {
+        const struct stack *stack = sample->stack;
 
-        candidate->laps++;
-        candidate->frame = frame;
-        candidate->guess = (struct loop_guess){METHOD_PYTHON_LOOP, frame->path,
-                                               (size_t)glimpse->lap - 1, .first_line = UINT32_MAX};
-    }
-    for (const struct glimpse *glimpse = glimpses; glimpse < glimpses + count; glimpse++) {
-        bool is_fed = false;
+        if (stack && sample->lap && sample->lap <= stack->depth &&
+            may_hold_steps(stack, sample->lap - 1)) {
+            uint64_t key = key_of_frame(stack, sample->lap - 1);
+            struct candidate *candidate = hash_ensure(candidates, key);
+            size_t before = last ? find_frame(last, key) : 0;
+            struct jump jump = {.to_line = stack->frames[sample->lap - 1].line,
+                                .time_ns = sample->period.end_ns};
 
-        for (size_t i = 0; glimpse->stack && i < glimpse->stack->depth; i++) {
-            struct candidate *candidate = hash_find(candidates, glimpse->stack->frames[i].path);
-
-            if (!candidate || candidate->guess.depth != i)
-                continue;
-            observe(candidate, glimpse, glimpse->lap && glimpse->lap <= i + 1);
-            candidate->fed += is_fed;
-            is_fed |= candidate->laps >= LEAST_TURNS && is_fetching_at(glimpse->stack, i);
+            jump.from_line = jump.to_line;
+            if (last && before < last->depth && last->frames[before].line > jump.to_line)
+                jump.from_line = last->frames[before].line;
+            candidate->depth = sample->lap - 1;
+            vector_push(&candidate->jumps, jump);
         }
+        last = stack ?: last;
     }
     return candidates;
 }
 
-static void measure(struct candidate *candidate, const struct glimpse *glimpses, size_t count)
+/* One function may run several loops, one below the other. Keeps the jumps of the longest. */
+static void choose_lines(struct candidate *candidate)
+{
+    const struct jump *jumps = candidate->jumps.items;
+    size_t count = candidate->jumps.count, first = 0, most = 0;
+    AUTO_FREE uint32_t *lowest_from = allocate(count + 1, sizeof(*lowest_from));
+    uint32_t highest = 0;
+    uint64_t longest_ns = 0;
+
+    lowest_from[count] = UINT32_MAX;
+    for (size_t i = count; i--;)
+        lowest_from[i] = (uint32_t)min_u64(lowest_from[i + 1], jumps[i].to_line);
+    for (size_t i = 0; i < count; i++) {
+        highest = (uint32_t)max_u64(highest, jumps[i].from_line);
+        /* A few jumps are no loop of their own, only the edge of this one. */
+        if (i + 1 < count && (highest >= lowest_from[i + 1] || i + 1 - first < LEAST_ITERATIONS ||
+                              count - i <= LEAST_ITERATIONS))
+            continue;
+        if (jumps[i].time_ns - jumps[first].time_ns >= longest_ns) {
+            longest_ns = jumps[i].time_ns - jumps[first].time_ns;
+            most = i + 1 - first;
+            candidate->guess = (struct loop_guess){.method = METHOD_PYTHON_LOOP,
+                                                   .frame_key = candidate->key,
+                                                   .first_line = lowest_from[first],
+                                                   .last_line = highest};
+        }
+        first = i + 1;
+    }
+    candidate->jumps.count = most;
+}
+
+static void observe(struct candidate *candidate, const struct loop_sample *sample, size_t index)
+{
+    struct loop_guess *guess = &candidate->guess;
+    const struct stack *stack = sample->stack;
+    const struct frame *frame = &stack->frames[index];
+    const struct frame *callee = frame == innermost(stack) ? NULL : frame + 1;
+
+    candidate->samples++;
+    candidate->cpu_samples += sample->kind == SAMPLE_ON_CPU;
+    candidate->jitted_calls += sample->kind == SAMPLE_JITTED;
+    candidate->model_samples += (stack->activities & MODEL_ACTIVITIES) != 0;
+    candidate->training_samples += (stack->activities & TRAINING_ACTIVITIES) != 0;
+    if (fetch_evidence_at(stack, index)) {
+        candidate->fetches++;
+        return;
+    }
+    candidate->calls_epoch |= callee && callee->role == FRAME_GUESSED_EPOCH;
+    if (callee ? callee->role == FRAME_GUESSED_STEP : sample->kind == SAMPLE_JITTED)
+        guess->work_line = (uint32_t)min_u64(guess->work_line ?: UINT32_MAX, frame->line);
+    if (!guess->anchor || frame->line == guess->work_line)
+        guess->anchor = stack;
+}
+
+static void observe_all(struct candidate *candidates, const struct loop_sample *sample)
+{
+    bool is_fed = false;
+
+    for (size_t i = 0; sample->stack && i < sample->stack->depth; i++) {
+        struct candidate *candidate = hash_find(candidates, key_of_frame(sample->stack, i));
+        uint32_t line = sample->stack->frames[i].line;
+
+        if (!candidate || line < candidate->guess.first_line || line > candidate->guess.last_line)
+            continue;
+        observe(candidate, sample, i);
+        candidate->fed += is_fed;
+        /* An iterator that runs the model, as a pipeline's does, is more than input. */
+        is_fed |= candidate->jumps.count >= LEAST_ITERATIONS &&
+                  fetch_evidence_at(sample->stack, i) &&
+                  !(sample->stack->activities & MODEL_ACTIVITIES);
+    }
+}
+
+static void measure(struct candidate *candidate, const struct loop_sample *samples, size_t count)
 {
     AUTO_FREE uint64_t *lengths_ns = allocate(count, sizeof(*lengths_ns));
-    struct turn_cutter cutter = {0};
+    struct iteration_cutter cutter = {0};
 
     for (size_t i = 0; i < count; i++) {
-        uint64_t length_ns = period_length(cut_turn(&cutter, &candidate->guess, &glimpses[i]));
+        uint64_t length_ns = period_length(cut_iteration(&cutter, &candidate->guess, &samples[i]));
 
         candidate->covered_ns += length_ns;
         if (length_ns)
-            lengths_ns[candidate->turns++] = length_ns;
+            lengths_ns[candidate->iterations++] = length_ns;
     }
-    qsort(lengths_ns, candidate->turns, sizeof(*lengths_ns), compare_u64);
-    /* JAX's dispatch runs ahead, so its turns really are short. */
-    if (candidate->turns > candidate->jitted_calls)
+    qsort(lengths_ns, candidate->iterations, sizeof(*lengths_ns), compare_u64);
+    /*
+     * A call that is just returning can look like a new iteration. But JAX's dispatch runs ahead,
+     * so its iterations really are short.
+     */
+    if (candidate->iterations > candidate->jitted_calls)
         candidate->guess.shortest_ns =
-            min_u64(lengths_ns[candidate->turns / 4] / 4, LONGEST_ECHO_NS);
+            min_u64(lengths_ns[candidate->iterations / 4] / 4, 3 * BRIEF_NS);
 }
 
+static bool calls_compiled_code(const struct candidate *candidate)
+{
+    return candidate->jitted_calls >= candidate->iterations;
+}
+
+static bool runs_model(const struct candidate *candidate)
+{
+    return calls_compiled_code(candidate) ||
+           candidate->model_samples > candidate->samples / MINOR_DIVISOR;
+}
+
+/* Of nested loops, the steps' calls the work itself, and fetches what that works on. */
 static int score(const struct candidate *candidate)
 {
-    const char *function = candidate->frame->function;
-
-    return 2 * (candidate->guess.work_line > 0) + (candidate->fetches > 0) +
-           (!is_named_as_step(function) &&
-            (strstr(function, "epoch") || strstr(function, "train"))) -
+    return 2 * (candidate->guess.work_line > 0) + (candidate->fetches > 0) -
            2 * candidate->calls_epoch;
-}
-
-static bool is_plausible(const struct candidate *candidate)
-{
-    return candidate->laps >= LEAST_TURNS && 2 * candidate->fed < candidate->glimpses &&
-           (candidate->frame->is_users || candidate->jitted_calls >= candidate->laps);
 }
 
 static bool is_convincing(const struct candidate *candidate, uint64_t span_ns)
 {
-    /* A loop that turns faster than we look at it has turns that we miss. */
-    if (candidate->turns < LEAST_TURNS || (candidate->jitted_calls < candidate->turns &&
-                                           2 * candidate->glimpses < 3 * candidate->turns))
+    if (candidate->iterations < LEAST_ITERATIONS)
         return false;
-    if (!candidate->guess.work_line && 2 * candidate->samples < candidate->turns)
+    if (calls_compiled_code(candidate))
+        return true;
+    /* A loop that goes round faster than it is sampled has iterations that we miss. */
+    if (2 * candidate->samples < 3 * candidate->iterations)
+        return false;
+    if (!candidate->guess.work_line && 2 * candidate->cpu_samples < candidate->iterations)
         return false; /* it only polls, or passes things on */
-    /* With nothing else to go by, it must be most of the run. */
-    return score(candidate) > 0 ||
-           (candidate->turns >= LEAST_TURNS_UNHINTED && 2 * candidate->covered_ns >= span_ns);
+    return runs_model(candidate) || score(candidate) > 0 ||
+           (candidate->iterations >= MANY_ITERATIONS && 2 * candidate->covered_ns >= span_ns);
+}
+
+/* `outer` came first. Only training has epochs, so the outermost loop of inference is its batches.
+ */
+static bool is_better(const struct candidate *inner, const struct candidate *outer)
+{
+    bool is_inference = outer->model_samples > outer->samples / 2 && !outer->training_samples;
+
+    if (is_inference && !inner->fetches)
+        return false;
+    if (score(inner) != score(outer))
+        return score(inner) > score(outer);
+    if (inner->depth == outer->depth)
+        return inner->covered_ns > outer->covered_ns;
+    return !is_inference && !outer->fetches && outer->iterations < MANY_ITERATIONS &&
+           inner->iterations >= MANY_ITERATIONS && 2 * inner->covered_ns > outer->covered_ns;
 }
 
 static int compare_outermost_first(const struct candidate *a, const struct candidate *b)
 {
-    return COMPARE(a->guess.depth, b->guess.depth) ?: COMPARE(b->laps, a->laps);
+    if (a->depth != b->depth)
+        return COMPARE(a->depth, b->depth);
+    return COMPARE(b->jumps.count, a->jumps.count);
 }
 
-static bool guess_python_loop(const struct glimpse *glimpses, size_t count,
+/* The loops that run the model come first, and of those the ones that cover most of the time. */
+static const struct candidate *choose(struct candidate *candidates, uint64_t span_ns)
+{
+    const struct candidate *best = NULL;
+    uint64_t most_ns[2] = {0}; /* by whether it runs the model */
+
+    hash_for_each (candidate, candidates)
+        if (is_convincing(candidate, span_ns))
+            most_ns[runs_model(candidate)] =
+                max_u64(most_ns[runs_model(candidate)], candidate->covered_ns);
+    bool wants_model = most_ns[true] > most_ns[false] / MINOR_DIVISOR;
+
+    hash_for_each (candidate, candidates)
+        if (is_convincing(candidate, span_ns) && runs_model(candidate) == wants_model &&
+            4 * candidate->covered_ns >= most_ns[wants_model] &&
+            (!best || is_better(candidate, best)))
+            best = candidate;
+    return best;
+}
+
+static bool guess_python_loop(const struct loop_sample *samples, size_t count,
                               struct loop_guess *guess)
 {
-    struct candidate *candidates = find_candidates(glimpses, count);
-    const struct candidate *best = NULL;
-    uint64_t span_ns = excess(glimpses[count - 1].period.end_ns, glimpses[0].period.end_ns);
-    uint64_t most_covered_ns = 0;
+    struct candidate *candidates = find_candidates(samples, count);
     size_t measured = 0;
 
-    HASH_SORT(candidates,
-              compare_outermost_first); /* NOLINT(clang-analyzer-*): it loses uthash's list */
-    hash_for_each (candidate, candidates) {
-        if (is_plausible(candidate) && measured++ < MAX_CANDIDATES)
-            measure(candidate, glimpses, count);
-        if (is_convincing(candidate, span_ns))
-            most_covered_ns = max_u64(most_covered_ns, candidate->covered_ns);
-    }
     hash_for_each (candidate, candidates)
-        if (is_convincing(candidate, span_ns) && 4 * candidate->covered_ns >= most_covered_ns &&
-            (!best || score(candidate) > score(best)))
-            best = candidate;
+        choose_lines(candidate);
+    for (size_t i = 0; i < count; i++)
+        observe_all(candidates, &samples[i]);
+    HASH_SORT(candidates, compare_outermost_first); /* NOLINT(clang-analyzer-*): uthash's list */
+    hash_for_each (candidate, candidates)
+        if (candidate->jumps.count >= LEAST_ITERATIONS && 2 * candidate->fed < candidate->samples &&
+            measured++ < MAX_CANDIDATES)
+            measure(candidate, samples, count);
+    const struct candidate *best =
+        choose(candidates, excess(samples[count - 1].period.end_ns, samples[0].period.end_ns));
+
     if (best) {
         *guess = best->guess;
-        guess->method = best->jitted_calls >= best->turns ? METHOD_JITTED_LOOP : METHOD_PYTHON_LOOP;
+        guess->method = calls_compiled_code(best) ? METHOD_JITTED_LOOP : METHOD_PYTHON_LOOP;
     }
-    hash_destroy(candidates, free);
+    hash_destroy(candidates, candidate_destroy);
     return best != NULL;
 }
 
 /* Waits for input vary, so it is the work between them that must be regular. */
-static bool has_regular_reads(const struct glimpse *glimpses, size_t count)
+static bool has_regular_reads(const struct loop_sample *samples, size_t count)
 {
     AUTO_FREE uint64_t *work = allocate(count + 1, sizeof(*work));
-    size_t turns = 0, regular = 0;
+    size_t iterations = 0, regular = 0;
 
     for (size_t i = 0; i < count; i++) {
-        work[turns] += glimpses[i].kind == GLIMPSE_SAMPLE;
-        turns += glimpses[i].kind == GLIMPSE_READ && work[turns];
+        work[iterations] += samples[i].kind == SAMPLE_ON_CPU;
+        iterations += samples[i].kind == SAMPLE_OF_READ && work[iterations];
     }
-    qsort(work, turns, sizeof(*work), compare_u64);
-    uint64_t median = work[turns / 2];
+    qsort(work, iterations, sizeof(*work), compare_u64);
+    uint64_t median = work[iterations / 2];
 
-    for (size_t i = 0; i < turns; i++)
+    for (size_t i = 0; i < iterations; i++)
         regular += 2 * work[i] >= median && 2 * work[i] <= 3 * median;
-    return turns >= LEAST_TURNS_UNHINTED && median >= LEAST_WORK_BETWEEN_READS &&
-           10 * regular >= 9 * turns;
+    return iterations >= MANY_ITERATIONS && median > 1 &&
+           iterations - regular <= iterations / MINOR_DIVISOR;
 }
 
-bool guess_loop(const struct glimpse *glimpses, size_t count, struct loop_guess *guess)
+bool guess_loop(const struct loop_sample *samples, size_t count, struct loop_guess *guess)
 {
-    *guess = (struct loop_guess){METHOD_REGULAR_READS};
-    return count &&
-           (guess_python_loop(glimpses, count, guess) || has_regular_reads(glimpses, count));
+    *guess = (struct loop_guess){.method = METHOD_REGULAR_READS};
+    return count && (guess_python_loop(samples, count, guess) || has_regular_reads(samples, count));
 }

@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/steps/inferred.h"
 
-#define WATCH_NS (20 * SECOND)
-#define LONGEST_WATCH_NS (120 * SECOND)
-#define MAX_GLIMPSES (1 << 17)
+#define GUESS_PERIOD_NS (20 * SECOND)
+#define MAX_SAMPLES (1 << 17)
 
 void inferred_steps_deinit(struct inferred_steps *finder)
 {
@@ -17,14 +16,14 @@ static void add_step(struct inferred_steps *finder, struct period period)
     loop_add_step(finder->loops, finder->state, step, period.start_ns);
 }
 
-/* Returns whether the glimpse ended a step. */
-static bool cut(struct inferred_steps *finder, const struct glimpse *glimpse)
+/* Returns whether the sample ended a step. */
+static bool cut(struct inferred_steps *finder, const struct loop_sample *sample)
 {
-    struct period turn = cut_turn(&finder->cutter, &finder->guess, glimpse);
+    struct period iteration = cut_iteration(&finder->cutter, &finder->guess, sample);
 
-    add_step(finder, turn);
+    add_step(finder, iteration);
     finder->state->open_ns = finder->cutter.is_inside ? finder->cutter.start_ns : NEVER;
-    return period_length(turn) > 0;
+    return period_length(iteration) > 0;
 }
 
 static void guess_again(struct inferred_steps *finder)
@@ -36,54 +35,66 @@ static void guess_again(struct inferred_steps *finder)
     /* A step that is merely long has loops inside it. */
     if (finder->state && finder->cutter.is_inside)
         return;
+    if (finder->state)
+        finder->state->has_ended = true;
     finder->guess = guess;
-    finder->cutter = (struct turn_cutter){0};
+    finder->cutter = (struct iteration_cutter){0};
     finder->state = loop_create(finder->loops, finder->thread, guess.method, finder->inputs);
-    finder->state->anchor = guess.anchor;
-    vector_for_each (glimpse, &finder->unexplained)
-        cut(finder, glimpse);
+    finder->state->activities.anchor = guess.anchor;
+    vector_for_each (sample, &finder->unexplained)
+        cut(finder, sample);
     finder->unexplained.count = 0;
 }
 
-void inferred_steps_add(struct inferred_steps *finder, struct glimpse glimpse)
+void inferred_steps_add(struct inferred_steps *finder, struct loop_sample sample)
 {
-    uint64_t now_ns = glimpse.period.end_ns;
+    uint64_t now_ns = sample.period.end_ns;
 
-    finder->calls_jax |= glimpse.kind == GLIMPSE_JITTED;
-    if (finder->state && cut(finder, &glimpse))
+    /* No loop in the imports is the steps, unless importing the program is what runs it. */
+    if (stack_activity(sample.stack) == ACTIVITY_IMPORT && !finder->cutter.is_inside)
+        return;
+    finder->calls_jax |= sample.kind == SAMPLE_JITTED;
+    if (finder->state && cut(finder, &sample))
         finder->unexplained.count = 0;
     if (!finder->unexplained.count)
         finder->guessed_ns = now_ns;
-    vector_push(&finder->unexplained, glimpse);
-    if (now_ns < finder->guessed_ns + WATCH_NS && finder->unexplained.count < MAX_GLIMPSES)
+    vector_push(&finder->unexplained, sample);
+    if (now_ns < finder->guessed_ns + GUESS_PERIOD_NS && finder->unexplained.count < MAX_SAMPLES)
         return;
 
     finder->guessed_ns = now_ns;
     guess_again(finder);
-    size_t stale =
-        vector_partition(&finder->unexplained, old, old->period.end_ns + LONGEST_WATCH_NS < now_ns);
+    size_t stale = vector_partition(&finder->unexplained, old,
+                                    old->period.end_ns + UNCLAIMED_TIMEOUT_NS < now_ns);
     vector_remove(&finder->unexplained, 0,
-                  max_u64(stale, excess(finder->unexplained.count, MAX_GLIMPSES / 2)));
+                  max_u64(stale, excess(finder->unexplained.count, MAX_SAMPLES / 2)));
 }
 
-void inferred_steps_give_up(struct inferred_steps *finder)
+void inferred_steps_give_up(struct inferred_steps *finder, uint64_t until_ns)
 {
-    vector_deinit(&finder->unexplained);
-    finder->cutter = (struct turn_cutter){0};
-    if (finder->state)
+    vector_remove(&finder->unexplained, 0,
+                  vector_partition(&finder->unexplained, old, old->period.end_ns <= until_ns));
+    if (!finder->unexplained.count)
+        vector_deinit(&finder->unexplained);
+    finder->guessed_ns = until_ns;
+    finder->cutter = (struct iteration_cutter){0};
+    if (finder->state) {
         finder->state->open_ns = NEVER;
+        finder->state->has_ended = true;
+    }
+    finder->state = NULL;
 }
 
 void inferred_steps_finish(struct inferred_steps *finder, bool has_ended)
 {
-    const struct turn_cutter *cutter = &finder->cutter;
+    const struct iteration_cutter *cutter = &finder->cutter;
 
     guess_again(finder);
     if (finder->state && has_ended && cutter->has_worked)
         add_step(finder,
                  (struct period){cutter->start_ns, loop_typical_end(finder->state, cutter->start_ns,
                                                                     cutter->seen_ns)});
-    inferred_steps_give_up(finder);
+    inferred_steps_give_up(finder, NEVER);
 }
 
 uint64_t inferred_steps_needs_from(const struct inferred_steps *finder)

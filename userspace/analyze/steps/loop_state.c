@@ -2,27 +2,35 @@
 #include "analyze/steps/loop_state.h"
 
 const struct method_words method_words[STEP_METHODS] = {
+    [METHOD_NATIVE_FUNCTION] = {"function", "calls of the step function",
+                                "calls of the native function that --step-function names"},
+    [METHOD_PYTHON_FUNCTION] = {"function", "calls of the step function",
+                                "calls of the function that --step-function names, as stacks show "
+                                "them"},
     [METHOD_API] = {"api", "step calls", "calls of stallplane_step_begin"},
     [METHOD_NVTX] = {"nvtx", "NVTX ranges", "NVTX ranges named as steps"},
     [METHOD_TORCH_FETCH] = {"pytorch", "PyTorch DataLoader",
-                            "DataLoader fetches followed by a backward"},
-    [METHOD_TF_MAIN_THREAD] = {"tensorflow", "tf.data", "fetches from one tf.data dataset"},
+                            "DataLoader fetches followed by a backward", .means_training = true},
+    [METHOD_TF_MAIN_THREAD] = {"tensorflow", "tf.data", "fetches from one tf.data dataset",
+                               .means_training = true},
     [METHOD_TF_OTHER_THREAD] = {"tensorflow", "tf.data",
-                                "fetches from one tf.data dataset, off the main thread"},
+                                "fetches from one tf.data dataset, off the main thread",
+                                .means_training = true},
     [METHOD_TORCH_OPTIMIZER] = {"pytorch", "PyTorch optimiser",
-                                "optimiser steps; no DataLoader fetch was seen on the thread"},
-    [METHOD_TORCH_BACKWARD] =
-        {"pytorch", "PyTorch backward",
-         "backward passes; no fetch or optimiser step was seen on the thread"},
+                                "optimiser steps; no DataLoader fetch was seen on the thread",
+                                .means_training = true},
+    [METHOD_TORCH_BACKWARD] = {"pytorch", "PyTorch backward",
+                               "backward passes; no fetch or optimiser step was seen on the thread",
+                               .means_training = true},
     [METHOD_IMPORTED] = {"imported", "the profiler's markers", "step markers in the imported file"},
     [METHOD_IMPORTED_FETCH] = {"imported", "recovered from fetches",
                                "iterator events in the imported file, which marks no steps"},
     [METHOD_TORCH_EVALUATION] = {"pytorch", "PyTorch evaluation",
                                  "DataLoader fetches that no backward follows"},
     [METHOD_JITTED_LOOP] = {"inferred", "inferred from JAX",
-                            "turns of the Python loop that calls JAX's compiled functions"},
+                            "iterations of the Python loop that calls JAX's compiled functions"},
     [METHOD_PYTHON_LOOP] = {"inferred", "inferred from stacks",
-                            "turns of a Python loop, as its stacks show them"},
+                            "iterations of a Python loop, as its stacks show them"},
     [METHOD_REGULAR_READS] = {"inferred", "inferred from reads",
                               "reads from a pipe or socket, with regular work between them"},
 };
@@ -46,7 +54,7 @@ struct loop_state *loop_create(struct loop_table *table, const struct thread *th
 {
     struct loop_state *state = allocate(1, sizeof(*state));
 
-    state->loop = (struct loop){table->loops.count, thread, method};
+    state->loop = (struct loop){.index = table->loops.count, .thread = thread, .method = method};
     state->inputs = inputs;
     state->open_ns = NEVER;
     vector_push(&table->loops, state);
@@ -57,7 +65,7 @@ void loop_table_deinit(struct loop_table *table)
 {
     vector_for_each (state, &table->loops) {
         vector_deinit(&(*state)->waiting);
-        function_set_deinit(&(*state)->ordinary);
+        write_habits_deinit(&(*state)->activities.writes);
         vector_deinit(&(*state)->debts.all);
         free(*state);
     }
@@ -82,10 +90,18 @@ uint64_t loop_typical_end(const struct loop_state *state, uint64_t last_mark_ns,
     return min_u64(last_mark_ns + recent_median(&state->tails), latest_ns);
 }
 
-uint64_t loop_needs_from(const struct loop_state *state)
+uint64_t loop_next_start_ns(const struct loop_state *state)
 {
-    uint64_t from_ns =
-        state->waiting.count ? state->waiting.items[0].period.start_ns : state->open_ns;
+    return state->waiting.count ? state->waiting.items[0].period.start_ns : state->open_ns;
+}
 
-    return from_ns == NEVER ? NEVER : excess(from_ns, LOOK_BACK_NS);
+uint64_t loop_needs_from(const struct loop_state *state, uint64_t now_ns)
+{
+    uint64_t start_ns = loop_next_start_ns(state);
+    bool may_step = start_ns != NEVER || (!state->has_ended && !state->loop.thread->has_exited);
+
+    if (may_step && period_length(state->last_step) && !state->loop.is_evaluation &&
+        excess(min_u64(start_ns, now_ns), state->last_step.end_ns) <= LONGEST_GAP_NS)
+        return min_u64(start_ns, state->last_step.end_ns);
+    return start_ns;
 }

@@ -5,13 +5,18 @@
  */
 #pragma once
 
+#include "analyze/attribute/activity_labels.h"
 #include "analyze/attribute/gpu_gaps.h"
-#include "analyze/attribute/writes.h"
 
 #define NEVER UINT64_MAX
 #define RECENT_VALUES 9
-/* How far before a step we look, for the work on its batch and for what came between steps. */
+/* How far before a step we look, for the work on its batch. */
 #define LOOK_BACK_NS (5 * SECOND)
+/* How long a thread's past is kept for a first step that may never come, as in a loader's worker.
+ */
+#define UNCLAIMED_TIMEOUT_NS (120 * SECOND)
+/* After a longer pause than this, a loop's next step does not account for the pause. */
+#define LONGEST_GAP_NS (1800 * SECOND)
 
 /* The last few values of something, for their median. */
 struct recent {
@@ -21,6 +26,13 @@ struct recent {
 
 void recent_add(struct recent *recent, uint64_t value);
 uint64_t recent_median(const struct recent *recent); /* 0 if there are none */
+
+/* When marks say that a thread was at each of these. */
+struct thread_marks {
+    struct period_set inputs;
+    struct period_set optimizer;
+    struct period_set evaluations;
+};
 
 struct found_step {
     int64_t number;
@@ -32,17 +44,18 @@ struct found_step {
 struct loop_state {
     struct loop loop;
     const struct period_set *inputs; /* when its thread or dataset waited for input */
-    bool has_had_input; /* until then, its fetches are unmarked or lie between its steps */
-    uint64_t open_ns;   /* no step that is yet to be found starts earlier; NEVER if none is open */
+    bool has_had_input;              /* until then, its fetches are unmarked */
+    uint64_t open_ns; /* no step that is yet to be found starts earlier; NEVER if none is open */
+    bool has_ended;   /* no step is to come, but for any that is waiting or open */
     int64_t steps_found;
     VECTOR(struct found_step) waiting;
+    size_t yielded;      /* of those, while they are being accounted */
     struct recent tails; /* from the last mark in a step to its end */
 
     /* What accounting for its steps has learnt. */
-    const struct stack *anchor; /* a stack of its compute; may be NULL */
     struct period last_step;
     struct recent lengths;
-    struct function_set ordinary;
+    struct activity_memory activities;
     struct sync_debts debts;
 };
 
@@ -69,5 +82,8 @@ static inline int64_t loop_next_number(const struct loop_state *state)
 uint64_t loop_typical_end(const struct loop_state *state, uint64_t last_mark_ns,
                           uint64_t latest_ns);
 
-/* The earliest time of which records are still needed. */
-uint64_t loop_needs_from(const struct loop_state *state);
+/* The start of the first step that is yet to be accounted, or NEVER. */
+uint64_t loop_next_start_ns(const struct loop_state *state);
+
+/* The same, but of the gap before a step that may yet come. */
+uint64_t loop_needs_from(const struct loop_state *state, uint64_t now_ns);

@@ -40,19 +40,21 @@ static void log_open_input(struct marked_steps *finder, uint64_t time_ns)
 
 void marked_steps_mark(struct marked_steps *finder, const struct record *record)
 {
-    bool is_imported = record->mark.source == SOURCE_IMPORTED;
-    bool is_recovered = is_imported && record->mark.key;
-    struct marked_loop *marked = is_imported ? &finder->imported : &finder->api;
+    struct marked_loop *marked = &finder->api;
+    enum step_method method = METHOD_API;
 
+    if (record->mark.source == SOURCE_IMPORTED) {
+        marked = &finder->imported;
+        method = record->mark.key ? METHOD_IMPORTED_FETCH : METHOD_IMPORTED;
+    } else if (record->mark.source == SOURCE_FUNCTION) {
+        marked = &finder->function;
+        method = METHOD_NATIVE_FUNCTION;
+    }
     log_open_input(finder, record->time_ns);
     switch (record->mark.kind) {
     case MARK_STEP_BEGIN:
-        open_step(finder, marked,
-                  is_recovered  ? METHOD_IMPORTED_FETCH
-                  : is_imported ? METHOD_IMPORTED
-                                : METHOD_API,
-                  record->time_ns);
-        if (!is_recovered)
+        open_step(finder, marked, method, record->time_ns);
+        if (method == METHOD_API || method == METHOD_IMPORTED)
             marked->number = record->mark.value;
         break;
     case MARK_STEP_END:
@@ -136,9 +138,10 @@ void marked_steps_span_end(struct marked_steps *finder, const struct span *span)
     close_step(finder, nvtx, span->period.end_ns);
 }
 
-void marked_steps_finish(struct marked_steps *finder, uint64_t latest_ns)
+static void close_last_step(struct marked_steps *finder, struct marked_loop *marked,
+                            uint64_t latest_ns)
 {
-    struct loop_state *state = finder->api.state;
+    struct loop_state *state = marked->state;
 
     if (!state || state->open_ns == NEVER)
         return;
@@ -146,5 +149,11 @@ void marked_steps_finish(struct marked_steps *finder, uint64_t latest_ns)
         max_u64(loop_typical_end(state, state->open_ns, latest_ns), finder->input_start_ns);
 
     log_open_input(finder, end_ns);
-    close_step(finder, &finder->api, end_ns);
+    close_step(finder, marked, end_ns);
+}
+
+void marked_steps_finish(struct marked_steps *finder, uint64_t latest_ns)
+{
+    close_last_step(finder, &finder->api, latest_ns);
+    close_last_step(finder, &finder->function, latest_ns);
 }

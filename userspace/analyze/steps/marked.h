@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Steps that are marked: with the API, with NVTX ranges or by an import. One per thread. */
+/* Steps that are marked: with the API, with NVTX ranges, by a native function or by an import. One
+ * per thread. */
 #pragma once
 
 #include "analyze/steps/loop_state.h"
@@ -18,6 +19,7 @@ struct marked_steps {
     struct marked_loop api;
     struct marked_loop nvtx;
     struct marked_loop imported;
+    struct marked_loop function;
     bool is_in_input;
     uint64_t input_start_ns;
 };

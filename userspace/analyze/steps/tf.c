@@ -14,6 +14,7 @@ struct tf_dataset {
     uint64_t start_ns;    /* of the open step; NEVER if there is none */
     uint64_t ready_ns;    /* when it got its batch; 0 while it has none */
     uint64_t iterator_ns; /* of a new iterator that has not been fetched from; else NEVER */
+    int64_t iterators;
     unsigned foreign_fetches;
     uint64_t first_foreign_ns;
     UT_hash_handle hh;
@@ -73,6 +74,8 @@ static void close_step(struct tf_steps *finder, struct tf_dataset *dataset, uint
             finder->loops, state,
             (struct found_step){loop_next_number(state), {dataset->start_ns, end_ns}, true},
             dataset->ready_ns);
+    /* As when predict() is called on one row after another. */
+    state->loop.is_weak = state->steps_found <= dataset->iterators;
     dataset->ready_ns = 0;
     dataset->foreign_fetches = 0;
     dataset->start_ns = state->open_ns = NEVER;
@@ -110,6 +113,7 @@ static void note_iterator(struct tf_steps *finder, const struct record *record, 
 
     struct tf_dataset *dataset = activate(finder, address);
     ask_for_batch(finder, dataset, record->time_ns);
+    dataset->iterators += dataset->iterator_ns == NEVER;
     dataset->iterator_ns = min_u64(dataset->iterator_ns, record->time_ns);
 }
 
@@ -188,8 +192,8 @@ void tf_steps_finish(struct tf_steps *finder, bool has_ended, uint64_t latest_ns
     }
 }
 
-void tf_steps_trim(struct tf_steps *finder)
+void tf_steps_trim(struct tf_steps *finder, uint64_t now_ns)
 {
     hash_for_each (dataset, finder->datasets)
-        period_set_forget_before(&dataset->inputs, loop_needs_from(dataset->state));
+        period_set_forget_before(&dataset->inputs, loop_needs_from(dataset->state, now_ns));
 }

@@ -25,4 +25,4 @@ void tf_steps_mark(struct tf_steps *finder, const struct record *record);
 void tf_steps_finish(struct tf_steps *finder, bool has_ended, uint64_t latest_ns);
 
 /* Drops the input waits that no step needs any more. */
-void tf_steps_trim(struct tf_steps *finder);
+void tf_steps_trim(struct tf_steps *finder, uint64_t now_ns);

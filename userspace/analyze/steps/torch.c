@@ -14,12 +14,12 @@ bool is_dataloader_fetch(const char *span_name)
 }
 
 void torch_steps_init(struct torch_steps *finder, struct loop_table *loops,
-                      const struct thread *thread, struct period_set *inputs)
+                      const struct thread *thread, struct thread_marks *marks)
 {
     *finder = (struct torch_steps){
         .loops = loops,
         .thread = thread,
-        .inputs = inputs,
+        .marks = marks,
         .iterator_ns = NEVER,
         .start_ns = NEVER,
     };
@@ -41,8 +41,8 @@ static uint64_t run_start_ns(const struct torch_steps *finder)
 static void publish_needs(struct torch_steps *finder)
 {
     if (!finder->state)
-        finder->state =
-            loop_create(finder->loops, finder->thread, METHOD_TORCH_BACKWARD, finder->inputs);
+        finder->state = loop_create(finder->loops, finder->thread, METHOD_TORCH_BACKWARD,
+                                    &finder->marks->inputs);
     finder->state->open_ns =
         min_u64(min_u64(finder->start_ns, finder->iterator_ns), run_start_ns(finder));
 }
@@ -51,16 +51,16 @@ static void open_step(struct torch_steps *finder, uint64_t start_ns, bool has_fe
 {
     finder->start_ns = start_ns;
     finder->has_fetch = has_fetch;
-    finder->free_from_ns = finder->evaluated_until_ns;
 }
 
 static void close_step(struct torch_steps *finder, enum step_method method, uint64_t end_ns)
 {
     struct loop_state *state = finder->state;
-    struct found_step step = {loop_next_number(state),
-                              {finder->start_ns, end_ns},
-                              finder->has_fetch,
-                              finder->free_from_ns};
+    struct found_step step = {
+        .number = loop_next_number(state),
+        .period = {finder->start_ns, end_ns},
+        .may_have_input = finder->has_fetch,
+    };
 
     if (finder->has_fetch)
         method = METHOD_TORCH_FETCH;
@@ -96,8 +96,8 @@ static void add_evaluation_step(struct torch_steps *finder, const struct fetch *
                                 uint64_t next_ns, bool is_last)
 {
     if (!finder->evaluation) {
-        finder->evaluation =
-            loop_create(finder->loops, finder->thread, METHOD_TORCH_EVALUATION, finder->inputs);
+        finder->evaluation = loop_create(finder->loops, finder->thread, METHOD_TORCH_EVALUATION,
+                                         &finder->marks->inputs);
         finder->evaluation->loop.is_evaluation = true;
     }
     struct loop_state *state = finder->evaluation;
@@ -107,7 +107,7 @@ static void add_evaluation_step(struct torch_steps *finder, const struct fetch *
         finder->loops, state,
         (struct found_step){loop_next_number(state), {fetch->period.start_ns, end_ns}, true},
         fetch->period.end_ns);
-    finder->evaluated_until_ns = end_ns;
+    period_set_add(&finder->marks->evaluations, (struct period){fetch->period.start_ns, end_ns});
 }
 
 /* Without Python's frames, batches cannot be told from the fetch that raises, and make no steps. */
@@ -120,7 +120,11 @@ static void add_evaluation_steps(struct torch_steps *finder, uint64_t latest_ns)
 
         if (!fetch->is_evaluation)
             continue;
-        finder->evaluated_until_ns = fetch->period.end_ns;
+        /* To the next fetch, unless that is training's. */
+        period_set_add(&finder->marks->evaluations,
+                       (struct period){fetch->period.start_ns, next && next->is_evaluation
+                                                                   ? next->period.start_ns
+                                                                   : fetch->period.end_ns});
         if (knows_iterators && !fetch->has_raised)
             add_evaluation_step(finder, fetch, next ? next->period.start_ns : latest_ns,
                                 !next || !next->is_evaluation || next->has_new_iterator);
@@ -170,7 +174,7 @@ static void end_fetch(struct torch_steps *finder, const struct span *span)
     if (!span->is_cut)
         fetch->period.end_ns = span->period.end_ns;
     fetch->has_raised = span->end_value;
-    period_set_add(finder->inputs, fetch->period);
+    period_set_add(&finder->marks->inputs, fetch->period);
 }
 
 static void note_backward(struct torch_steps *finder, uint64_t time_ns)
@@ -232,6 +236,10 @@ static void end_optimizer_step(struct torch_steps *finder, uint64_t time_ns)
 
 void torch_steps_span_end(struct torch_steps *finder, const struct span *span)
 {
+    /* An optimiser that is given a closure runs the whole step inside its own. */
+    if (starts_with(span->name, "Optimizer.") && !span->is_cut &&
+        finder->last_backward_ns <= span->period.start_ns)
+        period_set_add(&finder->marks->optimizer, span->period);
     if (span->serial == finder->fetch_serial) {
         finder->fetch_serial = 0;
         end_fetch(finder, span);
@@ -240,6 +248,13 @@ void torch_steps_span_end(struct torch_steps *finder, const struct span *span)
         if (!span->is_cut)
             end_optimizer_step(finder, span->period.end_ns);
     }
+}
+
+uint64_t torch_steps_open_fetch_ns(const struct torch_steps *finder)
+{
+    return finder->fetch_serial && finder->run.fetches.count
+               ? vector_last(&finder->run.fetches)->period.start_ns
+               : NEVER;
 }
 
 static void finish_training(struct torch_steps *finder, bool has_ended, uint64_t latest_ns)

@@ -12,10 +12,9 @@
 struct torch_steps {
     struct loop_table *loops;
     const struct thread *thread;
-    struct period_set *inputs;
+    struct thread_marks *marks;
     struct loop_state *state;
     struct loop_state *evaluation; /* NULL until there is some */
-    uint64_t evaluated_until_ns;
 
     uint64_t iterator_ns;  /* of a new iterator that has not been fetched from; else NEVER */
     uint64_t fetch_serial; /* the outermost open fetch, or 0 */
@@ -25,7 +24,6 @@ struct torch_steps {
     /* The open step. */
     uint64_t start_ns; /* NEVER if there is none */
     bool has_fetch;
-    uint64_t free_from_ns;
     uint64_t last_backward_ns; /* 0 until it has had one */
     /* Where it would be cut if fetches turn out not to mark the steps. */
     VECTOR(uint64_t) optimizer_ends_ns;
@@ -35,13 +33,17 @@ struct torch_steps {
 
 bool is_dataloader_fetch(const char *span_name);
 
+/* The finder fills in the thread's marked time. */
 void torch_steps_init(struct torch_steps *finder, struct loop_table *loops,
-                      const struct thread *thread, struct period_set *inputs);
+                      const struct thread *thread, struct thread_marks *marks);
 void torch_steps_deinit(struct torch_steps *finder);
 
 void torch_steps_mark(struct torch_steps *finder, const struct record *record);
 void torch_steps_span_begin(struct torch_steps *finder, const struct span *span);
 void torch_steps_span_end(struct torch_steps *finder, const struct span *span);
+
+/* When the fetch that is under way began, or NEVER. */
+uint64_t torch_steps_open_fetch_ns(const struct torch_steps *finder);
 
 /* No more marks will come. If the thread has not ended, its open step is unfinished. */
 void torch_steps_finish(struct torch_steps *finder, bool has_ended, uint64_t latest_ns);

@@ -29,6 +29,7 @@ void gpu_history_forget_before(struct gpu_history *history, uint64_t time_ns)
             break;                                                                                 \
         (history)->whole_since_ns =                                                                \
             max_u64((history)->whole_since_ns, (list)->items[MAX_ITEMS / 4].time_member + 1);      \
+        (history)->dropped += MAX_ITEMS / 4;                                                       \
         vector_remove(list, 0, MAX_ITEMS / 4);                                                     \
         gpu_history_forget_before(history, (history)->whole_since_ns);                             \
     } while (0)

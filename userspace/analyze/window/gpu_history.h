@@ -28,6 +28,7 @@ struct gpu_history {
     uint64_t longest_copy_call_ns;
     uint64_t longest_sync_ns;
     uint64_t whole_since_ns;
+    uint64_t dropped; /* by the cap */
 };
 
 void gpu_history_add(struct gpu_history *history, const struct gpu_op *op);

@@ -3,10 +3,7 @@
 
 #define MAX_ITEMS (1 << 20)
 #define MAX_STRING_BYTES (32 << 20) /* a job may read any number of files */
-#define NEARBY_NS (500 * MILLISECOND)
-#define NEARBY_CALLS 16
 #define REASONS_SEARCHED 8
-#define PEER_FOLLOWS_POLL_NS (2 * MILLISECOND)
 
 void history_deinit(struct history *history)
 {
@@ -20,6 +17,9 @@ void history_deinit(struct history *history)
         vector_deinit(&(*past)->marks);
         vector_deinit(&(*past)->children);
         vector_deinit(&(*past)->waits);
+        vector_deinit(&(*past)->writes);
+        vector_deinit(&(*past)->jitted_ns);
+        vector_deinit(&(*past)->pool);
         period_set_deinit(&(*past)->gpu_waits);
         free(*past);
     }
@@ -27,6 +27,8 @@ void history_deinit(struct history *history)
     vector_deinit(&history->with_past);
     string_pool_deinit(&history->strings);
     stack_table_deinit(&history->stacks);
+    vector_deinit(&history->loaders);
+    id_set_deinit(&history->worker_lines);
 }
 
 const struct thread_history *history_of(const struct history *history, const struct thread *thread)
@@ -60,12 +62,16 @@ static inline struct thread_history *to_change(struct history *history, const st
 
 const char *history_keep(struct history *history, const char *text)
 {
-    return history->strings.size_bytes < MAX_STRING_BYTES
-               ? intern(&history->strings, text)
-               : interned_already(&history->strings, text);
+    if (history->strings.size_bytes < MAX_STRING_BYTES)
+        return intern(&history->strings, text);
+    const char *kept = interned_already(&history->strings, text);
+
+    history->dropped_names += text && !kept;
+    return kept;
 }
 
-/* An id whose holder has gone now belongs to a stranger. The kernel's threads are in no job. */
+/* The id of a thread that has exited may be another's by now. The kernel's threads are in no job.
+ */
 static const struct thread *living(const struct history *history, uint32_t tid, uint64_t time_ns)
 {
     const struct thread *thread = tid ? thread_find(history->threads, tid) : NULL;
@@ -170,6 +176,7 @@ static void describe_wait(struct history *history, struct thread_history *past,
 
     wait->kind = known->kind;
     wait->waking = waking;
+    past->peer_waits += known->kind == WAIT_PEER;
     give_reason(past, wait, (struct wait_reason){known->syscall, known->resource, waker});
     if (known->is_delivery && waker && waker->pid != past->thread->pid &&
         !history_of(history, waker->leader)->delivered_ns)
@@ -238,17 +245,15 @@ void history_add_interval(struct history *history, const struct thread *thread,
 }
 
 /* A wait on several descriptors was for the peer that the thread turns to next. */
-void history_add_syscall(struct history *history, const struct thread *thread,
-                         const struct record *record)
+static void name_polled_peer(struct history *history, const struct thread *thread,
+                             const struct record *record)
 {
     const struct thread_history *past = history_of(history, thread);
 
-    if (!is_peer(record->syscall.resource))
-        return;
     for (size_t i = past->intervals.count; i--;) {
         struct past_interval *wait = &past->intervals.items[i];
 
-        if (wait->period.end_ns + PEER_FOLLOWS_POLL_NS < record->time_ns)
+        if (wait->period.end_ns + 2 * BRIEF_NS < record->time_ns)
             return;
         if (wait->state != STATE_BLOCKED || wait->kind == WAIT_GIL)
             continue;
@@ -259,8 +264,23 @@ void history_add_syscall(struct history *history, const struct thread *thread,
             wait->kind = WAIT_PEER;
             reason.resource = history_keep(history, record->syscall.resource);
             give_reason(to_change(history, thread), wait, reason);
+            to_change(history, thread)->peer_waits++;
         }
         return;
+    }
+}
+
+void history_add_syscall(struct history *history, const struct thread *thread,
+                         const struct record *record)
+{
+    const struct syscall_record *call = &record->syscall;
+
+    if (is_peer(call->resource)) {
+        name_polled_peer(history, thread, record);
+    } else if (call->result > 0 && is_write(call->name) && is_path(call->resource)) {
+        struct thread_history *past = to_change(history, thread);
+
+        vector_push(&past->writes, (struct file_write){record->time_ns, (uint64_t)call->result});
     }
 }
 
@@ -280,12 +300,39 @@ void history_add_thread(struct history *history, const struct thread *thread)
     }
 }
 
-const struct stack *history_add_stack(struct history *history, const struct thread *thread,
+bool is_worker_process(const struct history *history, const struct thread *leader)
+{
+    return !leader->has_execed || history_of(history, leader)->runs_python;
+}
+
+static void learn_of_process(struct history *history, const struct thread *thread,
+                             const struct stack_sample *sample)
+{
+    const struct thread_history *process = history_of(history, thread->leader);
+
+    if (sample->python && sample->python->is_in_worker && !process->is_loader_worker) {
+        to_change(history, thread->leader)->is_loader_worker = true;
+        vector_push(&history->loaders, thread->leader);
+    }
+    if (sample->python && process->delivered_ns && process->delivered_ns < sample->period.start_ns)
+        id_set_add(&history->worker_lines, frame_line_id(stack_site(sample->python)));
+    if (!history_of(history, thread)->is_in_pool &&
+        spinning_pool(sample->native, sample->syscall)) {
+        struct thread_history *leader = to_change(history, thread->leader);
+
+        to_change(history, thread)->is_in_pool = true;
+        vector_push(&leader->pool, thread);
+    }
+}
+
+struct stack_sample history_add_stack(struct history *history, const struct thread *thread,
                                       const struct record *record)
 {
     const struct stack_record *stack = &record->stack;
     struct thread_history *past = to_change(history, thread);
-    uint64_t duration_ns = stack->trigger == TRIGGER_SYSCALL ? stack->duration_ns : 0;
+    uint64_t duration_ns = stack->trigger == TRIGGER_SYSCALL || stack->trigger == TRIGGER_ASLEEP
+                               ? stack->duration_ns
+                               : 0;
     struct stack_sample sample = {
         .period = {excess(record->time_ns, duration_ns), record->time_ns},
         .python = stack_parse(&history->stacks, stack->python),
@@ -303,7 +350,16 @@ const struct stack *history_add_stack(struct history *history, const struct thre
         vector_push(&past->calls, sample);
     else if (stack->trigger == TRIGGER_BACKWARD || stack->trigger == TRIGGER_ITERATOR)
         vector_push(&past->marks, sample);
-    return sample.python;
+    else if (stack->trigger == TRIGGER_JITTED)
+        vector_push(&past->jitted_ns, record->time_ns);
+    learn_of_process(history, thread, &sample);
+    return sample;
+}
+
+void history_keep_from(struct history *history, const struct thread *thread, uint64_t time_ns)
+{
+    if (history_of(history, thread)->keep_from_ns != time_ns)
+        to_change(history, thread)->keep_from_ns = time_ns;
 }
 
 /* Returns how many are left. */
@@ -337,7 +393,8 @@ static bool is_near_python(const struct history *history, const struct thread *t
            (creator && history_of(history, creator->leader)->runs_python);
 }
 
-static void forget_before(struct history *history, uint64_t python_ns, uint64_t others_ns)
+static void forget_before(struct history *history, uint64_t python_ns, uint64_t others_ns,
+                          bool spares_step_threads)
 {
     size_t kept = 0;
 
@@ -345,7 +402,12 @@ static void forget_before(struct history *history, uint64_t python_ns, uint64_t 
     vector_for_each (listed, &history->with_past) {
         struct thread_history *past = *listed;
         uint64_t time_ns = is_near_python(history, past->thread) ? python_ns : others_ns;
-        size_t items = forget_items(&past->gpu_waits.periods, old, old->end_ns <= time_ns) +
+
+        if (past->keep_from_ns && spares_step_threads)
+            time_ns = min_u64(time_ns, past->keep_from_ns);
+        size_t items = forget_items(&past->jitted_ns, old, *old <= time_ns) +
+                       forget_items(&past->writes, old, old->time_ns <= time_ns) +
+                       forget_items(&past->gpu_waits.periods, old, old->end_ns <= time_ns) +
                        forget_items(&past->intervals, old, old->period.end_ns <= time_ns) +
                        forget_items(&past->samples, old, old->period.end_ns <= time_ns) +
                        forget_items(&past->calls, old, old->period.end_ns <= time_ns) +
@@ -359,6 +421,11 @@ static void forget_before(struct history *history, uint64_t python_ns, uint64_t 
             history->with_past.items[kept++] = past;
     }
     history->with_past.count = kept;
+}
+
+bool history_is_filling(const struct history *history)
+{
+    return history->items > MAX_ITEMS / 4;
 }
 
 bool history_is_full(const struct history *history)
@@ -375,7 +442,9 @@ void history_forget_before(struct history *history, uint64_t time_ns)
 {
     struct period held = {UINT64_MAX, 0};
 
-    forget_before(history, time_ns, time_ns);
+    forget_before(history, time_ns, time_ns, true);
+    size_t needed = history->items;
+
     if (history->items <= (size_t)MAX_ITEMS / 4 * 3)
         return;
     vector_for_each (past, &history->with_past) {
@@ -384,10 +453,15 @@ void history_forget_before(struct history *history, uint64_t time_ns)
         held.start_ns = min_u64(held.start_ns, (*past)->intervals.items[0].period.end_ns);
         held.end_ns = max_u64(held.end_ns, vector_last(&(*past)->intervals)->period.end_ns);
     }
-    /* On a busy host, the bystanders' past goes before the jobs'. */
-    for (uint64_t eighths = 1; history->items > (size_t)MAX_ITEMS / 4 * 3; eighths++)
-        forget_before(history, eighths < 8 ? time_ns : eighths_into(held, eighths - 7),
-                      eighths_into(held, eighths < 8 ? eighths : max_u64(eighths - 7, 7)));
+    /* On a busy host, other programs' past goes before the jobs'. */
+    for (uint64_t eighths = 1; history->items > (size_t)MAX_ITEMS / 4 * 3; eighths++) {
+        if (eighths < 8)
+            forget_before(history, time_ns, eighths_into(held, eighths), true);
+        else
+            forget_before(history, eighths_into(held, eighths - 7),
+                          eighths_into(held, max_u64(eighths - 7, 7)), false);
+    }
+    history->dropped_items += needed - history->items;
 }
 
 static size_t calls_ended_before(const struct thread_history *past, uint64_t time_ns)
@@ -409,7 +483,7 @@ const struct stack_sample *sample_of_wait(const struct thread_history *past,
 static const struct stack_sample *nearer(const struct stack_sample *best,
                                          const struct stack_sample *other, uint64_t time_ns)
 {
-    uint64_t best_ns = best ? sample_distance_ns(best, time_ns) : NEARBY_NS;
+    uint64_t best_ns = best ? sample_distance_ns(best, time_ns) : SAMPLE_REACH_NS;
 
     return sample_distance_ns(other, time_ns) < best_ns ? other : best;
 }
@@ -418,11 +492,11 @@ const struct stack_sample *sample_of_similar_wait(const struct thread_history *p
                                                   const struct past_interval *wait)
 {
     size_t next = calls_ended_before(past, wait->period.end_ns);
-    size_t end = min_u64(next + NEARBY_CALLS, past->calls.count);
+    size_t end = min_u64(next + SAMPLES_SEARCHED / 2, past->calls.count);
     const struct wait_reason *reason = reason_for(past, wait);
     const struct stack_sample *same = NULL, *similar = NULL;
 
-    for (size_t i = excess(next, NEARBY_CALLS); i < end; i++) {
+    for (size_t i = excess(next, SAMPLES_SEARCHED / 2); i < end; i++) {
         const struct stack_sample *call = &past->calls.items[i];
 
         if (call->syscall != reason->syscall)
@@ -437,19 +511,25 @@ const struct stack_sample *sample_of_similar_wait(const struct thread_history *p
     return same ?: similar;
 }
 
+const struct stack_sample *cpu_sample_near(const struct thread_history *past, uint64_t time_ns)
+{
+    size_t next = vector_partition(&past->samples, other, other->period.end_ns < time_ns);
+    const struct stack_sample *best = NULL;
+
+    for (size_t i = excess(next, 1); i <= next && i < past->samples.count; i++)
+        best = nearer(best, &past->samples.items[i], time_ns);
+    return best;
+}
+
 const struct stack_sample *sample_near(const struct thread_history *past, uint64_t time_ns)
 {
     size_t call = calls_ended_before(past, time_ns);
-    size_t sample = vector_partition(&past->samples, other, other->period.end_ns < time_ns);
     size_t begun = intervals_begun_by(past, time_ns);
-    const struct stack_sample *best = NULL;
 
     if (call < past->calls.count && past->calls.items[call].period.start_ns <= time_ns)
         return &past->calls.items[call];
     if (begun && past->intervals.items[begun - 1].state == STATE_BLOCKED &&
         past->intervals.items[begun - 1].kind != WAIT_GIL)
         return sample_of_similar_wait(past, &past->intervals.items[begun - 1]);
-    for (size_t i = excess(sample, 1); i <= sample && i < past->samples.count; i++)
-        best = nearer(best, &past->samples.items[i], time_ns);
-    return best;
+    return cpu_sample_near(past, time_ns);
 }

@@ -1,14 +1,26 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * The recent past of every thread, from which steps are accounted. It is capped. What the cap drops
- * shows as unknown.
+ * is counted, and shows as unknown.
  */
 #pragma once
 
-#include "analyze/window/stacks.h"
+#include "analyze/stacks/stacks.h"
+#include "analyze/window/pools.h"
 #include "analyze/window/waits.h"
+#include "base/id_set.h"
 #include "model/observer.h"
 #include "model/period_set.h"
+
+/* Shorter than this is scheduling noise, a hand-over or a line of a log: not worth explaining. */
+#define BRIEF_NS MILLISECOND
+/* Between two CPU samples of a running thread, at the sparse rate. */
+#define SAMPLE_PERIOD_NS (23 * MILLISECOND)
+/* How far from a moment a stack may have been taken and still stand for it. */
+#define SAMPLE_REACH_NS (500 * MILLISECOND)
+/* Bounds on each search through a thread's past. */
+#define SAMPLES_SEARCHED 32
+#define INTERVALS_SEARCHED 16384
 
 enum waking {
     WOKEN_UNSEEN,
@@ -30,9 +42,9 @@ struct past_interval {
 /* Why a thread was not running. Intervals share these, since a storm makes millions alike. */
 struct wait_reason {
     const char *syscall;
-    const char *resource;       /* if runnable: the cgroup, or else the rival's name */
-    const struct thread *other; /* the waker or the rival; NULL if not one of the job's */
-    uint32_t number;            /* if runnable: the quota, or else the rival's pid */
+    const char *resource;       /* if runnable: the cgroup, or else the preemptor's name */
+    const struct thread *other; /* the waker or the preemptor; NULL if not one of the job's */
+    uint32_t number;            /* if runnable: the quota, or else the preemptor's pid */
 };
 
 /* A stack, and what the thread was doing when it was taken. */
@@ -68,6 +80,11 @@ struct known_wait {
     bool is_delivery; /* its waker has sent it something */
 };
 
+struct file_write {
+    uint64_t time_ns;
+    uint64_t size_bytes;
+};
+
 struct thread_history {
     const struct thread *thread;
     VECTOR(struct past_interval) intervals;
@@ -80,10 +97,19 @@ struct thread_history {
     VECTOR(struct wait_sum) waits;          /* its longest, over the whole recording */
     struct period_set gpu_waits;            /* in CUDA's synchronisation calls */
     uint64_t gpu_wait_ns;                   /* the same, over the whole recording */
+    VECTOR(uint64_t) jitted_ns;             /* when it called JAX's compiled functions */
+    VECTOR(struct file_write) writes;       /* only those slow enough to have a record */
     struct known_wait last_wait;
+    uint64_t peer_waits;   /* over the whole recording */
+    uint64_t keep_from_ns; /* if not 0, its past is kept from then, though others' is not */
     bool runs_python;
     bool is_listed;
-    uint64_t delivered_ns; /* main threads: when the process first woke a reader in another */
+    bool is_in_pool;
+
+    /* Of a process, and only its main thread has them. */
+    uint64_t delivered_ns; /* when it first woke a reader in another */
+    bool is_loader_worker;
+    VECTOR(const struct thread *) pool; /* its threads that have been seen to spin */
 };
 
 struct history {
@@ -93,6 +119,10 @@ struct history {
     size_t items;
     struct string_pool strings;
     struct stack_table stacks;
+    VECTOR(const struct thread *) loaders; /* the main threads of DataLoader workers */
+    struct id_set worker_lines; /* where workers have been after delivering a first batch */
+    uint64_t dropped_items;     /* by the cap, while steps still needed them */
+    uint64_t dropped_names;
 };
 
 void history_deinit(struct history *history);
@@ -110,13 +140,20 @@ void history_add_thread(struct history *history, const struct thread *thread);
 /* The string lasts as long as the history. NULL once there are too many. */
 const char *history_keep(struct history *history, const char *text);
 
-/* Returns the Python stack, or NULL. */
-const struct stack *history_add_stack(struct history *history, const struct thread *thread,
+struct stack_sample history_add_stack(struct history *history, const struct thread *thread,
                                       const struct record *record);
+
+void history_keep_from(struct history *history, const struct thread *thread, uint64_t time_ns);
 
 /* Forgets more than that if it is over its cap. */
 void history_forget_before(struct history *history, uint64_t time_ns);
+
+/* Then whoever needs its older part should use that now. */
+bool history_is_filling(const struct history *history);
 bool history_is_full(const struct history *history);
+
+/* A Python process, or a fork of the job's: not a helper program that is run for its output. */
+bool is_worker_process(const struct history *history, const struct thread *leader);
 
 /* Over the whole recording, the longest first. Returns how many. */
 size_t longest_waits(const struct thread_history *past, struct wait_sum waits[THREAD_WAITS]);
@@ -144,6 +181,9 @@ const struct stack_sample *sample_of_wait(const struct thread_history *past,
 /* Short or repeated waits have stacks only now and then. This is a like one's, or NULL. */
 const struct stack_sample *sample_of_similar_wait(const struct thread_history *past,
                                                   const struct past_interval *wait);
+
+/* The nearest CPU sample, or NULL. */
+const struct stack_sample *cpu_sample_near(const struct thread_history *past, uint64_t time_ns);
 
 /* Where the thread was at this time, running or not; or NULL. */
 const struct stack_sample *sample_near(const struct thread_history *past, uint64_t time_ns);

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/window/host_activity.h"
 
+#include "analyze/window/history.h"
 #include "base/text.h"
 
-#define BRIDGED_NS MILLISECOND /* between two operators, the interpreter runs */
 #define MAX_PERIODS (1 << 20)
 
 static void add_capped(struct period_set *set, struct period period)
@@ -16,7 +16,8 @@ static void add_capped(struct period_set *set, struct period period)
 void host_activity_add_call(struct host_activity *activity, struct period call)
 {
     struct period_set *set = &activity->computing;
-    size_t near = period_set_seek(set, excess(call.start_ns, BRIDGED_NS));
+    /* Between two operators, the interpreter runs. */
+    size_t near = period_set_seek(set, excess(call.start_ns, BRIEF_NS));
 
     if (near < set->periods.count)
         call.start_ns = min_u64(call.start_ns, set->periods.items[near].end_ns);
@@ -59,23 +60,25 @@ static bool begins_in(const struct period_set *set, struct period *period)
     return is_inside;
 }
 
-void host_activity_explain(const struct host_activity *activity, struct step_detail *detail)
+void host_activity_explain(const struct host_activity *activity, segment_list *segments,
+                           size_t first)
 {
-    size_t count = detail->segments.count;
+    size_t count = segments->count;
 
-    for (size_t i = detail->gap_segments; i < count; i++) {
-        struct segment whole = detail->segments.items[i];
+    for (size_t i = first; i < count; i++) {
+        struct segment whole = segments->items[i];
+        bool is_unexplained = whole.state == PATH_UNSEEN && !whole.is_input;
 
         for (struct segment piece = whole; period_length(whole.period); piece = whole) {
-            if (whole.part == PART_UNKNOWN && begins_in(&activity->computing, &piece.period))
-                piece.part = PART_COMPUTE;
-            else if (whole.part == PART_UNKNOWN && begins_in(&activity->exchanging, &piece.period))
-                piece.part = PART_COLLECTIVE;
-            piece.is_running |= piece.part == PART_COMPUTE;
+            if (is_unexplained && begins_in(&activity->computing, &piece.period))
+                piece.state = PATH_RUNNING;
+            else if (is_unexplained && begins_in(&activity->exchanging, &piece.period))
+                piece.state = PATH_COLLECTIVE;
+            piece.is_running |= piece.state == PATH_RUNNING;
             piece.lost_ns = period_length(piece.period);
-            vector_push(&detail->segments, piece);
+            vector_push(segments, piece);
             whole.period.start_ns = piece.period.end_ns;
         }
     }
-    vector_remove(&detail->segments, detail->gap_segments, count - detail->gap_segments);
+    vector_remove(segments, first, count - first);
 }

@@ -17,5 +17,6 @@ void host_activity_add_op(struct host_activity *activity, const struct record *r
 void host_activity_forget_before(struct host_activity *activity, uint64_t time_ns);
 void host_activity_deinit(struct host_activity *activity);
 
-/* Gives what it can of the step's unknown segments a part. */
-void host_activity_explain(const struct host_activity *activity, struct step_detail *detail);
+/* Gives what it can of the unseen segments from `first` on a state. */
+void host_activity_explain(const struct host_activity *activity, segment_list *segments,
+                           size_t first);

@@ -8,12 +8,19 @@
 
 static const char writing[] =
     " write writev pwrite64 pwritev pwritev2 fsync fdatasync sync syncfs sync_file_range msync"
-    " ftruncate fallocate copy_file_range sendfile rename renameat renameat2 unlink unlinkat "
-    "creat ";
+    " ftruncate truncate fallocate copy_file_range sendfile rename renameat renameat2 unlink"
+    " unlinkat creat mkdir mkdirat rmdir link linkat symlink symlinkat chmod fchmod fchmodat chown"
+    " fchown fchownat utimensat setxattr lsetxattr fsetxattr ";
 /* These need no descriptor to be about files. */
 static const char reading[] =
-    " open openat openat2 stat lstat newfstatat statx access faccessat faccessat2 readlink"
-    " readlinkat getdents64 readahead io_getevents io_pgetevents io_submit io_uring_enter ";
+    " open openat openat2 stat lstat newfstatat statx statfs fstatfs access faccessat faccessat2"
+    " readlink readlinkat getxattr lgetxattr fgetxattr listxattr llistxattr flistxattr chdir"
+    " getdents64 readahead io_getevents io_pgetevents io_submit io_uring_enter ";
+
+bool is_write(const char *syscall)
+{
+    return is_listed(" write writev pwrite64 pwritev pwritev2 ", syscall);
+}
 
 bool is_idle_read(const char *syscall, const char *resource)
 {
@@ -39,9 +46,18 @@ bool is_channel_read(const char *syscall, const char *resource)
             starts_with(resource, RESOURCE_PREFIX_UNIX) || is_peer(resource));
 }
 
-static bool is_path(const char *resource)
+bool is_path(const char *resource)
 {
-    return *resource == '/' || starts_with(resource, ".../");
+    return resource && (*resource == '/' || starts_with(resource, ".../"));
+}
+
+static enum wait_kind futex_kind(const char *resource)
+{
+    if (strcmp(resource, RESOURCE_NAME_GIL) == 0)
+        return WAIT_GIL;
+    if (starts_with(resource, RESOURCE_PREFIX_SEMAPHORE))
+        return WAIT_SEMAPHORE;
+    return starts_with(resource, RESOURCE_PREFIX_MUTEX) ? WAIT_LOCK : WAIT_OTHER_THREAD;
 }
 
 enum wait_kind wait_kind_of(const char *syscall, const char *resource, bool is_stream, bool is_io)
@@ -54,10 +70,7 @@ enum wait_kind wait_kind_of(const char *syscall, const char *resource, bool is_s
         (is_stream && is_path(name) && !starts_with(name, "/dev/")))
         return WAIT_PIPE;
     if (strcmp(syscall, "futex") == 0)
-        return strcmp(name, RESOURCE_NAME_GIL) == 0           ? WAIT_GIL
-               : starts_with(name, RESOURCE_PREFIX_SEMAPHORE) ? WAIT_SEMAPHORE
-               : starts_with(name, RESOURCE_PREFIX_MUTEX)     ? WAIT_LOCK
-                                                              : WAIT_OTHER_THREAD;
+        return futex_kind(name);
     if (starts_with(name, RESOURCE_PREFIX_UNIX))
         return WAIT_LOCAL_SOCKET;
     if (is_peer(name) || starts_with(name, RESOURCE_PREFIX_SOCKET) || !strcmp(syscall, "connect"))
@@ -68,7 +81,8 @@ enum wait_kind wait_kind_of(const char *syscall, const char *resource, bool is_s
         return WAIT_LOCK;
     if (is_listed(" mmap munmap mremap madvise brk mprotect ", syscall) && !is_io)
         return WAIT_MEMORY;
-    if (is_listed(writing, syscall) && !is_stream)
+    /* Network file systems and object stores send what was written as the file is closed. */
+    if ((is_listed(writing, syscall) || strcmp(syscall, "close") == 0) && !is_stream)
         return WAIT_FILE_WRITE;
     return is_io || is_listed(reading, syscall) || (is_path(name) && !is_stream)
                ? WAIT_FILE_READ

@@ -28,7 +28,10 @@ bool is_idle_read(const char *syscall, const char *resource);
 /* One that waits on several descriptors, and so has no resource of its own. */
 bool is_multiplexing(const char *syscall);
 
+/* Each takes NULL. */
 bool is_peer(const char *resource);
+bool is_path(const char *resource);
+bool is_write(const char *syscall);
 
 /* From a pipe or a socket. */
 bool is_channel_read(const char *syscall, const char *resource);

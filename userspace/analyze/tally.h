@@ -21,6 +21,10 @@ struct tally {
 
 /* A subject and a number together make an item. Ignores a NULL subject with no number. */
 void tally_add(struct tally *tally, const void *subject, uint32_t number, uint64_t time_ns);
+/* Before it is finished. It never goes below 0. */
+void tally_subtract(struct tally *tally, const void *subject, uint64_t time_ns);
+/* `from` may be finished or not. */
+void tally_merge(struct tally *tally, const struct tally *from);
 void tally_finish(struct tally *tally);
 void tally_deinit(struct tally *tally);
 

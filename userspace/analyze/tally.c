@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "analyze/findings/tally.h"
+#include "analyze/tally.h"
 
 #include "base/hash.h"
 
@@ -29,6 +29,26 @@ void tally_add(struct tally *tally, const void *subject, uint32_t number, uint64
         hash_ensure(tally->entries, key)->time_ns += time_ns;
     else
         tally->has_overflowed = true;
+}
+
+void tally_subtract(struct tally *tally, const void *subject, uint64_t time_ns)
+{
+    struct tally_key key = {.subject = subject};
+    struct tally_entry *entry = hash_find(tally->entries, key);
+
+    if (!entry)
+        return;
+    time_ns = time_ns < entry->time_ns ? time_ns : entry->time_ns;
+    entry->time_ns -= time_ns;
+    tally->total_ns -= time_ns;
+}
+
+void tally_merge(struct tally *tally, const struct tally *from)
+{
+    hash_for_each (entry, from->entries)
+        tally_add(tally, entry->key.subject, (uint32_t)entry->key.number, entry->time_ns);
+    vector_for_each (item, &from->items)
+        tally_add(tally, item->subject, item->number, item->time_ns);
 }
 
 static int compare_most_first(const struct tally_entry *a, const struct tally_entry *b)

@@ -1,0 +1,205 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "analyze/attribute/activity_labels.h"
+
+struct labelling {
+    const struct activity_context *context;
+    struct activity_memory *memory;
+    struct step_writes writes;
+    uint64_t start_ns;
+    uint64_t forked_ns; /* when the last new worker was; 0 if there is none */
+    bool has_model_in_gap;
+
+    const struct stack *tested; /* the last that was looked at for a fetch, and the answer */
+    enum fetch_evidence evidence;
+};
+
+static void count_new_workers(struct labelling *labelling, struct period period)
+{
+    const struct history *history = labelling->context->history;
+    const struct thread_history *past = history_of(history, labelling->context->thread);
+
+    for (size_t i = vector_partition(&past->children, child, (*child)->born_ns < period.start_ns);
+         i < past->children.count && past->children.items[i]->born_ns < period.end_ns; i++) {
+        if (!is_worker_process(history, past->children.items[i]))
+            continue;
+        labelling->memory->workers_started++;
+        /* Those that evaluation starts are its own cost. */
+        if (!period_set_overlap(labelling->context->evaluations,
+                                (struct period){past->children.items[i]->born_ns,
+                                                past->children.items[i]->born_ns + 1}))
+            labelling->forked_ns = past->children.items[i]->born_ns;
+    }
+}
+
+static void survey_model_work(struct labelling *labelling, const segment_list *segments)
+{
+    vector_for_each (segment, segments) {
+        const struct stack *stack = segment->step_python;
+        unsigned activities = (stack ? stack->activities : 0) | ACTIVITY_BIT(segment->marked);
+
+        labelling->memory->has_trained |= (activities & TRAINING_ACTIVITIES) != 0;
+        /* A short gap has no sample of its own. */
+        if (segment->period.start_ns >= labelling->context->step_start_ns ||
+            segment->lost_ns < BRIEF_NS)
+            continue;
+        labelling->has_model_in_gap |= (activities & MODEL_ACTIVITIES) != 0;
+        labelling->memory->trains_between_steps |=
+            stack_has_activity(stack, ACTIVITY_BACKWARD) &&
+            segment->seen_ns >= segments->items[0].period.start_ns &&
+            segment->seen_ns < labelling->context->step_start_ns;
+    }
+}
+
+/* A first batch costs what later ones cost. Only the lines that they never run are start-up. */
+static bool is_worker_startup(const struct labelling *labelling, const struct segment *segment)
+{
+    const struct activity_context *context = labelling->context;
+    bool has_later_batches = context->steps > labelling->memory->workers_started;
+
+    /* Ending the old workers and forking the new ones is part of starting them. */
+    if (segment->period.start_ns < labelling->forked_ns && segment->is_input &&
+        (segment->state <= PATH_RUNNING || segment->state == PATH_PAGE_FAULTS))
+        return true;
+    if (!segment->is_in_first_batch)
+        return false;
+    if (!segment->python)
+        return true;
+    if (!has_later_batches && stack_has_activity(segment->python, ACTIVITY_INPUT))
+        return false;
+    return !id_set_has(&context->history->worker_lines, frame_line_id(stack_site(segment->python)));
+}
+
+static enum activity kind_of_input(const struct labelling *labelling, const struct segment *segment)
+{
+    if (is_worker_startup(labelling, segment))
+        return ACTIVITY_WORKER_STARTUP;
+    return stack_activity(segment->python) == ACTIVITY_HANDOFF ? ACTIVITY_HANDOFF : ACTIVITY_INPUT;
+}
+
+/* JAX and TensorFlow compute on threads of their own, while Python waits to log or save a result.
+ */
+static bool is_frameworks_compute(const struct labelling *labelling, const struct segment *segment)
+{
+    const struct thread *step_thread = labelling->context->thread;
+
+    return segment->is_running && segment->thread && segment->thread != step_thread &&
+           segment->thread->pid == step_thread->pid && !segment->python;
+}
+
+static enum activity activity_of_frames(const struct labelling *labelling,
+                                        const struct segment *segment)
+{
+    unsigned activities = segment->step_python ? segment->step_python->activities : 0;
+
+    if (is_frameworks_compute(labelling, segment))
+        activities &= ~(ACTIVITY_BIT(ACTIVITY_LOGGING) | ACTIVITY_BIT(ACTIVITY_CHECKPOINT) |
+                        ACTIVITY_BIT(ACTIVITY_DEBUG));
+    /* A thread that saves or logs in the background holds the loop up once its queue is full. */
+    if (segment->python && segment->marked != ACTIVITY_INPUT && !segment->python->is_in_worker)
+        activities |= segment->python->activities & ACTIVITY_BIT(ACTIVITY_CHECKPOINT);
+    if (!labelling->memory->has_trained)
+        activities &= ~ACTIVITY_BIT(ACTIVITY_EVALUATION);
+    /* Its state says whether it waits for other ranks. The rest is only the call. */
+    return chief_activity(activities & ~ACTIVITY_BIT(ACTIVITY_COMMUNICATION));
+}
+
+static enum fetch_evidence unmarked_fetch(struct labelling *labelling, const struct stack *stack)
+{
+    if (stack != labelling->tested) {
+        labelling->tested = stack;
+        labelling->evidence = fetch_evidence_for(stack, labelling->memory->anchor);
+    }
+    /* Where marks show the input, a name does not add to it, nor a wait on some other queue. */
+    if (labelling->context->has_marked_input && stack &&
+        (labelling->evidence == FETCHING_BY_NAME || stack->awaits))
+        return NOT_FETCHING;
+    return labelling->evidence;
+}
+
+static bool is_in_evaluation_loop(const struct labelling *labelling, const struct segment *segment)
+{
+    return labelling->memory->has_trained &&
+           period_set_overlap(labelling->context->evaluations, segment->period) >
+               period_length(segment->period) / 2;
+}
+
+/* For a segment that no mark and no library frame explains. */
+static enum activity activity_of_rest(struct labelling *labelling, struct segment *segment)
+{
+    enum fetch_evidence evidence = unmarked_fetch(labelling, segment->step_python);
+
+    if (segment->is_input || evidence != NOT_FETCHING) {
+        segment->is_guess = !segment->is_input && evidence == FETCHING_BY_NAME;
+        segment->is_input = true;
+        return kind_of_input(labelling, segment);
+    }
+    if (segment->is_writing_output)
+        return ACTIVITY_LOGGING;
+    /* A program that the loop starts afresh in each step, such as nvidia-smi. */
+    if (segment->thread && segment->thread->leader->has_execed &&
+        segment->thread->leader->born_ns > labelling->start_ns &&
+        segment->thread->pid != labelling->context->thread->pid)
+        return ACTIVITY_CALL_OVERHEAD;
+    if (segment->period.start_ns < labelling->context->step_start_ns &&
+        !labelling->has_model_in_gap && !labelling->memory->trains_between_steps &&
+        !is_frameworks_compute(labelling, segment))
+        return ACTIVITY_BETWEEN_STEPS;
+    return ACTIVITY_OTHER;
+}
+
+static enum activity find_activity(struct labelling *labelling, struct segment *segment)
+{
+    enum activity named = activity_of_frames(labelling, segment);
+
+    if (is_in_evaluation_loop(labelling, segment) || named == ACTIVITY_EVALUATION)
+        return ACTIVITY_EVALUATION;
+    if (segment->is_collecting)
+        return ACTIVITY_GC;
+    if (segment->is_displacing)
+        return ACTIVITY_INPUT;
+    if (segment->marked == ACTIVITY_INPUT)
+        return named == ACTIVITY_CALL_OVERHEAD || named == ACTIVITY_COMPILE
+                   ? named
+                   : kind_of_input(labelling, segment);
+    if (named > ACTIVITY_COMMUNICATION)
+        return named;
+    enum activity written = write_activity(&labelling->writes, segment);
+
+    if (written)
+        return written;
+    if (segment->marked)
+        return segment->marked;
+    if (named == ACTIVITY_INPUT) {
+        segment->is_input = true;
+        return kind_of_input(labelling, segment);
+    }
+    /* An environment in another process is waited for as a loader is. */
+    if (named && named != ACTIVITY_HANDOFF && !segment->is_input)
+        return named;
+    return activity_of_rest(labelling, segment);
+}
+
+static bool is_kind_of_input(enum activity activity)
+{
+    return activity == ACTIVITY_INPUT || activity == ACTIVITY_HANDOFF ||
+           activity == ACTIVITY_WORKER_STARTUP || activity == ACTIVITY_GC;
+}
+
+void label_activities(const struct activity_context *context, struct activity_memory *memory,
+                      segment_list *segments)
+{
+    struct labelling labelling = {
+        .context = context,
+        .memory = memory,
+        .start_ns = segments->items[0].period.start_ns,
+        .writes = examine_writes(context->history, context->thread, segments, &memory->writes),
+    };
+
+    count_new_workers(&labelling, (struct period){segments->items[0].period.start_ns,
+                                                  vector_last(segments)->period.end_ns});
+    survey_model_work(&labelling, segments);
+    vector_for_each (segment, segments) {
+        segment->activity = find_activity(&labelling, segment);
+        segment->is_input &= is_kind_of_input(segment->activity);
+    }
+}

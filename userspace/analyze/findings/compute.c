@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "analyze/findings/compute.h"
+
+#include "base/text.h"
+
+#define SHOWN_LINES 3
+
+static const struct frame *choose_line(const struct stack *stack)
+{
+    return ACTIVITY_BIT(stack_activity(stack)) & TRAINING_ACTIVITIES ? NULL : stack_site(stack);
+}
+
+site_list compute_sites(const struct loop_summary *loop)
+{
+    return find_sites(&loop->blames[PART_COMPUTE].views[BY_PYTHON_STACK], choose_line, BY_LINE);
+}
+
+static void say_activities(const struct loop_summary *loop, struct evidence *evidence)
+{
+    bool is_said[ACTIVITIES] = {false};
+    uint64_t total_ns = loop->totals.parts_ns[PART_COMPUTE];
+    AUTO_FREE char *list = NULL;
+
+    if (loop->compute_ns[ACTIVITY_OTHER] >= total_ns - total_ns / 100)
+        return;
+    for (size_t i = 0; i < ACTIVITIES; i++) {
+        size_t most = ACTIVITIES;
+
+        for (size_t activity = 0; activity < ACTIVITIES; activity++)
+            if (!is_said[activity] &&
+                (most == ACTIVITIES || loop->compute_ns[activity] > loop->compute_ns[most]))
+                most = activity;
+        is_said[most] = true;
+        AUTO_FREE char *item =
+            format_string("%s %s", activity_names[most],
+                          format_duration(loop->compute_ns[most] / loop->totals.steps).text);
+
+        if (loop->compute_ns[most] > total_ns / 100 ||
+            (loop->compute_ns[most] && (ACTIVITY_BIT(most) & MODEL_ACTIVITIES)))
+            text_append(&list, ", ", item);
+    }
+    if (list)
+        evidence_add(evidence, "%s", list);
+}
+
+void describe_compute(const struct loop_summary *loop, struct evidence *evidence)
+{
+    const struct tally *stacks = &loop->blames[PART_COMPUTE].views[BY_PYTHON_STACK];
+    AUTO_SITES site_list sites = compute_sites(loop);
+
+    say_activities(loop, evidence);
+    for (size_t i = 0; i < sites.count && i < SHOWN_LINES; i++) {
+        const struct site *site = &sites.items[i];
+        const struct frame *caller = stack_caller(site->stack);
+        AUTO_FREE char *place = describe_frame_briefly(site->frame);
+
+        if (site->time_ns < loop->totals.parts_ns[PART_COMPUTE] / MINOR_DIVISOR / (i ? 1 : 5))
+            return;
+        evidence_add(evidence, "%s %s, %s", i ? "then" : "most in", place,
+                     format_duration(site->time_ns / loop->totals.steps).text);
+        if (i)
+            continue;
+        const struct frame *inner = caller < site->frame ? NULL : dominant_frame(stacks, site);
+
+        if (caller < site->frame)
+            evidence_add_frame(evidence, "  from ", caller);
+        else if (inner && !inner->activity)
+            evidence_add_frame(evidence, "  in ", inner);
+    }
+}

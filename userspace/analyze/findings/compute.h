@@ -1,0 +1,16 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* What a loop's compute consists of. */
+#pragma once
+
+#include "analyze/findings/evidence_lines.h"
+#include "analyze/loop_summary.h"
+#include "analyze/stacks/site_totals.h"
+
+/*
+ * Its costliest lines, each with its own time: in the model, those of the innermost module that is
+ * more than a layer. The backward pass and the optimiser are left out, since one line calls each.
+ */
+site_list compute_sites(const struct loop_summary *loop);
+
+/* Its activities, and then those lines. */
+void describe_compute(const struct loop_summary *loop, struct evidence *evidence);

@@ -1,0 +1,294 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "analyze/findings/uneven_steps.h"
+
+#include <math.h>
+
+#include "analyze/findings/trend.h"
+#include "base/stats.h"
+
+/* Two sets of steps, and what the first has more of. */
+struct contrast {
+    struct step_group more, baseline;
+};
+
+static void contrast_deinit(struct contrast *contrast)
+{
+    step_group_deinit(&contrast->more);
+    step_group_deinit(&contrast->baseline);
+}
+
+static void find_extra(struct contrast *contrast, struct extra_code *extra)
+{
+    CLEANUP(line_profile_deinit) struct line_profile more = {0};
+    CLEANUP(line_profile_deinit) struct line_profile baseline = {0};
+
+    tally_finish(&contrast->more.stacks);
+    tally_finish(&contrast->baseline.stacks);
+    line_profile_init(&more, &contrast->more, NULL);
+    line_profile_init(&baseline, &contrast->baseline, NULL);
+    extra_code_find(extra, &more, &baseline);
+}
+
+/* In a mean step: of stacks that have one of `wanted` and none of `unwanted`, in `extra` if given.
+ */
+static double step_time_ns(const struct step_group *group, const struct extra_code *extra,
+                           unsigned wanted, unsigned unwanted)
+{
+    uint64_t time_ns = 0;
+
+    vector_for_each (item, &group->stacks.items) {
+        const struct stack *stack = item->subject;
+
+        if ((!wanted || (stack->activities & wanted)) && !(stack->activities & unwanted) &&
+            (!extra || extra_code_is_in(extra, stack)))
+            time_ns += item->time_ns;
+    }
+    return (double)time_ns / (double)max_u64(group->steps, 1);
+}
+
+static double extra_time_ns(const struct contrast *contrast, const struct extra_code *extra,
+                            unsigned wanted, unsigned unwanted)
+{
+    return step_time_ns(&contrast->more, extra, wanted, unwanted) -
+           step_time_ns(&contrast->baseline, extra, wanted, unwanted);
+}
+
+static void move_from_compute(struct loop_summary *loop, struct step *step, enum part part,
+                              uint64_t time_ns)
+{
+    uint64_t gap_ns = min_u64(time_ns, step->gap.parts_ns[PART_COMPUTE]);
+    uint64_t inside_ns = min_u64(time_ns - gap_ns, step->parts_ns[PART_COMPUTE]);
+
+    step->gap.parts_ns[PART_COMPUTE] -= gap_ns;
+    step->gap.parts_ns[part] += gap_ns;
+    step->parts_ns[PART_COMPUTE] -= inside_ns;
+    step->parts_ns[part] += inside_ns;
+    loop->totals.parts_ns[PART_COMPUTE] -= gap_ns + inside_ns;
+    loop->totals.parts_ns[part] += gap_ns + inside_ns;
+    loop->blames[PART_COMPUTE].lost_ns -= gap_ns + inside_ns;
+    loop->blames[part].lost_ns += gap_ns + inside_ns;
+    loop->blames[part].between_steps_ns += gap_ns;
+}
+
+/* The part's stacks are those of the extra code, or all of them if none stands out. */
+static void move_stacks(struct loop_summary *loop, enum part part, const struct step_group *group,
+                        const struct extra_code *extra, unsigned unwanted, uint64_t moved_ns)
+{
+    struct blame *blame = &loop->blames[part];
+    const struct extra_code *filter = extra->step_ns ? extra : NULL;
+    double scale =
+        (double)moved_ns / fmax(step_time_ns(group, filter, 0, unwanted) * (double)group->steps, 1);
+
+    tally_add(&blame->views[BY_THREAD], loop->loop->thread, 0, moved_ns);
+    vector_for_each (item, &group->stacks.items) {
+        const struct stack *stack = item->subject;
+        uint64_t time_ns = (uint64_t)((double)item->time_ns * scale);
+
+        if ((stack->activities & unwanted) || (filter && !extra_code_is_in(filter, stack)))
+            continue;
+        tally_add(&blame->views[BY_PYTHON_STACK], stack, 0, time_ns);
+        tally_subtract(&loop->blames[PART_COMPUTE].views[BY_PYTHON_STACK], stack, time_ns);
+        loop_summary_move_activity(loop, stack_activity(stack), part, time_ns);
+    }
+}
+
+/* Steady: no section falls much, and most of the rise is not one jump. */
+static bool grows_steadily(const struct trend *trend)
+{
+    double first = trend->medians[0], last = trend->medians[TREND_SECTIONS - 1];
+    double mean_slope =
+        (last - first) / (trend->positions[TREND_SECTIONS - 1] - trend->positions[0]);
+
+    return last > first * (1 + SLOW_PERCENT / 100.0) && trend->usual_slope >= mean_slope / 2 &&
+           trend->least_slope > -mean_slope / 4;
+}
+
+static void explain_growth(struct loop_summary *loop)
+{
+    struct step *steps = loop->steps.items + loop->uncounted_steps;
+    CLEANUP(trend_series_deinit) struct trend_series series = {0};
+    CLEANUP(contrast_deinit) struct contrast contrast = {0};
+    size_t count = loop->totals.steps, positions = loop->groups.by_position.count;
+    struct trend trend;
+
+    for (size_t i = 0; i < count; i++)
+        trend_series_add(&series, i, step_part_ns(&steps[i], PART_COMPUTE));
+    if (!trend_find(&series, &trend) || !grows_steadily(&trend))
+        return;
+    for (size_t i = 0; i < positions / 4; i++) {
+        step_group_merge(&contrast.baseline, &loop->groups.by_position.items[i]);
+        step_group_merge(&contrast.more, &loop->groups.by_position.items[positions - 1 - i]);
+    }
+    find_extra(&contrast, &loop->growing_code);
+    double first_ns = fmax(trend_at(&trend, 0), trend.medians[0] / 2);
+    double last_ns = trend_at(&trend, (double)count - 1);
+
+    /* A busy or a hot machine slows all the code alike too, but not by this much. */
+    if (!loop->growing_code.step_ns && trend.medians[TREND_SECTIONS - 1] < 1.5 * trend.medians[0])
+        return;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t room_ns = excess(step_part_ns(&steps[i], PART_COMPUTE), (uint64_t)first_ns);
+
+        move_from_compute(
+            loop, &steps[i], PART_GROWTH,
+            min_u64(room_ns, (uint64_t)fmax(trend_at(&trend, (double)i) - first_ns, 0)));
+    }
+    loop->grows_from_ns = (uint64_t)first_ns;
+    loop->grows_to_ns = (uint64_t)last_ns;
+    move_stacks(loop, PART_GROWTH, &contrast.more, &loop->growing_code, 0,
+                loop->totals.parts_ns[PART_GROWTH]);
+}
+
+static uint64_t compute_before_growth_ns(const struct step *step)
+{
+    return step_part_ns(step, PART_COMPUTE) + step_part_ns(step, PART_GROWTH);
+}
+
+/* The lower quartile, so that as many as every other step can be a slow one. */
+static uint64_t baseline_compute_ns(const struct loop_summary *loop)
+{
+    AUTO_FREE uint64_t *times_ns = allocate(loop->totals.steps, sizeof(*times_ns));
+
+    for (size_t i = 0; i < loop->totals.steps; i++)
+        times_ns[i] = step_part_ns(&loop_summary_first_counted(loop)[i], PART_COMPUTE);
+    median_u64(times_ns, loop->totals.steps);
+    return times_ns[loop->totals.steps / 4];
+}
+
+static void explain_slow_steps(struct loop_summary *loop)
+{
+    struct step *steps = loop->steps.items + loop->uncounted_steps;
+    uint64_t baseline_ns = baseline_compute_ns(loop), excess_ns = 0;
+    size_t slow_class = length_class(max_u64(baseline_ns, loop->grows_to_ns)) + 2;
+    bool trains = loop->activities_ns[ACTIVITY_BACKWARD] || loop->activities_ns[ACTIVITY_OPTIMIZER];
+    unsigned own_work = trains ? TRAINING_ACTIVITIES : MODEL_ACTIVITIES;
+    CLEANUP(contrast_deinit) struct contrast contrast = {0};
+
+    for (size_t i = 0; i < loop->groups.by_length.count; i++)
+        step_group_merge(i < slow_class ? &contrast.baseline : &contrast.more,
+                         &loop->groups.by_length.items[i]);
+    if (!contrast.more.steps)
+        return;
+    find_extra(&contrast, &loop->slow_code);
+    double extra_ns = extra_time_ns(&contrast, &loop->slow_code, 0, own_work);
+
+    /* A bigger batch, or an update that only some steps make, is more of the model's own work. */
+    if (extra_ns <= 0 || loop->slow_code.is_in_model ||
+        extra_time_ns(&contrast, &loop->slow_code, own_work, 0) > extra_ns / 2) {
+        loop->slow_code.step_ns = 0;
+        return;
+    }
+    bool is_forward = extra_time_ns(&contrast, &loop->slow_code, ACTIVITY_BIT(ACTIVITY_FORWARD),
+                                    own_work) >= 0.75 * extra_ns;
+
+    loop->slow_part = is_forward ? PART_EVALUATION : PART_SLOW_STEPS;
+    for (size_t i = 0; i < loop->totals.steps; i++)
+        if (length_class(compute_before_growth_ns(&steps[i])) >= slow_class)
+            excess_ns += excess(step_part_ns(&steps[i], PART_COMPUTE), baseline_ns);
+    double explained = fmin(extra_ns * (double)contrast.more.steps / fmax((double)excess_ns, 1), 1);
+    uint64_t before_ns = loop->totals.parts_ns[loop->slow_part];
+
+    for (size_t i = 0; i < loop->totals.steps; i++) {
+        uint64_t over_ns = excess(step_part_ns(&steps[i], PART_COMPUTE), baseline_ns);
+
+        if (length_class(compute_before_growth_ns(&steps[i])) >= slow_class)
+            move_from_compute(loop, &steps[i], loop->slow_part,
+                              (uint64_t)((double)over_ns * explained));
+    }
+    loop->slow_code_ns = loop->totals.parts_ns[loop->slow_part] - before_ns;
+    move_stacks(loop, loop->slow_part, &contrast.more, &loop->slow_code, own_work,
+                loop->slow_code_ns);
+}
+
+void explain_uneven_steps(struct loop_summary *loop)
+{
+    if (loop->totals.steps) {
+        explain_growth(loop);
+        explain_slow_steps(loop);
+    }
+    for (size_t part = 0; part < PARTS; part++)
+        blame_finish(&loop->blames[part]);
+    for (size_t i = 0; i < loop->groups.by_length.count; i++)
+        step_group_merge(&loop->compute, &loop->groups.by_length.items[i]);
+    tally_finish(&loop->compute.stacks);
+    step_groups_deinit(&loop->groups);
+}
+
+/* Takes up to `wanted_ns` off the start of a segment, as another part. */
+static uint64_t split_off(struct segment *rest, enum part part, uint64_t wanted_ns,
+                          segment_list *segments)
+{
+    struct segment taken = *rest;
+
+    taken.part = part;
+    taken.lost_ns = min_u64(wanted_ns, period_length(rest->period));
+    taken.period.end_ns = rest->period.start_ns += taken.lost_ns;
+    rest->lost_ns = period_length(rest->period);
+    if (taken.lost_ns)
+        vector_push(segments, taken);
+    return taken.lost_ns;
+}
+
+static bool is_in_code(const struct extra_code *code, const struct segment *segment)
+{
+    return extra_code_is_in(code, segment->python ?: segment->step_python);
+}
+
+/* One part that is split off another, and the code whose segments give it first. */
+struct split {
+    enum part part, from;
+    const struct extra_code *code;
+    uint64_t from_code_ns, from_any_ns; /* still to be taken */
+};
+
+static void plan_split(struct split *split, const uint64_t parts_ns[PARTS],
+                       const struct segment *segments, size_t count)
+{
+    uint64_t wanted_ns = parts_ns[split->part], in_code_ns = 0;
+
+    for (const struct segment *segment = segments; segment < segments + count; segment++) {
+        if (segment->part == split->part)
+            wanted_ns = excess(wanted_ns, segment->lost_ns);
+        else if (segment->part == split->from && split->code && is_in_code(split->code, segment))
+            in_code_ns += segment->lost_ns;
+    }
+    split->from_code_ns = min_u64(wanted_ns, in_code_ns);
+    split->from_any_ns = wanted_ns - split->from_code_ns;
+}
+
+static void split_range(const struct loop_summary *loop, const uint64_t parts_ns[PARTS],
+                        const struct segment *from, size_t count, segment_list *segments)
+{
+    struct split splits[] = {
+        {PART_STRAGGLER, PART_COLLECTIVE},
+        {loop->slow_part ?: PART_SLOW_STEPS, PART_COMPUTE, &loop->slow_code},
+        {PART_GROWTH, PART_COMPUTE, &loop->growing_code},
+    };
+
+    for (size_t i = 0; i < ARRAY_LENGTH(splits); i++)
+        plan_split(&splits[i], parts_ns, from, count);
+    for (const struct segment *segment = from; segment < from + count; segment++) {
+        struct segment rest = *segment;
+
+        split_off(&rest, PART_GPU_BUSY, period_length(rest.period) - rest.lost_ns, segments);
+        for (struct split *split = splits; split < splits + ARRAY_LENGTH(splits); split++) {
+            if (rest.part != split->from)
+                continue;
+            if (split->from_code_ns && is_in_code(split->code, &rest))
+                split->from_code_ns -= split_off(&rest, split->part, split->from_code_ns, segments);
+            /* What an earlier split took may have been this one's code. */
+            split->from_any_ns -= split_off(&rest, split->part, split->from_any_ns, segments);
+        }
+        split_off(&rest, rest.part, rest.lost_ns, segments);
+    }
+}
+
+void split_as_summarised(const struct loop_summary *loop, const struct step *summarised,
+                         const struct step_detail *detail, segment_list *segments)
+{
+    segments->count = 0;
+    split_range(loop, summarised->gap.parts_ns, detail->segments.items, detail->gap_segments,
+                segments);
+    split_range(loop, summarised->parts_ns, detail->segments.items + detail->gap_segments,
+                detail->segments.count - detail->gap_segments, segments);
+}

@@ -1,0 +1,185 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "analyze/findings/verdict.h"
+
+#include "analyze/findings/evidence.h"
+#include "analyze/window/history.h"
+
+/* A side loop, such as evaluation, is weighed against all the loops of its process. */
+static uint64_t time_at_stake_ns(const struct judged_run *run, const struct loop_summary *loop)
+{
+    uint64_t time_ns = loop->totals.whole_ns;
+
+    vector_for_each (other, run->loops)
+        if (loop->loop->is_evaluation && !other->loop->is_evaluation &&
+            other->loop->thread == loop->loop->thread)
+            time_ns += other->totals.whole_ns;
+    return time_ns;
+}
+
+uint64_t unexplained_ns(const struct recording *recording, const struct loop_totals *totals)
+{
+    /* Another profiler's file never says more of input than that it was waited for. */
+    return totals->parts_ns[PART_UNKNOWN] +
+           (recording->settings.imported_from ? 0 : totals->parts_ns[PART_INPUT]);
+}
+
+static void complete(const struct judged_run *run, struct finding *finding, bool names_steps)
+{
+    finding->is_guess = finding->blame->guessed_ns > finding->blame->lost_ns / 2;
+    gather_evidence(run->model, finding, names_steps);
+    find_remedies(run->model, run->loads, finding);
+}
+
+static struct finding finding_of(const struct loop_summary *loop, enum part cause)
+{
+    return (struct finding){
+        .cause = cause,
+        .loop = loop,
+        .blame = &loop->blames[cause],
+        .lost_ns = loop->totals.parts_ns[cause],
+        .whole_ns = loop->totals.whole_ns,
+    };
+}
+
+struct finding describe_cause(const struct judged_run *run, const struct loop_summary *loop,
+                              enum part cause, bool names_steps)
+{
+    struct finding finding = finding_of(loop, cause);
+
+    complete(run, &finding, names_steps);
+    return finding;
+}
+
+bool describe_first_step(const struct judged_run *run, const struct loop_summary *loop,
+                         struct finding *finding)
+{
+    uint64_t length_ns = period_length(loop->steps.items[0].period);
+    enum part most = PART_COMPUTE;
+
+    if (!loop->warm_up || length_ns < STALL_NS ||
+        !is_stall(length_ns, loop->totals.whole_median_ns))
+        return false;
+    for (enum part part = 0; part < PARTS; part++)
+        if (loop->warm_up[part].lost_ns > loop->warm_up[most].lost_ns)
+            most = part;
+    *finding = (struct finding){
+        .cause = most,
+        .loop = loop,
+        .blame = &loop->warm_up[most],
+        .lost_ns = loop->warm_up[most].lost_ns,
+        .whole_ns = loop->totals.whole_ns + length_ns,
+        .is_rare = true,
+        .is_first_batch = true,
+    };
+    if (is_cause(most))
+        complete(run, finding, true);
+    return true;
+}
+
+/* A first batch that fills a whole buffer does so again in every epoch, so it is no warm-up. */
+static bool find_first_batch_stall(const struct judged_run *run, const struct loop_summary *loop,
+                                   struct finding *finding)
+{
+    if (!describe_first_step(run, loop, finding))
+        return false;
+    if (is_cause(finding->cause) && !part_words[finding->cause].is_deliberate &&
+        finding->blame->input_ns >= 2 * STALL_NS &&
+        has_percent(finding->lost_ns, time_at_stake_ns(run, loop) + finding->lost_ns, SLOW_PERCENT))
+        return true;
+    finding_deinit(finding);
+    return false;
+}
+
+static bool counts_as_lost(enum part part, const struct finding *straggler)
+{
+    /* Some rank is last in every step. The join says whether that is more than jitter. */
+    return is_cause(part) && (part != PART_STRAGGLER || straggler);
+}
+
+/* One bad step in a short run is chance, unless it is very bad. */
+static bool is_slow(const struct loop_summary *loop, const struct finding *straggler,
+                    uint64_t at_stake_ns)
+{
+    const struct step *steps = loop_summary_first_counted(loop);
+    uint64_t worst_ns = 0;
+
+    for (size_t i = 0; loop->totals.steps > 2 && i < loop->totals.steps; i++) {
+        uint64_t lost_ns = 0;
+
+        for (enum part part = 0; part < PARTS; part++)
+            lost_ns += counts_as_lost(part, straggler) ? step_part_ns(&steps[i], part) : 0;
+        worst_ns = max_u64(worst_ns, lost_ns);
+    }
+    return loop->lost_ns >= BRIEF_NS && has_percent(loop->lost_ns, at_stake_ns, SLOW_PERCENT) &&
+           (loop->lost_ns >= STALL_NS ||
+            has_percent(loop->lost_ns - worst_ns, at_stake_ns - worst_ns, SLOW_PERCENT / 2.0));
+}
+
+static bool has_stalls(const struct loop_summary *loop, enum part cause, uint64_t at_stake_ns)
+{
+    const struct step *steps = loop_summary_first_counted(loop);
+    uint64_t stalls_ns = 0;
+
+    for (size_t i = 0; i < loop->totals.steps; i++)
+        if (is_stall(step_part_ns(&steps[i], cause), loop->totals.whole_median_ns))
+            stalls_ns += step_part_ns(&steps[i], cause);
+    return !part_words[cause].is_deliberate && stalls_ns >= STALL_NS &&
+           has_percent(stalls_ns, at_stake_ns, LISTED_PERCENT);
+}
+
+static int compare_most_lost_first(const void *left, const void *right)
+{
+    const struct finding *a = left, *b = right;
+
+    if (a->lost_ns != b->lost_ns)
+        return COMPARE(b->lost_ns, a->lost_ns);
+    return COMPARE(a->cause, b->cause);
+}
+
+static finding_list list_causes(const struct judged_run *run, const struct loop_summary *loop,
+                                const struct finding *straggler)
+{
+    finding_list causes = {0};
+
+    for (enum part part = 0; part < PARTS; part++)
+        if (is_cause(part) && part != PART_STRAGGLER &&
+            has_percent(loop->totals.parts_ns[part], loop->totals.whole_ns, LISTED_PERCENT))
+            vector_push(&causes, describe_cause(run, loop, part, true));
+    if (straggler) {
+        vector_push(&causes, finding_copy(straggler));
+        vector_last(&causes)->loop = loop;
+        vector_last(&causes)->blame = &loop->blames[PART_STRAGGLER];
+    }
+    vector_sort(&causes, compare_most_lost_first);
+    return causes;
+}
+
+void judge_loop(const struct judged_run *run, struct loop_summary *loop,
+                const struct finding *straggler, finding_list *findings, finding_list *minor)
+{
+    uint64_t at_stake_ns = time_at_stake_ns(run, loop);
+    finding_list causes = list_causes(run, loop, straggler);
+    struct finding first_batch;
+
+    loop->lost_ns = 0;
+    for (enum part part = 0; part < PARTS; part++)
+        loop->lost_ns += counts_as_lost(part, straggler) ? loop->totals.parts_ns[part] : 0;
+    loop->verdict =
+        causes.count && is_slow(loop, straggler, at_stake_ns) ? VERDICT_SLOW : VERDICT_OK;
+    vector_for_each (cause, &causes) {
+        /* Evaluation beside training is one of that loop's causes already. */
+        cause->is_rare = at_stake_ns == loop->totals.whole_ns && loop->verdict != VERDICT_SLOW &&
+                         has_stalls(loop, cause->cause, at_stake_ns);
+        if (cause->is_rare)
+            loop->verdict = VERDICT_STALLS;
+        vector_push(loop->verdict == VERDICT_SLOW || cause->is_rare ? findings : minor, *cause);
+    }
+    vector_deinit(&causes);
+    if (loop->verdict == VERDICT_OK && find_first_batch_stall(run, loop, &first_batch)) {
+        loop->verdict = VERDICT_STALLS;
+        vector_push(findings, first_batch);
+    }
+    if (loop->verdict == VERDICT_OK &&
+        unexplained_ns(&run->model->recording, &loop->totals) >= at_stake_ns / MINOR_DIVISOR)
+        loop->verdict = VERDICT_UNSURE;
+}

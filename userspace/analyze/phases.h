@@ -1,0 +1,49 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The whole run in phases, each with its largest functions. */
+#pragma once
+
+#include "analyze/loop_summary.h"
+#include "analyze/window/profile.h"
+#include "model/model.h"
+
+enum phase_kind {
+    RUN_STARTUP,
+    RUN_LOOP,
+    RUN_BETWEEN, /* or before the first loop, or after the last, of a job that goes on unrecorded */
+    RUN_SHUTDOWN,
+    RUN_PHASE_KINDS,
+};
+extern const char *const phase_names[RUN_PHASE_KINDS];
+
+#define TOP_FUNCTIONS 10
+
+/* A function, or all that was spent on one activity. The frames last as long as the analysis. */
+struct top_function {
+    const char *activity;      /* "imports" or "compiling"; NULL for a function */
+    const struct frame *frame; /* at its costliest line */
+    const struct frame *inner; /* the callee that has most of that line's time; may be NULL */
+    uint64_t time_ns;
+};
+
+struct top_functions {
+    struct top_function items[TOP_FUNCTIONS]; /* the most time first */
+    size_t count;
+};
+
+struct run_phase {
+    enum phase_kind kind;
+    struct period period;
+    struct top_functions top;
+};
+
+typedef VECTOR(struct run_phase) phase_list;
+
+/* They tile the recording, by the loops of the first loop's process. With no loop there is one. */
+phase_list find_phases(const struct model *model, const struct run_profile *profile,
+                       const loop_list *loops);
+
+/* From a finished tally of stacks. */
+struct top_functions top_functions_of(const struct tally *stacks);
+
+/* "load (data.py:7) in parse (json/decoder.py:3)", or "imports". */
+char *describe_top_function(const struct top_function *function);
