@@ -29,7 +29,7 @@ static __always_inline void begin_tracing(struct task_struct *task, struct task_
     state->recordings = recordings;
     state->is_of_kernel = task->flags & PF_KTHREAD;
     state->reports_every_cycle = level != LEVEL_LIGHT && !state->is_of_kernel;
-    state->marked_clues = CLUES_ALL;
+    state->own_sampling = SAMPLING_DENSE;
     begin_life(task, state, now_ns);
 }
 
@@ -180,7 +180,7 @@ int on_exec(__u64 *arguments)
     state->range_depth = state->fetch_depth = 0;
     state->founder_pid = state->pid;
     state->python_thread = 0;
-    state->marked_clues = CLUES_ALL;
+    state->own_sampling = SAMPLING_DENSE;
     bpf_map_delete_elem(&pythons, &state->founder_pid);
     report_thread(task, state, THREAD_EXEC, 0, now_ns);
     return 0;

@@ -28,13 +28,10 @@ static __always_inline struct task_state *marked_thread(enum uprobe_id uprobe)
     /* Even at `light`: the steps of this thread are accounted from its cycles. */
     state->reports_every_cycle = true;
     state->makes_marks = true;
-    if (uprobe == UPROBE_JAX_CALL)
-        state->marked_clues = CLUES_FEW;
-    if (uprobe == UPROBE_TORCH_BACKWARD || uprobe == UPROBE_TF_FETCH) {
-        state->marked_clues = CLUES_NONE;
-        if (clues_for(state) != CLUES_NONE)
-            wake_collector(0); /* training has begun */
-    }
+    if (uprobe != UPROBE_JAX_CALL && uprobe != UPROBE_TORCH_BACKWARD && uprobe != UPROBE_TF_FETCH)
+        return state;
+    state->marked_ns = clock_ns();
+    state->own_sampling = uprobe == UPROBE_JAX_CALL ? SAMPLING_MEDIUM : SAMPLING_SPARSE;
     return state;
 }
 

@@ -11,6 +11,9 @@
 #define PYTHON_NEWEST_THREADS 16
 #define PYTHON_SEARCH_SPACING_NS 250000000
 #define HASHED_SLOTS 24
+#define MEDIUM_STACK_BLOCKS 4
+#define FROZEN_PREFIX_BYTES 8              /* "<frozen " */
+#define IMPORTLIB_START 0x696c74726f706d69 /* "importli" */
 
 /* By task_state.founder_pid, so a forked worker is known from its first instruction. */
 struct {
@@ -25,11 +28,11 @@ static __always_inline const struct python_process *python_of(const struct task_
     return bpf_map_lookup_elem(&pythons, &state->founder_pid);
 }
 
-static __always_inline enum step_clues clues_for(const struct task_state *state)
+static __always_inline enum sampling_mode sampling_of(const struct task_state *state)
 {
     if (!control.has_many_jobs)
-        return control.step_clues;
-    return state->tid == state->pid && python_of(state) ? state->marked_clues : CLUES_NONE;
+        return control.sampling;
+    return state->tid == state->pid && python_of(state) ? state->own_sampling : SAMPLING_SPARSE;
 }
 
 /* Both give 0 for what cannot be read. */
@@ -81,9 +84,12 @@ static __always_inline __u64 frame_of(const struct python_layout *layout, __u64 
  * A thread that Python did not create has a new state for each call into Python, and often none.
  * New states come first, so it need not pass hundreds of idle threads' at every sample.
  */
-static __noinline __u64 innermost_frame(const struct python_process *python,
-                                        struct task_state *state)
+VERIFIED_ONCE __u64 innermost_frame(const struct python_process *python, struct task_state *state)
 {
+    if (!python)
+        return 0;
+    if (!state)
+        return 0;
     const struct python_layout *layout = &python->layout;
     __u64 thread_pointer = THREAD_POINTER(bpf_get_current_task_btf());
     __u64 thread = state->python_thread;
@@ -114,129 +120,172 @@ static __noinline __u64 innermost_frame(const struct python_process *python,
     return 0;
 }
 
-/* Returns the caller's frame. */
-static __always_inline __u64 read_frame(const struct python_layout *layout, __u64 frame,
-                                        struct python_scratch *scratch, struct python_frame *out)
-{
-    bpf_probe_read_user(scratch, layout->frame_bytes & PYTHON_OBJECT_MAX_BYTES, (void *)frame);
-    __u64 previous = scratch_word(scratch, layout->frame_previous);
-    __u64 code = scratch_word(scratch, layout->frame_code) & ~STACK_REF_TAGS;
-
-    out->code = code;
-    out->position = scratch_word(scratch, layout->frame_position);
-    bpf_probe_read_user(scratch, layout->code_bytes & PYTHON_OBJECT_MAX_BYTES, (void *)code);
-    out->fingerprint = python_fingerprint(
-        scratch_word(scratch, layout->code_name), scratch_word(scratch, layout->code_file),
-        scratch_word(scratch, layout->code_lines), scratch_int(scratch, layout->code_first_line));
-    return previous;
-}
-
-/* The flag is the interpreter's, and the collection is the work of whoever has the GIL. */
-static __always_inline void note_collection(const struct python_process *python, __u64 thread,
-                                            struct stack_event *event)
-{
-    const struct python_layout *layout = &python->layout;
-    __u64 interpreter = interpreter_of(python);
-    __u64 holder = layout->runtime_gil_holder ? python->runtime + layout->runtime_gil_holder
-                                              : interpreter + layout->interpreter_gil_holder;
-    __u64 counts = interpreter + layout->interpreter_gc_counts;
-
-    if (user_int(interpreter + layout->interpreter_collecting) != 1 || user_word(holder) != thread)
-        return;
-    event->flags |= STACK_COLLECTING;
-    /* A collection begins by zeroing the counts of its generations, and adding to the next. */
-    if (layout->interpreter_gc_counts)
-        event->generations = user_int(counts + PYTHON_GENERATION_BYTES)         ? 1
-                             : user_int(counts + 2UL * PYTHON_GENERATION_BYTES) ? 2
-                                                                                : 3;
-}
-
 /* The scratch holds the frame's code object. The last slots are the ones that change most. */
-static __always_inline __u64 hash_slots(const struct python_layout *layout, __u64 frame,
+static __always_inline __u32 hash_slots(const struct python_layout *layout, __u64 frame,
                                         struct python_scratch *scratch)
 {
     __u64 count = (__u64)scratch_int(scratch, layout->code_locals) +
                   scratch_int(scratch, layout->code_stack_size);
-    /* The lesser of the two, with no branch for the verifier to follow at every frame. */
-    __s64 over = (__s64)count - HASHED_SLOTS;
-    __u64 skipped = over & ~(over >> 63), hash = 0;
+    __u64 skipped = count > HASHED_SLOTS ? count - HASHED_SLOTS : 0;
+    __u64 size_bytes = (count - skipped) * sizeof(__u64), hash = 0;
 
-    barrier_var(skipped);
+    barrier_var(size_bytes); /* or clang drops the mask that the verifier needs */
     __builtin_memset(scratch, 0, HASHED_SLOTS * sizeof(__u64));
-    bpf_probe_read_user(scratch, (count - skipped) * sizeof(__u64) & PYTHON_OBJECT_MAX_BYTES,
+    bpf_probe_read_user(scratch, size_bytes & PYTHON_OBJECT_MAX_BYTES,
                         (void *)(frame + layout->frame_locals + skipped * sizeof(__u64)));
 #pragma unroll
     for (int i = 0; i < HASHED_SLOTS; i++)
         hash = hash * 31 + scratch->words[i];
-    return hash;
+    return hash ^ hash >> 32;
+}
+
+/* The scratch holds the frame's code object. An argument that a closure uses moves to a cell. */
+static __always_inline __u64 first_argument(const struct python_layout *layout, __u64 frame,
+                                            const struct python_scratch *scratch)
+{
+    __u64 locals = frame + layout->frame_locals;
+    __u64 argument = user_word(locals);
+    __u64 cell_arguments = scratch_word(scratch, layout->code_cell_arguments);
+    __u64 cells = locals + scratch_int(scratch, layout->code_locals) * sizeof(__u64);
+
+    if (argument || !cell_arguments)
+        return argument;
+    for (__u64 i = 0; i < PYTHON_SEARCHED_CELLS; i++)
+        if (user_word(cell_arguments + i * sizeof(__u64)) == 0)
+            return user_word(user_word(cells + i * sizeof(__u64)) + PYTHON_CELL_CONTENT);
+    return 0;
+}
+
+/* Returns the caller's frame. */
+VERIFIED_ONCE __u64 read_frame(const struct python_process *python, __u64 frame,
+                               struct python_walk *walk, struct python_frame *out)
+{
+    if (!python)
+        return 0;
+    if (!walk)
+        return 0;
+    if (!out)
+        return 0;
+    const struct python_layout *layout = &python->layout;
+    struct python_scratch *scratch = &walk->scratch;
+
+    bpf_probe_read_user(scratch, layout->frame_bytes & PYTHON_OBJECT_MAX_BYTES, (void *)frame);
+    __u64 previous = scratch_word(scratch, layout->frame_previous);
+    __u64 bytecode_index = scratch_int(scratch, layout->frame_bytecode_index);
+
+    out->address = frame;
+    out->code = scratch_word(scratch, layout->frame_code) & ~STACK_REF_TAGS;
+    out->position = scratch_word(scratch, layout->frame_position);
+    out->self_type = 0;
+
+    bpf_probe_read_user(scratch, layout->code_bytes & PYTHON_OBJECT_MAX_BYTES, (void *)out->code);
+    __u64 file = scratch_word(scratch, layout->code_file);
+
+    out->fingerprint = python_fingerprint(scratch_word(scratch, layout->code_name), file,
+                                          scratch_word(scratch, layout->code_lines),
+                                          scratch_int(scratch, layout->code_first_line));
+    if (layout->frame_bytecode_index && bytecode_index) {
+        __u64 copies = scratch_word(scratch, layout->code_bytecode_copies);
+        __u64 copy = user_word(copies + PYTHON_BYTECODE_COPIES_START + bytecode_index * 8);
+
+        out->position += out->code + layout->code_instructions - copy;
+    }
+    if (layout->code_cell_arguments)
+        out->self_type = user_word(first_argument(layout, frame, scratch) + PYTHON_OBJECT_TYPE);
+    if (walk->seeks_import && !walk->is_importing)
+        walk->is_importing =
+            user_word(file + layout->string_text + FROZEN_PREFIX_BYTES) == IMPORTLIB_START;
+    out->slots = hash_slots(layout, frame, scratch);
+    walk->depth++;
+    return previous;
+}
+
+/* These two return the frame that follows the block. */
+VERIFIED_ONCE __u64 read_frame_block(const struct python_process *python, __u64 frame,
+                                     struct python_walk *walk, struct frame_block *block)
+{
+    if (!block)
+        return 0;
+    for (int i = 0; i < PROBE_BLOCK_FRAMES && frame; i++)
+        frame = read_frame(python, frame, walk, &block->frames[i]);
+    return frame;
+}
+
+VERIFIED_ONCE __u64 skip_frame_block(__u64 frame, __u64 frame_previous)
+{
+    for (int i = 0; i < PROBE_BLOCK_FRAMES && frame; i++)
+        frame = user_word(frame + frame_previous);
+    return frame;
+}
+
+/* An event's size must be one of a few constants. */
+static __always_inline __u64 blocks_to_hold(const struct python_process *python, __u64 frame)
+{
+    frame = skip_frame_block(frame, python->layout.frame_previous);
+    if (!frame)
+        return 1;
+    for (int i = 1; i < MEDIUM_STACK_BLOCKS; i++)
+        frame = skip_frame_block(frame, python->layout.frame_previous);
+    return frame ? PROBE_PYTHON_DEPTH / PROBE_BLOCK_FRAMES : MEDIUM_STACK_BLOCKS;
 }
 
 /*
- * A frame stands still while it waits for a call. So the outermost one that has changed has gone
- * round a loop if it is now further back, or in the same place with other objects.
+ * The flag is the interpreter's. With a GIL, the collection is the work of whoever holds it.
+ * Without one, it is that of the one thread that is attached while the others are suspended.
  */
-static __noinline void note_lap(struct task_state *state, struct stack_event *event)
+static __always_inline bool is_collecting(const struct python_process *python, __u64 thread)
 {
-    __u64 depth = *(volatile __u16 *)&event->python_depth;
-    bool has_moved = false;
+    const struct python_layout *layout = &python->layout;
+    __u64 interpreter = interpreter_of(python);
 
-    for (__u64 i = 0; i < LAP_DEPTH; i++) {
-        struct frame_state *last = &state->last_frames[i];
-        __u64 index = depth - 1 - i;
+    if (user_int(interpreter + layout->interpreter_collecting) != 1)
+        return false;
+    if (layout->runtime_gil_holder)
+        return user_word(python->runtime + layout->runtime_gil_holder) == thread;
+    if (!layout->thread_attachment)
+        return user_word(interpreter + layout->interpreter_gil_holder) == thread;
+    if (user_int(thread + layout->thread_attachment) != PYTHON_THREAD_ATTACHED)
+        return false;
+    __u64 other = user_word(thread + layout->thread_next);
 
-        barrier_var(index);
-        if (index >= PROBE_PYTHON_DEPTH) {
-            last->code = 0;
-            return;
-        }
-        const struct python_frame *frame = &event->python[index];
-        struct frame_state now = {frame->code, frame->slots ^ frame->slots >> 32, frame->position};
-
-        if (!has_moved && ((now.code ^ last->code) | (now.slots ^ last->slots) |
-                           (now.position ^ last->position))) {
-            has_moved = true;
-            if (now.code == last->code && now.position <= last->position)
-                event->lap = i + 1;
-        }
-        *last = now;
-    }
+    if (!other)
+        other = user_word(interpreter + layout->interpreter_threads);
+    return other == thread ||
+           user_int(other + layout->thread_attachment) == PYTHON_THREAD_SUSPENDED;
 }
 
-static __always_inline void read_python_stack(struct task_state *state, struct stack_event *event)
+static __always_inline void note_collection(const struct python_process *python, __u64 thread,
+                                            struct stack_event *event)
 {
-    const struct python_process *python = python_of(state);
-    __u32 depth = 0;
-
-    if (!python)
+    if (!is_collecting(python, thread))
         return;
-    __u64 frame = innermost_frame(python, state);
-
-    if (frame && event->trigger == TRIGGER_CPU)
-        note_collection(python, state->python_thread, event);
-    if (state->tid == state->pid &&
-        (clues_for(state) != CLUES_NONE || event->trigger == TRIGGER_JITTED)) {
-        for (; depth < PROBE_PYTHON_DEPTH && frame; depth++) {
-            struct python_frame *out = &event->python[depth];
-            __u64 caller = read_frame(&python->layout, frame, &event->scratch, out);
-
-            out->slots = hash_slots(&python->layout, frame, &event->scratch);
-            frame = caller;
-        }
-        event->python_depth = depth;
-        if (depth && !frame)
-            note_lap(state, event);
+    event->flags |= STACK_COLLECTING;
+    if (!python->layout.interpreter_gc_counts)
         return;
-    }
-    for (; depth < PROBE_PYTHON_DEPTH && frame; depth++)
-        frame = read_frame(&python->layout, frame, &event->scratch, &event->python[depth]);
-    event->python_depth = depth;
+    __u64 counts = interpreter_of(python) + python->layout.interpreter_gc_counts;
+
+    /* A collection begins by zeroing the counts of its generations, and adding to the next. */
+    if (user_int(counts + PYTHON_GENERATION_BYTES))
+        event->generations = 1;
+    else if (user_int(counts + 2UL * PYTHON_GENERATION_BYTES))
+        event->generations = 2;
+    else
+        event->generations = 3;
+}
+
+static __always_inline void begin_walk(struct python_walk *walk, bool seeks_import)
+{
+    walk->depth = 0;
+    walk->is_cut = false;
+    walk->seeks_import = seeks_import;
+    walk->is_importing = false;
 }
 
 static __always_inline void read_mark_frames(struct task_state *state, struct mark_frames *out)
 {
     const struct python_process *python = python_of(state);
 
-    out->depth = 0;
+    begin_walk(&out->walk, false);
     if (!python)
         return;
     __u64 frame = innermost_frame(python, state);
@@ -244,7 +293,6 @@ static __always_inline void read_mark_frames(struct task_state *state, struct ma
     for (__u32 depth = 0; depth < PROBE_MARK_FRAMES && frame; depth++) {
         bpf_probe_read_user(out->arguments[depth], sizeof(out->arguments[depth]),
                             (void *)(frame + python->layout.frame_locals));
-        frame = read_frame(&python->layout, frame, &out->scratch, &out->frames[depth]);
-        out->depth = depth + 1;
+        frame = read_frame(python, frame, &out->walk, &out->frames[depth]);
     }
 }

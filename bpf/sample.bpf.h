@@ -6,24 +6,32 @@
 
 /* The timer's interrupt, on a virtual machine; see docs/performance.md. */
 #define TIMER_COST_NS 5000
-/* Among many jobs the timer is always dense, and only those whose steps are inferred need that. */
-#define THINNED_SPACING_NS 23000000
+#define MARK_TIMEOUT_NS 10000000000 /* among many jobs; for one, see collect/sampling.c */
 #define TIMER_SPACING_NS 1900000
 
 SEC("perf_event")
 int on_cpu_sample(struct bpf_perf_event_data *sample)
 {
     struct task_state *state = state_of(bpf_get_current_task_btf());
-    struct stack_request request = {TRIGGER_CPU, SYSCALL_NONE, clock_ns(), sample->sample_period};
+    struct stack_request request = {
+        .trigger = TRIGGER_CPU, .syscall = SYSCALL_NONE, .time_ns = clock_ns()};
 
     if (!state || state->is_of_kernel)
         return 0;
-    wake_collector(PROBE_WAKE_BYTES); /* so that a storm is not lost */
-    if (control.has_many_jobs && clues_for(state) != CLUES_ALL)
-        request.duration_ns = request.least_spacing_ns = THINNED_SPACING_NS;
+    wake_collector(own_ring(), PROBE_WAKE_BYTES); /* so that a storm is not lost */
     add_to_counter(SUM_STACK_NS, TIMER_COST_NS);
-    if (is_stack_due(state, TRIGGER_CPU, request.time_ns))
-        report_stack(sample, &request);
+    if (request.time_ns > state->marked_ns + MARK_TIMEOUT_NS)
+        state->own_sampling = SAMPLING_DENSE;
+    /* Thinned by CPU time, so that the samples' durations add up to it. */
+    state->unsampled_ns += sample->sample_period;
+    if (state->unsampled_ns < state->sample_spacing_ns)
+        return 0;
+    request.duration_ns = state->unsampled_ns;
+    state->unsampled_ns = 0;
+    /* Among many jobs the timer is always dense. */
+    if (control.has_many_jobs && sampling_of(state) != SAMPLING_DENSE)
+        request.least_spacing_ns = SPARSE_SPACING_NS;
+    report_stack(sample, &request);
     return 0;
 }
 
@@ -35,7 +43,7 @@ int on_timer(__u64 *arguments)
 
     if (!state || state->is_of_kernel)
         return 0;
-    __u64 spacing_ns = clues_for(state) == CLUES_ALL ? TIMER_SPACING_NS : THINNED_SPACING_NS;
+    __u64 spacing_ns = sampling_of(state) == SAMPLING_DENSE ? TIMER_SPACING_NS : SPARSE_SPACING_NS;
     struct stack_request request = {TRIGGER_CPU,
                                     SYSCALL_NONE,
                                     clock_ns(),

@@ -184,7 +184,7 @@ static __always_inline void switch_in(struct task_struct *task, struct task_stat
         cycle.flags |= flags;
         report_cycle(&cycle, task, state, deserves_stack(state, woken_ns - state->out_ns), rival);
         if (state->level == LEVEL_LIGHT) /* there is no sampling probe to do it */
-            wake_collector(PROBE_WAKE_BYTES);
+            wake_collector(own_ring(), PROBE_WAKE_BYTES);
     }
     state->blocked_ns += woken_ns - state->out_ns;
     state->runnable_ns += now_ns - woken_ns;

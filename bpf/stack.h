@@ -8,8 +8,10 @@
 #include "resource.h"
 
 /* A stack costs by its depth, so deep ones are taken less often. That bounds a thread's cost. */
-#define SPACING_NS_PER_FRAME 400000
-#define IMPORT_NS_PER_FRAME 2500000 /* until its first mark, a framework is mostly importing */
+#define SPARSE_NS_PER_FRAME 400000
+#define DENSE_NS_PER_FRAME 100000
+#define STEP_FUNCTION_NS_PER_FRAME 20000
+#define SPARSE_SPACING_NS 23000000 /* for a thread that needs no more while the timer is dense */
 #define LEAST_SPACING_NS 1500000
 #define COPY_SPACING_NS 5000000
 #define COPY_PIECE_BYTES 4096
@@ -37,8 +39,11 @@ static __always_inline struct user_registers registers_in(struct pt_regs *saved)
 }
 
 /* Page by page, since the stack may end anywhere. */
-static __always_inline void copy_stack(struct pt_regs *saved, struct stack_copy *copy)
+VERIFIED_ONCE int copy_stack(struct stack_copy *copy)
 {
+    if (!copy)
+        return 0;
+    struct pt_regs *saved = (void *)bpf_task_pt_regs(bpf_get_current_task_btf());
     __u64 sp = saved->sp;
 
     copy->registers = registers_in(saved);
@@ -49,9 +54,10 @@ static __always_inline void copy_stack(struct pt_regs *saved, struct stack_copy 
 
         if (used > PROBE_COPY_BYTES ||
             bpf_probe_read_user(copy->bytes + used, size, (void *)(sp + used)))
-            return;
+            break;
         copy->size_bytes = used + size;
     }
+    return 0;
 }
 
 static __always_inline __u32 stack_size(long result)
@@ -75,8 +81,22 @@ static __always_inline struct file *note_kernel_work(struct task_struct *current
     return file_of_syscall(current, saved, traits_of(syscall), NULL);
 }
 
-static __noinline void write_stack(void *context, struct task_state *state,
-                                   const struct stack_request *request, struct stack_event *event)
+static __always_inline __u64 spacing_after(const struct python_walk *walk, bool is_dense)
+{
+    __u64 depth = walk->depth;
+
+    if (control.has_step_function)
+        return depth * STEP_FUNCTION_NS_PER_FRAME;
+    if (walk->is_importing)
+        return clamp(depth * SPARSE_NS_PER_FRAME, SPARSE_SPACING_NS, ~0ULL);
+    if (is_dense && !control.has_many_jobs)
+        return depth * DENSE_NS_PER_FRAME;
+    return depth * SPARSE_NS_PER_FRAME;
+}
+
+static __noinline void write_kernel_side(void *context, struct task_state *state,
+                                         const struct stack_request *request,
+                                         struct stack_event *event)
 {
     struct task_struct *current = bpf_get_current_task_btf();
     struct file *file = (void *)request->file;
@@ -88,7 +108,7 @@ static __noinline void write_stack(void *context, struct task_state *state,
     event->pid = state->pid;
     event->syscall = request->syscall;
     event->trigger = request->trigger;
-    event->flags = event->generations = event->python_depth = event->lap = 0;
+    event->flags = event->generations = 0;
     event->native_bytes = 0;
     event->resource = (struct resource){0};
     if (request->trigger == TRIGGER_CPU && !request->is_in_tracepoint)
@@ -106,20 +126,28 @@ static __noinline void write_stack(void *context, struct task_state *state,
     }
     write_detail(&event->detail, current, file, &event->resource);
     event->detail.stack_bytes = kernel_bytes;
-
-    read_python_stack(state, event);
-    __u64 depth = *(volatile __u16 *)&event->python_depth;
-
-    state->stack_due_ns[request->trigger % STACK_TRIGGERS] =
-        request->time_ns +
-        clamp(depth * (clues_for(state) == CLUES_FEW ? IMPORT_NS_PER_FRAME : SPACING_NS_PER_FRAME),
-              request->least_spacing_ns ?: LEAST_SPACING_NS, ~0ULL);
-    /* Under Python's frames, the native stack of a wait would only be the interpreter's. */
-    if (request->trigger == TRIGGER_CPU || !depth)
-        event->native_bytes = stack_size(
-            bpf_get_stack(context, event->native, sizeof(event->native), BPF_F_USER_STACK));
     /* 6.1 takes whatever is left in r0 for a result, and refuses a pointer to the stack. */
     asm volatile("r0 = 0" ::: "r0");
+}
+
+/* Fills in the event's Python side but for its frames, and decides when the next stack is due. */
+VERIFIED_ONCE int finish_python_stack(const struct python_process *python, struct task_state *state,
+                                      struct stack_event *event, __u64 least_spacing_ns)
+{
+    if (!state)
+        return 0;
+    if (!event)
+        return 0;
+    __u64 spacing_ns = spacing_after(&event->python, sampling_of(state) == SAMPLING_DENSE);
+
+    spacing_ns = clamp(spacing_ns, least_spacing_ns ?: LEAST_SPACING_NS, ~0ULL);
+    state->stack_due_ns[event->trigger % STACK_TRIGGERS] = event->header.time_ns + spacing_ns;
+    if (event->trigger != TRIGGER_CPU)
+        return 0;
+    state->sample_spacing_ns = spacing_ns;
+    if (python && event->python.depth)
+        note_collection(python, state->python_thread, event);
+    return 0;
 }
 
 static __always_inline void report_stack(void *context, const struct stack_request *request)
@@ -131,23 +159,42 @@ static __always_inline void report_stack(void *context, const struct stack_reque
     /* Late in an exec, the registers and the memory are already those of the new program. */
     if (!state || !may_trace(current))
         return;
+    /* By thread, not by CPU: the collector compares each stack with the thread's previous one. */
+    void *ring = ring_for(state->tid);
+
+    if (!ring)
+        return;
+    const struct python_process *python = python_of(state);
+    __u64 frame = innermost_frame(python, state);
+    __u64 blocks = python ? blocks_to_hold(python, frame) : 1;
+    __u64 copy_bytes = 0;
+
     if (settings.copies_stacks && request->trigger <= TRIGGER_FAULT &&
-        began_ns - state->copied_ns >= COPY_SPACING_NS) {
-        struct stack_event *event = reserve_event(sizeof(*event) + sizeof(struct stack_copy));
+        began_ns - state->copied_ns >= COPY_SPACING_NS)
+        copy_bytes = sizeof(struct stack_copy);
+    struct stack_event *event = bpf_ringbuf_reserve(
+        ring, sizeof(*event) + blocks * sizeof(struct frame_block) + copy_bytes, 0);
 
-        if (WAS_DROPPED(event))
-            return;
+    if (WAS_DROPPED(event))
+        return;
+    struct frame_block *frames = (void *)(event + 1);
+
+    write_kernel_side(context, state, request, event);
+    event->frame_blocks = blocks;
+    begin_walk(&event->python, sampling_of(state) == SAMPLING_DENSE);
+    for (__u64 i = 0; i < blocks && frame; i++)
+        frame = read_frame_block(python, frame, &event->python, &frames[i]);
+    event->python.is_cut = frame != 0;
+    finish_python_stack(python, state, event, request->least_spacing_ns);
+    /* Under Python's frames, the native stack of a wait would only be the interpreter's. */
+    if (request->trigger == TRIGGER_CPU || !event->python.depth)
+        event->native_bytes = stack_size(
+            bpf_get_stack(context, event->native, sizeof(event->native), BPF_F_USER_STACK));
+    if (copy_bytes) {
         state->copied_ns = began_ns;
-        write_stack(context, state, request, event);
-        copy_stack((void *)bpf_task_pt_regs(current), (void *)(event + 1));
-        submit_event(event);
-    } else {
-        struct stack_event *event = reserve_event(sizeof(*event));
-
-        if (WAS_DROPPED(event))
-            return;
-        write_stack(context, state, request, event);
-        submit_event(event);
+        copy_stack((void *)&frames[blocks]);
     }
+    submit_event(event);
+    wake_collector(ring, PROBE_WAKE_BYTES);
     add_to_counter(SUM_STACK_NS, clock_ns() - began_ns);
 }

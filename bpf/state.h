@@ -8,15 +8,14 @@
 const volatile struct probe_settings settings SEC(".rodata.settings");
 volatile struct probe_control control SEC(".data.control");
 
-#define LAP_DEPTH 16
 #define STACK_TRIGGERS 8
 #define HASH_MULTIPLIER 0x9e3779b97f4a7c15
 
-struct frame_state {
-    __u32 code; /* the low bits are enough to compare */
-    __u32 slots;
-    __u64 position;
-};
+/*
+ * The verifier checks a global function once in each program, and a static one again at every call
+ * and in every state. It assumes that a global function's pointers may be NULL.
+ */
+#define VERIFIED_ONCE __noinline
 
 /* A task is traced if and only if it has this. */
 struct task_state {
@@ -26,7 +25,7 @@ struct task_state {
     bool reports_every_cycle;
     bool is_of_kernel; /* only its sums are kept */
     bool makes_marks;
-    __u8 marked_clues; /* enum step_clues: what its own marks leave to be gathered */
+    __u8 own_sampling; /* enum sampling_mode, by its own marks */
 
     /* The cycle under way. */
     bool is_on_cpu;
@@ -57,8 +56,10 @@ struct task_state {
         __u64 function;
         __u64 until_ns;
         __u64 stacks_left;
-    } jitted[8]; /* the pace of each compiled function's stacks, by a hash of it */
-    struct frame_state last_frames[LAP_DEPTH]; /* of its last stack, the outermost first */
+    } jitted[8];             /* the pace of each compiled function's stacks, by a hash of it */
+    __u64 unsampled_ns;      /* CPU time since its last CPU sample */
+    __u64 sample_spacing_ns; /* how much of that the next one waits for */
+    __u64 marked_ns;         /* when it last made a mark that shows steps */
 
     __u64 on_cpu_ns;
     __u64 runnable_ns;
@@ -135,11 +136,16 @@ static __always_inline __u64 clamp(__u64 value, __u64 low, __u64 high)
     return value < low ? low : value > high ? high : value;
 }
 
-static __always_inline void *own_ring(void)
+static __always_inline void *ring_for(__u32 key)
 {
-    __u32 index = bpf_get_smp_processor_id() & settings.ring_mask;
+    __u32 index = key & settings.ring_mask;
 
     return bpf_map_lookup_elem(&rings, &index);
+}
+
+static __always_inline void *own_ring(void)
+{
+    return ring_for(bpf_get_smp_processor_id());
 }
 
 /* `size` must be a constant. The memory is not zeroed. */
@@ -163,10 +169,8 @@ static __always_inline void submit_event(void *event)
 }
 
 /* While little happens, the collector dozes. */
-static __always_inline void wake_collector(__u64 from_backlog_bytes)
+static __always_inline void wake_collector(void *ring, __u64 from_backlog_bytes)
 {
-    void *ring = own_ring();
-
     if (ring && bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) >= from_backlog_bytes) {
         struct event_header *event = bpf_ringbuf_reserve(ring, sizeof(*event), 0);
 

@@ -13,6 +13,7 @@
 #define STALL_NS 50000000 /* a call this long always has a stack */
 #define REPEAT_SPACING_NS 400000000
 #define INFERENCE_SPACING_NS 2000000
+#define INFERENCE_CPU_NS 1000000
 #define PACE_WINDOW_NS 100000000
 #define PACE_EVENTS 100
 #define SYSCALL_SLOTS 128 /* different names in one thread; the last slot takes any more */
@@ -27,16 +28,16 @@ struct syscall_slot {
 
 /* Apart from task_state, so that a thread at `light` does not pay for its size. */
 struct syscall_state {
-    __u64 entered_ns; /* 0 outside a call */
-    __u64 slow_ns;    /* spent in slow calls since one had a stack */
-    __u64 looked_ns;  /* when a short call was last considered for one */
+    __u64 entered_ns;   /* 0 outside a call */
+    __u64 slow_ns;      /* spent in slow calls since one had a stack */
+    __u64 looked_ns;    /* when a short call was last considered for one */
+    __u64 stack_cpu_ns; /* the thread's CPU time when one last had it */
     __u64 pace_until_ns;
     __u32 pace_left;
     __u32 syscall;
     __s32 number; /* as the saved registers have it */
     __u32 slots_used;
     bool reports_every_call;
-    bool is_main_thread;
     __u8 slot_after[SYSCALL_LIMIT]; /* the slot's index plus one; 0 for none yet */
     struct syscall_slot slots[SYSCALL_SLOTS];
 };
@@ -63,7 +64,6 @@ static __always_inline void start_summing_syscalls(struct task_struct *task, __u
         return;
     }
     calls->reports_every_call = level == LEVEL_FULL;
-    calls->is_main_thread = task->pid == task->tgid;
 }
 
 static __always_inline struct syscall_slot *slot_for(struct syscall_state *calls, __u32 syscall)
@@ -112,7 +112,7 @@ static __always_inline bool is_wanted_when_short(__u32 syscall)
     __u8 traits = traits_of(syscall);
 
     return (traits & SYSCALL_RECEIVES) ||
-           ((traits & SYSCALL_PACES_INPUT) && control.step_clues == CLUES_ALL &&
+           ((traits & SYSCALL_PACES_INPUT) && control.sampling == SAMPLING_DENSE &&
             !control.has_many_jobs);
 }
 
@@ -162,6 +162,22 @@ static __always_inline void report_syscall(struct task_struct *current, struct p
     submit_event(event);
 }
 
+static __always_inline bool wants_short_call_stack(struct syscall_state *calls,
+                                                   const struct task_state *state, __u64 now_ns)
+{
+    if (sampling_of(state) != SAMPLING_DENSE || !is_stack_due(state, TRIGGER_SYSCALL, now_ns))
+        return false;
+    if (state->tid == state->pid)
+        return true;
+    /* A pool may have hundreds of threads, so each pays with its own CPU time. */
+    __u64 cpu_ns = state->on_cpu_ns + now_ns - state->in_ns;
+
+    if (!state->python_thread || cpu_ns - calls->stack_cpu_ns < INFERENCE_CPU_NS)
+        return false;
+    calls->stack_cpu_ns = cpu_ns;
+    return true;
+}
+
 /*
  * Slow calls are sampled by their time, and sparsely where steps are marked: a pipeline's threads
  * repeat the same few waits in every step. Short calls show where in its loop a Python program is,
@@ -174,8 +190,8 @@ static __always_inline bool deserves_user_stack(struct syscall_state *calls,
     bool is_slow =
         duration_ns >= SLOW_SYSCALL_NS && (calls->slow_ns += duration_ns) >= SLOW_NS_PER_STACK;
 
-    if (!is_slow && (now_ns - calls->looked_ns < INFERENCE_SPACING_NS || !calls->is_main_thread ||
-                     control.step_clues != CLUES_ALL))
+    if (!is_slow &&
+        (now_ns - calls->looked_ns < INFERENCE_SPACING_NS || control.sampling != SAMPLING_DENSE))
         return false;
     struct task_state *state = state_of(bpf_get_current_task_btf());
     if (!state)
@@ -187,10 +203,9 @@ static __always_inline bool deserves_user_stack(struct syscall_state *calls,
         return false;
     calls->looked_ns = now_ns;
     if (!is_slow)
-        return python && clues_for(state) == CLUES_ALL &&
-               is_stack_due(state, TRIGGER_SYSCALL, now_ns);
+        return python && wants_short_call_stack(calls, state, now_ns);
     if (duration_ns < STALL_NS &&
-        (clues_for(state) == CLUES_NONE
+        (sampling_of(state) == SAMPLING_SPARSE
              ? now_ns - slot->stack_ns < REPEAT_SPACING_NS
              : duration_ns < SLOW_NS_PER_STACK && !is_stack_due(state, TRIGGER_SYSCALL, now_ns)))
         return false;

@@ -22,7 +22,8 @@
 #define PROBE_MARK_FRAMES 4
 #define PROBE_CGROUP_BYTES 512
 #define PROBE_NATIVE_DEPTH 32
-#define PROBE_PYTHON_DEPTH 96
+#define PROBE_PYTHON_DEPTH 512
+#define PROBE_BLOCK_FRAMES 32
 #define PROBE_COPY_BYTES (32 << 10)
 #define PROBE_MAX_WANTED 1024
 #define PROBE_MAX_PEEKS 4096
@@ -52,11 +53,11 @@ struct probe_settings {
     __u8 syscall_traits[SYSCALL_LIMIT];
 };
 
-/* How much is gathered from which to infer steps. */
-enum step_clues {
-    CLUES_NONE, /* steps are marked */
-    CLUES_FEW,  /* they may be, or JAX's calls will show them: only laps are noted */
-    CLUES_ALL,  /* samples are dense, and short syscalls have stacks too */
+/* How many stacks are taken. */
+enum sampling_mode {
+    SAMPLING_SPARSE, /* a framework marks the steps */
+    SAMPLING_MEDIUM, /* the job or JAX does: as sparse, but every slow syscall has a stack */
+    SAMPLING_DENSE,  /* steps must be inferred: more CPU samples, and stacks of short syscalls */
 };
 
 /* What the task iterator does on a pass. */
@@ -76,9 +77,10 @@ struct visit_request {
 
 /* Changed by the collector while the probes run. */
 struct probe_control {
-    __u32 hardirq_mask; /* 0 while unknown */
-    __u32 step_clues;
-    __u32 has_many_jobs; /* then each thread's own marks decide its clues */
+    __u32 hardirq_mask;  /* 0 while unknown */
+    __u32 sampling;      /* enum sampling_mode */
+    __u32 has_many_jobs; /* then each thread's own marks decide its sampling mode */
+    __u32 has_step_function;
     __u32 calibrate_tid;
     __u32 calibrate_count;
     struct visit_request visit;
@@ -253,14 +255,26 @@ struct python_scratch {
     __u64 words[33];
 };
 
-/* Follows the marks of a DataLoader fetch. Only the addresses of the arguments are read. */
-struct mark_frames {
+struct python_walk {
     __u32 depth;
-    struct python_frame frames[PROBE_MARK_FRAMES];
-    __u64 arguments[PROBE_MARK_FRAMES][3];
+    __u8 is_cut; /* the outermost frame was not reached */
+    __u8 seeks_import;
+    __u8 is_importing;
     struct python_scratch scratch;
 };
 
+struct frame_block {
+    struct python_frame frames[PROBE_BLOCK_FRAMES];
+};
+
+/* Follows the marks of a DataLoader fetch. Only the addresses of the arguments are read. */
+struct mark_frames {
+    struct python_walk walk;
+    struct python_frame frames[PROBE_MARK_FRAMES];
+    __u64 arguments[PROBE_MARK_FRAMES][3];
+};
+
+/* Followed by its blocks of Python frames, the innermost first, and then any stack_copy. */
 struct stack_event {
     struct event_header header;
     struct resident_pages resident;
@@ -270,12 +284,10 @@ struct stack_event {
     __u8 trigger;
     __u8 flags;
     __u8 generations;
-    __u16 python_depth;
-    __u16 lap; /* as in a stack record, but counting every frame */
+    __u8 frame_blocks;
     __u32 native_bytes;
     struct resource resource;
-    struct python_scratch scratch;
-    struct python_frame python[PROBE_PYTHON_DEPTH];
+    struct python_walk python;
     __u64 native[PROBE_NATIVE_DEPTH];
     struct event_detail detail;
 };

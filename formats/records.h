@@ -143,10 +143,12 @@ struct cycle_record {
 #define RESOURCE_PREFIX_UNIX "unix:[pid "
 
 /*
- * A stack is its frames, innermost first, joined by ';'. One that stops short ends in STACK_CUT.
+ * A stack is its frames, innermost first, joined by ';'. One that stops short ends in STACK_CUT. A
+ * Python stack that is too deep keeps both ends, with one frame STACK_CUT for those between them.
  *
- *   Python:  function (file:line)   with GENERATOR_PREFIX before a generator's name, and
- *                                   LIBRARY_PREFIX for the directory of an installed module
+ *   Python:  function (file:line)   a method is Class.function; with GENERATOR_PREFIX before a
+ *                                   generator's name, and LIBRARY_PREFIX for the directory of an
+ *                                   installed module
  *   native:  symbol (file)          the symbol is mangled; an unknown one is 0x and an offset
  */
 #define STACK_CUT "..."
@@ -167,8 +169,9 @@ struct stack_record {
     const char *kernel;
     uint32_t generations; /* how many the collector was examining; 0 if unknown */
     /*
-     * Which Python frame, from 1 for the outermost, has gone round a loop since the thread's last
-     * stack; or 0. Given for main threads that no framework marks.
+     * The outermost Python frame that has gone round a loop since the thread's previous stack, from
+     * 1 for the outermost that is written; or 0. A STACK_CUT counts as a frame unless it is the
+     * last. TRIGGER_ASLEEP stacks have no lap, and are no thread's previous stack.
      */
     uint32_t lap;
     /* TRIGGER_ASLEEP: who has the lock. It may be outside the recording. */

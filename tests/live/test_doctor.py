@@ -17,6 +17,7 @@ import pytest
 
 from harness import (
     BUILD,
+    FREE_THREADED_VERSIONS,
     PROGRAMS,
     PYTHON_VERSIONS,
     SANITIZED,
@@ -507,19 +508,15 @@ def test_the_wheels_of_the_python_on_path_are_searched(tmp_path):
 # Python and the viewer.
 
 
-@pytest.mark.parametrize("version", PYTHON_VERSIONS)
+@pytest.mark.parametrize("version", [*PYTHON_VERSIONS, *FREE_THREADED_VERSIONS])
 def test_each_python_can_be_read(version):
     diagnosis = doctor(PATH=interpreter(version).parent)
-    diagnosis.says("python", "ok", f"{version}.", interpreter(version))
+    diagnosis.says("python", "ok", f"{version.rstrip('t')}.", interpreter(version))
 
 
-@pytest.mark.parametrize(
-    ("version", "name"),
-    [("3.8", "Python 3.8"), ("3.15", "Python 3.15"), ("3.14t", "free-threaded Python 3.14")],
-)
-def test_an_unknown_python_is_refused_by_name(version, name):
-    diagnosis = doctor(PATH=interpreter(version).parent)
-    diagnosis.says("python", "warning", f"{name} is not supported", "3.9 to 3.14")
+def test_an_unknown_python_is_refused_by_name():
+    diagnosis = doctor(PATH=interpreter("3.8").parent)
+    diagnosis.says("python", "warning", "Python 3.8 is not supported", "3.9 to 3.15")
 
 
 @pytest.mark.parametrize("python", [sys.executable, "/usr/bin/python3"], ids=["ours", "system"])

@@ -9,6 +9,7 @@ import shutil
 import pytest
 
 from harness import (
+    FREE_THREADED_VERSIONS,
     PYTHON_VERSIONS,
     ROOT,
     SANITIZED,
@@ -22,7 +23,12 @@ from harness import (
 pytestmark = [needs_probes, pytest.mark.patient]
 JOB = ROOT / "tests/programs/awkward_python.py"
 COLLECTING = 2  # a flag of a stack
-LABELS = {"non-ascii", "generator", "constructor", "deep", "foreign", "fork", "spawn"}
+LABELS = {"non-ascii", "generator", "constructor", "methods", "deep"}
+LABELS |= {"foreign", "thread", "fork", "spawn"}
+METHODS = (
+    "wait_as *Local.stream Derived.masked wrapper <lambda> Base.inherited Base.forward "
+    "Derived.forward main <module>"
+).split()
 
 LOOP = """
 import hashlib
@@ -39,8 +45,10 @@ def unescape(text):
 
 
 def frames_of(stack):
-    """Less wait_as itself, as [function, file name, line]."""
-    parts = [re.fullmatch(r"\*?(.*?) \((.*):(\d+)\)", frame) for frame in stack.split(";")[1:]]
+    """Less wait_as itself, as [function without its class, file name, line]."""
+    parts = [
+        re.fullmatch(r"\*?(?:\w+\.)*(.*?) \((.*):(\d+)\)", frame) for frame in stack.split(";")[1:]
+    ]
     return [[unescape(m[1]), os.path.basename(unescape(m[2])), int(m[3])] for m in parts if m]
 
 
@@ -52,11 +60,13 @@ def assert_stacks_are_true(recording):
         ours = [stack for stack in stacks if stack.startswith("wait_as ")]
         theirs = [[name, os.path.basename(file), line] for name, file, line in wait["frames"]]
         if wait["label"] == "deep":
-            cut = [frames_of(stack) for stack in ours if stack.endswith(";...")]
-            assert cut and len(cut[0]) > 40 and cut[0] == theirs[: len(cut[0])]
+            inner, outer = next(stack for stack in ours if ";...;" in stack).split(";...")
+            assert frames_of(inner) == theirs[:63] and frames_of(outer) == theirs[-32:]
         else:
             assert theirs in map(frames_of, ours), wait["label"]
-    assert any(";*generate (" in s.get("python", "") for s in recording.records("stack"))
+    stacks = [stack.get("python", "") for stack in recording.records("stack")]
+    assert any(";*generate (" in stack for stack in stacks)
+    assert METHODS in ([frame.split(" (")[0] for frame in stack.split(";")] for stack in stacks)
 
 
 @pytest.mark.smoke
@@ -69,7 +79,8 @@ def test_a_sleep_has_its_function_and_line(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "version", [*PYTHON_VERSIONS, pytest.param("system", marks=pytest.mark.guest)]
+    "version",
+    [*PYTHON_VERSIONS, *FREE_THREADED_VERSIONS, pytest.param("system", marks=pytest.mark.guest)],
 )
 def test_every_version(tmp_path, version):
     program = "/usr/bin/python3" if version == "system" else interpreter(version)
@@ -81,16 +92,18 @@ def test_every_version(tmp_path, version):
     line = JOB.read_text().splitlines().index("        gc.collect()") + 1
     explicit = [s for s in samples if s.get("python", "").startswith(f"collect ({JOB}:{line})")]
     assert sum(s in collecting for s in explicit) >= max(10, 0.9 * len(explicit))
-    assert {s["generations"] for s in explicit if s in collecting} == {"3"}
-    assert not [s for s in collecting if s.get("python", "").startswith("spin ")]
+    has_gil = version not in FREE_THREADED_VERSIONS
+    assert {s.get("generations") for s in explicit if s in collecting} == {"3" if has_gil else None}
+    others = [s for s in samples if s.get("python", "").startswith(("spin ", "digest "))]
+    assert others and not [s for s in others if s in collecting]
 
     resources = {cycle.get("resource", "") for cycle in recording.records("cycle", syscall="futex")}
-    assert "GIL" in resources
+    assert ("GIL" in resources) == has_gil
     waits = [s for s in recording.records("stack") if s.get("python", "").startswith("contend ")]
     assert any(s.get("resource", "").startswith("semaphore:") for s in waits)
 
 
-@pytest.mark.parametrize("version", PYTHON_VERSIONS)
+@pytest.mark.parametrize("version", [*PYTHON_VERSIONS, *FREE_THREADED_VERSIONS])
 def test_the_turns_of_a_loop_that_makes_no_syscalls(tmp_path, version):
     recording = record(tmp_path, interpreter(version), "-I", "-c", LOOP)
     assert len(recording.steps) == pytest.approx(30, abs=3)
@@ -117,13 +130,10 @@ def test_the_systems_own_python_from_a_path_that_is_not_text(tmp_path):
     assert any(r"a\x5cx3b b (\xff).py:" in stack for stack in stacks)
 
 
-@pytest.mark.parametrize(
-    ("version", "name"),
-    [("3.8", "Python 3.8"), ("3.15", "Python 3.15"), ("3.14t", "free-threaded Python 3.14")],
-)
-def test_an_unknown_version_is_refused_by_name(tmp_path, version, name):
-    recording = record(tmp_path, interpreter(version), "-c", "import time; time.sleep(0.3)")
-    assert any(f"{name} is not supported" in warning for warning in recording.report["warnings"])
+def test_an_unknown_version_is_refused_by_name(tmp_path):
+    recording = record(tmp_path, interpreter("3.8"), "-c", "import time; time.sleep(0.3)")
+    (notice,) = recording.records("notice")
+    assert "Python 3.8 is not supported" in notice["text"] and "3.9 to 3.15" in notice["text"]
     stacks = recording.records("stack")
     assert stacks and not any("python" in stack for stack in stacks)
 

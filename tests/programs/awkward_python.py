@@ -4,7 +4,9 @@ Before each wait it prints the frames that it is in, as JSON.
 """
 
 import ctypes
+import functools
 import gc
+import hashlib
 import json
 import multiprocessing
 import os
@@ -39,6 +41,36 @@ class Constructed:
         wait_as("constructor")
 
 
+def decorated(method):
+    @functools.wraps(method)
+    def wrapper(self):
+        return method(self)
+
+    return wrapper
+
+
+class Base:
+    def forward(self):
+        return self.inherited()
+
+    def inherited(self):
+        return (lambda: self.masked())()  # puts `self` in a cell
+
+
+class Derived(Base):
+    def forward(self):
+        return super().forward()
+
+    @decorated
+    def masked(self):
+        class Local:
+            async def stream(self):
+                yield wait_as("methods")
+
+        for _ in Local().stream().__anext__().__await__():
+            pass
+
+
 def recurse(depth):
     return recurse(depth - 1) if depth else wait_as("deep")
 
@@ -57,10 +89,22 @@ def work(label):
     wait_as(label)
 
 
+def digest(done):
+    """Runs outside the interpreter, while another thread collects."""
+    while not done.is_set():
+        hashlib.pbkdf2_hmac("sha256", b"", b"", 100_000)
+        time.sleep(0.05)
+
+
 def collect():
     heap = [[number] for number in range(400_000)]
+    done = threading.Event()
+    bystander = threading.Thread(target=digest, args=(done,))
+    bystander.start()
     for _ in range(10):
         gc.collect()
+    done.set()
+    bystander.join()
     return len(heap)
 
 
@@ -86,8 +130,12 @@ def main():
     größe_数据_𐐀()
     list(generate())
     Constructed()
+    Derived().forward()
     recurse(150)
     in_foreign_thread()
+    in_thread = threading.Thread(target=work, args=("thread",))
+    in_thread.start()
+    in_thread.join()
     for method in "fork", "spawn":
         worker = multiprocessing.get_context(method).Process(target=work, args=(method,))
         worker.start()

@@ -70,6 +70,7 @@ def train_jax(steps):
         time.sleep(0.005)
 
 
-for train in train_torch, train_tensorflow, train_jax:
-    train(int(sys.argv[2]))
-sys.stdin.read()  # frames are named only while we live
+if __name__ == "__main__":
+    for train in train_torch, train_tensorflow, train_jax:
+        train(int(sys.argv[2]))
+    sys.stdin.read()  # frames are named only while we live

@@ -221,7 +221,7 @@ static void store(struct agent_source *source, struct agent *agent, const struct
     if (record->kind == RECORD_GPU_STATUS)
         agent->is_tracing_gpu = record->gpu_status.state == GPU_TRACING;
     else if (record->kind == RECORD_MARK)
-        source->settings.on_step(source->settings.context, record->mark.tid);
+        source->settings.on_mark(source->settings.context, &record->mark);
     if (agent->is_tracing_gpu && !agent->has_begun_gpu)
         begin_gpu(source, agent, record->time_ns);
     capture_add(source->writer, record);

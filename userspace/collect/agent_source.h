@@ -14,7 +14,7 @@ struct agent_settings {
     uid_t owner;     /* whose job it is */
     bool has_many_jobs;
     char token[AGENT_TOKEN_BYTES];
-    void (*on_step)(void *context, uint32_t tid); /* told of each mark that may be a step */
+    void (*on_mark)(void *context, const struct mark_record *mark);
     void *context;
 };
 

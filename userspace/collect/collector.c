@@ -42,6 +42,7 @@ struct collector {
     bool has_dozed_through; /* nothing woke it early, the last time */
     struct memory_source *memory;
     struct rank_source *ranks;
+    const char *step_range; /* empty for the usual names */
     uint64_t start_cpu_ns;
 };
 
@@ -98,14 +99,26 @@ static void keep_freed_memory(void)
     mallopt(M_TRIM_THRESHOLD, KEPT_HEAP_BYTES);
 }
 
-static void follow_step_thread(void *context, uint32_t tid)
+/* The analysis has the exact rule. NCCL's and TensorRT's own ranges must not pass for steps. */
+static bool may_begin_step(const struct collector *collector, const struct mark_record *mark)
+{
+    if (mark->kind == MARK_STEP_BEGIN)
+        return true;
+    if (mark->source != SOURCE_NVTX || !mark->name)
+        return false;
+    if (collector->step_range[0])
+        return strcasestr(mark->name, collector->step_range);
+    return strcasestr(mark->name, "step") || strcasestr(mark->name, "iteration");
+}
+
+static void on_mark(void *context, const struct mark_record *mark)
 {
     struct collector *collector = context;
 
     if (collector->kernel)
-        kernel_source_follow(collector->kernel, tid);
-    memory_source_follow(collector->memory, tid);
-    rank_source_follow(collector->ranks, tid);
+        kernel_source_follow(collector->kernel, mark->tid, may_begin_step(collector, mark));
+    memory_source_follow(collector->memory, mark->tid);
+    rank_source_follow(collector->ranks, mark->tid);
 }
 
 static void on_adoption(void *context, uint32_t pid)
@@ -201,13 +214,14 @@ static struct error *create_sources(struct collector *collector,
     struct agent_settings agents = {.listener_fd = collector->listener_fd,
                                     .owner = client.uid,
                                     .has_many_jobs = scope_has_many_jobs(request->scope.kind),
-                                    .on_step = follow_step_thread,
+                                    .on_mark = on_mark,
                                     .context = collector};
     uint64_t start_ns = monotonic_ns();
 
     collector->writer = capture_writer_create(collector->capture_fd);
     kernel.ranks = collector->ranks =
         rank_source_create(&request->scope, client.uid, (uint32_t)client.pid, collector->writer);
+    collector->step_range = request->step_range;
     collector->wakes_agents = !scope_has_agents(request->scope.kind);
     collector->waker = (struct agent_waker){
         {kernel.owner, request->level != LEVEL_LIGHT, request->role}, collector->writer};

@@ -359,36 +359,27 @@ static void note_process(struct framework_marks *marks, uint32_t pid)
     vector_push(&marks->processes.ids, pid);
 }
 
-struct inspection {
-    struct framework_marks *marks;
-    bool has_framework;
-};
-
 static void inspect_mapping(void *context, const struct space_change *mapping)
 {
-    struct inspection *inspection = context;
+    struct framework_marks *marks = context;
     const char *library = library_of(mapping->path);
     bool is_cuda = library && strcmp(library, CUDA) == 0;
 
-    if (!library || (is_cuda && !inspection->marks->marks_cuda))
+    if (!library || (is_cuda && !marks->marks_cuda))
         return;
-    AUTO_ERROR struct error *error = mark_mapping(inspection->marks, mapping, library);
+    AUTO_ERROR struct error *error = mark_mapping(marks, mapping, library);
 
-    note_process(inspection->marks, mapping->pid);
-    inspection->has_framework |= !is_cuda;
+    note_process(marks, mapping->pid);
     if (error)
-        capture_notice(inspection->marks->writer, "Cannot see %s in %s: %s.",
+        capture_notice(marks->writer, "Cannot see %s in %s: %s.",
                        is_cuda ? "waits for the GPU" : "steps", library, error->message);
 }
 
-bool framework_marks_inspect(struct framework_marks *marks, uint32_t pid)
+void framework_marks_inspect(struct framework_marks *marks, uint32_t pid)
 {
-    struct inspection inspection = {marks};
-
-    if (process_visit_code(pid, inspect_mapping, &inspection) == EACCES)
+    if (process_visit_code(pid, inspect_mapping, marks) == EACCES)
         capture_notice(marks->writer, "Cannot see a framework's steps in another user's process "
                                       "(that takes CAP_SYS_PTRACE and CAP_SYS_ADMIN).");
-    return inspection.has_framework && framework_marks_are_attached(marks);
 }
 
 uint64_t framework_marks_review(struct framework_marks *marks)

@@ -14,11 +14,8 @@ void framework_marks_destroy(struct framework_marks *marks);
 
 bool is_marked_library(const char *path);
 
-/*
- * Marks the libraries that `pid` has mapped, and returns whether any may show its steps. What goes
- * wrong becomes a notice in the capture.
- */
-bool framework_marks_inspect(struct framework_marks *marks, uint32_t pid);
+/* Marks the libraries that `pid` has mapped. What goes wrong becomes a notice in the capture. */
+void framework_marks_inspect(struct framework_marks *marks, uint32_t pid);
 
 /* By the cookie of its uprobe. */
 const char *cuda_wait_name(uint32_t function);

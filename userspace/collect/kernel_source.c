@@ -219,12 +219,10 @@ size_t kernel_source_drain(struct kernel_source *source)
 
     address_spaces_catch_up(&source->spaces);
     vector_for_each (pid, &source->framework_pids)
-        if (probe_records_has_process(source->records, *pid) &&
-            framework_marks_inspect(source->marks, *pid))
-            sampling_expect_marks(&source->sampling);
+        if (probe_records_has_process(source->records, *pid))
+            framework_marks_inspect(source->marks, *pid);
     source->framework_pids.count = 0;
-    if (framework_marks_are_attached(source->marks))
-        sampling_review(&source->sampling);
+    sampling_review(&source->sampling, framework_marks_are_attached(source->marks));
     return events;
 }
 
@@ -234,12 +232,12 @@ bool kernel_source_may_doze(const struct kernel_source *source, int wake_fds[KER
     uint64_t now_ns = monotonic_ns();
     bool has_young_worker = spaces->last_python_pid != source->job_pid &&
                             now_ns < spaces->last_python_ns + YOUNG_WORKER_NS;
-    bool has_young_loop = source->sampling.clues == CLUES_NONE &&
+    bool has_young_loop = source->sampling.mode == SAMPLING_SPARSE &&
                           now_ns < source->sampling.changed_ns + YOUNG_LOOP_NS;
 
     /* At `normal` it is the sampling probe that watches how full the rings are. */
     bool needs_every_name =
-        source->sampling.clues == CLUES_ALL || framework_marks_has_jax(source->marks);
+        source->sampling.mode == SAMPLING_DENSE || framework_marks_has_jax(source->marks);
     bool is_quiet_job = source->sampling.samplers && source->level == LEVEL_NORMAL &&
                         !needs_every_name && !has_young_worker && !has_young_loop;
 
@@ -289,12 +287,11 @@ void kernel_source_checkpoint(struct kernel_source *source, bool is_last, struct
     tick->host_idle_ns = host_idle_ns();
     tick->stack_cost_ns = probes_stack_cost_ns(source->probes);
     tick->uprobe_cost_ns = framework_marks_review(source->marks);
-    sampling_review(&source->sampling);
 }
 
-void kernel_source_follow(struct kernel_source *source, uint32_t tid)
+void kernel_source_follow(struct kernel_source *source, uint32_t tid, bool begins_step)
 {
-    sampling_expect_marks(&source->sampling);
+    source->sampling.has_new_step |= begins_step;
     if (source->level != LEVEL_LIGHT || source->followed.ids.count == MAX_FOLLOWED_THREADS)
         return;
     vector_for_each (followed, &source->followed.ids)

@@ -47,5 +47,5 @@ bool kernel_source_has_process(const struct kernel_source *source, uint32_t pid)
 /* NULL if any thread has been seen; else says why none was. */
 MUST_CHECK struct error *kernel_source_check(const struct kernel_source *source);
 
-/* Says that a thread makes steps, so that even `light` accounts for all of its time. */
-void kernel_source_follow(struct kernel_source *source, uint32_t tid);
+/* Says that a thread makes marks, so that even `light` accounts for all of its time. */
+void kernel_source_follow(struct kernel_source *source, uint32_t tid, bool begins_step);

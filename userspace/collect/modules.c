@@ -121,7 +121,8 @@ const struct python_build *mapping_python(struct module_table *table, uint32_t p
     AUTO_ERROR struct error *error = python_build_describe(module->file, build);
     if (error)
         capture_notice(table->writer,
-                       "No Python stacks from %s: %s (use a standard CPython from 3.9 to 3.14).",
+                       "No Python stacks from %s: %s (use a standard build of " READABLE_PYTHONS
+                       ").",
                        module->path, error->message);
     else
         module->python = take(build);

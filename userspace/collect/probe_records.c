@@ -72,6 +72,7 @@ struct probe_records *probe_records_create(struct capture_writer *writer,
 void probe_records_destroy(struct probe_records *records)
 {
     hash_destroy(records->processes, free);
+    user_stacks_deinit(&records->stacks);
     memory_log_deinit(&records->memory);
     free(records);
 }
@@ -334,7 +335,8 @@ static void convert_mark(struct probe_records *records, const struct mark_event 
 }
 
 static void convert_stack(struct probe_records *records, const struct stack_event *event,
-                          const struct stack_copy *copy, struct record *record)
+                          const struct python_frame *frames, const struct stack_copy *copy,
+                          struct record *record)
 {
     struct stack_record *stack = &record->stack;
 
@@ -351,10 +353,19 @@ static void convert_stack(struct probe_records *records, const struct stack_even
     };
     if (event->trigger == TRIGGER_JITTED)
         rank_source_read(records->ranks, event->pid);
-    name_user_stacks(&records->stacks, event, copy, stack);
+    name_user_stacks(&records->stacks, event, frames, copy, stack);
     /* The probes cannot tell a fault from the work that follows an interrupt. */
     if (stack->kernel && (strstr(stack->kernel, "softirq") || strstr(stack->kernel, "schedule")))
         stack->flags &= ~(uint32_t)STACK_IN_FAULT;
+}
+
+static void convert_probe_stack(struct probe_records *records, const struct stack_event *event,
+                                size_t size_bytes, struct record *record)
+{
+    size_t copy_offset = sizeof(*event) + event->frame_blocks * sizeof(struct frame_block);
+
+    convert_stack(records, event, (const void *)(event + 1),
+                  extension_of(event, copy_offset, size_bytes), record);
 }
 
 /* Reading the stacks of all that ever sleeps for a second would be most of a watch's cost. */
@@ -373,7 +384,8 @@ static void convert_sleeper(struct probe_records *records, const struct sleeper_
 {
     const struct sleeper *sleeper = sleeper_examine(&records->sleepers, event);
 
-    convert_stack(records, &sleeper->stack, sleeper->has_copy ? &sleeper->copy : NULL, record);
+    convert_stack(records, &sleeper->stack, sleeper->frames,
+                  sleeper->has_copy ? &sleeper->copy : NULL, record);
     record->stack.holder_tid = sleeper->holder_tid;
     record->stack.holder = sleeper->holder_tid ? sleeper->holder : NULL;
 }
@@ -443,8 +455,7 @@ void probe_records_add(void *context, const void *event, size_t size_bytes)
         convert_mark(records, event, size_bytes, &record);
         break;
     case EVENT_STACK:
-        convert_stack(records, event, extension_of(event, sizeof(struct stack_event), size_bytes),
-                      &record);
+        convert_probe_stack(records, event, size_bytes, &record);
         break;
     case EVENT_SLEEPER:
         if (!is_worth_examining(records, event))

@@ -248,10 +248,12 @@ struct error *probes_snapshot(struct probes *probes, bool is_last, event_sink *s
     return visit_tasks(probes, request, sink, context);
 }
 
-struct error *probes_set_clues(struct probes *probes, enum step_clues clues, bool has_many_jobs)
+struct error *probes_set_sampling(struct probes *probes, enum sampling_mode mode,
+                                  bool has_many_jobs, bool has_step_function)
 {
-    probes->control.step_clues = clues;
+    probes->control.sampling = mode;
     probes->control.has_many_jobs = has_many_jobs;
+    probes->control.has_step_function = has_step_function;
     return send_control(probes);
 }
 

@@ -38,8 +38,8 @@ MUST_CHECK struct error *probes_detail_thread(struct probes *probes, uint32_t ti
 MUST_CHECK struct error *probes_snapshot(struct probes *probes, bool is_last, event_sink *sink,
                                          void *context);
 
-MUST_CHECK struct error *probes_set_clues(struct probes *probes, enum step_clues clues,
-                                          bool has_many_jobs);
+MUST_CHECK struct error *probes_set_sampling(struct probes *probes, enum sampling_mode mode,
+                                             bool has_many_jobs, bool has_step_function);
 
 /* Has the Python frames walked in the process that made this exec, and in all that it forks. */
 void probes_set_python(struct probes *probes, uint32_t founder_pid,

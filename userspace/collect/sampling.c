@@ -3,7 +3,10 @@
 
 #include "base/clock.h"
 
-#define MARK_PATIENCE_NS (10 * SECOND) /* longer than a framework takes to import */
+/* Marks have stopped once there has been none for both this long and this many recent gaps. */
+#define LEAST_MARK_TIMEOUT_NS (2 * SECOND)
+#define TIMEOUT_GAPS 3
+#define GAP_DECAY 8 /* so that one long compilation is forgotten */
 
 void sampling_deinit(struct sampling *sampling)
 {
@@ -11,50 +14,78 @@ void sampling_deinit(struct sampling *sampling)
         samplers_destroy(take(sampling->samplers));
 }
 
-static void set_clues(struct sampling *sampling, enum step_clues clues)
+static void set_mode(struct sampling *sampling, enum sampling_mode mode)
 {
-    bool changes_rate = (clues == CLUES_ALL) != (sampling->clues == CLUES_ALL);
+    bool changes_rate = (mode == SAMPLING_DENSE) != (sampling->mode == SAMPLING_DENSE);
 
-    if (clues == sampling->clues)
+    if (mode == sampling->mode)
         return;
-    sampling->clues = clues;
+    sampling->mode = mode;
     sampling->changed_ns = monotonic_ns();
-    AUTO_ERROR struct error *error =
-        probes_set_clues(sampling->probes, clues, sampling->has_many_jobs);
+    AUTO_ERROR struct error *error = probes_set_sampling(
+        sampling->probes, mode, sampling->has_many_jobs, sampling->has_step_function);
 
     if (!error && sampling->takes_samples && changes_rate) {
         sampling_deinit(sampling);
-        error = samplers_create(sampling->probes, clues == CLUES_ALL, &sampling->samplers);
+        error = samplers_create(sampling->probes, mode == SAMPLING_DENSE, &sampling->samplers);
     }
-    if (error)
-        capture_notice(sampling->writer, "There are no CPU samples: %s (run as root).",
-                       error->message);
+    if (!error)
+        return;
+    sampling->takes_samples = false;
+    capture_notice(sampling->writer, "There are no CPU samples: %s (run as root).", error->message);
 }
 
 void sampling_begin(struct sampling *sampling)
 {
-    set_clues(sampling, CLUES_ALL);
+    set_mode(sampling, SAMPLING_DENSE);
 }
 
-void sampling_expect_marks(struct sampling *sampling)
+static void note_mark(struct sampling *sampling, uint64_t now_ns)
 {
-    sampling->marked_ns = monotonic_ns();
-    if (sampling->clues == CLUES_ALL && !sampling->stays_dense)
-        set_clues(sampling, CLUES_FEW);
+    uint64_t decayed_ns = sampling->mark_gap_ns - sampling->mark_gap_ns / GAP_DECAY;
+
+    if (sampling->marked_ns)
+        sampling->mark_gap_ns = max_u64(decayed_ns, now_ns - sampling->marked_ns);
+    sampling->marked_ns = now_ns;
 }
 
-void sampling_review(struct sampling *sampling)
+static void review_uprobes(struct sampling *sampling, uint64_t now_ns)
 {
-    if (sampling->clues == CLUES_NONE || sampling->stays_dense)
-        return;
+    uint64_t framework_marks = probes_uprobe_hits(sampling->probes, UPROBE_TORCH_BACKWARD) +
+                               probes_uprobe_hits(sampling->probes, UPROBE_TF_FETCH);
     uint64_t jitted_calls = probes_uprobe_hits(sampling->probes, UPROBE_JAX_CALL);
 
-    if (probes_uprobe_hits(sampling->probes, UPROBE_TORCH_BACKWARD) ||
-        probes_uprobe_hits(sampling->probes, UPROBE_TF_FETCH))
-        set_clues(sampling, CLUES_NONE);
-    else if (jitted_calls != sampling->jitted_calls)
-        sampling_expect_marks(sampling);
-    else if (monotonic_ns() > sampling->marked_ns + MARK_PATIENCE_NS)
-        set_clues(sampling, CLUES_ALL); /* its loop is one that the framework does not mark */
+    if (framework_marks != sampling->framework_marks)
+        sampling->framework_marked_ns = now_ns;
+    if (framework_marks != sampling->framework_marks || jitted_calls != sampling->jitted_calls)
+        sampling->has_new_step = true;
+    sampling->framework_marks = framework_marks;
     sampling->jitted_calls = jitted_calls;
+}
+
+static bool is_recent(const struct sampling *sampling, uint64_t mark_ns, uint64_t now_ns)
+{
+    uint64_t timeout_ns = max_u64(LEAST_MARK_TIMEOUT_NS, TIMEOUT_GAPS * sampling->mark_gap_ns);
+
+    return mark_ns && now_ns - mark_ns < timeout_ns;
+}
+
+void sampling_review(struct sampling *sampling, bool has_uprobes)
+{
+    uint64_t now_ns = monotonic_ns();
+
+    if (sampling->stays_dense)
+        return;
+    if (has_uprobes)
+        review_uprobes(sampling, now_ns);
+    if (sampling->has_new_step)
+        note_mark(sampling, now_ns);
+    sampling->has_new_step = false;
+
+    if (is_recent(sampling, sampling->framework_marked_ns, now_ns))
+        set_mode(sampling, SAMPLING_SPARSE);
+    else if (is_recent(sampling, sampling->marked_ns, now_ns))
+        set_mode(sampling, SAMPLING_MEDIUM);
+    else
+        set_mode(sampling, SAMPLING_DENSE);
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * How closely the job is watched. Inferring steps takes several stacks in each, and explaining
- * steps that are marked does not, so we begin with every clue and drop them as marks appear.
+ * Chooses the sampling mode. Inferring steps takes several stacks in each, and explaining marked
+ * steps does not. So sampling is dense except while the job marks steps.
  */
 #pragma once
 
@@ -13,21 +13,23 @@ struct sampling {
     struct capture_writer *writer;
     bool takes_samples;
     bool has_many_jobs; /* then the probes decide for each thread */
+    bool has_step_function;
     bool stays_dense;
 
     struct samplers *samplers; /* NULL if there are none */
-    enum step_clues clues;
+    enum sampling_mode mode;
     uint64_t changed_ns;
-    uint64_t marked_ns; /* when there was last a sign that steps are marked */
+    uint64_t marked_ns;   /* when a mark was last noticed; 0 if none has been */
+    uint64_t mark_gap_ns; /* the longest recent time between two */
+    uint64_t framework_marks;
+    uint64_t framework_marked_ns;
     uint64_t jitted_calls;
+    bool has_new_step; /* from the API or NVTX, since the last review */
 };
 
 /* Fill in the first group of members, and zero the rest. */
 void sampling_begin(struct sampling *sampling);
 void sampling_deinit(struct sampling *sampling);
 
-/* The job has loaded a framework, or made a mark of its own. */
-void sampling_expect_marks(struct sampling *sampling);
-
-/* Looks at what the frameworks have marked since the last call. */
-void sampling_review(struct sampling *sampling);
+/* Changes the mode by the marks since the last call. Call it after each drain. */
+void sampling_review(struct sampling *sampling, bool has_uprobes);

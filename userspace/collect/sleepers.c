@@ -19,9 +19,10 @@ static void read_python_stack(struct sleepers *sleepers, const struct sleeper_ev
 
     if (!space || !space->program->python)
         return;
-    stack->python_depth = (uint16_t)python_reader_walk(space->program->python, (pid_t)event->pid,
+    stack->python.depth = (uint32_t)python_reader_walk(space->program->python, (pid_t)event->pid,
                                                        event->thread_pointer, PROBE_PYTHON_DEPTH,
-                                                       stack->python, &had_gil_last);
+                                                       sleepers->last.frames, &had_gil_last);
+    stack->python.is_cut = stack->python.depth == PROBE_PYTHON_DEPTH;
     stack->flags |= had_gil_last ? STACK_HAD_GIL_LAST : 0;
 }
 
@@ -87,7 +88,7 @@ const struct sleeper *sleeper_examine(struct sleepers *sleepers, const struct sl
     if (is_on_lock)
         find_holder(event, sleeper);
     /* Unwinding opens every library on the stack, which an idle pool's threads are not worth. */
-    if (!sleeper->stack.python_depth &&
+    if (!sleeper->stack.python.depth &&
         (is_on_lock || event->is_uninterruptible ||
          (sleepers->unwinds_main_threads && event->header.tid == event->pid)))
         sleeper->has_copy = copy_native_stack(event, &sleeper->copy);

@@ -9,6 +9,7 @@
 
 struct sleeper {
     struct stack_event stack;
+    struct python_frame frames[PROBE_PYTHON_DEPTH];
     bool has_copy;
     struct stack_copy copy;
     uint32_t holder_tid; /* of its lock; 0 if unknown */

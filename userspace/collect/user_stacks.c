@@ -7,9 +7,17 @@
 #include "base/clock.h"
 
 #define UNWOUND_DEPTH 64
+/* Of a Python stack that has more than both together, these are kept. */
+#define INNER_FRAMES 64
+#define OUTER_FRAMES 32
 #define ESCAPED_SEPARATOR "\\x3b"
 /* Kept free, so that the mark of a stack that was cut always fits. */
 #define STACK_ROOM (CAPTURE_MAX_STRING_BYTES - 16)
+
+void user_stacks_deinit(struct user_stacks *stacks)
+{
+    lap_finder_deinit(&stacks->laps);
+}
 
 static void append(struct stack_text *stack, const char *text, size_t length)
 {
@@ -76,37 +84,111 @@ static struct python_reader *reader_for(struct user_stacks *stacks, uint32_t pid
     return space ? space->program->python : NULL;
 }
 
-/* Returns whether the thread was importing a module. */
-static bool name_python_stack(struct user_stacks *stacks, const struct stack_event *event,
-                              struct stack_record *record)
+static bool append_place(struct stack_text *stack, const struct python_place *place)
 {
-    struct python_reader *reader = reader_for(stacks, event->pid, event->header.time_ns);
-    size_t depth = reader ? min_u64(event->python_depth, PROBE_PYTHON_DEPTH) : 0;
-    struct stack_text *stack = &stacks->python;
-    bool fits = true, is_importing = false;
+    return append_frame(stack, place->is_generator ? GENERATOR_PREFIX : "",
+                        place->function ?: STACK_UNKNOWN_FRAME, place->file,
+                        place->line < 0 ? 0 : place->line);
+}
 
-    record->lap = stack->length = 0;
-    for (size_t i = 0; i < depth && fits; i++) {
-        struct python_place place =
-            python_reader_locate(reader, (pid_t)event->pid, &event->python[i]);
+/* The frames that a traceback would show. */
+struct shown_frames {
+    const struct python_place *places; /* innermost first */
+    size_t count;
+    size_t lap; /* an index, or NO_LAP */
+};
 
-        is_importing |= place.is_import;
-        if (place.is_internal)
-            continue;
-        record->lap += record->lap || depth - i == event->lap;
-        fits = append_frame(stack, place.is_generator ? GENERATOR_PREFIX : "",
-                            place.function ?: STACK_UNKNOWN_FRAME, place.file,
-                            place.line < 0 ? 0 : place.line);
+/*
+ * Writes the first `inner` frames and the last `outer`, with STACK_CUT for any between them.
+ * Returns false if they do not fit.
+ */
+static bool write_ends(struct stack_text *stack, const struct shown_frames *shown, size_t inner,
+                       size_t outer)
+{
+    stack->length = 0;
+    for (size_t i = 0; i < inner; i++)
+        if (!append_place(stack, &shown->places[i]))
+            return false;
+    if (outer && inner + outer < shown->count && !append_frame(stack, "", STACK_CUT, NULL, -1))
+        return false;
+    for (size_t i = shown->count - outer; i < shown->count; i++)
+        if (!append_place(stack, &shown->places[i]))
+            return false;
+    return true;
+}
+
+/* Counts from 1 for the outermost frame that write_ends wrote. */
+static size_t lap_as_written(const struct shown_frames *shown, size_t inner, size_t outer)
+{
+    if (shown->lap == NO_LAP)
+        return 0;
+    if (!outer)
+        return excess(inner, shown->lap);
+    if (inner + outer == shown->count || shown->lap >= shown->count - outer)
+        return shown->count - shown->lap;
+    return outer + 1 + excess(inner, shown->lap);
+}
+
+static void write_python_stack(struct stack_text *stack, const struct shown_frames *shown,
+                               bool is_cut, struct stack_record *record)
+{
+    size_t kept = min_u64(shown->count, INNER_FRAMES + OUTER_FRAMES), outer;
+
+    /* Long paths can fill the string first. Then both ends shrink, in proportion. */
+    for (;; kept -= kept / 16 + 1) {
+        outer = is_cut ? 0 : kept * OUTER_FRAMES / (INNER_FRAMES + OUTER_FRAMES);
+        if (write_ends(stack, shown, kept - outer, outer))
+            break;
     }
-    if (depth && python_reader_refusal(reader) && !stacks->has_reported_refusal) {
+    record->lap = (uint32_t)lap_as_written(shown, kept - outer, outer);
+    record->python = finish(stack, !is_cut && (outer || kept == shown->count));
+}
+
+/* A trampoline's frame lies on the C stack, among words that change all the time. */
+static size_t locate_frames(struct user_stacks *stacks, struct python_reader *reader,
+                            const struct stack_event *event, const struct python_frame *frames)
+{
+    size_t count = 0;
+
+    python_reader_trim(reader);
+    for (size_t i = 0; i < min_u64(event->python.depth, PROBE_PYTHON_DEPTH); i++) {
+        stacks->frames[count] = frames[i];
+        stacks->places[count] = python_reader_locate(reader, (pid_t)event->pid, &frames[i]);
+        count += !stacks->places[count].is_trampoline;
+    }
+    if (python_reader_refusal(reader) && !stacks->has_reported_refusal) {
         stacks->has_reported_refusal = true;
         capture_notice(stacks->writer,
                        "Python frames have no names: cannot read the job's memory: %s (that takes "
                        "CAP_SYS_PTRACE).",
                        strerror(python_reader_refusal(reader)));
     }
-    record->python = finish(stack, fits && depth < PROBE_PYTHON_DEPTH);
-    return is_importing;
+    return count;
+}
+
+/* Returns whether the thread was importing a module. */
+static bool name_python_stack(struct user_stacks *stacks, const struct stack_event *event,
+                              const struct python_frame *frames, struct stack_record *record)
+{
+    struct python_reader *reader = reader_for(stacks, event->pid, event->header.time_ns);
+    struct frame_list stack = {.frames = stacks->frames, .is_cut = event->python.is_cut};
+    struct shown_frames shown = {.places = stacks->places, .lap = NO_LAP};
+    size_t lap = NO_LAP;
+
+    if (reader && event->python.depth)
+        stack.depth = locate_frames(stacks, reader, event, frames);
+    /* A sleeper's stack is read later, out of order with those that the probes take. */
+    if (event->trigger != TRIGGER_ASLEEP)
+        lap = lap_finder_add(&stacks->laps, event->header.tid, stack);
+    for (size_t i = 0; i < stack.depth; i++) {
+        if (stacks->places[i].is_import)
+            continue;
+        if (i == lap)
+            shown.lap = shown.count;
+        stacks->places[shown.count++] = stacks->places[i];
+    }
+    write_python_stack(&stacks->python, &shown, stack.is_cut, record);
+    return shown.count < stack.depth;
 }
 
 /* A frame's place in its module's file. */
@@ -182,9 +264,10 @@ static const char *name_native_stack(struct user_stacks *stacks, const struct st
 }
 
 void name_user_stacks(struct user_stacks *stacks, const struct stack_event *event,
-                      const struct stack_copy *copy, struct stack_record *record)
+                      const struct python_frame *frames, const struct stack_copy *copy,
+                      struct stack_record *record)
 {
-    bool is_importing = name_python_stack(stacks, event, record);
+    bool is_importing = name_python_stack(stacks, event, frames, record);
 
     /* Imports run a little of every library, and opening them all would cost more than it told. */
     record->native = is_importing && !copy ? NULL : name_native_stack(stacks, event, copy);
@@ -196,9 +279,11 @@ int64_t value_of_fetch_mark(struct user_stacks *stacks, const struct mark_event 
     struct python_reader *reader = reader_for(stacks, event->pid, event->header.time_ns);
     const char *wanted = event->kind == MARK_PUSH ? "__next__" : "__exit__";
 
-    for (size_t i = 0; reader && i < min_u64(frames->depth, PROBE_MARK_FRAMES); i++) {
+    if (reader)
+        python_reader_trim(reader);
+    for (size_t i = 0; reader && i < min_u64(frames->walk.depth, PROBE_MARK_FRAMES); i++) {
         const char *function =
-            python_reader_locate(reader, (pid_t)event->pid, &frames->frames[i]).function;
+            python_reader_locate(reader, (pid_t)event->pid, &frames->frames[i]).bare_name;
         const __u64 *arguments = frames->arguments[i];
 
         /* An exception's type and value are the same object only if both are None. */

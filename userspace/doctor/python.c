@@ -54,7 +54,7 @@ static void judge(struct check *check, const struct interpreter *python)
         check_found(check, CHECK_WARNING, "%s at %s: %s", python->version, python->executable,
                     refusal->message);
         check_loses(check, LOST_PYTHON);
-        check_remedy(check, "use a standard CPython from 3.9 to 3.14");
+        check_remedy(check, "use a standard build of " READABLE_PYTHONS);
     } else {
         check_found(check, CHECK_OK, "%s at %s, with a %s libpython: its stacks can be read",
                     python->version, python->executable,

@@ -6,60 +6,72 @@
 #include "base/clock.h"
 
 #define OLDEST_MINOR 9
-#define NEWEST_MINOR 14
+#define NEWEST_MINOR 15
 #define FIRST_SELF_DESCRIBING_MINOR 13
 #define TYPE_BASIC_SIZE 32
-#define GC_FIRST_COUNT 44
+#define OLD_CODE_BYTES 176 /* before 3.11; since then, the instructions follow the object */
 #define DEBUG_OFFSET_WORDS 96
+#define FREE_THREADED_PADDING 16
 /* 3.14 collected incrementally until this release. */
 #define GENERATIONS_RESTORED 0x030e0500
 
 /* For 64-bit builds; each is offsetof() in that version's headers. */
-static const struct {
-    struct python_layout layout;
-    uint16_t code_size; /* PyCode_Type.tp_basicsize: a check on all the rest */
-    uint16_t code_flags;
-    uint16_t code_instructions;
-} versions[] = {
+static const struct python_layout layouts[FIRST_SELF_DESCRIBING_MINOR] = {
 #define BEFORE_3_11                                                                                \
     .runtime_interpreter = 40, .runtime_gil_holder = 360, .interpreter_threads = 8,                \
     .interpreter_collecting = 816, .interpreter_gc_counts = 660, .thread_next = 8,                 \
     .thread_id = 176, .thread_frame = 24, .frame_previous = 24, .frame_code = 32,                  \
     .code_name = 112, .code_file = 104, .code_lines = 120, .code_first_line = 40,                  \
-    .code_locals = 28, .code_stack_size = 32
-    [9] = {{BEFORE_3_11, .frame_position = 104, .frame_locals = 360}, 176, 36},
-    [10] = {{BEFORE_3_11, .frame_position = 96, .frame_locals = 352}, 176, 36},
+    .code_locals = 28, .code_stack_size = 32, .code_cell_arguments = 96, .string_text = 48
+    [9] = {BEFORE_3_11, .frame_position = 104, .frame_locals = 360},
+    [10] = {BEFORE_3_11, .frame_position = 96, .frame_locals = 352},
     /* clang-format off */
-    [11] = {{.runtime_interpreter = 48, .runtime_gil_holder = 368, .interpreter_threads = 16,
-             .interpreter_collecting = 848, .interpreter_gc_counts = 692,
-             .thread_next = 8, .thread_id = 152, .thread_frame = 56,
-             .has_cframe = true, .cframe_frame = 8,
-             .frame_previous = 48, .frame_code = 32, .frame_position = 56, .frame_locals = 72,
-             .code_name = 120, .code_file = 112, .code_lines = 136, .code_first_line = 72,
-             .code_locals = 76, .code_stack_size = 68},
-            184, 48, 184},
-    [12] = {{.runtime_interpreter = 48, .interpreter_gil_holder = 1048, .interpreter_threads = 72,
-             .interpreter_collecting = 312, .interpreter_gc_counts = 156,
-             .thread_next = 8, .thread_id = 136, .thread_frame = 56,
-             .has_cframe = true, .cframe_frame = 0,
-             .frame_previous = 8, .frame_code = 0, .frame_position = 56, .frame_locals = 72,
-             .code_name = 120, .code_file = 112, .code_lines = 136, .code_first_line = 68,
-             .code_locals = 72, .code_stack_size = 64},
-            192, 48, 192},
+    [11] = {.runtime_interpreter = 48, .runtime_gil_holder = 368, .interpreter_threads = 16,
+            .interpreter_collecting = 848, .interpreter_gc_counts = 692,
+            .thread_next = 8, .thread_id = 152, .thread_frame = 56,
+            .has_cframe = true, .cframe_frame = 8,
+            .frame_previous = 48, .frame_code = 32, .frame_position = 56, .frame_locals = 72,
+            .code_name = 120, .code_file = 112, .code_lines = 136, .code_first_line = 72,
+            .code_locals = 76, .code_stack_size = 68, .code_instructions = 184, .string_text = 48},
+    [12] = {.runtime_interpreter = 48, .interpreter_gil_holder = 1048, .interpreter_threads = 72,
+            .interpreter_collecting = 312, .interpreter_gc_counts = 156,
+            .thread_next = 8, .thread_id = 136, .thread_frame = 56,
+            .has_cframe = true, .cframe_frame = 0,
+            .frame_previous = 8, .frame_code = 0, .frame_position = 56, .frame_locals = 72,
+            .code_name = 120, .code_file = 112, .code_lines = 136, .code_first_line = 68,
+            .code_locals = 72, .code_stack_size = 64, .code_instructions = 192, .string_text = 40},
     /* clang-format on */
-    [13] = {.code_flags = 48},
-    [14] = {.code_flags = 48},
 };
 
-/* From 3.13, _PyRuntime begins with the offsets. Each member is the place of one, in words. */
+/* From 3.13, _PyRuntime begins with the offsets. Most members here are the place of one, in words.
+ */
 static const struct debug_offsets {
     uint8_t interpreters, threads, gc, gil_holder, collecting;
-    uint8_t thread_next, thread_frame, thread_id;
-    uint8_t frame_previous, frame_code, frame_position, frame_locals;
-    uint8_t code_file, code_name, code_lines, code_first_line, code_instructions;
+    uint8_t thread_next, thread_frame, thread_id, thread_status;
+    uint8_t frame_previous, frame_code, frame_position, frame_locals, frame_bytecode_index;
+    uint8_t code_file, code_name, code_lines, code_first_line, code_instructions, code_copies;
+    /* These two are not listed there, and are in bytes. */
+    uint8_t gc_first_count, status_to_attachment;
 } debug_offsets[] = {
-    [13] = {5, 9, 10, 18, 72, 21, 23, 24, 29, 30, 31, 32, 35, 36, 38, 39, 43},
-    [14] = {5, 9, 11, 19, 82, 24, 26, 27, 32, 33, 34, 35, 40, 41, 43, 44, 48},
+    /* clang-format off */
+    [13] = {.interpreters = 5, .threads = 9, .gc = 10, .gil_holder = 18, .collecting = 72,
+            .thread_next = 21, .thread_frame = 23, .thread_id = 24, .thread_status = 27,
+            .frame_previous = 29, .frame_code = 30, .frame_position = 31, .frame_locals = 32,
+            .code_file = 35, .code_name = 36, .code_lines = 38, .code_first_line = 39,
+            .code_instructions = 43, .gc_first_count = 44, .status_to_attachment = 8},
+    [14] = {.interpreters = 5, .threads = 9, .gc = 11, .gil_holder = 19, .collecting = 82,
+            .thread_next = 24, .thread_frame = 26, .thread_id = 27, .thread_status = 30,
+            .frame_previous = 32, .frame_code = 33, .frame_position = 34, .frame_locals = 35,
+            .frame_bytecode_index = 38, .code_file = 40, .code_name = 41, .code_lines = 43,
+            .code_first_line = 44, .code_instructions = 48, .code_copies = 49,
+            .gc_first_count = 44, .status_to_attachment = 12},
+    [15] = {.interpreters = 5, .threads = 9, .gc = 11, .gil_holder = 19, .collecting = 95,
+            .thread_next = 24, .thread_frame = 26, .thread_id = 30, .thread_status = 33,
+            .frame_previous = 40, .frame_code = 41, .frame_position = 42, .frame_locals = 43,
+            .frame_bytecode_index = 46, .code_file = 48, .code_name = 49, .code_lines = 51,
+            .code_first_line = 52, .code_instructions = 56, .code_copies = 57,
+            .gc_first_count = 28, .status_to_attachment = 16},
+    /* clang-format on */
 };
 #define DEBUG_COOKIE "xdebugpy"
 #define DEBUG_FREE_THREADED 2
@@ -97,6 +109,24 @@ static uint32_t version_of(const struct elf_file *file)
     return 0;
 }
 
+static void describe_free_threading(const struct debug_offsets *at, const uint16_t *offsets,
+                                    struct python_build *build)
+{
+    struct python_layout *layout = &build->process.layout;
+
+    build->header_padding = FREE_THREADED_PADDING;
+    build->code_flags += FREE_THREADED_PADDING;
+    build->compact_bytes += FREE_THREADED_PADDING;
+    layout->string_text += FREE_THREADED_PADDING;
+    layout->interpreter_gc_counts = 0; /* every collection is of the whole heap */
+    layout->thread_attachment = offsets[at->thread_status] + at->status_to_attachment;
+    if (build->minor == 13)
+        return;
+    build->string_kind_bit = 8; /* `interned` has a byte of its own */
+    layout->frame_bytecode_index = offsets[at->frame_bytecode_index];
+    layout->code_bytecode_copies = offsets[at->code_copies];
+}
+
 static struct error *read_debug_offsets(const struct elf_file *file, struct python_build *build)
 {
     const struct debug_offsets *at = &debug_offsets[build->minor];
@@ -106,18 +136,15 @@ static struct error *read_debug_offsets(const struct elf_file *file, struct pyth
     if (!elf_read_at_address(file, build->process.runtime, sizeof(words), words) ||
         memcmp(words, DEBUG_COOKIE, sizeof(words[0])) != 0)
         return error_new("this Python 3.%u does not describe its own layout", build->minor);
-    if (words[DEBUG_FREE_THREADED])
-        return error_new("free-threaded Python 3.%u is not supported", build->minor);
     for (size_t i = 0; i < DEBUG_OFFSET_WORDS; i++)
         offsets[i] = (uint16_t)words[i];
 
-    build->code_instructions = offsets[at->code_instructions];
     build->process.layout = (struct python_layout){
         .runtime_interpreter = offsets[at->interpreters] + 8, /* the main one follows the list */
         .interpreter_gil_holder = offsets[at->gil_holder],
         .interpreter_threads = offsets[at->threads],
         .interpreter_collecting = offsets[at->gc] + offsets[at->collecting],
-        .interpreter_gc_counts = offsets[at->gc] + GC_FIRST_COUNT,
+        .interpreter_gc_counts = offsets[at->gc] + at->gc_first_count,
         .thread_next = offsets[at->thread_next],
         .thread_id = offsets[at->thread_id],
         .thread_frame = offsets[at->thread_frame],
@@ -132,7 +159,11 @@ static struct error *read_debug_offsets(const struct elf_file *file, struct pyth
         /* These two are not listed. They lie on either side of it. */
         .code_locals = offsets[at->code_first_line] + 4,
         .code_stack_size = offsets[at->code_first_line] - 4,
+        .code_instructions = offsets[at->code_instructions],
+        .string_text = 40,
     };
+    if (words[DEBUG_FREE_THREADED])
+        describe_free_threading(at, offsets, build);
     return NULL;
 }
 
@@ -146,12 +177,15 @@ static struct error *check_sizes(const struct elf_file *file, struct python_buil
     struct python_layout *layout = &build->process.layout;
     uint64_t code_size = 0;
 
-    layout->frame_bytes =
-        bytes_to_hold(layout->frame_previous, layout->frame_code, layout->frame_position, 0);
-    layout->code_bytes = bytes_to_hold(layout->code_name, layout->code_file, layout->code_lines,
-                                       layout->code_first_line);
-    elf_read_at_address(file, build->code_type + TYPE_BASIC_SIZE, sizeof(code_size), &code_size);
-    if (code_size != (uint64_t)(build->code_instructions ?: versions[build->minor].code_size) ||
+    layout->frame_bytes = bytes_to_hold(layout->frame_previous, layout->frame_code,
+                                        layout->frame_position, layout->frame_bytecode_index);
+    layout->code_bytes =
+        bytes_to_hold(layout->code_name, layout->code_file, layout->code_lines,
+                      max_u64(layout->code_first_line, layout->code_bytecode_copies));
+    /* PyCode_Type.tp_basicsize is a check on all the rest. */
+    elf_read_at_address(file, build->code_type + build->header_padding + TYPE_BASIC_SIZE,
+                        sizeof(code_size), &code_size);
+    if (code_size != (uint64_t)(layout->code_instructions ?: OLD_CODE_BYTES) ||
         max_u64(layout->frame_bytes, layout->code_bytes) > PYTHON_OBJECT_MAX_BYTES)
         return error_new("this build of Python 3.%u has a layout of its own", build->minor);
     return NULL;
@@ -173,16 +207,21 @@ struct error *python_build_describe(const struct elf_file *file, struct python_b
 
     *build = (struct python_build){
         .minor = minor,
-        .process = {runtime.st_value, runtime.st_size, versions[minor].layout},
+        .process = {.runtime = runtime.st_value, .runtime_bytes = runtime.st_size},
         .code_type = code_type.st_value,
         .none = none.st_value,
-        .code_flags = versions[minor].code_flags,
-        .code_instructions = versions[minor].code_instructions,
-        .ascii_bytes = minor < 12 ? 48 : 40,
+        .code_flags = minor < 11 ? 36 : 48,
         .compact_bytes = minor < 12 ? 72 : 56,
+        .string_kind_bit = 2,
     };
-    struct error *error =
-        minor >= FIRST_SELF_DESCRIBING_MINOR ? read_debug_offsets(file, build) : NULL;
+    struct error *error = NULL;
+
+    if (minor < FIRST_SELF_DESCRIBING_MINOR)
+        build->process.layout = layouts[minor];
+    else
+        error = read_debug_offsets(file, build);
+    if (minor >= 11)
+        build->code_qualified_name = build->process.layout.code_name + 8;
     if (minor == 14 && version < GENERATIONS_RESTORED)
         build->process.layout.interpreter_gc_counts = 0;
     return error ?: check_sizes(file, build);

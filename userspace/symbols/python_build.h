@@ -5,6 +5,8 @@
 #include "formats/python_layout.h"
 #include "symbols/elf_file.h"
 
+#define READABLE_PYTHONS "CPython 3.9 to 3.15"
+
 /* Addresses are those of the file, before it is loaded. */
 struct python_build {
     unsigned minor;
@@ -12,9 +14,10 @@ struct python_build {
     uint64_t code_type;
     uint64_t none;
     uint16_t code_flags;
-    uint16_t code_instructions; /* 0 where a frame's position is an index */
-    uint16_t ascii_bytes;       /* the headers of the two kinds of string */
-    uint16_t compact_bytes;
+    uint16_t code_qualified_name; /* 0 before 3.11 */
+    uint16_t compact_bytes;       /* the header of a string that is not ASCII */
+    uint16_t header_padding;      /* how much longer a free-threaded build makes each object */
+    uint16_t string_kind_bit;
 };
 
 bool is_python(const struct elf_file *file);

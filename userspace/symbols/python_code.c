@@ -8,15 +8,18 @@
 #include "base/process_memory.h"
 #include "base/text.h"
 #include "formats/records.h"
+#include "symbols/python_classes.h"
 #include "symbols/python_lines.h"
 #include "symbols/python_threads.h"
 
-/* The same in every version that we know. */
-#define OBJECT_TYPE 8
+/* The same in every version that we know, after the build's header_padding. */
 #define OBJECT_LENGTH 16
 #define STRING_STATE 32
 #define BYTES_DATA 32
+
 #define CO_GENERATOR 0x20
+#define CO_ASYNC_GENERATOR 0x200
+#define LOCALS_SCOPE "<locals>."
 
 #define FIRST_READ_BYTES 256 /* most names and tables fit, so one read is enough */
 #define MAX_NAME_CHARACTERS 512
@@ -33,7 +36,8 @@ struct code {
     struct python_place place; /* with the line of `position` */
     uint64_t position;
     int32_t first_line;
-    char *function;
+    char *name;
+    char *function; /* with its class */
     char *file;
     uint8_t *table_object;
     size_t table_bytes;
@@ -72,6 +76,7 @@ struct python_reader *python_reader_create(const struct python_build *build, uin
 
 static void code_destroy(struct code *code)
 {
+    free(code->name);
     free(code->function);
     free(code->file);
     free(code->table_object);
@@ -160,10 +165,11 @@ static char *read_string(const struct python_build *build, int fd, uint64_t addr
 {
     AUTO_FREE uint8_t *object = allocate(FIRST_READ_BYTES, 1);
     size_t got = read_memory(fd, address, FIRST_READ_BYTES, object);
-    uint8_t state = object[STRING_STATE];
-    size_t width = state >> 2 & 7, length = number_at(object, OBJECT_LENGTH, 8);
-    bool is_compact = state & 0x20, is_ascii = state & 0x40;
-    size_t start = is_ascii ? build->ascii_bytes : build->compact_bytes;
+    uint64_t state =
+        number_at(object, build->header_padding + STRING_STATE, 4) >> build->string_kind_bit;
+    size_t width = state & 7, length = number_at(object, build->header_padding + OBJECT_LENGTH, 8);
+    bool is_compact = state & 0x8, is_ascii = state & 0x10;
+    size_t start = is_ascii ? build->process.layout.string_text : build->compact_bytes;
 
     length = min_u64(length, MAX_NAME_CHARACTERS);
     if (!is_compact || (width != 1 && width != 2 && width != 4) ||
@@ -175,13 +181,17 @@ static char *read_string(const struct python_build *build, int fd, uint64_t addr
     return text;
 }
 
-static bool read_table(int fd, uint64_t address, struct code *code)
+static bool read_table(const struct python_build *build, int fd, uint64_t address,
+                       struct code *code)
 {
     code->table_object = allocate(FIRST_READ_BYTES, 1);
     size_t got = read_memory(fd, address, FIRST_READ_BYTES, code->table_object);
 
-    code->table_bytes = min_u64(number_at(code->table_object, OBJECT_LENGTH, 8), MAX_TABLE_BYTES);
-    return read_rest(fd, address, got, BYTES_DATA + code->table_bytes, &code->table_object);
+    uint64_t length = number_at(code->table_object, build->header_padding + OBJECT_LENGTH, 8);
+
+    code->table_bytes = min_u64(length, MAX_TABLE_BYTES);
+    return read_rest(fd, address, got, build->header_padding + BYTES_DATA + code->table_bytes,
+                     &code->table_object);
 }
 
 /* The part of a path beneath the directory of installed modules, or NULL. */
@@ -200,23 +210,55 @@ static void name_place(struct code *code, const char *path, uint32_t flags)
 {
     const char *module = beneath_library(path);
     bool is_import = starts_with(path, "<frozen importlib._bootstrap");
-    bool is_trampoline = strcmp(path, "<shim>") == 0 || strcmp(path, code->function) == 0;
+    bool is_trampoline = strcmp(path, "<shim>") == 0 || strcmp(path, code->name) == 0;
 
     code->file = module ? format_string(LIBRARY_PREFIX "%s", module) : copy_string(path);
     code->place = (struct python_place){
         .function = code->function,
+        .bare_name = code->name,
         .file = code->file,
-        .is_generator = flags & CO_GENERATOR,
-        .is_internal = is_import || is_trampoline,
+        .is_generator = flags & (CO_GENERATOR | CO_ASYNC_GENERATOR),
+        .is_trampoline = is_trampoline,
         .is_import = is_import,
     };
 }
 
-static struct code *read_code(struct python_reader *reader, pid_t pid, struct code_key key)
+/* Returns "Class.name" for a method, or NULL. `object` is the start of the frame's code object. */
+static char *read_method_name(const struct python_build *build, int fd,
+                              const struct python_frame *frame, const uint8_t *object,
+                              const char *name)
 {
+    if (name[0] == '<') /* <lambda>, <genexpr> and their kin */
+        return NULL;
+    if (!build->code_qualified_name) {
+        AUTO_FREE char *first = read_string(build, fd, python_first_parameter(fd, frame->code));
+        AUTO_FREE char *class = NULL;
+
+        if (first && strcmp(first, "self") == 0)
+            class = python_defining_class(build, fd, frame);
+        return class ? format_string("%s.%s", class, name) : NULL;
+    }
+    AUTO_FREE char *whole =
+        read_string(build, fd, number_at(object, build->code_qualified_name, 8));
+    const char *start = whole;
+
+    if (!whole)
+        return NULL;
+    for (const char *scope; (scope = strstr(start, LOCALS_SCOPE));)
+        start = scope + strlen(LOCALS_SCOPE);
+    const char *dot = strrchr(start, '.');
+
+    /* code.replace(co_name=...) leaves the qualified name as it was. */
+    return dot && strcmp(dot + 1, name) == 0 ? copy_string(start) : NULL;
+}
+
+static struct code *read_code(struct python_reader *reader, pid_t pid,
+                              const struct python_frame *frame)
+{
+    struct code_key key = {.address = frame->code, .fingerprint = frame->fingerprint};
     const struct python_build *build = &reader->build;
     const struct python_layout *layout = &build->process.layout;
-    uint8_t object[PYTHON_OBJECT_MAX_BYTES] = {0};
+    uint8_t object[PYTHON_OBJECT_MAX_BYTES + sizeof(uint64_t)] = {0};
     int fd = open_memory(reader, pid);
 
     if (read_memory(fd, key.address, layout->code_bytes, object) != layout->code_bytes)
@@ -226,7 +268,7 @@ static struct code *read_code(struct python_reader *reader, pid_t pid, struct co
     uint64_t table = number_at(object, layout->code_lines, 8);
     uint32_t first_line = (uint32_t)number_at(object, layout->code_first_line, 4);
 
-    if (number_at(object, OBJECT_TYPE, 8) != build->code_type ||
+    if (number_at(object, build->header_padding + PYTHON_OBJECT_TYPE, 8) != build->code_type ||
         python_fingerprint(name, file, table, first_line) != key.fingerprint)
         return NULL;
     CLEANUP(code_destroy_indirect) struct code *code = allocate(1, sizeof(*code));
@@ -234,9 +276,11 @@ static struct code *read_code(struct python_reader *reader, pid_t pid, struct co
 
     code->key = key;
     code->first_line = (int32_t)first_line;
-    code->function = read_string(build, fd, name);
-    if (!path || !code->function || !read_table(fd, table, code))
+    code->name = read_string(build, fd, name);
+    if (!path || !code->name || !read_table(build, fd, table, code))
         return NULL;
+    code->function =
+        read_method_name(build, fd, frame, object, code->name) ?: copy_string(code->name);
     name_place(code, path, (uint32_t)number_at(object, build->code_flags, 4));
     return take(code);
 }
@@ -244,13 +288,22 @@ static struct code *read_code(struct python_reader *reader, pid_t pid, struct co
 static void locate_line(const struct python_build *build, struct code *code, uint64_t position)
 {
     int64_t offset_bytes = (int32_t)position * (build->minor == 10 ? INT64_C(2) : 1);
+    uint16_t instructions = build->process.layout.code_instructions;
+    const uint8_t *table = code->table_object + build->header_padding + BYTES_DATA;
 
-    if (build->code_instructions)
-        offset_bytes = (int64_t)(position - code->key.address - build->code_instructions);
+    if (instructions)
+        offset_bytes = (int64_t)(position - code->key.address - instructions);
     code->position = position;
-    code->place.line = python_line_at(
-        build->minor, cursor_over(code->table_object + BYTES_DATA, code->table_bytes),
-        code->first_line, offset_bytes);
+    code->place.line = python_line_at(build->minor, cursor_over(table, code->table_bytes),
+                                      code->first_line, offset_bytes);
+}
+
+void python_reader_trim(struct python_reader *reader)
+{
+    if (reader->cached_bytes <= MAX_CACHE_BYTES)
+        return;
+    hash_destroy(reader->codes, code_destroy);
+    reader->cached_bytes = 0;
 }
 
 struct python_place python_reader_locate(struct python_reader *reader, pid_t pid,
@@ -265,17 +318,15 @@ struct python_place python_reader_locate(struct python_reader *reader, pid_t pid
         return code->place;
     }
     if (!frame->code || frame->code == reader->build.none) /* where C called into Python */
-        return (struct python_place){.is_internal = true};
+        return (struct python_place){.is_trampoline = true};
+    if (reader->cached_bytes > 2UL * MAX_CACHE_BYTES) /* one stack of huge line tables */
+        return (struct python_place){0};
     /* A forked worker may have gone, but what it inherited is still in its founder. */
-    code = read_code(reader, pid, key);
+    code = read_code(reader, pid, frame);
     if (!code && pid != reader->founder.pid)
-        code = read_code(reader, reader->founder.pid, key);
+        code = read_code(reader, reader->founder.pid, frame);
     if (!code)
         return (struct python_place){0};
-    if (reader->cached_bytes > MAX_CACHE_BYTES) {
-        hash_destroy(reader->codes, code_destroy);
-        reader->cached_bytes = 0;
-    }
     reader->cached_bytes += sizeof(*code) + UINT64_C(2) * FIRST_READ_BYTES + code->table_bytes;
     hash_add(reader->codes, code);
     locate_line(&reader->build, code, frame->position);

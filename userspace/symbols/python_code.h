@@ -18,15 +18,20 @@ void python_reader_destroy(struct python_reader *reader);
 const struct python_process *python_reader_process(const struct python_reader *reader);
 
 struct python_place {
-    const char *function; /* NULL if the code was freed, or the process gone, before we looked */
-    const char *file;     /* an installed module's begins with LIBRARY_PREFIX */
+    const char *function;  /* NULL if the code was freed, or the process gone, before we looked */
+    const char *bare_name; /* the function's, without its class */
+    const char *file;      /* an installed module's begins with LIBRARY_PREFIX */
     int64_t line;
     bool is_generator;
-    bool is_internal; /* the interpreter's own, which tracebacks leave out too */
-    bool is_import;   /* of those, the import machinery's */
+    /* Tracebacks leave out both of these. */
+    bool is_trampoline;
+    bool is_import;
 };
 
-/* The strings last until the next call. */
+/* Empties the cache of code objects if it is too large. */
+void python_reader_trim(struct python_reader *reader);
+
+/* The strings last until the next python_reader_trim. */
 struct python_place python_reader_locate(struct python_reader *reader, pid_t pid,
                                          const struct python_frame *frame);
 

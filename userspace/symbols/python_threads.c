@@ -82,6 +82,53 @@ static uint64_t word_in(const struct object *object, size_t offset)
     return word;
 }
 
+/* As first_argument in bpf/python.h. */
+static uint64_t first_argument(const struct python_memory *memory, uint64_t frame,
+                               const struct object *code)
+{
+    const struct python_layout *layout = &memory->python->layout;
+    uint64_t locals = frame + layout->frame_locals, argument = word_at(memory, locals);
+    uint64_t cell_arguments = word_in(code, layout->code_cell_arguments);
+    uint64_t cells = locals + (uint32_t)word_in(code, layout->code_locals) * sizeof(uint64_t);
+
+    if (argument || !cell_arguments)
+        return argument;
+    for (uint64_t i = 0; i < PYTHON_SEARCHED_CELLS; i++)
+        if (word_at(memory, cell_arguments + i * sizeof(uint64_t)) == 0)
+            return word_at(memory,
+                           word_at(memory, cells + i * sizeof(uint64_t)) + PYTHON_CELL_CONTENT);
+    return 0;
+}
+
+/* Returns the caller's frame. */
+static uint64_t read_frame(const struct python_memory *memory, uint64_t address,
+                           struct python_frame *out)
+{
+    const struct python_layout *layout = &memory->python->layout;
+    struct object frame = read_object(memory, address, layout->frame_bytes);
+    uint64_t code_address = word_in(&frame, layout->frame_code) & ~STACK_REF_TAGS;
+    uint64_t bytecode_index = (uint32_t)word_in(&frame, layout->frame_bytecode_index);
+    struct object code = read_object(memory, code_address, layout->code_bytes);
+
+    *out = (struct python_frame){
+        .code = code_address,
+        .fingerprint = python_fingerprint(
+            word_in(&code, layout->code_name), word_in(&code, layout->code_file),
+            word_in(&code, layout->code_lines), (uint32_t)word_in(&code, layout->code_first_line)),
+        .position = word_in(&frame, layout->frame_position),
+    };
+    if (layout->frame_bytecode_index && bytecode_index) {
+        uint64_t copies = word_in(&code, layout->code_bytecode_copies);
+        uint64_t copy = word_at(memory, copies + PYTHON_BYTECODE_COPIES_START + bytecode_index * 8);
+
+        out->position += code_address + layout->code_instructions - copy;
+    }
+    if (layout->code_cell_arguments)
+        out->self_type =
+            word_at(memory, first_argument(memory, address, &code) + PYTHON_OBJECT_TYPE);
+    return word_in(&frame, layout->frame_previous);
+}
+
 size_t python_thread_walk(const struct python_memory *memory, uint64_t state, size_t most,
                           struct python_frame *frames)
 {
@@ -91,20 +138,7 @@ size_t python_thread_walk(const struct python_memory *memory, uint64_t state, si
 
     if (layout->has_cframe)
         address = word_at(memory, address + layout->cframe_frame);
-    for (; address && depth < most; depth++) {
-        struct object frame = read_object(memory, address, layout->frame_bytes);
-        uint64_t code_address = word_in(&frame, layout->frame_code) & ~STACK_REF_TAGS;
-        struct object code = read_object(memory, code_address, layout->code_bytes);
-
-        frames[depth] = (struct python_frame){
-            .code = code_address,
-            .fingerprint = python_fingerprint(word_in(&code, layout->code_name),
-                                              word_in(&code, layout->code_file),
-                                              word_in(&code, layout->code_lines),
-                                              (uint32_t)word_in(&code, layout->code_first_line)),
-            .position = word_in(&frame, layout->frame_position),
-        };
-        address = word_in(&frame, layout->frame_previous);
-    }
+    for (; address && depth < most; depth++)
+        address = read_frame(memory, address, &frames[depth]);
     return depth;
 }
