@@ -19,6 +19,7 @@
 #define TASK_STOPPED_OR_TRACED 0xc
 #define TASK_DEAD 0x80
 #define TASK_WAKING 0x200
+#define PF_EXITING 0x4
 #define PF_KTHREAD 0x200000
 #define SERVING_SOFTIRQ 0x100
 #define MAX_PID_NAMESPACE_DEPTH 32
@@ -32,6 +33,9 @@
 #define S_IFDIR 0040000
 #define S_IFBLK 0060000
 #define ANON_INODE_FS_MAGIC 0x09041934
+#define OVERLAYFS_MAGIC 0x794c7630
+#define FMODE_WRITE 0x2
+#define AT_FDCWD (-100)
 #define PIPEFS_MAGIC 0x50495045
 #define AF_UNIX 1
 #define AF_INET 2
@@ -129,7 +133,12 @@ struct path {
     struct vfsmount *mnt;
     struct dentry *dentry;
 };
+struct file_operations {
+    void *flush;
+};
 struct file {
+    unsigned int f_mode;
+    const struct file_operations *f_op;
     struct path f_path;
     struct inode *f_inode;
     void *private_data;
@@ -139,6 +148,7 @@ struct vm_area_struct {
 };
 struct fs_struct {
     struct path root;
+    struct path pwd;
 };
 struct fdtable {
     unsigned int max_fds;
@@ -209,6 +219,7 @@ struct task_struct {
     struct task_group *sched_task_group;
     int nr_cpus_allowed;
     unsigned int in_iowait : 1;
+    int exit_code;
     int pid;
     int tgid;
     struct task_struct *group_leader;

@@ -7,6 +7,7 @@
 #include "sched.bpf.h"
 #include "syscall.bpf.h"
 
+#define EXIT_SIGNAL_MASK 0x7f
 #define LONGEST_TICK_NS 10000000 /* how far the CPU clock of a running thread may lag */
 
 static __always_inline void begin_life(struct task_struct *task, struct task_state *state,
@@ -95,6 +96,9 @@ static __noinline void report_thread(struct task_struct *task, const struct task
     event->parent_tid = parent_tid;
     event->event = kind;
     event->allowed_cpus = task->nr_cpus_allowed;
+    event->exit_signal = 0;
+    if (kind == THREAD_EXIT && (task->flags & PF_EXITING))
+        event->exit_signal = task->exit_code & EXIT_SIGNAL_MASK;
     bpf_core_read(event->name, sizeof(event->name), &task->comm);
     submit_event(event);
 }

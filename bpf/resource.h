@@ -29,8 +29,37 @@ static __always_inline bool read_first_argument(struct pt_regs *saved, const str
     return peek->address == SYSCALL_ARGUMENT_1(saved);
 }
 
+static __always_inline __u64 path_argument(struct pt_regs *saved, __u16 traits)
+{
+    /* All are loaded first: the verifier refuses a choice of offsets into the registers. */
+    __u64 first = SYSCALL_ARGUMENT_1(saved), second = SYSCALL_ARGUMENT_2(saved);
+    __u64 third = SYSCALL_ARGUMENT_3(saved);
+
+    if (traits & SYSCALL_PATH_1)
+        return first;
+    return traits & SYSCALL_PATH_2 ? second : third;
+}
+
+static __always_inline int directory_argument(struct pt_regs *saved, __u16 traits)
+{
+    __u64 first = SYSCALL_ARGUMENT_1(saved), second = SYSCALL_ARGUMENT_2(saved);
+
+    if (!(traits & SYSCALL_TAKES_DIRECTORY))
+        return AT_FDCWD;
+    return (int)(traits & SYSCALL_PATH_2 ? first : second);
+}
+
+/* glibc's fstat is newfstatat with an empty path. */
+static __always_inline bool has_empty_path(struct pt_regs *saved, __u16 traits)
+{
+    const void *path = (void *)path_argument(saved, traits);
+    char first;
+
+    return !path || (bpf_probe_read_user(&first, sizeof(first), path) == 0 && !first);
+}
+
 /* The one descriptor that a syscall is about, if there is just one. */
-static __always_inline __u32 fd_of_syscall(struct pt_regs *saved, __u8 traits,
+static __always_inline __u32 fd_of_syscall(struct pt_regs *saved, __u16 traits,
                                            const struct peek *peek)
 {
     __u32 fd;
@@ -40,11 +69,13 @@ static __always_inline __u32 fd_of_syscall(struct pt_regs *saved, __u8 traits,
     if ((traits & SYSCALL_POLLS) && SYSCALL_ARGUMENT_2(saved) == 1 &&
         read_first_argument(saved, peek, sizeof(fd), &fd))
         return fd;
+    if ((traits & SYSCALL_TAKES_DIRECTORY) && !peek && has_empty_path(saved, traits))
+        return directory_argument(saved, traits);
     return NO_FD;
 }
 
 static __always_inline struct file *file_of_syscall(struct task_struct *task, struct pt_regs *saved,
-                                                    __u8 traits, const struct peek *peek)
+                                                    __u16 traits, const struct peek *peek)
 {
     __u32 fd = fd_of_syscall(saved, traits, peek);
 
@@ -55,9 +86,12 @@ static __always_inline struct file *file_of_syscall(struct task_struct *task, st
  * The file that a sleep began on. Another thread can have put one there that the syscall does not
  * hold, and closed it since. Its memory may then be anybody's, which a user must not be shown.
  */
-static __always_inline struct file *awaited_file(struct task_struct *task, __u64 file, __u32 fd)
+static __always_inline struct file *awaited_file(struct task_struct *task,
+                                                 const struct task_state *state)
 {
-    return is_confined() && file && (__u64)file_at(task, fd) != file ? NULL : (void *)file;
+    __u64 file = state->file;
+
+    return is_confined() && file && (__u64)file_at(task, state->fd) != file ? NULL : (void *)file;
 }
 
 static __always_inline void describe_socket(struct file *file, struct resource *resource)
@@ -88,7 +122,7 @@ static __always_inline void describe_socket(struct file *file, struct resource *
     }
 }
 
-/* `resource` starts zeroed. For RESOURCE_PATH, the caller goes on to write_path. */
+/* `resource` starts zeroed. For RESOURCE_PATH, the caller goes on to write_detail. */
 static __always_inline void describe_file(struct file *file, struct resource *resource)
 {
     struct inode *inode = BPF_CORE_READ(file, f_inode);
@@ -107,66 +141,187 @@ static __always_inline void describe_file(struct file *file, struct resource *re
     }
 }
 
-static __always_inline bool append_component(struct event_detail *detail, struct dentry *dentry)
+static __always_inline bool append_component(struct path_text *out, struct dentry *dentry)
 {
-    /* Read back from the ring each time, so that the verifier does not track every length. */
-    __u64 used = *(volatile __u16 *)&detail->path_bytes;
+    /* Read back each time, so that the verifier does not track every length. */
+    __u64 used = *(volatile __u16 *)&out->bytes;
 
     if (used > PATH_ROOM)
         return false;
-    long size = bpf_probe_read_kernel_str(detail->path + used, PATH_COMPONENT_BYTES,
+    long size = bpf_probe_read_kernel_str(out->components + used, PATH_COMPONENT_BYTES,
                                           BPF_CORE_READ(dentry, d_name.name));
     if (size <= 0)
         return false;
-    detail->path_bytes = used + size;
+    out->bytes = used + size;
     return true;
 }
 
-/* The path is the one that the task sees, from its own root. */
-static __noinline void write_path(struct task_struct *task, struct file *file,
-                                  struct event_detail *detail)
+static __always_inline void clear_path(struct path_text *out)
 {
-    struct dentry *root = BPF_CORE_READ(task, fs, root.dentry);
-    struct vfsmount *root_mount = BPF_CORE_READ(task, fs, root.mnt);
-    struct dentry *dentry = BPF_CORE_READ(file, f_path.dentry);
-    struct mount *mount =
-        (void *)BPF_CORE_READ(file, f_path.mnt) - bpf_core_field_offset(struct mount, mnt);
+    out->bytes = 0;
+    out->extent = PATH_CUT;
+    out->has_argument = false;
+}
 
+/*
+ * Appends a struct path as seen from the root of a struct fs_struct. A global function cannot take
+ * kernel pointers, so both come as numbers.
+ */
+VERIFIED_ONCE int append_path(__u64 fs_address, __u64 path_address, struct path_text *out)
+{
+    struct fs_struct *fs = (void *)fs_address;
+    struct path *path = (void *)path_address;
+    struct dentry *root = BPF_CORE_READ(fs, root.dentry);
+    struct vfsmount *root_mount = BPF_CORE_READ(fs, root.mnt);
+    struct dentry *dentry = BPF_CORE_READ(path, dentry);
+    struct mount *mount =
+        (void *)BPF_CORE_READ(path, mnt) - bpf_core_field_offset(struct mount, mnt);
+
+    if (!out)
+        return 0;
     for (int step = 0; step < PATH_MAX_STEPS; step++) {
         struct dentry *parent = BPF_CORE_READ(dentry, d_parent);
 
         if (dentry == root && &mount->mnt == root_mount) {
-            detail->path_extent = PATH_ABSOLUTE;
-            return;
+            out->extent = PATH_ABSOLUTE;
+            break;
         }
         if (dentry == BPF_CORE_READ(mount, mnt.mnt_root)) {
             struct mount *outer = BPF_CORE_READ(mount, mnt_parent);
 
             if (outer == mount) {
-                detail->path_extent = PATH_ABSOLUTE;
-                return;
+                out->extent = PATH_ABSOLUTE;
+                break;
             }
             dentry = BPF_CORE_READ(mount, mnt_mountpoint);
             mount = outer;
-        } else if (!append_component(detail, dentry)) {
-            return;
+        } else if (!append_component(out, dentry)) {
+            break;
         } else if (dentry == parent) {
-            detail->path_extent = PATH_UNLINKED;
-            return;
+            out->extent = PATH_UNLINKED;
+            break;
         } else {
             dentry = parent;
         }
     }
+    return 0;
 }
 
+static __always_inline void append_file_path(struct task_struct *task, struct file *file,
+                                             struct path_text *out)
+{
+    append_path((__u64)BPF_CORE_READ(task, fs),
+                (__u64)file + bpf_core_field_offset(struct file, f_path), out);
+}
+
+/* Follows an argument of `size` bytes, which is in `out` already, with the directory it is in. */
+static __always_inline bool complete_path_argument(struct task_struct *task, struct pt_regs *saved,
+                                                   __u16 traits, long size, struct path_text *out)
+{
+    int directory_fd = directory_argument(saved, traits);
+
+    clear_path(out);
+    if (size <= 0)
+        return false;
+    out->bytes = size;
+    out->has_argument = true;
+    out->extent = PATH_UNLINKED;
+    if (out->components[0] == '/')
+        return true;
+    __u64 fs = (__u64)BPF_CORE_READ(task, fs);
+    __u64 directory = fs + bpf_core_field_offset(struct fs_struct, pwd);
+
+    if (directory_fd != AT_FDCWD) {
+        struct file *file = file_at(task, directory_fd);
+
+        if (!file)
+            return true;
+        directory = (__u64)file + bpf_core_field_offset(struct file, f_path);
+    }
+    out->extent = PATH_CUT;
+    append_path(fs, directory, out);
+    return true;
+}
+
+/* For the current task, in a syscall with SYSCALL_TAKES_PATH. Returns whether it could be read. */
+VERIFIED_ONCE int write_path_argument(__u32 traits, struct path_text *out)
+{
+    struct task_struct *current = bpf_get_current_task_btf();
+    struct pt_regs *saved = (void *)bpf_task_pt_regs(current);
+
+    if (!out)
+        return false;
+    long size = bpf_probe_read_user_str(out->components, PROBE_PATH_ARGUMENT_BYTES,
+                                        (void *)path_argument(saved, traits));
+
+    return complete_path_argument(current, saved, traits, size, out);
+}
+
+/* Only flushing or releasing a file that was written can block. Overlays have a flush of their own.
+ */
+static __always_inline bool may_block_in_close(struct file *file)
+{
+    struct inode *inode = BPF_CORE_READ(file, f_inode);
+
+    if ((BPF_CORE_READ(inode, i_mode) & S_IFMT) != S_IFREG)
+        return false;
+    if (BPF_CORE_READ(file, f_mode) & FMODE_WRITE)
+        return true;
+    return BPF_CORE_READ(file, f_op, flush) &&
+           BPF_CORE_READ(inode, i_sb, s_magic) != OVERLAYFS_MAGIC;
+}
+
+/*
+ * By the time that close blocks, the descriptor is gone, and by its end so is the file. A pointer
+ * kept from here could by then lead to another user's, so the path is copied now.
+ */
+static __always_inline void begin_close(struct task_struct *current, struct task_state *state,
+                                        __u32 fd)
+{
+    struct file *file = file_at(current, fd);
+
+    state->is_closing = false;
+    if (!file || !may_block_in_close(file))
+        return;
+    clear_path(&state->path);
+    append_file_path(current, file, &state->path);
+    state->is_closing = true;
+}
+
+static __always_inline void copy_path(const struct path_text *path, struct path_text *out)
+{
+    __u64 size = offsetof(struct path_text, components) + *(volatile __u16 *)&path->bytes;
+
+    barrier_var(size);
+    if (size <= sizeof(*out))
+        bpf_probe_read_kernel(out, size, path);
+}
+
+/* `file` may be NULL. */
 static __always_inline void write_detail(struct event_detail *detail, struct task_struct *task,
                                          struct file *file, const struct resource *resource)
 {
     detail->delay.throttled_ns = 0;
     detail->delay.rival[0] = '\0';
     detail->stack_bytes = 0;
-    detail->path_bytes = 0;
-    detail->path_extent = PATH_CUT;
-    if (resource->kind == RESOURCE_PATH)
-        write_path(task, file, detail);
+    clear_path(&detail->path);
+    if (file && resource->kind == RESOURCE_PATH)
+        append_file_path(task, file, &detail->path);
+}
+
+static __always_inline bool has_path_without_file(const struct task_state *state, __u16 traits)
+{
+    return (traits & SYSCALL_TAKES_PATH) || ((traits & SYSCALL_CLOSES) && state->is_closing);
+}
+
+/* For the current task, in a syscall for which has_path_without_file holds. */
+static __always_inline void write_path_without_file(const struct task_state *state, __u16 traits,
+                                                    struct resource *resource,
+                                                    struct path_text *out)
+{
+    if (traits & SYSCALL_CLOSES)
+        copy_path(&state->path, out);
+    else if (!write_path_argument(traits, out))
+        return;
+    resource->kind = RESOURCE_PATH;
 }

@@ -136,11 +136,13 @@ static __always_inline void report_cycle(struct cycle_event *cycle, struct task_
 {
     /* After a switch-in that was missed, the file and the stack have moved on. */
     bool is_on_time = !(cycle->flags & CYCLE_ESTIMATED);
-    struct file *file = is_on_time ? (void *)state->file : NULL;
+    struct file *file = is_on_time ? awaited_file(task, state) : NULL;
     __u64 runnable_ns = cycle->header.time_ns - cycle->woken_ns;
 
     if (file)
         describe_file(file, &cycle->resource);
+    else if (is_on_time && state->waits_on_path)
+        cycle->resource.kind = RESOURCE_PATH;
     if (!wants_stack && cycle->resource.kind != RESOURCE_PATH && runnable_ns < EXPLAINED_DELAY_NS) {
         report_plain_cycle(cycle);
         return;
@@ -152,6 +154,8 @@ static __always_inline void report_cycle(struct cycle_event *cycle, struct task_
     struct event_detail *detail = (void *)(event + 1);
     *event = *cycle;
     write_detail(detail, task, file, &cycle->resource);
+    if (!file && cycle->resource.kind == RESOURCE_PATH)
+        copy_path(&state->path, &detail->path);
     if (runnable_ns >= EXPLAINED_DELAY_NS)
         describe_delay(task, state, rival, runnable_ns, &detail->delay);
     if (wants_stack && is_on_time) {
@@ -220,8 +224,15 @@ static __always_inline void note_sleep(struct task_struct *task, struct task_sta
         return;
     __u32 syscall = syscall_index(task, number);
     state->syscall = (__s16)syscall;
-    state->file = (__u64)file_of_syscall(task, saved, traits_of(syscall), peek);
-    if (traits_of(syscall) & SYSCALL_IS_FUTEX) {
+    state->fd = fd_of_syscall(saved, traits_of(syscall), peek);
+    state->file = state->fd == NO_FD ? 0 : (__u64)file_at(task, state->fd);
+    if (traits_of(syscall) & SYSCALL_CLOSES) {
+        state->waits_on_path = state->is_closing;
+    } else if ((traits_of(syscall) & SYSCALL_TAKES_PATH) && !state->file && !peek) {
+        /* The switch-in runs on another task, and cannot read this one's memory. */
+        state->is_closing = false;
+        state->waits_on_path = write_path_argument(traits_of(syscall), &state->path);
+    } else if (traits_of(syscall) & SYSCALL_IS_FUTEX) {
         state->futex = SYSCALL_ARGUMENT_1(saved);
         state->futex_kind = kind_of_futex(state, saved, peek);
     }
@@ -236,6 +247,7 @@ static __always_inline void switch_out(struct task_struct *task, struct task_sta
     state->cycle_flags = 0;
     state->syscall = SYSCALL_NONE;
     state->file = 0;
+    state->waits_on_path = false;
     state->futex_kind = RESOURCE_NONE;
     note_throttle_clock(task, state);
     state->cpu_clock_ns = task->se.sum_exec_runtime;

@@ -125,6 +125,10 @@ static __noinline void write_kernel_side(void *context, struct task_state *state
         __builtin_memcpy(event->resource.address, &state->futex, sizeof(state->futex));
     }
     write_detail(&event->detail, current, file, &event->resource);
+    __u16 traits = event->syscall == SYSCALL_NONE ? 0 : traits_of(event->syscall);
+
+    if (!file && has_path_without_file(state, traits))
+        write_path_without_file(state, traits, &event->resource, &event->detail.path);
     event->detail.stack_bytes = kernel_bytes;
     /* 6.1 takes whatever is left in r0 for a result, and refuses a pointer to the stack. */
     asm volatile("r0 = 0" ::: "r0");
@@ -132,13 +136,14 @@ static __noinline void write_kernel_side(void *context, struct task_state *state
 
 /* Fills in the event's Python side but for its frames, and decides when the next stack is due. */
 VERIFIED_ONCE int finish_python_stack(const struct python_process *python, struct task_state *state,
-                                      struct stack_event *event, __u64 least_spacing_ns)
+                                      struct stack_event *event, __u64 least_spacing_ns,
+                                      bool is_dense)
 {
     if (!state)
         return 0;
     if (!event)
         return 0;
-    __u64 spacing_ns = spacing_after(&event->python, sampling_of(state) == SAMPLING_DENSE);
+    __u64 spacing_ns = spacing_after(&event->python, is_dense);
 
     spacing_ns = clamp(spacing_ns, least_spacing_ns ?: LEAST_SPACING_NS, ~0ULL);
     state->stack_due_ns[event->trigger % STACK_TRIGGERS] = event->header.time_ns + spacing_ns;
@@ -181,11 +186,13 @@ static __always_inline void report_stack(void *context, const struct stack_reque
 
     write_kernel_side(context, state, request, event);
     event->frame_blocks = blocks;
-    begin_walk(&event->python, sampling_of(state) == SAMPLING_DENSE);
+    bool is_dense = sampling_of(state) == SAMPLING_DENSE;
+
+    begin_walk(&event->python, is_dense);
     for (__u64 i = 0; i < blocks && frame; i++)
         frame = read_frame_block(python, frame, &event->python, &frames[i]);
     event->python.is_cut = frame != 0;
-    finish_python_stack(python, state, event, request->least_spacing_ns);
+    finish_python_stack(python, state, event, request->least_spacing_ns, is_dense);
     /* Under Python's frames, the native stack of a wait would only be the interpreter's. */
     if (request->trigger == TRIGGER_CPU || !event->python.depth)
         event->native_bytes = stack_size(

@@ -45,6 +45,7 @@ struct task_state {
     __u64 throttled_ns; /* how long that had been throttled by then */
     __u64 futex;        /* user address */
     __u32 futex_kind;   /* enum resource_kind */
+    __u32 fd;           /* of `file` */
 
     /* The process whose exec gave this one its program: itself, or an ancestor. */
     __u32 founder_pid;
@@ -80,6 +81,10 @@ struct task_state {
     __u64 fetch_dry_flag; /* user address */
     __u32 range_depth;
     __u32 fetch_depth; /* of the open DataLoader fetch, from 1 */
+
+    bool waits_on_path;    /* the sleep under way is on `path`, and not on `file` */
+    bool is_closing;       /* `path` is that of the latest close */
+    struct path_text path; /* last, since it need not start zeroed */
 };
 
 struct {
@@ -217,7 +222,7 @@ static __always_inline __u32 syscall_index(struct task_struct *task, long number
                                                                              : number;
 }
 
-static __always_inline __u8 traits_of(__u32 syscall)
+static __always_inline __u16 traits_of(__u32 syscall)
 {
     return settings.syscall_traits[syscall & (SYSCALL_LIMIT - 1)];
 }

@@ -109,7 +109,7 @@ static __noinline void report_syscall_sums(struct task_struct *task, const struc
 
 static __always_inline bool is_wanted_when_short(__u32 syscall)
 {
-    __u8 traits = traits_of(syscall);
+    __u16 traits = traits_of(syscall);
 
     return (traits & SYSCALL_RECEIVES) ||
            ((traits & SYSCALL_PACES_INPUT) && control.sampling == SAMPLING_DENSE &&
@@ -129,7 +129,7 @@ static __always_inline bool is_within_pace(struct syscall_state *calls, __u64 no
 }
 
 static __always_inline struct file *
-file_of_finished(struct task_struct *current, struct pt_regs *saved, __u8 traits, __s64 result)
+file_of_finished(struct task_struct *current, struct pt_regs *saved, __u16 traits, __s64 result)
 {
     return (traits & SYSCALL_RETURNS_FD) && result >= 0
                ? file_at(current, result)
@@ -140,7 +140,8 @@ static __always_inline void report_syscall(struct task_struct *current, struct p
                                            struct syscall_event *call)
 {
     struct task_state *state = state_of(current);
-    struct file *file = file_of_finished(current, saved, traits_of(call->syscall), call->result);
+    __u16 traits = traits_of(call->syscall);
+    struct file *file = file_of_finished(current, saved, traits, call->result);
     struct syscall_event *event;
 
     if (!state)
@@ -148,11 +149,15 @@ static __always_inline void report_syscall(struct task_struct *current, struct p
     call->header = header_for(state, EVENT_SYSCALL, call->header.time_ns);
     if (file)
         describe_file(file, &call->resource);
-    if (call->resource.kind == RESOURCE_PATH) {
+    if (call->resource.kind == RESOURCE_PATH || (!file && has_path_without_file(state, traits))) {
         event = reserve_event(sizeof(*event) + sizeof(struct event_detail));
         if (WAS_DROPPED(event))
             return;
-        write_detail((void *)(event + 1), current, file, &call->resource);
+        struct event_detail *detail = (void *)(event + 1);
+
+        write_detail(detail, current, file, &call->resource);
+        if (!file)
+            write_path_without_file(state, traits, &call->resource, &detail->path);
     } else {
         event = reserve_event(sizeof(*event));
         if (WAS_DROPPED(event))
@@ -214,17 +219,24 @@ static __always_inline bool deserves_user_stack(struct syscall_state *calls,
     return true;
 }
 
+/* sys_enter(struct pt_regs *saved, long number) */
 SEC("tp_btf/sys_enter")
 int on_syscall_entry(__u64 *arguments)
 {
     struct task_struct *current = bpf_get_current_task_btf();
     struct syscall_state *calls = syscalls_of(current);
 
-    if (calls) {
-        calls->number = (__s32)arguments[1];
-        calls->syscall = syscall_index(current, (long)arguments[1]);
-        calls->entered_ns = clock_ns();
+    if (!calls)
+        return 0;
+    calls->number = (__s32)arguments[1];
+    calls->syscall = syscall_index(current, (long)arguments[1]);
+    if (traits_of(calls->syscall) & SYSCALL_CLOSES) {
+        struct task_state *state = state_of(current);
+
+        if (state)
+            begin_close(current, state, SYSCALL_ARGUMENT_1((struct pt_regs *)arguments[0]));
     }
+    calls->entered_ns = clock_ns();
     return 0;
 }
 

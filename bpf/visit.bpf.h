@@ -23,6 +23,13 @@ struct {
     __type(value, struct peek);
 } peeks SEC(".maps");
 
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, PROBE_MAX_PATH_PEEKS);
+    __type(key, __u32); /* tid */
+    __type(value, struct path_peek);
+} path_peeks SEC(".maps");
+
 /* The task may be switching on another CPU, so its state must be whole from the first. */
 struct task_state newcomer;
 
@@ -49,6 +56,19 @@ static __always_inline __u64 time_since_it_ran(struct task_struct *task)
     return ran_ns && now_ns > ran_ns ? now_ns - ran_ns : 0;
 }
 
+static __always_inline void note_peeked_path(struct task_struct *task, __u32 tid)
+{
+    const struct path_peek *peek = bpf_map_lookup_elem(&path_peeks, &tid);
+    struct pt_regs *saved = (void *)bpf_task_pt_regs(task);
+    __u16 traits = traits_of(newcomer.syscall);
+
+    if (!peek || !(traits & SYSCALL_TAKES_PATH) || peek->address != path_argument(saved, traits))
+        return;
+    long size = bpf_probe_read_kernel_str(newcomer.path.components, sizeof(peek->text), peek->text);
+
+    newcomer.waits_on_path = complete_path_argument(task, saved, traits, size, &newcomer.path);
+}
+
 static __noinline void note_found_asleep(struct task_struct *task, __u32 run_state)
 {
     __u32 tid = newcomer.tid;
@@ -58,6 +78,7 @@ static __noinline void note_found_asleep(struct task_struct *task, __u32 run_sta
     if (found)
         peek = *found;
     note_sleep(task, &newcomer, run_state, &peek);
+    note_peeked_path(task, tid);
     newcomer.slept_before_ns = time_since_it_ran(task);
     asm volatile("r0 = 0" ::: "r0"); /* as in write_stack */
 }
@@ -68,7 +89,7 @@ static __always_inline bool adopt(struct task_struct *task, __u64 now_ns)
 
     if (!bpf_map_lookup_elem(&wanted, &pid) || !may_trace(task))
         return false;
-    __builtin_memset(&newcomer, 0, sizeof(newcomer));
+    __builtin_memset(&newcomer, 0, offsetof(struct task_state, path));
     begin_tracing(task, &newcomer, control.visit.level, control.visit.recordings, now_ns);
     newcomer.founder_pid = pid;
     newcomer.is_on_cpu = is_running(task);
@@ -93,7 +114,7 @@ static __noinline void report_sleeper(struct task_struct *task, const struct tas
                                       __u64 duration_ns, __u64 now_ns)
 {
     struct sleeper_event *event = reserve_event(sizeof(*event));
-    struct file *file = (void *)state->file;
+    struct file *file = awaited_file(task, state);
 
     if (WAS_DROPPED(event))
         return;
@@ -111,6 +132,10 @@ static __noinline void report_sleeper(struct task_struct *task, const struct tas
     if (file)
         describe_file(file, &event->resource);
     write_detail(&event->detail, task, file, &event->resource);
+    if (state->waits_on_path) {
+        event->resource.kind = RESOURCE_PATH;
+        copy_path(&state->path, &event->detail.path);
+    }
     event->detail.stack_bytes =
         stack_size(bpf_get_task_stack(task, event->detail.stack, sizeof(event->detail.stack), 0));
     submit_event(event);

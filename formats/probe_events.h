@@ -18,6 +18,7 @@
 #define PROBE_WAKE_BYTES (1 << 20) /* the collector is woken as a ring fills past this */
 #define PROBE_STACK_DEPTH 16
 #define PROBE_PATH_BYTES 768
+#define PROBE_PATH_ARGUMENT_BYTES 512
 #define PROBE_MARK_NAME_BYTES 128
 #define PROBE_MARK_FRAMES 4
 #define PROBE_CGROUP_BYTES 512
@@ -27,6 +28,7 @@
 #define PROBE_COPY_BYTES (32 << 10)
 #define PROBE_MAX_WANTED 1024
 #define PROBE_MAX_PEEKS 4096
+#define PROBE_MAX_PATH_PEEKS 256
 
 /* In place of the name of a process that the client may not trace. */
 #define STRANGER_NAME "[another user]"
@@ -38,6 +40,13 @@ enum syscall_trait {
     SYSCALL_PACES_INPUT = 1 << 3, /* reported even when short, up to a rate, to infer steps from */
     SYSCALL_IS_FUTEX = 1 << 4,
     SYSCALL_RECEIVES = 1 << 5, /* the same always: it names the peer that a poll waited for */
+    SYSCALL_CLOSES = 1 << 6,
+    /* Which argument is a path. SYSCALL_TAKES_PATH matches any of the three. */
+    SYSCALL_PATH_1 = 1 << 7,
+    SYSCALL_PATH_2 = 1 << 8,
+    SYSCALL_PATH_3 = 1 << 9,
+    SYSCALL_TAKES_PATH = SYSCALL_PATH_1 | SYSCALL_PATH_2 | SYSCALL_PATH_3,
+    SYSCALL_TAKES_DIRECTORY = 1 << 10, /* as a descriptor, in the argument before the path */
 };
 
 /* Fixed before loading, so the verifier prunes the branches that this kernel cannot run. */
@@ -50,7 +59,7 @@ struct probe_settings {
     __u32 copies_stacks;
     __u32 only_uid; /* if not 0, only this user's tasks are traced; see bpf/ownership.h */
     __u32 only_gid;
-    __u8 syscall_traits[SYSCALL_LIMIT];
+    __u16 syscall_traits[SYSCALL_LIMIT];
 };
 
 /* How many stacks are taken. */
@@ -93,6 +102,12 @@ struct probe_control {
 struct peek {
     __u64 address;
     __u32 words[4];
+};
+
+/* The same, for a syscall's path. */
+struct path_peek {
+    __u64 address;
+    char text[PROBE_PATH_ARGUMENT_BYTES];
 };
 
 enum probe_counter {
@@ -168,6 +183,13 @@ enum path_extent {
     PATH_UNLINKED, /* in no directory, like "[eventfd]" */
 };
 
+struct path_text {
+    __u16 bytes;
+    __u8 extent;                       /* enum path_extent */
+    __u8 has_argument;                 /* the first component is a syscall's argument, as given */
+    char components[PROBE_PATH_BYTES]; /* NUL-terminated, the leaf first */
+};
+
 /* Why a thread that could run had to wait. */
 struct cpu_delay {
     __u64 throttled_ns;
@@ -176,17 +198,15 @@ struct cpu_delay {
     __u32 rival_tid;
     char rival[16]; /* empty if there was none */
     __u32 cgroup_bytes;
-    char cgroup[PROBE_CGROUP_BYTES]; /* as event_detail.path */
+    char cgroup[PROBE_CGROUP_BYTES]; /* as path_text.components */
 };
 
 /* Follows an event only when it has a use for it, which keeps the frequent events small. */
 struct event_detail {
     struct cpu_delay delay; /* of a cycle */
     __u32 stack_bytes;
-    __u16 path_bytes;
-    __u16 path_extent;
     __u64 stack[PROBE_STACK_DEPTH];
-    char path[PROBE_PATH_BYTES]; /* NUL-terminated components, the leaf first */
+    struct path_text path;
 };
 
 /* Of the thread's process. Both are 0 if it has no memory, or the kernel's count is unreadable. */
@@ -207,6 +227,7 @@ struct thread_probe_event {
     __u32 parent_tid;
     __u32 event;
     __u32 allowed_cpus;
+    __u32 exit_signal;
     char name[16];
 };
 

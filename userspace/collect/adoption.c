@@ -91,22 +91,35 @@ static void note_privileged_execs(struct adoption *adoption)
                    "it was not traced from there on (record with --no-daemon, through sudo).");
 }
 
+static void peek_for_sleeper(struct adoption *adoption, uint32_t tid, int memory_fd,
+                             uint16_t traits, const uint64_t arguments[3])
+{
+    if (traits & (SYSCALL_POLLS | SYSCALL_IS_FUTEX)) {
+        struct peek peek = {.address = arguments[0]};
+
+        if (pread(memory_fd, peek.words, sizeof(peek.words), (off_t)peek.address) > 0)
+            probes_set_peek(adoption->probes, tid, &peek);
+    } else if (traits & SYSCALL_TAKES_PATH) {
+        struct path_peek peek = {.address = arguments[0]};
+
+        if (traits & SYSCALL_PATH_2)
+            peek.address = arguments[1];
+        if (traits & SYSCALL_PATH_3)
+            peek.address = arguments[2];
+        if (pread(memory_fd, peek.text, sizeof(peek.text) - 1, (off_t)peek.address) > 0)
+            probes_set_path_peek(adoption->probes, tid, &peek);
+    }
+}
+
 static void peek_for_sleepers(struct adoption *adoption, uint32_t pid, int memory_fd)
 {
     AUTO_IDS struct id_list tids = {0};
-    uint64_t number, argument;
+    uint64_t number, arguments[3];
 
     list_threads(pid, &tids);
-    vector_for_each (tid, &tids.ids) {
-        struct peek peek = {0};
-
-        if (!thread_read_syscall(pid, *tid, &number, &argument) ||
-            !syscall_points_to_its_resource(number))
-            continue;
-        peek.address = argument;
-        if (pread(memory_fd, peek.words, sizeof(peek.words), (off_t)argument) > 0)
-            probes_set_peek(adoption->probes, *tid, &peek);
-    }
+    vector_for_each (tid, &tids.ids)
+        if (thread_read_syscall(pid, *tid, &number, arguments))
+            peek_for_sleeper(adoption, *tid, memory_fd, syscall_traits(number), arguments);
 }
 
 /* All this comes first, so that a thread's very first event can be named. */

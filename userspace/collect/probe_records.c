@@ -44,7 +44,7 @@ struct probe_records {
     struct recent_resource recent[RECENT_RESOURCES];
     /* The strings of the record being made. */
     char syscall[24];
-    char path[PROBE_PATH_BYTES + 8];
+    char path[PROBE_PATH_BYTES + 16];
     char cgroup[PROBE_CGROUP_BYTES + 8];
     char rival[17];
     char stack[2048];
@@ -130,6 +130,38 @@ static const char *join_path(const char *components, size_t end, enum path_exten
     return out == path ? "/" : path;
 }
 
+/* Drops "." and empty components. ".." stays, since what precedes it may be a link. */
+static void simplify_path(char *path)
+{
+    char *out = path;
+
+    for (const char *at = path; *at; at++) {
+        if (at[0] == '/' && at[1] == '.' && (at[2] == '/' || !at[2]))
+            at++;
+        else if (at[0] != '/' || (at[1] && at[1] != '/'))
+            *out++ = *at;
+    }
+    if (out == path)
+        *out++ = '/';
+    *out = '\0';
+}
+
+static const char *name_path(const struct path_text *text, char *path)
+{
+    size_t size_bytes = min_u64(text->bytes, sizeof(text->components));
+
+    if (!size_bytes && text->extent == PATH_CUT)
+        return NULL;
+    const char *joined = join_path(text->components, size_bytes, text->extent, path);
+
+    if (!text->has_argument || joined != path)
+        return joined;
+    simplify_path(path);
+    if (strnlen(text->components, size_bytes) == PROBE_PATH_ARGUMENT_BYTES - 1)
+        memcpy(path + strlen(path), "...", sizeof("..."));
+    return path;
+}
+
 static void format_resource(const struct resource *resource, char *out, size_t size)
 {
     static const uint8_t ipv4_in_ipv6[12] = {[10] = 0xff, [11] = 0xff};
@@ -165,9 +197,7 @@ static const char *name_resource(struct probe_records *records, const struct res
     if (resource->kind == RESOURCE_NONE)
         return NULL;
     if (resource->kind == RESOURCE_PATH)
-        return detail ? join_path(detail->path, min_u64(detail->path_bytes, sizeof(detail->path)),
-                                  detail->path_extent, records->path)
-                      : NULL;
+        return detail ? name_path(&detail->path, records->path) : NULL;
     if (resource->kind == RESOURCE_GIL)
         return RESOURCE_NAME_GIL;
 
@@ -306,6 +336,7 @@ static void convert_thread(struct probe_records *records, const struct thread_pr
         .switches = event->switches,
         .name = records->path,
         .allowed_cpus = event->allowed_cpus,
+        .exit_signal = event->exit_signal,
     };
 }
 

@@ -62,6 +62,7 @@ struct probes {
     int pythons_fd;
     int wanted_fd;
     int peeks_fd;
+    int path_peeks_fd;
 };
 
 DEFINE_GUARD(struct probes *, probes_destroy)
@@ -146,6 +147,7 @@ static struct error *load(struct probes *probes, enum collector_role role, enum 
     probes->pythons_fd = bpf_object__find_map_fd_by_name(probes->object, "pythons");
     probes->wanted_fd = bpf_object__find_map_fd_by_name(probes->object, "wanted");
     probes->peeks_fd = bpf_object__find_map_fd_by_name(probes->object, "peeks");
+    probes->path_peeks_fd = bpf_object__find_map_fd_by_name(probes->object, "path_peeks");
     return rings_create(role, bpf_object__find_map_fd_by_name(probes->object, "rings"),
                         &probes->rings);
 }
@@ -234,6 +236,11 @@ struct error *probes_adopt(struct probes *probes, const uint32_t *pids, size_t c
 void probes_set_peek(struct probes *probes, uint32_t tid, const struct peek *peek)
 {
     bpf_map_update_elem(probes->peeks_fd, &tid, peek, BPF_ANY);
+}
+
+void probes_set_path_peek(struct probes *probes, uint32_t tid, const struct path_peek *peek)
+{
+    bpf_map_update_elem(probes->path_peeks_fd, &tid, peek, BPF_ANY);
 }
 
 struct error *probes_detail_thread(struct probes *probes, uint32_t tid)

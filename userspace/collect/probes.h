@@ -30,6 +30,7 @@ void probes_finish_loading(struct probes *probes);
 MUST_CHECK struct error *probes_adopt(struct probes *probes, const uint32_t *pids, size_t count,
                                       enum level level, event_sink *sink, void *context);
 void probes_set_peek(struct probes *probes, uint32_t tid, const struct peek *peek);
+void probes_set_path_peek(struct probes *probes, uint32_t tid, const struct path_peek *peek);
 
 /* Has a traced thread report every cycle, whatever its level. */
 MUST_CHECK struct error *probes_detail_thread(struct probes *probes, uint32_t tid);

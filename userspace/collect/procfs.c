@@ -301,13 +301,16 @@ int process_visit_code(uint32_t pid, space_change_sink *sink, void *context)
 }
 
 /* "NUMBER 0xARGUMENT ...", or "running", or "-1 ..." outside a syscall. */
-bool thread_read_syscall(uint32_t pid, uint32_t tid, uint64_t *number, uint64_t *argument)
+bool thread_read_syscall(uint32_t pid, uint32_t tid, uint64_t *number, uint64_t arguments[3])
 {
     AUTO_FREE char *name = format_string("task/%u/syscall", tid);
     char text[256], *at;
 
     read_text_of(pid, name, sizeof(text), text);
     *number = strtoull(text, &at, 10);
-    *argument = strtoull(at, NULL, 16);
-    return at != text && *text != '-';
+    if (at == text || *text == '-')
+        return false;
+    for (size_t i = 0; i < 3; i++)
+        arguments[i] = strtoull(at, &at, 16);
+    return true;
 }

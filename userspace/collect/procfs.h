@@ -60,5 +60,5 @@ int process_visit_code(uint32_t pid, space_change_sink *sink, void *context);
 int process_open_memory(uint32_t pid);
 int process_open_root(uint32_t pid);
 
-/* The number and first argument of the syscall that a thread sleeps in. */
-bool thread_read_syscall(uint32_t pid, uint32_t tid, uint64_t *number, uint64_t *argument);
+/* The number and first three arguments of the syscall that a thread sleeps in. */
+bool thread_read_syscall(uint32_t pid, uint32_t tid, uint64_t *number, uint64_t arguments[3]);

@@ -10,7 +10,6 @@
 /* NULL for one that is newer than the headers we were built with. */
 const char *syscall_name(uint32_t number);
 
-void syscall_fill_traits(uint8_t traits[SYSCALL_LIMIT]);
-
-/* Whether what it waits for is known only from the memory at its first argument. */
-bool syscall_points_to_its_resource(uint64_t number);
+/* Bits of enum syscall_trait. */
+uint16_t syscall_traits(uint64_t number);
+void syscall_fill_traits(uint16_t traits[SYSCALL_LIMIT]);
