@@ -4,7 +4,6 @@
 
 #include "ownership.h"
 
-#define NO_FD (~0U)
 #define PATH_MAX_STEPS 32
 #define PATH_COMPONENT_BYTES 256
 #define PATH_ROOM (PROBE_PATH_BYTES - PATH_COMPONENT_BYTES)

@@ -129,8 +129,11 @@ static __noinline void report_sleeper(struct task_struct *task, const struct tas
     event->is_uninterruptible = state->cycle_flags & CYCLE_UNINTERRUPTIBLE;
     event->resource = (struct resource){.kind = state->futex_kind};
     __builtin_memcpy(event->resource.address, &state->futex, sizeof(state->futex));
+    event->pipe_fd = NO_FD;
     if (file)
         describe_file(file, &event->resource);
+    if (file && (BPF_CORE_READ(file, f_inode, i_mode) & S_IFMT) == S_IFIFO)
+        event->pipe_fd = state->fd;
     write_detail(&event->detail, task, file, &event->resource);
     if (state->waits_on_path) {
         event->resource.kind = RESOURCE_PATH;

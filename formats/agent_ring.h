@@ -15,7 +15,8 @@
  *
  * Any thread may produce: it claims space by advancing `head`, fills the message, and publishes it
  * by storing its size last. The collector copies a message out, zeroes it, and advances `tail`.
- * Messages never wrap; one of kind AGENT_PADDING fills the end of the ring instead.
+ * Messages never wrap; one of kind AGENT_PADDING fills the end of the ring instead. While the ring
+ * is empty, the collector may move both `head` and `tail` on to its start.
  */
 #pragma once
 

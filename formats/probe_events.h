@@ -13,6 +13,7 @@
 #define SYSCALL_LIMIT 512
 #define SYSCALL_OTHER (SYSCALL_LIMIT - 1) /* 32-bit calls, and numbers past the limit */
 #define SYSCALL_NONE (-1)
+#define NO_FD (~0U)
 
 #define PROBE_MAX_RINGS 16
 #define PROBE_WAKE_BYTES (1 << 20) /* the collector is woken as a ring fills past this */
@@ -334,6 +335,7 @@ struct sleeper_event {
     __s16 syscall;
     __u8 flags; /* enum stack_flag */
     __u8 is_uninterruptible;
+    __u32 pipe_fd; /* of the pipe or FIFO that it waits on, or NO_FD */
     struct resource resource;
     struct event_detail detail;
 };

@@ -174,7 +174,8 @@ struct stack_record {
      * last. TRIGGER_ASLEEP stacks have no lap, and are no thread's previous stack.
      */
     uint32_t lap;
-    /* TRIGGER_ASLEEP: who has the lock. It may be outside the recording. */
+    /* TRIGGER_ASLEEP: who has the lock, or the read end of the pipe that it writes to. It may be
+     * outside the recording. */
     uint32_t holder_tid;
     const char *holder;
 };

@@ -18,6 +18,7 @@ from harness import (
     has_begun,
     needs_probes,
     python,
+    record,
     record_command,
     wait_until,
 )
@@ -101,3 +102,20 @@ def test_an_idle_process_is_read_once_and_its_old_peak_left_out(tmp_path):
     assert int(reading["peak_bytes"]) == pytest.approx(peak, abs=SLACK)
     (process,) = recording.report["memory"]
     assert process["start_bytes"] == process["peak_bytes"] == pytest.approx(resident, abs=SLACK)
+
+
+def test_the_pages_of_our_own_ring_do_not_add_up(tmp_path):
+    """The job sends 10 MiB of marks, slowly enough for the collector to keep up."""
+    source = f"""
+import ctypes, time
+library = ctypes.CDLL({str(BUILD / "libstallplane.so")!r})
+for step in range(128):
+    for _ in range(20):
+        library.stallplane_span_begin(b"x" * 4000)
+        library.stallplane_span_end()
+    time.sleep(0.01)
+print(open("/proc/self/status").read())
+"""
+    recording = record(tmp_path, *python(source))
+    assert len(recording.records("mark", kind="push")) == 128 * 20
+    assert int(recording.printed("RssShmem:")) << 10 < 3 * MIB

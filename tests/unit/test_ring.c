@@ -89,6 +89,7 @@ static void every_message_arrives_whole_and_in_order_or_is_counted(void **state)
             assert_int_equal(strlen(record.mark.name ?: ""), name_length(record.mark.value));
             next[record.mark.key] = record.mark.value + 1;
         }
+        agent_ring_rewind(&ring);
     }
     for (size_t i = 0; i < PRODUCERS; i++)
         pthread_join(threads[i], NULL);
@@ -210,9 +211,35 @@ static void a_dormant_ring_serves_the_next_collector_whatever_became_of_the_last
     __atomic_fetch_or(&channel_dormant_ring()->stop, STOP_REQUESTED, __ATOMIC_RELAXED);
 }
 
+static void a_rewind_survives_the_collectors_death(void **state)
+{
+    static struct agent_ring woken;
+    struct cursor body;
+    uint32_t kind;
+
+    for (int has_moved_head = 0; has_moved_head < 2; has_moved_head++) {
+        wake_own_agent(&woken);
+        channel_mark(SOURCE_API, MARK_INSTANT, 0, 0, NULL);
+        while (agent_ring_next(&woken, &kind, &body))
+            continue;
+        woken.shared->next_tail = (woken.tail / AGENT_RING_BYTES + 1) * AGENT_RING_BYTES;
+        if (has_moved_head)
+            woken.shared->head = woken.shared->next_tail;
+        channel_mark(SOURCE_API, MARK_INSTANT, 0, 0, "left over");
+        agent_ring_deinit(&woken);
+
+        wake_own_agent(&woken);
+        channel_mark(SOURCE_API, MARK_INSTANT, 0, 0, NULL);
+        assert_true(agent_ring_next(&woken, &kind, &body) && !agent_ring_has_unread(&woken));
+        agent_ring_deinit(&woken);
+    }
+    __atomic_fetch_or(&channel_dormant_ring()->stop, STOP_REQUESTED, __ATOMIC_RELAXED);
+}
+
 RUN_TESTS(cmocka_unit_test(every_message_arrives_whole_and_in_order_or_is_counted),
           cmocka_unit_test(a_full_ring_drops_and_recovers),
           cmocka_unit_test(a_tail_that_the_job_moved_is_noticed_with_no_message_waiting),
           cmocka_unit_test(scribbles_are_refused_without_harm),
+          cmocka_unit_test(a_rewind_survives_the_collectors_death),
           cmocka_unit_test(memory_that_can_shrink_is_refused),
           cmocka_unit_test(a_dormant_ring_serves_the_next_collector_whatever_became_of_the_last))

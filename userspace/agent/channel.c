@@ -320,17 +320,26 @@ static struct agent_message *claim(struct ring_header *shared, uint64_t capacity
 {
     uint64_t head, padding, mask = capacity - 1;
 
-    do {
+    for (;;) {
         /* The tail is read first, so that it cannot be ahead of our view of the head. */
         uint64_t tail = __atomic_load_n(&shared->tail, __ATOMIC_ACQUIRE);
 
-        head = __atomic_load_n(&shared->head, __ATOMIC_RELAXED);
+        head = __atomic_load_n(&shared->head, __ATOMIC_ACQUIRE);
         uint64_t until_wrap = capacity - (head & mask);
         padding = until_wrap < size_bytes ? until_wrap : 0;
-        if (head + padding + size_bytes - tail > capacity || head % AGENT_MESSAGE_ALIGN)
+        uint64_t end = head + padding + size_bytes;
+
+        if (head % AGENT_MESSAGE_ALIGN)
             return NULL;
-    } while (!__atomic_compare_exchange_n(&shared->head, &head, head + padding + size_bytes, true,
-                                          __ATOMIC_RELAXED, __ATOMIC_RELAXED));
+        if (end - tail > capacity) {
+            /* If we were preempted, the collector may have rewound the ring since that tail. */
+            if (__atomic_load_n(&shared->tail, __ATOMIC_RELAXED) == tail)
+                return NULL;
+        } else if (__atomic_compare_exchange_n(&shared->head, &head, end, true, __ATOMIC_RELAXED,
+                                               __ATOMIC_RELAXED)) {
+            break;
+        }
+    }
     if (padding)
         publish(message_at(shared, head & mask), AGENT_PADDING, padding);
     return message_at(shared, (head + padding) & mask);

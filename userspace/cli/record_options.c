@@ -9,6 +9,7 @@
 #include "capture/schema.h"
 #include "capture/writer.h"
 #include "cli/commands.h"
+#include "collect/command_title.h"
 #include "collect/daemon_client.h"
 #include "collect/job.h"
 
@@ -76,8 +77,7 @@ static error_t parse_target(int key, char *argument, struct argp_state *state)
         snprintf(request->title, sizeof(request->title), "all processes");
     } else {
         options->command = state->argv + state->next;
-        snprintf(request->title, sizeof(request->title), "%s",
-                 script_of(options->command) ?: basename(*options->command));
+        snprintf(request->title, sizeof(request->title), "%s", command_title(options->command));
     }
     return 0;
 }

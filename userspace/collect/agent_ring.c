@@ -11,6 +11,8 @@
 #include <sys/syscall.h>
 
 #define HEAD_LOCK 1
+/* This is all the room that an agent sees between the two stores of a rewind. */
+#define REWIND_FROM_BYTES (512U << 10)
 
 static void wake_agent(struct agent_ring *ring)
 {
@@ -100,6 +102,47 @@ bool agent_ring_has_unread(const struct agent_ring *ring)
     return __atomic_load_n(&ring->shared->head, __ATOMIC_RELAXED) != ring->tail;
 }
 
+static uint64_t start_of_next_round(const struct agent_ring *ring)
+{
+    return ring->tail - offset_of_tail(ring) + ring->capacity;
+}
+
+static void move_tail(struct agent_ring *ring, uint64_t tail)
+{
+    ring->tail = tail;
+    __atomic_store_n(&ring->shared->next_tail, tail, __ATOMIC_RELAXED);
+    __atomic_store_n(&ring->shared->tail, tail, __ATOMIC_RELEASE);
+}
+
+void agent_ring_rewind(struct agent_ring *ring)
+{
+    uint64_t head = ring->tail, start = start_of_next_round(ring);
+
+    if (ring->is_corrupt || offset_of_tail(ring) < REWIND_FROM_BYTES ||
+        fits(ring, start - ring->tail))
+        return;
+    __atomic_store_n(&ring->shared->next_tail, start, __ATOMIC_SEQ_CST);
+    bool was_empty = __atomic_compare_exchange_n(&ring->shared->head, &head, start, false,
+                                                 __ATOMIC_SEQ_CST, __ATOMIC_RELAXED);
+
+    move_tail(ring, was_empty ? start : ring->tail);
+}
+
+/* Finishes or undoes the rewind of a collector that was killed in the middle of one. */
+static void recover_rewind(struct agent_ring *ring)
+{
+    const struct agent_message *message = (void *)(ring_bytes(ring) + offset_of_tail(ring));
+    uint64_t start = start_of_next_round(ring);
+
+    if (__atomic_load_n(&ring->shared->next_tail, __ATOMIC_RELAXED) != start ||
+        fits(ring, start - ring->tail))
+        return;
+    bool has_moved_head = __atomic_load_n(&ring->shared->head, __ATOMIC_RELAXED) >= start &&
+                          !__atomic_load_n(&message->size_bytes, __ATOMIC_ACQUIRE);
+
+    move_tail(ring, has_moved_head ? start : ring->tail);
+}
+
 void agent_ring_beat(struct agent_ring *ring)
 {
     __atomic_fetch_add(&ring->shared->heartbeat, 1, __ATOMIC_RELAXED);
@@ -128,6 +171,7 @@ void agent_ring_reopen(struct agent_ring *ring, bool wants_gpu)
 
     __atomic_fetch_and(&shared->head, ~(uint64_t)HEAD_LOCK, __ATOMIC_RELAXED);
     ring->tail = __atomic_load_n(&shared->tail, __ATOMIC_ACQUIRE) & ~(AGENT_MESSAGE_ALIGN - 1ULL);
+    recover_rewind(ring);
     uint64_t half_read_bytes = __atomic_load_n(&shared->next_tail, __ATOMIC_RELAXED) - ring->tail;
 
     ring->is_corrupt = !fits(ring, half_read_bytes);

@@ -26,6 +26,12 @@ bool agent_ring_next(struct agent_ring *ring, uint32_t *kind, struct cursor *bod
 /* Whether space was claimed that has not been read. */
 bool agent_ring_has_unread(const struct agent_ring *ring);
 
+/*
+ * If the ring is empty, starts it again from its first page. Every page that an agent writes counts
+ * in its process's resident memory, so going all the way round would look like a leak of the job's.
+ */
+void agent_ring_rewind(struct agent_ring *ring);
+
 void agent_ring_beat(struct agent_ring *ring);
 void agent_ring_request_stop(struct agent_ring *ring);
 

@@ -218,10 +218,12 @@ static void store(struct agent_source *source, struct agent *agent, const struct
                            intern(&source->warnings, record->notice.text));
         return;
     }
-    if (record->kind == RECORD_GPU_STATUS)
+    if (record->kind == RECORD_GPU_STATUS) {
         agent->is_tracing_gpu = record->gpu_status.state == GPU_TRACING;
-    else if (record->kind == RECORD_MARK)
+        source->settings.on_gpu_status(source->settings.context, record->gpu_status.pid);
+    } else if (record->kind == RECORD_MARK) {
         source->settings.on_mark(source->settings.context, &record->mark);
+    }
     if (agent->is_tracing_gpu && !agent->has_begun_gpu)
         begin_gpu(source, agent, record->time_ns);
     capture_add(source->writer, record);
@@ -292,6 +294,7 @@ static bool serve(struct agent_source *source, struct agent *agent, size_t *mess
     size_t all = AGENT_RING_BYTES / AGENT_MESSAGE_ALIGN;
 
     *messages += read_messages(source, agent, is_gone ? all : MESSAGES_PER_DRAIN);
+    agent_ring_rewind(&agent->ring);
     agent_ring_beat(&agent->ring);
     if (agent->is_tracing_gpu && !agent->execed_ns)
         agent->execed_ns = agent->rival_ns;

@@ -15,6 +15,7 @@ struct agent_settings {
     bool has_many_jobs;
     char token[AGENT_TOKEN_BYTES];
     void (*on_mark)(void *context, const struct mark_record *mark);
+    void (*on_gpu_status)(void *context, uint32_t pid);
     void *context;
 };
 

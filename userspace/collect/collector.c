@@ -42,6 +42,7 @@ struct collector {
     bool has_dozed_through; /* nothing woke it early, the last time */
     struct memory_source *memory;
     struct rank_source *ranks;
+    struct cuda_users cuda_users;
     const char *step_range; /* empty for the usual names */
     uint64_t start_cpu_ns;
 };
@@ -58,6 +59,7 @@ static void collector_deinit(struct collector *collector)
         kernel_source_destroy(collector->kernel);
     if (collector->ranks)
         rank_source_destroy(collector->ranks);
+    cuda_users_deinit(&collector->cuda_users);
     if (collector->writer)
         capture_writer_destroy(collector->writer);
     close_indirect(&collector->capture_fd);
@@ -121,10 +123,32 @@ static void on_mark(void *context, const struct mark_record *mark)
     rank_source_follow(collector->ranks, mark->tid);
 }
 
+static void on_gpu_status(void *context, uint32_t pid)
+{
+    struct collector *collector = context;
+
+    cuda_users_note_status(&collector->cuda_users, pid);
+}
+
+static void scan_for_cuda(struct collector *collector)
+{
+    AUTO_IDS struct id_list pids = {0};
+
+    if (collector->role == ROLE_WATCH)
+        return;
+    if (collector->kernel)
+        kernel_source_list_unwatched(collector->kernel, &pids);
+    else
+        memory_source_list_processes(collector->memory, &pids);
+    cuda_users_scan_all(&collector->cuda_users, &pids);
+}
+
 static void on_adoption(void *context, uint32_t pid)
 {
     struct collector *collector = context;
 
+    if (collector->role != ROLE_WATCH)
+        cuda_users_scan(&collector->cuda_users, pid);
     if (collector->wakes_agents)
         agent_waker_suspect(&collector->waker, pid);
 }
@@ -153,7 +177,7 @@ static char *title_of(const struct collector_request *request)
     if (request->title[0])
         return copy_string(request->title);
     process_read_status(pid, &status);
-    return process_script(pid) ?: copy_string(status.name);
+    return process_script(pid, true) ?: copy_string(status.name);
 }
 
 static void add_start(struct collector *collector, const struct collector_request *request,
@@ -207,6 +231,8 @@ static struct error *create_sources(struct collector *collector,
         .client_pid = (uint32_t)client.pid,
         .enters_sandbox = collector->is_daemons,
         .samples_densely = request->samples_densely,
+        /* The watch never traces a GPU, and must not contradict the looks that do. */
+        .cuda_users = request->role == ROLE_WATCH ? NULL : &collector->cuda_users,
         .on_adoption = on_adoption,
         .on_space_change = on_space_change,
         .context = collector,
@@ -215,12 +241,15 @@ static struct error *create_sources(struct collector *collector,
                                     .owner = client.uid,
                                     .has_many_jobs = scope_has_many_jobs(request->scope.kind),
                                     .on_mark = on_mark,
+                                    .on_gpu_status = on_gpu_status,
                                     .context = collector};
     uint64_t start_ns = monotonic_ns();
 
     collector->writer = capture_writer_create(collector->capture_fd);
     kernel.ranks = collector->ranks =
         rank_source_create(&request->scope, client.uid, (uint32_t)client.pid, collector->writer);
+    collector->cuda_users =
+        (struct cuda_users){.writer = collector->writer, .reason = request->no_gpu_reason};
     collector->step_range = request->step_range;
     collector->wakes_agents = !scope_has_agents(request->scope.kind);
     collector->waker = (struct agent_waker){
@@ -273,6 +302,7 @@ static void checkpoint(struct collector *collector, bool is_last)
     if (collector->kernel)
         kernel_source_checkpoint(collector->kernel, is_last, &tick.tick);
     agent_source_checkpoint(collector->agents);
+    cuda_users_checkpoint(&collector->cuda_users, is_last);
     tick.tick.collector_cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - collector->start_cpu_ns;
     capture_add(collector->writer, &tick);
 }
@@ -321,6 +351,8 @@ static int collect(struct collector *collector)
         pause_ms =
             events * BUSY_NS_PER_EVENT > now_ns - drained_ns ? BUSY_PAUSE_MS : QUIET_PAUSE_MS;
         memory_source_poll(collector->memory, false);
+        if (now_ns >= collector->cuda_users.scan_due_ns)
+            scan_for_cuda(collector);
         pause_ms = memory_source_limit_pause(collector->memory, pause_ms);
         drained_ns = now_ns;
         if (now_ns >= checkpoint_ns) {
@@ -340,6 +372,7 @@ static int finish(struct collector *collector, struct collector_reply *reply)
                       socket_receive(CONTROL_FD, &stop, sizeof(stop), NULL, 0);
 
     memory_source_poll(collector->memory, true);
+    scan_for_cuda(collector);
     agent_source_finish(collector->agents);
     checkpoint(collector, true);
     if (collector->kernel)

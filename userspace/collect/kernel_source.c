@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "base/vector.h"
 #include "collect/adoption.h"
+#include "collect/confinement.h"
 #include "collect/framework_marks.h"
 #include "collect/liveness.h"
 #include "collect/mapping_watch.h"
@@ -49,6 +50,8 @@ struct kernel_source {
     uint32_t job_pid;
     struct id_list followed;
     VECTOR(uint32_t) framework_pids; /* to be inspected in this drain */
+    struct cuda_users *cuda_users;
+    VECTOR(uint32_t) cuda_pids; /* that mapped the driver in this drain */
     uint64_t lost_mappings;
     uint64_t tidied_ns;
 };
@@ -146,6 +149,7 @@ struct error *kernel_source_create(const struct kernel_settings *settings,
     source->level = settings->level;
     source->job_pid = settings->scope->pids[0];
     source->writer = writer;
+    source->cuda_users = settings->cuda_users;
     source->on_space_change = settings->on_space_change;
     source->context = settings->context;
     struct error *error = privilege_check() ?: load_side_by_side(source);
@@ -172,6 +176,12 @@ bool kernel_source_has_process(const struct kernel_source *source, uint32_t pid)
     return probe_records_has_process(source->records, pid);
 }
 
+void kernel_source_list_unwatched(const struct kernel_source *source, struct id_list *pids)
+{
+    if (!source->mappings)
+        probe_records_list_processes(source->records, pids);
+}
+
 struct error *kernel_source_check(const struct kernel_source *source)
 {
     return adoption_check(&source->adoption);
@@ -196,6 +206,7 @@ void kernel_source_destroy(struct kernel_source *source)
         probes_destroy(source->probes);
     vector_deinit(&source->followed.ids);
     vector_deinit(&source->framework_pids);
+    vector_deinit(&source->cuda_pids);
     free(source);
 }
 
@@ -206,6 +217,9 @@ static void note_change(void *context, const struct space_change *change)
     address_spaces_apply(&source->spaces, change);
     if (change->kind == SPACE_MAPPED && is_marked_library(change->path))
         vector_push(&source->framework_pids, change->pid);
+    if (change->kind == SPACE_MAPPED && source->cuda_users && is_cuda_driver(change->path) &&
+        address_space_at(&source->spaces, change->pid, change->time_ns))
+        vector_push(&source->cuda_pids, change->pid);
     if (source->on_space_change)
         source->on_space_change(source->context, change);
 }
@@ -222,6 +236,11 @@ size_t kernel_source_drain(struct kernel_source *source)
         if (probe_records_has_process(source->records, *pid))
             framework_marks_inspect(source->marks, *pid);
     source->framework_pids.count = 0;
+    /* One that the probes no longer trace has ended, or for a user may have become privileged. */
+    vector_for_each (pid, &source->cuda_pids)
+        if (!confined_uid() || probe_records_has_process(source->records, *pid))
+            cuda_users_add(source->cuda_users, *pid);
+    source->cuda_pids.count = 0;
     sampling_review(&source->sampling, framework_marks_are_attached(source->marks));
     return events;
 }

@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include "capture/writer.h"
+#include "collect/cuda_users.h"
 #include "collect/rank_source.h"
 #include "collect/role.h"
 
@@ -19,6 +20,7 @@ struct kernel_settings {
     bool enters_sandbox;       /* once the probes are loaded, and before it reads a job's files */
     bool samples_densely;      /* at any level, and whether or not steps are marked */
     struct rank_source *ranks; /* borrowed */
+    struct cuda_users *cuda_users; /* borrowed; may be NULL */
     /* Either may be NULL. */
     void (*on_adoption)(void *context, uint32_t pid); /* of a process that was already running */
     space_change_sink *on_space_change;               /* in any process, traced or not */
@@ -43,6 +45,9 @@ bool kernel_source_may_doze(const struct kernel_source *source, int wake_fds[KER
 void kernel_source_checkpoint(struct kernel_source *source, bool is_last, struct tick_record *tick);
 
 bool kernel_source_has_process(const struct kernel_source *source, uint32_t pid);
+
+/* Lists the living processes only if the kernel does not tell us what they map. */
+void kernel_source_list_unwatched(const struct kernel_source *source, struct id_list *pids);
 
 /* NULL if any thread has been seen; else says why none was. */
 MUST_CHECK struct error *kernel_source_check(const struct kernel_source *source);

@@ -1,13 +1,15 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "collect/lock_holders.h"
 
+#include <fcntl.h>
+
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "collect/procfs.h"
 
 #define MUTEX_OWNER_OFFSET 8
-#define SEARCH_PATIENCE_NS (200 * MILLISECOND)
+#define SEARCH_TIMEOUT_NS (200 * MILLISECOND)
 
 struct file_lock {
     uint64_t number; /* shared by a lock and those that wait for it */
@@ -79,7 +81,7 @@ static bool has_lock(uint32_t pid, const struct file_lock *wanted, uint64_t dead
 
 uint32_t holder_of_file_lock(uint32_t waiter_pid, uint32_t inode)
 {
-    uint64_t deadline_ns = monotonic_ns() + SEARCH_PATIENCE_NS;
+    uint64_t deadline_ns = monotonic_ns() + SEARCH_TIMEOUT_NS;
     AUTO_IDS struct id_list pids = {0};
     struct file_lock held = {0};
     struct process_status status;
@@ -97,6 +99,71 @@ uint32_t holder_of_file_lock(uint32_t waiter_pid, uint32_t inode)
         if (has_lock(pids.ids.items[i], &held, deadline_ns))
             return pids.ids.items[i];
     return is_taker_alive ? taker : 0;
+}
+
+struct open_file {
+    uint64_t mount;
+    uint64_t inode;
+    bool is_readable;
+};
+
+/* Not by stat, which would wait for any file system that has hung. */
+static bool read_open_file(uint32_t pid, const char *fd, struct open_file *file)
+{
+    AUTO_FREE char *path = format_string("/proc/%u/fdinfo/%s", pid, fd);
+    AUTO_CLOSE int info_fd = open(path, O_RDONLY | O_CLOEXEC);
+    char text[256] = "";
+
+    if (info_fd < 0 || read(info_fd, text, sizeof(text) - 1) <= 0)
+        return false;
+    const char *flags = strstr(text, "\nflags:"), *mount = strstr(text, "\nmnt_id:");
+    const char *inode = strstr(text, "\nino:");
+
+    if (!flags || !mount || !inode)
+        return false;
+    uint64_t bits = strtoull(flags + strlen("\nflags:"), NULL, 8);
+
+    *file = (struct open_file){
+        .mount = strtoull(mount + strlen("\nmnt_id:"), NULL, 10),
+        .inode = strtoull(inode + strlen("\nino:"), NULL, 10),
+        .is_readable = (bits & O_ACCMODE) != O_WRONLY && !(bits & O_PATH),
+    };
+    return true;
+}
+
+static bool has_read_end(uint32_t pid, const struct open_file *pipe, uint64_t deadline_ns)
+{
+    AUTO_FREE char *path = format_string("/proc/%u/fdinfo", pid);
+    AUTO_CLOSEDIR DIR *fds = opendir(path);
+    struct open_file file;
+
+    for (struct dirent *fd; fds && monotonic_ns() < deadline_ns && (fd = readdir(fds));)
+        if (fd->d_name[0] != '.' && read_open_file(pid, fd->d_name, &file) && file.is_readable &&
+            file.inode == pipe->inode && file.mount == pipe->mount)
+            return true;
+    return false;
+}
+
+uint32_t reader_of_pipe(uint32_t writer_pid, uint32_t fd)
+{
+    uint64_t deadline_ns = monotonic_ns() + SEARCH_TIMEOUT_NS;
+    AUTO_FREE char *fd_name = format_string("%u", fd);
+    AUTO_IDS struct id_list pids = {0};
+    struct process_status writer;
+    struct open_file pipe;
+
+    if (!read_open_file(writer_pid, fd_name, &pipe) || !process_read_status(writer_pid, &writer))
+        return 0;
+    /* Forked workers all inherit the read end, but it is their parent that reads. */
+    if (has_read_end(writer.parent_pid, &pipe, deadline_ns))
+        return writer.parent_pid;
+    uint32_t fallback = has_read_end(writer_pid, &pipe, deadline_ns) ? writer_pid : 0;
+
+    list_processes(&pids);
+    for (size_t i = pids.ids.count; i-- && monotonic_ns() < deadline_ns;)
+        if (pids.ids.items[i] != writer_pid && has_read_end(pids.ids.items[i], &pipe, deadline_ns))
+            return pids.ids.items[i];
+    return fallback;
 }
 
 /* glibc's own locks have no such field, so what is there counts only if it is one of its threads.

@@ -124,6 +124,12 @@ void memory_source_follow(struct memory_source *source, uint32_t tid)
     }
 }
 
+void memory_source_list_processes(const struct memory_source *source, struct id_list *pids)
+{
+    hash_for_each (process, source->processes)
+        vector_push(&pids->ids, process->key);
+}
+
 int memory_source_limit_pause(const struct memory_source *source, int pause_ms)
 {
     bool is_pressing = !source->has_probes && source->followed_processes;

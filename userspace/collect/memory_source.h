@@ -26,6 +26,9 @@ void memory_source_destroy(struct memory_source *source);
 /* Says that a thread may make steps, so that its process is read at every poll. */
 void memory_source_follow(struct memory_source *source, uint32_t tid);
 
+/* Without probes, these are all of the job's processes. */
+void memory_source_list_processes(const struct memory_source *source, struct id_list *pids);
+
 /* Shortens the time until the next poll, where polls are all that steps have to go by. */
 int memory_source_limit_pause(const struct memory_source *source, int pause_ms);
 

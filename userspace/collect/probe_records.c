@@ -82,6 +82,12 @@ bool probe_records_has_process(const struct probe_records *records, uint32_t pid
     return hash_find(records->processes, pid) != NULL;
 }
 
+void probe_records_list_processes(const struct probe_records *records, struct id_list *pids)
+{
+    hash_for_each (process, records->processes)
+        vector_push(&pids->ids, process->key);
+}
+
 bool probe_records_has_seen_threads(const struct probe_records *records)
 {
     return records->has_seen_threads;

@@ -24,6 +24,8 @@ void probe_records_add(void *context, const void *event, size_t size_bytes);
 /* Whether the events so far show `pid` as a living process of the recording. */
 bool probe_records_has_process(const struct probe_records *records, uint32_t pid);
 
+void probe_records_list_processes(const struct probe_records *records, struct id_list *pids);
+
 bool probe_records_has_seen_threads(const struct probe_records *records);
 
 /* Call every second: looks for the ranks of the programs that have lived this long. */

@@ -13,6 +13,7 @@
 #include "base/process_memory.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "collect/command_title.h"
 #include "collect/confinement.h"
 #include "formats/probe_events.h"
 
@@ -230,27 +231,16 @@ char *process_cgroup(uint32_t pid)
     return copy_string(best);
 }
 
-const char *script_of(char *const *command)
-{
-    for (char *const *word = command; *word; word++) {
-        if (word != command && word[1] && strcmp(*word, "-m") == 0 &&
-            starts_with(basename(*command), "python"))
-            return word[1];
-        if (ends_with(*word, ".py") && **word != '-' && !strchr(*word, '\n'))
-            return basename(*word);
-    }
-    return NULL;
-}
-
-char *process_script(uint32_t pid)
+char *process_script(uint32_t pid, bool may_be_wrapper)
 {
     char text[PATH_MAX], *words[MAX_ARGUMENTS + 1] = {0};
     size_t length = read_text_of(pid, "cmdline", sizeof(text), text), count = 0;
 
     for (char *word = text; word < text + length && count < MAX_ARGUMENTS; word += strlen(word) + 1)
         words[count++] = word;
-    return count && starts_with(basename(words[0]), "python") ? copy_string(script_of(words))
-                                                              : NULL;
+    if (!count || !(may_be_wrapper || starts_with(basename(words[0]), "python")))
+        return NULL;
+    return copy_string(script_of(words));
 }
 
 /* "START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH". False unless it is of code. */

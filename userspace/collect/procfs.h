@@ -46,12 +46,11 @@ bool process_shares_our_pids(uint32_t pid);
 /* How far its CLOCK_MONOTONIC is ahead of the host's. */
 int64_t process_clock_offset_ns(uint32_t pid);
 
-/* Both return a new string, or NULL. Under cgroup v1, the group is that of the CPU controller. */
+/* A new string, or NULL. Under cgroup v1, the group is that of the CPU controller. */
 char *process_cgroup(uint32_t pid);
-char *process_script(uint32_t pid);
 
-/* The script or module that a command line runs, or NULL. Other arguments may hold secrets. */
-const char *script_of(char *const *command);
+/* The script on its command line, if it is a Python or may be a wrapper of one. Likewise new. */
+char *process_script(uint32_t pid, bool may_be_wrapper);
 
 /* Delivers each mapping of code as if it had just been made. Returns 0 or an errno. */
 int process_visit_code(uint32_t pid, space_change_sink *sink, void *context);

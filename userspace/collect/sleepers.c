@@ -36,20 +36,30 @@ static bool copy_native_stack(const struct sleeper_event *event, struct stack_co
     return got > 0;
 }
 
-static void find_holder(const struct sleeper_event *event, struct sleeper *sleeper)
+static void note_holder(struct sleeper *sleeper, uint32_t tid)
 {
     struct process_status status;
-    uint64_t futex;
-
-    memcpy(&futex, event->resource.address, sizeof(futex));
-    uint32_t tid = event->resource.kind == RESOURCE_MUTEX
-                       ? holder_of_mutex(event->pid, futex)
-                       : holder_of_file_lock(event->pid, event->resource.id);
 
     if (tid && process_read_status(tid, &status)) {
         sleeper->holder_tid = tid;
         memcpy(sleeper->holder, status.name, sizeof(sleeper->holder));
     }
+}
+
+static uint32_t holder_of_lock(const struct sleeper_event *event)
+{
+    uint64_t futex;
+
+    if (event->resource.kind != RESOURCE_MUTEX)
+        return holder_of_file_lock(event->pid, event->resource.id);
+    memcpy(&futex, event->resource.address, sizeof(futex));
+    return holder_of_mutex(event->pid, futex);
+}
+
+static bool writes_to_pipe(const struct sleeper_event *event)
+{
+    return event->pipe_fd != NO_FD &&
+           is_listed(" write writev pwritev2 sendfile ", syscall_name((uint32_t)event->syscall));
 }
 
 static bool waits_for_lock(const struct sleeper_event *event)
@@ -86,7 +96,9 @@ const struct sleeper *sleeper_examine(struct sleepers *sleepers, const struct sl
     if (sleepers->spent_ns >= SEARCH_BUDGET_NS)
         return sleeper;
     if (is_on_lock)
-        find_holder(event, sleeper);
+        note_holder(sleeper, holder_of_lock(event));
+    else if (writes_to_pipe(event))
+        note_holder(sleeper, reader_of_pipe(event->pid, event->pipe_fd));
     /* Unwinding opens every library on the stack, which an idle pool's threads are not worth. */
     if (!sleeper->stack.python.depth &&
         (is_on_lock || event->is_uninterruptible ||

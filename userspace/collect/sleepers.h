@@ -12,7 +12,7 @@ struct sleeper {
     struct python_frame frames[PROBE_PYTHON_DEPTH];
     bool has_copy;
     struct stack_copy copy;
-    uint32_t holder_tid; /* of its lock; 0 if unknown */
+    uint32_t holder_tid; /* of its lock, or of its pipe's read end; 0 if unknown */
     char holder[16];
 };
 
