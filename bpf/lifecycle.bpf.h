@@ -7,6 +7,7 @@
 #include "sched.bpf.h"
 #include "syscall.bpf.h"
 
+#define EXIT_SIGNAL_MASK 0x7f
 #define LONGEST_TICK_NS 10000000 /* how far the CPU clock of a running thread may lag */
 
 static __always_inline void begin_life(struct task_struct *task, struct task_state *state,
@@ -29,7 +30,7 @@ static __always_inline void begin_tracing(struct task_struct *task, struct task_
     state->recordings = recordings;
     state->is_of_kernel = task->flags & PF_KTHREAD;
     state->reports_every_cycle = level != LEVEL_LIGHT && !state->is_of_kernel;
-    state->marked_clues = CLUES_ALL;
+    state->own_sampling = SAMPLING_DENSE;
     begin_life(task, state, now_ns);
 }
 
@@ -95,6 +96,9 @@ static __noinline void report_thread(struct task_struct *task, const struct task
     event->parent_tid = parent_tid;
     event->event = kind;
     event->allowed_cpus = task->nr_cpus_allowed;
+    event->exit_signal = 0;
+    if (kind == THREAD_EXIT && (task->flags & PF_EXITING))
+        event->exit_signal = task->exit_code & EXIT_SIGNAL_MASK;
     bpf_core_read(event->name, sizeof(event->name), &task->comm);
     submit_event(event);
 }
@@ -180,7 +184,7 @@ int on_exec(__u64 *arguments)
     state->range_depth = state->fetch_depth = 0;
     state->founder_pid = state->pid;
     state->python_thread = 0;
-    state->marked_clues = CLUES_ALL;
+    state->own_sampling = SAMPLING_DENSE;
     bpf_map_delete_elem(&pythons, &state->founder_pid);
     report_thread(task, state, THREAD_EXEC, 0, now_ns);
     return 0;

@@ -13,19 +13,23 @@
 #define SYSCALL_LIMIT 512
 #define SYSCALL_OTHER (SYSCALL_LIMIT - 1) /* 32-bit calls, and numbers past the limit */
 #define SYSCALL_NONE (-1)
+#define NO_FD (~0U)
 
 #define PROBE_MAX_RINGS 16
 #define PROBE_WAKE_BYTES (1 << 20) /* the collector is woken as a ring fills past this */
 #define PROBE_STACK_DEPTH 16
 #define PROBE_PATH_BYTES 768
+#define PROBE_PATH_ARGUMENT_BYTES 512
 #define PROBE_MARK_NAME_BYTES 128
 #define PROBE_MARK_FRAMES 4
 #define PROBE_CGROUP_BYTES 512
 #define PROBE_NATIVE_DEPTH 32
-#define PROBE_PYTHON_DEPTH 96
+#define PROBE_PYTHON_DEPTH 512
+#define PROBE_BLOCK_FRAMES 32
 #define PROBE_COPY_BYTES (32 << 10)
 #define PROBE_MAX_WANTED 1024
 #define PROBE_MAX_PEEKS 4096
+#define PROBE_MAX_PATH_PEEKS 256
 
 /* In place of the name of a process that the client may not trace. */
 #define STRANGER_NAME "[another user]"
@@ -37,6 +41,13 @@ enum syscall_trait {
     SYSCALL_PACES_INPUT = 1 << 3, /* reported even when short, up to a rate, to infer steps from */
     SYSCALL_IS_FUTEX = 1 << 4,
     SYSCALL_RECEIVES = 1 << 5, /* the same always: it names the peer that a poll waited for */
+    SYSCALL_CLOSES = 1 << 6,
+    /* Which argument is a path. SYSCALL_TAKES_PATH matches any of the three. */
+    SYSCALL_PATH_1 = 1 << 7,
+    SYSCALL_PATH_2 = 1 << 8,
+    SYSCALL_PATH_3 = 1 << 9,
+    SYSCALL_TAKES_PATH = SYSCALL_PATH_1 | SYSCALL_PATH_2 | SYSCALL_PATH_3,
+    SYSCALL_TAKES_DIRECTORY = 1 << 10, /* as a descriptor, in the argument before the path */
 };
 
 /* Fixed before loading, so the verifier prunes the branches that this kernel cannot run. */
@@ -49,14 +60,14 @@ struct probe_settings {
     __u32 copies_stacks;
     __u32 only_uid; /* if not 0, only this user's tasks are traced; see bpf/ownership.h */
     __u32 only_gid;
-    __u8 syscall_traits[SYSCALL_LIMIT];
+    __u16 syscall_traits[SYSCALL_LIMIT];
 };
 
-/* How much is gathered from which to infer steps. */
-enum step_clues {
-    CLUES_NONE, /* steps are marked */
-    CLUES_FEW,  /* they may be, or JAX's calls will show them: only laps are noted */
-    CLUES_ALL,  /* samples are dense, and short syscalls have stacks too */
+/* How many stacks are taken. */
+enum sampling_mode {
+    SAMPLING_SPARSE, /* a framework marks the steps */
+    SAMPLING_MEDIUM, /* the job or JAX does: as sparse, but every slow syscall has a stack */
+    SAMPLING_DENSE,  /* steps must be inferred: more CPU samples, and stacks of short syscalls */
 };
 
 /* What the task iterator does on a pass. */
@@ -76,9 +87,10 @@ struct visit_request {
 
 /* Changed by the collector while the probes run. */
 struct probe_control {
-    __u32 hardirq_mask; /* 0 while unknown */
-    __u32 step_clues;
-    __u32 has_many_jobs; /* then each thread's own marks decide its clues */
+    __u32 hardirq_mask;  /* 0 while unknown */
+    __u32 sampling;      /* enum sampling_mode */
+    __u32 has_many_jobs; /* then each thread's own marks decide its sampling mode */
+    __u32 has_step_function;
     __u32 calibrate_tid;
     __u32 calibrate_count;
     struct visit_request visit;
@@ -91,6 +103,12 @@ struct probe_control {
 struct peek {
     __u64 address;
     __u32 words[4];
+};
+
+/* The same, for a syscall's path. */
+struct path_peek {
+    __u64 address;
+    char text[PROBE_PATH_ARGUMENT_BYTES];
 };
 
 enum probe_counter {
@@ -166,6 +184,13 @@ enum path_extent {
     PATH_UNLINKED, /* in no directory, like "[eventfd]" */
 };
 
+struct path_text {
+    __u16 bytes;
+    __u8 extent;                       /* enum path_extent */
+    __u8 has_argument;                 /* the first component is a syscall's argument, as given */
+    char components[PROBE_PATH_BYTES]; /* NUL-terminated, the leaf first */
+};
+
 /* Why a thread that could run had to wait. */
 struct cpu_delay {
     __u64 throttled_ns;
@@ -174,17 +199,15 @@ struct cpu_delay {
     __u32 rival_tid;
     char rival[16]; /* empty if there was none */
     __u32 cgroup_bytes;
-    char cgroup[PROBE_CGROUP_BYTES]; /* as event_detail.path */
+    char cgroup[PROBE_CGROUP_BYTES]; /* as path_text.components */
 };
 
 /* Follows an event only when it has a use for it, which keeps the frequent events small. */
 struct event_detail {
     struct cpu_delay delay; /* of a cycle */
     __u32 stack_bytes;
-    __u16 path_bytes;
-    __u16 path_extent;
     __u64 stack[PROBE_STACK_DEPTH];
-    char path[PROBE_PATH_BYTES]; /* NUL-terminated components, the leaf first */
+    struct path_text path;
 };
 
 /* Of the thread's process. Both are 0 if it has no memory, or the kernel's count is unreadable. */
@@ -205,6 +228,7 @@ struct thread_probe_event {
     __u32 parent_tid;
     __u32 event;
     __u32 allowed_cpus;
+    __u32 exit_signal;
     char name[16];
 };
 
@@ -253,14 +277,26 @@ struct python_scratch {
     __u64 words[33];
 };
 
-/* Follows the marks of a DataLoader fetch. Only the addresses of the arguments are read. */
-struct mark_frames {
+struct python_walk {
     __u32 depth;
-    struct python_frame frames[PROBE_MARK_FRAMES];
-    __u64 arguments[PROBE_MARK_FRAMES][3];
+    __u8 is_cut; /* the outermost frame was not reached */
+    __u8 seeks_import;
+    __u8 is_importing;
     struct python_scratch scratch;
 };
 
+struct frame_block {
+    struct python_frame frames[PROBE_BLOCK_FRAMES];
+};
+
+/* Follows the marks of a DataLoader fetch. Only the addresses of the arguments are read. */
+struct mark_frames {
+    struct python_walk walk;
+    struct python_frame frames[PROBE_MARK_FRAMES];
+    __u64 arguments[PROBE_MARK_FRAMES][3];
+};
+
+/* Followed by its blocks of Python frames, the innermost first, and then any stack_copy. */
 struct stack_event {
     struct event_header header;
     struct resident_pages resident;
@@ -270,12 +306,10 @@ struct stack_event {
     __u8 trigger;
     __u8 flags;
     __u8 generations;
-    __u16 python_depth;
-    __u16 lap; /* as in a stack record, but counting every frame */
+    __u8 frame_blocks;
     __u32 native_bytes;
     struct resource resource;
-    struct python_scratch scratch;
-    struct python_frame python[PROBE_PYTHON_DEPTH];
+    struct python_walk python;
     __u64 native[PROBE_NATIVE_DEPTH];
     struct event_detail detail;
 };
@@ -301,6 +335,7 @@ struct sleeper_event {
     __s16 syscall;
     __u8 flags; /* enum stack_flag */
     __u8 is_uninterruptible;
+    __u32 pipe_fd; /* of the pipe or FIFO that it waits on, or NO_FD */
     struct resource resource;
     struct event_detail detail;
 };

@@ -44,7 +44,7 @@ struct probe_records {
     struct recent_resource recent[RECENT_RESOURCES];
     /* The strings of the record being made. */
     char syscall[24];
-    char path[PROBE_PATH_BYTES + 8];
+    char path[PROBE_PATH_BYTES + 16];
     char cgroup[PROBE_CGROUP_BYTES + 8];
     char rival[17];
     char stack[2048];
@@ -72,6 +72,7 @@ struct probe_records *probe_records_create(struct capture_writer *writer,
 void probe_records_destroy(struct probe_records *records)
 {
     hash_destroy(records->processes, free);
+    user_stacks_deinit(&records->stacks);
     memory_log_deinit(&records->memory);
     free(records);
 }
@@ -79,6 +80,12 @@ void probe_records_destroy(struct probe_records *records)
 bool probe_records_has_process(const struct probe_records *records, uint32_t pid)
 {
     return hash_find(records->processes, pid) != NULL;
+}
+
+void probe_records_list_processes(const struct probe_records *records, struct id_list *pids)
+{
+    hash_for_each (process, records->processes)
+        vector_push(&pids->ids, process->key);
 }
 
 bool probe_records_has_seen_threads(const struct probe_records *records)
@@ -129,6 +136,38 @@ static const char *join_path(const char *components, size_t end, enum path_exten
     return out == path ? "/" : path;
 }
 
+/* Drops "." and empty components. ".." stays, since what precedes it may be a link. */
+static void simplify_path(char *path)
+{
+    char *out = path;
+
+    for (const char *at = path; *at; at++) {
+        if (at[0] == '/' && at[1] == '.' && (at[2] == '/' || !at[2]))
+            at++;
+        else if (at[0] != '/' || (at[1] && at[1] != '/'))
+            *out++ = *at;
+    }
+    if (out == path)
+        *out++ = '/';
+    *out = '\0';
+}
+
+static const char *name_path(const struct path_text *text, char *path)
+{
+    size_t size_bytes = min_u64(text->bytes, sizeof(text->components));
+
+    if (!size_bytes && text->extent == PATH_CUT)
+        return NULL;
+    const char *joined = join_path(text->components, size_bytes, text->extent, path);
+
+    if (!text->has_argument || joined != path)
+        return joined;
+    simplify_path(path);
+    if (strnlen(text->components, size_bytes) == PROBE_PATH_ARGUMENT_BYTES - 1)
+        memcpy(path + strlen(path), "...", sizeof("..."));
+    return path;
+}
+
 static void format_resource(const struct resource *resource, char *out, size_t size)
 {
     static const uint8_t ipv4_in_ipv6[12] = {[10] = 0xff, [11] = 0xff};
@@ -164,9 +203,7 @@ static const char *name_resource(struct probe_records *records, const struct res
     if (resource->kind == RESOURCE_NONE)
         return NULL;
     if (resource->kind == RESOURCE_PATH)
-        return detail ? join_path(detail->path, min_u64(detail->path_bytes, sizeof(detail->path)),
-                                  detail->path_extent, records->path)
-                      : NULL;
+        return detail ? name_path(&detail->path, records->path) : NULL;
     if (resource->kind == RESOURCE_GIL)
         return RESOURCE_NAME_GIL;
 
@@ -305,6 +342,7 @@ static void convert_thread(struct probe_records *records, const struct thread_pr
         .switches = event->switches,
         .name = records->path,
         .allowed_cpus = event->allowed_cpus,
+        .exit_signal = event->exit_signal,
     };
 }
 
@@ -334,7 +372,8 @@ static void convert_mark(struct probe_records *records, const struct mark_event 
 }
 
 static void convert_stack(struct probe_records *records, const struct stack_event *event,
-                          const struct stack_copy *copy, struct record *record)
+                          const struct python_frame *frames, const struct stack_copy *copy,
+                          struct record *record)
 {
     struct stack_record *stack = &record->stack;
 
@@ -351,10 +390,19 @@ static void convert_stack(struct probe_records *records, const struct stack_even
     };
     if (event->trigger == TRIGGER_JITTED)
         rank_source_read(records->ranks, event->pid);
-    name_user_stacks(&records->stacks, event, copy, stack);
+    name_user_stacks(&records->stacks, event, frames, copy, stack);
     /* The probes cannot tell a fault from the work that follows an interrupt. */
     if (stack->kernel && (strstr(stack->kernel, "softirq") || strstr(stack->kernel, "schedule")))
         stack->flags &= ~(uint32_t)STACK_IN_FAULT;
+}
+
+static void convert_probe_stack(struct probe_records *records, const struct stack_event *event,
+                                size_t size_bytes, struct record *record)
+{
+    size_t copy_offset = sizeof(*event) + event->frame_blocks * sizeof(struct frame_block);
+
+    convert_stack(records, event, (const void *)(event + 1),
+                  extension_of(event, copy_offset, size_bytes), record);
 }
 
 /* Reading the stacks of all that ever sleeps for a second would be most of a watch's cost. */
@@ -373,7 +421,8 @@ static void convert_sleeper(struct probe_records *records, const struct sleeper_
 {
     const struct sleeper *sleeper = sleeper_examine(&records->sleepers, event);
 
-    convert_stack(records, &sleeper->stack, sleeper->has_copy ? &sleeper->copy : NULL, record);
+    convert_stack(records, &sleeper->stack, sleeper->frames,
+                  sleeper->has_copy ? &sleeper->copy : NULL, record);
     record->stack.holder_tid = sleeper->holder_tid;
     record->stack.holder = sleeper->holder_tid ? sleeper->holder : NULL;
 }
@@ -443,8 +492,7 @@ void probe_records_add(void *context, const void *event, size_t size_bytes)
         convert_mark(records, event, size_bytes, &record);
         break;
     case EVENT_STACK:
-        convert_stack(records, event, extension_of(event, sizeof(struct stack_event), size_bytes),
-                      &record);
+        convert_probe_stack(records, event, size_bytes, &record);
         break;
     case EVENT_SLEEPER:
         if (!is_worth_examining(records, event))

@@ -62,6 +62,7 @@ struct probes {
     int pythons_fd;
     int wanted_fd;
     int peeks_fd;
+    int path_peeks_fd;
 };
 
 DEFINE_GUARD(struct probes *, probes_destroy)
@@ -146,6 +147,7 @@ static struct error *load(struct probes *probes, enum collector_role role, enum 
     probes->pythons_fd = bpf_object__find_map_fd_by_name(probes->object, "pythons");
     probes->wanted_fd = bpf_object__find_map_fd_by_name(probes->object, "wanted");
     probes->peeks_fd = bpf_object__find_map_fd_by_name(probes->object, "peeks");
+    probes->path_peeks_fd = bpf_object__find_map_fd_by_name(probes->object, "path_peeks");
     return rings_create(role, bpf_object__find_map_fd_by_name(probes->object, "rings"),
                         &probes->rings);
 }
@@ -236,6 +238,11 @@ void probes_set_peek(struct probes *probes, uint32_t tid, const struct peek *pee
     bpf_map_update_elem(probes->peeks_fd, &tid, peek, BPF_ANY);
 }
 
+void probes_set_path_peek(struct probes *probes, uint32_t tid, const struct path_peek *peek)
+{
+    bpf_map_update_elem(probes->path_peeks_fd, &tid, peek, BPF_ANY);
+}
+
 struct error *probes_detail_thread(struct probes *probes, uint32_t tid)
 {
     return visit_tasks(probes, (struct visit_request){VISIT_TO_DETAIL, .tid = tid}, NULL, NULL);
@@ -248,10 +255,12 @@ struct error *probes_snapshot(struct probes *probes, bool is_last, event_sink *s
     return visit_tasks(probes, request, sink, context);
 }
 
-struct error *probes_set_clues(struct probes *probes, enum step_clues clues, bool has_many_jobs)
+struct error *probes_set_sampling(struct probes *probes, enum sampling_mode mode,
+                                  bool has_many_jobs, bool has_step_function)
 {
-    probes->control.step_clues = clues;
+    probes->control.sampling = mode;
     probes->control.has_many_jobs = has_many_jobs;
+    probes->control.has_step_function = has_step_function;
     return send_control(probes);
 }
 

@@ -30,6 +30,7 @@ void probes_finish_loading(struct probes *probes);
 MUST_CHECK struct error *probes_adopt(struct probes *probes, const uint32_t *pids, size_t count,
                                       enum level level, event_sink *sink, void *context);
 void probes_set_peek(struct probes *probes, uint32_t tid, const struct peek *peek);
+void probes_set_path_peek(struct probes *probes, uint32_t tid, const struct path_peek *peek);
 
 /* Has a traced thread report every cycle, whatever its level. */
 MUST_CHECK struct error *probes_detail_thread(struct probes *probes, uint32_t tid);
@@ -38,8 +39,8 @@ MUST_CHECK struct error *probes_detail_thread(struct probes *probes, uint32_t ti
 MUST_CHECK struct error *probes_snapshot(struct probes *probes, bool is_last, event_sink *sink,
                                          void *context);
 
-MUST_CHECK struct error *probes_set_clues(struct probes *probes, enum step_clues clues,
-                                          bool has_many_jobs);
+MUST_CHECK struct error *probes_set_sampling(struct probes *probes, enum sampling_mode mode,
+                                             bool has_many_jobs, bool has_step_function);
 
 /* Has the Python frames walked in the process that made this exec, and in all that it forks. */
 void probes_set_python(struct probes *probes, uint32_t founder_pid,

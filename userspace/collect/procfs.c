@@ -13,6 +13,7 @@
 #include "base/process_memory.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "collect/command_title.h"
 #include "collect/confinement.h"
 #include "formats/probe_events.h"
 
@@ -230,27 +231,16 @@ char *process_cgroup(uint32_t pid)
     return copy_string(best);
 }
 
-const char *script_of(char *const *command)
-{
-    for (char *const *word = command; *word; word++) {
-        if (word != command && word[1] && strcmp(*word, "-m") == 0 &&
-            starts_with(basename(*command), "python"))
-            return word[1];
-        if (ends_with(*word, ".py") && **word != '-' && !strchr(*word, '\n'))
-            return basename(*word);
-    }
-    return NULL;
-}
-
-char *process_script(uint32_t pid)
+char *process_script(uint32_t pid, bool may_be_wrapper)
 {
     char text[PATH_MAX], *words[MAX_ARGUMENTS + 1] = {0};
     size_t length = read_text_of(pid, "cmdline", sizeof(text), text), count = 0;
 
     for (char *word = text; word < text + length && count < MAX_ARGUMENTS; word += strlen(word) + 1)
         words[count++] = word;
-    return count && starts_with(basename(words[0]), "python") ? copy_string(script_of(words))
-                                                              : NULL;
+    if (!count || !(may_be_wrapper || starts_with(basename(words[0]), "python")))
+        return NULL;
+    return copy_string(script_of(words));
 }
 
 /* "START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH". False unless it is of code. */
@@ -301,13 +291,16 @@ int process_visit_code(uint32_t pid, space_change_sink *sink, void *context)
 }
 
 /* "NUMBER 0xARGUMENT ...", or "running", or "-1 ..." outside a syscall. */
-bool thread_read_syscall(uint32_t pid, uint32_t tid, uint64_t *number, uint64_t *argument)
+bool thread_read_syscall(uint32_t pid, uint32_t tid, uint64_t *number, uint64_t arguments[3])
 {
     AUTO_FREE char *name = format_string("task/%u/syscall", tid);
     char text[256], *at;
 
     read_text_of(pid, name, sizeof(text), text);
     *number = strtoull(text, &at, 10);
-    *argument = strtoull(at, NULL, 16);
-    return at != text && *text != '-';
+    if (at == text || *text == '-')
+        return false;
+    for (size_t i = 0; i < 3; i++)
+        arguments[i] = strtoull(at, &at, 16);
+    return true;
 }

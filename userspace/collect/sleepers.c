@@ -19,9 +19,10 @@ static void read_python_stack(struct sleepers *sleepers, const struct sleeper_ev
 
     if (!space || !space->program->python)
         return;
-    stack->python_depth = (uint16_t)python_reader_walk(space->program->python, (pid_t)event->pid,
+    stack->python.depth = (uint32_t)python_reader_walk(space->program->python, (pid_t)event->pid,
                                                        event->thread_pointer, PROBE_PYTHON_DEPTH,
-                                                       stack->python, &had_gil_last);
+                                                       sleepers->last.frames, &had_gil_last);
+    stack->python.is_cut = stack->python.depth == PROBE_PYTHON_DEPTH;
     stack->flags |= had_gil_last ? STACK_HAD_GIL_LAST : 0;
 }
 
@@ -35,20 +36,30 @@ static bool copy_native_stack(const struct sleeper_event *event, struct stack_co
     return got > 0;
 }
 
-static void find_holder(const struct sleeper_event *event, struct sleeper *sleeper)
+static void note_holder(struct sleeper *sleeper, uint32_t tid)
 {
     struct process_status status;
-    uint64_t futex;
-
-    memcpy(&futex, event->resource.address, sizeof(futex));
-    uint32_t tid = event->resource.kind == RESOURCE_MUTEX
-                       ? holder_of_mutex(event->pid, futex)
-                       : holder_of_file_lock(event->pid, event->resource.id);
 
     if (tid && process_read_status(tid, &status)) {
         sleeper->holder_tid = tid;
         memcpy(sleeper->holder, status.name, sizeof(sleeper->holder));
     }
+}
+
+static uint32_t holder_of_lock(const struct sleeper_event *event)
+{
+    uint64_t futex;
+
+    if (event->resource.kind != RESOURCE_MUTEX)
+        return holder_of_file_lock(event->pid, event->resource.id);
+    memcpy(&futex, event->resource.address, sizeof(futex));
+    return holder_of_mutex(event->pid, futex);
+}
+
+static bool writes_to_pipe(const struct sleeper_event *event)
+{
+    return event->pipe_fd != NO_FD &&
+           is_listed(" write writev pwritev2 sendfile ", syscall_name((uint32_t)event->syscall));
 }
 
 static bool waits_for_lock(const struct sleeper_event *event)
@@ -85,9 +96,11 @@ const struct sleeper *sleeper_examine(struct sleepers *sleepers, const struct sl
     if (sleepers->spent_ns >= SEARCH_BUDGET_NS)
         return sleeper;
     if (is_on_lock)
-        find_holder(event, sleeper);
+        note_holder(sleeper, holder_of_lock(event));
+    else if (writes_to_pipe(event))
+        note_holder(sleeper, reader_of_pipe(event->pid, event->pipe_fd));
     /* Unwinding opens every library on the stack, which an idle pool's threads are not worth. */
-    if (!sleeper->stack.python_depth &&
+    if (!sleeper->stack.python.depth &&
         (is_on_lock || event->is_uninterruptible ||
          (sleepers->unwinds_main_threads && event->header.tid == event->pid)))
         sleeper->has_copy = copy_native_stack(event, &sleeper->copy);
