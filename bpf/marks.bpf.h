@@ -206,6 +206,19 @@ int on_jax_call(struct pt_regs *saved)
     return 0;
 }
 
+/* The native function of --step-function. */
+SEC("uprobe")
+int on_step_function(struct pt_regs *saved)
+{
+    struct task_state *state = marked_thread(UPROBE_STEP_FUNCTION);
+
+    if (state)
+        report_mark(state, SOURCE_FUNCTION, MARK_STEP_BEGIN, 0, 0, NULL);
+    else /* it may be in a library that the whole host uses, so the budget covers everybody */
+        count(PROBE_COUNTERS + UPROBE_STEP_FUNCTION);
+    return 0;
+}
+
 /* These two stand in for CUPTI in a job that we attached to. */
 SEC("uprobe")
 int on_cuda_wait(struct pt_regs *saved)

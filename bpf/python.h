@@ -30,7 +30,7 @@ static __always_inline const struct python_process *python_of(const struct task_
 
 static __always_inline enum sampling_mode sampling_of(const struct task_state *state)
 {
-    if (!control.has_many_jobs)
+    if (!control.has_many_jobs || control.has_step_function)
         return control.sampling;
     return state->tid == state->pid && python_of(state) ? state->own_sampling : SAMPLING_SPARSE;
 }

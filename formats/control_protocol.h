@@ -18,7 +18,7 @@
 #define SOCKET_ENVIRONMENT "STALLPLANE_SOCKET"
 
 /* Raise it also when the collector's messages change. */
-#define CONTROL_PROTOCOL 1
+#define CONTROL_PROTOCOL 2
 
 enum control_verb {
     CONTROL_CHECK = 1,

@@ -132,6 +132,7 @@ enum uprobe_id {
     UPROBE_JAX_CALL,
     UPROBE_CUDA_WAIT,
     UPROBE_CUDA_WAITED,
+    UPROBE_STEP_FUNCTION,
     UPROBES,
 };
 

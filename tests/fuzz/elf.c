@@ -29,6 +29,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     free(elf_build_id(file));
     elf_find_functions(file, functions, ARRAY_LENGTH(functions));
+    elf_find_named_functions(file, "Engine::execute", 4, (uint64_t[4]){0});
     name_addresses(file, SHT_SYMTAB, size);
     name_addresses(file, SHT_DYNSYM, size);
     struct python_build build;

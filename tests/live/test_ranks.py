@@ -2,12 +2,13 @@
 
 import json
 import os
+import pathlib
 import re
 import sys
 
 import pytest
 
-from attaching import attach, running
+from attaching import attach, attached, await_ticks, running
 from harness import (
     BUILD,
     MS,
@@ -19,6 +20,7 @@ from harness import (
     python,
     record,
     run,
+    wait_until,
 )
 from python_jobs import run_job
 
@@ -120,7 +122,7 @@ def test_two_hosts_are_recorded_apart_and_joined(tmp_path):
 
 @needs_root
 @pytest.mark.thorough
-def test_spawned_ranks_go_by_their_pids(tmp_path):
+def test_spawned_ranks_with_no_variables_go_by_their_pids(tmp_path):
     recording = record(tmp_path, sys.executable, JOB, "loader", "--spawn=2", prefix=OWN_NETWORK)
     report = report_on(tmp_path, "--steps", "3:")
     pids = [loop["pid"] for loop in report["loops"]]
@@ -149,6 +151,13 @@ for child in children:
 """
 SLURM = {"SLURM_JOB_ID": "7", "SLURM_STEP_ID": "0", "SLURM_PROCID": "1", "SLURM_NTASKS": "3"}
 TORCH = {"WORLD_SIZE": "8", "MASTER_PORT": "1", "TORCHELASTIC_RUN_ID": "secret-plans"}
+CLUSTER = {"chief": ["10.9.8.7:1"], "worker": ["b:1", "c:1"], "ps": ["d:1"]}
+
+
+def tf_config(kind, index):
+    return {"TF_CONFIG": json.dumps({"cluster": CLUSTER, "task": {"type": kind, "index": index}})}
+
+
 ENVIRONMENTS = [
     ({**TORCH, "RANK": "5", "LOCAL_RANK": "1", "MASTER_ADDR": "10.9.8.7"}, (5, 8)),
     ({**TORCH, "RANK": "0", "MASTER_ADDR": "localhost"}, (0, 8)),
@@ -158,6 +167,9 @@ ENVIRONMENTS = [
     ({"OMPI_COMM_WORLD_RANK": "2", "OMPI_COMM_WORLD_SIZE": "4"}, (2, 4)),
     ({"PAD": "x" * 100_000, "PMI_RANK": "3", "PMI_SIZE": "4"}, (3, 4)),
     ({"HOROVOD_RANK": "1", "HOROVOD_SIZE": "2"}, (1, 2)),
+    (tf_config("worker", 1), (2, 3)),
+    (tf_config("ps", 0), (None, None)),
+    ({"TF_CONFIG": '{"cluster": ['}, (None, None)),
     (SLURM, (None, None)),
     ({"RANK": "3"}, (None, None)),
     ({"RANK": "-1", "WORLD_SIZE": "2"}, (None, None)),
@@ -207,3 +219,38 @@ def test_a_process_that_is_attached_to_has_its_rank(tmp_path):
         recording = attach(tmp_path, "--pid", job.pid, "-d", "100ms")
     (rank,) = recording.records("rank")
     assert (rank["pid"], rank["rank"], rank["world_size"]) == (str(job.pid), "1", "2")
+
+
+def ranks_of(recording):
+    return [(rank.get("rank", "0"), rank["world_size"]) for rank in recording.records("rank")]
+
+
+@needs_probes
+@pytest.mark.parametrize("target", [["job.py"], ["-m", "job"]], ids=["script", "module"])
+def test_a_rank_and_its_script_survive_a_new_title(tmp_path, target):
+    (tmp_path / "job.py").write_text(
+        "import setproctitle\n"
+        "setproctitle.setproctitle('trainer ' + 'x' * 100_000)\n"
+        "def spin(depth): return depth and spin(depth - 1)\n"
+        "print('ready', flush=True)\n"
+        "while True: spin(20)"
+    )
+    variables = {**os.environ, "RANK": "1", "WORLD_SIZE": "2"}
+    with running(sys.executable, *target, env=variables, cwd=tmp_path) as job:
+        assert b"RANK" not in pathlib.Path(f"/proc/{job.pid}/environ").read_bytes()
+        recording = attach(tmp_path, "--pid", job.pid, "-d", "100ms")
+    assert ranks_of(recording) == [("1", "2")]
+    assert recording.records("process")[0]["script"] == "job.py"
+    assert recording.records("start")[0]["title"] == "job.py"
+
+
+@needs_probes
+@pytest.mark.parametrize("program", [sys.executable, "/usr/bin/python3"], ids=["ours", "system"])
+def test_a_rank_that_the_process_sets_late_is_found(tmp_path, program):
+    """As in a Ray worker, which has long been running when it is told its place."""
+    source = "import os; print('ready', flush=True); exec(input()); input()"
+    with running(program, "-c", source) as job, attached(tmp_path, "--pid", job.pid) as recording:
+        await_ticks(recording, 1)
+        print("os.environ.update(RANK='2', WORLD_SIZE='4')", file=job.stdin, flush=True)
+        wait_until(lambda: ranks_of(Recording(tmp_path)), interval_s=0.2)
+    assert ranks_of(recording) == [("2", "4")]

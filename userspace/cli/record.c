@@ -9,12 +9,14 @@
 #include "cli/record_options.h"
 #include "collect/agent_environment.h"
 #include "collect/collector_client.h"
+#include "collect/command_line.h"
 #include "collect/job.h"
 #include "collect/local_socket.h"
 #include "collect/privilege.h"
 #include "collect/signal_relay.h"
 #include "collect/targets.h"
 #include "export/terminal.h"
+#include "symbols/elf_functions.h"
 
 /* Each look reads the whole capture, so they grow rarer as it grows. */
 #define LEAST_LOOK_SPACING_NS (1100 * MILLISECOND)
@@ -43,6 +45,9 @@ static void session_deinit(struct session *session)
 static struct error *prepare_job(struct session *session, int *listener_fd)
 {
     struct collector_request *request = &session->options.request;
+
+    if (may_be_native_function(request->step_function))
+        command_list_files(session->options.command, sizeof(request->first_files), request->first_files);
     struct error *error = agent_environment_prepare(request, listener_fd)
                               ?: job_init(&session->job, session->options.command)
                               ?: signal_relay_init(&session->relay);

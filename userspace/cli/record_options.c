@@ -9,13 +9,14 @@
 #include "capture/schema.h"
 #include "capture/writer.h"
 #include "cli/commands.h"
-#include "collect/command_title.h"
+#include "collect/command_line.h"
 #include "collect/daemon_client.h"
 #include "collect/job.h"
 
 enum {
     OPTION_LEVEL = 256,
     OPTION_STEP_RANGE,
+    OPTION_STEP_FUNCTION,
     OPTION_NO_SUDO,
     OPTION_NO_DAEMON,
     OPTION_SOCKET,
@@ -124,6 +125,12 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
             argp_error(state, "--step-range takes a name of 1 to 255 bytes");
         snprintf(request->step_range, sizeof(request->step_range), "%s", argument);
         return 0;
+    case OPTION_STEP_FUNCTION:
+        if (!*argument || strlen(argument) >= sizeof(request->step_function))
+            argp_error(state, "--step-function takes a name of 1 to 255 bytes, such as train_step "
+                              "or Engine.step");
+        snprintf(request->step_function, sizeof(request->step_function), "%s", argument);
+        return 0;
     case OPTION_NO_SUDO:
         options->collector.may_use_sudo = false;
         return 0;
@@ -173,6 +180,10 @@ static const struct argp parser = {
              0},
             {"step-range", OPTION_STEP_RANGE, "NAME", 0,
              "NVTX ranges with this name, less a trailing number, are the steps", 0},
+            {"step-function", OPTION_STEP_FUNCTION, "NAME", 0,
+             "Each call of this function is a step: train_step, Engine.step, or a native symbol "
+             "such as Engine::step",
+             0},
             {"no-sudo", OPTION_NO_SUDO, NULL, 0,
              "Never try sudo; without privileges or the daemon, record only GPU work and marked "
              "steps",

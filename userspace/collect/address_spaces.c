@@ -120,6 +120,8 @@ static void apply_mapping(struct address_spaces *spaces, struct address_space *s
     if (!space->program->python &&
         (is_executable || starts_with(mapping.module->name, "libpython")))
         look_for_python(spaces, space, &mapping);
+    if (spaces->on_mapping)
+        spaces->on_mapping(spaces->context, space->key, &mapping);
 }
 
 static void apply_fork(struct address_spaces *spaces, const struct space_change *change)
@@ -229,6 +231,17 @@ void address_spaces_tidy(struct address_spaces *spaces)
             mapping->module->is_mapped = true;
     }
     module_table_forget_unmapped(&spaces->modules);
+}
+
+char *address_spaces_script(struct address_spaces *spaces, uint32_t pid)
+{
+    const struct address_space *space = hash_find(spaces->spaces, pid);
+    char *script = process_script(pid, false);
+
+    /* setproctitle overwrites the command line. */
+    if (!script && space && space->program->python)
+        script = python_reader_main_script(space->program->python, (pid_t)pid);
+    return script;
 }
 
 struct address_space *address_space_at(struct address_spaces *spaces, uint32_t pid,

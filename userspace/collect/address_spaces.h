@@ -35,6 +35,9 @@ struct address_spaces {
     uint64_t last_python_ns;
     bool has_no_notices;     /* perf refuses us, so a new process's mappings are read from /proc */
     VECTOR(uint32_t) unread; /* then, those that are yet to be */
+    /* May be NULL. Told of each mapping of code in a process that is followed. */
+    void (*on_mapping)(void *context, uint32_t pid, const struct mapping *mapping);
+    void *context;
 };
 
 void address_spaces_init(struct address_spaces *spaces, struct probes *probes,
@@ -64,6 +67,9 @@ void address_spaces_forget_ended(struct address_spaces *spaces, uint64_t before_
 
 /* Lets go of the files that nothing maps any more, and of processes whose end was missed. */
 void address_spaces_tidy(struct address_spaces *spaces);
+
+/* The script of a process, from its command line or else its Python stack. New, or NULL. */
+char *address_spaces_script(struct address_spaces *spaces, uint32_t pid);
 
 /* NULL if its mappings at that time are not known. */
 struct address_space *address_space_at(struct address_spaces *spaces, uint32_t pid,

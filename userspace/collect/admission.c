@@ -21,6 +21,8 @@ static bool is_well_formed(struct collector_request *request)
     TERMINATE(request->title);
     TERMINATE(request->steps);
     TERMINATE(request->step_range);
+    TERMINATE(request->step_function);
+    TERMINATE(request->first_files);
     TERMINATE(request->no_gpu_reason);
     TERMINATE(request->notice);
     TERMINATE(scope->cgroup);

@@ -24,6 +24,7 @@
 /* Waking costs more than reading a few events, so we do it less often while there are few. */
 #define QUIET_PAUSE_MS 40
 #define BUSY_PAUSE_MS 10
+#define URGENT_PAUSE_MS 1
 #define BUSY_NS_PER_EVENT 40000
 
 #define CONTROL_FD 3
@@ -169,21 +170,25 @@ static void wake_agents(struct collector *collector)
         agent_waker_review(&collector->waker, collector->kernel, collector->agents);
 }
 
-static char *title_of(const struct collector_request *request)
+static char *title_of(struct collector *collector, const struct collector_request *request)
 {
     uint32_t pid = request->scope.pids[0];
     struct process_status status = {0};
 
     if (request->title[0])
         return copy_string(request->title);
+    char *script = process_script(pid, true);
+
+    if (!script && collector->kernel)
+        script = kernel_source_script(collector->kernel, pid);
     process_read_status(pid, &status);
-    return process_script(pid, true) ?: copy_string(status.name);
+    return script ?: copy_string(status.name);
 }
 
 static void add_start(struct collector *collector, const struct collector_request *request,
                       uint64_t start_ns, const char *no_probes_reason)
 {
-    AUTO_FREE char *host = run_host_name(), *title = title_of(request);
+    AUTO_FREE char *host = run_host_name(), *title = title_of(collector, request);
     struct utsname system = {0};
     struct start_record start = {
         .level = request->level,
@@ -198,6 +203,7 @@ static void add_start(struct collector *collector, const struct collector_reques
         .no_probes_reason = no_probes_reason,
         .scope = request->scope.kind,
         .steps = request->steps[0] ? request->steps : NULL,
+        .step_function = request->step_function[0] ? request->step_function : NULL,
     };
 
     uname(&system);
@@ -231,6 +237,8 @@ static struct error *create_sources(struct collector *collector,
         .client_pid = (uint32_t)client.pid,
         .enters_sandbox = collector->is_daemons,
         .samples_densely = request->samples_densely,
+        .step_function = request->step_function,
+        .first_files = request->first_files,
         /* The watch never traces a GPU, and must not contradict the looks that do. */
         .cuda_users = request->role == ROLE_WATCH ? NULL : &collector->cuda_users,
         .on_adoption = on_adoption,
@@ -318,7 +326,14 @@ static bool pause_for(struct collector *collector, int pause_ms, uint64_t checkp
                                               {collector->listener_fd, POLLIN}};
     int wake_fds[KERNEL_WAKE_FDS];
     bool is_watch = collector->role == ROLE_WATCH;
+    int urgent_fd = collector->kernel ? kernel_source_urgent_fd(collector->kernel) : -1;
 
+    if (urgent_fd >= 0) {
+        fds[1].fd = urgent_fd;
+        if (poll(fds, 1, URGENT_PAUSE_MS) == 0)
+            poll(fds, 2, pause_ms - URGENT_PAUSE_MS);
+        return !fds[0].revents;
+    }
     /* The first pause keeps a run of wake-ups from becoming a spin. */
     if (!(is_watch && collector->has_dozed_through) && poll(fds, 1, pause_ms) > 0)
         return false;

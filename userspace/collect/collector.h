@@ -34,6 +34,8 @@ struct collector_request {
     char title[256]; /* empty: that of the first process */
     char steps[48];
     char step_range[256];
+    char step_function[256];
+    char first_files[4096]; /* where to seek it before the command runs; a path on each line */
     char no_gpu_reason[1024];
     char notice[512];
 };

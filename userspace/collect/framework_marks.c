@@ -23,6 +23,7 @@
 #define BUDGET_PERCENT 10 /* of a CPU, for each process that loaded a framework */
 #define SECONDS_OVER_BUDGET 3
 #define MAX_USERS_LIBRARIES 16 /* taking a uprobe away holds up everybody else's perf events */
+#define MAX_STEP_FUNCTIONS 8
 
 #define TORCH "libtorch_cpu.so"
 #define TENSORFLOW "libtensorflow_cc.so"
@@ -40,6 +41,7 @@ enum group {
     TF_FETCHES,
     JAX_CALLS,
     CUDA_WAITS,
+    STEP_FUNCTION,
     GROUPS,
 };
 
@@ -51,6 +53,7 @@ static const char *const group_names[GROUPS] = {
     [TF_FETCHES] = "tf.data's batch fetches",
     [JAX_CALLS] = "JAX's calls of compiled functions",
     [CUDA_WAITS] = "CUDA's synchronisation calls",
+    [STEP_FUNCTION] = "the calls of the step function",
 };
 
 /*
@@ -107,6 +110,8 @@ struct framework_marks {
     bool marks_cuda;
     VECTOR(struct library) libraries; /* those that have been dealt with */
     uint64_t last_library;
+    VECTOR(struct library) step_files; /* those that have the step function */
+    size_t step_functions;
     VECTOR(struct attached) attached;
     struct id_list processes;
     struct {
@@ -166,6 +171,7 @@ void framework_marks_destroy(struct framework_marks *marks)
     detach_marks(marks, GROUPS, 0);
     vector_deinit(&marks->attached);
     vector_deinit(&marks->libraries);
+    vector_deinit(&marks->step_files);
     vector_deinit(&marks->processes.ids);
     free(marks);
 }
@@ -306,14 +312,20 @@ static bool is_same_library(const struct library *a, const struct library *b)
             x->st_ctim.tv_nsec == y->st_ctim.tv_nsec);
 }
 
+static bool identify_library(int fd, struct library *library)
+{
+    struct statfs system;
+
+    library->is_overlaid = fstatfs(fd, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC;
+    return fstat(fd, &library->status) == 0;
+}
+
 static bool is_new_library(struct framework_marks *marks, int fd)
 {
     struct library library = {0};
-    struct statfs system;
 
-    if (fstat(fd, &library.status) < 0)
+    if (!identify_library(fd, &library))
         return false;
-    library.is_overlaid = fstatfs(fd, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC;
     vector_for_each (known, &marks->libraries)
         if (is_same_library(known, &library))
             return false;
@@ -351,7 +363,7 @@ static struct error *mark_mapping(struct framework_marks *marks, const struct sp
     return error;
 }
 
-static void note_process(struct framework_marks *marks, uint32_t pid)
+void framework_marks_note_process(struct framework_marks *marks, uint32_t pid)
 {
     vector_for_each (known, &marks->processes.ids)
         if (*known == pid)
@@ -369,7 +381,7 @@ static void inspect_mapping(void *context, const struct space_change *mapping)
         return;
     AUTO_ERROR struct error *error = mark_mapping(marks, mapping, library);
 
-    note_process(marks, mapping->pid);
+    framework_marks_note_process(marks, mapping->pid);
     if (error)
         capture_notice(marks->writer, "Cannot see %s in %s: %s.",
                        is_cuda ? "waits for the GPU" : "steps", library, error->message);
@@ -380,6 +392,42 @@ void framework_marks_inspect(struct framework_marks *marks, uint32_t pid)
     if (process_visit_code(pid, inspect_mapping, marks) == EACCES)
         capture_notice(marks->writer, "Cannot see a framework's steps in another user's process "
                                       "(that takes CAP_SYS_PTRACE and CAP_SYS_ADMIN).");
+}
+
+bool framework_marks_seek_step_function(struct framework_marks *marks, const struct elf_file *file,
+                                        const char *name)
+{
+    uint64_t offsets[MAX_STEP_FUNCTIONS + 1];
+    struct library library = {0};
+    struct error *error = NULL;
+
+    if (!identify_library(file->fd, &library))
+        return false;
+    vector_for_each (known, &marks->step_files)
+        if (is_same_library(known, &library))
+            return true;
+    if (marks->step_functions > MAX_STEP_FUNCTIONS)
+        return false;
+    size_t count = elf_find_named_functions(file, name, ARRAY_LENGTH(offsets), offsets);
+
+    if (!count)
+        return false;
+    vector_push(&marks->step_files, library);
+    marks->step_functions += count;
+    if (marks->step_functions > MAX_STEP_FUNCTIONS)
+        error = error_new("over %d functions are called %s (give its parameters, or its symbol)",
+                          MAX_STEP_FUNCTIONS, name);
+    for (size_t i = 0; i < count && !error; i++)
+        error = attach(marks, file->fd, STEP_FUNCTION, UPROBE_STEP_FUNCTION, offsets[i], 0);
+    if (error && (error->errnum == EPERM || error->errnum == EACCES))
+        error = error_remedy(error, "uprobes need CAP_SYS_ADMIN");
+    warn(marks, STEP_FUNCTION, error);
+    return true;
+}
+
+bool framework_marks_has_step_function(const struct framework_marks *marks)
+{
+    return marks->step_functions > 0;
 }
 
 uint64_t framework_marks_review(struct framework_marks *marks)

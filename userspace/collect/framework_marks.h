@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Puts uprobes on the frameworks and CUDA when the job has them, and watches what they cost. */
+/* Puts uprobes on the frameworks, CUDA and the step function, and watches what they cost. */
 #pragma once
 
 #include "collect/modules.h"
@@ -16,6 +16,14 @@ bool is_marked_library(const char *path);
 
 /* Marks the libraries that `pid` has mapped. What goes wrong becomes a notice in the capture. */
 void framework_marks_inspect(struct framework_marks *marks, uint32_t pid);
+
+/* Puts a uprobe on each function of that name in the file, once. Returns whether it has any. */
+bool framework_marks_seek_step_function(struct framework_marks *marks, const struct elf_file *file,
+                                        const char *name);
+bool framework_marks_has_step_function(const struct framework_marks *marks);
+
+/* Says that a process may call it, and so adds to the budget. */
+void framework_marks_note_process(struct framework_marks *marks, uint32_t pid);
 
 /* By the cookie of its uprobe. */
 const char *cuda_wait_name(uint32_t function);

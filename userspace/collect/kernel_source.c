@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "collect/kernel_source.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 
 #include "base/clock.h"
@@ -15,6 +16,8 @@
 #include "collect/probe_records.h"
 #include "collect/sampling.h"
 #include "collect/sandbox.h"
+#include "symbols/debug_file.h"
+#include "symbols/elf_functions.h"
 
 /* Each takes a pass over all tasks, and the job decides how many threads make steps. */
 #define MAX_FOLLOWED_THREADS 256
@@ -48,6 +51,7 @@ struct kernel_source {
     space_change_sink *on_space_change;
     void *context;
     uint32_t job_pid;
+    const char *native_step_function; /* NULL unless one may be meant */
     struct id_list followed;
     VECTOR(uint32_t) framework_pids; /* to be inspected in this drain */
     struct cuda_users *cuda_users;
@@ -90,10 +94,66 @@ static struct error *load_side_by_side(struct kernel_source *source)
     return error;
 }
 
+static void seek_step_function(void *context, uint32_t pid, const struct mapping *mapping)
+{
+    struct kernel_source *source = context;
+    struct module *module = mapping->module;
+    uint64_t file_address;
+
+    if (!module->has_sought_step_function &&
+        mapping_file_address(pid, mapping, mapping->address, &file_address)) {
+        module->has_sought_step_function = true;
+        module->has_step_function = framework_marks_seek_step_function(
+            source->marks, module->file, source->native_step_function);
+    }
+    if (module->has_step_function)
+        framework_marks_note_process(source->marks, pid);
+}
+
+/* A uprobe that waited for the notice of a mapping would miss the first calls. */
+static void seek_in_first_files(struct kernel_source *source, const char *lines)
+{
+    AUTO_FREE char *copy = copy_string(lines);
+
+    for (char *rest = copy, *path; (path = strsep(&rest, "\n"));) {
+        int fd = *path ? open_regular_file(AT_FDCWD, path) : -1;
+        AUTO_ELF struct elf_file *file = NULL;
+
+        if (fd >= 0)
+            error_destroy(elf_file_open(fd, &file));
+        if (file)
+            framework_marks_seek_step_function(source->marks, file, source->native_step_function);
+    }
+}
+
+static void set_up_step_function(struct kernel_source *source,
+                                 const struct kernel_settings *settings)
+{
+    if (!may_be_native_function(settings->step_function))
+        return;
+    source->native_step_function = settings->step_function;
+    source->spaces.on_mapping = seek_step_function;
+    source->spaces.context = source;
+    seek_in_first_files(source, settings->first_files);
+}
+
+/* In a job that runs Python, only the analysis can tell whether the function was there. */
+static void note_missing_step_function(struct kernel_source *source)
+{
+    if (source->native_step_function && !framework_marks_has_step_function(source->marks) &&
+        !source->spaces.last_python_pid)
+        capture_notice(source->writer,
+                       "No program or library of the job has a function %s (is it inlined, or the "
+                       "file stripped? \"nm -C\" lists those that it has).",
+                       source->native_step_function);
+}
+
 static void set_up(struct kernel_source *source, const struct kernel_settings *settings)
 {
     struct capture_writer *writer = source->writer;
     enum scope scope = settings->scope->kind;
+    bool has_step_function = settings->step_function[0];
+    bool samples_densely = settings->samples_densely || has_step_function;
 
     address_spaces_init(&source->spaces, source->probes, writer);
     source->spaces.modules.indexes_at_once = source->level == LEVEL_FULL;
@@ -109,9 +169,10 @@ static void set_up(struct kernel_source *source, const struct kernel_settings *s
         .probes = source->probes,
         .writer = writer,
         .takes_samples =
-            source->mappings && (source->level != LEVEL_LIGHT || settings->samples_densely),
+            source->mappings && (source->level != LEVEL_LIGHT || samples_densely),
         .has_many_jobs = scope_has_many_jobs(scope),
-        .stays_dense = scope_has_many_jobs(scope) || settings->samples_densely,
+        .has_step_function = has_step_function,
+        .stays_dense = scope_has_many_jobs(scope) || samples_densely,
     };
     sampling_begin(&source->sampling);
     if (!probes_know_wakers(source->probes))
@@ -162,6 +223,7 @@ struct error *kernel_source_create(const struct kernel_settings *settings,
     if (error)
         return error;
     set_up(source, settings);
+    set_up_step_function(source, settings);
     error = adoption_begin(&source->adoption);
     if (error)
         return error;
@@ -180,6 +242,11 @@ void kernel_source_list_unwatched(const struct kernel_source *source, struct id_
 {
     if (!source->mappings)
         probe_records_list_processes(source->records, pids);
+}
+
+char *kernel_source_script(struct kernel_source *source, uint32_t pid)
+{
+    return address_spaces_script(&source->spaces, pid);
 }
 
 struct error *kernel_source_check(const struct kernel_source *source)
@@ -267,6 +334,13 @@ bool kernel_source_may_doze(const struct kernel_source *source, int wake_fds[KER
     return true;
 }
 
+int kernel_source_urgent_fd(const struct kernel_source *source)
+{
+    if (!source->native_step_function || !source->mappings)
+        return -1;
+    return mapping_watch_wake_fd(source->mappings);
+}
+
 /* The first line of /proc/stat: "cpu USER NICE SYSTEM IDLE IOWAIT ...", in ticks. */
 static uint64_t host_idle_ns(void)
 {
@@ -289,6 +363,8 @@ void kernel_source_checkpoint(struct kernel_source *source, bool is_last, struct
     warn(source, "Some processes are missing", adoption_review(&source->adoption));
     take_snapshot(source, is_last);
     probe_records_read_ranks(source->records);
+    if (is_last)
+        note_missing_step_function(source);
 
     for (enum probe_counter counter = 0; counter < PROBE_COUNTERS; counter++)
         capture_loss(source->writer, counter_names[counter],

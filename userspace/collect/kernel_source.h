@@ -19,6 +19,8 @@ struct kernel_settings {
     uint32_t client_pid;
     bool enters_sandbox;       /* once the probes are loaded, and before it reads a job's files */
     bool samples_densely;      /* at any level, and whether or not steps are marked */
+    const char *step_function; /* borrowed; empty if there is none */
+    const char *first_files;   /* as in struct collector_request */
     struct rank_source *ranks; /* borrowed */
     struct cuda_users *cuda_users; /* borrowed; may be NULL */
     /* Either may be NULL. */
@@ -41,6 +43,9 @@ size_t kernel_source_drain(struct kernel_source *source);
 /* Whether the next drain can wait for a second, or until one of these is readable. */
 bool kernel_source_may_doze(const struct kernel_source *source, int wake_fds[KERNEL_WAKE_FDS]);
 
+/* Drain as soon as this is readable: a new library may have the step function. Or -1. */
+int kernel_source_urgent_fd(const struct kernel_source *source);
+
 /* Call every second and at the end: reports every thread and loss, and adds to the tick. */
 void kernel_source_checkpoint(struct kernel_source *source, bool is_last, struct tick_record *tick);
 
@@ -48,6 +53,9 @@ bool kernel_source_has_process(const struct kernel_source *source, uint32_t pid)
 
 /* Lists the living processes only if the kernel does not tell us what they map. */
 void kernel_source_list_unwatched(const struct kernel_source *source, struct id_list *pids);
+
+/* As address_spaces_script. */
+char *kernel_source_script(struct kernel_source *source, uint32_t pid);
 
 /* NULL if any thread has been seen; else says why none was. */
 MUST_CHECK struct error *kernel_source_check(const struct kernel_source *source);

@@ -28,6 +28,8 @@ struct module {
     bool has_sought_symbols;
     bool has_sought_cfi;
     bool has_sought_python;
+    bool has_sought_step_function;
+    bool has_step_function;
     struct python_build *python; /* NULL unless it is one that we can read */
     UT_hash_handle hh;
 };

@@ -95,9 +95,14 @@ bool probe_records_has_seen_threads(const struct probe_records *records)
 
 void probe_records_read_ranks(struct probe_records *records)
 {
-    hash_for_each (process, records->processes)
-        if (process->has_own_environment && !records->examines_only_jobs)
-            rank_source_read(records->ranks, process->key);
+    hash_for_each (process, records->processes) {
+        if (!process->has_own_environment || records->examines_only_jobs)
+            continue;
+        const struct address_space *space =
+            address_space_at(records->stacks.spaces, process->key, UINT64_MAX);
+
+        rank_source_review(records->ranks, process->key, space && space->program->python);
+    }
 }
 
 void probe_records_visit_new_processes(struct probe_records *records,
@@ -364,7 +369,7 @@ static void convert_mark(struct probe_records *records, const struct mark_event 
 
     if (process)
         process->makes_marks = true;
-    if (event->kind == MARK_BACKWARD || event->kind == MARK_FETCH_END)
+    if (event->kind == MARK_BACKWARD || event->kind == MARK_FETCH_END || event->kind == MARK_STEP_BEGIN)
         rank_source_read(records->ranks, event->pid);
     if (size_bytes > sizeof(*event))
         record->mark.value =

@@ -49,6 +49,7 @@ static const char *const uprobe_programs[UPROBES] = {
     [UPROBE_JAX_CALL] = "on_jax_call",
     [UPROBE_CUDA_WAIT] = "on_cuda_wait",
     [UPROBE_CUDA_WAITED] = "on_cuda_waited",
+    [UPROBE_STEP_FUNCTION] = "on_step_function",
 };
 
 struct probes {

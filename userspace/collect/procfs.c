@@ -13,7 +13,7 @@
 #include "base/process_memory.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "collect/command_title.h"
+#include "collect/command_line.h"
 #include "collect/confinement.h"
 #include "formats/probe_events.h"
 

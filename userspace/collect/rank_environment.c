@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "collect/rank_environment.h"
 
+#include <jansson.h>
+
 #include "base/hash.h"
 #include "base/units.h"
 
@@ -53,19 +55,49 @@ static bool read_number(struct environment environment, const char *name, uint32
     return true;
 }
 
+static uint64_t hash_text(uint64_t hash, const char *text)
+{
+    do
+        hash = hash_mix(hash, (unsigned char)*text);
+    while (*text++);
+    return hash;
+}
+
 static uint64_t identity_of(struct environment environment, const struct launcher *launcher,
                             uint32_t world_size)
 {
     uint64_t hash = hash_mix((unsigned char)*launcher->rank, world_size);
 
-    for (size_t i = 0; i < ARRAY_LENGTH(launcher->job) && launcher->job[i]; i++) {
-        const char *at = value_of(environment, launcher->job[i]) ?: "";
-
-        do
-            hash = hash_mix(hash, (unsigned char)*at);
-        while (*at++);
-    }
+    for (size_t i = 0; i < ARRAY_LENGTH(launcher->job) && launcher->job[i]; i++)
+        hash = hash_text(hash, value_of(environment, launcher->job[i]) ?: "");
     return hash;
+}
+
+/* {"cluster": {"chief": [ADDRESS], "worker": [...]}, "task": {"type": "worker", "index": 0}} */
+static bool place_from_tf_config(const char *text, struct place_in_job *place)
+{
+    static const char *const trainers[] = {"chief", "master", "worker"};
+    json_auto_t *config = text ? json_loads(text, 0, NULL) : NULL;
+    const json_t *task = json_object_get(config, "task");
+    const char *own_type = json_string_value(json_object_get(task, "type")) ?: "";
+    uint64_t own_index = (uint64_t)json_integer_value(json_object_get(task, "index"));
+    bool is_trainer = false;
+
+    *place = (struct place_in_job){0};
+    for (size_t i = 0; i < ARRAY_LENGTH(trainers); i++) {
+        const json_t *addresses = json_object_get(json_object_get(config, "cluster"), trainers[i]);
+        size_t count = json_array_size(addresses);
+
+        if (strcmp(own_type, trainers[i]) == 0 && own_index < count) {
+            is_trainer = true;
+            place->rank = place->world_size + (uint32_t)own_index;
+        }
+        place->world_size += (uint32_t)count;
+        for (size_t index = 0; index < count; index++)
+            place->job =
+                hash_text(place->job, json_string_value(json_array_get(addresses, index)) ?: "");
+    }
+    return is_trainer && place->world_size > 1;
 }
 
 bool place_from_environment(const char *environment, size_t size_bytes, struct place_in_job *place)
@@ -83,5 +115,5 @@ bool place_from_environment(const char *environment, size_t size_bytes, struct p
         place->job = identity_of(entries, launcher, place->world_size);
         return true;
     }
-    return false;
+    return place_from_tf_config(value_of(entries, "TF_CONFIG"), place);
 }

@@ -7,15 +7,21 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/hash.h"
+#include "collect/live_environment.h"
 #include "collect/rank_environment.h"
 
 #define MAX_ENVIRONMENT_BYTES (2 << 20) /* the kernel's limit, with the usual stack */
 #define MAX_KNOWN 65536                 /* with no probes, nothing says that a process has ended */
+#define LONGEST_REREAD_NS (16 * SECOND)
 
 /* A process that has been read, or a thread whose process has. */
 struct known_id {
     uint32_t key;
     uint64_t read_ns;
+    uint64_t reread_due_ns;
+    uint64_t environ_address; /* 0 if it has not been found */
+    bool was_read;
+    bool has_trained;
     bool has_place;
     struct place_in_job place;
     uint32_t parent_pid; /* only if the place is local */
@@ -49,12 +55,23 @@ void rank_source_destroy(struct rank_source *source)
     free(source);
 }
 
-/*
- * /proc has a program's environment as it began. The recorder that stallplane_start spawned has its
- * caller's as it is now, with what the script has set since.
- */
-static bool read_place(const struct rank_source *source, uint32_t pid, struct place_in_job *place)
+static size_t read_first_environment(int fd, char *environment)
 {
+    size_t size = 0;
+
+    for (ssize_t got; (got = read(fd, environment + size, MAX_ENVIRONMENT_BYTES - size)) > 0;)
+        size += (size_t)got;
+    return size;
+}
+
+/*
+ * /proc has a program's environment as it began, and serves where its memory is closed to us. The
+ * recorder that stallplane_start spawned has its caller's, with what the script had set by then.
+ */
+static bool read_place(const struct rank_source *source, struct known_id *process, bool is_live,
+                       struct place_in_job *place)
+{
+    uint32_t pid = process->key;
     AUTO_FREE char *path =
         format_string("/proc/%u/environ", pid == source->caller_pid ? source->client_pid : pid);
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -65,8 +82,13 @@ static bool read_place(const struct rank_source *source, uint32_t pid, struct pl
         return false;
     AUTO_FREE char *environment = reallocate(NULL, MAX_ENVIRONMENT_BYTES + 1, 1);
 
-    for (ssize_t got; (got = read(fd, environment + size, MAX_ENVIRONMENT_BYTES - size)) > 0;)
-        size += (size_t)got;
+    if (is_live && !process->environ_address)
+        process->environ_address = live_environment_find(pid);
+    if (process->environ_address)
+        size = live_environment_read(pid, process->environ_address, MAX_ENVIRONMENT_BYTES,
+                                     environment);
+    if (!size)
+        size = read_first_environment(fd, environment);
     environment[size] = '\0';
     bool has_place = place_from_environment(environment, size, place);
 
@@ -117,51 +139,83 @@ static void place_node(struct rank_source *source, const struct known_id *newcom
             add_record(source, process, (uint32_t)(place->node * per_node) + process->place.rank);
 }
 
-static struct known_id *add_if_new(struct rank_source *source, uint32_t id)
+/* NULL if there is no room. */
+static struct known_id *ensure_known(struct rank_source *source, uint32_t id)
 {
     struct known_id *known = hash_find(source->known, id);
 
     if (known || !id || HASH_COUNT(source->known) >= MAX_KNOWN)
-        return NULL;
+        return known;
     known = hash_ensure(source->known, id);
     known->read_ns = monotonic_ns();
     return known;
 }
 
-void rank_source_read(struct rank_source *source, uint32_t pid)
+static bool is_same_place(const struct place_in_job *a, const struct place_in_job *b)
 {
-    struct known_id *process = add_if_new(source, pid);
-    struct process_status status;
+    return a->job == b->job && a->rank == b->rank && a->node == b->node;
+}
 
-    if (!process)
-        return;
-    process->has_place = read_place(source, pid, &process->place);
-    if (process->has_place && process->place.is_local) {
-        process->parent_pid = process_read_status(pid, &status) ? status.parent_pid : 0;
+static void read_process(struct rank_source *source, struct known_id *process, bool is_live)
+{
+    struct place_in_job place;
+    struct process_status status;
+    bool is_first = !process->was_read;
+    bool is_news = read_place(source, process, is_live, &place) &&
+                   !(process->has_place && is_same_place(&place, &process->place));
+
+    process->was_read = true;
+    if (is_news) {
+        process->has_place = true;
+        process->place = place;
+    }
+    if (is_news && place.is_local) {
+        process->parent_pid = process_read_status(process->key, &status) ? status.parent_pid : 0;
         source->has_local_places = true;
         place_node(source, process);
         return;
     }
-    if (process->has_place)
-        add_record(source, process, process->place.rank);
-    if (!source->has_local_places)
+    if (is_news)
+        add_record(source, process, place.rank);
+    if (!is_first || !source->has_local_places)
         return;
     hash_for_each (child, source->known)
-        if (child->parent_pid == pid)
+        if (child->parent_pid == process->key)
             place_node(source, child);
+}
+
+void rank_source_read(struct rank_source *source, uint32_t pid)
+{
+    struct known_id *process = ensure_known(source, pid);
+
+    if (!process || process->has_trained)
+        return;
+    process->has_trained = true;
+    read_process(source, process, true);
+}
+
+void rank_source_review(struct rank_source *source, uint32_t pid, bool is_python)
+{
+    struct known_id *process = ensure_known(source, pid);
+    uint64_t now_ns = monotonic_ns();
+
+    if (!process || (process->was_read && (!is_python || now_ns < process->reread_due_ns)))
+        return;
+    process->reread_due_ns = now_ns + min_u64((now_ns - process->read_ns) / 4, LONGEST_REREAD_NS);
+    read_process(source, process, is_python);
 }
 
 void rank_source_follow(struct rank_source *source, uint32_t tid)
 {
-    const struct known_id *known = hash_find(source->known, tid);
+    struct known_id *thread = ensure_known(source, tid);
 
-    if (known || HASH_COUNT(source->known) >= MAX_KNOWN)
+    if (!thread || thread->has_trained)
         return;
     AUTO_FREE char *path = format_string("/proc/%u/status", tid);
 
     if (proc_is_ours())
         rank_source_read(source, proc_status_number(path, "Tgid:"));
-    add_if_new(source, tid);
+    thread->has_trained = true;
 }
 
 void rank_source_forget(struct rank_source *source, uint32_t tid, uint64_t time_ns)

@@ -5,10 +5,13 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "base/vector.h"
+#include "symbols/demangle.h"
 
 #define WINDOW_BYTES (256 << 10)
 #define LONGEST_NAME_BYTES 4096
 #define MAX_MATCHES 256
+#define MAX_FRAGMENTS 65536
+#define LONGEST_DEMANGLED_BYTES 1024
 #define NEARBY_BYTES (32 << 10)
 
 /* A place in a string table where a wanted name begins. */
@@ -138,4 +141,162 @@ void elf_find_functions(const struct elf_file *file, struct elf_function *functi
         search_by_name(&search, functions, count);
     if (elf_symbol_table(file, SHT_SYMTAB, &search.table))
         search_by_name(&search, functions, count);
+}
+
+/* The part of a string table from the start of a name to a fragment that it holds. */
+struct fragment {
+    uint64_t name_offset;
+    uint64_t offset;
+};
+
+struct named_search {
+    const struct elf_file *file;
+    struct symbol_table table;
+    const char *name;
+    VECTOR(struct fragment) fragments; /* in order */
+    uint64_t *offsets;
+    size_t count;
+    size_t most;
+};
+
+bool may_be_native_function(const char *name)
+{
+    return *name && (!strchr(name, '.') || strchr(name, '('));
+}
+
+/* What every symbol of that name holds, mangled or not: "step" for "ns::Engine<int>::step(int)". */
+static char *last_identifier(const char *name)
+{
+    AUTO_FREE char *shortened = copy_string(name);
+
+    shorten_name(shortened);
+    char *start = strrchr(shortened, ':');
+
+    start = start ? start + 1 : shortened;
+    start[strcspn(start, "<[")] = '\0';
+    /* Operators are mangled to two letters. */
+    return copy_string(starts_with(start, "operator") ? "_Z" : start);
+}
+
+static void find_fragments(struct named_search *search, const char *fragment)
+{
+    AUTO_FREE char *window = allocate(WINDOW_BYTES + LONGEST_NAME_BYTES, 1);
+    const GElf_Shdr *names = &search->table.names;
+    size_t length = strlen(fragment);
+
+    for (uint64_t offset = 0; length && offset < names->sh_size; offset += WINDOW_BYTES) {
+        size_t filled = min_u64(WINDOW_BYTES + LONGEST_NAME_BYTES, names->sh_size - offset);
+
+        if (!read_all_at(search->file->fd, names->sh_offset + offset, filled, window))
+            return;
+        for (const char *at = window;
+             (at = memmem(at, filled - (size_t)(at - window), fragment, length)) &&
+             at < window + WINDOW_BYTES && search->fragments.count < MAX_FRAGMENTS;
+             at++) {
+            size_t place = (size_t)(at - window), reach = min_u64(place, LONGEST_DEMANGLED_BYTES);
+            const char *before = memrchr(at - reach, '\0', reach);
+            struct fragment found = {.name_offset = excess(offset + place, LONGEST_DEMANGLED_BYTES),
+                                     .offset = offset + place};
+
+            if (before)
+                found.name_offset = offset + (uint64_t)(before + 1 - window);
+            vector_push(&search->fragments, found);
+        }
+    }
+}
+
+/* Only a qualified name may leave out its outer namespaces: `step` is not every class's. */
+static bool is_same_cxx_name(const char *found, const char *wanted)
+{
+    size_t omitted = excess(strlen(found), strlen(wanted));
+
+    if (!ends_with(found, wanted))
+        return false;
+    return !omitted || (strstr(wanted, "::") && strchr(": ", found[omitted - 1]));
+}
+
+static void drop_all(char *text, const char *part)
+{
+    for (char *at = text; (at = strstr(at, part));)
+        memmove(at, at + strlen(part), strlen(at + strlen(part)) + 1);
+}
+
+/* Changes `symbol`. */
+static bool is_symbol_of(char *symbol, const char *wanted)
+{
+    /* Clones such as .isra.0 are called in the function's place. These two are pieces of it. */
+    if (strstr(symbol, ".cold") || strstr(symbol, ".part"))
+        return false;
+    symbol[strcspn(symbol, ".@")] = '\0';
+    if (strcmp(symbol, wanted) == 0)
+        return true;
+    /* A thunk goes on to the function, and a local class has its enclosing function's name. */
+    if (!starts_with(symbol, "_Z") || starts_with(symbol, "_ZT") || starts_with(symbol, "_ZZ"))
+        return false;
+    AUTO_FREE char *name = demangle(symbol);
+
+    drop_all(name, "[abi:cxx11]");
+    if (is_same_cxx_name(name, wanted))
+        return true;
+    if (ends_with(name, " const"))
+        name[strlen(name) - strlen(" const")] = '\0';
+    char *parameters = strrchr(name, '(');
+
+    if (is_same_cxx_name(name, wanted))
+        return true;
+    if (parameters && strchr(wanted, '<')) {
+        *parameters = '\0';
+        return is_same_cxx_name(name, wanted);
+    }
+    shorten_name(name);
+    drop_all(name, "<>");
+    return is_same_cxx_name(name, wanted);
+}
+
+static void add_offset(struct named_search *search, uint64_t address)
+{
+    uint64_t offset;
+
+    if (!elf_offset_of(search->file, address, &offset))
+        return;
+    for (size_t i = 0; i < search->count; i++)
+        if (search->offsets[i] == offset)
+            return;
+    search->offsets[search->count++] = offset;
+}
+
+static bool take_named(void *context, const Elf64_Sym *symbols, size_t count)
+{
+    struct named_search *search = context;
+    char name[LONGEST_DEMANGLED_BYTES];
+
+    for (const Elf64_Sym *symbol = symbols;
+         symbol < symbols + count && search->count < search->most; symbol++) {
+        size_t next =
+            vector_partition(&search->fragments, fragment, fragment->offset < symbol->st_name);
+
+        if (!is_defined_function(symbol) || next == search->fragments.count ||
+            search->fragments.items[next].name_offset > symbol->st_name)
+            continue;
+        elf_symbol_name(search->file, &search->table, symbol->st_name, sizeof(name), name);
+        if (is_symbol_of(name, search->name))
+            add_offset(search, symbol->st_value);
+    }
+    return search->count < search->most;
+}
+
+size_t elf_find_named_functions(const struct elf_file *file, const char *name, size_t most,
+                                uint64_t *offsets) /* NOLINT(readability-non-const-parameter) */
+{
+    struct named_search search = {.file = file, .name = name, .offsets = offsets, .most = most};
+    AUTO_FREE char *fragment = last_identifier(name);
+
+    /* The full table has the exports too. */
+    if (elf_symbol_table(file, SHT_SYMTAB, &search.table) ||
+        elf_symbol_table(file, SHT_DYNSYM, &search.table))
+        find_fragments(&search, fragment);
+    if (search.fragments.count)
+        elf_visit_symbols(file, &search.table, take_named, &search);
+    vector_deinit(&search.fragments);
+    return search.count;
 }

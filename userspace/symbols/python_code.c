@@ -23,6 +23,8 @@
 
 #define FIRST_READ_BYTES 256 /* most names and tables fit, so one read is enough */
 #define MAX_NAME_CHARACTERS 512
+#define MAX_MAIN_FRAMES 2048
+#define MAIN_WALK_TRIES 4
 #define MAX_TABLE_BYTES (1 << 20)
 #define MAX_CACHE_BYTES (16 << 20)
 
@@ -341,4 +343,37 @@ size_t python_reader_walk(struct python_reader *reader, pid_t pid, uint64_t thre
 
     *had_gil_last = thread && python_last_gil_holder(&memory) == thread;
     return thread ? python_thread_walk(&memory, thread, most, frames) : 0;
+}
+
+static char *outermost_script(struct python_reader *reader, pid_t pid,
+                              const struct python_frame *frames, size_t depth)
+{
+    while (depth--) {
+        struct python_place place = python_reader_locate(reader, pid, &frames[depth]);
+
+        if (place.is_trampoline || (place.file && strstr(place.file, "runpy")))
+            continue;
+        if (!place.file || strcmp(place.bare_name, "<module>") != 0 || !ends_with(place.file, ".py"))
+            return NULL;
+        return copy_string(basename(place.file));
+    }
+    return NULL;
+}
+
+char *python_reader_main_script(struct python_reader *reader, pid_t pid)
+{
+    AUTO_FREE struct python_frame *frames = allocate(MAX_MAIN_FRAMES, sizeof(*frames));
+    char *script = NULL;
+
+    python_reader_trim(reader);
+    /* The thread may be running, and return from a frame as we follow it. */
+    for (int i = 0; i < MAIN_WALK_TRIES && !script; i++) {
+        struct python_memory memory = {
+            .python = &reader->build.process, .pid = pid, .fd = open_memory(reader, pid)};
+        uint64_t thread = python_threads_main(&reader->threads, &memory);
+        size_t depth = thread ? python_thread_walk(&memory, thread, MAX_MAIN_FRAMES, frames) : 0;
+
+        script = outermost_script(reader, pid, frames, depth);
+    }
+    return script;
 }

@@ -39,5 +39,8 @@ struct python_place python_reader_locate(struct python_reader *reader, pid_t pid
 size_t python_reader_walk(struct python_reader *reader, pid_t pid, uint64_t thread_pointer,
                           size_t most, struct python_frame *frames, bool *had_gil_last);
 
+/* The name of the .py file that the main thread was started with. A new string, or NULL. */
+char *python_reader_main_script(struct python_reader *reader, pid_t pid);
+
 /* The errno with which the kernel has refused to let us read, or 0. */
 int python_reader_refusal(const struct python_reader *reader);

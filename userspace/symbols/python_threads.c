@@ -51,6 +51,12 @@ uint64_t python_threads_find(struct python_threads *threads, const struct python
     return 0;
 }
 
+uint64_t python_threads_main(struct python_threads *threads, const struct python_memory *memory)
+{
+    list_again(threads, memory);
+    return threads->all.count ? vector_last(&threads->all)->state : 0; /* the newest come first */
+}
+
 uint64_t python_last_gil_holder(const struct python_memory *memory)
 {
     const struct python_layout *layout = &memory->python->layout;

@@ -27,9 +27,10 @@ struct python_threads {
 
 void python_threads_deinit(struct python_threads *threads);
 
-/* Both return the address of a thread state, or 0. */
+/* These return the address of a thread state, or 0. */
 uint64_t python_threads_find(struct python_threads *threads, const struct python_memory *memory,
                              uint64_t thread_pointer);
+uint64_t python_threads_main(struct python_threads *threads, const struct python_memory *memory);
 uint64_t python_last_gil_holder(const struct python_memory *memory);
 
 size_t python_thread_walk(const struct python_memory *memory, uint64_t state, size_t most,

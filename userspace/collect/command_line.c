@@ -1,9 +1,14 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "collect/command_title.h"
+#include "collect/command_line.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <spawn.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 
+#include "base/files.h"
 #include "base/text.h"
 #include "symbols/debug_file.h"
 
@@ -57,6 +62,17 @@ static char *find_program(const char *word)
     return NULL;
 }
 
+/* NULL unless the path is of an ELF file. */
+static struct elf_file *open_program(const char *path)
+{
+    int fd = path ? open_regular_file(AT_FDCWD, path) : -1;
+    struct elf_file *file = NULL;
+
+    if (fd >= 0)
+        error_destroy(elf_file_open(fd, &file));
+    return file;
+}
+
 struct import_search {
     const struct elf_file *file;
     struct symbol_table table;
@@ -81,11 +97,7 @@ static bool seek_execvp(void *context, const Elf64_Sym *symbols, size_t count)
 static bool is_wrapper(const char *word)
 {
     AUTO_FREE char *path = find_program(word);
-    int fd = path ? open_regular_file(AT_FDCWD, path) : -1;
-    AUTO_ELF struct elf_file *file = NULL;
-
-    if (fd >= 0)
-        error_destroy(elf_file_open(fd, &file));
+    AUTO_ELF struct elf_file *file = open_program(path);
     struct import_search search = {.file = file};
 
     if (file && elf_symbol_table(file, SHT_DYNSYM, &search.table))
@@ -105,10 +117,16 @@ static char *const *wrapped_command(char *const *command)
     return NULL;
 }
 
-const char *command_title(char *const *command)
+static char *const *innermost_command(char *const *command)
 {
     for (char *const *inner; is_wrapper(*command) && (inner = wrapped_command(command));)
         command = inner;
+    return command;
+}
+
+const char *command_title(char *const *command)
+{
+    command = innermost_command(command);
     const char *script = script_of(command);
 
     if (script)
@@ -116,4 +134,75 @@ const char *command_title(char *const *command)
     if (command[1] && is_file_with_suffix(command[1], ".sh"))
         return basename(command[1]);
     return basename(*command);
+}
+
+static bool read_loader_path(const char *program, char loader[PATH_MAX])
+{
+    AUTO_ELF struct elf_file *file = open_program(program);
+    GElf_Phdr segment;
+
+    memset(loader, 0, PATH_MAX);
+    for (int i = 0; file && gelf_getphdr(file->elf, i, &segment); i++)
+        if (segment.p_type == PT_INTERP && segment.p_filesz < PATH_MAX)
+            return read_all_at(file->fd, segment.p_offset, segment.p_filesz, loader);
+    return false;
+}
+
+/* Returns its output, or NULL. */
+static FILE *start_loader(char *loader, char *program, pid_t *child)
+{
+    char *arguments[] = {loader, "--list", program, NULL};
+    posix_spawn_file_actions_t actions;
+    int ends[2];
+
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return NULL;
+    AUTO_CLOSE int source = ends[0], sink = ends[1];
+
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, sink, STDOUT_FILENO);
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+    int failure = posix_spawn(child, loader, &actions, NULL, arguments, environ);
+
+    posix_spawn_file_actions_destroy(&actions);
+    return failure ? NULL : fdopen(take_fd(&source), "r");
+}
+
+static void append_file(const char *path, size_t size, char *out)
+{
+    AUTO_FREE char *absolute = realpath(path, NULL);
+    size_t used = strlen(out);
+
+    if (absolute && used + strlen(absolute) + 1 < size)
+        snprintf(out + used, size - used, "%s\n", absolute);
+}
+
+void command_list_files(char *const *command, size_t size, char *out)
+{
+    AUTO_FREE char *program = find_program(*innermost_command(command)), *line = NULL;
+    char loader[PATH_MAX];
+    size_t capacity = 0;
+    pid_t child;
+
+    *out = '\0';
+    if (!program)
+        return;
+    append_file(program, size, out);
+    AUTO_FCLOSE FILE *list =
+        read_loader_path(program, loader) ? start_loader(loader, program, &child) : NULL;
+
+    if (!list)
+        return;
+    /* "NAME => PATH (ADDRESS)", or "PATH (ADDRESS)" for one that was linked by its path. */
+    while (getline(&line, &capacity, list) >= 0) {
+        char *arrow = strstr(line, " => "), *end = strrchr(line, ' ');
+        char *path = arrow ? arrow + strlen(" => ") : line + strspn(line, "\t");
+
+        if (end && end > path) {
+            *end = '\0';
+            append_file(path, size, out);
+        }
+    }
+    TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
 }

@@ -1,0 +1,94 @@
+"""What `record --step-function` records: marks for a native function, dense stacks for Python's."""
+
+import itertools
+
+import pytest
+
+from attaching import attach, running
+from daemons import daemon_on_own_host
+from harness import BUILD, MS, ROOT, STALLPLANE, needs_probes, needs_root, python, record, run
+from users import NO_LOOKS, scene_of
+
+pytestmark = [needs_probes, pytest.mark.patient]
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("stepping")
+    compiler = "g++", ROOT / "tests/programs/stepping_job.cc"
+    library = directory / "libstep.so"
+    run(*compiler, "-DLIBRARY", "-shared", "-fPIC", "-s", "-o", library)
+    run(*compiler, "-o", directory / "alone")
+    linking = f"-L{directory}", "-lstep", f"-Wl,-rpath,{directory}"
+    run(*compiler, "-DLINKED", *linking, "-o", directory / "linked")
+    return directory
+
+
+def calls(recording):
+    return len(recording.records("mark", source="function", kind="step_begin"))
+
+
+@pytest.mark.parametrize(
+    ("name", "count"),
+    [
+        ("train_step", 3),
+        ("_ZNK7trainer6EngineIfE4stepEi", 5),
+        ("trainer::Engine<float>::step(char const*)", 7),
+        ("Engine::step", 5 + 7),
+        ("library_step", 13),
+    ],
+)
+def test_every_call_of_a_native_function_is_marked(tmp_path, built, name, count):
+    job = "timeout", "60", built / "linked"
+    recording = record(tmp_path, *job, options=["--step-function", name])
+    assert recording.records("start")[0]["step_function"] == name
+    assert calls(recording) == count and not recording.records("notice")
+
+
+def test_a_library_that_is_loaded_later_is_probed(tmp_path, built):
+    job = built / "alone", built / "libstep.so"
+    assert 15 <= calls(record(tmp_path, *job, options=["--step-function=library_step"])) <= 20
+
+
+def test_a_running_job_is_probed(tmp_path, built):
+    source = f"import ctypes; step = ctypes.CDLL('{built}/libstep.so').library_step\n"
+    with running(*python(source + "print('ready', flush=True)\nwhile True: step()")) as job:
+        recording = attach(tmp_path, "--pid", job.pid, "-d", "200ms", "--step-function=library_step")
+    assert calls(recording) >= 10
+
+
+def test_a_function_that_is_not_there_is_reported(tmp_path, built):
+    recording = record(tmp_path, built / "alone", options=["--step-function=tep"])
+    (notice,) = recording.records("notice")
+    assert "has a function tep" in notice["text"] and not calls(recording)
+
+
+@needs_root
+def test_through_the_daemon(tmp_path, built):
+    with daemon_on_own_host(tmp_path, settings=NO_LOOKS) as daemon, scene_of(daemon) as scene:
+        job = scene.copy(built / "alone")
+        assert calls(scene.record("--step-function=Engine::step", "--", job)) == 5 + 7
+
+
+@pytest.mark.parametrize("name", ["", "x" * 256])
+def test_a_name_that_does_not_fit_is_refused(name):
+    done = run(STALLPLANE, "record", "--step-function", name, "--", "true", status=125)
+    assert "--step-function takes a name of 1 to 255 bytes" in done.stderr
+
+
+def test_sampling_stays_dense_in_deep_stacks_and_among_marks(tmp_path):
+    job = f"""
+import ctypes, time
+library = ctypes.CDLL({str(BUILD / "libstallplane.so")!r})
+class Engine:
+    def step(self, depth):
+        return self.step(depth - 1) if depth else sum(range(500_000))
+for step in range(100):
+    library.stallplane_step_begin(step)
+    Engine().step(80)
+"""
+    recording = record(tmp_path, *python(job), options=["--step-function", "Engine.step"])
+    samples = recording.records("stack", trigger="cpu")
+    inside = itertools.dropwhile(lambda s: "Engine.step" not in s.get("python", ""), samples)
+    periods = [int(sample["duration_ns"]) for sample in inside]
+    assert len(periods) > 50 and max(periods) < 3 * MS
