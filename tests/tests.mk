@@ -9,7 +9,7 @@ CUDA_ENV := $(CACHE)/cuda
 CUDA_HEADERS := $(BUILD)/generated/cuda/include
 TESTS := $(BUILD)/tests
 
-.PHONY: test test-setup test-vm test-programs guest-programs unit-programs exam bench lint format
+.PHONY: test test-setup test-vm test-programs guest-programs unit-programs exam cases bench lint format
 
 # The double and what runs on it.
 
@@ -135,6 +135,12 @@ exam: ## Mark the reports on every planted cause and its control, and then diff;
 	$(TEST_ENV)/bin/python tests/workloads/exam.py $(BUILD)/stallplane --controls $(EXAM_ARGS)
 	$(TEST_ENV)/bin/python tests/workloads/exam.py $(BUILD)/stallplane --diff $(EXAM_ARGS)
 	$(TEST_ENV)/bin/python tests/workloads/exam.py $(BUILD)/stallplane --pairs 20 $(EXAM_ARGS)
+
+cases: ## Mark the reports on jobs shaped like real programs; CASES_ARGS names cases
+	scripts/install-packages build test cases
+	scripts/install-python $(TEST_ENV) tests/requirements.txt
+	$(MAKE) --no-print-directory $(JOBS) all
+	$(TEST_ENV)/bin/python tests/cases/sit.py $(BUILD)/stallplane $(CASES_ARGS)
 
 bench: ## Measure the tracer's cost against perf's (as root)
 	scripts/install-packages build bench
