@@ -193,3 +193,13 @@ def test_the_capture_is_private_and_holds_no_secrets(tmp_path):
 def test_a_name_that_the_viewer_cannot_search_is_said_before_the_job_starts(tmp_path):
     recording = record(tmp_path / "run[1]", "sh", "-c", "echo started >&2")
     assert "run[1]" in recording.stderr.split("started\n")[0]
+
+
+def test_bad_activity_rules_are_refused_before_the_job_runs(tmp_path):
+    rules = tmp_path / "rules.txt"
+    rules.write_text("nonsense\n")
+    job = "touch", tmp_path / "ran"
+    variables = {**os.environ, "STALLPLANE_ACTIVITIES": str(rules)}
+    done = run(*record_command(tmp_path / "logs", *job), env=variables, status=125)
+    assert f"activity rules {rules}: line 1" in done.stderr
+    assert list(tmp_path.iterdir()) == [rules]

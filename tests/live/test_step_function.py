@@ -1,13 +1,14 @@
-"""What `record --step-function` records: marks for a native function, dense stacks for Python's."""
+"""`record --step-function`: marks for a native function, dense stacks for Python's, and the steps."""
 
 import itertools
+import os
 
 import pytest
 
 from attaching import attach, running
 from daemons import daemon_on_own_host
-from harness import BUILD, MS, ROOT, STALLPLANE, needs_probes, needs_root, python, record, run
-from users import NO_LOOKS, scene_of
+from harness import BUILD, MS, ROOT, STALLPLANE, length, needs_probes, needs_root, python, record, run
+from users import ALICE, NO_LOOKS, scene_of
 
 pytestmark = [needs_probes, pytest.mark.patient]
 
@@ -45,6 +46,48 @@ def test_every_call_of_a_native_function_is_marked(tmp_path, built, name, count)
     assert calls(recording) == count and not recording.records("notice")
 
 
+def test_the_report_has_a_step_for_each_call_of_a_native_function(tmp_path, built):
+    recording = record(tmp_path, built / "linked", options=["--step-function=library_step"])
+    (loop,) = recording.report["loops"]
+    assert loop["source"] == "function" and len(loop["steps"]) == 13
+    assert all(length(step) >= MS for step in loop["steps"])
+    assert "13 steps" in recording.stderr
+
+
+PYTHON_JOB = """
+import time
+def spin(seconds):
+    end = time.thread_time() + seconds
+    while time.thread_time() < end:
+        sum(range(2000))
+def train_step(batch):
+    for layer in range(3):
+        spin(0.004)
+class Engine:
+    def step(self):
+        spin(0.012)
+class Scheduler:
+    def step(self):
+        spin(0.008)
+time.sleep(0.3)  # until the collector has found the interpreter
+for epoch in range(3):
+    for batch in range(7):
+        train_step(batch)
+for batch in range(11):
+    Engine().step()
+    Scheduler().step()
+time.sleep(0.1)  # frames are named only while we live
+"""
+
+
+@pytest.mark.parametrize(("name", "count"), [("train_step", 21), ("Engine.step", 11)])
+def test_the_report_has_a_step_for_each_call_of_a_python_function(tmp_path, name, count):
+    recording = record(tmp_path, *python(PYTHON_JOB), options=["--step-function", name])
+    assert recording.report["loops"][0]["source"] == "function"
+    assert len(recording.steps) == count and f"{count} steps" in recording.stderr
+    assert not recording.report["warnings"]
+
+
 def test_a_library_that_is_loaded_later_is_probed(tmp_path, built):
     job = built / "alone", built / "libstep.so"
     assert 15 <= calls(record(tmp_path, *job, options=["--step-function=library_step"])) <= 20
@@ -57,16 +100,20 @@ def test_a_running_job_is_probed(tmp_path, built):
     assert calls(recording) >= 10
 
 
-def test_a_function_that_is_not_there_is_reported(tmp_path, built):
-    recording = record(tmp_path, built / "alone", options=["--step-function=tep"])
+@pytest.mark.parametrize("name", ["tep", "step"])
+def test_a_function_that_is_not_there_is_reported(tmp_path, built, name):
+    recording = record(tmp_path, built / "alone", options=["--step-function", name])
     (notice,) = recording.records("notice")
-    assert "has a function tep" in notice["text"] and not calls(recording)
+    assert f"has a function {name}" in notice["text"] and not calls(recording)
 
 
 @needs_root
-def test_through_the_daemon(tmp_path, built):
+def test_through_the_daemon_only_the_users_own_files_are_probed(tmp_path, built):
     with daemon_on_own_host(tmp_path, settings=NO_LOOKS) as daemon, scene_of(daemon) as scene:
         job = scene.copy(built / "alone")
+        refused = scene.record("--step-function=Engine::step", "--", job)
+        assert not calls(refused) and "must be in a file of your own" in " ".join(refused.stderr.split())
+        os.chown(job, ALICE, ALICE)
         assert calls(scene.record("--step-function=Engine::step", "--", job)) == 5 + 7
 
 

@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <poll.h>
 
+#include "analyze/stacks/activities.h"
 #include "capture/run_directory.h"
 #include "cli/commands.h"
 #include "cli/publish.h"
@@ -80,6 +81,7 @@ static struct error *prepare(struct session *session)
 
     complain(take(session->collector.daemon_refusal));
     error = error ?: privilege_return_to_user()
+            ?: activity_rules_check()
             ?: (options->command ? prepare_job : prepare_targets)(session, &listener_fd)
             ?: run_create(options->logdir, &session->capture_path, &session->capture_fd)
             ?: collector_client_start(&session->collector, &options->request, session->capture_fd,

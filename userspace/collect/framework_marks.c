@@ -400,7 +400,11 @@ bool framework_marks_seek_step_function(struct framework_marks *marks, const str
     uint64_t offsets[MAX_STEP_FUNCTIONS + 1];
     struct library library = {0};
     struct error *error = NULL;
+    Elf64_Sym symbol;
 
+    /* glibc still exports an obsolete function with the likeliest name of all. */
+    if (strcmp(name, "step") == 0 && elf_find_export(file, "gnu_get_libc_version", &symbol))
+        return false;
     if (!identify_library(file->fd, &library))
         return false;
     vector_for_each (known, &marks->step_files)
@@ -417,6 +421,11 @@ bool framework_marks_seek_step_function(struct framework_marks *marks, const str
     if (marks->step_functions > MAX_STEP_FUNCTIONS)
         error = error_new("over %d functions are called %s (give its parameters, or its symbol)",
                           MAX_STEP_FUNCTIONS, name);
+    /* A uprobe on a function such as libc's malloc would slow down everybody's processes. */
+    if (confined_uid() && library.status.st_uid != confined_uid())
+        error = error ?: error_new("through the daemon, %s must be in a file of your own (copy the "
+                                   "file, or record with --no-daemon, through sudo)",
+                                   name);
     for (size_t i = 0; i < count && !error; i++)
         error = attach(marks, file->fd, STEP_FUNCTION, UPROBE_STEP_FUNCTION, offsets[i], 0);
     if (error && (error->errnum == EPERM || error->errnum == EACCES))
