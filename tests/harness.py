@@ -171,7 +171,7 @@ def collector_stopped(tracer):
 
 
 PYTHON_VERSIONS = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.15"]
-FREE_THREADED_VERSIONS = ["3.13t", "3.14t"]
+FREE_THREADED_VERSIONS = ["3.13t", "3.14t", "3.15t"]
 
 
 def interpreter(name):
@@ -184,6 +184,18 @@ def interpreter(name):
 
 def python(source):
     return sys.executable, "-I", "-S", "-c", source
+
+
+# A prefix for what listens on every address, as torchrun and Ray do: a network with only loopback.
+OWN_NETWORK = (
+    *("unshare", "--net"),
+    *python(
+        "import fcntl, os, socket, struct, sys\n"
+        "SIOCSIFFLAGS, IFF_UP = 0x8914, 1\n"
+        "fcntl.ioctl(socket.socket(), SIOCSIFFLAGS, struct.pack('16sH22x', b'lo', IFF_UP))\n"
+        "os.execvpe(sys.argv[1], sys.argv[1:], {**os.environ, 'GLOO_SOCKET_IFNAME': 'lo'})"
+    ),
+)
 
 
 def thorough(*values):

@@ -25,10 +25,18 @@ JOB = ROOT / "tests/programs/awkward_python.py"
 COLLECTING = 2  # a flag of a stack
 LABELS = {"non-ascii", "generator", "constructor", "methods", "deep"}
 LABELS |= {"foreign", "thread", "fork", "spawn"}
-METHODS = (
-    "wait_as *Local.stream Derived.masked wrapper <lambda> Base.inherited Base.forward "
-    "Derived.forward main <module>"
-).split()
+METHODS = [
+    "wait_as",
+    "*Local.stream",
+    "Derived.masked",
+    "wrapper",
+    "<lambda>",
+    "Base.inherited",
+    "Base.forward",
+    "Derived.forward",
+    "main",
+    "<module>",
+]
 
 LOOP = """
 import hashlib

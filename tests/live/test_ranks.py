@@ -12,6 +12,7 @@ from attaching import attach, attached, await_ticks, running
 from harness import (
     BUILD,
     MS,
+    OWN_NETWORK,
     STALLPLANE,
     WORKLOADS,
     Recording,
@@ -28,16 +29,6 @@ pytestmark = pytest.mark.alone
 
 STEPS = 16
 JOB = WORKLOADS / "torch_ranks.py"
-# torchrun's store listens on every address, so it gets a network of its own with only loopback.
-OWN_NETWORK = (
-    *("unshare", "--net"),
-    *python(
-        "import fcntl, os, socket, struct, sys\n"
-        "SIOCSIFFLAGS, IFF_UP = 0x8914, 1\n"
-        "fcntl.ioctl(socket.socket(), SIOCSIFFLAGS, struct.pack('16sH22x', b'lo', IFF_UP))\n"
-        "os.execvpe(sys.argv[1], sys.argv[1:], {**os.environ, 'GLOO_SOCKET_IFNAME': 'lo'})"
-    ),
-)
 TORCHRUN = sys.executable, "-m", "torch.distributed.run", "--master-addr=127.0.0.1"
 # Sharing two CPUs with each other and with whatever else runs, ranks do wait for one.
 NOISE = "cpu_contention"

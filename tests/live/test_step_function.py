@@ -1,4 +1,4 @@
-"""`record --step-function`: marks for a native function, dense stacks for Python's, and the steps."""
+"""`record --step-function`: a native function's marks, Python's dense stacks, and the steps."""
 
 import itertools
 import os
@@ -7,7 +7,18 @@ import pytest
 
 from attaching import attach, running
 from daemons import daemon_on_own_host
-from harness import BUILD, MS, ROOT, STALLPLANE, length, needs_probes, needs_root, python, record, run
+from harness import (
+    BUILD,
+    MS,
+    ROOT,
+    STALLPLANE,
+    length,
+    needs_probes,
+    needs_root,
+    python,
+    record,
+    run,
+)
 from users import ALICE, NO_LOOKS, scene_of
 
 pytestmark = [needs_probes, pytest.mark.patient]
@@ -96,7 +107,9 @@ def test_a_library_that_is_loaded_later_is_probed(tmp_path, built):
 def test_a_running_job_is_probed(tmp_path, built):
     source = f"import ctypes; step = ctypes.CDLL('{built}/libstep.so').library_step\n"
     with running(*python(source + "print('ready', flush=True)\nwhile True: step()")) as job:
-        recording = attach(tmp_path, "--pid", job.pid, "-d", "200ms", "--step-function=library_step")
+        recording = attach(
+            tmp_path, "--pid", job.pid, "-d", "200ms", "--step-function=library_step"
+        )
     assert calls(recording) >= 10
 
 
@@ -112,7 +125,9 @@ def test_through_the_daemon_only_the_users_own_files_are_probed(tmp_path, built)
     with daemon_on_own_host(tmp_path, settings=NO_LOOKS) as daemon, scene_of(daemon) as scene:
         job = scene.copy(built / "alone")
         refused = scene.record("--step-function=Engine::step", "--", job)
-        assert not calls(refused) and "must be in a file of your own" in " ".join(refused.stderr.split())
+        assert not calls(refused) and "must be in a file of your own" in " ".join(
+            refused.stderr.split()
+        )
         os.chown(job, ALICE, ALICE)
         assert calls(scene.record("--step-function=Engine::step", "--", job)) == 5 + 7
 

@@ -30,6 +30,8 @@ CASES = {
     "stallplane report --html my-f": "stallplane report --html my-file",
     "stallplane record -o my-": "stallplane record -o my-logs",
     "stallplane record -d my-f": "stallplane record -d my-f",
+    "stallplane record --step-f": "stallplane record --step-function",
+    "stallplane record --step-function my-f": "stallplane record --step-function my-f",
     "stallplane diff my-l": "stallplane diff my-logs",
     "stallplane record --level=full -- printen": "stallplane record --level=full -- printenv",
     "stallplane record -- cat my-f": "stallplane record -- cat my-file",

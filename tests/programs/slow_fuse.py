@@ -2,8 +2,8 @@
 
 Usage, in a mount namespace of its own: DIRECTORY COMMAND...
 
-A name says what it is: "dir..." a directory, "link..." a symbolic link, "file..." a file, and "hang..."
-something whose lookup is never answered. Other names do not exist until they are made.
+A name says what it is: "dir..." a directory, "link..." a symbolic link, "file..." a file, and
+"hang..." something whose lookup is never answered. Other names do not exist until they are made.
 """
 
 import ctypes

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Functions for --step-function, each called its own number of times from the job's first moment. */
+/* Functions for --step-function, each called its own number of times from the job's first moment.
+ */
 #include <dlfcn.h>
 #include <unistd.h>
 

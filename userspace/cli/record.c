@@ -48,7 +48,8 @@ static struct error *prepare_job(struct session *session, int *listener_fd)
     struct collector_request *request = &session->options.request;
 
     if (may_be_native_function(request->step_function))
-        command_list_files(session->options.command, sizeof(request->first_files), request->first_files);
+        command_list_files(session->options.command, sizeof(request->first_files),
+                           request->first_files);
     struct error *error = agent_environment_prepare(request, listener_fd)
                               ?: job_init(&session->job, session->options.command)
                               ?: signal_relay_init(&session->relay);

@@ -178,7 +178,8 @@ static void describe(void *context, uint32_t pid)
 
     if (!process_read_status(pid, &status))
         return;
-    AUTO_FREE char *cgroup = process_cgroup(pid), *script = address_spaces_script(adoption->spaces, pid);
+    AUTO_FREE char *cgroup = process_cgroup(pid),
+                   *script = address_spaces_script(adoption->spaces, pid);
     uint32_t inner_pid = inner_id_of(pid, pid);
     struct process_record process = {
         pid, status.parent_pid, inner_pid == pid ? 0 : inner_pid, status.flags, cgroup, script};

@@ -168,8 +168,7 @@ static void set_up(struct kernel_source *source, const struct kernel_settings *s
     source->sampling = (struct sampling){
         .probes = source->probes,
         .writer = writer,
-        .takes_samples =
-            source->mappings && (source->level != LEVEL_LIGHT || samples_densely),
+        .takes_samples = source->mappings && (source->level != LEVEL_LIGHT || samples_densely),
         .has_many_jobs = scope_has_many_jobs(scope),
         .has_step_function = has_step_function,
         .stays_dense = scope_has_many_jobs(scope) || samples_densely,

@@ -369,7 +369,8 @@ static void convert_mark(struct probe_records *records, const struct mark_event 
 
     if (process)
         process->makes_marks = true;
-    if (event->kind == MARK_BACKWARD || event->kind == MARK_FETCH_END || event->kind == MARK_STEP_BEGIN)
+    if (event->kind == MARK_BACKWARD || event->kind == MARK_FETCH_END ||
+        event->kind == MARK_STEP_BEGIN)
         rank_source_read(records->ranks, event->pid);
     if (size_bytes > sizeof(*event))
         record->mark.value =

@@ -353,7 +353,8 @@ static char *outermost_script(struct python_reader *reader, pid_t pid,
 
         if (place.is_trampoline || (place.file && strstr(place.file, "runpy")))
             continue;
-        if (!place.file || strcmp(place.bare_name, "<module>") != 0 || !ends_with(place.file, ".py"))
+        if (!place.file || strcmp(place.bare_name, "<module>") != 0 ||
+            !ends_with(place.file, ".py"))
             return NULL;
         return copy_string(basename(place.file));
     }
