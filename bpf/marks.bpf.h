@@ -12,12 +12,6 @@
 #define JITTED_WINDOW_NS 100000000
 #define JITTED_STACKS 100 /* dispatch runs ahead, so steps come in bursts */
 
-/* The start of a std::string, in libstdc++'s C++11 layout. */
-struct cxx_string {
-    const char *text;
-    __u64 length;
-};
-
 static __always_inline struct task_state *marked_thread(enum uprobe_id uprobe)
 {
     struct task_state *state = state_of(bpf_get_current_task_btf());
@@ -75,22 +69,22 @@ static __always_inline void report_fetch_mark(struct task_state *state, __u16 ki
     submit_event(event);
 }
 
+/* intrusive_ptr<...> record_function_enter_new(const std::string &name, arguments) */
 SEC("uprobe")
 int on_torch_range_start(struct pt_regs *saved)
 {
     struct task_state *state = marked_thread(UPROBE_TORCH_RANGE_START);
-    struct cxx_string name = {};
-    __u64 name_start = 0;
 
     if (!state)
         return 0;
-    bpf_probe_read_user(&name, sizeof(name), (void *)CALL_ARGUMENT_1(saved));
-    bpf_probe_read_user(&name_start, sizeof(name_start), name.text);
-    if (name_start == FETCH_NAME_START) {
-        report_fetch_mark(state, MARK_PUSH, state->range_depth++, name.text);
+    /* The two string ABIs agree only on this: the first word points to the text. */
+    const char *name = (void *)user_word(CALL_ARGUMENT_1(saved));
+
+    if (user_word((__u64)name) == FETCH_NAME_START) {
+        report_fetch_mark(state, MARK_PUSH, state->range_depth++, name);
         state->fetch_depth = state->fetch_depth ?: state->range_depth;
     } else {
-        report_mark(state, SOURCE_PYTORCH, MARK_PUSH, state->range_depth++, 0, name.text);
+        report_mark(state, SOURCE_PYTORCH, MARK_PUSH, state->range_depth++, 0, name);
     }
     return 0;
 }

@@ -25,12 +25,37 @@
 #define MAX_USERS_LIBRARIES 16 /* taking a uprobe away holds up everybody else's perf events */
 #define MAX_STEP_FUNCTIONS 8
 
-#define TORCH "libtorch_cpu.so"
-#define TENSORFLOW "libtensorflow_cc.so"
-#define JAX "libjax_common.so"
-#define CUDA "libcuda.so"
 #define TF_ITERATOR "_ZN10tensorflow4data16IteratorResource"
 #define GET_NEXT_PARAMETERS "PNS_15OpKernelContextEPSt6vectorINS_6TensorESaIS5_EEPb"
+
+enum framework {
+    TORCH,
+    TENSORFLOW,
+    JAX,
+    CUDA,
+    FRAMEWORKS,
+};
+
+/* Each file is given by the start of its name, with any directories that it must be in. */
+static const struct framework_files {
+    const char *name;
+    const char *versions; /* as in docs/versions.md */
+    const char *library;
+    const char *older_library; /* a stub in the versions that have both */
+    const char *later_file;    /* loaded after the library, whatever that may come to be called */
+} frameworks[FRAMEWORKS] = {
+    [TORCH] = {.name = "PyTorch", .versions = "2.1 to 2.16", .library = "/libtorch_cpu.so"},
+    [TENSORFLOW] = {.name = "TensorFlow",
+                    .versions = "2.13 to 2.22",
+                    .library = "/libtensorflow_cc.so",
+                    .later_file = "/_pywrap_tfe.so"},
+    [JAX] = {.name = "jaxlib",
+             .versions = "0.4.30 to 0.12",
+             .library = "/libjax_common.so",
+             .older_library = "/jaxlib/xla_extension.so",
+             .later_file = "/jaxlib/cpu/_lapack.so"},
+    [CUDA] = {.library = "/libcuda.so"},
+};
 
 /* A start and its end are of no use apart, so they come and go as a group. */
 enum group {
@@ -61,15 +86,16 @@ static const char *const group_names[GROUPS] = {
  * to a function that can throw, as Engine::execute does: the unwinder would abort the job.
  */
 static const struct site {
-    const char *library;
+    enum framework framework;
     enum group group;
     enum uprobe_id uprobe;
     const char *symbol_prefix;
     const char *usual_rest;
 } sites[] = {
+    /* PyPI's builds before 2.7 have the old string ABI, and go on with "Ss". */
     {TORCH, TORCH_RANGES, UPROBE_TORCH_RANGE_START,
-     "_ZN5torch8autograd8profiler25record_function_enter_newERKNSt7__cxx11",
-     "12basic_stringIcSt11char_traitsIcESaIcEEERKSt8optionalIS7_E"},
+     "_ZN5torch8autograd8profiler25record_function_enter_newERK",
+     "NSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEERKSt8optionalIS7_E"},
     {TORCH, TORCH_RANGES, UPROBE_TORCH_RANGE_END,
      "_ZN5torch8autograd8profilerL24record_function_exit_newE"},
     /* For stripped builds. It is also hit once for each node of a backward pass. */
@@ -176,14 +202,12 @@ void framework_marks_destroy(struct framework_marks *marks)
     free(marks);
 }
 
-static const char *library_of(const char *path)
+static bool is_file(const char *path, const char *name)
 {
-    const char *slash = strrchr(path, '/');
-
-    for (size_t i = 0; slash && i < ARRAY_LENGTH(sites); i++)
-        if (starts_with(slash + 1, sites[i].library))
-            return sites[i].library;
-    return slash && starts_with(slash + 1, CUDA) ? CUDA : NULL;
+    for (const char *at = path; name && (at = strstr(at, name)); at++)
+        if (!strchr(at + strlen(name), '/'))
+            return true;
+    return false;
 }
 
 const char *cuda_wait_name(uint32_t function)
@@ -193,7 +217,11 @@ const char *cuda_wait_name(uint32_t function)
 
 bool is_marked_library(const char *path)
 {
-    return library_of(path) != NULL;
+    for (const struct framework_files *files = frameworks; files < frameworks + FRAMEWORKS; files++)
+        if (is_file(path, files->library) || is_file(path, files->older_library) ||
+            is_file(path, files->later_file))
+            return true;
+    return false;
 }
 
 static struct error *attach(struct framework_marks *marks, int fd, enum group group,
@@ -230,14 +258,21 @@ static void warn(struct framework_marks *marks, enum group group, struct error *
     error_destroy(error);
 }
 
+static struct error *unsupported(enum framework framework)
+{
+    return error_new(
+        "this version or build of %s is not supported (%s are; or use --step-function, or "
+        "mark steps with NVTX ranges or stallplane.h)",
+        frameworks[framework].name, frameworks[framework].versions);
+}
+
 /* `offsets` has an entry for each uprobe, and `wanted` a bit for each one of this group. */
-static struct error *attach_group(struct framework_marks *marks, int fd, enum group group,
-                                  unsigned wanted, const uint64_t *offsets)
+static struct error *attach_group(struct framework_marks *marks, int fd, enum framework framework,
+                                  enum group group, unsigned wanted, const uint64_t *offsets)
 {
     for (enum uprobe_id uprobe = 0; uprobe < UPROBES; uprobe++)
         if ((wanted & 1U << uprobe) && !offsets[uprobe])
-            return error_new("this build lacks the function that we probe (mark steps with NVTX "
-                             "ranges or stallplane.h)");
+            return unsupported(framework);
     struct error *error = wanted & 1U << UPROBE_TF_FETCHED ? check_return_probes() : NULL;
 
     /* Ends before starts, or a job that is running could open a range that never closes. */
@@ -268,7 +303,7 @@ static struct error *mark_cuda(struct framework_marks *marks, const struct elf_f
 }
 
 static void mark_library(struct framework_marks *marks, const struct elf_file *file,
-                         const char *library)
+                         enum framework framework)
 {
     struct elf_function functions[ARRAY_LENGTH(sites)] = {0};
     const struct site *first = sites;
@@ -276,9 +311,9 @@ static void mark_library(struct framework_marks *marks, const struct elf_file *f
     uint64_t offsets[UPROBES] = {0};
     unsigned wanted[GROUPS] = {0};
 
-    while (strcmp(first->library, library) != 0)
+    while (first->framework != framework)
         first++;
-    for (; first + count < sites + ARRAY_LENGTH(sites) && !strcmp(first[count].library, library);
+    for (; first + count < sites + ARRAY_LENGTH(sites) && first[count].framework == framework;
          count++)
         functions[count] =
             (struct elf_function){first[count].symbol_prefix, first[count].usual_rest};
@@ -289,7 +324,7 @@ static void mark_library(struct framework_marks *marks, const struct elf_file *f
         wanted[first[i].group] |= 1U << first[i].uprobe;
     }
     for (enum group group = 0; group < GROUPS; group++)
-        warn(marks, group, attach_group(marks, file->fd, group, wanted[group], offsets));
+        warn(marks, group, attach_group(marks, file->fd, framework, group, wanted[group], offsets));
 }
 
 /* An overlay may keep the number of its layer in the high bits. */
@@ -336,7 +371,7 @@ static bool is_new_library(struct framework_marks *marks, int fd)
 
 /* map_files gives the very file that is mapped, whatever the job's root or its links now say. */
 static struct error *mark_mapping(struct framework_marks *marks, const struct space_change *mapping,
-                                  const char *library)
+                                  enum framework framework)
 {
     AUTO_FREE char *path = format_string("/proc/%u/map_files/%" PRIx64 "-%" PRIx64, mapping->pid,
                                          mapping->address, mapping->address + mapping->size_bytes);
@@ -345,7 +380,7 @@ static struct error *mark_mapping(struct framework_marks *marks, const struct sp
 
     if (fd < 0 && (errno == EPERM || errno == EACCES))
         return error_new("uprobes need CAP_SYS_ADMIN%s",
-                         strcmp(library, CUDA) == 0 ? "" : ", so steps are inferred");
+                         framework == CUDA ? "" : ", so steps are inferred");
     if (fd < 0 || !is_new_library(marks, fd))
         return NULL; /* the process or the mapping may have gone */
     if (marks->last_library > MAX_USERS_LIBRARIES && confined_uid())
@@ -356,10 +391,10 @@ static struct error *mark_mapping(struct framework_marks *marks, const struct sp
                                MAX_USERS_LIBRARIES);
     struct error *error = elf_file_open(take_fd(&fd), &file);
 
-    if (!error && strcmp(library, CUDA) == 0)
+    if (!error && framework == CUDA)
         warn(marks, CUDA_WAITS, mark_cuda(marks, file));
     else if (!error)
-        mark_library(marks, file, library);
+        mark_library(marks, file, framework);
     return error;
 }
 
@@ -371,27 +406,69 @@ void framework_marks_note_process(struct framework_marks *marks, uint32_t pid)
     vector_push(&marks->processes.ids, pid);
 }
 
-static void inspect_mapping(void *context, const struct space_change *mapping)
-{
-    struct framework_marks *marks = context;
-    const char *library = library_of(mapping->path);
-    bool is_cuda = library && strcmp(library, CUDA) == 0;
+/* What one process has mapped of each framework. */
+struct inspection {
+    struct framework_marks *marks;
+    struct {
+        bool has_library;
+        bool has_later_file;
+        struct space_change older_library; /* with no path; its size is 0 if there is none */
+    } found[FRAMEWORKS];
+};
 
-    if (!library || (is_cuda && !marks->marks_cuda))
+static void mark_or_warn(struct framework_marks *marks, const struct space_change *mapping,
+                         enum framework framework, const char *library)
+{
+    if (framework == CUDA && !marks->marks_cuda)
         return;
-    AUTO_ERROR struct error *error = mark_mapping(marks, mapping, library);
+    AUTO_ERROR struct error *error = mark_mapping(marks, mapping, framework);
 
     framework_marks_note_process(marks, mapping->pid);
     if (error)
         capture_notice(marks->writer, "Cannot see %s in %s: %s.",
-                       is_cuda ? "waits for the GPU" : "steps", library, error->message);
+                       framework == CUDA ? "waits for the GPU" : "steps", basename(library),
+                       error->message);
+}
+
+static void inspect_mapping(void *context, const struct space_change *mapping)
+{
+    struct inspection *inspection = context;
+
+    for (enum framework framework = 0; framework < FRAMEWORKS; framework++) {
+        const struct framework_files *files = &frameworks[framework];
+
+        if (is_file(mapping->path, files->library)) {
+            inspection->found[framework].has_library = true;
+            mark_or_warn(inspection->marks, mapping, framework, files->library);
+        } else if (is_file(mapping->path, files->older_library)) {
+            inspection->found[framework].older_library = *mapping;
+            inspection->found[framework].older_library.path = NULL;
+        } else if (is_file(mapping->path, files->later_file)) {
+            inspection->found[framework].has_later_file = true;
+        }
+    }
 }
 
 void framework_marks_inspect(struct framework_marks *marks, uint32_t pid)
 {
-    if (process_visit_code(pid, inspect_mapping, marks) == EACCES)
+    struct inspection inspection = {.marks = marks};
+
+    if (process_visit_code(pid, inspect_mapping, &inspection) == EACCES)
         capture_notice(marks->writer, "Cannot see a framework's steps in another user's process "
                                       "(that takes CAP_SYS_PTRACE and CAP_SYS_ADMIN).");
+    for (enum framework framework = 0; framework < FRAMEWORKS; framework++) {
+        const struct space_change *older = &inspection.found[framework].older_library;
+
+        if (inspection.found[framework].has_library)
+            continue;
+        if (older->size_bytes) {
+            mark_or_warn(marks, older, framework, frameworks[framework].older_library);
+        } else if (inspection.found[framework].has_later_file) {
+            AUTO_ERROR struct error *error = unsupported(framework);
+
+            capture_notice(marks->writer, "Cannot see a framework's steps: %s.", error->message);
+        }
+    }
 }
 
 bool framework_marks_seek_step_function(struct framework_marks *marks, const struct elf_file *file,
@@ -423,9 +500,10 @@ bool framework_marks_seek_step_function(struct framework_marks *marks, const str
                           MAX_STEP_FUNCTIONS, name);
     /* A uprobe on a function such as libc's malloc would slow down everybody's processes. */
     if (confined_uid() && library.status.st_uid != confined_uid())
-        error = error ?: error_new("through the daemon, %s must be in a file of your own (copy the "
-                                   "file, or record with --no-daemon, through sudo)",
-                                   name);
+        error = error
+                    ?: error_new("through the daemon, %s must be in a file of your own (copy the "
+                                 "file, or record with --no-daemon, through sudo)",
+                                 name);
     for (size_t i = 0; i < count && !error; i++)
         error = attach(marks, file->fd, STEP_FUNCTION, UPROBE_STEP_FUNCTION, offsets[i], 0);
     if (error && (error->errnum == EPERM || error->errnum == EACCES))
