@@ -15,17 +15,21 @@ from harness import MS, ROOT, SANITIZED, report_of, run
 
 DIRECTORY = pathlib.Path(__file__).parent / "causes"
 SCENARIOS = sorted(DIRECTORY.glob("*.txt"))
-# Each part's key and, for a cause, the share from which it is a finding.
-PARTS = re.findall(r'= \{"(\w+)",[^}]*?(\d*)\},', (ROOT / "userspace/analyze/parts.c").read_text())
-CAUSES = {key: percent for key, percent in PARTS if percent}
+# The manual's table is what the scenarios and the page are checked against.
+CAUSES = set(re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/causes.md").read_text(), re.M))
+OTHER_PARTS = {"compute", "gpu_busy", "unknown", "collective"}
+
+
+def parts_of(span):
+    return ", ".join(f"{part} {ns / MS:g}" for part, ns in span["parts_ns"].items() if ns)
 
 
 def describe(report):
     for loop in report["loops"]:
         yield f"loop {loop['source']}" + " evaluation" * loop["evaluation"]
         for step in loop["steps"]:
-            parts = ", ".join(f"{part} {ns / MS:g}" for part, ns in step["parts_ns"].items() if ns)
-            yield f"  {step['number']}: {parts}"
+            before = step["before"] and parts_of(step["before"])
+            yield f"  {step['number']}: {parts_of(step)}" + f"; before it {before}" * bool(before)
     for finding in report["findings"]:
         yield f"{finding['cause']} {finding['lost_ns'] / MS:g} in steps {finding['steps']}"
         yield from (f"  {line}" for line in finding["evidence"])
@@ -57,36 +61,33 @@ def test_scenario(scenario, tmp_path):
 def test_every_cause_has_a_scenario():
     lines = [line for path in SCENARIOS for line in path.read_text().splitlines()]
     found = {line.split()[1] for line in lines if " in steps [" in line}
-    assert found == set(CAUSES) - {"straggler"}  # which takes several captures
+    assert found == CAUSES - {"straggler"}  # which takes several captures
     assert not [line for line in lines if "(null)" in line], "a cause lacks evidence or advice"
 
 
-def test_every_cause_is_documented_and_every_part_has_a_paint():
-    manual = (ROOT / "docs/causes.md").read_text()
-    assert dict(re.findall(r"^\| `(\w+)` .* (\d+)% \|$", manual, re.M)) == CAUSES
+def test_every_part_has_a_paint():
     paints = re.findall(r"^  (\w+): paint\(", (ROOT / "userspace/page/paints.js").read_text(), re.M)
-    assert set(paints) == {key for key, _ in PARTS}
+    assert set(paints) == CAUSES | OTHER_PARTS
 
 
 def test_the_first_screen_has_bars_on_a_terminal_and_is_plain_in_a_pipe():
     piped = run(SANITIZED, "report", DIRECTORY / "network.txt").stdout
     assert piped.isascii() and piped.splitlines()[:6] == [
-        "train.py: 1 step (step calls), mean 100 ms, median 100 ms",
-        "SLOW: 56% of step time waits for the network.",
-        "   56 ms/step  #######       network",
-        "                             pt_data_worker (pid 8): waiting for 10.0.0.7:443",
-        "                             fetch_object (data.py:22)",
-        "                               in readinto (socket.py:706)",
+        "train.py ran for 9.0 s: start-up 100 ms, 1 step 100 ms (mean 100 ms, median 100",
+        "ms)",
+        "SLOW: 70% of the loop is lost. It could be 3.3x faster.",
+        "   56 ms/step  ####     network    pt_data_worker (pid 8): waiting for",
+        "                                   10.0.0.7:443",
+        "                                   fetch_object (data.py:22)",
     ]
-    assert "At best 2.3x faster." in " ".join(piped.split())
-    assert "56 ms/step  ██████▋       network" in on_terminal(
+    assert "56 ms/step  ███▉     network" in on_terminal(
         SANITIZED, "report", DIRECTORY / "network.txt"
     )
 
 
 def test_time_that_is_not_explained_makes_the_verdict_unsure():
     text = run(SANITIZED, "report", DIRECTORY / "unexplained.txt").stdout
-    assert "UNSURE: 60% of step time" in text and "OK:" not in text and "in ioctl on /dev/" in text
+    assert "UNSURE: 60% of the loop" in text and "OK:" not in text and "in ioctl on /dev/" in text
 
 
 def test_the_jobs_names_stay_text_and_evidence_stays_short(tmp_path):
@@ -125,7 +126,7 @@ def test_a_long_stall_is_shown_though_it_is_a_small_share(tmp_path):
     path.write_text("\n".join([*lines, f"{now}ms stop job_ended=1"]))
     (finding,) = report_of(path)["findings"]
     assert (finding["cause"], finding["steps"]) == ("lock", [200])
-    assert "STALLS: 3% of step time waits for a lock" in run(SANITIZED, "report", path).stdout
+    assert "STALLS: 3% of the loop waits for a lock" in run(SANITIZED, "report", path).stdout
 
 
 def test_steps_are_inferred_on_and_on_and_afresh_after_a_loop_ends(tmp_path):

@@ -25,6 +25,8 @@ def describe(report):
             if gpu := step["gpu"]:
                 line += f" kernels {gpu['kernels']} of {ms(gpu['kernel_ns'])}"
                 line += f" busy {ms(gpu['busy_ns'])} starved {ms(gpu['starved_ns'])}"
+            if (before := step["before"]) and before["ns"]:
+                line += f"; before it {ms(before['ns'])} with input {ms(before['input_ns'])}"
             yield line
     for device in report["gpu"]["devices"]:
         yield f"gpu {device['id']}: kernels {ms(device['kernel_ns'])} busy {ms(device['busy_ns'])}"

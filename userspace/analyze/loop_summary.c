@@ -59,6 +59,9 @@ static void add_segments(struct loop_summary *summary, const struct step_detail 
             period_length(segment->period);
         if (segment->part == PART_COMPUTE)
             summary->compute_ns[segment->activity] += segment->lost_ns;
+        if (segment->part == PART_COMPUTE && segment->state == PATH_PAGE_FAULTS)
+            summary->compute_faults_ns += segment->lost_ns;
+        unnamed_compute_add(&summary->unnamed, summary->loop->thread, segment);
         if (is_cause(segment->part) && segment->lost_ns)
             add_stall(summary, segment);
     }
@@ -70,6 +73,8 @@ static void forget_causes(struct loop_summary *summary)
     for (size_t part = 0; part < PARTS; part++)
         blame_deinit(&summary->blames[part]);
     step_groups_deinit(&summary->groups);
+    unnamed_compute_deinit(&summary->unnamed);
+    summary->compute_faults_ns = 0;
     memset(summary->activities_ns, 0, sizeof(summary->activities_ns));
     memset(summary->compute_ns, 0, sizeof(summary->compute_ns));
 }
@@ -223,6 +228,7 @@ void loop_summary_deinit(struct loop_summary *summary)
     step_group_deinit(&summary->compute);
     extra_code_deinit(&summary->slow_code);
     extra_code_deinit(&summary->growing_code);
+    extra_code_deinit(&summary->outside_model);
 }
 
 void loop_list_keep(loop_list *loops, const bool *is_kept)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analyze/findings/blame.h"
+#include "analyze/findings/outside_model.h"
 #include "analyze/findings/step_groups.h"
 #include "base/units.h"
 
@@ -64,6 +65,8 @@ struct loop_summary {
     uint64_t compute_ns[ACTIVITIES];    /* and these to the part `compute` */
     struct step_groups groups;          /* until it is finished */
     struct step_group compute;          /* from then on */
+    struct unnamed_compute unnamed;     /* until it is finished */
+    uint64_t compute_faults_ns;         /* of the model's compute, in page faults */
 
     /* From comparing its steps. */
     struct extra_code slow_code;
@@ -71,6 +74,7 @@ struct loop_summary {
     uint64_t slow_code_ns;
     struct extra_code growing_code;
     uint64_t grows_from_ns, grows_to_ns;
+    struct extra_code outside_model;
 
     enum verdict_word verdict;
     uint64_t lost_ns; /* to all its causes together */

@@ -43,6 +43,8 @@ const struct part_words part_words[PARTS] = {
                              .is_deliberate = true},
     [PART_SLOW_STEPS]     = {"slow_steps", "slow steps", "goes to code that only some steps run",
                              .is_deliberate = true},
+    [PART_OUTSIDE_MODEL]  = {"outside_model", "code outside the model",
+                             "goes to code outside the model", .is_deliberate = true},
     [PART_STRAGGLER]      = {"straggler", "waiting for a rank", "waits for a slower rank"},
 };
 /* clang-format on */

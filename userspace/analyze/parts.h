@@ -35,6 +35,7 @@ enum part {
     /* No single moment shows these. Comparing steps splits them off compute or collective. */
     PART_GROWTH,
     PART_SLOW_STEPS,
+    PART_OUTSIDE_MODEL,
     PART_STRAGGLER,
     PARTS,
 };

@@ -67,6 +67,9 @@ enum part host_part_of(enum path_state state, enum activity activity)
 {
     if (states[state].overrules)
         return states[state].part;
+    /* A model on a CPU takes fresh memory for every result. */
+    if (state == PATH_PAGE_FAULTS && (ACTIVITY_BIT(activity) & MODEL_ACTIVITIES))
+        return PART_COMPUTE;
     if (state == PATH_RUNNING || activities[activity].covers_waits)
         return activities[activity].part;
     if (states[state].part == PART_UNKNOWN && activities[activity].is_input)

@@ -49,6 +49,9 @@ void describe_compute(const struct loop_summary *loop, struct evidence *evidence
     AUTO_SITES site_list sites = compute_sites(loop);
 
     say_activities(loop, evidence);
+    if (loop->compute_faults_ns > loop->totals.whole_ns / MINOR_DIVISOR)
+        evidence_add(evidence, "  %s of that in page faults",
+                     format_duration(loop->compute_faults_ns / loop->totals.steps).text);
     for (size_t i = 0; i < sites.count && i < SHOWN_LINES; i++) {
         const struct site *site = &sites.items[i];
         const struct frame *caller = stack_caller(site->stack);

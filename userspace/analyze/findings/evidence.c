@@ -135,6 +135,7 @@ static void say_who_and_what(struct finding *finding)
         [PART_DEBUG] = {NULL, "in a debugging aid"},
         [PART_CALL_OVERHEAD] = {NULL, "setting up again what it could keep"},
         [PART_BETWEEN_STEPS] = {NULL, "busy outside the marked steps"},
+        [PART_OUTSIDE_MODEL] = {NULL, "busy outside the model"},
     };
     const struct blame *blame = finding->blame;
     const char *const *doing = doings[finding->cause];
@@ -231,7 +232,7 @@ static void say_python(struct finding *finding, const struct tally *stacks)
     const struct frame *inner = inner_frame(finding, stacks, &sites.items[0]);
 
     say_site(finding, "", &sites.items[0], stacks, count > 1);
-    if (inner)
+    if (inner && inner->activity != ACTIVITY_FORWARD)
         evidence_add_frame(&finding->evidence, "  in ", inner);
     say_callers(finding, &sites.items[0]);
     for (size_t i = 1; i < count; i++)
@@ -403,6 +404,8 @@ void gather_evidence(const struct model *model, struct finding *finding, bool na
 
     if (is_in_python(blame))
         say_python(finding, &blame->views[BY_PYTHON_STACK]);
+    if (cause == PART_INPUT_CPU || !is_in_python(blame))
+        say_native(finding, blame);
     if (!is_in_python(blame) || has_helpers) {
         const struct frame *waiter =
             say_chief_site(finding, "awaited in ", &blame->views[BY_WAITING_STACK]);
@@ -412,10 +415,8 @@ void gather_evidence(const struct model *model, struct finding *finding, bool na
     }
     if (cause == PART_LOCK)
         say_holder(finding, blame);
-    if (cause == PART_INPUT_CPU || !is_in_python(blame))
-        say_native(finding, blame);
     if (finding->is_guess)
         say(finding, "that this is input is a guess from a function's name");
-    if (names_steps && cause != PART_GROWTH)
+    if (names_steps && cause != PART_GROWTH && cause != PART_OUTSIDE_MODEL)
         say_steps(finding);
 }

@@ -53,6 +53,8 @@ static const struct {
     [PART_GROWTH] = {"Find what that code keeps from step to step, such as a list, a cache or a "
                      "graph, and reset or bound it."},
     [PART_SLOW_STEPS] = {"Run that code less often, on less data, or beside the loop."},
+    [PART_OUTSIDE_MODEL] = {"Run that code less often, do it on whole tensors, or move it to the "
+                            "loader's workers or to another process."},
 };
 
 /* By the library whose frame names the activity. */

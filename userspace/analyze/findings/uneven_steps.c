@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/findings/uneven_steps.h"
 
+#include <limits.h>
 #include <math.h>
 
 #include "analyze/findings/trend.h"
@@ -200,12 +201,39 @@ static void explain_slow_steps(struct loop_summary *loop)
                 loop->slow_code_ns);
 }
 
+/* Which steps ran it is not kept, so each gives up the same share of its compute. */
+static void explain_code_outside_model(struct loop_summary *loop)
+{
+    CLEANUP(step_group_deinit) struct step_group rest = {.steps = 1};
+    struct extra_code *code = &loop->outside_model;
+
+    tally_merge(&rest.stacks, &loop->blames[PART_COMPUTE].views[BY_PYTHON_STACK]);
+    tally_finish(&rest.stacks);
+    find_lines_outside_model(&loop->unnamed, &rest.stacks, &code->lines);
+    if (!code->lines.entries)
+        return;
+    code->step_ns = loop->totals.parts_ns[PART_COMPUTE];
+    double share = step_time_ns(&rest, code, 0, UINT_MAX) / fmax((double)code->step_ns, 1);
+
+    for (size_t i = loop->uncounted_steps; i < loop->steps.count; i++) {
+        struct step *step = &loop->steps.items[i];
+
+        move_from_compute(loop, step, PART_OUTSIDE_MODEL,
+                          (uint64_t)llround(share * (double)step_part_ns(step, PART_COMPUTE)));
+    }
+    move_stacks(loop, PART_OUTSIDE_MODEL, &rest, code, UINT_MAX,
+                loop->totals.parts_ns[PART_OUTSIDE_MODEL]);
+    code->step_ns = loop->totals.parts_ns[PART_OUTSIDE_MODEL] / loop->totals.steps;
+}
+
 void explain_uneven_steps(struct loop_summary *loop)
 {
     if (loop->totals.steps) {
         explain_growth(loop);
         explain_slow_steps(loop);
+        explain_code_outside_model(loop);
     }
+    unnamed_compute_deinit(&loop->unnamed);
     for (size_t part = 0; part < PARTS; part++)
         blame_finish(&loop->blames[part]);
     for (size_t i = 0; i < loop->groups.by_length.count; i++)
@@ -263,6 +291,7 @@ static void split_range(const struct loop_summary *loop, const uint64_t parts_ns
         {PART_STRAGGLER, PART_COLLECTIVE},
         {loop->slow_part ?: PART_SLOW_STEPS, PART_COMPUTE, &loop->slow_code},
         {PART_GROWTH, PART_COMPUTE, &loop->growing_code},
+        {PART_OUTSIDE_MODEL, PART_COMPUTE, &loop->outside_model},
     };
 
     for (size_t i = 0; i < ARRAY_LENGTH(splits); i++)

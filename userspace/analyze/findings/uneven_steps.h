@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * Compute that some steps have and others do not. It is split off as growth, as slow steps, or as
- * evaluation where it is forward passes with no backward. No cause is ever relabelled.
+ * evaluation where it is forward passes with no backward. Of the rest, code outside the model is
+ * split off too. No cause is ever relabelled.
  */
 #pragma once
 

@@ -1,0 +1,256 @@
+"""The account of a whole run, on captures that are written here with known times."""
+
+import json
+import os
+import random
+
+import pytest
+
+from harness import MS, SANITIZED, report_of, run
+
+MAIN = "main (/job/train.py:{})"
+CALL = "_call_impl (<lib>/torch/nn/modules/module.py:1790)"
+BACKWARD = "backward (<lib>/torch/autograd/__init__.py:379);" + MAIN.format(21)
+OPTIMIZER = "step (<lib>/torch/optim/sgd.py:120);" + MAIN.format(22)
+WAITS = {
+    "storage": 'syscall="read" resource="/data/a.bin"',
+    "network": 'syscall="recvfrom" resource="10.0.0.7:443"',
+    "sleep": 'syscall="clock_nanosleep"',
+    "lock": 'syscall="flock" resource="/run/index.lock"',
+    "unknown": 'syscall="ioctl" resource="/dev/accel0" flags=16',
+}
+
+
+def forward(module="Net", line=12):
+    return f"{module}.forward (/job/model.py:{line});{CALL};{MAIN.format(20)}"
+
+
+class Job:
+    """One thread, whose stack is taken every millisecond. Times are whole milliseconds."""
+
+    def __init__(self, settings=""):
+        self.now = self.steps = 0
+        self.lines = [
+            "# stallplane capture 1",
+            f'0 start level=normal scope=command pid=7 title="train.py" {settings}',
+            '0 thread tid=7 pid=7 event=exec name="python"',
+        ]
+
+    def add(self, record):
+        self.lines.append(f"{self.now}ms {record}")
+
+    def mark(self, kind):
+        self.steps += kind == "step_begin"
+        self.add(f"mark tid=7 pid=7 source=api kind={kind} value={self.steps}")
+
+    def run(self, ms, stack, lap=0):
+        for i in range(ms):
+            sample = f'stack tid=7 lap={0 if i else lap} python="{stack}"'
+            self.lines.append(f"{(self.now + i) * 1000 + 500}us {sample}")
+        self.now += ms
+        self.add(f"cycle tid=7 running_ns={ms}ms")
+
+    def wait(self, ms, kind, stack="fetch (/job/data.py:3);" + MAIN.format(19)):
+        self.now += ms
+        self.add(f"cycle tid=7 blocked_ns={ms}ms {WAITS[kind]}")
+        self.add(f'stack tid=7 trigger=syscall duration_ns={ms}ms {WAITS[kind]} python="{stack}"')
+
+    def save(self, directory):
+        self.add("stop job_ended=1")
+        path = directory / "run.txt"
+        path.write_text("\n".join(self.lines) + "\n")
+        return path
+
+
+def screen_of(path, **options):
+    text = run(SANITIZED, "report", path, **options).stdout
+    assert len(text.splitlines()) <= 45
+    return " ".join(text.split())
+
+
+def total(loop, part):
+    spans = [span for step in loop["steps"][1:] for span in (step, step["before"]) if span]
+    return sum(span["parts_ns"].get(part, 0) for span in spans)
+
+
+@pytest.fixture
+def healthy(tmp_path):
+    job = Job()
+    job.run(300, "<module> (<lib>/torch/__init__.py:9);<module> (/job/train.py:1)")
+    job.run(700, "tokenise (/job/data.py:70);" + MAIN.format(5))
+    for _ in range(11):
+        job.mark("step_begin")
+        job.run(20, forward("Attention", 41))
+        job.run(10, forward("Mlp", 55))
+        job.run(60, BACKWARD)
+        job.run(5, OPTIMIZER)
+        job.wait(5, "sleep")
+        job.mark("step_end")
+    job.run(400, "export (/job/train.py:90);" + MAIN.format(30))
+    return job.save(tmp_path)
+
+
+def test_phases_tile_the_run_and_name_their_functions(healthy):
+    report = report_of(healthy)
+    phases = [(p["kind"], p["start_ns"] // MS, p["end_ns"] // MS) for p in report["phases"]]
+    assert phases == [("startup", 0, 1000), ("loop", 1000, 2100), ("shutdown", 2100, 2500)]
+    top = report["phases"][0]["top"]
+    assert [(each["function"], each["line"]) for each in top] == [("tokenise", 70), ("imports", None)]
+    assert [each["ns"] for each in top] == pytest.approx([700 * MS, 300 * MS], abs=MS)
+    assert report["loops"][0]["coverage"] == pytest.approx(1100 / 2500)
+
+
+def test_compute_is_divided_by_activity_and_by_module(healthy):
+    (loop,) = report_of(healthy)["loops"]
+    activities = {name: loop["activities_ns"][name] for name in ("forward", "backward", "optimizer")}
+    assert activities == {"forward": 300 * MS, "backward": 600 * MS, "optimizer": 50 * MS}
+    top = [(each["function"], each["line"], each["ns"]) for each in loop["top"][:2]]
+    assert top == [("Attention.forward", 41, 200 * MS), ("Mlp.forward", 55, 100 * MS)]
+
+
+def test_ok_says_what_is_left_and_has_no_findings_and_no_talk_of_gpus(healthy):
+    report, screen = report_of(healthy), screen_of(healthy)
+    assert (report["verdict"], report["findings"]) == ("ok", [])
+    assert "OK: 5% of the loop is lost. Without it the loop would be 1.05x faster." in screen
+    assert "backward 60 ms, forward 30 ms, optimizer 5.0 ms" in screen and "sleep" in screen
+    assert "Start-up: tokenise (data.py:70) 700 ms, imports 300 ms." in screen
+    assert "GPU" not in screen
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_verdict_follows_the_total_wherever_the_marks_are(tmp_path, seed):
+    """Each cause keeps its planted time, so nothing hides in `unknown` or between the marks."""
+    draw = random.Random(seed)
+    planted = {cause: draw.randint(1, 12) for cause in ("storage", "network", "sleep", "lock")}
+    between = {cause for cause in planted if draw.random() < 0.5}
+    compute = draw.choice([30, 100, 200])
+    job = Job()
+    for _ in range(9):
+        for cause in sorted(between):
+            job.wait(planted[cause], cause)
+        job.mark("step_begin")
+        for cause in sorted(planted.keys() - between):
+            job.wait(planted[cause], cause)
+        job.run(compute, BACKWARD)
+        job.mark("step_end")
+    report = report_of(job.save(tmp_path))
+    (loop,) = report["loops"]
+    for part, ms in {**planted, "compute": compute, "unknown": 0}.items():
+        assert total(loop, part) == 8 * ms * MS
+    lost = sum(planted.values())
+    assert report["verdict"] == ("slow" if 4 * lost >= compute else "ok")
+
+
+def test_a_tenth_unexplained_is_never_ok(tmp_path):
+    job = Job()
+    for _ in range(5):
+        job.mark("step_begin")
+        job.run(89, BACKWARD)
+        job.wait(11, "unknown")
+        job.mark("step_end")
+    assert report_of(job.save(tmp_path))["verdict"] == "unsure"
+
+
+def looping_job(first, marks_input=False, settings=""):
+    """Thirty turns of a loop that nothing marks, or whose steps and empty fetches are marked."""
+    job = Job(settings)
+    for _ in range(30):
+        if marks_input:
+            job.mark("step_begin")
+            job.mark("input_begin")
+            job.wait(1, "sleep")
+            job.mark("input_end")
+        job.run(10, f"{first} (/job/data.py:3);" + MAIN.format(19), lap=1)
+        job.run(10, "Engine.advance (/job/engine.py:8);" + MAIN.format(20))
+    job.mark("step_end") if marks_input else None
+    return job
+
+
+def test_a_guess_from_a_name_says_so_and_never_overrules_a_mark(tmp_path):
+    path = looping_job("load_batch").save(tmp_path)
+    (finding,) = report_of(path)["findings"]
+    assert (finding["cause"], finding["guessed"]) == ("input_cpu", True)
+    assert finding["where"] | {"pids": None} == {
+        "pids": None,
+        "thread": "python",
+        "resource": None,
+        "function": "load_batch",
+        "file": "/job/data.py",
+        "line": 3,
+    }
+    assert "a guess from a function's name" in screen_of(path)
+    assert report_of(looping_job("load_batch", marks_input=True).save(tmp_path))["verdict"] == "ok"
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [b"logging */data.py tell*\n", b"\xef\xbb\xbf# ours\r\n\r\nLogging\tdata.py   tell_boss \r\n"],
+    ids=["clean", "windows"],
+)
+def test_users_add_rows_to_the_table_of_activities(tmp_path, rules):
+    path = looping_job("tell_boss").save(tmp_path)
+    assert report_of(path)["verdict"] == "ok"
+    (tmp_path / "rules").write_bytes(rules)
+    environment = {**os.environ, "STALLPLANE_ACTIVITIES": str(tmp_path / "rules")}
+    report = json.loads(run(SANITIZED, "report", "--json", path, env=environment).stdout)
+    assert [(each["cause"], each["guessed"]) for each in report["findings"]] == [("logging", False)]
+
+
+def test_a_bad_row_is_named_with_its_line_and_the_choices(tmp_path):
+    (tmp_path / "rules").write_text("input a.py\nloging b.py\n")
+    environment = {**os.environ, "STALLPLANE_ACTIVITIES": str(tmp_path / "rules")}
+    path = looping_job("work").save(tmp_path)
+    error = run(SANITIZED, "report", path, env=environment, status=1).stderr
+    assert all(word in error for word in ("rules", "2", "loging", "logging"))
+
+
+@pytest.mark.parametrize("name", ["advance", "Engine.advance"])
+def test_each_call_of_the_step_function_begins_a_step(tmp_path, name):
+    job = looping_job("work", settings=f'step_function="{name}"')
+    (loop,) = report_of(job.save(tmp_path))["loops"]
+    assert [step["start_ns"] // MS for step in loop["steps"]] == list(range(10, 600, 20))
+
+
+def test_a_step_function_that_never_ran_is_reported(tmp_path):
+    path = looping_job("work", settings='step_function="Other.advance"').save(tmp_path)
+    assert any("Other.advance" in warning for warning in report_of(path)["warnings"])
+
+
+def test_loops_in_imports_and_in_set_up_are_not_the_steps(tmp_path):
+    job = Job()
+    for _ in range(100):
+        stack = "register (<lib>/ops.py:3);<module> (<lib>/ops.py:9);<module> (/job/train.py:1)"
+        job.run(10, stack, lap=2)
+    for _ in range(40):
+        job.run(10, "add_variable (/job/model.py:3);build (/job/model.py:9);" + MAIN.format(5), 2)
+    for _ in range(12):
+        job.run(20, forward(), lap=1)
+        job.run(20, BACKWARD)
+    assert [len(loop["steps"]) for loop in report_of(job.save(tmp_path))["loops"]] == [12]
+
+
+def test_with_no_steps_the_busy_functions_are_listed(tmp_path):
+    job = Job()
+    job.run(750, "solve (/job/solver.py:4);" + MAIN.format(5))
+    job.run(250, "plot (/job/plots.py:8);" + MAIN.format(6))
+    path = job.save(tmp_path)
+    assert report_of(path)["verdict"] is None
+    assert "75% 750 ms solve (solver.py:4) 25% 250 ms plot (plots.py:8)" in screen_of(path)
+
+
+def hangs_of(report):
+    return [(each["cause"], each["where"]["function"]) for each in report["findings"] if each["hang"]]
+
+
+@pytest.mark.parametrize(("polls", "hangs"), [(50, [("sleep", "await_shard")]), (5, [])])
+def test_polling_for_many_steps_time_is_a_hang(tmp_path, polls, hangs):
+    job = Job()
+    for _ in range(10):
+        job.mark("step_begin")
+        job.run(20, BACKWARD)
+    job.mark("step_begin")
+    for _ in range(polls):
+        job.wait(100, "sleep", "await_shard (/job/data.py:9);" + MAIN.format(19))
+    path = job.save(tmp_path)
+    path.write_text(path.read_text().replace("stop job_ended=1", "stop"))
+    assert hangs_of(report_of(path)) == hangs
