@@ -171,7 +171,7 @@ def collector_stopped(tracer):
 
 
 PYTHON_VERSIONS = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.15"]
-FREE_THREADED_VERSIONS = ["3.13t", "3.14t", "3.15t"]
+FREE_THREADED_VERSIONS = ["3.13t", "3.14t"]
 
 
 def interpreter(name):
