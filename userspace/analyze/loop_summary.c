@@ -57,6 +57,8 @@ static void add_segments(struct loop_summary *summary, const struct step_detail 
         /* Starting workers and passing batches are ways of waiting for input. */
         summary->activities_ns[segment->is_input ? ACTIVITY_INPUT : segment->activity] +=
             period_length(segment->period);
+        if (i < detail->gap_segments && segment->marked == ACTIVITY_INPUT && segment->is_input)
+            period_set_add(&summary->inputs, segment->period);
         if (segment->part == PART_COMPUTE)
             summary->compute_ns[segment->activity] += segment->lost_ns;
         if (segment->part == PART_COMPUTE && segment->state == PATH_PAGE_FAULTS)

@@ -9,7 +9,8 @@ struct batch_key {
     const struct thread *thread;
     const char *resource;
     const struct flame_stack *stack;
-    uint32_t cause;
+    uint16_t cause;
+    uint16_t activity;
     uint16_t state;
     uint16_t is_between_steps;
 };
@@ -33,6 +34,7 @@ void flame_batch_add(struct flame_batch *batch, struct flame_sample sample)
         .resource = intern(&batch->table->strings, sample.resource),
         .stack = sample.stack,
         .cause = sample.cause,
+        .activity = sample.activity,
         .state = sample.state,
         .is_between_steps = sample.is_between_steps,
     };
@@ -48,7 +50,8 @@ void flame_batch_flush(struct flame_batch *batch, const struct loop_summary *loo
 
         batch->sink(batch->context, &(struct flame_sample){
                                         loop, step, key->is_between_steps, key->cause, key->state,
-                                        key->thread, key->resource, key->stack, entry->time_ns});
+                                        key->thread, key->resource, key->stack, entry->time_ns,
+                                        key->activity});
     }
     hash_destroy(batch->entries, free);
 }
@@ -64,11 +67,19 @@ static enum flame_state state_of(const struct segment *segment, bool has_states)
                                                                              : FLAME_WAITING;
 }
 
+static enum activity activity_of(const struct segment *segment)
+{
+    if (segment->is_input)
+        return ACTIVITY_INPUT;
+    return segment->part == PART_EVALUATION ? ACTIVITY_EVALUATION : segment->activity;
+}
+
 struct flame_sample flame_of_segment(struct flame_batch *batch, const struct segment *segment,
                                      bool has_states)
 {
     return (struct flame_sample){
         .cause = segment->part,
+        .activity = activity_of(segment),
         .state = state_of(segment, has_states),
         .thread = segment->thread,
         .resource = segment->resource,

@@ -31,6 +31,7 @@ struct flame_sample {
     const char *resource;            /* may be NULL; lasts as long as the table */
     const struct flame_stack *stack; /* NULL if none was seen */
     uint64_t time_ns;
+    enum activity activity; /* as in a loop's activities_ns */
 };
 
 /* Like samples of one step come as one. A loop's steps come in order. */
