@@ -22,12 +22,37 @@ RUNNABLE = {
     "cpu_contention": 'rival="backup" rival_pid=9{run}',
     "cpu_quota": 'throttled_ns={ns} cgroup="/pod-{run}" quota_millicpus=200',
 }
+# Work that is known by a library's frame, which the job's function calls.
+IN_LIBRARY = {
+    "forward": ("_call_impl (<lib>/torch/nn/modules/module.py:1)", "run_model"),
+    "backward": ("backward (<lib>/torch/_tensor.py:1)", "learn"),
+    "optimizer": ("step (<lib>/torch/optim/adam.py:1)", "apply"),
+    "compile": ("_compile (<lib>/torch/_dynamo/convert_frame.py:1)", "run_compiled"),
+    "evaluation": ("evaluate (<lib>/transformers/trainer.py:1)", "validate"),
+    "logging": ("savefig (<lib>/matplotlib/figure.py:1)", "plot"),
+    "debug": ("format_stack (<lib>/traceback.py:1)", "trace"),
+    "call_overhead": ("from_pretrained (<lib>/transformers/modeling_utils.py:1)", "reopen"),
+    "import": ("<module> (<lib>/pandas/__init__.py:1)", "<module>"),
+}
+LIBRARY_CAUSES = ["compile", "evaluation", "logging", "debug", "call_overhead"]
 INPUT = ("network", "storage", "input_cpu", "input")
 CAUSES = [cause for cause in (*BLOCKED, *RUNNING, *RUNNABLE) if cause != "compute"]
 
 
-def write_loop(path, steps, run=1, jitter=0.0, sees_threads=True, more="", stop="stop job_ended=1"):
-    """Each step is milliseconds by cause. One that begins with "then " comes after its end."""
+def write_loop(
+    path,
+    steps,
+    run=1,
+    jitter=0.0,
+    sees_threads=True,
+    more="",
+    stop="stop job_ended=1",
+    startup=None,
+):
+    """Each step is milliseconds by cause. One that begins with "then " comes after its end.
+
+    `startup` is the same for the time before the first. A key like "parse()" is a function's work.
+    """
     draw, tid, now = random.Random(run), 100 + run, 10 * MS
     mark = f"mark tid={tid} pid={tid} source=api kind="
     lines = [
@@ -41,8 +66,12 @@ def write_loop(path, steps, run=1, jitter=0.0, sees_threads=True, more="", stop=
         ns = int(ms * MS * draw.lognormvariate(0, jitter))
         start, now = now, now + ns
         what, function = {**BLOCKED, **RUNNING}.get(cause) or (RUNNABLE.get(cause, ""), "")
+        library, function = IN_LIBRARY.get(cause, ("", function))
+        if cause.endswith("()"):
+            function = cause.removesuffix("()")
         what = what.format(run=run, step=step, ns=ns)
-        python = f'python="{function} (/ci/{run}/data.py:{10 + run});main (/ci/{run}/train.py:50)"'
+        own = f"{function} (/ci/{run}/data.py:{10 + run});main (/ci/{run}/train.py:50)"
+        python = f'python="{library};{own}"' if library else f'python="{own}"'
         if cause in INPUT:
             lines.extend([f"{start} {mark}input_begin", f"{now} {mark}input_end"])
         if not sees_threads:
@@ -53,9 +82,15 @@ def write_loop(path, steps, run=1, jitter=0.0, sees_threads=True, more="", stop=
         elif cause in RUNNING:
             lines.extend(f"{at} stack tid={tid} {what} {python}" for at in (start + 1, now - 1))
             lines.append(f"{now} cycle tid={tid} running_ns={ns}")
+        elif library or cause.endswith("()"):
+            times = [*range(start + 1, now - 1, 10 * MS), now - 1]
+            lines.extend(f"{at} stack tid={tid} {python}" for at in times)
+            lines.append(f"{now} cycle tid={tid} running_ns={ns}")
         elif cause in RUNNABLE:
             lines.append(f"{now} cycle tid={tid} runnable_ns={ns} {what}")
 
+    for cause, ms in (startup or {}).items():
+        do(cause, ms, 0)
     for number, step in enumerate(steps, 1):
         lines.append(f"{now} {mark}step_begin value={number}")
         for is_after in False, True:

@@ -6,7 +6,7 @@ import jsonschema
 import pytest
 
 from harness import MS, ROOT, SANITIZED, STALLPLANE, run
-from loop_captures import BLOCKED, CAUSES, RUNNING, write_loop
+from loop_captures import BLOCKED, CAUSES, IN_LIBRARY, LIBRARY_CAUSES, RUNNING, write_loop
 from rank_captures import Job, Work
 
 SCHEMA = jsonschema.Draft202012Validator(
@@ -68,20 +68,23 @@ def test_the_text(pair):
         "    +30.0  127.0.0.1:40002\n"
         "\n"
         "Before: before: 20 steps (step calls) after the first, median 25 ms\n"
+        "        SLOW, with 20% of the loop lost; start-up 10 ms\n"
         "After:  after: 20 steps (step calls) after the first, median 50 ms\n"
+        "        SLOW, with 60% of the loop lost; start-up 10 ms\n"
     )
 
 
-@pytest.mark.parametrize("cause", CAUSES)
+@pytest.mark.parametrize("cause", CAUSES + LIBRARY_CAUSES)
 def test_a_cause_that_hits_every_fourth_step_is_caught_and_named(pair, cause):
-    slow = [{cause: 60 * (step % 4 == 3), "compute": 20} for step in range(41)]
-    found = diff(*pair(HEALTHY, slow, jitter=0.15), "--fail-over=20", status=3)
+    work = {"backward" if cause == "evaluation" else "compute": 20}  # only training is evaluated
+    slow = [{cause: 60 * (step % 4 == 3), **work} for step in range(41)]
+    found = diff(*pair([work] * 41, slow, jitter=0.15), "--fail-over=20", status=3)
     assert (found["verdict"], found["cause"]) == ("slower", cause)
     assert found["fail_over"] == {"percent": 20, "exceeded": True}
     assert f"that is {cause}" in found["text"]
     change = found["parts"][cause]["change_ns"]
     assert change["low"] < 15 * MS < change["high"] and not found["parts"]["compute"]["changed"]
-    if function := {**BLOCKED, **RUNNING}.get(cause):
+    if function := {**BLOCKED, **RUNNING, **IN_LIBRARY}.get(cause):
         assert [f["name"] for f in found["functions"]] == [f"{function[1]} (data.py)"]
 
 
@@ -144,13 +147,59 @@ def test_warm_up_is_left_out(pair):
     assert (picked["growth"]["value"], picked["after"]["loop"]["steps"]) == (0, 38)
 
 
-def test_stalls_between_steps_count_and_other_time_there_is_a_warning(pair):
+def test_all_the_time_between_steps_counts(pair):
     saving = [{"compute": 20, "then checkpoint": 50 * (step % 5 == 1)} for step in range(41)]
     found = diff(*pair(HEALTHY, saving), "--fail-over=20", status=3)
     assert (found["cause"], ms(found["step"]["after_ns"])) == ("checkpoint", 30)
     assert (found["after"]["loop"]["mean_ns"], found["warnings"]) == (20 * MS, [])
-    found = diff(*pair(HEALTHY, [{"compute": 20, "then sleep": 30}] * 41))
-    assert found["verdict"] == "same" and "went from 0 ns to 30 ms a step" in found["warnings"][0]
+    for work, cause in ("sleep", "sleep"), ("summarise()", "between_steps"):
+        runs = pair(HEALTHY, [{"compute": 20, f"then {work}": 30}] * 41)
+        found = diff(*runs, "--fail-over=149", status=3)
+        assert (found["cause"], found["warnings"]) == (cause, [])
+        assert ms(found["between_steps"]["change_ns"]) == 30 and found["between_steps"]["changed"]
+        assert "between steps 0.0 +- 0.0 30.0 +- 0.0 +30.0" in found["text"]
+
+
+def test_compute_is_compared_by_activity(pair):
+    step = {"forward": 20, "backward": 40, "optimizer": 10}
+    found = diff(*pair([step] * 21, [{**step, "backward": 70}] * 21))
+    changes = {key: (ms(c["change_ns"]), c["changed"]) for key, c in found["activities"].items()}
+    assert changes == {"forward": (0, False), "backward": (30, True), "optimizer": (0, False)}
+    assert found["cause"] == "compute" and "backward 40.0 +- 0.0 70.0 +- 0.0 +30.0" in found["text"]
+    assert (found["before"]["verdict"], found["after"]["verdict"]) == ("ok", "ok")
+    unseen = diff(*pair([step] * 21, [{"compute": 70}] * 21))["activities"]["forward"]
+    assert ms(unseen["before_ns"]) == 20 and unseen["after_ns"] is None and not unseen["changed"]
+
+
+def test_each_run_has_its_own_verdict(pair):
+    found = diff(*pair(HEALTHY, [{"logging": 5, "network": 15, "compute": 20}] * 41))
+    assert [
+        (found[side]["verdict"], found[side]["loop"]["lost_share"]) for side in ("before", "after")
+    ] == [("ok", 0), ("slow", 0.5)]
+    assert "OK, with 0% of the loop lost" in found["text"]
+    assert "SLOW, with 50% of the loop lost" in found["text"]
+
+
+def test_start_up_is_compared_but_is_no_part_of_the_gate(tmp_path):
+    def runs(*tokenising_ms):
+        return [
+            write_loop(tmp_path / str(n), HEALTHY, n, startup={"import": 990, "tokenise()": time})
+            for n, time in enumerate(tokenising_ms, 1)
+        ]
+
+    found = diff(*runs(1000, 4000), "--fail-over=1")
+    assert found["verdict"] == "same" and found["after"]["phases"][0]["kind"] == "startup"
+    assert found["startup"] == {
+        "before_ns": 2000 * MS,
+        "after_ns": 5000 * MS,
+        "changed": True,
+        "function": "tokenise (data.py:12)",
+        "function_change_ns": pytest.approx(3000 * MS, rel=0.02),
+    }
+    assert "from 2.0 s to 5.0 s: 3.0 s more in tokenise (data.py:12)." in found["text"]
+    assert "3.0 s less in tokenise (data.py:11)" in diff(*runs(4000, 1000))["text"]
+    alike = diff(*runs(1000, 1200))
+    assert not alike["startup"]["changed"] and "Start-up went" not in alike["text"]
 
 
 def test_a_part_that_one_run_could_not_see_is_not_zero(pair):

@@ -161,9 +161,9 @@ static void resources_lose_what_passes(void **state)
     };
 
     for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
-        AUTO_FREE char *lasting = lasting_resource(cases[i][0]);
+        AUTO_FREE char *stable = stable_resource(cases[i][0]);
 
-        assert_string_equal(lasting, cases[i][1]);
+        assert_string_equal(stable, cases[i][1]);
     }
 }
 
@@ -171,7 +171,7 @@ static void functions_lose_their_lines_and_directories(void **state)
 {
     static const struct {
         struct flame_frame frame;
-        const char *lasting;
+        const char *stable;
     } cases[] = {
         {{"fetch", "/ci/build-7/data.py", 22, .is_users = true}, "fetch (data.py)"},
         {{"layer2", "/tmp/ipykernel_9/1234.py", 3, .is_users = true}, "layer2 (*.py)"},
@@ -182,9 +182,9 @@ static void functions_lose_their_lines_and_directories(void **state)
     };
 
     for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
-        AUTO_FREE char *lasting = lasting_function(&cases[i].frame);
+        AUTO_FREE char *stable = stable_function(&cases[i].frame);
 
-        assert_string_equal(lasting, cases[i].lasting);
+        assert_string_equal(stable, cases[i].stable);
     }
 }
 

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "export/json_values.h"
+#include "export/report_json.h"
 
 #define MAX_NAMED 20
 #define LARGEST_NS 9e18
@@ -47,25 +48,57 @@ static json_t *loop_json(const struct compared_run *run)
                   {"source", text(method_words[loop->method].source)},
                   {"steps", number(run->loop->totals.steps)},
                   {"mean_ns", number(run->loop->totals.length_ns / run->loop->totals.steps)},
-                  {"median_ns", number(run->loop->totals.median_ns)});
+                  {"median_ns", number(run->loop->totals.median_ns)},
+                  {"verdict", text(verdict_keys[run->loop->verdict])},
+                  {"lost_share", share(run->loop->lost_ns, run->loop->totals.whole_ns)},
+                  {"coverage", share(loop_summary_covered_ns(run->loop),
+                                     period_length(run->summary.model->recording.period))});
 }
 
 static json_t *run_json(const struct compared_run *run)
 {
     return OBJECT({"run", text(run->name)}, {"complete", json_boolean(run->is_complete)},
-                  {"hang", text(run->hang)}, {"loop", loop_json(run)});
+                  {"verdict", text(verdict_keys[run->verdict])}, {"hang", text(run->hang)},
+                  {"phases", describe_phases(&run->summary)}, {"loop", loop_json(run)});
+}
+
+static json_t *startup_length(const struct compared_run *run)
+{
+    return run->startup ? number(period_length(run->startup->period)) : json_null();
+}
+
+static json_t *startup_json(const struct comparison *comparison)
+{
+    const struct startup_change *change = &comparison->startup;
+
+    return OBJECT(
+        {"before_ns", startup_length(&comparison->runs[BEFORE])},
+        {"after_ns", startup_length(&comparison->runs[AFTER])},
+        {"changed", json_boolean(change->has_changed)}, {"function", text(change->function)},
+        {"function_change_ns", change->function ? nanoseconds(change->function_ns) : json_null()});
+}
+
+static void add_change(json_t *changes, const char *key, const struct change *change)
+{
+    if (took_time(change))
+        json_object_set_new(changes, key, with_change(json_object(), change));
+}
+
+static json_t *activities_json(const struct comparison *comparison)
+{
+    json_t *activities = json_object();
+
+    for (enum activity activity = 0; activity < ACTIVITIES; activity++)
+        add_change(activities, activity_names[activity], &comparison->activities[activity]);
+    return activities;
 }
 
 static json_t *parts_json(const struct comparison *comparison)
 {
     json_t *parts = json_object();
 
-    for (enum part part = 0; part < PARTS; part++) {
-        const struct change *change = &comparison->parts[part];
-
-        if (change->ns[BEFORE].value > 0 || change->ns[AFTER].value > 0)
-            json_object_set_new(parts, part_words[part].key, with_change(json_object(), change));
-    }
+    for (enum part part = 0; part < PARTS; part++)
+        add_change(parts, part_words[part].key, &comparison->parts[part]);
     return parts;
 }
 
@@ -113,6 +146,9 @@ void diff_write_json(const struct comparison *comparison, const double *limit_pe
         {"before", run_json(&comparison->runs[BEFORE])},
         {"after", run_json(&comparison->runs[AFTER])},
         {"step", with_change(json_object(), &comparison->step)}, {"parts", parts_json(comparison)},
+        {"activities", activities_json(comparison)},
+        {"between_steps", with_change(json_object(), &comparison->between_steps)},
+        {"startup", startup_json(comparison)},
         {"functions", names_json(comparison, NAMED_FUNCTIONS)},
         {"resources", names_json(comparison, NAMED_RESOURCES)}, {"warnings", warnings});
 

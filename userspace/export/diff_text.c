@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "export/diff.h"
 
+#include <ctype.h>
 #include <math.h>
 
 #include "base/text.h"
@@ -163,6 +164,35 @@ static int compare_most_moved_first(const void *left, const void *right)
                ?: COMPARE(a, b);
 }
 
+static bool is_shown(const struct comparison *comparison, const struct change *change)
+{
+    return change->ns[BEFORE].value > SHOWN_SHARE * comparison->step.ns[BEFORE].value ||
+           change->ns[AFTER].value > SHOWN_SHARE * comparison->step.ns[AFTER].value;
+}
+
+/* These cut across the parts, and do not add up to the step. */
+static void print_activities(FILE *out, const struct comparison *comparison, struct scale scale)
+{
+    const struct {
+        const char *name;
+        const struct change *change;
+    } rows[] = {
+        {"  forward", &comparison->activities[ACTIVITY_FORWARD]},
+        {"  backward", &comparison->activities[ACTIVITY_BACKWARD]},
+        {"  optimizer", &comparison->activities[ACTIVITY_OPTIMIZER]},
+        {"  between steps", &comparison->between_steps},
+    };
+    size_t shown = 0;
+
+    for (size_t i = 0; i < ARRAY_LENGTH(rows); i++) {
+        if (!is_shown(comparison, rows[i].change))
+            continue;
+        if (!shown++)
+            print_line(out, "of all that");
+        print_row(out, rows[i].name, rows[i].change, scale);
+    }
+}
+
 static void print_table(FILE *out, const struct comparison *comparison, struct scale scale)
 {
     AUTO_FREE char *heading = format_string("%s a step", scale.unit);
@@ -177,13 +207,28 @@ static void print_table(FILE *out, const struct comparison *comparison, struct s
     for (size_t i = 0; i < PARTS; i++) {
         AUTO_FREE char *name = format_string("  %s", part_words[parts[i] - comparison->parts].key);
 
-        for (enum side side = 0; side < SIDES; side++) {
-            if (parts[i]->ns[side].value > SHOWN_SHARE * comparison->step.ns[side].value) {
-                print_row(out, name, parts[i], scale);
-                break;
-            }
-        }
+        if (is_shown(comparison, parts[i]))
+            print_row(out, name, parts[i], scale);
     }
+    print_activities(out, comparison, scale);
+}
+
+static void print_startup(FILE *out, const struct comparison *comparison)
+{
+    const struct startup_change *change = &comparison->startup;
+
+    if (!change->has_changed)
+        return;
+    AUTO_FREE char *where =
+        change->function
+            ? format_string(": %s %s in %s", format_time(change->function_ns).text,
+                            change->function_ns > 0 ? "more" : "less", change->function)
+            : NULL;
+
+    print_wrapped(out, "", "Start-up went from %s to %s%s.",
+                  format_duration(period_length(comparison->runs[BEFORE].startup->period)).text,
+                  format_duration(period_length(comparison->runs[AFTER].startup->period)).text,
+                  where ?: "");
 }
 
 /* In full where that is one name, and else by what its names share, with one of them. */
@@ -217,6 +262,20 @@ static void print_names(FILE *out, const struct comparison *comparison, enum nam
         print_line(out, "%11sand %zu more", "", count - MAX_NAMED);
 }
 
+/* "SLOW, with 58% of the loop lost; start-up 21 s" */
+static char *describe_own_report(const struct compared_run *run)
+{
+    char *words = format_string("%s, with %s of the loop lost", verdict_keys[run->verdict],
+                                format_share(run->loop->lost_ns, run->loop->totals.whole_ns).text);
+
+    for (char *letter = words; *letter != ','; letter++)
+        *letter = (char)toupper((unsigned char)*letter);
+    if (run->startup)
+        text_append(&words, "; start-up ",
+                    format_duration(period_length(run->startup->period)).text);
+    return words;
+}
+
 static void print_run(FILE *out, const char *lead, const struct compared_run *run)
 {
     const struct rank_loop *loop = run->joined;
@@ -227,6 +286,7 @@ static void print_run(FILE *out, const char *lead, const struct compared_run *ru
         return;
     }
     const struct loop_totals *totals = &run->loop->totals;
+    AUTO_FREE char *own_report = describe_own_report(run);
     AUTO_FREE char *rank = loop->has_rank ? format_string(" of rank %u", loop->rank.rank) : NULL;
 
     print_wrapped(out, lead, "%s: %s step%s%s (%s)%s, median %s", name,
@@ -236,6 +296,7 @@ static void print_run(FILE *out, const char *lead, const struct compared_run *ru
                   : run->loop->uncounted_steps   ? " after the first"
                                                  : "",
                   format_duration(totals->median_ns).text);
+    print_wrapped(out, "        ", "%s", own_report);
 }
 
 void diff_write_text(const struct comparison *comparison, const double *limit_percent, FILE *out)
@@ -245,6 +306,7 @@ void diff_write_text(const struct comparison *comparison, const double *limit_pe
     print_verdict(out, comparison);
     if (limit_percent)
         print_gate(out, comparison, *limit_percent);
+    print_startup(out, comparison);
     if (longer_step_ns(comparison) > 0)
         print_table(out, comparison, scale);
     for (enum name_kind kind = 0; kind < NAME_KINDS; kind++)

@@ -5,6 +5,7 @@
 
 #include "analyze/diff/comparison_loops.h"
 #include "analyze/diff/comparison_names.h"
+#include "analyze/diff/comparison_startup.h"
 #include "analyze/flames/flames.h"
 #include "analyze/warnings.h"
 #include "base/hash.h"
@@ -34,6 +35,8 @@ struct measuring {
     struct comparison *comparison;
     struct series steps[SIDES];
     struct series parts[SIDES][PARTS];
+    struct series activities[SIDES][ACTIVITIES];
+    struct series gaps[SIDES];
     struct name_entry *entries[NAME_KINDS];
 
     enum side side;
@@ -107,6 +110,10 @@ static void add_sample(void *context, const struct flame_sample *sample)
     measuring->step = sample->step;
     series_add(&measuring->steps[side], &measuring->place, (double)sample->time_ns);
     series_add(&measuring->parts[side][sample->cause], &measuring->place, (double)sample->time_ns);
+    series_add(&measuring->activities[side][sample->activity], &measuring->place,
+               (double)sample->time_ns);
+    if (sample->is_between_steps)
+        series_add(&measuring->gaps[side], &measuring->place, (double)sample->time_ns);
     add_to_name(measuring, NAMED_FUNCTIONS, flame_site(sample->stack), sample->time_ns);
     add_to_name(measuring, NAMED_RESOURCES, sample->resource, sample->time_ns);
 }
@@ -227,6 +234,39 @@ static void compare_parts(struct comparison *comparison, const struct measuring 
     }
 }
 
+/* As in the report: with no sight of the model, its activities are not measured, and not 0. */
+static bool sees_activity(const struct compared_run *run, enum activity activity)
+{
+    if (!run->loop)
+        return false;
+    const uint64_t *times_ns = run->loop->activities_ns;
+
+    if (times_ns[activity])
+        return true;
+    if (ACTIVITY_BIT(activity) & MODEL_ACTIVITIES)
+        return times_ns[ACTIVITY_FORWARD] || times_ns[ACTIVITY_BACKWARD];
+    return run->loop->compute.samples ||
+           (activity == ACTIVITY_INPUT && run->loop->totals.input_length_ns);
+}
+
+static void compare_activities(struct comparison *comparison, const struct measuring *measuring)
+{
+    const struct compared_run *runs = comparison->runs;
+
+    for (enum activity activity = 0; activity < ACTIVITIES; activity++) {
+        const struct series *series[SIDES] = {NULL, NULL};
+
+        for (enum side side = 0; side < SIDES; side++)
+            if (sees_activity(&runs[side], activity))
+                series[side] = &measuring->activities[side][activity];
+        comparison->activities[activity] = change_of(comparison, series[BEFORE], series[AFTER]);
+        comparison->activities[activity].has_changed &= comparison->has_names;
+    }
+    comparison->between_steps =
+        change_of(comparison, runs[BEFORE].loop ? &measuring->gaps[BEFORE] : NULL,
+                  runs[AFTER].loop ? &measuring->gaps[AFTER] : NULL);
+}
+
 static int compare_most_changed_first(const void *left, const void *right)
 {
     const struct named_change *a = left, *b = right;
@@ -271,6 +311,8 @@ struct error *comparison_make(struct comparison *comparison)
         return error;
     judge_steps(comparison, measuring.steps);
     compare_parts(comparison, &measuring);
+    compare_activities(comparison, &measuring);
+    comparison->startup = compare_startups(runs[BEFORE].startup, runs[AFTER].startup);
     for (enum name_kind kind = 0; kind < NAME_KINDS && comparison->has_names; kind++)
         compare_names(comparison, &measuring, kind);
     warn_of_comparison(comparison);
@@ -284,6 +326,7 @@ void comparison_deinit(struct comparison *comparison)
         capture_set_deinit(&comparison->runs[side].set);
         free(comparison->runs[side].hang);
     }
+    free(comparison->startup.function);
     for (enum name_kind kind = 0; kind < NAME_KINDS; kind++)
         vector_deinit(&comparison->names[kind]);
     vector_for_each (warning, &comparison->warnings)

@@ -19,7 +19,9 @@ struct compared_run {
     const struct rank_loop *joined;  /* NULL if it has no steps */
     const struct loop_summary *loop; /* the same */
     bool is_complete;
-    char *hang; /* the longest, in words; NULL if it has none */
+    char *hang;                      /* the longest, in words; NULL if it has none */
+    enum verdict_word verdict;       /* of that capture, or a hang in any */
+    const struct run_phase *startup; /* NULL if it was not recorded */
 };
 
 /* Time in a mean step. */
@@ -52,12 +54,22 @@ enum change_verdict {
     CHANGE_HANG,
 };
 
+/* A run has one start-up, so there is no telling its noise. */
+struct startup_change {
+    bool has_changed; /* by enough to mention */
+    char *function;   /* the one that did most to that; NULL if none did much */
+    double function_ns;
+};
+
 struct comparison {
     struct compared_run runs[SIDES];
     enum change_verdict verdict;
-    struct change step;     /* with the stalls between steps */
+    struct change step;     /* with the gap before it */
     struct estimate growth; /* of that, as a fraction */
     struct change parts[PARTS];
+    struct change activities[ACTIVITIES]; /* the same time, divided another way */
+    struct change between_steps;
+    struct startup_change startup;
     enum part cause; /* the part that did most to the step's change; PARTS if none can be named */
     bool has_names;  /* the runs were seen alike enough for these to be compared */
     VECTOR(struct named_change) names[NAME_KINDS]; /* those that changed, the most first */
@@ -72,6 +84,11 @@ void comparison_deinit(struct comparison *comparison);
 static inline bool is_in_both(const struct change *change)
 {
     return change->is_measured[BEFORE] && change->is_measured[AFTER];
+}
+
+static inline bool took_time(const struct change *change)
+{
+    return change->ns[BEFORE].value > 0 || change->ns[AFTER].value > 0;
 }
 
 /* Whether AFTER hangs, or is slower by more than this, and by more than the noise. */

@@ -103,6 +103,10 @@ static struct error *take_loop(struct compared_run *run)
     vector_for_each (loop, &run->summary.loops)
         if (run->joined && loop->loop->index == run->joined->index)
             run->loop = loop;
+    const struct run_phase *first = run->summary.phases.items;
+
+    run->verdict = run->hang ? VERDICT_HANG : summary_verdict(&run->summary);
+    run->startup = run->loop && first && first->kind == RUN_STARTUP ? first : NULL;
     return NULL;
 }
 
@@ -159,12 +163,12 @@ static void warn_of_run(struct comparison *comparison, enum side side)
     if (others)
         warn(comparison, "%s has %zu more loop%s, which %s not compared.", name, others,
              others == 1 ? "" : "s", others == 1 ? "is" : "are");
-    if ((double)totals->parts_ns[PART_UNKNOWN] >= NOTABLE_SHARE * (double)totals->length_ns)
+    if ((double)totals->parts_ns[PART_UNKNOWN] >= NOTABLE_SHARE * (double)totals->whole_ns)
         warn(comparison, "%s of the step time of %s could not be explained.",
-             format_share(totals->parts_ns[PART_UNKNOWN], totals->length_ns).text, name);
+             format_share(totals->parts_ns[PART_UNKNOWN], totals->whole_ns).text, name);
 }
 
-/* For a mean step: the time between steps that is no stall, and so is not counted. */
+/* For a mean step: the time between steps that is another loop's, and so is not counted. */
 static double uncounted_ns(const struct comparison *comparison, enum side side)
 {
     const struct loop_summary *loop = comparison->runs[side].loop;
@@ -198,7 +202,7 @@ void warn_of_comparison(struct comparison *comparison)
                          "moved between parts with no change in the job.");
     if (fabs(between_ns[AFTER] - between_ns[BEFORE]) >=
         NOTABLE_SHARE * comparison->step.ns[BEFORE].value)
-        warn(comparison, "Time between steps, which is not counted, went from %s to %s a step.",
+        warn(comparison, "Time in other loops, which is not counted, went from %s to %s a step.",
              format_duration((uint64_t)between_ns[BEFORE]).text,
              format_duration((uint64_t)between_ns[AFTER]).text);
 }
