@@ -3,9 +3,11 @@
 import atexit
 import contextlib
 import functools
+import html
 import pathlib
 import re
 import shutil
+import urllib.request
 
 import pytest
 
@@ -84,10 +86,26 @@ def drawn_text(page, selector):
     return page.locator(f"{selector} canvas").evaluate_all("all => all.flatMap(c => c.drawn ?? [])")
 
 
+def words_of(text):
+    return re.sub(r"(?<=/step) +#+", "", text).split()
+
+
 def assert_verdict_is_the_texts(page, *arguments):
-    """Word for word, less the bars and XProf's command. Its first verdict needs no scrolling."""
+    """Word for word, less the bars and XProf's command. Its first verdict needs no scrolling.
+
+    A text that would not fit a screen leaves out some of what the page has.
+    """
     text = run(STALLPLANE, "report", *arguments).stdout.partition("\nOpen: ")[0]
-    assert text_of(page, "#verdict").split() == re.sub(r"(?<=/step) +#+", "", text).split()
+    source = pathlib.Path(urllib.request.url2pathname(page.url.removeprefix("file://"))).read_text()
+    whole = html.unescape(re.search(r'id="transcript">([^<]*)', source)[1]).replace("\t", "")
+    shown = text_of(page, "#verdict").split()
+    assert shown == words_of(whole)
+    if shown != words_of(text):
+        rest = iter(shown)
+        # Evidence wraps in the narrow column beside its cause.
+        assert sum(1 + max(len(line) - 40, 0) // 30 for line in whole.splitlines()) > 40
+        assert all(word in rest for word in words_of(re.sub(r"(?m)^and \d+ more .*", "", text)))
+        text = whole
     words = re.findall(r"^(HANG|SLOW|STALLS|OK|UNSURE):", text, re.MULTILINE)
     assert page.locator(".verdict b").all_text_contents() == [f"{word}:" for word in words]
     assert page.locator(".part").count() == len(

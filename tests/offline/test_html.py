@@ -16,6 +16,7 @@ from browser import (
     text_of,
 )
 from harness import MS, ROOT, SANITIZED, STALLPLANE, length, report_of, run
+from loop_captures import write_loop
 from rank_captures import Job, Work
 
 SCENARIOS = ROOT / "tests/scenarios"
@@ -99,6 +100,51 @@ def test_a_step_shows_its_critical_path_its_threads_and_its_stacks(show):
     assert "decode time 14 ms a step" in text_of(page, "#flames")
     assert "compute" not in drawn_text(page, "#flames")
     assert "10.0.0.7:443 network 56 ms 56 ms 56%" in text_of(page, "#resources")
+
+
+def test_the_whole_run_its_compute_and_the_time_between_steps(show, tmp_path):
+    """Start-up takes 3 s, the loop 2.96 s, and what follows the last step 4.04 s."""
+    step = {"forward": 20, "backward": 30, "optimizer": 10, "then logging": 40}
+    capture = write_loop(tmp_path / "in", [step] * 30, startup={"import": 990, "tokenise()": 2000})
+    page = show(capture)
+    assert_verdict_is_the_texts(page, capture)
+    assert page.locator(".part > b").all_text_contents() == ["logging", "compute"]
+    assert text_of(page, "#run .legend") == (
+        "Start-up 3.0 s, 30% Loops 3.0 s, 30% After the last step 4.0 s, 40%"
+    )
+    assert "cover 30% of the run. Of the loop, 40% lies between steps." in text_of(page, "#run")
+    assert re.match(r"tokenise \(data.py:11\) 2.0 s 67% imports", text_of(page, "#run tbody"))
+    assert text_of(page, "#compute .legend") == (
+        "backward 30 ms, 50% forward 20 ms, 33% optimizer 10 ms, 17%"
+    )
+    assert text_of(page, "#compute tbody") == "run_model (data.py:11) 20 ms 33%"
+    (remedy, *_) = report_of(capture)["findings"][0]["remedies"]
+    cause = text_of(page, "#causes tbody tr")
+    assert cause.startswith(f"logging 40 ms 40% plot (data.py:11) {remedy['change']}")
+    assert remedy["change"] in text_of(page, ".advice li") and not page.locator(".guess").count()
+
+    assert step_times_ns(page) == dict.fromkeys(range(1, 31), 60 * MS)
+    settle(page)
+    assert text_of(page, "#timeline h2") == "Step 30: 60 ms, and the 40 ms before it"
+    assert text_of(page, "#timeline .legend") == "compute 60 ms logging 40 ms"
+    assert "logging: plot (data.py:11)" in drawn_text(page, "#timeline")
+
+
+def test_a_guess_is_marked(show, tmp_path):
+    """Nothing marks this loop's steps, or its input."""
+    load = "load_batch (/job/data.py:11);main (/job/train.py:19)"
+    learn = "backward (<lib>/torch/_tensor.py:1);main (/job/train.py:20)"
+    lines = [HEADER, '0 start level=normal scope=command pid=7 title="train.py"']
+    lines.append('0 thread tid=7 pid=7 event=exec name="python"')
+    for ms in range(0, 6000, 5):
+        stack = load if ms % 100 < 60 else learn
+        lines.append(f'{ms + 1}ms stack tid=7 lap={int(ms % 100 == 0)} python="{stack}"')
+        lines.append(f"{ms + 5}ms cycle tid=7 running_ns=5ms")
+    capture = tmp_path / "in"
+    capture.write_text("\n".join([*lines, "6s stop job_ended=1"]))
+    page = show(capture)
+    assert page.locator(".guess").count() == 1
+    assert "load_batch (data.py:11) guessed from a function's name" in text_of(page, "#causes")
 
 
 def test_the_mouse_and_the_keys_choose_steps(show, tmp_path):
@@ -257,8 +303,10 @@ def test_the_jobs_names_stay_text(show, tmp_path):
     assert page.title() == f"SLOW: title{SHOWN} – stallplane"
     assert f"host{SHOWN}" in text_of(page, "#masthead")
     assert f"SLOW: title{SHOWN}" in text_of(page, ".heading")
-    assert text_of(page, ".verdict") == "SLOW: 98% of step time waits for storage."
+    # The read, and the millisecond before the launch.
+    assert text_of(page, ".verdict").startswith("SLOW: 99% of the loop is lost.")
     assert f"/path{SHOWN}" in text_of(page, "#resources")
+    assert f"/path{SHOWN}" in text_of(page, "#causes")
     assert f"thread{SHOWN}" in text_of(page, "#threads")
     assert f"thread{SHOWN}" in text_of(page, "#memory")
     assert page.get_attribute("#kernels [title]", "title") == f"k{SHOWN}"

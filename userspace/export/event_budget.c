@@ -66,7 +66,7 @@ static void choose_steps(struct chooser *chooser, const struct loop_summary *loo
     uint64_t for_typical = chooser->left / 2;
 
     for (size_t i = warm_up; i < count; i++)
-        slowest[i - warm_up] = loop->steps.items[i].period;
+        slowest[i - warm_up] = step_whole_period(&loop->steps.items[i]);
     qsort(slowest, count - warm_up, sizeof(*slowest), compare_longest_first);
     for (size_t i = 0; i < count - warm_up && try_to_add(chooser, slowest[i], for_typical);)
         i++;
@@ -75,7 +75,7 @@ static void choose_steps(struct chooser *chooser, const struct loop_summary *loo
     for (size_t i = 0; i < count; i++) {
         size_t index = i % 2 ? count / 2 - (i + 1) / 2 : count / 2 + i / 2;
 
-        if (!try_to_add(chooser, loop->steps.items[index].period, 0))
+        if (!try_to_add(chooser, step_whole_period(&loop->steps.items[index]), 0))
             break;
     }
 }

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "export/html_paths.h"
+
 #include "analyze/findings/uneven_steps.h"
 
 struct reading {

@@ -82,9 +82,10 @@ static json_t *describe_rank(const struct rank_loop *loop, struct binning binnin
     return OBJECT(
         {"name", page_name(name)}, {"position", number(loop->position)},
         {"mean_ns", number(totals->length_ns / totals->steps)},
+        {"whole_ns", number(totals->whole_ns / totals->steps)},
         {"parts_ns", describe_means(totals->parts_ns, loop->waited_ns, totals->steps)},
         {"input_share", share(totals->input_ns, totals->input_length_ns)},
-        {"waited_share", share(loop->waited_ns, is_measured ? totals->length_ns : 0)},
+        {"waited_share", share(loop->waited_ns, is_measured ? totals->whole_ns : 0)},
         {"delay_ns",
          measured(is_measured, loop->caused_ns / (loop->job->ranks.count - 1) / totals->steps)},
         {"bins", describe_bins(loop, binning)});

@@ -1,12 +1,15 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Every step of a loop, in columns. Numbers and times are exact, however many there are. */
+/*
+ * Every step of a loop, in columns. Numbers and times are exact, however many there are. A step's
+ * parts and input take in the gap before it.
+ */
 #include "export/html_data.h"
 
 #define PART_SCALE 250 /* a rounded part is so many of these in its step */
 
 static int64_t scaled(const struct html_capture *capture, const struct step *step, uint64_t time_ns)
 {
-    double length_ns = (double)max_u64(period_length(step->period), 1);
+    double length_ns = (double)max_u64(step_whole_ns(step), 1);
 
     return capture->rounds_parts ? (int64_t)((double)time_ns / length_ns * PART_SCALE + 0.5)
                                  : (int64_t)time_ns;
@@ -24,8 +27,8 @@ static json_t *describe_part(const struct html_capture *capture, const struct lo
         uint64_t before_ns = 0;
 
         for (enum part earlier = 0; earlier < part; earlier++)
-            before_ns += step->parts_ns[earlier];
-        int64_t amount = scaled(capture, step, before_ns + step->parts_ns[part]) -
+            before_ns += step_part_ns(step, earlier);
+        int64_t amount = scaled(capture, step, before_ns + step_part_ns(step, part)) -
                          scaled(capture, step, before_ns);
 
         column_add(&column, amount);
@@ -36,20 +39,22 @@ static json_t *describe_part(const struct html_capture *capture, const struct lo
 
 json_t *html_describe_steps(const struct html_capture *capture, const struct loop_summary *loop)
 {
-    struct memory_file numbers, gaps, lengths, inputs;
+    struct memory_file numbers, skips, gaps, lengths, inputs;
     uint64_t last_number = 0, last_end_ns = capture->summary->model->recording.period.start_ns;
     json_t *parts = json_object();
 
     memory_file_open(&numbers);
+    memory_file_open(&skips);
     memory_file_open(&gaps);
     memory_file_open(&lengths);
     memory_file_open(&inputs);
     vector_for_each (step, &loop->steps) {
         column_add(&numbers, (int64_t)((uint64_t)step->number - last_number));
-        column_add(&gaps, (int64_t)(step->period.start_ns - last_end_ns));
+        column_add(&skips, (int64_t)(step_whole_period(step).start_ns - last_end_ns));
+        column_add(&gaps, (int64_t)step->gap.length_ns);
         column_add(&lengths, (int64_t)period_length(step->period));
         if (step->has_input)
-            column_add(&inputs, scaled(capture, step, step->input_ns));
+            column_add(&inputs, scaled(capture, step, step_input_ns(step)));
         else
             fputc(',', inputs.out);
         last_number = (uint64_t)step->number;
@@ -61,7 +66,8 @@ json_t *html_describe_steps(const struct html_capture *capture, const struct loo
         if (column)
             json_object_set_new(parts, part_words[part].key, column);
     }
-    return OBJECT({"numbers", column_finish(&numbers)}, {"gaps", column_finish(&gaps)},
-                  {"lengths", column_finish(&lengths)}, {"inputs", column_finish(&inputs)},
+    return OBJECT({"numbers", column_finish(&numbers)}, {"skips", column_finish(&skips)},
+                  {"gaps", column_finish(&gaps)}, {"lengths", column_finish(&lengths)},
+                  {"inputs", column_finish(&inputs)},
                   {"scale", number(capture->rounds_parts ? PART_SCALE : 0)}, {"parts", parts});
 }

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* What the page says of a capture and its loops: mostly the JSON report's own pieces, cut short. */
+#include "analyze/findings/compute.h"
 #include "export/gpu_json.h"
 #include "export/html_data.h"
 #include "export/report_json.h"
@@ -8,6 +9,7 @@
 
 #define MAX_THREADS 40
 #define MAX_PROCESSES 40
+#define MAX_PHASES 200
 #define MAX_RESOURCES 15 /* of each part */
 
 struct listed_thread {
@@ -82,6 +84,31 @@ static json_t *describe_gpu_briefly(const struct summary *summary)
     return gpu;
 }
 
+static json_t *describe_timed(const char *name, uint64_t time_ns)
+{
+    return OBJECT({"name", page_name(name)}, {"ns", number(time_ns)});
+}
+
+static json_t *describe_run_phases(const struct summary *summary)
+{
+    json_t *phases = json_array();
+
+    for (size_t i = 0; i < summary->phases.count && i < MAX_PHASES; i++) {
+        const struct run_phase *phase = &summary->phases.items[i];
+        json_t *top = json_array();
+
+        for (size_t j = 0; j < phase->top.count; j++) {
+            AUTO_FREE char *name = describe_top_function(&phase->top.items[j]);
+
+            json_array_append_new(top, describe_timed(name, phase->top.items[j].time_ns));
+        }
+        json_array_append_new(phases, OBJECT({"kind", text(phase_names[phase->kind])},
+                                             {"period", page_period(summary, phase->period)},
+                                             {"top", top}));
+    }
+    return phases;
+}
+
 json_t *html_describe_capture(const struct summary *summary)
 {
     const struct start_record *settings = &summary->model->recording.settings;
@@ -97,6 +124,8 @@ json_t *html_describe_capture(const struct summary *summary)
                   {"imported_from", text(settings->imported_from)},
                   {"picks_steps", json_boolean(summary->picks_steps)},
                   {"period", page_period(summary, summary->period)},
+                  {"run_ns", number(period_length(summary->model->recording.period))},
+                  {"phases", describe_run_phases(summary)},
                   {"hung_threads", describe_hung_threads(summary)},
                   {"threads", describe_threads(summary)},
                   {"thread_count", number(summary->model->threads.all.count)},
@@ -141,6 +170,43 @@ static json_t *describe_resources(const struct loop_summary *loop)
     return list;
 }
 
+static json_t *describe_compute_time(const struct loop_summary *loop)
+{
+    AUTO_SITES site_list sites = compute_sites(loop);
+    json_t *activities = json_array(), *lines = json_array();
+
+    for (enum activity activity = 0; activity < ACTIVITIES; activity++)
+        if (loop->compute_ns[activity])
+            json_array_append_new(
+                activities, describe_timed(activity_names[activity], loop->compute_ns[activity]));
+    for (size_t i = 0; i < sites.count && i < TOP_FUNCTIONS && sites.items[i].time_ns; i++) {
+        AUTO_FREE char *name = describe_frame(sites.items[i].frame);
+
+        json_array_append_new(lines, describe_timed(name, sites.items[i].time_ns));
+    }
+    return OBJECT({"ns", number(loop->totals.parts_ns[PART_COMPUTE])}, {"activities", activities},
+                  {"lines", lines});
+}
+
+/* The first screen has room for the remedies of only the largest. */
+static void add_causes(json_t *list, const finding_list *causes, const struct loop_summary *loop)
+{
+    vector_for_each (cause, causes) {
+        if (cause->loop != loop)
+            continue;
+        json_t *remedies = json_array();
+
+        vector_for_each (remedy, &cause->remedies)
+            json_array_append_new(remedies, text(*remedy));
+        json_array_append_new(
+            list, OBJECT({"part", text(part_words[cause->cause].key)},
+                         {"ns", number(cause->lost_ns)}, {"whole_ns", number(cause->whole_ns)},
+                         {"is_first_batch", json_boolean(cause->is_first_batch)},
+                         {"guessed", json_boolean(cause->is_guess)},
+                         {"where", describe_where(&cause->where)}, {"remedies", remedies}));
+    }
+}
+
 static char *name_loop(const struct summary *summary, const struct loop_summary *loop)
 {
     const struct rank_loop *joined = summary_joined_loop(summary, loop->loop);
@@ -160,10 +226,16 @@ json_t *html_describe_loop(const struct html_capture *capture, const struct loop
     const struct summary *summary = capture->summary;
     AUTO_FREE char *name = name_loop(summary, loop);
     AUTO_FREE char *thread = page_thread_label(summary, loop->loop->thread);
+    json_t *causes = json_array();
 
+    add_causes(causes, &summary->findings, loop);
+    add_causes(causes, &summary->minor, loop);
     return OBJECT(
         {"name", page_name(name)}, {"thread", page_name(thread)},
         {"position", number(summary_joined_loop(summary, loop->loop)->position)},
         {"counted", number(loop->totals.steps)}, {"whole_ns", number(loop->totals.whole_ns)},
+        {"covered_ns", number(loop_summary_covered_ns(loop))},
+        {"between_ns", number(loop->totals.whole_ns - loop->totals.length_ns)},
+        {"compute", describe_compute_time(loop)}, {"causes", causes},
         {"resources", describe_resources(loop)}, {"steps", html_describe_steps(capture, loop)});
 }

@@ -31,7 +31,8 @@ function readColumn(column) {
   return Float64Array.from(cellsOf(column), (cell) => (cell ? Number(cell) : NaN));
 }
 
-// Every step of one loop. Times count from the start of the recording.
+// Every step of one loop. Times count from the start of the recording. A step's start, length,
+// input and parts take in the gap before it, so that the steps tile the loop.
 class Steps {
   constructor(loop, allParts) {
     const columns = loop.steps;
@@ -39,9 +40,10 @@ class Steps {
     let end = 0;
 
     this.numbers = BigInt64Array.from(cellsOf(columns.numbers), (rise) => (number += BigInt(rise)));
-    this.lengths = readColumn(columns.lengths);
-    this.starts = readColumn(columns.gaps).map((gap, index) => {
-      const start = end + gap;
+    this.gaps = readColumn(columns.gaps);
+    this.lengths = readColumn(columns.lengths).map((own, index) => own + this.gaps[index]);
+    this.starts = readColumn(columns.skips).map((skip, index) => {
+      const start = end + skip;
       end = start + this.lengths[index];
       return start;
     });
@@ -74,6 +76,7 @@ class Steps {
       end,
       slowest,
       mean: mean(this.lengths),
+      gap: mean(this.gaps),
       parts: this.parts.map((part) => mean(part.times)),
     };
   }

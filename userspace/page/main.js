@@ -38,8 +38,11 @@ function subjectView({ capture, loop }, parts) {
 
   if (!loop || capture.hung_threads.length) timeline.showRecording();
   return [
+    loop && runView(capture, loop),
     graph,
     timeline.node,
+    loop && causesView(loop, parts),
+    loop && computeView(loop),
     flamesView(loop?.flame ?? capture.flames[0], loop, parts),
     loop ? resourcesView(capture, loop, parts) : waitsView(capture),
     kernelsView(capture.gpu),
@@ -106,7 +109,7 @@ async function showPage() {
 
   showMasthead(page, captures);
   const transcript = document.getElementById("transcript").textContent;
-  fill(document.getElementById("verdict"), verdictView(transcript, parts));
+  fill(document.getElementById("verdict"), verdictView(transcript));
   show(0);
   fill(
     document.getElementById("graphs"),

@@ -37,7 +37,7 @@ class RankGraph extends Graph {
 function jobView(job, index, allParts, opener) {
   const { ranks } = job;
   const parts = allParts.filter((part) => ranks.some((rank) => rank.parts_ns[part.index]));
-  const longest = mostOf(ranks, (rank) => rank.mean_ns);
+  const longest = mostOf(ranks, (rank) => rank.whole_ns);
   const tallest = mostOf(ranks, (rank) =>
     mostOf(rank.bins.filter(Boolean), (bin) => sumOf(bin, Number)),
   );

@@ -82,6 +82,7 @@ class StepGraph extends ZoomingGraph {
       .reverse();
     const [first, last] = [steps.numbers[bin.first], steps.numbers[bin.end - 1]];
 
+    if (bin.gap) facts.push(["of that, between steps", formatDuration(bin.gap)]);
     if (bin.end - bin.first === 1)
       return factSheet(`Step ${first}: ${formatDuration(bin.mean)}`, facts);
     facts.push([
@@ -222,6 +223,7 @@ function stepsView(steps, detailed, onSelect) {
   ];
   const help = note(
     "Click a step for its timeline, or use the arrow keys. Drag to zoom.",
+    steps.gaps.some(Boolean) && " A bar takes in the time since the last step ended.",
     binning,
     isPartial &&
       ` To stay small, the page has timelines for only ${plural(sumOf(hasTimeline, Number), "step")}, which are underlined.`,

@@ -184,7 +184,8 @@ function layOut(groups, depth) {
 }
 
 function describeStep(steps, index) {
-  const length = steps.lengths[index];
+  const gap = steps.gaps[index];
+  const length = steps.lengths[index] - gap;
   const about = steps.isRounded ? "about " : "";
   const parts = steps.parts
     .filter((part) => part.times[index])
@@ -196,7 +197,9 @@ function describeStep(steps, index) {
   return [
     note(
       element("span", { id: "step-time" }, `${formatCount(length)} ns`),
-      `, from ${formatDuration(steps.starts[index])} into the recording. Getting the batch ${input}.`,
+      `, from ${formatDuration(steps.starts[index] + gap)} into the recording`,
+      gap > 0 && `, after ${formatDuration(gap)} between steps`,
+      `. Getting the batch ${input}.`,
       index < steps.firstCounted && " This is the warm-up step, which the verdict leaves out.",
     ),
     element(
@@ -233,8 +236,13 @@ class TimelineView {
 
   showStep(steps, index) {
     const number = steps.numbers[index];
+    const gap = steps.gaps[index];
 
-    fill(this.title, `Step ${number}: ${formatDuration(steps.lengths[index])}`);
+    fill(
+      this.title,
+      `Step ${number}: ${formatDuration(steps.lengths[index] - gap)}`,
+      gap >= steps.lengths[index] / 100 && gap > 0 && `, and the ${formatDuration(gap)} before it`,
+    );
     fill(this.summary, describeStep(steps, index));
     this.period = steps.periodOf(index);
     this.remedy = `stallplane report --steps ${number}:${number} --html FILE`;

@@ -3,19 +3,19 @@
 // the job's text, from the rest. A line of no known shape is a plain sentence.
 
 // These begin with the job's name, which may be anything, so they are known by their ends.
-const HEADING = /(, mean|, median|: no steps in| CPUs for) [\d.]+ \w+$|^On .*:$/;
+const HEADING = /\(mean [^()]*\)$|(, mean|: no steps in| CPUs for) [\d.]+ \w+$|^On .*:$/;
 const VERDICT = /^(HANG|SLOW|STALLS|OK|UNSURE):(.*)/s;
-const PART_LEAD = /^ *(([\d.]+) (\w+)\/step)/;
+const PART_LEAD = /^ *(([\d.]+) (\w+)\/step)[ #]*(\w+)/;
 const UNIT_LENGTHS = { ns: 1, us: 1e3, ms: 1e6, s: 1e9, min: 60e9, h: 3600e9 };
 
 function parseLine(line) {
   const [lead, text] = (line.includes("\t") ? line.split("\t") : ["", line]).map(revealControls);
   const whole = lead + text;
-  const [, time, amount, unit] = lead.match(PART_LEAD) ?? [];
+  const [, time, amount, unit, key] = lead.match(PART_LEAD) ?? [];
 
-  if (time) return { kind: "part", time, ns: amount * UNIT_LENGTHS[unit], text };
+  if (time) return { kind: "part", time, ns: amount * UNIT_LENGTHS[unit], key, text };
   if (/^ +$/.test(lead)) return { kind: "indented", text, whole };
-  if (/^(Try|Then): $/.test(lead)) return { kind: "advice", lead, text };
+  if (lead === "Try: ") return { kind: "advice", lead, text };
   if (!lead && whole.startsWith("Warning: ") && !HEADING.test(whole))
     return { kind: "warning", whole };
   if (!lead && HEADING.test(whole) && !/^ /.test(whole)) return { kind: "heading", whole };
@@ -23,13 +23,15 @@ function parseLine(line) {
   return { kind: /^ | {2}/.test(lead || text) ? "columns" : "sentence", whole };
 }
 
-// Gives evidence to what it is beneath, and makes one block of a table's lines.
+// Gives evidence, or a further remedy, to what it is beneath, and makes one block of a table's lines.
 function parseTranscript(transcript) {
   const blocks = [];
 
   for (const line of transcript.split("\n").filter(Boolean).map(parseLine)) {
     const last = blocks.at(-1);
-    const isBeneath = line.kind === "indented" && ["part", "verdict"].includes(last?.kind);
+    const isBeneath =
+      line.kind === "indented" &&
+      (["part", "verdict", "advice"].includes(last?.kind) || last?.whole?.endsWith(":"));
 
     if (isBeneath) last.evidence.push(line.text);
     else if (!["indented", "columns"].includes(line.kind)) blocks.push({ ...line, evidence: [] });
@@ -51,14 +53,22 @@ function tableLine(line) {
   return element(/\d/.test(line) ? "div" : "div.head", line);
 }
 
-function verdictView(transcript, parts) {
+function verdictView(transcript) {
   const blocks = parseTranscript(transcript);
   const evidence = (block) => block.evidence.map((line) => element("code.evidence", line));
   const views = {
     heading: (block) => element("p.heading", block.whole),
-    sentence: (block) => note(block.whole),
+    sentence: (block) => [note(block.whole), evidence(block)],
     columns: (block) => element("pre.columns", { tabindex: 0 }, block.rows.map(tableLine)),
-    advice: (block) => element("p.advice", element("b", block.lead), block.text),
+    advice: (block) =>
+      element(
+        "div.advice",
+        element("b", block.lead),
+        element(
+          "ul",
+          [block.text, ...block.evidence].map((remedy) => element("li", remedy)),
+        ),
+      ),
     warning: (block) =>
       element("p.warning", element("b", "Warning:"), block.whole.slice("Warning:".length)),
     verdict(block) {
@@ -69,13 +79,13 @@ function verdictView(transcript, parts) {
       ];
     },
     part(block, index) {
-      const look = paintOf(parts.find((part) => part.label === block.text)?.key);
-      const share = bar([[look, block.ns / timeAround(blocks, index)]]);
+      const share = bar([[paintOf(block.key), block.ns / timeAround(blocks, index)]]);
       return element(
         "div.part",
         element("span", block.time),
         share,
-        element("b", block.text),
+        element("b", block.key),
+        block.text && element("code.evidence", block.text),
         evidence(block),
       );
     },
