@@ -67,7 +67,7 @@ class ClickHouseError(Exception):
 
 
 class ClickHouse:
-    def __init__(self, directory):
+    def __init__(self, directory, tables=DEPLOY / "sql/tables.sql"):
         self.directory = directory
         command = [tool("python"), "-c", ENGINE, directory / "data"]
         pipe = subprocess.PIPE
@@ -75,7 +75,7 @@ class ClickHouse:
         self.query("SET output_format_json_quote_64bit_integers = 0")
         # So that a column which the tables lack is an error.
         self.query("SET input_format_skip_unknown_fields = 0")
-        self.query((DEPLOY / "sql/tables.sql").read_text())
+        self.query(tables.read_text())
 
     def close(self):
         self.engine.communicate()

@@ -1,5 +1,6 @@
 """The shipped tables and queries, on real ClickHouse."""
 
+import contextlib
 import datetime
 import random
 
@@ -8,10 +9,11 @@ import pytest
 from consumers import export
 from fleet_tools import DEPLOY, ClickHouse, ClickHouseError, of_type, rows_of
 from harness import MS, ROOT
+from loop_captures import write_loop
 from rank_captures import Job, Work
 
 TABLES = {"run": "runs", "step": "steps", "finding": "findings", "kernel": "kernels"}
-QUERIES = sorted(path.stem for path in DEPLOY.glob("sql/*.sql") if path.stem != "tables")
+QUERIES = sorted({path.stem for path in DEPLOY.glob("sql/*.sql")} - {"tables", "upgrade"})
 EVER = 15_000  # days
 BAD_HOST = 617
 
@@ -105,7 +107,51 @@ def test_exported_rows_name_the_late_rank(database, captures, is_joined):
     assert columns(hosts, "host excess_lost_s main_cause") == [("host2", 0.66, "network")]
     late = database.ask("stragglers", EVER)
     assert columns(late, "job rank host ranks late_for") == [("train.py", 2, "host2", 4, "network")]
-    assert [database.ask(name, 1) for name in QUERIES] == [[]] * 4
+    assert [database.ask(name, 1) for name in QUERIES] == [[]] * 5
+
+
+def test_time_between_steps_counts_in_every_query(database, tmp_path):
+    """Rank 2 waits 60 ms for a peer after each step, which ends in a collective."""
+    job = Job(lambda rank, step: Work(between={"loader": 60 * (rank == 2)}), 4)
+    rows = rows_of(*job.write(tmp_path))
+    database.load(rows)
+    hosts = database.ask("worst_hosts", EVER)
+    assert columns(hosts, "host excess_lost_s main_cause") == [("host2", 0.66, "network")]
+    assert columns(database.ask("stragglers", EVER), "rank late_for") == [(2, "network")]
+    causes = columns(
+        database.ask("time_lost_by_cause", EVER), "cause worst_resource worst_function"
+    )
+    assert ("network", "10.0.0.7:443", "fetch_object") in causes
+
+    now = datetime.datetime.now(datetime.UTC)
+    for age, then_ms in (3, 0), (0, 10):
+        path = write_loop(tmp_path / "loop", [{"compute": 20, "then logging": then_ms}] * 12, age)
+        time = (now - datetime.timedelta(age)).isoformat()
+        database.load(row | {"time": time} for row in rows_of(path))
+    assert columns(database.ask("regressions", 1), "before_ms now_ms grew_most") == [
+        (20, 30, "logging")
+    ]
+    jobs = database.ask("slow_jobs", 1)
+    assert columns(jobs, "title slow_runs mean_lost_share mean_startup_s") == [
+        ("train.py", 1, 0.333, 0.01)
+    ]
+
+
+def test_the_first_tables_are_upgraded_with_their_rows(engine, captures, tmp_path):
+    layout = (
+        "SELECT table, name, type FROM system.columns WHERE database = 'stallplane' ORDER BY ALL"
+    )
+    first, second = (rows_of(path) for path in captures[1:3])
+    with contextlib.closing(ClickHouse(tmp_path, ROOT / "tests/offline/first_tables.sql")) as old:
+        old.query("SET input_format_skip_unknown_fields = 1")  # as a server has it
+        old.load(first)
+        for name in ("upgrade", "tables") * 2:
+            old.query((DEPLOY / f"sql/{name}.sql").read_text())
+        assert old.query(layout) == engine.query(layout)
+        old.load(second)
+        runs = old.query("SELECT host, verdict FROM stallplane.runs FINAL ORDER BY host")
+        assert columns(runs, "host verdict") == [("host1", ""), ("host2", "slow")]
+        assert columns(old.ask("worst_hosts", EVER), "host main_cause") == [("host2", "network")]
 
 
 def simulate(examples, bad_host=None, regressed_job=None):

@@ -31,11 +31,28 @@ def assert_agree(rows, report):
     keys += " gpu_kernels gpu_busy_ns gpu_idle_ns"
     assert [tuple(row[key] for key in keys.split()) for row in of_type(rows, "step")] == steps
 
-    def essence(findings):
-        keys = "cause", "lost_ns", "share", "evidence", "advice"
-        return sorted([*(found[key] for key in keys), bool(found["hang"])] for found in findings)
+    gaps = [step["before"] or {} for loop in report["loops"] for step in loop["steps"]]
+    assert [
+        (row["before_ns"], row["before_input_ns"] or 0, row["before_parts_ns"])
+        for row in of_type(rows, "step")
+    ] == [(gap.get("ns", 0), gap.get("input_ns") or 0, gap.get("parts_ns", {})) for gap in gaps]
 
-    assert essence(of_type(rows, "finding")) == essence(report["findings"])
+    def essence(findings):
+        keys = "cause lost_ns share evidence advice guessed thread resource function file line"
+        return sorted(
+            json.dumps([*(found[key] for key in keys.split()), bool(found["hang"])])
+            for found in findings
+        )
+
+    reported = [finding | finding["where"] for finding in report["findings"]]
+    assert essence(of_type(rows, "finding")) == essence(reported)
+    if "captures" not in report:
+        (whole,) = of_type(rows, "run")
+        loop = report["loops"][0] if report["loops"] else {}
+        assert whole["verdict"] == report["verdict"]
+        assert all(whole[key] == loop.get(key) for key in ("lost_share", "coverage"))
+        activities = loop.get("activities_ns", {})
+        assert whole["activities_ns"] == {key: ns for key, ns in activities.items() if ns}
     for column, key in ("count", "kernels"), ("total_ns", "kernel_ns"):
         total = sum(device[key] for device in report["gpu"]["devices"])
         assert sum(row[column] for row in of_type(rows, "kernel")) == total
@@ -103,10 +120,23 @@ def test_unmeasured_is_null(tmp_path):
     path = write_loop(tmp_path / "loop.txt", [{"compute": 20}] * 3, sees_threads=False)
     whole, *_, step = rows_of(path)
     assert whole["lost_events"] is None
-    unmeasured = "time job_id rank world_size input_ns collective_wait_ns gpu_kernels gpu_kernel_ns"
-    unmeasured += " gpu_busy_ns gpu_idle_ns resident_bytes"
+    unmeasured = "time job_id rank world_size before_input_ns input_ns collective_wait_ns"
+    unmeasured += " gpu_kernels gpu_kernel_ns gpu_busy_ns gpu_idle_ns resident_bytes"
     assert [key for key, value in step.items() if value is None] == unmeasured.split()
     assert step["parts_ns"] == {"unknown": 20 * MS}
+
+
+def test_start_up_and_the_time_between_steps(tmp_path):
+    steps = [{"forward": 10, "backward": 20, "then network": 30}] * 5
+    rows = rows_of(write_loop(tmp_path / "loop.txt", steps, startup={"import": 990}))
+    assert (rows[0]["verdict"], rows[0]["lost_share"]) == ("slow", 0.5)
+    assert rows[0]["startup_ns"] == 1000 * MS
+    assert rows[0]["activities_ns"] == {"forward": 40 * MS, "backward": 80 * MS, "input": 120 * MS}
+    keys = "duration_ns", "before_ns", "before_input_ns", "before_parts_ns"
+    assert [rows[-1][key] for key in keys] == [30 * MS, 30 * MS, 30 * MS, {"network": 30 * MS}]
+    (finding,) = of_type(rows, "finding")
+    keys = "resource", "function", "line", "guessed"
+    assert [finding[key] for key in keys] == ["127.0.0.1:40001", "fetch_object", 11, False]
 
 
 def test_files(tmp_path):

@@ -48,8 +48,8 @@ static json_t *wall_time(const struct recording *recording, uint64_t time_ns)
     return json_sprintf("%s.%09" PRIu64 "Z", date, wall_ns % SECOND);
 }
 
-/* Takes `columns`. `job` is NULL for a row that is of no one process. */
-static void put_row(const struct rows *rows, const char *type, uint64_t time_ns, json_t *job,
+/* Takes `columns`, and only borrows those of `subject`: the row's process, or a run's loop. */
+static void put_row(const struct rows *rows, const char *type, uint64_t time_ns, json_t *subject,
                     json_t *columns)
 {
     json_t *row =
@@ -57,8 +57,7 @@ static void put_row(const struct rows *rows, const char *type, uint64_t time_ns,
                {"run_id", text(rows->run_id)}, {"time", wall_time(rows->recording, time_ns)},
                {"host", text(rows->recording->settings.host)});
 
-    if (job)
-        json_object_update(row, job);
+    json_object_update(row, subject);
     json_object_update(row, columns);
     json_decref(columns);
     put_json(rows->out, "", row, JSON_COMPACT);
@@ -93,6 +92,26 @@ static json_t *describe_startup(const struct summary *summary)
     return number(period_length(first->period));
 }
 
+/* Of the first loop, which is the one that the report leads with. */
+static json_t *describe_main_loop(const struct summary *summary)
+{
+    const struct loop_summary *loop = summary->loops.items;
+
+    if (!summary->loops.count)
+        return OBJECT({"lost_share", json_null()}, {"coverage", json_null()},
+                      {"activities_ns", json_object()});
+    json_t *activities = json_object();
+
+    for (enum activity activity = 0; activity < ACTIVITIES; activity++)
+        if (loop->activities_ns[activity])
+            json_object_set_new(activities, activity_names[activity],
+                                number(loop->activities_ns[activity]));
+    return OBJECT({"lost_share", share(loop->lost_ns, loop->totals.whole_ns)},
+                  {"coverage", share(loop_summary_covered_ns(loop),
+                                     period_length(summary->model->recording.period))},
+                  {"activities_ns", activities});
+}
+
 static void put_run(const struct rows *rows, const char *capture_path)
 {
     const struct recording *recording = rows->recording;
@@ -100,11 +119,12 @@ static void put_run(const struct rows *rows, const char *capture_path)
     bool has_level = start->level >= LEVEL_LIGHT && start->level <= LEVEL_FULL;
     AUTO_FREE char *absolute = realpath(capture_path, NULL);
     json_t *warnings = json_array();
+    json_auto_t *loop = describe_main_loop(rows->summary);
 
     vector_for_each (warning, &rows->summary->warnings)
         json_array_append_new(warnings, text(*warning));
     put_row(
-        rows, "run", recording->period.start_ns, NULL,
+        rows, "run", recording->period.start_ns, loop,
         OBJECT({"title", text(start->title)}, {"capture", text(absolute ?: capture_path)},
                {"duration_ns", number(period_length(recording->period))},
                {"level", text(has_level ? level_names[start->level] : NULL)},
@@ -133,6 +153,7 @@ static void put_step(const struct rows *rows, json_t *job, const struct loop_sum
                    {"parts_ns", describe_times_by_part(step->parts_ns)},
                    {"before_ns", number(step->gap.length_ns)},
                    {"before_parts_ns", describe_times_by_part(step->gap.parts_ns)},
+                   {"before_input_ns", measured(step->has_input, step->gap.input_ns)},
                    {"input_ns", measured(step->has_input, step->input_ns)},
                    {"collective_wait_ns",
                     measured(step->has_states || has_whole_gpu || waited_ns, waited_ns)},
@@ -153,12 +174,16 @@ static json_t *describe_lines(const struct evidence *evidence)
     return lines;
 }
 
-#define WHERE_COLUMNS(where)                                                                       \
-    {"thread", text((where)->thread)}, {"resource", text((where)->resource)},                      \
-        {"function", text((where)->function)}, {"file", text((where)->file)},                      \
-    {                                                                                              \
-        "line", measured((where)->line, (where)->line)                                             \
-    }
+/* The process, and the place in it that is to blame. */
+static json_t *describe_place(const struct rows *rows, const struct thread *thread,
+                              const struct where *where)
+{
+    json_t *place = describe_job(rows, thread->pid, thread);
+
+    json_object_update_new(place, describe_where(where));
+    json_object_del(place, "pids");
+    return place;
+}
 
 static void put_finding(const struct rows *rows, const struct finding *finding)
 {
@@ -167,15 +192,15 @@ static void put_finding(const struct rows *rows, const struct finding *finding)
                                     ? summary_joined_loop(rows->summary, loop)->chief_delay
                                     : NULL;
     const struct rank_loop *late = delay ? delay->straggler : &(struct rank_loop){0};
-    json_auto_t *job = describe_job(rows, loop->thread->pid, loop->thread);
+    json_auto_t *place = describe_place(rows, loop->thread, &finding->where);
 
-    put_row(rows, "finding", loop_summary_first_counted(finding->loop)->period.start_ns, job,
+    put_row(rows, "finding", loop_summary_first_counted(finding->loop)->period.start_ns, place,
             OBJECT({"tid", number(loop->thread->tid)},
                    {"evaluation", json_boolean(loop->is_evaluation)}, {"hang", json_false()},
                    {"cause", text(part_words[finding->cause].key)},
                    {"lost_ns", number(finding->lost_ns)},
                    {"share", share(finding->lost_ns, finding->whole_ns)},
-                   {"evidence", describe_lines(&finding->evidence)}, WHERE_COLUMNS(&finding->where),
+                   {"evidence", describe_lines(&finding->evidence)},
                    {"guessed", json_boolean(finding->is_guess)}, {"advice", text(finding->advice)},
                    {"straggler_host", text(late->host)},
                    {"straggler_rank", measured(late->has_rank, late->rank.rank)}));
@@ -184,16 +209,16 @@ static void put_finding(const struct rows *rows, const struct finding *finding)
 static void put_hang(const struct rows *rows, const struct hang *hang)
 {
     uint64_t lost_ns = period_length(hang->period);
-    json_auto_t *job = describe_job(rows, hang->stuck->pid, hang->stuck);
+    json_auto_t *place = describe_place(rows, hang->stuck, &hang->where);
 
-    put_row(rows, "finding", hang->period.start_ns, job,
+    put_row(rows, "finding", hang->period.start_ns, place,
             OBJECT({"tid", number(hang->stuck->tid)}, {"evaluation", json_false()},
                    {"hang", json_true()}, {"cause", text(hang->words->cause)},
                    {"lost_ns", number(lost_ns)},
                    {"share", share(lost_ns, period_length(rows->recording->period))},
-                   {"evidence", describe_lines(&hang->evidence)}, WHERE_COLUMNS(&hang->where),
-                   {"guessed", json_false()}, {"advice", text(hang->words->advice)},
-                   {"straggler_host", json_null()}, {"straggler_rank", json_null()}));
+                   {"evidence", describe_lines(&hang->evidence)}, {"guessed", json_false()},
+                   {"advice", text(hang->words->advice)}, {"straggler_host", json_null()},
+                   {"straggler_rank", json_null()}));
 }
 
 static void put_kernel(void *context, const struct kernel_sum *sum)

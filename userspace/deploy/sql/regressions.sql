@@ -1,15 +1,18 @@
 -- The jobs whose median step was at least 10% longer in the last {days} days than in the week before.
+-- A step is taken with the time before it.
 WITH by_job AS (
     WITH
         time >= now() - toIntervalDay({days:UInt32}) AS is_recent,
-        CAST(parts_ns, 'Map(String, UInt64)') AS parts
+        before_ns + duration_ns AS whole_ns,
+        mapAdd(CAST(parts_ns, 'Map(String, UInt64)'), CAST(before_parts_ns, 'Map(String, UInt64)'))
+            AS parts
     SELECT
         job,
         world_size,
         countIf(NOT is_recent) AS steps_before,
         countIf(is_recent) AS steps_now,
-        quantileExactIf(0.5)(duration_ns, NOT is_recent) AS before_ns,
-        quantileExactIf(0.5)(duration_ns, is_recent) AS now_ns,
+        quantileExactIf(0.5)(whole_ns, NOT is_recent) AS then_ns,
+        quantileExactIf(0.5)(whole_ns, is_recent) AS now_ns,
         sumMapIf(parts, NOT is_recent) AS parts_before_ns,
         sumMapIf(parts, is_recent) AS parts_now_ns
     FROM stallplane.steps FINAL
@@ -20,9 +23,9 @@ WITH by_job AS (
 SELECT
     job,
     world_size,
-    round(before_ns / 1e6, 3) AS before_ms,
+    round(then_ns / 1e6, 3) AS before_ms,
     round(now_ns / 1e6, 3) AS now_ms,
-    round(100 * (now_ns / before_ns - 1), 1) AS slower_percent,
+    round(100 * (now_ns / then_ns - 1), 1) AS slower_percent,
     arrayReduce('argMax', mapKeys(parts_now_ns), arrayMap(
         part -> parts_now_ns[part] / steps_now - parts_before_ns[part] / steps_before,
         mapKeys(parts_now_ns)
@@ -30,6 +33,6 @@ SELECT
     steps_before,
     steps_now
 FROM by_job
-WHERE before_ns > 0 AND now_ns >= 1.1 * before_ns
+WHERE then_ns > 0 AND now_ns >= 1.1 * then_ns
 ORDER BY slower_percent DESC, job
 LIMIT 20;

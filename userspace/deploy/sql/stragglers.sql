@@ -7,11 +7,15 @@ WITH by_rank AS (
         assumeNotNull(rank) AS own_rank,
         host,
         any(job) AS job_name,
-        sum(duration_ns) AS observed_ns,
-        assumeNotNull(sum(collective_wait_ns)) / observed_ns AS own_share,
+        sum(before_ns + duration_ns) AS observed_ns,
+        assumeNotNull(sum(
+            collective_wait_ns + before_parts_ns['collective'] + before_parts_ns['straggler']
+        )) / observed_ns AS own_share,
         mapFilter(
             (part, ns) -> part NOT IN ('collective', 'straggler'),
-            sumMap(CAST(parts_ns, 'Map(String, UInt64)'))
+            sumMap(mapAdd(
+                CAST(parts_ns, 'Map(String, UInt64)'), CAST(before_parts_ns, 'Map(String, UInt64)')
+            ))
         ) AS own_parts_ns
     FROM stallplane.steps FINAL
     WHERE in_verdict AND NOT evaluation AND job_id != '' AND rank IS NOT NULL

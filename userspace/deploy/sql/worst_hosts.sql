@@ -4,10 +4,12 @@ WITH by_host AS (
     SELECT
         job,
         host,
-        sum(duration_ns) AS observed_ns,
+        sum(before_ns + duration_ns) AS observed_ns,
         mapFilter(
             (part, ns) -> part NOT IN ('compute', 'gpu_busy', 'unknown', 'collective', 'straggler'),
-            sumMap(CAST(parts_ns, 'Map(String, UInt64)'))
+            sumMap(mapAdd(
+                CAST(parts_ns, 'Map(String, UInt64)'), CAST(before_parts_ns, 'Map(String, UInt64)')
+            ))
         ) AS causes_ns,
         arraySum(mapValues(causes_ns)) / observed_ns AS own_share
     FROM stallplane.steps FINAL
