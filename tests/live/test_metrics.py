@@ -54,6 +54,9 @@ def test_steps_stalls_and_gpu_time_add_up(tmp_path):
         job.tell("network")
         daemon.await_run("slow_step")
         await_steps(daemon, 10)
+        assert daemon.metric("jobs_by_verdict", verdict="slow") == 1
+        judged = daemon.runs("slow_step")[-1].report["loops"][0]
+        assert daemon.metric("lost_ratio") == pytest.approx(judged["lost_share"], abs=1e-4)
         job.tell("fast")
         await_steps(daemon, 20)
         truth = finish(daemon, job)

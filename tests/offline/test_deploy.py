@@ -56,6 +56,33 @@ STORIES = {
         },
         {"JobStalled": (1, 60), "JobSlow": (16, 60)},
     ),
+    "a job that loses a little to each of three causes": (
+        {
+            **{
+                f'stall_seconds_total{{{JOB},cause="{cause}"}}': "0+4.5x60"
+                for cause in ("logging", "compile", "evaluation")
+            },
+            f"step_duration_seconds_sum{{{JOB}}}": "0+50x60",
+            f"between_steps_seconds_total{{{JOB}}}": "0+10x60",
+        },
+        {"JobSlowInAll": (16, 60)},
+    ),
+    "a job that loses a third, all between its steps": (
+        {
+            f'stall_seconds_total{{{JOB},cause="between_steps"}}': "0+20x60",
+            f"step_duration_seconds_sum{{{JOB}}}": "0+40x60",
+            f"between_steps_seconds_total{{{JOB}}}": "0+20x60",
+        },
+        {"JobStalled": (1, 60), "JobSlow": (16, 60)},
+    ),
+    "a job whose marks cover little of it": (
+        {
+            f'stall_seconds_total{{{JOB},cause="logging"}}': "0+4x60",
+            f"step_duration_seconds_sum{{{JOB}}}": "0+10x60",
+            f"between_steps_seconds_total{{{JOB}}}": "0+50x60",
+        },
+        {},
+    ),
     "a hang": ({f"hung_jobs{{{JOB}}}": "0x9 1x20 0x29"}, {"JobHung": (15, 30)}),
     "an idle GPU, until the job ends": (
         {

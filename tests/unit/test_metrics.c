@@ -12,6 +12,8 @@ DEFINE_GUARD(struct metrics *, metrics_destroy)
 
 #define ABSENT (-1.0)
 #define MAX_SERIES 64
+#define LINES_OF_A_JOB 64 /* at most, as docs/fleet.md says */
+#define OTHER_LINES 128
 
 static time_t now_s = 1;
 
@@ -52,6 +54,8 @@ static void a_job_is_born_with_every_cause_and_no_gpu(void **state)
     expect(metrics, "stall_seconds_total{job_name=\"a\",rank=\"3\",cause=\"unknown\"}", 0);
     expect(metrics, "stall_seconds_total{job_name=\"a\",rank=\"3\",cause=\"compute\"}", ABSENT);
     expect(metrics, "gpu_idle_seconds_total{job_name=\"a\",rank=\"3\"}", ABSENT);
+    expect(metrics, "stall_seconds_total{job_name=\"a\",rank=\"3\",cause=\"compile\"}", 0);
+    expect(metrics, "between_steps_seconds_total{job_name=\"a\",rank=\"3\"}", 0);
     expect(metrics, "lost_events_total", 0);
     metrics_add_gpu_time(job, SECOND, 0);
     metrics_add_stall(job, PART_NETWORK, 1500 * MILLISECOND);
@@ -99,6 +103,28 @@ static void namesakes_share_a_series_that_lingers(void **state)
     expect(metrics, "step_duration_seconds_count{job_name=\"a\"}", 2);
     now_s += 2;
     expect(metrics, "jobs{job_name=\"a\"}", ABSENT);
+}
+
+static void a_verdict_stands_until_the_next_or_the_jobs_end(void **state)
+{
+    AUTO_METRICS struct metrics *metrics = metrics_create();
+    struct job_metrics *first = metrics_add_job(metrics, "a", -1);
+    struct job_metrics *second = metrics_add_job(metrics, "a", -1);
+
+    expect(metrics, "jobs_by_verdict{job_name=\"a\",verdict=\"ok\"}", 0);
+    expect(metrics, "lost_ratio{job_name=\"a\"}", ABSENT);
+    metrics_set_verdict(first, VERDICT_SLOW, 0.5);
+    metrics_set_verdict(second, VERDICT_OK, 0.125);
+    expect(metrics, "jobs_by_verdict{job_name=\"a\",verdict=\"slow\"}", 1);
+    expect(metrics, "lost_ratio{job_name=\"a\"}", 0.5);
+    metrics_set_hung(second, true);
+    expect(metrics, "jobs_by_verdict{job_name=\"a\",verdict=\"hang\"}", 1);
+    expect(metrics, "jobs_by_verdict{job_name=\"a\",verdict=\"ok\"}", 0);
+    metrics_set_hung(second, false);
+    metrics_end_job(metrics, first);
+    expect(metrics, "jobs_by_verdict{job_name=\"a\",verdict=\"ok\"}", 1);
+    expect(metrics, "jobs_by_verdict{job_name=\"a\",verdict=\"slow\"}", 0);
+    expect(metrics, "lost_ratio{job_name=\"a\"}", 0.125);
 }
 
 static void only_running_jobs_cause_an_overflow(void **state)
@@ -153,7 +179,7 @@ static void expect_bounded_and_distinct(struct metrics *metrics, size_t running)
         counted += starts_with(line, "stallplane_jobs{") ? strtoul(value, NULL, 10) : 0;
     }
     assert_in_range(series, 0, MAX_SERIES + 1);
-    assert_in_range(seen.strings.count, 0, 3200);
+    assert_in_range(seen.strings.count, 0, (MAX_SERIES + 1) * LINES_OF_A_JOB + OTHER_LINES);
     assert_int_equal(counted, running);
 }
 
@@ -175,6 +201,7 @@ static void any_comings_and_goings_stay_bounded(void **state)
             *job = metrics_add_job(metrics, name, (int64_t)draw_below(&seed, 3) - 1);
             metrics_add_step(*job, draw_below(&seed, SECOND));
             metrics_add_gpu_time(*job, SECOND, MILLISECOND);
+            metrics_set_verdict(*job, VERDICT_SLOW, 0.5);
             running++;
         }
         metrics_add_loss(metrics, name, 1);
@@ -194,6 +221,7 @@ static void any_comings_and_goings_stay_bounded(void **state)
 RUN_TESTS(cmocka_unit_test(a_job_is_born_with_every_cause_and_no_gpu),
           cmocka_unit_test(a_bucket_includes_its_bound),
           cmocka_unit_test(namesakes_share_a_series_that_lingers),
+          cmocka_unit_test(a_verdict_stands_until_the_next_or_the_jobs_end),
           cmocka_unit_test(only_running_jobs_cause_an_overflow),
           cmocka_unit_test(users_text_stays_in_its_label),
           cmocka_unit_test(any_comings_and_goings_stay_bounded))

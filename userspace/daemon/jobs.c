@@ -103,7 +103,8 @@ static void take_step(void *context, const struct fed_step *step)
     if (!step->is_training)
         return;
     job->interest.steps++;
-    metrics_add_step(job->metrics, period_length(step->period));
+    metrics_add_step(job->metrics, period_length(step->period) - step->gap_ns);
+    metrics_add_gap(job->metrics, step->gap_ns);
     stretch_add_step(&job->pace.open, step->period, step->input_ns);
     if (pace_has_stretch(&job->pace))
         take_stretch(jobs, job);
@@ -205,6 +206,8 @@ void job_end_look(struct job_state *job, const struct verdict *found, uint64_t e
         job->interest.noticed_progress_ns = job->interest.progress_ns;
     ledger_learn(&job->ledger, &verdict, job->interest.progress_ns);
     metrics_set_hung(job->metrics, job->ledger.is_hung);
+    if (verdict.word != VERDICT_NONE)
+        metrics_set_verdict(job->metrics, verdict.word, verdict.lost_share);
     if (verdict.gpu_observed_ns)
         metrics_add_gpu_time(job->metrics, verdict.gpu_observed_ns, verdict.gpu_idle_ns);
 }

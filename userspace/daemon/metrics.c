@@ -2,6 +2,7 @@
 #include "daemon/metrics.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -28,14 +29,20 @@ struct series {
     uint64_t last_end_ns;
     uint64_t steps[BUCKETS + 1];
     uint64_t step_ns;
+    uint64_t gap_ns;
     uint64_t stall_ns[PARTS];
     uint64_t gpu_observed_ns;
     uint64_t gpu_idle_ns;
+    /* Of its running jobs, and worked out for each scrape. */
+    uint64_t verdicts[VERDICT_WORDS];
+    double lost_share; /* the highest; below 0 if none has been judged */
 };
 
 struct job_metrics {
     struct series *series;
     bool is_hung;
+    enum verdict_word verdict;
+    double lost_share;
 };
 
 struct loss {
@@ -178,6 +185,11 @@ void metrics_add_step(struct job_metrics *job, uint64_t length_ns)
     job->series->step_ns += length_ns;
 }
 
+void metrics_add_gap(struct job_metrics *job, uint64_t length_ns)
+{
+    job->series->gap_ns += length_ns;
+}
+
 void metrics_add_stall(struct job_metrics *job, enum part cause, uint64_t lost_ns)
 {
     job->series->stall_ns[is_cause(cause) ? cause : PART_UNKNOWN] += lost_ns;
@@ -193,6 +205,27 @@ void metrics_set_hung(struct job_metrics *job, bool is_hung)
 {
     job->series->hung = job->series->hung - job->is_hung + is_hung;
     job->is_hung = is_hung;
+}
+
+void metrics_set_verdict(struct job_metrics *job, enum verdict_word verdict, double lost_share)
+{
+    job->verdict = verdict;
+    job->lost_share = lost_share;
+}
+
+static void count_verdicts(struct metrics *metrics)
+{
+    vector_for_each (series, &metrics->series) {
+        memset((*series)->verdicts, 0, sizeof((*series)->verdicts));
+        (*series)->lost_share = -1;
+    }
+    vector_for_each (each, &metrics->jobs) {
+        const struct job_metrics *job = *each;
+
+        job->series->verdicts[job->is_hung ? VERDICT_HANG : job->verdict]++;
+        if (job->verdict != VERDICT_NONE)
+            job->series->lost_share = fmax(job->series->lost_share, job->lost_share);
+    }
 }
 
 /* The text format, version 0.0.4. */
@@ -253,6 +286,27 @@ static void put_stalls(struct family *family, const struct series *series)
     }
 }
 
+static void put_gaps(struct family *family, const struct series *series)
+{
+    put_sample(family, "", series->labels, seconds(series->gap_ns));
+}
+
+static void put_verdicts(struct family *family, const struct series *series)
+{
+    for (enum verdict_word verdict = VERDICT_OK; verdict < VERDICT_WORDS; verdict++) {
+        AUTO_FREE char *labels =
+            format_string("%s,verdict=\"%s\"", series->labels, verdict_keys[verdict]);
+
+        put_sample(family, "", labels, (double)series->verdicts[verdict]);
+    }
+}
+
+static void put_lost_share(struct family *family, const struct series *series)
+{
+    if (series->lost_share >= 0)
+        put_sample(family, "", series->labels, series->lost_share);
+}
+
 static void put_running(struct family *family, const struct series *series)
 {
     put_sample(family, "", series->labels, (double)series->running);
@@ -285,7 +339,11 @@ static void write_jobs(const struct metrics *metrics, FILE *out)
         {"jobs", put_running, "Running jobs."},
         {"hung_jobs", put_hung, "Running jobs that have stopped making steps."},
         {"step_duration_seconds", put_steps, "The length of training steps."},
-        {"stall_seconds_total", put_stalls, "Step time lost, by cause."},
+        {"between_steps_seconds_total", put_gaps, "Time from one step's end to the next's start."},
+        {"stall_seconds_total", put_stalls, "Time lost in and between steps, by cause."},
+        {"jobs_by_verdict", put_verdicts,
+         "Running jobs, by the verdict of their last closer look."},
+        {"lost_ratio", put_lost_share, "The share of the loop that was lost in that look."},
         {"gpu_observed_seconds_total", put_gpu_observed, "Step time with GPU work recorded."},
         {"gpu_idle_seconds_total", put_gpu_idle, "Observed step time in which the GPU was idle."},
     };
@@ -350,6 +408,7 @@ void metrics_write(struct metrics *metrics, FILE *out)
 {
     while (remove_ended(metrics, excess(monotonic_ns(), LINGER_NS)))
         continue;
+    count_verdicts(metrics);
     write_daemon(metrics, out);
     write_jobs(metrics, out);
 }

@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#include "analyze/parts.h"
+#include "analyze/loop_summary.h"
 #include "daemon/look_reason.h"
 
 struct metrics;
@@ -39,9 +39,12 @@ struct job_metrics *metrics_add_job(struct metrics *metrics, const char *name, i
 void metrics_end_job(struct metrics *metrics, struct job_metrics *job);
 
 void metrics_add_step(struct job_metrics *job, uint64_t length_ns);
+void metrics_add_gap(struct job_metrics *job, uint64_t length_ns);
 void metrics_add_stall(struct job_metrics *job, enum part cause, uint64_t lost_ns);
 /* Of steps whose GPU work was recorded, which happens only during a closer look. */
 void metrics_add_gpu_time(struct job_metrics *job, uint64_t observed_ns, uint64_t idle_ns);
 void metrics_set_hung(struct job_metrics *job, bool is_hung);
+/* Of a closer look. It stands until the next, but for while the job is hung. */
+void metrics_set_verdict(struct job_metrics *job, enum verdict_word verdict, double lost_share);
 
 void metrics_write(struct metrics *metrics, FILE *out);

@@ -15,7 +15,7 @@
 struct stretch {
     struct period period;
     uint64_t steps;
-    uint64_t length_ns; /* of its steps, without what lies between them */
+    uint64_t length_ns; /* of its steps, each with the gap before it */
     uint64_t input_ns;
     uint64_t longest_ns;
     /* Against the job's norm. */

@@ -151,8 +151,10 @@ static void take_verdicts(const struct save *save, struct save_outcome *outcome)
         struct verdict *verdict = &outcome->verdicts[i];
 
         *verdict = verdict_of(&save->summary, excerpt->pids[i]);
-        if (verdict->whole.steps.period.start_ns < look_ns)
+        if (verdict->first_step_ns < look_ns) {
             verdict->whole = verdict->latest = (struct pattern){0};
+            verdict->word = VERDICT_NONE;
+        }
     }
 }
 

@@ -33,8 +33,13 @@ static void take_step(void *context, const struct loop *loop, const struct step 
 {
     struct marking_process *process = context;
     const struct loop *main_loop = process->main_loop;
-    struct fed_step fed = {process->key, step_whole_period(step), step_input_ns(step),
-                           may_be_training(loop)};
+    struct fed_step fed = {
+        .pid = process->key,
+        .period = step_whole_period(step),
+        .gap_ns = step->gap.length_ns,
+        .input_ns = step_input_ns(step),
+        .is_training = may_be_training(loop),
+    };
 
     if (fed.is_training && loop != main_loop) {
         fed.is_training = false; /* a loop's first step is warm-up */

@@ -9,7 +9,8 @@
 
 struct fed_step {
     uint32_t pid;
-    struct period period;
+    struct period period; /* with the gap before it */
+    uint64_t gap_ns;
     uint64_t input_ns;
     bool is_training; /* of the process's main loop. Any other shows only that it is getting on. */
 };

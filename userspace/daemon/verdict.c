@@ -28,6 +28,9 @@ static void add_loop(struct verdict *verdict, const struct summary *summary,
         if (last - step < LATEST_STEPS || step->period.end_ns + LATEST_NS > last->period.end_ns)
             add_step(&verdict->latest, summary, loop, step);
     }
+    verdict->word = loop->verdict;
+    verdict->lost_share = (double)loop->lost_ns / (double)max_u64(loop->totals.whole_ns, 1);
+    verdict->first_step_ns = loop_summary_first_counted(loop)->period.start_ns;
     verdict->gpu_observed_ns = loop->totals.gpu_length_ns;
     verdict->gpu_idle_ns = excess(loop->totals.gpu_length_ns, loop->totals.gpu.busy_ns);
 }
@@ -57,19 +60,31 @@ struct verdict verdict_of(const struct summary *summary, uint32_t pid)
     return verdict;
 }
 
+static char *describe_loop(const char *finding, const struct loop_summary *loop)
+{
+    return format_string("%s (%s: %s lost in all)", finding, verdict_keys[loop->verdict],
+                         format_share(loop->lost_ns, loop->totals.whole_ns).text);
+}
+
+static char *describe_finding(const struct finding *finding)
+{
+    AUTO_FREE char *words =
+        format_string("%s of step time %s", format_share(finding->lost_ns, finding->whole_ns).text,
+                      part_words[finding->cause].verdict);
+
+    return describe_loop(words, finding->loop);
+}
+
 char *verdict_headline(const struct summary *summary)
 {
     const struct finding *finding = summary->findings.items;
     const struct hang *hang = summary->hangs.items;
 
     if (!summary->hangs.count && !summary->findings.count)
-        return copy_string(summary->loops.count ? "no cause found" : "no steps found");
+        return summary->loops.count ? describe_loop("no cause found", summary->loops.items)
+                                    : copy_string("no steps found");
     const struct evidence *evidence = summary->hangs.count ? &hang->evidence : &finding->evidence;
-    char *headline = summary->hangs.count
-                         ? describe_hang(hang)
-                         : format_string("%s of step time %s",
-                                         format_share(finding->lost_ns, finding->whole_ns).text,
-                                         part_words[finding->cause].verdict);
+    char *headline = summary->hangs.count ? describe_hang(hang) : describe_finding(finding);
 
     for (size_t i = 0; i < evidence->lines.count && i < HEADLINE_EVIDENCE; i++) {
         const char *line = evidence->lines.items[i];

@@ -2,7 +2,7 @@
 /* What a closer look found in one training process. */
 #pragma once
 
-#include "analyze/parts.h"
+#include "analyze/loop_summary.h"
 #include "daemon/pace.h"
 
 /* How some steps looked, and what each cause among the findings took from them. */
@@ -13,6 +13,9 @@ struct pattern {
 
 struct verdict {
     uint32_t pid;
+    enum verdict_word word; /* on its steps, so never a hang */
+    double lost_share;
+    uint64_t first_step_ns; /* when the first that counts began, after its gap */
     struct pattern whole;
     struct pattern latest; /* its last seconds, which may be unlike the first */
     uint64_t gpu_observed_ns;
@@ -26,5 +29,5 @@ struct summary;
 /* Leaves it empty if the process has neither steps nor a hang. */
 struct verdict verdict_of(const struct summary *summary, uint32_t pid);
 
-/* The run's first finding, in a line for the log. A new string. */
+/* The run's first finding and its loop's verdict, in a line for the log. A new string. */
 char *verdict_headline(const struct summary *summary);

@@ -12,10 +12,15 @@ groups:
             of the last 2 minutes to {{ $labels.cause }}
           description: "On that host, `stallplane report /var/lib/stallplane/runs` shows the newest saved run."
 
+      # Daemons of an earlier release do not count the time between steps.
       - alert: StallplaneJobSlow
         expr: >-
           rate(stallplane_stall_seconds_total[10m])
-          / ignoring (cause) group_left rate(stallplane_step_duration_seconds_sum[10m]) > 0.25
+          / ignoring (cause) group_left () (
+            rate(stallplane_step_duration_seconds_sum[10m])
+            + rate(stallplane_between_steps_seconds_total[10m])
+            or rate(stallplane_step_duration_seconds_sum[10m])
+          ) > 0.25
         for: 15m
         labels:
           severity: warning
@@ -23,6 +28,28 @@ groups:
           summary: >-
             {{ $labels.job_name }} on {{ $labels.instance }} keeps losing
             {{ $value | humanizePercentage }} of its step time to {{ $labels.cause }}
+          description: "On that host, `stallplane report /var/lib/stallplane/runs` shows the newest saved run."
+
+      # The report's rule for SLOW, where no one cause is large enough for the alert above.
+      - alert: StallplaneJobSlowInAll
+        expr: >-
+          sum without (cause) (rate(stallplane_stall_seconds_total{cause!="unknown"}[10m]))
+          / (
+            rate(stallplane_step_duration_seconds_sum[10m])
+            + rate(stallplane_between_steps_seconds_total[10m])
+          ) > 0.2
+          unless max without (cause) (rate(stallplane_stall_seconds_total[10m]))
+          / (
+            rate(stallplane_step_duration_seconds_sum[10m])
+            + rate(stallplane_between_steps_seconds_total[10m])
+          ) > 0.25
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ $labels.job_name }} on {{ $labels.instance }} keeps losing
+            {{ $value | humanizePercentage }} of its time to causes that are each small
           description: "On that host, `stallplane report /var/lib/stallplane/runs` shows the newest saved run."
 
       - alert: StallplaneJobHung
