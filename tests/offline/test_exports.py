@@ -32,16 +32,18 @@ def capture(tmp_path, text):
 
 
 def assert_folded_adds_up(path):
-    """To each part of each step of the loops that are reported, and to nothing else."""
+    """To each part of each reported step and of the gap before it, and to nothing else."""
     loops = json.loads(run(STALLPLANE, "report", "--json", path).stdout)["loops"]
     wanted, found = collections.Counter(), collections.Counter()
     for index, one in enumerate(loops, 1):
         for step in one["steps"]:
             for part, ns in step["parts_ns"].items():
                 wanted[index, f"[step {step['number']}]", part] += ns
+            for part, ns in (step["before"] or {}).get("parts_ns", {}).items():
+                wanted[index, f"[before step {step['number']}]", part] += ns
     for frames, ns in folded(path):
         index, cause = (int(frames[1].split()[1]), frames[2]) if loops[1:] else (1, frames[1])
-        if loops and not frames[-1].startswith("[before "):
+        if loops:
             found[index, frames[-1], cause] += ns
     assert found == +wanted, path
 
@@ -186,6 +188,21 @@ def test_perfetto_reads_states_stacks_causes_and_wake_ups(tmp_path):
     )
     assert trace.query("a.name, b.name, b.ts", ARROWS) == [("wakes", "waiting for a CPU", 169 * MS)]
     assert trace.query("ts, value", "counter") == [(150 * MS, 4096)]
+
+
+def test_perfetto_reads_the_time_between_steps_and_what_grows(tmp_path):
+    steps = [{"compute": 20, "scan()": 2 * n, "then network": 5} for n in range(1, 41)]
+    path = write_loop(tmp_path / "in", steps)
+    trace = perfetto().open(export(path, "chrome", tmp_path / "trace.json"))
+    columns = "extract_arg(arg_set_id, 'args.before_step'), dur"
+    columns += ", extract_arg(arg_set_id, 'args.network_part_ns')"
+    gaps = trace.query(columns, "slice where category = 'between' order by ts")
+    assert gaps == [(number, 5 * MS, 5 * MS) for number in range(2, 41)]
+    assert trace.query("sum(dur)", "slice where category = 'input'") == [(39 * 5 * MS,)]
+    grown_ns = sum(
+        step["parts_ns"].get("growth", 0) for step in report_of(path)["loops"][0]["steps"]
+    )
+    assert trace.query("sum(dur)", "slice where name = 'growth'") == [(grown_ns,)]
 
 
 def test_perfetto_reads_streams_and_launches(tmp_path):

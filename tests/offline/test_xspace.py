@@ -16,19 +16,23 @@ def export(directory, text, *options):
     return capture, xspace, done.stderr
 
 
-def steps(count, numbers=None, slow=None, gpu=False):
+def steps(count, numbers=None, slow=None, gpu=False, marks_fetch=True):
     """Each waits 3 ms for input and computes for 7; the slow one waits for 103."""
     lines, now = ["1 gpu_status pid=7"] * gpu, 10
     for index in range(count):
         ready = now + (103 if index == slow else 3)
         mark = "mark tid=7 pid=7 source=api kind="
-        lines += [
-            f"{now}ms {mark}step_begin value={numbers[index] if numbers else index + 1}",
+        begin = f"{mark}step_begin value={numbers[index] if numbers else index + 1}"
+        fetch = [
             f"{now}ms {mark}input_begin",
             f"{ready}ms cycle tid=7 blocked_ns={ready - now}ms syscall=read",
             f"{ready}ms {mark}input_end",
-            f"{ready + 7}ms cycle tid=7 running_ns=7ms",
         ]
+        if marks_fetch:
+            lines += [f"{now}ms {begin}", *fetch]
+        else:
+            lines += [*fetch, f"{ready}ms {begin}", f"{ready + 7}ms {mark}step_end"]
+        lines.append(f"{ready + 7}ms cycle tid=7 running_ns=7ms")
         if gpu:
             lines += [
                 f"{ready + 1}ms gpu_call tid=7 pid=7 correlation={index + 1}",
@@ -47,11 +51,15 @@ def breakdowns(overview, compute):
     )
 
 
+@pytest.mark.parametrize("marks_fetch", [True, False], ids=["fetch in the mark", "fetch before it"])
 @pytest.mark.parametrize(
     ("gpu", "compute", "ms"), [(False, "hostComputeTimeMs", 7), (True, "deviceComputeTimeMs", 5)]
 )
-def test_over_budget_every_step_stays_and_the_slowest_keeps_its_detail(tmp_path, gpu, compute, ms):
-    _, xspace, said = export(tmp_path, steps(2000, slow=300, gpu=gpu), "--max-events", 2000)
+def test_over_budget_every_step_stays_and_the_slowest_keeps_its_detail(
+    tmp_path, gpu, compute, ms, marks_fetch
+):
+    text = steps(2000, slow=300, gpu=gpu, marks_fetch=marks_fetch)
+    _, xspace, said = export(tmp_path, text, "--max-events", 2000)
     xprof = ask_xprof(xspace, "overview", "timeline")
     assert breakdowns(xprof["overview"], compute) == {(10, 3, ms): 1997, (110, 103, ms): 1}
     waits = [event["dur"] for event in xprof["timeline"] if event["name"] == "blocked in read"]

@@ -223,28 +223,43 @@ static void put_host(struct trace *trace)
     }
 }
 
+/* Closes the open slice, which is of a step or of the gap before one, and nests its inputs in it.
+ */
+static void put_contents(struct chrome_stream *stream, struct chrome_track track,
+                         const struct period_set *inputs, struct period period,
+                         const uint64_t parts_ns[PARTS])
+{
+    char name[48];
+
+    for (size_t part = 0; part < PARTS; part++) {
+        snprintf(name, sizeof(name), "%s_part_ns", part_words[part].key);
+        if (parts_ns[part])
+            chrome_add_number(stream, name, (int64_t)parts_ns[part]);
+    }
+    chrome_close(stream);
+    for (size_t i = period_set_seek(inputs, period.start_ns);
+         i < inputs->periods.count && inputs->periods.items[i].start_ns < period.end_ns; i++) {
+        chrome_open_slice(stream, track, "input", "waiting for input",
+                          period_clip(inputs->periods.items[i], period));
+        chrome_close(stream);
+    }
+}
+
 static void put_step(struct chrome_stream *stream, struct chrome_track track,
                      const struct loop_summary *loop, const struct step *step)
 {
-    const struct period_set *inputs = &loop->inputs;
+    struct period gap = {step_whole_period(step).start_ns, step->period.start_ns};
     char name[48];
 
+    if (period_length(gap)) {
+        chrome_open_slice(stream, track, "between", "between steps", gap);
+        chrome_add_number(stream, "before_step", step->number);
+        put_contents(stream, track, &loop->inputs, gap, step->gap.parts_ns);
+    }
     snprintf(name, sizeof(name), "step %" PRId64, step->number);
     chrome_open_slice(stream, track, "step", name, step->period);
     chrome_add_number(stream, "step", step->number);
-    for (size_t part = 0; part < PARTS; part++) {
-        snprintf(name, sizeof(name), "%s_part_ns", part_words[part].key);
-        if (step->parts_ns[part])
-            chrome_add_number(stream, name, (int64_t)step->parts_ns[part]);
-    }
-    chrome_close(stream);
-    for (size_t i = period_set_seek(inputs, step->period.start_ns);
-         i < inputs->periods.count && inputs->periods.items[i].start_ns < step->period.end_ns;
-         i++) {
-        chrome_open_slice(stream, track, "input", "waiting for input",
-                          period_clip(inputs->periods.items[i], step->period));
-        chrome_close(stream);
-    }
+    put_contents(stream, track, &loop->inputs, step->period, step->parts_ns);
 }
 
 /* Every step is written, since no limit of XProf's applies. */
@@ -293,7 +308,7 @@ struct error *chrome_write(const struct summary *summary, struct capture_reader 
         return error;
     vector_for_each (loop, &summary->loops)
         trace.stream.origin_ns =
-            min_u64(trace.stream.origin_ns, loop->steps.items[0].period.start_ns);
+            min_u64(trace.stream.origin_ns, step_whole_period(&loop->steps.items[0]).start_ns);
     trace.progress = (struct progress){"Writing", "the trace", trace.timeline.scene.event_count};
     find_owners(&trace);
     fputs("{\"traceEvents\":[", out);

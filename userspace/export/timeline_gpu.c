@@ -191,7 +191,7 @@ void timeline_add_gpu_op(void *context, const struct gpu_op *op)
 
     if (!gpu->loop || gpu->loop->loop->thread->pid != record->pid)
         return;
-    size_t step = loop_summary_step_at(gpu->loop, op->launch.period.start_ns);
+    size_t step = timeline_step_at(gpu->loop, op->launch.period.start_ns);
     if (step < gpu->loop->steps.count)
         timeline_add_group(row, gpu->loop, step);
 }

@@ -41,7 +41,7 @@ static void add_running(struct timeline *timeline, const struct thread *thread,
     size_t index = steps ? loop_summary_seek(loop, period.start_ns) : 0;
 
     while (period_length(period)) {
-        struct period step = index < steps ? loop->steps.items[index].period
+        struct period step = index < steps ? timeline_step_period(&loop->steps.items[index])
                                            : (struct period){UINT64_MAX, UINT64_MAX};
         bool is_in_step = step.start_ns <= period.start_ns;
         uint64_t limit_ns = is_in_step ? step.end_ns : step.start_ns;

@@ -90,7 +90,7 @@ void timeline_add_memory(void *context, const struct memory_process *process,
 /* As in the report, a reading at a boundary is of the earlier step. */
 static void add_step_of(struct row *row, const struct loop_summary *loop, uint64_t time_ns)
 {
-    size_t index = loop ? loop_summary_step_at(loop, excess(time_ns, 1)) : 0;
+    size_t index = loop ? timeline_step_at(loop, excess(time_ns, 1)) : 0;
 
     if (loop && index < timeline_shown_steps(loop))
         timeline_add_group(row, loop, index);

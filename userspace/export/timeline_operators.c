@@ -70,7 +70,7 @@ static void add_to_step(struct timeline *timeline, struct row *row, const struct
         !timeline->model->recording.settings.no_probes_reason ||
         (!strchr(name, '/') && (starts_with(name, "train") || starts_with(name, "test"))))
         return;
-    size_t step = loop_summary_step_at(loop, start_ns);
+    size_t step = timeline_step_at(loop, start_ns);
     if (step < loop->steps.count)
         timeline_add_group(row, loop, step);
 }

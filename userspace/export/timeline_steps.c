@@ -26,10 +26,27 @@ size_t timeline_shown_steps(const struct loop_summary *loop)
     return min_u64(loop->steps.count, MAX_STEPS);
 }
 
+struct period timeline_step_period(const struct step *step)
+{
+    return step->gap.input_ns ? step_whole_period(step) : step->period;
+}
+
+size_t timeline_step_at(const struct loop_summary *loop, uint64_t time_ns)
+{
+    size_t index = loop_summary_seek(loop, time_ns);
+
+    if (index < loop->steps.count &&
+        timeline_step_period(&loop->steps.items[index]).start_ns <= time_ns)
+        return index;
+    return loop->steps.count;
+}
+
 static bool is_detailed(const struct timeline *timeline, const struct step *step)
 {
+    struct period period = timeline_step_period(step);
+
     return !timeline->has_hit_limit &&
-           period_set_overlap(&timeline->detailed, step->period) == period_length(step->period);
+           period_set_overlap(&timeline->detailed, period) == period_length(period);
 }
 
 static void add_marker(struct row *row, const struct loop_summary *loop, size_t index,
@@ -59,7 +76,7 @@ static void add_inputs(struct row *row, const struct loop_summary *loop, size_t 
                        const char *name)
 {
     const struct period_set *inputs = &loop->inputs;
-    struct period step = loop->steps.items[index].period;
+    struct period step = timeline_step_period(&loop->steps.items[index]);
 
     for (size_t i = period_set_seek(inputs, step.start_ns);
          i < inputs->periods.count && inputs->periods.items[i].start_ns < step.end_ns; i++) {
@@ -84,9 +101,38 @@ static struct row *add_own_row(struct plane *plane, uint64_t order, char *name)
     return plane_add_row(plane, OWN_ROW_IDS + (int64_t)order, order, name);
 }
 
+static bool has_causes(const struct loop_summary *loop)
+{
+    return loop->stalls.count || loop->totals.parts_ns[PART_SLOW_STEPS] ||
+           loop->totals.parts_ns[PART_GROWTH];
+}
+
+/* What only a comparison of steps shows is known for a step as a whole. */
+static void add_compared_causes(struct row *row, const struct loop_summary *loop)
+{
+    static const enum part causes[] = {PART_GROWTH, PART_SLOW_STEPS};
+
+    for (size_t i = 0; i < timeline_shown_steps(loop); i++) {
+        const struct step *step = &loop->steps.items[i];
+        uint64_t end_ns = step->period.end_ns;
+
+        for (size_t j = 0; j < ARRAY_LENGTH(causes); j++) {
+            uint64_t lost_ns = step_part_ns(step, causes[j]);
+
+            if (!lost_ns)
+                continue;
+            row_add_event(row, (struct period){end_ns - lost_ns, end_ns}, "cause",
+                          part_words[causes[j]].key);
+            row_add_text(row, STAT_NOTE, DERIVED_NOTE);
+            end_ns -= lost_ns;
+        }
+    }
+}
+
 void timeline_add_causes(struct timeline *timeline, struct row *row,
                          const struct loop_summary *loop)
 {
+    add_compared_causes(row, loop);
     vector_for_each (stall, &loop->stalls) {
         const struct stack *stack = stall->python ?: stall->native;
         AUTO_FREE char *site = stack ? describe_frame(stack_site(stack)) : NULL;
@@ -109,14 +155,14 @@ static void add_host_steps(struct timeline *timeline, const struct loop_summary 
     struct row *steps = add_own_row(timeline->host, ORDER_STEPS, copy_string("Steps"));
     struct row *totals = add_own_row(timeline->host, ORDER_TOTALS, copy_string("Step totals"));
 
-    if (loop->stalls.count)
+    if (has_causes(loop))
         timeline_add_causes(timeline,
                             add_own_row(timeline->host, ORDER_CAUSES, copy_string("Causes")), loop);
     for (size_t i = 0; i < timeline_shown_steps(loop); i++) {
         const struct step *step = &loop->steps.items[i];
         uint64_t compute_ns = step->work_state_ns[STATE_RUNNING], end_ns = step->period.end_ns;
 
-        add_marker(steps, loop, i, step->period, true);
+        add_marker(steps, loop, i, timeline_step_period(step), true);
         add_inputs(steps, loop, i, "IteratorGetNext");
         /* XProf drops a step in which nothing ran, so one without threads gets their total. */
         if (!is_detailed(timeline, step) || !compute_ns)
@@ -132,13 +178,13 @@ static void add_other_steps(struct timeline *timeline, const struct loop_summary
     struct row *row = add_own_row(timeline->host, ORDER_OTHER_LOOPS + 2 * rank,
                                   format_string("Steps of loop %zu, %s", rank + 1, thread));
 
-    if (loop->stalls.count)
+    if (has_causes(loop))
         timeline_add_causes(timeline,
                             add_own_row(timeline->host, ORDER_OTHER_LOOPS + 2 * rank + 1,
                                         format_string("Causes in loop %zu", rank + 1)),
                             loop);
     for (size_t i = 0; i < timeline_shown_steps(loop); i++) {
-        add_marker(row, loop, i, loop->steps.items[i].period, false);
+        add_marker(row, loop, i, timeline_step_period(&loop->steps.items[i]), false);
         add_inputs(row, loop, i, NULL);
     }
 }
@@ -161,7 +207,7 @@ static void add_gpu_steps(struct timeline *timeline, const struct gpu_plane *gpu
     for (size_t i = 0; i < timeline_shown_steps(loop); i++) {
         const struct step *step = &loop->steps.items[i];
 
-        marker.start_ns = max_u64(marker.end_ns, step->period.start_ns);
+        marker.start_ns = max_u64(marker.end_ns, timeline_step_period(step).start_ns);
         marker.end_ns =
             max_u64(max_u64(step->period.end_ns, step->gpu.last_end_ns), marker.start_ns);
         if (!step->has_gpu)
@@ -171,7 +217,8 @@ static void add_gpu_steps(struct timeline *timeline, const struct gpu_plane *gpu
             add_inputs(inputs, loop, i, wait_name);
             continue;
         }
-        uint64_t starved_ns = min_u64(step->gpu.starved_ns, period_length(marker));
+        uint64_t before_ns = excess(step->gap.input_ns, step->gap.parts_ns[PART_GPU_BUSY]);
+        uint64_t starved_ns = min_u64(before_ns + step->gpu.starved_ns, period_length(marker));
         uint64_t kernel_ns = min_u64(step->gpu.kernel_ns, period_length(marker) - starved_ns);
 
         add_total(totals, loop, i, (struct period){marker.start_ns, marker.start_ns + starved_ns},

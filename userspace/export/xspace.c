@@ -76,6 +76,22 @@ static char *describe_verdict(const struct summary *summary, const struct findin
                          part_words[finding->cause].verdict);
 }
 
+/* It comes after the findings, the first of which says most. */
+static void put_total(struct proto_stream *stream, const struct summary *summary)
+{
+    const struct loop_summary *loop = summary->loops.items;
+
+    if (!summary->loops.count || loop->verdict != VERDICT_SLOW)
+        return;
+    AUTO_FREE char *total = format_string(
+        "%s of the loop is lost in all, and its steps cover %s of the run.",
+        format_share(loop->lost_ns, loop->totals.whole_ns).text,
+        format_share(loop_summary_covered_ns(loop), period_length(summary->model->recording.period))
+            .text);
+
+    put_warning(stream, "SLOW: ", total);
+}
+
 /* The overview page shows the warnings, and has no other place for a verdict. */
 static void put_preamble(struct proto_stream *stream, const struct summary *summary,
                          const char *omission)
@@ -93,11 +109,12 @@ static void put_preamble(struct proto_stream *stream, const struct summary *summ
     vector_for_each (finding, &summary->findings)
         put_verdict(stream, describe_verdict(summary, finding), &finding->evidence,
                     finding->advice);
+    put_total(stream, summary);
     vector_for_each (warning, &summary->warnings)
         put_warning(stream, "", *warning);
-    if (summary->no_gpu_reason)
+    if (summary->uses_gpu && summary->no_gpu_reason)
         put_warning(stream, "No GPU data: ", summary->no_gpu_reason);
-    if (recording_total_loss(recording))
+    if (losses_matter(summary))
         put_warning(stream, "", losses);
     if (omission)
         put_warning(stream, "", omission);
