@@ -72,7 +72,29 @@ static __noinline void describe_quota(struct task_struct *task, struct cpu_delay
     }
 }
 
-static __always_inline void describe_delay(struct task_struct *task, const struct task_state *state,
+#define RIVAL_MEMORY_NS 1000000000
+
+/* Kernel threads such as rcu_preempt wake for microseconds, and the scheduler then picks afresh. */
+static __always_inline bool only_passed_through(struct task_struct *rival, __u64 runnable_ns)
+{
+    return (rival->flags & PF_KTHREAD) &&
+           rival->se.sum_exec_runtime - rival->se.prev_sum_exec_runtime < runnable_ns / 2;
+}
+
+static __always_inline void remember_rival(struct task_state *state, struct task_struct *rival)
+{
+    state->rival.seen_ns = state->out_ns;
+    if (!may_name(rival)) {
+        state->rival.pid = state->rival.tid = 0;
+        __builtin_memcpy(state->rival.name, STRANGER_NAME, sizeof(STRANGER_NAME));
+    } else {
+        state->rival.pid = visible_pid(rival);
+        state->rival.tid = visible_tid(rival);
+        bpf_core_read(state->rival.name, sizeof(state->rival.name), &rival->comm);
+    }
+}
+
+static __always_inline void describe_delay(struct task_struct *task, struct task_state *state,
                                            struct task_struct *rival, __u64 runnable_ns,
                                            struct cpu_delay *delay)
 {
@@ -85,12 +107,11 @@ static __always_inline void describe_delay(struct task_struct *task, const struc
         describe_quota(task, delay);
     if (!rival || !rival->pid)
         return;
-    if (!may_name(rival)) {
-        delay->rival_pid = delay->rival_tid = 0;
-        __builtin_memcpy(delay->rival, STRANGER_NAME, sizeof(STRANGER_NAME));
-    } else {
-        delay->rival_pid = visible_pid(rival);
-        delay->rival_tid = visible_tid(rival);
-        bpf_core_read(delay->rival, sizeof(delay->rival), &rival->comm);
-    }
+    if (!only_passed_through(rival, runnable_ns))
+        remember_rival(state, rival);
+    else if (state->out_ns - state->rival.seen_ns > RIVAL_MEMORY_NS)
+        return;
+    delay->rival_pid = state->rival.pid;
+    delay->rival_tid = state->rival.tid;
+    __builtin_memcpy(delay->rival, state->rival.name, sizeof(delay->rival));
 }

@@ -209,6 +209,7 @@ struct cfs_rq {
 struct sched_entity {
     __u64 exec_start;
     __u64 sum_exec_runtime;
+    __u64 prev_sum_exec_runtime; /* at its last switch-in */
     struct cfs_rq *cfs_rq;
 };
 struct task_struct {

@@ -131,7 +131,7 @@ static __always_inline void report_plain_cycle(const struct cycle_event *cycle)
 
 /* `rival` has just left the CPU to the task; NULL if that was not seen. */
 static __always_inline void report_cycle(struct cycle_event *cycle, struct task_struct *task,
-                                         const struct task_state *state, bool wants_stack,
+                                         struct task_state *state, bool wants_stack,
                                          struct task_struct *rival)
 {
     /* After a switch-in that was missed, the file and the stack have moved on. */

@@ -27,6 +27,13 @@ struct task_state {
     bool makes_marks;
     __u8 own_sampling; /* enum sampling_mode, by its own marks */
 
+    /* The last task that kept it off a CPU. */
+    struct {
+        __u64 seen_ns;
+        __u32 pid, tid;
+        char name[16];
+    } rival;
+
     /* The cycle under way. */
     bool is_on_cpu;
     bool is_asleep; /* it left the CPU to wait, and was not preempted */

@@ -1,7 +1,6 @@
 """Planted causes in real jobs, each after a complaint about another profiler.
 
-`make exam` marks every case. These have margins wide enough for a busy machine, on which waits for
-a CPU are real, and may rank anywhere.
+`make exam` marks every case. These have wide margins.
 """
 
 import re
@@ -24,15 +23,9 @@ class Sitting:
         self.recording = Recording(directory / "logs")
         self.report, self.truth = self.recording.report, recorded[1]
         self.steps = self.recording.steps
-        self.findings = [
-            finding
-            for finding in self.report["findings"]
-            if finding["cause"] != "cpu_contention" or self.truth["cause"] == "cpu_contention"
-        ]
-        marks = "steps", "cause", "evidence"
-        assert not exam.find_faults(
-            case, {**self.report, "findings": self.findings}, self.truth, marks
-        )
+        self.findings = self.report["findings"]
+        marks = "steps", "cause", "evidence", "unknown"
+        assert not exam.find_faults(case, self.report, self.truth, marks)
 
     @property
     def evidence(self):
@@ -58,7 +51,7 @@ def test_steps_with_no_gpu_and_no_marks(sit, case):
     (loop,) = sitting.report["loops"]
     assert loop["source"] == "inferred" and loop["input_share"] is None
     text = run(STALLPLANE, "report", sitting.recording.logdir).stdout
-    assert "(inferred from" in text and len(re.findall("GPU|CUPTI", text)) == 1
+    assert "(inferred from" in text and not re.search("GPU|CUPTI", text)
 
 
 def test_text_json_and_the_jobs_own_timer_agree(sit):
@@ -68,7 +61,7 @@ def test_text_json_and_the_jobs_own_timer_agree(sit):
     assert loop["mean_ns"] == pytest.approx(sum(map(length, real)) / len(real), rel=0.1)
     text = run(STALLPLANE, "report", sitting.recording.logdir).stdout
     assert f"mean {loop['mean_ns'] / MS:.0f} ms" in text and "The tracer used" in text
-    assert f"SLOW: {sitting.report['findings'][0]['share']:.0%} of step time" in text
+    assert f"SLOW: {loop['lost_share']:.0%} of the loop is lost" in text
 
 
 def test_slow_workers_deliver_in_bursts_and_each_batch_is_a_step(sit):
@@ -84,7 +77,7 @@ def test_the_same_job_fixed_has_its_input_measured_and_no_finding(sit):
 def test_workers_behind_a_lock_are_not_advised_to_multiply(sit):
     sitting = sit("torch_flock")
     assert "held by pt_data_worker" in sitting.evidence
-    assert not any("use more workers" in finding["advice"] for finding in sitting.findings)
+    assert not any("Use more workers" in finding["advice"] for finding in sitting.findings)
 
 
 def test_a_python_map_on_a_thread_that_python_did_not_create(sit):

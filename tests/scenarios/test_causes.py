@@ -16,7 +16,7 @@ from harness import MS, ROOT, SANITIZED, report_of, run
 DIRECTORY = pathlib.Path(__file__).parent / "causes"
 SCENARIOS = sorted(DIRECTORY.glob("*.txt"))
 # The manual's table is what the scenarios and the page are checked against.
-CAUSES = set(re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/causes.md").read_text(), re.M))
+CAUSES = set(re.findall(r"^\| `([a-z_]+)` \|", (ROOT / "docs/causes.md").read_text(), re.M))
 OTHER_PARTS = {"compute", "gpu_busy", "unknown", "collective"}
 
 

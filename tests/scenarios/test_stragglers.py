@@ -91,10 +91,10 @@ def test_the_first_screen_has_the_verdict_first(tmp_path):
         "      1  host1              82 ms   73%         2%        0%  network 73%",
         "      2  host2              82 ms     -         2%       73%",
         "",
-        "rank 1 on host1: 12 steps (step calls), mean 82 ms, median 82 ms",
-        "SLOW: 73% of step time waits for the network.",
-        "   60 ms/step  #########     network",
-        "                             the training thread: waiting for 10.0.0.7:443",
+        "rank 1 on host1 ran for 1.2 s: start-up 100 ms, 12 steps 984 ms (mean 82 ms,",
+        "median 82 ms)",
+        "SLOW: 73% of the loop is lost. It could be 3.7x faster.",
+        "   60 ms/step  #####    network     the training thread: waiting for",
     ]
 
 
@@ -165,14 +165,15 @@ def test_a_launchers_own_round_is_no_loop_and_hides_no_ranks(tmp_path):
 
 
 def test_ranks_that_collect_garbage_in_turn(tmp_path):
-    """No rank loses enough to its own collections for a finding."""
+    """No rank loses enough to its own collections to be slow by itself."""
 
     def work(rank, step):
         return Work({"gc": 30 * (step % 8 == rank), "compute": 20})
 
     Job(work, ranks=8, steps=17).write(tmp_path)
     report = report_on(tmp_path)
-    assert [f["straggler"]["cause"] for f in report["findings"]] == ["gc"] * 8
+    assert stragglers(report).keys() == set(range(8))
+    assert {cause for _, cause in stragglers(report).values()} == {"gc"}
     assert waits(report["loops"][3]) == {n: 0 if n % 8 == 3 else 30 for n in range(1, 18)}
     assert "take turns" in evidence_of(report) and "tidy (train.py:40)" in evidence_of(report)
     assert "in the same step" in report["findings"][0]["advice"]
@@ -182,18 +183,24 @@ def test_ranks_that_collect_garbage_in_turn(tmp_path):
 def test_a_rank_with_more_to_compute(tmp_path):
     report = report_on(*Job(slow(0, extra=15)).write(tmp_path))
     assert stragglers(report) == {1: (0, "compute")} and len(report["findings"]) == 1
-    assert "log_images (train.py:30), 15 ms a step more" in evidence_of(report)
+    assert "log_images, called at main (train.py:52), 15 ms a step more" in evidence_of(report)
     assert "forward" not in evidence_of(report)
 
 
 def test_a_slower_gpu(tmp_path):
-    report = report_on(*Job(slow(1, compute=24), on_gpu=True).write(tmp_path))
+    report = report_on(*Job(slow(1, compute=26), on_gpu=True).write(tmp_path))
     assert stragglers(report) == {0: (1, "gpu_compute")}
-    assert "its kernels take 24 ms a step, and those here 20 ms" in evidence_of(report)
+    assert "its kernels take 26 ms a step, and those here 20 ms" in evidence_of(report)
     assert [(d["host"], d["kernels"]) for d in report["gpu"]["devices"]] == [
         ("host0", 24),
         ("host1", 24),
     ]
+
+
+def test_a_straggler_that_costs_under_a_fifth_is_named_under_ok(tmp_path):
+    Job(slow(1, compute=24), on_gpu=True).write(tmp_path)
+    assert not report_on(tmp_path)["findings"]
+    assert "OK: 15% of step time waits for rank 1 on host1." in text_of(tmp_path)
 
 
 @pytest.mark.parametrize(

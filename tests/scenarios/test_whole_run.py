@@ -41,7 +41,8 @@ class Job:
 
     def mark(self, kind):
         self.steps += kind == "step_begin"
-        self.add(f"mark tid=7 pid=7 source=api kind={kind} value={self.steps}")
+        number = f"value={self.steps}" * (kind == "step_begin")
+        self.add(f"mark tid=7 pid=7 source=api kind={kind} {number}")
 
     def run(self, ms, stack, lap=0):
         for i in range(ms):
@@ -94,15 +95,20 @@ def test_phases_tile_the_run_and_name_their_functions(healthy):
     report = report_of(healthy)
     phases = [(p["kind"], p["start_ns"] // MS, p["end_ns"] // MS) for p in report["phases"]]
     assert phases == [("startup", 0, 1000), ("loop", 1000, 2100), ("shutdown", 2100, 2500)]
-    top = report["phases"][0]["top"]
-    assert [(each["function"], each["line"]) for each in top] == [("tokenise", 70), ("imports", None)]
+    top = report["phases"][0]["top"][:2]
+    assert [(each["function"], each["line"]) for each in top] == [
+        ("tokenise", 70),
+        ("imports", None),
+    ]
     assert [each["ns"] for each in top] == pytest.approx([700 * MS, 300 * MS], abs=MS)
     assert report["loops"][0]["coverage"] == pytest.approx(1100 / 2500)
 
 
 def test_compute_is_divided_by_activity_and_by_module(healthy):
     (loop,) = report_of(healthy)["loops"]
-    activities = {name: loop["activities_ns"][name] for name in ("forward", "backward", "optimizer")}
+    activities = {
+        name: loop["activities_ns"][name] for name in ("forward", "backward", "optimizer")
+    }
     assert activities == {"forward": 300 * MS, "backward": 600 * MS, "optimizer": 50 * MS}
     top = [(each["function"], each["line"], each["ns"]) for each in loop["top"][:2]]
     assert top == [("Attention.forward", 41, 200 * MS), ("Mlp.forward", 55, 100 * MS)]
@@ -239,7 +245,9 @@ def test_with_no_steps_the_busy_functions_are_listed(tmp_path):
 
 
 def hangs_of(report):
-    return [(each["cause"], each["where"]["function"]) for each in report["findings"] if each["hang"]]
+    return [
+        (each["cause"], each["where"]["function"]) for each in report["findings"] if each["hang"]
+    ]
 
 
 @pytest.mark.parametrize(("polls", "hangs"), [(50, [("sleep", "await_shard")]), (5, [])])

@@ -118,7 +118,35 @@ static void memory_is_flat_in_the_number_of_steps(void **state)
     push_steps(analysis, 5000, 45000, true);
     assert_true(allocated_bytes() < early_bytes + early_bytes / 4);
     assert_true(seen.steps > 49500);
+    assert_int_equal(seen.parts_ns[PART_UNKNOWN], 0);
     assert_int_equal(seen.last.gpu.kernel_ns, 4 * MILLISECOND);
+    analysis_destroy(analysis);
+}
+
+/* More intervals than the window holds, all in one step. */
+static void a_long_step_in_a_storm_keeps_its_causes(void **state)
+{
+    enum {
+        SECONDS = 12,
+        CYCLE_NS = 20000
+    };
+    struct seen seen = {0};
+    struct analysis *analysis = analysis_create(check_step, &seen);
+    struct record step = {RECORD_MARK, SECOND, .mark = {TID, TID, SOURCE_API, MARK_STEP_BEGIN}};
+
+    analysis_push(analysis, &step);
+    while (step.time_ns < (1 + SECONDS) * SECOND) {
+        step.time_ns += CYCLE_NS;
+        analysis_push(analysis, &(struct record){RECORD_CYCLE, step.time_ns,
+                                                 .cycle = {TID, 0, CYCLE_NS / 4, CYCLE_NS / 4 * 3,
+                                                           .syscall = "nanosleep"}});
+    }
+    step.mark.kind = MARK_STEP_END;
+    analysis_push(analysis, &step);
+    analysis_finish(analysis);
+    assert_int_equal(seen.parts_ns[PART_UNKNOWN], 0);
+    assert_int_equal(seen.parts_ns[PART_SLEEP], SECONDS * SECOND / 4 * 3);
+    assert_int_equal(seen.parts_ns[PART_COMPUTE], SECONDS * SECOND / 4);
     analysis_destroy(analysis);
 }
 
@@ -262,5 +290,6 @@ static void parts_sum_along_any_critical_path(void **state)
 RUN_TESTS(cmocka_unit_test(parts_sum_along_any_critical_path),
           cmocka_unit_test(steps_are_yielded_as_they_complete),
           cmocka_unit_test(memory_is_flat_in_the_number_of_steps),
+          cmocka_unit_test(a_long_step_in_a_storm_keeps_its_causes),
           cmocka_unit_test(parts_sum_with_records_dropped_and_reordered),
           cmocka_unit_test(any_marks_give_sound_steps))

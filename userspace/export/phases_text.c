@@ -32,8 +32,10 @@ static void print_phase(FILE *out, const char *name, const struct run_phase *pha
         AUTO_FREE char *place = describe_top_function(function);
         AUTO_FREE char *item =
             format_string("%s %s", place, format_duration(function->time_ns).text);
+        bool is_exiting =
+            phase->kind == RUN_SHUTDOWN && i && function->frame && !function->frame->line;
 
-        if (function->time_ns >= length_ns / MINOR_DIVISOR)
+        if (function->time_ns >= length_ns / MINOR_DIVISOR && !is_exiting)
             text_append(&list, ", ", item);
     }
     if (phase->kind != RUN_STARTUP)

@@ -63,17 +63,28 @@ static void print_heading(FILE *out, const struct rank_job *job)
                   format_duration(reference->totals.length_ns / reference->totals.steps).text);
 }
 
-static void print_straggler(FILE *out, const struct rank_loop *waiter)
+static void print_straggler(FILE *out, const char *verdict, const struct rank_loop *waiter)
 {
-    const struct finding *finding = &waiter->straggler;
     AUTO_FREE char *name = name_rank(waiter->chief_delay->straggler);
     AUTO_FREE char *why = describe_lateness(waiter->chief_delay);
 
-    print_wrapped(
-        out, finding->is_rare ? "STALLS: " : "SLOW: ", "%s%s of step time waits for %s. Cause: %s.",
-        waiter->job->ranks.count > 2 ? "up to " : "",
-        format_share(finding->lost_ns, finding->whole_ns).text,
-        are_late_in_turn(waiter) ? "one rank after another" : name, why);
+    print_wrapped(out, verdict, "%s%s of step time waits for %s. Cause: %s.",
+                  waiter->job->ranks.count > 2 ? "up to " : "",
+                  format_share(waiter->waited_ns, waiter->shared_ns).text,
+                  are_late_in_turn(waiter) ? "one rank after another" : name, why);
+}
+
+static void print_ok(FILE *out, const struct rank_job *job)
+{
+    const struct rank_loop *waiter = NULL;
+
+    vector_for_each (loop, &job->ranks)
+        if ((*loop)->chief_delay && (!waiter || (*loop)->waited_ns > waiter->waited_ns))
+            waiter = *loop;
+    if (waiter)
+        print_straggler(out, "OK: ", waiter);
+    else
+        print_line(out, "OK: none of these ranks holds the others up.");
 }
 
 static void print_verdict(FILE *out, const struct rank_job *job, bool has_hung)
@@ -92,12 +103,13 @@ static void print_verdict(FILE *out, const struct rank_job *job, bool has_hung)
     AUTO_FREE char *name = ailing ? name_rank(ailing) : NULL;
 
     if (waiter)
-        print_straggler(out, waiter);
+        print_straggler(out, waiter->straggler.is_rare ? "STALLS: " : "SLOW: ", waiter);
     else if (ailing)
-        print_wrapped(out, ailing->own.is_rare ? "STALLS: " : "SLOW: ",
-                      "%s of step time %s, most of all for %s.",
-                      format_share(ailing->own.lost_ns, ailing->own.whole_ns).text,
-                      part_words[ailing->own.cause].verdict, name);
+        print_wrapped(
+            out, ailing->own.is_rare ? "STALLS: " : "SLOW: ", "%s loses %s of its loop, and %s %s.",
+            name, format_share(ailing->own_lost_ns, ailing->totals.whole_ns).text,
+            format_share(ailing->own.lost_ns, ailing->own.whole_ns).text,
+            part_words[ailing->own.cause].verdict);
     else if (unmeasured)
         print_wrapped(
             out, "UNSURE: ",
@@ -107,7 +119,7 @@ static void print_verdict(FILE *out, const struct rank_job *job, bool has_hung)
         print_wrapped(out, "UNSURE: ", "no straggler was seen, but %s of step time is unexplained.",
                       format_share(unknown_ns, length_ns).text);
     else if (!has_hung)
-        print_line(out, "OK: none of these ranks holds the others up.");
+        print_ok(out, job);
     if (exchange_ns > shared_ns / EXCHANGE_FRACTION)
         print_wrapped(out, "", "Collectives take %s of step time even for the last rank to arrive.",
                       format_share(exchange_ns, shared_ns).text);

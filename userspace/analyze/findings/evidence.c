@@ -334,13 +334,21 @@ size_t count_helpers(const struct model *model, const struct finding *finding, c
     return count;
 }
 
+static bool is_largest_cause(const struct finding *finding)
+{
+    for (enum part part = 0; part < PARTS; part++)
+        if (is_cause(part) && finding->loop->totals.parts_ns[part] > finding->lost_ns)
+            return false;
+    return true;
+}
+
 /* Returns whether there are any. */
 static bool say_helpers(const struct model *model, struct finding *finding)
 {
     AUTO_FREE char *names = NULL;
     size_t count = count_helpers(model, finding, &names);
 
-    if (count)
+    if (count && is_largest_cause(finding))
         say(finding, "starts %s processes in %s steps: %s", format_count(count).text,
             format_count(finding->loop->steps.count).text, names);
     return count;
@@ -406,7 +414,9 @@ void gather_evidence(const struct model *model, struct finding *finding, bool na
         say_python(finding, &blame->views[BY_PYTHON_STACK]);
     if (cause == PART_INPUT_CPU || !is_in_python(blame))
         say_native(finding, blame);
-    if (!is_in_python(blame) || has_helpers) {
+    /* Any line may lose its CPU. */
+    if ((!is_in_python(blame) || has_helpers) && cause != PART_CPU_CONTENTION &&
+        cause != PART_CPU_QUOTA) {
         const struct frame *waiter =
             say_chief_site(finding, "awaited in ", &blame->views[BY_WAITING_STACK]);
 

@@ -33,12 +33,14 @@ void unnamed_compute_deinit(struct unnamed_compute *unnamed)
 }
 
 /*
- * A line that also leads to the model is a trainer's `fit`, or a step, and what else runs beneath it
- * is that library's overhead. Returns whether PyTorch trains: the others' models are mostly Python
- * when they are not compiled.
+ * A line that also leads to the model is a trainer's `fit`, or a step, and what else runs beneath
+ * it is that library's overhead. Returns whether the loop is about training with PyTorch. Other
+ * frameworks' models are mostly Python when they are not compiled, and beside a trifling model the
+ * other code is the job's real work.
  */
 static bool find_lines_to_model(const struct tally *compute, struct id_set *lines)
 {
+    uint64_t model_ns = 0;
     bool trains = false;
 
     vector_for_each (item, &compute->items) {
@@ -46,10 +48,13 @@ static bool find_lines_to_model(const struct tally *compute, struct id_set *line
         const struct frame *backward = stack_find_activity(stack, ACTIVITY_BACKWARD);
 
         trains |= backward && starts_with(frame_path(backward), "torch/");
-        for (size_t i = 0; (stack->activities & MODEL_ACTIVITIES) && i < stack->depth; i++)
+        if (!(stack->activities & MODEL_ACTIVITIES))
+            continue;
+        model_ns += item->time_ns;
+        for (size_t i = 0; i < stack->depth; i++)
             id_set_add(lines, frame_line_id(&stack->frames[i]));
     }
-    return trains;
+    return trains && model_ns >= compute->total_ns / MINOR_DIVISOR;
 }
 
 static bool is_of_site(const struct frame *frame, const struct site *site,

@@ -19,8 +19,8 @@ void unnamed_compute_add(struct unnamed_compute *unnamed, const struct thread *s
 void unnamed_compute_deinit(struct unnamed_compute *unnamed);
 
 /*
- * Adds to `lines` those that mostly run outside the framework. `compute` has all the loop's compute,
- * and is finished.
+ * Adds to `lines` those that mostly run outside the framework. `compute` has all the loop's
+ * compute, and is finished.
  */
 void find_lines_outside_model(struct unnamed_compute *unnamed, const struct tally *compute,
                               struct id_set *lines);

@@ -164,8 +164,12 @@ void judge_loop(const struct judged_run *run, struct loop_summary *loop,
     loop->lost_ns = 0;
     for (enum part part = 0; part < PARTS; part++)
         loop->lost_ns += counts_as_lost(part, straggler) ? loop->totals.parts_ns[part] : 0;
-    loop->verdict =
-        causes.count && is_slow(loop, straggler, at_stake_ns) ? VERDICT_SLOW : VERDICT_OK;
+    /* The join weighs a straggler by the steps that the ranks share, which may be few of these. */
+    bool waits_steadily = straggler && !straggler->is_rare;
+
+    loop->verdict = waits_steadily || (causes.count && is_slow(loop, straggler, at_stake_ns))
+                        ? VERDICT_SLOW
+                        : VERDICT_OK;
     vector_for_each (cause, &causes) {
         /* Evaluation beside training is one of that loop's causes already. */
         cause->is_rare = at_stake_ns == loop->totals.whole_ns && loop->verdict != VERDICT_SLOW &&

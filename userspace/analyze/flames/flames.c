@@ -48,10 +48,10 @@ void flame_batch_flush(struct flame_batch *batch, const struct loop_summary *loo
     hash_for_each (entry, batch->entries) {
         const struct batch_key *key = &entry->key;
 
-        batch->sink(batch->context, &(struct flame_sample){
-                                        loop, step, key->is_between_steps, key->cause, key->state,
-                                        key->thread, key->resource, key->stack, entry->time_ns,
-                                        key->activity});
+        batch->sink(batch->context,
+                    &(struct flame_sample){loop, step, key->is_between_steps, key->cause,
+                                           key->state, key->thread, key->resource, key->stack,
+                                           entry->time_ns, key->activity});
     }
     hash_destroy(batch->entries, free);
 }

@@ -236,7 +236,7 @@ static void gather_for_hang(const struct hang_sources *sources, hang_list *hangs
         say(hang, "awaited by %s", who);
         say_place(hang, hang->stuck_in, NULL, 0);
     }
-    if (rank && !is_in_collective(hang))
+    if (rank && !hang_is(hang, HANG_OTHER_COLLECTIVE))
         say(hang, "this holds up rank %u", rank->rank);
     if (hang_is(hang, HANG_OTHER_COLLECTIVE))
         return;

@@ -167,7 +167,7 @@ void rank_set_join(struct rank_set *set)
     vector_for_each (job, &set->jobs) {
         find_stragglers(*job);
         vector_for_each (loop, &(*job)->ranks)
-            if ((*loop)->chief_delay)
+            if ((*loop)->straggler.lost_ns)
                 explain_straggler(*loop);
     }
     warn_of_jobs(set);

@@ -73,10 +73,10 @@ struct rank_loop {
     uint64_t shared_ns;
     uint64_t exchange_ns; /* in them: the least that any rank waited */
     VECTOR(struct delay) delays;
-    uint64_t waited_ns;       /* their sum */
-    uint64_t caused_ns;       /* what all the others lost to it */
-    struct finding straggler; /* with no loop; it has no advice if it is no finding */
-    const struct delay *chief_delay;
+    uint64_t waited_ns;              /* their sum */
+    uint64_t caused_ns;              /* what all the others lost to it */
+    struct finding straggler;        /* with no loop; it has no advice if it is no finding */
+    const struct delay *chief_delay; /* even if it is too small for a finding; or NULL */
 };
 
 struct rank_job {

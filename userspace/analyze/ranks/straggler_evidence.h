@@ -8,7 +8,7 @@
 void note_causes(struct rank_loop *member, const struct summary *summary,
                  const struct loop_summary *loop, struct string_pool *strings);
 
-/* For a rank with a chief_delay: gives its finding evidence and advice. */
+/* Gives a rank's straggler finding its evidence and advice. */
 void explain_straggler(struct rank_loop *loop);
 
 /* As in JSON. */

@@ -223,15 +223,17 @@ static void weigh_delays(struct rank_loop *loop)
         stalls_ns +=
             is_stall(step->straggler_ns, loop->totals.whole_median_ns) ? step->straggler_ns : 0;
     }
-    bool is_steady =
-        (hits >= min_u64(3, loop->shared_steps) || loop->waited_ns >= STALL_NS) &&
-        has_percent(loop->waited_ns + loop->own_lost_ns, loop->shared_ns, SLOW_PERCENT) &&
-        loop->waited_ns > loop->shared_ns / MINOR_DIVISOR && is_more_than_jitter(loop, chief);
+    bool is_regular = (hits >= min_u64(3, loop->shared_steps) || loop->waited_ns >= STALL_NS) &&
+                      loop->waited_ns > loop->shared_ns / MINOR_DIVISOR &&
+                      is_more_than_jitter(loop, chief);
+    bool is_steady = is_regular && has_percent(loop->waited_ns + loop->own_lost_ns, loop->shared_ns,
+                                               SLOW_PERCENT);
+    bool has_stalls =
+        stalls_ns >= STALL_NS && has_percent(stalls_ns, loop->shared_ns, LISTED_PERCENT);
 
-    if (!is_steady &&
-        (stalls_ns < STALL_NS || !has_percent(stalls_ns, loop->shared_ns, LISTED_PERCENT)))
+    loop->chief_delay = is_regular || has_stalls ? chief : NULL;
+    if (!is_steady && !has_stalls)
         return;
-    loop->chief_delay = chief;
     loop->straggler = (struct finding){
         .cause = PART_STRAGGLER,
         .lost_ns = loop->waited_ns,

@@ -6,8 +6,8 @@
 #include "analyze/ranks/ranks.h"
 
 /*
- * Fills in each rank's straggler_ns and delays. One whose delays make a finding gets a chief_delay,
- * and the figures of that finding.
+ * Fills in each rank's straggler_ns and delays. One whose delays are more than jitter gets a
+ * chief_delay, and the figures of a finding if they cost enough.
  */
 void find_stragglers(struct rank_job *job);
 

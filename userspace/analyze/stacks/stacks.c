@@ -148,7 +148,12 @@ static void find_activities(struct stack *stack)
         /* Importing the compiler is not compiling. */
         if (stack_has_activity(stack, ACTIVITY_IMPORT))
             named &= MODEL_ACTIVITIES;
-        stack->activities |= is_import(stack, frame) ? ACTIVITY_BIT(ACTIVITY_IMPORT) : named;
+        /* Nor is an import that building an optimiser sets off the model's work. */
+        if (is_import(stack, frame))
+            stack->activities =
+                (stack->activities & ~MODEL_ACTIVITIES) | ACTIVITY_BIT(ACTIVITY_IMPORT);
+        else
+            stack->activities |= named;
     }
 }
 
