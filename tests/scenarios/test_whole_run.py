@@ -10,6 +10,7 @@ from harness import MS, SANITIZED, report_of, run
 
 MAIN = "main (/job/train.py:{})"
 CALL = "_call_impl (<lib>/torch/nn/modules/module.py:1790)"
+FETCH = "fetch (/job/data.py:3);" + MAIN.format(19)
 BACKWARD = "backward (<lib>/torch/autograd/__init__.py:379);" + MAIN.format(21)
 OPTIMIZER = "step (<lib>/torch/optim/sgd.py:120);" + MAIN.format(22)
 WAITS = {
@@ -51,7 +52,7 @@ class Job:
         self.now += ms
         self.add(f"cycle tid=7 running_ns={ms}ms")
 
-    def wait(self, ms, kind, stack="fetch (/job/data.py:3);" + MAIN.format(19)):
+    def wait(self, ms, kind, stack=FETCH):
         self.now += ms
         self.add(f"cycle tid=7 blocked_ns={ms}ms {WAITS[kind]}")
         self.add(f'stack tid=7 trigger=syscall duration_ns={ms}ms {WAITS[kind]} python="{stack}"')
@@ -168,7 +169,8 @@ def looping_job(first, marks_input=False, settings=""):
             job.mark("input_end")
         job.run(10, f"{first} (/job/data.py:3);" + MAIN.format(19), lap=1)
         job.run(10, "Engine.advance (/job/engine.py:8);" + MAIN.format(20))
-    job.mark("step_end") if marks_input else None
+    if marks_input:
+        job.mark("step_end")
     return job
 
 
