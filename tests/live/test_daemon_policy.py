@@ -115,7 +115,8 @@ def test_the_schedule_comes_round_for_a_job_that_was_there_first(tmp_path):
         daemon = Daemon(first.host, tmp_path, settings=policy(first_steps=0, every="3s"))
         run = daemon.await_run("schedule", 2)
         assert run.report["loops"][0]["pid"] == job.inner_pid
-        assert len(ask_xprof(run.xspace, "input")["input"]) == len(run.steps)
+        shown = [step["stepnum"] for step in ask_xprof(run.xspace, "input")["input"]]
+        assert shown == [f"step {step['number']}" for step in run.steps[1:-1]]  # it drops the ends
         daemon.stop()
 
 

@@ -336,7 +336,8 @@ def test_a_real_import(tmp_path, name):
     run(STALLPLANE, "import", TRACES / f"{name}.json.gz", "-o", tmp_path)
     assert_folded_adds_up(tmp_path)
     report = report_of(tmp_path)
-    whole = sum(map(length, report["loops"][0]["steps"]))
+    steps = report["loops"][0]["steps"]
+    whole = sum(length(step) + (step["before"] or {"ns": 0})["ns"] for step in steps)
     samples = pprof_samples(export(tmp_path, "pprof", tmp_path / "out"))
     assert sum(ns for _, _, ns in samples) == whole
     assert sum(ns for _, stack, ns in samples if "no stack" in stack[0]) < whole / 10
