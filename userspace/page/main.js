@@ -38,11 +38,11 @@ function subjectView({ capture, loop }, parts) {
 
   if (!loop || capture.hung_threads.length) timeline.showRecording();
   return [
-    loop && runView(capture, loop),
     graph,
     timeline.node,
     loop && causesView(loop, parts),
     loop && computeView(loop),
+    loop && runView(capture, loop),
     flamesView(loop?.flame ?? capture.flames[0], loop, parts),
     loop ? resourcesView(capture, loop, parts) : waitsView(capture),
     kernelsView(capture.gpu),

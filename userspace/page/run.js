@@ -88,9 +88,10 @@ function runView({ phases: all, run_ns: runNs }, loop) {
   );
 }
 
-function whereCell({ where, guessed }) {
+function whereCell({ part, where, guessed }) {
   const place = [where.file?.split("/").at(-1), where.line].filter(Boolean).join(":");
-  const lines = [where.function && where.function + (place && ` (${place})`), where.resource];
+  const resource = where.resource && (part === "cpu_contention" ? "behind " : "") + where.resource;
+  const lines = [where.function && where.function + (place && ` (${place})`), resource];
 
   return [
     lines.filter(Boolean).map((line) => element("code.evidence", line)),
