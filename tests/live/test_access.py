@@ -233,7 +233,7 @@ def test_garbled_requests_are_refused(scene):
         "request(CHECK), *[0] * 200",
     ):
         assert "garbled" in alice.tell(f"call({message})"), message
-    assert "another release" in alice.tell("call(request(CHECK, protocol=2))")
+    assert "another release" in alice.tell("call(request(CHECK, protocol=1))")
     assert "garbled" in root.tell("call(request(SNAPSHOT))")
     assert "regular file" in root.tell("call(request(SNAPSHOT), unread_pipe())")
 

@@ -57,7 +57,9 @@ def loops(request, tmp_path_factory):
 )
 def test_a_loop_on_any_thread_and_at_any_depth_has_a_lap_for_each_turn(loops, case):
     laps = collections.Counter(map(lapped, loops[case]))
-    assert TURNS - 1 <= laps["..." if case == "between" else "loop"] <= TURNS + 2, laps
+    # Between two deep nests, the loop is left out of all but a sample on the way down.
+    hidden = laps["..."] if case == "between" else 0
+    assert TURNS - 1 <= laps["loop"] + hidden <= TURNS + 2, laps
 
 
 def test_a_deep_stack_keeps_both_ends(loops):

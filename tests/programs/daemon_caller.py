@@ -19,7 +19,7 @@ libc = ctypes.CDLL(None, use_errno=True)
 held = []
 
 
-def request(verb, protocol=1):
+def request(verb, protocol=2):
     return struct.pack("IIQ", protocol, verb, 0)
 
 

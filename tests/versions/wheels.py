@@ -7,7 +7,7 @@ CACHE = PYTHONS.parent / "versions"
 # By name: the interpreter, and what is installed for it.
 ENVIRONMENTS = {
     "torch-1.13": ("3.9", "torch==1.13.1", "numpy<2"),
-    "torch-2.1": ("3.9", "torch==2.1.0", "numpy<2"),
+    "torch-2.1": ("3.9", "torch==2.1.0", "numpy<2", "setuptools<80"),
     "torch-2.6": ("3.12", "torch==2.6.0", "numpy"),  # the last with the old string ABI
     "torch-2.7": ("3.13", "torch==2.7.0", "numpy", "ray[train]==2.61.0"),
     "torch-2.16": ("3.15", "torch==2.16.0", "numpy"),

@@ -323,6 +323,9 @@ static void mark_library(struct framework_marks *marks, const struct elf_file *f
         offsets[first[i].uprobe] = offsets[first[i].uprobe] ?: functions[i].offset;
         wanted[first[i].group] |= 1U << first[i].uprobe;
     }
+    /* PyTorch 1 may have the function, but never calls it. 2.0 removed symeig. */
+    if (elf_find_export(file, "_ZN2at4_ops6symeig4callERKNS_6TensorEbb", &(Elf64_Sym){0}))
+        offsets[UPROBE_TORCH_RANGE_START] = 0;
     for (enum group group = 0; group < GROUPS; group++)
         warn(marks, group, attach_group(marks, file->fd, framework, group, wanted[group], offsets));
 }
