@@ -57,7 +57,8 @@ def assert_true_steps(recording, source, may_miss=0):
 def test_pytorch(tmp_path, name):
     recording = record(tmp_path, python_with(name), HERE / "jobs.py", "torch")
     assert_true_steps(recording, "pytorch")
-    assert recording.records("mark", source="pytorch", kind="new_iterator")
+    assert len(recording.records("mark", name="Optimizer.step#SGD.step")) == 30
+    assert len(recording.records("mark", source="pytorch", kind="new_iterator")) == 2
 
 
 @pytest.mark.parametrize("name", supported("tensorflow"))

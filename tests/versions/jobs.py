@@ -57,12 +57,14 @@ def run_torch():
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
     loader = torch.utils.data.DataLoader(Examples())
     for _ in range(EPOCHS):
-        for count, batch in enumerate(loader, 1):
-            model(batch).sum().backward()
-            if count % ACCUMULATION == 0:
-                optimizer.step()
-                optimizer.zero_grad()
-                finish_step()
+        # Each step takes its batches first, as Hugging Face's Trainer does.
+        iterator = iter(loader)
+        for _ in range(STEPS):
+            for batch in [next(iterator) for _ in range(ACCUMULATION)]:
+                model(batch).sum().backward()
+            optimizer.step()
+            optimizer.zero_grad()
+            finish_step()
 
 
 def run_tensorflow():
