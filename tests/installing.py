@@ -38,5 +38,6 @@ def files_under(directory):
 
 
 def assert_explains_the_torch_loop(summary):
-    assert "8 steps (PyTorch DataLoader)" in summary and "SLOW:" in summary, summary
-    assert re.search(r"sleeping\n +__getitem__ \(\w+\.py:13\)", summary), summary
+    assert " 8 steps " in summary and "(PyTorch DataLoader)" in summary, summary
+    assert "SLOW:" in summary, summary
+    assert re.search(r"sleeping\n +Throttled\.__getitem__ \(\w+\.py:13\)", summary), summary

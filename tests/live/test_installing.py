@@ -51,6 +51,11 @@ def compile_job(path, *flags):
     return path
 
 
+def found_its_library(logdir):
+    """If it had not, that would be the reason."""
+    return "never initialised CUDA" in report_of(logdir)["gpu"]["reason"]
+
+
 def test_install_and_uninstall_under_destdir(tmp_path):
     make("install", f"DESTDIR={tmp_path}", "PREFIX=/opt/sp")
     prefix = tmp_path / "opt/sp"
@@ -120,7 +125,7 @@ def test_c_programs_new_and_old(tmp_path):
         assert soname in re.findall(r"NEEDED +(\S+)", run("objdump", "-p", job).stdout)
         logs = job.with_suffix(".logs")
         recording = record(logs, job, binary=prefix / "bin/stallplane", env=loaded, **QUICKLY)
-        assert len(recording.steps) == 3 and "never initialised CUDA" in recording.stderr
+        assert len(recording.steps) == 3 and found_its_library(recording.logdir)
 
 
 @pytest.fixture(scope="module")
@@ -199,7 +204,7 @@ def test_each_does_the_main_job(command, tmp_path):
     job = sys.executable, shutil.copy(TORCH_LOOP, tmp_path)
     recording = record("logs", *job, binary=command, cwd=tmp_path, env=ENVIRONMENT)
     assert_explains_the_torch_loop(recording.stderr)
-    assert "never initialised CUDA" in recording.stderr  # so the library was found
+    assert found_its_library(tmp_path / "logs")
     assert list(tmp_path.glob("logs/plugins/profile/*/*.xplane.pb"))
 
 
