@@ -102,7 +102,7 @@ def test_a_running_pytorch_job_is_explained_and_left_as_it_was(tmp_path):
     )
     assert job.words[1] in evidence_of(finding) and "fetch_object" in evidence_of(finding)
     assert "has no GPU timeline" in recording.report["gpu"]["reason"]
-    assert "has no GPU timeline" in recording.stderr
+    assert "GPU" not in recording.stderr  # the job does not use one
 
 
 @pytest.mark.alone

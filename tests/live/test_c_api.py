@@ -16,6 +16,7 @@ from harness import (
     python,
     record,
     run,
+    thorough,
     wait_until,
 )
 
@@ -42,16 +43,19 @@ def test_racing_threads_have_exactly_one_winner(tmp_path):
     run(JOB, "race", tmp_path, 30)
 
 
-def test_a_thousand_starts_and_stops_leak_nothing(tmp_path):
+@pytest.mark.parametrize("cycles", [300, thorough(1000)])
+def test_many_starts_and_stops_leak_nothing(tmp_path, cycles):
     # Freed blocks in glibc's per-thread cache would count as in use.
     uncached = "env", "GLIBC_TUNABLES=glibc.malloc.tcache_count=0"
-    job = UNSANITIZED.parent / "tests/api-job"  # a thousand sanitized recorders would take minutes
-    early, late = run(*uncached, job, "cycles", tmp_path, 1000).stdout.splitlines()
+    job = UNSANITIZED.parent / "tests/api-job"  # so many sanitized recorders would take minutes
+    early, late = run(*uncached, job, "cycles", tmp_path, cycles).stdout.splitlines()
     *early_counts, early_heap = early.split()
     *late_counts, late_heap = late.split()
-    assert early_counts == late_counts and int(late_heap) - int(early_heap) < 8000
-    assert len(list(tmp_path.glob("plugins/profile/*"))) == 10
-    assert numbers(Recording(tmp_path).report["loops"][0]) == [1000]
+    stdout_buffer = 4200  # which the first print allocates
+    assert early_counts == late_counts
+    assert int(late_heap) - int(early_heap) < stdout_buffer + 3 * cycles
+    assert len(list(tmp_path.glob("plugins/profile/*"))) == cycles // 100
+    assert numbers(Recording(tmp_path).report["loops"][0]) == [cycles]
 
 
 @needs_root

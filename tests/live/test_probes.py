@@ -266,7 +266,7 @@ def test_the_step_threads_time_is_accounted_for(demo):
     assert sum(step["thread_ns"]["unknown"] for step in late) == 0
     assert all(step["parts_ns"]["compute"] > 13 * MS for step in late)
     assert all(0 < step["input_ns"] < length(step) for step in late)
-    assert "40 steps (step calls)" in demo.stderr
+    assert " 40 steps " in demo.stderr and "The steps (step calls) cover" in demo.stderr
 
 
 @needs_root

@@ -204,6 +204,7 @@ def test_with_no_probes_the_api_sees_what_the_script_has_set(tmp_path):
 
 
 @needs_probes
+@pytest.mark.patient
 def test_a_process_that_is_attached_to_has_its_rank(tmp_path):
     sleeper = python("print('ready', flush=True); input()")
     with running(*sleeper, env={**os.environ, "RANK": "1", "WORLD_SIZE": "2"}) as job:
@@ -218,6 +219,7 @@ def ranks_of(recording):
 
 @needs_probes
 @pytest.mark.parametrize("target", [["job.py"], ["-m", "job"]], ids=["script", "module"])
+@pytest.mark.patient
 def test_a_rank_and_its_script_survive_a_new_title(tmp_path, target):
     (tmp_path / "job.py").write_text(
         "import setproctitle\n"
@@ -237,6 +239,7 @@ def test_a_rank_and_its_script_survive_a_new_title(tmp_path, target):
 
 @needs_probes
 @pytest.mark.parametrize("program", [sys.executable, "/usr/bin/python3"], ids=["ours", "system"])
+@pytest.mark.patient
 def test_a_rank_that_the_process_sets_late_is_found(tmp_path, program):
     """As in a Ray worker, which has long been running when it is told its place."""
     source = "import os; print('ready', flush=True); exec(input()); input()"

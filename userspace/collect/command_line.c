@@ -127,13 +127,13 @@ static char *const *innermost_command(char *const *command)
 const char *command_title(char *const *command)
 {
     command = innermost_command(command);
-    const char *script = script_of(command);
+    const char *program = basename(*command), *script = script_of(command);
 
     if (script)
         return script;
     if (command[1] && is_file_with_suffix(command[1], ".sh"))
         return basename(command[1]);
-    return basename(*command);
+    return program;
 }
 
 static bool read_loader_path(const char *program, char loader[PATH_MAX])

@@ -30,9 +30,14 @@ bool is_cuda_driver(const char *path)
     return starts_with(basename(path), "libcuda.so");
 }
 
+static bool is_known(const struct cuda_users *users, uint32_t pid)
+{
+    return hash_find(users->processes, pid) != NULL;
+}
+
 void cuda_users_add(struct cuda_users *users, uint32_t pid)
 {
-    if (!hash_find(users->processes, pid) && HASH_COUNT(users->processes) < MAX_PROCESSES)
+    if (!is_known(users, pid) && HASH_COUNT(users->processes) < MAX_PROCESSES)
         hash_ensure(users->processes, pid)->seen_ns = monotonic_ns();
 }
 
@@ -46,10 +51,10 @@ void cuda_users_scan(struct cuda_users *users, uint32_t pid)
     struct process_status status;
     bool is_found = false;
 
-    if (hash_find(users->processes, pid) || !process_read_status(pid, &status))
+    if (is_known(users, pid) || !process_read_status(pid, &status))
         return;
     /* A loader's forked workers have the mapping, and never use it. */
-    if (!(status.flags & PROCESS_HAS_EXECED) && hash_find(users->processes, status.parent_pid))
+    if (!(status.flags & PROCESS_HAS_EXECED) && is_known(users, status.parent_pid))
         return;
     process_visit_code(pid, seek_driver, &is_found);
     if (is_found)

@@ -28,13 +28,15 @@ void lap_finder_deinit(struct lap_finder *finder)
 /* Exit events cannot do this: they come through another ring, often before the last stacks. */
 static void drop_ended_threads(struct lap_finder *finder)
 {
+    /* NOLINTBEGIN(clang-analyzer-*): it loses track of the list */
     hash_for_each (thread, finder->threads) {
         if (task_is_gone(thread->key)) {
-            HASH_DEL(finder->threads, thread); /* NOLINT(clang-analyzer-*): it loses the list */
+            HASH_DEL(finder->threads, thread);
             lap_thread_destroy(thread);
         }
     }
     finder->sweep_at = 2UL * HASH_COUNT(finder->threads) + LEAST_SWEEP_THREADS;
+    /* NOLINTEND(clang-analyzer-*) */
 }
 
 /* If `longer` has the outermost frame of `other`, drops the frames that lie beyond it. */
