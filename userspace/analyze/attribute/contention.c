@@ -99,6 +99,7 @@ static bool blame_other_process(const struct path_place *place, const struct wai
 
 /* The waits for a CPU of a pool's threads, around some moment. */
 struct pool_delay {
+    size_t busy_members; /* an idle one is of some other library's pool */
     uint64_t total_ns;
     uint64_t longest_ns[2];               /* by whether another process had the CPU */
     const struct wait_reason *reasons[2]; /* of those */
@@ -107,6 +108,8 @@ struct pool_delay {
 static void add_delays(const struct thread_history *past, struct period window,
                        struct pool_delay *delay)
 {
+    bool is_busy = false;
+
     for (size_t i = intervals_begun_by(past, window.end_ns); i--;) {
         const struct past_interval *interval = &past->intervals.items[i];
         const struct wait_reason *reason = reason_for(past, interval);
@@ -114,7 +117,8 @@ static void add_delays(const struct thread_history *past, struct period window,
         bool is_foreign = reason->number != past->thread->pid;
 
         if (!length_ns)
-            return;
+            break;
+        is_busy |= interval->state != STATE_BLOCKED;
         if (interval->state != STATE_RUNNABLE || interval->is_throttled || !interval->has_reason)
             continue;
         delay->total_ns += length_ns;
@@ -123,6 +127,7 @@ static void add_delays(const struct thread_history *past, struct period window,
             delay->reasons[is_foreign] = reason;
         }
     }
+    delay->busy_members += is_busy;
 }
 
 static const struct thread *running_loader(const struct path_context *context, uint64_t time_ns)
@@ -162,7 +167,7 @@ static bool blame_crowded_pool(const struct path_place *place, const char *pool,
     const struct wait_reason *foreign = delay.reasons[true], *own = delay.reasons[false];
     const struct thread *loader = place->is_input ? NULL : running_loader(place->context, time_ns);
     bool is_too_large =
-        place->thread->allowed_cpus && process->pool.count > place->thread->allowed_cpus;
+        place->thread->allowed_cpus && delay.busy_members > place->thread->allowed_cpus;
 
     if (foreign && blame_other_process(place, foreign, segment))
         return true;

@@ -63,6 +63,7 @@ bool finding_hits(const struct finding *finding, const struct step *step)
     if (finding->is_first_batch)
         return step == loop->steps.items;
     return step >= loop_summary_first_counted(loop) &&
+           step_part_ns(step, finding->cause) > finding->spill_ns &&
            is_hit(step_part_ns(step, finding->cause), loop->totals.whole_median_ns);
 }
 

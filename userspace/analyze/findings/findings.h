@@ -14,6 +14,7 @@ struct finding {
     const struct blame *blame;
     uint64_t lost_ns;
     uint64_t whole_ns;   /* the loop's steps, and the gaps between them */
+    uint64_t spill_ns;   /* a step with no more than this has only a neighbour's samples */
     bool is_rare;        /* a finding by the length of its stalls, and not by the total */
     bool is_first_batch; /* of the first step alone, which otherwise never counts */
     bool is_guess;       /* it rests on a function's name */

@@ -100,8 +100,35 @@ static bool grows_steadily(const struct trend *trend)
     double mean_slope =
         (last - first) / (trend->positions[TREND_SECTIONS - 1] - trend->positions[0]);
 
-    return last > first * (1 + SLOW_PERCENT / 100.0) && trend->usual_slope >= mean_slope / 2 &&
-           trend->least_slope > -mean_slope / 4;
+    return trend->usual_slope >= mean_slope / 2 && trend->least_slope > -mean_slope / 4;
+}
+
+static void merge_quarter(const struct loop_summary *loop, size_t quarter, struct step_group *group)
+{
+    size_t positions = loop->groups.by_position.count;
+
+    for (size_t i = quarter * positions / 4; i < (quarter + 1) * positions / 4; i++)
+        step_group_merge(group, &loop->groups.by_position.items[i]);
+}
+
+/* Against the rest of the step, which the machine's changing speed affects alike. */
+static bool code_grows_steadily(const struct loop_summary *loop)
+{
+    double ratios[4];
+    size_t rises = 0;
+
+    for (size_t quarter = 0; quarter < ARRAY_LENGTH(ratios); quarter++) {
+        CLEANUP(step_group_deinit) struct step_group group = {0};
+
+        merge_quarter(loop, quarter, &group);
+        tally_finish(&group.stacks);
+        double code_ns = step_time_ns(&group, &loop->growing_code, 0, TRAINING_ACTIVITIES);
+
+        ratios[quarter] = code_ns / fmax(step_time_ns(&group, NULL, 0, 0) - code_ns, 1);
+    }
+    for (size_t i = 1; i < ARRAY_LENGTH(ratios); i++)
+        rises += ratios[i] - ratios[i - 1] > (ratios[3] - ratios[0]) / MINOR_DIVISOR;
+    return ratios[3] > ratios[0] && rises >= 2;
 }
 
 static void explain_growth(struct loop_summary *loop)
@@ -109,24 +136,28 @@ static void explain_growth(struct loop_summary *loop)
     struct step *steps = loop->steps.items + loop->uncounted_steps;
     CLEANUP(trend_series_deinit) struct trend_series series = {0};
     CLEANUP(contrast_deinit) struct contrast contrast = {0};
-    size_t count = loop->totals.steps, positions = loop->groups.by_position.count;
+    size_t count = loop->totals.steps;
     struct trend trend;
 
     for (size_t i = 0; i < count; i++)
         trend_series_add(&series, i, step_part_ns(&steps[i], PART_COMPUTE));
-    if (!trend_find(&series, &trend) || !grows_steadily(&trend))
+    if (!trend_find(&series, &trend) ||
+        trend.medians[TREND_SECTIONS - 1] <= trend.medians[0] * (1 + SLOW_PERCENT / 100.0))
         return;
-    for (size_t i = 0; i < positions / 4; i++) {
-        step_group_merge(&contrast.baseline, &loop->groups.by_position.items[i]);
-        step_group_merge(&contrast.more, &loop->groups.by_position.items[positions - 1 - i]);
-    }
+    merge_quarter(loop, 0, &contrast.baseline);
+    merge_quarter(loop, 3, &contrast.more);
     find_extra(&contrast, &loop->growing_code);
     double first_ns = fmax(trend_at(&trend, 0), trend.medians[0] / 2);
     double last_ns = trend_at(&trend, (double)count - 1);
 
     /* A busy or a hot machine slows all the code alike too, but not by this much. */
-    if (!loop->growing_code.step_ns && trend.medians[TREND_SECTIONS - 1] < 1.5 * trend.medians[0])
+    bool is_large = trend.medians[TREND_SECTIONS - 1] >= 1.5 * trend.medians[0];
+
+    if (loop->growing_code.step_ns ? !grows_steadily(&trend) && !code_grows_steadily(loop)
+                                   : !grows_steadily(&trend) || !is_large) {
+        loop->growing_code.step_ns = 0;
         return;
+    }
     for (size_t i = 0; i < count; i++) {
         uint64_t room_ns = excess(step_part_ns(&steps[i], PART_COMPUTE), (uint64_t)first_ns);
 

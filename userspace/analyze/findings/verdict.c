@@ -30,6 +30,16 @@ static void complete(const struct judged_run *run, struct finding *finding, bool
     find_remedies(run->model, run->loads, finding);
 }
 
+/* Running time goes to the nearest sample, so a long bout of an activity spills over its step. */
+static uint64_t spill_ns(const struct loop_summary *loop, enum part cause)
+{
+    uint64_t longest_ns = 0;
+
+    for (size_t i = 0; part_words[cause].is_deliberate && i < loop->totals.steps; i++)
+        longest_ns = max_u64(longest_ns, step_part_ns(&loop_summary_first_counted(loop)[i], cause));
+    return longest_ns > MINOR_DIVISOR * SAMPLE_PERIOD_NS ? SAMPLE_PERIOD_NS : 0;
+}
+
 static struct finding finding_of(const struct loop_summary *loop, enum part cause)
 {
     return (struct finding){
@@ -38,6 +48,7 @@ static struct finding finding_of(const struct loop_summary *loop, enum part caus
         .blame = &loop->blames[cause],
         .lost_ns = loop->totals.parts_ns[cause],
         .whole_ns = loop->totals.whole_ns,
+        .spill_ns = spill_ns(loop, cause),
     };
 }
 
