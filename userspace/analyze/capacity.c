@@ -30,3 +30,12 @@ void capacity_check(struct capture_reader *reader, const struct model *model,
         if (tables[i].count > tables[i].limit)
             capture_refuse(reader, format_count(tables[i].limit).text, tables[i].what);
 }
+
+bool capacity_take_step(struct capacity *capacity)
+{
+    uint64_t limit = (1 << 18) + capture_size_bytes(capacity->reader);
+
+    if (++capacity->steps > limit)
+        capture_refuse(capacity->reader, format_count(limit).text, "steps");
+    return capacity->steps <= limit;
+}

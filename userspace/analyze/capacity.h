@@ -11,11 +11,18 @@
 struct capacity {
     struct capture_reader *reader;
     uint64_t records;
+    uint64_t steps;
 };
 
 /* Ends the reading with an error if a limit has been passed. */
 void capacity_check(struct capture_reader *reader, const struct model *model,
                     const struct record *record);
+
+/*
+ * Steps have a limit of their own, since any number may come after the reading, whose memory is
+ * watched. Past it, this refuses the capture and returns false.
+ */
+bool capacity_take_step(struct capacity *capacity);
 
 /* Call it for each record of the reading. */
 static inline void capacity_note(struct capacity *capacity, const struct model *model,

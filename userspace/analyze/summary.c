@@ -29,6 +29,8 @@ static void collect_step(void *context, const struct loop *loop, const struct st
     struct summary *summary = context;
     struct step numbered = *step;
 
+    if (!capacity_take_step(&summary->capacity))
+        return;
     numbered.number = add_saturating(step->number, shift_of(summary, loop));
     while (summary->loops.count <= loop->index)
         vector_push(&summary->loops, (struct loop_summary){0});
@@ -209,6 +211,9 @@ struct error *summary_init_among(struct summary *summary, struct capture_reader 
         return error;
 
     analysis_finish(summary->analysis);
+    error = capture_take_refusal(reader);
+    if (error)
+        return error;
     for (size_t i = 0; i < DENSITY_BUCKETS; i++)
         summary->density.events_before[i + 1] += summary->density.events_before[i];
     select_loops(summary->model, &summary->loops);

@@ -26,7 +26,7 @@ struct capture_reader {
     int fd;
     char *path;
     uint64_t size_bytes;
-    struct error *refusal;    /* only during a reading */
+    struct error *refusal;    /* until it is taken */
     struct chunk_index index; /* sorted by first time */
 };
 
@@ -131,6 +131,11 @@ void capture_refuse(struct capture_reader *reader, const char *limit, const char
             error_new("%s: it needs more than %s %s, the limit for a capture of %s "
                       "(if stallplane wrote it, record for a shorter time, or fewer processes)",
                       reader->path, limit, of_what, format_size(reader->size_bytes).text);
+}
+
+struct error *capture_take_refusal(struct capture_reader *reader)
+{
+    return take(reader->refusal);
 }
 
 uint64_t capture_size_bytes(const struct capture_reader *reader)

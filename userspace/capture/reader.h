@@ -30,3 +30,6 @@ MUST_CHECK struct error *capture_read(struct capture_reader *reader, record_sink
 
 /* For a sink to call: it gets no more records, and capture_read says which limit was passed. */
 void capture_refuse(struct capture_reader *reader, const char *limit, const char *of_what);
+
+/* The same error, for a refusal that came after the reading; or NULL. */
+MUST_CHECK struct error *capture_take_refusal(struct capture_reader *reader);
