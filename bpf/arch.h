@@ -22,6 +22,12 @@
 #define CALL_ARGUMENT_3(saved) ((saved)->cx)
 #define CALL_ARGUMENT_4(saved) ((saved)->r8)
 
+/* These are on the stack, above the return address. */
+static __always_inline bool read_call_arguments_6_and_7(struct pt_regs *saved, __u64 out[2])
+{
+    return bpf_probe_read_user(out, 2 * sizeof(*out), (void *)(saved->sp + sizeof(*out))) == 0;
+}
+
 static __always_inline bool is_32_bit_syscall(struct task_struct *task)
 {
     return task->thread_info.status & TS_COMPAT;
@@ -57,6 +63,13 @@ static __always_inline __u32 read_preempt_count(struct task_struct *current, __s
 #define CALL_ARGUMENT_1(saved) ((saved)->regs[0])
 #define CALL_ARGUMENT_3(saved) ((saved)->regs[2])
 #define CALL_ARGUMENT_4(saved) ((saved)->regs[3])
+
+static __always_inline bool read_call_arguments_6_and_7(struct pt_regs *saved, __u64 out[2])
+{
+    out[0] = saved->regs[5];
+    out[1] = saved->regs[6];
+    return true;
+}
 
 static __always_inline bool is_32_bit_syscall(struct task_struct *task)
 {

@@ -8,7 +8,8 @@
 #include "stack.h"
 
 #define FETCH_NAME_START 0x746172656d756e65 /* "enumerat" */
-#define BACKWARD_SPACING_NS 1000000000      /* its stack says only where the loop is */
+#define MAX_EDGES_BYTES (1 << 20)
+#define BACKWARD_SPACING_NS 1000000000 /* its stack says only where the loop is */
 #define JITTED_WINDOW_NS 100000000
 #define JITTED_STACKS 100 /* dispatch runs ahead, so steps come in bursts */
 
@@ -105,6 +106,21 @@ int on_torch_range_end(struct pt_regs *saved)
     return 0;
 }
 
+/* As torch.autograd.grad does. It names the tensors whose gradients it returns. */
+static __always_inline bool only_returns_gradients(struct pt_regs *saved)
+{
+    __u64 arguments[2];
+    struct {
+        __u64 begin, end, capacity;
+    } outputs;
+
+    return read_call_arguments_6_and_7(saved, arguments) && !(__u8)arguments[0] &&
+           bpf_probe_read_user(&outputs, sizeof(outputs), (void *)arguments[1]) == 0 &&
+           outputs.begin < outputs.end && outputs.end <= outputs.capacity &&
+           outputs.capacity - outputs.begin < MAX_EDGES_BYTES;
+}
+
+/* variable_list execute(this, roots, inputs, keep_graph, create_graph, accumulate_grad, outputs) */
 SEC("uprobe")
 int on_torch_backward(struct pt_regs *saved)
 {
@@ -117,7 +133,7 @@ int on_torch_backward(struct pt_regs *saved)
 
     if (is_stack_due(state, TRIGGER_BACKWARD, request.time_ns))
         report_stack(saved, &request);
-    report_mark(state, SOURCE_PYTORCH, MARK_BACKWARD, 0, 0, NULL);
+    report_mark(state, SOURCE_PYTORCH, MARK_BACKWARD, 0, only_returns_gradients(saved), NULL);
     return 0;
 }
 

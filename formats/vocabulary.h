@@ -115,7 +115,7 @@ enum mark_kind {
     MARK_STEP_END = 6,   /* value is 1 if it turned out to be no step */
     MARK_INPUT_BEGIN = 7,
     MARK_INPUT_END = 8,
-    MARK_BACKWARD = 9,
+    MARK_BACKWARD = 9,      /* its value is 1 if it only returns gradients, and stores none */
     MARK_NEW_ITERATOR = 10, /* tf.data: key is the iterator, value its dataset */
     MARK_FETCH_BEGIN = 11,  /* tf.data: key is the iterator */
     MARK_FETCH_END = 12,    /* tf.data: value is 1 if the iterator had run dry */

@@ -246,6 +246,39 @@ def test_with_no_steps_the_busy_functions_are_listed(tmp_path):
     assert "75% 750 ms solve (solver.py:4) 25% 250 ms plot (plots.py:8)" in screen_of(path)
 
 
+def test_a_rollout_is_the_jobs_own_work_and_is_named(tmp_path):
+    job, rollout = Job(), "collect (/job/ppo.py:30);" + MAIN.format(18)
+    for step in range(41):
+        job.mark("step_begin")
+        if step % 10 == 1:
+            job.run(60, f"{CALL};{rollout}")
+            job.run(40, f"step (<lib>/gymnasium/core.py:327);{rollout}")
+        job.run(10, BACKWARD)
+        job.mark("step_end")
+    screen = screen_of(job.save(tmp_path))
+    assert (
+        "OK: 0%" in screen and "rollouts take 50%: collect, called at main (train.py:18)" in screen
+    )
+
+
+def test_a_loop_that_only_drives_a_generator_has_its_turns_for_steps(tmp_path):
+    job = Job()
+    for _ in range(30):
+        for function, line, lap in ("encode", 5, 1), ("solve", 6, 0):
+            job.run(10, f"{function} (/a.py:1);*turns (/a.py:{line});{MAIN.format(9)}", lap)
+    report = report_of(job.save(tmp_path))
+    assert (len(report["loops"][0]["steps"]), report["verdict"]) == (30, "ok")
+
+
+def test_a_call_that_is_seldom_seen_is_not_the_steps_work_whatever_its_name(tmp_path):
+    job = Job()
+    for turn in range(60):
+        job.run(10, "ask (/job/client.py:3);" + MAIN.format(19), lap=1)
+        if turn % 20 == 10:
+            job.run(1, "update (/job/bar.py:8);" + MAIN.format(20))
+    assert len(report_of(job.save(tmp_path))["loops"][0]["steps"]) == 60
+
+
 def hangs_of(report):
     return [
         (each["cause"], each["where"]["function"]) for each in report["findings"] if each["hang"]

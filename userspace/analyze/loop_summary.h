@@ -72,6 +72,7 @@ struct loop_summary {
     struct extra_code slow_code;
     enum part slow_part; /* what that is counted as; PART_COMPUTE if there is none */
     uint64_t slow_code_ns;
+    bool has_rollouts; /* the slow code steps an environment, and stays compute */
     struct extra_code growing_code;
     uint64_t grows_from_ns, grows_to_ns;
     struct extra_code outside_model;

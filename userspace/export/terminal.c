@@ -73,17 +73,23 @@ static void wrap(FILE *out, const char *lead, const char *text)
 
     while (!*safe && lead_length && lead[lead_length - 1] == ' ')
         lead_length--;
-    fwrite(lead, 1, lead_length, out);
+    /* A first word that does not fit beside a blank lead moves left, and not down. */
+    bool is_blank =
+        strspn(lead, " ") == lead_length && margin > columns / 4 &&
+        indent + width_of(safe + indent - margin, word_length(safe + indent - margin)) > columns;
+
+    fwrite(lead, 1, is_blank ? 0 : lead_length, out);
     for (const char *at = safe; *at;) {
         size_t spaces = strspn(at, " "), length = word_length(at + spaces);
         size_t width = width_of(at + spaces, length);
 
         if ((at > safe || margin > columns / 4) && column + spaces + width > columns) {
             column = indent + width <= columns ? indent : width < columns ? columns - width : 0;
-            fprintf(out, "\n%*s", (int)column, "");
+            fprintf(out, "%s%*s", is_blank ? "" : "\n", (int)column, "");
             at += spaces;
             spaces = 0;
         }
+        is_blank = false;
         fwrite(at, 1, spaces + length, out);
         column += spaces + width;
         at += spaces + length;

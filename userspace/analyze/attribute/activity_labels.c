@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/attribute/activity_labels.h"
 
+#include "base/text.h"
+
 struct labelling {
     const struct activity_context *context;
     struct activity_memory *memory;
@@ -128,6 +130,10 @@ static enum activity activity_of_rest(struct labelling *labelling, struct segmen
 {
     enum fetch_evidence evidence = unmarked_fetch(labelling, segment->step_python);
 
+    /* JAX runs ahead, so the loop may wait for an earlier step's work anywhere, even in a fetch. */
+    if (is_frameworks_compute(labelling, segment) &&
+        starts_with(segment->thread->name ?: "", "tf_XLA"))
+        return ACTIVITY_OTHER;
     if (segment->is_input || evidence != NOT_FETCHING) {
         segment->is_guess = !segment->is_input && evidence == FETCHING_BY_NAME;
         segment->is_input = true;

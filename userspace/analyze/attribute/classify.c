@@ -272,6 +272,15 @@ static bool is_local_server(const struct path_place *place, const struct segment
            (!waker || (waker->leader->has_execed && waker->pid != place->thread->pid));
 }
 
+/* As a rule, a loop that joins a thread or a future gave it some of the step's own work. */
+static bool is_joining(const struct stack *stack)
+{
+    for (size_t i = stack->depth; i-- && !stack->frames[i].is_users;)
+        if (is_listed(" join result ", frame_method(&stack->frames[i])))
+            return true;
+    return false;
+}
+
 static const struct thread *classify_wait_for_thread(const struct path_place *place,
                                                      struct segment *segment)
 {
@@ -279,7 +288,7 @@ static const struct thread *classify_wait_for_thread(const struct path_place *pl
     const struct wait_reason *reason = reason_for(place->past, wait);
     const struct thread *waker = eventual_waker(place);
     bool is_on_channel = wait->kind == WAIT_PIPE || wait->kind == WAIT_LOCAL_SOCKET;
-    bool awaits = segment->python && segment->python->awaits;
+    bool awaits = segment->python && segment->python->awaits && !is_joining(segment->python);
 
     segment->state = PATH_WAITING;
     if (is_on_step_thread(place)) {
@@ -288,13 +297,17 @@ static const struct thread *classify_wait_for_thread(const struct path_place *pl
         if (!place->context->marks.input)
             segment->is_input = awaits || (is_on_channel && !is_write(reason->syscall));
     }
+    /* A helper that timed out and then woke the loop was not waiting for the loop. */
+    if (waker == place->context->thread && wait->waking == WOKEN_BY_INTERRUPT &&
+        wait->kind == WAIT_OTHER_THREAD && !is_multiplexing(reason->syscall))
+        waker = NULL;
     if (waker || is_on_channel)
         return waker;
     if (wait->waking == WOKEN_BY_SOFTIRQ && is_multiplexing(reason->syscall)) {
         segment->state = PATH_PEER;
         segment->resource = NULL;
     } else if (wait->waking == WOKEN_BY_INTERRUPT &&
-               (is_multiplexing(reason->syscall) || wait->kind == WAIT_SEMAPHORE)) {
+               (is_multiplexing(reason->syscall) || is_listed(" futex ", reason->syscall))) {
         segment->state = PATH_SLEEP;
         segment->resource = NULL;
     }

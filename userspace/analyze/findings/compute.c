@@ -49,6 +49,12 @@ void describe_compute(const struct loop_summary *loop, struct evidence *evidence
     AUTO_SITES site_list sites = compute_sites(loop);
 
     say_activities(loop, evidence);
+    if (loop->has_rollouts) {
+        AUTO_FREE char *place = describe_extra_code(&loop->slow_code);
+
+        evidence_add(evidence, "rollouts take %s: %s",
+                     format_share(loop->slow_code_ns, loop->totals.whole_ns).text, place);
+    }
     if (loop->compute_faults_ns > loop->totals.whole_ns / MINOR_DIVISOR)
         evidence_add(evidence, "  %s of that in page faults",
                      format_duration(loop->compute_faults_ns / loop->totals.steps).text);

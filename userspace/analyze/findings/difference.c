@@ -24,13 +24,16 @@ struct profiled_line {
 void step_group_merge(struct step_group *group, const struct step_group *from)
 {
     tally_merge(&group->stacks, &from->stacks);
+    tally_merge(&group->waits, &from->waits);
     group->samples += from->samples;
+    group->wait_samples += from->wait_samples;
     group->steps += from->steps;
 }
 
 void step_group_deinit(struct step_group *group)
 {
     tally_deinit(&group->stacks);
+    tally_deinit(&group->waits);
     *group = (struct step_group){0};
 }
 

@@ -14,6 +14,9 @@ struct step_group {
     struct tally stacks;
     uint64_t samples;
     size_t steps;
+    /* Kept apart: where the loop waited for a framework's threads, perhaps for earlier steps. */
+    struct tally waits;
+    uint64_t wait_samples;
 };
 
 void step_group_merge(struct step_group *group, const struct step_group *from);

@@ -410,7 +410,8 @@ void gather_evidence(const struct model *model, struct finding *finding, bool na
         say_extra_code(finding);
     bool has_helpers = say_helpers(model, finding);
 
-    if (is_in_python(blame))
+    /* With no line that stands out, any would be a false lead. */
+    if (is_in_python(blame) && (cause != PART_GROWTH || finding->loop->growing_code.step_ns))
         say_python(finding, &blame->views[BY_PYTHON_STACK]);
     if (cause == PART_INPUT_CPU || !is_in_python(blame))
         say_native(finding, blame);

@@ -57,7 +57,7 @@ static const struct {
                             "loader's workers or to another process."},
 };
 
-/* By the library whose frame names the activity. */
+/* By the library whose frames lead to the activity. */
 static const struct {
     enum part cause;
     enum activity activity;
@@ -85,9 +85,11 @@ static const char *remedy_for_library(const struct finding *finding)
     for (size_t i = 0; i < ARRAY_LENGTH(library_remedies); i++) {
         const struct frame *entry = stack_find_activity(stack, library_remedies[i].activity);
 
-        if (library_remedies[i].cause == finding->cause && entry &&
-            starts_with(frame_path(entry), library_remedies[i].library))
-            return library_remedies[i].remedy;
+        /* Keras sets up through TensorFlow, so its frames are further out. */
+        for (size_t depth = entry ? (size_t)(entry - stack->frames) + 1 : 0; depth--;)
+            if (library_remedies[i].cause == finding->cause &&
+                starts_with(frame_path(&stack->frames[depth]) ?: "", library_remedies[i].library))
+                return library_remedies[i].remedy;
     }
     return NULL;
 }

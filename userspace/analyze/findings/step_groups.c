@@ -52,10 +52,10 @@ void step_groups_add(struct step_groups *groups, const struct thread *step_threa
     for (size_t i = 0; i < ARRAY_LENGTH(both); i++)
         both[i]->steps++;
     vector_for_each (segment, &detail->segments) {
-        const struct stack *stack = segment->python;
+        bool is_awaited = segment->thread != step_thread && !segment->python;
+        const struct stack *stack = is_awaited ? segment->step_python : segment->python;
+        bool is_apart = is_awaited && !makes_more_calls;
 
-        if (segment->thread != step_thread && !stack && makes_more_calls)
-            stack = segment->step_python;
         if (segment->part != PART_COMPUTE || !stack)
             continue;
         /* A sample that several steps share is counted in the one that it was taken in. */
@@ -64,8 +64,8 @@ void step_groups_add(struct step_groups *groups, const struct thread *step_threa
 
         seen_ns = segment->seen_ns;
         for (size_t i = 0; i < ARRAY_LENGTH(both); i++) {
-            tally_add(&both[i]->stacks, stack, 0, segment->lost_ns);
-            both[i]->samples += is_new;
+            tally_add(is_apart ? &both[i]->waits : &both[i]->stacks, stack, 0, segment->lost_ns);
+            *(is_apart ? &both[i]->wait_samples : &both[i]->samples) += is_new;
         }
     }
 }

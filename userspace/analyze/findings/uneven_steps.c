@@ -23,6 +23,9 @@ static void find_extra(struct contrast *contrast, struct extra_code *extra)
     CLEANUP(line_profile_deinit) struct line_profile more = {0};
     CLEANUP(line_profile_deinit) struct line_profile baseline = {0};
 
+    /* A line at which the other steps wait too is nothing extra. */
+    tally_merge(&contrast->baseline.stacks, &contrast->baseline.waits);
+    contrast->baseline.samples += contrast->baseline.wait_samples;
     tally_finish(&contrast->more.stacks);
     tally_finish(&contrast->baseline.stacks);
     line_profile_init(&more, &contrast->more, NULL);
@@ -208,6 +211,12 @@ static void explain_slow_steps(struct loop_summary *loop)
     if (extra_ns <= 0 || loop->slow_code.is_in_model ||
         extra_time_ns(&contrast, &loop->slow_code, own_work, 0) > extra_ns / 2) {
         loop->slow_code.step_ns = 0;
+        return;
+    }
+    /* A rollout makes the data of the updates that follow. */
+    if (extra_time_ns(&contrast, &loop->slow_code, ACTIVITY_BIT(ACTIVITY_ENVIRONMENT), 0) > 0) {
+        loop->has_rollouts = true;
+        loop->slow_code_ns = (uint64_t)(extra_ns * (double)contrast.more.steps);
         return;
     }
     bool is_forward = extra_time_ns(&contrast, &loop->slow_code, ACTIVITY_BIT(ACTIVITY_FORWARD),

@@ -217,7 +217,7 @@ static const struct frame *first_frame_of_installed_program(const struct stack *
         return NULL;
     for (const struct frame *frame = stack->frames; frame <= innermost(stack); frame++)
         if (frame->file && !frame->is_users && !is_waiting_frame(frame) &&
-            strchr(frame_path(frame), '/'))
+            frame->role != FRAME_LAUNCHER && strchr(frame_path(frame), '/'))
             return frame;
     return NULL;
 }

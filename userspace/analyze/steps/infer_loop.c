@@ -22,8 +22,10 @@ struct candidate {
     VECTOR(struct jump) jumps;
     uint32_t line; /* at the last sample */
     size_t samples, cpu_samples, jitted_calls, model_samples, training_samples;
-    size_t fetches; /* samples in which it was fetching */
-    size_t fed;     /* in which a loop around it was */
+    size_t step_samples;                       /* in a call that may be the step's work */
+    size_t fetches;                            /* samples in which it was fetching */
+    size_t fed;                                /* in which a loop around it was */
+    const struct stack *fetch, *step_in_fetch; /* the last such sample, and that in a likely step */
     bool calls_epoch;
     size_t iterations;
     uint64_t covered_ns;
@@ -101,7 +103,7 @@ struct period cut_iteration(struct iteration_cutter *cutter, const struct loop_g
     cutter->seen_ns = max_u64(cutter->seen_ns, sample->period.end_ns);
     if (by_reads)
         cutter->has_worked |= sample->kind == SAMPLE_ON_CPU;
-    else if (is_inside && !fetch_evidence_at(stack, index))
+    else if (is_inside && (guess->works_in_iterator || !fetch_evidence_at(stack, index)))
         cutter->has_worked |= stack->frames[index].line >= guess->work_line;
     return iteration;
 }
@@ -194,11 +196,16 @@ static void observe(struct candidate *candidate, const struct loop_sample *sampl
     candidate->training_samples += (stack->activities & TRAINING_ACTIVITIES) != 0;
     if (fetch_evidence_at(stack, index)) {
         candidate->fetches++;
+        candidate->fetch = stack;
+        if (stack->depth > index + 2 && stack->frames[index + 2].role == FRAME_GUESSED_STEP)
+            candidate->step_in_fetch = stack;
         return;
     }
     candidate->calls_epoch |= callee && callee->role == FRAME_GUESSED_EPOCH;
-    if (callee ? callee->role == FRAME_GUESSED_STEP : sample->kind == SAMPLE_JITTED)
+    if (callee ? callee->role == FRAME_GUESSED_STEP : sample->kind == SAMPLE_JITTED) {
         guess->work_line = (uint32_t)min_u64(guess->work_line ?: UINT32_MAX, frame->line);
+        candidate->step_samples++;
+    }
     if (!guess->anchor || frame->line == guess->work_line)
         guess->anchor = stack;
 }
@@ -227,6 +234,17 @@ static void measure(struct candidate *candidate, const struct loop_sample *sampl
     AUTO_FREE uint64_t *lengths_ns = allocate(count, sizeof(*lengths_ns));
     struct iteration_cutter cutter = {0};
 
+    /* A loop that does next to nothing with what it gets is driving a generator that does the work.
+     */
+    if (candidate->samples - candidate->fetches < candidate->jumps.count / 4 &&
+        candidate->fetches) {
+        candidate->guess.works_in_iterator = true;
+        candidate->guess.anchor = candidate->step_in_fetch ?: candidate->fetch;
+        candidate->step_samples = candidate->fetches = 0;
+    }
+    /* A call that is seldom seen, such as a progress bar's update, is not the step's work. */
+    if (candidate->step_samples < candidate->jumps.count / MINOR_DIVISOR)
+        candidate->guess.work_line = 0;
     for (size_t i = 0; i < count; i++) {
         uint64_t length_ns = period_length(cut_iteration(&cutter, &candidate->guess, &samples[i]));
 
@@ -274,7 +292,7 @@ static bool is_convincing(const struct candidate *candidate, uint64_t span_ns)
     if (!candidate->guess.work_line && 2 * candidate->cpu_samples < candidate->iterations)
         return false; /* it only polls, or passes things on */
     return runs_model(candidate) || score(candidate) > 0 ||
-           (candidate->iterations >= MANY_ITERATIONS && 2 * candidate->covered_ns >= span_ns);
+           (candidate->iterations >= MANY_ITERATIONS && 4 * candidate->covered_ns >= span_ns);
 }
 
 /* `outer` came first. Only training has epochs, so the outermost loop of inference is its batches.

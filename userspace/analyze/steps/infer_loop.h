@@ -32,6 +32,7 @@ struct loop_guess {
     uint32_t work_line;         /* an iteration that gets no further is an inner loop's */
     const struct stack *anchor; /* may be NULL */
     uint64_t shortest_ns;       /* an iteration that is shorter is the same one, seen twice */
+    bool works_in_iterator;     /* the loop only drives a generator, each turn of which is a step */
 };
 
 /* Returns false if no loop is convincing. */

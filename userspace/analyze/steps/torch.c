@@ -157,6 +157,7 @@ static void begin_fetch(struct torch_steps *finder, const struct span *span)
 {
     uint64_t start_ns = min_u64(finder->iterator_ns, span->period.start_ns);
 
+    finder->gradient_ns = 0;
     if (finder->run.fetches.count == MAX_RUN_FETCHES)
         end_fetch_run(finder, NEVER, start_ns);
     vector_push(&finder->run.fetches, (struct fetch){{start_ns, span->period.start_ns},
@@ -192,6 +193,30 @@ static void note_backward(struct torch_steps *finder, uint64_t time_ns)
     }
 }
 
+/* The steps so far took gradients and applied none, so they were an evaluation before training. */
+static void begin_training(struct torch_steps *finder)
+{
+    if (!finder->has_trained && finder->state->steps_found && !finder->evaluation &&
+        finder->state->loop.method == METHOD_TORCH_FETCH) {
+        finder->evaluation = take(finder->state);
+        finder->evaluation->loop.method = METHOD_TORCH_EVALUATION;
+        finder->evaluation->loop.is_evaluation = true;
+        finder->evaluation->open_ns = NEVER;
+        publish_needs(finder);
+    }
+    finder->has_trained = true;
+}
+
+/* A model of forces takes gradients to evaluate too. They train only if an optimiser follows. */
+static void note_pass(struct torch_steps *finder, uint64_t time_ns, bool only_returns_gradients)
+{
+    finder->gradient_ns = only_returns_gradients && finder->has_trained ? time_ns : 0;
+    if (!finder->gradient_ns)
+        note_backward(finder, time_ns);
+    if (!only_returns_gradients)
+        begin_training(finder);
+}
+
 void torch_steps_mark(struct torch_steps *finder, const struct record *record)
 {
     publish_needs(finder);
@@ -199,7 +224,7 @@ void torch_steps_mark(struct torch_steps *finder, const struct record *record)
     if (finder->fetch_serial)
         return;
     if (record->mark.kind == MARK_BACKWARD)
-        note_backward(finder, record->time_ns);
+        note_pass(finder, record->time_ns, record->mark.value == 1);
     else if (record->mark.kind == MARK_NEW_ITERATOR)
         finder->iterator_ns = min_u64(finder->iterator_ns, record->time_ns);
     publish_needs(finder);
@@ -223,6 +248,10 @@ void torch_steps_span_begin(struct torch_steps *finder, const struct span *span)
 
 static void end_optimizer_step(struct torch_steps *finder, uint64_t time_ns)
 {
+    if (finder->gradient_ns)
+        note_backward(finder, finder->gradient_ns);
+    finder->gradient_ns = 0;
+    finder->has_trained = true;
     finder->iterator_ns = NEVER;
     if (finder->backwards_ns.count)
         vector_push(&finder->optimizer_ends_ns, time_ns);
