@@ -148,6 +148,18 @@ def test_the_verdict_follows_the_total_wherever_the_marks_are(tmp_path, seed):
     assert report["verdict"] == ("slow" if 4 * lost >= compute else "ok")
 
 
+def test_anomaly_detection_is_never_ok_though_little_of_it_shows(tmp_path):
+    job = Job()
+    for _ in range(5):
+        job.mark("step_begin")
+        job.run(6, "format_stack (<lib>/torch/fx/traceback.py:90);" + forward())
+        job.run(94, BACKWARD)
+        job.mark("step_end")
+    screen = screen_of(job.save(tmp_path))
+    assert "SLOW: 6% of the loop is lost. It could be at least 1.06x faster." in screen
+    assert "detect_anomaly" in screen
+
+
 def test_a_tenth_unexplained_is_never_ok(tmp_path):
     job = Job()
     for _ in range(5):
@@ -268,6 +280,13 @@ def test_a_loop_that_only_drives_a_generator_has_its_turns_for_steps(tmp_path):
             job.run(10, f"{function} (/a.py:1);*turns (/a.py:{line});{MAIN.format(9)}", lap)
     report = report_of(job.save(tmp_path))
     assert (len(report["loops"][0]["steps"]), report["verdict"]) == (30, "ok")
+
+
+def test_a_loop_at_the_bottom_of_a_recursion_is_found(tmp_path):
+    job, above = Job(), "walk (/a.py:2);" * 5 + MAIN.format(9)
+    for _ in range(30):
+        job.run(10, f"crunch (/a.py:9);walk (/a.py:4);{above}", lap=7)
+    assert len(report_of(job.save(tmp_path))["loops"][0]["steps"]) == 30
 
 
 def test_a_call_that_is_seldom_seen_is_not_the_steps_work_whatever_its_name(tmp_path):

@@ -76,7 +76,9 @@ static void print_verdict(FILE *out, const struct summary *summary, const struct
     const struct loop_totals *totals = &loop->totals;
     const struct finding *first = first_finding(summary, loop);
     uint64_t unknown_ns = unexplained_ns(&summary->model->recording, totals);
-    AUTO_FREE char *gain = describe_gain("It could be", loop->lost_ns, totals->whole_ns);
+    AUTO_FREE char *gain =
+        describe_gain(detects_anomalies(loop) ? "It could be at least" : "It could be",
+                      loop->lost_ns, totals->whole_ns);
 
     if (loop->verdict == VERDICT_SLOW)
         print_wrapped(out, "", "SLOW: %s of the loop is lost.%s",

@@ -154,6 +154,9 @@ static void say_who_and_what(struct finding *finding)
         say_gpu_cause(finding, who, what);
     else if (finding->cause == PART_GROWTH || finding->cause == PART_SLOW_STEPS)
         say_extra_code(finding);
+    else if (finding->cause == PART_DEBUG && detects_anomalies(finding->loop))
+        say(finding,
+            "detect_anomaly takes a traceback in each operation; its checks add to backward");
     else if (blame->displaced_ns > blame->lost_ns / 2)
         say(finding, "%s: busy on the CPUs that the model needs", who);
     else if (blame->stream_ns > blame->lost_ns / 2 && what)

@@ -41,6 +41,15 @@ void finding_add_remedy(struct finding *finding, char *remedy)
     text_append(&finding->advice, " ", remedy);
 }
 
+bool detects_anomalies(const struct loop_summary *loop)
+{
+    const struct stack *stack = tally_top(&loop->blames[PART_DEBUG].views[BY_PYTHON_STACK]).subject;
+    const struct frame *entry = stack_find_activity(stack, ACTIVITY_DEBUG);
+
+    return entry && strcmp(frame_path(entry), "torch/fx/traceback.py") == 0 &&
+           has_percent(loop->totals.parts_ns[PART_DEBUG], loop->totals.whole_ns, LISTED_PERCENT);
+}
+
 bool is_hit(uint64_t lost_ns, uint64_t typical_step_ns)
 {
     return lost_ns > typical_step_ns / MINOR_DIVISOR;

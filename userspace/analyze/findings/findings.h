@@ -35,6 +35,9 @@ struct finding finding_copy(const struct finding *finding);
 /* Takes the string. */
 void finding_add_remedy(struct finding *finding, char *remedy);
 
+/* Only its tracebacks can be seen. With its checks, it has cost 1.5 to 4 times as much. */
+bool detects_anomalies(const struct loop_summary *loop);
+
 /* Whether a loss is enough of a step to be worth looking for there. */
 bool is_hit(uint64_t lost_ns, uint64_t typical_step_ns);
 bool is_stall(uint64_t lost_ns, uint64_t typical_step_ns);

@@ -178,7 +178,8 @@ void judge_loop(const struct judged_run *run, struct loop_summary *loop,
     /* The join weighs a straggler by the steps that the ranks share, which may be few of these. */
     bool waits_steadily = straggler && !straggler->is_rare;
 
-    loop->verdict = waits_steadily || (causes.count && is_slow(loop, straggler, at_stake_ns))
+    loop->verdict = waits_steadily || detects_anomalies(loop) ||
+                            (causes.count && is_slow(loop, straggler, at_stake_ns))
                         ? VERDICT_SLOW
                         : VERDICT_OK;
     vector_for_each (cause, &causes) {

@@ -22,9 +22,9 @@ struct candidate {
     VECTOR(struct jump) jumps;
     uint32_t line; /* at the last sample */
     size_t samples, cpu_samples, jitted_calls, model_samples, training_samples;
-    size_t step_samples;                       /* in a call that may be the step's work */
-    size_t fetches;                            /* samples in which it was fetching */
-    size_t fed;                                /* in which a loop around it was */
+    size_t step_samples; /* in a call that may be the step's work */
+    size_t fetches;      /* samples in which it was fetching */
+    size_t excluded;     /* in which a loop around it was, or it was inside a model or the like */
     const struct stack *fetch, *step_in_fetch; /* the last such sample, and that in a likely step */
     bool calls_epoch;
     size_t iterations;
@@ -44,14 +44,13 @@ static uint64_t key_of_frame(const struct stack *stack, size_t index)
     return hash_mix(stack->frames[index].id, index ? frame_line_id(&stack->frames[index - 1]) : 0);
 }
 
-/* The stack's depth if it has no such frame. */
+/* The innermost, since a recursion may lead to the loop. The stack's depth if it has none. */
 static size_t find_frame(const struct stack *stack, uint64_t key)
 {
-    size_t index = 0;
-
-    while (index < stack->depth && key_of_frame(stack, index) != key)
-        index++;
-    return index;
+    for (size_t index = stack->depth; index--;)
+        if (key_of_frame(stack, index) == key)
+            return index;
+    return stack->depth;
 }
 
 static bool is_in_loop(struct iteration_cutter *cutter, const struct loop_guess *guess,
@@ -221,7 +220,7 @@ static void observe_all(struct candidate *candidates, const struct loop_sample *
         if (!candidate || line < candidate->guess.first_line || line > candidate->guess.last_line)
             continue;
         observe(candidate, sample, i);
-        candidate->fed += is_fed;
+        candidate->excluded += is_fed || !may_hold_steps(sample->stack, i);
         /* An iterator that runs the model, as a pipeline's does, is more than input. */
         is_fed |= candidate->jumps.count >= LEAST_ITERATIONS &&
                   fetch_evidence_at(sample->stack, i) &&
@@ -350,8 +349,8 @@ static bool guess_python_loop(const struct loop_sample *samples, size_t count,
         observe_all(candidates, &samples[i]);
     HASH_SORT(candidates, compare_outermost_first); /* NOLINT(clang-analyzer-*): uthash's list */
     hash_for_each (candidate, candidates)
-        if (candidate->jumps.count >= LEAST_ITERATIONS && 2 * candidate->fed < candidate->samples &&
-            measured++ < MAX_CANDIDATES)
+        if (candidate->jumps.count >= LEAST_ITERATIONS &&
+            2 * candidate->excluded < candidate->samples && measured++ < MAX_CANDIDATES)
             measure(candidate, samples, count);
     const struct candidate *best =
         choose(candidates, excess(samples[count - 1].period.end_ns, samples[0].period.end_ns));
