@@ -91,9 +91,12 @@ time.sleep(0.1)  # frames are named only while we live
 """
 
 
-@pytest.mark.parametrize(("name", "count"), [("train_step", 21), ("Engine.step", 11)])
-def test_the_report_has_a_step_for_each_call_of_a_python_function(tmp_path, name, count):
-    recording = record(tmp_path, *python(PYTHON_JOB), options=["--step-function", name])
+@pytest.mark.parametrize(
+    ("name", "count", "level"), [("train_step", 21, "normal"), ("Engine.step", 11, "light")]
+)
+def test_the_report_has_a_step_for_each_call_of_a_python_function(tmp_path, name, count, level):
+    options = "--step-function", name, "--level", level
+    recording = record(tmp_path, *python(PYTHON_JOB), options=options)
     assert recording.report["loops"][0]["source"] == "function"
     assert len(recording.steps) == count and f"{count} steps" in recording.stderr
     assert not recording.report["warnings"]
