@@ -91,6 +91,10 @@ struct period cut_iteration(struct iteration_cutter *cutter, const struct loop_g
     bool has_gone_round =
         by_reads ? sample->kind == SAMPLE_OF_READ : sample->lap && sample->lap <= index + 1;
 
+    /* Deep stacks are sampled seldom, so a whole turn's work may fall between two samples. */
+    if (!by_reads && has_gone_round && cutter->is_inside && !guess->work_line &&
+        excess(sample->period.start_ns, cutter->seen_ns) > 3 * BRIEF_NS)
+        cutter->has_worked = true;
     if (cutter->has_worked &&
         (!is_inside || (has_gone_round && now_ns - cutter->start_ns >= guess->shortest_ns))) {
         iteration = (struct period){cutter->start_ns, is_inside ? now_ns : cutter->seen_ns};
