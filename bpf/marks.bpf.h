@@ -7,7 +7,8 @@
 
 #include "stack.h"
 
-#define FETCH_NAME_START 0x746172656d756e65 /* "enumerat" */
+#define FETCH_NAME_START 0x746172656d756e65     /* "enumerat" */
+#define OPTIMIZER_NAME_START 0x657a696d6974704f /* "Optimize" */
 #define MAX_EDGES_BYTES (1 << 20)
 #define BACKWARD_SPACING_NS 1000000000 /* its stack says only where the loop is */
 #define JITTED_WINDOW_NS 100000000
@@ -58,8 +59,8 @@ static __always_inline void report_mark(const struct task_state *state, __u16 so
 }
 
 /* The frames above the range say which iterator it is of, and whether it raised. */
-static __always_inline void report_fetch_mark(struct task_state *state, __u16 kind, __u64 key,
-                                              const char *user_name)
+static __always_inline void report_framed_mark(struct task_state *state, __u16 kind, __u64 key,
+                                               const char *user_name)
 {
     struct mark_event *event = reserve_event(sizeof(*event) + sizeof(struct mark_frames));
 
@@ -80,10 +81,12 @@ int on_torch_range_start(struct pt_regs *saved)
         return 0;
     /* The two string ABIs agree only on this: the first word points to the text. */
     const char *name = (void *)user_word(CALL_ARGUMENT_1(saved));
+    __u64 start = user_word((__u64)name);
 
-    if (user_word((__u64)name) == FETCH_NAME_START) {
-        report_fetch_mark(state, MARK_PUSH, state->range_depth++, name);
-        state->fetch_depth = state->fetch_depth ?: state->range_depth;
+    if (start == FETCH_NAME_START || start == OPTIMIZER_NAME_START) {
+        report_framed_mark(state, MARK_PUSH, state->range_depth++, name);
+        if (start == FETCH_NAME_START)
+            state->fetch_depth = state->fetch_depth ?: state->range_depth;
     } else {
         report_mark(state, SOURCE_PYTORCH, MARK_PUSH, state->range_depth++, 0, name);
     }
@@ -99,7 +102,7 @@ int on_torch_range_end(struct pt_regs *saved)
         return 0;
     if (state->range_depth == state->fetch_depth) {
         state->fetch_depth = 0;
-        report_fetch_mark(state, MARK_POP, --state->range_depth, NULL);
+        report_framed_mark(state, MARK_POP, --state->range_depth, NULL);
     } else {
         report_mark(state, SOURCE_PYTORCH, MARK_POP, --state->range_depth, 0, NULL);
     }

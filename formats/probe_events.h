@@ -290,7 +290,7 @@ struct frame_block {
     struct python_frame frames[PROBE_BLOCK_FRAMES];
 };
 
-/* Follows the marks of a DataLoader fetch. Only the addresses of the arguments are read. */
+/* Follows the marks of a fetch or an optimiser. Only the addresses of the arguments are read. */
 struct mark_frames {
     struct python_walk walk;
     struct python_frame frames[PROBE_MARK_FRAMES];

@@ -104,7 +104,8 @@ enum mark_source {
 enum mark_kind {
     /*
      * key pairs the two on one thread. For a DataLoader fetch, the value of the push identifies the
-     * iterator, and that of the pop is 1 if it raised. Both are 0 without Python's frames.
+     * iterator, and that of the pop is 1 if it raised. That of an optimiser's step identifies it.
+     * All are 0 without Python's frames.
      */
     MARK_PUSH = 0,
     MARK_POP = 1,

@@ -47,7 +47,7 @@ class Job:
 
     def run(self, ms, stack, lap=0):
         for i in range(ms):
-            sample = f'stack tid=7 lap={0 if i else lap} python="{stack}"'
+            sample = f'stack tid=7 lap={0 if i else lap:d} python="{stack}"'
             self.lines.append(f"{(self.now + i) * 1000 + 500}us {sample}")
         self.now += ms
         self.add(f"cycle tid=7 running_ns={ms}ms")
@@ -280,6 +280,27 @@ def test_a_loop_that_only_drives_a_generator_has_its_turns_for_steps(tmp_path):
             job.run(10, f"{function} (/a.py:1);*turns (/a.py:{line});{MAIN.format(9)}", lap)
     report = report_of(job.save(tmp_path))
     assert (len(report["loops"][0]["steps"]), report["verdict"]) == (30, "ok")
+
+
+def test_a_short_loop_of_set_up_is_no_part_of_the_loop_below_it(tmp_path):
+    job = Job()
+    for turn in range(3):
+        job.run(200, "prepare (/a.py:1);" + MAIN.format(5), lap=bool(turn))
+    for turn in range(40):
+        job.run(10, "crunch (/a.py:9);" + MAIN.format(8), lap=bool(turn))
+    report = report_of(job.save(tmp_path))
+    assert (len(report["loops"][0]["steps"]), report["verdict"]) == (40, "ok")
+
+
+def test_an_import_inside_the_loop_is_no_cause(tmp_path):
+    job, save = Job(), "save (<lib>/torch/serialization.py:99);" + MAIN.format(25)
+    for step in range(20):
+        job.mark("step_begin")
+        job.run(20, BACKWARD)
+        if step == 10:
+            job.run(900, f"<module> (<lib>/zstd/__init__.py:3);{save}")
+        job.mark("step_end")
+    assert report_of(job.save(tmp_path))["verdict"] == "ok"
 
 
 def test_a_loop_at_the_bottom_of_a_recursion_is_found(tmp_path):

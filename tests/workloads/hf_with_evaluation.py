@@ -2,6 +2,7 @@
 
 input_cpu: the collator tokenises text in Python. Fix: tokenise once.
 checkpoint: the Trainer saves large weights every fourth step. Fix: no periodic saves.
+evaluation: each evaluation reads 48 batches. Fix: 3 of them, as with the other causes.
 """
 
 import functools
@@ -94,6 +95,7 @@ EVIDENCE = {
     "input_cpu": ["split_into_subwords"],
     # No user code saves, and the weights may be written under a temporary name.
     "checkpoint": ["_save|save_model|save_pretrained|save_file", "model.safetensors|checkpoint-"],
+    "evaluation": ["evaluate"],
 }
 
 
@@ -126,7 +128,7 @@ def main():
             arguments,
             data_collator=collate,
             train_dataset=examples(STEPS_PER_EPOCH * ACCUMULATION * BATCH),
-            eval_dataset=token_rows(16 * BATCH),
+            eval_dataset=token_rows((48 if truth.cause == "evaluation" else 3) * BATCH),
         )
         trainer.train()
         trainer.close_step()

@@ -82,7 +82,7 @@ def main():
         truth = common.Truth(args, "network", [endpoint, "download_shard"])
         training = DataLoader(RemoteShards(endpoint, args.steps), batch_size=None, num_workers=2)
         validation = DataLoader(
-            torch.rand(12 * BATCH, FEATURES), BATCH, num_workers=2, persistent_workers=True
+            torch.rand(3 * BATCH, FEATURES), BATCH, num_workers=2, persistent_workers=True
         )
         trainer = lightning.Trainer(
             accelerator="cpu",

@@ -182,7 +182,7 @@ static void warn_of_step_function(struct summary *summary, const struct recordin
     if (!was_called)
         warn(summary,
              "No call of \"%s\" was seen%s. Name a Python function as train_step or "
-             "Engine.step, or a native symbol. It takes the probes, at --level normal.",
+             "Engine.step, or a native symbol. It takes the probes.",
              name,
              summary->loops.count ? ", so these steps were found without it"
                                   : ", so no steps were found");

@@ -273,8 +273,8 @@ void name_user_stacks(struct user_stacks *stacks, const struct stack_event *even
     record->native = is_importing && !copy ? NULL : name_native_stack(stacks, event, copy);
 }
 
-int64_t value_of_fetch_mark(struct user_stacks *stacks, const struct mark_event *event,
-                            const struct mark_frames *frames)
+int64_t value_of_framed_mark(struct user_stacks *stacks, const struct mark_event *event,
+                             const struct mark_frames *frames)
 {
     struct python_reader *reader = reader_for(stacks, event->pid, event->header.time_ns);
     const char *wanted = event->kind == MARK_PUSH ? "__next__" : "__exit__";
@@ -290,6 +290,10 @@ int64_t value_of_fetch_mark(struct user_stacks *stacks, const struct mark_event 
         if (function && strcmp(function, wanted) == 0)
             return event->kind == MARK_PUSH ? (int64_t)(arguments[0] >> 3)
                                             : arguments[1] != arguments[2];
+        /* Optimizer.step's hook is wrapper(*args, **kwargs), whose first variable is the optimiser.
+         */
+        if (function && event->kind == MARK_PUSH && strcmp(function, "wrapper") == 0)
+            return (int64_t)(arguments[2] >> 3);
     }
     return 0;
 }

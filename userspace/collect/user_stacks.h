@@ -31,6 +31,6 @@ void name_user_stacks(struct user_stacks *stacks, const struct stack_event *even
                       const struct python_frame *frames, const struct stack_copy *copy,
                       struct stack_record *record);
 
-/* The value of a DataLoader fetch's mark; see enum mark_kind. */
-int64_t value_of_fetch_mark(struct user_stacks *stacks, const struct mark_event *event,
-                            const struct mark_frames *frames);
+/* The value of a fetch's or an optimiser's mark; see enum mark_kind. */
+int64_t value_of_framed_mark(struct user_stacks *stacks, const struct mark_event *event,
+                             const struct mark_frames *frames);

@@ -159,9 +159,9 @@ static enum activity find_activity(struct labelling *labelling, struct segment *
 
     if (is_in_evaluation_loop(labelling, segment) || named == ACTIVITY_EVALUATION)
         return ACTIVITY_EVALUATION;
-    /* A compiler makes much garbage, which goes when the compiling does. */
+    /* Compiling and importing make much garbage, which ends when they do. */
     if (segment->is_collecting)
-        return named == ACTIVITY_COMPILE ? named : ACTIVITY_GC;
+        return named == ACTIVITY_COMPILE || named == ACTIVITY_IMPORT ? named : ACTIVITY_GC;
     if (segment->is_displacing)
         return ACTIVITY_INPUT;
     if (segment->marked == ACTIVITY_INPUT)

@@ -334,7 +334,11 @@ static const struct thread *classify_wait(const struct path_place *place,
         segment->state = PATH_FILE_WRITE;
         return NULL;
     case WAIT_MEMORY:
-        segment->state = PATH_PAGE_FAULTS;
+        /* A framework's compute threads queue for their own address space. */
+        segment->is_running = !is_on_step_thread(place) && !place->is_input &&
+                              !place->past->runs_python &&
+                              place->thread->pid == place->context->thread->pid;
+        segment->state = segment->is_running ? PATH_RUNNING : PATH_PAGE_FAULTS;
         return NULL;
     case WAIT_SLEEP:
         segment->state = PATH_SLEEP;

@@ -196,7 +196,8 @@ static void explain_slow_steps(struct loop_summary *loop)
     uint64_t baseline_ns = baseline_compute_ns(loop), excess_ns = 0;
     size_t slow_class = length_class(max_u64(baseline_ns, loop->grows_to_ns)) + 2;
     bool trains = loop->activities_ns[ACTIVITY_BACKWARD] || loop->activities_ns[ACTIVITY_OPTIMIZER];
-    unsigned own_work = trains ? TRAINING_ACTIVITIES : MODEL_ACTIVITIES;
+    unsigned own_work =
+        (trains ? TRAINING_ACTIVITIES : MODEL_ACTIVITIES) | ACTIVITY_BIT(ACTIVITY_IMPORT);
     CLEANUP(contrast_deinit) struct contrast contrast = {0};
 
     for (size_t i = 0; i < loop->groups.by_length.count; i++)

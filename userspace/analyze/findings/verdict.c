@@ -37,7 +37,7 @@ static uint64_t spill_ns(const struct loop_summary *loop, enum part cause)
 
     for (size_t i = 0; part_words[cause].is_deliberate && i < loop->totals.steps; i++)
         longest_ns = max_u64(longest_ns, step_part_ns(&loop_summary_first_counted(loop)[i], cause));
-    return longest_ns > MINOR_DIVISOR * SAMPLE_PERIOD_NS ? SAMPLE_PERIOD_NS : 0;
+    return longest_ns > 3 * SAMPLE_PERIOD_NS ? SAMPLE_PERIOD_NS : 0;
 }
 
 static struct finding finding_of(const struct loop_summary *loop, enum part cause)

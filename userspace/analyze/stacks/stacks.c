@@ -148,10 +148,9 @@ static void find_activities(struct stack *stack)
         /* Importing the compiler is not compiling. */
         if (stack_has_activity(stack, ACTIVITY_IMPORT))
             named &= MODEL_ACTIVITIES;
-        /* Nor is an import that building an optimiser sets off the model's work. */
+        /* An import happens once, whatever sets it off: an optimiser, a logger or a first save. */
         if (is_import(stack, frame))
-            stack->activities =
-                (stack->activities & ~MODEL_ACTIVITIES) | ACTIVITY_BIT(ACTIVITY_IMPORT);
+            stack->activities = ACTIVITY_BIT(ACTIVITY_IMPORT);
         else
             stack->activities |= named;
     }

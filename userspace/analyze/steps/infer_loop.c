@@ -27,6 +27,8 @@ struct candidate {
     size_t excluded;     /* in which a loop around it was, or it was inside a model or the like */
     const struct stack *fetch, *step_in_fetch; /* the last such sample, and that in a likely step */
     bool calls_epoch;
+    uint64_t settled_ns;  /* when its first few jumps were over */
+    uint32_t lowest_line; /* of those that it fetched at, or was at since then */
     size_t iterations;
     uint64_t covered_ns;
     UT_hash_handle hh;
@@ -175,6 +177,7 @@ static void choose_lines(struct candidate *candidate)
         if (jumps[i].time_ns - jumps[first].time_ns >= longest_ns) {
             longest_ns = jumps[i].time_ns - jumps[first].time_ns;
             most = i + 1 - first;
+            candidate->settled_ns = jumps[min_u64(first + LEAST_ITERATIONS, i)].time_ns;
             candidate->guess = (struct loop_guess){.method = METHOD_PYTHON_LOOP,
                                                    .frame_key = candidate->key,
                                                    .first_line = lowest_from[first],
@@ -197,6 +200,9 @@ static void observe(struct candidate *candidate, const struct loop_sample *sampl
     candidate->jitted_calls += sample->kind == SAMPLE_JITTED;
     candidate->model_samples += (stack->activities & MODEL_ACTIVITIES) != 0;
     candidate->training_samples += (stack->activities & TRAINING_ACTIVITIES) != 0;
+    if (sample->period.end_ns >= candidate->settled_ns || fetch_evidence_at(stack, index))
+        candidate->lowest_line =
+            (uint32_t)min_u64(candidate->lowest_line ?: UINT32_MAX, frame->line);
     if (fetch_evidence_at(stack, index)) {
         candidate->fetches++;
         candidate->fetch = stack;
@@ -237,6 +243,9 @@ static void measure(struct candidate *candidate, const struct loop_sample *sampl
     AUTO_FREE uint64_t *lengths_ns = allocate(count, sizeof(*lengths_ns));
     struct iteration_cutter cutter = {0};
 
+    /* Lines that it soon left for good were a short loop of set-up, just above this one. */
+    if (candidate->jumps.count >= MANY_ITERATIONS)
+        candidate->guess.first_line = candidate->lowest_line;
     /* A loop that does next to nothing with what it gets is driving a generator that does the work.
      */
     if (candidate->samples - candidate->fetches < candidate->jumps.count / 4 &&

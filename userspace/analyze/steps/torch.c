@@ -246,16 +246,28 @@ void torch_steps_span_begin(struct torch_steps *finder, const struct span *span)
     publish_needs(finder);
 }
 
-static void end_optimizer_step(struct torch_steps *finder, uint64_t time_ns)
+/* As a generator's after a discriminator's, or an actor's after a critic's. */
+static bool follows_first_optimizer(struct torch_steps *finder, int64_t optimizer)
+{
+    if (finder->first_optimizer && optimizer != finder->first_optimizer &&
+        ++finder->other_optimizer_steps < FETCHLESS_OPTIMIZER_STEPS)
+        return true;
+    finder->first_optimizer = optimizer;
+    finder->other_optimizer_steps = 0;
+    return false;
+}
+
+static void end_optimizer_step(struct torch_steps *finder, int64_t optimizer, uint64_t time_ns)
 {
     if (finder->gradient_ns)
         note_backward(finder, finder->gradient_ns);
     finder->gradient_ns = 0;
     finder->has_trained = true;
     finder->iterator_ns = NEVER;
-    if (finder->backwards_ns.count)
+    if (finder->backwards_ns.count && (!follows_first_optimizer(finder, optimizer) ||
+                                       (finder->has_fetch && !finder->optimizer_ends_ns.count)))
         vector_push(&finder->optimizer_ends_ns, time_ns);
-    else if (finder->optimizer_ends_ns.count) /* a second optimiser, for the same backward */
+    else if (finder->optimizer_ends_ns.count) /* a second optimiser, in the same step */
         *vector_last(&finder->optimizer_ends_ns) = time_ns;
     finder->backwards_ns.count = 0;
     if (finder->optimizer_ends_ns.count >= (finder->is_fetchless ? 1 : FETCHLESS_OPTIMIZER_STEPS))
@@ -275,7 +287,7 @@ void torch_steps_span_end(struct torch_steps *finder, const struct span *span)
     } else if (span->serial == finder->optimizer_serial) {
         finder->optimizer_serial = 0;
         if (!span->is_cut)
-            end_optimizer_step(finder, span->period.end_ns);
+            end_optimizer_step(finder, span->begin_value, span->period.end_ns);
     }
 }
 

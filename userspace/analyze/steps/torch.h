@@ -29,7 +29,9 @@ struct torch_steps {
     VECTOR(uint64_t) optimizer_ends_ns;
     VECTOR(uint64_t) backwards_ns;
     bool is_fetchless;
-    bool has_trained; /* it has stored gradients, or stepped an optimiser */
+    int64_t first_optimizer; /* of several that take turns, the one whose steps are counted */
+    unsigned other_optimizer_steps; /* since its last */
+    bool has_trained;               /* it has stored gradients, or stepped an optimiser */
     uint64_t
         gradient_ns; /* of a pass that only returned gradients, and has not been counted; or 0 */
 };
