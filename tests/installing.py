@@ -40,4 +40,4 @@ def files_under(directory):
 def assert_explains_the_torch_loop(summary):
     assert " 8 steps " in summary and "(PyTorch DataLoader)" in summary, summary
     assert "SLOW:" in summary, summary
-    assert re.search(r"sleeping\n +Throttled\.__getitem__ \(\w+\.py:13\)", summary), summary
+    assert re.search(r"sleeping\s+Throttled\.__getitem__\s+\(\w+\.py:13\)", summary), summary

@@ -161,7 +161,8 @@ def test_a_mapped_libcupti_too_new_for_the_driver_is_not_called(tmp_path):
 
 
 def test_the_other_reasons_for_no_gpu_data(tmp_path):
-    assert_no_gpu(record(tmp_path / "cpu", "true"), "never initialised CUDA")
+    cpu = record(tmp_path / "cpu", "true")
+    assert "never initialised CUDA" in cpu.report["gpu"]["reason"] and "GPU" not in cpu.stderr
     assert_no_gpu(record_job(tmp_path / "light", 1, options=["--level", "light"]), "--level normal")
     alone = shutil.copy(STALLPLANE, tmp_path)
     assert_no_gpu(record_job(tmp_path / "alone", 1, binary=alone), "libstallplane.so is not beside")

@@ -85,7 +85,9 @@ def test_a_hung_loader_is_explained_by_attaching_afterwards(tmp_path, guard):
     for wanted in guard, "read_cached (<string>:10)", f"(pid {os.getpid()})", "is unfinished":
         assert wanted in evidence_of(hang)
     trainer = thread_of(recording, job.pid)["open_wait"]
-    assert any(frame.startswith("__next__ (") for frame in trainer["python_stack"])
+    assert any(
+        frame.startswith("_BaseDataLoaderIter.__next__ (") for frame in trainer["python_stack"]
+    )
     assert "read_cached" in str(ask_xprof(recording.xspace, "overview")["overview"])
 
 

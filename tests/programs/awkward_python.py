@@ -121,7 +121,7 @@ def contend():
     stop.set()
     for _ in range(3):
         lock.acquire()
-        threading.Timer(PAUSE_S, lock.release).start()
+        threading.Timer(3 * PAUSE_S, lock.release).start()
         with lock:
             pass
 

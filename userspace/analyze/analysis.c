@@ -551,7 +551,7 @@ static void forget_the_past(struct analysis *analysis, uint64_t now_ns)
         gpu_history_forget_before(&process->gpu, from_ns);
         host_activity_forget_before(&process->activity, from_ns);
     }
-    history_forget_before(&analysis->history, excess(unwalked_ns, LOOK_BACK_NS));
+    history_forget_before(&analysis->history, excess(unwalked_ns, LOOK_BACK_NS), unwalked_ns);
     memory_history_forget_before(&analysis->memory, excess(needs_from_ns, LOOK_BACK_NS));
 }
 

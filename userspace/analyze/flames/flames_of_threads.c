@@ -102,7 +102,7 @@ static void classify_until(struct reading *reading, uint64_t time_ns)
         vector_for_each (interval, &(*past)->intervals)
             if (interval->period.start_ns < time_ns)
                 add_interval(reading, *past, interval, time_ns);
-    history_forget_before(&reading->history, excess(time_ns, CONTEXT_NS));
+    history_forget_before(&reading->history, excess(time_ns, CONTEXT_NS), time_ns);
     if (time_ns > reading->operators_done_ns) {
         operator_stacks_focus(operators, (struct period){reading->operators_done_ns, time_ns});
         operator_stacks_visit_all(operators, add_operator, reading->batch);

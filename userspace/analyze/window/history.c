@@ -438,7 +438,7 @@ static uint64_t eighths_into(struct period period, uint64_t eighths)
     return eighths > 8 ? UINT64_MAX : period.start_ns + period_length(period) / 8 * eighths;
 }
 
-void history_forget_before(struct history *history, uint64_t time_ns)
+void history_forget_before(struct history *history, uint64_t time_ns, uint64_t walked_ns)
 {
     struct period held = {UINT64_MAX, 0};
 
@@ -457,9 +457,11 @@ void history_forget_before(struct history *history, uint64_t time_ns)
     for (uint64_t eighths = 1; history->items > (size_t)MAX_ITEMS / 4 * 3; eighths++) {
         if (eighths < 8)
             forget_before(history, time_ns, eighths_into(held, eighths), true);
+        else if (eighths == 8)
+            forget_before(history, walked_ns, walked_ns, false);
         else
-            forget_before(history, eighths_into(held, eighths - 7),
-                          eighths_into(held, max_u64(eighths - 7, 7)), false);
+            forget_before(history, eighths_into(held, eighths - 8),
+                          eighths_into(held, max_u64(eighths - 8, 7)), false);
     }
     history->dropped_items += needed - history->items;
 }

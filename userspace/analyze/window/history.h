@@ -145,8 +145,8 @@ struct stack_sample history_add_stack(struct history *history, const struct thre
 
 void history_keep_from(struct history *history, const struct thread *thread, uint64_t time_ns);
 
-/* Forgets more than that if it is over its cap. */
-void history_forget_before(struct history *history, uint64_t time_ns);
+/* Over its cap it forgets more, and first what is before `walked_ns`, which only adds detail. */
+void history_forget_before(struct history *history, uint64_t time_ns, uint64_t walked_ns);
 
 /* Then whoever needs its older part should use that now. */
 bool history_is_filling(const struct history *history);
