@@ -48,10 +48,10 @@ static void account_states(const struct thread_history *past, struct step *step,
     }
 }
 
-static bool is_in_keras_prediction(const struct stack *stack)
+static bool is_in_prediction(const struct stack *stack)
 {
     for (size_t i = 0; stack && i < stack->depth; i++)
-        if (!stack->frames[i].is_users && strcmp(frame_method(&stack->frames[i]), "predict") == 0)
+        if (stack->frames[i].role == FRAME_PREDICTION)
             return true;
     return false;
 }
@@ -66,7 +66,7 @@ static void learn_from_stacks(const struct thread_history *past, struct loop_sta
     if (mark && mark->period.end_ns >= step.start_ns && !is_inferred(method)) {
         if (is_of_tf_data(method))
             state->loop.is_evaluation = stack_has_activity(mark->python, ACTIVITY_EVALUATION) ||
-                                        is_in_keras_prediction(mark->python);
+                                        is_in_prediction(mark->python);
         else
             state->activities.anchor = mark->python;
     }

@@ -5,18 +5,26 @@
 #include "analyze/stacks/site_totals.h"
 #include "base/text.h"
 
-static bool is_in_framework(const struct stack *native)
+static bool has_framework_frame(const struct stack *native)
 {
     for (size_t i = 0; i < native->depth; i++)
         if (native->frames[i].role == FRAME_FRAMEWORK)
             return true;
-    /* Anything may have called memcpy or malloc. */
-    return native->is_cut && starts_with(innermost(native)->file ?: "", "libc.");
+    return false;
+}
+
+/* Anything may have called memcpy or malloc. */
+static bool is_in_framework(const struct stack *native)
+{
+    return has_framework_frame(native) ||
+           (native->is_cut && starts_with(innermost(native)->file ?: "", "libc."));
 }
 
 void unnamed_compute_add(struct unnamed_compute *unnamed, const struct thread *step_thread,
                          const struct segment *segment)
 {
+    unnamed->trains |= segment->activity == ACTIVITY_BACKWARD && segment->native &&
+                       has_framework_frame(segment->native);
     if (segment->part != PART_COMPUTE || segment->activity != ACTIVITY_OTHER ||
         segment->gpu != GPU_LABEL_NONE || segment->thread != step_thread || !segment->python ||
         !segment->native)
@@ -34,27 +42,23 @@ void unnamed_compute_deinit(struct unnamed_compute *unnamed)
 
 /*
  * A line that also leads to the model is a trainer's `fit`, or a step, and what else runs beneath
- * it is that library's overhead. Returns whether the loop is about training with PyTorch. Other
- * frameworks' models are mostly Python when they are not compiled, and beside a trifling model the
- * other code is the job's real work.
+ * it is that library's overhead. Returns false for a trifling model, beside which the other code
+ * is the job's real work.
  */
 static bool find_lines_to_model(const struct tally *compute, struct id_set *lines)
 {
     uint64_t model_ns = 0;
-    bool trains = false;
 
     vector_for_each (item, &compute->items) {
         const struct stack *stack = item->subject;
-        const struct frame *backward = stack_find_activity(stack, ACTIVITY_BACKWARD);
 
-        trains |= backward && starts_with(frame_path(backward), "torch/");
         if (!(stack->activities & MODEL_ACTIVITIES))
             continue;
         model_ns += item->time_ns;
         for (size_t i = 0; i < stack->depth; i++)
             id_set_add(lines, frame_line_id(&stack->frames[i]));
     }
-    return trains && model_ns >= compute->total_ns / MINOR_DIVISOR;
+    return model_ns >= compute->total_ns / MINOR_DIVISOR;
 }
 
 static bool is_of_site(const struct frame *frame, const struct site *site,
@@ -93,7 +97,7 @@ void find_lines_outside_model(struct unnamed_compute *unnamed, const struct tall
 {
     CLEANUP(id_set_deinit) struct id_set to_model = {0};
 
-    if (!find_lines_to_model(compute, &to_model))
+    if (!unnamed->trains || !find_lines_to_model(compute, &to_model))
         return;
     tally_finish(&unnamed->all);
     tally_finish(&unnamed->outside_framework);

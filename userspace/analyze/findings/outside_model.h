@@ -12,6 +12,7 @@
 struct unnamed_compute {
     struct tally all;
     struct tally outside_framework;
+    bool trains; /* in a framework whose native code is known */
 };
 
 void unnamed_compute_add(struct unnamed_compute *unnamed, const struct thread *step_thread,

@@ -43,13 +43,9 @@ static bool is_in_loader_worker(const struct stack *stack)
 
 static bool is_in_framework(const struct stack *stack)
 {
-    static const char *const frameworks[] = {LIBRARY_PREFIX "torch/", LIBRARY_PREFIX "jax/",
-                                             LIBRARY_PREFIX "tensorflow/", LIBRARY_PREFIX "keras/"};
-
     for (size_t i = 0; stack && i < stack->depth; i++)
-        for (size_t j = 0; j < ARRAY_LENGTH(frameworks); j++)
-            if (starts_with(stack->frames[i].file ?: "", frameworks[j]))
-                return true;
+        if (stack->frames[i].is_in_package)
+            return true;
     return false;
 }
 

@@ -37,10 +37,15 @@ const char *const activity_names[ACTIVITIES] = {
 };
 
 static const char *const role_names[FRAME_ROLES] = {
-    [FRAME_WAIT] = "wait",          [FRAME_LOADER_WORKER] = "worker",
-    [FRAME_PACKAGE] = "package",    [FRAME_FRAMEWORK] = "framework",
-    [FRAME_LAUNCHER] = "launcher",  [FRAME_GUESSED_INPUT] = "input?",
-    [FRAME_GUESSED_STEP] = "step?", [FRAME_GUESSED_EPOCH] = "epoch?",
+    [FRAME_WAIT] = "wait",
+    [FRAME_LOADER_WORKER] = "worker",
+    [FRAME_PACKAGE] = "package",
+    [FRAME_FRAMEWORK] = "framework",
+    [FRAME_LAUNCHER] = "launcher",
+    [FRAME_PREDICTION] = "prediction",
+    [FRAME_GUESSED_INPUT] = "input?",
+    [FRAME_GUESSED_STEP] = "step?",
+    [FRAME_GUESSED_EPOCH] = "epoch?",
 };
 
 static struct error *parse_kind(const char *word, struct activity_rule *rule)

@@ -76,6 +76,11 @@ static struct frame identify(struct stack_table *table, struct function_key key,
             frame.is_users = false;
         }
     }
+    if (module && !is_native && !frame.is_users) {
+        AUTO_FREE char *path = format_string("/%s", module);
+
+        frame.is_in_package = activity_rules_find_package(&table->rules, path);
+    }
     const struct activity_rule *rule =
         activity_rules_match(&table->rules, key.file, module, key.function);
 

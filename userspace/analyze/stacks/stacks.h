@@ -10,10 +10,11 @@ struct frame {
     const char *file; /* NULL for a frame that could not be named */
     uint32_t line;    /* 0 in native code */
     bool is_generator;
-    bool is_users;    /* named, and not in a library */
-    uint8_t activity; /* enum activity */
-    uint8_t role;     /* enum frame_role */
-    uint64_t id;      /* a hash of the function and the file, the same in any capture */
+    bool is_users;      /* named, and not in a library */
+    bool is_in_package; /* one that the table of activities lists */
+    uint8_t activity;   /* enum activity */
+    uint8_t role;       /* enum frame_role */
+    uint64_t id;        /* a hash of the function and the file, the same in any capture */
 };
 
 struct stack {
