@@ -203,7 +203,9 @@ static const struct thread *eventual_waker(const struct path_place *place)
             running_ns += period_length(next->period);
         if (next->state != STATE_BLOCKED || (next->kind == WAIT_GIL && first->kind != WAIT_GIL))
             continue;
+        /* A helper that times out and then wakes the loop goes on to a wait for something else. */
         if (running_ns > BRIEF_NS ||
+            (!is_on_step_thread(place) && next->period.end_ns > place->delivered_ns) ||
             reason_for(place->past, next)->syscall != reason_for(place->past, first)->syscall ||
             next->kind != first->kind)
             break;
@@ -297,10 +299,6 @@ static const struct thread *classify_wait_for_thread(const struct path_place *pl
         if (!place->context->marks.input)
             segment->is_input = awaits || (is_on_channel && !is_write(reason->syscall));
     }
-    /* A helper that timed out and then woke the loop was not waiting for the loop. */
-    if (waker == place->context->thread && wait->waking == WOKEN_BY_INTERRUPT &&
-        wait->kind == WAIT_OTHER_THREAD && !is_multiplexing(reason->syscall))
-        waker = NULL;
     if (waker || is_on_channel)
         return waker;
     if (wait->waking == WOKEN_BY_SOFTIRQ && is_multiplexing(reason->syscall)) {

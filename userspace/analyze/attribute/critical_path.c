@@ -99,6 +99,7 @@ static bool walk_back(struct walk *walk, struct period *lost)
         .thread = hop->thread,
         .past = history_of(walk->context->history, hop->thread),
         .period = {hop->from_ns, walk->time_ns},
+        .delivered_ns = walk->wait->period.end_ns,
         .marked = walk->wait->marked,
         .is_input = walk->wait->is_input,
     };

@@ -30,7 +30,8 @@ struct path_place {
     const struct thread *thread;
     const struct thread_history *past;
     const struct past_interval *interval;
-    struct period period; /* the part of the interval that is wanted */
+    struct period period;  /* the part of the interval that is wanted */
+    uint64_t delivered_ns; /* when the step thread's wait ended; unset on that thread */
     enum activity marked;
     bool is_input;
 };
