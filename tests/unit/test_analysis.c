@@ -137,9 +137,10 @@ static void a_long_step_in_a_storm_keeps_its_causes(void **state)
     analysis_push(analysis, &step);
     while (step.time_ns < (1 + SECONDS) * SECOND) {
         step.time_ns += CYCLE_NS;
-        analysis_push(analysis, &(struct record){RECORD_CYCLE, step.time_ns,
-                                                 .cycle = {TID, 0, CYCLE_NS / 4, CYCLE_NS / 4 * 3,
-                                                           .syscall = "nanosleep"}});
+        analysis_push(analysis,
+                      &(struct record){RECORD_CYCLE, step.time_ns,
+                                       .cycle = {TID, 0, CYCLE_NS / 4, CYCLE_NS - CYCLE_NS / 4,
+                                                 .syscall = "nanosleep"}});
     }
     step.mark.kind = MARK_STEP_END;
     analysis_push(analysis, &step);

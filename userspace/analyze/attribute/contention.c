@@ -169,6 +169,8 @@ static bool blame_crowded_pool(const struct path_place *place, const char *pool,
     bool is_too_large =
         place->thread->allowed_cpus && delay.busy_members > place->thread->allowed_cpus;
 
+    if (!foreign && !own)
+        return false;
     if (foreign && blame_other_process(place, foreign, segment))
         return true;
     if (place->thread->pid != place->context->thread->pid || (is_too_large && own))

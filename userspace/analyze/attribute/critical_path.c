@@ -181,6 +181,8 @@ static void share_out(struct segment *pieces, size_t count, struct period wait)
 {
     uint64_t total_ns = 0, passed_ns = 0, end_ns = wait.end_ns;
 
+    if (!count)
+        return;
     for (size_t i = 0; i < count; i++)
         total_ns += period_length(pieces[i].period);
     qsort(pieces, count, sizeof(*pieces), compare_by_state);

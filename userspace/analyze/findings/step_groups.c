@@ -7,7 +7,9 @@
 
 size_t length_class(uint64_t compute_ns)
 {
-    return (size_t)(2 * log2((double)(compute_ns / MICROSECOND + 1)));
+    uint64_t compute_us = compute_ns / MICROSECOND;
+
+    return (size_t)(2 * log2((double)compute_us + 1));
 }
 
 static struct step_group *group_by_position(struct step_groups *groups)

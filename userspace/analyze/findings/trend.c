@@ -36,8 +36,9 @@ bool trend_find(struct trend_series *series, struct trend *trend)
     for (size_t i = 0; i < TREND_SECTIONS; i++) {
         size_t first = i * count / TREND_SECTIONS, size = (i + 1) * count / TREND_SECTIONS - first;
         const uint64_t *positions = series->positions.items + first;
+        uint64_t middle_sum = positions[(size - 1) / 2] + positions[size / 2];
 
-        trend->positions[i] = (double)(positions[(size - 1) / 2] + positions[size / 2]) / 2;
+        trend->positions[i] = (double)middle_sum / 2;
         trend->medians[i] = (double)median_u64(series->values.items + first, size);
         if (i)
             slopes[i - 1] = slope_after(trend, i - 1);

@@ -188,7 +188,7 @@ static bool is_more_than_jitter(const struct rank_loop *loop, const struct delay
 {
     const struct cause_note *note = chief->straggler->notes[chief->cause];
     uint64_t cause_ns = delay_by_cause(loop, chief->cause).lost_ns, rank_ns = 0;
-    uint64_t mean_ns = loop->waited_ns / loop->shared_steps;
+    uint64_t mean_ns = loop->waited_ns / max_u64(loop->shared_steps, 1);
 
     vector_for_each (delay, &loop->delays)
         rank_ns += delay->straggler == chief->straggler ? delay->lost_ns : 0;

@@ -32,8 +32,10 @@ const char *spinning_pool(const struct stack *native, const char *syscall)
     if (pool && (!pool->waits_in || is_listed(pool->waits_in, innermost(native)->function)))
         return pool->variable;
     /* Some builds spin by yielding, so that the innermost frame is libc's. */
-    for (size_t i = is_listed(" sched_yield ", syscall) ? native->depth : 0; i--;)
-        if ((pool = pool_of(&native->frames[i])))
+    for (size_t i = is_listed(" sched_yield ", syscall) ? native->depth : 0; i--;) {
+        pool = pool_of(&native->frames[i]);
+        if (pool)
             return pool->variable;
+    }
     return NULL;
 }
