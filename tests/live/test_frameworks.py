@@ -83,7 +83,9 @@ def test_pytorch_steps_and_input(tmp_path, script, steps, level):
     assert_true_steps(recording, truth)
     assert sum(step["thread_ns"]["unknown"] for step in recording.steps) == 0
     assert_xprof_agrees(recording)
-    assert f"{script}: {steps} steps (PyTorch DataLoader)" in recording.stderr
+    screen = " ".join(recording.stderr.split())
+    assert f"{script} ran for " in screen and f", {steps} steps " in screen
+    assert "The steps (PyTorch DataLoader) cover" in screen
 
 
 def test_the_timeline_shows_workers_peers_and_wakers(tmp_path):
@@ -113,11 +115,12 @@ def test_the_timeline_shows_workers_peers_and_wakers(tmp_path):
 
     causes = [e for e in xprof["details"] if e["row"] == "Causes"]
     stall = max((e for e in causes if e["name"].startswith("network")), key=lambda e: e["dur"])
-    assert stall["name"].startswith("network: fetch_object (torch_http_store.py:")
+    assert stall["name"].startswith("network: RemoteImages.fetch_object (torch_http_store.py:")
     assert stall["args"]["resource"] == truth["evidence"][0]
     assert "pt_data_worker" in stall["args"]["thread"]
     stacks = [e["args"] for e in xprof["details"] if e["row"].endswith(" stacks")]
-    assert any("\n__getitem__ (torch_http" in stack.get("python_stack", "") for stack in stacks)
+    caller = "\nRemoteImages.__getitem__ (torch_http"
+    assert any(caller in stack.get("python_stack", "") for stack in stacks)
     assert any("libtorch_cpu.so" in stack.get("native_stack", "") for stack in stacks)
     assert any("waits for the network" in warning for warning in xprof["overview"]["warnings"])
 
