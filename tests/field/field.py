@@ -203,6 +203,8 @@ def find_faults(marks, screen, report):
     verdict = found[1] if found else "none"
     if verdict not in (["OK"] if marks["ok"] else ["SLOW", "STALLS"]):
         faults.append(f"verdict {verdict}")
+    elif report["verdict"] != verdict.lower():
+        faults.append(f"another loop is {report['verdict']}")
 
     cause = report["findings"][0]["cause"] if report["findings"] else "none"
     if "cause" in marks and cause not in marks["cause"]:

@@ -71,7 +71,6 @@ static void learn_from_stacks(const struct thread_history *past, struct loop_sta
             state->activities.anchor = mark->python;
     }
     state->activities.has_trained |= method_words[method].means_training;
-    state->activities.has_trained &= !state->loop.is_evaluation;
 }
 
 struct path_context path_context_of(const struct step_sources *sources, const struct thread *thread,
@@ -166,6 +165,7 @@ static void find_segments(const struct step_sources *sources, struct loop_state 
             .thread = state->loop.thread,
             .evaluations = sources->evaluations,
             .has_marked_input = step->has_input,
+            .is_evaluation = state->loop.is_evaluation,
             .step_start_ns = step->period.start_ns,
             .steps = state->lengths.count + 1,
         },

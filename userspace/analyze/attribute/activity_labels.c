@@ -205,6 +205,7 @@ void label_activities(const struct activity_context *context, struct activity_me
     count_new_workers(&labelling, (struct period){segments->items[0].period.start_ns,
                                                   vector_last(segments)->period.end_ns});
     survey_model_work(&labelling, segments);
+    memory->has_trained &= !context->is_evaluation;
     vector_for_each (segment, segments) {
         segment->activity = find_activity(&labelling, segment);
         segment->is_input &= is_kind_of_input(segment->activity);

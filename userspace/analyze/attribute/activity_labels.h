@@ -18,6 +18,7 @@ struct activity_context {
     const struct thread *thread;
     const struct period_set *evaluations; /* the steps of the thread's evaluation loops */
     bool has_marked_input;
+    bool is_evaluation;     /* the loop is, whatever gradients it takes */
     uint64_t step_start_ns; /* segments before it are of the gap */
     uint64_t steps;         /* so far, with this one */
 };

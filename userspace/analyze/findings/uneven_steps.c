@@ -223,6 +223,12 @@ static void explain_slow_steps(struct loop_summary *loop)
     bool is_forward = extra_time_ns(&contrast, &loop->slow_code, ACTIVITY_BIT(ACTIVITY_FORWARD),
                                     own_work) >= 0.75 * extra_ns;
 
+    /* A forward pass that every step makes is no evaluation, and only took longer. */
+    if (is_forward && step_time_ns(&contrast.baseline, &loop->slow_code, 0, own_work) >
+                          (double)baseline_ns / MINOR_DIVISOR) {
+        loop->slow_code.step_ns = 0;
+        return;
+    }
     loop->slow_part = is_forward ? PART_EVALUATION : PART_SLOW_STEPS;
     for (size_t i = 0; i < loop->totals.steps; i++)
         if (length_class(compute_before_growth_ns(&steps[i])) >= slow_class)
