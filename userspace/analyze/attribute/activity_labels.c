@@ -164,6 +164,9 @@ static enum activity find_activity(struct labelling *labelling, struct segment *
         return named == ACTIVITY_COMPILE || named == ACTIVITY_IMPORT ? named : ACTIVITY_GC;
     if (segment->is_displacing)
         return ACTIVITY_INPUT;
+    if (segment->state == PATH_RUNNING && !segment->is_running &&
+        stack_activity(segment->python) == ACTIVITY_LOGGING)
+        return ACTIVITY_LOGGING; /* a logger's thread was in the way */
     if (segment->marked == ACTIVITY_INPUT)
         return named == ACTIVITY_CALL_OVERHEAD || named == ACTIVITY_COMPILE
                    ? named

@@ -165,6 +165,23 @@ static struct segment classify_running(const struct path_place *place)
     return segment;
 }
 
+/* A logger's own thread costs the loop the GIL or its CPU, and the remedy is to log less. */
+static bool blame_logger(const struct path_place *place, const struct thread *holder,
+                         struct segment *segment)
+{
+    const struct stack_sample *sample =
+        holder && holder->pid == place->thread->pid && is_on_step_thread(place)
+            ? cpu_sample_near(history_of(place->context->history, holder), segment->period.end_ns)
+            : NULL;
+
+    if (!sample || stack_activity(sample->python) != ACTIVITY_LOGGING)
+        return false;
+    segment->state = PATH_RUNNING;
+    segment->thread = holder;
+    segment->python = sample->python;
+    return true;
+}
+
 static struct segment classify_runnable(const struct path_place *place)
 {
     const struct past_interval *wait = place->interval;
@@ -177,7 +194,8 @@ static struct segment classify_runnable(const struct path_place *place)
         /* Waking up takes a moment even on an idle CPU. */
         if (!reason->resource && period_length(wait->period) < BRIEF_NS)
             return running;
-        if (blame_preemptor(place, reason, &segment))
+        if (blame_logger(place, reason->other, &segment) ||
+            blame_preemptor(place, reason, &segment))
             return segment;
         if (is_same_pool(place, reason->other))
             return running;
@@ -246,6 +264,8 @@ static const struct thread *classify_gil(const struct path_place *place, struct 
 
     segment->state = PATH_GIL;
     segment->resource = NULL;
+    if (blame_logger(place, holder, segment))
+        return NULL;
     if (holder && !is_on_step_thread(place) &&
         (holder->pid != step_thread->pid || holder == step_thread ||
          (holding && segment->python && share_a_site(holding->python, segment->python))))

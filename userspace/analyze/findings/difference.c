@@ -152,6 +152,7 @@ void extra_code_find(struct extra_code *extra, const struct line_profile *more,
     extra->call = outermost->frame;
     extra->is_in_model = outermost->is_in_model;
     extra->callee = outermost->callee;
+    extra->baseline_step_ns = time_of_line(baseline, outermost->key) / baseline->steps;
     extra->step_ns = extra_step_ns(outermost, more, baseline);
 }
 

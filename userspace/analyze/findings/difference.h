@@ -44,6 +44,7 @@ struct extra_code {
     struct frame callee; /* what that calls; its function is NULL if nothing */
     bool is_in_model;    /* that line is inside a forward or backward pass, or the optimiser */
     uint64_t step_ns;    /* how much more of that line a step has; 0 if nothing stands out */
+    uint64_t baseline_step_ns; /* how much of it a step of the other set has */
 };
 
 void extra_code_find(struct extra_code *extra, const struct line_profile *more,

@@ -224,8 +224,7 @@ static void explain_slow_steps(struct loop_summary *loop)
                                     own_work) >= 0.75 * extra_ns;
 
     /* A forward pass that every step makes is no evaluation, and only took longer. */
-    if (is_forward && step_time_ns(&contrast.baseline, &loop->slow_code, 0, own_work) >
-                          (double)baseline_ns / MINOR_DIVISOR) {
+    if (is_forward && loop->slow_code.baseline_step_ns > baseline_ns / MINOR_DIVISOR) {
         loop->slow_code.step_ns = 0;
         return;
     }
@@ -273,9 +272,17 @@ static void explain_code_outside_model(struct loop_summary *loop)
     code->step_ns = loop->totals.parts_ns[PART_OUTSIDE_MODEL] / loop->totals.steps;
 }
 
+/* Rounds of evaluation, with training between them, may each be of other data. */
+static bool is_in_rounds(const struct loop_summary *loop)
+{
+    uint64_t span_ns = period_length(loop_summary_period(loop));
+
+    return loop->loop->is_evaluation && excess(span_ns, loop->length_ns) > span_ns / MINOR_DIVISOR;
+}
+
 void explain_uneven_steps(struct loop_summary *loop)
 {
-    if (loop->totals.steps) {
+    if (loop->totals.steps && !is_in_rounds(loop)) {
         explain_growth(loop);
         explain_slow_steps(loop);
         explain_code_outside_model(loop);
