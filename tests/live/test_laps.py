@@ -108,6 +108,9 @@ def train():
         backward()
 def infer_again(): spin(0.3)
 infer()
+for step in range(40):  # on a busy machine the collector may take a second to change the rate
+    time.sleep(0.05)
+    backward()
 train()
 time.sleep(6)  # a collector that drains once a second notices within five
 infer_again()
