@@ -30,7 +30,7 @@ objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 PROBE_OBJECT := $(BUILD)/generated/probes.bpf.o
 PROTOS := $(basename $(notdir $(wildcard formats/*.proto)))
 GENERATED := $(PROTOS:%=$(BUILD)/generated/%.pb-c.h) $(BUILD)/generated/syscall_names.inc
-PRODUCT := $(BUILD)/stallplane $(BUILD)/libstallplane.so $(BUILD)/include/stallplane.h
+PRODUCT := $(BUILD)/stallplane $(BUILD)/stallplane-nvml $(BUILD)/libstallplane.so $(BUILD)/include/stallplane.h
 
 # V=1 shows the commands.
 ifndef V
@@ -109,6 +109,10 @@ $(BUILD)/libstallplane.so: $(call objects,$(AGENT_SOURCES)) userspace/agent/expo
 		-Wl,--version-script=userspace/agent/exports.map $(filter %.o,$^) \
 		-Wl,--no-as-needed -l:libdl.so.2 -l:libpthread.so.0 -o $@
 	ln -sf $(@F) $(BUILD)/$(SONAME)
+
+$(BUILD)/stallplane-nvml: $(call objects,userspace/nvml/main.c)
+	$(SAY)
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ -Wl,--no-as-needed -l:libdl.so.2 -l:libpthread.so.0 -o $@
 
 $(BUILD)/include/stallplane.h: userspace/agent/stallplane.h
 	install -D -m 644 $< $@

@@ -85,6 +85,9 @@ enum agent_message_kind {
     AGENT_GPU_OP,
     AGENT_GPU_ALLOCATION,
     AGENT_GPU_WARNING, /* its body is the time alone */
+    AGENT_GPU_PENDING, /* an agent_gpu_op that has not ended, with the time at which that was so */
+    AGENT_MIG_DEVICE,  /* an agent_gpu_device that is a slice of a GPU */
+    AGENT_COLLECTIVE,
     AGENT_MESSAGE_KINDS,
 };
 
@@ -129,7 +132,8 @@ struct agent_gpu_call {
     uint64_t start_ns;
     uint32_t tid;
     uint32_t correlation;
-    uint64_t kind;
+    uint32_t kind;
+    uint32_t result;
 };
 _Static_assert(sizeof(struct agent_gpu_call) == 32, "shared layout");
 
@@ -160,3 +164,17 @@ struct agent_gpu_allocation {
     uint32_t is_release;
 };
 _Static_assert(sizeof(struct agent_gpu_allocation) == 32, "shared layout");
+
+struct agent_collective {
+    uint64_t time_ns;
+    uint64_t bytes;
+    uint64_t communicator;
+    uint64_t sequence;
+    uint32_t tid;
+    uint32_t kind;
+    uint32_t ranks;
+    uint32_t rank;
+    uint32_t peer;
+    uint32_t unused;
+};
+_Static_assert(sizeof(struct agent_collective) == 56, "shared layout");

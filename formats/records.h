@@ -36,6 +36,9 @@ enum record_kind {
     RECORD_GPU_MEMORY = 19,
     RECORD_RANK = 20,
     RECORD_HOST_OP = 21,
+    RECORD_GPU_PENDING = 22,
+    RECORD_COLLECTIVE = 23,
+    RECORD_GPU_HEALTH = 24,
     RECORD_KIND_LIMIT,
 };
 
@@ -236,6 +239,8 @@ struct gpu_call_record {
     /* Only from an import. */
     const char *operator_name; /* the innermost of the framework's that made the call */
     const char *python;        /* a stack, as in stack_record */
+
+    uint32_t result; /* CUDA's; 2 is out of memory */
 };
 
 struct gpu_op_record {
@@ -255,6 +260,53 @@ struct gpu_op_record {
     uint32_t from_memory;
     uint32_t to_memory;
     uint32_t graph; /* not 0 if it is known to be a node of a CUDA graph */
+};
+
+/* An operation that had been launched and had not ended. If it ever does, it gets a gpu_op too. */
+struct gpu_pending_record {
+    uint32_t pid;
+    uint32_t correlation;
+    uint32_t kind;
+    uint32_t device;
+    uint32_t stream;
+    const char *name;
+};
+
+/* The start of a call of NCCL's. Its kernel is launched later, as a rule by the same thread. */
+struct collective_record {
+    uint32_t tid;
+    uint32_t pid;
+    uint32_t kind;
+    uint64_t bytes;        /* all_gather, reduce_scatter and all_to_all: one rank's share */
+    uint64_t communicator; /* the same on all its ranks; 0 before NCCL 2.25 */
+    /* Counts the communicator's collectives from 1, or its messages to or from this peer; or 0. */
+    uint64_t sequence;
+    uint32_t ranks; /* of the communicator; 0 if it and `rank` are unknown */
+    uint32_t rank;  /* these two are places in the communicator, and not in the job */
+    uint32_t peer;
+};
+
+/* A reading from NVML, for a whole GPU. formats/gpu_health.h says what the fields mean. */
+struct gpu_health_record {
+    const char *uuid;
+    uint32_t index;
+    uint32_t known;
+    uint32_t clock_mhz;
+    uint32_t max_clock_mhz;
+    uint32_t throttles;
+    uint32_t busy_percent;
+    uint32_t power_w;
+    uint32_t power_limit_w;
+    uint32_t temperature_c;
+    uint32_t pcie_generation;
+    uint32_t max_pcie_generation;
+    uint32_t pcie_width;
+    uint32_t max_pcie_width;
+    const char *pids; /* joined by spaces, and perhaps of another PID namespace */
+    uint64_t uncorrected_errors;
+    uint64_t link_errors;
+    uint32_t faults;
+    uint32_t xid;
 };
 
 /* What a process has of a device's memory, after a change. */
@@ -326,5 +378,8 @@ struct record {
         struct gpu_memory_record gpu_memory;
         struct rank_record rank;
         struct host_op_record host_op;
+        struct gpu_pending_record gpu_pending;
+        struct collective_record collective;
+        struct gpu_health_record gpu_health;
     };
 };

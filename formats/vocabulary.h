@@ -144,6 +144,52 @@ enum gpu_call_kind {
     GPU_CALL_LAUNCH = 0, /* queues a kernel, a graph, a copy or a memset */
     GPU_CALL_WAIT = 1,
     GPU_CALL_OVERHEAD = 2, /* no call, but the driver's or CUPTI's own work inside one */
+    GPU_CALL_ALLOCATE = 3, /* gets, maps or pins memory. cudaFree is a wait. */
+};
+
+enum collective_kind {
+    COLLECTIVE_UNKNOWN = 0,
+    COLLECTIVE_ALL_REDUCE = 1,
+    COLLECTIVE_ALL_GATHER = 2,
+    COLLECTIVE_REDUCE_SCATTER = 3,
+    COLLECTIVE_ALL_TO_ALL = 4,
+    COLLECTIVE_BROADCAST = 5,
+    COLLECTIVE_REDUCE = 6,
+    COLLECTIVE_GATHER = 7,
+    COLLECTIVE_SCATTER = 8,
+    COLLECTIVE_SEND = 9,
+    COLLECTIVE_RECEIVE = 10,
+    COLLECTIVE_KINDS,
+};
+
+static inline _Bool is_point_to_point(enum collective_kind kind)
+{
+    return kind == COLLECTIVE_SEND || kind == COLLECTIVE_RECEIVE;
+}
+
+/* Figures of a GPU's health that may truly be 0, and so need a bit to say that they were read. */
+enum gpu_figure {
+    FIGURE_THROTTLES = 1 << 0,
+    FIGURE_BUSY = 1 << 1,
+    FIGURE_PROCESSES = 1 << 2,
+    FIGURE_MEMORY_ERRORS = 1 << 3,
+    FIGURE_LINK_ERRORS = 1 << 4,
+    FIGURE_XIDS = 1 << 5,
+};
+
+/* Why a GPU's clock is held down. */
+enum gpu_throttle {
+    THROTTLE_POWER_CAP = 1 << 0, /* usual under full load */
+    THROTTLE_HEAT = 1 << 1,
+    THROTTLE_POWER_BRAKE = 1 << 2,
+    THROTTLE_HARDWARE = 1 << 3, /* either of the last two, or a fault in the supply */
+    THROTTLE_SETTING = 1 << 4,  /* an administrator has set the clock */
+};
+
+enum gpu_fault {
+    FAULT_LOST = 1 << 0, /* it has fallen off the bus */
+    FAULT_REMAP_PENDING = 1 << 1,
+    FAULT_REMAP_FAILED = 1 << 2,
 };
 
 /* Who counted a device's memory. */

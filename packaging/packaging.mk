@@ -17,6 +17,7 @@ DEPLOYED = $(filter-out %/stallplane.service %/sql,$(wildcard userspace/deploy/*
 # The unversioned link also serves programs that were linked when that was the soname.
 install: all ## Install the command, library, manual and the daemon's files under DESTDIR and PREFIX
 	install -D -m 755 $(BUILD)/stallplane "$(DESTINATION)/bin/stallplane"
+	install -D -m 755 -t "$(DESTINATION)/lib/stallplane" $(BUILD)/stallplane-nvml
 	install -D -m 644 $(BUILD)/include/stallplane.h "$(DESTINATION)/include/stallplane.h"
 	install -D -m 755 $(BUILD)/libstallplane.so "$(DESTINATION)/lib/$(LIBRARY_FILE)"
 	ln -sf $(LIBRARY_FILE) "$(DESTINATION)/lib/$(SONAME)"
@@ -39,7 +40,7 @@ uninstall: ## Remove what install put there
 		share/bash-completion/completions/stallplane share/zsh/site-functions/_stallplane; do \
 		rm -f "$(DESTINATION)/$$file" || exit; done
 	rm -f "$(DESTINATION)"/share/man/man1/stallplane.1 "$(DESTINATION)"/share/man/man1/stallplane-*.1
-	rm -rf "$(DESTINATION)/share/stallplane" "$(DESTINATION)/share/doc/stallplane"
+	rm -rf "$(DESTINATION)/lib/stallplane" "$(DESTINATION)/share/stallplane" "$(DESTINATION)/share/doc/stallplane"
 
 DEB_ARCH := $(patsubst x86_64,amd64,$(patsubst aarch64,arm64,$(MACHINE)))
 DEB := $(BUILD)/stallplane_$(VERSION)_$(DEB_ARCH).deb
@@ -67,7 +68,8 @@ STATIC := $(BUILD)/static
 
 static: ## Build a tracer that needs no libraries, in build/static
 	scripts/install-packages static
-	$(MAKE) --no-print-directory $(STATIC)/stallplane $(STATIC)/libstallplane.so $(BUILD)/share
+	$(MAKE) --no-print-directory $(addprefix $(STATIC)/,stallplane stallplane-nvml libstallplane.so) \
+		$(BUILD)/share
 	rm -rf $(STATIC)/share && cp -r $(BUILD)/share $(STATIC)
 
 # libdw reads compressed files, and newer releases of libelf read zstd.
@@ -89,5 +91,5 @@ $(STATIC)/stallplane: $(STATIC_GLIBC) \
 	$(SAY)
 	$(LINK_STATIC)
 
-$(STATIC)/libstallplane.so: $(BUILD)/libstallplane.so
+$(STATIC)/libstallplane.so $(STATIC)/stallplane-nvml: $(STATIC)/%: $(BUILD)/%
 	install -D $< $@

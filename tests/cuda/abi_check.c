@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Compiles only if the agent's own declarations agree with NVIDIA's headers. */
 #include <nvtx3/nvToolsExt.h>
+#include <nvtx3/nvToolsExtPayload.h>
 
 #include "agent/cupti_abi.h"
 #include "agent/nvtx_abi.h"
@@ -45,7 +46,8 @@ SAME_VALUE(ACTIVITY_PEER_COPY, CUPTI_ACTIVITY_KIND_MEMCPY2);
 SAME_VALUE(DOMAIN_DRIVER, CUPTI_CB_DOMAIN_DRIVER_API);
 SAME_VALUE(DOMAIN_RUNTIME, CUPTI_CB_DOMAIN_RUNTIME_API);
 SAME_VALUE(THREAD_IDS_OF_SYSTEM, CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM);
-SAME_VALUE(ATTRIBUTE_BUFFERS_ARE_ZEROED, CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER);
+SAME_VALUE(THREAD_IDS_BY_DEFAULT, CUPTI_ACTIVITY_THREAD_ID_TYPE_DEFAULT);
+SAME_VALUE(ACTIVITY_INTERNAL_LAUNCH, CUPTI_ACTIVITY_KIND_INTERNAL_LAUNCH_API);
 SAME_VALUE(FLUSH_FORCED, CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
 SAME_VALUE(ACTIVITY_OVERHEAD, CUPTI_ACTIVITY_KIND_OVERHEAD);
 SAME_VALUE(ACTIVITY_MEMORY, CUPTI_ACTIVITY_KIND_MEMORY2);
@@ -156,6 +158,7 @@ SAME_FIELD(activity_call, start, CUpti_ActivityAPI, start);
 SAME_FIELD(activity_call, end, CUpti_ActivityAPI, end);
 SAME_FIELD(activity_call, tid, CUpti_ActivityAPI, threadId);
 SAME_FIELD(activity_call, correlation, CUpti_ActivityAPI, correlationId);
+SAME_FIELD(activity_call, result, CUpti_ActivityAPI, returnValue);
 
 SAME_FIELD(activity_device, bandwidth_kb_per_s, device_record, globalMemoryBandwidth);
 SAME_FIELD(activity_device, memory_bytes, device_record, globalMemorySize);
@@ -166,6 +169,9 @@ SAME_FIELD(activity_device, compute_minor, device_record, computeCapabilityMinor
 SAME_FIELD(activity_device, id, device_record, id);
 SAME_FIELD(activity_device, uuid, device_record, uuid);
 SAME_FIELD(activity_device, name, device_record, name);
+SAME_FIELD(activity_device, is_visible, device_record, isCudaVisible);
+SAME_FIELD(activity_device, is_mig, device_record, isMigEnabled);
+SAME_FIELD(activity_device, mig_uuid, device_record, migUuid);
 
 SAME_VALUE(NVTX_CALLBACKS_TABLE, NVTX_ETID_CALLBACKS);
 SAME_VALUE(NVTX_CORE, NVTX_CB_MODULE_CORE);
@@ -199,3 +205,20 @@ SAME_FIELD(nvtx_attributes, text_type, nvtxEventAttributes_t, messageType);
 SAME_FIELD(nvtx_attributes, text, nvtxEventAttributes_t, message);
 
 STARTS_AT(nvtx_callbacks, get_slots, NvtxExportTableCallbacks, GetModuleFunctionTable);
+
+SAME_VALUE(NVTX_EXTENDED_PAYLOAD, NVTX_PAYLOAD_TYPE_EXT);
+SAME_VALUE(NVTX_FIRST_STATIC_SCHEMA, NVTX_PAYLOAD_SCHEMA_ID_STATIC_START);
+SAME_VALUE(NVTX_PAYLOAD_MODULE, NVTX_EXT_PAYLOAD_MODULEID);
+SAME_VALUE(NVTX_PUSH_WITH_PAYLOAD, NVTX3EXT_CBID_nvtxRangePushPayload);
+SAME_VALUE(NVTX_POP_WITH_PAYLOAD, NVTX3EXT_CBID_nvtxRangePopPayload);
+SAME_FIELD(nvtx_attributes, payload_type, nvtxEventAttributes_t, payloadType);
+SAME_FIELD(nvtx_attributes, payload_count, nvtxEventAttributes_t, reserved0);
+STARTS_AT(nvtx_attributes, payloads, nvtxEventAttributes_t, payload);
+SAME_FIELD(nvtx_payload, schema, nvtxPayloadData_t, schemaId);
+SAME_FIELD(nvtx_payload, size_bytes, nvtxPayloadData_t, size);
+STARTS_AT(nvtx_payload, data, nvtxPayloadData_t, payload);
+SAME_FIELD(nvtx_extension, module, nvtxExtModuleInfo_t, moduleId);
+SAME_FIELD(nvtx_extension, segment_count, nvtxExtModuleInfo_t, segmentsCount);
+STARTS_AT(nvtx_extension, segments, nvtxExtModuleInfo_t, segments);
+SAME_FIELD(nvtx_segment, slot_count, nvtxExtModuleSegment_t, slotCount);
+STARTS_AT(nvtx_segment, slots, nvtxExtModuleSegment_t, functionSlots);

@@ -207,6 +207,7 @@ void activity_record_devices(void)
                                      .id = id,
                                      .uuid = {{'d', 'o', 'u', 'b', 'l', 'e', (char)id}},
                                      .name = double_device_name,
+                                     .isCudaVisible = 1,
                                      .computeCapabilityMajor = 7,
                                      .numMultiprocessors = 80,
                                      .coreClockRate = 1530000,

@@ -33,18 +33,19 @@ $(GPU_CHECKS)/libtap.so: $(call objects,tests/gpu/tap.c)
 $(GPU_CHECKS)/double/libcudart.so.13: $(call objects,tests/gpu/double_cudart.c) $(TESTS)/double/libcuda.so.1
 	$(LINK_GPU) -shared
 
-$(addprefix $(GPU_CHECKS)/,stallplane libstallplane.so): $(GPU_CHECKS)/%: $(STATIC)/%
+$(addprefix $(GPU_CHECKS)/,stallplane stallplane-nvml libstallplane.so): $(GPU_CHECKS)/%: $(STATIC)/%
 	install -D $< $@
 
 $(addprefix $(GPU_CHECKS)/double/,libcuda.so.1 libcupti.so.13): $(GPU_CHECKS)/%: $(TESTS)/%
 	install -D $< $@
 
-$(GPU_CHECKS)/torch_job.py: tests/gpu/torch_job.py
+GPU_SCRIPTS := $(patsubst tests/gpu/%,%,$(wildcard tests/gpu/frameworks/*.py))
+$(GPU_CHECKS)/frameworks/%.py: tests/gpu/frameworks/%.py
 	install -D -m 644 $< $@
 
 test-programs: gpu-programs
-gpu-programs: $(addprefix $(GPU_CHECKS)/,run stallplane libstallplane.so workload libtap.so torch_job.py \
-	double/libcuda.so.1 double/libcupti.so.13 double/libcudart.so.13)
+gpu-programs: $(addprefix $(GPU_CHECKS)/,run stallplane stallplane-nvml libstallplane.so workload \
+	libtap.so $(GPU_SCRIPTS) double/libcuda.so.1 double/libcupti.so.13 double/libcudart.so.13)
 
 # $(call copy_cuda,MAJOR,ENVIRONMENT). libcupti can load libnvperf_host, so that goes too.
 copy_cuda = mkdir -p $(GPU_CHECKS)/cuda-$(1) && find $(2)/lib/python3*/site-packages/nvidia* \

@@ -369,6 +369,13 @@ void ring_send(struct ring_header *shared, enum agent_message_kind kind, const v
     send_message(shared, AGENT_RING_BYTES, kind, body, body_bytes, text);
 }
 
+static uint32_t own_thread_id(void)
+{
+    if (!own_tid)
+        own_tid = (uint32_t)syscall(SYS_gettid);
+    return own_tid;
+}
+
 static __attribute__((noinline, flatten)) void send_mark(enum mark_source source,
                                                          enum mark_kind kind, uint64_t key,
                                                          int64_t value, const char *name)
@@ -382,7 +389,7 @@ static __attribute__((noinline, flatten)) void send_mark(enum mark_source source
         if (!ring)
             continue;
         if (!mark.tid) {
-            mark.tid = own_tid ?: (own_tid = (uint32_t)syscall(SYS_gettid));
+            mark.tid = own_thread_id();
             mark.time_ns = channel_now_ns();
         }
         send_message(ring, ring_bytes(id), AGENT_MARK, &mark, sizeof(mark), name);
@@ -399,5 +406,18 @@ void channel_mark(enum mark_source source, enum mark_kind kind, uint64_t key, in
             send_mark(source, kind, key, value, name);
             return;
         }
+    }
+}
+
+void channel_send_collective(struct agent_collective *call)
+{
+    for (enum channel_id id = 0; id < CHANNEL_WATCH; id++) {
+        struct ring_header *ring = ring_unless(id, STOP_REQUESTED | STOP_NOT_YET);
+
+        if (!ring)
+            continue;
+        call->tid = own_thread_id();
+        call->time_ns = channel_now_ns();
+        ring_send(ring, AGENT_COLLECTIVE, call, sizeof(*call), NULL);
     }
 }

@@ -43,4 +43,7 @@ void ring_send(struct ring_header *shared, enum agent_message_kind kind, const v
 void channel_mark(enum mark_source source, enum mark_kind kind, uint64_t key, int64_t value,
                   const char *name);
 
+/* The same, but for the daemon's watch. It fills in the time and the thread. */
+void channel_send_collective(struct agent_collective *call);
+
 uint64_t channel_now_ns(void);

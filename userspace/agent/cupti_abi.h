@@ -38,6 +38,7 @@ enum activity_kind {
     ACTIVITY_KERNEL = 10, /* CONCURRENT_KERNEL: kind 3 would make kernels run one at a time */
     ACTIVITY_OVERHEAD = 17,
     ACTIVITY_PEER_COPY = 22,
+    ACTIVITY_INTERNAL_LAUNCH = 48, /* made by the driver, outside any public call */
     ACTIVITY_MEMORY = 49,
     ACTIVITY_GRAPH = 51, /* one record for a launch, in place of those of its nodes */
 };
@@ -45,8 +46,8 @@ enum activity_kind {
 enum {
     DOMAIN_DRIVER = 1,
     DOMAIN_RUNTIME = 2,
+    THREAD_IDS_BY_DEFAULT = 0,
     THREAD_IDS_OF_SYSTEM = 1,
-    ATTRIBUTE_BUFFERS_ARE_ZEROED = 5,
     FLUSH_FORCED = 1,
     DOMAIN_STATE = 6,
     CALLBACK_FATAL_ERROR = 1,
@@ -166,6 +167,7 @@ struct activity_call {
     uint32_t pid;
     uint32_t tid;
     uint32_t correlation;
+    uint32_t result;
 };
 
 struct activity_device {
@@ -184,6 +186,10 @@ struct activity_device {
     uint32_t unused_116;
     uint8_t uuid[16];
     const char *name;
+    uint8_t is_visible;
+    uint8_t is_mig;
+    uint8_t unused_146[14];
+    uint8_t mig_uuid[16];
 };
 
 struct callback_call {
@@ -214,7 +220,6 @@ struct cupti {
     int (*set_thread_id_type)(int type);
     int (*get_timestamp)(uint64_t *timestamp);
     int (*get_callback_name)(int domain, uint32_t id, const char **name);
-    int (*set_attribute)(int attribute, size_t *size, void *value);
     int (*register_callbacks)(buffer_request *request, buffer_completion *complete);
     int (*enable)(enum activity_kind kind);
     int (*disable)(enum activity_kind kind);

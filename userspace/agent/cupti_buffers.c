@@ -5,11 +5,12 @@
 #include <sys/mman.h>
 
 /*
- * CUDA 13 holds one buffer for each thread. Declining a request can crash older releases, so past
- * the large buffers there are many small ones. Each is mapped when first needed.
+ * CUDA 13 holds one buffer for each thread, and a busy GPU's records come only when that is full:
+ * a large one takes about 500 launches. Declining a request can crash older releases, so past the
+ * large buffers there are many small ones. Each is mapped when first needed.
  */
-#define LARGE_BUFFERS 32
-#define LARGE_BYTES (1U << 20)
+#define LARGE_BUFFERS 256
+#define LARGE_BYTES (128U << 10)
 #define BUFFERS 8192
 #define SMALL_BYTES (32U << 10)
 #define SCARCE_FROM 768 /* the rest are a reserve, to last until tracing is switched off */
@@ -65,7 +66,7 @@ void buffer_return(const uint8_t *buffer)
 {
     size_t i = slot_of(buffer);
 
-    /* Here, on CUPTI's thread or ours. Left to CUPTI, it would happen on the job's. */
+    /* Another client may have promised CUPTI that buffers come zeroed. */
     memset(slots[i].memory, 0, size_of(i));
     __atomic_fetch_add(&returns, 1, __ATOMIC_RELAXED);
     __atomic_clear(&slots[i].is_lent, __ATOMIC_RELEASE);

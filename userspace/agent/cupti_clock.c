@@ -2,19 +2,19 @@
 #include "agent/cupti_clock.h"
 
 #include <pthread.h>
+#include <time.h>
 
 #include "agent/channel.h"
 
 #define SLACK_NS UINT64_C(1000000000) /* GPU times are interpolated, and records are held back */
 #define JUMP_NS 1000000
 #define QUICK_READING_NS 100000
+#define DRIFT_NS 1000
 #define READINGS 8
 
 static struct {
     pthread_mutex_t lock; /* for the map; never held in a call of CUPTI's */
     struct clock_map map;
-    bool is_set_up;
-    bool is_ours;
     uint64_t anchored_ns;
 } state = {PTHREAD_MUTEX_INITIALIZER};
 
@@ -28,53 +28,73 @@ static uint64_t a_while_before(uint64_t time_ns)
     return time_ns > SLACK_NS ? time_ns - SLACK_NS : 0;
 }
 
-/* A reading in which we were preempted says too little. */
-static bool read_both(const struct cupti *cupti, uint64_t *ours_ns, uint64_t *theirs_ns)
+struct reading {
+    uint64_t ours_ns;
+    uint64_t ahead_ns;
+    uint64_t error_ns;
+};
+
+/* The quickest of several, since we may be preempted in any. */
+static bool read_both(const struct cupti *cupti, struct reading *best)
 {
+    best->error_ns = UINT64_MAX;
     for (int i = 0; i < READINGS; i++) {
-        *ours_ns = channel_now_ns();
-        if (cupti->get_timestamp(theirs_ns) != RESULT_OK)
+        uint64_t before_ns = channel_now_ns(), theirs_ns;
+
+        if (cupti->get_timestamp(&theirs_ns) != RESULT_OK)
             return false;
-        if (channel_now_ns() - *ours_ns < QUICK_READING_NS)
-            return true;
+        uint64_t error_ns = (channel_now_ns() - before_ns) / 2;
+
+        if (error_ns < best->error_ns)
+            *best = (struct reading){.ours_ns = before_ns + error_ns,
+                                     .ahead_ns = theirs_ns - before_ns - error_ns,
+                                     .error_ns = error_ns};
     }
-    return false;
+    return best->error_ns < QUICK_READING_NS;
 }
 
-bool cupti_clock_anchor(const struct cupti *cupti)
+void cupti_clock_anchor(const struct cupti *cupti)
 {
     struct clock_map *map = &state.map;
-    uint64_t now_ns, theirs_ns;
+    struct reading reading;
 
-    if (!read_both(cupti, &now_ns, &theirs_ns))
-        return true;
-    if (state.is_ours)
-        return distance(theirs_ns, now_ns) < SLACK_NS;
-
+    if (!read_both(cupti, &reading))
+        return;
     pthread_mutex_lock(&state.lock);
-    if (state.anchored_ns && distance(theirs_ns - now_ns, map->ahead_ns) > JUMP_NS) {
+    uint64_t change_ns = distance(reading.ahead_ns, map->ahead_ns);
+
+    if (!state.anchored_ns) {
+        map->earliest_ns = a_while_before(reading.ours_ns);
+    } else if (change_ns > JUMP_NS) {
         map->formerly_ahead_ns = map->ahead_ns;
         map->former_earliest_ns = a_while_before(state.anchored_ns);
-        map->former_latest_ns = now_ns;
+        map->former_latest_ns = reading.ours_ns;
         map->earliest_ns = state.anchored_ns;
-    } else if (map->former_latest_ns < a_while_before(now_ns)) {
+    } else if (map->former_latest_ns < a_while_before(reading.ours_ns)) {
         map->former_latest_ns = 0;
     }
-    map->ahead_ns = theirs_ns - now_ns;
-    state.anchored_ns = now_ns;
+    /* Following the noise of the readings would make adjoining kernels overlap. */
+    if (change_ns > reading.error_ns + DRIFT_NS)
+        map->ahead_ns = reading.ahead_ns;
+    state.anchored_ns = reading.ours_ns;
     pthread_mutex_unlock(&state.lock);
-    return true;
 }
 
-/* Each new registration of a clock is said to leave a record on the wrong one. */
-void cupti_clock_set_up(const struct cupti *cupti)
+static bool is_near(clockid_t clock, uint64_t time_ns)
 {
-    if (state.is_set_up)
-        return;
-    state.is_set_up = true;
-    state.map.earliest_ns = a_while_before(channel_now_ns());
-    state.is_ours = cupti->register_clock && cupti->register_clock(channel_now_ns) == RESULT_OK;
-    cupti_clock_anchor(cupti);
+    struct timespec now;
+
+    clock_gettime(clock, &now);
+    return distance(time_ns, (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec) < SLACK_NS;
+}
+
+bool cupti_clock_was_replaced(const struct cupti *cupti)
+{
+    uint64_t theirs_ns;
+
+    /* The second is CUPTI's own under WSL. */
+    return cupti->get_timestamp(&theirs_ns) == RESULT_OK && !is_near(CLOCK_REALTIME, theirs_ns) &&
+           !is_near(CLOCK_MONOTONIC_RAW, theirs_ns);
 }
 
 struct clock_map cupti_clock_map(void)

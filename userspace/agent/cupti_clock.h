@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Puts CUPTI's times on CLOCK_MONOTONIC. CUPTI is given that clock to use. If it refuses, it stays
- * on the wall clock, which can jump, so the two are compared at every flush.
+ * Puts CUPTI's times on CLOCK_MONOTONIC. CUPTI uses the wall clock, which can jump, so the two are
+ * compared at every flush. We give it no clock of ours: that could never be taken back, and would
+ * misdate the records of the job's own profiler.
  */
 #pragma once
 
@@ -9,11 +10,11 @@
 
 #include "agent/cupti_abi.h"
 
-/* Before any record is made. Only the first call does anything. */
-void cupti_clock_set_up(const struct cupti *cupti);
+/* Call before any record is made, and before each flush. */
+void cupti_clock_anchor(const struct cupti *cupti);
 
-/* Call before each flush. False if another client has put its own clock in place of ours. */
-bool cupti_clock_anchor(const struct cupti *cupti);
+/* Whether another client has given CUPTI its own clock, as torch.profiler does. */
+bool cupti_clock_was_replaced(const struct cupti *cupti);
 
 /* All times but the offsets are CLOCK_MONOTONIC. */
 struct clock_map {

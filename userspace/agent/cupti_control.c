@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "agent/cupti_buffers.h"
+#include "agent/cupti_clients.h"
 #include "agent/cupti_records.h"
 #include "agent/gpu_audience.h"
 #include "formats/array_length.h"
@@ -27,6 +28,7 @@ static const struct {
     {ACTIVITY_DEVICE, "devices"},
     {ACTIVITY_RUNTIME_CALL, "the runtime's calls"},
     {ACTIVITY_DRIVER_CALL, "the driver's calls"},
+    {ACTIVITY_INTERNAL_LAUNCH, "the driver's own launches"},
     {ACTIVITY_OVERHEAD, "the driver's overheads"},
     {ACTIVITY_MEMORY, "allocations"},
     {ACTIVITY_GRAPH, "whole graphs"},
@@ -40,6 +42,8 @@ static struct {
     bool is_set_up;
     bool is_on;
     bool was_ever_on;
+    bool has_dumped_devices;
+    bool is_forcing; /* a flush; any thread may read it */
     struct cupti_run run;
     void *subscriber;
     int enabled[ARRAY_LENGTH(wanted)]; /* the result of each */
@@ -79,11 +83,12 @@ static void on_buffer_complete(void *context, uint32_t stream, uint8_t *buffer, 
     if (!buffer_is_ours(buffer))
         return;
     struct clock_map clock = cupti_clock_map();
+    bool is_forced = __atomic_load_n(&state.is_forcing, __ATOMIC_RELAXED);
     void *record = NULL;
     int result;
 
     while ((result = state.cupti.next_record(buffer, valid_size, &record)) == RESULT_OK)
-        cupti_forward_record(record, &state.run, &clock);
+        cupti_forward_record(record, &state.run, &clock, is_forced);
     if (result != RESULT_END_OF_BUFFER)
         audience_count(AGENT_CUPTI_UNREADABLE, 1);
     buffer_return(buffer);
@@ -121,8 +126,14 @@ int cupti_flush(bool is_forced)
     /* Before the first buffer, a flush can deadlock. */
     if (!buffer_was_ever_lent() || why_lost())
         return RESULT_OK;
-    int result = state.cupti.flush(is_forced ? FLUSH_FORCED : 0);
+    /* Even before a forced one: what then lacks times has not ended, and was not just untimed. */
+    int result = state.cupti.flush(0);
 
+    if (is_forced) {
+        __atomic_store_n(&state.is_forcing, true, __ATOMIC_RELAXED);
+        result = state.cupti.flush(FLUSH_FORCED);
+        __atomic_store_n(&state.is_forcing, false, __ATOMIC_RELAXED);
+    }
     if (state.cupti.count_dropped(NULL, 0, &dropped) == RESULT_OK)
         audience_count(AGENT_CUPTI_DROPPED, dropped);
     return result;
@@ -138,12 +149,21 @@ void cupti_switch_off(void)
     state.is_on = false;
 }
 
-/* The other kinds are the new client's to switch off. It wants the subscription in order to end. */
-static void give_way(void)
+void cupti_abandon(void)
 {
-    state.cupti.disable(ACTIVITY_MEMORY);
-    state.cupti.disable(ACTIVITY_DEVICE);
-    state.cupti.unsubscribe(state.subscriber);
+    if (state.is_set_up && !why_lost())
+        state.cupti.set_thread_id_type(THREAD_IDS_BY_DEFAULT);
+    lose(TAKEN_OVER_REASON);
+}
+
+/* The driver describes its devices as it starts, which may be before it tells us. */
+static void describe_devices(void)
+{
+    if (state.has_dumped_devices || !buffer_was_ever_lent() || !state.cupti.enable_and_dump)
+        return;
+    state.has_dumped_devices = true;
+    if (!audience_knows_devices())
+        state.cupti.enable_and_dump(ACTIVITY_DEVICE);
 }
 
 /* An idle GPU and a stolen stream look alike, so ask for a few records and see where they go. */
@@ -196,18 +216,19 @@ const char *cupti_tend(bool is_exiting)
 {
     const char *failure = NULL;
 
-    if (!why_lost() && !cupti_clock_anchor(&state.cupti) && buffer_was_ever_lent()) {
-        lose(TAKEN_OVER_REASON);
-        if (!is_exiting)
-            give_way();
-    }
-    if (!why_lost())
+    if (!why_lost()) {
+        cupti_clock_anchor(&state.cupti);
         failure = flush_and_check(is_exiting);
+    }
     failure = why_lost() ?: failure;
-    if (!is_exiting && failure)
+    if (is_exiting)
+        return failure;
+    if (failure) {
         cupti_switch_off();
-    else if (!is_exiting)
+    } else {
+        describe_devices();
         review_silence();
+    }
     return failure;
 }
 
@@ -232,15 +253,13 @@ static int subscribe(char holder[SUBSCRIBER_NAME_BYTES])
     return result;
 }
 
-/* The order is CUPTI's: ids, clock and attributes must be settled before any record is made. */
+/* The order is CUPTI's: thread ids and callbacks must be settled before any record is made. */
 static int set_up(const struct cupti *cupti)
 {
     int result = state.is_set_up ? RESULT_OK : cupti->set_thread_id_type(THREAD_IDS_OF_SYSTEM);
 
     if (state.is_set_up || result != RESULT_OK)
         return result;
-    cupti_clock_set_up(cupti);
-    cupti->set_attribute(ATTRIBUTE_BUFFERS_ARE_ZEROED, &(size_t){1}, &(uint8_t){1});
     cupti_learn_calls(cupti);
     result = cupti->register_callbacks(on_buffer_request, on_buffer_complete);
     state.is_set_up = result == RESULT_OK;
@@ -256,6 +275,7 @@ static int enable_kinds(const struct cupti *cupti)
 {
     int result = set_up(cupti);
 
+    cupti_clock_anchor(cupti);
     for (size_t i = 0; i < ARRAY_LENGTH(wanted); i++) {
         enum activity_kind kind = wanted[i].kind;
         /* Devices are described as the driver starts, which it may have done. */
@@ -312,15 +332,18 @@ static bool start(bool is_late, char detail[CUPTI_DETAIL_BYTES])
     return state.is_on;
 }
 
-bool cupti_switch_on(bool is_late, char detail[CUPTI_DETAIL_BYTES])
+bool cupti_switch_on(bool is_late, void (*give_way)(void), char detail[CUPTI_DETAIL_BYTES])
 {
     if (!state.is_loaded && cupti_load(&state.cupti, state.path)) {
         state.is_loaded = true;
         state.owner = getpid();
         if (state.cupti.get_version)
             state.cupti.get_version(&state.run.version);
+        cupti_watch_for_clients(&state.cupti, give_way);
     }
-    if (!why_lost() && buffer_was_ever_lent() && !cupti_clock_anchor(&state.cupti))
+    /* A profiler that does not subscribe may be running already. */
+    if (state.is_loaded && is_late && !state.is_on && !why_lost() &&
+        cupti_clock_was_replaced(&state.cupti))
         lose(TAKEN_OVER_REASON);
     snprintf(detail, CUPTI_DETAIL_BYTES, "%s", why_lost() ?: state.path);
     if (!state.is_loaded || why_lost() || (!state.is_on && !start(is_late, detail)))

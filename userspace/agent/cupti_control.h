@@ -9,9 +9,15 @@
 
 #define CUPTI_DETAIL_BYTES (CUPTI_NOTE_BYTES + 512)
 
-/* `detail` gets the library's path and version, or else what went wrong. It may be on already. */
-bool cupti_switch_on(bool is_late, char detail[CUPTI_DETAIL_BYTES]);
+/*
+ * `detail` gets the library's path and version, or else what went wrong. It may be on already.
+ * `give_way` is as in cupti_clients.h.
+ */
+bool cupti_switch_on(bool is_late, void (*give_way)(void), char detail[CUPTI_DETAIL_BYTES]);
 void cupti_switch_off(void);
+
+/* Leaves CUPTI to another client for good, as we found it. It must be off, and flushed. */
+void cupti_abandon(void);
 
 /* A forced flush gives up on the work that is still running. Returns an enum cupti_result. */
 int cupti_flush(bool is_forced);
@@ -23,8 +29,8 @@ int cupti_flush(bool is_forced);
 const char *cupti_tend(bool is_exiting);
 
 /*
- * Since when our buffers seem to have gone to another client that kept our clock; or 0. It is only
- * a suspicion, and ends if one comes back.
+ * Since when our buffers seem to have gone to a client whose arrival we did not see; or 0. It is
+ * only a suspicion, and ends if one comes back.
  */
 uint64_t cupti_silent_since_ns(void);
 
@@ -32,5 +38,5 @@ uint64_t cupti_silent_since_ns(void);
 bool cupti_is_loaded(void);
 
 #define TAKEN_OVER_REASON                                                                          \
-    "another profiler, such as torch.profiler, took CUPTI over (run without it, or add its trace " \
-    "with stallplane import --into)"
+    "another profiler in the job, such as torch.profiler, asked for CUPTI and was given it (run " \
+    "without that, or add its trace with stallplane import --into)"

@@ -30,6 +30,19 @@ static const struct {
     {"cuMemFree", true, GPU_CALL_WAIT},
     {"cudaDeviceReset", true, GPU_CALL_WAIT},
     {"cuCtxDestroy", true, GPU_CALL_WAIT},
+    /* A caching allocator makes these only when it grows, or has run out. */
+    {"Async", false, 0},
+    {"Get", false, 0},
+    {"cudaMalloc", true, GPU_CALL_ALLOCATE},
+    {"cudaHostAlloc", true, GPU_CALL_ALLOCATE},
+    {"HostRegister", true, GPU_CALL_ALLOCATE},
+    {"cuMemAlloc", true, GPU_CALL_ALLOCATE},
+    {"cuMemHostAlloc", true, GPU_CALL_ALLOCATE},
+    {"cuMemCreate", true, GPU_CALL_ALLOCATE},
+    {"cuMemMap", true, GPU_CALL_ALLOCATE},
+    {"cuMemSetAccess", true, GPU_CALL_ALLOCATE},
+    {"cuMemUnmap", true, GPU_CALL_ALLOCATE},
+    {"cuMemRelease", true, GPU_CALL_ALLOCATE},
 };
 
 static struct call driver_calls[CALLBACK_IDS], runtime_calls[CALLBACK_IDS];
@@ -62,18 +75,18 @@ void cupti_learn_calls(const struct cupti *cupti)
 
 void cupti_silence_other_calls(const struct cupti *cupti, enum activity_kind kind)
 {
-    int (*enable_call)(uint32_t, uint8_t) = kind == ACTIVITY_DRIVER_CALL ? cupti->enable_driver_call
-                                            : kind == ACTIVITY_RUNTIME_CALL
-                                                ? cupti->enable_runtime_call
-                                                : NULL;
+    int (*enable_call)(uint32_t, uint8_t) = NULL;
 
+    if (kind == ACTIVITY_DRIVER_CALL)
+        enable_call = cupti->enable_driver_call;
+    else if (kind == ACTIVITY_RUNTIME_CALL)
+        enable_call = cupti->enable_runtime_call;
     /* An id past the last is refused, harmlessly. Without the function, we filter the records. */
     for (uint32_t id = 1; enable_call && id < CALLBACK_IDS; id++)
         if (!calls_of(kind)[id].name)
             enable_call(id, 0);
 }
 
-/* A kernel that was still running at a forced flush has no end, and some records have no times. */
 static bool convert_times(uint64_t *start, uint64_t *end, const struct clock_map *clock)
 {
     if (!*start || !*end) {
@@ -103,9 +116,15 @@ static void warn_of_known_bugs(const struct agent_gpu_op *op, const struct cupti
                       "to the wrong launch, and so the wrong step (update to 13.1 Update 1)");
 }
 
+/* A forced flush returns work that is running or queued, with no end. */
 static void forward_op(struct agent_gpu_op op, const char *name, const struct cupti_run *run,
-                       const struct clock_map *clock)
+                       const struct clock_map *clock, bool is_forced)
 {
+    if (is_forced && !op.time_ns) {
+        op.start_ns = op.time_ns = channel_now_ns();
+        audience_send(AGENT_GPU_PENDING, op.time_ns, &op, sizeof(op), name);
+        return;
+    }
     warn_of_known_bugs(&op, run);
     if (convert_times(&op.start_ns, &op.time_ns, clock))
         audience_send(AGENT_GPU_OP, op.start_ns, &op, sizeof(op), name);
@@ -113,14 +132,26 @@ static void forward_op(struct agent_gpu_op op, const char *name, const struct cu
 
 static void forward_call(const struct activity_call *record, const struct clock_map *clock)
 {
-    if (record->callback_id >= CALLBACK_IDS)
-        return;
-    const struct call *known = &calls_of(record->kind)[record->callback_id];
-    struct agent_gpu_call call = {record->end, record->start, record->tid, record->correlation,
-                                  known->kind};
+    static const struct call internal = {"internal launch", GPU_CALL_LAUNCH};
+    const struct call *known = &internal;
     char name[96];
 
-    if (!known->name || !convert_times(&call.start_ns, &call.time_ns, clock))
+    if (record->kind != ACTIVITY_INTERNAL_LAUNCH) {
+        if (record->callback_id >= CALLBACK_IDS)
+            return;
+        known = &calls_of(record->kind)[record->callback_id];
+    }
+    struct agent_gpu_call call = {
+        .time_ns = record->end,
+        .start_ns = record->start,
+        .tid = record->tid,
+        .correlation = record->correlation,
+        .kind = known->kind,
+        .result = record->result,
+    };
+
+    /* A call that has not returned has no end yet. */
+    if (!known->name || !record->end || !convert_times(&call.start_ns, &call.time_ns, clock))
         return;
     size_t length = strcspn(known->name, "_"); /* less _v7000, _ptsz and the like */
     length = length < sizeof(name) ? length : sizeof(name) - 1;
@@ -266,28 +297,32 @@ static void forward_device(const struct activity_device *record)
         .compute_minor = (uint16_t)record->compute_minor,
     };
 
+    /* The slices of one card share its UUID. */
+    memcpy(device.uuid, record->is_mig ? record->mig_uuid : record->uuid, sizeof(device.uuid));
     /* The name is ours to free in some releases and not in others, so it is left. */
-    memcpy(device.uuid, record->uuid, sizeof(device.uuid));
-    audience_send_device(&device, record->name);
+    if (record->is_visible)
+        audience_send_device(record->is_mig ? AGENT_MIG_DEVICE : AGENT_GPU_DEVICE, &device,
+                             record->name);
 }
 
 void cupti_forward_record(const void *record, const struct cupti_run *run,
-                          const struct clock_map *clock)
+                          const struct clock_map *clock, bool is_forced)
 {
     switch (*(const uint32_t *)record) {
     case ACTIVITY_KERNEL:
-        forward_op(kernel_op(record), ((const struct activity_kernel *)record)->name, run, clock);
+        forward_op(kernel_op(record), ((const struct activity_kernel *)record)->name, run, clock, is_forced);
         break;
     case ACTIVITY_GRAPH:
-        forward_op(graph_op(record), "CUDA graph", run, clock);
+        forward_op(graph_op(record), "CUDA graph", run, clock, is_forced);
         break;
     case ACTIVITY_COPY:
     case ACTIVITY_PEER_COPY:
     case ACTIVITY_MEMSET:
-        forward_op(transfer_op(record), NULL, run, clock);
+        forward_op(transfer_op(record), NULL, run, clock, is_forced);
         break;
     case ACTIVITY_DRIVER_CALL:
     case ACTIVITY_RUNTIME_CALL:
+    case ACTIVITY_INTERNAL_LAUNCH:
         forward_call(record, clock);
         break;
     case ACTIVITY_OVERHEAD:

@@ -22,4 +22,4 @@ struct cupti_run {
 };
 
 void cupti_forward_record(const void *record, const struct cupti_run *run,
-                          const struct clock_map *clock);
+                          const struct clock_map *clock, bool is_forced);

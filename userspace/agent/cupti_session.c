@@ -23,7 +23,7 @@
 #define FLUSH_PERIOD_MS 250
 #define SILENCE_MS 10000   /* without a heartbeat, after which the collector counts as dead */
 #define QUEUED_WORK_MS 200 /* how long work that is under way gets to end when we stop */
-#define PATIENCE_S 3       /* a CUPTI that hangs must not keep the job from going on, or exiting */
+#define LOCK_TIMEOUT_S 3       /* a CUPTI that hangs must not keep the job from going on, or exiting */
 
 struct listener {
     struct ring_header *ring; /* NULL if there is none */
@@ -106,12 +106,14 @@ static bool is_exiting(void)
     return __atomic_load_n(&session.is_exiting, __ATOMIC_SEQ_CST);
 }
 
+static void give_way(void);
+
 static bool begin_tracing(enum channel_id id, bool is_late, char detail[CUPTI_DETAIL_BYTES])
 {
     struct listener *listener = &session.listeners[id];
 
     audience_set(id, listener->ring);
-    listener->is_tracing = cupti_switch_on(is_late, detail);
+    listener->is_tracing = cupti_switch_on(is_late, give_way, detail);
     listener->began_ns = listener->heard_ns = channel_now_ns();
     report_at(listener->ring,
               (struct agent_gpu_status){listener->heard_ns,
@@ -295,13 +297,28 @@ static bool lock_in_time(void)
     struct timespec deadline;
 
     clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += PATIENCE_S;
+    deadline.tv_sec += LOCK_TIMEOUT_S;
     return pthread_mutex_timedlock(&session.lock, &deadline) == 0;
+}
+
+/* On the other client's thread, which goes on only once CUPTI holds nothing of ours. */
+static void give_way(void)
+{
+    int saved_errno = errno;
+
+    if (!session.is_inherited && !is_exiting() && lock_in_time()) {
+        for (enum channel_id id = 0; id < CHANNELS; id++)
+            if (session.listeners[id].is_tracing)
+                hand_over_and_leave(id, TAKEN_OVER_REASON);
+        cupti_abandon();
+        pthread_mutex_unlock(&session.lock);
+    }
+    errno = saved_errno;
 }
 
 void cupti_session_exit(void)
 {
-    uint64_t deadline_ns = channel_now_ns() + MILLISECOND * 1000 * PATIENCE_S;
+    uint64_t deadline_ns = channel_now_ns() + MILLISECOND * 1000 * LOCK_TIMEOUT_S;
     int saved_errno = errno;
 
     __atomic_store_n(&session.is_exiting, true, __ATOMIC_SEQ_CST);

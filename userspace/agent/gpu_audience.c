@@ -15,6 +15,7 @@ static struct {
 static struct {
     struct agent_gpu_device device;
     char name[128];
+    enum agent_message_kind kind;
     bool is_known;
 } devices[MAX_DEVICES];
 
@@ -29,7 +30,7 @@ void audience_set(enum channel_id id, struct ring_header *ring)
         struct agent_gpu_device device = devices[i].device;
 
         device.time_ns = channel_now_ns();
-        ring_send(ring, AGENT_GPU_DEVICE, &device, sizeof(device), devices[i].name);
+        ring_send(ring, devices[i].kind, &device, sizeof(device), devices[i].name);
     }
 }
 
@@ -46,7 +47,15 @@ void audience_send(enum agent_message_kind kind, uint64_t start_ns, const void *
     }
 }
 
-void audience_send_device(const struct agent_gpu_device *device, const char *name)
+bool audience_knows_devices(void)
+{
+    for (size_t i = 0; i < MAX_DEVICES; i++)
+        if (__atomic_load_n(&devices[i].is_known, __ATOMIC_RELAXED))
+            return true;
+    return false;
+}
+
+void audience_send_device(enum agent_message_kind kind, const struct agent_gpu_device *device, const char *name)
 {
     uint32_t id = device->device;
 
@@ -54,10 +63,11 @@ void audience_send_device(const struct agent_gpu_device *device, const char *nam
         return;
     if (id < MAX_DEVICES) {
         devices[id].device = *device;
+        devices[id].kind = kind;
         snprintf(devices[id].name, sizeof(devices[id].name), "%s", name ?: "");
         __atomic_store_n(&devices[id].is_known, true, __ATOMIC_RELEASE);
     }
-    audience_send(AGENT_GPU_DEVICE, device->time_ns, device, sizeof(*device), name);
+    audience_send(kind, device->time_ns, device, sizeof(*device), name);
 }
 
 void audience_count(enum agent_counter counter, uint64_t count)

@@ -10,7 +10,8 @@ void audience_set(enum channel_id id, struct ring_header *ring);
 /* Any thread may call these. A recording gets nothing that began before it did. */
 void audience_send(enum agent_message_kind kind, uint64_t start_ns, const void *body,
                    size_t body_bytes, const char *text);
-void audience_send_device(const struct agent_gpu_device *device, const char *name);
+bool audience_knows_devices(void);
+void audience_send_device(enum agent_message_kind kind, const struct agent_gpu_device *device, const char *name);
 void audience_count(enum agent_counter counter, uint64_t count);
 
 enum warning_topic {

@@ -11,6 +11,7 @@
 #include <wchar.h>
 
 #include "agent/channel.h"
+#include "agent/nccl.h"
 #include "formats/array_length.h"
 
 #define MAX_DOMAINS 64 /* any more share the last one's stack */
@@ -20,6 +21,7 @@
 static uint64_t domains[MAX_DOMAINS];
 static _Thread_local uint32_t depths[MAX_DOMAINS];
 static uint64_t last_range_id;
+static const uint64_t *nccl_domain;
 
 struct name {
     char text[NAME_BYTES];
@@ -60,7 +62,7 @@ static uint64_t domain_index(const uint64_t *domain)
     return index < MAX_DOMAINS ? index : 0;
 }
 
-static uint64_t *create_domain_a(const char *name)
+static uint64_t *find_domain(const char *name)
 {
     uint64_t hash = 1;
 
@@ -75,6 +77,18 @@ static uint64_t *create_domain_a(const char *name)
             return &domains[i];
     }
     return &domains[MAX_DOMAINS - 1];
+}
+
+static uint64_t *create_domain_a(const char *name)
+{
+    /* Given a domain, XLA sends its annotations to NVTX and keeps them from its own profiler. */
+    if (name && strcmp(name, "TSL") == 0)
+        return NULL;
+    uint64_t *domain = find_domain(name);
+
+    if (name && strcmp(name, "NCCL") == 0)
+        __atomic_store_n(&nccl_domain, domain, __ATOMIC_RELAXED);
+    return domain;
 }
 
 static uint64_t *create_domain_w(const wchar_t *name)
@@ -136,11 +150,35 @@ static int push_w(const wchar_t *name)
     return push_a(narrow(name, &buffer));
 }
 
+static void read_payloads(const uint64_t *domain, const struct nvtx_payload *payloads, size_t count)
+{
+    if (domain && domain == __atomic_load_n(&nccl_domain, __ATOMIC_RELAXED) && payloads && count)
+        nccl_read_payload(payloads);
+}
+
+/* NCCL ends its set-up ranges this way, once it knows the new communicator. */
+static int pop_with_payload(const uint64_t *domain, const struct nvtx_payload *payloads,
+                            size_t count)
+{
+    read_payloads(domain, payloads, count);
+    return domain_pop(domain);
+}
+
 static int domain_push(const uint64_t *domain, const struct nvtx_attributes *attributes)
 {
     struct name buffer;
 
+    if (attributes && attributes->size >= sizeof(*attributes) &&
+        attributes->payload_type == NVTX_EXTENDED_PAYLOAD)
+        read_payloads(domain, attributes->payloads, (size_t)attributes->payload_count);
     return push_named(domain, text_of(attributes, &buffer));
+}
+
+/* It must be hooked too, or its range would be popped without having been pushed. */
+static int push_with_payload(const uint64_t *domain, const struct nvtx_payload *payloads,
+                             size_t count)
+{
+    return push_named(domain, NULL);
 }
 
 static int push_ex(const struct nvtx_attributes *attributes)
@@ -249,6 +287,16 @@ int InitializeInjectionNvtx2(const void *(*get_table)(uint32_t id))
         if (callbacks->get_slots(hooks[i].module, &slots, &count) && hooks[i].slot < count &&
             slots[hooks[i].slot])
             *slots[hooks[i].slot] = hooks[i].hook;
+    }
+    return 1;
+}
+
+int InitializeInjectionNvtxExtension(struct nvtx_extension *extension)
+{
+    if (extension->module == NVTX_PAYLOAD_MODULE && extension->segment_count &&
+        extension->segments->slot_count > NVTX_POP_WITH_PAYLOAD) {
+        extension->segments->slots[NVTX_PUSH_WITH_PAYLOAD] = (nvtx_hook)push_with_payload;
+        extension->segments->slots[NVTX_POP_WITH_PAYLOAD] = (nvtx_hook)pop_with_payload;
     }
     return 1;
 }

@@ -46,10 +46,22 @@ enum nvtx_text_type {
     NVTX_TEXT_REGISTERED,
 };
 
+#define NVTX_EXTENDED_PAYLOAD ((int32_t)0xDFBD0009)
+#define NVTX_FIRST_STATIC_SCHEMA (1 << 24)
+
+struct nvtx_payload {
+    uint64_t schema;
+    size_t size_bytes;
+    const void *data;
+};
+
 struct nvtx_attributes {
     uint16_t version;
     uint16_t size;
-    uint8_t unused[28];
+    uint8_t unused[12];
+    int32_t payload_type;
+    int32_t payload_count; /* these two if the type is NVTX_EXTENDED_PAYLOAD */
+    const struct nvtx_payload *payloads;
     int32_t text_type;
     const void *text;
 };
@@ -61,5 +73,27 @@ struct nvtx_callbacks {
     int (*get_slots)(enum nvtx_module module, nvtx_hook ***slots, unsigned *count);
 };
 
+enum {
+    NVTX_PAYLOAD_MODULE = 2,
+    NVTX_PUSH_WITH_PAYLOAD = 3, /* slots of that module's first segment */
+    NVTX_POP_WITH_PAYLOAD = 4,
+};
+
+struct nvtx_segment {
+    size_t id;
+    size_t slot_count;
+    nvtx_hook *slots;
+};
+
+struct nvtx_extension {
+    uint16_t version;
+    uint16_t size;
+    uint16_t module;
+    uint16_t compatibility;
+    size_t segment_count;
+    struct nvtx_segment *segments;
+};
+
 /* Called once by each shared object that embeds NVTX. */
 int InitializeInjectionNvtx2(const void *(*get_table)(uint32_t id));
+int InitializeInjectionNvtxExtension(struct nvtx_extension *extension);

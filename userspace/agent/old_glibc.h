@@ -7,13 +7,16 @@
 
 #if defined(__x86_64__)
 #define FIRST_GLIBC "GLIBC_2.2.5"
+#define FIRST_DLADDR1 "GLIBC_2.3.3"
 #else
+#define FIRST_DLADDR1 "GLIBC_2.17"
 #define FIRST_GLIBC "GLIBC_2.17"
 #endif
 
 __asm__(".symver dlopen, dlopen@" FIRST_GLIBC);
 __asm__(".symver dlsym, dlsym@" FIRST_GLIBC);
 __asm__(".symver dladdr, dladdr@" FIRST_GLIBC);
+__asm__(".symver dladdr1, dladdr1@" FIRST_DLADDR1);
 __asm__(".symver dlerror, dlerror@" FIRST_GLIBC);
 __asm__(".symver pthread_create, pthread_create@" FIRST_GLIBC);
 __asm__(".symver pthread_sigmask, pthread_sigmask@" FIRST_GLIBC);

@@ -7,6 +7,8 @@ const char *const level_names[] = {"none", "light", "normal", "full", NULL};
 const char *const scope_names[] = {"command", "caller", "process", "processes",
                                    "cgroup",  "host",   NULL};
 
+const char *const collective_names[] = {"unknown", "all_reduce", "all_gather", "reduce_scatter", "all_to_all", "broadcast", "reduce", "gather", "scatter", "send", "receive", NULL};
+
 static const char *const thread_events[] = {"status", "fork",  "exec", "exit",
                                             "found",  "named", NULL};
 static const char *const wake_contexts[] = {"unknown", "task", "softirq", "hardirq", NULL};
@@ -19,7 +21,7 @@ static const char *const mark_kinds[] = {"push",      "pop",        "range_start
 static const char *const triggers[] = {"cpu",    "syscall",  "fault",  "backward",
                                        "jitted", "iterator", "asleep", NULL};
 static const char *const gpu_states[] = {"tracing", "unavailable", "finished", "cut_short", NULL};
-static const char *const gpu_call_kinds[] = {"launch", "wait", "overhead", NULL};
+static const char *const gpu_call_kinds[] = {"launch", "wait", "overhead", "allocate", NULL};
 static const char *const gpu_memory_sources[] = {"driver", "driver_late", "framework", NULL};
 static const char *const gpu_op_kinds[] = {"kernel",    "memset",  "to_device", "to_host",
                                            "on_device", "to_peer", "on_host",   NULL};
@@ -166,6 +168,7 @@ static const struct field gpu_call_fields[] = {
     FIELD(gpu_call, name, STRING),
     FIELD(gpu_call, operator_name, STRING),
     FIELD(gpu_call, python, STRING),
+    FIELD(gpu_call, result, U32),
 };
 
 static const struct field gpu_op_fields[] = {
@@ -253,6 +256,49 @@ static const struct field host_op_fields[] = {
     FIELD(host_op, is_annotation, U32),
 };
 
+static const struct field gpu_pending_fields[] = {
+    FIELD(gpu_pending, pid, U32),
+    FIELD(gpu_pending, correlation, U32),
+    CHOICE(gpu_pending, kind, gpu_op_kinds),
+    FIELD(gpu_pending, device, U32),
+    FIELD(gpu_pending, stream, U32),
+    FIELD(gpu_pending, name, STRING),
+};
+
+static const struct field collective_fields[] = {
+    FIELD(collective, tid, U32),
+    FIELD(collective, pid, U32),
+    CHOICE(collective, kind, collective_names),
+    FIELD(collective, bytes, U64),
+    FIELD(collective, communicator, U64),
+    FIELD(collective, sequence, U64),
+    FIELD(collective, ranks, U32),
+    FIELD(collective, rank, U32),
+    FIELD(collective, peer, U32),
+};
+
+static const struct field gpu_health_fields[] = {
+    FIELD(gpu_health, uuid, STRING),
+    FIELD(gpu_health, index, U32),
+    FIELD(gpu_health, known, U32),
+    FIELD(gpu_health, clock_mhz, U32),
+    FIELD(gpu_health, max_clock_mhz, U32),
+    FIELD(gpu_health, throttles, U32),
+    FIELD(gpu_health, busy_percent, U32),
+    FIELD(gpu_health, power_w, U32),
+    FIELD(gpu_health, power_limit_w, U32),
+    FIELD(gpu_health, temperature_c, U32),
+    FIELD(gpu_health, pcie_generation, U32),
+    FIELD(gpu_health, max_pcie_generation, U32),
+    FIELD(gpu_health, pcie_width, U32),
+    FIELD(gpu_health, max_pcie_width, U32),
+    FIELD(gpu_health, pids, STRING),
+    FIELD(gpu_health, uncorrected_errors, U64),
+    FIELD(gpu_health, link_errors, U64),
+    FIELD(gpu_health, faults, U32),
+    FIELD(gpu_health, xid, U32),
+};
+
 #define SCHEMA(kind) {#kind, kind##_fields, ARRAY_LENGTH(kind##_fields), \
                       offsetof(struct record, kind) + sizeof(struct kind##_record)}
 
@@ -278,6 +324,9 @@ static const struct record_schema schemas[RECORD_KIND_LIMIT] = {
     [RECORD_GPU_MEMORY] = SCHEMA(gpu_memory),
     [RECORD_RANK] = SCHEMA(rank),
     [RECORD_HOST_OP] = SCHEMA(host_op),
+    [RECORD_GPU_PENDING] = SCHEMA(gpu_pending),
+    [RECORD_COLLECTIVE] = SCHEMA(collective),
+    [RECORD_GPU_HEALTH] = SCHEMA(gpu_health),
 };
 /* clang-format on */
 

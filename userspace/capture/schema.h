@@ -32,9 +32,10 @@ struct record_schema {
 /* NULL for a kind that this version does not know. */
 const struct record_schema *record_schema(uint64_t kind);
 
-/* Indexed by enum level; NULL-terminated. */
+/* Indexed by their enumerations; NULL-terminated. */
 extern const char *const level_names[];
 extern const char *const scope_names[];
+extern const char *const collective_names[];
 
 static inline uint64_t field_number(const struct record *record, const struct field *field)
 {

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "collect/agent_environment.h"
 
-#include <libgen.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "collect/dormant_ring.h"
+#include "collect/installation.h"
 #include "collect/local_socket.h"
 
 #define CUDA_VARIABLE "CUDA_INJECTION64_PATH"
@@ -16,19 +16,10 @@
 static char *find_library(void)
 {
     /* A wheel has only the plain name, and a distribution's run-time package only the soname. */
-    static const char *const places[] = {"/" AGENT_LIBRARY, "/" AGENT_LIBRARY ".0",
-                                         "/../lib/" AGENT_LIBRARY ".0", "/../lib/" AGENT_LIBRARY};
-    AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
-    const char *directory = self ? dirname(self) : NULL;
+    static const char *const places[] = {AGENT_LIBRARY, AGENT_LIBRARY ".0",
+                                         "../lib/" AGENT_LIBRARY ".0", "../lib/" AGENT_LIBRARY};
 
-    for (size_t i = 0; directory && i < ARRAY_LENGTH(places); i++) {
-        AUTO_FREE char *candidate = format_string("%s%s", directory, places[i]);
-        char *path = realpath(candidate, NULL);
-
-        if (path)
-            return path;
-    }
-    return NULL;
+    return find_installed(places, ARRAY_LENGTH(places));
 }
 
 /* Each variable holds one path, so another tool's is left in place. Returns that, or NULL. */

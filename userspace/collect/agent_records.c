@@ -97,6 +97,15 @@ static bool read_device(struct agent_identity *identity, struct cursor *body, st
     return true;
 }
 
+static bool read_mig_device(struct agent_identity *identity, struct cursor *body,
+                            struct record *record)
+{
+    bool is_valid = read_device(identity, body, record);
+
+    memcpy(identity->uuid, "MIG", sizeof("MIG") - 1);
+    return is_valid;
+}
+
 static bool read_call(struct agent_identity *identity, struct cursor *body, struct record *record)
 {
     struct agent_gpu_call call;
@@ -107,11 +116,12 @@ static bool read_call(struct agent_identity *identity, struct cursor *body, stru
                                   .tid = our_tid(identity, call.tid),
                                   .pid = identity->pid,
                                   .correlation = call.correlation,
-                                  .kind = (uint32_t)call.kind,
+                                  .kind = call.kind,
+                                  .result = call.result,
                                   .duration_ns = call.time_ns - call.start_ns,
                                   .name = text_of(body),
                               }};
-    return call.kind <= GPU_CALL_OVERHEAD;
+    return call.kind <= GPU_CALL_ALLOCATE;
 }
 
 static bool read_op(struct agent_identity *identity, struct cursor *body, struct record *record)
@@ -145,6 +155,45 @@ static bool read_op(struct agent_identity *identity, struct cursor *body, struct
     return op.kind <= GPU_COPY_ON_HOST;
 }
 
+static bool read_pending(struct agent_identity *identity, struct cursor *body,
+                         struct record *record)
+{
+    struct agent_gpu_op op;
+
+    cursor_copy(body, sizeof(op), &op);
+    *record = (struct record){RECORD_GPU_PENDING, op.time_ns,
+                              .gpu_pending = {
+                                  .pid = identity->pid,
+                                  .correlation = op.correlation,
+                                  .kind = op.kind,
+                                  .device = op.device,
+                                  .stream = op.stream,
+                                  .name = text_of(body),
+                              }};
+    return op.kind <= GPU_COPY_ON_HOST;
+}
+
+static bool read_collective(struct agent_identity *identity, struct cursor *body,
+                            struct record *record)
+{
+    struct agent_collective call;
+
+    cursor_copy(body, sizeof(call), &call);
+    *record = (struct record){RECORD_COLLECTIVE, call.time_ns,
+                              .collective = {
+                                  .tid = our_tid(identity, call.tid),
+                                  .pid = identity->pid,
+                                  .kind = call.kind,
+                                  .bytes = call.bytes,
+                                  .communicator = call.communicator,
+                                  .sequence = call.sequence,
+                                  .ranks = call.ranks,
+                                  .rank = call.rank,
+                                  .peer = call.peer,
+                              }};
+    return call.kind < COLLECTIVE_KINDS;
+}
+
 bool agent_record_from(struct agent_identity *identity, uint32_t kind, struct cursor body,
                        struct period plausible, struct record *record)
 {
@@ -153,6 +202,8 @@ bool agent_record_from(struct agent_identity *identity, uint32_t kind, struct cu
         [AGENT_MARK] = read_mark,         [AGENT_GPU_STATUS] = read_status,
         [AGENT_GPU_DEVICE] = read_device, [AGENT_GPU_CALL] = read_call,
         [AGENT_GPU_OP] = read_op,         [AGENT_GPU_WARNING] = read_warning,
+        [AGENT_GPU_PENDING] = read_pending, [AGENT_MIG_DEVICE] = read_mig_device,
+        [AGENT_COLLECTIVE] = read_collective,
     };
 
     if (kind >= AGENT_MESSAGE_KINDS || !readers[kind] || !readers[kind](identity, &body, record) ||

@@ -14,6 +14,7 @@
 #include "capture/run_directory.h"
 #include "collect/admission.h"
 #include "collect/agent_waker.h"
+#include "collect/gpu_monitor.h"
 #include "collect/kernel_source.h"
 #include "collect/local_socket.h"
 #include "collect/memory_source.h"
@@ -44,6 +45,7 @@ struct collector {
     struct memory_source *memory;
     struct rank_source *ranks;
     struct cuda_users cuda_users;
+    struct gpu_monitor gpu_monitor;
     const char *step_range; /* empty for the usual names */
     uint64_t start_cpu_ns;
 };
@@ -61,6 +63,7 @@ static void collector_deinit(struct collector *collector)
     if (collector->ranks)
         rank_source_destroy(collector->ranks);
     cuda_users_deinit(&collector->cuda_users);
+    gpu_monitor_deinit(&collector->gpu_monitor);
     if (collector->writer)
         capture_writer_destroy(collector->writer);
     close_indirect(&collector->capture_fd);
@@ -142,6 +145,17 @@ static void scan_for_cuda(struct collector *collector)
     else
         memory_source_list_processes(collector->memory, &pids);
     cuda_users_scan_all(&collector->cuda_users, &pids);
+}
+
+/* NVML is loaded only for a job that uses CUDA: that can take seconds, and wakes every GPU. */
+static void monitor_gpus(struct collector *collector)
+{
+    struct record record;
+
+    if (collector->cuda_users.processes && collector->role != ROLE_WATCH)
+        gpu_monitor_start(&collector->gpu_monitor);
+    while (gpu_monitor_next(&collector->gpu_monitor, &record))
+        capture_add(collector->writer, &record);
 }
 
 static void on_adoption(void *context, uint32_t pid)
@@ -366,6 +380,7 @@ static int collect(struct collector *collector)
         pause_ms =
             events * BUSY_NS_PER_EVENT > now_ns - drained_ns ? BUSY_PAUSE_MS : QUIET_PAUSE_MS;
         memory_source_poll(collector->memory, false);
+        monitor_gpus(collector);
         if (now_ns >= collector->cuda_users.scan_due_ns)
             scan_for_cuda(collector);
         pause_ms = memory_source_limit_pause(collector->memory, pause_ms);
@@ -418,6 +433,8 @@ static int serve(int control_fd, bool is_verbose, bool is_daemons)
     raise_descriptor_limit();
     if (collector.role == ROLE_RECORDING)
         keep_freed_memory();
+    if (is_daemons && collector.role != ROLE_WATCH) /* its sandbox forbids that later */
+        gpu_monitor_spawn(&collector.gpu_monitor);
     struct collector_reply reply = begin(&collector, &request, take(no_procfs));
     if (collector.role != ROLE_RECORDING)
         malloc_trim(0);

@@ -112,10 +112,16 @@ static const struct site {
     {JAX, JAX_CALLS, UPROBE_JAX_CALL, "PjitFunction_tp_vectorcall"},
 };
 
-/* The driver's calls that wait for the GPU. The runtime's end in them. None of them throws. */
+/*
+ * The driver's calls that wait for the GPU. The runtime's end in them. None of them throws. An
+ * asynchronous copy waits too, if its memory is pageable.
+ */
 static const char *const cuda_waits[] = {
     "cuCtxSynchronize",   "cuCtxSynchronize_v2", "cuStreamSynchronize",  "cuStreamSynchronize_ptsz",
     "cuEventSynchronize", "cuMemcpyDtoH_v2",     "cuMemcpyDtoH_v2_ptds",
+    "cuMemcpyHtoD_v2", "cuMemcpyHtoD_v2_ptds",
+    "cuMemcpyDtoHAsync_v2", "cuMemcpyDtoHAsync_v2_ptsz", "cuMemcpyHtoDAsync_v2", "cuMemcpyHtoDAsync_v2_ptsz",
+    "cuMemcpyAsync", "cuMemcpyAsync_ptsz",
 };
 
 struct attached {

@@ -25,6 +25,9 @@ class NativeParts(BuildHookInterface):  # type: ignore[type-arg]
         build_data["force_include"][str(built / "libstallplane.so")] = (
             "stallplane/lib/libstallplane.so"
         )
+        build_data["force_include"][str(built / "stallplane-nvml")] = (
+            "stallplane/bin/stallplane-nvml"
+        )
         build_data["shared_scripts"][str(built / "pip-launcher")] = "stallplane"
         build_data["shared_data"][str(built / "share")] = "share"
 

@@ -1,0 +1,16 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Redirects other libraries' calls of an exported function, after they have all been loaded. */
+#pragma once
+
+#include <stddef.h>
+
+struct interposition {
+    void *original; /* NULL to skip this entry */
+    void *replacement;
+};
+
+/*
+ * Covers the dynamic linker's bindings, past and future, and later calls of dlsym. A pointer that
+ * dlsym has already returned is not changed. It does nothing where /proc/self/mem is not writable.
+ */
+void interpose(const struct interposition *list, size_t count);
