@@ -15,4 +15,6 @@ void check_cupti(void);
 
 /* verdicts.c */
 void check_causes(void);
-void check_torch(void);
+
+/* frameworks.c */
+void check_framework(const char *check);

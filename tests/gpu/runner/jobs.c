@@ -124,8 +124,10 @@ static char *complaint_of(const char *name)
 
 struct error *job_finish(struct job *job)
 {
-    uint64_t limit_ns = min_u64(setting.limit_ns * (job->flags & JOB_SLOW ? 3 : 1),
-                                max_u64(time_left_ns(job), GRACE_NS));
+    uint64_t limit_ns = max_u64(time_left_ns(job), GRACE_NS);
+
+    if (!(job->flags & JOB_TO_DEADLINE))
+        limit_ns = min_u64(limit_ns, setting.limit_ns * (job->flags & JOB_SLOW ? 3 : 1));
     siginfo_t end = {0};
     bool has_ended = ends_by(job->pid, monotonic_ns() + limit_ns, &end);
     int expected = job->status;

@@ -30,6 +30,7 @@ enum job_flag {
     JOB_OWN_CUDA = 1 << 3, /* it is not given ours */
     JOB_SLOW = 1 << 4,     /* it gets three times the limit */
     JOB_ALWAYS = 1 << 5,   /* it runs even past the deadline */
+    JOB_TO_DEADLINE = 1 << 6, /* it gets all the time that the check has left */
 };
 
 struct job {

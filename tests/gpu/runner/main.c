@@ -24,7 +24,9 @@
 #define MOST_ARCHIVE_BYTES (15 << 20)
 #define OVERRUN_S 30 /* past its deadline, after which a check itself counts as hung */
 
-/* A check has its own seconds, and those that the earlier ones left. Together they are six minutes.
+/*
+ * A check has its own seconds, and those that the earlier ones left. Together they are nine minutes,
+ * and the most telling come first. One with no function is in frameworks/checks.py.
  */
 static const struct check {
     const char *name;
@@ -32,24 +34,33 @@ static const struct check {
     void (*run)(void);
     unsigned seconds;
 } checks[] = {
-    {"start", "injection, return codes, counts and clock", check_start, 25},
-    {"exit", "the last kernels, workers and SIGKILL", check_exit, 30},
-    {"join", "every operation finds its call", check_join, 20},
-    {"dormant", "an agent that is switched on later", check_dormant, 25},
-    {"cost", "per launch, and per step of 500 kernels of 20 us", check_cost, 55},
-    {"graphs", "a second capture, and a long replay", check_graphs, 40},
-    {"cupti", "a second client, plain flushes and the driver's prologues", check_cupti, 25},
-    {"causes", "planted in a C job", check_causes, 25},
-    {"torch", "planted in PyTorch; cuBLAS, NCCL and torch.profiler", check_torch, 115},
+    {"start", "injection, return codes, counts, clock and NVML", check_start, 15},
+    {"torch", "causes planted in unmarked PyTorch jobs, with and without probes", NULL, 75},
+    {"profiler", "torch.profiler keeps its kernels", NULL, 20},
+    {"hang", "a kernel that never ends, and then SIGABRT", NULL, 20},
+    {"ranks", "two ranks over NCCL: healthy, late and absent", NULL, 50},
+    {"attach", "record --pid on an unprepared PyTorch job", NULL, 15},
+    {"jax", "causes planted in JAX, and its own profiler", NULL, 45},
+    {"compile", "torch.compile, and a step captured as one graph", NULL, 45},
+    {"shared", "another process on the GPU", NULL, 15},
+    {"overhead", "the cost to PyTorch, beside torch.profiler's", NULL, 20},
+    {"exit", "the last kernels, workers and SIGKILL", check_exit, 15},
+    {"join", "every operation finds its call", check_join, 5},
+    {"dormant", "an agent that is switched on later", check_dormant, 15},
+    {"causes", "planted in a C job", check_causes, 15},
+    {"cupti", "a second client, held buffers and the driver's prologues", check_cupti, 20},
+    {"graphs", "a second capture, and a long replay", check_graphs, 15},
+    {"cost", "per launch, and per step of 500 kernels of 20 us", check_cost, 25},
+    {"long", "90 s of PyTorch at a high rate of launches", NULL, 110},
 };
 
 static const char usage[] =
     "Usage: run [OPTIONS] [CHECK...]\n"
-    "Checks stallplane on this machine's first GPU, in about six minutes at most.\n\n"
+    "Checks stallplane on this machine's first GPU, in about nine minutes at most.\n\n"
     "  -o FILE        where to put the results (" RESULTS ".tar.gz)\n"
-    "  --python PATH  a Python that has PyTorch (the bundle's, or else python3)\n"
+    "  --python PATH  a Python that has PyTorch and JAX (the bundle's, or else python3)\n"
     "  --cuda NAME    cuda-12, cuda-13 or double (the newest that suits the GPU and its driver)\n"
-    "  --limit N      seconds after which a job counts as hung (20; thrice that for PyTorch)\n\n"
+    "  --limit N      seconds after which a job counts as hung (20; a framework's gets 60)\n\n"
     "Exits with 0, with 1 if a check failed, 2 for wrong usage, and 77 if there is no GPU.\n"
     "The checks, all by default:\n";
 
@@ -194,7 +205,10 @@ static void run_check(const struct check *check)
     if (child == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         alarm((unsigned)(excess(setting.deadline_ns, monotonic_ns()) / SECOND) + OVERRUN_S);
-        check->run();
+        if (check->run)
+            check->run();
+        else
+            check_framework(check->name);
         _exit(0);
     }
     if (child < 0 || waitpid(child, &status, 0) < 0 || status != 0)
@@ -236,6 +250,8 @@ static int run_checks(unsigned chosen, const char *archive)
     bool is_held = went_well("the driver", job_start(holder));
     uint64_t began_ns = setting.deadline_ns = monotonic_ns();
 
+    /* Its output goes with the results, whatever it finds. */
+    error_destroy(job_run(&(struct job){"doctor", JOB_ALWAYS, {setting.tracer, "doctor"}}));
     for (size_t i = 0; i < ARRAY_LENGTH(checks); i++) {
         if (chosen >> i & 1) {
             run_check(&checks[i]);

@@ -181,6 +181,7 @@ void check_cupti(void)
             answer("flush", "load_ns") / 1000000, answer("flush", "delivered"),
             answer("flush", "longest_delay_ns") / 1000000,
             answer("flush", "longest_flush_ns") / 1000);
+    went_well("held", job_run(WORKLOAD("held", JOB_TAPPED, "held")));
     if (went_well("prologues", job_run(WORKLOAD("prologues", 0, "prologues"))))
         note_prologues();
 }

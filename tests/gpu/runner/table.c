@@ -7,6 +7,8 @@
 #include "base/files.h"
 #include "base/text.h"
 
+const char *const outcome_words[OUTCOMES] = {"pass", "FAIL", "noted", "skipped"};
+
 static unsigned *counts;
 
 void table_init(void)
@@ -40,7 +42,6 @@ void table_line(const char *format, ...)
 
 void row(enum outcome outcome, const char *name, const char *format, ...)
 {
-    static const char *const words[OUTCOMES] = {"pass", "FAIL", "noted", "skipped"};
     va_list arguments;
 
     va_start(arguments, format);
@@ -49,7 +50,7 @@ void row(enum outcome outcome, const char *name, const char *format, ...)
     AUTO_FREE char *brief = text_abridged(detail, 400);
 
     counts[outcome]++;
-    table_line("  %-8s %-22s %s", words[outcome], name, brief);
+    table_line("  %-8s %-22s %s", outcome_words[outcome], name, brief);
 }
 
 bool went_well(const char *name, struct error *error)

@@ -13,6 +13,7 @@ enum outcome {
     SKIPPED,
     OUTCOMES,
 };
+extern const char *const outcome_words[OUTCOMES];
 
 /* Before the first fork. The counts are shared with children. */
 void table_init(void);

@@ -9,13 +9,12 @@
 #include "table.h"
 #include "tests/gpu/contract.h"
 
-#define INVALID_PARAMETER 1
+#define CLOCK_TOLERANCE_NS 20000 /* the GPU's times are interpolated */
 
-/* The agent goes through all ids, and so past the last. */
-static bool is_expected_refusal(const char *call, long result)
+/* The agent goes through all ids, and so past the last. The row `polls filtered` judges those. */
+static bool is_expected_refusal(const char *call)
 {
-    return strcmp(call, "cuptiGetCallbackName") == 0 ||
-           (ends_with(call, "Api") && result == INVALID_PARAMETER);
+    return strcmp(call, "cuptiGetCallbackName") == 0 || ends_with(call, "Api");
 }
 
 static void judge_calls(const json_t *fixture)
@@ -33,7 +32,7 @@ static void judge_calls(const json_t *fixture)
         if (!anchor && json_object_get(line, "timestamp"))
             anchor = line;
         calls += *call && !result;
-        if (!*call || !result || is_expected_refusal(call, result) || refused++ >= 4)
+        if (!*call || !result || is_expected_refusal(call) || refused++ >= 4)
             continue;
         AUTO_FREE char *refusal = format_string("%s returned %ld", call, result);
 
@@ -109,7 +108,7 @@ static void judge_times(const char *name, const struct trace *trace)
         long lag_ns = (long)period.start_ns - strtol(strchr(*line, ' '), &rest, 10);
         long lead_ns = strtol(rest, NULL, 10) - (long)period.end_ns;
 
-        outside += lag_ns < 0 || lead_ns < 0;
+        outside += lag_ns < -CLOCK_TOLERANCE_NS || lead_ns < -CLOCK_TOLERANCE_NS;
         least_lag_ns = lag_ns < least_lag_ns ? lag_ns : least_lag_ns;
         least_lead_ns = lead_ns < least_lead_ns ? lead_ns : least_lead_ns;
     }
@@ -151,6 +150,9 @@ void check_exit(void)
         {"reset", "reset, then exit"},
     };
 
+    /* A forked child that calls exit runs NVIDIA's handlers too, and may hang without us. */
+    if (went_well("workers, untraced", job_run(WORKLOAD("exit-control", 0, "exit", "fork"))))
+        row(PASSED, "workers, untraced", "they exit cleanly");
     for (size_t i = 0; i < ARRAY_LENGTH(exits); i++) {
         AUTO_FREE char *name = format_string("exit-%s", exits[i].how);
         AUTO_TRACE struct trace trace = {0};
@@ -183,7 +185,7 @@ static void attach(pid_t pid, const char *name)
     struct job job = {
         name,
         0,
-        {setting.tracer, "record", "--no-sudo", "-d", "1s", "-o", name, "--pid", pid_text}};
+        {setting.tracer, "record", "--no-sudo", "-d", setting.is_double ? "1s" : "5s", "-o", name, "--pid", pid_text}};
 
     if (!went_well(name, job_run(&job) ?: trace_read(name, &trace) ?: trace_require_gpu(&trace)))
         return;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include <err.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -8,8 +9,9 @@
 #include "device.h"
 #include "scenarios.h"
 
-#define BUFFER_BYTES (1U << 20)
-#define FLUSH_PERIOD_US 250000 /* the agent's */
+/* These two are the agent's. */
+#define BUFFER_BYTES (128U << 10)
+#define FLUSH_PERIOD_US 250000
 
 #define KIND(name) (UINT64_C(1) << CUPTI_ACTIVITY_KIND_##name)
 #define KERNELS KIND(CONCURRENT_KERNEL)
@@ -33,6 +35,7 @@ static struct {
     uint64_t longest_delay_ns; /* from a kernel's end to its delivery */
     uint64_t devices;
     uint64_t released_bytes;
+    uint8_t *last_buffer;
 } seen = {PTHREAD_MUTEX_INITIALIZER};
 
 static void lend(enum client client, uint8_t **buffer, size_t *size, size_t *max_records)
@@ -45,6 +48,7 @@ static void lend(enum client client, uint8_t **buffer, size_t *size, size_t *max
     *buffer = memory + HEADER_BYTES;
     *size = BUFFER_BYTES;
     *max_records = 0;
+    __atomic_store_n(&seen.last_buffer, *buffer, __ATOMIC_RELAXED);
     __atomic_fetch_add(&seen.lent[client], 1, __ATOMIC_RELAXED);
 }
 
@@ -59,7 +63,7 @@ static void count_kernel(const CUpti_ActivityKernel9 *kernel, uint64_t now_ns)
 
 static void receive(enum client client, uint8_t *buffer, size_t valid_size)
 {
-    uint64_t now_ns = monotonic_ns();
+    uint64_t now_ns = clock_ns(CLOCK_REALTIME);
     CUpti_Activity *record = NULL;
 
     if (!buffer)
@@ -116,9 +120,6 @@ static void start_cupti(uint64_t kinds, size_t pool_limit)
     load_library(getenv("STALLPLANE_CUPTI") ?: getenv(CUPTI_VARIABLE));
     MUST(cuptiSubscribe, &subscriber, ignore_callback, NULL);
     MUST(cuptiSetThreadIdType, CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM);
-    MUST(cuptiActivityRegisterTimestampCallback, monotonic_ns);
-    MUST(cuptiActivitySetAttribute, CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, &(size_t){1},
-         &(uint8_t){1});
     if (pool_limit)
         MUST(cuptiActivitySetAttribute, CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_POOL_LIMIT,
              &(size_t){sizeof(pool_limit)}, &pool_limit);
@@ -278,6 +279,39 @@ void run_assumptions(const char *unused)
     say("released_bytes", seen.released_bytes);
 }
 
+static void peek(const char *when)
+{
+    CUpti_Activity *record = NULL;
+
+    printf("%s returned=%lu now=%lu\n", when, seen.returned[0][0], clock_ns(CLOCK_REALTIME));
+    while (!seen.returned[0][0] && TRY(cuptiActivityGetNextRecord, seen.last_buffer, BUFFER_BYTES, &record) == CUPTI_SUCCESS && record->kind) {
+        const CUpti_ActivityKernel9 *kernel = (const void *)record;
+        const CUpti_ActivityAPI *call = (const void *)record;
+
+        if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
+            printf("  kernel id=%u start=%lu end=%lu name=%s\n", kernel->correlationId, kernel->start, kernel->end, kernel->name);
+        else
+            printf("  kind=%d id=%u start=%lu end=%lu\n", record->kind, call->correlationId, call->start, call->end);
+    }
+}
+
+/* What a buffer holds while one of its kernels is still running. */
+void run_held(const char *unused)
+{
+    open_device();
+    start_cupti(KERNELS | KIND(DRIVER), 0);
+    for (int i = 0; i < 7; i++)
+        launch(i == 4 ? SECOND : MILLISECOND);
+    usleep(200000);
+    peek("before_flush");
+    MUST(cuptiActivityFlushAll, 0);
+    peek("after_flush");
+    MUST(cuptiActivityFlushAll, CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+    say("forced_kernels", seen.kernels);
+    say("forced_untimed", seen.untimed);
+    stop_cupti(KERNELS | KIND(DRIVER));
+}
+
 static bool is_load_over;
 
 static void *flush_periodically(void *unused)
@@ -304,7 +338,7 @@ void run_flush(const char *unused)
     open_device();
     launch(0);
     must_succeed("pthread_create", pthread_create(&flusher, NULL, flush_periodically, NULL));
-    uint64_t began_ns = monotonic_ns(), load_ns = device.is_double ? 300 * MILLISECOND : 8 * SECOND;
+    uint64_t began_ns = monotonic_ns(), load_ns = device.is_double ? 300 * MILLISECOND : 4 * SECOND;
 
     for (uint64_t queued_ns = 0; queued_ns < load_ns; queued_ns += MILLISECOND) {
         while (began_ns + queued_ns > monotonic_ns() + 50 * MILLISECOND)

@@ -21,4 +21,5 @@ void run_cost(const char *mode);
 void run_replay(const char *kinds);
 void run_takeover(const char *unused);
 void run_assumptions(const char *unused);
+void run_held(const char *unused);
 void run_flush(const char *unused);
