@@ -15,6 +15,8 @@
 
 #define LEAST_PROBE_SPACING_NS UINT64_C(1000000000)
 #define MOST_PROBE_SPACING_NS UINT64_C(60000000000)
+#define STALL_NS UINT64_C(5000000000)
+#define MAX_STALL_DOUBLINGS 6 /* still well within the ten minutes of NCCL's watchdog */
 
 /* Without kernels there is no point; the others are worth going on without. */
 static const struct {
@@ -56,6 +58,11 @@ static struct {
         uint64_t next_probe_ns;
         bool is_suspect;
     } silence;
+    struct {
+        size_t filled_bytes;
+        uint64_t since_ns;
+        unsigned flushes;
+    } stall;
 } state;
 
 static const char *why_lost(void)
@@ -191,6 +198,26 @@ static void review_silence(void)
     state.silence.traffic = traffic;
 }
 
+/*
+ * CUPTI keeps a buffer for as long as one of its kernels runs, so a hang would take the last records
+ * with it. Forcing them out costs the ends of the unfinished ones: a job that then goes on has long
+ * waits as a matter of course, and is given more time.
+ */
+static void review_stall(void)
+{
+    uint64_t now_ns = channel_now_ns();
+    size_t filled_bytes = buffer_bytes_filled();
+
+    if (!filled_bytes || filled_bytes != state.stall.filled_bytes ||
+        buffer_traffic() != state.silence.traffic || state.silence.is_suspect) {
+        state.stall.since_ns = now_ns;
+    } else if (now_ns - state.stall.since_ns >= STALL_NS << state.stall.flushes) {
+        cupti_flush(true);
+        state.stall.since_ns = now_ns;
+        state.stall.flushes += state.stall.flushes < MAX_STALL_DOUBLINGS;
+    }
+}
+
 uint64_t cupti_silent_since_ns(void)
 {
     return state.silence.is_suspect ? state.silence.since_ns : 0;
@@ -226,8 +253,10 @@ const char *cupti_tend(bool is_exiting)
     if (failure) {
         cupti_switch_off();
     } else {
+        review_stall();
         describe_devices();
         review_silence();
+        state.stall.filled_bytes = buffer_bytes_filled(); /* those two add records of their own */
     }
     return failure;
 }

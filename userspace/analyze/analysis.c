@@ -53,6 +53,7 @@ struct analysis {
     struct progress_table progress;
     struct run_profile profile;
     struct system_view system;
+    struct collective_log *collectives;
     bool has_marked_steps; /* anywhere in the recording */
     struct step_detail detail;
     uint64_t dropped_segments;
@@ -195,8 +196,14 @@ static void on_gpu_call(void *context, const struct gpu_call *call,
 
     if (record->kind == GPU_CALL_WAIT)
         history_add_gpu_wait(&analysis->history, call->thread, call->period);
-    if (process && record->kind == GPU_CALL_WAIT)
-        gpu_history_add_sync(&process->gpu, call);
+    if (process)
+        gpu_history_add_call(&process->gpu, call, record);
+    if (call->name && strstr(call->name, "GraphLaunch")) {
+        struct track *track = hash_find(analysis->tracks, call->thread->index);
+
+        if (track)
+            torch_steps_graph_launch(&track->torch, call->period.start_ns);
+    }
     if (process && !call->thread->has_sums)
         host_activity_add_call(&process->activity, call->period);
 }
@@ -215,6 +222,11 @@ static void on_host_op(void *context, const struct thread *thread, const struct 
 
     if (process)
         host_activity_add_op(&process->activity, record);
+    if (process && record->host_op.python)
+        host_activity_add_frame(
+            &process->activity, thread,
+            (struct period){excess(record->time_ns, record->host_op.duration_ns), record->time_ns},
+            stack_parse(&analysis->history.stacks, record->host_op.python));
 }
 
 static void on_thread_start(void *context, const struct thread *thread)
@@ -274,6 +286,14 @@ static void on_gpu_op(void *context, const struct gpu_op *op)
 
     if (process)
         gpu_history_add(&process->gpu, op);
+    collective_log_add_kernel(&analysis->collectives, op);
+}
+
+static void on_collective(void *context, const struct collective_record *call)
+{
+    struct analysis *analysis = context;
+
+    collective_log_add_call(&analysis->collectives, call);
 }
 
 static void on_memory(void *context, const struct memory_process *process,
@@ -303,6 +323,7 @@ struct analysis *analysis_create(step_sink *sink, void *context)
                                      .thread_exit = on_thread_exit,
                                      .gpu_call = on_gpu_call,
                                      .gpu_op = on_gpu_op,
+                                     .collective = on_collective,
                                      .gpu_memory = on_gpu_memory,
                                      .host_op = on_host_op,
                                      .memory = on_memory,
@@ -326,9 +347,11 @@ void analysis_destroy(struct analysis *analysis)
     vector_deinit(&analysis->detail.waits);
     vector_deinit(&analysis->detail.segments);
     vector_deinit(&analysis->detail.scratch);
+    vector_deinit(&analysis->detail.device_times);
     progress_table_deinit(&analysis->progress);
     run_profile_deinit(&analysis->profile);
     system_view_deinit(&analysis->system);
+    collective_logs_destroy(&analysis->collectives);
     history_deinit(&analysis->history);
     memory_history_deinit(&analysis->memory);
     model_deinit(&analysis->model);
@@ -355,6 +378,11 @@ const struct run_profile *analysis_profile(const struct analysis *analysis)
     return &analysis->profile;
 }
 
+const struct collective_log *analysis_collectives(const struct analysis *analysis)
+{
+    return analysis->collectives;
+}
+
 const struct system_view *analysis_system(const struct analysis *analysis)
 {
     return scope_is_open(analysis->model.recording.settings.scope) ? &analysis->system : NULL;
@@ -372,7 +400,7 @@ static bool is_settled(const struct analysis *analysis, const struct loop *loop,
                          model_now_ns(model) >= step.end_ns + INTERVAL_TIMEOUT_NS;
 
     return has_intervals && (!gpu_was_traced(&model->gpu, loop->thread->pid, step) ||
-                             gpu_settled_ns(&analysis->model.gpu) >= step.end_ns);
+                             gpu_settled_ns(&model->gpu, loop->thread->pid) >= step.end_ns);
 }
 
 static void note_marked_step(struct analysis *analysis, struct track *track, struct period step)

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "analyze/hangs/progress.h"
+#include "analyze/ranks/collective_log.h"
 #include "analyze/step.h"
 #include "analyze/system_view.h"
 #include "analyze/window/profile.h"
@@ -32,6 +33,7 @@ const struct model *analysis_model(const struct analysis *analysis);
 const struct history *analysis_history(const struct analysis *analysis);
 const struct progress_table *analysis_progress(const struct analysis *analysis);
 const struct run_profile *analysis_profile(const struct analysis *analysis);
+const struct collective_log *analysis_collectives(const struct analysis *analysis);
 
 /* NULL unless the recording is of a cgroup or a host. Whole once the analysis has finished. */
 const struct system_view *analysis_system(const struct analysis *analysis);

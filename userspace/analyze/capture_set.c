@@ -111,7 +111,7 @@ static void take_note(struct capture_set *set, struct set_capture *capture,
 /* Replaces the set's join with a new one. Without `remarks`, it is only to number the steps. */
 static struct error *join(struct capture_set *set, struct remarks *remarks)
 {
-    CLEANUP(rank_set_deinit) struct rank_set ranks = {0};
+    CLEANUP(rank_set_deinit) struct rank_set ranks = {.only_numbers_steps = !remarks};
 
     for (size_t i = 0; i < set->captures.count; i++) {
         struct set_capture *capture = &set->captures.items[i];

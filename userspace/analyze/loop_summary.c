@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/loop_summary.h"
 
+#include "analyze/findings/findings.h"
 #include "base/hash.h"
 #include "base/stats.h"
 
 #define MAX_NAMED_WAITS 4096 /* a loop may read a million files; any more lose their names */
 
+#define MAX_WARM_UP_STEPS 5 /* compiling, new shapes, tuning, and recording CUDA graphs */
 #define MAX_STALLS 100000
 #define SHORTEST_STALL_NS (100 * MICROSECOND)
 
@@ -77,18 +79,74 @@ static void forget_causes(struct loop_summary *summary)
     step_groups_deinit(&summary->groups);
     unnamed_compute_deinit(&summary->unnamed);
     summary->compute_faults_ns = 0;
+    vector_deinit(&summary->device_times);
     memset(summary->activities_ns, 0, sizeof(summary->activities_ns));
     memset(summary->compute_ns, 0, sizeof(summary->compute_ns));
 }
 
+/* Whether a step was long because the job was still preparing itself, and not for lack of input. */
+static bool was_setting_up(const struct step *step, const struct step *next)
+{
+    static const enum part parts[] = {PART_COMPUTE, PART_COMPILE, PART_LAUNCH_BOUND,
+                                      PART_GPU_SYNC, PART_GPU_ALLOCATOR, PART_GPU_BUSY};
+    uint64_t time_ns = 0;
+
+    for (size_t i = 0; i < ARRAY_LENGTH(parts); i++)
+        time_ns += step_part_ns(step, parts[i]);
+    return time_ns >= STALL_NS && time_ns > step_whole_ns(step) / 2 &&
+           is_stall(time_ns, step_whole_ns(next));
+}
+
+/* The first step is warm-up, and so is any early one, with those before it, that was setting up. */
+static bool ends_warm_up(const struct loop_summary *summary, const struct step *step)
+{
+    if (!summary->has_warm_up || !summary->wanted_steps)
+        return false;
+    return summary->wanted_steps == 1 ||
+           (summary->wanted_steps <= MAX_WARM_UP_STEPS &&
+            was_setting_up(vector_last(&summary->steps) - 1, step));
+}
+
 static void set_warm_up_aside(struct loop_summary *summary)
 {
-    summary->warm_up = allocate(PARTS, sizeof(*summary->warm_up));
-    for (size_t part = 0; part < PARTS; part++) {
-        summary->warm_up[part] = summary->blames[part];
-        summary->blames[part] = (struct blame){0};
-        blame_finish(&summary->warm_up[part]);
+    summary->warm_up = summary->warm_up ?: allocate(PARTS, sizeof(*summary->warm_up));
+    summary->warm_up_steps = summary->wanted_steps;
+    for (size_t part = 0; part < PARTS; part++)
+        blame_merge(&summary->warm_up[part], &summary->blames[part]);
+}
+
+static void add_device_times(struct loop_summary *summary, const device_time_list *times)
+{
+    vector_for_each (time, times) {
+        struct device_time *known = NULL;
+
+        vector_for_each (each, &summary->device_times)
+            known = each->device == time->device ? each : known;
+        if (known)
+            known->busy_ns += time->busy_ns;
+        else
+            vector_push(&summary->device_times, *time);
     }
+}
+
+uint64_t loop_summary_move(struct loop_summary *summary, struct step *step, enum part from,
+                           enum part to, uint64_t time_ns)
+{
+    uint64_t gap_ns = min_u64(time_ns, step->gap.parts_ns[from]);
+    uint64_t moved_ns = min_u64(time_ns, step_part_ns(step, from));
+
+    step->gap.parts_ns[from] -= gap_ns;
+    step->gap.parts_ns[to] += gap_ns;
+    step->parts_ns[from] -= moved_ns - gap_ns;
+    step->parts_ns[to] += moved_ns - gap_ns;
+    if (step < loop_summary_first_counted(summary))
+        return moved_ns;
+    summary->totals.parts_ns[from] -= moved_ns;
+    summary->totals.parts_ns[to] += moved_ns;
+    summary->blames[from].lost_ns = excess(summary->blames[from].lost_ns, moved_ns);
+    summary->blames[to].lost_ns += moved_ns;
+    summary->blames[to].between_steps_ns += gap_ns;
+    return moved_ns;
 }
 
 void loop_summary_move_activity(struct loop_summary *summary, enum activity activity,
@@ -124,8 +182,8 @@ void loop_summary_add(struct loop_summary *summary, struct step_numbers wanted,
     if (!is_among(wanted, step))
         return;
     summary->has_warm_up |= summary->steps.count == 1;
-    if (begins_verdict || (summary->wanted_steps == 1 && summary->has_warm_up)) {
-        if (summary->wanted_steps == 1 && summary->has_warm_up)
+    if (begins_verdict || ends_warm_up(summary, step)) {
+        if (ends_warm_up(summary, step))
             set_warm_up_aside(summary);
         summary->uncounted_steps = summary->wanted_steps;
         forget_causes(summary);
@@ -135,6 +193,7 @@ void loop_summary_add(struct loop_summary *summary, struct step_numbers wanted,
     step_groups_add(&summary->groups, summary->loop->thread, step, detail);
     summary->length_ns += period_length(step->period);
     summary->devices |= step->gpu.devices;
+    add_device_times(summary, &detail->device_times);
     vector_for_each (input, &detail->inputs.periods)
         period_set_add(&summary->inputs, *input);
     vector_for_each (wait, &detail->waits) {
@@ -157,6 +216,15 @@ static void add_to_gpu_totals(struct loop_totals *totals, const struct step_gpu 
     totals->gpu.kernel_ns += gpu->kernel_ns;
     totals->gpu.collective_ns += gpu->collective_ns;
     totals->gpu.pageable_bytes += gpu->pageable_bytes;
+    totals->gpu.pinned_bytes += gpu->pinned_bytes;
+    totals->gpu.pinned_ns += gpu->pinned_ns;
+    totals->gpu.messages += gpu->messages;
+    totals->gpu.named_messages += gpu->named_messages;
+    totals->gpu.message_wait_ns += gpu->message_wait_ns;
+    totals->gpu.allocations += gpu->allocations;
+    totals->gpu.failed_allocations += gpu->failed_allocations;
+    totals->gpu.queued_ns += gpu->queued_ns;
+    totals->gpu.queued_in_graphs_ns += gpu->queued_in_graphs_ns;
     totals->gpu.busy_ns += gpu->busy_ns;
     totals->gpu.starved_ns += gpu->starved_ns;
     totals->gpu.syncs += gpu->syncs;
@@ -210,6 +278,8 @@ void loop_summary_finish(struct loop_summary *summary, struct step_numbers wante
         lengths_ns[i] = step_whole_ns(&loop_summary_first_counted(summary)[i]);
     totals->whole_median_ns = median_u64(lengths_ns, totals->steps);
 
+    for (size_t part = 0; summary->warm_up && part < PARTS; part++)
+        blame_finish(&summary->warm_up[part]);
     hash_for_each (total, summary->wait_totals)
         vector_push(&summary->waits, (struct step_wait){total->key.syscall, total->key.resource,
                                                         total->key.is_input, total->blocked_ns});
@@ -252,6 +322,15 @@ uint64_t loop_summary_covered_ns(const struct loop_summary *summary)
 
     vector_for_each (step, &summary->steps)
         time_ns += step_whole_ns(step);
+    return time_ns;
+}
+
+uint64_t loop_summary_warm_up_ns(const struct loop_summary *summary)
+{
+    uint64_t time_ns = 0;
+
+    for (size_t i = 0; i < summary->warm_up_steps; i++)
+        time_ns += step_whole_ns(&summary->steps.items[i]);
     return time_ns;
 }
 

@@ -20,7 +20,7 @@ enum verdict_word {
 extern const char *const verdict_keys[VERDICT_WORDS]; /* as in JSON; NULL for none */
 
 /*
- * Over the steps that count. The first is warm-up, and those before `verdict_from_ns` were recorded
+ * Over the steps that count. The first few may be warm-up, and those before `verdict_from_ns` were recorded
  * too lightly to be judged. Either kind counts only if no other follows.
  */
 struct loop_totals {
@@ -41,6 +41,13 @@ struct loop_totals {
     uint64_t parts_ns[PARTS]; /* these add up to whole_ns */
 };
 
+static inline bool is_gpu_bound(const struct loop_totals *totals)
+{
+    return totals->parts_ns[PART_GPU_BUSY] > totals->whole_ns / 2;
+}
+
+struct finding;
+
 struct loop_summary {
     const struct loop *loop;
     VECTOR(struct step) steps;
@@ -59,7 +66,9 @@ struct loop_summary {
     VECTOR(struct segment) stalls; /* for the timeline: like ones that adjoin are one */
     uint64_t longest_in_stall_ns;  /* of the segments in the last; the stall has that one's names */
     struct period found_period;    /* of all its steps, wanted or not */
-    struct blame *warm_up;         /* of the first step, by part; NULL if that counts */
+    struct blame *warm_up;         /* of the first steps, by part; NULL if they all count */
+    size_t warm_up_steps;
+    device_time_list device_times; /* by device */
 
     uint64_t activities_ns[ACTIVITIES]; /* these add up to whole_ns too */
     uint64_t compute_ns[ACTIVITIES];    /* and these to the part `compute` */
@@ -77,7 +86,10 @@ struct loop_summary {
     uint64_t grows_from_ns, grows_to_ns;
     struct extra_code outside_model;
 
+    const struct finding *communication; /* what the join says of that cause; or NULL */
+
     enum verdict_word verdict;
+    bool has_unseen_gpu; /* it is UNSURE because its GPU has no timeline */
     uint64_t lost_ns; /* to all its causes together */
 };
 
@@ -95,6 +107,12 @@ static inline struct period loop_summary_period(const struct loop_summary *summa
 
 /* The time that its steps and their gaps take, with those that do not count. */
 uint64_t loop_summary_covered_ns(const struct loop_summary *summary);
+
+uint64_t loop_summary_warm_up_ns(const struct loop_summary *summary);
+
+/* Up to this much of one of its steps turns out to be another part. Returns how much. */
+uint64_t loop_summary_move(struct loop_summary *summary, struct step *step, enum part from,
+                           enum part to, uint64_t time_ns);
 
 /* Some compute turns out to be another part. */
 void loop_summary_move_activity(struct loop_summary *summary, enum activity activity,

@@ -31,11 +31,17 @@ enum part {
     PART_LAUNCH_BOUND,
     PART_GPU_SYNC,
     PART_GPU_COPY,
+    PART_GPU_ALLOCATOR,
+    PART_GPU_QUEUED,
     PART_COLLECTIVE, /* in an exchange between ranks, with no compute to hide it */
-    /* No single moment shows these. Comparing steps splits them off compute or collective. */
+    /* No single moment shows these. They are split off compute, gpu_busy or collective. */
+    PART_GPU_THROTTLED,
+    PART_GPU_IMBALANCE,
     PART_GROWTH,
     PART_SLOW_STEPS,
     PART_OUTSIDE_MODEL,
+    PART_COMMUNICATION,
+    PART_PIPELINE_BUBBLE,
     PART_STRAGGLER,
     PARTS,
 };
@@ -45,6 +51,8 @@ struct part_words {
     const char *label;
     const char *verdict; /* after "73% of step time"; NULL for a part that is no cause */
     bool is_deliberate;  /* the job chose to spend this time, so a long bout of it is no stall */
+    bool is_on_gpu;      /* only a timeline of the GPU shows it */
+    bool is_in_collective;
 };
 extern const struct part_words part_words[PARTS];
 

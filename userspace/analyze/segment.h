@@ -31,14 +31,21 @@ enum path_state {
 enum gpu_label {
     GPU_LABEL_NONE, /* no GPU was traced, or the step launched no kernel */
     GPU_LABEL_WORKING,
-    GPU_LABEL_AWAITED, /* working, while the host waits for it */
     GPU_LABEL_COLLECTIVE,
-    GPU_LABEL_UNSEEN,  /* too many records were lost */
-    GPU_LABEL_COPYING, /* pageable memory */
-    GPU_LABEL_SYNCING, /* idle, while the host is still in a call that waited for it */
+    GPU_LABEL_UNSEEN,       /* too many records were lost */
+    GPU_LABEL_QUEUED,       /* idle for long, though work has been launched */
+    GPU_LABEL_TRANSFERRING, /* pinned memory */
+    /* Idle, while the host is in a call that holds it. */
+    GPU_LABEL_COPYING,
+    GPU_LABEL_SYNCING,
+    GPU_LABEL_ALLOCATING,
+    GPU_LABEL_LOADING,
     GPU_LABEL_IDLE,
-    GPU_LABEL_IDLE_AFTER_SYNC, /* the host would have been ahead but for that call */
+    /* Idle, where the host would have been ahead but for such a call. */
+    GPU_LABEL_IDLE_AFTER_SYNC,
     GPU_LABEL_IDLE_AFTER_COPY,
+    GPU_LABEL_IDLE_AFTER_ALLOCATING,
+    GPU_LABEL_IDLE_AFTER_LOADING,
     GPU_LABELS,
 };
 

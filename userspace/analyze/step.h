@@ -66,8 +66,17 @@ struct loop {
 struct step_gpu {
     uint64_t kernels;
     uint64_t kernel_ns;
-    uint64_t collective_ns;  /* the part of that in NCCL's kernels, hidden behind compute or not */
+    uint64_t collective_ns;  /* the part of that in collectives, hidden behind compute or not */
     uint64_t pageable_bytes; /* copied to or from such memory */
+    uint64_t pinned_bytes;
+    uint64_t pinned_ns;       /* that those copies took */
+    uint64_t messages;        /* kernels that send or receive */
+    uint64_t named_messages;  /* those that are known not to be an all-to-all */
+    uint64_t message_wait_ns; /* in sends and receives, beyond what the quickest of them took */
+    uint64_t allocations;     /* calls that get or free memory */
+    uint64_t failed_allocations;
+    uint64_t imbalance_ns; /* the mean time for which one of its GPUs was idle while another worked */
+    uint64_t queued_in_graphs_ns;
     uint64_t last_end_ns;    /* of its work, which may outlast it; 0 if there was none */
     uint64_t devices;        /* a bit for each that ran one of its kernels, by id modulo 64 */
     uint64_t busy_ns;
@@ -102,6 +111,8 @@ struct step {
     bool has_states;
     bool has_gpu;
     bool has_gpu_waits;
+    bool ends_with_gpu_wait; /* so the next step begins with nothing queued */
+    bool steps_optimizer;
     uint64_t input_ns;
     /* The step thread's time, in input and outside it. What they leave over was not seen. */
     uint64_t input_state_ns[THREAD_STATES];
@@ -129,6 +140,16 @@ static inline uint64_t step_part_ns(const struct step *step, enum part part)
     return step->gap.parts_ns[part] + step->parts_ns[part];
 }
 
+/* In exchanges between ranks that nothing hid, whatever they are put down to. */
+static inline uint64_t collective_time_ns(const uint64_t parts_ns[PARTS])
+{
+    uint64_t time_ns = 0;
+
+    for (enum part part = 0; part < PARTS; part++)
+        time_ns += part_words[part].is_in_collective ? parts_ns[part] : 0;
+    return time_ns;
+}
+
 static inline uint64_t step_input_ns(const struct step *step)
 {
     return step->gap.input_ns + step->input_ns;
@@ -142,6 +163,12 @@ struct step_wait {
     uint64_t blocked_ns;
 };
 
+struct device_time {
+    uint32_t device;
+    uint64_t busy_ns;
+};
+typedef VECTOR(struct device_time) device_time_list;
+
 /* What comes with a step but is too big to be part of it. */
 struct step_detail {
     struct period_set inputs;
@@ -149,6 +176,7 @@ struct step_detail {
     segment_list segments; /* in order */
     size_t gap_segments;   /* so many of them lie in the gap before the step */
     size_t jitted_calls;   /* of JAX's compiled functions */
+    device_time_list device_times;
     segment_list scratch;
 };
 

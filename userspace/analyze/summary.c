@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/summary.h"
 
+#include "analyze/findings/loop_gpus.h"
 #include "analyze/findings/uneven_steps.h"
 #include "analyze/probe_cost.h"
 #include "analyze/steps/select.h"
@@ -116,6 +117,8 @@ static void finish_loops(struct summary *summary)
     for (size_t i = 0; i < summary->loops.count; i++) {
         loop_summary_finish(&summary->loops.items[i],
                             wanted_of(summary, summary->loops.items[i].loop));
+        if (summary->loops.items[i].totals.steps)
+            split_gpu_time(summary->model, &summary->loops.items[i]);
         explain_uneven_steps(&summary->loops.items[i]);
         is_kept[i] = summary->loops.items[i].steps.count;
     }
@@ -160,7 +163,8 @@ static void judge_with_join(struct summary *summary)
         qsort_r(summary->loops.items, summary->loops.count, sizeof(*summary->loops.items),
                 compare_by_position, summary);
     vector_for_each (loop, &summary->loops) {
-        const struct rank_loop *joined = summary_joined_loop(summary, loop->loop);
+        const struct rank_loop *joined =
+            summary->ranks->only_numbers_steps ? NULL : summary_joined_loop(summary, loop->loop);
 
         if (joined)
             apply_join(joined, loop);
@@ -168,6 +172,9 @@ static void judge_with_join(struct summary *summary)
                    &summary->findings, &summary->minor);
     }
     vector_sort(&summary->findings, compare_most_lost_first);
+    if (!summary->ranks->only_numbers_steps)
+        apply_absence(&summary->ranks->absence, &summary->ranks->groups, summary->capture,
+                      &summary->hangs);
 }
 
 struct error *summary_init(struct summary *summary, struct capture_reader *reader,
@@ -179,7 +186,7 @@ struct error *summary_init(struct summary *summary, struct capture_reader *reade
         return error;
     rank_set_add(&summary->own_ranks, summary, 0);
     rank_set_join(&summary->own_ranks);
-    if (summary->own_ranks.jobs.count)
+    if (summary->own_ranks.jobs.count || summary->own_ranks.absence.waiter)
         judge_with_join(summary);
     vector_for_each (warning, &summary->own_ranks.warnings)
         vector_push(&summary->warnings, copy_string(*warning));

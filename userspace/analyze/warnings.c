@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "analyze/findings/describe.h"
+#include "analyze/findings/loop_gpus.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -77,6 +78,11 @@ static void warn_of_gpu_records(struct summary *summary, const struct gpu *gpu)
     if (gpu->ops_without_launch)
         warn(summary, "GPU operations with no launch call on record, and so in no step: %s.",
              format_count(gpu->ops_without_launch).text);
+    if (gpu->ops_with_estimated_end)
+        warn(summary,
+             "GPU operations that ran for so long that their ends are estimated, and that count "
+             "the work queued behind them as their own: %s.",
+             format_count(gpu->ops_with_estimated_end).text);
     if (gpu->ops_before_launch)
         warn(summary,
              "GPU operations that the GPU's clock put before their launch, and that were "
@@ -133,6 +139,20 @@ static void warn_of_gpu(struct summary *summary, const struct gpu *gpu)
     }
     warn_of_loops_without_agent(summary, gpu);
     warn_of_gpu_records(summary, gpu);
+}
+
+/* A fault, or a neighbour, is worth knowing of even where no step has suffered yet. */
+static void warn_of_gpu_health(struct summary *summary, const struct model *model)
+{
+    vector_for_each (health, &model->gpu.health.all) {
+        CLEANUP(evidence_deinit) struct evidence evidence = {0};
+
+        if (is_jobs_gpu(model, health) || scope_is_open(model->recording.settings.scope))
+            say_gpu_health(model, health, model->recording.period, ALL_HEALTH, &evidence);
+        vector_for_each (line, &evidence.lines)
+            if (**line != ' ')
+                warn(summary, "%s.", *line);
+    }
 }
 
 static void warn_of_no_steps(struct summary *summary, const struct recording *recording)
@@ -235,6 +255,7 @@ void warnings_gather(struct summary *summary)
 
     warn_of_recording(summary, recording);
     warn_of_gpu(summary, &summary->model->gpu);
+    warn_of_gpu_health(summary, summary->model);
     if (recording->settings.step_function && !missed)
         warn_of_step_function(summary, recording);
     if (missed) {

@@ -168,3 +168,14 @@ struct short_text format_size(uint64_t size_bytes)
     snprintf(out.text, sizeof(out.text), "%.*f %s", unit && size < 9.95, size, names[unit]);
     return out;
 }
+
+struct short_text format_rate(double size_bytes, uint64_t duration_ns)
+{
+    double gb_per_s = size_bytes / (double)(duration_ns ?: 1);
+    double rate = gb_per_s < 1 ? 1000 * gb_per_s : gb_per_s;
+    struct short_text out;
+
+    snprintf(out.text, sizeof(out.text), rate < 10 ? "%.1f %cB/s" : "%.0f %cB/s", rate,
+             gb_per_s < 1 ? 'M' : 'G');
+    return out;
+}

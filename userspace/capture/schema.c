@@ -7,6 +7,7 @@ const char *const level_names[] = {"none", "light", "normal", "full", NULL};
 const char *const scope_names[] = {"command", "caller", "process", "processes",
                                    "cgroup",  "host",   NULL};
 
+const char *const throttle_names[] = {"power_cap", "heat", "power_brake", "hardware", "setting", NULL};
 const char *const collective_names[] = {"unknown", "all_reduce", "all_gather", "reduce_scatter", "all_to_all", "broadcast", "reduce", "gather", "scatter", "send", "receive", NULL};
 
 static const char *const thread_events[] = {"status", "fork",  "exec", "exit",
@@ -254,6 +255,7 @@ static const struct field host_op_fields[] = {
     FIELD(host_op, name, STRING),
     FIELD(host_op, framework, STRING),
     FIELD(host_op, is_annotation, U32),
+    FIELD(host_op, python, STRING),
 };
 
 static const struct field gpu_pending_fields[] = {

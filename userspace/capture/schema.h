@@ -36,6 +36,7 @@ const struct record_schema *record_schema(uint64_t kind);
 extern const char *const level_names[];
 extern const char *const scope_names[];
 extern const char *const collective_names[];
+extern const char *const throttle_names[]; /* by bit */
 
 static inline uint64_t field_number(const struct record *record, const struct field *field)
 {

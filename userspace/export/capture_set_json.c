@@ -127,7 +127,8 @@ static json_t *describe_whole(const struct capture_set *set, struct merged *merg
                   {"gpu", OBJECT({"recorded", json_boolean(set->has_gpu)},
                                  {"reason", text(set->has_gpu ? NULL : set->no_gpu_reason)},
                                  {"devices", json_incref(merged->devices)})},
-                  {"lost", describe_lost(&set->sums)}, {"overhead", json_incref(overhead)},
+                  {"collectives", describe_collectives(&set->ranks.groups)},
+{"lost", describe_lost(&set->sums)}, {"overhead", json_incref(overhead)},
                   {"warnings", warnings}, {"viewer", text(viewer_command)},
                   {"captures", json_incref(merged->captures)});
 }

@@ -13,6 +13,15 @@ static struct error *print_hung_hosts(FILE *out, const struct capture_set *set)
 {
     size_t hung = 0, shown = 0;
 
+    if (set->ranks.absence.waiter) {
+        AUTO_SUMMARY struct summary summary = {0};
+        struct error *error =
+            capture_set_summarise(set, set->ranks.absence.waiter->capture, &summary);
+
+        if (!error)
+            print_hangs(out, &summary);
+        return error;
+    }
     vector_for_each (capture, &set->captures)
         hung += capture->hang_cause != NULL;
     for (size_t wanted = 1; wanted <= hung && shown < MAX_SHOWN; wanted++) {

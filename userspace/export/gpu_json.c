@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "export/gpu_json.h"
 
+#include <inttypes.h>
+
+#include "analyze/findings/loop_gpus.h"
+#include "capture/schema.h"
 #include "export/json_values.h"
 #include "symbols/demangle.h"
 
@@ -62,6 +66,102 @@ static json_t *describe_device(const struct gpu *gpu, const struct gpu_device *d
                   {"memory", describe_memory(&gpu->memory, device->id)});
 }
 
+static json_t *describe_throttles(const struct gpu_health *health)
+{
+    uint32_t throttles = 0;
+
+    if (!(health->last.known & FIGURE_THROTTLES))
+        return json_null();
+    json_t *list = json_array();
+
+    vector_for_each (sample, &health->samples)
+        throttles |= sample->throttles;
+    for (size_t bit = 0; throttle_names[bit]; bit++)
+        if (throttles >> bit & 1)
+            json_array_append_new(list, text(throttle_names[bit]));
+    return list;
+}
+
+static json_t *figure(uint64_t value)
+{
+    return measured(value, value);
+}
+
+static json_t *describe_health(const struct model *model, const struct gpu_health *health)
+{
+    const struct gpu_health_record *first = &health->first, *last = &health->last;
+    struct health_means means = gpu_health_means(health, model->recording.period);
+    CLEANUP(evidence_deinit) struct evidence evidence = {0};
+    json_t *xids = (last->known & FIGURE_XIDS) || health->xids.count ? json_array() : json_null();
+    json_t *problems = json_array();
+
+    vector_for_each (xid, &health->xids)
+        json_array_append_new(xids, number(xid->xid));
+    say_gpu_health(model, health, model->recording.period, ALL_HEALTH, &evidence);
+    vector_for_each (line, &evidence.lines)
+        json_array_append_new(problems, text(*line + strspn(*line, " ")));
+    return OBJECT(
+        {"index", number(first->index)}, {"uuid", text(first->uuid)},
+        {"used", json_boolean(is_jobs_gpu(model, health))},
+        {"busy_share", share(means.busy_percent, last->known & FIGURE_BUSY ? 100 : 0)},
+        {"clock_mhz", figure(means.clock_mhz)}, {"max_clock_mhz", figure(last->max_clock_mhz)},
+        {"throttles", describe_throttles(health)},
+        {"max_temperature_c", figure(health->max_temperature_c)},
+        {"pcie_width", figure(health->busy_pcie_width)},
+        {"max_pcie_width", figure(last->max_pcie_width)},
+        {"memory_errors", measured(last->known & FIGURE_MEMORY_ERRORS,
+                                   excess(last->uncorrected_errors, first->uncorrected_errors))},
+        {"link_errors",
+         measured(last->known & FIGURE_LINK_ERRORS, excess(last->link_errors, first->link_errors))},
+        {"other_processes",
+         measured(last->known & FIGURE_PROCESSES, count_other_processes(model, health))},
+        {"xids", xids}, {"problems", problems});
+}
+
+static json_t *describe_all_health(const struct model *model)
+{
+    json_t *list = model->gpu.health.all.count ? json_array() : json_null();
+
+    vector_for_each (health, &model->gpu.health.all)
+        json_array_append_new(list, describe_health(model, health));
+    return list;
+}
+
+static json_t *describe_group(const struct group *group)
+{
+    AUTO_FREE char *communicator = format_string("%016" PRIx64, group->communicator);
+    json_t *members = json_array();
+    uint64_t samples = max_u64(group->samples, 1);
+
+    vector_for_each (member, &group->members) {
+        const struct rank_process *process = member->process;
+
+        json_array_append_new(
+            members, OBJECT({"rank", measured(process->has_rank, process->rank)},
+                            {"host", text(process->host)}, {"pid", number(process->pid)},
+                            {"mean_wait_ns", measured(group->members.count > 1 && group->samples,
+                                                      member->waited_ns / samples)}));
+    }
+    return OBJECT({"kind", text(collective_names[group->kind])},
+                  {"communicator", text(group->communicator ? communicator : NULL)},
+                  {"size", figure(group->ranks)}, {"whole", json_boolean(group->is_whole)},
+                  {"calls", number(group->calls)},
+                  {"mean_bytes", measured(group->samples, group->bytes / samples)},
+                  {"mean_transfer_ns", measured(group->samples, group->transfer_ns / samples)},
+                  {"bus_bytes_per_s",
+                   group_bus_bytes(group) > 0 ? json_real(1e9 * group_rate(group)) : json_null()},
+                  {"slow", json_boolean(group->is_slow)}, {"members", members});
+}
+
+json_t *describe_collectives(const struct group_set *set)
+{
+    json_t *list = json_array();
+
+    vector_for_each (group, &set->groups)
+        json_array_append_new(list, describe_group(*group));
+    return list;
+}
+
 json_t *describe_gpu(const struct summary *summary)
 {
     const struct gpu *gpu = &summary->model->gpu;
@@ -71,7 +171,8 @@ json_t *describe_gpu(const struct summary *summary)
         if (gpu_device_was_used(device))
             json_array_append_new(devices, describe_device(gpu, device));
     return OBJECT({"recorded", json_boolean(!summary->no_gpu_reason)},
-                  {"reason", text(summary->no_gpu_reason)}, {"devices", devices});
+                  {"reason", text(summary->no_gpu_reason)}, {"devices", devices},
+{"health", describe_all_health(summary->model)});
 }
 
 json_t *describe_loop_gpu(const struct loop_summary *loop)
@@ -80,7 +181,13 @@ json_t *describe_loop_gpu(const struct loop_summary *loop)
 
     if (!totals->gpu_steps)
         return json_null();
-    return OBJECT({"busy_share", share(totals->gpu.busy_ns, totals->gpu_length_ns)},
+    json_t *devices = json_array();
+
+    vector_for_each (device, &loop->device_times)
+        json_array_append_new(devices,
+                              OBJECT({"id", number(device->device)},
+                                     {"busy_share", share(device->busy_ns, totals->gpu_length_ns)}));
+    return OBJECT({"busy_share", share(totals->gpu.busy_ns, totals->gpu_length_ns)}, {"devices", devices},
                   {"starved_share", share(totals->gpu.starved_ns,
                                           totals->input_length_ns ? totals->gpu_length_ns : 0)});
 }

@@ -9,8 +9,24 @@
 #define SHOWN_KERNELS 3
 #define KERNEL_NAME_BYTES 48
 
-void print_loop_gpu(FILE *out, const struct loop_totals *totals)
+static void print_each_device(FILE *out, const struct loop_summary *loop)
 {
+    AUTO_FREE char *list = NULL;
+
+    vector_for_each (device, &loop->device_times) {
+        AUTO_FREE char *item =
+            format_string("GPU %u for %s", device->device,
+                          format_share(device->busy_ns, loop->totals.gpu_length_ns).text);
+
+        text_append(&list, ", ", item);
+    }
+    if (loop->device_times.count > 1)
+        print_wrapped(out, "     ", "That is any of them: %s.", list);
+}
+
+void print_loop_gpu(FILE *out, const struct loop_summary *loop)
+{
+    const struct loop_totals *totals = &loop->totals;
     struct short_text busy = format_share(totals->gpu.busy_ns, totals->gpu_length_ns);
 
     if (totals->gpu_holes_ns)
@@ -27,6 +43,7 @@ void print_loop_gpu(FILE *out, const struct loop_totals *totals)
     else if (totals->gpu_wait_ns)
         print_line(out, "GPU: CUDA's synchronisation calls take %s of step time.",
                    format_share(totals->gpu_wait_ns, totals->length_ns).text);
+    print_each_device(out, loop);
 }
 
 static void print_kernels(FILE *out, const struct gpu_device *device)
@@ -50,7 +67,7 @@ static void print_overlap(FILE *out, const struct gpu_device *device)
     static const struct {
         enum gpu_work work;
         const char *name;
-    } kinds[] = {{WORK_COLLECTIVE, "NCCL"}, {WORK_COPY, "copies"}};
+    } kinds[] = {{WORK_COLLECTIVE, "collectives"}, {WORK_COPY, "copies"}};
     AUTO_FREE char *text =
         format_string("compute %s", format_duration(gpu_device_time_ns(device, WORK_COMPUTE)).text);
 

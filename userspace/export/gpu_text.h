@@ -6,5 +6,5 @@
 
 #include "analyze/summary.h"
 
-void print_loop_gpu(FILE *out, const struct loop_totals *totals);
+void print_loop_gpu(FILE *out, const struct loop_summary *loop);
 void print_devices(FILE *out, const struct summary *summary);

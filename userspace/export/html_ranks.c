@@ -31,26 +31,26 @@ static struct binning plan_bins(const struct rank_job *job, size_t most)
     return (struct binning){first, steps_in_each, range / steps_in_each + 1};
 }
 
-static json_t *describe_means(const uint64_t sums[PARTS], uint64_t straggler, size_t steps)
+static json_t *describe_means(const uint64_t sums[PARTS], size_t steps)
 {
     json_t *means = steps ? json_array() : json_null();
 
-    straggler = min_u64(straggler, sums[PART_COLLECTIVE]);
-    for (enum part part = 0; part < PARTS && steps; part++) {
-        uint64_t sum = part == PART_STRAGGLER    ? straggler
-                       : part == PART_COLLECTIVE ? sums[part] - straggler
-                                                 : sums[part];
-
-        json_array_append_new(means, number(sum / steps));
-    }
+    for (enum part part = 0; part < PARTS && steps; part++)
+        json_array_append_new(means, number(sums[part] / steps));
     return means;
+}
+
+static void split_off(uint64_t parts[PARTS], enum part part, uint64_t time)
+{
+    time = min_u64(time, parts[PART_COLLECTIVE]);
+    parts[PART_COLLECTIVE] -= time;
+    parts[part] += time;
 }
 
 static json_t *describe_bins(const struct rank_loop *loop, struct binning binning)
 {
     struct bin {
         uint64_t parts_us[PARTS];
-        uint64_t straggler_us;
         size_t steps;
     };
     AUTO_FREE struct bin *bins = allocate(binning.count, sizeof(*bins));
@@ -64,12 +64,14 @@ static json_t *describe_bins(const struct rank_loop *loop, struct binning binnin
 
         for (enum part part = 0; part < PARTS; part++)
             bin->parts_us[part] += step->parts_us[part];
-        bin->straggler_us += step->straggler_ns / MICROSECOND;
+        split_off(bin->parts_us, PART_STRAGGLER, step->straggler_ns / MICROSECOND);
+        split_off(bin->parts_us, PART_PIPELINE_BUBBLE, step->bubble_ns / MICROSECOND);
+        split_off(bin->parts_us, PART_COMMUNICATION, step->communication_ns / MICROSECOND);
         bin->steps++;
     }
     for (size_t i = 0; i < binning.count; i++)
         json_array_append_new(
-            list, describe_means(bins[i].parts_us, bins[i].straggler_us, bins[i].steps));
+            list, describe_means(bins[i].parts_us, bins[i].steps));
     return list;
 }
 
@@ -78,12 +80,17 @@ static json_t *describe_rank(const struct rank_loop *loop, struct binning binnin
     const struct loop_totals *totals = &loop->totals;
     AUTO_FREE char *name = name_rank(loop);
     bool is_measured = has_seen_collectives(loop);
+    uint64_t parts_ns[PARTS];
 
+    memcpy(parts_ns, totals->parts_ns, sizeof(parts_ns));
+    split_off(parts_ns, PART_STRAGGLER, loop->waited_ns);
+    split_off(parts_ns, PART_PIPELINE_BUBBLE, loop->bubble_ns);
+    split_off(parts_ns, PART_COMMUNICATION, loop->communication.lost_ns);
     return OBJECT(
         {"name", page_name(name)}, {"position", number(loop->position)},
         {"mean_ns", number(totals->length_ns / totals->steps)},
         {"whole_ns", number(totals->whole_ns / totals->steps)},
-        {"parts_ns", describe_means(totals->parts_ns, loop->waited_ns, totals->steps)},
+        {"parts_ns", describe_means(parts_ns, totals->steps)},
         {"input_share", share(totals->input_ns, totals->input_length_ns)},
         {"waited_share", share(loop->waited_ns, is_measured ? totals->whole_ns : 0)},
         {"delay_ns",

@@ -3,6 +3,7 @@
 
 #include "analyze/findings/compute.h"
 #include "analyze/findings/describe.h"
+#include "analyze/findings/unseen_gpu.h"
 #include "base/text.h"
 #include "export/gpu_text.h"
 #include "export/phases_text.h"
@@ -67,7 +68,8 @@ static void print_ok(FILE *out, const struct summary *summary, const struct loop
     if (is_hung(summary, loop))
         print_wrapped(out, "", "Until it hung, %s of the loop was lost.", lost.text);
     else if (!loop->loop->is_evaluation || loop == summary->loops.items)
-        print_wrapped(out, "", "OK: %s of the loop is lost.%s%s", lost.text, gain,
+        print_wrapped(out, "", "OK: %s of the loop is lost.%s%s%s", lost.text, gain,
+                      is_gpu_bound(&loop->totals) ? " The job is GPU-bound." : "",
                       is_small_part ? " But most of this run is outside the loop." : "");
 }
 
@@ -79,8 +81,11 @@ static void print_verdict(FILE *out, const struct summary *summary, const struct
     AUTO_FREE char *gain =
         describe_gain(detects_anomalies(loop) ? "It could be at least" : "It could be",
                       loop->lost_ns, totals->whole_ns);
+    AUTO_FREE char *doubt = loop->has_unseen_gpu ? describe_unseen_gpu(summary->model, loop) : NULL;
 
-    if (loop->verdict == VERDICT_SLOW)
+    if (doubt)
+        print_wrapped(out, "", "UNSURE: %s", doubt);
+    else if (loop->verdict == VERDICT_SLOW)
         print_wrapped(out, "", "SLOW: %s of the loop is lost.%s",
                       format_share(loop->lost_ns, totals->whole_ns).text, gain);
     else if (first && first->is_first_batch)
@@ -234,8 +239,11 @@ static void print_first_step(FILE *out, const struct summary *summary,
 
     if (!describe_first_step(&run, loop, &finding))
         return;
-    print_wrapped(out, "", "The first step takes %s, of which %s is %s%s",
-                  format_duration(period_length(loop->steps.items[0].period)).text,
+    AUTO_FREE char *steps = format_string("%zu steps take", loop->warm_up_steps);
+
+    print_wrapped(out, "", "The first %s %s, of which %s is %s%s",
+                  loop->warm_up_steps == 1 ? "step takes" : steps,
+                  format_duration(loop_summary_warm_up_ns(loop)).text,
                   format_duration(finding.lost_ns).text, part_words[finding.cause].key,
                   first && first->is_first_batch ? ":" : ".");
     if (first && first->is_first_batch)
@@ -254,7 +262,9 @@ static void print_how_measured(FILE *out, const struct summary *summary,
         format_string("Getting the batch takes %s of the loop.",
                       format_share(totals->input_ns, totals->input_length_ns).text);
     AUTO_FREE char *uncounted =
-        format_string("The %s steps before the daemon's closer look are left out.",
+        format_string(loop->uncounted_steps == loop->warm_up_steps
+                          ? "The first %s steps are left out."
+                          : "The %s steps before the daemon's closer look are left out.",
                       format_count(loop->uncounted_steps).text);
 
     text_append(&text, " ",
@@ -295,5 +305,5 @@ void print_loop(FILE *out, const char *title, const struct summary *summary,
     if (is_run_told_by(summary, loop))
         print_phases(out, summary);
     print_how_measured(out, summary, loop);
-    print_loop_gpu(out, &loop->totals);
+    print_loop_gpu(out, loop);
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "export/ranks_text.h"
 
+#include "analyze/ranks/communication.h"
 #include "analyze/ranks/straggler_evidence.h"
 #include "base/text.h"
 #include "export/loop_text.h"
@@ -8,7 +9,7 @@
 
 #define MAX_ROWS 8
 #define HOST_COLUMNS 16
-#define EXCHANGE_FRACTION 4
+#define SHOWN_GROUPS 3
 
 /* Of those with a finding, the rank that loses most to a straggler; or to anything else. */
 static const struct rank_loop *worst_hit(const struct rank_job *job, bool by_straggler)
@@ -37,6 +38,8 @@ const struct rank_loop *rank_to_show(const struct rank_job *job)
 {
     const struct rank_loop *waiter = chief_waiter(job);
 
+    if (!waiter && job->slow_link.rank)
+        return job->slow_link.rank;
     if (!waiter)
         return worst_hit(job, false) ?: job->ranks.items[0];
     const struct delay *delay = waiter->chief_delay;
@@ -84,23 +87,23 @@ static void print_ok(FILE *out, const struct rank_job *job)
     if (waiter)
         print_straggler(out, "OK: ", waiter);
     else
-        print_line(out, "OK: none of these ranks holds the others up.");
+        print_wrapped(out, "", "OK: none of these ranks holds the others up.%s",
+                      is_gpu_bound(&job->reference->totals) ? " The job is GPU-bound." : "");
 }
 
 static void print_verdict(FILE *out, const struct rank_job *job, bool has_hung)
 {
     const struct rank_loop *waiter = chief_waiter(job), *ailing = worst_hit(job, false);
-    uint64_t exchange_ns = 0, shared_ns = 0, unknown_ns = 0, length_ns = 0;
+    uint64_t unknown_ns = 0, length_ns = 0;
     size_t unmeasured = 0;
 
     vector_for_each (loop, &job->ranks) {
         unmeasured += !has_seen_collectives(*loop);
-        exchange_ns += (*loop)->exchange_ns;
-        shared_ns += (*loop)->shared_ns;
         unknown_ns += (*loop)->totals.parts_ns[PART_UNKNOWN];
         length_ns += (*loop)->totals.whole_ns;
     }
     AUTO_FREE char *name = ailing ? name_rank(ailing) : NULL;
+    AUTO_FREE char *link = job->slow_link.group ? describe_slow_link(&job->slow_link) : NULL;
 
     if (waiter)
         print_straggler(out, waiter->straggler.is_rare ? "STALLS: " : "SLOW: ", waiter);
@@ -120,9 +123,9 @@ static void print_verdict(FILE *out, const struct rank_job *job, bool has_hung)
                       format_share(unknown_ns, length_ns).text);
     else if (!has_hung)
         print_ok(out, job);
-    if (exchange_ns > shared_ns / EXCHANGE_FRACTION)
-        print_wrapped(out, "", "Collectives take %s of step time even for the last rank to arrive.",
-                      format_share(exchange_ns, shared_ns).text);
+    if (link)
+        print_wrapped(out, "", "Among its collectives, %s, which costs up to %s a step.", link,
+                      format_duration(job->slow_link.step_ns).text);
 }
 
 static struct short_text share_or_dash(bool is_measured, uint64_t part_ns, uint64_t whole_ns)
@@ -176,11 +179,30 @@ static void print_table(FILE *out, const struct rank_job *job)
     vector_deinit(&rows);
 }
 
+/* Those of the rank that is shown; the others' are like them. */
+static void print_groups(FILE *out, const struct rank_loop *loop)
+{
+    const struct group *last = NULL;
+    size_t shown = 0;
+
+    for (size_t i = 0; loop->process && i < loop->process->groups.count; i++) {
+        const struct group *group = loop->process->groups.items[i];
+        AUTO_FREE char *text = describe_group(group, loop->steps.count);
+
+        if (!group->samples || (last && last->kind == group->kind && last->ranks == group->ranks) ||
+            shown >= SHOWN_GROUPS)
+            continue;
+        print_wrapped(out, shown++ ? "      " : "NCCL: ", "%s", text);
+        last = group;
+    }
+}
+
 void print_job(FILE *out, const struct rank_job *job, bool has_hung)
 {
     print_heading(out, job);
     print_verdict(out, job, has_hung);
     print_table(out, job);
+    print_groups(out, rank_to_show(job));
     fputc('\n', out);
 }
 

@@ -243,6 +243,24 @@ static json_t *describe_straggler(const struct delay *delay)
                   {"cause", text(late_cause_key(delay->cause))});
 }
 
+static json_t *describe_absent(const struct rank_process *absent)
+{
+    return OBJECT({"rank", measured(absent->has_rank, absent->rank)}, {"host", text(absent->host)},
+                  {"pid", number(absent->pid)},
+                  {"loop", measured(absent->loop, absent->loop ? absent->loop->position : 0)},
+                  {"cause", text("hang")});
+}
+
+static json_t *describe_link(const struct finding *finding, const struct rank_job *job)
+{
+    if (finding->cause != PART_COMMUNICATION || !job || !job->slow_link.rank)
+        return NULL;
+    const struct rank_loop *loop = job->slow_link.rank;
+
+    return OBJECT({"rank", measured(loop->has_rank, loop->rank.rank)}, {"host", text(loop->host)},
+                  {"pid", number(loop->pid)}, {"loop", number(loop->position)});
+}
+
 static json_t *describe_finding(const struct summary *summary, const struct finding *finding)
 {
     json_t *evidence = describe_evidence(&finding->evidence), *steps = json_array();
@@ -261,7 +279,7 @@ static json_t *describe_finding(const struct summary *summary, const struct find
         {"evidence", evidence}, {"where", describe_where(&finding->where)},
         {"guessed", json_boolean(finding->is_guess)}, {"advice", text(finding->advice)},
         {"remedies", remedies}, {"best_speedup", speedup > 0 ? json_real(speedup) : json_null()},
-        {"steps", steps}, {"hang", json_null()},
+        {"steps", steps}, {"hang", json_null()}, {"slow_link", describe_link(finding, joined->job)},
         {"straggler",
          finding->cause == PART_STRAGGLER ? describe_straggler(joined->chief_delay) : NULL});
 }
@@ -284,6 +302,7 @@ static json_t *describe_as_finding(const struct summary *summary, const struct h
         {"where", describe_where(&hang->where)}, {"guessed", json_false()},
         {"advice", text(hang->words->advice)}, {"remedies", remedies},
         {"best_speedup", json_null()}, {"steps", steps},
+        {"straggler", hang->absent ? describe_absent(hang->absent) : NULL},
         {"hang",
          OBJECT({"verdict", text(verdict)}, {"pid", number(hang->stuck->pid)},
                 {"tid", number(hang->stuck->tid)}, {"culprit_tid", number(hang->culprit->tid)},
@@ -445,6 +464,7 @@ void report_write_json(const struct summary *summary, const char *viewer_command
                     {"recording", describe_recording(recording)},
                     {"phases", describe_phases(summary)}, {"findings", describe_findings(summary)},
                     {"system", describe_system(summary)}, {"gpu", describe_gpu(summary)},
+ {"collectives", describe_collectives(&summary->ranks->groups)},
                     {"lost", describe_lost(recording)}, {"overhead", describe_overhead(summary)},
                     {"warnings", warnings}, {"viewer", text(viewer_command)}),
              JSON_EMBED);

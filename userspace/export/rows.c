@@ -141,7 +141,7 @@ static void put_step(const struct rows *rows, json_t *job, const struct loop_sum
 {
     bool has_whole_gpu = step->has_gpu && !step->gpu.has_holes;
     uint64_t length_ns = period_length(step->period);
-    uint64_t waited_ns = step->parts_ns[PART_COLLECTIVE] + step->parts_ns[PART_STRAGGLER];
+    uint64_t waited_ns = collective_time_ns(step->parts_ns);
 
     put_row(rows, "step", step->period.start_ns, job,
             OBJECT({"tid", number(loop->loop->thread->tid)},

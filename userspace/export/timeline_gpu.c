@@ -121,7 +121,7 @@ static void add_kernel(struct timeline *timeline, struct row *row, const struct 
 {
     const struct gpu_op_record *kernel = op->record;
     struct kernel_name *name = hash_ensure(timeline->kernel_names, kernel->name);
-    bool is_collective = gpu_work_of(kernel) == WORK_COLLECTIVE;
+    bool is_collective = op->work == WORK_COLLECTIVE;
     char details[192];
 
     name->readable = name->readable ?: demangle(kernel->name ?: "unnamed kernel");

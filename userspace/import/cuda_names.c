@@ -16,6 +16,9 @@ enum event_kind cuda_call_kind(const char *name)
     for (size_t i = 0; i < ARRAY_LENGTH(launches); i++)
         if (strstr(name, launches[i]))
             return EVENT_LAUNCH;
+    if ((strstr(name, "Malloc") || strstr(name, "Free") || strstr(name, "HostAlloc")) &&
+        !strstr(name, "Async"))
+        return EVENT_ALLOCATION;
     return strstr(name, "Synchronize") || strstr(name, "WaitEvent") ? EVENT_WAIT : EVENT_CUDA_CALL;
 }
 

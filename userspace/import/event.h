@@ -11,10 +11,12 @@ enum event_kind {
     EVENT_FRAME, /* of Python */
     EVENT_ANNOTATION,
     EVENT_OPERATOR,
-    EVENT_CUDA_CALL, /* one that neither launches nor waits */
+    EVENT_CUDA_CALL, /* one that is none of the next three */
     EVENT_LAUNCH,
     EVENT_WAIT,
+    EVENT_ALLOCATION,
     EVENT_GPU_OP,
+    EVENT_DRIVER_WORK, /* such as compiling or loading a kernel */
     EVENT_GPU_MEMORY,
 };
 

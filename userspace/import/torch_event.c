@@ -16,6 +16,7 @@ enum category {
     CATEGORY_KERNEL,
     CATEGORY_COPY,
     CATEGORY_MEMSET,
+    CATEGORY_OVERHEAD,
     CATEGORY_DERIVED, /* it repeats other events, or is about the profiler itself */
 };
 
@@ -39,7 +40,7 @@ static const struct {
     {"user_annotation", CATEGORY_ANNOTATION},
     {"gpu_user_annotation", CATEGORY_DERIVED},
     {"cuda_sync", CATEGORY_DERIVED},
-    {"overhead", CATEGORY_DERIVED},
+    {"overhead", CATEGORY_OVERHEAD},
     {"Trace", CATEGORY_DERIVED},
 };
 
@@ -208,6 +209,11 @@ static void add_span(struct profile *profile, struct source *source, struct torc
         profile->losses[LOSS_UNKNOWN]++;
     else if (category <= CATEGORY_CALL)
         add_host_event(profile, source, from, category);
+    else if (category == CATEGORY_OVERHEAD)
+        profile_add(profile,
+                    &(struct event){.kind = EVENT_DRIVER_WORK,
+                                    .name = event_store_name(profile->store, from->name.bytes)},
+                    from->numbers.start_ns, from->numbers.duration_ns);
     else if (category != CATEGORY_DERIVED)
         add_gpu_op(profile, from, category);
 }

@@ -115,6 +115,21 @@ static void enter(enclosures *open, const struct event *event)
                                              event->host.call_stack, event->host.caller_line});
 }
 
+/* A new string, or NULL. Each frame knows the line of its caller. */
+static char *frames_stack(struct transcript *transcript, const enclosures *frames)
+{
+    uint32_t line = 0;
+
+    transcript->stack.count = 0;
+    for (size_t i = frames->count; i--;) {
+        const char *frame = profile_text(transcript->profile, frames->items[i].name) ?: "";
+
+        stack_text_add(&transcript->stack, frame, strlen(frame), line);
+        line = frames->items[i].caller_line;
+    }
+    return transcript->stack.count ? copy_string(transcript->stack.items) : NULL;
+}
+
 static void add_host_op(struct transcript *transcript, const struct event *event)
 {
     const struct profile *profile = transcript->profile;
@@ -124,7 +139,11 @@ static void add_host_op(struct transcript *transcript, const struct event *event
         enter(&open->frames, event);
     else if (event->kind == EVENT_OPERATOR)
         enter(&open->operators, event);
-    add_record(transcript, RECORD_HOST_OP, event)->record.host_op = (struct host_op_record){
+    struct waiting_record *waiting = add_record(transcript, RECORD_HOST_OP, event);
+
+    if (event->kind == EVENT_FRAME && period_length(event->period) >= MILLISECOND)
+        waiting->python = frames_stack(transcript, &open->frames);
+    waiting->record.host_op = (struct host_op_record){
         .tid = profile->tracks.items[event->host.track].tid,
         .pid = transcript->placement->pid,
         .duration_ns = period_length(event->period),
@@ -133,6 +152,7 @@ static void add_host_op(struct transcript *transcript, const struct event *event
                      : event->kind == EVENT_CUDA_CALL ? "CUDA"
                                                       : profile->framework,
         .is_annotation = event->kind != EVENT_OPERATOR,
+        .python = waiting->python,
     };
 }
 
@@ -154,23 +174,13 @@ static const char *operator_stack(struct transcript *transcript, const enclosure
     return converted ? converted->text : NULL;
 }
 
-/* A new string, or NULL. Each frame knows the line of its caller. */
-static char *frames_stack(struct transcript *transcript, const enclosures *frames)
-{
-    uint32_t line = 0;
-
-    transcript->stack.count = 0;
-    for (size_t i = frames->count; i--;) {
-        const char *frame = profile_text(transcript->profile, frames->items[i].name) ?: "";
-
-        stack_text_add(&transcript->stack, frame, strlen(frame), line);
-        line = frames->items[i].caller_line;
-    }
-    return transcript->stack.count ? copy_string(transcript->stack.items) : NULL;
-}
-
 static void add_gpu_call(struct transcript *transcript, const struct event *event)
 {
+    static const enum gpu_call_kind call_kinds[] = {
+        [EVENT_LAUNCH] = GPU_CALL_LAUNCH,
+        [EVENT_WAIT] = GPU_CALL_WAIT,
+        [EVENT_ALLOCATION] = GPU_CALL_ALLOCATE,
+    };
     const struct profile *profile = transcript->profile;
     struct open_track *open = &transcript->tracks[event->host.track];
     struct waiting_record *waiting = add_record(transcript, RECORD_GPU_CALL, event);
@@ -185,7 +195,7 @@ static void add_gpu_call(struct transcript *transcript, const struct event *even
         .tid = profile->tracks.items[event->host.track].tid,
         .pid = transcript->placement->pid,
         .correlation = event->correlation,
-        .kind = event->kind == EVENT_LAUNCH ? GPU_CALL_LAUNCH : GPU_CALL_WAIT,
+        .kind = call_kinds[event->kind],
         .duration_ns = period_length(event->period),
         .name = name,
         .operator_name =
@@ -225,6 +235,18 @@ static void add_gpu_op(struct transcript *transcript, const struct event *event)
     };
 }
 
+/* The file does not say which thread the driver held up. */
+static void add_driver_work(struct transcript *transcript, const struct event *event)
+{
+    add_record(transcript, RECORD_GPU_CALL, event)->record.gpu_call = (struct gpu_call_record){
+        .tid = transcript->placement->pid,
+        .pid = transcript->placement->pid,
+        .kind = GPU_CALL_OVERHEAD,
+        .duration_ns = period_length(event->period),
+        .name = profile_text(transcript->profile, event->name),
+    };
+}
+
 static bool is_known_already(const struct placement *placement, const struct event *event)
 {
     vector_for_each (own, &placement->own_gpu)
@@ -244,8 +266,14 @@ static void add_placed(struct transcript *transcript, const struct event *event)
             (struct gpu_memory_record){transcript->placement->pid, event->memory.device,
                                        GPU_MEMORY_FRAMEWORK, event->memory.held_bytes,
                                        event->memory.used_bytes};
-    } else if (!is_known_already(transcript->placement, event)) {
-        (event->kind == EVENT_GPU_OP ? add_gpu_op : add_gpu_call)(transcript, event);
+    } else if (is_known_already(transcript->placement, event)) {
+        return;
+    } else if (event->kind == EVENT_GPU_OP) {
+        add_gpu_op(transcript, event);
+    } else if (event->kind == EVENT_DRIVER_WORK) {
+        add_driver_work(transcript, event);
+    } else {
+        add_gpu_call(transcript, event);
     }
 }
 

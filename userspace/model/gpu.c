@@ -10,10 +10,14 @@
  */
 #define UNANSWERED_NS (60 * SECOND)
 #define ANSWERED_NS (5 * SECOND)
+/* A launch is not waited for once its process has run work that was launched this much later. */
+#define OVERTAKEN_NS (2 * SECOND)
+#define MAX_UNFINISHED 64
 
 struct launch {
     uint64_t key; /* pid and correlation id */
     struct gpu_call call;
+    size_t process; /* its index */
     uint64_t last_heard_ns;
     UT_hash_handle hh;
 };
@@ -23,8 +27,12 @@ void gpu_deinit(struct gpu *gpu)
     gpu_devices_deinit(&gpu->devices);
     gpu_memory_deinit(&gpu->memory);
     gpu_losses_deinit(&gpu->losses);
-    vector_for_each (process, &gpu->processes)
+    gpu_health_deinit(&gpu->health);
+    vector_for_each (process, &gpu->processes) {
         period_set_deinit(&process->pauses);
+        vector_deinit(&process->unfinished);
+        collective_calls_deinit(&process->collectives);
+    }
     vector_deinit(&gpu->processes);
     vector_deinit(&gpu->waiting_ops);
     hash_destroy(gpu->unanswered, free);
@@ -45,12 +53,23 @@ const struct gpu_process *gpu_find_process(const struct gpu *gpu, uint32_t pid)
     return find_process(gpu, pid);
 }
 
+static uint64_t first_unfinished_ns(const struct gpu_process *process)
+{
+    uint64_t first_ns = UINT64_MAX;
+
+    vector_for_each (op, &process->unfinished)
+        first_ns = min_u64(first_ns, op->launch.thread ? op->launch.period.start_ns : op->seen_ns);
+    return first_ns;
+}
+
 bool gpu_was_traced(const struct gpu *gpu, uint32_t pid, struct period period)
 {
     const struct gpu_process *process = find_process(gpu, pid);
 
     return process && process->was_traced && process->traced.start_ns < period.end_ns &&
-           period.end_ns <= process->traced.end_ns && !period_set_overlap(&process->pauses, period);
+           period.end_ns <= process->traced.end_ns &&
+           !period_set_overlap(&process->pauses, period) &&
+           (process->state == GPU_TRACING || period.end_ns <= first_unfinished_ns(process));
 }
 
 static struct gpu_process *ensure_process(struct gpu *gpu, uint32_t pid)
@@ -73,9 +92,11 @@ static void keep_status(struct gpu *gpu, const struct record *record)
     struct gpu_process *process = ensure_process(gpu, record->gpu_status.pid);
 
     process->state = record->gpu_status.state;
+    process->status_ns = record->time_ns;
     process->detail = intern(&gpu->strings, record->gpu_status.detail);
     if (process->state == GPU_TRACING) {
         note_tracing(process, record->time_ns);
+        process->unfinished.count = 0;
         period_set_add(&process->pauses, (struct period){process->traced.end_ns, record->time_ns});
         process->traced.end_ns = UINT64_MAX;
     } else if (process->state == GPU_FINISHED && process->detail) {
@@ -101,29 +122,6 @@ static bool is_repeat(const struct gpu *gpu, const struct gpu_call_record *call)
 
     return gpu->has_uprobes && call->kind == GPU_CALL_WAIT && !call->correlation && process &&
            process->state == GPU_TRACING;
-}
-
-static void push_call(struct gpu *gpu, const struct observer *observer, const struct thread *thread,
-                      const struct record *record)
-{
-    const struct gpu_call_record *fields = &record->gpu_call;
-    struct gpu_call call = {
-        .period = {excess(record->time_ns, fields->duration_ns), record->time_ns},
-        .thread = thread,
-        .name = intern(&gpu->strings, fields->name),
-        .operator_name = intern(&gpu->strings, fields->operator_name),
-        .python = intern(&gpu->strings, fields->python),
-    };
-
-    /* A driver call under a runtime call has its id, and ends first. The outer one is kept. */
-    if (fields->kind == GPU_CALL_LAUNCH && fields->correlation) {
-        struct launch *launch =
-            hash_ensure(gpu->unanswered, pair_key(fields->pid, fields->correlation));
-
-        launch->call = call;
-        launch->last_heard_ns = call.period.end_ns;
-    }
-    NOTIFY(observer, gpu_call, &call, fields);
 }
 
 static void push_memory(struct gpu *gpu, const struct observer *observer, uint64_t time_ns,
@@ -162,14 +160,67 @@ static const struct launch *answer(struct gpu *gpu, const struct record *record)
     return launch;
 }
 
+static uint64_t stream_key(const struct gpu_op_record *op)
+{
+    return pair_key(op->device, op->stream);
+}
+
+static size_t stream_slot(const struct gpu_op_record *op)
+{
+    return (op->stream + op->device) % RECENT_STREAMS;
+}
+
+static void announce(struct gpu *gpu, const struct observer *observer, struct gpu_process *process,
+                     const struct gpu_op *op)
+{
+    process->devices |= UINT64_C(1) << op->record->device % 64;
+    process->streams[stream_slot(op->record)].key = stream_key(op->record);
+    process->streams[stream_slot(op->record)].end_ns = op->period.end_ns;
+    gpu_devices_count(&gpu->devices, op);
+    NOTIFY(observer, gpu_op, op);
+}
+
+uint64_t unfinished_op_start_ns(const struct gpu_process *process, const struct unfinished_op *op)
+{
+    size_t slot = stream_slot(&op->record);
+    uint64_t start_ns = op->launch.thread ? op->launch.period.end_ns : 0;
+
+    if (process->streams[slot].key == stream_key(&op->record))
+        start_ns = max_u64(start_ns, process->streams[slot].end_ns);
+    return min_u64(start_ns ?: op->seen_ns, op->seen_ns);
+}
+
+/* CUPTI never reports an operation twice, so one that outlasts a forced flush gets no end. */
+static void estimate_end(struct gpu *gpu, const struct observer *observer,
+                         struct gpu_process *process, size_t index, uint64_t end_ns)
+{
+    struct unfinished_op unfinished = process->unfinished.items[index];
+    struct gpu_op op = {
+        .period = {unfinished_op_start_ns(process, &unfinished), end_ns},
+        .record = &unfinished.record,
+        .launch = unfinished.launch,
+        .work = unfinished.work,
+        .collectives = unfinished.collectives.count ? &unfinished.collectives : NULL,
+    };
+
+    unfinished.record.duration_ns = period_length(op.period);
+    vector_remove(&process->unfinished, index, 1);
+    gpu->ops_with_estimated_end++;
+    announce(gpu, observer, process, &op);
+}
+
 static void deliver(struct gpu *gpu, const struct observer *observer, const struct record *record)
 {
     const struct launch *launch = answer(gpu, record);
     struct gpu_op_record fields = record->gpu_op;
+    struct gpu_process *process =
+        launch ? &gpu->processes.items[launch->process] : ensure_process(gpu, fields.pid);
+    struct collective_group collectives;
     struct gpu_op op = {
         .period = {excess(record->time_ns, fields.duration_ns), record->time_ns},
         .record = &fields,
         .launch = launch ? launch->call : (struct gpu_call){.thread = NULL},
+        .work = gpu_work_of(&gpu->devices, fields.kind, fields.name),
     };
     /* The device's clock is mapped to the host's by interpolation, and may be a little out. */
     uint64_t early_ns = excess(op.launch.period.start_ns, op.period.start_ns);
@@ -178,8 +229,101 @@ static void deliver(struct gpu *gpu, const struct observer *observer, const stru
     fields.device = gpu_device_id(&gpu->devices, fields.pid, fields.device);
     gpu->ops_before_launch += early_ns > 0;
     gpu->ops_without_launch += !launch;
-    gpu_devices_count(&gpu->devices, &op);
-    NOTIFY(observer, gpu_op, &op);
+    process->answered_until_ns = max_u64(process->answered_until_ns, op.launch.period.start_ns);
+    for (size_t i = process->unfinished.count; i--;)
+        if (stream_key(&process->unfinished.items[i].record) == stream_key(&fields) &&
+            op.period.start_ns > process->unfinished.items[i].seen_ns)
+            estimate_end(gpu, observer, process, i, op.period.start_ns);
+    /* A graph's replay makes no calls of NCCL's. */
+    if (op.work == WORK_COLLECTIVE && launch && !fields.graph) {
+        collectives = collective_calls_take(&process->collectives, &op.launch);
+        op.collectives = collectives.count ? &collectives : NULL;
+    }
+    announce(gpu, observer, process, &op);
+}
+
+static void push_pending(struct gpu *gpu, const struct record *record)
+{
+    const struct gpu_pending_record *pending = &record->gpu_pending;
+    struct gpu_process *process = ensure_process(gpu, pending->pid);
+    uint64_t key = pair_key(pending->pid, pending->correlation);
+    const struct launch *launch = hash_find(gpu->unanswered, key) ?: hash_find(gpu->answered, key);
+    struct unfinished_op op = {
+        .record = {.pid = pending->pid,
+                   .correlation = pending->correlation,
+                   .kind = pending->kind,
+                   .device = gpu_device_id(&gpu->devices, pending->pid, pending->device),
+                   .stream = pending->stream,
+                   .name = intern(&gpu->strings, pending->name)},
+        .launch = launch ? launch->call : (struct gpu_call){.thread = NULL},
+        .seen_ns = record->time_ns,
+    };
+    size_t index = 0;
+
+    while (index < process->unfinished.count &&
+           stream_key(&process->unfinished.items[index].record) != stream_key(&op.record))
+        index++;
+    /* Each thread has its own buffer, so those of one stream come in no order. */
+    if (index < process->unfinished.count) {
+        if (!launch || launch->call.period.start_ns >=
+                           process->unfinished.items[index].launch.period.start_ns)
+            return;
+        vector_remove(&process->unfinished, index, 1);
+    }
+    op.work = gpu_work_of(&gpu->devices, op.record.kind, op.record.name);
+    if (op.work == WORK_COLLECTIVE && launch)
+        op.collectives = collective_calls_take(&process->collectives, &op.launch);
+    if (process->unfinished.count < MAX_UNFINISHED)
+        vector_push(&process->unfinished, op);
+}
+
+static void push_call(struct gpu *gpu, const struct observer *observer, const struct thread *thread,
+                      const struct record *record)
+{
+    const struct gpu_call_record *fields = &record->gpu_call;
+    struct gpu_call call = {
+        .period = {excess(record->time_ns, fields->duration_ns), record->time_ns},
+        .thread = thread,
+        .name = intern(&gpu->strings, fields->name),
+        .operator_name = intern(&gpu->strings, fields->operator_name),
+        .python = intern(&gpu->strings, fields->python),
+    };
+    bool is_launch = fields->kind == GPU_CALL_LAUNCH && fields->correlation;
+    struct gpu_process *process =
+        is_launch ? ensure_process(gpu, fields->pid) : find_process(gpu, fields->pid);
+
+    /* A driver call under a runtime call has its id, and ends first. The outer one is kept. */
+    if (is_launch) {
+        struct launch *launch =
+            hash_ensure(gpu->unanswered, pair_key(fields->pid, fields->correlation));
+
+        launch->call = call;
+        launch->process = (size_t)(process - gpu->processes.items);
+        launch->last_heard_ns = call.period.end_ns;
+        collective_calls_close(&process->collectives, thread);
+    }
+    /* A wait that went on through the stall has ended with the work. */
+    for (size_t i = process && fields->kind == GPU_CALL_WAIT ? process->unfinished.count : 0; i--;)
+        if (call.period.start_ns < process->unfinished.items[i].seen_ns &&
+            process->state == GPU_TRACING && !fields->result)
+            estimate_end(gpu, observer, process, i, call.period.end_ns);
+    NOTIFY(observer, gpu_call, &call, fields);
+}
+
+static void push_health(struct gpu *gpu, uint64_t time_ns, struct gpu_health_record reading)
+{
+    reading.uuid = intern(&gpu->strings, reading.uuid);
+    gpu_health_push(&gpu->health, time_ns, &reading);
+}
+
+static void push_collective(struct gpu *gpu, const struct observer *observer,
+                            const struct thread *thread, const struct record *record)
+{
+    struct gpu_process *process = find_process(gpu, record->collective.pid);
+
+    if (process && process->state == GPU_TRACING)
+        collective_calls_add(&process->collectives, thread, record->time_ns, &record->collective);
+    NOTIFY(observer, collective, &record->collective);
 }
 
 /* After an exec the ids begin again, and what is waiting must not take the new launches. */
@@ -210,6 +354,12 @@ void gpu_push(struct gpu *gpu, const struct observer *observer, const struct thr
         gpu->has_uprobes = !scope_has_agents(record->start.scope);
     } else if (record->kind == RECORD_GPU_CALL && !is_repeat(gpu, &record->gpu_call)) {
         push_call(gpu, observer, thread, record);
+    } else if (record->kind == RECORD_GPU_PENDING && record->gpu_pending.device < MAX_GPU_DEVICES) {
+        push_pending(gpu, record);
+    } else if (record->kind == RECORD_COLLECTIVE && record->collective.kind < COLLECTIVE_KINDS) {
+        push_collective(gpu, observer, thread, record);
+    } else if (record->kind == RECORD_GPU_HEALTH) {
+        push_health(gpu, record->time_ns, record->gpu_health);
     } else if (record->kind == RECORD_GPU_MEMORY) {
         push_memory(gpu, observer, record->time_ns, record->gpu_memory);
     } else if (record->kind == RECORD_GPU_OP && record->gpu_op.device < MAX_GPU_DEVICES) {
@@ -223,6 +373,27 @@ static void forget_launches(struct launch **table, uint64_t before_ns)
 {
     while (*table && (*table)->last_heard_ns < before_ns)
         free(take_launch(table, (*table)->key));
+}
+
+static bool is_awaited(const struct gpu *gpu, const struct launch *launch, uint64_t due_ns)
+{
+    const struct gpu_process *process = &gpu->processes.items[launch->process];
+
+    return (process->state == GPU_TRACING || process->status_ns + JOIN_DELAY_NS >= due_ns) &&
+           launch->last_heard_ns + OVERTAKEN_NS >= process->answered_until_ns &&
+           launch->last_heard_ns + UNANSWERED_NS >= due_ns;
+}
+
+/* Such a launch no longer holds steps back, but its work still finds it for a while. */
+static void give_up_on_launches(struct gpu *gpu, uint64_t due_ns)
+{
+    while (gpu->unanswered && !is_awaited(gpu, gpu->unanswered, due_ns)) {
+        struct launch *launch = take_launch(&gpu->unanswered, gpu->unanswered->key);
+
+        free(take_launch(&gpu->answered, launch->key));
+        launch->last_heard_ns = due_ns;
+        hash_add(gpu->answered, launch);
+    }
 }
 
 void gpu_advance(struct gpu *gpu, const struct observer *observer, uint64_t now_ns)
@@ -242,16 +413,19 @@ void gpu_advance(struct gpu *gpu, const struct observer *observer, uint64_t now_
         vector_remove(&gpu->waiting_ops, 0, gpu->first_waiting);
         gpu->first_waiting = 0;
     }
-    forget_launches(&gpu->unanswered, excess(due_ns, UNANSWERED_NS));
+    give_up_on_launches(gpu, due_ns);
     forget_launches(&gpu->answered, excess(due_ns, ANSWERED_NS));
 }
 
-uint64_t gpu_settled_ns(const struct gpu *gpu)
+uint64_t gpu_settled_ns(const struct gpu *gpu, uint32_t pid)
 {
+    const struct gpu_process *process = find_process(gpu, pid);
     /* A launch that was answered lately may be a graph with more to come. */
     uint64_t settled_ns = min_u64(gpu->recent.launch_ns[0], gpu->recent.launch_ns[1]);
 
     if (gpu->unanswered)
         settled_ns = min_u64(settled_ns, gpu->unanswered->call.period.start_ns);
+    if (process && process->state == GPU_TRACING)
+        settled_ns = min_u64(settled_ns, first_unfinished_ns(process));
     return min_u64(settled_ns, excess(gpu->now_ns, 2 * JOIN_DELAY_NS));
 }

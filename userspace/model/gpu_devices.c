@@ -3,13 +3,18 @@
 
 #include "base/hash.h"
 
-#define UNION_MEMORY_NS                                                                            \
-    (20 * SECOND) /* a longer kernel gets credit for gaps only this far back                       \
-                   */
+/* A longer kernel gets credit for gaps only this far back. */
+#define UNION_MEMORY_NS (20 * SECOND)
 
 struct device_alias {
     uint64_t key; /* a pid, and its number for the device */
     uint32_t id;
+    UT_hash_handle hh;
+};
+
+struct kernel_kind {
+    const char *key; /* interned */
+    enum gpu_work work;
     UT_hash_handle hh;
 };
 
@@ -28,6 +33,7 @@ void gpu_devices_deinit(struct gpu_devices *devices)
     }
     vector_deinit(&devices->all);
     hash_destroy(devices->aliases, free);
+    hash_destroy(devices->kernel_kinds, free);
 }
 
 static struct gpu_device *find_device(const struct gpu_devices *devices, uint32_t id)
@@ -86,11 +92,33 @@ uint32_t gpu_device_id(const struct gpu_devices *devices, uint32_t pid, uint32_t
     return alias ? alias->id : device;
 }
 
-enum gpu_work gpu_work_of(const struct gpu_op_record *op)
+/* Fragments of the names that each library gives its kernels, mangled or not. */
+static const char *const collective_kernels[] = {
+    "nccl",                    /* NCCL and RCCL */
+    "oneRankReduce",           /* NCCL, with one rank */
+    "mscclKernel",             /* MSCCL */
+    "mscclpp",                 /* MSCCL++ */
+    "deep_ep",                 /* DeepEP */
+    "nvshmem",                 /* NVSHMEM */
+    "one_shot_all_reduce",     /* PyTorch's symmetric memory */
+    "two_shot_all_reduce",     /* the same */
+    "multimem_all_",           /* the same */
+    "cross_device_reduce",     /* vLLM and SGLang */
+    "allreduce_fusion_kernel", /* TensorRT-LLM and FlashInfer */
+    "userbuffers_",            /* Transformer Engine */
+};
+
+enum gpu_work gpu_work_of(struct gpu_devices *devices, enum gpu_op_kind kind, const char *name)
 {
-    if (op->kind != GPU_KERNEL)
+    if (kind != GPU_KERNEL)
         return WORK_COPY;
-    return op->name && strstr(op->name, "nccl") ? WORK_COLLECTIVE : WORK_COMPUTE;
+    struct kernel_kind *known = hash_ensure(devices->kernel_kinds, name);
+
+    for (size_t i = 0; !known->work && name && i < ARRAY_LENGTH(collective_kernels); i++)
+        if (strstr(name, collective_kernels[i]))
+            known->work = WORK_COLLECTIVE;
+    known->work = known->work ?: WORK_COMPUTE;
+    return known->work;
 }
 
 static void add_to_union(struct running_union *all, struct period period)
@@ -120,7 +148,6 @@ static void count_kernel(struct gpu_device *device, const char *name, uint64_t l
 void gpu_devices_count(struct gpu_devices *devices, const struct gpu_op *op)
 {
     struct gpu_device *device = ensure_device(devices, op->record->device);
-    enum gpu_work work = gpu_work_of(op->record);
 
     if (op->record->kind == GPU_KERNEL) {
         count_kernel(device, op->record->name, period_length(op->period));
@@ -134,7 +161,7 @@ void gpu_devices_count(struct gpu_devices *devices, const struct gpu_op *op)
     device->span.start_ns = min_u64(device->span.start_ns, op->period.start_ns);
     device->span.end_ns = max_u64(device->span.end_ns, op->period.end_ns);
     for (unsigned kinds = 1; kinds <= ANY_WORK; kinds++)
-        if (kinds & work)
+        if (kinds & op->work)
             add_to_union(&device->unions[kinds], op->period);
 }
 

@@ -7,13 +7,6 @@
 
 #define MAX_GPU_DEVICES 256
 
-enum gpu_work {
-    WORK_COMPUTE = 1 << 0,
-    WORK_COLLECTIVE = 1 << 1, /* NCCL's kernels, which spin while they wait for other ranks */
-    WORK_COPY = 1 << 2,       /* or a memset */
-    ANY_WORK = (1 << 3) - 1,
-};
-
 /* The length of a union of periods that come nearly in order, in bounded memory. */
 struct running_union {
     uint64_t total_ns;
@@ -44,6 +37,7 @@ struct gpu_device {
 struct gpu_devices {
     VECTOR(struct gpu_device) all; /* by id */
     struct device_alias *aliases;
+    struct kernel_kind *kernel_kinds;
 };
 
 void gpu_devices_deinit(struct gpu_devices *devices);
@@ -56,7 +50,8 @@ uint32_t gpu_device_id(const struct gpu_devices *devices, uint32_t pid, uint32_t
 
 void gpu_devices_count(struct gpu_devices *devices, const struct gpu_op *op);
 
-enum gpu_work gpu_work_of(const struct gpu_op_record *op);
+/* `name` must be interned. */
+enum gpu_work gpu_work_of(struct gpu_devices *devices, enum gpu_op_kind kind, const char *name);
 
 static inline bool is_pageable_copy(const struct gpu_op_record *op)
 {

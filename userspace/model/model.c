@@ -122,6 +122,13 @@ void model_push(struct model *model, const struct record *record)
                  thread_ensure(&model->threads, record->gpu_call.tid, record->gpu_call.pid),
                  record);
         break;
+    case RECORD_COLLECTIVE:
+        gpu_push(&model->gpu, &model->observer,
+                 thread_ensure(&model->threads, record->collective.tid, record->collective.pid),
+                 record);
+        break;
+    case RECORD_GPU_PENDING:
+    case RECORD_GPU_HEALTH:
     case RECORD_START:
     case RECORD_TICK:
     case RECORD_LOSS:

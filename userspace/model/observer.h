@@ -35,10 +35,27 @@ struct gpu_call {
     const char *python;
 };
 
+enum gpu_work {
+    WORK_COMPUTE = 1 << 0,
+    WORK_COLLECTIVE = 1 << 1, /* its kernels spin while they wait for other ranks */
+    WORK_COPY = 1 << 2,       /* or a memset */
+    ANY_WORK = (1 << 3) - 1,
+};
+
+#define MAX_GROUPED_CALLS 4 /* a pipeline's stage sends to, and receives from, both neighbours */
+
+/* The calls that one kernel of NCCL's serves: one collective, or a few messages. */
+struct collective_group {
+    size_t count;
+    struct collective_record calls[MAX_GROUPED_CALLS];
+};
+
 struct gpu_op {
     struct period period;               /* it never starts before its launch does */
     const struct gpu_op_record *record; /* its name lasts as long as the model */
     struct gpu_call launch;             /* its thread is NULL if none was recorded */
+    enum gpu_work work;
+    const struct collective_group *collectives; /* NULL unless they are known */
 };
 
 struct gpu_memory_use {
@@ -64,6 +81,7 @@ struct observer {
     void (*thread_exit)(void *context, const struct thread *thread, uint64_t time_ns);
     void (*gpu_call)(void *context, const struct gpu_call *call,
                      const struct gpu_call_record *record);
+    void (*collective)(void *context, const struct collective_record *call);
     /* Of all the process's devices together. */
     void (*gpu_memory)(void *context, uint32_t pid, const struct gpu_memory_use *use);
     void (*host_op)(void *context, const struct thread *thread, const struct record *record);

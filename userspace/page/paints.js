@@ -37,6 +37,12 @@ const PATTERNS = {
   arches: "M1 6a3 3 0 0 1 6 0",
   tiles: "M.5 .5h3v3h-3zM4.5 4.5h3v3h-3z",
   points: "M3 4h2M4 3v2",
+  ladders: "M2.5 0v8M2.5 2.5h3M2.5 6.5h3",
+  bars: "M2.5 2v4M5.5 2v4",
+  vees: "M1 2l3 4l3-4",
+  hooks: "M6.5 1v5.5h-4.5",
+  zeds: "M2 2.5h4l-4 4h4",
+  cups: "M1 3a3 3 0 0 0 6 0",
 };
 
 function paint(colour, pattern = "plain") {
@@ -73,6 +79,12 @@ const PAINTS = {
   launch_bound: paint("#f0b35e", "stitches"),
   gpu_sync: paint("#e58ac0", "ticks"),
   gpu_copy: paint("#b79df0", "backticks"),
+  gpu_allocator: paint("#d9b48f", "ladders"),
+  gpu_queued: paint("#e3c86f", "bars"),
+  gpu_throttled: paint("#ff8f80", "vees"),
+  gpu_imbalance: paint("#b5cf8a", "hooks"),
+  communication: paint("#7fb0ff", "zeds"),
+  pipeline_bubble: paint("#a6d4f0", "cups"),
   collective: paint("#74b9f2", "posts"),
   straggler: paint("#f4786b", "weave"),
 };

@@ -175,8 +175,9 @@ def check_attach():
         report = job.report()
         if not is_on_gpu(job, "unprepared job"):
             return
-        waits_ns = sum(step["gpu_wait_ns"] or 0 for step in steps_of(report))
-        share = waits_ns / max(sum(step["duration_ns"] for step in steps_of(report)), 1)
+        steps = steps_of(report)
+        waits_ns = sum(step["cuda_sync_ns"] or 0 for step in steps)
+        share = waits_ns / max(sum(step["end_ns"] - step["start_ns"] for step in steps), 1)
         expect(share > 0.25 and report["verdict"] != "slow", "unprepared job",
                f"{share:.0%} of step time is seen to wait for the GPU; {describe(report)}")
 

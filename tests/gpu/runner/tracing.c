@@ -117,6 +117,32 @@ static void judge_times(const char *name, const struct trace *trace)
            outside, (double)least_lag_ns / 1e3, (double)least_lead_ns / 1e3);
 }
 
+/* The known job is too short for NVML to be sure to answer. */
+static void judge_health(void)
+{
+    AUTO_TRACE struct trace trace = {0};
+    struct job *job = WORKLOAD("health", 0, "busy");
+
+    if (!went_well("NVML", trace_job(job, &trace)))
+        return;
+    const json_t *gpus = json_object_get(json_object_get(trace.report, "gpu"), "health"), *gpu;
+    size_t i;
+
+    json_array_foreach(gpus, i, gpu)
+    {
+        if (!json_is_true(json_object_get(gpu, "used")))
+            continue;
+        expect(number_in(gpu, "clock_mhz") && !json_array_size(json_object_get(gpu, "problems")),
+               "NVML", "%ld of %ld MHz, %ld C, PCIe x%ld; %s", number_in(gpu, "clock_mhz"),
+               number_in(gpu, "max_clock_mhz"), number_in(gpu, "max_temperature_c"),
+               number_in(gpu, "pcie_width"),
+               json_string_value(json_array_get(json_object_get(gpu, "problems"), 0))
+                   ?: "no problem");
+        return;
+    }
+    row(FAILED, "NVML", "it gave no reading of the job's GPU");
+}
+
 void check_start(void)
 {
     AUTO_TRACE struct trace trace = {0};
@@ -133,6 +159,7 @@ void check_start(void)
     if (has_gpu) {
         judge_counts("known", &trace);
         judge_times("known", &trace);
+        judge_health();
     }
 }
 

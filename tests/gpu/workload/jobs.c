@@ -120,6 +120,15 @@ void run_steady(const char *unused)
     }
 }
 
+void run_busy(const char *unused)
+{
+    open_device();
+    for (int i = 0; i < (device.is_double ? 5 : 250); i++) {
+        launch_many(10, MILLISECOND);
+        synchronize();
+    }
+}
+
 static void *launch_from_thread(void *unused)
 {
     MUST(cudaSetDevice, 0);

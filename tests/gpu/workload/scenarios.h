@@ -22,4 +22,5 @@ void run_replay(const char *kinds);
 void run_takeover(const char *unused);
 void run_assumptions(const char *unused);
 void run_held(const char *unused);
+void run_busy(const char *unused);
 void run_flush(const char *unused);

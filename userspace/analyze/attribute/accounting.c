@@ -48,14 +48,6 @@ static void account_states(const struct thread_history *past, struct step *step,
     }
 }
 
-static bool is_in_prediction(const struct stack *stack)
-{
-    for (size_t i = 0; stack && i < stack->depth; i++)
-        if (stack->frames[i].role == FRAME_PREDICTION)
-            return true;
-    return false;
-}
-
 static void learn_from_stacks(const struct thread_history *past, struct loop_state *state,
                               struct period step)
 {
@@ -66,7 +58,7 @@ static void learn_from_stacks(const struct thread_history *past, struct loop_sta
     if (mark && mark->period.end_ns >= step.start_ns && !is_inferred(method)) {
         if (is_of_tf_data(method))
             state->loop.is_evaluation = stack_has_activity(mark->python, ACTIVITY_EVALUATION) ||
-                                        is_in_prediction(mark->python);
+                                        stack_has_role(mark->python, FRAME_PREDICTION);
         else
             state->activities.anchor = mark->python;
     }
@@ -114,7 +106,7 @@ static void find_states(const struct step_sources *sources, const struct path_co
         follow_critical_path(context, span->period, segments);
     }
     if (!step->has_states)
-        host_activity_explain(sources->activity, segments, span->first_segment);
+        host_activity_explain(sources->activity, span->phases.all.count ? context->thread : NULL, segments, span->first_segment);
     span->segments = segments->count - span->first_segment;
 }
 
@@ -202,6 +194,7 @@ struct step account_for_step(const struct step_sources *sources, struct loop_sta
     struct step step = {.number = found->number, .period = found->period};
 
     detail->inputs.periods.count = detail->waits.count = detail->segments.count = 0;
+    detail->device_times.count = 0;
     learn_from_stacks(past, state, step.period);
     struct period gap = gap_before(state, found);
 
@@ -220,6 +213,10 @@ struct step account_for_step(const struct step_sources *sources, struct loop_sta
     step.gpu.has_holes = step.has_gpu && sources->gpu_has_holes;
     step.has_gpu_waits = step.has_gpu || past->gpu_wait_ns;
     step.gpu_wait_ns = period_set_overlap(&past->gpu_waits, step.period);
+    step.ends_with_gpu_wait =
+        period_set_overlap(&past->gpu_waits, (struct period){excess(step.period.end_ns, BRIEF_NS),
+                                                             step.period.end_ns}) > 0;
+    step.steps_optimizer = period_set_overlap(sources->optimizer, step.period) > 0;
     find_segments(sources, state, gap, &step, detail);
     state->last_step = step.period;
     recent_add(&state->lengths, step_whole_ns(&step));

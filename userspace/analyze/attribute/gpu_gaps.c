@@ -1,12 +1,23 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/attribute/gpu_gaps.h"
 
-#define SMALL_COPY_BYTES 65536
 #define MAX_SYNC_DEBTS 65536
+/* Less than this between two queued kernels is what it takes to start one, or to change streams. */
+#define QUEUE_STALL_NS (100 * MICROSECOND)
+
+/* The labels of idle time in a call that holds the host, and after it. */
+static const struct {
+    enum gpu_label during, after;
+} hold_labels[HOLD_REASONS] = {
+    [HOLD_SYNC] = {GPU_LABEL_SYNCING, GPU_LABEL_IDLE_AFTER_SYNC},
+    [HOLD_UPLOAD] = {GPU_LABEL_COPYING, GPU_LABEL_IDLE_AFTER_COPY},
+    [HOLD_ALLOCATION] = {GPU_LABEL_ALLOCATING, GPU_LABEL_IDLE_AFTER_ALLOCATING},
+    [HOLD_LOADING] = {GPU_LABEL_LOADING, GPU_LABEL_IDLE_AFTER_LOADING},
+};
 
 static bool is_long_gap(const struct gpu_phase *phase)
 {
-    return period_length(phase->gap) >= BRIEF_NS;
+    return phase->state == PHASE_EMPTY && period_length(phase->gap) >= BRIEF_NS;
 }
 
 /*
@@ -160,22 +171,44 @@ static void add_piece(struct labelling *labelling, struct segment piece, struct 
     }
 }
 
+/* JAX and TensorFlow wait for the GPU on a future, in no call of CUDA's. */
+static bool awaits_result(const struct segment *host)
+{
+    return stack_has_role(host->step_python, FRAME_GPU_WAIT);
+}
+
+static struct segment blame_wait(struct labelling *labelling, const struct gpu_phase *phase,
+                                 const struct segment *host, enum gpu_label label)
+{
+    if (phase->wait)
+        return blame_call(labelling, host, phase->wait, label);
+    return (struct segment){
+        .state = host->state,
+        .activity = host->activity,
+        .gpu = label,
+        .thread = labelling->phases->launchers.items[0],
+        .python = host->step_python,
+    };
+}
+
 static void add_sync_debt(struct labelling *labelling, const struct gpu_phase *phase,
-                          uint64_t length_ns)
+                          const struct segment *host, struct period period)
 {
     struct sync_debts *debts = labelling->debts;
-    struct segment blame =
-        blame_call(labelling, &(struct segment){0}, phase->wait,
-                   phase->waits_to_upload ? GPU_LABEL_IDLE_AFTER_COPY : GPU_LABEL_IDLE_AFTER_SYNC);
+    struct sync_debt *last = debts->all.count ? vector_last(&debts->all) : NULL;
+    struct segment blame = blame_wait(labelling, phase, host, hold_labels[phase->wait_reason].after);
 
-    blame.period = phase->wait->period;
-    if (!debts->all.count || vector_last(&debts->all)->blame.period.end_ns != blame.period.end_ns) {
+    blame.period = phase->wait ? phase->wait->period : host->period;
+    if (last && last->blame.period.end_ns >= blame.period.start_ns && last->blame.gpu == blame.gpu &&
+        last->blame.python == blame.python) {
+        last->blame.period.end_ns = max_u64(last->blame.period.end_ns, blame.period.end_ns);
+    } else {
         if (debts->all.count == MAX_SYNC_DEBTS)
             vector_remove(&debts->all, 0, MAX_SYNC_DEBTS / 2);
         vector_push(&debts->all, (struct sync_debt){.blame = blame});
-        labelling->gpu->syncs++;
+        labelling->gpu->syncs += phase->wait_reason <= HOLD_UPLOAD;
     }
-    vector_last(&debts->all)->left_ns += length_ns;
+    vector_last(&debts->all)->left_ns += period_length(period);
 }
 
 /*
@@ -214,10 +247,12 @@ static void label_idle(struct labelling *labelling, const struct gpu_phase *phas
     add_piece(labelling, host, period);
 }
 
-/* To fetch a number or two is to synchronise: the copy itself takes no time worth saving. */
-static enum gpu_label copy_label(const struct past_op *copy)
+/* To fetch a number or two is to synchronise. */
+static enum gpu_label copy_label(const struct gpu_phase *phase)
 {
-    return copy->kind == GPU_COPY_TO_HOST && copy->pageable_bytes <= SMALL_COPY_BYTES
+    if (phase->state == PHASE_TRANSFERRING)
+        return GPU_LABEL_TRANSFERRING;
+    return phase->op->kind == GPU_COPY_TO_HOST && phase->op->host_bytes <= SMALL_COPY_BYTES
                ? GPU_LABEL_SYNCING
                : GPU_LABEL_COPYING;
 }
@@ -244,24 +279,31 @@ static struct segment behind_gpu(const struct segment *host, enum gpu_label labe
 static void label_piece(struct labelling *labelling, const struct gpu_phase *phase,
                         const struct segment *host, struct period period)
 {
+    bool is_held = phase->wait || awaits_result(host);
+    bool is_stalled = phase->state == PHASE_QUEUED && period_length(phase->gap) >= QUEUE_STALL_NS;
     struct segment piece;
 
-    if (phase->wait && (phase->state == PHASE_WORKING || phase->state == PHASE_COLLECTIVE))
-        add_sync_debt(labelling, phase, period_length(period));
-    if (phase->state == PHASE_QUEUED)
+    if (is_held && (phase->state == PHASE_WORKING || phase->state == PHASE_COLLECTIVE))
+        add_sync_debt(labelling, phase, host, period);
+    if (phase->state == PHASE_QUEUED) {
         labelling->gpu->queued_ns += period_length(period);
+        if (phase->op && phase->op->is_in_graph)
+            labelling->gpu->queued_in_graphs_ns += period_length(period);
+    }
 
-    if (phase->state == PHASE_WORKING || phase->state == PHASE_QUEUED) {
-        piece = behind_gpu(host, phase->wait ? GPU_LABEL_AWAITED : GPU_LABEL_WORKING);
+    if (phase->state == PHASE_WORKING || (phase->state == PHASE_QUEUED && !is_stalled)) {
+        piece = behind_gpu(host, GPU_LABEL_WORKING);
     } else if (phase->state == PHASE_COLLECTIVE) {
         piece = behind_gpu(host, GPU_LABEL_COLLECTIVE);
     } else if (labelling->gpu->has_holes) {
         piece = (struct segment){.gpu = GPU_LABEL_UNSEEN};
+    } else if (is_stalled) {
+        piece = (struct segment){
+            .state = host->state, .activity = host->activity, .gpu = GPU_LABEL_QUEUED};
     } else if (phase->state != PHASE_EMPTY) {
-        piece = blame_call(labelling, host, &phase->op->launch, copy_label(phase->op));
-    } else if (phase->wait) {
-        piece = blame_call(labelling, host, phase->wait,
-                           phase->waits_to_upload ? GPU_LABEL_COPYING : GPU_LABEL_SYNCING);
+        piece = blame_call(labelling, host, &phase->op->launch, copy_label(phase));
+    } else if (is_held) {
+        piece = blame_wait(labelling, phase, host, hold_labels[phase->wait_reason].during);
     } else {
         label_idle(labelling, phase, *host, period);
         return;

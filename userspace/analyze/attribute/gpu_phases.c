@@ -4,12 +4,10 @@
 #include "analyze/tally.h"
 
 #define LAUNCHER_FRACTION 10
-/* So long after its call, work is still on its way to the GPU, and that is a cost of launching. */
-#define LAUNCH_LATENCY_NS (15 * MICROSECOND)
 
-/* Beside the states, an edge may open or close this. */
+/* Beside the states, an edge may open or close a wait for each reason. */
 #define WAITING PHASE_EMPTY
-#define CONDITIONS (WAITING + 1)
+#define CONDITIONS (WAITING + HOLD_REASONS)
 
 struct edge {
     uint64_t time_ns;
@@ -64,15 +62,20 @@ static void add_edges(struct sweep *sweep, struct period period, unsigned condit
     vector_push(&sweep->edges, (struct edge){period.end_ns, op, call, condition, -1});
 }
 
+static enum phase_state state_while(const struct past_op *op)
+{
+    if (op->is_pageable)
+        return PHASE_COPYING;
+    if (op->work == WORK_COLLECTIVE)
+        return PHASE_COLLECTIVE;
+    return op->host_bytes > SMALL_COPY_BYTES ? PHASE_TRANSFERRING : PHASE_WORKING;
+}
+
 static void add_op(struct sweep *sweep, const struct gpu_phases *phases, const struct past_op *op)
 {
     const struct gpu_call *launch = &op->launch;
 
-    add_edges(sweep, op->period,
-              op->is_pageable               ? PHASE_COPYING
-              : op->work == WORK_COLLECTIVE ? PHASE_COLLECTIVE
-                                            : PHASE_WORKING,
-              op, NULL);
+    add_edges(sweep, op->period, state_while(op), op, NULL);
     if (!launch->thread)
         return;
     if (op->period.start_ns > launch->period.end_ns + LAUNCH_LATENCY_NS)
@@ -80,23 +83,25 @@ static void add_op(struct sweep *sweep, const struct gpu_phases *phases, const s
                   op, NULL);
     if (!op->holds_host || !is_launcher(phases, launch->thread))
         return;
-    add_edges(sweep, launch->period, WAITING, op, launch);
+    add_edges(sweep, launch->period,
+              WAITING + (op->kind == GPU_COPY_TO_DEVICE ? HOLD_UPLOAD : HOLD_SYNC), op, launch);
     if (op->is_pageable)
         add_edges(sweep, launch->period, PHASE_STAGING, op, NULL);
 }
 
-static void add_syncs(struct sweep *sweep, const struct gpu_phases *phases,
+static void add_holds(struct sweep *sweep, const struct gpu_phases *phases,
                       const struct gpu_history *history)
 {
-    uint64_t latest_ns = sweep->step.end_ns + history->longest_sync_ns;
+    uint64_t latest_ns = sweep->step.end_ns + history->longest_hold_ns;
 
     for (size_t i =
-             vector_partition(&history->syncs, old, old->period.end_ns < sweep->step.start_ns);
-         i < history->syncs.count && history->syncs.items[i].period.end_ns <= latest_ns; i++) {
-        const struct gpu_call *call = &history->syncs.items[i];
+             vector_partition(&history->holds, old, old->call.period.end_ns < sweep->step.start_ns);
+         i < history->holds.count && history->holds.items[i].call.period.end_ns <= latest_ns; i++) {
+        const struct past_hold *hold = &history->holds.items[i];
 
-        if (is_launcher(phases, call->thread))
-            add_edges(sweep, call->period, WAITING, NULL, call);
+        /* An import, and CUPTI before 12.4, do not say on which thread the driver worked. */
+        if (hold->reason == HOLD_LOADING || is_launcher(phases, hold->call.thread))
+            add_edges(sweep, hold->call.period, WAITING + hold->reason, NULL, &hold->call);
     }
 }
 
@@ -116,12 +121,14 @@ static void add_phase(struct gpu_phases *phases, struct period period, const int
 
     while (phase.state < PHASE_EMPTY && !open[phase.state])
         phase.state++;
-    if (phase.state == PHASE_COPYING || phase.state == PHASE_STAGING)
+    if (phase.state == PHASE_COPYING || phase.state == PHASE_TRANSFERRING ||
+        phase.state == PHASE_STAGING)
         phase.op = latest[phase.state]->op;
-    if (open[WAITING]) {
-        phase.wait = latest[WAITING]->call;
-        phase.waits_to_upload = latest[WAITING]->op && latest[WAITING]->op->is_pageable &&
-                                latest[WAITING]->op->kind == GPU_COPY_TO_DEVICE;
+    for (enum hold_reason reason = 0; reason < HOLD_REASONS; reason++) {
+        if (open[WAITING + reason]) {
+            phase.wait = latest[WAITING + reason]->call;
+            phase.wait_reason = reason;
+        }
     }
     if (last && last->state == phase.state && last->op == phase.op && last->wait == phase.wait)
         last->period.end_ns = period.end_ns;
@@ -129,12 +136,12 @@ static void add_phase(struct gpu_phases *phases, struct period period, const int
         vector_push(&phases->all, phase);
 }
 
-/* Gives the phases of the latest gap, if that is what came last, its extent and what ended it. */
-static void close_gap(struct gpu_phases *phases, const struct past_op *next)
+/* Gives the latest phases, if they are in this state, their joint extent and what ended them. */
+static void close_gap(struct gpu_phases *phases, enum phase_state state, const struct past_op *next)
 {
     size_t first = phases->all.count;
 
-    while (first && phases->all.items[first - 1].state == PHASE_EMPTY &&
+    while (first && phases->all.items[first - 1].state == state &&
            !period_length(phases->all.items[first - 1].gap))
         first--;
     for (size_t i = first; i < phases->all.count; i++) {
@@ -156,7 +163,7 @@ void gpu_phases_find(const struct gpu_history *history, const struct thread *ste
     find_launchers(ops, step_thread, step, phases);
     for (const struct past_op *op = ops.first; op != ops.end; op++)
         add_op(&sweep, phases, op);
-    add_syncs(&sweep, phases, history);
+    add_holds(&sweep, phases, history);
     vector_sort(&sweep.edges, compare_edges);
     vector_for_each (edge, &sweep.edges) {
         if (edge->time_ns > reached_ns)
@@ -166,11 +173,14 @@ void gpu_phases_find(const struct gpu_history *history, const struct thread *ste
         if (edge->change < 0)
             continue;
         latest[edge->condition] = edge;
-        if (edge->condition != WAITING)
-            close_gap(phases, edge->op);
+        if (edge->condition < WAITING)
+            close_gap(phases, PHASE_EMPTY, edge->op);
+        if (edge->condition < PHASE_QUEUED)
+            close_gap(phases, PHASE_QUEUED, edge->op);
     }
     if (step.end_ns > reached_ns)
         add_phase(phases, (struct period){reached_ns, step.end_ns}, open, latest);
-    close_gap(phases, NULL);
+    close_gap(phases, PHASE_EMPTY, NULL);
+    close_gap(phases, PHASE_QUEUED, NULL);
     vector_deinit(&sweep.edges);
 }

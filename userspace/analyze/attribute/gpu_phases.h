@@ -8,9 +8,10 @@
 enum phase_state {
     PHASE_WORKING,
     PHASE_COPYING,    /* pageable memory */
-    PHASE_COLLECTIVE, /* only NCCL's kernels run */
-    PHASE_STAGING,    /* nothing runs, and a thread is in the call of a pageable copy */
-    PHASE_QUEUED,     /* nothing runs, though a launch has returned */
+    PHASE_COLLECTIVE,   /* only collectives run */
+    PHASE_TRANSFERRING, /* pinned memory */
+    PHASE_QUEUED,       /* nothing runs, though a launch has returned */
+    PHASE_STAGING,      /* nothing runs, and a thread is in the call of a pageable copy */
     PHASE_EMPTY,      /* a gap: the GPU waits for the host */
 };
 
@@ -18,10 +19,10 @@ enum phase_state {
 struct gpu_phase {
     struct period period;
     enum phase_state state;
-    const struct past_op *op;    /* the copy, or for a gap the next to be launched */
-    const struct gpu_call *wait; /* the call in which a launcher is held by the GPU */
-    bool waits_to_upload;        /* that call is a pageable copy to the device */
-    struct period gap;           /* the whole of it, within the step */
+    const struct past_op *op;    /* the copy; for a gap or queued work, the next to run */
+    const struct gpu_call *wait; /* the call that holds a launcher */
+    enum hold_reason wait_reason;
+    struct period gap; /* the whole of it within the step, for a gap or for queued work */
 };
 
 struct gpu_phases {

@@ -134,22 +134,13 @@ static struct error *measure(struct measuring *measuring, enum side side)
 /* A run with none of these could not have seen the part. */
 static unsigned sources_required_for(enum part part)
 {
-    switch (part) {
-    case PART_UNKNOWN:
+    if (part == PART_UNKNOWN)
         return DATA_STEPS;
-    case PART_INPUT:
+    if (part == PART_INPUT)
         return DATA_INPUT | DATA_THREADS;
-    case PART_GPU_BUSY:
-    case PART_LAUNCH_BOUND:
-    case PART_GPU_SYNC:
-    case PART_GPU_COPY:
+    if (part_words[part].is_on_gpu)
         return DATA_GPU;
-    case PART_COLLECTIVE:
-    case PART_STRAGGLER:
-        return DATA_RANKS;
-    default:
-        return DATA_THREADS;
-    }
+    return part_words[part].is_in_collective ? DATA_RANKS : DATA_THREADS;
 }
 
 static size_t fewer_steps(const struct comparison *comparison)

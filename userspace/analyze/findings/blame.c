@@ -34,9 +34,24 @@ void blame_add(struct blame *blame, const struct segment *segment, bool is_betwe
     blame->guessed_ns += segment->is_guess ? segment->lost_ns : 0;
     blame->displaced_ns += segment->is_displacing ? segment->lost_ns : 0;
     blame->stream_ns += segment->is_from_stream ? segment->lost_ns : 0;
+    blame->gpu_labels_ns[segment->gpu] += segment->lost_ns;
     for (size_t view = 0; view < BLAME_VIEWS; view++)
         tally_add(&blame->views[view], subjects[view], view == BY_RESOURCE ? segment->number : 0,
                   segment->lost_ns);
+}
+
+void blame_merge(struct blame *blame, const struct blame *from)
+{
+    blame->lost_ns += from->lost_ns;
+    blame->between_steps_ns += from->between_steps_ns;
+    blame->input_ns += from->input_ns;
+    blame->guessed_ns += from->guessed_ns;
+    blame->displaced_ns += from->displaced_ns;
+    blame->stream_ns += from->stream_ns;
+    for (size_t label = 0; label < GPU_LABELS; label++)
+        blame->gpu_labels_ns[label] += from->gpu_labels_ns[label];
+    for (size_t view = 0; view < BLAME_VIEWS; view++)
+        tally_merge(&blame->views[view], &from->views[view]);
 }
 
 void blame_finish(struct blame *blame)

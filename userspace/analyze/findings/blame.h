@@ -24,10 +24,12 @@ struct blame {
     uint64_t guessed_ns;       /* the same, and so on, by the segments' flags */
     uint64_t displaced_ns;
     uint64_t stream_ns;
+    uint64_t gpu_labels_ns[GPU_LABELS];
     struct tally views[BLAME_VIEWS];
 };
 
 void blame_add(struct blame *blame, const struct segment *segment, bool is_between_steps);
+void blame_merge(struct blame *blame, const struct blame *from);
 void blame_finish(struct blame *blame);
 
 /* Leaves it empty. */

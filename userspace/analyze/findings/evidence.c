@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "analyze/findings/describe.h"
+#include "analyze/findings/gpu_evidence.h"
 #include "analyze/stacks/site_totals.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -67,36 +68,6 @@ static void say_collection(struct finding *finding, const char *who)
         say(finding, "%s: collecting garbage", who);
 }
 
-/* What a step has of this on average, rounded. */
-static uint64_t each_gpu_step(const struct loop_totals *totals, uint64_t sum)
-{
-    return (sum + totals->gpu_steps / 2) / max_u64(totals->gpu_steps, 1);
-}
-
-/* `call` is a CUDA call or the framework's operator, and may be NULL. */
-static void say_gpu_cause(struct finding *finding, const char *who, const char *call)
-{
-    const struct loop_totals *totals = &finding->loop->totals;
-    const struct step_gpu *gpu = &totals->gpu;
-
-    if (finding->cause == PART_GPU_SYNC) {
-        say(finding, "%s: waits for the GPU in %s, and then has nothing queued", who,
-            call ?: "CUDA");
-        say(finding, "waits in a step: %s", format_count(each_gpu_step(totals, gpu->syncs)).text);
-    } else if (finding->cause == PART_GPU_COPY) {
-        say(finding, "%s: copies %s of pageable memory a step, in %s", who,
-            format_size(each_gpu_step(totals, gpu->pageable_bytes)).text, call ?: "CUDA");
-    } else {
-        say(finding, "%s: busy on the CPU %s", who,
-            has_long_gaps(finding) ? "for long stretches with no launch" : "between launches");
-        say(finding, "kernels in a step: %s, of %s on average",
-            format_count(each_gpu_step(totals, gpu->kernels)).text,
-            format_duration(gpu->kernel_ns / max_u64(gpu->kernels, 1)).text);
-        if (call)
-            say(finding, "next to launch: %s", call);
-    }
-}
-
 static void say_extra_code(struct finding *finding)
 {
     const struct loop_summary *loop = finding->loop;
@@ -114,7 +85,7 @@ static void say_extra_code(struct finding *finding)
         say(finding, "late steps spend %s more in %s", format_duration(code->step_ns).text, place);
 }
 
-static void say_who_and_what(struct finding *finding)
+static void say_who_and_what(const struct model *model, struct finding *finding)
 {
     /* With a resource, and without. */
     static const char *const doings[PARTS][2] = {
@@ -150,8 +121,8 @@ static void say_who_and_what(struct finding *finding)
         say_preemptors(finding, who);
     else if (finding->cause == PART_GC)
         say_collection(finding, who);
-    else if (finding->cause >= PART_LAUNCH_BOUND && finding->cause <= PART_GPU_COPY)
-        say_gpu_cause(finding, who, what);
+    else if (part_words[finding->cause].is_on_gpu || is_drivers_compiling(finding))
+        say_gpu_cause(model, finding, who, what);
     else if (finding->cause == PART_GROWTH || finding->cause == PART_SLOW_STEPS)
         say_extra_code(finding);
     else if (finding->cause == PART_DEBUG && detects_anomalies(finding->loop))
@@ -401,13 +372,29 @@ static void find_threads_and_resource(struct finding *finding)
     finding->where.resource = copy_string(tally_top(&finding->blame->views[BY_RESOURCE]).subject);
 }
 
+static void say_collectives(struct finding *finding)
+{
+    const struct finding *joined = finding->loop->communication;
+
+    if (finding->cause == PART_PIPELINE_BUBBLE) {
+        say(finding, "waits in sends and receives for the pipeline's other stages");
+    } else if (joined) {
+        evidence_append(&finding->evidence, &joined->evidence);
+        finding->where = where_copy(&joined->where);
+    }
+}
+
 void gather_evidence(const struct model *model, struct finding *finding, bool names_steps)
 {
     const struct blame *blame = finding->blame;
     enum part cause = finding->cause;
 
+    if (part_words[cause].is_in_collective) {
+        say_collectives(finding);
+        return;
+    }
     find_threads_and_resource(finding);
-    say_who_and_what(finding);
+    say_who_and_what(model, finding);
     if (cause == PART_EVALUATION && finding->loop->slow_part == cause && !finding->is_first_batch &&
         finding->loop->slow_code_ns > finding->lost_ns / 4)
         say_extra_code(finding);

@@ -13,9 +13,3 @@ void gather_evidence(const struct model *model, struct finding *finding, bool na
  * may be NULL, and otherwise gets a new string.
  */
 size_t count_helpers(const struct model *model, const struct finding *finding, char **names);
-
-/* Of launch_bound: whether the host is away at other work, rather than slow with each launch. */
-static inline bool has_long_gaps(const struct finding *finding)
-{
-    return finding->loop->totals.gpu.long_gaps_ns > finding->lost_ns / 2;
-}

@@ -29,6 +29,12 @@ void evidence_add_frame(struct evidence *evidence, const char *prefix, const str
     evidence_add(evidence, "%s%s", prefix, place);
 }
 
+void evidence_append(struct evidence *evidence, const struct evidence *more)
+{
+    vector_for_each (line, &more->lines)
+        evidence_add(evidence, "%s", *line);
+}
+
 void evidence_deinit(struct evidence *evidence)
 {
     vector_for_each (line, &evidence->lines)

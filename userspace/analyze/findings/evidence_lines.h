@@ -14,6 +14,7 @@ struct evidence {
 /* Adds the line if there is room. */
 PRINTF_LIKE(2, 3) void evidence_add(struct evidence *evidence, const char *format, ...);
 void evidence_add_frame(struct evidence *evidence, const char *prefix, const struct frame *frame);
+void evidence_append(struct evidence *evidence, const struct evidence *more);
 void evidence_deinit(struct evidence *evidence);
 
 /* It owns its strings, which are NULL where unknown. */

@@ -28,8 +28,7 @@ struct finding finding_copy(const struct finding *finding)
     copy.where = where_copy(&finding->where);
     copy.advice = NULL;
     memset(&copy.remedies, 0, sizeof(copy.remedies));
-    vector_for_each (line, &finding->evidence.lines)
-        evidence_add(&copy.evidence, "%s", *line);
+    evidence_append(&copy.evidence, &finding->evidence);
     vector_for_each (remedy, &finding->remedies)
         finding_add_remedy(&copy, copy_string(*remedy));
     return copy;
@@ -70,7 +69,7 @@ bool finding_hits(const struct finding *finding, const struct step *step)
     const struct loop_summary *loop = finding->loop;
 
     if (finding->is_first_batch)
-        return step == loop->steps.items;
+        return step < loop->steps.items + loop->warm_up_steps;
     return step >= loop_summary_first_counted(loop) &&
            step_part_ns(step, finding->cause) > finding->spill_ns &&
            is_hit(step_part_ns(step, finding->cause), loop->totals.whole_median_ns);

@@ -5,26 +5,17 @@
 #include "analyze/stacks/site_totals.h"
 #include "base/text.h"
 
-static bool has_framework_frame(const struct stack *native)
-{
-    for (size_t i = 0; i < native->depth; i++)
-        if (native->frames[i].role == FRAME_FRAMEWORK)
-            return true;
-    return false;
-}
-
 /* Anything may have called memcpy or malloc. */
 static bool is_in_framework(const struct stack *native)
 {
-    return has_framework_frame(native) ||
+    return stack_has_role(native, FRAME_FRAMEWORK) ||
            (native->is_cut && starts_with(innermost(native)->file ?: "", "libc."));
 }
 
 void unnamed_compute_add(struct unnamed_compute *unnamed, const struct thread *step_thread,
                          const struct segment *segment)
 {
-    unnamed->trains |= segment->activity == ACTIVITY_BACKWARD && segment->native &&
-                       has_framework_frame(segment->native);
+    unnamed->trains |= segment->activity == ACTIVITY_BACKWARD && stack_has_role(segment->native, FRAME_FRAMEWORK);
     if (segment->part != PART_COMPUTE || segment->activity != ACTIVITY_OTHER ||
         segment->gpu != GPU_LABEL_NONE || segment->thread != step_thread || !segment->python ||
         !segment->native)

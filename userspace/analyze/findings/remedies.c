@@ -2,6 +2,7 @@
 #include "analyze/findings/remedies.h"
 
 #include "analyze/findings/evidence.h"
+#include "analyze/findings/gpu_evidence.h"
 #include "base/text.h"
 
 #define USEFUL_SPARE_CPUS 0.5
@@ -50,6 +51,21 @@ static const struct {
                        ".cpu() and printing a tensor each wait for it."},
     [PART_GPU_COPY] = {"Copy from pinned memory and do not wait (pin_memory=True, "
                        "non_blocking=True), or copy less."},
+    [PART_GPU_ALLOCATOR] = {"Leave the allocator room: use a smaller batch, or set "
+                            "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True. Take any "
+                            "empty_cache() out of the loop."},
+    [PART_GPU_QUEUED] = {"See whether another process uses the GPU (nvidia-smi). If none does, a "
+                         "stream waits for an event, a host function or another GPU: the timeline "
+                         "shows which kernel is held back."},
+    [PART_GPU_THROTTLED] = {"Have that GPU's cooling and power supply checked (nvidia-smi -q -d "
+                            "PERFORMANCE), or use another."},
+    [PART_GPU_IMBALANCE] = {"Run a process for each GPU (DistributedDataParallel or FSDP), or split "
+                            "each batch so that the GPUs work at once."},
+    [PART_COMMUNICATION] = {"Send less or less often: accumulate gradients, use a larger batch or a "
+                            "smaller type, or overlap the exchange with compute. If the bandwidth "
+                            "is below the network's, NCCL_DEBUG=INFO shows which transport it uses."},
+    [PART_PIPELINE_BUBBLE] = {"Use more micro-batches in a step, an interleaved schedule, or fewer "
+                              "stages; and give the stages equal work."},
     [PART_GROWTH] = {"Find what that code keeps from step to step, such as a list, a cache or a "
                      "graph, and reset or bound it."},
     [PART_SLOW_STEPS] = {"Run that code less often, on less data, or beside the loop."},
@@ -171,7 +187,8 @@ static bool competes_with_itself(const struct finding *finding)
 static char *particular_remedy(const struct model *model, const struct finding *finding)
 {
     const struct blame *blame = finding->blame;
-    const char *pool = blame_spinning_pool(blame);
+    const struct finding *joined = finding->loop->communication;
+    const char *pool = blame_spinning_pool(blame), *on_gpu = particular_gpu_remedy(model, finding);
 
     if (pool)
         return format_string("Limit the thread pool with %s=1, or to the CPUs that each process "
@@ -180,9 +197,10 @@ static char *particular_remedy(const struct model *model, const struct finding *
     if (finding->cause == PART_CPU_CONTENTION && competes_with_itself(finding))
         return copy_string("The job competes with itself: give it more CPUs, or use fewer threads "
                            "and workers.");
-    if (finding->cause == PART_LAUNCH_BOUND && has_long_gaps(finding))
-        return copy_string("Move that work to the GPU or to a worker, or do it just after a "
-                           "launch, while the GPU is busy.");
+    if (finding->cause == PART_COMMUNICATION && joined && joined->advice)
+        return copy_string(joined->advice);
+    if (on_gpu)
+        return copy_string(on_gpu);
     if (finding->cause == PART_INPUT && model->recording.settings.imported_from)
         return copy_string(
             "Load in more workers, or prefetch. To see what the loader waits for, "

@@ -57,23 +57,6 @@ static double extra_time_ns(const struct contrast *contrast, const struct extra_
            step_time_ns(&contrast->baseline, extra, wanted, unwanted);
 }
 
-static void move_from_compute(struct loop_summary *loop, struct step *step, enum part part,
-                              uint64_t time_ns)
-{
-    uint64_t gap_ns = min_u64(time_ns, step->gap.parts_ns[PART_COMPUTE]);
-    uint64_t inside_ns = min_u64(time_ns - gap_ns, step->parts_ns[PART_COMPUTE]);
-
-    step->gap.parts_ns[PART_COMPUTE] -= gap_ns;
-    step->gap.parts_ns[part] += gap_ns;
-    step->parts_ns[PART_COMPUTE] -= inside_ns;
-    step->parts_ns[part] += inside_ns;
-    loop->totals.parts_ns[PART_COMPUTE] -= gap_ns + inside_ns;
-    loop->totals.parts_ns[part] += gap_ns + inside_ns;
-    loop->blames[PART_COMPUTE].lost_ns -= gap_ns + inside_ns;
-    loop->blames[part].lost_ns += gap_ns + inside_ns;
-    loop->blames[part].between_steps_ns += gap_ns;
-}
-
 /* The part's stacks are those of the extra code, or all of them if none stands out. */
 static void move_stacks(struct loop_summary *loop, enum part part, const struct step_group *group,
                         const struct extra_code *extra, unsigned unwanted, uint64_t moved_ns)
@@ -155,17 +138,18 @@ static void explain_growth(struct loop_summary *loop)
 
     /* A busy or a hot machine slows all the code alike too, but not by this much. */
     bool is_large = trend.medians[TREND_SECTIONS - 1] >= 1.5 * trend.medians[0];
+    bool is_growth = grows_steadily(&trend) && is_large;
 
-    if (loop->growing_code.step_ns ? !grows_steadily(&trend) && !code_grows_steadily(loop)
-                                   : !grows_steadily(&trend) || !is_large) {
+    if (loop->growing_code.step_ns)
+        is_growth = grows_steadily(&trend) || code_grows_steadily(loop);
+    if (!is_growth) {
         loop->growing_code.step_ns = 0;
         return;
     }
     for (size_t i = 0; i < count; i++) {
         uint64_t room_ns = excess(step_part_ns(&steps[i], PART_COMPUTE), (uint64_t)first_ns);
 
-        move_from_compute(
-            loop, &steps[i], PART_GROWTH,
+        loop_summary_move(loop, &steps[i], PART_COMPUTE, PART_GROWTH,
             min_u64(room_ns, (uint64_t)fmax(trend_at(&trend, (double)i) - first_ns, 0)));
     }
     loop->grows_from_ns = (uint64_t)first_ns;
@@ -239,7 +223,7 @@ static void explain_slow_steps(struct loop_summary *loop)
         uint64_t over_ns = excess(step_part_ns(&steps[i], PART_COMPUTE), baseline_ns);
 
         if (length_class(compute_before_growth_ns(&steps[i])) >= slow_class)
-            move_from_compute(loop, &steps[i], loop->slow_part,
+            loop_summary_move(loop, &steps[i], PART_COMPUTE, loop->slow_part,
                               (uint64_t)((double)over_ns * explained));
     }
     loop->slow_code_ns = loop->totals.parts_ns[loop->slow_part] - before_ns;
@@ -264,7 +248,7 @@ static void explain_code_outside_model(struct loop_summary *loop)
     for (size_t i = loop->uncounted_steps; i < loop->steps.count; i++) {
         struct step *step = &loop->steps.items[i];
 
-        move_from_compute(loop, step, PART_OUTSIDE_MODEL,
+        loop_summary_move(loop, step, PART_COMPUTE, PART_OUTSIDE_MODEL,
                           (uint64_t)llround(share * (double)step_part_ns(step, PART_COMPUTE)));
     }
     move_stacks(loop, PART_OUTSIDE_MODEL, &rest, code, UINT_MAX,
@@ -343,6 +327,10 @@ static void split_range(const struct loop_summary *loop, const uint64_t parts_ns
 {
     struct split splits[] = {
         {PART_STRAGGLER, PART_COLLECTIVE},
+        {PART_PIPELINE_BUBBLE, PART_COLLECTIVE},
+        {PART_COMMUNICATION, PART_COLLECTIVE},
+        {PART_GPU_IMBALANCE, PART_GPU_BUSY},
+        {PART_GPU_THROTTLED, PART_GPU_BUSY},
         {loop->slow_part ?: PART_SLOW_STEPS, PART_COMPUTE, &loop->slow_code},
         {PART_GROWTH, PART_COMPUTE, &loop->growing_code},
         {PART_OUTSIDE_MODEL, PART_COMPUTE, &loop->outside_model},

@@ -2,6 +2,7 @@
 #include "analyze/findings/verdict.h"
 
 #include "analyze/findings/evidence.h"
+#include "analyze/findings/unseen_gpu.h"
 #include "analyze/window/history.h"
 
 /* A side loop, such as evaluation, is weighed against all the loops of its process. */
@@ -64,7 +65,7 @@ struct finding describe_cause(const struct judged_run *run, const struct loop_su
 bool describe_first_step(const struct judged_run *run, const struct loop_summary *loop,
                          struct finding *finding)
 {
-    uint64_t length_ns = period_length(loop->steps.items[0].period);
+    uint64_t length_ns = loop_summary_warm_up_ns(loop);
     enum part most = PART_COMPUTE;
 
     if (!loop->warm_up || length_ns < STALL_NS ||
@@ -197,5 +198,8 @@ void judge_loop(const struct judged_run *run, struct loop_summary *loop,
     }
     if (loop->verdict == VERDICT_OK &&
         unexplained_ns(&run->model->recording, &loop->totals) >= at_stake_ns / MINOR_DIVISOR)
+        loop->verdict = VERDICT_UNSURE;
+    loop->has_unseen_gpu = is_in_doubt_without_gpu(run->model, loop);
+    if (loop->has_unseen_gpu)
         loop->verdict = VERDICT_UNSURE;
 }

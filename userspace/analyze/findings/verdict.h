@@ -22,7 +22,7 @@ void judge_loop(const struct judged_run *run, struct loop_summary *loop,
 struct finding describe_cause(const struct judged_run *run, const struct loop_summary *loop,
                               enum part cause, bool names_steps);
 
-/* The part that took most of a loop's first step, for when that is long. False if it is not. */
+/* The part that took most of a loop's warm-up, for when that is long. False if it is not. */
 bool describe_first_step(const struct judged_run *run, const struct loop_summary *loop,
                          struct finding *finding);
 

@@ -6,6 +6,8 @@
 #include "analyze/hangs/hang_causes.h"
 #include "model/model.h"
 
+struct rank_process;
+
 struct hang {
     const struct hang_words *words;
     const struct thread *stuck;
@@ -21,6 +23,9 @@ struct hang {
     const struct stack *stuck_in;
     const struct thread *culprit; /* the thread at the root of it, which may be the stuck one */
     struct long_wait wait;        /* the culprit's; only stacks, if it is running */
+    const struct unfinished_op *unfinished; /* what its GPU has long been running; or NULL */
+    const char *verdict;                    /* these two are from the join of ranks; or NULL */
+    const struct rank_process *absent;
     size_t co_waiters;
     struct evidence evidence;
     struct where where;

@@ -45,6 +45,15 @@ const struct hang_words hang_words[HANG_CAUSES] = {
         {"hang", "stands in a different collective from another rank",
          "Have every rank call the same collectives in the same order: give them "
          "equal numbers of batches, or use DistributedDataParallel.join."},
+    [HANG_GPU_KERNEL] = {"gpu_sync", "waits for GPU work that does not end",
+                         "Look in that kernel for a loop or a barrier that never ends, and in the "
+                         "kernel's log for Xid errors."},
+    [HANG_GPU_COLLECTIVE] =
+        {"hang", "waits in a collective",
+         "Some rank has not reached it, or a link is down. Report on every host's capture "
+         "together, to see where each rank stands."},
+    [HANG_ABSENT_RANK] = {"hang", "waits in a collective for a rank that never arrived",
+                          "Find why that rank stands there, or has ended. The others only wait."},
 };
 
 static bool is_on_storage(const struct long_wait *wait)

@@ -4,10 +4,14 @@
 #include <inttypes.h>
 
 #include "analyze/findings/describe.h"
+#include "analyze/findings/loop_gpus.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "capture/schema.h"
+#include "symbols/demangle.h"
 
 #define SHOWN 2 /* callers, or other threads */
+#define KERNEL_NAME_BYTES 100
 
 #define say(hang, ...) evidence_add(&(hang)->evidence, __VA_ARGS__)
 
@@ -208,6 +212,32 @@ static void say_ranks(const struct model *model, hang_list *hangs, struct hang *
         say(hang, "the ranks have made different numbers of steps");
 }
 
+static void say_unfinished(const struct model *model, hang_list *hangs, struct hang *hang)
+{
+    const struct unfinished_op *op = hang->unfinished;
+    const struct collective_record *call = op->collectives.calls;
+    AUTO_FREE char *whole = short_kernel_name(op->record.name ?: "a copy");
+    AUTO_FREE char *name = text_abridged(whole, KERNEL_NAME_BYTES);
+    size_t alike = 0;
+
+    say(hang, "GPU %u has not finished %s", op->record.device, name);
+    if (op->collectives.count)
+        say(hang, "  %s of %s", collective_names[call->kind], format_size(call->bytes).text);
+    vector_for_each (device, &model->gpu.devices.all)
+        if (device->id == op->record.device)
+            say_gpu_health(model, gpu_health_find(&model->gpu.health, device->properties.uuid),
+                           hang->period, HEALTH_FAULTS | HEALTH_LINKS, &hang->evidence);
+    vector_for_each (other, hangs) {
+        if (other != hang && hang_is(other, HANG_GPU_COLLECTIVE) && other->words == hang->words) {
+            other->is_repeat |= other > hang;
+            alike++;
+        }
+    }
+    if (alike)
+        say(hang, "%s more rank%s in a collective", format_count(alike).text,
+            alike == 1 ? " waits" : "s wait");
+}
+
 static void gather_for_hang(const struct hang_sources *sources, hang_list *hangs, struct hang *hang)
 {
     const struct rank_record *rank = thread_rank(&sources->model->threads, hang->stuck);
@@ -215,9 +245,11 @@ static void gather_for_hang(const struct hang_sources *sources, hang_list *hangs
     where_add_pid(&hang->where, hang->culprit->pid);
     hang->where.thread = copy_string(hang->culprit->name);
     hang->where.resource = copy_string(hang->wait.resource);
+    if (hang->unfinished)
+        say_unfinished(sources->model, hangs, hang);
     if (is_in_collective(hang))
         say_ranks(sources->model, hangs, hang);
-    else
+    else if (!hang->unfinished || hang->wait.python || hang->wait.native)
         say_wait(hang, "", hang->culprit, &hang->wait, SHOWN);
     if (hang_is(hang, HANG_LOCK) || hang_is(hang, HANG_OWNED_LOCK))
         say_holder(sources, hang, "held by ");
@@ -256,6 +288,8 @@ void gather_hang_evidence(const struct model *model, const struct progress_table
 
 char *describe_hang(const struct hang *hang)
 {
+    if (hang->verdict)
+        return copy_string(hang->verdict);
     AUTO_FREE char *who = name_thread(hang->stuck);
     bool is_older = hang->stuck->was_found && hang->period.start_ns <= hang->stuck->born_ns;
 

@@ -69,7 +69,7 @@ static void find_loop(const loop_list *loops, struct candidate *candidate)
             continue;
         if (last_step_end_ns(loop) > last_step_end_ns(candidate->loop))
             candidate->loop = loop;
-        for (size_t i = loop->steps.count > 1; i < loop->steps.count; i++)
+        for (size_t i = loop->warm_up_steps ?: loop->steps.count > 1; i < loop->steps.count; i++)
             candidate->longest_step_ns =
                 max_u64(candidate->longest_step_ns, step_whole_ns(&loop->steps.items[i]));
     }
@@ -447,6 +447,72 @@ static void examine_other_thread(struct hang_search *search, const struct thread
         add_hang(search, &candidate, cause, thread, wait);
 }
 
+/* A collective may be stuck behind other work, and other work behind a collective. */
+static const struct unfinished_op *oldest_unfinished(const struct gpu_process *process)
+{
+    const struct unfinished_op *oldest = NULL;
+
+    vector_for_each (op, &process->unfinished)
+        if (!oldest || op->launch.period.start_ns < oldest->launch.period.start_ns)
+            oldest = op;
+    return oldest;
+}
+
+static struct hang *hang_of_process(struct hang_search *search, uint32_t pid)
+{
+    vector_for_each (hang, &search->hangs)
+        if (hang->stuck->pid == pid)
+            return hang;
+    return NULL;
+}
+
+static struct candidate candidate_of_process(const struct hang_search *search, uint32_t pid)
+{
+    struct candidate candidate = {.thread = thread_find(search->threads, pid), .is_training = true};
+
+    vector_for_each (loop, search->loops)
+        if (loop->loop->thread->pid == pid && !loop->loop->is_evaluation)
+            candidate.thread = loop->loop->thread;
+    if (!candidate.thread)
+        return candidate;
+    const struct thread_progress *progress = progress_of(search->progress, candidate.thread);
+
+    find_loop(search->loops, &candidate);
+    candidate.wait = (struct long_wait){.python = progress->spin.python};
+    if (progress->wait.end_ns > progress->spin.period.end_ns)
+        candidate.wait = progress->wait;
+    return candidate;
+}
+
+/* This needs no probes, and tells more than they do of a thread that waits for the GPU. */
+static void examine_gpu(struct hang_search *search, const struct gpu_process *process)
+{
+    const struct unfinished_op *op = oldest_unfinished(process);
+    struct candidate candidate = candidate_of_process(search, process->pid);
+    bool has_exited_in_order = process->state == GPU_FINISHED && !process->detail;
+
+    if (!op || !candidate.thread || has_exited_in_order)
+        return;
+    candidate.was_interrupted = process->state == GPU_CUT_SHORT;
+    candidate.period = (struct period){
+        unfinished_op_start_ns(process, op),
+        process->state == GPU_TRACING ? search->recording->period.end_ns : process->status_ns,
+    };
+    uint64_t length_ns = period_length(candidate.period);
+    enum hang_cause cause = op->work == WORK_COLLECTIVE ? HANG_GPU_COLLECTIVE : HANG_GPU_KERNEL;
+
+    if (length_ns < (candidate.loop || candidate.was_interrupted ? HANG_NS : STARTUP_HANG_NS) ||
+        (!hang_of_process(search, process->pid) &&
+         length_ns / MANY_STEPS < candidate.longest_step_ns))
+        return;
+    if (!hang_of_process(search, process->pid))
+        add_hang(search, &candidate, cause, candidate.thread, &candidate.wait);
+    struct hang *hang = hang_of_process(search, process->pid);
+
+    hang->unfinished = op;
+    hang->words = &hang_words[cause];
+}
+
 static int compare_longest_first(const void *left, const void *right)
 {
     const struct hang *a = left, *b = right;
@@ -478,6 +544,8 @@ hang_list find_hangs(const struct model *model, const struct progress_table *pro
                 examine_other_thread(&search, threads->all.items[i]);
         }
     }
+    vector_for_each (process, &model->gpu.processes)
+        examine_gpu(&search, process);
     vector_sort(&search.hangs, compare_longest_first);
     gather_hang_evidence(model, progress, &search.hangs);
     return search.hangs;

@@ -92,8 +92,8 @@ static void renumber(struct rank_loop *loop, int64_t shift)
         step->number = add_saturating(step->number, shift);
 }
 
-/* A job that is run again has the same identity, so several may be willing. The likest gets it. */
-static void join_likest(struct rank_set *set, struct rank_loop *loop)
+/* A job that is run again has the same identity. Take the one whose step times match best. */
+static void join_best_match(struct rank_set *set, struct rank_loop *loop)
 {
     struct pairing best = {.is_certain = true};
 
@@ -118,6 +118,32 @@ static void join_likest(struct rank_set *set, struct rank_loop *loop)
     renumber(loop, best.shift);
     loop->job->has_doubtful_pairs |= !best.is_certain;
     vector_push(&loop->job->ranks, loop);
+}
+
+/* A collective is in the same step on all its ranks. So is everything that they are joined to. */
+static void join_by_collectives(struct rank_job *job, size_t first)
+{
+    for (size_t i = first; i < job->ranks.count; i++) {
+        const struct rank_process *process = job->ranks.items[i]->process;
+
+        for (size_t k = 0; process && k < process->groups.count; k++) {
+            const struct group *group = process->groups.items[k];
+            const struct group_member *own = group->members.items;
+
+            while (own->process != process)
+                own++;
+            vector_for_each (member, &group->members) {
+                struct rank_loop *loop = member->process->loop;
+                int64_t shift;
+
+                if (!loop || loop->job || !pair_by_exchanges(own, member, &shift))
+                    continue;
+                loop->job = job;
+                renumber(loop, shift);
+                vector_push(&job->ranks, loop);
+            }
+        }
+    }
 }
 
 /* The job's own numbers prevail. Failing those, the rank that was attached to first counts from 1.
@@ -147,18 +173,34 @@ static int compare_most_steps_first(const void *left, const void *right)
                ?: COMPARE(a->capture, b->capture) ?: COMPARE(a->index, b->index);
 }
 
+/* Under tensor or pipeline parallelism only some ranks fetch, once for each micro-batch. */
+static bool has_partner_with_no_loader(const struct rank_set *set, const struct rank_loop *loop)
+{
+    vector_for_each (other, &set->loops)
+        if ((*other)->method == METHOD_TORCH_OPTIMIZER && (*other)->steps.count &&
+            have_one_identity(*other, loop))
+            return true;
+    return false;
+}
+
 void gather_jobs(struct rank_set *set)
 {
     VECTOR(struct rank_loop *) candidates = {0};
 
     drop_inherited_ranks(set);
     vector_for_each (loop, &set->loops)
-        if ((*loop)->steps.count &&
-            ((*loop)->has_rank || (*loop)->totals.parts_ns[PART_COLLECTIVE]))
+        if ((*loop)->steps.count && ((*loop)->has_rank || has_seen_collectives(*loop)))
             vector_push(&candidates, *loop);
-    vector_sort(&candidates, compare_most_steps_first);
     vector_for_each (loop, &candidates)
-        join_likest(set, *loop);
+        if ((*loop)->method == METHOD_TORCH_FETCH && has_partner_with_no_loader(set, *loop))
+            merge_into_optimizer_steps(*loop);
+    vector_sort(&candidates, compare_most_steps_first);
+    vector_for_each (loop, &candidates) {
+        if ((*loop)->job)
+            continue;
+        join_best_match(set, *loop);
+        join_by_collectives((*loop)->job, (*loop)->job->ranks.count - 1);
+    }
     vector_deinit(&candidates);
     vector_for_each (job, &set->jobs)
         settle_numbers(*job);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/ranks/ranks.h"
 
+#include "analyze/ranks/communication.h"
 #include "analyze/ranks/rank_jobs.h"
 #include "analyze/ranks/straggler_evidence.h"
 #include "analyze/ranks/stragglers.h"
@@ -17,7 +18,9 @@ static struct rank_step digest_step(const struct step *step, int64_t number)
         .number = number,
         .period = step->period,
         .whole_ns = step_whole_ns(step),
-        .wait_ns = step_part_ns(step, PART_COLLECTIVE) + step_part_ns(step, PART_STRAGGLER),
+        .wait_ns = step_part_ns(step, PART_COLLECTIVE),
+        .message_wait_ns = step->gpu.message_wait_ns,
+        .steps_optimizer = step->steps_optimizer,
         .nccl_ns = step->gpu.collective_ns,
         .kernels = (uint32_t)min_u64(step->gpu.kernels, UINT32_MAX),
         .kernel_us = in_us(excess(step->gpu.kernel_ns, step->gpu.collective_ns)),
@@ -69,6 +72,7 @@ static void add_steps(struct rank_set *set, struct rank_loop *member, const stru
                     digest_step(step, loop->has_rising_numbers ? step->number
                                                                : step - loop->steps.items + 1));
     note_causes(member, summary, loop, &set->strings);
+    note_gpu_health(member, summary->model, loop);
 }
 
 static struct rank_loop *digest_loop(struct rank_set *set, const struct summary *summary,
@@ -95,26 +99,35 @@ static struct rank_loop *digest_loop(struct rank_set *set, const struct summary 
         .verdict = loop->verdict,
     };
     member->rank.job = intern(&set->strings, member->rank.job);
-    member->totals.parts_ns[PART_COLLECTIVE] += member->totals.parts_ns[PART_STRAGGLER];
-    member->totals.parts_ns[PART_STRAGGLER] = 0;
     vector_for_each (finding, &summary->findings)
-        if (finding->loop == loop && finding->cause != PART_STRAGGLER && !member->own.lost_ns)
+        if (finding->loop == loop && !member->own.lost_ns)
             member->own = (struct finding){.cause = finding->cause,
                                            .lost_ns = finding->lost_ns,
                                            .whole_ns = finding->whole_ns,
                                            .is_rare = finding->is_rare};
     for (enum part part = 0; part < PART_STRAGGLER; part++)
         member->own_lost_ns += is_cause(part) ? loop->totals.parts_ns[part] : 0;
-    if ((rank || member->totals.parts_ns[PART_COLLECTIVE]) && is_main_loop(summary, loop))
+    if ((rank || has_seen_collectives(member)) && is_main_loop(summary, loop))
         add_steps(set, member, summary, loop);
     return member;
 }
 
 void rank_set_add(struct rank_set *set, const struct summary *summary, size_t capture)
 {
+    size_t first_process = set->groups.processes.count;
+
+    group_set_add(&set->groups, summary, capture, &set->strings);
     vector_for_each (loop, &summary->loops) {
-        vector_push(&set->loops, digest_loop(set, summary, loop));
-        (*vector_last(&set->loops))->capture = capture;
+        struct rank_loop *member = digest_loop(set, summary, loop);
+
+        member->capture = capture;
+        vector_push(&set->loops, member);
+        for (size_t i = first_process; member->steps.count && i < set->groups.processes.count; i++) {
+            if (set->groups.processes.items[i]->pid == member->pid) {
+                member->process = set->groups.processes.items[i];
+                member->process->loop = member;
+            }
+        }
     }
 }
 
@@ -162,13 +175,22 @@ static void order_loops(struct rank_set *set)
 
 void rank_set_join(struct rank_set *set)
 {
+    group_set_match(&set->groups);
+    set->absence = find_absence(&set->groups);
     gather_jobs(set);
     order_loops(set);
     vector_for_each (job, &set->jobs) {
-        find_stragglers(*job);
+        find_slow_link(*job);
+        find_delays(*job);
+        vector_for_each (loop, &(*job)->ranks)
+            split_communication(*loop);
+        vector_for_each (loop, &(*job)->ranks) {
+            weigh_delays(*loop);
+            explain_communication(*loop);
+        }
         vector_for_each (loop, &(*job)->ranks)
             if ((*loop)->straggler.lost_ns)
-                explain_straggler(*loop);
+                explain_straggler(*loop, &set->groups);
     }
     warn_of_jobs(set);
 }
@@ -182,6 +204,8 @@ static void rank_loop_destroy(struct rank_loop *loop)
         free(loop->notes[part]);
     }
     finding_deinit(&loop->straggler);
+    finding_deinit(&loop->communication);
+    evidence_deinit(&loop->gpu_health);
     line_profile_deinit(&loop->compute);
     vector_deinit(&loop->steps);
     vector_deinit(&loop->delays);
@@ -198,6 +222,8 @@ void rank_set_deinit(struct rank_set *set)
     }
     vector_for_each (warning, &set->warnings)
         free(*warning);
+    absence_deinit(&set->absence);
+    group_set_deinit(&set->groups);
     vector_deinit(&set->loops);
     vector_deinit(&set->jobs);
     vector_deinit(&set->warnings);
@@ -213,29 +239,26 @@ const struct rank_loop *rank_set_find(const struct rank_set *set, size_t capture
     return NULL;
 }
 
-/* By their times, since the summary may have picked other steps than the set has. */
+/* By their times, since the summary may have picked other steps, or have several for each. */
 void apply_join(const struct rank_loop *member, struct loop_summary *loop)
 {
+    loop->communication = &member->communication;
     vector_for_each (joined, &member->steps) {
-        size_t index = loop_summary_step_at(loop, joined->period.start_ns);
+        struct {
+            enum part part;
+            uint64_t left_ns;
+        } shares[] = {
+            {PART_STRAGGLER, joined->straggler_ns},
+            {PART_PIPELINE_BUBBLE, joined->bubble_ns},
+            {PART_COMMUNICATION, joined->communication_ns},
+        };
 
-        if (index == loop->steps.count)
-            continue;
-        struct step *step = &loop->steps.items[index];
-        uint64_t inside_ns = min_u64(joined->straggler_ns, step->parts_ns[PART_COLLECTIVE]);
-        uint64_t gap_ns =
-            min_u64(joined->straggler_ns - inside_ns, step->gap.parts_ns[PART_COLLECTIVE]);
-        uint64_t moved_ns = inside_ns + gap_ns;
-
-        step->parts_ns[PART_COLLECTIVE] -= inside_ns;
-        step->parts_ns[PART_STRAGGLER] += inside_ns;
-        step->gap.parts_ns[PART_COLLECTIVE] -= gap_ns;
-        step->gap.parts_ns[PART_STRAGGLER] += gap_ns;
-        if (step < loop_summary_first_counted(loop))
-            continue;
-        loop->totals.parts_ns[PART_COLLECTIVE] -= moved_ns;
-        loop->totals.parts_ns[PART_STRAGGLER] += moved_ns;
-        loop->blames[PART_STRAGGLER].lost_ns += moved_ns;
+        for (size_t i = loop_summary_step_at(loop, joined->period.start_ns);
+             i < loop->steps.count && loop->steps.items[i].period.start_ns < joined->period.end_ns;
+             i++)
+            for (size_t j = 0; j < ARRAY_LENGTH(shares); j++)
+                shares[j].left_ns -= loop_summary_move(loop, &loop->steps.items[i], PART_COLLECTIVE,
+                                                       shares[j].part, shares[j].left_ns);
     }
 }
 

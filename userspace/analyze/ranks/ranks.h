@@ -8,6 +8,7 @@
 
 #include "analyze/findings/describe.h"
 #include "analyze/findings/findings.h"
+#include "analyze/ranks/absent_rank.h"
 
 struct rank_step {
     int64_t number; /* rising, and once paired the same on every rank */
@@ -15,12 +16,17 @@ struct rank_step {
     uint64_t whole_ns; /* with the gap before it, as are its parts */
     uint64_t wait_ns;  /* in collectives, with nothing to hide it */
     uint64_t nccl_ns;
-    uint64_t straggler_ns; /* the part of wait_ns that the join puts down to another rank */
+    uint64_t message_wait_ns; /* as in step_gpu */
+    /* The parts of wait_ns that the join puts down to each cause. */
+    uint64_t straggler_ns;
+    uint64_t bubble_ns;
+    uint64_t communication_ns;
     uint32_t kernels;
     uint32_t kernel_us; /* not NCCL's */
     uint32_t parts_us[PARTS];
     bool has_gpu;
     bool is_measured; /* a wait would have been seen */
+    bool steps_optimizer;
 };
 
 /* What a finding of one part would say, should the others turn out to wait for it. */
@@ -64,6 +70,10 @@ struct rank_loop {
     bool is_from_api;
     struct cause_note *notes[PARTS];
     struct line_profile compute;
+    struct rank_process *process; /* NULL if it made no call of NCCL's that was seen */
+    uint32_t gpu_clock_mhz;       /* 0 if unknown */
+    bool is_gpu_throttled;        /* for any reason */
+    struct evidence gpu_health;
 
     /* From the join. */
     struct rank_job *job;  /* NULL if it is in none */
@@ -77,17 +87,31 @@ struct rank_loop {
     uint64_t caused_ns;              /* what all the others lost to it */
     struct finding straggler;        /* with no loop; it has no advice if it is no finding */
     const struct delay *chief_delay; /* even if it is too small for a finding; or NULL */
+    uint64_t role;                   /* ranks that do the same work have the same; or 0 */
+    uint64_t bubble_ns;
+    struct finding communication; /* with no loop, and whatever its size */
+};
+
+struct slow_link {
+    const struct group *group;    /* the one that loses most; NULL if no link is slow */
+    const struct rank_loop *rank; /* NULL if it could be any of that group's */
+    uint64_t step_ns;
 };
 
 struct rank_job {
     VECTOR(struct rank_loop *) ranks; /* in order */
     struct rank_loop *reference;      /* by whose steps the others' are numbered */
     bool has_doubtful_pairs;
+    bool is_pipeline;
+    struct slow_link slow_link;
 };
 
 struct rank_set {
     VECTOR(struct rank_loop *) loops; /* by capture */
     VECTOR(struct rank_job *) jobs;   /* the most ranks first */
+    struct group_set groups;
+    struct absence absence;
+    bool only_numbers_steps; /* it is a first join, for a second that picks steps by number */
     VECTOR(char *) warnings;
     struct string_pool strings;
 };
@@ -102,7 +126,7 @@ void rank_set_deinit(struct rank_set *set);
 /* NULL if it has no such loop. */
 const struct rank_loop *rank_set_find(const struct rank_set *set, size_t capture, size_t index);
 
-/* Moves the waits for a straggler, in a summary of the same loop, out of its collectives. */
+/* Splits the time in collectives, in a summary of the same loop, as the join did. */
 void apply_join(const struct rank_loop *member, struct loop_summary *loop);
 
 enum verdict_word job_verdict(const struct rank_job *job);

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/ranks/step_pairing.h"
 
+#include "base/stats.h"
+
 #define PAIRS_COMPARED 128
 #define LEAST_PAIRS 4
 #define JITTER_NS (20 * MICROSECOND) /* a closer match than this says no more */
@@ -191,4 +193,84 @@ int64_t clock_difference_ns(const struct rank_loop *first, const struct rank_loo
 
     vector_deinit(&differences);
     return median;
+}
+
+static const struct rank_step *step_holding(const struct rank_loop *loop, uint64_t time_ns)
+{
+    size_t index = vector_partition(&loop->steps, step, step->period.end_ns <= time_ns);
+
+    return index < loop->steps.count && loop->steps.items[index].period.start_ns <= time_ns
+               ? &loop->steps.items[index]
+               : NULL;
+}
+
+bool pair_by_exchanges(const struct group_member *first, const struct group_member *second,
+                       int64_t *shift)
+{
+    VECTOR(int64_t) shifts = {0};
+
+    vector_for_each (exchange, &first->channel->exchanges) {
+        const struct exchange *same = find_exchange(second->channel, exchange->sequence);
+        const struct rank_step *ours = step_holding(first->process->loop, exchange->launch_ns);
+        const struct rank_step *theirs =
+            same ? step_holding(second->process->loop, same->launch_ns) : NULL;
+
+        if (ours && theirs)
+            vector_push(&shifts, shift_between(ours, theirs));
+    }
+    bool has_any = shifts.count > 0;
+
+    vector_sort(&shifts, compare_i64);
+    *shift = has_any ? shifts.items[shifts.count / 2] : 0;
+    vector_deinit(&shifts);
+    return has_any;
+}
+
+static uint32_t add_within_limit(uint32_t a, uint32_t b)
+{
+    return (uint32_t)min_u64((uint64_t)a + b, UINT32_MAX);
+}
+
+static void extend_step(struct rank_step *step, const struct rank_step *next)
+{
+    step->period.end_ns = next->period.end_ns;
+    step->whole_ns += next->whole_ns;
+    step->wait_ns += next->wait_ns;
+    step->nccl_ns += next->nccl_ns;
+    step->message_wait_ns += next->message_wait_ns;
+    step->kernels = add_within_limit(step->kernels, next->kernels);
+    step->kernel_us = add_within_limit(step->kernel_us, next->kernel_us);
+    for (size_t part = 0; part < PARTS; part++)
+        step->parts_us[part] = add_within_limit(step->parts_us[part], next->parts_us[part]);
+    step->has_gpu &= next->has_gpu;
+    step->is_measured &= next->is_measured;
+    step->steps_optimizer = next->steps_optimizer;
+}
+
+void merge_into_optimizer_steps(struct rank_loop *loop)
+{
+    AUTO_FREE uint64_t *lengths_ns = allocate(loop->steps.count, sizeof(*lengths_ns));
+    struct rank_step *steps = loop->steps.items;
+    size_t optimizer_steps = 0, count = 0, counted = 0;
+
+    vector_for_each (step, &loop->steps)
+        optimizer_steps += step->steps_optimizer;
+    if (optimizer_steps < 2 || optimizer_steps > loop->steps.count / 2)
+        return;
+    vector_for_each (step, &loop->steps) {
+        if (count && !steps[count - 1].steps_optimizer) {
+            extend_step(&steps[count - 1], step);
+            continue;
+        }
+        counted += is_counted(loop, step);
+        steps[count] = *step;
+        steps[count].number = (int64_t)count + 1;
+        count++;
+    }
+    loop->steps.count = count;
+    loop->has_rising_numbers = false;
+    loop->totals.steps = max_u64(counted, 1);
+    for (size_t i = 0; i < count; i++)
+        lengths_ns[i] = steps[i].whole_ns;
+    loop->totals.median_ns = loop->totals.whole_median_ns = median_u64(lengths_ns, count);
 }

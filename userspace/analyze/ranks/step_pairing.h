@@ -14,6 +14,13 @@ struct pairing {
 
 struct pairing pair_steps(const struct rank_loop *first, const struct rank_loop *second);
 
+/* The shift of the second's numbers, from the steps that hold the same exchanges. False if none do. */
+bool pair_by_exchanges(const struct group_member *first, const struct group_member *second,
+                       int64_t *shift);
+
+/* Makes one step of each run of steps that ends with the optimiser. Their numbers become places. */
+void merge_into_optimizer_steps(struct rank_loop *loop);
+
 /* NULL if it has none with that number. */
 const struct rank_step *step_numbered(const struct rank_loop *loop, int64_t number);
 

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/ranks/straggler_evidence.h"
 
+#include "analyze/findings/loop_gpus.h"
 #include "analyze/ranks/stragglers.h"
 #include "analyze/summary.h"
+#include "base/text.h"
 
 /* For the causes that have no findings of their own. */
 static const struct {
@@ -15,6 +17,9 @@ static const struct {
     [PART_GPU_BUSY] = {"longer GPU kernels",
                        "Balance the batches by size. If the work is equal, that GPU is slower: "
                        "check its clocks, power and heat (nvidia-smi -q -d PERFORMANCE)."},
+    [PART_GPU_THROTTLED] = {"a throttled GPU",
+                            "Have that GPU's cooling, power supply and power limit checked "
+                            "(nvidia-smi -q -d PERFORMANCE), or use another."},
     [PART_UNKNOWN] = {"something that was not seen",
                       "Record that rank at --level normal, with the probes, to see why."},
 };
@@ -43,6 +48,20 @@ void note_causes(struct rank_loop *member, const struct summary *summary,
             member->notes[part] = note_cause(summary, loop, part);
     line_profile_init(&member->compute, &loop->compute, strings);
     line_profile_trim(&member->compute);
+}
+
+void note_gpu_health(struct rank_loop *member, const struct model *model,
+                     const struct loop_summary *loop)
+{
+    const struct gpu_health *health = loop->totals.gpu_steps ? health_of_loop(model, loop) : NULL;
+
+    if (!health)
+        return;
+    struct health_means means = gpu_health_means(health, loop_summary_period(loop));
+
+    member->gpu_clock_mhz = means.clock_mhz;
+    member->is_gpu_throttled = means.throttles || loop->totals.parts_ns[PART_GPU_THROTTLED];
+    say_gpu_health(model, health, loop_summary_period(loop), ALL_HEALTH, &member->gpu_health);
 }
 
 const char *late_cause_key(enum part cause)
@@ -140,6 +159,10 @@ static void say_kernels(struct rank_loop *loop, const struct rank_loop *straggle
                      format_count(theirs.count).text, format_count(ours.count).text);
     else
         evidence_add(&loop->straggler.evidence, "it launches no more of them");
+    if (straggler->gpu_clock_mhz && loop->gpu_clock_mhz)
+        evidence_add(&loop->straggler.evidence, "its GPU runs at %s MHz, and this one at %s",
+                     format_count(straggler->gpu_clock_mhz).text,
+                     format_count(loop->gpu_clock_mhz).text);
 }
 
 static void say_second_cause(struct rank_loop *loop)
@@ -161,7 +184,46 @@ static void say_second_cause(struct rank_loop *loop)
                  format_share(second.lost_ns, loop->waited_ns).text, name);
 }
 
-void explain_straggler(struct rank_loop *loop)
+/* How a search from the waiter reached a rank: it was last in this group of that one's. */
+struct hop {
+    const struct rank_process *from;
+    const struct group *group;
+};
+
+static void say_path(struct rank_loop *loop, const struct group_set *groups)
+{
+    const struct rank_process *origin = loop->chief_delay->straggler->process;
+    AUTO_FREE struct hop *hops = allocate(groups->processes.count, sizeof(*hops));
+    VECTOR(const struct rank_process *) queue = {0};
+    AUTO_FREE char *path = NULL;
+
+    if (!origin || !loop->process)
+        return;
+    vector_push(&queue, loop->process);
+    for (size_t i = 0; i < queue.count && !hops[origin->index].from; i++) {
+        vector_for_each (group, &queue.items[i]->groups) {
+            const struct rank_process *late = (*group)->latest ? (*group)->latest->process : NULL;
+
+            if (!late || late == loop->process || hops[late->index].from)
+                continue;
+            hops[late->index] = (struct hop){.from = queue.items[i], .group = *group};
+            vector_push(&queue, late);
+        }
+    }
+    vector_deinit(&queue);
+    for (const struct hop *hop = &hops[origin->index]; hop->from; hop = &hops[hop->from->index]) {
+        AUTO_FREE char *group = name_group(hop->group);
+        AUTO_FREE char *rank = format_string("%s %u", hop->from->has_rank ? "rank" : "pid",
+                                             hop->from->has_rank ? hop->from->rank : hop->from->pid);
+        AUTO_FREE char *leg = format_string("%s in %s", rank, group);
+
+        text_append(&path, ", then ", leg);
+    }
+    if (path)
+        evidence_add(&loop->straggler.evidence, "it holds up %s", path);
+}
+
+void explain_straggler(struct rank_loop *loop, const struct group_set *groups)
 {
     const struct delay *chief = loop->chief_delay;
     const struct cause_note *note = note_of(chief);
@@ -172,12 +234,15 @@ void explain_straggler(struct rank_loop *loop)
     if (note)
         loop->straggler.where = where_copy(&note->finding.where);
     where_add_pid(&loop->straggler.where, chief->straggler->pid);
-    for (size_t i = 0; note && i < note->finding.evidence.lines.count; i++)
-        evidence_add(&loop->straggler.evidence, "%s", note->finding.evidence.lines.items[i]);
+    if (note)
+        evidence_append(&loop->straggler.evidence, &note->finding.evidence);
+    else if (chief->cause == PART_GPU_BUSY || chief->cause == PART_GPU_THROTTLED)
+        evidence_append(&loop->straggler.evidence, &chief->straggler->gpu_health);
     if (chief->cause == PART_COMPUTE)
         say_extra_code(loop, chief->straggler);
-    if (chief->cause == PART_GPU_BUSY)
+    if (chief->cause == PART_GPU_BUSY || chief->cause == PART_GPU_THROTTLED)
         say_kernels(loop, chief->straggler);
+    say_path(loop, groups);
     say_second_cause(loop);
     const char *advice = plain_causes[chief->cause].advice ?: plain_causes[PART_UNKNOWN].advice;
 

@@ -49,10 +49,8 @@ static bool find_extra_work(const struct rank_step *waiter, const struct rank_st
     for (enum part part = 0; part < PARTS; part++) {
         uint64_t extra_us = excess(straggler->parts_us[part], waiter->parts_us[part]);
 
-        if (part == PART_COMPUTE) /* which holds the time behind its kernels */
-            extra_us = excess(extra_us, kernel_us);
-        if (extra_us > most_us && part != PART_GPU_BUSY && part != PART_COLLECTIVE &&
-            part != PART_STRAGGLER) {
+        if (extra_us > most_us && part != PART_GPU_BUSY && part != PART_GPU_THROTTLED &&
+            !part_words[part].is_in_collective) {
             most_us = extra_us;
             *cause = part;
         }
@@ -72,11 +70,33 @@ static enum part find_cause(struct position waiter, struct position straggler, u
     return ours && theirs && find_extra_work(ours, theirs, delay_ns, &cause) ? cause : PART_UNKNOWN;
 }
 
-static void add_delay(struct position waiter, struct position straggler)
-{
-    struct rank_loop *loop = waiter.loop;
-    uint64_t delay_ns = waiter.step->straggler_ns = excess_wait_ns(waiter, straggler);
+/* The rank that the others wait for in one step. */
+struct straggling {
+    struct position at;
+    struct position peer; /* a typical one that does the same work; unset if the waiter is one */
+    uint64_t most_ns;     /* that it can have cost anyone */
+};
 
+/* A power cap is no fault of one GPU until its peers run faster. */
+static enum part refine_cause(enum part cause, const struct rank_loop *baseline,
+                              const struct rank_loop *straggler)
+{
+    uint32_t slow_mhz = baseline->gpu_clock_mhz - baseline->gpu_clock_mhz / MINOR_DIVISOR;
+
+    if (cause == PART_GPU_BUSY && straggler->is_gpu_throttled &&
+        (straggler->gpu_clock_mhz < slow_mhz || straggler->totals.parts_ns[PART_GPU_THROTTLED]))
+        return PART_GPU_THROTTLED;
+    return cause;
+}
+
+static void add_delay(struct position waiter, const struct straggling *straggling)
+{
+    struct position straggler = straggling->at;
+    struct position baseline = straggling->peer.loop ? straggling->peer : waiter;
+    struct rank_loop *loop = waiter.loop;
+    uint64_t delay_ns = min_u64(excess_wait_ns(waiter, straggler), straggling->most_ns);
+
+    waiter.step->straggler_ns = delay_ns;
     if (!is_counted(loop, waiter.step))
         return;
     loop->shared_steps++;
@@ -84,8 +104,13 @@ static void add_delay(struct position waiter, struct position straggler)
     loop->exchange_ns += straggler.step->wait_ns;
     if (!delay_ns)
         return;
-    struct delay added = {straggler.loop, find_cause(waiter, straggler, delay_ns), delay_ns,
-                          is_hit(delay_ns, loop->totals.whole_median_ns)};
+    struct delay added = {
+        .straggler = straggler.loop,
+        .cause = refine_cause(find_cause(baseline, straggler, delay_ns), baseline.loop,
+                              straggler.loop),
+        .lost_ns = delay_ns,
+        .steps_hit = is_hit(delay_ns, loop->totals.whole_median_ns),
+    };
 
     loop->waited_ns += delay_ns;
     straggler.loop->caused_ns += delay_ns;
@@ -99,21 +124,85 @@ static void add_delay(struct position waiter, struct position straggler)
     vector_push(&loop->delays, added);
 }
 
-/* A rank whose waits were not recorded only seems to have none. */
-static void join_step(const struct position *present, size_t count)
+static uint64_t lost_on_own_ns(const struct rank_step *step)
 {
-    const struct position *straggler = NULL;
+    uint64_t lost_us = 0;
+
+    for (enum part part = 0; part < PARTS; part++)
+        lost_us += is_cause(part) ? step->parts_us[part] : 0;
+    return lost_us * MICROSECOND;
+}
+
+static int compare_by_role(const void *left, const void *right)
+{
+    const struct position *a = left, *b = right;
+
+    if (a->loop->role != b->loop->role)
+        return COMPARE(a->loop->role, b->loop->role);
+    if (a->step->wait_ns != b->step->wait_ns)
+        return COMPARE(a->step->wait_ns, b->step->wait_ns);
+    return COMPARE(a->loop->position, b->loop->position);
+}
+
+/*
+ * A pipeline's stages wait for each other by design, and some have more work than others. So a rank
+ * is late only by what it waits less than its own stage does, or loses more than the job's ranks do.
+ */
+static struct straggling find_in_pipeline(struct position *present, size_t count)
+{
+    AUTO_FREE uint64_t *lost_ns = allocate(count, sizeof(*lost_ns));
+    struct straggling found = {0};
+
+    qsort(present, count, sizeof(*present), compare_by_role);
+    for (size_t i = 0; i < count; i++)
+        lost_ns[i] = lost_on_own_ns(present[i].step);
+    qsort(lost_ns, count, sizeof(*lost_ns), compare_u64);
+    for (size_t first = 0, end; first < count; first = end) {
+        for (end = first + 1; end < count && present[first].loop->role &&
+                              present[end].loop->role == present[first].loop->role;)
+            end++;
+        struct position peer = present[first + (end - first) / 2];
+
+        for (const struct position *at = present + first; at < present + end; at++) {
+            uint64_t by_waits_ns = excess(peer.step->wait_ns, at->step->wait_ns);
+            uint64_t by_losses_ns = excess(lost_on_own_ns(at->step), lost_ns[(count - 1) / 2]);
+            uint64_t late_ns = max_u64(by_waits_ns, by_losses_ns);
+
+            if (!at->step->has_gpu || (found.at.loop && late_ns <= found.most_ns))
+                continue;
+            found = (struct straggling){.at = *at, .most_ns = late_ns};
+            if (by_waits_ns > by_losses_ns / 2)
+                found.peer = peer;
+        }
+    }
+    return found;
+}
+
+/* A rank whose waits were not recorded only seems to have none. */
+static struct straggling find_least_waiting(const struct position *present, size_t count)
+{
+    struct straggling found = {.most_ns = UINT64_MAX};
     bool uses_nccl = false;
 
     for (size_t i = 0; i < count; i++)
         uses_nccl |= present[i].step->nccl_ns > 0;
     for (const struct position *at = present; at < present + count; at++)
         if ((uses_nccl ? at->step->has_gpu : at->step->is_measured) &&
-            (!straggler || at->step->wait_ns + at->step->nccl_ns <
-                               straggler->step->wait_ns + straggler->step->nccl_ns))
-            straggler = at;
-    for (size_t i = 0; straggler && count > 1 && i < count; i++)
-        add_delay(present[i], *straggler);
+            (!found.at.loop || at->step->wait_ns + at->step->nccl_ns <
+                                   found.at.step->wait_ns + found.at.step->nccl_ns))
+            found.at = *at;
+    return found;
+}
+
+static void join_step(const struct rank_job *job, struct position *present, size_t count)
+{
+    if (count < 2)
+        return;
+    struct straggling straggling =
+        job->is_pipeline ? find_in_pipeline(present, count) : find_least_waiting(present, count);
+
+    for (size_t i = 0; straggling.at.loop && i < count; i++)
+        add_delay(present[i], &straggling);
 }
 
 static void join_steps(const struct rank_job *job)
@@ -139,7 +228,7 @@ static void join_steps(const struct rank_job *job)
                 j++;
             }
         }
-        join_step(present, count);
+        join_step(job, present, count);
     }
 }
 
@@ -208,7 +297,7 @@ static bool is_more_than_jitter(const struct rank_loop *loop, const struct delay
 }
 
 /* As for any cause, it is the total that makes a loop slow, and a long stall counts by itself. */
-static void weigh_delays(struct rank_loop *loop)
+void weigh_delays(struct rank_loop *loop)
 {
     const struct delay *chief = find_chief_delay(loop);
     uint64_t stalls_ns = 0;
@@ -242,9 +331,43 @@ static void weigh_delays(struct rank_loop *loop)
     };
 }
 
-void find_stragglers(struct rank_job *job)
+/* By its place in the communicators on which it sends messages. */
+static uint64_t role_of(const struct rank_process *process)
 {
-    join_steps(job);
+    uint64_t role = 0;
+
+    for (size_t i = 0; process && i < process->channels.count; i++) {
+        const struct channel *channel = &process->channels.items[i];
+
+        if (is_point_to_point(channel->key.kind) && channel->kernels && channel->ranks)
+            role += hash_mix(pair_key(channel->ranks, channel->rank),
+                             pair_key(channel->key.kind, channel->key.peer));
+    }
+    return role;
+}
+
+/* With no payloads its messages look like an all-to-all, but its end stages send fewer. */
+static bool is_pipeline(const struct rank_job *job)
+{
+    uint64_t message_wait_ns = 0, wait_ns = 0, named = 0, fewest = UINT64_MAX, most = 0;
+
+    vector_for_each (loop, &job->ranks) {
+        const struct loop_totals *totals = &(*loop)->totals;
+        uint64_t messages = (totals->gpu.messages + totals->steps / 2) / totals->steps;
+
+        message_wait_ns += totals->gpu.message_wait_ns;
+        wait_ns += totals->parts_ns[PART_COLLECTIVE];
+        named += totals->gpu.named_messages;
+        fewest = totals->gpu_steps ? min_u64(fewest, messages) : fewest;
+        most = max_u64(most, messages);
+    }
+    return message_wait_ns > wait_ns / MINOR_DIVISOR && (named || fewest < most);
+}
+
+void find_delays(struct rank_job *job)
+{
+    job->is_pipeline = is_pipeline(job);
     vector_for_each (loop, &job->ranks)
-        weigh_delays(*loop);
+        (*loop)->role = role_of((*loop)->process);
+    join_steps(job);
 }

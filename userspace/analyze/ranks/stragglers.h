@@ -1,15 +1,17 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* In each step the straggler is the rank that waits least; what the others wait more is its doing.
- */
+/* Who is late in each step, and what that costs each of the other ranks. */
 #pragma once
 
 #include "analyze/ranks/ranks.h"
 
+/* Fills in each rank's straggler_ns and delays. */
+void find_delays(struct rank_job *job);
+
 /*
- * Fills in each rank's straggler_ns and delays. One whose delays are more than jitter gets a
- * chief_delay, and the figures of a finding if they cost enough.
+ * A rank whose delays are more than jitter gets a chief_delay, and the figures of a finding if they
+ * cost enough together with its own_lost_ns.
  */
-void find_stragglers(struct rank_job *job);
+void weigh_delays(struct rank_loop *loop);
 
 /* What a rank lost to one cause, whoever had it. */
 struct delay delay_by_cause(const struct rank_loop *loop, enum part cause);

@@ -38,6 +38,7 @@ const char *const activity_names[ACTIVITIES] = {
 
 static const char *const role_names[FRAME_ROLES] = {
     [FRAME_WAIT] = "wait",
+    [FRAME_GPU_WAIT] = "gpu_wait",
     [FRAME_LOADER_WORKER] = "worker",
     [FRAME_PACKAGE] = "package",
     [FRAME_FRAMEWORK] = "framework",

@@ -142,6 +142,7 @@ static void find_activities(struct stack *stack)
     for (const struct frame *frame = stack->frames; frame <= innermost(stack); frame++) {
         unsigned named = frame->activity ? ACTIVITY_BIT(frame->activity) : 0;
 
+        stack->roles |= 1U << frame->role;
         /* A forked worker still has the frames that started it. */
         if (frame->role == FRAME_LOADER_WORKER) {
             stack->is_in_worker = true;

@@ -24,6 +24,7 @@ struct stack {
     bool awaits;         /* its innermost frame waits on a queue, a future, a thread or a pipe */
     bool is_in_worker;   /* of a DataLoader */
     unsigned activities; /* a bit for each that its frames name */
+    unsigned roles;      /* the same */
     uint16_t site;       /* the index of the frame that says most to the job's author */
     uint16_t caller;     /* of the program's own frame that began its activity */
     size_t depth;
@@ -65,6 +66,11 @@ static inline const struct frame *stack_caller(const struct stack *stack)
 static inline bool stack_has_activity(const struct stack *stack, enum activity activity)
 {
     return stack && (stack->activities & ACTIVITY_BIT(activity));
+}
+
+static inline bool stack_has_role(const struct stack *stack, enum frame_role role)
+{
+    return stack && (stack->roles & 1U << role);
 }
 
 static inline enum activity stack_activity(const struct stack *stack)

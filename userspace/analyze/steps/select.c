@@ -16,9 +16,9 @@ static bool does_work(const struct loop_summary *loop)
     uint64_t work_ns = 0;
 
     vector_for_each (step, &loop->steps)
-        work_ns += step->parts_ns[PART_COMPUTE] + step->parts_ns[PART_GPU_BUSY] +
-                   step->parts_ns[PART_LAUNCH_BOUND] + step->parts_ns[PART_GPU_SYNC] +
-                   step->parts_ns[PART_GPU_COPY] + step->parts_ns[PART_COLLECTIVE];
+        for (enum part part = 0; part < PARTS; part++)
+            if (part == PART_COMPUTE || part == PART_COLLECTIVE || part_words[part].is_on_gpu)
+                work_ns += step->parts_ns[part];
     return work_ns >= period_length(loop_summary_period(loop)) / 100 &&
            work_ns / loop->steps.count >= BRIEF_NS;
 }

@@ -153,11 +153,22 @@ static void end_fetch_run(struct torch_steps *finder, uint64_t backward_ns, uint
     run->fetches.count = 0;
 }
 
+static void note_backward(struct torch_steps *finder, uint64_t time_ns);
+
+/* A step that is replayed as one graph calls no backward, so the graph's launch stands for it. */
+static void count_graph_launch(struct torch_steps *finder)
+{
+    if (finder->graph_ns && !finder->has_partial_graphs)
+        note_backward(finder, finder->graph_ns);
+    finder->graph_ns = 0;
+}
+
 static void begin_fetch(struct torch_steps *finder, const struct span *span)
 {
     uint64_t start_ns = min_u64(finder->iterator_ns, span->period.start_ns);
 
     finder->gradient_ns = 0;
+    count_graph_launch(finder);
     if (finder->run.fetches.count == MAX_RUN_FETCHES)
         end_fetch_run(finder, NEVER, start_ns);
     vector_push(&finder->run.fetches, (struct fetch){{start_ns, span->period.start_ns},
@@ -210,6 +221,8 @@ static void begin_training(struct torch_steps *finder)
 /* A model of forces takes gradients to evaluate too. They train only if an optimiser follows. */
 static void note_pass(struct torch_steps *finder, uint64_t time_ns, bool only_returns_gradients)
 {
+    finder->has_partial_graphs |= finder->graph_ns != 0;
+    finder->graph_ns = 0;
     finder->gradient_ns = only_returns_gradients && finder->has_trained ? time_ns : 0;
     if (!finder->gradient_ns)
         note_backward(finder, time_ns);
@@ -227,6 +240,17 @@ void torch_steps_mark(struct torch_steps *finder, const struct record *record)
         note_pass(finder, record->time_ns, record->mark.value == 1);
     else if (record->mark.kind == MARK_NEW_ITERATOR)
         finder->iterator_ns = min_u64(finder->iterator_ns, record->time_ns);
+    publish_needs(finder);
+}
+
+void torch_steps_graph_launch(struct torch_steps *finder, uint64_t time_ns)
+{
+    if (!finder->has_trained || finder->fetch_serial)
+        return;
+    /* With a batch in hand, several graphs may yet turn out to be a forward pass. */
+    if (!finder->run.fetches.count)
+        count_graph_launch(finder);
+    finder->graph_ns = finder->graph_ns ?: time_ns;
     publish_needs(finder);
 }
 
@@ -259,6 +283,7 @@ static bool follows_first_optimizer(struct torch_steps *finder, int64_t optimize
 
 static void end_optimizer_step(struct torch_steps *finder, int64_t optimizer, uint64_t time_ns)
 {
+    count_graph_launch(finder);
     if (finder->gradient_ns)
         note_backward(finder, finder->gradient_ns);
     finder->gradient_ns = 0;
@@ -304,7 +329,9 @@ static void finish_training(struct torch_steps *finder, bool has_ended, uint64_t
 
     if (!finder->has_fetch && (finder->optimizer_ends_ns.count || finder->is_fetchless))
         cut_at_optimizer_steps(finder);
-    else if (!finder->has_fetch && finder->backwards_ns.count)
+    /* Passes after the last optimiser step are part of a step, unless they are as many as a loop. */
+    if (!finder->has_fetch &&
+        finder->backwards_ns.count >= (finder->is_fetchless ? FETCHLESS_OPTIMIZER_STEPS : 1))
         cut_at_backwards(finder);
 
     /* A fetch from the same iterator asked for the next batch. One from a new one is a new task. */
@@ -322,6 +349,7 @@ void torch_steps_finish(struct torch_steps *finder, bool has_ended, uint64_t lat
 {
     if (!finder->state)
         return;
+    count_graph_launch(finder);
     if (finder->start_ns != NEVER)
         finish_training(finder, has_ended, latest_ns);
     if (finder->run.fetches.count) {

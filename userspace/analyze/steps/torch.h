@@ -34,6 +34,8 @@ struct torch_steps {
     bool has_trained;               /* it has stored gradients, or stepped an optimiser */
     uint64_t
         gradient_ns; /* of a pass that only returned gradients, and has not been counted; or 0 */
+    uint64_t graph_ns;       /* the same, of a launch of a CUDA graph */
+    bool has_partial_graphs; /* a backward pass has followed one, so they are not whole steps */
 };
 
 bool is_dataloader_fetch(const char *span_name);
@@ -44,6 +46,7 @@ void torch_steps_init(struct torch_steps *finder, struct loop_table *loops,
 void torch_steps_deinit(struct torch_steps *finder);
 
 void torch_steps_mark(struct torch_steps *finder, const struct record *record);
+void torch_steps_graph_launch(struct torch_steps *finder, uint64_t time_ns);
 void torch_steps_span_begin(struct torch_steps *finder, const struct span *span);
 void torch_steps_span_end(struct torch_steps *finder, const struct span *span);
 

@@ -2,10 +2,16 @@
 #include "analyze/window/gpu_history.h"
 
 #define MAX_ITEMS (1 << 20) /* of each kind */
+#define CUDA_OUT_OF_MEMORY 2
 
 static size_t first_op_ending_from(const struct gpu_history *history, uint64_t time_ns)
 {
     return vector_partition(&history->ops, op, op->period.end_ns < time_ns);
+}
+
+static size_t first_hold_ending_from(const struct gpu_history *history, uint64_t time_ns)
+{
+    return vector_partition(&history->holds, hold, hold->call.period.end_ns < time_ns);
 }
 
 static size_t memory_changes_by(const struct gpu_history *history, uint64_t time_ns)
@@ -16,10 +22,11 @@ static size_t memory_changes_by(const struct gpu_history *history, uint64_t time
 void gpu_history_forget_before(struct gpu_history *history, uint64_t time_ns)
 {
     vector_remove(&history->ops, 0, first_op_ending_from(history, time_ns));
-    vector_remove(&history->syncs, 0,
-                  vector_partition(&history->syncs, call, call->period.end_ns < time_ns));
+    vector_remove(&history->holds, 0, first_hold_ending_from(history, time_ns));
     vector_remove(&history->memory, 0, excess(memory_changes_by(history, time_ns), 1));
     period_set_forget_before(&history->busy, time_ns);
+    vector_for_each (device, &history->devices)
+        period_set_forget_before(&device->busy, time_ns);
 }
 
 /* Drops the oldest quarter of a list that is full, and all else that is as old. */
@@ -34,12 +41,49 @@ void gpu_history_forget_before(struct gpu_history *history, uint64_t time_ns)
         gpu_history_forget_before(history, (history)->whole_since_ns);                             \
     } while (0)
 
+static bool crosses_to_host(const struct gpu_op *op)
+{
+    return op->record->kind == GPU_COPY_TO_DEVICE || op->record->kind == GPU_COPY_TO_HOST;
+}
+
 static bool is_blocking_copy(const struct gpu_op *op)
 {
     const char *call = op->launch.name ?: "";
 
-    return (op->record->kind == GPU_COPY_TO_DEVICE || op->record->kind == GPU_COPY_TO_HOST) &&
-           strstr(call, "Memcpy") && !strstr(call, "Async");
+    return crosses_to_host(op) && strstr(call, "Memcpy") && !strstr(call, "Async");
+}
+
+/* The same kernel serves an all-to-all, which only NCCL's payloads tell apart. */
+static bool is_message(const struct gpu_op *op)
+{
+    if (op->collectives)
+        return is_point_to_point(op->collectives->calls[0].kind);
+    return op->work == WORK_COLLECTIVE && strstr(op->record->name, "SendRecv");
+}
+
+/* A framework's blocking upload is an asynchronous copy, and at once a wait for its stream. */
+static void note_upload(struct gpu_history *history, const struct gpu_call *launch)
+{
+    size_t next = first_hold_ending_from(history, launch->period.end_ns + 1);
+    struct past_hold *hold = next < history->holds.count ? &history->holds.items[next] : NULL;
+
+    if (hold && hold->reason == HOLD_SYNC && hold->call.thread == launch->thread &&
+        hold->call.period.start_ns >= launch->period.end_ns &&
+        hold->call.period.start_ns <= launch->period.end_ns + LAUNCH_LATENCY_NS)
+        hold->reason = HOLD_UPLOAD;
+}
+
+static struct device_history *ensure_device(struct gpu_history *history, uint32_t id)
+{
+    size_t place = vector_partition(&history->devices, device, device->device < id);
+
+    if (place == history->devices.count || history->devices.items[place].device != id) {
+        vector_push(&history->devices, (struct device_history){0});
+        memmove(history->devices.items + place + 1, history->devices.items + place,
+                (history->devices.count - 1 - place) * sizeof(*history->devices.items));
+        history->devices.items[place] = (struct device_history){.device = id};
+    }
+    return &history->devices.items[place];
 }
 
 void gpu_history_add(struct gpu_history *history, const struct gpu_op *op)
@@ -48,14 +92,19 @@ void gpu_history_add(struct gpu_history *history, const struct gpu_op *op)
     struct past_op past = {
         .period = op->period,
         .launch = op->launch,
-        .pageable_bytes = is_pageable ? op->record->bytes : 0,
+        .host_bytes = crosses_to_host(op) ? op->record->bytes : 0,
         .device = (uint8_t)op->record->device,
         .kind = (uint8_t)min_u64(op->record->kind, UINT8_MAX),
-        .work = gpu_work_of(op->record),
+        .work = op->work,
         .is_pageable = is_pageable,
         .holds_host = is_pageable || is_blocking_copy(op),
+        .is_message = is_message(op),
+        .is_named = op->collectives != NULL,
+        .is_in_graph = op->record->graph != 0,
     };
 
+    if (op->record->kind == GPU_COPY_TO_DEVICE)
+        note_upload(history, &op->launch);
     make_room(history, &history->ops, period.end_ns);
     /* They come in order, but for those that were moved to their launch. */
     size_t place = first_op_ending_from(history, past.period.end_ns + 1);
@@ -65,6 +114,7 @@ void gpu_history_add(struct gpu_history *history, const struct gpu_op *op)
             (history->ops.count - 1 - place) * sizeof(past));
     history->ops.items[place] = past;
     period_set_add(&history->busy, op->period);
+    period_set_add(&ensure_device(history, op->record->device)->busy, op->period);
     history->longest_lag_ns =
         max_u64(history->longest_lag_ns,
                 op->period.end_ns - (op->launch.thread ? op->launch.period : op->period).start_ns);
@@ -73,15 +123,39 @@ void gpu_history_add(struct gpu_history *history, const struct gpu_op *op)
             max_u64(history->longest_copy_call_ns, period_length(op->launch.period));
 }
 
-void gpu_history_add_sync(struct gpu_history *history, const struct gpu_call *call)
+/* HOLD_REASONS if it is none. A full command buffer is no hold: the host is far ahead already. */
+static enum hold_reason reason_of(const struct gpu_call_record *record)
 {
-    make_room(history, &history->syncs, period.end_ns);
+    const char *name = record->name ?: "";
+
+    if (record->kind == GPU_CALL_OVERHEAD)
+        return strcasestr(name, "compil") || strcasestr(name, "loading") ? HOLD_LOADING
+                                                                         : HOLD_REASONS;
+    if (record->kind == GPU_CALL_WAIT)
+        return strstr(name, "Free") ? HOLD_ALLOCATION : HOLD_SYNC;
+    return record->kind == GPU_CALL_ALLOCATE ? HOLD_ALLOCATION : HOLD_REASONS;
+}
+
+void gpu_history_add_call(struct gpu_history *history, const struct gpu_call *call,
+                          const struct gpu_call_record *record)
+{
+    enum hold_reason reason = reason_of(record);
+
+    if (reason == HOLD_REASONS)
+        return;
+    make_room(history, &history->holds, call.period.end_ns);
+    const struct past_hold *last = history->holds.count ? vector_last(&history->holds) : NULL;
+
     /* The runtime's call takes the place of the driver's inside it. */
-    if (history->syncs.count && vector_last(&history->syncs)->thread == call->thread &&
-        vector_last(&history->syncs)->period.start_ns >= call->period.start_ns)
-        history->syncs.count--;
-    vector_push(&history->syncs, *call);
-    history->longest_sync_ns = max_u64(history->longest_sync_ns, period_length(call->period));
+    if (last && last->reason == reason && last->call.thread == call->thread &&
+        last->call.period.start_ns >= call->period.start_ns)
+        history->holds.count--;
+    vector_push(&history->holds, (struct past_hold){
+                                     .call = *call,
+                                     .reason = reason,
+                                     .has_failed = record->result == CUDA_OUT_OF_MEMORY,
+                                 });
+    history->longest_hold_ns = max_u64(history->longest_hold_ns, period_length(call->period));
 }
 
 void gpu_history_add_memory(struct gpu_history *history, const struct gpu_memory_use *use)
@@ -93,7 +167,10 @@ void gpu_history_add_memory(struct gpu_history *history, const struct gpu_memory
 void gpu_history_deinit(struct gpu_history *history)
 {
     vector_deinit(&history->ops);
-    vector_deinit(&history->syncs);
+    vector_deinit(&history->holds);
+    vector_for_each (device, &history->devices)
+        period_set_deinit(&device->busy);
+    vector_deinit(&history->devices);
     vector_deinit(&history->memory);
     period_set_deinit(&history->busy);
 }
@@ -123,29 +200,82 @@ static void account_memory(const struct gpu_history *history, struct period peri
     }
 }
 
+static void account_ops(const struct gpu_history *history, struct period period,
+                        struct step_gpu *gpu)
+{
+    struct past_ops ops = gpu_history_ops_around(history, period);
+    uint64_t message_ns = 0, quickest_ns = UINT64_MAX;
+
+    for (const struct past_op *op = ops.first; op != ops.end; op++) {
+        uint64_t length_ns = period_length(op->period);
+
+        if (!was_launched_in(op, period))
+            continue;
+        gpu->last_end_ns = op->period.end_ns;
+        if (op->is_pageable) {
+            gpu->pageable_bytes += op->host_bytes;
+        } else if (op->host_bytes) {
+            gpu->pinned_bytes += op->host_bytes;
+            gpu->pinned_ns += length_ns;
+        }
+        if (op->is_message) {
+            gpu->messages++;
+            gpu->named_messages += op->is_named;
+            message_ns += length_ns;
+            quickest_ns = min_u64(quickest_ns, length_ns);
+        }
+        if (op->kind == GPU_KERNEL) {
+            gpu->kernels++;
+            gpu->kernel_ns += length_ns;
+            gpu->collective_ns += op->work == WORK_COLLECTIVE ? length_ns : 0;
+            gpu->devices |= UINT64_C(1) << op->device % 64;
+        }
+    }
+    gpu->message_wait_ns = message_ns - gpu->messages * quickest_ns;
+}
+
+static void account_allocations(const struct gpu_history *history, struct period period,
+                                struct step_gpu *gpu)
+{
+    for (size_t i = first_hold_ending_from(history, period.start_ns);
+         i < first_hold_ending_from(history, period.end_ns); i++) {
+        gpu->allocations += history->holds.items[i].reason == HOLD_ALLOCATION;
+        gpu->failed_allocations += history->holds.items[i].has_failed;
+    }
+}
+
+/* A GPU that gets only a stray tensor is not one that the job means to use. */
+static void account_devices(const struct gpu_history *history, struct period period,
+                            struct step_gpu *gpu, device_time_list *times)
+{
+    uint64_t idle_ns = 0, used = 0;
+
+    vector_for_each (device, &history->devices) {
+        uint64_t busy_ns = period_set_overlap(&device->busy, period);
+
+        if (busy_ns)
+            vector_push(times, (struct device_time){.device = device->device, .busy_ns = busy_ns});
+        if (busy_ns > gpu->busy_ns / history->devices.count / MINOR_DIVISOR) {
+            idle_ns += gpu->busy_ns - busy_ns;
+            used++;
+        }
+    }
+    gpu->imbalance_ns = used > 1 ? idle_ns / used : 0;
+}
+
 void gpu_history_account(const struct gpu_history *history, struct step *step,
-                         const struct step_detail *detail)
+                         struct step_detail *detail)
 {
     struct step_gpu *gpu = &step->gpu;
     struct period period = step->period;
-    struct past_ops ops = gpu_history_ops_around(history, period);
 
     step->has_gpu = period.start_ns >= history->whole_since_ns;
     if (!step->has_gpu)
         return;
-    for (const struct past_op *op = ops.first; op != ops.end; op++) {
-        if (!was_launched_in(op, period))
-            continue;
-        gpu->last_end_ns = op->period.end_ns;
-        gpu->pageable_bytes += op->pageable_bytes;
-        if (op->kind == GPU_KERNEL) {
-            gpu->kernels++;
-            gpu->kernel_ns += period_length(op->period);
-            gpu->collective_ns += op->work == WORK_COLLECTIVE ? period_length(op->period) : 0;
-            gpu->devices |= UINT64_C(1) << op->device % 64;
-        }
-    }
+    account_ops(history, period, gpu);
+    account_allocations(history, period, gpu);
     gpu->busy_ns = period_set_overlap(&history->busy, period);
+    account_devices(history, period, gpu, &detail->device_times);
     vector_for_each (input, &detail->inputs.periods)
         gpu->starved_ns += period_length(*input) - period_set_overlap(&history->busy, *input);
     account_memory(history, period, gpu);

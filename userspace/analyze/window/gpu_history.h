@@ -8,31 +8,62 @@
 #include "analyze/step.h"
 #include "model/gpu_devices.h"
 
+/* So long after its call, work is still on its way to the GPU, and that is a cost of launching. */
+#define LAUNCH_LATENCY_NS (15 * MICROSECOND)
+/* A copy of a number or two takes no time worth saving. */
+#define SMALL_COPY_BYTES 65536
+
 struct past_op {
     struct period period;
     struct gpu_call launch;
-    uint64_t pageable_bytes;
+    uint64_t host_bytes; /* copied to or from the host */
     uint8_t device;
     uint8_t kind; /* enum gpu_op_kind */
     uint8_t work; /* enum gpu_work */
     bool is_pageable;
     bool holds_host; /* a copy whose call waits for the work ahead of it */
+    bool is_message; /* a send or a receive between two ranks */
+    bool is_named;   /* by NCCL's payload */
+    bool is_in_graph;
+};
+
+/* Why a call keeps its thread from launching more. */
+enum hold_reason {
+    HOLD_SYNC,
+    HOLD_UPLOAD,
+    HOLD_ALLOCATION,
+    HOLD_LOADING, /* the driver compiles or loads a kernel */
+    HOLD_REASONS,
+};
+
+struct past_hold {
+    struct gpu_call call;
+    uint8_t reason; /* enum hold_reason */
+    bool has_failed;
+};
+
+struct device_history {
+    uint32_t device;
+    struct period_set busy;
 };
 
 struct gpu_history {
     VECTOR(struct past_op) ops;    /* by end */
-    VECTOR(struct gpu_call) syncs; /* the same */
+    VECTOR(struct past_hold) holds; /* the same */
     VECTOR(struct gpu_memory_use) memory;
     struct period_set busy;
+    VECTOR(struct device_history) devices;
     uint64_t longest_lag_ns; /* from the start of a launch, or of work with none, to its end */
     uint64_t longest_copy_call_ns;
-    uint64_t longest_sync_ns;
+    uint64_t longest_hold_ns;
     uint64_t whole_since_ns;
     uint64_t dropped; /* by the cap */
 };
 
 void gpu_history_add(struct gpu_history *history, const struct gpu_op *op);
-void gpu_history_add_sync(struct gpu_history *history, const struct gpu_call *call);
+/* Ignores a call that holds nothing up. */
+void gpu_history_add_call(struct gpu_history *history, const struct gpu_call *call,
+ const struct gpu_call_record *record);
 void gpu_history_add_memory(struct gpu_history *history, const struct gpu_memory_use *use);
 void gpu_history_forget_before(struct gpu_history *history, uint64_t time_ns);
 void gpu_history_deinit(struct gpu_history *history);
@@ -52,4 +83,4 @@ static inline bool was_launched_in(const struct past_op *op, struct period perio
 
 /* GPU work belongs to the step that holds its launch call, on whichever thread. */
 void gpu_history_account(const struct gpu_history *history, struct step *step,
-                         const struct step_detail *detail);
+                         struct step_detail *detail);

@@ -1,0 +1,242 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "analyze/findings/loop_gpus.h"
+
+#include "base/stats.h"
+#include "base/text.h"
+
+/* A power cap is usual under full load, and a set clock is what someone wanted. */
+#define HARMFUL_THROTTLES (THROTTLE_HEAT | THROTTLE_POWER_BRAKE | THROTTLE_HARDWARE)
+
+static bool is_recorded(const struct model *model, uint32_t pid)
+{
+    return thread_find(&model->threads, pid) != NULL;
+}
+
+/* In a container NVML may give the host's ids, and then none of them is ours. */
+static bool lists_our_pids(const struct model *model)
+{
+    vector_for_each (health, &model->gpu.health.all)
+        vector_for_each (pid, &health->pids)
+            if (gpu_find_process(&model->gpu, *pid) && *pid)
+                return true;
+    return false;
+}
+
+bool is_jobs_gpu(const struct model *model, const struct gpu_health *health)
+{
+    vector_for_each (device, &model->gpu.devices.all)
+        if (device->properties.uuid == health->first.uuid && gpu_device_was_used(device))
+            return true;
+    vector_for_each (pid, &health->pids)
+        if (*pid && gpu_find_process(&model->gpu, *pid))
+            return true;
+    return false;
+}
+
+size_t count_other_processes(const struct model *model, const struct gpu_health *health)
+{
+    size_t ours = 0, others = 0;
+
+    if (lists_our_pids(model)) {
+        vector_for_each (pid, &health->pids)
+            others += !is_recorded(model, *pid);
+        return min_u64(others, excess(health->most_processes, 1));
+    }
+    /* Any of ours that has not been seen to work elsewhere may be one of them. */
+    vector_for_each (process, &model->gpu.processes) {
+        bool is_here = process->pid && !process->devices;
+
+        vector_for_each (device, &model->gpu.devices.all)
+            is_here |= device->properties.uuid == health->first.uuid &&
+                       (process->devices >> device->id % 64 & 1);
+        ours += is_here;
+    }
+    return excess(health->most_processes, ours);
+}
+
+const struct gpu_health *health_of_loop(const struct model *model, const struct loop_summary *loop)
+{
+    const struct gpu_health_table *table = &model->gpu.health;
+    const struct gpu_health *found = NULL;
+    const struct device_time *busiest = NULL;
+    uint32_t most_percent = 0;
+
+    vector_for_each (device, &loop->device_times)
+        busiest = !busiest || device->busy_ns > busiest->busy_ns ? device : busiest;
+    vector_for_each (device, &model->gpu.devices.all)
+        if (busiest && device->id == busiest->device)
+            return gpu_health_find(table, device->properties.uuid);
+    bool knows_pids = lists_our_pids(model);
+
+    vector_for_each (health, &table->all) {
+        uint32_t percent = gpu_health_means(health, loop_summary_period(loop)).busy_percent;
+
+        if ((!knows_pids || gpu_health_lists(health, loop->loop->thread->pid)) &&
+            (!found || percent > most_percent)) {
+            found = health;
+            most_percent = percent;
+        }
+    }
+    return found;
+}
+
+/* The clock that it would run at: its peers', or its own when it was not held down. */
+static uint32_t baseline_clock_mhz(const struct model *model, const struct gpu_health *health)
+{
+    VECTOR(uint64_t) clocks = {0};
+
+    vector_for_each (other, &model->gpu.health.all) {
+        if (other->first.max_clock_mhz != health->first.max_clock_mhz ||
+            (other != health && !is_jobs_gpu(model, other)))
+            continue;
+        vector_for_each (sample, &other->samples)
+            if (sample->busy_percent >= BUSY_GPU_PERCENT && sample->clock_mhz &&
+                !(sample->throttles & HARMFUL_THROTTLES))
+                vector_push(&clocks, sample->clock_mhz);
+    }
+    uint64_t median = median_u64(clocks.items, clocks.count);
+
+    vector_deinit(&clocks);
+    return (uint32_t)median ?: health->first.max_clock_mhz;
+}
+
+/* Work is taken to slow with the clock. That is an upper bound for kernels that wait for memory. */
+static uint64_t throttled_ns(const struct gpu_health *health, uint32_t baseline_mhz,
+                             const struct step *step)
+{
+    const struct health_sample *sample = gpu_health_at(health, step->period.end_ns);
+
+    if (!sample || !(sample->throttles & HARMFUL_THROTTLES) || !sample->clock_mhz ||
+        sample->clock_mhz >= baseline_mhz)
+        return 0;
+    return (uint64_t)((double)step_part_ns(step, PART_GPU_BUSY) *
+                      (1 - (double)sample->clock_mhz / baseline_mhz));
+}
+
+void split_gpu_time(const struct model *model, struct loop_summary *loop)
+{
+    const struct gpu_health *health = loop->totals.gpu_steps ? health_of_loop(model, loop) : NULL;
+    uint32_t baseline_mhz = health ? baseline_clock_mhz(model, health) : 0;
+
+    for (size_t i = loop->uncounted_steps; i < loop->steps.count; i++) {
+        struct step *step = &loop->steps.items[i];
+
+        loop_summary_move(loop, step, PART_GPU_BUSY, PART_GPU_IMBALANCE, step->gpu.imbalance_ns);
+        if (health)
+            loop_summary_move(loop, step, PART_GPU_BUSY, PART_GPU_THROTTLED,
+                              throttled_ns(health, baseline_mhz, step));
+    }
+}
+
+static void say_clock(const struct model *model, const struct gpu_health *health,
+                      struct period period, struct evidence *evidence)
+{
+    static const struct {
+        enum gpu_throttle throttle;
+        const char *words;
+    } reasons[] = {
+        {THROTTLE_HEAT, "heat"},
+        {THROTTLE_POWER_BRAKE, "its power supply's brake"},
+        {THROTTLE_HARDWARE, "a hardware slowdown"},
+        {THROTTLE_POWER_CAP, "its power limit"},
+        {THROTTLE_SETTING, "a clock setting"},
+    };
+    uint32_t baseline_mhz = baseline_clock_mhz(model, health), throttles = 0;
+    uint64_t slow_sum = 0, slow_samples = 0, samples = 0;
+
+    vector_for_each (sample, &health->samples) {
+        if (sample->time_ns < period.start_ns || sample->time_ns > period.end_ns + SECOND)
+            continue;
+        samples++;
+        if (!sample->throttles || !sample->clock_mhz || sample->busy_percent < BUSY_GPU_PERCENT ||
+            sample->clock_mhz >= baseline_mhz - baseline_mhz / MINOR_DIVISOR)
+            continue;
+        throttles |= sample->throttles;
+        slow_sum += sample->clock_mhz;
+        slow_samples++;
+    }
+    for (size_t i = 0; i < ARRAY_LENGTH(reasons) && slow_samples > samples / MINOR_DIVISOR; i++) {
+        if (!(throttles & reasons[i].throttle))
+            continue;
+        evidence_add(evidence, "GPU %u is throttled by %s for %s of the time: %s MHz, against %s",
+                     health->first.index, reasons[i].words, format_share(slow_samples, samples).text,
+                     format_count(slow_sum / slow_samples).text, format_count(baseline_mhz).text);
+        if (reasons[i].throttle == THROTTLE_HEAT && health->max_temperature_c)
+            evidence_add(evidence, "  it reaches %u C", health->max_temperature_c);
+        else if (reasons[i].throttle == THROTTLE_POWER_CAP && health->last.power_limit_w)
+            evidence_add(evidence, "  the limit is %u W", health->last.power_limit_w);
+        return;
+    }
+}
+
+static void say_sharing(const struct model *model, const struct gpu_health *health,
+                        struct evidence *evidence)
+{
+    size_t count = count_other_processes(model, health), shown = 0;
+    AUTO_FREE char *pids = NULL;
+
+    vector_for_each (pid, &health->pids) {
+        AUTO_FREE char *name = format_string("pid %u", *pid);
+
+        if (lists_our_pids(model) && !is_recorded(model, *pid) && shown++ < 3)
+            text_append(&pids, ", ", name);
+    }
+    if (count)
+        evidence_add(evidence, "GPU %u is shared with %zu other process%s%s%s", health->first.index,
+                     count, count == 1 ? "" : "es", pids ? ": " : "", pids ?: "");
+}
+
+static void say_links(const struct gpu_health *health, struct evidence *evidence)
+{
+    const struct gpu_health_record *last = &health->last;
+    uint64_t errors = excess(last->link_errors, health->first.link_errors);
+
+    if (health->busy_pcie_width && health->busy_pcie_width < last->max_pcie_width)
+        evidence_add(evidence, "GPU %u's PCIe link has narrowed to x%u, from x%u", last->index,
+                     health->busy_pcie_width, last->max_pcie_width);
+    if (health->busy_pcie_generation && health->busy_pcie_generation < last->max_pcie_generation)
+        evidence_add(evidence, "GPU %u's PCIe link runs at generation %u, and not %u", last->index,
+                     health->busy_pcie_generation, last->max_pcie_generation);
+    if (errors)
+        evidence_add(evidence, "GPU %u's links had %s errors", last->index,
+                     format_count(errors).text);
+}
+
+static void say_faults(const struct model *model, const struct gpu_health *health,
+                       struct evidence *evidence)
+{
+    uint32_t index = health->first.index;
+    uint64_t errors = excess(health->last.uncorrected_errors, health->first.uncorrected_errors);
+
+    if (health->faults & FAULT_LOST)
+        evidence_add(evidence, "GPU %u has fallen off the bus", index);
+    if (health->xids.count)
+        evidence_add(
+            evidence, "GPU %u had Xid error %u, %s into the recording%s", index,
+            health->xids.items[0].xid,
+            format_duration(excess(health->xids.items[0].time_ns, model->recording.period.start_ns))
+                .text,
+            health->xids.count > 1 ? ", and more after it" : "");
+    if (errors)
+        evidence_add(evidence, "GPU %u had %s uncorrectable memory error%s", index,
+                     format_count(errors).text, errors == 1 ? "" : "s");
+    if (health->faults & FAULT_REMAP_FAILED)
+        evidence_add(evidence, "GPU %u has bad memory that it cannot replace", index);
+    else if (health->faults & FAULT_REMAP_PENDING)
+        evidence_add(evidence, "GPU %u has bad memory that only a reset will replace", index);
+}
+
+void say_gpu_health(const struct model *model, const struct gpu_health *health,
+                    struct period period, unsigned topics, struct evidence *evidence)
+{
+    if (!health)
+        return;
+    if (topics & HEALTH_FAULTS)
+        say_faults(model, health, evidence);
+    if (topics & HEALTH_CLOCK)
+        say_clock(model, health, period, evidence);
+    if (topics & HEALTH_SHARING)
+        say_sharing(model, health, evidence);
+    if (topics & HEALTH_LINKS)
+        say_links(health, evidence);
+}

@@ -1,0 +1,215 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "analyze/ranks/absent_rank.h"
+
+#include "analyze/findings/describe.h"
+#include "analyze/hangs/hang_evidence.h"
+#include "analyze/summary.h"
+#include "capture/schema.h"
+
+static void note_place(struct rank_process *process, const struct summary *summary)
+{
+    const struct thread *thread = thread_find(&summary->model->threads, process->pid);
+    const struct progress_table *table = analysis_progress(summary->analysis);
+
+    if (thread && thread->has_exited) {
+        if (thread->exit_signal)
+            evidence_add(&process->standing, "it was ended by signal %u", thread->exit_signal);
+        else
+            evidence_add(&process->standing, "it has exited");
+    }
+    if (!thread)
+        return;
+    const struct thread_progress *progress = progress_of(table, thread);
+    bool was_waiting = progress->wait.end_ns > progress->spin.period.end_ns;
+    const struct stack *stack = was_waiting ? progress->wait.python : progress->spin.python;
+
+    if (stack)
+        evidence_add_frame(&process->standing, "it was last seen at ", stack_site(stack));
+}
+
+void note_standing(struct rank_process *process, const struct summary *summary)
+{
+    vector_for_each (hang, &summary->hangs) {
+        if (hang->stuck->pid != process->pid)
+            continue;
+        AUTO_FREE char *verdict = describe_hang(hang);
+
+        process->is_stuck = hang_is(hang, HANG_GPU_COLLECTIVE);
+        process->has_stuck_op = hang->unfinished != NULL;
+        process->stuck_ns = hang->length_ns;
+        if (process->is_stuck)
+            process->stuck_in = hang->unfinished->collectives;
+        evidence_add(&process->standing, "%s", verdict);
+        evidence_append(&process->standing, &hang->evidence);
+        return;
+    }
+    note_place(process, summary);
+}
+
+/* Its own side of the same exchange, if it is a party to it; else NULL. */
+static const struct channel *party_channel(const struct rank_process *process,
+                                           const struct collective_record *call)
+{
+    vector_for_each (channel, &process->channels)
+        if (channel->key.communicator == call->communicator &&
+            (!is_point_to_point(call->kind) || (channel->ranks && channel->rank == call->peer)))
+            return channel;
+    return NULL;
+}
+
+static bool has_called(const struct rank_process *process, const struct collective_record *call)
+{
+    struct channel_key key = {.kind = call->kind};
+
+    if (is_point_to_point(call->kind)) {
+        key.kind = call->kind == COLLECTIVE_SEND ? COLLECTIVE_RECEIVE : COLLECTIVE_SEND;
+        key.peer = call->rank;
+    }
+    vector_for_each (channel, &process->channels) {
+        /* An all-to-all may have been made of messages, of which the first is to rank 0. */
+        bool is_same = channel->key.kind == key.kind ||
+                       (key.kind == COLLECTIVE_ALL_TO_ALL && channel->key.kind == COLLECTIVE_SEND);
+
+        if (channel->key.communicator == call->communicator && is_same &&
+            channel->key.peer == key.peer && channel->last_called >= call->sequence)
+            return true;
+    }
+    return false;
+}
+
+/* A rank that waits in another collective is late only because of whoever holds that one up. */
+static bool is_absent_from(const struct rank_process *process, const struct collective_record *call)
+{
+    return !process->is_stuck && party_channel(process, call) &&
+           (process->has_stuck_op || !has_called(process, call));
+}
+
+static char *name_call(const struct collective_record *call)
+{
+    AUTO_FREE char *ranks = format_string(" of %s ranks", format_count(call->ranks).text);
+
+    return format_string("%s number %s%s", collective_names[call->kind],
+                         format_count(call->sequence).text,
+                         call->ranks && !is_point_to_point(call->kind) ? ranks : "");
+}
+
+static bool find_absent(const struct group_set *set, const struct rank_process *waiter,
+                        const struct collective_record *call, size_t stuck, struct absence *absence)
+{
+    size_t others = 0;
+
+    vector_for_each (process, &set->processes) {
+        if (!is_absent_from(*process, call))
+            continue;
+        others += absence->absent != NULL;
+        absence->absent = absence->absent ?: *process;
+    }
+    if (!absence->absent)
+        return false;
+    AUTO_FREE char *name = name_rank_process(absence->absent), *collective = name_call(call);
+    AUTO_FREE char *waiters_name = name_rank_process(waiter);
+
+    absence->waiter = waiter;
+    absence->cause = HANG_ABSENT_RANK;
+    absence->verdict =
+        format_string("%s never arrived at a collective, and %s rank%s for it (%s)", name,
+                      format_count(stuck).text, stuck == 1 ? " waits" : "s wait",
+                      format_duration(waiter->stuck_ns).text);
+    evidence_append(&absence->evidence, &absence->absent->standing);
+    evidence_add(&absence->evidence, "%s waits for it in %s", waiters_name, collective);
+    if (others)
+        evidence_add(&absence->evidence, "%s more of that group's ranks never arrived",
+                     format_count(others).text);
+    return true;
+}
+
+static bool find_mismatch(const struct group_set *set, const struct rank_process *waiter,
+                          struct absence *absence)
+{
+    const struct collective_record *call = waiter->stuck_in.calls;
+
+    vector_for_each (process, &set->processes) {
+        const struct collective_record *other = (*process)->stuck_in.calls;
+
+        if (!(*process)->stuck_in.count || other->communicator != call->communicator ||
+            other->sequence != call->sequence || is_point_to_point(call->kind) ||
+            is_point_to_point(other->kind) ||
+            (other->kind == call->kind &&
+             (other->bytes == call->bytes || call->kind == COLLECTIVE_ALL_TO_ALL)))
+            continue;
+        const struct rank_process *both[] = {waiter, *process};
+
+        absence->waiter = waiter;
+        absence->cause = HANG_OTHER_COLLECTIVE;
+        absence->verdict = format_string("the ranks stand in different collectives (%s)",
+                                         format_duration(waiter->stuck_ns).text);
+        for (size_t i = 0; i < ARRAY_LENGTH(both); i++) {
+            AUTO_FREE char *name = name_rank_process(both[i]);
+            AUTO_FREE char *collective = name_call(both[i]->stuck_in.calls);
+
+            evidence_add(&absence->evidence, "%s: in %s, with %s", name, collective,
+                         format_size(both[i]->stuck_in.calls[0].bytes).text);
+        }
+        return true;
+    }
+    return false;
+}
+
+struct absence find_absence(const struct group_set *set)
+{
+    struct absence absence = {0};
+    size_t stuck = 0;
+
+    vector_for_each (process, &set->processes)
+        stuck += (*process)->is_stuck;
+    vector_for_each (process, &set->processes) {
+        const struct collective_group *calls = &(*process)->stuck_in;
+
+        for (size_t i = 0; i < calls->count; i++)
+            if (calls->calls[i].sequence &&
+                find_absent(set, *process, &calls->calls[i], stuck, &absence))
+                return absence;
+    }
+    vector_for_each (process, &set->processes)
+        if ((*process)->stuck_in.calls[0].sequence && find_mismatch(set, *process, &absence))
+            break;
+    return absence;
+}
+
+void absence_deinit(struct absence *absence)
+{
+    free(absence->verdict);
+    evidence_deinit(&absence->evidence);
+}
+
+static bool is_waiting(const struct group_set *set, size_t capture, uint32_t pid)
+{
+    vector_for_each (process, &set->processes)
+        if ((*process)->capture == capture && (*process)->pid == pid)
+            return (*process)->is_stuck;
+    return false;
+}
+
+void apply_absence(const struct absence *absence, const struct group_set *set, size_t capture,
+                   hang_list *hangs)
+{
+    const struct rank_process *absent = absence->absent;
+    bool has_told = false;
+
+    if (!absence->waiter)
+        return;
+    vector_for_each (hang, hangs) {
+        if (!is_waiting(set, capture, hang->stuck->pid))
+            continue;
+        hang->words = &hang_words[absence->cause];
+        hang->verdict = absence->verdict;
+        hang->absent = absent;
+        hang->is_repeat = has_told;
+        has_told = true;
+        evidence_deinit(&hang->evidence);
+        evidence_append(&hang->evidence, &absence->evidence);
+    }
+    vector_for_each (hang, hangs)
+        hang->is_repeat |=
+            has_told && absent && absent->capture == capture && absent->pid == hang->stuck->pid;
+}

@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "analyze/ranks/communication.h"
+
+#include "base/text.h"
+
+#define SHOWN_GROUPS 2
+
+/* Beyond what similar groups take, in each of this rank's steps. */
+static uint64_t extra_ns(const struct group *group, const struct rank_loop *loop)
+{
+    if (!group->is_slow)
+        return 0;
+    return (uint64_t)((double)group_total_transfer_ns(group) *
+                      (1 - group_rate(group) / group->baseline_rate) / (double)loop->steps.count);
+}
+
+/* A rank's link slows every group that it is in, and its partners have other groups that are well. */
+void find_slow_link(struct rank_job *job)
+{
+    size_t most_groups = 0;
+    uint64_t most_ns = 0;
+
+    vector_for_each (each, &job->ranks) {
+        const struct rank_loop *loop = *each;
+        const struct group *worst = NULL;
+        size_t groups = 0;
+        uint64_t lost_ns = 0;
+
+        for (size_t i = 0; loop->process && i < loop->process->groups.count; i++) {
+            const struct group *group = loop->process->groups.items[i];
+
+            groups += group->is_slow;
+            lost_ns += extra_ns(group, loop);
+            if (group->is_slow && (!worst || extra_ns(group, loop) > extra_ns(worst, loop)))
+                worst = group;
+        }
+        if (!has_percent(lost_ns, loop->totals.whole_median_ns, LISTED_PERCENT))
+            continue;
+        groups += loop->process->link_health.lines.count > 0;
+        if (groups > most_groups) {
+            job->slow_link = (struct slow_link){.group = worst, .rank = loop};
+            most_groups = groups;
+        } else if (groups == most_groups) {
+            job->slow_link.rank = NULL;
+        }
+        most_ns = max_u64(most_ns, lost_ns);
+    }
+    job->slow_link.step_ns = most_ns;
+}
+
+void split_communication(struct rank_loop *loop)
+{
+    /* On CPUs an exchange is work like any other, and counts only where it alone would be SLOW. */
+    bool counts_on_host = loop->job->ranks.count > 1 &&
+                          has_percent(loop->exchange_ns, loop->shared_ns, SLOW_PERCENT);
+
+    vector_for_each (step, &loop->steps) {
+        uint64_t left_ns = step->wait_ns - step->straggler_ns;
+
+        if (loop->job->is_pipeline)
+            step->bubble_ns =
+                min_u64(excess(left_ns, loop->job->slow_link.step_ns), step->message_wait_ns);
+        if (step->has_gpu || counts_on_host)
+            step->communication_ns = left_ns - step->bubble_ns;
+        if (is_counted(loop, step)) {
+            loop->bubble_ns += step->bubble_ns;
+            loop->communication.lost_ns += step->communication_ns;
+        }
+    }
+    loop->own_lost_ns += loop->bubble_ns + loop->communication.lost_ns;
+}
+
+char *describe_group(const struct group *group, size_t steps)
+{
+    AUTO_FREE char *name = name_group(group);
+    AUTO_FREE char *rate =
+        format_string(", at %s%s", group->is_whole ? "" : "at least ",
+                      format_rate(group_bus_bytes(group), group->transfer_ns).text);
+    bool is_by_step = steps && group->calls + group->calls / MINOR_DIVISOR >= steps;
+
+    return format_string(
+        "%s: %s %s, of %s%s", name,
+        format_count(is_by_step ? (group->calls + steps / 2) / steps : group->calls).text,
+        is_by_step ? "a step" : "in all",
+        format_size(group->bytes / max_u64(group->samples, 1)).text,
+        group_bus_bytes(group) > 0 ? rate : "");
+}
+
+char *describe_slow_link(const struct slow_link *link)
+{
+    AUTO_FREE char *name = link->rank ? name_rank(link->rank) : NULL;
+    AUTO_FREE char *first = name_rank_process(link->group->members.items[0].process);
+    AUTO_FREE char *last = name_rank_process(vector_last(&link->group->members)->process);
+
+    if (name)
+        return format_string("%s has a slow link", name);
+    return format_string("a link is slow in the group that joins %s and %s", first, last);
+}
+
+static void say_slow_link(struct finding *finding, const struct slow_link *link)
+{
+    const struct group *group = link->group;
+    AUTO_FREE char *who = describe_slow_link(link), *name = name_group(group);
+
+    evidence_add(&finding->evidence, "%s", who);
+    evidence_add(&finding->evidence, "its %s runs at %s, and %s similar group%s at %s", name,
+                 format_rate(group_bus_bytes(group), group->transfer_ns).text,
+                 format_count(group->similar).text, group->similar == 1 ? "" : "s",
+                 format_rate(group->baseline_rate, 1).text);
+    if (link->rank) {
+        evidence_append(&finding->evidence, &link->rank->process->link_health);
+        where_add_pid(&finding->where, link->rank->pid);
+    }
+    finding_add_remedy(finding, copy_string("Check that link's port, cable and switch (ibstat, "
+                                            "nvidia-smi nvlink -s), or leave its host out."));
+}
+
+static void say_groups(struct finding *finding, const struct rank_loop *loop)
+{
+    const struct rank_process *process = loop->process;
+    size_t shown = 0;
+
+    for (size_t i = 0; process && i < process->groups.count && shown < SHOWN_GROUPS; i++) {
+        const struct group *group = process->groups.items[i];
+        AUTO_FREE char *text = describe_group(group, loop->steps.count);
+
+        if (group->samples && group != loop->job->slow_link.group && ++shown)
+            evidence_add(&finding->evidence, "%s", text);
+    }
+}
+
+static bool has_all_ranks(const struct rank_job *job)
+{
+    return job->ranks.count > 1 && job->ranks.count >= job->reference->rank.world_size;
+}
+
+static void say_exposure(struct finding *finding, const struct rank_loop *loop)
+{
+    const struct loop_totals *totals = &loop->totals;
+
+    if (totals->gpu.collective_ns)
+        evidence_add(&finding->evidence, "collectives run for %s a step, %s of it with no compute "
+                                         "beside them",
+                     format_duration(totals->gpu.collective_ns / totals->steps).text,
+                     format_share(min_u64(totals->parts_ns[PART_COLLECTIVE],
+                                          totals->gpu.collective_ns),
+                                  totals->gpu.collective_ns)
+                         .text);
+    if (!has_all_ranks(loop->job))
+        evidence_add(&finding->evidence, "that may include waits for ranks that are not here");
+    else if (!loop->job->slow_link.group)
+        evidence_add(&finding->evidence, "even the last rank to arrive spends this long");
+    if (!loop->job->is_pipeline && totals->gpu.message_wait_ns > finding->lost_ns / 2)
+        evidence_add(&finding->evidence, "most is in sends and receives: in a pipeline, that is "
+                                         "its bubble");
+}
+
+void explain_communication(struct rank_loop *loop)
+{
+    struct finding *finding = &loop->communication;
+    bool is_bubble = loop->bubble_ns > finding->lost_ns && !loop->job->slow_link.group;
+    uint64_t largest_ns = is_bubble ? loop->bubble_ns : finding->lost_ns;
+
+    if (loop->job->slow_link.group)
+        say_slow_link(finding, &loop->job->slow_link);
+    say_exposure(finding, loop);
+    say_groups(finding, loop);
+    if (loop->process && !loop->job->slow_link.group)
+        evidence_append(&finding->evidence, &loop->process->link_health);
+    if (!has_percent(loop->own_lost_ns, loop->totals.whole_ns, SLOW_PERCENT) ||
+        largest_ns <= loop->own.lost_ns ||
+        !has_percent(largest_ns, loop->totals.whole_ns, LISTED_PERCENT))
+        return;
+    loop->verdict = max_u64(loop->verdict, VERDICT_SLOW);
+    loop->own = (struct finding){
+        .cause = is_bubble ? PART_PIPELINE_BUBBLE : PART_COMMUNICATION,
+        .lost_ns = largest_ns,
+        .whole_ns = loop->totals.whole_ns,
+    };
+}

@@ -1,0 +1,283 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "analyze/ranks/groups.h"
+
+#include "analyze/findings/loop_gpus.h"
+#include "analyze/ranks/absent_rank.h"
+#include "analyze/summary.h"
+#include "capture/schema.h"
+
+static int compare_sequences(const void *left, const void *right)
+{
+    return COMPARE(((const struct exchange *)left)->sequence,
+                   ((const struct exchange *)right)->sequence);
+}
+
+/* The first calls set connections up, so those before the steps that count are left out. */
+static struct channel copy_channel(const struct channel *channel, const struct loop_summary *loop)
+{
+    struct channel copy = *channel;
+    uint64_t from_ns = loop ? loop_summary_first_counted(loop)->period.start_ns : 0;
+
+    memset(&copy.exchanges, 0, sizeof(copy.exchanges));
+    vector_for_each (exchange, &channel->exchanges)
+        if (exchange->launch_ns >= from_ns)
+            vector_push(&copy.exchanges, *exchange);
+    vector_sort(&copy.exchanges, compare_sequences);
+    return copy;
+}
+
+static const struct loop_summary *main_loop_of(const struct summary *summary, uint32_t pid)
+{
+    vector_for_each (loop, &summary->loops)
+        if (loop->loop->thread->pid == pid)
+            return loop;
+    return NULL;
+}
+
+void group_set_add(struct group_set *set, const struct summary *summary, size_t capture,
+                   struct string_pool *strings)
+{
+    const struct model *model = summary->model;
+
+    hash_for_each (log, analysis_collectives(summary->analysis)) {
+        const struct loop_summary *loop = main_loop_of(summary, log->key);
+        const struct thread *thread = thread_find(&model->threads, log->key);
+        const struct rank_record *rank = thread ? thread_rank(&model->threads, thread) : NULL;
+        struct rank_process *process = allocate(1, sizeof(*process));
+
+        *process = (struct rank_process){
+            .index = set->processes.count,
+            .capture = capture,
+            .host = intern(strings, model->recording.settings.host),
+            .pid = log->key,
+            .has_rank = rank != NULL,
+            .rank = rank ? rank->rank : 0,
+        };
+        hash_for_each (entry, log->channels)
+            vector_push(&process->channels, copy_channel(&entry->channel, loop));
+        if (loop)
+            say_gpu_health(model, health_of_loop(model, loop), loop_summary_period(loop),
+                           HEALTH_LINKS, &process->link_health);
+        note_standing(process, summary);
+        vector_push(&set->processes, process);
+    }
+}
+
+struct group_key {
+    uint64_t communicator;
+    uint32_t kind;
+    uint32_t from, to;
+    uint32_t loner; /* a process's index from 1, for a channel that cannot be matched */
+};
+
+struct group_entry {
+    struct group_key key;
+    struct group *group;
+    UT_hash_handle hh;
+};
+
+static struct group_key key_of(const struct rank_process *process, const struct channel *channel)
+{
+    enum collective_kind kind = channel->key.kind;
+    struct group_key key = {.communicator = channel->key.communicator, .kind = kind};
+
+    if (is_point_to_point(kind)) {
+        key.kind = COLLECTIVE_SEND;
+        key.from = kind == COLLECTIVE_SEND ? channel->rank : channel->key.peer;
+        key.to = kind == COLLECTIVE_SEND ? channel->key.peer : channel->rank;
+    }
+    if (!key.communicator || (is_point_to_point(kind) && !channel->ranks))
+        key.loner = (uint32_t)process->index + 1;
+    return key;
+}
+
+static void gather_groups(struct group_set *set)
+{
+    struct group_entry *entries = NULL;
+
+    vector_for_each (process, &set->processes) {
+        vector_for_each (channel, &(*process)->channels) {
+            if (!channel->kernels)
+                continue;
+            struct group_entry *entry = hash_ensure(entries, key_of(*process, channel));
+
+            if (!entry->group) {
+                entry->group = allocate(1, sizeof(*entry->group));
+                entry->group->communicator = entry->key.communicator;
+                entry->group->kind = entry->key.kind;
+                entry->group->ranks = entry->key.kind == COLLECTIVE_SEND ? 2 : channel->ranks;
+                vector_push(&set->groups, entry->group);
+            }
+            vector_push(&entry->group->members,
+                        (struct group_member){.process = *process, .channel = channel});
+            vector_push(&(*process)->groups, entry->group);
+        }
+    }
+    hash_destroy(entries, free);
+}
+
+const struct exchange *find_exchange(const struct channel *channel, uint64_t sequence)
+{
+    size_t index = vector_partition(&channel->exchanges, each, each->sequence < sequence);
+
+    return index < channel->exchanges.count && channel->exchanges.items[index].sequence == sequence
+               ? &channel->exchanges.items[index]
+               : NULL;
+}
+
+static void match_exchange(struct group *group, uint64_t sequence, uint64_t *durations_ns)
+{
+    size_t last = 0;
+    uint64_t bytes = 0;
+
+    for (size_t i = 0; i < group->members.count; i++) {
+        const struct exchange *exchange = find_exchange(group->members.items[i].channel, sequence);
+
+        if (!exchange)
+            return;
+        durations_ns[i] = exchange->duration_ns;
+        bytes = max_u64(bytes, exchange->bytes);
+        last = durations_ns[i] < durations_ns[last] ? i : last;
+    }
+    group->samples++;
+    group->bytes += bytes;
+    group->transfer_ns += durations_ns[last];
+    for (size_t i = 0; i < group->members.count; i++) {
+        group->members.items[i].waited_ns += durations_ns[i] - durations_ns[last];
+        group->members.items[last].late_ns += durations_ns[i] - durations_ns[last];
+    }
+}
+
+static void match_group(struct group *group)
+{
+    AUTO_FREE uint64_t *durations_ns = allocate(group->members.count, sizeof(*durations_ns));
+    CLEANUP(string_pool_deinit) struct string_pool hosts = {0};
+    uint64_t late_ns = 0;
+
+    vector_for_each (exchange, &group->members.items[0].channel->exchanges)
+        match_exchange(group, exchange->sequence, durations_ns);
+    vector_for_each (member, &group->members) {
+        intern(&hosts, member->process->host ?: "");
+        group->calls = max_u64(group->calls, member->channel->kernels);
+        late_ns += member->late_ns;
+    }
+    vector_for_each (member, &group->members)
+        if (member->late_ns > late_ns / 2)
+            group->latest = member;
+    group->hosts = hosts.strings.count;
+    group->is_whole = group->members.count == group->ranks;
+}
+
+double group_bus_bytes(const struct group *group)
+{
+    double ranks = (double)(group->ranks ?: group->members.count), bytes = (double)group->bytes;
+
+    switch (group->kind) {
+    case COLLECTIVE_ALL_REDUCE:
+        return bytes * 2 * (ranks - 1) / ranks;
+    case COLLECTIVE_ALL_GATHER:
+    case COLLECTIVE_REDUCE_SCATTER:
+    case COLLECTIVE_ALL_TO_ALL:
+    case COLLECTIVE_GATHER:
+    case COLLECTIVE_SCATTER:
+        return bytes * (ranks - 1);
+    default:
+        return bytes;
+    }
+}
+
+uint64_t group_total_transfer_ns(const struct group *group)
+{
+    double total_ns =
+        (double)group->transfer_ns / (double)max_u64(group->samples, 1) * (double)group->calls;
+
+    return total_ns < (double)INT64_MAX ? (uint64_t)total_ns : INT64_MAX;
+}
+
+static uint64_t mean_bytes(const struct group *group)
+{
+    return group->bytes / max_u64(group->samples, 1);
+}
+
+/* Links inside a host are faster than those between hosts, and small messages are slower. */
+static bool are_similar(const struct group *a, const struct group *b)
+{
+    return a->kind == b->kind && a->ranks == b->ranks && a->hosts == b->hosts && b->is_whole &&
+           b->samples && mean_bytes(b) / 3 <= mean_bytes(a) / 2 &&
+           mean_bytes(a) / 3 <= mean_bytes(b) / 2;
+}
+
+static int compare_doubles(const void *left, const void *right)
+{
+    return COMPARE(*(const double *)left, *(const double *)right);
+}
+
+static void compare_with_similar(const struct group_set *set, struct group *group, double *rates)
+{
+    vector_for_each (other, &set->groups)
+        if (*other != group && are_similar(group, *other))
+            rates[group->similar++] = group_rate(*other);
+    if (!group->similar)
+        return;
+    qsort(rates, group->similar, sizeof(*rates), compare_doubles);
+    group->baseline_rate = rates[group->similar / 2];
+    group->is_slow = group_rate(group) < group->baseline_rate / 2;
+}
+
+static int compare_most_time_first(const void *left, const void *right)
+{
+    const struct group *a = *(struct group *const *)left, *b = *(struct group *const *)right;
+
+    if (group_total_transfer_ns(a) != group_total_transfer_ns(b))
+        return COMPARE(group_total_transfer_ns(b), group_total_transfer_ns(a));
+    return COMPARE(a->members.items[0].process->index, b->members.items[0].process->index);
+}
+
+void group_set_match(struct group_set *set)
+{
+    gather_groups(set);
+    AUTO_FREE double *rates = allocate(set->groups.count, sizeof(*rates));
+
+    vector_for_each (group, &set->groups)
+        match_group(*group);
+    vector_for_each (group, &set->groups)
+        if ((*group)->is_whole && (*group)->samples)
+            compare_with_similar(set, *group, rates);
+    vector_sort(&set->groups, compare_most_time_first);
+    vector_for_each (process, &set->processes)
+        vector_sort(&(*process)->groups, compare_most_time_first);
+}
+
+void group_set_deinit(struct group_set *set)
+{
+    vector_for_each (process, &set->processes) {
+        vector_for_each (channel, &(*process)->channels)
+            vector_deinit(&channel->exchanges);
+        vector_deinit(&(*process)->channels);
+        vector_deinit(&(*process)->groups);
+        evidence_deinit(&(*process)->link_health);
+        evidence_deinit(&(*process)->standing);
+        free(*process);
+    }
+    vector_for_each (group, &set->groups) {
+        vector_deinit(&(*group)->members);
+        free(*group);
+    }
+    vector_deinit(&set->processes);
+    vector_deinit(&set->groups);
+}
+
+char *name_group(const struct group *group)
+{
+    if (group->kind == COLLECTIVE_SEND || !group->ranks)
+        return copy_string(collective_names[group->kind]);
+    return format_string("%s of %s rank%s", collective_names[group->kind],
+                         format_count(group->ranks).text, group->ranks == 1 ? "" : "s");
+}
+
+char *name_rank_process(const struct rank_process *process)
+{
+    return format_string("%s %u%s%s", process->has_rank ? "rank" : "pid",
+                         process->has_rank ? process->rank : process->pid,
+                         process->host ? " on " : "", process->host ?: "");
+}
