@@ -334,7 +334,7 @@ struct host_op_record {
     const char *name;
     const char *framework;
     uint32_t is_annotation; /* a range that says where the thread was, and not that it computed */
-    const char *python;     /* of a Python frame that lasts a millisecond: the stack that ends in it */
+    const char *python; /* of a Python frame that lasts a millisecond: the stack that ends in it */
 };
 
 /* A file that native stacks name. Its build id lets someone look up what had no symbol here. */

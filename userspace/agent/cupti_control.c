@@ -199,9 +199,9 @@ static void review_silence(void)
 }
 
 /*
- * CUPTI keeps a buffer for as long as one of its kernels runs, so a hang would take the last records
- * with it. Forcing them out costs the ends of the unfinished ones: a job that then goes on has long
- * waits as a matter of course, and is given more time.
+ * CUPTI keeps a buffer for as long as one of its kernels runs, so a hang would take the last
+ * records with it. Forcing them out costs the ends of the unfinished ones: a job that then goes on
+ * has long waits as a matter of course, and is given more time.
  */
 static void review_stall(void)
 {

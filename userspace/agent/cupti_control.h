@@ -38,5 +38,5 @@ uint64_t cupti_silent_since_ns(void);
 bool cupti_is_loaded(void);
 
 #define TAKEN_OVER_REASON                                                                          \
-    "another profiler in the job, such as torch.profiler, asked for CUPTI and was given it (run " \
+    "another profiler in the job, such as torch.profiler, asked for CUPTI and was given it (run "  \
     "without that, or add its trace with stallplane import --into)"

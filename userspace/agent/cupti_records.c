@@ -310,7 +310,8 @@ void cupti_forward_record(const void *record, const struct cupti_run *run,
 {
     switch (*(const uint32_t *)record) {
     case ACTIVITY_KERNEL:
-        forward_op(kernel_op(record), ((const struct activity_kernel *)record)->name, run, clock, is_forced);
+        forward_op(kernel_op(record), ((const struct activity_kernel *)record)->name, run, clock,
+                   is_forced);
         break;
     case ACTIVITY_GRAPH:
         forward_op(graph_op(record), "CUDA graph", run, clock, is_forced);

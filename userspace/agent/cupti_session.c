@@ -23,7 +23,7 @@
 #define FLUSH_PERIOD_MS 250
 #define SILENCE_MS 10000   /* without a heartbeat, after which the collector counts as dead */
 #define QUEUED_WORK_MS 200 /* how long work that is under way gets to end when we stop */
-#define LOCK_TIMEOUT_S 3       /* a CUPTI that hangs must not keep the job from going on, or exiting */
+#define LOCK_TIMEOUT_S 3   /* a CUPTI that hangs must not keep the job from going on, or exiting */
 
 struct listener {
     struct ring_header *ring; /* NULL if there is none */

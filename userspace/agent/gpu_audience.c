@@ -55,7 +55,8 @@ bool audience_knows_devices(void)
     return false;
 }
 
-void audience_send_device(enum agent_message_kind kind, const struct agent_gpu_device *device, const char *name)
+void audience_send_device(enum agent_message_kind kind, const struct agent_gpu_device *device,
+                          const char *name)
 {
     uint32_t id = device->device;
 

@@ -11,7 +11,8 @@ void audience_set(enum channel_id id, struct ring_header *ring);
 void audience_send(enum agent_message_kind kind, uint64_t start_ns, const void *body,
                    size_t body_bytes, const char *text);
 bool audience_knows_devices(void);
-void audience_send_device(enum agent_message_kind kind, const struct agent_gpu_device *device, const char *name);
+void audience_send_device(enum agent_message_kind kind, const struct agent_gpu_device *device,
+                          const char *name);
 void audience_count(enum agent_counter counter, uint64_t count);
 
 enum warning_topic {

@@ -30,8 +30,8 @@ enum schema {
 };
 
 /*
- * A call's payload is a communicator, a size and some integers. Before NCCL 2.25 it lacks the first,
- * and so is eight bytes shorter.
+ * A call's payload is a communicator, a size and some integers. Before NCCL 2.25 it lacks the
+ * first, and so is eight bytes shorter.
  */
 static const struct {
     enum collective_kind kind;

@@ -87,7 +87,7 @@ static void forget_causes(struct loop_summary *summary)
 /* Whether a step was long because the job was still preparing itself, and not for lack of input. */
 static bool was_setting_up(const struct step *step, const struct step *next)
 {
-    static const enum part parts[] = {PART_COMPUTE, PART_COMPILE, PART_LAUNCH_BOUND,
+    static const enum part parts[] = {PART_COMPUTE,  PART_COMPILE,       PART_LAUNCH_BOUND,
                                       PART_GPU_SYNC, PART_GPU_ALLOCATOR, PART_GPU_BUSY};
     uint64_t time_ns = 0;
 
@@ -102,9 +102,8 @@ static bool ends_warm_up(const struct loop_summary *summary, const struct step *
 {
     if (!summary->has_warm_up || !summary->wanted_steps)
         return false;
-    return summary->wanted_steps == 1 ||
-           (summary->wanted_steps <= MAX_WARM_UP_STEPS &&
-            was_setting_up(vector_last(&summary->steps) - 1, step));
+    return summary->wanted_steps == 1 || (summary->wanted_steps <= MAX_WARM_UP_STEPS &&
+                                          was_setting_up(vector_last(&summary->steps) - 1, step));
 }
 
 static void set_warm_up_aside(struct loop_summary *summary)

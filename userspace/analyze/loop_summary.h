@@ -20,8 +20,8 @@ enum verdict_word {
 extern const char *const verdict_keys[VERDICT_WORDS]; /* as in JSON; NULL for none */
 
 /*
- * Over the steps that count. The first few may be warm-up, and those before `verdict_from_ns` were recorded
- * too lightly to be judged. Either kind counts only if no other follows.
+ * Over the steps that count. The first few may be warm-up, and those before `verdict_from_ns` were
+ * recorded too lightly to be judged. Either kind counts only if no other follows.
  */
 struct loop_totals {
     size_t steps;
@@ -90,7 +90,7 @@ struct loop_summary {
 
     enum verdict_word verdict;
     bool has_unseen_gpu; /* it is UNSURE because its GPU has no timeline */
-    uint64_t lost_ns; /* to all its causes together */
+    uint64_t lost_ns;    /* to all its causes together */
 };
 
 typedef VECTOR(struct loop_summary) loop_list;

@@ -75,10 +75,11 @@ struct step_gpu {
     uint64_t message_wait_ns; /* in sends and receives, beyond what the quickest of them took */
     uint64_t allocations;     /* calls that get or free memory */
     uint64_t failed_allocations;
-    uint64_t imbalance_ns; /* the mean time for which one of its GPUs was idle while another worked */
+    uint64_t
+        imbalance_ns; /* the mean time for which one of its GPUs was idle while another worked */
     uint64_t queued_in_graphs_ns;
-    uint64_t last_end_ns;    /* of its work, which may outlast it; 0 if there was none */
-    uint64_t devices;        /* a bit for each that ran one of its kernels, by id modulo 64 */
+    uint64_t last_end_ns; /* of its work, which may outlast it; 0 if there was none */
+    uint64_t devices;     /* a bit for each that ran one of its kernels, by id modulo 64 */
     uint64_t busy_ns;
     uint64_t starved_ns;   /* idle while the host waited for input */
     uint64_t queued_ns;    /* idle, though work had been launched */

@@ -26,8 +26,8 @@ struct short_text {
     char text[32];
 };
 
-struct short_text format_duration(uint64_t duration_ns);       /* 96 ms, 1.2 s */
-struct short_text format_count(uint64_t count);                /* 8,772 */
-struct short_text format_share(uint64_t part, uint64_t whole); /* 73%, 0.4% */
+struct short_text format_duration(uint64_t duration_ns);                /* 96 ms, 1.2 s */
+struct short_text format_count(uint64_t count);                         /* 8,772 */
+struct short_text format_share(uint64_t part, uint64_t whole);          /* 73%, 0.4% */
 struct short_text format_rate(double size_bytes, uint64_t duration_ns); /* 41 GB/s */
-struct short_text format_size(uint64_t size_bytes);            /* 310 MiB */
+struct short_text format_size(uint64_t size_bytes);                     /* 310 MiB */

@@ -7,8 +7,11 @@ const char *const level_names[] = {"none", "light", "normal", "full", NULL};
 const char *const scope_names[] = {"command", "caller", "process", "processes",
                                    "cgroup",  "host",   NULL};
 
-const char *const throttle_names[] = {"power_cap", "heat", "power_brake", "hardware", "setting", NULL};
-const char *const collective_names[] = {"unknown", "all_reduce", "all_gather", "reduce_scatter", "all_to_all", "broadcast", "reduce", "gather", "scatter", "send", "receive", NULL};
+const char *const throttle_names[] = {"power_cap", "heat",    "power_brake",
+                                      "hardware",  "setting", NULL};
+const char *const collective_names[] = {"unknown",    "all_reduce", "all_gather", "reduce_scatter",
+                                        "all_to_all", "broadcast",  "reduce",     "gather",
+                                        "scatter",    "send",       "receive",    NULL};
 
 static const char *const thread_events[] = {"status", "fork",  "exec", "exit",
                                             "found",  "named", NULL};

@@ -17,7 +17,7 @@ static char *find_library(void)
 {
     /* A wheel has only the plain name, and a distribution's run-time package only the soname. */
     static const char *const places[] = {AGENT_LIBRARY, AGENT_LIBRARY ".0",
-                                         "../lib/" AGENT_LIBRARY ".0", "../lib/" AGENT_LIBRARY};
+                                         ("../lib/" AGENT_LIBRARY ".0"), ("../lib/" AGENT_LIBRARY)};
 
     return find_installed(places, ARRAY_LENGTH(places));
 }

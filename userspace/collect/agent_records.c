@@ -199,10 +199,14 @@ bool agent_record_from(struct agent_identity *identity, uint32_t kind, struct cu
 {
     static bool (*const readers[AGENT_MESSAGE_KINDS])(struct agent_identity *, struct cursor *,
                                                       struct record *) = {
-        [AGENT_MARK] = read_mark,         [AGENT_GPU_STATUS] = read_status,
-        [AGENT_GPU_DEVICE] = read_device, [AGENT_GPU_CALL] = read_call,
-        [AGENT_GPU_OP] = read_op,         [AGENT_GPU_WARNING] = read_warning,
-        [AGENT_GPU_PENDING] = read_pending, [AGENT_MIG_DEVICE] = read_mig_device,
+        [AGENT_MARK] = read_mark,
+        [AGENT_GPU_STATUS] = read_status,
+        [AGENT_GPU_DEVICE] = read_device,
+        [AGENT_GPU_CALL] = read_call,
+        [AGENT_GPU_OP] = read_op,
+        [AGENT_GPU_WARNING] = read_warning,
+        [AGENT_GPU_PENDING] = read_pending,
+        [AGENT_MIG_DEVICE] = read_mig_device,
         [AGENT_COLLECTIVE] = read_collective,
     };
 

@@ -239,7 +239,8 @@ static bool take_message(struct agent_source *source, struct agent *agent, uint3
     struct record record;
 
     if (kind == AGENT_PADDING ||
-        (may_be_left_over && (kind == AGENT_GPU_CALL || kind == AGENT_GPU_OP || kind == AGENT_GPU_PENDING)))
+        (may_be_left_over &&
+         (kind == AGENT_GPU_CALL || kind == AGENT_GPU_OP || kind == AGENT_GPU_PENDING)))
         return true;
     if (kind == AGENT_GPU_ALLOCATION)
         return !agent->has_begun_gpu ||

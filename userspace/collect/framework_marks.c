@@ -117,11 +117,14 @@ static const struct site {
  * asynchronous copy waits too, if its memory is pageable.
  */
 static const char *const cuda_waits[] = {
-    "cuCtxSynchronize",   "cuCtxSynchronize_v2", "cuStreamSynchronize",  "cuStreamSynchronize_ptsz",
-    "cuEventSynchronize", "cuMemcpyDtoH_v2",     "cuMemcpyDtoH_v2_ptds",
-    "cuMemcpyHtoD_v2", "cuMemcpyHtoD_v2_ptds",
-    "cuMemcpyDtoHAsync_v2", "cuMemcpyDtoHAsync_v2_ptsz", "cuMemcpyHtoDAsync_v2", "cuMemcpyHtoDAsync_v2_ptsz",
-    "cuMemcpyAsync", "cuMemcpyAsync_ptsz",
+    "cuCtxSynchronize",          "cuCtxSynchronize_v2",
+    "cuStreamSynchronize",       "cuStreamSynchronize_ptsz",
+    "cuEventSynchronize",        "cuMemcpyDtoH_v2",
+    "cuMemcpyDtoH_v2_ptds",      "cuMemcpyHtoD_v2",
+    "cuMemcpyHtoD_v2_ptds",      "cuMemcpyDtoHAsync_v2",
+    "cuMemcpyDtoHAsync_v2_ptsz", "cuMemcpyHtoDAsync_v2",
+    "cuMemcpyHtoDAsync_v2_ptsz", "cuMemcpyAsync",
+    "cuMemcpyAsync_ptsz",
 };
 
 struct attached {

@@ -128,7 +128,7 @@ static json_t *describe_whole(const struct capture_set *set, struct merged *merg
                                  {"reason", text(set->has_gpu ? NULL : set->no_gpu_reason)},
                                  {"devices", json_incref(merged->devices)})},
                   {"collectives", describe_collectives(&set->ranks.groups)},
-{"lost", describe_lost(&set->sums)}, {"overhead", json_incref(overhead)},
+                  {"lost", describe_lost(&set->sums)}, {"overhead", json_incref(overhead)},
                   {"warnings", warnings}, {"viewer", text(viewer_command)},
                   {"captures", json_incref(merged->captures)});
 }

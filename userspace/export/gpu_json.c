@@ -172,7 +172,7 @@ json_t *describe_gpu(const struct summary *summary)
             json_array_append_new(devices, describe_device(gpu, device));
     return OBJECT({"recorded", json_boolean(!summary->no_gpu_reason)},
                   {"reason", text(summary->no_gpu_reason)}, {"devices", devices},
-{"health", describe_all_health(summary->model)});
+                  {"health", describe_all_health(summary->model)});
 }
 
 json_t *describe_loop_gpu(const struct loop_summary *loop)
@@ -181,13 +181,7 @@ json_t *describe_loop_gpu(const struct loop_summary *loop)
 
     if (!totals->gpu_steps)
         return json_null();
-    json_t *devices = json_array();
-
-    vector_for_each (device, &loop->device_times)
-        json_array_append_new(devices,
-                              OBJECT({"id", number(device->device)},
-                                     {"busy_share", share(device->busy_ns, totals->gpu_length_ns)}));
-    return OBJECT({"busy_share", share(totals->gpu.busy_ns, totals->gpu_length_ns)}, {"devices", devices},
+    return OBJECT({"busy_share", share(totals->gpu.busy_ns, totals->gpu_length_ns)},
                   {"starved_share", share(totals->gpu.starved_ns,
                                           totals->input_length_ns ? totals->gpu_length_ns : 0)});
 }
@@ -205,4 +199,16 @@ json_t *describe_step_gpu(const struct step *step)
         {"queued_ns", number(gpu->queued_ns)},
         {"starved_ns", measured(step->has_input, gpu->starved_ns)},
         {"memory", gpu->has_memory ? describe_use(&gpu->memory) : json_null()});
+}
+
+json_t *describe_loop_devices(const struct loop_summary *loop)
+{
+    json_t *list = json_array();
+
+    vector_for_each (device, &loop->device_times) {
+        json_t *busy = share(device->busy_ns, loop->totals.gpu_length_ns);
+
+        json_array_append_new(list, OBJECT({"id", number(device->device)}, {"busy_share", busy}));
+    }
+    return list;
 }

@@ -70,8 +70,7 @@ static json_t *describe_bins(const struct rank_loop *loop, struct binning binnin
         bin->steps++;
     }
     for (size_t i = 0; i < binning.count; i++)
-        json_array_append_new(
-            list, describe_means(bins[i].parts_us, bins[i].steps));
+        json_array_append_new(list, describe_means(bins[i].parts_us, bins[i].steps));
     return list;
 }
 

@@ -216,7 +216,8 @@ void put_loop(FILE *out, const struct summary *summary, const struct loop_summar
                {"input_share", share(totals->input_ns, totals->input_length_ns)},
                {"memory_growth_bytes", measured(growth.own_bytes, growth.own_bytes)},
                {"workers_growth_bytes", measured(growth.workers_bytes, growth.workers_bytes)},
-               {"waits", describe_waits(loop)}, {"gpu", describe_loop_gpu(loop)}),
+               {"waits", describe_waits(loop)}, {"gpu", describe_loop_gpu(loop)},
+               {"devices", describe_loop_devices(loop)}),
         JSON_EMBED);
     fputs(", \"steps\": [", out);
     vector_for_each (step, &loop->steps)
@@ -464,7 +465,7 @@ void report_write_json(const struct summary *summary, const char *viewer_command
                     {"recording", describe_recording(recording)},
                     {"phases", describe_phases(summary)}, {"findings", describe_findings(summary)},
                     {"system", describe_system(summary)}, {"gpu", describe_gpu(summary)},
- {"collectives", describe_collectives(&summary->ranks->groups)},
+                    {"collectives", describe_collectives(&summary->ranks->groups)},
                     {"lost", describe_lost(recording)}, {"overhead", describe_overhead(summary)},
                     {"warnings", warnings}, {"viewer", text(viewer_command)}),
              JSON_EMBED);

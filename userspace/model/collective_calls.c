@@ -41,9 +41,9 @@ void collective_calls_add(struct collective_calls *calls, const struct thread *t
         return;
     }
     /* Frameworks spell an all-to-all as a message to every rank, the sender included. */
-    batch->is_all_to_all |= group->count == MAX_GROUPED_CALLS ||
-                            (record->kind == COLLECTIVE_SEND && record->ranks > 1 &&
-                             record->peer == record->rank);
+    batch->is_all_to_all |=
+        group->count == MAX_GROUPED_CALLS ||
+        (record->kind == COLLECTIVE_SEND && record->ranks > 1 && record->peer == record->rank);
     if (record->kind == COLLECTIVE_SEND) {
         batch->sent_bytes += record->bytes;
         batch->sends++;

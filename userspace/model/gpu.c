@@ -265,8 +265,8 @@ static void push_pending(struct gpu *gpu, const struct record *record)
         index++;
     /* Each thread has its own buffer, so those of one stream come in no order. */
     if (index < process->unfinished.count) {
-        if (!launch || launch->call.period.start_ns >=
-                           process->unfinished.items[index].launch.period.start_ns)
+        if (!launch ||
+            launch->call.period.start_ns >= process->unfinished.items[index].launch.period.start_ns)
             return;
         vector_remove(&process->unfinished, index, 1);
     }

@@ -82,7 +82,8 @@ void gpu_health_push(struct gpu_health_table *table, uint64_t time_ns,
     if (!record->uuid || (!find(table, record->uuid) && table->all.count == MAX_GPU_DEVICES))
         return;
     if (!find(table, record->uuid))
-        vector_push(&table->all, (struct gpu_health){.first = reading, .last = reading, .stride = 1});
+        vector_push(&table->all,
+                    (struct gpu_health){.first = reading, .last = reading, .stride = 1});
     struct gpu_health *health = find(table, record->uuid);
 
     if (record->xid) {

@@ -193,7 +193,8 @@ static size_t find_devices(struct device *devices, void *events)
         identity->max_clock_mhz = get_sensor("nvmlDeviceGetMaxClockInfo", device, SM_CLOCK);
         identity->max_pcie_generation = get_figure("nvmlDeviceGetMaxPcieLinkGeneration", device);
         identity->max_pcie_width = get_figure("nvmlDeviceGetMaxPcieLinkWidth", device);
-        if (events && call("nvmlDeviceRegisterEvents", device->handle, XID_EVENTS, events) == NVML_OK)
+        if (events &&
+            call("nvmlDeviceRegisterEvents", device->handle, XID_EVENTS, events) == NVML_OK)
             identity->known |= FIGURE_XIDS;
         count++;
     }

@@ -68,4 +68,3 @@ struct nvml_utilization {
     uint32_t gpu_percent;
     uint32_t memory_percent;
 };
-

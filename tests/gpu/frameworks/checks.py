@@ -100,7 +100,9 @@ def check_torch():
     yield planted("blocking copy", blocking, "gpu_copy", says="non_blocking=True")
     yield planted("allocator", torch_job("allocator", "AllocatorRetries"), "gpu_allocator")
     yield planted("healthy, no probes", torch_job("bare-healthy", "Healthy", probes=False))
-    yield planted("loader, no probes", torch_job("bare-loader", "SlowLoader", probes=False), "input")
+    yield planted(
+        "loader, no probes", torch_job("bare-loader", "SlowLoader", probes=False), "input"
+    )
     yield planted("item(), no probes", torch_job("bare-sync", "Sync", probes=False), "gpu_sync")
 
 
@@ -136,8 +138,11 @@ def own_profiler(name, control, job, *keys):
         ours, theirs = ([each.number(key) for key in keys] for each in (job, control))
         is_said = any("another profiler" in line for line in job.report()["warnings"])
         detail = f"{keys}: {ours} recorded, {theirs} untraced; the report "
-        expect(ours == theirs and min(theirs) > 0 and is_said, name,
-               detail + ("says so" if is_said else "does not say so"))
+        expect(
+            ours == theirs and min(theirs) > 0 and is_said,
+            name,
+            detail + ("says so" if is_said else "does not say so"),
+        )
 
     yield f"{name}, control", control, control.finish
     yield name, job, judge
@@ -158,8 +163,11 @@ def check_hang():
         measured = sum(bool(step["gpu"]) for step in steps_of(report))
         is_named = "spin_kernel" in screen.split("\n\n")[0]
         detail = f"{report['verdict']}; {measured} of 40 steps have GPU figures; the kernel is "
-        expect(report["verdict"] == "hang" and measured >= 40 and is_named, "endless kernel",
-               detail + ("named" if is_named else "not named"))
+        expect(
+            report["verdict"] == "hang" and measured >= 40 and is_named,
+            "endless kernel",
+            detail + ("named" if is_named else "not named"),
+        )
 
     yield "endless kernel", job, judge
 
@@ -178,8 +186,11 @@ def check_attach():
         steps = steps_of(report)
         waits_ns = sum(step["cuda_sync_ns"] or 0 for step in steps)
         share = waits_ns / max(sum(step["end_ns"] - step["start_ns"] for step in steps), 1)
-        expect(share > 0.25 and report["verdict"] != "slow", "unprepared job",
-               f"{share:.0%} of step time is seen to wait for the GPU; {describe(report)}")
+        expect(
+            share > 0.25 and report["verdict"] != "slow",
+            "unprepared job",
+            f"{share:.0%} of step time is seen to wait for the GPU; {describe(report)}",
+        )
 
     if HAS_PROBES:
         yield "unprepared job", job, judge
@@ -215,8 +226,14 @@ def check_ranks():
             expect("rank 1" in screen and "never arrived" in screen, "absent rank", screen[:300])
 
     yield calls_found("NCCL's calls", ranks("ranks", "Ranks"))
-    yield planted("late rank", ranks("late-rank", "LateRank"), "straggler", "sleep", "input",
-                  says="waits for rank 1")
+    yield planted(
+        "late rank",
+        ranks("late-rank", "LateRank"),
+        "straggler",
+        "sleep",
+        "input",
+        says="waits for rank 1",
+    )
     yield "absent rank", absent, judge_hang
 
 
@@ -268,15 +285,18 @@ def check_long():
         kernels = [step["gpu"]["kernels"] for step in steps if step["gpu"]]
         lost = {name: count for name, count in report["lost"].items() if count}
         detail = f"{sum(map(bool, kernels))} of {job.number('steps')} steps have kernels, "
-        expect(len(steps) == job.number("steps") == sum(map(bool, kernels)), "a long run",
-               f"{detail}at {sum(kernels) // seconds} a second; lost: {lost or 'nothing'}")
+        expect(
+            len(steps) == job.number("steps") == sum(map(bool, kernels)),
+            "a long run",
+            f"{detail}at {sum(kernels) // seconds} a second; lost: {lost or 'nothing'}",
+        )
 
     yield "a long run", job, judge
 
 
 def run(items, deadline, overlaps):
     """The next job imports its framework while this one runs, unless that would spoil a timing."""
-    for (name, job, judge), following in zip(items, [*items[1:], (None, None, None)]):
+    for (name, job, judge), following in zip(items, [*items[1:], (None, None, None)], strict=True):
         try:
             if deadline - time.monotonic() < LEAST_TIME_S:
                 row("skipped", name, "no time was left (run this check alone)")

@@ -11,7 +11,6 @@ import time
 import jax
 import jax.numpy as jnp
 import numpy
-
 from protocol import await_turn, say
 
 STEPS = 120
@@ -28,7 +27,9 @@ def loss_of(weights, batch):
 @jax.jit
 def update(weights, batch):
     loss, gradients = jax.value_and_grad(loss_of)(weights, batch)
-    return [layer - 1e-6 * gradient for layer, gradient in zip(weights, gradients)], loss
+    return [
+        layer - 1e-6 * gradient for layer, gradient in zip(weights, gradients, strict=True)
+    ], loss
 
 
 def batches(rows, delay_s):

@@ -15,10 +15,9 @@ import time
 
 import torch
 import torch.distributed as dist
+from protocol import await_turn, say
 from torch import nn
 from torch.utils.data import DataLoader, Dataset
-
-from protocol import await_turn, say
 
 ON_GPU = torch.cuda.is_available()
 DEVICE = torch.device("cuda:0" if ON_GPU else "cpu")
@@ -281,8 +280,12 @@ class Ranks(Healthy):
 
     def __init__(self):
         backend = "nccl" if ON_GPU else "gloo"
-        dist.init_process_group(backend, init_method=f"file://{os.environ['STORE']}", rank=RANK,
-                                world_size=int(os.environ["WORLD_SIZE"]))
+        dist.init_process_group(
+            backend,
+            init_method=f"file://{os.environ['STORE']}",
+            rank=RANK,
+            world_size=int(os.environ["WORLD_SIZE"]),
+        )
         super().__init__()
         self.model = nn.parallel.DistributedDataParallel(self.model)
         self.message = torch.ones(1 << 16, device=DEVICE)
@@ -336,7 +339,7 @@ class Overhead:
         self.measure("recorded")
         tracer.stallplane_stop(True)
         self.measure("afterwards")
-        profiler = start_profiler("CPU", *["CUDA"] * ON_GPU)
+        self.profiler = start_profiler("CPU", *["CUDA"] * ON_GPU)
         self.measure("profiler")
         say("steps", 0)
         os._exit(0)  # the profile would take long to gather, and is not wanted

@@ -27,9 +27,9 @@ enum job_flag {
     JOB_RECORDED = 1 << 0,
     JOB_TAPPED = 1 << 1,
     JOB_DORMANT = 1 << 2,
-    JOB_OWN_CUDA = 1 << 3, /* it is not given ours */
-    JOB_SLOW = 1 << 4,     /* it gets three times the limit */
-    JOB_ALWAYS = 1 << 5,   /* it runs even past the deadline */
+    JOB_OWN_CUDA = 1 << 3,    /* it is not given ours */
+    JOB_SLOW = 1 << 4,        /* it gets three times the limit */
+    JOB_ALWAYS = 1 << 5,      /* it runs even past the deadline */
     JOB_TO_DEADLINE = 1 << 6, /* it gets all the time that the check has left */
 };
 

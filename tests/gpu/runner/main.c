@@ -25,8 +25,8 @@
 #define OVERRUN_S 30 /* past its deadline, after which a check itself counts as hung */
 
 /*
- * A check has its own seconds, and those that the earlier ones left. Together they are nine minutes,
- * and the most telling come first. One with no function is in frameworks/checks.py.
+ * A check has its own seconds, and those that the earlier ones left. Together they are nine
+ * minutes, and the most telling come first. One with no function is in frameworks/checks.py.
  */
 static const struct check {
     const char *name;

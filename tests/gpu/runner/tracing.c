@@ -209,10 +209,10 @@ static void attach(pid_t pid, const char *name)
 {
     AUTO_FREE char *pid_text = format_string("%d", pid);
     AUTO_TRACE struct trace trace = {0};
-    struct job job = {
-        name,
-        0,
-        {setting.tracer, "record", "--no-sudo", "-d", setting.is_double ? "1s" : "5s", "-o", name, "--pid", pid_text}};
+    struct job job = {name,
+                      0,
+                      {setting.tracer, "record", "--no-sudo", "-d", setting.is_double ? "1s" : "5s",
+                       "-o", name, "--pid", pid_text}};
 
     if (!went_well(name, job_run(&job) ?: trace_read(name, &trace) ?: trace_require_gpu(&trace)))
         return;

@@ -44,4 +44,3 @@ void check_causes(void)
             judge_verdict(plant, name, &trace);
     }
 }
-

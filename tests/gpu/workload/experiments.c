@@ -284,14 +284,19 @@ static void peek(const char *when)
     CUpti_Activity *record = NULL;
 
     printf("%s returned=%lu now=%lu\n", when, seen.returned[0][0], clock_ns(CLOCK_REALTIME));
-    while (!seen.returned[0][0] && TRY(cuptiActivityGetNextRecord, seen.last_buffer, BUFFER_BYTES, &record) == CUPTI_SUCCESS && record->kind) {
+    while (!seen.returned[0][0] &&
+           TRY(cuptiActivityGetNextRecord, seen.last_buffer, BUFFER_BYTES, &record) ==
+               CUPTI_SUCCESS &&
+           record->kind) {
         const CUpti_ActivityKernel9 *kernel = (const void *)record;
         const CUpti_ActivityAPI *call = (const void *)record;
 
         if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
-            printf("  kernel id=%u start=%lu end=%lu name=%s\n", kernel->correlationId, kernel->start, kernel->end, kernel->name);
+            printf("  kernel id=%u start=%lu end=%lu name=%s\n", kernel->correlationId,
+                   kernel->start, kernel->end, kernel->name);
         else
-            printf("  kind=%d id=%u start=%lu end=%lu\n", record->kind, call->correlationId, call->start, call->end);
+            printf("  kind=%d id=%u start=%lu end=%lu\n", record->kind, call->correlationId,
+                   call->start, call->end);
     }
 }
 

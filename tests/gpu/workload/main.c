@@ -63,7 +63,8 @@ int main(int argc, char **argv)
         {"mixed", run_mixed},         {"twice", run_twice},
         {"planted", run_planted},     {"cost", run_cost},
         {"replay", run_replay},       {"takeover", run_takeover},
-        {"flush", run_flush}, {"busy", run_busy}, {"held", run_held},         {"assumptions", run_assumptions},
+        {"flush", run_flush},         {"busy", run_busy},
+        {"held", run_held},           {"assumptions", run_assumptions},
     };
 
     setlinebuf(stdout); /* some scenarios fork, and some are killed */

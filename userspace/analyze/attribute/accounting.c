@@ -106,7 +106,8 @@ static void find_states(const struct step_sources *sources, const struct path_co
         follow_critical_path(context, span->period, segments);
     }
     if (!step->has_states)
-        host_activity_explain(sources->activity, span->phases.all.count ? context->thread : NULL, segments, span->first_segment);
+        host_activity_explain(sources->activity, span->phases.all.count ? context->thread : NULL,
+                              segments, span->first_segment);
     span->segments = segments->count - span->first_segment;
 }
 

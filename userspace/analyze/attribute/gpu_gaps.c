@@ -196,11 +196,12 @@ static void add_sync_debt(struct labelling *labelling, const struct gpu_phase *p
 {
     struct sync_debts *debts = labelling->debts;
     struct sync_debt *last = debts->all.count ? vector_last(&debts->all) : NULL;
-    struct segment blame = blame_wait(labelling, phase, host, hold_labels[phase->wait_reason].after);
+    struct segment blame =
+        blame_wait(labelling, phase, host, hold_labels[phase->wait_reason].after);
 
     blame.period = phase->wait ? phase->wait->period : host->period;
-    if (last && last->blame.period.end_ns >= blame.period.start_ns && last->blame.gpu == blame.gpu &&
-        last->blame.python == blame.python) {
+    if (last && last->blame.period.end_ns >= blame.period.start_ns &&
+        last->blame.gpu == blame.gpu && last->blame.python == blame.python) {
         last->blame.period.end_ns = max_u64(last->blame.period.end_ns, blame.period.end_ns);
     } else {
         if (debts->all.count == MAX_SYNC_DEBTS)

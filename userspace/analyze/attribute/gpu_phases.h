@@ -7,12 +7,12 @@
 /* Where several hold at once, the first of them is the state. */
 enum phase_state {
     PHASE_WORKING,
-    PHASE_COPYING,    /* pageable memory */
+    PHASE_COPYING,      /* pageable memory */
     PHASE_COLLECTIVE,   /* only collectives run */
     PHASE_TRANSFERRING, /* pinned memory */
     PHASE_QUEUED,       /* nothing runs, though a launch has returned */
     PHASE_STAGING,      /* nothing runs, and a thread is in the call of a pageable copy */
-    PHASE_EMPTY,      /* a gap: the GPU waits for the host */
+    PHASE_EMPTY,        /* a gap: the GPU waits for the host */
 };
 
 /* The pointers are into the history, and may be NULL. */

@@ -154,7 +154,8 @@ const char *particular_gpu_remedy(const struct model *model, const struct findin
     if (finding->cause == PART_COMPILE && is_drivers_compiling(finding))
         return strcasestr(call, "loading")
                    ? "Load every kernel at the start: CUDA_MODULE_LOADING=EAGER."
-                   : "Build the kernels for this GPU's architecture, or let the driver keep what it "
+                   : "Build the kernels for this GPU's architecture, or let the driver keep what "
+                     "it "
                      "compiles: raise CUDA_CACHE_MAXSIZE.";
     if (finding->cause == PART_GPU_COPY && is_mostly(finding, GPU_LABEL_TRANSFERRING))
         return "Copy less: keep that data on the GPU, or send a smaller type. Or copy on another "

@@ -159,7 +159,8 @@ static void say_clock(const struct model *model, const struct gpu_health *health
         if (!(throttles & reasons[i].throttle))
             continue;
         evidence_add(evidence, "GPU %u is throttled by %s for %s of the time: %s MHz, against %s",
-                     health->first.index, reasons[i].words, format_share(slow_samples, samples).text,
+                     health->first.index, reasons[i].words,
+                     format_share(slow_samples, samples).text,
                      format_count(slow_sum / slow_samples).text, format_count(baseline_mhz).text);
         if (reasons[i].throttle == THROTTLE_HEAT && health->max_temperature_c)
             evidence_add(evidence, "  it reaches %u C", health->max_temperature_c);

@@ -15,7 +15,8 @@ static bool is_in_framework(const struct stack *native)
 void unnamed_compute_add(struct unnamed_compute *unnamed, const struct thread *step_thread,
                          const struct segment *segment)
 {
-    unnamed->trains |= segment->activity == ACTIVITY_BACKWARD && stack_has_role(segment->native, FRAME_FRAMEWORK);
+    unnamed->trains |=
+        segment->activity == ACTIVITY_BACKWARD && stack_has_role(segment->native, FRAME_FRAMEWORK);
     if (segment->part != PART_COMPUTE || segment->activity != ACTIVITY_OTHER ||
         segment->gpu != GPU_LABEL_NONE || segment->thread != step_thread || !segment->python ||
         !segment->native)

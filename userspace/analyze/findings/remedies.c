@@ -59,11 +59,13 @@ static const struct {
                          "shows which kernel is held back."},
     [PART_GPU_THROTTLED] = {"Have that GPU's cooling and power supply checked (nvidia-smi -q -d "
                             "PERFORMANCE), or use another."},
-    [PART_GPU_IMBALANCE] = {"Run a process for each GPU (DistributedDataParallel or FSDP), or split "
-                            "each batch so that the GPUs work at once."},
-    [PART_COMMUNICATION] = {"Send less or less often: accumulate gradients, use a larger batch or a "
-                            "smaller type, or overlap the exchange with compute. If the bandwidth "
-                            "is below the network's, NCCL_DEBUG=INFO shows which transport it uses."},
+    [PART_GPU_IMBALANCE] =
+        {"Run a process for each GPU (DistributedDataParallel or FSDP), or split "
+         "each batch so that the GPUs work at once."},
+    [PART_COMMUNICATION] =
+        {"Send less or less often: accumulate gradients, use a larger batch or a "
+         "smaller type, or overlap the exchange with compute. If the bandwidth "
+         "is below the network's, NCCL_DEBUG=INFO shows which transport it uses."},
     [PART_PIPELINE_BUBBLE] = {"Use more micro-batches in a step, an interleaved schedule, or fewer "
                               "stages; and give the stages equal work."},
     [PART_GROWTH] = {"Find what that code keeps from step to step, such as a list, a cache or a "

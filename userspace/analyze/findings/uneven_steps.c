@@ -149,7 +149,8 @@ static void explain_growth(struct loop_summary *loop)
     for (size_t i = 0; i < count; i++) {
         uint64_t room_ns = excess(step_part_ns(&steps[i], PART_COMPUTE), (uint64_t)first_ns);
 
-        loop_summary_move(loop, &steps[i], PART_COMPUTE, PART_GROWTH,
+        loop_summary_move(
+            loop, &steps[i], PART_COMPUTE, PART_GROWTH,
             min_u64(room_ns, (uint64_t)fmax(trend_at(&trend, (double)i) - first_ns, 0)));
     }
     loop->grows_from_ns = (uint64_t)first_ns;

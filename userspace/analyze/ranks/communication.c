@@ -14,7 +14,8 @@ static uint64_t extra_ns(const struct group *group, const struct rank_loop *loop
                       (1 - group_rate(group) / group->baseline_rate) / (double)loop->steps.count);
 }
 
-/* A rank's link slows every group that it is in, and its partners have other groups that are well. */
+/* A rank's link slows every group that it is in, and its partners have other groups that are well.
+ */
 void find_slow_link(struct rank_job *job)
 {
     size_t most_groups = 0;
@@ -51,8 +52,8 @@ void find_slow_link(struct rank_job *job)
 void split_communication(struct rank_loop *loop)
 {
     /* On CPUs an exchange is work like any other, and counts only where it alone would be SLOW. */
-    bool counts_on_host = loop->job->ranks.count > 1 &&
-                          has_percent(loop->exchange_ns, loop->shared_ns, SLOW_PERCENT);
+    bool counts_on_host =
+        loop->job->ranks.count > 1 && has_percent(loop->exchange_ns, loop->shared_ns, SLOW_PERCENT);
 
     vector_for_each (step, &loop->steps) {
         uint64_t left_ns = step->wait_ns - step->straggler_ns;
@@ -139,13 +140,14 @@ static void say_exposure(struct finding *finding, const struct rank_loop *loop)
     const struct loop_totals *totals = &loop->totals;
 
     if (totals->gpu.collective_ns)
-        evidence_add(&finding->evidence, "collectives run for %s a step, %s of it with no compute "
-                                         "beside them",
-                     format_duration(totals->gpu.collective_ns / totals->steps).text,
-                     format_share(min_u64(totals->parts_ns[PART_COLLECTIVE],
-                                          totals->gpu.collective_ns),
-                                  totals->gpu.collective_ns)
-                         .text);
+        evidence_add(
+            &finding->evidence,
+            "collectives run for %s a step, %s of it with no compute "
+            "beside them",
+            format_duration(totals->gpu.collective_ns / totals->steps).text,
+            format_share(min_u64(totals->parts_ns[PART_COLLECTIVE], totals->gpu.collective_ns),
+                         totals->gpu.collective_ns)
+                .text);
     if (!has_all_ranks(loop->job))
         evidence_add(&finding->evidence, "that may include waits for ranks that are not here");
     else if (!loop->job->slow_link.group)

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The groups of ranks that NCCL's communicators make, across all captures. The same exchange ends at
- * once on all its ranks, so the shortest of its kernels is the transfer, and that rank came last. No
- * two clocks are compared.
+ * The groups of ranks that NCCL's communicators make, across all captures. The same exchange ends
+ * at once on all its ranks, so the shortest of its kernels is the transfer, and that rank came
+ * last. No two clocks are compared.
  */
 #pragma once
 

@@ -122,7 +122,8 @@ void rank_set_add(struct rank_set *set, const struct summary *summary, size_t ca
 
         member->capture = capture;
         vector_push(&set->loops, member);
-        for (size_t i = first_process; member->steps.count && i < set->groups.processes.count; i++) {
+        for (size_t i = first_process; member->steps.count && i < set->groups.processes.count;
+             i++) {
             if (set->groups.processes.items[i]->pid == member->pid) {
                 member->process = set->groups.processes.items[i];
                 member->process->loop = member;

@@ -213,8 +213,9 @@ static void say_path(struct rank_loop *loop, const struct group_set *groups)
     vector_deinit(&queue);
     for (const struct hop *hop = &hops[origin->index]; hop->from; hop = &hops[hop->from->index]) {
         AUTO_FREE char *group = name_group(hop->group);
-        AUTO_FREE char *rank = format_string("%s %u", hop->from->has_rank ? "rank" : "pid",
-                                             hop->from->has_rank ? hop->from->rank : hop->from->pid);
+        AUTO_FREE char *rank =
+            format_string("%s %u", hop->from->has_rank ? "rank" : "pid",
+                          hop->from->has_rank ? hop->from->rank : hop->from->pid);
         AUTO_FREE char *leg = format_string("%s in %s", rank, group);
 
         text_append(&path, ", then ", leg);

@@ -106,8 +106,8 @@ static void add_delay(struct position waiter, const struct straggling *stragglin
         return;
     struct delay added = {
         .straggler = straggler.loop,
-        .cause = refine_cause(find_cause(baseline, straggler, delay_ns), baseline.loop,
-                              straggler.loop),
+        .cause =
+            refine_cause(find_cause(baseline, straggler, delay_ns), baseline.loop, straggler.loop),
         .lost_ns = delay_ns,
         .steps_hit = is_hit(delay_ns, loop->totals.whole_median_ns),
     };
@@ -146,7 +146,8 @@ static int compare_by_role(const void *left, const void *right)
 
 /*
  * A pipeline's stages wait for each other by design, and some have more work than others. So a rank
- * is late only by what it waits less than its own stage does, or loses more than the job's ranks do.
+ * is late only by what it waits less than its own stage does, or loses more than the job's ranks
+ * do.
  */
 static struct straggling find_in_pipeline(struct position *present, size_t count)
 {

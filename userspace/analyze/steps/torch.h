@@ -33,8 +33,8 @@ struct torch_steps {
     unsigned other_optimizer_steps; /* since its last */
     bool has_trained;               /* it has stored gradients, or stepped an optimiser */
     uint64_t
-        gradient_ns; /* of a pass that only returned gradients, and has not been counted; or 0 */
-    uint64_t graph_ns;       /* the same, of a launch of a CUDA graph */
+        gradient_ns;   /* of a pass that only returned gradients, and has not been counted; or 0 */
+    uint64_t graph_ns; /* the same, of a launch of a CUDA graph */
     bool has_partial_graphs; /* a backward pass has followed one, so they are not whole steps */
 };
 

@@ -48,7 +48,7 @@ struct device_history {
 };
 
 struct gpu_history {
-    VECTOR(struct past_op) ops;    /* by end */
+    VECTOR(struct past_op) ops;     /* by end */
     VECTOR(struct past_hold) holds; /* the same */
     VECTOR(struct gpu_memory_use) memory;
     struct period_set busy;
@@ -63,7 +63,7 @@ struct gpu_history {
 void gpu_history_add(struct gpu_history *history, const struct gpu_op *op);
 /* Ignores a call that holds nothing up. */
 void gpu_history_add_call(struct gpu_history *history, const struct gpu_call *call,
- const struct gpu_call_record *record);
+                          const struct gpu_call_record *record);
 void gpu_history_add_memory(struct gpu_history *history, const struct gpu_memory_use *use);
 void gpu_history_forget_before(struct gpu_history *history, uint64_t time_ns);
 void gpu_history_deinit(struct gpu_history *history);

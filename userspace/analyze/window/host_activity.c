@@ -116,7 +116,8 @@ static bool begins_in(const struct period_set *set, struct period *period)
 }
 
 /* The same for one frame. Returns its stack, or NULL. */
-static const struct stack *begins_in_frame(const struct thread_frames *frames, struct period *period)
+static const struct stack *begins_in_frame(const struct thread_frames *frames,
+                                           struct period *period)
 {
     size_t index = frames ? first_span_ending_after(frames, period->start_ns) : 0;
 
@@ -125,7 +126,8 @@ static const struct stack *begins_in_frame(const struct thread_frames *frames, s
     const struct frame_span *next = &frames->spans.items[index];
     bool is_inside = next->period.start_ns <= period->start_ns;
 
-    period->end_ns = min_u64(period->end_ns, is_inside ? next->period.end_ns : next->period.start_ns);
+    period->end_ns =
+        min_u64(period->end_ns, is_inside ? next->period.end_ns : next->period.start_ns);
     return is_inside ? next->stack : NULL;
 }
 

@@ -29,5 +29,5 @@ void host_activity_deinit(struct host_activity *activity);
 
 /* Gives what it can of the unseen segments from `first` on a state. With a thread, its Python
  * frames count too: they may be waits, which matters only where no idle GPU makes both a loss. */
-void host_activity_explain(const struct host_activity *activity, const struct thread *thread, segment_list *segments,
-                           size_t first);
+void host_activity_explain(const struct host_activity *activity, const struct thread *thread,
+                           segment_list *segments, size_t first);
