@@ -9,7 +9,7 @@ CUDA_ENV := $(CACHE)/cuda
 CUDA_HEADERS := $(BUILD)/generated/cuda/include
 TESTS := $(BUILD)/tests
 
-.PHONY: test test-setup test-vm test-programs guest-programs unit-programs exam cases bench lint format
+.PHONY: test test-setup test-vm test-programs guest-programs unit-programs exam cases many-ranks bench lint format
 
 # The double and what runs on it.
 
@@ -39,6 +39,15 @@ CUPTI_DOUBLE := $(addprefix tests/cuda/,libcupti.c activity.c buffers.c)
 
 $(TESTS)/double/libcupti.so.13: $(call objects,$(CUPTI_DOUBLE)) $(TESTS)/double/libcuda.so.1
 	$(LINK_TEST) -shared -Wl,-soname,$(@F)
+
+$(TESTS)/double/libnvidia-ml.so.1: $(call objects,tests/cuda/libnvml.c)
+	$(LINK_TEST) -shared -Wl,-soname,$(@F)
+
+$(TESTS)/double/libnccl-double.so: $(call objects,tests/cuda/libnccl.c) $(TESTS)/double/libcuda.so.1
+	$(LINK_TEST) -shared
+
+$(TESTS)/double/librival.so: $(call objects,tests/cuda/rival.c) $(TESTS)/double/libcupti.so.13
+	$(LINK_TEST) -shared -Wl,-z,now,-z,relro
 
 # The double again, and the check of our declarations, against the headers of other releases.
 # In each one's directory, `real` leads to those headers and to NVIDIA's library.
@@ -92,7 +101,8 @@ guest-programs: all $(BUILD)/demo \
 	$(addprefix $(TESTS)/,cuda-job nvtx-job storm double/libcupti.so.13 double/libframework.so)
 
 test-programs: guest-programs $(addprefix $(TESTS)/,api-job cuda-replay python-lines) \
-	$(call objects,tests/cuda/abi_check.c) $(RELEASE_DOUBLES)
+	$(addprefix $(TESTS)/double/,libnvidia-ml.so.1 libnccl-double.so librival.so) \
+	$(call objects,tests/cuda/abi_check.c tests/cuda/nvml_check.c) $(RELEASE_DOUBLES)
 
 # Unit tests, and a second tracer, are built with the sanitizers.
 
@@ -141,6 +151,9 @@ cases: ## Mark the reports on jobs shaped like real programs; CASES_ARGS names c
 	scripts/install-python $(TEST_ENV) tests/requirements.txt
 	$(MAKE) --no-print-directory $(JOBS) all
 	$(TEST_ENV)/bin/python tests/cases/sit.py $(BUILD)/stallplane $(CASES_ARGS)
+
+many-ranks: all ## Plant faults in a simulated job of 1,024 ranks, and mark the reports (20 minutes)
+	python3 tests/bench/many_ranks.py $(BUILD)/stallplane $(RANKS_ARGS)
 
 bench: ## Measure the tracer's cost against perf's (as root)
 	scripts/install-packages build bench

@@ -173,9 +173,10 @@ static void record_api(const struct double_call *call, CUpti_ActivityKind kind, 
         .processId = (uint32_t)getpid(),
         .threadId = thread_id(),
         .correlationId = call->correlation,
+        .returnValue = call->result,
     };
 
-    if (id && activity.is_enabled[kind] && !is_off[id])
+    if (id && activity.is_enabled[kind] && (call->is_internal || !is_off[id]))
         buffers_add(&record, 0);
 }
 
@@ -196,24 +197,30 @@ void activity_record_call(const struct double_call *call)
     record_api(call, CUPTI_ACTIVITY_KIND_DRIVER, call->driver_id,
                call->runtime_id ? (call->end_ns - call->start_ns) / 4 : 0);
     record_api(call, CUPTI_ACTIVITY_KIND_RUNTIME, call->runtime_id, 0);
+    record_api(call, CUPTI_ACTIVITY_KIND_INTERNAL_LAUNCH_API, call->is_internal, 0);
 }
 
 void activity_record_devices(void)
 {
+    bool is_mig = double_setting("DOUBLE_MIG");
+
     if (!activity.is_enabled[CUPTI_ACTIVITY_KIND_DEVICE])
         return;
     for (uint32_t id = 0; id < DEVICES; id++)
-        buffers_add(&(device_record){.kind = CUPTI_ACTIVITY_KIND_DEVICE,
-                                     .id = id,
-                                     .uuid = {{'d', 'o', 'u', 'b', 'l', 'e', (char)id}},
-                                     .name = double_device_name,
-                                     .isCudaVisible = 1,
-                                     .computeCapabilityMajor = 7,
-                                     .numMultiprocessors = 80,
-                                     .coreClockRate = 1530000,
-                                     .globalMemorySize = UINT64_C(32) << 30,
-                                     .globalMemoryBandwidth = 898048000},
-                    0);
+        buffers_add(
+            &(device_record){.kind = CUPTI_ACTIVITY_KIND_DEVICE,
+                             .id = id,
+                             .uuid = {{'d', 'o', 'u', 'b', 'l', 'e', (char)(is_mig ? 0 : id)}},
+                             .isMigEnabled = is_mig,
+                             .migUuid = {{'m', 'i', 'g', (char)id}},
+                             .name = double_device_name,
+                             .isCudaVisible = 1,
+                             .computeCapabilityMajor = 7,
+                             .numMultiprocessors = 80,
+                             .coreClockRate = 1530000,
+                             .globalMemorySize = UINT64_C(32) << 30,
+                             .globalMemoryBandwidth = 898048000},
+            0);
     /* A kind that nobody asked for. */
     buffers_add(&(CUpti_ActivityName){.kind = CUPTI_ACTIVITY_KIND_NAME}, 0);
 }

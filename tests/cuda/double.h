@@ -10,6 +10,8 @@
  *   DOUBLE_LAG_MS=N           work starts this long after its launch
  *   DOUBLE_LEDGER=FILE        what really happens is appended, as lines of PID EVENT KEY=VALUE...
  *   DOUBLE_ITERATOR=FILE      NVIDIA's own libcupti walks each buffer too, and must agree
+ *   DOUBLE_EARLY_DEVICES=1    the driver describes its devices before it loads the agent
+ *   DOUBLE_MIG=1              the two devices are slices of one card
  *
  * Faults:
  *   DOUBLE_FAIL=FUNCTION:N    that CUPTI function returns N
@@ -62,6 +64,8 @@ struct double_call {
     struct double_op *ops;
     size_t op_count;
     uint32_t correlation; /* filled in */
+    uint32_t result;
+    bool is_internal; /* the driver's own launch, outside any public call */
 };
 
 /* Queues the call's work and returns at once. That of a graph launch gets a graph's id. */
@@ -73,12 +77,16 @@ void double_run_kernel(uint64_t duration_ns);
 /* Queues one and returns at once. */
 void double_launch_kernel(uint64_t duration_ns, uint32_t stream);
 
+/* Queues one as the driver does for itself. */
+void double_launch_internal(uint64_t duration_ns);
+
 /* A cudaMemcpyAsync to the device, on stream 7. A pageable one returns only when it is done. */
 void double_upload(uint64_t bytes, uint64_t duration_ns, bool is_pageable);
 
 /* cudaMalloc and cudaFree, which waits for the device. */
 uint64_t double_allocate(uint32_t device, CUpti_ActivityMemoryKind kind, uint64_t bytes);
 void double_free(uint64_t address);
+void double_run_out_of_memory(void); /* a cudaMalloc that fails */
 
 /* Spends this long on the driver's own work. Releases that lack the kind do not report it. */
 void double_stall(uint32_t overhead_kind, uint64_t duration_ns);
@@ -88,6 +96,19 @@ void double_reset_device(void);
 
 /* Before cuInit. */
 void double_name_device(const char *name);
+
+/* In libnccl-double.so. */
+int double_nccl_join(uint64_t communicator, int ranks, int rank);
+void double_nccl_call(int schema, uint64_t communicator, uint64_t bytes, int peer,
+                      uint64_t duration_ns);
+bool double_has_nvtx_domain(const char *name);
+
+/* In librival.so. */
+void rival_start(bool subscribes);
+int rival_stop(void);
+void rival_lend_buffer(uint8_t **buffer, size_t *size, size_t *max_records);
+void rival_count_kernels(CUcontext context, uint32_t stream, uint8_t *buffer, size_t size,
+                         size_t used);
 
 struct double_allocation {
     uint64_t address;

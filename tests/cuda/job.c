@@ -132,7 +132,7 @@ static void lend_buffer(uint8_t **buffer, size_t *size, size_t *max_records)
 {
     *size = RIVAL_BUFFER_BYTES;
     *max_records = 0;
-    *buffer = calloc(1, *size);
+    *buffer = memset(malloc(*size), 0xaa, *size);
 }
 
 /* The job does not link CUPTI, so that the tracer has to find it. */
@@ -158,10 +158,9 @@ static void count_kernels(CUcontext context, uint32_t stream, uint8_t *buffer, s
         rivals_kernels += record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
 }
 
-/* As torch.profiler does, with no subscription. Its older releases set no clock. */
+/* As the newest torch.profiler does, with no subscription, but through dlsym. See also rival.c. */
 static void start_rival(void)
 {
-    usleep(600000); /* the earlier steps are flushed meanwhile */
     if (!was_asked("same_clock"))
         CUPTI(cuptiActivityRegisterTimestampCallback)(other_clock);
     CUPTI(cuptiActivityRegisterCallbacks)(lend_buffer, count_kernels);
@@ -170,7 +169,6 @@ static void start_rival(void)
 
 static void stop_rival(void)
 {
-    usleep(was_asked("same_clock") ? 1800000 : 400000); /* for the tracer to notice */
     CUPTI(cuptiActivityDisable)(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
     CUPTI(cuptiActivityFlushAll)(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
     printf("rivals_kernels %d\n", rivals_kernels);

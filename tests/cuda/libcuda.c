@@ -79,7 +79,7 @@ static void inject(void)
     double_note("init tid=%d", gettid());
     if (initialize && initialize() != 1)
         abort();
-    if (double_hooks)
+    if (double_hooks && !double_setting("DOUBLE_EARLY_DEVICES"))
         double_hooks->on_driver_start();
 }
 
@@ -198,6 +198,12 @@ void double_free(uint64_t address)
     pthread_mutex_unlock(&lock);
 }
 
+void double_run_out_of_memory(void)
+{
+    double_submit(&(struct double_call){CUPTI_RUNTIME_TRACE_CBID_cudaMalloc_v3020,
+                                        .result = CUDA_ERROR_OUT_OF_MEMORY});
+}
+
 void double_stall(uint32_t overhead_kind, uint64_t duration_ns)
 {
     uint64_t start_ns = double_now_ns();
@@ -220,6 +226,14 @@ void double_launch_kernel(uint64_t duration_ns, uint32_t stream)
 
     double_submit(&(struct double_call){
         .driver_id = CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel, .ops = &op, .op_count = 1});
+}
+
+void double_launch_internal(uint64_t duration_ns)
+{
+    struct double_op op = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, .stream = DEFAULT_STREAM,
+                           .duration_ns = duration_ns, .name = "internal"};
+
+    double_submit(&(struct double_call){.is_internal = true, .ops = &op, .op_count = 1});
 }
 
 void double_run_kernel(uint64_t duration_ns)

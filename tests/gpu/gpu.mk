@@ -36,7 +36,7 @@ $(GPU_CHECKS)/double/libcudart.so.13: $(call objects,tests/gpu/double_cudart.c) 
 $(addprefix $(GPU_CHECKS)/,stallplane stallplane-nvml libstallplane.so): $(GPU_CHECKS)/%: $(STATIC)/%
 	install -D $< $@
 
-$(addprefix $(GPU_CHECKS)/double/,libcuda.so.1 libcupti.so.13): $(GPU_CHECKS)/%: $(TESTS)/%
+$(addprefix $(GPU_CHECKS)/double/,libcuda.so.1 libcupti.so.13 libnvidia-ml.so.1): $(GPU_CHECKS)/%: $(TESTS)/%
 	install -D $< $@
 
 GPU_SCRIPTS := $(patsubst tests/gpu/%,%,$(wildcard tests/gpu/frameworks/*.py))
@@ -45,7 +45,8 @@ $(GPU_CHECKS)/frameworks/%.py: tests/gpu/frameworks/%.py
 
 test-programs: gpu-programs
 gpu-programs: $(addprefix $(GPU_CHECKS)/,run stallplane stallplane-nvml libstallplane.so workload \
-	libtap.so $(GPU_SCRIPTS) double/libcuda.so.1 double/libcupti.so.13 double/libcudart.so.13)
+	libtap.so $(GPU_SCRIPTS) double/libcuda.so.1 double/libcupti.so.13 double/libcudart.so.13 \
+	double/libnvidia-ml.so.1)
 
 # $(call copy_cuda,MAJOR,ENVIRONMENT). libcupti can load libnvperf_host, so that goes too.
 copy_cuda = mkdir -p $(GPU_CHECKS)/cuda-$(1) && find $(2)/lib/python3*/site-packages/nvidia* \

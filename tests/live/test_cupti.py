@@ -26,7 +26,6 @@ from harness import BUILD, MS, PROGRAMS, fields_of, record, run
 pytestmark = pytest.mark.patient
 
 MIB = 1 << 20
-REFUSED_CLOCK = {"DOUBLE_FAIL": "cuptiActivityRegisterTimestampCallback:15"}
 KINDS = {"10": "kernel", "1": "to_device", "22": "to_peer", "2": "memset"}
 
 
@@ -86,7 +85,10 @@ def test_each_release_gives_what_really_happened(tmp_path, release, version):
     recording = record_job(tmp_path, 4, "extras", **settings)
 
     assert recording.records("gpu_status", state="tracing")[0]["detail"].endswith(f" {version}")
-    assert recorded_ops(recording) == real_ops(tmp_path / "ledger")
+    found, truth = recorded_ops(recording), real_ops(tmp_path / "ledger")
+    assert [op[1:] for op in found] == [op[1:] for op in truth]
+    # CUPTI's clock is compared with ours, which takes a moment.
+    assert all(abs(ours[0] - real[0]) < 100_000 for ours, real in zip(found, truth, strict=True))
     ids = [int(op["correlation"]) for op in ledger(tmp_path / "ledger", "op")]
     assert ids[0] > ids[-1], "they were meant to wrap"
     assert kernels_by_step(recording.steps) == [6] * 4
@@ -99,6 +101,7 @@ def test_each_release_gives_what_really_happened(tmp_path, release, version):
     assert collections.Counter((c["kind"], c["name"]) for c in others if c["kind"] != "launch") == {
         ("overhead", "JIT compilation"): 4,
         **({("overhead", "command buffer full"): 4} if release != "11.8" else {}),
+        ("allocate", "cudaMalloc"): 4,
         ("wait", "cudaFree"): 4,
         ("wait", "cuMemFree"): 4,
         ("wait", "cuCtxSynchronize"): 1,
@@ -114,13 +117,38 @@ def test_each_release_gives_what_really_happened(tmp_path, release, version):
 def test_cupti_is_set_up_in_its_order_and_never_finalised(tmp_path):
     record_job(tmp_path, 1, "fork", DOUBLE_LEDGER=tmp_path / "ledger")
     calls = [call["function"] for call in ledger(tmp_path / "ledger", "cupti")]
-    order = "Subscribe SetThreadIdType ActivityRegisterTimestampCallback ActivitySetAttribute"
-    order += " ActivityRegisterCallbacks ActivityEnable ActivityFlushAll"
+    order = "Subscribe SetThreadIdType ActivityRegisterCallbacks ActivityEnable ActivityFlushAll"
     firsts = [calls.index(f"cupti{name}") for name in order.split()]
     assert firsts == sorted(firsts)
     (injection,) = ledger(tmp_path / "ledger", "init")
     assert injection["tid"] == injection["pid"]
     assert not {"cuptiFinalize", "cuptiActivityDisable"} & set(calls)
+    # These cannot be taken back, and would reach the job's own profiler.
+    assert not {"cuptiActivitySetAttribute", "cuptiActivityRegisterTimestampCallback"} & set(calls)
+
+
+@pytest.mark.parametrize(
+    ("setting", "kind"), [("DOUBLE_EARLY_DEVICES", "GPU-"), ("DOUBLE_MIG", "MIG-")]
+)
+def test_devices_are_told_apart(tmp_path, setting, kind):
+    recording = record_puppet(tmp_path, f"{TRAIN}time.sleep(0.6)", **{setting: 1})
+    uuids = {device["uuid"] for device in recording.records("gpu_device")}
+    assert len(uuids) == 2 and all(uuid.startswith(kind) for uuid in uuids)
+
+
+def test_the_drivers_own_launches_and_failed_allocations_are_kept(tmp_path):
+    source = """
+cuda.cuInit(0)
+marks = loaded("libstallplane.so.0")
+marks.stallplane_step_begin(u64(1))
+cuda.double_launch_internal(u64(MS))
+cuda.double_run_out_of_memory()
+cuda.cuCtxSynchronize()
+marks.stallplane_step_end()
+"""
+    recording = record_puppet(tmp_path, source)
+    assert kernels_by_step(recording.steps) == [1]
+    assert len(recording.records("gpu_call", kind="allocate", name="cudaMalloc", result=2)) == 1
 
 
 def test_the_agent_frees_what_cupti_gives_it(tmp_path):
@@ -176,8 +204,7 @@ def assert_no_op_precedes_its_launch(recording):
 
 @pytest.mark.parametrize("jump_ms", [3_600_000, -3_600_000, -40])
 def test_a_jump_of_the_wall_clock_leaves_one_timeline(tmp_path, jump_ms):
-    """The jump shows only if CUPTI has refused our clock."""
-    settings = {"DOUBLE_STEP_AFTER": 12, "DOUBLE_STEP_MS": jump_ms, **REFUSED_CLOCK}
+    settings = {"DOUBLE_STEP_AFTER": 12, "DOUBLE_STEP_MS": jump_ms}
     steps = 6 if abs(jump_ms) > 1000 else 30
     recording = record_job(tmp_path, steps, DOUBLE_LEDGER=tmp_path / "ledger", **settings)
     truth = {(op[2], op[1]): op[0] for op in real_ops(tmp_path / "ledger") if op[5] == "0"}
@@ -249,10 +276,20 @@ def test_a_program_that_execs_another_is_traced_afresh(tmp_path):
     assert "called exec" in gpu_warnings(recording) and "ends" not in gpu_warnings(recording)
 
 
-def test_a_kernel_that_still_runs_at_exit_is_counted(tmp_path):
+def test_a_kernel_that_still_runs_at_exit_is_kept_and_is_no_hang(tmp_path):
     recording = record_puppet(tmp_path, TRAIN + "cuda.double_launch_kernel(u64(600_000 * MS), 7)")
-    assert recording.report["lost"]["gpu_untimed"] == 1
+    assert len(recording.records("gpu_pending", name="kernel")) == 1
     assert kernels_by_step(recording.steps) == [2] * 3 and not gpu_warnings(recording)
+    assert recording.report["verdict"] != "hang"
+
+
+def test_a_job_that_hangs_and_is_aborted_keeps_its_records_and_names_the_kernel(tmp_path):
+    """As when NCCL's watchdog ends it. The stuck kernel holds back the buffer that it is in."""
+    source = f"{TRAIN}cuda.double_launch_kernel(u64(600_000 * MS), 7)\ntime.sleep(7)\nos.abort()"
+    recording = record_puppet(tmp_path, source, 128 + signal.SIGABRT)
+    assert kernels_by_step(recording.steps) == [2] * 3
+    (finding,) = recording.report["findings"]
+    assert finding["hang"] and finding["evidence"][0] == "GPU 0 has not finished kernel"
 
 
 @pytest.mark.thorough
@@ -272,6 +309,39 @@ def test_another_profiler_may_take_over_and_keeps_all_its_records(tmp_path, mann
     kernels = kernels_by_step(recording.steps)
     assert kernels[:3] == [6] * 3 and kernels[4:] == [None] * 4
     assert recording.printed("rivals_kernels") == "24"
+
+
+PROFILE = """
+profiler.rival_start({subscribes})
+train(4, 6)
+print("kernels", profiler.rival_stop())
+"""
+LOAD_PROFILER = 'profiler = ctypes.CDLL("librival.so")\n'
+
+
+@pytest.mark.parametrize("subscribes", [True, False], ids=["torch 2.14", "torch 2.16"])
+@pytest.mark.parametrize("is_loaded_first", [True, False], ids=["loaded first", "loaded later"])
+def test_the_jobs_own_profiler_keeps_its_kernels(tmp_path, subscribes, is_loaded_first):
+    start = LOAD_PROFILER + TRAIN if is_loaded_first else TRAIN + LOAD_PROFILER
+    recording = record_puppet(tmp_path, start + PROFILE.format(subscribes=subscribes))
+    assert recording.printed("kernels") == "6"
+    assert recording.report["gpu"]["devices"][0]["kernels"] == 6
+    assert kernels_by_step(recording.steps)[3:] == [None] * 3
+    assert "torch.profiler, asked for CUPTI and was given it" in gpu_warnings(recording)
+
+
+def test_a_client_that_we_did_not_see_coming_is_noticed(tmp_path):
+    """It looked the functions up before we were loaded."""
+    source = f"""{LOAD_PROFILER}
+register = ctypes.CDLL("libcupti.so.13").cuptiActivityRegisterCallbacks
+{TRAIN}time.sleep(0.6)
+register(profiler.rival_lend_buffer, profiler.rival_count_kernels)
+train(4, 6)
+time.sleep(2)
+"""
+    recording = record_puppet(tmp_path, source)
+    assert "into the recording: another profiler" in gpu_warnings(recording)
+    assert kernels_by_step(recording.steps)[3:] == [None] * 3
 
 
 def test_a_long_kernel_or_an_idle_gpu_is_no_takeover(tmp_path):
@@ -307,9 +377,10 @@ def test_a_client_that_came_first_is_left_alone(tmp_path, deed, reason):
     assert_no_gpu(recording, reason)
 
 
-def test_a_client_that_subscribes_second_is_refused_and_we_go_on(tmp_path):
-    recording = record_puppet(tmp_path, f"{RIVAL}{TRAIN}assert subscribe() == 39\ntrain(4, 5)")
-    assert kernels_by_step(recording.steps) == [2] * 5
+def test_a_client_that_subscribes_second_is_given_cupti(tmp_path):
+    recording = record_puppet(tmp_path, f"{RIVAL}{TRAIN}assert subscribe() == 0\ntrain(4, 5)")
+    assert recording.report["gpu"]["devices"][0]["kernels"] == 6
+    assert kernels_by_step(recording.steps)[3:] == [None] * 2
 
 
 @pytest.mark.parametrize(

@@ -265,8 +265,8 @@ def test_a_call_has_its_operator_and_its_python_lines(tmp_path):
         ("launch", "aten::linear", stack),
         ("wait", "aten::add_", "step (<lib>/torch/optim.py:5);main (a (1)/old.py:9)"),
         ("launch", None, None),
+        ("allocate", None, None),
     ]
-    assert recording.records("host_op", name="cudaMalloc", is_annotation=1)
 
 
 def test_copies_memory_and_what_cannot_be_used(tmp_path):

@@ -142,9 +142,12 @@ def test_names_match_though_ports_directories_numbers_and_lines_differ(pair):
 def test_warm_up_is_left_out(pair):
     assert diff(*pair(HEALTHY, [{"compute": 900}, *HEALTHY[1:]]))["growth"]["value"] == 0
     runs = pair(HEALTHY, [*[{"compute": 900}] * 3, *HEALTHY[3:]])
+    assert diff(*runs)["growth"]["value"] == pytest.approx(0)
+    runs = pair(HEALTHY, [*[{"compute": 900}] * 8, *HEALTHY[8:]])
     assert diff(*runs)["growth"]["value"] > 2
-    picked = diff(*runs, "--steps=4:")
-    assert (picked["growth"]["value"], picked["after"]["loop"]["steps"]) == (0, 38)
+    picked = diff(*runs, "--steps=9:")
+    assert picked["growth"]["value"] == pytest.approx(0)
+    assert picked["after"]["loop"]["steps"] == 33
 
 
 def test_all_the_time_between_steps_counts(pair):

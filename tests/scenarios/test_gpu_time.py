@@ -90,7 +90,7 @@ def test_idle_is_the_complement_of_the_union_and_the_host_is_blamed_only_there(t
         spent = collections.Counter(parts(one))
         assert one["gpu"]["idle_ns"] == len(inside - busy) * MS
         only_nccl = covered["collective"] - covered["compute"] - copying
-        assert spent["collective"] == len(inside & only_nccl)
+        assert spent["collective"] + spent["communication"] == len(inside & only_nccl)
         gaps = inside - busy - covered["queued"]
         assert spent["sleep"] + spent["launch_bound"] + spent["gpu_sync"] <= len(gaps)
         assert spent["gpu_busy"] + spent["compute"] >= len(inside & covered["compute"])
@@ -111,8 +111,8 @@ def test_a_sync_that_ends_one_step_is_blamed_for_the_gap_that_begins_the_next(tm
         ]
     report = report_of(capture(tmp_path, *lines))
     first, *others = map(parts, report["loops"][0]["steps"])
-    assert first == {"launch_bound": 30, "compute": 10, "gpu_busy": 60}
-    assert others == [{"gpu_sync": 30, "compute": 10, "gpu_busy": 60}] * 4
+    assert first == {"launch_bound": 30, "gpu_busy": 70}
+    assert others == [{"gpu_sync": 30, "gpu_busy": 70}] * 4
     (finding,) = report["findings"]
     assert "in cudaStreamSynchronize," in finding["evidence"][0]
     assert finding["evidence"][1] == "waits in a step: 1"
@@ -214,7 +214,7 @@ def test_the_report_and_xprofs_pages_agree_on_kernels_operators_and_memory(tmp_p
     ]
     text = " ".join(run(SANITIZED, "report", path).stdout.split())
     assert "62% gemm, 4 x 500 ms 38% ncclAllReduce, 4 x 300 ms" in text
-    assert "compute 2.0 s; NCCL 1.2 s, 33% beside compute; copies 400 ms, 0% beside" in text
+    assert "compute 2.0 s; collectives 1.2 s, 33% beside compute; copies 400 ms, 0% beside" in text
     assert "peak 407 MiB in tensors, of 500 MiB reserved" in text
 
     run(SANITIZED, "export", path, "--format", "xspace", "-o", xspace)

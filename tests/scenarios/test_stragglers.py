@@ -57,8 +57,10 @@ def test_the_wait_is_charged_to_the_slow_ranks_loader(tmp_path, per_host, on_gpu
     ]
     for loop in report["loops"]:
         assert set(waits(loop).values()) == {0 if loop["rank"] == 2 else 60}
-        assert {step["parts_ns"]["collective"] for step in loop["steps"]} == {2 * MS}
-    assert [(f["loop"], f["cause"], f["lost_ns"]) for f in report["findings"]] == [
+        exchange = "communication" if on_gpu else "collective"
+        assert {step["parts_ns"][exchange] for step in loop["steps"]} == {2 * MS}
+    findings = [f for f in report["findings"] if f["cause"] != "communication"]
+    assert [(f["loop"], f["cause"], f["lost_ns"]) for f in findings] == [
         (rank, "network" if rank == 2 else "straggler", 11 * 60 * MS) for rank in range(4)
     ]
     first = report["findings"][0]
@@ -103,7 +105,8 @@ def test_a_healthy_job_has_no_finding_though_some_rank_is_always_last(tmp_path, 
     Job(ranks=ranks, per_host=2, steps=30, jitter_ms=8, on_gpu=on_gpu).write(tmp_path)
     report = report_on(tmp_path)
     assert not report["findings"] and any(waits(report["loops"][0]).values())
-    assert text_of(tmp_path).splitlines()[1] == "OK: none of these ranks holds the others up."
+    verdict = "OK: none of these ranks holds the others up." + " The job is GPU-bound." * on_gpu
+    assert text_of(tmp_path).splitlines()[1] == verdict
 
 
 def test_ranks_that_only_jostle_for_cpus_have_no_straggler(tmp_path):
@@ -198,9 +201,10 @@ def test_a_slower_gpu(tmp_path):
 
 
 def test_a_straggler_that_costs_under_a_fifth_is_named_under_ok(tmp_path):
-    Job(slow(1, compute=24), on_gpu=True).write(tmp_path)
+    """With the exposed exchange, 9 ms of 49 are lost."""
+    Job(lambda rank, step: Work({"compute": 40 + 7 * rank}), on_gpu=True).write(tmp_path)
     assert not report_on(tmp_path)["findings"]
-    assert "OK: 15% of step time waits for rank 1 on host1." in text_of(tmp_path)
+    assert "OK: 14% of step time waits for rank 1 on host1." in text_of(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -226,8 +230,10 @@ def test_a_transfer_that_one_rank_hides_behind_compute_is_no_wait_for_it(tmp_pat
     lines += [line.replace("ncclDevKernel", "gemm") for line in lines if "nccl" in line]
     captures[1].write_text("\n".join(lines))
     first, second = report_on(*captures)["loops"]
-    assert "collective" not in second["steps"][3]["parts_ns"]
-    assert first["steps"][3]["parts_ns"]["collective"] == 2 * MS and not any(waits(first).values())
+    assert "communication" not in second["steps"][3]["parts_ns"]
+    assert first["steps"][3]["parts_ns"]["communication"] == 2 * MS and not any(
+        waits(first).values()
+    )
 
 
 def test_a_rank_whose_waits_were_not_recorded_is_not_blamed(tmp_path):
@@ -321,7 +327,8 @@ def test_missing_ranks_are_named_and_may_be_the_straggler(tmp_path):
         report = report_on(*(captures[rank] for rank in some))
         (warning,) = report["warnings"]
         assert f"Of the 8 ranks, {missing} missing. The 76% of step time left" in warning
-        assert not report["findings"]
+        assert {finding["cause"] for finding in report["findings"]} <= {"communication"}
+        assert "OK:" not in text_of(*(captures[rank] for rank in some))
 
 
 @pytest.mark.parametrize("rank_record", [lambda rank: None, lambda rank: 0], ids=["none", "srun's"])

@@ -12,7 +12,7 @@ DEFINE_GUARD(struct metrics *, metrics_destroy)
 
 #define ABSENT (-1.0)
 #define MAX_SERIES 64
-#define LINES_OF_A_JOB 64 /* at most, as docs/fleet.md says */
+#define LINES_OF_A_JOB 72 /* at most, as docs/fleet.md says */
 #define OTHER_LINES 128
 
 static time_t now_s = 1;
@@ -183,6 +183,41 @@ static void expect_bounded_and_distinct(struct metrics *metrics, size_t running)
     assert_int_equal(counted, running);
 }
 
+static const struct gpu_health_record hot_gpu = {
+    .uuid = "GPU-a",
+    .index = 3,
+    .known = UINT32_MAX,
+    .clock_mhz = 900,
+    .throttles = THROTTLE_HEAT,
+    .busy_percent = 98,
+    .power_w = 400,
+    .temperature_c = 91,
+    .pcie_width = 8,
+    .max_pcie_width = 16,
+    .pids = "7 8",
+};
+static const struct gpu_health_record hot_gpus_xid = {.uuid = "GPU-a", .index = 3, .xid = 79};
+
+static void a_gpu_has_only_figures_that_were_read_lately(void **state)
+{
+    AUTO_METRICS struct metrics *metrics = metrics_create();
+
+    metrics_add_gpu_reading(metrics, &hot_gpu);
+    metrics_add_gpu_reading(metrics, &hot_gpus_xid);
+    metrics_add_gpu_reading(metrics, &(struct gpu_health_record){.uuid = "GPU-b", .clock_mhz = 5});
+    expect(metrics, "gpu_clock_hertz{gpu=\"3\",uuid=\"GPU-a\"}", 900e6);
+    expect(metrics, "gpu_pcie_width_ratio{gpu=\"3\",uuid=\"GPU-a\"}", 0.5);
+    expect(metrics, "gpu_processes{gpu=\"3\",uuid=\"GPU-a\"}", 2);
+    expect(metrics, "gpu_throttled{gpu=\"3\",uuid=\"GPU-a\",reason=\"heat\"}", 1);
+    expect(metrics, "gpu_throttled{gpu=\"3\",uuid=\"GPU-a\",reason=\"power_cap\"}", 0);
+    expect(metrics, "gpu_clock_hertz{gpu=\"0\",uuid=\"GPU-b\"}", 5e6);
+    expect(metrics, "gpu_busy_ratio{gpu=\"0\",uuid=\"GPU-b\"}", ABSENT);
+    now_s += 10;
+    expect(metrics, "gpu_clock_hertz{gpu=\"3\",uuid=\"GPU-a\"}", ABSENT);
+    expect(metrics, "gpu_xid_errors_total{gpu=\"3\",uuid=\"GPU-a\"}", 1);
+    expect(metrics, "gpu_last_xid{gpu=\"3\",uuid=\"GPU-a\"}", 79);
+}
+
 static void any_comings_and_goings_stay_bounded(void **state)
 {
     AUTO_METRICS struct metrics *metrics = metrics_create();
@@ -214,6 +249,8 @@ static void any_comings_and_goings_stay_bounded(void **state)
     const char *path = getenv("METRICS_TEXT_PATH");
     AUTO_FCLOSE FILE *out = path ? fopen(path, "we") : NULL;
 
+    metrics_add_gpu_reading(metrics, &hot_gpu);
+    metrics_add_gpu_reading(metrics, &hot_gpus_xid);
     if (out)
         metrics_write(metrics, out);
 }
@@ -224,4 +261,5 @@ RUN_TESTS(cmocka_unit_test(a_job_is_born_with_every_cause_and_no_gpu),
           cmocka_unit_test(a_verdict_stands_until_the_next_or_the_jobs_end),
           cmocka_unit_test(only_running_jobs_cause_an_overflow),
           cmocka_unit_test(users_text_stays_in_its_label),
+          cmocka_unit_test(a_gpu_has_only_figures_that_were_read_lately),
           cmocka_unit_test(any_comings_and_goings_stay_bounded))

@@ -34,6 +34,28 @@ struct reading {
     uint64_t error_ns;
 };
 
+static uint64_t read_clock(clockid_t clock)
+{
+    struct timespec now;
+
+    clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+/* CUPTI's clock is the wall clock as a rule, and that we can read far more quickly. */
+static void refine(struct reading *reading)
+{
+    uint64_t before_ns = channel_now_ns(), wall_ns = read_clock(CLOCK_REALTIME);
+    uint64_t error_ns = (channel_now_ns() - before_ns) / 2;
+    uint64_t ahead_ns = wall_ns - before_ns - error_ns;
+
+    if (error_ns < reading->error_ns &&
+        distance(ahead_ns, reading->ahead_ns) <= reading->error_ns) {
+        reading->ahead_ns = ahead_ns;
+        reading->error_ns = error_ns;
+    }
+}
+
 /* The quickest of several, since we may be preempted in any. */
 static bool read_both(const struct cupti *cupti, struct reading *best)
 {
@@ -50,6 +72,7 @@ static bool read_both(const struct cupti *cupti, struct reading *best)
                                      .ahead_ns = theirs_ns - before_ns - error_ns,
                                      .error_ns = error_ns};
     }
+    refine(best);
     return best->error_ns < QUICK_READING_NS;
 }
 
@@ -82,10 +105,7 @@ void cupti_clock_anchor(const struct cupti *cupti)
 
 static bool is_near(clockid_t clock, uint64_t time_ns)
 {
-    struct timespec now;
-
-    clock_gettime(clock, &now);
-    return distance(time_ns, (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec) < SLACK_NS;
+    return distance(time_ns, read_clock(clock)) < SLACK_NS;
 }
 
 bool cupti_clock_was_replaced(const struct cupti *cupti)

@@ -63,7 +63,7 @@ static void collector_deinit(struct collector *collector)
     if (collector->ranks)
         rank_source_destroy(collector->ranks);
     cuda_users_deinit(&collector->cuda_users);
-    gpu_monitor_deinit(&collector->gpu_monitor);
+    gpu_monitor_stop(&collector->gpu_monitor);
     if (collector->writer)
         capture_writer_destroy(collector->writer);
     close_indirect(&collector->capture_fd);

@@ -21,6 +21,9 @@ void gpu_monitor_spawn(struct gpu_monitor *monitor)
     int ends[2];
 
     monitor->was_spawned = true;
+    /* One that is stuck in the driver is enough. */
+    if (monitor->stuck_helper && waitpid(monitor->stuck_helper, NULL, WNOHANG) == 0)
+        return;
     if (!path || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return;
     posix_spawn_file_actions_init(&actions);
@@ -48,15 +51,23 @@ void gpu_monitor_start(struct gpu_monitor *monitor)
     monitor->was_started = true;
 }
 
-/* A helper that is stuck in the driver cannot exit, and is left for init. */
-void gpu_monitor_deinit(struct gpu_monitor *monitor)
+static void end_helper(struct gpu_monitor *monitor)
 {
+    int ms = 0;
+
     if (!monitor->helper)
         return;
     close(monitor->socket_fd);
-    for (int ms = 0; ms < EXIT_TIMEOUT_MS && waitpid(monitor->helper, NULL, WNOHANG) == 0; ms++)
+    for (; ms < EXIT_TIMEOUT_MS && waitpid(monitor->helper, NULL, WNOHANG) == 0; ms++)
         poll(NULL, 0, 1);
+    monitor->stuck_helper = ms == EXIT_TIMEOUT_MS ? monitor->helper : 0;
     monitor->helper = 0;
+}
+
+void gpu_monitor_stop(struct gpu_monitor *monitor)
+{
+    end_helper(monitor);
+    monitor->was_spawned = monitor->was_started = false;
 }
 
 static const char *list_pids(struct gpu_monitor *monitor)
@@ -82,7 +93,7 @@ bool gpu_monitor_next(struct gpu_monitor *monitor, struct record *record)
 
     if (size != sizeof(*reading)) {
         if (size >= 0 || errno != EAGAIN)
-            gpu_monitor_deinit(monitor);
+            end_helper(monitor);
         return false;
     }
     reading->uuid[sizeof(reading->uuid) - 1] = '\0';

@@ -10,7 +10,8 @@
 
 /* Start from a zeroed one. With no helper or no NVML, it just has no readings. */
 struct gpu_monitor {
-    pid_t helper; /* 0 if it is not running */
+    pid_t helper;       /* 0 if it is not running */
+    pid_t stuck_helper; /* an earlier one that did not exit */
     int socket_fd;
     bool was_spawned;
     bool was_started;
@@ -21,10 +22,11 @@ struct gpu_monitor {
 /* Only for a process that will not be able to execute a program later. NVML is not loaded yet. */
 void gpu_monitor_spawn(struct gpu_monitor *monitor);
 
-/* Only the first call does anything. */
+/* Only the first call after a stop does anything, so a helper that failed is not run again. */
 void gpu_monitor_start(struct gpu_monitor *monitor);
 
 /* False if none is waiting. The record's strings last until the next call. */
 bool gpu_monitor_next(struct gpu_monitor *monitor, struct record *record);
 
-void gpu_monitor_deinit(struct gpu_monitor *monitor);
+/* It may be started again. */
+void gpu_monitor_stop(struct gpu_monitor *monitor);

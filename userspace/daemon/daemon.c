@@ -3,6 +3,7 @@
 
 #include <signal.h>
 
+#include "collect/gpu_monitor.h"
 #include "collect/privilege.h"
 #include "collect/procfs.h"
 #include "daemon/log.h"
@@ -17,6 +18,7 @@
 #define FIRST_RETRY_NS SECOND
 #define LAST_RETRY_NS (60 * SECOND)
 #define PAUSED_REVIEW_NS SECOND
+#define GPU_LINGER_NS (60 * SECOND)      /* the error that ended a job may still come */
 #define LEAVING_PATIENCE_NS (8 * SECOND) /* Docker kills after 10 */
 
 static const int signal_numbers[] = {SIGHUP, SIGTERM, SIGINT};
@@ -35,6 +37,8 @@ struct daemon {
     struct watch *watch;
     struct budget budget;
     struct jobs jobs;
+    struct gpu_monitor gpu_monitor;
+    uint64_t had_jobs_ns;
     struct look *look;
     struct snapshots snapshots;
     struct control *control;
@@ -103,6 +107,21 @@ static void review_budget(struct daemon *daemon)
                  100 * share, measures[thrift]);
 }
 
+/* Only while there are jobs: a GPU cannot be reset or repartitioned while NVML has it open. */
+static void review_gpus(struct daemon *daemon)
+{
+    struct record record;
+
+    if (daemon->jobs.all.count) {
+        daemon->had_jobs_ns = monotonic_ns();
+        gpu_monitor_start(&daemon->gpu_monitor);
+    } else if (monotonic_ns() - daemon->had_jobs_ns > GPU_LINGER_NS) {
+        gpu_monitor_stop(&daemon->gpu_monitor);
+    }
+    while (gpu_monitor_next(&daemon->gpu_monitor, &record))
+        metrics_add_gpu_reading(daemon->metrics, &record.gpu_health);
+}
+
 static void on_record(void *context, const struct record *record)
 {
     struct daemon *daemon = context;
@@ -116,6 +135,7 @@ static void on_batch(void *context, uint64_t now_ns)
 
     review_budget(daemon);
     jobs_review(&daemon->jobs, now_ns);
+    review_gpus(daemon);
     look_review(daemon->look, now_ns);
     snapshots_review(&daemon->snapshots, now_ns);
     struct job_state *job = jobs_most_wanted(&daemon->jobs);
@@ -165,6 +185,7 @@ static void retry(evutil_socket_t fd, short what, void *context)
 
     review_budget(daemon);
     jobs_review(&daemon->jobs, monotonic_ns());
+    review_gpus(daemon);
     /* A new watch has a new history, and a run that is being saved needs the old. */
     if (daemon->budget.thrift == THRIFT_NO_WATCH || !look_is_idle(daemon->look)) {
         timer_set(daemon->retry_timer, PAUSED_REVIEW_NS);
@@ -262,6 +283,7 @@ static void daemon_deinit(struct daemon *daemon)
 {
     if (daemon->look)
         look_destroy(daemon->look);
+    gpu_monitor_stop(&daemon->gpu_monitor);
     jobs_deinit(&daemon->jobs);
     snapshots_deinit(&daemon->snapshots);
     if (daemon->watch)

@@ -7,10 +7,13 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/vector.h"
+#include "capture/schema.h"
 #include "formats/vocabulary.h"
 
 #define MAX_SERIES 64
 #define MAX_LOSS_COUNTERS 48
+#define MAX_GPUS 64
+#define STALE_READING_NS (10 * SECOND)
 #define MAX_NAME_BYTES 96
 #define OVERFLOW_NAME "(other)"
 /* An ended job stays for a few scrapes, so that its last steps are seen. */
@@ -50,10 +53,20 @@ struct loss {
     uint64_t count;
 };
 
+struct gpu_series {
+    char *labels;
+    struct gpu_health_record last; /* less its strings */
+    uint64_t read_ns;
+    size_t processes;
+    uint64_t xids;
+    uint32_t last_xid;
+};
+
 struct metrics {
     struct daemon_figures figures;
     VECTOR(struct series *) series;
     VECTOR(struct job_metrics *) jobs;
+    VECTOR(struct gpu_series) gpus;
     VECTOR(struct loss) losses;
     uint64_t lost;
 };
@@ -77,6 +90,9 @@ void metrics_destroy(struct metrics *metrics)
         free(*job);
     vector_for_each (loss, &metrics->losses)
         free(loss->label);
+    vector_for_each (gpu, &metrics->gpus)
+        free(gpu->labels);
+    free(metrics->gpus.items);
     free(metrics->series.items);
     free(metrics->jobs.items);
     free(metrics->losses.items);
@@ -211,6 +227,41 @@ void metrics_set_verdict(struct job_metrics *job, enum verdict_word verdict, dou
 {
     job->verdict = verdict;
     job->lost_share = lost_share;
+}
+
+/* NULL if there are too many. */
+static struct gpu_series *gpu_series_for(struct metrics *metrics,
+                                         const struct gpu_health_record *reading)
+{
+    AUTO_FREE char *uuid = format_label("uuid", reading->uuid);
+    AUTO_FREE char *labels = format_string("gpu=\"%u\",%s", reading->index, uuid);
+
+    vector_for_each (gpu, &metrics->gpus)
+        if (strcmp(gpu->labels, labels) == 0)
+            return gpu;
+    if (metrics->gpus.count == MAX_GPUS)
+        return NULL;
+    vector_push(&metrics->gpus, (struct gpu_series){.labels = take(labels)});
+    return vector_last(&metrics->gpus);
+}
+
+void metrics_add_gpu_reading(struct metrics *metrics, const struct gpu_health_record *reading)
+{
+    struct gpu_series *gpu = gpu_series_for(metrics, reading);
+
+    if (!gpu)
+        return;
+    if (reading->xid) {
+        gpu->xids++;
+        gpu->last_xid = reading->xid;
+        return;
+    }
+    gpu->last = *reading;
+    gpu->last.uuid = gpu->last.pids = NULL;
+    gpu->read_ns = monotonic_ns();
+    gpu->processes = reading->pids != NULL;
+    for (const char *at = reading->pids; at && *at; at++)
+        gpu->processes += *at == ' ';
 }
 
 static void count_verdicts(struct metrics *metrics)
@@ -357,6 +408,79 @@ static void write_jobs(const struct metrics *metrics, FILE *out)
     }
 }
 
+static void put_flags(struct family *family, const struct gpu_series *gpu, const char *key,
+                      const char *const *names, uint32_t flags)
+{
+    for (size_t bit = 0; names[bit]; bit++) {
+        AUTO_FREE char *labels = format_string("%s,%s=\"%s\"", gpu->labels, key, names[bit]);
+
+        put_sample(family, "", labels, flags >> bit & 1);
+    }
+}
+
+static bool is_fresh(const struct gpu_series *gpu)
+{
+    return gpu->read_ns && monotonic_ns() - gpu->read_ns < STALE_READING_NS;
+}
+
+struct gpu_figure_sample {
+    const char *name; /* NULL past the last */
+    bool is_known;
+    double value;
+    const char *help;
+};
+
+static struct gpu_figure_sample gpu_figure(const struct gpu_series *gpu, size_t index)
+{
+    const struct gpu_health_record *last =
+        is_fresh(gpu) ? &gpu->last : &(struct gpu_health_record){0};
+    const struct gpu_figure_sample figures[] = {
+        {"gpu_busy_ratio", last->known & FIGURE_BUSY, last->busy_percent / 100.0,
+         "The share of the time in which a kernel ran."},
+        {"gpu_clock_hertz", last->clock_mhz, last->clock_mhz * 1e6, "The multiprocessors' clock."},
+        {"gpu_temperature_celsius", last->temperature_c, last->temperature_c,
+         "The die's temperature."},
+        {"gpu_power_watts", last->power_w, last->power_w, "The power drawn."},
+        {"gpu_pcie_width_ratio", last->pcie_width && last->max_pcie_width,
+         last->pcie_width / (double)max_u64(last->max_pcie_width, 1),
+         "The share of its PCIe lanes that are in use."},
+        {"gpu_processes", last->known & FIGURE_PROCESSES, (double)gpu->processes,
+         "Processes that compute on it."},
+        {"gpu_memory_errors_total", last->known & FIGURE_MEMORY_ERRORS,
+         (double)last->uncorrected_errors, "Uncorrectable memory errors."},
+        {"gpu_link_errors_total", last->known & FIGURE_LINK_ERRORS, (double)last->link_errors,
+         "Replays and recoveries on PCIe and NVLink."},
+        {"gpu_xid_errors_total", (gpu->last.known & FIGURE_XIDS) || gpu->xids, (double)gpu->xids,
+         "Xid errors seen."},
+        {"gpu_last_xid", gpu->xids, gpu->last_xid, "The number of the last Xid error."},
+        {NULL},
+    };
+
+    return figures[index];
+}
+
+static void write_gpus(const struct metrics *metrics, FILE *out)
+{
+    static const char *const fault_names[] = {"lost", "remap_pending", "remap_failed", NULL};
+    struct family throttled = {out, "gpu_throttled", "1 while this holds the GPU's clock down."};
+    struct family faults = {out, "gpu_fault", "1 while the GPU has this fault."};
+
+    for (size_t i = 0; metrics->gpus.count && gpu_figure(metrics->gpus.items, i).name; i++) {
+        struct gpu_figure_sample first = gpu_figure(metrics->gpus.items, i);
+        struct family family = {out, first.name, first.help};
+
+        vector_for_each (gpu, &metrics->gpus)
+            if (gpu_figure(gpu, i).is_known)
+                put_sample(&family, "", gpu->labels, gpu_figure(gpu, i).value);
+    }
+    vector_for_each (gpu, &metrics->gpus)
+        if (is_fresh(gpu) && (gpu->last.known & FIGURE_THROTTLES))
+            put_flags(&throttled, gpu, "reason", throttle_names, gpu->last.throttles);
+    vector_for_each (gpu, &metrics->gpus)
+        if (is_fresh(gpu))
+            put_flags(&faults, gpu, "fault", fault_names, gpu->last.faults);
+}
+
 static void put_by_reason(struct family *family, const uint64_t counts[LOOK_REASONS])
 {
     for (enum look_reason reason = 0; reason < LOOK_REASONS; reason++) {
@@ -411,4 +535,5 @@ void metrics_write(struct metrics *metrics, FILE *out)
     count_verdicts(metrics);
     write_daemon(metrics, out);
     write_jobs(metrics, out);
+    write_gpus(metrics, out);
 }

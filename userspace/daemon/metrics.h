@@ -47,4 +47,6 @@ void metrics_set_hung(struct job_metrics *job, bool is_hung);
 /* Of a closer look. It stands until the next, but for while the job is hung. */
 void metrics_set_verdict(struct job_metrics *job, enum verdict_word verdict, double lost_share);
 
+void metrics_add_gpu_reading(struct metrics *metrics, const struct gpu_health_record *reading);
+
 void metrics_write(struct metrics *metrics, FILE *out);

@@ -74,6 +74,28 @@ groups:
             The GPU of {{ $labels.job_name }} on {{ $labels.instance }} is idle for
             {{ $value | humanizePercentage }} of its steps
 
+  - name: stallplane-gpus
+    rules:
+      # A power cap is usual under full load, and a set clock is what someone wanted.
+      - alert: StallplaneGpuThrottled
+        expr: avg_over_time(stallplane_gpu_throttled{reason=~"heat|power_brake|hardware"}[10m]) > 0.5
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "GPU {{ $labels.gpu }} on {{ $labels.instance }} is throttled by {{ $labels.reason }}"
+
+      - alert: StallplaneGpuFault
+        expr: >-
+          max without (fault) (stallplane_gpu_fault) > 0
+          or increase(stallplane_gpu_memory_errors_total[15m]) > 0
+          or increase(stallplane_gpu_xid_errors_total[15m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "GPU {{ $labels.gpu }} on {{ $labels.instance }} has a fault, or had an error"
+          description: "See stallplane_gpu_fault and stallplane_gpu_last_xid. Some Xids are a job's own fault."
+
   - name: stallplane-daemons
     rules:
       # This finds the targets by what they served, so the scrape job may have any name.

@@ -107,6 +107,11 @@ static void print_verdict(FILE *out, const struct rank_job *job, bool has_hung)
 
     if (waiter)
         print_straggler(out, waiter->straggler.is_rare ? "STALLS: " : "SLOW: ", waiter);
+    else if (ailing && part_words[ailing->own.cause].is_in_collective) /* no one rank's fault */
+        print_wrapped(out, "SLOW: ", "up to %s of step time is lost, and %s %s.",
+                      format_share(ailing->own_lost_ns, ailing->totals.whole_ns).text,
+                      format_share(ailing->own.lost_ns, ailing->own.whole_ns).text,
+                      part_words[ailing->own.cause].verdict);
     else if (ailing)
         print_wrapped(
             out, ailing->own.is_rare ? "STALLS: " : "SLOW: ", "%s loses %s of its loop, and %s %s.",

@@ -4,6 +4,7 @@
 #include "base/text.h"
 
 #define SHOWN_GROUPS 2
+#define LATENCY_BOUND_BYTES 65536 /* below this a rate says nothing of the link */
 
 /* Beyond what similar groups take, in each of this rank's steps. */
 static uint64_t extra_ns(const struct group *group, const struct rank_loop *loop)
@@ -14,34 +15,45 @@ static uint64_t extra_ns(const struct group *group, const struct rank_loop *loop
                       (1 - group_rate(group) / group->baseline_rate) / (double)loop->steps.count);
 }
 
-/* A rank's link slows every group that it is in, and its partners have other groups that are well.
- */
+/* Of its groups that use the same kind of link, inside a host or between hosts, and run well. */
+static bool has_fast_group(const struct rank_process *process, const struct group *slow)
+{
+    vector_for_each (group, &process->groups)
+        if ((*group)->is_whole && ((*group)->hosts > 1) == (slow->hosts > 1) &&
+            !(*group)->is_slow && group_rate(*group) > 2 * group_rate(slow))
+            return true;
+    return false;
+}
+
+/* A rank's link slows all its groups. Its partners are in fewer slow ones, or in a fast one. */
 void find_slow_link(struct rank_job *job)
 {
-    size_t most_groups = 0;
+    size_t best_score = 0;
     uint64_t most_ns = 0;
 
     vector_for_each (each, &job->ranks) {
         const struct rank_loop *loop = *each;
         const struct group *worst = NULL;
-        size_t groups = 0;
+        size_t signs = 0;
         uint64_t lost_ns = 0;
 
         for (size_t i = 0; loop->process && i < loop->process->groups.count; i++) {
             const struct group *group = loop->process->groups.items[i];
 
-            groups += group->is_slow;
+            signs += group->is_slow;
             lost_ns += extra_ns(group, loop);
             if (group->is_slow && (!worst || extra_ns(group, loop) > extra_ns(worst, loop)))
                 worst = group;
         }
-        if (!has_percent(lost_ns, loop->totals.whole_median_ns, LISTED_PERCENT))
+        if (!worst || !has_percent(lost_ns, loop->totals.whole_median_ns, LISTED_PERCENT))
             continue;
-        groups += loop->process->link_health.lines.count > 0;
-        if (groups > most_groups) {
+        signs += loop->process->link_health.lines.count > 0;
+        size_t score = 2 * signs - has_fast_group(loop->process, worst);
+
+        if (score > best_score) {
             job->slow_link = (struct slow_link){.group = worst, .rank = loop};
-            most_groups = groups;
-        } else if (groups == most_groups) {
+            best_score = score;
+        } else if (score == best_score) {
             job->slow_link.rank = NULL;
         }
         most_ns = max_u64(most_ns, lost_ns);
@@ -49,16 +61,35 @@ void find_slow_link(struct rank_job *job)
     job->slow_link.step_ns = most_ns;
 }
 
+/* What its exchanges would take in a step if nobody were late. False if that is not known. */
+static bool find_transfer_time(const struct rank_loop *loop, uint64_t *step_ns)
+{
+    *step_ns = 0;
+    if (!loop->process || !loop->process->groups.count)
+        return false;
+    vector_for_each (group, &loop->process->groups) {
+        if (!(*group)->is_whole)
+            return false;
+        *step_ns += group_total_transfer_ns(*group) / loop->steps.count;
+    }
+    return true;
+}
+
 void split_communication(struct rank_loop *loop)
 {
     /* On CPUs an exchange is work like any other, and counts only where it alone would be SLOW. */
     bool counts_on_host =
         loop->job->ranks.count > 1 && has_percent(loop->exchange_ns, loop->shared_ns, SLOW_PERCENT);
+    uint64_t transfer_ns;
+    bool knows_transfers = find_transfer_time(loop, &transfer_ns);
 
     vector_for_each (step, &loop->steps) {
         uint64_t left_ns = step->wait_ns - step->straggler_ns;
 
-        if (loop->job->is_pipeline)
+        /* A stage that ends early waits for the others in the next collective, of any kind. */
+        if (loop->job->is_pipeline && knows_transfers)
+            step->bubble_ns = excess(left_ns, max_u64(transfer_ns, loop->job->slow_link.step_ns));
+        else if (loop->job->is_pipeline)
             step->bubble_ns =
                 min_u64(excess(left_ns, loop->job->slow_link.step_ns), step->message_wait_ns);
         if (step->has_gpu || counts_on_host)
@@ -74,6 +105,7 @@ void split_communication(struct rank_loop *loop)
 char *describe_group(const struct group *group, size_t steps)
 {
     AUTO_FREE char *name = name_group(group);
+    uint64_t bytes = group->bytes / max_u64(group->samples, 1);
     AUTO_FREE char *rate =
         format_string(", at %s%s", group->is_whole ? "" : "at least ",
                       format_rate(group_bus_bytes(group), group->transfer_ns).text);
@@ -82,9 +114,8 @@ char *describe_group(const struct group *group, size_t steps)
     return format_string(
         "%s: %s %s, of %s%s", name,
         format_count(is_by_step ? (group->calls + steps / 2) / steps : group->calls).text,
-        is_by_step ? "a step" : "in all",
-        format_size(group->bytes / max_u64(group->samples, 1)).text,
-        group_bus_bytes(group) > 0 ? rate : "");
+        is_by_step ? "a step" : "in all", format_size(bytes).text,
+        group_bus_bytes(group) > 0 && bytes >= LATENCY_BOUND_BYTES ? rate : "");
 }
 
 char *describe_slow_link(const struct slow_link *link)

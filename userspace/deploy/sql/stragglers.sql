@@ -10,9 +10,10 @@ WITH by_rank AS (
         sum(before_ns + duration_ns) AS observed_ns,
         assumeNotNull(sum(
             collective_wait_ns + before_parts_ns['collective'] + before_parts_ns['straggler']
+            + before_parts_ns['communication'] + before_parts_ns['pipeline_bubble']
         )) / observed_ns AS own_share,
         mapFilter(
-            (part, ns) -> part NOT IN ('collective', 'straggler'),
+            (part, ns) -> part NOT IN ('collective', 'communication', 'pipeline_bubble', 'straggler'),
             sumMap(mapAdd(
                 CAST(parts_ns, 'Map(String, UInt64)'), CAST(before_parts_ns, 'Map(String, UInt64)')
             ))

@@ -6,7 +6,10 @@ WITH by_host AS (
         host,
         sum(before_ns + duration_ns) AS observed_ns,
         mapFilter(
-            (part, ns) -> part NOT IN ('compute', 'gpu_busy', 'unknown', 'collective', 'straggler'),
+            (part, ns) -> part NOT IN (
+                'compute', 'gpu_busy', 'unknown',
+                'collective', 'communication', 'pipeline_bubble', 'straggler'
+            ),
             sumMap(mapAdd(
                 CAST(parts_ns, 'Map(String, UInt64)'), CAST(before_parts_ns, 'Map(String, UInt64)')
             ))
