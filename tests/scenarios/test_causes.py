@@ -61,7 +61,7 @@ def test_scenario(scenario, tmp_path):
 def test_every_cause_has_a_scenario():
     lines = [line for path in SCENARIOS for line in path.read_text().splitlines()]
     found = {line.split()[1] for line in lines if " in steps [" in line}
-    assert found == CAUSES - {"straggler"}  # which takes several captures
+    assert found == CAUSES - {"straggler", "pipeline_bubble"}  # which take several ranks
     assert not [line for line in lines if "(null)" in line], "a cause lacks evidence or advice"
 
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The first screen for many captures. It is as short for a thousand as for ten. */
 #include "analyze/warnings.h"
+#include "export/gpu_text.h"
 #include "export/ranks_text.h"
 #include "export/report.h"
 #include "export/terminal.h"
@@ -92,6 +93,8 @@ static struct error *print_loops(FILE *out, const struct capture_set *set)
         error = capture_set_summarise(set, loops.items[i]->capture, &summary);
         if (!error)
             print_rank(out, loops.items[i], &summary, i ? DETAIL_LITTLE : DETAIL_LESS);
+        if (!error && !i && is_gpu_bound(&loops.items[i]->totals))
+            print_top_kernels(out, &summary);
     }
     if (loops.count > MAX_SHOWN)
         print_line(out, "and %zu more loops or jobs; --json lists them all.",

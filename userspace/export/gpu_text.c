@@ -117,23 +117,45 @@ static void print_gpu_waits(FILE *out, const struct summary *summary)
                    format_duration(wait_ns).text);
 }
 
-/* A job's devices mostly do the same, so only the busiest is shown in detail. */
-void print_devices(FILE *out, const struct summary *summary)
+static const struct gpu_device *busiest_device(const struct gpu *gpu)
 {
-    const struct gpu *gpu = &summary->model->gpu;
     const struct gpu_device *busiest = NULL;
 
     vector_for_each (device, &gpu->devices.all)
         if (gpu_device_was_used(device) && (!busiest || device->kernel_ns > busiest->kernel_ns))
             busiest = device;
+    return busiest;
+}
+
+static void print_device(FILE *out, const struct gpu_device *device)
+{
+    print_sentence(out, "GPU %u (%s): %s kernels, %s copies, busy for %s of %s.", device->id,
+                   device->properties.name ?: "unnamed", format_count(device->kernels).text,
+                   format_count(device->copies).text,
+                   format_duration(gpu_device_time_ns(device, ANY_WORK)).text,
+                   format_duration(period_length(device->span)).text);
+}
+
+void print_top_kernels(FILE *out, const struct summary *summary)
+{
+    const struct gpu_device *busiest = busiest_device(&summary->model->gpu);
+
+    if (!busiest)
+        return;
+    print_device(out, busiest);
+    print_kernels(out, busiest);
+}
+
+/* A job's devices mostly do the same, so only the busiest is shown in detail. */
+void print_devices(FILE *out, const struct summary *summary)
+{
+    const struct gpu *gpu = &summary->model->gpu;
+    const struct gpu_device *busiest = busiest_device(gpu);
+
     vector_for_each (device, &gpu->devices.all) {
         if (!gpu_device_was_used(device))
             continue;
-        print_sentence(out, "GPU %u (%s): %s kernels, %s copies, busy for %s of %s.", device->id,
-                       device->properties.name ?: "unnamed", format_count(device->kernels).text,
-                       format_count(device->copies).text,
-                       format_duration(gpu_device_time_ns(device, ANY_WORK)).text,
-                       format_duration(period_length(device->span)).text);
+        print_device(out, device);
         if (device != busiest)
             continue;
         print_kernels(out, device);

@@ -7,4 +7,5 @@
 #include "analyze/summary.h"
 
 void print_loop_gpu(FILE *out, const struct loop_summary *loop);
+void print_top_kernels(FILE *out, const struct summary *summary);
 void print_devices(FILE *out, const struct summary *summary);

@@ -181,7 +181,13 @@ void check_cupti(void)
             answer("flush", "load_ns") / 1000000, answer("flush", "delivered"),
             answer("flush", "longest_delay_ns") / 1000000,
             answer("flush", "longest_flush_ns") / 1000);
-    went_well("held", job_run(WORKLOAD("held", JOB_TAPPED, "held")));
+    if (went_well("forced flush", job_run(WORKLOAD("held", JOB_TAPPED, "held"))))
+        expect(answer("held", "forced_kernels") == 7 && answer("held", "forced_untimed") >= 3,
+               "forced flush",
+               "of 4 kernels that had ended and 3 that had not, a plain flush gave %ld, and a "
+               "forced one %ld, of which %ld had no end",
+               answer("held", "plain_kernels"), answer("held", "forced_kernels"),
+               answer("held", "forced_untimed"));
     if (went_well("prologues", job_run(WORKLOAD("prologues", 0, "prologues"))))
         note_prologues();
 }

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include <err.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -35,7 +34,6 @@ static struct {
     uint64_t longest_delay_ns; /* from a kernel's end to its delivery */
     uint64_t devices;
     uint64_t released_bytes;
-    uint8_t *last_buffer;
 } seen = {PTHREAD_MUTEX_INITIALIZER};
 
 static void lend(enum client client, uint8_t **buffer, size_t *size, size_t *max_records)
@@ -48,7 +46,6 @@ static void lend(enum client client, uint8_t **buffer, size_t *size, size_t *max
     *buffer = memory + HEADER_BYTES;
     *size = BUFFER_BYTES;
     *max_records = 0;
-    __atomic_store_n(&seen.last_buffer, *buffer, __ATOMIC_RELAXED);
     __atomic_fetch_add(&seen.lent[client], 1, __ATOMIC_RELAXED);
 }
 
@@ -279,28 +276,7 @@ void run_assumptions(const char *unused)
     say("released_bytes", seen.released_bytes);
 }
 
-static void peek(const char *when)
-{
-    CUpti_Activity *record = NULL;
-
-    printf("%s returned=%lu now=%lu\n", when, seen.returned[0][0], clock_ns(CLOCK_REALTIME));
-    while (!seen.returned[0][0] &&
-           TRY(cuptiActivityGetNextRecord, seen.last_buffer, BUFFER_BYTES, &record) ==
-               CUPTI_SUCCESS &&
-           record->kind) {
-        const CUpti_ActivityKernel9 *kernel = (const void *)record;
-        const CUpti_ActivityAPI *call = (const void *)record;
-
-        if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
-            printf("  kernel id=%u start=%lu end=%lu name=%s\n", kernel->correlationId,
-                   kernel->start, kernel->end, kernel->name);
-        else
-            printf("  kind=%d id=%u start=%lu end=%lu\n", record->kind, call->correlationId,
-                   call->start, call->end);
-    }
-}
-
-/* What a buffer holds while one of its kernels is still running. */
+/* Naming a kernel that hangs rests on a forced flush returning it, with no end. */
 void run_held(const char *unused)
 {
     open_device();
@@ -308,9 +284,8 @@ void run_held(const char *unused)
     for (int i = 0; i < 7; i++)
         launch(i == 4 ? SECOND : MILLISECOND);
     usleep(200000);
-    peek("before_flush");
     MUST(cuptiActivityFlushAll, 0);
-    peek("after_flush");
+    say("plain_kernels", seen.kernels);
     MUST(cuptiActivityFlushAll, CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
     say("forced_kernels", seen.kernels);
     say("forced_untimed", seen.untimed);

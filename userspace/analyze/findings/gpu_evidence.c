@@ -78,9 +78,8 @@ static void say_allocations(struct finding *finding, const char *who, const char
 
     say(finding, "%s: frees and allocates GPU memory, in %s", who, call);
     if (gpu->failed_allocations)
-        say(finding, "the allocator runs out, empties its cache and retries: %s times in %s steps",
-            format_count(gpu->failed_allocations).text,
-            format_count(finding->loop->totals.gpu_steps).text);
+        say(finding, "the allocator runs out, empties its cache and retries (%s in all)",
+            format_count(gpu->failed_allocations).text);
     else
         say(finding, "such calls in a step: %s",
             format_count(each_step(finding, gpu->allocations)).text);
@@ -127,6 +126,8 @@ void say_gpu_cause(const struct model *model, struct finding *finding, const cha
     case PART_GPU_QUEUED:
         say(finding, "work has been launched%s, and the GPU runs none of it",
             gpu->queued_in_graphs_ns > gpu->queued_ns / 2 ? " in CUDA graphs" : "");
+        if (gpu->queued_in_graphs_ns > gpu->queued_ns / 2)
+            say(finding, "or some of the graphs' kernels are missing from the records");
         topics = HEALTH_SHARING | HEALTH_FAULTS;
         break;
     case PART_GPU_THROTTLED:
