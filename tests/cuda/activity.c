@@ -11,7 +11,7 @@
 
 #define DEVICES 2
 #define WRONG_CLOCK_NS UINT64_C(100000000000000)
-#define EARLY_NS 5000
+#define EARLY_NS 50000
 
 struct activity activity;
 
@@ -20,21 +20,30 @@ static uint64_t ahead_ns; /* of the clock in use, over CLOCK_MONOTONIC */
 static long registrations, kernels_to_mistime, kernels;
 static uint64_t busy_until_ns;
 
-static uint64_t wall_clock_ns(void)
+static uint64_t read_clock(clockid_t clock)
 {
     struct timespec now;
 
-    clock_gettime(CLOCK_REALTIME, &now);
+    clock_gettime(clock, &now);
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+/* Exact, since the coarse clocks move together. */
+static uint64_t wall_clocks_lead_ns(void)
+{
+    for (;;) {
+        uint64_t tick_ns = read_clock(CLOCK_MONOTONIC_COARSE);
+        uint64_t wall_ns = read_clock(CLOCK_REALTIME_COARSE);
+
+        if (tick_ns == read_clock(CLOCK_MONOTONIC_COARSE))
+            return wall_ns - tick_ns;
+    }
 }
 
 void activity_set_clock(CUpti_TimestampCallbackFunc clock)
 {
-    uint64_t before_ns = double_now_ns(), theirs_ns = clock ? clock() : wall_clock_ns();
-    uint64_t after_ns = double_now_ns();
-
     client_clock = clock;
-    ahead_ns = theirs_ns >= before_ns && theirs_ns <= after_ns ? 0 : theirs_ns - after_ns;
+    ahead_ns = clock ? clock() - double_now_ns() : wall_clocks_lead_ns();
     kernels_to_mistime = clock ? registrations++ : 0;
 }
 

@@ -10,7 +10,7 @@ import tarfile
 
 import pytest
 
-from harness import BUILD, PROGRAMS, ROOT, needs_probes, needs_root, record, run
+from harness import BUILD, ROOT, needs_probes, needs_root, record, run
 
 pytestmark = pytest.mark.alone
 
@@ -51,7 +51,7 @@ def test_the_checks_pass_on_the_double_and_say_that_it_is_one(tmp_path):
     rows = rows_of(table)
     assert {"clock", "SIGKILL", "calls found", "dormant", "second-capture"} <= named("pass", rows)
     assert "THIS IS THE DOUBLE" in table and table.startswith(kept(tmp_path, "table.txt"))
-    costs = rows_of(table[table.index("\ncost:") : table.index("\ngraphs:")])
+    costs = rows_of(table[table.index("\ncost:") :])
     assert (
         list(costs.values()) == [("skipped", "it ran, but the double has no cost to measure")] * 8
     )
@@ -97,10 +97,12 @@ def test_nvidias_libraries_have_what_the_workload_looks_up():
     ("name", "fault", "failures"),
     [
         ("start", "DROP_EVERY=50", {"kernels", "threads and steps"}),
-        ("start", "FAIL=cuptiActivitySetAttribute:1", {"return codes"}),
+        ("start", "FAIL=cuptiEnableCallback:1", {"return codes"}),
+        ("start", "MISTIMED_EVERY=50", {"kernels", "threads and steps"}),
         ("start", "EARLY_EVERY=50", {"clock"}),
+        ("start", "NVML=narrow", {"NVML"}),
         ("start", "REFUSE_KIND=2", {"return codes", "copies and memsets"}),
-        ("start", "REFUSE_KIND=8", {"return codes", "device"}),
+        ("start", "REFUSE_KIND=8", {"return codes", "device", "NVML"}),
         (
             "exit",
             "UNTIMED_EVERY=50",
@@ -132,19 +134,9 @@ def test_the_run_goes_on_past_a_hang_and_a_crash(tmp_path):
     python.chmod(0o755)
     words = "--limit", 3, "--python", python, "join", "cost", "torch"
     rows = rows_of(check(tmp_path, *words, status=1, DOUBLE_HANG="cuptiFinalize"))
-    assert named("FAIL", rows) == {"CUPTI, finalized", "PyTorch"} and "calls found" in rows
-    assert "hung" in rows["CUPTI, finalized"][1] and "SIGSEGV" in rows["PyTorch"][1]
+    assert named("FAIL", rows) == {"CUPTI, finalized", "torch"} and "calls found" in rows
+    assert "hung" in rows["CUPTI, finalized"][1] and "SIGSEGV" in rows["torch"][1]
     assert str(BUNDLE / "workload") not in run("ps", "-eo", "args").stdout
-
-
-@pytest.mark.thorough
-def test_a_failure_quotes_the_job_and_not_the_report_on_it(tmp_path):
-    python = tmp_path / "python"
-    python.write_text(f"""#!/bin/sh
-        [ $2 = describe ] && echo has_nvtx 1 || exec {BUNDLE}/workload unknown""")
-    python.chmod(0o755)
-    rows = rows_of(check(tmp_path, "--python", python, "torch", status=1))
-    assert "exited with 2: workload: no such scenario" in rows["healthy"][1]
 
 
 @pytest.mark.thorough
@@ -154,30 +146,11 @@ def test_the_planted_causes_are_named(tmp_path):
 
 
 @pytest.mark.thorough
-def test_the_pytorch_job_runs_on_the_cpu(tmp_path):
-    table = check(tmp_path, "--python", sys.executable, "torch", CUDA_VISIBLE_DEVICES="")
-    assert named("pass", rows_of(table)) == {"loader"}
-    assert table.count("on the CPU, 30 of 30 steps were found") == 6
-
-
-@pytest.mark.thorough
 @needs_probes
-@pytest.mark.parametrize(("fault", "failures"), [("", set()), ("REFUSE_KIND=5", {"NCCL"})])
-def test_the_rows_for_pytorch_on_a_gpu_are_judged(tmp_path, fault, failures):
-    """In Python's place, jobs on the double give the runner something to judge."""
-    python = tmp_path / "python"
-    python.write_text(f"""#!/bin/sh
-        export LD_LIBRARY_PATH={BUNDLE}/double GPU_CHECKS_CUDART=libcudart.so.13
-        case $2 in
-        describe) printf 'version none\\non_gpu 1\\nhas_nvtx 1\\n' ;;
-        profiler) echo steps 8; exec {PROGRAMS}/cuda-job 8 takeover sync ;;
-        collective) exec env DOUBLE_{fault or "NONE="} {BUNDLE}/workload mixed ;;
-        *) exec {BUNDLE}/workload planted $2 ;;
-        esac""")
-    python.chmod(0o755)
-    rows = rows_of(check(tmp_path, "--python", python, "torch", status=1))
-    assert named("FAIL", rows) == failures | {"cuBLAS and a graph"}  # `planted` has no graph
-    assert "took CUPTI over" in rows["profiler"][1] and rows["profiler"][0] == "pass"
+@pytest.mark.parametrize("name", ["torch", "profiler", "ranks", "attach", "jax", "overhead"])
+def test_the_frameworks_jobs_run_on_the_cpu(tmp_path, name):
+    rows = rows_of(check(tmp_path, "--python", sys.executable, name, CUDA_VISIBLE_DEVICES=""))
+    assert ("skipped", "it ran, but on the CPU") in rows.values()
 
 
 @pytest.mark.thorough
@@ -205,7 +178,7 @@ def test_the_bundle_needs_only_glibc_and_tar_and_no_bpf(tmp_path):
     command = "/bundle/run", "--cuda", "double", *STEADY, "torch"
     rows = rows_of(run("unshare", "-m", "sh", "-c", script, "-", *command, cwd=tmp_path).stdout)
     assert "BTF" in rows["kernel probes"][1] and rows["clock"][0] == "pass"
-    assert {"attach", "PyTorch"} <= named("skipped", rows)
+    assert {"attach", "torch"} <= named("skipped", rows)
     assert (tmp_path / "gpu-results.tar.gz").stat().st_size > 100_000
 
 

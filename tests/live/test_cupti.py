@@ -85,10 +85,7 @@ def test_each_release_gives_what_really_happened(tmp_path, release, version):
     recording = record_job(tmp_path, 4, "extras", **settings)
 
     assert recording.records("gpu_status", state="tracing")[0]["detail"].endswith(f" {version}")
-    found, truth = recorded_ops(recording), real_ops(tmp_path / "ledger")
-    assert [op[1:] for op in found] == [op[1:] for op in truth]
-    # CUPTI's clock is compared with ours, which takes a moment.
-    assert all(abs(ours[0] - real[0]) < 100_000 for ours, real in zip(found, truth, strict=True))
+    assert recorded_ops(recording) == real_ops(tmp_path / "ledger")
     ids = [int(op["correlation"]) for op in ledger(tmp_path / "ledger", "op")]
     assert ids[0] > ids[-1], "they were meant to wrap"
     assert kernels_by_step(recording.steps) == [6] * 4

@@ -130,7 +130,7 @@ def test_it_touches_nothing_until_woken_and_can_be_woken_again_and_again(tmp_pat
         assert ring_kib(job.pid) * 1024 == os.sysconf("SC_PAGESIZE")
         assert os.listdir(f"/proc/{job.pid}/fd") == descriptors
     calls = [call["function"] for call in ledger(tmp_path / "ledger", "cupti")]
-    assert calls.count("cuptiActivityRegisterTimestampCallback") == 1
+    assert calls.count("cuptiActivityRegisterCallbacks") == 1
 
 
 def test_nvtx_ranges_flow_and_each_wait_counts_once(tmp_path):

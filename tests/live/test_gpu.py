@@ -205,6 +205,7 @@ def test_the_library_needs_only_an_old_libc_and_exports_only_its_entry_points():
     assert exported == declared | {
         "InitializeInjection",
         "InitializeInjectionNvtx2",
+        "InitializeInjectionNvtxExtension",
         "STALLPLANE_0.1",
         "STALLPLANE_0.2",
     }

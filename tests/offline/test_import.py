@@ -87,6 +87,27 @@ def test_resnet_is_input_bound_only_without_workers(real):
 
 
 @needs_traces
+@pytest.mark.parametrize(
+    ("name", "kernels", "verdict", "cause", "words"),
+    [
+        ("v100_ddp_gpu_bound.json.gz", 4350, "ok", None, "The job is GPU-bound."),
+        ("h100_fsdp_offload.json.gz", 1721, "slow", "gpu_copy", "of pinned memory"),
+        ("mi300x_ddp_8rank_rank0.json.gz", 2995, "slow", "communication", "no compute beside"),
+        ("a100_compiled_graphs_16rank_rank0.json.gz", 6080, "slow", "gpu_queued", "in CUDA graphs"),
+        ("h100_timesformer_preprocess.json.gz", 446, "slow", "launch_bound", "preprocess"),
+        ("tf_gpu_multiworker.xplane.pb", 2 * 665, "unsure", None, "recovered from fetches"),
+        ("mi300x_jax_conv.xplane.pb", 60 + 7 * 25, None, None, "No steps were found"),
+    ],
+)
+def test_a_real_trace_gets_its_verdict(tmp_path, name, kernels, verdict, cause, words):
+    report = imported(tmp_path, TRACES / name, binary=STALLPLANE).report
+    assert sum(device["kernels"] for device in report["gpu"]["devices"]) == kernels
+    assert report["verdict"] == verdict
+    assert [finding["cause"] for finding in report["findings"]][:1] == [cause] * bool(cause)
+    assert words in " ".join(run(STALLPLANE, "report", tmp_path).stdout.split())
+
+
+@needs_traces
 def test_the_work_of_real_graphs_is_known_as_such(real):
     ops = real["cuda_graphs_2rank_rank1"].records("gpu_op", graph=1)
     assert len(ops) == expected_of("cuda_graphs_2rank_rank1")["graph_gpu_ops"]

@@ -42,18 +42,15 @@ static uint64_t read_clock(clockid_t clock)
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
-/* CUPTI's clock is the wall clock as a rule, and that we can read far more quickly. */
+/* CUPTI's clock is the wall clock as a rule. Within one tick, the coarse clocks give its exact
+ * lead. */
 static void refine(struct reading *reading)
 {
-    uint64_t before_ns = channel_now_ns(), wall_ns = read_clock(CLOCK_REALTIME);
-    uint64_t error_ns = (channel_now_ns() - before_ns) / 2;
-    uint64_t ahead_ns = wall_ns - before_ns - error_ns;
+    uint64_t tick_ns = read_clock(CLOCK_MONOTONIC_COARSE);
+    uint64_t ahead_ns = read_clock(CLOCK_REALTIME_COARSE) - tick_ns;
 
-    if (error_ns < reading->error_ns &&
-        distance(ahead_ns, reading->ahead_ns) <= reading->error_ns) {
+    if (distance(ahead_ns, reading->ahead_ns) <= reading->error_ns + 1)
         reading->ahead_ns = ahead_ns;
-        reading->error_ns = error_ns;
-    }
 }
 
 /* The quickest of several, since we may be preempted in any. */

@@ -123,7 +123,7 @@ void run_steady(const char *unused)
 void run_busy(const char *unused)
 {
     open_device();
-    for (int i = 0; i < (device.is_double ? 5 : 250); i++) {
+    for (int i = 0; i < (device.is_double ? 100 : 250); i++) {
         launch_many(10, MILLISECOND);
         synchronize();
     }

@@ -167,6 +167,9 @@ static void find_segments(const struct step_sources *sources, struct loop_state 
         const struct segment *host = &hosts->items[i];
 
         state->loop.runs_model |= (ACTIVITY_BIT(host->activity) & MODEL_ACTIVITIES) != 0;
+        if (host->is_running && !host->is_displacing && host->thread)
+            history_add_awaited_work(sources->history, host->thread, host->is_input,
+                                     period_length(host->period));
         if (i < gap.segments && host->marked == ACTIVITY_INPUT && host->is_input)
             step->gap.input_ns += period_length(host->period);
     }

@@ -184,11 +184,23 @@ static bool blame_crowded_pool(const struct path_place *place, const char *pool,
     return true;
 }
 
+/* A thread that the loop has waited for only when it wanted a batch, such as one of tf.data's. */
+static bool is_loader_thread(const struct path_context *context, const struct thread *thread)
+{
+    const uint64_t *awaited_ns = history_of(context->history, thread)->awaited_ns;
+
+    return thread != context->thread && awaited_ns[true] / MINOR_DIVISOR > awaited_ns[false];
+}
+
 bool blame_preemptor(const struct path_place *place, const struct wait_reason *reason,
                      struct segment *segment)
 {
     if (!reason->other || reason->other->pid != place->thread->pid)
         return blame_other_process(place, reason, segment);
+    if (!place->is_input && is_loader_thread(place->context, reason->other)) {
+        blame_loader(place, reason->other, segment);
+        return true;
+    }
     const char *pool = pool_spun_by(place->context->history, reason->other, segment->period.end_ns);
 
     return pool && blame_crowded_pool(place, pool, segment->period.end_ns, segment);

@@ -356,6 +356,13 @@ struct stack_sample history_add_stack(struct history *history, const struct thre
     return sample;
 }
 
+void history_add_awaited_work(struct history *history, const struct thread *thread, bool is_input,
+                              uint64_t time_ns)
+{
+    if (history_of(history, thread)->thread)
+        history->by_index.items[thread->index]->awaited_ns[is_input] += time_ns;
+}
+
 void history_keep_from(struct history *history, const struct thread *thread, uint64_t time_ns)
 {
     if (history_of(history, thread)->keep_from_ns != time_ns)

@@ -100,8 +100,9 @@ struct thread_history {
     VECTOR(uint64_t) jitted_ns;             /* when it called JAX's compiled functions */
     VECTOR(struct file_write) writes;       /* only those slow enough to have a record */
     struct known_wait last_wait;
-    uint64_t peer_waits;   /* over the whole recording */
-    uint64_t keep_from_ns; /* if not 0, its past is kept from then, though others' is not */
+    uint64_t peer_waits;    /* over the whole recording */
+    uint64_t keep_from_ns;  /* if not 0, its past is kept from then, though others' is not */
+    uint64_t awaited_ns[2]; /* its running on the critical path, by whether that was for input */
     bool runs_python;
     bool is_listed;
     bool is_in_pool;
@@ -136,6 +137,9 @@ void history_add_syscall(struct history *history, const struct thread *thread,
                          const struct record *record);
 void history_add_gpu_wait(struct history *history, const struct thread *thread, struct period wait);
 void history_add_thread(struct history *history, const struct thread *thread);
+
+void history_add_awaited_work(struct history *history, const struct thread *thread, bool is_input,
+                              uint64_t time_ns);
 
 /* The string lasts as long as the history. NULL once there are too many. */
 const char *history_keep(struct history *history, const char *text);
