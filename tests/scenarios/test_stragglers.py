@@ -123,18 +123,18 @@ def test_ranks_that_only_jostle_for_cpus_have_no_straggler(tmp_path):
     [
         (
             'stack tid=10 native="poll (libmpi.so.40);main (a.out)"\n100ms cycle tid=10 running_ns',
-            "collective",
+            "communication",
         ),
         (
             'stack tid=10 trigger=syscall duration_ns=100ms syscall="futex" '
             'python="barrier (<lib>/torch/distributed/distributed_c10d.py:1);main (/a.py:2)"\n'
             '100ms cycle tid=10 syscall="futex" blocked_ns',
-            "collective",
+            "communication",
         ),
         (
             'cycle tid=11 blocked_ns=100ms syscall="epoll_wait" wake_context=softirq\n'
             '100ms cycle tid=10 syscall="futex" wake_context=task waker_tid=11 blocked_ns',
-            "collective",
+            "communication",
         ),
         ('cycle tid=10 syscall="recvfrom" resource="10.0.0.7:443" blocked_ns', "network"),
     ],

@@ -31,7 +31,10 @@ static const struct rank_loop *chief_waiter(const struct rank_job *job)
 {
     const struct rank_loop *waiter = worst_hit(job, true), *ailing = worst_hit(job, false);
 
-    return waiter && ailing && ailing->own.lost_ns / 2 > waiter->straggler.lost_ns ? NULL : waiter;
+    /* A bubble is there by design, and a straggler is a fault. */
+    if (!waiter || !ailing || ailing->own.cause == PART_PIPELINE_BUBBLE)
+        return waiter;
+    return ailing->own.lost_ns / 2 > waiter->straggler.lost_ns ? NULL : waiter;
 }
 
 const struct rank_loop *rank_to_show(const struct rank_job *job)
@@ -128,6 +131,8 @@ static void print_verdict(FILE *out, const struct rank_job *job, bool has_hung)
                       format_share(unknown_ns, length_ns).text);
     else if (!has_hung)
         print_ok(out, job);
+    if (!waiter && worst_hit(job, true))
+        print_straggler(out, "Also, ", worst_hit(job, true));
     if (link)
         print_wrapped(out, "", "Among its collectives, %s, which costs up to %s a step.", link,
                       format_duration(job->slow_link.step_ns).text);

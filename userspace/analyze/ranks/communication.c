@@ -78,8 +78,10 @@ static bool find_transfer_time(const struct rank_loop *loop, uint64_t *step_ns)
 void split_communication(struct rank_loop *loop)
 {
     /* On CPUs an exchange is work like any other, and counts only where it alone would be SLOW. */
-    bool counts_on_host =
-        loop->job->ranks.count > 1 && has_percent(loop->exchange_ns, loop->shared_ns, SLOW_PERCENT);
+    bool counts_on_host = loop->shared_ns
+                              ? has_percent(loop->exchange_ns, loop->shared_ns, SLOW_PERCENT)
+                              : has_percent(loop->totals.parts_ns[PART_COLLECTIVE],
+                                            loop->totals.whole_ns, SLOW_PERCENT);
     uint64_t transfer_ns;
     bool knows_transfers = find_transfer_time(loop, &transfer_ns);
 
