@@ -233,6 +233,10 @@ struct thread_probe_event {
     char name[16];
 };
 
+/* The probes copy these two from their stack, and verifiers before 5.15.163 refuse to read padding.
+ */
+#pragma GCC diagnostic push
+#pragma GCC diagnostic error "-Wpadded"
 struct cycle_event {
     struct event_header header;
     __u64 in_ns;
@@ -243,7 +247,9 @@ struct cycle_event {
     __s16 syscall;
     __u8 flags;
     __u8 wake_context;
+    __u16 unused;
     struct resource resource;
+    __u32 unused_end;
 };
 _Static_assert(sizeof(struct cycle_event) == 80, "one is written at every switch");
 
@@ -253,7 +259,9 @@ struct syscall_event {
     __s64 result;
     __u32 syscall;
     struct resource resource;
+    __u32 unused_end;
 };
+#pragma GCC diagnostic pop
 
 struct syscall_sum_event {
     struct event_header header;

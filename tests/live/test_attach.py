@@ -241,7 +241,7 @@ def test_max_size_ends_the_recording_and_not_the_job(tmp_path):
     (capture,) = tmp_path.rglob("*.stallplane")
     assert 150 << 10 < capture.stat().st_size <= 200 << 10 and "finished" in recording.stdout
     assert recording.report["complete"] and recording.report["lost"]["over_max_size"] > 0
-    assert "reached --max-size" in recording.stderr
+    assert "reached its limit of 200 KiB" in recording.stderr
     assert all(thread["running_ns"] is not None for thread in recording.report["threads"])
 
 

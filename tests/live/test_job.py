@@ -1,6 +1,9 @@
 """The job runs exactly as it would without us."""
 
+import contextlib
+import fcntl
 import os
+import pathlib
 import pty
 import select
 import signal
@@ -10,9 +13,11 @@ import pytest
 
 from harness import (
     BUILD,
+    PROGRAMS,
     STALLPLANE,
     Recording,
     collector_of,
+    needs_probes,
     needs_root,
     python,
     record,
@@ -87,6 +92,115 @@ def test_a_signal_reaches_the_job_exactly_once(tmp_path, send, name):
         assert tracer.stdout.read() == "received 1\n"
     assert tracer.returncode == 3
     assert Recording(tmp_path).report["complete"]
+
+
+def children_of(pid):
+    return [
+        int(word) for word in pathlib.Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    ]
+
+
+def start_counting_signals(tmp_path, preamble=""):
+    command = record_command(tmp_path, *python(preamble + COUNTS_SIGNALS), "SIGTERM")
+    tracer = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, start_new_session=True)
+    tracer.stdout.readline()
+    return tracer
+
+
+@pytest.mark.parametrize("to_whom", ["every process", "the group", "record"])
+def test_a_job_in_a_group_of_its_own_gets_a_signal_once(tmp_path, to_whom):
+    with start_counting_signals(tmp_path, "import os; os.setpgid(0, 0)") as tracer:
+        for pid in children_of(tracer.pid) if to_whom == "every process" else []:
+            os.kill(pid, signal.SIGTERM)
+        (os.killpg if to_whom == "the group" else os.kill)(tracer.pid, signal.SIGTERM)
+        assert tracer.stdout.read() == "received 1\n"
+    assert tracer.returncode == 3
+
+
+def test_stopped_helpers_hold_no_signal_back(tmp_path):
+    with start_counting_signals(tmp_path) as tracer:
+        for pid in children_of(tracer.pid):
+            if pathlib.Path(f"/proc/{pid}/comm").read_text() == "signal-witness\n":
+                os.kill(pid, signal.SIGSTOP)
+        tracer.terminate()
+        assert tracer.stdout.read() == "received 1\n"
+    assert tracer.returncode == 3
+
+
+@contextlib.contextmanager
+def stuck_in_the_summary(tmp_path, *job):
+    """Its standard error is a full pipe. Gives the tracer, and the process that summarises."""
+    reading, writing = os.pipe()
+    os.write(writing, bytes(fcntl.fcntl(writing, fcntl.F_GETPIPE_SZ)))
+    command = record_command(tmp_path, *job, options=["-d", "500ms"])
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=writing, text=True) as tracer:
+        os.close(writing)
+        with open(reading, errors="replace") as tracer.stderr:
+            wait_until(lambda: list(tmp_path.rglob("*.xplane.pb")))
+            yield tracer, children_of(tracer.pid)[-1]
+
+
+@needs_probes
+def test_signals_pass_during_the_summary_and_its_death_changes_no_status(tmp_path):
+    with stuck_in_the_summary(tmp_path, *python(COUNTS_SIGNALS), "SIGTERM") as (tracer, summary):
+        assert pathlib.Path(f"/proc/{summary}/oom_score_adj").read_text() == "1000\n"
+        tracer.stdout.readline()
+        tracer.terminate()
+        assert tracer.stdout.readline() == "received 1\n"
+        os.kill(summary, signal.SIGKILL)
+        assert "The capture is kept: stallplane report" in tracer.stderr.read()
+    assert tracer.returncode == 3
+
+
+@needs_probes
+def test_once_the_job_has_ended_ctrl_c_skips_the_summary(tmp_path):
+    with stuck_in_the_summary(tmp_path, "sh", "-c", "exit 4") as (tracer, summary):
+
+        def has_obeyed():
+            tracer.send_signal(signal.SIGINT)
+            return summary not in children_of(tracer.pid)
+
+        wait_until(has_obeyed, interval_s=1)
+        assert "the summary was skipped" in tracer.stderr.read()
+    assert tracer.returncode == 4
+
+
+def test_ctrl_c_ends_a_shell_loop(tmp_path):
+    job = record_command(tmp_path, "sh", "-c", "echo ready; exec sleep 60")
+    loop = "bash", "-c", 'for turn in 1 2; do "$@"; done', "-", *map(str, job)
+    with subprocess.Popen(loop, stdout=subprocess.PIPE, text=True, start_new_session=True) as shell:
+        shell.stdout.readline()
+        os.killpg(shell.pid, signal.SIGINT)
+        assert shell.stdout.readline() == ""
+    assert shell.returncode == -signal.SIGINT and Recording(tmp_path).xspace.exists()
+
+
+@needs_root
+def test_as_the_first_process_it_reaps_orphans(tmp_path):
+    script = (
+        "orphan=$(sh -c 'sleep 0.1 >&- & echo $!'); while [ -d /proc/$orphan ]; do sleep 0.05; done"
+    )
+    record(tmp_path, "timeout", 60, "sh", "-c", script, prefix=("unshare", "-pf", "--mount-proc"))
+
+
+@needs_probes
+def test_a_job_that_is_left_in_the_background_is_named(tmp_path):
+    recording = record(tmp_path, "sh", "-c", "sleep 5 >&- 2>&- & sleep 0.3")
+    assert "the command ended, and left sleep (pid" in recording.stderr
+
+
+@needs_root
+@pytest.mark.parametrize("filler_mib", [0, 18], ids=["by itself", "as the job fills the disk"])
+def test_by_default_a_recording_leaves_the_job_its_disk(tmp_path, filler_mib):
+    """Unbounded, the storms would record several megabytes."""
+    storm = f"{PROGRAMS}/storm pingpong"
+    job = f"{storm} 10000; sleep 1.2; head -c {filler_mib}M /dev/zero > filler; sleep 2.5; "
+    job += f"{storm} 200000; head -c 1M /dev/zero > checkpoint"
+    script = 'mount -t tmpfs -o size=20m - "$0"; cd "$0"; "$@" > /dev/null; du -sb logs'
+    command = record_command("logs", "sh", "-ec", job)
+    done = run("unshare", "--mount", "sh", "-ec", script, tmp_path, *command)
+    assert int(done.stdout.split()[0]) <= 2 << 20
+    assert ("the last of the disk" if filler_mib else "reached its limit of 1.5 MiB") in done.stderr
 
 
 def read_until(terminal, text):

@@ -8,7 +8,8 @@ import time
 
 import pytest
 
-from daemons import daemon_on_own_host
+from cuda_double import DOUBLE
+from daemons import command_of, daemon_on_own_host
 from fleet_tools import tool
 from harness import needs_root, run, wait_until
 from sleeping_jobs import SleepingJob
@@ -44,6 +45,18 @@ def finish(daemon, job):
     truth = job.end()
     wait_until(lambda: daemon.metric("jobs") == 0, 0.3)
     return truth
+
+
+def test_the_gpus_health_is_read_only_once_there_is_a_job(tmp_path):
+    prefix = "env", f"LD_LIBRARY_PATH={DOUBLE}", "DOUBLE_NVML=hot xid"
+    options = {"settings": NO_LOOKS, "prefix": prefix}
+    with daemon_on_own_host(tmp_path / "daemon", "--metrics", PORT, **options) as daemon:
+        assert not any("nvml" in command_of(pid) for pid in daemon.processes())
+        job = SleepingJob(daemon.host, tmp_path).await_steps()
+        daemon.await_metric("gpu_last_xid", 63, gpu=0)
+        assert daemon.metric("gpu_throttled", gpu=0, reason="heat") == 1
+        assert [daemon.metric("gpu_clock_hertz", gpu=gpu) for gpu in (0, 1)] == [600e6, 1500e6]
+        job.end()
 
 
 def test_steps_stalls_and_gpu_time_add_up(tmp_path):

@@ -175,7 +175,7 @@ def test_a_disk_that_fills_costs_the_recording_and_not_the_job(tmp_path):
     script = f"""
         mount -t tmpfs -o size=64k - {tmp_path}
         job='{PROGRAMS}/storm pingpong 50000; sleep 1.5; exit 7'
-        {STALLPLANE} record -o {tmp_path} -- sh -c "$job"
+        {STALLPLANE} record --max-size none -o {tmp_path} -- sh -c "$job"
         echo status $?
         find {tmp_path} -name '*.pb.*'
         {STALLPLANE} report {tmp_path}

@@ -546,6 +546,22 @@ def test_a_cut_file_is_refused_with_its_offset(tmp_path):
             assert re.search(f"at byte {size}: .*cut off", refusal(tmp_path, content[:size]))
 
 
+def test_a_bare_list_of_events_need_not_be_closed(tmp_path):
+    text = "[\n" + ",\n".join(map(json.dumps, training([1, 2])))
+    closed = records_of(tmp_path / "closed", f"{text}]".encode())
+    for number, ending in enumerate(["", ",", ",\n"]):
+        assert records_of(tmp_path / str(number), (text + ending).encode()) == closed
+    assert "cut off" in refusal(tmp_path, text[:-5].encode())
+
+
+def test_a_directory_means_the_traces_in_it(tmp_path):
+    (traces := tmp_path / "traces").mkdir()
+    trace = torch_trace(traces / "worker0.pt.trace.json", training([1, 2]))
+    (traces / "._worker0.pt.trace.json").write_text("what macOS leaves")
+    (traces / "notes.txt").write_text("not a trace")
+    assert imported(tmp_path / "a", traces).lines == imported(tmp_path / "b", trace).lines
+
+
 def test_damage_never_crashes_it(tmp_path):
     rng = random.Random(3)
     text = json.dumps({"traceEvents": training([1, 2])}).encode()

@@ -183,6 +183,21 @@ static void expect_bounded_and_distinct(struct metrics *metrics, size_t running)
     assert_int_equal(counted, running);
 }
 
+static void an_exited_job_and_a_silent_watch_are_not_counted(void **state)
+{
+    AUTO_METRICS struct metrics *metrics = metrics_create();
+
+    metrics_add_job(metrics, "a", -1);
+    metrics_note_exit(metrics_add_job(metrics, "a", -1));
+    expect(metrics, "jobs{job_name=\"a\"}", 1);
+    expect(metrics, "watching", 0);
+    metrics_figures(metrics)->watch_heard_ns = monotonic_ns();
+    now_s += 9;
+    expect(metrics, "watching", 1);
+    now_s += 1;
+    expect(metrics, "watching", 0);
+}
+
 static const struct gpu_health_record hot_gpu = {
     .uuid = "GPU-a",
     .index = 3,
@@ -261,5 +276,6 @@ RUN_TESTS(cmocka_unit_test(a_job_is_born_with_every_cause_and_no_gpu),
           cmocka_unit_test(a_verdict_stands_until_the_next_or_the_jobs_end),
           cmocka_unit_test(only_running_jobs_cause_an_overflow),
           cmocka_unit_test(users_text_stays_in_its_label),
+          cmocka_unit_test(an_exited_job_and_a_silent_watch_are_not_counted),
           cmocka_unit_test(a_gpu_has_only_figures_that_were_read_lately),
           cmocka_unit_test(any_comings_and_goings_stay_bounded))

@@ -55,6 +55,24 @@ static void editors_habits_change_nothing(void **state)
     assert_int_equal(settings.storage.runs_ns, SECOND * 2 * 86400);
 }
 
+static void comments_quotes_and_capitals_change_nothing(void **state)
+{
+    static const char *const cases[][2] = {
+        {"[daemon]\nstate_dir = /data/big # the big disk", "/data/big"},
+        {"[Daemon] # ours\nSTATE_DIR = \"/data/big\"", "/data/big"},
+        {"[daemon]\nstate_dir = '/data/big'\t# it's \"big\"", "/data/big"},
+        {"[daemon]\nstate_dir = \"/data/disk #2\" # the second", "/data/disk #2"},
+        {"[daemon]\nstate_dir = /data/c#", "/data/c#"},
+    };
+
+    for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
+        struct daemon_settings settings;
+
+        assert_null(read_text(cases[i][0], strlen(cases[i][0]), &settings));
+        assert_string_equal(settings.storage.directory, cases[i][1]);
+    }
+}
+
 static void a_mistake_is_told_by_its_line_and_changes_nothing(void **state)
 {
 #define CASE(text, message)                                                                        \
@@ -78,6 +96,8 @@ static void a_mistake_is_told_by_its_line_and_changes_nothing(void **state)
         CASE("[runs\nmax_age = 1d", "d.ini:3: expected [SECTION] or NAME = VALUE"),
         CASE("look", "d.ini:3: expected [SECTION] or NAME = VALUE"),
         CASE("l\0o\0", "d.ini:3: this is not text"),
+        CASE("[runs]\nmax_size = 2000", "d.ini:4: max_size must be a size with its unit"),
+        CASE("[daemon]\nuser = # none", "d.ini:4: user is empty"),
         CASE("[daemon]\nuser =", "d.ini:4: user is empty"),
         CASE("[daemon]\nmetrics = 70000", "d.ini:4: "),
     };
@@ -94,4 +114,5 @@ static void a_mistake_is_told_by_its_line_and_changes_nothing(void **state)
 
 RUN_TESTS(cmocka_unit_test(the_shipped_file_shows_the_defaults),
           cmocka_unit_test(editors_habits_change_nothing),
+          cmocka_unit_test(comments_quotes_and_capitals_change_nothing),
           cmocka_unit_test(a_mistake_is_told_by_its_line_and_changes_nothing))

@@ -34,7 +34,11 @@ static void terminals_get_no_control_characters(void **state)
 
 static void durations_parse_exactly_or_not_at_all(void **state)
 {
-    static const char *const wrong[] = {"", "5", "s", "-1s", "1 s", "1sx", "1e3s", "99999999999h"};
+    static const char *const wrong[] = {
+        "",     "5",     "s",    ".s",  "-1s",  "1sx",        "1e3s", "99999999999h",
+        "1h30", "30m1h", "1m1m", "1:5", "1:60", "1:00:00:00", ":30",  "1.2.3s"};
+    static const char *const ninety_minutes[] = {
+        "1h30m", "1H 30M", "01:30:00", "90:00", "1.5 hours", "90min", " 5400s ", "5400", "5400.0"};
     uint64_t ns;
 
     assert_true(parse_duration("500ms", &ns) && ns == 500 * MILLISECOND);
@@ -43,23 +47,34 @@ static void durations_parse_exactly_or_not_at_all(void **state)
     assert_true(parse_duration("1.5d", &ns) && ns == 36 * (3600 * SECOND));
     for (size_t i = 0; i < ARRAY_LENGTH(wrong); i++)
         assert_false(parse_duration(wrong[i], &ns));
+    for (size_t i = 0; i < ARRAY_LENGTH(ninety_minutes); i++)
+        assert_true(parse_duration_or_seconds(ninety_minutes[i], &ns) && ns == 5400 * SECOND);
+    assert_true(parse_duration(".5s", &ns) && ns == 500 * MILLISECOND);
+    assert_false(parse_duration_or_seconds("", &ns));
 }
 
 static void sizes_and_step_numbers_parse_whole_or_not_at_all(void **state)
 {
-    static const char *const wrong_sizes[] = {"",    "M",   "-1M", "1X",
-                                              "1 M", "1Mi", "1iB", "9999999T"};
-    static const char *const wrong_steps[] = {"", ":", "5", "5:4", "1:2:3", "a:b", "1: 2"};
+    static const char *const wrong_sizes[] = {"",      "M",    "-1M", "1X",
+                                              "1 M x", "1Mii", "1iB", "9999999T"};
+    static const char *const wrong_steps[] = {"", ":", "-", "5:4", "1:2:3", "a:b", "1 2", "1-2-3"};
+    static const char *const ten_to_twenty[] = {"10:20", "10-20", "10,20", " 10 - 20 ", "10, 20"};
     struct step_numbers steps;
     uint64_t size;
 
     assert_true(parse_size("500M", &size) && size == 500 << 20);
     assert_true(parse_size("1.5gb", &size) && size == 1536 << 20);
     assert_true(parse_size("64KiB", &size) && size == 65536);
+    assert_true(parse_size("1Gi", &size) && size == 1 << 30);
+    assert_true(parse_size("500 MB", &size) && size == 500 << 20);
     assert_true(parse_size("70000", &size) && size == 70000);
     for (size_t i = 0; i < ARRAY_LENGTH(wrong_sizes); i++)
         assert_false(parse_size(wrong_sizes[i], &size));
     assert_true(parse_step_numbers("-1:20", &steps) && steps.first == -1 && steps.last == 20);
+    for (size_t i = 0; i < ARRAY_LENGTH(ten_to_twenty); i++)
+        assert_true(parse_step_numbers(ten_to_twenty[i], &steps) && steps.first == 10 &&
+                    steps.last == 20);
+    assert_true(parse_step_numbers("7", &steps) && steps.first == 7 && steps.last == 7);
     assert_true(parse_step_numbers("7:", &steps) && steps.first == 7 && steps.last == INT64_MAX);
     assert_true(parse_step_numbers(":7", &steps) && steps.first == INT64_MIN && steps.last == 7);
     for (size_t i = 0; i < ARRAY_LENGTH(wrong_steps); i++)

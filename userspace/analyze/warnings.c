@@ -155,9 +155,28 @@ static void warn_of_gpu_health(struct summary *summary, const struct model *mode
     }
 }
 
+/* A process that the command left behind, as a script does that starts its job in the background.
+ */
+static const struct thread *find_survivor(const struct model *model)
+{
+    if (model->recording.settings.scope != SCOPE_COMMAND || !model->recording.job_ended)
+        return NULL;
+    vector_for_each (thread, &model->threads.all)
+        if ((*thread)->creator && (*thread)->leader == *thread && !(*thread)->has_exited)
+            return *thread;
+    return NULL;
+}
+
 static void warn_of_no_steps(struct summary *summary, const struct recording *recording)
 {
-    if (recording->settings.imported_from)
+    const struct thread *survivor = find_survivor(summary->model);
+
+    if (survivor)
+        warn(summary,
+             "No steps were found: the command ended, and left %s (pid %u) still running. Run "
+             "that in the foreground, or attach to it with --pid.",
+             survivor->name ?: "a process", survivor->pid);
+    else if (recording->settings.imported_from)
         warn(summary, "No steps were found: the file has no step markers and no iterator's "
                       "fetches. Call step() on torch.profiler, or wrap each step in "
                       "Trace(\"train\", step_num=N, _r=1) or jax.profiler.StepTraceAnnotation.");

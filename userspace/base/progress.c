@@ -21,18 +21,26 @@
 static uint64_t next_draw_ns = UINT64_MAX;
 static volatile sig_atomic_t is_shown;
 
+static bool can_wipe(void)
+{
+    return isatty(STDERR_FILENO) && strcmp(getenv("TERM") ?: "", "dumb") != 0;
+}
+
 void progress_allow(bool is_allowed)
 {
-    const char *terminal = getenv("TERM");
-    bool can_wipe = isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0);
-
-    next_draw_ns = is_allowed && can_wipe ? monotonic_ns() + DELAY_NS : UINT64_MAX;
+    next_draw_ns = is_allowed && can_wipe() ? monotonic_ns() + DELAY_NS : UINT64_MAX;
 }
 
 void progress_end(const struct progress *progress)
 {
     if (is_shown && write(STDERR_FILENO, WIPE, strlen(WIPE)) > 0)
         is_shown = false;
+}
+
+void progress_wipe_for_child(void)
+{
+    is_shown = can_wipe();
+    progress_end(NULL);
 }
 
 static void wipe_and_die(int signal_number)

@@ -26,3 +26,6 @@ void progress_show(const struct progress *progress, uint64_t done);
 /* Wipes the line. This must come before any other output. */
 void progress_end(const struct progress *progress);
 #define AUTO_PROGRESS CLEANUP(progress_end)
+
+/* For a child that may have died with its line on the screen. */
+void progress_wipe_for_child(void);

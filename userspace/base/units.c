@@ -4,6 +4,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
@@ -11,15 +12,30 @@
 #include "base/clock.h"
 #include "base/memory.h"
 
+#define DIGITS "0123456789"
 #define LONG_DURATION_NS (600 * SECOND)
 
 static const struct {
     const char *name;
     uint64_t length_ns;
 } units[] = {
-    {"ns", 1},          {"us", MICROSECOND},  {"ms", MILLISECOND},   {"s", SECOND},
-    {"m", 60 * SECOND}, {"h", 3600 * SECOND}, {"d", 86400 * SECOND},
+    {"ns", 1},
+    {"us", MICROSECOND},
+    {"ms", MILLISECOND},
+    {"s", SECOND},
+    {"m", 60 * SECOND},
+    {"h", 3600 * SECOND},
+    {"d", 86400 * SECOND},
+    /* These may end in s. */
+    {"sec", SECOND},
+    {"second", SECOND},
+    {"min", 60 * SECOND},
+    {"minute", 60 * SECOND},
+    {"hr", 3600 * SECOND},
+    {"hour", 3600 * SECOND},
+    {"day", 86400 * SECOND},
 };
+#define FIRST_LONG_UNIT 7
 
 /* Returns the position after the digits, or NULL. */
 static const char *parse_digits(const char *text, uint64_t *number)
@@ -52,64 +68,144 @@ bool parse_signed(const char *text, int64_t *number)
     return true;
 }
 
+static const char *skip_blanks(const char *text)
+{
+    return text + strspn(text, " \t");
+}
+
+/* Of the digits after a point. */
+static double fraction_of(const char *digits)
+{
+    double fraction = 0;
+
+    for (size_t i = strspn(digits, DIGITS); i--;)
+        fraction = (fraction + (digits[i] - '0')) / 10;
+    return fraction;
+}
+
+/* A leading 1.5 or .5, times `unit`. It stays under 2^63. */
+static bool scale_decimal(const char *text, uint64_t unit, uint64_t *value)
+{
+    uint64_t whole = 0;
+    const char *fraction = *text == '.' ? text : parse_digits(text, &whole);
+
+    if (!fraction || whole >= INT64_MAX / unit ||
+        (*text == '.' && !isdigit((unsigned char)text[1])))
+        return false;
+    *value = whole * unit +
+             (*fraction == '.' ? (uint64_t)llround(fraction_of(fraction + 1) * (double)unit) : 0);
+    return true;
+}
+
+static const char *skip_decimal(const char *text)
+{
+    text += strspn(text, DIGITS);
+    return *text == '.' ? text + 1 + strspn(text + 1, DIGITS) : text;
+}
+
+/* 0 if it is none. */
+static uint64_t length_of_unit(const char *word, size_t size)
+{
+    for (size_t i = 0; i < ARRAY_LENGTH(units); i++) {
+        size_t own_size = strlen(units[i].name);
+        bool is_plural = i >= FIRST_LONG_UNIT && size == own_size + 1 &&
+                         tolower((unsigned char)word[own_size]) == 's';
+
+        if ((size == own_size || is_plural) && strncasecmp(word, units[i].name, own_size) == 0)
+            return units[i].length_ns;
+    }
+    return 0;
+}
+
+/* H:MM:SS or M:SS, as Slurm has them. */
+static bool parse_clock_time(const char *text, uint64_t *duration_ns)
+{
+    uint64_t seconds, part;
+    const char *rest = parse_digits(text, &seconds);
+
+    for (int colons = 0; rest && *rest == ':' && colons < 2 && seconds < UINT32_MAX / 60;
+         colons++) {
+        const char *end = parse_digits(rest + 1, &part);
+
+        if (end != rest + 3 || part >= 60)
+            return false;
+        seconds = 60 * seconds + part;
+        rest = end;
+    }
+    *duration_ns = rest ? seconds * SECOND : 0;
+    return rest && !*skip_blanks(rest);
+}
+
 bool parse_duration(const char *text, uint64_t *duration_ns)
 {
-    uint64_t whole;
-    const char *fraction = parse_digits(text, &whole);
+    uint64_t sum_ns = 0, last_unit_ns = UINT64_MAX, term_ns;
 
-    if (!fraction)
-        return false;
-    fraction += *fraction == '.';
-    const char *unit = fraction + strspn(fraction, "0123456789");
+    text = skip_blanks(text);
+    if (strchr(text, ':'))
+        return parse_clock_time(text, duration_ns);
+    do {
+        const char *word = skip_blanks(skip_decimal(text));
+        size_t size = 0;
 
-    for (size_t i = 0; i < ARRAY_LENGTH(units); i++) {
-        uint64_t place_ns = units[i].length_ns;
+        while (isalpha((unsigned char)word[size]))
+            size++;
+        uint64_t unit_ns = length_of_unit(word, size);
 
-        if (strcmp(unit, units[i].name) != 0 || whole >= INT64_MAX / place_ns)
-            continue;
-        *duration_ns = whole * place_ns;
-        for (; fraction < unit; fraction++) {
-            place_ns /= 10;
-            *duration_ns += (uint64_t)(*fraction - '0') * place_ns;
-        }
-        return true;
-    }
-    return false;
+        if (!unit_ns || unit_ns >= last_unit_ns || !scale_decimal(text, unit_ns, &term_ns) ||
+            term_ns > INT64_MAX - sum_ns)
+            return false;
+        sum_ns += term_ns;
+        last_unit_ns = unit_ns;
+        text = skip_blanks(word + size);
+    } while (*text);
+    *duration_ns = sum_ns;
+    return true;
+}
+
+bool parse_duration_or_seconds(const char *text, uint64_t *duration_ns)
+{
+    text = skip_blanks(text);
+    return *skip_blanks(skip_decimal(text)) ? parse_duration(text, duration_ns)
+                                            : scale_decimal(text, SECOND, duration_ns);
 }
 
 bool parse_size(const char *text, uint64_t *size_bytes)
 {
     static const char prefixes[] = "KMGT";
-    const char *rest = parse_digits(text, size_bytes);
 
-    if (!rest)
-        return false;
-    double fraction = *rest == '.' ? strtod(rest, NULL) : 0;
-
-    if (*rest == '.')
-        rest += 1 + strspn(rest + 1, "0123456789");
+    text = skip_blanks(text);
+    const char *rest = skip_blanks(skip_decimal(text));
     const char *prefix = *rest ? strchr(prefixes, toupper((unsigned char)*rest)) : NULL;
     int shift = prefix ? 10 * (int)(prefix - prefixes + 1) : 0;
 
     rest += prefix != NULL;
-    if ((*rest && strcasecmp(rest, "B") != 0 && (!prefix || strcasecmp(rest, "iB") != 0)) ||
-        *size_bytes >= (uint64_t)INT64_MAX >> shift)
-        return false;
-    *size_bytes = (*size_bytes << shift) + (uint64_t)(fraction * (double)(UINT64_C(1) << shift));
-    return true;
+    rest += prefix && tolower((unsigned char)*rest) == 'i';
+    rest += tolower((unsigned char)*rest) == 'b';
+    return !*skip_blanks(rest) && scale_decimal(text, UINT64_C(1) << shift, size_bytes);
+}
+
+/* An empty one leaves the number as it was. */
+static bool parse_range_end(char *text, int64_t *number)
+{
+    size_t size = strlen(text);
+
+    while (size && isblank((unsigned char)text[size - 1]))
+        text[--size] = '\0';
+    return !size || parse_signed(skip_blanks(text), number);
 }
 
 bool parse_step_numbers(const char *text, struct step_numbers *numbers)
 {
-    AUTO_FREE char *first = copy_string(text);
-    char *last = strchr(first, ':');
+    AUTO_FREE char *first = copy_string(skip_blanks(text));
+    /* A dash at the very start is a sign. */
+    char *mark = strpbrk(first, ":,") ?: *first ? strchr(first + 1, '-') : NULL;
 
-    if (!last)
-        return false;
-    *last++ = '\0';
     *numbers = ALL_STEPS;
-    return (*first || *last) && (!*first || parse_signed(first, &numbers->first)) &&
-           (!*last || parse_signed(last, &numbers->last)) && numbers->first <= numbers->last;
+    if (mark)
+        *mark = '\0';
+    return strpbrk(text, DIGITS) && parse_range_end(first, &numbers->first) &&
+           parse_range_end(mark ? mark + 1 : first, &numbers->last) &&
+           numbers->first <= numbers->last;
 }
 
 struct short_text format_duration(uint64_t duration_ns)

@@ -8,8 +8,9 @@
 /* Each accepts the whole text or nothing. */
 bool parse_unsigned(const char *text, uint64_t *number);
 bool parse_signed(const char *text, int64_t *number);
-bool parse_duration(const char *text, uint64_t *duration_ns); /* 500ms, 1.5s, 2m */
-bool parse_size(const char *text, uint64_t *size_bytes);      /* 500M, 2G, in powers of 1,024 */
+bool parse_duration(const char *text, uint64_t *duration_ns); /* 500ms, 1.5s, 1h30m, 01:30:00 */
+bool parse_duration_or_seconds(const char *text, uint64_t *duration_ns); /* also 90 */
+bool parse_size(const char *text, uint64_t *size_bytes); /* 500M, 2Gi, in powers of 1,024 */
 
 /* Inclusive. */
 struct step_numbers {
@@ -19,7 +20,8 @@ struct step_numbers {
 
 #define ALL_STEPS ((struct step_numbers){INT64_MIN, INT64_MAX})
 
-bool parse_step_numbers(const char *text, struct step_numbers *numbers); /* 10:20, 10:, :20 */
+bool parse_step_numbers(const char *text,
+                        struct step_numbers *numbers); /* 10:20, 10-20, 10:, :20, 10 */
 
 /* Returned by value, so that a call can stand in an argument list. */
 struct short_text {

@@ -69,7 +69,8 @@ static struct error *check_header(struct capture_reader *reader)
     if (!read_all_at(reader->fd, 0, sizeof(header), &header) ||
         memcmp(header.magic, CAPTURE_MAGIC, sizeof(header.magic)) != 0)
         return error_new("not a stallplane capture (name a " CAPTURE_SUFFIX
-                         " file, or the directory that `stallplane record` wrote)");
+                         " file, or the directory that `stallplane record` wrote; another "
+                         "profiler's trace needs `stallplane import` first)");
     if (header.version != CAPTURE_VERSION)
         return error_new("the capture has format %u, but stallplane " STALLPLANE_VERSION
                          " reads format %u (use a newer stallplane)",

@@ -8,6 +8,7 @@
 #include "base/cursor.h"
 #include "base/files.h"
 #include "base/intern.h"
+#include "base/units.h"
 #include "capture/schema.h"
 #include "formats/capture.h"
 
@@ -261,6 +262,8 @@ void capture_note_overflow(struct capture_writer *writer)
     if (!writer->dropped)
         return;
     capture_loss(writer, "over_max_size", writer->dropped);
-    capture_notice(writer, "The recording ended when its capture reached --max-size, or the "
-                           "daemon's own limit.");
+    capture_notice(writer,
+                   "The recording ended when its capture reached its limit of %s (`record` takes "
+                   "another with --max-size).",
+                   format_size(writer->max_bytes).text);
 }

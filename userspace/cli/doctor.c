@@ -41,7 +41,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         argp_error(state, "--fix needs a log directory, such as " DEFAULT_LOGDIR);
     else if (key != OPTION_TIMEOUT)
         return ARGP_ERR_UNKNOWN;
-    else if (!parse_duration(argument, &options->timeout_ns) || !options->timeout_ns)
+    else if (!parse_duration_or_seconds(argument, &options->timeout_ns) || !options->timeout_ns)
         argp_error(state, "--timeout takes a time such as 500ms, 30s or 2m");
     return 0;
 }

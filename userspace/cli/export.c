@@ -88,7 +88,7 @@ static const struct format {
 static const struct format *find_format(const char *name)
 {
     for (size_t i = 0; i < ARRAY_LENGTH(formats); i++)
-        if (strcmp(formats[i].name, name) == 0)
+        if (strcasecmp(formats[i].name, name) == 0)
             return &formats[i];
     return NULL;
 }

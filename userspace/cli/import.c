@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include <argp.h>
+#include <dirent.h>
 
+#include "base/text.h"
 #include "capture/run_directory.h"
 #include "cli/commands.h"
 #include "cli/import_into.h"
@@ -23,6 +25,7 @@ struct options {
 
 struct import {
     struct event_store store;
+    struct string_pool paths;
     VECTOR(struct profile) profiles;
 };
 
@@ -66,7 +69,7 @@ static const struct argp parser = {
     .args_doc = "FILE... -o DIR\nFILE... --into RUN",
     .doc = "Reads other profilers' files, for `stallplane report` and XProf.\v"
            "A FILE is torch.profiler's JSON, or the .xplane.pb of TensorFlow or JAX, gzipped or "
-           "not; - is standard input. "
+           "not, or a directory of them; - is standard input. "
            "Name several for the ranks of a job, or for a profiler's cycles.\n\n"
            "Examples:\n"
            "  stallplane import traces/*.json.gz -o " DEFAULT_LOGDIR "\n"
@@ -78,17 +81,55 @@ static void import_deinit(struct import *import)
     vector_for_each (profile, &import->profiles)
         profile_deinit(profile);
     vector_deinit(&import->profiles);
+    string_pool_deinit(&import->paths);
     event_store_deinit(&import->store);
+}
+
+static struct error *read_file(struct import *import, const char *path)
+{
+    vector_push(&import->profiles, (struct profile){0});
+    return profile_read(vector_last(&import->profiles), intern(&import->paths, path),
+                        &import->store);
+}
+
+static int is_xspace(const struct dirent *entry)
+{
+    return *entry->d_name != '.' && ends_with(entry->d_name, ".xplane.pb");
+}
+
+static int is_json(const struct dirent *entry)
+{
+    return *entry->d_name != '.' &&
+           (ends_with(entry->d_name, ".json") || ends_with(entry->d_name, ".json.gz"));
+}
+
+/* JAX writes each profile in both forms, and the XSpace is the one to read. */
+static struct error *read_file_or_directory(struct import *import, const char *path)
+{
+    struct dirent **entries = NULL;
+    int count = strcmp(path, "-") == 0 ? -1 : scandir(path, &entries, is_xspace, versionsort);
+    struct error *error = NULL;
+
+    if (!count) {
+        free(take(entries));
+        count = scandir(path, &entries, is_json, versionsort);
+    }
+    for (int i = 0; i < count; i++) {
+        AUTO_FREE char *file = format_string("%s/%s", path, entries[i]->d_name);
+
+        error = error ?: read_file(import, file);
+        free(entries[i]);
+    }
+    free(entries);
+    return count > 0 ? error : read_file(import, path);
 }
 
 static struct error *import_init(struct import *import, const struct options *options)
 {
     struct error *error = event_store_init(&import->store);
 
-    for (size_t i = 0; !error && i < options->file_count; i++) {
-        vector_push(&import->profiles, (struct profile){0});
-        error = profile_read(vector_last(&import->profiles), options->files[i], &import->store);
-    }
+    for (size_t i = 0; !error && i < options->file_count; i++)
+        error = read_file_or_directory(import, options->files[i]);
     return error ?: profiles_sort(import->profiles.items, import->profiles.count);
 }
 

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "cli/publish.h"
 
+#include <errno.h>
+#include <sys/resource.h>
+
 #include "capture/run_directory.h"
 #include "cli/commands.h"
 #include "cli/runs.h"
@@ -8,6 +11,8 @@
 #include "export/report.h"
 #include "export/terminal.h"
 #include "export/xspace.h"
+
+#define XSPACE_EVENT_BYTES 100 /* more than most take */
 
 void warn_of_logdir(const char *logdir, FILE *out)
 {
@@ -17,24 +22,55 @@ void warn_of_logdir(const char *logdir, FILE *out)
         print_line(out, "stallplane: %s", warning);
 }
 
-static struct error *write_viewer_files(struct run *run)
+static struct error *write_bounded_xspace(struct run *run, const char *path, uint64_t bound_bytes)
+{
+    uint64_t room_bytes = excess(bound_bytes, capture_size_bytes(run->reader));
+    struct rlimit usual;
+
+    if (!bound_bytes || getrlimit(RLIMIT_FSIZE, &usual) < 0)
+        return run_write_xspace(run, path, XSPACE_EVENT_BUDGET);
+    AUTO_FREE char *omission = NULL;
+    uint64_t events = min_u64(XSPACE_EVENT_BUDGET, room_bytes / XSPACE_EVENT_BYTES + 1);
+
+    /* Only for this file: standard error may be a longer one. */
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){min_u64(usual.rlim_cur, room_bytes), usual.rlim_max});
+    struct error *error = xspace_save(&run->summary, run->reader, events, NULL, path, &omission);
+
+    setrlimit(RLIMIT_FSIZE, &usual);
+    if (error && error->errnum == EFBIG && room_bytes < usual.rlim_cur) {
+        error_destroy(error);
+        return error_new("no XSpace was written: it would take the recording past %s (the "
+                         "report's last command writes it)",
+                         format_size(bound_bytes).text);
+    }
+    if (!error && omission)
+        print_line(stderr, "stallplane: %s", omission);
+    return error;
+}
+
+static struct error *write_viewer_files(struct run *run, uint64_t bound_bytes)
 {
     AUTO_FREE char *xspace_path = run_xspace_path(run->capture_path);
     AUTO_FREE char *logdir = run_logdir(run->capture_path), *host = run_host_name();
 
-    return run_write_xspace(run, xspace_path, XSPACE_EVENT_BUDGET)
+    return write_bounded_xspace(run, xspace_path, bound_bytes)
                ?: event_file_ensure(logdir, host,
                                     run->summary.model->recording.settings.realtime_ns);
 }
 
 struct error *publish(const char *capture_path, FILE *out)
 {
+    return publish_within(capture_path, 0, out);
+}
+
+struct error *publish_within(const char *capture_path, uint64_t bound_bytes, FILE *out)
+{
     AUTO_RUN struct run run = {0};
     struct error *error = run_open(&run, capture_path) ?: run_analyse(&run);
 
     if (error)
         return error;
-    error = write_viewer_files(&run);
+    error = write_viewer_files(&run, bound_bytes);
     AUTO_FREE char *viewer = run_viewer_command(&run);
 
     report_write_text(&run.summary, viewer, out);

@@ -10,6 +10,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "capture/run_directory.h"
+#include "capture/size_bound.h"
 #include "cli/commands.h"
 #include "cli/publish.h"
 #include "collect/collector_client.h"
@@ -27,6 +28,7 @@ struct recorder {
     char *logdir;
     char *capture_path;
     int capture_fd;
+    uint64_t bound_bytes;
 };
 
 static void recorder_destroy(struct recorder *recorder)
@@ -113,6 +115,8 @@ static struct error *prepare(struct recorder *recorder)
                   ?: run_create(recorder->logdir, &recorder->capture_path, &recorder->capture_fd);
     if (error)
         return error;
+    recorder->bound_bytes = size_bound_for(recorder->capture_fd);
+    collection->max_bytes = size_bound_of_capture(recorder->bound_bytes);
     if (recorder->collector.daemon_refusal)
         print_line(recorder->says, "stallplane: %s", recorder->collector.daemon_refusal->message);
     warn_of_logdir(recorder->logdir, recorder->says);
@@ -166,7 +170,7 @@ static struct error *finish(struct recorder *recorder)
     if (early)
         print_line(recorder->says, "stallplane: the recording ended early: %s", early->message);
     return run_restore(recorder->logdir, recorder->capture_fd, &recorder->capture_path)
-               ?: publish(recorder->capture_path, recorder->says);
+               ?: publish_within(recorder->capture_path, recorder->bound_bytes, recorder->says);
 }
 
 /* The caller has gone on, and hears how this went when it stops. */

@@ -30,7 +30,7 @@ enum {
 static enum level parse_level(const char *name, struct argp_state *state)
 {
     for (enum level level = LEVEL_LIGHT; level <= LEVEL_FULL; level++)
-        if (strcmp(name, level_names[level]) == 0)
+        if (strcasecmp(name, level_names[level]) == 0)
             return level;
     argp_error(state, "'%s' is not a level: choose light, normal or full", name);
     return LEVEL_NORMAL;
@@ -89,11 +89,17 @@ static error_t parse_limit(int key, const char *argument, struct argp_state *sta
     struct record_options *options = state->input;
     struct collector_request *request = &options->request;
 
-    if (key == 'd' && (!parse_duration(argument, &options->duration_ns) || !options->duration_ns))
-        argp_error(state, "'%s' is not a duration: write 500ms, 30s or 2m", argument);
-    if (key == OPTION_MAX_SIZE && (!parse_size(argument, &request->max_bytes) ||
-                                   request->max_bytes < CAPTURE_LEAST_LIMIT_BYTES))
-        argp_error(state, "'%s' is not a size of at least 64K: write 500M or 2G", argument);
+    if (key == 'd' &&
+        (!parse_duration_or_seconds(argument, &options->duration_ns) || !options->duration_ns))
+        argp_error(state, "'%s' is not a duration: write 500ms, 90, 1h30m or 01:30:00", argument);
+    if (key == OPTION_MAX_SIZE) {
+        options->has_max_size = true;
+        request->max_bytes = 0;
+        if (strcasecmp(argument, "none") != 0 && (!parse_size(argument, &request->max_bytes) ||
+                                                  request->max_bytes < CAPTURE_LEAST_LIMIT_BYTES))
+            argp_error(state, "'%s' is not a size of at least 64K: write 500M, 2G or none",
+                       argument);
+    }
     if (key == OPTION_STEPS) {
         options->steps = parse_steps_option(argument, state);
         snprintf(request->steps, sizeof(request->steps), "%" PRId64 ":%" PRId64,
@@ -169,7 +175,9 @@ static const struct argp parser = {
             {"steps", OPTION_STEPS, "FIRST:LAST", 0,
              "Report only these steps, inclusive, and end the recording soon after the last", 0},
             {"max-size", OPTION_MAX_SIZE, "SIZE", 0,
-             "End the recording before its capture outgrows this: 500M, 2G", 0},
+             "End the recording before its capture outgrows this: 500M, 2G or none (default 1G, or "
+             "a tenth of the free space)",
+             0},
             {"logdir", 'o', "DIR", 0, "Where to write (default ./" DEFAULT_LOGDIR ")", 0},
             {"duration", 'd', "TIME", 0,
              "End the recording, never the job, after this long: 500ms, 30s, 2m", 0},

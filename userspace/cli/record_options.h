@@ -11,6 +11,7 @@ struct record_options {
     const char *logdir;
     char **command; /* NULL when attaching */
     const char *cgroup;
+    bool has_max_size;
     uint64_t duration_ns; /* 0: until the job ends */
     struct step_numbers steps;
     struct collector_choice collector;

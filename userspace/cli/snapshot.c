@@ -34,7 +34,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         argp_error(state, "give -o and a directory to write to");
     else if (key != OPTION_LAST)
         return ARGP_ERR_UNKNOWN;
-    else if (!parse_duration(argument, &options->last_ns) || !options->last_ns)
+    else if (!parse_duration_or_seconds(argument, &options->last_ns) || !options->last_ns)
         argp_error(state, "'%s' is not a duration: write 500ms, 30s or 2m", argument);
     return 0;
 }

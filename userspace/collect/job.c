@@ -28,7 +28,7 @@ struct error *job_init(struct job *job, char *const *command)
 {
     int ends[2];
 
-    *job = (struct job){.program = command[0], .gate_fd = -1};
+    *job = (struct job){.program = command[0], .gate_fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER};
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return error_system(errno, "cannot make a socket for the job");
     AUTO_CLOSE int ours = ends[0], theirs = ends[1];
@@ -48,10 +48,21 @@ static void reap(struct job *job, int options)
 {
     int status;
 
-    if (job->has_ended || TEMP_FAILURE_RETRY(waitpid(job->pid, &status, options)) != job->pid)
-        return;
-    job->has_ended = true;
-    job->exit_status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+    pthread_mutex_lock(&job->lock);
+    if (!job->has_ended && TEMP_FAILURE_RETRY(waitpid(job->pid, &status, options)) == job->pid) {
+        job->has_ended = true;
+        job->fatal_signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+        job->exit_status = job->fatal_signal ? 128 + job->fatal_signal : WEXITSTATUS(status);
+    }
+    pthread_mutex_unlock(&job->lock);
+}
+
+void job_signal(struct job *job, int number)
+{
+    pthread_mutex_lock(&job->lock);
+    if (!job->has_ended)
+        kill(job->pid, number);
+    pthread_mutex_unlock(&job->lock);
 }
 
 void job_deinit(struct job *job)

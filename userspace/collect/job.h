@@ -2,6 +2,7 @@
 /* The user's command. It gets our streams, process group, signal state and limits, untouched. */
 #pragma once
 
+#include <pthread.h>
 #include <stdbool.h>
 #include <sys/types.h>
 
@@ -15,7 +16,9 @@ struct job {
     const char *program;
     pid_t pid;
     int gate_fd;
+    pthread_mutex_t lock; /* so that no signal goes to its id once that is free */
     bool has_ended;
+    int fatal_signal;
     int exit_status; /* as a shell would report it */
 };
 
@@ -30,3 +33,6 @@ MUST_CHECK struct error *job_release(struct job *job);
 
 /* Updates has_ended and exit_status, without waiting. */
 void job_poll(struct job *job);
+
+/* From any thread. It does nothing once the job has ended. */
+void job_signal(struct job *job, int number);

@@ -133,6 +133,7 @@ static void on_batch(void *context, uint64_t now_ns)
 {
     struct daemon *daemon = context;
 
+    metrics_figures(daemon->metrics)->watch_heard_ns = monotonic_ns();
     review_budget(daemon);
     jobs_review(&daemon->jobs, now_ns);
     review_gpus(daemon);

@@ -120,6 +120,7 @@ static void take_end(void *context, uint32_t pid)
     take_stretch(jobs, job);
     end_hang(job, 0);
     job->has_ended = true;
+    metrics_note_exit(job->metrics);
     log_line(LOG_INFO, "%s (pid %u) is no longer watched, after %ju steps", job->name, job->pid,
              (uintmax_t)job->interest.steps);
 }

@@ -13,7 +13,7 @@
 #define MAX_SERIES 64
 #define MAX_LOSS_COUNTERS 48
 #define MAX_GPUS 64
-#define STALE_READING_NS (10 * SECOND)
+#define STALE_NS (10 * SECOND) /* for what should come every second */
 #define MAX_NAME_BYTES 96
 #define OVERFLOW_NAME "(other)"
 /* An ended job stays for a few scrapes, so that its last steps are seen. */
@@ -27,7 +27,7 @@ static const uint32_t bucket_ms[] = {5,   10,  20,   35,   50,   75,   100,   15
 /* What is counted under one name and rank, by however many processes. */
 struct series {
     char *labels;
-    uint64_t running;
+    uint64_t handles; /* an ended job keeps its own until its last look */
     uint64_t hung;
     uint64_t last_end_ns;
     uint64_t steps[BUCKETS + 1];
@@ -37,6 +37,7 @@ struct series {
     uint64_t gpu_observed_ns;
     uint64_t gpu_idle_ns;
     /* Of its running jobs, and worked out for each scrape. */
+    uint64_t alive;
     uint64_t verdicts[VERDICT_WORDS];
     double lost_share; /* the highest; below 0 if none has been judged */
 };
@@ -44,6 +45,7 @@ struct series {
 struct job_metrics {
     struct series *series;
     bool is_hung;
+    bool has_exited;
     enum verdict_word verdict;
     double lost_share;
 };
@@ -104,6 +106,13 @@ struct daemon_figures *metrics_figures(struct metrics *metrics)
     return &metrics->figures;
 }
 
+bool metrics_is_watching(const struct metrics *metrics)
+{
+    uint64_t heard_ns = metrics->figures.watch_heard_ns;
+
+    return heard_ns && monotonic_ns() - heard_ns < STALE_NS;
+}
+
 /* Control characters become \xNN, since a label is also shown in terminals and sent to pagers. */
 static char *format_label(const char *key, const char *value)
 {
@@ -141,7 +150,7 @@ static bool remove_ended(struct metrics *metrics, uint64_t time_ns)
     struct series **first = NULL;
 
     vector_for_each (series, &metrics->series)
-        if (!(*series)->running && (!first || (*series)->last_end_ns < (*first)->last_end_ns))
+        if (!(*series)->handles && (!first || (*series)->last_end_ns < (*first)->last_end_ns))
             first = series;
     if (!first || (*first)->last_end_ns > time_ns)
         return false;
@@ -175,7 +184,7 @@ struct job_metrics *metrics_add_job(struct metrics *metrics, const char *name, i
     struct job_metrics *job = allocate(1, sizeof(*job));
 
     job->series = series_for(metrics, name, rank) ?: series_for(metrics, OVERFLOW_NAME, -1);
-    job->series->running++;
+    job->series->handles++;
     vector_push(&metrics->jobs, job);
     return job;
 }
@@ -183,12 +192,17 @@ struct job_metrics *metrics_add_job(struct metrics *metrics, const char *name, i
 void metrics_end_job(struct metrics *metrics, struct job_metrics *job)
 {
     metrics_set_hung(job, false);
-    job->series->running--;
+    job->series->handles--;
     job->series->last_end_ns = monotonic_ns();
     for (size_t i = 0; i < metrics->jobs.count; i++)
         if (metrics->jobs.items[i] == job)
             vector_remove(&metrics->jobs, i, 1);
     free(job);
+}
+
+void metrics_note_exit(struct job_metrics *job)
+{
+    job->has_exited = true;
 }
 
 void metrics_add_step(struct job_metrics *job, uint64_t length_ns)
@@ -269,10 +283,14 @@ static void count_verdicts(struct metrics *metrics)
     vector_for_each (series, &metrics->series) {
         memset((*series)->verdicts, 0, sizeof((*series)->verdicts));
         (*series)->lost_share = -1;
+        (*series)->alive = 0;
     }
     vector_for_each (each, &metrics->jobs) {
         const struct job_metrics *job = *each;
 
+        if (job->has_exited)
+            continue;
+        job->series->alive++;
         job->series->verdicts[job->is_hung ? VERDICT_HANG : job->verdict]++;
         if (job->verdict != VERDICT_NONE)
             job->series->lost_share = fmax(job->series->lost_share, job->lost_share);
@@ -360,7 +378,7 @@ static void put_lost_share(struct family *family, const struct series *series)
 
 static void put_running(struct family *family, const struct series *series)
 {
-    put_sample(family, "", series->labels, (double)series->running);
+    put_sample(family, "", series->labels, (double)series->alive);
 }
 
 static void put_hung(struct family *family, const struct series *series)
@@ -420,7 +438,7 @@ static void put_flags(struct family *family, const struct gpu_series *gpu, const
 
 static bool is_fresh(const struct gpu_series *gpu)
 {
-    return gpu->read_ns && monotonic_ns() - gpu->read_ns < STALE_READING_NS;
+    return gpu->read_ns && monotonic_ns() - gpu->read_ns < STALE_NS;
 }
 
 struct gpu_figure_sample {
@@ -498,7 +516,7 @@ static void write_daemon(const struct metrics *metrics, FILE *out)
         double value;
         const char *help;
     } plain[] = {
-        {"watching", figures->is_watching, "1 while the probes are running."},
+        {"watching", metrics_is_watching(metrics), "1 while the probes' records are arriving."},
         {"config_stale", figures->is_config_stale, "1 if the last reload of the settings failed."},
         {"cpu_seconds_total", seconds(figures->own_cpu_ns),
          "CPU time of the daemon and its helpers."},

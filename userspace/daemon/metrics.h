@@ -13,7 +13,7 @@ struct job_metrics;
 
 /* Kept up to date by the daemon. */
 struct daemon_figures {
-    bool is_watching; /* the probes are running */
+    uint64_t watch_heard_ns; /* when the watch last sent anything; 0 while it is stopped */
     uint64_t own_cpu_ns;
     uint64_t probe_cpu_ns; /* estimated */
     double budget;         /* a share of one CPU */
@@ -32,10 +32,14 @@ struct metrics *metrics_create(void);
 void metrics_destroy(struct metrics *metrics);
 
 struct daemon_figures *metrics_figures(struct metrics *metrics);
+/* False too if the watch is stuck, as it is on a wedged file system. */
+bool metrics_is_watching(const struct metrics *metrics);
 void metrics_add_loss(struct metrics *metrics, const char *counter, uint64_t count);
 
 /* `name` is a user's text. `rank` is -1 for none. The handle lasts until metrics_end_job. */
 struct job_metrics *metrics_add_job(struct metrics *metrics, const char *name, int64_t rank);
+/* It no longer counts as running, though a look may still add to its stalls. */
+void metrics_note_exit(struct job_metrics *job);
 void metrics_end_job(struct metrics *metrics, struct job_metrics *job);
 
 void metrics_add_step(struct job_metrics *job, uint64_t length_ns);

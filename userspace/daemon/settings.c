@@ -60,7 +60,8 @@ static const struct setting {
     {"history", "max_size", TYPE_SIZE, AT(storage.history_bytes), MEBIBYTE, INT64_MAX,
      "1M or more"},
     {"runs", "max_age", TYPE_DURATION, AT(storage.runs_ns), SECOND, INT64_MAX, "a time such as 7d"},
-    {"runs", "max_size", TYPE_SIZE, AT(storage.runs_bytes), 1, INT64_MAX, "a size such as 2G"},
+    {"runs", "max_size", TYPE_SIZE, AT(storage.runs_bytes), 1, INT64_MAX,
+     "a size with its unit, such as 2G"},
     {"users", "max_recordings", TYPE_COUNT, AT(control.max_recordings), 0, 256, "from 0 to 256"},
     {"users", "max_recordings_each", TYPE_COUNT, AT(control.max_recordings_per_user), 1, 256,
      "from 1 to 256"},
@@ -93,7 +94,7 @@ struct daemon_settings settings_default(void)
 static const struct setting *find_setting(const char *section, const char *key)
 {
     for (size_t i = 0; i < ARRAY_LENGTH(known); i++)
-        if (strcmp(known[i].section, section) == 0 && strcmp(known[i].key, key) == 0)
+        if (strcasecmp(known[i].section, section) == 0 && strcasecmp(known[i].key, key) == 0)
             return &known[i];
     return NULL;
 }
@@ -103,7 +104,7 @@ static struct error *unknown_setting(const char *section, const char *key)
     AUTO_FREE char *keys = NULL, *sections = NULL;
 
     for (size_t i = 0; i < ARRAY_LENGTH(known); i++) {
-        if (strcmp(known[i].section, section) == 0)
+        if (strcasecmp(known[i].section, section) == 0)
             text_append(&keys, ", ", known[i].key);
         if (!i || strcmp(known[i].section, known[i - 1].section) != 0)
             text_append(&sections, ", ", known[i].section);
@@ -123,6 +124,9 @@ static bool parse_whole(const struct setting *setting, const char *text, uint64_
                      : setting->type == TYPE_SIZE ? parse_size(text, number)
                                                   : parse_duration(text, number);
 
+    /* 2000 may have been meant as megabytes, and as bytes it would delete every run. */
+    if (setting->type == TYPE_SIZE && !strpbrk(text, "bBkKmMgGtT") && *number < MEBIBYTE)
+        return false;
     return is_number && *number >= setting->least && *number <= setting->most;
 }
 
@@ -208,14 +212,30 @@ static char *read_line(char *line, int size, void *context)
     return reading->error ? NULL : line;
 }
 
+/* inih ends a value only at " ;", and keeps its quotes. */
+static char *clean_value(const char *value)
+{
+    const char *quote = *value == '"' || *value == '\'' ? strchr(value + 1, *value) : NULL;
+    const char *end = quote ? quote + 1 : value;
+
+    while (*end && (*end != '#' || (end > value && !isblank((unsigned char)end[-1]))))
+        end++;
+    while (end > value && isblank((unsigned char)end[-1]))
+        end--;
+    bool is_quoted = quote && end == quote + 1;
+
+    return format_string("%.*s", (int)(end - value) - 2 * is_quoted, value + is_quoted);
+}
+
 static int take_setting(void *context, const char *section, const char *key, const char *value)
 {
     struct reading *reading = context;
     const struct setting *setting = find_setting(section, key);
     int *earlier = setting ? &reading->set_on_line[setting - known] : &(int){0};
+    AUTO_FREE char *clean = clean_value(value ?: "");
 
     reading->error = *earlier ? error_new("%s is set on line %d already", key, *earlier)
-                              : settings_set(&reading->settings, section, key, value ?: "");
+                              : settings_set(&reading->settings, section, key, clean);
     *earlier = reading->line;
     return true;
 }

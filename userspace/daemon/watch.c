@@ -200,7 +200,7 @@ static void on_begin(void *context, const char *notice)
 
     if (*notice)
         log_line(LOG_WARNING, "%s", notice);
-    metrics_figures(watch->metrics)->is_watching = true;
+    metrics_figures(watch->metrics)->watch_heard_ns = monotonic_ns();
     watch->observer.on_begin(watch->observer.context);
 }
 
@@ -278,7 +278,7 @@ void watch_stop(struct watch *watch)
     watch->roster = (struct roster){0};
     watch->recording = (struct recording){0};
     watch->probe_cost_ns = 0;
-    metrics_figures(watch->metrics)->is_watching = false;
+    metrics_figures(watch->metrics)->watch_heard_ns = 0;
 }
 
 bool watch_is_started(const struct watch *watch)

@@ -94,7 +94,8 @@ struct error *source_init(struct source *source, const char *path)
     if (fstat(source->fd, &status) < 0)
         return error_system(errno, "cannot read it");
     if (S_ISDIR(status.st_mode))
-        return error_new("it is a directory (name the .json, .json.gz or .xplane.pb files in it)");
+        return error_new("it is a directory with no .json, .json.gz or .xplane.pb file (name the "
+                         "one that holds them)");
     source->progress =
         (struct progress){"Reading", path, S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0};
     source->unpacker = unpacker_create(source->fd);

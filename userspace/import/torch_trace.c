@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "import/torch_trace.h"
 
+#include <stdio.h>
+
 #include "base/hash.h"
 #include "import/torch_event.h"
 
@@ -124,9 +126,9 @@ static void gather_event(struct reader *reader)
     }
 }
 
-static void read_events(struct reader *reader)
+static void read_events(struct reader *reader, bool may_be_open)
 {
-    while (json_element(reader->source)) {
+    while ((!may_be_open || json_peek(reader->source) != EOF) && json_element(reader->source)) {
         if (!json_enter(reader->source, '{')) {
             reader->profile->losses[LOSS_UNUSABLE]++;
             continue;
@@ -188,7 +190,7 @@ static void read_top_level(struct reader *reader)
     while (json_member(source, key)) {
         if (json_is(key, "traceEvents")) {
             if (json_enter(source, '['))
-                read_events(reader);
+                read_events(reader, false);
         } else if (json_is(key, "deviceProperties")) {
             for (bool is_list = json_enter(source, '['); is_list && json_element(source);)
                 if (json_enter(source, '{'))
@@ -219,9 +221,9 @@ struct error *torch_trace_read(struct profile *profile, struct source *source)
     profile->framework = "PyTorch";
     profile->profiler = "torch.profiler";
 
-    /* A Chrome trace may be the bare list of its events. */
+    /* A Chrome trace may be the bare list of its events, and that need not be closed. */
     if (json_peek(source) == '[' && json_enter(source, '['))
-        read_events(reader);
+        read_events(reader, true);
     else if (json_enter(source, '{'))
         read_top_level(reader);
     json_finish(source);

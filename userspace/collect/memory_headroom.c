@@ -1,0 +1,82 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "collect/memory_headroom.h"
+
+#include <ctype.h>
+#include <limits.h>
+
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/text.h"
+
+#define NO_LIMIT_BYTES (UINT64_C(1) << 62) /* v1 writes a huge number, and v2 "max" */
+
+static const struct hierarchy {
+    const char *controllers; /* as /proc/self/cgroup has them */
+    const char *mount, *limit, *usage;
+    const char *cached[2];
+} hierarchies[] = {
+    {"::", "/sys/fs/cgroup", "memory.max", "memory.current", {"active_file ", "inactive_file "}},
+    {":memory:",
+     "/sys/fs/cgroup/memory",
+     "memory.limit_in_bytes",
+     "memory.usage_in_bytes",
+     {"total_active_file ", "total_inactive_file "}},
+};
+
+/* From the first line that begins with the label. */
+static uint64_t read_number(const char *directory, const char *name, const char *label,
+                            uint64_t otherwise)
+{
+    AUTO_FREE char *path = format_string("%s/%s", directory, name);
+    AUTO_FCLOSE FILE *file = fopen(path, "re");
+    char line[256];
+
+    while (file && fgets(line, sizeof(line), file))
+        if (starts_with(line, label) && isdigit((unsigned char)line[strlen(label)]))
+            return strtoull(line + strlen(label), NULL, 10);
+    return otherwise;
+}
+
+static uint64_t headroom_of(const struct hierarchy *hierarchy, const char *directory)
+{
+    uint64_t limit = read_number(directory, hierarchy->limit, "", UINT64_MAX);
+
+    if (limit >= NO_LIMIT_BYTES)
+        return UINT64_MAX;
+    uint64_t used = read_number(directory, hierarchy->usage, "", 0);
+
+    for (size_t i = 0; i < ARRAY_LENGTH(hierarchy->cached); i++)
+        used = excess(used, read_number(directory, "memory.stat", hierarchy->cached[i], 0));
+    return excess(limit, used);
+}
+
+/* A container may have only its own group mounted, which the walk then finds at the top. */
+static uint64_t headroom_up_from(const struct hierarchy *hierarchy, char *group)
+{
+    uint64_t least = UINT64_MAX;
+
+    for (char *end = strchrnul(group, '\n'); end; end = strrchr(group, '/')) {
+        *end = '\0';
+        AUTO_FREE char *directory = format_string("%s%s", hierarchy->mount, group);
+
+        least = min_u64(least, headroom_of(hierarchy, directory));
+    }
+    return least;
+}
+
+uint64_t memory_headroom_bytes(void)
+{
+    AUTO_FCLOSE FILE *groups = fopen("/proc/self/cgroup", "re");
+    uint64_t least = UINT64_MAX;
+    char line[PATH_MAX];
+
+    while (groups && fgets(line, sizeof(line), groups)) {
+        char *rest = strchrnul(line, ':');
+
+        for (size_t i = 0; i < ARRAY_LENGTH(hierarchies); i++)
+            if (starts_with(rest, hierarchies[i].controllers))
+                least = min_u64(least, headroom_up_from(&hierarchies[i],
+                                                        rest + strlen(hierarchies[i].controllers)));
+    }
+    return least;
+}
