@@ -233,8 +233,7 @@ struct thread_probe_event {
     char name[16];
 };
 
-/* The probes copy these two from their stack, and verifiers before 5.15.163 refuse to read padding.
- */
+/* The probes copy these two from their stack, and verifiers before 5.15.163 refuse padding. */
 #pragma GCC diagnostic push
 #pragma GCC diagnostic error "-Wpadded"
 struct cycle_event {

@@ -121,6 +121,14 @@ def test_a_full_disk_costs_no_earlier_run_and_no_verdict(tmp_path):
 
 
 @pytest.mark.alone  # the daemon waits only 8 s for the run in hand
+def test_a_program_that_has_run_keeps_no_mount_busy(tmp_path):
+    with own_host() as host:
+        Daemon(host, tmp_path)
+        (disk := tmp_path / "disk").mkdir()
+        script = 'mount -t tmpfs - "$0"; cp "$(command -v sleep)" "$0"; "$0/sleep" 2.5; umount "$0"'
+        host.run("sh", "-ec", script, disk)
+
+
 def test_a_watch_that_is_killed_starts_again(tmp_path):
     with daemon_on_own_host(tmp_path) as daemon:
         os.kill(*collectors_of(daemon), signal.SIGKILL)

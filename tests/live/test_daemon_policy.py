@@ -101,7 +101,9 @@ def test_a_spike_that_is_over_is_kept_and_the_next_waits_for_the_cooldown(tmp_pa
         job = start_paced_job(daemon.host)
         await_norm(daemon)
         job.stdin.write("spike\n")
-        assert max(map(length, daemon.await_run("slow_step").steps)) >= 2000 * MS
+        loop = daemon.await_run("slow_step").report["loops"][0]
+        # Its usual steps have a cause too, their sleep, and the look saw only those.
+        assert max(map(length, loop["steps"][loop["uncounted_steps"] :])) >= 2000 * MS
         job.stdin.write("spike\n")
         daemon.await_metric("skipped_looks_total", 1, reason="slow_step")
         assert len(daemon.runs()) == 1

@@ -44,12 +44,6 @@ static inline bool is_of_tf_data(enum step_method method)
     return method == METHOD_TF_MAIN_THREAD || method == METHOD_TF_OTHER_THREAD;
 }
 
-/* The user said where the steps are. */
-static inline bool is_chosen_by_user(enum step_method method)
-{
-    return method <= METHOD_NVTX;
-}
-
 /* A sequence of steps. */
 struct loop {
     size_t index; /* in order of appearance */

@@ -155,8 +155,7 @@ static void warn_of_gpu_health(struct summary *summary, const struct model *mode
     }
 }
 
-/* A process that the command left behind, as a script does that starts its job in the background.
- */
+/* A process that the command left running in the background. */
 static const struct thread *find_survivor(const struct model *model)
 {
     if (model->recording.settings.scope != SCOPE_COMMAND || !model->recording.job_ended)

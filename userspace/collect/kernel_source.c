@@ -157,6 +157,7 @@ static void set_up(struct kernel_source *source, const struct kernel_settings *s
 
     address_spaces_init(&source->spaces, source->probes, writer);
     source->spaces.modules.indexes_at_once = source->level == LEVEL_FULL;
+    source->spaces.modules.closes_early = settings->role == ROLE_WATCH;
     source->records = probe_records_create(writer, source->kallsyms, &source->spaces,
                                            settings->ranks, scope, source->role);
     source->marks = framework_marks_create(

@@ -110,12 +110,18 @@ const struct python_build *mapping_python(struct module_table *table, uint32_t p
                                           const struct mapping *mapping)
 {
     struct module *module = mapping->module;
+    bool was_open = module->file != NULL;
 
     if (module->has_sought_python || !ensure_open(pid, mapping))
         return module->python;
     module->has_sought_python = true;
-    if (!is_python(module->file))
+    if (!is_python(module->file)) {
+        if (table->closes_early && !was_open) {
+            elf_file_close(take(module->file));
+            module->open_tries = 0;
+        }
         return NULL;
+    }
 
     AUTO_FREE struct python_build *build = allocate(1, sizeof(*build));
     AUTO_ERROR struct error *error = python_build_describe(module->file, build);

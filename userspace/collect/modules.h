@@ -45,6 +45,7 @@ struct module_table {
     struct module *modules;
     struct capture_writer *writer;
     bool indexes_at_once; /* however large the table */
+    bool closes_early;    /* a program that is no Python: an open file keeps its mount busy */
 };
 
 void module_table_deinit(struct module_table *table);

@@ -67,6 +67,7 @@ static void want(struct jobs *jobs, struct job_state *job, enum look_reason reas
 
 static void take_stretch(struct jobs *jobs, struct job_state *job)
 {
+    uint64_t baseline_ns = job->pace.norm_ns[NORM_MEAN];
     struct stretch stretch = pace_take_stretch(&job->pace, jobs->settings->slow_factor);
     bool goes_on = stretch.period.start_ns <= job->slow_ns + SECOND;
 
@@ -74,8 +75,10 @@ static void take_stretch(struct jobs *jobs, struct job_state *job)
     if (!stretch.is_slow)
         return;
     job->slow_ns = stretch.period.end_ns;
-    if (!goes_on)
-        want(jobs, job, LOOK_SLOW_STEP, stretch.period.start_ns);
+    if (goes_on)
+        return;
+    job->baseline_step_ns = baseline_ns;
+    want(jobs, job, LOOK_SLOW_STEP, stretch.period.start_ns);
 }
 
 static void end_hang(struct job_state *job, uint64_t end_ns)

@@ -15,7 +15,8 @@ struct job_state {
     struct pace pace;
     struct interest interest;
     struct ledger ledger;
-    uint64_t slow_ns; /* when its last slow stretch ended */
+    uint64_t slow_ns;          /* when its last slow stretch ended */
+    uint64_t baseline_step_ns; /* just before its last slowdown began */
     bool has_ended;
     bool is_in_look;
     uint64_t look_middle_ns;

@@ -49,7 +49,7 @@ struct look {
 static const char *const occasions[LOOK_REASONS] = {
     [LOOK_SCHEDULE] = "was due on the schedule",
     [LOOK_NEW_JOB] = "began training",
-    [LOOK_SLOW_STEP] = "became much slower than its norm",
+    [LOOK_SLOW_STEP] = "became much slower than its baseline",
     [LOOK_HANG] = "stopped making steps",
 };
 
@@ -198,7 +198,8 @@ void look_begin(struct look *look, struct job_state *job)
     uint64_t now_ns = monotonic_ns(), look_ns = look->settings->policy.look_ns;
     uint64_t step_ns = job->pace.norm_ns[NORM_MEAN];
 
-    *order = (struct save_order){.may_judge_history = reason == LOOK_SLOW_STEP};
+    *order = (struct save_order){.may_judge_history = reason == LOOK_SLOW_STEP,
+                                 .baseline_step_ns = job->baseline_step_ns};
     order->excerpt.period.start_ns =
         excess(job->interest.since_ns, max_u64(BEFORE_NS, BEFORE_STEPS * step_ns));
     memcpy(order->state_directory, look->settings->storage.directory, PATH_MAX);

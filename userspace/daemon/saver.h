@@ -19,7 +19,8 @@ struct save_order {
      */
     char run_name[RUN_NAME_BYTES];
     char occasion[512];     /* for the top of the run's verdict */
-    bool may_judge_history; /* if the look finds nothing */
+    bool may_judge_history; /* if the look finds nothing, or steps as short as they used to be */
+    uint64_t baseline_step_ns;
 };
 
 struct save_outcome {

@@ -134,9 +134,15 @@ static struct error *store(struct save *save)
                ?: saved_run_commit(order->state_directory, order->run_name);
 }
 
-static bool has_found_nothing(const struct summary *summary)
+/* A job may have causes in its usual steps too, and they are not what made it slower. */
+static bool had_recovered(const struct summary *summary, uint64_t baseline_step_ns)
 {
-    return !summary->findings.count && !summary->hangs.count;
+    if (summary->hangs.count || !summary->findings.count)
+        return !summary->hangs.count;
+    const struct loop_totals *totals = &summary->loops.items[0].totals;
+
+    return totals->whole_ns / totals->steps <
+           baseline_step_ns + baseline_step_ns * SLOW_PERCENT / 100;
 }
 
 /* A verdict on the history's steps would have the metrics count them twice. */
@@ -165,7 +171,7 @@ static struct error *save_run(struct save *save, struct save_outcome *outcome)
     if (!error && save->look)
         take_verdicts(save, outcome);
     if (!error && save->look && save->order.may_judge_history &&
-        has_found_nothing(&save->summary)) {
+        had_recovered(&save->summary, save->order.baseline_step_ns)) {
         save->order.excerpt.judges_history = true; /* it was over before we looked */
         error = analyse(save);
     }

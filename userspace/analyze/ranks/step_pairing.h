@@ -14,8 +14,7 @@ struct pairing {
 
 struct pairing pair_steps(const struct rank_loop *first, const struct rank_loop *second);
 
-/* The shift of the second's numbers, from the steps that hold the same exchanges. False if none do.
- */
+/* The shift of the second's numbers, by the steps that hold the same exchanges. False if none. */
 bool pair_by_exchanges(const struct group_member *first, const struct group_member *second,
                        int64_t *shift);
 

@@ -329,8 +329,7 @@ static void finish_training(struct torch_steps *finder, bool has_ended, uint64_t
 
     if (!finder->has_fetch && (finder->optimizer_ends_ns.count || finder->is_fetchless))
         cut_at_optimizer_steps(finder);
-    /* Passes after the last optimiser step are part of a step, unless they are as many as a loop.
-     */
+    /* Passes after the last optimiser step are part of a step, unless they make a loop. */
     if (!finder->has_fetch &&
         finder->backwards_ns.count >= (finder->is_fetchless ? FETCHLESS_OPTIMIZER_STEPS : 1))
         cut_at_backwards(finder);
