@@ -224,7 +224,7 @@ static void report_xids_until(uint64_t until_ns, void *events, const struct devi
     }
 }
 
-static void *monitor(void *unused)
+static _Noreturn void *monitor(void *unused)
 {
     static struct device devices[MAX_DEVICES];
     void *events = NULL;
@@ -236,14 +236,15 @@ static void *monitor(void *unused)
         events = NULL;
     size_t count = find_devices(devices, events);
 
-    while (count) {
+    if (!count)
+        _exit(EXIT_FAILURE);
+    for (;;) {
         uint64_t next_ns = monotonic_ns() + SECOND;
 
         for (size_t i = 0; i < count; i++)
             read_device(&devices[i]);
         report_xids_until(next_ns, events, devices, count);
     }
-    _exit(EXIT_FAILURE);
 }
 
 int main(void)

@@ -204,7 +204,7 @@ static void add_sync_debt(struct labelling *labelling, const struct gpu_phase *p
         last->blame.gpu == blame.gpu && last->blame.python == blame.python) {
         last->blame.period.end_ns = max_u64(last->blame.period.end_ns, blame.period.end_ns);
     } else {
-        if (debts->all.count == MAX_SYNC_DEBTS)
+        if (last && debts->all.count == MAX_SYNC_DEBTS)
             vector_remove(&debts->all, 0, MAX_SYNC_DEBTS / 2);
         vector_push(&debts->all, (struct sync_debt){.blame = blame});
         labelling->gpu->syncs += phase->wait_reason <= HOLD_UPLOAD;

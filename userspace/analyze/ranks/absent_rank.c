@@ -34,7 +34,7 @@ void note_standing(struct rank_process *process, const struct summary *summary)
             continue;
         AUTO_FREE char *verdict = describe_hang(hang);
 
-        process->is_stuck = hang_is(hang, HANG_GPU_COLLECTIVE);
+        process->is_stuck = hang->unfinished && hang_is(hang, HANG_GPU_COLLECTIVE);
         process->has_stuck_op = hang->unfinished != NULL;
         process->stuck_ns = hang->length_ns;
         if (process->is_stuck)

@@ -15,7 +15,9 @@ static struct channel *channel_of(struct collective_log **logs,
         .peer = is_point_to_point(call->kind) ? call->peer : 0,
     };
 
-    if (HASH_COUNT(log->channels) >= MAX_CHANNELS && !hash_find(log->channels, key))
+    bool is_known = hash_find(log->channels, key) != NULL;
+
+    if (!is_known && HASH_COUNT(log->channels) >= MAX_CHANNELS)
         return NULL;
     struct channel *channel = &hash_ensure(log->channels, key)->channel;
 
