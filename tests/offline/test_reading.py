@@ -162,7 +162,7 @@ def test_a_failure_to_print_is_a_failure():
         ("export run --format svg -o out", 2, "choose xspace, chrome, pprof, folded, rows or text"),
         ("record", 125, "name the command"),
         ("record --level deep -- true", 125, "choose light, normal or full"),
-        ("record -d 30 -- true", 125, "write 500ms, 30s or 2m"),
+        ("record -d 30x -- true", 125, "write 500ms, 90, 1h30m or 01:30:00"),
         ("record --no-sudo -o gs://bucket/logs -- true", 125, "which is a URL"),
     ],
 )
