@@ -152,7 +152,7 @@ cases: ## Mark the reports on jobs shaped like real programs; CASES_ARGS names c
 	$(MAKE) --no-print-directory $(JOBS) all
 	$(TEST_ENV)/bin/python tests/cases/sit.py $(BUILD)/stallplane $(CASES_ARGS)
 
-many-ranks: all ## Plant faults in a simulated job of 1,024 ranks, and mark the reports (20 minutes)
+many-ranks: all ## Plant faults in a simulated job of 1,024 ranks, and mark the reports
 	python3 tests/bench/many_ranks.py $(BUILD)/stallplane $(RANKS_ARGS)
 
 bench: ## Measure the tracer's cost against perf's (as root)

@@ -65,6 +65,7 @@ def test_install_and_uninstall_under_destdir(tmp_path):
         "bin/stallplane",
         "include/stallplane.h",
         "lib/pkgconfig/stallplane.pc",
+        "lib/stallplane/stallplane-nvml",
         "lib/systemd/system/stallplane.service",
         *(f"lib/libstallplane.so{suffix}" for suffix in ("", ".0", f".{VERSION}")),
     }
@@ -151,7 +152,10 @@ def make_venv(directory):
     return directory / "bin/python"
 
 
-@pytest.fixture(scope="module", params=["wheel", pytest.param("git", marks=needs("git"))])
+@pytest.fixture(
+    scope="module",
+    params=["wheel", pytest.param("git", marks=[needs("git"), pytest.mark.thorough])],
+)
 def venv(request, dist, tmp_path_factory):
     scratch = tmp_path_factory.mktemp(request.param)
     python = make_venv(scratch / "my [venv]")

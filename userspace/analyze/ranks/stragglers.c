@@ -341,7 +341,7 @@ static uint64_t role_of(const struct rank_process *process)
         const struct channel *channel = &process->channels.items[i];
 
         if (is_point_to_point(channel->key.kind) && channel->kernels && channel->ranks)
-            role += hash_mix(pair_key(channel->ranks, channel->rank),
+            role += hash_mix(hash_mix(0, pair_key(channel->ranks, channel->rank)),
                              pair_key(channel->key.kind, channel->key.peer));
     }
     return role;
