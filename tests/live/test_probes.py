@@ -264,7 +264,8 @@ def test_the_step_threads_time_is_accounted_for(demo):
     assert [step["number"] for step in loop["steps"]] == list(range(1, 41))
     late = loop["steps"][20:]
     assert sum(step["thread_ns"]["unknown"] for step in late) == 0
-    assert all(step["parts_ns"]["compute"] > 13 * MS for step in late)
+    # On a busy machine, part of the demo's work is a wait for a CPU.
+    assert all(s["parts_ns"]["compute"] + s["thread_ns"]["runnable"] > 13 * MS for s in late)
     assert all(0 < step["input_ns"] < length(step) for step in late)
     assert " 40 steps " in demo.stderr and "The steps (step calls) cover" in demo.stderr
 
