@@ -29,7 +29,7 @@ static uint64_t data_bytes(void)
     return pages * (uint64_t)getpagesize();
 }
 
-/* A kill is not safe enough: under Kubernetes it takes the whole container. */
+/* The OOM score is not enough: Kubernetes kills the whole container at any OOM kill. */
 static void limit_memory(bool has_job_ended)
 {
     AUTO_CLOSE int score_fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);

@@ -32,7 +32,7 @@ static struct error *write_bounded_xspace(struct run *run, const char *path, uin
     AUTO_FREE char *omission = NULL;
     uint64_t events = min_u64(XSPACE_EVENT_BUDGET, room_bytes / XSPACE_EVENT_BYTES + 1);
 
-    /* Only for this file: standard error may be a longer one. */
+    /* Standard error may be a longer file, so nothing is printed until the limit is lifted. */
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){min_u64(usual.rlim_cur, room_bytes), usual.rlim_max});
     struct error *error = xspace_save(&run->summary, run->reader, events, NULL, path, &omission);
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "export/gpu_text.h"
 
+#include "analyze/findings/loop_gpus.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "export/terminal.h"
@@ -11,15 +12,8 @@
 
 static void print_each_device(FILE *out, const struct loop_summary *loop)
 {
-    AUTO_FREE char *list = NULL;
+    AUTO_FREE char *list = list_busy_shares(loop, "for ");
 
-    vector_for_each (device, &loop->device_times) {
-        AUTO_FREE char *item =
-            format_string("GPU %u for %s", device->device,
-                          format_share(device->busy_ns, loop->totals.gpu_length_ns).text);
-
-        text_append(&list, ", ", item);
-    }
     if (loop->device_times.count > 1)
         print_wrapped(out, "     ", "That is any of them: %s.", list);
 }

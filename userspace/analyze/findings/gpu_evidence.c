@@ -87,16 +87,8 @@ static void say_allocations(struct finding *finding, const char *who, const char
 
 static void say_devices(struct finding *finding)
 {
-    const struct loop_summary *loop = finding->loop;
-    AUTO_FREE char *list = NULL;
+    AUTO_FREE char *list = list_busy_shares(finding->loop, "");
 
-    vector_for_each (device, &loop->device_times) {
-        AUTO_FREE char *item =
-            format_string("GPU %u %s", device->device,
-                          format_share(device->busy_ns, loop->totals.gpu_length_ns).text);
-
-        text_append(&list, ", ", item);
-    }
     say(finding, "some of the process's GPUs are idle while others work");
     say(finding, "busy: %s", list ?: "none");
 }

@@ -128,6 +128,20 @@ void split_gpu_time(const struct model *model, struct loop_summary *loop)
     }
 }
 
+char *list_busy_shares(const struct loop_summary *loop, const char *before_share)
+{
+    char *list = NULL;
+
+    vector_for_each (device, &loop->device_times) {
+        AUTO_FREE char *item =
+            format_string("GPU %u %s%s", device->device, before_share,
+                          format_share(device->busy_ns, loop->totals.gpu_length_ns).text);
+
+        text_append(&list, ", ", item);
+    }
+    return list;
+}
+
 static void say_clock(const struct model *model, const struct gpu_health *health,
                       struct period period, struct evidence *evidence)
 {

@@ -29,3 +29,6 @@ bool is_jobs_gpu(const struct model *model, const struct gpu_health *health);
 
 /* The most processes from outside the recording that were on it at once. */
 size_t count_other_processes(const struct model *model, const struct gpu_health *health);
+
+/* "GPU 0 90%, GPU 1 20%", with `before_share` ahead of each figure. NULL if it used none. */
+char *list_busy_shares(const struct loop_summary *loop, const char *before_share);

@@ -237,8 +237,9 @@ static void account_ops(const struct gpu_history *history, struct period period,
 static void account_allocations(const struct gpu_history *history, struct period period,
                                 struct step_gpu *gpu)
 {
-    for (size_t i = first_hold_ending_from(history, period.start_ns);
-         i < first_hold_ending_from(history, period.end_ns); i++) {
+    size_t end = first_hold_ending_from(history, period.end_ns);
+
+    for (size_t i = first_hold_ending_from(history, period.start_ns); i < end; i++) {
         gpu->allocations += history->holds.items[i].reason == HOLD_ALLOCATION;
         gpu->failed_allocations += history->holds.items[i].has_failed;
     }
