@@ -32,6 +32,8 @@ JOB = WORKLOADS / "torch_ranks.py"
 TORCHRUN = sys.executable, "-m", "torch.distributed.run", "--master-addr=127.0.0.1"
 # Sharing two CPUs with each other and with whatever else runs, ranks do wait for one.
 NOISE = "cpu_contention"
+# A slow loop's findings go down to 2%, which a real job's small costs reach now and then.
+MINOR_SHARE = 0.1
 
 
 def report_on(*arguments):
@@ -47,7 +49,9 @@ def findings_of(report, loop):
     return [
         finding
         for finding in report["findings"]
-        if finding["loop"] == loop and NOISE not in (finding["cause"], cause_behind(finding))
+        if finding["loop"] == loop
+        and finding["share"] >= MINOR_SHARE
+        and NOISE not in (finding["cause"], cause_behind(finding))
     ]
 
 

@@ -337,3 +337,15 @@ def test_polling_for_many_steps_time_is_a_hang(tmp_path, polls, hangs):
     path = job.save(tmp_path)
     path.write_text(path.read_text().replace("stop job_ended=1", "stop"))
     assert hangs_of(report_of(path)) == hangs
+
+
+def test_a_slow_exit_of_the_interpreter_does_not_hide_the_loop(tmp_path):
+    job = Job()
+    for _ in range(30):
+        job.run(10, MAIN.format(6), lap=1)
+    for _ in range(100):
+        job.now += 30
+        job.add("cycle tid=7 runnable_ns=30ms")
+        job.add('stack tid=7 trigger=syscall duration_ns=30ms syscall="sched_yield"')
+    (loop,) = report_of(job.save(tmp_path))["loops"]
+    assert len(loop["steps"]) == 30

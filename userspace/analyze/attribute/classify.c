@@ -207,8 +207,8 @@ static struct segment classify_runnable(const struct path_place *place)
     return segment;
 }
 
-/* A wait that times out and is begun again was for whoever ends the last of them. */
-static const struct thread *eventual_waker(const struct path_place *place)
+/* A wait may time out and be begun again many times. */
+static const struct past_interval *last_retry(const struct path_place *place)
 {
     const struct past_interval *first = place->interval, *last = first;
     const struct past_interval *end = place->past->intervals.items + place->past->intervals.count;
@@ -230,7 +230,50 @@ static const struct thread *eventual_waker(const struct path_place *place)
         last = next;
         running_ns = 0;
     }
-    return reason_for(place->past, last)->other;
+    return last;
+}
+
+static const struct thread *eventual_waker(const struct path_place *place)
+{
+    return reason_for(place->past, last_retry(place))->other;
+}
+
+/* The thread's last wait for the GIL that another thread ended within the period, or NULL. */
+static const struct past_interval *last_gil_handover(const struct thread_history *past,
+                                                     struct period period)
+{
+    const struct past_interval *intervals = past->intervals.items;
+
+    for (size_t i = intervals_begun_by(past, period.end_ns), left = INTERVALS_SEARCHED;
+         i-- && left-- && intervals[i].period.end_ns > period.start_ns;)
+        if (intervals[i].state == STATE_BLOCKED && intervals[i].kind == WAIT_GIL &&
+            intervals[i].waking == WOKEN_BY_THREAD && intervals[i].period.end_ns < period.end_ns)
+            return &intervals[i];
+    return NULL;
+}
+
+/*
+ * Who held the GIL in the middle of the wait. The thread that hands it over may have got it only a
+ * moment before, so earlier handovers are followed back.
+ */
+static const struct thread *gil_holder(const struct path_place *place)
+{
+    const struct past_interval *handover = last_retry(place);
+    const struct thread *holder = reason_for(place->past, handover)->other;
+    struct period wait = place->interval->period;
+    uint64_t middle_ns = wait.start_ns + period_length(wait) / 2;
+
+    for (size_t left = INTERVALS_SEARCHED; holder && left--;) {
+        const struct thread_history *past = history_of(place->context->history, holder);
+
+        handover = last_gil_handover(past, (struct period){middle_ns, handover->period.end_ns});
+        const struct thread *earlier = handover ? reason_for(past, handover)->other : NULL;
+
+        if (!earlier || earlier == place->thread)
+            break;
+        holder = earlier;
+    }
+    return holder;
 }
 
 static const struct stack_sample *sample_of_holder(const struct path_place *place,
@@ -256,7 +299,7 @@ static void classify_lock(const struct path_place *place, struct segment *segmen
 static const struct thread *classify_gil(const struct path_place *place, struct segment *segment)
 {
     const struct thread *leader = place->thread->leader, *step_thread = place->context->thread;
-    const struct thread *holder = eventual_waker(place);
+    const struct thread *holder = gil_holder(place);
 
     if (!holder && leader != place->thread && leader->pid != step_thread->pid)
         holder = leader;

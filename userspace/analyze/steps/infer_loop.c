@@ -350,6 +350,18 @@ static const struct candidate *choose(struct candidate *candidates, uint64_t spa
     return best;
 }
 
+/* Less the interpreter's own start and exit, which can take seconds on a busy machine. */
+static uint64_t python_span_ns(const struct loop_sample *samples, size_t count)
+{
+    const struct loop_sample *first = samples, *last = samples + count - 1;
+
+    while (first < last && !first->stack)
+        first++;
+    while (last > first && !last->stack)
+        last--;
+    return excess(last->period.end_ns, first->period.end_ns);
+}
+
 static bool guess_python_loop(const struct loop_sample *samples, size_t count,
                               struct loop_guess *guess)
 {
@@ -365,8 +377,7 @@ static bool guess_python_loop(const struct loop_sample *samples, size_t count,
         if (candidate->jumps.count >= LEAST_ITERATIONS &&
             2 * candidate->excluded < candidate->samples && measured++ < MAX_CANDIDATES)
             measure(candidate, samples, count);
-    const struct candidate *best =
-        choose(candidates, excess(samples[count - 1].period.end_ns, samples[0].period.end_ns));
+    const struct candidate *best = choose(candidates, python_span_ns(samples, count));
 
     if (best) {
         *guess = best->guess;
