@@ -8,18 +8,18 @@ FILTER = """
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-int main(int argc, char **argv) {
+int install(void) {
     struct sock_filter rules[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, CALL, 0, 1),
         BPF_STMT(BPF_RET | BPF_K, ACTION), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
-    return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, rules})
-        ?: execvp(argv[1], argv + 1);
+    return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, rules});
 }
+int main(int argc, char **argv) { return install() ?: execvp(argv[1], argv + 1); }
 """
 
 
-def filtering(directory, call, action="ERRNO|EACCES"):
-    """Builds a program to put before the command."""
-    flags = f"-DCALL=SYS_{call}", f"-DACTION=SECCOMP_RET_{action}"
+def filtering(directory, call, action="ERRNO|EACCES", *cc_flags):
+    """Builds a program to put before the command, or with -shared a library."""
+    flags = f"-DCALL=SYS_{call}", f"-DACTION=SECCOMP_RET_{action}", *cc_flags
     run("cc", "-include", "errno.h", *flags, "-o", directory / "filter", "-xc", "-", input=FILTER)
     return directory / "filter"

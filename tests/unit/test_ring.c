@@ -27,8 +27,7 @@ static void connect_agent(void)
         return;
     assert_null(socket_listen(name, &listener));
     AUTO_FREE char *address = format_string("%s:%0*d", name, AGENT_TOKEN_BYTES, 0);
-    setenv(AGENT_ENVIRONMENT, address, 1);
-    struct ring_header *agents = channel_open(CHANNEL_ENCLOSING);
+    struct ring_header *agents = channel_begin_own(address, false);
     assert_non_null(agents);
     AUTO_CLOSE int fd = accept(listener, NULL, NULL);
     assert_true(socket_receive(fd, &hello, sizeof(hello), &ring_fd, 1));

@@ -16,6 +16,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "agent/seccomp_trial.h"
+
 /* Bounded, since a signal handler may be waiting for the very thread that it interrupted. */
 #define CONNECT_WAIT_YIELDS 100000
 /*
@@ -44,7 +46,6 @@ static const char *const ring_names[CHANNELS] = {
     [CHANNEL_WATCH] = WATCH_RING_NAME,
 };
 
-static bool has_read_environment;
 static char *own_places;
 static unsigned own_rings_made;
 static _Thread_local uint32_t own_tid;
@@ -98,12 +99,33 @@ static struct ring_header *make_ring(enum channel_id id, void *place, int *fd)
     return NULL;
 }
 
+/* Every syscall that making a ring, connecting and marking can take, with no lasting effect. */
+static void try_syscalls(void)
+{
+    struct sockaddr_un nowhere = {.sun_family = AF_UNIX};
+    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+
+    (void)connect(fd, (struct sockaddr *)&nowhere, sizeof(nowhere));
+    sendmsg(fd, &(struct msghdr){0}, MSG_NOSIGNAL);
+    munmap(make_ring(CHANNEL_WATCH, NULL, &fd), 0);
+    syscall(SYS_getpid);
+    syscall(SYS_gettid);
+    sched_yield();
+}
+
+/* A job that no recording has started chose this library itself, and is left to its own filter. */
+static bool may_make_syscalls(void)
+{
+    return !channels[CHANNEL_ENCLOSING].address[0] || seccomp_permits(try_syscalls);
+}
+
 /* Each takes one page until it is woken. */
 static void make_dormant_rings(void)
 {
     int saved_errno = errno, fd;
+    bool is_safe = may_make_syscalls();
 
-    for (enum channel_id id = CHANNEL_DORMANT; id < CHANNELS; id++) {
+    for (enum channel_id id = CHANNEL_DORMANT; is_safe && id < CHANNELS; id++) {
         struct ring_header *ring = make_ring(id, NULL, &fd);
 
         if (ring) {
@@ -132,8 +154,17 @@ static void forget_parent(void)
     make_dormant_rings();
 }
 
+/*
+ * It connects at once, since the job may yet shut itself in a sandbox. The address is read only
+ * here, for forked children too: stallplane_start may put its own there afterwards.
+ */
 __attribute__((constructor)) static void begin(void)
 {
+    const char *address = secure_getenv(AGENT_ENVIRONMENT);
+
+    if (address && strlen(address) < AGENT_ADDRESS_BYTES)
+        memcpy(channels[CHANNEL_ENCLOSING].address, address, strlen(address) + 1);
+    channel_open(CHANNEL_ENCLOSING);
     make_dormant_rings();
     pthread_atfork(NULL, NULL, forget_parent);
 }
@@ -227,16 +258,6 @@ static struct ring_header *connect_to_collector(const struct channel *channel)
     return shared;
 }
 
-/* Once, for forked children too: stallplane_start may put its own address there afterwards. */
-static void read_environment(struct channel *channel)
-{
-    const char *address = has_read_environment ? NULL : secure_getenv(AGENT_ENVIRONMENT);
-
-    if (address && strlen(address) < sizeof(channel->address))
-        memcpy(channel->address, address, strlen(address) + 1);
-    has_read_environment = true;
-}
-
 static __attribute__((cold, noinline)) void settle_connection(struct channel *channel)
 {
     enum connection *connection = &channel->connection, expected = UNTRIED;
@@ -244,9 +265,8 @@ static __attribute__((cold, noinline)) void settle_connection(struct channel *ch
 
     if (__atomic_compare_exchange_n(connection, &expected, CONNECTING, false, __ATOMIC_ACQUIRE,
                                     __ATOMIC_ACQUIRE)) {
-        if (channel == &channels[CHANNEL_ENCLOSING])
-            read_environment(channel);
-        __atomic_store_n(&channel->ring, connect_to_collector(channel), __ATOMIC_RELEASE);
+        if (channel->address[0] && may_make_syscalls())
+            __atomic_store_n(&channel->ring, connect_to_collector(channel), __ATOMIC_RELEASE);
         __atomic_store_n(connection, SETTLED, __ATOMIC_RELEASE);
     }
     for (int i = 0;

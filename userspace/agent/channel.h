@@ -20,7 +20,7 @@ enum channel_id {
     CHANNELS,
 };
 
-/* Connects on first use in each process. NULL if there is no such recording, or it is over. */
+/* A forked child connects on first use. NULL if there is no such recording, or it is over. */
 struct ring_header *channel_open(enum channel_id id);
 
 /* Whether or not a recording has woken them. NULL if one could not be made. */

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "collect/agent_environment.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -8,6 +9,7 @@
 #include "collect/dormant_ring.h"
 #include "collect/installation.h"
 #include "collect/local_socket.h"
+#include "formats/seccomp_filters.h"
 
 #define CUDA_VARIABLE "CUDA_INJECTION64_PATH"
 #define NVTX_VARIABLE "NVTX_INJECTION64_PATH"
@@ -33,6 +35,19 @@ static const char *inject(const char *variable, const char *library)
     return NULL;
 }
 
+/* We make the agent's syscalls ourselves, so it need not try them under our filters. */
+static void vouch_for_own_filters(void)
+{
+    char status[PROC_STATUS_BYTES] = "";
+    AUTO_CLOSE int fd = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
+
+    if (read(fd, status, sizeof(status) - 1) <= 0 || !seccomp_filters_in(status))
+        return;
+    AUTO_FREE char *count = format_string("%lu", seccomp_filters_in(status));
+
+    setenv(SECCOMP_ENVIRONMENT, count, 1);
+}
+
 struct error *agent_environment_prepare(struct collector_request *request, int *listener_fd)
 {
     char name[SOCKET_NAME_BYTES];
@@ -43,6 +58,7 @@ struct error *agent_environment_prepare(struct collector_request *request, int *
         return error;
     AUTO_FREE char *address = format_string("%s:%.*s", name, AGENT_TOKEN_BYTES, request->token);
     setenv(AGENT_ENVIRONMENT, address, 1);
+    vouch_for_own_filters();
 
     AUTO_FREE char *library = find_library();
     char *reason = request->no_gpu_reason;

@@ -1,0 +1,61 @@
+"""Jobs under seccomp filters: they keep their marks where they can, and are never killed."""
+
+import sys
+
+import pytest
+
+from harness import BUILD, Recording, needs_root, record, record_command, run
+from seccomp_filter import filtering
+
+pytestmark = [needs_root, pytest.mark.patient]
+
+LOAD = f"import ctypes, os, sys, time\nlibrary = ctypes.CDLL('{BUILD}/libstallplane.so')\n"
+MARK = """
+for number in range(10):
+    library.stallplane_step_begin(number)
+    time.sleep(0.02)
+    library.stallplane_step_end()
+"""
+FORK = "if os.fork(): sys.exit(os.wait()[1] != 0)\n"
+
+
+def marked_steps(recording):
+    return sum(len(loop["steps"]) for loop in recording.report["loops"] if loop["source"] == "api")
+
+
+def filter_itself(directory, call):
+    library = filtering(directory, call, "KILL_PROCESS", "-shared", "-fPIC")
+    return f"assert ctypes.CDLL('{library}').install() == 0\n"
+
+
+@pytest.mark.parametrize("call", ["socket", "connect", "sendmsg", "memfd_create", "ftruncate"])
+def test_a_filter_that_kills_for_our_syscalls_costs_only_the_marks(tmp_path, call):
+    wrapper = filtering(tmp_path, call, "KILL_PROCESS")
+    record(tmp_path / "logs", wrapper, sys.executable, "-I", "-c", LOAD + FORK + MARK)
+
+
+@pytest.mark.parametrize("call", ["socket", "openat", "clone"])
+def test_a_job_that_filters_itself_after_loading_keeps_its_marks(tmp_path, call):
+    job = LOAD + filter_itself(tmp_path, call) + MARK + "os._exit(0)"
+    assert marked_steps(record(tmp_path / "logs", sys.executable, "-I", "-c", job)) == 10
+
+
+@pytest.mark.parametrize("forks_first", [False, True])
+def test_a_forked_child_under_a_late_filter_lives(tmp_path, forks_first):
+    filtered = filter_itself(tmp_path, "socket")
+    job = LOAD + (FORK + filtered if forks_first else filtered + FORK) + MARK
+    record(tmp_path / "logs", sys.executable, "-I", "-c", job)
+
+
+@pytest.mark.parametrize("filters_record_too", [False, True])
+def test_marks_arrive_under_a_filter_like_dockers(tmp_path, filters_record_too):
+    wrapper, logs = filtering(tmp_path, "keyctl"), tmp_path / "logs"
+    job = sys.executable, "-I", "-c", LOAD + FORK + MARK
+    if filters_record_too:
+        run(wrapper, *record_command(logs, *job))
+    else:
+        run(*record_command(logs, wrapper, *job))
+    recording = Recording(logs)
+    assert marked_steps(recording) == 10
+    # A trial takes a process, and filters that `record` is under need none.
+    assert len(recording.records("thread", event="fork")) == 1 + (not filters_record_too)
