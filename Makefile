@@ -29,7 +29,8 @@ objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 
 PROBE_OBJECT := $(BUILD)/generated/probes.bpf.o
 PROTOS := $(basename $(notdir $(wildcard formats/*.proto)))
-GENERATED := $(PROTOS:%=$(BUILD)/generated/%.pb-c.h) $(BUILD)/generated/syscall_names.inc
+GENERATED := $(PROTOS:%=$(BUILD)/generated/%.pb-c.h) $(BUILD)/generated/syscall_names.inc \
+	$(BUILD)/generated/own_words.inc
 PRODUCT := $(BUILD)/stallplane $(BUILD)/stallplane-nvml $(BUILD)/libstallplane.so $(BUILD)/include/stallplane.h
 
 # V=1 shows the commands.
@@ -79,6 +80,12 @@ $(BUILD)/generated/syscall_names.inc: | $(BUILD)/generated/.checked
 	echo '#include <asm/unistd.h>' | $(CC) -E -dM - | sed -n -e '/__NR_syscalls /d' \
 		-e '/__NR_arch_specific/d' -e 's/^#define __NR_\([a-z0-9_]*\) .*/[__NR_\1] = "\1",/p' > $@
 
+# The code that writes messages into a capture, or names what the analysis looks for.
+$(BUILD)/generated/own_words.inc: scripts/list-own-words $(wildcard formats/*.h \
+		$(patsubst %,userspace/%/*.[ch],agent base capture symbols collect import daemon analyze/steps)) \
+		| $(BUILD)/generated/.checked
+	$^ > $@
+
 $(BUILD)/objects/%.pb-c.o: $(BUILD)/generated/%.pb-c.c
 	mkdir -p $(@D)
 	$(CC) $(BASE_FLAGS) $(CFLAGS) -c $< -o $@
@@ -91,6 +98,7 @@ $(BUILD)/objects/%.o: %.c | $(GENERATED)
 $(call objects,userspace/collect/probes.c): $(PROBE_OBJECT)
 $(call objects,userspace/collect/probes.c): private OBJECT_FLAGS = -DPROBE_OBJECT='"$(PROBE_OBJECT)"'
 $(call objects,userspace/export/html_document.c): $(wildcard userspace/page/*)
+$(call objects,userspace/export/redact_text.c): $(BUILD)/generated/own_words.inc
 $(call objects,userspace/analyze/stacks/activities.c): userspace/analyze/stacks/activities.txt
 $(call objects,$(AGENT_SOURCES)): private OBJECT_FLAGS = -fPIC
 

@@ -28,6 +28,8 @@ struct capture_reader {
     uint64_t size_bytes;
     struct error *refusal;    /* until it is taken */
     struct chunk_index index; /* sorted by first time */
+    record_filter *filter;
+    void *filter_context;
 };
 
 /* The chunks being merged, in the order in which they began. */
@@ -125,6 +127,17 @@ void capture_close(struct capture_reader *reader)
     free(reader);
 }
 
+void capture_set_filter(struct capture_reader *reader, record_filter *filter, void *context)
+{
+    reader->filter = filter;
+    reader->filter_context = context;
+}
+
+bool capture_has_filter(const struct capture_reader *reader)
+{
+    return reader->filter != NULL;
+}
+
 void capture_refuse(struct capture_reader *reader, const char *limit, const char *of_what)
 {
     if (!reader->refusal)
@@ -209,6 +222,8 @@ struct error *capture_read(struct capture_reader *reader, record_sink *sink, voi
 
         if (earliest && (next == end || earliest->record.time_ns <= next->header.first_ns)) {
             last_ns = earliest->record.time_ns;
+            if (reader->filter)
+                reader->filter(reader->filter_context, &earliest->record);
             sink(context, &earliest->record);
             merge_advance(&merge, earliest);
         } else if (merge.open.count < MAX_OPEN_CHUNKS) {

@@ -19,6 +19,11 @@ struct period capture_period(const struct capture_reader *reader);
 /* Of the binary form, when it was opened. */
 uint64_t capture_size_bytes(const struct capture_reader *reader);
 
+/* May change a record before any sink gets it. Strings that it puts in last until its next call. */
+typedef void record_filter(void *context, struct record *record);
+void capture_set_filter(struct capture_reader *reader, record_filter *filter, void *context);
+bool capture_has_filter(const struct capture_reader *reader);
+
 typedef void record_sink(void *context, const struct record *record);
 
 /*

@@ -8,10 +8,9 @@
 #include "base/units.h"
 #include "capture/run_directory.h"
 #include "capture/text_form.h"
-#include "cli/commands.h"
 #include "cli/export_streams.h"
+#include "cli/inputs.h"
 #include "cli/publish.h"
-#include "cli/runs.h"
 #include "export/terminal.h"
 #include "export/xspace.h"
 
@@ -21,6 +20,7 @@
 enum {
     OPTION_FORMAT = 256,
     OPTION_MAX_EVENTS,
+    OPTION_REDACT,
     OPTION_STEPS
 };
 
@@ -30,6 +30,7 @@ struct options {
     const char *output;
     const struct format *format;
     uint64_t event_budget;
+    bool redacts;
     bool picks_steps;
     struct step_numbers steps;
 };
@@ -108,6 +109,9 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
             options->event_budget > LARGEST_BUDGET)
             argp_error(state, "--max-events takes a number from 1 to %d", LARGEST_BUDGET);
         return 0;
+    case OPTION_REDACT:
+        options->redacts = true;
+        return 0;
     case OPTION_STEPS:
         options->picks_steps = true;
         options->steps = parse_steps_option(argument, state);
@@ -137,6 +141,7 @@ static const struct argp parser = {
             {"output", 'o', "FILE", 0, "Where to write it; - is standard output", 0},
             {"max-events", OPTION_MAX_EVENTS, "COUNT", 0,
              "About how many events a timeline may hold (default 500000)", 0},
+            {"redact", OPTION_REDACT, NULL, 0, REDACT_HELP, 0},
             {"steps", OPTION_STEPS, "FIRST:LAST", 0, STEPS_HELP, 0},
             {0},
         },
@@ -157,26 +162,29 @@ static const struct argp parser = {
         "  stallplane export " DEFAULT_LOGDIR " --format text -o - | less",
 };
 
-static struct error *check_output(const char *capture_path, const char *output)
+static struct error *check_output(const struct capture_list *captures, const char *output)
 {
     struct stat capture, existing;
 
-    if (stat(capture_path, &capture) == 0 && stat(output, &existing) == 0 &&
-        is_same_file(&capture, &existing))
-        return error_new("%s is the capture itself (choose another name with -o)", output);
+    if (stat(output, &existing) < 0)
+        return NULL;
+    vector_for_each (path, &captures->paths)
+        if (stat(*path, &capture) == 0 && is_same_file(&capture, &existing))
+            return error_new("%s is the capture itself (choose another name with -o)", output);
     return NULL;
 }
 
-static struct error *export_one(const char *path, const struct options *options)
+static struct error *export_one(const struct inputs *inputs, const struct options *options)
 {
     AUTO_RUN struct run run = {options->picks_steps, options->steps};
 
-    return run_open(&run, path) ?: check_output(run.capture_path, options->output) ?: options->format->export(&run, options);
+    return inputs_open_one(inputs, &run) ?: options->format->export(&run, options);
 }
 
-static struct error *analyse_many(const struct capture_list *captures, struct capture_set *set)
+static struct error *analyse_many(const struct inputs *inputs, struct capture_set *set)
 {
-    struct error *error = runs_analyse(captures, set);
+    inputs_open_all(inputs, set);
+    struct error *error = capture_set_analyse(set);
 
     if (!error)
         vector_for_each (reason, &set->unread)
@@ -184,18 +192,7 @@ static struct error *analyse_many(const struct capture_list *captures, struct ca
     return error;
 }
 
-static struct error *export_rows_of_many(const struct capture_list *captures,
-                                         struct capture_set *set, const char *output)
-{
-    struct error *error = NULL;
-
-    vector_for_each (path, &captures->paths)
-        error = error ?: check_output(*path, output);
-    return error ?: analyse_many(captures, set) ?: runs_write_rows(set, output);
-}
-
-static struct error *export_captures(const struct capture_list *captures,
-                                     const struct options *options)
+static struct error *export_inputs(const struct inputs *inputs, const struct options *options)
 {
     AUTO_CAPTURE_SET struct capture_set set = {options->picks_steps ? &options->steps : NULL};
     const char *output = options->output;
@@ -203,16 +200,16 @@ static struct error *export_captures(const struct capture_list *captures,
     bool exists = stat(output, &status) == 0, is_xspace = options->format->export == export_xspace;
     bool is_directory = exists && S_ISDIR(status.st_mode);
 
-    if (captures->paths.count == 1 && !(is_xspace && is_directory))
-        return export_one(captures->paths.items[0], options);
+    if (inputs_count(inputs) == 1 && !(is_xspace && is_directory))
+        return export_one(inputs, options);
     if (options->format->export == export_rows)
-        return export_rows_of_many(captures, &set, output);
+        return analyse_many(inputs, &set) ?: runs_write_rows(&set, output);
     if (!is_xspace ||
         (!is_directory && (exists || strcmp(output, "-") == 0 || ends_with(output, ".pb"))))
         return error_new("that is %zu captures, and a file holds one (name one, such as %s%s)",
-                         captures->paths.count, captures->paths.items[0],
+                         inputs_count(inputs), inputs->captures.paths.items[0],
                          is_xspace ? ", or give -o a directory" : "");
-    struct error *error = analyse_many(captures, &set);
+    struct error *error = analyse_many(inputs, &set);
 
     if (error)
         return error;
@@ -232,13 +229,18 @@ static bool goes_to_disk(const char *output)
 int export_command(int argc, char **argv)
 {
     struct options options = {.event_budget = XSPACE_EVENT_BUDGET};
-    AUTO_CAPTURES struct capture_list captures = {0};
+    AUTO_INPUTS struct inputs inputs = {0};
 
     argp_parse(&parser, argc, argv, 0, NULL, &options);
     AUTO_FREE char *output = run_expand_logdir(options.output);
 
     options.output = output;
     progress_allow(goes_to_disk(output));
-    return complain(run_check_path(output) ?: runs_find(options.runs, options.run_count, &captures)
-                        ?: export_captures(&captures, &options));
+    if (options.redacts)
+        inputs.redaction = redaction_create();
+    if (complain(run_check_path(output)) ||
+        complain(inputs_find(&inputs, options.runs, options.run_count)) ||
+        complain(check_output(&inputs.captures, output)))
+        return EXIT_FAILURE;
+    return complain(export_inputs(&inputs, &options));
 }

@@ -6,14 +6,14 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "capture/run_directory.h"
-#include "cli/commands.h"
+#include "cli/inputs.h"
 #include "cli/publish.h"
-#include "cli/runs.h"
 #include "export/html.h"
 
 enum {
     OPTION_JSON = 256,
     OPTION_HTML,
+    OPTION_REDACT,
     OPTION_STEPS
 };
 
@@ -22,6 +22,7 @@ struct options {
     size_t run_count;
     bool is_json;
     const char *html_path;
+    bool redacts;
     bool picks_steps;
     struct step_numbers steps;
 };
@@ -35,6 +36,8 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         options->is_json = true;
     } else if (key == OPTION_HTML) {
         options->html_path = argument;
+    } else if (key == OPTION_REDACT) {
+        options->redacts = true;
     } else if (key == ARGP_KEY_SUCCESS && options->is_json && options->html_path) {
         argp_error(state, "choose one of --json and --html");
     } else if (key == OPTION_STEPS) {
@@ -54,6 +57,7 @@ static const struct argp parser = {
         (const struct argp_option[]){
             {"json", OPTION_JSON, NULL, 0, "Every step and thread, for programs to read", 0},
             {"html", OPTION_HTML, "FILE", 0, "Write a page with graphs, which opens offline", 0},
+            {"redact", OPTION_REDACT, NULL, 0, REDACT_HELP, 0},
             {"steps", OPTION_STEPS, "FIRST:LAST", 0, STEPS_HELP, 0},
             {0},
         },
@@ -64,20 +68,21 @@ static const struct argp parser = {
            "default is ./" DEFAULT_LOGDIR
            ". The ranks of a distributed job are joined, from however many hosts.\n\n"
            "Examples:\n"
-           "  stallplane report --html report.html\n"
+           "  stallplane report --redact --html report.html\n"
            "  stallplane report host1-logs host2-logs\n"
            "  stallplane report --json | jq '.loops[0].input_share'",
 };
 
 struct report_job {
     const struct options *options;
-    const struct capture_list *captures;
+    const struct inputs *inputs;
 };
 
-static struct error *report_on_one(FILE *out, const struct options *options, const char *path)
+static struct error *report_on_one(FILE *out, const struct options *options,
+                                   const struct inputs *inputs)
 {
     AUTO_RUN struct run run = {options->picks_steps, options->steps};
-    struct error *error = run_open(&run, path) ?: run_analyse(&run);
+    struct error *error = inputs_open_one(inputs, &run) ?: run_analyse(&run);
 
     if (error)
         return error;
@@ -96,16 +101,19 @@ static struct error *produce_report(FILE *out, void *context)
     const struct report_job *job = context;
     const struct options *options = job->options;
 
-    if (job->captures->paths.count == 1)
-        return report_on_one(out, options, job->captures->paths.items[0]);
+    if (inputs_count(job->inputs) == 1)
+        return report_on_one(out, options, job->inputs);
     AUTO_CAPTURE_SET struct capture_set set = {options->picks_steps ? &options->steps : NULL};
-    struct error *error = runs_analyse(job->captures, &set);
+
+    inputs_open_all(job->inputs, &set);
+    struct error *error = capture_set_analyse(&set);
 
     if (error)
         return error;
     if (options->html_path)
         return capture_set_write_html(&set, out);
-    AUTO_FREE char *viewer = runs_viewer_command(options->runs, options->run_count, &set);
+    AUTO_FREE char *viewer =
+        options->redacts ? NULL : runs_viewer_command(options->runs, options->run_count, &set);
 
     return (options->is_json ? capture_set_write_json : capture_set_write_text)(&set, viewer, out);
 }
@@ -128,11 +136,14 @@ static struct error *check_html_path(const char *path, const struct capture_list
 int report_command(int argc, char **argv)
 {
     struct options options = {(char *[]){DEFAULT_LOGDIR}, 1};
-    AUTO_CAPTURES struct capture_list captures = {0};
+    AUTO_INPUTS struct inputs inputs = {0};
+    struct report_job job = {.options = &options, .inputs = &inputs};
 
     argp_parse(&parser, argc, argv, 0, NULL, &options);
-    return complain(
-        runs_find(options.runs, options.run_count, &captures)
-            ?: check_html_path(options.html_path, &captures)
-            ?: write_file(options.html_path ?: "-", produce_report, &(struct report_job){&options, &captures}));
+    if (options.redacts)
+        inputs.redaction = redaction_create();
+    if (complain(inputs_find(&inputs, options.runs, options.run_count)) ||
+        complain(check_html_path(options.html_path, &inputs.captures)))
+        return EXIT_FAILURE;
+    return complain(write_file(options.html_path ?: "-", produce_report, &job));
 }

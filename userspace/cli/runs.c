@@ -43,7 +43,7 @@ struct error *runs_find(char *const *runs, size_t count, struct capture_list *ca
     return NULL;
 }
 
-struct error *runs_analyse(const struct capture_list *captures, struct capture_set *set)
+void runs_open(const struct capture_list *captures, struct capture_set *set)
 {
     struct rlimit limit;
 
@@ -51,6 +51,11 @@ struct error *runs_analyse(const struct capture_list *captures, struct capture_s
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
     vector_for_each (path, &captures->paths)
         capture_set_add(set, *path);
+}
+
+struct error *runs_analyse(const struct capture_list *captures, struct capture_set *set)
+{
+    runs_open(captures, set);
     return capture_set_analyse(set);
 }
 
@@ -93,7 +98,8 @@ char *runs_viewer_command(char *const *runs, size_t count, const struct capture_
 /* XProf shows a file's name as its host. Several recordings may be of one. */
 static char *name_xspace(const struct set_capture *capture, struct string_pool *taken)
 {
-    AUTO_FREE char *path = run_xspace_path(capture->path);
+    AUTO_FREE char *path =
+        run_xspace_path(capture_has_filter(capture->reader) ? capture->host : capture->path);
     char *stem = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
 
     stem[strlen(stem) - strlen(XSPACE_SUFFIX)] = '\0';
@@ -188,7 +194,10 @@ struct error *runs_write_xspaces(const struct capture_set *set, const char *logd
         error = !has_steps || xspaces.together[i] ? write_one(&xspaces, i, session) : NULL;
     if (!error && xspaces.omission)
         print_line(stderr, "stallplane: %s", xspaces.omission);
-    AUTO_FREE char *host = run_host_name();
+    const struct set_capture *first = &set->captures.items[0];
+    /* A redacted export must not name this machine either. */
+    AUTO_FREE char *host =
+        capture_has_filter(first->reader) ? copy_string("host") : run_host_name();
 
-    return error ?: event_file_ensure(xspaces.logdir, host, set->captures.items[0].realtime_ns);
+    return error ?: event_file_ensure(xspaces.logdir, host, first->realtime_ns);
 }

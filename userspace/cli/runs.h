@@ -8,7 +8,8 @@
 /* Each capture once, in the order given. */
 MUST_CHECK struct error *runs_find(char *const *runs, size_t count, struct capture_list *captures);
 
-/* `set` starts zeroed, but for the steps that are wanted. */
+/* `set` starts zeroed, but for the steps that are wanted. The second does the first too. */
+void runs_open(const struct capture_list *captures, struct capture_set *set);
 MUST_CHECK struct error *runs_analyse(const struct capture_list *captures, struct capture_set *set);
 
 /* A shell command that shows them all in XProf. */
