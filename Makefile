@@ -16,7 +16,7 @@ BASE_FLAGS := -std=gnu11 -D_GNU_SOURCE -I. -Iuserspace -isystem $(BUILD)/generat
 	-ffile-prefix-map="$(CURDIR)"=.
 COMPILE = $(CC) $(BASE_FLAGS) $(WARNINGS) $(CFLAGS) -MMD -MP
 # libsupc++ is there for its demangler.
-LIBRARIES := -lbpf -ldw -lelf -lz -lprotobuf-c -ljansson -lcap -linih -levent_extra \
+LIBRARIES := -lbpf -ldw -lelf -larchive -lz -lprotobuf-c -ljansson -lcap -linih -levent_extra \
 	-levent_core -lnghttp2 -lm -lsupc++ -pthread
 
 CORE_SOURCES := $(wildcard $(patsubst %,userspace/%/*.c,base capture symbols collect import model analyze \
@@ -83,6 +83,7 @@ $(BUILD)/generated/syscall_names.inc: | $(BUILD)/generated/.checked
 # The code that writes messages into a capture, or names what the analysis looks for.
 $(BUILD)/generated/own_words.inc: scripts/list-own-words $(wildcard formats/*.h \
 		$(patsubst %,userspace/%/*.[ch],agent base capture symbols collect import daemon analyze/steps)) \
+		userspace/cli/inputs.c \
 		| $(BUILD)/generated/.checked
 	$^ > $@
 

@@ -72,8 +72,8 @@ static: ## Build a tracer that needs no libraries, in build/static
 		$(BUILD)/share
 	rm -rf $(STATIC)/share && cp -r $(BUILD)/share $(STATIC)
 
-# libdw reads compressed files, and newer releases of libelf read zstd.
-STATIC_LIBRARIES = $(LIBRARIES) -llzma -lbz2 $(filter /%,$(shell $(CC) -print-file-name=libzstd.a))
+# libdw and libarchive read compressed files, and libarchive encrypted zips.
+STATIC_LIBRARIES = $(LIBRARIES) -llzma -lbz2 -lzstd -lnettle
 STATIC_GLIBC := $(call objects,userspace/static/glibc.c)
 # The linker warns of every function that could load a library. userspace/static sees that none does.
 LINK_STATIC = mkdir -p $(@D) && $(CC) $(CFLAGS) $(LDFLAGS) -static-pie \

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Another profiler's file (JSON, XSpace or either under gzip) into a capture, and on to an output.
- */
+/* Other profilers' files (JSON or XSpace, packed or not) into captures, and on to an output. */
 #include "import/conversion.h"
+#include "import/profile_set.h"
 #include "tests/fuzz/outputs.h"
 
 static void convert_and_report(struct profile *profile, uint8_t choice)
@@ -20,13 +20,12 @@ static void convert_and_report(struct profile *profile, uint8_t choice)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     AUTO_MEMORY_FILE struct memory_file file = memory_file_of(data, size);
-    CLEANUP(event_store_deinit) struct event_store store;
-    CLEANUP(profile_deinit) struct profile profile = {0};
+    CLEANUP(profile_set_deinit) struct profile_set set;
 
-    REQUIRE(!event_store_init(&store));
-    AUTO_ERROR struct error *error = profile_read(&profile, file.path, &store);
+    REQUIRE(!profile_set_init(&set));
+    AUTO_ERROR struct error *error = profile_set_add(&set, file.path);
 
     if (!error)
-        convert_and_report(&profile, size % 2 ? OUTPUT_JSON : OUTPUT_XSPACE);
+        convert_and_report(vector_last(&set.profiles), size % 2 ? OUTPUT_JSON : OUTPUT_XSPACE);
     return 0;
 }

@@ -1,8 +1,12 @@
 """Small files as torch.profiler, TensorFlow and JAX write them, and as we do, packed and not."""
 
+import bz2
 import gzip
+import lzma
+import zipfile
 
 from harness import ROOT, STALLPLANE, run
+from packing import tar_of, zip_of, zstd
 from profiles import kernel, launch, plane, span, torch_trace, training, xspace
 
 RUNS = 600
@@ -64,3 +68,9 @@ def seeds(scratch):
         for path in make(scratch / "profile"):
             yield path.read_bytes()
             yield gzip.compress(path.read_bytes(), compresslevel=0, mtime=0)
+    trace = torch_trace(scratch / "profile", training([1])).read_bytes()
+    members = {"a/0.json": trace, "a/1.json.gz": gzip.compress(trace, mtime=0), "b.json": b"{}"}
+    yield from (pack(trace) for pack in (bz2.compress, lzma.compress, zstd))
+    yield from (zip_of(members, method) for method in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED))
+    yield tar_of(members).rstrip(b"\0") + bytes(1536)
+    yield gzip.compress(tar_of({"inner.zip": zip_of(members)}), mtime=0)

@@ -516,7 +516,7 @@ def refusal(tmp_path, content):
         (b"", "at byte 0: the file is empty"),
         (gzip.compress(b""), "at byte 0 of its unpacked contents: the file is empty"),
         (b"step,loss\n1,2\n", "at byte 0: this is not torch.profiler's JSON"),
-        (b"\x28\xb5\x2f\xfd\x00", "zstd -dc"),
+        (b"\x28\xb5\x2f\xfd\x00", "cut off or damaged"),
         ("{}".encode("utf-16"), "UTF-16"),
         (b"\x89stallplane\n\x01", "a stallplane capture already"),
         (b'{"name": "package"}', "at byte 19: the JSON ends with no event"),

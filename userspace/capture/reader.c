@@ -9,6 +9,7 @@
 #include "base/allowance.h"
 #include "base/files.h"
 #include "base/progress.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "capture/chunk.h"
 #include "capture/text_form.h"
@@ -59,6 +60,14 @@ static struct error *compile_text(struct capture_reader *reader)
     return text_form_compile(text, reader->fd);
 }
 
+bool is_capture_file(int fd)
+{
+    char start[sizeof(UTF8_BYTE_ORDER_MARK CAPTURE_TEXT_MAGIC)] = "";
+
+    return pread(fd, start, sizeof(start) - 1, 0) > 0 &&
+           (strstr(start, CAPTURE_TEXT_MAGIC) || starts_with(start, CAPTURE_MAGIC));
+}
+
 static struct error *check_header(struct capture_reader *reader)
 {
     struct capture_header header;
@@ -71,8 +80,7 @@ static struct error *check_header(struct capture_reader *reader)
     if (!read_all_at(reader->fd, 0, sizeof(header), &header) ||
         memcmp(header.magic, CAPTURE_MAGIC, sizeof(header.magic)) != 0)
         return error_new("not a stallplane capture (name a " CAPTURE_SUFFIX
-                         " file, or the directory that `stallplane record` wrote; another "
-                         "profiler's trace needs `stallplane import` first)");
+                         " file, or the directory that `stallplane record` wrote)");
     if (header.version != CAPTURE_VERSION)
         return error_new("the capture has format %u, but stallplane " STALLPLANE_VERSION
                          " reads format %u (use a newer stallplane)",
@@ -91,13 +99,18 @@ static bool is_bomb(const struct capture_reader *reader)
 
 struct error *capture_open(const char *path, struct capture_reader **out)
 {
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+
+    return fd < 0 ? error_system(errno, "cannot open %s", path) : capture_open_fd(fd, path, out);
+}
+
+struct error *capture_open_fd(int fd, const char *path, struct capture_reader **out)
+{
     AUTO_CAPTURE struct capture_reader *reader = allocate(1, sizeof(*reader));
     struct stat status;
 
     reader->path = copy_string(path);
-    reader->fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (reader->fd < 0)
-        return error_system(errno, "cannot open %s", path);
+    reader->fd = fd;
     struct error *error = check_header(reader);
     if (error)
         return error_context(error, "%s", path);

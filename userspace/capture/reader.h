@@ -9,9 +9,14 @@
 struct capture_reader;
 
 MUST_CHECK struct error *capture_open(const char *path, struct capture_reader **reader);
+/* Takes `fd`. `path` is for messages. */
+MUST_CHECK struct error *capture_open_fd(int fd, const char *path, struct capture_reader **reader);
 void capture_close(struct capture_reader *reader);
 DEFINE_GUARD(struct capture_reader *, capture_close)
 #define AUTO_CAPTURE CLEANUP(capture_close_indirect)
+
+/* Whether the file begins as a capture does, in either form. */
+bool is_capture_file(int fd);
 
 /* From the first record to the last. */
 struct period capture_period(const struct capture_reader *reader);

@@ -5,8 +5,7 @@
 #include <math.h>
 
 #include "base/files.h"
-#include "cli/commands.h"
-#include "cli/runs.h"
+#include "cli/inputs.h"
 
 #define EXIT_OVER_LIMIT 3
 
@@ -77,8 +76,7 @@ static const struct argp parser = {
         },
     .parser = parse_option,
     .args_doc = "BEFORE AFTER",
-    .doc = "Says whether steps became faster or slower, and why.\v"
-           "Each run is a capture, or any directory above one, which means its newest session.\n\n"
+    .doc = "Says whether steps became faster or slower, and why.\v" RUN_HELP "\n\n"
            "Example:\n"
            "  stallplane record -o before -- python train.py\n"
            "  stallplane record -o after -- python train.py --workers 8\n"
@@ -87,13 +85,13 @@ static const struct argp parser = {
 
 static struct error *open_run(struct compared_run *run, char *name, const struct options *options)
 {
-    AUTO_CAPTURES struct capture_list captures = {0};
-    struct error *error = runs_find(&name, 1, &captures);
+    AUTO_INPUTS struct inputs inputs = {0};
+    struct error *error = inputs_find(&inputs, &name, 1);
 
     run->name = name;
     run->set.wanted = options->picks_steps ? &options->steps : NULL;
-    vector_for_each (path, &captures.paths)
-        capture_set_add(&run->set, *path);
+    if (!error)
+        inputs_open_all(&inputs, &run->set);
     return error;
 }
 

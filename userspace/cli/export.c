@@ -149,7 +149,7 @@ static const struct argp parser = {
     .args_doc =
         "RUN --format FORMAT -o FILE\nRUN... --format xspace -o DIR\nRUN... --format rows -o FILE",
     .doc =
-        "Writes a recording in another format.\v"
+        "Writes a recording in another format.\v" RUN_HELP "\n\n"
         "xspace is a timeline for XProf, and chrome one for Perfetto. pprof and folded are time by "
         "stack, for flame graphs. rows is steps, findings and kernels as lines of JSON, for a "
         "database. text is every record of the capture, one to a line. chrome, folded and rows are "
@@ -162,26 +162,21 @@ static const struct argp parser = {
         "  stallplane export " DEFAULT_LOGDIR " --format text -o - | less",
 };
 
-static struct error *check_output(const struct capture_list *captures, const char *output)
+static struct error *check_output(const struct inputs *inputs, const char *output)
 {
-    struct stat capture, existing;
-
-    if (stat(output, &existing) < 0)
-        return NULL;
-    vector_for_each (path, &captures->paths)
-        if (stat(*path, &capture) == 0 && is_same_file(&capture, &existing))
-            return error_new("%s is the capture itself (choose another name with -o)", output);
+    if (inputs_include(inputs, output))
+        return error_new("%s is the capture itself (choose another name with -o)", output);
     return NULL;
 }
 
-static struct error *export_one(const struct inputs *inputs, const struct options *options)
+static struct error *export_one(struct inputs *inputs, const struct options *options)
 {
     AUTO_RUN struct run run = {options->picks_steps, options->steps};
 
     return inputs_open_one(inputs, &run) ?: options->format->export(&run, options);
 }
 
-static struct error *analyse_many(const struct inputs *inputs, struct capture_set *set)
+static struct error *analyse_many(struct inputs *inputs, struct capture_set *set)
 {
     inputs_open_all(inputs, set);
     struct error *error = capture_set_analyse(set);
@@ -192,7 +187,7 @@ static struct error *analyse_many(const struct inputs *inputs, struct capture_se
     return error;
 }
 
-static struct error *export_inputs(const struct inputs *inputs, const struct options *options)
+static struct error *export_inputs(struct inputs *inputs, const struct options *options)
 {
     AUTO_CAPTURE_SET struct capture_set set = {options->picks_steps ? &options->steps : NULL};
     const char *output = options->output;
@@ -207,7 +202,7 @@ static struct error *export_inputs(const struct inputs *inputs, const struct opt
     if (!is_xspace ||
         (!is_directory && (exists || strcmp(output, "-") == 0 || ends_with(output, ".pb"))))
         return error_new("that is %zu captures, and a file holds one (name one, such as %s%s)",
-                         inputs_count(inputs), inputs->captures.paths.items[0],
+                         inputs_count(inputs), inputs_first_path(inputs),
                          is_xspace ? ", or give -o a directory" : "");
     struct error *error = analyse_many(inputs, &set);
 
@@ -240,7 +235,7 @@ int export_command(int argc, char **argv)
         inputs.redaction = redaction_create();
     if (complain(run_check_path(output)) ||
         complain(inputs_find(&inputs, options.runs, options.run_count)) ||
-        complain(check_output(&inputs.captures, output)))
+        complain(check_output(&inputs, output)))
         return EXIT_FAILURE;
     return complain(export_inputs(&inputs, &options));
 }

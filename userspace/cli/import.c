@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include <argp.h>
-#include <dirent.h>
 
-#include "base/text.h"
 #include "capture/run_directory.h"
 #include "cli/commands.h"
 #include "cli/import_into.h"
+#include "cli/inputs.h"
 #include "cli/publish.h"
 #include "export/terminal.h"
 #include "import/conversion.h"
+#include "import/profile_set.h"
 
 #define MAX_HOST_BYTES 100
 
@@ -21,12 +21,6 @@ struct options {
     size_t file_count;
     const char *logdir;
     const char *run;
-};
-
-struct import {
-    struct event_store store;
-    struct string_pool paths;
-    VECTOR(struct profile) profiles;
 };
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): argp gives the type */
@@ -67,70 +61,27 @@ static const struct argp parser = {
         },
     .parser = parse_option,
     .args_doc = "FILE... -o DIR\nFILE... --into RUN",
-    .doc = "Reads other profilers' files, for `stallplane report` and XProf.\v"
-           "A FILE is torch.profiler's JSON, or the .xplane.pb of TensorFlow or JAX, gzipped or "
-           "not, or a directory of them; - is standard input. "
-           "Name several for the ranks of a job, or for a profiler's cycles.\n\n"
-           "Examples:\n"
-           "  stallplane import traces/*.json.gz -o " DEFAULT_LOGDIR "\n"
-           "  stallplane import trace.json --into " DEFAULT_LOGDIR,
+    .doc =
+        "Reads other profilers' files, for `stallplane report` and XProf.\v"
+        "A FILE is torch.profiler's JSON, or the .xplane.pb of TensorFlow or JAX, or a directory, "
+        "zip or tar of them. It may be packed with gzip, zstd, xz or bzip2; - is standard input. "
+        "Name several for the ranks of a job, or for a profiler's cycles.\n\n"
+        "Examples:\n"
+        "  stallplane import traces/*.json.gz -o " DEFAULT_LOGDIR "\n"
+        "  stallplane import trace.json --into " DEFAULT_LOGDIR,
 };
 
-static void import_deinit(struct import *import)
+/* Deinit the set even if this fails. */
+static struct error *read_files(const struct options *options, struct profile_set *set)
 {
-    vector_for_each (profile, &import->profiles)
-        profile_deinit(profile);
-    vector_deinit(&import->profiles);
-    string_pool_deinit(&import->paths);
-    event_store_deinit(&import->store);
-}
-
-static struct error *read_file(struct import *import, const char *path)
-{
-    vector_push(&import->profiles, (struct profile){0});
-    return profile_read(vector_last(&import->profiles), intern(&import->paths, path),
-                        &import->store);
-}
-
-static int is_xspace(const struct dirent *entry)
-{
-    return *entry->d_name != '.' && ends_with(entry->d_name, ".xplane.pb");
-}
-
-static int is_json(const struct dirent *entry)
-{
-    return *entry->d_name != '.' &&
-           (ends_with(entry->d_name, ".json") || ends_with(entry->d_name, ".json.gz"));
-}
-
-/* JAX writes each profile in both forms, and the XSpace is the one to read. */
-static struct error *read_file_or_directory(struct import *import, const char *path)
-{
-    struct dirent **entries = NULL;
-    int count = strcmp(path, "-") == 0 ? -1 : scandir(path, &entries, is_xspace, versionsort);
-    struct error *error = NULL;
-
-    if (!count) {
-        free(take(entries));
-        count = scandir(path, &entries, is_json, versionsort);
-    }
-    for (int i = 0; i < count; i++) {
-        AUTO_FREE char *file = format_string("%s/%s", path, entries[i]->d_name);
-
-        error = error ?: read_file(import, file);
-        free(entries[i]);
-    }
-    free(entries);
-    return count > 0 ? error : read_file(import, path);
-}
-
-static struct error *import_init(struct import *import, const struct options *options)
-{
-    struct error *error = event_store_init(&import->store);
+    struct error *error = profile_set_init(set);
 
     for (size_t i = 0; !error && i < options->file_count; i++)
-        error = read_file_or_directory(import, options->files[i]);
-    return error ?: profiles_sort(import->profiles.items, import->profiles.count);
+        error = profile_set_add(set, options->files[i]);
+    if (error)
+        return error;
+    warn_of_skipped_files(set);
+    return profiles_sort(set->profiles.items, set->profiles.count);
 }
 
 /* XProf shows a file's name as its host, so each process needs one of its own. */
@@ -160,7 +111,8 @@ static struct error *produce_conversion(struct capture_writer *writer, void *con
     return profiles_convert(process->profiles, process->count, writer);
 }
 
-static struct error *convert(struct import *import, const char *logdir, struct new_session *session)
+static struct error *convert(struct profile_set *import, const char *logdir,
+                             struct new_session *session)
 {
     struct error *error = new_session_init(session, logdir);
 
@@ -177,12 +129,15 @@ static struct error *convert(struct import *import, const char *logdir, struct n
 
 static struct error *write_session(const struct options *options, struct new_session *session)
 {
-    CLEANUP(import_deinit) struct import import = {.store.fd = -1};
     AUTO_FREE char *capture_path = NULL;
     struct error *error =
-        (options->run ? run_find(options->run, &capture_path) : run_check_path(options->logdir))
-            ?: import_init(&import, options);
+        options->run ? run_find(options->run, &capture_path) : run_check_path(options->logdir);
 
+    if (error)
+        return error;
+    CLEANUP(profile_set_deinit) struct profile_set import;
+
+    error = read_files(options, &import);
     if (error)
         return error;
     if (options->run)

@@ -63,8 +63,7 @@ static const struct argp parser = {
         },
     .parser = parse_option,
     .args_doc = "[RUN...]",
-    .doc = "Says where a recording's step time went.\v"
-           "RUN is a capture, or any directory above one, which means its newest session. The "
+    .doc = "Says where a recording's step time went.\v" RUN_HELP " The "
            "default is ./" DEFAULT_LOGDIR
            ". The ranks of a distributed job are joined, from however many hosts.\n\n"
            "Examples:\n"
@@ -75,11 +74,20 @@ static const struct argp parser = {
 
 struct report_job {
     const struct options *options;
-    const struct inputs *inputs;
+    struct inputs *inputs;
 };
 
-static struct error *report_on_one(FILE *out, const struct options *options,
-                                   const struct inputs *inputs)
+static char *viewer_of_traces(const struct options *options)
+{
+    AUTO_FREE char *files = runs_for_shell(options->runs, options->run_count);
+
+    if (options->redacts || strcmp(options->runs[0], "-") == 0)
+        return NULL;
+    return format_string(
+        "stallplane import %s -o " DEFAULT_LOGDIR " && xprof --logdir " DEFAULT_LOGDIR, files);
+}
+
+static struct error *report_on_one(FILE *out, const struct options *options, struct inputs *inputs)
 {
     AUTO_RUN struct run run = {options->picks_steps, options->steps};
     struct error *error = inputs_open_one(inputs, &run) ?: run_analyse(&run);
@@ -88,8 +96,14 @@ static struct error *report_on_one(FILE *out, const struct options *options,
         return error;
     if (options->html_path)
         return report_write_html(&run.summary, run.reader, out);
-    AUTO_FREE char *viewer = run_viewer_command(&run), *logdir = run_logdir(run.capture_path);
+    AUTO_FREE char *viewer = NULL, *logdir = NULL;
 
+    if (inputs->captures.paths.count) {
+        viewer = run_viewer_command(&run);
+        logdir = run_logdir(run.capture_path);
+    } else {
+        viewer = viewer_of_traces(options);
+    }
     if (logdir)
         warn_of_logdir(logdir, stderr);
     (options->is_json ? report_write_json : report_write_text)(&run.summary, viewer, out);
@@ -112,25 +126,22 @@ static struct error *produce_report(FILE *out, void *context)
         return error;
     if (options->html_path)
         return capture_set_write_html(&set, out);
-    AUTO_FREE char *viewer =
-        options->redacts ? NULL : runs_viewer_command(options->runs, options->run_count, &set);
+    AUTO_FREE char *viewer = NULL;
 
+    if (!job->inputs->captures.paths.count)
+        viewer = viewer_of_traces(options);
+    else if (!options->redacts)
+        viewer = runs_viewer_command(options->runs, options->run_count, &set);
     return (options->is_json ? capture_set_write_json : capture_set_write_text)(&set, viewer, out);
 }
 
 /* In `report --html RUN`, FILE was forgotten. */
-static struct error *check_html_path(const char *path, const struct capture_list *captures)
+static struct error *check_html_path(const char *path, const struct inputs *inputs)
 {
-    struct stat existing, capture;
-
-    if (!path || stat(path, &existing) < 0)
-        return NULL;
-    bool is_capture = ends_with(path, ".stallplane");
-
-    vector_for_each (read, &captures->paths)
-        is_capture |= stat(*read, &capture) == 0 && is_same_file(&capture, &existing);
-    return is_capture ? error_new("%s is a capture (give --html the name of a new file)", path)
-                      : NULL;
+    if (path && access(path, F_OK) == 0 &&
+        (ends_with(path, ".stallplane") || inputs_include(inputs, path)))
+        return error_new("%s is a capture (give --html the name of a new file)", path);
+    return NULL;
 }
 
 int report_command(int argc, char **argv)
@@ -143,7 +154,7 @@ int report_command(int argc, char **argv)
     if (options.redacts)
         inputs.redaction = redaction_create();
     if (complain(inputs_find(&inputs, options.runs, options.run_count)) ||
-        complain(check_html_path(options.html_path, &inputs.captures)))
+        complain(check_html_path(options.html_path, &inputs)))
         return EXIT_FAILURE;
     return complain(write_file(options.html_path ?: "-", produce_report, &job));
 }

@@ -43,12 +43,17 @@ struct error *runs_find(char *const *runs, size_t count, struct capture_list *ca
     return NULL;
 }
 
-void runs_open(const struct capture_list *captures, struct capture_set *set)
+void runs_raise_file_limit(void)
 {
     struct rlimit limit;
 
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) /* each capture stays open */
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
+void runs_open(const struct capture_list *captures, struct capture_set *set)
+{
+    runs_raise_file_limit();
     vector_for_each (path, &captures->paths)
         capture_set_add(set, *path);
 }
@@ -76,23 +81,31 @@ static bool is_published_together(const struct capture_set *set)
     return true;
 }
 
+char *runs_for_shell(char *const *runs, size_t count)
+{
+    char *words = NULL;
+
+    for (size_t i = 0; i < count && count <= MAX_RUNS_SPELT_OUT; i++) {
+        AUTO_FREE char *word = run_path_for_shell(runs[i]);
+
+        text_append(&words, " ", word);
+    }
+    return words ?: copy_string("RUN...");
+}
+
 char *runs_viewer_command(char *const *runs, size_t count, const struct capture_set *set)
 {
-    AUTO_FREE char *logdir = run_logdir(set->captures.items[0].path), *words = NULL;
+    AUTO_FREE char *logdir = run_logdir(set->captures.items[0].path),
+                   *words = runs_for_shell(runs, count);
 
     if (logdir && is_published_together(set)) {
         AUTO_FREE char *word = run_path_for_shell(logdir);
 
         return format_string("xprof --logdir %s", word);
     }
-    for (size_t i = 0; i < count && count <= MAX_RUNS_SPELT_OUT; i++) {
-        AUTO_FREE char *word = run_path_for_shell(runs[i]);
-
-        text_append(&words, " ", word);
-    }
     return format_string("stallplane export %s --format xspace -o " JOINED_LOGDIR
                          " && xprof --logdir " JOINED_LOGDIR,
-                         words ?: "RUN...");
+                         words);
 }
 
 /* XProf shows a file's name as its host. Several recordings may be of one. */

@@ -8,9 +8,15 @@
 /* Each capture once, in the order given. */
 MUST_CHECK struct error *runs_find(char *const *runs, size_t count, struct capture_list *captures);
 
+/* Each capture stays open. */
+void runs_raise_file_limit(void);
+
 /* `set` starts zeroed, but for the steps that are wanted. The second does the first too. */
 void runs_open(const struct capture_list *captures, struct capture_set *set);
 MUST_CHECK struct error *runs_analyse(const struct capture_list *captures, struct capture_set *set);
+
+/* The arguments, quoted; or a placeholder if there are many. */
+char *runs_for_shell(char *const *runs, size_t count);
 
 /* A shell command that shows them all in XProf. */
 char *runs_viewer_command(char *const *runs, size_t count, const struct capture_set *set);

@@ -28,10 +28,8 @@ static const struct {
     const char *magic;
     const char *explanation;
 } near_misses[] = {
-    {CAPTURE_MAGIC, "this is a stallplane capture already (give it to `stallplane report`)"},
-    {"\x28\xb5\x2f\xfd",
-     "the file is packed with zstd (use `zstd -dc FILE | stallplane import -`)"},
-    {"PK\x03\x04", "this is a zip archive (unpack it, and name the traces in it)"},
+    {CAPTURE_MAGIC,
+     "this is a stallplane capture already (give `stallplane report` the plain file)"},
     {"\xff\xfe", "the text is UTF-16 (convert it with `iconv -f UTF-16 -t UTF-8`)"},
     {"\xfe\xff", "the text is UTF-16 (convert it with `iconv -f UTF-16 -t UTF-8`)"},
 };
@@ -60,7 +58,8 @@ static struct error *add_base(struct profile *profile)
     return NULL;
 }
 
-struct error *profile_read(struct profile *profile, const char *path, struct event_store *store)
+struct error *profile_read(struct profile *profile, const char *path,
+                           const struct unpacked *content, struct event_store *store)
 {
     CLEANUP(source_deinit) struct source source;
     uint64_t names_refused = store->names_refused;
@@ -71,11 +70,13 @@ struct error *profile_read(struct profile *profile, const char *path, struct eve
         .period = {UINT64_MAX, 0},
         .runs = {store->run_ends.count},
     };
-    struct error *error = source_init(&source, path) ?: read_by_content(profile, &source)
+    struct error *error = source_init(&source, content) ?: read_by_content(profile, &source)
                           ?: add_base(profile) ?: event_store_seal(store, &profile->runs);
 
+    /* What a refused file left must not count as the next file's. */
+    store->unsorted.count = 0;
     profile->losses[LOSS_OVER_LIMIT] += store->names_refused - names_refused;
-    return error_context(error, "%s", path);
+    return error;
 }
 
 void profile_deinit(struct profile *profile)

@@ -4,6 +4,7 @@
 
 #include "formats/records.h"
 #include "import/event_store.h"
+#include "import/unpacker.h"
 
 /* The kernel gives no id above this, so those that we make up for threads begin after it. */
 #define LARGEST_KERNEL_ID (1U << 22)
@@ -41,6 +42,7 @@ struct profile {
     const char *profiler;
     bool fetches_off_thread; /* a step waits for fetches that other threads make */
     bool tells_dry_fetches;
+    bool is_other_json; /* it was refused for being sound JSON with no event */
 
     const char *host; /* NULL if unknown */
     uint32_t pid;     /* 0 if unknown */
@@ -61,7 +63,7 @@ struct profile {
 
 /* Tells the format by the content. Deinit the profile even if this fails. */
 MUST_CHECK struct error *profile_read(struct profile *profile, const char *path,
-                                      struct event_store *store);
+                                      const struct unpacked *content, struct event_store *store);
 void profile_deinit(struct profile *profile);
 
 /* The thread that runs the job's own code, as far as the file tells; NULL if it has no threads. */

@@ -9,7 +9,6 @@
 #include <string.h>
 
 #include "base/files.h"
-#include "import/unpacker.h"
 
 #define WINDOW_BYTES (256 << 10)
 #define MAX_SPOOLED_BYTES INT32_MAX /* protobuf writes no larger message */
@@ -17,7 +16,7 @@
 /* Unpacking takes about as long as parsing, so another thread is a window ahead. */
 struct read_ahead {
     pthread_t thread;
-    struct unpacker *unpacker;
+    const struct unpacked *content;
     sem_t is_wanted;
     sem_t is_ready;
     char *window; /* NULL tells the thread to end */
@@ -34,7 +33,7 @@ static void *read_ahead(void *context)
     struct read_ahead *ahead = context;
 
     while (ahead->window) {
-        ahead->size = unpacker_read(ahead->unpacker, WINDOW_BYTES, ahead->window);
+        ahead->size = unpacked_read(ahead->content, WINDOW_BYTES, ahead->window);
         sem_post(&ahead->is_ready);
         TEMP_FAILURE_RETRY(sem_wait(&ahead->is_wanted));
     }
@@ -42,11 +41,11 @@ static void *read_ahead(void *context)
 }
 
 /* NULL if there can be no thread. */
-static struct read_ahead *read_ahead_create(struct unpacker *unpacker)
+static struct read_ahead *read_ahead_create(const struct unpacked *content)
 {
     struct read_ahead *ahead = allocate(1, sizeof(*ahead));
 
-    ahead->unpacker = unpacker;
+    ahead->content = content;
     ahead->window = window_create();
     sem_init(&ahead->is_wanted, 0, 0);
     sem_init(&ahead->is_ready, 0, 0);
@@ -82,27 +81,19 @@ static size_t read_ahead_take(struct read_ahead *ahead, char **window)
     return size;
 }
 
-struct error *source_init(struct source *source, const char *path)
+struct error *source_init(struct source *source, const struct unpacked *content)
 {
     struct stat status;
 
-    *source = (struct source){.window = window_create()};
+    *source = (struct source){.content = content, .window = window_create()};
     source->at = source->end = source->window;
-    source->fd = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
-    if (source->fd < 0)
-        return error_system(errno, "cannot open it");
-    if (fstat(source->fd, &status) < 0)
+    if (fstat(content->fd, &status) < 0)
         return error_system(errno, "cannot read it");
-    if (S_ISDIR(status.st_mode))
-        return error_new("it is a directory with no .json, .json.gz or .xplane.pb file (name the "
-                         "one that holds them)");
-    source->progress =
-        (struct progress){"Reading", path, S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0};
-    source->unpacker = unpacker_create(source->fd);
-    source->is_packed = source->unpacker->is_packed;
+    source->progress = (struct progress){"Reading", content->path,
+                                         S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0};
     /* On a pipe the thread might block, and could not be ended. */
-    if (source->is_packed && S_ISREG(status.st_mode))
-        source->ahead = read_ahead_create(source->unpacker);
+    if (content->is_packed && S_ISREG(status.st_mode))
+        source->ahead = read_ahead_create(content);
     if (!source_refill(source))
         source_fail(source, 0, "the file is empty (let the profiler finish, and copy it again)");
     return take(source->error);
@@ -113,9 +104,6 @@ void source_deinit(struct source *source)
     progress_end(&source->progress);
     if (source->ahead)
         read_ahead_destroy(source->ahead);
-    if (source->unpacker)
-        unpacker_destroy(source->unpacker);
-    close_indirect(&source->fd);
     free(source->window);
     error_destroy(source->error);
 }
@@ -130,8 +118,9 @@ void source_fail(struct source *source, uint64_t offset, const char *format, ...
     va_start(arguments, format);
     AUTO_FREE char *message = format_string_v(format, arguments);
     va_end(arguments);
-    source->error = error_new("at byte %" PRIu64 "%s: %s", offset,
-                              source->is_packed ? " of its unpacked contents" : "", message);
+    source->error =
+        error_new("at byte %" PRIu64 "%s: %s", offset,
+                  source->content->is_packed ? " of its unpacked contents" : "", message);
 }
 
 void source_fail_as_cut(struct source *source, uint64_t offset)
@@ -145,26 +134,27 @@ bool source_refill(struct source *source)
         return false;
     source->window_offset += (uint64_t)(source->end - source->window);
     progress_show(&source->progress, source->progress.total
-                                         ? (uint64_t)lseek(source->fd, 0, SEEK_CUR)
+                                         ? (uint64_t)lseek(source->content->fd, 0, SEEK_CUR)
                                          : source->window_offset);
     size_t size = source->ahead ? read_ahead_take(source->ahead, &source->window)
-                                : unpacker_read(source->unpacker, WINDOW_BYTES, source->window);
+                                : unpacked_read(source->content, WINDOW_BYTES, source->window);
 
     source->at = source->window;
     source->end = source->window + size;
     source->window[size] = '\0';
     if (!size)
-        source->error = take(source->unpacker->error);
+        source->error = unpacked_take_error(source->content);
     return size > 0;
 }
 
 struct error *source_spool(struct source *source, int *fd, uint64_t *size_bytes)
 {
+    const struct unpacked *content = source->content;
     struct stat status;
 
-    if (!source->is_packed && fstat(source->fd, &status) == 0 && S_ISREG(status.st_mode)) {
+    if (!content->is_packed && fstat(content->fd, &status) == 0 && S_ISREG(status.st_mode)) {
         *size_bytes = (uint64_t)status.st_size;
-        *fd = dup(source->fd);
+        *fd = dup(content->fd);
         return *fd < 0 ? error_system(errno, "cannot read it") : NULL;
     }
     struct error *error = scratch_file_create(fd);

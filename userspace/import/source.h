@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The bytes of a file or a pipe, unpacked if they are gzip's, a window at a time. */
+/* The bytes of a profile, a window at a time. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,11 +7,10 @@
 
 #include "base/error.h"
 #include "base/progress.h"
+#include "import/unpacker.h"
 
 struct source {
-    int fd;
-    struct unpacker *unpacker;
-    bool is_packed;
+    const struct unpacked *content;
     struct read_ahead *ahead; /* may be NULL */
     char *window;
     const char *at;
@@ -21,8 +20,8 @@ struct source {
     struct progress progress;
 };
 
-/* "-" is standard input. Reads the first window. Deinit it even if this fails. */
-MUST_CHECK struct error *source_init(struct source *source, const char *path);
+/* Reads the first window. Deinit it even if this fails. */
+MUST_CHECK struct error *source_init(struct source *source, const struct unpacked *content);
 void source_deinit(struct source *source);
 
 /* Moves on to the next window. False at the end, and after a failure. */

@@ -228,6 +228,7 @@ struct error *torch_trace_read(struct profile *profile, struct source *source)
         read_top_level(reader);
     json_finish(source);
     torch_drop_repeated_annotations(profile);
+    profile->is_other_json = !profile->events && !source->error;
     if (!profile->events)
         source_fail(source, source_offset(source),
                     "the JSON ends with no event of torch.profiler's (name a file from its "

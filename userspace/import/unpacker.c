@@ -1,139 +1,327 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "import/unpacker.h"
 
+#include <archive.h>
+#include <archive_entry.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
+#include <locale.h>
 #include <string.h>
+#include <zlib.h>
 
 #include "base/clock.h"
 
 #define GZIP_MAGIC "\x1f\x8b"
 #define GZIP_WINDOW_BITS (16 + MAX_WBITS)
+#define BLOCK_BYTES (64 << 10)
+/* An archive takes two, and a compression one. An archive can be made to contain itself. */
+#define MAX_LAYERS 16
 
-static void end_with(struct unpacker *unpacker, struct error *error)
+/* What the layers of one file share. */
+struct unpacking {
+    const struct unpack_visitor *visitor;
+    int fd;
+    uint64_t bytes_by_depth[MAX_LAYERS]; /* over all members; the first is the file's own */
+    struct error *error;                 /* the first, which is the cause */
+};
+
+/* A stream of bytes that is made from those of the layer outside it. */
+struct layer {
+    struct unpacking *unpacking;
+    struct layer *outer; /* NULL for the file itself */
+    unsigned depth;
+    size_t (*produce)(struct layer *layer, size_t size, char *out); /* 0 at the end */
+    bool has_ended;
+    bool is_packed;
+    bool is_member;
+    uint64_t offset;
+    char peeked[sizeof(GZIP_MAGIC) - 1];
+    size_t peeked_bytes;
+    struct archive *archive;
+    z_stream gzip;
+    char block[BLOCK_BYTES]; /* of the outer layer's bytes */
+};
+
+static size_t fail(struct layer *layer, struct error *error)
 {
-    unpacker->has_ended = true;
-    if (unpacker->error) /* the first is the cause */
+    if (layer->unpacking->error)
         error_destroy(error);
     else
-        unpacker->error = error;
+        layer->unpacking->error = error;
+    return 0;
 }
 
-/* 0 at the end, and on an error. */
-static size_t read_file(struct unpacker *unpacker, size_t size, void *out)
+static size_t layer_read(struct layer *layer, size_t size, char *out)
 {
-    ssize_t got = TEMP_FAILURE_RETRY(read(unpacker->fd, out, size));
+    struct unpacking *unpacking = layer->unpacking;
+    uint64_t *total_bytes = &unpacking->bytes_by_depth[layer->depth];
+    size_t done = min_u64(size, layer->peeked_bytes);
 
-    if (got < 0) {
-        end_with(unpacker, error_system(errno, "cannot read it"));
-        return 0;
-    }
-    unpacker->read_bytes += (size_t)got;
-    return (size_t)got;
-}
+    memcpy(out, layer->peeked, done);
+    layer->peeked_bytes = 0;
+    while (done < size && !layer->has_ended && !unpacking->error) {
+        size_t got = layer->produce(layer, size - done, out + done);
 
-/* Whether that many bytes of input are there, or could be read. */
-static bool has_input(struct unpacker *unpacker, size_t wanted)
-{
-    z_stream *stream = &unpacker->stream;
-
-    for (size_t got = 1; got && stream->avail_in < wanted; stream->avail_in += (uInt)got) {
-        stream->next_in = memmove(unpacker->input, stream->next_in, stream->avail_in);
-        got = read_file(unpacker, sizeof(unpacker->input) - stream->avail_in,
-                        unpacker->input + stream->avail_in);
-    }
-    return stream->avail_in >= wanted;
-}
-
-static bool is_at_member(struct unpacker *unpacker)
-{
-    return has_input(unpacker, strlen(GZIP_MAGIC)) &&
-           memcmp(unpacker->stream.next_in, GZIP_MAGIC, strlen(GZIP_MAGIC)) == 0;
-}
-
-struct unpacker *unpacker_create(int fd)
-{
-    struct unpacker *unpacker = allocate(1, sizeof(*unpacker));
-
-    unpacker->fd = fd;
-    unpacker->stream.next_in = unpacker->input;
-    if (inflateInit2(&unpacker->stream, GZIP_WINDOW_BITS) != Z_OK)
-        out_of_memory();
-    unpacker->is_packed = is_at_member(unpacker);
-    return unpacker;
-}
-
-void unpacker_destroy(struct unpacker *unpacker)
-{
-    inflateEnd(&unpacker->stream);
-    error_destroy(unpacker->error);
-    free(unpacker);
-}
-
-static size_t read_plain(struct unpacker *unpacker, size_t size, char *out)
-{
-    z_stream *stream = &unpacker->stream;
-    size_t done = min_u64(size, stream->avail_in);
-
-    memcpy(out, stream->next_in, done);
-    stream->next_in += done;
-    stream->avail_in -= (uInt)done;
-    while (done < size && !unpacker->has_ended) {
-        size_t got = read_file(unpacker, size - done, out + done);
-
-        unpacker->has_ended |= !got;
+        layer->has_ended |= !got;
+        layer->offset += got;
+        *total_bytes += got;
         done += got;
     }
+    if (*total_bytes > FREE_INFLATION_BYTES + MAX_INFLATION * unpacking->bytes_by_depth[0])
+        return fail(layer, error_new("it inflates to more than %d times its size, as no profile "
+                                     "does (if you trust it, unpack it first)",
+                                     MAX_INFLATION));
     return done;
 }
 
-static uint64_t packed_offset(const struct unpacker *unpacker)
+/* Checksums come last, so even what is not wanted is read. */
+static void layer_finish(struct layer *layer)
 {
-    return unpacker->read_bytes - unpacker->stream.avail_in;
+    AUTO_FREE char *rest = allocate(BLOCK_BYTES, 1);
+
+    while (layer_read(layer, BLOCK_BYTES, rest))
+        continue;
 }
 
-static void fail(struct unpacker *unpacker, const char *what)
+static size_t produce_from_file(struct layer *layer, size_t size, char *out)
 {
-    end_with(unpacker,
-             error_new("at byte %" PRIu64 ": the gzip data %s", packed_offset(unpacker), what));
+    ssize_t got = TEMP_FAILURE_RETRY(read(layer->unpacking->fd, out, size));
+
+    return got < 0 ? fail(layer, error_system(errno, "cannot read it")) : (size_t)got;
 }
 
-static size_t read_packed(struct unpacker *unpacker, size_t size, char *out)
+/* libarchive reads gzip too, but ignores its checksum, and so would take damage for other times. */
+static size_t produce_from_gzip(struct layer *layer, size_t size, char *out)
 {
-    z_stream *stream = &unpacker->stream;
+    z_stream *gzip = &layer->gzip;
 
-    stream->next_out = (Bytef *)out;
-    stream->avail_out = (uInt)size;
-    while (stream->avail_out && !unpacker->has_ended) {
-        has_input(unpacker, 1); /* with none, it may still have output left */
-        int status = inflate(stream, Z_NO_FLUSH);
-
-        if (status == Z_STREAM_END) { /* as gzip does, ignore what follows the last member */
-            unpacker->has_ended = !is_at_member(unpacker);
-            inflateReset(stream);
-        } else if (status == Z_BUF_ERROR) {
-            fail(unpacker, "is cut off (let the profiler finish, and copy it again)");
-        } else if (status != Z_OK) {
-            fail(unpacker, "is damaged (check the original, and copy it again)");
-            return 0;
+    gzip->next_out = (Bytef *)out;
+    gzip->avail_out = (uInt)size;
+    while (gzip->avail_out == size) {
+        if (!gzip->avail_in) {
+            gzip->next_in = (Bytef *)layer->block;
+            gzip->avail_in = (uInt)layer_read(layer->outer, BLOCK_BYTES, layer->block);
         }
+        /* As gzip does, ignore what follows the last member. */
+        if (!gzip->total_in && (!gzip->avail_in || *gzip->next_in != (Bytef)*GZIP_MAGIC))
+            return 0;
+        int status = inflate(gzip, Z_NO_FLUSH);
+
+        if (status == Z_STREAM_END)
+            inflateReset(gzip);
+        else if (status != Z_OK)
+            return fail(layer,
+                        error_new("at byte %" PRIu64 ": the gzip data is %s",
+                                  layer->outer->offset - gzip->avail_in,
+                                  status == Z_BUF_ERROR
+                                      ? "cut off (let the profiler finish, and copy it again)"
+                                      : "damaged (check the original, and copy it again)"));
     }
-    return size - stream->avail_out;
+    return size - gzip->avail_out;
 }
 
-size_t unpacker_read(struct unpacker *unpacker, size_t size, char *out)
+static size_t fail_as_archive(struct layer *layer)
 {
-    size_t done = (unpacker->is_packed ? read_packed : read_plain)(unpacker, size, out);
+    const char *reason = archive_error_string(layer->archive) ?: "no reason is given";
 
-    unpacker->unpacked_bytes += done;
-    if (unpacker->unpacked_bytes <=
-        FREE_GZIP_INFLATION_BYTES + MAX_GZIP_INFLATION * packed_offset(unpacker))
-        return done;
-    AUTO_FREE char *what =
-        format_string("inflates to more than %d times its size, as no profile does (if you trust "
-                      "it, use `gzip -dc FILE | stallplane import -`)",
-                      MAX_GZIP_INFLATION);
+    return fail(layer, error_new("cannot unpack it: %.*s (if it is cut off or damaged, copy it "
+                                 "again; else unpack it first)",
+                                 (int)strcspn(reason, "\n"), reason));
+}
 
-    fail(unpacker, what);
-    return 0;
+static size_t produce_from_archive(struct layer *layer, size_t size, char *out)
+{
+    la_ssize_t got = archive_read_data(layer->archive, out, size);
+
+    return got < 0 ? fail_as_archive(layer) : (size_t)got;
+}
+
+static la_ssize_t feed_archive(struct archive *archive, void *context, const void **block)
+{
+    struct layer *layer = context;
+
+    *block = layer->block;
+    return (la_ssize_t)layer_read(layer->outer, BLOCK_BYTES, layer->block);
+}
+
+static struct layer *layer_create(struct layer *outer)
+{
+    struct layer *layer = allocate(1, sizeof(*layer));
+
+    layer->unpacking = outer->unpacking;
+    layer->outer = outer;
+    layer->depth = outer->depth + 1;
+    layer->is_packed = outer->is_packed;
+    layer->is_member = outer->is_member;
+    return layer;
+}
+
+static void layer_destroy(struct layer *layer)
+{
+    if (layer->archive)
+        archive_read_free(layer->archive);
+    if (layer->produce == produce_from_gzip)
+        inflateEnd(&layer->gzip);
+    free(layer);
+}
+DEFINE_GUARD(struct layer *, layer_destroy)
+#define AUTO_LAYER CLEANUP(layer_destroy_indirect)
+
+/* What is in none of the formats that the caller enables passes through, as the format "raw". */
+static struct layer *archive_layer_create(struct layer *outer)
+{
+    struct layer *layer = layer_create(outer);
+
+    layer->produce = produce_from_archive;
+    layer->archive = archive_read_new();
+    if (!layer->archive)
+        out_of_memory();
+    archive_read_support_format_raw(layer->archive);
+    archive_read_support_format_empty(layer->archive);
+    return layer;
+}
+
+/* NULL after the last, and on an error. */
+static struct archive_entry *next_entry(struct layer *layer)
+{
+    struct archive_entry *entry = NULL;
+    /* libarchive drops a name that the locale cannot spell. */
+    locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0), usual = uselocale(utf8);
+    int status = archive_read_next_header(layer->archive, &entry);
+
+    uselocale(usual);
+    if (utf8)
+        freelocale(utf8);
+    layer->has_ended = status != ARCHIVE_OK && status != ARCHIVE_WARN;
+    layer->offset = 0;
+    if (layer->has_ended && status != ARCHIVE_EOF)
+        fail_as_archive(layer);
+    return layer->has_ended || layer->unpacking->error ? NULL : entry;
+}
+
+static struct archive_entry *first_entry(struct layer *layer)
+{
+    if (archive_read_open(layer->archive, layer, NULL, feed_archive, NULL) == ARCHIVE_OK)
+        return next_entry(layer);
+    fail_as_archive(layer);
+    return NULL;
+}
+
+static struct error *take_error(struct layer *layer, const char *path)
+{
+    return error_context(take(layer->unpacking->error), "%s", path);
+}
+
+static struct error *unpack_layer(struct layer *layer, const char *path);
+
+static struct error *unpack_members(struct layer *archive, struct archive_entry *entry,
+                                    const char *path)
+{
+    archive->is_packed = archive->is_member = true;
+    for (; entry; entry = next_entry(archive)) {
+        const char *name = archive_entry_pathname(entry);
+        AUTO_FREE char *member = format_string("%s/%s", path, name ?: "?");
+        bool is_wanted = archive_entry_filetype(entry) == AE_IFREG &&
+                         !archive_entry_hardlink(entry) &&
+                         (!name || archive->unpacking->visitor->wants_member(name));
+        struct error *error = is_wanted ? unpack_layer(archive, member) : NULL;
+
+        if (error)
+            return error;
+        layer_finish(archive);
+        if (archive->unpacking->error)
+            return take_error(archive, member);
+    }
+    layer_finish(archive->outer);
+    return take_error(archive, path);
+}
+
+static struct error *unpack_archive_or_plain(struct layer *outer, const char *path)
+{
+    AUTO_LAYER struct layer *layer = archive_layer_create(outer);
+    const struct unpack_visitor *visitor = layer->unpacking->visitor;
+
+    archive_read_support_format_tar(layer->archive);
+    archive_read_support_format_zip_streamable(layer->archive);
+    struct archive_entry *entry = first_entry(layer);
+    int format = archive_format(layer->archive);
+
+    if (layer->unpacking->error)
+        return take_error(layer, path);
+    if (format != ARCHIVE_FORMAT_RAW && format != ARCHIVE_FORMAT_EMPTY)
+        return unpack_members(layer, entry, path);
+    struct unpacked content = {.path = path,
+                               .fd = layer->unpacking->fd,
+                               .is_packed = layer->is_packed,
+                               .is_member = layer->is_member,
+                               .layer = layer};
+
+    return error_context(visitor->visit(visitor->context, &content), "%s", path);
+}
+
+static struct error *unpack_gzip(struct layer *outer, const char *path)
+{
+    AUTO_LAYER struct layer *layer = layer_create(outer);
+
+    if (inflateInit2(&layer->gzip, GZIP_WINDOW_BITS) != Z_OK)
+        out_of_memory();
+    layer->produce = produce_from_gzip;
+    layer->is_packed = true;
+    return unpack_layer(layer, path);
+}
+
+/* Compression is a layer apart from tar, which would stop before the checksum. */
+static struct error *unpack_layer(struct layer *layer, const char *path)
+{
+    if (layer->depth + 2 >= MAX_LAYERS)
+        return error_new("%s: it is packed too many times over (unpack it first)", path);
+    char start[sizeof(layer->peeked)] = "";
+
+    layer->peeked_bytes = layer_read(layer, sizeof(start), start);
+    memcpy(layer->peeked, start, sizeof(start));
+    if (memcmp(start, GZIP_MAGIC, sizeof(start)) == 0)
+        return unpack_gzip(layer, path);
+
+    AUTO_LAYER struct layer *inner = archive_layer_create(layer);
+
+    archive_read_support_filter_zstd(inner->archive);
+    archive_read_support_filter_xz(inner->archive);
+    archive_read_support_filter_bzip2(inner->archive);
+    first_entry(inner);
+    if (layer->unpacking->error)
+        return take_error(layer, path);
+    if (archive_filter_code(inner->archive, 0) == ARCHIVE_FILTER_NONE)
+        return unpack_archive_or_plain(inner, path);
+    inner->is_packed = true;
+    return unpack_layer(inner, path);
+}
+
+struct error *unpack_each(const char *path, const struct unpack_visitor *visitor)
+{
+    AUTO_CLOSE int fd =
+        strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+
+    if (fd < 0)
+        return error_system(errno, "%s: cannot open it", path);
+    struct unpacking unpacking = {.visitor = visitor, .fd = fd};
+    AUTO_LAYER struct layer *file = allocate(1, sizeof(*file));
+
+    file->unpacking = &unpacking;
+    file->produce = produce_from_file;
+    struct error *error = unpack_layer(file, path);
+
+    /* Reading ahead may have met a fault beyond the one that stopped the visitor. */
+    error_destroy(unpacking.error);
+    return error;
+}
+
+size_t unpacked_read(const struct unpacked *content, size_t size, char *out)
+{
+    return layer_read(content->layer, size, out);
+}
+
+struct error *unpacked_take_error(const struct unpacked *content)
+{
+    return take(content->layer->unpacking->error);
 }

@@ -1,32 +1,39 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Reads a file or a pipe, and inflates it if it is gzip's. zlib's gzread would do that too, but
- * cannot say how much of a pipe it has consumed, which is what tells a compression bomb.
+ * Finds the plain contents of a file or a pipe, inside any nesting of gzip, zstd, xz, bzip2, tar
+ * and zip, in one pass and with nothing written to disk.
  */
 #pragma once
 
-#include <zlib.h>
+#include <stdbool.h>
+#include <stdint.h>
 
 #include "base/error.h"
 
 /* Real traces inflate 10 to 30 times. */
-#define MAX_GZIP_INFLATION 200
-#define FREE_GZIP_INFLATION_BYTES (64 << 20)
+#define MAX_INFLATION 200
+#define FREE_INFLATION_BYTES (64 << 20)
 
-struct unpacker {
-    int fd; /* borrowed */
-    bool is_packed;
-    bool has_ended;
-    uint64_t read_bytes;
-    uint64_t unpacked_bytes;
-    struct error *error; /* why it ended, unless the file did */
-    z_stream stream;
-    uint8_t input[64 << 10];
+/* One plain content: the file's own, or a member's. */
+struct unpacked {
+    const char *path; /* of a member: the archive's, a slash, and its own */
+    int fd;           /* of the outermost file */
+    bool is_packed;   /* else its bytes are that file's */
+    bool is_member;
+    struct layer *layer;
 };
 
-/* Reads enough to tell whether the file is packed. */
-struct unpacker *unpacker_create(int fd);
-void unpacker_destroy(struct unpacker *unpacker);
+struct unpack_visitor {
+    bool (*wants_member)(const char *name);
+    struct error *(*visit)(void *context, const struct unpacked *content);
+    void *context;
+};
+
+/* "-" is standard input. Stops at the first error, which begins with the path that it concerns. */
+MUST_CHECK struct error *unpack_each(const char *path, const struct unpack_visitor *visitor);
 
 /* Fills `out`, and returns how much that took: less than `size` only at the end or on an error. */
-size_t unpacker_read(struct unpacker *unpacker, size_t size, char *out);
+size_t unpacked_read(const struct unpacked *content, size_t size, char *out);
+
+/* Why a read came short; NULL if the content had ended. */
+MUST_CHECK struct error *unpacked_take_error(const struct unpacked *content);
