@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fts.h>
+#include <inttypes.h>
 #include <libgen.h>
 #include <pwd.h>
 #include <sys/sendfile.h>
@@ -15,10 +16,14 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "capture/launch.h"
 #include "formats/capture.h"
 
 #define SESSION_NAME "%Y_%m_%d_%H_%M_%S"
-#define MAX_SESSIONS_A_SECOND 1000
+#define LAUNCHES ".stallplane-launches"
+/* A task may join a launch this long after the last did, or while any is still recording. */
+#define JOIN_TIMEOUT_S 60
+#define MAX_JOIN_ATTEMPTS 8
 /* On a byte that no capture reaches, because SMB enforces locks against readers. */
 #define RECORDING_LOCK                                                                             \
     (&(struct flock){.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = INT64_MAX - 1, .l_len = 1})
@@ -145,40 +150,44 @@ static time_t time_in_name(const char *name)
     return strptime(name, SESSION_NAME, &fields) ? timegm(&fields) : 0;
 }
 
-/* The newest session is the one whose name sorts last, even once the clock has been set back. */
-static time_t time_for_name(const char *sessions)
+static time_t latest_session_time(const char *sessions)
 {
     AUTO_CLOSEDIR DIR *directory = opendir(sessions);
     time_t latest = 0;
-    struct tm local;
 
     for (struct dirent *entry; directory && (entry = readdir(directory));) {
         time_t named = time_in_name(entry->d_name);
 
         latest = named > latest ? named : latest;
     }
-    time_t now = timegm(localtime_r(&(time_t){time(NULL)}, &local));
-
-    return now >= latest ? now : latest + 1;
+    return latest;
 }
 
+/* The newest session is the one whose name sorts last, even once the clock has been set back. */
 static struct error *make_session(const char *sessions, char **path)
 {
+    time_t latest = latest_session_time(sessions);
+    struct timespec now;
     struct tm fields;
     char name[64];
 
-    strftime(name, sizeof(name), SESSION_NAME,
-             gmtime_r(&(time_t){time_for_name(sessions)}, &fields));
-    for (int attempt = 0; attempt < MAX_SESSIONS_A_SECOND; attempt++) {
+    clock_gettime(CLOCK_REALTIME, &now);
+    time_t second = timegm(localtime_r(&now.tv_sec, &fields));
+
+    second = second >= latest ? second : latest + 1;
+    strftime(name, sizeof(name), SESSION_NAME, gmtime_r(&second, &fields));
+    /* Microseconds keep the sessions of one second in order, and are seldom taken. */
+    long microsecond = now.tv_nsec / 1000;
+
+    for (bool is_first = second > latest;; is_first = false) {
         free(*path);
-        *path = attempt ? format_string("%s/%s_%03d", sessions, name, attempt)
-                        : format_string("%s/%s", sessions, name);
+        *path = is_first ? format_string("%s/%s", sessions, name)
+                         : format_string("%s/%s_%06ld", sessions, name, microsecond++);
         if (mkdir(*path, 0777) == 0)
             return NULL;
         if (errno != EEXIST)
-            break;
+            return output_error(errno, "create", *path);
     }
-    return output_error(errno, "create", *path);
 }
 
 struct error *run_create_session(const char *logdir, char **session)
@@ -190,25 +199,171 @@ struct error *run_create_session(const char *logdir, char **session)
     return run_check_path(logdir) ?: make_directories(sessions) ?: make_session(sessions, session);
 }
 
-struct error *run_create(const char *logdir, char **capture_path, int *capture_fd)
+/* -1, with errno set, if that fails. */
+static int create_capture(const char *path)
+{
+    int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+
+    if (fd >= 0)
+        fcntl(fd, F_OFD_SETLK, RECORDING_LOCK); /* only advice: some file systems have none */
+    return fd;
+}
+
+static struct error *create_in_new_session(const char *logdir, const char *name,
+                                           char **capture_path, int *capture_fd)
 {
     AUTO_FREE char *session = NULL;
     struct error *error = run_create_session(logdir, &session);
 
     if (error)
         return error;
+    AUTO_FREE char *path = format_string("%s/%s", session, name);
 
-    AUTO_FREE char *host = run_host_name();
-    AUTO_FREE char *path = format_string("%s/%s" CAPTURE_SUFFIX, session, host);
-    *capture_fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    *capture_fd = create_capture(path);
     if (*capture_fd < 0) {
         error = output_error(errno, "create", path);
         rmdir(session);
         return error;
     }
-    fcntl(*capture_fd, F_OFD_SETLK, RECORDING_LOCK); /* only advice: some file systems have none */
     *capture_path = take(path);
     return NULL;
+}
+
+struct error *run_create_alone(const char *logdir, char **capture_path, int *capture_fd)
+{
+    AUTO_FREE char *host = run_host_name(), *name = format_string("%s" CAPTURE_SUFFIX, host);
+
+    return create_in_new_session(logdir, name, capture_path, capture_fd);
+}
+
+/*
+ * The tasks of a launch agree on a session through LOGDIR/LAUNCHES/ID-N, a link to the first task's
+ * capture. Making a link is atomic, on NFS too. N counts the launches that have had this id.
+ */
+struct joining {
+    const char *logdir; /* expanded */
+    struct launch launch;
+    const char *capture_name;
+};
+
+static char *link_path(const struct joining *joining, uint64_t number)
+{
+    return format_string("%s/" LAUNCHES "/%016" PRIx64 "-%" PRIu64, joining->logdir,
+                         joining->launch.id, number);
+}
+
+static bool link_exists(const struct joining *joining, uint64_t number)
+{
+    AUTO_FREE char *path = link_path(joining, number);
+
+    return lstat(path, &(struct stat){0}) == 0;
+}
+
+/* The highest N, or 0; by bisection, since the same id may come back any number of times. */
+static uint64_t last_link(const struct joining *joining)
+{
+    uint64_t last = 0, step = 1;
+
+    for (; step <= UINT32_MAX && link_exists(joining, last + step); step *= 2)
+        last += step;
+    while (step /= 2)
+        last += link_exists(joining, last + step) ? step : 0;
+    return last;
+}
+
+/* NULL if there is no such link. Only the session's name is taken from it. */
+static char *linked_session(const struct joining *joining, uint64_t number)
+{
+    AUTO_FREE char *path = link_path(joining, number);
+    char target[PATH_MAX] = "";
+
+    if (readlink(path, target, sizeof(target) - 1) < 0)
+        return NULL;
+    const char *name = basename(dirname(target));
+
+    if (!time_in_name(name))
+        return NULL;
+    return format_string("%s%s" RUN_SESSIONS "/%s", joining->logdir,
+                         ends_with(joining->logdir, "/") ? "" : "/", name);
+}
+
+static bool is_under_way(const char *session)
+{
+    AUTO_CAPTURES struct capture_list captures = {0};
+    struct stat status;
+
+    if (stat(session, &status) < 0)
+        return false;
+    if (time(NULL) - status.st_mtime < JOIN_TIMEOUT_S)
+        return true;
+    error_destroy(run_find_all(session, &captures));
+    vector_for_each (path, &captures.paths)
+        if (run_is_recording(*path))
+            return true;
+    return false;
+}
+
+/* If the session has this task already, it is of an earlier launch. */
+static bool join_session(const struct joining *joining, uint64_t number, char **capture_path,
+                         int *capture_fd)
+{
+    AUTO_FREE char *session = linked_session(joining, number);
+
+    if (!session || !is_under_way(session))
+        return false;
+    AUTO_FREE char *path = format_string("%s/%s", session, joining->capture_name);
+
+    *capture_fd = create_capture(path);
+    if (*capture_fd >= 0)
+        *capture_path = take(path);
+    return *capture_fd >= 0;
+}
+
+/* Offers the capture's session to the other tasks. True if one of them offered its own first. */
+static bool is_too_late_to_offer(const struct joining *joining, uint64_t number,
+                                 const char *capture_path)
+{
+    AUTO_FREE char *links = format_string("%s/" LAUNCHES, joining->logdir);
+    AUTO_FREE char *path = link_path(joining, number);
+    AUTO_FREE char *target = format_string("../%s", capture_path + strlen(joining->logdir) +
+                                                        !ends_with(joining->logdir, "/"));
+
+    mkdir(links, 0777);
+    return symlink(target, path) < 0 && errno == EEXIST;
+}
+
+/* Whatever keeps a task from joining, it gets a session of its own, and the job runs. */
+static struct error *create_among_tasks(const struct joining *joining, char **capture_path,
+                                        int *capture_fd)
+{
+    for (int attempt = 1;; attempt++) {
+        uint64_t last = last_link(joining);
+
+        if (join_session(joining, last, capture_path, capture_fd))
+            return NULL;
+        struct error *error =
+            create_in_new_session(joining->logdir, joining->capture_name, capture_path, capture_fd);
+
+        if (error || !is_too_late_to_offer(joining, last + 1, *capture_path) ||
+            attempt == MAX_JOIN_ATTEMPTS)
+            return error;
+        close_indirect(capture_fd);
+        run_discard(*capture_path);
+        free(take(*capture_path));
+    }
+}
+
+struct error *run_create(const char *logdir, char **capture_path, int *capture_fd)
+{
+    struct launch launch;
+
+    if (!launch_from_environment(&launch))
+        return run_create_alone(logdir, capture_path, capture_fd);
+    AUTO_FREE char *root = run_expand_logdir(logdir), *host = run_host_name();
+    AUTO_FREE char *name = format_string("%s-task%u" CAPTURE_SUFFIX, host, launch.task);
+    struct joining joining = {.logdir = root, .launch = launch, .capture_name = name};
+
+    return run_check_path(logdir) ?: create_among_tasks(&joining, capture_path, capture_fd);
 }
 
 bool run_is_recording(const char *capture_path)

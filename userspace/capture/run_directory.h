@@ -29,10 +29,14 @@ char *run_logdir_warning(const char *logdir);
 const char *run_name_obstacle(const char *logdir, const char *below);
 
 /*
- * Makes a session that has never been used, since XProf caches by name, and its empty capture.
+ * Makes a session that has never been used, since XProf caches by name, and its empty capture. The
+ * tasks of one launch share a session, in which each has HOST-taskN.stallplane.
  * This, run_restore and run_find check and expand the path that they are given.
  */
 MUST_CHECK struct error *run_create(const char *logdir, char **capture_path, int *capture_fd);
+
+/* The same, whatever launcher started us. */
+MUST_CHECK struct error *run_create_alone(const char *logdir, char **capture_path, int *capture_fd);
 
 /* Only the session. */
 MUST_CHECK struct error *run_create_session(const char *logdir, char **session);
@@ -43,7 +47,7 @@ bool run_is_recording(const char *capture_path);
 /* Jobs often clear their log directory as they start. If this one did, copies the capture back. */
 MUST_CHECK struct error *run_restore(const char *logdir, int capture_fd, char **capture_path);
 
-/* Removes a capture that never began, and its session. */
+/* Removes a capture that never began, and its session if that has no other. */
 void run_discard(const char *capture_path);
 
 /* `run` is a capture, or any directory above one, which means the newest. */
