@@ -19,7 +19,7 @@ COMPILE = $(CC) $(BASE_FLAGS) $(WARNINGS) $(CFLAGS) -MMD -MP
 LIBRARIES := -lbpf -ldw -lelf -larchive -lz -lprotobuf-c -ljansson -lcap -linih -levent_extra \
 	-levent_core -lnghttp2 -lm -lsupc++ -pthread
 
-CORE_SOURCES := $(wildcard $(patsubst %,userspace/%/*.c,base capture symbols collect import model analyze \
+CORE_SOURCES := $(wildcard $(patsubst %,userspace/%/*.c,base capture symbols collect recording import model analyze \
 	analyze/* export remote daemon))
 CLI_SOURCES := $(wildcard userspace/cli/*.c)
 # The doctor looks for libcupti with the agent's own search.

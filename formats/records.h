@@ -39,6 +39,8 @@ enum record_kind {
     RECORD_GPU_PENDING = 22,
     RECORD_COLLECTIVE = 23,
     RECORD_GPU_HEALTH = 24,
+    RECORD_DETAIL = 25,
+    RECORD_STEP_TIMES = 26,
     RECORD_KIND_LIMIT,
 };
 
@@ -354,6 +356,21 @@ struct memory_record {
     const char *name;
 };
 
+/* A long recording's events pause, or resume. A few more follow a pause, to finish the last steps. */
+struct detail_record {
+    uint32_t resumes;
+    uint64_t lead_ns; /* after resuming, until the events account for a step */
+};
+
+/* Consecutive steps of a process's main loop that have no detail, each with the gap before it. */
+struct step_times_record {
+    uint32_t pid;
+    uint32_t count;
+    uint64_t whole_ns;
+    uint64_t input_ns;
+    uint64_t longest_ns; /* 0 if there is only one */
+};
+
 struct record {
     enum record_kind kind;
     uint64_t time_ns;
@@ -382,5 +399,7 @@ struct record {
         struct gpu_pending_record gpu_pending;
         struct collective_record collective;
         struct gpu_health_record gpu_health;
+        struct detail_record detail;
+        struct step_times_record step_times;
     };
 };

@@ -93,6 +93,9 @@ $(call objects,tests/programs/framework_double.c): private OBJECT_FLAGS = -fPIC
 $(TESTS)/double/libframework.so: $(call objects,tests/programs/framework_double.c)
 	$(LINK_TEST) -shared
 
+$(TESTS)/synthetic-host: $(call objects,tests/programs/synthetic_host.c) $(BUILD)/libcore.a
+	$(LINK_TEST) $(LIBRARIES)
+
 $(TESTS)/python-lines: $(call objects,tests/programs/python_lines.c userspace/symbols/python_lines.c)
 	$(LINK_TEST)
 
@@ -100,7 +103,7 @@ $(TESTS)/python-lines: $(call objects,tests/programs/python_lines.c userspace/sy
 guest-programs: all $(BUILD)/demo \
 	$(addprefix $(TESTS)/,cuda-job nvtx-job storm double/libcupti.so.13 double/libframework.so)
 
-test-programs: guest-programs $(addprefix $(TESTS)/,api-job cuda-replay python-lines) \
+test-programs: guest-programs $(addprefix $(TESTS)/,api-job cuda-replay python-lines synthetic-host) \
 	$(addprefix $(TESTS)/double/,libnvidia-ml.so.1 libnccl-double.so librival.so) \
 	$(call objects,tests/cuda/abi_check.c tests/cuda/nvml_check.c) $(RELEASE_DOUBLES)
 
@@ -158,7 +161,7 @@ many-ranks: all ## Plant faults in a simulated job of 1,024 ranks, and mark the 
 bench: ## Measure the tracer's cost against perf's (as root)
 	scripts/install-packages build bench
 	scripts/install-python $(TEST_ENV) tests/requirements.txt
-	$(MAKE) --no-print-directory $(JOBS) all $(TESTS)/storm $(TESTS)/api-job
+	$(MAKE) --no-print-directory $(JOBS) all $(addprefix $(TESTS)/,storm api-job synthetic-host)
 	$(TEST_ENV)/bin/python tests/bench/bench.py $(BUILD) $(BENCH_ARGS)
 
 C_FILES = $(shell find bpf formats userspace examples tests -name '*.[ch]')

@@ -113,7 +113,7 @@ def test_another_users_process_is_refused_and_so_is_a_privileged_one(scene):
     everything = scene.record("--all", "-d", "50ms")
     assert "Other users' processes are left out" in everything.stderr
     names = {thread["pid"]: thread["name"] for thread in everything.report["threads"]}
-    assert names.pop(own.inner_pid) == "cat" and set(names.values()) <= {"capture-scribe"}
+    assert names.pop(own.inner_pid) == "cat" and set(names.values()) <= {"capture-writer"}
 
 
 def test_a_pid_that_is_reused_after_it_was_checked_is_refused(scene):

@@ -430,6 +430,30 @@ static struct step_sources sources_of(struct analysis *analysis, const struct tr
     };
 }
 
+/* The marks before and after a pause in the detail do not make a step. */
+static bool skip_if_in_pause(const struct thinned *thinned, struct loop_state *state,
+                             struct period step)
+{
+    bool has_gap = period_length(state->last_step) && !state->loop.is_evaluation;
+    uint64_t from_ns = has_gap ? min_u64(state->last_step.end_ns, step.start_ns) : step.start_ns;
+
+    if (!lacks_detail(thinned, (struct period){from_ns, step.end_ns}))
+        return false;
+    state->last_step = step;
+    state->skipped_steps++;
+    return true;
+}
+
+static void count_timed_steps(const struct thinned *thinned, const struct loop_state *state,
+                              struct found_step *found)
+{
+    const timed_steps_list *timed = timed_steps_of(thinned, state->loop.thread->pid);
+
+    if (timed && found->is_counted && !state->loop.is_evaluation)
+        found->number += (int64_t)excess(timed_steps_before(timed, found->period.start_ns),
+                                         (uint64_t)state->skipped_steps);
+}
+
 static void yield_step(struct analysis *analysis, struct loop_state *state, struct found_step found)
 {
     const struct loop *loop = &state->loop;
@@ -437,6 +461,9 @@ static void yield_step(struct analysis *analysis, struct loop_state *state, stru
     struct track *track = track_of(analysis, loop->thread);
     struct step_sources sources = sources_of(analysis, track);
 
+    if (skip_if_in_pause(&analysis->model.thinned, state, found.period))
+        return;
+    count_timed_steps(&analysis->model.thinned, state, &found);
     if (gpu_was_traced(gpu, loop->thread->pid, found.period))
         sources.gpu = &hash_ensure(analysis->processes, loop->thread->pid)->gpu;
     sources.gpu_has_holes = period_set_overlap(&gpu->losses.holes, found.period) > 0;

@@ -317,7 +317,7 @@ void loop_list_keep(loop_list *loops, const bool *is_kept)
 
 uint64_t loop_summary_covered_ns(const struct loop_summary *summary)
 {
-    uint64_t time_ns = 0;
+    uint64_t time_ns = summary->timed.whole_ns;
 
     vector_for_each (step, &summary->steps)
         time_ns += step_whole_ns(step);

@@ -6,6 +6,7 @@
 #include "analyze/findings/outside_model.h"
 #include "analyze/findings/step_groups.h"
 #include "base/units.h"
+#include "model/thinned.h"
 
 /* The worse, the later. */
 enum verdict_word {
@@ -69,6 +70,8 @@ struct loop_summary {
     struct blame *warm_up;         /* of the first steps, by part; NULL if they all count */
     size_t warm_up_steps;
     device_time_list device_times; /* by device */
+    const timed_steps_list *timed_list; /* its steps that have no detail; or NULL */
+    struct timed_steps timed;           /* their sum */
 
     uint64_t activities_ns[ACTIVITIES]; /* these add up to whole_ns too */
     uint64_t compute_ns[ACTIVITIES];    /* and these to the part `compute` */
@@ -105,7 +108,7 @@ static inline struct period loop_summary_period(const struct loop_summary *summa
                            vector_last(&summary->steps)->period.end_ns};
 }
 
-/* The time that its steps and their gaps take, with those that do not count. */
+/* The time that its steps and their gaps take, with those that do not count or were only timed. */
 uint64_t loop_summary_covered_ns(const struct loop_summary *summary);
 
 uint64_t loop_summary_warm_up_ns(const struct loop_summary *summary);

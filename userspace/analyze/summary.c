@@ -2,6 +2,7 @@
 #include "analyze/summary.h"
 
 #include "analyze/findings/loop_gpus.h"
+#include "analyze/findings/timed_steps.h"
 #include "analyze/findings/uneven_steps.h"
 #include "analyze/probe_cost.h"
 #include "analyze/steps/select.h"
@@ -42,6 +43,17 @@ static void collect_step(void *context, const struct loop *loop, const struct st
                      detail);
 }
 
+/* A capture that is being followed outgrows the period that it had at first. */
+static void widen_buckets(struct event_density *density)
+{
+    uint64_t *events = density->events_before;
+
+    for (size_t i = 1; i <= DENSITY_BUCKETS; i++)
+        events[i] = i <= DENSITY_BUCKETS / 2 ? events[2 * i - 1] + events[2 * i] : 0;
+    density->bucket_ns *= 2;
+    density->begun = (density->begun + 1) / 2;
+}
+
 static void collect_record(void *context, const struct record *record)
 {
     static const uint8_t events[RECORD_KIND_LIMIT] = {
@@ -58,8 +70,13 @@ static void collect_record(void *context, const struct record *record)
 
     capacity_note(&summary->capacity, summary->model, record);
     /* Records come in order of time, and a division for each would cost more than the count. */
-    while (record->time_ns - density->period.start_ns >= density->begun * density->bucket_ns)
-        density->begun++;
+    while (excess(record->time_ns, density->period.start_ns) >=
+           density->begun * density->bucket_ns) {
+        if (density->begun == DENSITY_BUCKETS)
+            widen_buckets(density);
+        else
+            density->begun++;
+    }
     density->events_before[density->begun] += events[record->kind];
     if (record->kind == RECORD_START && record->start.steps && !summary->picks_steps) {
         struct step_numbers wanted;
@@ -115,6 +132,8 @@ static void finish_loops(struct summary *summary)
 
     note_numbers_found(summary);
     for (size_t i = 0; i < summary->loops.count; i++) {
+        if (summary->picks_steps) /* timed steps have no numbers to be picked by */
+            summary->loops.items[i].timed = (struct timed_steps){0};
         loop_summary_finish(&summary->loops.items[i],
                             wanted_of(summary, summary->loops.items[i].loop));
         if (summary->loops.items[i].totals.steps)
@@ -221,9 +240,12 @@ struct error *summary_init_among(struct summary *summary, struct capture_reader 
     error = capture_take_refusal(reader);
     if (error)
         return error;
+    summary->density.period.end_ns =
+        max_u64(period.end_ns, summary->model->recording.period.end_ns);
     for (size_t i = 0; i < DENSITY_BUCKETS; i++)
         summary->density.events_before[i + 1] += summary->density.events_before[i];
     select_loops(summary->model, &summary->loops);
+    attach_timed_steps(&summary->model->thinned, &summary->loops);
     summary->hangs =
         find_hangs(summary->model, analysis_progress(summary->analysis), &summary->loops);
     finish_loops(summary);

@@ -56,6 +56,25 @@ static void warn_of_recording(struct summary *summary, const struct recording *r
         warn(summary, "%s", *notice);
 }
 
+static void warn_of_pauses(struct summary *summary, const struct model *model)
+{
+    const struct period_set *pauses = &model->thinned.pauses;
+    struct period whole = model->recording.period;
+
+    if (!pauses->periods.count)
+        return;
+    uint64_t first_ns = excess(pauses->periods.items[0].start_ns, whole.start_ns);
+    uint64_t detail_ns = period_length(whole) - period_set_overlap(pauses, whole);
+    size_t windows =
+        pauses->periods.count - (vector_last(&pauses->periods)->end_ns >= whole.end_ns);
+
+    warn(summary,
+         "To stay within its size bound, the recording has detail for its first %s, and for %s "
+         "more in %s window%s. Other steps were only timed. `record --max-size none` keeps all.",
+         format_duration(first_ns).text, format_duration(excess(detail_ns, first_ns)).text,
+         format_count(windows).text, windows == 1 ? "" : "s");
+}
+
 static void warn_of_gpu_records(struct summary *summary, const struct gpu *gpu)
 {
     static const struct {
@@ -75,7 +94,8 @@ static void warn_of_gpu_records(struct summary *summary, const struct gpu *gpu)
         if (count)
             warn(summary, "%s: %s.", losses[i].words, format_count(count).text);
     }
-    if (gpu->ops_without_launch)
+    /* After a pause in the detail, the first operations were launched during it. */
+    if (gpu->ops_without_launch && !summary->model->thinned.pauses.periods.count)
         warn(summary, "GPU operations with no launch call on record, and so in no step: %s.",
              format_count(gpu->ops_without_launch).text);
     if (gpu->ops_with_estimated_end)
@@ -272,6 +292,7 @@ void warnings_gather(struct summary *summary)
     AUTO_FREE char *missed = describe_steps_missed(summary);
 
     warn_of_recording(summary, recording);
+    warn_of_pauses(summary, summary->model);
     warn_of_gpu(summary, &summary->model->gpu);
     warn_of_gpu_health(summary, summary->model);
     if (recording->settings.step_function && !missed)

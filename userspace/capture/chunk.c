@@ -11,7 +11,7 @@
 /* Inflating this much takes about ten times as long as starting a thread. */
 #define THREAD_FROM_STORED_BYTES (64 << 10)
 
-static bool is_valid_header(const struct chunk_header *header)
+bool chunk_header_is_valid(const struct chunk_header *header)
 {
     return memcmp(header->magic, CHUNK_MAGIC, sizeof(header->magic)) == 0 &&
            header->header_crc ==
@@ -33,47 +33,60 @@ static uint64_t find_header(int fd, uint64_t offset, uint64_t file_bytes)
             break;
         for (size_t i = 0; i + sizeof(header) <= size; i++, offset++) {
             memcpy(&header, window + i, sizeof(header));
-            if (is_valid_header(&header))
+            if (chunk_header_is_valid(&header))
                 return offset;
         }
     }
     return file_bytes;
 }
 
-void chunk_index_scan(int fd, uint64_t file_bytes, struct chunk_index *index)
+void chunk_index_scan(int fd, uint64_t file_bytes, bool is_growing, struct chunk_index *index)
 {
-    for (uint64_t offset = sizeof(struct capture_header); offset < file_bytes;) {
-        struct chunk_entry entry = {.offset = offset};
+    uint64_t offset = max_u64(index->scanned_bytes, sizeof(struct capture_header));
 
-        if (read_all_at(fd, offset, sizeof(entry.header), &entry.header) &&
-            is_valid_header(&entry.header)) {
+    while (offset < file_bytes) {
+        struct chunk_entry entry = {.offset = offset};
+        bool is_valid = read_all_at(fd, offset, sizeof(entry.header), &entry.header) &&
+                        chunk_header_is_valid(&entry.header);
+        uint64_t end = offset + sizeof(entry.header) + entry.header.stored_bytes;
+
+        if (is_growing && (!is_valid || end > file_bytes))
+            break;
+        if (is_valid)
             vector_push(&index->entries, entry);
-            offset += sizeof(entry.header) + entry.header.stored_bytes;
-        } else {
+        else
             index->damaged++;
-            offset = find_header(fd, offset + 1, file_bytes);
-        }
+        offset = is_valid ? end : find_header(fd, offset + 1, file_bytes);
     }
+    index->scanned_bytes = offset;
+}
+
+static bool inflate_payload(const struct chunk_header *header, const uint8_t *stored, uint8_t *raw)
+{
+    z_stream stream = {.next_in = (Bytef *)stored,
+                       .avail_in = header->stored_bytes,
+                       .avail_out = header->raw_bytes};
+
+    stream.next_out = raw;
+    if (crc32(0, stored, header->stored_bytes) != header->payload_crc)
+        return false;
+    if (inflateInit(&stream) != Z_OK)
+        out_of_memory();
+    inflateValidate(&stream, false); /* zlib's own checksum would add nothing to ours */
+    bool is_sound = inflate(&stream, Z_FINISH) == Z_STREAM_END && !stream.avail_out;
+
+    inflateEnd(&stream);
+    return is_sound;
 }
 
 static void *inflate_chunk(void *context)
 {
     struct chunk_load *load = context;
     const struct chunk_header *header = &load->entry->header;
-    z_stream stream = {.next_in = load->stored,
-                       .avail_in = header->stored_bytes,
-                       .next_out = load->raw,
-                       .avail_out = header->raw_bytes};
 
-    if (!read_all_at(load->fd, load->entry->offset + sizeof(*header), header->stored_bytes,
-                     load->stored) ||
-        crc32(0, load->stored, header->stored_bytes) != header->payload_crc)
-        return NULL;
-    if (inflateInit(&stream) != Z_OK)
-        out_of_memory();
-    inflateValidate(&stream, false); /* zlib's own checksum would add nothing to ours */
-    load->is_sound = inflate(&stream, Z_FINISH) == Z_STREAM_END && !stream.avail_out;
-    inflateEnd(&stream);
+    load->is_sound = read_all_at(load->fd, load->entry->offset + sizeof(*header),
+                                 header->stored_bytes, load->stored) &&
+                     inflate_payload(header, load->stored, load->raw);
     return NULL;
 }
 
@@ -101,6 +114,20 @@ void chunk_load_deinit(struct chunk_load *load)
     *load = (struct chunk_load){0};
 }
 
+static bool read_strings(struct chunk *chunk, const struct chunk_header *header)
+{
+    chunk->last_ns = header->last_ns;
+    chunk->record.time_ns = header->first_ns;
+    chunk->records = cursor_over(chunk->raw, header->raw_bytes);
+    for (uint64_t left = cursor_varint(&chunk->records); left && !chunk->records.failed; left--) {
+        const uint8_t *start = chunk->records.at;
+
+        vector_push(&chunk->strings, cursor_string(&chunk->records));
+        chunk->records.failed |= chunk->records.at - start > CAPTURE_MAX_STRING_BYTES;
+    }
+    return !chunk->records.failed;
+}
+
 bool chunk_init(struct chunk *chunk, struct chunk_load *load)
 {
     const struct chunk_header *header = &load->entry->header;
@@ -112,23 +139,9 @@ bool chunk_init(struct chunk *chunk, struct chunk_load *load)
     load->has_thread = false;
     bool is_sound = load->is_sound;
 
-    *chunk = (struct chunk){
-        .raw = take(load->raw),
-        .last_ns = header->last_ns,
-        .record.time_ns = header->first_ns,
-    };
+    *chunk = (struct chunk){.raw = take(load->raw)};
     chunk_load_deinit(load);
-    if (!is_sound)
-        return false;
-
-    chunk->records = cursor_over(chunk->raw, header->raw_bytes);
-    for (uint64_t left = cursor_varint(&chunk->records); left && !chunk->records.failed; left--) {
-        const uint8_t *start = chunk->records.at;
-
-        vector_push(&chunk->strings, cursor_string(&chunk->records));
-        chunk->records.failed |= chunk->records.at - start > CAPTURE_MAX_STRING_BYTES;
-    }
-    return !chunk->records.failed;
+    return is_sound && read_strings(chunk, header);
 }
 
 void chunk_deinit(struct chunk *chunk)
@@ -187,4 +200,15 @@ bool chunk_advance(struct chunk *chunk)
         return !records->failed;
     }
     return false;
+}
+
+void chunk_decode(const struct chunk_header *header, const uint8_t *payload,
+                  void (*sink)(void *context, const struct record *record), void *context)
+{
+    CLEANUP(chunk_deinit) struct chunk chunk = {.raw = reallocate(NULL, header->raw_bytes, 1)};
+
+    if (!inflate_payload(header, payload, chunk.raw) || !read_strings(&chunk, header))
+        return;
+    while (chunk_advance(&chunk))
+        sink(context, &chunk.record);
 }

@@ -17,9 +17,13 @@ struct chunk_entry {
 struct chunk_index {
     VECTOR(struct chunk_entry) entries; /* in file order */
     uint64_t damaged;                   /* stretches that hold no whole chunk */
+    uint64_t scanned_bytes;
 };
 
-void chunk_index_scan(int fd, uint64_t file_bytes, struct chunk_index *index);
+bool chunk_header_is_valid(const struct chunk_header *header);
+
+/* Goes on from the last scan. In a file that `is_growing`, half a chunk is left for the next. */
+void chunk_index_scan(int fd, uint64_t file_bytes, bool is_growing, struct chunk_index *index);
 
 /* A chunk's bytes on their way from the file. A large one's are inflated by another thread. */
 struct chunk_load {
@@ -51,3 +55,7 @@ void chunk_deinit(struct chunk *chunk);
 
 /* Decodes the next record of a known kind. False at the end, or with `records.failed` set. */
 bool chunk_advance(struct chunk *chunk);
+
+/* All the records of a chunk that is in memory, as far as it is sound. */
+void chunk_decode(const struct chunk_header *header, const uint8_t *payload,
+                  void (*sink)(void *context, const struct record *record), void *context);

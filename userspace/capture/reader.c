@@ -22,6 +22,7 @@
 /* What a reading may keep. A real record takes several bytes of the file, and 200 or so to hold. */
 #define FREE_MEMORY_BYTES (256 << 20)
 #define MEMORY_PER_FILE_BYTE 128
+#define FOLLOW_LAG_NS (4 * SECOND) /* as well as the lag in bytes */
 
 struct capture_reader {
     int fd;
@@ -31,12 +32,18 @@ struct capture_reader {
     struct chunk_index index; /* sorted by first time */
     record_filter *filter;
     void *filter_context;
+    bool (*await_growth)(void *context); /* NULL unless the file is being followed */
+    void *growth_context;
+    uint64_t lag_bytes;
 };
 
 /* The chunks being merged, in the order in which they began. */
 struct merge {
     VECTOR(struct chunk) open;
     struct chunk_load ahead; /* the next to be opened */
+    size_t opened;           /* of the index's entries */
+    uint64_t until_ns;       /* later records wait for the file to grow */
+    uint64_t last_ns;
     uint64_t damaged;
 };
 
@@ -118,7 +125,7 @@ struct error *capture_open_fd(int fd, const char *path, struct capture_reader **
         return error_system(errno, "cannot read %s", path);
 
     reader->size_bytes = (uint64_t)status.st_size;
-    chunk_index_scan(reader->fd, reader->size_bytes, &reader->index);
+    chunk_index_scan(reader->fd, reader->size_bytes, false, &reader->index);
     if (is_bomb(reader))
         return error_new("%s: it would inflate to more than %d times its size, so this is not a "
                          "capture that stallplane wrote",
@@ -196,15 +203,28 @@ static void merge_advance(struct merge *merge, struct chunk *chunk)
     vector_remove(&merge->open, (size_t)(chunk - merge->open.items), 1);
 }
 
-/* `following` is NULL after the last. */
-static void merge_open(struct merge *merge, int fd, const struct chunk_entry *following)
+/* NULL after the last. */
+static const struct chunk_entry *merge_next(const struct merge *merge,
+                                            const struct capture_reader *reader)
+{
+    return merge->opened < reader->index.entries.count ? &reader->index.entries.items[merge->opened]
+                                                       : NULL;
+}
+
+static void merge_load_next(struct merge *merge, const struct capture_reader *reader)
+{
+    if (merge_next(merge, reader))
+        chunk_load_init(&merge->ahead, reader->fd, merge_next(merge, reader));
+}
+
+static void merge_open(struct merge *merge, const struct capture_reader *reader)
 {
     struct chunk chunk;
 
     if (!chunk_init(&chunk, &merge->ahead))
         chunk.records.failed = true;
-    if (following)
-        chunk_load_init(&merge->ahead, fd, following);
+    merge->opened++;
+    merge_load_next(merge, reader);
     vector_push(&merge->open, chunk);
     merge_advance(merge, vector_last(&merge->open));
 }
@@ -219,40 +239,121 @@ static struct chunk *merge_earliest(struct merge *merge)
     return earliest;
 }
 
-struct error *capture_read(struct capture_reader *reader, record_sink *sink, void *context)
+void capture_follow(struct capture_reader *reader, uint64_t lag_bytes,
+                    bool (*await_growth)(void *context), void *context)
 {
-    CLEANUP(merge_deinit) struct merge merge = {.damaged = reader->index.damaged};
-    const struct chunk_entry *next = reader->index.entries.items;
-    const struct chunk_entry *end = next + reader->index.entries.count;
-    uint64_t last_ns = next->header.first_ns;
+    reader->await_growth = await_growth;
+    reader->growth_context = context;
+    reader->lag_bytes = lag_bytes;
+    /* The first scan may have met a chunk that was half written. */
+    reader->index.entries.count = reader->index.damaged = reader->index.scanned_bytes = 0;
+    chunk_index_scan(reader->fd, reader->size_bytes, true, &reader->index);
+    vector_sort(&reader->index.entries, compare_entries);
+}
+
+/* No chunk that is yet to be written is expected to begin before this time. */
+static uint64_t settled_ns(const struct merge *merge, const struct capture_reader *reader)
+{
+    const struct chunk_index *index = &reader->index;
+    uint64_t newest_ns = 0, lagging_ns = UINT64_MAX;
+
+    for (size_t i = merge->opened; i < index->entries.count; i++) {
+        const struct chunk_entry *entry = &index->entries.items[i];
+
+        newest_ns = max_u64(newest_ns, entry->header.last_ns);
+        if (entry->offset + reader->lag_bytes >= index->scanned_bytes)
+            lagging_ns = min_u64(lagging_ns, entry->header.first_ns);
+    }
+    return min_u64(lagging_ns, excess(newest_ns, FOLLOW_LAG_NS));
+}
+
+/* Waits for the file to grow, and takes in its new chunks. */
+static struct error *merge_extend(struct merge *merge, struct capture_reader *reader)
+{
+    struct chunk_index *index = &reader->index;
+    bool is_growing = reader->await_growth(reader->growth_context);
+    size_t known = index->entries.count;
+    struct stat status;
+
+    chunk_load_deinit(&merge->ahead);
+    if (!is_growing)
+        reader->await_growth = NULL;
+    if (fstat(reader->fd, &status) < 0)
+        return error_system(errno, "cannot read %s", reader->path);
+    reader->size_bytes = (uint64_t)status.st_size;
+    chunk_index_scan(reader->fd, reader->size_bytes, is_growing, index);
+    for (size_t i = known; i < index->entries.count; i++)
+        if (index->entries.items[i].header.first_ns < merge->until_ns)
+            return error_system(ESTALE, "%s has a record that came too late", reader->path);
+    qsort(index->entries.items + merge->opened, index->entries.count - merge->opened,
+          sizeof(*index->entries.items), compare_entries);
+    merge->until_ns = is_growing ? max_u64(merge->until_ns, settled_ns(merge, reader)) : UINT64_MAX;
+    merge_load_next(merge, reader);
+    return NULL;
+}
+
+static uint64_t memory_limit_bytes(const struct capture_reader *reader)
+{
+    return FREE_MEMORY_BYTES + MEMORY_PER_FILE_BYTE * reader->size_bytes;
+}
+
+/* Delivers the records before merge->until_ns. */
+static struct error *merge_deliver(struct merge *merge, struct capture_reader *reader,
+                                   struct memory_allowance *allowance, record_sink *sink,
+                                   void *context)
+{
     AUTO_PROGRESS struct progress progress = {"Reading", reader->path, reader->index.entries.count};
-    struct memory_allowance allowance =
-        memory_allowance_of(FREE_MEMORY_BYTES + MEMORY_PER_FILE_BYTE * reader->size_bytes);
+    const struct chunk_entry *next = merge_next(merge, reader);
 
-    chunk_load_init(&merge.ahead, reader->fd, next);
-    while ((next < end || merge.open.count) && !reader->refusal) {
-        struct chunk *earliest = merge_earliest(&merge);
+    while (!reader->refusal) {
+        struct chunk *earliest = merge_earliest(merge);
+        uint64_t next_ns = next ? next->header.first_ns : UINT64_MAX;
+        uint64_t record_ns = earliest ? earliest->record.time_ns : UINT64_MAX;
 
-        if (earliest && (next == end || earliest->record.time_ns <= next->header.first_ns)) {
-            last_ns = earliest->record.time_ns;
+        if (min_u64(record_ns, next_ns) >= merge->until_ns)
+            break;
+        if (earliest && record_ns <= next_ns) {
+            merge->last_ns = record_ns;
             if (reader->filter)
                 reader->filter(reader->filter_context, &earliest->record);
             sink(context, &earliest->record);
-            merge_advance(&merge, earliest);
-        } else if (merge.open.count < MAX_OPEN_CHUNKS) {
-            progress_show(&progress, (uint64_t)(next - reader->index.entries.items));
-            next++;
-            merge_open(&merge, reader->fd, next < end ? next : NULL);
+            merge_advance(merge, earliest);
+        } else if (merge->open.count < MAX_OPEN_CHUNKS) {
+            progress_show(&progress, merge->opened);
+            merge_open(merge, reader);
+            next = merge_next(merge, reader);
         } else {
             return error_new("%s: more than %d chunks overlap in time, so this is not a capture "
                              "that stallplane wrote",
                              reader->path, MAX_OPEN_CHUNKS);
         }
-        if (memory_allowance_is_spent(&allowance))
-            capture_refuse(reader, format_size(allowance.size_bytes).text, "of memory");
+        if (memory_allowance_is_spent(allowance))
+            capture_refuse(reader, format_size(allowance->size_bytes).text, "of memory");
     }
-    if (merge.damaged && !reader->refusal)
-        sink(context,
-             &(struct record){RECORD_LOSS, last_ns, .loss = {LOSS_DAMAGED_CHUNKS, merge.damaged}});
+    return take(reader->refusal);
+}
+
+struct error *capture_read(struct capture_reader *reader, record_sink *sink, void *context)
+{
+    CLEANUP(merge_deinit)
+    struct merge merge = {.until_ns = reader->await_growth ? 0 : UINT64_MAX,
+                          .last_ns = capture_period(reader).start_ns};
+    struct memory_allowance allowance = memory_allowance_of(memory_limit_bytes(reader));
+    struct error *error = NULL;
+
+    merge_load_next(&merge, reader);
+    do {
+        if (reader->await_growth)
+            error = merge_extend(&merge, reader);
+        allowance.size_bytes = memory_limit_bytes(reader);
+        if (!error)
+            error = merge_deliver(&merge, reader, &allowance, sink, context);
+    } while (!error && reader->await_growth);
+    uint64_t damaged = reader->index.damaged + merge.damaged;
+
+    if (error || !damaged)
+        return error;
+    sink(context,
+         &(struct record){RECORD_LOSS, merge.last_ns, .loss = {LOSS_DAMAGED_CHUNKS, damaged}});
     return take(reader->refusal);
 }

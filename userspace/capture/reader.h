@@ -38,6 +38,17 @@ typedef void record_sink(void *context, const struct record *record);
 MUST_CHECK struct error *capture_read(struct capture_reader *reader, record_sink *sink,
                                       void *context);
 
+/* Seconds of the busiest recording, and about one second's work for the analysis. */
+#define FOLLOW_LAG_BYTES (16 << 20)
+
+/*
+ * For a capture that is still being written. The next capture_read stays `lag_bytes` behind its end,
+ * since records come late, and calls `await_growth` to wait for more until that returns false. It
+ * fails with ESTALE if a record comes later still.
+ */
+void capture_follow(struct capture_reader *reader, uint64_t lag_bytes,
+                    bool (*await_growth)(void *context), void *context);
+
 /* For a sink to call: it gets no more records, and capture_read says which limit was passed. */
 void capture_refuse(struct capture_reader *reader, const char *limit, const char *of_what);
 

@@ -270,6 +270,19 @@ static const struct field gpu_pending_fields[] = {
     FIELD(gpu_pending, name, STRING),
 };
 
+static const struct field detail_fields[] = {
+    FIELD(detail, resumes, U32),
+    FIELD(detail, lead_ns, TIME),
+};
+
+static const struct field step_times_fields[] = {
+    FIELD(step_times, pid, U32),
+    FIELD(step_times, count, U32),
+    FIELD(step_times, whole_ns, TIME),
+    FIELD(step_times, input_ns, TIME),
+    FIELD(step_times, longest_ns, TIME),
+};
+
 static const struct field collective_fields[] = {
     FIELD(collective, tid, U32),
     FIELD(collective, pid, U32),
@@ -332,6 +345,8 @@ static const struct record_schema schemas[RECORD_KIND_LIMIT] = {
     [RECORD_GPU_PENDING] = SCHEMA(gpu_pending),
     [RECORD_COLLECTIVE] = SCHEMA(collective),
     [RECORD_GPU_HEALTH] = SCHEMA(gpu_health),
+    [RECORD_DETAIL] = SCHEMA(detail),
+    [RECORD_STEP_TIMES] = SCHEMA(step_times),
 };
 /* clang-format on */
 

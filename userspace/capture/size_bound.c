@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "capture/size_bound.h"
 
+#include <strings.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
 #include "base/clock.h"
+#include "base/units.h"
 #include "capture/writer.h"
 
 #define MAX_BYTES (UINT64_C(1) << 30)
@@ -12,22 +14,19 @@
 #define XSPACE_FRACTION 4
 #define MAX_XSPACE_BYTES (128 << 20)
 
-/* Counting `held_bytes` as free. Some FUSE file systems give no size at all. */
-static uint64_t bound_with(int fd, uint64_t held_bytes)
+/* Some FUSE file systems give no size at all. */
+uint64_t size_bound_for(int capture_fd)
 {
     struct statvfs disk;
+    struct stat capture;
 
-    if (fstatvfs(fd, &disk) < 0 || !disk.f_blocks)
+    if (fstatvfs(capture_fd, &disk) < 0 || !disk.f_blocks || fstat(capture_fd, &capture) < 0)
         return MAX_BYTES;
-    uint64_t free_bytes = min_u64(disk.f_bavail, UINT32_MAX) * disk.f_frsize + held_bytes;
+    uint64_t free_bytes =
+        min_u64(disk.f_bavail, UINT32_MAX) * disk.f_frsize + (uint64_t)capture.st_size;
 
     return max_u64(min_u64(free_bytes / FREE_SPACE_FRACTION, MAX_BYTES),
                    (uint64_t)2 * CAPTURE_LEAST_LIMIT_BYTES);
-}
-
-uint64_t size_bound_for(int capture_fd)
-{
-    return bound_with(capture_fd, 0);
 }
 
 uint64_t size_bound_of_capture(uint64_t bound_bytes)
@@ -40,5 +39,12 @@ bool size_bound_is_passed(int capture_fd)
     struct stat capture;
 
     return fstat(capture_fd, &capture) == 0 &&
-           (uint64_t)capture.st_size > bound_with(capture_fd, (uint64_t)capture.st_size);
+           (uint64_t)capture.st_size > size_bound_for(capture_fd);
+}
+
+bool parse_max_size(const char *text, uint64_t *max_bytes)
+{
+    *max_bytes = 0;
+    return strcasecmp(text, "none") == 0 ||
+           (parse_size(text, max_bytes) && *max_bytes >= CAPTURE_LEAST_LIMIT_BYTES);
 }

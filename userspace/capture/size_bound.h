@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* For a new capture and its XSpace together. */
+/* For the capture and its XSpace together. What the capture has taken counts as free. */
 uint64_t size_bound_for(int capture_fd);
 
 /* The capture's share of that. */
@@ -13,3 +13,6 @@ uint64_t size_bound_of_capture(uint64_t bound_bytes);
 
 /* Whether the capture is over what its bound would be, if that were set now. */
 bool size_bound_is_passed(int capture_fd);
+
+/* A limit that the user has chosen instead: a size, or "none", which gives 0. */
+bool parse_max_size(const char *text, uint64_t *max_bytes);

@@ -1,24 +1,17 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "capture/writer.h"
 
-#include <errno.h>
-#include <zlib.h>
-
 #include "base/clock.h"
 #include "base/cursor.h"
 #include "base/files.h"
 #include "base/intern.h"
 #include "base/units.h"
+#include "capture/chunk_output.h"
 #include "capture/schema.h"
-#include "formats/capture.h"
 
 #define FRAMING_MAX_BYTES ((size_t)1 + 2 + VARINT_MAX_BYTES) /* kind, size, time */
 /* More than any one record can add to a chunk, with its strings. */
 #define RECORD_MAX_BYTES ((size_t)9 * CAPTURE_MAX_STRING_BYTES)
-
-/* A chunk is compressed once a second, with cold caches, so small tables are the faster. */
-#define WINDOW_BITS 13
-#define MEMORY_LEVEL 6
 
 /* Of a size limit: an eighth is kept for the threads' last sums, and this for the last words. */
 #define SUMS_RESERVE_BYTES (4 << 20)
@@ -35,43 +28,58 @@ struct pending_record {
 };
 
 struct capture_writer {
-    int fd;
-    int failure;
-    uint64_t written_bytes;
+    struct chunk_output *output;
+    int header_failure;
     uint64_t max_bytes;
     uint64_t dropped;
-    z_stream deflater;
+    uint64_t dropped_from_queue;
     struct string_pool strings;
     VECTOR(struct pending_record) records;
     bool is_sorted;
     size_t field_bytes;
     uint8_t fields[CHUNK_MAX_BYTES];
     uint8_t raw[CHUNK_MAX_BYTES];
-    uint8_t stored[sizeof(struct chunk_header) + CHUNK_MAX_STORED_BYTES];
 };
+
+int capture_write_header(int fd)
+{
+    struct capture_header header = {.version = CAPTURE_VERSION};
+
+    memcpy(header.magic, CAPTURE_MAGIC, sizeof(header.magic));
+    return write_all(fd, &header, sizeof(header));
+}
+
+struct capture_writer *capture_writer_append(int fd, uint64_t written_bytes)
+{
+    struct capture_writer *writer = allocate(1, sizeof(*writer));
+
+    writer->output = chunk_output_create(fd, written_bytes);
+    writer->is_sorted = true;
+    return writer;
+}
 
 struct capture_writer *capture_writer_create(int fd)
 {
-    struct capture_writer *writer = allocate(1, sizeof(*writer));
-    struct capture_header header = {.version = CAPTURE_VERSION};
+    struct capture_writer *writer = capture_writer_append(fd, sizeof(struct capture_header));
 
-    if (deflateInit2(&writer->deflater, Z_BEST_SPEED, Z_DEFLATED, WINDOW_BITS, MEMORY_LEVEL,
-                     Z_DEFAULT_STRATEGY) != Z_OK)
-        out_of_memory();
-    memcpy(header.magic, CAPTURE_MAGIC, sizeof(header.magic));
-    writer->fd = fd;
-    writer->is_sorted = true;
-    writer->written_bytes = sizeof(header);
-    writer->failure = write_all(fd, &header, sizeof(header));
+    writer->header_failure = capture_write_header(fd);
     return writer;
 }
 
 void capture_writer_destroy(struct capture_writer *writer)
 {
-    deflateEnd(&writer->deflater);
+    chunk_output_destroy(writer->output);
     string_pool_deinit(&writer->strings);
     vector_deinit(&writer->records);
     free(writer);
+}
+
+void capture_write_in_background(struct capture_writer *writer, bool is_wanted)
+{
+    if (is_wanted)
+        chunk_output_start_thread(writer->output);
+    else
+        chunk_output_stop_thread(writer->output);
 }
 
 static int compare_pending(const void *left, const void *right)
@@ -99,46 +107,47 @@ static size_t assemble_chunk(struct capture_writer *writer)
     return (size_t)(out - writer->raw);
 }
 
-static int write_chunk(struct capture_writer *writer)
+/* False if it was dropped. */
+static bool write_chunk(struct capture_writer *writer)
 {
-    z_stream *deflater = &writer->deflater;
-    uint8_t *payload = writer->stored + sizeof(struct chunk_header);
-
     if (!writer->is_sorted)
         vector_sort(&writer->records, compare_pending);
-    deflateReset(deflater);
-    deflater->next_in = writer->raw;
-    deflater->avail_in = (uInt)assemble_chunk(writer);
-    deflater->next_out = payload;
-    deflater->avail_out = CHUNK_MAX_STORED_BYTES;
-    if (deflate(deflater, Z_FINISH) != Z_STREAM_END)
-        return EOVERFLOW;
-
     struct chunk_header header = {
-        .stored_bytes = (uint32_t)deflater->total_out,
-        .raw_bytes = (uint32_t)deflater->total_in,
+        .raw_bytes = (uint32_t)assemble_chunk(writer),
         .record_count = (uint32_t)writer->records.count,
         .first_ns = writer->records.items[0].time_ns,
         .last_ns = vector_last(&writer->records)->time_ns,
-        .payload_crc = (uint32_t)crc32(0, payload, (uInt)deflater->total_out),
     };
-    memcpy(header.magic, CHUNK_MAGIC, sizeof(header.magic));
-    header.header_crc =
-        (uint32_t)crc32(0, (const Bytef *)&header, offsetof(struct chunk_header, header_crc));
-    memcpy(writer->stored, &header, sizeof(header));
-    writer->written_bytes += sizeof(header) + header.stored_bytes;
-    return write_all(writer->fd, writer->stored, sizeof(header) + header.stored_bytes);
+
+    return chunk_output_put(writer->output, header, writer->raw);
 }
 
-int capture_flush(struct capture_writer *writer)
+int capture_failure(const struct capture_writer *writer)
 {
-    if (writer->records.count && !writer->failure)
-        writer->failure = write_chunk(writer);
+    return writer->header_failure ? writer->header_failure : chunk_output_failure(writer->output);
+}
+
+static void end_chunk(struct capture_writer *writer)
+{
+    if (writer->records.count && !capture_failure(writer) && !write_chunk(writer))
+        writer->dropped_from_queue += writer->records.count;
     string_pool_deinit(&writer->strings);
     writer->records.count = 0;
     writer->field_bytes = 0;
     writer->is_sorted = true;
-    return writer->failure;
+}
+
+int capture_flush(struct capture_writer *writer)
+{
+    if (writer->dropped_from_queue)
+        capture_loss(writer, "write_queue_full", writer->dropped_from_queue);
+    end_chunk(writer);
+    return capture_failure(writer);
+}
+
+uint64_t capture_written_bytes(const struct capture_writer *writer)
+{
+    return chunk_output_size_bytes(writer->output);
 }
 
 static uint64_t encode_string(struct capture_writer *writer, const char *text)
@@ -190,6 +199,17 @@ static size_t most_bytes_of(const struct record *record, const struct record_sch
     return size;
 }
 
+static uint64_t sums_reserve_bytes(const struct capture_writer *writer)
+{
+    return min_u64(writer->max_bytes / 8, SUMS_RESERVE_BYTES);
+}
+
+uint64_t capture_room_for_events(const struct capture_writer *writer)
+{
+    return excess(writer->max_bytes, capture_written_bytes(writer) + sums_reserve_bytes(writer) +
+                                         LAST_RESERVE_BYTES + CHUNK_OVERHEAD_BYTES);
+}
+
 static bool has_room_for(struct capture_writer *writer, const struct record *record,
                          const struct record_schema *schema)
 {
@@ -199,14 +219,16 @@ static bool has_room_for(struct capture_writer *writer, const struct record *rec
                     kind != RECORD_PROCESS && kind != RECORD_GPU_STATUS;
     uint64_t needed = CHUNK_OVERHEAD_BYTES + most_bytes_of(record, schema) +
                       (is_last_word ? 0 : LAST_RESERVE_BYTES) +
-                      (is_event ? min_u64(writer->max_bytes / 8, SUMS_RESERVE_BYTES) : 0);
+                      (is_event ? sums_reserve_bytes(writer) : 0);
 
     if (is_event && writer->dropped)
         return false;
     /* Only compressing what is pending tells how much room there really is. */
-    if (writer->written_bytes + pending_bytes(writer) + needed > writer->max_bytes)
-        writer->failure = capture_flush(writer);
-    return writer->written_bytes + needed <= writer->max_bytes;
+    if (capture_written_bytes(writer) + pending_bytes(writer) + needed > writer->max_bytes) {
+        end_chunk(writer);
+        chunk_output_wait(writer->output);
+    }
+    return capture_written_bytes(writer) + needed <= writer->max_bytes;
 }
 
 void capture_add(struct capture_writer *writer, const struct record *record)
@@ -239,7 +261,7 @@ void capture_add(struct capture_writer *writer, const struct record *record)
     writer->field_bytes += (size_t)(end - start) + 1;
 
     if (pending_bytes(writer) > CHUNK_MAX_BYTES - RECORD_MAX_BYTES)
-        writer->failure = capture_flush(writer);
+        end_chunk(writer);
 }
 
 void capture_notice(struct capture_writer *writer, const char *format, ...)

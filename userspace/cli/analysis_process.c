@@ -8,6 +8,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
@@ -17,6 +18,10 @@
 
 /* The Ctrl-C that ended the job, or one just after it, is not meant for the summary. */
 #define QUIET_MS 500
+#define FOLLOW_PAUSE_MS 250
+/* A job's memory may grow at any moment, so beside it we give up long before the limit is near. */
+#define FOLLOW_SPARE_FACTOR 4
+#define EXIT_GAVE_UP 2
 
 static uint64_t data_bytes(void)
 {
@@ -44,6 +49,39 @@ static void limit_memory(bool has_job_ended)
     setrlimit(RLIMIT_DATA, &limit);
 }
 
+void analysis_start(struct analysis_process *process, bool (*work)(void *context), void *context,
+                    bool has_job_ended)
+{
+    pid_t parent = getpid();
+    int ends[2];
+
+    *process = (struct analysis_process){.pid = -1, .fd = -1, .has_job_ended = has_job_ended};
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return;
+    signal(SIGCHLD, SIG_DFL); /* if it was ignored, we would never learn the exit status */
+    process->pid = fork();
+    process->fd = ends[process->pid == 0];
+    close(ends[process->pid != 0]);
+    if (process->pid != 0)
+        return;
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    limit_memory(has_job_ended);
+    _exit(getppid() == parent && work(context) ? ANALYSIS_TRUE : ANALYSIS_FALSE);
+}
+
+bool analysis_await_recording(struct analysis_process *process)
+{
+    struct pollfd parent = {.fd = process->fd, .events = POLLIN};
+
+    if (poll(&parent, 1, FOLLOW_PAUSE_MS) > 0) {
+        recv(process->fd, &process->has_job_ended, sizeof(process->has_job_ended), 0);
+        return false;
+    }
+    if (memory_headroom_bytes() / FOLLOW_SPARE_FACTOR < data_bytes())
+        _exit(EXIT_GAVE_UP);
+    return true;
+}
+
 /* Returns false at an interrupt, and true when the child has closed `child_fd`. */
 static bool await_child(int child_fd, struct job *job, int interrupt_fd)
 {
@@ -63,36 +101,40 @@ static bool await_child(int child_fd, struct job *job, int interrupt_fd)
     }
 }
 
-enum analysis_outcome analyse_apart(bool (*work)(void *context), void *context, struct job *job,
+/* Returns its wait status, or -1. */
+static int reap(struct analysis_process *process)
+{
+    int status = -1;
+
+    if (process->pid > 0)
+        TEMP_FAILURE_RETRY(waitpid(process->pid, &status, 0));
+    close_indirect(&process->fd);
+    process->pid = 0;
+    return status;
+}
+
+enum analysis_outcome analysis_wait(struct analysis_process *process, struct job *job,
                                     int interrupt_fd)
 {
-    pid_t parent = getpid();
-    int ends[2], status;
+    bool has_job_ended = job && job->has_ended;
 
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return ANALYSIS_DIED;
-    AUTO_CLOSE int reading = ends[0];
-
-    signal(SIGCHLD, SIG_DFL); /* if it was ignored, we would never learn the exit status */
-    pid_t child = fork();
-
-    if (child == 0) {
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
-        limit_memory(job && job->has_ended);
-        _exit(getppid() == parent && work(context) ? ANALYSIS_TRUE : ANALYSIS_FALSE);
-    }
-    close(ends[1]);
-    if (child < 0)
-        return ANALYSIS_DIED;
-    bool was_interrupted = !await_child(reading, job, interrupt_fd);
+    send(process->fd, &has_job_ended, sizeof(has_job_ended), MSG_NOSIGNAL);
+    bool was_interrupted = process->pid > 0 && !await_child(process->fd, job, interrupt_fd);
 
     if (was_interrupted)
-        kill(child, SIGKILL);
-    bool has_answered = TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child &&
-                        WIFEXITED(status) && WEXITSTATUS(status) <= ANALYSIS_TRUE;
+        kill(process->pid, SIGKILL);
+    int status = reap(process);
 
-    if (has_answered)
+    if (WIFEXITED(status) && WEXITSTATUS(status) <= ANALYSIS_TRUE)
         return WEXITSTATUS(status);
     progress_wipe_for_child();
     return was_interrupted ? ANALYSIS_INTERRUPTED : ANALYSIS_DIED;
+}
+
+void analysis_cancel(struct analysis_process *process)
+{
+    if (process->pid > 0)
+        kill(process->pid, SIGKILL);
+    if (process->pid)
+        reap(process);
 }

@@ -43,4 +43,4 @@ void run_deinit(struct run *run);
 MUST_CHECK struct error *run_write_xspace(struct run *run, const char *path, uint64_t event_budget);
 
 /* A shell command that shows the run in XProf, writing its XSpace first if it has none. */
-char *run_viewer_command(const struct run *run);
+char *run_viewer_command(const struct run *run, bool is_xspace_coming);

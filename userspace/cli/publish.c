@@ -2,9 +2,11 @@
 #include "cli/publish.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/resource.h>
 
 #include "capture/run_directory.h"
+#include "capture/size_bound.h"
 #include "cli/commands.h"
 #include "cli/runs.h"
 #include "export/event_file.h"
@@ -39,8 +41,8 @@ static struct error *write_bounded_xspace(struct run *run, const char *path, uin
     setrlimit(RLIMIT_FSIZE, &usual);
     if (error && error->errnum == EFBIG && room_bytes < usual.rlim_cur) {
         error_destroy(error);
-        return error_new("no XSpace was written: it would take the recording past %s (the "
-                         "report's last command writes it)",
+        return error_new("no XSpace was written: it would take the recording past %s ("
+                         "`stallplane report` gives the command that writes it)",
                          format_size(bound_bytes).text);
     }
     if (!error && omission)
@@ -60,21 +62,55 @@ static struct error *write_viewer_files(struct run *run, uint64_t bound_bytes)
 
 struct error *publish(const char *capture_path, FILE *out)
 {
-    return publish_within(capture_path, 0, out);
+    return publish_live(capture_path, &(struct publish_options){0}, out);
 }
 
-struct error *publish_within(const char *capture_path, uint64_t bound_bytes, FILE *out)
+static struct error *analyse(struct run *run, const char *capture_path,
+                             const struct publish_options *options)
+{
+    for (uint64_t lag_bytes = FOLLOW_LAG_BYTES;; lag_bytes *= 2) {
+        struct error *error = run_open(run, capture_path);
+
+        if (error)
+            return error;
+        if (options->await_growth)
+            capture_follow(run->reader, lag_bytes, options->await_growth, options->context);
+        error = run_analyse(run);
+        if (!error || error->errnum != ESTALE || !options->await_growth)
+            return error;
+        error_destroy(error);
+        run_deinit(run);
+        *run = (struct run){0};
+    }
+}
+
+/* The disk may have filled since the bound was set. */
+static uint64_t bound_now(const struct run *run, uint64_t bound_bytes)
+{
+    AUTO_CLOSE int fd = open(run->capture_path, O_RDONLY | O_CLOEXEC);
+
+    return min_u64(bound_bytes, size_bound_for(fd));
+}
+
+struct error *publish_live(const char *capture_path, const struct publish_options *options,
+                           FILE *out)
 {
     AUTO_RUN struct run run = {0};
-    struct error *error = run_open(&run, capture_path) ?: run_analyse(&run);
+    struct error *error = analyse(&run, capture_path, options);
 
     if (error)
         return error;
-    error = write_viewer_files(&run, bound_bytes);
-    AUTO_FREE char *viewer = run_viewer_command(&run);
+    /* The XSpace takes a second reading, for which the summary of a long capture must not wait. */
+    bool is_long = capture_size_bytes(run.reader) >= FOLLOW_LAG_BYTES;
+    uint64_t bound_bytes = bound_now(&run, options->bound_bytes);
+
+    if (!is_long)
+        error = write_viewer_files(&run, bound_bytes);
+    AUTO_FREE char *viewer = run_viewer_command(&run, is_long);
 
     report_write_text(&run.summary, viewer, out);
-    return error;
+    fflush(out);
+    return is_long ? write_viewer_files(&run, bound_bytes) : error;
 }
 
 struct error *publish_session(char *session_directory, FILE *out)

@@ -7,100 +7,84 @@
 #include <sys/wait.h>
 
 #include "analyze/stacks/activities.h"
-#include "base/progress.h"
-#include "capture/run_directory.h"
-#include "capture/size_bound.h"
-#include "cli/analysis_process.h"
 #include "cli/commands.h"
 #include "cli/publish.h"
 #include "cli/record_options.h"
+#include "cli/summary_process.h"
 #include "collect/agent_environment.h"
-#include "collect/collector_client.h"
 #include "collect/command_line.h"
 #include "collect/job.h"
-#include "collect/local_socket.h"
 #include "collect/privilege.h"
 #include "collect/signal_relay.h"
 #include "collect/targets.h"
 #include "export/terminal.h"
 #include "symbols/elf_functions.h"
 
-/* Each look reads the whole capture, so they grow rarer as it grows. */
-#define LEAST_LOOK_SPACING_NS (1100 * MILLISECOND)
-#define LOOK_SPACING_FRACTION 4
+#define CHECK_PERIOD_NS (1100 * MILLISECOND)
+/* Counting the steps reads the whole capture, so it grows rarer as that grows. */
+#define COUNT_PERIOD_DIVISOR 4
 
 struct session {
     struct record_options options;
-    struct collector_client collector;
+    struct live_recording recording;
+    struct summary_process summary;
     struct job job; /* these two for a command */
     struct signal_relay relay;
     struct targets targets; /* and this otherwise */
-    char *capture_path;
-    int capture_fd;
-    uint64_t bound_bytes; /* on the capture and its XSpace; 0 if the user has chosen */
 };
 
 static void session_deinit(struct session *session)
 {
+    analysis_cancel(&session->summary.process);
     signal_relay_deinit(&session->relay);
     job_deinit(&session->job);
     targets_deinit(&session->targets);
-    collector_client_deinit(&session->collector);
-    close_indirect(&session->capture_fd);
-    free(session->capture_path);
+    live_recording_deinit(&session->recording);
 }
 
-static struct error *prepare_job(struct session *session, int *listener_fd)
+static struct error *prepare_job(struct session *session)
 {
     struct collector_request *request = &session->options.request;
 
     if (may_be_native_function(request->step_function))
         command_list_files(session->options.command, sizeof(request->first_files),
                            request->first_files);
-    struct error *error = agent_environment_prepare(request, listener_fd)
-                              ?: job_init(&session->job, session->options.command)
-                              ?: signal_relay_init(&session->relay);
+    agent_environment_prepare(request, session->recording.agent_address);
+    struct error *error = job_init(&session->job, session->options.command);
 
     request->scope.pids[request->scope.pid_count++] = (uint32_t)session->job.pid;
-    return error;
+    return error ? error : signal_relay_init(&session->relay);
 }
 
-static struct error *prepare_targets(struct session *session, int *listener_fd)
+static struct error *prepare_targets(struct session *session)
 {
     struct collector_request *request = &session->options.request;
     const char *cgroup = session->options.cgroup;
-    char name[SOCKET_NAME_BYTES];
+    struct error *error = cgroup ? scope_find_cgroup(cgroup, request->scope.cgroup) : NULL;
 
     agent_environment_advise(request);
-    /* No agent is told of the socket or the token, but the collector listens all the same. */
-    return (cgroup ? scope_find_cgroup(cgroup, request->scope.cgroup) : NULL)
-               ?: targets_init(&session->targets, &request->scope)
-               ?: socket_listen(name, listener_fd)
-               ?: random_hex(sizeof(request->token), request->token);
+    return error ? error : targets_init(&session->targets, &request->scope);
 }
 
 /* Everything that can be found wrong before the job runs. */
 static struct error *prepare(struct session *session)
 {
     struct record_options *options = &session->options;
+    struct live_recording *recording = &session->recording;
     struct collector_reply reply;
-    AUTO_CLOSE int listener_fd = -1;
-    struct error *error = collector_client_init(&session->collector, &options->collector);
+    struct error *error = live_recording_init(recording, &options->collector);
 
-    complain(take(session->collector.daemon_refusal));
-    error = error ?: privilege_return_to_user()
-            ?: activity_rules_check()
-            ?: (options->command ? prepare_job : prepare_targets)(session, &listener_fd)
-            ?: run_create(options->logdir, &session->capture_path, &session->capture_fd);
-
-    if (!error && !options->has_max_size) {
-        session->bound_bytes = size_bound_for(session->capture_fd);
-        options->request.max_bytes = size_bound_of_capture(session->bound_bytes);
-    }
-    error =
-        error
-            ?: collector_client_start(&session->collector, &options->request, session->capture_fd,
-                                      listener_fd, session->capture_path, &reply);
+    complain(take(recording->collector.daemon_refusal));
+    if (!error)
+        error = privilege_return_to_user();
+    if (!error)
+        error = activity_rules_check();
+    if (!error)
+        error = options->command ? prepare_job(session) : prepare_targets(session);
+    if (!error)
+        error = live_recording_create_run(recording, options->logdir, !options->has_max_size);
+    if (!error)
+        error = live_recording_start(recording, &options->request, &reply);
     if (error)
         return error;
     warn_of_logdir(options->logdir, stderr);
@@ -113,14 +97,19 @@ static struct error *prepare(struct session *session)
     return NULL;
 }
 
+static bool is_own_child(const struct session *session, pid_t pid)
+{
+    return pid == session->job.pid || pid == session->recording.collector.child ||
+           pid == session->recording.writer.pid || pid == session->summary.process.pid;
+}
+
 /* As a container's first process, we are given every orphan. Our own children are awaited apart. */
 static void reap_orphans(const struct session *session)
 {
     siginfo_t child = {0};
 
     while (getpid() == 1 && waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) == 0 &&
-           child.si_pid && child.si_pid != session->job.pid &&
-           child.si_pid != session->collector.child && child.si_pid != session->collector.scribe)
+           child.si_pid && !is_own_child(session, child.si_pid))
         waitpid(child.si_pid, NULL, 0);
 }
 
@@ -149,7 +138,7 @@ static bool is_past_last_step(void *context)
 {
     const struct session *session = context;
     AUTO_RUN struct run run = {0};
-    AUTO_ERROR struct error *error = run_open(&run, session->capture_path) ?: run_analyse(&run);
+    AUTO_ERROR struct error *error = run_open(&run, session->recording.capture_path) ?: run_analyse(&run);
 
     if (error || !run.summary.loops.count || run.summary.found.last <= session->options.steps.last)
         return false;
@@ -159,63 +148,56 @@ static bool is_past_last_step(void *context)
     return !loop->is_evaluation && !(session->options.command && is_inferred(loop->method));
 }
 
-/* The job, or anything else, may have filled the disk since the bound was set. */
-static bool is_short_of_room(const struct session *session)
+static bool has_passed_last_step(struct session *session)
 {
-    if (!session->bound_bytes || !size_bound_is_passed(session->capture_fd))
-        return false;
-    print_line(stderr, "stallplane: the recording ends here, to leave the job the last of the "
-                       "disk (record elsewhere with -o, or choose a --max-size)");
-    return true;
+    struct analysis_process counter;
+
+    analysis_start(&counter, is_past_last_step, session, false);
+    return analysis_wait(&counter, NULL, -1) == ANALYSIS_TRUE;
 }
 
 /* Returns when the recording should end. */
 static void attend(struct session *session)
 {
     const struct record_options *options = &session->options;
-    uint64_t start_ns = monotonic_ns(), look_ns = start_ns + LEAST_LOOK_SPACING_NS;
+    uint64_t start_ns = monotonic_ns(), count_ns = start_ns + CHECK_PERIOD_NS;
     uint64_t end_ns = options->duration_ns ? start_ns + options->duration_ns : UINT64_MAX;
-    int control_fd = session->collector.control_fd;
+    int control_fd = session->recording.collector.control_fd;
 
     for (;;) {
-        uint64_t until_ns = min_u64(monotonic_ns() + LEAST_LOOK_SPACING_NS, end_ns);
+        uint64_t until_ns = min_u64(monotonic_ns() + CHECK_PERIOD_NS, end_ns);
 
         if (!(options->command ? attend_job(session, until_ns, control_fd)
                                : targets_attend(&session->targets, until_ns, control_fd)) ||
-            until_ns == end_ns || is_short_of_room(session))
+            until_ns == end_ns)
             return;
-        if (options->steps.last == INT64_MAX || until_ns < look_ns)
+        if (live_recording_is_short_of_room(&session->recording)) {
+            print_line(stderr, "stallplane: the recording ends here, to leave the job the last of "
+                               "the disk (record elsewhere with -o, or choose a --max-size)");
+            return;
+        }
+        summary_process_keep_up(&session->summary);
+        if (options->steps.last == INT64_MAX || until_ns < count_ns)
             continue;
-        if (analyse_apart(is_past_last_step, session, NULL, -1) == ANALYSIS_TRUE)
+        if (has_passed_last_step(session))
             return;
-        look_ns = monotonic_ns() + (until_ns - start_ns) / LOOK_SPACING_FRACTION;
+        count_ns = monotonic_ns() + (until_ns - start_ns) / COUNT_PERIOD_DIVISOR;
     }
 }
 
-static bool publish_capture(void *context)
+static bool complain_of_summary(void *context, struct error *error)
 {
-    const struct session *session = context;
-
-    progress_allow(!session->options.command || session->job.has_ended);
-    return !complain(publish_within(session->capture_path, session->bound_bytes, stderr));
+    return !complain(error);
 }
 
 static bool summarise(struct session *session)
 {
     bool has_job = session->options.command != NULL;
-
-    if (complain(run_restore(session->options.logdir, session->capture_fd, &session->capture_path)))
-        return false;
     enum analysis_outcome outcome =
-        analyse_apart(publish_capture, session, has_job ? &session->job : NULL,
-                      has_job ? session->relay.interrupt_fd : session->targets.signal_fd);
-    AUTO_FREE char *path = run_path_for_shell(session->capture_path);
+        summary_process_finish(&session->summary, has_job ? &session->job : NULL,
+                               has_job ? session->relay.interrupt_fd : session->targets.signal_fd);
 
-    if (outcome == ANALYSIS_INTERRUPTED || outcome == ANALYSIS_DIED)
-        print_line(stderr, "stallplane: the summary %s. The capture is kept: stallplane report %s",
-                   outcome == ANALYSIS_DIED ? "could not be made with the memory to spare here"
-                                            : "was skipped",
-                   path);
+    complain(summary_process_error(&session->summary, outcome));
     return outcome == ANALYSIS_TRUE || outcome == ANALYSIS_INTERRUPTED;
 }
 
@@ -240,37 +222,40 @@ int record_command(int argc, char **argv)
 {
     CLEANUP(session_deinit)
     struct session session = {
-        .collector.control_fd = -1,
+        .recording = NO_LIVE_RECORDING,
         .job.gate_fd = -1,
         .relay = NO_SIGNAL_RELAY,
         .targets.signal_fd = -1,
-        .capture_fd = -1,
     };
     struct job *job = &session.job;
     struct collector_reply reply = {0};
 
     record_options_parse(argc, argv, &session.options);
     if (complain(prepare(&session))) {
-        if (session.capture_path)
-            run_discard(session.capture_path);
+        live_recording_discard(&session.recording);
         return job->has_ended ? job->exit_status : EXIT_OWN_FAILURE;
     }
+    session.summary = (struct summary_process){
+        .recording = &session.recording,
+        .out = stderr,
+        .shows_progress = !session.options.command,
+        .on_published = complain_of_summary,
+    };
     attend(&session);
 
     bool has_ended = job->has_ended || session.targets.have_ended;
-    struct error *error =
-        collector_client_stop(&session.collector, has_ended, session.capture_path, &reply);
+    struct error *error = live_recording_stop(&session.recording, has_ended, &reply);
     bool is_whole = false;
 
     if (reply.failure[0]) {
         complain(error);
-        run_discard(session.capture_path);
+        live_recording_discard(&session.recording);
     } else {
         is_whole = !complain(error_context(error, "the recording ended early%s",
                                            has_ended ? "" : ", and the job goes on"));
         is_whole &= summarise(&session);
     }
-    collector_client_deinit(&session.collector);
+    collector_client_deinit(&session.recording.collector);
     if (session.options.command)
         return end_as_job_did(&session);
     return is_whole ? EXIT_SUCCESS : EXIT_OWN_FAILURE;

@@ -13,33 +13,30 @@
 #include "capture/size_bound.h"
 #include "cli/commands.h"
 #include "cli/publish.h"
-#include "collect/collector_client.h"
+#include "cli/summary_process.h"
 #include "collect/local_socket.h"
 #include "export/terminal.h"
+
+#define CHECK_PERIOD_MS 1000
+#define MAX_SIZE_VARIABLE "STALLPLANE_MAX_SIZE"
 
 struct recorder {
     struct recorder_request request;
     struct recorder_reply reply;
     FILE *says; /* into the reply */
     int caller_fd;
-    struct collector_client collector;
+    struct live_recording recording;
     struct collector_request collection;
-    int listener_fd;
-    char *logdir;
-    char *capture_path;
-    int capture_fd;
-    uint64_t bound_bytes;
+    struct summary_process summary;
+    bool has_sent_last_reply;
 };
 
 static void recorder_destroy(struct recorder *recorder)
 {
-    collector_client_deinit(&recorder->collector);
+    analysis_cancel(&recorder->summary.process);
+    live_recording_deinit(&recorder->recording);
     close_indirect(&recorder->caller_fd);
-    close_indirect(&recorder->listener_fd);
-    close_indirect(&recorder->capture_fd);
     fclose_indirect(&recorder->says);
-    free(recorder->logdir);
-    free(recorder->capture_path);
     free(recorder);
 }
 
@@ -58,18 +55,15 @@ static bool send_reply(struct recorder *recorder, struct error *outcome)
     /* These two mean something else to the caller. */
     reply->errnum = !error ? 0 : error->errnum == ESRCH || error->errnum == EALREADY ? EIO : error->errnum ?: EINVAL;
     reply->pid = getpid();
-    snprintf(reply->capture, sizeof(reply->capture), "%s", recorder->capture_path ?: "");
+    snprintf(reply->capture, sizeof(reply->capture), "%s", recorder->recording.capture_path ?: "");
     socket_send(RECORDER_FD, reply, sizeof(*reply), NULL, 0);
     rewind(recorder->says);
     return !error;
 }
 
-static void discard(struct recorder *recorder)
+static bool send_last_reply(void *context, struct error *outcome)
 {
-    AUTO_FREE char *path = take(recorder->capture_path);
-
-    if (path)
-        run_discard(path);
+    return send_reply(context, outcome);
 }
 
 static void describe_collection(struct recorder *recorder, pid_t caller)
@@ -96,41 +90,48 @@ static char *absolute_logdir(const char *given)
     return here ? format_string("%s/%s", here, below) : take(logdir);
 }
 
+static struct error *create_run(struct recorder *recorder, const char *logdir)
+{
+    const char *max_size = getenv(MAX_SIZE_VARIABLE);
+    bool has_max_size = max_size && *max_size;
+
+    if (has_max_size && !parse_max_size(max_size, &recorder->collection.max_bytes))
+        return error_new(MAX_SIZE_VARIABLE " is '%s' (write 500M or 2G, at least 64K, or none)",
+                         max_size);
+    return live_recording_create_run(&recorder->recording, logdir, !has_max_size);
+}
+
 static struct error *prepare(struct recorder *recorder)
 {
     const struct recorder_request *request = &recorder->request;
-    struct collector_request *collection = &recorder->collection;
+    struct live_recording *recording = &recorder->recording;
     pid_t caller = socket_peer(RECORDER_FD).pid;
-    char name[SOCKET_NAME_BYTES];
     struct collector_choice choice = {.may_use_daemon = request->level,
                                       .may_use_sudo = request->may_use_sudo && request->level};
-    struct error *error = collector_client_init(&recorder->collector, &choice);
+    struct error *error = live_recording_init(recording, &choice);
 
     setsid(); /* only now: sudo remembers a password by the terminal's session */
     describe_collection(recorder, caller);
     recorder->caller_fd = (int)syscall(SYS_pidfd_open, caller, 0);
-    recorder->logdir = absolute_logdir(request->logdir);
-    error = error ?: run_check_path(request->logdir) ?: socket_listen(name, &recorder->listener_fd)
-                  ?: random_hex(sizeof(collection->token), collection->token)
-                  ?: run_create(recorder->logdir, &recorder->capture_path, &recorder->capture_fd);
+    AUTO_FREE char *logdir = absolute_logdir(request->logdir);
+
+    if (!error)
+        error = run_check_path(request->logdir);
+    if (!error)
+        error = create_run(recorder, logdir);
     if (error)
         return error;
-    recorder->bound_bytes = size_bound_for(recorder->capture_fd);
-    collection->max_bytes = size_bound_of_capture(recorder->bound_bytes);
-    if (recorder->collector.daemon_refusal)
-        print_line(recorder->says, "stallplane: %s", recorder->collector.daemon_refusal->message);
-    warn_of_logdir(recorder->logdir, recorder->says);
-    snprintf(recorder->reply.agent_address, sizeof(recorder->reply.agent_address), "%s:%.*s", name,
-             AGENT_TOKEN_BYTES, collection->token);
+    if (recording->collector.daemon_refusal)
+        print_line(recorder->says, "stallplane: %s", recording->collector.daemon_refusal->message);
+    warn_of_logdir(logdir, recorder->says);
+    memcpy(recorder->reply.agent_address, recording->agent_address, AGENT_ADDRESS_BYTES);
     return NULL;
 }
 
 static struct error *start_collector(struct recorder *recorder)
 {
     struct collector_reply reply;
-    struct error *error =
-        collector_client_start(&recorder->collector, &recorder->collection, recorder->capture_fd,
-                               recorder->listener_fd, recorder->capture_path, &reply);
+    struct error *error = live_recording_start(&recorder->recording, &recorder->collection, &reply);
 
     if (!error && reply.notice[0])
         print_line(recorder->says, "stallplane: %s", reply.notice);
@@ -155,22 +156,38 @@ static bool await_stop(const struct recorder *recorder)
            !socket_receive(RECORDER_FD, &stop, sizeof(stop), NULL, 0) || stop.saves;
 }
 
+/* Returns when the caller is done, or with the reason to stop before that. */
+static struct error *keep_recording(struct recorder *recorder)
+{
+    while (!caller_is_done_within(recorder, CHECK_PERIOD_MS)) {
+        if (live_recording_is_short_of_room(&recorder->recording))
+            return error_new("it leaves the job the last of the disk (record elsewhere)");
+        summary_process_keep_up(&recorder->summary);
+    }
+    return NULL;
+}
+
 static struct error *finish(struct recorder *recorder)
 {
     struct collector_reply reply;
-    bool saves = await_stop(recorder);
+    AUTO_ERROR struct error *reason = keep_recording(recorder);
     /* The caller says where its work ends, so its last step is whole. */
-    AUTO_ERROR struct error *early =
-        collector_client_stop(&recorder->collector, true, recorder->capture_path, &reply);
+    AUTO_ERROR struct error *failure = live_recording_stop(&recorder->recording, !reason, &reply);
+    const struct error *early = failure ? failure : reason;
 
-    if (!saves) {
-        discard(recorder);
+    if (!await_stop(recorder)) {
+        live_recording_discard(&recorder->recording);
         return NULL;
     }
-    if (early)
+    if (early) {
+        analysis_cancel(&recorder->summary.process); /* its reply would lack this line */
         print_line(recorder->says, "stallplane: the recording ended early: %s", early->message);
-    return run_restore(recorder->logdir, recorder->capture_fd, &recorder->capture_path)
-               ?: publish_within(recorder->capture_path, recorder->bound_bytes, recorder->says);
+    }
+    enum analysis_outcome outcome = summary_process_finish(&recorder->summary, NULL, -1);
+    struct error *error = summary_process_error(&recorder->summary, outcome);
+
+    recorder->has_sent_last_reply = !error;
+    return error;
 }
 
 /* The caller has gone on, and hears how this went when it stops. */
@@ -188,7 +205,7 @@ static struct error *record_after_delay(struct recorder *recorder, uint32_t dela
                    "stallplane: nothing was recorded: the profiler was stopped "
                    "before its delay of %u ms had passed",
                    delay_ms);
-    discard(recorder);
+    live_recording_discard(&recorder->recording);
     return error;
 }
 
@@ -198,7 +215,7 @@ static struct error *record(struct recorder *recorder)
     struct error *error = prepare(recorder) ?: delay_ms ? NULL : start_collector(recorder);
 
     if (error) {
-        discard(recorder);
+        live_recording_discard(&recorder->recording);
         return error;
     }
     send_reply(recorder, NULL);
@@ -207,8 +224,8 @@ static struct error *record(struct recorder *recorder)
 
 static struct error *salvage(struct recorder *recorder)
 {
-    recorder->capture_path = copy_string(recorder->request.orphan);
-    return publish(recorder->capture_path, recorder->says);
+    recorder->recording.capture_path = copy_string(recorder->request.orphan);
+    return publish(recorder->recording.capture_path, recorder->says);
 }
 
 int record_caller_command(int argc, char **argv)
@@ -230,13 +247,21 @@ int record_caller_command(int argc, char **argv)
     CLEANUP(recorder_destroy_indirect) struct recorder *recorder = allocate(1, sizeof(*recorder));
     struct recorder_request *request = &recorder->request;
 
-    recorder->caller_fd = recorder->listener_fd = recorder->capture_fd = -1;
-    recorder->collector.control_fd = -1;
+    recorder->caller_fd = -1;
+    recorder->recording = (struct live_recording)NO_LIVE_RECORDING;
     recorder->says = fmemopen(recorder->reply.text, sizeof(recorder->reply.text), "w");
     if (!recorder->says || !socket_receive(RECORDER_FD, request, sizeof(*request), NULL, 0) ||
         request->protocol != RECORDER_PROTOCOL)
         return EXIT_FAILURE;
     request->logdir[sizeof(request->logdir) - 1] = request->orphan[sizeof(request->orphan) - 1] =
         '\0';
-    return !send_reply(recorder, request->orphan[0] ? salvage(recorder) : record(recorder));
+    recorder->summary = (struct summary_process){
+        .recording = &recorder->recording,
+        .out = recorder->says,
+        .on_published = send_last_reply,
+        .context = recorder,
+    };
+    struct error *error = request->orphan[0] ? salvage(recorder) : record(recorder);
+
+    return recorder->has_sent_last_reply ? EXIT_SUCCESS : !send_reply(recorder, error);
 }

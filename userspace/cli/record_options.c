@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "capture/schema.h"
-#include "capture/writer.h"
+#include "capture/size_bound.h"
 #include "cli/commands.h"
 #include "collect/command_line.h"
 #include "collect/daemon_client.h"
@@ -94,9 +94,7 @@ static error_t parse_limit(int key, const char *argument, struct argp_state *sta
         argp_error(state, "'%s' is not a duration: write 500ms, 90, 1h30m or 01:30:00", argument);
     if (key == OPTION_MAX_SIZE) {
         options->has_max_size = true;
-        request->max_bytes = 0;
-        if (strcasecmp(argument, "none") != 0 && (!parse_size(argument, &request->max_bytes) ||
-                                                  request->max_bytes < CAPTURE_LEAST_LIMIT_BYTES))
+        if (!parse_max_size(argument, &request->max_bytes))
             argp_error(state, "'%s' is not a size of at least 64K: write 500M, 2G or none",
                        argument);
     }

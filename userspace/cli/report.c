@@ -99,7 +99,7 @@ static struct error *report_on_one(FILE *out, const struct options *options, str
     AUTO_FREE char *viewer = NULL, *logdir = NULL;
 
     if (inputs->captures.paths.count) {
-        viewer = run_viewer_command(&run);
+        viewer = run_viewer_command(&run, false);
         logdir = run_logdir(run.capture_path);
     } else {
         viewer = viewer_of_traces(options);

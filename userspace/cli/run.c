@@ -52,7 +52,7 @@ struct error *run_write_xspace(struct run *run, const char *path, uint64_t event
     return error;
 }
 
-char *run_viewer_command(const struct run *run)
+char *run_viewer_command(const struct run *run, bool is_xspace_coming)
 {
     AUTO_FREE char *logdir = run_logdir(run->capture_path);
     AUTO_FREE char *xspace = run_xspace_path(run->capture_path);
@@ -63,7 +63,7 @@ char *run_viewer_command(const struct run *run)
                    *xspace_word = run_path_for_shell(xspace);
     AUTO_FREE char *capture_word = run_path_for_shell(run->capture_path);
 
-    if (access(xspace, F_OK) == 0)
+    if (is_xspace_coming || access(xspace, F_OK) == 0)
         return format_string("xprof --logdir %s", logdir_word);
     return format_string("stallplane export %s --format xspace -o %s && xprof --logdir %s",
                          capture_word, xspace_word, logdir_word);

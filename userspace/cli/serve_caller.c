@@ -11,7 +11,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/capability.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -24,6 +23,7 @@
 #include "collect/local_socket.h"
 #include "collect/privilege.h"
 #include "daemon/children.h"
+#include "recording/live_recording.h"
 #include "remote/profiler_service.h"
 
 #define JOB_FD STDIN_FILENO
@@ -58,14 +58,11 @@ static void attend(const struct keeper *keeper, int fd, int other_fd, int patien
     TEMP_FAILURE_RETRY(poll(fds, ARRAY_LENGTH(fds), patience_ms));
 }
 
-static struct error *get_collector(struct collector_client *collector)
+static struct collector_choice choose_collector(void)
 {
     const char *no_sudo = getenv("STALLPLANE_NO_SUDO");
 
-    return collector_client_init(collector, &(struct collector_choice){
-                                                .may_use_daemon = true,
-                                                .may_use_sudo = !no_sudo || !*no_sudo,
-                                            });
+    return (struct collector_choice){.may_use_daemon = true, .may_use_sudo = !no_sudo || !*no_sudo};
 }
 
 static bool can_attach(void)
@@ -75,30 +72,32 @@ static bool can_attach(void)
     if (!missing)
         return true;
     CLEANUP(collector_client_deinit) struct collector_client collector;
-    AUTO_ERROR struct error *error = get_collector(&collector);
+    struct collector_choice choice = choose_collector();
+    AUTO_ERROR struct error *error = collector_client_init(&collector, &choice);
 
     return !error && !collector.child;
 }
 
 static struct error *attach(const struct keeper *keeper, struct collector_request *request,
-                            uint64_t duration_ns, int line_fd, int capture_fd)
+                            uint64_t duration_ns, int line_fd, int *capture_fd)
 {
-    CLEANUP(collector_client_deinit) struct collector_client collector;
+    CLEANUP(live_recording_deinit) struct live_recording recording;
+    struct collector_choice choice = choose_collector();
     struct collector_reply reply;
-    char name[SOCKET_NAME_BYTES];
-    AUTO_CLOSE int listener_fd = -1;
 
     agent_environment_advise(request);
-    /* No agent is told of the socket or the token, but the collector listens all the same. */
-    struct error *error = get_collector(&collector) ?: socket_listen(name, &listener_fd)
-                              ?: random_hex(sizeof(request->token), request->token)
-                              ?: collector_client_start(&collector, request, capture_fd,
-                                                        listener_fd, "the capture", &reply);
+    struct error *error = live_recording_init(&recording, &choice);
 
+    if (!error)
+        error = live_recording_use_memory(&recording);
+    if (!error)
+        error = live_recording_start(&recording, request, &reply);
     if (error)
         return error;
-    attend(keeper, line_fd, collector.control_fd, (int)(duration_ns / MILLISECOND));
-    return collector_client_stop(&collector, has_job_ended(keeper, 0), "the capture", &reply);
+    attend(keeper, line_fd, recording.collector.control_fd, (int)(duration_ns / MILLISECOND));
+    error = live_recording_stop(&recording, has_job_ended(keeper, 0), &reply);
+    *capture_fd = take_fd(&recording.capture_fd);
+    return error;
 }
 
 static void record(const struct keeper *keeper, struct capture_order *order, int line_fd)
@@ -112,10 +111,8 @@ static void record(const struct keeper *keeper, struct capture_order *order, int
 
     capture_order_limit(order, &limits, &request);
     if (keeper->can_attach) {
-        AUTO_CLOSE int capture_fd = memfd_create("capture", MFD_CLOEXEC);
-        struct error *error =
-            capture_fd < 0 ? error_system(errno, "cannot make a file in memory")
-                           : attach(keeper, &request, order->duration_ns, line_fd, capture_fd);
+        AUTO_CLOSE int capture_fd = -1;
+        struct error *error = attach(keeper, &request, order->duration_ns, line_fd, &capture_fd);
 
         capture_line_deliver(line_fd, error, capture_fd);
     } else if (request.notice[0]) { /* the job's own recording has no place to say so */

@@ -48,15 +48,19 @@ static void vouch_for_own_filters(void)
     setenv(SECCOMP_ENVIRONMENT, count, 1);
 }
 
-struct error *agent_environment_prepare(struct collector_request *request, int *listener_fd)
+struct error *agent_listen(char token[AGENT_TOKEN_BYTES], char address[AGENT_ADDRESS_BYTES],
+                           int *listener_fd)
 {
     char name[SOCKET_NAME_BYTES];
-    struct error *error =
-        socket_listen(name, listener_fd) ?: random_hex(sizeof(request->token), request->token);
+    struct error *error = socket_listen(name, listener_fd) ?: random_hex(AGENT_TOKEN_BYTES, token);
 
-    if (error)
-        return error;
-    AUTO_FREE char *address = format_string("%s:%.*s", name, AGENT_TOKEN_BYTES, request->token);
+    if (!error)
+        snprintf(address, AGENT_ADDRESS_BYTES, "%s:%.*s", name, AGENT_TOKEN_BYTES, token);
+    return error;
+}
+
+void agent_environment_prepare(struct collector_request *request, const char *address)
+{
     setenv(AGENT_ENVIRONMENT, address, 1);
     vouch_for_own_filters();
 
@@ -78,7 +82,6 @@ struct error *agent_environment_prepare(struct collector_request *request, int *
         snprintf(reason, room, LIGHT_REASON);
     else if (cuda_tool)
         snprintf(reason, room, CUDA_VARIABLE " was already set, to %s (unset it)", cuda_tool);
-    return NULL;
 }
 
 void agent_environment_advise(struct collector_request *request)

@@ -5,12 +5,12 @@
 #include "base/error.h"
 #include "collect/collector.h"
 
-/*
- * Sets it in this process, for the job to inherit. Fills in the request's token, and the reason if
- * there can be no GPU data. Agents will connect to `listener_fd`.
- */
-MUST_CHECK struct error *agent_environment_prepare(struct collector_request *request,
-                                                   int *listener_fd);
+/* Every collector is given a listener and a token, whether or not an agent is told the address. */
+MUST_CHECK struct error *agent_listen(char token[AGENT_TOKEN_BYTES],
+                                      char address[AGENT_ADDRESS_BYTES], int *listener_fd);
+
+/* Sets it here, for the job to inherit. Says in the request if there can be no GPU data. */
+void agent_environment_prepare(struct collector_request *request, const char *address);
 
 /* Says in the request why a job that is attached to may have no GPU data, and how to get some. */
 void agent_environment_advise(struct collector_request *request);

@@ -443,7 +443,14 @@ static int serve(int control_fd, bool is_verbose, bool is_daemons)
         return EXIT_FAILURE;
 
     reply = (struct collector_reply){0};
-    reply.write_errno = collect(&collector) ?: finish(&collector, &reply);
+    capture_write_in_background(collector.writer, true);
+    reply.write_errno = collect(&collector);
+    if (!reply.write_errno)
+        reply.write_errno = finish(&collector, &reply);
+    capture_write_in_background(collector.writer, false);
+    if (!reply.write_errno)
+        reply.write_errno = capture_failure(collector.writer);
+    close_indirect(&collector.capture_fd); /* whoever reads it need not wait for the probes to go */
     socket_send(CONTROL_FD, &reply, sizeof(reply), NULL, 0);
     return reply.write_errno ? EXIT_FAILURE : EXIT_SUCCESS;
 }

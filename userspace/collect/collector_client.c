@@ -13,7 +13,6 @@
 #include "collect/daemon_client.h"
 #include "collect/local_socket.h"
 #include "collect/privilege.h"
-#include "collect/scribe.h"
 
 #define EXIT_TIMEOUT_MS 5000
 #define LAST_REPLY_TIMEOUT_S 60
@@ -140,11 +139,6 @@ static struct error *await_reply(struct collector_client *client, bool is_last,
                          LAST_REPLY_TIMEOUT_S);
     bool has_replied = socket_receive(client->control_fd, reply, sizeof(*reply), NULL, 0);
 
-    /* A collector that could not write knows only that the scribe has gone. */
-    if (client->scribe && (is_last || (has_replied && reply->write_errno))) {
-        reply->write_errno = scribe_finish(client->scribe) ?: reply->write_errno;
-        client->scribe = 0;
-    }
     if (!has_replied)
         return error_new("the collector ended unexpectedly (was it killed, or out of memory? "
                          "--verbose shows what it prints)");
@@ -160,16 +154,8 @@ struct error *collector_client_start(struct collector_client *client,
                                      int listener_fd, const char *capture_path,
                                      struct collector_reply *reply)
 {
-    int pipe_fd = -1;
-    struct error *error =
-        client->is_daemons ? scribe_start(capture_fd, &client->scribe, &pipe_fd) : NULL;
-
-    if (error)
-        return error;
     /* If a message cannot be sent, the collector has ended, and its reply or silence says why. */
-    socket_send(client->control_fd, request, sizeof(*request),
-                (int[]){client->is_daemons ? pipe_fd : capture_fd, listener_fd}, 2);
-    close_indirect(&pipe_fd);
+    socket_send(client->control_fd, request, sizeof(*request), (int[]){capture_fd, listener_fd}, 2);
     return await_reply(client, false, capture_path, reply);
 }
 

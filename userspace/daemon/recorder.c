@@ -45,11 +45,9 @@ static void on_reply(evutil_socket_t fd, short what, void *context)
 static struct error *send_request(int control_fd, const struct recorder_settings *settings)
 {
     struct collector_request request = settings->request;
-    char name[SOCKET_NAME_BYTES];
+    char address[AGENT_ADDRESS_BYTES];
     AUTO_CLOSE int listener_fd = -1;
-    /* No agent is told of the socket or the token, but the collector listens all the same. */
-    struct error *error =
-        socket_listen(name, &listener_fd) ?: random_hex(sizeof(request.token), request.token);
+    struct error *error = agent_listen(request.token, address, &listener_fd);
 
     agent_environment_advise(&request);
     if (!error && !socket_send(control_fd, &request, sizeof(request),

@@ -21,11 +21,12 @@ struct marking_process {
     UT_hash_handle hh;
 };
 
-static bool may_be_training(const struct loop *loop)
+static bool may_be_training(const struct step_feed *feed, const struct loop *loop)
 {
+    if (loop->is_evaluation || loop->method == METHOD_TORCH_EVALUATION)
+        return false;
     /* Other inferred loops take samples, which `light` has not. */
-    return !loop->is_evaluation &&
-           (loop->method < METHOD_TORCH_EVALUATION || loop->method == METHOD_JITTED_LOOP);
+    return loop->method <= METHOD_JITTED_LOOP || feed->settings;
 }
 
 static void take_step(void *context, const struct loop *loop, const struct step *step,
@@ -38,12 +39,13 @@ static void take_step(void *context, const struct loop *loop, const struct step 
         .period = step_whole_period(step),
         .gap_ns = step->gap.length_ns,
         .input_ns = step_input_ns(step),
-        .is_training = may_be_training(loop),
+        .is_training = may_be_training(process->feed, loop),
+        .is_sampled = is_inferred(loop->method) || loop->method == METHOD_PYTHON_FUNCTION,
     };
 
     if (fed.is_training && loop != main_loop) {
         fed.is_training = false; /* a loop's first step is warm-up */
-        if (!main_loop || loop->method < main_loop->method || !may_be_training(main_loop) ||
+        if (!main_loop || loop->method < main_loop->method || !may_be_training(process->feed, main_loop) ||
             step->period.start_ns > process->main_step_ns + LOOP_PATIENCE_NS)
             process->main_loop = loop;
     }
@@ -81,6 +83,10 @@ static void renew(struct marking_process *process, uint64_t time_ns)
     process->analysis = analysis_create(take_step, process);
     process->records = 0;
     process->main_loop = NULL;
+    if (process->feed->settings)
+        feed_record(process, &(struct record){.kind = RECORD_START,
+                                              .time_ns = time_ns,
+                                              .start = *process->feed->settings});
     introduce(process, process->key, time_ns);
 }
 

@@ -13,6 +13,7 @@ struct fed_step {
     uint64_t gap_ns;
     uint64_t input_ns;
     bool is_training; /* of the process's main loop. Any other shows only that it is getting on. */
+    bool is_sampled;  /* found in samples of its stack, and not in marks */
 };
 
 struct step_feed {
@@ -20,6 +21,8 @@ struct step_feed {
     void (*on_step)(void *context, const struct fed_step *step);
     void (*on_end)(void *context, uint32_t pid); /* of a process that made marks */
     void *context;
+    /* Of a recording with samples, in which any loop may be the main one; NULL for the watch. */
+    const struct start_record *settings;
     struct marking_process *processes;
 };
 

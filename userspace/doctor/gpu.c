@@ -19,19 +19,15 @@
 struct injection {
     struct collector_request request;
     char library[PATH_MAX];
-    char failure[512];
 };
 
 /* In a child, because it changes the environment. */
 static void prepare_injection(const void *context, void *result)
 {
     struct injection *injection = result;
-    AUTO_CLOSE int listener_fd = -1;
 
     injection->request.level = LEVEL_NORMAL;
-    AUTO_ERROR struct error *error = agent_environment_prepare(&injection->request, &listener_fd);
-
-    snprintf(injection->failure, sizeof(injection->failure), "%s", error ? error->message : "");
+    agent_environment_prepare(&injection->request, "");
     snprintf(injection->library, PATH_MAX, "%s", getenv("CUDA_INJECTION64_PATH") ?: "");
 }
 
@@ -44,8 +40,6 @@ static void check_injection(struct check *check)
 
     if (error) {
         check_found(check, CHECK_SKIPPED, "the process that tried it %s", error->message);
-    } else if (injection.failure[0]) {
-        check_explain(check, CHECK_SKIPPED, injection.failure);
     } else if (injection.request.no_gpu_reason[0]) {
         check_explain(check, CHECK_WARNING, injection.request.no_gpu_reason);
         check_loses(check, LOST_GPU);

@@ -12,6 +12,7 @@ void model_deinit(struct model *model)
     gpu_deinit(&model->gpu);
     host_memory_deinit(&model->memory);
     thread_table_deinit(&model->threads);
+    thinned_deinit(&model->thinned);
     recording_deinit(&model->recording);
 }
 
@@ -112,6 +113,14 @@ void model_push(struct model *model, const struct record *record)
         break;
     case RECORD_RANK:
         thread_update_rank(&model->threads, &record->rank);
+        break;
+    case RECORD_DETAIL:
+        if (record->detail.resumes)
+            spans_cut_all(&model->spans, &model->observer, record->time_ns);
+        thinned_push(&model->thinned, record);
+        break;
+    case RECORD_STEP_TIMES:
+        thinned_push(&model->thinned, record);
         break;
     case RECORD_HOST_OP:
         NOTIFY(&model->observer, host_op,

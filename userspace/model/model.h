@@ -9,9 +9,11 @@
 #include "model/host_memory.h"
 #include "model/recording.h"
 #include "model/spans.h"
+#include "model/thinned.h"
 
 struct model {
     struct recording recording;
+    struct thinned thinned;
     struct thread_table threads;
     struct gpu gpu;
     struct host_memory memory;

@@ -25,10 +25,12 @@ struct memory_growth memory_growth_of(const struct loop_summary *loop)
     const struct step *first = loop_summary_first_counted(loop);
 
     for (size_t i = 0; i < loop->totals.steps; i++) {
+        uint64_t position = i + timed_steps_before(loop->timed_list, first[i].period.start_ns);
+
         if (first[i].memory.resident_bytes)
-            trend_series_add(&own, i, first[i].memory.resident_bytes);
+            trend_series_add(&own, position, first[i].memory.resident_bytes);
         if (first[i].memory.workers_bytes)
-            trend_series_add(&workers, i, first[i].memory.workers_bytes);
+            trend_series_add(&workers, position, first[i].memory.workers_bytes);
     }
     return (struct memory_growth){steady_growth(&own), steady_growth(&workers)};
 }

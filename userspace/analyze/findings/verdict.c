@@ -2,6 +2,7 @@
 #include "analyze/findings/verdict.h"
 
 #include "analyze/findings/evidence.h"
+#include "analyze/findings/timed_steps.h"
 #include "analyze/findings/unseen_gpu.h"
 #include "analyze/window/history.h"
 
@@ -198,6 +199,8 @@ void judge_loop(const struct judged_run *run, struct loop_summary *loop,
     }
     if (loop->verdict == VERDICT_OK &&
         unexplained_ns(&run->model->recording, &loop->totals) >= at_stake_ns / MINOR_DIVISOR)
+        loop->verdict = VERDICT_UNSURE;
+    if (loop->verdict == VERDICT_OK && is_slow_without_detail(loop))
         loop->verdict = VERDICT_UNSURE;
     loop->has_unseen_gpu = is_in_doubt_without_gpu(run->model, loop);
     if (loop->has_unseen_gpu)

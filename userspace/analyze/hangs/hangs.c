@@ -59,7 +59,7 @@ static bool has_fetch(const struct stack *stack)
 
 static uint64_t last_step_end_ns(const struct loop_summary *loop)
 {
-    return loop ? vector_last(&loop->steps)->period.end_ns : 0;
+    return loop ? max_u64(vector_last(&loop->steps)->period.end_ns, loop->timed.period.end_ns) : 0;
 }
 
 static void find_loop(const loop_list *loops, struct candidate *candidate)
@@ -69,6 +69,7 @@ static void find_loop(const loop_list *loops, struct candidate *candidate)
             continue;
         if (last_step_end_ns(loop) > last_step_end_ns(candidate->loop))
             candidate->loop = loop;
+        candidate->longest_step_ns = max_u64(candidate->longest_step_ns, loop->timed.longest_ns);
         for (size_t i = loop->warm_up_steps ?: loop->steps.count > 1; i < loop->steps.count; i++)
             candidate->longest_step_ns =
                 max_u64(candidate->longest_step_ns, step_whole_ns(&loop->steps.items[i]));
@@ -199,8 +200,9 @@ static void add_hang(struct hang_search *search, const struct candidate *candida
             max_u64(period_length(candidate->period), long_wait_length(&candidate->wait, end_ns)),
         .was_interrupted = candidate->was_interrupted,
         .is_training = candidate->is_training,
-        .steps = loop ? loop->steps.count : 0,
-        .has_step = loop && vector_last(&loop->steps)->number < INT64_MAX,
+        .steps = loop ? loop->steps.count + loop->timed.count : 0,
+        .has_step = loop && vector_last(&loop->steps)->number < INT64_MAX &&
+                    vector_last(&loop->steps)->period.end_ns == last_step_end_ns(loop),
         .stuck_in = candidate->wait.python,
         .culprit = culprit,
         .wait = *wait,

@@ -80,6 +80,7 @@ void loop_add_step(struct loop_table *table, struct loop_state *state, struct fo
         return;
     if (!state->waiting.count)
         vector_push(&table->busy, state);
+    step.is_counted = step.number == loop_next_number(state);
     vector_push(&state->waiting, step);
     state->steps_found++;
     recent_add(&state->tails, excess(step.period.end_ns, last_mark_ns));

@@ -38,6 +38,7 @@ struct found_step {
     int64_t number;
     struct period period;
     bool may_have_input;   /* false where the finder knows that it cannot see the fetch */
+    bool is_counted;       /* its number is ours, and not the job's */
     uint64_t free_from_ns; /* where another loop's steps end, if they came just before */
 };
 
@@ -54,6 +55,7 @@ struct loop_state {
 
     /* What accounting for its steps has learnt. */
     struct period last_step;
+    int64_t skipped_steps; /* for lack of detail */
     struct recent lengths;
     struct activity_memory activities;
     struct sync_debts debts;

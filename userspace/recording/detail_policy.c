@@ -1,0 +1,182 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "recording/detail_policy.h"
+
+#include "daemon/policy.h"
+#include "model/recording.h"
+
+/* Of the recording's age. A week then has some fifty scheduled windows, and not a thousand. */
+#define PERIOD_DIVISOR 8
+#define COOLDOWN_DIVISOR 64
+#define WINDOW_STEPS 4
+#define NO_JITTER 0.5
+
+struct job {
+    uint32_t key; /* pid */
+    struct pace pace;
+    struct interest interest;
+    uint64_t slow_until_ns;
+    UT_hash_handle hh;
+};
+
+struct detail_policy {
+    struct recording recording;
+    struct policy_settings defaults;
+    struct roster roster;
+    struct step_feed feed;
+    struct job *jobs;
+    struct interest schedule; /* one for all, and also for a recording with no steps */
+    bool has_marked_steps;
+    struct period request;
+    void (*on_step)(void *context, const struct fed_step *step);
+    void *context;
+};
+
+static void judge_stretch(struct detail_policy *policy, struct job *job)
+{
+    struct stretch stretch = pace_take_stretch(&job->pace, policy->defaults.slow_factor);
+
+    if (!stretch.is_slow)
+        return;
+    if (stretch.period.start_ns > job->slow_until_ns + SECOND)
+        policy_want(&job->interest, LOOK_SLOW_STEP, stretch.period.start_ns,
+                    policy->recording.period.end_ns);
+    job->slow_until_ns = stretch.period.end_ns;
+}
+
+static void take_step(void *context, const struct fed_step *step)
+{
+    struct detail_policy *policy = context;
+    struct job *job = hash_find(policy->jobs, step->pid);
+
+    if (step->is_training)
+        job = hash_ensure(policy->jobs, step->pid);
+    if (!job)
+        return;
+    job->interest.progress_ns = max_u64(job->interest.progress_ns, step->period.end_ns);
+    if (!step->is_training)
+        return;
+    policy->has_marked_steps |= !step->is_sampled;
+    policy->on_step(policy->context, step);
+    stretch_add_step(&job->pace.open, step->period, step->input_ns);
+    if (pace_has_stretch(&job->pace))
+        judge_stretch(policy, job);
+}
+
+static void take_end(void *context, uint32_t pid)
+{
+    struct detail_policy *policy = context;
+    struct job *job = hash_find(policy->jobs, pid);
+
+    if (job)
+        HASH_DEL(policy->jobs, job);
+    free(job);
+}
+
+struct detail_policy *detail_policy_create(void (*on_step)(void *context, const struct fed_step *),
+                                           void *context)
+{
+    struct detail_policy *policy = allocate(1, sizeof(*policy));
+
+    policy->defaults = settings_default().policy;
+    policy->feed = (struct step_feed){
+        .roster = &policy->roster,
+        .on_step = take_step,
+        .on_end = take_end,
+        .context = policy,
+        .settings = &policy->recording.settings,
+    };
+    policy->on_step = on_step;
+    policy->context = context;
+    return policy;
+}
+
+void detail_policy_finish(struct detail_policy *policy)
+{
+    step_feed_clear(&policy->feed);
+}
+
+void detail_policy_destroy(struct detail_policy *policy)
+{
+    step_feed_clear(&policy->feed);
+    roster_deinit(&policy->roster);
+    recording_deinit(&policy->recording);
+    free(policy);
+}
+
+static void request_if_wanted(struct detail_policy *policy, const struct policy_settings *settings,
+                              struct interest *interest, uint64_t step_ns)
+{
+    uint64_t now_ns = policy->recording.period.end_ns;
+    struct period *request = &policy->request;
+
+    if (!interest->is_wanted)
+        return;
+    /* The step before shows what was usual. */
+    uint64_t from_ns = excess(interest->since_ns, step_ns);
+
+    request->start_ns = period_length(*request) ? min_u64(request->start_ns, from_ns) : from_ns;
+    request->end_ns =
+        max_u64(request->end_ns, now_ns + max_u64(settings->look_ns, WINDOW_STEPS * step_ns));
+    policy_note_look(settings, interest, now_ns, NO_JITTER);
+}
+
+static void review(struct detail_policy *policy)
+{
+    uint64_t now_ns = policy->recording.period.end_ns, longest_step_ns = 0;
+    uint64_t age_ns = period_length(policy->recording.period);
+    struct policy_settings settings = policy->defaults;
+
+    settings.period_ns = max_u64(settings.period_ns, age_ns / PERIOD_DIVISOR);
+    settings.cooldown_ns = max_u64(settings.cooldown_ns, age_ns / COOLDOWN_DIVISOR);
+    hash_for_each (job, policy->jobs) {
+        struct interest *interest = &job->interest;
+        uint64_t step_ns = job->pace.norm_ns[NORM_MEAN];
+
+        if (policy_review(&settings, interest, &job->pace, now_ns) & 1U << LOOK_HANG)
+            policy_want(interest, LOOK_HANG, interest->progress_ns, now_ns);
+        request_if_wanted(policy, &settings, interest, step_ns);
+        longest_step_ns = max_u64(longest_step_ns, step_ns);
+    }
+    if (policy_review(&settings, &policy->schedule, &(struct pace){0}, now_ns) & 1U << LOOK_SCHEDULE)
+        policy_want(&policy->schedule, LOOK_SCHEDULE, now_ns, now_ns);
+    request_if_wanted(policy, &settings, &policy->schedule, longest_step_ns);
+}
+
+/* An idle thread is seldom reported, and with no probes none is. */
+static void ensure_thread(struct roster *roster, uint32_t tid, uint32_t pid, uint64_t time_ns)
+{
+    struct record found = {
+        .kind = RECORD_THREAD,
+        .time_ns = time_ns,
+        .thread = {.tid = tid, .pid = pid, .event = THREAD_FOUND},
+    };
+
+    if (!roster_find(roster, tid))
+        roster_push(roster, &found);
+}
+
+void detail_policy_push(struct detail_policy *policy, const struct record *record)
+{
+    recording_push(&policy->recording, record);
+    roster_push(&policy->roster, record);
+    if (record->kind == RECORD_MARK) {
+        ensure_thread(&policy->roster, record->mark.pid, record->mark.pid, record->time_ns);
+        ensure_thread(&policy->roster, record->mark.tid, record->mark.pid, record->time_ns);
+    }
+    /* Samples would give each of a marked job's workers an analyser, for nothing. */
+    if (record->kind != RECORD_STACK || record->stack.trigger == TRIGGER_JITTED ||
+        !policy->has_marked_steps)
+        step_feed_push(&policy->feed, record);
+    if (record->kind == RECORD_TICK) {
+        review(policy);
+        roster_forget_ended(&policy->roster);
+    }
+}
+
+struct period detail_policy_take_request(struct detail_policy *policy)
+{
+    struct period request = policy->request;
+
+    policy->request = (struct period){0};
+    return request;
+}

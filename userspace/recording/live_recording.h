@@ -1,0 +1,44 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* A recording from the user's side: its collector, its file, and the bound on that file. */
+#pragma once
+
+#include "collect/collector_client.h"
+#include "recording/file_writer.h"
+
+struct live_recording {
+    struct collector_client collector;
+    char agent_address[AGENT_ADDRESS_BYTES]; /* by which the job's agents reach the collector */
+    int listener_fd;
+    char token[AGENT_TOKEN_BYTES];
+
+    char *logdir; /* these two are NULL for a capture in memory */
+    char *capture_path;
+    int capture_fd;
+    uint64_t bound_bytes; /* on the capture and its XSpace; 0 for none */
+    struct file_writer writer;
+};
+
+#define NO_LIVE_RECORDING {.collector.control_fd = -1, .listener_fd = -1, .capture_fd = -1}
+
+/* Gets a collector, so call it before anything is open that one should not hold. */
+MUST_CHECK struct error *live_recording_init(struct live_recording *recording,
+                                             const struct collector_choice *choice);
+void live_recording_deinit(struct live_recording *recording);
+
+/* One of these two says where the capture goes. */
+MUST_CHECK struct error *live_recording_create_run(struct live_recording *recording,
+                                                   const char *logdir, bool is_bounded);
+MUST_CHECK struct error *live_recording_use_memory(struct live_recording *recording);
+
+/* Fills in the request's token. */
+MUST_CHECK struct error *live_recording_start(struct live_recording *recording,
+                                              struct collector_request *request,
+                                              struct collector_reply *reply);
+MUST_CHECK struct error *live_recording_stop(struct live_recording *recording, bool job_ended,
+                                             struct collector_reply *reply);
+
+/* The job, or anything else, may fill the disk after the bound is set. It should then be stopped. */
+bool live_recording_is_short_of_room(const struct live_recording *recording);
+
+/* Removes the run, if there is one. */
+void live_recording_discard(struct live_recording *recording);

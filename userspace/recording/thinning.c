@@ -1,0 +1,349 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "recording/thinning.h"
+
+#include "base/files.h"
+#include "capture/chunk.h"
+#include "capture/size_bound.h"
+#include "model/recording.h"
+#include "recording/detail_policy.h"
+#include "recording/step_times.h"
+
+/* Shares of the room that is left at half the bound. The rest is for windows. */
+#define TIMES_DIVISOR 4
+#define ENDING_DIVISOR 8
+#define WINDOW_DIVISOR 4 /* of what earlier windows have left, the most that one may take */
+
+#define MAX_DELAY_BYTES (32 << 20)
+#define MAX_DELAY_NS (30 * SECOND)
+/* A step needs the work on its batch before it, and after it its kernels and the next tick. */
+#define LEAD_NS (500 * MILLISECOND)
+#define LEAST_WINDOW_SECONDS 3
+
+#define STEPS_PER_RECORD_FACTOR 4 /* each time that the times have used half of their room */
+#define PAUSE_FLUSH_NS (10 * SECOND)
+
+struct delayed_chunk {
+    struct chunk_header header;
+    uint8_t *payload;
+};
+
+struct thinning {
+    int fd;
+    uint64_t bound_bytes;
+    uint64_t copied_bytes;
+    struct detail_policy *policy;
+    struct step_times times;
+    struct capture_writer *writer; /* NULL until half the bound is used */
+
+    VECTOR(struct delayed_chunk) delayed;
+    uint64_t delayed_bytes;
+    uint64_t max_delayed_bytes;
+
+    /* The rest is as of the last record that has left the delay. */
+    struct recording recording;
+    struct roster roster;
+    uint64_t ticks_ns[2];   /* the last, and the one before */
+    uint64_t bytes_per_tick; /* that came in between those */
+    uint64_t bytes_since_tick;
+
+    struct period wanted;
+    struct period_set pauses;
+    bool is_paused;
+    bool is_ending;
+    uint64_t changed_ns;         /* when it last paused or resumed */
+    uint64_t changed_bytes;      /* the capture's size then, or at the last flush in a pause */
+    uint64_t window_limit_bytes; /* the size at which it pauses */
+    uint64_t window_room_bytes;
+    uint64_t times_room_bytes;
+    uint64_t times_halved_bytes; /* the room at which they become coarser */
+    uint64_t flushed_ns;
+};
+
+static void take_step(void *context, const struct fed_step *step)
+{
+    struct thinning *thinning = context;
+
+    step_times_add(&thinning->times, step);
+}
+
+struct thinning *thinning_create(int fd, uint64_t bound_bytes)
+{
+    struct thinning *thinning = allocate(1, sizeof(*thinning));
+
+    thinning->fd = fd;
+    thinning->bound_bytes = bound_bytes;
+    thinning->copied_bytes = sizeof(struct capture_header);
+    thinning->policy = detail_policy_create(take_step, thinning);
+    thinning->times.steps_per_record = 1;
+    return thinning;
+}
+
+void thinning_destroy(struct thinning *thinning)
+{
+    detail_policy_destroy(thinning->policy);
+    step_times_deinit(&thinning->times);
+    if (thinning->writer)
+        capture_writer_destroy(thinning->writer);
+    vector_for_each (chunk, &thinning->delayed)
+        free(chunk->payload);
+    vector_deinit(&thinning->delayed);
+    recording_deinit(&thinning->recording);
+    roster_deinit(&thinning->roster);
+    period_set_deinit(&thinning->pauses);
+    free(thinning);
+}
+
+/* Flushes, and returns what has been written since the last call. A failure shows at the next. */
+static uint64_t take_written_bytes(struct thinning *thinning)
+{
+    uint64_t before = thinning->changed_bytes;
+
+    if (capture_flush(thinning->writer) == 0)
+        thinning->changed_bytes = capture_written_bytes(thinning->writer);
+    return thinning->changed_bytes - before;
+}
+
+static void charge_times(struct thinning *thinning)
+{
+    thinning->times_room_bytes = excess(thinning->times_room_bytes, take_written_bytes(thinning));
+    thinning->flushed_ns = thinning->ticks_ns[0];
+    if (thinning->times_room_bytes >= thinning->times_halved_bytes)
+        return;
+    thinning->times_halved_bytes /= 2;
+    if (thinning->times.steps_per_record <= UINT32_MAX / STEPS_PER_RECORD_FACTOR)
+        thinning->times.steps_per_record *= STEPS_PER_RECORD_FACTOR;
+}
+
+/* What came after the tick before the last is kept, but only serves to finish earlier steps. */
+static void pause_detail(struct thinning *thinning, uint64_t now_ns)
+{
+    uint64_t from_ns = max_u64(thinning->ticks_ns[1], thinning->changed_ns);
+
+    capture_add(thinning->writer, &(struct record){.kind = RECORD_DETAIL, .time_ns = from_ns});
+    period_set_add(&thinning->pauses, (struct period){from_ns, CAPTURE_MAX_TIME_NS});
+    thinning->window_room_bytes = excess(thinning->window_room_bytes, take_written_bytes(thinning));
+    thinning->is_paused = true;
+    thinning->changed_ns = now_ns;
+    thinning->wanted = (struct period){0};
+}
+
+static void add_record(void *writer, const struct record *record)
+{
+    capture_add(writer, record);
+}
+
+static void resume_detail(struct thinning *thinning, uint64_t now_ns)
+{
+    struct capture_writer *writer = thinning->writer;
+    struct record resumes = {
+        .kind = RECORD_DETAIL, .time_ns = now_ns, .detail = {.resumes = true, .lead_ns = LEAD_NS}};
+
+    charge_times(thinning);
+    capture_add(writer, &resumes);
+    vector_last(&thinning->pauses.periods)->end_ns = now_ns + LEAD_NS;
+    /* Only those born in the pause are new to the reader. */
+    hash_for_each (thread, thinning->roster.threads)
+        if (!thread->has_exited && thread->latest.born_ns >= thinning->changed_ns)
+            roster_introduce(thread, now_ns, add_record, writer);
+    thinning->is_paused = false;
+    thinning->changed_ns = now_ns;
+    thinning->window_limit_bytes =
+        thinning->changed_bytes + thinning->window_room_bytes / WINDOW_DIVISOR;
+}
+
+static bool should_resume(const struct thinning *thinning, uint64_t now_ns)
+{
+    if (thinning->is_ending)
+        return true;
+    return now_ns + SECOND + LEAD_NS > thinning->wanted.start_ns &&
+           now_ns < thinning->wanted.end_ns &&
+           thinning->window_room_bytes / WINDOW_DIVISOR >=
+               LEAST_WINDOW_SECONDS * thinning->bytes_per_tick;
+}
+
+/* Windows begin and end at ticks, since every thread that has run is reported just after one. */
+static void take_tick(struct thinning *thinning, uint64_t now_ns)
+{
+    thinning->ticks_ns[1] = thinning->ticks_ns[0];
+    thinning->ticks_ns[0] = now_ns;
+    thinning->bytes_per_tick = thinning->bytes_since_tick;
+    thinning->bytes_since_tick = 0;
+    roster_forget_ended(&thinning->roster);
+    if (thinning->writer && thinning->is_paused && should_resume(thinning, now_ns))
+        resume_detail(thinning, now_ns);
+    else if (thinning->writer && !thinning->is_paused && !thinning->is_ending &&
+             thinning->ticks_ns[1] >= thinning->wanted.end_ns)
+        pause_detail(thinning, now_ns);
+    step_times_decide(&thinning->times, &thinning->pauses, thinning->ticks_ns[1]);
+    if (thinning->is_paused &&
+        (now_ns - thinning->flushed_ns) / PAUSE_FLUSH_NS >= thinning->times.steps_per_record)
+        charge_times(thinning);
+}
+
+static bool is_known_to_reader(const struct thinning *thinning, uint32_t tid)
+{
+    const struct roster_thread *thread = roster_find(&thinning->roster, tid);
+
+    return !thread || thread->latest.born_ns < thinning->changed_ns;
+}
+
+/* Sums and counters are totals so far, so the next window's make up for those that are left out. */
+static bool is_kept_in_pause(const struct thinning *thinning, const struct record *record)
+{
+    switch (record->kind) {
+    case RECORD_STOP:
+    case RECORD_NOTICE:
+    case RECORD_GPU_STATUS:
+    case RECORD_GPU_DEVICE:
+    case RECORD_GPU_PENDING:
+        return true;
+    case RECORD_GPU_HEALTH:
+        return record->gpu_health.xid != 0;
+    case RECORD_THREAD:
+        return record->thread.event == THREAD_EXIT && record->thread.born_ns < thinning->changed_ns;
+    case RECORD_MEMORY:
+        return !record->memory.resident_bytes && is_known_to_reader(thinning, record->memory.pid);
+    default:
+        return false;
+    }
+}
+
+static void follow_record(void *context, const struct record *record)
+{
+    struct thinning *thinning = context;
+
+    recording_push(&thinning->recording, record);
+    roster_push(&thinning->roster, record);
+    if (record->kind == RECORD_TICK)
+        take_tick(thinning, record->time_ns);
+    if (thinning->writer && (!thinning->is_paused || is_kept_in_pause(thinning, record)))
+        capture_add(thinning->writer, record);
+}
+
+static void release_oldest(struct thinning *thinning)
+{
+    struct delayed_chunk chunk = thinning->delayed.items[0];
+    uint64_t size_bytes = chunk.header.stored_bytes;
+
+    vector_remove(&thinning->delayed, 0, 1);
+    thinning->delayed_bytes -= size_bytes;
+    thinning->bytes_since_tick += size_bytes;
+    if (!thinning->is_paused && !thinning->is_ending &&
+        capture_written_bytes(thinning->writer) + size_bytes > thinning->window_limit_bytes)
+        pause_detail(thinning, chunk.header.first_ns);
+    chunk_decode(&chunk.header, chunk.payload, follow_record, thinning);
+    free(chunk.payload);
+}
+
+static void push_to_policy(void *policy, const struct record *record)
+{
+    detail_policy_push(policy, record);
+}
+
+static void begin_to_thin(struct thinning *thinning, uint64_t now_ns)
+{
+    thinning->writer = capture_writer_append(thinning->fd, thinning->copied_bytes);
+    thinning->times.writer = thinning->writer;
+    capture_limit_size(thinning->writer, size_bound_of_capture(thinning->bound_bytes));
+    uint64_t room_bytes = capture_room_for_events(thinning->writer);
+
+    thinning->max_delayed_bytes = min_u64(room_bytes / ENDING_DIVISOR, MAX_DELAY_BYTES);
+    thinning->times_room_bytes = room_bytes / TIMES_DIVISOR;
+    thinning->times_halved_bytes = thinning->times_room_bytes / 2;
+    thinning->window_room_bytes =
+        room_bytes - thinning->times_room_bytes - thinning->max_delayed_bytes;
+    thinning->changed_bytes = thinning->copied_bytes;
+    thinning->changed_ns = excess(now_ns, 2 * SECOND);
+    pause_detail(thinning, now_ns);
+}
+
+static int copy_chunk(struct thinning *thinning, const struct chunk_header *header,
+                      const uint8_t *payload)
+{
+    bool is_first = thinning->copied_bytes == sizeof(struct capture_header);
+
+    thinning->copied_bytes += sizeof(*header) + header->stored_bytes;
+    /* Most recordings end before they need the policy, which has to learn its baselines first. */
+    if (is_first || thinning->copied_bytes > thinning->bound_bytes / 4) {
+        chunk_decode(header, payload, push_to_policy, thinning->policy);
+        chunk_decode(header, payload, follow_record, thinning);
+        detail_policy_take_request(thinning->policy);
+    }
+    int failure = write_all(thinning->fd, header, sizeof(*header));
+
+    return failure ? failure : write_all(thinning->fd, payload, header->stored_bytes);
+}
+
+static void take_request(struct thinning *thinning)
+{
+    struct period request = detail_policy_take_request(thinning->policy);
+    struct period *wanted = &thinning->wanted;
+
+    if (!period_length(request))
+        return;
+    if (wanted->end_ns <= thinning->ticks_ns[0] || request.start_ns < wanted->start_ns)
+        wanted->start_ns = request.start_ns;
+    wanted->end_ns = max_u64(wanted->end_ns, request.end_ns);
+}
+
+/* What is wanted is written at once: a job that hangs is often killed, and we with it. */
+static bool is_oldest_due(const struct thinning *thinning, uint64_t now_ns)
+{
+    uint64_t oldest_ns = thinning->delayed.items[0].header.last_ns;
+
+    return !thinning->is_paused || thinning->wanted.end_ns > oldest_ns ||
+           thinning->delayed_bytes > thinning->max_delayed_bytes ||
+           oldest_ns + MAX_DELAY_NS < now_ns;
+}
+
+int thinning_add(struct thinning *thinning, const struct chunk_header *header, uint8_t *payload)
+{
+    uint64_t size_bytes = sizeof(*header) + header->stored_bytes;
+
+    if (!thinning->writer && thinning->copied_bytes + size_bytes <= thinning->bound_bytes / 2) {
+        int failure = copy_chunk(thinning, header, payload);
+
+        free(payload);
+        return failure;
+    }
+    if (!thinning->writer)
+        begin_to_thin(thinning, thinning->recording.period.end_ns);
+    chunk_decode(header, payload, push_to_policy, thinning->policy);
+    take_request(thinning);
+    vector_push(&thinning->delayed, (struct delayed_chunk){*header, payload});
+    thinning->delayed_bytes += header->stored_bytes;
+    while (thinning->delayed.count && is_oldest_due(thinning, header->last_ns))
+        release_oldest(thinning);
+    if (thinning->is_paused)
+        return capture_failure(thinning->writer);
+    return capture_flush(thinning->writer);
+}
+
+static void add_last_totals(struct thinning *thinning)
+{
+    const struct recording *recording = &thinning->recording;
+    struct record record = {
+        .kind = RECORD_TICK, .time_ns = recording->period.end_ns, .tick = recording->cost};
+
+    capture_add(thinning->writer, &record);
+    record.kind = RECORD_LOSS;
+    vector_for_each (loss, &recording->losses) {
+        record.loss = (struct loss_record){.counter = loss->counter, .count = loss->count};
+        capture_add(thinning->writer, &record);
+    }
+}
+
+int thinning_finish(struct thinning *thinning)
+{
+    if (!thinning->writer)
+        return 0;
+    detail_policy_finish(thinning->policy);
+    thinning->is_ending = true;
+    while (thinning->delayed.count)
+        release_oldest(thinning);
+    if (thinning->is_paused)
+        add_last_totals(thinning);
+    step_times_decide(&thinning->times, &thinning->pauses, UINT64_MAX);
+    capture_note_overflow(thinning->writer);
+    return capture_flush(thinning->writer);
+}
