@@ -122,7 +122,7 @@ static void launch_kernels(struct rank *rank, uint64_t until_ns)
                        .correlation = id,
                        .device = rank->pid / 100 - 1,
                        .stream = 7,
-                       .duration_ns = duration_ns,
+                       .duration_ns = duration_ns - duration_ns / 16,
                        .name = names[id % ARRAY_LENGTH(names)],
                        .grid_x = 1024,
                        .block_x = 256});
@@ -162,7 +162,8 @@ static void switch_workers(struct rank *rank, uint64_t until_ns)
                 .cycle = {.tid = rank->pid + 1 + i,
                           .cpu = i,
                           .running_ns = running_ns,
-                          .blocked_ns = length_ns - running_ns,
+                          .runnable_ns = running_ns / 4,
+                          .blocked_ns = length_ns - running_ns - running_ns / 4,
                           .wake_context = WAKE_HARDIRQ,
                           .syscall = "futex"});
         }

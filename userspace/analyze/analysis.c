@@ -14,6 +14,8 @@
 #define INTERVAL_TIMEOUT_NS (3 * SECOND)
 #define SNAPSHOT_NS (100 * MILLISECOND) /* from a tick to the last of its reports */
 #define MAX_WALKED_SEGMENTS (1 << 18)
+/* By then a step that has ended has been found, and as a rule accounted. */
+#define SETTLED_NS (4 * SECOND)
 
 /* A thread that has made a mark, or been sampled where it might run a loop. */
 struct track {
@@ -40,6 +42,7 @@ struct process {
     struct host_activity activity;
     bool has_marked_steps;
     uint64_t needs_from_ns;
+    uint64_t last_boundary_ns; /* the latest known start or end of a step of its loops */
     UT_hash_handle hh;
 };
 
@@ -575,13 +578,43 @@ static void walk_ahead(struct analysis *analysis, struct track *track, uint64_t 
     vector_remove(&track->walked.segments, 0, over);
 }
 
+static void find_boundaries(struct analysis *analysis)
+{
+    vector_for_each (each, &analysis->loops.loops) {
+        const struct loop_state *state = *each;
+        struct process *process = hash_ensure(analysis->processes, state->loop.thread->pid);
+        uint64_t boundary_ns = state->last_step.end_ns;
+
+        if (state->waiting.count)
+            boundary_ns = vector_last(&state->waiting)->period.end_ns;
+        if (state->open_ns != NEVER)
+            boundary_ns = max_u64(boundary_ns, state->open_ns);
+        process->last_boundary_ns = max_u64(process->last_boundary_ns, boundary_ns);
+    }
+}
+
+/* On a busy host, the past is kept only as far back as its loops would look. */
+static uint64_t look_back_ns(const struct analysis *analysis)
+{
+    uint64_t longest_ns = SECOND;
+
+    if (!history_is_filling(&analysis->history))
+        return LOOK_BACK_NS;
+    vector_for_each (state, &analysis->loops.loops)
+        longest_ns = max_u64(longest_ns, loop_look_back_ns(*state));
+    return min_u64(longest_ns, LOOK_BACK_NS);
+}
+
 static void forget_the_past(struct analysis *analysis, uint64_t now_ns)
 {
     uint64_t needs_from_ns = now_ns, unwalked_ns = now_ns;
 
     find_needs(analysis, now_ns);
-    hash_for_each (process, analysis->processes)
+    hash_for_each (process, analysis->processes) {
         process->needs_from_ns = now_ns;
+        process->last_boundary_ns = 0;
+    }
+    find_boundaries(analysis);
     hash_for_each (track, analysis->tracks) {
         struct process *process = hash_ensure(analysis->processes, track->thread->pid);
         uint64_t from_ns = excess(track->needs_from_ns, LOOK_BACK_NS);
@@ -603,10 +636,12 @@ static void forget_the_past(struct analysis *analysis, uint64_t now_ns)
     hash_for_each (process, analysis->processes) {
         uint64_t from_ns = excess(process->needs_from_ns, LOOK_BACK_NS);
 
-        gpu_history_forget_before(&process->gpu, from_ns);
+        gpu_history_forget_before(&process->gpu, excess(process->needs_from_ns, SAMPLE_REACH_NS));
+        gpu_history_pack(&process->gpu,
+                         (struct period){process->last_boundary_ns, excess(now_ns, SETTLED_NS)});
         host_activity_forget_before(&process->activity, from_ns);
     }
-    history_forget_before(&analysis->history, excess(unwalked_ns, LOOK_BACK_NS), unwalked_ns);
+    history_forget_before(&analysis->history, excess(unwalked_ns, look_back_ns(analysis)), unwalked_ns);
     memory_history_forget_before(&analysis->memory, excess(needs_from_ns, LOOK_BACK_NS));
 }
 

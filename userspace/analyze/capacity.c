@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/capacity.h"
 
+#include "analyze/step.h"
 #include "base/units.h"
 
 static uint64_t syscalls_of(const struct model *model, const struct record *record)
@@ -33,8 +34,10 @@ void capacity_check(struct capture_reader *reader, const struct model *model,
 
 bool capacity_take_step(struct capacity *capacity)
 {
-    uint64_t limit = (1 << 18) + capture_size_bytes(capacity->reader);
+    uint64_t limit = (1 << 18) + capture_size_bytes(capacity->reader) / 2;
 
+    /* The list of steps doubles as it grows, and a step has its inputs and stalls too. */
+    capture_allow_memory(capacity->reader, 3 * sizeof(struct step));
     if (++capacity->steps > limit)
         capture_refuse(capacity->reader, format_count(limit).text, "steps");
     return capacity->steps <= limit;

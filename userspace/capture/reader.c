@@ -35,6 +35,7 @@ struct capture_reader {
     bool (*await_growth)(void *context); /* NULL unless the file is being followed */
     void *growth_context;
     uint64_t lag_bytes;
+    uint64_t allowed_bytes; /* of memory, beyond the usual limit, in this reading */
 };
 
 /* The chunks being merged, in the order in which they began. */
@@ -156,6 +157,11 @@ void capture_set_filter(struct capture_reader *reader, record_filter *filter, vo
 bool capture_has_filter(const struct capture_reader *reader)
 {
     return reader->filter != NULL;
+}
+
+void capture_allow_memory(struct capture_reader *reader, uint64_t size_bytes)
+{
+    reader->allowed_bytes += size_bytes;
 }
 
 void capture_refuse(struct capture_reader *reader, const char *limit, const char *of_what)
@@ -294,7 +300,7 @@ static struct error *merge_extend(struct merge *merge, struct capture_reader *re
 
 static uint64_t memory_limit_bytes(const struct capture_reader *reader)
 {
-    return FREE_MEMORY_BYTES + MEMORY_PER_FILE_BYTE * reader->size_bytes;
+    return FREE_MEMORY_BYTES + MEMORY_PER_FILE_BYTE * reader->size_bytes + reader->allowed_bytes;
 }
 
 /* Delivers the records before merge->until_ns. */
@@ -327,6 +333,7 @@ static struct error *merge_deliver(struct merge *merge, struct capture_reader *r
                              "that stallplane wrote",
                              reader->path, MAX_OPEN_CHUNKS);
         }
+        allowance->size_bytes = memory_limit_bytes(reader);
         if (memory_allowance_is_spent(allowance))
             capture_refuse(reader, format_size(allowance->size_bytes).text, "of memory");
     }
@@ -341,11 +348,11 @@ struct error *capture_read(struct capture_reader *reader, record_sink *sink, voi
     struct memory_allowance allowance = memory_allowance_of(memory_limit_bytes(reader));
     struct error *error = NULL;
 
+    reader->allowed_bytes = 0;
     merge_load_next(&merge, reader);
     do {
         if (reader->await_growth)
             error = merge_extend(&merge, reader);
-        allowance.size_bytes = memory_limit_bytes(reader);
         if (!error)
             error = merge_deliver(&merge, reader, &allowance, sink, context);
     } while (!error && reader->await_growth);

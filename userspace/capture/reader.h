@@ -49,6 +49,9 @@ MUST_CHECK struct error *capture_read(struct capture_reader *reader, record_sink
 void capture_follow(struct capture_reader *reader, uint64_t lag_bytes,
                     bool (*await_growth)(void *context), void *context);
 
+/* For a sink that keeps something for which it has a limit of its own: the reading may use more. */
+void capture_allow_memory(struct capture_reader *reader, uint64_t size_bytes);
+
 /* For a sink to call: it gets no more records, and capture_read says which limit was passed. */
 void capture_refuse(struct capture_reader *reader, const char *limit, const char *of_what);
 

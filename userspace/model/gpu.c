@@ -13,14 +13,29 @@
 /* A launch is not waited for once its process has run work that was launched this much later. */
 #define OVERTAKEN_NS (2 * SECOND)
 #define MAX_UNFINISHED 64
+/*
+ * On a busy host those times would hold millions of launches. Past this many, an operation whose
+ * launch is known waits only a moment, and a launch is forgotten unless more work may come of it.
+ */
+#define MANY_LAUNCHES 8192
+#define BUSY_DELAY_NS (10 * MILLISECOND)
 
 struct launch {
     uint64_t key; /* pid and correlation id */
     struct gpu_call call;
     size_t process; /* its index */
     uint64_t last_heard_ns;
+    bool may_have_more; /* operations to come, once it has been answered */
     UT_hash_handle hh;
 };
+
+/* Ids come in order. With neighbours in neighbouring buckets, most searches hit the CPU's cache. */
+static inline unsigned hash_launch(const uint64_t *key)
+{
+    return (unsigned)(hash_mix(hash_mix(0, *key >> 8), 0) + (*key & 0xff));
+}
+#undef HASH_FUNCTION
+#define HASH_FUNCTION(key, size, hash) ((hash) = hash_launch(key))
 
 void gpu_deinit(struct gpu *gpu)
 {
@@ -37,6 +52,7 @@ void gpu_deinit(struct gpu *gpu)
     vector_deinit(&gpu->waiting_ops);
     hash_destroy(gpu->unanswered, free);
     hash_destroy(gpu->answered, free);
+    hash_destroy(gpu->lasting, free);
     string_pool_deinit(&gpu->strings);
 }
 
@@ -142,10 +158,26 @@ static struct launch *take_launch(struct launch **table, uint64_t key)
     return launch;
 }
 
+static struct launch *take_answered(struct gpu *gpu, uint64_t key)
+{
+    struct launch *launch = take_launch(&gpu->lasting, key);
+
+    return launch ? launch : take_launch(&gpu->answered, key);
+}
+
+static void keep_answered(struct gpu *gpu, struct launch *launch, uint64_t time_ns)
+{
+    launch->last_heard_ns = time_ns;
+    if (launch->may_have_more)
+        hash_add(gpu->lasting, launch);
+    else
+        hash_add(gpu->answered, launch);
+}
+
 static const struct launch *answer(struct gpu *gpu, const struct record *record)
 {
     uint64_t key = pair_key(record->gpu_op.pid, record->gpu_op.correlation);
-    struct launch *earlier = take_launch(&gpu->answered, key);
+    struct launch *earlier = take_answered(gpu, key);
     struct launch *launch = take_launch(&gpu->unanswered, key);
 
     if (launch)
@@ -154,8 +186,8 @@ static const struct launch *answer(struct gpu *gpu, const struct record *record)
         launch = earlier;
     if (!launch)
         return NULL;
-    launch->last_heard_ns = record->time_ns;
-    hash_add(gpu->answered, launch);
+    launch->may_have_more |= record->gpu_op.graph || launch == earlier;
+    keep_answered(gpu, launch, record->time_ns);
     gpu->recent.launch_ns[0] = min_u64(gpu->recent.launch_ns[0], launch->call.period.start_ns);
     return launch;
 }
@@ -242,12 +274,21 @@ static void deliver(struct gpu *gpu, const struct observer *observer, const stru
     announce(gpu, observer, process, &op);
 }
 
+static const struct launch *find_launch(const struct gpu *gpu, uint64_t key)
+{
+    const struct launch *launch = hash_find(gpu->unanswered, key);
+
+    if (!launch)
+        launch = hash_find(gpu->lasting, key);
+    return launch ? launch : hash_find(gpu->answered, key);
+}
+
 static void push_pending(struct gpu *gpu, const struct record *record)
 {
     const struct gpu_pending_record *pending = &record->gpu_pending;
     struct gpu_process *process = ensure_process(gpu, pending->pid);
     uint64_t key = pair_key(pending->pid, pending->correlation);
-    const struct launch *launch = hash_find(gpu->unanswered, key) ?: hash_find(gpu->answered, key);
+    const struct launch *launch = find_launch(gpu, key);
     struct unfinished_op op = {
         .record = {.pid = pending->pid,
                    .correlation = pending->correlation,
@@ -298,6 +339,7 @@ static void push_call(struct gpu *gpu, const struct observer *observer, const st
             hash_ensure(gpu->unanswered, pair_key(fields->pid, fields->correlation));
 
         launch->call = call;
+        launch->may_have_more = call.name && strstr(call.name, "Graph");
         launch->process = (size_t)(process - gpu->processes.items);
         launch->last_heard_ns = call.period.end_ns;
         collective_calls_close(&process->collectives, thread);
@@ -390,10 +432,25 @@ static void give_up_on_launches(struct gpu *gpu, uint64_t due_ns)
     while (gpu->unanswered && !is_awaited(gpu, gpu->unanswered, due_ns)) {
         struct launch *launch = take_launch(&gpu->unanswered, gpu->unanswered->key);
 
-        free(take_launch(&gpu->answered, launch->key));
-        launch->last_heard_ns = due_ns;
-        hash_add(gpu->answered, launch);
+        free(take_answered(gpu, launch->key));
+        launch->may_have_more = true;
+        keep_answered(gpu, launch, due_ns);
     }
+}
+
+/* An operation may end before the call that launched it returns, and so come before it. */
+static bool is_first_waiting_due(const struct gpu *gpu)
+{
+    size_t waiting = gpu->waiting_ops.count - gpu->first_waiting;
+
+    if (!waiting)
+        return false;
+    const struct record *op = &gpu->waiting_ops.items[gpu->first_waiting];
+    uint64_t age_ns = excess(gpu->now_ns, op->time_ns);
+
+    return age_ns > JOIN_DELAY_NS ||
+           (waiting > MANY_LAUNCHES && age_ns > BUSY_DELAY_NS &&
+            find_launch(gpu, pair_key(op->gpu_op.pid, op->gpu_op.correlation)));
 }
 
 void gpu_advance(struct gpu *gpu, const struct observer *observer, uint64_t now_ns)
@@ -406,15 +463,17 @@ void gpu_advance(struct gpu *gpu, const struct observer *observer, uint64_t now_
         gpu->recent.launch_ns[1] = gpu->recent.launch_ns[0];
         gpu->recent.launch_ns[0] = UINT64_MAX;
     }
-    while (gpu->first_waiting < gpu->waiting_ops.count &&
-           gpu->waiting_ops.items[gpu->first_waiting].time_ns < due_ns)
+    while (is_first_waiting_due(gpu))
         deliver(gpu, observer, &gpu->waiting_ops.items[gpu->first_waiting++]);
     if (gpu->first_waiting > gpu->waiting_ops.count / 2) {
         vector_remove(&gpu->waiting_ops, 0, gpu->first_waiting);
         gpu->first_waiting = 0;
     }
     give_up_on_launches(gpu, due_ns);
+    forget_launches(&gpu->lasting, excess(due_ns, ANSWERED_NS));
     forget_launches(&gpu->answered, excess(due_ns, ANSWERED_NS));
+    while (HASH_COUNT(gpu->answered) > MANY_LAUNCHES)
+        free(take_launch(&gpu->answered, gpu->answered->key));
 }
 
 uint64_t gpu_settled_ns(const struct gpu *gpu, uint32_t pid)

@@ -52,6 +52,7 @@ struct gpu {
     bool has_uprobes;          /* on the calls that wait */
     struct launch *unanswered; /* oldest first */
     struct launch *answered;   /* by their latest operation */
+    struct launch *lasting;    /* the same, of those that may have more, such as graphs */
     VECTOR(struct record) waiting_ops;
     size_t first_waiting;
     uint64_t now_ns;

@@ -5,6 +5,9 @@
 
 /* A longer kernel gets credit for gaps only this far back. */
 #define UNION_MEMORY_NS (20 * SECOND)
+/* Further back than this many kernels, its credit may be out by a span's gaps. */
+#define EXACT_PERIODS 16384
+#define COARSE_SPAN_NS (5 * MILLISECOND)
 
 struct device_alias {
     uint64_t key; /* a pid, and its number for the device */
@@ -127,6 +130,13 @@ static void add_to_union(struct running_union *all, struct period period)
 
     all->total_ns +=
         period_set_add(recent, period_clip(period, (struct period){all->forgotten_ns, UINT64_MAX}));
+    if (++all->fine_periods >= (size_t)2 * EXACT_PERIODS && recent->periods.count > EXACT_PERIODS) {
+        uint64_t until_ns = (vector_last(&recent->periods) - EXACT_PERIODS)->end_ns;
+
+        period_set_coarsen(recent, (struct period){all->coarse_ns, until_ns}, COARSE_SPAN_NS);
+        all->coarse_ns = until_ns;
+        all->fine_periods = EXACT_PERIODS;
+    }
     if (recent->periods.count &&
         recent->periods.items[0].end_ns + 2 * UNION_MEMORY_NS < period.end_ns) {
         size_t old = period_set_seek(recent, period.end_ns - UNION_MEMORY_NS);

@@ -12,6 +12,8 @@ struct running_union {
     uint64_t total_ns;
     struct period_set recent;
     uint64_t forgotten_ns; /* what `recent` lacks ended by this time */
+    uint64_t coarse_ns;    /* before this, it is right only to within a span */
+    size_t fine_periods;
 };
 
 struct kernel_total {

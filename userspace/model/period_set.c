@@ -10,6 +10,10 @@ uint64_t period_set_add(struct period_set *set, struct period period)
 {
     if (!period_length(period))
         return 0;
+    if (!set->periods.count || vector_last(&set->periods)->end_ns < period.start_ns) {
+        vector_push(&set->periods, period);
+        return period_length(period);
+    }
     size_t first = vector_partition(&set->periods, other, other->end_ns < period.start_ns);
     size_t last = first;
     uint64_t absorbed_ns = 0;
@@ -39,6 +43,21 @@ uint64_t period_set_overlap(const struct period_set *set, struct period period)
          i < set->periods.count && set->periods.items[i].start_ns < period.end_ns; i++)
         overlap_ns += period_overlap(set->periods.items[i], period);
     return overlap_ns;
+}
+
+void period_set_coarsen(struct period_set *set, struct period range, uint64_t span_ns)
+{
+    struct period *periods = set->periods.items;
+    size_t first = vector_partition(&set->periods, period, period->start_ns < range.start_ns);
+    size_t end = period_set_seek(set, range.end_ns), kept = first;
+
+    for (size_t i = first; i < end; i++) {
+        if (kept > first && periods[i].end_ns - periods[kept - 1].start_ns <= span_ns)
+            periods[kept - 1].end_ns += period_length(periods[i]);
+        else
+            periods[kept++] = periods[i];
+    }
+    vector_remove(&set->periods, kept, excess(end, kept));
 }
 
 void period_set_forget_before(struct period_set *set, uint64_t time_ns)

@@ -16,5 +16,8 @@ uint64_t period_set_add(struct period_set *set, struct period period);
 size_t period_set_seek(const struct period_set *set, uint64_t time_ns);
 
 uint64_t period_set_overlap(const struct period_set *set, struct period period);
+
+/* Packs the periods in each `span_ns` of the range into one of their total length, at its start. */
+void period_set_coarsen(struct period_set *set, struct period range, uint64_t span_ns);
 void period_set_forget_before(struct period_set *set, uint64_t time_ns);
 void period_set_deinit(struct period_set *set);

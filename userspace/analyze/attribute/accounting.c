@@ -3,9 +3,6 @@
 
 #include "analyze/attribute/critical_path.h"
 
-/* A producer may be one of several, each of which delivers only once in so many steps. */
-#define LOOK_BACK_STEPS 8
-
 static void account_input(const struct period_set *waits, struct step *step,
                           struct step_detail *detail)
 {
@@ -69,14 +66,13 @@ struct path_context path_context_of(const struct step_sources *sources, const st
                                     const struct loop_state *state)
 {
     bool has_steps = state && period_length(state->last_step);
-    uint64_t typical_ns = has_steps ? recent_median(&state->lengths) : LOOK_BACK_NS;
 
     return (struct path_context){
         .history = sources->history,
         .thread = thread,
         .marks = {state && state->has_had_input ? state->inputs : NULL, sources->optimizer},
         .walked = sources->walked,
-        .look_back_ns = LOOK_BACK_STEPS * min_u64(typical_ns, LOOK_BACK_NS),
+        .look_back_ns = loop_look_back_ns(state),
         .new_workers_from_ns = has_steps ? state->last_step.start_ns : 0,
     };
 }

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/steps/loop_state.h"
 
+/* A producer may be one of several, each of which delivers only once in so many steps. */
+#define LOOK_BACK_STEPS 8
+
 const struct method_words method_words[STEP_METHODS] = {
     [METHOD_NATIVE_FUNCTION] = {"function", "calls of the step function",
                                 "calls of the native function that --step-function names"},
@@ -89,6 +92,14 @@ void loop_add_step(struct loop_table *table, struct loop_state *state, struct fo
 uint64_t loop_typical_end(const struct loop_state *state, uint64_t last_mark_ns, uint64_t latest_ns)
 {
     return min_u64(last_mark_ns + recent_median(&state->tails), latest_ns);
+}
+
+uint64_t loop_look_back_ns(const struct loop_state *state)
+{
+    bool has_steps = state && period_length(state->last_step);
+
+    return LOOK_BACK_STEPS *
+           min_u64(has_steps ? recent_median(&state->lengths) : LOOK_BACK_NS, LOOK_BACK_NS);
 }
 
 uint64_t loop_next_start_ns(const struct loop_state *state)

@@ -84,6 +84,9 @@ static inline int64_t loop_next_number(const struct loop_state *state)
 uint64_t loop_typical_end(const struct loop_state *state, uint64_t last_mark_ns,
                           uint64_t latest_ns);
 
+/* How far before a wait the work on its batch may have begun. `state` may be NULL. */
+uint64_t loop_look_back_ns(const struct loop_state *state);
+
 /* The start of the first step that is yet to be accounted, or NEVER. */
 uint64_t loop_next_start_ns(const struct loop_state *state);
 

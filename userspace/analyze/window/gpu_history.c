@@ -4,6 +4,12 @@
 #define MAX_ITEMS (1 << 20) /* of each kind */
 #define CUDA_OUT_OF_MEMORY 2
 
+#define PACK_FROM_OPS (1 << 16)
+#define PACKED_SPAN_NS (2 * MILLISECOND)
+/* Packed gaps must stay too short to pass for a stall of the queue, or of the host. */
+#define PACKED_QUEUE_GAP_NS (50 * MICROSECOND)
+#define PACKED_IDLE_GAP_NS (500 * MICROSECOND)
+
 static size_t first_op_ending_from(const struct gpu_history *history, uint64_t time_ns)
 {
     return vector_partition(&history->ops, op, op->period.end_ns < time_ns);
@@ -19,9 +25,24 @@ static size_t memory_changes_by(const struct gpu_history *history, uint64_t time
     return vector_partition(&history->memory, use, use->time_ns <= time_ns);
 }
 
+static void note_lag(struct gpu_history *history, const struct past_op *op)
+{
+    uint64_t start_ns = op->launch.thread ? op->launch.period.start_ns : op->period.start_ns;
+
+    history->longest_lag_ns = max_u64(history->longest_lag_ns, op->period.end_ns - start_ns);
+}
+
 void gpu_history_forget_before(struct gpu_history *history, uint64_t time_ns)
 {
-    vector_remove(&history->ops, 0, first_op_ending_from(history, time_ns));
+    size_t old = first_op_ending_from(history, time_ns);
+
+    vector_remove(&history->ops, 0, old);
+    /* Or one slow start would widen every later search. */
+    if (old) {
+        history->longest_lag_ns = 0;
+        vector_for_each (op, &history->ops)
+            note_lag(history, op);
+    }
     vector_remove(&history->holds, 0, first_hold_ending_from(history, time_ns));
     vector_remove(&history->memory, 0, excess(memory_changes_by(history, time_ns), 1));
     period_set_forget_before(&history->busy, time_ns);
@@ -107,7 +128,10 @@ void gpu_history_add(struct gpu_history *history, const struct gpu_op *op)
         note_upload(history, &op->launch);
     make_room(history, &history->ops, period.end_ns);
     /* They come in order, but for those that were moved to their launch. */
-    size_t place = first_op_ending_from(history, past.period.end_ns + 1);
+    size_t place = history->ops.count;
+
+    if (place && vector_last(&history->ops)->period.end_ns > past.period.end_ns)
+        place = first_op_ending_from(history, past.period.end_ns + 1);
 
     vector_push(&history->ops, past);
     memmove(history->ops.items + place + 1, history->ops.items + place,
@@ -115,12 +139,60 @@ void gpu_history_add(struct gpu_history *history, const struct gpu_op *op)
     history->ops.items[place] = past;
     period_set_add(&history->busy, op->period);
     period_set_add(&ensure_device(history, op->record->device)->busy, op->period);
-    history->longest_lag_ns =
-        max_u64(history->longest_lag_ns,
-                op->period.end_ns - (op->launch.thread ? op->launch.period : op->period).start_ns);
+    note_lag(history, &past);
     if (past.holds_host)
         history->longest_copy_call_ns =
             max_u64(history->longest_copy_call_ns, period_length(op->launch.period));
+}
+
+static bool is_plain_kernel(const struct past_op *op, struct period launched)
+{
+    return op->kind == GPU_KERNEL && op->work == WORK_COMPUTE && was_launched_in(op, launched);
+}
+
+/* `end_ns` is where the run's last kernel really ended. */
+static bool try_to_pack(struct past_op *run, uint64_t end_ns, const struct past_op *op)
+{
+    bool was_queued = op->period.start_ns > op->launch.period.end_ns + LAUNCH_LATENCY_NS;
+    uint64_t gaps_ns = max_u64(op->period.start_ns, end_ns) - run->period.end_ns;
+    uint64_t added_ns = op->period.end_ns - max_u64(op->period.start_ns, end_ns);
+
+    if (op->launch.thread != run->launch.thread || op->device != run->device ||
+        op->is_in_graph != run->is_in_graph || op->period.start_ns < run->period.start_ns ||
+        op->period.end_ns - run->period.start_ns > PACKED_SPAN_NS ||
+        gaps_ns > (was_queued ? PACKED_QUEUE_GAP_NS : PACKED_IDLE_GAP_NS) ||
+        run->overlap_ns > UINT32_MAX / 2)
+        return false;
+    run->period.end_ns += added_ns;
+    run->overlap_ns += (uint32_t)(period_length(op->period) - added_ns);
+    run->more_kernels++;
+    return true;
+}
+
+void gpu_history_pack(struct gpu_history *history, struct period launched)
+{
+    struct period range = {max_u64(launched.start_ns, history->packed_until_ns), launched.end_ns};
+
+    if (history->ops.count < PACK_FROM_OPS || !period_length(range))
+        return;
+    struct past_op *ops = history->ops.items;
+    size_t first = first_op_ending_from(history, range.start_ns), kept = first;
+    size_t end = first_op_ending_from(history, range.end_ns);
+    uint64_t end_ns = 0;
+
+    for (size_t i = first; i < end; i++) {
+        struct past_op op = ops[i];
+
+        if (kept == first || !is_plain_kernel(&op, launched) ||
+            !is_plain_kernel(&ops[kept - 1], launched) || !try_to_pack(&ops[kept - 1], end_ns, &op))
+            ops[kept++] = op;
+        end_ns = op.period.end_ns;
+    }
+    vector_remove(&history->ops, kept, end - kept);
+    period_set_coarsen(&history->busy, range, PACKED_SPAN_NS);
+    vector_for_each (device, &history->devices)
+        period_set_coarsen(&device->busy, range, PACKED_SPAN_NS);
+    history->packed_until_ns = range.end_ns;
 }
 
 /* HOLD_REASONS if it is none. A full command buffer is no hold: the host is far ahead already. */
@@ -225,8 +297,8 @@ static void account_ops(const struct gpu_history *history, struct period period,
             quickest_ns = min_u64(quickest_ns, length_ns);
         }
         if (op->kind == GPU_KERNEL) {
-            gpu->kernels++;
-            gpu->kernel_ns += length_ns;
+            gpu->kernels += 1 + op->more_kernels;
+            gpu->kernel_ns += length_ns + op->overlap_ns;
             gpu->collective_ns += op->work == WORK_COLLECTIVE ? length_ns : 0;
             gpu->devices |= UINT64_C(1) << op->device % 64;
         }

@@ -17,6 +17,8 @@ struct past_op {
     struct period period;
     struct gpu_call launch;
     uint64_t host_bytes; /* copied to or from the host */
+    uint32_t more_kernels; /* that have been packed into this one */
+    uint32_t overlap_ns;   /* by which the sum of their times is more than its length */
     uint8_t device;
     uint8_t kind; /* enum gpu_op_kind */
     uint8_t work; /* enum gpu_work */
@@ -57,6 +59,7 @@ struct gpu_history {
     uint64_t longest_copy_call_ns;
     uint64_t longest_hold_ns;
     uint64_t whole_since_ns;
+    uint64_t packed_until_ns;
     uint64_t dropped; /* by the cap */
 };
 
@@ -66,6 +69,12 @@ void gpu_history_add_call(struct gpu_history *history, const struct gpu_call *ca
                           const struct gpu_call_record *record);
 void gpu_history_add_memory(struct gpu_history *history, const struct gpu_memory_use *use);
 void gpu_history_forget_before(struct gpu_history *history, uint64_t time_ns);
+
+/*
+ * Makes a long step's kernels take less room, if they are many, by packing runs of them into one and
+ * their short gaps into one. Sums stay exact. No step may begin or end inside the period.
+ */
+void gpu_history_pack(struct gpu_history *history, struct period launched);
 void gpu_history_deinit(struct gpu_history *history);
 
 struct past_ops {

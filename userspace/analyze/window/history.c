@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/window/history.h"
 
-#define MAX_ITEMS (1 << 20)
+#define MAX_ITEMS (12 << 20) /* ten seconds of a busy 8-GPU host, and some to spare */
+#define FILLING_ITEMS (1 << 18)
 #define MAX_STRING_BYTES (32 << 20) /* a job may read any number of files */
 #define REASONS_SEARCHED 8
 
@@ -432,7 +433,7 @@ static void forget_before(struct history *history, uint64_t python_ns, uint64_t 
 
 bool history_is_filling(const struct history *history)
 {
-    return history->items > MAX_ITEMS / 4;
+    return history->items > FILLING_ITEMS;
 }
 
 bool history_is_full(const struct history *history)
