@@ -86,7 +86,10 @@ static struct error *produce_and_flush(FILE *out, const char *path, file_produce
     return error;
 }
 
-/* A file that is being written. It has no name if it can do without, so a kill leaves nothing. */
+/*
+ * A file that is being written. It has no name if it can do without, so a kill leaves nothing:
+ * `record` kills its own analysis at Ctrl-C, and mkostemp would then leave most of an XSpace.
+ */
 struct draft {
     int fd;
     char *source; /* its link in /proc */

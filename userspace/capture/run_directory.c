@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fts.h>
+#include <glob.h>
 #include <inttypes.h>
 #include <libgen.h>
 #include <pwd.h>
@@ -41,28 +42,38 @@ static bool is_url(const char *path)
              is_listed(" gs gcs s3 s3a az abfs abfss hdfs http https file ", scheme)));
 }
 
-/* For a path that begins with ~. NULL if there is no such user. */
-static const char *home_of(const char *path)
+/* Who ~ means where HOME does not say: under sudo it is root's, and a batch job may have none. */
+static const struct passwd *user_not_in_home_variable(void)
 {
-    AUTO_FREE char *name = format_string("%.*s", (int)strcspn(path + 1, "/"), path + 1);
     const char *home = getenv("HOME"), *sudo_uid = getenv("SUDO_UID");
-    const struct passwd *user = NULL;
     uint64_t uid;
 
-    if (*name)
-        user = getpwnam(name);
-    else if (geteuid() == 0 && sudo_uid && parse_unsigned(sudo_uid, &uid) && uid)
-        user = getpwuid((uid_t)uid);
-    else if (!home || !*home)
-        user = getpwuid(getuid());
-    return user ? user->pw_dir : !*name && home && *home ? home : NULL;
+    if (geteuid() == 0 && sudo_uid && parse_unsigned(sudo_uid, &uid) && uid)
+        return getpwuid((uid_t)uid);
+    return home && *home ? NULL : getpwuid(getuid());
+}
+
+/* A new string, for a path that begins with ~ or ~user. NULL for others, and an unknown user. */
+static char *home_of(const char *path)
+{
+    if (*path != '~')
+        return NULL;
+    AUTO_FREE char *tilde = format_string("%.*s", (int)strcspn(path, "/"), path);
+    const struct passwd *user = tilde[1] ? NULL : user_not_in_home_variable();
+    CLEANUP(globfree) glob_t found = {0};
+
+    if (user)
+        return copy_string(user->pw_dir);
+    if (glob(tilde, GLOB_TILDE_CHECK | GLOB_NOESCAPE, NULL, &found) != 0)
+        return NULL;
+    return copy_string(found.gl_pathv[0]);
 }
 
 char *run_expand_logdir(const char *logdir)
 {
     if (is_url(logdir))
         return copy_string(logdir);
-    const char *home = *logdir == '~' ? home_of(logdir) : NULL;
+    AUTO_FREE char *home = home_of(logdir);
     char *path = home ? format_string("%s%s", home, strchrnul(logdir, '/')) : copy_string(logdir);
     char *end = path;
 
@@ -81,7 +92,9 @@ struct error *run_check_path(const char *path)
         return error_new("cannot use %s, which is a URL (use a local path, and copy to or "
                          "from it)",
                          path);
-    if (*path == '~' && !home_of(path))
+    AUTO_FREE char *home = home_of(path);
+
+    if (*path == '~' && !home)
         return error_new("cannot find the home directory %.*s (check the user's name, or begin "
                          "with ./ if the ~ is part of the name)",
                          (int)strcspn(path, "/"), path);
