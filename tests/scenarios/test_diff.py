@@ -252,6 +252,15 @@ def test_an_incomplete_capture_is_compared_with_a_warning(pair):
     assert found["before"]["complete"] and "AFTER is incomplete" in found["warnings"][0]
 
 
+def test_an_incomplete_capture_can_fail_a_gate_but_never_pass_one(pair):
+    runs = pair(HEALTHY, HEALTHY[:20], stop=None)
+    for order in runs, reversed(runs):
+        found = diff(*order, "--fail-over=20", status=1)
+        assert found["fail_over"]["exceeded"] is None
+        assert "both runs to be complete" in found["text"] and "PASS" not in found["text"]
+    assert diff(*pair(HEALTHY, [{"compute": 90}] * 20, stop=None), "--fail-over=20", status=3)
+
+
 def test_steps_from_different_sources_are_a_warning():
     scenarios = ROOT / "tests/scenarios"
     found = diff(scenarios / "causes/checkpoint.txt", scenarios / "causes/evaluation.txt")

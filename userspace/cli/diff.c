@@ -122,8 +122,9 @@ int diff_command(int argc, char **argv)
     error = error ?: comparison_make(&comparison);
     error = error ?: write_file("-", produce_diff, &(struct diff_job){&options, &comparison});
     /* A gate that cannot judge must not pass. */
-    if (!error && options.has_limit && comparison.verdict == CHANGE_UNSURE)
-        error = error_new("--fail-over needs two steps after the first in each run (record more)");
+    if (!error && options.has_limit && comparison_doubt(&comparison, options.limit_percent))
+        error =
+            error_new("--fail-over needs %s", comparison_doubt(&comparison, options.limit_percent));
     if (complain(error))
         return EXIT_FAILURE;
     return options.has_limit && comparison_exceeds(&comparison, options.limit_percent)

@@ -123,7 +123,7 @@ static json_t *gate_json(const struct comparison *comparison, const double *limi
     if (!limit_percent)
         return json_null();
     return OBJECT({"percent", json_real(*limit_percent)},
-                  {"exceeded", comparison->verdict == CHANGE_UNSURE
+                  {"exceeded", comparison_doubt(comparison, *limit_percent)
                                    ? json_null()
                                    : json_boolean(comparison_exceeds(comparison, *limit_percent))});
 }

@@ -109,6 +109,8 @@ static void print_gate(FILE *out, const struct comparison *comparison, double pe
         print_line(out, "FAIL: a hang is over any limit.");
     else if (comparison_exceeds(comparison, percent))
         print_line(out, "FAIL: that is over the limit of %g%%, and beyond the noise.", percent);
+    else if (comparison_doubt(comparison, percent))
+        print_wrapped(out, "FAIL: ", "the limit needs %s.", comparison_doubt(comparison, percent));
     else if (100 * comparison->growth.high > percent && comparison->growth.has_interval)
         print_wrapped(out,
                       "PASS: ", "not shown to be over the limit of %g%%; more steps would tell.",

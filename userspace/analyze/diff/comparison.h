@@ -98,3 +98,17 @@ static inline bool comparison_exceeds(const struct comparison *comparison, doubl
                                                   100 * comparison->step.difference_ns.value >
                                                       percent * comparison->step.ns[BEFORE].value);
 }
+
+/* Why a limit that is not exceeded cannot be said to be kept either; NULL if it can. */
+static inline const char *comparison_doubt(const struct comparison *comparison, double percent)
+{
+    if (comparison_exceeds(comparison, percent))
+        return NULL;
+    /* What is missing may be the slow steps, the slow rank, or the stall that ended the job. */
+    if (!comparison->runs[BEFORE].is_complete || !comparison->runs[AFTER].is_complete)
+        return "both runs to be complete, and one was cut short, is damaged or lacks a capture "
+               "(record it again)";
+    if (comparison->verdict == CHANGE_UNSURE)
+        return "two steps after the first in each run (record more)";
+    return NULL;
+}
