@@ -67,6 +67,8 @@ static struct error *import_traces(struct inputs *inputs, const struct capture_l
         if (unread)
             vector_push(&inputs->unread, format_string(NOT_READABLE ": %s", unread->message));
     }
+    if (!set.profiles.count)
+        return NULL;
     warn_of_skipped_files(&set);
     error = profiles_sort(set.profiles.items, set.profiles.count);
     runs_raise_file_limit();

@@ -69,7 +69,7 @@ static bool is_number(const char *word)
 }
 
 /* The brackets keep the stand-in's number from being taken for a step's. */
-static void put_bracketed(struct stand_ins *stand_ins, enum name_kind kind, const char *name,
+static void put_bracketed(struct stand_ins *stand_ins, enum stand_in_kind kind, const char *name,
                           FILE *out)
 {
     fputc('[', out);
@@ -92,9 +92,9 @@ static size_t put_word(struct stand_ins *stand_ins, const char *text, bool is_me
     if (is_number(word) ? is_message : is_public_word(lower))
         fputs(word, out);
     else if (is_message && (strchr(word, '/') || strstr(word, ".so")))
-        put_path(stand_ins, NAME_FILE, word, out);
+        put_path(stand_ins, STAND_IN_FILE, word, out);
     else /* In lower case, since the names of step ranges match in any. */
-        put_bracketed(stand_ins, NAME_WORD, lower, out);
+        put_bracketed(stand_ins, STAND_IN_WORD, lower, out);
     return length;
 }
 
@@ -127,7 +127,7 @@ static void put_label(struct stand_ins *stand_ins, const char *label, FILE *out)
         label += put_word(stand_ins, label, false, out);
     if (*label) {
         fputc('=', out);
-        put_bracketed(stand_ins, NAME_VALUE, label + 1, out);
+        put_bracketed(stand_ins, STAND_IN_VALUE, label + 1, out);
     }
 }
 

@@ -141,7 +141,7 @@ static void put_title(struct stand_ins *stand_ins, const char *title, FILE *out)
         fputs(title, out);
     } else if (starts_with(title, CGROUP_TITLE)) {
         fputs(CGROUP_TITLE, out);
-        put_path(stand_ins, NAME_CGROUP, title + strlen(CGROUP_TITLE), out);
+        put_path(stand_ins, STAND_IN_CGROUP, title + strlen(CGROUP_TITLE), out);
     } else {
         put_program(stand_ins, title, out);
     }
@@ -154,11 +154,11 @@ static void put_redacted(struct redaction *redaction, enum content content, cons
 
     switch (content) {
     case CONTENT_HOST:
-        return put_stand_in(stand_ins, NAME_HOST, text, out);
+        return put_stand_in(stand_ins, STAND_IN_HOST, text, out);
     case CONTENT_JOB:
-        return put_stand_in(stand_ins, NAME_JOB, text, out);
+        return put_stand_in(stand_ins, STAND_IN_JOB, text, out);
     case CONTENT_GPU_UUID:
-        return put_stand_in(stand_ins, NAME_GPU, text, out);
+        return put_stand_in(stand_ins, STAND_IN_GPU, text, out);
     case CONTENT_KERNEL_RELEASE: /* what follows the version may name a company */
         fwrite(text, 1, strspn(text, "0123456789."), out);
         return;
@@ -167,7 +167,7 @@ static void put_redacted(struct redaction *redaction, enum content content, cons
     case CONTENT_PROGRAM:
         return put_program(stand_ins, text, out);
     case CONTENT_CGROUP:
-        return put_path(stand_ins, NAME_CGROUP, text, out);
+        return put_path(stand_ins, STAND_IN_CGROUP, text, out);
     case CONTENT_RESOURCE:
         return put_resource(stand_ins, text, out);
     case CONTENT_PYTHON_STACK:
@@ -182,7 +182,7 @@ static void put_redacted(struct redaction *redaction, enum content content, cons
     case CONTENT_IMPORTED_FRAME:
         return put_imported_frame(stand_ins, text, out);
     default:
-        return put_stand_in(stand_ins, NAME_OTHER, text, out);
+        return put_stand_in(stand_ins, STAND_IN_OTHER, text, out);
     }
 }
 

@@ -38,11 +38,11 @@ static const char *const public_programs[] = {
     "@(kworker|ksoftirqd|migration|swapper)/+([0-9u:H])",
 };
 
-static const char *const kind_words[NAME_KINDS] = {
-    [NAME_OTHER] = "text",   [NAME_HOST] = "host",     [NAME_PEER] = "peer",
-    [NAME_JOB] = "job",      [NAME_GPU] = "gpu",       [NAME_DIRECTORY] = "dir",
-    [NAME_FILE] = "file",    [NAME_SOURCE] = "source", [NAME_CGROUP] = "cgroup",
-    [NAME_PROGRAM] = "name", [NAME_WORD] = "word",     [NAME_VALUE] = "value",
+static const char *const kind_words[STAND_IN_KINDS] = {
+    [STAND_IN_OTHER] = "text",   [STAND_IN_HOST] = "host",     [STAND_IN_PEER] = "peer",
+    [STAND_IN_JOB] = "job",      [STAND_IN_GPU] = "gpu",       [STAND_IN_DIRECTORY] = "dir",
+    [STAND_IN_FILE] = "file",    [STAND_IN_SOURCE] = "source", [STAND_IN_CGROUP] = "cgroup",
+    [STAND_IN_PROGRAM] = "name", [STAND_IN_WORD] = "word",     [STAND_IN_VALUE] = "value",
 };
 
 void stand_ins_init(struct stand_ins *stand_ins)
@@ -60,13 +60,13 @@ void stand_ins_init(struct stand_ins *stand_ins)
 
 void stand_ins_deinit(struct stand_ins *stand_ins)
 {
-    for (enum name_kind kind = 0; kind < NAME_KINDS; kind++)
+    for (enum stand_in_kind kind = 0; kind < STAND_IN_KINDS; kind++)
         string_pool_deinit(&stand_ins->names[kind]);
     activity_rules_deinit(&stand_ins->rules);
     string_pool_deinit(&stand_ins->rule_components);
 }
 
-void put_stand_in(struct stand_ins *stand_ins, enum name_kind kind, const char *name, FILE *out)
+void put_stand_in(struct stand_ins *stand_ins, enum stand_in_kind kind, const char *name, FILE *out)
 {
     struct string_pool *names = &stand_ins->names[kind];
     bool has_room = names->strings.count < MAX_NAMES && names->size_bytes < MAX_NAME_BYTES;
@@ -82,7 +82,7 @@ static bool is_shared_library(const char *name)
     return version && !strchr(name, '/') && !version[3 + strspn(version + 3, "." DIGITS)];
 }
 
-static void put_file_name(struct stand_ins *stand_ins, enum name_kind kind, const char *name,
+static void put_file_name(struct stand_ins *stand_ins, enum stand_in_kind kind, const char *name,
                           FILE *out)
 {
     const char *extension = strrchr(name, '.');
@@ -93,7 +93,7 @@ static void put_file_name(struct stand_ins *stand_ins, enum name_kind kind, cons
 }
 
 /* From the offset `package_start` on, what the built-in rules name is kept, so they still match. */
-static void put_components(struct stand_ins *stand_ins, enum name_kind kind, const char *path,
+static void put_components(struct stand_ins *stand_ins, enum stand_in_kind kind, const char *path,
                            size_t package_start, FILE *out)
 {
     AUTO_FREE char *copy = copy_string(path);
@@ -106,10 +106,10 @@ static void put_components(struct stand_ins *stand_ins, enum name_kind kind, con
         if (!*name || is_in_rules || (!strchr(name, ' ') && is_listed(PUBLIC_COMPONENTS, name)) ||
             (!rest && is_shared_library(name)))
             fputs(name, out);
-        else if (kind == NAME_CGROUP)
-            put_stand_in(stand_ins, NAME_CGROUP, name, out);
+        else if (kind == STAND_IN_CGROUP)
+            put_stand_in(stand_ins, STAND_IN_CGROUP, name, out);
         else if (rest)
-            put_stand_in(stand_ins, NAME_DIRECTORY, name, out);
+            put_stand_in(stand_ins, STAND_IN_DIRECTORY, name, out);
         else
             put_file_name(stand_ins, kind, name, out);
         if (rest)
@@ -117,7 +117,7 @@ static void put_components(struct stand_ins *stand_ins, enum name_kind kind, con
     }
 }
 
-void put_path(struct stand_ins *stand_ins, enum name_kind kind, const char *path, FILE *out)
+void put_path(struct stand_ins *stand_ins, enum stand_in_kind kind, const char *path, FILE *out)
 {
     put_components(stand_ins, kind, path, SIZE_MAX, out);
 }
@@ -139,7 +139,7 @@ void put_source_path(struct stand_ins *stand_ins, const char *path, FILE *out)
 
         package_start = (size_t)(strstr(rooted, directory) - rooted);
     }
-    put_components(stand_ins, NAME_SOURCE, path, package_start, out);
+    put_components(stand_ins, STAND_IN_SOURCE, path, package_start, out);
 }
 
 static void put_peer(struct stand_ins *stand_ins, const char *peer, FILE *out)
@@ -152,7 +152,7 @@ static void put_peer(struct stand_ins *stand_ins, const char *peer, FILE *out)
         fputs(address, out);
     } else {
         fputc('[', out);
-        put_stand_in(stand_ins, NAME_PEER, address, out);
+        put_stand_in(stand_ins, STAND_IN_PEER, address, out);
         fputc(']', out);
     }
     fprintf(out, ":%.*s", (int)strspn(port, DIGITS), port);
@@ -181,7 +181,7 @@ void put_resource(struct stand_ins *stand_ins, const char *resource, FILE *out)
     else if (is_peer(resource))
         put_peer(stand_ins, resource, out);
     else
-        put_path(stand_ins, NAME_FILE, resource, out);
+        put_path(stand_ins, STAND_IN_FILE, resource, out);
 }
 
 static bool is_public_program(const char *name)
@@ -198,9 +198,9 @@ void put_program(struct stand_ins *stand_ins, const char *name, FILE *out)
     if (is_public_program(name))
         fputs(name, out);
     else if (ends_with(name, ".py"))
-        put_path(stand_ins, NAME_SOURCE, name, out);
+        put_path(stand_ins, STAND_IN_SOURCE, name, out);
     else
-        put_path(stand_ins, NAME_PROGRAM, name, out);
+        put_path(stand_ins, STAND_IN_PROGRAM, name, out);
 }
 
 /* A semicolon in a path, or the limit on a string's length, leaves pieces that are no frames. */
@@ -214,7 +214,7 @@ static void put_frame(struct stand_ins *stand_ins, char *frame, bool is_native, 
         return;
     }
     if (!file || memchr(frame, '/', (size_t)(file - frame))) {
-        put_stand_in(stand_ins, NAME_OTHER, frame, out);
+        put_stand_in(stand_ins, STAND_IN_OTHER, frame, out);
         return;
     }
     *strrchr(file, ')') = '\0';

@@ -13,24 +13,24 @@
 #include "analyze/stacks/activities.h"
 #include "base/intern.h"
 
-enum name_kind {
-    NAME_OTHER,
-    NAME_HOST,
-    NAME_PEER,
-    NAME_JOB,
-    NAME_GPU,
-    NAME_DIRECTORY,
-    NAME_FILE,
-    NAME_SOURCE,
-    NAME_CGROUP,
-    NAME_PROGRAM,
-    NAME_WORD,
-    NAME_VALUE,
-    NAME_KINDS,
+enum stand_in_kind {
+    STAND_IN_OTHER,
+    STAND_IN_HOST,
+    STAND_IN_PEER,
+    STAND_IN_JOB,
+    STAND_IN_GPU,
+    STAND_IN_DIRECTORY,
+    STAND_IN_FILE,
+    STAND_IN_SOURCE,
+    STAND_IN_CGROUP,
+    STAND_IN_PROGRAM,
+    STAND_IN_WORD,
+    STAND_IN_VALUE,
+    STAND_IN_KINDS,
 };
 
 struct stand_ins {
-    struct string_pool names[NAME_KINDS];
+    struct string_pool names[STAND_IN_KINDS];
     struct activity_rules rules;
     struct string_pool rule_components; /* of the paths in the built-in rules */
 };
@@ -39,10 +39,11 @@ void stand_ins_init(struct stand_ins *stand_ins);
 void stand_ins_deinit(struct stand_ins *stand_ins);
 
 /* Such as host3. */
-void put_stand_in(struct stand_ins *stand_ins, enum name_kind kind, const char *name, FILE *out);
+void put_stand_in(struct stand_ins *stand_ins, enum stand_in_kind kind, const char *name,
+                  FILE *out);
 
 /* /dir1/dir2/file7.jpg. `kind` is that of the last component. */
-void put_path(struct stand_ins *stand_ins, enum name_kind kind, const char *path, FILE *out);
+void put_path(struct stand_ins *stand_ins, enum stand_in_kind kind, const char *path, FILE *out);
 
 /* A Python file. An installed module's path is kept. */
 void put_source_path(struct stand_ins *stand_ins, const char *path, FILE *out);
