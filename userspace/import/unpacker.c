@@ -213,6 +213,8 @@ static struct error *take_error(struct layer *layer, const char *path)
     return error_context(take(layer->unpacking->error), "%s", path);
 }
 
+/* NOLINTBEGIN(misc-no-recursion): MAX_LAYERS bounds it */
+
 static struct error *unpack_layer(struct layer *layer, const char *path);
 
 static struct error *unpack_members(struct layer *archive, struct archive_entry *entry,
@@ -296,6 +298,8 @@ static struct error *unpack_layer(struct layer *layer, const char *path)
     inner->is_packed = true;
     return unpack_layer(inner, path);
 }
+
+/* NOLINTEND(misc-no-recursion) */
 
 struct error *unpack_each(const char *path, const struct unpack_visitor *visitor)
 {
