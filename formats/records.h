@@ -356,7 +356,8 @@ struct memory_record {
     const char *name;
 };
 
-/* A long recording's events pause, or resume. A few more follow a pause, to finish the last steps. */
+/* A long recording's events pause, or resume. A few more follow a pause, to finish the last steps.
+ */
 struct detail_record {
     uint32_t resumes;
     uint64_t lead_ns; /* after resuming, until the events account for a step */

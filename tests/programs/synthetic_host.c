@@ -104,7 +104,8 @@ static void launch_kernels(struct rank *rank, uint64_t until_ns)
 {
     static const char *const names[] = {"gemm_128x128", "softmax_forward", "layer_norm", "add"};
     double share = (double)options.work_us / (double)(options.work_us + options.wait_us);
-    uint64_t spacing_ns = (uint64_t)(share * SECOND * (double)options.ranks / (double)options.kernels);
+    uint64_t spacing_ns =
+        (uint64_t)(share * SECOND * (double)options.ranks / (double)options.kernels);
 
     while (rank->launch_ns < until_ns) {
         uint64_t duration_ns = min_u64(jitter(spacing_ns), rank->end_ns - rank->launch_ns);
@@ -202,7 +203,8 @@ static void simulate(void)
     uint64_t slice_ns = options.switches || options.kernels ? SLICE_NS : SECOND;
 
     ADD(RECORD_START, origin_ns,
-        .start = {.level = LEVEL_NORMAL, .pid = 100, .cpus = 256, .host = "h", .title = "train.py"});
+        .start = {
+            .level = LEVEL_NORMAL, .pid = 100, .cpus = 256, .host = "h", .title = "train.py"});
     for (uint32_t i = 0; i < options.ranks; i++) {
         ranks[i].pid = 100 * (i + 1);
         for (size_t worker = 0; worker < WORKERS; worker++)
@@ -227,12 +229,15 @@ static void simulate(void)
 
 static void parse_option(char *word)
 {
-#define OPTION(name) {#name, &options.name}
+#define OPTION(name)                                                                               \
+    {                                                                                              \
+#name, &options.name                                                                       \
+    }
     static const struct {
         const char *name;
         uint64_t *value;
-    } known[] = {OPTION(seconds),   OPTION(ranks),      OPTION(work_us),     OPTION(wait_us),
-                 OPTION(switches),  OPTION(kernels),    OPTION(bound),       OPTION(slow_from),
+    } known[] = {OPTION(seconds),    OPTION(ranks),       OPTION(work_us), OPTION(wait_us),
+                 OPTION(switches),   OPTION(kernels),     OPTION(bound),   OPTION(slow_from),
                  OPTION(slow_until), OPTION(slow_wait_us)};
     const char *name = strsep(&word, "=");
 

@@ -69,7 +69,7 @@ struct loop_summary {
     struct period found_period;    /* of all its steps, wanted or not */
     struct blame *warm_up;         /* of the first steps, by part; NULL if they all count */
     size_t warm_up_steps;
-    device_time_list device_times; /* by device */
+    device_time_list device_times;      /* by device */
     const timed_steps_list *timed_list; /* its steps that have no detail; or NULL */
     struct timed_steps timed;           /* their sum */
 

@@ -42,9 +42,9 @@ MUST_CHECK struct error *capture_read(struct capture_reader *reader, record_sink
 #define FOLLOW_LAG_BYTES (16 << 20)
 
 /*
- * For a capture that is still being written. The next capture_read stays `lag_bytes` behind its end,
- * since records come late, and calls `await_growth` to wait for more until that returns false. It
- * fails with ESTALE if a record comes later still.
+ * For a capture that is still being written. The next capture_read stays `lag_bytes` behind its
+ * end, since records come late, and calls `await_growth` to wait for more until that returns false.
+ * It fails with ESTALE if a record comes later still.
  */
 void capture_follow(struct capture_reader *reader, uint64_t lag_bytes,
                     bool (*await_growth)(void *context), void *context);

@@ -30,8 +30,8 @@ bool analysis_await_recording(struct analysis_process *process);
 
 /*
  * Says that the recording is over, and waits for what `work` returns. It is given up if
- * `interrupt_fd`, a signalfd or an eventfd or -1, becomes readable once the job has ended: till then
- * a signal is the job's. `job` may be NULL.
+ * `interrupt_fd`, a signalfd or an eventfd or -1, becomes readable once the job has ended: till
+ * then a signal is the job's. `job` may be NULL.
  */
 enum analysis_outcome analysis_wait(struct analysis_process *process, struct job *job,
                                     int interrupt_fd);

@@ -15,7 +15,7 @@ void warn_of_logdir(const char *logdir, FILE *out);
 MUST_CHECK struct error *publish(const char *capture_path, FILE *out);
 
 struct publish_options {
-    uint64_t bound_bytes; /* on the capture and its XSpace together; 0 for none */
+    uint64_t bound_bytes;                /* on the capture and its XSpace together; 0 for none */
     bool (*await_growth)(void *context); /* as for capture_follow; NULL if the capture is whole */
     void *context;
 };

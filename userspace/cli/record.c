@@ -138,7 +138,8 @@ static bool is_past_last_step(void *context)
 {
     const struct session *session = context;
     AUTO_RUN struct run run = {0};
-    AUTO_ERROR struct error *error = run_open(&run, session->recording.capture_path) ?: run_analyse(&run);
+    AUTO_ERROR struct error *error =
+        run_open(&run, session->recording.capture_path) ?: run_analyse(&run);
 
     if (error || !run.summary.loops.count || run.summary.found.last <= session->options.steps.last)
         return false;

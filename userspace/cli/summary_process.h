@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Publishes a live recording from a child, which follows a long one so that its summary is prompt. */
+/* Publishes a live recording from a child, which follows a long one so that its summary is prompt.
+ */
 #pragma once
 
 #include <stdio.h>

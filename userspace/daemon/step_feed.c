@@ -45,7 +45,8 @@ static void take_step(void *context, const struct loop *loop, const struct step 
 
     if (fed.is_training && loop != main_loop) {
         fed.is_training = false; /* a loop's first step is warm-up */
-        if (!main_loop || loop->method < main_loop->method || !may_be_training(process->feed, main_loop) ||
+        if (!main_loop || loop->method < main_loop->method ||
+            !may_be_training(process->feed, main_loop) ||
             step->period.start_ns > process->main_step_ns + LOOP_PATIENCE_NS)
             process->main_loop = loop;
     }

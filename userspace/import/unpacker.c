@@ -223,10 +223,15 @@ static struct error *unpack_members(struct layer *archive, struct archive_entry 
     archive->is_packed = archive->is_member = true;
     for (; entry; entry = next_entry(archive)) {
         const char *name = archive_entry_pathname(entry);
-        AUTO_FREE char *member = format_string("%s/%s", path, name ?: "?");
+
+        if (!name)
+            return error_new("%s: a name in it cannot be read, or the locale C.UTF-8 is missing "
+                             "(unpack it first)",
+                             path);
+        AUTO_FREE char *member = format_string("%s/%s", path, name);
         bool is_wanted = archive_entry_filetype(entry) == AE_IFREG &&
                          !archive_entry_hardlink(entry) &&
-                         (!name || archive->unpacking->visitor->wants_member(name));
+                         archive->unpacking->visitor->wants_member(name);
         struct error *error = is_wanted ? unpack_layer(archive, member) : NULL;
 
         if (error)

@@ -137,7 +137,8 @@ static void review(struct detail_policy *policy)
         request_if_wanted(policy, &settings, interest, step_ns);
         longest_step_ns = max_u64(longest_step_ns, step_ns);
     }
-    if (policy_review(&settings, &policy->schedule, &(struct pace){0}, now_ns) & 1U << LOOK_SCHEDULE)
+    if (policy_review(&settings, &policy->schedule, &(struct pace){0}, now_ns) &
+        1U << LOOK_SCHEDULE)
         policy_want(&policy->schedule, LOOK_SCHEDULE, now_ns, now_ns);
     request_if_wanted(policy, &settings, &policy->schedule, longest_step_ns);
 }

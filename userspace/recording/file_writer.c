@@ -15,7 +15,12 @@
 #define PIPE_BYTES (1 << 20) /* a whole chunk */
 #define FINISH_TIMEOUT_MS 60000
 
-enum { PIPE_FD = 3, CAPTURE_FD, STATUS_FD, FIRST_UNUSED_FD };
+enum {
+    PIPE_FD = 3,
+    CAPTURE_FD,
+    STATUS_FD,
+    FIRST_UNUSED_FD
+};
 
 /* A collector that is killed may leave half a chunk. */
 static int copy_chunks(FILE *in, struct thinning *thinning)

@@ -18,7 +18,10 @@ struct live_recording {
     struct file_writer writer;
 };
 
-#define NO_LIVE_RECORDING {.collector.control_fd = -1, .listener_fd = -1, .capture_fd = -1}
+#define NO_LIVE_RECORDING                                                                          \
+    {                                                                                              \
+        .collector.control_fd = -1, .listener_fd = -1, .capture_fd = -1                            \
+    }
 
 /* Gets a collector, so call it before anything is open that one should not hold. */
 MUST_CHECK struct error *live_recording_init(struct live_recording *recording,
@@ -37,7 +40,8 @@ MUST_CHECK struct error *live_recording_start(struct live_recording *recording,
 MUST_CHECK struct error *live_recording_stop(struct live_recording *recording, bool job_ended,
                                              struct collector_reply *reply);
 
-/* The job, or anything else, may fill the disk after the bound is set. It should then be stopped. */
+/* The job, or anything else, may fill the disk after the bound is set. It should then be stopped.
+ */
 bool live_recording_is_short_of_room(const struct live_recording *recording);
 
 /* Removes the run, if there is one. */

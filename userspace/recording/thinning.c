@@ -42,7 +42,7 @@ struct thinning {
     /* The rest is as of the last record that has left the delay. */
     struct recording recording;
     struct roster roster;
-    uint64_t ticks_ns[2];   /* the last, and the one before */
+    uint64_t ticks_ns[2];    /* the last, and the one before */
     uint64_t bytes_per_tick; /* that came in between those */
     uint64_t bytes_since_tick;
 

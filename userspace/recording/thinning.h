@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * Keeps a capture within a bound, however long the recording. Chunks are written as they come until
- * half the bound is used. Later ones wait in memory for a while, so that the policy can still ask for
- * the time before a slow step, and then only those windows and the steps' times are written.
+ * half the bound is used. Later ones wait in memory for a while, so that the policy can still ask
+ * for the time before a slow step, and then only those windows and the steps' times are written.
  */
 #pragma once
 

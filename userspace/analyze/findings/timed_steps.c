@@ -51,11 +51,11 @@ bool is_slow_without_detail(const struct loop_summary *loop)
 char *describe_slow_without_detail(const struct loop_summary *loop)
 {
     size_t later = loop_summary_seek(loop, loop->timed_list->items[0].period.end_ns);
-    char *text = format_string(
-        "the %s steps that were only timed take %s each, and those with detail %s.",
-        format_count(loop->timed.count).text,
-        format_duration(loop->timed.whole_ns / loop->timed.count).text,
-        format_duration(loop->totals.whole_ns / loop->totals.steps).text);
+    char *text =
+        format_string("the %s steps that were only timed take %s each, and those with detail %s.",
+                      format_count(loop->timed.count).text,
+                      format_duration(loop->timed.whole_ns / loop->timed.count).text,
+                      format_duration(loop->totals.whole_ns / loop->totals.steps).text);
     AUTO_FREE char *advice =
         later < loop->steps.count
             ? format_string("To judge the later detail alone, report with --steps=%" PRId64 ":",
