@@ -213,6 +213,8 @@ static struct error *take_error(struct layer *layer, const char *path)
     return error_context(take(layer->unpacking->error), "%s", path);
 }
 
+/* NOLINTBEGIN(misc-no-recursion): MAX_LAYERS bounds it */
+
 static struct error *unpack_layer(struct layer *layer, const char *path);
 
 static struct error *unpack_members(struct layer *archive, struct archive_entry *entry,
@@ -221,10 +223,15 @@ static struct error *unpack_members(struct layer *archive, struct archive_entry 
     archive->is_packed = archive->is_member = true;
     for (; entry; entry = next_entry(archive)) {
         const char *name = archive_entry_pathname(entry);
-        AUTO_FREE char *member = format_string("%s/%s", path, name ?: "?");
+
+        if (!name)
+            return error_new("%s: a name in it cannot be read, or the locale C.UTF-8 is missing "
+                             "(unpack it first)",
+                             path);
+        AUTO_FREE char *member = format_string("%s/%s", path, name);
         bool is_wanted = archive_entry_filetype(entry) == AE_IFREG &&
                          !archive_entry_hardlink(entry) &&
-                         (!name || archive->unpacking->visitor->wants_member(name));
+                         archive->unpacking->visitor->wants_member(name);
         struct error *error = is_wanted ? unpack_layer(archive, member) : NULL;
 
         if (error)
@@ -296,6 +303,8 @@ static struct error *unpack_layer(struct layer *layer, const char *path)
     inner->is_packed = true;
     return unpack_layer(inner, path);
 }
+
+/* NOLINTEND(misc-no-recursion) */
 
 struct error *unpack_each(const char *path, const struct unpack_visitor *visitor)
 {
