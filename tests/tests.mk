@@ -80,6 +80,10 @@ $(TESTS)/cuda-job: $(call objects,tests/cuda/job.c) $(TESTS)/double/libcuda.so.1
 		$(BUILD)/libstallplane.so
 	$(LINK_TEST)
 
+$(TESTS)/cuda-storm: $(call objects,tests/cuda/storm.c) $(TESTS)/double/libcuda.so.1 \
+		$(TESTS)/double/libcupti.so.13
+	$(LINK_TEST)
+
 $(TESTS)/api-job: $(call objects,tests/programs/api_job.c) $(BUILD)/libstallplane.so
 	$(LINK_TEST)
 
@@ -161,7 +165,7 @@ many-ranks: all ## Plant faults in a simulated job of 1,024 ranks, and mark the 
 bench: ## Measure the tracer's cost against perf's (as root)
 	scripts/install-packages build bench
 	scripts/install-python $(TEST_ENV) tests/requirements.txt
-	$(MAKE) --no-print-directory $(JOBS) all $(addprefix $(TESTS)/,storm api-job synthetic-host)
+	$(MAKE) --no-print-directory $(JOBS) all $(addprefix $(TESTS)/,storm api-job synthetic-host cuda-storm)
 	$(TEST_ENV)/bin/python tests/bench/bench.py $(BUILD) $(BENCH_ARGS)
 
 C_FILES = $(shell find bpf formats userspace examples tests -name '*.[ch]')

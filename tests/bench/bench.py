@@ -11,6 +11,7 @@ import pathlib
 import sys
 import time
 
+from busy_host import print_busy_host
 from daemon import print_daemon
 from importing import print_importing
 from marks import print_marks
@@ -30,6 +31,7 @@ SUBJECTS = {
     "reading": print_reading,
     "waiting": print_waiting,
     "scaling": print_scaling,
+    "busy-host": print_busy_host,
     "marks": print_marks,
     "importing": print_importing,
 }

@@ -3,6 +3,7 @@
 
 #include "analyze/findings/compute.h"
 #include "analyze/findings/describe.h"
+#include "analyze/findings/timed_steps.h"
 #include "analyze/findings/unseen_gpu.h"
 #include "base/text.h"
 #include "export/gpu_text.h"
@@ -73,6 +74,16 @@ static void print_ok(FILE *out, const struct summary *summary, const struct loop
                       is_small_part ? " But most of this run is outside the loop." : "");
 }
 
+/* Why a verdict of UNSURE was reached, unless that was for unexplained time; or NULL. */
+static char *describe_doubt(const struct summary *summary, const struct loop_summary *loop)
+{
+    if (loop->has_unseen_gpu)
+        return describe_unseen_gpu(summary->model, loop);
+    if (loop->verdict == VERDICT_UNSURE && is_slow_without_detail(loop))
+        return describe_slow_without_detail(loop);
+    return NULL;
+}
+
 static void print_verdict(FILE *out, const struct summary *summary, const struct loop_summary *loop)
 {
     const struct loop_totals *totals = &loop->totals;
@@ -81,7 +92,7 @@ static void print_verdict(FILE *out, const struct summary *summary, const struct
     AUTO_FREE char *gain =
         describe_gain(detects_anomalies(loop) ? "It could be at least" : "It could be",
                       loop->lost_ns, totals->whole_ns);
-    AUTO_FREE char *doubt = loop->has_unseen_gpu ? describe_unseen_gpu(summary->model, loop) : NULL;
+    AUTO_FREE char *doubt = describe_doubt(summary, loop);
 
     if (doubt)
         print_wrapped(out, "", "UNSURE: %s", doubt);
@@ -272,6 +283,13 @@ static void print_how_measured(FILE *out, const struct summary *summary,
     if (loop->uncounted_steps)
         text_append(&text, " ",
                     loop->uncounted_steps == 1 ? "The first step is left out." : uncounted);
+    AUTO_FREE char *timed = format_string(
+        "The verdict is on the %s steps that have detail. The other %s take %s on average.",
+        format_count(totals->steps).text, format_count(loop->timed.count).text,
+        format_duration(loop->timed.whole_ns / max_u64(loop->timed.count, 1)).text);
+
+    if (loop->timed.count)
+        text_append(&text, " ", timed);
     print_wrapped(out, "", "%s", text);
 }
 
@@ -284,10 +302,11 @@ void print_loop_in_brief(FILE *out, const char *title, const struct summary *sum
     AUTO_FREE char *run = is_run_told_by(summary, loop) ? describe_run(summary) : copy_string(":");
     AUTO_FREE char *gap = format_string(", and %s between steps", format_duration(gap_ns).text);
     bool is_evaluation = loop->loop->is_evaluation && loop != summary->loops.items;
+    uint64_t steps = loop->steps.count + loop->timed.count;
 
     print_wrapped(out, "", "%s%s %s %sstep%s %s (mean %s, median %s%s)", title, run,
-                  format_count(loop->steps.count).text, is_evaluation ? "evaluation " : "",
-                  loop->steps.count == 1 ? "" : "s",
+                  format_count(steps).text, is_evaluation ? "evaluation " : "",
+                  steps == 1 ? "" : "s",
                   format_duration(loop_summary_covered_ns(loop)).text,
                   format_duration(totals->length_ns / totals->steps).text,
                   format_duration(totals->median_ns).text, has_gaps ? gap : "");

@@ -98,10 +98,11 @@ static void print_verdict(FILE *out, const struct rank_job *job, bool has_hung)
 {
     const struct rank_loop *waiter = chief_waiter(job), *ailing = worst_hit(job, false);
     uint64_t unknown_ns = 0, length_ns = 0;
-    size_t unmeasured = 0;
+    size_t unmeasured = 0, unsure = 0;
 
     vector_for_each (loop, &job->ranks) {
         unmeasured += !has_seen_collectives(*loop);
+        unsure += (*loop)->verdict == VERDICT_UNSURE;
         unknown_ns += (*loop)->totals.parts_ns[PART_UNKNOWN];
         length_ns += (*loop)->totals.whole_ns;
     }
@@ -129,6 +130,9 @@ static void print_verdict(FILE *out, const struct rank_job *job, bool has_hung)
     else if (unknown_ns >= length_ns / MINOR_DIVISOR)
         print_wrapped(out, "UNSURE: ", "no straggler was seen, but %s of step time is unexplained.",
                       format_share(unknown_ns, length_ns).text);
+    else if (unsure)
+        print_wrapped(out, "UNSURE: ", "no straggler was seen, but %s of the ranks cannot be judged.",
+                      format_count(unsure).text);
     else if (!has_hung)
         print_ok(out, job);
     if (!waiter && worst_hit(job, true))
