@@ -80,10 +80,8 @@ $(BUILD)/generated/syscall_names.inc: | $(BUILD)/generated/.checked
 	echo '#include <asm/unistd.h>' | $(CC) -E -dM - | sed -n -e '/__NR_syscalls /d' \
 		-e '/__NR_arch_specific/d' -e 's/^#define __NR_\([a-z0-9_]*\) .*/[__NR_\1] = "\1",/p' > $@
 
-# The code that writes messages into a capture, or names what the analysis looks for.
-$(BUILD)/generated/own_words.inc: scripts/list-own-words $(wildcard formats/*.h \
-		$(patsubst %,userspace/%/*.[ch],agent base capture symbols collect import daemon analyze/steps)) \
-		userspace/cli/inputs.c \
+$(BUILD)/generated/own_words.inc: scripts/list-own-words \
+		$(wildcard formats/*.h userspace/*/*.[ch] userspace/analyze/steps/*.c) \
 		| $(BUILD)/generated/.checked
 	$^ > $@
 
