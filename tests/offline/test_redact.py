@@ -3,6 +3,7 @@
 import base64
 import gzip
 import json
+import os
 import re
 import socket
 import zlib
@@ -212,5 +213,15 @@ def test_a_checkout_of_a_framework_is_still_known(tmp_path):
     text = scenario.read_text().replace("<lib>/torch/", "/home/zqx/torch/src/torch/")
     (path := tmp_path / "capture.txt").write_text(text)
     report = assert_judged_alike(path)
+    assert "zqx" in text and "zqx" not in json.dumps(report)
+    assert report["findings"][0]["cause"] == "checkpoint"
+
+
+def test_the_users_own_activity_rules_still_match(tmp_path):
+    scenario = ROOT / "tests/scenarios/causes/checkpoint.txt"
+    text = scenario.read_text().replace("<lib>/torch/serialization.py", "/home/zqx/zqx_saver.py")
+    (path := tmp_path / "capture.txt").write_text(text)
+    (rules := tmp_path / "rules.txt").write_text("checkpoint zqx/*_saver.py\n")
+    report = assert_judged_alike(path, env={**os.environ, "STALLPLANE_ACTIVITIES": str(rules)})
     assert "zqx" in text and "zqx" not in json.dumps(report)
     assert report["findings"][0]["cause"] == "checkpoint"

@@ -72,7 +72,7 @@ static bool identify(const struct launcher *launcher, struct launch *launch)
         is_identified |= value && *value;
         id = hash_identity(id, value);
     }
-    *launch = (struct launch){.id = id, .task = (uint32_t)task};
+    *launch = (struct launch){.id = id, .task = (uint32_t)task, .tasks = (uint32_t)count};
     return is_identified;
 }
 

@@ -8,6 +8,7 @@
 struct launch {
     uint64_t id; /* the same for all its tasks, on any host; a later launch may have it too */
     uint32_t task;
+    uint32_t tasks;
 };
 
 /* False unless the environment numbers the task and tells the launch from others. */

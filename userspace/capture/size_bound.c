@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/units.h"
+#include "capture/launch.h"
 #include "capture/writer.h"
 
 #define MAX_BYTES (UINT64_C(1) << 30)
@@ -19,11 +20,14 @@ uint64_t size_bound_for(int capture_fd)
 {
     struct statvfs disk;
     struct stat capture;
+    struct launch launch;
 
     if (fstatvfs(capture_fd, &disk) < 0 || !disk.f_blocks || fstat(capture_fd, &capture) < 0)
         return MAX_BYTES;
-    uint64_t free_bytes =
-        min_u64(disk.f_bavail, UINT32_MAX) * disk.f_frsize + (uint64_t)capture.st_size;
+    /* The tasks of a launch each have a recorder, and may all be writing to this disk. */
+    uint64_t recorders = launch_from_environment(&launch) ? launch.tasks : 1;
+    uint64_t free_bytes = min_u64(disk.f_bavail, UINT64_MAX / 2 / max_u64(disk.f_frsize, 1)) * disk.f_frsize / recorders +
+                          (uint64_t)capture.st_size;
 
     return max_u64(min_u64(free_bytes / FREE_SPACE_FRACTION, MAX_BYTES),
                    (uint64_t)2 * CAPTURE_LEAST_LIMIT_BYTES);

@@ -120,7 +120,7 @@ static struct error *store(struct save *save)
     AUTO_FREE char *draft = saved_run_draft_path(order->state_directory, order->run_name);
     AUTO_FREE char *capture_path = NULL, *omission = NULL, *host = run_host_name();
     AUTO_CLOSE int capture_fd = -1;
-    struct error *error = run_create(draft, &capture_path, &capture_fd);
+    struct error *error = run_create_alone(draft, &capture_path, &capture_fd);
 
     if (error)
         return error;

@@ -45,9 +45,40 @@ static const char *const kind_words[STAND_IN_KINDS] = {
     [STAND_IN_PROGRAM] = "name", [STAND_IN_WORD] = "word",     [STAND_IN_VALUE] = "value",
 };
 
+/* The name that a component of a frame's file stands for, or else the component itself. */
+static const char *real_component(const struct stand_ins *stand_ins, const char *component)
+{
+    static const enum stand_in_kind kinds[] = {STAND_IN_DIRECTORY, STAND_IN_SOURCE,
+                                               STAND_IN_PROGRAM};
+
+    for (size_t i = 0; i < ARRAY_LENGTH(kinds); i++) {
+        const struct string_pool *names = &stand_ins->names[kinds[i]];
+        const char *word = kind_words[kinds[i]];
+        unsigned long number =
+            starts_with(component, word) ? strtoul(component + strlen(word), NULL, 10) : 0;
+
+        if (number && number <= names->strings.count)
+            return interned_text(names, (uint32_t)number);
+    }
+    return component;
+}
+
+static char *real_path(void *stand_ins, const char *path)
+{
+    AUTO_FREE char *copy = copy_string(path);
+    char *real = NULL;
+
+    if (starts_with(path, LIBRARY_PREFIX))
+        return take(copy);
+    for (char *rest = copy; rest;)
+        text_append(&real, "/", real_component(stand_ins, strsep(&rest, "/")));
+    return real;
+}
+
 void stand_ins_init(struct stand_ins *stand_ins)
 {
     *stand_ins = (struct stand_ins){0};
+    activity_rules_set_lookup(real_path, stand_ins);
     /* A fault in the user's rules was reported by activity_rules_check. */
     error_destroy(activity_rules_init(&stand_ins->rules));
     vector_for_each (rule, &stand_ins->rules.all) {
@@ -60,6 +91,7 @@ void stand_ins_init(struct stand_ins *stand_ins)
 
 void stand_ins_deinit(struct stand_ins *stand_ins)
 {
+    activity_rules_set_lookup(NULL, NULL);
     for (enum stand_in_kind kind = 0; kind < STAND_IN_KINDS; kind++)
         string_pool_deinit(&stand_ins->names[kind]);
     activity_rules_deinit(&stand_ins->rules);

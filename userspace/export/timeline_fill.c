@@ -86,8 +86,9 @@ char *timeline_omission(const struct timeline *timeline, size_t steps_left_out)
                                            : copy_string("");
     return format_string(
         "To stay small enough to open, the timeline shows threads and kernels for "
-        "%s%s of the %s recorded%s%s. The capture has everything.",
+        "%s%s of the %s recorded%s%s. The capture has %s.",
         timeline->has_hit_limit ? "less than " : "", format_duration(detailed_ns).text,
         format_duration(period_length(whole)).text,
-        timeline->main_loop ? " (the slowest steps, and some from the middle)" : "", steps);
+        timeline->main_loop ? " (the slowest steps, and some from the middle)" : "", steps,
+        timeline->summary->model->thinned.pauses.periods.count ? "more" : "everything");
 }

@@ -156,6 +156,14 @@ static void ensure_thread(struct roster *roster, uint32_t tid, uint32_t pid, uin
         roster_push(roster, &found);
 }
 
+/* Other stacks stand for a framework's marks. */
+static bool is_sample(const struct record *record)
+{
+    return record->kind == RECORD_STACK &&
+           (record->stack.trigger == TRIGGER_CPU || record->stack.trigger == TRIGGER_SYSCALL ||
+            record->stack.trigger == TRIGGER_FAULT);
+}
+
 void detail_policy_push(struct detail_policy *policy, const struct record *record)
 {
     recording_push(&policy->recording, record);
@@ -165,8 +173,7 @@ void detail_policy_push(struct detail_policy *policy, const struct record *recor
         ensure_thread(&policy->roster, record->mark.tid, record->mark.pid, record->time_ns);
     }
     /* Samples would give each of a marked job's workers an analyser, for nothing. */
-    if (record->kind != RECORD_STACK || record->stack.trigger == TRIGGER_JITTED ||
-        !policy->has_marked_steps)
+    if (!policy->has_marked_steps || !is_sample(record))
         step_feed_push(&policy->feed, record);
     if (record->kind == RECORD_TICK) {
         review(policy);

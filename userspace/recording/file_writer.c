@@ -23,8 +23,10 @@ enum {
 };
 
 /* A collector that is killed may leave half a chunk. */
-static int copy_chunks(FILE *in, struct thinning *thinning)
+static int copy_chunks(FILE *in, uint64_t bound_bytes)
 {
+    CLEANUP(thinning_destroy_indirect)
+    struct thinning *thinning = thinning_create(CAPTURE_FD, bound_bytes ? bound_bytes : UINT64_MAX);
     struct capture_header skipped;
     struct chunk_header header;
 
@@ -86,7 +88,7 @@ struct error *file_writer_start(struct file_writer *writer, int capture_fd, uint
     if (child == 0) {
         FILE *in = detach((int[]){reading, capture_fd, theirs}) ? fdopen(PIPE_FD, "r") : NULL;
 
-        _exit(in ? copy_chunks(in, thinning_create(CAPTURE_FD, bound_bytes ?: UINT64_MAX)) : errno);
+        _exit(in ? copy_chunks(in, bound_bytes) : errno);
     }
     *writer = (struct file_writer){.pid = child, .status_fd = take_fd(&ours)};
     *pipe_fd = take_fd(&writing);

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "base/memory.h"
 #include "formats/capture.h"
 
 struct thinning;
@@ -13,6 +14,7 @@ struct thinning;
 /* Borrows `fd`, which holds a capture's header. The bound is that of size_bound_for. */
 struct thinning *thinning_create(int fd, uint64_t bound_bytes);
 void thinning_destroy(struct thinning *thinning);
+DEFINE_GUARD(struct thinning *, thinning_destroy)
 
 /* Takes `payload`. These two return 0, or the errno of a write that failed. */
 int thinning_add(struct thinning *thinning, const struct chunk_header *header, uint8_t *payload);

@@ -169,11 +169,25 @@ static bool matches(const char *pattern, const char *text)
     return (*pattern == *text || strchr("*?[", *pattern)) && fnmatch(pattern, text, 0) == 0;
 }
 
+static struct {
+    real_path_lookup *lookup;
+    void *context;
+} real_paths;
+
+void activity_rules_set_lookup(real_path_lookup *lookup, void *context)
+{
+    real_paths.lookup = lookup;
+    real_paths.context = context;
+}
+
 /* A user names a file by as many of its last components as they like. */
 static bool matches_file(const struct activity_rule *rule, const char *path, const char *module)
 {
     if (!rule->is_users)
         return matches(rule->file, module ?: "");
+    AUTO_FREE char *real = real_paths.lookup ? real_paths.lookup(real_paths.context, path) : NULL;
+
+    path = real ?: path;
     for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/'))
         if (matches(rule->file, slash + 1))
             return true;

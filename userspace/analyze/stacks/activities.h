@@ -90,5 +90,12 @@ const struct activity_rule *activity_rules_match(const struct activity_rules *ru
                                                  const char *path, const char *module,
                                                  const char *function);
 
+/*
+ * The user's rules name real files, so under --redact they are matched against what `lookup` gives
+ * for a path, which is a new string. Like the rules, it holds for the whole process. NULL ends it.
+ */
+typedef char *real_path_lookup(void *context, const char *path);
+void activity_rules_set_lookup(real_path_lookup *lookup, void *context);
+
 /* Where a known package begins in the path of a source or editable install, or NULL. */
 const char *activity_rules_find_package(const struct activity_rules *rules, const char *path);
