@@ -96,9 +96,14 @@ def own_host():
 
 
 class Daemon:
-    """`settings` is the text of its INI file. It is watching by the time that this returns."""
+    """`settings` is the text of its INI file. It is watching by the time that this returns.
 
-    def __init__(self, host, directory, *options, settings="", binary=STALLPLANE, prefix=()):
+    Its socket is open to all, unless `group` is another, or None for that of the settings.
+    """
+
+    def __init__(
+        self, host, directory, *options, settings="", binary=STALLPLANE, prefix=(), group="*"
+    ):
         directory.mkdir(exist_ok=True)
         self.host = host
         self.state = directory / "state"
@@ -107,6 +112,7 @@ class Daemon:
         self.log_path = directory / "daemon.log"
         self.options = [str(word) for word in options]
         words = [*prefix, binary, "daemon", "--config", self.config, "--state-dir", self.state]
+        words += ["--group", group] if group else []
         with self.log_path.open("w") as log:
             self.process = host.start(*words, *options, stderr=log)
         self.await_log("watching this host")

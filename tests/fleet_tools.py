@@ -53,6 +53,11 @@ def unit_capabilities():
     return [name.removeprefix("CAP_") for line in lines for name in line.split()]
 
 
+def with_deployed_capabilities():
+    granted = "".join(f",+{name.lower()}" for name in unit_capabilities())
+    return "setpriv", "--no-new-privs", "--inh-caps=-all", f"--bounding-set=-all{granted}"
+
+
 def rows_of(*arguments, binary=SANITIZED):
     text = run(binary, "export", *arguments, "--format", "rows", "-o", "-").stdout
     return [json.loads(line) for line in text.splitlines()]

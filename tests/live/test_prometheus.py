@@ -12,7 +12,7 @@ import pytest
 
 from attaching import OWN_PID_NAMESPACE
 from daemons import Daemon, daemon_on_own_host, own_host, start_obedient_job
-from fleet_tools import DEPLOY, ClickHouse, rows_of, tool, unit_capabilities
+from fleet_tools import DEPLOY, ClickHouse, rows_of, tool, with_deployed_capabilities
 from harness import SANITIZED, WORKLOADS, needs_root, python, run, wait_until
 
 pytestmark = [needs_root, pytest.mark.patient]
@@ -170,8 +170,7 @@ def line_of(text):
 
 def test_a_network_stall_is_explained_and_raises_the_alert(tmp_path):
     """With the default settings, the shipped rules, and only the capabilities that are deployed."""
-    granted = "".join(f",+{name.lower()}" for name in unit_capabilities())
-    confined = ["setpriv", "--no-new-privs", "--inh-caps=-all", f"--bounding-set=-all{granted}"]
+    confined = with_deployed_capabilities()
     targets = [f"127.0.0.1:{PORT + number}" for number in range(3)]
     with own_host() as host:
         prometheus = Prometheus(host, tmp_path, targets)

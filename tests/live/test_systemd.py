@@ -17,7 +17,7 @@ from sleeping_jobs import SleepingJob
 pytestmark = [needs_root, pytest.mark.patient, pytest.mark.thorough]
 
 SYSTEMD = "/lib/systemd/systemd"
-USER = ["setpriv", "--reuid=4242", "--regid=4242", "--clear-groups", "env", "HOME=/home/user"]
+USER = ["setpriv", "--reuid=4242", "--regid=4242", "--groups=4243", "env", "HOME=/home/user"]
 # Its root is a throwaway layer over ours, and it can change no setting of the kernel's. It knows no
 # unit but ours, which is changed only to log to a file, there being no journal.
 BOOT = r"""
@@ -37,6 +37,7 @@ mount -t devpts -o newinstance - dev/pts; ln -s pts/ptmx dev
 install -D -t usr/local/bin "$build/stallplane"
 install -D -t usr/local/lib "$build/libstallplane.so"
 install -d -o 4242 home/user
+sed -i /^stallplane:/d etc/group; echo stallplane:x:4243: >>etc/group
 install -D -m 644 -t etc/stallplane "$deploy/daemon.ini"
 install -D -m 644 -t units "$deploy/stallplane.service"
 for name in sysinit basic shutdown; do

@@ -12,6 +12,7 @@
 
 enum {
     OPTION_SOCKET = 256,
+    OPTION_GROUP,
     OPTION_STATE_DIR,
     OPTION_METRICS,
     OPTION_GRPC,
@@ -20,7 +21,7 @@ enum {
 };
 
 /* The settings of [daemon] that the first options stand for. */
-static const char *const keys[] = {"socket", "state_dir", "metrics", "grpc"};
+static const char *const keys[] = {"socket", "group", "state_dir", "metrics", "grpc"};
 
 struct options {
     const char *values[ARRAY_LENGTH(keys)];
@@ -74,6 +75,8 @@ int daemon_command(int argc, char **argv)
         {"check", OPTION_CHECK, NULL, 0, "Only check the settings"},
         {"socket", OPTION_SOCKET, "PATH", 0,
          "For users' recordings and snapshots; default " DEFAULT_SOCKET_PATH},
+        {"group", OPTION_GROUP, "GROUP", 0,
+         "Who may use the socket: a name, a number, or * for all; default " DEFAULT_GROUP},
         {"state-dir", OPTION_STATE_DIR, "DIR", 0,
          "For the history and the runs; default " DEFAULT_STATE_DIRECTORY},
         {"metrics", OPTION_METRICS, "ADDR:PORT", 0,

@@ -2,7 +2,9 @@
 #include "collect/daemon_client.h"
 
 #include <errno.h>
+#include <grp.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "collect/local_socket.h"
 
@@ -40,6 +42,26 @@ static struct error *await_reply(const char *path, int fd)
                      errno == EAGAIN ? "does not answer" : "hung up");
 }
 
+static struct error *explain_denial(const char *path, uint32_t verb, struct error *error)
+{
+    struct stat file;
+
+    if (verb == CONTROL_SNAPSHOT)
+        return error_remedy(error, "only root may have the history, so use sudo");
+    if (stat(path, &file) < 0 || (file.st_mode & S_IWOTH))
+        return error;
+    if (!(file.st_mode & S_IWGRP))
+        return error_remedy(error, "the daemon's socket has no group, so it is for root alone; its "
+                                   "log tells an administrator how to give it one");
+    const struct group *group = getgrgid(file.st_gid);
+    AUTO_FREE char *name = group ? copy_string(group->gr_name) : format_string("%u", file.st_gid);
+    AUTO_FREE char *remedy = format_string("the daemon is for the group %s: have an administrator "
+                                           "run `usermod -aG %s USER`, then log in again",
+                                           name, name);
+
+    return error_remedy(error, remedy);
+}
+
 /* `passed_fd` and `out` are -1 and NULL where there is none. */
 static struct error *call(const char *path, struct control_request request, int passed_fd, int *out)
 {
@@ -48,6 +70,8 @@ static struct error *call(const char *path, struct control_request request, int 
 
     if (error && (error->errnum == ENOENT || error->errnum == ECONNREFUSED))
         return error_remedy(error, "start `stallplane daemon` as root, or name its socket");
+    if (error && error->errnum == EACCES)
+        return explain_denial(path, request.verb, error);
     if (error)
         return error;
     request.protocol = CONTROL_PROTOCOL;

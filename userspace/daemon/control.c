@@ -282,8 +282,16 @@ struct error *control_create(struct event_base *base, struct children *children,
         event_new(base, control->socket.fd, EV_READ | EV_PERSIST, accept_calls, control);
     control->resuming = evtimer_new(base, resume, control);
     event_add(control->listening, NULL);
+    control_apply_group(control);
     *out = take(control);
     return NULL;
+}
+
+void control_apply_group(struct control *control)
+{
+    log_error(LOG_WARNING,
+              error_context(control_socket_share(&control->socket, control->settings->group),
+                            "only root can use the socket %s", control->socket.path));
 }
 
 /* Recordings go on: each has its own collector, which needs nothing more of us. */

@@ -19,5 +19,8 @@ MUST_CHECK struct error *control_create(struct event_base *base, struct children
                                         struct control **control);
 void control_destroy(struct control *control);
 
+/* Opens the socket to the group in the settings. Call it again when they have been reloaded. */
+void control_apply_group(struct control *control);
+
 /* Takes the error, which is NULL for success, and ends the call. */
 void control_answer(struct control_call *call, struct error *error);

@@ -215,6 +215,7 @@ static void reload(struct daemon *daemon)
         keep_until_restart("state_dir", settings.storage.directory,
                            daemon->settings.storage.directory);
         daemon->settings = settings;
+        control_apply_group(daemon->control);
         prune(-1, 0, daemon);
     }
     error = error_context(error, "the settings stay as they were")

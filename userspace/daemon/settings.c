@@ -40,6 +40,7 @@ static const struct setting {
     const char *wanted; /* in words */
 } known[] = {
     {"daemon", "socket", TYPE_TEXT, AT(control.socket)},
+    {"daemon", "group", TYPE_TEXT, AT(control.group)},
     {"daemon", "state_dir", TYPE_TEXT, AT(storage.directory)},
     {"daemon", "metrics", TYPE_ADDRESS, AT(metrics_address)},
     {"daemon", "grpc", TYPE_ADDRESS, AT(remote.address)},
@@ -76,7 +77,10 @@ struct daemon_settings settings_default(void)
 {
     return (struct daemon_settings){
         .user = "nobody",
-        .control = {DEFAULT_SOCKET_PATH, .max_recordings = 32, .max_recordings_per_user = 8},
+        .control = {.socket = DEFAULT_SOCKET_PATH,
+                    .group = DEFAULT_GROUP,
+                    .max_recordings = 32,
+                    .max_recordings_per_user = 8},
         .remote = {.max_duration_ns = MINUTE, .max_bytes = 64 * MEBIBYTE, .max_captures = 1},
         .policy = {.look_ns = 10 * SECOND,
                    .period_ns = 10 * MINUTE,

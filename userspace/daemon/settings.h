@@ -9,11 +9,13 @@
 
 #define DEFAULT_CONFIG_PATH "/etc/stallplane/daemon.ini"
 #define DEFAULT_STATE_DIRECTORY "/var/lib/stallplane"
+#define DEFAULT_GROUP "stallplane"
 #define SETTING_BYTES 256
 
 struct control_settings {
     char socket[PATH_MAX];
-    uint64_t max_recordings; /* at once, for all users; 0 turns recording off */
+    char group[SETTING_BYTES]; /* that may use it; see groups.h */
+    uint64_t max_recordings;   /* at once, for all users; 0 turns recording off */
     uint64_t max_recordings_per_user;
 };
 
