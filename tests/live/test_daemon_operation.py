@@ -143,9 +143,11 @@ def test_the_journal_gets_one_line_for_each_event_with_its_priority(tmp_path):
     script = os.fsdecode(bytes(tmp_path) + b"/a\r<0>\x1b[2J\xff.py")
     shutil.copy(PACED_JOB, script)
     as_service = "sh", "-c", 'JOURNAL_STREAM=$(stat -Lc %d:%i /proc/$$/fd/2) exec "$@"', "-"
-    with daemon_on_own_host(tmp_path, prefix=as_service) as daemon:
-        start_paced_job(daemon.host, script)
-        daemon.await_log("is training")
+    with daemon_on_own_host(tmp_path, prefix=as_service, settings=EAGER) as daemon:
+        job = start_paced_job(daemon.host, script)
+        job.stdin.write("slow\n")
+        daemon.await_log("waits for the network")
+    assert job.peer not in daemon.log and "fetch_batch" not in daemon.log
     assert (
         not {0x1B, 0x0D} & set(daemon.log_path.read_bytes())
         and "\\xff.py" in daemon.log_path.read_text()

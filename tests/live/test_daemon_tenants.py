@@ -1,16 +1,36 @@
 """A daemon on a shared host: who may use it, whose job is whose, and what it shows to whom."""
 
+import contextlib
 import pathlib
+import re
 import stat
 
 import pytest
 
-from daemons import SOCKET, Daemon, own_host
-from fleet_tools import with_deployed_capabilities
-from harness import needs_root
-from users import ALICE, BOB, CAROL, NO_LOOKS, scene_of, status_of
+from attaching import in_cgroup, new_cgroup
+from daemons import SOCKET, Daemon, daemon_on_own_host, own_host, start_paced_job
+from fleet_tools import manifest, with_deployed_capabilities
+from harness import needs_root, wait_until
+from users import ALICE, BOB, CAROL, NO_LOOKS, PYTHON, as_user, scene_of, status_of
 
 pytestmark = [needs_root, pytest.mark.patient]
+METRICS = "--metrics", "9464"
+POD_UID = "8f0c1a52-3b7e-4d11-9c55-0123456789ab"
+# It overwrites the environment that it began with, as setproctitle does. Each line sets its rank.
+JOB = """
+import ctypes, itertools, os, select, sys
+for name, value in os.environ.items():
+    os.environ[name] = value
+start, end = map(int, open("/proc/self/stat").read().split()[49:51])
+ctypes.memset(start, 0, end - start)
+library = ctypes.CDLL("./libstallplane.so.0")
+print("ready", flush=True)
+for step in itertools.count():
+    library.stallplane_step_begin(ctypes.c_int64(step))
+    if select.select([0], [], [], 0.03)[0]:
+        os.environ.update(RANK=input(), WORLD_SIZE="4", MASTER_ADDR="127.0.0.1")
+        os.environ.update(TORCHELASTIC_RUN_ID="none", MASTER_PORT="29500")
+"""
 
 
 def replace_file(host, directory, path, text):
@@ -59,3 +79,92 @@ def test_the_socket_is_for_its_group_and_for_root_alone_without_one(tmp_path):
             assert access()[0] == 0o600
         assert status_of(daemon.process.outer_pid)["Groups"] == own_groups
         daemon.stop()
+
+
+def start_job(scene, user, *prefix):
+    (scene.home / "train.py").write_text(JOB)
+    return scene.start(*prefix, *as_user(user), *PYTHON, "train.py")
+
+
+def running_jobs(daemon):
+    text = daemon.host.get("127.0.0.1:9464", "/metrics")
+    found = re.findall(r"^stallplane_jobs{(.*)} ([1-9]\d*)$", text, re.M)
+    return {labels.replace('"', ""): int(count) for labels, count in found}
+
+
+@contextlib.contextmanager
+def nested_cgroups(*names):
+    with new_cgroup(2) as (top, _):
+        paths = [top.joinpath(*names[: depth + 1]) for depth in range(len(names))]
+        paths[-1].mkdir(parents=True)
+        try:
+            yield paths
+        finally:
+            for path in reversed(paths):
+                wait_until(lambda members=path / "cgroup.procs": not members.read_text())
+                path.rmdir()
+
+
+@pytest.fixture(scope="module")
+def namesakes(tmp_path_factory):
+    """Four jobs with one name and one launcher's settings, which take their ranks as they train."""
+    directory = tmp_path_factory.mktemp("namesakes")
+    cgroups = nested_cgroups(f"pod{POD_UID}", "slurmstepd.scope", "job_4711")
+    with cgroups as (pod, _, slurm), own_host() as host:
+        replace_file(host, directory, "/etc/passwd", f"alice:x:{ALICE}:{ALICE}::/:/bin/sh\n")
+        host.run("mount", "-t", "tmpfs", "-", "/var/log")
+        host.run("mkdir", "-p", f"/var/log/pods/vision_worker-0_{POD_UID}")
+        daemon = Daemon(host, directory, *METRICS, settings=NO_LOOKS)
+        with scene_of(daemon) as scene:
+            jobs = [
+                start_job(scene, ALICE, *in_cgroup(pod)),
+                start_job(scene, ALICE, *in_cgroup(pod)),
+                start_job(scene, ALICE, *in_cgroup(pod), "unshare", "--net"),
+                start_job(scene, BOB, *in_cgroup(slurm)),
+            ]
+            daemon.await_log("is training", 4)
+            for rank, job in enumerate(jobs):
+                print(rank, file=job.stdin)
+            wait_until(lambda: sum("rank=" in labels for labels in running_jobs(daemon)) == 4, 0.3)
+            yield daemon, [job.inner_pid for job in jobs]
+
+
+def test_jobs_have_their_ranks_and_their_owners_labels(namesakes):
+    in_pod = "k8s_namespace=vision,k8s_pod=worker-0"
+    wanted = [f"job_name=train.py,rank={rank},user=alice,{in_pod}" for rank in range(3)]
+    wanted.append(f"job_name=train.py,rank=3,user={BOB},slurm_job=4711,{in_pod}")
+    assert running_jobs(namesakes[0]) == dict.fromkeys(wanted, 1)
+
+
+@pytest.mark.thorough
+def test_only_ranks_of_one_job_and_one_owner_share_a_run(namesakes):
+    daemon, pids = namesakes
+    daemon.reload("[policy]\nlook = 1s\nevery = 1s\nbudget = 100%\n")
+    daemon.await_log("; saved ", 3)
+    together = {
+        frozenset(pids.index(loop["pid"]) for loop in run.report["loops"]) for run in daemon.runs()
+    }
+    assert together == {frozenset({0, 1}), frozenset({2}), frozenset({3})}
+    (of_bob, *_) = daemon.state.glob(f"runs/*-{pids[3]}/verdict.txt")
+    assert f"It belongs to user {BOB}, Slurm job 4711," in " ".join(of_bob.read_text().split())
+
+
+def test_hidden_names_are_in_the_run_and_not_in_the_metrics_or_the_log(tmp_path):
+    shipped = manifest("ConfigMap")["data"]["daemon.ini"]
+    settings = f"{shipped}[policy]\nlook = 1s\nbudget = 100%\n"
+    with daemon_on_own_host(tmp_path, *METRICS, settings=settings) as daemon:
+        job = start_paced_job(daemon.host)
+        job.stdin.write("slow\n")
+        daemon.await_log("waits for the network")
+        ((labels, _),) = running_jobs(daemon).items()
+        metrics = daemon.host.get("127.0.0.1:9464", "/metrics")
+    stand_in = re.fullmatch("job_name=(job-[0-9a-f]{8})", labels)[1]
+    assert f"{stand_in} (pid {job.inner_pid}): " in daemon.log
+    verdicts = " ".join(
+        word
+        for path in daemon.state.glob("runs/*/verdict.txt")
+        for word in path.read_text().split()
+    )
+    for secret in "paced_job", job.peer, "fetch_batch", "user root":
+        assert secret in verdicts and secret not in daemon.log + metrics
+    assert f"The metrics call it {stand_in}." in verdicts

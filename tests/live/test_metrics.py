@@ -160,7 +160,9 @@ def test_labels_are_bounded_and_any_name_stays_text(tmp_path):
     def groups():
         text = scrape(daemon)
         run(tool("promtool"), "check", "metrics", input=text)
-        found = re.findall(r'^stallplane_jobs{job_name="(.*)"} (\d+)$', text, re.M)
+        found = re.findall(
+            r'^stallplane_jobs{job_name="(.*?)"(?:,user="root")?} (\d+)$', text, re.M
+        )
         return {name: int(count) for name, count in found}
 
     with watched(tmp_path, NO_LOOKS + "slow_factor = 0") as daemon:

@@ -186,6 +186,16 @@ def test_each_launchers_environment_gives_a_rank_and_nothing_more(tmp_path):
     assert "secret-plans" not in recording.lines and "10.9.8.7" not in recording.lines
 
 
+def test_jobs_that_torchrun_does_not_name_are_told_apart_by_their_masters(tmp_path):
+    unnamed = {**TORCH, "TORCHELASTIC_RUN_ID": "none"}
+    masters = "10.9.8.7", "10.9.8.7", "10.9.8.6", "localhost", "127.0.0.1"
+    ranks = ({**unnamed, "RANK": str(i), "MASTER_ADDR": name} for i, name in enumerate(masters))
+    recording = record(tmp_path, *python(MARKER), *map(json.dumps, ranks))
+    jobs = [recording.records("rank", pid=pid)[0]["job"] for pid in recording.stdout.split()]
+    assert [jobs.index(job) for job in jobs] == [0, 0, 2, 3, 3]
+    assert "10.9.8" not in recording.lines
+
+
 @pytest.mark.parametrize("node", [0, 1])
 def test_lightnings_launcher_is_itself_the_first_rank_of_its_node(tmp_path, node):
     shared = {"WORLD_SIZE": "6", "NODE_RANK": str(node), "MASTER_PORT": "1"}

@@ -121,7 +121,7 @@ def test_the_unit_leaves_the_daemon_all_that_it_needs(host, tmp_path):
     capture = "import stallplane; stallplane.client.trace('127.0.0.1:6009', '/run/remote', 1000)"
     host.run(sys.executable, "-c", capture, env=environment())
     job.end()
-    assert 'stallplane_jobs{job_name="train.py",rank="3"} 1' in metrics
+    assert 'stallplane_jobs{job_name="train.py",rank="3",user="4242"} 1' in metrics
     assert list(host.root.glob("run/remote/plugins/profile/*/*.xplane.pb"))
     (saved,) = host.root.glob("var/lib/stallplane/runs/*Z-new_job-*")
     looked = fetch(saved, "looked")

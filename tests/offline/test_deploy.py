@@ -107,7 +107,7 @@ STORIES = {
 }
 
 
-def rule_test(name, series, firing):
+def rule_test(name, series, firing, owner=""):
     def selector(text):
         metric, _, labels = text.rstrip("}").partition("{")
         prefix = "" if metric == "up" else "stallplane_"
@@ -116,7 +116,7 @@ def rule_test(name, series, firing):
     def check(minute):
         wanted = [alert for alert, (first, last) in firing.items() if first <= minute <= last]
         samples = [{"labels": f'{{alertname="Stallplane{alert}"}}', "value": 1} for alert in wanted]
-        query = 'count by (alertname) (ALERTS{alertstate="firing"})'
+        query = f'count by (alertname) (ALERTS{{alertstate="firing",{owner}}})'
         return {"expr": query, "eval_time": f"{minute}m", "exp_samples": samples}
 
     # Whether a window holds the sample at its very start depends on Prometheus's release.
@@ -133,6 +133,32 @@ def test_each_alert_fires_when_it_should_and_only_then(tmp_path):
     assert {f"Stallplane{alert}" for _, firing in STORIES.values() for alert in firing} == {*ALERTS}
     run(tool("promtool"), "check", "rules", "--lint-fatal", RULES)
     tests = [rule_test(name, *story) for name, story in STORIES.items()]
+    path = tmp_path / "tests.yml"
+    path.write_text(json.dumps({"rule_files": [str(RULES)], "tests": tests}))
+    run(tool("promtool"), "test", "rules", path)
+
+
+def test_every_alert_of_a_job_keeps_its_owners_labels(tmp_path):
+    owner = 'user="alice",slurm_job="7",k8s_namespace="vision",k8s_pod="w-0"'
+    tests = []
+    for name, (series, firing) in STORIES.items():
+        if firing and all(JOB in key for key in series):
+            owned = {key.replace(JOB, f"{JOB},{owner}"): value for key, value in series.items()}
+            tests.append(rule_test(name, owned, firing, owner))
+    tests.append(rule_test("a hang", {f"hung_jobs{{{JOB},{owner}}}": "1x9"}, {}))
+    labels = dict(re.findall(r'(\w+)="(.*?)"', f"{JOB},{owner}"))
+    labels |= {"job": "any", "instance": "gpu7:19464", "severity": "critical"}
+    words = {
+        "summary": "train.py on gpu7:19464 has made no step for 5 minutes",
+        "description": "The run that was saved when it stopped says which thread waits, "
+        "and for what.",
+        "owner": "user alice, Slurm job 7, pod vision/w-0",
+    }
+    alerts = [{"exp_labels": labels, "exp_annotations": words}]
+    tests[-1]["promql_expr_test"] = []
+    tests[-1]["alert_rule_test"] = [
+        {"eval_time": "8m", "alertname": "StallplaneJobHung", "exp_alerts": alerts}
+    ]
     path = tmp_path / "tests.yml"
     path.write_text(json.dumps({"rule_files": [str(RULES)], "tests": tests}))
     run(tool("promtool"), "test", "rules", path)

@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import itertools
 import random
 
 import pytest
@@ -232,3 +233,69 @@ def test_a_healthy_fleet_has_no_culprit(database, captures):
     assert columns(database.ask("time_lost_by_cause", 1), "cause") == [("input_cpu",)]
     for name in "worst_hosts", "stragglers", "regressions":
         assert database.ask(name, 1) == []
+
+
+@pytest.fixture
+def look(database, captures):
+    """Loads the rows of one look at one process. `ms` are the parts of each of its steps."""
+    examples, now = rows_of(*captures), datetime.datetime.now(datetime.UTC)
+    run_row, step_row = of_type(examples, "run")[0], of_type(examples, "step")[1]
+    numbers = itertools.count(1)
+
+    def load(host, ms, hours_ago=1, reason="schedule", owner="alice", **columns):
+        number = next(numbers)
+        time = (now - datetime.timedelta(hours=hours_ago)).isoformat()
+        shared = {"run_id": str(number), "time": time, "host": host}
+        capture = f"/runs/20260301T030000Z-{reason}-7/plugins/profile/1/{host}.stallplane"
+        step = step_row | shared | {"job_id": None, "rank": None, "world_size": None} | columns
+        step |= {
+            "parts_ns": {part: length * MS for part, length in ms.items()},
+            "duration_ns": sum(ms.values()) * MS,
+            "collective_wait_ns": ms.get("collective", 0) * MS,
+        }
+        steps = [step | {"start_ns": 100 * number + each} for each in range(12)]
+        database.load([run_row | shared | {"capture": capture, "owner": owner}, *steps])
+
+    return load
+
+
+FAST, SLOW, WAITING = (
+    {"compute": 50},
+    {"compute": 50, "storage": 50},
+    {"compute": 50, "collective": 50},
+)
+
+
+def test_namesakes_and_runs_that_a_stall_triggered_are_not_compared(database, look):
+    for host in "abc":
+        look(host, FAST, hours_ago=72)
+        look(host, FAST)
+    for _ in range(4):
+        look("a", SLOW, reason="slow_step")
+    for _ in range(2):
+        look("d", SLOW, owner="bob")
+        for rank, host in enumerate("ef"):
+            look(host, SLOW, job_id="large", rank=rank, world_size=2)
+    for rank, host in enumerate("ghi"):
+        look(host, FAST, job_id="small", rank=rank, world_size=2)
+    assert database.ask("worst_hosts", 1) == database.ask("regressions", 1) == []
+
+    for _ in range(4):
+        look("c", SLOW)
+    assert columns(database.ask("worst_hosts", 1), "host owner hosts") == [("c", "alice", 3)]
+    assert columns(database.ask("regressions", 1), "owner grew_most") == [("alice", "storage")]
+
+
+def test_launches_that_share_an_id_have_no_stragglers_of_each_others(database, look):
+    def launch(job_id, hosts, work, *times):
+        for hours_ago in times:
+            for rank, (host, ms) in enumerate(zip(hosts, work, strict=True)):
+                look(host, ms, hours_ago, job_id=job_id, rank=rank, world_size=3)
+
+    launch("at once", "abc", [WAITING] * 3, 3, 1)
+    launch("at once", "def", [FAST] * 3, 2)
+    launch("in turn", "ghi", [WAITING, SLOW, WAITING], 9, 8)
+    launch("in turn", "jkl", [FAST] * 3, 5)
+    launch("in turn", "mno", [WAITING, WAITING, SLOW], 2)
+    late = database.ask("stragglers", 1)
+    assert columns(late, "host rank ranks") == [("h", 1, 3), ("o", 2, 3)]

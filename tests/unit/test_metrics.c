@@ -16,6 +16,7 @@ DEFINE_GUARD(struct metrics *, metrics_destroy)
 #define OTHER_LINES 128
 
 static time_t now_s = 1;
+static const struct job_owner unknown;
 
 /* The tests decide what time it is. */
 int clock_gettime(clockid_t clock, struct timespec *now) /* NOLINT(readability-inconsistent-*) */
@@ -48,7 +49,7 @@ static void expect(struct metrics *metrics, const char *series, double wanted)
 static void a_job_is_born_with_every_cause_and_no_gpu(void **state)
 {
     AUTO_METRICS struct metrics *metrics = metrics_create();
-    struct job_metrics *job = metrics_add_job(metrics, "a", 3);
+    struct job_metrics *job = metrics_add_job(metrics, "a", 3, &unknown);
 
     expect(metrics, "stall_seconds_total{job_name=\"a\",rank=\"3\",cause=\"network\"}", 0);
     expect(metrics, "stall_seconds_total{job_name=\"a\",rank=\"3\",cause=\"unknown\"}", 0);
@@ -68,7 +69,7 @@ static void a_job_is_born_with_every_cause_and_no_gpu(void **state)
 static void a_bucket_includes_its_bound(void **state)
 {
     AUTO_METRICS struct metrics *metrics = metrics_create();
-    struct job_metrics *job = metrics_add_job(metrics, "a", -1);
+    struct job_metrics *job = metrics_add_job(metrics, "a", -1, &unknown);
 
     metrics_add_step(job, 100 * MILLISECOND);
     metrics_add_step(job, 100 * MILLISECOND + 1);
@@ -84,8 +85,8 @@ static void a_bucket_includes_its_bound(void **state)
 static void namesakes_share_a_series_that_lingers(void **state)
 {
     AUTO_METRICS struct metrics *metrics = metrics_create();
-    struct job_metrics *first = metrics_add_job(metrics, "a", -1);
-    struct job_metrics *second = metrics_add_job(metrics, "a", -1);
+    struct job_metrics *first = metrics_add_job(metrics, "a", -1, &unknown);
+    struct job_metrics *second = metrics_add_job(metrics, "a", -1, &unknown);
 
     metrics_add_step(first, SECOND);
     metrics_add_step(second, SECOND);
@@ -108,8 +109,8 @@ static void namesakes_share_a_series_that_lingers(void **state)
 static void a_verdict_stands_until_the_next_or_the_jobs_end(void **state)
 {
     AUTO_METRICS struct metrics *metrics = metrics_create();
-    struct job_metrics *first = metrics_add_job(metrics, "a", -1);
-    struct job_metrics *second = metrics_add_job(metrics, "a", -1);
+    struct job_metrics *first = metrics_add_job(metrics, "a", -1, &unknown);
+    struct job_metrics *second = metrics_add_job(metrics, "a", -1, &unknown);
 
     expect(metrics, "jobs_by_verdict{job_name=\"a\",verdict=\"ok\"}", 0);
     expect(metrics, "lost_ratio{job_name=\"a\"}", ABSENT);
@@ -130,25 +131,44 @@ static void a_verdict_stands_until_the_next_or_the_jobs_end(void **state)
 static void only_running_jobs_cause_an_overflow(void **state)
 {
     AUTO_METRICS struct metrics *metrics = metrics_create();
-    struct job_metrics *first = metrics_add_job(metrics, "a", 0);
+    struct job_metrics *first = metrics_add_job(metrics, "a", 0, &unknown);
 
     for (int rank = 1; rank < MAX_SERIES; rank++)
-        metrics_add_job(metrics, "a", rank);
+        metrics_add_job(metrics, "a", rank, &unknown);
     metrics_end_job(metrics, first);
-    metrics_add_job(metrics, "b", -1);
-    metrics_add_job(metrics, "c", -1);
-    metrics_add_job(metrics, "(other)", -1);
+    metrics_add_job(metrics, "b", -1, &unknown);
+    metrics_add_job(metrics, "c", -1, &unknown);
+    metrics_add_job(metrics, "(other)", -1, &unknown);
     expect(metrics, "jobs{job_name=\"a\",rank=\"0\"}", ABSENT);
     expect(metrics, "jobs{job_name=\"b\"}", 1);
     expect(metrics, "jobs{job_name=\"c\"}", ABSENT);
     expect(metrics, "jobs{job_name=\"(other)\"}", 2);
 }
 
+static void owners_are_kept_apart_within_the_same_bound(void **state)
+{
+    AUTO_METRICS struct metrics *metrics = metrics_create();
+    struct job_owner in_pod = {.user = "0", .k8s_namespace = "vision", .k8s_pod = "w\"0"};
+
+    metrics_add_job(metrics, "a", 1, &in_pod);
+    for (int job = 0; job < MAX_SERIES + 2; job++) {
+        struct job_owner owner = {.user = "alice"};
+
+        snprintf(owner.slurm_job, sizeof(owner.slurm_job), "%d", job);
+        metrics_add_job(metrics, "a", -1, &owner);
+    }
+    expect(metrics,
+           "jobs{job_name=\"a\",rank=\"1\",user=\"0\",k8s_namespace=\"vision\",k8s_pod=\"w\\\"0\"}",
+           1);
+    expect(metrics, "jobs{job_name=\"a\",user=\"alice\",slurm_job=\"7\"}", 1);
+    expect(metrics, "jobs{job_name=\"(other)\"}", 3);
+}
+
 static void users_text_stays_in_its_label(void **state)
 {
     AUTO_METRICS struct metrics *metrics = metrics_create();
 
-    metrics_add_job(metrics, "\"} 1\n\\\xff\xc3\xa9", -1);
+    metrics_add_job(metrics, "\"} 1\n\\\xff\xc3\xa9", -1, &unknown);
     expect(metrics, "jobs{job_name=\"\\\"} 1\\\\x0a\\\\\\\\xff\xc3\xa9\"}", 1);
 }
 
@@ -187,8 +207,8 @@ static void an_exited_job_and_a_silent_watch_are_not_counted(void **state)
 {
     AUTO_METRICS struct metrics *metrics = metrics_create();
 
-    metrics_add_job(metrics, "a", -1);
-    metrics_note_exit(metrics_add_job(metrics, "a", -1));
+    metrics_add_job(metrics, "a", -1, &unknown);
+    metrics_note_exit(metrics_add_job(metrics, "a", -1, &unknown));
     expect(metrics, "jobs{job_name=\"a\"}", 1);
     expect(metrics, "watching", 0);
     metrics_figures(metrics)->watch_heard_ns = monotonic_ns();
@@ -248,7 +268,7 @@ static void any_comings_and_goings_stay_bounded(void **state)
             metrics_end_job(metrics, take(*job));
             running--;
         } else {
-            *job = metrics_add_job(metrics, name, (int64_t)draw_below(&seed, 3) - 1);
+            *job = metrics_add_job(metrics, name, (int64_t)draw_below(&seed, 3) - 1, &unknown);
             metrics_add_step(*job, draw_below(&seed, SECOND));
             metrics_add_gpu_time(*job, SECOND, MILLISECOND);
             metrics_set_verdict(*job, VERDICT_SLOW, 0.5);
@@ -275,6 +295,7 @@ RUN_TESTS(cmocka_unit_test(a_job_is_born_with_every_cause_and_no_gpu),
           cmocka_unit_test(namesakes_share_a_series_that_lingers),
           cmocka_unit_test(a_verdict_stands_until_the_next_or_the_jobs_end),
           cmocka_unit_test(only_running_jobs_cause_an_overflow),
+          cmocka_unit_test(owners_are_kept_apart_within_the_same_bound),
           cmocka_unit_test(users_text_stays_in_its_label),
           cmocka_unit_test(an_exited_job_and_a_silent_watch_are_not_counted),
           cmocka_unit_test(a_gpu_has_only_figures_that_were_read_lately),

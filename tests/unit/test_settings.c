@@ -99,6 +99,7 @@ static void a_mistake_is_told_by_its_line_and_changes_nothing(void **state)
         CASE("[runs]\nmax_size = 2000", "d.ini:4: max_size must be a size with its unit"),
         CASE("[daemon]\nuser = # none", "d.ini:4: user is empty"),
         CASE("[daemon]\nuser =", "d.ini:4: user is empty"),
+        CASE("[daemon]\nhide_names = maybe", "d.ini:4: hide_names must be yes or no"),
         CASE("[daemon]\nmetrics = 70000", "d.ini:4: "),
     };
 

@@ -4,14 +4,15 @@
 #include <jansson.h>
 
 #include "base/hash.h"
+#include "base/text.h"
 #include "base/units.h"
 
 #define LARGEST_WORLD (1 << 24)
 
 /*
  * The innermost launcher comes first: srun often starts one torchrun on each host. MASTER_ADDR is
- * in no identity, since the first host may call itself localhost. Nor is the count of restarts,
- * which each host keeps for itself.
+ * kept apart, since the first host may call itself localhost. The count of restarts is in no
+ * identity, since each host keeps its own.
  */
 static const struct launcher {
     const char *rank;
@@ -73,6 +74,20 @@ static uint64_t identity_of(struct environment environment, const struct launche
     return hash;
 }
 
+/* torchrun's run id is "none" by default, and its port is fixed. */
+static void read_master(struct environment environment, struct place_in_job *place)
+{
+    const char *run = value_of(environment, "TORCHELASTIC_RUN_ID");
+    const char *address = value_of(environment, "MASTER_ADDR");
+
+    if (!address || value_of(environment, "SLURM_JOB_ID") ||
+        (run && *run && strcmp(run, "none") != 0))
+        return;
+    place->is_master_loopback =
+        starts_with(address, "127.") || is_listed(" localhost ::1 [::1] 0.0.0.0 ", address);
+    place->master = hash_text(1, place->is_master_loopback ? "localhost" : address);
+}
+
 /* {"cluster": {"chief": [ADDRESS], "worker": [...]}, "task": {"type": "worker", "index": 0}} */
 static bool place_from_tf_config(const char *text, struct place_in_job *place)
 {
@@ -113,6 +128,8 @@ bool place_from_environment(const char *environment, size_t size_bytes, struct p
             place->world_size < launcher->least_world_size || place->rank >= place->world_size)
             continue;
         place->job = identity_of(entries, launcher, place->world_size);
+        if (strcmp(launcher->world_size, "WORLD_SIZE") == 0)
+            read_master(entries, place);
         return true;
     }
     return place_from_tf_config(value_of(entries, "TF_CONFIG"), place);

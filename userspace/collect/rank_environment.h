@@ -8,6 +8,9 @@
 
 struct place_in_job {
     uint64_t job; /* a hash, of values that all hosts share */
+    /* Where the launcher named no run: a hash of its master's address, and otherwise 0. */
+    uint64_t master;
+    bool is_master_loopback; /* then only the network namespace tells two jobs apart */
     uint32_t rank;
     uint32_t world_size;
     /* Lightning's own launcher gives only a rank on a node, and is itself the node's first. */

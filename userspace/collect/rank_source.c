@@ -12,6 +12,7 @@
 
 #define MAX_ENVIRONMENT_BYTES (2 << 20) /* the kernel's limit, with the usual stack */
 #define MAX_KNOWN 65536                 /* with no probes, nothing says that a process has ended */
+#define SHORTEST_REREAD_NS (500 * MILLISECOND)
 #define LONGEST_REREAD_NS (16 * SECOND)
 
 /* A process that has been read, or a thread whose process has. */
@@ -20,6 +21,8 @@ struct known_id {
     uint64_t read_ns;
     uint64_t reread_due_ns;
     uint64_t environ_address; /* 0 if it has not been found */
+    bool is_followed;
+    uint32_t pid; /* of a thread that is followed; 0 if it is not known */
     bool was_read;
     bool has_trained;
     bool has_place;
@@ -64,6 +67,21 @@ static size_t read_first_environment(int fd, char *environment)
     return size;
 }
 
+/* The same for processes that share a loopback interface, and for no others in a fleet. */
+static uint64_t network_identity(uint32_t pid)
+{
+    AUTO_FREE char *path = format_string("/proc/%u/ns/net", pid);
+    AUTO_CLOSE int network_fd = open(path, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int boot_fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+    struct stat network;
+    uint64_t boot[4], hash = fstat(network_fd, &network) == 0 ? network.st_ino : 0;
+
+    if (read_all_at(boot_fd, 0, sizeof(boot), boot))
+        for (size_t i = 0; i < ARRAY_LENGTH(boot); i++)
+            hash = hash_mix(hash, boot[i]);
+    return hash;
+}
+
 /*
  * /proc has a program's environment as it began, and serves where its memory is closed to us. The
  * recorder that stallplane_start spawned has its caller's, with what the script had set by then.
@@ -93,14 +111,18 @@ static bool read_place(const struct rank_source *source, struct known_id *proces
     bool has_place = place_from_environment(environment, size, place);
 
     explicit_bzero(environment, size);
+    if (has_place && place->is_master_loopback)
+        place->master = hash_mix(place->master, network_identity(pid));
     return has_place;
 }
 
 static void add_record(struct rank_source *source, const struct known_id *process, uint32_t rank)
 {
-    char job[sizeof("0123456789abcdef")];
+    const struct place_in_job *place = &process->place;
+    AUTO_FREE char *job =
+        place->master ? format_string("%016" PRIx64 "@%016" PRIx64, place->job, place->master)
+                      : format_string("%016" PRIx64, place->job);
 
-    snprintf(job, sizeof(job), "%016" PRIx64, process->place.job);
     capture_add(source->writer,
                 &(struct record){RECORD_RANK, monotonic_ns(),
                                  .rank = {process->key, rank, process->place.world_size, job}});
@@ -109,7 +131,7 @@ static void add_record(struct rank_source *source, const struct known_id *proces
 static bool is_on_node(const struct known_id *process, const struct place_in_job *place)
 {
     return process->has_place && process->place.job == place->job &&
-           process->place.node == place->node;
+           process->place.master == place->master && process->place.node == place->node;
 }
 
 /* How many ranks a node has is known only by seeing them, so a later record may mend an earlier. */
@@ -153,7 +175,7 @@ static struct known_id *ensure_known(struct rank_source *source, uint32_t id)
 
 static bool is_same_place(const struct place_in_job *a, const struct place_in_job *b)
 {
-    return a->job == b->job && a->rank == b->rank && a->node == b->node;
+    return a->job == b->job && a->master == b->master && a->rank == b->rank && a->node == b->node;
 }
 
 static void read_process(struct rank_source *source, struct known_id *process, bool is_live)
@@ -184,38 +206,47 @@ static void read_process(struct rank_source *source, struct known_id *process, b
             place_node(source, child);
 }
 
+/* Less often as it grows older. */
+static void read_and_schedule(struct rank_source *source, struct known_id *process, bool is_live)
+{
+    uint64_t now_ns = monotonic_ns(), pause_ns = (now_ns - process->read_ns) / 4;
+
+    process->reread_due_ns =
+        now_ns + min_u64(max_u64(pause_ns, SHORTEST_REREAD_NS), LONGEST_REREAD_NS);
+    read_process(source, process, is_live);
+}
+
 void rank_source_read(struct rank_source *source, uint32_t pid)
 {
     struct known_id *process = ensure_known(source, pid);
 
-    if (!process || process->has_trained)
+    if (!process || (process->has_trained && monotonic_ns() < process->reread_due_ns))
         return;
     process->has_trained = true;
-    read_process(source, process, true);
+    read_and_schedule(source, process, true);
 }
 
 void rank_source_review(struct rank_source *source, uint32_t pid, bool is_python)
 {
     struct known_id *process = ensure_known(source, pid);
-    uint64_t now_ns = monotonic_ns();
 
-    if (!process || (process->was_read && (!is_python || now_ns < process->reread_due_ns)))
-        return;
-    process->reread_due_ns = now_ns + min_u64((now_ns - process->read_ns) / 4, LONGEST_REREAD_NS);
-    read_process(source, process, is_python);
+    if (process && (!process->was_read || (is_python && monotonic_ns() >= process->reread_due_ns)))
+        read_and_schedule(source, process, is_python);
 }
 
 void rank_source_follow(struct rank_source *source, uint32_t tid)
 {
     struct known_id *thread = ensure_known(source, tid);
 
-    if (!thread || thread->has_trained)
+    if (!thread)
         return;
-    AUTO_FREE char *path = format_string("/proc/%u/status", tid);
+    if (!thread->is_followed && proc_is_ours()) {
+        AUTO_FREE char *path = format_string("/proc/%u/status", tid);
 
-    if (proc_is_ours())
-        rank_source_read(source, proc_status_number(path, "Tgid:"));
-    thread->has_trained = true;
+        thread->pid = proc_status_number(path, "Tgid:");
+    }
+    thread->is_followed = true;
+    rank_source_read(source, thread->pid);
 }
 
 void rank_source_forget(struct rank_source *source, uint32_t tid, uint64_t time_ns)

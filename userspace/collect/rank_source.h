@@ -19,7 +19,7 @@ struct rank_source *rank_source_create(const struct scope_request *scope, uid_t 
                                        uint32_t client_pid, struct capture_writer *writer);
 void rank_source_destroy(struct rank_source *source);
 
-/* For a sign of training, in a process or a thread. Each does nothing the second time. */
+/* For a sign of training, in a process or a thread. Later ones have it read again now and then. */
 void rank_source_read(struct rank_source *source, uint32_t pid);
 void rank_source_follow(struct rank_source *source, uint32_t tid);
 

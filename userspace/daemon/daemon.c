@@ -214,6 +214,9 @@ static void reload(struct daemon *daemon)
         keep_until_restart("socket", settings.control.socket, daemon->settings.control.socket);
         keep_until_restart("state_dir", settings.storage.directory,
                            daemon->settings.storage.directory);
+        if (settings.hides_names != daemon->settings.hides_names)
+            log_line(LOG_WARNING, "hide_names stays as it is until the daemon is restarted");
+        settings.hides_names = daemon->settings.hides_names;
         daemon->settings = settings;
         control_apply_group(daemon->control);
         prune(-1, 0, daemon);
@@ -267,13 +270,13 @@ static struct error *daemon_init(struct daemon *daemon)
             ?: control_create(base, daemon->children, &settings->control, snapshots_add,
                               &daemon->snapshots, &daemon->control)
             ?: servers_apply(&daemon->servers, settings)
-            ?: watch_create(base, daemon->children, &settings->storage, daemon->metrics, &observer,
+            ?: watch_create(base, daemon->children, settings, daemon->metrics, &observer,
                             &daemon->watch);
 
     if (error)
         return error;
     daemon->snapshots = (struct snapshots){daemon->children, daemon->watch};
-    jobs_init(&daemon->jobs, &settings->policy, &daemon->budget, daemon->metrics,
+    jobs_init(&daemon->jobs, settings, &daemon->budget, daemon->metrics,
               watch_roster(daemon->watch));
     daemon->look = look_create(base, daemon->children, settings, &daemon->jobs, daemon->watch,
                                on_look_idle, daemon);

@@ -1,16 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "daemon/jobs.h"
 
-#include <sys/random.h>
-
 #include "daemon/log.h"
-
-static double chance(void)
-{
-    uint32_t bits = UINT32_MAX / 2;
-
-    return getrandom(&bits, sizeof(bits), GRND_NONBLOCK) < 0 ? 0.5 : (double)bits / UINT32_MAX;
-}
 
 static void count_stall(void *context, enum part cause, uint64_t lost_ns)
 {
@@ -27,19 +18,55 @@ static struct job_state *find_job(const struct jobs *jobs, uint32_t pid)
     return NULL;
 }
 
+static bool is_same_group(const struct job_state *job, const char *group)
+{
+    return job->group && group && strcmp(job->group, group) == 0;
+}
+
+bool job_is_fellow(const struct job_state *job, const struct job_state *other)
+{
+    return other != job && is_same_group(job, other->group) &&
+           job_owners_match(&job->owner, &other->owner);
+}
+
+/* It is random, and not a hash, so that a name cannot be guessed from it. */
+static char *stand_in_for(const struct jobs *jobs, const struct job_state *job)
+{
+    vector_for_each (other, &jobs->all)
+        if (strcmp((*other)->name, job->name) == 0 &&
+            job_owners_match(&(*other)->owner, &job->owner))
+            return copy_string((*other)->shown_name);
+    return format_string("job-%08lx", lrand48());
+}
+
+/* A process may set its rank after its first steps, or be given another. */
+static void review_rank(struct jobs *jobs, struct job_state *job,
+                        const struct roster_thread *leader)
+{
+    int64_t rank = leader->rank.pid ? (int64_t)leader->rank.rank : -1;
+    const struct job_owner *owner = jobs->hides_names ? &(struct job_owner){0} : &job->owner;
+
+    if (job->metrics && (rank < 0 || (rank == job->rank && is_same_group(job, leader->rank.job))))
+        return;
+    if (job->metrics)
+        metrics_end_job(jobs->metrics, job->metrics);
+    job->rank = rank;
+    replace_string(&job->group, rank < 0 ? NULL : leader->rank.job);
+    job->metrics = metrics_add_job(jobs->metrics, job->shown_name, rank, owner);
+}
+
 static struct job_state *add_job(struct jobs *jobs, const struct roster_thread *leader)
 {
     struct job_state *job = allocate(1, sizeof(*job));
-    bool has_rank = leader->rank.pid;
 
     job->pid = leader->key;
     job->name = copy_string(leader->process.script ?: leader->name);
-    job->group = has_rank ? copy_string(leader->rank.job) : NULL;
-    job->metrics =
-        metrics_add_job(jobs->metrics, job->name, has_rank ? (int64_t)leader->rank.rank : -1);
+    job->owner = job_owner_of(job->pid);
+    job->shown_name = jobs->hides_names ? stand_in_for(jobs, job) : copy_string(job->name);
     job->ledger = (struct ledger){count_stall, job};
+    review_rank(jobs, job, leader);
     vector_push(&jobs->all, job);
-    log_line(LOG_INFO, "%s (pid %u) is training", job->name, job->pid);
+    log_line(LOG_INFO, "%s (pid %u) is training", job->shown_name, job->pid);
     return job;
 }
 
@@ -49,6 +76,7 @@ static void job_destroy(struct jobs *jobs, struct job_state *job)
     ledger_deinit(&job->ledger);
     metrics_end_job(jobs->metrics, job->metrics);
     free(job->name);
+    free(job->shown_name);
     free(job->group);
     free(job);
 }
@@ -105,6 +133,8 @@ static void take_step(void *context, const struct fed_step *step)
     end_hang(job, step->period.end_ns);
     if (!step->is_training)
         return;
+    if (leader)
+        review_rank(jobs, job, leader);
     job->interest.steps++;
     metrics_add_step(job->metrics, period_length(step->period) - step->gap_ns);
     metrics_add_gap(job->metrics, step->gap_ns);
@@ -124,14 +154,21 @@ static void take_end(void *context, uint32_t pid)
     end_hang(job, 0);
     job->has_ended = true;
     metrics_note_exit(job->metrics);
-    log_line(LOG_INFO, "%s (pid %u) is no longer watched, after %ju steps", job->name, job->pid,
-             (uintmax_t)job->interest.steps);
+    log_line(LOG_INFO, "%s (pid %u) is no longer watched, after %ju steps", job->shown_name,
+             job->pid, (uintmax_t)job->interest.steps);
 }
 
-void jobs_init(struct jobs *jobs, const struct policy_settings *settings,
+void jobs_init(struct jobs *jobs, const struct daemon_settings *settings,
                const struct budget *budget, struct metrics *metrics, const struct roster *roster)
 {
-    *jobs = (struct jobs){settings, budget, metrics, {roster, take_step, take_end, jobs}};
+    *jobs = (struct jobs){
+        .settings = &settings->policy,
+        .budget = budget,
+        .metrics = metrics,
+        .hides_names = settings->hides_names,
+        .feed = {roster, take_step, take_end, jobs},
+    };
+    srand48((long)clock_ns(CLOCK_REALTIME)); /* or every host would look at the same moments */
 }
 
 void jobs_deinit(struct jobs *jobs)
@@ -155,7 +192,7 @@ static void review(struct jobs *jobs, struct job_state *job, uint64_t now_ns)
             want(jobs, job, reason, reason == LOOK_HANG ? interest->progress_ns : now_ns);
     if (interest->is_wanted && !budget_allows(jobs->budget, interest->reason)) {
         metrics_figures(jobs->metrics)->skipped_looks[interest->reason]++;
-        policy_postpone(jobs->settings, interest, now_ns, chance());
+        policy_postpone(jobs->settings, interest, now_ns, drand48());
     }
     if (job->ledger.is_hung)
         ledger_extend_hang(&job->ledger, now_ns);
@@ -195,7 +232,7 @@ void job_begin_look(struct jobs *jobs, struct job_state *job, uint64_t now_ns)
 {
     job->is_in_look = true;
     job->look_middle_ns = now_ns + jobs->settings->look_ns / 2;
-    policy_note_look(jobs->settings, &job->interest, now_ns, chance());
+    policy_note_look(jobs->settings, &job->interest, now_ns, drand48());
 }
 
 void job_end_look(struct job_state *job, const struct verdict *found, uint64_t end_ns)

@@ -10,7 +10,10 @@
 struct job_state {
     uint32_t pid;
     char *name;
-    char *group; /* the same for the ranks of a distributed job; else NULL */
+    char *shown_name; /* in the metrics and the log: the name, or a stand-in */
+    struct job_owner owner;
+    int64_t rank; /* -1 for none */
+    char *group;  /* the same for the ranks of a distributed job; else NULL */
     struct job_metrics *metrics;
     struct pace pace;
     struct interest interest;
@@ -26,12 +29,13 @@ struct jobs {
     const struct policy_settings *settings;
     const struct budget *budget;
     struct metrics *metrics;
+    bool hides_names;
     struct step_feed feed;
     VECTOR(struct job_state *) all;
 };
 
 /* Borrows all. */
-void jobs_init(struct jobs *jobs, const struct policy_settings *settings,
+void jobs_init(struct jobs *jobs, const struct daemon_settings *settings,
                const struct budget *budget, struct metrics *metrics, const struct roster *roster);
 void jobs_deinit(struct jobs *jobs);
 
@@ -40,6 +44,9 @@ void jobs_review(struct jobs *jobs, uint64_t now_ns);
 
 /* The one that most needs a look, or NULL. */
 struct job_state *jobs_most_wanted(const struct jobs *jobs);
+
+/* Whether they are ranks of one distributed job. */
+bool job_is_fellow(const struct job_state *job, const struct job_state *other);
 
 void job_begin_look(struct jobs *jobs, struct job_state *job, uint64_t now_ns);
 /* `verdict` is NULL if there is none. `end_ns` is when the look ended. */

@@ -10,7 +10,7 @@
 #include "export/terminal.h"
 
 /* systemd names the stream, since a service may have redirected its standard error. */
-static bool writes_to_journal(void)
+bool log_is_journal(void)
 {
     const char *stream = getenv("JOURNAL_STREAM");
     struct stat status;
@@ -30,7 +30,7 @@ void log_line(int priority, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof(text), format, arguments);
     va_end(arguments);
-    if (writes_to_journal())
+    if (log_is_journal())
         print_line(stderr, "<%d>%s", priority, text);
     else
         print_line(stderr, "stallplane: %s%s", priority == LOG_WARNING ? "warning: " : "", text);

@@ -11,3 +11,6 @@ PRINTF_LIKE(2, 3) void log_line(int priority, const char *format, ...);
 
 /* Logs and destroys the error, if there is one. Returns whether there was. */
 bool log_error(int priority, struct error *error);
+
+/* The journal is read by more than root, and is often sent off the host. */
+bool log_is_journal(void);

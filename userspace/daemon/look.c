@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <sys/mman.h>
 
+#include "base/text.h"
 #include "collect/procfs.h"
 #include "daemon/log.h"
 #include "daemon/recorder.h"
@@ -107,17 +108,16 @@ static void conclude(struct look *look, const struct save_outcome *outcome)
 static void on_saved(void *context, const struct save_outcome *outcome)
 {
     struct look *look = context;
-    const struct excerpt *excerpt = &look->order.excerpt;
+    const struct job_state *job = look->subjects[0];
     struct daemon_figures *figures = metrics_figures(look->jobs->metrics);
     AUTO_FREE char *path = saved_run_path(look->order.state_directory, look->order.run_name);
 
     if (outcome->failure[0])
-        log_line(LOG_ERR, "cannot save the run of %s (pid %u): %s", excerpt->title,
-                 excerpt->pids[0], outcome->failure);
+        log_line(LOG_ERR, "cannot save the run of %s (pid %u): %s", job->shown_name, job->pid,
+                 outcome->failure);
     if (outcome->headline[0])
-        log_line(LOG_NOTICE, "%s (pid %u): %s%s%s", excerpt->title, excerpt->pids[0],
-                 outcome->headline, outcome->failure[0] ? "" : "; saved ",
-                 outcome->failure[0] ? "" : path);
+        log_line(LOG_NOTICE, "%s (pid %u): %s%s%s", job->shown_name, job->pid, outcome->headline,
+                 outcome->failure[0] ? "" : "; saved ", outcome->failure[0] ? "" : path);
     ++*(outcome->failure[0] ? &figures->failed_runs : &figures->saved_runs);
     figures->probe_cpu_ns += outcome->probe_cost_ns;
     conclude(look, outcome);
@@ -129,7 +129,7 @@ static void save(struct look *look)
 
     /* A job that was silent for a few seconds, and then ended, was only clearing up. */
     if (look->is_of_fresh_silence && have_subjects_left(look)) {
-        log_line(LOG_INFO, "%s (pid %u) was only ending", order->excerpt.title,
+        log_line(LOG_INFO, "%s (pid %u) was only ending", look->subjects[0]->shown_name,
                  order->excerpt.pids[0]);
         conclude(look, NULL);
         return;
@@ -149,7 +149,7 @@ static void on_end(void *context, struct error *error)
         close_indirect(&look->capture_fd);
     if (error && have_subjects_left(look))
         error_destroy(take(error));
-    log_error(LOG_WARNING, error_context(error, "the look at %s", look->order.excerpt.title));
+    log_error(LOG_WARNING, error_context(error, "the look at %s", look->subjects[0]->shown_name));
     evtimer_del(look->timer);
     if (look->recorder)
         recorder_destroy(take(look->recorder));
@@ -191,6 +191,21 @@ static void add_subject(struct look *look, struct job_state *job, uint64_t now_n
     job_begin_look(look->jobs, job, now_ns);
 }
 
+static void describe_occasion(const struct job_state *job, struct save_order *order)
+{
+    AUTO_FREE char *owner = job_owner_describe(&job->owner);
+    AUTO_FREE char *text =
+        format_string("%.256s (pid %u) %s.", job->name, job->pid, occasions[job->interest.reason]);
+    AUTO_FREE char *whose = format_string("It belongs to %s.", owner ?: "");
+    AUTO_FREE char *alias = format_string("The metrics call it %s.", job->shown_name);
+
+    if (owner)
+        text_append(&text, " ", whose);
+    if (strcmp(job->name, job->shown_name) != 0)
+        text_append(&text, " ", alias);
+    snprintf(order->occasion, sizeof(order->occasion), "%s", text);
+}
+
 void look_begin(struct look *look, struct job_state *job)
 {
     struct save_order *order = &look->order;
@@ -199,20 +214,21 @@ void look_begin(struct look *look, struct job_state *job)
     uint64_t step_ns = job->pace.norm_ns[NORM_MEAN];
 
     *order = (struct save_order){.may_judge_history = reason == LOOK_SLOW_STEP,
-                                 .baseline_step_ns = job->baseline_step_ns};
+                                 .baseline_step_ns = job->baseline_step_ns,
+                                 .hides_evidence = look->settings->hides_names || log_is_journal()};
     order->excerpt.period.start_ns =
         excess(job->interest.since_ns, max_u64(BEFORE_NS, BEFORE_STEPS * step_ns));
     memcpy(order->state_directory, look->settings->storage.directory, PATH_MAX);
     snprintf(order->excerpt.title, sizeof(order->excerpt.title), "%s", job->name);
-    snprintf(order->occasion, sizeof(order->occasion), "%.256s (pid %u) %s.", job->name, job->pid,
-             occasions[reason]);
+    describe_occasion(job, order);
     saved_run_name(reason, job->pid, order->run_name);
-    log_line(LOG_INFO, "%s (pid %u) %s: looking closer", job->name, job->pid, occasions[reason]);
+    log_line(LOG_INFO, "%s (pid %u) %s: looking closer", job->shown_name, job->pid,
+             occasions[reason]);
     metrics_figures(look->jobs->metrics)->looks[reason]++;
 
     add_subject(look, job, now_ns);
     vector_for_each (other, &look->jobs->all)
-        if (*other != job && job->group && (*other)->group && !strcmp(job->group, (*other)->group))
+        if (job_is_fellow(job, *other))
             add_subject(look, *other, now_ns);
     look->length_ns = min_u64(max_u64(look_ns, LEAST_STEPS * step_ns), MOST_LENGTHENING * look_ns);
     look->is_of_fresh_silence =

@@ -15,7 +15,7 @@
 #define MAX_GPUS 64
 #define STALE_NS (10 * SECOND) /* for what should come every second */
 #define MAX_NAME_BYTES 96
-#define OVERFLOW_NAME "(other)"
+#define OVERFLOW_LABELS "job_name=\"(other)\""
 /* An ended job stays for a few scrapes, so that its last steps are seen. */
 #define LINGER_NS (180 * SECOND)
 
@@ -24,7 +24,7 @@ static const uint32_t bucket_ms[] = {5,   10,  20,   35,   50,   75,   100,   15
                                      500, 750, 1000, 1500, 2500, 5000, 10000, 20000, 60000, 300000};
 #define BUCKETS ARRAY_LENGTH(bucket_ms)
 
-/* What is counted under one name and rank, by however many processes. */
+/* What is counted under one name, rank and owner, by however many processes. */
 struct series {
     char *labels;
     uint64_t handles; /* an ended job keeps its own until its last look */
@@ -159,13 +159,31 @@ static bool remove_ended(struct metrics *metrics, uint64_t time_ns)
     return true;
 }
 
-/* Series are told apart by their text, so names that are abridged alike cannot clash. */
-static struct series *series_for(struct metrics *metrics, const char *name, int64_t rank)
+static void append_label(char **labels, const char *key, const char *value)
 {
-    AUTO_FREE char *label = format_label("job_name", name);
-    AUTO_FREE char *labels =
-        rank < 0 ? take(label) : format_string("%s,rank=\"%" PRId64 "\"", label, rank);
-    bool is_overflow = rank < 0 && strcmp(name, OVERFLOW_NAME) == 0;
+    AUTO_FREE char *label = format_label(key, value);
+
+    if (*value)
+        text_append(labels, ",", label);
+}
+
+static char *format_job_labels(const char *name, int64_t rank, const struct job_owner *owner)
+{
+    AUTO_FREE char *number = format_string("%" PRId64, rank);
+    char *labels = format_label("job_name", name);
+
+    append_label(&labels, "rank", rank < 0 ? "" : number);
+    append_label(&labels, "user", owner->user);
+    append_label(&labels, "slurm_job", owner->slurm_job);
+    append_label(&labels, "k8s_namespace", owner->k8s_namespace);
+    append_label(&labels, "k8s_pod", owner->k8s_pod);
+    return labels;
+}
+
+/* Series are told apart by their text, so names that are abridged alike cannot clash. */
+static struct series *series_for(struct metrics *metrics, const char *labels)
+{
+    bool is_overflow = strcmp(labels, OVERFLOW_LABELS) == 0;
 
     vector_for_each (series, &metrics->series)
         if (strcmp((*series)->labels, labels) == 0)
@@ -174,16 +192,18 @@ static struct series *series_for(struct metrics *metrics, const char *name, int6
         return NULL;
     struct series *series = allocate(1, sizeof(*series));
 
-    series->labels = take(labels);
+    series->labels = copy_string(labels);
     vector_push(&metrics->series, series);
     return series;
 }
 
-struct job_metrics *metrics_add_job(struct metrics *metrics, const char *name, int64_t rank)
+struct job_metrics *metrics_add_job(struct metrics *metrics, const char *name, int64_t rank,
+                                    const struct job_owner *owner)
 {
     struct job_metrics *job = allocate(1, sizeof(*job));
+    AUTO_FREE char *labels = format_job_labels(name, rank, owner);
 
-    job->series = series_for(metrics, name, rank) ?: series_for(metrics, OVERFLOW_NAME, -1);
+    job->series = series_for(metrics, labels) ?: series_for(metrics, OVERFLOW_LABELS);
     job->series->handles++;
     vector_push(&metrics->jobs, job);
     return job;

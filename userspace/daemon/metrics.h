@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "analyze/loop_summary.h"
+#include "daemon/job_owner.h"
 #include "daemon/look_reason.h"
 
 struct metrics;
@@ -37,7 +38,8 @@ bool metrics_is_watching(const struct metrics *metrics);
 void metrics_add_loss(struct metrics *metrics, const char *counter, uint64_t count);
 
 /* `name` is a user's text. `rank` is -1 for none. The handle lasts until metrics_end_job. */
-struct job_metrics *metrics_add_job(struct metrics *metrics, const char *name, int64_t rank);
+struct job_metrics *metrics_add_job(struct metrics *metrics, const char *name, int64_t rank,
+                                    const struct job_owner *owner);
 /* It no longer counts as running, though a look may still add to its stalls. */
 void metrics_note_exit(struct job_metrics *job);
 void metrics_end_job(struct metrics *metrics, struct job_metrics *job);

@@ -18,9 +18,10 @@ struct save_order {
     /* Empty for a snapshot, which is only written to the descriptor. Else that is a look, if any.
      */
     char run_name[RUN_NAME_BYTES];
-    char occasion[512];     /* for the top of the run's verdict */
+    char occasion[1024];    /* for the top of the run's verdict */
     bool may_judge_history; /* if the look finds nothing, or steps as short as they used to be */
     uint64_t baseline_step_ns;
+    bool hides_evidence; /* from the headline */
 };
 
 struct save_outcome {

@@ -177,7 +177,7 @@ static struct error *save_run(struct save *save, struct save_outcome *outcome)
     }
     if (error)
         return error;
-    AUTO_FREE char *headline = verdict_headline(&save->summary);
+    AUTO_FREE char *headline = verdict_headline(&save->summary, save->order.hides_evidence);
 
     snprintf(outcome->headline, sizeof(outcome->headline), "%s", headline);
     return state_directory_error(store(save));

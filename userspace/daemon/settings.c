@@ -19,6 +19,7 @@
 enum setting_type {
     TYPE_TEXT,
     TYPE_ADDRESS,
+    TYPE_SWITCH,
     TYPE_COUNT,
     TYPE_DURATION,
     TYPE_SIZE,
@@ -45,6 +46,7 @@ static const struct setting {
     {"daemon", "metrics", TYPE_ADDRESS, AT(metrics_address)},
     {"daemon", "grpc", TYPE_ADDRESS, AT(remote.address)},
     {"daemon", "user", TYPE_TEXT, AT(user)},
+    {"daemon", "hide_names", TYPE_SWITCH, AT(hides_names), .wanted = "yes or no"},
     {"policy", "look", TYPE_DURATION, AT(policy.look_ns), SECOND, 5 * MINUTE, "from 1s to 5m"},
     {"policy", "every", TYPE_DURATION, AT(policy.period_ns), 0, 30 * DAY,
      "a time such as 10m, or 0"},
@@ -148,6 +150,28 @@ static bool parse_fraction(const struct setting *setting, const char *text, doub
     return strcmp(end, "%") == 0 && *number > 0 && *number <= 1;
 }
 
+static bool parse_switch(const char *text, bool *is_on)
+{
+    static const char *const words[] = {"no", "yes", "false", "true", "off", "on", "0", "1"};
+
+    for (size_t i = 0; i < ARRAY_LENGTH(words); i++) {
+        if (strcasecmp(text, words[i]) == 0) {
+            *is_on = i % 2;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool parse_value(const struct setting *setting, const char *text, void *member)
+{
+    if (setting->type == TYPE_SWITCH)
+        return parse_switch(text, member);
+    if (setting->type == TYPE_FACTOR || setting->type == TYPE_PERCENT)
+        return parse_fraction(setting, text, member);
+    return parse_whole(setting, text, member);
+}
+
 static struct error *set_text(const struct setting *setting, const char *text, char *member)
 {
     struct error *error = NULL;
@@ -174,8 +198,7 @@ struct error *settings_set(struct daemon_settings *settings, const char *section
 
     if (setting->type <= TYPE_ADDRESS)
         return set_text(setting, value, member);
-    if (setting->type >= TYPE_FACTOR ? parse_fraction(setting, value, member)
-                                     : parse_whole(setting, value, member))
+    if (parse_value(setting, value, member))
         return NULL;
     return error_new("%s must be %s, not \"%s\"", key, setting->wanted, value);
 }

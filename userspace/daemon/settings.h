@@ -47,6 +47,7 @@ struct storage_settings {
 struct daemon_settings {
     char user[SETTING_BYTES];            /* of the processes that face the network */
     char metrics_address[SETTING_BYTES]; /* empty: off */
+    bool hides_names;                    /* of jobs and their owners, in the metrics and the log */
     struct control_settings control;
     struct remote_settings remote;
     struct policy_settings policy;

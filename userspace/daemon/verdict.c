@@ -75,7 +75,7 @@ static char *describe_finding(const struct finding *finding)
     return describe_loop(words, finding->loop);
 }
 
-char *verdict_headline(const struct summary *summary)
+char *verdict_headline(const struct summary *summary, bool hides_evidence)
 {
     const struct finding *finding = summary->findings.items;
     const struct hang *hang = summary->hangs.items;
@@ -83,6 +83,10 @@ char *verdict_headline(const struct summary *summary)
     if (!summary->hangs.count && !summary->findings.count)
         return summary->loops.count ? describe_loop("no cause found", summary->loops.items)
                                     : copy_string("no steps found");
+    if (hides_evidence && summary->hangs.count)
+        return format_string("it hangs, with the cause %s", hang->words->cause);
+    if (hides_evidence)
+        return describe_finding(finding);
     const struct evidence *evidence = summary->hangs.count ? &hang->evidence : &finding->evidence;
     char *headline = summary->hangs.count ? describe_hang(hang) : describe_finding(finding);
 

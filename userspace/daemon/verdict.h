@@ -29,5 +29,8 @@ struct summary;
 /* Leaves it empty if the process has neither steps nor a hang. */
 struct verdict verdict_of(const struct summary *summary, uint32_t pid);
 
-/* The run's first finding and its loop's verdict, in a line for the log. A new string. */
-char *verdict_headline(const struct summary *summary);
+/*
+ * The run's first finding and its loop's verdict, in a line for the log. A new string. Without the
+ * evidence it has no file, peer, function or thread of the job's.
+ */
+char *verdict_headline(const struct summary *summary, bool hides_evidence);

@@ -17,6 +17,7 @@
 #define READ_BYTES (64 << 10)
 #define MAX_BATCH_BYTES (4 << 20)
 #define MAX_LOGGED_NOTICES 100
+#define HIDDEN_NOTICE "the watch has a warning that may name a job (`stallplane snapshot` shows it)"
 #define TIDYING_PERIOD_NS (30 * SECOND)
 
 struct watch {
@@ -25,6 +26,7 @@ struct watch {
     struct metrics *metrics;
     struct watch_observer observer;
     struct segments segments;
+    bool hides_names;
     bool is_history_failing;
     int batch_fd; /* a capture in memory, through which each batch is read */
     char *batch_path;
@@ -85,7 +87,7 @@ static void take_record(void *context, const struct record *record)
     if (record->kind == RECORD_NOTICE && record->notice.text &&
         notices->strings.count < MAX_LOGGED_NOTICES &&
         !interned_already(notices, record->notice.text))
-        log_line(LOG_WARNING, "%s", record->notice.text);
+        log_line(LOG_WARNING, "%s", watch->hides_names ? HIDDEN_NOTICE : record->notice.text);
     recording_push(&watch->recording, record);
     roster_push(&watch->roster, record);
     watch->observer.on_record(watch->observer.context, record);
@@ -205,15 +207,16 @@ static void on_begin(void *context, const char *notice)
 }
 
 struct error *watch_create(struct event_base *base, struct children *children,
-                           const struct storage_settings *settings, struct metrics *metrics,
+                           const struct daemon_settings *settings, struct metrics *metrics,
                            const struct watch_observer *observer, struct watch **out)
 {
     struct watch *watch = allocate(1, sizeof(*watch));
 
     *watch = (struct watch){base, children, metrics, *observer};
+    watch->hides_names = settings->hides_names;
     watch->batch_fd = memfd_create("batch", MFD_CLOEXEC);
     struct error *error = watch->batch_fd < 0 ? error_system(errno, "cannot make a file in memory")
-                                              : segments_init(&watch->segments, settings);
+                                              : segments_init(&watch->segments, &settings->storage);
 
     watch->batch_path = format_string("/proc/self/fd/%d", watch->batch_fd);
     if (error) {

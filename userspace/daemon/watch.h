@@ -20,7 +20,7 @@ struct watch_observer {
 
 /* Borrows all but the observer. It begins stopped. */
 MUST_CHECK struct error *watch_create(struct event_base *base, struct children *children,
-                                      const struct storage_settings *settings,
+                                      const struct daemon_settings *settings,
                                       struct metrics *metrics,
                                       const struct watch_observer *observer, struct watch **watch);
 void watch_destroy(struct watch *watch);

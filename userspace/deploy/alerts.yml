@@ -1,4 +1,5 @@
 # Alert rules for Prometheus. They need a scrape at least every 30 s. See docs/fleet.md.
+# Those of jobs keep the labels user, slurm_job, k8s_namespace and k8s_pod, for Alertmanager's routes.
 groups:
   - name: stallplane-jobs
     rules:
@@ -11,6 +12,10 @@ groups:
             {{ $labels.job_name }} on {{ $labels.instance }} lost {{ $value | printf "%.0f" }} s
             of the last 2 minutes to {{ $labels.cause }}
           description: "On that host, `stallplane report /var/lib/stallplane/runs` shows the newest saved run."
+          owner: &owner >-
+            {{ with $labels.user }}user {{ . }}{{ else }}not shown{{ end }}
+            {{- with $labels.slurm_job }}, Slurm job {{ . }}{{ end }}
+            {{- with $labels.k8s_pod }}, pod {{ $labels.k8s_namespace }}/{{ . }}{{ end }}
 
       # Daemons of an earlier release do not count the time between steps.
       - alert: StallplaneJobSlow
@@ -29,6 +34,7 @@ groups:
             {{ $labels.job_name }} on {{ $labels.instance }} keeps losing
             {{ $value | humanizePercentage }} of its step time to {{ $labels.cause }}
           description: "On that host, `stallplane report /var/lib/stallplane/runs` shows the newest saved run."
+          owner: *owner
 
       # The report's rule for SLOW, where no one cause is large enough for the alert above.
       - alert: StallplaneJobSlowInAll
@@ -51,6 +57,7 @@ groups:
             {{ $labels.job_name }} on {{ $labels.instance }} keeps losing
             {{ $value | humanizePercentage }} of its time to causes that are each small
           description: "On that host, `stallplane report /var/lib/stallplane/runs` shows the newest saved run."
+          owner: *owner
 
       - alert: StallplaneJobHung
         expr: stallplane_hung_jobs > 0
@@ -60,6 +67,7 @@ groups:
         annotations:
           summary: "{{ $labels.job_name }} on {{ $labels.instance }} has made no step for 5 minutes"
           description: "The run that was saved when it stopped says which thread waits, and for what."
+          owner: *owner
 
       - alert: StallplaneGpuIdle
         expr: >-
@@ -73,6 +81,7 @@ groups:
           summary: >-
             The GPU of {{ $labels.job_name }} on {{ $labels.instance }} is idle for
             {{ $value | humanizePercentage }} of its steps
+          owner: *owner
 
   - name: stallplane-gpus
     rules:

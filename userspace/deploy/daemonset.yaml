@@ -15,6 +15,12 @@ metadata:
 data:
   # docs/daemon.md lists the settings. After a change: kubectl -n stallplane rollout restart ds
   daemon.ini: |
+    [daemon]
+    # Any pod can read the metrics on the node's address. With `no` they have each job's script,
+    # user, namespace and pod, by which alerts can be routed.
+    hide_names = yes
+    # The image has none of the node's groups. A group's number lets its members record on the node.
+    group = root
     [runs]
     max_age = 7d
     max_size = 2G
@@ -94,6 +100,8 @@ spec:
             - {name: settings, mountPath: /etc/stallplane, readOnly: true}
             - {name: state, mountPath: /var/lib/stallplane}
             - {name: socket, mountPath: /run/stallplane}
+            # Only the names of its directories are read.
+            - {name: pods, mountPath: /var/log/pods, readOnly: true}
       volumes:
         - name: settings
           configMap: {name: stallplane}
@@ -101,3 +109,5 @@ spec:
           hostPath: {path: /var/lib/stallplane, type: DirectoryOrCreate}
         - name: socket
           hostPath: {path: /run/stallplane, type: DirectoryOrCreate}
+        - name: pods
+          hostPath: {path: /var/log/pods}

@@ -1,5 +1,6 @@
 -- The jobs whose median step was at least 10% longer in the last {days} days than in the week before.
--- A step is taken with the time before it.
+-- A step is taken with the time before it. Runs that a stall triggered are left out, since they are
+-- no fair sample of a job's steps.
 WITH by_job AS (
     WITH
         time >= now() - toIntervalDay({days:UInt32}) AS is_recent,
@@ -8,6 +9,7 @@ WITH by_job AS (
             AS parts
     SELECT
         job,
+        runs.owner AS owner,
         world_size,
         countIf(NOT is_recent) AS steps_before,
         countIf(is_recent) AS steps_now,
@@ -16,8 +18,10 @@ WITH by_job AS (
         sumMapIf(parts, NOT is_recent) AS parts_before_ns,
         sumMapIf(parts, is_recent) AS parts_now_ns
     FROM stallplane.steps FINAL
+    LEFT JOIN (SELECT run_id, owner, capture FROM stallplane.runs FINAL) AS runs USING run_id
     WHERE in_verdict AND NOT evaluation AND time >= now() - toIntervalDay({days:UInt32} + 7)
-    GROUP BY job, world_size
+        AND NOT match(runs.capture, 'Z-(slow_step|hang)-[0-9]+[^/]*/plugins/profile/')
+    GROUP BY job, owner, world_size
     HAVING steps_before >= 10 AND steps_now >= 10
 )
 SELECT
@@ -31,7 +35,8 @@ SELECT
         mapKeys(parts_now_ns)
     )) AS grew_most,
     steps_before,
-    steps_now
+    steps_now,
+    owner
 FROM by_job
 WHERE then_ns > 0 AND now_ns >= 1.1 * then_ns
 ORDER BY slower_percent DESC, job

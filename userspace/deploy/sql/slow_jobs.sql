@@ -8,10 +8,11 @@ SELECT
     round(avg(lost_share), 3) AS mean_lost_share,
     round(avg(startup_ns) / 1e9, 3) AS mean_startup_s,
     (argMax((host, run_id), ifNull(lost_share, 0)) AS worst).1 AS worst_host,
-    worst.2 AS worst_run_id
+    worst.2 AS worst_run_id,
+    owner
 FROM stallplane.runs FINAL
 WHERE verdict != '' AND time >= now() - toIntervalDay({days:UInt32})
-GROUP BY title
+GROUP BY title, owner
 HAVING slow_runs + stalled_runs + hung_runs > 0
-ORDER BY mean_lost_share DESC, title
+ORDER BY mean_lost_share DESC, title, owner
 LIMIT 20;

@@ -14,7 +14,7 @@ CREATE TABLE IF NOT EXISTS stallplane.incoming (
     title String, capture String, level String, linux String, complete Bool,
     lost_events Nullable(UInt64), warnings Array(String), verdict String,
     startup_ns Nullable(UInt64), lost_share Nullable(Float64), coverage Nullable(Float64),
-    activities_ns Map(String, UInt64),
+    activities_ns Map(String, UInt64), owner String,
     job String, job_id String, rank Nullable(UInt32), world_size Nullable(UInt32),
     pid UInt32, tid UInt32, evaluation Bool,
     source String, step Int64, in_verdict Bool, start_ns UInt64, duration_ns UInt64,
@@ -49,7 +49,8 @@ CREATE TABLE IF NOT EXISTS stallplane.runs (
     startup_ns Nullable(UInt64),
     lost_share Nullable(Float64),
     coverage Nullable(Float64),
-    activities_ns Map(LowCardinality(String), UInt64)
+    activities_ns Map(LowCardinality(String), UInt64),
+    owner LowCardinality(String)
 ) ENGINE = ReplacingMergeTree PARTITION BY toYYYYMM(time) ORDER BY run_id;
 
 -- The key has no run_id: saved runs overlap, and a step that two of them hold is one step.
@@ -133,7 +134,7 @@ CREATE TABLE IF NOT EXISTS stallplane.kernels (
 
 CREATE MATERIALIZED VIEW IF NOT EXISTS stallplane.into_runs TO stallplane.runs AS
 SELECT run_id, at AS time, host, title, capture, duration_ns, level, linux, complete, lost_events,
-    warnings, verdict, startup_ns, lost_share, coverage, activities_ns
+    warnings, verdict, startup_ns, lost_share, coverage, activities_ns, owner
 FROM stallplane.incoming WHERE type = 'run';
 
 CREATE MATERIALIZED VIEW IF NOT EXISTS stallplane.into_steps TO stallplane.steps AS

@@ -13,7 +13,8 @@ ALTER TABLE stallplane.runs
     ADD COLUMN IF NOT EXISTS startup_ns Nullable(UInt64),
     ADD COLUMN IF NOT EXISTS lost_share Nullable(Float64),
     ADD COLUMN IF NOT EXISTS coverage Nullable(Float64),
-    ADD COLUMN IF NOT EXISTS activities_ns Map(LowCardinality(String), UInt64);
+    ADD COLUMN IF NOT EXISTS activities_ns Map(LowCardinality(String), UInt64),
+    ADD COLUMN IF NOT EXISTS owner LowCardinality(String);
 
 ALTER TABLE stallplane.steps
     ADD COLUMN IF NOT EXISTS before_ns UInt64,

@@ -1,8 +1,16 @@
 -- The hosts that lost more than others running the same job, in the last {days} days.
 -- A job that is slow everywhere is no host's fault, and nor is waiting for another rank.
-WITH by_host AS (
+-- Runs that a stall triggered are left out, since they are no fair sample of a host's steps.
+-- A job that spans hosts is compared with itself, and any other with those of its name, owner and size.
+WITH spanning AS (
+    SELECT job_id FROM stallplane.steps
+    WHERE job_id != '' AND time >= now() - toIntervalDay({days:UInt32})
+    GROUP BY job_id HAVING uniqExact(host) > 1
+),
+by_host AS (
     SELECT
         job,
+        (job, runs.owner, ifNull(world_size, 0), if(job_id IN spanning, job_id, '')) AS peers,
         host,
         sum(before_ns + duration_ns) AS observed_ns,
         mapFilter(
@@ -16,13 +24,15 @@ WITH by_host AS (
         ) AS causes_ns,
         arraySum(mapValues(causes_ns)) / observed_ns AS own_share
     FROM stallplane.steps FINAL
+    LEFT JOIN (SELECT run_id, owner, capture FROM stallplane.runs FINAL) AS runs USING run_id
     WHERE in_verdict AND NOT evaluation AND time >= now() - toIntervalDay({days:UInt32})
-    GROUP BY job, host
+        AND NOT match(runs.capture, 'Z-(slow_step|hang)-[0-9]+[^/]*/plugins/profile/')
+    GROUP BY job, peers, host
     HAVING observed_ns > 0
 ),
 by_job AS (
-    SELECT job, count() AS hosts, quantileExactLow(0.5)(own_share) AS usual_share
-    FROM by_host GROUP BY job
+    SELECT peers, count() AS hosts, quantileExactLow(0.5)(own_share) AS usual_share
+    FROM by_host GROUP BY peers
 )
 SELECT
     host,
@@ -31,8 +41,9 @@ SELECT
     round(own_share, 3) AS lost_share,
     round(usual_share, 3) AS usual_lost_share,
     hosts,
-    arrayReduce('argMax', mapKeys(causes_ns), mapValues(causes_ns)) AS main_cause
-FROM by_host INNER JOIN by_job USING job
+    arrayReduce('argMax', mapKeys(causes_ns), mapValues(causes_ns)) AS main_cause,
+    peers.2 AS owner
+FROM by_host INNER JOIN by_job USING peers
 WHERE own_share > usual_share + 0.05
 ORDER BY excess_lost_s DESC, host
 LIMIT 20;
