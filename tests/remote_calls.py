@@ -101,8 +101,8 @@ class Answer:
 class Call:
     """Made by gRPC's own library, and under way until `answer`."""
 
-    def __init__(self, host, port, request, method=PROFILE, timeout_s=TIMEOUT_S):
-        words = f"127.0.0.1:{port}", method, request.hex(), timeout_s
+    def __init__(self, host, port, request, method=PROFILE, timeout_s=TIMEOUT_S, user=0):
+        words = f"127.0.0.1:{port}", method, request.hex(), timeout_s, user
         script = ROOT / "tests/programs/call_grpc.py"
         self.process = host.start(sys.executable, script, *words, **PIPES)
 

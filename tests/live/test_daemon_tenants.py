@@ -10,7 +10,9 @@ import pytest
 from attaching import in_cgroup, new_cgroup
 from daemons import SOCKET, Daemon, daemon_on_own_host, own_host, start_paced_job
 from fleet_tools import manifest, with_deployed_capabilities
+from grpc_bytes import profile_request
 from harness import needs_root, wait_until
+from remote_calls import Call
 from users import ALICE, BOB, CAROL, NO_LOOKS, PYTHON, as_user, scene_of, status_of
 
 pytestmark = [needs_root, pytest.mark.patient]
@@ -168,3 +170,21 @@ def test_hidden_names_are_in_the_run_and_not_in_the_metrics_or_the_log(tmp_path)
     for secret in "paced_job", job.peer, "fetch_batch", "user root":
         assert secret in verdicts and secret not in daemon.log + metrics
     assert f"The metrics call it {stand_in}." in verdicts
+
+
+def test_on_loopback_only_root_and_a_group_may_capture_the_host(tmp_path):
+    def capture(user):
+        return Call(host, 6009, profile_request(1, (3, "stallplane")), user=user).answer()
+
+    with own_host() as host:
+        users = f"nobody:x:65534:65534::/:\nalice:x:{ALICE}:1::/:\nbob:x:{BOB}:1::/:\n"
+        replace_file(host, tmp_path, "/etc/passwd", users)
+        replace_file(host, tmp_path, "/etc/group", "operators:x:7:bob\n")
+        daemon = Daemon(host, tmp_path, "--grpc", 6009, settings=NO_LOOKS)
+        refused = capture(BOB)
+        assert refused.status == "PERMISSION_DENIED" and "`group` in [grpc]" in refused.details
+        daemon.reload(NO_LOOKS + "[grpc]\ngroup = operators")
+        daemon.await_log("reloaded")
+        assert capture(ALICE).status == "PERMISSION_DENIED"
+        assert "recording the host" not in daemon.log
+        assert capture(BOB).status == "OK"

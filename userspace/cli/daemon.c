@@ -82,7 +82,7 @@ int daemon_command(int argc, char **argv)
         {"metrics", OPTION_METRICS, "ADDR:PORT", 0,
          "Serve Prometheus metrics; a port alone means loopback"},
         {"grpc", OPTION_GRPC, "ADDR:PORT", 0,
-         "Serve TensorBoard's Capture Profile button, to anyone who can reach it"},
+         "Serve TensorBoard's Capture Profile button: on loopback to root, elsewhere to anyone"},
         {0},
     };
     static const struct argp parser = {

@@ -126,7 +126,7 @@ struct error *control_socket_share(const struct control_socket *socket, const ch
         return set_mode(socket, DEFFILEMODE);
     struct error *error = set_mode(socket, OWNER_ONLY);
 
-    if (error)
+    if (error || !*group)
         return error;
     if (!group_find(group, &gid))
         return error_new("there is no group \"%s\" (make it with `groupadd --system`, or set "

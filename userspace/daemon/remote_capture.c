@@ -38,6 +38,7 @@ struct remote_capture {
     struct children *children;
     struct remote_limits limits;
     char *user;
+    char *group;
     int listener_fd; /* kept, so that calls queue up while the child restarts */
     int channel_fd;
     struct child *child;
@@ -185,8 +186,8 @@ static struct error *start_child(struct remote_capture *remote)
         return error_system(errno, "cannot start the gRPC server");
     AUTO_CLOSE int ours = ends[0], theirs = ends[1];
     struct child_settings settings = {
-        .arguments =
-            (const char *[]){REMOTE_COMMAND, remote->user, duration, bytes, captures, NULL},
+        .arguments = (const char *[]){REMOTE_COMMAND, remote->user, duration, bytes, captures,
+                                      remote->group, NULL},
         .fds = {remote->listener_fd, theirs},
         .fd_count = 2,
         .is_on_request = true, /* it never wakes but for a caller */
@@ -228,6 +229,7 @@ struct error *remote_capture_create(struct event_base *base, struct children *ch
         .children = children,
         .limits = {settings->max_duration_ns, settings->max_bytes, settings->max_captures},
         .user = copy_string(user),
+        .group = copy_string(settings->group),
         .listener_fd = listener_fd,
         .channel_fd = -1,
         .restart = evtimer_new(base, restart, remote),
@@ -266,5 +268,6 @@ void remote_capture_destroy(struct remote_capture *remote)
     event_free(remote->restart);
     free(remote->slots);
     free(remote->user);
+    free(remote->group);
     free(remote);
 }

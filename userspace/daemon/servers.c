@@ -23,8 +23,9 @@ static struct error *apply_metrics(struct servers *servers, const struct daemon_
 
 static bool is_same_remote(const struct remote_settings *a, const struct remote_settings *b)
 {
-    return strcmp(a->address, b->address) == 0 && a->max_duration_ns == b->max_duration_ns &&
-           a->max_bytes == b->max_bytes && a->max_captures == b->max_captures;
+    return strcmp(a->address, b->address) == 0 && strcmp(a->group, b->group) == 0 &&
+           a->max_duration_ns == b->max_duration_ns && a->max_bytes == b->max_bytes &&
+           a->max_captures == b->max_captures;
 }
 
 static struct error *apply_remote(struct servers *servers, const struct daemon_settings *settings,

@@ -18,6 +18,7 @@
 
 enum setting_type {
     TYPE_TEXT,
+    TYPE_GROUP, /* may be empty */
     TYPE_ADDRESS,
     TYPE_SWITCH,
     TYPE_COUNT,
@@ -41,7 +42,7 @@ static const struct setting {
     const char *wanted; /* in words */
 } known[] = {
     {"daemon", "socket", TYPE_TEXT, AT(control.socket)},
-    {"daemon", "group", TYPE_TEXT, AT(control.group)},
+    {"daemon", "group", TYPE_GROUP, AT(control.group)},
     {"daemon", "state_dir", TYPE_TEXT, AT(storage.directory)},
     {"daemon", "metrics", TYPE_ADDRESS, AT(metrics_address)},
     {"daemon", "grpc", TYPE_ADDRESS, AT(remote.address)},
@@ -68,6 +69,7 @@ static const struct setting {
     {"users", "max_recordings", TYPE_COUNT, AT(control.max_recordings), 0, 256, "from 0 to 256"},
     {"users", "max_recordings_each", TYPE_COUNT, AT(control.max_recordings_per_user), 1, 256,
      "from 1 to 256"},
+    {"grpc", "group", TYPE_GROUP, AT(remote.group)},
     {"grpc", "max_duration", TYPE_DURATION, AT(remote.max_duration_ns), MILLISECOND, 60 * MINUTE,
      "from 1ms to 1h"},
     {"grpc", "max_size", TYPE_SIZE, AT(remote.max_bytes), MEBIBYTE, 1024 * MEBIBYTE,

@@ -21,6 +21,7 @@ struct control_settings {
 
 struct remote_settings {
     char address[SETTING_BYTES]; /* empty: off */
+    char group[SETTING_BYTES];   /* that may call on loopback; see groups.h */
     uint64_t max_duration_ns;
     uint64_t max_bytes;    /* of a reply */
     uint64_t max_captures; /* at once */

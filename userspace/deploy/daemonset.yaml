@@ -20,7 +20,7 @@ data:
     # user, namespace and pod, by which alerts can be routed.
     hide_names = yes
     # The image has none of the node's groups. A group's number lets its members record on the node.
-    group = root
+    group =
     [runs]
     max_age = 7d
     max_size = 2G

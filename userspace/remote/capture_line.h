@@ -21,6 +21,9 @@ struct remote_limits {
     uint64_t max_duration_ns;
     uint64_t max_bytes;    /* of a reply */
     uint64_t max_captures; /* at once */
+    /* For the server. Says why the caller on this socket may not capture; NULL lets anyone. */
+    struct error *(*check_caller)(void *context, int socket_fd);
+    void *check_context;
 };
 
 /* A wish. The levels are those of ProfilerOptions. */

@@ -74,6 +74,11 @@ void grpc_call_watch(struct grpc_call *call, void (*on_close)(void *context), vo
     call->context = context;
 }
 
+int grpc_call_socket(const struct grpc_call *call)
+{
+    return bufferevent_getfd(call->connection->socket);
+}
+
 const char *grpc_call_peer(const struct grpc_call *call)
 {
     return call->connection->peer;

@@ -52,6 +52,9 @@ void grpc_call_watch(struct grpc_call *call, void (*on_close)(void *context), vo
 /* The client's address, without its port. */
 const char *grpc_call_peer(const struct grpc_call *call);
 
+/* The connection's socket, borrowed. */
+int grpc_call_socket(const struct grpc_call *call);
+
 /* Only the first answer counts. Takes the file, which holds the message; -1 is an empty one. */
 void grpc_call_reply(struct grpc_call *call, int message_fd);
 void grpc_call_fail(struct grpc_call *call, enum grpc_status status, const char *message);

@@ -139,6 +139,15 @@ static void begin(struct service *service, struct grpc_call *call,
     timeout_set(capture->delay, request->delay_ns);
 }
 
+static struct error *check_caller(const struct service *service, const struct grpc_call *call)
+{
+    const struct remote_limits *limits = &service->limits;
+
+    if (!limits->check_caller)
+        return NULL;
+    return limits->check_caller(limits->check_context, grpc_call_socket(call));
+}
+
 static void profile(struct service *service, struct grpc_call *call,
                     const struct grpc_request *asked)
 {
@@ -146,6 +155,12 @@ static void profile(struct service *service, struct grpc_call *call,
 
     if (!profile_request_parse(asked->message, &request)) {
         grpc_call_fail(call, GRPC_INVALID_ARGUMENT, "the message is not a ProfileRequest");
+        return;
+    }
+    struct error *denial = check_caller(service, call);
+
+    if (denial) {
+        profile_refuse(call, request.form, GRPC_PERMISSION_DENIED, denial);
         return;
     }
     struct error *wrong = profile_request_check(&request, &service->limits, asked->deadline_ns);
@@ -160,6 +175,12 @@ static void profile(struct service *service, struct grpc_call *call,
 
 static void terminate(struct service *service, struct grpc_call *call, struct cursor bytes)
 {
+    AUTO_ERROR struct error *denial = check_caller(service, call);
+
+    if (denial) {
+        grpc_call_fail(call, GRPC_PERMISSION_DENIED, denial->message);
+        return;
+    }
     Profiler__TerminateRequest *request =
         profiler__terminate_request__unpack(NULL, cursor_left(&bytes), bytes.at);
 
