@@ -9,7 +9,6 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/resource.h>
 
 #include "daemon/log.h"
 #include "daemon/metrics_channel.h"
@@ -28,13 +27,9 @@ struct server {
     bool has_asked;
     struct evhttp_request *waiting[MAX_WAITING]; /* one answer serves them all */
     size_t waiting_count;
+    struct bufferevent *latest[MAX_CONNECTIONS]; /* a ring, with a reference to each */
+    size_t accepted;
 };
-
-/* libevent gives a listener's error callback no context of ours. */
-static struct {
-    int first_fd;
-    unsigned evicted;
-} connections;
 
 static void send_reply(struct evhttp_request *request, int status, const char *type)
 {
@@ -120,40 +115,41 @@ static void on_daemon_gone(struct bufferevent *channel, short what, void *contex
     event_base_loopbreak(server->base);
 }
 
-static struct bufferevent *create_connection(struct event_base *base, void *context)
+/* If evhttp still has it, it sees the end of the stream and lets go too. */
+static void hang_up(struct bufferevent *connection)
 {
-    struct bufferevent *connection = bufferevent_socket_new(base, -1, 0);
-
-    if (connection)
-        bufferevent_setwatermark(connection, EV_READ, 0, (size_t)2 * MAX_REQUEST_BYTES);
-    return connection;
+    if (!connection)
+        return;
+    shutdown(bufferevent_getfd(connection), SHUT_RDWR);
+    bufferevent_decref(connection);
 }
 
 /*
- * evhttp has no limit on connections before libevent 2.2, so the limit on descriptors is used. When
- * it is reached they are hung up in turn: idle ones must not be able to keep Prometheus out.
+ * evhttp has no limit on connections before libevent 2.2. Each new one displaces the oldest, so that
+ * idle ones cannot keep Prometheus out.
  */
-static void make_room(struct evconnlistener *listener, void *context)
+static struct bufferevent *create_connection(struct event_base *base, void *context)
+{
+    struct server *server = context;
+    struct bufferevent **slot = &server->latest[server->accepted++ % MAX_CONNECTIONS];
+
+    hang_up(*slot);
+    *slot = bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE);
+    if (!*slot)
+        out_of_memory();
+    bufferevent_incref(*slot);
+    bufferevent_setwatermark(*slot, EV_READ, 0, (size_t)2 * MAX_REQUEST_BYTES);
+    return *slot;
+}
+
+/* After a burst has used up our descriptors, the next turn of the loop frees them. */
+static void on_accept_error(struct evconnlistener *listener, void *context)
 {
     if (errno == EINVAL) /* the daemon has shut the socket */
         event_base_loopbreak(evconnlistener_get_base(listener));
-    else
-        shutdown(connections.first_fd + (int)(connections.evicted++ % MAX_CONNECTIONS), SHUT_RDWR);
 }
 
-static struct error *limit_connections(struct evhttp_bound_socket *bound)
-{
-    AUTO_CLOSE int lowest_free = fcntl(METRICS_LISTENER_FD, F_DUPFD_CLOEXEC, 0);
-    rlim_t limit = (rlim_t)lowest_free + MAX_CONNECTIONS;
-
-    if (lowest_free < 0 || setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit, limit}) < 0)
-        return error_system(errno, "cannot limit the metrics server's connections");
-    connections.first_fd = lowest_free;
-    evconnlistener_set_error_cb(evhttp_bound_socket_get_listener(bound), make_room);
-    return NULL;
-}
-
-static struct error *serve(struct server *server)
+static void serve(struct server *server)
 {
     struct evhttp *http = evhttp_new(server->base);
     struct evhttp_bound_socket *bound =
@@ -169,17 +165,16 @@ static struct error *serve(struct server *server)
     evhttp_set_max_headers_size(http, MAX_REQUEST_BYTES);
     evhttp_set_max_body_size(http, 0);
     evhttp_set_timeout(http, IDLE_TIMEOUT_S);
-    evhttp_set_bevcb(http, create_connection, NULL);
+    evhttp_set_bevcb(http, create_connection, server);
     evhttp_set_gencb(http, on_request, server);
-    struct error *error = limit_connections(bound);
-
-    if (!error)
-        event_base_dispatch(server->base);
+    evconnlistener_set_error_cb(evhttp_bound_socket_get_listener(bound), on_accept_error);
+    event_base_dispatch(server->base);
     give_up(-1, 0, server);
     evhttp_free(http);
+    for (size_t i = 0; i < MAX_CONNECTIONS; i++)
+        hang_up(server->latest[i]);
     event_free(server->patience);
     bufferevent_free(server->channel);
-    return error;
 }
 
 int metrics_http_command(int argc, char **argv)
@@ -196,7 +191,7 @@ int metrics_http_command(int argc, char **argv)
     if (!server.base)
         out_of_memory();
     signal(SIGPIPE, SIG_IGN);
-    error = serve(&server);
+    serve(&server);
     event_base_free(server.base);
-    return log_error(LOG_ERR, error);
+    return EXIT_SUCCESS;
 }
