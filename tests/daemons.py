@@ -31,7 +31,9 @@ GET = """
 import http.client, sys
 connection = http.client.HTTPConnection(sys.argv[1])
 connection.request("GET", sys.argv[2])
-sys.stdout.buffer.write(connection.getresponse().read())
+response = connection.getresponse()
+print(response.status, file=sys.stderr)
+sys.stdout.buffer.write(response.read())
 """
 
 
@@ -157,12 +159,19 @@ class Daemon:
         """Outer pids: its own, then its children's."""
         return [self.process.outer_pid, *children_of(self.process.outer_pid)]
 
+    @property
+    def address(self):
+        """It needs --metrics PORT."""
+        return "127.0.0.1:" + self.options[self.options.index("--metrics") + 1].split(":")[-1]
+
+    def status(self, path):
+        return int(self.host.run(sys.executable, "-I", "-S", "-c", GET, self.address, path).stderr)
+
     def metric(self, name, **labels):
-        """The sum of the series with these labels, or None. It needs --metrics PORT."""
-        port = self.options[self.options.index("--metrics") + 1].split(":")[-1]
+        """The sum of the series with these labels, or None."""
         values = [
             float(line.rpartition(" ")[2])
-            for line in self.host.get(f"127.0.0.1:{port}", "/metrics").splitlines()
+            for line in self.host.get(self.address, "/metrics").splitlines()
             if re.match(rf"stallplane_{name}[{{ ]", line)
             and all(f'{key}="{value}"' in line for key, value in labels.items())
         ]

@@ -9,7 +9,9 @@ import sys
 import pytest
 
 from daemons import Daemon, daemon_on_own_host, start_changing_job, start_paced_job
+from fleet_tools import daemon_container
 from harness import MS, STALLPLANE, WORKLOADS, Recording, ask_xprof, length, needs_root, thorough
+from python_jobs import environment
 
 pytestmark = [needs_root, pytest.mark.patient]
 METRICS = "--metrics", "9464"
@@ -89,6 +91,8 @@ def test_over_its_budget_it_backs_off_and_says_so(tmp_path):
         daemon.await_log("stopped watching")
         assert "over its budget of 1e-06% of the host's CPUs" in daemon.log
         assert (daemon.metric("backing_off"), daemon.metric("watching")) == (1, 0)
+        probes = (daemon_container()[f"{kind}Probe"] for kind in ("liveness", "readiness"))
+        assert [daemon.status(probe["httpGet"]["path"]) for probe in probes] == [200, 503]
         daemon.reload(policy())
         daemon.await_log("within its budget again")
         daemon.await_log("watching this host", 2)
@@ -178,3 +182,30 @@ def test_a_snapshot_names_what_a_worker_hangs_on(tmp_path):
         daemon.host.run(STALLPLANE, "snapshot", "-o", tmp_path / "logs")
         assert job.peer in finding(Recording(tmp_path / "logs"), "network")
         job.stdin.write("fast\n")
+
+
+BUSY_JOB = """
+import itertools, os, stallplane
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+there, back = os.pipe(), os.pipe()
+if not os.fork():
+    os.close(there[1])
+    while os.read(there[0], 1):
+        os.write(back[1], b".")
+for _ in stallplane.steps(itertools.count()):
+    for _ in range(40_000):
+        os.write(there[1], b".")
+        os.read(back[0], 1)
+"""
+
+
+@pytest.mark.thorough
+@pytest.mark.alone
+def test_a_look_outgrows_its_usual_size_for_whole_steps_and_then_ends(tmp_path):
+    """Each step makes about twice the usual size, which is 256 KiB here."""
+    with daemon_on_own_host(tmp_path, settings=policy(look="5m", max_look_size="8M")) as daemon:
+        daemon.host.start(sys.executable, "-c", BUSY_JOB, env=environment())
+        run = daemon.await_run("new_job")
+    loop = run.report["loops"][0]
+    assert len(loop["steps"]) > loop["uncounted_steps"]
+    assert not run.records("loss", counter="over_max_size")

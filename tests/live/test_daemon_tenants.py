@@ -9,7 +9,7 @@ import pytest
 
 from attaching import in_cgroup, new_cgroup
 from daemons import SOCKET, Daemon, daemon_on_own_host, own_host, start_paced_job
-from fleet_tools import manifest, with_deployed_capabilities
+from fleet_tools import daemon_container, manifest, with_deployed_capabilities
 from grpc_bytes import profile_request
 from harness import needs_root, wait_until
 from remote_calls import Call
@@ -188,3 +188,30 @@ def test_on_loopback_only_root_and_a_group_may_capture_the_host(tmp_path):
         assert capture(ALICE).status == "PERMISSION_DENIED"
         assert "recording the host" not in daemon.log
         assert capture(BOB).status == "OK"
+
+
+def test_a_recording_that_would_pass_the_daemons_memory_limit_is_refused(tmp_path):
+    with own_host() as host:
+        # What the daemon would read in a container, under either version of cgroups.
+        host.run("mount", "-t", "tmpfs", "-", "/sys/fs/cgroup")
+        files = pathlib.Path(f"/proc/{host.first_pid}/root/sys/fs/cgroup")
+        (files / "memory").mkdir()
+        daemon = Daemon(host, tmp_path, settings=NO_LOOKS)
+        with scene_of(daemon) as scene:
+            for name in "memory.max", "memory/memory.limit_in_bytes":
+                (files / name).write_text(f"{1 << 30}\n")
+            caller = scene.caller(ALICE)
+            assert caller.tell("call(request(CHECK))") == "granted"
+            for name in "memory.current", "memory/memory.usage_in_bytes":
+                (files / name).write_text(f"{900 << 20}\n")
+            assert "memory limit has no room" in caller.tell("hold_collector()")
+
+
+@pytest.mark.thorough
+def test_the_pods_command_names_cgroups_as_the_node_does(tmp_path):
+    *enter, _ = daemon_container()["command"]
+    with new_cgroup(2) as (group, name), own_host() as host:
+        pod = *in_cgroup(group / "inner"), "unshare", "--cgroup", *with_deployed_capabilities()
+        Daemon(host, tmp_path, settings=NO_LOOKS, prefix=[*pod, *enter])
+        assert f"0::{name}/inner\n" in host.run(*pod, *enter, "cat", "/proc/self/cgroup").stdout
+        assert "0::/\n" in host.run(*pod, "cat", "/proc/self/cgroup").stdout

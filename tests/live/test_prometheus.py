@@ -11,7 +11,7 @@ import urllib.parse
 import pytest
 
 from attaching import OWN_PID_NAMESPACE
-from daemons import Daemon, daemon_on_own_host, own_host, start_obedient_job
+from daemons import Daemon, command_of, daemon_on_own_host, own_host, start_obedient_job
 from fleet_tools import DEPLOY, ClickHouse, rows_of, tool, with_deployed_capabilities
 from harness import SANITIZED, WORKLOADS, needs_root, python, run, wait_until
 
@@ -128,6 +128,19 @@ print(*map(answer, waiting))
         daemon.signal(signal.SIGCONT)
         daemon.process.send_signal(signal.SIGCONT)  # nsenter stops when its child does
     server_of(daemon)
+
+
+@pytest.mark.thorough
+def test_a_watch_that_is_stuck_is_neither_healthy_nor_alive(daemon):
+    (watch,) = (pid for pid in daemon.processes() if "\0collect" in command_of(pid))
+    assert daemon.status("/livez") == 200
+    os.kill(watch, signal.SIGSTOP)
+    try:
+        wait_until(lambda: daemon.status("/healthz") == 503, 0.5)
+        assert daemon.status("/livez") == 503
+    finally:
+        os.kill(watch, signal.SIGCONT)
+    wait_until(lambda: daemon.status("/healthz") == 200, 0.5)
 
 
 class Prometheus:

@@ -1,5 +1,6 @@
 """The files in userspace/deploy, as their own tools see them. tests/live has them at work."""
 
+import configparser
 import json
 import os
 import re
@@ -8,7 +9,7 @@ import shutil
 import pytest
 import yaml
 
-from fleet_tools import DEPLOY, daemon_container, tool, unit_capabilities
+from fleet_tools import DEPLOY, daemon_container, manifest, tool, unit_capabilities
 from harness import ROOT, SANITIZED, STALLPLANE, run
 
 RULES = DEPLOY / "alerts.yml"
@@ -190,3 +191,32 @@ def test_the_daemonset_fits_the_schemas_and_the_unit():
     assert done.stdout.count(" passed for resource ") == 3
     capabilities = daemon_container()["securityContext"]["capabilities"]
     assert capabilities == {"drop": ["ALL"], "add": unit_capabilities()}
+
+
+def mebibytes(text):
+    number, unit = re.fullmatch(r"(\d+)([MG])i?", text).groups()
+    return int(number) * {"M": 1, "G": 1024}[unit]
+
+
+def test_the_memory_limits_hold_all_that_the_settings_allow():
+    """tests/unit/test_settings.c checks that daemon.ini shows the real defaults."""
+    settings = configparser.ConfigParser(interpolation=None)
+    settings.read_string(re.sub(r"(?m)^#(?=[a-z])", "", (DEPLOY / "daemon.ini").read_text()))
+    source = (ROOT / "userspace/daemon/control.c").read_text()
+    collector = int(re.search(r"RECORDING_BYTES \(UINT64_C\((\d+)\) << 20", source)[1])
+    daemon, analysis = 64, 500
+
+    def worst():
+        remote = collector + 2 * mebibytes(settings["grpc"]["max_size"])
+        return (
+            daemon
+            + settings.getint("users", "max_recordings") * collector
+            + 2 * mebibytes(settings["policy"]["max_look_size"])
+            + analysis
+            + settings.getint("grpc", "max_captures") * remote
+        )
+
+    unit = (DEPLOY / "stallplane.service").read_text()
+    assert worst() <= mebibytes(re.search(r"(?m)^MemoryMax=(.*)", unit)[1])
+    settings.read_string(manifest("ConfigMap")["data"]["daemon.ini"])
+    assert worst() <= mebibytes(daemon_container()["resources"]["limits"]["memory"])

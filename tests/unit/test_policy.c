@@ -176,12 +176,35 @@ static void a_hang_is_entered_once_as_it_passes(void **state)
     assert_int_equal(lost_ns[PART_INPUT], 0);
 }
 
+/* Eight GPUs make about 7 MB a second. The look begins just after a step has. */
+static void a_look_at_a_busy_job_holds_a_whole_step(void **state)
+{
+    const struct policy_settings settings = settings_default().policy;
+    const uint64_t bytes_per_s = 7000000;
+
+    for (uint64_t step_s = 1; step_s <= 35; step_s++) {
+        uint64_t length_s = policy_look_ns(&settings, LOOK_SCHEDULE, step_s * SECOND) / SECOND;
+        uint64_t second = 0, steps = 0;
+
+        while (second < length_s && (second + 1) * bytes_per_s <= settings.look_bytes &&
+               !policy_has_seen_enough(LOOK_SCHEDULE, steps, second * bytes_per_s,
+                                       settings.look_bytes))
+            steps = excess(++second / step_s, 1);
+        assert_in_range(steps, step_s <= 3 ? 3 : 1, 4);
+    }
+    assert_true(policy_look_ns(&settings, LOOK_SCHEDULE, MINUTE) > 2 * MINUTE);
+    assert_int_equal(policy_look_ns(&settings, LOOK_HANG, MINUTE), MINUTE);
+    assert_false(policy_has_seen_enough(LOOK_SCHEDULE, 1000, 15 << 20, settings.look_bytes));
+    assert_true(policy_has_seen_enough(LOOK_HANG, 0, 16 << 20, settings.look_bytes));
+}
+
 RUN_TESTS(cmocka_unit_test(steps_that_only_jitter_are_never_slow),
           cmocka_unit_test(a_slowdown_is_slow_until_it_has_become_the_norm),
           cmocka_unit_test(the_schedule_keeps_within_its_jitter),
           cmocka_unit_test(a_new_job_is_wanted_once_after_its_first_steps),
           cmocka_unit_test(a_silence_is_a_hang_once_and_only_after_ten_usual_steps),
           cmocka_unit_test(the_cooldown_holds_back_only_the_same_reason),
+          cmocka_unit_test(a_look_at_a_busy_job_holds_a_whole_step),
           cmocka_unit_test(a_day_costs_no_more_than_the_budget),
           cmocka_unit_test(a_cause_stays_while_its_pattern_holds),
           cmocka_unit_test(a_hang_is_entered_once_as_it_passes))

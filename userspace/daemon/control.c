@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "base/vector.h"
+#include "collect/memory_headroom.h"
 #include "collect/procfs.h"
 #include "daemon/control_request.h"
 #include "daemon/control_socket.h"
@@ -20,6 +21,11 @@
 #define MAX_WAITING 128
 #define MAX_WAITING_PER_USER 32
 #define IDLE_TIMEOUT_S 2
+
+/* What a collector is charged for, once it has started; and what is kept for the daemon itself. */
+#define RECORDING_BYTES (UINT64_C(64) << 20)
+#define RESERVE_BYTES (UINT64_C(128) << 20)
+#define STARTING_NS (5 * SECOND)
 
 #define ACCEPTS_PER_TURN 8 /* few enough that each is read before later ones can displace it */
 #define LOG_BURST 10
@@ -38,6 +44,7 @@ struct recording {
     struct control *control;
     struct child *collector;
     uid_t user;
+    uint64_t started_ns;
 };
 
 struct log_allowance {
@@ -127,6 +134,17 @@ static void refuse(struct control_call *call, struct error *error)
     control_answer(call, error);
 }
 
+/* Under Kubernetes, running out of memory kills the daemon and every recording. */
+static bool has_memory_for_another(const struct control *control)
+{
+    uint64_t wanted_bytes = RESERVE_BYTES + RECORDING_BYTES;
+
+    vector_for_each (recording, &control->recordings)
+        if (monotonic_ns() - (*recording)->started_ns < STARTING_NS)
+            wanted_bytes += RECORDING_BYTES;
+    return memory_headroom_bytes() >= wanted_bytes;
+}
+
 static struct error *check_recording(const struct control *control, struct peer client)
 {
     const struct control_settings *settings = control->settings;
@@ -149,6 +167,9 @@ static struct error *check_recording(const struct control *control, struct peer 
     if (control->recordings.count >= settings->max_recordings)
         return error_new("it is making as many recordings as it allows, %" PRIu64 " (try later)",
                          settings->max_recordings);
+    if (!has_memory_for_another(control))
+        return error_new("its memory limit has no room for another recording (try later, or have "
+                         "an administrator raise it)");
     return NULL;
 }
 
@@ -177,7 +198,8 @@ static struct error *start_collector(struct control *control, const struct contr
         .context = recording,
     };
 
-    *recording = (struct recording){control, .user = call->client.uid};
+    *recording = (struct recording){
+        .control = control, .user = call->client.uid, .started_ns = monotonic_ns()};
     struct error *error = child_start(control->children, &collector, &recording->collector);
 
     if (error)

@@ -98,6 +98,7 @@ static void review_budget(struct daemon *daemon)
     enum thrift thrift = daemon->budget.thrift;
 
     figures->is_backing_off = thrift != THRIFT_NONE;
+    figures->is_paused = thrift == THRIFT_NO_WATCH;
     if (thrift != before && thrift == THRIFT_NONE)
         log_line(LOG_NOTICE, "the daemon is within its budget again");
     else if (thrift != before)

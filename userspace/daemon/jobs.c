@@ -136,6 +136,7 @@ static void take_step(void *context, const struct fed_step *step)
     if (leader)
         review_rank(jobs, job, leader);
     job->interest.steps++;
+    job->recorded_steps += step->period.start_ns >= job->recorded_from_ns;
     metrics_add_step(job->metrics, period_length(step->period) - step->gap_ns);
     metrics_add_gap(job->metrics, step->gap_ns);
     stretch_add_step(&job->pace.open, step->period, step->input_ns);

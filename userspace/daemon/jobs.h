@@ -23,6 +23,8 @@ struct job_state {
     bool has_ended;
     bool is_in_look;
     uint64_t look_middle_ns;
+    uint64_t recorded_from_ns; /* by its last look */
+    uint64_t recorded_steps;   /* that have begun and ended since */
 };
 
 struct jobs {

@@ -3,21 +3,21 @@
 
 #include <errno.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 #include "base/text.h"
+#include "collect/memory_headroom.h"
 #include "collect/procfs.h"
 #include "daemon/log.h"
 #include "daemon/recorder.h"
 #include "daemon/saver.h"
 #include "daemon/timer.h"
 
-#define LOOK_MAX_BYTES (16 << 20) /* it is held in memory */
+/* A look is held in memory, then copied into its run, and that is analysed. */
+#define MEMORY_PER_LOOK_BYTE 3
 #define BEFORE_NS (30 * SECOND)
 #define BEFORE_STEPS 10
 #define LONGEST_ENDING_NS (30 * SECOND)
-/* A verdict needs a few whole steps, so the look at a job with long ones is longer. */
-#define LEAST_STEPS 4
-#define MOST_LENGTHENING 6
 
 enum phase {
     PHASE_IDLE,
@@ -39,7 +39,9 @@ struct look {
     struct event *timer;
 
     enum phase phase;
+    enum look_reason reason;
     uint64_t length_ns;
+    uint64_t max_bytes;
     bool is_of_fresh_silence;
     struct job_state *subjects[EXCERPT_MAX_PIDS];
     struct save_order order;
@@ -88,6 +90,8 @@ static void on_begin(void *context, const char *notice)
     struct look *look = context;
 
     look->phase = PHASE_RECORDING;
+    look->subjects[0]->recorded_from_ns = monotonic_ns();
+    look->subjects[0]->recorded_steps = 0;
     timer_set(look->timer, look->length_ns);
 }
 
@@ -163,7 +167,7 @@ static struct error *start_recording(struct look *look)
 {
     const struct excerpt *excerpt = &look->order.excerpt;
     struct recorder_settings settings = {
-        .request = {.level = LEVEL_NORMAL, .role = ROLE_LOOK, .max_bytes = LOOK_MAX_BYTES},
+        .request = {.level = LEVEL_NORMAL, .role = ROLE_LOOK, .max_bytes = look->max_bytes},
         .on_begin = on_begin,
         .on_end = on_end,
         .context = look,
@@ -210,7 +214,7 @@ void look_begin(struct look *look, struct job_state *job)
 {
     struct save_order *order = &look->order;
     enum look_reason reason = job->interest.reason;
-    uint64_t now_ns = monotonic_ns(), look_ns = look->settings->policy.look_ns;
+    uint64_t now_ns = monotonic_ns();
     uint64_t step_ns = job->pace.norm_ns[NORM_MEAN];
 
     *order = (struct save_order){.may_judge_history = reason == LOOK_SLOW_STEP,
@@ -230,7 +234,11 @@ void look_begin(struct look *look, struct job_state *job)
     vector_for_each (other, &look->jobs->all)
         if (job_is_fellow(job, *other))
             add_subject(look, *other, now_ns);
-    look->length_ns = min_u64(max_u64(look_ns, LEAST_STEPS * step_ns), MOST_LENGTHENING * look_ns);
+    look->reason = reason;
+    look->length_ns = policy_look_ns(&look->settings->policy, reason, step_ns);
+    look->max_bytes =
+        min_u64(look->settings->policy.look_bytes,
+                max_u64(memory_headroom_bytes() / MEMORY_PER_LOOK_BYTE, CAPTURE_LEAST_LIMIT_BYTES));
     look->is_of_fresh_silence =
         reason == LOOK_HANG && now_ns < job->interest.since_ns + LONGEST_ENDING_NS;
     look->phase = PHASE_STARTING;
@@ -240,11 +248,20 @@ void look_begin(struct look *look, struct job_state *job)
         on_end(look, error);
 }
 
+static bool has_seen_enough(const struct look *look)
+{
+    struct stat capture;
+
+    return look->phase == PHASE_RECORDING && fstat(look->capture_fd, &capture) == 0 &&
+           policy_has_seen_enough(look->reason, look->subjects[0]->recorded_steps,
+                                  (uint64_t)capture.st_size, look->max_bytes);
+}
+
 void look_review(struct look *look, uint64_t now_ns)
 {
     if (look->phase == PHASE_AWAITING_HISTORY && now_ns >= look->order.excerpt.period.end_ns)
         save(look);
-    else if (look->phase != PHASE_IDLE && have_subjects_ended(look))
+    else if (look->phase != PHASE_IDLE && (have_subjects_ended(look) || has_seen_enough(look)))
         look_hurry(look);
 }
 

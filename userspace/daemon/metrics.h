@@ -19,6 +19,7 @@ struct daemon_figures {
     uint64_t probe_cpu_ns; /* estimated */
     double budget;         /* a share of one CPU */
     bool is_backing_off;
+    bool is_paused; /* the budget has stopped the watch */
     uint64_t looks[LOOK_REASONS];
     uint64_t skipped_looks[LOOK_REASONS]; /* for the cooldown or the budget */
     uint64_t saved_runs;

@@ -11,4 +11,5 @@
 struct metrics_answer {
     uint32_t size_bytes;
     uint32_t is_watching;
+    uint32_t is_paused;
 };

@@ -57,8 +57,9 @@ static void on_request(struct evhttp_request *request, void *context)
 {
     struct server *server = context;
 
-    if (!asks_for(request, "/metrics") && !asks_for(request, "/healthz")) {
-        reply_in_words(request, HTTP_NOTFOUND, "stallplane serves /metrics and /healthz");
+    if (!asks_for(request, "/metrics") && !asks_for(request, "/healthz") &&
+        !asks_for(request, "/livez")) {
+        reply_in_words(request, HTTP_NOTFOUND, "stallplane serves /metrics, /healthz and /livez");
     } else if (server->waiting_count == MAX_WAITING) {
         reply_in_words(request, HTTP_SERVUNAVAIL, "too many requests at once");
     } else {
@@ -99,6 +100,9 @@ static void on_answer(struct bufferevent *channel, void *context)
             send_reply(request, HTTP_OK, "text/plain; version=0.0.4; charset=utf-8");
         } else if (head.is_watching) {
             reply_in_words(request, HTTP_OK, "ok");
+        } else if (head.is_paused) {
+            reply_in_words(request, asks_for(request, "/livez") ? HTTP_OK : HTTP_SERVUNAVAIL,
+                           "the probes are unloaded until the daemon is back within its budget");
         } else {
             reply_in_words(request, HTTP_SERVUNAVAIL, "the probes are not running");
         }
@@ -125,8 +129,8 @@ static void hang_up(struct bufferevent *connection)
 }
 
 /*
- * evhttp has no limit on connections before libevent 2.2. Each new one displaces the oldest, so that
- * idle ones cannot keep Prometheus out.
+ * evhttp has no limit on connections before libevent 2.2. Each new one displaces the oldest, so
+ * that idle ones cannot keep Prometheus out.
  */
 static struct bufferevent *create_connection(struct event_base *base, void *context)
 {

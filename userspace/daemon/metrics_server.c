@@ -44,7 +44,11 @@ static void answer(struct bufferevent *channel, void *context)
     metrics_write(server->metrics, out);
     if (fclose(out) != 0)
         out_of_memory();
-    struct metrics_answer head = {(uint32_t)size, metrics_is_watching(server->metrics)};
+    struct metrics_answer head = {
+        .size_bytes = (uint32_t)size,
+        .is_watching = metrics_is_watching(server->metrics),
+        .is_paused = metrics_figures(server->metrics)->is_paused,
+    };
 
     evbuffer_drain(input, evbuffer_get_length(input));
     bufferevent_disable(channel, EV_READ);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Serves /metrics and /healthz from a child that runs as `user`. SIGPIPE must be ignored. */
+/* Serves /metrics and the health checks from a child that runs as `user`. SIGPIPE must be ignored.
+ */
 #pragma once
 
 #include "daemon/children.h"

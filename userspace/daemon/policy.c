@@ -4,6 +4,14 @@
 #define BUCKET_NS (600 * SECOND) /* the bucket holds this much time's budget */
 #define JITTER 0.2
 #define HANG_TYPICAL_STEPS 10
+/* A verdict needs a few whole steps, so the look at a job with long ones is longer. */
+#define WANTED_STEPS 4
+#define MOST_LENGTHENING 6
+#define LONGEST_LOOK_NS (300 * SECOND)
+/* Parts of a look's greatest size: what it usually gets, and what it gets for more than one step.
+ */
+#define USUAL_SIZE_DIVISOR 32
+#define LARGE_SIZE_DIVISOR 4
 
 void budget_review(struct budget *budget, double cpus, uint64_t now_ns, uint64_t spent_ns)
 {
@@ -93,4 +101,24 @@ void policy_note_look(const struct policy_settings *settings, struct interest *i
         interest->cool_ns[interest->reason] = now_ns + settings->look_ns + settings->cooldown_ns;
     interest->is_known = true;
     policy_postpone(settings, interest, now_ns, chance);
+}
+
+uint64_t policy_look_ns(const struct policy_settings *settings, enum look_reason reason,
+                        uint64_t step_ns)
+{
+    uint64_t length_ns = min_u64(max_u64(settings->look_ns, WANTED_STEPS * step_ns),
+                                 MOST_LENGTHENING * settings->look_ns);
+
+    if (reason == LOOK_HANG)
+        return length_ns;
+    /* It begins anywhere in a step, so it takes two, and a little more, to hold a whole one. */
+    return max_u64(length_ns, min_u64(2 * step_ns + step_ns / 4, LONGEST_LOOK_NS));
+}
+
+bool policy_has_seen_enough(enum look_reason reason, uint64_t whole_steps, uint64_t size_bytes,
+                            uint64_t max_bytes)
+{
+    if (reason == LOOK_HANG || whole_steps >= WANTED_STEPS)
+        return size_bytes >= max_bytes / USUAL_SIZE_DIVISOR;
+    return whole_steps && size_bytes >= max_bytes / LARGE_SIZE_DIVISOR;
 }

@@ -55,3 +55,11 @@ void policy_note_look(const struct policy_settings *settings, struct interest *i
 /* Without a look, as when the budget forbids one. */
 void policy_postpone(const struct policy_settings *settings, struct interest *interest,
                      uint64_t now_ns, double chance);
+
+/* How long to look at a job whose steps usually take `step_ns`, unless it is seen enough sooner. */
+uint64_t policy_look_ns(const struct policy_settings *settings, enum look_reason reason,
+                        uint64_t step_ns);
+
+/* Whether a look should end early, for its size. It may grow to `max_bytes` for one whole step. */
+bool policy_has_seen_enough(enum look_reason reason, uint64_t whole_steps, uint64_t size_bytes,
+                            uint64_t max_bytes);

@@ -29,7 +29,8 @@ struct remote_settings {
 
 struct policy_settings {
     uint64_t look_ns;
-    uint64_t period_ns; /* 0: no schedule */
+    uint64_t look_bytes; /* at most */
+    uint64_t period_ns;  /* 0: no schedule */
     uint64_t first_steps;
     double slow_factor;
     uint64_t hang_ns;

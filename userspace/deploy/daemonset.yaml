@@ -60,6 +60,8 @@ spec:
         - name: stallplane
           image: localhost/stallplane:latest
           imagePullPolicy: IfNotPresent
+          # In a cgroup namespace of its own it could not name other pods' cgroups.
+          command: [nsenter, --cgroup=/proc/1/ns/cgroup, stallplane]
           # On a node with only IPv6, write [$(NODE_IP)]:19464.
           args: [daemon, --metrics, "$(NODE_IP):19464"]
           env:
@@ -73,15 +75,18 @@ spec:
           readinessProbe:
             httpGet: {path: /healthz, port: metrics}
             timeoutSeconds: 6
+          # Not /healthz, which fails while the budget has the probes unloaded: a restart would
+          # forget the debt, and an overloaded node would never back off.
           livenessProbe:
-            httpGet: {path: /healthz, port: metrics}
+            httpGet: {path: /livez, port: metrics}
             timeoutSeconds: 6
             periodSeconds: 30
             failureThreshold: 10
           # No limit on CPU: it could be throttled while it holds a job's memory lock.
+          # That on memory holds the most recordings that the settings allow, and the largest look.
           resources:
             requests: {cpu: 20m, memory: 128Mi}
-            limits: {memory: 1Gi}
+            limits: {memory: 4Gi}
           securityContext:
             runAsUser: 0
             readOnlyRootFilesystem: true
@@ -100,6 +105,7 @@ spec:
             - {name: settings, mountPath: /etc/stallplane, readOnly: true}
             - {name: state, mountPath: /var/lib/stallplane}
             - {name: socket, mountPath: /run/stallplane}
+            - {name: cgroups, mountPath: /sys/fs/cgroup, readOnly: true}
             # Only the names of its directories are read.
             - {name: pods, mountPath: /var/log/pods, readOnly: true}
       volumes:
@@ -109,5 +115,7 @@ spec:
           hostPath: {path: /var/lib/stallplane, type: DirectoryOrCreate}
         - name: socket
           hostPath: {path: /run/stallplane, type: DirectoryOrCreate}
+        - name: cgroups
+          hostPath: {path: /sys/fs/cgroup, type: Directory}
         - name: pods
           hostPath: {path: /var/log/pods}
