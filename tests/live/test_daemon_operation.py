@@ -6,12 +6,14 @@ import pathlib
 import shutil
 import signal
 import subprocess
+import time
 
 import pytest
 
 from daemons import PACED_JOB, Daemon, daemon_on_own_host, own_host, start_paced_job
 from harness import STALLPLANE, Recording, needs_root, wait_until
 from loaded_probes import assert_unloaded, probes_of
+from users import NO_LOOKS
 
 pytestmark = [needs_root, pytest.mark.patient]
 EAGER = "[policy]\nlook = 1s\nevery = 2s\nbudget = 100%\n"
@@ -173,3 +175,73 @@ def test_the_history_keeps_to_its_age(tmp_path):
         daemon.host.run(STALLPLANE, "snapshot", "-o", tmp_path / "logs", stdin=subprocess.DEVNULL)
     steps = Recording(tmp_path / "logs").steps
     assert 8e9 < steps[-1]["end_ns"] - steps[0]["start_ns"] < 15e9
+
+
+def snapshot(daemon, logdir, *options):
+    daemon.host.run(STALLPLANE, "snapshot", "-o", logdir, *options, stdin=subprocess.DEVNULL)
+    return Recording(logdir)
+
+
+def test_the_history_outlasts_a_restart_and_the_daemon_outlasts_its_directory(tmp_path):
+    def start():
+        daemon = Daemon(host, tmp_path, settings=NO_LOOKS)
+        daemon.await_log("is training")
+        return daemon
+
+    with own_host() as host:
+        start_paced_job(host)
+        first = start()
+        before = snapshot(first, tmp_path / "before").steps
+        first.stop()
+        history = first.state / "history"
+        of_last_boot = pathlib.Path(
+            shutil.copy(min(history.iterdir()), history / "00000099.segment")
+        )
+        os.utime(of_last_boot, (time.time() - 3600,) * 2)
+
+        daemon = start()
+        assert not list(history.glob("*99.segment"))
+        report = snapshot(daemon, tmp_path / "both").report
+        earlier, later = sorted((loop["steps"] for loop in report["loops"]), key=first_number)
+        assert {step["number"] for step in before} <= {step["number"] for step in earlier}
+        assert earlier[-1]["number"] < later[0]["number"] and report["complete"]
+        assert report["verdict"] != "hang" and "stopped watching for" in str(report["warnings"])
+
+        shutil.rmtree(daemon.state)
+        logdirs = (tmp_path / f"after{number}" for number in range(10))
+        after = next(run for run in (snapshot(daemon, at) for at in logdirs) if run.report["loops"])
+        assert first_number(after.steps) > first_number(later)
+        assert "cannot write" not in daemon.log
+        second = host.run(STALLPLANE, "daemon", "--state-dir", daemon.state, status=1)
+        assert "another daemon is using" in second.stderr
+
+
+def first_number(steps):
+    return steps[0]["number"]
+
+
+def test_hosts_that_share_a_state_directory_keep_their_files(tmp_path):
+    state = tmp_path / "state"
+
+    def start(name):
+        named = "unshare", "--uts", "sh", "-c", f'hostname {name}; exec "$@"', "-"
+        options = "--socket", f"/run/{name}.sock"
+        return Daemon(host, tmp_path, *options, settings="[runs]\nmax_age = 1h", prefix=named)
+
+    def files_of(name):
+        draft = state / ".drafts" / name / "run"
+        run = state / f"runs/20200101T000000Z-hang-{ord(name)}/plugins/profile/1/{name}.stallplane"
+        return draft, run, state / f"history/{name}.00000777.segment"
+
+    with own_host() as host:
+        start("a")
+        wait_until(lambda: any(state.glob("history/a.*")))
+        (segment,) = state.glob("history/a.*")
+        for path in (path for name in "abc" for path in files_of(name)):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.touch()
+        (state / ".c.lock").touch()
+        os.utime(state / ".c.lock", (time.time() - 8 * 86400,) * 2)
+        start("b")
+        assert all(path.exists() for path in (segment, *files_of("a")))
+        assert not any(path.exists() for name in "bc" for path in files_of(name))

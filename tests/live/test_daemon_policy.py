@@ -208,4 +208,4 @@ def test_a_look_outgrows_its_usual_size_for_whole_steps_and_then_ends(tmp_path):
         run = daemon.await_run("new_job")
     loop = run.report["loops"][0]
     assert len(loop["steps"]) > loop["uncounted_steps"]
-    assert not run.records("loss", counter="over_max_size")
+    assert not run.report["lost"].get("over_max_size")

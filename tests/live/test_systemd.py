@@ -140,5 +140,16 @@ def test_the_unit_leaves_the_daemon_all_that_it_needs(host, tmp_path):
     host.run("stallplane", "snapshot", "-o", "/run/snapshot", cwd="/")
     assert fetch(host.root / "run/snapshot", "snapshot").steps
 
+    waiter = "sh", "-c", "echo ready; cat; sleep 0.1"
+    record = *USER, "stallplane", "record", "-o", "through", "--", *waiter
+    through = host.start(*record, cwd="/home/user", stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    assert through.stdout.readline() == "ready\n"
+    systemctl(host, "restart")
+    through.communicate()
+    report = fetch(host.root / "home/user/through", "through").report
+    assert report["recording"]["probes"] and report["complete"]
+    host.run("stallplane", "snapshot", "-o", "/run/later", cwd="/")
+    assert fetch(host.root / "run/later", "later").steps, "the job ended before the restart"
+
     systemctl(host, "stop")
     assert systemctl(host, "show", "--property=Result") == "Result=success\n"

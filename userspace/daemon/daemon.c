@@ -12,6 +12,7 @@
 #include "daemon/servers.h"
 #include "daemon/service_manager.h"
 #include "daemon/snapshots.h"
+#include "daemon/state_directory.h"
 #include "daemon/timer.h"
 
 #define PRUNING_PERIOD_NS (3600 * SECOND)
@@ -33,7 +34,7 @@ struct daemon {
     struct event *pruning_timer;
     struct children *children;
     struct metrics *metrics;
-    int lock_fd;
+    struct state_lock lock;
     struct watch *watch;
     struct budget budget;
     struct jobs jobs;
@@ -135,6 +136,7 @@ static void on_batch(void *context, uint64_t now_ns)
     struct daemon *daemon = context;
 
     metrics_figures(daemon->metrics)->watch_heard_ns = monotonic_ns();
+    state_lock_renew(&daemon->lock);
     review_budget(daemon);
     jobs_review(&daemon->jobs, now_ns);
     review_gpus(daemon);
@@ -188,7 +190,7 @@ static void retry(evutil_socket_t fd, short what, void *context)
     review_budget(daemon);
     jobs_review(&daemon->jobs, monotonic_ns());
     review_gpus(daemon);
-    /* A new watch has a new history, and a run that is being saved needs the old. */
+    /* A run is cut from one watch's history, and the one in hand needs the last watch's. */
     if (daemon->budget.thrift == THRIFT_NO_WATCH || !look_is_idle(daemon->look)) {
         timer_set(daemon->retry_timer, PAUSED_REVIEW_NS);
         return;
@@ -267,7 +269,7 @@ static struct error *daemon_init(struct daemon *daemon)
         daemon->load(daemon->load_context, settings)
             ?: error_context(privilege_check(), "cannot watch this host")
             ?: procfs_make_our_own()
-            ?: saved_runs_open(settings->storage.directory, &daemon->lock_fd)
+            ?: state_lock_init(&daemon->lock, settings->storage.directory)
             ?: control_create(base, daemon->children, &settings->control, snapshots_add,
                               &daemon->snapshots, &daemon->control)
             ?: servers_apply(&daemon->servers, settings)
@@ -297,7 +299,7 @@ static void daemon_deinit(struct daemon *daemon)
     servers_deinit(&daemon->servers);
     if (daemon->control)
         control_destroy(daemon->control);
-    close_indirect(&daemon->lock_fd);
+    state_lock_deinit(&daemon->lock);
     metrics_destroy(daemon->metrics);
     children_destroy(daemon->children);
     event_free(daemon->pruning_timer);
@@ -309,7 +311,7 @@ static void daemon_deinit(struct daemon *daemon)
 
 struct error *daemon_run(settings_loader *load, void *context)
 {
-    CLEANUP(daemon_deinit) struct daemon daemon = {load, context, .lock_fd = -1};
+    CLEANUP(daemon_deinit) struct daemon daemon = {load, context, .lock.fd = -1};
 
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "daemon/excerpt.h"
 
+#include "base/units.h"
 #include "capture/writer.h"
 #include "daemon/roster.h"
 #include "model/recording.h"
@@ -27,6 +28,7 @@ struct cutting {
     struct cut_thread *threads;
     struct recording history; /* up to the record at hand */
     struct recording before;  /* the history up to the excerpt's start */
+    struct recording earlier; /* the losses and cost, in the excerpt, of watches that have ended */
     struct recording look;
     uint64_t start_ns; /* 0 until the history has reached it */
     uint64_t look_ns;  /* UINT64_MAX if there is none */
@@ -42,6 +44,7 @@ static void cutting_deinit(struct cutting *cutting)
     hash_destroy(cutting->threads, free);
     recording_deinit(&cutting->history);
     recording_deinit(&cutting->before);
+    recording_deinit(&cutting->earlier);
     recording_deinit(&cutting->look);
 }
 
@@ -177,6 +180,13 @@ static void add_cycle(struct cutting *cutting, struct record record)
         capture_add(cutting->writer, &record);
 }
 
+static void add_cost(struct tick_record *tick, const struct tick_record *more)
+{
+    tick->collector_cpu_ns += more->collector_cpu_ns;
+    tick->uprobe_cost_ns += more->uprobe_cost_ns;
+    tick->stack_cost_ns += more->stack_cost_ns;
+}
+
 static void add_tick(struct cutting *cutting, struct record record)
 {
     const struct tick_record *base = &cutting->before.cost;
@@ -184,6 +194,7 @@ static void add_tick(struct cutting *cutting, struct record record)
     record.tick.collector_cpu_ns = excess(record.tick.collector_cpu_ns, base->collector_cpu_ns);
     record.tick.uprobe_cost_ns = excess(record.tick.uprobe_cost_ns, base->uprobe_cost_ns);
     record.tick.stack_cost_ns = excess(record.tick.stack_cost_ns, base->stack_cost_ns);
+    add_cost(&record.tick, &cutting->earlier.cost);
     cutting->cost = record.tick;
     capture_add(cutting->writer, &record);
 }
@@ -199,7 +210,8 @@ static uint64_t recording_loss(const struct recording *recording, const char *co
 /* What the history lost within the excerpt so far. */
 static uint64_t lost_by_history(const struct cutting *cutting, const char *counter)
 {
-    return excess(recording_loss(&cutting->history, counter),
+    return recording_loss(&cutting->earlier, counter) +
+           excess(recording_loss(&cutting->history, counter),
                   recording_loss(&cutting->before, counter));
 }
 
@@ -278,11 +290,8 @@ static void take_look(void *context, const struct record *original)
         return;
     if (record.kind == RECORD_LOSS && record.loss.counter)
         record.loss.count += lost_by_history(cutting, record.loss.counter);
-    if (record.kind == RECORD_TICK) {
-        record.tick.collector_cpu_ns += cutting->cost.collector_cpu_ns;
-        record.tick.uprobe_cost_ns += cutting->cost.uprobe_cost_ns;
-        record.tick.stack_cost_ns += cutting->cost.stack_cost_ns;
-    }
+    if (record.kind == RECORD_TICK)
+        add_cost(&record.tick, &cutting->cost);
     capture_add(cutting->writer, &record);
 }
 
@@ -308,6 +317,48 @@ static void add_ending(struct cutting *cutting)
                                                       .stop = {cutting->excerpt->job_ended}});
 }
 
+/* Else a job would seem to hang for as long as nothing watched it. */
+static void end_threads(struct cutting *cutting, uint64_t time_ns)
+{
+    hash_for_each (thread, cutting->roster.threads) {
+        struct record last = {RECORD_THREAD, time_ns, .thread = thread->latest};
+
+        if (thread->has_exited || !is_wanted(cutting, thread->key))
+            continue;
+        last.thread.event = THREAD_EXIT;
+        if (time_ns >= thread->reported_ns + IDLE_SILENCE_NS)
+            last.thread.blocked_ns += time_ns - thread->reported_ns;
+        add_thread(cutting, last);
+    }
+}
+
+/* The next watch finds every thread anew, and its sums and counters begin at 0. */
+static void end_watch(struct cutting *cutting, uint64_t next_ns)
+{
+    uint64_t end_ns = cutting->history.period.end_ns;
+
+    if (cutting->start_ns) {
+        AUTO_FREE char *notice = format_string(
+            "The daemon stopped watching for %s. A job that ran on is shown as ending there and "
+            "beginning again.",
+            format_duration(excess(next_ns, end_ns)).text);
+
+        end_threads(cutting, end_ns);
+        capture_add(cutting->writer, &(struct record){RECORD_NOTICE, end_ns, .notice = {notice}});
+        vector_for_each (loss, &cutting->history.losses)
+            recording_push(
+                &cutting->earlier,
+                &(struct record){RECORD_LOSS,
+                                 .loss = {loss->counter, lost_by_history(cutting, loss->counter)}});
+        cutting->earlier.cost = cutting->cost;
+    }
+    roster_deinit(&cutting->roster);
+    recording_deinit(&cutting->history);
+    recording_deinit(&cutting->before);
+    cutting->roster = (struct roster){0};
+    cutting->history = cutting->before = (struct recording){0};
+}
+
 static struct error *cut(struct cutting *cutting, struct capture_reader *const *segments,
                          size_t segment_count, struct capture_reader *look)
 {
@@ -318,11 +369,18 @@ static struct error *cut(struct cutting *cutting, struct capture_reader *const *
         cutting->look_ns = cutting->look.period.start_ns;
     }
     /* Without marks up to the look's end, the history would only spoil it. */
-    if (look && segment_count &&
-        capture_period(segments[segment_count - 1]).end_ns < cutting->look.period.end_ns)
+    const struct capture_reader *last = segment_count ? segments[segment_count - 1] : NULL;
+
+    if (look && (!last || capture_period(last).end_ns < cutting->look.period.end_ns))
         segment_count = 0;
     for (size_t i = 0; !error && i < segment_count; i++) {
-        cutting->is_in_head = true;
+        bool follows_gap = i && !segments[i - 1];
+
+        if (!segments[i])
+            continue;
+        if (follows_gap)
+            end_watch(cutting, capture_period(segments[i]).start_ns);
+        cutting->is_in_head = !follows_gap || !cutting->start_ns;
         error = capture_read(segments[i], take_history, cutting);
     }
     if (error)

@@ -20,7 +20,10 @@ struct excerpt {
     bool judges_history; /* else only the look's steps count for the verdict */
 };
 
-/* `segments` are consecutive. There may be none, or `look` may be NULL. `fd` is an empty file. */
+/*
+ * `segments` are consecutive, but for a NULL wherever the watch stopped. There may be none, or
+ * `look` may be NULL. `fd` is an empty file.
+ */
 MUST_CHECK struct error *excerpt_write(const struct excerpt *excerpt,
                                        struct capture_reader *const *segments, size_t segment_count,
                                        struct capture_reader *look, int fd);

@@ -140,7 +140,8 @@ static void save(struct look *look)
     }
     look->phase = PHASE_SAVING;
     order->excerpt.job_ended = have_subjects_ended(look);
-    order->segments = segments_seal(watch_segments(look->watch), order->excerpt.period.start_ns);
+    order->segments =
+        segments_seal_latest(watch_segments(look->watch), order->excerpt.period.start_ns);
     saver_start(look->children, order, look->capture_fd, on_saved, look);
 }
 

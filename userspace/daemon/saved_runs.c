@@ -5,15 +5,18 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <fts.h>
-#include <sys/file.h>
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "base/text.h"
 #include "base/vector.h"
+#include "capture/run_directory.h"
 #include "daemon/log.h"
+#include "daemon/state_directory.h"
+#include "formats/capture.h"
 
 #define RUNS "runs"
-#define DRAFTS ".drafts"
+#define DRAFTS ".drafts" /* with a directory for each host */
 #define TIME_FORMAT "%Y%m%dT%H%M%SZ"
 /* Anything else there is somebody's own, such as a run that they renamed in order to keep it. */
 #define OUR_NAMES                                                                                  \
@@ -24,6 +27,7 @@ DEFINE_GUARD(FTS *, fts_close)
 
 struct stored_run {
     char name[RUN_NAME_BYTES];
+    char host[NAME_MAX + 1]; /* as its capture is named */
     uint64_t written_ns;
     uint64_t size_bytes;
 };
@@ -35,35 +39,9 @@ char *saved_run_path(const char *state_directory, const char *name)
 
 char *saved_run_draft_path(const char *state_directory, const char *name)
 {
-    return format_string("%s/" DRAFTS "/%s", state_directory, name);
-}
+    AUTO_FREE char *host = run_host_name();
 
-struct error *state_directory_error(struct error *error)
-{
-    bool is_full = error && (error->errnum == ENOSPC || error->errnum == EDQUOT);
-
-    return error_other_remedy(error, is_full ? "make room, or lower max_size in [runs]"
-                                             : "choose a state_dir that the daemon can write to");
-}
-
-struct error *saved_runs_open(const char *state_directory, int *lock_fd)
-{
-    AUTO_FREE char *runs = saved_run_path(state_directory, "");
-    struct error *error = state_directory_error(make_directories(state_directory));
-
-    if (error)
-        return error;
-    AUTO_CLOSE int fd = open(state_directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-
-    if (fd < 0)
-        return error_system(errno, "cannot open %s", state_directory);
-    if (flock(fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
-        return error_new("another daemon is using %s (stop it, or give this one a --state-dir)",
-                         state_directory);
-    if (mkdir(runs, S_IRWXU) < 0 && errno != EEXIST)
-        return state_directory_error(output_error(errno, "create", runs));
-    *lock_fd = take_fd(&fd);
-    return NULL;
+    return format_string("%s/" DRAFTS "/%s/%s", state_directory, host, name);
 }
 
 void saved_run_name(enum look_reason reason, uint32_t pid, char name[RUN_NAME_BYTES])
@@ -112,6 +90,9 @@ static int measure_entry(void *context, const FTSENT *entry)
     struct stored_run *run = context;
 
     run->size_bytes += (uint64_t)entry->fts_statp->st_blocks * BLOCK_BYTES;
+    if (ends_with(entry->fts_name, CAPTURE_SUFFIX))
+        snprintf(run->host, sizeof(run->host), "%.*s",
+                 (int)(entry->fts_namelen - strlen(CAPTURE_SUFFIX)), entry->fts_name);
     if (entry->fts_level == FTS_ROOTLEVEL) {
         struct tm written = {0};
 
@@ -137,7 +118,11 @@ struct error *saved_run_commit(const char *state_directory, const char *name)
 static bool delete_run(const char *state_directory, const struct stored_run *run, const char *why)
 {
     AUTO_FREE char *path = saved_run_path(state_directory, run->name);
-    AUTO_FREE char *aside = format_string("%s/" DRAFTS, state_directory);
+    AUTO_FREE char *host = run_host_name();
+    AUTO_FREE char *drafts = format_string("%s/" DRAFTS, state_directory);
+    AUTO_FREE char *aside = format_string("%s/%s", drafts, host);
+
+    mkdir(drafts, S_IRWXU);
     /* On a full disk there may be no room even for the new name. */
     int failure = walk(rename(path, aside) == 0 ? aside : path, remove_entry, NULL);
 
@@ -166,15 +151,28 @@ static int compare_least_missed_first(const void *left, const void *right)
     return COMPARE(is_routine(right), is_routine(left)) ?: compare_names(left, right);
 }
 
+static void delete_drafts(const char *state_directory)
+{
+    AUTO_FREE char *drafts = format_string("%s/" DRAFTS, state_directory);
+    AUTO_CLOSEDIR DIR *directory = opendir(drafts);
+
+    for (const struct dirent *entry; directory && (entry = readdir(directory));) {
+        AUTO_FREE char *path = format_string("%s/%s", drafts, entry->d_name);
+
+        if (!is_listed(" . .. ", entry->d_name) &&
+            !state_is_shared_with(state_directory, entry->d_name))
+            walk(path, remove_entry, NULL);
+    }
+}
+
 uint64_t saved_runs_prune(const struct storage_settings *settings)
 {
-    AUTO_FREE char *drafts = format_string("%s/" DRAFTS, settings->directory);
     AUTO_FREE char *parent = saved_run_path(settings->directory, "");
     AUTO_CLOSEDIR DIR *directory = opendir(parent);
     VECTOR(struct stored_run) runs = {0};
     uint64_t total_bytes = 0, now_ns = clock_ns(CLOCK_REALTIME);
 
-    walk(drafts, remove_entry, NULL);
+    delete_drafts(settings->directory);
     for (const struct dirent *entry; directory && (entry = readdir(directory));) {
         struct stored_run run = {0};
 
@@ -184,6 +182,8 @@ uint64_t saved_runs_prune(const struct storage_settings *settings)
         AUTO_FREE char *path = saved_run_path(settings->directory, run.name);
 
         walk(path, measure_entry, &run);
+        if (state_is_shared_with(settings->directory, run.host))
+            continue;
         total_bytes += run.size_bytes;
         vector_push(&runs, run);
     }

@@ -10,9 +10,6 @@
 
 #define RUN_NAME_BYTES 64
 
-/* Makes the state directory, and locks it for as long as `lock_fd` is open. */
-MUST_CHECK struct error *saved_runs_open(const char *state_directory, int *lock_fd);
-
 /* Sorts by time. */
 void saved_run_name(enum look_reason reason, uint32_t pid, char name[RUN_NAME_BYTES]);
 
@@ -22,8 +19,8 @@ char *saved_run_draft_path(const char *state_directory, const char *name);
 
 MUST_CHECK struct error *saved_run_commit(const char *state_directory, const char *name);
 
-/* Call it while no run is being written. Deletes drafts too. Returns the size of what is left. */
+/*
+ * Call it while no run is being written. Deletes drafts too, and leaves what is another host's.
+ * Returns the size of this host's runs.
+ */
 uint64_t saved_runs_prune(const struct storage_settings *settings);
-
-/* Gives a failure to write there the remedy that suits a daemon. Passes NULL through. */
-MUST_CHECK struct error *state_directory_error(struct error *error);

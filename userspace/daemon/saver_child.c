@@ -11,6 +11,7 @@
 #include "capture/run_directory.h"
 #include "daemon/log.h"
 #include "daemon/saver.h"
+#include "daemon/state_directory.h"
 #include "export/event_file.h"
 #include "export/report.h"
 #include "export/terminal.h"
@@ -46,7 +47,7 @@ static void save_deinit(struct save *save)
     forget_excerpt(save);
     capture_close_indirect(&save->look);
     vector_for_each (segment, &save->segments)
-        capture_close(*segment);
+        capture_close_indirect(segment);
     vector_deinit(&save->segments);
 }
 
@@ -57,20 +58,17 @@ static struct error *open_descriptor(int fd, struct capture_reader **reader)
     return capture_open(path, reader);
 }
 
-/* The daemon may be deleting the oldest meanwhile. */
+/* The daemon may be deleting the oldest meanwhile. One that is missing is NULL. */
 static void open_segments(struct save *save)
 {
-    for (uint64_t number = save->order.segments.end; number-- > save->order.segments.first;) {
-        AUTO_FREE char *path = segment_path(save->order.state_directory, number);
-        struct capture_reader *reader;
-        AUTO_ERROR struct error *error = capture_open(path, &reader);
+    const struct segment_range *range = &save->order.segments;
 
-        if (error)
-            return;
+    for (uint64_t number = range->first; number < range->end; number++) {
+        AUTO_FREE char *path = segment_path(range->prefix, number);
+        struct capture_reader *reader = NULL;
+
+        error_destroy(capture_open(path, &reader));
         vector_push(&save->segments, reader);
-        memmove(save->segments.items + 1, save->segments.items,
-                (save->segments.count - 1) * sizeof(struct capture_reader *));
-        save->segments.items[0] = reader;
     }
 }
 

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * The history: the watch's chunks, in numbered files. Each is a capture that stands alone, so the
- * oldest can simply be deleted. Those that are kept have no gap between them.
+ * oldest can simply be deleted. Consecutive numbers have no gap in time between them, and each
+ * start of a watch skips one.
  */
 #pragma once
 
@@ -18,6 +19,7 @@ struct segment_file {
 
 /* `end` is one past the last. */
 struct segment_range {
+    char prefix[PATH_MAX];
     uint64_t first;
     uint64_t end;
 };
@@ -27,13 +29,15 @@ typedef void segment_head(void *context, struct capture_writer *writer, uint64_t
 
 struct segments {
     const struct storage_settings *settings;
+    char *prefix;                     /* of their paths, which has the host's name */
     VECTOR(struct segment_file) kept; /* the oldest first */
     uint64_t next_number;
+    uint64_t watch_number; /* the first of the latest watch */
     uint64_t size_bytes;
     int open_fd; /* of the last, if it is still being written */
 };
 
-/* Borrows the settings. Deletes what an earlier daemon left, whose threads' sums are not ours. */
+/* Borrows the settings. Keeps what an earlier daemon left, unless the host has restarted since. */
 MUST_CHECK struct error *segments_init(struct segments *segments,
                                        const struct storage_settings *settings);
 void segments_deinit(struct segments *segments);
@@ -42,10 +46,14 @@ void segments_deinit(struct segments *segments);
 MUST_CHECK struct error *segments_append(struct segments *segments, const void *chunks,
                                          size_t size_bytes, struct period period,
                                          segment_head *head, void *context);
-void segments_clear(struct segments *segments);
+
+/* What is appended from now on comes from a new collector. */
+void segments_begin_watch(struct segments *segments);
 
 /* Ends the open segment, so that it can be read, and returns those that reach past `from_ns`. */
 struct segment_range segments_seal(struct segments *segments, uint64_t from_ns);
+/* The same, of the latest watch alone. */
+struct segment_range segments_seal_latest(struct segments *segments, uint64_t from_ns);
 
 /* A new string. */
-char *segment_path(const char *state_directory, uint64_t number);
+char *segment_path(const char *prefix, uint64_t number);

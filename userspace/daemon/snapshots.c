@@ -32,7 +32,6 @@ void snapshots_review(struct snapshots *snapshots, uint64_t now_ns)
         };
 
         vector_remove(&snapshots->waiting, 0, 1);
-        memcpy(order.state_directory, segments->settings->directory, PATH_MAX);
         saver_start(snapshots->children, &order, request.capture_fd, answer, request.call);
     }
 }

@@ -258,7 +258,7 @@ struct error *watch_start(struct watch *watch)
 
     if (error)
         return error;
-    segments_clear(&watch->segments);
+    segments_begin_watch(&watch->segments);
     evutil_make_socket_nonblocking(ours);
     watch->readable =
         event_new(watch->base, take_fd(&ours), EV_READ | EV_PERSIST, on_readable, watch);

@@ -25,7 +25,7 @@ MUST_CHECK struct error *watch_create(struct event_base *base, struct children *
                                       const struct watch_observer *observer, struct watch **watch);
 void watch_destroy(struct watch *watch);
 
-/* Starts afresh, with an empty roster and history. */
+/* Starts afresh, with an empty roster. The history is kept. */
 MUST_CHECK struct error *watch_start(struct watch *watch);
 void watch_stop(struct watch *watch);
 bool watch_is_started(const struct watch *watch);
