@@ -199,6 +199,9 @@ def test_the_history_outlasts_a_restart_and_the_daemon_outlasts_its_directory(tm
         )
         os.utime(of_last_boot, (time.time() - 3600,) * 2)
 
+        oldest = min(history.glob("*.*.segment"))  # as the first release named it
+        oldest.rename(history / ".".join(oldest.name.split(".")[-2:]))
+
         daemon = start()
         assert not list(history.glob("*99.segment"))
         report = snapshot(daemon, tmp_path / "both").report

@@ -185,7 +185,7 @@ def test_a_snapshot_names_what_a_worker_hangs_on(tmp_path):
 
 
 BUSY_JOB = """
-import itertools, os, stallplane
+import itertools, os, stallplane, time
 os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 there, back = os.pipe(), os.pipe()
 if not os.fork():
@@ -193,7 +193,8 @@ if not os.fork():
     while os.read(there[0], 1):
         os.write(back[1], b".")
 for _ in stallplane.steps(itertools.count()):
-    for _ in range(40_000):
+    time.sleep(0.5)
+    for _ in range(12_000):
         os.write(there[1], b".")
         os.read(back[0], 1)
 """
@@ -202,10 +203,11 @@ for _ in stallplane.steps(itertools.count()):
 @pytest.mark.thorough
 @pytest.mark.alone
 def test_a_look_outgrows_its_usual_size_for_whole_steps_and_then_ends(tmp_path):
-    """Each step makes about twice the usual size, which is 256 KiB here."""
-    with daemon_on_own_host(tmp_path, settings=policy(look="5m", max_look_size="8M")) as daemon:
+    """Each step makes more than the usual size, which is 96 KiB here."""
+    with daemon_on_own_host(tmp_path, settings=policy(look="5m", max_look_size="3M")) as daemon:
         daemon.host.start(sys.executable, "-c", BUSY_JOB, env=environment())
         run = daemon.await_run("new_job")
+    # The watch's own stream is busy too, and must bring the steps in time to end the look.
     loop = run.report["loops"][0]
     assert len(loop["steps"]) > loop["uncounted_steps"]
     assert not run.report["lost"].get("over_max_size")

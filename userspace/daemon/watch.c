@@ -16,6 +16,9 @@
 
 #define READ_BYTES (64 << 10)
 #define MAX_BATCH_BYTES (4 << 20)
+#define MAX_BATCH_NS (2 * SECOND)
+#define RECORD_SLACK_BYTES                                                                         \
+    11 /* the most that the writer allows for a record beyond what it takes */
 #define MAX_LOGGED_NOTICES 100
 #define HIDDEN_NOTICE "the watch has a warning that may name a job (`stallplane snapshot` shows it)"
 #define TIDYING_PERIOD_NS (30 * SECOND)
@@ -152,16 +155,27 @@ static struct error *take_batch(struct watch *watch, size_t size_bytes)
     return error;
 }
 
-/* Where the last whole second ends, or 0. A chunk that is nearly full is followed by more of it. */
+/* The writer ends a chunk each second, and sooner if it could not hold its records at their
+ * largest. */
+static bool may_be_full(const struct chunk_header *header)
+{
+    return header->raw_bytes + (uint64_t)header->record_count * RECORD_SLACK_BYTES >
+           CHUNK_MAX_BYTES - CHUNK_MAX_BYTES / 8;
+}
+
+/* Where the last whole second ends, or 0. A full chunk is followed by more of the same second. */
 static size_t end_of_batch(const struct watch *watch)
 {
     size_t at = sizeof(struct capture_header), end = 0;
+    uint64_t overdue_ns = 0;
 
     for (struct chunk_header header; at + sizeof(header) <= watch->pending.count;) {
         memcpy(&header, watch->pending.items + at, sizeof(header));
         at += sizeof(header) + header.stored_bytes;
+        if (!overdue_ns)
+            overdue_ns = header.last_ns + MAX_BATCH_NS;
         if (at <= watch->pending.count &&
-            (header.raw_bytes < CHUNK_MAX_BYTES / 4 || at > MAX_BATCH_BYTES))
+            (!may_be_full(&header) || header.last_ns > overdue_ns || at > MAX_BATCH_BYTES))
             end = at;
     }
     return end;
