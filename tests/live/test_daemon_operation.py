@@ -145,7 +145,9 @@ def test_the_journal_gets_one_line_for_each_event_with_its_priority(tmp_path):
     script = os.fsdecode(bytes(tmp_path) + b"/a\r<0>\x1b[2J\xff.py")
     shutil.copy(PACED_JOB, script)
     as_service = "sh", "-c", 'JOURNAL_STREAM=$(stat -Lc %d:%i /proc/$$/fd/2) exec "$@"', "-"
-    with daemon_on_own_host(tmp_path, prefix=as_service, settings=EAGER) as daemon:
+    with daemon_on_own_host(
+        tmp_path, prefix=as_service, settings=f"{EAGER}first_steps = 1"
+    ) as daemon:
         job = start_paced_job(daemon.host, script)
         job.stdin.write("slow\n")
         daemon.await_log("waits for the network")

@@ -153,7 +153,7 @@ def test_only_ranks_of_one_job_and_one_owner_share_a_run(namesakes):
 
 def test_hidden_names_are_in_the_run_and_not_in_the_metrics_or_the_log(tmp_path):
     shipped = manifest("ConfigMap")["data"]["daemon.ini"]
-    settings = f"{shipped}[policy]\nlook = 1s\nbudget = 100%\n"
+    settings = f"{shipped}[policy]\nlook = 2s\nfirst_steps = 1\nbudget = 100%\n"
     with daemon_on_own_host(tmp_path, *METRICS, settings=settings) as daemon:
         job = start_paced_job(daemon.host)
         job.stdin.write("slow\n")

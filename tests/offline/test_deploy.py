@@ -220,3 +220,10 @@ def test_the_memory_limits_hold_all_that_the_settings_allow():
     assert worst() <= mebibytes(re.search(r"(?m)^MemoryMax=(.*)", unit)[1])
     settings.read_string(manifest("ConfigMap")["data"]["daemon.ini"])
     assert worst() <= mebibytes(daemon_container()["resources"]["limits"]["memory"])
+
+
+def test_a_check_refuses_a_server_whose_user_is_missing(tmp_path):
+    (path := tmp_path / "daemon.ini").write_text("[daemon]\nuser = nosuchuser\n")
+    check = STALLPLANE, "daemon", "--check", "--config", path
+    run(*check)
+    assert '"nosuchuser"' in run(*check, "--metrics", 9464, status=1).stderr

@@ -4,6 +4,7 @@
 
 #include <argp.h>
 #include <errno.h>
+#include <pwd.h>
 
 #include "base/files.h"
 #include "cli/commands.h"
@@ -67,6 +68,22 @@ static struct error *load(void *context, struct daemon_settings *settings)
     return error;
 }
 
+static struct error *check(struct options *options)
+{
+    struct daemon_settings settings = {0};
+    struct error *error = load(options, &settings);
+
+    if (error || !(settings.metrics_address[0] || settings.remote.address[0]))
+        return error;
+    const struct passwd *user = getpwnam(settings.user);
+
+    if (user && user->pw_uid)
+        return NULL;
+    return error_new(
+        "there is no unprivileged user \"%s\" for the servers (set `user` in [daemon])",
+        settings.user);
+}
+
 int daemon_command(int argc, char **argv)
 {
     static const struct argp_option known[] = {
@@ -95,6 +112,5 @@ int daemon_command(int argc, char **argv)
     struct options options = {0};
 
     argp_parse(&parser, argc, argv, 0, NULL, &options);
-    return log_error(LOG_ERR, options.only_checks ? load(&options, &(struct daemon_settings){0})
-                                                  : daemon_run(load, &options));
+    return log_error(LOG_ERR, options.only_checks ? check(&options) : daemon_run(load, &options));
 }
