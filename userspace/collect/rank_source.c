@@ -70,7 +70,8 @@ static size_t read_first_environment(int fd, char *environment)
 /* The same for processes that share a loopback interface, and for no others in a fleet. */
 static uint64_t network_identity(uint32_t pid)
 {
-    AUTO_FREE char *path = format_string("/proc/%u/ns/net", pid);
+    /* Each namespace has its own inode here, and unlike ns/net it takes no privilege to see. */
+    AUTO_FREE char *path = format_string("/proc/%u/net/dev", pid);
     AUTO_CLOSE int network_fd = open(path, O_RDONLY | O_CLOEXEC);
     AUTO_CLOSE int boot_fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
     struct stat network;
