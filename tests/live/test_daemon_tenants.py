@@ -107,16 +107,15 @@ def nested_cgroups(*names):
                 path.rmdir()
 
 
-@pytest.fixture(scope="module")
-def namesakes(tmp_path_factory):
+@pytest.fixture
+def namesakes(tmp_path):
     """Four jobs with one name and one launcher's settings, which take their ranks as they train."""
-    directory = tmp_path_factory.mktemp("namesakes")
     cgroups = nested_cgroups(f"pod{POD_UID}", "slurmstepd.scope", "job_4711")
     with cgroups as (pod, _, slurm), own_host() as host:
-        replace_file(host, directory, "/etc/passwd", f"alice:x:{ALICE}:{ALICE}::/:/bin/sh\n")
+        replace_file(host, tmp_path, "/etc/passwd", f"alice:x:{ALICE}:{ALICE}::/:/bin/sh\n")
         host.run("mount", "-t", "tmpfs", "-", "/var/log")
         host.run("mkdir", "-p", f"/var/log/pods/vision_worker-0_{POD_UID}")
-        daemon = Daemon(host, directory, *METRICS, settings=NO_LOOKS)
+        daemon = Daemon(host, tmp_path, *METRICS, settings=NO_LOOKS)
         with scene_of(daemon) as scene:
             jobs = [
                 start_job(scene, ALICE, *in_cgroup(pod)),
@@ -153,7 +152,7 @@ def test_only_ranks_of_one_job_and_one_owner_share_a_run(namesakes):
 
 def test_hidden_names_are_in_the_run_and_not_in_the_metrics_or_the_log(tmp_path):
     shipped = manifest("ConfigMap")["data"]["daemon.ini"]
-    settings = f"{shipped}[policy]\nlook = 2s\nfirst_steps = 1\nbudget = 100%\n"
+    settings = f"{shipped}[policy]\nlook = 2s\nevery = 3s\nfirst_steps = 1\nbudget = 100%\n"
     with daemon_on_own_host(tmp_path, *METRICS, settings=settings) as daemon:
         job = start_paced_job(daemon.host)
         job.stdin.write("slow\n")
