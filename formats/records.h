@@ -62,6 +62,8 @@ struct start_record {
     /* Steps that begin earlier are from the daemon's history: shown, but not in the verdict. */
     uint64_t verdict_from_ns;
     const char *step_function; /* each call of it is a step */
+    const char
+        *owner; /* of the job in a daemon's run: its Kubernetes namespace, or else its user */
 };
 
 /* Absent from a capture that was cut short. */

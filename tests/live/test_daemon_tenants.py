@@ -9,7 +9,7 @@ import pytest
 
 from attaching import in_cgroup, new_cgroup
 from daemons import SOCKET, Daemon, daemon_on_own_host, own_host, start_paced_job
-from fleet_tools import daemon_container, manifest, with_deployed_capabilities
+from fleet_tools import daemon_container, manifest, of_type, rows_of, with_deployed_capabilities
 from grpc_bytes import profile_request
 from harness import needs_root, wait_until
 from remote_calls import Call
@@ -168,6 +168,7 @@ def test_hidden_names_are_in_the_run_and_not_in_the_metrics_or_the_log(tmp_path)
     )
     for secret in "paced_job", job.peer, "fetch_batch", "user root":
         assert secret in verdicts and secret not in daemon.log + metrics
+    assert of_type(rows_of(daemon.runs()[0].logdir), "run")[0]["owner"] == "root"
     assert f"The metrics call it {stand_in}." in verdicts
 
 

@@ -99,6 +99,18 @@ def test_the_deb_depends_on_what_it_links_and_leaves_the_daemon_off(deb, tmp_pat
     assert not re.search(r" (start|restart|enable) ", (tmp_path / "DEBIAN/postinst").read_text())
 
 
+@needs_root
+def test_the_deb_makes_the_daemons_group_and_has_release_notes(deb, tmp_path):
+    run("dpkg-deb", "--raw-extract", deb, tmp_path / "deb")
+    assert "passwd" in run("dpkg-deb", "--field", deb, "Depends").stdout
+    assert "Upgrading" in run("zcat", tmp_path / "deb/usr/share/doc/stallplane/NEWS.gz").stdout
+    (etc := tmp_path / "etc").mkdir()
+    (etc / "group").write_text("root:x:0:\n")
+    script = 'mount --bind "$0" /etc; mount -t tmpfs - /run; "$1" configure; "$1" configure 0.1'
+    run("unshare", "--mount", "sh", "-ec", script, etc, tmp_path / "deb/DEBIAN/postinst")
+    assert re.fullmatch(r"root:x:0:\nstallplane:x:\d+:\n", (etc / "group").read_text())
+
+
 @pytest.mark.thorough
 @needs("lintian")
 def test_lintian_accepts_the_deb(deb):

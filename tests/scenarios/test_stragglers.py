@@ -313,6 +313,13 @@ def test_strangers_are_not_joined(tmp_path, other):
     assert "2 different jobs or runs, which are not joined" in report["warnings"][0]
 
 
+@pytest.mark.parametrize("options", [[], ["--redact"]])
+def test_a_first_host_that_calls_itself_localhost_is_joined(tmp_path, options):
+    first, second = Job(slow(1, loader=60), name="a1@b2").write(tmp_path)
+    first.write_text(first.read_text().replace("a1@b2", "a1@c3"))
+    assert stragglers(report_on(first, second, *options))
+
+
 def test_two_runs_with_one_identity_are_told_apart(tmp_path):
     first = Job(slow(1, loader=60), prefix="a", jitter_ms=3, seed=1).write(tmp_path)
     second = Job(slow(0, loader=60), prefix="b", jitter_ms=3, seed=2).write(tmp_path)

@@ -61,6 +61,7 @@ static const struct field start_fields[] = {
     FIELD(start, imported_from, STRING),
     FIELD(start, verdict_from_ns, TIME),
     FIELD(start, step_function, STRING),
+    FIELD(start, owner, STRING),
 };
 
 static const struct field stop_fields[] = {

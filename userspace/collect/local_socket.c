@@ -6,7 +6,6 @@
 #include <string.h>
 #include <sys/random.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/un.h>
 
 #define NAME_PREFIX "stallplane-"
@@ -98,25 +97,6 @@ struct error *socket_connect_to_path(const char *path, int timeout_s, int *out)
     socket_set_timeout(fd, timeout_s);
     if (TEMP_FAILURE_RETRY(connect(fd, (struct sockaddr *)&address, sizeof(address))) < 0)
         return error_system(errno, "cannot connect to %s", path);
-    *out = take_fd(&fd);
-    return NULL;
-}
-
-struct error *socket_listen_at_path(const char *path, int *out)
-{
-    struct sockaddr_un address;
-    struct error *error = make_path_address(path, &address);
-
-    if (error)
-        return error;
-    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    /* Not chmod afterwards, which would follow a link that had been put in the socket's place. */
-    mode_t mask = umask(S_IXUSR | S_IXGRP | S_IXOTH);
-    bool is_bound = fd >= 0 && bind(fd, (struct sockaddr *)&address, sizeof(address)) == 0;
-
-    umask(mask);
-    if (!is_bound || listen(fd, SOMAXCONN) < 0)
-        return error_system(errno, "cannot listen at %s", path);
     *out = take_fd(&fd);
     return NULL;
 }

@@ -20,9 +20,6 @@ MUST_CHECK struct error *socket_connect(const char *name, int *fd);
 /* Waits for at most `timeout_s`, as do later sends and receives; 0 is not at all. */
 MUST_CHECK struct error *socket_connect_to_path(const char *path, int timeout_s, int *fd);
 
-/* Listens, without blocking, for anybody. The path must not exist. */
-MUST_CHECK struct error *socket_listen_at_path(const char *path, int *fd);
-
 /* Of sends and receives; 0 is for ever. */
 void socket_set_timeout(int fd, int timeout_s);
 

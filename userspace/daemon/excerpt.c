@@ -132,6 +132,7 @@ static void add_start(struct cutting *cutting, const struct record *tick)
         start.scope = excerpt->pid_count == 1 ? SCOPE_PROCESS : SCOPE_PROCESSES;
         start.pid = excerpt->pids[0];
         start.title = excerpt->title;
+        start.owner = excerpt->owner[0] ? excerpt->owner : NULL;
     }
     if (has_look && !excerpt->judges_history)
         start.verdict_from_ns = cutting->look_ns;

@@ -16,6 +16,7 @@ struct excerpt {
     uint32_t pids[EXCERPT_MAX_PIDS]; /* with what they started; none means the whole host */
     uint32_t pid_count;
     char title[256];
+    char owner[64]; /* may be empty */
     bool job_ended;
     bool judges_history; /* else only the look's steps count for the verdict */
 };

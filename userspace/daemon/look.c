@@ -225,6 +225,8 @@ void look_begin(struct look *look, struct job_state *job)
         excess(job->interest.since_ns, max_u64(BEFORE_NS, BEFORE_STEPS * step_ns));
     memcpy(order->state_directory, look->settings->storage.directory, PATH_MAX);
     snprintf(order->excerpt.title, sizeof(order->excerpt.title), "%s", job->name);
+    snprintf(order->excerpt.owner, sizeof(order->excerpt.owner), "%s",
+             job->owner.k8s_namespace[0] ? job->owner.k8s_namespace : job->owner.user);
     describe_occasion(job, order);
     saved_run_name(reason, job->pid, order->run_name);
     log_line(LOG_INFO, "%s (pid %u) %s: looking closer", job->shown_name, job->pid,

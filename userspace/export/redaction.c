@@ -147,6 +147,19 @@ static void put_title(struct stand_ins *stand_ins, const char *title, FILE *out)
     }
 }
 
+/* Ranks are joined by what comes before "@". */
+static void put_job(struct stand_ins *stand_ins, const char *job, FILE *out)
+{
+    const char *master = strchrnul(job, '@');
+    AUTO_FREE char *shared = format_string("%.*s", (int)(master - job), job);
+
+    put_stand_in(stand_ins, STAND_IN_JOB, shared, out);
+    if (*master) {
+        fputc('@', out);
+        put_stand_in(stand_ins, STAND_IN_JOB, master + 1, out);
+    }
+}
+
 static void put_redacted(struct redaction *redaction, enum content content, const char *text,
                          FILE *out)
 {
@@ -156,7 +169,7 @@ static void put_redacted(struct redaction *redaction, enum content content, cons
     case CONTENT_HOST:
         return put_stand_in(stand_ins, STAND_IN_HOST, text, out);
     case CONTENT_JOB:
-        return put_stand_in(stand_ins, STAND_IN_JOB, text, out);
+        return put_job(stand_ins, text, out);
     case CONTENT_GPU_UUID:
         return put_stand_in(stand_ins, STAND_IN_GPU, text, out);
     case CONTENT_KERNEL_RELEASE: /* what follows the version may name a company */

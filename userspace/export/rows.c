@@ -128,7 +128,7 @@ static void put_run(const struct rows *rows, const char *capture_path)
         OBJECT({"title", text(start->title)}, {"capture", text(absolute ?: capture_path)},
                {"duration_ns", number(period_length(recording->period))},
                {"level", text(has_level ? level_names[start->level] : NULL)},
-               {"linux", text(start->kernel)},
+               {"linux", text(start->kernel)}, {"owner", text(start->owner)},
                {"complete", json_boolean(recording_is_complete(recording))},
                {"verdict", text(verdict_keys[summary_verdict(rows->summary)])},
                {"startup_ns", describe_startup(rows->summary)},

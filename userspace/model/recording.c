@@ -16,6 +16,7 @@ static void keep_settings(struct recording *recording, struct start_record setti
     settings.no_probes_reason = intern(strings, settings.no_probes_reason);
     settings.steps = intern(strings, settings.steps);
     settings.step_function = intern(strings, settings.step_function);
+    settings.owner = intern(strings, settings.owner);
     settings.imported_from = intern(strings, settings.imported_from);
     recording->settings = settings;
     recording->has_settings = true;

@@ -75,6 +75,15 @@ static void add_steps(struct rank_set *set, struct rank_loop *member, const stru
     note_gpu_health(member, summary->model, loop);
 }
 
+/* The master's address follows "@". It is left out, since the first host may call itself localhost.
+ */
+static const char *intern_identity(struct rank_set *set, const char *job)
+{
+    AUTO_FREE char *shared = job ? format_string("%.*s", (int)strcspn(job, "@"), job) : NULL;
+
+    return intern(&set->strings, shared);
+}
+
 static struct rank_loop *digest_loop(struct rank_set *set, const struct summary *summary,
                                      const struct loop_summary *loop)
 {
@@ -98,7 +107,7 @@ static struct rank_loop *digest_loop(struct rank_set *set, const struct summary 
         .totals = loop->totals,
         .verdict = loop->verdict,
     };
-    member->rank.job = intern(&set->strings, member->rank.job);
+    member->rank.job = intern_identity(set, member->rank.job);
     vector_for_each (finding, &summary->findings)
         if (finding->loop == loop && !member->own.lost_ns)
             member->own = (struct finding){.cause = finding->cause,
