@@ -7,14 +7,9 @@
 
 #include "state.h"
 
-/* Logins and RDMA jobs are given these, and they guard no secret. */
-#define HARMLESS_CAPABILITIES                                                                      \
-    (1ULL << CAP_IPC_LOCK | 1ULL << CAP_SYS_NICE | 1ULL << CAP_WAKE_ALARM |                        \
-     1ULL << CAP_BLOCK_SUSPEND)
-
 static __always_inline bool is_confined(void)
 {
-    return settings.only_uid != 0;
+    return settings.traces_only_user;
 }
 
 /* Both of the members that this reads have been an array at one time and a word at another. */
@@ -48,13 +43,13 @@ static __always_inline bool has_capabilities(const struct cred *cred)
                        : bpf_core_field_offset(struct cred___array, cap_permitted.cap);
 
     return (word_at((const void *)cred + offset) & ~HARMLESS_CAPABILITIES) &&
-           BPF_CORE_READ(cred, user_ns, owner.val) != settings.only_uid;
+           BPF_CORE_READ(cred, user_ns, owner.val) != settings.user_uid;
 }
 
 static __noinline bool is_the_users(struct task_struct *task)
 {
     const struct cred *cred = BPF_CORE_READ(task, real_cred);
-    __u32 uid = settings.only_uid, gid = settings.only_gid;
+    __u32 uid = settings.user_uid, gid = settings.user_gid;
 
     return BPF_CORE_READ(cred, uid.val) == uid && BPF_CORE_READ(cred, euid.val) == uid &&
            BPF_CORE_READ(cred, suid.val) == uid && BPF_CORE_READ(cred, gid.val) == gid &&
@@ -67,8 +62,14 @@ static __always_inline bool may_trace(struct task_struct *task)
     return !is_confined() || is_the_users(task);
 }
 
-/* As the one that woke a thread, or took its CPU. */
+/* As the one that woke a thread, or took its CPU. A sudoer's job may have parts that are root's. */
 static __always_inline bool may_name(struct task_struct *task)
 {
-    return may_trace(task) || (task->flags & PF_KTHREAD);
+    if (!settings.user_uid || (task->flags & PF_KTHREAD))
+        return true;
+    __u32 uid = BPF_CORE_READ(task, real_cred, uid.val);
+
+    if (uid == UNUSED_ID) /* time lost to the tracer is not to be blamed on a neighbour */
+        return true;
+    return is_confined() ? is_the_users(task) : uid == settings.user_uid || state_of(task);
 }

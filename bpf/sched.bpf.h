@@ -61,7 +61,7 @@ int on_waking(__u64 *arguments)
 
     if (state) {
         state->wake_context = context;
-        state->waker_tid = context == WAKE_HARDIRQ ? 0 : visible_tid(current);
+        state->waker_tid = context == WAKE_HARDIRQ || !may_name(current) ? 0 : visible_tid(current);
         state->woken_ns = clock_ns();
     } else if (context != WAKE_TASK) {
         __u32 kernel_tid = wakee->pid;

@@ -34,6 +34,14 @@
 /* In place of the name of a process that the client may not trace. */
 #define STRANGER_NAME "[another user]"
 
+/* A collector's user and group. Not `nobody`, which has processes that could signal it. */
+#define UNUSED_ID 4294967294U
+
+/* Logins and RDMA jobs are given these, and they guard no secret. */
+#define HARMLESS_CAPABILITIES                                                                      \
+    (1ULL << CAP_IPC_LOCK | 1ULL << CAP_SYS_NICE | 1ULL << CAP_WAKE_ALARM |                        \
+     1ULL << CAP_BLOCK_SUSPEND)
+
 enum syscall_trait {
     SYSCALL_TAKES_FD = 1 << 0, /* as its first argument */
     SYSCALL_POLLS = 1 << 1,    /* takes an array of struct pollfd and its length */
@@ -58,8 +66,9 @@ struct probe_settings {
     __s64 clock_offset_ns;       /* of the tracer's time namespace */
     __u32 switch_has_state;
     __u32 copies_stacks;
-    __u32 only_uid; /* if not 0, only this user's tasks are traced; see bpf/ownership.h */
-    __u32 only_gid;
+    __u32 user_uid; /* if not 0, other users' tasks are not named; see bpf/ownership.h */
+    __u32 user_gid;
+    __u32 traces_only_user;
     __u16 syscall_traits[SYSCALL_LIMIT];
 };
 

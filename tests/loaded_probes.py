@@ -8,6 +8,7 @@ import platform
 import re
 import struct
 
+from daemons import children_of
 from harness import wait_until
 
 SYS_BPF = {"x86_64": 321, "aarch64": 280}[platform.machine()]
@@ -15,7 +16,20 @@ BPF_GET_FD_BY_ID = {"prog": 13, "map": 14}
 
 
 def probes_of(pid):
-    """The BPF programs and maps that a process holds."""
+    """The BPF programs and maps that a collector and its broker hold."""
+    return set().union(*map(held_by, [pid, *brokers_of(pid)]))
+
+
+def brokers_of(collector):
+    found = []
+    for child in children_of(collector):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if pathlib.Path(f"/proc/{child}/comm").read_text() == "probe-broker\n":
+                found.append(child)
+    return found
+
+
+def held_by(pid):
     found = set()
     for info in pathlib.Path(f"/proc/{pid}").glob("fdinfo/*"):
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):

@@ -12,8 +12,10 @@ import tempfile
 
 from daemons import SOCKET
 from harness import BUILD, ROOT, STALLPLANE, TIMEOUT_S, Recording, run
+from loaded_probes import brokers_of, held_by
 
 ALICE, BOB, CAROL = 61001, 61002, 61003
+UNUSED_ID = str(2**32 - 2)
 PYTHON = "/usr/bin/python3", "-I", "-S"  # they may be unable to read ours
 NO_LOOKS = """
     [policy]
@@ -33,6 +35,20 @@ def as_user(user, group=None):
 def status_of(task):
     lines = pathlib.Path(f"/proc/{task}/status").read_text().splitlines()
     return {key: value.split() for key, value in (line.split(":", 1) for line in lines)}
+
+
+def assert_has_no_privilege(collector, file_id):
+    """Nor does it hold anything of the probes but their rings, which its broker does not."""
+    for thread in os.listdir(f"/proc/{collector}/task"):
+        status = status_of(thread)
+        assert status["Uid"] == status["Gid"] == [UNUSED_ID] * 3 + [str(file_id)]
+        assert [int(status[key][0], 16) for key in ("CapPrm", "CapEff", "CapInh")] == [0] * 3
+        assert status["Groups"] == [] and status["NoNewPrivs"] == ["1"]
+    (broker,) = brokers_of(collector)
+    held, brokers = held_by(collector), held_by(broker)
+    assert {kind for kind, _ in brokers} == {"prog", "map"} and not held & brokers
+    mapped = pathlib.Path(f"/proc/{collector}/maps").read_text().count("anon_inode:bpf-map")
+    assert mapped == 2 * len(held)  # a ring's position, and its data
 
 
 @functools.cache

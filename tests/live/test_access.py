@@ -12,7 +12,19 @@ import pytest
 from attaching import OWN_PID_NAMESPACE, await_sleep
 from daemons import Daemon, daemon_on_own_host, inner_pid
 from harness import PROGRAMS, ROOT, STALLPLANE, Recording, needs_root, wait_until
-from users import ALICE, BOB, CAROL, NO_LOOKS, PYTHON, as_user, scene_of, status_of
+from loaded_probes import brokers_of
+from users import (
+    ALICE,
+    BOB,
+    CAROL,
+    NO_LOOKS,
+    PYTHON,
+    UNUSED_ID,
+    as_user,
+    assert_has_no_privilege,
+    scene_of,
+    status_of,
+)
 
 pytestmark = [needs_root, pytest.mark.patient]
 SETTINGS = f"""{NO_LOOKS}
@@ -20,9 +32,6 @@ SETTINGS = f"""{NO_LOOKS}
     max_recordings = 3
     max_recordings_each = 2
 """
-UNUSED_ID = str(2**32 - 2)
-TRACING = sum(1 << bit for bit in (14, 19, 21, 34, 38, 39))
-READ_SEARCH = 1 << 2
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +56,7 @@ def test_a_user_records_their_job_with_stacks_and_owns_the_files(scene):
     assert recording.report["recording"]["probes"] and recording.report["complete"]
     assert "fetch_batch" in recording.lines and "nanosleep;" in recording.lines
     assert {path.stat().st_uid for path in recording.logdir.rglob("*")} == {ALICE}
+    assert not re.search(r"ffff[0-9a-f]{12}", recording.lines)  # an address in the kernel
     assert not re.search("left out|privileged|CAP_", recording.stderr)
 
 
@@ -104,7 +114,8 @@ def not_quite_alices(scene):
 @pytest.mark.guest
 def test_another_users_process_is_refused_and_so_is_a_privileged_one(scene):
     others = {process.inner_pid for process in not_quite_alices(scene)}
-    own = scene.idler(*as_user(ALICE), "--inh-caps=+ipc_lock", "--ambient-caps=+ipc_lock")
+    harmless = "+ipc_lock,+sys_nice,+wake_alarm,+block_suspend"
+    own = scene.idler(*as_user(ALICE), f"--inh-caps={harmless}", f"--ambient-caps={harmless}")
 
     refused = scene.record("--pid", ",".join(map(str, others)), "-d", "1s", status=125)
     assert "other users', or privileged" in refused.stderr
@@ -135,7 +146,8 @@ def test_tracing_stops_at_a_privileged_exec_and_the_program_runs_unharmed(scene)
     grant = f"import os; os.setxattr('/run/capable', 'security.capability', {net_raw})"
     setup = f"""
         for name in setuid setgid capable plain; do cp /bin/cat /run/$name; done
-        chmod u+s /run/setuid; chmod g+s /run/setgid
+        cp /usr/bin/timeout /run/starter; cp /bin/cat /run/started
+        chmod u+s /run/setuid; chmod g+s /run/setgid /run/starter
         {" ".join(PYTHON)} -c "{grant}"
         echo classified > /run/secret; chmod 600 /run/secret
     """
@@ -144,6 +156,7 @@ def test_tracing_stops_at_a_privileged_exec_and_the_program_runs_unharmed(scene)
         /run/setuid /run/secret
         /run/setgid /dev/null
         /run/capable /proc/self/status | grep CapEff
+        /run/starter 60 /run/started /dev/null
         /run/plain /dev/null
     """
     recording = scene.record("--level", "full", "--", "sh", "-ec", job)
@@ -174,35 +187,49 @@ def test_those_who_take_the_cpu_or_hold_the_lock_are_not_named(scene):
     assert str(bob.inner_pid) not in {cycle.get("rival_pid") for cycle in cycles}
 
 
+def test_whoever_wakes_a_thread_is_named_only_if_it_is_the_users(scene):
+    scene.host.run("mkfifo", "-m", "666", "/run/fifo")
+    bob = scene.start(
+        *as_user(BOB), "sh", "-c", "echo; while :; do echo; sleep 0.02; done > /run/fifo"
+    )
+    job = "exec < /run/fifo; for i in 1 2 3 4 5; do read line; done; sleep 0.05; true"
+    recording = scene.record("--", "sh", "-c", job)
+    wakers = {cycle.get("waker_tid") for cycle in recording.records("cycle")}
+    own = {thread["tid"] for thread in recording.records("thread")}
+    assert recording.records("cycle", resource="/run/fifo") and wakers & own
+    assert str(bob.inner_pid) not in wakers
+
+
 def limit_of(pid, name):
     return re.search(rf"Max {name} +\S+ +(\S+)", pathlib.Path(f"/proc/{pid}/limits").read_text())[1]
 
 
-def assert_confined(collector, file_id, capabilities):
+def assert_confined(collector, file_id):
+    assert_has_no_privilege(collector, file_id)
     for thread in os.listdir(f"/proc/{collector}/task"):
         status = status_of(thread)
-        assert status["Uid"] == status["Gid"] == [UNUSED_ID] * 3 + [file_id]
-        assert int(status["CapPrm"][0], 16) & ~capabilities == 0 and status["Groups"] == []
-        assert status["NoNewPrivs"] == ["1"]
         filters = int(status["Seccomp_filters"][0])
         assert filters == int(status_of("self")["Seccomp_filters"][0]) + 1
     assert limit_of(collector, "core file size") == "0"
-    assert limit_of(collector, "data size") != "unlimited"
+    growth = int(limit_of(collector, "data size")) - 1024 * int(status_of(collector)["VmSize"][0])
+    assert 0.75 < growth / 2**30 < 1.25
 
 
 def test_a_users_collector_has_their_file_rights_in_a_sandbox_and_is_beyond_their_reach(scene):
     alice = scene.caller(ALICE)
     assert alice.tell("instruct(unread_pipe(), level=1)") == "granted"
     (collector,) = scene.collectors()
-    assert_confined(collector, str(ALICE), TRACING)
+    assert_confined(collector, ALICE)
     assert limit_of(collector, "file size") == "0"
-    assert alice.tell(f"libc.kill({inner_pid(collector)}, 0)") == "-1"
-    assert alice.tell(f"os.access('/proc/{inner_pid(collector)}/mem', os.R_OK)") == "False"
+    assert pathlib.Path(f"/proc/{collector}/oom_score_adj").read_text() == "1000\n"
+    for pid in map(inner_pid, [collector, *brokers_of(collector)]):
+        assert alice.tell(f"libc.kill({pid}, 0)") == "-1"
+        assert alice.tell(f"os.access('/proc/{pid}/mem', os.R_OK)") == "False"
 
 
 def test_the_watch_is_in_a_sandbox_too_and_owns_no_file(scene):
     _, watch = scene.daemon.processes()
-    assert_confined(watch, UNUSED_ID, TRACING | READ_SEARCH)
+    assert_confined(watch, UNUSED_ID)
 
 
 def test_the_capture_is_written_under_the_users_own_limits(scene):
@@ -313,6 +340,17 @@ def test_a_client_that_cannot_be_served_is_told_why(scene):
     elsewhere = "env", "STALLPLANE_SOCKET=/run/none"
     done = scene.stallplane("snapshot", "-o", "logs", prefix=elsewhere, status=1)
     assert "/run/none" in done.stderr and "start `stallplane daemon`" in done.stderr
+
+
+@pytest.mark.thorough
+def test_a_daemon_that_does_not_answer_is_given_up(scene):
+    source = (
+        "import os, socket; os.umask(0); silent = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET);"
+        "silent.bind('/run/silent'); silent.listen(); print(flush=True); input()"
+    )
+    scene.start(*PYTHON, "-c", source)
+    said = scene.record("--socket", "/run/silent", "--", "true").stderr
+    assert "going on without the daemon" in said and "does not answer" in said
 
 
 def test_doctor_asks_for_no_sudo_while_the_daemon_answers(scene):

@@ -1,16 +1,36 @@
 """sudo, no privilege, no BTF and no room. Every mount is made in a namespace of the test's own."""
 
+import json
+import os
 import pathlib
 import pwd
 import shutil
+import signal
+import subprocess
 import sys
 import tempfile
 
 import pytest
 
-from attaching import attach, evidence_of, running
-from harness import BUILD, PROGRAMS, STALLPLANE, WORKLOADS, needs_root, python, record, run
+from attaching import OWN_PID_NAMESPACE, attach, evidence_of, running
+from daemons import command_of
+from harness import (
+    BUILD,
+    PROGRAMS,
+    STALLPLANE,
+    TIMEOUT_S,
+    WORKLOADS,
+    Recording,
+    collector_of,
+    needs_root,
+    python,
+    record,
+    record_command,
+    run,
+)
+from loaded_probes import assert_unloaded, brokers_of, probes_of
 from seccomp_filter import filtering
+from users import PYTHON, UNUSED_ID, assert_has_no_privilege
 
 pytestmark = [needs_root, pytest.mark.patient]
 LEAST = ["setpriv", "--bounding-set=-all,+bpf,+perfmon"]
@@ -27,7 +47,7 @@ def with_mounts(script):
 
 MAY_SUDO = with_mounts(
     "mount -t tmpfs -o mode=755 - /etc/sudoers.d;"
-    "echo 'nobody ALL=(root) NOPASSWD: ALL' > /etc/sudoers.d/test; chmod 440 /etc/sudoers.d/test"
+    "echo 'nobody ALL=(root) NOPASSWD: ALL' > /etc/sudoers.d/nobody; chmod 440 /etc/sudoers.d/nobody"
 )
 
 
@@ -76,6 +96,92 @@ def test_started_through_sudo_the_job_and_the_files_are_the_users(home):
     recording = record_as_user(home, [*MAY_SUDO, *AS_USER, "sudo", "-n"], SHOW_IDENTITY)
     assert_all_is_the_users(recording)
     assert recording.report["recording"]["probes"]
+
+
+def test_the_collector_gives_up_what_it_got_from_sudo(home):
+    binary = home / "stallplane"
+    command = record_command(home / "logs", "sh", "-c", "echo ready; exec cat", binary=binary)
+    with running(*MAY_SUDO, *AS_USER, *command, cwd=home) as tracer:
+        ours = [pid for pid in os.listdir("/proc") if f"{binary}\0collect\0" in command_of(pid)]
+        (collector,) = filter(brokers_of, ours)
+        assert_has_no_privilege(collector, USER.pw_uid)
+        tracer.communicate(timeout=TIMEOUT_S)
+
+
+def test_roots_collector_gives_up_root_and_ends_with_its_broker(tmp_path):
+    command = record_command(tmp_path, "sh", "-c", "echo ready; cat; exit 7")
+    with running(*command, stderr=subprocess.PIPE) as tracer:
+        collector = collector_of(tracer)
+        assert_has_no_privilege(collector, UNUSED_ID)
+        probes = probes_of(collector)
+        os.kill(*brokers_of(collector), signal.SIGKILL)
+        assert_unloaded(probes)
+        said = tracer.communicate(timeout=TIMEOUT_S)[1]
+    assert tracer.returncode == 7 and "the collector ended unexpectedly" in said
+    assert not Recording(tmp_path).report["complete"]
+
+
+def test_under_hidepid_root_still_sees_every_process(tmp_path):
+    source = "def waits_here(): print(flush=True); input()\nwaits_here()"
+    script = f"""
+        mount -t proc -o hidepid=invisible proc /proc
+        sh -c 'echo $$ > {tmp_path}/sleeper; exec sleep 600' |
+        {" ".join(AS_USER + list(PYTHON))} -c '{source}' | {{
+            read ready; {STALLPLANE} record -o {tmp_path} --all -d 50ms; kill $(cat {tmp_path}/sleeper); }}
+    """
+    run(*OWN_PID_NAMESPACE, "sh", "-c", script)
+    assert "waits_here" in Recording(tmp_path).lines
+
+
+def test_through_sudo_other_users_are_not_named_and_a_job_that_becomes_root_is_read(home):
+    cpu = "taskset", "-c", min(os.sched_getaffinity(0))
+    spin = "echo ready; while :; do :; done"
+    source = "import time\ndef as_root():\n while time.process_time() < 0.3: pass\nas_root()"
+    job = f"exec {' '.join(map(str, cpu))} sudo -n {' '.join(PYTHON)} -c '{source}'"
+    with running(*cpu, shutil.copy("/bin/sh", home / "roots-secret"), "-c", spin) as rival:
+        recording = record_as_user(home, MAY_SUDO + AS_USER, job)
+    cycles = recording.records("cycle")
+    assert "[another user]" in {cycle.get("rival") for cycle in cycles}
+    assert str(rival.pid) not in {cycle.get("rival_pid") for cycle in cycles}
+    assert "roots-secret" not in recording.lines and "as_root" in recording.lines
+
+
+@pytest.mark.parametrize(
+    ("before", "is_tried"),
+    [
+        (AS_USER, False),
+        ([*AS_USER[:-1], "--groups=sudo"], True),
+        ([*AS_USER, "env", "STALLPLANE_SUDO=1"], True),
+        ([*AS_USER, "--no-new-privs", "env", "STALLPLANE_SUDO=1"], False),
+    ],
+)
+def test_sudo_is_tried_only_where_it_may_work_and_what_it_says_is_kept(home, before, is_tried):
+    (home / "sudo").write_text(f"#!/bin/sh\n: > {home}/tried; echo 'sudo: not today' >&2; exit 1")
+    (home / "sudo").chmod(0o755)
+    prefix = [*with_mounts("mount -t tmpfs - /etc/sudoers.d"), *before, "env", f"PATH={home}:/bin"]
+    recording = record_as_user(home, prefix, "echo started >&2")
+    notice, started, *_ = recording.stderr.splitlines()
+    expected = "sudo failed: sudo: not today" if is_tried else "sudo was not tried"
+    assert expected in notice and expected in recording.lines and started == "started"
+    assert (home / "tried").exists() == is_tried
+
+
+def test_under_sudo_the_static_build_keeps_the_groups_of_a_user_who_is_in_no_file(home):
+    if "systemd" not in pathlib.Path("/etc/nsswitch.conf").read_text():
+        pytest.skip("needs libnss-systemd, to stand in for LDAP")
+    user = {"userName": "remote", "uid": 61001, "gid": 61001, "homeDirectory": "/far/away"}
+    group = {"groupName": "datasets", "gid": 61005}
+    records = {"remote.user": user, "61001.user": user, "datasets.group": group}
+    (home / "userdb").mkdir()
+    for name, fields in {**records, "remote:datasets.membership": {}}.items():
+        (home / "userdb" / name).write_text(json.dumps(fields))
+    shutil.chown(home, 61001)
+    mounts = with_mounts(f"mount -t tmpfs - /run; cp -r {home}/userdb /run")
+    prefix = [*mounts, "env", "SUDO_UID=61001", "SUDO_GID=61001"]
+    binary = shutil.copy(BUILD / "static/stallplane", home / "static")
+    job = "sh", "-c", "id -G; echo $HOME"
+    recording = record(home / "logs", *job, binary=binary, prefix=prefix, cwd=home)
+    assert recording.stdout.splitlines() == ["61001 61005", "/far/away"]
 
 
 def test_tracing_capabilities_suffice_and_are_not_inherited(home):

@@ -16,20 +16,21 @@
 #include "collect/sandbox.h"
 
 #define NO_SUCH_PID INT32_MAX
+#define NO_SANDBOX (-1)
 
 struct call {
     long number;
     long arguments[3];
 };
 
-static bool is_refused(const struct call *call, bool in_sandbox)
+static bool is_refused(const struct call *call, int sandbox)
 {
     const long *arguments = call->arguments;
     int status;
     pid_t child = fork();
 
     if (child == 0) {
-        if (in_sandbox && sandbox_enter())
+        if (sandbox != NO_SANDBOX && sandbox_enter(sandbox))
             _exit(2);
         _exit(syscall(call->number, arguments[0], arguments[1], arguments[2], 0L, 0L, 0L) < 0 &&
               errno == ENOSYS);
@@ -64,6 +65,10 @@ static void what_would_spread_a_fault_is_refused(void **state)
         {SYS_capset},
         {SYS_prctl, {PR_SET_DUMPABLE, 1}},
         {SYS_ioctl, {-1, FIONREAD}},
+        {SYS_ioctl, {-1, PERF_EVENT_IOC_SET_BPF}},
+        {SYS_perf_event_open},
+        {SYS_clone, {CLONE_SIGHAND}},
+        {SYS_bpf, {BPF_MAP_LOOKUP_ELEM}},
         {SYS_bpf, {BPF_PROG_LOAD}},
         {SYS_bpf, {BPF_MAP_GET_FD_BY_ID}},
         {SYS_bpf, {BPF_OBJ_GET}},
@@ -73,7 +78,8 @@ static void what_would_spread_a_fault_is_refused(void **state)
     };
 
     for (size_t i = 0; i < ARRAY_LENGTH(calls); i++)
-        if (is_refused(&calls[i], false) || !is_refused(&calls[i], true))
+        if (is_refused(&calls[i], NO_SANDBOX) || !is_refused(&calls[i], SANDBOX_COLLECTOR) ||
+            !is_refused(&calls[i], SANDBOX_ONE_FILE))
             fail_msg("row %zu, syscall %ld", i, calls[i].number);
 }
 
@@ -82,17 +88,25 @@ static void the_same_calls_pass_with_a_collectors_arguments(void **state)
     static const struct call calls[] = {
         {SYS_kill, {NO_SUCH_PID, 0}},
         {SYS_clone, {CLONE_THREAD}},
-        {SYS_setfsuid, {-1}},
-        {SYS_ioctl, {-1, PERF_EVENT_IOC_SET_BPF}},
-        {SYS_bpf, {BPF_MAP_LOOKUP_ELEM}},
         {SYS_mmap, {0, 0, PROT_READ | PROT_WRITE}},
         {SYS_madvise, {0, 0, MADV_REMOVE}},
     };
 
     for (size_t i = 0; i < ARRAY_LENGTH(calls); i++)
-        if (is_refused(&calls[i], true))
+        if (is_refused(&calls[i], SANDBOX_COLLECTOR))
             fail_msg("row %zu, syscall %ld", i, calls[i].number);
 }
 
-RUN_TESTS(cmocka_unit_test(what_would_spread_a_fault_is_refused),
+static void the_search_for_uprobe_sites_can_open_no_other_file(void **state)
+{
+    static const struct call calls[] = {
+        {SYS_openat, {-1}}, {SYS_openat2, {-1}}, {SYS_recvmsg, {-1}}};
+
+    for (size_t i = 0; i < ARRAY_LENGTH(calls); i++)
+        if (is_refused(&calls[i], SANDBOX_COLLECTOR) || !is_refused(&calls[i], SANDBOX_ONE_FILE))
+            fail_msg("row %zu, syscall %ld", i, calls[i].number);
+}
+
+RUN_TESTS(cmocka_unit_test(the_search_for_uprobe_sites_can_open_no_other_file),
+          cmocka_unit_test(what_would_spread_a_fault_is_refused),
           cmocka_unit_test(the_same_calls_pass_with_a_collectors_arguments))

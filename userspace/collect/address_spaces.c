@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "collect/broker_client.h"
 #include "collect/liveness.h"
 
 #define MAX_MAPPINGS 65536
@@ -46,10 +47,9 @@ static void space_destroy(struct address_space *space)
     free(space);
 }
 
-void address_spaces_init(struct address_spaces *spaces, struct probes *probes,
-                         struct capture_writer *writer)
+void address_spaces_init(struct address_spaces *spaces, struct capture_writer *writer)
 {
-    *spaces = (struct address_spaces){probes, {.writer = writer}};
+    *spaces = (struct address_spaces){.modules.writer = writer};
 }
 
 void address_spaces_expect(struct address_spaces *spaces, uint32_t pid)
@@ -91,7 +91,7 @@ static void announce(struct address_spaces *spaces, uint32_t pid)
     const struct address_space *space = hash_find(spaces->spaces, pid);
 
     if (space && space->program->python)
-        probes_set_python(spaces->probes, space->program->founder_pid,
+        broker_set_python(space->program->founder_pid,
                           python_reader_process(space->program->python));
 }
 
@@ -103,8 +103,9 @@ static void look_for_python(struct address_spaces *spaces, struct address_space 
 
     if (!build || !mapping_file_address(space->key, mapping, mapping->address, &file_address))
         return;
-    space->program->python = python_reader_create(build, mapping->address - file_address,
-                                                  (pid_t)space->program->founder_pid);
+    space->program->python =
+        python_reader_create(build, mapping->address - file_address,
+                             (pid_t)space->program->founder_pid, process_open_memory);
     spaces->last_python_pid = space->key;
     spaces->last_python_ns = space->exec_ns;
     announce(spaces, space->key);

@@ -7,7 +7,7 @@
 
 #include "base/vector.h"
 #include "collect/modules.h"
-#include "collect/probes.h"
+#include "formats/probe_events.h"
 #include "symbols/python_code.h"
 
 /* Shared by a process and those that it forks. */
@@ -28,7 +28,6 @@ struct address_space {
 };
 
 struct address_spaces {
-    struct probes *probes;
     struct module_table modules;
     struct address_space *spaces;
     uint32_t last_python_pid; /* of the latest process to start an interpreter */
@@ -40,8 +39,7 @@ struct address_spaces {
     void *context;
 };
 
-void address_spaces_init(struct address_spaces *spaces, struct probes *probes,
-                         struct capture_writer *writer);
+void address_spaces_init(struct address_spaces *spaces, struct capture_writer *writer);
 void address_spaces_deinit(struct address_spaces *spaces);
 
 /* Follows `pid`, which has yet to exec, and its descendants. */

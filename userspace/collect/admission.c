@@ -5,8 +5,6 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-#include "collect/confinement.h"
-
 #define TERMINATE(text) ((text)[sizeof(text) - 1] = '\0')
 
 static struct error *garbled(void)
@@ -67,13 +65,6 @@ static enum client_standing standing_of(struct peer client, int control_fd)
     return socket_was_accepted(control_fd) ? CLIENT_STRANGER : CLIENT_SUDOER;
 }
 
-static struct error *confine(int control_fd, enum client_standing standing, bool is_daemons)
-{
-    if (standing == CLIENT_STRANGER)
-        return confine_to_peer(control_fd);
-    return is_daemons ? confine_to_reading() : NULL;
-}
-
 static void refuse(int control_fd, struct error *error)
 {
     struct collector_reply reply = {0};
@@ -92,14 +83,14 @@ bool admission_receive(int control_fd, struct collector_request *request, int fd
     return false;
 }
 
-bool admission_grant(int control_fd, struct collector_request *request, int capture_fd,
-                     bool is_daemons)
+bool admission_grant(int control_fd, struct collector_request *request, int capture_fd)
 {
     struct peer client = socket_peer(control_fd);
     enum client_standing standing = standing_of(client, control_fd);
-    struct error *error = confine(control_fd, standing, is_daemons)
-                              ?: admission_check(request, capture_fd, client, standing);
+    struct error *error = admission_check(request, capture_fd, client, standing);
 
+    if (!error)
+        error = confinement_set_client(control_fd, standing);
     if (!error)
         return true;
     refuse(control_fd, error);

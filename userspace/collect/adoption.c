@@ -82,8 +82,12 @@ static void note_refusals_by_probes(struct adoption *adoption, const struct id_l
 
 static void note_privileged_execs(struct adoption *adoption)
 {
-    if (adoption->has_warned_of_exec || !confined_uid() ||
-        !probes_counter(adoption->probes, COUNT_PRIVILEGED_EXECS))
+    uint64_t sums[PROBE_SUMS];
+
+    if (adoption->has_warned_of_exec || !confined_uid())
+        return;
+    broker_read_sums(SUM_BIT(COUNT_PRIVILEGED_EXECS), sums);
+    if (!sums[COUNT_PRIVILEGED_EXECS])
         return;
     adoption->has_warned_of_exec = true;
     capture_notice(adoption->writer,
@@ -91,14 +95,14 @@ static void note_privileged_execs(struct adoption *adoption)
                    "it was not traced from there on (record with --no-daemon, through sudo).");
 }
 
-static void peek_for_sleeper(struct adoption *adoption, uint32_t tid, int memory_fd,
-                             uint16_t traits, const uint64_t arguments[3])
+static void peek_for_sleeper(uint32_t tid, int memory_fd, uint16_t traits,
+                             const uint64_t arguments[3])
 {
     if (traits & (SYSCALL_POLLS | SYSCALL_IS_FUTEX)) {
         struct peek peek = {.address = arguments[0]};
 
         if (pread(memory_fd, peek.words, sizeof(peek.words), (off_t)peek.address) > 0)
-            probes_set_peek(adoption->probes, tid, &peek);
+            broker_set_peek(tid, &peek);
     } else if (traits & SYSCALL_TAKES_PATH) {
         struct path_peek peek = {.address = arguments[0]};
 
@@ -107,11 +111,11 @@ static void peek_for_sleeper(struct adoption *adoption, uint32_t tid, int memory
         if (traits & SYSCALL_PATH_3)
             peek.address = arguments[2];
         if (pread(memory_fd, peek.text, sizeof(peek.text) - 1, (off_t)peek.address) > 0)
-            probes_set_path_peek(adoption->probes, tid, &peek);
+            broker_set_path_peek(tid, &peek);
     }
 }
 
-static void peek_for_sleepers(struct adoption *adoption, uint32_t pid, int memory_fd)
+static void peek_for_sleepers(uint32_t pid, int memory_fd)
 {
     AUTO_IDS struct id_list tids = {0};
     uint64_t number, arguments[3];
@@ -119,7 +123,7 @@ static void peek_for_sleepers(struct adoption *adoption, uint32_t pid, int memor
     list_threads(pid, &tids);
     vector_for_each (tid, &tids.ids)
         if (thread_read_syscall(pid, *tid, &number, arguments))
-            peek_for_sleeper(adoption, *tid, memory_fd, syscall_traits(number), arguments);
+            peek_for_sleeper(*tid, memory_fd, syscall_traits(number), arguments);
 }
 
 /* All this comes first, so that a thread's very first event can be named. */
@@ -131,7 +135,8 @@ static void prepare(struct adoption *adoption, uint32_t pid)
     }
     AUTO_CLOSE int memory_fd = process_open_memory(pid);
 
-    if (memory_fd < 0 && errno == EACCES && !adoption->has_warned_of_memory) {
+    /* For a stranger the probes refuse such a process too, and that is reported. */
+    if (memory_fd < 0 && errno == EACCES && !adoption->has_warned_of_memory && !confined_uid()) {
         adoption->has_warned_of_memory = true;
         capture_notice(adoption->writer,
                        "Process %u, and perhaps others, have no stacks: reading their memory takes "
@@ -141,7 +146,7 @@ static void prepare(struct adoption *adoption, uint32_t pid)
     if (address_spaces_find(adoption->spaces, pid, is_marked_library))
         framework_marks_inspect(adoption->marks, pid);
     if (memory_fd >= 0)
-        peek_for_sleepers(adoption, pid, memory_fd);
+        peek_for_sleepers(pid, memory_fd);
     if (adoption->on_adoption)
         adoption->on_adoption(adoption->context, pid);
 }
@@ -160,8 +165,10 @@ static struct error *sweep(struct adoption *adoption, size_t *adopted)
             vector_push(&batch.ids, pids.ids.items[i]);
         }
         if (batch.ids.count == PROBE_MAX_WANTED || (batch.ids.count && i + 1 == pids.ids.count)) {
-            error = probes_adopt(adoption->probes, batch.ids.items, batch.ids.count,
-                                 adoption->level, probe_records_add, adoption->records);
+            struct visit visit = {
+                .purpose = VISIT_TO_ADOPT, .pids = batch.ids.items, .pid_count = batch.ids.count};
+
+            error = broker_visit(visit, probe_records_add, adoption->records);
             if (confined_uid())
                 note_refusals_by_probes(adoption, &batch);
             *adopted += batch.ids.count;

@@ -12,10 +12,8 @@
 /* The pointers are borrowed. */
 struct adoption {
     const struct scope_request *scope;
-    enum level level;
     uid_t owner; /* whose processes may be taken; root may take any */
     uint32_t client_pid;
-    struct probes *probes;
     struct probe_records *records;
     struct address_spaces *spaces;
     struct framework_marks *marks;

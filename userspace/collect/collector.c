@@ -11,16 +11,18 @@
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "base/text.h"
 #include "capture/run_directory.h"
 #include "collect/admission.h"
 #include "collect/agent_waker.h"
+#include "collect/broker.h"
+#include "collect/broker_client.h"
 #include "collect/gpu_monitor.h"
 #include "collect/kernel_source.h"
 #include "collect/local_socket.h"
 #include "collect/memory_source.h"
 #include "collect/privilege.h"
 #include "collect/probes.h"
-#include "collect/sandbox.h"
 
 /* Waking costs more than reading a few events, so we do it less often while there are few. */
 #define QUIET_PAUSE_MS 40
@@ -34,6 +36,8 @@
 struct collector {
     enum collector_role role;
     bool is_daemons;
+    const char *no_sudo;
+    const char *shortfall; /* as privilege_shortfall, while it still had its privileges */
     int capture_fd;
     int listener_fd;
     struct capture_writer *writer;
@@ -60,6 +64,7 @@ static void collector_deinit(struct collector *collector)
         agent_source_destroy(collector->agents);
     if (collector->kernel)
         kernel_source_destroy(collector->kernel);
+    broker_stop();
     if (collector->ranks)
         rank_source_destroy(collector->ranks);
     cuda_users_deinit(&collector->cuda_users);
@@ -237,6 +242,46 @@ static void note_failure(struct collector_reply *reply, struct error *error)
     error_destroy(error);
 }
 
+/*
+ * Does all that takes privilege, leaves a broker to hold it, and gives it up. Sets `no_probes` to
+ * the reason if there are none, unless it is set already. Nothing of a job's has been read by the
+ * end of this, and no thread may be running at its start.
+ */
+static struct error *load_and_confine(struct collector *collector,
+                                      const struct collector_request *request,
+                                      struct error **no_probes)
+{
+    struct broker_settings broker = {
+        .scope = &request->scope,
+        .level = request->level,
+        .step_function = request->step_function,
+        .is_daemons = collector->is_daemons,
+    };
+
+    if (!*no_probes && request->wants_no_probes)
+        *no_probes = error_new("host_tracer_level is 0");
+    if (!*no_probes) {
+        *no_probes =
+            kernel_source_load(request->role, request->level, &collector->kernel, &broker.probes);
+        if (*no_probes && collector->no_sudo)
+            text_append(&(*no_probes)->message, "; ", collector->no_sudo);
+    }
+    collector->shortfall = privilege_shortfall();
+    if (!privilege_has_any())
+        return NULL;
+    int ours[] = {CONTROL_FD, collector->capture_fd, collector->listener_fd};
+    struct error *error =
+        broker_start(&broker, collector->kernel ? kernel_source_rings(collector->kernel) : NULL,
+                     ours, ARRAY_LENGTH(ours));
+
+    if (error)
+        return error;
+    /* Later we may be unable to run it. It waits until a process uses CUDA. */
+    if (collector->role != ROLE_WATCH)
+        gpu_monitor_spawn(&collector->gpu_monitor);
+    return confine(CONTROL_FD, collector->is_daemons);
+}
+
 /* Takes `no_probes`, and returns it or another reason why there are none. */
 static struct error *create_sources(struct collector *collector,
                                     const struct collector_request *request,
@@ -245,11 +290,8 @@ static struct error *create_sources(struct collector *collector,
     struct peer client = socket_peer(CONTROL_FD);
     struct kernel_settings kernel = {
         .scope = &request->scope,
-        .role = request->role,
-        .level = request->level,
-        .owner = client.uid == geteuid() ? 0 : client.uid,
+        .owner = served_user() ? client.uid : 0,
         .client_pid = (uint32_t)client.pid,
-        .enters_sandbox = collector->is_daemons,
         .samples_densely = request->samples_densely,
         .step_function = request->step_function,
         .first_files = request->first_files,
@@ -276,12 +318,11 @@ static struct error *create_sources(struct collector *collector,
     collector->wakes_agents = !scope_has_agents(request->scope.kind);
     collector->waker = (struct agent_waker){
         {kernel.owner, request->level != LEVEL_LIGHT, request->role}, collector->writer};
-    if (request->wants_no_probes && !no_probes)
-        no_probes = error_new("host_tracer_level is 0");
     capture_limit_size(collector->writer, request->max_bytes);
-    no_probes =
-        no_probes
-            ?: kernel_source_create(&kernel, collector->writer, &start_ns, &collector->kernel);
+    if (!no_probes)
+        no_probes = kernel_source_begin(collector->kernel, &kernel, collector->writer);
+    if (no_probes && collector->kernel)
+        kernel_source_destroy(take(collector->kernel));
     memcpy(agents.token, request->token, sizeof(agents.token));
     collector->agents = agent_source_create(&agents, collector->writer);
     add_start(collector, request, start_ns, no_probes ? no_probes->message : NULL);
@@ -297,14 +338,17 @@ begin(struct collector *collector, const struct collector_request *request, stru
 {
     struct collector_reply reply = {0};
 
+    note_failure(&reply, load_and_confine(collector, request, &no_probes));
+    if (reply.failure[0]) {
+        error_destroy(no_probes);
+        return reply;
+    }
     no_probes = create_sources(collector, request, no_probes);
-    if (no_probes && collector->is_daemons)
-        note_failure(&reply, sandbox_enter());
     if (no_probes && !request->wants_no_probes)
         snprintf(reply.notice, sizeof(reply.notice), "recording only GPU work and marked steps: %s",
                  no_probes->message);
     else if (!no_probes)
-        snprintf(reply.notice, sizeof(reply.notice), "%s", privilege_shortfall() ?: "");
+        snprintf(reply.notice, sizeof(reply.notice), "%s", collector->shortfall ?: "");
     if (no_probes && !scope_has_agents(request->scope.kind))
         note_failure(&reply, error_context(take(no_probes), "cannot attach"));
     else if (!no_probes && !scope_is_open(request->scope.kind))
@@ -325,7 +369,7 @@ static void checkpoint(struct collector *collector, bool is_last)
         kernel_source_checkpoint(collector->kernel, is_last, &tick.tick);
     agent_source_checkpoint(collector->agents);
     cuda_users_checkpoint(&collector->cuda_users, is_last);
-    tick.tick.collector_cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - collector->start_cpu_ns;
+    tick.tick.collector_cpu_ns += clock_ns(CLOCK_PROCESS_CPUTIME_ID) - collector->start_cpu_ns;
     capture_add(collector->writer, &tick);
 }
 
@@ -369,7 +413,7 @@ static int collect(struct collector *collector)
     uint64_t drained_ns = monotonic_ns(), checkpoint_ns = drained_ns + SECOND;
     int pause_ms = BUSY_PAUSE_MS, failure = 0;
 
-    while (!failure && !capture_is_full(collector->writer) &&
+    while (!failure && !capture_is_full(collector->writer) && !broker_is_lost() &&
            pause_for(collector, pause_ms, checkpoint_ns)) {
         uint64_t now_ns = monotonic_ns();
         size_t events = agent_source_drain(collector->agents);
@@ -414,7 +458,7 @@ static int finish(struct collector *collector, struct collector_reply *reply)
     return capture_flush(collector->writer);
 }
 
-static int serve(int control_fd, bool is_verbose, bool is_daemons)
+static int serve(int control_fd, bool is_verbose, bool is_daemons, const char *no_sudo)
 {
     struct collector_request request;
     int fds[2];
@@ -423,18 +467,19 @@ static int serve(int control_fd, bool is_verbose, bool is_daemons)
         !admission_receive(CONTROL_FD, &request, fds))
         return EXIT_FAILURE;
     CLEANUP(collector_deinit)
-    struct collector collector = {request.role, is_daemons, .capture_fd = fds[0],
+    struct collector collector = {.role = request.role,
+                                  .is_daemons = is_daemons,
+                                  .no_sudo = no_sudo,
+                                  .capture_fd = fds[0],
                                   .listener_fd = fds[1]};
     AUTO_ERROR struct error *no_procfs = procfs_make_our_own();
-    if (!admission_grant(CONTROL_FD, &request, collector.capture_fd, is_daemons))
+    if (!admission_grant(CONTROL_FD, &request, collector.capture_fd))
         return EXIT_FAILURE;
 
     probes_log_to_stderr(is_verbose);
     raise_descriptor_limit();
     if (collector.role == ROLE_RECORDING)
         keep_freed_memory();
-    if (is_daemons && collector.role != ROLE_WATCH) /* its sandbox forbids that later */
-        gpu_monitor_spawn(&collector.gpu_monitor);
     struct collector_reply reply = begin(&collector, &request, take(no_procfs));
     if (collector.role != ROLE_RECORDING)
         malloc_trim(0);
@@ -445,9 +490,11 @@ static int serve(int control_fd, bool is_verbose, bool is_daemons)
     reply = (struct collector_reply){0};
     capture_write_in_background(collector.writer, true);
     reply.write_errno = collect(&collector);
-    if (!reply.write_errno)
+    if (!reply.write_errno && !broker_is_lost())
         reply.write_errno = finish(&collector, &reply);
     capture_write_in_background(collector.writer, false);
+    if (broker_is_lost()) /* to the client, that is as if we had been killed */
+        return EXIT_FAILURE;
     if (!reply.write_errno)
         reply.write_errno = capture_failure(collector.writer);
     close_indirect(&collector.capture_fd); /* whoever reads it need not wait for the probes to go */
@@ -455,12 +502,12 @@ static int serve(int control_fd, bool is_verbose, bool is_daemons)
     return reply.write_errno ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-int collector_run(int control_fd, bool is_verbose)
+int collector_run(int control_fd, bool is_verbose, const char *no_sudo)
 {
-    return serve(control_fd, is_verbose, false);
+    return serve(control_fd, is_verbose, false, no_sudo);
 }
 
 void collector_run_for_daemon(int control_fd)
 {
-    _exit(serve(control_fd, false, true)); /* exit handlers could not run in the sandbox */
+    _exit(serve(control_fd, false, true, NULL)); /* exit handlers could not run in the sandbox */
 }

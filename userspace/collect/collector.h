@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The collector: the one process that may hold privileges. It serves one recording for the process
- * at the other end of a socket, and writes only to the descriptor that it is handed.
+ * The collector serves one recording for the process at the other end of a socket, and writes only
+ * to the descriptor that it is handed. It loads the probes, leaves its privileges with a broker
+ * (broker.h), and only then reads anything of a job's.
  *
  *   client                        collector
  *   collector_request + 2 fds ->
@@ -50,8 +51,11 @@ struct collector_reply {
     char notice[512];    /* for the user to read at once */
 };
 
-/* Leaves the client's session and terminal, serves it, and returns an exit status. */
-int collector_run(int control_fd, bool is_verbose);
+/*
+ * Leaves the client's session and terminal, serves it, and returns an exit status. `no_sudo` is why
+ * it could not be started through sudo, or NULL.
+ */
+int collector_run(int control_fd, bool is_verbose, const char *no_sudo);
 
-/* The same, with fewer rights: see confinement.h and sandbox.h. */
+/* The same, in a sandbox; see confinement.h. */
 _Noreturn void collector_run_for_daemon(int control_fd);

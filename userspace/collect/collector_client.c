@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -13,12 +14,16 @@
 #include "collect/daemon_client.h"
 #include "collect/local_socket.h"
 #include "collect/privilege.h"
+#include "collect/sudo_rule.h"
 
 #define EXIT_TIMEOUT_MS 5000
 #define LAST_REPLY_TIMEOUT_S 60
 
-/* Runs `stallplane collect` under sudo, which may ask for a password if there is a terminal. */
-static void run_sudo(const char *socket_name, bool is_verbose)
+/*
+ * Runs `stallplane collect` under sudo, which may ask for a password if there is a terminal. If
+ * nobody is there to read what it says, that goes to `said_fd`. Returns 0 or an errno.
+ */
+static int run_sudo(const char *socket_name, bool is_verbose, int said_fd)
 {
     AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
     bool may_ask = isatty(STDERR_FILENO) && tcgetpgrp(STDERR_FILENO) == getpgrp();
@@ -41,29 +46,46 @@ static void run_sudo(const char *socket_name, bool is_verbose)
     posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
     if (!may_ask && !is_verbose)
-        posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-    if (self && posix_spawnp(&sudo, "sudo", &actions, NULL, arguments, environ) == 0)
+        posix_spawn_file_actions_adddup2(&actions, said_fd, STDERR_FILENO);
+    int failure = self ? posix_spawnp(&sudo, "sudo", &actions, NULL, arguments, environ) : ENOENT;
+
+    if (!failure)
         TEMP_FAILURE_RETRY(waitpid(sudo, NULL, 0));
     posix_spawn_file_actions_destroy(&actions);
+    return failure;
 }
 
-/* Returns the control socket, or -1. sudo passes on no descriptors, so the collector calls back. */
-static int start_through_sudo(bool is_verbose)
+/* sudo passes on no descriptors, so the collector calls back. */
+static struct error *start_through_sudo(bool is_verbose, int *control_fd)
 {
-    char name[SOCKET_NAME_BYTES];
-    AUTO_CLOSE int listener_fd = -1;
-    AUTO_ERROR struct error *error = socket_listen(name, &listener_fd);
+    char name[SOCKET_NAME_BYTES], said[200] = "";
+    AUTO_CLOSE int listener_fd = -1, said_fd = memfd_create("sudo", MFD_CLOEXEC);
+    struct error *error = sudo_check_worth_trying() ?: socket_listen(name, &listener_fd);
 
     if (error)
-        return -1;
-    run_sudo(name, is_verbose);
-    for (int fd; (fd = accept4(listener_fd, NULL, NULL, SOCK_CLOEXEC)) >= 0; close(fd))
-        if (socket_peer(fd).uid == 0)
-            return fd;
-    return -1;
+        return error_context(error, "sudo was not tried");
+    int failure = run_sudo(name, is_verbose, said_fd);
+
+    if (failure)
+        return error_system(failure, "sudo cannot be run");
+    for (int fd; (fd = accept4(listener_fd, NULL, NULL, SOCK_CLOEXEC)) >= 0; close(fd)) {
+        if (socket_peer(fd).uid == 0) {
+            *control_fd = fd;
+            return NULL;
+        }
+    }
+    ssize_t size = pread(said_fd, said, sizeof(said) - 1, 0);
+
+    if (size <= 0)
+        return error_new("sudo did not start the collector");
+    said[size - (said[size - 1] == '\n')] = '\0';
+    for (char *end = said; (end = strchr(end, '\n'));)
+        *end = ' ';
+    return error_new("sudo failed: %s", said);
 }
 
-static struct error *start_as_child(struct collector_client *client, bool is_verbose)
+static struct error *start_as_child(struct collector_client *client, bool is_verbose,
+                                    const struct error *no_sudo)
 {
     int ends[2];
 
@@ -73,7 +95,7 @@ static struct error *start_as_child(struct collector_client *client, bool is_ver
     client->control_fd = ends[0];
     client->child = fork();
     if (client->child == 0)
-        exit(collector_run(theirs, is_verbose));
+        exit(collector_run(theirs, is_verbose, no_sudo ? no_sudo->message : NULL));
     return client->child < 0 ? error_system(errno, "cannot start the collector") : NULL;
 }
 
@@ -90,14 +112,14 @@ static void ask_daemon(struct collector_client *client, const char *socket)
 struct error *collector_client_init(struct collector_client *client,
                                     const struct collector_choice *choice)
 {
-    AUTO_ERROR struct error *missing = privilege_check();
+    AUTO_ERROR struct error *missing = privilege_check(), *no_sudo = NULL;
 
     *client = (struct collector_client){.control_fd = -1};
     if (missing && choice->may_use_daemon)
         ask_daemon(client, choice->socket);
     if (missing && !client->is_daemons && choice->may_use_sudo && geteuid() != 0)
-        client->control_fd = start_through_sudo(choice->is_verbose);
-    return client->control_fd >= 0 ? NULL : start_as_child(client, choice->is_verbose);
+        no_sudo = start_through_sudo(choice->is_verbose, &client->control_fd);
+    return client->control_fd >= 0 ? NULL : start_as_child(client, choice->is_verbose, no_sudo);
 }
 
 void collector_client_deinit(struct collector_client *client)
@@ -183,6 +205,6 @@ struct error *collector_start_for(const char *socket_name, bool is_verbose)
     sigprocmask(SIG_BLOCK, &hangup, NULL); /* sent as sudo closes its pseudo-terminal */
     pid_t child = fork();
     if (child == 0)
-        exit(collector_run(control_fd, is_verbose));
+        exit(collector_run(control_fd, is_verbose, NULL));
     return child < 0 ? error_system(errno, "cannot start the collector") : NULL;
 }

@@ -1,21 +1,32 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The rights of a collector that the daemon starts. It has the capabilities of a tracer, a limit on
- * its memory, and ids that are nobody's, so that it owns no file and no user can signal or trace
- * it. One that serves a user also opens every file as that user. So the kernel refuses what the
- * user could not read, whatever a path or a process id has come to mean. See also sandbox.h.
+ * Whom a collector serves, and the limits that it puts on itself before it reads anything of a
+ * job's. What it may no longer do itself, it asks of the broker; see broker.h.
  */
 #pragma once
 
 #include <sys/types.h>
 
 #include "base/error.h"
+#include "collect/privilege.h"
 
-/* Both are for good. Call one before there is a second thread. */
-MUST_CHECK struct error *confine_to_peer(int control_fd);
-MUST_CHECK struct error *confine_to_reading(void); /* of anybody's files */
+enum client_standing {
+    CLIENT_EQUAL,    /* root, or the user that we run as */
+    CLIENT_SUDOER,   /* they ran us through sudo, so they could be root if they chose */
+    CLIENT_STRANGER, /* they called the daemon, as anybody may */
+};
 
-/* The peer's ids, as the kernel has them for this process. The first is 0 if there is no such peer.
- */
+/* Notes who is at the other end of the socket. Like a process's ids, that holds for all of it. */
+MUST_CHECK struct error *confinement_set_client(int control_fd, enum client_standing standing);
+
+/* The client, unless that is an equal; else NULL. */
+const struct identity *served_user(void);
+
+/* The client's id if it is a stranger; else 0. */
 uid_t confined_uid(void);
-gid_t confined_gid(void);
+
+/* Gives up every privilege, for good. Call it before there is a second thread. */
+MUST_CHECK struct error *confine(int control_fd, bool is_daemons);
+
+/* Ends this process a while after the socket's peer has gone, whatever it is waiting for. */
+MUST_CHECK struct error *exit_after_hangup(int socket_fd);

@@ -3,11 +3,9 @@
 
 #include <bpf/btf.h>
 #include <errno.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
+#include <seccomp.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
@@ -95,8 +93,11 @@ struct error *kernel_describe(struct probe_settings *settings)
     settings->pid_namespace =
         namespace.st_ino == INITIAL_PID_NAMESPACE ? 0 : (uint32_t) namespace.st_ino;
     settings->clock_offset_ns = process_clock_offset_ns((uint32_t)getpid());
-    settings->only_uid = confined_uid();
-    settings->only_gid = confined_gid();
+    if (served_user()) {
+        settings->user_uid = served_user()->uid;
+        settings->user_gid = served_user()->gid;
+        settings->traces_only_user = confined_uid() != 0;
+    }
     settings->switch_has_state = switch_has_state(btf);
     settings->preempt_count_from_rq = preempt_count_from_rq(btf);
     syscall_fill_traits(settings->syscall_traits);
@@ -115,21 +116,16 @@ static void exit_reached(int signal_number)
 /* A child makes it behind a filter. If the kernel sees it even so, it answers with SIGILL. */
 static bool uretprobe_syscall_passes_filters(void)
 {
-    struct sock_filter refuse_it[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_URETPROBE, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-    };
-    struct sock_fprog filter = {ARRAY_LENGTH(refuse_it), refuse_it};
     int status;
     pid_t child = fork();
 
     if (child == 0) {
+        scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+
         signal(SIGILL, exit_reached);
-        if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0)
-            prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter);
-        syscall(SYS_URETPROBE);
+        if (seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SYS_URETPROBE, 0) == 0 &&
+            seccomp_load(filter) == 0)
+            syscall(SYS_URETPROBE);
         _exit(1);
     }
     return child > 0 && TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child && status == 0;

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "collect/kernel_source.h"
 
-#include <fcntl.h>
 #include <pthread.h>
 
 #include "base/clock.h"
@@ -14,9 +13,8 @@
 #include "collect/mapping_watch.h"
 #include "collect/privilege.h"
 #include "collect/probe_records.h"
+#include "collect/probes.h"
 #include "collect/sampling.h"
-#include "collect/sandbox.h"
-#include "symbols/debug_file.h"
 #include "symbols/elf_functions.h"
 
 /* Each takes a pass over all tasks, and the job decides how many threads make steps. */
@@ -38,7 +36,8 @@ struct kernel_source {
     enum collector_role role;
     enum level level;
     struct capture_writer *writer;
-    struct probes *probes;
+    struct rings *rings;
+    bool knows_wakers;
     struct kallsyms *kallsyms;
     struct error *kallsyms_error;
     struct probe_records *records;
@@ -78,14 +77,13 @@ static void *load_kallsyms(void *context)
 }
 
 /* Each takes a tenth of a second, and the job is waiting. */
-static struct error *load_side_by_side(struct kernel_source *source)
+static struct error *load_side_by_side(struct kernel_source *source, struct probes **probes)
 {
     pthread_t thread;
     bool has_thread = pthread_create(&thread, NULL, load_kallsyms, source) == 0;
 
     source->mappings_error = mapping_watch_create(&source->mappings);
-    struct error *error =
-        probes_create(source->role, source->level, source->mappings, &source->probes);
+    struct error *error = probes_create(source->role, source->level, source->mappings, probes);
 
     if (has_thread)
         pthread_join(thread, NULL);
@@ -102,9 +100,12 @@ static void seek_step_function(void *context, uint32_t pid, const struct mapping
 
     if (!module->has_sought_step_function &&
         mapping_file_address(pid, mapping, mapping->address, &file_address)) {
+        struct code_location location;
+
+        mapping_locate(pid, mapping, &location);
         module->has_sought_step_function = true;
         module->has_step_function = framework_marks_seek_step_function(
-            source->marks, module->file, source->native_step_function);
+            source->marks, module->file, &location, source->native_step_function);
     }
     if (module->has_step_function)
         framework_marks_note_process(source->marks, pid);
@@ -116,13 +117,17 @@ static void seek_in_first_files(struct kernel_source *source, const char *lines)
     AUTO_FREE char *copy = copy_string(lines);
 
     for (char *rest = copy, *path; (path = strsep(&rest, "\n"));) {
-        int fd = *path ? open_regular_file(AT_FDCWD, path) : -1;
+        struct code_location location = {0};
         AUTO_ELF struct elf_file *file = NULL;
+
+        snprintf(location.path, sizeof(location.path), "%s", path);
+        int fd = *path ? process_open_code(&location) : -1;
 
         if (fd >= 0)
             error_destroy(elf_file_open(fd, &file));
         if (file)
-            framework_marks_seek_step_function(source->marks, file, source->native_step_function);
+            framework_marks_seek_step_function(source->marks, file, &location,
+                                               source->native_step_function);
     }
 }
 
@@ -155,19 +160,18 @@ static void set_up(struct kernel_source *source, const struct kernel_settings *s
     bool has_step_function = settings->step_function[0];
     bool samples_densely = settings->samples_densely || has_step_function;
 
-    address_spaces_init(&source->spaces, source->probes, writer);
+    address_spaces_init(&source->spaces, writer);
     source->spaces.modules.indexes_at_once = source->level == LEVEL_FULL;
-    source->spaces.modules.closes_early = settings->role == ROLE_WATCH;
+    source->spaces.modules.closes_early = source->role == ROLE_WATCH;
     source->records = probe_records_create(writer, source->kallsyms, &source->spaces,
                                            settings->ranks, scope, source->role);
-    source->marks = framework_marks_create(
-        source->probes, !scope_has_agents(scope) && source->role != ROLE_WATCH, writer);
+    source->marks =
+        framework_marks_create(!scope_has_agents(scope) && source->role != ROLE_WATCH, writer);
     warn(source, "Waits have no kernel stacks", take(source->kallsyms_error));
     warn(source, "Samples are coarser, and a framework's steps are inferred",
          error_remedy(take(source->mappings_error), "see \"stallplane doctor\""));
     source->spaces.has_no_notices = !source->mappings;
     source->sampling = (struct sampling){
-        .probes = source->probes,
         .writer = writer,
         .takes_samples = source->mappings && (source->level != LEVEL_LIGHT || samples_densely),
         .has_many_jobs = scope_has_many_jobs(scope),
@@ -175,15 +179,13 @@ static void set_up(struct kernel_source *source, const struct kernel_settings *s
         .stays_dense = scope_has_many_jobs(scope) || samples_densely,
     };
     sampling_begin(&source->sampling);
-    if (!probes_know_wakers(source->probes))
+    if (!source->knows_wakers)
         capture_notice(writer, "Waits have no wakers: on this kernel a wake-up by an interrupt "
                                "cannot be told from one by a thread.");
     source->adoption = (struct adoption){
         .scope = settings->scope,
-        .level = settings->level,
         .owner = settings->owner,
         .client_pid = settings->client_pid,
-        .probes = source->probes,
         .records = source->records,
         .spaces = &source->spaces,
         .marks = source->marks,
@@ -195,42 +197,52 @@ static void set_up(struct kernel_source *source, const struct kernel_settings *s
 
 static void take_snapshot(struct kernel_source *source, bool is_last)
 {
+    struct visit visit = {.purpose = is_last ? VISIT_TO_REPORT_ALL : VISIT_TO_REPORT};
+
     warn(source, "Some threads are not up to date",
-         probes_snapshot(source->probes, is_last, probe_records_add, source->records));
+         broker_visit(visit, probe_records_add, source->records));
 }
 
-struct error *kernel_source_create(const struct kernel_settings *settings,
-                                   struct capture_writer *writer, uint64_t *start_ns,
-                                   struct kernel_source **out)
+struct error *kernel_source_load(enum collector_role role, enum level level,
+                                 struct kernel_source **out, struct probes **probes)
 {
     CLEANUP(kernel_source_destroy_indirect)
     struct kernel_source *source = allocate(1, sizeof(*source));
 
-    source->role = settings->role;
-    source->level = settings->level;
+    source->role = role;
+    source->level = level;
+    struct error *error = privilege_check() ?: load_side_by_side(source, probes);
+
+    if (error)
+        return error;
+    source->rings = probes_take_rings(*probes);
+    source->knows_wakers = probes_know_wakers(*probes);
+    *out = take(source);
+    return NULL;
+}
+
+struct rings *kernel_source_rings(const struct kernel_source *source)
+{
+    return source->rings;
+}
+
+struct error *kernel_source_begin(struct kernel_source *source,
+                                  const struct kernel_settings *settings,
+                                  struct capture_writer *writer)
+{
     source->job_pid = settings->scope->pids[0];
     source->writer = writer;
     source->cuda_users = settings->cuda_users;
     source->on_space_change = settings->on_space_change;
     source->context = settings->context;
-    struct error *error = privilege_check() ?: load_side_by_side(source);
-
-    if (!error && settings->enters_sandbox) {
-        probes_finish_loading(source->probes);
-        error = sandbox_enter();
-    }
-    *start_ns = monotonic_ns();
-    if (error)
-        return error;
     set_up(source, settings);
     set_up_step_function(source, settings);
-    error = adoption_begin(&source->adoption);
-    if (error)
-        return error;
-    if (settings->scope->kind != SCOPE_COMMAND) /* a hang may be killed within the second */
+    struct error *error = adoption_begin(&source->adoption);
+
+    if (!error &&
+        settings->scope->kind != SCOPE_COMMAND) /* a hang may be killed within the second */
         take_snapshot(source, false);
-    *out = take(source);
-    return NULL;
+    return error;
 }
 
 bool kernel_source_has_process(const struct kernel_source *source, uint32_t pid)
@@ -257,7 +269,6 @@ struct error *kernel_source_check(const struct kernel_source *source)
 void kernel_source_destroy(struct kernel_source *source)
 {
     adoption_deinit(&source->adoption);
-    sampling_deinit(&source->sampling);
     address_spaces_deinit(&source->spaces);
     if (source->mappings)
         mapping_watch_destroy(source->mappings);
@@ -269,8 +280,8 @@ void kernel_source_destroy(struct kernel_source *source)
         kallsyms_destroy(source->kallsyms);
     error_destroy(source->kallsyms_error);
     error_destroy(source->mappings_error);
-    if (source->probes)
-        probes_destroy(source->probes);
+    if (source->rings)
+        rings_destroy(source->rings);
     vector_deinit(&source->followed.ids);
     vector_deinit(&source->framework_pids);
     vector_deinit(&source->cuda_pids);
@@ -296,7 +307,7 @@ size_t kernel_source_drain(struct kernel_source *source)
     /* In this order, a process that mapped a framework is known by the time that we ask. */
     if (source->mappings)
         source->lost_mappings += mapping_watch_drain(source->mappings, note_change, source);
-    size_t events = probes_drain(source->probes, probe_records_add, source->records);
+    size_t events = rings_drain(source->rings, probe_records_add, source->records);
 
     address_spaces_catch_up(&source->spaces);
     vector_for_each (pid, &source->framework_pids)
@@ -308,7 +319,7 @@ size_t kernel_source_drain(struct kernel_source *source)
         if (!confined_uid() || probe_records_has_process(source->records, *pid))
             cuda_users_add(source->cuda_users, *pid);
     source->cuda_pids.count = 0;
-    sampling_review(&source->sampling, framework_marks_are_attached(source->marks));
+    sampling_review(&source->sampling, broker_has_uprobes());
     return events;
 }
 
@@ -324,12 +335,12 @@ bool kernel_source_may_doze(const struct kernel_source *source, int wake_fds[KER
     /* At `normal` it is the sampling probe that watches how full the rings are. */
     bool needs_every_name =
         source->sampling.mode == SAMPLING_DENSE || framework_marks_has_jax(source->marks);
-    bool is_quiet_job = source->sampling.samplers && source->level == LEVEL_NORMAL &&
+    bool is_quiet_job = source->sampling.takes_samples && source->level == LEVEL_NORMAL &&
                         !needs_every_name && !has_young_worker && !has_young_loop;
 
     if (!is_quiet_job && !(source->role == ROLE_WATCH && source->mappings))
         return false;
-    wake_fds[0] = probes_wake_fd(source->probes);
+    wake_fds[0] = rings_wake_fd(source->rings);
     wake_fds[1] = mapping_watch_wake_fd(source->mappings);
     return true;
 }
@@ -357,7 +368,7 @@ static uint64_t host_idle_ns(void)
 
 void kernel_source_checkpoint(struct kernel_source *source, bool is_last, struct tick_record *tick)
 {
-    uint64_t began_ns = monotonic_ns();
+    uint64_t began_ns = monotonic_ns(), sums[PROBE_SUMS];
 
     kernel_source_drain(source);
     warn(source, "Some processes are missing", adoption_review(&source->adoption));
@@ -366,10 +377,11 @@ void kernel_source_checkpoint(struct kernel_source *source, bool is_last, struct
     if (is_last)
         note_missing_step_function(source);
 
+    broker_read_sums(ALL_SUMS, sums);
     for (enum probe_counter counter = 0; counter < PROBE_COUNTERS; counter++)
-        capture_loss(source->writer, counter_names[counter],
-                     probes_counter(source->probes, counter));
-    capture_loss(source->writer, "skipped_probe_runs", probes_skipped_runs(source->probes));
+        capture_loss(source->writer, counter_names[counter], sums[counter]);
+    capture_loss(source->writer, "skipped_probe_runs",
+                 broker_read_skipped_runs(&tick->collector_cpu_ns));
     capture_loss(source->writer, "missed_mappings", source->lost_mappings);
     address_spaces_forget_ended(&source->spaces, excess(began_ns, SECOND));
     id_list_forget_gone(&source->followed);
@@ -380,8 +392,8 @@ void kernel_source_checkpoint(struct kernel_source *source, bool is_last, struct
     }
 
     tick->host_idle_ns = host_idle_ns();
-    tick->stack_cost_ns = probes_stack_cost_ns(source->probes);
-    tick->uprobe_cost_ns = framework_marks_review(source->marks);
+    tick->stack_cost_ns = sums[SUM_STACK_NS];
+    tick->uprobe_cost_ns = framework_marks_review(source->marks, sums);
 }
 
 void kernel_source_follow(struct kernel_source *source, uint32_t tid, bool begins_step)
@@ -393,5 +405,6 @@ void kernel_source_follow(struct kernel_source *source, uint32_t tid, bool begin
         if (*followed == tid)
             return;
     vector_push(&source->followed.ids, tid);
-    warn(source, "Some step time is unknown", probes_detail_thread(source->probes, tid));
+    warn(source, "Some step time is unknown",
+         broker_visit((struct visit){.purpose = VISIT_TO_DETAIL, .tid = tid}, NULL, NULL));
 }

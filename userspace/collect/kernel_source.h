@@ -10,18 +10,17 @@
 #include "collect/role.h"
 
 struct kernel_source;
+struct probes;
+struct rings;
 
 struct kernel_settings {
     const struct scope_request *scope; /* borrowed */
-    enum collector_role role;
-    enum level level;
-    uid_t owner; /* whose processes may be traced; root may trace any */
+    uid_t owner;                       /* whose processes may be traced; root may trace any */
     uint32_t client_pid;
-    bool enters_sandbox;       /* once the probes are loaded, and before it reads a job's files */
-    bool samples_densely;      /* at any level, and whether or not steps are marked */
-    const char *step_function; /* borrowed; empty if there is none */
-    const char *first_files;   /* as in struct collector_request */
-    struct rank_source *ranks; /* borrowed */
+    bool samples_densely;          /* at any level, and whether or not steps are marked */
+    const char *step_function;     /* borrowed; empty if there is none */
+    const char *first_files;       /* as in struct collector_request */
+    struct rank_source *ranks;     /* borrowed */
     struct cuda_users *cuda_users; /* borrowed; may be NULL */
     /* Either may be NULL. */
     void (*on_adoption)(void *context, uint32_t pid); /* of a process that was already running */
@@ -29,10 +28,15 @@ struct kernel_settings {
     void *context;
 };
 
-/* Traces the scope from `start_ns`, which is set even on failure. */
-MUST_CHECK struct error *kernel_source_create(const struct kernel_settings *settings,
-                                              struct capture_writer *writer, uint64_t *start_ns,
-                                              struct kernel_source **source);
+/* The part that takes privilege. It reads nothing of a job's, and leaves no thread running. */
+MUST_CHECK struct error *kernel_source_load(enum collector_role role, enum level level,
+                                            struct kernel_source **source, struct probes **probes);
+struct rings *kernel_source_rings(const struct kernel_source *source);
+
+/* Traces the scope, once the broker has the probes. */
+MUST_CHECK struct error *kernel_source_begin(struct kernel_source *source,
+                                             const struct kernel_settings *settings,
+                                             struct capture_writer *writer);
 void kernel_source_destroy(struct kernel_source *source);
 
 /* Call often. Returns the number of events. */

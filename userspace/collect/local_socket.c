@@ -156,7 +156,7 @@ bool socket_send(int fd, const void *message, size_t size, const int *fds, size_
     return TEMP_FAILURE_RETRY(sendmsg(fd, &packet, MSG_NOSIGNAL)) == (ssize_t)size;
 }
 
-bool socket_receive(int fd, void *message, size_t size, int *fds, size_t fd_count)
+static bool receive(int fd, void *message, size_t size, int *fds, size_t least_fds, size_t most_fds)
 {
     union fd_space space = {.bytes = {0}};
     struct msghdr packet = {
@@ -175,8 +175,8 @@ bool socket_receive(int fd, void *message, size_t size, int *fds, size_t fd_coun
         passed_count = (space.header.cmsg_len - CMSG_LEN(0)) / sizeof(int);
         memcpy(passed, space.bytes + CMSG_LEN(0), passed_count * sizeof(int));
     }
-    bool is_expected = received == (ssize_t)size && passed_count == fd_count &&
-                       !(packet.msg_flags & (MSG_TRUNC | MSG_CTRUNC));
+    bool is_expected = received == (ssize_t)size && passed_count >= least_fds &&
+                       passed_count <= most_fds && !(packet.msg_flags & (MSG_TRUNC | MSG_CTRUNC));
     for (size_t i = 0; i < passed_count; i++) {
         if (is_expected)
             fds[i] = passed[i];
@@ -185,4 +185,15 @@ bool socket_receive(int fd, void *message, size_t size, int *fds, size_t fd_coun
     }
     errno = received ? EPROTO : ECONNRESET;
     return is_expected;
+}
+
+bool socket_receive(int fd, void *message, size_t size, int *fds, size_t fd_count)
+{
+    return receive(fd, message, size, fds, fd_count, fd_count);
+}
+
+bool socket_receive_any_fd(int fd, void *message, size_t size, int *passed_fd)
+{
+    *passed_fd = -1;
+    return receive(fd, message, size, passed_fd, 0, 1);
 }

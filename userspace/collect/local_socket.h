@@ -41,3 +41,6 @@ bool socket_send(int fd, const void *message, size_t size, const int *fds, size_
 
 /* True only for a message of exactly this size and number of descriptors. Sets errno if not. */
 bool socket_receive(int fd, void *message, size_t size, int *fds, size_t fd_count);
+
+/* The same for a message with one descriptor, or with none: then `passed_fd` is -1. */
+bool socket_receive_any_fd(int fd, void *message, size_t size, int *passed_fd);

@@ -55,26 +55,15 @@ static bool find_awaited_lock(uint32_t waiter_pid, uint32_t inode, struct file_l
     return false;
 }
 
-static bool is_locked_through(uint32_t pid, const char *fd, const struct file_lock *wanted)
+static bool has_lock(uint32_t pid, const struct file_lock *wanted)
 {
-    AUTO_FREE char *path = format_string("/proc/%u/fdinfo/%s", pid, fd);
-    AUTO_FCLOSE FILE *info = fopen(path, "re");
+    AUTO_FCLOSE FILE *info =
+        process_open_stream((struct process_file){.kind = PROC_ALL_FD_INFO, .pid = pid});
     struct file_lock lock;
 
     for (char line[256]; info && fgets(line, sizeof(line), info);)
         if (starts_with(line, "lock:") && parse_lock(line + strlen("lock:"), &lock) &&
             lock.inode == wanted->inode && (!*wanted->file || !strcmp(lock.file, wanted->file)))
-            return true;
-    return false;
-}
-
-static bool has_lock(uint32_t pid, const struct file_lock *wanted, uint64_t deadline_ns)
-{
-    AUTO_FREE char *path = format_string("/proc/%u/fdinfo", pid);
-    AUTO_CLOSEDIR DIR *fds = opendir(path);
-
-    for (struct dirent *fd; fds && monotonic_ns() < deadline_ns && (fd = readdir(fds));)
-        if (fd->d_name[0] != '.' && is_locked_through(pid, fd->d_name, wanted))
             return true;
     return false;
 }
@@ -91,12 +80,12 @@ uint32_t holder_of_file_lock(uint32_t waiter_pid, uint32_t inode)
     uint32_t taker = held.pid > 0 ? (uint32_t)held.pid : 0;
     bool is_taker_alive = taker && process_read_status(taker, &status) && !status.has_ended;
 
-    if (is_taker_alive && has_lock(taker, &held, deadline_ns))
+    if (is_taker_alive && has_lock(taker, &held))
         return taker;
     /* A lock goes with its open file, to whoever inherited that. The newest are the likeliest. */
     list_processes(&pids);
     for (size_t i = pids.ids.count; i-- && monotonic_ns() < deadline_ns;)
-        if (has_lock(pids.ids.items[i], &held, deadline_ns))
+        if (has_lock(pids.ids.items[i], &held))
             return pids.ids.items[i];
     return is_taker_alive ? taker : 0;
 }
@@ -107,39 +96,32 @@ struct open_file {
     bool is_readable;
 };
 
-/* Not by stat, which would wait for any file system that has hung. */
-static bool read_open_file(uint32_t pid, const char *fd, struct open_file *file)
+/* Not by stat, which would wait for any file system that has hung. False at the end of `info`. */
+static bool read_open_file(FILE *info, struct open_file *file)
 {
-    AUTO_FREE char *path = format_string("/proc/%u/fdinfo/%s", pid, fd);
-    AUTO_CLOSE int info_fd = open(path, O_RDONLY | O_CLOEXEC);
-    char text[256] = "";
+    for (char line[256]; info && fgets(line, sizeof(line), info);) {
+        if (starts_with(line, "flags:")) {
+            uint64_t bits = strtoull(line + strlen("flags:"), NULL, 8);
 
-    if (info_fd < 0 || read(info_fd, text, sizeof(text) - 1) <= 0)
-        return false;
-    const char *flags = strstr(text, "\nflags:"), *mount = strstr(text, "\nmnt_id:");
-    const char *inode = strstr(text, "\nino:");
-
-    if (!flags || !mount || !inode)
-        return false;
-    uint64_t bits = strtoull(flags + strlen("\nflags:"), NULL, 8);
-
-    *file = (struct open_file){
-        .mount = strtoull(mount + strlen("\nmnt_id:"), NULL, 10),
-        .inode = strtoull(inode + strlen("\nino:"), NULL, 10),
-        .is_readable = (bits & O_ACCMODE) != O_WRONLY && !(bits & O_PATH),
-    };
-    return true;
+            file->is_readable = (bits & O_ACCMODE) != O_WRONLY && !(bits & O_PATH);
+        } else if (starts_with(line, "mnt_id:")) {
+            file->mount = strtoull(line + strlen("mnt_id:"), NULL, 10);
+        } else if (starts_with(line, "ino:")) { /* the last of the three */
+            file->inode = strtoull(line + strlen("ino:"), NULL, 10);
+            return true;
+        }
+    }
+    return false;
 }
 
-static bool has_read_end(uint32_t pid, const struct open_file *pipe, uint64_t deadline_ns)
+static bool has_read_end(uint32_t pid, const struct open_file *pipe)
 {
-    AUTO_FREE char *path = format_string("/proc/%u/fdinfo", pid);
-    AUTO_CLOSEDIR DIR *fds = opendir(path);
-    struct open_file file;
+    AUTO_FCLOSE FILE *info =
+        process_open_stream((struct process_file){.kind = PROC_ALL_FD_INFO, .pid = pid});
+    struct open_file file = {0};
 
-    for (struct dirent *fd; fds && monotonic_ns() < deadline_ns && (fd = readdir(fds));)
-        if (fd->d_name[0] != '.' && read_open_file(pid, fd->d_name, &file) && file.is_readable &&
-            file.inode == pipe->inode && file.mount == pipe->mount)
+    while (read_open_file(info, &file))
+        if (file.is_readable && file.inode == pipe->inode && file.mount == pipe->mount)
             return true;
     return false;
 }
@@ -147,21 +129,22 @@ static bool has_read_end(uint32_t pid, const struct open_file *pipe, uint64_t de
 uint32_t reader_of_pipe(uint32_t writer_pid, uint32_t fd)
 {
     uint64_t deadline_ns = monotonic_ns() + SEARCH_TIMEOUT_NS;
-    AUTO_FREE char *fd_name = format_string("%u", fd);
+    AUTO_FCLOSE FILE *info = process_open_stream(
+        (struct process_file){.kind = PROC_FD_INFO, .pid = writer_pid, .number = fd});
     AUTO_IDS struct id_list pids = {0};
     struct process_status writer;
-    struct open_file pipe;
+    struct open_file pipe = {0};
 
-    if (!read_open_file(writer_pid, fd_name, &pipe) || !process_read_status(writer_pid, &writer))
+    if (!read_open_file(info, &pipe) || !process_read_status(writer_pid, &writer))
         return 0;
     /* Forked workers all inherit the read end, but it is their parent that reads. */
-    if (has_read_end(writer.parent_pid, &pipe, deadline_ns))
+    if (has_read_end(writer.parent_pid, &pipe))
         return writer.parent_pid;
-    uint32_t fallback = has_read_end(writer_pid, &pipe, deadline_ns) ? writer_pid : 0;
+    uint32_t fallback = has_read_end(writer_pid, &pipe) ? writer_pid : 0;
 
     list_processes(&pids);
     for (size_t i = pids.ids.count; i-- && monotonic_ns() < deadline_ns;)
-        if (pids.ids.items[i] != writer_pid && has_read_end(pids.ids.items[i], &pipe, deadline_ns))
+        if (pids.ids.items[i] != writer_pid && has_read_end(pids.ids.items[i], &pipe))
             return pids.ids.items[i];
     return fallback;
 }

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "collect/memory_source.h"
 
-#include <fcntl.h>
 #include <sys/resource.h>
 
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/hash.h"
+#include "collect/broker_client.h"
 #include "collect/memory_log.h"
 
 #define STEP_PAUSE_MS 20          /* half of this would take over 1% of a CPU, mostly in waking */
@@ -62,8 +62,7 @@ static struct watched_process *watch(struct memory_source *source, uint32_t pid)
         source->has_overflowed = true;
         return NULL;
     }
-    AUTO_FREE char *path = format_string("/proc/%u/status", pid);
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int fd = process_open((struct process_file){.kind = PROC_STATUS, .pid = pid});
     struct stat file;
 
     /* An agent may name any thread, and we may be allowed to see more than its user is. */
@@ -115,8 +114,7 @@ void memory_source_follow(struct memory_source *source, uint32_t tid)
     if (known || !source->is_needed || HASH_COUNT(source->threads) == MAX_FOLLOWED_THREADS)
         return;
     hash_ensure(source->threads, tid);
-    AUTO_FREE char *path = format_string("/proc/%u/status", tid);
-    struct watched_process *process = watch(source, proc_status_number(path, "Tgid:"));
+    struct watched_process *process = watch(source, process_of_thread(tid));
 
     if (process && !process->is_followed) {
         process->is_followed = true;

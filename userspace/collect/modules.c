@@ -1,17 +1,18 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "collect/modules.h"
 
-#include <fcntl.h>
-#include <inttypes.h>
-#include <sys/stat.h>
+#include <errno.h>
+#include <stdio.h>
 
 #include "base/clock.h"
-#include "collect/procfs.h"
+#include "base/text.h"
+#include "collect/broker_client.h"
 #include "symbols/debug_file.h"
 
 #define SMALL_TABLE_BYTES (64 << 10)
 #define TABLE_BYTES_PER_LOOKUP (16 << 10) /* indexing this much costs about as much as a sample */
 #define MAX_OPEN_TRIES 4                  /* the first process to map it may be gone already */
+#define MAX_UNREADABLE_NOTICES 3
 
 static void module_destroy(struct module *module)
 {
@@ -51,6 +52,7 @@ struct mapping module_table_map(struct module_table *table, const struct space_c
     struct module *module = hash_ensure(table->modules, key);
 
     if (!module->path) {
+        module->table = table;
         module->path = copy_string(change->path);
         module->name = basename(module->path);
         module->open_tries = change->inode ? 0 : MAX_OPEN_TRIES;
@@ -58,42 +60,47 @@ struct mapping module_table_map(struct module_table *table, const struct space_c
     return (struct mapping){change->address, change->size_bytes, change->offset, module};
 }
 
-/* A path may by now lead somewhere else. On btrfs and overlayfs, stat gives another device. */
-static int open_if_same(int root_fd, const struct module *module)
+void mapping_locate(uint32_t pid, const struct mapping *mapping, struct code_location *location)
 {
-    AUTO_CLOSE int fd = open_regular_file(root_fd, module->path);
-    struct stat status;
-
-    return fd >= 0 && fstat(fd, &status) == 0 && status.st_ino == module->key.inode &&
-                   (status.st_dev == module->key.device || root_fd != AT_FDCWD)
-               ? take_fd(&fd)
-               : -1;
+    *location = (struct code_location){
+        .pid = pid,
+        .start = mapping->address,
+        .end = mapping->address + mapping->size_bytes,
+        .device = mapping->module->key.device,
+        .inode = mapping->module->key.inode,
+    };
+    snprintf(location->path, sizeof(location->path), "%s", mapping->module->path);
 }
 
-/* The first way takes CAP_SYS_ADMIN, and the second a process that is still there. */
-static int open_mapped(uint32_t pid, const struct mapping *mapping)
+/* The watch meets every program on the host, and has a use only for Python. */
+static void note_unreadable(const struct module *module, int errnum)
 {
-    AUTO_FREE char *mapped =
-        format_string("/proc/%u/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->address,
-                      mapping->address + mapping->size_bytes);
-    int fd = open_regular_file(AT_FDCWD, mapped);
-    AUTO_CLOSE int root_fd = fd < 0 ? process_open_root(pid) : -1;
+    struct module_table *table = module->table;
+    bool is_python = starts_with(module->name, "python") || starts_with(module->name, "libpython");
 
-    if (root_fd >= 0)
-        fd = open_if_same(root_fd, mapping->module);
-    return fd < 0 ? open_if_same(AT_FDCWD, mapping->module) : fd;
+    if (!table->writer ||
+        (!is_python && (table->closes_early || ++table->unreadable_count > MAX_UNREADABLE_NOTICES)))
+        return;
+    capture_notice(table->writer, "No %s from %s: cannot read it: %s (" UNREADABLE_CODE_REMEDY ").",
+                   is_python ? "Python stacks" : "function names", module->path, strerror(errnum));
 }
 
 static bool ensure_open(uint32_t pid, const struct mapping *mapping)
 {
     struct module *module = mapping->module;
+    struct code_location location;
 
-    if (!module->file && module->open_tries < MAX_OPEN_TRIES) {
-        int fd = open_mapped(pid, mapping);
+    if (module->file || module->open_tries >= MAX_OPEN_TRIES)
+        return module->file != NULL;
+    mapping_locate(pid, mapping, &location);
+    int fd = process_open_code(&location);
 
-        module->open_tries++;
-        if (fd >= 0)
-            error_destroy(elf_file_open(fd, &module->file));
+    module->open_tries++;
+    if (fd >= 0) {
+        error_destroy(elf_file_open(fd, &module->file));
+    } else if (code_file_is_unreadable(errno)) {
+        module->open_tries = MAX_OPEN_TRIES;
+        note_unreadable(module, errno);
     }
     return module->file != NULL;
 }
@@ -135,16 +142,22 @@ const struct python_build *mapping_python(struct module_table *table, uint32_t p
     return module->python;
 }
 
+static int open_debug_file(void *pid, const char *path)
+{
+    struct code_location location = {.pid = *(uint32_t *)pid};
+
+    snprintf(location.path, sizeof(location.path), "%s", path);
+    return process_open_code(&location);
+}
+
 static void load_symbols(struct module_table *table, uint32_t pid, struct module *module)
 {
-    AUTO_CLOSE int root_fd = process_open_root(pid);
     AUTO_FREE char *build_id = elf_build_id(module->file);
 
     module->has_sought_symbols = true;
     module->symbols = symbol_index_create(module->file, SHT_SYMTAB);
     if (!module->symbols)
-        module->debug_file =
-            debug_file_find(module->file, root_fd < 0 ? AT_FDCWD : root_fd, module->path);
+        module->debug_file = debug_file_find(module->file, module->path, open_debug_file, &pid);
     if (!module->symbols)
         module->symbols = module->debug_file ? symbol_index_create(module->debug_file, SHT_SYMTAB)
                                              : symbol_index_create(module->file, SHT_DYNSYM);

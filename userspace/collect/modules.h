@@ -4,6 +4,7 @@
 
 #include "base/hash.h"
 #include "capture/writer.h"
+#include "collect/code_files.h"
 #include "collect/mapping_watch.h"
 #include "symbols/python_build.h"
 #include "symbols/symbol_index.h"
@@ -16,6 +17,7 @@ struct module_key {
 
 struct module {
     struct module_key key;
+    struct module_table *table;
     char *path;
     const char *name;
     unsigned open_tries;
@@ -43,7 +45,8 @@ struct mapping {
 
 struct module_table {
     struct module *modules;
-    struct capture_writer *writer;
+    struct capture_writer *writer; /* may be NULL, if no symbols are asked for */
+    unsigned unreadable_count;
     bool indexes_at_once; /* however large the table */
     bool closes_early;    /* a program that is no Python: an open file keeps its mount busy */
 };
@@ -53,6 +56,8 @@ void module_table_deinit(struct module_table *table);
 void module_table_forget_unmapped(struct module_table *table);
 
 struct mapping module_table_map(struct module_table *table, const struct space_change *change);
+
+void mapping_locate(uint32_t pid, const struct mapping *mapping, struct code_location *location);
 
 /* `pid` has the mapping. Each fails, or returns NULL, if the file cannot be read. */
 bool mapping_file_address(uint32_t pid, const struct mapping *mapping, uint64_t address,

@@ -7,6 +7,7 @@
 #include "capture/writer.h"
 #include "collect/address_spaces.h"
 #include "collect/rank_source.h"
+#include "collect/role.h"
 #include "symbols/kallsyms.h"
 
 struct probe_records;

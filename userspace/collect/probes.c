@@ -4,6 +4,7 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
+#include <sys/syscall.h>
 
 #include "base/clock.h"
 #include "collect/kernel_features.h"
@@ -175,12 +176,9 @@ struct error *probes_create(enum collector_role role, enum level level, bool has
     return error;
 }
 
-/* libbpf loads one to learn how uprobes are attached, at its first try. This try is bound to fail.
- */
-void probes_finish_loading(struct probes *probes)
+struct rings *probes_take_rings(struct probes *probes)
 {
-    bpf_link__destroy(bpf_program__attach_perf_event(
-        program_named(probes, uprobe_programs[UPROBE_JAX_CALL]), probes->control_fd));
+    return take(probes->rings);
 }
 
 void probes_destroy(struct probes *probes)
@@ -194,44 +192,45 @@ void probes_destroy(struct probes *probes)
     free(probes);
 }
 
-static struct error *visit_tasks(struct probes *probes, struct visit_request request,
-                                 event_sink *sink, void *context)
+struct error *probes_begin_visit(struct probes *probes, struct visit_request request,
+                                 const uint32_t *pids, size_t pid_count, int *fd)
 {
+    for (uint32_t pid; bpf_map_get_next_key(probes->wanted_fd, NULL, &pid) == 0;)
+        bpf_map_delete_elem(probes->wanted_fd, &pid);
+    for (size_t i = 0; i < pid_count; i++)
+        if (bpf_map_update_elem(probes->wanted_fd, &pids[i], &(uint8_t){1}, BPF_ANY) < 0)
+            return error_system(errno, "cannot tell the probes of process %u", pids[i]);
     probes->control.visit = request;
+    probes->control.visit.recordings = OUR_RECORDING;
     struct error *error = send_control(probes);
 
     if (error)
         return error;
-    AUTO_CLOSE int fd = bpf_iter_create(bpf_link__fd(probes->iterator));
+    *fd = bpf_iter_create(bpf_link__fd(probes->iterator));
+    return *fd < 0 ? error_system(errno, "cannot visit the kernel's tasks") : NULL;
+}
+
+struct error *probes_finish_visit(int fd, struct rings *rings, event_sink *sink, void *context)
+{
     char reported[TASKS_PER_DRAIN];
 
     /* The kernel pauses an iterator that is quiet for long with EAGAIN. */
-    for (ssize_t result; fd >= 0;) {
-        result = read(fd, reported, sizeof(reported));
-        if (!result)
-            return NULL;
+    for (ssize_t result; (result = read(fd, reported, sizeof(reported)));) {
         if (result > 0 && sink)
-            rings_drain(probes->rings, sink, context);
+            rings_drain(rings, sink, context);
         else if (result < 0 && errno != EAGAIN && errno != EINTR)
-            break;
+            return error_system(errno, "cannot visit the kernel's tasks");
     }
-    return error_system(errno, "cannot visit the kernel's tasks");
+    return NULL;
 }
 
-struct error *probes_adopt(struct probes *probes, const uint32_t *pids, size_t count,
-                           enum level level, event_sink *sink, void *context)
+bool probes_trace_process(const struct probes *probes, uint32_t pid)
 {
-    struct error *error = NULL;
+    const struct bpf_map *states = bpf_object__find_map_by_name(probes->object, "task_states");
+    AUTO_CLOSE int process_fd = (int)syscall(SYS_pidfd_open, pid, 0);
+    AUTO_FREE void *state = allocate(1, bpf_map__value_size(states));
 
-    for (size_t i = 0; !error && i < count; i++)
-        if (bpf_map_update_elem(probes->wanted_fd, &pids[i], &(uint8_t){1}, BPF_ANY) < 0)
-            error = error_system(errno, "cannot tell the probes of process %u", pids[i]);
-    error = error
-                ?: visit_tasks(probes, (struct visit_request){VISIT_TO_ADOPT, level, OUR_RECORDING},
-                               sink, context);
-    for (size_t i = 0; i < count; i++)
-        bpf_map_delete_elem(probes->wanted_fd, &pids[i]);
-    return error;
+    return process_fd >= 0 && bpf_map_lookup_elem(bpf_map__fd(states), &process_fd, state) == 0;
 }
 
 void probes_set_peek(struct probes *probes, uint32_t tid, const struct peek *peek)
@@ -242,18 +241,6 @@ void probes_set_peek(struct probes *probes, uint32_t tid, const struct peek *pee
 void probes_set_path_peek(struct probes *probes, uint32_t tid, const struct path_peek *peek)
 {
     bpf_map_update_elem(probes->path_peeks_fd, &tid, peek, BPF_ANY);
-}
-
-struct error *probes_detail_thread(struct probes *probes, uint32_t tid)
-{
-    return visit_tasks(probes, (struct visit_request){VISIT_TO_DETAIL, .tid = tid}, NULL, NULL);
-}
-
-struct error *probes_snapshot(struct probes *probes, bool is_last, event_sink *sink, void *context)
-{
-    struct visit_request request = {is_last ? VISIT_TO_REPORT_ALL : VISIT_TO_REPORT};
-
-    return visit_tasks(probes, request, sink, context);
 }
 
 struct error *probes_set_sampling(struct probes *probes, enum sampling_mode mode,
@@ -277,22 +264,12 @@ int probes_program_fd(const struct probes *probes, const char *name)
     return bpf_program__fd(program_named(probes, name));
 }
 
-size_t probes_drain(struct probes *probes, event_sink *sink, void *context)
-{
-    return rings_drain(probes->rings, sink, context);
-}
-
-int probes_wake_fd(const struct probes *probes)
-{
-    return rings_wake_fd(probes->rings);
-}
-
 bool probes_know_wakers(const struct probes *probes)
 {
     return probes->control.hardirq_mask != 0;
 }
 
-static uint64_t sum_over_cpus(const struct probes *probes, uint32_t index)
+uint64_t probes_sum(const struct probes *probes, uint32_t index)
 {
     int cpus = libbpf_num_possible_cpus();
     AUTO_FREE uint64_t *values = allocate(cpus > 0 ? (size_t)cpus : 0, sizeof(*values));
@@ -302,21 +279,6 @@ static uint64_t sum_over_cpus(const struct probes *probes, uint32_t index)
         for (int cpu = 0; cpu < cpus; cpu++)
             total += values[cpu];
     return total;
-}
-
-uint64_t probes_counter(const struct probes *probes, enum probe_counter counter)
-{
-    return sum_over_cpus(probes, counter);
-}
-
-uint64_t probes_uprobe_hits(const struct probes *probes, enum uprobe_id uprobe)
-{
-    return sum_over_cpus(probes, PROBE_COUNTERS + uprobe);
-}
-
-uint64_t probes_stack_cost_ns(const struct probes *probes)
-{
-    return sum_over_cpus(probes, SUM_STACK_NS);
 }
 
 uint64_t probes_skipped_runs(const struct probes *probes)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The BPF programs: loading, attaching, and asking things of them. */
+/* The BPF programs: loading, attaching, and asking things of them. A collector asks its broker. */
 #pragma once
 
 #include <stdbool.h>
@@ -20,24 +20,23 @@ MUST_CHECK struct error *probes_create(enum collector_role role, enum level leve
                                        struct probes **probes);
 void probes_destroy(struct probes *probes);
 
-/* From then on, nothing here needs to load a program. */
-void probes_finish_loading(struct probes *probes);
+/* Reading them takes no privilege. The caller destroys them. */
+struct rings *probes_take_rings(struct probes *probes);
 
 /*
- * Traces the threads of these processes from now on, and all that they start. At most
- * PROBE_MAX_WANTED. This and probes_snapshot drain the rings as they go, so as not to fill them.
+ * A pass of the task iterator; see enum visit_purpose. The first gives a descriptor, and the
+ * second, which takes no privilege, reads it. With a sink, it drains the rings as it goes, so as
+ * not to fill them. `pids` are those to adopt: at most PROBE_MAX_WANTED.
  */
-MUST_CHECK struct error *probes_adopt(struct probes *probes, const uint32_t *pids, size_t count,
-                                      enum level level, event_sink *sink, void *context);
+MUST_CHECK struct error *probes_begin_visit(struct probes *probes, struct visit_request request,
+                                            const uint32_t *pids, size_t pid_count, int *fd);
+MUST_CHECK struct error *probes_finish_visit(int fd, struct rings *rings, event_sink *sink,
+                                             void *context);
+
+bool probes_trace_process(const struct probes *probes, uint32_t pid);
+
 void probes_set_peek(struct probes *probes, uint32_t tid, const struct peek *peek);
 void probes_set_path_peek(struct probes *probes, uint32_t tid, const struct path_peek *peek);
-
-/* Has a traced thread report every cycle, whatever its level. */
-MUST_CHECK struct error *probes_detail_thread(struct probes *probes, uint32_t tid);
-
-/* Has traced threads report their sums and open cycles. Idle ones skip some, but not the last. */
-MUST_CHECK struct error *probes_snapshot(struct probes *probes, bool is_last, event_sink *sink,
-                                         void *context);
 
 MUST_CHECK struct error *probes_set_sampling(struct probes *probes, enum sampling_mode mode,
                                              bool has_many_jobs, bool has_step_function);
@@ -48,16 +47,11 @@ void probes_set_python(struct probes *probes, uint32_t founder_pid,
 
 int probes_program_fd(const struct probes *probes, const char *name);
 
-size_t probes_drain(struct probes *probes, event_sink *sink, void *context);
-int probes_wake_fd(const struct probes *probes); /* as rings_wake_fd */
-
 /* Whether a wake-up by an interrupt can be told from one by a thread. */
 bool probes_know_wakers(const struct probes *probes);
 
-/* Totals since loading. */
-uint64_t probes_counter(const struct probes *probes, enum probe_counter counter);
-uint64_t probes_uprobe_hits(const struct probes *probes, enum uprobe_id uprobe);
-uint64_t probes_stack_cost_ns(const struct probes *probes);
+/* Totals since loading. `index` is of a counter, a uprobe or a sum; see probe_events.h. */
+uint64_t probes_sum(const struct probes *probes, uint32_t index);
 uint64_t probes_skipped_runs(const struct probes *probes);
 
 static inline bool is_return_probe(enum uprobe_id uprobe)

@@ -10,9 +10,9 @@
 
 #include "base/clock.h"
 #include "base/files.h"
-#include "base/process_memory.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "collect/broker_client.h"
 #include "collect/command_line.h"
 #include "collect/confinement.h"
 #include "formats/probe_events.h"
@@ -61,9 +61,20 @@ void id_list_deinit(struct id_list *list)
     vector_deinit(&list->ids);
 }
 
-static void list_numbers_in(const char *path, struct id_list *list)
+void id_list_read(struct id_list *list, int fd)
 {
-    AUTO_CLOSEDIR DIR *directory = opendir(path);
+    uint32_t ids[1024];
+    ssize_t size;
+
+    for (off_t done = 0; (size = pread(fd, ids, sizeof(ids), done)) > 0; done += size)
+        for (size_t i = 0; i < (size_t)size / sizeof(*ids); i++)
+            vector_push(&list->ids, ids[i]);
+}
+
+/* Takes the descriptor. */
+static void list_numbers_in(int fd, struct id_list *list)
+{
+    AUTO_CLOSEDIR DIR *directory = fd < 0 ? NULL : fdopendir(fd);
     uint64_t id;
 
     for (struct dirent *entry; directory && (entry = readdir(directory));)
@@ -73,39 +84,34 @@ static void list_numbers_in(const char *path, struct id_list *list)
 
 void list_processes(struct id_list *pids)
 {
-    list_numbers_in("/proc", pids);
+    AUTO_CLOSE int fd = broker_list(BROKER_LIST_PROCESSES, &(size_t){0});
+
+    if (fd >= 0)
+        id_list_read(pids, fd);
+    else
+        list_numbers_in(open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC), pids);
 }
 
 void list_threads(uint32_t pid, struct id_list *tids)
 {
-    AUTO_FREE char *path = format_string("/proc/%u/task", pid);
-
-    list_numbers_in(path, tids);
+    list_numbers_in(process_open((struct process_file){.kind = PROC_THREADS, .pid = pid}), tids);
 }
 
-static int open_of(uint32_t pid, const char *name, int flags)
+FILE *process_open_stream(struct process_file file)
 {
-    AUTO_FREE char *path = format_string("/proc/%u/%s", pid, name);
+    int fd = process_open(file);
 
-    return open(path, flags | O_CLOEXEC);
+    return fd < 0 ? NULL : fdopen(fd, "r");
 }
 
-static bool is_strangers(uid_t owner)
+/* Anybody may open some of these files, and a stranger's recording is to hold only their own. */
+static int open_text_of(uint32_t pid, enum process_file_kind kind)
 {
-    uid_t user = confined_uid();
-
-    return user && owner != user;
-}
-
-/* Anybody may open some of these files, and we may be allowed to read more of them than our user.
- */
-static int open_text_of(uint32_t pid, const char *name)
-{
-    AUTO_CLOSE int fd = open_of(pid, name, O_RDONLY);
+    AUTO_CLOSE int fd = process_open((struct process_file){.kind = kind, .pid = pid});
     struct stat file;
 
-    if (fd < 0 || pid == (uint32_t)getpid() ||
-        (fstat(fd, &file) == 0 && !is_strangers(file.st_uid)))
+    if (fd < 0 || pid == (uint32_t)getpid() || !confined_uid() ||
+        (fstat(fd, &file) == 0 && file.st_uid == confined_uid()))
         return take_fd(&fd);
     errno = EACCES;
     return -1;
@@ -113,12 +119,7 @@ static int open_text_of(uint32_t pid, const char *name)
 
 int process_open_memory(uint32_t pid)
 {
-    return open_process_memory((pid_t)pid);
-}
-
-int process_open_root(uint32_t pid)
-{
-    return open_of(pid, "root", O_PATH | O_DIRECTORY);
+    return process_open((struct process_file){.kind = PROC_MEMORY, .pid = pid});
 }
 
 /* As much as fits, with a terminator. Returns its length. */
@@ -131,9 +132,9 @@ static size_t read_text(int fd, size_t size, char *text)
     return length;
 }
 
-static size_t read_text_of(uint32_t pid, const char *name, size_t size, char *text)
+static size_t read_text_of(uint32_t pid, enum process_file_kind kind, size_t size, char *text)
 {
-    AUTO_CLOSE int fd = open_text_of(pid, name);
+    AUTO_CLOSE int fd = open_text_of(pid, kind);
 
     return read_text(fd, size, text);
 }
@@ -147,7 +148,7 @@ bool process_read_status(uint32_t pid, struct process_status *status)
         THREADS = 16,
         NUMBERS
     };
-    AUTO_CLOSE int fd = open_of(pid, "stat", O_RDONLY);
+    AUTO_CLOSE int fd = process_open((struct process_file){.kind = PROC_STAT, .pid = pid});
     uint64_t numbers[NUMBERS];
     struct stat file;
     char text[1024];
@@ -168,16 +169,33 @@ bool process_read_status(uint32_t pid, struct process_status *status)
         .has_ended = strchr("ZX", name_end[2]) && numbers[THREADS] <= 1,
     };
     snprintf(status->name, sizeof(status->name), "%.*s", (int)(name_end - name - 1), name + 1);
-    if (is_strangers(status->owner))
+    if (served_user() && status->owner != served_user()->uid)
         snprintf(status->name, sizeof(status->name), STRANGER_NAME);
     return true;
 }
 
+/* The last number on the line that begins with `label`; 0 if there is none. */
+static uint32_t status_number(struct process_file file, const char *label)
+{
+    AUTO_FCLOSE FILE *status = process_open_stream(file);
+    AUTO_FREE char *line = NULL;
+    size_t capacity = 0;
+
+    while (status && getline(&line, &capacity, status) >= 0)
+        if (starts_with(line, label) && strchr(line, '\t'))
+            return (uint32_t)strtoul(strrchr(line, '\t'), NULL, 10);
+    return 0;
+}
+
 uint32_t inner_id_of(uint32_t pid, uint32_t tid)
 {
-    AUTO_FREE char *path = format_string("/proc/%u/task/%u/status", pid, tid);
+    return status_number(
+        (struct process_file){.kind = PROC_THREAD_STATUS, .pid = pid, .number = tid}, "NSpid:");
+}
 
-    return proc_status_number(path, "NSpid:");
+uint32_t process_of_thread(uint32_t tid)
+{
+    return status_number((struct process_file){.kind = PROC_STATUS, .pid = tid}, "Tgid:");
 }
 
 uint32_t thread_with_inner_id(uint32_t pid, uint32_t inner_tid)
@@ -198,7 +216,7 @@ int64_t process_clock_offset_ns(uint32_t pid)
 {
     char text[256], *at = text + strlen("monotonic");
 
-    read_text_of(pid, "timens_offsets", sizeof(text), text);
+    read_text_of(pid, PROC_TIME_OFFSETS, sizeof(text), text);
     if (!starts_with(text, "monotonic"))
         return 0;
     int64_t seconds = strtoll(at, &at, 10);
@@ -213,7 +231,7 @@ char *process_cgroup(uint32_t pid)
     const char *best = NULL;
     int best_rank = -1;
 
-    read_text_of(pid, "cgroup", sizeof(text), text);
+    read_text_of(pid, PROC_CGROUP, sizeof(text), text);
     for (char *line; (line = strsep(&rest, "\n"));) {
         strsep(&line, ":");
         const char *controllers = strsep(&line, ":");
@@ -234,7 +252,7 @@ char *process_cgroup(uint32_t pid)
 char *process_script(uint32_t pid, bool may_be_wrapper)
 {
     char text[PATH_MAX], *words[MAX_ARGUMENTS + 1] = {0};
-    size_t length = read_text_of(pid, "cmdline", sizeof(text), text), count = 0;
+    size_t length = read_text_of(pid, PROC_CMDLINE, sizeof(text), text), count = 0;
 
     for (char *word = text; word < text + length && count < MAX_ARGUMENTS; word += strlen(word) + 1)
         words[count++] = word;
@@ -264,10 +282,17 @@ static bool parse_mapping(char *line, struct space_change *change)
     return true;
 }
 
+static size_t read_root(uint32_t pid, char root[PATH_MAX])
+{
+    AUTO_CLOSE int fd = process_open((struct process_file){.kind = PROC_ROOT_LINK, .pid = pid});
+
+    return read_text(fd, PATH_MAX, root);
+}
+
 int process_visit_code(uint32_t pid, space_change_sink *sink, void *context)
 {
-    AUTO_FREE char *root_link = format_string("/proc/%u/root", pid), *line = NULL;
-    int maps_fd = open_text_of(pid, "maps");
+    AUTO_FREE char *line = NULL;
+    int maps_fd = open_text_of(pid, PROC_MAPS);
     AUTO_FCLOSE FILE *maps = maps_fd < 0 ? NULL : fdopen(maps_fd, "r");
     char root[PATH_MAX] = "", anonymous[] = "//anon";
     size_t capacity = 0;
@@ -276,7 +301,8 @@ int process_visit_code(uint32_t pid, space_change_sink *sink, void *context)
         return errno;
     /* Paths are given from our root, and the kernel's later notices give them from the process's.
      */
-    ssize_t root_length = readlink(root_link, root, sizeof(root) - 1);
+    size_t root_length = read_root(pid, root);
+
     while (getline(&line, &capacity, maps) >= 0) {
         struct space_change change = {SPACE_MAPPED, .pid = pid};
 
@@ -293,10 +319,11 @@ int process_visit_code(uint32_t pid, space_change_sink *sink, void *context)
 /* "NUMBER 0xARGUMENT ...", or "running", or "-1 ..." outside a syscall. */
 bool thread_read_syscall(uint32_t pid, uint32_t tid, uint64_t *number, uint64_t arguments[3])
 {
-    AUTO_FREE char *name = format_string("task/%u/syscall", tid);
+    AUTO_CLOSE int fd =
+        process_open((struct process_file){.kind = PROC_THREAD_SYSCALL, .pid = pid, .number = tid});
     char text[256], *at;
 
-    read_text_of(pid, name, sizeof(text), text);
+    read_text(fd, sizeof(text), text);
     *number = strtoull(text, &at, 10);
     if (at == text || *text == '-')
         return false;

@@ -6,10 +6,12 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdio.h>
 #include <sys/types.h>
 
 #include "base/vector.h"
 #include "collect/mapping_watch.h"
+#include "collect/process_files.h"
 
 /* Whether the numbers in /proc are those of this process's PID namespace. */
 bool proc_is_ours(void);
@@ -22,6 +24,9 @@ struct id_list {
 };
 void id_list_deinit(struct id_list *list);
 #define AUTO_IDS CLEANUP(id_list_deinit)
+
+/* Adds the 32-bit ids that the broker has put in a file. */
+void id_list_read(struct id_list *list, int fd);
 
 void list_processes(struct id_list *pids);
 void list_threads(uint32_t pid, struct id_list *tids);
@@ -40,6 +45,9 @@ bool process_read_status(uint32_t pid, struct process_status *status);
 uint32_t inner_id_of(uint32_t pid, uint32_t tid);
 uint32_t thread_with_inner_id(uint32_t pid, uint32_t inner_tid);
 
+/* 0 if it has gone. */
+uint32_t process_of_thread(uint32_t tid);
+
 /* Whether it is in our PID namespace itself, and not in one below. */
 bool process_shares_our_pids(uint32_t pid);
 
@@ -55,9 +63,11 @@ char *process_script(uint32_t pid, bool may_be_wrapper);
 /* Delivers each mapping of code as if it had just been made. Returns 0 or an errno. */
 int process_visit_code(uint32_t pid, space_change_sink *sink, void *context);
 
-/* Descriptors, or -1. */
+/* As process_open in broker_client.h. NULL on failure. */
+FILE *process_open_stream(struct process_file file);
+
+/* A descriptor, or -1. */
 int process_open_memory(uint32_t pid);
-int process_open_root(uint32_t pid);
 
 /* The number and first three arguments of the syscall that a thread sleeps in. */
 bool thread_read_syscall(uint32_t pid, uint32_t tid, uint64_t *number, uint64_t arguments[3]);

@@ -2,17 +2,12 @@
 #include "collect/sampling.h"
 
 #include "base/clock.h"
+#include "collect/broker_client.h"
 
 /* Marks have stopped once there has been none for both this long and this many recent gaps. */
 #define LEAST_MARK_TIMEOUT_NS (2 * SECOND)
 #define TIMEOUT_GAPS 3
 #define GAP_DECAY 8 /* so that one long compilation is forgotten */
-
-void sampling_deinit(struct sampling *sampling)
-{
-    if (sampling->samplers)
-        samplers_destroy(take(sampling->samplers));
-}
 
 static void set_mode(struct sampling *sampling, enum sampling_mode mode)
 {
@@ -22,13 +17,13 @@ static void set_mode(struct sampling *sampling, enum sampling_mode mode)
         return;
     sampling->mode = mode;
     sampling->changed_ns = monotonic_ns();
-    AUTO_ERROR struct error *error = probes_set_sampling(
-        sampling->probes, mode, sampling->has_many_jobs, sampling->has_step_function);
+    AUTO_ERROR struct error *error = broker_set_sampling((struct sampling_request){
+        .mode = mode,
+        .has_many_jobs = sampling->has_many_jobs,
+        .has_step_function = sampling->has_step_function,
+        .renews_samplers = sampling->takes_samples && changes_rate,
+    });
 
-    if (!error && sampling->takes_samples && changes_rate) {
-        sampling_deinit(sampling);
-        error = samplers_create(sampling->probes, mode == SAMPLING_DENSE, &sampling->samplers);
-    }
     if (!error)
         return;
     sampling->takes_samples = false;
@@ -51,9 +46,15 @@ static void note_mark(struct sampling *sampling, uint64_t now_ns)
 
 static void review_uprobes(struct sampling *sampling, uint64_t now_ns)
 {
-    uint64_t framework_marks = probes_uprobe_hits(sampling->probes, UPROBE_TORCH_BACKWARD) +
-                               probes_uprobe_hits(sampling->probes, UPROBE_TF_FETCH);
-    uint64_t jitted_calls = probes_uprobe_hits(sampling->probes, UPROBE_JAX_CALL);
+    enum {
+        BACKWARD = UPROBE_SUM(UPROBE_TORCH_BACKWARD),
+        FETCH = UPROBE_SUM(UPROBE_TF_FETCH),
+        JITTED = UPROBE_SUM(UPROBE_JAX_CALL),
+    };
+    uint64_t sums[PROBE_SUMS];
+
+    broker_read_sums(SUM_BIT(BACKWARD) | SUM_BIT(FETCH) | SUM_BIT(JITTED), sums);
+    uint64_t framework_marks = sums[BACKWARD] + sums[FETCH], jitted_calls = sums[JITTED];
 
     if (framework_marks != sampling->framework_marks)
         sampling->framework_marked_ns = now_ns;

@@ -6,17 +6,15 @@
 #pragma once
 
 #include "capture/writer.h"
-#include "collect/samplers.h"
+#include "formats/probe_events.h"
 
 struct sampling {
-    struct probes *probes;
     struct capture_writer *writer;
     bool takes_samples;
     bool has_many_jobs; /* then the probes decide for each thread */
     bool has_step_function;
     bool stays_dense;
 
-    struct samplers *samplers; /* NULL if there are none */
     enum sampling_mode mode;
     uint64_t changed_ns;
     uint64_t marked_ns;   /* when a mark was last noticed; 0 if none has been */
@@ -29,7 +27,6 @@ struct sampling {
 
 /* Fill in the first group of members, and zero the rest. */
 void sampling_begin(struct sampling *sampling);
-void sampling_deinit(struct sampling *sampling);
 
 /* Changes the mode by the marks since the last call. Call it after each drain. */
 void sampling_review(struct sampling *sampling, bool has_uprobes);

@@ -2,42 +2,32 @@
 #include "collect/sandbox.h"
 
 #include <errno.h>
-#include <linux/audit.h>
-#include <linux/bpf.h>
-#include <linux/filter.h>
-#include <linux/perf_event.h>
-#include <linux/seccomp.h>
 #include <sched.h>
-#include <stddef.h>
+#include <seccomp.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
-
-#ifdef __x86_64__
-#define OUR_ARCH AUDIT_ARCH_X86_64
-#else
-#define OUR_ARCH AUDIT_ARCH_AARCH64
-#endif
 
 #define NEW_NAMESPACES                                                                             \
     (CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID |  \
      CLONE_NEWNET)
-#define ALL_BITS UINT32_MAX
+#define ALL_BITS UINT32_MAX /* the kernel reads only the low half of these arguments */
 
 /* clang-format off */
-static const uint32_t free_calls[] = {
-    SYS_read, SYS_pread64, SYS_write, SYS_lseek, SYS_close, SYS_fcntl, SYS_flock,
-    SYS_openat, SYS_openat2, SYS_getdents64, SYS_readlinkat, SYS_faccessat,
-    SYS_fstat, SYS_newfstatat, SYS_statx, SYS_fstatfs,
-    SYS_accept4, SYS_recvmsg, SYS_sendmsg, SYS_getsockopt,
-    SYS_ppoll, SYS_epoll_pwait, SYS_futex, SYS_clock_nanosleep, SYS_sched_yield,
-    SYS_brk, SYS_munmap, SYS_mremap,
-    SYS_getpid, SYS_gettid, SYS_geteuid, SYS_capget, SYS_uname, SYS_sysinfo, SYS_sched_getaffinity,
-    SYS_clock_gettime, SYS_getrandom, SYS_pidfd_open,
+static const int common_calls[] = {
+    SYS_read, SYS_pread64, SYS_write, SYS_lseek, SYS_close, SYS_fcntl, SYS_fstat, SYS_sendmsg,
+    SYS_brk, SYS_munmap, SYS_mremap, SYS_futex, SYS_getpid, SYS_gettid,
+    SYS_clock_gettime, SYS_getrandom,
     SYS_rt_sigaction, SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_sigaltstack, SYS_restart_syscall,
-    SYS_rseq, SYS_set_robust_list, SYS_wait4, SYS_exit, SYS_exit_group,
-    /* A job may load its framework at any time, and a filter cannot see what kind of event it is. */
-    SYS_perf_event_open,
+    SYS_exit, SYS_exit_group,
+};
+
+static const int collector_calls[] = {
+    SYS_openat, SYS_openat2, SYS_getdents64, SYS_readlinkat, SYS_faccessat, SYS_flock,
+    SYS_newfstatat, SYS_statx, SYS_fstatfs,
+    SYS_accept4, SYS_recvmsg, SYS_getsockopt,
+    SYS_ppoll, SYS_epoll_pwait, SYS_clock_nanosleep, SYS_sched_yield,
+    SYS_geteuid, SYS_uname, SYS_sysinfo, SYS_sched_getaffinity, SYS_pidfd_open,
+    SYS_rseq, SYS_set_robust_list, SYS_wait4,
 #ifdef __x86_64__
     SYS_poll, SYS_epoll_wait, SYS_readlink, SYS_access, SYS_open, SYS_stat,
 #endif
@@ -46,77 +36,63 @@ static const uint32_t free_calls[] = {
 
 /* A call is allowed if, for any of its rows, the argument has `value` in the bits of `mask`. */
 static const struct limited_call {
-    uint32_t number;
-    uint32_t argument;
+    int number;
+    unsigned argument;
     uint32_t mask;
     uint32_t value;
+    bool is_common;
 } limited_calls[] = {
-    {SYS_bpf, 0, ALL_BITS, BPF_MAP_LOOKUP_ELEM},
-    {SYS_bpf, 0, ALL_BITS, BPF_MAP_UPDATE_ELEM},
-    {SYS_bpf, 0, ALL_BITS, BPF_MAP_DELETE_ELEM},
-    {SYS_bpf, 0, ALL_BITS, BPF_OBJ_GET_INFO_BY_FD},
-    {SYS_bpf, 0, ALL_BITS, BPF_LINK_CREATE},
-    {SYS_bpf, 0, ALL_BITS, BPF_ITER_CREATE},
-    {SYS_ioctl, 1, ALL_BITS, PERF_EVENT_IOC_SET_BPF},
-    {SYS_ioctl, 1, ALL_BITS, PERF_EVENT_IOC_ENABLE},
-    {SYS_ioctl, 1, ALL_BITS, PERF_EVENT_IOC_DISABLE},
-    {SYS_mmap, 2, PROT_EXEC, 0},
-    {SYS_mprotect, 2, PROT_EXEC, 0},
-    /* With CAP_SYS_ADMIN, other advice takes pages of the machine out of use. */
-    {SYS_madvise, 2, ALL_BITS, MADV_DONTNEED},
-    {SYS_madvise, 2, ALL_BITS, MADV_REMOVE},
-    /* These only ask. */
-    {SYS_kill, 1, ALL_BITS, 0},
-    {SYS_setfsuid, 0, ALL_BITS, ALL_BITS},
-    {SYS_setfsgid, 0, ALL_BITS, ALL_BITS},
-    {SYS_prlimit64, 0, ALL_BITS, 0},
-    /* For threads, and the child that tries out return probes. */
-    {SYS_clone, 0, NEW_NAMESPACES, 0},
-    {SYS_prctl, 0, ALL_BITS, PR_SET_NO_NEW_PRIVS},
-    {SYS_prctl, 0, ALL_BITS, PR_SET_SECCOMP},
+    {SYS_mmap, .argument = 2, .mask = PROT_EXEC, .is_common = true},
+    {SYS_mprotect, .argument = 2, .mask = PROT_EXEC, .is_common = true},
+    {SYS_madvise, .argument = 2, .mask = ALL_BITS, .value = MADV_DONTNEED, .is_common = true},
+    {SYS_madvise, .argument = 2, .mask = ALL_BITS, .value = MADV_REMOVE},
+    {SYS_kill, .argument = 1, .mask = ALL_BITS},      /* only asks whether a process exists */
+    {SYS_prlimit64, .argument = 0, .mask = ALL_BITS}, /* only its own */
+    {SYS_clone, .argument = 0, .mask = NEW_NAMESPACES | CLONE_THREAD, .value = CLONE_THREAD},
 };
 
-#define LOAD(offset) ((struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offset))
-#define KEEP_BITS(mask) ((struct sock_filter)BPF_STMT(BPF_ALU | BPF_AND | BPF_K, mask))
-#define SKIP_UNLESS(value, count)                                                                  \
-    ((struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 0, count))
-#define SKIP_IF(value, count)                                                                      \
-    ((struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, count, 0))
-#define ALLOW ((struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW))
-/* Not EPERM: on this, libc falls back from clone3, and from whatever is newer than the lists. */
-#define REFUSE ((struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS))
+DEFINE_GUARD(scmp_filter_ctx, seccomp_release)
 
-struct error *sandbox_enter(void)
+/* These return 0 or a negative errno, as libseccomp does. */
+static int allow_all(scmp_filter_ctx filter, const int *calls, size_t count)
 {
-    struct sock_filter rules[5 + 2 * ARRAY_LENGTH(free_calls) + 6 * ARRAY_LENGTH(limited_calls)];
-    struct sock_filter *next = rules;
+    int result = 0;
 
-    *next++ = LOAD(offsetof(struct seccomp_data, arch));
-    *next++ = SKIP_IF(OUR_ARCH, 1);
-    *next++ = REFUSE;
-    *next++ = LOAD(offsetof(struct seccomp_data, nr));
-    for (size_t i = 0; i < ARRAY_LENGTH(free_calls); i++) {
-        *next++ = SKIP_UNLESS(free_calls[i], 1);
-        *next++ = ALLOW;
-    }
-    for (size_t i = 0; i < ARRAY_LENGTH(limited_calls); i++) {
+    for (size_t i = 0; !result && i < count; i++)
+        result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, calls[i], 0);
+    return result;
+}
+
+static int add_rules(scmp_filter_ctx filter, enum sandbox_kind kind)
+{
+    int result = allow_all(filter, common_calls, ARRAY_LENGTH(common_calls));
+
+    if (!result && kind == SANDBOX_COLLECTOR)
+        result = allow_all(filter, collector_calls, ARRAY_LENGTH(collector_calls));
+    for (size_t i = 0; !result && i < ARRAY_LENGTH(limited_calls); i++) {
         const struct limited_call *call = &limited_calls[i];
 
-        *next++ = LOAD(offsetof(struct seccomp_data, nr));
-        *next++ = SKIP_UNLESS(call->number, 4);
-        /* The low half, which is all that the kernel reads of these. */
-        *next++ = LOAD(offsetof(struct seccomp_data, args) + call->argument * sizeof(uint64_t));
-        *next++ = KEEP_BITS(call->mask);
-        *next++ = SKIP_UNLESS(call->value, 1);
-        *next++ = ALLOW;
+        if (call->is_common || kind == SANDBOX_COLLECTOR)
+            result = seccomp_rule_add(
+                filter, SCMP_ACT_ALLOW, call->number, 1,
+                SCMP_CMP(call->argument, SCMP_CMP_MASKED_EQ, call->mask, call->value));
     }
-    *next = REFUSE;
+    return result;
+}
 
-    /* seccomp() could do all threads at once, but systemd's usual filter forbids it. */
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
-        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
-              &(struct sock_fprog){ARRAY_LENGTH(rules), rules}))
-        return error_remedy(error_system(errno, "the collector cannot limit its syscalls"),
-                            "the daemon needs a kernel built with CONFIG_SECCOMP_FILTER=y");
+struct error *sandbox_enter(enum sandbox_kind kind)
+{
+    /* Not EPERM: on this, libc falls back from clone3, and from whatever is newer than the lists.
+     */
+    CLEANUP(seccomp_release_indirect) scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
+    int result = filter ? add_rules(filter, kind) : -ENOMEM;
+
+    if (!result)
+        result = seccomp_attr_set(filter, SCMP_FLTATR_API_SYSRAWRC, 1);
+    if (!result)
+        result = seccomp_load(filter);
+    if (result)
+        return error_remedy(error_system(-result, "the collector cannot limit its syscalls"),
+                            "it needs a kernel built with CONFIG_SECCOMP_FILTER=y");
     return NULL;
 }

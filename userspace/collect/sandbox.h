@@ -1,12 +1,16 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The syscalls that are left to the daemon's collectors once their probes are loaded, and before
- * they read anything of a job's. All others fail with ENOSYS. So a fault in a parser cannot run a
- * program, make a socket, load a probe, or attach to a process, whatever the capabilities allow.
+ * The syscalls that are left to a process before it parses anything of a job's. All others fail
+ * with ENOSYS. So a fault in a parser cannot run a program, make a socket or send a signal.
  */
 #pragma once
 
 #include "base/error.h"
 
-/* For good, for this thread and those that it starts. Every other thread must call it as well. */
-MUST_CHECK struct error *sandbox_enter(void);
+enum sandbox_kind {
+    SANDBOX_COLLECTOR, /* may open files and start threads */
+    SANDBOX_ONE_FILE,  /* may only use the descriptors that it has */
+};
+
+/* For good, for this thread and those that it starts. Call it before there is a second. */
+MUST_CHECK struct error *sandbox_enter(enum sandbox_kind kind);

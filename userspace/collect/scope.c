@@ -6,6 +6,7 @@
 #include <sys/vfs.h>
 
 #include "base/files.h"
+#include "collect/broker_client.h"
 
 #define CGROUP_MOUNTS "/sys/fs/cgroup"
 #define MAX_CGROUP_DEPTH 32
@@ -63,6 +64,18 @@ static size_t list_cgroup(int directory_fd, int depth, struct id_list *pids)
     return hidden;
 }
 
+static size_t list_members(const char *directory, struct id_list *pids)
+{
+    size_t hidden = 0;
+    AUTO_CLOSE int fd = broker_list(BROKER_LIST_CGROUP, &hidden);
+
+    if (fd >= 0)
+        id_list_read(pids, fd);
+    else if (is_cgroup(directory))
+        hidden = list_cgroup(open(directory, O_DIRECTORY | O_CLOEXEC), 0, pids);
+    return hidden;
+}
+
 struct parentage {
     uint32_t parent_pid;
     uint32_t pid;
@@ -102,9 +115,7 @@ static void add_descendants(struct id_list *pids)
 size_t scope_list(const struct scope_request *scope, struct id_list *pids)
 {
     if (scope->kind == SCOPE_CGROUP)
-        return is_cgroup(scope->cgroup)
-                   ? list_cgroup(open(scope->cgroup, O_DIRECTORY | O_CLOEXEC), 0, pids)
-                   : 0;
+        return list_members(scope->cgroup, pids);
     if (scope->kind == SCOPE_HOST) {
         list_processes(pids);
         return 0;

@@ -12,8 +12,7 @@
 
 static struct error *explain_absence(uint32_t pid, int errnum)
 {
-    AUTO_FREE char *path = format_string("/proc/%u/status", pid);
-    uint32_t process = proc_status_number(path, "Tgid:");
+    uint32_t process = process_of_thread(pid);
 
     if (process && process != pid)
         return error_new("%u is a thread, not a process (give --pid %u)", pid, process);

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "doctor/doctor.h"
 
-#include <errno.h>
-
 #include "collect/privilege.h"
 #include "doctor/gpu.h"
 #include "doctor/kernel.h"
@@ -10,32 +8,11 @@
 #include "doctor/privileges.h"
 #include "doctor/python.h"
 
-/* Undoes a set-user-ID bit first, or SUDO_UID could name anyone. Then sudo, then capabilities. */
-struct error *doctor_shed_privilege(void)
-{
-    uid_t uid = getuid();
-    gid_t gid = getgid();
-
-    if ((getegid() != gid && setresgid(gid, gid, gid) < 0) ||
-        (geteuid() != uid && setresuid(uid, uid, uid) < 0))
-        return error_system(errno, "cannot become user %u", uid);
-    struct error *error = privilege_return_to_user();
-
-    if (error || geteuid() == 0)
-        return error;
-    cap_t none = cap_init();
-
-    if (cap_set_proc(none) < 0)
-        error = error_system(errno, "cannot give up our capabilities");
-    cap_free(none);
-    return error;
-}
-
 /* These run and load files that the user's environment chooses. */
 static void examine_as_user(struct checks *checks, enum container container, uint64_t timeout_ns)
 {
     static const char *const names[] = {"libstallplane", "driver", "libcupti", "Python", "viewer"};
-    AUTO_ERROR struct error *error = doctor_shed_privilege();
+    AUTO_ERROR struct error *error = privilege_return_to_caller();
 
     checks->group = "GPU, Python and viewer";
     for (size_t i = 0; error && i < ARRAY_LENGTH(names); i++)

@@ -13,9 +13,6 @@
  */
 void doctor_examine(struct checks *checks, uint64_t timeout_ns);
 
-/* Becomes the invoking user, for good. */
-MUST_CHECK struct error *doctor_shed_privilege(void);
-
 /* `logdir` is NULL if the checks are of the machine. */
 struct logdir;
 void doctor_write_text(const struct checks *checks, const struct logdir *logdir, FILE *out);

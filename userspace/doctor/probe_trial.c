@@ -55,10 +55,15 @@ static struct error *open_job_memory(void)
 
 static struct error *load_probes(struct probes **probes)
 {
+    struct visit_request adoption = {.purpose = VISIT_TO_ADOPT, .level = LEVEL_NORMAL};
+    AUTO_CLOSE int fd = -1;
+
     probes_log_to_stderr(false);
-    return probes_create(ROLE_RECORDING, LEVEL_NORMAL, true, probes)
-               ?: probes_adopt(*probes, &(uint32_t){(uint32_t)getpid()}, 1, LEVEL_NORMAL, NULL,
-                               NULL);
+    struct error *error = probes_create(ROLE_RECORDING, LEVEL_NORMAL, true, probes);
+
+    if (!error)
+        error = probes_begin_visit(*probes, adoption, &(uint32_t){(uint32_t)getpid()}, 1, &fd);
+    return error ?: probes_finish_visit(fd, NULL, NULL, NULL);
 }
 
 static struct error *open_perf_events(struct probes *probes)
@@ -96,7 +101,7 @@ static struct error *hit_uprobe(struct probes *probes)
     if (error)
         return error;
     target();
-    return probes_uprobe_hits(probes, UPROBE_TORCH_RANGE_END)
+    return probes_sum(probes, PROBE_COUNTERS + UPROBE_TORCH_RANGE_END)
                ? NULL
                : error_new("a uprobe was attached, but never fired");
 }

@@ -5,11 +5,11 @@
 #include <errno.h>
 #include <pwd.h>
 #include <stdio.h>
-#include <sys/prctl.h>
 
 #include "base/clock.h"
 #include "base/text.h"
 #include "collect/privilege.h"
+#include "collect/sudo_rule.h"
 #include "doctor/child.h"
 
 #define TIMEOUT_NS (10 * SECOND) /* its rules may be on a directory server */
@@ -55,7 +55,7 @@ static struct sudo ask(const char *program)
 
 void sudo_init(struct sudo *sudo, bool has_daemon)
 {
-    AUTO_ERROR struct error *missing = privilege_check();
+    AUTO_ERROR struct error *missing = privilege_check(), *futile = sudo_check_worth_trying();
     AUTO_FREE char *program = program_on_path("sudo");
 
     if (geteuid() == 0)
@@ -66,8 +66,8 @@ void sudo_init(struct sudo *sudo, bool has_daemon)
         *sudo = answer(SUDO_UNUSED, "not needed with CAP_BPF and CAP_PERFMON");
     else if (!program)
         *sudo = answer(SUDO_REFUSES, "it is not on PATH");
-    else if (prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1)
-        *sudo = answer(SUDO_REFUSES, "it cannot work, because no_new_privs is set");
+    else if (futile)
+        *sudo = answer(SUDO_REFUSES, futile->message);
     else
         *sudo = ask(program);
 }
@@ -99,9 +99,12 @@ void sudo_remedy(struct check *check)
     AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
     AUTO_FREE char *who = user ? sudoers_word(user->pw_name) : format_string("#%u", getuid());
     AUTO_FREE char *path = sudoers_word(self ?: "/PATH/TO/stallplane");
+    AUTO_FREE char *remedy = format_string(
+        "run as root, or have an administrator start `stallplane daemon`, or install sudo and add "
+        "this rule with visudo, to " SUDO_RULES_DIRECTORY "/stallplane-%s. Treat the rule as a "
+        "grant of root",
+        user ? user->pw_name : "USER");
 
-    check_remedy(check, "run as root, or have an administrator start `stallplane daemon`, or "
-                        "install sudo and add this rule with "
-                        "visudo. Treat the rule as a grant of root");
+    check_remedy(check, "%s", remedy);
     check_command(check, "%s ALL=(root) NOPASSWD: \\\n  %s collect *", who, path);
 }

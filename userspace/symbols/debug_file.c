@@ -2,6 +2,7 @@
 #include "symbols/debug_file.h"
 
 #include <elfutils/libdwelf.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <string.h>
@@ -14,7 +15,8 @@
 #define MAX_CHECKSUMMED_BYTES (256 << 20)
 
 struct search {
-    int root_fd;
+    debug_file_opener *open;
+    void *context;
     const char *build_id;
     uint32_t checksum;
 };
@@ -27,8 +29,12 @@ int open_regular_file(int root_fd, const char *path)
                                 : (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
     struct stat status;
 
-    if (handle < 0 || fstat(handle, &status) < 0 || !S_ISREG(status.st_mode))
+    if (handle < 0 || fstat(handle, &status) < 0)
         return -1;
+    if (!S_ISREG(status.st_mode)) {
+        errno = ENOEXEC;
+        return -1;
+    }
     AUTO_FREE char *same = format_string("/proc/self/fd/%d", handle);
     return open(same, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 }
@@ -55,7 +61,7 @@ static PRINTF_LIKE(2, 3) struct elf_file *try_path(struct search wanted, const c
     va_start(arguments, format);
     AUTO_FREE char *path = format_string_v(format, arguments);
     va_end(arguments);
-    int fd = open_regular_file(wanted.root_fd, path);
+    int fd = wanted.open(wanted.context, path);
     if (fd < 0)
         return NULL;
     AUTO_ERROR struct error *error = elf_file_open(fd, &file);
@@ -68,10 +74,11 @@ static PRINTF_LIKE(2, 3) struct elf_file *try_path(struct search wanted, const c
     return is_same ? take(file) : NULL;
 }
 
-struct elf_file *debug_file_find(const struct elf_file *file, int root_fd, const char *path)
+struct elf_file *debug_file_find(const struct elf_file *file, const char *path,
+                                 debug_file_opener *open_file, void *context)
 {
     AUTO_FREE char *build_id = elf_build_id(file);
-    struct search wanted = {root_fd, build_id};
+    struct search wanted = {.open = open_file, .context = context, .build_id = build_id};
     const char *link = dwelf_elf_gnu_debuglink(file->elf, &wanted.checksum);
     const char *slash = strrchr(path, '/');
     int directory = slash ? (int)(slash - path) : 0;

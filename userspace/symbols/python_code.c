@@ -5,7 +5,6 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
-#include "base/process_memory.h"
 #include "base/text.h"
 #include "formats/records.h"
 #include "symbols/python_classes.h"
@@ -60,10 +59,11 @@ struct python_reader {
     struct code *codes;
     size_t cached_bytes;
     int refusal;
+    memory_opener *open_memory;
 };
 
 struct python_reader *python_reader_create(const struct python_build *build, uint64_t bias,
-                                           pid_t founder)
+                                           pid_t founder, memory_opener *opener)
 {
     struct python_reader *reader = allocate(1, sizeof(*reader));
 
@@ -73,6 +73,7 @@ struct python_reader *python_reader_create(const struct python_build *build, uin
     reader->build.none += bias;
     reader->founder = (struct memory){founder, -1};
     reader->worker.fd = -1;
+    reader->open_memory = opener;
     return reader;
 }
 
@@ -114,7 +115,7 @@ static int open_memory(struct python_reader *reader, pid_t pid)
         close_indirect(&memory->fd);
     memory->pid = pid;
     if (memory->fd < 0) {
-        memory->fd = open_process_memory(pid);
+        memory->fd = reader->open_memory((uint32_t)pid);
         if (memory->fd < 0 && (errno == EACCES || errno == EPERM))
             reader->refusal = errno;
     }

@@ -9,9 +9,12 @@
 
 struct python_reader;
 
+/* Returns a descriptor of /proc/PID/mem, or -1 and an errno. */
+typedef int memory_opener(uint32_t pid);
+
 /* `bias` is how far from its own addresses the build was loaded. */
 struct python_reader *python_reader_create(const struct python_build *build, uint64_t bias,
-                                           pid_t founder);
+                                           pid_t founder, memory_opener *opener);
 void python_reader_destroy(struct python_reader *reader);
 
 /* What the probes need, with the addresses of this process. */

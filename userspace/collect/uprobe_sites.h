@@ -1,0 +1,52 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Where in a file the uprobes on a framework, on CUDA or on the step function belong. */
+#pragma once
+
+#include "formats/probe_events.h"
+#include "symbols/elf_file.h"
+
+#define MAX_STEP_FUNCTIONS 8
+#define MAX_UPROBE_SITES 32
+
+enum framework {
+    TORCH,
+    TENSORFLOW,
+    JAX,
+    CUDA,
+    FRAMEWORKS,
+    NO_FRAMEWORK = FRAMEWORKS, /* the step function */
+};
+
+/* A start and its end are of no use apart, so they come and go as a group. */
+enum uprobe_group {
+    TORCH_RANGES,
+    TORCH_BACKWARD,
+    TORCH_ITERATORS,
+    TF_ITERATORS,
+    TF_FETCHES,
+    JAX_CALLS,
+    CUDA_WAITS,
+    STEP_FUNCTION,
+    GROUPS,
+};
+
+struct uprobe_site {
+    uint32_t uprobe; /* enum uprobe_id */
+    uint32_t group;  /* enum uprobe_group */
+    uint64_t offset;
+    uint64_t cookie;
+    uint64_t hit_ns;
+};
+
+struct uprobe_sites {
+    uint32_t missing_groups; /* a bit for each of the framework's that this build lacks */
+    uint32_t count;
+    struct uprobe_site each[MAX_UPROBE_SITES]; /* in the order in which to attach them */
+};
+
+/* Of a step function it finds one more than may be attached. `sites` starts zeroed. */
+void uprobe_sites_find(const struct elf_file *file, enum framework framework,
+                       const char *step_function, struct uprobe_sites *sites);
+
+/* By the cookie of its uprobe. */
+const char *cuda_wait_name(uint32_t function);
