@@ -131,7 +131,9 @@ int on_torch_backward(struct pt_regs *saved)
 
     if (!state)
         return 0;
-    struct stack_request request = {TRIGGER_BACKWARD, SYSCALL_NONE, clock_ns(),
+    struct stack_request request = {.trigger = TRIGGER_BACKWARD,
+                                    .syscall = SYSCALL_NONE,
+                                    .time_ns = clock_ns(),
                                     .least_spacing_ns = BACKWARD_SPACING_NS};
 
     if (is_stack_due(state, TRIGGER_BACKWARD, request.time_ns))
@@ -160,7 +162,8 @@ int on_tf_new_iterator(struct pt_regs *saved)
         return 0;
     report_mark(state, SOURCE_TENSORFLOW, MARK_NEW_ITERATOR, CALL_ARGUMENT_1(saved),
                 CALL_ARGUMENT_3(saved), NULL);
-    struct stack_request request = {TRIGGER_ITERATOR, SYSCALL_NONE, clock_ns()};
+    struct stack_request request = {
+        .trigger = TRIGGER_ITERATOR, .syscall = SYSCALL_NONE, .time_ns = clock_ns()};
 
     if (is_stack_due(state, TRIGGER_ITERATOR, request.time_ns))
         report_stack(saved, &request);
@@ -202,7 +205,8 @@ int on_jax_call(struct pt_regs *saved)
 
     if (!state)
         return 0;
-    struct stack_request request = {TRIGGER_JITTED, SYSCALL_NONE, clock_ns()};
+    struct stack_request request = {
+        .trigger = TRIGGER_JITTED, .syscall = SYSCALL_NONE, .time_ns = clock_ns()};
     __u64 function = PLAIN_CALL_ARGUMENT_1(saved);
     __u32 slot = (function * HASH_MULTIPLIER) >> 61;
 

@@ -44,12 +44,14 @@ int on_timer(__u64 *arguments)
     if (!state || state->is_of_kernel)
         return 0;
     __u64 spacing_ns = sampling_of(state) == SAMPLING_DENSE ? TIMER_SPACING_NS : SPARSE_SPACING_NS;
-    struct stack_request request = {TRIGGER_CPU,
-                                    SYSCALL_NONE,
-                                    clock_ns(),
-                                    spacing_ns,
-                                    .least_spacing_ns = spacing_ns,
-                                    .is_in_tracepoint = true};
+    struct stack_request request = {
+        .trigger = TRIGGER_CPU,
+        .syscall = SYSCALL_NONE,
+        .time_ns = clock_ns(),
+        .duration_ns = spacing_ns,
+        .least_spacing_ns = spacing_ns,
+        .is_in_tracepoint = true,
+    };
 
     if (is_stack_due(state, TRIGGER_CPU, request.time_ns))
         report_stack(arguments, &request);
@@ -69,7 +71,8 @@ int on_major_fault(struct bpf_perf_event_data *sample)
 {
     struct task_struct *current = bpf_get_current_task_btf();
     struct task_state *state = state_of(current);
-    struct stack_request request = {TRIGGER_FAULT, SYSCALL_NONE, clock_ns()};
+    struct stack_request request = {
+        .trigger = TRIGGER_FAULT, .syscall = SYSCALL_NONE, .time_ns = clock_ns()};
 
     if (!state || !is_stack_due(state, TRIGGER_FAULT, request.time_ns))
         return 0;

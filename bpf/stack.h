@@ -16,15 +16,19 @@
 #define COPY_SPACING_NS 5000000
 #define COPY_PIECE_BYTES 4096
 
+/* A global function gets this on the stack, where verifiers before 5.15.163 refuse padding. */
+#pragma GCC diagnostic push
+#pragma GCC diagnostic error "-Wpadded"
 struct stack_request {
-    __u8 trigger;
-    __s16 syscall;
     __u64 time_ns;
     __u64 duration_ns;
     __u64 file;
     __u64 least_spacing_ns;
-    bool is_in_tracepoint; /* a CPU sample that cannot tell what it interrupted */
+    __s32 syscall;
+    __u16 trigger;
+    __u16 is_in_tracepoint; /* a CPU sample that cannot tell what it interrupted */
 };
+#pragma GCC diagnostic pop
 
 static __always_inline bool is_stack_due(const struct task_state *state, enum stack_trigger trigger,
                                          __u64 now_ns)
@@ -94,26 +98,28 @@ static __always_inline __u64 spacing_after(const struct python_walk *walk, bool 
     return depth * SPARSE_NS_PER_FRAME;
 }
 
-static __noinline void write_kernel_side(void *context, struct task_state *state,
-                                         const struct stack_request *request,
-                                         struct stack_event *event)
+/* `kernel_bytes` of the kernel's stack are in the event already. */
+VERIFIED_ONCE int write_kernel_side(struct task_state *state, const struct stack_request *request,
+                                    struct stack_event *event, __u32 kernel_bytes)
 {
+    if (!state)
+        return 0;
+    if (!request)
+        return 0;
+    if (!event)
+        return 0;
     struct task_struct *current = bpf_get_current_task_btf();
     struct file *file = (void *)request->file;
-    __u32 kernel_bytes = 0;
 
     event->header = header_for(state, EVENT_STACK, request->time_ns);
     event->resident = resident_pages_of(current);
     event->duration_ns = request->duration_ns;
     event->pid = state->pid;
-    event->syscall = request->syscall;
+    event->syscall = (__s16)request->syscall;
     event->trigger = request->trigger;
     event->flags = event->generations = 0;
     event->native_bytes = 0;
     event->resource = (struct resource){0};
-    if (request->trigger == TRIGGER_CPU && !request->is_in_tracepoint)
-        kernel_bytes =
-            stack_size(bpf_get_stack(context, event->detail.stack, sizeof(event->detail.stack), 0));
     if (kernel_bytes || (request->is_in_tracepoint &&
                          SYSCALL_NUMBER((struct pt_regs *)bpf_task_pt_regs(current)) >= 0))
         file = note_kernel_work(current, event);
@@ -130,8 +136,7 @@ static __noinline void write_kernel_side(void *context, struct task_state *state
     if (!file && has_path_without_file(state, traits))
         write_path_without_file(state, traits, &event->resource, &event->detail.path);
     event->detail.stack_bytes = kernel_bytes;
-    /* 6.1 takes whatever is left in r0 for a result, and refuses a pointer to the stack. */
-    asm volatile("r0 = 0" ::: "r0");
+    return 0;
 }
 
 /* Fills in the event's Python side but for its frames, and decides when the next stack is due. */
@@ -155,6 +160,11 @@ VERIFIED_ONCE int finish_python_stack(const struct python_process *python, struc
     return 0;
 }
 
+VERIFIED_ONCE int current_is_the_users(void)
+{
+    return is_the_users(bpf_get_current_task_btf());
+}
+
 static __always_inline void report_stack(void *context, const struct stack_request *request)
 {
     struct task_struct *current = bpf_get_current_task_btf();
@@ -162,7 +172,7 @@ static __always_inline void report_stack(void *context, const struct stack_reque
     __u64 began_ns = clock_ns();
 
     /* Late in an exec, the registers and the memory are already those of the new program. */
-    if (!state || !may_trace(current))
+    if (!state || (is_confined() && !current_is_the_users()))
         return;
     /* By thread, not by CPU: the collector compares each stack with the thread's previous one. */
     void *ring = ring_for(state->tid);
@@ -183,8 +193,12 @@ static __always_inline void report_stack(void *context, const struct stack_reque
     if (WAS_DROPPED(event))
         return;
     struct frame_block *frames = (void *)(event + 1);
+    __u32 kernel_bytes = 0;
 
-    write_kernel_side(context, state, request, event);
+    if (request->trigger == TRIGGER_CPU && !request->is_in_tracepoint)
+        kernel_bytes =
+            stack_size(bpf_get_stack(context, event->detail.stack, sizeof(event->detail.stack), 0));
+    write_kernel_side(state, request, event, kernel_bytes);
     event->frame_blocks = blocks;
     bool is_dense = sampling_of(state) == SAMPLING_DENSE;
 

@@ -128,31 +128,36 @@ static __always_inline bool is_within_pace(struct syscall_state *calls, __u64 no
     return true;
 }
 
-static __always_inline struct file *
-file_of_finished(struct task_struct *current, struct pt_regs *saved, __u16 traits, __s64 result)
+/* Of the current task's syscall. A global function can return only a number. */
+VERIFIED_ONCE __u64 file_of_finished(__u32 syscall, __s64 result)
 {
-    return (traits & SYSCALL_RETURNS_FD) && result >= 0
-               ? file_at(current, result)
-               : file_of_syscall(current, saved, traits, NULL);
+    struct task_struct *current = bpf_get_current_task_btf();
+    __u16 traits = traits_of(syscall);
+
+    if ((traits & SYSCALL_RETURNS_FD) && result >= 0)
+        return (__u64)file_at(current, result);
+    return (__u64)file_of_syscall(current, (void *)bpf_task_pt_regs(current), traits, NULL);
 }
 
-static __always_inline void report_syscall(struct task_struct *current, struct pt_regs *saved,
-                                           struct syscall_event *call)
+VERIFIED_ONCE int report_syscall(struct syscall_event *call)
 {
+    if (!call)
+        return 0;
+    struct task_struct *current = bpf_get_current_task_btf();
     struct task_state *state = state_of(current);
     __u16 traits = traits_of(call->syscall);
-    struct file *file = file_of_finished(current, saved, traits, call->result);
+    struct file *file = (void *)file_of_finished(call->syscall, call->result);
     struct syscall_event *event;
 
     if (!state)
-        return;
+        return 0;
     call->header = header_for(state, EVENT_SYSCALL, call->header.time_ns);
     if (file)
         describe_file(file, &call->resource);
     if (call->resource.kind == RESOURCE_PATH || (!file && has_path_without_file(state, traits))) {
         event = reserve_event(sizeof(*event) + sizeof(struct event_detail));
         if (WAS_DROPPED(event))
-            return;
+            return 0;
         struct event_detail *detail = (void *)(event + 1);
 
         write_detail(detail, current, file, &call->resource);
@@ -161,10 +166,11 @@ static __always_inline void report_syscall(struct task_struct *current, struct p
     } else {
         event = reserve_event(sizeof(*event));
         if (WAS_DROPPED(event))
-            return;
+            return 0;
     }
     *event = *call;
     submit_event(event);
+    return 0;
 }
 
 static __always_inline bool wants_short_call_stack(struct syscall_state *calls,
@@ -188,10 +194,13 @@ static __always_inline bool wants_short_call_stack(struct syscall_state *calls,
  * repeat the same few waits in every step. Short calls show where in its loop a Python program is,
  * which matters only while steps must be inferred.
  */
-static __always_inline bool deserves_user_stack(struct syscall_state *calls,
-                                                struct syscall_slot *slot, struct pt_regs *saved,
-                                                __u64 duration_ns, __u64 now_ns)
+VERIFIED_ONCE int deserves_user_stack(struct syscall_state *calls, struct syscall_slot *slot,
+                                      __u64 first_argument, __u64 duration_ns, __u64 now_ns)
 {
+    if (!calls)
+        return false;
+    if (!slot)
+        return false;
     bool is_slow =
         duration_ns >= SLOW_SYSCALL_NS && (calls->slow_ns += duration_ns) >= SLOW_NS_PER_STACK;
 
@@ -203,8 +212,7 @@ static __always_inline bool deserves_user_stack(struct syscall_state *calls,
         return false;
     const struct python_process *python = python_of(state);
 
-    if (python && (traits_of(calls->syscall) & SYSCALL_IS_FUTEX) &&
-        is_gil(python, SYSCALL_ARGUMENT_1(saved)))
+    if (python && (traits_of(calls->syscall) & SYSCALL_IS_FUTEX) && is_gil(python, first_argument))
         return false;
     calls->looked_ns = now_ns;
     if (!is_slow)
@@ -271,16 +279,15 @@ int on_syscall_exit(__u64 *arguments)
             .syscall = syscall,
         };
 
-        report_syscall(current, saved, &call);
+        report_syscall(&call);
     }
-    if (deserves_user_stack(calls, slot, saved, duration_ns, now_ns)) {
+    if (deserves_user_stack(calls, slot, SYSCALL_ARGUMENT_1(saved), duration_ns, now_ns)) {
         struct stack_request request = {
             .trigger = TRIGGER_SYSCALL,
             .time_ns = now_ns,
             .duration_ns = duration_ns,
             .syscall = (__s16)syscall,
-            .file =
-                (__u64)file_of_finished(current, saved, traits_of(syscall), (__s64)arguments[1]),
+            .file = file_of_finished(syscall, (__s64)arguments[1]),
         };
 
         report_stack(arguments, &request);

@@ -80,7 +80,8 @@ static __noinline void note_found_asleep(struct task_struct *task, __u32 run_sta
     note_sleep(task, &newcomer, run_state, &peek);
     note_peeked_path(task, tid);
     newcomer.slept_before_ns = time_since_it_ran(task);
-    asm volatile("r0 = 0" ::: "r0"); /* as in write_stack */
+    /* 6.1 takes whatever is left in r0 for a result, and refuses a pointer to the stack. */
+    asm volatile("r0 = 0" ::: "r0");
 }
 
 static __always_inline bool adopt(struct task_struct *task, __u64 now_ns)

@@ -345,7 +345,8 @@ def test_a_client_that_cannot_be_served_is_told_why(scene):
 @pytest.mark.thorough
 def test_a_daemon_that_does_not_answer_is_given_up(scene):
     source = (
-        "import os, socket; os.umask(0); silent = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET);"
+        "import os, socket; os.umask(0);"
+        "silent = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET);"
         "silent.bind('/run/silent'); silent.listen(); print(flush=True); input()"
     )
     scene.start(*PYTHON, "-c", source)

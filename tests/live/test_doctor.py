@@ -55,7 +55,7 @@ def on_host(script=":"):
 def with_sudo_rule(rule):
     return on_host(
         "mount -t tmpfs -o mode=755 - /etc/sudoers.d;"
-        f"printf '%s\\n' {shlex.quote(rule)} > /etc/sudoers.d/nobody; chmod 440 /etc/sudoers.d/nobody"
+        f"printf '%s\\n' {shlex.quote(rule)} > /etc/sudoers.d/nobody; chmod 440 /etc/sudoers.d/*"
     )
 
 

@@ -47,7 +47,7 @@ def with_mounts(script):
 
 MAY_SUDO = with_mounts(
     "mount -t tmpfs -o mode=755 - /etc/sudoers.d;"
-    "echo 'nobody ALL=(root) NOPASSWD: ALL' > /etc/sudoers.d/nobody; chmod 440 /etc/sudoers.d/nobody"
+    "echo 'nobody ALL=(root) NOPASSWD: ALL' > /etc/sudoers.d/nobody; chmod 440 /etc/sudoers.d/*"
 )
 
 
@@ -127,7 +127,8 @@ def test_under_hidepid_root_still_sees_every_process(tmp_path):
         mount -t proc -o hidepid=invisible proc /proc
         sh -c 'echo $$ > {tmp_path}/sleeper; exec sleep 600' |
         {" ".join(AS_USER + list(PYTHON))} -c '{source}' | {{
-            read ready; {STALLPLANE} record -o {tmp_path} --all -d 50ms; kill $(cat {tmp_path}/sleeper); }}
+            read ready; {STALLPLANE} record -o {tmp_path} --all -d 50ms
+            kill $(cat {tmp_path}/sleeper); }}
     """
     run(*OWN_PID_NAMESPACE, "sh", "-c", script)
     assert "waits_here" in Recording(tmp_path).lines

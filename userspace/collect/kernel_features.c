@@ -12,6 +12,7 @@
 #include "collect/confinement.h"
 #include "collect/procfs.h"
 #include "collect/syscall_table.h"
+#include "symbols/kallsyms.h"
 
 #define INITIAL_PID_NAMESPACE 0xeffffffcU
 
@@ -39,7 +40,13 @@ static int64_t per_cpu_offset(const struct btf *btf, const char *name)
 {
     const struct btf_type *section = find_type(btf, ".data..percpu", BTF_KIND_DATASEC);
 
-    for (int i = 0; section && i < btf_vlen(section); i++) {
+    /* Built with pahole 1.18 to 1.21, a kernel has none in its BTF. Only distances matter. */
+    if (!section) {
+        uint64_t address = kallsyms_address_of("/proc/kallsyms", name);
+
+        return address ? (int64_t)(address & INT64_MAX) : -1;
+    }
+    for (int i = 0; i < btf_vlen(section); i++) {
         const struct btf_var_secinfo *variable = btf_var_secinfos(section) + i;
 
         if (!strcmp(btf__name_by_offset(btf, btf__type_by_id(btf, variable->type)->name_off), name))

@@ -2,6 +2,7 @@
 #include "collect/kernel_source.h"
 
 #include <pthread.h>
+#include <sys/sysinfo.h>
 
 #include "base/clock.h"
 #include "base/files.h"
@@ -38,6 +39,9 @@ struct kernel_source {
     struct capture_writer *writer;
     struct rings *rings;
     bool knows_wakers;
+    bool copies_stacks;
+    int online_cpus;
+    bool has_warned_of_cpus;
     struct kallsyms *kallsyms;
     struct error *kallsyms_error;
     struct probe_records *records;
@@ -182,6 +186,9 @@ static void set_up(struct kernel_source *source, const struct kernel_settings *s
     if (!source->knows_wakers)
         capture_notice(writer, "Waits have no wakers: on this kernel a wake-up by an interrupt "
                                "cannot be told from one by a thread.");
+    if (source->level == LEVEL_FULL && !source->copies_stacks)
+        capture_notice(writer, "Native stacks follow frame pointers, as at --level normal: this "
+                               "kernel's verifier found the probes too large (update the kernel).");
     source->adoption = (struct adoption){
         .scope = settings->scope,
         .owner = settings->owner,
@@ -211,11 +218,13 @@ struct error *kernel_source_load(enum collector_role role, enum level level,
 
     source->role = role;
     source->level = level;
+    source->online_cpus = get_nprocs();
     struct error *error = privilege_check() ?: load_side_by_side(source, probes);
 
     if (error)
         return error;
     source->rings = probes_take_rings(*probes);
+    source->copies_stacks = probes_copy_stacks(*probes);
     source->knows_wakers = probes_know_wakers(*probes);
     *out = take(source);
     return NULL;
@@ -366,6 +375,32 @@ static uint64_t host_idle_ns(void)
     return (ticks[3] + ticks[4]) * (SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
 }
 
+/* Perf events are for one CPU each. The watch for libraries took privileges that we gave up. */
+static void review_cpus(struct kernel_source *source)
+{
+    int before = source->online_cpus;
+
+    source->online_cpus = get_nprocs();
+    if (source->online_cpus <= before || !source->mappings)
+        return;
+    sampling_renew(&source->sampling);
+    if (!source->has_warned_of_cpus)
+        capture_notice(source->writer,
+                       "A CPU came online during the recording. What a process loads while it runs "
+                       "there is missed, and so may be its Python stacks and its framework's steps "
+                       "(start the recording again).");
+    source->has_warned_of_cpus = true;
+}
+
+static void tidy(struct kernel_source *source)
+{
+    probe_records_forget_gone(source->records);
+    if (source->role != ROLE_WATCH)
+        return;
+    address_spaces_tidy(&source->spaces);
+    framework_marks_tidy(source->marks, &source->spaces.modules);
+}
+
 void kernel_source_checkpoint(struct kernel_source *source, bool is_last, struct tick_record *tick)
 {
     uint64_t began_ns = monotonic_ns(), sums[PROBE_SUMS];
@@ -385,10 +420,10 @@ void kernel_source_checkpoint(struct kernel_source *source, bool is_last, struct
     capture_loss(source->writer, "missed_mappings", source->lost_mappings);
     address_spaces_forget_ended(&source->spaces, excess(began_ns, SECOND));
     id_list_forget_gone(&source->followed);
-    if (source->role == ROLE_WATCH && began_ns > source->tidied_ns + TIDYING_PERIOD_NS) {
+    review_cpus(source);
+    if (began_ns > source->tidied_ns + TIDYING_PERIOD_NS) {
         source->tidied_ns = began_ns;
-        address_spaces_tidy(&source->spaces);
-        framework_marks_tidy(source->marks, &source->spaces.modules);
+        tidy(source);
     }
 
     tick->host_idle_ns = host_idle_ns();

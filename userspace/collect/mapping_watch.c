@@ -1,12 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "collect/mapping_watch.h"
 
+#include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <linux/perf_event.h>
-#include <sys/epoll.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
 #include <sys/sysinfo.h>
 #include <sys/sysmacros.h>
 
@@ -20,17 +18,11 @@
 #define SMALLEST_RING_BYTES (64U << 10)
 #define TOTAL_BYTES (16U << 20)
 
-struct cpu_ring {
-    int fd;
-    struct perf_event_mmap_page *page;
-    size_t size_bytes;
-};
-
 struct mapping_watch {
-    int epoll_fd;
+    struct perf_buffer *buffer;
     int64_t clock_offset_ns; /* perf's clock knows nothing of time namespaces */
-    VECTOR(struct cpu_ring) rings;
-    VECTOR(struct space_change) changes; /* of the drain under way */
+    uint64_t lost;
+    VECTOR(struct space_change) changes; /* read, but not yet delivered */
 };
 
 static size_t ring_bytes(void)
@@ -40,85 +32,6 @@ static size_t ring_bytes(void)
     while (size_bytes > SMALLEST_RING_BYTES && size_bytes * (size_t)get_nprocs() > TOTAL_BYTES)
         size_bytes /= 2;
     return size_bytes;
-}
-
-static int open_ring(int epoll_fd, int cpu, struct cpu_ring *ring)
-{
-    struct perf_event_attr attributes = {
-        .type = PERF_TYPE_SOFTWARE,
-        .config = PERF_COUNT_SW_DUMMY,
-        .size = sizeof(attributes),
-        .sample_type = PERF_SAMPLE_TIME,
-        .sample_id_all = 1,
-        .use_clockid = 1,
-        .clockid = CLOCK_MONOTONIC,
-        .watermark = 1,
-        .wakeup_watermark = 1,
-        .mmap = 1,
-        .mmap2 = 1,
-        .comm = 1,
-        .comm_exec = 1,
-        .task = 1,
-    };
-    AUTO_CLOSE int fd =
-        (int)syscall(SYS_perf_event_open, &attributes, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
-
-    if (fd < 0 || epoll_ctl(epoll_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN}) < 0)
-        return errno;
-    ring->size_bytes = (size_t)getpagesize() + ring_bytes();
-    ring->page = mmap(NULL, ring->size_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (ring->page == MAP_FAILED)
-        return errno;
-    ring->fd = take_fd(&fd);
-    return 0;
-}
-
-struct error *mapping_watch_create(struct mapping_watch **out)
-{
-    struct mapping_watch *watch = allocate(1, sizeof(*watch));
-
-    watch->clock_offset_ns = process_clock_offset_ns((uint32_t)getpid());
-    watch->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-    for (int cpu = 0; cpu < libbpf_num_possible_cpus(); cpu++) {
-        struct cpu_ring ring = {0};
-        int failure = open_ring(watch->epoll_fd, cpu, &ring);
-
-        if (!failure) {
-            vector_push(&watch->rings, ring);
-        } else if (failure != ENODEV) { /* that CPU is offline */
-            mapping_watch_destroy(watch);
-            return error_system(failure, "cannot watch for libraries being loaded");
-        }
-    }
-    *out = watch;
-    return NULL;
-}
-
-void mapping_watch_destroy(struct mapping_watch *watch)
-{
-    vector_for_each (ring, &watch->rings) {
-        munmap(ring->page, ring->size_bytes);
-        close(ring->fd);
-    }
-    close_indirect(&watch->epoll_fd);
-    vector_deinit(&watch->rings);
-    vector_deinit(&watch->changes);
-    free(watch);
-}
-
-int mapping_watch_wake_fd(const struct mapping_watch *watch)
-{
-    return watch->epoll_fd;
-}
-
-static void copy_from_ring(const struct perf_event_mmap_page *page, uint64_t position, size_t size,
-                           void *out)
-{
-    const char *data = (const char *)page + page->data_offset;
-    size_t offset = position % page->data_size,
-           before_wrap = min_u64(size, page->data_size - offset);
-
-    memcpy(mempcpy(out, data + offset, before_wrap), data, size - before_wrap);
 }
 
 static struct space_change parse_mapping(struct cursor *body)
@@ -163,39 +76,82 @@ static struct space_change parse_change(const struct perf_event_header *header, 
     return (struct space_change){0};
 }
 
-static uint64_t drain_ring(struct mapping_watch *watch, struct perf_event_mmap_page *page,
-                           uint64_t until_ns)
+static enum bpf_perf_event_ret read_record(void *context, int cpu, struct perf_event_header *header)
 {
-    uint64_t head = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE), tail = page->data_tail;
-    uint64_t lost = 0, time_ns;
+    struct mapping_watch *watch = context;
+    struct cursor body = cursor_over(header + 1, header->size - sizeof(*header));
+    struct {
+        uint64_t id, count;
+    } loss;
+    uint64_t time_ns;
 
-    for (struct perf_event_header header; tail < head; tail += header.size) {
-        uint8_t bytes[UINT16_MAX];
-
-        copy_from_ring(page, tail, sizeof(header), &header);
-        copy_from_ring(page, tail + header.size - sizeof(time_ns), sizeof(time_ns), &time_ns);
-        time_ns += (uint64_t)watch->clock_offset_ns;
-        if (time_ns > until_ns) /* what led up to it may be in a ring that we have passed */
-            break;
-        copy_from_ring(page, tail, header.size, bytes);
-        struct cursor body = cursor_over(bytes, header.size);
-        cursor_slice(&body, sizeof(header));
-
-        if (header.type == PERF_RECORD_LOST) {
-            struct {
-                uint64_t id, count;
-            } loss;
-
-            cursor_copy(&body, sizeof(loss), &loss);
-            lost += loss.count;
-            continue;
-        }
-        struct space_change change = parse_change(&header, &body);
-        change.time_ns = time_ns;
-        vector_push(&watch->changes, change);
+    if (header->type == PERF_RECORD_LOST) {
+        cursor_copy(&body, sizeof(loss), &loss);
+        watch->lost += loss.count;
+        return LIBBPF_PERF_EVENT_CONT;
     }
-    __atomic_store_n(&page->data_tail, tail, __ATOMIC_RELEASE);
-    return lost;
+    struct space_change change = parse_change(header, &body);
+
+    memcpy(&time_ns, (char *)header + header->size - sizeof(time_ns), sizeof(time_ns));
+    change.time_ns = time_ns + (uint64_t)watch->clock_offset_ns;
+    vector_push(&watch->changes, change);
+    return LIBBPF_PERF_EVENT_CONT;
+}
+
+/* NULL and an errno on failure. */
+static struct perf_buffer *open_rings(struct mapping_watch *watch, size_t pages)
+{
+    struct perf_event_attr attributes = {
+        .type = PERF_TYPE_SOFTWARE,
+        .config = PERF_COUNT_SW_DUMMY,
+        .size = sizeof(attributes),
+        .sample_type = PERF_SAMPLE_TIME,
+        .sample_id_all = 1,
+        .use_clockid = 1,
+        .clockid = CLOCK_MONOTONIC,
+        .watermark = 1,
+        .wakeup_watermark = 1,
+        .mmap = 1,
+        .mmap2 = 1,
+        .comm = 1,
+        .comm_exec = 1,
+        .task = 1,
+    };
+    /* libbpf enters the events in a map, for which we have no use. */
+    AUTO_CLOSE int map_fd = bpf_map_create(BPF_MAP_TYPE_PERF_EVENT_ARRAY, "stallplane", sizeof(int),
+                                           sizeof(int), (uint32_t)libbpf_num_possible_cpus(), NULL);
+
+    return map_fd < 0 ? NULL
+                      : perf_buffer__new_raw(map_fd, pages, &attributes, read_record, watch, NULL);
+}
+
+struct error *mapping_watch_create(struct mapping_watch **out)
+{
+    AUTO_FREE struct mapping_watch *watch = allocate(1, sizeof(*watch));
+    size_t pages = ring_bytes() / (size_t)getpagesize();
+
+    watch->clock_offset_ns = process_clock_offset_ns((uint32_t)getpid());
+    /* Without CAP_IPC_LOCK, a user's recorders share one allowance of locked memory. */
+    while (!(watch->buffer = open_rings(watch, pages)) && errno == EPERM && pages > 1)
+        pages /= 2;
+    if (!watch->buffer)
+        return error_system(errno, "cannot watch for libraries being loaded");
+    *out = take(watch);
+    return NULL;
+}
+
+void mapping_watch_destroy(struct mapping_watch *watch)
+{
+    perf_buffer__free(watch->buffer);
+    vector_for_each (change, &watch->changes)
+        free(change->path);
+    vector_deinit(&watch->changes);
+    free(watch);
+}
+
+int mapping_watch_wake_fd(const struct mapping_watch *watch)
+{
+    return perf_buffer__epoll_fd(watch->buffer);
 }
 
 static int compare_changes(const void *left, const void *right)
@@ -207,16 +163,19 @@ static int compare_changes(const void *left, const void *right)
 
 uint64_t mapping_watch_drain(struct mapping_watch *watch, space_change_sink *sink, void *context)
 {
-    uint64_t until_ns = monotonic_ns(), lost = 0;
+    uint64_t until_ns = monotonic_ns();
 
-    vector_for_each (ring, &watch->rings)
-        lost += drain_ring(watch, ring->page, until_ns);
+    watch->lost = 0;
+    perf_buffer__consume(watch->buffer);
     vector_sort(&watch->changes, compare_changes);
-    vector_for_each (change, &watch->changes) {
-        if (change->pid)
-            sink(context, change);
-        free(change->path);
+    /* What led up to a later change may be in a ring that had been read by then. */
+    size_t count = vector_partition(&watch->changes, change, change->time_ns <= until_ns);
+
+    for (size_t i = 0; i < count; i++) {
+        if (watch->changes.items[i].pid)
+            sink(context, &watch->changes.items[i]);
+        free(watch->changes.items[i].path);
     }
-    watch->changes.count = 0;
-    return lost;
+    vector_remove(&watch->changes, 0, count);
+    return watch->lost;
 }

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "collect/liveness.h"
 
 #define REPEAT_SPACING_NS (2 * MILLISECOND)
 
@@ -49,5 +50,15 @@ void memory_log_end(struct memory_log *log, uint64_t time_ns, uint32_t pid)
     if (process) {
         HASH_DEL(log->processes, process);
         free(process);
+    }
+}
+
+void memory_log_forget_gone(struct memory_log *log)
+{
+    hash_for_each (process, log->processes) {
+        if (task_is_gone(process->key)) {
+            HASH_DEL(log->processes, process); /* NOLINT(clang-analyzer-*): it loses the list */
+            free(process);
+        }
     }
 }

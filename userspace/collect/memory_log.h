@@ -22,3 +22,6 @@ void memory_log_add(struct memory_log *log, uint64_t time_ns, const struct memor
                     enum memory_repeats repeats);
 
 void memory_log_end(struct memory_log *log, uint64_t time_ns, uint32_t pid);
+
+/* For those whose end came before their last reading, or never. */
+void memory_log_forget_gone(struct memory_log *log);

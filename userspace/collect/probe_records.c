@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "collect/framework_marks.h"
+#include "collect/liveness.h"
 #include "collect/memory_log.h"
 #include "collect/sleepers.h"
 #include "collect/syscall_table.h"
@@ -75,6 +76,18 @@ void probe_records_destroy(struct probe_records *records)
     user_stacks_deinit(&records->stacks);
     memory_log_deinit(&records->memory);
     free(records);
+}
+
+void probe_records_forget_gone(struct probe_records *records)
+{
+    hash_for_each (process, records->processes) {
+        if (task_is_gone(process->key)) {
+            rank_source_forget(records->ranks, process->key, UINT64_MAX);
+            HASH_DEL(records->processes, process); /* NOLINT(clang-analyzer-*): it loses the list */
+            free(process);
+        }
+    }
+    memory_log_forget_gone(&records->memory);
 }
 
 bool probe_records_has_process(const struct probe_records *records, uint32_t pid)

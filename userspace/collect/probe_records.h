@@ -23,6 +23,9 @@ void probe_records_destroy(struct probe_records *records);
 void probe_records_add(void *context, const void *event, size_t size_bytes);
 
 /* Whether the events so far show `pid` as a living process of the recording. */
+/* Forgets the processes whose exit was lost, or was drained ahead of an earlier event. */
+void probe_records_forget_gone(struct probe_records *records);
+
 bool probe_records_has_process(const struct probe_records *records, uint32_t pid);
 
 void probe_records_list_processes(const struct probe_records *records, struct id_list *pids);

@@ -59,6 +59,7 @@ struct probes {
     struct bpf_link *links[ARRAY_LENGTH(tracepoints)];
     struct bpf_link *iterator;
     struct probe_control control;
+    bool copies_stacks;
     int control_fd;
     int counters_fd;
     int pythons_fd;
@@ -121,7 +122,7 @@ static struct error *load(struct probes *probes, enum collector_role role, enum 
                           bool has_perf)
 {
     struct probe_settings settings = {.ring_mask = rings_count(role) - 1,
-                                      .copies_stacks = level == LEVEL_FULL};
+                                      .copies_stacks = probes->copies_stacks};
     struct error *error = kernel_describe(&settings);
 
     if (error)
@@ -139,10 +140,11 @@ static struct error *load(struct probes *probes, enum collector_role role, enum 
                                    &settings, sizeof(settings)) < 0 ||
         !choose_programs(probes, level, has_perf) || bpf_object__load(probes->object) < 0) {
         error = error_system(errno, "the kernel refused the probes");
-        return error_remedy(error, error->errnum == EPERM
-                                       ? "they need root outside any user namespace, and no "
-                                         "seccomp filter or lockdown that forbids bpf"
-                                       : "they need Linux 5.15 or later; --verbose shows why");
+        return error_remedy(
+            error, error->errnum == EPERM
+                       ? "they need root outside any user namespace, and no "
+                         "seccomp filter or lockdown that forbids bpf"
+                       : "they need Linux 5.15 or RHEL 9.1, or later; --verbose shows why");
     }
     probes->control_fd = bpf_object__find_map_fd_by_name(probes->object, ".data.control");
     probes->counters_fd = bpf_object__find_map_fd_by_name(probes->object, "counters");
@@ -165,8 +167,18 @@ struct error *probes_create(enum collector_role role, enum level level, bool has
                             struct probes **out)
 {
     CLEANUP(probes_destroy_indirect) struct probes *probes = allocate(1, sizeof(*probes));
-    struct error *error = load(probes, role, level, has_perf) ?: calibrate(probes);
 
+    probes->copies_stacks = level == LEVEL_FULL;
+    struct error *error = load(probes, role, level, has_perf);
+
+    /* An old verifier explores more paths, and gives up at a million instructions. */
+    if (error && error->errnum == E2BIG && probes->copies_stacks) {
+        error_destroy(error);
+        bpf_object__close(take(probes->object));
+        probes->copies_stacks = false;
+        error = load(probes, role, level, has_perf);
+    }
+    error = error ?: calibrate(probes);
     for (size_t i = 0; !error && i < ARRAY_LENGTH(tracepoints); i++)
         if (bpf_program__autoload(program_named(probes, tracepoints[i].program)))
             error = attach(probes, tracepoints[i].program, &probes->links[i]);
@@ -262,6 +274,11 @@ void probes_set_python(struct probes *probes, uint32_t founder_pid,
 int probes_program_fd(const struct probes *probes, const char *name)
 {
     return bpf_program__fd(program_named(probes, name));
+}
+
+bool probes_copy_stacks(const struct probes *probes)
+{
+    return probes->copies_stacks;
 }
 
 bool probes_know_wakers(const struct probes *probes)

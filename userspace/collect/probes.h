@@ -47,6 +47,9 @@ void probes_set_python(struct probes *probes, uint32_t founder_pid,
 
 int probes_program_fd(const struct probes *probes, const char *name);
 
+/* False at `full` if the verifier gave up, and the probes were loaded without that part. */
+bool probes_copy_stacks(const struct probes *probes);
+
 /* Whether a wake-up by an interrupt can be told from one by a thread. */
 bool probes_know_wakers(const struct probes *probes);
 

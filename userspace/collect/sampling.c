@@ -9,6 +9,21 @@
 #define TIMEOUT_GAPS 3
 #define GAP_DECAY 8 /* so that one long compilation is forgotten */
 
+static void apply_mode(struct sampling *sampling, bool renews_samplers)
+{
+    AUTO_ERROR struct error *error = broker_set_sampling((struct sampling_request){
+        .mode = sampling->mode,
+        .has_many_jobs = sampling->has_many_jobs,
+        .has_step_function = sampling->has_step_function,
+        .renews_samplers = sampling->takes_samples && renews_samplers,
+    });
+
+    if (!error)
+        return;
+    sampling->takes_samples = false;
+    capture_notice(sampling->writer, "There are no CPU samples: %s (run as root).", error->message);
+}
+
 static void set_mode(struct sampling *sampling, enum sampling_mode mode)
 {
     bool changes_rate = (mode == SAMPLING_DENSE) != (sampling->mode == SAMPLING_DENSE);
@@ -17,17 +32,12 @@ static void set_mode(struct sampling *sampling, enum sampling_mode mode)
         return;
     sampling->mode = mode;
     sampling->changed_ns = monotonic_ns();
-    AUTO_ERROR struct error *error = broker_set_sampling((struct sampling_request){
-        .mode = mode,
-        .has_many_jobs = sampling->has_many_jobs,
-        .has_step_function = sampling->has_step_function,
-        .renews_samplers = sampling->takes_samples && changes_rate,
-    });
+    apply_mode(sampling, changes_rate);
+}
 
-    if (!error)
-        return;
-    sampling->takes_samples = false;
-    capture_notice(sampling->writer, "There are no CPU samples: %s (run as root).", error->message);
+void sampling_renew(struct sampling *sampling)
+{
+    apply_mode(sampling, true);
 }
 
 void sampling_begin(struct sampling *sampling)

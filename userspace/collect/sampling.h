@@ -28,5 +28,8 @@ struct sampling {
 /* Fill in the first group of members, and zero the rest. */
 void sampling_begin(struct sampling *sampling);
 
+/* Call when a CPU has come online. */
+void sampling_renew(struct sampling *sampling);
+
 /* Changes the mode by the marks since the last call. Call it after each drain. */
 void sampling_review(struct sampling *sampling, bool has_uprobes);

@@ -3,12 +3,12 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <mntent.h>
 #include <sys/vfs.h>
 
 #include "base/files.h"
 #include "collect/broker_client.h"
 
-#define CGROUP_MOUNTS "/sys/fs/cgroup"
 #define MAX_CGROUP_DEPTH 32
 
 static bool is_cgroup(const char *path)
@@ -20,21 +20,36 @@ static bool is_cgroup(const char *path)
            (system.f_type == CGROUP2_SUPER_MAGIC || system.f_type == CGROUP_SUPER_MAGIC);
 }
 
+DEFINE_GUARD(FILE *, endmntent)
+
+/* As process_cgroup prefers them. 0 for a mount that is no cgroup's. */
+static int rank_of(const struct mntent *mount)
+{
+    if (strcmp(mount->mnt_type, "cgroup") == 0)
+        return hasmntopt(mount, "cpu") ? 3 : 1;
+    return strcmp(mount->mnt_type, "cgroup2") == 0 ? 2 : 0;
+}
+
 struct error *scope_find_cgroup(const char *name, char directory[PATH_MAX])
 {
-    /* v2; then, as process_cgroup prefers them, the hierarchies of a host that has v1. */
-    static const char *const hierarchies[] = {"", "cpu/", "unified/", "systemd/", "memory/"};
-
     if (is_cgroup(name) && realpath(name, directory))
         return NULL;
-    for (size_t i = 0; i < ARRAY_LENGTH(hierarchies); i++) {
-        AUTO_FREE char *path = format_string(CGROUP_MOUNTS "/%s%s", hierarchies[i], name);
+    CLEANUP(endmntent_indirect) FILE *mounts = setmntent("/proc/self/mounts", "re");
+    AUTO_FREE char *best = NULL;
+    int best_rank = 0;
 
-        if (is_cgroup(path) && realpath(path, directory))
-            return NULL;
+    for (const struct mntent *mount; mounts && (mount = getmntent(mounts));) {
+        AUTO_FREE char *path = format_string("%s/%s", mount->mnt_dir, name);
+
+        if (rank_of(mount) > best_rank && is_cgroup(path)) {
+            best_rank = rank_of(mount);
+            replace_string(&best, path);
+        }
     }
-    return error_new("%s is not a cgroup, here or under " CGROUP_MOUNTS
-                     " (/proc/PID/cgroup names that of a process)",
+    if (best && realpath(best, directory))
+        return NULL;
+    return error_new("%s is not a cgroup, here or in any mounted hierarchy (/proc/PID/cgroup names "
+                     "that of a process)",
                      name);
 }
 

@@ -82,7 +82,7 @@ static void check_btf(struct check *check, const struct host *host)
         check_command(check, "sudo mount -t sysfs sysfs /sys");
     } else {
         check_remedy(check, "boot a kernel built with CONFIG_DEBUG_INFO_BTF=y, as those of "
-                            "Debian, Ubuntu and Red Hat are");
+                            "Debian, Ubuntu and RHEL 9.1 and later are");
     }
 }
 
@@ -141,9 +141,9 @@ static void suggest_why_refused(struct check *check, const struct host *host)
 
     /* Lockdown shows as helpers that the verifier does not know, and a container hides its mode. */
     if (errnum != EPERM) {
-        check_remedy(check,
-                     "boot a kernel with BPF task storage and task iterators, as from Linux "
-                     "5.15, and without lockdown=confidentiality. This shows why it refuses");
+        check_remedy(check, "boot a kernel with BPF task storage and task iterators, as from Linux "
+                            "5.15 and RHEL 9.1 (RHEL 8 and 9.0 have no probes), and without "
+                            "lockdown=confidentiality. This shows why it refuses");
         check_command(check, "stallplane record --verbose -- true");
     } else if (!container_remedy(
                    check, host->container,

@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #include "base/files.h"
+#include "base/text.h"
 #include "base/vector.h"
 
 /* The list gives no sizes. Past this, an address is in something that is not listed. */
@@ -79,4 +80,16 @@ const char *kallsyms_find(const struct kallsyms *symbols, uint64_t address)
     if (!after || address - symbols->functions.items[after - 1].address > MAX_FUNCTION_BYTES)
         return NULL;
     return symbols->names.items + symbols->functions.items[after - 1].name_offset;
+}
+
+uint64_t kallsyms_address_of(const char *path, const char *name)
+{
+    AUTO_FCLOSE FILE *file = fopen(path, "re");
+    AUTO_FREE char *line = NULL, *ending = format_string(" %s\n", name);
+    size_t capacity = 0;
+
+    while (file && getline(&line, &capacity, file) >= 0)
+        if (ends_with(line, ending))
+            return strtoull(line, NULL, 16);
+    return 0;
 }

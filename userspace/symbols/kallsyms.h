@@ -13,3 +13,6 @@ void kallsyms_destroy(struct kallsyms *symbols);
 
 /* The function that holds `address`, or NULL. */
 const char *kallsyms_find(const struct kallsyms *symbols, uint64_t address);
+
+/* Of a symbol of any kind, by reading the list once more. 0 if it is missing, or hidden. */
+uint64_t kallsyms_address_of(const char *path, const char *name);
