@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * Who may load probes, and every way in which a process of ours gives up privilege. No other file
- * changes ids, groups or capabilities. Each change is for good, and is made while the process has
+ * changes ids or capabilities. Each change is for good, and is made while the process has
  * one thread.
  */
 #pragma once
