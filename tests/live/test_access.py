@@ -9,7 +9,7 @@ import signal
 
 import pytest
 
-from attaching import OWN_PID_NAMESPACE, await_sleep
+from attaching import OWN_PID_NAMESPACE, await_sleep, cgroup_homes, in_cgroup, new_cgroup
 from daemons import Daemon, daemon_on_own_host, inner_pid
 from harness import PROGRAMS, ROOT, STALLPLANE, Recording, needs_root, wait_until
 from loaded_probes import brokers_of
@@ -365,6 +365,36 @@ def test_doctor_asks_for_no_sudo_while_the_daemon_answers(scene):
     assert "through the daemon" in checks["cap_bpf"]["found"]
     checks = examine("STALLPLANE_SOCKET=/run/none", status=1)
     assert [checks[id]["status"] for id in ("daemon", "cap_bpf")] == ["warning", "failed"]
+
+
+@pytest.mark.thorough
+def test_the_daemons_own_user_records_anybody_and_others_only_their_own(scene):
+    granted = "+bpf,+perfmon,+sys_admin,+sys_ptrace,+syslog,+dac_read_search,+setuid,+setgid,+kill"
+    prefix = *as_user(ALICE), f"--inh-caps={granted}", f"--ambient-caps={granted}"
+    socket = "--socket", scene.home / "socket"
+    daemon = Daemon(
+        scene.host, scene.home, *socket, settings=SETTINGS, binary=scene.binary, prefix=prefix
+    )
+    source = "def waits_here(): print(flush=True); input()\nwaits_here()"
+    bobs, roots = scene.start(*as_user(BOB), *PYTHON, "-c", source), scene.idler()
+    for user, seen in (ALICE, [bobs, roots]), (BOB, [bobs]):
+        pids = f"{bobs.inner_pid},{roots.inner_pid}"
+        recording = scene.record(*socket, "--pid", pids, "-d", "50ms", user=user)
+        assert {t["pid"] for t in recording.report["threads"]} == {job.inner_pid for job in seen}
+        assert "waits_here" in recording.lines
+    daemon.stop()
+
+
+@pytest.mark.thorough
+def test_of_a_cgroup_a_user_records_their_own_processes(scene):
+    with new_cgroup(min(cgroup_homes())) as (group, _):
+        jobs = [scene.idler(*in_cgroup(group), *as_user(user)) for user in (ALICE, BOB)]
+        try:
+            threads = scene.record("--cgroup", group, "-d", "50ms").report["threads"]
+        finally:
+            for job in jobs:
+                scene.end(job)
+    assert [thread["pid"] for thread in threads] == [jobs[0].inner_pid]
 
 
 def test_a_live_socket_is_left_alone_and_a_stale_one_is_replaced(scene, tmp_path):

@@ -17,8 +17,8 @@
 #include "collect/local_socket.h"
 #include "collect/samplers.h"
 
-/* Taking a uprobe away holds up everybody else's perf events. This is 16 libraries' worth. */
-#define MAX_STRANGERS_UPROBES (17 * MAX_UPROBE_SITES)
+/* Taking one away holds up everybody's perf events. Enough for 16 libraries and a step function. */
+#define MAX_STRANGERS_UPROBES ((size_t)17 * MAX_UPROBE_SITES)
 
 struct attached {
     struct bpf_link *link;

@@ -57,11 +57,6 @@ void broker_stop(void)
     broker.pid = 0;
 }
 
-bool broker_exists(void)
-{
-    return broker.pid != 0;
-}
-
 bool broker_is_admin(void)
 {
     return broker.is_admin;

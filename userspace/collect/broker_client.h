@@ -20,7 +20,6 @@ MUST_CHECK struct error *broker_start(const struct broker_settings *settings, st
 /* Waits until the probes are gone. Does nothing if there is no broker. */
 void broker_stop(void);
 
-bool broker_exists(void);
 bool broker_is_admin(void);
 
 /* Whether it was killed, and took the probes with it. */
