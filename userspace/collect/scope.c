@@ -3,11 +3,12 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <mntent.h>
 #include <sys/vfs.h>
 
 #include "base/files.h"
+#include "collect/broker_client.h"
 
-#define CGROUP_MOUNTS "/sys/fs/cgroup"
 #define MAX_CGROUP_DEPTH 32
 
 static bool is_cgroup(const char *path)
@@ -19,21 +20,36 @@ static bool is_cgroup(const char *path)
            (system.f_type == CGROUP2_SUPER_MAGIC || system.f_type == CGROUP_SUPER_MAGIC);
 }
 
+DEFINE_GUARD(FILE *, endmntent)
+
+/* As process_cgroup prefers them. 0 for a mount that is no cgroup's. */
+static int rank_of(const struct mntent *mount)
+{
+    if (strcmp(mount->mnt_type, "cgroup") == 0)
+        return hasmntopt(mount, "cpu") ? 3 : 1;
+    return strcmp(mount->mnt_type, "cgroup2") == 0 ? 2 : 0;
+}
+
 struct error *scope_find_cgroup(const char *name, char directory[PATH_MAX])
 {
-    /* v2; then, as process_cgroup prefers them, the hierarchies of a host that has v1. */
-    static const char *const hierarchies[] = {"", "cpu/", "unified/", "systemd/", "memory/"};
-
     if (is_cgroup(name) && realpath(name, directory))
         return NULL;
-    for (size_t i = 0; i < ARRAY_LENGTH(hierarchies); i++) {
-        AUTO_FREE char *path = format_string(CGROUP_MOUNTS "/%s%s", hierarchies[i], name);
+    CLEANUP(endmntent_indirect) FILE *mounts = setmntent("/proc/self/mounts", "re");
+    AUTO_FREE char *best = NULL;
+    int best_rank = 0;
 
-        if (is_cgroup(path) && realpath(path, directory))
-            return NULL;
+    for (const struct mntent *mount; mounts && (mount = getmntent(mounts));) {
+        AUTO_FREE char *path = format_string("%s/%s", mount->mnt_dir, name);
+
+        if (rank_of(mount) > best_rank && is_cgroup(path)) {
+            best_rank = rank_of(mount);
+            replace_string(&best, path);
+        }
     }
-    return error_new("%s is not a cgroup, here or under " CGROUP_MOUNTS
-                     " (/proc/PID/cgroup names that of a process)",
+    if (best && realpath(best, directory))
+        return NULL;
+    return error_new("%s is not a cgroup, here or in any mounted hierarchy (/proc/PID/cgroup names "
+                     "that of a process)",
                      name);
 }
 
@@ -60,6 +76,18 @@ static size_t list_cgroup(int directory_fd, int depth, struct id_list *pids)
             strcmp(entry->d_name, "..") != 0)
             hidden += list_cgroup(openat(directory_fd, entry->d_name, O_DIRECTORY | O_CLOEXEC),
                                   depth + 1, pids);
+    return hidden;
+}
+
+static size_t list_members(const char *directory, struct id_list *pids)
+{
+    size_t hidden = 0;
+    AUTO_CLOSE int fd = broker_list(BROKER_LIST_CGROUP, &hidden);
+
+    if (fd >= 0)
+        id_list_read(pids, fd);
+    else if (is_cgroup(directory))
+        hidden = list_cgroup(open(directory, O_DIRECTORY | O_CLOEXEC), 0, pids);
     return hidden;
 }
 
@@ -102,9 +130,7 @@ static void add_descendants(struct id_list *pids)
 size_t scope_list(const struct scope_request *scope, struct id_list *pids)
 {
     if (scope->kind == SCOPE_CGROUP)
-        return is_cgroup(scope->cgroup)
-                   ? list_cgroup(open(scope->cgroup, O_DIRECTORY | O_CLOEXEC), 0, pids)
-                   : 0;
+        return list_members(scope->cgroup, pids);
     if (scope->kind == SCOPE_HOST) {
         list_processes(pids);
         return 0;
