@@ -16,7 +16,7 @@ BASE_FLAGS := -std=gnu11 -D_GNU_SOURCE -I. -Iuserspace -isystem $(BUILD)/generat
 	-ffile-prefix-map="$(CURDIR)"=.
 COMPILE = $(CC) $(BASE_FLAGS) $(WARNINGS) $(CFLAGS) -MMD -MP
 # libsupc++ is there for its demangler.
-LIBRARIES := -lbpf -ldw -lelf -larchive -lz -lprotobuf-c -ljansson -lcap -linih -levent_extra \
+LIBRARIES := -lbpf -ldw -lelf -larchive -lz -lprotobuf-c -ljansson -lcap -lseccomp -linih -levent_extra \
 	-levent_core -lnghttp2 -lm -lsupc++ -pthread
 
 CORE_SOURCES := $(wildcard $(patsubst %,userspace/%/*.c,base capture symbols collect recording import model analyze \

@@ -74,10 +74,10 @@ static: ## Build a tracer that needs no libraries, in build/static
 
 # libdw and libarchive read compressed files, and libarchive encrypted zips.
 STATIC_LIBRARIES = $(LIBRARIES) -llzma -lbz2 -lzstd -lnettle
-STATIC_GLIBC := $(call objects,userspace/static/glibc.c)
+STATIC_GLIBC := $(call objects,userspace/static/glibc.c userspace/static/users.c)
 # The linker warns of every function that could load a library. userspace/static sees that none does.
 LINK_STATIC = mkdir -p $(@D) && $(CC) $(CFLAGS) $(LDFLAGS) -static-pie \
-	-Wl,--wrap=dlopen,--wrap=dlerror $^ $(STATIC_LIBRARIES) -o $@ 2>$@.log; status=$$?; \
+	-Wl,--wrap=dlopen,--wrap=dlerror,--wrap=getpwuid,--wrap=initgroups $^ $(STATIC_LIBRARIES) -o $@ 2>$@.log; status=$$?; \
 	grep -v -e 'in function' -e 'in statically linked applications' $@.log >&2; rm $@.log; exit $$status
 
 # What the doctor borrows from the agent asks for old symbol versions, and a static glibc has none.

@@ -13,6 +13,8 @@ LIVE_LANES = "patient", "alone"
 for name in list(os.environ):
     if name.startswith(("SUDO_", "CUDA_", "NVTX_", "CONDA_", "STALLPLANE_CUPTI")):
         del os.environ[name]
+if os.geteuid():  # whatever rule gives this user sudo
+    os.environ["STALLPLANE_SUDO"] = "1"
 sanitizers.begin()
 
 # A shell ignores Ctrl-C in what it runs in the background, and the tests' jobs would inherit that.

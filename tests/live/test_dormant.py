@@ -286,7 +286,7 @@ def test_cupti_is_left_alone_at_light_by_a_second_recording_and_without_the_priv
 def test_a_user_wakes_their_own_job_through_sudo_and_not_anothers():
     may_sudo = (
         "mount -t tmpfs -o mode=755 - /etc/sudoers.d; umask 337;"
-        "echo 'nobody ALL=(root) NOPASSWD: ALL' > /etc/sudoers.d/test; umask 22; exec \"$@\""
+        "echo 'nobody ALL=(root) NOPASSWD: ALL' > /etc/sudoers.d/nobody; umask 22; exec \"$@\""
     )
     prefix = ["unshare", "--mount", "sh", "-ec", may_sudo, "-", *NOBODY]
     with tempfile.TemporaryDirectory() as name:

@@ -9,6 +9,7 @@ import re
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 
 import pytest
@@ -222,12 +223,20 @@ def test_a_job_that_scribbles_on_its_ring_loses_only_its_later_marks(tmp_path, h
     assert len(recording.records("cycle", syscall="clock_nanosleep")) >= 30
 
 
-def test_a_wall_clock_that_jumps_changes_no_duration_and_no_order(tmp_path):
+@pytest.fixture
+def public_directory():
+    """The collector has given up root's rights, and cannot look into tmp_path."""
+    with tempfile.TemporaryDirectory() as name:
+        os.chmod(name, 0o755)
+        yield pathlib.Path(name)
+
+
+def test_a_wall_clock_that_jumps_changes_no_duration_and_no_order(tmp_path, public_directory):
     logdir, hour = tmp_path / "logs", 3600
     jumping = {
         **os.environ,
         "LD_PRELOAD": str(PROGRAMS / "jumping-clock.so"),
-        "CLOCK_JUMP_FILE": str(tmp_path / "jump"),
+        "CLOCK_JUMP_FILE": str(public_directory / "jump"),
     }
     with Tracer(logdir, "--duration", "10m", env=jumping) as tracer:
         assert tracer.job_has_started()

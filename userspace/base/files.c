@@ -35,20 +35,6 @@ bool read_all_at(int fd, uint64_t offset, size_t size, void *out)
     return true;
 }
 
-uint32_t proc_status_number(const char *path, const char *label)
-{
-    AUTO_FCLOSE FILE *status = fopen(path, "re");
-    char line[512];
-
-    while (status && fgets(line, sizeof(line), status)) {
-        const char *last_tab = strrchr(line, '\t');
-
-        if (last_tab && starts_with(line, label))
-            return (uint32_t)strtoul(last_tab, NULL, 10);
-    }
-    return 0;
-}
-
 struct error *output_error(int errnum, const char *action, const char *path)
 {
     struct error *error = error_system(errnum, "cannot %s %s", action, path);

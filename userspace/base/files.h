@@ -26,9 +26,6 @@ int write_all(int fd, const void *bytes, size_t size);
 /* False on an error or a short file. */
 bool read_all_at(int fd, uint64_t offset, size_t size, void *out);
 
-/* The last number on the line of a /proc status file that begins with `label`; 0 if none. */
-uint32_t proc_status_number(const char *path, const char *label);
-
 /* "cannot ACTION PATH: reason (remedy)", for a failure to create or write output. */
 ERROR_CONSTRUCTOR struct error *output_error(int errnum, const char *action, const char *path);
 

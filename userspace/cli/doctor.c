@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "base/units.h"
 #include "cli/commands.h"
+#include "collect/privilege.h"
 #include "doctor/logdir.h"
 #include "export/xspace.h"
 
@@ -101,7 +102,7 @@ int doctor_command(int argc, char **argv)
         doctor_examine(&checks, options.timeout_ns);
     } else {
         /* It is the user who will run the viewer, and who should own what is added. */
-        if (complain(doctor_shed_privilege()))
+        if (complain(privilege_return_to_caller()))
             return EXIT_FAILURE;
         logdir_init(&logdir, options.directory);
         if (options.fixes)

@@ -10,7 +10,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <sys/capability.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -127,13 +126,9 @@ static void record(const struct keeper *keeper, struct capture_order *order, int
 static bool shed_privileges(void)
 {
     AUTO_ERROR struct error *error = child_shed_privileges(SERVER_USER);
-    cap_t none = cap_init();
-    bool has_shed =
-        !error || (cap_set_proc(none) == 0 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
-                   prctl(PR_SET_PDEATHSIG, SIGKILL) == 0);
+    AUTO_ERROR struct error *still = error ? privilege_drop_capabilities() : NULL;
 
-    cap_free(none);
-    return has_shed;
+    return !still && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0;
 }
 
 static void replace_with_null(int fd)

@@ -2,16 +2,13 @@
 #include "collect/dormant_ring.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <inttypes.h>
 #include <linux/futex.h>
-#include <linux/magic.h>
 #include <sys/file.h>
-#include <sys/statfs.h>
 #include <sys/syscall.h>
 
 #include "base/files.h"
 #include "base/text.h"
+#include "collect/broker_client.h"
 #include "collect/procfs.h"
 
 #define LINE_END(name) " /memfd:" name " (deleted)\n"
@@ -48,8 +45,9 @@ static bool parse_place(char *line, struct dormant_place *place)
 
 void dormant_rings_find_for(uint32_t pid, enum collector_role role, struct dormant_rings *rings)
 {
-    AUTO_FREE char *path = format_string("/proc/%u/maps", pid), *line = NULL;
-    AUTO_FCLOSE FILE *maps = fopen(path, "re");
+    AUTO_FREE char *line = NULL;
+    AUTO_FCLOSE FILE *maps =
+        process_open_stream((struct process_file){.kind = PROC_MAPS, .pid = pid});
     size_t capacity = 0;
 
     *rings = (struct dormant_rings){0};
@@ -70,29 +68,23 @@ static struct error *not_yet(void)
     return error_system(EAGAIN, "its dormant agent is not ready");
 }
 
-/* The job may have mapped anything there meanwhile, so look before opening it for writing. */
 static struct error *open_ring(uint32_t pid, const struct dormant_place *place, uid_t owner,
                                int *fd)
 {
-    AUTO_FREE char *path =
-        format_string("/proc/%u/map_files/%" PRIx64 "-%" PRIx64, pid, place->start, place->end);
-    AUTO_CLOSE int handle = open(path, O_PATH | O_CLOEXEC);
-    struct statfs filesystem;
     struct stat status;
 
-    if (handle < 0 && (errno == EPERM || errno == EACCES))
+    *fd = process_open((struct process_file){
+        .kind = PROC_DORMANT_RING, .pid = pid, .number = place->start, .end = place->end});
+    if (*fd < 0 && errno == EACCES && owner)
+        return error_new("its dormant agent is another user's (run all of stallplane under sudo)");
+    if (*fd < 0 && (errno == EPERM || errno == EACCES))
         return error_new("waking its dormant agent needs CAP_SYS_ADMIN, and for another user's job "
                          "CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH (record as root)");
-    if (handle < 0 || fstatfs(handle, &filesystem) < 0 || filesystem.f_type != TMPFS_MAGIC ||
-        fstat(handle, &status) < 0 || !S_ISREG(status.st_mode) || status.st_nlink ||
-        status.st_ino != place->inode)
+    if (*fd < 0 && errno != ENOENT && errno != ESRCH)
+        return error_system(errno, "cannot open its dormant agent's memory");
+    if (*fd < 0 || fstat(*fd, &status) < 0 || status.st_ino != place->inode)
         return not_yet();
-    if (owner && status.st_uid != owner)
-        return error_new("its dormant agent is another user's (run all of stallplane under sudo)");
-    AUTO_FREE char *same = format_string("/proc/self/fd/%d", handle);
-
-    *fd = open(same, O_RDWR | O_CLOEXEC | O_NONBLOCK);
-    return *fd < 0 ? error_system(errno, "cannot open its dormant agent's memory") : NULL;
+    return NULL;
 }
 
 static struct error *other_version(void)

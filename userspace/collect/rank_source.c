@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/hash.h"
+#include "collect/broker_client.h"
 #include "collect/live_environment.h"
 #include "collect/rank_environment.h"
 
@@ -91,9 +92,8 @@ static bool read_place(const struct rank_source *source, struct known_id *proces
                        struct place_in_job *place)
 {
     uint32_t pid = process->key;
-    AUTO_FREE char *path =
-        format_string("/proc/%u/environ", pid == source->caller_pid ? source->client_pid : pid);
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int fd = process_open((struct process_file){
+        .kind = PROC_ENVIRON, .pid = pid == source->caller_pid ? source->client_pid : pid});
     struct stat file;
     size_t size = 0;
 
@@ -241,11 +241,8 @@ void rank_source_follow(struct rank_source *source, uint32_t tid)
 
     if (!thread)
         return;
-    if (!thread->is_followed && proc_is_ours()) {
-        AUTO_FREE char *path = format_string("/proc/%u/status", tid);
-
-        thread->pid = proc_status_number(path, "Tgid:");
-    }
+    if (!thread->is_followed && proc_is_ours())
+        thread->pid = process_of_thread(tid);
     thread->is_followed = true;
     rank_source_read(source, thread->pid);
 }

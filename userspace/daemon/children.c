@@ -4,16 +4,14 @@
 #include <errno.h>
 #include <event2/event.h>
 #include <fcntl.h>
-#include <grp.h>
-#include <pwd.h>
 #include <signal.h>
-#include <sys/capability.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "collect/privilege.h"
 
 #define MAX_ARGUMENTS 16
 #define EXIT_CANNOT_RUN 127
@@ -144,33 +142,15 @@ uint64_t children_cpu_ns(const struct children *children)
     return total_ns;
 }
 
-static struct error *become_user(const char *name)
-{
-    const struct passwd *user = getpwnam(name);
-
-    if (!user || !user->pw_uid)
-        return error_new("there is no unprivileged user \"%s\" (set `user` in [daemon])", name);
-    if (setgroups(0, NULL) < 0 || setresgid(user->pw_gid, user->pw_gid, user->pw_gid) < 0 ||
-        setresuid(user->pw_uid, user->pw_uid, user->pw_uid) < 0)
-        return error_remedy(error_system(errno, "cannot become the user %s", name),
-                            "the daemon needs CAP_SETUID and CAP_SETGID");
-    return NULL;
-}
-
 struct error *child_shed_privileges(const char *user)
 {
     pid_t parent = getppid();
-    struct error *error = geteuid() == 0 ? become_user(user) : NULL;
+    struct error *error = privilege_drop_to_user(user);
 
     if (error)
         return error;
-    cap_t none = cap_init();
-    int failure = cap_set_proc(none) < 0 ? errno : 0;
-
-    cap_free(none);
     /* A change of user cancels the signal that the daemon's end would send. */
-    if (failure || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0 ||
-        prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
-        return error_system(failure ?: errno, "cannot give up the daemon's privileges");
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
+        return error_system(errno, "cannot give up the daemon's privileges");
     return getppid() == parent ? NULL : error_new("the daemon has ended");
 }
