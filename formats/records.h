@@ -64,6 +64,7 @@ struct start_record {
     const char *step_function; /* each call of it is a step */
     const char
         *owner; /* of the job in a daemon's run: its Kubernetes namespace, or else its user */
+    uint32_t quota_millicpus; /* the tightest on the job's cgroups at the start; 0 if none */
 };
 
 /* Absent from a capture that was cut short. */

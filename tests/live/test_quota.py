@@ -4,10 +4,11 @@ import contextlib
 import os
 import pathlib
 import re
+import subprocess
 
 import pytest
 
-from harness import BUILD, IN_GUEST, needs_root, record, wait_until
+from harness import BUILD, IN_GUEST, STALLPLANE, Recording, needs_root, record, run, wait_until
 
 pytestmark = [needs_root, pytest.mark.alone]
 PERIOD_US = 100_000
@@ -58,3 +59,11 @@ def test_a_parents_quota_is_named(tmp_path, pod):
     path = re.search(r"cgroup (\S+) allows 0.3 CPUs", findings["cpu_quota"]["evidence"][0])[1]
     # In a container, the kernel's path may begin above the one that we see.
     assert path == f"/{pod.name}" if IN_GUEST else path.endswith(f"/{pod.name}")
+
+
+def test_a_quota_is_known_before_it_throttles(tmp_path, pod):
+    inside = "sh", "-c", f'echo $$ > {pod}/trainer/cgroup.procs; echo; exec "$@"', "-"
+    with subprocess.Popen([*inside, "cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as job:
+        job.stdout.readline()
+        run(STALLPLANE, "record", "-o", tmp_path, "-d", "1ms", "--pid", job.pid)
+    assert Recording(tmp_path).records("start")[0]["quota_millicpus"] == "300"

@@ -16,6 +16,13 @@ for number in range(10):
     time.sleep(0.02)
     library.stallplane_step_end()
 """
+# Its ring's word `stop` is at 192, and has bit 0 set until a recording wakes it.
+AWAIT_WAKING = """
+line = next(line for line in open("/proc/self/maps") if "stallplane-dormant" in line)
+stop = ctypes.c_uint32.from_address(int(line.split("-")[0], 16) + 192)
+while stop.value & 1: time.sleep(0.01)
+"""
+NO_PROBES = "setpriv", "--no-new-privs", "--bounding-set=-sys_admin,-bpf,-perfmon"
 FORK = "if os.fork(): sys.exit(os.wait()[1] != 0)\n"
 
 
@@ -31,7 +38,30 @@ def filter_itself(directory, call):
 @pytest.mark.parametrize("call", ["socket", "connect", "sendmsg", "memfd_create", "ftruncate"])
 def test_a_filter_that_kills_for_our_syscalls_costs_only_the_marks(tmp_path, call):
     wrapper = filtering(tmp_path, call, "KILL_PROCESS")
-    record(tmp_path / "logs", wrapper, sys.executable, "-I", "-c", LOAD + FORK + MARK)
+    recording = record(tmp_path / "logs", wrapper, sys.executable, "-I", "-c", LOAD + FORK + MARK)
+    assert "could not reach this recording" in recording.stderr
+
+
+def test_that_is_said_with_no_probes_too(tmp_path):
+    job = filtering(tmp_path, "socket", "KILL_PROCESS"), sys.executable, "-I", "-c"
+    waits = f"while os.path.getsize(glob.glob('{tmp_path}/logs/*/*/*/*')[0]) == size: time.sleep(0.1)"
+    size = f"size = os.path.getsize(glob.glob('{tmp_path}/logs/*/*/*/*')[0])"
+    source = LOAD + "import glob\n" + f"{size}\n{waits}\n" * 2  # for two of its checkpoints
+    recording = record(tmp_path / "logs", *job, source, options=["--no-sudo"], prefix=NO_PROBES)
+    assert "could not reach this recording" in recording.stderr
+
+
+@pytest.mark.parametrize("obstacle", ["refusal", "environment", "network", "record"])
+def test_a_job_that_cannot_connect_is_woken_from_outside(tmp_path, obstacle):
+    wrappers = {
+        "refusal": [filtering(tmp_path, "socket")],
+        "environment": ["env", "-i"],
+        "network": ["unshare", "--net"],
+        "record": record_command(tmp_path / "inner"),
+    }
+    job = sys.executable, "-I", "-c", LOAD + AWAIT_WAKING + MARK
+    recording = record(tmp_path / "logs", *wrappers[obstacle], *job)
+    assert marked_steps(recording) == 10 and "could not reach" not in recording.stderr
 
 
 @pytest.mark.parametrize("call", ["socket", "openat", "clone"])

@@ -35,7 +35,7 @@ static _Noreturn void serve(int socket_fd, enum client_standing standing, bool h
     /* A socket's peer is whoever made the pair. */
     if (setegid(ALICE) || seteuid(ALICE) || socketpair(AF_UNIX, SOCK_SEQPACKET, 0, client) ||
         seteuid(0) || setegid(0) || confinement_set_client(client[0], standing) ||
-        (has_probes && probes_create(ROLE_LOOK, LEVEL_LIGHT, true, &settings.probes)))
+        (has_probes && probes_create(ROLE_LOOK, LEVEL_LIGHT, true, 0, &settings.probes)))
         _exit(EXIT_FAILURE);
     broker_serve(socket_fd, &settings);
 }

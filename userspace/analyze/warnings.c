@@ -44,7 +44,19 @@ static void warn_of_recording(struct summary *summary, const struct recording *r
              recording->settings.no_probes_reason);
     if (loss_of(recording, "ring_full"))
         warn(summary, "The collector fell behind, so the timeline has holes; sums per thread are "
-                      "still exact. A lower --level makes fewer events.");
+                      "still exact. Raise --buffer-size, or lower --level.");
+    if (loss_of(recording, "write_queue_full"))
+        warn(summary, "The log directory stalled for so long that records were dropped. Record to "
+                      "a local disk, with -o.");
+    if (loss_of(recording, "untraced_threads"))
+        warn(summary, "The kernel had no memory to trace some threads, so workers may be missing. "
+                      "Leave the host more memory free.");
+    if (loss_of(recording, "missed_mappings"))
+        warn(summary, "Processes started faster than they could be followed, so a framework's steps "
+                      "or Python's stacks may be missing. Attach again once the job runs.");
+    if (loss_of(recording, "agents_refused"))
+        warn(summary, "Some processes' marks and GPU work are missing. Raise the job's ulimit -n "
+                      "and -f, and use the libstallplane.so that came with this stallplane.");
     if (loss_of(recording, LOSS_ANALYSIS_STACKS) || loss_of(recording, LOSS_ANALYSIS_NAMES))
         warn(summary,
              "The job has too many different stacks or files, so later ones have no line or name. "

@@ -62,6 +62,7 @@ static const struct field start_fields[] = {
     FIELD(start, verdict_from_ns, TIME),
     FIELD(start, step_function, STRING),
     FIELD(start, owner, STRING),
+    FIELD(start, quota_millicpus, U32),
 };
 
 static const struct field stop_fields[] = {

@@ -12,6 +12,7 @@
 #include "collect/command_line.h"
 #include "collect/daemon_client.h"
 #include "collect/job.h"
+#include "collect/rings.h"
 
 enum {
     OPTION_LEVEL = 256,
@@ -25,6 +26,8 @@ enum {
     OPTION_ALL,
     OPTION_STEPS,
     OPTION_MAX_SIZE,
+    OPTION_BUFFER_SIZE,
+    OPTION_REQUIRE_PROBES,
 };
 
 static enum level parse_level(const char *name, struct argp_state *state)
@@ -135,6 +138,14 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
                               "or Engine.step");
         snprintf(request->step_function, sizeof(request->step_function), "%s", argument);
         return 0;
+    case OPTION_BUFFER_SIZE:
+        if (!parse_size(argument, &request->buffer_bytes) || request->buffer_bytes < (1 << 20) ||
+            request->buffer_bytes > MAX_BUFFER_BYTES)
+            argp_error(state, "'%s' is not a size from 1M to 2G: write 256M", argument);
+        return 0;
+    case OPTION_REQUIRE_PROBES:
+        request->requires_probes = true;
+        return 0;
     case OPTION_NO_SUDO:
         options->collector.may_use_sudo = false;
         return 0;
@@ -173,9 +184,13 @@ static const struct argp parser = {
             {"steps", OPTION_STEPS, "FIRST:LAST", 0,
              "Report only these steps, inclusive, and end the recording soon after the last", 0},
             {"max-size", OPTION_MAX_SIZE, "SIZE", 0,
-             "End the recording before its capture outgrows this: 500M, 2G or none (default 1G, or "
-             "a tenth of the free space)",
+             "End the recording before its capture outgrows this: 500M, 2G or none. By default it goes "
+             "on, and is thinned to stay under 1G and a tenth of the free space",
              0},
+            {"buffer-size", OPTION_BUFFER_SIZE, "SIZE", 0,
+             "Memory for the kernel's events until they are read (default 32M, or 512K for each CPU)", 0},
+            {"require-probes", OPTION_REQUIRE_PROBES, NULL, 0,
+             "Do not run the command if the kernel's probes cannot be loaded", 0},
             {"logdir", 'o', "DIR", 0, "Where to write (default ./" DEFAULT_LOGDIR ")", 0},
             {"duration", 'd', "TIME", 0,
              "End the recording, never the job, after this long: 500ms, 30s, 2m", 0},

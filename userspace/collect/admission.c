@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include "collect/rings.h"
 
 #define TERMINATE(text) ((text)[sizeof(text) - 1] = '\0')
 
@@ -54,6 +55,11 @@ struct error *admission_check(struct collector_request *request, int capture_fd,
      */
     if (standing == CLIENT_STRANGER && fcntl(capture_fd, F_GETPIPE_SZ) < 0)
         return error_new("the daemon writes a user's capture only to a pipe");
+    /* The daemon's memory limit allows for no more. */
+    if (standing == CLIENT_STRANGER && request->buffer_bytes > USUAL_BUFFER_BYTES)
+        return error_new("the daemon gives no buffers over 32M (record with --no-daemon)");
+    if (standing == CLIENT_STRANGER && !request->buffer_bytes)
+        request->buffer_bytes = USUAL_BUFFER_BYTES;
     return NULL;
 }
 

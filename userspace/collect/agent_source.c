@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
+#include "base/id_set.h"
 #include "base/intern.h"
 #include "collect/agent_memory.h"
 #include "collect/agent_records.h"
@@ -47,6 +48,7 @@ struct agent_source {
     struct capture_writer *writer;
     uint64_t start_ns;
     VECTOR(struct agent *) agents;
+    struct id_set connected; /* the processes that ever have */
     uint64_t lost[AGENT_COUNTERS];
     uint64_t invalid;
     uint64_t refused;
@@ -85,6 +87,7 @@ void agent_source_destroy(struct agent_source *source)
         agent_destroy(*agent);
     vector_deinit(&source->agents);
     string_pool_deinit(&source->warnings);
+    id_set_deinit(&source->connected);
     free(source);
 }
 
@@ -132,10 +135,10 @@ struct error *agent_source_wake(struct agent_source *source, uint32_t pid,
     return NULL;
 }
 
-bool agent_source_has_process(const struct agent_source *source, uint32_t pid)
+bool agent_source_has_woken(const struct agent_source *source, uint32_t pid)
 {
     vector_for_each (agent, &source->agents)
-        if ((*agent)->identity.pid == pid)
+        if ((*agent)->identity.pid == pid && (*agent)->dormant_inode)
             return true;
     return false;
 }
@@ -164,6 +167,7 @@ static void accept_agents(struct agent_source *source)
         /* Root's job may become any user. Anyone else's may become root, through sudo. */
         if (peer.pid <= 0 || (owner != 0 && peer.uid != owner && (peer.uid != 0 || confined_uid())))
             continue;
+        id_set_add(&source->connected, (uint64_t)peer.pid);
         if (source->agents.count == MAX_AGENTS) {
             source->refused++;
             continue;
@@ -173,6 +177,12 @@ static void accept_agents(struct agent_source *source)
         agent->socket_fd = take_fd(&fd);
         vector_push(&source->agents, agent);
     }
+}
+
+bool agent_source_has_connected(struct agent_source *source, uint32_t pid)
+{
+    accept_agents(source);
+    return id_set_has(&source->connected, pid);
 }
 
 /* False if the connection is to be dropped. */

@@ -31,7 +31,10 @@ MUST_CHECK struct error *agent_source_wake(struct agent_source *source, uint32_t
                                            const struct dormant_place *place,
                                            const struct waking *waking);
 
-bool agent_source_has_process(const struct agent_source *source, uint32_t pid);
+bool agent_source_has_woken(const struct agent_source *source, uint32_t pid);
+
+/* At any time until now. */
+bool agent_source_has_connected(struct agent_source *source, uint32_t pid);
 
 /* Exec ends an agent without a word, and without ending its process. */
 void agent_source_note_exec(struct agent_source *source, uint32_t pid, uint64_t time_ns);

@@ -30,13 +30,49 @@ static bool is_suspect(const struct agent_waker *waker, uint32_t pid)
     return false;
 }
 
+static bool is_woken_or_will_be(const struct agent_waker *waker, const struct agent_source *agents,
+                                uint32_t pid)
+{
+    /* Where agents connect, a suspect's child may yet do so, and would be heard twice. */
+    return agent_source_has_woken(agents, pid) ||
+           (!waker->expects_connections && is_suspect(waker, pid));
+}
+
 void agent_waker_note_change(struct agent_waker *waker, const struct agent_source *agents,
                              const struct space_change *change)
 {
-    if ((change->kind == SPACE_MAPPED && is_agent_library(change->path)) ||
-        (change->kind == SPACE_FORKED && (agent_source_has_process(agents, change->parent_pid) ||
-                                          is_suspect(waker, change->parent_pid))))
+    if (change->kind == SPACE_FORKED && is_woken_or_will_be(waker, agents, change->parent_pid))
         agent_waker_suspect(waker, change->pid);
+}
+
+static void warn_unless_connected(struct agent_waker *waker, struct agent_source *agents,
+                                  uint32_t pid)
+{
+    if (!waker->expects_connections || waker->has_warned || agent_source_has_woken(agents, pid) ||
+        agent_source_has_connected(agents, pid))
+        return;
+    waker->has_warned = true;
+    capture_notice(waker->writer,
+                   "Process %u loaded " AGENT_LIBRARY " but could not reach this recording, so its "
+                   "marks and GPU work are missing. Its seccomp filter must allow socket and "
+                   "memfd_create, and it must keep " AGENT_ENVIRONMENT " in its environment.",
+                   pid);
+}
+
+static void explain(struct agent_waker *waker, struct agent_source *agents, struct suspect *suspect,
+                    const struct error *error)
+{
+    struct record status = {
+        .kind = RECORD_GPU_STATUS,
+        .time_ns = monotonic_ns(),
+        .gpu_status = {.pid = suspect->pid, .state = GPU_UNAVAILABLE, .detail = error->message},
+    };
+
+    suspect->was_explained = true;
+    if (waker->expects_connections)
+        warn_unless_connected(waker, agents, suspect->pid);
+    else
+        capture_add(waker->writer, &status);
 }
 
 /* Returns whether to look again. */
@@ -45,6 +81,9 @@ static bool look(struct agent_waker *waker, struct agent_source *agents, struct 
     struct dormant_rings rings;
 
     dormant_rings_find_for(suspect->pid, waker->waking.role, &rings);
+    /* In this order: an agent makes those rings only after it has tried to connect. */
+    if (waker->expects_connections && agent_source_has_connected(agents, suspect->pid))
+        return false;
     bool is_unsettled = rings.has_library && !rings.count;
 
     for (size_t i = 0; i < rings.count; i++) {
@@ -52,12 +91,8 @@ static bool look(struct agent_waker *waker, struct agent_source *agents, struct 
             agent_source_wake(agents, suspect->pid, &rings.places[i], &waker->waking);
 
         is_unsettled |= error != NULL;
-        if (!error || error->errnum == EAGAIN || suspect->was_explained)
-            continue;
-        suspect->was_explained = true;
-        capture_add(waker->writer, &(struct record){RECORD_GPU_STATUS, monotonic_ns(),
-                                                    .gpu_status = {suspect->pid, GPU_UNAVAILABLE,
-                                                                   error->message}});
+        if (error && error->errnum != EAGAIN && !suspect->was_explained)
+            explain(waker, agents, suspect, error);
     }
     return is_unsettled;
 }
@@ -72,10 +107,34 @@ void agent_waker_review(struct agent_waker *waker, const struct kernel_source *k
         if (now_ns >= suspect->next_look_ns) {
             suspect->next_look_ns = now_ns + (FIRST_SPACING_NS << suspect->looks++);
             if (!kernel_source_has_process(kernel, suspect->pid) || !look(waker, agents, suspect) ||
-                suspect->looks == MAX_LOOKS)
+                suspect->looks == MAX_LOOKS) {
+                warn_unless_connected(waker, agents, suspect->pid);
                 continue;
+            }
         }
         waker->suspects.items[kept++] = *suspect;
     }
     waker->suspects.count = kept;
+}
+
+void agent_waker_check(struct agent_waker *waker, struct agent_source *agents,
+                       const struct id_list *pids)
+{
+    uint32_t own_filters = process_seccomp_filters((uint32_t)getpid());
+    struct dormant_rings rings;
+
+    vector_for_each (pid, &pids->ids) {
+        if (waker->has_warned || agent_source_has_connected(agents, *pid) ||
+            is_suspect(waker, *pid) || process_seccomp_filters(*pid) <= own_filters)
+            continue;
+        dormant_rings_find(*pid, &rings);
+        if (rings.has_library && !rings.count)
+            agent_waker_suspect(waker, *pid);
+    }
+}
+
+void agent_waker_finish(struct agent_waker *waker, struct agent_source *agents)
+{
+    vector_for_each (suspect, &waker->suspects)
+        warn_unless_connected(waker, agents, suspect->pid);
 }

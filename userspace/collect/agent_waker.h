@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Wakes the dormant agents in a recording that attached, including those that appear later. */
+/*
+ * Wakes the dormant agents in a recording that attached, including those that appear later. In one
+ * that started the job, it wakes those that do not connect: under another `record`, with a cleared
+ * environment, or in a network namespace or a sandbox.
+ */
 #pragma once
 
 #include "collect/agent_source.h"
@@ -12,18 +16,27 @@ struct suspect {
     bool was_explained;
 };
 
-/* Set the first two, and zero the rest. */
+/* Set the first three, and zero the rest. */
 struct agent_waker {
     struct waking waking;
     struct capture_writer *writer;
+    bool expects_connections;
 
     VECTOR(struct suspect) suspects;
+    bool has_warned;
 };
 
 void agent_waker_deinit(struct agent_waker *waker);
 
 /* The process may have an agent that we have not woken. */
 void agent_waker_suspect(struct agent_waker *waker, uint32_t pid);
+
+/* With no probes nothing can be woken, but a process that has not connected is still named. */
+void agent_waker_check(struct agent_waker *waker, struct agent_source *agents,
+                       const struct id_list *pids);
+
+/* Names a process that is still neither connected nor woken. */
+void agent_waker_finish(struct agent_waker *waker, struct agent_source *agents);
 
 /* Takes the changes of any process on the host. */
 void agent_waker_note_change(struct agent_waker *waker, const struct agent_source *agents,

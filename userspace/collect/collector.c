@@ -15,6 +15,7 @@
 #include "capture/run_directory.h"
 #include "collect/admission.h"
 #include "collect/agent_waker.h"
+#include "collect/cgroup_limits.h"
 #include "collect/broker.h"
 #include "collect/broker_client.h"
 #include "collect/gpu_monitor.h"
@@ -44,7 +45,6 @@ struct collector {
     struct kernel_source *kernel; /* NULL if the probes cannot run */
     struct agent_source *agents;
     struct agent_waker waker;
-    bool wakes_agents;
     bool has_dozed_through; /* nothing woke it early, the last time */
     struct memory_source *memory;
     struct rank_source *ranks;
@@ -169,8 +169,15 @@ static void on_adoption(void *context, uint32_t pid)
 
     if (collector->role != ROLE_WATCH)
         cuda_users_scan(&collector->cuda_users, pid);
-    if (collector->wakes_agents)
+    if (!collector->waker.expects_connections)
         agent_waker_suspect(&collector->waker, pid);
+}
+
+static void on_agent(void *context, uint32_t pid)
+{
+    struct collector *collector = context;
+
+    agent_waker_suspect(&collector->waker, pid);
 }
 
 static void on_space_change(void *context, const struct space_change *change)
@@ -179,7 +186,7 @@ static void on_space_change(void *context, const struct space_change *change)
 
     if (change->kind == SPACE_REPLACED)
         agent_source_note_exec(collector->agents, change->pid, change->time_ns);
-    else if (collector->wakes_agents)
+    else
         agent_waker_note_change(&collector->waker, collector->agents, change);
 }
 
@@ -204,6 +211,13 @@ static char *title_of(struct collector *collector, const struct collector_reques
     return script ?: copy_string(status.name);
 }
 
+static uint32_t quota_of(const struct scope_request *scope)
+{
+    AUTO_FREE char *cgroup = scope_has_many_jobs(scope->kind) ? NULL : process_cgroup(scope->pids[0]);
+
+    return cgroup ? cpu_quota_millicpus(cgroup) : 0;
+}
+
 static void add_start(struct collector *collector, const struct collector_request *request,
                       uint64_t start_ns, const char *no_probes_reason)
 {
@@ -223,6 +237,7 @@ static void add_start(struct collector *collector, const struct collector_reques
         .scope = request->scope.kind,
         .steps = request->steps[0] ? request->steps : NULL,
         .step_function = request->step_function[0] ? request->step_function : NULL,
+        .quota_millicpus = quota_of(&request->scope),
     };
 
     uname(&system);
@@ -262,7 +277,7 @@ static struct error *load_and_confine(struct collector *collector,
         *no_probes = error_new("host_tracer_level is 0");
     if (!*no_probes) {
         *no_probes =
-            kernel_source_load(request->role, request->level, &collector->kernel, &broker.probes);
+            kernel_source_load(request->role, request->level, request->buffer_bytes, &collector->kernel, &broker.probes);
         if (*no_probes && collector->no_sudo)
             text_append(&(*no_probes)->message, "; ", collector->no_sudo);
     }
@@ -298,6 +313,7 @@ static struct error *create_sources(struct collector *collector,
         /* The watch never traces a GPU, and must not contradict the looks that do. */
         .cuda_users = request->role == ROLE_WATCH ? NULL : &collector->cuda_users,
         .on_adoption = on_adoption,
+        .on_agent = on_agent,
         .on_space_change = on_space_change,
         .context = collector,
     };
@@ -315,9 +331,15 @@ static struct error *create_sources(struct collector *collector,
     collector->cuda_users =
         (struct cuda_users){.writer = collector->writer, .reason = request->no_gpu_reason};
     collector->step_range = request->step_range;
-    collector->wakes_agents = !scope_has_agents(request->scope.kind);
+    bool expects_connections = scope_has_agents(request->scope.kind);
+    /* An attaching request always has a reason, for the processes that have no agent. */
+    bool wants_gpu = request->level != LEVEL_LIGHT && !(expects_connections && request->no_gpu_reason[0]);
+
     collector->waker = (struct agent_waker){
-        {kernel.owner, request->level != LEVEL_LIGHT, request->role}, collector->writer};
+        .waking = {.owner = kernel.owner, .wants_gpu = wants_gpu, .role = request->role},
+        .writer = collector->writer,
+        .expects_connections = expects_connections,
+    };
     capture_limit_size(collector->writer, request->max_bytes);
     if (!no_probes)
         no_probes = kernel_source_begin(collector->kernel, &kernel, collector->writer);
@@ -351,6 +373,8 @@ begin(struct collector *collector, const struct collector_request *request, stru
         snprintf(reply.notice, sizeof(reply.notice), "%s", collector->shortfall ?: "");
     if (no_probes && !scope_has_agents(request->scope.kind))
         note_failure(&reply, error_context(take(no_probes), "cannot attach"));
+    else if (no_probes && request->requires_probes)
+        note_failure(&reply, error_context(take(no_probes), "the probes are required"));
     else if (!no_probes && !scope_is_open(request->scope.kind))
         note_failure(&reply, kernel_source_check(collector->kernel));
     error_destroy(no_probes);
@@ -368,6 +392,14 @@ static void checkpoint(struct collector *collector, bool is_last)
     if (collector->kernel)
         kernel_source_checkpoint(collector->kernel, is_last, &tick.tick);
     agent_source_checkpoint(collector->agents);
+    if (!collector->kernel) {
+        AUTO_IDS struct id_list pids = {0};
+
+        memory_source_list_processes(collector->memory, &pids);
+        agent_waker_check(&collector->waker, collector->agents, &pids);
+    }
+    if (is_last)
+        agent_waker_finish(&collector->waker, collector->agents);
     cuda_users_checkpoint(&collector->cuda_users, is_last);
     tick.tick.collector_cpu_ns += clock_ns(CLOCK_PROCESS_CPUTIME_ID) - collector->start_cpu_ns;
     capture_add(collector->writer, &tick);

@@ -28,9 +28,11 @@ struct collector_request {
     uint32_t level;
     uint32_t role; /* enum collector_role */
     uint32_t wants_no_probes;
+    uint32_t requires_probes;
     uint32_t samples_densely;
     struct scope_request scope; /* a command is a child of the client that has not begun to run */
     uint64_t max_bytes;         /* 0 for no limit */
+    uint64_t buffer_bytes;      /* of the kernel's rings together; 0 for the default */
     char token[AGENT_TOKEN_BYTES];
     char title[256]; /* empty: that of the first process */
     char steps[48];

@@ -6,12 +6,14 @@
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "base/text.h"
 #include "base/vector.h"
 #include "collect/confinement.h"
 #include "collect/liveness.h"
 
 #define BUDGET_PERCENT 10 /* of a CPU, for each process that loaded a framework */
 #define SECONDS_OVER_BUDGET 3
+#define TRACERS_WITHOUT_BREAKPOINTS " strace py-spy "
 #define MAX_USERS_LIBRARIES 16 /* taking a uprobe away holds up everybody else's perf events */
 
 /* Each file is given by the start of its name, with any directories that it must be in. */
@@ -55,6 +57,8 @@ struct library {
 struct framework_marks {
     struct capture_writer *writer;
     bool marks_cuda;
+    bool avoids_debuggers;
+    bool has_met_debugger;
     VECTOR(struct library) libraries; /* those that have been dealt with */
     uint64_t last_library;
     VECTOR(struct library) step_files; /* those that have the step function */
@@ -70,12 +74,13 @@ struct framework_marks {
     uint64_t cost_ns;
 };
 
-struct framework_marks *framework_marks_create(bool marks_cuda, struct capture_writer *writer)
+struct framework_marks *framework_marks_create(bool marks_cuda, bool avoids_debuggers, struct capture_writer *writer)
 {
     struct framework_marks *marks = allocate(1, sizeof(*marks));
 
     marks->writer = writer;
     marks->marks_cuda = marks_cuda;
+    marks->avoids_debuggers = avoids_debuggers;
     marks->reviewed_ns = monotonic_ns();
     return marks;
 }
@@ -110,6 +115,27 @@ static void warn(struct framework_marks *marks, enum uprobe_group group, struct 
     if (error)
         capture_notice(marks->writer, "Cannot see %s: %s.", group_names[group], error->message);
     error_destroy(error);
+}
+
+/*
+ * A debugger takes a uprobe's trap for the program's own byte, and may write it back when the uprobe
+ * has gone, which kills the job. Returns whether to do without uprobes.
+ */
+static bool check_for_debugger(struct framework_marks *marks, uint32_t pid)
+{
+    uint32_t tracer = marks->avoids_debuggers && !marks->has_met_debugger ? process_tracer(pid) : 0;
+    struct process_status status = {0};
+
+    if (!tracer || !process_read_status(process_of_thread(tracer), &status) ||
+        is_listed(TRACERS_WITHOUT_BREAKPOINTS, status.name))
+        return marks->has_met_debugger;
+    marks->has_met_debugger = true;
+    broker_detach(GROUPS, 0);
+    capture_notice(marks->writer,
+                   "Process %u is under a debugger (%s), whose breakpoints could kill it beside "
+                   "ours. So the framework's steps and waits for the GPU are no longer marked.",
+                   pid, status.name);
+    return true;
 }
 
 static struct error *unsupported(enum framework framework)
@@ -244,7 +270,7 @@ struct inspection {
 static void mark_or_warn(struct framework_marks *marks, const struct space_change *mapping,
                          enum framework framework, const char *library)
 {
-    if (framework == CUDA && !marks->marks_cuda)
+    if ((framework == CUDA && !marks->marks_cuda) || check_for_debugger(marks, mapping->pid))
         return;
     AUTO_ERROR struct error *error = mark_mapping(marks, mapping, framework);
 
@@ -320,7 +346,7 @@ bool framework_marks_seek_step_function(struct framework_marks *marks, const str
 
     /* Most files lack it, and finding that out here saves the broker a process. */
     uprobe_sites_find(file, NO_FRAMEWORK, name, &sites);
-    if (!sites.count || select_library(location, &library))
+    if (!sites.count || check_for_debugger(marks, location->pid) || select_library(location, &library))
         return false;
     vector_for_each (known, &marks->step_files)
         if (is_same_library(known, &library))
@@ -345,6 +371,9 @@ uint64_t framework_marks_review(struct framework_marks *marks, const uint64_t su
                          BUDGET_PERCENT / 100;
 
     marks->reviewed_ns = now_ns;
+    id_list_forget_gone(&marks->processes);
+    vector_for_each (pid, &marks->processes.ids)
+        check_for_debugger(marks, *pid);
     for (enum uprobe_id id = 0; id < UPROBES; id++) {
         uint64_t hits = sums[UPROBE_SUM(id)];
 

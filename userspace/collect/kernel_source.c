@@ -9,6 +9,7 @@
 #include "base/vector.h"
 #include "collect/adoption.h"
 #include "collect/confinement.h"
+#include "collect/dormant_ring.h"
 #include "collect/framework_marks.h"
 #include "collect/liveness.h"
 #include "collect/mapping_watch.h"
@@ -51,9 +52,11 @@ struct kernel_source {
     struct address_spaces spaces;
     struct sampling sampling;
     struct adoption adoption;
+    void (*on_agent)(void *context, uint32_t pid);
     space_change_sink *on_space_change;
     void *context;
     uint32_t job_pid;
+    enum scope scope;
     const char *native_step_function; /* NULL unless one may be meant */
     struct id_list followed;
     VECTOR(uint32_t) framework_pids; /* to be inspected in this drain */
@@ -81,13 +84,13 @@ static void *load_kallsyms(void *context)
 }
 
 /* Each takes a tenth of a second, and the job is waiting. */
-static struct error *load_side_by_side(struct kernel_source *source, struct probes **probes)
+static struct error *load_side_by_side(struct kernel_source *source, uint64_t buffer_bytes, struct probes **probes)
 {
     pthread_t thread;
     bool has_thread = pthread_create(&thread, NULL, load_kallsyms, source) == 0;
 
     source->mappings_error = mapping_watch_create(&source->mappings);
-    struct error *error = probes_create(source->role, source->level, source->mappings, probes);
+    struct error *error = probes_create(source->role, source->level, source->mappings, buffer_bytes, probes);
 
     if (has_thread)
         pthread_join(thread, NULL);
@@ -170,7 +173,7 @@ static void set_up(struct kernel_source *source, const struct kernel_settings *s
     source->records = probe_records_create(writer, source->kallsyms, &source->spaces,
                                            settings->ranks, scope, source->role);
     source->marks =
-        framework_marks_create(!scope_has_agents(scope) && source->role != ROLE_WATCH, writer);
+        framework_marks_create(!scope_has_agents(scope) && source->role != ROLE_WATCH, !scope_is_open(scope), writer);
     warn(source, "Waits have no kernel stacks", take(source->kallsyms_error));
     warn(source, "Samples are coarser, and a framework's steps are inferred",
          error_remedy(take(source->mappings_error), "see \"stallplane doctor\""));
@@ -211,7 +214,7 @@ static void take_snapshot(struct kernel_source *source, bool is_last)
 }
 
 struct error *kernel_source_load(enum collector_role role, enum level level,
-                                 struct kernel_source **out, struct probes **probes)
+ uint64_t buffer_bytes, struct kernel_source **out, struct probes **probes)
 {
     CLEANUP(kernel_source_destroy_indirect)
     struct kernel_source *source = allocate(1, sizeof(*source));
@@ -219,7 +222,7 @@ struct error *kernel_source_load(enum collector_role role, enum level level,
     source->role = role;
     source->level = level;
     source->online_cpus = get_nprocs();
-    struct error *error = privilege_check() ?: load_side_by_side(source, probes);
+    struct error *error = privilege_check() ?: load_side_by_side(source, buffer_bytes, probes);
 
     if (error)
         return error;
@@ -239,9 +242,11 @@ struct error *kernel_source_begin(struct kernel_source *source,
                                   const struct kernel_settings *settings,
                                   struct capture_writer *writer)
 {
+    source->scope = settings->scope->kind;
     source->job_pid = settings->scope->pids[0];
     source->writer = writer;
     source->cuda_users = settings->cuda_users;
+    source->on_agent = settings->on_agent;
     source->on_space_change = settings->on_space_change;
     source->context = settings->context;
     set_up(source, settings);
@@ -307,6 +312,9 @@ static void note_change(void *context, const struct space_change *change)
     if (change->kind == SPACE_MAPPED && source->cuda_users && is_cuda_driver(change->path) &&
         address_space_at(&source->spaces, change->pid, change->time_ns))
         vector_push(&source->cuda_pids, change->pid);
+    if (change->kind == SPACE_MAPPED && source->on_agent && is_agent_library(change->path) &&
+        (!scope_has_agents(source->scope) || address_space_at(&source->spaces, change->pid, change->time_ns)))
+        source->on_agent(source->context, change->pid);
     if (source->on_space_change)
         source->on_space_change(source->context, change);
 }

@@ -22,15 +22,16 @@ struct kernel_settings {
     const char *first_files;       /* as in struct collector_request */
     struct rank_source *ranks;     /* borrowed */
     struct cuda_users *cuda_users; /* borrowed; may be NULL */
-    /* Either may be NULL. */
+    /* Any may be NULL. */
     void (*on_adoption)(void *context, uint32_t pid); /* of a process that was already running */
+    void (*on_agent)(void *context, uint32_t pid);    /* a traced process has loaded our library */
     space_change_sink *on_space_change;               /* in any process, traced or not */
     void *context;
 };
 
 /* The part that takes privilege. It reads nothing of a job's, and leaves no thread running. */
 MUST_CHECK struct error *kernel_source_load(enum collector_role role, enum level level,
-                                            struct kernel_source **source, struct probes **probes);
+ uint64_t buffer_bytes, struct kernel_source **source, struct probes **probes);
 struct rings *kernel_source_rings(const struct kernel_source *source);
 
 /* Traces the scope, once the broker has the probes. */

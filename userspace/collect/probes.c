@@ -119,7 +119,7 @@ static bool choose_programs(struct probes *probes, enum level level, bool has_pe
 }
 
 static struct error *load(struct probes *probes, enum collector_role role, enum level level,
-                          bool has_perf)
+bool has_perf, uint64_t buffer_bytes)
 {
     struct probe_settings settings = {.ring_mask = rings_count(role) - 1,
                                       .copies_stacks = probes->copies_stacks};
@@ -152,7 +152,7 @@ static struct error *load(struct probes *probes, enum collector_role role, enum 
     probes->wanted_fd = bpf_object__find_map_fd_by_name(probes->object, "wanted");
     probes->peeks_fd = bpf_object__find_map_fd_by_name(probes->object, "peeks");
     probes->path_peeks_fd = bpf_object__find_map_fd_by_name(probes->object, "path_peeks");
-    return rings_create(role, bpf_object__find_map_fd_by_name(probes->object, "rings"),
+    return rings_create(role, buffer_bytes, bpf_object__find_map_fd_by_name(probes->object, "rings"),
                         &probes->rings);
 }
 
@@ -163,20 +163,19 @@ void probes_log_to_stderr(bool is_wanted)
         libbpf_set_print(NULL);
 }
 
-struct error *probes_create(enum collector_role role, enum level level, bool has_perf,
-                            struct probes **out)
+struct error *probes_create(enum collector_role role, enum level level, bool has_perf, uint64_t buffer_bytes, struct probes **out)
 {
     CLEANUP(probes_destroy_indirect) struct probes *probes = allocate(1, sizeof(*probes));
 
     probes->copies_stacks = level == LEVEL_FULL;
-    struct error *error = load(probes, role, level, has_perf);
+    struct error *error = load(probes, role, level, has_perf, buffer_bytes);
 
     /* An old verifier explores more paths, and gives up at a million instructions. */
     if (error && error->errnum == E2BIG && probes->copies_stacks) {
         error_destroy(error);
         bpf_object__close(take(probes->object));
         probes->copies_stacks = false;
-        error = load(probes, role, level, has_perf);
+        error = load(probes, role, level, has_perf, buffer_bytes);
     }
     error = error ?: calibrate(probes);
     for (size_t i = 0; !error && i < ARRAY_LENGTH(tracepoints); i++)

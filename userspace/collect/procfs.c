@@ -198,6 +198,16 @@ uint32_t process_of_thread(uint32_t tid)
     return status_number((struct process_file){.kind = PROC_STATUS, .pid = tid}, "Tgid:");
 }
 
+uint32_t process_tracer(uint32_t pid)
+{
+    return status_number((struct process_file){.kind = PROC_STATUS, .pid = pid}, "TracerPid:");
+}
+
+uint32_t process_seccomp_filters(uint32_t pid)
+{
+    return status_number((struct process_file){.kind = PROC_STATUS, .pid = pid}, "Seccomp_filters:");
+}
+
 uint32_t thread_with_inner_id(uint32_t pid, uint32_t inner_tid)
 {
     AUTO_IDS struct id_list tids = {0};

@@ -48,6 +48,10 @@ uint32_t thread_with_inner_id(uint32_t pid, uint32_t inner_tid);
 /* 0 if it has gone. */
 uint32_t process_of_thread(uint32_t tid);
 
+/* Whoever traces it with ptrace, or 0. */
+uint32_t process_tracer(uint32_t pid);
+uint32_t process_seccomp_filters(uint32_t pid);
+
 /* Whether it is in our PID namespace itself, and not in one below. */
 bool process_shares_our_pids(uint32_t pid);
 

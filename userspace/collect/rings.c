@@ -9,8 +9,8 @@
 #include "base/clock.h"
 #include "formats/probe_events.h"
 
-/* A context-switch storm fills about 40 MB/s for each busy CPU, and we drain every 10 to 40 ms. */
-#define TOTAL_BYTES (32U << 20)
+/* A context-switch storm fills about 40 MB/s for each busy CPU, and we then drain every 10 ms. */
+#define BYTES_PER_CPU (512 << 10)
 /* A ring is mapped twice, and so counts double in our resident memory. The daemon's are the least.
  */
 #define SMALLEST_RING_BYTES (2U * PROBE_WAKE_BYTES)
@@ -51,11 +51,23 @@ static int deliver(void *context, void *event, size_t size_bytes)
     return header->time_ns > rings->until_ns ? -EAGAIN : 0;
 }
 
-struct error *rings_create(enum collector_role role, int table_fd, struct rings **out)
+/* The kernel takes only a power of two. */
+static uint32_t ring_bytes(uint64_t buffer_bytes, uint32_t count)
+{
+    uint32_t size_bytes = SMALLEST_RING_BYTES;
+
+    if (!buffer_bytes)
+        buffer_bytes = max_u64(USUAL_BUFFER_BYTES, (uint64_t)sysconf(_SC_NPROCESSORS_ONLN) * BYTES_PER_CPU);
+    while (UINT64_C(2) * size_bytes * count <= min_u64(buffer_bytes, MAX_BUFFER_BYTES))
+        size_bytes *= 2;
+    return size_bytes;
+}
+
+struct error *rings_create(enum collector_role role, uint64_t buffer_bytes, int table_fd, struct rings **out)
 {
     struct rings *rings = allocate(1, sizeof(*rings));
     uint32_t count = rings_count(role);
-    uint32_t size_bytes = role == ROLE_RECORDING ? TOTAL_BYTES / count : SMALLEST_RING_BYTES;
+    uint32_t size_bytes = role == ROLE_RECORDING ? ring_bytes(buffer_bytes, count) : SMALLEST_RING_BYTES;
 
     rings->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     for (uint32_t i = 0; i < count; i++) {

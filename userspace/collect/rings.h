@@ -14,8 +14,12 @@ typedef void event_sink(void *context, const void *event, size_t size_bytes);
 /* How many this machine gets: a power of two. */
 uint32_t rings_count(enum collector_role role);
 
-/* Makes the rings and enters them in `table_fd`, the probes' map of them. */
-MUST_CHECK struct error *rings_create(enum collector_role role, int table_fd, struct rings **rings);
+/* For all of a recording's rings together. */
+#define USUAL_BUFFER_BYTES (UINT64_C(32) << 20)
+#define MAX_BUFFER_BYTES (UINT64_C(2) << 30)
+
+/* Makes the rings and enters them in `table_fd`, the probes' map of them. A size of 0 goes by CPUs. */
+MUST_CHECK struct error *rings_create(enum collector_role role, uint64_t buffer_bytes, int table_fd, struct rings **rings);
 void rings_destroy(struct rings *rings);
 
 /*

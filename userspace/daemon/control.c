@@ -11,7 +11,7 @@
 
 #include "base/clock.h"
 #include "base/vector.h"
-#include "collect/memory_headroom.h"
+#include "collect/cgroup_limits.h"
 #include "collect/procfs.h"
 #include "daemon/control_request.h"
 #include "daemon/control_socket.h"

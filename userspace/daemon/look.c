@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
-#include "collect/memory_headroom.h"
+#include "collect/cgroup_limits.h"
 #include "collect/procfs.h"
 #include "daemon/log.h"
 #include "daemon/recorder.h"

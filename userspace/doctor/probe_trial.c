@@ -59,7 +59,7 @@ static struct error *load_probes(struct probes **probes)
     AUTO_CLOSE int fd = -1;
 
     probes_log_to_stderr(false);
-    struct error *error = probes_create(ROLE_RECORDING, LEVEL_NORMAL, true, probes);
+    struct error *error = probes_create(ROLE_RECORDING, LEVEL_NORMAL, true, 0, probes);
 
     if (!error)
         error = probes_begin_visit(*probes, adoption, &(uint32_t){(uint32_t)getpid()}, 1, &fd);

@@ -113,7 +113,7 @@ static const char *remedy_for_library(const struct finding *finding)
 }
 
 /* How many more CPUs the thread could have used while the loop ran. False if that is not known. */
-static bool find_spare_cpus(const cpu_load_list *loads, const struct loop_summary *loop,
+static bool find_spare_cpus(const struct model *model, const cpu_load_list *loads, const struct loop_summary *loop,
                             const struct thread *thread, double *cpus)
 {
     struct period period = loop_summary_period(loop);
@@ -128,11 +128,14 @@ static bool find_spare_cpus(const cpu_load_list *loads, const struct loop_summar
         return false;
     const struct cpu_load *from = &loads->items[first], *to = &loads->items[end - 1];
     double span_ns = (double)max_u64(excess(to->time_ns, from->time_ns), 1);
-    double unused =
-        thread->allowed_cpus - (double)excess(to->job_running_ns, from->job_running_ns) / span_ns;
+    double allowed = thread->allowed_cpus, quota = model->recording.settings.quota_millicpus / 1e3;
+
+    if (quota > 0 && (!thread->allowed_cpus || quota < allowed))
+        allowed = quota;
+    double unused = allowed - (double)excess(to->job_running_ns, from->job_running_ns) / span_ns;
 
     *cpus = (double)excess(to->host_idle_ns, from->host_idle_ns) / span_ns;
-    if (thread->allowed_cpus && unused < *cpus)
+    if (allowed > 0 && unused < *cpus)
         *cpus = unused;
     return true;
 }
@@ -143,7 +146,7 @@ static bool is_held_by(const struct loop_summary *loop, enum part cause)
 }
 
 /* A new string, or NULL. */
-static char *remedy_by_workers(const cpu_load_list *loads, const struct finding *finding)
+static char *remedy_by_workers(const struct model *model, const cpu_load_list *loads, const struct finding *finding)
 {
     const struct loop_summary *loop = finding->loop;
     const struct thread *worker = tally_top(&finding->blame->views[BY_THREAD]).subject;
@@ -153,7 +156,7 @@ static char *remedy_by_workers(const cpu_load_list *loads, const struct finding 
         return copy_string("A lock serialises the workers, so adding any will not help.");
     if (is_held_by(loop, PART_GIL))
         return copy_string("Threads share one GIL, so any more workers must be processes.");
-    if (!worker || !find_spare_cpus(loads, loop, worker, &spare_cpus))
+    if (!worker || !find_spare_cpus(model, loads, loop, worker, &spare_cpus))
         return NULL;
     if (spare_cpus < USEFUL_SPARE_CPUS || is_held_by(loop, PART_CPU_QUOTA)) {
         /* Workers that mostly wait need little CPU. */
@@ -231,7 +234,7 @@ void find_remedies(const struct model *model, const cpu_load_list *loads, struct
         finding_add_remedy(finding, copy_string("Give the job more CPUs, or leave the workers some "
                                                 "with a lower OMP_NUM_THREADS."));
     } else if (remedies[finding->cause].could_use_workers && blame->input_ns > blame->lost_ns / 2) {
-        char *workers = remedy_by_workers(loads, finding);
+        char *workers = remedy_by_workers(model, loads, finding);
 
         if (workers)
             finding_add_remedy(finding, workers);

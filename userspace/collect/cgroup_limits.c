@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "collect/memory_headroom.h"
+#include "collect/cgroup_limits.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <limits.h>
 
 #include "base/clock.h"
@@ -79,4 +80,32 @@ uint64_t memory_headroom_bytes(void)
                                                         rest + strlen(hierarchies[i].controllers)));
     }
     return least;
+}
+
+/* v2 writes "QUOTA PERIOD". No quota is "max" there, and -1 in v1. */
+static uint64_t quota_of(const char *group)
+{
+    AUTO_FREE char *v2 = format_string("/sys/fs/cgroup%s", group);
+    AUTO_FREE char *v1 = format_string("/sys/fs/cgroup/cpu%s", group);
+    uint64_t quota_us = read_number(v2, "cpu.max", "", 0);
+    AUTO_FREE char *label = format_string("%" PRIu64 " ", quota_us);
+    uint64_t period_us = read_number(v2, "cpu.max", label, 0);
+
+    if (!quota_us) {
+        quota_us = read_number(v1, "cpu.cfs_quota_us", "", 0);
+        period_us = read_number(v1, "cpu.cfs_period_us", "", 0);
+    }
+    return quota_us && period_us ? quota_us * 1000 / period_us : UINT64_MAX;
+}
+
+uint32_t cpu_quota_millicpus(const char *cgroup)
+{
+    AUTO_FREE char *group = copy_string(cgroup);
+    uint64_t least = UINT64_MAX;
+
+    for (char *end = strchr(group, '\0'); end; end = strrchr(group, '/')) {
+        *end = '\0';
+        least = min_u64(least, quota_of(group));
+    }
+    return least <= UINT32_MAX ? (uint32_t)least : 0;
 }
