@@ -52,14 +52,20 @@ static void note_refusal(struct adoption *adoption)
                        confined_uid() ? ", as are privileged ones" : "");
 }
 
-/* Tracing ourselves or our broker would feed on its own events. */
+static bool is_our_helper(const struct adoption *adoption, const struct process_status *status)
+{
+    return status->parent_pid == (uint32_t)getpid() ||
+           (status->parent_pid == adoption->client_pid && !strcmp(status->name, "capture-writer"));
+}
+
+/* Tracing ourselves would feed on its own events. */
 static bool should_adopt(struct adoption *adoption, uint32_t pid)
 {
     struct process_status status;
 
     if (pid == (uint32_t)getpid() || pid == adoption->client_pid ||
         probe_records_has_process(adoption->records, pid) || !process_read_status(pid, &status) ||
-        status.has_ended || status.parent_pid == (uint32_t)getpid())
+        status.has_ended || is_our_helper(adoption, &status))
         return false;
     /* A job that is yet to exec has been vouched for, and may still look like root's. */
     if (!adoption->owner || status.owner == adoption->owner ||

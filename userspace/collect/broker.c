@@ -34,6 +34,7 @@ struct broker {
     struct uprobe_sites sites; /* in that file */
     VECTOR(struct attached) attached;
     size_t uprobes_ever;
+    uint64_t start_cpu_ns; /* starting comes before the job, and takes nothing from it */
 };
 
 static struct error *refusal(void)
@@ -222,7 +223,7 @@ static struct error *serve(struct broker *broker, struct broker_request *request
         return NULL;
     case BROKER_READ_SKIPPED_RUNS:
         reply->count = probes_skipped_runs(broker->probes);
-        reply->cpu_ns = used_cpu_ns();
+        reply->cpu_ns = used_cpu_ns() - broker->start_cpu_ns;
         return NULL;
     case BROKER_SELECT_CODE:
         reply->errnum = broker_open_code(settings, &request->code, false, &broker->selected);
@@ -273,6 +274,7 @@ void broker_serve(int socket_fd, const struct broker_settings *settings)
 
     prctl(PR_SET_NAME, "probe-broker");
     malloc_trim(0);
+    broker.start_cpu_ns = used_cpu_ns();
     while (!error && serve_next(&broker, socket_fd))
         continue;
     detach(&broker, GROUPS, 0);
