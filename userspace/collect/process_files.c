@@ -23,6 +23,7 @@ static const char *const plain_names[] = {
     [PROC_CMDLINE] = "cmdline",
     [PROC_CGROUP] = "cgroup",
     [PROC_TIME_OFFSETS] = "timens_offsets",
+    [PROC_NET_DEVICES] = "net/dev",
     [PROC_MAPS] = "maps",
     [PROC_ENVIRON] = "environ",
     [PROC_MEMORY] = "mem",

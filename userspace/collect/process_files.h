@@ -14,6 +14,7 @@ enum process_file_kind {
     PROC_CMDLINE,
     PROC_CGROUP,
     PROC_TIME_OFFSETS,
+    PROC_NET_DEVICES,
     PROC_MAPS,
     PROC_ENVIRON,
     PROC_MEMORY,
