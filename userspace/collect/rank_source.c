@@ -72,8 +72,8 @@ static size_t read_first_environment(int fd, char *environment)
 static uint64_t network_identity(uint32_t pid)
 {
     /* Each namespace has its own inode here, and unlike ns/net it takes no privilege to see. */
-    AUTO_FREE char *path = format_string("/proc/%u/net/dev", pid);
-    AUTO_CLOSE int network_fd = open(path, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int network_fd =
+        process_open((struct process_file){.kind = PROC_NET_DEVICES, .pid = pid});
     AUTO_CLOSE int boot_fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
     struct stat network;
     uint64_t boot[4], hash = fstat(network_fd, &network) == 0 ? network.st_ino : 0;
