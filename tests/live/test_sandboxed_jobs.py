@@ -44,7 +44,9 @@ def test_a_filter_that_kills_for_our_syscalls_costs_only_the_marks(tmp_path, cal
 
 def test_that_is_said_with_no_probes_too(tmp_path):
     job = filtering(tmp_path, "socket", "KILL_PROCESS"), sys.executable, "-I", "-c"
-    waits = f"while os.path.getsize(glob.glob('{tmp_path}/logs/*/*/*/*')[0]) == size: time.sleep(0.1)"
+    waits = (
+        f"while os.path.getsize(glob.glob('{tmp_path}/logs/*/*/*/*')[0]) == size: time.sleep(0.1)"
+    )
     size = f"size = os.path.getsize(glob.glob('{tmp_path}/logs/*/*/*/*')[0])"
     source = LOAD + "import glob\n" + f"{size}\n{waits}\n" * 2  # for two of its checkpoints
     recording = record(tmp_path / "logs", *job, source, options=["--no-sudo"], prefix=NO_PROBES)

@@ -37,7 +37,8 @@ static bool grow(void *context)
     growth->values_at_end = growth->values.count;
     for (uint64_t i = 0; i < CHUNK_RECORDS; i++) {
         growth->random = growth->random * 6364136223846793005U + 1;
-        uint64_t late_ns = (growth->random >> 20) % growth->most_late_ns / MILLISECOND * MILLISECOND;
+        uint64_t late_ns =
+            (growth->random >> 20) % growth->most_late_ns / MILLISECOND * MILLISECOND;
 
         add_mark(growth->writer, (100 + growth->chunks) * SECOND - late_ns,
                  (int64_t)(growth->chunks * CHUNK_RECORDS + i));

@@ -641,7 +641,8 @@ static void forget_the_past(struct analysis *analysis, uint64_t now_ns)
                          (struct period){process->last_boundary_ns, excess(now_ns, SETTLED_NS)});
         host_activity_forget_before(&process->activity, from_ns);
     }
-    history_forget_before(&analysis->history, excess(unwalked_ns, look_back_ns(analysis)), unwalked_ns);
+    history_forget_before(&analysis->history, excess(unwalked_ns, look_back_ns(analysis)),
+                          unwalked_ns);
     memory_history_forget_before(&analysis->memory, excess(needs_from_ns, LOOK_BACK_NS));
 }
 

@@ -19,8 +19,8 @@ void capacity_check(struct capture_reader *reader, const struct model *model,
                     const struct record *record);
 
 /*
- * Steps have a limit of their own, since even ones take only a few bytes of a real capture each. Past
- * it, this refuses the capture and returns false.
+ * Steps have a limit of their own, since even ones take only a few bytes of a real capture each.
+ * Past it, this refuses the capture and returns false.
  */
 bool capacity_take_step(struct capacity *capacity);
 

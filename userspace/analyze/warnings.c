@@ -52,8 +52,9 @@ static void warn_of_recording(struct summary *summary, const struct recording *r
         warn(summary, "The kernel had no memory to trace some threads, so workers may be missing. "
                       "Leave the host more memory free.");
     if (loss_of(recording, "missed_mappings"))
-        warn(summary, "Processes started faster than they could be followed, so a framework's steps "
-                      "or Python's stacks may be missing. Attach again once the job runs.");
+        warn(summary,
+             "Processes started faster than they could be followed, so a framework's steps "
+             "or Python's stacks may be missing. Attach again once the job runs.");
     if (loss_of(recording, "agents_refused"))
         warn(summary, "Some processes' marks and GPU work are missing. Raise the job's ulimit -n "
                       "and -f, and use the libstallplane.so that came with this stallplane.");

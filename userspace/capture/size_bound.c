@@ -26,7 +26,8 @@ uint64_t size_bound_for(int capture_fd)
         return MAX_BYTES;
     /* The tasks of a launch each have a recorder, and may all be writing to this disk. */
     uint64_t recorders = launch_from_environment(&launch) ? launch.tasks : 1;
-    uint64_t free_bytes = min_u64(disk.f_bavail, UINT64_MAX / 2 / max_u64(disk.f_frsize, 1)) * disk.f_frsize / recorders +
+    uint64_t free_bytes = min_u64(disk.f_bavail, UINT64_MAX / 2 / max_u64(disk.f_frsize, 1)) *
+                              disk.f_frsize / recorders +
                           (uint64_t)capture.st_size;
 
     return max_u64(min_u64(free_bytes / FREE_SPACE_FRACTION, MAX_BYTES),

@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -14,6 +13,7 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/progress.h"
+#include "base/spawn.h"
 #include "collect/cgroup_limits.h"
 
 /* The Ctrl-C that ended the job, or one just after it, is not meant for the summary. */
@@ -52,21 +52,12 @@ static void limit_memory(bool has_job_ended)
 void analysis_start(struct analysis_process *process, bool (*work)(void *context), void *context,
                     bool has_job_ended)
 {
-    pid_t parent = getpid();
-    int ends[2];
-
     *process = (struct analysis_process){.pid = -1, .fd = -1, .has_job_ended = has_job_ended};
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-        return;
-    signal(SIGCHLD, SIG_DFL); /* if it was ignored, we would never learn the exit status */
-    process->pid = fork();
-    process->fd = ends[process->pid == 0];
-    close(ends[process->pid != 0]);
+    error_destroy(spawn("the analysis", SPAWN_DIES_WITH_PARENT, &process->pid, &process->fd));
     if (process->pid != 0)
         return;
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
     limit_memory(has_job_ended);
-    _exit(getppid() == parent && work(context) ? ANALYSIS_TRUE : ANALYSIS_FALSE);
+    _exit(work(context) ? ANALYSIS_TRUE : ANALYSIS_FALSE);
 }
 
 bool analysis_await_recording(struct analysis_process *process)

@@ -4,10 +4,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <signal.h>
 #include <sys/syscall.h>
 
 #include "base/files.h"
+#include "base/spawn.h"
 #include "base/text.h"
 #include "capture/run_directory.h"
 #include "capture/size_bound.h"
@@ -230,19 +230,15 @@ static struct error *salvage(struct recorder *recorder)
 
 int record_caller_command(int argc, char **argv)
 {
-    /* What ends the job must leave us to save its profile. */
-    static const int ignored[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGXFSZ};
-
     if (argc != 1 || socket_peer(RECORDER_FD).pid <= 0) {
         complain(error_new("`" RECORDER_COMMAND "` is for stallplane_start to run"));
         return EXIT_USAGE;
     }
-    for (size_t i = 0; i < ARRAY_LENGTH(ignored); i++)
-        signal(ignored[i], SIG_IGN);
+    ignore_job_signals(); /* what ends the job must leave us to save its profile */
     closefrom(RECORDER_FD + 1);
     fcntl(RECORDER_FD, F_SETFD, FD_CLOEXEC);
-    if (fork() != 0)
-        return EXIT_SUCCESS;
+    if (complain(go_into_background()))
+        return EXIT_FAILURE;
 
     CLEANUP(recorder_destroy_indirect) struct recorder *recorder = allocate(1, sizeof(*recorder));
     struct recorder_request *request = &recorder->request;

@@ -15,6 +15,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "base/spawn.h"
 #include "cli/commands.h"
 #include "cli/remote_commands.h"
 #include "collect/agent_environment.h"
@@ -131,35 +132,21 @@ static bool shed_privileges(void)
     return !still && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0;
 }
 
-static void replace_with_null(int fd)
-{
-    AUTO_CLOSE int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
-
-    if (dup2(null_fd, fd) < 0)
-        close(fd);
-}
-
 /* Returns once the server has given up its privileges, which it says with a byte. */
 static bool start_server(struct keeper *keeper)
 {
-    int ends[2];
+    AUTO_CLOSE int channel_fd = -1;
+    AUTO_ERROR struct error *error = spawn("the server", 0, &keeper->server, &channel_fd);
 
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-        return false;
-    AUTO_CLOSE int ours = ends[0], theirs = ends[1];
-
-    keeper->server = fork();
-    if (keeper->server == 0) {
-        close(ours);
+    if (!error && keeper->server == 0) {
         close(keeper->job_pidfd);
-        replace_with_null(JOB_FD);
-        _exit(!shed_privileges() || send(theirs, "", 1, MSG_NOSIGNAL) != 1 ||
-              complain(profiler_service_run(keeper->listener_fd, theirs, &limits)));
+        _exit(!replace_with_null(JOB_FD) || !shed_privileges() ||
+              send(channel_fd, "", 1, MSG_NOSIGNAL) != 1 ||
+              complain(profiler_service_run(keeper->listener_fd, channel_fd, &limits)));
     }
-    close_indirect(&theirs);
-    if (keeper->server < 0 || TEMP_FAILURE_RETRY(recv(ours, &(char){0}, 1, 0)) != 1)
+    if (error || TEMP_FAILURE_RETRY(recv(channel_fd, &(char){0}, 1, 0)) != 1)
         return false;
-    keeper->channel_fd = take_fd(&ours);
+    keeper->channel_fd = take_fd(&channel_fd);
     return true;
 }
 
@@ -197,8 +184,8 @@ int serve_caller_command(int argc, char **argv)
         return EXIT_USAGE;
     }
     /* Not as the job's child, which it would wait for, signal and record. */
-    if (fork() != 0)
-        return EXIT_SUCCESS;
+    if (complain(go_into_background()))
+        return EXIT_FAILURE;
     sigset_t none;
 
     sigemptyset(&none);
@@ -208,7 +195,8 @@ int serve_caller_command(int argc, char **argv)
     signal(SIGXFSZ, SIG_IGN);
     setsid();
     keeper.listener_fd = fcntl(GIVEN_LISTENER_FD, F_DUPFD_CLOEXEC, 0);
-    replace_with_null(GIVEN_LISTENER_FD);
+    if (!replace_with_null(GIVEN_LISTENER_FD))
+        close(GIVEN_LISTENER_FD);
     keeper.job_pidfd = (int)syscall(SYS_pidfd_open, keeper.job, 0);
     keeper.can_attach = can_attach();
     if (chdir("/") < 0 || !start_server(&keeper))

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "collect/admission.h"
 
+#include "collect/rings.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include "collect/rings.h"
 
 #define TERMINATE(text) ((text)[sizeof(text) - 1] = '\0')
 

@@ -6,10 +6,10 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
+#include "base/spawn.h"
 #include "collect/local_socket.h"
 #include "collect/sandbox.h"
 
@@ -45,24 +45,20 @@ static void close_all_but(int *fds, size_t count)
 static struct child start_child(const struct broker_settings *settings, const int *kept,
                                 size_t kept_count)
 {
-    int ends[2], fds[MAX_KEPT_FDS];
+    struct child child = {.pid = -1, .socket_fd = -1};
+    int fds[MAX_KEPT_FDS];
 
     while (waitpid(-1, NULL, WNOHANG) > 0) /* those that were given up on */
         continue;
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-        return (struct child){.pid = -1, .socket_fd = -1};
-    pid_t pid = fork();
-
-    if (pid) {
-        close(ends[1]);
-        return (struct child){.pid = pid, .socket_fd = ends[0]};
-    }
+    error_destroy(spawn("a process", 0, &child.pid, &child.socket_fd));
+    if (child.pid)
+        return child;
     if (settings->probes)
         probes_destroy(settings->probes);
     memcpy(fds, kept, kept_count * sizeof(*kept));
-    fds[kept_count] = ends[1];
+    fds[kept_count] = child.socket_fd;
     close_all_but(fds, kept_count + 1);
-    return (struct child){.socket_fd = ends[1]};
+    return child;
 }
 
 /* Returns 0 or an errno. */
@@ -72,7 +68,7 @@ static int await_child(struct child child, void *answer, size_t size, int *fd)
 
     *fd = -1;
     if (child.pid < 0)
-        return errno;
+        return EAGAIN;
     socket_set_timeout(socket_fd, TIMEOUT_S);
     int failure = socket_receive_any_fd(socket_fd, answer, size, fd) ? 0 : errno;
 

@@ -2,9 +2,9 @@
 #include "collect/broker_client.h"
 
 #include <errno.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "base/spawn.h"
 #include "collect/broker.h"
 #include "collect/confinement.h"
 #include "collect/local_socket.h"
@@ -21,28 +21,24 @@ static struct {
 struct error *broker_start(const struct broker_settings *settings, struct rings *rings,
                            const int *unwanted_fds, size_t unwanted_count)
 {
-    int ends[2] = {-1, -1};
-    pid_t pid = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 ? -1 : fork();
-    struct error *error = pid < 0 ? error_system(errno, "cannot start the broker") : NULL;
+    pid_t pid = -1;
+    int socket_fd = -1;
+    struct error *error = spawn("the broker", 0, &pid, &socket_fd);
 
     if (pid == 0) {
-        close(ends[0]);
         for (size_t i = 0; i < unwanted_count; i++)
             close(unwanted_fds[i]);
         if (rings)
             rings_destroy(rings);
-        broker_serve(ends[1], settings);
+        broker_serve(socket_fd, settings);
     }
-    close_indirect(&ends[1]);
     /* With a map of the probes' we could make them read any address in the kernel. */
     if (settings->probes)
         probes_destroy(settings->probes);
-    if (error) {
-        close_indirect(&ends[0]);
+    if (error)
         return error;
-    }
     broker.pid = pid;
-    broker.socket_fd = ends[0];
+    broker.socket_fd = socket_fd;
     broker.rings = rings;
     broker.is_admin = privilege_is_admin();
     return NULL;

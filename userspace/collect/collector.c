@@ -11,13 +11,14 @@
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "base/spawn.h"
 #include "base/text.h"
 #include "capture/run_directory.h"
 #include "collect/admission.h"
 #include "collect/agent_waker.h"
-#include "collect/cgroup_limits.h"
 #include "collect/broker.h"
 #include "collect/broker_client.h"
+#include "collect/cgroup_limits.h"
 #include "collect/gpu_monitor.h"
 #include "collect/kernel_source.h"
 #include "collect/local_socket.h"
@@ -77,20 +78,12 @@ static void collector_deinit(struct collector *collector)
 /* Holding the job's pipes or terminal would keep them open, and Ctrl-C must not reach us. */
 static bool detach_from_client(int control_fd, bool keeps_stderr)
 {
-    static const int ignored[] = {SIGPIPE, SIGXFSZ, SIGTERM, SIGINT, SIGHUP};
-
-    /* A service manager signals every process. We end when the client says so, or is gone. */
-    for (size_t i = 0; i < ARRAY_LENGTH(ignored); i++)
-        signal(ignored[i], SIG_IGN);
+    ignore_job_signals(); /* we end when the client says so, or is gone */
     signal(SIGCHLD, SIG_DFL);
     setsid();
-    if (dup2(control_fd, CONTROL_FD) < 0)
-        return false;
-    closefrom(CONTROL_FD + 1);
-
-    AUTO_CLOSE int null_fd = open("/dev/null", O_RDWR);
-    return null_fd >= 0 && chdir("/") == 0 && dup2(null_fd, STDIN_FILENO) >= 0 &&
-           dup2(null_fd, STDOUT_FILENO) >= 0 && (keeps_stderr || dup2(null_fd, STDERR_FILENO) >= 0);
+    return keep_only_descriptors(&control_fd, 1, CONTROL_FD) && chdir("/") == 0 &&
+           replace_with_null(STDIN_FILENO) && replace_with_null(STDOUT_FILENO) &&
+           (keeps_stderr || replace_with_null(STDERR_FILENO));
 }
 
 /* Each CPU, each library and each of the job's processes takes descriptors. */
@@ -213,7 +206,8 @@ static char *title_of(struct collector *collector, const struct collector_reques
 
 static uint32_t quota_of(const struct scope_request *scope)
 {
-    AUTO_FREE char *cgroup = scope_has_many_jobs(scope->kind) ? NULL : process_cgroup(scope->pids[0]);
+    AUTO_FREE char *cgroup =
+        scope_has_many_jobs(scope->kind) ? NULL : process_cgroup(scope->pids[0]);
 
     return cgroup ? cpu_quota_millicpus(cgroup) : 0;
 }
@@ -276,8 +270,8 @@ static struct error *load_and_confine(struct collector *collector,
     if (!*no_probes && request->wants_no_probes)
         *no_probes = error_new("host_tracer_level is 0");
     if (!*no_probes) {
-        *no_probes =
-            kernel_source_load(request->role, request->level, request->buffer_bytes, &collector->kernel, &broker.probes);
+        *no_probes = kernel_source_load(request->role, request->level, request->buffer_bytes,
+                                        &collector->kernel, &broker.probes);
         if (*no_probes && collector->no_sudo)
             text_append(&(*no_probes)->message, "; ", collector->no_sudo);
     }
@@ -333,7 +327,8 @@ static struct error *create_sources(struct collector *collector,
     collector->step_range = request->step_range;
     bool expects_connections = scope_has_agents(request->scope.kind);
     /* An attaching request always has a reason, for the processes that have no agent. */
-    bool wants_gpu = request->level != LEVEL_LIGHT && !(expects_connections && request->no_gpu_reason[0]);
+    bool wants_gpu =
+        request->level != LEVEL_LIGHT && !(expects_connections && request->no_gpu_reason[0]);
 
     collector->waker = (struct agent_waker){
         .waking = {.owner = kernel.owner, .wants_gpu = wants_gpu, .role = request->role},

@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 
 #include "base/files.h"
+#include "base/spawn.h"
 #include "collect/daemon_client.h"
 #include "collect/local_socket.h"
 #include "collect/privilege.h"
@@ -87,16 +88,11 @@ static struct error *start_through_sudo(bool is_verbose, int *control_fd)
 static struct error *start_as_child(struct collector_client *client, bool is_verbose,
                                     const struct error *no_sudo)
 {
-    int ends[2];
+    struct error *error = spawn("the collector", 0, &client->child, &client->control_fd);
 
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-        return error_system(errno, "cannot make a socket for the collector");
-    AUTO_CLOSE int theirs = ends[1];
-    client->control_fd = ends[0];
-    client->child = fork();
-    if (client->child == 0)
-        exit(collector_run(theirs, is_verbose, no_sudo ? no_sudo->message : NULL));
-    return client->child < 0 ? error_system(errno, "cannot start the collector") : NULL;
+    if (!error && client->child == 0)
+        exit(collector_run(client->control_fd, is_verbose, no_sudo ? no_sudo->message : NULL));
+    return error;
 }
 
 static void ask_daemon(struct collector_client *client, const char *socket)
@@ -203,8 +199,8 @@ struct error *collector_start_for(const char *socket_name, bool is_verbose)
     sigemptyset(&hangup);
     sigaddset(&hangup, SIGHUP);
     sigprocmask(SIG_BLOCK, &hangup, NULL); /* sent as sudo closes its pseudo-terminal */
-    pid_t child = fork();
-    if (child == 0)
+    error = go_into_background();
+    if (!error)
         exit(collector_run(control_fd, is_verbose, NULL));
-    return child < 0 ? error_system(errno, "cannot start the collector") : NULL;
+    return error;
 }

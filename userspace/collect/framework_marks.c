@@ -74,7 +74,8 @@ struct framework_marks {
     uint64_t cost_ns;
 };
 
-struct framework_marks *framework_marks_create(bool marks_cuda, bool avoids_debuggers, struct capture_writer *writer)
+struct framework_marks *framework_marks_create(bool marks_cuda, bool avoids_debuggers,
+                                               struct capture_writer *writer)
 {
     struct framework_marks *marks = allocate(1, sizeof(*marks));
 
@@ -118,8 +119,8 @@ static void warn(struct framework_marks *marks, enum uprobe_group group, struct 
 }
 
 /*
- * A debugger takes a uprobe's trap for the program's own byte, and may write it back when the uprobe
- * has gone, which kills the job. Returns whether to do without uprobes.
+ * A debugger takes a uprobe's trap for the program's own byte, and may write it back when the
+ * uprobe has gone, which kills the job. Returns whether to do without uprobes.
  */
 static bool check_for_debugger(struct framework_marks *marks, uint32_t pid)
 {
@@ -346,7 +347,8 @@ bool framework_marks_seek_step_function(struct framework_marks *marks, const str
 
     /* Most files lack it, and finding that out here saves the broker a process. */
     uprobe_sites_find(file, NO_FRAMEWORK, name, &sites);
-    if (!sites.count || check_for_debugger(marks, location->pid) || select_library(location, &library))
+    if (!sites.count || check_for_debugger(marks, location->pid) ||
+        select_library(location, &library))
         return false;
     vector_for_each (known, &marks->step_files)
         if (is_same_library(known, &library))

@@ -8,7 +8,8 @@
 struct framework_marks;
 
 /* CUDA is marked only in a job that has no CUPTI to do better. */
-struct framework_marks *framework_marks_create(bool marks_cuda, bool avoids_debuggers, struct capture_writer *writer);
+struct framework_marks *framework_marks_create(bool marks_cuda, bool avoids_debuggers,
+                                               struct capture_writer *writer);
 void framework_marks_destroy(struct framework_marks *marks);
 
 bool is_marked_library(const char *path);

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "base/spawn.h"
 #include "collect/local_socket.h"
 #include "collect/privilege.h"
 
@@ -26,22 +27,12 @@ static _Noreturn void await_release(int gate_fd, char *const *command)
 
 struct error *job_init(struct job *job, char *const *command)
 {
-    int ends[2];
-
     *job = (struct job){.program = command[0], .gate_fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER};
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-        return error_system(errno, "cannot make a socket for the job");
-    AUTO_CLOSE int ours = ends[0], theirs = ends[1];
-    job->pid = fork();
-    if (job->pid < 0)
-        return error_system(errno, "cannot start %s", job->program);
-    if (job->pid == 0) {
-        close(ours);
-        await_release(theirs, command);
-    }
-    job->gate_fd = take_fd(&ours);
-    signal(SIGCHLD, SIG_DFL); /* if it was ignored, we would never learn the exit status */
-    return NULL;
+    struct error *error = spawn(job->program, SPAWN_IS_JOB, &job->pid, &job->gate_fd);
+
+    if (!error && job->pid == 0)
+        await_release(job->gate_fd, command);
+    return error;
 }
 
 static void reap(struct job *job, int options)

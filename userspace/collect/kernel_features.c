@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "base/spawn.h"
 #include "collect/confinement.h"
 #include "collect/procfs.h"
 #include "collect/syscall_table.h"
@@ -124,7 +125,8 @@ static void exit_reached(int signal_number)
 static bool uretprobe_syscall_passes_filters(void)
 {
     int status;
-    pid_t child = fork();
+    pid_t child = -1;
+    AUTO_ERROR struct error *error = spawn("a process", 0, &child, NULL);
 
     if (child == 0) {
         scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);

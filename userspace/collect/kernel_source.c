@@ -84,13 +84,15 @@ static void *load_kallsyms(void *context)
 }
 
 /* Each takes a tenth of a second, and the job is waiting. */
-static struct error *load_side_by_side(struct kernel_source *source, uint64_t buffer_bytes, struct probes **probes)
+static struct error *load_side_by_side(struct kernel_source *source, uint64_t buffer_bytes,
+                                       struct probes **probes)
 {
     pthread_t thread;
     bool has_thread = pthread_create(&thread, NULL, load_kallsyms, source) == 0;
 
     source->mappings_error = mapping_watch_create(&source->mappings);
-    struct error *error = probes_create(source->role, source->level, source->mappings, buffer_bytes, probes);
+    struct error *error =
+        probes_create(source->role, source->level, source->mappings, buffer_bytes, probes);
 
     if (has_thread)
         pthread_join(thread, NULL);
@@ -172,8 +174,8 @@ static void set_up(struct kernel_source *source, const struct kernel_settings *s
     source->spaces.modules.closes_early = source->role == ROLE_WATCH;
     source->records = probe_records_create(writer, source->kallsyms, &source->spaces,
                                            settings->ranks, scope, source->role);
-    source->marks =
-        framework_marks_create(!scope_has_agents(scope) && source->role != ROLE_WATCH, !scope_is_open(scope), writer);
+    source->marks = framework_marks_create(!scope_has_agents(scope) && source->role != ROLE_WATCH,
+                                           !scope_is_open(scope), writer);
     warn(source, "Waits have no kernel stacks", take(source->kallsyms_error));
     warn(source, "Samples are coarser, and a framework's steps are inferred",
          error_remedy(take(source->mappings_error), "see \"stallplane doctor\""));
@@ -213,8 +215,8 @@ static void take_snapshot(struct kernel_source *source, bool is_last)
          broker_visit(visit, probe_records_add, source->records));
 }
 
-struct error *kernel_source_load(enum collector_role role, enum level level,
- uint64_t buffer_bytes, struct kernel_source **out, struct probes **probes)
+struct error *kernel_source_load(enum collector_role role, enum level level, uint64_t buffer_bytes,
+                                 struct kernel_source **out, struct probes **probes)
 {
     CLEANUP(kernel_source_destroy_indirect)
     struct kernel_source *source = allocate(1, sizeof(*source));
@@ -313,7 +315,8 @@ static void note_change(void *context, const struct space_change *change)
         address_space_at(&source->spaces, change->pid, change->time_ns))
         vector_push(&source->cuda_pids, change->pid);
     if (change->kind == SPACE_MAPPED && source->on_agent && is_agent_library(change->path) &&
-        (!scope_has_agents(source->scope) || address_space_at(&source->spaces, change->pid, change->time_ns)))
+        (!scope_has_agents(source->scope) ||
+         address_space_at(&source->spaces, change->pid, change->time_ns)))
         source->on_agent(source->context, change->pid);
     if (source->on_space_change)
         source->on_space_change(source->context, change);

@@ -31,7 +31,8 @@ struct kernel_settings {
 
 /* The part that takes privilege. It reads nothing of a job's, and leaves no thread running. */
 MUST_CHECK struct error *kernel_source_load(enum collector_role role, enum level level,
- uint64_t buffer_bytes, struct kernel_source **source, struct probes **probes);
+                                            uint64_t buffer_bytes, struct kernel_source **source,
+                                            struct probes **probes);
 struct rings *kernel_source_rings(const struct kernel_source *source);
 
 /* Traces the scope, once the broker has the probes. */

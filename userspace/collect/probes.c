@@ -119,7 +119,7 @@ static bool choose_programs(struct probes *probes, enum level level, bool has_pe
 }
 
 static struct error *load(struct probes *probes, enum collector_role role, enum level level,
-bool has_perf, uint64_t buffer_bytes)
+                          bool has_perf, uint64_t buffer_bytes)
 {
     struct probe_settings settings = {.ring_mask = rings_count(role) - 1,
                                       .copies_stacks = probes->copies_stacks};
@@ -152,8 +152,8 @@ bool has_perf, uint64_t buffer_bytes)
     probes->wanted_fd = bpf_object__find_map_fd_by_name(probes->object, "wanted");
     probes->peeks_fd = bpf_object__find_map_fd_by_name(probes->object, "peeks");
     probes->path_peeks_fd = bpf_object__find_map_fd_by_name(probes->object, "path_peeks");
-    return rings_create(role, buffer_bytes, bpf_object__find_map_fd_by_name(probes->object, "rings"),
-                        &probes->rings);
+    return rings_create(role, buffer_bytes,
+                        bpf_object__find_map_fd_by_name(probes->object, "rings"), &probes->rings);
 }
 
 void probes_log_to_stderr(bool is_wanted)
@@ -163,7 +163,8 @@ void probes_log_to_stderr(bool is_wanted)
         libbpf_set_print(NULL);
 }
 
-struct error *probes_create(enum collector_role role, enum level level, bool has_perf, uint64_t buffer_bytes, struct probes **out)
+struct error *probes_create(enum collector_role role, enum level level, bool has_perf,
+                            uint64_t buffer_bytes, struct probes **out)
 {
     CLEANUP(probes_destroy_indirect) struct probes *probes = allocate(1, sizeof(*probes));
 

@@ -16,8 +16,8 @@ void probes_log_to_stderr(bool is_wanted);
 
 /* Loads and attaches what `level` needs, and without perf a way to sample. No task is traced yet.
  */
-MUST_CHECK struct error *probes_create(enum collector_role role, enum level level, bool has_perf, uint64_t buffer_bytes,
-                                       struct probes **probes);
+MUST_CHECK struct error *probes_create(enum collector_role role, enum level level, bool has_perf,
+                                       uint64_t buffer_bytes, struct probes **probes);
 void probes_destroy(struct probes *probes);
 
 /* Reading them takes no privilege. The caller destroys them. */

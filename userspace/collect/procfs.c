@@ -205,7 +205,8 @@ uint32_t process_tracer(uint32_t pid)
 
 uint32_t process_seccomp_filters(uint32_t pid)
 {
-    return status_number((struct process_file){.kind = PROC_STATUS, .pid = pid}, "Seccomp_filters:");
+    return status_number((struct process_file){.kind = PROC_STATUS, .pid = pid},
+                         "Seccomp_filters:");
 }
 
 uint32_t thread_with_inner_id(uint32_t pid, uint32_t inner_tid)

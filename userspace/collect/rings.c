@@ -57,17 +57,20 @@ static uint32_t ring_bytes(uint64_t buffer_bytes, uint32_t count)
     uint32_t size_bytes = SMALLEST_RING_BYTES;
 
     if (!buffer_bytes)
-        buffer_bytes = max_u64(USUAL_BUFFER_BYTES, (uint64_t)sysconf(_SC_NPROCESSORS_ONLN) * BYTES_PER_CPU);
+        buffer_bytes =
+            max_u64(USUAL_BUFFER_BYTES, (uint64_t)sysconf(_SC_NPROCESSORS_ONLN) * BYTES_PER_CPU);
     while (UINT64_C(2) * size_bytes * count <= min_u64(buffer_bytes, MAX_BUFFER_BYTES))
         size_bytes *= 2;
     return size_bytes;
 }
 
-struct error *rings_create(enum collector_role role, uint64_t buffer_bytes, int table_fd, struct rings **out)
+struct error *rings_create(enum collector_role role, uint64_t buffer_bytes, int table_fd,
+                           struct rings **out)
 {
     struct rings *rings = allocate(1, sizeof(*rings));
     uint32_t count = rings_count(role);
-    uint32_t size_bytes = role == ROLE_RECORDING ? ring_bytes(buffer_bytes, count) : SMALLEST_RING_BYTES;
+    uint32_t size_bytes =
+        role == ROLE_RECORDING ? ring_bytes(buffer_bytes, count) : SMALLEST_RING_BYTES;
 
     rings->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     for (uint32_t i = 0; i < count; i++) {

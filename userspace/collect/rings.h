@@ -18,8 +18,10 @@ uint32_t rings_count(enum collector_role role);
 #define USUAL_BUFFER_BYTES (UINT64_C(32) << 20)
 #define MAX_BUFFER_BYTES (UINT64_C(2) << 30)
 
-/* Makes the rings and enters them in `table_fd`, the probes' map of them. A size of 0 goes by CPUs. */
-MUST_CHECK struct error *rings_create(enum collector_role role, uint64_t buffer_bytes, int table_fd, struct rings **rings);
+/* Makes the rings and enters them in `table_fd`, the probes' map of them. A size of 0 goes by CPUs.
+ */
+MUST_CHECK struct error *rings_create(enum collector_role role, uint64_t buffer_bytes, int table_fd,
+                                      struct rings **rings);
 void rings_destroy(struct rings *rings);
 
 /*

@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
+#include "base/spawn.h"
 #include "collect/local_socket.h"
 
 /* Processes are signalled one at a time, so a witness's turn may come after ours. */
@@ -36,9 +37,8 @@ static _Noreturn void run_witness(int fd)
     int number;
 
     prctl(PR_SET_NAME, "signal-witness"); /* so that `pkill stallplane` counts as sent to us */
-    if (dup2(fd, STDIN_FILENO) < 0)
+    if (!keep_only_descriptors(&fd, 1, STDIN_FILENO))
         _exit(EXIT_FAILURE);
-    closefrom(STDIN_FILENO + 1);
     while (socket_receive(STDIN_FILENO, &number, sizeof(number), NULL, 0)) {
         const struct timespec timeout = {.tv_nsec = WITNESS_WAIT_NS};
         sigset_t asked;
@@ -54,19 +54,13 @@ static _Noreturn void run_witness(int fd)
 
 static bool start_witness(struct witness *witness, enum witness_place place)
 {
-    int ends[2];
+    AUTO_ERROR struct error *error = spawn("a witness", 0, &witness->pid, &witness->fd);
 
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+    if (error)
         return false;
-    AUTO_CLOSE int ours = ends[0], theirs = ends[1];
-    pid_t pid = fork();
-
-    if (pid == 0)
-        run_witness(theirs);
-    if (pid < 0)
-        return false;
-    *witness = (struct witness){.pid = pid, .fd = take_fd(&ours)};
-    return place == IN_OUR_GROUP || setpgid(pid, pid) == 0;
+    if (witness->pid == 0)
+        run_witness(witness->fd);
+    return place == IN_OUR_GROUP || setpgid(witness->pid, witness->pid) == 0;
 }
 
 struct error *signal_relay_init(struct signal_relay *relay)

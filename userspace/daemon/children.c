@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "base/spawn.h"
 #include "collect/privilege.h"
 
 #define MAX_ARGUMENTS 16
@@ -75,42 +76,29 @@ void children_destroy(struct children *children)
     free(children);
 }
 
-static bool pass_descriptors(const struct child_settings *settings)
-{
-    int moved[CHILD_MAX_FDS];
-
-    /* Out of the way first, since one may have the number that another is to get. */
-    for (size_t i = 0; i < settings->fd_count; i++)
-        moved[i] = fcntl(settings->fds[i], F_DUPFD, CHILD_FIRST_FD + CHILD_MAX_FDS);
-    for (size_t i = 0; i < settings->fd_count; i++)
-        if (dup2(moved[i], CHILD_FIRST_FD + (int)i) < 0)
-            return false;
-    closefrom(CHILD_FIRST_FD + (int)settings->fd_count);
-    return true;
-}
-
-static void become(const struct child_settings *settings, pid_t parent)
+static void become(const struct child_settings *settings)
 {
     char *arguments[MAX_ARGUMENTS + 2] = {"stallplane"};
 
     for (size_t i = 0; i < MAX_ARGUMENTS && settings->arguments[i]; i++)
         arguments[i + 1] = (char *)settings->arguments[i];
-    if (!settings->outlives_us && (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent))
-        return;
     setpgid(0, 0); /* Ctrl-C is for the daemon, which then ends them in order */
-    if (pass_descriptors(settings))
+    if (keep_only_descriptors(settings->fds, settings->fd_count, CHILD_FIRST_FD))
         execv("/proc/self/exe", arguments);
 }
 
 struct error *child_start(struct children *children, const struct child_settings *settings,
                           struct child **out)
 {
-    pid_t parent = getpid(), pid = fork();
+    AUTO_FREE char *what = format_string("`stallplane %s`", settings->arguments[0]);
+    pid_t pid;
+    struct error *error =
+        spawn(what, settings->outlives_us ? 0 : SPAWN_DIES_WITH_PARENT, &pid, NULL);
 
-    if (pid < 0)
-        return error_system(errno, "cannot start `stallplane %s`", settings->arguments[0]);
+    if (error)
+        return error;
     if (pid == 0) {
-        become(settings, parent);
+        become(settings);
         _exit(EXIT_CANNOT_RUN);
     }
     struct child *child = hash_ensure(children->living, pid);

@@ -7,12 +7,12 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "base/spawn.h"
 #include "base/units.h"
 
 #define POLL_MS 2 /* a pidfd would do without, but old seccomp profiles refuse it */
@@ -38,7 +38,6 @@ _Noreturn static void be_child(const struct child *child, int output_fd)
     AUTO_CLOSE int null_fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
 
     setsid();
-    prctl(PR_SET_PDEATHSIG, SIGKILL); /* Ctrl-C no longer reaches it */
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     /* Not dup2, which would leave a reserved stream to be closed at exec. */
     close(STDIN_FILENO);
@@ -108,15 +107,13 @@ static struct error *run(struct child *child, uint64_t timeout_ns)
 {
     int ends[2];
 
-    signal(SIGCHLD, SIG_DFL); /* if it is ignored, children leave no status */
     if (pipe2(ends, O_CLOEXEC) < 0)
         return error_system(errno, "could not be started");
     child->output_fd = ends[0];
-    child->pid = fork();
-    if (child->pid == 0)
-        be_child(child, ends[1]);
-    struct error *error = child->pid < 0 ? error_system(errno, "could not be started") : NULL;
+    struct error *error = spawn("a process", SPAWN_DIES_WITH_PARENT, &child->pid, NULL);
 
+    if (!error && child->pid == 0)
+        be_child(child, ends[1]);
     close(ends[1]);
     error = error ?: attend(child, timeout_ns);
     close_indirect(&child->output_fd);

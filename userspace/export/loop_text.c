@@ -306,8 +306,7 @@ void print_loop_in_brief(FILE *out, const char *title, const struct summary *sum
 
     print_wrapped(out, "", "%s%s %s %sstep%s %s (mean %s, median %s%s)", title, run,
                   format_count(steps).text, is_evaluation ? "evaluation " : "",
-                  steps == 1 ? "" : "s",
-                  format_duration(loop_summary_covered_ns(loop)).text,
+                  steps == 1 ? "" : "s", format_duration(loop_summary_covered_ns(loop)).text,
                   format_duration(totals->length_ns / totals->steps).text,
                   format_duration(totals->median_ns).text, has_gaps ? gap : "");
     print_verdict(out, summary, loop);

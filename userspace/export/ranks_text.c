@@ -131,7 +131,8 @@ static void print_verdict(FILE *out, const struct rank_job *job, bool has_hung)
         print_wrapped(out, "UNSURE: ", "no straggler was seen, but %s of step time is unexplained.",
                       format_share(unknown_ns, length_ns).text);
     else if (unsure)
-        print_wrapped(out, "UNSURE: ", "no straggler was seen, but %s of the ranks cannot be judged.",
+        print_wrapped(out,
+                      "UNSURE: ", "no straggler was seen, but %s of the ranks cannot be judged.",
                       format_count(unsure).text);
     else if (!has_hung)
         print_ok(out, job);

@@ -194,11 +194,13 @@ static json_t *describe_timed_steps(const struct loop_summary *loop)
         return list;
     vector_for_each (timed, loop->timed_list)
         json_array_append_new(
-            list, OBJECT({"start_ns", number(timed->period.start_ns)},
-                         {"end_ns", number(timed->period.end_ns)}, {"steps", number(timed->count)},
-                         {"mean_ns", number(timed->whole_ns / timed->count)},
-                         {"longest_ns", number(timed->longest_ns)},
-                         {"input_share", share(timed->input_ns, loop->totals.input_length_ns ? timed->whole_ns : 0)}));
+            list,
+            OBJECT({"start_ns", number(timed->period.start_ns)},
+                   {"end_ns", number(timed->period.end_ns)}, {"steps", number(timed->count)},
+                   {"mean_ns", number(timed->whole_ns / timed->count)},
+                   {"longest_ns", number(timed->longest_ns)},
+                   {"input_share",
+                    share(timed->input_ns, loop->totals.input_length_ns ? timed->whole_ns : 0)}));
     return list;
 }
 
@@ -233,7 +235,8 @@ void put_loop(FILE *out, const struct summary *summary, const struct loop_summar
                {"memory_growth_bytes", measured(growth.own_bytes, growth.own_bytes)},
                {"workers_growth_bytes", measured(growth.workers_bytes, growth.workers_bytes)},
                {"waits", describe_waits(loop)}, {"gpu", describe_loop_gpu(loop)},
-               {"devices", describe_loop_devices(loop)}, {"timed_steps", describe_timed_steps(loop)}),
+               {"devices", describe_loop_devices(loop)},
+               {"timed_steps", describe_timed_steps(loop)}),
         JSON_EMBED);
     fputs(", \"steps\": [", out);
     vector_for_each (step, &loop->steps)

@@ -9,18 +9,14 @@
 #include <sys/wait.h>
 
 #include "base/files.h"
+#include "base/spawn.h"
 #include "capture/chunk.h"
 #include "recording/thinning.h"
 
 #define PIPE_BYTES (1 << 20) /* a whole chunk */
 #define FINISH_TIMEOUT_MS 60000
-
-enum {
-    PIPE_FD = 3,
-    CAPTURE_FD,
-    STATUS_FD,
-    FIRST_UNUSED_FD
-};
+#define PIPE_FD 3
+#define CAPTURE_FD 4
 
 /* A collector that is killed may leave half a chunk. */
 static int copy_chunks(FILE *in, uint64_t bound_bytes)
@@ -46,51 +42,35 @@ static int copy_chunks(FILE *in, uint64_t bound_bytes)
 }
 
 /* Holding the job's pipes or terminal would keep them open, and Ctrl-C must not reach us. */
-static bool detach(const int kept[3])
+static _Noreturn void run_writer(int pipe_fd, int capture_fd, int status_fd, uint64_t bound_bytes)
 {
-    static const int ignored[] = {SIGXFSZ, SIGTERM, SIGINT, SIGHUP};
-    int moved[3];
-
-    for (size_t i = 0; i < ARRAY_LENGTH(ignored); i++)
-        signal(ignored[i], SIG_IGN);
+    ignore_job_signals();
     setsid();
     prctl(PR_SET_NAME, "capture-writer");
-    for (int i = 0; i < 3; i++)
-        moved[i] = fcntl(kept[i], F_DUPFD, FIRST_UNUSED_FD);
-    for (int i = 0; i < 3; i++)
-        if (dup2(moved[i], PIPE_FD + i) < 0)
-            return false;
-    closefrom(FIRST_UNUSED_FD);
+    if (!keep_only_descriptors((int[]){pipe_fd, capture_fd, status_fd}, 3, PIPE_FD))
+        _exit(errno);
     for (int fd = 0; fd < PIPE_FD; fd++)
         close(fd);
-    return true;
+    FILE *in = fdopen(PIPE_FD, "r");
+
+    _exit(in ? copy_chunks(in, bound_bytes) : errno);
 }
 
 struct error *file_writer_start(struct file_writer *writer, int capture_fd, uint64_t bound_bytes,
                                 int *pipe_fd)
 {
-    int data[2], status[2];
+    int ends[2];
 
-    if (pipe2(data, O_CLOEXEC) < 0)
+    if (pipe2(ends, O_CLOEXEC) < 0)
         return error_system(errno, "cannot make a pipe for the capture");
-    AUTO_CLOSE int reading = data[0], writing = data[1];
+    AUTO_CLOSE int reading = ends[0], writing = ends[1];
+    struct error *error = spawn("the capture's writer", 0, &writer->pid, &writer->status_fd);
 
-    if (pipe2(status, O_CLOEXEC) < 0)
-        return error_system(errno, "cannot make a pipe for the capture");
-    AUTO_CLOSE int ours = status[0], theirs = status[1];
-
+    if (error)
+        return error;
+    if (!writer->pid)
+        run_writer(reading, capture_fd, writer->status_fd, bound_bytes);
     fcntl(writing, F_SETPIPE_SZ, PIPE_BYTES);
-    signal(SIGCHLD, SIG_DFL); /* if it was ignored, we would never learn the exit status */
-    pid_t child = fork();
-
-    if (child < 0)
-        return error_system(errno, "cannot start a process to write the capture");
-    if (child == 0) {
-        FILE *in = detach((int[]){reading, capture_fd, theirs}) ? fdopen(PIPE_FD, "r") : NULL;
-
-        _exit(in ? copy_chunks(in, bound_bytes) : errno);
-    }
-    *writer = (struct file_writer){.pid = child, .status_fd = take_fd(&ours)};
     *pipe_fd = take_fd(&writing);
     return NULL;
 }

@@ -2,29 +2,16 @@
 #include "remote/capture_worker.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "base/spawn.h"
 #include "remote/profile_reply.h"
 
 #define SERVER_FD 3
 #define CHANNEL_FD 4
-
-/* The server's connections and its port must close when it closes them. */
-static bool keep_only(int server_fd, int channel_fd)
-{
-    server_fd = fcntl(server_fd, F_DUPFD, CHANNEL_FD + 1);
-    channel_fd = fcntl(channel_fd, F_DUPFD, CHANNEL_FD + 1);
-    if (server_fd < 0 || channel_fd < 0 || dup2(server_fd, SERVER_FD) < 0 ||
-        dup2(channel_fd, CHANNEL_FD) < 0)
-        return false;
-    closefrom(CHANNEL_FD + 1);
-    return true;
-}
 
 static struct error *await_capture(const struct capture_order *order, int *capture_fd)
 {
@@ -51,24 +38,16 @@ static void work(const struct profile_request *request, uint64_t max_bytes)
 struct error *capture_worker_init(struct capture_worker *worker, int channel_fd,
                                   const struct profile_request *request, uint64_t max_bytes)
 {
-    int ends[2];
+    struct error *error =
+        spawn("a process for the capture", SPAWN_DIES_WITH_PARENT, &worker->pid, &worker->fd);
 
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-        return error_system(errno, "cannot make a socket for the capture");
-    AUTO_CLOSE int ours = ends[0], theirs = ends[1];
-    pid_t server = getpid(), pid = fork();
-
-    if (pid < 0)
-        return error_system(errno, "cannot start a process for the capture");
-    if (pid == 0) {
-        (void)signal(SIGTERM, SIG_IGN); /* the server says when to end */
-        if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == server &&
-            keep_only(theirs, channel_fd))
-            work(request, max_bytes);
-        _exit(EXIT_SUCCESS);
-    }
-    *worker = (struct capture_worker){pid, take_fd(&ours)};
-    return NULL;
+    if (error || worker->pid)
+        return error;
+    (void)signal(SIGTERM, SIG_IGN); /* the server says when to end */
+    /* The server's connections and its port must close when it closes them. */
+    if (keep_only_descriptors((int[]){worker->fd, channel_fd}, 2, SERVER_FD))
+        work(request, max_bytes);
+    _exit(EXIT_SUCCESS);
 }
 
 void capture_worker_deinit(struct capture_worker *worker)

@@ -113,8 +113,9 @@ static const char *remedy_for_library(const struct finding *finding)
 }
 
 /* How many more CPUs the thread could have used while the loop ran. False if that is not known. */
-static bool find_spare_cpus(const struct model *model, const cpu_load_list *loads, const struct loop_summary *loop,
-                            const struct thread *thread, double *cpus)
+static bool find_spare_cpus(const struct model *model, const cpu_load_list *loads,
+                            const struct loop_summary *loop, const struct thread *thread,
+                            double *cpus)
 {
     struct period period = loop_summary_period(loop);
     size_t first = vector_partition(loads, load, load->time_ns < period.start_ns);
@@ -146,7 +147,8 @@ static bool is_held_by(const struct loop_summary *loop, enum part cause)
 }
 
 /* A new string, or NULL. */
-static char *remedy_by_workers(const struct model *model, const cpu_load_list *loads, const struct finding *finding)
+static char *remedy_by_workers(const struct model *model, const cpu_load_list *loads,
+                               const struct finding *finding)
 {
     const struct loop_summary *loop = finding->loop;
     const struct thread *worker = tally_top(&finding->blame->views[BY_THREAD]).subject;

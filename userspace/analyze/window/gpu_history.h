@@ -16,7 +16,7 @@
 struct past_op {
     struct period period;
     struct gpu_call launch;
-    uint64_t host_bytes; /* copied to or from the host */
+    uint64_t host_bytes;   /* copied to or from the host */
     uint32_t more_kernels; /* that have been packed into this one */
     uint32_t overlap_ns;   /* by which the sum of their times is more than its length */
     uint8_t device;
@@ -71,8 +71,8 @@ void gpu_history_add_memory(struct gpu_history *history, const struct gpu_memory
 void gpu_history_forget_before(struct gpu_history *history, uint64_t time_ns);
 
 /*
- * Makes a long step's kernels take less room, if they are many, by packing runs of them into one and
- * their short gaps into one. Sums stay exact. No step may begin or end inside the period.
+ * Makes a long step's kernels take less room, if they are many, by packing runs of them into one
+ * and their short gaps into one. Sums stay exact. No step may begin or end inside the period.
  */
 void gpu_history_pack(struct gpu_history *history, struct period launched);
 void gpu_history_deinit(struct gpu_history *history);
