@@ -128,6 +128,8 @@ static bool uretprobe_syscall_passes_filters(void)
     pid_t child = -1;
     AUTO_ERROR struct error *error = spawn("a process", 0, &child, NULL);
 
+    if (error)
+        return false;
     if (child == 0) {
         scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
 
@@ -137,7 +139,7 @@ static bool uretprobe_syscall_passes_filters(void)
             syscall(SYS_URETPROBE);
         _exit(1);
     }
-    return child > 0 && TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child && status == 0;
+    return TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child && status == 0;
 }
 
 /* The wrapper's name depends on which of its aliases the compiler kept. */
