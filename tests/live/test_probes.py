@@ -272,8 +272,10 @@ def test_the_step_threads_time_is_accounted_for(demo):
 
 @needs_root
 def test_an_overflow_is_counted(tmp_path):
-    job = f"echo ready; read go; {PROGRAMS}/storm getppid 1000000; read go"
-    command = record_command(tmp_path, "sh", "-c", job, options=["--level", "full"])
+    """The default buffers would hold all of these events."""
+    job = f"echo ready; read go; {PROGRAMS}/storm getppid 100000; read go"
+    options = ["--level", "full", "--buffer-size", "1M"]
+    command = record_command(tmp_path, "sh", "-c", job, options=options)
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as tracer:
@@ -283,7 +285,7 @@ def test_an_overflow_is_counted(tmp_path):
             tracer.stdout.readline()
     recording = Recording(tmp_path)
     kept, lost = recording.lines.count(" syscall tid="), recording.report["lost"]["ring_full"]
-    assert lost > 0 and kept + lost >= 1_000_000
+    assert lost > 0 and kept + lost >= 100_000
     assert any("fell behind" in warning for warning in recording.report["warnings"])
 
 

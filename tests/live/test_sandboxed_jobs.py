@@ -53,6 +53,15 @@ def test_that_is_said_with_no_probes_too(tmp_path):
     assert "could not reach this recording" in recording.stderr
 
 
+def test_a_job_is_not_run_without_probes_that_are_required(tmp_path):
+    options = ["--no-sudo", "--require-probes"]
+    command = record_command(tmp_path / "logs", "touch", tmp_path / "ran", options=options)
+    assert "the probes are required" in run(*NO_PROBES, *command, status=125).stderr
+    assert not (tmp_path / "ran").exists()
+    run(*command)
+    assert (tmp_path / "ran").exists()
+
+
 @pytest.mark.parametrize("obstacle", ["refusal", "environment", "network", "record"])
 def test_a_job_that_cannot_connect_is_woken_from_outside(tmp_path, obstacle):
     wrappers = {
