@@ -7,6 +7,8 @@ from harness import ROOT
 RUNS = 5_000
 VALUES = {
     "TEXT": ["/run/x"],
+    "GROUP": ["root", "*"],
+    "SWITCH": ["yes", "No"],
     "ADDRESS": ["127.0.0.1:1", "[::1]:1", "1"],
     "COUNT": ["2"],
     "DURATION": ["20s", "0.5m"],

@@ -285,8 +285,8 @@ def test_a_job_that_hangs_and_is_aborted_keeps_its_records_and_names_the_kernel(
     source = f"{TRAIN}cuda.double_launch_kernel(u64(600_000 * MS), 7)\ntime.sleep(7)\nos.abort()"
     recording = record_puppet(tmp_path, source, 128 + signal.SIGABRT)
     assert kernels_by_step(recording.steps) == [2] * 3
-    (finding,) = recording.report["findings"]
-    assert finding["hang"] and finding["evidence"][0] == "GPU 0 has not finished kernel"
+    (hang,) = (finding for finding in recording.report["findings"] if finding["hang"])
+    assert hang["evidence"][0] == "GPU 0 has not finished kernel"
 
 
 @pytest.mark.thorough

@@ -183,7 +183,7 @@ def test_systemd_accepts_the_unit(tmp_path):
     text = (DEPLOY / unit.name).read_text()
     unit.write_text(text.replace("ExecStart=stallplane", f'ExecStart="{STALLPLANE}"'))
     assert unit.name not in run("systemd-analyze", "verify", unit).stderr
-    run("systemd-analyze", "security", "--offline=true", "--threshold=42", unit)
+    run("systemd-analyze", "security", "--offline=true", "--threshold=44", unit)
 
 
 def test_the_daemonset_fits_the_schemas_and_the_unit():

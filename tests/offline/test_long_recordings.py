@@ -55,6 +55,19 @@ def test_a_long_recording_stays_in_its_bound_and_counts_every_step(tmp_path):
     assert len(loop["timed_steps"]) > 10 and seconds_of(report, loop["steps"][-1]) > seconds - 3
 
 
+def test_steps_that_begin_after_a_long_start_up_get_a_window(tmp_path):
+    report = report_on(generate(tmp_path, seconds=9000, start_up=8000, **HEALTHY))
+    (loop,) = report["loops"]
+    assert "To stay within its size bound" in report["warnings"][0]
+    assert loop["timed_steps"] and 8000 < seconds_of(report, loop["steps"][0]) < 8015
+
+
+def test_steps_that_were_all_only_timed_are_still_told_of(tmp_path):
+    lines = (pathlib.Path(__file__).parent / "captures/thinned.txt").read_text().splitlines(True)
+    (tmp_path / "timed.txt").write_text("".join(line for line in lines if " mark " not in line))
+    assert "no verdict. The 11 that were timed take 1.0 s each" in screen_of(tmp_path / "timed.txt")
+
+
 def test_a_late_stall_has_detail_and_its_cause(tmp_path):
     stall = {"slow_from": 5000, "slow_until": 5001, "slow_wait_us": 8_000_000}
     report = report_on(generate(tmp_path, seconds=6000, **HEALTHY, **stall))

@@ -61,7 +61,7 @@ def let_go():
 def instruct(capture_fd, scope=HOST, pid=0, level=2, role=0, size=COLLECTOR_REQUEST_BYTES):
     """Returns the failure in the collector's first reply."""
     assert hold_collector() == "granted"
-    message = struct.pack("7I", level, role, 0, 0, scope, bool(pid), pid)
+    message = struct.pack("8I", level, role, 0, 0, 0, scope, bool(pid), pid)
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
         listener.bind("")
         listener.listen()

@@ -20,6 +20,7 @@
 
 static struct {
     uint64_t seconds, ranks, work_us, wait_us, switches, kernels, bound;
+    uint64_t start_up;                            /* seconds of work before the first step */
     uint64_t slow_from, slow_until, slow_wait_us; /* in seconds; the wait is then longer */
 } options = {.seconds = 30, .ranks = 8, .work_us = 70000, .wait_us = 30000};
 
@@ -214,7 +215,10 @@ static void simulate(void)
         if (options.kernels)
             ADD(RECORD_GPU_STATUS, origin_ns,
                 .gpu_status = {.pid = ranks[i].pid, .state = GPU_TRACING});
-        begin_step(&ranks[i], origin_ns);
+        ranks[i].batch_ns = origin_ns;
+        ranks[i].end_ns = origin_ns + options.start_up * SECOND;
+        if (!options.start_up)
+            begin_step(&ranks[i], origin_ns);
     }
     for (uint64_t now_ns = origin_ns + slice_ns; now_ns <= end_ns; now_ns += slice_ns) {
         for (struct rank *rank = ranks; rank < ranks + options.ranks; rank++) {
@@ -239,7 +243,7 @@ static void parse_option(char *word)
         uint64_t *value;
     } known[] = {OPTION(seconds),    OPTION(ranks),       OPTION(work_us), OPTION(wait_us),
                  OPTION(switches),   OPTION(kernels),     OPTION(bound),   OPTION(slow_from),
-                 OPTION(slow_until), OPTION(slow_wait_us)};
+                 OPTION(slow_until), OPTION(slow_wait_us), OPTION(start_up)};
     const char *name = strsep(&word, "=");
 
     for (size_t i = 0; word && i < ARRAY_LENGTH(known); i++)

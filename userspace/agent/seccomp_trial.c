@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "agent/old_glibc.h"
 #include "formats/seccomp_filters.h"
 
 /* Filters are only ever added, so their number identifies them. A forked child inherits these. */

@@ -202,8 +202,15 @@ static const struct thread *find_survivor(const struct model *model)
 static void warn_of_no_steps(struct summary *summary, const struct recording *recording)
 {
     const struct thread *survivor = find_survivor(summary->model);
+    struct timed_steps timed = timed_steps_sum(most_timed_steps(&summary->model->thinned));
 
-    if (survivor)
+    if (timed.count)
+        warn(summary,
+             "No step has detail, so there is no verdict. The %s that were timed take %s each, of "
+             "which getting the batch is %s.",
+             format_count(timed.count).text, format_duration(timed.whole_ns / timed.count).text,
+             format_duration(timed.input_ns / timed.count).text);
+    else if (survivor)
         warn(summary,
              "No steps were found: the command ended, and left %s (pid %u) still running. Run "
              "that in the foreground, or attach to it with --pid.",

@@ -80,6 +80,13 @@ static void push_mark(struct model *model, const struct record *record)
         NOTIFY(&model->observer, mark, thread, record);
 }
 
+static void push_thinning(struct model *model, const struct record *record)
+{
+    if (record->kind == RECORD_DETAIL && record->detail.resumes)
+        spans_cut_all(&model->spans, &model->observer, record->time_ns);
+    thinned_push(&model->thinned, record);
+}
+
 void model_push(struct model *model, const struct record *record)
 {
     recording_push(&model->recording, record);
@@ -115,12 +122,8 @@ void model_push(struct model *model, const struct record *record)
         thread_update_rank(&model->threads, &record->rank);
         break;
     case RECORD_DETAIL:
-        if (record->detail.resumes)
-            spans_cut_all(&model->spans, &model->observer, record->time_ns);
-        thinned_push(&model->thinned, record);
-        break;
     case RECORD_STEP_TIMES:
-        thinned_push(&model->thinned, record);
+        push_thinning(model, record);
         break;
     case RECORD_HOST_OP:
         NOTIFY(&model->observer, host_op,

@@ -83,6 +83,16 @@ const timed_steps_list *timed_steps_of(const struct thinned *thinned, uint32_t p
     return process ? &process->steps : NULL;
 }
 
+const timed_steps_list *most_timed_steps(const struct thinned *thinned)
+{
+    const timed_steps_list *most = NULL;
+
+    hash_for_each (process, thinned->processes)
+        if (!most || vector_last(&process->steps)->count_so_far > vector_last(most)->count_so_far)
+            most = &process->steps;
+    return most;
+}
+
 uint64_t timed_steps_before(const timed_steps_list *list, uint64_t time_ns)
 {
     size_t begun = list ? vector_partition(list, each, each->period.start_ns < time_ns) : 0;

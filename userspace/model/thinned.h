@@ -34,6 +34,9 @@ static inline bool lacks_detail(const struct thinned *thinned, struct period per
 /* In order of time. NULL if there are none. */
 const timed_steps_list *timed_steps_of(const struct thinned *thinned, uint32_t pid);
 
+/* Of the process that has the most. */
+const timed_steps_list *most_timed_steps(const struct thinned *thinned);
+
 /* These two take NULL. */
 uint64_t timed_steps_before(const timed_steps_list *list, uint64_t time_ns);
 struct timed_steps timed_steps_sum(const timed_steps_list *list);

@@ -15,6 +15,7 @@ struct job {
     struct pace pace;
     struct interest interest;
     uint64_t slow_until_ns;
+    uint64_t last_step_ns;
     UT_hash_handle hh;
 };
 
@@ -55,6 +56,8 @@ static void take_step(void *context, const struct fed_step *step)
     job->interest.progress_ns = max_u64(job->interest.progress_ns, step->period.end_ns);
     if (!step->is_training)
         return;
+    job->interest.steps++;
+    job->last_step_ns = period_length(step->period);
     policy->has_marked_steps |= !step->is_sampled;
     policy->on_step(policy->context, step);
     stretch_add_step(&job->pace.open, step->period, step->input_ns);
@@ -130,9 +133,13 @@ static void review(struct detail_policy *policy)
     settings.cooldown_ns = max_u64(settings.cooldown_ns, age_ns / COOLDOWN_DIVISOR);
     hash_for_each (job, policy->jobs) {
         struct interest *interest = &job->interest;
-        uint64_t step_ns = job->pace.norm_ns[NORM_MEAN];
+        uint64_t step_ns = job->pace.norm_ns[NORM_MEAN] ?: job->last_step_ns;
+        unsigned reasons = policy_review(&settings, interest, &job->pace, now_ns);
 
-        if (policy_review(&settings, interest, &job->pace, now_ns) & 1U << LOOK_HANG)
+        /* A long start-up may have used all the detail that came before. */
+        if (reasons & 1U << LOOK_NEW_JOB)
+            policy_want(interest, LOOK_NEW_JOB, now_ns, now_ns);
+        if (reasons & 1U << LOOK_HANG)
             policy_want(interest, LOOK_HANG, interest->progress_ns, now_ns);
         request_if_wanted(policy, &settings, interest, step_ns);
         longest_step_ns = max_u64(longest_step_ns, step_ns);
