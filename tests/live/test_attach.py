@@ -115,7 +115,6 @@ def test_steps_are_inferred_and_the_recording_ends_after_the_last_wanted(tmp_pat
 
 
 @pytest.mark.guest
-@pytest.mark.smoke
 def test_threads_children_and_later_children_are_found(tmp_path):
     with running(*python(FAMILY)) as job, attached(tmp_path, "--pid", job.pid) as recording:
         print(file=job.stdin, flush=True)

@@ -105,7 +105,7 @@ def test_a_job_that_hangs_under_us_and_is_interrupted_has_an_unfinished_step(tmp
 
 
 @pytest.mark.guest
-@pytest.mark.parametrize("how", [pytest.param("flock", marks=pytest.mark.smoke), "lockf"])
+@pytest.mark.parametrize("how", ["flock", "lockf"])
 def test_a_wait_has_its_age_its_file_and_its_holder(tmp_path, guard, how):
     with running(*python(LOCKER), guard, how) as job:
         await_sleep(job.pid, "lock" if how == "flock" else "lk")

@@ -90,7 +90,7 @@ def test_a_leak_is_measured_in_each_step(home, prefix, options):
 
 
 @needs_probes
-@pytest.mark.smoke
+@pytest.mark.guest
 def test_an_idle_process_is_read_once_and_its_old_peak_left_out(tmp_path):
     source = "kept = b'.' * (32 << 20); len(kept * 2); print('ready', flush=True); input()"
     with running(*python(source)) as job:

@@ -274,6 +274,7 @@ def test_the_module_records(venv, tmp_path):
     assert len(report_of(tmp_path)["loops"][0]["steps"]) == 3
 
 
+@pytest.mark.thorough
 def test_the_command_works_from_pips_target_directory(dist, tmp_path):
     pip(sys.executable, "install", "--no-index", "--target", tmp_path, *dist.glob("*.whl"))
     assert run(tmp_path / "bin/stallplane", "--version").stdout.split() == ["stallplane", VERSION]

@@ -90,6 +90,7 @@ def test_nothing_is_left_where_nothing_was_profiled(fits):
         assert not list(fits[0].glob(f"{name}/plugins/profile/*"))
 
 
+@pytest.mark.thorough
 def test_both_viewers_open_every_profile_from_the_directory_above(fits, tmp_path):
     with contextlib.ExitStack() as stack:
         runs = Viewers(stack, tmp_path / "logs").runs(fits[0])

@@ -18,6 +18,7 @@ from harness import (
     python,
     record,
     run,
+    thorough,
 )
 
 pytestmark = [needs_probes, pytest.mark.patient]
@@ -111,7 +112,10 @@ def test_every_version(tmp_path, version):
     assert any(s.get("resource", "").startswith("semaphore:") for s in waits)
 
 
-@pytest.mark.parametrize("version", [*PYTHON_VERSIONS, *FREE_THREADED_VERSIONS])
+@pytest.mark.parametrize(
+    "version",
+    ["3.9", "3.11", "3.15", "3.14t", *map(thorough, ["3.10", "3.12", "3.13", "3.14", "3.13t"])],
+)
 def test_the_turns_of_a_loop_that_makes_no_syscalls(tmp_path, version):
     recording = record(tmp_path, interpreter(version), "-I", "-c", LOOP)
     assert len(recording.steps) == pytest.approx(30, abs=3)

@@ -52,7 +52,7 @@ def pod():
         yield group
 
 
-@pytest.mark.smoke
+@pytest.mark.guest
 def test_a_parents_quota_is_named(tmp_path, pod):
     job = f"echo $$ > {pod}/trainer/cgroup.procs; exec {BUILD}/demo"
     findings = {f["cause"]: f for f in record(tmp_path, "sh", "-c", job).report["findings"]}

@@ -88,6 +88,7 @@ def test_idle_threads_cost_ever_fewer_events_and_lose_no_time(tmp_path):
     assert any("<module>" in s.get("python", "") for s in recording.records("stack", tid=job.pid))
 
 
+@pytest.mark.thorough
 def test_a_healthy_job_with_idle_threads_has_its_steps_and_no_hang(tmp_path):
     job = sys.executable, WORKLOADS / "torch_healthy.py", "--idle-threads", 200
     recording = record(tmp_path, *job)

@@ -84,6 +84,7 @@ def record(logdir, *job, prefix=(), binary=STALLPLANE):
     return *prefix, *NO_PROBES, binary, "record", "--no-sudo", "-o", logdir, "--", *job
 
 
+@pytest.mark.thorough
 def test_tensorflows_own_directory(viewers, tmp_path):
     run(sys.executable, "-c", TENSORFLOW_JOB, tmp_path / "logs")
     logs = tmp_path / "logs"
@@ -223,6 +224,7 @@ def test_names_below_the_directory(viewers, tmp_path, xspace, name):
     assert ("names" not in answer["problems"]) == runs.get(f"{name}/s", False)
 
 
+@pytest.mark.thorough
 def test_the_printed_command_works(tmp_path, xspace):
     """Bare, xprof would take this name for a Python tuple."""
     session(tmp_path / "1e-3, é", xspace=xspace)

@@ -241,8 +241,8 @@ static void parse_option(char *word)
     static const struct {
         const char *name;
         uint64_t *value;
-    } known[] = {OPTION(seconds),    OPTION(ranks),       OPTION(work_us), OPTION(wait_us),
-                 OPTION(switches),   OPTION(kernels),     OPTION(bound),   OPTION(slow_from),
+    } known[] = {OPTION(seconds),    OPTION(ranks),        OPTION(work_us), OPTION(wait_us),
+                 OPTION(switches),   OPTION(kernels),      OPTION(bound),   OPTION(slow_from),
                  OPTION(slow_until), OPTION(slow_wait_us), OPTION(start_up)};
     const char *name = strsep(&word, "=");
 
