@@ -64,6 +64,7 @@ def test_text_json_and_the_jobs_own_timer_agree(sit):
     assert f"SLOW: {loop['lost_share']:.0%} of the loop is lost" in text
 
 
+@pytest.mark.thorough
 def test_slow_workers_deliver_in_bursts_and_each_batch_is_a_step(sit):
     sitting = sit("torch_jpeg_workers --steps 16")
     sitting.assert_true_input_share()
@@ -80,11 +81,13 @@ def test_workers_behind_a_lock_are_not_advised_to_multiply(sit):
     assert not any("Use more workers" in finding["advice"] for finding in sitting.findings)
 
 
+@pytest.mark.thorough
 def test_a_python_map_on_a_thread_that_python_did_not_create(sit):
     sitting = sit("keras_slow_map")
     assert len(sitting.steps) == 50 and "the training thread" not in sitting.evidence
 
 
+@pytest.mark.thorough
 def test_native_code_behind_a_prefetch_is_named(sit):
     sitting = sit("keras_slow_map --native")
     steps, evidence = sitting.steps[1:], sitting.report["findings"][0]["evidence"]
@@ -93,6 +96,7 @@ def test_native_code_behind_a_prefetch_is_named(sit):
     assert unexplained_ns < 0.1 * sum(map(length, steps))
 
 
+@pytest.mark.thorough
 def test_workers_that_restart_in_each_epoch_and_are_gone_by_the_report(sit):
     sitting = sit("torch_respawn")
     assert (

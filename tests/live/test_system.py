@@ -35,6 +35,7 @@ def verdict(report):
     return report["loops"][finding["loop"]]["source"], finding["cause"], named
 
 
+@pytest.mark.thorough
 def test_the_verdict_is_the_one_that_launching_gives(tmp_path):
     launched = record(
         tmp_path / "one", sys.executable, WORKLOADS / "plain_loop.py", "--cause", "lock"
