@@ -59,7 +59,7 @@ bool activity_device_is_idle(void)
 
 static uint32_t thread_id(void)
 {
-    return activity.has_system_ids ? (uint32_t)gettid() : (uint32_t)pthread_self();
+    return activity.has_system_ids ? double_tid() : (uint32_t)pthread_self();
 }
 
 static bool is_every(const char *variable, long count)
@@ -179,7 +179,7 @@ static void record_api(const struct double_call *call, CUpti_ActivityKind kind, 
         .cbid = id,
         .start = call->start_ns + inset_ns + ahead_ns,
         .end = call->end_ns - inset_ns + ahead_ns,
-        .processId = (uint32_t)getpid(),
+        .processId = double_pid(),
         .threadId = thread_id(),
         .correlationId = call->correlation,
         .returnValue = call->result,
@@ -244,7 +244,7 @@ void activity_record_memory(const struct double_allocation *allocation, bool is_
         .address = allocation->address,
         .bytes = allocation->bytes,
         .timestamp = double_now_ns() + ahead_ns,
-        .processId = (uint32_t)getpid(),
+        .processId = double_pid(),
         .deviceId = allocation->device,
     };
 
@@ -258,7 +258,7 @@ void activity_record_stall(uint32_t overhead_kind, uint64_t start_ns, uint64_t e
         .kind = CUPTI_ACTIVITY_KIND_OVERHEAD,
         .overheadKind = overhead_kind,
         .objectKind = CUPTI_ACTIVITY_OBJECT_THREAD,
-        .objectId.pt = {(uint32_t)getpid(), thread_id()},
+        .objectId.pt = {double_pid(), thread_id()},
         .start = start_ns + ahead_ns,
         .end = end_ns + ahead_ns,
     };

@@ -128,6 +128,10 @@ struct double_hooks {
 extern void (*double_listener)(const struct double_call *call);
 extern const struct double_hooks *double_hooks;
 uint32_t double_graph_of(const struct double_call *call);
+/* With no syscall, since the real libraries make none for a launch. */
+uint32_t double_pid(void);
+uint32_t double_tid(void);
+
 long double_setting(const char *variable); /* 0 if it is not set */
 __attribute__((format(printf, 1, 2))) void double_note(const char *format, ...); /* in the ledger */
 extern const char *double_device_name;

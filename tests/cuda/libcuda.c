@@ -28,6 +28,28 @@ static uint64_t device_free_ns;
 static uint32_t last_correlation = UINT32_MAX - 100; /* so that every job sees the ids wrap */
 static struct double_allocation allocations[MAX_ALLOCATIONS]; /* addresses are used again */
 
+static __thread uint32_t own_pid, own_tid;
+
+static void forget_ids(void)
+{
+    own_pid = own_tid = 0;
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, forget_ids);
+}
+
+uint32_t double_pid(void)
+{
+    return own_pid ?: (own_pid = (uint32_t)getpid());
+}
+
+uint32_t double_tid(void)
+{
+    return own_tid ?: (own_tid = (uint32_t)gettid());
+}
+
 long double_setting(const char *variable)
 {
     return strtol(getenv(variable) ?: "0", NULL, 10);
@@ -141,7 +163,7 @@ void double_submit(struct double_call *call)
     for (const struct double_op *op = call->ops; op < call->ops + call->op_count; op++)
         double_note("op kind=%d correlation=%u tid=%d launch_ns=%" PRIu64 " start_ns=%" PRIu64
                     " duration_ns=%" PRIu64 " stream=%u bytes=%" PRIu64 " graph=%u",
-                    op->kind, call->correlation, gettid(), call->start_ns, op->start_ns,
+                    op->kind, call->correlation, double_tid(), call->start_ns, op->start_ns,
                     op->duration_ns, op->stream, op->bytes, double_graph_of(call));
     if (double_listener)
         double_listener(call);
