@@ -71,7 +71,9 @@ def record_with_stall(build: pathlib.Path, *job: object) -> tuple[dict, str, flo
     """The report, the job's output, and the seconds from its end to the summary."""
     with tempfile.TemporaryDirectory() as logs:
         command = words(build / "stallplane", "record", "-o", logs, "--", *job)
-        environment = {**os.environ, "LD_LIBRARY_PATH": str(build / "tests/double")}
+        # By default the double leaks one buffer in 16, and tracing would soon end for want of them.
+        double = {"LD_LIBRARY_PATH": str(build / "tests/double"), "DOUBLE_KEEP_BUFFERS": "-1"}
+        environment = {**os.environ, **double}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         with subprocess.Popen(command, env=environment, **pipes) as tracer:
             time.sleep(2)

@@ -241,7 +241,7 @@ static struct buffer *add_buffer(void)
     /* NOLINTNEXTLINE(cert-msc30-c,cert-msc50-cpp): seeded on purpose */
     long kept = double_setting("DOUBLE_KEEP_BUFFERS") ?: rand_r(&seed) % KEPT_BUFFER_ODDS == 0;
 
-    while (kept--)
+    while (kept-- > 0) /* a negative setting keeps none */
         request(&(struct buffer){0});
     if (!request(&fresh))
         return NULL;

@@ -62,7 +62,7 @@ static void warn_of_recording(struct summary *summary, const struct recording *r
         warn(summary,
              "The job has too many different stacks or files, so later ones have no line or name. "
              "Record a shorter time, with -d or --steps.");
-    if (loss_of(recording, LOSS_ANALYSIS_GPU))
+    if (loss_of(recording, LOSS_ANALYSIS_GPU) && summary->loops.count)
         warn(summary, "Some steps launch too much GPU work to hold, and have no GPU figures. Mark "
                       "shorter steps.");
     vector_for_each (notice, &recording->notices.strings)
