@@ -96,15 +96,19 @@ def judge_live(name: str, rate: float, lost: float, delay_s: float) -> bool:
     )
 
 
-def print_collection(build: pathlib.Path) -> bool:
-    print(f"\nrecord, while its log directory stalls for {STALL_S} s")
+def judge_switches(build: pathlib.Path, storm: str) -> bool:
     trips = RATE * LIVE_S
-    report, printed, delay_s = record_with_stall(build, build / "tests/storm", "pingpong", trips)
+    report, printed, delay_s = record_with_stall(build, build / "tests/storm", storm, trips)
     switches = sum(thread["switches"] for thread in report["threads"])
     lost = report["lost"]["ring_full"] + report["lost"].get("write_queue_full", 0)
     rate = switches / (trips * float(printed) / 1e9)
-    all_met = judge_live("switches", rate, lost / switches, delay_s)
+    return judge_live(f"switches ({storm})", rate, lost / switches, delay_s)
 
+
+def print_collection(build: pathlib.Path) -> bool:
+    print(f"\nrecord, while its log directory stalls for {STALL_S} s")
+    # On a slow machine, a job cannot make enough switches through pipes.
+    all_met = judge_switches(build, "pingpong") & judge_switches(build, "yield")
     report, printed, delay_s = record_with_stall(build, build / "tests/cuda-storm", RATE, LIVE_S)
     kernels = sum(device["kernels"] for device in report["gpu"]["devices"])
     return all_met & judge_live("kernels", float(printed), 1 - kernels / (RATE * LIVE_S), delay_s)

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * storm getppid|pingpong|alternate|nap COUNT
+ * storm getppid|pingpong|yield|alternate|nap COUNT
  *
  * The worst cases for a tracer: the cheapest syscall, and two processes on one CPU passing a byte
- * back and forth. Also a call that succeeds in turn with one that fails, and short sleeps. Prints
- * the nanoseconds that each took.
+ * back and forth, or only yielding. Also a call that succeeds in turn with one that fails, and
+ * short sleeps. Prints the nanoseconds that each took.
  */
 #include <err.h>
 #include <sched.h>
@@ -84,12 +84,26 @@ static uint64_t play_ping_pong(long count)
     return elapsed_ns;
 }
 
+static uint64_t yield_in_turn(long count)
+{
+    pid_t child = fork();
+    uint64_t start_ns = monotonic_ns();
+
+    while (count--)
+        sched_yield();
+    if (child == 0)
+        _exit(0);
+    wait(NULL);
+    return monotonic_ns() - start_ns;
+}
+
 static const struct {
     const char *name;
     uint64_t (*run)(long count);
 } storms[] = {
     {"getppid", call_getppid},
     {"pingpong", play_ping_pong},
+    {"yield", yield_in_turn},
     {"alternate", alternate_calls},
     {"nap", nap},
 };
@@ -105,5 +119,5 @@ int main(int argc, char **argv)
             return 0;
         }
     }
-    errx(2, "usage: storm getppid|pingpong|alternate|nap COUNT");
+    errx(2, "usage: storm getppid|pingpong|yield|alternate|nap COUNT");
 }
