@@ -292,14 +292,25 @@ static int score(const struct candidate *candidate)
            2 * candidate->calls_epoch;
 }
 
+/*
+ * Then nearly every sample is in a new iteration, and others are missed. A loop that waits in each
+ * has a stack for each, however seldom the CPU is sampled, so those samples are the test.
+ */
+static bool outruns_samples(const struct candidate *candidate)
+{
+    size_t tests = max_u64(candidate->cpu_samples, candidate->iterations / 4);
+
+    return 2 * excess(candidate->samples, candidate->iterations) <
+           min_u64(tests, candidate->iterations);
+}
+
 static bool is_convincing(const struct candidate *candidate, uint64_t span_ns)
 {
     if (candidate->iterations < LEAST_ITERATIONS)
         return false;
     if (calls_compiled_code(candidate))
         return true;
-    /* A loop that goes round faster than it is sampled has iterations that we miss. */
-    if (2 * candidate->samples < 3 * candidate->iterations)
+    if (outruns_samples(candidate))
         return false;
     if (!candidate->guess.work_line && 2 * candidate->cpu_samples < candidate->iterations)
         return false; /* it only polls, or passes things on */
