@@ -107,7 +107,8 @@ static void a_stalled_file_holds_nothing_up_and_loses_nothing(void **state)
     struct growth whole = {0};
     int data[2], gate[2], status;
 
-    assert_true(pipe(data) == 0 && pipe(gate) == 0);
+    assert_int_equal(pipe(data), 0);
+    assert_int_equal(pipe(gate), 0);
     fcntl(data[1], F_SETPIPE_SZ, 4096);
     pid_t copier = fork();
 
@@ -115,9 +116,10 @@ static void a_stalled_file_holds_nothing_up_and_loses_nothing(void **state)
         char bytes[4096];
 
         close(data[1]);
-        for (ssize_t size = read(gate[0], bytes, 1); size > 0;)
-            if ((size = read(data[0], bytes, sizeof(bytes))) > 0)
-                write_all(fd, bytes, (size_t)size);
+        for (ssize_t size = read(gate[0], bytes, 1); size > 0;) {
+            size = read(data[0], bytes, sizeof(bytes));
+            write_all(fd, bytes, size > 0 ? (size_t)size : 0);
+        }
         _exit(0);
     }
     struct capture_writer *writer = capture_writer_create(data[1]);
