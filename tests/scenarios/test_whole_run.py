@@ -355,13 +355,13 @@ def test_a_slow_exit_of_the_interpreter_does_not_hide_the_loop(tmp_path):
 def test_a_loop_that_waits_in_each_turn_needs_few_samples(tmp_path, laps_in_each_sample, steps):
     """A deep stack is sampled seldom. If every sample is in a new turn, turns are being missed."""
     job = Job()
-    stack = "work (/job/train.py:2);" + MAIN.format(6)
+    stack = "train_step (/job/train.py:2);" + MAIN.format(6)
     for turn in range(60):
         is_sampled = turn % 3 == 0
         job.now += 5
         job.add("cycle tid=7 running_ns=5ms")
         if is_sampled:
-            job.add(f'stack tid=7 lap=1 duration_ns=15ms python="{stack}"')
+            job.add(f'stack tid=7 lap=1 python="{stack}"')
         job.now += 30
         job.add('cycle tid=7 blocked_ns=30ms syscall="clock_nanosleep"')
         lap = int(laps_in_each_sample or not is_sampled)

@@ -181,12 +181,10 @@ static void on_stack(void *context, const struct thread *thread, const struct re
         .kind = SAMPLE_IN_CALL,
     };
 
-    if (trigger == TRIGGER_CPU) {
+    if (trigger == TRIGGER_CPU)
         sample.kind = SAMPLE_ON_CPU;
-        sample.cpu_us = (uint32_t)min_u64(record->stack.duration_ns / MICROSECOND, UINT32_MAX);
-    } else if (trigger == TRIGGER_JITTED) {
+    else if (trigger == TRIGGER_JITTED)
         sample.kind = SAMPLE_JITTED;
-    }
     progress_add_stack(&analysis->progress, &analysis->history, thread, record, &taken);
     run_profile_add_sample(&analysis->profile, thread, &taken, trigger == TRIGGER_CPU);
     if (trigger != TRIGGER_ASLEEP)

@@ -7,7 +7,6 @@
 /* With fewer, and no other sign, a loop may as well be one of epochs or of set-up. */
 #define MANY_ITERATIONS 20
 #define MAX_CANDIDATES 64
-#define DENSE_SAMPLE_NS (2 * MILLISECOND)
 
 /* A frame went back from one line to another. */
 struct jump {
@@ -31,7 +30,7 @@ struct candidate {
     uint64_t settled_ns;  /* when its first few jumps were over */
     uint32_t lowest_line; /* of those that it fetched at, or was at since then */
     size_t iterations;
-    uint64_t covered_ns, cpu_ns;
+    uint64_t covered_ns;
     UT_hash_handle hh;
 };
 
@@ -197,10 +196,7 @@ static void observe(struct candidate *candidate, const struct loop_sample *sampl
     const struct frame *callee = frame == innermost(stack) ? NULL : frame + 1;
 
     candidate->samples++;
-    if (sample->kind == SAMPLE_ON_CPU) {
-        candidate->cpu_samples++;
-        candidate->cpu_ns += max_u64(sample->cpu_us * MICROSECOND, DENSE_SAMPLE_NS);
-    }
+    candidate->cpu_samples += sample->kind == SAMPLE_ON_CPU;
     candidate->jitted_calls += sample->kind == SAMPLE_JITTED;
     candidate->model_samples += (stack->activities & MODEL_ACTIVITIES) != 0;
     candidate->training_samples += (stack->activities & TRAINING_ACTIVITIES) != 0;
@@ -316,7 +312,7 @@ static bool is_convincing(const struct candidate *candidate, uint64_t span_ns)
         return true;
     if (outruns_samples(candidate))
         return false;
-    if (!candidate->guess.work_line && candidate->cpu_ns < candidate->iterations * BRIEF_NS)
+    if (!candidate->guess.work_line && 2 * candidate->cpu_samples < candidate->iterations)
         return false; /* it only polls, or passes things on */
     return runs_model(candidate) || score(candidate) > 0 ||
            (candidate->iterations >= MANY_ITERATIONS && 4 * candidate->covered_ns >= span_ns);

@@ -21,8 +21,7 @@ enum loop_sample_kind {
 struct loop_sample {
     struct period period; /* an instant, except for a syscall */
     const struct stack *stack;
-    uint32_t cpu_us; /* the CPU time that it stands for, if that is known */
-    uint16_t lap;    /* as in a stack record */
+    uint16_t lap; /* as in a stack record */
     uint8_t kind;
 };
 
