@@ -29,7 +29,7 @@ struct error *spawn(const char *what, unsigned flags, pid_t *pid, int *socket_fd
 
     if (socket_fd && socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return error_system(errno, "cannot make a socket for %s", what);
-    AUTO_CLOSE int parents = ends[0], childs = ends[1];
+    AUTO_CLOSE int parent_fd = ends[0], child_fd = ends[1];
 
     stop_ignoring_children();
     pid_t child = fork();
@@ -42,7 +42,7 @@ struct error *spawn(const char *what, unsigned flags, pid_t *pid, int *socket_fd
     if (!child && (flags & SPAWN_IS_JOB) && was_ignoring_children)
         signal(SIGCHLD, SIG_IGN);
     if (socket_fd)
-        *socket_fd = take_fd(child ? &parents : &childs);
+        *socket_fd = take_fd(child ? &parent_fd : &child_fd);
     *pid = child;
     return NULL;
 }

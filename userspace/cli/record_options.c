@@ -185,8 +185,7 @@ static const struct argp parser = {
              "Report only these steps, inclusive, and end the recording soon after the last", 0},
             {"max-size", OPTION_MAX_SIZE, "SIZE", 0,
              "End the recording before its capture outgrows this: 500M, 2G or none. By default it "
-             "goes "
-             "on, and is thinned to stay under 1G and a tenth of the free space",
+             "goes on, and is thinned to stay under 1G and a tenth of the free space",
              0},
             {"buffer-size", OPTION_BUFFER_SIZE, "SIZE", 0,
              "Memory for the kernel's events until they are read (default 32M, or 512K for each "

@@ -293,15 +293,15 @@ static int score(const struct candidate *candidate)
 }
 
 /*
- * Then nearly every sample is in a new iteration, and others are missed. A loop that waits in each
- * has a stack for each, however seldom the CPU is sampled, so those samples are the test.
+ * In a loop that is faster than the sampling, nearly every sample begins a new iteration. So some
+ * samples must fall in an iteration that already has one. Few can if the CPU is seldom sampled.
  */
-static bool outruns_samples(const struct candidate *candidate)
+static bool is_undersampled(const struct candidate *candidate)
 {
-    size_t tests = max_u64(candidate->cpu_samples, candidate->iterations / 4);
+    size_t extra_samples = excess(candidate->samples, candidate->iterations);
+    size_t expected = max_u64(candidate->cpu_samples, candidate->iterations / 4);
 
-    return 2 * excess(candidate->samples, candidate->iterations) <
-           min_u64(tests, candidate->iterations);
+    return 2 * extra_samples < min_u64(expected, candidate->iterations);
 }
 
 static bool is_convincing(const struct candidate *candidate, uint64_t span_ns)
@@ -310,7 +310,7 @@ static bool is_convincing(const struct candidate *candidate, uint64_t span_ns)
         return false;
     if (calls_compiled_code(candidate))
         return true;
-    if (outruns_samples(candidate))
+    if (is_undersampled(candidate))
         return false;
     if (!candidate->guess.work_line && 2 * candidate->cpu_samples < candidate->iterations)
         return false; /* it only polls, or passes things on */
