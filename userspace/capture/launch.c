@@ -5,6 +5,7 @@
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "base/text_hash.h"
 #include "base/units.h"
 
 /* The innermost launcher comes first: srun often starts one torchrun on each host. */
@@ -30,13 +31,6 @@ static const struct launcher {
      .task_count = "SLURM_STEP_NUM_TASKS",
      .identity = {"SLURM_JOB_ID", "SLURM_STEP_ID"}},
 };
-
-static uint64_t hash_text(uint64_t hash, const char *text)
-{
-    for (; text && *text; text++)
-        hash = hash_mix(hash, (unsigned char)*text);
-    return hash_mix(hash, 0);
-}
 
 static bool read_number(const char *variable, uint64_t *number)
 {

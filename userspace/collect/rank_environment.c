@@ -5,6 +5,7 @@
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "base/text_hash.h"
 #include "base/units.h"
 
 #define LARGEST_WORLD (1 << 24)
@@ -54,14 +55,6 @@ static bool read_number(struct environment environment, const char *name, uint32
         return false;
     *number = (uint32_t)parsed;
     return true;
-}
-
-static uint64_t hash_text(uint64_t hash, const char *text)
-{
-    do
-        hash = hash_mix(hash, (unsigned char)*text);
-    while (*text++);
-    return hash;
 }
 
 static uint64_t identity_of(struct environment environment, const struct launcher *launcher,

@@ -3,6 +3,7 @@
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "base/text_hash.h"
 #include "formats/records.h"
 #include "symbols/demangle.h"
 
@@ -38,13 +39,6 @@ void stack_table_deinit(struct stack_table *table)
     hash_destroy(table->functions, free);
     string_pool_deinit(&table->names);
     activity_rules_deinit(&table->rules);
-}
-
-static uint64_t hash_text(uint64_t hash, const char *text)
-{
-    for (; text && *text; text++)
-        hash = hash_mix(hash, (unsigned char)*text);
-    return hash_mix(hash, 0);
 }
 
 /* Whether a file is the script's neighbour, or the script itself lies in the supposed package. */
