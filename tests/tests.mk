@@ -115,7 +115,8 @@ test-programs: guest-programs $(addprefix $(TESTS)/,api-job cuda-replay python-l
 
 UNIT_PROGRAMS := $(patsubst tests/unit/%.c,$(TESTS)/unit/%,$(wildcard tests/unit/test_*.c))
 
-$(TESTS)/unit/test_ring: $(call objects,userspace/agent/channel.c userspace/agent/seccomp_trial.c)
+$(TESTS)/unit/test_ring $(TESTS)/unit/test_agent_source: \
+	$(call objects,userspace/agent/channel.c userspace/agent/seccomp_trial.c)
 $(UNIT_PROGRAMS): $(TESTS)/unit/%: $(BUILD)/objects/tests/unit/%.o $(BUILD)/libcore.a
 	$(LINK_TEST) $(BUILD)/libcore.a $(LIBRARIES) -lcmocka
 

@@ -241,8 +241,13 @@ static void store(struct agent_source *source, struct agent *agent, const struct
 
 /* False if it is invalid. */
 static bool take_message(struct agent_source *source, struct agent *agent, uint32_t kind,
-                         struct cursor body, struct period plausible)
+                         struct cursor body)
 {
+    /* The clock is read for each message, since the collector can stall in the middle of a drain. */
+    struct period plausible = {
+        .start_ns = source->start_ns,
+        .end_ns = clock_ns(CLOCK_MONOTONIC_COARSE) + CLOCK_SLACK_NS,
+    };
     /* An agent that outlived a killed collector goes on sending until it notices us. */
     bool may_be_left_over = agent->dormant_inode && !agent->has_begun_gpu && kind != AGENT_MARK;
     struct agent_gpu_allocation allocation;
@@ -264,13 +269,12 @@ static bool take_message(struct agent_source *source, struct agent *agent, uint3
 
 static size_t read_messages(struct agent_source *source, struct agent *agent, size_t most)
 {
-    struct period plausible = {source->start_ns, monotonic_ns() + CLOCK_SLACK_NS};
     struct cursor body;
     uint32_t kind;
     size_t count = 0;
 
     for (; count < most && agent_ring_next(&agent->ring, &kind, &body); count++)
-        source->invalid += !take_message(source, agent, kind, body, plausible);
+        source->invalid += !take_message(source, agent, kind, body);
     for (size_t i = 0; i < AGENT_COUNTERS && !agent->ring.is_corrupt; i++) {
         uint64_t lost = __atomic_load_n(&agent->ring.shared->lost[i], __ATOMIC_RELAXED);
 
