@@ -19,12 +19,13 @@ COMPILE = $(CC) $(BASE_FLAGS) $(WARNINGS) $(CFLAGS) -MMD -MP
 LIBRARIES := -lbpf -ldw -lelf -larchive -lz -lprotobuf-c -ljansson -lcap -lseccomp -linih -levent_extra \
 	-levent_core -lnghttp2 -lm -lsupc++ -pthread
 
-CORE_SOURCES := $(wildcard $(patsubst %,userspace/%/*.c,base capture symbols collect recording import model analyze \
-	analyze/* export remote daemon))
-CLI_SOURCES := $(wildcard userspace/cli/*.c)
+sources_in = $(sort $(shell find $(addprefix userspace/,$(1)) -name '*.c'))
+CORE_SOURCES := $(call sources_in,base privilege capture symbols collect import model analyze export \
+	policy recording remote daemon)
+CLI_SOURCES := $(call sources_in,cli)
 # The doctor looks for libcupti with the agent's own search.
-DOCTOR_SOURCES := $(wildcard userspace/doctor/*.c) userspace/agent/cupti_library.c
-AGENT_SOURCES := $(wildcard userspace/agent/*.c)
+DOCTOR_SOURCES := $(call sources_in,doctor) userspace/agent/cupti/cupti_library.c
+AGENT_SOURCES := $(call sources_in,agent)
 objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 
 PROBE_OBJECT := $(BUILD)/generated/probes.bpf.o
@@ -80,9 +81,11 @@ $(BUILD)/generated/syscall_names.inc: | $(BUILD)/generated/.checked
 	echo '#include <asm/unistd.h>' | $(CC) -E -dM - | sed -n -e '/__NR_syscalls /d' \
 		-e '/__NR_arch_specific/d' -e 's/^#define __NR_\([a-z0-9_]*\) .*/[__NR_\1] = "\1",/p' > $@
 
-$(BUILD)/generated/own_words.inc: scripts/list-own-words \
-		$(wildcard formats/*.h userspace/*/*.[ch] userspace/analyze/steps/*.c) \
-		| $(BUILD)/generated/.checked
+# Of the analysis, only the names that it gives to steps and categories can be in a capture.
+OWN_WORD_FILES := $(wildcard formats/*.h userspace/analyze/core/* userspace/analyze/steps/*.c) \
+	$(shell find userspace -name '*.[ch]' -not -path 'userspace/analyze/*/*')
+
+$(BUILD)/generated/own_words.inc: scripts/list-own-words $(OWN_WORD_FILES) | $(BUILD)/generated/.checked
 	$^ > $@
 
 $(BUILD)/objects/%.pb-c.o: $(BUILD)/generated/%.pb-c.c
@@ -94,10 +97,10 @@ $(BUILD)/objects/%.o: %.c | $(GENERATED)
 	$(SAY)
 	$(COMPILE) $(OBJECT_FLAGS) -c $< -o $@
 
-$(call objects,userspace/collect/probes.c): $(PROBE_OBJECT)
-$(call objects,userspace/collect/probes.c): private OBJECT_FLAGS = -DPROBE_OBJECT='"$(PROBE_OBJECT)"'
-$(call objects,userspace/export/html_document.c): $(wildcard userspace/page/*)
-$(call objects,userspace/export/redact_text.c): $(BUILD)/generated/own_words.inc
+$(call objects,userspace/collect/probes/probes.c): $(PROBE_OBJECT)
+$(call objects,userspace/collect/probes/probes.c): private OBJECT_FLAGS = -DPROBE_OBJECT='"$(PROBE_OBJECT)"'
+$(call objects,userspace/export/html/html_document.c): $(wildcard userspace/export/html/page/*)
+$(call objects,userspace/export/redact/redact_text.c): $(BUILD)/generated/own_words.inc
 $(call objects,userspace/analyze/stacks/activities.c): userspace/analyze/stacks/activities.txt
 $(call objects,$(AGENT_SOURCES)): private OBJECT_FLAGS = -fPIC
 

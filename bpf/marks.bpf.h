@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 /*
  * Uprobes on the frameworks' own functions. They record raw marks; which of them make a step is
- * decided in analyze/. collect/framework_marks.c says where each program is attached.
+ * decided in analyze/. collect/kernel/framework_marks.c says where each program is attached.
  */
 #pragma once
 

@@ -4,9 +4,10 @@
 
 #include "stack.h"
 
-/* The timer's interrupt, on a virtual machine; see docs/performance.md. */
+/* The timer's interrupt, on a virtual machine; see docs/internals/performance.md. */
 #define TIMER_COST_NS 5000
-#define MARK_TIMEOUT_NS 10000000000 /* among many jobs; for one, see collect/sampling.c */
+#define MARK_TIMEOUT_NS                                                                            \
+    10000000000 /* among many jobs; for one, see collect/kernel/sampling_mode.c */
 #define TIMER_SPACING_NS 1900000
 
 SEC("perf_event")

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The fixed-size parts of a capture file; see docs/capture-format.md. All little-endian. */
+/* The fixed-size parts of a capture file; see docs/internals/capture-format.md. All little-endian.
+ */
 #pragma once
 
 #include <stdint.h>

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The records of a capture, as they look in memory. docs/capture-format.md describes how they are
- * stored, and capture/schema.c lists each kind's fields in stored order.
+ * The records of a capture, as they look in memory. docs/internals/capture-format.md describes how
+ * they are stored, and capture/schema.c lists each kind's fields in stored order.
  *
  * Times are CLOCK_MONOTONIC. A record that describes an interval is stamped with its end. Ids are
  * those of the tracer's PID namespace. A string is NULL when absent, and is only lent to whoever

@@ -1,4 +1,4 @@
-# The ways to install (docs/installing.md). Included by the Makefile.
+# The ways to install (docs/reference/installing.md). Included by the Makefile.
 
 PREFIX ?= /usr/local
 DIST ?= $(BUILD)/dist

@@ -1,4 +1,4 @@
-"""Writes binary captures from docs/capture-format.md, and not from the C."""
+"""Writes binary captures from docs/internals/capture-format.md, and not from the C."""
 
 import struct
 import zlib

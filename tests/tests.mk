@@ -62,7 +62,7 @@ RELEASE_DOUBLES := $(addprefix $(TESTS)/releases/,11.8/libcupti.so.11.8 12.4/lib
 $(RELEASE_DOUBLES): private RELEASE = $(subst future,13.5,$(notdir $(@D)))
 $(TESTS)/releases/future/libcupti.so.13: private OBJECT_FLAGS = -DFUTURE_BYTES=24
 $(RELEASE_DOUBLES): $(CUPTI_DOUBLE) tests/cuda/abi_check.c $(TESTS)/double/libcuda.so.1 \
-		$(wildcard tests/cuda/*.h userspace/agent/*_abi.h)
+		$(wildcard tests/cuda/*.h userspace/agent/*_abi.h userspace/agent/*/*_abi.h)
 	$(SAY)
 	scripts/install-cupti $(CUDA_ENV)/bin/python $(CACHE)/cupti/$(RELEASE) $(CUPTI_WHEEL_$(RELEASE))
 	mkdir -p $(@D) && ln -sfn $(CACHE)/cupti/$(RELEASE) $(@D)/real
@@ -116,7 +116,7 @@ test-programs: guest-programs $(addprefix $(TESTS)/,api-job cuda-replay python-l
 UNIT_PROGRAMS := $(patsubst tests/unit/%.c,$(TESTS)/unit/%,$(wildcard tests/unit/test_*.c))
 
 $(TESTS)/unit/test_ring $(TESTS)/unit/test_agent_source: \
-	$(call objects,userspace/agent/channel.c userspace/agent/seccomp_trial.c)
+	$(call objects,userspace/agent/ring/channel.c userspace/agent/ring/seccomp_trial.c)
 $(UNIT_PROGRAMS): $(TESTS)/unit/%: $(BUILD)/objects/tests/unit/%.o $(BUILD)/libcore.a
 	$(LINK_TEST) $(BUILD)/libcore.a $(LIBRARIES) -lcmocka
 

@@ -2,7 +2,7 @@
 """What tracing costs, and how fast a capture is read, beside other tools in the same run.
 
 Needs root and a quiet machine. Exits with 1 if a target is missed.
-docs/performance.md has the method.
+docs/internals/performance.md has the method.
 """
 
 import argparse

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """`stallplane import` and `report` of a real trace, against HolisticTraceAnalysis loading it.
 
-Needs no root, and can be run alone: importing.py BUILD [TRACE]. docs/import.md has the method.
+Needs no root, and can be run alone: importing.py BUILD [TRACE]. docs/reference/import.md has the method.
 """
 
 import pathlib

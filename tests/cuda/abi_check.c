@@ -3,7 +3,7 @@
 #include <nvtx3/nvToolsExt.h>
 #include <nvtx3/nvToolsExtPayload.h>
 
-#include "agent/cupti_abi.h"
+#include "agent/cupti/cupti_abi.h"
 #include "agent/nvtx_abi.h"
 #include "release.h"
 

@@ -1,4 +1,4 @@
-# Public projects' own programs: see docs/field.md. Included by the Makefile.
+# Public projects' own programs: see docs/internals/field.md. Included by the Makefile.
 
 .PHONY: field field-setup
 

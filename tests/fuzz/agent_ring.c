@@ -3,13 +3,13 @@
  * A ring as a job may have left it, read as the collector does. The input is what the job put in
  * the ring's header, and then the bytes at its tail, which may lie across the ring's end.
  */
-#include "collect/agent_ring.h"
+#include "collect/agent/agent_ring.h"
 
 #include <fcntl.h>
 
 #include "capture/schema.h"
-#include "collect/agent_memory.h"
-#include "collect/agent_records.h"
+#include "collect/agent/agent_memory.h"
+#include "collect/agent/agent_records.h"
 #include "tests/fuzz/fuzz.h"
 
 #define JOB_PID 77

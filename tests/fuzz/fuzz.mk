@@ -1,4 +1,4 @@
-# The builds with sanitizers, and the fuzz targets. Included by the Makefile; see docs/faults.md.
+# The builds with sanitizers, and the fuzz targets. Included by the Makefile; see docs/internals/faults.md.
 
 .PHONY: sanitized fuzz-programs fuzz test-sanitized run-sanitized
 
@@ -58,8 +58,8 @@ run-sanitized:
 		$(TEST_ENV)/bin/python -m pytest $(TEST_ARGS)
 
 # Only the two ends of the ring are instrumented, and they take the place of libcore.a's copies.
-RING_SOURCES := tests/unit/test_ring.c userspace/agent/channel.c userspace/agent/seccomp_trial.c \
-	userspace/collect/agent_ring.c
+RING_SOURCES := tests/unit/test_ring.c userspace/agent/ring/channel.c userspace/agent/ring/seccomp_trial.c \
+	userspace/collect/agent/agent_ring.c
 
 $(TESTS)/ring-under-tsan: $(RING_SOURCES) $(BUILD)/libcore.a $(BUILD)/libstallplane.so
 	mkdir -p $(@D)

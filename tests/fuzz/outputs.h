@@ -4,11 +4,11 @@
 
 #include <jansson.h>
 
-#include "export/chrome.h"
-#include "export/html.h"
+#include "export/html/html.h"
 #include "export/profiles.h"
 #include "export/report.h"
-#include "export/xspace.h"
+#include "export/timeline/chrome.h"
+#include "export/xspace/xspace.h"
 #include "tests/fuzz/fuzz.h"
 
 enum output {
@@ -22,17 +22,17 @@ enum output {
     OUTPUTS,
 };
 
-static inline void check_parts_add_up(json_t *step)
+static inline void check_categories_add_up(json_t *step)
 {
     json_int_t left_ns = json_integer_value(json_object_get(step, "end_ns")) -
                          json_integer_value(json_object_get(step, "start_ns"));
     const char *name;
-    json_t *part;
+    json_t *category;
 
-    json_object_foreach(json_object_get(step, "parts_ns"), name, part)
+    json_object_foreach(json_object_get(step, "parts_ns"), name, category)
     {
-        REQUIRE(json_integer_value(part) >= 0);
-        left_ns -= json_integer_value(part);
+        REQUIRE(json_integer_value(category) >= 0);
+        left_ns -= json_integer_value(category);
     }
     REQUIRE(left_ns == 0);
 }
@@ -46,7 +46,7 @@ static inline void check_json(const char *text, size_t size)
         json_t *steps = json_object_get(json_array_get(loops, i), "steps");
 
         for (size_t j = 0; j < json_array_size(steps); j++)
-            check_parts_add_up(json_array_get(steps, j));
+            check_categories_add_up(json_array_get(steps, j));
     }
     json_decref(root);
 }

@@ -8,7 +8,7 @@
 #include <sys/socket.h>
 
 #include "collect/admission.h"
-#include "daemon/control_request.h"
+#include "daemon/serve/control_request.h"
 #include "tests/fuzz/fuzz.h"
 
 enum {

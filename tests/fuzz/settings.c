@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The daemon's configuration file. No address in it is opened. */
-#include "daemon/settings.h"
+#include "daemon/core/settings.h"
 
 #include <string.h>
 

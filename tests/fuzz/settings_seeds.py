@@ -19,7 +19,7 @@ VALUES = {
 
 
 def seeds(scratch):
-    source = (ROOT / "userspace/daemon/settings.c").read_text()
+    source = (ROOT / "userspace/daemon/core/settings.c").read_text()
     whole = "\ufeff; a comment\r\n"
     for section, key, kind in re.findall(r'\{"(\w+)", "(\w+)", TYPE_(\w+)', source):
         for value in VALUES[kind]:

@@ -1,4 +1,4 @@
-# The checks for a real GPU (docs/gpu-checks.md). Included by the Makefile.
+# The checks for a real GPU (docs/internals/gpu-checks.md). Included by the Makefile.
 
 GPU_CHECKS := $(BUILD)/gpu-checks
 GPU_BUNDLE := $(BUILD)/gpu-checks.tar.gz

@@ -2,7 +2,7 @@
 /*
  * libtap.so stands between a client and libcupti, and keeps what passes: each call's result, and
  * each record's bytes. So the fixtures are of the real agent's calls, in its real order.
- * docs/gpu-checks.md gives the format.
+ * docs/internals/gpu-checks.md gives the format.
  */
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -11,7 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "agent/cupti_abi.h"
+#include "agent/cupti/cupti_abi.h"
 #include "base/clock.h"
 #include "contract.h"
 

@@ -1,4 +1,4 @@
-"""Kills, stops, overflows, scribbles and a jumping clock; docs/faults.md says what must hold."""
+"""Kills, stops, overflows, scribbles and a jumping clock; docs/internals/faults.md says what must hold."""
 
 import contextlib
 import ctypes

@@ -69,7 +69,7 @@ def test_install_and_uninstall_under_destdir(tmp_path):
         "lib/systemd/system/stallplane.service",
         *(f"lib/libstallplane.so{suffix}" for suffix in ("", ".0", f".{VERSION}")),
     }
-    assert files > MANUAL | {"share/doc/stallplane/docs/causes.md"}
+    assert files > MANUAL | {"share/doc/stallplane/docs/reference/causes.md"}
     deployed = files_under(ROOT / "userspace/deploy") - {"stallplane.service"}
     assert files_under(prefix / "share/stallplane") == deployed > {"alerts.yml"}
     assert "prefix=/opt/sp\n" in (prefix / "lib/pkgconfig/stallplane.pc").read_text()

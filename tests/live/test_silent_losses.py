@@ -1,4 +1,4 @@
-"""Three ways in which kernels hide events while the ring has room; see docs/kernels.md.
+"""Three ways in which kernels hide events while the ring has room; see docs/internals/kernels.md.
 
 Each test holds on every kernel, and bites on those that have the fault. How much was hidden goes
 into the test's properties, which `make test-vm` prints.

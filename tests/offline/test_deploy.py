@@ -172,7 +172,7 @@ def test_promtool_accepts_every_metric_and_the_rules_and_docs_name_real_ones(tmp
     run(tool("promtool"), "check", "metrics", input=text)
     served = set(re.findall(r"^stallplane_\w+", text, re.MULTILINE))
     assert set(re.findall(r"stallplane_\w+", RULES.read_text())) <= served
-    manual = (ROOT / "docs/fleet.md").read_text()
+    manual = (ROOT / "docs/reference/fleet.md").read_text()
     for name in *re.findall(r"^# TYPE stallplane_(\w+)", text, re.MULTILINE), *ALERTS:
         assert f"`{name}`" in manual
 
@@ -202,7 +202,7 @@ def test_the_memory_limits_hold_all_that_the_settings_allow():
     """tests/unit/test_settings.c checks that daemon.ini shows the real defaults."""
     settings = configparser.ConfigParser(interpolation=None)
     settings.read_string(re.sub(r"(?m)^#(?=[a-z])", "", (DEPLOY / "daemon.ini").read_text()))
-    source = (ROOT / "userspace/daemon/control.c").read_text()
+    source = (ROOT / "userspace/daemon/serve/control.c").read_text()
     collector = int(re.search(r"RECORDING_BYTES \(UINT64_C\((\d+)\) << 20", source)[1])
     daemon, analysis = 64, 500
 

@@ -1,4 +1,4 @@
-"""Input past the limits of docs/faults.md is refused under caps on memory and CPU time."""
+"""Input past the limits of docs/internals/faults.md is refused under caps on memory and CPU time."""
 
 import gzip
 import json

@@ -24,7 +24,7 @@ OUTPUTS = {
     },
 }
 
-# These hold only names in code, or our own constants. docs/report.md lists them as kept.
+# These hold only names in code, or our own constants. docs/reference/report.md lists them as kept.
 PUBLIC_FIELDS = {
     *("start.version", "start.step_function", "loss.counter", "gpu_device.name"),
     *("cycle.syscall", "stack.syscall", "syscall.name", "syscall_sum.name"),

@@ -16,7 +16,9 @@ from harness import MS, ROOT, SANITIZED, report_of, run
 DIRECTORY = pathlib.Path(__file__).parent / "causes"
 SCENARIOS = sorted(DIRECTORY.glob("*.txt"))
 # The manual's table is what the scenarios and the page are checked against.
-CAUSES = set(re.findall(r"^\| `([a-z_]+)` \|", (ROOT / "docs/causes.md").read_text(), re.M))
+CAUSES = set(
+    re.findall(r"^\| `([a-z_]+)` \|", (ROOT / "docs/reference/causes.md").read_text(), re.M)
+)
 OTHER_PARTS = {"compute", "gpu_busy", "unknown", "collective"}
 
 
@@ -66,7 +68,9 @@ def test_every_cause_has_a_scenario():
 
 
 def test_every_part_has_a_paint():
-    paints = re.findall(r"^  (\w+): paint\(", (ROOT / "userspace/page/paints.js").read_text(), re.M)
+    paints = re.findall(
+        r"^  (\w+): paint\(", (ROOT / "userspace/export/html/page/paints.js").read_text(), re.M
+    )
     assert set(paints) == CAUSES | OTHER_PARTS
 
 

@@ -5,9 +5,9 @@
 #include <poll.h>
 #include <sys/mman.h>
 
-#include "agent/channel.h"
-#include "collect/agent_source.h"
-#include "collect/local_socket.h"
+#include "agent/ring/channel.h"
+#include "base/local_socket.h"
+#include "collect/agent/agent_source.h"
 
 #define STALL_MS 1200 /* more than the second by which a message's time may be ahead */
 

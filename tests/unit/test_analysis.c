@@ -13,19 +13,19 @@ size_t allocated_bytes(void) __asm__("__sanitizer_get_current_allocated_bytes");
 struct seen {
     size_t steps;
     struct step last;
-    uint64_t parts_ns[PARTS];
+    uint64_t categories_ns[CATEGORY_COUNT];
 };
 
 /* The segments tile the step, and the parts are their sums. */
-static void check_parts(const struct step *step, const struct step_detail *detail)
+static void check_categories(const struct step *step, const struct step_detail *detail)
 {
     uint64_t length_ns = period_length(step->period), left_ns = length_ns;
     uint64_t reached_ns = step->period.start_ns;
 
     assert_true(length_ns > 0);
-    for (size_t part = 0; part < PARTS; part++) {
-        assert_true(step->parts_ns[part] <= left_ns);
-        left_ns -= step->parts_ns[part];
+    for (size_t category = 0; category < CATEGORY_COUNT; category++) {
+        assert_true(step->categories_ns[category] <= left_ns);
+        left_ns -= step->categories_ns[category];
     }
     assert_int_equal(left_ns, 0);
     for (size_t i = detail->gap_segments; i < detail->segments.count; i++) {
@@ -48,13 +48,13 @@ static void check_step(void *context, const struct loop *loop, const struct step
     }
     vector_for_each (wait, &detail->waits)
         waits_ns += wait->blocked_ns;
-    check_parts(step, detail);
+    check_categories(step, detail);
     assert_true(input_ns <= step->input_ns && work_ns <= length_ns - step->input_ns);
     assert_int_equal(waits_ns,
                      step->input_state_ns[STATE_BLOCKED] + step->work_state_ns[STATE_BLOCKED]);
     assert_true(step->gpu.busy_ns + step->gpu.starved_ns <= length_ns);
-    for (size_t part = 0; part < PARTS; part++)
-        seen->parts_ns[part] += step->parts_ns[part];
+    for (size_t category = 0; category < CATEGORY_COUNT; category++)
+        seen->categories_ns[category] += step->categories_ns[category];
     seen->last = *step;
     seen->steps++;
 }
@@ -104,7 +104,7 @@ static void steps_are_yielded_as_they_complete(void **state)
         assert_true(seen.steps + 2 >= index + 1);
     }
     assert_int_equal(seen.last.input_ns, INPUT_NS);
-    assert_int_equal(seen.last.parts_ns[PART_COMPUTE], STEP_NS - INPUT_NS);
+    assert_int_equal(seen.last.categories_ns[CATEGORY_COMPUTE], STEP_NS - INPUT_NS);
     analysis_destroy(analysis);
 }
 
@@ -118,7 +118,7 @@ static void memory_is_flat_in_the_number_of_steps(void **state)
     push_steps(analysis, 5000, 45000, true);
     assert_true(allocated_bytes() < early_bytes + early_bytes / 4);
     assert_true(seen.steps > 49500);
-    assert_int_equal(seen.parts_ns[PART_UNKNOWN], 0);
+    assert_int_equal(seen.categories_ns[CATEGORY_UNKNOWN], 0);
     assert_int_equal(seen.last.gpu.kernel_ns, 4 * MILLISECOND);
     analysis_destroy(analysis);
 }
@@ -145,9 +145,9 @@ static void a_long_step_in_a_storm_keeps_its_causes(void **state)
     step.mark.kind = MARK_STEP_END;
     analysis_push(analysis, &step);
     analysis_finish(analysis);
-    assert_int_equal(seen.parts_ns[PART_UNKNOWN], 0);
-    assert_int_equal(seen.parts_ns[PART_SLEEP], SECONDS * SECOND / 4 * 3);
-    assert_int_equal(seen.parts_ns[PART_COMPUTE], SECONDS * SECOND / 4);
+    assert_int_equal(seen.categories_ns[CATEGORY_UNKNOWN], 0);
+    assert_int_equal(seen.categories_ns[CATEGORY_SLEEP], SECONDS * SECOND / 4 * 3);
+    assert_int_equal(seen.categories_ns[CATEGORY_COMPUTE], SECONDS * SECOND / 4);
     analysis_destroy(analysis);
 }
 
@@ -165,7 +165,7 @@ static void push_shuffled(struct analysis *analysis, struct record *records, siz
     }
 }
 
-static void parts_sum_with_records_dropped_and_reordered(void **state)
+static void categories_sum_with_records_dropped_and_reordered(void **state)
 {
     enum {
         STEPS = 60,
@@ -260,7 +260,7 @@ static struct record draw_record(uint64_t *seed, uint64_t time_ns, uint64_t *kno
                   NULL, draw_below(seed, 2) * running_ns, .rival = resource, .rival_tid = other}};
 }
 
-static void parts_sum_along_any_critical_path(void **state)
+static void categories_sum_along_any_critical_path(void **state)
 {
     enum {
         RECORDS = 1500
@@ -284,13 +284,15 @@ static void parts_sum_along_any_critical_path(void **state)
         analysis_finish(analysis);
         analysis_destroy(analysis);
     }
-    for (enum part part = 0; part <= PART_PAGE_FAULTS; part++) /* the rest need a GPU or ranks */
-        assert_true(seen.parts_ns[part] || part == PART_GPU_BUSY || part == PART_HANDOFF);
+    for (enum category category = 0; category <= CATEGORY_PAGE_FAULTS;
+         category++) /* the rest need a GPU or ranks */
+        assert_true(seen.categories_ns[category] || category == CATEGORY_GPU_BUSY ||
+                    category == CATEGORY_HANDOFF);
 }
 
-RUN_TESTS(cmocka_unit_test(parts_sum_along_any_critical_path),
+RUN_TESTS(cmocka_unit_test(categories_sum_along_any_critical_path),
           cmocka_unit_test(steps_are_yielded_as_they_complete),
           cmocka_unit_test(memory_is_flat_in_the_number_of_steps),
           cmocka_unit_test(a_long_step_in_a_storm_keeps_its_causes),
-          cmocka_unit_test(parts_sum_with_records_dropped_and_reordered),
+          cmocka_unit_test(categories_sum_with_records_dropped_and_reordered),
           cmocka_unit_test(any_marks_give_sound_steps))

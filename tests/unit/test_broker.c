@@ -10,11 +10,11 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "collect/broker.h"
-#include "collect/broker_protocol.h"
-#include "collect/confinement.h"
-#include "collect/local_socket.h"
+#include "base/local_socket.h"
+#include "collect/broker/broker.h"
+#include "collect/protocol/broker_protocol.h"
 #include "formats/agent_ring.h"
+#include "privilege/confinement.h"
 
 #define ALICE 61001
 #define BOB 61002

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "collect/command_line.h"
+#include "collect/proc/command_line.h"
 
 static void a_wrapped_command_keeps_its_own_name(void **state)
 {

@@ -4,7 +4,7 @@
 #include <fcntl.h>
 
 #include "base/files.h"
-#include "daemon/job_owner.h"
+#include "daemon/metrics/job_owner.h"
 
 static const char *const pods[] = {
     "vision_resnet-worker-0_8f0c1a52-3b7e-4d11-9c55-0123456789ab",

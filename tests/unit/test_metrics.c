@@ -5,14 +5,14 @@
 #include "base/files.h"
 #include "base/intern.h"
 #include "base/text.h"
-#include "daemon/metrics.h"
+#include "daemon/metrics/metrics.h"
 
 DEFINE_GUARD(struct metrics *, metrics_destroy)
 #define AUTO_METRICS CLEANUP(metrics_destroy_indirect)
 
 #define ABSENT (-1.0)
 #define MAX_SERIES 64
-#define LINES_OF_A_JOB 72 /* at most, as docs/fleet.md says */
+#define LINES_OF_A_JOB 72 /* at most, as docs/reference/fleet.md says */
 #define OTHER_LINES 128
 
 static time_t now_s = 1;
@@ -59,8 +59,8 @@ static void a_job_is_born_with_every_cause_and_no_gpu(void **state)
     expect(metrics, "between_steps_seconds_total{job_name=\"a\",rank=\"3\"}", 0);
     expect(metrics, "lost_events_total", 0);
     metrics_add_gpu_time(job, SECOND, 0);
-    metrics_add_stall(job, PART_NETWORK, 1500 * MILLISECOND);
-    metrics_add_stall(job, PART_COMPUTE, SECOND);
+    metrics_add_stall(job, CATEGORY_NETWORK, 1500 * MILLISECOND);
+    metrics_add_stall(job, CATEGORY_COMPUTE, SECOND);
     expect(metrics, "gpu_idle_seconds_total{job_name=\"a\",rank=\"3\"}", 0);
     expect(metrics, "stall_seconds_total{job_name=\"a\",rank=\"3\",cause=\"network\"}", 1.5);
     expect(metrics, "stall_seconds_total{job_name=\"a\",rank=\"3\",cause=\"unknown\"}", 1);

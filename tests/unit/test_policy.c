@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "unit.h"
 
-#include "daemon/ledger.h"
-#include "daemon/policy.h"
+#include "daemon/monitor/stall_estimator.h"
+#include "policy/policy.h"
 
 #define MINUTE (60 * SECOND)
 #define BIT(reason) (1U << (reason))
@@ -126,54 +126,55 @@ static void a_day_costs_no_more_than_the_budget(void **state)
     }
 }
 
-static void add_up(void *context, enum part cause, uint64_t lost_ns)
+static void add_up(void *context, enum category cause, uint64_t lost_ns)
 {
     ((uint64_t *)context)[cause] += lost_ns;
 }
 
-static void enter(struct ledger *ledger, struct stretch stretch)
+static void enter(struct stall_estimator *stall_estimator, struct stretch stretch)
 {
-    ledger_hold(ledger, &stretch);
-    ledger_release(ledger);
+    stall_estimator_hold(stall_estimator, &stretch);
+    stall_estimator_release(stall_estimator);
 }
 
 static void a_cause_stays_while_its_pattern_holds(void **state)
 {
-    uint64_t lost_ns[PARTS] = {0}, now_ns = SECOND;
-    CLEANUP(ledger_deinit) struct ledger ledger = {add_up, lost_ns};
+    uint64_t lost_ns[CATEGORY_COUNT] = {0}, now_ns = SECOND;
+    CLEANUP(stall_estimator_deinit) struct stall_estimator stall_estimator = {add_up, lost_ns};
     struct pace pace = {0};
     struct verdict verdict = {0};
 
     for (int i = 0; i < 20; i++)
-        enter(&ledger, train(&pace, &now_ns, 1, 49));
-    enter(&ledger, train(&pace, &now_ns, 200, 50));
-    assert_int_equal(lost_ns[PART_INPUT], 800 * MILLISECOND);
+        enter(&stall_estimator, train(&pace, &now_ns, 1, 49));
+    enter(&stall_estimator, train(&pace, &now_ns, 200, 50));
+    assert_int_equal(lost_ns[CATEGORY_INPUT], 800 * MILLISECOND);
 
     verdict.whole = (struct pattern){train(&pace, &now_ns, 200, 50)};
-    verdict.whole.lost_ns[PART_NETWORK] = 800 * MILLISECOND;
+    verdict.whole.lost_ns[CATEGORY_NETWORK] = 800 * MILLISECOND;
     verdict.latest = verdict.whole;
-    ledger_hold(&ledger, &verdict.whole.steps);
-    ledger_learn(&ledger, &verdict, now_ns);
-    enter(&ledger, train(&pace, &now_ns, 200, 50));
-    enter(&ledger, train(&pace, &now_ns, 1, 49));
-    enter(&ledger, train(&pace, &now_ns, 0, 250));
-    assert_int_equal(lost_ns[PART_NETWORK], 1600 * MILLISECOND);
-    assert_int_equal(lost_ns[PART_INPUT], 800 * MILLISECOND);
-    assert_int_equal(lost_ns[PART_UNKNOWN], MILLISECOND * 4 * ((50 - 49) + (250 - 49)));
+    stall_estimator_hold(&stall_estimator, &verdict.whole.steps);
+    stall_estimator_learn(&stall_estimator, &verdict, now_ns);
+    enter(&stall_estimator, train(&pace, &now_ns, 200, 50));
+    enter(&stall_estimator, train(&pace, &now_ns, 1, 49));
+    enter(&stall_estimator, train(&pace, &now_ns, 0, 250));
+    assert_int_equal(lost_ns[CATEGORY_NETWORK], 1600 * MILLISECOND);
+    assert_int_equal(lost_ns[CATEGORY_INPUT], 800 * MILLISECOND);
+    assert_int_equal(lost_ns[CATEGORY_UNKNOWN], MILLISECOND * 4 * ((50 - 49) + (250 - 49)));
 }
 
 static void a_hang_is_entered_once_as_it_passes(void **state)
 {
-    uint64_t lost_ns[PARTS] = {0}, now_ns = MINUTE;
-    CLEANUP(ledger_deinit) struct ledger ledger = {add_up, lost_ns};
+    uint64_t lost_ns[CATEGORY_COUNT] = {0}, now_ns = MINUTE;
+    CLEANUP(stall_estimator_deinit) struct stall_estimator stall_estimator = {add_up, lost_ns};
 
-    ledger_learn(&ledger, &(struct verdict){.is_hung = true, .hang_cause = PART_LOCK}, now_ns);
-    ledger_extend_hang(&ledger, now_ns + 20 * SECOND);
-    assert_int_equal(lost_ns[PART_LOCK], 20 * SECOND);
-    ledger_extend_hang(&ledger, now_ns + 30 * SECOND);
-    enter(&ledger, train(&(struct pace){0}, &now_ns, 30000, 0));
-    assert_int_equal(lost_ns[PART_LOCK], 30 * SECOND);
-    assert_int_equal(lost_ns[PART_INPUT], 0);
+    stall_estimator_learn(&stall_estimator,
+                          &(struct verdict){.is_hung = true, .hang_cause = CATEGORY_LOCK}, now_ns);
+    stall_estimator_extend_hang(&stall_estimator, now_ns + 20 * SECOND);
+    assert_int_equal(lost_ns[CATEGORY_LOCK], 20 * SECOND);
+    stall_estimator_extend_hang(&stall_estimator, now_ns + 30 * SECOND);
+    enter(&stall_estimator, train(&(struct pace){0}, &now_ns, 30000, 0));
+    assert_int_equal(lost_ns[CATEGORY_LOCK], 30 * SECOND);
+    assert_int_equal(lost_ns[CATEGORY_INPUT], 0);
 }
 
 /* Eight GPUs make about 7 MB a second. The look begins just after a step has. */
@@ -189,7 +190,7 @@ static void a_look_at_a_busy_job_holds_a_whole_step(void **state)
         while (second < length_s && (second + 1) * bytes_per_s <= settings.look_bytes &&
                !policy_has_seen_enough(LOOK_SCHEDULE, steps, second * bytes_per_s,
                                        settings.look_bytes))
-            steps = excess(++second / step_s, 1);
+            steps = sub_sat(++second / step_s, 1);
         assert_in_range(steps, step_s <= 3 ? 3 : 1, 4);
     }
     assert_true(policy_look_ns(&settings, LOOK_SCHEDULE, MINUTE) > 2 * MINUTE);

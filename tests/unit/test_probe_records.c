@@ -3,7 +3,7 @@
 
 #include <sys/mman.h>
 
-#include "collect/probe_records.h"
+#include "collect/kernel/probe_records.h"
 
 #define NO_SUCH_PID INT32_MAX
 

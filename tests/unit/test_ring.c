@@ -6,10 +6,10 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
-#include "agent/channel.h"
-#include "collect/agent_records.h"
-#include "collect/dormant_ring.h"
-#include "collect/local_socket.h"
+#include "agent/ring/channel.h"
+#include "base/local_socket.h"
+#include "collect/agent/agent_records.h"
+#include "collect/agent/dormant_ring.h"
 
 #define PRODUCERS 4
 #define MESSAGES 60000 /* each; enough to wrap the ring several times */

@@ -13,7 +13,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "collect/sandbox.h"
+#include "privilege/sandbox.h"
 
 #define NO_SUCH_PID INT32_MAX
 #define NO_SANDBOX (-1)

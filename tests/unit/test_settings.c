@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/files.h"
-#include "daemon/settings.h"
+#include "daemon/core/settings.h"
 
 static struct error *read_text(const char *text, size_t size, struct daemon_settings *settings)
 {

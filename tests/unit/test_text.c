@@ -5,7 +5,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "export/event_file.h"
+#include "export/xspace/event_file.h"
 #include "symbols/demangle.h"
 #include "symbols/kallsyms.h"
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "unit.h"
 
-#include "collect/uprobe_place.h"
+#include "collect/files/uprobe_place.h"
 #include "formats/array_length.h"
 
 #define ENDBR "\xf3\x0f\x1e\xfa"

@@ -1,4 +1,4 @@
-"""The environments of `make test-versions`. docs/versions.md lists them."""
+"""The environments of `make test-versions`. docs/internals/versions.md lists them."""
 
 from harness import PYTHONS, interpreter, run
 

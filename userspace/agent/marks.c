@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "agent/stallplane.h"
 
-#include "agent/channel.h"
+#include "agent/ring/channel.h"
 
 static _Thread_local uint32_t span_depth;
 

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "agent/channel.h"
+#include "agent/ring/channel.h"
 
 #define TABLE_SLOTS 16384 /* a power of two */
 #define MAX_PROBES 64

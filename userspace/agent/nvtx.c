@@ -10,8 +10,8 @@
 #include <string.h>
 #include <wchar.h>
 
-#include "agent/channel.h"
 #include "agent/nccl.h"
+#include "agent/ring/channel.h"
 #include "formats/array_length.h"
 
 #define MAX_DOMAINS 64 /* any more share the last one's stack */

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "agent/old_glibc.h"
+#include "agent/ring/old_glibc.h"
 #include "agent/stallplane.h"
 
 /* Not _Thread_local arrays, which every thread that makes a mark would be given too. */

@@ -14,18 +14,18 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "agent/channel.h"
-#include "agent/old_glibc.h"
 #include "agent/outcome.h"
+#include "agent/ring/channel.h"
+#include "agent/ring/old_glibc.h"
 #include "formats/array_length.h"
 
 #define COMMAND "stallplane"
 #define MILLISECOND 1000000
 /* A recorder that has been stopped must not hold the job for ever. Hours of capture take minutes.
  */
-#define BEGIN_PATIENCE_MS 120000
-#define FINISH_PATIENCE_MS 600000
-#define EXIT_PATIENCE_MS 5000
+#define BEGIN_TIMEOUT_MS 120000
+#define FINISH_TIMEOUT_MS 600000
+#define EXIT_TIMEOUT_MS 5000
 
 static char library_path[PATH_MAX];
 
@@ -102,9 +102,9 @@ static bool is_intact(const struct recorder_link *link)
     return link->fd >= 0 && cookie_of(link->fd) == link->cookie;
 }
 
-static bool becomes_readable(int fd, int patience_ms)
+static bool becomes_readable(int fd, int timeout_ms)
 {
-    uint64_t deadline_ns = channel_now_ns() + (uint64_t)patience_ms * MILLISECOND;
+    uint64_t deadline_ns = channel_now_ns() + (uint64_t)timeout_ms * MILLISECOND;
 
     for (uint64_t now_ns; (now_ns = channel_now_ns()) < deadline_ns;)
         if (poll(&(struct pollfd){fd, POLLIN}, 1, (int)((deadline_ns - now_ns) / MILLISECOND) + 1) >
@@ -114,11 +114,11 @@ static bool becomes_readable(int fd, int patience_ms)
 }
 
 static bool exchange(const struct recorder_link *link, const void *message, size_t size,
-                     int patience_ms, struct recorder_reply *reply)
+                     int timeout_ms, struct recorder_reply *reply)
 {
     if (!is_intact(link) ||
         TEMP_FAILURE_RETRY(send(link->fd, message, size, MSG_NOSIGNAL)) != (ssize_t)size ||
-        !becomes_readable(link->fd, patience_ms) ||
+        !becomes_readable(link->fd, timeout_ms) ||
         recv(link->fd, reply, sizeof(*reply), MSG_DONTWAIT | MSG_TRUNC) != sizeof(*reply))
         return false;
     reply->agent_address[sizeof(reply->agent_address) - 1] = '\0';
@@ -154,7 +154,7 @@ int recorder_begin(struct recorder_link *link, const struct recorder_request *re
             failure, "cannot run " COMMAND ": %s (it belongs beside %s, in ../bin or on PATH)",
             strerror(failure), library_path);
     if (!exchange(link, request, sizeof(*request),
-                  request->orphan[0] ? FINISH_PATIENCE_MS : BEGIN_PATIENCE_MS, reply))
+                  request->orphan[0] ? FINISH_TIMEOUT_MS : BEGIN_TIMEOUT_MS, reply))
         return outcome_fail(EPROTO,
                             "the " COMMAND " command did not answer (check that it runs, and "
                             "that its version is " STALLPLANE_VERSION ")");
@@ -165,7 +165,7 @@ int recorder_begin(struct recorder_link *link, const struct recorder_request *re
 bool recorder_finish(struct recorder_link *link, bool saves, struct recorder_reply *reply)
 {
     return exchange(link, &(struct recorder_stop){saves}, sizeof(struct recorder_stop),
-                    FINISH_PATIENCE_MS, reply);
+                    FINISH_TIMEOUT_MS, reply);
 }
 
 void recorder_close(struct recorder_link *link)
@@ -179,7 +179,7 @@ void recorder_end(struct recorder_link *link)
 {
     /* If we are a container's first process, orphans come back to us. */
     if (is_intact(link) && shutdown(link->fd, SHUT_WR) == 0 &&
-        becomes_readable(link->fd, EXIT_PATIENCE_MS) &&
+        becomes_readable(link->fd, EXIT_TIMEOUT_MS) &&
         recv(link->fd, &(char){0}, 1, MSG_DONTWAIT) <= 0 && link->pid > 0)
         TEMP_FAILURE_RETRY(waitpid(link->pid, NULL, 0));
     recorder_close(link);

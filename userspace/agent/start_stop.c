@@ -11,7 +11,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "agent/cupti_session.h"
+#include "agent/cupti/cupti_session.h"
 #include "agent/outcome.h"
 #include "agent/own_environment.h"
 #include "agent/recorder_link.h"

@@ -158,7 +158,7 @@ static void on_syscall(void *context, const struct thread *thread, const struct 
     struct analysis *analysis = context;
     const struct syscall_record *call = &record->syscall;
     const struct thread_history *past = history_of(&analysis->history, thread);
-    struct period period = {excess(record->time_ns, call->duration_ns), record->time_ns};
+    struct period period = {sub_sat(record->time_ns, call->duration_ns), record->time_ns};
 
     history_add_syscall(&analysis->history, thread, record);
     progress_add_syscall(&analysis->progress, thread, record);
@@ -228,7 +228,7 @@ static void on_host_op(void *context, const struct thread *thread, const struct 
     if (process && record->host_op.python)
         host_activity_add_frame(
             &process->activity, thread,
-            (struct period){excess(record->time_ns, record->host_op.duration_ns), record->time_ns},
+            (struct period){sub_sat(record->time_ns, record->host_op.duration_ns), record->time_ns},
             stack_parse(&analysis->history.stacks, record->host_op.python));
 }
 
@@ -453,8 +453,8 @@ static void count_timed_steps(const struct thinned *thinned, const struct loop_s
     const timed_steps_list *timed = timed_steps_of(thinned, state->loop.thread->pid);
 
     if (timed && found->is_counted && !state->loop.is_evaluation)
-        found->number += (int64_t)excess(timed_steps_before(timed, found->period.start_ns),
-                                         (uint64_t)state->skipped_steps);
+        found->number += (int64_t)sub_sat(timed_steps_before(timed, found->period.start_ns),
+                                          (uint64_t)state->skipped_steps);
 }
 
 static void yield_step(struct analysis *analysis, struct loop_state *state, struct found_step found)
@@ -538,7 +538,7 @@ static void find_needs(struct analysis *analysis, uint64_t now_ns)
         /* A loader's workers make marks too, and never a step. */
         if (*state == track->torch.state && !(*state)->steps_found &&
             !track->torch.last_backward_ns)
-            earliest_ns = thread->has_exited ? NEVER : excess(now_ns, UNCLAIMED_TIMEOUT_NS);
+            earliest_ns = thread->has_exited ? NEVER : sub_sat(now_ns, UNCLAIMED_TIMEOUT_NS);
         track->needs_from_ns =
             min_u64(track->needs_from_ns, max_u64(earliest_ns, loop_needs_from(*state, now_ns)));
         track->next_start_ns =
@@ -551,7 +551,8 @@ static uint64_t walkable_until_ns(const struct analysis *analysis, const struct 
                                   uint64_t now_ns)
 {
     const struct thread_history *past = history_of(&analysis->history, track->thread);
-    uint64_t until_ns = min_u64(excess(now_ns, INTERVAL_TIMEOUT_NS), track->thread->known_until_ns);
+    uint64_t until_ns =
+        min_u64(sub_sat(now_ns, INTERVAL_TIMEOUT_NS), track->thread->known_until_ns);
     const struct past_interval *last = past->intervals.count ? vector_last(&past->intervals) : NULL;
 
     if (last && last->state == STATE_BLOCKED && last->waking == WOKEN_UNSEEN &&
@@ -572,7 +573,7 @@ static void walk_ahead(struct analysis *analysis, struct track *track, uint64_t 
         context.marks.input = &track->marks.inputs;
     if (until_ns > track->needs_from_ns)
         walked_path_extend(&track->walked, &context, track->needs_from_ns, until_ns);
-    size_t over = excess(track->walked.segments.count, MAX_WALKED_SEGMENTS);
+    size_t over = sub_sat(track->walked.segments.count, MAX_WALKED_SEGMENTS);
 
     analysis->dropped_segments += over;
     vector_remove(&track->walked.segments, 0, over);
@@ -617,7 +618,7 @@ static void forget_the_past(struct analysis *analysis, uint64_t now_ns)
     find_boundaries(analysis);
     hash_for_each (track, analysis->tracks) {
         struct process *process = hash_ensure(analysis->processes, track->thread->pid);
-        uint64_t from_ns = excess(track->needs_from_ns, LOOK_BACK_NS);
+        uint64_t from_ns = sub_sat(track->needs_from_ns, LOOK_BACK_NS);
 
         walked_path_forget_before(&track->walked, track->needs_from_ns);
         if (history_is_filling(&analysis->history) || track->walked.segments.count)
@@ -634,16 +635,16 @@ static void forget_the_past(struct analysis *analysis, uint64_t now_ns)
         tf_steps_trim(&track->tf, now_ns);
     }
     hash_for_each (process, analysis->processes) {
-        uint64_t from_ns = excess(process->needs_from_ns, LOOK_BACK_NS);
+        uint64_t from_ns = sub_sat(process->needs_from_ns, LOOK_BACK_NS);
 
-        gpu_history_forget_before(&process->gpu, excess(process->needs_from_ns, SAMPLE_REACH_NS));
+        gpu_history_forget_before(&process->gpu, sub_sat(process->needs_from_ns, SAMPLE_REACH_NS));
         gpu_history_pack(&process->gpu,
-                         (struct period){process->last_boundary_ns, excess(now_ns, SETTLED_NS)});
+                         (struct period){process->last_boundary_ns, sub_sat(now_ns, SETTLED_NS)});
         host_activity_forget_before(&process->activity, from_ns);
     }
-    history_forget_before(&analysis->history, excess(unwalked_ns, look_back_ns(analysis)),
+    history_forget_before(&analysis->history, sub_sat(unwalked_ns, look_back_ns(analysis)),
                           unwalked_ns);
-    memory_history_forget_before(&analysis->memory, excess(needs_from_ns, LOOK_BACK_NS));
+    memory_history_forget_before(&analysis->memory, sub_sat(needs_from_ns, LOOK_BACK_NS));
 }
 
 void analysis_push(struct analysis *analysis, const struct record *record)

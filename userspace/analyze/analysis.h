@@ -6,9 +6,9 @@
  */
 #pragma once
 
+#include "analyze/core/step.h"
 #include "analyze/hangs/progress.h"
 #include "analyze/ranks/collective_log.h"
-#include "analyze/step.h"
 #include "analyze/system_view.h"
 #include "analyze/window/profile.h"
 #include "model/model.h"

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/capacity.h"
 
-#include "analyze/step.h"
+#include "analyze/core/step.h"
 #include "base/units.h"
 
 static uint64_t syscalls_of(const struct model *model, const struct record *record)

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * Limits on the tables that are searched or swept, so that a small forged capture cannot take
- * hours. They grow with the file at a rate that no recording reaches. docs/faults.md lists them.
+ * hours. They grow with the file at a rate that no recording reaches. docs/internals/faults.md
+ * lists them.
  */
 #pragma once
 

@@ -33,7 +33,8 @@ static void add_stall(struct loop_summary *summary, const struct segment *segmen
 {
     struct segment *last = summary->stalls.count ? vector_last(&summary->stalls) : NULL;
 
-    if (last && last->part == segment->part && last->period.end_ns == segment->period.start_ns) {
+    if (last && last->category == segment->category &&
+        last->period.end_ns == segment->period.start_ns) {
         struct period period = {last->period.start_ns, segment->period.end_ns};
 
         if (segment->lost_ns > summary->longest_in_stall_ns && (segment->python || !last->python)) {
@@ -55,18 +56,18 @@ static void add_segments(struct loop_summary *summary, const struct step_detail 
     for (size_t i = 0; i < detail->segments.count; i++) {
         const struct segment *segment = &detail->segments.items[i];
 
-        blame_add(&summary->blames[segment->part], segment, i < detail->gap_segments);
+        blame_add(&summary->blames[segment->category], segment, i < detail->gap_segments);
         /* Starting workers and passing batches are ways of waiting for input. */
         summary->activities_ns[segment->is_input ? ACTIVITY_INPUT : segment->activity] +=
             period_length(segment->period);
         if (i < detail->gap_segments && segment->marked == ACTIVITY_INPUT && segment->is_input)
             period_set_add(&summary->inputs, segment->period);
-        if (segment->part == PART_COMPUTE)
+        if (segment->category == CATEGORY_COMPUTE)
             summary->compute_ns[segment->activity] += segment->lost_ns;
-        if (segment->part == PART_COMPUTE && segment->state == PATH_PAGE_FAULTS)
+        if (segment->category == CATEGORY_COMPUTE && segment->state == PATH_PAGE_FAULTS)
             summary->compute_faults_ns += segment->lost_ns;
         unnamed_compute_add(&summary->unnamed, summary->loop->thread, segment);
-        if (is_cause(segment->part) && segment->lost_ns)
+        if (is_cause(segment->category) && segment->lost_ns)
             add_stall(summary, segment);
     }
 }
@@ -74,8 +75,8 @@ static void add_segments(struct loop_summary *summary, const struct step_detail 
 static void forget_causes(struct loop_summary *summary)
 {
     hash_destroy(summary->wait_totals, free);
-    for (size_t part = 0; part < PARTS; part++)
-        blame_deinit(&summary->blames[part]);
+    for (size_t category = 0; category < CATEGORY_COUNT; category++)
+        blame_deinit(&summary->blames[category]);
     step_groups_deinit(&summary->groups);
     unnamed_compute_deinit(&summary->unnamed);
     summary->compute_faults_ns = 0;
@@ -87,12 +88,13 @@ static void forget_causes(struct loop_summary *summary)
 /* Whether a step was long because the job was still preparing itself, and not for lack of input. */
 static bool was_setting_up(const struct step *step, const struct step *next)
 {
-    static const enum part parts[] = {PART_COMPUTE,  PART_COMPILE,       PART_LAUNCH_BOUND,
-                                      PART_GPU_SYNC, PART_GPU_ALLOCATOR, PART_GPU_BUSY};
+    static const enum category categories[] = {CATEGORY_COMPUTE,       CATEGORY_COMPILE,
+                                               CATEGORY_LAUNCH_BOUND,  CATEGORY_GPU_SYNC,
+                                               CATEGORY_GPU_ALLOCATOR, CATEGORY_GPU_BUSY};
     uint64_t time_ns = 0;
 
-    for (size_t i = 0; i < ARRAY_LENGTH(parts); i++)
-        time_ns += step_part_ns(step, parts[i]);
+    for (size_t i = 0; i < ARRAY_LENGTH(categories); i++)
+        time_ns += step_category_ns(step, categories[i]);
     return time_ns >= STALL_NS && time_ns > step_whole_ns(step) / 2 &&
            is_stall(time_ns, step_whole_ns(next));
 }
@@ -108,10 +110,10 @@ static bool ends_warm_up(const struct loop_summary *summary, const struct step *
 
 static void set_warm_up_aside(struct loop_summary *summary)
 {
-    summary->warm_up = summary->warm_up ?: allocate(PARTS, sizeof(*summary->warm_up));
+    summary->warm_up = summary->warm_up ?: allocate(CATEGORY_COUNT, sizeof(*summary->warm_up));
     summary->warm_up_steps = summary->wanted_steps;
-    for (size_t part = 0; part < PARTS; part++)
-        blame_merge(&summary->warm_up[part], &summary->blames[part]);
+    for (size_t category = 0; category < CATEGORY_COUNT; category++)
+        blame_merge(&summary->warm_up[category], &summary->blames[category]);
 }
 
 static void add_device_times(struct loop_summary *summary, const device_time_list *times)
@@ -128,33 +130,33 @@ static void add_device_times(struct loop_summary *summary, const device_time_lis
     }
 }
 
-uint64_t loop_summary_move(struct loop_summary *summary, struct step *step, enum part from,
-                           enum part to, uint64_t time_ns)
+uint64_t loop_summary_move(struct loop_summary *summary, struct step *step, enum category from,
+                           enum category to, uint64_t time_ns)
 {
-    uint64_t gap_ns = min_u64(time_ns, step->gap.parts_ns[from]);
-    uint64_t moved_ns = min_u64(time_ns, step_part_ns(step, from));
+    uint64_t gap_ns = min_u64(time_ns, step->gap.categories_ns[from]);
+    uint64_t moved_ns = min_u64(time_ns, step_category_ns(step, from));
 
-    step->gap.parts_ns[from] -= gap_ns;
-    step->gap.parts_ns[to] += gap_ns;
-    step->parts_ns[from] -= moved_ns - gap_ns;
-    step->parts_ns[to] += moved_ns - gap_ns;
+    step->gap.categories_ns[from] -= gap_ns;
+    step->gap.categories_ns[to] += gap_ns;
+    step->categories_ns[from] -= moved_ns - gap_ns;
+    step->categories_ns[to] += moved_ns - gap_ns;
     if (step < loop_summary_first_counted(summary))
         return moved_ns;
-    summary->totals.parts_ns[from] -= moved_ns;
-    summary->totals.parts_ns[to] += moved_ns;
-    summary->blames[from].lost_ns = excess(summary->blames[from].lost_ns, moved_ns);
+    summary->totals.categories_ns[from] -= moved_ns;
+    summary->totals.categories_ns[to] += moved_ns;
+    summary->blames[from].lost_ns = sub_sat(summary->blames[from].lost_ns, moved_ns);
     summary->blames[to].lost_ns += moved_ns;
     summary->blames[to].between_steps_ns += gap_ns;
     return moved_ns;
 }
 
 void loop_summary_move_activity(struct loop_summary *summary, enum activity activity,
-                                enum part part, uint64_t time_ns)
+                                enum category category, uint64_t time_ns)
 {
     time_ns =
         min_u64(time_ns, min_u64(summary->compute_ns[activity], summary->activities_ns[activity]));
     summary->compute_ns[activity] -= time_ns;
-    if (part != PART_EVALUATION)
+    if (category != CATEGORY_EVALUATION)
         return;
     summary->activities_ns[activity] -= time_ns;
     summary->activities_ns[ACTIVITY_EVALUATION] += time_ns;
@@ -242,8 +244,8 @@ static void add_to_totals(struct loop_totals *totals, const struct step *step)
     totals->gpu_wait_ns += step->gpu_wait_ns;
     if (step->has_gpu)
         add_to_gpu_totals(totals, &step->gpu, length_ns);
-    for (size_t part = 0; part < PARTS; part++)
-        totals->parts_ns[part] += step_part_ns(step, part);
+    for (size_t category = 0; category < CATEGORY_COUNT; category++)
+        totals->categories_ns[category] += step_category_ns(step, category);
     for (size_t state = 0; state < THREAD_STATES; state++) {
         totals->input_state_ns[state] += step->input_state_ns[state];
         totals->work_state_ns[state] += step->work_state_ns[state];
@@ -277,8 +279,8 @@ void loop_summary_finish(struct loop_summary *summary, struct step_numbers wante
         lengths_ns[i] = step_whole_ns(&loop_summary_first_counted(summary)[i]);
     totals->whole_median_ns = median_u64(lengths_ns, totals->steps);
 
-    for (size_t part = 0; summary->warm_up && part < PARTS; part++)
-        blame_finish(&summary->warm_up[part]);
+    for (size_t category = 0; summary->warm_up && category < CATEGORY_COUNT; category++)
+        blame_finish(&summary->warm_up[category]);
     hash_for_each (total, summary->wait_totals)
         vector_push(&summary->waits, (struct step_wait){total->key.syscall, total->key.resource,
                                                         total->key.is_input, total->blocked_ns});
@@ -293,8 +295,8 @@ void loop_summary_deinit(struct loop_summary *summary)
     vector_deinit(&summary->waits);
     vector_deinit(&summary->stalls);
     forget_causes(summary);
-    for (size_t part = 0; summary->warm_up && part < PARTS; part++)
-        blame_deinit(&summary->warm_up[part]);
+    for (size_t category = 0; summary->warm_up && category < CATEGORY_COUNT; category++)
+        blame_deinit(&summary->warm_up[category]);
     free(summary->warm_up);
     step_group_deinit(&summary->compute);
     extra_code_deinit(&summary->slow_code);

@@ -39,12 +39,12 @@ struct loop_totals {
     size_t gpu_steps;
     struct step_gpu gpu; /* only its counts and durations */
     uint64_t gpu_wait_ns;
-    uint64_t parts_ns[PARTS]; /* these add up to whole_ns */
+    uint64_t categories_ns[CATEGORY_COUNT]; /* these add up to whole_ns */
 };
 
 static inline bool is_gpu_bound(const struct loop_totals *totals)
 {
-    return totals->parts_ns[PART_GPU_BUSY] > totals->whole_ns / 2;
+    return totals->categories_ns[CATEGORY_GPU_BUSY] > totals->whole_ns / 2;
 }
 
 struct finding;
@@ -63,11 +63,11 @@ struct loop_summary {
     struct loop_totals totals;
     VECTOR(struct step_wait) waits; /* of the steps that count, the longest first */
     struct wait_total *wait_totals;
-    struct blame blames[PARTS];    /* of the steps that count */
-    VECTOR(struct segment) stalls; /* for the timeline: like ones that adjoin are one */
-    uint64_t longest_in_stall_ns;  /* of the segments in the last; the stall has that one's names */
-    struct period found_period;    /* of all its steps, wanted or not */
-    struct blame *warm_up;         /* of the first steps, by part; NULL if they all count */
+    struct blame blames[CATEGORY_COUNT]; /* of the steps that count */
+    VECTOR(struct segment) stalls;       /* for the timeline: like ones that adjoin are one */
+    uint64_t longest_in_stall_ns; /* of the segments in the last; the stall has that one's names */
+    struct period found_period;   /* of all its steps, wanted or not */
+    struct blame *warm_up;        /* of the first steps, by part; NULL if they all count */
     size_t warm_up_steps;
     device_time_list device_times;      /* by device */
     const timed_steps_list *timed_list; /* its steps that have no detail; or NULL */
@@ -82,7 +82,7 @@ struct loop_summary {
 
     /* From comparing its steps. */
     struct extra_code slow_code;
-    enum part slow_part; /* what that is counted as; PART_COMPUTE if there is none */
+    enum category slow_category; /* what that is counted as; CATEGORY_COMPUTE if there is none */
     uint64_t slow_code_ns;
     bool has_rollouts; /* the slow code steps an environment, and stays compute */
     struct extra_code growing_code;
@@ -114,12 +114,12 @@ uint64_t loop_summary_covered_ns(const struct loop_summary *summary);
 uint64_t loop_summary_warm_up_ns(const struct loop_summary *summary);
 
 /* Up to this much of one of its steps turns out to be another part. Returns how much. */
-uint64_t loop_summary_move(struct loop_summary *summary, struct step *step, enum part from,
-                           enum part to, uint64_t time_ns);
+uint64_t loop_summary_move(struct loop_summary *summary, struct step *step, enum category from,
+                           enum category to, uint64_t time_ns);
 
 /* Some compute turns out to be another part. */
 void loop_summary_move_activity(struct loop_summary *summary, enum activity activity,
-                                enum part part, uint64_t time_ns);
+                                enum category category, uint64_t time_ns);
 
 static inline const struct step *loop_summary_first_counted(const struct loop_summary *summary)
 {

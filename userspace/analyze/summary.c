@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/summary.h"
 
+#include "analyze/core/probe_cost.h"
 #include "analyze/findings/loop_gpus.h"
 #include "analyze/findings/timed_steps.h"
 #include "analyze/findings/uneven_steps.h"
-#include "analyze/probe_cost.h"
 #include "analyze/steps/select.h"
 #include "analyze/warnings.h"
 
@@ -70,7 +70,7 @@ static void collect_record(void *context, const struct record *record)
 
     capacity_note(&summary->capacity, summary->model, record);
     /* Records come in order of time, and a division for each would cost more than the count. */
-    while (excess(record->time_ns, density->period.start_ns) >=
+    while (sub_sat(record->time_ns, density->period.start_ns) >=
            density->begun * density->bucket_ns) {
         if (density->begun == DENSITY_BUCKETS)
             widen_buckets(density);

@@ -133,7 +133,7 @@ void system_view_add_syscall(struct system_view *view, struct history *history,
 {
     const struct syscall_record *call = &record->syscall;
     const struct thread_history *past = history_of(history, thread);
-    uint64_t start_ns = excess(record->time_ns, call->duration_ns), delayed_ns = 0;
+    uint64_t start_ns = sub_sat(record->time_ns, call->duration_ns), delayed_ns = 0;
 
     for (size_t i = past->intervals.count, left = WAITS_SEARCHED;
          i-- && left-- && past->intervals.items[i].period.end_ns > start_ns;) {
@@ -144,7 +144,7 @@ void system_view_add_syscall(struct system_view *view, struct history *history,
         if (inside->state == STATE_RUNNABLE) /* which is no fault of the call's */
             delayed_ns += period_overlap(inside->period, (struct period){start_ns, UINT64_MAX});
     }
-    uint64_t duration_ns = excess(call->duration_ns, delayed_ns);
+    uint64_t duration_ns = sub_sat(call->duration_ns, delayed_ns);
     const char *name = history_keep(history, call->name);
 
     if (duration_ns < SLOW_CALL_NS || !name)

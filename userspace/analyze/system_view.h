@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "analyze/tally.h"
+#include "analyze/core/tally.h"
 #include "analyze/window/history.h"
 #include "base/hash.h"
 

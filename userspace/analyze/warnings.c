@@ -76,7 +76,7 @@ static void warn_of_pauses(struct summary *summary, const struct model *model)
 
     if (!pauses->periods.count)
         return;
-    uint64_t first_ns = excess(pauses->periods.items[0].start_ns, whole.start_ns);
+    uint64_t first_ns = sub_sat(pauses->periods.items[0].start_ns, whole.start_ns);
     uint64_t detail_ns = period_length(whole) - period_set_overlap(pauses, whole);
     size_t windows =
         pauses->periods.count - (vector_last(&pauses->periods)->end_ns >= whole.end_ns);
@@ -84,7 +84,7 @@ static void warn_of_pauses(struct summary *summary, const struct model *model)
     warn(summary,
          "To stay within its size bound, the recording has detail for its first %s, and for %s "
          "more in %s window%s. Other steps were only timed. `record --max-size none` keeps all.",
-         format_duration(first_ns).text, format_duration(excess(detail_ns, first_ns)).text,
+         format_duration(first_ns).text, format_duration(sub_sat(detail_ns, first_ns)).text,
          format_count(windows).text, windows == 1 ? "" : "s");
 }
 
@@ -166,7 +166,7 @@ static void warn_of_gpu(struct summary *summary, const struct gpu *gpu)
         else if (process->state == GPU_CUT_SHORT)
             warn(summary, "GPU data for process %u ends %s into the recording: %s.", process->pid,
                  format_duration(
-                     excess(process->traced.end_ns, summary->model->recording.period.start_ns))
+                     sub_sat(process->traced.end_ns, summary->model->recording.period.start_ns))
                      .text,
                  detail);
     }

@@ -22,7 +22,7 @@ struct memory_allowance memory_allowance_of(uint64_t size_bytes)
 
 bool memory_allowance_look(struct memory_allowance *allowance)
 {
-    uint64_t left_bytes = excess(allowance->heap_bytes + allowance->size_bytes, heap_bytes());
+    uint64_t left_bytes = sub_sat(allowance->heap_bytes + allowance->size_bytes, heap_bytes());
 
     /* Half, since each allocation has an overhead that is not counted. */
     allowance->look_at_bytes = bytes_requested + max_u64(left_bytes / 2, LOOK_SPACING_BYTES);

@@ -33,7 +33,7 @@ static inline uint64_t max_u64(uint64_t a, uint64_t b)
 }
 
 /* a - b, or 0 where b is larger. */
-static inline uint64_t excess(uint64_t a, uint64_t b)
+static inline uint64_t sub_sat(uint64_t a, uint64_t b)
 {
     return a > b ? a - b : 0;
 }
@@ -46,7 +46,7 @@ struct period {
 
 static inline uint64_t period_length(struct period period)
 {
-    return excess(period.end_ns, period.start_ns);
+    return sub_sat(period.end_ns, period.start_ns);
 }
 
 /* Has no length if the two do not meet. */

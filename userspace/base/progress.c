@@ -77,7 +77,7 @@ void progress_show(const struct progress *progress, uint64_t done)
     next_draw_ns = monotonic_ns() + REDRAW_NS;
     ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
     /* A line that wraps cannot be wiped. */
-    size_t room = size.ws_col ? excess(size.ws_col, COLUMNS_BESIDE_SUBJECT) : SUBJECT_BYTES;
+    size_t room = size.ws_col ? sub_sat(size.ws_col, COLUMNS_BESIDE_SUBJECT) : SUBJECT_BYTES;
 
     if (room < LEAST_SUBJECT_BYTES || !is_screen_ours())
         return;

@@ -270,7 +270,7 @@ static uint64_t settled_ns(const struct merge *merge, const struct capture_reade
         if (entry->offset + reader->lag_bytes >= index->scanned_bytes)
             lagging_ns = min_u64(lagging_ns, entry->header.first_ns);
     }
-    return min_u64(lagging_ns, excess(newest_ns, FOLLOW_LAG_NS));
+    return min_u64(lagging_ns, sub_sat(newest_ns, FOLLOW_LAG_NS));
 }
 
 /* Waits for the file to grow, and takes in its new chunks. */

@@ -11,8 +11,8 @@
 #include "capture/writer.h"
 
 #define MAX_BYTES (UINT64_C(1) << 30)
-#define FREE_SPACE_FRACTION 10
-#define XSPACE_FRACTION 4
+#define FREE_SPACE_DIVISOR 10
+#define XSPACE_DIVISOR 4
 #define MAX_XSPACE_BYTES (128 << 20)
 
 /* Some FUSE file systems give no size at all. */
@@ -30,13 +30,13 @@ uint64_t size_bound_for(int capture_fd)
                               disk.f_frsize / recorders +
                           (uint64_t)capture.st_size;
 
-    return max_u64(min_u64(free_bytes / FREE_SPACE_FRACTION, MAX_BYTES),
+    return max_u64(min_u64(free_bytes / FREE_SPACE_DIVISOR, MAX_BYTES),
                    (uint64_t)2 * CAPTURE_LEAST_LIMIT_BYTES);
 }
 
 uint64_t size_bound_of_capture(uint64_t bound_bytes)
 {
-    return bound_bytes - min_u64(bound_bytes / XSPACE_FRACTION, MAX_XSPACE_BYTES);
+    return bound_bytes - min_u64(bound_bytes / XSPACE_DIVISOR, MAX_XSPACE_BYTES);
 }
 
 bool size_bound_is_passed(int capture_fd)

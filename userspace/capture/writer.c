@@ -206,8 +206,8 @@ static uint64_t sums_reserve_bytes(const struct capture_writer *writer)
 
 uint64_t capture_room_for_events(const struct capture_writer *writer)
 {
-    return excess(writer->max_bytes, capture_written_bytes(writer) + sums_reserve_bytes(writer) +
-                                         LAST_RESERVE_BYTES + CHUNK_OVERHEAD_BYTES);
+    return sub_sat(writer->max_bytes, capture_written_bytes(writer) + sums_reserve_bytes(writer) +
+                                          LAST_RESERVE_BYTES + CHUNK_OVERHEAD_BYTES);
 }
 
 static bool has_room_for(struct capture_writer *writer, const struct record *record,

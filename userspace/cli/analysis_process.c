@@ -14,7 +14,7 @@
 #include "base/files.h"
 #include "base/progress.h"
 #include "base/spawn.h"
-#include "collect/cgroup_limits.h"
+#include "collect/proc/cgroup_limits.h"
 
 /* The Ctrl-C that ended the job, or one just after it, is not meant for the summary. */
 #define QUIET_MS 500

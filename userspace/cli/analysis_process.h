@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "collect/job.h"
+#include "recording/job.h"
 
 enum analysis_outcome {
     ANALYSIS_FALSE,

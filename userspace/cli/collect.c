@@ -5,8 +5,8 @@
  * socket.
  */
 #include "cli/commands.h"
-#include "collect/collector_client.h"
-#include "daemon/children.h"
+#include "daemon/core/children.h"
+#include "recording/collector_client.h"
 
 int collect_command(int argc, char **argv)
 {

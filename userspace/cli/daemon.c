@@ -8,7 +8,7 @@
 
 #include "base/files.h"
 #include "cli/commands.h"
-#include "daemon/log.h"
+#include "daemon/core/log.h"
 #include "formats/control_protocol.h"
 
 enum {

@@ -7,9 +7,9 @@
 #include "base/files.h"
 #include "base/units.h"
 #include "cli/commands.h"
-#include "collect/privilege.h"
-#include "doctor/logdir.h"
-#include "export/xspace.h"
+#include "doctor/logdir/logdir.h"
+#include "export/xspace/xspace.h"
+#include "privilege/privilege.h"
 
 /* A driver that is not kept loaded takes a second or two for each GPU. */
 #define DEFAULT_TIMEOUT_NS (20 * SECOND)

@@ -11,8 +11,8 @@
 #include "cli/export_streams.h"
 #include "cli/inputs.h"
 #include "cli/publish.h"
-#include "export/terminal.h"
-#include "export/xspace.h"
+#include "export/text/terminal.h"
+#include "export/xspace/xspace.h"
 
 /* Keeps the file well below protobuf's limit of 2 GiB. */
 #define LARGEST_BUDGET 10000000

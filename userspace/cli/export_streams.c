@@ -2,11 +2,11 @@
 #include "cli/export_streams.h"
 
 #include "base/text.h"
-#include "export/chrome.h"
 #include "export/gzip.h"
+#include "export/json/rows.h"
 #include "export/profiles.h"
-#include "export/rows.h"
-#include "export/terminal.h"
+#include "export/text/terminal.h"
+#include "export/timeline/chrome.h"
 
 struct stream_job {
     struct run *run;

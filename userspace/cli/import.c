@@ -6,7 +6,7 @@
 #include "cli/import_into.h"
 #include "cli/inputs.h"
 #include "cli/publish.h"
-#include "export/terminal.h"
+#include "export/text/terminal.h"
 #include "import/conversion.h"
 #include "import/profile_set.h"
 

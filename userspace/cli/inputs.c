@@ -5,10 +5,10 @@
 
 #include "base/files.h"
 #include "base/text.h"
-#include "export/terminal.h"
+#include "export/text/terminal.h"
 #include "formats/capture.h"
 #include "import/conversion.h"
-#include "import/source.h"
+#include "import/input/source.h"
 
 #define NOT_READABLE "not a stallplane capture, nor a trace that can be imported"
 

@@ -7,7 +7,7 @@
 
 #include "cli/commands.h"
 #include "cli/runs.h"
-#include "export/redaction.h"
+#include "export/redact/redaction.h"
 #include "import/profile_set.h"
 
 #define RUN_HELP                                                                                   \

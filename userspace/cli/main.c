@@ -8,10 +8,10 @@
 #include "cli/record_caller.h"
 #include "cli/remote_commands.h"
 #include "cli/snapshot.h"
-#include "daemon/metrics_server.h"
-#include "daemon/remote_capture.h"
-#include "daemon/saver.h"
-#include "export/terminal.h"
+#include "daemon/runs/saver.h"
+#include "daemon/serve/metrics_server.h"
+#include "daemon/serve/remote_capture.h"
+#include "export/text/terminal.h"
 
 const char *argp_program_version = "stallplane " STALLPLANE_VERSION;
 

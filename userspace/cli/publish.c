@@ -9,10 +9,10 @@
 #include "capture/size_bound.h"
 #include "cli/commands.h"
 #include "cli/runs.h"
-#include "export/event_file.h"
 #include "export/report.h"
-#include "export/terminal.h"
-#include "export/xspace.h"
+#include "export/text/terminal.h"
+#include "export/xspace/event_file.h"
+#include "export/xspace/xspace.h"
 
 #define XSPACE_EVENT_BYTES 100 /* more than most take */
 
@@ -26,7 +26,7 @@ void warn_of_logdir(const char *logdir, FILE *out)
 
 static struct error *write_bounded_xspace(struct run *run, const char *path, uint64_t bound_bytes)
 {
-    uint64_t room_bytes = excess(bound_bytes, capture_size_bytes(run->reader));
+    uint64_t room_bytes = sub_sat(bound_bytes, capture_size_bytes(run->reader));
     struct rlimit usual;
 
     if (!bound_bytes || getrlimit(RLIMIT_FSIZE, &usual) < 0)

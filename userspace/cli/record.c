@@ -11,13 +11,13 @@
 #include "cli/publish.h"
 #include "cli/record_options.h"
 #include "cli/summary_process.h"
-#include "collect/agent_environment.h"
-#include "collect/command_line.h"
-#include "collect/job.h"
-#include "collect/privilege.h"
-#include "collect/signal_relay.h"
-#include "collect/targets.h"
-#include "export/terminal.h"
+#include "collect/proc/command_line.h"
+#include "export/text/terminal.h"
+#include "privilege/privilege.h"
+#include "recording/agent_environment.h"
+#include "recording/job.h"
+#include "recording/signal_relay.h"
+#include "recording/targets.h"
 #include "symbols/elf_functions.h"
 
 #define CHECK_PERIOD_NS (1100 * MILLISECOND)
@@ -121,7 +121,7 @@ static bool attend_job(struct session *session, uint64_t deadline_ns, int watche
 
     for (job_poll(&session->job); !session->job.has_ended && !fds[1].revents;
          job_poll(&session->job)) {
-        uint64_t left_ns = excess(deadline_ns, monotonic_ns());
+        uint64_t left_ns = sub_sat(deadline_ns, monotonic_ns());
 
         reap_orphans(session);
         if (!left_ns)

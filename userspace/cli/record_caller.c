@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 
 #include "base/files.h"
+#include "base/local_socket.h"
 #include "base/spawn.h"
 #include "base/text.h"
 #include "capture/run_directory.h"
@@ -14,8 +15,7 @@
 #include "cli/commands.h"
 #include "cli/publish.h"
 #include "cli/summary_process.h"
-#include "collect/local_socket.h"
-#include "export/terminal.h"
+#include "export/text/terminal.h"
 
 #define CHECK_PERIOD_MS 1000
 #define MAX_SIZE_VARIABLE "STALLPLANE_MAX_SIZE"

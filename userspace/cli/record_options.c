@@ -9,10 +9,10 @@
 #include "capture/schema.h"
 #include "capture/size_bound.h"
 #include "cli/commands.h"
-#include "collect/command_line.h"
-#include "collect/daemon_client.h"
-#include "collect/job.h"
-#include "collect/rings.h"
+#include "collect/probes/rings.h"
+#include "collect/proc/command_line.h"
+#include "recording/daemon_client.h"
+#include "recording/job.h"
 
 enum {
     OPTION_LEVEL = 256,

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 
 #include "base/units.h"
-#include "collect/collector_client.h"
+#include "recording/collector_client.h"
 
 struct record_options {
     const char *logdir;

@@ -8,7 +8,7 @@
 #include "capture/run_directory.h"
 #include "cli/inputs.h"
 #include "cli/publish.h"
-#include "export/html.h"
+#include "export/html/html.h"
 
 enum {
     OPTION_JSON = 256,

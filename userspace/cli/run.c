@@ -5,8 +5,8 @@
 
 #include "analyze/warnings.h"
 #include "capture/run_directory.h"
-#include "export/terminal.h"
-#include "export/xspace.h"
+#include "export/text/terminal.h"
+#include "export/xspace/xspace.h"
 
 struct step_numbers parse_steps_option(const char *text, struct argp_state *state)
 {

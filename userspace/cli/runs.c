@@ -7,9 +7,9 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "export/event_file.h"
-#include "export/host_alignment.h"
-#include "export/terminal.h"
+#include "export/text/terminal.h"
+#include "export/xspace/event_file.h"
+#include "export/xspace/host_alignment.h"
 
 #define MAX_RUNS_SPELT_OUT 4
 #define JOINED_LOGDIR "stallplane-joined"

@@ -15,14 +15,14 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "base/local_socket.h"
 #include "base/spawn.h"
 #include "cli/commands.h"
 #include "cli/remote_commands.h"
-#include "collect/agent_environment.h"
-#include "collect/collector_client.h"
-#include "collect/local_socket.h"
-#include "collect/privilege.h"
-#include "daemon/children.h"
+#include "daemon/core/children.h"
+#include "privilege/privilege.h"
+#include "recording/agent_environment.h"
+#include "recording/collector_client.h"
 #include "recording/live_recording.h"
 #include "remote/profiler_service.h"
 
@@ -42,20 +42,20 @@ struct keeper {
     int channel_fd;
 };
 
-static bool has_job_ended(const struct keeper *keeper, int patience_ms)
+static bool has_job_ended(const struct keeper *keeper, int timeout_ms)
 {
     struct pollfd fds[] = {{JOB_FD, POLLRDHUP}, {keeper->job_pidfd, POLLIN}};
 
-    return TEMP_FAILURE_RETRY(poll(fds, ARRAY_LENGTH(fds), patience_ms)) > 0;
+    return TEMP_FAILURE_RETRY(poll(fds, ARRAY_LENGTH(fds), timeout_ms)) > 0;
 }
 
 /* Returns when either is readable, the job has ended or the time is up. One may be -1. */
-static void attend(const struct keeper *keeper, int fd, int other_fd, int patience_ms)
+static void attend(const struct keeper *keeper, int fd, int other_fd, int timeout_ms)
 {
     struct pollfd fds[] = {
         {JOB_FD, POLLRDHUP}, {keeper->job_pidfd, POLLIN}, {fd, POLLIN}, {other_fd, POLLIN}};
 
-    TEMP_FAILURE_RETRY(poll(fds, ARRAY_LENGTH(fds), patience_ms));
+    TEMP_FAILURE_RETRY(poll(fds, ARRAY_LENGTH(fds), timeout_ms));
 }
 
 static struct collector_choice choose_collector(void)

@@ -8,7 +8,7 @@
 #include "capture/run_directory.h"
 #include "cli/commands.h"
 #include "cli/publish.h"
-#include "collect/daemon_client.h"
+#include "recording/daemon_client.h"
 
 enum {
     OPTION_SOCKET = 256,

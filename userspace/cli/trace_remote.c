@@ -8,8 +8,8 @@
 #include "cli/commands.h"
 #include "cli/publish.h"
 #include "cli/remote_commands.h"
-#include "export/event_file.h"
-#include "export/terminal.h"
+#include "export/text/terminal.h"
+#include "export/xspace/event_file.h"
 #include "remote/profiler_client.h"
 
 enum number {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "collect/admission.h"
 
-#include "collect/rings.h"
+#include "collect/probes/rings.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>

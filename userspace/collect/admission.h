@@ -2,9 +2,9 @@
 /* Whether a collector serves a request, which may come from a user with fewer privileges. */
 #pragma once
 
+#include "base/local_socket.h"
 #include "collect/collector.h"
-#include "collect/confinement.h"
-#include "collect/local_socket.h"
+#include "privilege/confinement.h"
 
 /* NULL if it may be served. Also terminates the request's strings. */
 MUST_CHECK struct error *admission_check(struct collector_request *request, int capture_fd,

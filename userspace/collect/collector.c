@@ -11,20 +11,20 @@
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "base/local_socket.h"
 #include "base/spawn.h"
 #include "base/text.h"
 #include "capture/run_directory.h"
 #include "collect/admission.h"
-#include "collect/agent_waker.h"
-#include "collect/broker.h"
-#include "collect/broker_client.h"
-#include "collect/cgroup_limits.h"
-#include "collect/gpu_monitor.h"
-#include "collect/kernel_source.h"
-#include "collect/local_socket.h"
-#include "collect/memory_source.h"
-#include "collect/privilege.h"
-#include "collect/probes.h"
+#include "collect/agent_activator.h"
+#include "collect/broker/broker.h"
+#include "collect/kernel/kernel_source.h"
+#include "collect/probes/probes.h"
+#include "collect/proc/cgroup_limits.h"
+#include "collect/protocol/broker_client.h"
+#include "collect/sources/gpu_monitor.h"
+#include "collect/sources/memory_source.h"
+#include "privilege/privilege.h"
 
 /* Waking costs more than reading a few events, so we do it less often while there are few. */
 #define QUIET_PAUSE_MS 40
@@ -45,7 +45,7 @@ struct collector {
     struct capture_writer *writer;
     struct kernel_source *kernel; /* NULL if the probes cannot run */
     struct agent_source *agents;
-    struct agent_waker waker;
+    struct agent_activator waker;
     bool has_dozed_through; /* nothing woke it early, the last time */
     struct memory_source *memory;
     struct rank_source *ranks;
@@ -58,7 +58,7 @@ struct collector {
 static void collector_deinit(struct collector *collector)
 {
     close_indirect(&collector->listener_fd);
-    agent_waker_deinit(&collector->waker);
+    agent_activator_deinit(&collector->waker);
     if (collector->memory)
         memory_source_destroy(collector->memory);
     if (collector->agents)
@@ -163,14 +163,14 @@ static void on_adoption(void *context, uint32_t pid)
     if (collector->role != ROLE_WATCH)
         cuda_users_scan(&collector->cuda_users, pid);
     if (!collector->waker.expects_connections)
-        agent_waker_suspect(&collector->waker, pid);
+        agent_activator_suspect(&collector->waker, pid);
 }
 
 static void on_agent(void *context, uint32_t pid)
 {
     struct collector *collector = context;
 
-    agent_waker_suspect(&collector->waker, pid);
+    agent_activator_suspect(&collector->waker, pid);
 }
 
 static void on_space_change(void *context, const struct space_change *change)
@@ -180,13 +180,13 @@ static void on_space_change(void *context, const struct space_change *change)
     if (change->kind == SPACE_REPLACED)
         agent_source_note_exec(collector->agents, change->pid, change->time_ns);
     else
-        agent_waker_note_change(&collector->waker, collector->agents, change);
+        agent_activator_note_change(&collector->waker, collector->agents, change);
 }
 
 static void wake_agents(struct collector *collector)
 {
     if (collector->kernel)
-        agent_waker_review(&collector->waker, collector->kernel, collector->agents);
+        agent_activator_review(&collector->waker, collector->kernel, collector->agents);
 }
 
 static char *title_of(struct collector *collector, const struct collector_request *request)
@@ -330,7 +330,7 @@ static struct error *create_sources(struct collector *collector,
     bool wants_gpu =
         request->level != LEVEL_LIGHT && !(expects_connections && request->no_gpu_reason[0]);
 
-    collector->waker = (struct agent_waker){
+    collector->waker = (struct agent_activator){
         .waking = {.owner = kernel.owner, .wants_gpu = wants_gpu, .role = request->role},
         .writer = collector->writer,
         .expects_connections = expects_connections,
@@ -391,10 +391,10 @@ static void checkpoint(struct collector *collector, bool is_last)
         AUTO_IDS struct id_list pids = {0};
 
         memory_source_list_processes(collector->memory, &pids);
-        agent_waker_check(&collector->waker, collector->agents, &pids);
+        agent_activator_check(&collector->waker, collector->agents, &pids);
     }
     if (is_last)
-        agent_waker_finish(&collector->waker, collector->agents);
+        agent_activator_finish(&collector->waker, collector->agents);
     cuda_users_checkpoint(&collector->cuda_users, is_last);
     tick.tick.collector_cpu_ns += clock_ns(CLOCK_PROCESS_CPUTIME_ID) - collector->start_cpu_ns;
     capture_add(collector->writer, &tick);
@@ -430,7 +430,7 @@ static bool pause_for(struct collector *collector, int pause_ms, uint64_t checkp
     for (size_t i = 0; i < KERNEL_WAKE_FDS; i++)
         fds[2 + i] = (struct pollfd){wake_fds[i], POLLIN};
     collector->has_dozed_through = !poll(
-        fds, ARRAY_LENGTH(fds), (int)(excess(checkpoint_ns, monotonic_ns()) / MILLISECOND) + 1);
+        fds, ARRAY_LENGTH(fds), (int)(sub_sat(checkpoint_ns, monotonic_ns()) / MILLISECOND) + 1);
     return !fds[0].revents;
 }
 

@@ -19,8 +19,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "collect/role.h"
-#include "collect/scope.h"
+#include "collect/proc/scope.h"
+#include "collect/protocol/role.h"
 #include "formats/agent_ring.h"
 
 /* Sent with the capture's descriptor and the socket on which agents connect. */

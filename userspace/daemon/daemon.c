@@ -3,24 +3,24 @@
 
 #include <signal.h>
 
-#include "collect/gpu_monitor.h"
-#include "collect/privilege.h"
-#include "collect/procfs.h"
-#include "daemon/log.h"
-#include "daemon/look.h"
-#include "daemon/saved_runs.h"
-#include "daemon/servers.h"
+#include "collect/proc/procfs.h"
+#include "collect/sources/gpu_monitor.h"
+#include "daemon/core/log.h"
+#include "daemon/core/state_directory.h"
+#include "daemon/core/timer.h"
+#include "daemon/runs/detailed_capture.h"
+#include "daemon/runs/saved_runs.h"
+#include "daemon/runs/snapshots.h"
+#include "daemon/serve/servers.h"
 #include "daemon/service_manager.h"
-#include "daemon/snapshots.h"
-#include "daemon/state_directory.h"
-#include "daemon/timer.h"
+#include "privilege/privilege.h"
 
 #define PRUNING_PERIOD_NS (3600 * SECOND)
 #define FIRST_RETRY_NS SECOND
 #define LAST_RETRY_NS (60 * SECOND)
 #define PAUSED_REVIEW_NS SECOND
-#define GPU_LINGER_NS (60 * SECOND)      /* the error that ended a job may still come */
-#define LEAVING_PATIENCE_NS (8 * SECOND) /* Docker kills after 10 */
+#define GPU_LINGER_NS (60 * SECOND)     /* the error that ended a job may still come */
+#define LEAVING_TIMEOUT_NS (8 * SECOND) /* Docker kills after 10 */
 
 static const int signal_numbers[] = {SIGHUP, SIGTERM, SIGINT};
 
@@ -243,7 +243,7 @@ static void on_signal(evutil_socket_t number, short what, void *context)
         daemon->is_leaving = true;
         log_line(LOG_INFO, "saving the run in hand before stopping");
         look_hurry(daemon->look);
-        event_base_loopexit(daemon->base, &(struct timeval){LEAVING_PATIENCE_NS / SECOND});
+        event_base_loopexit(daemon->base, &(struct timeval){LEAVING_TIMEOUT_NS / SECOND});
     }
 }
 
@@ -280,7 +280,7 @@ static struct error *daemon_init(struct daemon *daemon)
         return error;
     daemon->snapshots = (struct snapshots){daemon->children, daemon->watch};
     jobs_init(&daemon->jobs, settings, &daemon->budget, daemon->metrics,
-              watch_roster(daemon->watch));
+              watch_host_threads(daemon->watch));
     daemon->look = look_create(base, daemon->children, settings, &daemon->jobs, daemon->watch,
                                on_look_idle, daemon);
     prune(-1, 0, daemon);

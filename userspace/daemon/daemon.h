@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * The daemon: one small event loop that loads no probes, and reads neither a job's files nor the
- * network. docs/architecture.md shows its children.
+ * network. docs/internals/architecture.md shows its children.
  */
 #pragma once
 
-#include "daemon/settings.h"
+#include "daemon/core/settings.h"
 
 /* Called at the start, and again on SIGHUP. */
 typedef struct error *settings_loader(void *context, struct daemon_settings *settings);

@@ -1,4 +1,4 @@
-# Alert rules for Prometheus. They need a scrape at least every 30 s. See docs/fleet.md.
+# Alert rules for Prometheus. They need a scrape at least every 30 s. See docs/reference/fleet.md.
 # Those of jobs keep the labels user, slurm_job, k8s_namespace and k8s_pod, for Alertmanager's routes.
 groups:
   - name: stallplane-jobs

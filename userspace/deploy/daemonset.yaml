@@ -13,7 +13,7 @@ metadata:
   name: stallplane
   namespace: stallplane
 data:
-  # docs/daemon.md lists the settings. After a change: kubectl -n stallplane rollout restart ds
+  # docs/reference/daemon.md lists the settings. After a change: kubectl -n stallplane rollout restart ds
   daemon.ini: |
     [daemon]
     # Any pod can read the metrics on the node's address. With `no` they have each job's script,
@@ -90,7 +90,7 @@ spec:
           securityContext:
             runAsUser: 0
             readOnlyRootFilesystem: true
-            # docs/fleet.md says what each is for.
+            # docs/reference/fleet.md says what each is for.
             capabilities:
               drop: [ALL]
               add: [BPF, PERFMON, SYS_ADMIN, SYS_PTRACE, SYSLOG, IPC_LOCK, DAC_READ_SEARCH, SETUID, SETGID, KILL]

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "doctor/doctor.h"
 
-#include "collect/privilege.h"
-#include "doctor/gpu.h"
-#include "doctor/kernel.h"
-#include "doctor/perf_settings.h"
-#include "doctor/privileges.h"
-#include "doctor/python.h"
+#include "doctor/gpu/gpu.h"
+#include "doctor/kernel/kernel.h"
+#include "doctor/kernel/perf_settings.h"
+#include "doctor/kernel/privileges.h"
+#include "doctor/python/python.h"
+#include "privilege/privilege.h"
 
 /* These run and load files that the user's environment chooses. */
 static void examine_as_user(struct checks *checks, enum container container, uint64_t timeout_ns)

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Says what can be recorded here, and how to get the rest. See docs/doctor.md. */
+/* Says what can be recorded here, and how to get the rest. See docs/reference/doctor.md. */
 #pragma once
 
 #include <stdint.h>
 #include <stdio.h>
 
-#include "doctor/checks.h"
+#include "doctor/core/checks.h"
 
 /*
  * Makes every check, and sheds on the way any privilege that the invoking user lacks. The timeout

@@ -6,8 +6,8 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "doctor/logdir.h"
-#include "export/terminal.h"
+#include "doctor/logdir/logdir.h"
+#include "export/text/terminal.h"
 
 #define DOCTOR_FORMAT 1
 #define COLUMNS 80
@@ -51,7 +51,7 @@ static void print_field(FILE *out, const char *lead, const char *text, const cha
             lead_length--;
         if (lead_length)
             print_line(out, "%.*s", (int)lead_length, lead);
-        lead = &DETAIL_MARGIN[min_u64(excess(strlen(DETAIL_MARGIN) + first_word, COLUMNS),
+        lead = &DETAIL_MARGIN[min_u64(sub_sat(strlen(DETAIL_MARGIN) + first_word, COLUMNS),
                                       strlen(DETAIL_MARGIN))];
     }
     print_wrapped(out, lead, "%s%s", shown, end);

@@ -74,7 +74,7 @@ static void find_labels(struct profile *profile, const struct flame_sample *samp
 {
     const struct summary *summary = profile->summary;
 
-    add_label(profile, labels, "cause", "%s", part_words[sample->cause].key);
+    add_label(profile, labels, "cause", "%s", category_words[sample->cause].key);
     add_label(profile, labels, "state", "%s", flame_state_names[sample->state]);
     if (sample->thread)
         add_label(profile, labels, "thread", "%s %u", sample->thread->name ?: "thread",
@@ -108,7 +108,7 @@ static void put_sample(void *context, const struct flame_sample *sample)
 
     profile->location_ids.count = 0;
     for (const struct flame_stack *stack = sample->stack; stack; stack = stack->caller)
-        vector_push(&profile->location_ids, PARTS + stack->frame->id);
+        vector_push(&profile->location_ids, CATEGORY_COUNT + stack->frame->id);
     if (!sample->stack)
         vector_push(&profile->location_ids, 1 + sample->cause);
     find_labels(profile, sample, &labels);
@@ -179,7 +179,7 @@ static void put_description(struct profile *profile)
     if (recording->settings.realtime_ns)
         fragment.realtime_ns =
             (int64_t)(recording->settings.realtime_ns +
-                      excess(summary->period.start_ns, recording->period.start_ns));
+                      sub_sat(summary->period.start_ns, recording->period.start_ns));
     proto_put(&profile->stream, &fragment.base);
 }
 
@@ -205,13 +205,13 @@ struct error *pprof_write(const struct summary *summary, struct capture_reader *
     if (error)
         return error;
     /* pprof hides a sample with no location, so the first few stand for no stack, by cause. */
-    for (size_t part = 0; part < PARTS; part++) {
-        AUTO_FREE char *name = format_string("[%s, no stack]", part_words[part].key);
+    for (size_t category = 0; category < CATEGORY_COUNT; category++) {
+        AUTO_FREE char *name = format_string("[%s, no stack]", category_words[category].key);
 
-        put_location(&profile, 1 + part, &(struct flame_frame){name});
+        put_location(&profile, 1 + category, &(struct flame_frame){name});
     }
     vector_for_each (frame, &table.frames)
-        put_location(&profile, PARTS + (*frame)->id, *frame);
+        put_location(&profile, CATEGORY_COUNT + (*frame)->id, *frame);
     put_description(&profile);
     put_strings(&profile);
     return NULL;

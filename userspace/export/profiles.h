@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Time by stack, for other tools. Each reads the capture again. docs/exports.md has the formats. */
+/* Time by stack, for other tools. Each reads the capture again. docs/reference/exports.md has the
+ * formats. */
 #pragma once
 
 #include <stdio.h>

@@ -5,7 +5,7 @@
 
 #include "base/files.h"
 #include "base/heap.h"
-#include "import/source.h"
+#include "import/input/source.h"
 
 #define RUN_EVENTS 16384 /* also what the buffers of a merge hold together */
 #define LEAST_READ_EVENTS 16

@@ -58,14 +58,14 @@ static struct error *place_in_time(const struct survey *survey, const struct pro
 
     /* The recording's start stays its first record, and its stop its last. */
     placement->bounds =
-        (struct period){survey->period.start_ns + 1, excess(survey->period.end_ns, 1)};
+        (struct period){survey->period.start_ns + 1, sub_sat(survey->period.end_ns, 1)};
     placement->shift_ns = survey_shift_ns(survey, profile->period.start_ns);
     if (period_length(placed_period(profile, placement)))
         return NULL;
     uint64_t before_ns =
-        excess(survey->period.start_ns - placement->shift_ns, profile->period.end_ns);
+        sub_sat(survey->period.start_ns - placement->shift_ns, profile->period.end_ns);
     uint64_t after_ns =
-        excess(profile->period.start_ns, survey->period.end_ns - placement->shift_ns);
+        sub_sat(profile->period.start_ns, survey->period.end_ns - placement->shift_ns);
 
     return error_new("it %s %s %s (profile the job while stallplane records it; " USE_ALONE ")",
                      before_ns ? "ends" : "begins", format_duration(before_ns ?: after_ns).text,

@@ -3,7 +3,7 @@
 
 #include "base/hash.h"
 #include "base/text.h"
-#include "import/json.h"
+#include "import/input/json.h"
 #include "import/torch_trace.h"
 #include "import/xplane_trace.h"
 

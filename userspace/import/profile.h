@@ -4,7 +4,7 @@
 
 #include "formats/records.h"
 #include "import/event_store.h"
-#include "import/unpacker.h"
+#include "import/input/unpacker.h"
 
 /* The kernel gives no id above this, so those that we make up for threads begin after it. */
 #define LARGEST_KERNEL_ID (1U << 22)

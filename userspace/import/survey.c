@@ -16,7 +16,7 @@ static struct surveyed_process *note_thread(struct survey *survey, uint32_t tid,
 static void note_gpu(struct surveyed_process *process, uint64_t time_ns, uint64_t duration_ns)
 {
     if (!process->is_tracing_gpu)
-        vector_push(&process->gpu, (struct period){excess(time_ns, duration_ns), time_ns});
+        vector_push(&process->gpu, (struct period){sub_sat(time_ns, duration_ns), time_ns});
     process->is_tracing_gpu = true;
     vector_last(&process->gpu)->end_ns = time_ns + GPU_CLOCK_SLACK_NS;
 }
@@ -34,7 +34,7 @@ static void note_gpu_status(struct survey *survey, const struct record *record)
 static void note_host_op(struct survey *survey, const struct record *record)
 {
     period_list *merged = &note_thread(survey, record->host_op.tid, record->host_op.pid)->merged;
-    struct period period = {excess(record->time_ns, record->host_op.duration_ns), record->time_ns};
+    struct period period = {sub_sat(record->time_ns, record->host_op.duration_ns), record->time_ns};
 
     while (merged->count && vector_last(merged)->end_ns + MERGED_GAP_NS >= period.start_ns)
         period.start_ns = min_u64(period.start_ns, merged->items[--merged->count].start_ns);
@@ -139,7 +139,7 @@ static size_t nearest_pair(const struct survey *survey, uint64_t realtime_ns)
 
     for (size_t i = 0; i < survey->clock_pairs.count; i++) {
         uint64_t read_ns = survey->clock_pairs.items[i].realtime_ns;
-        uint64_t distance_ns = excess(read_ns, realtime_ns) + excess(realtime_ns, read_ns);
+        uint64_t distance_ns = sub_sat(read_ns, realtime_ns) + sub_sat(realtime_ns, read_ns);
 
         if (distance_ns < least_ns) {
             least_ns = distance_ns;
@@ -154,7 +154,7 @@ uint64_t survey_shift_ns(const struct survey *survey, uint64_t realtime_ns)
 {
     size_t nearest = nearest_pair(survey, realtime_ns);
     size_t count = min_u64(survey->clock_pairs.count, NEAR_PAIRS);
-    size_t first = min_u64(excess(nearest, NEAR_PAIRS / 2), survey->clock_pairs.count - count);
+    size_t first = min_u64(sub_sat(nearest, NEAR_PAIRS / 2), survey->clock_pairs.count - count);
     uint64_t leads_ns[NEAR_PAIRS];
 
     for (size_t i = 0; i < count; i++)

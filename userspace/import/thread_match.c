@@ -71,8 +71,8 @@ static void note_running(void *context, const struct record *record)
 
     if (record->kind != RECORD_CYCLE)
         return;
-    uint64_t out_ns = excess(record->time_ns, cycle->runnable_ns + cycle->blocked_ns);
-    struct period running = {excess(out_ns, cycle->running_ns + CLOCK_SLACK_NS),
+    uint64_t out_ns = sub_sat(record->time_ns, cycle->runnable_ns + cycle->blocked_ns);
+    struct period running = {sub_sat(out_ns, cycle->running_ns + CLOCK_SLACK_NS),
                              out_ns + CLOCK_SLACK_NS};
 
     if (!period_overlap(running, matcher->period))

@@ -3,7 +3,7 @@
  * first. */
 #pragma once
 
-#include "import/json.h"
+#include "import/input/json.h"
 #include "import/profile.h"
 
 #define ABSENT INT64_MIN

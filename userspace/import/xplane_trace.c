@@ -5,7 +5,7 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "import/wire.h"
+#include "import/input/wire.h"
 #include "import/xplane_event.h"
 
 #define MAX_TYPES (1 << 20) /* of events, or of stats, in one plane */

@@ -2,8 +2,8 @@
 /* Reads the XSpace, the .xplane.pb, that the profiler of TensorFlow and JAX writes. */
 #pragma once
 
+#include "import/input/source.h"
 #include "import/profile.h"
-#include "import/source.h"
 
 /* Whether the source begins with a field that an XSpace has. */
 bool xplane_detect(const struct source *source);

@@ -64,7 +64,7 @@ static struct call_batch *find_batch(const struct collective_calls *calls,
 {
     size_t end = vector_partition(&calls->batches, each, each->time_ns <= launch->period.start_ns);
 
-    for (size_t i = end; i-- > excess(end, BATCHES_SEARCHED);)
+    for (size_t i = end; i-- > sub_sat(end, BATCHES_SEARCHED);)
         if (calls->batches.items[i].thread == launch->thread)
             return &calls->batches.items[i];
     return end ? &calls->batches.items[end - 1] : NULL;

@@ -249,13 +249,13 @@ static void deliver(struct gpu *gpu, const struct observer *observer, const stru
         launch ? &gpu->processes.items[launch->process] : ensure_process(gpu, fields.pid);
     struct collective_group collectives;
     struct gpu_op op = {
-        .period = {excess(record->time_ns, fields.duration_ns), record->time_ns},
+        .period = {sub_sat(record->time_ns, fields.duration_ns), record->time_ns},
         .record = &fields,
         .launch = launch ? launch->call : (struct gpu_call){.thread = NULL},
         .work = gpu_work_of(&gpu->devices, fields.kind, fields.name),
     };
     /* The device's clock is mapped to the host's by interpolation, and may be a little out. */
-    uint64_t early_ns = excess(op.launch.period.start_ns, op.period.start_ns);
+    uint64_t early_ns = sub_sat(op.launch.period.start_ns, op.period.start_ns);
 
     op.period = (struct period){op.period.start_ns + early_ns, op.period.end_ns + early_ns};
     fields.device = gpu_device_id(&gpu->devices, fields.pid, fields.device);
@@ -323,7 +323,7 @@ static void push_call(struct gpu *gpu, const struct observer *observer, const st
 {
     const struct gpu_call_record *fields = &record->gpu_call;
     struct gpu_call call = {
-        .period = {excess(record->time_ns, fields->duration_ns), record->time_ns},
+        .period = {sub_sat(record->time_ns, fields->duration_ns), record->time_ns},
         .thread = thread,
         .name = intern(&gpu->strings, fields->name),
         .operator_name = intern(&gpu->strings, fields->operator_name),
@@ -446,7 +446,7 @@ static bool is_first_waiting_due(const struct gpu *gpu)
     if (!waiting)
         return false;
     const struct record *op = &gpu->waiting_ops.items[gpu->first_waiting];
-    uint64_t age_ns = excess(gpu->now_ns, op->time_ns);
+    uint64_t age_ns = sub_sat(gpu->now_ns, op->time_ns);
 
     return age_ns > JOIN_DELAY_NS ||
            (waiting > MANY_LAUNCHES && age_ns > BUSY_DELAY_NS &&
@@ -455,7 +455,7 @@ static bool is_first_waiting_due(const struct gpu *gpu)
 
 void gpu_advance(struct gpu *gpu, const struct observer *observer, uint64_t now_ns)
 {
-    uint64_t due_ns = excess(now_ns, JOIN_DELAY_NS);
+    uint64_t due_ns = sub_sat(now_ns, JOIN_DELAY_NS);
 
     gpu->now_ns = now_ns;
     if (now_ns / SECOND != gpu->recent.second) {
@@ -470,8 +470,8 @@ void gpu_advance(struct gpu *gpu, const struct observer *observer, uint64_t now_
         gpu->first_waiting = 0;
     }
     give_up_on_launches(gpu, due_ns);
-    forget_launches(&gpu->lasting, excess(due_ns, ANSWERED_NS));
-    forget_launches(&gpu->answered, excess(due_ns, ANSWERED_NS));
+    forget_launches(&gpu->lasting, sub_sat(due_ns, ANSWERED_NS));
+    forget_launches(&gpu->answered, sub_sat(due_ns, ANSWERED_NS));
     while (HASH_COUNT(gpu->answered) > MANY_LAUNCHES)
         free(take_launch(&gpu->answered, gpu->answered->key));
 }
@@ -486,5 +486,5 @@ uint64_t gpu_settled_ns(const struct gpu *gpu, uint32_t pid)
         settled_ns = min_u64(settled_ns, gpu->unanswered->call.period.start_ns);
     if (process && process->state == GPU_TRACING)
         settled_ns = min_u64(settled_ns, first_unfinished_ns(process));
-    return min_u64(settled_ns, excess(gpu->now_ns, 2 * JOIN_DELAY_NS));
+    return min_u64(settled_ns, sub_sat(gpu->now_ns, 2 * JOIN_DELAY_NS));
 }

@@ -75,8 +75,8 @@ static inline uint64_t gpu_device_time_ns(const struct gpu_device *device, unsig
 /* How long this kind ran beside compute. */
 static inline uint64_t gpu_device_overlap_ns(const struct gpu_device *device, enum gpu_work work)
 {
-    return excess(gpu_device_time_ns(device, work) + gpu_device_time_ns(device, WORK_COMPUTE),
-                  gpu_device_time_ns(device, work | WORK_COMPUTE));
+    return sub_sat(gpu_device_time_ns(device, work) + gpu_device_time_ns(device, WORK_COMPUTE),
+                   gpu_device_time_ns(device, work | WORK_COMPUTE));
 }
 
 /* Fills in up to `wanted`, the most time first. Returns how many. */

@@ -116,7 +116,7 @@ const struct health_sample *gpu_health_at(const struct gpu_health *health, uint6
         return NULL;
     const struct health_sample *sample =
         &health->samples.items[min_u64(next, health->samples.count - 1)];
-    uint64_t distance_ns = excess(sample->time_ns, time_ns) + excess(time_ns, sample->time_ns);
+    uint64_t distance_ns = sub_sat(sample->time_ns, time_ns) + sub_sat(time_ns, sample->time_ns);
 
     return distance_ns <= 2 * health->stride * SECOND ? sample : NULL;
 }

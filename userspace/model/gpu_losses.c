@@ -3,7 +3,7 @@
 
 /* A few are lost whenever tracing stops under running kernels. */
 #define HARMLESS_LOSSES 8
-#define HARMLESS_FRACTION 20
+#define HARMLESS_DIVISOR 20
 #define DELIVERY_NS (500 * MILLISECOND) /* from an operation's end to our hearing of it */
 
 static const char *const counters[GPU_LOSS_COUNTERS] = {
@@ -15,13 +15,13 @@ static void push_loss(struct gpu_losses *losses, const struct record *record)
     for (size_t i = 0; i < GPU_LOSS_COUNTERS; i++) {
         if (strcmp(record->loss.counter ?: "", counters[i]) != 0)
             continue;
-        uint64_t lost = excess(record->loss.count, losses->counts[i]);
+        uint64_t lost = sub_sat(record->loss.count, losses->counts[i]);
 
         losses->counts[i] = record->loss.count;
-        if (lost > HARMLESS_LOSSES + (losses->ops - losses->ticks[1].ops) / HARMLESS_FRACTION)
+        if (lost > HARMLESS_LOSSES + (losses->ops - losses->ticks[1].ops) / HARMLESS_DIVISOR)
             period_set_add(
                 &losses->holes,
-                (struct period){excess(losses->ticks[1].time_ns, DELIVERY_NS), record->time_ns});
+                (struct period){sub_sat(losses->ticks[1].time_ns, DELIVERY_NS), record->time_ns});
     }
 }
 

@@ -35,9 +35,9 @@ static void push_cycle(struct model *model, const struct record *record)
 {
     const struct cycle_record *cycle = &record->cycle;
     struct thread *thread = thread_ensure(&model->threads, cycle->tid, 0);
-    uint64_t woken_ns = excess(record->time_ns, cycle->runnable_ns);
-    uint64_t out_ns = excess(woken_ns, cycle->blocked_ns);
-    uint64_t in_ns = excess(out_ns, cycle->running_ns);
+    uint64_t woken_ns = sub_sat(record->time_ns, cycle->runnable_ns);
+    uint64_t out_ns = sub_sat(woken_ns, cycle->blocked_ns);
+    uint64_t in_ns = sub_sat(out_ns, cycle->running_ns);
 
     deliver_interval(model, thread, STATE_RUNNING, in_ns, out_ns, cycle);
     deliver_interval(model, thread, STATE_BLOCKED, out_ns, woken_ns, cycle);

@@ -57,7 +57,7 @@ void period_set_coarsen(struct period_set *set, struct period range, uint64_t sp
         else
             periods[kept++] = periods[i];
     }
-    vector_remove(&set->periods, kept, excess(end, kept));
+    vector_remove(&set->periods, kept, sub_sat(end, kept));
 }
 
 void period_set_forget_before(struct period_set *set, uint64_t time_ns)

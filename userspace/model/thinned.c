@@ -43,7 +43,7 @@ static void push_times(struct thinned *thinned, const struct record *record)
 {
     const struct step_times_record *times = &record->step_times;
     struct timed_steps added = {
-        .period = {excess(record->time_ns, times->whole_ns), record->time_ns},
+        .period = {sub_sat(record->time_ns, times->whole_ns), record->time_ns},
         .pause = thinned->pauses.periods.count - 1,
         .count = times->count,
         .whole_ns = times->whole_ns,

@@ -11,7 +11,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "agent/old_glibc.h"
+#include "agent/ring/old_glibc.h"
 #include "base/clock.h"
 #include "formats/array_length.h"
 #include "formats/gpu_health.h"
@@ -124,7 +124,7 @@ static void read_fields(struct device *device, struct gpu_reading *reading)
             reading->link_errors += value;
         if (value)
             reading->faults |= fields[i].fault;
-        if (device->was_read && excess(value, device->values[i]) >= NOTABLE_THROTTLE_NS)
+        if (device->was_read && sub_sat(value, device->values[i]) >= NOTABLE_THROTTLE_NS)
             reading->throttles |= fields[i].throttle;
         device->values[i] = value;
     }
@@ -204,14 +204,14 @@ static size_t find_devices(struct device *devices, void *events)
 static void report_xids_until(uint64_t until_ns, void *events, const struct device *devices,
                               size_t count)
 {
-    for (uint64_t left_ns; (left_ns = excess(until_ns, monotonic_ns())) >= MILLISECOND;) {
+    for (uint64_t left_ns; (left_ns = sub_sat(until_ns, monotonic_ns())) >= MILLISECOND;) {
         struct nvml_event event = {0};
         int result = events ? call("nvmlEventSetWait_v2", events, (uintptr_t)&event,
                                    (void *)(left_ns / MILLISECOND))
                             : NOT_FOUND;
 
         if (result != NVML_OK) {
-            usleep((useconds_t)(excess(until_ns, monotonic_ns()) / MICROSECOND));
+            usleep((useconds_t)(sub_sat(until_ns, monotonic_ns()) / MICROSECOND));
             return;
         }
         for (const struct device *device = devices; device < devices + count; device++) {

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "recording/detail_policy.h"
 
-#include "daemon/policy.h"
 #include "model/recording.h"
+#include "policy/policy.h"
 
 /* Of the recording's age. A week then has some fifty scheduled windows, and not a thousand. */
 #define PERIOD_DIVISOR 8
@@ -22,7 +22,7 @@ struct job {
 struct detail_policy {
     struct recording recording;
     struct policy_settings defaults;
-    struct roster roster;
+    struct host_threads host_threads;
     struct step_feed feed;
     struct job *jobs;
     struct interest schedule; /* one for all, and also for a recording with no steps */
@@ -82,7 +82,7 @@ struct detail_policy *detail_policy_create(void (*on_step)(void *context, const 
 
     policy->defaults = settings_default().policy;
     policy->feed = (struct step_feed){
-        .roster = &policy->roster,
+        .host_threads = &policy->host_threads,
         .on_step = take_step,
         .on_end = take_end,
         .context = policy,
@@ -101,7 +101,7 @@ void detail_policy_finish(struct detail_policy *policy)
 void detail_policy_destroy(struct detail_policy *policy)
 {
     step_feed_clear(&policy->feed);
-    roster_deinit(&policy->roster);
+    host_threads_deinit(&policy->host_threads);
     recording_deinit(&policy->recording);
     free(policy);
 }
@@ -115,7 +115,7 @@ static void request_if_wanted(struct detail_policy *policy, const struct policy_
     if (!interest->is_wanted)
         return;
     /* The step before shows what was usual. */
-    uint64_t from_ns = excess(interest->since_ns, step_ns);
+    uint64_t from_ns = sub_sat(interest->since_ns, step_ns);
 
     request->start_ns = period_length(*request) ? min_u64(request->start_ns, from_ns) : from_ns;
     request->end_ns =
@@ -151,7 +151,8 @@ static void review(struct detail_policy *policy)
 }
 
 /* An idle thread is seldom reported, and with no probes none is. */
-static void ensure_thread(struct roster *roster, uint32_t tid, uint32_t pid, uint64_t time_ns)
+static void ensure_thread(struct host_threads *host_threads, uint32_t tid, uint32_t pid,
+                          uint64_t time_ns)
 {
     struct record found = {
         .kind = RECORD_THREAD,
@@ -159,8 +160,8 @@ static void ensure_thread(struct roster *roster, uint32_t tid, uint32_t pid, uin
         .thread = {.tid = tid, .pid = pid, .event = THREAD_FOUND},
     };
 
-    if (!roster_find(roster, tid))
-        roster_push(roster, &found);
+    if (!host_threads_find(host_threads, tid))
+        host_threads_push(host_threads, &found);
 }
 
 /* Other stacks stand for a framework's marks. */
@@ -174,17 +175,17 @@ static bool is_sample(const struct record *record)
 void detail_policy_push(struct detail_policy *policy, const struct record *record)
 {
     recording_push(&policy->recording, record);
-    roster_push(&policy->roster, record);
+    host_threads_push(&policy->host_threads, record);
     if (record->kind == RECORD_MARK) {
-        ensure_thread(&policy->roster, record->mark.pid, record->mark.pid, record->time_ns);
-        ensure_thread(&policy->roster, record->mark.tid, record->mark.pid, record->time_ns);
+        ensure_thread(&policy->host_threads, record->mark.pid, record->mark.pid, record->time_ns);
+        ensure_thread(&policy->host_threads, record->mark.tid, record->mark.pid, record->time_ns);
     }
     /* Samples would give each of a marked job's workers an analyser, for nothing. */
     if (!policy->has_marked_steps || !is_sample(record))
         step_feed_push(&policy->feed, record);
     if (record->kind == RECORD_TICK) {
         review(policy);
-        roster_forget_ended(&policy->roster);
+        host_threads_forget_ended(&policy->host_threads);
     }
 }
 

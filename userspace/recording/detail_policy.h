@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "daemon/step_feed.h"
+#include "policy/step_feed.h"
 
 struct detail_policy;
 

@@ -8,7 +8,7 @@
 #include "capture/run_directory.h"
 #include "capture/size_bound.h"
 #include "capture/writer.h"
-#include "collect/agent_environment.h"
+#include "recording/agent_environment.h"
 
 struct error *live_recording_init(struct live_recording *recording,
                                   const struct collector_choice *choice)

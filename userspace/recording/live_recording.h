@@ -2,7 +2,7 @@
 /* A recording from the user's side: its collector, its file, and the bound on that file. */
 #pragma once
 
-#include "collect/collector_client.h"
+#include "recording/collector_client.h"
 #include "recording/file_writer.h"
 
 struct live_recording {

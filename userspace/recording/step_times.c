@@ -65,7 +65,7 @@ void step_times_decide(struct step_times *times, const struct period_set *pauses
     }
     times->undecided.count = held;
     hash_for_each (steps, times->unwritten) {
-        if (excess(until_ns, steps->record.time_ns) < IDLE_TIMEOUT_NS)
+        if (sub_sat(until_ns, steps->record.time_ns) < IDLE_TIMEOUT_NS)
             continue;
         write_out(times, steps);
         HASH_DEL(times->unwritten, steps); /* NOLINT(clang-analyzer-*): it loses uthash's list */

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "capture/writer.h"
-#include "daemon/step_feed.h"
 #include "model/period_set.h"
+#include "policy/step_feed.h"
 
 /* Set the first two, and zero the rest. */
 struct step_times {

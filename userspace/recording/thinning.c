@@ -41,7 +41,7 @@ struct thinning {
 
     /* The rest is as of the last record that has left the delay. */
     struct recording recording;
-    struct roster roster;
+    struct host_threads host_threads;
     uint64_t ticks_ns[2];    /* the last, and the one before */
     uint64_t bytes_per_tick; /* that came in between those */
     uint64_t bytes_since_tick;
@@ -88,7 +88,7 @@ void thinning_destroy(struct thinning *thinning)
         free(chunk->payload);
     vector_deinit(&thinning->delayed);
     recording_deinit(&thinning->recording);
-    roster_deinit(&thinning->roster);
+    host_threads_deinit(&thinning->host_threads);
     period_set_deinit(&thinning->pauses);
     free(thinning);
 }
@@ -105,7 +105,7 @@ static uint64_t take_written_bytes(struct thinning *thinning)
 
 static void charge_times(struct thinning *thinning)
 {
-    thinning->times_room_bytes = excess(thinning->times_room_bytes, take_written_bytes(thinning));
+    thinning->times_room_bytes = sub_sat(thinning->times_room_bytes, take_written_bytes(thinning));
     thinning->flushed_ns = thinning->ticks_ns[0];
     if (thinning->times_room_bytes >= thinning->times_halved_bytes)
         return;
@@ -121,7 +121,8 @@ static void pause_detail(struct thinning *thinning, uint64_t now_ns)
 
     capture_add(thinning->writer, &(struct record){.kind = RECORD_DETAIL, .time_ns = from_ns});
     period_set_add(&thinning->pauses, (struct period){from_ns, CAPTURE_MAX_TIME_NS});
-    thinning->window_room_bytes = excess(thinning->window_room_bytes, take_written_bytes(thinning));
+    thinning->window_room_bytes =
+        sub_sat(thinning->window_room_bytes, take_written_bytes(thinning));
     thinning->is_paused = true;
     thinning->changed_ns = now_ns;
     thinning->wanted = (struct period){0};
@@ -142,9 +143,9 @@ static void resume_detail(struct thinning *thinning, uint64_t now_ns)
     capture_add(writer, &resumes);
     vector_last(&thinning->pauses.periods)->end_ns = now_ns + LEAD_NS;
     /* Only those born in the pause are new to the reader. */
-    hash_for_each (thread, thinning->roster.threads)
+    hash_for_each (thread, thinning->host_threads.threads)
         if (!thread->has_exited && thread->latest.born_ns >= thinning->changed_ns)
-            roster_introduce(thread, now_ns, add_record, writer);
+            host_threads_introduce(thread, now_ns, add_record, writer);
     thinning->is_paused = false;
     thinning->changed_ns = now_ns;
     thinning->window_limit_bytes =
@@ -168,7 +169,7 @@ static void take_tick(struct thinning *thinning, uint64_t now_ns)
     thinning->ticks_ns[0] = now_ns;
     thinning->bytes_per_tick = thinning->bytes_since_tick;
     thinning->bytes_since_tick = 0;
-    roster_forget_ended(&thinning->roster);
+    host_threads_forget_ended(&thinning->host_threads);
     if (thinning->writer && thinning->is_paused && should_resume(thinning, now_ns))
         resume_detail(thinning, now_ns);
     else if (thinning->writer && !thinning->is_paused && !thinning->is_ending &&
@@ -182,7 +183,7 @@ static void take_tick(struct thinning *thinning, uint64_t now_ns)
 
 static bool is_known_to_reader(const struct thinning *thinning, uint32_t tid)
 {
-    const struct roster_thread *thread = roster_find(&thinning->roster, tid);
+    const struct host_thread *thread = host_threads_find(&thinning->host_threads, tid);
 
     return !thread || thread->latest.born_ns < thinning->changed_ns;
 }
@@ -213,7 +214,7 @@ static void follow_record(void *context, const struct record *record)
     struct thinning *thinning = context;
 
     recording_push(&thinning->recording, record);
-    roster_push(&thinning->roster, record);
+    host_threads_push(&thinning->host_threads, record);
     if (record->kind == RECORD_TICK)
         take_tick(thinning, record->time_ns);
     if (thinning->writer && (!thinning->is_paused || is_kept_in_pause(thinning, record)))
@@ -253,7 +254,7 @@ static void begin_to_thin(struct thinning *thinning, uint64_t now_ns)
     thinning->window_room_bytes =
         room_bytes - thinning->times_room_bytes - thinning->max_delayed_bytes;
     thinning->changed_bytes = thinning->copied_bytes;
-    thinning->changed_ns = excess(now_ns, 2 * SECOND);
+    thinning->changed_ns = sub_sat(now_ns, 2 * SECOND);
     pause_detail(thinning, now_ns);
 }
 

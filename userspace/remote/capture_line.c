@@ -7,8 +7,8 @@
 #include <sys/socket.h>
 
 #include "base/clock.h"
+#include "base/local_socket.h"
 #include "base/units.h"
-#include "collect/local_socket.h"
 
 /* Room in a reply for what is wrapped around a capture. */
 #define ENVELOPE_BYTES 4096
@@ -46,7 +46,7 @@ void capture_order_limit(struct capture_order *order, const struct remote_limits
                  format_duration(order->duration_ns).text,
                  format_duration(limits->max_duration_ns).text);
     order->duration_ns = min_u64(order->duration_ns, limits->max_duration_ns);
-    request->max_bytes = max_u64(excess(limits->max_bytes, ENVELOPE_BYTES), 1);
+    request->max_bytes = max_u64(sub_sat(limits->max_bytes, ENVELOPE_BYTES), 1);
 }
 
 void capture_line_deliver(int line_fd, struct error *error, int file_fd)

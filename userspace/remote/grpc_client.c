@@ -10,7 +10,7 @@
 #include "base/clock.h"
 #include "base/units.h"
 
-#define CONNECT_PATIENCE_NS (10 * SECOND)
+#define CONNECT_TIMEOUT_NS (10 * SECOND)
 #define WINDOW_BYTES (16 << 20)
 #define MAX_BODY_BYTES INT32_MAX /* protobuf's limit */
 #define MAX_TIMEOUT_S 99999999
@@ -40,7 +40,7 @@ void grpc_answer_deinit(struct grpc_answer *answer)
 /* Returns false at the deadline. */
 static bool await(int fd, short events, uint64_t deadline_ns)
 {
-    for (uint64_t left_ns; (left_ns = excess(deadline_ns, monotonic_ns()));)
+    for (uint64_t left_ns; (left_ns = sub_sat(deadline_ns, monotonic_ns()));)
         if (poll(&(struct pollfd){fd, events}, 1,
                  (int)min_u64(left_ns / MILLISECOND + 1, INT32_MAX)) > 0)
             return true;
@@ -136,7 +136,7 @@ static void submit(nghttp2_session *session, struct exchange *exchange,
                    const struct grpc_question *question)
 {
     size_t size = cursor_left(&question->message);
-    uint64_t timeout_s = excess(question->deadline_ns, monotonic_ns()) / SECOND + 1;
+    uint64_t timeout_s = sub_sat(question->deadline_ns, monotonic_ns()) / SECOND + 1;
     AUTO_FREE char *timeout = format_string("%" PRIu64 "S", min_u64(timeout_s, MAX_TIMEOUT_S));
     nghttp2_nv headers[] = {
         grpc_header(":method", "POST"),
@@ -211,7 +211,7 @@ static int connect_to(const struct addrinfo *place, uint64_t deadline_ns, int *o
 
     if (fd < 0 || (connect(fd, place->ai_addr, place->ai_addrlen) < 0 && errno != EINPROGRESS))
         return errno;
-    if (await(fd, POLLOUT, min_u64(deadline_ns, monotonic_ns() + CONNECT_PATIENCE_NS)))
+    if (await(fd, POLLOUT, min_u64(deadline_ns, monotonic_ns() + CONNECT_TIMEOUT_NS)))
         getsockopt(fd, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){sizeof(failure)});
     if (!failure)
         *out = take_fd(&fd);

@@ -12,7 +12,7 @@
 #include "base/vector.h"
 #include "remote/timeout.h"
 
-#define PATIENCE_NS (10 * SECOND) /* for a call to begin, and for its request to arrive */
+#define TIMEOUT_NS (10 * SECOND) /* for a call to begin, and for its request to arrive */
 #define LINGER_NS SECOND
 #define SLOWEST_READER_BYTES_PER_S (256 << 10)
 #define MAX_UNSENT_BYTES (128 << 10)
@@ -89,7 +89,7 @@ static void answer(struct grpc_call *call, const nghttp2_nv *headers, size_t cou
 {
     call->is_answered = true;
     nghttp2_submit_response(call->connection->session, call->stream, headers, count, body);
-    timeout_set(call->timer, PATIENCE_NS + call->reply_bytes * SECOND / SLOWEST_READER_BYTES_PER_S);
+    timeout_set(call->timer, TIMEOUT_NS + call->reply_bytes * SECOND / SLOWEST_READER_BYTES_PER_S);
     flush_soon(call->connection);
 }
 
@@ -112,14 +112,14 @@ static ssize_t read_reply(nghttp2_session *session, int32_t stream, uint8_t *out
 {
     struct grpc_call *call = source->ptr;
     size_t size = min_u64(room, call->reply_bytes - call->sent_bytes);
-    size_t of_prefix = min_u64(size, excess(GRPC_PREFIX_BYTES, call->sent_bytes));
+    size_t of_prefix = min_u64(size, sub_sat(GRPC_PREFIX_BYTES, call->sent_bytes));
     uint8_t prefix[GRPC_PREFIX_BYTES];
     nghttp2_nv success = grpc_header("grpc-status", "0");
 
     grpc_put_prefix((uint32_t)(call->reply_bytes - GRPC_PREFIX_BYTES), prefix);
     if (of_prefix)
         memcpy(out, prefix + call->sent_bytes, of_prefix);
-    if (!read_all_at(call->reply_fd, excess(call->sent_bytes, GRPC_PREFIX_BYTES), size - of_prefix,
+    if (!read_all_at(call->reply_fd, sub_sat(call->sent_bytes, GRPC_PREFIX_BYTES), size - of_prefix,
                      out + of_prefix))
         return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
     call->sent_bytes += size;
@@ -171,7 +171,7 @@ static void dispatch(struct grpc_call *call)
     }
     evtimer_del(call->timer);
     if (call->deadline_ns != UINT64_MAX)
-        timeout_set(call->timer, excess(call->deadline_ns, monotonic_ns()));
+        timeout_set(call->timer, sub_sat(call->deadline_ns, monotonic_ns()));
     settings->on_call(settings->call_context, call, &request);
     vector_deinit(&call->body);
 }
@@ -200,7 +200,7 @@ static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame
     };
     vector_push(&connection->calls, call);
     evtimer_del(connection->idle);
-    timeout_set(call->timer, PATIENCE_NS);
+    timeout_set(call->timer, TIMEOUT_NS);
     return nghttp2_session_set_stream_user_data(session, call->stream, call);
 }
 
@@ -279,7 +279,7 @@ static int on_stream_close(nghttp2_session *session, int32_t stream, uint32_t co
             vector_remove(&connection->calls, i, 1);
             call_destroy(call);
             if (!connection->calls.count)
-                timeout_set(connection->idle, PATIENCE_NS);
+                timeout_set(connection->idle, TIMEOUT_NS);
             break;
         }
     }
@@ -417,7 +417,7 @@ struct grpc_connection *grpc_connection_create(struct event_base *base, int fd,
         out_of_memory();
     name_peer(connection, fd);
     bufferevent_setcb(connection->socket, on_readable, on_written, on_broken, connection);
-    timeout_set(connection->idle, PATIENCE_NS);
+    timeout_set(connection->idle, TIMEOUT_NS);
     flush_soon(connection);
     return connection;
 }

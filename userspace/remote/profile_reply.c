@@ -9,7 +9,7 @@
 #include "base/units.h"
 #include "capture/run_directory.h"
 #include "export/proto_stream.h"
-#include "export/xspace.h"
+#include "export/xspace/xspace.h"
 #include "profiler_service.pb-c.h"
 #include "xplane.pb-c.h"
 

@@ -29,7 +29,7 @@ bool profile_request_parse(struct cursor bytes, struct profile_request *request)
         .order = {min_u64(duration_ms, UINT64_MAX / MILLISECOND) * MILLISECOND,
                   levels->host_tracer_level, levels->python_tracer_level,
                   levels->device_tracer_level},
-        .delay_ns = excess(options->start_timestamp_ns, clock_ns(CLOCK_REALTIME)),
+        .delay_ns = sub_sat(options->start_timestamp_ns, clock_ns(CLOCK_REALTIME)),
         .form = form_of(message),
     };
     snprintf(request->session, sizeof(request->session), "%s", message->session_id);
@@ -42,7 +42,7 @@ struct error *profile_request_check(const struct profile_request *request,
 {
     uint64_t needed_ns =
         request->delay_ns + min_u64(request->order.duration_ns, limits->max_duration_ns);
-    uint64_t left_ns = excess(deadline_ns, monotonic_ns());
+    uint64_t left_ns = sub_sat(deadline_ns, monotonic_ns());
 
     if (!request->order.duration_ns)
         return error_new("the duration is 0 (ask for at least 1 ms)");

@@ -12,7 +12,7 @@
 #include "remote/grpc_client.h"
 #include "remote/profile_request.h"
 
-#define LEAST_PATIENCE_NS (60 * SECOND) /* after the capture should have ended */
+#define LEAST_TIMEOUT_NS (60 * SECOND) /* after the capture should have ended */
 #define RETRY_PAUSE_US 500000
 
 struct errand {
@@ -107,7 +107,7 @@ static struct error *attempt(const struct errand *errand, bool *may_retry)
     AUTO_FREE uint8_t *request = pack_request(errand, &size);
     CLEANUP(grpc_answer_deinit) struct grpc_answer answer = {0};
     uint64_t deadline_ns = monotonic_ns() + settings->delay_ns + settings->order.duration_ns +
-                           max_u64(LEAST_PATIENCE_NS, settings->order.duration_ns);
+                           max_u64(LEAST_TIMEOUT_NS, settings->order.duration_ns);
     struct error *error = grpc_ask(&(struct grpc_question){errand->server->address, PROFILE_METHOD,
                                                            cursor_over(request, size), deadline_ns},
                                    &answer);

@@ -93,7 +93,7 @@ static void on_delay_over(evutil_socket_t fd, short what, void *context)
         return;
     }
     capture->outcome = event_new(service->base, capture->worker.fd, EV_READ, on_outcome, capture);
-    timeout_set(capture->outcome, excess(capture->end_ns, monotonic_ns()) + OVERTIME_NS);
+    timeout_set(capture->outcome, sub_sat(capture->end_ns, monotonic_ns()) + OVERTIME_NS);
 }
 
 static void end_early(struct capture *capture)
@@ -118,7 +118,7 @@ static struct error *check_room(const struct service *service)
     return error_new("a capture for a caller at %s is under way, and this server allows %" PRIu64
                      " at a time (try again in %s)",
                      grpc_call_peer(first->call), service->limits.max_captures,
-                     format_duration(excess(first->end_ns, monotonic_ns()) + SECOND).text);
+                     format_duration(sub_sat(first->end_ns, monotonic_ns()) + SECOND).text);
 }
 
 static void begin(struct service *service, struct grpc_call *call,

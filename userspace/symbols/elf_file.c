@@ -121,7 +121,7 @@ void elf_visit_symbols(const struct elf_file *file, const struct symbol_table *t
 void elf_symbol_name(const struct elf_file *file, const struct symbol_table *table,
                      uint32_t name_offset, size_t size, char *out)
 {
-    size_t wanted = min_u64(size - 1, excess(table->names.sh_size, name_offset));
+    size_t wanted = min_u64(size - 1, sub_sat(table->names.sh_size, name_offset));
 
     out[read_all_at(file->fd, table->names.sh_offset + name_offset, wanted, out) ? wanted : 0] = 0;
 }

@@ -195,7 +195,8 @@ static void find_fragments(struct named_search *search, const char *fragment)
              at++) {
             size_t place = (size_t)(at - window), reach = min_u64(place, LONGEST_DEMANGLED_BYTES);
             const char *before = memrchr(at - reach, '\0', reach);
-            struct fragment found = {.name_offset = excess(offset + place, LONGEST_DEMANGLED_BYTES),
+            struct fragment found = {.name_offset =
+                                         sub_sat(offset + place, LONGEST_DEMANGLED_BYTES),
                                      .offset = offset + place};
 
             if (before)
@@ -208,17 +209,17 @@ static void find_fragments(struct named_search *search, const char *fragment)
 /* Only a qualified name may leave out its outer namespaces: `step` is not every class's. */
 static bool is_same_cxx_name(const char *found, const char *wanted)
 {
-    size_t omitted = excess(strlen(found), strlen(wanted));
+    size_t omitted = sub_sat(strlen(found), strlen(wanted));
 
     if (!ends_with(found, wanted))
         return false;
     return !omitted || (strstr(wanted, "::") && strchr(": ", found[omitted - 1]));
 }
 
-static void drop_all(char *text, const char *part)
+static void drop_all(char *text, const char *category)
 {
-    for (char *at = text; (at = strstr(at, part));)
-        memmove(at, at + strlen(part), strlen(at + strlen(part)) + 1);
+    for (char *at = text; (at = strstr(at, category));)
+        memmove(at, at + strlen(category), strlen(at + strlen(category)) + 1);
 }
 
 /* Changes `symbol`. */

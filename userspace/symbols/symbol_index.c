@@ -134,7 +134,7 @@ const char *symbol_index_find(struct symbol_index *index, uint64_t address)
     size_t end = min_u64((address >> BUCKET_SHIFT) + 1, index->buckets.count);
     const struct function *function = NULL;
 
-    for (size_t bucket = end; !function && bucket-- > excess(end, MAX_FUNCTION_BUCKETS);)
+    for (size_t bucket = end; !function && bucket-- > sub_sat(end, MAX_FUNCTION_BUCKETS);)
         function = last_in_bucket(index, bucket, address);
     /* Hand-written assembly often has no size. */
     return function && function->name[0] &&

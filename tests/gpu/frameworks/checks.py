@@ -1,4 +1,4 @@
-"""checks.py CHECK SECONDS: the bundle's checks of PyTorch and JAX. docs/gpu-checks.md lists them.
+"""checks.py CHECK SECONDS: the bundle's checks of PyTorch and JAX. docs/internals/gpu-checks.md lists them.
 
 Prints a line for each row of the table: its outcome, its name and its detail, between tabs.
 """

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Each adds its rows to the table. docs/gpu-checks.md says what they settle. */
+/* Each adds its rows to the table. docs/internals/gpu-checks.md says what they settle. */
 #pragma once
 
 /* tracing.c */

@@ -26,7 +26,7 @@ void check_framework(const char *check)
     AUTO_FREE char *script = format_string("%s/frameworks/checks.py", setting.bundle);
     AUTO_FREE char *name = format_string("check-%s", check);
     AUTO_FREE char *seconds =
-        format_string("%lu", excess(setting.deadline_ns, monotonic_ns()) / SECOND);
+        format_string("%lu", sub_sat(setting.deadline_ns, monotonic_ns()) / SECOND);
     const char *python = setting.python ?: access(bundled, X_OK) ? "python3" : bundled;
     struct job job = {name, JOB_OWN_CUDA | JOB_TO_DEADLINE, {python, "-B", script, check, seconds}};
     AUTO_ERROR struct error *error = job_run(&job);

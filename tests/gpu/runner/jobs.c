@@ -73,7 +73,7 @@ static _Noreturn void become(const struct job *job)
 
 static uint64_t time_left_ns(const struct job *job)
 {
-    return job->flags & JOB_ALWAYS ? UINT64_MAX : excess(setting.deadline_ns, monotonic_ns());
+    return job->flags & JOB_ALWAYS ? UINT64_MAX : sub_sat(setting.deadline_ns, monotonic_ns());
 }
 
 struct error *job_start(struct job *job)

@@ -204,7 +204,7 @@ static void run_check(const struct check *check)
 
     if (child == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
-        alarm((unsigned)(excess(setting.deadline_ns, monotonic_ns()) / SECOND) + OVERRUN_S);
+        alarm((unsigned)(sub_sat(setting.deadline_ns, monotonic_ns()) / SECOND) + OVERRUN_S);
         if (check->run)
             check->run();
         else

@@ -2,7 +2,7 @@
 /* Whether the tracer records what a job is known to have done. */
 #include <signal.h>
 
-#include "agent/cupti_abi.h"
+#include "agent/cupti/cupti_abi.h"
 #include "base/text.h"
 #include "checks.h"
 #include "outputs.h"

@@ -52,7 +52,7 @@ static void lend(enum client client, uint8_t **buffer, size_t *size, size_t *max
 static void count_kernel(const CUpti_ActivityKernel9 *kernel, uint64_t now_ns)
 {
     if (kernel->start && kernel->end >= kernel->start)
-        seen.longest_delay_ns = max_u64(seen.longest_delay_ns, excess(now_ns, kernel->end));
+        seen.longest_delay_ns = max_u64(seen.longest_delay_ns, sub_sat(now_ns, kernel->end));
     else if (!seen.untimed++)
         seen.timed_before_loss = seen.kernels;
     seen.kernels++;
@@ -237,7 +237,7 @@ void run_replay(const char *kinds_word)
             MUST(cuptiActivityFlushAll, 0);
         }
     }
-    say("grown_bytes", excess(free_bytes, free_device_bytes()));
+    say("grown_bytes", sub_sat(free_bytes, free_device_bytes()));
     stop_cupti(kinds);
     say("untimed", seen.untimed);
     say("timed_before_loss", seen.timed_before_loss);

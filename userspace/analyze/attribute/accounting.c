@@ -108,9 +108,10 @@ static void find_states(const struct step_sources *sources, const struct path_co
 }
 
 /* With no timeline of the GPU, it is known to be busy only while the thread waits for it. */
-static void find_parts(const struct step_sources *sources, struct loop_state *state,
-                       const struct timespan *span, const segment_list *hosts, struct step_gpu *gpu,
-                       uint64_t parts_ns[PARTS], segment_list *segments)
+static void find_categories(const struct step_sources *sources, struct loop_state *state,
+                            const struct timespan *span, const segment_list *hosts,
+                            struct step_gpu *gpu, uint64_t categories_ns[CATEGORY_COUNT],
+                            segment_list *segments)
 {
     const struct period_set *waits = &history_of(sources->history, state->loop.thread)->gpu_waits;
     const struct segment *first = hosts->items + span->first_segment;
@@ -124,13 +125,13 @@ static void find_parts(const struct step_sources *sources, struct loop_state *st
             uint64_t hidden_ns = period_set_overlap(waits, host->period);
 
             vector_push(segments, *host);
-            vector_last(segments)->part = host_part_of(host->state, host->activity);
+            vector_last(segments)->category = host_category_of(host->state, host->activity);
             vector_last(segments)->lost_ns -= hidden_ns;
-            parts_ns[PART_GPU_BUSY] += hidden_ns;
+            categories_ns[CATEGORY_GPU_BUSY] += hidden_ns;
         }
     }
     for (size_t i = before; i < segments->count; i++)
-        parts_ns[segments->items[i].part] += segments->items[i].lost_ns;
+        categories_ns[segments->items[i].category] += segments->items[i].lost_ns;
 }
 
 static void find_segments(const struct step_sources *sources, struct loop_state *state,
@@ -169,9 +170,11 @@ static void find_segments(const struct step_sources *sources, struct loop_state 
         if (i < gap.segments && host->marked == ACTIVITY_INPUT && host->is_input)
             step->gap.input_ns += period_length(host->period);
     }
-    find_parts(sources, state, &gap, hosts, &gap_gpu, step->gap.parts_ns, &detail->segments);
+    find_categories(sources, state, &gap, hosts, &gap_gpu, step->gap.categories_ns,
+                    &detail->segments);
     detail->gap_segments = detail->segments.count;
-    find_parts(sources, state, &inside, hosts, &step->gpu, step->parts_ns, &detail->segments);
+    find_categories(sources, state, &inside, hosts, &step->gpu, step->categories_ns,
+                    &detail->segments);
     /* A debt lasts into the next step, and no further. */
     sync_debts_forget_before(&state->debts, step->period.start_ns);
 }
@@ -182,7 +185,7 @@ static struct period gap_before(const struct loop_state *state, const struct fou
     uint64_t from_ns = max_u64(state->last_step.end_ns, found->free_from_ns);
 
     if (!period_length(state->last_step) || state->loop.is_evaluation ||
-        excess(found->period.start_ns, from_ns) > LONGEST_GAP_NS)
+        sub_sat(found->period.start_ns, from_ns) > LONGEST_GAP_NS)
         from_ns = found->period.start_ns;
     return (struct period){min_u64(from_ns, found->period.start_ns), found->period.start_ns};
 }
@@ -214,7 +217,7 @@ struct step account_for_step(const struct step_sources *sources, struct loop_sta
     step.has_gpu_waits = step.has_gpu || past->gpu_wait_ns;
     step.gpu_wait_ns = period_set_overlap(&past->gpu_waits, step.period);
     step.ends_with_gpu_wait =
-        period_set_overlap(&past->gpu_waits, (struct period){excess(step.period.end_ns, BRIEF_NS),
+        period_set_overlap(&past->gpu_waits, (struct period){sub_sat(step.period.end_ns, BRIEF_NS),
                                                              step.period.end_ns}) > 0;
     step.steps_optimizer = period_set_overlap(sources->optimizer, step.period) > 0;
     find_segments(sources, state, gap, &step, detail);

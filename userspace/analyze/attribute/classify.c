@@ -45,7 +45,7 @@ static bool is_usable(const struct path_place *place, const struct stack_sample 
 {
     uint64_t time_ns = sample->period.end_ns;
 
-    if (excess(time_ns, place->period.end_ns) + excess(place->period.start_ns, time_ns) >
+    if (sub_sat(time_ns, place->period.end_ns) + sub_sat(place->period.start_ns, time_ns) >
         SAMPLE_REACH_NS)
         return false;
     return !is_on_step_thread(place) ||
@@ -107,7 +107,7 @@ static bool is_mostly_getting_memory(const struct thread_history *past,
 {
     size_t index = (size_t)(sample - past->samples.items), alike = 0, faults = 0;
 
-    for (size_t i = excess(index, SAMPLES_SEARCHED);
+    for (size_t i = sub_sat(index, SAMPLES_SEARCHED);
          i < index + SAMPLES_SEARCHED && i < past->samples.count; i++) {
         if (share_a_site(past->samples.items[i].python, sample->python)) {
             alike++;

@@ -135,7 +135,7 @@ static const struct thread *running_loader(const struct path_context *context, u
     const struct history *history = context->history;
 
     for (size_t i = history->loaders.count;
-         i-- > excess(history->loaders.count, SAMPLES_SEARCHED);) {
+         i-- > sub_sat(history->loaders.count, SAMPLES_SEARCHED);) {
         const struct thread_history *past = history_of(history, history->loaders.items[i]);
         size_t begun = intervals_begun_by(past, time_ns);
 
@@ -156,7 +156,7 @@ static bool blame_crowded_pool(const struct path_place *place, const char *pool,
 {
     const struct history *history = place->context->history;
     const struct thread_history *process = history_of(history, place->thread->leader);
-    struct period window = {excess(time_ns, SAMPLE_PERIOD_NS), time_ns + SAMPLE_PERIOD_NS};
+    struct period window = {sub_sat(time_ns, SAMPLE_PERIOD_NS), time_ns + SAMPLE_PERIOD_NS};
     struct pool_delay delay = {0};
 
     vector_for_each (member, &process->pool)

@@ -69,7 +69,7 @@ static bool reads_a_stream(const struct history *history, const struct thread *t
             requests += call->count;
     return thread->syscalls.count && requests < past->peer_waits / 4 &&
            2.0 * (double)requests * (double)batch_ns <
-               (double)excess(thread->known_until_ns, thread->born_ns);
+               (double)sub_sat(thread->known_until_ns, thread->born_ns);
 }
 
 static void add_piece(struct walk *walk, struct segment piece)
@@ -132,7 +132,7 @@ static bool walk_back(struct walk *walk, struct period *lost)
 static uint64_t start_of_making(const struct path_place *place, const struct thread *producer)
 {
     const struct past_interval *first = place->past->intervals.items;
-    uint64_t earliest_ns = excess(place->period.start_ns, place->context->look_back_ns);
+    uint64_t earliest_ns = sub_sat(place->period.start_ns, place->context->look_back_ns);
 
     for (size_t i = (size_t)(place->interval - first), left = INTERVALS_SEARCHED;
          i-- && left-- && first[i].period.end_ns > earliest_ns;)
@@ -324,7 +324,7 @@ static bool are_alike(const struct segment *a, const struct segment *b)
 static void add_to_slice(segment_list *held, size_t slice, const struct segment *added)
 {
     uint64_t length_ns = period_length(added->period);
-    size_t alike = max_u64(slice, excess(held->count, SAMPLES_SEARCHED));
+    size_t alike = max_u64(slice, sub_sat(held->count, SAMPLES_SEARCHED));
 
     while (alike < held->count && !are_alike(&held->items[alike], added))
         alike++;

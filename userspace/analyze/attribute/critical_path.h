@@ -2,8 +2,8 @@
 /*
  * Divides a stretch of a step thread's time among what held it up. A wait for another thread is
  * followed backwards, through whoever ended each wait in turn, until the time is accounted for by
- * running, or by waiting for something that is no thread of the job's. docs/causes.md has the
- * rules.
+ * running, or by waiting for something that is no thread of the job's. docs/reference/causes.md has
+ * the rules.
  */
 #pragma once
 

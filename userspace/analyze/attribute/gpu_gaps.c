@@ -158,12 +158,13 @@ static void add_piece(struct labelling *labelling, struct segment piece, struct 
     struct segment *last =
         segments->count > labelling->first_segment ? vector_last(segments) : NULL;
 
-    piece.part = part_of(piece.state, piece.activity, piece.gpu);
+    piece.category = category_of(piece.state, piece.activity, piece.gpu);
     piece.period = period;
     piece.lost_ns = period_length(period);
-    if (last && piece.part == last->part && !is_cause(piece.part) && piece.thread == last->thread &&
-        piece.python == last->python && piece.native == last->native &&
-        piece.activity == last->activity && piece.is_running == last->is_running) {
+    if (last && piece.category == last->category && !is_cause(piece.category) &&
+        piece.thread == last->thread && piece.python == last->python &&
+        piece.native == last->native && piece.activity == last->activity &&
+        piece.is_running == last->is_running) {
         last->period.end_ns = period.end_ns;
         last->lost_ns += piece.lost_ns;
     } else if (piece.lost_ns) {
@@ -219,14 +220,15 @@ static void add_sync_debt(struct labelling *labelling, const struct gpu_phase *p
 static void label_idle(struct labelling *labelling, const struct gpu_phase *phase,
                        struct segment host, struct period period)
 {
-    enum part host_part = host_part_of(host.state, host.activity);
+    enum category host_category = host_category_of(host.state, host.activity);
     const struct gpu_call *next = phase->op ? &phase->op->launch : NULL;
 
     while (period_length(period) && labelling->debts->all.count) {
         struct sync_debt *debt = vector_last(&labelling->debts->all);
         uint64_t paid_ns = min_u64(debt->left_ns, period_length(period));
         struct segment piece =
-            host_part == PART_COMPUTE || host_part == PART_UNKNOWN ? debt->blame : host;
+            host_category == CATEGORY_COMPUTE || host_category == CATEGORY_UNKNOWN ? debt->blame
+                                                                                   : host;
 
         piece.state = host.state;
         piece.activity = host.activity;
@@ -237,7 +239,7 @@ static void label_idle(struct labelling *labelling, const struct gpu_phase *phas
         labelling->debts->all.count -= !debt->left_ns;
     }
     host.gpu = labelling->gpu->kernels ? GPU_LABEL_IDLE : GPU_LABEL_NONE;
-    if (host_part == PART_COMPUTE && labelling->gpu->kernels) {
+    if (host_category == CATEGORY_COMPUTE && labelling->gpu->kernels) {
         if (next && next->thread) {
             host.thread = host.thread ?: next->thread;
             host.python = host.python ?: stack_parse(labelling->stacks, next->python);
@@ -264,7 +266,8 @@ static struct segment behind_gpu(const struct segment *host, enum gpu_label labe
     struct segment segment = *host;
 
     segment.gpu = label;
-    if (part_of(host->state, host->activity, label) == host_part_of(host->state, host->activity) &&
+    if (category_of(host->state, host->activity, label) ==
+            host_category_of(host->state, host->activity) &&
         label != GPU_LABEL_COLLECTIVE)
         return segment;
     return (struct segment){

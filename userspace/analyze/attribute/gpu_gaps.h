@@ -2,7 +2,7 @@
 /*
  * The GPU's label on each segment. What the host did counts only where the GPU had nothing to do,
  * and its plain compute there is put down to launching, or to a call that kept it from getting
- * ahead. docs/causes.md has the rules.
+ * ahead. docs/reference/causes.md has the rules.
  */
 #pragma once
 

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/attribute/gpu_phases.h"
 
-#include "analyze/tally.h"
+#include "analyze/core/tally.h"
 
-#define LAUNCHER_FRACTION 10
+#define LAUNCHER_DIVISOR 10
 
 /* Beside the states, an edge may open or close a wait for each reason. */
 #define WAITING PHASE_EMPTY
@@ -48,7 +48,7 @@ static void find_launchers(struct past_ops ops, const struct thread *step_thread
     tally_finish(&work);
     vector_push(&phases->launchers, step_thread);
     vector_for_each (item, &work.items)
-        if (item->time_ns > work.total_ns / LAUNCHER_FRACTION)
+        if (item->time_ns > work.total_ns / LAUNCHER_DIVISOR)
             vector_push(&phases->launchers, item->subject);
 }
 

@@ -2,7 +2,7 @@
 /* What the walk along a critical path starts from, and where it stands. */
 #pragma once
 
-#include "analyze/step.h"
+#include "analyze/core/step.h"
 #include "analyze/window/history.h"
 
 /* When marks say that a thread was at an activity. Any may be NULL. */

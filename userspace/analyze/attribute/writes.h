@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "analyze/segment.h"
+#include "analyze/core/segment.h"
 #include "analyze/window/history.h"
 
 /* What a loop's steps so far have shown. A zeroed one has seen none. */

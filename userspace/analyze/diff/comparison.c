@@ -34,7 +34,7 @@ struct subject {
 struct measuring {
     struct comparison *comparison;
     struct series steps[SIDES];
-    struct series parts[SIDES][PARTS];
+    struct series categories[SIDES][CATEGORY_COUNT];
     struct series activities[SIDES][ACTIVITIES];
     struct series gaps[SIDES];
     struct name_entry *entries[NAME_KINDS];
@@ -109,7 +109,8 @@ static void add_sample(void *context, const struct flame_sample *sample)
         measuring->place = series_place_of((size_t)(sample->step - first), loop->totals.steps);
     measuring->step = sample->step;
     series_add(&measuring->steps[side], &measuring->place, (double)sample->time_ns);
-    series_add(&measuring->parts[side][sample->cause], &measuring->place, (double)sample->time_ns);
+    series_add(&measuring->categories[side][sample->cause], &measuring->place,
+               (double)sample->time_ns);
     series_add(&measuring->activities[side][sample->activity], &measuring->place,
                (double)sample->time_ns);
     if (sample->is_between_steps)
@@ -132,15 +133,15 @@ static struct error *measure(struct measuring *measuring, enum side side)
 }
 
 /* A run with none of these could not have seen the part. */
-static unsigned sources_required_for(enum part part)
+static unsigned sources_required_for(enum category category)
 {
-    if (part == PART_UNKNOWN)
+    if (category == CATEGORY_UNKNOWN)
         return DATA_STEPS;
-    if (part == PART_INPUT)
+    if (category == CATEGORY_INPUT)
         return DATA_INPUT | DATA_THREADS;
-    if (part_words[part].is_on_gpu)
+    if (category_words[category].is_on_gpu)
         return DATA_GPU;
-    return part_words[part].is_in_collective ? DATA_RANKS : DATA_THREADS;
+    return category_words[category].is_in_collective ? DATA_RANKS : DATA_THREADS;
 }
 
 static size_t fewer_steps(const struct comparison *comparison)
@@ -195,7 +196,7 @@ static void judge_steps(struct comparison *comparison, const struct series steps
                                                              : CHANGE_FASTER;
 }
 
-static void compare_parts(struct comparison *comparison, const struct measuring *measuring)
+static void compare_categories(struct comparison *comparison, const struct measuring *measuring)
 {
     unsigned sources[SIDES] = {data_sources_of(&comparison->runs[BEFORE]),
                                data_sources_of(&comparison->runs[AFTER])};
@@ -203,14 +204,14 @@ static void compare_parts(struct comparison *comparison, const struct measuring 
 
     comparison->has_names = sources[BEFORE] && sources[AFTER] &&
                             !((sources[BEFORE] ^ sources[AFTER]) & (DATA_THREADS | DATA_GPU));
-    comparison->cause = PARTS;
-    for (enum part part = 0; part < PARTS; part++) {
+    comparison->cause = CATEGORY_COUNT;
+    for (enum category category = 0; category < CATEGORY_COUNT; category++) {
         const struct series *series[SIDES];
-        struct change *change = &comparison->parts[part];
+        struct change *change = &comparison->categories[category];
 
         for (enum side side = 0; side < SIDES; side++) {
-            series[side] = &measuring->parts[side][part];
-            if (!series[side]->sums[0] && !(sources[side] & sources_required_for(part)))
+            series[side] = &measuring->categories[side][category];
+            if (!series[side]->sums[0] && !(sources[side] & sources_required_for(category)))
                 series[side] = NULL;
         }
         *change = change_of(comparison, series[BEFORE], series[AFTER]);
@@ -220,7 +221,7 @@ static void compare_parts(struct comparison *comparison, const struct measuring 
 
         if (comparison->has_names && moved_ns > most_ns) {
             most_ns = moved_ns;
-            comparison->cause = is_in_both(change) ? part : PARTS;
+            comparison->cause = is_in_both(change) ? category : CATEGORY_COUNT;
         }
     }
 }
@@ -301,7 +302,7 @@ struct error *comparison_make(struct comparison *comparison)
     if (error)
         return error;
     judge_steps(comparison, measuring.steps);
-    compare_parts(comparison, &measuring);
+    compare_categories(comparison, &measuring);
     compare_activities(comparison, &measuring);
     comparison->startup = compare_startups(runs[BEFORE].startup, runs[AFTER].startup);
     for (enum name_kind kind = 0; kind < NAME_KINDS && comparison->has_names; kind++)

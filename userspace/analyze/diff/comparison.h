@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What changed from one run to another, a step for a step. docs/diff.md has the rules. */
+/* What changed from one run to another, a step for a step. docs/reference/diff.md has the rules. */
 #pragma once
 
 #include "analyze/capture_set.h"
@@ -66,12 +66,13 @@ struct comparison {
     enum change_verdict verdict;
     struct change step;     /* with the gap before it */
     struct estimate growth; /* of that, as a fraction */
-    struct change parts[PARTS];
+    struct change categories[CATEGORY_COUNT];
     struct change activities[ACTIVITIES]; /* the same time, divided another way */
     struct change between_steps;
     struct startup_change startup;
-    enum part cause; /* the part that did most to the step's change; PARTS if none can be named */
-    bool has_names;  /* the runs were seen alike enough for these to be compared */
+    enum category cause; /* the part that did most to the step's change; CATEGORY_COUNT if none can
+                            be named */
+    bool has_names;      /* the runs were seen alike enough for these to be compared */
     VECTOR(struct named_change) names[NAME_KINDS]; /* those that changed, the most first */
     VECTOR(char *) warnings;
     struct string_pool strings;

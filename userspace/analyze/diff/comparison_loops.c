@@ -158,14 +158,14 @@ static void warn_of_run(struct comparison *comparison, enum side side)
         return;
     const struct loop_totals *totals = &run->loop->totals;
     size_t ranks = run->joined->job ? run->joined->job->ranks.count : 1;
-    size_t others = excess(ranks_of(run)->loops.count, ranks);
+    size_t others = sub_sat(ranks_of(run)->loops.count, ranks);
 
     if (others)
         warn(comparison, "%s has %zu more loop%s, which %s not compared.", name, others,
              others == 1 ? "" : "s", others == 1 ? "is" : "are");
-    if ((double)totals->parts_ns[PART_UNKNOWN] >= NOTABLE_SHARE * (double)totals->whole_ns)
+    if ((double)totals->categories_ns[CATEGORY_UNKNOWN] >= NOTABLE_SHARE * (double)totals->whole_ns)
         warn(comparison, "%s of the step time of %s could not be explained.",
-             format_share(totals->parts_ns[PART_UNKNOWN], totals->whole_ns).text, name);
+             format_share(totals->categories_ns[CATEGORY_UNKNOWN], totals->whole_ns).text, name);
 }
 
 /* For a mean step: the time between steps that is another loop's, and so is not counted. */
@@ -174,7 +174,7 @@ static double uncounted_ns(const struct comparison *comparison, enum side side)
     const struct loop_summary *loop = comparison->runs[side].loop;
     const struct step *first = loop_summary_first_counted(loop);
     uint64_t from_ns = loop->uncounted_steps ? first[-1].period.end_ns : first->period.start_ns;
-    uint64_t elapsed_ns = excess(vector_last(&loop->steps)->period.end_ns, from_ns);
+    uint64_t elapsed_ns = sub_sat(vector_last(&loop->steps)->period.end_ns, from_ns);
 
     return fmax((double)elapsed_ns / (double)loop->totals.steps - comparison->step.ns[side].value,
                 0);

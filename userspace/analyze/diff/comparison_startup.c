@@ -37,7 +37,7 @@ struct startup_change compare_startups(const struct run_phase *before,
                          has_percent(change_ns, period_length(longer->period), SLOW_PERCENT);
     for (size_t i = 0; change.has_changed && i < longer->top.count; i++) {
         const struct top_function *function = &longer->top.items[i];
-        uint64_t more_ns = excess(function->time_ns, most_time_in(&shorter->top, function));
+        uint64_t more_ns = sub_sat(function->time_ns, most_time_in(&shorter->top, function));
 
         if (more_ns > most_ns) {
             most_ns = more_ns;

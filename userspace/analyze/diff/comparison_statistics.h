@@ -2,7 +2,7 @@
 /*
  * Means of a value for each step, with 95% intervals. Steps are not independent, so the noise of a
  * mean is taken from the series' slowest cosine waves: drift shows in those, and bursts that come
- * round often, and so average out, do not. docs/diff.md has the reasons.
+ * round often, and so average out, do not. docs/reference/diff.md has the reasons.
  */
 #pragma once
 

@@ -4,13 +4,14 @@
 /* The line to change is the step thread's where it asked for the work, whoever then did it. */
 static const struct stack *telling_stack(const struct segment *segment)
 {
-    bool is_asked_for = segment->part == PART_COMPILE || segment->part == PART_EVALUATION ||
-                        segment->part == PART_CALL_OVERHEAD || segment->part == PART_LOGGING;
+    bool is_asked_for =
+        segment->category == CATEGORY_COMPILE || segment->category == CATEGORY_EVALUATION ||
+        segment->category == CATEGORY_CALL_OVERHEAD || segment->category == CATEGORY_LOGGING;
 
     if (is_asked_for)
         return segment->step_python ?: segment->python;
-    return segment->part == PART_COMPUTE ? segment->python ?: segment->step_python
-                                         : segment->python;
+    return segment->category == CATEGORY_COMPUTE ? segment->python ?: segment->step_python
+                                                 : segment->python;
 }
 
 void blame_add(struct blame *blame, const struct segment *segment, bool is_between_steps)

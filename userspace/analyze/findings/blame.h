@@ -2,8 +2,8 @@
 /* All the segments of one part in one loop, summed by each thing that they name. */
 #pragma once
 
-#include "analyze/step.h"
-#include "analyze/tally.h"
+#include "analyze/core/step.h"
+#include "analyze/core/tally.h"
 
 enum blame_view {
     BY_THREAD,

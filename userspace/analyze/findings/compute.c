@@ -12,13 +12,13 @@ static const struct frame *choose_line(const struct stack *stack)
 
 site_list compute_sites(const struct loop_summary *loop)
 {
-    return find_sites(&loop->blames[PART_COMPUTE].views[BY_PYTHON_STACK], choose_line, BY_LINE);
+    return find_sites(&loop->blames[CATEGORY_COMPUTE].views[BY_PYTHON_STACK], choose_line, BY_LINE);
 }
 
 static void say_activities(const struct loop_summary *loop, struct evidence *evidence)
 {
     bool is_said[ACTIVITIES] = {false};
-    uint64_t total_ns = loop->totals.parts_ns[PART_COMPUTE];
+    uint64_t total_ns = loop->totals.categories_ns[CATEGORY_COMPUTE];
     AUTO_FREE char *list = NULL;
 
     if (loop->compute_ns[ACTIVITY_OTHER] >= total_ns - total_ns / 100)
@@ -45,7 +45,7 @@ static void say_activities(const struct loop_summary *loop, struct evidence *evi
 
 void describe_compute(const struct loop_summary *loop, struct evidence *evidence)
 {
-    const struct tally *stacks = &loop->blames[PART_COMPUTE].views[BY_PYTHON_STACK];
+    const struct tally *stacks = &loop->blames[CATEGORY_COMPUTE].views[BY_PYTHON_STACK];
     AUTO_SITES site_list sites = compute_sites(loop);
 
     say_activities(loop, evidence);
@@ -63,7 +63,8 @@ void describe_compute(const struct loop_summary *loop, struct evidence *evidence
         const struct frame *caller = stack_caller(site->stack);
         AUTO_FREE char *place = describe_frame_briefly(site->frame);
 
-        if (site->time_ns < loop->totals.parts_ns[PART_COMPUTE] / MINOR_DIVISOR / (i ? 1 : 5))
+        if (site->time_ns <
+            loop->totals.categories_ns[CATEGORY_COMPUTE] / MINOR_DIVISOR / (i ? 1 : 5))
             return;
         evidence_add(evidence, "%s %s, %s", i ? "then" : "most in", place,
                      format_duration(site->time_ns / loop->totals.steps).text);

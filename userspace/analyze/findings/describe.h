@@ -2,8 +2,8 @@
 /* Puts the top of a tally into a few words. Each returns a new string, or NULL if it is empty. */
 #pragma once
 
-#include "analyze/step.h"
-#include "analyze/tally.h"
+#include "analyze/core/step.h"
+#include "analyze/core/tally.h"
 
 /* "python (pid 7)", "loader (thread 9)". Never NULL. */
 char *name_thread(const struct thread *thread);

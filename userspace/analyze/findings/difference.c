@@ -124,7 +124,8 @@ static bool stands_out(const struct profiled_line *line, const struct line_profi
 static uint64_t extra_step_ns(const struct profiled_line *line, const struct line_profile *more,
                               const struct line_profile *baseline)
 {
-    return excess(line->time_ns / more->steps, time_of_line(baseline, line->key) / baseline->steps);
+    return sub_sat(line->time_ns / more->steps,
+                   time_of_line(baseline, line->key) / baseline->steps);
 }
 
 void extra_code_find(struct extra_code *extra, const struct line_profile *more,

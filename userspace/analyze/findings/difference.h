@@ -5,8 +5,8 @@
  */
 #pragma once
 
+#include "analyze/core/tally.h"
 #include "analyze/stacks/stacks.h"
-#include "analyze/tally.h"
 #include "base/id_set.h"
 
 /* The compute of some steps, by stack. A zeroed one is empty. */

@@ -72,10 +72,10 @@ static void say_extra_code(struct finding *finding)
 {
     const struct loop_summary *loop = finding->loop;
     const struct extra_code *code =
-        finding->cause == PART_GROWTH ? &loop->growing_code : &loop->slow_code;
+        finding->cause == CATEGORY_GROWTH ? &loop->growing_code : &loop->slow_code;
     AUTO_FREE char *place = code->step_ns ? describe_extra_code(code) : NULL;
 
-    if (finding->cause != PART_GROWTH) {
+    if (finding->cause != CATEGORY_GROWTH) {
         say(finding, "only the slow steps run %s", place);
         return;
     }
@@ -88,44 +88,45 @@ static void say_extra_code(struct finding *finding)
 static void say_who_and_what(const struct model *model, struct finding *finding)
 {
     /* With a resource, and without. */
-    static const char *const doings[PARTS][2] = {
-        [PART_HANDOFF] = {NULL, "pickling and sharing batches"},
-        [PART_INPUT] = {"waiting on", "waiting, for reasons that were not recorded"},
-        [PART_INPUT_CPU] = {NULL, "busy on the CPU"},
-        [PART_STORAGE] = {"waiting for", "waiting for files"},
-        [PART_NETWORK] = {"waiting for", "waiting on sockets"},
-        [PART_LOCK] = {"waiting to lock", "waiting for a lock"},
-        [PART_GIL] = {NULL, "holding the GIL"},
-        [PART_SLEEP] = {NULL, "sleeping"},
-        [PART_WORKER_STARTUP] = {NULL, "starting up, before a first batch"},
-        [PART_CHECKPOINT] = {"saving", "saving files"},
-        [PART_PAGE_FAULTS] = {NULL, "touching fresh memory"},
-        [PART_COMPILE] = {NULL, "compiling"},
-        [PART_EVALUATION] = {NULL, "evaluating"},
-        [PART_LOGGING] = {"logging to", "logging"},
-        [PART_DEBUG] = {NULL, "in a debugging aid"},
-        [PART_CALL_OVERHEAD] = {NULL, "setting up again what it could keep"},
-        [PART_BETWEEN_STEPS] = {NULL, "busy outside the marked steps"},
-        [PART_OUTSIDE_MODEL] = {NULL, "busy outside the model"},
+    static const char *const doings[CATEGORY_COUNT][2] = {
+        [CATEGORY_HANDOFF] = {NULL, "pickling and sharing batches"},
+        [CATEGORY_INPUT] = {"waiting on", "waiting, for reasons that were not recorded"},
+        [CATEGORY_INPUT_CPU] = {NULL, "busy on the CPU"},
+        [CATEGORY_STORAGE] = {"waiting for", "waiting for files"},
+        [CATEGORY_NETWORK] = {"waiting for", "waiting on sockets"},
+        [CATEGORY_LOCK] = {"waiting to lock", "waiting for a lock"},
+        [CATEGORY_GIL] = {NULL, "holding the GIL"},
+        [CATEGORY_SLEEP] = {NULL, "sleeping"},
+        [CATEGORY_WORKER_STARTUP] = {NULL, "starting up, before a first batch"},
+        [CATEGORY_CHECKPOINT] = {"saving", "saving files"},
+        [CATEGORY_PAGE_FAULTS] = {NULL, "touching fresh memory"},
+        [CATEGORY_COMPILE] = {NULL, "compiling"},
+        [CATEGORY_EVALUATION] = {NULL, "evaluating"},
+        [CATEGORY_LOGGING] = {"logging to", "logging"},
+        [CATEGORY_DEBUG] = {NULL, "in a debugging aid"},
+        [CATEGORY_CALL_OVERHEAD] = {NULL, "setting up again what it could keep"},
+        [CATEGORY_BETWEEN_STEPS] = {NULL, "busy outside the marked steps"},
+        [CATEGORY_OUTSIDE_MODEL] = {NULL, "busy outside the model"},
     };
     const struct blame *blame = finding->blame;
     const char *const *doing = doings[finding->cause];
     AUTO_FREE char *who =
         name_threads(&blame->views[BY_THREAD], finding->loop->loop->thread)
-            ?: copy_string(finding->cause == PART_GIL ? "another thread" : "the training thread");
+            ?: copy_string(finding->cause == CATEGORY_GIL ? "another thread"
+                                                          : "the training thread");
     AUTO_FREE char *what = name_resources(&blame->views[BY_RESOURCE]);
 
-    if (finding->cause == PART_CPU_QUOTA)
+    if (finding->cause == CATEGORY_CPU_QUOTA)
         say_quota(finding, who);
-    else if (finding->cause == PART_CPU_CONTENTION)
+    else if (finding->cause == CATEGORY_CPU_CONTENTION)
         say_preemptors(finding, who);
-    else if (finding->cause == PART_GC)
+    else if (finding->cause == CATEGORY_GC)
         say_collection(finding, who);
-    else if (part_words[finding->cause].is_on_gpu || is_drivers_compiling(finding))
+    else if (category_words[finding->cause].is_on_gpu || is_drivers_compiling(finding))
         say_gpu_cause(model, finding, who, what);
-    else if (finding->cause == PART_GROWTH || finding->cause == PART_SLOW_STEPS)
+    else if (finding->cause == CATEGORY_GROWTH || finding->cause == CATEGORY_SLOW_STEPS)
         say_extra_code(finding);
-    else if (finding->cause == PART_DEBUG && detects_anomalies(finding->loop))
+    else if (finding->cause == CATEGORY_DEBUG && detects_anomalies(finding->loop))
         say(finding,
             "detect_anomaly takes a traceback in each operation; its checks add to backward");
     else if (blame->displaced_ns > blame->lost_ns / 2)
@@ -188,15 +189,15 @@ static const struct frame *inner_frame(const struct finding *finding, const stru
     const struct frame *entry = stack_find_activity(site->stack, activity);
 
     if (activity > ACTIVITY_COMMUNICATION && entry > site->frame &&
-        part_words[finding->cause].is_deliberate)
+        category_words[finding->cause].is_deliberate)
         return entry;
     return dominant_frame(stacks, site);
 }
 
 static void say_python(struct finding *finding, const struct tally *stacks)
 {
-    bool is_asked_for = finding->cause == PART_COMPILE || finding->cause == PART_EVALUATION ||
-                        finding->cause == PART_DEBUG;
+    bool is_asked_for = finding->cause == CATEGORY_COMPILE ||
+                        finding->cause == CATEGORY_EVALUATION || finding->cause == CATEGORY_DEBUG;
     AUTO_SITES site_list sites =
         find_sites(stacks, is_asked_for ? stack_caller : stack_site, BY_FUNCTION);
     size_t count = count_shown(&sites, stacks);
@@ -295,7 +296,7 @@ size_t count_helpers(const struct model *model, const struct finding *finding, c
         }
     }
     if (helpers_ns < finding->blame->views[BY_THREAD].total_ns / 2 ||
-        finding->cause == PART_WORKER_STARTUP || finding->cause == PART_COMPILE)
+        finding->cause == CATEGORY_WORKER_STARTUP || finding->cause == CATEGORY_COMPILE)
         return 0;
     vector_for_each (each, &model->threads.all)
         count += *each == (*each)->leader && is_helper(finding, *each) &&
@@ -310,8 +311,8 @@ size_t count_helpers(const struct model *model, const struct finding *finding, c
 
 static bool is_largest_cause(const struct finding *finding)
 {
-    for (enum part part = 0; part < PARTS; part++)
-        if (is_cause(part) && finding->loop->totals.parts_ns[part] > finding->lost_ns)
+    for (enum category category = 0; category < CATEGORY_COUNT; category++)
+        if (is_cause(category) && finding->loop->totals.categories_ns[category] > finding->lost_ns)
             return false;
     return true;
 }
@@ -340,8 +341,8 @@ static void say_steps(struct finding *finding)
 
         if (!finding_hits(finding, step))
             continue;
-        hit_ns += step_part_ns(step, finding->cause);
-        worst_ns = max_u64(worst_ns, step_part_ns(step, finding->cause));
+        hit_ns += step_category_ns(step, finding->cause);
+        worst_ns = max_u64(worst_ns, step_category_ns(step, finding->cause));
         if (hits++ < LISTED_STEPS)
             snprintf(numbers + used, sizeof(numbers) - used, "%s%" PRId64, used ? ", " : "",
                      step->number);
@@ -376,7 +377,7 @@ static void say_collectives(struct finding *finding)
 {
     const struct finding *joined = finding->loop->communication;
 
-    if (finding->cause == PART_PIPELINE_BUBBLE) {
+    if (finding->cause == CATEGORY_PIPELINE_BUBBLE) {
         say(finding, "waits in sends and receives for the pipeline's other stages");
     } else if (joined) {
         evidence_append(&finding->evidence, &joined->evidence);
@@ -387,37 +388,37 @@ static void say_collectives(struct finding *finding)
 void gather_evidence(const struct model *model, struct finding *finding, bool names_steps)
 {
     const struct blame *blame = finding->blame;
-    enum part cause = finding->cause;
+    enum category cause = finding->cause;
 
-    if (part_words[cause].is_in_collective) {
+    if (category_words[cause].is_in_collective) {
         say_collectives(finding);
         return;
     }
     find_threads_and_resource(finding);
     say_who_and_what(model, finding);
-    if (cause == PART_EVALUATION && finding->loop->slow_part == cause && !finding->is_first_batch &&
-        finding->loop->slow_code_ns > finding->lost_ns / 4)
+    if (cause == CATEGORY_EVALUATION && finding->loop->slow_category == cause &&
+        !finding->is_first_batch && finding->loop->slow_code_ns > finding->lost_ns / 4)
         say_extra_code(finding);
     bool has_helpers = say_helpers(model, finding);
 
     /* With no line that stands out, any would be a false lead. */
-    if (is_in_python(blame) && (cause != PART_GROWTH || finding->loop->growing_code.step_ns))
+    if (is_in_python(blame) && (cause != CATEGORY_GROWTH || finding->loop->growing_code.step_ns))
         say_python(finding, &blame->views[BY_PYTHON_STACK]);
-    if (cause == PART_INPUT_CPU || !is_in_python(blame))
+    if (cause == CATEGORY_INPUT_CPU || !is_in_python(blame))
         say_native(finding, blame);
     /* Any line may lose its CPU. */
-    if ((!is_in_python(blame) || has_helpers) && cause != PART_CPU_CONTENTION &&
-        cause != PART_CPU_QUOTA) {
+    if ((!is_in_python(blame) || has_helpers) && cause != CATEGORY_CPU_CONTENTION &&
+        cause != CATEGORY_CPU_QUOTA) {
         const struct frame *waiter =
             say_chief_site(finding, "awaited in ", &blame->views[BY_WAITING_STACK]);
 
         if (waiter && has_helpers)
             where_set_frame(&finding->where, waiter);
     }
-    if (cause == PART_LOCK)
+    if (cause == CATEGORY_LOCK)
         say_holder(finding, blame);
     if (finding->is_guess)
         say(finding, "that this is input is a guess from a function's name");
-    if (names_steps && cause != PART_GROWTH && cause != PART_OUTSIDE_MODEL)
+    if (names_steps && cause != CATEGORY_GROWTH && cause != CATEGORY_OUTSIDE_MODEL)
         say_steps(finding);
 }

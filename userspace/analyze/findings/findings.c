@@ -42,11 +42,13 @@ void finding_add_remedy(struct finding *finding, char *remedy)
 
 bool detects_anomalies(const struct loop_summary *loop)
 {
-    const struct stack *stack = tally_top(&loop->blames[PART_DEBUG].views[BY_PYTHON_STACK]).subject;
+    const struct stack *stack =
+        tally_top(&loop->blames[CATEGORY_DEBUG].views[BY_PYTHON_STACK]).subject;
     const struct frame *entry = stack_find_activity(stack, ACTIVITY_DEBUG);
 
     return entry && strcmp(frame_path(entry), "torch/fx/traceback.py") == 0 &&
-           has_percent(loop->totals.parts_ns[PART_DEBUG], loop->totals.whole_ns, LISTED_PERCENT);
+           has_percent(loop->totals.categories_ns[CATEGORY_DEBUG], loop->totals.whole_ns,
+                       LISTED_PERCENT);
 }
 
 bool is_hit(uint64_t lost_ns, uint64_t typical_step_ns)
@@ -59,9 +61,9 @@ bool is_stall(uint64_t lost_ns, uint64_t typical_step_ns)
     return lost_ns / 5 >= typical_step_ns;
 }
 
-bool has_percent(uint64_t part_ns, uint64_t whole_ns, double percent)
+bool has_percent(uint64_t category_ns, uint64_t whole_ns, double percent)
 {
-    return part_ns && 100 * (double)part_ns >= percent * (double)whole_ns;
+    return category_ns && 100 * (double)category_ns >= percent * (double)whole_ns;
 }
 
 bool finding_hits(const struct finding *finding, const struct step *step)
@@ -71,13 +73,13 @@ bool finding_hits(const struct finding *finding, const struct step *step)
     if (finding->is_first_batch)
         return step < loop->steps.items + loop->warm_up_steps;
     return step >= loop_summary_first_counted(loop) &&
-           step_part_ns(step, finding->cause) > finding->spill_ns &&
-           is_hit(step_part_ns(step, finding->cause), loop->totals.whole_median_ns);
+           step_category_ns(step, finding->cause) > finding->spill_ns &&
+           is_hit(step_category_ns(step, finding->cause), loop->totals.whole_median_ns);
 }
 
 double speedup_without(uint64_t lost_ns, uint64_t whole_ns)
 {
-    uint64_t left_ns = excess(whole_ns, lost_ns);
+    uint64_t left_ns = sub_sat(whole_ns, lost_ns);
 
     return left_ns > whole_ns / 1000 ? (double)whole_ns / (double)left_ns : 0;
 }

@@ -9,7 +9,7 @@
 #define STALL_NS (500 * MILLISECOND)
 
 struct finding {
-    enum part cause;
+    enum category cause;
     const struct loop_summary *loop;
     const struct blame *blame;
     uint64_t lost_ns;
@@ -41,7 +41,7 @@ bool detects_anomalies(const struct loop_summary *loop);
 /* Whether a loss is enough of a step to be worth looking for there. */
 bool is_hit(uint64_t lost_ns, uint64_t typical_step_ns);
 bool is_stall(uint64_t lost_ns, uint64_t typical_step_ns);
-bool has_percent(uint64_t part_ns, uint64_t whole_ns, double percent);
+bool has_percent(uint64_t category_ns, uint64_t whole_ns, double percent);
 bool finding_hits(const struct finding *finding, const struct step *step);
 
 /* How many times as fast a loop would be with that much gone; 0 if nothing would be left. */

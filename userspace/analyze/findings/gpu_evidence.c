@@ -100,33 +100,33 @@ void say_gpu_cause(const struct model *model, struct finding *finding, const cha
     unsigned topics = 0;
 
     switch (finding->cause) {
-    case PART_GPU_SYNC:
+    case CATEGORY_GPU_SYNC:
         say(finding, "%s: waits for the GPU%s%s, and then has nothing queued", who,
             call ? " in " : "", call ?: "");
         say(finding, "waits in a step: %s", format_count(each_step(finding, gpu->syncs)).text);
         break;
-    case PART_GPU_COPY:
+    case CATEGORY_GPU_COPY:
         say_copies(finding, who, call ?: "CUDA");
         topics = HEALTH_LINKS;
         break;
-    case PART_GPU_ALLOCATOR:
+    case CATEGORY_GPU_ALLOCATOR:
         say_allocations(finding, who, call ?: "CUDA");
         break;
-    case PART_COMPILE:
+    case CATEGORY_COMPILE:
         say(finding, "%s: held up by the CUDA driver's %s", who, call ?: "compiler");
         break;
-    case PART_GPU_QUEUED:
+    case CATEGORY_GPU_QUEUED:
         say(finding, "work has been launched%s, and the GPU runs none of it",
             gpu->queued_in_graphs_ns > gpu->queued_ns / 2 ? " in CUDA graphs" : "");
         if (gpu->queued_in_graphs_ns > gpu->queued_ns / 2)
             say(finding, "or some of the graphs' kernels are missing from the records");
         topics = HEALTH_SHARING | HEALTH_FAULTS;
         break;
-    case PART_GPU_THROTTLED:
+    case CATEGORY_GPU_THROTTLED:
         say(finding, "kernels run at a lowered clock");
         topics = HEALTH_CLOCK;
         break;
-    case PART_GPU_IMBALANCE:
+    case CATEGORY_GPU_IMBALANCE:
         say_devices(finding);
         break;
     default:
@@ -141,21 +141,21 @@ const char *particular_gpu_remedy(const struct model *model, const struct findin
     const char *call = tally_top(&finding->blame->views[BY_RESOURCE]).subject ?: "";
     const struct gpu_health *health = health_of_loop(model, finding->loop);
 
-    if (finding->cause == PART_LAUNCH_BOUND && has_long_gaps(finding))
+    if (finding->cause == CATEGORY_LAUNCH_BOUND && has_long_gaps(finding))
         return "Move that work to the GPU or to a worker, or do it just after a launch, while the "
                "GPU is busy.";
-    if (finding->cause == PART_COMPILE && is_drivers_compiling(finding))
+    if (finding->cause == CATEGORY_COMPILE && is_drivers_compiling(finding))
         return strcasestr(call, "loading")
                    ? "Load every kernel at the start: CUDA_MODULE_LOADING=EAGER."
                    : "Build the kernels for this GPU's architecture, or let the driver keep what "
                      "it "
                      "compiles: raise CUDA_CACHE_MAXSIZE.";
-    if (finding->cause == PART_GPU_COPY && is_mostly(finding, GPU_LABEL_TRANSFERRING))
+    if (finding->cause == CATEGORY_GPU_COPY && is_mostly(finding, GPU_LABEL_TRANSFERRING))
         return "Copy less: keep that data on the GPU, or send a smaller type. Or copy on another "
                "stream, ahead of the kernels that need it.";
-    if (finding->cause == PART_GPU_COPY && !is_of_pageable_memory(finding))
+    if (finding->cause == CATEGORY_GPU_COPY && !is_of_pageable_memory(finding))
         return "Do not wait for the upload: pass non_blocking=True.";
-    if (finding->cause == PART_GPU_QUEUED && health && count_other_processes(model, health))
+    if (finding->cause == CATEGORY_GPU_QUEUED && health && count_other_processes(model, health))
         return "Give the job a GPU to itself: move the other process, or choose another GPU with "
                "CUDA_VISIBLE_DEVICES.";
     return NULL;

@@ -40,7 +40,7 @@ size_t count_other_processes(const struct model *model, const struct gpu_health 
     if (lists_our_pids(model)) {
         vector_for_each (pid, &health->pids)
             others += !is_recorded(model, *pid);
-        return min_u64(others, excess(health->most_processes, 1));
+        return min_u64(others, sub_sat(health->most_processes, 1));
     }
     /* Any of ours that has not been seen to work elsewhere may be one of them. */
     vector_for_each (process, &model->gpu.processes) {
@@ -51,7 +51,7 @@ size_t count_other_processes(const struct model *model, const struct gpu_health 
                        (process->devices >> device->id % 64 & 1);
         ours += is_here;
     }
-    return excess(health->most_processes, ours);
+    return sub_sat(health->most_processes, ours);
 }
 
 const struct gpu_health *health_of_loop(const struct model *model, const struct loop_summary *loop)
@@ -109,7 +109,7 @@ static uint64_t throttled_ns(const struct gpu_health *health, uint32_t baseline_
     if (!sample || !(sample->throttles & HARMFUL_THROTTLES) || !sample->clock_mhz ||
         sample->clock_mhz >= baseline_mhz)
         return 0;
-    return (uint64_t)((double)step_part_ns(step, PART_GPU_BUSY) *
+    return (uint64_t)((double)step_category_ns(step, CATEGORY_GPU_BUSY) *
                       (1 - (double)sample->clock_mhz / baseline_mhz));
 }
 
@@ -121,9 +121,10 @@ void split_gpu_time(const struct model *model, struct loop_summary *loop)
     for (size_t i = loop->uncounted_steps; i < loop->steps.count; i++) {
         struct step *step = &loop->steps.items[i];
 
-        loop_summary_move(loop, step, PART_GPU_BUSY, PART_GPU_IMBALANCE, step->gpu.imbalance_ns);
+        loop_summary_move(loop, step, CATEGORY_GPU_BUSY, CATEGORY_GPU_IMBALANCE,
+                          step->gpu.imbalance_ns);
         if (health)
-            loop_summary_move(loop, step, PART_GPU_BUSY, PART_GPU_THROTTLED,
+            loop_summary_move(loop, step, CATEGORY_GPU_BUSY, CATEGORY_GPU_THROTTLED,
                               throttled_ns(health, baseline_mhz, step));
     }
 }
@@ -204,7 +205,7 @@ static void say_sharing(const struct model *model, const struct gpu_health *heal
 static void say_links(const struct gpu_health *health, struct evidence *evidence)
 {
     const struct gpu_health_record *last = &health->last;
-    uint64_t errors = excess(last->link_errors, health->first.link_errors);
+    uint64_t errors = sub_sat(last->link_errors, health->first.link_errors);
 
     if (health->busy_pcie_width && health->busy_pcie_width < last->max_pcie_width)
         evidence_add(evidence, "GPU %u's PCIe link has narrowed to x%u, from x%u", last->index,
@@ -221,17 +222,17 @@ static void say_faults(const struct model *model, const struct gpu_health *healt
                        struct evidence *evidence)
 {
     uint32_t index = health->first.index;
-    uint64_t errors = excess(health->last.uncorrected_errors, health->first.uncorrected_errors);
+    uint64_t errors = sub_sat(health->last.uncorrected_errors, health->first.uncorrected_errors);
 
     if (health->faults & FAULT_LOST)
         evidence_add(evidence, "GPU %u has fallen off the bus", index);
     if (health->xids.count)
-        evidence_add(
-            evidence, "GPU %u had Xid error %u, %s into the recording%s", index,
-            health->xids.items[0].xid,
-            format_duration(excess(health->xids.items[0].time_ns, model->recording.period.start_ns))
-                .text,
-            health->xids.count > 1 ? ", and more after it" : "");
+        evidence_add(evidence, "GPU %u had Xid error %u, %s into the recording%s", index,
+                     health->xids.items[0].xid,
+                     format_duration(
+                         sub_sat(health->xids.items[0].time_ns, model->recording.period.start_ns))
+                         .text,
+                     health->xids.count > 1 ? ", and more after it" : "");
     if (errors)
         evidence_add(evidence, "GPU %u had %s uncorrectable memory error%s", index,
                      format_count(errors).text, errors == 1 ? "" : "s");

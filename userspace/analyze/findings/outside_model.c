@@ -17,7 +17,7 @@ void unnamed_compute_add(struct unnamed_compute *unnamed, const struct thread *s
 {
     unnamed->trains |=
         segment->activity == ACTIVITY_BACKWARD && stack_has_role(segment->native, FRAME_FRAMEWORK);
-    if (segment->part != PART_COMPUTE || segment->activity != ACTIVITY_OTHER ||
+    if (segment->category != CATEGORY_COMPUTE || segment->activity != ACTIVITY_OTHER ||
         segment->gpu != GPU_LABEL_NONE || segment->thread != step_thread || !segment->python ||
         !segment->native)
         return;

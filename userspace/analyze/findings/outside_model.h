@@ -5,8 +5,8 @@
  */
 #pragma once
 
+#include "analyze/core/segment.h"
 #include "analyze/findings/difference.h"
-#include "analyze/segment.h"
 
 /* The step thread's compute that no activity names, by Python stack. A zeroed one is empty. */
 struct unnamed_compute {

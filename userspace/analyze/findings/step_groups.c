@@ -36,7 +36,7 @@ static struct step_group *group_by_position(struct step_groups *groups)
 void step_groups_add(struct step_groups *groups, const struct thread *step_thread,
                      const struct step *step, const struct step_detail *detail)
 {
-    size_t class = length_class(step_part_ns(step, PART_COMPUTE));
+    size_t class = length_class(step_category_ns(step, CATEGORY_COMPUTE));
     /*
      * JAX runs ahead, so the step that reads a result waits for the work of those before it. That
      * wait is the step's own work only if it also makes more calls than the others do.
@@ -58,7 +58,7 @@ void step_groups_add(struct step_groups *groups, const struct thread *step_threa
         const struct stack *stack = is_awaited ? segment->step_python : segment->python;
         bool is_apart = is_awaited && !makes_more_calls;
 
-        if (segment->part != PART_COMPUTE || !stack)
+        if (segment->category != CATEGORY_COMPUTE || !stack)
             continue;
         /* A sample that several steps share is counted in the one that it was taken in. */
         bool is_new = segment->seen_ns != seen_ns && segment->seen_ns <= step->period.end_ns &&

@@ -5,8 +5,8 @@
  */
 #pragma once
 
+#include "analyze/core/step.h"
 #include "analyze/findings/difference.h"
-#include "analyze/step.h"
 
 struct step_groups {
     VECTOR(struct step_group) by_length; /* by length_class */

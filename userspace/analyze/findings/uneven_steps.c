@@ -58,10 +58,11 @@ static double extra_time_ns(const struct contrast *contrast, const struct extra_
 }
 
 /* The part's stacks are those of the extra code, or all of them if none stands out. */
-static void move_stacks(struct loop_summary *loop, enum part part, const struct step_group *group,
-                        const struct extra_code *extra, unsigned unwanted, uint64_t moved_ns)
+static void move_stacks(struct loop_summary *loop, enum category category,
+                        const struct step_group *group, const struct extra_code *extra,
+                        unsigned unwanted, uint64_t moved_ns)
 {
-    struct blame *blame = &loop->blames[part];
+    struct blame *blame = &loop->blames[category];
     const struct extra_code *filter = extra->step_ns ? extra : NULL;
     double scale =
         (double)moved_ns / fmax(step_time_ns(group, filter, 0, unwanted) * (double)group->steps, 1);
@@ -74,8 +75,8 @@ static void move_stacks(struct loop_summary *loop, enum part part, const struct 
         if ((stack->activities & unwanted) || (filter && !extra_code_is_in(filter, stack)))
             continue;
         tally_add(&blame->views[BY_PYTHON_STACK], stack, 0, time_ns);
-        tally_subtract(&loop->blames[PART_COMPUTE].views[BY_PYTHON_STACK], stack, time_ns);
-        loop_summary_move_activity(loop, stack_activity(stack), part, time_ns);
+        tally_subtract(&loop->blames[CATEGORY_COMPUTE].views[BY_PYTHON_STACK], stack, time_ns);
+        loop_summary_move_activity(loop, stack_activity(stack), category, time_ns);
     }
 }
 
@@ -126,7 +127,7 @@ static void explain_growth(struct loop_summary *loop)
     struct trend trend;
 
     for (size_t i = 0; i < count; i++)
-        trend_series_add(&series, i, step_part_ns(&steps[i], PART_COMPUTE));
+        trend_series_add(&series, i, step_category_ns(&steps[i], CATEGORY_COMPUTE));
     if (!trend_find(&series, &trend) ||
         trend.medians[TREND_SECTIONS - 1] <= trend.medians[0] * (1 + SLOW_PERCENT / 100.0))
         return;
@@ -147,21 +148,22 @@ static void explain_growth(struct loop_summary *loop)
         return;
     }
     for (size_t i = 0; i < count; i++) {
-        uint64_t room_ns = excess(step_part_ns(&steps[i], PART_COMPUTE), (uint64_t)first_ns);
+        uint64_t room_ns =
+            sub_sat(step_category_ns(&steps[i], CATEGORY_COMPUTE), (uint64_t)first_ns);
 
         loop_summary_move(
-            loop, &steps[i], PART_COMPUTE, PART_GROWTH,
+            loop, &steps[i], CATEGORY_COMPUTE, CATEGORY_GROWTH,
             min_u64(room_ns, (uint64_t)fmax(trend_at(&trend, (double)i) - first_ns, 0)));
     }
     loop->grows_from_ns = (uint64_t)first_ns;
     loop->grows_to_ns = (uint64_t)last_ns;
-    move_stacks(loop, PART_GROWTH, &contrast.more, &loop->growing_code, 0,
-                loop->totals.parts_ns[PART_GROWTH]);
+    move_stacks(loop, CATEGORY_GROWTH, &contrast.more, &loop->growing_code, 0,
+                loop->totals.categories_ns[CATEGORY_GROWTH]);
 }
 
 static uint64_t compute_before_growth_ns(const struct step *step)
 {
-    return step_part_ns(step, PART_COMPUTE) + step_part_ns(step, PART_GROWTH);
+    return step_category_ns(step, CATEGORY_COMPUTE) + step_category_ns(step, CATEGORY_GROWTH);
 }
 
 /* The lower quartile, so that as many as every other step can be a slow one. */
@@ -170,7 +172,7 @@ static uint64_t baseline_compute_ns(const struct loop_summary *loop)
     AUTO_FREE uint64_t *times_ns = allocate(loop->totals.steps, sizeof(*times_ns));
 
     for (size_t i = 0; i < loop->totals.steps; i++)
-        times_ns[i] = step_part_ns(&loop_summary_first_counted(loop)[i], PART_COMPUTE);
+        times_ns[i] = step_category_ns(&loop_summary_first_counted(loop)[i], CATEGORY_COMPUTE);
     median_u64(times_ns, loop->totals.steps);
     return times_ns[loop->totals.steps / 4];
 }
@@ -213,22 +215,22 @@ static void explain_slow_steps(struct loop_summary *loop)
         loop->slow_code.step_ns = 0;
         return;
     }
-    loop->slow_part = is_forward ? PART_EVALUATION : PART_SLOW_STEPS;
+    loop->slow_category = is_forward ? CATEGORY_EVALUATION : CATEGORY_SLOW_STEPS;
     for (size_t i = 0; i < loop->totals.steps; i++)
         if (length_class(compute_before_growth_ns(&steps[i])) >= slow_class)
-            excess_ns += excess(step_part_ns(&steps[i], PART_COMPUTE), baseline_ns);
+            excess_ns += sub_sat(step_category_ns(&steps[i], CATEGORY_COMPUTE), baseline_ns);
     double explained = fmin(extra_ns * (double)contrast.more.steps / fmax((double)excess_ns, 1), 1);
-    uint64_t before_ns = loop->totals.parts_ns[loop->slow_part];
+    uint64_t before_ns = loop->totals.categories_ns[loop->slow_category];
 
     for (size_t i = 0; i < loop->totals.steps; i++) {
-        uint64_t over_ns = excess(step_part_ns(&steps[i], PART_COMPUTE), baseline_ns);
+        uint64_t over_ns = sub_sat(step_category_ns(&steps[i], CATEGORY_COMPUTE), baseline_ns);
 
         if (length_class(compute_before_growth_ns(&steps[i])) >= slow_class)
-            loop_summary_move(loop, &steps[i], PART_COMPUTE, loop->slow_part,
+            loop_summary_move(loop, &steps[i], CATEGORY_COMPUTE, loop->slow_category,
                               (uint64_t)((double)over_ns * explained));
     }
-    loop->slow_code_ns = loop->totals.parts_ns[loop->slow_part] - before_ns;
-    move_stacks(loop, loop->slow_part, &contrast.more, &loop->slow_code, own_work,
+    loop->slow_code_ns = loop->totals.categories_ns[loop->slow_category] - before_ns;
+    move_stacks(loop, loop->slow_category, &contrast.more, &loop->slow_code, own_work,
                 loop->slow_code_ns);
 }
 
@@ -238,23 +240,24 @@ static void explain_code_outside_model(struct loop_summary *loop)
     CLEANUP(step_group_deinit) struct step_group rest = {.steps = 1};
     struct extra_code *code = &loop->outside_model;
 
-    tally_merge(&rest.stacks, &loop->blames[PART_COMPUTE].views[BY_PYTHON_STACK]);
+    tally_merge(&rest.stacks, &loop->blames[CATEGORY_COMPUTE].views[BY_PYTHON_STACK]);
     tally_finish(&rest.stacks);
     find_lines_outside_model(&loop->unnamed, &rest.stacks, &code->lines);
     if (!code->lines.entries)
         return;
-    code->step_ns = loop->totals.parts_ns[PART_COMPUTE];
+    code->step_ns = loop->totals.categories_ns[CATEGORY_COMPUTE];
     double share = step_time_ns(&rest, code, 0, UINT_MAX) / fmax((double)code->step_ns, 1);
 
     for (size_t i = loop->uncounted_steps; i < loop->steps.count; i++) {
         struct step *step = &loop->steps.items[i];
 
-        loop_summary_move(loop, step, PART_COMPUTE, PART_OUTSIDE_MODEL,
-                          (uint64_t)llround(share * (double)step_part_ns(step, PART_COMPUTE)));
+        loop_summary_move(
+            loop, step, CATEGORY_COMPUTE, CATEGORY_OUTSIDE_MODEL,
+            (uint64_t)llround(share * (double)step_category_ns(step, CATEGORY_COMPUTE)));
     }
-    move_stacks(loop, PART_OUTSIDE_MODEL, &rest, code, UINT_MAX,
-                loop->totals.parts_ns[PART_OUTSIDE_MODEL]);
-    code->step_ns = loop->totals.parts_ns[PART_OUTSIDE_MODEL] / loop->totals.steps;
+    move_stacks(loop, CATEGORY_OUTSIDE_MODEL, &rest, code, UINT_MAX,
+                loop->totals.categories_ns[CATEGORY_OUTSIDE_MODEL]);
+    code->step_ns = loop->totals.categories_ns[CATEGORY_OUTSIDE_MODEL] / loop->totals.steps;
 }
 
 /* Rounds of evaluation, with training between them, may each be of other data. */
@@ -262,7 +265,7 @@ static bool is_in_rounds(const struct loop_summary *loop)
 {
     uint64_t span_ns = period_length(loop_summary_period(loop));
 
-    return loop->loop->is_evaluation && excess(span_ns, loop->length_ns) > span_ns / MINOR_DIVISOR;
+    return loop->loop->is_evaluation && sub_sat(span_ns, loop->length_ns) > span_ns / MINOR_DIVISOR;
 }
 
 void explain_uneven_steps(struct loop_summary *loop)
@@ -273,8 +276,8 @@ void explain_uneven_steps(struct loop_summary *loop)
         explain_code_outside_model(loop);
     }
     unnamed_compute_deinit(&loop->unnamed);
-    for (size_t part = 0; part < PARTS; part++)
-        blame_finish(&loop->blames[part]);
+    for (size_t category = 0; category < CATEGORY_COUNT; category++)
+        blame_finish(&loop->blames[category]);
     for (size_t i = 0; i < loop->groups.by_length.count; i++)
         step_group_merge(&loop->compute, &loop->groups.by_length.items[i]);
     tally_finish(&loop->compute.stacks);
@@ -282,12 +285,12 @@ void explain_uneven_steps(struct loop_summary *loop)
 }
 
 /* Takes up to `wanted_ns` off the start of a segment, as another part. */
-static uint64_t split_off(struct segment *rest, enum part part, uint64_t wanted_ns,
+static uint64_t split_off(struct segment *rest, enum category category, uint64_t wanted_ns,
                           segment_list *segments)
 {
     struct segment taken = *rest;
 
-    taken.part = part;
+    taken.category = category;
     taken.lost_ns = min_u64(wanted_ns, period_length(rest->period));
     taken.period.end_ns = rest->period.start_ns += taken.lost_ns;
     rest->lost_ns = period_length(rest->period);
@@ -303,55 +306,58 @@ static bool is_in_code(const struct extra_code *code, const struct segment *segm
 
 /* One part that is split off another, and the code whose segments give it first. */
 struct split {
-    enum part part, from;
+    enum category category, from;
     const struct extra_code *code;
     uint64_t from_code_ns, from_any_ns; /* still to be taken */
 };
 
-static void plan_split(struct split *split, const uint64_t parts_ns[PARTS],
+static void plan_split(struct split *split, const uint64_t categories_ns[CATEGORY_COUNT],
                        const struct segment *segments, size_t count)
 {
-    uint64_t wanted_ns = parts_ns[split->part], in_code_ns = 0;
+    uint64_t wanted_ns = categories_ns[split->category], in_code_ns = 0;
 
     for (const struct segment *segment = segments; segment < segments + count; segment++) {
-        if (segment->part == split->part)
-            wanted_ns = excess(wanted_ns, segment->lost_ns);
-        else if (segment->part == split->from && split->code && is_in_code(split->code, segment))
+        if (segment->category == split->category)
+            wanted_ns = sub_sat(wanted_ns, segment->lost_ns);
+        else if (segment->category == split->from && split->code &&
+                 is_in_code(split->code, segment))
             in_code_ns += segment->lost_ns;
     }
     split->from_code_ns = min_u64(wanted_ns, in_code_ns);
     split->from_any_ns = wanted_ns - split->from_code_ns;
 }
 
-static void split_range(const struct loop_summary *loop, const uint64_t parts_ns[PARTS],
-                        const struct segment *from, size_t count, segment_list *segments)
+static void split_range(const struct loop_summary *loop,
+                        const uint64_t categories_ns[CATEGORY_COUNT], const struct segment *from,
+                        size_t count, segment_list *segments)
 {
     struct split splits[] = {
-        {PART_STRAGGLER, PART_COLLECTIVE},
-        {PART_PIPELINE_BUBBLE, PART_COLLECTIVE},
-        {PART_COMMUNICATION, PART_COLLECTIVE},
-        {PART_GPU_IMBALANCE, PART_GPU_BUSY},
-        {PART_GPU_THROTTLED, PART_GPU_BUSY},
-        {loop->slow_part ?: PART_SLOW_STEPS, PART_COMPUTE, &loop->slow_code},
-        {PART_GROWTH, PART_COMPUTE, &loop->growing_code},
-        {PART_OUTSIDE_MODEL, PART_COMPUTE, &loop->outside_model},
+        {CATEGORY_STRAGGLER, CATEGORY_COLLECTIVE},
+        {CATEGORY_PIPELINE_BUBBLE, CATEGORY_COLLECTIVE},
+        {CATEGORY_COMMUNICATION, CATEGORY_COLLECTIVE},
+        {CATEGORY_GPU_IMBALANCE, CATEGORY_GPU_BUSY},
+        {CATEGORY_GPU_THROTTLED, CATEGORY_GPU_BUSY},
+        {loop->slow_category ?: CATEGORY_SLOW_STEPS, CATEGORY_COMPUTE, &loop->slow_code},
+        {CATEGORY_GROWTH, CATEGORY_COMPUTE, &loop->growing_code},
+        {CATEGORY_OUTSIDE_MODEL, CATEGORY_COMPUTE, &loop->outside_model},
     };
 
     for (size_t i = 0; i < ARRAY_LENGTH(splits); i++)
-        plan_split(&splits[i], parts_ns, from, count);
+        plan_split(&splits[i], categories_ns, from, count);
     for (const struct segment *segment = from; segment < from + count; segment++) {
         struct segment rest = *segment;
 
-        split_off(&rest, PART_GPU_BUSY, period_length(rest.period) - rest.lost_ns, segments);
+        split_off(&rest, CATEGORY_GPU_BUSY, period_length(rest.period) - rest.lost_ns, segments);
         for (struct split *split = splits; split < splits + ARRAY_LENGTH(splits); split++) {
-            if (rest.part != split->from)
+            if (rest.category != split->from)
                 continue;
             if (split->from_code_ns && is_in_code(split->code, &rest))
-                split->from_code_ns -= split_off(&rest, split->part, split->from_code_ns, segments);
+                split->from_code_ns -=
+                    split_off(&rest, split->category, split->from_code_ns, segments);
             /* What an earlier split took may have been this one's code. */
-            split->from_any_ns -= split_off(&rest, split->part, split->from_any_ns, segments);
+            split->from_any_ns -= split_off(&rest, split->category, split->from_any_ns, segments);
         }
-        split_off(&rest, rest.part, rest.lost_ns, segments);
+        split_off(&rest, rest.category, rest.lost_ns, segments);
     }
 }
 
@@ -359,8 +365,8 @@ void split_as_summarised(const struct loop_summary *loop, const struct step *sum
                          const struct step_detail *detail, segment_list *segments)
 {
     segments->count = 0;
-    split_range(loop, summarised->gap.parts_ns, detail->segments.items, detail->gap_segments,
+    split_range(loop, summarised->gap.categories_ns, detail->segments.items, detail->gap_segments,
                 segments);
-    split_range(loop, summarised->parts_ns, detail->segments.items + detail->gap_segments,
+    split_range(loop, summarised->categories_ns, detail->segments.items + detail->gap_segments,
                 detail->segments.count - detail->gap_segments, segments);
 }

@@ -21,8 +21,8 @@ static uint64_t time_at_stake_ns(const struct judged_run *run, const struct loop
 uint64_t unexplained_ns(const struct recording *recording, const struct loop_totals *totals)
 {
     /* Another profiler's file never says more of input than that it was waited for. */
-    return totals->parts_ns[PART_UNKNOWN] +
-           (recording->settings.imported_from ? 0 : totals->parts_ns[PART_INPUT]);
+    return totals->categories_ns[CATEGORY_UNKNOWN] +
+           (recording->settings.imported_from ? 0 : totals->categories_ns[CATEGORY_INPUT]);
 }
 
 static void complete(const struct judged_run *run, struct finding *finding, bool names_steps)
@@ -33,29 +33,30 @@ static void complete(const struct judged_run *run, struct finding *finding, bool
 }
 
 /* Running time goes to the nearest sample, so a long bout of an activity spills over its step. */
-static uint64_t spill_ns(const struct loop_summary *loop, enum part cause)
+static uint64_t spill_ns(const struct loop_summary *loop, enum category cause)
 {
     uint64_t longest_ns = 0;
 
-    for (size_t i = 0; part_words[cause].is_deliberate && i < loop->totals.steps; i++)
-        longest_ns = max_u64(longest_ns, step_part_ns(&loop_summary_first_counted(loop)[i], cause));
+    for (size_t i = 0; category_words[cause].is_deliberate && i < loop->totals.steps; i++)
+        longest_ns =
+            max_u64(longest_ns, step_category_ns(&loop_summary_first_counted(loop)[i], cause));
     return longest_ns > 3 * SAMPLE_PERIOD_NS ? SAMPLE_PERIOD_NS : 0;
 }
 
-static struct finding finding_of(const struct loop_summary *loop, enum part cause)
+static struct finding finding_of(const struct loop_summary *loop, enum category cause)
 {
     return (struct finding){
         .cause = cause,
         .loop = loop,
         .blame = &loop->blames[cause],
-        .lost_ns = loop->totals.parts_ns[cause],
+        .lost_ns = loop->totals.categories_ns[cause],
         .whole_ns = loop->totals.whole_ns,
         .spill_ns = spill_ns(loop, cause),
     };
 }
 
 struct finding describe_cause(const struct judged_run *run, const struct loop_summary *loop,
-                              enum part cause, bool names_steps)
+                              enum category cause, bool names_steps)
 {
     struct finding finding = finding_of(loop, cause);
 
@@ -67,14 +68,14 @@ bool describe_first_step(const struct judged_run *run, const struct loop_summary
                          struct finding *finding)
 {
     uint64_t length_ns = loop_summary_warm_up_ns(loop);
-    enum part most = PART_COMPUTE;
+    enum category most = CATEGORY_COMPUTE;
 
     if (!loop->warm_up || length_ns < STALL_NS ||
         !is_stall(length_ns, loop->totals.whole_median_ns))
         return false;
-    for (enum part part = 0; part < PARTS; part++)
-        if (loop->warm_up[part].lost_ns > loop->warm_up[most].lost_ns)
-            most = part;
+    for (enum category category = 0; category < CATEGORY_COUNT; category++)
+        if (loop->warm_up[category].lost_ns > loop->warm_up[most].lost_ns)
+            most = category;
     *finding = (struct finding){
         .cause = most,
         .loop = loop,
@@ -95,7 +96,7 @@ static bool find_first_batch_stall(const struct judged_run *run, const struct lo
 {
     if (!describe_first_step(run, loop, finding))
         return false;
-    if (is_cause(finding->cause) && !part_words[finding->cause].is_deliberate &&
+    if (is_cause(finding->cause) && !category_words[finding->cause].is_deliberate &&
         finding->blame->input_ns >= 2 * STALL_NS &&
         has_percent(finding->lost_ns, time_at_stake_ns(run, loop) + finding->lost_ns, SLOW_PERCENT))
         return true;
@@ -103,10 +104,10 @@ static bool find_first_batch_stall(const struct judged_run *run, const struct lo
     return false;
 }
 
-static bool counts_as_lost(enum part part, const struct finding *straggler)
+static bool counts_as_lost(enum category category, const struct finding *straggler)
 {
     /* Some rank is last in every step. The join says whether that is more than jitter. */
-    return is_cause(part) && (part != PART_STRAGGLER || straggler);
+    return is_cause(category) && (category != CATEGORY_STRAGGLER || straggler);
 }
 
 /* One bad step in a short run is chance, unless it is very bad. */
@@ -119,8 +120,9 @@ static bool is_slow(const struct loop_summary *loop, const struct finding *strag
     for (size_t i = 0; loop->totals.steps > 2 && i < loop->totals.steps; i++) {
         uint64_t lost_ns = 0;
 
-        for (enum part part = 0; part < PARTS; part++)
-            lost_ns += counts_as_lost(part, straggler) ? step_part_ns(&steps[i], part) : 0;
+        for (enum category category = 0; category < CATEGORY_COUNT; category++)
+            lost_ns +=
+                counts_as_lost(category, straggler) ? step_category_ns(&steps[i], category) : 0;
         worst_ns = max_u64(worst_ns, lost_ns);
     }
     return loop->lost_ns >= BRIEF_NS && has_percent(loop->lost_ns, at_stake_ns, SLOW_PERCENT) &&
@@ -128,15 +130,15 @@ static bool is_slow(const struct loop_summary *loop, const struct finding *strag
             has_percent(loop->lost_ns - worst_ns, at_stake_ns - worst_ns, SLOW_PERCENT / 2.0));
 }
 
-static bool has_stalls(const struct loop_summary *loop, enum part cause, uint64_t at_stake_ns)
+static bool has_stalls(const struct loop_summary *loop, enum category cause, uint64_t at_stake_ns)
 {
     const struct step *steps = loop_summary_first_counted(loop);
     uint64_t stalls_ns = 0;
 
     for (size_t i = 0; i < loop->totals.steps; i++)
-        if (is_stall(step_part_ns(&steps[i], cause), loop->totals.whole_median_ns))
-            stalls_ns += step_part_ns(&steps[i], cause);
-    return !part_words[cause].is_deliberate && stalls_ns >= STALL_NS &&
+        if (is_stall(step_category_ns(&steps[i], cause), loop->totals.whole_median_ns))
+            stalls_ns += step_category_ns(&steps[i], cause);
+    return !category_words[cause].is_deliberate && stalls_ns >= STALL_NS &&
            has_percent(stalls_ns, at_stake_ns, LISTED_PERCENT);
 }
 
@@ -154,14 +156,15 @@ static finding_list list_causes(const struct judged_run *run, const struct loop_
 {
     finding_list causes = {0};
 
-    for (enum part part = 0; part < PARTS; part++)
-        if (is_cause(part) && part != PART_STRAGGLER &&
-            has_percent(loop->totals.parts_ns[part], loop->totals.whole_ns, LISTED_PERCENT))
-            vector_push(&causes, describe_cause(run, loop, part, true));
+    for (enum category category = 0; category < CATEGORY_COUNT; category++)
+        if (is_cause(category) && category != CATEGORY_STRAGGLER &&
+            has_percent(loop->totals.categories_ns[category], loop->totals.whole_ns,
+                        LISTED_PERCENT))
+            vector_push(&causes, describe_cause(run, loop, category, true));
     if (straggler) {
         vector_push(&causes, finding_copy(straggler));
         vector_last(&causes)->loop = loop;
-        vector_last(&causes)->blame = &loop->blames[PART_STRAGGLER];
+        vector_last(&causes)->blame = &loop->blames[CATEGORY_STRAGGLER];
     }
     vector_sort(&causes, compare_most_lost_first);
     return causes;
@@ -175,8 +178,9 @@ void judge_loop(const struct judged_run *run, struct loop_summary *loop,
     struct finding first_batch;
 
     loop->lost_ns = 0;
-    for (enum part part = 0; part < PARTS; part++)
-        loop->lost_ns += counts_as_lost(part, straggler) ? loop->totals.parts_ns[part] : 0;
+    for (enum category category = 0; category < CATEGORY_COUNT; category++)
+        loop->lost_ns +=
+            counts_as_lost(category, straggler) ? loop->totals.categories_ns[category] : 0;
     /* The join weighs a straggler by the steps that the ranks share, which may be few of these. */
     bool waits_steadily = straggler && !straggler->is_rare;
 

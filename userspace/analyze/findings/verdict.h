@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Judges each loop by what all its causes lose together. docs/causes.md has the rules. */
+/* Judges each loop by what all its causes lose together. docs/reference/causes.md has the rules. */
 #pragma once
 
 #include "analyze/findings/remedies.h"
@@ -20,7 +20,7 @@ void judge_loop(const struct judged_run *run, struct loop_summary *loop,
 
 /* With its evidence and remedies, whatever its size. `names_steps` adds those that it hit. */
 struct finding describe_cause(const struct judged_run *run, const struct loop_summary *loop,
-                              enum part cause, bool names_steps);
+                              enum category cause, bool names_steps);
 
 /* The part that took most of a loop's warm-up, for when that is long. False if it is not. */
 bool describe_first_step(const struct judged_run *run, const struct loop_summary *loop,

@@ -59,26 +59,28 @@ void flame_batch_flush(struct flame_batch *batch, const struct loop_summary *loo
 static enum flame_state state_of(const struct segment *segment, bool has_states)
 {
     /* An import knows of work on a CPU only by its operators and launches. */
-    if (segment->part == PART_GPU_BUSY)
+    if (segment->category == CATEGORY_GPU_BUSY)
         return FLAME_WAITING;
-    if (segment->is_running || segment->part == PART_COMPUTE || segment->part == PART_LAUNCH_BOUND)
+    if (segment->is_running || segment->category == CATEGORY_COMPUTE ||
+        segment->category == CATEGORY_LAUNCH_BOUND)
         return FLAME_RUNNING;
-    return segment->part == PART_UNKNOWN && !(has_states && segment->thread) ? FLAME_UNSEEN
-                                                                             : FLAME_WAITING;
+    return segment->category == CATEGORY_UNKNOWN && !(has_states && segment->thread)
+               ? FLAME_UNSEEN
+               : FLAME_WAITING;
 }
 
 static enum activity activity_of(const struct segment *segment)
 {
     if (segment->is_input)
         return ACTIVITY_INPUT;
-    return segment->part == PART_EVALUATION ? ACTIVITY_EVALUATION : segment->activity;
+    return segment->category == CATEGORY_EVALUATION ? ACTIVITY_EVALUATION : segment->activity;
 }
 
 struct flame_sample flame_of_segment(struct flame_batch *batch, const struct segment *segment,
                                      bool has_states)
 {
     return (struct flame_sample){
-        .cause = segment->part,
+        .cause = segment->category,
         .activity = activity_of(segment),
         .state = state_of(segment, has_states),
         .thread = segment->thread,

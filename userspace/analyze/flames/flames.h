@@ -18,14 +18,14 @@ enum flame_state {
 extern const char *const flame_state_names[FLAME_STATES];
 
 /*
- * The samples of a step add up to its parts_ns, cause by cause, but for those between steps. With
- * no steps, those of a thread add up to its time.
+ * The samples of a step add up to its categories_ns, cause by cause, but for those between steps.
+ * With no steps, those of a thread add up to its time.
  */
 struct flame_sample {
     const struct loop_summary *loop; /* the summary's; NULL if that has none */
     const struct step *step;         /* the loop's, warm-up or not */
     bool is_between_steps;           /* in the gap before the step */
-    enum part cause;
+    enum category cause;
     enum flame_state state;
     const struct thread *thread;     /* the summary's; NULL if none is to blame */
     const char *resource;            /* may be NULL; lasts as long as the table */

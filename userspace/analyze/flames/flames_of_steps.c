@@ -38,8 +38,8 @@ static void add_sample(struct flame_batch *batch, const struct loop *loop, struc
 
     if (!sample.stack && sample.time_ns)
         operator_stacks_visit(&batch->operators, thread->tid,
-                              sample.cause == PART_COMPUTE ? thread->pid : 0, period, add_operator,
-                              &division);
+                              sample.cause == CATEGORY_COMPUTE ? thread->pid : 0, period,
+                              add_operator, &division);
     sample.time_ns = division.left_ns;
     flame_batch_add(batch, sample);
 }

@@ -32,11 +32,11 @@ static struct thread_notes *notes_of(struct reading *reading, const struct threa
 }
 
 /* With no loop, only a garbage collection has an activity that is a cause. */
-static enum part part_of_segment(const struct segment *segment)
+static enum category category_of_segment(const struct segment *segment)
 {
     if (segment->is_displacing)
-        return PART_CPU_CONTENTION;
-    return host_part_of(segment->state, segment->is_collecting ? ACTIVITY_GC : ACTIVITY_OTHER);
+        return CATEGORY_CPU_CONTENTION;
+    return host_category_of(segment->state, segment->is_collecting ? ACTIVITY_GC : ACTIVITY_OTHER);
 }
 
 static void add_interval(struct reading *reading, const struct thread_history *past,
@@ -66,7 +66,7 @@ static void add_interval(struct reading *reading, const struct thread_history *p
                  period_overlap(notes->asleep.period, interval->period))
             own = &notes->asleep;
         struct flame_sample sample = {
-            .cause = part_of_segment(&segment),
+            .cause = category_of_segment(&segment),
             .state = is_running ? FLAME_RUNNING : FLAME_WAITING,
             .thread = past->thread,
             .resource = segment.resource,
@@ -86,7 +86,7 @@ static void add_operator(void *context, uint32_t tid, const struct flame_stack *
     struct flame_batch *batch = context;
 
     flame_batch_add(batch, (struct flame_sample){
-                               .cause = PART_UNKNOWN,
+                               .cause = CATEGORY_UNKNOWN,
                                .state = FLAME_UNSEEN,
                                .thread = thread_find(&batch->summary->model->threads, tid),
                                .stack = stack,
@@ -102,7 +102,7 @@ static void classify_until(struct reading *reading, uint64_t time_ns)
         vector_for_each (interval, &(*past)->intervals)
             if (interval->period.start_ns < time_ns)
                 add_interval(reading, *past, interval, time_ns);
-    history_forget_before(&reading->history, excess(time_ns, CONTEXT_NS), time_ns);
+    history_forget_before(&reading->history, sub_sat(time_ns, CONTEXT_NS), time_ns);
     if (time_ns > reading->operators_done_ns) {
         operator_stacks_focus(operators, (struct period){reading->operators_done_ns, time_ns});
         operator_stacks_visit_all(operators, add_operator, reading->batch);
@@ -128,7 +128,7 @@ static void on_stack(void *context, const struct thread *thread, const struct re
 
     if (record->stack.trigger == TRIGGER_ASLEEP)
         notes_of(reading, thread)->asleep = (struct stack_sample){
-            {excess(record->time_ns, max_u64(record->stack.duration_ns, 1)), record->time_ns},
+            {sub_sat(record->time_ns, max_u64(record->stack.duration_ns, 1)), record->time_ns},
             python,
             stack_parse(&reading->history.stacks, record->stack.native),
         };
@@ -146,20 +146,21 @@ static void on_record(void *context, const struct record *record)
     if (now_ns - reading->classified_ns < SECOND && !is_full)
         return;
     reading->classified_ns = now_ns;
-    classify_until(reading, is_full ? now_ns : excess(now_ns, SETTLED_NS));
+    classify_until(reading, is_full ? now_ns : sub_sat(now_ns, SETTLED_NS));
 }
 
 /* The kernel's sums hold what was lost, and what the level of the recording left out. */
 static void add_the_rest(struct reading *reading, const struct thread *thread)
 {
     const struct thread_notes *notes = notes_of(reading, thread);
-    struct flame_sample rest = {.cause = PART_UNKNOWN, .state = FLAME_RUNNING, .thread = thread};
+    struct flame_sample rest = {
+        .cause = CATEGORY_UNKNOWN, .state = FLAME_RUNNING, .thread = thread};
 
-    rest.time_ns = excess(thread->state_ns[STATE_RUNNING], notes->running_ns);
+    rest.time_ns = sub_sat(thread->state_ns[STATE_RUNNING], notes->running_ns);
     flame_batch_add(reading->batch, rest);
     rest.state = FLAME_WAITING;
-    rest.time_ns = excess(thread->state_ns[STATE_RUNNABLE] + thread->state_ns[STATE_BLOCKED],
-                          notes->waiting_ns);
+    rest.time_ns = sub_sat(thread->state_ns[STATE_RUNNABLE] + thread->state_ns[STATE_BLOCKED],
+                           notes->waiting_ns);
     flame_batch_add(reading->batch, rest);
 }
 

@@ -51,11 +51,12 @@ static void add_range(struct operator_stacks *operators, const struct record *re
     struct operator_thread *thread = hash_ensure(operators->threads, op->tid);
 
     thread->pid = op->pid;
-    vector_push(&thread->ranges[is_long],
-                (struct operator_range){{excess(record->time_ns, op->duration_ns), record->time_ns},
-                                        name_of(operators->table, op),
-                                        thread->ranges_seen++,
-                                        op->is_annotation});
+    vector_push(
+        &thread->ranges[is_long],
+        (struct operator_range){{sub_sat(record->time_ns, op->duration_ns), record->time_ns},
+                                name_of(operators->table, op),
+                                thread->ranges_seen++,
+                                op->is_annotation});
 }
 
 static void add_if_long(void *operators, const struct record *record)
@@ -151,7 +152,7 @@ static void find_stretches(struct operator_stacks *operators, struct operator_th
 
         for (size_t i = vector_partition(ranges, range, range->period.end_ns <= focus.start_ns);
              i < ranges->count &&
-             (is_long || excess(ranges->items[i].period.end_ns, focus.end_ns) < LONG_OPERATOR_NS);
+             (is_long || sub_sat(ranges->items[i].period.end_ns, focus.end_ns) < LONG_OPERATOR_NS);
              i++)
             if (period_overlap(ranges->items[i].period, focus))
                 vector_push(&inside, ranges->items[i]);

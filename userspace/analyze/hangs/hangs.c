@@ -81,9 +81,9 @@ static bool is_long_at(const struct hang_search *search, const struct long_wait 
                        uint64_t time_ns)
 {
     uint64_t length_ns = long_wait_length(wait, time_ns);
-    bool is_older = length_ns > excess(time_ns, search->recording->period.start_ns);
+    bool is_older = length_ns > sub_sat(time_ns, search->recording->period.start_ns);
 
-    return wait->seen_ns && wait->end_ns >= excess(time_ns, SAMPLE_REACH_NS) &&
+    return wait->seen_ns && wait->end_ns >= sub_sat(time_ns, SAMPLE_REACH_NS) &&
            length_ns >= (is_older ? FOUND_HANG_NS : HANG_NS);
 }
 
@@ -91,7 +91,7 @@ static bool is_busy_at(const struct hang_search *search, const struct thread *th
                        uint64_t time_ns)
 {
     const struct thread_progress *progress = progress_of(search->progress, thread);
-    uint64_t since_ns = excess(time_ns, FOUND_HANG_NS);
+    uint64_t since_ns = sub_sat(time_ns, FOUND_HANG_NS);
     bool was_quiet =
         (progress->interrupted.end_ns > since_ns && progress->interrupted.start_ns <= since_ns) ||
         is_long_at(search, &progress->wait, time_ns);
@@ -234,7 +234,7 @@ static bool is_in_collective(const struct candidate *candidate)
     return stack_has_activity(python, ACTIVITY_COMMUNICATION) ||
            stack_has_activity(candidate->wait.native, ACTIVITY_COMMUNICATION) ||
            (stack_has_activity(python, ACTIVITY_BACKWARD) && last &&
-            candidate->loop->blames[PART_COLLECTIVE].lost_ns);
+            candidate->loop->blames[CATEGORY_COLLECTIVE].lost_ns);
 }
 
 /* A few seconds at a barrier, or in a framework's set-up, are only a wait. */
@@ -440,7 +440,7 @@ static void examine_other_thread(struct hang_search *search, const struct thread
     struct candidate candidate = {
         thread,
         .period = period_clip(recorded,
-                              (struct period){excess(wait->seen_ns, wait->waited_ns), UINT64_MAX}),
+                              (struct period){sub_sat(wait->seen_ns, wait->waited_ns), UINT64_MAX}),
         .wait = *wait,
     };
 

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * Waits that never ended, and the steps that they left unfinished. Most threads that sleep for ever
- * are merely idle, so only those that should be making progress are examined. docs/hangs.md has the
- * rules.
+ * are merely idle, so only those that should be making progress are examined.
+ * docs/reference/hangs.md has the rules.
  */
 #pragma once
 

@@ -47,7 +47,7 @@ static void track_idle_time(struct thread_progress *progress, const struct inter
     bool is_blocked = interval->state == STATE_BLOCKED;
 
     if (is_blocked)
-        progress->busy_ns = excess(progress->busy_ns, length_ns / 3);
+        progress->busy_ns = sub_sat(progress->busy_ns, length_ns / 3);
     else if (interval->state == STATE_RUNNING)
         progress->busy_ns += length_ns;
     if (progress->busy_ns > 2 * SAMPLE_PERIOD_NS || !idle->period.end_ns) {
@@ -74,7 +74,7 @@ void progress_add_interval(struct progress_table *table, const struct thread *th
 
     track_idle_time(progress, interval);
     /* What was not seen may have been running. */
-    progress->ran_ns += excess(period.start_ns, quiet->end_ns) +
+    progress->ran_ns += sub_sat(period.start_ns, quiet->end_ns) +
                         (interval->state == STATE_RUNNING ? period_length(period) : 0);
     if (!quiet->end_ns || progress->ran_ns > QUIET_SLACK_NS + period_length(*quiet) / 100) {
         quiet->start_ns = interval->state == STATE_RUNNING ? period.end_ns : period.start_ns;

@@ -79,5 +79,5 @@ const struct long_wait *open_wait_of(const struct progress_table *table,
 /* How long it had lasted at this time. */
 static inline uint64_t long_wait_length(const struct long_wait *wait, uint64_t time_ns)
 {
-    return excess(wait->waited_ns + min_u64(time_ns, wait->end_ns), wait->seen_ns);
+    return sub_sat(wait->waited_ns + min_u64(time_ns, wait->end_ns), wait->seen_ns);
 }

@@ -80,7 +80,7 @@ void split_communication(struct rank_loop *loop)
     /* On CPUs an exchange is work like any other, and counts only where it alone would be SLOW. */
     bool counts_on_host = loop->shared_ns
                               ? has_percent(loop->exchange_ns, loop->shared_ns, SLOW_PERCENT)
-                              : has_percent(loop->totals.parts_ns[PART_COLLECTIVE],
+                              : has_percent(loop->totals.categories_ns[CATEGORY_COLLECTIVE],
                                             loop->totals.whole_ns, SLOW_PERCENT);
     uint64_t transfer_ns;
     bool knows_transfers = find_transfer_time(loop, &transfer_ns);
@@ -90,10 +90,10 @@ void split_communication(struct rank_loop *loop)
 
         /* A stage that ends early waits for the others in the next collective, of any kind. */
         if (loop->job->is_pipeline && knows_transfers)
-            step->bubble_ns = excess(left_ns, max_u64(transfer_ns, loop->job->slow_link.step_ns));
+            step->bubble_ns = sub_sat(left_ns, max_u64(transfer_ns, loop->job->slow_link.step_ns));
         else if (loop->job->is_pipeline)
             step->bubble_ns =
-                min_u64(excess(left_ns, loop->job->slow_link.step_ns), step->message_wait_ns);
+                min_u64(sub_sat(left_ns, loop->job->slow_link.step_ns), step->message_wait_ns);
         if (step->has_gpu || counts_on_host)
             step->communication_ns = left_ns - step->bubble_ns;
         if (is_counted(loop, step)) {
@@ -173,14 +173,14 @@ static void say_exposure(struct finding *finding, const struct rank_loop *loop)
     const struct loop_totals *totals = &loop->totals;
 
     if (totals->gpu.collective_ns)
-        evidence_add(
-            &finding->evidence,
-            "collectives run for %s a step, %s of it with no compute "
-            "beside them",
-            format_duration(totals->gpu.collective_ns / totals->steps).text,
-            format_share(min_u64(totals->parts_ns[PART_COLLECTIVE], totals->gpu.collective_ns),
-                         totals->gpu.collective_ns)
-                .text);
+        evidence_add(&finding->evidence,
+                     "collectives run for %s a step, %s of it with no compute "
+                     "beside them",
+                     format_duration(totals->gpu.collective_ns / totals->steps).text,
+                     format_share(min_u64(totals->categories_ns[CATEGORY_COLLECTIVE],
+                                          totals->gpu.collective_ns),
+                                  totals->gpu.collective_ns)
+                         .text);
     if (!has_all_ranks(loop->job))
         evidence_add(&finding->evidence, "that may include waits for ranks that are not here");
     else if (!loop->job->slow_link.group)
@@ -208,7 +208,7 @@ void explain_communication(struct rank_loop *loop)
         return;
     loop->verdict = max_u64(loop->verdict, VERDICT_SLOW);
     loop->own = (struct finding){
-        .cause = is_bubble ? PART_PIPELINE_BUBBLE : PART_COMMUNICATION,
+        .cause = is_bubble ? CATEGORY_PIPELINE_BUBBLE : CATEGORY_COMMUNICATION,
         .lost_ns = largest_ns,
         .whole_ns = loop->totals.whole_ns,
     };

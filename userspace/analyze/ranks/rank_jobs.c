@@ -6,7 +6,7 @@
 
 #define NAMED_RANGES 6
 #define WARNED_JOBS 3
-#define NOTABLE_WAIT_FRACTION 8
+#define NOTABLE_WAIT_DIVISOR 8
 
 static bool are_siblings(const struct rank_loop *a, const struct rank_loop *b)
 {
@@ -233,10 +233,10 @@ static void warn_of_missing(struct rank_set *set, const struct rank_job *job, co
     uint64_t left_ns = 0, length_ns = 0;
 
     vector_for_each (loop, &job->ranks) {
-        left_ns += (*loop)->totals.parts_ns[PART_COLLECTIVE] - (*loop)->waited_ns;
+        left_ns += (*loop)->totals.categories_ns[CATEGORY_COLLECTIVE] - (*loop)->waited_ns;
         length_ns += (*loop)->totals.length_ns;
     }
-    bool waits_long = left_ns >= length_ns / NOTABLE_WAIT_FRACTION;
+    bool waits_long = left_ns >= length_ns / NOTABLE_WAIT_DIVISOR;
     char *warning = NULL;
     AUTO_FREE char *doubt = format_string(
         "The %s of step time left in collectives may be a wait for a rank that is not here.",

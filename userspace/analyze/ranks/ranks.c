@@ -18,18 +18,18 @@ static struct rank_step digest_step(const struct step *step, int64_t number)
         .number = number,
         .period = step->period,
         .whole_ns = step_whole_ns(step),
-        .wait_ns = step_part_ns(step, PART_COLLECTIVE),
+        .wait_ns = step_category_ns(step, CATEGORY_COLLECTIVE),
         .message_wait_ns = step->gpu.message_wait_ns,
         .steps_optimizer = step->steps_optimizer,
         .nccl_ns = step->gpu.collective_ns,
         .kernels = (uint32_t)min_u64(step->gpu.kernels, UINT32_MAX),
-        .kernel_us = in_us(excess(step->gpu.kernel_ns, step->gpu.collective_ns)),
+        .kernel_us = in_us(sub_sat(step->gpu.kernel_ns, step->gpu.collective_ns)),
         .has_gpu = step->has_gpu && !step->gpu.has_holes,
     };
 
     digest.is_measured = step->has_states || digest.has_gpu || digest.wait_ns;
-    for (size_t part = 0; part < PARTS; part++)
-        digest.parts_us[part] = in_us(step_part_ns(step, part));
+    for (size_t category = 0; category < CATEGORY_COUNT; category++)
+        digest.categories_us[category] = in_us(step_category_ns(step, category));
     return digest;
 }
 
@@ -114,8 +114,8 @@ static struct rank_loop *digest_loop(struct rank_set *set, const struct summary 
                                            .lost_ns = finding->lost_ns,
                                            .whole_ns = finding->whole_ns,
                                            .is_rare = finding->is_rare};
-    for (enum part part = 0; part < PART_STRAGGLER; part++)
-        member->own_lost_ns += is_cause(part) ? loop->totals.parts_ns[part] : 0;
+    for (enum category category = 0; category < CATEGORY_STRAGGLER; category++)
+        member->own_lost_ns += is_cause(category) ? loop->totals.categories_ns[category] : 0;
     if ((rank || has_seen_collectives(member)) && is_main_loop(summary, loop))
         add_steps(set, member, summary, loop);
     return member;
@@ -207,11 +207,11 @@ void rank_set_join(struct rank_set *set)
 
 static void rank_loop_destroy(struct rank_loop *loop)
 {
-    for (size_t part = 0; part < PARTS; part++) {
-        if (!loop->notes[part])
+    for (size_t category = 0; category < CATEGORY_COUNT; category++) {
+        if (!loop->notes[category])
             continue;
-        finding_deinit(&loop->notes[part]->finding);
-        free(loop->notes[part]);
+        finding_deinit(&loop->notes[category]->finding);
+        free(loop->notes[category]);
     }
     finding_deinit(&loop->straggler);
     finding_deinit(&loop->communication);
@@ -255,20 +255,21 @@ void apply_join(const struct rank_loop *member, struct loop_summary *loop)
     loop->communication = &member->communication;
     vector_for_each (joined, &member->steps) {
         struct {
-            enum part part;
+            enum category category;
             uint64_t left_ns;
         } shares[] = {
-            {PART_STRAGGLER, joined->straggler_ns},
-            {PART_PIPELINE_BUBBLE, joined->bubble_ns},
-            {PART_COMMUNICATION, joined->communication_ns},
+            {CATEGORY_STRAGGLER, joined->straggler_ns},
+            {CATEGORY_PIPELINE_BUBBLE, joined->bubble_ns},
+            {CATEGORY_COMMUNICATION, joined->communication_ns},
         };
 
         for (size_t i = loop_summary_step_at(loop, joined->period.start_ns);
              i < loop->steps.count && loop->steps.items[i].period.start_ns < joined->period.end_ns;
              i++)
             for (size_t j = 0; j < ARRAY_LENGTH(shares); j++)
-                shares[j].left_ns -= loop_summary_move(loop, &loop->steps.items[i], PART_COLLECTIVE,
-                                                       shares[j].part, shares[j].left_ns);
+                shares[j].left_ns -=
+                    loop_summary_move(loop, &loop->steps.items[i], CATEGORY_COLLECTIVE,
+                                      shares[j].category, shares[j].left_ns);
     }
 }
 

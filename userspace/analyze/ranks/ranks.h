@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * The loops of one capture or of many, joined into distributed jobs. A set copies the little that
- * it needs, so each capture's analysis can be dropped before the next begins. docs/ranks.md has the
- * rules.
+ * it needs, so each capture's analysis can be dropped before the next begins.
+ * docs/reference/ranks.md has the rules.
  */
 #pragma once
 
@@ -23,7 +23,7 @@ struct rank_step {
     uint64_t communication_ns;
     uint32_t kernels;
     uint32_t kernel_us; /* not NCCL's */
-    uint32_t parts_us[PARTS];
+    uint32_t categories_us[CATEGORY_COUNT];
     bool has_gpu;
     bool is_measured; /* a wait would have been seen */
     bool steps_optimizer;
@@ -39,7 +39,7 @@ struct cause_note {
 /* What one rank lost to another, for one reason. */
 struct delay {
     const struct rank_loop *straggler;
-    enum part cause;
+    enum category cause;
     uint64_t lost_ns;
     size_t steps_hit;
 };
@@ -68,7 +68,7 @@ struct rank_loop {
     bool has_rising_numbers; /* else those of `steps` are places in the sequence */
     bool has_shared_numbers; /* they mean the same on every rank */
     bool is_from_api;
-    struct cause_note *notes[PARTS];
+    struct cause_note *notes[CATEGORY_COUNT];
     struct line_profile compute;
     struct rank_process *process; /* NULL if it made no call of NCCL's that was seen */
     uint32_t gpu_clock_mhz;       /* 0 if unknown */
@@ -152,7 +152,7 @@ static inline int64_t shift_of_numbers(const struct rank_loop *loop)
 /* Every rank of a synchronous job spends some time in collectives. */
 static inline bool has_seen_collectives(const struct rank_loop *loop)
 {
-    return loop->totals.parts_ns[PART_COLLECTIVE] || loop->totals.gpu.collective_ns ||
+    return loop->totals.categories_ns[CATEGORY_COLLECTIVE] || loop->totals.gpu.collective_ns ||
            loop->caused_ns;
 }
 

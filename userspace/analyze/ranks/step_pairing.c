@@ -11,7 +11,7 @@
  * that above chance, since there may be thousands of shifts to try.
  */
 #define SIGNIFICANT_BITS 8.0
-#define PACE_FRACTION 20
+#define PACE_DIVISOR 20
 
 const struct rank_step *step_numbered(const struct rank_loop *loop, int64_t number)
 {
@@ -33,7 +33,7 @@ static const struct rank_step *partner_of(const struct rank_step *step, int64_t 
 
 static uint64_t distance(uint64_t a, uint64_t b)
 {
-    return excess(a, b) + excess(b, a);
+    return sub_sat(a, b) + sub_sat(b, a);
 }
 
 static uint64_t mismatch_ns(const struct rank_step *a, const struct rank_step *b)
@@ -142,7 +142,7 @@ static void check_pace(const struct rank_loop *first, const struct rank_loop *se
     }
     lead_ns += min_u64(first->totals.median_ns, second->totals.median_ns);
     pairing->keeps_pace = pairs && distance(period_length(ours), period_length(theirs)) <=
-                                       period_length(ours) / PACE_FRACTION + lead_ns;
+                                       period_length(ours) / PACE_DIVISOR + lead_ns;
     pairing->mismatch_ns = mismatches_ns / max_u64(pairs, 1);
 }
 
@@ -240,8 +240,9 @@ static void extend_step(struct rank_step *step, const struct rank_step *next)
     step->message_wait_ns += next->message_wait_ns;
     step->kernels = add_within_limit(step->kernels, next->kernels);
     step->kernel_us = add_within_limit(step->kernel_us, next->kernel_us);
-    for (size_t part = 0; part < PARTS; part++)
-        step->parts_us[part] = add_within_limit(step->parts_us[part], next->parts_us[part]);
+    for (size_t category = 0; category < CATEGORY_COUNT; category++)
+        step->categories_us[category] =
+            add_within_limit(step->categories_us[category], next->categories_us[category]);
     step->has_gpu &= next->has_gpu;
     step->is_measured &= next->is_measured;
     step->steps_optimizer = next->steps_optimizer;

@@ -10,30 +10,31 @@
 static const struct {
     const char *label;
     const char *advice;
-} plain_causes[PARTS] = {
-    [PART_COMPUTE] = {"more compute",
-                      "Even out the work: balance the batches by size, and move what only one rank "
-                      "does out of the loop. If the work is equal, its CPU is slower."},
-    [PART_GPU_BUSY] = {"longer GPU kernels",
-                       "Balance the batches by size. If the work is equal, that GPU is slower: "
-                       "check its clocks, power and heat (nvidia-smi -q -d PERFORMANCE)."},
-    [PART_GPU_THROTTLED] = {"a throttled GPU",
-                            "Have that GPU's cooling, power supply and power limit checked "
-                            "(nvidia-smi -q -d PERFORMANCE), or use another."},
-    [PART_UNKNOWN] = {"something that was not seen",
-                      "Record that rank at --level normal, with the probes, to see why."},
+} plain_causes[CATEGORY_COUNT] = {
+    [CATEGORY_COMPUTE] =
+        {"more compute",
+         "Even out the work: balance the batches by size, and move what only one rank "
+         "does out of the loop. If the work is equal, its CPU is slower."},
+    [CATEGORY_GPU_BUSY] = {"longer GPU kernels",
+                           "Balance the batches by size. If the work is equal, that GPU is slower: "
+                           "check its clocks, power and heat (nvidia-smi -q -d PERFORMANCE)."},
+    [CATEGORY_GPU_THROTTLED] = {"a throttled GPU",
+                                "Have that GPU's cooling, power supply and power limit checked "
+                                "(nvidia-smi -q -d PERFORMANCE), or use another."},
+    [CATEGORY_UNKNOWN] = {"something that was not seen",
+                          "Record that rank at --level normal, with the probes, to see why."},
 };
 
 static struct cause_note *note_cause(const struct summary *summary, const struct loop_summary *loop,
-                                     enum part part)
+                                     enum category category)
 {
     struct judged_run run = summary_judged_run(summary);
     struct cause_note *note = allocate(1, sizeof(*note));
 
     vector_for_each (own, &summary->findings)
-        note->is_finding |= own->loop == loop && own->cause == part;
+        note->is_finding |= own->loop == loop && own->cause == category;
     /* The steps to tell of are those of the rank that waits. */
-    note->finding = describe_cause(&run, loop, part, false);
+    note->finding = describe_cause(&run, loop, category, false);
     note->is_of_input = note->finding.blame->input_ns > note->finding.blame->lost_ns / 2;
     note->finding.loop = NULL;
     note->finding.blame = NULL;
@@ -43,9 +44,9 @@ static struct cause_note *note_cause(const struct summary *summary, const struct
 void note_causes(struct rank_loop *member, const struct summary *summary,
                  const struct loop_summary *loop, struct string_pool *strings)
 {
-    for (enum part part = 0; part < PARTS; part++)
-        if (is_cause(part) && part != PART_STRAGGLER && loop->blames[part].lost_ns)
-            member->notes[part] = note_cause(summary, loop, part);
+    for (enum category category = 0; category < CATEGORY_COUNT; category++)
+        if (is_cause(category) && category != CATEGORY_STRAGGLER && loop->blames[category].lost_ns)
+            member->notes[category] = note_cause(summary, loop, category);
     line_profile_init(&member->compute, &loop->compute, strings);
     line_profile_trim(&member->compute);
 }
@@ -60,13 +61,14 @@ void note_gpu_health(struct rank_loop *member, const struct model *model,
     struct health_means means = gpu_health_means(health, loop_summary_period(loop));
 
     member->gpu_clock_mhz = means.clock_mhz;
-    member->is_gpu_throttled = means.throttles || loop->totals.parts_ns[PART_GPU_THROTTLED];
+    member->is_gpu_throttled =
+        means.throttles || loop->totals.categories_ns[CATEGORY_GPU_THROTTLED];
     say_gpu_health(model, health, loop_summary_period(loop), ALL_HEALTH, &member->gpu_health);
 }
 
-const char *late_cause_key(enum part cause)
+const char *late_cause_key(enum category cause)
 {
-    return cause == PART_GPU_BUSY ? "gpu_compute" : part_words[cause].key;
+    return cause == CATEGORY_GPU_BUSY ? "gpu_compute" : category_words[cause].key;
 }
 
 static const struct cause_note *note_of(const struct delay *delay)
@@ -83,7 +85,8 @@ static const char *whereabouts(const struct delay *delay)
 
 char *describe_lateness(const struct delay *delay)
 {
-    return format_string("%s%s", plain_causes[delay->cause].label ?: part_words[delay->cause].label,
+    return format_string("%s%s",
+                         plain_causes[delay->cause].label ?: category_words[delay->cause].label,
                          whereabouts(delay));
 }
 
@@ -169,7 +172,7 @@ static void say_second_cause(struct rank_loop *loop)
 {
     struct delay second = {0};
 
-    for (enum part cause = 0; cause < PARTS; cause++) {
+    for (enum category cause = 0; cause < CATEGORY_COUNT; cause++) {
         struct delay sum = delay_by_cause(loop, cause);
 
         if (cause != loop->chief_delay->cause && sum.lost_ns > second.lost_ns)
@@ -237,20 +240,20 @@ void explain_straggler(struct rank_loop *loop, const struct group_set *groups)
     where_add_pid(&loop->straggler.where, chief->straggler->pid);
     if (note)
         evidence_append(&loop->straggler.evidence, &note->finding.evidence);
-    else if (chief->cause == PART_GPU_BUSY || chief->cause == PART_GPU_THROTTLED)
+    else if (chief->cause == CATEGORY_GPU_BUSY || chief->cause == CATEGORY_GPU_THROTTLED)
         evidence_append(&loop->straggler.evidence, &chief->straggler->gpu_health);
-    if (chief->cause == PART_COMPUTE)
+    if (chief->cause == CATEGORY_COMPUTE)
         say_extra_code(loop, chief->straggler);
-    if (chief->cause == PART_GPU_BUSY || chief->cause == PART_GPU_THROTTLED)
+    if (chief->cause == CATEGORY_GPU_BUSY || chief->cause == CATEGORY_GPU_THROTTLED)
         say_kernels(loop, chief->straggler);
     say_path(loop, groups);
     say_second_cause(loop);
-    const char *advice = plain_causes[chief->cause].advice ?: plain_causes[PART_UNKNOWN].advice;
+    const char *advice = plain_causes[chief->cause].advice ?: plain_causes[CATEGORY_UNKNOWN].advice;
 
     finding_add_remedy(&loop->straggler,
                        format_string("For %s: %s", is_in_turn ? "every rank" : name,
                                      note ? note->finding.advice : advice));
-    if (is_in_turn && chief->cause == PART_GC)
+    if (is_in_turn && chief->cause == CATEGORY_GC)
         finding_add_remedy(
             &loop->straggler,
             copy_string("Call gc.disable(), and have all ranks collect in the same step."));

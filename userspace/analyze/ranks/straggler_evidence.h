@@ -14,7 +14,7 @@ void note_gpu_health(struct rank_loop *member, const struct model *model,
 void explain_straggler(struct rank_loop *loop, const struct group_set *groups);
 
 /* As in JSON. */
-const char *late_cause_key(enum part cause);
+const char *late_cause_key(enum category cause);
 
 /* "sleeping, in its loader" */
 char *describe_lateness(const struct delay *delay);

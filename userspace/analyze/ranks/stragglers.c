@@ -27,32 +27,33 @@ static const struct rank_step *step_before(struct position at)
 static uint64_t excess_wait_ns(struct position waiter, struct position straggler)
 {
     const struct rank_step *ours = step_before(waiter), *theirs = step_before(straggler);
-    uint64_t wait_ns = excess(waiter.step->wait_ns, straggler.step->wait_ns);
-    uint64_t nccl_ns = excess(waiter.step->nccl_ns, straggler.step->nccl_ns);
+    uint64_t wait_ns = sub_sat(waiter.step->wait_ns, straggler.step->wait_ns);
+    uint64_t nccl_ns = sub_sat(waiter.step->nccl_ns, straggler.step->nccl_ns);
 
     if (!waiter.step->nccl_ns)
         return wait_ns;
     if (ours && theirs)
-        nccl_ns += excess(excess(ours->nccl_ns, theirs->nccl_ns), ours->straggler_ns);
+        nccl_ns += sub_sat(sub_sat(ours->nccl_ns, theirs->nccl_ns), ours->straggler_ns);
     return min_u64(wait_ns, nccl_ns);
 }
 
 /* The part in which the straggler exceeds the waiter most. False if it did not do enough more. */
 static bool find_extra_work(const struct rank_step *waiter, const struct rank_step *straggler,
-                            uint64_t delay_ns, enum part *cause)
+                            uint64_t delay_ns, enum category *cause)
 {
-    uint64_t kernel_us = excess(straggler->kernel_us, waiter->kernel_us), most_us = kernel_us;
+    uint64_t kernel_us = sub_sat(straggler->kernel_us, waiter->kernel_us), most_us = kernel_us;
     uint64_t extra_ns =
-        excess(straggler->whole_ns - straggler->wait_ns, waiter->whole_ns - waiter->wait_ns);
+        sub_sat(straggler->whole_ns - straggler->wait_ns, waiter->whole_ns - waiter->wait_ns);
 
-    *cause = PART_GPU_BUSY;
-    for (enum part part = 0; part < PARTS; part++) {
-        uint64_t extra_us = excess(straggler->parts_us[part], waiter->parts_us[part]);
+    *cause = CATEGORY_GPU_BUSY;
+    for (enum category category = 0; category < CATEGORY_COUNT; category++) {
+        uint64_t extra_us =
+            sub_sat(straggler->categories_us[category], waiter->categories_us[category]);
 
-        if (extra_us > most_us && part != PART_GPU_BUSY && part != PART_GPU_THROTTLED &&
-            !part_words[part].is_in_collective) {
+        if (extra_us > most_us && category != CATEGORY_GPU_BUSY &&
+            category != CATEGORY_GPU_THROTTLED && !category_words[category].is_in_collective) {
             most_us = extra_us;
-            *cause = part;
+            *cause = category;
         }
     }
     return most_us && max_u64(extra_ns, kernel_us * MICROSECOND) >= delay_ns / 2;
@@ -60,14 +61,16 @@ static bool find_extra_work(const struct rank_step *waiter, const struct rank_st
 
 /* What a rank does after one step's last collective, such as saving, delays the next step's first.
  */
-static enum part find_cause(struct position waiter, struct position straggler, uint64_t delay_ns)
+static enum category find_cause(struct position waiter, struct position straggler,
+                                uint64_t delay_ns)
 {
     const struct rank_step *ours = step_before(waiter), *theirs = step_before(straggler);
-    enum part cause;
+    enum category cause;
 
     if (find_extra_work(waiter.step, straggler.step, delay_ns, &cause))
         return cause;
-    return ours && theirs && find_extra_work(ours, theirs, delay_ns, &cause) ? cause : PART_UNKNOWN;
+    return ours && theirs && find_extra_work(ours, theirs, delay_ns, &cause) ? cause
+                                                                             : CATEGORY_UNKNOWN;
 }
 
 /* The rank that the others wait for in one step. */
@@ -78,14 +81,15 @@ struct straggling {
 };
 
 /* A power cap is no fault of one GPU until its peers run faster. */
-static enum part refine_cause(enum part cause, const struct rank_loop *baseline,
-                              const struct rank_loop *straggler)
+static enum category refine_cause(enum category cause, const struct rank_loop *baseline,
+                                  const struct rank_loop *straggler)
 {
     uint32_t slow_mhz = baseline->gpu_clock_mhz - baseline->gpu_clock_mhz / MINOR_DIVISOR;
 
-    if (cause == PART_GPU_BUSY && straggler->is_gpu_throttled &&
-        (straggler->gpu_clock_mhz < slow_mhz || straggler->totals.parts_ns[PART_GPU_THROTTLED]))
-        return PART_GPU_THROTTLED;
+    if (cause == CATEGORY_GPU_BUSY && straggler->is_gpu_throttled &&
+        (straggler->gpu_clock_mhz < slow_mhz ||
+         straggler->totals.categories_ns[CATEGORY_GPU_THROTTLED]))
+        return CATEGORY_GPU_THROTTLED;
     return cause;
 }
 
@@ -128,8 +132,8 @@ static uint64_t lost_on_own_ns(const struct rank_step *step)
 {
     uint64_t lost_us = 0;
 
-    for (enum part part = 0; part < PARTS; part++)
-        lost_us += is_cause(part) ? step->parts_us[part] : 0;
+    for (enum category category = 0; category < CATEGORY_COUNT; category++)
+        lost_us += is_cause(category) ? step->categories_us[category] : 0;
     return lost_us * MICROSECOND;
 }
 
@@ -165,8 +169,8 @@ static struct straggling find_in_pipeline(struct position *present, size_t count
         struct position peer = present[first + (end - first) / 2];
 
         for (const struct position *at = present + first; at < present + end; at++) {
-            uint64_t by_waits_ns = excess(peer.step->wait_ns, at->step->wait_ns);
-            uint64_t by_losses_ns = excess(lost_on_own_ns(at->step), lost_ns[(count - 1) / 2]);
+            uint64_t by_waits_ns = sub_sat(peer.step->wait_ns, at->step->wait_ns);
+            uint64_t by_losses_ns = sub_sat(lost_on_own_ns(at->step), lost_ns[(count - 1) / 2]);
             uint64_t late_ns = max_u64(by_waits_ns, by_losses_ns);
 
             if (!at->step->has_gpu || (found.at.loop && late_ns <= found.most_ns))
@@ -233,7 +237,7 @@ static void join_steps(const struct rank_job *job)
     }
 }
 
-struct delay delay_by_cause(const struct rank_loop *loop, enum part cause)
+struct delay delay_by_cause(const struct rank_loop *loop, enum category cause)
 {
     struct delay sum = {.cause = cause};
     uint64_t most_ns = 0;
@@ -255,7 +259,7 @@ static const struct delay *find_chief_delay(const struct rank_loop *loop)
 {
     struct delay chief = {0};
 
-    for (enum part cause = 0; cause < PARTS; cause++) {
+    for (enum category cause = 0; cause < CATEGORY_COUNT; cause++) {
         struct delay sum = delay_by_cause(loop, cause);
 
         chief = sum.lost_ns > chief.lost_ns ? sum : chief;
@@ -270,7 +274,7 @@ static const struct delay *find_chief_delay(const struct rank_loop *loop)
 static bool spins_in_collectives(const struct loop_totals *totals)
 {
     return !totals->gpu_steps && totals->work_state_ns[STATE_RUNNING] &&
-           totals->work_state_ns[STATE_BLOCKED] < totals->parts_ns[PART_COLLECTIVE] / 2;
+           totals->work_state_ns[STATE_BLOCKED] < totals->categories_ns[CATEGORY_COLLECTIVE] / 2;
 }
 
 /* Some rank is last in every step. It matters if it is for a reason, or always the same rank. */
@@ -288,11 +292,11 @@ static bool is_more_than_jitter(const struct rank_loop *loop, const struct delay
                              (note->is_finding && cause_ns >= loop->waited_ns / 2));
 
     /* Waits for a CPU that strike every rank in turn are that same noise. */
-    if (is_known && chief->cause != PART_CPU_CONTENTION)
+    if (is_known && chief->cause != CATEGORY_CPU_CONTENTION)
         return true;
-    return has_percent(excess(rank_ns, chief->straggler->waited_ns), loop->shared_ns,
-                       is_known || chief->cause == PART_GPU_BUSY ? SLOW_PERCENT / 2.0
-                                                                 : SLOW_PERCENT) ||
+    return has_percent(sub_sat(rank_ns, chief->straggler->waited_ns), loop->shared_ns,
+                       is_known || chief->cause == CATEGORY_GPU_BUSY ? SLOW_PERCENT / 2.0
+                                                                     : SLOW_PERCENT) ||
            (mean_ns >= UNEVEN_LEAST_DELAY_NS && !spins_in_collectives(&loop->totals) &&
             has_percent(loop->waited_ns, loop->shared_ns, UNEVEN_PERCENT));
 }
@@ -325,7 +329,7 @@ void weigh_delays(struct rank_loop *loop)
     if (!is_steady && !has_stalls)
         return;
     loop->straggler = (struct finding){
-        .cause = PART_STRAGGLER,
+        .cause = CATEGORY_STRAGGLER,
         .lost_ns = loop->waited_ns,
         .whole_ns = loop->totals.whole_ns,
         .is_rare = !is_steady,
@@ -357,7 +361,7 @@ static bool is_pipeline(const struct rank_job *job)
         uint64_t messages = (totals->gpu.messages + totals->steps / 2) / totals->steps;
 
         message_wait_ns += totals->gpu.message_wait_ns;
-        wait_ns += totals->parts_ns[PART_COLLECTIVE];
+        wait_ns += totals->categories_ns[CATEGORY_COLLECTIVE];
         named += totals->gpu.named_messages;
         fewest = totals->gpu_steps ? min_u64(fewest, messages) : fewest;
         most = max_u64(most, messages);

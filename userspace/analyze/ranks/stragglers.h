@@ -14,4 +14,4 @@ void find_delays(struct rank_job *job);
 void weigh_delays(struct rank_loop *loop);
 
 /* What a rank lost to one cause, whoever had it. */
-struct delay delay_by_cause(const struct rank_loop *loop, enum part cause);
+struct delay delay_by_cause(const struct rank_loop *loop, enum category cause);

@@ -2,8 +2,8 @@
 /* Time by line or by function, over many stacks. */
 #pragma once
 
+#include "analyze/core/tally.h"
 #include "analyze/stacks/stacks.h"
-#include "analyze/tally.h"
 
 /* Where stacks spent their time. */
 struct site {

@@ -95,7 +95,7 @@ struct period cut_iteration(struct iteration_cutter *cutter, const struct loop_g
 
     /* Deep stacks are sampled seldom, so a whole turn's work may fall between two samples. */
     if (!by_reads && has_gone_round && cutter->is_inside && !guess->work_line &&
-        excess(sample->period.start_ns, cutter->seen_ns) > 3 * BRIEF_NS)
+        sub_sat(sample->period.start_ns, cutter->seen_ns) > 3 * BRIEF_NS)
         cutter->has_worked = true;
     if (cutter->has_worked &&
         (!is_inside || (has_gone_round && now_ns - cutter->start_ns >= guess->shortest_ns))) {
@@ -298,7 +298,7 @@ static int score(const struct candidate *candidate)
  */
 static bool is_undersampled(const struct candidate *candidate)
 {
-    size_t extra_samples = excess(candidate->samples, candidate->iterations);
+    size_t extra_samples = sub_sat(candidate->samples, candidate->iterations);
     size_t expected = max_u64(candidate->cpu_samples, candidate->iterations / 4);
 
     return 2 * extra_samples < min_u64(expected, candidate->iterations);
@@ -370,7 +370,7 @@ static uint64_t python_span_ns(const struct loop_sample *samples, size_t count)
         first++;
     while (last > first && !last->stack)
         last--;
-    return excess(last->period.end_ns, first->period.end_ns);
+    return sub_sat(last->period.end_ns, first->period.end_ns);
 }
 
 static bool guess_python_loop(const struct loop_sample *samples, size_t count,

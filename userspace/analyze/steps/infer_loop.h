@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "analyze/step.h"
+#include "analyze/core/step.h"
 
 /* A loop needs this many iterations to be seen as one. */
 #define LEAST_ITERATIONS 5

@@ -67,7 +67,7 @@ void inferred_steps_add(struct inferred_steps *finder, struct loop_sample sample
     size_t stale = vector_partition(&finder->unexplained, old,
                                     old->period.end_ns + UNCLAIMED_TIMEOUT_NS < now_ns);
     vector_remove(&finder->unexplained, 0,
-                  max_u64(stale, excess(finder->unexplained.count, MAX_SAMPLES / 2)));
+                  max_u64(stale, sub_sat(finder->unexplained.count, MAX_SAMPLES / 2)));
 }
 
 void inferred_steps_give_up(struct inferred_steps *finder, uint64_t until_ns)

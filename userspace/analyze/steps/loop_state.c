@@ -86,7 +86,7 @@ void loop_add_step(struct loop_table *table, struct loop_state *state, struct fo
     step.is_counted = step.number == loop_next_number(state);
     vector_push(&state->waiting, step);
     state->steps_found++;
-    recent_add(&state->tails, excess(step.period.end_ns, last_mark_ns));
+    recent_add(&state->tails, sub_sat(step.period.end_ns, last_mark_ns));
 }
 
 uint64_t loop_typical_end(const struct loop_state *state, uint64_t last_mark_ns, uint64_t latest_ns)
@@ -113,7 +113,7 @@ uint64_t loop_needs_from(const struct loop_state *state, uint64_t now_ns)
     bool may_step = start_ns != NEVER || (!state->has_ended && !state->loop.thread->has_exited);
 
     if (may_step && period_length(state->last_step) && !state->loop.is_evaluation &&
-        excess(min_u64(start_ns, now_ns), state->last_step.end_ns) <= LONGEST_GAP_NS)
+        sub_sat(min_u64(start_ns, now_ns), state->last_step.end_ns) <= LONGEST_GAP_NS)
         return min_u64(start_ns, state->last_step.end_ns);
     return start_ns;
 }

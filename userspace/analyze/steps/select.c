@@ -16,9 +16,10 @@ static bool does_work(const struct loop_summary *loop)
     uint64_t work_ns = 0;
 
     vector_for_each (step, &loop->steps)
-        for (enum part part = 0; part < PARTS; part++)
-            if (part == PART_COMPUTE || part == PART_COLLECTIVE || part_words[part].is_on_gpu)
-                work_ns += step->parts_ns[part];
+        for (enum category category = 0; category < CATEGORY_COUNT; category++)
+            if (category == CATEGORY_COMPUTE || category == CATEGORY_COLLECTIVE ||
+                category_words[category].is_on_gpu)
+                work_ns += step->categories_ns[category];
     return work_ns >= period_length(loop_summary_period(loop)) / 100 &&
            work_ns / loop->steps.count >= BRIEF_NS;
 }
@@ -38,7 +39,7 @@ static bool covers_enough(const struct selection *selection, const struct loop_s
 
     if (runs_model(summed->loop))
         rest_ns =
-            min_u64(rest_ns, excess(selection->model->recording.period.end_ns, period.end_ns));
+            min_u64(rest_ns, sub_sat(selection->model->recording.period.end_ns, period.end_ns));
     else if (2 * rest_ns < thread->leader->state_ns[STATE_RUNNING])
         return false; /* a monitor or a logger, beside a busy main thread */
     return period_length(period) >= rest_ns / MINOR_DIVISOR;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Which of the loops that were found are the job's steps. docs/steps.md has the rules. */
+/* Which of the loops that were found are the job's steps. docs/reference/steps.md has the rules. */
 #pragma once
 
 #include "analyze/loop_summary.h"

@@ -2,7 +2,8 @@
 /*
  * PyTorch's steps on one thread. A step begins at the first of a run of DataLoader fetches that is
  * followed by a backward. Counting fetches or optimiser steps instead goes wrong with gradient
- * accumulation, zipped loaders, GANs and the fetch that ends an epoch. docs/steps.md has the rest.
+ * accumulation, zipped loaders, GANs and the fetch that ends an epoch. docs/reference/steps.md has
+ * the rest.
  */
 #pragma once
 

@@ -33,7 +33,7 @@ static struct pass pass_before(const struct fetch_run *run, struct fetch *end, b
 
     while (pass.first > run->fetches.items && !pass.first->has_new_iterator &&
            (!by_iterator || pass.first[-1].iterator == pass.first->iterator)) {
-        pass.work_ns += excess(pass.first->period.start_ns, pass.first[-1].period.end_ns);
+        pass.work_ns += sub_sat(pass.first->period.start_ns, pass.first[-1].period.end_ns);
         pass.first--;
         pass.count++;
     }
@@ -76,7 +76,7 @@ static bool fed_last_step(const struct fetch_run *run, struct pass pass)
 static bool is_zipped(struct pass pass, struct pass last, uint64_t forward_ns)
 {
     const struct fetch *final = &pass.first[pass.count - 1];
-    uint64_t work_ns = pass.work_ns + excess(final[1].period.start_ns, final->period.end_ns);
+    uint64_t work_ns = pass.work_ns + sub_sat(final[1].period.start_ns, final->period.end_ns);
 
     return pass.count <= last.count && !final->has_raised &&
            work_ns / pass.count <
@@ -98,7 +98,7 @@ size_t fetch_run_judge(struct fetch_run *run, uint64_t backward_ns, bool is_fed_
     struct fetch *fetches = run->fetches.items;
     size_t first = run->fetches.count;
     struct pass last = pass_before(run, fetches + first, by_iterator);
-    uint64_t forward_ns = excess(backward_ns, fetches[first - 1].period.end_ns);
+    uint64_t forward_ns = sub_sat(backward_ns, fetches[first - 1].period.end_ns);
 
     if (has_backward ? is_fed_otherwise && has_shape_of_evaluation(last)
                      : !fed_last_step(run, last))

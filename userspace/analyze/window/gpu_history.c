@@ -44,7 +44,7 @@ void gpu_history_forget_before(struct gpu_history *history, uint64_t time_ns)
             note_lag(history, op);
     }
     vector_remove(&history->holds, 0, first_hold_ending_from(history, time_ns));
-    vector_remove(&history->memory, 0, excess(memory_changes_by(history, time_ns), 1));
+    vector_remove(&history->memory, 0, sub_sat(memory_changes_by(history, time_ns), 1));
     period_set_forget_before(&history->busy, time_ns);
     vector_for_each (device, &history->devices)
         period_set_forget_before(&device->busy, time_ns);
@@ -251,7 +251,7 @@ struct past_ops gpu_history_ops_around(const struct gpu_history *history, struct
 {
     /* The call of a copy may outlast it. */
     size_t first =
-        first_op_ending_from(history, excess(period.start_ns, history->longest_copy_call_ns));
+        first_op_ending_from(history, sub_sat(period.start_ns, history->longest_copy_call_ns));
     size_t end = first_op_ending_from(history, period.end_ns + history->longest_lag_ns);
 
     return first < end ? (struct past_ops){history->ops.items + first, history->ops.items + end}
@@ -261,7 +261,7 @@ struct past_ops gpu_history_ops_around(const struct gpu_history *history, struct
 static void account_memory(const struct gpu_history *history, struct period period,
                            struct step_gpu *gpu)
 {
-    for (size_t i = excess(memory_changes_by(history, period.start_ns), 1);
+    for (size_t i = sub_sat(memory_changes_by(history, period.start_ns), 1);
          i < history->memory.count && history->memory.items[i].time_ns < period.end_ns; i++) {
         const struct gpu_memory_use *use = &history->memory.items[i];
 

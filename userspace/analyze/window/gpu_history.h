@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "analyze/step.h"
+#include "analyze/core/step.h"
 #include "model/gpu_devices.h"
 
 /* So long after its call, work is still on its way to the GPU, and that is a cost of launching. */

@@ -147,7 +147,7 @@ static const struct known_wait *know_wait(struct history *history, struct known_
 static inline void give_reason(struct thread_history *past, struct past_interval *interval,
                                struct wait_reason reason)
 {
-    size_t i = past->reasons.count, oldest = excess(i, REASONS_SEARCHED);
+    size_t i = past->reasons.count, oldest = sub_sat(i, REASONS_SEARCHED);
 
     for (; i > oldest; i--) {
         const struct wait_reason *known = &past->reasons.items[i - 1];
@@ -335,7 +335,7 @@ struct stack_sample history_add_stack(struct history *history, const struct thre
                                ? stack->duration_ns
                                : 0;
     struct stack_sample sample = {
-        .period = {excess(record->time_ns, duration_ns), record->time_ns},
+        .period = {sub_sat(record->time_ns, duration_ns), record->time_ns},
         .python = stack_parse(&history->stacks, stack->python),
         .native = stack_parse(&history->stacks, stack->native),
         .syscall = history_keep(history, stack->syscall),
@@ -506,7 +506,7 @@ const struct stack_sample *sample_of_similar_wait(const struct thread_history *p
     const struct wait_reason *reason = reason_for(past, wait);
     const struct stack_sample *same = NULL, *similar = NULL;
 
-    for (size_t i = excess(next, SAMPLES_SEARCHED / 2); i < end; i++) {
+    for (size_t i = sub_sat(next, SAMPLES_SEARCHED / 2); i < end; i++) {
         const struct stack_sample *call = &past->calls.items[i];
 
         if (call->syscall != reason->syscall)
@@ -526,7 +526,7 @@ const struct stack_sample *cpu_sample_near(const struct thread_history *past, ui
     size_t next = vector_partition(&past->samples, other, other->period.end_ns < time_ns);
     const struct stack_sample *best = NULL;
 
-    for (size_t i = excess(next, 1); i <= next && i < past->samples.count; i++)
+    for (size_t i = sub_sat(next, 1); i <= next && i < past->samples.count; i++)
         best = nearer(best, &past->samples.items[i], time_ns);
     return best;
 }

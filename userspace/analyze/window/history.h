@@ -60,7 +60,7 @@ struct stack_sample {
 
 static inline uint64_t sample_distance_ns(const struct stack_sample *sample, uint64_t time_ns)
 {
-    return excess(sample->period.start_ns, time_ns) + excess(time_ns, sample->period.end_ns);
+    return sub_sat(sample->period.start_ns, time_ns) + sub_sat(time_ns, sample->period.end_ns);
 }
 
 struct wait_sum {

@@ -22,7 +22,7 @@ void host_activity_add_call(struct host_activity *activity, struct period call)
 {
     struct period_set *set = &activity->computing;
     /* Between two operators, the interpreter runs. */
-    size_t near = period_set_seek(set, excess(call.start_ns, BRIEF_NS));
+    size_t near = period_set_seek(set, sub_sat(call.start_ns, BRIEF_NS));
 
     if (near < set->periods.count)
         call.start_ns = min_u64(call.start_ns, set->periods.items[near].end_ns);
@@ -31,7 +31,7 @@ void host_activity_add_call(struct host_activity *activity, struct period call)
 
 void host_activity_add_op(struct host_activity *activity, const struct record *record)
 {
-    struct period period = {excess(record->time_ns, record->host_op.duration_ns), record->time_ns};
+    struct period period = {sub_sat(record->time_ns, record->host_op.duration_ns), record->time_ns};
 
     if (starts_with(record->host_op.name ?: "", "gloo:"))
         add_capped(&activity->exchanging, period);

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "analyze/step.h"
+#include "analyze/core/step.h"
 
 /* The innermost Python frame that lasted, at each moment of one thread. */
 struct thread_frames {

@@ -45,7 +45,7 @@ void memory_history_forget_before(struct memory_history *history, uint64_t time_
             HASH_DEL(history->pasts, past);
             memory_past_destroy(past);
         } else { /* the last of them still holds */
-            vector_remove(&past->readings, 0, excess(readings_until(past, time_ns), 1));
+            vector_remove(&past->readings, 0, sub_sat(readings_until(past, time_ns), 1));
         }
     }
 }

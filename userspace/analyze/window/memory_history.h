@@ -2,7 +2,7 @@
 /* The recent readings of each process's memory, from which steps get their figures. */
 #pragma once
 
-#include "analyze/step.h"
+#include "analyze/core/step.h"
 #include "model/host_memory.h"
 
 struct memory_history {

@@ -92,7 +92,7 @@ void run_profile_add_sample(struct run_profile *profile, const struct thread *th
     uint64_t last_ns = own->entries.count ? vector_last(&own->entries)->end_ns : 0;
 
     /* One sample does not speak for a long silence before it. */
-    if (excess(sample->period.start_ns, last_ns) > SAMPLE_REACH_NS)
+    if (sub_sat(sample->period.start_ns, last_ns) > SAMPLE_REACH_NS)
         add_entry(profile, own,
                   (struct profile_entry){.end_ns = sample->period.start_ns - SAMPLE_PERIOD_NS});
     else if (period_length(sample->period) && own->entries.count)
@@ -115,11 +115,11 @@ void run_profile_add_interval(struct run_profile *profile, const struct thread *
         const struct profile_entry *sample = &own->unweighed.items[done];
 
         tally_add(&profile->busy, sample->stack, 0,
-                  own->unsampled_ns + excess(sample->end_ns, from_ns));
+                  own->unsampled_ns + sub_sat(sample->end_ns, from_ns));
         own->unsampled_ns = 0;
         from_ns = max_u64(from_ns, sample->end_ns);
     }
-    own->unsampled_ns += excess(interval->period.end_ns, from_ns);
+    own->unsampled_ns += sub_sat(interval->period.end_ns, from_ns);
     vector_remove(&own->unweighed, 0, done);
 }
 

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "analyze/tally.h"
+#include "analyze/core/tally.h"
 #include "analyze/window/history.h"
 
 struct run_profile {

@@ -1,4 +1,4 @@
--- ClickHouse tables for `stallplane export --format rows`. docs/exports.md says what the columns mean.
+-- ClickHouse tables for `stallplane export --format rows`. docs/reference/exports.md says what the columns mean.
 --
 --   clickhouse-client --queries-file tables.sql
 --   clickhouse-client --query 'INSERT INTO stallplane.incoming FORMAT JSONEachRow' < rows.ndjson

@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "agent/cupti/cupti_buffers.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+/*
+ * CUDA 13 holds one buffer for each thread, and a busy GPU's records come only when that is full:
+ * a large one takes about 500 launches. Declining a request can crash older releases, so past the
+ * large buffers there are many small ones. Each is mapped when first needed.
+ */
+#define LARGE_BUFFERS 256
+#define LARGE_BYTES (128U << 10)
+#define BUFFERS 8192
+#define SMALL_BYTES (32U << 10)
+#define SCARCE_FROM 768 /* the rest are a reserve, to last until tracing is switched off */
+
+static struct {
+    uint8_t *memory;
+    bool is_lent;
+} slots[BUFFERS];
+
+static uint64_t lendings, returns;
+
+static size_t size_of(size_t slot)
+{
+    return slot < LARGE_BUFFERS ? LARGE_BYTES : SMALL_BYTES;
+}
+
+uint8_t *buffer_lend(size_t *size_bytes)
+{
+    *size_bytes = 0;
+    for (size_t i = 0; i < BUFFERS; i++) {
+        if (__atomic_test_and_set(&slots[i].is_lent, __ATOMIC_ACQUIRE))
+            continue;
+        void *memory = slots[i].memory
+                           ?: mmap(NULL, size_of(i), PROT_READ | PROT_WRITE,
+                                   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (memory == MAP_FAILED) {
+            __atomic_clear(&slots[i].is_lent, __ATOMIC_RELEASE);
+            return NULL;
+        }
+        __atomic_store_n(&slots[i].memory, memory, __ATOMIC_RELAXED);
+        __atomic_fetch_add(&lendings, 1, __ATOMIC_RELAXED);
+        *size_bytes = size_of(i);
+        return memory;
+    }
+    return NULL;
+}
+
+static size_t slot_of(const uint8_t *buffer)
+{
+    size_t i = 0;
+
+    while (i < BUFFERS && __atomic_load_n(&slots[i].memory, __ATOMIC_RELAXED) != buffer)
+        i++;
+    return i;
+}
+
+bool buffer_is_ours(const uint8_t *buffer)
+{
+    return buffer && slot_of(buffer) < BUFFERS;
+}
+
+void buffer_return(const uint8_t *buffer)
+{
+    size_t i = slot_of(buffer);
+
+    /* Another client may have promised CUPTI that buffers come zeroed. */
+    memset(slots[i].memory, 0, size_of(i));
+    __atomic_fetch_add(&returns, 1, __ATOMIC_RELAXED);
+    __atomic_clear(&slots[i].is_lent, __ATOMIC_RELEASE);
+}
+
+bool buffer_was_ever_lent(void)
+{
+    return __atomic_load_n(&lendings, __ATOMIC_RELAXED) > 0;
+}
+
+bool buffers_are_scarce(void)
+{
+    return __atomic_load_n(&lendings, __ATOMIC_RELAXED) >=
+           __atomic_load_n(&returns, __ATOMIC_RELAXED) + SCARCE_FROM;
+}
+
+uint64_t buffer_traffic(void)
+{
+    return __atomic_load_n(&lendings, __ATOMIC_RELAXED) +
+           __atomic_load_n(&returns, __ATOMIC_RELAXED);
+}
+
+size_t buffer_bytes_filled(void)
+{
+    size_t bytes = 0;
+
+    for (size_t i = 0; i < BUFFERS; i++) {
+        const uint64_t *words = (void *)__atomic_load_n(&slots[i].memory, __ATOMIC_RELAXED);
+        bool is_out = words && __atomic_load_n(&slots[i].is_lent, __ATOMIC_RELAXED);
+        size_t count = is_out ? size_of(i) / sizeof(*words) : 0;
+
+        while (count && !__atomic_load_n(&words[count - 1], __ATOMIC_RELAXED))
+            count--;
+        bytes += count * sizeof(*words);
+    }
+    return bytes;
+}

@@ -1,0 +1,95 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "agent/cupti/subscribers.h"
+
+#include <stdio.h>
+
+#define MAX_DEVICES 32
+
+static struct {
+    struct ring_header *ring;
+    uint64_t since_ns;
+    uint32_t heard_topics;
+} subscribers[CHANNELS];
+
+/* CUPTI describes each only as the driver starts, or when it is asked. */
+static struct {
+    struct agent_gpu_device device;
+    char name[128];
+    enum agent_message_kind kind;
+    bool is_known;
+} devices[MAX_DEVICES];
+
+void subscribers_set(enum channel_id id, struct ring_header *ring)
+{
+    __atomic_store_n(&subscribers[id].since_ns, channel_now_ns(), __ATOMIC_RELAXED);
+    __atomic_store_n(&subscribers[id].heard_topics, 0, __ATOMIC_RELAXED);
+    __atomic_store_n(&subscribers[id].ring, ring, __ATOMIC_RELEASE);
+    for (size_t i = 0; ring && i < MAX_DEVICES; i++) {
+        if (!__atomic_load_n(&devices[i].is_known, __ATOMIC_ACQUIRE))
+            continue;
+        struct agent_gpu_device device = devices[i].device;
+
+        device.time_ns = channel_now_ns();
+        ring_send(ring, devices[i].kind, &device, sizeof(device), devices[i].name);
+    }
+}
+
+void subscribers_send(enum agent_message_kind kind, uint64_t start_ns, const void *body,
+                      size_t body_bytes, const char *text)
+{
+    for (enum channel_id id = 0; id < CHANNELS; id++) {
+        struct ring_header *ring = __atomic_load_n(&subscribers[id].ring, __ATOMIC_ACQUIRE);
+
+        /* To the enclosing one, which was there first, an earlier time is a fault to be counted. */
+        if (ring && (id == CHANNEL_ENCLOSING ||
+                     start_ns >= __atomic_load_n(&subscribers[id].since_ns, __ATOMIC_RELAXED)))
+            ring_send(ring, kind, body, body_bytes, text);
+    }
+}
+
+bool subscribers_knows_devices(void)
+{
+    for (size_t i = 0; i < MAX_DEVICES; i++)
+        if (__atomic_load_n(&devices[i].is_known, __ATOMIC_RELAXED))
+            return true;
+    return false;
+}
+
+void subscribers_send_device(enum agent_message_kind kind, const struct agent_gpu_device *device,
+                             const char *name)
+{
+    uint32_t id = device->device;
+
+    if (id < MAX_DEVICES && __atomic_load_n(&devices[id].is_known, __ATOMIC_RELAXED))
+        return;
+    if (id < MAX_DEVICES) {
+        devices[id].device = *device;
+        devices[id].kind = kind;
+        snprintf(devices[id].name, sizeof(devices[id].name), "%s", name ?: "");
+        __atomic_store_n(&devices[id].is_known, true, __ATOMIC_RELEASE);
+    }
+    subscribers_send(kind, device->time_ns, device, sizeof(*device), name);
+}
+
+void subscribers_count(enum agent_counter counter, uint64_t count)
+{
+    for (enum channel_id id = 0; id < CHANNELS; id++) {
+        struct ring_header *ring = __atomic_load_n(&subscribers[id].ring, __ATOMIC_ACQUIRE);
+
+        if (ring)
+            __atomic_fetch_add(&ring->lost[counter], count, __ATOMIC_RELAXED);
+    }
+}
+
+void subscribers_warn(unsigned topic, const char *text)
+{
+    for (enum channel_id id = 0; id < CHANNELS; id++) {
+        struct ring_header *ring = __atomic_load_n(&subscribers[id].ring, __ATOMIC_ACQUIRE);
+        uint32_t bit = 1U << topic;
+
+        if (ring &&
+            !(__atomic_fetch_or(&subscribers[id].heard_topics, bit, __ATOMIC_RELAXED) & bit))
+            ring_send(ring, AGENT_GPU_WARNING, &(uint64_t){channel_now_ns()}, sizeof(uint64_t),
+                      text);
+    }
+}

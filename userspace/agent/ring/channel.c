@@ -1,0 +1,443 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "agent/ring/channel.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "agent/ring/seccomp_trial.h"
+
+/* Bounded, since a signal handler may be waiting for the very thread that it interrupted. */
+#define CONNECT_WAIT_YIELDS 100000
+/*
+ * Each of our own recordings takes the next of these places, so a thread that was preempted in a
+ * message cannot finish it in the ring of the next.
+ */
+#define OWN_PLACES 8
+#define PLACE_BYTES ((size_t)AGENT_RING_BYTES + (64 << 10)) /* whole pages of any size */
+
+enum connection {
+    UNTRIED,
+    CONNECTING,
+    SETTLED
+};
+
+static struct channel {
+    struct ring_header *ring;
+    enum connection connection;
+    bool is_delayed;
+    char address[AGENT_ADDRESS_BYTES];
+} channels[CHANNELS] = {[CHANNEL_OWN].connection = SETTLED};
+
+static const char *const ring_names[CHANNELS] = {
+    [CHANNEL_ENCLOSING] = "stallplane",    [CHANNEL_OWN] = "stallplane",
+    [CHANNEL_DORMANT] = DORMANT_RING_NAME, [CHANNEL_LOOK] = LOOK_RING_NAME,
+    [CHANNEL_WATCH] = WATCH_RING_NAME,
+};
+
+static char *own_places;
+static unsigned own_rings_made;
+static _Thread_local uint32_t own_tid;
+
+uint64_t channel_now_ns(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+/* Lets go of the shared memory, and leaves a private ring that says that it has stopped. */
+static void retire_own_ring(struct ring_header *ring)
+{
+    if (ring && mmap(ring, AGENT_MAPPING_BYTES, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0) != MAP_FAILED)
+        __atomic_store_n(&ring->stop, STOP_REQUESTED, __ATOMIC_RELEASE);
+}
+
+static size_t ring_bytes(enum channel_id id)
+{
+    return id == CHANNEL_WATCH ? WATCH_RING_BYTES : AGENT_RING_BYTES;
+}
+
+/* A memfd counts as a file, and growing one past the limit raises SIGXFSZ. */
+static bool may_make_ring(size_t size_bytes)
+{
+    struct rlimit limit;
+
+    return getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur >= size_bytes;
+}
+
+/* `place` may be NULL. The caller closes `fd` if it is given a ring. */
+static struct ring_header *make_ring(enum channel_id id, void *place, int *fd)
+{
+    size_t size_bytes = AGENT_RING_OFFSET + ring_bytes(id);
+    void *ring = MAP_FAILED;
+
+    *fd = may_make_ring(size_bytes) ? memfd_create(ring_names[id], MFD_CLOEXEC | MFD_ALLOW_SEALING)
+                                    : -1;
+    if (*fd < 0)
+        return NULL;
+    if (ftruncate(*fd, (off_t)size_bytes) == 0 &&
+        fcntl(*fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
+        ring = mmap(place, size_bytes, PROT_READ | PROT_WRITE, MAP_SHARED | (place ? MAP_FIXED : 0),
+                    *fd, 0);
+    if (ring != MAP_FAILED)
+        return ring;
+    close(*fd);
+    return NULL;
+}
+
+/* Every syscall that making a ring, connecting and marking can take, with no lasting effect. */
+static void try_syscalls(void)
+{
+    struct sockaddr_un nowhere = {.sun_family = AF_UNIX};
+    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+
+    (void)connect(fd, (struct sockaddr *)&nowhere, sizeof(nowhere));
+    sendmsg(fd, &(struct msghdr){0}, MSG_NOSIGNAL);
+    munmap(make_ring(CHANNEL_WATCH, NULL, &fd), 0);
+    syscall(SYS_getpid);
+    syscall(SYS_gettid);
+    sched_yield();
+}
+
+/* A job that no recording has started chose this library itself, and is left to its own filter. */
+static bool may_make_syscalls(void)
+{
+    return !channels[CHANNEL_ENCLOSING].address[0] || seccomp_permits(try_syscalls);
+}
+
+/* Each takes one page until it is woken. */
+static void make_dormant_rings(void)
+{
+    int saved_errno = errno, fd;
+    bool is_safe = may_make_syscalls();
+
+    for (enum channel_id id = CHANNEL_DORMANT; is_safe && id < CHANNELS; id++) {
+        struct ring_header *ring = make_ring(id, NULL, &fd);
+
+        if (ring) {
+            close(fd);
+            ring->stop = STOP_REQUESTED;
+            ring->protocol = AGENT_PROTOCOL;
+            __atomic_store_n(&ring->pid, (uint32_t)getpid(), __ATOMIC_RELEASE);
+        }
+        channels[id].ring = ring;
+    }
+    errno = saved_errno;
+}
+
+/* The child gets the other rings only if it ever has anything to say. */
+static void forget_parent(void)
+{
+    for (enum channel_id id = 0; id < CHANNELS; id++) {
+        if (id == CHANNEL_OWN)
+            retire_own_ring(channels[id].ring);
+        else if (channels[id].ring)
+            munmap(channels[id].ring, AGENT_RING_OFFSET + ring_bytes(id));
+        channels[id].ring = NULL;
+        channels[id].connection = UNTRIED;
+    }
+    own_tid = 0;
+    make_dormant_rings();
+}
+
+/*
+ * It connects at once, since the job may yet shut itself in a sandbox. The address is read only
+ * here, for forked children too: stallplane_start may put its own there afterwards.
+ */
+__attribute__((constructor)) static void begin(void)
+{
+    const char *address = secure_getenv(AGENT_ENVIRONMENT);
+
+    if (address && strlen(address) < AGENT_ADDRESS_BYTES)
+        memcpy(channels[CHANNEL_ENCLOSING].address, address, strlen(address) + 1);
+    channel_open(CHANNEL_ENCLOSING);
+    make_dormant_rings();
+    pthread_atfork(NULL, NULL, forget_parent);
+}
+
+struct ring_header *channel_dormant_ring(void)
+{
+    return channels[CHANNEL_DORMANT].ring;
+}
+
+struct ring_header *channel_look_ring(void)
+{
+    return channels[CHANNEL_LOOK].ring;
+}
+
+static bool send_hello(int socket_fd, const char *token, int ring_fd)
+{
+    struct agent_hello hello = {.protocol = AGENT_PROTOCOL, .pid = (uint32_t)getpid()};
+    union {
+        struct cmsghdr header;
+        char bytes[CMSG_SPACE(sizeof(int))];
+    } rights = {.bytes = {0}};
+    struct msghdr packet = {
+        .msg_iov = &(struct iovec){&hello, sizeof(hello)},
+        .msg_iovlen = 1,
+        .msg_control = &rights,
+        .msg_controllen = sizeof(rights),
+    };
+
+    memcpy(hello.token, token, sizeof(hello.token));
+    rights.header.cmsg_len = CMSG_LEN(sizeof(int));
+    rights.header.cmsg_level = SOL_SOCKET;
+    rights.header.cmsg_type = SCM_RIGHTS;
+    memcpy(rights.bytes + CMSG_LEN(0), &ring_fd, sizeof(int));
+    return sendmsg(socket_fd, &packet, MSG_NOSIGNAL) == sizeof(hello);
+}
+
+static void *next_own_place(void)
+{
+    if (!own_places) {
+        void *places = mmap(NULL, OWN_PLACES * PLACE_BYTES, PROT_READ | PROT_WRITE,
+                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+        own_places = places == MAP_FAILED ? NULL : places;
+    }
+    return own_places ? own_places + own_rings_made++ % OWN_PLACES * PLACE_BYTES : NULL;
+}
+
+static struct ring_header *share_ring(const struct channel *channel, int socket_fd,
+                                      const char *token)
+{
+    enum channel_id id = (enum channel_id)(channel - channels);
+    bool is_own = id == CHANNEL_OWN;
+    void *place = is_own ? next_own_place() : NULL;
+    int fd;
+    struct ring_header *ring = place || !is_own ? make_ring(id, place, &fd) : NULL;
+
+    if (!ring)
+        return NULL;
+    ring->stop = channel->is_delayed ? STOP_NOT_YET : 0;
+    bool was_sent = send_hello(socket_fd, token, fd);
+
+    close(fd);
+    if (was_sent)
+        return ring;
+    if (is_own)
+        retire_own_ring(ring);
+    else
+        munmap(ring, AGENT_MAPPING_BYTES);
+    return NULL;
+}
+
+static struct ring_header *connect_to_collector(const struct channel *channel)
+{
+    const char *name = channel->address, *colon = strchr(name, ':');
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    struct ring_header *shared = NULL;
+
+    if (!colon || strlen(colon + 1) != AGENT_TOKEN_BYTES ||
+        (size_t)(colon - name) >= sizeof(address.sun_path))
+        return NULL;
+    size_t length = (size_t)(colon - name);
+    memcpy(address.sun_path + 1, name, length);
+
+    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0)
+        return NULL;
+    if (connect(fd, (struct sockaddr *)&address,
+                (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + length)) == 0)
+        shared = share_ring(channel, fd, colon + 1);
+    close(fd);
+    return shared;
+}
+
+static __attribute__((cold, noinline)) void settle_connection(struct channel *channel)
+{
+    enum connection *connection = &channel->connection, expected = UNTRIED;
+    int saved_errno = errno;
+
+    if (__atomic_compare_exchange_n(connection, &expected, CONNECTING, false, __ATOMIC_ACQUIRE,
+                                    __ATOMIC_ACQUIRE)) {
+        if (channel->address[0] && may_make_syscalls())
+            __atomic_store_n(&channel->ring, connect_to_collector(channel), __ATOMIC_RELEASE);
+        __atomic_store_n(connection, SETTLED, __ATOMIC_RELEASE);
+    }
+    for (int i = 0;
+         i < CONNECT_WAIT_YIELDS && __atomic_load_n(connection, __ATOMIC_ACQUIRE) != SETTLED; i++)
+        sched_yield();
+    errno = saved_errno;
+}
+
+/* Those that are woken from outside never connect. */
+static inline bool is_settled(enum channel_id id)
+{
+    return id >= CHANNEL_DORMANT ||
+           __atomic_load_n(&channels[id].connection, __ATOMIC_ACQUIRE) == SETTLED;
+}
+
+static inline struct ring_header *settled_ring_unless(enum channel_id id, uint32_t stops)
+{
+    struct ring_header *ring = __atomic_load_n(&channels[id].ring, __ATOMIC_ACQUIRE);
+
+    return ring && !(__atomic_load_n(&ring->stop, __ATOMIC_RELAXED) & stops) ? ring : NULL;
+}
+
+static inline struct ring_header *ring_unless(enum channel_id id, uint32_t stops)
+{
+    if (!is_settled(id))
+        settle_connection(&channels[id]);
+    return settled_ring_unless(id, stops);
+}
+
+struct ring_header *channel_open(enum channel_id id)
+{
+    return ring_unless(id, STOP_REQUESTED);
+}
+
+struct ring_header *channel_begin_own(const char *address, bool is_delayed)
+{
+    struct channel *channel = &channels[CHANNEL_OWN];
+
+    channel_end_own(); /* a forked child leaves its parent's recording */
+    snprintf(channel->address, sizeof(channel->address), "%s", address);
+    channel->is_delayed = is_delayed;
+    struct ring_header *ring = connect_to_collector(channel);
+
+    __atomic_store_n(&channel->ring, ring, __ATOMIC_RELEASE);
+    return ring;
+}
+
+void channel_end_own(void)
+{
+    struct channel *channel = &channels[CHANNEL_OWN];
+
+    for (enum channel_id id = 0; id < CHANNELS; id++)
+        channel_open(id); /* so that no other thread is connecting */
+    channel->address[0] = '\0';
+    retire_own_ring(__atomic_exchange_n(&channel->ring, NULL, __ATOMIC_ACQ_REL));
+}
+
+static struct agent_message *message_at(struct ring_header *shared, uint64_t offset)
+{
+    return (void *)((char *)shared + AGENT_RING_OFFSET + offset);
+}
+
+static void publish(struct agent_message *message, enum agent_message_kind kind, size_t size_bytes)
+{
+    message->kind = kind;
+    __atomic_store_n(&message->size_bytes, (uint32_t)size_bytes, __ATOMIC_RELEASE);
+}
+
+/* The space is all zeros: the collector clears what it has read before it moves the tail. */
+static struct agent_message *claim(struct ring_header *shared, uint64_t capacity, size_t size_bytes)
+{
+    uint64_t head, padding, mask = capacity - 1;
+
+    for (;;) {
+        /* The tail is read first, so that it cannot be ahead of our view of the head. */
+        uint64_t tail = __atomic_load_n(&shared->tail, __ATOMIC_ACQUIRE);
+
+        head = __atomic_load_n(&shared->head, __ATOMIC_ACQUIRE);
+        uint64_t until_wrap = capacity - (head & mask);
+        padding = until_wrap < size_bytes ? until_wrap : 0;
+        uint64_t end = head + padding + size_bytes;
+
+        if (head % AGENT_MESSAGE_ALIGN)
+            return NULL;
+        if (end - tail > capacity) {
+            /* If we were preempted, the collector may have rewound the ring since that tail. */
+            if (__atomic_load_n(&shared->tail, __ATOMIC_RELAXED) == tail)
+                return NULL;
+        } else if (__atomic_compare_exchange_n(&shared->head, &head, end, true, __ATOMIC_RELAXED,
+                                               __ATOMIC_RELAXED)) {
+            break;
+        }
+    }
+    if (padding)
+        publish(message_at(shared, head & mask), AGENT_PADDING, padding);
+    return message_at(shared, (head + padding) & mask);
+}
+
+static void send_message(struct ring_header *shared, uint64_t capacity,
+                         enum agent_message_kind kind, const void *body, size_t body_bytes,
+                         const char *text)
+{
+    size_t text_bytes = text ? strnlen(text, AGENT_MAX_TEXT_BYTES - 1) : 0;
+    size_t size_bytes =
+        (sizeof(struct agent_message) + body_bytes + text_bytes + AGENT_MESSAGE_ALIGN) &
+        ~(size_t)(AGENT_MESSAGE_ALIGN - 1);
+    struct agent_message *message = claim(shared, capacity, size_bytes);
+
+    if (!message) {
+        __atomic_fetch_add(&shared->lost[AGENT_RING_FULL], 1, __ATOMIC_RELAXED);
+        return;
+    }
+    memcpy(mempcpy(message + 1, body, body_bytes), text ?: "", text_bytes);
+    publish(message, kind, size_bytes);
+}
+
+void ring_send(struct ring_header *shared, enum agent_message_kind kind, const void *body,
+               size_t body_bytes, const char *text)
+{
+    send_message(shared, AGENT_RING_BYTES, kind, body, body_bytes, text);
+}
+
+static uint32_t own_thread_id(void)
+{
+    if (!own_tid)
+        own_tid = (uint32_t)syscall(SYS_gettid);
+    return own_tid;
+}
+
+static __attribute__((noinline, flatten)) void send_mark(enum mark_source source,
+                                                         enum mark_kind kind, uint64_t key,
+                                                         int64_t value, const char *name)
+{
+    struct agent_mark mark = {0, key, value, 0, source, kind};
+
+#pragma GCC unroll 5
+    for (enum channel_id id = 0; id < CHANNELS; id++) {
+        struct ring_header *ring = ring_unless(id, STOP_REQUESTED | STOP_NOT_YET);
+
+        if (!ring)
+            continue;
+        if (!mark.tid) {
+            mark.tid = own_thread_id();
+            mark.time_ns = channel_now_ns();
+        }
+        send_message(ring, ring_bytes(id), AGENT_MARK, &mark, sizeof(mark), name);
+    }
+}
+
+/* Apart from send_mark, so that a mark that nobody hears costs a few loads and no stack frame. */
+void channel_mark(enum mark_source source, enum mark_kind kind, uint64_t key, int64_t value,
+                  const char *name)
+{
+#pragma GCC unroll 5
+    for (enum channel_id id = 0; id < CHANNELS; id++) {
+        if (!is_settled(id) || settled_ring_unless(id, STOP_REQUESTED | STOP_NOT_YET)) {
+            send_mark(source, kind, key, value, name);
+            return;
+        }
+    }
+}
+
+void channel_send_collective(struct agent_collective *call)
+{
+    for (enum channel_id id = 0; id < CHANNEL_WATCH; id++) {
+        struct ring_header *ring = ring_unless(id, STOP_REQUESTED | STOP_NOT_YET);
+
+        if (!ring)
+            continue;
+        call->tid = own_thread_id();
+        call->time_ns = channel_now_ns();
+        ring_send(ring, AGENT_COLLECTIVE, call, sizeof(*call), NULL);
+    }
+}

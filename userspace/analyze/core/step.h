@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Steps and the loops that they belong to: what the analysis yields. */
+#pragma once
+
+#include "analyze/core/segment.h"
+#include "model/observer.h"
+#include "model/period_set.h"
+
+/* How a loop's steps were found, the most trusted first. */
+enum step_method {
+    METHOD_NATIVE_FUNCTION,
+    METHOD_PYTHON_FUNCTION,
+    METHOD_API,
+    METHOD_NVTX,
+    METHOD_TORCH_FETCH,
+    METHOD_TF_MAIN_THREAD,
+    METHOD_TF_OTHER_THREAD,
+    METHOD_TORCH_OPTIMIZER,
+    METHOD_TORCH_BACKWARD,
+    METHOD_IMPORTED,
+    METHOD_IMPORTED_FETCH,
+    METHOD_TORCH_EVALUATION,
+    METHOD_JITTED_LOOP,
+    METHOD_PYTHON_LOOP,
+    METHOD_REGULAR_READS,
+    STEP_METHODS,
+};
+
+struct method_words {
+    const char *source; /* in JSON */
+    const char *label;
+    const char *description;
+    bool means_training; /* unless the loop is known to be evaluation */
+};
+extern const struct method_words method_words[STEP_METHODS];
+
+static inline bool is_inferred(enum step_method method)
+{
+    return method >= METHOD_JITTED_LOOP;
+}
+
+static inline bool is_of_tf_data(enum step_method method)
+{
+    return method == METHOD_TF_MAIN_THREAD || method == METHOD_TF_OTHER_THREAD;
+}
+
+/* A sequence of steps. */
+struct loop {
+    size_t index; /* in order of appearance */
+    const struct thread *thread;
+    enum step_method method; /* may improve as the loop goes on */
+    bool is_evaluation;
+    bool is_weak;    /* its marks may each be a call of their own, and not steps of one loop */
+    bool runs_model; /* it has been seen in a forward or backward pass, or in compiled code */
+    bool is_of_step_function; /* inferred, but from that function's own frame */
+    bool is_undersampled;     /* its steps were found from too few stacks to be sure of each */
+};
+
+/* The work that a step launched, and what its process's GPUs did meanwhile. */
+struct step_gpu {
+    uint64_t kernels;
+    uint64_t kernel_ns;
+    uint64_t collective_ns;  /* the part of that in collectives, hidden behind compute or not */
+    uint64_t pageable_bytes; /* copied to or from such memory */
+    uint64_t pinned_bytes;
+    uint64_t pinned_ns;       /* that those copies took */
+    uint64_t messages;        /* kernels that send or receive */
+    uint64_t named_messages;  /* those that are known not to be an all-to-all */
+    uint64_t message_wait_ns; /* in sends and receives, beyond what the quickest of them took */
+    uint64_t allocations;     /* calls that get or free memory */
+    uint64_t failed_allocations;
+    uint64_t
+        imbalance_ns; /* the mean time for which one of its GPUs was idle while another worked */
+    uint64_t queued_in_graphs_ns;
+    uint64_t last_end_ns; /* of its work, which may outlast it; 0 if there was none */
+    uint64_t devices;     /* a bit for each that ran one of its kernels, by id modulo 64 */
+    uint64_t busy_ns;
+    uint64_t starved_ns;   /* idle while the host waited for input */
+    uint64_t queued_ns;    /* idle, though work had been launched */
+    uint64_t syncs;        /* calls that waited for work */
+    uint64_t long_gaps_ns; /* the part of launch_bound that lay in long gaps */
+    bool has_holes;        /* too many records were lost to tell idle from unseen */
+    bool has_memory;
+    struct gpu_memory_use memory; /* the highest of each figure */
+};
+
+/* Resident memory. Each is 0 if it was not measured. */
+struct step_memory {
+    uint64_t resident_bytes; /* of the step thread's process, at its last reading in the step */
+    uint64_t peak_bytes;
+    uint64_t workers;       /* the processes that it started, and theirs */
+    uint64_t workers_bytes; /* their sum, so a page counts once for each that has it */
+};
+
+/* The time from the end of the loop's last step to the start of this one. */
+struct step_gap {
+    uint64_t length_ns; /* less any that another loop's steps took */
+    uint64_t input_ns;
+    uint64_t categories_ns[CATEGORY_COUNT];
+};
+
+struct step {
+    int64_t number;
+    struct period period;
+    bool has_input; /* each says whether the figures after it were measured */
+    bool has_states;
+    bool has_gpu;
+    bool has_gpu_waits;
+    bool ends_with_gpu_wait; /* so the next step begins with nothing queued */
+    bool steps_optimizer;
+    uint64_t input_ns;
+    /* The step thread's time, in input and outside it. What they leave over was not seen. */
+    uint64_t input_state_ns[THREAD_STATES];
+    uint64_t work_state_ns[THREAD_STATES];
+    struct step_memory memory;
+    struct step_gpu gpu;
+    uint64_t gpu_wait_ns;                   /* the step thread's, in CUDA's synchronisation calls */
+    uint64_t categories_ns[CATEGORY_COUNT]; /* these always add up to its length */
+    struct step_gap gap;
+};
+
+/* These take in the gap before the step, so that a loop's steps tile it. */
+static inline uint64_t step_whole_ns(const struct step *step)
+{
+    return step->gap.length_ns + period_length(step->period);
+}
+
+static inline struct period step_whole_period(const struct step *step)
+{
+    return (struct period){step->period.start_ns - step->gap.length_ns, step->period.end_ns};
+}
+
+static inline uint64_t step_category_ns(const struct step *step, enum category category)
+{
+    return step->gap.categories_ns[category] + step->categories_ns[category];
+}
+
+/* In exchanges between ranks that nothing hid, whatever they are put down to. */
+static inline uint64_t collective_time_ns(const uint64_t categories_ns[CATEGORY_COUNT])
+{
+    uint64_t time_ns = 0;
+
+    for (enum category category = 0; category < CATEGORY_COUNT; category++)
+        time_ns += category_words[category].is_in_collective ? categories_ns[category] : 0;
+    return time_ns;
+}
+
+static inline uint64_t step_input_ns(const struct step *step)
+{
+    return step->gap.input_ns + step->input_ns;
+}
+
+/* Time that the step thread was blocked. The strings last as long as the analysis. */
+struct step_wait {
+    const char *syscall; /* NULL outside one, as in a page fault */
+    const char *resource;
+    bool is_input;
+    uint64_t blocked_ns;
+};
+
+struct device_time {
+    uint32_t device;
+    uint64_t busy_ns;
+};
+typedef VECTOR(struct device_time) device_time_list;
+
+/* What comes with a step but is too big to be part of it. */
+struct step_detail {
+    struct period_set inputs;
+    VECTOR(struct step_wait) waits;
+    segment_list segments; /* in order */
+    size_t gap_segments;   /* so many of them lie in the gap before the step */
+    size_t jitted_calls;   /* of JAX's compiled functions */
+    device_time_list device_times;
+    segment_list scratch;
+};
+
+/* Everything is lent for the call, but the loop lasts as long as the analysis. */
+typedef void step_sink(void *context, const struct loop *loop, const struct step *step,
+                       const struct step_detail *detail);

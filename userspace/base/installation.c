@@ -1,0 +1,21 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "base/installation.h"
+
+#include <libgen.h>
+
+#include "base/memory.h"
+
+char *find_installed(const char *const *places, size_t count)
+{
+    AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
+    const char *directory = self ? dirname(self) : NULL;
+
+    for (size_t i = 0; directory && i < count; i++) {
+        AUTO_FREE char *candidate = format_string("%s/%s", directory, places[i]);
+        char *path = realpath(candidate, NULL);
+
+        if (path)
+            return path;
+    }
+    return NULL;
+}

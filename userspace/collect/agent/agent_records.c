@@ -1,0 +1,231 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "collect/agent/agent_records.h"
+
+#include <stdio.h>
+
+#include "base/hash.h"
+#include "collect/proc/procfs.h"
+
+#define MAX_KNOWN_TIDS 4096
+
+struct tid_pair {
+    uint32_t key; /* the agent's number */
+    uint32_t our_tid;
+    UT_hash_handle hh;
+};
+
+void agent_identity_deinit(struct agent_identity *identity)
+{
+    hash_destroy(identity->tids, free);
+}
+
+static uint32_t our_tid(struct agent_identity *identity, uint32_t agent_tid)
+{
+    if (!identity->is_in_namespace && !identity->has_strangers)
+        return agent_tid;
+    struct tid_pair *pair = hash_find(identity->tids, agent_tid);
+
+    if (!pair && HASH_COUNT(identity->tids) < MAX_KNOWN_TIDS) {
+        pair = hash_ensure(identity->tids, agent_tid);
+        pair->our_tid = thread_with_inner_id(identity->pid, agent_tid); /* 0 if it has ended */
+    }
+    return pair ? pair->our_tid : 0;
+}
+
+static const char *text_of(struct cursor *body)
+{
+    const char *text = cursor_string(body);
+
+    return *text ? text : NULL;
+}
+
+static bool read_mark(struct agent_identity *identity, struct cursor *body, struct record *record)
+{
+    struct agent_mark mark;
+
+    cursor_copy(body, sizeof(mark), &mark);
+    *record = (struct record){RECORD_MARK, mark.time_ns,
+                              .mark = {our_tid(identity, mark.tid), identity->pid, mark.source,
+                                       mark.kind, mark.key, mark.value, text_of(body)}};
+    return record->mark.tid && mark.source <= SOURCE_NVTX && mark.kind <= MARK_INPUT_END;
+}
+
+static bool read_status(struct agent_identity *identity, struct cursor *body, struct record *record)
+{
+    struct agent_gpu_status status;
+
+    cursor_copy(body, sizeof(status), &status);
+    identity->began_gpu_late = status.is_late;
+    *record = (struct record){RECORD_GPU_STATUS, status.time_ns,
+                              .gpu_status = {identity->pid, status.state, text_of(body)}};
+    return status.state <= GPU_CUT_SHORT;
+}
+
+static bool read_warning(struct agent_identity *identity, struct cursor *body,
+                         struct record *record)
+{
+    *record = (struct record){RECORD_NOTICE};
+    cursor_copy(body, sizeof(record->time_ns), &record->time_ns);
+    record->notice.text = text_of(body);
+    return record->notice.text != NULL;
+}
+
+static bool read_device(struct agent_identity *identity, struct cursor *body, struct record *record)
+{
+    struct agent_gpu_device device;
+    char *out = stpcpy(identity->uuid, "GPU");
+
+    cursor_copy(body, sizeof(device), &device);
+    for (size_t i = 0; i < sizeof(device.uuid); i++) {
+        bool starts_group = i == 0 || (i >= 4 && i <= 10 && i % 2 == 0);
+
+        out += snprintf(out, 4, starts_group ? "-%02x" : "%02x", device.uuid[i]);
+    }
+    *record = (struct record){RECORD_GPU_DEVICE, device.time_ns,
+                              .gpu_device = {
+                                  .pid = identity->pid,
+                                  .device = device.device,
+                                  .name = text_of(body),
+                                  .uuid = identity->uuid,
+                                  .compute_major = device.compute_major,
+                                  .compute_minor = device.compute_minor,
+                                  .multiprocessors = device.multiprocessors,
+                                  .clock_khz = device.clock_khz,
+                                  .memory_bytes = device.memory_bytes,
+                                  .bandwidth_bytes_per_s = device.bandwidth_bytes_per_s,
+                              }};
+    return true;
+}
+
+static bool read_mig_device(struct agent_identity *identity, struct cursor *body,
+                            struct record *record)
+{
+    bool is_valid = read_device(identity, body, record);
+
+    memcpy(identity->uuid, "MIG", sizeof("MIG") - 1);
+    return is_valid;
+}
+
+static bool read_call(struct agent_identity *identity, struct cursor *body, struct record *record)
+{
+    struct agent_gpu_call call;
+
+    cursor_copy(body, sizeof(call), &call);
+    *record = (struct record){RECORD_GPU_CALL, call.time_ns,
+                              .gpu_call = {
+                                  .tid = our_tid(identity, call.tid),
+                                  .pid = identity->pid,
+                                  .correlation = call.correlation,
+                                  .kind = call.kind,
+                                  .result = call.result,
+                                  .duration_ns = call.time_ns - call.start_ns,
+                                  .name = text_of(body),
+                              }};
+    return call.kind <= GPU_CALL_ALLOCATE;
+}
+
+static bool read_op(struct agent_identity *identity, struct cursor *body, struct record *record)
+{
+    struct agent_gpu_op op;
+
+    cursor_copy(body, sizeof(op), &op);
+    *record = (struct record){RECORD_GPU_OP, op.time_ns,
+                              .gpu_op = {
+                                  .pid = identity->pid,
+                                  .correlation = op.correlation,
+                                  .kind = op.kind,
+                                  .device = op.device,
+                                  .stream = op.stream,
+                                  .duration_ns = op.time_ns - op.start_ns,
+                                  .name = text_of(body),
+                                  .grid_x = op.grid[0],
+                                  .grid_y = op.grid[1],
+                                  .grid_z = op.grid[2],
+                                  .block_x = op.block[0],
+                                  .block_y = op.block[1],
+                                  .block_z = op.block[2],
+                                  .registers = op.registers,
+                                  .static_shared_bytes = op.static_shared_bytes,
+                                  .dynamic_shared_bytes = op.dynamic_shared_bytes,
+                                  .bytes = op.bytes,
+                                  .from_memory = op.from_memory,
+                                  .to_memory = op.to_memory,
+                                  .graph = op.graph,
+                              }};
+    return op.kind <= GPU_COPY_ON_HOST;
+}
+
+static bool read_pending(struct agent_identity *identity, struct cursor *body,
+                         struct record *record)
+{
+    struct agent_gpu_op op;
+
+    cursor_copy(body, sizeof(op), &op);
+    *record = (struct record){RECORD_GPU_PENDING, op.time_ns,
+                              .gpu_pending = {
+                                  .pid = identity->pid,
+                                  .correlation = op.correlation,
+                                  .kind = op.kind,
+                                  .device = op.device,
+                                  .stream = op.stream,
+                                  .name = text_of(body),
+                              }};
+    return op.kind <= GPU_COPY_ON_HOST;
+}
+
+static bool read_collective(struct agent_identity *identity, struct cursor *body,
+                            struct record *record)
+{
+    struct agent_collective call;
+
+    cursor_copy(body, sizeof(call), &call);
+    *record = (struct record){RECORD_COLLECTIVE, call.time_ns,
+                              .collective = {
+                                  .tid = our_tid(identity, call.tid),
+                                  .pid = identity->pid,
+                                  .kind = call.kind,
+                                  .bytes = call.bytes,
+                                  .communicator = call.communicator,
+                                  .sequence = call.sequence,
+                                  .ranks = call.ranks,
+                                  .rank = call.rank,
+                                  .peer = call.peer,
+                              }};
+    return call.kind < COLLECTIVE_KINDS;
+}
+
+bool agent_record_from(struct agent_identity *identity, uint32_t kind, struct cursor body,
+                       struct period plausible, struct record *record)
+{
+    static bool (*const readers[AGENT_MESSAGE_KINDS])(struct agent_identity *, struct cursor *,
+                                                      struct record *) = {
+        [AGENT_MARK] = read_mark,
+        [AGENT_GPU_STATUS] = read_status,
+        [AGENT_GPU_DEVICE] = read_device,
+        [AGENT_GPU_CALL] = read_call,
+        [AGENT_GPU_OP] = read_op,
+        [AGENT_GPU_WARNING] = read_warning,
+        [AGENT_GPU_PENDING] = read_pending,
+        [AGENT_MIG_DEVICE] = read_mig_device,
+        [AGENT_COLLECTIVE] = read_collective,
+    };
+
+    if (kind >= AGENT_MESSAGE_KINDS || !readers[kind] || !readers[kind](identity, &body, record) ||
+        body.failed)
+        return false;
+    uint64_t duration_ns = kind == AGENT_GPU_CALL ? record->gpu_call.duration_ns
+                           : kind == AGENT_GPU_OP ? record->gpu_op.duration_ns
+                                                  : 0;
+    record->time_ns -= (uint64_t)identity->clock_lead_ns;
+    return record->time_ns >= plausible.start_ns && record->time_ns < plausible.end_ns &&
+           duration_ns <= record->time_ns - plausible.start_ns;
+}
+
+bool agent_allocation_from(const struct agent_identity *identity, struct cursor body,
+                           struct period plausible, struct agent_gpu_allocation *allocation)
+{
+    cursor_copy(&body, sizeof(*allocation), allocation);
+    allocation->time_ns -= (uint64_t)identity->clock_lead_ns;
+    return !body.failed && allocation->time_ns >= plausible.start_ns &&
+           allocation->time_ns < plausible.end_ns;
+}

@@ -1,0 +1,396 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "collect/agent/agent_source.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include "base/id_set.h"
+#include "base/intern.h"
+#include "base/local_socket.h"
+#include "collect/agent/agent_memory.h"
+#include "collect/agent/agent_records.h"
+#include "collect/agent/agent_ring.h"
+#include "collect/proc/procfs.h"
+#include "privilege/confinement.h"
+
+#define MAX_AGENTS 900 /* each takes a descriptor, and 1,024 is the usual limit */
+#define HELLO_TIMEOUT_NS (5 * SECOND)
+#define FINISH_TIMEOUT_NS (3 * SECOND)
+#define CLOCK_SLACK_NS SECOND /* GPU times are interpolated, and may run a little ahead */
+#define MESSAGES_PER_DRAIN 65536
+#define MAX_WARNINGS 16
+
+static const char *const counter_names[AGENT_COUNTERS] = {
+    [AGENT_RING_FULL] = "agent_ring_full",         [AGENT_CUPTI_DROPPED] = "cupti_dropped",
+    [AGENT_CUPTI_UNREADABLE] = "cupti_unreadable", [AGENT_GPU_UNTIMED] = "gpu_untimed",
+    [AGENT_GPU_MISTIMED] = "gpu_mistimed",
+};
+
+struct agent {
+    int socket_fd;  /* until the hello */
+    int process_fd; /* after it; -1 if the process has already gone */
+    uint64_t accepted_ns;
+    uint64_t dormant_inode; /* 0 for one that connected */
+    uint64_t execed_ns;     /* when its process became another program; or 0 */
+    uint64_t rival_ns;      /* when a newer agent in its process got CUPTI; or 0 */
+    bool has_begun_gpu;
+    bool is_tracing_gpu;
+    uint64_t lost[AGENT_COUNTERS]; /* as last read from a sound ring */
+    struct agent_identity identity;
+    struct agent_memory memory;
+    struct agent_ring ring;
+};
+
+struct agent_source {
+    struct agent_settings settings;
+    struct capture_writer *writer;
+    uint64_t start_ns;
+    VECTOR(struct agent *) agents;
+    struct id_set connected; /* the processes that ever have */
+    uint64_t lost[AGENT_COUNTERS];
+    uint64_t invalid;
+    uint64_t refused;
+    uint64_t uncounted_allocations;
+    struct string_pool warnings; /* every rank has the same */
+};
+
+struct agent_source *agent_source_create(const struct agent_settings *settings,
+                                         struct capture_writer *writer)
+{
+    struct agent_source *source = allocate(1, sizeof(*source));
+
+    source->settings = *settings;
+    source->writer = writer;
+    source->start_ns = monotonic_ns();
+    return source;
+}
+
+static void agent_destroy(struct agent *agent)
+{
+    if (agent->ring.shared)
+        agent_ring_request_stop(&agent->ring);
+    if (agent->dormant_inode)
+        agent_ring_trim(&agent->ring);
+    agent_ring_deinit(&agent->ring);
+    agent_memory_deinit(&agent->memory);
+    agent_identity_deinit(&agent->identity);
+    close_indirect(&agent->socket_fd);
+    close_indirect(&agent->process_fd);
+    free(agent);
+}
+
+void agent_source_destroy(struct agent_source *source)
+{
+    vector_for_each (agent, &source->agents)
+        agent_destroy(*agent);
+    vector_deinit(&source->agents);
+    string_pool_deinit(&source->warnings);
+    id_set_deinit(&source->connected);
+    free(source);
+}
+
+static struct agent *agent_create(uint32_t pid)
+{
+    struct agent *agent = allocate(1, sizeof(*agent));
+
+    agent->socket_fd = agent->process_fd = -1;
+    agent->accepted_ns = monotonic_ns();
+    agent->identity.pid = pid;
+    return agent;
+}
+
+static void identify(struct agent *agent, uint32_t inner_pid)
+{
+    uint32_t pid = agent->identity.pid;
+
+    agent->process_fd = (int)syscall(SYS_pidfd_open, pid, 0);
+    agent->identity.is_in_namespace = inner_pid != pid;
+    agent->identity.clock_lead_ns =
+        process_clock_offset_ns(pid) - process_clock_offset_ns((uint32_t)getpid());
+}
+
+struct error *agent_source_wake(struct agent_source *source, uint32_t pid,
+                                const struct dormant_place *place, const struct waking *waking)
+{
+    vector_for_each (known, &source->agents)
+        if ((*known)->identity.pid == pid && (*known)->dormant_inode == place->inode)
+            return NULL;
+    if (source->agents.count == MAX_AGENTS) {
+        source->refused++;
+        return NULL;
+    }
+    struct agent *agent = agent_create(pid);
+    struct error *error = dormant_ring_wake(pid, place, waking, &agent->ring);
+
+    if (error) {
+        agent_destroy(agent);
+        return error;
+    }
+    agent->dormant_inode = place->inode;
+    agent->identity.has_strangers = source->settings.has_many_jobs;
+    identify(agent, inner_id_of(pid, pid));
+    vector_push(&source->agents, agent);
+    return NULL;
+}
+
+bool agent_source_has_woken(const struct agent_source *source, uint32_t pid)
+{
+    vector_for_each (agent, &source->agents)
+        if ((*agent)->identity.pid == pid && (*agent)->dormant_inode)
+            return true;
+    return false;
+}
+
+void agent_source_note_exec(struct agent_source *source, uint32_t pid, uint64_t time_ns)
+{
+    vector_for_each (agent, &source->agents)
+        if ((*agent)->identity.pid == pid && (*agent)->accepted_ns < time_ns)
+            (*agent)->execed_ns = (*agent)->execed_ns ?: time_ns;
+}
+
+static void accept_agents(struct agent_source *source)
+{
+    struct pollfd listener = {source->settings.listener_fd, POLLIN};
+
+    /* accept makes a socket before it finds that nobody is there. */
+    for (int i = 0; i < MAX_AGENTS && poll(&listener, 1, 0) > 0; i++) {
+        AUTO_CLOSE int fd =
+            accept4(source->settings.listener_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+
+        if (fd < 0)
+            return;
+        struct peer peer = socket_peer(fd);
+        uid_t owner = source->settings.owner;
+
+        /* Root's job may become any user. Anyone else's may become root, through sudo. */
+        if (peer.pid <= 0 || (owner != 0 && peer.uid != owner && (peer.uid != 0 || confined_uid())))
+            continue;
+        id_set_add(&source->connected, (uint64_t)peer.pid);
+        if (source->agents.count == MAX_AGENTS) {
+            source->refused++;
+            continue;
+        }
+        struct agent *agent = agent_create((uint32_t)peer.pid);
+
+        agent->socket_fd = take_fd(&fd);
+        vector_push(&source->agents, agent);
+    }
+}
+
+bool agent_source_has_connected(struct agent_source *source, uint32_t pid)
+{
+    accept_agents(source);
+    return id_set_has(&source->connected, pid);
+}
+
+/* False if the connection is to be dropped. */
+static bool greet(struct agent_source *source, struct agent *agent)
+{
+    struct agent_hello hello;
+    AUTO_CLOSE int ring_fd = -1;
+
+    if (!socket_receive(agent->socket_fd, &hello, sizeof(hello), &ring_fd, 1)) {
+        bool may_come = errno == EAGAIN && monotonic_ns() - agent->accepted_ns < HELLO_TIMEOUT_NS;
+
+        source->refused += !may_come; /* such as one that could not make its ring */
+        return may_come;
+    }
+    if (memcmp(hello.token, source->settings.token, sizeof(hello.token)) != 0)
+        return false;
+    if (hello.protocol != AGENT_PROTOCOL || !agent_ring_init(&agent->ring, ring_fd)) {
+        source->refused++;
+        return false;
+    }
+    close_indirect(&agent->socket_fd);
+    identify(agent, hello.pid);
+    return true;
+}
+
+/* A process has one CUPTI. So if an older agent had it, there has been an exec, seen or not. */
+static void begin_gpu(struct agent_source *source, struct agent *agent, uint64_t time_ns)
+{
+    agent->has_begun_gpu = true;
+    agent->memory =
+        (struct agent_memory){source->writer, agent->identity.pid, agent->identity.began_gpu_late};
+    for (struct agent **older = source->agents.items; *older != agent; older++)
+        if ((*older)->identity.pid == agent->identity.pid)
+            (*older)->rival_ns = time_ns - 1;
+}
+
+static void store(struct agent_source *source, struct agent *agent, const struct record *record)
+{
+    if (record->kind == RECORD_NOTICE) {
+        if (source->warnings.strings.count < MAX_WARNINGS &&
+            !interned_already(&source->warnings, record->notice.text))
+            capture_notice(source->writer, "About the GPU data: %s.",
+                           intern(&source->warnings, record->notice.text));
+        return;
+    }
+    if (record->kind == RECORD_GPU_STATUS) {
+        agent->is_tracing_gpu = record->gpu_status.state == GPU_TRACING;
+        source->settings.on_gpu_status(source->settings.context, record->gpu_status.pid);
+    } else if (record->kind == RECORD_MARK) {
+        source->settings.on_mark(source->settings.context, &record->mark);
+    }
+    if (agent->is_tracing_gpu && !agent->has_begun_gpu)
+        begin_gpu(source, agent, record->time_ns);
+    capture_add(source->writer, record);
+}
+
+/* False if it is invalid. */
+static bool take_message(struct agent_source *source, struct agent *agent, uint32_t kind,
+                         struct cursor body)
+{
+    /* The clock is read for each message, since the collector can stall in the middle of a drain.
+     */
+    struct period plausible = {
+        .start_ns = source->start_ns,
+        .end_ns = clock_ns(CLOCK_MONOTONIC_COARSE) + CLOCK_SLACK_NS,
+    };
+    /* An agent that outlived a killed collector goes on sending until it notices us. */
+    bool may_be_left_over = agent->dormant_inode && !agent->has_begun_gpu && kind != AGENT_MARK;
+    struct agent_gpu_allocation allocation;
+    struct record record;
+
+    if (kind == AGENT_PADDING ||
+        (may_be_left_over &&
+         (kind == AGENT_GPU_CALL || kind == AGENT_GPU_OP || kind == AGENT_GPU_PENDING)))
+        return true;
+    if (kind == AGENT_GPU_ALLOCATION)
+        return !agent->has_begun_gpu ||
+               (agent_allocation_from(&agent->identity, body, plausible, &allocation) &&
+                agent_memory_add(&agent->memory, &allocation));
+    if (!agent_record_from(&agent->identity, kind, body, plausible, &record))
+        return may_be_left_over;
+    store(source, agent, &record);
+    return true;
+}
+
+static size_t read_messages(struct agent_source *source, struct agent *agent, size_t most)
+{
+    struct cursor body;
+    uint32_t kind;
+    size_t count = 0;
+
+    for (; count < most && agent_ring_next(&agent->ring, &kind, &body); count++)
+        source->invalid += !take_message(source, agent, kind, body);
+    for (size_t i = 0; i < AGENT_COUNTERS && !agent->ring.is_corrupt; i++) {
+        uint64_t lost = __atomic_load_n(&agent->ring.shared->lost[i], __ATOMIC_RELAXED);
+
+        source->lost[i] += min_u64(sub_sat(lost, agent->lost[i]), UINT32_MAX);
+        agent->lost[i] = lost;
+    }
+    return count;
+}
+
+static void note_gpu_cut_short(struct agent_source *source, const struct agent *agent,
+                               const char *why)
+{
+    if (agent->is_tracing_gpu)
+        capture_add(source->writer,
+                    &(struct record){RECORD_GPU_STATUS, agent->execed_ns ?: monotonic_ns(),
+                                     .gpu_status = {agent->identity.pid, GPU_CUT_SHORT, why}});
+}
+
+static bool has_exited(const struct agent *agent)
+{
+    return agent->process_fd < 0 || poll(&(struct pollfd){agent->process_fd, POLLIN, 0}, 1, 0) > 0;
+}
+
+/* False once the agent is done with. */
+static bool serve(struct agent_source *source, struct agent *agent, size_t *messages)
+{
+    if (agent->socket_fd >= 0 && !greet(source, agent))
+        return false;
+    if (agent->socket_fd >= 0)
+        return true;
+    bool is_gone = agent->execed_ns || has_exited(agent);
+    size_t all = AGENT_RING_BYTES / AGENT_MESSAGE_ALIGN;
+
+    *messages += read_messages(source, agent, is_gone ? all : MESSAGES_PER_DRAIN);
+    agent_ring_rewind(&agent->ring);
+    agent_ring_beat(&agent->ring);
+    if (agent->is_tracing_gpu && !agent->execed_ns)
+        agent->execed_ns = agent->rival_ns;
+    if (agent->ring.is_corrupt) {
+        source->invalid++;
+        capture_notice(source->writer,
+                       "Process %u overwrote the memory that it shares with the tracer, so its "
+                       "later steps, ranges and GPU work are missing.",
+                       agent->identity.pid);
+        note_gpu_cut_short(source, agent, "the process overwrote its ring");
+    } else if (agent->execed_ns && agent->is_tracing_gpu) {
+        /* The new program's status may replace this one, so there is a notice too. */
+        capture_notice(source->writer,
+                       "Process %u called exec, so its last GPU work before that is missing.",
+                       agent->identity.pid);
+        note_gpu_cut_short(source, agent, "it became another program");
+    } else if (is_gone) {
+        source->invalid += agent_ring_has_unread(&agent->ring);
+        note_gpu_cut_short(source, agent, "the process ended without running its exit handlers");
+    }
+    return !is_gone && !agent->execed_ns && !agent->ring.is_corrupt;
+}
+
+static void settle_memory(struct agent_source *source, struct agent *agent, uint64_t now_ns)
+{
+    agent_memory_settle(&agent->memory, now_ns);
+    source->uncounted_allocations += agent->memory.uncounted;
+    agent->memory.uncounted = 0;
+}
+
+size_t agent_source_drain(struct agent_source *source)
+{
+    size_t messages = 0;
+
+    accept_agents(source);
+    for (size_t i = source->agents.count; i--;) {
+        if (!serve(source, source->agents.items[i], &messages)) {
+            settle_memory(source, source->agents.items[i], UINT64_MAX);
+            agent_destroy(source->agents.items[i]);
+            vector_remove(&source->agents, i, 1);
+        }
+    }
+    return messages;
+}
+
+bool agent_source_has_agents(const struct agent_source *source)
+{
+    return source->agents.count > 0;
+}
+
+void agent_source_checkpoint(struct agent_source *source)
+{
+    vector_for_each (agent, &source->agents)
+        settle_memory(source, *agent, monotonic_ns());
+    for (size_t i = 0; i < AGENT_COUNTERS; i++)
+        capture_loss(source->writer, counter_names[i], source->lost[i]);
+    capture_loss(source->writer, "agent_invalid", source->invalid);
+    capture_loss(source->writer, "agents_refused", source->refused);
+    capture_loss(source->writer, "gpu_allocations_uncounted", source->uncounted_allocations);
+}
+
+void agent_source_finish(struct agent_source *source)
+{
+    uint64_t deadline_ns = monotonic_ns() + FINISH_TIMEOUT_NS;
+
+    while (monotonic_ns() < deadline_ns) {
+        bool is_waiting = agent_source_drain(source) >= MESSAGES_PER_DRAIN;
+
+        vector_for_each (agent, &source->agents) {
+            if ((*agent)->ring.shared)
+                agent_ring_request_stop(&(*agent)->ring);
+            is_waiting |= (*agent)->is_tracing_gpu;
+        }
+        if (!is_waiting)
+            break;
+        poll(NULL, 0, 5);
+    }
+    vector_for_each (agent, &source->agents) {
+        note_gpu_cut_short(source, *agent,
+                           "the process did not hand over its last records in time");
+        settle_memory(source, *agent, UINT64_MAX);
+    }
+}

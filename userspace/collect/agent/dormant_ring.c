@@ -1,0 +1,149 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "collect/agent/dormant_ring.h"
+
+#include <errno.h>
+#include <linux/futex.h>
+#include <sys/file.h>
+#include <sys/syscall.h>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "collect/proc/procfs.h"
+#include "collect/protocol/broker_client.h"
+
+#define LINE_END(name) " /memfd:" name " (deleted)\n"
+#define SHARED_PERMISSIONS " rw-s "
+
+static const char *const line_ends[] = {
+    [ROLE_RECORDING] = LINE_END(DORMANT_RING_NAME),
+    [ROLE_WATCH] = LINE_END(WATCH_RING_NAME),
+    [ROLE_LOOK] = LINE_END(LOOK_RING_NAME),
+};
+
+bool is_agent_library(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+
+    return slash && starts_with(slash + 1, AGENT_LIBRARY);
+}
+
+/* "START-END PERMISSIONS OFFSET DEVICE INODE PATH" */
+static bool parse_place(char *line, struct dormant_place *place)
+{
+    char *at = line;
+
+    place->start = strtoull(at, &at, 16);
+    place->end = strtoull(at + 1, &at, 16);
+    if (!starts_with(at, SHARED_PERMISSIONS))
+        return false;
+    at += strlen(SHARED_PERMISSIONS);
+    strsep(&at, " ");
+    strsep(&at, " ");
+    place->inode = at ? strtoull(at, NULL, 10) : 0;
+    return true;
+}
+
+void dormant_rings_find_for(uint32_t pid, enum collector_role role, struct dormant_rings *rings)
+{
+    AUTO_FREE char *line = NULL;
+    AUTO_FCLOSE FILE *maps =
+        process_open_stream((struct process_file){.kind = PROC_MAPS, .pid = pid});
+    size_t capacity = 0;
+
+    *rings = (struct dormant_rings){0};
+    while (maps && rings->count < MAX_DORMANT_RINGS && getline(&line, &capacity, maps) >= 0) {
+        rings->has_library |= is_agent_library(line);
+        if (ends_with(line, line_ends[role]))
+            rings->count += parse_place(line, &rings->places[rings->count]);
+    }
+}
+
+void dormant_rings_find(uint32_t pid, struct dormant_rings *rings)
+{
+    dormant_rings_find_for(pid, ROLE_RECORDING, rings);
+}
+
+static struct error *not_yet(void)
+{
+    return error_system(EAGAIN, "its dormant agent is not ready");
+}
+
+static struct error *open_ring(uint32_t pid, const struct dormant_place *place, uid_t owner,
+                               int *fd)
+{
+    struct stat status;
+
+    *fd = process_open((struct process_file){
+        .kind = PROC_DORMANT_RING, .pid = pid, .number = place->start, .end = place->end});
+    if (*fd < 0 && errno == EACCES && owner)
+        return error_new("its dormant agent is another user's (run all of stallplane under sudo)");
+    if (*fd < 0 && (errno == EPERM || errno == EACCES))
+        return error_new("waking its dormant agent needs CAP_SYS_ADMIN, and for another user's job "
+                         "CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH (record as root)");
+    if (*fd < 0 && errno != ENOENT && errno != ESRCH)
+        return error_system(errno, "cannot open its dormant agent's memory");
+    if (*fd < 0 || fstat(*fd, &status) < 0 || status.st_ino != place->inode)
+        return not_yet();
+    return NULL;
+}
+
+static struct error *other_version(void)
+{
+    return error_new("its " AGENT_LIBRARY " is of another version (record it with the stallplane "
+                     "that came with that)");
+}
+
+static struct error *claim(uint32_t pid, int fd, const struct agent_ring *ring)
+{
+    uint32_t maker = __atomic_load_n(&ring->shared->pid, __ATOMIC_ACQUIRE);
+
+    /* For a moment, a new child has its parent's. */
+    if (!maker || maker != inner_id_of(pid, pid))
+        return not_yet();
+    if (__atomic_load_n(&ring->shared->protocol, __ATOMIC_RELAXED) != AGENT_PROTOCOL)
+        return other_version();
+    /* Our mapping keeps the lock, after the descriptor is closed. */
+    if (flock(fd, LOCK_EX | LOCK_NB) < 0)
+        return error_new("another recording is using its dormant agent (let that one end first)");
+    return NULL;
+}
+
+/* Their thread sleeps on the ring that users wake, which may be in use: so touch only that bit. */
+static void nudge_agents(uint32_t pid, uid_t owner)
+{
+    struct dormant_rings rings;
+    struct agent_ring ring;
+
+    dormant_rings_find(pid, &rings);
+    for (size_t i = 0; i < rings.count; i++) {
+        AUTO_CLOSE int fd = -1;
+        AUTO_ERROR struct error *error = open_ring(pid, &rings.places[i], owner, &fd);
+
+        if (error || !agent_ring_init(&ring, fd))
+            continue;
+        __atomic_fetch_or(&ring.shared->stop, STOP_NUDGED, __ATOMIC_SEQ_CST);
+        syscall(SYS_futex, &ring.shared->stop, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+        agent_ring_deinit(&ring);
+    }
+}
+
+struct error *dormant_ring_wake(uint32_t pid, const struct dormant_place *place,
+                                const struct waking *waking, struct agent_ring *ring)
+{
+    AUTO_CLOSE int fd = -1;
+    struct error *error = open_ring(pid, place, waking->owner, &fd);
+
+    if (error)
+        return error;
+    if (!agent_ring_init(ring, fd))
+        return other_version();
+    error = claim(pid, fd, ring);
+    if (error) {
+        agent_ring_deinit(ring);
+        return error;
+    }
+    agent_ring_reopen(ring, waking->wants_gpu);
+    if (waking->role == ROLE_LOOK)
+        nudge_agents(pid, waking->owner);
+    return NULL;
+}

@@ -1,0 +1,425 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "collect/kernel/framework_marks.h"
+
+#include <errno.h>
+#include <linux/magic.h>
+
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "base/vector.h"
+#include "collect/proc/liveness.h"
+#include "privilege/confinement.h"
+
+#define BUDGET_PERCENT 10 /* of a CPU, for each process that loaded a framework */
+#define SECONDS_OVER_BUDGET 3
+#define TRACERS_WITHOUT_BREAKPOINTS " strace py-spy "
+#define MAX_USERS_LIBRARIES 16 /* taking a uprobe away holds up everybody else's perf events */
+
+/* Each file is given by the start of its name, with any directories that it must be in. */
+static const struct framework_files {
+    const char *name;
+    const char *versions; /* as in docs/internals/versions.md */
+    const char *library;
+    const char *older_library; /* a stub in the versions that have both */
+    const char *later_file;    /* loaded after the library, whatever that may come to be called */
+} frameworks[FRAMEWORKS] = {
+    [TORCH] = {.name = "PyTorch", .versions = "2.1 to 2.16", .library = "/libtorch_cpu.so"},
+    [TENSORFLOW] = {.name = "TensorFlow",
+                    .versions = "2.13 to 2.22",
+                    .library = "/libtensorflow_cc.so",
+                    .later_file = "/_pywrap_tfe.so"},
+    [JAX] = {.name = "jaxlib",
+             .versions = "0.4.30 to 0.12",
+             .library = "/libjax_common.so",
+             .older_library = "/jaxlib/xla_extension.so",
+             .later_file = "/jaxlib/cpu/_lapack.so"},
+    [CUDA] = {.library = "/libcuda.so"},
+};
+
+static const char *const group_names[GROUPS] = {
+    [TORCH_RANGES] = "PyTorch's batch fetches and optimiser steps",
+    [TORCH_BACKWARD] = "PyTorch's backward passes",
+    [TORCH_ITERATORS] = "PyTorch's new DataLoader iterators",
+    [TF_ITERATORS] = "new tf.data iterators",
+    [TF_FETCHES] = "tf.data's batch fetches",
+    [JAX_CALLS] = "JAX's calls of compiled functions",
+    [CUDA_WAITS] = "CUDA's synchronisation calls",
+    [STEP_FUNCTION] = "the calls of the step function",
+};
+
+struct library {
+    uint64_t number;
+    struct stat status;
+    bool is_overlaid;
+};
+
+struct framework_marks {
+    struct capture_writer *writer;
+    bool marks_cuda;
+    bool avoids_debuggers;
+    bool has_met_debugger;
+    VECTOR(struct library) libraries; /* those that have been dealt with */
+    uint64_t last_library;
+    VECTOR(struct library) step_files; /* those that have the step function */
+    size_t step_functions;
+    struct id_list processes;
+    struct {
+        uint64_t hit_ns;
+        uint64_t hits;
+        enum uprobe_group group;
+    } uprobes[UPROBES];
+    unsigned seconds_over_budget[GROUPS];
+    uint64_t reviewed_ns;
+    uint64_t cost_ns;
+};
+
+struct framework_marks *framework_marks_create(bool marks_cuda, bool avoids_debuggers,
+                                               struct capture_writer *writer)
+{
+    struct framework_marks *marks = allocate(1, sizeof(*marks));
+
+    marks->writer = writer;
+    marks->marks_cuda = marks_cuda;
+    marks->avoids_debuggers = avoids_debuggers;
+    marks->reviewed_ns = monotonic_ns();
+    return marks;
+}
+
+void framework_marks_destroy(struct framework_marks *marks)
+{
+    vector_deinit(&marks->libraries);
+    vector_deinit(&marks->step_files);
+    vector_deinit(&marks->processes.ids);
+    free(marks);
+}
+
+static bool is_file(const char *path, const char *name)
+{
+    for (const char *at = path; name && (at = strstr(at, name)); at++)
+        if (!strchr(at + strlen(name), '/'))
+            return true;
+    return false;
+}
+
+bool is_marked_library(const char *path)
+{
+    for (const struct framework_files *files = frameworks; files < frameworks + FRAMEWORKS; files++)
+        if (is_file(path, files->library) || is_file(path, files->older_library) ||
+            is_file(path, files->later_file))
+            return true;
+    return false;
+}
+
+static void warn(struct framework_marks *marks, enum uprobe_group group, struct error *error)
+{
+    if (error)
+        capture_notice(marks->writer, "Cannot see %s: %s.", group_names[group], error->message);
+    error_destroy(error);
+}
+
+/*
+ * A debugger takes a uprobe's trap for the program's own byte, and may write it back when the
+ * uprobe has gone, which kills the job. Returns whether to do without uprobes.
+ */
+static bool check_for_debugger(struct framework_marks *marks, uint32_t pid)
+{
+    uint32_t tracer = marks->avoids_debuggers && !marks->has_met_debugger ? process_tracer(pid) : 0;
+    struct process_status status = {0};
+
+    if (!tracer || !process_read_status(process_of_thread(tracer), &status) ||
+        is_listed(TRACERS_WITHOUT_BREAKPOINTS, status.name))
+        return marks->has_met_debugger;
+    marks->has_met_debugger = true;
+    broker_detach(GROUPS, 0);
+    capture_notice(marks->writer,
+                   "Process %u is under a debugger (%s), whose breakpoints could kill it beside "
+                   "ours. So the framework's steps and waits for the GPU are no longer marked.",
+                   pid, status.name);
+    return true;
+}
+
+static struct error *unsupported(enum framework framework)
+{
+    return error_new(
+        "this version or build of %s is not supported (%s are; or use --step-function, or "
+        "mark steps with NVTX ranges or stallplane.h)",
+        frameworks[framework].name, frameworks[framework].versions);
+}
+
+static void attach_group(struct framework_marks *marks, const struct uprobe_sites *sites,
+                         enum uprobe_group group, uint64_t library)
+{
+    struct error *error = broker_attach(group, library);
+
+    for (const struct uprobe_site *site = sites->each; !error && site < sites->each + sites->count;
+         site++) {
+        if (site->group == group) {
+            marks->uprobes[site->uprobe].hit_ns = site->hit_ns;
+            marks->uprobes[site->uprobe].group = group;
+        }
+    }
+    warn(marks, group, error);
+}
+
+static struct error *mark_selected_library(struct framework_marks *marks, enum framework framework)
+{
+    struct uprobe_sites sites;
+    struct error *error = broker_find_sites(framework, &sites);
+
+    for (enum uprobe_group group = 0; !error && group < GROUPS; group++) {
+        if (sites.missing_groups >> group & 1)
+            warn(marks, group, unsupported(framework));
+        else
+            attach_group(marks, &sites, group, marks->last_library);
+    }
+    return error;
+}
+
+/* An overlay may keep the number of its layer in the high bits. */
+static bool has_inode(const struct library *library, uint64_t inode)
+{
+    return (uint32_t)library->status.st_ino == (uint32_t)inode;
+}
+
+/*
+ * Containers of one image see its files on a device each, but a uprobe is on the file beneath. A
+ * second would make every mark twice.
+ */
+static bool is_same_library(const struct library *a, const struct library *b)
+{
+    const struct stat *x = &a->status, *y = &b->status;
+
+    return is_same_file(x, y) ||
+           ((a->is_overlaid || b->is_overlaid) && has_inode(a, y->st_ino) &&
+            x->st_size == y->st_size && x->st_ctim.tv_sec == y->st_ctim.tv_sec &&
+            x->st_ctim.tv_nsec == y->st_ctim.tv_nsec);
+}
+
+/* Returns 0 or an errno. */
+static int select_library(const struct code_location *location, struct library *library)
+{
+    struct code_file_status status;
+    int failure = broker_select_code(location, &status);
+
+    *library = (struct library){
+        .status = status.stat,
+        .is_overlaid = status.filesystem == OVERLAYFS_SUPER_MAGIC,
+    };
+    return failure;
+}
+
+static bool is_new_library(struct framework_marks *marks, struct library *library)
+{
+    vector_for_each (known, &marks->libraries)
+        if (is_same_library(known, library))
+            return false;
+    library->number = ++marks->last_library;
+    vector_push(&marks->libraries, *library);
+    return true;
+}
+
+static struct error *mark_mapping(struct framework_marks *marks, const struct space_change *mapping,
+                                  enum framework framework)
+{
+    struct code_location location = {
+        .pid = mapping->pid,
+        .start = mapping->address,
+        .end = mapping->address + mapping->size_bytes,
+        .device = mapping->device,
+        .inode = mapping->inode,
+    };
+    struct library library;
+
+    if (!broker_is_admin())
+        return error_new("uprobes need CAP_SYS_ADMIN%s",
+                         framework == CUDA ? "" : ", so steps are inferred");
+    snprintf(location.path, sizeof(location.path), "%s", mapping->path ?: "");
+    int failure = select_library(&location, &library);
+
+    if (failure && code_file_is_unreadable(failure))
+        return error_remedy(error_system(failure, "cannot read it"), UNREADABLE_CODE_REMEDY);
+    if (failure || !is_new_library(marks, &library))
+        return NULL; /* the process or the mapping may have gone */
+    if (marks->last_library > MAX_USERS_LIBRARIES && confined_uid())
+        return marks->last_library > MAX_USERS_LIBRARIES + 1
+                   ? NULL
+                   : error_new("the job has more than %d framework libraries (record with "
+                               "--no-daemon, through sudo)",
+                               MAX_USERS_LIBRARIES);
+    return mark_selected_library(marks, framework);
+}
+
+void framework_marks_note_process(struct framework_marks *marks, uint32_t pid)
+{
+    vector_for_each (known, &marks->processes.ids)
+        if (*known == pid)
+            return;
+    vector_push(&marks->processes.ids, pid);
+}
+
+/* What one process has mapped of each framework. */
+struct inspection {
+    struct framework_marks *marks;
+    struct {
+        bool has_library;
+        bool has_later_file;
+        struct space_change older_library; /* with no path; its size is 0 if there is none */
+    } found[FRAMEWORKS];
+};
+
+static void mark_or_warn(struct framework_marks *marks, const struct space_change *mapping,
+                         enum framework framework, const char *library)
+{
+    if ((framework == CUDA && !marks->marks_cuda) || check_for_debugger(marks, mapping->pid))
+        return;
+    AUTO_ERROR struct error *error = mark_mapping(marks, mapping, framework);
+
+    framework_marks_note_process(marks, mapping->pid);
+    if (error)
+        capture_notice(marks->writer, "Cannot see %s in %s: %s.",
+                       framework == CUDA ? "waits for the GPU" : "steps", basename(library),
+                       error->message);
+}
+
+static void inspect_mapping(void *context, const struct space_change *mapping)
+{
+    struct inspection *inspection = context;
+
+    for (enum framework framework = 0; framework < FRAMEWORKS; framework++) {
+        const struct framework_files *files = &frameworks[framework];
+
+        if (is_file(mapping->path, files->library)) {
+            inspection->found[framework].has_library = true;
+            mark_or_warn(inspection->marks, mapping, framework, files->library);
+        } else if (is_file(mapping->path, files->older_library)) {
+            inspection->found[framework].older_library = *mapping;
+            inspection->found[framework].older_library.path = NULL;
+        } else if (is_file(mapping->path, files->later_file)) {
+            inspection->found[framework].has_later_file = true;
+        }
+    }
+}
+
+void framework_marks_inspect(struct framework_marks *marks, uint32_t pid)
+{
+    struct inspection inspection = {.marks = marks};
+
+    if (process_visit_code(pid, inspect_mapping, &inspection) == EACCES)
+        capture_notice(marks->writer, "Cannot see a framework's steps in another user's process "
+                                      "(that takes CAP_SYS_PTRACE and CAP_SYS_ADMIN).");
+    for (enum framework framework = 0; framework < FRAMEWORKS; framework++) {
+        const struct space_change *older = &inspection.found[framework].older_library;
+
+        if (inspection.found[framework].has_library)
+            continue;
+        if (older->size_bytes) {
+            mark_or_warn(marks, older, framework, frameworks[framework].older_library);
+        } else if (inspection.found[framework].has_later_file) {
+            AUTO_ERROR struct error *error = unsupported(framework);
+
+            capture_notice(marks->writer, "Cannot see a framework's steps: %s.", error->message);
+        }
+    }
+}
+
+static struct error *mark_step_function(struct framework_marks *marks, const char *name)
+{
+    struct uprobe_sites sites;
+
+    if (marks->step_functions > MAX_STEP_FUNCTIONS)
+        return error_new("over %d functions are called %s (give its parameters, or its symbol)",
+                         MAX_STEP_FUNCTIONS, name);
+    if (!broker_is_admin())
+        return error_new("uprobes need CAP_SYS_ADMIN");
+    struct error *error = broker_find_sites(NO_FRAMEWORK, &sites);
+
+    if (!error)
+        attach_group(marks, &sites, STEP_FUNCTION, 0);
+    return error;
+}
+
+bool framework_marks_seek_step_function(struct framework_marks *marks, const struct elf_file *file,
+                                        const struct code_location *location, const char *name)
+{
+    struct uprobe_sites sites = {0};
+    struct library library;
+
+    /* Most files lack it, and finding that out here saves the broker a process. */
+    uprobe_sites_find(file, NO_FRAMEWORK, name, &sites);
+    if (!sites.count || check_for_debugger(marks, location->pid) ||
+        select_library(location, &library))
+        return false;
+    vector_for_each (known, &marks->step_files)
+        if (is_same_library(known, &library))
+            return true;
+    if (marks->step_functions > MAX_STEP_FUNCTIONS)
+        return false;
+    vector_push(&marks->step_files, library);
+    marks->step_functions += sites.count;
+    warn(marks, STEP_FUNCTION, mark_step_function(marks, name));
+    return true;
+}
+
+bool framework_marks_has_step_function(const struct framework_marks *marks)
+{
+    return marks->step_functions > 0;
+}
+
+uint64_t framework_marks_review(struct framework_marks *marks, const uint64_t sums[PROBE_SUMS])
+{
+    uint64_t now_ns = monotonic_ns(), spent_ns[GROUPS] = {0};
+    uint64_t budget_ns = (now_ns - marks->reviewed_ns) * max_u64(marks->processes.ids.count, 1) *
+                         BUDGET_PERCENT / 100;
+
+    marks->reviewed_ns = now_ns;
+    id_list_forget_gone(&marks->processes);
+    vector_for_each (pid, &marks->processes.ids)
+        check_for_debugger(marks, *pid);
+    for (enum uprobe_id id = 0; id < UPROBES; id++) {
+        uint64_t hits = sums[UPROBE_SUM(id)];
+
+        spent_ns[marks->uprobes[id].group] +=
+            sub_sat(hits, marks->uprobes[id].hits) * marks->uprobes[id].hit_ns;
+        marks->uprobes[id].hits = hits;
+    }
+    for (enum uprobe_group group = 0; group < GROUPS; group++) {
+        unsigned *seconds = &marks->seconds_over_budget[group];
+
+        marks->cost_ns += spent_ns[group];
+        *seconds = spent_ns[group] > budget_ns ? *seconds + 1 : 0;
+        if (*seconds == SECONDS_OVER_BUDGET) {
+            broker_detach(group, 0);
+            capture_notice(marks->writer,
+                           "Stopped watching %s part of the way through: they came so often that "
+                           "it took over %d%% of a CPU (mark steps with NVTX ranges or "
+                           "stallplane.h, which cost far less).",
+                           group_names[group], BUDGET_PERCENT);
+        }
+    }
+    return marks->cost_ns;
+}
+
+static bool is_mapped(const struct library *library, const struct module_table *modules)
+{
+    hash_for_each (module, modules->modules)
+        if (has_inode(library, module->key.inode) && is_marked_library(module->path))
+            return true;
+    return false;
+}
+
+void framework_marks_tidy(struct framework_marks *marks, const struct module_table *modules)
+{
+    id_list_forget_gone(&marks->processes);
+    for (size_t i = marks->libraries.count; i--;) {
+        if (!is_mapped(&marks->libraries.items[i], modules)) {
+            broker_detach(GROUPS, marks->libraries.items[i].number);
+            vector_remove(&marks->libraries, i, 1);
+        }
+    }
+}
+
+bool framework_marks_has_jax(const struct framework_marks *marks)
+{
+    return marks->uprobes[UPROBE_JAX_CALL].hit_ns > 0;
+}

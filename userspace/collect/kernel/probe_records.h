@@ -1,0 +1,40 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Turns the probes' events into capture records, with names in place of numbers and addresses. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "capture/writer.h"
+#include "collect/protocol/role.h"
+#include "collect/sources/rank_source.h"
+#include "collect/stacks/address_spaces.h"
+#include "symbols/kallsyms.h"
+
+struct probe_records;
+
+/* All are borrowed. Without `kallsyms`, there are no kernel stacks. */
+struct probe_records *probe_records_create(struct capture_writer *writer,
+                                           const struct kallsyms *kallsyms,
+                                           struct address_spaces *spaces, struct rank_source *ranks,
+                                           enum scope scope, enum collector_role role);
+void probe_records_destroy(struct probe_records *records);
+
+/* An event_sink, whose context is a struct probe_records. */
+void probe_records_add(void *context, const void *event, size_t size_bytes);
+
+/* Whether the events so far show `pid` as a living process of the recording. */
+/* Forgets the processes whose exit was lost, or was drained ahead of an earlier event. */
+void probe_records_forget_gone(struct probe_records *records);
+
+bool probe_records_has_process(const struct probe_records *records, uint32_t pid);
+
+void probe_records_list_processes(const struct probe_records *records, struct id_list *pids);
+
+bool probe_records_has_seen_threads(const struct probe_records *records);
+
+/* Call every second: looks for the ranks of the programs that have lived this long. */
+void probe_records_read_ranks(struct probe_records *records);
+
+/* Visits the living processes that were found, born or made an exec since the last call. */
+void probe_records_visit_new_processes(struct probe_records *records,
+                                       void (*visit)(void *context, uint32_t pid), void *context);

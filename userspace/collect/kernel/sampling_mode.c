@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "collect/kernel/sampling_mode.h"
+
+#include "base/clock.h"
+#include "collect/protocol/broker_client.h"
+
+/* Marks have stopped once there has been none for both this long and this many recent gaps. */
+#define LEAST_MARK_TIMEOUT_NS (2 * SECOND)
+#define TIMEOUT_GAPS 3
+#define GAP_DECAY 8 /* so that one long compilation is forgotten */
+
+static void apply_mode(struct sampling *sampling, bool renews_samplers)
+{
+    AUTO_ERROR struct error *error = broker_set_sampling((struct sampling_request){
+        .mode = sampling->mode,
+        .has_many_jobs = sampling->has_many_jobs,
+        .has_step_function = sampling->has_step_function,
+        .renews_samplers = sampling->takes_samples && renews_samplers,
+    });
+
+    if (!error)
+        return;
+    sampling->takes_samples = false;
+    capture_notice(sampling->writer, "There are no CPU samples: %s (run as root).", error->message);
+}
+
+static void set_mode(struct sampling *sampling, enum sampling_mode mode)
+{
+    bool changes_rate = (mode == SAMPLING_DENSE) != (sampling->mode == SAMPLING_DENSE);
+
+    if (mode == sampling->mode)
+        return;
+    sampling->mode = mode;
+    sampling->changed_ns = monotonic_ns();
+    apply_mode(sampling, changes_rate);
+}
+
+void sampling_renew(struct sampling *sampling)
+{
+    apply_mode(sampling, true);
+}
+
+void sampling_begin(struct sampling *sampling)
+{
+    set_mode(sampling, SAMPLING_DENSE);
+}
+
+static void note_mark(struct sampling *sampling, uint64_t now_ns)
+{
+    uint64_t decayed_ns = sampling->mark_gap_ns - sampling->mark_gap_ns / GAP_DECAY;
+
+    if (sampling->marked_ns)
+        sampling->mark_gap_ns = max_u64(decayed_ns, now_ns - sampling->marked_ns);
+    sampling->marked_ns = now_ns;
+}
+
+static void review_uprobes(struct sampling *sampling, uint64_t now_ns)
+{
+    enum {
+        BACKWARD = UPROBE_SUM(UPROBE_TORCH_BACKWARD),
+        FETCH = UPROBE_SUM(UPROBE_TF_FETCH),
+        JITTED = UPROBE_SUM(UPROBE_JAX_CALL),
+    };
+    uint64_t sums[PROBE_SUMS];
+
+    broker_read_sums(SUM_BIT(BACKWARD) | SUM_BIT(FETCH) | SUM_BIT(JITTED), sums);
+    uint64_t framework_marks = sums[BACKWARD] + sums[FETCH], jitted_calls = sums[JITTED];
+
+    if (framework_marks != sampling->framework_marks)
+        sampling->framework_marked_ns = now_ns;
+    if (framework_marks != sampling->framework_marks || jitted_calls != sampling->jitted_calls)
+        sampling->has_new_step = true;
+    sampling->framework_marks = framework_marks;
+    sampling->jitted_calls = jitted_calls;
+}
+
+static bool is_recent(const struct sampling *sampling, uint64_t mark_ns, uint64_t now_ns)
+{
+    uint64_t timeout_ns = max_u64(LEAST_MARK_TIMEOUT_NS, TIMEOUT_GAPS * sampling->mark_gap_ns);
+
+    return mark_ns && now_ns - mark_ns < timeout_ns;
+}
+
+void sampling_review(struct sampling *sampling, bool has_uprobes)
+{
+    uint64_t now_ns = monotonic_ns();
+
+    if (sampling->stays_dense)
+        return;
+    if (has_uprobes)
+        review_uprobes(sampling, now_ns);
+    if (sampling->has_new_step)
+        note_mark(sampling, now_ns);
+    sampling->has_new_step = false;
+
+    if (is_recent(sampling, sampling->framework_marked_ns, now_ns))
+        set_mode(sampling, SAMPLING_SPARSE);
+    else if (is_recent(sampling, sampling->marked_ns, now_ns))
+        set_mode(sampling, SAMPLING_MEDIUM);
+    else
+        set_mode(sampling, SAMPLING_DENSE);
+}

@@ -1,0 +1,28 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Threads in long waits. No probe runs on them, so their stacks are read from outside, and made
+ * into the event that a probe would have sent.
+ */
+#pragma once
+
+#include "collect/stacks/address_spaces.h"
+
+struct sleeper {
+    struct stack_event stack;
+    struct python_frame frames[PROBE_PYTHON_DEPTH];
+    bool has_copy;
+    struct stack_copy copy;
+    uint32_t holder_tid; /* of its lock, or of its pipe's read end; 0 if unknown */
+    char holder[16];
+};
+
+struct sleepers {
+    struct address_spaces *spaces;
+    bool unwinds_main_threads; /* on a whole host, most are idle daemons' */
+    uint64_t budget_from_ns;
+    uint64_t spent_ns;
+    struct sleeper last;
+};
+
+/* The result lasts until the next call. */
+const struct sleeper *sleeper_examine(struct sleepers *sleepers, const struct sleeper_event *event);

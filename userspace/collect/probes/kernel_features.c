@@ -1,0 +1,168 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "collect/probes/kernel_features.h"
+
+#include <bpf/btf.h>
+#include <errno.h>
+#include <seccomp.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "base/spawn.h"
+#include "collect/probes/syscall_table.h"
+#include "collect/proc/procfs.h"
+#include "privilege/confinement.h"
+#include "symbols/kallsyms.h"
+
+#define INITIAL_PID_NAMESPACE 0xeffffffcU
+
+DEFINE_GUARD(struct btf *, btf__free)
+
+static const struct btf_type *find_type(const struct btf *btf, const char *name, uint32_t kind)
+{
+    int id = btf__find_by_name_kind(btf, name, kind);
+
+    return id > 0 ? btf__type_by_id(btf, (uint32_t)id) : NULL;
+}
+
+/* The previous task's state became an argument in 5.18. */
+static bool switch_has_state(const struct btf *btf)
+{
+    const struct btf_type *type = find_type(btf, "btf_trace_sched_switch", BTF_KIND_TYPEDEF);
+
+    while (type && (btf_is_typedef(type) || btf_is_ptr(type)))
+        type = btf__type_by_id(btf, type->type);
+    return type && btf_vlen(type) >= 5; /* the first is the tracepoint's own data */
+}
+
+/* Both return -1 for what is not there. */
+static int64_t per_cpu_offset(const struct btf *btf, const char *name)
+{
+    const struct btf_type *section = find_type(btf, ".data..percpu", BTF_KIND_DATASEC);
+
+    /* Built with pahole 1.18 to 1.21, a kernel has none in its BTF. Only distances matter. */
+    if (!section) {
+        uint64_t address = kallsyms_address_of("/proc/kallsyms", name);
+
+        return address ? (int64_t)(address & INT64_MAX) : -1;
+    }
+    for (int i = 0; i < btf_vlen(section); i++) {
+        const struct btf_var_secinfo *variable = btf_var_secinfos(section) + i;
+
+        if (!strcmp(btf__name_by_offset(btf, btf__type_by_id(btf, variable->type)->name_off), name))
+            return variable->offset;
+    }
+    return -1;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): into anonymous members, of the kernel's own types */
+static int64_t member_offset(const struct btf *btf, const struct btf_type *type, const char *name)
+{
+    for (uint32_t i = 0; type && btf_is_composite(type) && i < btf_vlen(type); i++) {
+        const struct btf_member *member = btf_members(type) + i;
+        int64_t inside = -1;
+
+        if (!member->name_off)
+            inside = member_offset(btf, btf__type_by_id(btf, member->type), name);
+        else if (strcmp(btf__name_by_offset(btf, member->name_off), name) == 0)
+            inside = 0;
+        if (inside >= 0)
+            return btf_member_bit_offset(type, i) / 8 + inside;
+    }
+    return -1;
+}
+
+static int64_t preempt_count_from_rq(const struct btf *btf)
+{
+    int64_t rq = per_cpu_offset(btf, "runqueues");
+    int64_t count = per_cpu_offset(btf, "__preempt_count");
+
+    if (count < 0) { /* from 6.2 to 6.14 it is a member of pcpu_hot */
+        int64_t hot = per_cpu_offset(btf, "pcpu_hot");
+        int64_t inside =
+            member_offset(btf, find_type(btf, "pcpu_hot", BTF_KIND_STRUCT), "preempt_count");
+
+        count = hot < 0 || inside < 0 ? -1 : hot + inside;
+    }
+    return rq < 0 || count < 0 ? 0 : count - rq;
+}
+
+struct error *kernel_describe(struct probe_settings *settings)
+{
+    CLEANUP(btf__free_indirect) struct btf *btf = btf__parse_raw(BTF_PATH);
+    struct stat namespace;
+
+    if (!btf)
+        return error_remedy(error_system(errno, "cannot read the kernel's BTF from " BTF_PATH),
+                            "mount /sys, or boot a kernel built with CONFIG_DEBUG_INFO_BTF=y");
+    if (stat("/proc/self/ns/pid", &namespace) < 0)
+        return error_remedy(error_system(errno, "cannot read /proc/self/ns/pid"), "mount /proc");
+    settings->pid_namespace =
+        namespace.st_ino == INITIAL_PID_NAMESPACE ? 0 : (uint32_t) namespace.st_ino;
+    settings->clock_offset_ns = process_clock_offset_ns((uint32_t)getpid());
+    if (served_user()) {
+        settings->user_uid = served_user()->uid;
+        settings->user_gid = served_user()->gid;
+        settings->traces_only_user = confined_uid() != 0;
+    }
+    settings->switch_has_state = switch_has_state(btf);
+    settings->preempt_count_from_rq = preempt_count_from_rq(btf);
+    syscall_fill_traits(settings->syscall_traits);
+    return NULL;
+}
+
+#ifdef __x86_64__
+
+#define SYS_URETPROBE 335
+
+static void exit_reached(int signal_number)
+{
+    _exit(0);
+}
+
+/* A child makes it behind a filter. If the kernel sees it even so, it answers with SIGILL. */
+static bool uretprobe_syscall_passes_filters(void)
+{
+    int status;
+    pid_t child = -1;
+    AUTO_ERROR struct error *error = spawn("a process", 0, &child, NULL);
+
+    if (error)
+        return false;
+    if (child == 0) {
+        scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+
+        signal(SIGILL, exit_reached);
+        if (seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SYS_URETPROBE, 0) == 0 &&
+            seccomp_load(filter) == 0)
+            syscall(SYS_URETPROBE);
+        _exit(1);
+    }
+    return TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child && status == 0;
+}
+
+/* The wrapper's name depends on which of its aliases the compiler kept. */
+static bool has_uretprobe_syscall(const struct btf *btf)
+{
+    return find_type(btf, "__x64_sys_uretprobe", BTF_KIND_FUNC) ||
+           find_type(btf, "__do_sys_uretprobe", BTF_KIND_FUNC) ||
+           find_type(btf, "__ia32_sys_uretprobe", BTF_KIND_FUNC);
+}
+
+/* From 6.11 a return probe makes a syscall. Only later kernels keep it away from filters. */
+bool kernel_return_probes_are_safe(void)
+{
+    CLEANUP(btf__free_indirect) struct btf *btf = btf__parse_raw(BTF_PATH);
+
+    return btf && (!has_uretprobe_syscall(btf) || uretprobe_syscall_passes_filters());
+}
+
+#else
+
+bool kernel_return_probes_are_safe(void)
+{
+    return true;
+}
+
+#endif

@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "collect/proc/cgroup_limits.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <limits.h>
+
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/text.h"
+
+#define NO_LIMIT_BYTES (UINT64_C(1) << 62) /* v1 writes a huge number, and v2 "max" */
+
+static const struct hierarchy {
+    const char *controllers; /* as /proc/self/cgroup has them */
+    const char *mount, *limit, *usage;
+    const char *cached[2];
+} hierarchies[] = {
+    {"::", "/sys/fs/cgroup", "memory.max", "memory.current", {"active_file ", "inactive_file "}},
+    {":memory:",
+     "/sys/fs/cgroup/memory",
+     "memory.limit_in_bytes",
+     "memory.usage_in_bytes",
+     {"total_active_file ", "total_inactive_file "}},
+};
+
+/* From the first line that begins with the label. */
+static uint64_t read_number(const char *directory, const char *name, const char *label,
+                            uint64_t otherwise)
+{
+    AUTO_FREE char *path = format_string("%s/%s", directory, name);
+    AUTO_FCLOSE FILE *file = fopen(path, "re");
+    char line[256];
+
+    while (file && fgets(line, sizeof(line), file))
+        if (starts_with(line, label) && isdigit((unsigned char)line[strlen(label)]))
+            return strtoull(line + strlen(label), NULL, 10);
+    return otherwise;
+}
+
+static uint64_t headroom_of(const struct hierarchy *hierarchy, const char *directory)
+{
+    uint64_t limit = read_number(directory, hierarchy->limit, "", UINT64_MAX);
+
+    if (limit >= NO_LIMIT_BYTES)
+        return UINT64_MAX;
+    uint64_t used = read_number(directory, hierarchy->usage, "", 0);
+
+    for (size_t i = 0; i < ARRAY_LENGTH(hierarchy->cached); i++)
+        used = sub_sat(used, read_number(directory, "memory.stat", hierarchy->cached[i], 0));
+    return sub_sat(limit, used);
+}
+
+/* A container may have only its own group mounted, which the walk then finds at the top. */
+static uint64_t headroom_up_from(const struct hierarchy *hierarchy, char *group)
+{
+    uint64_t least = UINT64_MAX;
+
+    for (char *end = strchrnul(group, '\n'); end; end = strrchr(group, '/')) {
+        *end = '\0';
+        AUTO_FREE char *directory = format_string("%s%s", hierarchy->mount, group);
+
+        least = min_u64(least, headroom_of(hierarchy, directory));
+    }
+    return least;
+}
+
+uint64_t memory_headroom_bytes(void)
+{
+    AUTO_FCLOSE FILE *groups = fopen("/proc/self/cgroup", "re");
+    uint64_t least = UINT64_MAX;
+    char line[PATH_MAX];
+
+    while (groups && fgets(line, sizeof(line), groups)) {
+        char *rest = strchrnul(line, ':');
+
+        for (size_t i = 0; i < ARRAY_LENGTH(hierarchies); i++)
+            if (starts_with(rest, hierarchies[i].controllers))
+                least = min_u64(least, headroom_up_from(&hierarchies[i],
+                                                        rest + strlen(hierarchies[i].controllers)));
+    }
+    return least;
+}
+
+/* v2 writes "QUOTA PERIOD". No quota is "max" there, and -1 in v1. */
+static uint64_t quota_of(const char *group)
+{
+    AUTO_FREE char *v2 = format_string("/sys/fs/cgroup%s", group);
+    AUTO_FREE char *v1 = format_string("/sys/fs/cgroup/cpu%s", group);
+    uint64_t quota_us = read_number(v2, "cpu.max", "", 0);
+    AUTO_FREE char *label = format_string("%" PRIu64 " ", quota_us);
+    uint64_t period_us = read_number(v2, "cpu.max", label, 0);
+
+    if (!quota_us) {
+        quota_us = read_number(v1, "cpu.cfs_quota_us", "", 0);
+        period_us = read_number(v1, "cpu.cfs_period_us", "", 0);
+    }
+    return quota_us && period_us ? quota_us * 1000 / period_us : UINT64_MAX;
+}
+
+uint32_t cpu_quota_millicpus(const char *cgroup)
+{
+    AUTO_FREE char *group = copy_string(cgroup);
+    uint64_t least = UINT64_MAX;
+
+    for (char *end = strchr(group, '\0'); end; end = strrchr(group, '/')) {
+        *end = '\0';
+        least = min_u64(least, quota_of(group));
+    }
+    return least <= UINT32_MAX ? (uint32_t)least : 0;
+}

@@ -1,0 +1,23 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Which of the processes that exist now belong to a recording. */
+#pragma once
+
+#include <limits.h>
+
+#include "collect/proc/procfs.h"
+#include "formats/vocabulary.h"
+
+#define SCOPE_MAX_PIDS 256
+
+struct scope_request {
+    uint32_t kind; /* enum scope */
+    uint32_t pid_count;
+    uint32_t pids[SCOPE_MAX_PIDS];
+    char cgroup[PATH_MAX]; /* its directory */
+};
+
+/* `name` is a directory, or a path as /proc/PID/cgroup has it. */
+MUST_CHECK struct error *scope_find_cgroup(const char *name, char directory[PATH_MAX]);
+
+/* Lists them, with descendants and subgroups. Returns how many more our PID namespace hides. */
+size_t scope_list(const struct scope_request *scope, struct id_list *pids);

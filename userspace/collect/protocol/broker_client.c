@@ -1,0 +1,238 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "collect/protocol/broker_client.h"
+
+#include <errno.h>
+#include <sys/wait.h>
+
+#include "base/local_socket.h"
+#include "base/spawn.h"
+#include "collect/broker/broker.h"
+#include "privilege/confinement.h"
+
+static struct {
+    pid_t pid; /* 0 if there is none */
+    int socket_fd;
+    struct rings *rings;
+    bool is_admin;
+    bool is_lost;
+    bool has_uprobes;
+} broker;
+
+struct error *broker_start(const struct broker_settings *settings, struct rings *rings,
+                           const int *unwanted_fds, size_t unwanted_count)
+{
+    pid_t pid = -1;
+    int socket_fd = -1;
+    struct error *error = spawn("the broker", 0, &pid, &socket_fd);
+
+    if (pid == 0) {
+        for (size_t i = 0; i < unwanted_count; i++)
+            close(unwanted_fds[i]);
+        if (rings)
+            rings_destroy(rings);
+        broker_serve(socket_fd, settings);
+    }
+    /* With a map of the probes' we could make them read any address in the kernel. */
+    if (settings->probes)
+        probes_destroy(settings->probes);
+    if (error)
+        return error;
+    broker.pid = pid;
+    broker.socket_fd = socket_fd;
+    broker.rings = rings;
+    broker.is_admin = privilege_is_admin();
+    return NULL;
+}
+
+void broker_stop(void)
+{
+    if (!broker.pid)
+        return;
+    close(broker.socket_fd);
+    TEMP_FAILURE_RETRY(waitpid(broker.pid, NULL, 0));
+    broker.pid = 0;
+}
+
+bool broker_is_admin(void)
+{
+    return broker.is_admin;
+}
+
+bool broker_is_lost(void)
+{
+    return broker.is_lost;
+}
+
+/* Returns the descriptor that came with the reply, or -1. Sets errno to the reply's. */
+static int call(const struct broker_request *request, struct broker_reply *reply)
+{
+    int fd = -1;
+
+    if (socket_send(broker.socket_fd, request, sizeof(*request), NULL, 0) &&
+        socket_receive_any_fd(broker.socket_fd, reply, sizeof(*reply), &fd)) {
+        broker.has_uprobes = reply->uprobe_count > 0;
+    } else {
+        /* A descriptor for which we have no room garbles the reply. */
+        int errnum = errno == EPROTO ? EMFILE : errno;
+
+        broker.is_lost |= errnum == EPIPE || errnum == ECONNRESET;
+        memset(reply, 0, sizeof(*reply));
+        reply->errnum = errnum;
+    }
+    errno = reply->errnum;
+    return fd;
+}
+
+static struct error *failure_in(const struct broker_reply *reply)
+{
+    if (!reply->failure[0])
+        return reply->errnum ? error_system(reply->errnum, "no answer from the broker") : NULL;
+    struct error *error = error_new("%s", reply->failure);
+
+    error->errnum = reply->errnum;
+    return error;
+}
+
+static struct error *order(const struct broker_request *request)
+{
+    struct broker_reply reply;
+
+    call(request, &reply);
+    return failure_in(&reply);
+}
+
+int process_open(struct process_file file)
+{
+    struct broker_reply reply;
+
+    /* A user's collector may write no file, and so cannot make a copy. */
+    if (!broker.pid || !process_file_is_copied(&file)) {
+        AUTO_CLOSE int directory_fd = process_directory_open(file.pid);
+        int fd = directory_fd < 0 ? -1 : process_file_open_at(directory_fd, &file);
+
+        if (fd >= 0 || !broker.pid)
+            return fd;
+    }
+    return call(&(struct broker_request){.verb = BROKER_OPEN_PROCESS_FILE, .process_file = file},
+                &reply);
+}
+
+int process_open_code(const struct code_location *location)
+{
+    AUTO_CLOSE int directory_fd = location->pid ? process_directory_open(location->pid) : -1;
+    CLEANUP(code_handles_close)
+    struct code_handles handles = code_handles_open(directory_fd, location);
+    struct broker_reply reply;
+
+    if (!broker.pid || handles.root_fd >= 0) {
+        int fd = code_file_open(&handles, location, &reply.code);
+
+        /* The broker can still reach a mapped file that has lost its path. */
+        if (fd >= 0 || !broker.pid || !(location->end || code_file_is_unreadable(errno)))
+            return fd;
+    }
+    return call(&(struct broker_request){.verb = BROKER_OPEN_CODE, .code = *location}, &reply);
+}
+
+int broker_list(enum broker_verb verb, size_t *hidden)
+{
+    struct broker_reply reply;
+
+    if (!broker.pid || served_user())
+        return -1;
+    AUTO_CLOSE int fd = call(&(struct broker_request){.verb = verb}, &reply);
+
+    *hidden = reply.count;
+    return reply.errnum ? -1 : take_fd(&fd);
+}
+
+struct error *broker_visit(struct visit visit, event_sink *sink, void *context)
+{
+    struct broker_request request = {
+        .verb = BROKER_VISIT,
+        .id = visit.tid,
+        .visit = {.purpose = visit.purpose, .pid_count = (uint32_t)visit.pid_count},
+    };
+    struct broker_reply reply;
+
+    for (size_t i = 0; i < visit.pid_count; i++)
+        request.visit.pids[i] = visit.pids[i];
+    AUTO_CLOSE int fd = call(&request, &reply);
+
+    return fd < 0 ? failure_in(&reply) : probes_finish_visit(fd, broker.rings, sink, context);
+}
+
+void broker_set_peek(uint32_t tid, const struct peek *peek)
+{
+    error_destroy(
+        order(&(struct broker_request){.verb = BROKER_SET_PEEK, .id = tid, .peek = *peek}));
+}
+
+void broker_set_path_peek(uint32_t tid, const struct path_peek *peek)
+{
+    error_destroy(order(
+        &(struct broker_request){.verb = BROKER_SET_PATH_PEEK, .id = tid, .path_peek = *peek}));
+}
+
+void broker_set_python(uint32_t founder_pid, const struct python_process *python)
+{
+    error_destroy(order(
+        &(struct broker_request){.verb = BROKER_SET_PYTHON, .id = founder_pid, .python = *python}));
+}
+
+struct error *broker_set_sampling(struct sampling_request sampling)
+{
+    return order(&(struct broker_request){.verb = BROKER_SET_SAMPLING, .sampling = sampling});
+}
+
+void broker_read_sums(uint32_t wanted, uint64_t sums[PROBE_SUMS])
+{
+    struct broker_reply reply;
+
+    call(&(struct broker_request){.verb = BROKER_READ_SUMS, .sums = wanted}, &reply);
+    memcpy(sums, reply.sums, sizeof(reply.sums));
+}
+
+uint64_t broker_read_skipped_runs(uint64_t *cpu_ns)
+{
+    struct broker_reply reply;
+
+    call(&(struct broker_request){.verb = BROKER_READ_SKIPPED_RUNS}, &reply);
+    *cpu_ns = reply.cpu_ns;
+    return reply.count;
+}
+
+int broker_select_code(const struct code_location *location, struct code_file_status *status)
+{
+    struct broker_reply reply;
+
+    call(&(struct broker_request){.verb = BROKER_SELECT_CODE, .code = *location}, &reply);
+    *status = reply.code;
+    return reply.errnum;
+}
+
+struct error *broker_find_sites(enum framework framework, struct uprobe_sites *sites)
+{
+    struct broker_reply reply;
+
+    call(&(struct broker_request){.verb = BROKER_FIND_SITES, .framework = framework}, &reply);
+    *sites = reply.sites;
+    return failure_in(&reply);
+}
+
+struct error *broker_attach(enum uprobe_group group, uint64_t library)
+{
+    return order(&(struct broker_request){.verb = BROKER_ATTACH,
+                                          .uprobes = {.group = group, .library = library}});
+}
+
+void broker_detach(enum uprobe_group group, uint64_t library)
+{
+    error_destroy(order(&(struct broker_request){.verb = BROKER_DETACH,
+                                                 .uprobes = {.group = group, .library = library}}));
+}
+
+bool broker_has_uprobes(void)
+{
+    return broker.has_uprobes;
+}

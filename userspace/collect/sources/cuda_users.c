@@ -1,0 +1,107 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "collect/sources/cuda_users.h"
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/text.h"
+
+#define MAX_PROCESSES 65536
+#define WAKING_TIMEOUT_NS (6 * SECOND) /* by then, a dormant agent has been woken */
+#define LEAST_SCAN_SPACING_NS (100 * MILLISECOND)
+#define REST_PER_SCAN 1000 /* so that scans take a thousandth of a CPU */
+#define NOT_INJECTED                                                                               \
+    "the process loaded libcuda but never initialised CUDA, or it lost CUDA_INJECTION64_PATH or "  \
+    "STALLPLANE_AGENT from its environment (pass both on to it)"
+
+struct cuda_user {
+    uint32_t key; /* pid */
+    uint64_t seen_ns;
+    bool has_status;
+    UT_hash_handle hh;
+};
+
+void cuda_users_deinit(struct cuda_users *users)
+{
+    hash_destroy(users->processes, free);
+}
+
+bool is_cuda_driver(const char *path)
+{
+    return starts_with(basename(path), "libcuda.so");
+}
+
+static bool is_known(const struct cuda_users *users, uint32_t pid)
+{
+    return hash_find(users->processes, pid) != NULL;
+}
+
+void cuda_users_add(struct cuda_users *users, uint32_t pid)
+{
+    if (!is_known(users, pid) && HASH_COUNT(users->processes) < MAX_PROCESSES)
+        hash_ensure(users->processes, pid)->seen_ns = monotonic_ns();
+}
+
+static void seek_driver(void *is_found, const struct space_change *mapping)
+{
+    *(bool *)is_found |= is_cuda_driver(mapping->path);
+}
+
+void cuda_users_scan(struct cuda_users *users, uint32_t pid)
+{
+    struct process_status status;
+    bool is_found = false;
+
+    if (is_known(users, pid) || !process_read_status(pid, &status))
+        return;
+    /* A loader's forked workers have the mapping, and never use it. */
+    if (!(status.flags & PROCESS_HAS_EXECED) && is_known(users, status.parent_pid))
+        return;
+    process_visit_code(pid, seek_driver, &is_found);
+    if (is_found)
+        cuda_users_add(users, pid);
+}
+
+void cuda_users_scan_all(struct cuda_users *users, const struct id_list *pids)
+{
+    uint64_t began_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+
+    vector_for_each (pid, &pids->ids)
+        cuda_users_scan(users, *pid);
+    uint64_t rest_ns = (clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) * REST_PER_SCAN;
+
+    users->scan_due_ns = monotonic_ns() + max_u64(rest_ns, LEAST_SCAN_SPACING_NS);
+}
+
+void cuda_users_note_status(struct cuda_users *users, uint32_t pid)
+{
+    cuda_users_add(users, pid);
+    struct cuda_user *process = hash_find(users->processes, pid);
+
+    if (process)
+        process->has_status = true;
+}
+
+void cuda_users_checkpoint(struct cuda_users *users, bool is_last)
+{
+    uint64_t now_ns = monotonic_ns();
+    bool has_reason = users->reason[0];
+
+    /* With no reason, a process may yet initialise CUDA at any time. */
+    if (!has_reason && !is_last)
+        return;
+    hash_for_each (process, users->processes) {
+        if (process->has_status || (!is_last && now_ns < process->seen_ns + WAKING_TIMEOUT_NS))
+            continue;
+        /* The early time lets a more exact reason, from a failed waking, replace this one. */
+        struct record record = {
+            .kind = RECORD_GPU_STATUS,
+            .time_ns = has_reason ? process->seen_ns : now_ns,
+            .gpu_status = {.pid = process->key,
+                           .state = GPU_UNAVAILABLE,
+                           .detail = has_reason ? users->reason : NOT_INJECTED},
+        };
+
+        capture_add(users->writer, &record);
+        process->has_status = true;
+    }
+}

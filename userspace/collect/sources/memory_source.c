@@ -1,0 +1,255 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "collect/sources/memory_source.h"
+
+#include <sys/resource.h>
+
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/hash.h"
+#include "collect/protocol/broker_client.h"
+#include "collect/sources/memory_log.h"
+
+#define STEP_PAUSE_MS 20          /* half of this would take over 1% of a CPU, mostly in waking */
+#define MAX_FOLLOWED_THREADS 4096 /* the job decides how many make marks */
+#define DESCRIPTOR_DIVISOR 8      /* of our limit: the agents need theirs more */
+
+/* Work that grows with the host or the job is spaced out, so as to take a thousandth of a CPU. */
+#define REST_PER_WORK 1000
+#define LEAST_REST_NS (100 * MILLISECOND)
+#define LONGEST_REST_NS SECOND
+
+struct watched_process {
+    uint32_t key;  /* pid */
+    int status_fd; /* goes on meaning this process when its id is reused */
+    bool is_followed;
+    char name[64]; /* as last recorded */
+    UT_hash_handle hh;
+};
+
+struct followed_thread {
+    uint32_t key; /* tid */
+    UT_hash_handle hh;
+};
+
+struct memory_source {
+    uid_t owner;
+    bool has_probes;
+    bool is_needed;
+    bool has_overflowed;
+    struct memory_log log;
+    struct watched_process *processes;
+    size_t max_processes;
+    size_t followed_processes;
+    struct followed_thread *threads;
+    struct id_list known; /* the host's processes at the last search, in order */
+    uint64_t search_due_ns;
+    uint64_t round_due_ns;
+};
+
+/* Returns the process's entry, or NULL if it cannot be watched. */
+static struct watched_process *watch(struct memory_source *source, uint32_t pid)
+{
+    struct watched_process *process = hash_find(source->processes, pid);
+
+    if (process || !pid || pid == (uint32_t)getpid())
+        return process;
+    if (HASH_COUNT(source->processes) >= source->max_processes) {
+        if (!source->has_overflowed)
+            capture_notice(source->log.writer,
+                           "Memory is missing for some processes: over %zu ran at once (raise "
+                           "\"ulimit -Hn\").",
+                           source->max_processes);
+        source->has_overflowed = true;
+        return NULL;
+    }
+    AUTO_CLOSE int fd = process_open((struct process_file){.kind = PROC_STATUS, .pid = pid});
+    struct stat file;
+
+    /* An agent may name any thread, and we may be allowed to see more than its user is. */
+    if (fd < 0 || fstat(fd, &file) < 0 ||
+        (source->owner && source->owner != geteuid() && file.st_uid != source->owner))
+        return NULL;
+    process = hash_ensure(source->processes, pid);
+    process->status_fd = take_fd(&fd);
+    return process;
+}
+
+static void watched_process_destroy(struct watched_process *process)
+{
+    close(process->status_fd);
+    free(process);
+}
+
+struct memory_source *memory_source_create(const struct memory_settings *settings,
+                                           struct capture_writer *writer)
+{
+    struct memory_source *source = allocate(1, sizeof(*source));
+    struct rlimit limit = {0};
+
+    getrlimit(RLIMIT_NOFILE, &limit);
+    source->max_processes = limit.rlim_cur / DESCRIPTOR_DIVISOR;
+    source->owner = settings->owner;
+    source->has_probes = settings->has_probes;
+    source->is_needed = settings->has_probes ? settings->level == LEVEL_LIGHT : proc_is_ours();
+    source->log.writer = writer;
+    for (size_t i = 0; source->is_needed && !source->has_probes && i < settings->scope->pid_count;
+         i++)
+        watch(source, settings->scope->pids[i]);
+    return source;
+}
+
+void memory_source_destroy(struct memory_source *source)
+{
+    hash_destroy(source->processes, watched_process_destroy);
+    hash_destroy(source->threads, free);
+    id_list_deinit(&source->known);
+    memory_log_deinit(&source->log);
+    free(source);
+}
+
+void memory_source_follow(struct memory_source *source, uint32_t tid)
+{
+    const struct followed_thread *known = hash_find(source->threads, tid);
+
+    if (known || !source->is_needed || HASH_COUNT(source->threads) == MAX_FOLLOWED_THREADS)
+        return;
+    hash_ensure(source->threads, tid);
+    struct watched_process *process = watch(source, process_of_thread(tid));
+
+    if (process && !process->is_followed) {
+        process->is_followed = true;
+        source->followed_processes++;
+    }
+}
+
+void memory_source_list_processes(const struct memory_source *source, struct id_list *pids)
+{
+    hash_for_each (process, source->processes)
+        vector_push(&pids->ids, process->key);
+}
+
+int memory_source_limit_pause(const struct memory_source *source, int pause_ms)
+{
+    bool is_pressing = !source->has_probes && source->followed_processes;
+
+    return is_pressing && pause_ms > STEP_PAUSE_MS ? STEP_PAUSE_MS : pause_ms;
+}
+
+/* A name's newlines are escaped, so it cannot pose as a line. */
+static uint64_t number_after(const char *status, const char *label)
+{
+    const char *line = strstr(status, label);
+
+    return line ? strtoull(line + strlen(label), NULL, 10) : 0;
+}
+
+/* False once it has ended, or is a zombie. statm would be quicker, but has no peak. */
+static bool read_process(struct memory_source *source, struct watched_process *process)
+{
+    char status[8192], name[sizeof(process->name)] = "";
+    ssize_t size = pread(process->status_fd, status, sizeof(status) - 1, 0);
+
+    status[size > 0 ? size : 0] = '\0';
+    struct memory_record reading = {
+        .pid = process->key,
+        .resident_bytes = number_after(status, "\nVmRSS:") << 10,
+        .peak_bytes = number_after(status, "\nVmHWM:") << 10,
+    };
+
+    if (!source->has_probes && sscanf(status, "Name:\t%63[^\n]", name) == 1 &&
+        strcmp(name, process->name) != 0) {
+        reading.name = memcpy(process->name, name, sizeof(name));
+        reading.parent_pid = (uint32_t)number_after(status, "\nPPid:");
+    }
+    memory_log_add(&source->log, monotonic_ns(), &reading,
+                   process->is_followed ? KEEP_REPEATS : DROP_REPEATS);
+    return strstr(status, "\nVmRSS:") != NULL;
+}
+
+static void read_processes(struct memory_source *source, bool those_followed)
+{
+    hash_for_each (process, source->processes) {
+        if (process->is_followed != those_followed || read_process(source, process))
+            continue;
+        if (!source->has_probes)
+            memory_log_end(&source->log, monotonic_ns(), process->key);
+        source->followed_processes -= process->is_followed;
+        HASH_DEL(source->processes, process);
+        watched_process_destroy(process);
+    }
+}
+
+static int compare_ids(const void *left, const void *right)
+{
+    return COMPARE(*(const uint32_t *)left, *(const uint32_t *)right);
+}
+
+static bool is_among(const struct id_list *sorted, uint32_t pid)
+{
+    size_t index = vector_partition(&sorted->ids, id, *id < pid);
+
+    return index < sorted->ids.count && sorted->ids.items[index] == pid;
+}
+
+/* Only newcomers are asked who their parent is, so a crowded host costs one listing. */
+static void search_for_children(struct memory_source *source)
+{
+    AUTO_IDS struct id_list all = {0};
+    AUTO_IDS struct id_list newcomers = {0};
+    AUTO_IDS struct id_list parents = {0};
+    struct process_status status;
+
+    list_processes(&all);
+    vector_sort(&all.ids, compare_ids);
+    vector_for_each (pid, &all.ids) {
+        if (!is_among(&source->known, *pid) && process_read_status(*pid, &status)) {
+            vector_push(&newcomers.ids, *pid);
+            vector_push(&parents.ids, status.parent_pid);
+        }
+    }
+    /* Ids wrap round, so a child may come before its parent. */
+    for (unsigned before = 0; before != HASH_COUNT(source->processes);) {
+        before = HASH_COUNT(source->processes);
+        for (size_t i = 0; i < parents.ids.count; i++) {
+            const struct watched_process *parent =
+                hash_find(source->processes, parents.ids.items[i]);
+
+            if (parent)
+                watch(source, newcomers.ids.items[i]);
+        }
+    }
+    id_list_deinit(&source->known);
+    source->known = all;
+    all = (struct id_list){0};
+}
+
+static void read_others(struct memory_source *source)
+{
+    read_processes(source, false);
+}
+
+/* Returns when it is next due. */
+static uint64_t do_and_rest(struct memory_source *source, void (*work)(struct memory_source *))
+{
+    uint64_t began_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+
+    work(source);
+    uint64_t rest_ns = (clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) * REST_PER_WORK;
+
+    return monotonic_ns() + min_u64(max_u64(rest_ns, LEAST_REST_NS), LONGEST_REST_NS);
+}
+
+void memory_source_poll(struct memory_source *source, bool is_last)
+{
+    if (!source->processes)
+        return;
+    uint64_t now_ns = is_last ? UINT64_MAX : monotonic_ns();
+
+    read_processes(source, true);
+    if (source->has_probes)
+        return;
+    if (now_ns >= source->search_due_ns)
+        source->search_due_ns = do_and_rest(source, search_for_children);
+    if (now_ns >= source->round_due_ns)
+        source->round_due_ns = do_and_rest(source, read_others);
+}

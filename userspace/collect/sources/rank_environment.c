@@ -1,0 +1,129 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "collect/sources/rank_environment.h"
+
+#include <jansson.h>
+
+#include "base/hash.h"
+#include "base/text.h"
+#include "base/text_hash.h"
+#include "base/units.h"
+
+#define LARGEST_WORLD (1 << 24)
+
+/*
+ * The innermost launcher comes first: srun often starts one torchrun on each host. MASTER_ADDR is
+ * kept apart, since the first host may call itself localhost. The count of restarts is in no
+ * identity, since each host keeps its own.
+ */
+static const struct launcher {
+    const char *rank;
+    const char *world_size;
+    const char *job[3];
+    uint32_t least_world_size; /* below this, it was only a way to start a program */
+    const char *node;
+} launchers[] = {
+    {"RANK", "WORLD_SIZE", {"TORCHELASTIC_RUN_ID", "MASTER_PORT", "SLURM_JOB_ID"}, 1},
+    {"LOCAL_RANK", "WORLD_SIZE", {"MASTER_PORT", "SLURM_JOB_ID"}, 2, "NODE_RANK"},
+    {"HOROVOD_RANK", "HOROVOD_SIZE", {"HOROVOD_GLOO_RENDEZVOUS_PORT"}, 2},
+    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", {"PMIX_NAMESPACE"}, 2},
+    {"PMI_RANK", "PMI_SIZE", {"PMI_JOBID", "SLURM_JOB_ID"}, 2},
+    /* A batch script has SLURM_PROCID and SLURM_NTASKS too, but is in no step. */
+    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", {"SLURM_JOB_ID", "SLURM_STEP_ID"}, 2},
+};
+
+struct environment {
+    const char *start;
+    const char *end;
+};
+
+static const char *value_of(struct environment environment, const char *name)
+{
+    size_t length = strlen(name);
+
+    for (const char *entry = environment.start; entry < environment.end; entry += strlen(entry) + 1)
+        if (strncmp(entry, name, length) == 0 && entry[length] == '=')
+            return entry + length + 1;
+    return NULL;
+}
+
+static bool read_number(struct environment environment, const char *name, uint32_t *number)
+{
+    const char *text = value_of(environment, name);
+    uint64_t parsed;
+
+    if (!text || !parse_unsigned(text, &parsed) || parsed > LARGEST_WORLD)
+        return false;
+    *number = (uint32_t)parsed;
+    return true;
+}
+
+static uint64_t identity_of(struct environment environment, const struct launcher *launcher,
+                            uint32_t world_size)
+{
+    uint64_t hash = hash_mix((unsigned char)*launcher->rank, world_size);
+
+    for (size_t i = 0; i < ARRAY_LENGTH(launcher->job) && launcher->job[i]; i++)
+        hash = hash_text(hash, value_of(environment, launcher->job[i]) ?: "");
+    return hash;
+}
+
+/* torchrun's run id is "none" by default, and its port is fixed. */
+static void read_master(struct environment environment, struct place_in_job *place)
+{
+    const char *run = value_of(environment, "TORCHELASTIC_RUN_ID");
+    const char *address = value_of(environment, "MASTER_ADDR");
+
+    if (!address || value_of(environment, "SLURM_JOB_ID") ||
+        (run && *run && strcmp(run, "none") != 0))
+        return;
+    place->is_master_loopback =
+        starts_with(address, "127.") || is_listed(" localhost ::1 [::1] 0.0.0.0 ", address);
+    place->master = hash_text(1, place->is_master_loopback ? "localhost" : address);
+}
+
+/* {"cluster": {"chief": [ADDRESS], "worker": [...]}, "task": {"type": "worker", "index": 0}} */
+static bool place_from_tf_config(const char *text, struct place_in_job *place)
+{
+    static const char *const trainers[] = {"chief", "master", "worker"};
+    json_auto_t *config = text ? json_loads(text, 0, NULL) : NULL;
+    const json_t *task = json_object_get(config, "task");
+    const char *own_type = json_string_value(json_object_get(task, "type")) ?: "";
+    uint64_t own_index = (uint64_t)json_integer_value(json_object_get(task, "index"));
+    bool is_trainer = false;
+
+    *place = (struct place_in_job){0};
+    for (size_t i = 0; i < ARRAY_LENGTH(trainers); i++) {
+        const json_t *addresses = json_object_get(json_object_get(config, "cluster"), trainers[i]);
+        size_t count = json_array_size(addresses);
+
+        if (strcmp(own_type, trainers[i]) == 0 && own_index < count) {
+            is_trainer = true;
+            place->rank = place->world_size + (uint32_t)own_index;
+        }
+        place->world_size += (uint32_t)count;
+        for (size_t index = 0; index < count; index++)
+            place->job =
+                hash_text(place->job, json_string_value(json_array_get(addresses, index)) ?: "");
+    }
+    return is_trainer && place->world_size > 1;
+}
+
+bool place_from_environment(const char *environment, size_t size_bytes, struct place_in_job *place)
+{
+    struct environment entries = {environment, environment + size_bytes};
+
+    for (const struct launcher *launcher = launchers;
+         launcher < launchers + ARRAY_LENGTH(launchers); launcher++) {
+        *place = (struct place_in_job){.is_local = launcher->node};
+        if (!read_number(entries, launcher->rank, &place->rank) ||
+            !read_number(entries, launcher->world_size, &place->world_size) ||
+            (launcher->node && !read_number(entries, launcher->node, &place->node)) ||
+            place->world_size < launcher->least_world_size || place->rank >= place->world_size)
+            continue;
+        place->job = identity_of(entries, launcher, place->world_size);
+        if (strcmp(launcher->world_size, "WORLD_SIZE") == 0)
+            read_master(entries, place);
+        return true;
+    }
+    return place_from_tf_config(value_of(entries, "TF_CONFIG"), place);
+}

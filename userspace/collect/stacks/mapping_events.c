@@ -1,0 +1,181 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "collect/stacks/mapping_events.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <linux/perf_event.h>
+#include <sys/sysinfo.h>
+#include <sys/sysmacros.h>
+
+#include "base/clock.h"
+#include "base/cursor.h"
+#include "base/vector.h"
+#include "collect/proc/procfs.h"
+
+/* The largest holds about three thousand mappings. With many CPUs, each sees fewer. */
+#define LARGEST_RING_BYTES (512U << 10)
+#define SMALLEST_RING_BYTES (64U << 10)
+#define TOTAL_BYTES (16U << 20)
+
+struct mapping_events {
+    struct perf_buffer *buffer;
+    int64_t clock_offset_ns; /* perf's clock knows nothing of time namespaces */
+    uint64_t lost;
+    VECTOR(struct space_change) changes; /* read, but not yet delivered */
+};
+
+static size_t ring_bytes(void)
+{
+    size_t size_bytes = LARGEST_RING_BYTES;
+
+    while (size_bytes > SMALLEST_RING_BYTES && size_bytes * (size_t)get_nprocs() > TOTAL_BYTES)
+        size_bytes /= 2;
+    return size_bytes;
+}
+
+static struct space_change parse_mapping(struct cursor *body)
+{
+    struct {
+        uint32_t pid, tid;
+        uint64_t address, length, offset;
+        uint32_t major, minor;
+        uint64_t inode, generation;
+        uint32_t protection, flags;
+    } mapping;
+
+    cursor_copy(body, sizeof(mapping), &mapping);
+    return (struct space_change){
+        .kind = SPACE_MAPPED,
+        .pid = mapping.pid,
+        .address = mapping.address,
+        .size_bytes = mapping.length,
+        .offset = mapping.offset,
+        .device = makedev(mapping.major, mapping.minor),
+        .inode = mapping.inode,
+        .path = copy_string(cursor_string(body)),
+    };
+}
+
+/* Has no pid unless the record is a change. A thread that comes or goes is none. */
+static struct space_change parse_change(const struct perf_event_header *header, struct cursor *body)
+{
+    struct {
+        uint32_t pid, parent_pid, tid;
+    } task;
+
+    if (header->type == PERF_RECORD_MMAP2)
+        return parse_mapping(body);
+    cursor_copy(body, sizeof(task), &task);
+    if (header->type == PERF_RECORD_COMM && (header->misc & PERF_RECORD_MISC_COMM_EXEC))
+        return (struct space_change){SPACE_REPLACED, .pid = task.pid};
+    if (header->type == PERF_RECORD_FORK && task.tid == task.pid)
+        return (struct space_change){SPACE_FORKED, .pid = task.pid, .parent_pid = task.parent_pid};
+    if (header->type == PERF_RECORD_EXIT && task.tid == task.pid)
+        return (struct space_change){SPACE_ENDED, .pid = task.pid};
+    return (struct space_change){0};
+}
+
+static enum bpf_perf_event_ret read_record(void *context, int cpu, struct perf_event_header *header)
+{
+    struct mapping_events *watch = context;
+    struct cursor body = cursor_over(header + 1, header->size - sizeof(*header));
+    struct {
+        uint64_t id, count;
+    } loss;
+    uint64_t time_ns;
+
+    if (header->type == PERF_RECORD_LOST) {
+        cursor_copy(&body, sizeof(loss), &loss);
+        watch->lost += loss.count;
+        return LIBBPF_PERF_EVENT_CONT;
+    }
+    struct space_change change = parse_change(header, &body);
+
+    memcpy(&time_ns, (char *)header + header->size - sizeof(time_ns), sizeof(time_ns));
+    change.time_ns = time_ns + (uint64_t)watch->clock_offset_ns;
+    vector_push(&watch->changes, change);
+    return LIBBPF_PERF_EVENT_CONT;
+}
+
+/* NULL and an errno on failure. */
+static struct perf_buffer *open_rings(struct mapping_events *watch, size_t pages)
+{
+    struct perf_event_attr attributes = {
+        .type = PERF_TYPE_SOFTWARE,
+        .config = PERF_COUNT_SW_DUMMY,
+        .size = sizeof(attributes),
+        .sample_type = PERF_SAMPLE_TIME,
+        .sample_id_all = 1,
+        .use_clockid = 1,
+        .clockid = CLOCK_MONOTONIC,
+        .watermark = 1,
+        .wakeup_watermark = 1,
+        .mmap = 1,
+        .mmap2 = 1,
+        .comm = 1,
+        .comm_exec = 1,
+        .task = 1,
+    };
+    /* libbpf enters the events in a map, for which we have no use. */
+    AUTO_CLOSE int map_fd = bpf_map_create(BPF_MAP_TYPE_PERF_EVENT_ARRAY, "stallplane", sizeof(int),
+                                           sizeof(int), (uint32_t)libbpf_num_possible_cpus(), NULL);
+
+    return map_fd < 0 ? NULL
+                      : perf_buffer__new_raw(map_fd, pages, &attributes, read_record, watch, NULL);
+}
+
+struct error *mapping_events_create(struct mapping_events **out)
+{
+    AUTO_FREE struct mapping_events *watch = allocate(1, sizeof(*watch));
+    size_t pages = ring_bytes() / (size_t)getpagesize();
+
+    watch->clock_offset_ns = process_clock_offset_ns((uint32_t)getpid());
+    /* Without CAP_IPC_LOCK, a user's recorders share one allowance of locked memory. */
+    while (!(watch->buffer = open_rings(watch, pages)) && errno == EPERM && pages > 1)
+        pages /= 2;
+    if (!watch->buffer)
+        return error_system(errno, "cannot watch for libraries being loaded");
+    *out = take(watch);
+    return NULL;
+}
+
+void mapping_events_destroy(struct mapping_events *watch)
+{
+    perf_buffer__free(watch->buffer);
+    vector_for_each (change, &watch->changes)
+        free(change->path);
+    vector_deinit(&watch->changes);
+    free(watch);
+}
+
+int mapping_events_wake_fd(const struct mapping_events *watch)
+{
+    return perf_buffer__epoll_fd(watch->buffer);
+}
+
+static int compare_changes(const void *left, const void *right)
+{
+    const struct space_change *a = left, *b = right;
+
+    return COMPARE(a->time_ns, b->time_ns);
+}
+
+uint64_t mapping_events_drain(struct mapping_events *watch, space_change_sink *sink, void *context)
+{
+    uint64_t until_ns = monotonic_ns();
+
+    watch->lost = 0;
+    perf_buffer__consume(watch->buffer);
+    vector_sort(&watch->changes, compare_changes);
+    /* What led up to a later change may be in a ring that had been read by then. */
+    size_t count = vector_partition(&watch->changes, change, change->time_ns <= until_ns);
+
+    for (size_t i = 0; i < count; i++) {
+        if (watch->changes.items[i].pid)
+            sink(context, &watch->changes.items[i]);
+        free(watch->changes.items[i].path);
+    }
+    vector_remove(&watch->changes, 0, count);
+    return watch->lost;
+}

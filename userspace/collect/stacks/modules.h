@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The files that the job maps as code. Each is opened, and its tables read, when first needed. */
+#pragma once
+
+#include "base/hash.h"
+#include "capture/writer.h"
+#include "collect/files/code_files.h"
+#include "collect/stacks/mapping_events.h"
+#include "symbols/python_build.h"
+#include "symbols/symbol_index.h"
+#include "symbols/unwind.h"
+
+struct module_key {
+    uint64_t device;
+    uint64_t inode;
+};
+
+struct module {
+    struct module_key key;
+    struct module_table *table;
+    char *path;
+    const char *name;
+    unsigned open_tries;
+    uint64_t lookups;
+    bool is_mapped;        /* only for module_table_forget_unmapped */
+    struct elf_file *file; /* NULL until it has been opened */
+    struct elf_file *debug_file;
+    struct symbol_index *symbols;
+    Dwarf_CFI *cfi;
+    bool has_sought_symbols;
+    bool has_sought_cfi;
+    bool has_sought_python;
+    bool has_sought_step_function;
+    bool has_step_function;
+    struct python_build *python; /* NULL unless it is one that we can read */
+    UT_hash_handle hh;
+};
+
+struct mapping {
+    uint64_t address;
+    uint64_t size_bytes;
+    uint64_t offset;
+    struct module *module;
+};
+
+struct module_table {
+    struct module *modules;
+    struct capture_writer *writer; /* may be NULL, if no symbols are asked for */
+    unsigned unreadable_count;
+    bool indexes_at_once; /* however large the table */
+    bool closes_early;    /* a program that is no Python: an open file keeps its mount busy */
+};
+
+void module_table_deinit(struct module_table *table);
+/* Closes and frees all that lack `is_mapped`, and clears it in the rest. */
+void module_table_forget_unmapped(struct module_table *table);
+
+struct mapping module_table_map(struct module_table *table, const struct space_change *change);
+
+void mapping_locate(uint32_t pid, const struct mapping *mapping, struct code_location *location);
+
+/* `pid` has the mapping. Each fails, or returns NULL, if the file cannot be read. */
+bool mapping_file_address(uint32_t pid, const struct mapping *mapping, uint64_t address,
+                          uint64_t *file_address);
+const struct python_build *mapping_python(struct module_table *table, uint32_t pid,
+                                          const struct mapping *mapping);
+
+/*
+ * For a module that mapping_file_address has opened. A large table waits until it is worth reading,
+ * unless the name is the only clue to what a thread is doing.
+ */
+const char *module_function(struct module_table *table, uint32_t pid, struct module *module,
+                            uint64_t file_address, bool is_only_clue);
+Dwarf_CFI *module_cfi(struct module *module);

@@ -1,0 +1,299 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "collect/stacks/user_stacks.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+
+#define UNWOUND_DEPTH 64
+/* Of a Python stack that has more than both together, these are kept. */
+#define INNER_FRAMES 64
+#define OUTER_FRAMES 32
+#define ESCAPED_SEPARATOR "\\x3b"
+/* Kept free, so that the mark of a stack that was cut always fits. */
+#define STACK_ROOM (CAPTURE_MAX_STRING_BYTES - 16)
+
+void user_stacks_deinit(struct user_stacks *stacks)
+{
+    lap_finder_deinit(&stacks->laps);
+}
+
+static void append(struct stack_text *stack, const char *text, size_t length)
+{
+    length = min_u64(length, STACK_ROOM - stack->length);
+    memcpy(stack->text + stack->length, text, length);
+    stack->length += length;
+}
+
+static void append_name(struct stack_text *stack, const char *name)
+{
+    for (const char *end;; name = end + 1) {
+        end = strchrnul(name, ';');
+        append(stack, name, (size_t)(end - name));
+        if (!*end)
+            return;
+        append(stack, ESCAPED_SEPARATOR, strlen(ESCAPED_SEPARATOR));
+    }
+}
+
+static void append_line(struct stack_text *stack, uint64_t line)
+{
+    char digits[24], *end = digits + sizeof(digits), *start = end;
+
+    do
+        *--start = (char)('0' + line % 10);
+    while (line /= 10);
+    *--start = ':';
+    append(stack, start, (size_t)(end - start));
+}
+
+/* Adds all of the frame, or none of it. A negative line is left out. */
+static bool append_frame(struct stack_text *stack, const char *prefix, const char *function,
+                         const char *file, int64_t line)
+{
+    size_t before = stack->length;
+
+    append(stack, ";", before > 0);
+    append_name(stack, prefix);
+    append_name(stack, function);
+    if (file) {
+        append(stack, " (", 2);
+        append_name(stack, file);
+        if (line >= 0)
+            append_line(stack, (uint64_t)line);
+        append(stack, ")", 1);
+    }
+    if (stack->length < STACK_ROOM)
+        return true;
+    stack->length = before;
+    return false;
+}
+
+static const char *finish(struct stack_text *stack, bool is_whole)
+{
+    snprintf(stack->text + stack->length, sizeof(stack->text) - stack->length, "%s",
+             is_whole ? "" : ";" STACK_CUT);
+    return stack->length ? stack->text : NULL;
+}
+
+static struct python_reader *reader_for(struct user_stacks *stacks, uint32_t pid, uint64_t time_ns)
+{
+    const struct address_space *space = address_space_at(stacks->spaces, pid, time_ns);
+
+    return space ? space->program->python : NULL;
+}
+
+static bool append_place(struct stack_text *stack, const struct python_place *place)
+{
+    return append_frame(stack, place->is_generator ? GENERATOR_PREFIX : "",
+                        place->function ?: STACK_UNKNOWN_FRAME, place->file,
+                        place->line < 0 ? 0 : place->line);
+}
+
+/* The frames that a traceback would show. */
+struct shown_frames {
+    const struct python_place *places; /* innermost first */
+    size_t count;
+    size_t lap; /* an index, or NO_LAP */
+};
+
+/*
+ * Writes the first `inner` frames and the last `outer`, with STACK_CUT for any between them.
+ * Returns false if they do not fit.
+ */
+static bool write_ends(struct stack_text *stack, const struct shown_frames *shown, size_t inner,
+                       size_t outer)
+{
+    stack->length = 0;
+    for (size_t i = 0; i < inner; i++)
+        if (!append_place(stack, &shown->places[i]))
+            return false;
+    if (outer && inner + outer < shown->count && !append_frame(stack, "", STACK_CUT, NULL, -1))
+        return false;
+    for (size_t i = shown->count - outer; i < shown->count; i++)
+        if (!append_place(stack, &shown->places[i]))
+            return false;
+    return true;
+}
+
+/* Counts from 1 for the outermost frame that write_ends wrote. */
+static size_t lap_as_written(const struct shown_frames *shown, size_t inner, size_t outer)
+{
+    if (shown->lap == NO_LAP)
+        return 0;
+    if (!outer)
+        return sub_sat(inner, shown->lap);
+    if (inner + outer == shown->count || shown->lap >= shown->count - outer)
+        return shown->count - shown->lap;
+    return outer + 1 + sub_sat(inner, shown->lap);
+}
+
+static void write_python_stack(struct stack_text *stack, const struct shown_frames *shown,
+                               bool is_cut, struct stack_record *record)
+{
+    size_t kept = min_u64(shown->count, INNER_FRAMES + OUTER_FRAMES), outer;
+
+    /* Long paths can fill the string first. Then both ends shrink, in proportion. */
+    for (;; kept -= kept / 16 + 1) {
+        outer = is_cut ? 0 : kept * OUTER_FRAMES / (INNER_FRAMES + OUTER_FRAMES);
+        if (write_ends(stack, shown, kept - outer, outer))
+            break;
+    }
+    record->lap = (uint32_t)lap_as_written(shown, kept - outer, outer);
+    record->python = finish(stack, !is_cut && (outer || kept == shown->count));
+}
+
+/* A trampoline's frame lies on the C stack, among words that change all the time. */
+static size_t locate_frames(struct user_stacks *stacks, struct python_reader *reader,
+                            const struct stack_event *event, const struct python_frame *frames)
+{
+    size_t count = 0;
+
+    python_reader_trim(reader);
+    for (size_t i = 0; i < min_u64(event->python.depth, PROBE_PYTHON_DEPTH); i++) {
+        stacks->frames[count] = frames[i];
+        stacks->places[count] = python_reader_locate(reader, (pid_t)event->pid, &frames[i]);
+        count += !stacks->places[count].is_trampoline;
+    }
+    if (python_reader_refusal(reader) && !stacks->has_reported_refusal) {
+        stacks->has_reported_refusal = true;
+        capture_notice(stacks->writer,
+                       "Python frames have no names: cannot read the job's memory: %s (that takes "
+                       "CAP_SYS_PTRACE).",
+                       strerror(python_reader_refusal(reader)));
+    }
+    return count;
+}
+
+/* Returns whether the thread was importing a module. */
+static bool name_python_stack(struct user_stacks *stacks, const struct stack_event *event,
+                              const struct python_frame *frames, struct stack_record *record)
+{
+    struct python_reader *reader = reader_for(stacks, event->pid, event->header.time_ns);
+    struct frame_list stack = {.frames = stacks->frames, .is_cut = event->python.is_cut};
+    struct shown_frames shown = {.places = stacks->places, .lap = NO_LAP};
+    size_t lap = NO_LAP;
+
+    if (reader && event->python.depth)
+        stack.depth = locate_frames(stacks, reader, event, frames);
+    /* A sleeper's stack is read later, out of order with those that the probes take. */
+    if (event->trigger != TRIGGER_ASLEEP)
+        lap = lap_finder_add(&stacks->laps, event->header.tid, stack);
+    for (size_t i = 0; i < stack.depth; i++) {
+        if (stacks->places[i].is_import)
+            continue;
+        if (i == lap)
+            shown.lap = shown.count;
+        stacks->places[shown.count++] = stacks->places[i];
+    }
+    write_python_stack(&stacks->python, &shown, stack.is_cut, record);
+    return shown.count < stack.depth;
+}
+
+/* A frame's place in its module's file. */
+struct native_place {
+    struct module *module;
+    bool is_in_file;
+    uint64_t address;
+};
+
+/* False for an address that is in no code, or a stack that is full. */
+static bool append_native(struct user_stacks *stacks, const struct address_space *space,
+                          uint64_t address, struct native_place *place)
+{
+    /* A return address may lie just past the function that made the call. */
+    address -= stacks->native.length > 0;
+    const struct mapping *mapping = address_space_find(space, address);
+    const char *function = NULL;
+    char number[24];
+
+    if (!mapping)
+        return false;
+    *place = (struct native_place){mapping->module, false, address - mapping->address};
+    place->is_in_file = mapping_file_address(space->key, mapping, address, &place->address);
+    if (place->is_in_file)
+        function = module_function(&stacks->spaces->modules, space->key, place->module,
+                                   place->address, stacks->has_only_native);
+    if (!function)
+        snprintf(number, sizeof(number), "0x%" PRIx64, place->address);
+    return append_frame(&stacks->native, "", function ?: number, place->module->name, -1);
+}
+
+/* Returns whether it reached the outermost frame. */
+static bool append_unwound(struct user_stacks *stacks, const struct address_space *space,
+                           const struct stack_copy *copy)
+{
+    const struct user_registers *saved = &copy->registers;
+    struct stack_bytes bytes = {saved->sp, copy->bytes,
+                                min_u64(copy->size_bytes, PROBE_COPY_BYTES)};
+    struct unwind_registers registers = {saved->pc, saved->sp, saved->fp, saved->link};
+    enum unwind_result result = UNWIND_STEPPED;
+    struct native_place place;
+
+    for (int depth = 0; depth < UNWOUND_DEPTH && result == UNWIND_STEPPED; depth++) {
+        if (!append_native(stacks, space, registers.pc, &place) || !place.is_in_file ||
+            !module_cfi(place.module))
+            return false;
+        result = unwind_step(module_cfi(place.module), place.address, &bytes, &registers);
+    }
+    return result == UNWIND_OUTERMOST;
+}
+
+static const char *name_native_stack(struct user_stacks *stacks, const struct stack_event *event,
+                                     const struct stack_copy *copy)
+{
+    struct address_space *space =
+        address_space_at(stacks->spaces, event->pid, event->header.time_ns);
+    size_t depth = min_u64(event->native_bytes / sizeof(event->native[0]), PROBE_NATIVE_DEPTH);
+    struct native_place place;
+
+    stacks->native.length = 0;
+    /* Python's main thread has no frames while it starts, and while it runs every destructor. */
+    stacks->has_only_native = !stacks->python.length && space &&
+                              (!space->program->python || event->header.tid != event->pid);
+    if (space && (copy || depth))
+        address_spaces_seek(stacks->spaces, space, copy ? copy->registers.pc : event->native[0]);
+    if (space && copy)
+        return finish(&stacks->native, append_unwound(stacks, space, copy));
+    for (size_t i = 0;
+         space && i < depth && append_native(stacks, space, event->native[i], &place);)
+        i++;
+    /* A chain of frame pointers gives no sign of where it skips frames or ends too soon. */
+    return finish(&stacks->native, false);
+}
+
+void name_user_stacks(struct user_stacks *stacks, const struct stack_event *event,
+                      const struct python_frame *frames, const struct stack_copy *copy,
+                      struct stack_record *record)
+{
+    bool is_importing = name_python_stack(stacks, event, frames, record);
+
+    /* Imports run a little of every library, and opening them all would cost more than it told. */
+    record->native = is_importing && !copy ? NULL : name_native_stack(stacks, event, copy);
+}
+
+int64_t value_of_framed_mark(struct user_stacks *stacks, const struct mark_event *event,
+                             const struct mark_frames *frames)
+{
+    struct python_reader *reader = reader_for(stacks, event->pid, event->header.time_ns);
+    const char *wanted = event->kind == MARK_PUSH ? "__next__" : "__exit__";
+
+    if (reader)
+        python_reader_trim(reader);
+    for (size_t i = 0; reader && i < min_u64(frames->walk.depth, PROBE_MARK_FRAMES); i++) {
+        const char *function =
+            python_reader_locate(reader, (pid_t)event->pid, &frames->frames[i]).bare_name;
+        const __u64 *arguments = frames->arguments[i];
+
+        /* An exception's type and value are the same object only if both are None. */
+        if (function && strcmp(function, wanted) == 0)
+            return event->kind == MARK_PUSH ? (int64_t)(arguments[0] >> 3)
+                                            : arguments[1] != arguments[2];
+        /* Optimizer.step's hook is wrapper(*args, **kwargs), whose first variable is the optimiser.
+         */
+        if (function && event->kind == MARK_PUSH && strcmp(function, "wrapper") == 0)
+            return (int64_t)(arguments[2] >> 3);
+    }
+    return 0;
+}

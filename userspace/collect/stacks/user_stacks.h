@@ -1,0 +1,36 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Turns the addresses in the probes' stacks into the text that formats/records.h describes. */
+#pragma once
+
+#include "collect/stacks/address_spaces.h"
+#include "collect/stacks/loop_frames.h"
+#include "formats/capture.h"
+
+struct stack_text {
+    size_t length;
+    char text[CAPTURE_MAX_STRING_BYTES];
+};
+
+struct user_stacks {
+    struct address_spaces *spaces;
+    struct capture_writer *writer;
+    bool has_reported_refusal;
+    bool has_only_native; /* the thread whose stacks are being named */
+    struct lap_finder laps;
+    /* The frames of the stack being named, less the interpreter's trampolines. */
+    struct python_frame frames[PROBE_PYTHON_DEPTH];
+    struct python_place places[PROBE_PYTHON_DEPTH];
+    struct stack_text python;
+    struct stack_text native;
+};
+
+void user_stacks_deinit(struct user_stacks *stacks);
+
+/* Fills in the Python and native stacks, which last until the next call. `copy` may be NULL. */
+void name_user_stacks(struct user_stacks *stacks, const struct stack_event *event,
+                      const struct python_frame *frames, const struct stack_copy *copy,
+                      struct stack_record *record);
+
+/* The value of a fetch's or an optimiser's mark; see enum mark_kind. */
+int64_t value_of_framed_mark(struct user_stacks *stacks, const struct mark_event *event,
+                             const struct mark_frames *frames);

@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "daemon/core/collector_child.h"
+
+#include <errno.h>
+#include <event2/event.h>
+#include <sys/socket.h>
+
+#include "base/local_socket.h"
+#include "recording/agent_environment.h"
+
+struct recorder {
+    int control_fd;
+    struct event *reply;
+    bool has_begun;
+    void (*on_begin)(void *context, const char *notice);
+    void (*on_end)(void *context, struct error *error);
+    void *context;
+};
+
+static struct error *receive(int fd, struct collector_reply *reply)
+{
+    if (!socket_receive(fd, reply, sizeof(*reply), NULL, 0))
+        return error_new("the collector ended unexpectedly (was it killed, or out of memory?)");
+    if (reply->write_errno)
+        return error_system(reply->write_errno, "the collector cannot write its capture");
+    return reply->failure[0] ? error_new("%s", reply->failure) : NULL;
+}
+
+static void on_reply(evutil_socket_t fd, short what, void *context)
+{
+    struct recorder *recorder = context;
+    struct collector_reply reply;
+    struct error *error = receive(fd, &reply);
+
+    if (error || recorder->has_begun) {
+        recorder->on_end(recorder->context, error);
+        return;
+    }
+    recorder->has_begun = true;
+    event_add(recorder->reply, NULL);
+    recorder->on_begin(recorder->context, reply.notice);
+}
+
+/* The request waits in the socket until the collector has started. */
+static struct error *send_request(int control_fd, const struct recorder_settings *settings)
+{
+    struct collector_request request = settings->request;
+    char address[AGENT_ADDRESS_BYTES];
+    AUTO_CLOSE int listener_fd = -1;
+    struct error *error = agent_listen(request.token, address, &listener_fd);
+
+    agent_environment_advise(&request);
+    if (!error && !socket_send(control_fd, &request, sizeof(request),
+                               (int[]){settings->capture_fd, listener_fd}, 2))
+        error = error_system(errno, "cannot instruct a collector");
+    return error;
+}
+
+struct error *recorder_start(struct event_base *base, struct children *children,
+                             const struct recorder_settings *settings, struct recorder **out)
+{
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_system(errno, "cannot make a socket for a collector");
+    AUTO_CLOSE int ours = ends[0], theirs = ends[1];
+    struct child_settings child = {
+        .arguments = (const char *[]){"collect", "--inherited", NULL},
+        .fds = {theirs},
+        .fd_count = 1,
+        .outlives_us = true, /* by long enough to switch the job's CUPTI off */
+        .is_on_request = settings->is_on_request,
+    };
+    struct error *error = send_request(ours, settings) ?: child_start(children, &child, NULL);
+
+    if (error)
+        return error;
+    struct recorder *recorder = *out = allocate(1, sizeof(*recorder));
+
+    *recorder = (struct recorder){
+        .reply = event_new(base, ours, EV_READ, on_reply, recorder),
+        .on_begin = settings->on_begin,
+        .on_end = settings->on_end,
+        .context = settings->context,
+    };
+    recorder->control_fd = take_fd(&ours);
+    event_add(recorder->reply, NULL);
+    return NULL;
+}
+
+void recorder_stop(struct recorder *recorder, bool job_ended)
+{
+    struct collector_stop stop = {job_ended};
+
+    /* If it cannot be sent, the collector has ended, and its reply or silence says why. */
+    socket_send(recorder->control_fd, &stop, sizeof(stop), NULL, 0);
+}
+
+void recorder_destroy(struct recorder *recorder)
+{
+    event_free(recorder->reply);
+    close(recorder->control_fd);
+    free(recorder);
+}

@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* What the daemon is configured to do. docs/reference/daemon.md says what each setting means. */
+#pragma once
+
+#include <limits.h>
+#include <stdio.h>
+
+#include "base/error.h"
+
+#define DEFAULT_CONFIG_PATH "/etc/stallplane/daemon.ini"
+#define DEFAULT_STATE_DIRECTORY "/var/lib/stallplane"
+#define DEFAULT_GROUP "stallplane"
+#define SETTING_BYTES 256
+
+struct control_settings {
+    char socket[PATH_MAX];
+    char group[SETTING_BYTES]; /* that may use it; see groups.h */
+    uint64_t max_recordings;   /* at once, for all users; 0 turns recording off */
+    uint64_t max_recordings_per_user;
+};
+
+struct remote_settings {
+    char address[SETTING_BYTES]; /* empty: off */
+    char group[SETTING_BYTES];   /* that may call on loopback; see groups.h */
+    uint64_t max_duration_ns;
+    uint64_t max_bytes;    /* of a reply */
+    uint64_t max_captures; /* at once */
+};
+
+struct policy_settings {
+    uint64_t look_ns;
+    uint64_t look_bytes; /* at most */
+    uint64_t period_ns;  /* 0: no schedule */
+    uint64_t first_steps;
+    double slow_factor;
+    uint64_t hang_ns;
+    uint64_t cooldown_ns;
+    double budget; /* a share of the host's CPUs */
+};
+
+struct storage_settings {
+    char directory[PATH_MAX];
+    uint64_t history_ns;
+    uint64_t history_bytes;
+    uint64_t runs_ns;
+    uint64_t runs_bytes;
+};
+
+struct daemon_settings {
+    char user[SETTING_BYTES];            /* of the processes that face the network */
+    char metrics_address[SETTING_BYTES]; /* empty: off */
+    bool hides_names;                    /* of jobs and their owners, in the metrics and the log */
+    struct control_settings control;
+    struct remote_settings remote;
+    struct policy_settings policy;
+    struct storage_settings storage;
+};
+
+struct daemon_settings settings_default(void);
+
+/* Changes `settings` only if all of the file is right. `name` is for messages. */
+MUST_CHECK struct error *settings_read(FILE *file, const char *name,
+                                       struct daemon_settings *settings);
+
+/* As a line of the file would. */
+MUST_CHECK struct error *settings_set(struct daemon_settings *settings, const char *section,
+                                      const char *key, const char *value);

@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* What the daemon counts, and its text for Prometheus. docs/reference/fleet.md lists the metrics.
+ */
+#pragma once
+
+#include <stdint.h>
+#include <stdio.h>
+
+#include "analyze/loop_summary.h"
+#include "daemon/metrics/job_owner.h"
+#include "policy/capture_reason.h"
+
+struct metrics;
+struct job_metrics;
+
+/* Kept up to date by the daemon. */
+struct daemon_figures {
+    uint64_t watch_heard_ns; /* when the watch last sent anything; 0 while it is stopped */
+    uint64_t own_cpu_ns;
+    uint64_t probe_cpu_ns; /* estimated */
+    double budget;         /* a share of one CPU */
+    bool is_backing_off;
+    bool is_paused; /* the budget has stopped the watch */
+    uint64_t looks[LOOK_REASONS];
+    uint64_t skipped_looks[LOOK_REASONS]; /* for the cooldown or the budget */
+    uint64_t saved_runs;
+    uint64_t failed_runs;
+    uint64_t runs_bytes;
+    uint64_t history_bytes;
+    uint64_t history_write_errors;
+    bool is_config_stale; /* the last reload failed */
+};
+
+struct metrics *metrics_create(void);
+void metrics_destroy(struct metrics *metrics);
+
+struct daemon_figures *metrics_figures(struct metrics *metrics);
+/* False too if the watch is stuck, as it is on a wedged file system. */
+bool metrics_is_watching(const struct metrics *metrics);
+void metrics_add_loss(struct metrics *metrics, const char *counter, uint64_t count);
+
+/* `name` is a user's text. `rank` is -1 for none. The handle lasts until metrics_end_job. */
+struct job_metrics *metrics_add_job(struct metrics *metrics, const char *name, int64_t rank,
+                                    const struct job_owner *owner);
+/* It no longer counts as running, though a look may still add to its stalls. */
+void metrics_note_exit(struct job_metrics *job);
+void metrics_end_job(struct metrics *metrics, struct job_metrics *job);
+
+void metrics_add_step(struct job_metrics *job, uint64_t length_ns);
+void metrics_add_gap(struct job_metrics *job, uint64_t length_ns);
+void metrics_add_stall(struct job_metrics *job, enum category cause, uint64_t lost_ns);
+/* Of steps whose GPU work was recorded, which happens only during a closer look. */
+void metrics_add_gpu_time(struct job_metrics *job, uint64_t observed_ns, uint64_t idle_ns);
+void metrics_set_hung(struct job_metrics *job, bool is_hung);
+/* Of a closer look. It stands until the next, but for while the job is hung. */
+void metrics_set_verdict(struct job_metrics *job, enum verdict_word verdict, double lost_share);
+
+void metrics_add_gpu_reading(struct metrics *metrics, const struct gpu_health_record *reading);
+
+void metrics_write(struct metrics *metrics, FILE *out);

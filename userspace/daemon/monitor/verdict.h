@@ -1,0 +1,36 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* What a closer look found in one training process. */
+#pragma once
+
+#include "analyze/loop_summary.h"
+#include "policy/step_baseline.h"
+
+/* How some steps looked, and what each cause among the findings took from them. */
+struct pattern {
+    struct stretch steps;
+    uint64_t lost_ns[CATEGORY_COUNT];
+};
+
+struct verdict {
+    uint32_t pid;
+    enum verdict_word word; /* on its steps, so never a hang */
+    double lost_share;
+    uint64_t first_step_ns; /* when the first that counts began, after its gap */
+    struct pattern whole;
+    struct pattern latest; /* its last seconds, which may be unlike the first */
+    uint64_t gpu_observed_ns;
+    uint64_t gpu_idle_ns;
+    bool is_hung;
+    enum category hang_cause;
+};
+
+struct summary;
+
+/* Leaves it empty if the process has neither steps nor a hang. */
+struct verdict verdict_of(const struct summary *summary, uint32_t pid);
+
+/*
+ * The run's first finding and its loop's verdict, in a line for the log. A new string. Without the
+ * evidence it has no file, peer, function or thread of the job's.
+ */
+char *verdict_headline(const struct summary *summary, bool hides_evidence);

@@ -1,0 +1,55 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "daemon/runs/saver.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+
+#include "base/files.h"
+
+struct saving {
+    int exchange_fd; /* the order, and after it the outcome */
+    save_handler *on_saved;
+    void *context;
+};
+
+static void conclude(void *context, int status)
+{
+    AUTO_FREE struct saving *saving = context;
+    struct save_outcome outcome;
+
+    if (!read_all_at(saving->exchange_fd, sizeof(struct save_order), sizeof(outcome), &outcome))
+        outcome = (struct save_outcome){
+            "the process that was saving it ended unexpectedly (was it killed, or out of memory?)"};
+    close(saving->exchange_fd);
+    saving->on_saved(saving->context, &outcome);
+}
+
+void saver_start(struct children *children, const struct save_order *order, int fd,
+                 save_handler *on_saved, void *context)
+{
+    struct saving *saving = allocate(1, sizeof(*saving));
+
+    *saving = (struct saving){memfd_create("order", MFD_CLOEXEC), on_saved, context};
+    int failure =
+        saving->exchange_fd < 0 ? errno : write_all(saving->exchange_fd, order, sizeof(*order));
+    struct child_settings child = {
+        .arguments = (const char *[]){SAVER_COMMAND, NULL},
+        .fds = {saving->exchange_fd, fd},
+        .fd_count = fd < 0 ? 1 : 2,
+        .is_on_request = !order->run_name[0],
+        .on_exit = conclude,
+        .context = saving,
+        .frees_context = true,
+    };
+    AUTO_ERROR struct error *error = failure ? error_system(failure, "cannot make a file in memory")
+                                             : child_start(children, &child, NULL);
+
+    if (!error)
+        return;
+    struct save_outcome outcome = {0};
+
+    snprintf(outcome.failure, sizeof(outcome.failure), "%s", error->message);
+    close_indirect(&saving->exchange_fd);
+    free(saving);
+    on_saved(context, &outcome);
+}

@@ -1,0 +1,207 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* `stallplane save`: carries out the order that saver.c hands it. */
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/sendfile.h>
+
+#include "base/files.h"
+#include "capture/run_directory.h"
+#include "daemon/core/log.h"
+#include "daemon/core/state_directory.h"
+#include "daemon/runs/saver.h"
+#include "export/report.h"
+#include "export/text/terminal.h"
+#include "export/xspace/event_file.h"
+#include "export/xspace/xspace.h"
+
+#define EXCHANGE_FD CHILD_FIRST_FD
+#define OTHER_FD (CHILD_FIRST_FD + 1)
+#define NICENESS 10
+#define EVENT_BUDGET 100000 /* for the sake of memory; `export` writes a fuller timeline */
+
+struct save {
+    struct save_order order;
+    VECTOR(struct capture_reader *) segments;
+    struct capture_reader *look;
+    /* The excerpt is in memory, so a full disk still leaves a verdict for the log and the metrics.
+     */
+    int excerpt_fd;
+    struct capture_reader *excerpt;
+    struct summary summary;
+};
+
+static void forget_excerpt(struct save *save)
+{
+    summary_deinit(&save->summary);
+    save->summary = (struct summary){0};
+    if (save->excerpt)
+        capture_close(take(save->excerpt));
+    close_indirect(&save->excerpt_fd);
+}
+
+static void save_deinit(struct save *save)
+{
+    forget_excerpt(save);
+    capture_close_indirect(&save->look);
+    vector_for_each (segment, &save->segments)
+        capture_close_indirect(segment);
+    vector_deinit(&save->segments);
+}
+
+static struct error *open_descriptor(int fd, struct capture_reader **reader)
+{
+    AUTO_FREE char *path = format_string("/proc/self/fd/%d", fd);
+
+    return capture_open(path, reader);
+}
+
+/* The daemon may be deleting the oldest meanwhile. One that is missing is NULL. */
+static void open_segments(struct save *save)
+{
+    const struct segment_range *range = &save->order.segments;
+
+    for (uint64_t number = range->first; number < range->end; number++) {
+        AUTO_FREE char *path = segment_path(range->prefix, number);
+        struct capture_reader *reader = NULL;
+
+        error_destroy(capture_open(path, &reader));
+        vector_push(&save->segments, reader);
+    }
+}
+
+static struct error *cut_into(struct save *save, int fd)
+{
+    return excerpt_write(&save->order.excerpt, save->segments.items, save->segments.count,
+                         save->look, fd);
+}
+
+static struct error *analyse(struct save *save)
+{
+    forget_excerpt(save);
+    save->excerpt_fd = memfd_create("excerpt", MFD_CLOEXEC);
+    if (save->excerpt_fd < 0)
+        return error_system(errno, "cannot make a file in memory");
+    return cut_into(save, save->excerpt_fd)
+               ?: open_descriptor(save->excerpt_fd, &save->excerpt)
+               ?: summary_init(&save->summary, save->excerpt, NULL);
+}
+
+static struct error *put_verdict(FILE *out, void *context)
+{
+    const struct save *save = context;
+    AUTO_FREE char *path = saved_run_path(save->order.state_directory, save->order.run_name);
+    AUTO_FREE char *word = run_path_for_shell(path);
+    AUTO_FREE char *viewer = format_string("xprof --logdir %s", word);
+
+    print_wrapped(out, "", "%s", save->order.occasion);
+    report_write_text(&save->summary, viewer, out);
+    return NULL;
+}
+
+static struct error *copy_excerpt(const struct save *save, int fd, const char *path)
+{
+    off_t offset = 0;
+    ssize_t copied;
+
+    do
+        copied = sendfile(fd, save->excerpt_fd, &offset, INT32_MAX);
+    while (copied > 0);
+    return copied < 0 ? output_error(errno, "write", path) : NULL;
+}
+
+static struct error *store(struct save *save)
+{
+    const struct save_order *order = &save->order;
+    AUTO_FREE char *draft = saved_run_draft_path(order->state_directory, order->run_name);
+    AUTO_FREE char *capture_path = NULL, *omission = NULL, *host = run_host_name();
+    AUTO_CLOSE int capture_fd = -1;
+    struct error *error = run_create_alone(draft, &capture_path, &capture_fd);
+
+    if (error)
+        return error;
+    AUTO_FREE char *xspace_path = run_xspace_path(capture_path);
+    AUTO_FREE char *verdict_path = format_string("%s/verdict.txt", draft);
+
+    return copy_excerpt(save, capture_fd, capture_path)
+               ?: xspace_save(&save->summary, save->excerpt, EVENT_BUDGET, NULL, xspace_path, &omission)
+               ?: event_file_ensure(draft, host, save->summary.model->recording.settings.realtime_ns)
+               ?: write_file(verdict_path, put_verdict, save)
+               ?: saved_run_commit(order->state_directory, order->run_name);
+}
+
+/* A job may have causes in its usual steps too, and they are not what made it slower. */
+static bool had_recovered(const struct summary *summary, uint64_t baseline_step_ns)
+{
+    if (summary->hangs.count || !summary->findings.count)
+        return !summary->hangs.count;
+    const struct loop_totals *totals = &summary->loops.items[0].totals;
+
+    return totals->whole_ns / totals->steps <
+           baseline_step_ns + baseline_step_ns * SLOW_PERCENT / 100;
+}
+
+/* A verdict on the history's steps would have the metrics count them twice. */
+static void take_verdicts(const struct save *save, struct save_outcome *outcome)
+{
+    const struct excerpt *excerpt = &save->order.excerpt;
+    uint64_t look_ns = capture_period(save->look).start_ns;
+
+    outcome->has_verdicts = true;
+    outcome->probe_cost_ns = summary_probe_cost_ns(&save->summary);
+    for (size_t i = 0; i < excerpt->pid_count; i++) {
+        struct verdict *verdict = &outcome->verdicts[i];
+
+        *verdict = verdict_of(&save->summary, excerpt->pids[i]);
+        if (verdict->first_step_ns < look_ns) {
+            verdict->whole = verdict->latest = (struct pattern){0};
+            verdict->word = VERDICT_NONE;
+        }
+    }
+}
+
+static struct error *save_run(struct save *save, struct save_outcome *outcome)
+{
+    struct error *error = analyse(save);
+
+    if (!error && save->look)
+        take_verdicts(save, outcome);
+    if (!error && save->look && save->order.may_judge_history &&
+        had_recovered(&save->summary, save->order.baseline_step_ns)) {
+        save->order.excerpt.judges_history = true; /* it was over before we looked */
+        error = analyse(save);
+    }
+    if (error)
+        return error;
+    AUTO_FREE char *headline = verdict_headline(&save->summary, save->order.hides_evidence);
+
+    snprintf(outcome->headline, sizeof(outcome->headline), "%s", headline);
+    return state_directory_error(store(save));
+}
+
+int saver_command(int argc, char **argv)
+{
+    CLEANUP(save_deinit) struct save save = {.excerpt_fd = -1};
+    struct save_outcome outcome = {0};
+    bool has_other_fd = fcntl(OTHER_FD, F_GETFD) >= 0;
+
+    if (!read_all_at(EXCHANGE_FD, 0, sizeof(save.order), &save.order)) {
+        log_line(LOG_ERR, "`" SAVER_COMMAND "` is for `stallplane daemon` to run");
+        return EXIT_FAILURE;
+    }
+    signal(SIGTERM,
+           SIG_IGN); /* a service manager signals every process, and the daemon waits for us */
+    signal(SIGXFSZ, SIG_IGN);
+    setpriority(PRIO_PROCESS, 0, NICENESS);
+    open_segments(&save);
+    if (save.order.run_name[0] && has_other_fd)
+        log_error(LOG_WARNING, error_context(open_descriptor(OTHER_FD, &save.look),
+                                             "the run has no closer look"));
+    AUTO_ERROR struct error *error =
+        save.order.run_name[0] ? save_run(&save, &outcome) : cut_into(&save, OTHER_FD);
+
+    snprintf(outcome.failure, sizeof(outcome.failure), "%s", error ? error->message : "");
+    return pwrite(EXCHANGE_FD, &outcome, sizeof(outcome), sizeof(save.order)) != sizeof(outcome);
+}

@@ -1,0 +1,44 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "daemon/runs/snapshots.h"
+
+#include "daemon/runs/saver.h"
+
+static void answer(void *call, const struct save_outcome *outcome)
+{
+    control_answer(call, outcome->failure[0] ? error_new("%s", outcome->failure) : NULL);
+}
+
+void snapshots_add(void *context, struct control_call *call, int capture_fd, uint64_t last_ns)
+{
+    struct snapshots *snapshots = context;
+    uint64_t now_ns = monotonic_ns();
+    /* An excerpt begins at a tick, and should hold all that was asked for. */
+    struct period period = {last_ns ? sub_sat(sub_sat(now_ns, last_ns), SECOND) : 0, now_ns};
+
+    vector_push(&snapshots->waiting, (struct snapshot_request){call, capture_fd, period});
+    if (!watch_is_started(snapshots->watch))
+        snapshots_review(snapshots, UINT64_MAX);
+}
+
+void snapshots_review(struct snapshots *snapshots, uint64_t now_ns)
+{
+    struct segments *segments = watch_segments(snapshots->watch);
+
+    while (snapshots->waiting.count && now_ns >= snapshots->waiting.items[0].period.end_ns) {
+        struct snapshot_request request = snapshots->waiting.items[0];
+        struct save_order order = {
+            .segments = segments_seal(segments, request.period.start_ns),
+            .excerpt.period = {request.period.start_ns, now_ns},
+        };
+
+        vector_remove(&snapshots->waiting, 0, 1);
+        saver_start(snapshots->children, &order, request.capture_fd, answer, request.call);
+    }
+}
+
+void snapshots_deinit(struct snapshots *snapshots)
+{
+    vector_for_each (request, &snapshots->waiting)
+        control_answer(request->call, error_new("the daemon is stopping"));
+    vector_deinit(&snapshots->waiting);
+}

@@ -1,0 +1,334 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "daemon/serve/control.h"
+
+#include <errno.h>
+#include <event2/event.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/time.h>
+
+#include "base/clock.h"
+#include "base/vector.h"
+#include "collect/proc/cgroup_limits.h"
+#include "collect/proc/procfs.h"
+#include "daemon/core/log.h"
+#include "daemon/serve/control_request.h"
+#include "daemon/serve/control_socket.h"
+
+/* Clients speak as soon as they connect, so these three only ever stop one that misbehaves. */
+#define MAX_WAITING 128
+#define MAX_WAITING_PER_USER 32
+#define IDLE_TIMEOUT_S 2
+
+/* What a collector is charged for, once it has started; and what is kept for the daemon itself. */
+#define RECORDING_BYTES (UINT64_C(64) << 20)
+#define RESERVE_BYTES (UINT64_C(128) << 20)
+#define STARTING_NS (5 * SECOND)
+
+#define ACCEPTS_PER_TURN 8 /* few enough that each is read before later ones can displace it */
+#define LOG_BURST 10
+#define LOG_PERIOD_NS (60 * SECOND)
+#define LINGER_LIMIT_US 1000
+
+struct control_call {
+    struct control *control; /* until its request has been read */
+    struct event *event;
+    struct peer client;
+    int fd;
+    int capture_fd;
+};
+
+struct recording {
+    struct control *control;
+    struct child *collector;
+    uid_t user;
+    uint64_t started_ns;
+};
+
+struct log_allowance {
+    uint64_t renewal_ns;
+    uint64_t lines;
+};
+
+struct control {
+    struct event_base *base;
+    struct children *children;
+    const struct control_settings *settings;
+    snapshot_handler *on_snapshot;
+    void *context;
+    struct control_socket socket;
+    struct event *listening;
+    struct event *resuming;
+    VECTOR(struct control_call *) waiting; /* the oldest first */
+    VECTOR(struct recording *) recordings;
+    struct log_allowance refusals, grants; /* apart, so that a flood hides no grant */
+};
+
+static bool may_log(struct log_allowance *allowance, const char *what)
+{
+    uint64_t now_ns = monotonic_ns();
+
+    if (now_ns >= allowance->renewal_ns) {
+        if (allowance->lines > LOG_BURST)
+            log_line(LOG_NOTICE, "%" PRIu64 " %s were not logged", allowance->lines - LOG_BURST,
+                     what);
+        *allowance = (struct log_allowance){now_ns + LOG_PERIOD_NS};
+    }
+    if (++allowance->lines == LOG_BURST + 1)
+        log_line(LOG_NOTICE, "further %s go unlogged for up to a minute", what);
+    return allowance->lines <= LOG_BURST;
+}
+
+static void do_nothing(int signal_number)
+{
+}
+
+/*
+ * Closing a connection also closes the descriptors that were sent on it. That of a socket with
+ * SO_LINGER takes as long as the sender likes, or until there is a signal.
+ */
+static void close_promptly(int fd)
+{
+    struct timeval limit = {.tv_usec = LINGER_LIMIT_US};
+    struct sigaction previous;
+
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = do_nothing}, &previous);
+    setitimer(ITIMER_REAL, &(struct itimerval){limit, limit}, NULL);
+    close(fd);
+    setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+    sigaction(SIGALRM, &previous, NULL);
+}
+
+static void stop_waiting(struct control_call *call)
+{
+    struct control *control = take(call->control);
+
+    for (size_t i = 0; control && i < control->waiting.count; i++)
+        if (control->waiting.items[i] == call)
+            vector_remove(&control->waiting, i, 1);
+    if (call->event)
+        event_free(take(call->event));
+}
+
+void control_answer(struct control_call *call, struct error *error)
+{
+    struct control_reply reply = {0};
+
+    if (error)
+        snprintf(reply.refusal, sizeof(reply.refusal), "%s", error->message);
+    error_destroy(error);
+    stop_waiting(call);
+    close_indirect(&call->capture_fd);
+    socket_send(call->fd, &reply, sizeof(reply), NULL, 0);
+    close_promptly(call->fd);
+    free(call);
+}
+
+static void refuse(struct control_call *call, struct error *error)
+{
+    if (error->errnum != ECONNRESET && may_log(&call->control->refusals, "refusals"))
+        log_line(LOG_NOTICE, "refused user %u (process %d): %s", call->client.uid, call->client.pid,
+                 error->message);
+    control_answer(call, error);
+}
+
+/* Under Kubernetes, running out of memory kills the daemon and every recording. */
+static bool has_memory_for_another(const struct control *control)
+{
+    uint64_t wanted_bytes = RESERVE_BYTES + RECORDING_BYTES;
+
+    vector_for_each (recording, &control->recordings)
+        if (monotonic_ns() - (*recording)->started_ns < STARTING_NS)
+            wanted_bytes += RECORDING_BYTES;
+    return memory_headroom_bytes() >= wanted_bytes;
+}
+
+static struct error *check_recording(const struct control *control, struct peer client)
+{
+    const struct control_settings *settings = control->settings;
+    uint64_t theirs = 0;
+
+    vector_for_each (recording, &control->recordings)
+        theirs += (*recording)->user == client.uid;
+    if (!settings->max_recordings)
+        return error_new("recording through it is turned off");
+    /* The ids in a request, and in its capture, would mean other processes. */
+    if (client.pid <= 0 || !process_shares_our_pids((uint32_t)client.pid))
+        return error_new("it records only for processes in its own PID namespace (record from "
+                         "there, with --pid)");
+    if (client.uid == 0)
+        return NULL;
+    if (theirs >= settings->max_recordings_per_user)
+        return error_new("you have as many recordings as it allows one user, %" PRIu64
+                         " (let one end first)",
+                         settings->max_recordings_per_user);
+    if (control->recordings.count >= settings->max_recordings)
+        return error_new("it is making as many recordings as it allows, %" PRIu64 " (try later)",
+                         settings->max_recordings);
+    if (!has_memory_for_another(control))
+        return error_new("its memory limit has no room for another recording (try later, or have "
+                         "an administrator raise it)");
+    return NULL;
+}
+
+static void forget_recording(void *context, int status)
+{
+    struct recording *recording = context;
+    struct control *control = recording->control;
+
+    for (size_t i = 0; i < control->recordings.count; i++)
+        if (control->recordings.items[i] == recording)
+            vector_remove(&control->recordings, i, 1);
+    free(recording);
+}
+
+/* The collector gets the client's own connection, and so learns from the kernel who they are. */
+static struct error *start_collector(struct control *control, const struct control_call *call)
+{
+    AUTO_FREE struct recording *recording = allocate(1, sizeof(*recording));
+    struct child_settings collector = {
+        .arguments = (const char *[]){"collect", "--inherited", NULL},
+        .fds = {call->fd},
+        .fd_count = 1,
+        .outlives_us = true,
+        .is_on_request = true,
+        .on_exit = forget_recording,
+        .context = recording,
+    };
+
+    *recording = (struct recording){
+        .control = control, .user = call->client.uid, .started_ns = monotonic_ns()};
+    struct error *error = child_start(control->children, &collector, &recording->collector);
+
+    if (error)
+        return error;
+    vector_push(&control->recordings, take(recording));
+    if (may_log(&control->grants, "recordings"))
+        log_line(LOG_INFO, "recording for user %u (process %d)", call->client.uid,
+                 call->client.pid);
+    return NULL;
+}
+
+static void serve(evutil_socket_t fd, short what, void *context)
+{
+    struct control_call *call = context;
+    struct control *control = call->control;
+    struct control_request request = {0};
+    struct error *error =
+        what & EV_READ ? control_request_receive(fd, call->client, &request, &call->capture_fd)
+                       : error_new("no request came in %d s", IDLE_TIMEOUT_S);
+
+    if (!error && request.verb != CONTROL_SNAPSHOT)
+        error = check_recording(control, call->client);
+    if (!error && request.verb == CONTROL_COLLECTOR)
+        error = start_collector(control, call);
+    if (error) {
+        refuse(call, error);
+    } else if (request.verb == CONTROL_SNAPSHOT) {
+        stop_waiting(call);
+        control->on_snapshot(control->context, call, call->capture_fd, request.last_ns);
+    } else {
+        control_answer(call, NULL);
+    }
+}
+
+/* The oldest goes, and never the newcomer: then connections that are held open shut nobody out. */
+static void make_room(struct control *control, uid_t user)
+{
+    struct control_call *oldest = NULL;
+    size_t theirs = 0;
+
+    vector_for_each (call, &control->waiting)
+        if ((*call)->client.uid == user && !theirs++)
+            oldest = *call;
+    if (theirs < MAX_WAITING_PER_USER)
+        oldest = control->waiting.count < MAX_WAITING ? NULL : control->waiting.items[0];
+    if (oldest)
+        refuse(oldest, error_new("there are too many connections"));
+}
+
+static void admit(struct control *control, int fd)
+{
+    struct control_call *call = allocate(1, sizeof(*call));
+
+    *call = (struct control_call){control, .client = socket_peer(fd), .fd = fd, .capture_fd = -1};
+    call->event = event_new(control->base, fd, EV_READ, serve, call);
+    make_room(control, call->client.uid);
+    vector_push(&control->waiting, call);
+    event_add(call->event, &(struct timeval){.tv_sec = IDLE_TIMEOUT_S});
+}
+
+static void resume(evutil_socket_t fd, short what, void *context)
+{
+    struct control *control = context;
+
+    event_add(control->listening, NULL);
+}
+
+/* Connections block, for a collector's sake. We read only what has come, and send only once. */
+static void accept_calls(evutil_socket_t listener_fd, short what, void *context)
+{
+    struct control *control = context;
+
+    for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+        int fd = accept4(listener_fd, NULL, NULL, SOCK_CLOEXEC);
+
+        if (fd < 0 && errno != EAGAIN) {
+            AUTO_ERROR struct error *error = error_system(errno, "cannot take a connection");
+
+            if (may_log(&control->refusals, "refusals"))
+                log_line(LOG_WARNING, "%s", error->message);
+            event_del(control->listening); /* it is still readable, and we would spin */
+            event_add(control->resuming, &(struct timeval){.tv_sec = 1});
+        }
+        if (fd < 0)
+            return;
+        admit(control, fd);
+    }
+}
+
+struct error *control_create(struct event_base *base, struct children *children,
+                             const struct control_settings *settings, snapshot_handler *on_snapshot,
+                             void *context, struct control **out)
+{
+    AUTO_FREE struct control *control = allocate(1, sizeof(*control));
+
+    *control = (struct control){base, children, settings, on_snapshot, context};
+    struct error *error = control_socket_init(&control->socket, settings->socket);
+
+    if (error)
+        return error;
+    control->listening =
+        event_new(base, control->socket.fd, EV_READ | EV_PERSIST, accept_calls, control);
+    control->resuming = evtimer_new(base, resume, control);
+    event_add(control->listening, NULL);
+    control_apply_group(control);
+    *out = take(control);
+    return NULL;
+}
+
+void control_apply_group(struct control *control)
+{
+    log_error(LOG_WARNING,
+              error_context(control_socket_share(&control->socket, control->settings->group),
+                            "only root can use the socket %s", control->socket.path));
+}
+
+/* Recordings go on: each has its own collector, which needs nothing more of us. */
+void control_destroy(struct control *control)
+{
+    while (control->waiting.count)
+        control_answer(*vector_last(&control->waiting), error_new("it is stopping"));
+    vector_for_each (recording, &control->recordings) {
+        child_dismiss((*recording)->collector, 0);
+        free(*recording);
+    }
+    vector_deinit(&control->waiting);
+    vector_deinit(&control->recordings);
+    event_free(control->listening);
+    event_free(control->resuming);
+    control_socket_deinit(&control->socket);
+    free(control);
+}

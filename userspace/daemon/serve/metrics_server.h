@@ -1,0 +1,19 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Serves /metrics and the health checks from a child that runs as `user`. SIGPIPE must be ignored.
+ */
+#pragma once
+
+#include "daemon/core/children.h"
+#include "daemon/metrics/metrics.h"
+
+struct metrics_server;
+
+MUST_CHECK struct error *metrics_server_create(struct event_base *base, struct children *children,
+                                               const char *address, const char *user,
+                                               struct metrics *metrics,
+                                               struct metrics_server **server);
+void metrics_server_destroy(struct metrics_server *server);
+
+/* The child: `stallplane METRICS_COMMAND USER`. */
+#define METRICS_COMMAND "serve-metrics"
+int metrics_http_command(int argc, char **argv);

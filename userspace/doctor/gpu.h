@@ -1,9 +1,0 @@
-// SPDX-License-Identifier: BSD-2-Clause
-/* The checks of all that lies between a job and its GPU data: our library, the driver and CUPTI. */
-#pragma once
-
-#include "doctor/container.h"
-#include "doctor/interpreter.h"
-
-void check_gpu(struct checks *checks, enum container container, const struct interpreter *python,
-               uint64_t timeout_ns);

@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "doctor/gpu/cupti_trial.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "doctor/core/child.h"
+#include "doctor/gpu/driver.h"
+
+#define FIRST_RELEASE_VERSION 100000 /* before CUDA 13, cuptiGetVersion counts API revisions */
+#define BUFFER_BYTES (1 << 20)
+
+#define NOTE(array, text) snprintf(array, sizeof(array), "%s", text)
+
+static void note_try(void *context, const char *path)
+{
+    struct cupti_trial *trial = context;
+
+    NOTE(trial->path, path);
+    for (size_t i = 0; i < trial->tried_count; i++)
+        if (strcmp(trial->tried[i], path) == 0)
+            return;
+    if (trial->tried_count < MAX_TRIED_PATHS) {
+        NOTE(trial->tried[trial->tried_count], path);
+        trial->tried_count++;
+    }
+}
+
+static void learn_version(struct cupti_trial *trial, const struct cupti *cupti)
+{
+    Dl_info library;
+    uint32_t version = 0;
+
+    /* The loader's own search was given only a name. */
+    if (dladdr((void *)cupti->subscribe, &library))
+        NOTE(trial->path, library.dli_fname);
+    void *handle = dlopen(trial->path, RTLD_LAZY | RTLD_NOLOAD);
+    int (*get_version)(uint32_t *) = handle ? dlsym(handle, "cuptiGetVersion") : NULL;
+
+    trial->major = cuda_major_of(trial->path);
+    trial->minor = -1;
+    NOTE(trial->call, "cuptiGetVersion");
+    if (get_version && get_version(&version) == RESULT_OK && version >= FIRST_RELEASE_VERSION) {
+        trial->major = (int)(version / 10000);
+        trial->minor = (int)(version / 100 % 100);
+    }
+}
+
+static void on_callback(void *data, uint32_t domain, uint32_t id, const void *details)
+{
+}
+
+static void on_buffer_request(uint8_t **buffer, size_t *size, size_t *max_records)
+{
+    *buffer = allocate(1, BUFFER_BYTES);
+    *size = BUFFER_BYTES;
+    *max_records = 0;
+}
+
+static void on_buffer_complete(void *context, uint32_t stream, uint8_t *buffer, size_t size,
+                               size_t valid_size)
+{
+    free(buffer);
+}
+
+/* Only subscribing, and enabling kernels, tell whether CUPTI has reached the driver. */
+static int start(struct cupti_trial *trial, const struct cupti *cupti)
+{
+    void *subscriber;
+
+    NOTE(trial->call, "cuptiSubscribe");
+    int result = cupti->subscribe(&subscriber, on_callback, NULL);
+    if (result != RESULT_OK)
+        return result;
+    NOTE(trial->call, "cuptiActivityEnable");
+    cupti->register_callbacks(on_buffer_request, on_buffer_complete);
+    return cupti->enable(ACTIVITY_KERNEL);
+}
+
+static void try_cupti(const void *context, void *result)
+{
+    const struct cupti_request *request = context;
+    struct cupti_trial *trial = result;
+    /* Not secure_getenv: file capabilities of ours would hide what a job sees. */
+    struct cupti_seeker seeker = {request->libcudart, getenv, note_try, trial,
+                                  request->site_packages};
+    struct driver driver = {0};
+    struct cupti cupti;
+
+    NOTE(trial->call, "cuInit");
+    driver_start(&driver);
+    NOTE(trial->call, "dlopen");
+    trial->has_loaded = cupti_load_for(&seeker, &cupti, trial->note);
+    if (!trial->has_loaded)
+        return;
+    learn_version(trial, &cupti);
+    if (trial->major <= CUDA_MAJOR(driver.version))
+        trial->result = start(trial, &cupti);
+}
+
+struct error *cupti_trial_run(const struct cupti_request *request, struct cupti_trial *trial)
+{
+    struct error *error =
+        child_call(try_cupti, request, request->timeout_ns, trial, sizeof(*trial));
+
+    trial->tried_count = min_u64(trial->tried_count, MAX_TRIED_PATHS);
+    for (size_t i = 0; i < trial->tried_count; i++)
+        TERMINATE(trial->tried[i]);
+    TERMINATE(trial->path);
+    TERMINATE(trial->call);
+    TERMINATE(trial->note);
+    return error;
+}

@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "doctor/gpu/driver.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdio.h>
+
+#include "base/text.h"
+#include "doctor/core/child.h"
+
+#define LIBRARY "libcuda.so.1"
+#define OLDEST_VERSION 11080
+
+/* Values of CUresult. */
+enum {
+    CUDA_STUB_LIBRARY = 34,
+    CUDA_NO_DEVICE = 100,
+    CUDA_SYSTEM_NOT_READY = 802,
+    CUDA_DRIVER_MISMATCH = 803,
+    CUDA_NO_FORWARD_COMPATIBILITY = 804,
+};
+
+void driver_start(struct driver *driver)
+{
+    unsetenv("CUDA_INJECTION64_PATH"); /* or cuInit would start another tool */
+    void *library = dlopen(LIBRARY, RTLD_LAZY | RTLD_LOCAL);
+    int (*get_version)(int *) = library ? dlsym(library, "cuDriverGetVersion") : NULL;
+    int (*init)(unsigned) = get_version ? dlsym(library, "cuInit") : NULL;
+
+    if (!init) {
+        snprintf(driver->load_failure, sizeof(driver->load_failure), "%s", dlerror() ?: LIBRARY);
+        return;
+    }
+    int (*count_devices)(int *) = dlsym(library, "cuDeviceGetCount");
+
+    get_version(&driver->version);
+    driver->init_result = init(0);
+    if (!count_devices || count_devices(&driver->devices) != 0)
+        driver->devices = -1;
+}
+
+static void start(const void *context, void *result)
+{
+    driver_start(result);
+}
+
+static bool suggest_passing_gpu(struct check *check, enum container container)
+{
+    return container_remedy(
+        check, container,
+        (struct container_setting){
+            container == CONTAINER_PODMAN ? "--device nvidia.com/gpu=all" : "--gpus all",
+            "resources:\n  limits: {nvidia.com/gpu: 1}",
+        });
+}
+
+static void note_no_gpu(struct check *check, enum container container, const char *why)
+{
+    check_found(check, CHECK_SKIPPED, "no GPU: %s", why);
+    if (suggest_passing_gpu(check, container))
+        check_remedy(check, "if the host has one, %s", check->remedy);
+}
+
+static void explain_no_library(struct check *check, enum container container, const char *failure)
+{
+    bool is_absent = starts_with(failure, LIBRARY ": cannot open");
+
+    if (starts_with(failure, "not tried")) { /* see userspace/static */
+        check_found(check, CHECK_SKIPPED, "%s", failure);
+        return;
+    }
+    if (is_absent && access("/dev/nvidiactl", F_OK) < 0) {
+        note_no_gpu(check, container, "there is no " LIBRARY);
+        return;
+    }
+    check_found(check, CHECK_WARNING, "%s",
+                is_absent ? "there is a GPU, but no " LIBRARY : failure);
+    if (!is_absent || !suggest_passing_gpu(check, container))
+        check_remedy(check, "install the driver's libraries, and run ldconfig or name their "
+                            "directory in LD_LIBRARY_PATH");
+}
+
+static const char *advice_for(int result)
+{
+    switch (result) {
+    case CUDA_STUB_LIBRARY:
+        return "this is the toolkit's stub: take its `stubs` directory out of LD_LIBRARY_PATH";
+    case CUDA_SYSTEM_NOT_READY:
+        return "start the host's nvidia-fabricmanager service";
+    case CUDA_DRIVER_MISMATCH:
+        return "the library and the kernel module differ: reboot the host after a driver update";
+    case CUDA_NO_FORWARD_COMPATIBILITY:
+        return "take CUDA's `compat` directory out of the loader's path, or update the driver";
+    default:
+        return "see what nvidia-smi says, and CUresult in NVIDIA's documentation";
+    }
+}
+
+static void judge(struct check *check, enum container container, const struct driver *driver)
+{
+    int major = CUDA_MAJOR(driver->version), minor = CUDA_MINOR(driver->version);
+
+    if (driver->load_failure[0]) {
+        explain_no_library(check, container, driver->load_failure);
+    } else if (driver->init_result == CUDA_NO_DEVICE && getenv("CUDA_VISIBLE_DEVICES")) {
+        note_no_gpu(check, CONTAINER_NONE, "CUDA_VISIBLE_DEVICES selects none");
+    } else if (driver->init_result == CUDA_NO_DEVICE) {
+        note_no_gpu(check, container, "the driver finds none");
+    } else if (driver->init_result) {
+        check_found(check, CHECK_WARNING, "cuInit failed with error %d", driver->init_result);
+        check_remedy(check, "%s", advice_for(driver->init_result));
+    } else if (driver->version < OLDEST_VERSION) {
+        check_found(check, CHECK_WARNING, "supports only CUDA %d.%d", major, minor);
+        check_remedy(check, "update it to one for CUDA 11.8 or later");
+    } else if (driver->devices < 0) {
+        check_found(check, CHECK_OK, "supports CUDA %d.%d", major, minor);
+    } else {
+        check_found(check, CHECK_OK, "supports CUDA %d.%d, with %d GPU%s", major, minor,
+                    driver->devices, driver->devices == 1 ? "" : "s");
+    }
+}
+
+int check_driver(struct check *check, enum container container, uint64_t timeout_ns)
+{
+    struct driver driver;
+    AUTO_ERROR struct error *error = child_call(start, NULL, timeout_ns, &driver, sizeof(driver));
+
+    TERMINATE(driver.load_failure);
+    if (error) {
+        check_found(check, CHECK_WARNING, LIBRARY " %s", error->message);
+        check_remedy(check, "see whether nvidia-smi works, and %s",
+                     error->errnum == ETIMEDOUT ? "if it is only slow, allow more with --timeout"
+                                                : "reinstall the driver if not");
+    } else {
+        judge(check, container, &driver);
+    }
+    if (check->status == CHECK_WARNING)
+        check_loses(check, LOST_GPU);
+    return check->status == CHECK_OK ? driver.version : 0;
+}

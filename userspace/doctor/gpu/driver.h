@@ -1,0 +1,26 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The check of NVIDIA's driver, which is only ever loaded in a child process. */
+#pragma once
+
+#include <stdint.h>
+
+#include "doctor/core/container.h"
+
+#define LOST_GPU "GPU kernels, copies and idle time"
+
+/* Versions are as CUDA writes them: 12040 is 12.4. */
+#define CUDA_MAJOR(version) ((version) / 1000)
+#define CUDA_MINOR(version) ((version) % 1000 / 10)
+
+struct driver {
+    char load_failure[512]; /* empty if it loaded */
+    int version;
+    int init_result;
+    int devices; /* -1 if it does not say */
+};
+
+/* Loads and initialises it. For a child to call. */
+void driver_start(struct driver *driver);
+
+/* Returns the version of a driver that works, or else 0. */
+int check_driver(struct check *check, enum container container, uint64_t timeout_ns);

@@ -1,0 +1,199 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "doctor/gpu/gpu.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "doctor/gpu/cupti_trial.h"
+#include "doctor/gpu/driver.h"
+#include "doctor/python/python.h"
+#include "formats/vocabulary.h"
+#include "recording/agent_environment.h"
+
+#define INJECTION_TIMEOUT_NS (10 * SECOND)
+#define WHEEL_DEPTH 4             /* nvidia/PACKAGE/lib/FILE */
+#define FIRST_UNSUFFIXED_WHEEL 13 /* those before are called nvidia-cuda-cupti-cu12 and so on */
+
+struct injection {
+    struct collector_request request;
+    char library[PATH_MAX];
+};
+
+/* In a child, because it changes the environment. */
+static void prepare_injection(const void *context, void *result)
+{
+    struct injection *injection = result;
+
+    injection->request.level = LEVEL_NORMAL;
+    agent_environment_prepare(&injection->request, "");
+    snprintf(injection->library, PATH_MAX, "%s", getenv("CUDA_INJECTION64_PATH") ?: "");
+}
+
+static void check_injection(struct check *check)
+{
+    struct injection injection;
+    char *notice = injection.request.notice;
+    AUTO_ERROR struct error *error =
+        child_call(prepare_injection, NULL, INJECTION_TIMEOUT_NS, &injection, sizeof(injection));
+
+    if (error) {
+        check_found(check, CHECK_SKIPPED, "the process that tried it %s", error->message);
+    } else if (injection.request.no_gpu_reason[0]) {
+        check_explain(check, CHECK_WARNING, injection.request.no_gpu_reason);
+        check_loses(check, LOST_GPU);
+    } else if (notice[0]) {
+        notice[strlen(notice) - ends_with(notice, ".")] = '\0';
+        check_explain(check, CHECK_WARNING, notice);
+        check_loses(check, "NVTX ranges, and the steps that they mark");
+    } else {
+        AUTO_FREE char *word = command_word(injection.library);
+
+        check_found(check, CHECK_OK, "%s", injection.library);
+        check_remedy(check, "to get GPU work and NVTX ranges from a job that you attach to later, "
+                            "start it with the library dormant");
+        check_command(check, "export CUDA_INJECTION64_PATH=%s", word);
+        check_command(check, "export NVTX_INJECTION64_PATH=%s", word);
+    }
+}
+
+/* Of a library in NVIDIA's wheels, the newest copy that the driver can run, else any. */
+static char *find_in_wheels(const struct interpreter *python, const char *library, int driver_major)
+{
+    AUTO_FREE char *pattern = format_string("nvidia/*/lib/%s.so.[0-9]*", library);
+    AUTO_PATHS struct paths paths = {0};
+    const char *best = NULL;
+    int best_rank = -1;
+
+    interpreter_glob(python, pattern, &paths);
+    vector_for_each (path, &paths.all) {
+        int major = cuda_major_of(*path), rank = major <= driver_major ? major : 0;
+
+        if (rank > best_rank) {
+            best = *path;
+            best_rank = rank;
+        }
+    }
+    return copy_string(best);
+}
+
+struct circumstances {
+    const struct interpreter *python;
+    int driver_version;
+};
+
+static void suggest_installing(struct check *check, const struct circumstances *around,
+                               const char *first)
+{
+    int major = CUDA_MAJOR(around->driver_version);
+    AUTO_FREE char *package = major < FIRST_UNSUFFIXED_WHEEL
+                                  ? format_string("nvidia-cuda-cupti-cu%d", major)
+                                  : format_string("'nvidia-cuda-cupti==%d.%d.*'", major,
+                                                  CUDA_MINOR(around->driver_version));
+
+    check_remedy(check, "%sinstall the one that suits the driver%s, and run doctor again", first,
+                 getenv(CUPTI_OVERRIDE) ? ", unset " CUPTI_OVERRIDE : "");
+    check_pip_command(check, around->python, package);
+}
+
+static void refuse_as_too_new(struct check *check, const struct circumstances *around,
+                              const char *path, int major)
+{
+    check_found(check, CHECK_WARNING, "%s is for CUDA %d, but the driver supports only %d.%d", path,
+                major, CUDA_MAJOR(around->driver_version), CUDA_MINOR(around->driver_version));
+}
+
+static bool found_nothing(const struct cupti_trial *trial)
+{
+    return !trial->has_loaded && starts_with(trial->note, "no libcupti") &&
+           strcmp(trial->call, "dlopen") == 0;
+}
+
+static void judge(struct check *check, const struct circumstances *around,
+                  const struct cupti_trial *trial, const struct error *error)
+{
+    int driver_major = CUDA_MAJOR(around->driver_version);
+
+    if (trial->major > driver_major) {
+        refuse_as_too_new(check, around, trial->path, trial->major);
+        suggest_installing(check, around, "update the driver, or ");
+    } else if (error) {
+        check_found(check, CHECK_WARNING, "%s %s, in %s",
+                    trial->path[0] ? trial->path : "the driver", error->message, trial->call);
+        suggest_installing(check, around,
+                           error->errnum == ETIMEDOUT ? "allow more time with --timeout, or " : "");
+        check_loses(check, LOST_GPU ", and it may do the same to a job that is recorded");
+    } else if (found_nothing(trial)) {
+        check_found(check, CHECK_WARNING, "none for CUDA %d or older was found", driver_major);
+        suggest_installing(check, around, "");
+    } else if (!trial->has_loaded) {
+        check_explain(check, CHECK_WARNING, trial->note);
+    } else if (trial->result != RESULT_OK) {
+        check_found(check, CHECK_WARNING,
+                    "%s failed with error %d, in %s; the driver supports CUDA %d.%d", trial->path,
+                    trial->result, trial->call, driver_major, CUDA_MINOR(around->driver_version));
+        check_remedy(check, "%s", cupti_advice(trial->result));
+    } else {
+        AUTO_FREE char *release = !trial->major ? copy_string("an unknown CUDA")
+                                  : trial->minor < 0
+                                      ? format_string("CUDA %d", trial->major)
+                                      : format_string("CUDA %d.%d", trial->major, trial->minor);
+
+        check_found(check, CHECK_OK, "%s, of %s, starts on this driver", trial->path, release);
+    }
+}
+
+static void try_search(struct check *check, const struct circumstances *around,
+                       const struct cupti_request *request)
+{
+    AUTO_FREE struct cupti_trial *trial = allocate(1, sizeof(*trial));
+    AUTO_ERROR struct error *error = cupti_trial_run(request, trial);
+
+    for (size_t i = 0; i < trial->tried_count; i++)
+        vector_push(&check->tried_paths, copy_string(trial->tried[i]));
+    judge(check, around, trial, error);
+}
+
+/* The one that holds a wheel of CUPTI, if any does. */
+static char *find_site_packages(const struct interpreter *python, int driver_major)
+{
+    char *path = find_in_wheels(python, "libcupti", driver_major);
+
+    for (int below = 0; path && below < WHEEL_DEPTH; below++)
+        *strrchr(path, '/') = '\0';
+    return path;
+}
+
+static void check_cupti(struct check *check, const struct circumstances *around,
+                        uint64_t timeout_ns)
+{
+    int driver_major = CUDA_MAJOR(around->driver_version);
+    AUTO_FREE char *libcudart = find_in_wheels(around->python, "libcudart", driver_major);
+    AUTO_FREE char *site_packages = find_site_packages(around->python, driver_major);
+    struct cupti_request request = {libcudart, site_packages, timeout_ns};
+    const char *override = getenv(CUPTI_OVERRIDE);
+
+    if (libcudart && cuda_major_of(libcudart) > driver_major && !(override && *override)) {
+        refuse_as_too_new(check, around, libcudart, cuda_major_of(libcudart));
+        check_remedy(check, "update the driver, or install the framework's build for CUDA %d",
+                     driver_major);
+    } else {
+        try_search(check, around, &request);
+    }
+    if (check->status == CHECK_WARNING && !check->lost)
+        check_loses(check, LOST_GPU);
+}
+
+void check_gpu(struct checks *checks, enum container container, const struct interpreter *python,
+               uint64_t timeout_ns)
+{
+    check_injection(checks_add(checks, "libstallplane"));
+    int driver_version = check_driver(checks_add(checks, "driver"), container, timeout_ns);
+    struct check *check = checks_add(checks, "libcupti");
+
+    if (driver_version)
+        check_cupti(check, &(struct circumstances){python, driver_version}, timeout_ns);
+    else
+        check_found(check, CHECK_SKIPPED, "it takes a GPU and a driver that works");
+}

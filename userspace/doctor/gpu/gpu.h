@@ -1,0 +1,9 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The checks of all that lies between a job and its GPU data: our library, the driver and CUPTI. */
+#pragma once
+
+#include "doctor/core/container.h"
+#include "doctor/python/interpreter.h"
+
+void check_gpu(struct checks *checks, enum container container, const struct interpreter *python,
+               uint64_t timeout_ns);

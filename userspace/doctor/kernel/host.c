@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "doctor/kernel/host.h"
+
+#include "doctor/core/proc.h"
+#include "privilege/privilege.h"
+#include "recording/daemon_client.h"
+
+void host_init(struct host *host)
+{
+    AUTO_ERROR struct error *missing = privilege_check();
+    pid_t daemon = 0;
+
+    host->container = container_detect();
+    host->daemon_refusal = missing ? daemon_check(daemon_socket_path(NULL), &daemon) : NULL;
+    host->daemon = host->daemon_refusal ? 0 : daemon;
+    sudo_init(&host->sudo, host->daemon > 0);
+    probe_trial_run(&host->trial);
+}
+
+void host_deinit(struct host *host)
+{
+    error_destroy(host->daemon_refusal);
+    sudo_deinit(&host->sudo);
+}
+
+/* 0 means this process. */
+static bool is_held(pid_t pid, cap_value_t capability)
+{
+    cap_t held = cap_get_pid(pid);
+    cap_flag_value_t value = CAP_CLEAR;
+
+    cap_get_flag(held, capability, CAP_EFFECTIVE, &value);
+    cap_free(held);
+    return value == CAP_SET;
+}
+
+enum grant host_grant(const struct host *host, cap_value_t capability)
+{
+    bool is_part_of_admin = capability == CAP_BPF || capability == CAP_PERFMON;
+
+    if (host->daemon)
+        return is_held(host->daemon, capability) ||
+                       (is_part_of_admin && is_held(host->daemon, CAP_SYS_ADMIN))
+                   ? GRANT_BY_DAEMON
+                   : GRANT_NOT_BY_DAEMON;
+    if (has_own_user_namespace())
+        return GRANT_POWERLESS;
+    if (is_held(0, capability))
+        return GRANT_HELD;
+    if (is_part_of_admin && is_held(0, CAP_SYS_ADMIN))
+        return GRANT_IMPLIED;
+    if (cap_get_bound(capability) != 1 && !(is_part_of_admin && cap_get_bound(CAP_SYS_ADMIN) == 1))
+        return GRANT_OUT_OF_BOUNDS;
+    if (host->sudo.answer == SUDO_ALLOWS)
+        return GRANT_BY_SUDO;
+    return host->sudo.answer == SUDO_UNSURE ? GRANT_UNSURE : GRANT_NONE;
+}
+
+bool host_lacks(const struct host *host, cap_value_t capability)
+{
+    return host_grant(host, capability) >= GRANT_NONE;
+}
+
+void host_skip(const struct host *host, struct check *check)
+{
+    if (host->trial.is_privileged) {
+        check_found(check, CHECK_SKIPPED, "the probes did not get that far");
+    } else if (host->daemon) {
+        check_found(check, CHECK_SKIPPED, "left to the daemon, whose log says if this fails");
+    } else if (host_lacks(host, CAP_BPF) || host_lacks(host, CAP_PERFMON)) {
+        check_found(check, CHECK_SKIPPED, "it takes CAP_BPF and CAP_PERFMON to try");
+    } else {
+        check_found(check, CHECK_SKIPPED, "it takes root to try: sudo stallplane doctor");
+    }
+}

@@ -1,0 +1,170 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "doctor/kernel/privileges.h"
+
+#include <sys/prctl.h>
+
+#include "base/text.h"
+#include "doctor/core/proc.h"
+#include "recording/daemon_client.h"
+
+static const struct capability {
+    const char *name;
+    cap_value_t value;
+    enum check_status if_missing;
+    const char *buys;
+    const char *lost;
+} capabilities[] = {
+    {"CAP_BPF", CAP_BPF, CHECK_FAILED, "loads the probes", LOST_PROBES},
+    {"CAP_PERFMON", CAP_PERFMON, CHECK_FAILED, "lets them trace", LOST_PROBES},
+    {"CAP_SYS_ADMIN", CAP_SYS_ADMIN, CHECK_WARNING, "uprobes, for steps", LOST_UPROBES},
+    {"CAP_SYS_PTRACE", CAP_SYS_PTRACE, CHECK_WARNING, "other users' stacks",
+     "the names in another user's stacks, as of any job under sudo"},
+    {"CAP_SYSLOG", CAP_SYSLOG, CHECK_WARNING, "kernel symbols", LOST_KERNEL_SYMBOLS},
+};
+
+/* The names of those that the collector would lack, each after `prefix` in place of "CAP_". */
+static char *list_missing(const struct host *host, const char *prefix, const char *separator)
+{
+    char *list = NULL;
+
+    for (size_t i = 0; i < ARRAY_LENGTH(capabilities); i++) {
+        AUTO_FREE char *name = format_string("%s%s", prefix, capabilities[i].name + strlen("CAP_"));
+
+        if (host_lacks(host, capabilities[i].value))
+            text_append(&list, separator, name);
+    }
+    return list ?: copy_string("");
+}
+
+static bool suggest_for_container(struct check *check, const struct host *host)
+{
+    /* What a container is given goes only to its root. */
+    bool needs_root = geteuid() != 0 && host->sudo.answer != SUDO_ALLOWS;
+    AUTO_FREE char *options = list_missing(host, "--cap-add ", " ");
+    AUTO_FREE char *names = list_missing(host, "", ", ");
+    AUTO_FREE char *flags = format_string("%s%s", needs_root ? "--user root " : "", options);
+    AUTO_FREE char *yaml = format_string("securityContext:\n%s  capabilities:\n    add: [%s]",
+                                         needs_root ? "  runAsUser: 0\n" : "", names);
+
+    return container_remedy(check, host->container, (struct container_setting){flags, yaml});
+}
+
+static bool is_any_out_of_bounds(const struct host *host)
+{
+    for (size_t i = 0; i < ARRAY_LENGTH(capabilities); i++)
+        if (host_grant(host, capabilities[i].value) == GRANT_OUT_OF_BOUNDS)
+            return true;
+    return false;
+}
+
+void privileges_remedy(struct check *check, const struct host *host)
+{
+    if (host->daemon) {
+        AUTO_FREE char *names = list_missing(host, "CAP_", " ");
+
+        check_remedy(check, "have an administrator give the daemon more. In its systemd unit");
+        check_command(check, "CapabilityBoundingSet=%s", names);
+        return;
+    }
+    if (has_own_user_namespace()) {
+        check_remedy(check, "leave the user namespace, as said above");
+        return;
+    }
+    if (suggest_for_container(check, host))
+        return;
+    bool is_bounded = is_any_out_of_bounds(host);
+
+    if (!is_bounded && host->sudo.answer == SUDO_REFUSES &&
+        prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) != 1) {
+        sudo_remedy(check);
+        return;
+    }
+    check_remedy(check, "run as root from a login shell, or have what starts stallplane grant "
+                        "more. In a systemd unit");
+    for (size_t i = 0; i < ARRAY_LENGTH(capabilities); i++) {
+        enum grant grant = host_grant(host, capabilities[i].value);
+
+        if (grant == GRANT_OUT_OF_BOUNDS)
+            check_command(check, "CapabilityBoundingSet=%s", capabilities[i].name);
+        if (grant == GRANT_NONE || (grant == GRANT_OUT_OF_BOUNDS && geteuid() != 0))
+            check_command(check, "AmbientCapabilities=%s", capabilities[i].name);
+    }
+}
+
+static void check_daemon(struct check *check, const struct host *host)
+{
+    const struct error *refusal = host->daemon_refusal;
+
+    if (host->daemon) {
+        check_found(check, CHECK_OK, "it records your own processes for you");
+    } else if (!refusal) {
+        check_found(check, CHECK_OK, "not needed with CAP_BPF and CAP_PERFMON");
+    } else if (daemon_is_absent(NULL, refusal)) {
+        check_found(check, CHECK_SKIPPED, "none at " DEFAULT_SOCKET_PATH);
+    } else {
+        check_explain(check, CHECK_WARNING, refusal->message);
+        check_loses(check, "recording without sudo");
+        if (!check->remedy)
+            check_remedy(check, "ask whoever runs it");
+    }
+}
+
+static void check_sudo(struct check *check, const struct host *host)
+{
+    static const enum check_status statuses[] = {
+        [SUDO_UNUSED] = CHECK_OK,
+        [SUDO_ALLOWS] = CHECK_OK,
+        [SUDO_UNSURE] = CHECK_SKIPPED,
+        [SUDO_REFUSES] = CHECK_WARNING,
+    };
+
+    check_found(check, statuses[host->sudo.answer], "%s", host->sudo.words);
+    if (host->sudo.answer == SUDO_REFUSES) {
+        check_loses(check, "the capabilities below, which record gets through sudo");
+        privileges_remedy(check, host);
+    }
+}
+
+/* Some settings let anyone do what the capability is for. */
+static bool is_spared(const struct probe_trial *trial, cap_value_t capability)
+{
+    if (capability == CAP_SYS_ADMIN)
+        return attempt_worked(&trial->uprobes) && attempt_worked(&trial->perf_events);
+    return capability == CAP_SYSLOG && attempt_worked(&trial->kernel_symbols);
+}
+
+static void check_capability(struct check *check, const struct host *host,
+                             const struct capability *capability)
+{
+    static const char *const words[] = {
+        [GRANT_HELD] = "held",
+        [GRANT_IMPLIED] = "part of CAP_SYS_ADMIN",
+        [GRANT_BY_DAEMON] = "through the daemon",
+        [GRANT_NOT_BY_DAEMON] = "the daemon does not hold it",
+        [GRANT_BY_SUDO] = "through sudo",
+        [GRANT_UNSURE] = "up to sudo",
+        [GRANT_NONE] = "not held",
+        [GRANT_OUT_OF_BOUNDS] = "not held, and not in the bounding set",
+        [GRANT_POWERLESS] = "has no effect in a user namespace",
+    };
+    enum grant grant = host_grant(host, capability->value);
+
+    if (!host_lacks(host, capability->value)) {
+        check_found(check, grant == GRANT_UNSURE ? CHECK_SKIPPED : CHECK_OK, "%s: %s", words[grant],
+                    capability->buys);
+    } else if (is_spared(&host->trial, capability->value)) {
+        check_found(check, CHECK_OK, "not held, nor needed here for %s", capability->buys);
+    } else {
+        check_found(check, capability->if_missing, "%s", words[grant]);
+        check_loses(check, capability->lost);
+        privileges_remedy(check, host);
+    }
+}
+
+void check_privileges(struct checks *checks, const struct host *host)
+{
+    check_daemon(checks_add(checks, "daemon"), host);
+    check_sudo(checks_add(checks, "sudo"), host);
+    for (size_t i = 0; i < ARRAY_LENGTH(capabilities); i++)
+        check_capability(checks_add(checks, capabilities[i].name), host, &capabilities[i]);
+}

@@ -1,0 +1,10 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The checks of the daemon and sudo, and of each capability that the collector uses. */
+#pragma once
+
+#include "doctor/kernel/host.h"
+
+void check_privileges(struct checks *checks, const struct host *host);
+
+/* Gives the check one remedy for all that is missing, so that a container is restarted once. */
+void privileges_remedy(struct check *check, const struct host *host);

@@ -1,0 +1,85 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "doctor/kernel/seccomp.h"
+
+#include <errno.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+#include "base/clock.h"
+#include "doctor/core/child.h"
+#include "doctor/core/proc.h"
+
+#define TIMEOUT_NS (10 * SECOND)
+
+static bool has_filter(void)
+{
+    return prctl(PR_GET_SECCOMP) > 0;
+}
+
+/* Neither call knows the command -1 or the flags -1, and so neither does anything. */
+static void call_wrongly(const void *number, void *errnum)
+{
+    *(int *)errnum = syscall(*(const long *)number, -1L, 0L, 0L, 0L, -1L) < 0 ? errno : 0;
+}
+
+/* The kernel itself answers EINVAL. Any other answer, or death, is the filter's. */
+static bool is_refused(long number)
+{
+    int errnum;
+    AUTO_ERROR struct error *error =
+        child_call(call_wrongly, &number, TIMEOUT_NS, &errnum, sizeof(errnum));
+
+    return error ? error->errnum == EINTR : errnum != EINVAL;
+}
+
+bool seccomp_refuses_perf_events(void)
+{
+    return has_filter() && is_refused(SYS_perf_event_open);
+}
+
+static void suggest(struct check *check, const struct host *host)
+{
+    if (!container_remedy(check, host->container,
+                          (struct container_setting){"--security-opt seccomp=unconfined",
+                                                     "securityContext:\n"
+                                                     "  seccompProfile: {type: Unconfined}"})) {
+        check_remedy(check, "run outside the sandbox, or allow both calls. In a systemd unit");
+        check_command(check, "SystemCallFilter=bpf perf_event_open");
+    } else if (host_grant(host, CAP_SYS_ADMIN) == GRANT_OUT_OF_BOUNDS) {
+        check_remedy(check,
+                     "the default filter gives way to the capabilities below. If yours "
+                     "does not, %s",
+                     check->remedy);
+    }
+}
+
+void check_seccomp(struct check *check, const struct host *host)
+{
+    if (!has_filter()) {
+        check_found(check, CHECK_OK, "no filter");
+        return;
+    }
+    if (host->daemon) {
+        check_found(check, CHECK_OK, "a filter, which does not bind the daemon's collector");
+        return;
+    }
+    bool refuses_bpf = is_refused(SYS_bpf) && !attempt_worked(&host->trial.probes);
+    bool refuses_perf = seccomp_refuses_perf_events();
+
+    if (!refuses_bpf && !refuses_perf) {
+        check_found(check, CHECK_OK, "a filter allows bpf and perf_event_open");
+        return;
+    }
+    /* Older kernels refuse such a caller before they look at the command, as a filter would. */
+    if (!refuses_perf && !host->trial.is_privileged &&
+        kernel_setting("unprivileged_bpf_disabled") > 0) {
+        check_found(check, CHECK_SKIPPED, "bpf is refused, by a filter or for want of CAP_BPF");
+        return;
+    }
+    check_found(check, refuses_bpf ? CHECK_FAILED : CHECK_WARNING, "a filter refuses %s",
+                !refuses_perf ? "bpf"
+                : refuses_bpf ? "bpf and perf_event_open"
+                              : "perf_event_open");
+    check_loses(check, refuses_bpf ? LOST_PROBES : LOST_PERF_EVENTS);
+    suggest(check, host);
+}

@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "doctor/kernel/sudo.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <pwd.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "doctor/core/child.h"
+#include "privilege/privilege.h"
+#include "privilege/sudo_rule.h"
+
+#define TIMEOUT_NS (10 * SECOND) /* its rules may be on a directory server */
+
+static bool wants_password(const struct child_output *output)
+{
+    return strstr(output->bytes, "password is required") ||
+           strstr(output->bytes, "authentication is required"); /* sudo-rs */
+}
+
+static struct sudo answer(enum sudo_answer answer, const char *words)
+{
+    return (struct sudo){answer, copy_string(words)};
+}
+
+static struct sudo ask(const char *program)
+{
+    AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
+    AUTO_FREE struct child_output *output = allocate(1, sizeof(*output));
+
+    if (!self)
+        return answer(SUDO_REFUSES, "record cannot name itself to sudo without /proc");
+    const char *list[] = {program, "-n", "-l", self, "collect", "SOCKET", NULL};
+    AUTO_ERROR struct error *error = child_execute(list, TIMEOUT_NS, output);
+
+    if (!error)
+        return answer(SUDO_ALLOWS, "record may start its collector through it");
+    if (error->errnum)
+        return (struct sudo){SUDO_UNSURE, format_string("sudo %s", error->message)};
+
+    /* Listing wants a password even of a user with no rule. Validating does not; -k caches none. */
+    if (wants_password(output))
+        error_destroy(
+            child_execute((const char *[]){program, "-n", "-k", "-v", NULL}, TIMEOUT_NS, output));
+    if (wants_password(output))
+        return answer(SUDO_UNSURE,
+                      "it wants your password, which record asks for only on a terminal");
+    int length = (int)strcspn(output->bytes, "\n");
+    if (!length)
+        return answer(SUDO_REFUSES, "no rule lets you run stallplane");
+    return (struct sudo){SUDO_REFUSES, format_string("it says: %.*s", length, output->bytes)};
+}
+
+void sudo_init(struct sudo *sudo, bool has_daemon)
+{
+    AUTO_ERROR struct error *missing = privilege_check(), *futile = sudo_check_worth_trying();
+    AUTO_FREE char *program = program_on_path("sudo");
+
+    if (geteuid() == 0)
+        *sudo = answer(SUDO_UNUSED, "not needed by root");
+    else if (has_daemon)
+        *sudo = answer(SUDO_UNUSED, "not needed while the daemon answers");
+    else if (!missing)
+        *sudo = answer(SUDO_UNUSED, "not needed with CAP_BPF and CAP_PERFMON");
+    else if (!program)
+        *sudo = answer(SUDO_REFUSES, "it is not on PATH");
+    else if (futile)
+        *sudo = answer(SUDO_REFUSES, futile->message);
+    else
+        *sudo = ask(program);
+}
+
+void sudo_deinit(struct sudo *sudo)
+{
+    free(sudo->words);
+}
+
+static char *sudoers_word(const char *text)
+{
+    char *word = allocate(strlen(text) + 1, strlen("\\xNN")), *out = word;
+
+    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
+        bool is_plain = isalnum(*at) || strchr("/._-+@", *at);
+
+        out += snprintf(out, sizeof("\\xNN"),
+                        is_plain       ? "%c"
+                        : isprint(*at) ? "\\%c"
+                                       : "\\x%02x",
+                        *at);
+    }
+    return word;
+}
+
+void sudo_remedy(struct check *check)
+{
+    const struct passwd *user = getpwuid(getuid());
+    AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
+    AUTO_FREE char *who = user ? sudoers_word(user->pw_name) : format_string("#%u", getuid());
+    AUTO_FREE char *path = sudoers_word(self ?: "/PATH/TO/stallplane");
+    AUTO_FREE char *remedy = format_string(
+        "run as root, or have an administrator start `stallplane daemon`, or install sudo and add "
+        "this rule with visudo, to " SUDO_RULES_DIRECTORY "/stallplane-%s. Treat the rule as a "
+        "grant of root",
+        user ? user->pw_name : "USER");
+
+    check_remedy(check, "%s", remedy);
+    check_command(check, "%s ALL=(root) NOPASSWD: \\\n  %s collect *", who, path);
+}

@@ -1,0 +1,321 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "doctor/logdir/logdir.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <fts.h>
+#include <libgen.h>
+
+#include "base/clock.h"
+#include "base/cursor.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "capture/run_directory.h"
+#include "export/xspace/event_file.h"
+#include "formats/capture.h"
+
+/* A link may lead to a data set, so only so much is searched behind each. */
+#define MOST_ENTRIES_BEHIND_LINK 10000
+#define MOST_XSPACE_FIELDS 100000
+#define WIRE_LENGTH_DELIMITED 2
+
+DEFINE_GUARD(FTS *, fts_close)
+
+static int by_name(const FTSENT **a, const FTSENT **b)
+{
+    return strcmp((*a)->fts_name, (*b)->fts_name);
+}
+
+/* Like the viewer's search, this follows no link but `path` itself. */
+static FTS *open_tree(const char *path)
+{
+    return fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR,
+                    by_name);
+}
+
+static char *parent_of(const char *path)
+{
+    AUTO_FREE char *copy = copy_string(path);
+
+    return copy_string(dirname(copy));
+}
+
+static bool is_directory(const char *path, const char *below)
+{
+    AUTO_FREE char *joined = format_string("%s/%s", path, below);
+    struct stat status;
+
+    return stat(joined, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+static bool is_sessions(const char *path)
+{
+    return strcmp(path, RUN_SESSIONS) == 0 || ends_with(path, "/" RUN_SESSIONS);
+}
+
+static bool is_session(const char *path)
+{
+    AUTO_FREE char *parent = parent_of(path);
+
+    return is_sessions(parent);
+}
+
+static bool is_xspace(const char *path)
+{
+    return ends_with(path, XSPACE_SUFFIX) || ends_with(path, ".xplane.riegeli");
+}
+
+static void add_flaw(struct logdir *logdir, enum flaw_kind kind, const char *path,
+                     const char *detail)
+{
+    vector_push(&logdir->flaws, (struct flaw){kind, copy_string(path), detail});
+}
+
+/* Every field of an XSpace states its length, so a cut shows without reading what they hold. */
+static const char *xspace_damage(int fd, uint64_t size)
+{
+    if (!size)
+        return "zero bytes";
+    if (size > INT32_MAX)
+        return "over protobuf's limit of 2 GiB";
+    for (uint64_t offset = 0, fields = 0; offset < size && fields < MOST_XSPACE_FIELDS; fields++) {
+        uint8_t head[2 * VARINT_MAX_BYTES];
+        size_t head_size = min_u64(sizeof(head), size - offset);
+
+        if (!read_all_at(fd, offset, head_size, head))
+            return "cannot be read";
+        struct cursor cursor = cursor_over(head, head_size);
+        uint64_t tag = cursor_varint(&cursor), length = cursor_varint(&cursor);
+
+        if ((tag & 7) != WIRE_LENGTH_DELIMITED || !(tag >> 3))
+            return offset ? "damaged" : "not an XSpace";
+        offset += head_size - cursor_left(&cursor);
+        if (cursor.failed || length > size - offset)
+            return "cut short";
+        offset += length;
+    }
+    return NULL;
+}
+
+static bool examine_xspace(struct logdir *logdir, const char *path)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    struct stat status;
+
+    if (fd < 0 || fstat(fd, &status) < 0) {
+        add_flaw(logdir, errno == EACCES ? FLAW_UNREADABLE : FLAW_DAMAGED, path,
+                 strerrordesc_np(errno));
+        return false;
+    }
+    const char *damage = !S_ISREG(status.st_mode) ? "not a file"
+                         : ends_with(path, XSPACE_SUFFIX)
+                             ? xspace_damage(fd, (uint64_t)status.st_size)
+                             : NULL;
+    if (damage)
+        add_flaw(logdir, FLAW_DAMAGED, path, damage);
+    return !damage;
+}
+
+static void examine_capture(struct logdir *logdir, const char *path)
+{
+    AUTO_FREE char *xspace = run_xspace_path(path);
+    struct stat status;
+
+    if (lstat(xspace, &status) < 0)
+        add_flaw(logdir, run_is_recording(path) ? FLAW_RECORDING : FLAW_NOT_EXPORTED, path, NULL);
+}
+
+static void examine_session(struct logdir *logdir, const char *real_root, const char *path)
+{
+    const char *below = path + strlen(logdir->path);
+    const char *obstacle = run_name_obstacle(real_root, below + (*below == '/'));
+    AUTO_FREE char *valid = text_as_utf8(below);
+    size_t xspaces = 0, sound = 0, captures = 0;
+
+    logdir->sessions++;
+    logdir->has_unlistable_name |= strcmp(valid, below) != 0;
+    if (obstacle)
+        add_flaw(logdir, FLAW_BAD_NAME, path, obstacle);
+    if (access(path, R_OK | X_OK) < 0) {
+        add_flaw(logdir, FLAW_UNREADABLE, path, strerrordesc_np(errno));
+        return;
+    }
+    /* Not sooner: glibc leaks a tree that is closed unread. */
+    CLEANUP(fts_close_indirect) FTS *tree = open_tree(path);
+
+    for (FTSENT *entry; tree && (entry = fts_read(tree));) {
+        if (entry->fts_level == FTS_ROOTLEVEL || entry->fts_info == FTS_DP)
+            continue;
+        fts_set(tree, entry, FTS_SKIP);
+        if (is_xspace(entry->fts_name)) {
+            xspaces++;
+            sound += examine_xspace(logdir, entry->fts_path);
+        } else if (ends_with(entry->fts_name, CAPTURE_SUFFIX)) {
+            captures++;
+            examine_capture(logdir, entry->fts_path);
+        }
+    }
+    if (!xspaces && !captures)
+        add_flaw(logdir, FLAW_EMPTY_SESSION, path, NULL);
+    else if (access(path, W_OK) < 0)
+        add_flaw(logdir, FLAW_UNWRITABLE, path, strerrordesc_np(errno));
+    else
+        logdir->sound_sessions += sound && !obstacle;
+}
+
+static bool leads_to_sessions(const char *link)
+{
+    CLEANUP(fts_close_indirect) FTS *tree = open_tree(link);
+    size_t entries = 0;
+
+    for (FTSENT *entry; tree && entries++ < MOST_ENTRIES_BEHIND_LINK && (entry = fts_read(tree));)
+        if (entry->fts_info == FTS_D && is_session(entry->fts_path))
+            return true;
+    return false;
+}
+
+static void examine_link(struct logdir *logdir, const char *real_root, const char *link)
+{
+    AUTO_FREE char *target = realpath(link, NULL), *inside = format_string("%s/", real_root);
+
+    if (!target) {
+        if (is_session(link) || is_sessions(link))
+            add_flaw(logdir, FLAW_LINKED, link, "its target is missing");
+    } else if (!is_directory(target, "") || strcmp(target, real_root) == 0) {
+        return;
+    } else if (starts_with(target, inside)) {
+        /* Other sessions in here are found by their own paths. */
+        if (is_session(link))
+            examine_session(logdir, real_root, link);
+    } else if (leads_to_sessions(link)) {
+        add_flaw(logdir, FLAW_LINKED, link, NULL);
+    }
+}
+
+static void examine_entry(struct logdir *logdir, const char *real_root, const FTSENT *entry)
+{
+    const char *path = entry->fts_path;
+
+    if (entry->fts_info == FTS_D && is_session(path)) {
+        examine_session(logdir, real_root, path);
+    } else if (entry->fts_info == FTS_DP && is_sessions(path)) {
+        AUTO_FREE char *plugins = parent_of(path), *run = parent_of(plugins);
+
+        if (logdir->sessions > (size_t)entry->fts_number && !event_file_exists(run))
+            add_flaw(logdir, FLAW_NO_EVENT_FILE, run, NULL);
+    } else if (entry->fts_info == FTS_SL) {
+        examine_link(logdir, real_root, path);
+    } else if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_NS) {
+        add_flaw(logdir, FLAW_UNREADABLE, path, strerrordesc_np(entry->fts_errno));
+    } else if (entry->fts_info == FTS_F && is_xspace(path)) {
+        add_flaw(logdir, FLAW_MISPLACED, path, NULL);
+    } else if (entry->fts_info == FTS_F && strstr(entry->fts_name, "tfevents")) {
+        logdir->event_files += !ends_with(path, ".profile-empty");
+    }
+}
+
+static void search(struct logdir *logdir, const char *real_root)
+{
+    CLEANUP(fts_close_indirect) FTS *tree = open_tree(logdir->path);
+
+    for (FTSENT *entry; tree && (entry = fts_read(tree));) {
+        logdir->entries += entry->fts_level > FTS_ROOTLEVEL;
+        examine_entry(logdir, real_root, entry);
+        if (entry->fts_info != FTS_D)
+            continue;
+        entry->fts_number = (long)logdir->sessions; /* to tell, on the way out, if it had any */
+        if (is_session(entry->fts_path))
+            fts_set(tree, entry, FTS_SKIP);
+    }
+}
+
+/* From plugins, profile, a session, or a file in one. */
+static char *above_plugins(const char *path)
+{
+    AUTO_FREE char *at =
+        is_directory(path, "profile") ? format_string("%s/profile", path) : copy_string(path);
+
+    for (int level = 0; level < 3; level++) {
+        AUTO_FREE char *parent = parent_of(at);
+
+        if (is_sessions(at))
+            return parent_of(parent);
+        replace_string(&at, parent);
+    }
+    return NULL;
+}
+
+char *logdir_above(const char *path)
+{
+    AUTO_FREE char *absolute = realpath(path, NULL);
+
+    if (!absolute || is_directory(path, RUN_SESSIONS))
+        return NULL;
+    /* A path from inside does not show the directories above it. */
+    return (strstr(path, "..") ? NULL : above_plugins(path)) ?: above_plugins(absolute);
+}
+
+/* Keras writes its events into these two, and its profiles beside them. */
+static char *above_keras_events(const char *path)
+{
+    AUTO_FREE char *absolute = realpath(path, NULL);
+    bool is_keras = absolute && is_listed(" train validation ", strrchr(absolute, '/') + 1) &&
+                    !is_directory(path, RUN_SESSIONS) && is_directory(path, "../" RUN_SESSIONS);
+
+    return is_keras ? parent_of(absolute) : NULL;
+}
+
+static char *choose_path(const char *given)
+{
+    char *above = logdir_above(given) ?: above_keras_events(given);
+
+    if (above || is_directory(given, ""))
+        return above ?: copy_string(given);
+    bool is_ours =
+        strstr(given, "tfevents") || is_xspace(given) || ends_with(given, CAPTURE_SUFFIX);
+
+    return is_ours ? parent_of(given) : NULL;
+}
+
+static void survey(struct logdir *logdir)
+{
+    AUTO_FREE char *real_root = realpath(logdir->path, NULL);
+
+    if (!real_root || access(real_root, R_OK | X_OK) < 0)
+        logdir->error = error_remedy(error_system(errno, "cannot read %s", logdir->path),
+                                     "run this, and the viewer, as its owner");
+    else
+        search(logdir, real_root);
+    if (logdir->has_unlistable_name)
+        logdir->sound_sessions = 0;
+}
+
+void logdir_init(struct logdir *logdir, const char *given)
+{
+    *logdir = (struct logdir){.given = run_expand_logdir(given), .error = run_check_path(given)};
+    if (logdir->error)
+        return;
+    if (access(logdir->given, F_OK) < 0) {
+        logdir->error = error_remedy(error_system(errno, "cannot open %s", logdir->given),
+                                     "name the directory that the profiler was given; a relative "
+                                     "one is under the job's working directory");
+        return;
+    }
+    logdir->path = choose_path(logdir->given);
+    if (!logdir->path) {
+        logdir->error = error_new("%s is not a directory (name a log directory)", logdir->given);
+        return;
+    }
+    survey(logdir);
+    logdir->is_too_deep = strcmp(logdir->given, logdir->path) != 0;
+}
+
+void logdir_deinit(struct logdir *logdir)
+{
+    vector_for_each (flaw, &logdir->flaws)
+        free(flaw->path);
+    vector_deinit(&logdir->flaws);
+    error_destroy_indirect(&logdir->error);
+    free(logdir->given);
+    free(logdir->path);
+}

@@ -1,0 +1,197 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include <errno.h>
+
+#include "base/text.h"
+#include "capture/run_directory.h"
+#include "doctor/logdir/logdir.h"
+
+#define MOST_COMMANDS 5
+
+static const struct flaw_words {
+    const char *name;
+    const char *if_none; /* NULL leaves the check out */
+    const char *found;
+    const char *lost;
+    const char *remedy;
+    bool is_mild; /* never the reason that nothing shows */
+} flaw_words[] = {
+    [FLAW_BAD_NAME] = {"names", "the viewer can search them", "names that the viewer cannot search",
+                       "these sessions, and for invalid UTF-8 the whole list of runs",
+                       "rename them, or the directory above that has such a name"},
+    [FLAW_LINKED] =
+        {"links", "no session is behind one",
+         "symbolic links that lead out of the directory, which the viewer does not follow",
+         "the sessions behind them", "view the target, or put a copy in place of the link"},
+    [FLAW_UNREADABLE] = {"readable", "by this user", "not by this user", "the profiles in them",
+                         "run the viewer as their owner, or make them yours"},
+    [FLAW_UNWRITABLE] = {"writable", "by this user",
+                         "not by this user, and the viewer keeps caches in each session",
+                         "the list of tools and the trace viewer",
+                         "view a copy, or make them yours"},
+    [FLAW_EMPTY_SESSION] =
+        {"sessions", "none is empty",
+         "sessions with no .xplane.pb file, which are listed but show nothing",
+         "what the profiler never saved: the job may have ended before it was stopped",
+         "choose another run in the viewer, or profile again"},
+    [FLAW_NOT_EXPORTED] = {"captures", "none lacks its XSpace",
+                           "captures with no XSpace, as when a recording is killed",
+                           "their timelines", "export them"},
+    [FLAW_RECORDING] = {"recording", NULL, "still being recorded", "their timelines, for now",
+                        "wait for the recording to end"},
+    [FLAW_DAMAGED] = {"XSpaces", "none is empty or cut", "files that the viewer cannot parse",
+                      "the profiles of their hosts",
+                      "copy them again, or check for a full disk and profile again"},
+    [FLAW_MISPLACED] = {"layout", NULL, "XSpaces that are not in " RUN_SESSIONS "/SESSION",
+                        "these profiles", "copy them into a session"},
+    [FLAW_NO_EVENT_FILE] = {"event file", "none is missing",
+                            "directories with sessions and no event file",
+                            "their runs, in XProf before 2.19.5 when --logdir is above them",
+                            "add it", true},
+};
+
+static char *path_word(const char *path)
+{
+    AUTO_FREE char *argument = run_logdir_argument(path);
+
+    return command_word(argument);
+}
+
+static char *viewer_command(const char *path)
+{
+    AUTO_FREE char *word = path_word(path);
+
+    return format_string("xprof --logdir %s", word);
+}
+
+char *logdir_viewer_command(const struct logdir *logdir)
+{
+    return logdir->sound_sessions ? viewer_command(logdir->path) : NULL;
+}
+
+static char *command_for_link(const char *link)
+{
+    AUTO_FREE char *target = realpath(link, NULL), *above = target ? logdir_above(target) : NULL;
+    const char *name = strrchr(link, '/');
+
+    /* What is linked in as a session, or as plugins, need not be in a log directory of its own. */
+    bool is_part = strstr(link, RUN_SESSIONS) || strcmp(name, "/plugins") == 0;
+
+    return above ? viewer_command(above) : target && !is_part ? viewer_command(target) : NULL;
+}
+
+/* A new string, or NULL. */
+static char *command_for(const struct logdir *logdir, const struct flaw *flaw)
+{
+    AUTO_FREE char *root = path_word(logdir->path), *word = path_word(flaw->path);
+    AUTO_FREE char *replacement =
+        flaw->kind == FLAW_DAMAGED ? logdir_replacement(flaw->path) : NULL;
+
+    if (replacement || flaw->kind == FLAW_NOT_EXPORTED || flaw->kind == FLAW_NO_EVENT_FILE)
+        return format_string("stallplane doctor %s --fix", root);
+    if (flaw->kind == FLAW_UNWRITABLE && access(flaw->path, W_OK) < 0 && errno == EROFS)
+        return format_string("cp -r %s logs-copy", root);
+    /* A directory that is not a profile's, such as lost+found, is best left to its owner. */
+    if ((flaw->kind == FLAW_UNREADABLE && strstr(flaw->path, RUN_SESSIONS)) ||
+        flaw->kind == FLAW_UNWRITABLE)
+        return format_string("sudo chown -R %u %s && chmod -R u+rwX %s", getuid(), word, word);
+    if (flaw->kind == FLAW_MISPLACED)
+        return format_string("install -D -m 600 -t %s/" RUN_SESSIONS "/copied %s", root, word);
+    return flaw->kind == FLAW_LINKED ? command_for_link(flaw->path) : NULL;
+}
+
+static void check_flaws(const struct logdir *logdir, enum flaw_kind kind, struct checks *checks)
+{
+    const struct flaw_words *words = &flaw_words[kind];
+    struct check *check = NULL;
+    AUTO_FREE char *previous = NULL;
+    size_t commands = 0;
+
+    vector_for_each (flaw, &logdir->flaws) {
+        if (flaw->kind != kind)
+            continue;
+        AUTO_FREE char *command = commands < MOST_COMMANDS ? command_for(logdir, flaw) : NULL;
+
+        check = check ?: checks_add(checks, words->name);
+        vector_push(&check->paths, flaw->detail ? format_string("%s: %s", flaw->path, flaw->detail)
+                                                : copy_string(flaw->path));
+        if (command && strcmp(command, previous ?: "") != 0) {
+            check_command(check, "%s", command);
+            replace_string(&previous, command);
+            commands++;
+        }
+    }
+    if (!check) {
+        if (words->if_none && logdir->sessions)
+            check_found(checks_add(checks, words->name), CHECK_OK, "%s", words->if_none);
+        return;
+    }
+    check_found(check, logdir->sound_sessions || words->is_mild ? CHECK_WARNING : CHECK_FAILED,
+                "%s", words->found);
+    check_loses(check, words->lost);
+    check_remedy(check, "%s",
+                 kind == FLAW_DAMAGED && commands ? "export their captures into new sessions"
+                                                  : words->remedy);
+}
+
+static void check_directory(const struct logdir *logdir, struct check *check)
+{
+    if (logdir->error) {
+        check_explain(check, CHECK_FAILED, logdir->error->message);
+    } else if (logdir->is_too_deep) {
+        AUTO_FREE char *command = viewer_command(logdir->path);
+
+        check_found(check, CHECK_FAILED,
+                    "%s is too deep: the viewer only searches downwards, for " RUN_SESSIONS,
+                    logdir->given);
+        check_remedy(check, "give it the directory above, which the other checks are of");
+        check_command(check, "%s", command);
+    } else {
+        AUTO_FREE char *warning = run_logdir_warning(logdir->path);
+
+        if (!warning) {
+            check_found(check, CHECK_OK, "%s", logdir->path);
+            return;
+        }
+        check_explain(check, CHECK_WARNING, warning);
+    }
+    check_loses(check,
+                check->status == CHECK_FAILED ? "every profile" : "the runs that this hides");
+}
+
+static void check_profiles(const struct logdir *logdir, struct check *check)
+{
+    AUTO_FREE char *word = path_word(logdir->path);
+
+    if (logdir->sound_sessions) {
+        check_found(check, CHECK_OK, "%zu of %zu session%s can be viewed", logdir->sound_sessions,
+                    logdir->sessions, logdir->sessions == 1 ? "" : "s");
+        return;
+    }
+    check_loses(check, "the viewer says \"No profile data was found\", or shows empty pages");
+    if (logdir->flaws.count) {
+        check_found(check, CHECK_FAILED, "none can be viewed");
+        check_remedy(check, "see the checks below");
+        return;
+    }
+    check_found(check, CHECK_FAILED, "%s",
+                !logdir->entries      ? "none: the directory is empty"
+                : logdir->event_files ? "none: there are only training events, such as scalars"
+                                      : "none: there is no " RUN_SESSIONS
+                                        "/SESSION in or below it");
+    check_remedy(check, "%srecord one",
+                 logdir->event_files
+                     ? "in Keras, set profile_batch to batches that the job reaches; or "
+                     : "");
+    check_command(check, "stallplane record -o %s -- COMMAND", word);
+}
+
+void logdir_check(const struct logdir *logdir, struct checks *checks)
+{
+    checks->group = "Log directory";
+    check_directory(logdir, checks_add(checks, "directory"));
+    if (logdir->error)
+        return;
+    check_profiles(logdir, checks_add(checks, "profiles"));
+    for (enum flaw_kind kind = 0; kind < ARRAY_LENGTH(flaw_words); kind++)
+        check_flaws(logdir, kind, checks);
+}

@@ -1,0 +1,107 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include <errno.h>
+#include <libgen.h>
+#include <time.h>
+
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "capture/run_directory.h"
+#include "doctor/logdir/logdir.h"
+#include "export/xspace/event_file.h"
+#include "formats/capture.h"
+
+static char *capture_beside(const char *xspace_path)
+{
+    return format_string("%.*s" CAPTURE_SUFFIX, (int)(strlen(xspace_path) - strlen(XSPACE_SUFFIX)),
+                         xspace_path);
+}
+
+/* A session of its own, since no file is ever replaced, and the viewer caches by name. */
+char *logdir_replacement(const char *xspace_path)
+{
+    const char *name = strrchr(xspace_path, '/');
+    AUTO_FREE char *capture = capture_beside(xspace_path);
+    AUTO_FREE char *path =
+        format_string("%.*s_fixed%s", (int)(name - xspace_path), xspace_path, name);
+    struct stat status;
+
+    return access(capture, F_OK) == 0 && lstat(path, &status) < 0 ? take(path) : NULL;
+}
+
+static struct error *export_again(const char *damaged, const char *path, capture_exporter *export)
+{
+    AUTO_FREE char *capture = capture_beside(damaged), *copy = copy_string(path);
+    const char *session = dirname(copy);
+    bool is_new = mkdir(session, 0777) == 0;
+    struct error *error = export(capture, path);
+
+    if (error && is_new)
+        rmdir(session);
+    return error;
+}
+
+/* `added` stays NULL if nothing can be done for this flaw. */
+static struct error *mend(const struct flaw *flaw, capture_exporter *export, char **added)
+{
+    AUTO_FREE char *host = run_host_name();
+
+    switch (flaw->kind) {
+    case FLAW_NOT_EXPORTED:
+        *added = run_xspace_path(flaw->path);
+        return export(flaw->path, *added);
+    case FLAW_DAMAGED:
+        *added = logdir_replacement(flaw->path);
+        return *added ? export_again(flaw->path, *added, export) : NULL;
+    case FLAW_NO_EVENT_FILE:
+        *added = format_string("%s/events.out.tfevents.*.profile-empty", flaw->path);
+        return event_file_ensure(flaw->path, host, (uint64_t)time(NULL) * SECOND);
+    default:
+        return NULL;
+    }
+}
+
+/* What is added is private, so root adds it as the user whose files these are. */
+static struct error *mend_as_owner(const struct flaw *flaw, capture_exporter *export, char **added)
+{
+    struct stat status;
+    bool is_borrowed =
+        geteuid() == 0 && lstat(flaw->path, &status) == 0 && seteuid(status.st_uid) == 0;
+    struct error *error = mend(flaw, export, added);
+
+    if (is_borrowed && seteuid(0) < 0 && !error)
+        return error_system(errno, "cannot become root again");
+    return error;
+}
+
+void logdir_fix(struct logdir *logdir, capture_exporter *export, struct checks *checks)
+{
+    AUTO_FREE char *given = copy_string(logdir->given);
+
+    checks->group = "Fixes";
+    struct check *added = checks_add(checks, "added"), *refused = NULL;
+
+    vector_for_each (flaw, &logdir->flaws) {
+        AUTO_FREE char *path = NULL;
+        AUTO_ERROR struct error *error = mend_as_owner(flaw, export, &path);
+
+        if (error) {
+            refused = refused ?: checks_add(checks, "not added");
+            /* Without its remedy, which is for another command's options. */
+            check_explain(refused, CHECK_WARNING, error->message);
+            vector_push(&refused->paths, take(refused->found));
+        } else if (path) {
+            vector_push(&added->paths, take(path));
+        }
+    }
+    size_t count = added->paths.count;
+
+    check_found(added, CHECK_OK, "%zu file%s", count, count == 1 ? "" : "s");
+    if (refused) {
+        check_found(refused, CHECK_WARNING, "some files could not be made");
+        check_loses(refused, "what the checks below name");
+        check_remedy(refused, "remove the cause, and run this again");
+    }
+    logdir_deinit(logdir);
+    logdir_init(logdir, given);
+}

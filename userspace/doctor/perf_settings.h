@@ -1,7 +1,0 @@
-// SPDX-License-Identifier: BSD-2-Clause
-/* The checks of the three sysctls that can take something from a collector whose probes load. */
-#pragma once
-
-#include "doctor/host.h"
-
-void check_perf_settings(struct checks *checks, const struct host *host);

@@ -1,0 +1,38 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * The Python that a job would run, in its own words. It has to be run: what is on PATH may be a
+ * script, such as pyenv's, and only the loader knows which libpython it gets.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+#include "base/vector.h"
+#include "doctor/core/child.h"
+
+struct interpreter {
+    char *command;       /* NULL if there is none */
+    struct error *error; /* why it told us nothing, as a predicate */
+    struct child_output *output;
+    /* These point into the output. */
+    const char *implementation;
+    const char *version;
+    const char *executable;
+    bool is_virtual;
+    VECTOR(const char *) code_files;  /* the executable and its libraries */
+    VECTOR(const char *) import_path; /* sys.path */
+};
+
+void interpreter_init(struct interpreter *python, uint64_t timeout_ns);
+void interpreter_deinit(struct interpreter *python);
+
+struct paths {
+    VECTOR(char *) all;
+};
+
+/* Adds what matches a glob under each directory of sys.path, in that order. */
+void interpreter_glob(const struct interpreter *python, const char *pattern, struct paths *paths);
+void paths_deinit(struct paths *paths);
+#define AUTO_PATHS CLEANUP(paths_deinit)

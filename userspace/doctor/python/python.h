@@ -1,0 +1,12 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The checks of the job's Python, and of the viewer that is installed with its pip. */
+#pragma once
+
+#include "doctor/core/checks.h"
+#include "doctor/python/interpreter.h"
+
+void check_python(struct check *check, const struct interpreter *python);
+void check_viewer(struct check *check, const struct interpreter *python);
+
+/* Adds the command that installs a package for this Python. */
+void check_pip_command(struct check *check, const struct interpreter *python, const char *package);

@@ -1,0 +1,217 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Chooses what the page has graphs for, and shares its size out among them. */
+#include "export/html/html.h"
+
+#include "export/html/html_data.h"
+#include "export/report.h"
+#include "export/text/ranks_text.h"
+
+#define MAX_CAPTURES 8
+#define MAX_LOOPS 16
+#define MAX_STEPS 100000 /* but the first loop has all of its own */
+#define MAX_EXACT_STEPS 10000
+#define FLAME_BYTES 700000 /* before they are deflated */
+#define DETAIL_BYTES 1500000
+
+struct page {
+    const struct rank_set *ranks;
+    VECTOR(const struct rank_loop *) loops; /* those with graphs, the most telling first */
+    VECTOR(size_t) captures;                /* the same */
+    size_t steps;
+    struct memory_file transcript;
+    struct memory_file blocks;
+};
+
+static void page_init(struct page *page, const struct rank_set *ranks)
+{
+    *page = (struct page){ranks};
+    memory_file_open(&page->transcript);
+    memory_file_open(&page->blocks);
+}
+
+static void page_deinit(struct page *page)
+{
+    vector_deinit(&page->loops);
+    vector_deinit(&page->captures);
+    memory_file_deinit(&page->transcript);
+    memory_file_deinit(&page->blocks);
+}
+
+/* False if there is no room. */
+static bool choose_capture(struct page *page, size_t capture)
+{
+    vector_for_each (chosen, &page->captures)
+        if (*chosen == capture)
+            return true;
+    if (page->captures.count == MAX_CAPTURES)
+        return false;
+    vector_push(&page->captures, capture);
+    return true;
+}
+
+/* The one that the verdict is about. */
+static bool leads_its_job(const struct rank_loop *loop)
+{
+    return is_among_ranks(loop) && rank_to_show(loop->job) == loop;
+}
+
+struct candidate {
+    const struct rank_loop *loop;
+    bool is_shown;
+};
+
+static int compare_most_telling_first(const void *left, const void *right)
+{
+    const struct candidate *a = left, *b = right;
+
+    return COMPARE(b->is_shown, a->is_shown) ?: COMPARE(b->loop->caused_ns, a->loop->caused_ns)
+                                       ?: COMPARE(a->loop->position, b->loop->position);
+}
+
+static void choose_loops(struct page *page)
+{
+    VECTOR(struct candidate) candidates = {0};
+
+    vector_for_each (loop, &page->ranks->loops)
+        vector_push(&candidates, (struct candidate){*loop, leads_its_job(*loop)});
+    vector_sort(&candidates, compare_most_telling_first);
+    vector_for_each (candidate, &candidates) {
+        const struct rank_loop *loop = candidate->loop;
+
+        if (page->loops.count == MAX_LOOPS ||
+            (page->loops.count && page->steps + loop->totals.steps > MAX_STEPS) ||
+            !choose_capture(page, loop->capture))
+            continue;
+        page->steps += loop->totals.steps;
+        vector_push(&page->loops, loop);
+    }
+    vector_deinit(&candidates);
+}
+
+static void add_block(struct page *page, char *block)
+{
+    fputs(block, page->blocks.out);
+    free(block);
+}
+
+static struct error *describe_capture(struct page *page, const struct html_capture *capture)
+{
+    json_t *flames = NULL;
+    struct error *error = html_describe_flames(capture, &flames);
+
+    if (error)
+        return error;
+    json_t *described = html_describe_capture(capture->summary), *loops = json_array();
+
+    vector_for_each (loop, &capture->loops)
+        json_array_append_new(loops, html_describe_loop(capture, *loop));
+    json_object_set_new(described, "loops", loops);
+    json_object_set_new(described, "flames", flames);
+    add_block(page, html_block("capture", described));
+    return NULL;
+}
+
+/* The first capture gets half of the room for timelines, and the others share the rest. */
+static struct error *add_capture(struct page *page, const struct summary *summary,
+                                 struct capture_reader *reader)
+{
+    size_t others = page->captures.count - 1;
+    bool is_first = summary->capture == page->captures.items[0];
+    struct html_capture capture = {
+        .summary = summary,
+        .reader = reader,
+        .rounds_categories = page->steps > MAX_EXACT_STEPS,
+        .flame_bytes = FLAME_BYTES / max_u64(page->loops.count, page->captures.count),
+        .detail_bytes = DETAIL_BYTES / (!others    ? 1
+                                        : is_first ? 2
+                                                   : 2 * others),
+    };
+    char *detail = NULL;
+
+    vector_for_each (chosen, &page->loops)
+        vector_for_each (loop, &summary->loops)
+            if (summary_joined_loop(summary, loop->loop) == *chosen)
+                vector_push(&capture.loops, loop);
+    struct error *error = describe_capture(page, &capture) ?: html_pack_detail(&capture, &detail);
+
+    if (!error)
+        add_block(page, detail);
+    vector_deinit(&capture.loops);
+    return error;
+}
+
+static json_t *describe_categories(void)
+{
+    json_t *categories = json_array();
+
+    for (enum category category = 0; category < CATEGORY_COUNT; category++)
+        json_array_append_new(categories, OBJECT({"key", text(category_words[category].key)},
+                                                 {"label", text(category_words[category].label)},
+                                                 {"is_cause", json_boolean(is_cause(category))}));
+    return categories;
+}
+
+static void write_page(struct page *page, size_t capture_count, FILE *out)
+{
+    add_block(page, html_block("page", OBJECT({"version", text(STALLPLANE_VERSION)},
+                                              {"parts", describe_categories()},
+                                              {"capture_count", number(capture_count)},
+                                              {"loop_count", number(page->ranks->loops.count)},
+                                              {"jobs", html_describe_jobs(page->ranks)})));
+    html_write_document(memory_file_text(&page->transcript), memory_file_text(&page->blocks), out);
+}
+
+struct error *report_write_html(const struct summary *summary, struct capture_reader *reader,
+                                FILE *out)
+{
+    CLEANUP(page_deinit) struct page page;
+
+    page_init(&page, summary->ranks);
+    report_write_text(summary, NULL, page.transcript.out);
+    choose_capture(&page, summary->capture);
+    choose_loops(&page);
+    struct error *error = add_capture(&page, summary, reader);
+
+    if (!error)
+        write_page(&page, 1, out);
+    return error;
+}
+
+/* When one rank hangs all do, so one capture of each kind comes before the rest. */
+static void choose_hung_captures(struct page *page, const struct capture_set *set)
+{
+    const struct set_capture *captures = set->captures.items;
+
+    for (size_t i = 0; i < set->captures.count && page->captures.count < MAX_CAPTURES / 2; i++) {
+        bool is_new = captures[i].hang_cause;
+
+        vector_for_each (chosen, &page->captures)
+            is_new &= captures[*chosen].hang_cause != captures[i].hang_cause;
+        if (is_new)
+            choose_capture(page, i);
+    }
+}
+
+struct error *capture_set_write_html(const struct capture_set *set, FILE *out)
+{
+    CLEANUP(page_deinit) struct page page;
+
+    page_init(&page, &set->ranks);
+    struct error *error = capture_set_write_text(set, NULL, page.transcript.out);
+
+    choose_hung_captures(&page, set);
+    choose_loops(&page);
+    for (size_t i = 0; i < set->captures.count; i++)
+        if (!set->captures.items[i].loops)
+            choose_capture(&page, i);
+    for (size_t i = 0; i < page.captures.count && !error; i++) {
+        size_t index = page.captures.items[i];
+        AUTO_SUMMARY struct summary summary = {0};
+
+        error = capture_set_summarise(set, index, &summary)
+                    ?: add_capture(&page, &summary, set->captures.items[index].reader);
+    }
+    if (!error)
+        write_page(&page, set->captures.count, out);
+    return error;
+}

@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Each job's ranks in brief. The join has all that this needs, so no capture is read again. */
+#include "export/html/html_data.h"
+
+#define MAX_JOBS 4
+#define MAX_RANKS 256 /* in all */
+#define MAX_BINS 64
+#define BINS_IN_ALL 4096
+
+/* Which bin a step's number falls in. It is the same for all of a job's ranks. */
+struct binning {
+    int64_t first;
+    uint64_t steps_in_each;
+    size_t count;
+};
+
+static struct binning plan_bins(const struct rank_job *job, size_t most)
+{
+    int64_t first = INT64_MAX, last = INT64_MIN;
+
+    vector_for_each (loop, &job->ranks) {
+        vector_for_each (step, &(*loop)->steps) {
+            if (!is_counted(*loop, step))
+                continue;
+            first = step->number < first ? step->number : first;
+            last = step->number > last ? step->number : last;
+        }
+    }
+    uint64_t range = (uint64_t)last - (uint64_t)first, steps_in_each = range / most + 1;
+
+    return (struct binning){first, steps_in_each, range / steps_in_each + 1};
+}
+
+static json_t *describe_means(const uint64_t sums[CATEGORY_COUNT], size_t steps)
+{
+    json_t *means = steps ? json_array() : json_null();
+
+    for (enum category category = 0; category < CATEGORY_COUNT && steps; category++)
+        json_array_append_new(means, number(sums[category] / steps));
+    return means;
+}
+
+static void split_off(uint64_t categories[CATEGORY_COUNT], enum category category, uint64_t time)
+{
+    time = min_u64(time, categories[CATEGORY_COLLECTIVE]);
+    categories[CATEGORY_COLLECTIVE] -= time;
+    categories[category] += time;
+}
+
+static json_t *describe_bins(const struct rank_loop *loop, struct binning binning)
+{
+    struct bin {
+        uint64_t categories_us[CATEGORY_COUNT];
+        size_t steps;
+    };
+    AUTO_FREE struct bin *bins = allocate(binning.count, sizeof(*bins));
+    json_t *list = json_array();
+
+    vector_for_each (step, &loop->steps) {
+        if (!is_counted(loop, step))
+            continue;
+        struct bin *bin =
+            &bins[((uint64_t)step->number - (uint64_t)binning.first) / binning.steps_in_each];
+
+        for (enum category category = 0; category < CATEGORY_COUNT; category++)
+            bin->categories_us[category] += step->categories_us[category];
+        split_off(bin->categories_us, CATEGORY_STRAGGLER, step->straggler_ns / MICROSECOND);
+        split_off(bin->categories_us, CATEGORY_PIPELINE_BUBBLE, step->bubble_ns / MICROSECOND);
+        split_off(bin->categories_us, CATEGORY_COMMUNICATION, step->communication_ns / MICROSECOND);
+        bin->steps++;
+    }
+    for (size_t i = 0; i < binning.count; i++)
+        json_array_append_new(list, describe_means(bins[i].categories_us, bins[i].steps));
+    return list;
+}
+
+static json_t *describe_rank(const struct rank_loop *loop, struct binning binning)
+{
+    const struct loop_totals *totals = &loop->totals;
+    AUTO_FREE char *name = name_rank(loop);
+    bool is_measured = has_seen_collectives(loop);
+    uint64_t categories_ns[CATEGORY_COUNT];
+
+    memcpy(categories_ns, totals->categories_ns, sizeof(categories_ns));
+    split_off(categories_ns, CATEGORY_STRAGGLER, loop->waited_ns);
+    split_off(categories_ns, CATEGORY_PIPELINE_BUBBLE, loop->bubble_ns);
+    split_off(categories_ns, CATEGORY_COMMUNICATION, loop->communication.lost_ns);
+    return OBJECT(
+        {"name", page_name(name)}, {"position", number(loop->position)},
+        {"mean_ns", number(totals->length_ns / totals->steps)},
+        {"whole_ns", number(totals->whole_ns / totals->steps)},
+        {"parts_ns", describe_means(categories_ns, totals->steps)},
+        {"input_share", share(totals->input_ns, totals->input_length_ns)},
+        {"waited_share", share(loop->waited_ns, is_measured ? totals->whole_ns : 0)},
+        {"delay_ns",
+         measured(is_measured, loop->caused_ns / (loop->job->ranks.count - 1) / totals->steps)},
+        {"bins", describe_bins(loop, binning)});
+}
+
+static int compare_most_to_blame(const void *left, const void *right)
+{
+    const struct rank_loop *a = *(struct rank_loop *const *)left;
+    const struct rank_loop *b = *(struct rank_loop *const *)right;
+
+    return COMPARE(b->caused_ns, a->caused_ns) ?: COMPARE(a->position, b->position);
+}
+
+/* Those that delay the others most come first. */
+static json_t *describe_job(const struct rank_job *job, size_t job_count)
+{
+    size_t shown = min_u64(job->ranks.count, MAX_RANKS / job_count);
+    struct binning binning = plan_bins(job, min_u64(BINS_IN_ALL / job_count / shown, MAX_BINS));
+    VECTOR(const struct rank_loop *) rows = {0};
+    json_t *ranks = json_array();
+
+    vector_for_each (loop, &job->ranks)
+        vector_push(&rows, *loop);
+    vector_sort(&rows, compare_most_to_blame);
+    for (size_t i = 0; i < rows.count && i < shown; i++)
+        json_array_append_new(ranks, describe_rank(rows.items[i], binning));
+    vector_deinit(&rows);
+    return OBJECT({"rank_count", number(job->ranks.count)}, {"ranks", ranks});
+}
+
+json_t *html_describe_jobs(const struct rank_set *ranks)
+{
+    size_t count = min_u64(vector_partition(&ranks->jobs, job, (*job)->ranks.count > 1), MAX_JOBS);
+    json_t *jobs = json_array();
+
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(jobs, describe_job(ranks->jobs.items[i], count));
+    return jobs;
+}

@@ -1,0 +1,241 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* What the page says of a capture and its loops: mostly the JSON report's own pieces, cut short. */
+#include "analyze/findings/compute.h"
+#include "export/html/html_data.h"
+#include "export/json/gpu_json.h"
+#include "export/json/report_json.h"
+#include "export/json/system_json.h"
+#include "symbols/demangle.h"
+
+#define MAX_THREADS 40
+#define MAX_PROCESSES 40
+#define MAX_PHASES 200
+#define MAX_RESOURCES 15 /* of each part */
+
+struct listed_thread {
+    const struct thread *thread;
+    bool is_hung;
+};
+
+static int compare_threads(const void *left, const void *right)
+{
+    const struct listed_thread *a = left, *b = right;
+
+    return COMPARE(b->is_hung, a->is_hung)
+               ?: COMPARE(b->thread->state_ns[STATE_RUNNING], a->thread->state_ns[STATE_RUNNING])
+               ?: COMPARE(a->thread->index, b->thread->index);
+}
+
+/* Those that are in a hang, then the busiest. */
+static json_t *describe_threads(const struct summary *summary)
+{
+    VECTOR(struct listed_thread) threads = {0};
+    json_t *list = json_array();
+
+    vector_for_each (thread, &summary->model->threads.all) {
+        bool is_hung = false;
+
+        vector_for_each (hang, &summary->hangs)
+            is_hung |= hang->stuck == *thread || hang->culprit == *thread;
+        vector_push(&threads, (struct listed_thread){*thread, is_hung});
+    }
+    vector_sort(&threads, compare_threads);
+    for (size_t i = 0; i < threads.count && i < MAX_THREADS; i++) {
+        json_t *thread = describe_thread(summary, threads.items[i].thread);
+
+        json_object_del(thread, "syscalls");
+        json_array_append_new(list, thread);
+    }
+    vector_deinit(&threads);
+    return list;
+}
+
+static json_t *describe_hung_threads(const struct summary *summary)
+{
+    json_t *labels = json_array();
+
+    for (size_t i = 0; i < summary->hangs.count && i < MAX_THREADS; i++) {
+        AUTO_FREE char *stuck = page_thread_label(summary, summary->hangs.items[i].stuck);
+        AUTO_FREE char *culprit = page_thread_label(summary, summary->hangs.items[i].culprit);
+
+        json_array_append_new(labels, page_name(stuck));
+        json_array_append_new(labels, page_name(culprit));
+    }
+    return labels;
+}
+
+/* A kernel's whole name can fill a screen with its templates. */
+static json_t *describe_gpu_briefly(const struct summary *summary)
+{
+    json_t *gpu = describe_gpu(summary), *device, *kernel;
+    size_t i, j;
+
+    json_array_foreach(json_object_get(gpu, "devices"), i, device)
+    {
+        json_array_foreach(json_object_get(device, "top_kernels"), j, kernel)
+        {
+            const char *whole = json_string_value(json_object_get(kernel, "name"));
+            AUTO_FREE char *brief = whole ? short_kernel_name(whole) : NULL;
+
+            json_object_set_new(kernel, "brief", page_name(brief));
+            json_object_set_new(kernel, "name", page_name(whole));
+        }
+    }
+    return gpu;
+}
+
+static json_t *describe_timed(const char *name, uint64_t time_ns)
+{
+    return OBJECT({"name", page_name(name)}, {"ns", number(time_ns)});
+}
+
+static json_t *describe_run_phases(const struct summary *summary)
+{
+    json_t *phases = json_array();
+
+    for (size_t i = 0; i < summary->phases.count && i < MAX_PHASES; i++) {
+        const struct run_phase *phase = &summary->phases.items[i];
+        json_t *top = json_array();
+
+        for (size_t j = 0; j < phase->top.count; j++) {
+            AUTO_FREE char *name = describe_top_function(&phase->top.items[j]);
+
+            json_array_append_new(top, describe_timed(name, phase->top.items[j].time_ns));
+        }
+        json_array_append_new(phases, OBJECT({"kind", text(phase_names[phase->kind])},
+                                             {"period", page_period(summary, phase->period)},
+                                             {"top", top}));
+    }
+    return phases;
+}
+
+json_t *html_describe_capture(const struct summary *summary)
+{
+    const struct start_record *settings = &summary->model->recording.settings;
+    json_t *system = describe_system(summary), *processes = json_object_get(system, "processes");
+    size_t process_count = json_array_size(processes);
+
+    for (size_t count = process_count; count > MAX_PROCESSES; count--)
+        json_array_remove(processes, count - 1);
+    json_object_del(system, "cgroups");
+    json_object_del(system, "syscalls");
+    return OBJECT({"recording", describe_recording(&summary->model->recording)},
+                  {"realtime_s", number(settings->realtime_ns / SECOND)},
+                  {"imported_from", text(settings->imported_from)},
+                  {"picks_steps", json_boolean(summary->picks_steps)},
+                  {"period", page_period(summary, summary->period)},
+                  {"run_ns", number(period_length(summary->model->recording.period))},
+                  {"phases", describe_run_phases(summary)},
+                  {"hung_threads", describe_hung_threads(summary)},
+                  {"threads", describe_threads(summary)},
+                  {"thread_count", number(summary->model->threads.all.count)},
+                  {"memory_process_count", number(summary->model->memory.processes.count)},
+                  {"gpu", describe_gpu_briefly(summary)}, {"system", system},
+                  {"process_count", number(process_count)});
+}
+
+static void add_resource(json_t *list, enum category category, const char *name, uint64_t time_ns)
+{
+    if (time_ns)
+        json_array_append_new(list, OBJECT({"part", text(category_words[category].key)},
+                                           {"name", page_name(name)}, {"ns", number(time_ns)}));
+}
+
+/* Each cause's top resources, then the rest of its time under no name. */
+static json_t *describe_resources(const struct loop_summary *loop)
+{
+    json_t *list = json_array();
+
+    for (enum category category = 0; category < CATEGORY_COUNT; category++) {
+        const struct tally *tally = &loop->blames[category].views[BY_RESOURCE];
+        uint64_t rest_ns = loop->blames[category].lost_ns;
+
+        if (category == CATEGORY_COMPUTE || category == CATEGORY_GPU_BUSY)
+            continue;
+        for (size_t i = 0; i < tally->items.count && i < MAX_RESOURCES; i++) {
+            const struct tally_item *item = &tally->items.items[i];
+
+            if (!item->subject)
+                continue;
+            AUTO_FREE char *rival =
+                category == CATEGORY_CPU_CONTENTION && item->number
+                    ? format_string("%s (pid %u)", (const char *)item->subject, item->number)
+                    : NULL;
+
+            add_resource(list, category, rival ?: item->subject, item->time_ns);
+            rest_ns = sub_sat(rest_ns, item->time_ns);
+        }
+        add_resource(list, category, NULL, rest_ns);
+    }
+    return list;
+}
+
+static json_t *describe_compute_time(const struct loop_summary *loop)
+{
+    AUTO_SITES site_list sites = compute_sites(loop);
+    json_t *activities = json_array(), *lines = json_array();
+
+    for (enum activity activity = 0; activity < ACTIVITIES; activity++)
+        if (loop->compute_ns[activity])
+            json_array_append_new(
+                activities, describe_timed(activity_names[activity], loop->compute_ns[activity]));
+    for (size_t i = 0; i < sites.count && i < TOP_FUNCTIONS && sites.items[i].time_ns; i++) {
+        AUTO_FREE char *name = describe_frame(sites.items[i].frame);
+
+        json_array_append_new(lines, describe_timed(name, sites.items[i].time_ns));
+    }
+    return OBJECT({"ns", number(loop->totals.categories_ns[CATEGORY_COMPUTE])},
+                  {"activities", activities}, {"lines", lines});
+}
+
+/* The first screen has room for the remedies of only the largest. */
+static void add_causes(json_t *list, const finding_list *causes, const struct loop_summary *loop)
+{
+    vector_for_each (cause, causes) {
+        if (cause->loop != loop)
+            continue;
+        json_t *remedies = json_array();
+
+        vector_for_each (remedy, &cause->remedies)
+            json_array_append_new(remedies, text(*remedy));
+        json_array_append_new(
+            list, OBJECT({"part", text(category_words[cause->cause].key)},
+                         {"ns", number(cause->lost_ns)}, {"whole_ns", number(cause->whole_ns)},
+                         {"is_first_batch", json_boolean(cause->is_first_batch)},
+                         {"guessed", json_boolean(cause->is_guess)},
+                         {"where", describe_where(&cause->where)}, {"remedies", remedies}));
+    }
+}
+
+static char *name_loop(const struct summary *summary, const struct loop_summary *loop)
+{
+    const struct rank_loop *joined = summary_joined_loop(summary, loop->loop);
+    const struct thread *leader = loop->loop->thread->leader;
+    bool has_many_jobs = scope_has_many_jobs(summary->model->recording.settings.scope);
+    AUTO_FREE char *rank = name_rank(joined);
+
+    return format_string("%s, %s: %s step%s%s",
+                         (has_many_jobs ? leader->script ?: leader->name : joined->title) ?: "job",
+                         rank, format_count(loop->steps.count).text,
+                         loop->steps.count == 1 ? "" : "s",
+                         loop->loop->is_evaluation ? " of evaluation" : "");
+}
+
+json_t *html_describe_loop(const struct html_capture *capture, const struct loop_summary *loop)
+{
+    const struct summary *summary = capture->summary;
+    AUTO_FREE char *name = name_loop(summary, loop);
+    AUTO_FREE char *thread = page_thread_label(summary, loop->loop->thread);
+    json_t *causes = json_array();
+
+    add_causes(causes, &summary->findings, loop);
+    add_causes(causes, &summary->minor, loop);
+    return OBJECT(
+        {"name", page_name(name)}, {"thread", page_name(thread)},
+        {"position", number(summary_joined_loop(summary, loop->loop)->position)},
+        {"counted", number(loop->totals.steps)}, {"whole_ns", number(loop->totals.whole_ns)},
+        {"covered_ns", number(loop_summary_covered_ns(loop))},
+        {"between_ns", number(loop->totals.whole_ns - loop->totals.length_ns)},
+        {"compute", describe_compute_time(loop)}, {"causes", causes},
+        {"resources", describe_resources(loop)}, {"steps", html_describe_steps(capture, loop)});
+}

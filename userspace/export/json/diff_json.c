@@ -1,0 +1,159 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "export/diff.h"
+
+#include <math.h>
+
+#include "export/json/json_values.h"
+#include "export/json/report_json.h"
+
+#define MAX_NAMED 20
+#define LARGEST_NS 9e18
+
+static json_t *nanoseconds(double time_ns)
+{
+    return json_integer(llround(fmax(fmin(time_ns, LARGEST_NS), -LARGEST_NS)));
+}
+
+static json_t *estimate_json(bool is_measured, struct estimate estimate, json_t *(*convert)(double))
+{
+    if (!is_measured)
+        return json_null();
+    return OBJECT({"value", convert(estimate.value)},
+                  {"low", estimate.has_interval ? convert(estimate.low) : json_null()},
+                  {"high", estimate.has_interval ? convert(estimate.high) : json_null()});
+}
+
+/* Adds to the object, and returns it. */
+static json_t *with_change(json_t *object, const struct change *change)
+{
+    json_object_update_new(
+        object,
+        OBJECT(
+            {"before_ns",
+             estimate_json(change->is_measured[BEFORE], change->ns[BEFORE], nanoseconds)},
+            {"after_ns", estimate_json(change->is_measured[AFTER], change->ns[AFTER], nanoseconds)},
+            {"change_ns", estimate_json(is_in_both(change), change->difference_ns, nanoseconds)},
+            {"changed", json_boolean(change->has_changed)}));
+    return object;
+}
+
+static json_t *loop_json(const struct compared_run *run)
+{
+    const struct rank_loop *loop = run->joined;
+
+    if (!run->loop)
+        return json_null();
+    return OBJECT({"host", text(loop->host)}, {"title", text(loop->title)},
+                  {"pid", number(loop->pid)}, {"rank", measured(loop->has_rank, loop->rank.rank)},
+                  {"source", text(method_words[loop->method].source)},
+                  {"steps", number(run->loop->totals.steps)},
+                  {"mean_ns", number(run->loop->totals.length_ns / run->loop->totals.steps)},
+                  {"median_ns", number(run->loop->totals.median_ns)},
+                  {"verdict", text(verdict_keys[run->loop->verdict])},
+                  {"lost_share", share(run->loop->lost_ns, run->loop->totals.whole_ns)},
+                  {"coverage", share(loop_summary_covered_ns(run->loop),
+                                     period_length(run->summary.model->recording.period))});
+}
+
+static json_t *run_json(const struct compared_run *run)
+{
+    return OBJECT({"run", text(run->name)}, {"complete", json_boolean(run->is_complete)},
+                  {"verdict", text(verdict_keys[run->verdict])}, {"hang", text(run->hang)},
+                  {"phases", describe_phases(&run->summary)}, {"loop", loop_json(run)});
+}
+
+static json_t *startup_length(const struct compared_run *run)
+{
+    return run->startup ? number(period_length(run->startup->period)) : json_null();
+}
+
+static json_t *startup_json(const struct comparison *comparison)
+{
+    const struct startup_change *change = &comparison->startup;
+
+    return OBJECT(
+        {"before_ns", startup_length(&comparison->runs[BEFORE])},
+        {"after_ns", startup_length(&comparison->runs[AFTER])},
+        {"changed", json_boolean(change->has_changed)}, {"function", text(change->function)},
+        {"function_change_ns", change->function ? nanoseconds(change->function_ns) : json_null()});
+}
+
+static void add_change(json_t *changes, const char *key, const struct change *change)
+{
+    if (took_time(change))
+        json_object_set_new(changes, key, with_change(json_object(), change));
+}
+
+static json_t *activities_json(const struct comparison *comparison)
+{
+    json_t *activities = json_object();
+
+    for (enum activity activity = 0; activity < ACTIVITIES; activity++)
+        add_change(activities, activity_names[activity], &comparison->activities[activity]);
+    return activities;
+}
+
+static json_t *categories_json(const struct comparison *comparison)
+{
+    json_t *categories = json_object();
+
+    for (enum category category = 0; category < CATEGORY_COUNT; category++)
+        add_change(categories, category_words[category].key, &comparison->categories[category]);
+    return categories;
+}
+
+static json_t *names_json(const struct comparison *comparison, enum name_kind kind)
+{
+    json_t *names = comparison->has_names ? json_array() : json_null();
+
+    for (size_t i = 0; i < comparison->names[kind].count && i < MAX_NAMED; i++) {
+        const struct named_change *named = &comparison->names[kind].items[i];
+
+        json_array_append_new(names,
+                              with_change(OBJECT({"name", text(named->name)},
+                                                 {"before_name", text(named->examples[BEFORE])},
+                                                 {"after_name", text(named->examples[AFTER])}),
+                                          &named->change));
+    }
+    return names;
+}
+
+static json_t *gate_json(const struct comparison *comparison, const double *limit_percent)
+{
+    if (!limit_percent)
+        return json_null();
+    return OBJECT({"percent", json_real(*limit_percent)},
+                  {"exceeded", comparison_doubt(comparison, *limit_percent)
+                                   ? json_null()
+                                   : json_boolean(comparison_exceeds(comparison, *limit_percent))});
+}
+
+void diff_write_json(const struct comparison *comparison, const double *limit_percent, FILE *out)
+{
+    static const char *const verdicts[] = {
+        [CHANGE_SAME] = "same",     [CHANGE_FASTER] = "faster", [CHANGE_SLOWER] = "slower",
+        [CHANGE_UNSURE] = "unsure", [CHANGE_HANG] = "hang",
+    };
+    json_t *warnings = json_array();
+
+    vector_for_each (warning, &comparison->warnings)
+        json_array_append_new(warnings, text(*warning));
+    json_t *root = OBJECT(
+        {"format", number(DIFF_FORMAT)}, {"verdict", text(verdicts[comparison->verdict])},
+        {"cause",
+         text(comparison->cause < CATEGORY_COUNT ? category_words[comparison->cause].key : NULL)},
+        {"fail_over", gate_json(comparison, limit_percent)}, {"confidence", json_real(CONFIDENCE)},
+        {"growth", estimate_json(is_in_both(&comparison->step), comparison->growth, json_real)},
+        {"before", run_json(&comparison->runs[BEFORE])},
+        {"after", run_json(&comparison->runs[AFTER])},
+        {"step", with_change(json_object(), &comparison->step)},
+        {"parts", categories_json(comparison)}, {"activities", activities_json(comparison)},
+        {"between_steps", with_change(json_object(), &comparison->between_steps)},
+        {"startup", startup_json(comparison)},
+        {"functions", names_json(comparison, NAMED_FUNCTIONS)},
+        {"resources", names_json(comparison, NAMED_RESOURCES)}, {"warnings", warnings});
+
+    json_dumpf(root, out, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
+    fputc('\n', out);
+    json_decref(root);
+}

@@ -1,0 +1,259 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "export/json/rows.h"
+
+#include <inttypes.h>
+
+#include "capture/schema.h"
+#include "export/json/report_json.h"
+#include "export/json/rows_kernels.h"
+
+#define FNV_BASIS UINT64_C(0xcbf29ce484222325)
+#define FNV_PRIME UINT64_C(0x100000001b3)
+
+struct rows {
+    FILE *out;
+    const struct summary *summary;
+    const struct recording *recording;
+    char run_id[sizeof("0123456789abcdef")];
+};
+
+/*
+ * From how the capture begins, so it is the same for a copy, and for one that has since grown. It
+ * must also be the same in every release, which is why the hash is not that of our tables.
+ */
+static uint64_t identify(const struct recording *recording)
+{
+    const struct start_record *start = &recording->settings;
+    AUTO_FREE char *identity = format_string("%" PRIu64 " %" PRIu64 " %" PRIu32 " %s\n%s",
+                                             start->realtime_ns, recording->period.start_ns,
+                                             start->pid, start->host ?: "", start->title ?: "");
+    uint64_t hash = FNV_BASIS;
+
+    for (const char *at = identity; *at; at++)
+        hash = (hash ^ (unsigned char)*at) * FNV_PRIME;
+    return hash;
+}
+
+/* RFC 3339. A count of nanoseconds would be rounded by readers whose numbers are doubles. */
+static json_t *wall_time(const struct recording *recording, uint64_t time_ns)
+{
+    uint64_t wall_ns = recording->settings.realtime_ns + time_ns - recording->period.start_ns;
+    time_t seconds = (time_t)(wall_ns / SECOND);
+    char date[sizeof("2000-01-01T00:00:00")];
+    struct tm fields;
+
+    if (!recording->settings.realtime_ns || !gmtime_r(&seconds, &fields) ||
+        !strftime(date, sizeof(date), "%FT%T", &fields))
+        return json_null();
+    return json_sprintf("%s.%09" PRIu64 "Z", date, wall_ns % SECOND);
+}
+
+/* Takes `columns`, and only borrows those of `subject`: the row's process, or a run's loop. */
+static void put_row(const struct rows *rows, const char *type, uint64_t time_ns, json_t *subject,
+                    json_t *columns)
+{
+    json_t *row =
+        OBJECT({"format", json_integer(ROWS_FORMAT)}, {"type", text(type)},
+               {"run_id", text(rows->run_id)}, {"time", wall_time(rows->recording, time_ns)},
+               {"host", text(rows->recording->settings.host)});
+
+    json_object_update(row, subject);
+    json_object_update(row, columns);
+    json_decref(columns);
+    put_json(rows->out, "", row, JSON_COMPACT);
+    fputc('\n', rows->out);
+}
+
+/* `thread` is any of the process's, or NULL if none is known. */
+static json_t *describe_job(const struct rows *rows, uint32_t pid, const struct thread *thread)
+{
+    const char *script = thread ? thread->leader->script : NULL;
+    const struct rank_record *known =
+        thread ? thread_rank(&rows->summary->model->threads, thread) : NULL;
+    struct rank_record rank = known ? *known : (struct rank_record){0};
+    bool has_rank = known;
+
+    /* The join knows when a rank's number was only inherited from another process. */
+    vector_for_each (loop, &rows->summary->loops)
+        if (loop->loop->thread->pid == pid)
+            has_rank &= summary_joined_loop(rows->summary, loop->loop)->has_rank;
+    return OBJECT({"job", text(script ?: rows->recording->settings.title)},
+                  {"job_id", text(rank.job)}, {"rank", measured(has_rank, rank.rank)},
+                  {"world_size", measured(has_rank && rank.world_size, rank.world_size)},
+                  {"pid", number(pid)});
+}
+
+static json_t *describe_startup(const struct summary *summary)
+{
+    const struct run_phase *first = summary->phases.items;
+
+    if (!summary->loops.count || !first || first->kind != RUN_STARTUP)
+        return json_null();
+    return number(period_length(first->period));
+}
+
+/* Of the first loop, which is the one that the report leads with. */
+static json_t *describe_main_loop(const struct summary *summary)
+{
+    const struct loop_summary *loop = summary->loops.items;
+
+    if (!summary->loops.count)
+        return OBJECT({"lost_share", json_null()}, {"coverage", json_null()},
+                      {"activities_ns", json_object()});
+    json_t *activities = json_object();
+
+    for (enum activity activity = 0; activity < ACTIVITIES; activity++)
+        if (loop->activities_ns[activity])
+            json_object_set_new(activities, activity_names[activity],
+                                number(loop->activities_ns[activity]));
+    return OBJECT({"lost_share", share(loop->lost_ns, loop->totals.whole_ns)},
+                  {"coverage", share(loop_summary_covered_ns(loop),
+                                     period_length(summary->model->recording.period))},
+                  {"activities_ns", activities});
+}
+
+static void put_run(const struct rows *rows, const char *capture_path)
+{
+    const struct recording *recording = rows->recording;
+    const struct start_record *start = &recording->settings;
+    bool has_level = start->level >= LEVEL_LIGHT && start->level <= LEVEL_FULL;
+    AUTO_FREE char *absolute = realpath(capture_path, NULL);
+    json_t *warnings = json_array();
+    json_auto_t *loop = describe_main_loop(rows->summary);
+
+    vector_for_each (warning, &rows->summary->warnings)
+        json_array_append_new(warnings, text(*warning));
+    put_row(
+        rows, "run", recording->period.start_ns, loop,
+        OBJECT({"title", text(start->title)}, {"capture", text(absolute ?: capture_path)},
+               {"duration_ns", number(period_length(recording->period))},
+               {"level", text(has_level ? level_names[start->level] : NULL)},
+               {"linux", text(start->kernel)}, {"owner", text(start->owner)},
+               {"complete", json_boolean(recording_is_complete(recording))},
+               {"verdict", text(verdict_keys[summary_verdict(rows->summary)])},
+               {"startup_ns", describe_startup(rows->summary)},
+               {"lost_events", measured(recording->losses.count, recording_total_loss(recording))},
+               {"warnings", warnings}));
+}
+
+static void put_step(const struct rows *rows, json_t *job, const struct loop_summary *loop,
+                     const struct step *step)
+{
+    bool has_whole_gpu = step->has_gpu && !step->gpu.has_holes;
+    uint64_t length_ns = period_length(step->period);
+    uint64_t waited_ns = collective_time_ns(step->categories_ns);
+
+    put_row(rows, "step", step->period.start_ns, job,
+            OBJECT({"tid", number(loop->loop->thread->tid)},
+                   {"source", text(method_words[loop->loop->method].source)},
+                   {"evaluation", json_boolean(loop->loop->is_evaluation)},
+                   {"step", json_integer(step->number)},
+                   {"in_verdict", json_boolean(step >= loop_summary_first_counted(loop))},
+                   {"start_ns", number(step->period.start_ns)}, {"duration_ns", number(length_ns)},
+                   {"parts_ns", describe_times_by_category(step->categories_ns)},
+                   {"before_ns", number(step->gap.length_ns)},
+                   {"before_parts_ns", describe_times_by_category(step->gap.categories_ns)},
+                   {"before_input_ns", measured(step->has_input, step->gap.input_ns)},
+                   {"input_ns", measured(step->has_input, step->input_ns)},
+                   {"collective_wait_ns",
+                    measured(step->has_states || has_whole_gpu || waited_ns, waited_ns)},
+                   {"gpu_kernels", measured(step->has_gpu, step->gpu.kernels)},
+                   {"gpu_kernel_ns", measured(step->has_gpu, step->gpu.kernel_ns)},
+                   {"gpu_busy_ns", measured(step->has_gpu, step->gpu.busy_ns)},
+                   {"gpu_idle_ns", measured(has_whole_gpu, sub_sat(length_ns, step->gpu.busy_ns))},
+                   {"resident_bytes",
+                    measured(step->memory.resident_bytes, step->memory.resident_bytes)}));
+}
+
+static json_t *describe_lines(const struct evidence *evidence)
+{
+    json_t *lines = json_array();
+
+    vector_for_each (line, &evidence->lines)
+        json_array_append_new(lines, text(*line + strspn(*line, " ")));
+    return lines;
+}
+
+/* The process, and the place in it that is to blame. */
+static json_t *describe_place(const struct rows *rows, const struct thread *thread,
+                              const struct where *where)
+{
+    json_t *place = describe_job(rows, thread->pid, thread);
+
+    json_object_update_new(place, describe_where(where));
+    json_object_del(place, "pids");
+    return place;
+}
+
+static void put_finding(const struct rows *rows, const struct finding *finding)
+{
+    const struct loop *loop = finding->loop->loop;
+    const struct delay *delay = finding->cause == CATEGORY_STRAGGLER
+                                    ? summary_joined_loop(rows->summary, loop)->chief_delay
+                                    : NULL;
+    const struct rank_loop *late = delay ? delay->straggler : &(struct rank_loop){0};
+    json_auto_t *place = describe_place(rows, loop->thread, &finding->where);
+
+    put_row(rows, "finding", loop_summary_first_counted(finding->loop)->period.start_ns, place,
+            OBJECT({"tid", number(loop->thread->tid)},
+                   {"evaluation", json_boolean(loop->is_evaluation)}, {"hang", json_false()},
+                   {"cause", text(category_words[finding->cause].key)},
+                   {"lost_ns", number(finding->lost_ns)},
+                   {"share", share(finding->lost_ns, finding->whole_ns)},
+                   {"evidence", describe_lines(&finding->evidence)},
+                   {"guessed", json_boolean(finding->is_guess)}, {"advice", text(finding->advice)},
+                   {"straggler_host", text(late->host)},
+                   {"straggler_rank", measured(late->has_rank, late->rank.rank)}));
+}
+
+static void put_hang(const struct rows *rows, const struct hang *hang)
+{
+    uint64_t lost_ns = period_length(hang->period);
+    json_auto_t *place = describe_place(rows, hang->stuck, &hang->where);
+
+    put_row(rows, "finding", hang->period.start_ns, place,
+            OBJECT({"tid", number(hang->stuck->tid)}, {"evaluation", json_false()},
+                   {"hang", json_true()}, {"cause", text(hang->words->cause)},
+                   {"lost_ns", number(lost_ns)},
+                   {"share", share(lost_ns, period_length(rows->recording->period))},
+                   {"evidence", describe_lines(&hang->evidence)}, {"guessed", json_false()},
+                   {"advice", text(hang->words->advice)}, {"straggler_host", json_null()},
+                   {"straggler_rank", json_null()}));
+}
+
+static void put_kernel(void *context, const struct kernel_sum *sum)
+{
+    const struct rows *rows = context;
+    const struct model *model = rows->summary->model;
+    const char *device_name = NULL;
+    json_auto_t *job = describe_job(rows, sum->pid, thread_find(&model->threads, sum->pid));
+
+    vector_for_each (device, &model->gpu.devices.all)
+        if (device->id == sum->device)
+            device_name = device->properties.name;
+    put_row(rows, "kernel", sum->first_start_ns, job,
+            OBJECT({"device", number(sum->device)}, {"device_name", text(device_name)},
+                   {"name", text(sum->name)}, {"count", number(sum->count)},
+                   {"total_ns", number(sum->total_ns)}, {"min_ns", number(sum->shortest_ns)},
+                   {"max_ns", number(sum->longest_ns)}));
+}
+
+struct error *rows_write(const struct summary *summary, struct capture_reader *reader,
+                         const char *capture_path, FILE *out)
+{
+    struct rows rows = {out, summary, &summary->model->recording};
+
+    snprintf(rows.run_id, sizeof(rows.run_id), "%016" PRIx64, identify(rows.recording));
+    put_run(&rows, capture_path);
+    vector_for_each (finding, &summary->findings)
+        put_finding(&rows, finding);
+    vector_for_each (hang, &summary->hangs)
+        put_hang(&rows, hang);
+    vector_for_each (loop, &summary->loops) {
+        json_auto_t *job = describe_job(&rows, loop->loop->thread->pid, loop->loop->thread);
+
+        vector_for_each (step, &loop->steps)
+            put_step(&rows, job, loop, step);
+    }
+    return sum_kernels(summary, reader, put_kernel, &rows);
+}

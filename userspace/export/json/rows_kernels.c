@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "export/json/rows_kernels.h"
+
+#include "base/hash.h"
+#include "symbols/demangle.h"
+
+struct kernel_key {
+    uint32_t pid;
+    uint32_t device;
+    const char *name; /* interned */
+};
+
+struct entry {
+    struct kernel_key key;
+    struct kernel_sum sum;
+    UT_hash_handle hh;
+};
+
+/* Two mangled names can have one plain name, and must then have one row. */
+struct plain_name {
+    const char *key; /* mangled, and interned by the model */
+    const char *name;
+    UT_hash_handle hh;
+};
+
+struct reading {
+    const struct summary *summary;
+    struct entry *entries;
+    struct plain_name *plain_names;
+    struct string_pool names;
+};
+
+static bool is_wanted(const struct summary *summary, const struct gpu_op *op)
+{
+    if (!summary->picks_steps)
+        return true;
+    vector_for_each (loop, &summary->loops)
+        if (op->launch.thread && loop->loop->thread->pid == op->record->pid &&
+            loop_summary_step_at(loop, op->launch.period.start_ns) < loop->steps.count)
+            return true;
+    return false;
+}
+
+static const char *plain_name_of(struct reading *reading, const char *mangled)
+{
+    struct plain_name *known = hash_ensure(reading->plain_names, mangled);
+
+    if (mangled && !known->name) {
+        AUTO_FREE char *name = demangle(mangled);
+
+        known->name = intern(&reading->names, name);
+    }
+    return known->name;
+}
+
+static void add_op(void *context, const struct gpu_op *op)
+{
+    struct reading *reading = context;
+    const struct gpu_op_record *record = op->record;
+
+    if (record->kind != GPU_KERNEL || !is_wanted(reading->summary, op))
+        return;
+    struct kernel_key key = {record->pid, record->device, plain_name_of(reading, record->name)};
+    struct kernel_sum *sum = &hash_ensure(reading->entries, key)->sum;
+    uint64_t length_ns = period_length(op->period);
+
+    if (!sum->count)
+        *sum = (struct kernel_sum){key.pid, key.device, key.name, .first_start_ns = UINT64_MAX,
+                                   .shortest_ns = UINT64_MAX};
+    sum->first_start_ns = min_u64(sum->first_start_ns, op->period.start_ns);
+    sum->count++;
+    sum->total_ns += length_ns;
+    sum->shortest_ns = min_u64(sum->shortest_ns, length_ns);
+    sum->longest_ns = max_u64(sum->longest_ns, length_ns);
+}
+
+static void push_record(void *model, const struct record *record)
+{
+    model_push(model, record);
+}
+
+struct error *sum_kernels(const struct summary *summary, struct capture_reader *reader,
+                          kernel_sum_sink *sink, void *context)
+{
+    struct reading reading = {summary};
+    struct model model;
+
+    if (!summary->model->gpu.devices.all.count)
+        return NULL;
+    model_init(&model, &(struct observer){.context = &reading, .gpu_op = add_op});
+    struct error *error = capture_read(reader, push_record, &model);
+
+    model_finish(&model);
+    hash_for_each (entry, reading.entries)
+        if (!error)
+            sink(context, &entry->sum);
+    hash_destroy(reading.entries, free);
+    hash_destroy(reading.plain_names, free);
+    string_pool_deinit(&reading.names);
+    model_deinit(&model);
+    return error;
+}

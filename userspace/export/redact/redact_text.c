@@ -1,0 +1,226 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "export/redact/redact_text.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <strings.h>
+
+#include "base/text.h"
+
+#define DIGITS "0123456789"
+#define NUMBER_SEPARATORS " _-#:="
+
+/* Ranges whose numbers count something. Any other number in a name may be somebody's id. */
+#define COUNTED_WORDS " step train_step iteration profilerstep iter epoch batch layer "
+#define TRAINING_WORDS                                                                             \
+    " train training eval validation test data dataloader load loading preprocess augment "        \
+    "tokenize collate h2d forward fwd backward bwd loss optimizer zero_grad update attention "     \
+    "mlp embedding encoder decoder allreduce all_reduce checkpoint save log metadata "
+
+/* Sorted, and in lower case. */
+static const char *const own_words[] = {
+#include "own_words.inc"
+};
+
+static bool is_letter(char byte)
+{
+    return isalnum((unsigned char)byte) || byte == '_' || byte == '/' || (byte & 0x80);
+}
+
+/* A path, an address or a host's name is one word. scripts/list-own-words has the same rule. */
+static size_t word_length(const char *text)
+{
+    size_t length = 0;
+
+    for (size_t i = 0; is_letter(text[i]) || (length && text[i] && strchr("-.@:'", text[i])); i++)
+        if (is_letter(text[i]))
+            length = i + 1;
+    return length;
+}
+
+static char *lower_case(const char *text, size_t length)
+{
+    char *lower = format_string("%.*s", (int)length, text);
+
+    for (char *at = lower; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    return lower;
+}
+
+static int compare_words(const void *word, const void *entry)
+{
+    return strcmp(word, *(const char *const *)entry);
+}
+
+static bool is_public_word(const char *lower)
+{
+    return is_listed(COUNTED_WORDS, lower) || is_listed(TRAINING_WORDS, lower) ||
+           bsearch(lower, own_words, ARRAY_LENGTH(own_words), sizeof(*own_words), compare_words);
+}
+
+/* Such as 12, 12.4 or 10:20, but not an address. */
+static bool is_number(const char *word)
+{
+    const char *rest = word + strspn(word, DIGITS);
+
+    if (rest > word && (*rest == '.' || *rest == ':'))
+        rest += 1 + strspn(rest + 1, DIGITS);
+    return !*rest;
+}
+
+/* The brackets keep the stand-in's number from being taken for a step's. */
+static void put_bracketed(struct stand_ins *stand_ins, enum stand_in_kind kind, const char *name,
+                          FILE *out)
+{
+    fputc('[', out);
+    put_stand_in(stand_ins, kind, name, out);
+    fputc(']', out);
+}
+
+/* Writes the word, or else the one character, that `text` begins with. Returns its length. */
+static size_t put_word(struct stand_ins *stand_ins, const char *text, bool is_message, FILE *out)
+{
+    size_t length = word_length(text);
+
+    if (!length) {
+        fputc(*text, out);
+        return 1;
+    }
+    AUTO_FREE char *word = format_string("%.*s", (int)length, text);
+    AUTO_FREE char *lower = lower_case(text, length);
+
+    if (is_number(word) ? is_message : is_public_word(lower))
+        fputs(word, out);
+    else if (is_message && (strchr(word, '/') || strstr(word, ".so")))
+        put_path(stand_ins, STAND_IN_FILE, word, out);
+    else /* In lower case, since the names of step ranges match in any. */
+        put_bracketed(stand_ins, STAND_IN_WORD, lower, out);
+    return length;
+}
+
+/* The length of the C library's description of an error, if `text` begins with one. */
+static size_t system_error_length(const char *text)
+{
+    for (int errnum = 1; isupper((unsigned char)*text) && errnum <= EHWPOISON; errnum++) {
+        const char *description = strerror(errnum);
+
+        if (starts_with(text, description) && !is_letter(text[strlen(description)]))
+            return strlen(description);
+    }
+    return 0;
+}
+
+void put_message(struct stand_ins *stand_ins, const char *message, FILE *out)
+{
+    while (*message) {
+        size_t length = system_error_length(message);
+
+        fwrite(message, 1, length, out);
+        message += length ? length : put_word(stand_ins, message, true, out);
+    }
+}
+
+/* From the first "=" on it is metadata, whose values may be any words. */
+static void put_label(struct stand_ins *stand_ins, const char *label, FILE *out)
+{
+    while (*label && *label != '=')
+        label += put_word(stand_ins, label, false, out);
+    if (*label) {
+        fputc('=', out);
+        put_bracketed(stand_ins, STAND_IN_VALUE, label + 1, out);
+    }
+}
+
+/* TensorFlow's operators have slashes too, as in model/dense/MatMul. */
+static bool has_only_code(const char *name)
+{
+    const char *slash = strchr(name, '/');
+
+    if (slash && (slash == name || !isalnum((unsigned char)slash[-1]) || strchr(name, ' ')))
+        return false;
+    return !strpbrk(name, "=@'\"");
+}
+
+static bool is_frameworks_range(const char *name)
+{
+    static const char *const prefixes[] = {"enumerate(DataLoader)#",
+                                           "Optimizer.",
+                                           "aten::",
+                                           "autograd::",
+                                           "gloo:",
+                                           "nccl:",
+                                           "Iterator::"};
+
+    for (size_t i = 0; i < ARRAY_LENGTH(prefixes); i++)
+        if (starts_with(name, prefixes[i]))
+            return has_only_code(name) && !strpbrk(name, " /");
+    return false;
+}
+
+/* In "step 12, op_id = 3", the stem is "step" and the numbered part "step 12". */
+struct range_name {
+    size_t stem_length;
+    size_t numbered_length;
+};
+
+static struct range_name split_range_name(const char *name)
+{
+    const char *extras = strstr(name, ", ");
+    size_t end = extras ? (size_t)(extras - name) : strlen(name), length = end;
+
+    while (length && isdigit((unsigned char)name[length - 1]))
+        length--;
+    while (length && strchr(NUMBER_SEPARATORS, name[length - 1]))
+        length--;
+    return (struct range_name){.stem_length = length, .numbered_length = end};
+}
+
+void put_range_name(struct stand_ins *stand_ins, const char *name, const char *step_range,
+                    FILE *out)
+{
+    struct range_name split = split_range_name(name);
+    AUTO_FREE char *stem = format_string("%.*s", (int)split.stem_length, name);
+    AUTO_FREE char *lower = lower_case(name, split.stem_length);
+    AUTO_FREE char *head = format_string("%.*s", (int)split.numbered_length, name);
+    bool is_step = step_range && split_range_name(step_range).stem_length == split.stem_length &&
+                   strncasecmp(name, step_range, split.stem_length) == 0;
+
+    if (is_step || (!strchr(lower, ' ') && is_listed(COUNTED_WORDS, lower))) {
+        put_label(stand_ins, stem, out);
+        fputs(head + split.stem_length, out);
+    } else if (is_frameworks_range(head)) {
+        fputs(head, out);
+    } else {
+        split.numbered_length = 0;
+    }
+    put_label(stand_ins, name + split.numbered_length, out);
+}
+
+void put_operator_name(struct stand_ins *stand_ins, const char *name, FILE *out)
+{
+    if (has_only_code(name))
+        fputs(name, out);
+    else
+        put_label(stand_ins, name, out);
+}
+
+void put_imported_frame(struct stand_ins *stand_ins, const char *name, FILE *out)
+{
+    bool is_from_xspace = *name == '$';
+    const char *file = name + is_from_xspace, *end = NULL;
+    const char *function = is_from_xspace ? strrchr(file, ' ') : strstr(file, "): ");
+
+    if (function)
+        end = memrchr(file, is_from_xspace ? ':' : '(', (size_t)(function - file));
+    if (end && !strchr(end, '/')) {
+        AUTO_FREE char *path = format_string("%.*s", (int)(end - file), file);
+
+        fputs(is_from_xspace ? "$" : "", out);
+        put_source_path(stand_ins, path, out);
+        fputs(end, out);
+    } else if (starts_with(file, "<built-in ") || starts_with(file, "nn.Module: ")) {
+        put_operator_name(stand_ins, name, out);
+    } else {
+        put_label(stand_ins, name, out);
+    }
+}

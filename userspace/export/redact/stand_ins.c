@@ -1,0 +1,277 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "export/redact/stand_ins.h"
+
+#include <ctype.h>
+#include <fnmatch.h>
+
+#include "analyze/window/waits.h"
+#include "base/text.h"
+#include "formats/probe_events.h"
+#include "formats/records.h"
+
+/* Later names of a kind all get the number 0. A dataset may have any number of files. */
+#define MAX_NAMES (1 << 19)
+#define MAX_NAME_BYTES (32 << 20)
+
+#define DIGITS "0123456789"
+
+/* A list, because what follows a dot may as well be a surname or a domain. */
+#define PUBLIC_EXTENSIONS                                                                          \
+    " .py .pyc .ipynb .sh .jpg .jpeg .JPEG .JPG .png .webp .tif .tiff .mp4 .mp3 .wav .flac .txt "  \
+    ".csv .json .jsonl .yaml .parquet .arrow .npy .npz .h5 .hdf5 .pkl .tfrecord .mdb .db .bin "    \
+    ".idx .tar .gz .zst .zip .pt .pth .ckpt .safetensors .log .lock .tmp "
+
+/* The analysis looks for some of these, and the rest are the same on every machine. */
+#define PUBLIC_COMPONENTS " . .. ... bin dev proc sys shm pts tty null zero urandom runpy.py "
+
+/* Patterns for fnmatch's FNM_EXTMATCH. */
+static const char *const public_programs[] = {
+    "python*([0-9.])?(t)",
+    "@(sh|bash|dash|sudo|env|timeout|sleep|cat|gzip|pigz|bzip2|xz|zstd|tar|ffmpeg|git|rsync)",
+    "@(curl|wget|aws|gsutil|s5cmd|rclone|gcsfuse)",
+    "@(torchrun|srun|slurmstepd|mpirun|sshd|systemd|containerd|dockerd|kubelet|nvidia-smi)",
+    "@(stallplane|ptxas|gcc|g++|cc1plus|ld|jemalloc_bg_thd|gloo_tcp_loop|\\[vdso\\])",
+    "pt_@(main_thread|data_worker|data_pin|gloo_runloop|nccl_watchdg|nccl_heartbt|elastic)",
+    "pt_autograd_+([0-9])",
+    "tf_@(Compute|XLA*|data_iterato*|data_private*|data_paralle*)",
+    "cuda@(-EvtHandlr|+([0-9a-f]))",
+    "@(kworker|ksoftirqd|migration|swapper)/+([0-9u:H])",
+};
+
+static const char *const kind_words[STAND_IN_KINDS] = {
+    [STAND_IN_OTHER] = "text",   [STAND_IN_HOST] = "host",     [STAND_IN_PEER] = "peer",
+    [STAND_IN_JOB] = "job",      [STAND_IN_GPU] = "gpu",       [STAND_IN_DIRECTORY] = "dir",
+    [STAND_IN_FILE] = "file",    [STAND_IN_SOURCE] = "source", [STAND_IN_CGROUP] = "cgroup",
+    [STAND_IN_PROGRAM] = "name", [STAND_IN_WORD] = "word",     [STAND_IN_VALUE] = "value",
+};
+
+/* The name that a component of a frame's file stands for, or else the component itself. */
+static const char *real_component(const struct stand_ins *stand_ins, const char *component)
+{
+    static const enum stand_in_kind kinds[] = {STAND_IN_DIRECTORY, STAND_IN_SOURCE,
+                                               STAND_IN_PROGRAM};
+
+    for (size_t i = 0; i < ARRAY_LENGTH(kinds); i++) {
+        const struct string_pool *names = &stand_ins->names[kinds[i]];
+        const char *word = kind_words[kinds[i]];
+        unsigned long number =
+            starts_with(component, word) ? strtoul(component + strlen(word), NULL, 10) : 0;
+
+        if (number && number <= names->strings.count)
+            return interned_text(names, (uint32_t)number);
+    }
+    return component;
+}
+
+static char *real_path(void *stand_ins, const char *path)
+{
+    AUTO_FREE char *copy = copy_string(path);
+    char *real = NULL;
+
+    if (starts_with(path, LIBRARY_PREFIX))
+        return take(copy);
+    for (char *rest = copy; rest;)
+        text_append(&real, "/", real_component(stand_ins, strsep(&rest, "/")));
+    return real;
+}
+
+void stand_ins_init(struct stand_ins *stand_ins)
+{
+    *stand_ins = (struct stand_ins){0};
+    activity_rules_set_lookup(real_path, stand_ins);
+    /* A fault in the user's rules was reported by activity_rules_check. */
+    error_destroy(activity_rules_init(&stand_ins->rules));
+    vector_for_each (rule, &stand_ins->rules.all) {
+        AUTO_FREE char *pattern = copy_string(rule->file);
+
+        for (char *rest = pattern; rest && !rule->is_users;)
+            intern_id(&stand_ins->rule_components, strsep(&rest, "/"));
+    }
+}
+
+void stand_ins_deinit(struct stand_ins *stand_ins)
+{
+    activity_rules_set_lookup(NULL, NULL);
+    for (enum stand_in_kind kind = 0; kind < STAND_IN_KINDS; kind++)
+        string_pool_deinit(&stand_ins->names[kind]);
+    activity_rules_deinit(&stand_ins->rules);
+    string_pool_deinit(&stand_ins->rule_components);
+}
+
+void put_stand_in(struct stand_ins *stand_ins, enum stand_in_kind kind, const char *name, FILE *out)
+{
+    struct string_pool *names = &stand_ins->names[kind];
+    bool has_room = names->strings.count < MAX_NAMES && names->size_bytes < MAX_NAME_BYTES;
+    uint32_t number = has_room || interned_already(names, name) ? intern_id(names, name) : 0;
+
+    fprintf(out, "%s%u", kind_words[kind], number);
+}
+
+static bool is_shared_library(const char *name)
+{
+    const char *version = strstr(name, ".so");
+
+    return version && !strchr(name, '/') && !version[3 + strspn(version + 3, "." DIGITS)];
+}
+
+static void put_file_name(struct stand_ins *stand_ins, enum stand_in_kind kind, const char *name,
+                          FILE *out)
+{
+    const char *extension = strrchr(name, '.');
+
+    put_stand_in(stand_ins, kind, name, out);
+    if (is_listed(PUBLIC_EXTENSIONS, extension))
+        fputs(extension, out);
+}
+
+/* From the offset `package_start` on, what the built-in rules name is kept, so they still match. */
+static void put_components(struct stand_ins *stand_ins, enum stand_in_kind kind, const char *path,
+                           size_t package_start, FILE *out)
+{
+    AUTO_FREE char *copy = copy_string(path);
+
+    for (char *rest = copy; rest;) {
+        const char *name = strsep(&rest, "/");
+        bool is_in_rules = (size_t)(name - copy) >= package_start &&
+                           interned_already(&stand_ins->rule_components, name);
+
+        if (!*name || is_in_rules || (!strchr(name, ' ') && is_listed(PUBLIC_COMPONENTS, name)) ||
+            (!rest && is_shared_library(name)))
+            fputs(name, out);
+        else if (kind == STAND_IN_CGROUP)
+            put_stand_in(stand_ins, STAND_IN_CGROUP, name, out);
+        else if (rest)
+            put_stand_in(stand_ins, STAND_IN_DIRECTORY, name, out);
+        else
+            put_file_name(stand_ins, kind, name, out);
+        if (rest)
+            fputc('/', out);
+    }
+}
+
+void put_path(struct stand_ins *stand_ins, enum stand_in_kind kind, const char *path, FILE *out)
+{
+    put_components(stand_ins, kind, path, SIZE_MAX, out);
+}
+
+void put_source_path(struct stand_ins *stand_ins, const char *path, FILE *out)
+{
+    if (starts_with(path, LIBRARY_PREFIX) || is_listed(" <string> <stdin> ", path)) {
+        fputs(path, out);
+        return;
+    }
+    /* A relative path may begin with its package. */
+    AUTO_FREE char *rooted = format_string("/%s", path);
+    const char *package = activity_rules_find_package(&stand_ins->rules, rooted);
+    size_t package_start = SIZE_MAX;
+
+    /* In transformers/src/transformers, the first tells that it is a package. */
+    if (package) {
+        AUTO_FREE char *directory = format_string("/%.*s/", (int)strcspn(package, "/"), package);
+
+        package_start = (size_t)(strstr(rooted, directory) - rooted);
+    }
+    put_components(stand_ins, STAND_IN_SOURCE, path, package_start, out);
+}
+
+static void put_peer(struct stand_ins *stand_ins, const char *peer, FILE *out)
+{
+    const char *port = strrchr(peer, ':') + 1;
+    AUTO_FREE char *address = format_string("%.*s", (int)(port - 1 - peer), peer);
+    bool is_loopback = starts_with(address, "127.") && !address[strspn(address, "." DIGITS)];
+
+    if (is_loopback || strcmp(address, "[::1]") == 0) {
+        fputs(address, out);
+    } else {
+        fputc('[', out);
+        put_stand_in(stand_ins, STAND_IN_PEER, address, out);
+        fputc(']', out);
+    }
+    fprintf(out, ":%.*s", (int)strspn(port, DIGITS), port);
+}
+
+static bool is_kernel_object(const char *resource)
+{
+    static const char *const prefixes[] = {RESOURCE_PREFIX_SEMAPHORE, RESOURCE_PREFIX_MUTEX,
+                                           RESOURCE_PREFIX_PIPE, RESOURCE_PREFIX_SOCKET,
+                                           RESOURCE_PREFIX_UNIX};
+
+    for (size_t i = 0; i < ARRAY_LENGTH(prefixes); i++) {
+        if (starts_with(resource, prefixes[i])) {
+            const char *number = resource + strlen(prefixes[i]);
+
+            return strcmp(number + strspn(number, DIGITS "abcdefx"), "]") == 0;
+        }
+    }
+    return strcmp(resource, RESOURCE_NAME_GIL) == 0;
+}
+
+void put_resource(struct stand_ins *stand_ins, const char *resource, FILE *out)
+{
+    if (is_kernel_object(resource))
+        fputs(resource, out);
+    else if (is_peer(resource))
+        put_peer(stand_ins, resource, out);
+    else
+        put_path(stand_ins, STAND_IN_FILE, resource, out);
+}
+
+static bool is_public_program(const char *name)
+{
+    /* FNM_EXTMATCH backtracks, and no public name is long. */
+    for (size_t i = 0; strlen(name) < 64 && i < ARRAY_LENGTH(public_programs); i++)
+        if (fnmatch(public_programs[i], name, FNM_EXTMATCH) == 0)
+            return true;
+    return !*name || is_shared_library(name) || strcmp(name, STRANGER_NAME) == 0;
+}
+
+void put_program(struct stand_ins *stand_ins, const char *name, FILE *out)
+{
+    if (is_public_program(name))
+        fputs(name, out);
+    else if (ends_with(name, ".py"))
+        put_path(stand_ins, STAND_IN_SOURCE, name, out);
+    else
+        put_path(stand_ins, STAND_IN_PROGRAM, name, out);
+}
+
+/* A semicolon in a path, or the limit on a string's length, leaves pieces that are no frames. */
+static void put_frame(struct stand_ins *stand_ins, char *frame, bool is_native, FILE *out)
+{
+    char *file = ends_with(frame, ")") ? strstr(frame, " (") : NULL;
+
+    if (is_listed(" " STACK_CUT " " STACK_UNKNOWN_FRAME " ", frame) ||
+        (is_native && !strpbrk(frame, "/() ="))) {
+        fputs(frame, out);
+        return;
+    }
+    if (!file || memchr(frame, '/', (size_t)(file - frame))) {
+        put_stand_in(stand_ins, STAND_IN_OTHER, frame, out);
+        return;
+    }
+    *strrchr(file, ')') = '\0';
+    file += strlen(" (");
+    fwrite(frame, 1, (size_t)(file - frame), out);
+
+    char *line = strrchr(file, ':');
+
+    if (line && line[1] && !line[1 + strspn(line + 1, DIGITS)]) {
+        *line = '\0';
+        put_source_path(stand_ins, file, out);
+        fprintf(out, ":%s)", line + 1);
+    } else {
+        put_program(stand_ins, file, out);
+        fputc(')', out);
+    }
+}
+
+void put_stack(struct stand_ins *stand_ins, const char *stack, bool is_native, FILE *out)
+{
+    AUTO_FREE char *copy = copy_string(stack);
+
+    for (char *rest = copy; rest;) {
+        put_frame(stand_ins, strsep(&rest, ";"), is_native, out);
+        if (rest)
+            fputc(';', out);
+    }
+}

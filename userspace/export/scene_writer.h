@@ -1,9 +1,0 @@
-// SPDX-License-Identifier: BSD-2-Clause
-/* Streams a scene's planes as fields of an XSpace, in the way that XProf needs them. */
-#pragma once
-
-#include "export/proto_stream.h"
-#include "export/scene.h"
-
-/* Sorts the scene's rows and events, and uses the events up. */
-void scene_write(struct scene *scene, struct proto_stream *stream);

@@ -1,0 +1,322 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "export/diff.h"
+
+#include <ctype.h>
+#include <math.h>
+
+#include "base/text.h"
+#include "export/text/terminal.h"
+
+#define ROW "%-16s%17s%17s%9s  %s%s"
+#define MAX_NAMED 5
+#define SHOWN_SHARE 0.01
+#define DOUBTFUL_GROWTH 0.1 /* runs of one program often differ by less */
+#define NAME_BYTES 66
+#define LARGEST_FIGURE 1e6
+
+/* The table has one unit, so that its figures can be compared by eye. */
+struct scale {
+    const char *unit;
+    double unit_ns;
+    int decimals;
+};
+
+static double longer_step_ns(const struct comparison *comparison)
+{
+    return fmax(comparison->step.ns[BEFORE].value, comparison->step.ns[AFTER].value);
+}
+
+static struct scale choose_scale(double step_ns)
+{
+    struct scale scale = step_ns >= 10 * SECOND   ? (struct scale){"s", SECOND}
+                         : step_ns >= MILLISECOND ? (struct scale){"ms", MILLISECOND}
+                                                  : (struct scale){"us", MICROSECOND};
+
+    scale.decimals = (step_ns < 1000 * scale.unit_ns) + (step_ns < 10 * scale.unit_ns);
+    return scale;
+}
+
+/* With its sign, unless it rounds to 0. */
+static struct short_text format_signed(double value, int decimals)
+{
+    struct short_text out;
+
+    if (fabs(value) >= LARGEST_FIGURE)
+        snprintf(out.text, sizeof(out.text), "%+.0e", value);
+    else if (round(value * pow(10, decimals)) == 0)
+        snprintf(out.text, sizeof(out.text), "%.*f", decimals, 0.0);
+    else
+        snprintf(out.text, sizeof(out.text), "%+.*f", decimals, value);
+    return out;
+}
+
+static struct short_text format_percent(double fraction)
+{
+    return format_signed(100 * fraction, fabs(fraction) < 0.0995);
+}
+
+static struct short_text format_time(double time_ns)
+{
+    return format_duration((uint64_t)fmin(round(fabs(time_ns)), (double)INT64_MAX));
+}
+
+static void print_cause(FILE *out, const struct comparison *comparison)
+{
+    if (comparison->cause == CATEGORY_COUNT)
+        return;
+    const struct category_words *words = &category_words[comparison->cause];
+    double change_ns = comparison->categories[comparison->cause].difference_ns.value;
+    AUTO_FREE char *label =
+        strcmp(words->key, words->label) ? format_string(" (%s)", words->label) : NULL;
+
+    print_wrapped(out, "", "The largest part of that is %s%s: %s a step %s.", words->key,
+                  label ?: "", format_time(change_ns).text, change_ns > 0 ? "more" : "less");
+}
+
+static void print_verdict(FILE *out, const struct comparison *comparison)
+{
+    static const char *const leads[] = {
+        [CHANGE_SAME] = "SAME: ", [CHANGE_FASTER] = "FASTER: ", [CHANGE_SLOWER] = "SLOWER: "};
+    struct estimate growth = comparison->growth;
+    struct short_text before = format_time(comparison->step.ns[BEFORE].value);
+    struct short_text after = format_time(comparison->step.ns[AFTER].value);
+
+    if (comparison->verdict == CHANGE_HANG) {
+        print_wrapped(out, "HANG: ", "in AFTER, %s.", comparison->runs[AFTER].hang);
+    } else if (comparison->verdict == CHANGE_UNSURE) {
+        print_wrapped(out,
+                      "UNSURE: ", "a step went from %s to %s, but one step cannot show the noise.",
+                      before.text, after.text);
+    } else {
+        print_wrapped(out, leads[comparison->verdict],
+                      "a step went from %s to %s: %s%% (%s%% to %s%%)%s.", before.text, after.text,
+                      format_percent(growth.value).text, format_percent(growth.low).text,
+                      format_percent(growth.high).text,
+                      comparison->verdict == CHANGE_SAME ? ", within the noise" : "");
+        print_cause(out, comparison);
+        if (comparison->verdict != CHANGE_SAME && !estimate_sign(growth))
+            print_line(out,
+                       "The interval is wide, but a change of that size is not taken for noise.");
+        if (comparison->verdict != CHANGE_SAME && fabs(growth.value) < DOUBTFUL_GROWTH)
+            print_line(out,
+                       "Two runs of one program may differ by as much: repeat them to be sure.");
+    }
+}
+
+static void print_gate(FILE *out, const struct comparison *comparison, double percent)
+{
+    if (comparison->verdict == CHANGE_HANG)
+        print_line(out, "FAIL: a hang is over any limit.");
+    else if (comparison_exceeds(comparison, percent))
+        print_line(out, "FAIL: that is over the limit of %g%%, and beyond the noise.", percent);
+    else if (comparison_doubt(comparison, percent))
+        print_wrapped(out, "FAIL: ", "the limit needs %s.", comparison_doubt(comparison, percent));
+    else if (100 * comparison->growth.high > percent && comparison->growth.has_interval)
+        print_wrapped(out,
+                      "PASS: ", "not shown to be over the limit of %g%%; more steps would tell.",
+                      percent);
+    else if (comparison->growth.has_interval)
+        print_line(out, "PASS: within the limit of %g%%.", percent);
+}
+
+static struct short_text format_mean(const struct change *change, enum side side,
+                                     struct scale scale)
+{
+    struct estimate mean = change->ns[side];
+    struct short_text out = {"not measured"};
+
+    if (change->is_measured[side] && mean.has_interval)
+        snprintf(out.text, sizeof(out.text), "%.*f +-%5.*f", scale.decimals,
+                 mean.value / scale.unit_ns, scale.decimals,
+                 (mean.high - mean.value) / scale.unit_ns);
+    else if (change->is_measured[side])
+        snprintf(out.text, sizeof(out.text), "%.*f", scale.decimals, mean.value / scale.unit_ns);
+    return out;
+}
+
+static void print_row(FILE *out, const char *name, const struct change *change, struct scale scale)
+{
+    struct estimate difference = change->difference_ns;
+    struct short_text none = {""};
+    AUTO_FREE char *interval =
+        difference.has_interval
+            ? format_string("%s to %s",
+                            format_signed(difference.low / scale.unit_ns, scale.decimals).text,
+                            format_signed(difference.high / scale.unit_ns, scale.decimals).text)
+            : NULL;
+    AUTO_FREE char *row = format_string(
+        ROW, name, format_mean(change, BEFORE, scale).text, format_mean(change, AFTER, scale).text,
+        (is_in_both(change) ? format_signed(difference.value / scale.unit_ns, scale.decimals)
+                            : none)
+            .text,
+        interval ?: "", change->has_changed ? " *" : "");
+
+    for (char *end = strchr(row, '\0'); end > row && end[-1] == ' ';)
+        *--end = '\0';
+    print_line(out, "%s", row);
+}
+
+static int compare_most_moved_first(const void *left, const void *right)
+{
+    const struct change *a = *(const struct change *const *)left;
+    const struct change *b = *(const struct change *const *)right;
+
+    return COMPARE(fabs(b->ns[AFTER].value - b->ns[BEFORE].value),
+                   fabs(a->ns[AFTER].value - a->ns[BEFORE].value))
+               ?: COMPARE(a, b);
+}
+
+static bool is_shown(const struct comparison *comparison, const struct change *change)
+{
+    return change->ns[BEFORE].value > SHOWN_SHARE * comparison->step.ns[BEFORE].value ||
+           change->ns[AFTER].value > SHOWN_SHARE * comparison->step.ns[AFTER].value;
+}
+
+/* These cut across the parts, and do not add up to the step. */
+static void print_activities(FILE *out, const struct comparison *comparison, struct scale scale)
+{
+    const struct {
+        const char *name;
+        const struct change *change;
+    } rows[] = {
+        {"  forward", &comparison->activities[ACTIVITY_FORWARD]},
+        {"  backward", &comparison->activities[ACTIVITY_BACKWARD]},
+        {"  optimizer", &comparison->activities[ACTIVITY_OPTIMIZER]},
+        {"  between steps", &comparison->between_steps},
+    };
+    size_t shown = 0;
+
+    for (size_t i = 0; i < ARRAY_LENGTH(rows); i++) {
+        if (!is_shown(comparison, rows[i].change))
+            continue;
+        if (!shown++)
+            print_line(out, "of all that");
+        print_row(out, rows[i].name, rows[i].change, scale);
+    }
+}
+
+static void print_table(FILE *out, const struct comparison *comparison, struct scale scale)
+{
+    AUTO_FREE char *heading = format_string("%s a step", scale.unit);
+    const struct change *categories[CATEGORY_COUNT];
+
+    fputc('\n', out);
+    print_line(out, ROW, heading, "before", "after", "change", "95% interval", "");
+    print_row(out, "step", &comparison->step, scale);
+    for (enum category category = 0; category < CATEGORY_COUNT; category++)
+        categories[category] = &comparison->categories[category];
+    qsort(categories, CATEGORY_COUNT, sizeof(const struct change *), compare_most_moved_first);
+    for (size_t i = 0; i < CATEGORY_COUNT; i++) {
+        AUTO_FREE char *name =
+            format_string("  %s", category_words[categories[i] - comparison->categories].key);
+
+        if (is_shown(comparison, categories[i]))
+            print_row(out, name, categories[i], scale);
+    }
+    print_activities(out, comparison, scale);
+}
+
+static void print_startup(FILE *out, const struct comparison *comparison)
+{
+    const struct startup_change *change = &comparison->startup;
+
+    if (!change->has_changed)
+        return;
+    AUTO_FREE char *where =
+        change->function
+            ? format_string(": %s %s in %s", format_time(change->function_ns).text,
+                            change->function_ns > 0 ? "more" : "less", change->function)
+            : NULL;
+
+    print_wrapped(out, "", "Start-up went from %s to %s%s.",
+                  format_duration(period_length(comparison->runs[BEFORE].startup->period)).text,
+                  format_duration(period_length(comparison->runs[AFTER].startup->period)).text,
+                  where ?: "");
+}
+
+/* In full where that is one name, and else by what its names share, with one of them. */
+static char *describe_name(const struct named_change *named)
+{
+    enum side side = named->change.difference_ns.value > 0 ? AFTER : BEFORE;
+    AUTO_FREE char *safe = text_for_terminal(named->examples[side]);
+    AUTO_FREE char *example = text_abridged(safe, NAME_BYTES);
+
+    return named->has_many[side] ? format_string("%s and others like it", example) : take(example);
+}
+
+static void print_names(FILE *out, const struct comparison *comparison, enum name_kind kind,
+                        struct scale scale)
+{
+    size_t count = comparison->names[kind].count;
+
+    if (count)
+        fprintf(out, "\n%s that changed, in %s a step:\n",
+                kind == NAMED_FUNCTIONS ? "Functions" : "Resources", scale.unit);
+    for (size_t i = 0; i < count && i < MAX_NAMED; i++) {
+        const struct named_change *named = &comparison->names[kind].items[i];
+        AUTO_FREE char *name = describe_name(named);
+        AUTO_FREE char *lead = format_string(
+            "%9s  ",
+            format_signed(named->change.difference_ns.value / scale.unit_ns, scale.decimals).text);
+
+        print_wrapped(out, lead, "%s", name);
+    }
+    if (count > MAX_NAMED)
+        print_line(out, "%11sand %zu more", "", count - MAX_NAMED);
+}
+
+/* "SLOW, with 58% of the loop lost; start-up 21 s" */
+static char *describe_own_report(const struct compared_run *run)
+{
+    char *words = format_string("%s, with %s of the loop lost", verdict_keys[run->verdict],
+                                format_share(run->loop->lost_ns, run->loop->totals.whole_ns).text);
+
+    for (char *letter = words; *letter != ','; letter++)
+        *letter = (char)toupper((unsigned char)*letter);
+    if (run->startup)
+        text_append(&words, "; start-up ",
+                    format_duration(period_length(run->startup->period)).text);
+    return words;
+}
+
+static void print_run(FILE *out, const char *lead, const struct compared_run *run)
+{
+    const struct rank_loop *loop = run->joined;
+    AUTO_FREE char *safe = text_for_terminal(run->name), *name = text_abridged(safe, NAME_BYTES);
+
+    if (!run->loop) {
+        print_wrapped(out, lead, "%s: no steps", name);
+        return;
+    }
+    const struct loop_totals *totals = &run->loop->totals;
+    AUTO_FREE char *own_report = describe_own_report(run);
+    AUTO_FREE char *rank = loop->has_rank ? format_string(" of rank %u", loop->rank.rank) : NULL;
+
+    print_wrapped(out, lead, "%s: %s step%s%s (%s)%s, median %s", name,
+                  format_count(totals->steps).text, totals->steps == 1 ? "" : "s", rank ?: "",
+                  method_words[loop->method].label,
+                  run->loop->uncounted_steps > 1 ? " in the closer look"
+                  : run->loop->uncounted_steps   ? " after the first"
+                                                 : "",
+                  format_duration(totals->median_ns).text);
+    print_wrapped(out, "        ", "%s", own_report);
+}
+
+void diff_write_text(const struct comparison *comparison, const double *limit_percent, FILE *out)
+{
+    struct scale scale = choose_scale(longer_step_ns(comparison));
+
+    print_verdict(out, comparison);
+    if (limit_percent)
+        print_gate(out, comparison, *limit_percent);
+    print_startup(out, comparison);
+    if (longer_step_ns(comparison) > 0)
+        print_table(out, comparison, scale);
+    for (enum name_kind kind = 0; kind < NAME_KINDS; kind++)
+        print_names(out, comparison, kind, scale);
+    fputc('\n', out);
+    print_run(out, "Before: ", &comparison->runs[BEFORE]);
+    print_run(out, "After:  ", &comparison->runs[AFTER]);
+    vector_for_each (warning, &comparison->warnings)
+        print_wrapped(out, "Warning: ", "%s", *warning);
+}

@@ -1,0 +1,77 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "export/text/memory_text.h"
+
+#include "analyze/findings/memory_growth.h"
+#include "base/text.h"
+#include "export/text/terminal.h"
+
+/* The first that grows, since that is the one being looked for; or else the first. */
+static const struct loop_summary *choose_loop(const struct summary *summary)
+{
+    const struct loop_summary *chosen = NULL;
+
+    vector_for_each (loop, &summary->loops) {
+        struct memory_growth growth = memory_growth_of(loop);
+
+        if (!host_memory_find(&summary->model->memory, loop->loop->thread->pid))
+            continue;
+        if (growth.own_bytes || growth.workers_bytes)
+            return loop;
+        chosen = chosen ?: loop;
+    }
+    return chosen;
+}
+
+/* Among the workers of `pid`, or among all if that is 0, that lived in the period. NULL if there
+ * are none. */
+static const struct memory_process *largest_process(const struct host_memory *memory, uint32_t pid,
+                                                    struct period alive)
+{
+    const struct memory_process *largest = NULL;
+
+    vector_for_each (process, &memory->processes)
+        if ((!largest || (*process)->peak_bytes > largest->peak_bytes) &&
+            (*process)->period.start_ns < alive.end_ns &&
+            (!(*process)->has_ended || (*process)->period.end_ns > alive.start_ns) &&
+            (!pid || memory_process_descends_from(*process, pid)))
+            largest = *process;
+    return largest;
+}
+
+static void append_size(char **text, const char *before, uint64_t size_bytes, const char *after)
+{
+    AUTO_FREE char *clause = format_string("%s%s", format_size(size_bytes).text, after);
+
+    if (size_bytes)
+        text_append(text, before, clause);
+}
+
+/* Processes share pages, so no sizes are added up. */
+void print_memory(FILE *out, const struct summary *summary)
+{
+    const struct host_memory *memory = &summary->model->memory;
+    const struct loop_summary *loop = choose_loop(summary);
+    const struct memory_process *process =
+        loop ? host_memory_find(memory, loop->loop->thread->pid)
+             : largest_process(memory, 0, (struct period){0, UINT64_MAX});
+
+    if (!process)
+        return;
+    /* A program that ran only during start-up, such as ldconfig, is no worker. */
+    const struct memory_process *worker =
+        loop ? largest_process(memory, process->pid, loop_summary_period(loop)) : NULL;
+    struct memory_growth growth = loop ? memory_growth_of(loop) : (struct memory_growth){0};
+    AUTO_FREE char *text = format_string("peak %s resident", format_size(process->peak_bytes).text);
+
+    if (loop ? summary->loops.count > 1 || analysis_system(summary->analysis)
+             : memory->processes.count > 1) {
+        AUTO_FREE char *name =
+            format_string("%s %u", memory_process_name(process) ?: "process", process->pid);
+
+        text_append(&text, " in ", name);
+    }
+    append_size(&text, ", growing by ", growth.own_bytes, " a step");
+    append_size(&text, "; largest worker ", worker ? worker->peak_bytes : 0, "");
+    append_size(&text, "; workers grow by ", growth.workers_bytes, " a step in all");
+    print_wrapped(out, "Memory: ", "%s.", text);
+}

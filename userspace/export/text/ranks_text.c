@@ -1,0 +1,234 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "export/text/ranks_text.h"
+
+#include "analyze/ranks/communication.h"
+#include "analyze/ranks/straggler_evidence.h"
+#include "base/text.h"
+#include "export/text/loop_text.h"
+#include "export/text/terminal.h"
+
+#define MAX_ROWS 8
+#define HOST_COLUMNS 16
+#define SHOWN_GROUPS 3
+
+/* Of those with a finding, the rank that loses most to a straggler; or to anything else. */
+static const struct rank_loop *worst_hit(const struct rank_job *job, bool by_straggler)
+{
+    const struct rank_loop *worst = NULL;
+    uint64_t most_ns = 0;
+
+    vector_for_each (loop, &job->ranks) {
+        uint64_t lost_ns = by_straggler ? (*loop)->straggler.lost_ns : (*loop)->own.lost_ns;
+
+        worst = lost_ns > most_ns ? *loop : worst;
+        most_ns = max_u64(most_ns, lost_ns);
+    }
+    return worst;
+}
+
+/* NULL if waiting for a rank is not the job's chief trouble, nor the effect of it. */
+static const struct rank_loop *chief_waiter(const struct rank_job *job)
+{
+    const struct rank_loop *waiter = worst_hit(job, true), *ailing = worst_hit(job, false);
+
+    /* A bubble is there by design, and a straggler is a fault. */
+    if (!waiter || !ailing || ailing->own.cause == CATEGORY_PIPELINE_BUBBLE)
+        return waiter;
+    return ailing->own.lost_ns / 2 > waiter->straggler.lost_ns ? NULL : waiter;
+}
+
+const struct rank_loop *rank_to_show(const struct rank_job *job)
+{
+    const struct rank_loop *waiter = chief_waiter(job);
+
+    if (!waiter && job->slow_link.rank)
+        return job->slow_link.rank;
+    if (!waiter)
+        return worst_hit(job, false) ?: job->ranks.items[0];
+    const struct delay *delay = waiter->chief_delay;
+
+    /* Else only the waiter's finding has the evidence. */
+    return delay->straggler->own.lost_ns && delay->straggler->own.cause == delay->cause &&
+                   !are_late_in_turn(waiter)
+               ? delay->straggler
+               : waiter;
+}
+
+static void print_heading(FILE *out, const struct rank_job *job)
+{
+    const struct rank_loop *reference = job->reference;
+    CLEANUP(string_pool_deinit) struct string_pool hosts = {0};
+
+    vector_for_each (loop, &job->ranks)
+        intern_id(&hosts, (*loop)->host ?: "");
+    print_wrapped(out, "", "%s: %s ranks on %s host%s, %s step%s (%s), mean %s",
+                  reference->title ?: "recording", format_count(job->ranks.count).text,
+                  format_count(hosts.strings.count).text, hosts.strings.count == 1 ? "" : "s",
+                  format_count(reference->steps.count).text, reference->steps.count == 1 ? "" : "s",
+                  method_words[reference->method].label,
+                  format_duration(reference->totals.length_ns / reference->totals.steps).text);
+}
+
+static void print_straggler(FILE *out, const char *verdict, const struct rank_loop *waiter)
+{
+    AUTO_FREE char *name = name_rank(waiter->chief_delay->straggler);
+    AUTO_FREE char *why = describe_lateness(waiter->chief_delay);
+
+    print_wrapped(out, verdict, "%s%s of step time waits for %s. Cause: %s.",
+                  waiter->job->ranks.count > 2 ? "up to " : "",
+                  format_share(waiter->waited_ns, waiter->shared_ns).text,
+                  are_late_in_turn(waiter) ? "one rank after another" : name, why);
+}
+
+static void print_ok(FILE *out, const struct rank_job *job)
+{
+    const struct rank_loop *waiter = NULL;
+
+    vector_for_each (loop, &job->ranks)
+        if ((*loop)->chief_delay && (!waiter || (*loop)->waited_ns > waiter->waited_ns))
+            waiter = *loop;
+    if (waiter)
+        print_straggler(out, "OK: ", waiter);
+    else
+        print_wrapped(out, "", "OK: none of these ranks holds the others up.%s",
+                      is_gpu_bound(&job->reference->totals) ? " The job is GPU-bound." : "");
+}
+
+static void print_verdict(FILE *out, const struct rank_job *job, bool has_hung)
+{
+    const struct rank_loop *waiter = chief_waiter(job), *ailing = worst_hit(job, false);
+    uint64_t unknown_ns = 0, length_ns = 0;
+    size_t unmeasured = 0, unsure = 0;
+
+    vector_for_each (loop, &job->ranks) {
+        unmeasured += !has_seen_collectives(*loop);
+        unsure += (*loop)->verdict == VERDICT_UNSURE;
+        unknown_ns += (*loop)->totals.categories_ns[CATEGORY_UNKNOWN];
+        length_ns += (*loop)->totals.whole_ns;
+    }
+    AUTO_FREE char *name = ailing ? name_rank(ailing) : NULL;
+    AUTO_FREE char *link = job->slow_link.group ? describe_slow_link(&job->slow_link) : NULL;
+
+    if (waiter)
+        print_straggler(out, waiter->straggler.is_rare ? "STALLS: " : "SLOW: ", waiter);
+    else if (ailing && category_words[ailing->own.cause].is_in_collective) /* no one rank's fault */
+        print_wrapped(out, "SLOW: ", "up to %s of step time is lost, and %s %s.",
+                      format_share(ailing->own_lost_ns, ailing->totals.whole_ns).text,
+                      format_share(ailing->own.lost_ns, ailing->own.whole_ns).text,
+                      category_words[ailing->own.cause].verdict);
+    else if (ailing)
+        print_wrapped(
+            out, ailing->own.is_rare ? "STALLS: " : "SLOW: ", "%s loses %s of its loop, and %s %s.",
+            name, format_share(ailing->own_lost_ns, ailing->totals.whole_ns).text,
+            format_share(ailing->own.lost_ns, ailing->own.whole_ns).text,
+            category_words[ailing->own.cause].verdict);
+    else if (unmeasured)
+        print_wrapped(
+            out, "UNSURE: ",
+            "no collectives were seen on %s of the ranks, so a straggler would be missed.",
+            format_count(unmeasured).text);
+    else if (unknown_ns >= length_ns / MINOR_DIVISOR)
+        print_wrapped(out, "UNSURE: ", "no straggler was seen, but %s of step time is unexplained.",
+                      format_share(unknown_ns, length_ns).text);
+    else if (unsure)
+        print_wrapped(out,
+                      "UNSURE: ", "no straggler was seen, but %s of the ranks cannot be judged.",
+                      format_count(unsure).text);
+    else if (!has_hung)
+        print_ok(out, job);
+    if (!waiter && worst_hit(job, true))
+        print_straggler(out, "Also, ", worst_hit(job, true));
+    if (link)
+        print_wrapped(out, "", "Among its collectives, %s, which costs up to %s a step.", link,
+                      format_duration(job->slow_link.step_ns).text);
+}
+
+static struct short_text share_or_dash(bool is_measured, uint64_t category_ns, uint64_t whole_ns)
+{
+    return is_measured ? format_share(category_ns, whole_ns) : (struct short_text){"-"};
+}
+
+static void print_row(FILE *out, const struct rank_loop *loop)
+{
+    const struct loop_totals *totals = &loop->totals;
+    uint64_t exchange_ns = totals->categories_ns[CATEGORY_COLLECTIVE] - loop->waited_ns;
+    bool is_measured = has_seen_collectives(loop);
+    AUTO_FREE char *safe = text_for_terminal(loop->host ?: "-");
+    AUTO_FREE char *host = text_abridged(safe, HOST_COLUMNS);
+    AUTO_FREE char *finding =
+        loop->own.lost_ns ? format_string("  %s %s", category_words[loop->own.cause].key,
+                                          format_share(loop->own.lost_ns, loop->own.whole_ns).text)
+                          : NULL;
+
+    print_line(
+        out, "%7u  %-*s %7s %5s %10s %9s%s", loop->has_rank ? loop->rank.rank : loop->pid,
+        HOST_COLUMNS, host, format_duration(totals->length_ns / totals->steps).text,
+        share_or_dash(totals->input_length_ns, totals->input_ns, totals->input_length_ns).text,
+        share_or_dash(is_measured, exchange_ns, totals->whole_ns).text,
+        share_or_dash(is_measured, loop->waited_ns, totals->whole_ns).text, finding ?: "");
+}
+
+static int compare_most_to_blame(const void *left, const void *right)
+{
+    const struct rank_loop *a = *(struct rank_loop *const *)left;
+    const struct rank_loop *b = *(struct rank_loop *const *)right;
+
+    return COMPARE(b->caused_ns, a->caused_ns) ?: COMPARE(a->position, b->position);
+}
+
+static void print_table(FILE *out, const struct rank_job *job)
+{
+    VECTOR(const struct rank_loop *) rows = {0};
+
+    vector_for_each (loop, &job->ranks)
+        vector_push(&rows, *loop);
+    if (rows.count > MAX_ROWS)
+        vector_sort(&rows, compare_most_to_blame);
+    print_line(out, "%7s  %-*s %7s %5s %10s %9s  %s", job->reference->has_rank ? "rank" : "pid",
+               HOST_COLUMNS, "host", "step", "input", "collective", "straggler", "own finding");
+    for (size_t i = 0; i < rows.count && i < MAX_ROWS; i++)
+        print_row(out, rows.items[i]);
+    if (rows.count > MAX_ROWS)
+        print_line(out, "and %s more, which delay the others no more; --json lists them all.",
+                   format_count(rows.count - MAX_ROWS).text);
+    vector_deinit(&rows);
+}
+
+/* Those of the rank that is shown; the others' are like them. */
+static void print_groups(FILE *out, const struct rank_loop *loop)
+{
+    const struct group *last = NULL;
+    size_t shown = 0;
+
+    for (size_t i = 0; loop->process && i < loop->process->groups.count; i++) {
+        const struct group *group = loop->process->groups.items[i];
+        AUTO_FREE char *text = describe_group(group, loop->steps.count);
+
+        if (!group->samples || (last && last->kind == group->kind && last->ranks == group->ranks) ||
+            shown >= SHOWN_GROUPS)
+            continue;
+        print_wrapped(out, shown++ ? "      " : "NCCL: ", "%s", text);
+        last = group;
+    }
+}
+
+void print_job(FILE *out, const struct rank_job *job, bool has_hung)
+{
+    print_heading(out, job);
+    print_verdict(out, job, has_hung);
+    print_table(out, job);
+    print_groups(out, rank_to_show(job));
+    fputc('\n', out);
+}
+
+void print_rank(FILE *out, const struct rank_loop *loop, const struct summary *summary,
+                enum text_detail detail)
+{
+    AUTO_FREE char *name = name_rank(loop);
+    AUTO_FREE char *title =
+        is_among_ranks(loop) ? NULL : format_string("%s, %s", loop->title ?: "recording", name);
+
+    vector_for_each (summed, &summary->loops)
+        if (summed->loop->index == loop->index)
+            print_loop(out, title ?: name, summary, summed, detail);
+}

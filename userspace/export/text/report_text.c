@@ -1,0 +1,259 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "export/report.h"
+
+#include <sys/mman.h>
+
+#include "analyze/findings/describe.h"
+#include "analyze/hangs/hang_evidence.h"
+#include "analyze/warnings.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "export/text/gpu_text.h"
+#include "export/text/loop_text.h"
+#include "export/text/memory_text.h"
+#include "export/text/phases_text.h"
+#include "export/text/ranks_text.h"
+#include "export/text/system_text.h"
+#include "export/text/terminal.h"
+
+#define SCREEN_LINES 45
+#define MAX_LOOPS 3
+#define MAX_HANGS 3
+#define MAX_THREADS 5
+#define MAX_THREAD_WAITS 2
+
+static int compare_busiest_first(const void *left, const void *right)
+{
+    const struct thread *a = *(struct thread *const *)left, *b = *(struct thread *const *)right;
+
+    return COMPARE(b->state_ns[STATE_RUNNING], a->state_ns[STATE_RUNNING])
+               ?: COMPARE(a->index, b->index);
+}
+
+static void print_thread_waits(FILE *out, const struct summary *summary,
+                               const struct thread *thread)
+{
+    struct wait_sum waits[THREAD_WAITS];
+    size_t count = longest_waits(history_of(analysis_history(summary->analysis), thread), waits);
+
+    for (size_t i = 0; i < count && i < MAX_THREAD_WAITS; i++) {
+        AUTO_FREE char *lead = format_string("%38s  ", format_duration(waits[i].blocked_ns).text);
+        AUTO_FREE char *wait = describe_wait(waits[i].syscall, waits[i].resource);
+
+        if (waits[i].blocked_ns >= thread->state_ns[STATE_BLOCKED] / 10)
+            print_wrapped(out, lead, "%s", wait);
+    }
+    const struct long_wait *open = open_wait_of(analysis_progress(summary->analysis), thread);
+
+    if (open && (open->python || open->native)) {
+        uint64_t length_ns = long_wait_length(open, summary->model->recording.period.end_ns);
+        AUTO_FREE char *lead = format_string("%38s  ", format_duration(length_ns).text);
+        AUTO_FREE char *place = describe_frame(stack_site(open->python ?: open->native));
+
+        print_wrapped(out, lead, "so far at %s", place);
+    }
+}
+
+static void print_threads(FILE *out, const struct summary *summary)
+{
+    const struct model *model = summary->model;
+    VECTOR(const struct thread *) threads = {0};
+
+    vector_for_each (thread, &model->threads.all)
+        if ((*thread)->has_sums)
+            vector_push(&threads, *thread);
+    vector_sort(&threads, compare_busiest_first);
+    if (threads.count)
+        print_line(out, "%8s %9s %9s %9s %11s  %s", "thread", "running", "runnable", "blocked",
+                   "switches", "name");
+    for (size_t i = 0; i < threads.count && i < MAX_THREADS; i++) {
+        const struct thread *thread = threads.items[i];
+
+        print_line(out, "%8u %9s %9s %9s %11s  %s", thread->tid,
+                   format_duration(thread->state_ns[STATE_RUNNING]).text,
+                   format_duration(thread->state_ns[STATE_RUNNABLE]).text,
+                   format_duration(thread->state_ns[STATE_BLOCKED]).text,
+                   format_count(thread->switches).text, thread->name ?: "");
+        print_thread_waits(out, summary, thread);
+    }
+    if (threads.count > MAX_THREADS)
+        print_line(out, "and %s more; --json lists them all.",
+                   format_count(threads.count - MAX_THREADS).text);
+    vector_deinit(&threads);
+}
+
+static void print_some_hangs(FILE *out, const struct summary *summary, size_t most)
+{
+    size_t count = 0;
+
+    vector_for_each (hang, &summary->hangs) {
+        if (hang->is_repeat || count++ >= most)
+            continue;
+        AUTO_FREE char *verdict = describe_hang(hang);
+
+        print_wrapped(out, "HANG: ", "%s.", verdict);
+        vector_for_each (line, &hang->evidence.lines)
+            print_wrapped(out, "      ", "%s", *line);
+        print_wrapped(out, "Try: ", "%s", hang->words->advice);
+        fputc('\n', out);
+    }
+    if (count > most)
+        print_line(out, "and %zu more hangs; --json lists them all.", count - most);
+}
+
+void print_hangs(FILE *out, const struct summary *summary)
+{
+    print_some_hangs(out, summary, MAX_HANGS);
+}
+
+/* Returns how many. */
+static size_t print_jobs(FILE *out, const struct summary *summary, enum text_detail detail)
+{
+    size_t count = 0;
+
+    vector_for_each (job, &summary->ranks->jobs) {
+        if ((*job)->ranks.count == 1)
+            continue;
+        fputs(count++ ? "\n" : "", out);
+        print_job(out, *job, summary->hangs.count);
+        print_rank(out, rank_to_show(*job), summary, detail);
+    }
+    return count;
+}
+
+static char *name_loop(const struct summary *summary, const struct loop_summary *loop,
+                       const char *title)
+{
+    const struct rank_loop *joined = summary_joined_loop(summary, loop->loop);
+    const struct thread *leader = loop->loop->thread->leader;
+    AUTO_FREE char *rank = format_string("rank %u", joined->rank.rank);
+    char *name;
+
+    if (scope_has_many_jobs(summary->model->recording.settings.scope))
+        name = format_string("%s, pid %u", leader->script ?: leader->name ?: "unnamed", leader->pid);
+    else if (loop != summary->loops.items)
+        name = format_string("%s, loop %zu", title, (size_t)(loop - summary->loops.items) + 1);
+    else
+        name = copy_string(title);
+    if (joined->has_rank)
+        text_append(&name, ", ", rank);
+    return name;
+}
+
+/* A loop that is slow comes before any that is not, so that the first verdict is the run's. */
+static void print_loops(FILE *out, const struct summary *summary, const char *title,
+                        enum text_detail detail)
+{
+    bool has_many_jobs = scope_has_many_jobs(summary->model->recording.settings.scope);
+    size_t jobs = print_jobs(out, summary, detail), count = jobs;
+    size_t in_full = detail == DETAIL_FULL || has_many_jobs ? MAX_LOOPS : 1;
+
+    for (int wants_slow = 1; wants_slow >= 0; wants_slow--) {
+        vector_for_each (loop, &summary->loops) {
+            const struct rank_loop *joined = summary_joined_loop(summary, loop->loop);
+            bool is_slow = loop->verdict >= VERDICT_STALLS, is_first = loop == summary->loops.items;
+
+            /* Each rank has its own loop of evaluation, which is worth the room only if slow. */
+            if (is_slow != wants_slow || is_among_ranks(joined) ||
+                (jobs && joined->has_rank && !joined->job && !is_slow) ||
+                (++count > MAX_LOOPS && !has_many_jobs))
+                continue;
+            AUTO_FREE char *name = name_loop(summary, loop, title);
+
+            fputs(count > 1 ? "\n" : "", out);
+            if (count <= in_full && (is_slow || is_first || !loop->loop->is_evaluation))
+                print_loop(out, name, summary, loop, detail);
+            else
+                print_loop_in_brief(out, name, summary, loop);
+        }
+    }
+    if (count > max_u64(MAX_LOOPS, jobs) && !has_many_jobs)
+        print_line(out, "and %zu more loops; --json lists them all.",
+                   count - (size_t)max_u64(MAX_LOOPS, jobs));
+}
+
+static void print_cost(FILE *out, const struct summary *summary)
+{
+    const struct recording *recording = &summary->model->recording;
+    AUTO_FREE char *text = losses_matter(summary) ? describe_losses(recording) : NULL;
+    uint64_t cost_ns = recording->cost.collector_cpu_ns + summary_probe_cost_ns(summary);
+    AUTO_FREE char *cost =
+        format_string("The tracer used %s of a CPU%s.",
+                      format_share(cost_ns, period_length(recording->period)).text,
+                      summary->no_gpu_reason ? "" : ", not counting CUPTI");
+
+    if (recording->has_cost)
+        text_append(&text, " ", cost);
+    if (text)
+        print_wrapped(out, "", "%s", text);
+}
+
+void print_viewer(FILE *out, const char *viewer_command)
+{
+    if (!viewer_command)
+        return;
+    print_line(out, "Open: %s", viewer_command);
+    print_line(out, "      (pip install xprof; with that, tensorboard --logdir works too)");
+}
+
+static void print_screen(FILE *out, const struct summary *summary, const char *viewer_command,
+                         enum text_detail detail)
+{
+    const struct recording *recording = &summary->model->recording;
+    const char *title = recording->settings.title ?: "recording";
+    const struct system_view *system = analysis_system(summary->analysis);
+
+    print_some_hangs(out, summary, detail <= DETAIL_LESS ? MAX_HANGS : 1);
+    print_loops(out, summary, title, detail);
+    if (system) {
+        fputs(summary->loops.count ? "\n" : "", out);
+        print_system(out, summary, system);
+    } else if (!summary->loops.count) {
+        print_line(out, "%s: no steps in %s", title,
+                   format_duration(period_length(recording->period)).text);
+        if (!summary->hangs.count) {
+            print_busy_functions(out, summary);
+            print_threads(out, summary);
+        }
+    }
+    print_memory(out, summary);
+    print_devices(out, summary);
+    vector_for_each (warning, &summary->warnings)
+        print_sentence(out, "Warning: %s", *warning);
+    print_cost(out, summary);
+    print_viewer(out, viewer_command);
+}
+
+/* A file, since a stream in memory is not wrapped. */
+static bool fits_screen(const struct summary *summary, const char *viewer_command,
+                        enum text_detail detail)
+{
+    AUTO_CLOSE int fd = memfd_create("screen", MFD_CLOEXEC);
+    AUTO_FCLOSE FILE *trial = fd < 0 ? NULL : fdopen(fd, "w+");
+    size_t lines = 0, column = 0;
+
+    if (!trial)
+        return true;
+    take_fd(&fd);
+    print_screen(trial, summary, viewer_command, detail);
+    rewind(trial);
+    /* A terminal wraps the sentences that a log keeps whole. */
+    for (int byte; (byte = fgetc(trial)) != EOF;) {
+        column = byte == '\n' ? 0 : column + 1;
+        lines += byte == '\n' || column % (WIDEST_COLUMNS + 1) == 0;
+    }
+    return lines <= SCREEN_LINES;
+}
+
+void report_write_text(const struct summary *summary, const char *viewer_command, FILE *out)
+{
+    enum text_detail detail = DETAIL_FULL;
+    /* A page has room for everything, and a host's report is longer by design. */
+    bool has_limit =
+        fileno(out) >= 0 && !scope_has_many_jobs(summary->model->recording.settings.scope);
+
+    while (has_limit && detail < DETAIL_LEAST && !fits_screen(summary, viewer_command, detail))
+        detail++;
+    print_screen(out, summary, viewer_command, detail);
+}

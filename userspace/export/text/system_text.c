@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "export/text/system_text.h"
+
+#include "analyze/findings/describe.h"
+#include "base/text.h"
+#include "export/text/terminal.h"
+#include "formats/probe_events.h"
+
+#define ROWS 5
+#define SHORT_ROWS 3
+#define SHOWN_RIVALS 2
+#define FAIR_DIVISOR 10
+#define CULPRIT_LEAD "             "
+
+static char *name_unnumbered(const char *name)
+{
+    return name && strcmp(name, STRANGER_NAME) == 0
+               ? copy_string(name)
+               : format_string("%s, outside this PID namespace", name ?: "unnamed");
+}
+
+static char *name_process(const struct thread *leader)
+{
+    char *name = name_thread(leader);
+
+    if (leader->script)
+        text_append(&name, " ", leader->script);
+    return name;
+}
+
+static void print_usage(FILE *out, const struct usage *usage, uint64_t whole_ns, const char *name)
+{
+    AUTO_FREE char *lead =
+        format_string("%11.2f %9s  ", (double)usage->running_ns / (double)whole_ns,
+                      format_duration(usage->runnable_ns).text);
+
+    print_wrapped(out, lead, "%s", name);
+}
+
+static void print_busiest(FILE *out, const struct system_view *view, uint64_t whole_ns)
+{
+    size_t rows = 0;
+
+    print_line(out, "%11s %9s  %s", "CPUs", "delay", "busiest processes");
+    hash_for_each (process, view->processes) {
+        if (rows++ == ROWS)
+            break;
+        AUTO_FREE char *name = name_process(process->leader);
+
+        print_usage(out, &process->usage, whole_ns, name);
+    }
+    rows = 0;
+    print_line(out, "%11s %9s  %s", "CPUs", "delay", "busiest cgroups");
+    hash_for_each (cgroup, view->cgroups) {
+        if (rows++ == ROWS)
+            break;
+        print_usage(out, &cgroup->usage, whole_ns, cgroup->key ?: "(not known)");
+    }
+}
+
+static void print_culprits(FILE *out, const struct process_use *process)
+{
+    uint64_t delay_ns =
+        max_u64(process->usage.runnable_ns, process->usage.throttled_ns + process->rivals.total_ns);
+    struct tally_item quota = tally_top(&process->quotas);
+
+    if (quota.subject && quota.time_ns >= delay_ns / FAIR_DIVISOR)
+        print_wrapped(out, CULPRIT_LEAD, "%s throttled: cgroup %s allows %.3g CPUs",
+                      format_share(quota.time_ns, delay_ns).text, (const char *)quota.subject,
+                      quota.number / 1000.0);
+    for (size_t i = 0; i < process->rivals.items.count && i < SHOWN_RIVALS; i++) {
+        const struct tally_item *rival = &process->rivals.items.items[i];
+        AUTO_FREE char *who =
+            rival->number == process->leader->pid ? copy_string("its own threads")
+            : rival->number
+                ? format_string("%s (pid %u)", (const char *)rival->subject ?: "unnamed",
+                                rival->number)
+                : name_unnumbered(rival->subject);
+
+        if (rival->time_ns >= delay_ns / FAIR_DIVISOR)
+            print_wrapped(out, CULPRIT_LEAD, "%s behind %s",
+                          format_share(rival->time_ns, delay_ns).text, who);
+    }
+}
+
+static void print_delays(FILE *out, const struct system_view *view)
+{
+    const struct process_use *delayed[SHORT_ROWS];
+    size_t count = most_delayed(view, SHORT_ROWS, delayed);
+
+    if (count)
+        print_line(out, "Run-queue delay:");
+    for (size_t i = 0; i < count; i++) {
+        AUTO_FREE char *name = name_process(delayed[i]->leader);
+        AUTO_FREE char *lead =
+            format_string("%11s  ", format_duration(delayed[i]->usage.runnable_ns).text);
+
+        print_wrapped(out, lead, "%s", name);
+        print_culprits(out, delayed[i]);
+    }
+}
+
+static void print_slow_work(FILE *out, const char *heading, struct slow_work *table, bool are_calls)
+{
+    size_t rows = 0;
+
+    if (table)
+        print_line(out, "%11s %9s %7s  %s", "total", "longest", "count", heading);
+    hash_for_each (work, table) {
+        if (rows++ == ROWS)
+            break;
+        AUTO_FREE char *who = name_thread(work->leader);
+        AUTO_FREE char *lead =
+            format_string("%11s %9s %7s  ", format_duration(work->total_ns).text,
+                          format_duration(work->longest_ns).text, format_count(work->count).text);
+        const char *on = work->longest_on;
+
+        print_wrapped(out, lead, "%s%s%s, by %s%s", work->key.name,
+                      !on         ? ""
+                      : are_calls ? " on "
+                                  : " in ",
+                      on ?: "", who, work->has_other_processes ? " and others" : "");
+    }
+}
+
+void print_system(FILE *out, const struct summary *summary, const struct system_view *view)
+{
+    const struct recording *recording = &summary->model->recording;
+    uint64_t whole_ns = max_u64(period_length(recording->period), 1);
+    unsigned processes = HASH_COUNT(view->processes);
+
+    print_wrapped(out, "", "%s: %s process%s used %.2f of %u CPUs for %s",
+                  recording->settings.title ?: "recording", format_count(processes).text,
+                  processes == 1 ? "" : "es", (double)view->running_ns / (double)whole_ns,
+                  recording->settings.cpus, format_duration(whole_ns).text);
+    print_busiest(out, view, whole_ns);
+    print_delays(out, view);
+    print_slow_work(out, "slowest syscalls", view->syscalls, true);
+    print_slow_work(out, "files waited for", view->files, false);
+}

@@ -1,0 +1,148 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "export/text/terminal.h"
+
+#include <ctype.h>
+#include <langinfo.h>
+#include <locale.h>
+#include <stdint.h>
+#include <sys/ioctl.h>
+
+#include "base/text.h"
+
+#define NARROWEST_COLUMNS 60
+
+void print_line(FILE *out, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    AUTO_FREE char *line = format_string_v(format, arguments);
+    va_end(arguments);
+    AUTO_FREE char *safe = text_for_terminal(line);
+
+    fprintf(out, "%s\n", safe);
+}
+
+static size_t columns_of(FILE *out)
+{
+    struct winsize size = {0};
+
+    ioctl(fileno(out), TIOCGWINSZ, &size);
+    return size.ws_col >= NARROWEST_COLUMNS && size.ws_col < WIDEST_COLUMNS ? size.ws_col
+                                                                            : WIDEST_COLUMNS;
+}
+
+/* Characters from U+3000 on are taken as wide, which errs towards a short line. */
+static size_t width_of(const char *text, size_t length)
+{
+    size_t width = 0;
+
+    for (const uint8_t *at = (const uint8_t *)text; length--; at++)
+        width += ((*at & 0xc0) != 0x80) + (*at >= 0xe3);
+    return width;
+}
+
+size_t text_columns(const char *text)
+{
+    return width_of(text, strlen(text));
+}
+
+/* A number keeps its unit. */
+static size_t word_length(const char *text)
+{
+    size_t length = strcspn(text, " ");
+
+    if (length && isdigit((unsigned char)text[length - 1]) && text[length] &&
+        strspn(text + length + 1, "nums") == strcspn(text + length + 1, " ,.;"))
+        length += 1 + strcspn(text + length + 1, " ");
+    return length;
+}
+
+static void wrap(FILE *out, const char *lead, const char *text)
+{
+    AUTO_FREE char *safe = text_for_terminal(text);
+    size_t columns = columns_of(out), margin = width_of(lead, strlen(lead)), column = margin;
+    size_t indent = margin + strspn(safe, " ");
+
+    if (fileno(out) < 0) {
+        fprintf(out, "%s\t%s\n", lead, safe);
+        return;
+    }
+    /* A lead with nothing after it leaves no spaces at the end of the line. */
+    size_t lead_length = strlen(lead);
+
+    while (!*safe && lead_length && lead[lead_length - 1] == ' ')
+        lead_length--;
+    /* A first word that does not fit beside a blank lead moves left, and not down. */
+    bool is_blank =
+        strspn(lead, " ") == lead_length && margin > columns / 4 &&
+        indent + width_of(safe + indent - margin, word_length(safe + indent - margin)) > columns;
+
+    fwrite(lead, 1, is_blank ? 0 : lead_length, out);
+    for (const char *at = safe; *at;) {
+        size_t spaces = strspn(at, " "), length = word_length(at + spaces);
+        size_t width = width_of(at + spaces, length);
+
+        if ((at > safe || margin > columns / 4) && column + spaces + width > columns) {
+            column = indent + width <= columns ? indent : width < columns ? columns - width : 0;
+            fprintf(out, "%s%*s", is_blank ? "" : "\n", (int)column, "");
+            at += spaces;
+            spaces = 0;
+        }
+        is_blank = false;
+        fwrite(at, 1, spaces + length, out);
+        column += spaces + width;
+        at += spaces + length;
+    }
+    fputc('\n', out);
+}
+
+void print_wrapped(FILE *out, const char *lead, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    AUTO_FREE char *text = format_string_v(format, arguments);
+    va_end(arguments);
+    wrap(out, lead, text);
+}
+
+void print_sentence(FILE *out, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    AUTO_FREE char *text = format_string_v(format, arguments);
+    va_end(arguments);
+    if (isatty(fileno(out)))
+        wrap(out, "", text);
+    else
+        print_line(out, "%s", text);
+}
+
+static bool is_utf8_terminal(FILE *out)
+{
+    locale_t locale = isatty(fileno(out)) ? newlocale(LC_CTYPE_MASK, "", (locale_t)0) : (locale_t)0;
+
+    if (!locale)
+        return false;
+    bool is_utf8 = strcmp(nl_langinfo_l(CODESET, locale), "UTF-8") == 0;
+
+    freelocale(locale);
+    return is_utf8;
+}
+
+char *draw_bar(FILE *out, double fraction, int cells)
+{
+    static const char *const blocks[] = {" ", "▏", "▎", "▍", "▌", "▋", "▊", "▉", "█"};
+    char *bar = allocate((size_t)cells + 1, sizeof("█")), *at = bar;
+    bool has_blocks = is_utf8_terminal(out);
+    int eighths = (int)(fraction * cells * 8);
+
+    for (int cell = 0; cell < cells; cell++, eighths -= 8) {
+        int filled = eighths < 0 ? 0 : eighths > 8 ? 8 : eighths;
+
+        at = stpcpy(at, has_blocks ? blocks[filled] : filled >= 4 ? "#" : " ");
+    }
+    return bar;
+}

@@ -1,0 +1,112 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "export/timeline/timeline.h"
+
+#include "base/hash.h"
+
+#define FIRST_NUMBERED_ROW 1000 /* the rows of steps come before */
+
+struct row_key {
+    const struct plane *plane;
+    uint64_t id;
+};
+
+struct keyed_row {
+    struct row_key key;
+    struct row *row;
+    UT_hash_handle hh;
+};
+
+void timeline_deinit(struct timeline *timeline)
+{
+    for (size_t i = 0; timeline->threads && i < timeline->summary->model->threads.all.count; i++)
+        free(timeline->threads[i].label);
+    free(timeline->threads);
+    hash_destroy(timeline->keyed_rows, free);
+    timeline_forget_kernel_names(timeline);
+    timeline_forget_memory(timeline);
+    vector_deinit(&timeline->gpus);
+    stack_table_deinit(&timeline->stacks);
+    period_set_deinit(&timeline->detailed);
+    scene_deinit(&timeline->scene);
+}
+
+bool timeline_shows(struct timeline *timeline, struct period period)
+{
+    const struct period_set *detailed = &timeline->detailed;
+    size_t index = period_set_seek(detailed, period.start_ns);
+
+    if (index == detailed->periods.count || detailed->periods.items[index].start_ns > period.end_ns)
+        return false;
+    timeline->has_hit_limit |= timeline->scene.event_count >= timeline->event_limit;
+    return !timeline->has_hit_limit;
+}
+
+/* The same thread, as the first reading of the capture left it. */
+static const struct thread *final_form(const struct timeline *timeline, const struct thread *thread)
+{
+    return timeline->summary->model->threads.all.items[thread->index];
+}
+
+const char *timeline_thread_label(struct timeline *timeline, const struct thread *thread)
+{
+    char **label = &timeline->threads[thread->index].label;
+
+    if (!*label)
+        *label =
+            format_string("%s %u", final_form(timeline, thread)->name ?: "thread", thread->tid);
+    return *label;
+}
+
+/* The step thread, then the rest of its process, then the others; all by pid and appearance. */
+static uint64_t thread_order(const struct timeline *timeline, const struct thread *thread)
+{
+    const struct thread *step_thread =
+        timeline->main_loop ? timeline->main_loop->loop->thread : NULL;
+    uint64_t rank = thread == step_thread                            ? 1
+                    : step_thread && thread->pid == step_thread->pid ? 2
+                                                                     : 3;
+
+    return rank << 60 | (uint64_t)(thread->pid & 0x3fffff) << 36 | (uint64_t)thread->index << 4;
+}
+
+struct row *timeline_thread_row(struct timeline *timeline, const struct thread *thread,
+                                enum thread_row kind)
+{
+    static const char *const suffixes[THREAD_ROWS] = {" ranges", " operators", "",
+                                                      " stacks", " syscalls",  " CUDA calls"};
+    struct row **row = &timeline->threads[thread->index].rows[kind];
+
+    if (*row)
+        return *row;
+    thread = final_form(timeline, thread);
+    const char *label = timeline_thread_label(timeline, thread);
+    char *name = kind == ROW_STATES && thread->pid != thread->tid
+                     ? format_string("%s (pid %u)", label, thread->pid)
+                     : format_string("%s%s", label, suffixes[kind]);
+    uint64_t id = pair_key(kind == ROW_STATES ? 0 : kind + 1, thread->tid);
+
+    *row = plane_add_row(timeline->host, (int64_t)id, thread_order(timeline, thread) | kind, name);
+    return *row;
+}
+
+struct row *timeline_numbered_row(struct timeline *timeline, struct plane *plane, const char *kind,
+                                  uint32_t id)
+{
+    struct keyed_row *keyed = hash_ensure(timeline->keyed_rows, ((struct row_key){plane, id}));
+
+    if (!keyed->row)
+        keyed->row = plane_add_row(plane, id, (uint64_t)FIRST_NUMBERED_ROW + id,
+                                   format_string("%s %u", kind, id));
+    return keyed->row;
+}
+
+void timeline_add_group(struct row *row, const struct loop_summary *loop, size_t step_index)
+{
+    /* XProf merges steps with one id, and takes only those from 0 to 2^31. */
+    bool can_use_numbers = loop->has_rising_numbers && loop->steps.items[0].number >= 0 &&
+                           vector_last(&loop->steps)->number <= INT32_MAX;
+
+    row_add_number(row, STAT_GROUP,
+                   can_use_numbers ? (uint64_t)loop->steps.items[step_index].number
+                                   : step_index + 1);
+}

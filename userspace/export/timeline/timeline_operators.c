@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The rows of operators that were imported from another profiler's file. */
+#include "export/timeline/timeline.h"
+
+#include <ctype.h>
+
+#include "base/text.h"
+
+#define NAME_BYTES 256
+
+static bool is_from(const struct host_op_record *op, const char *framework)
+{
+    return op->framework && strcmp(op->framework, framework) == 0;
+}
+
+/* Copies letters and digits, with one `joint` for each run of anything else between them. */
+static char *copy_words(char *out, const char *text, size_t most, const char *kept, char joint)
+{
+    const char *start = out;
+
+    for (bool has_gap = false; *text && (size_t)(out - start) + 2 <= most; text++) {
+        if (!isalnum((unsigned char)*text) && !strchr(kept, *text)) {
+            has_gap = out != start;
+            continue;
+        }
+        if (has_gap)
+            *out++ = joint;
+        *out++ = *text;
+        has_gap = false;
+    }
+    return out;
+}
+
+/*
+ * NAME:Type is what puts an event on XProf's op statistics page, so aten::mm is aten.mm:Mm. A name
+ * that began with "train" or "test" would make it a step, but for a slash.
+ */
+static const char *name_for_statistics(const char *name, char out[2 * NAME_BYTES + 16])
+{
+    const char *scope = strrchr(name, ':');
+    bool is_safe = isalpha((unsigned char)*name) && !starts_with(name, "train") &&
+                   !starts_with(name, "test") && !starts_with(name, "TraceContext");
+    char *type = copy_words(stpcpy(out, is_safe ? "" : "op/"), name, NAME_BYTES, "_/", '.');
+
+    *type++ = ':';
+    char *end = copy_words(type, scope ? scope + 1 : name, NAME_BYTES, "_", '_');
+    if (end == type || isdigit((unsigned char)*type))
+        end = stpcpy(type, "Op");
+    *end = '\0';
+    *type = (char)toupper((unsigned char)*type);
+    return out;
+}
+
+/* XProf knows TensorFlow's operators and tf.data's iterators by their own names. */
+static bool is_known_to_xprof(const struct host_op_record *op, const char *name)
+{
+    const char *colon = strchr(name, ':');
+
+    return is_from(op, "TensorFlow") &&
+           (starts_with(name, "Iterator::") || (colon && colon[1] && !strpbrk(colon + 1, ": ")));
+}
+
+/* With no record of when threads ran, their operators are what XProf counts as a step's compute. */
+static void add_to_step(struct timeline *timeline, struct row *row, const struct record *record,
+                        const char *name, uint64_t start_ns)
+{
+    const struct loop_summary *loop = timeline->main_loop;
+
+    if (!loop || loop->loop->thread->pid != record->host_op.pid || record->host_op.is_annotation ||
+        !timeline->model->recording.settings.no_probes_reason ||
+        (!strchr(name, '/') && (starts_with(name, "train") || starts_with(name, "test"))))
+        return;
+    size_t step = timeline_step_at(loop, start_ns);
+    if (step < loop->steps.count)
+        timeline_add_group(row, loop, step);
+}
+
+void timeline_add_host_op(void *context, const struct thread *thread, const struct record *record)
+{
+    const struct host_op_record *op = &record->host_op;
+    struct period period = {sub_sat(record->time_ns, op->duration_ns), record->time_ns};
+    const char *label = op->name ?: "unnamed";
+    char buffer[2 * NAME_BYTES + 16];
+
+    if (!timeline_shows(context, period))
+        return;
+    struct row *row = timeline_thread_row(context, thread,
+                                          is_from(op, "Python") ? ROW_STACKS
+                                          : is_from(op, "CUDA") ? ROW_CUDA_CALLS
+                                                                : ROW_OPERATORS);
+    const char *name = is_known_to_xprof(op, label) ? label
+                       : op->is_annotation          ? "range"
+                                                    : name_for_statistics(label, buffer);
+
+    row_add_event(row, period, name, label);
+    add_to_step(context, row, record, name, period.start_ns);
+}

@@ -1,0 +1,251 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The rows of steps, and the derived events from which XProf works out its step pages. */
+#include "export/timeline/timeline.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define MAX_STEPS 50000 /* of one loop */
+#define MAX_LOOPS 64
+#define DERIVED_NOTE "a total for the step: its length is measured, its place is not"
+
+/* XProf's own id for a device's line of steps: 0xDEADBEEF, sign-extended. */
+#define GPU_STEPS_ROW_ID (-559038737)
+#define OWN_ROW_IDS (INT64_C(1) << 40) /* clear of tids and stream ids */
+
+enum {
+    ORDER_STEPS,
+    ORDER_CAUSES,
+    ORDER_INPUT,
+    ORDER_TOTALS,
+    ORDER_OTHER_LOOPS
+};
+
+size_t timeline_shown_steps(const struct loop_summary *loop)
+{
+    return min_u64(loop->steps.count, MAX_STEPS);
+}
+
+struct period timeline_step_period(const struct step *step)
+{
+    return step->gap.input_ns ? step_whole_period(step) : step->period;
+}
+
+size_t timeline_step_at(const struct loop_summary *loop, uint64_t time_ns)
+{
+    size_t index = loop_summary_seek(loop, time_ns);
+
+    if (index < loop->steps.count &&
+        timeline_step_period(&loop->steps.items[index]).start_ns <= time_ns)
+        return index;
+    return loop->steps.count;
+}
+
+static bool is_detailed(const struct timeline *timeline, const struct step *step)
+{
+    struct period period = timeline_step_period(step);
+
+    return !timeline->has_hit_limit &&
+           period_set_overlap(&timeline->detailed, period) == period_length(period);
+}
+
+static void add_marker(struct row *row, const struct loop_summary *loop, size_t index,
+                       struct period period, bool counts)
+{
+    char label[48];
+
+    snprintf(label, sizeof(label), "step %" PRId64, loop->steps.items[index].number);
+    row_add_event(row, period, "step", counts ? NULL : label);
+    if (counts) {
+        row_add_text(row, STAT_STEP_NAME, label);
+        timeline_add_group(row, loop, index);
+    }
+}
+
+/* A device event counts only if it has a correlation id, though any will do. */
+static void add_counted(struct row *row, const struct loop_summary *loop, size_t index,
+                        struct period period, const char *name, const char *label)
+{
+    row_add_event(row, period, name, label);
+    timeline_add_group(row, loop, index);
+    row_add_number(row, STAT_CORRELATION, 0);
+}
+
+/* `name` is what makes XProf count the waits as input; NULL for a loop that it does not count. */
+static void add_inputs(struct row *row, const struct loop_summary *loop, size_t index,
+                       const char *name)
+{
+    const struct period_set *inputs = &loop->inputs;
+    struct period step = timeline_step_period(&loop->steps.items[index]);
+
+    for (size_t i = period_set_seek(inputs, step.start_ns);
+         i < inputs->periods.count && inputs->periods.items[i].start_ns < step.end_ns; i++) {
+        struct period wait = period_clip(inputs->periods.items[i], step);
+
+        if (name)
+            add_counted(row, loop, index, wait, name, "waiting for input");
+        else
+            row_add_event(row, wait, "waiting for input", NULL);
+    }
+}
+
+static void add_total(struct row *row, const struct loop_summary *loop, size_t index,
+                      struct period period, const char *name, const char *label)
+{
+    add_counted(row, loop, index, period, name, label);
+    row_add_text(row, STAT_NOTE, DERIVED_NOTE);
+}
+
+static struct row *add_own_row(struct plane *plane, uint64_t order, char *name)
+{
+    return plane_add_row(plane, OWN_ROW_IDS + (int64_t)order, order, name);
+}
+
+static bool has_causes(const struct loop_summary *loop)
+{
+    return loop->stalls.count || loop->totals.categories_ns[CATEGORY_SLOW_STEPS] ||
+           loop->totals.categories_ns[CATEGORY_GROWTH];
+}
+
+/* What only a comparison of steps shows is known for a step as a whole. */
+static void add_compared_causes(struct row *row, const struct loop_summary *loop)
+{
+    static const enum category causes[] = {CATEGORY_GROWTH, CATEGORY_SLOW_STEPS};
+
+    for (size_t i = 0; i < timeline_shown_steps(loop); i++) {
+        const struct step *step = &loop->steps.items[i];
+        uint64_t end_ns = step->period.end_ns;
+
+        for (size_t j = 0; j < ARRAY_LENGTH(causes); j++) {
+            uint64_t lost_ns = step_category_ns(step, causes[j]);
+
+            if (!lost_ns)
+                continue;
+            row_add_event(row, (struct period){end_ns - lost_ns, end_ns}, "cause",
+                          category_words[causes[j]].key);
+            row_add_text(row, STAT_NOTE, DERIVED_NOTE);
+            end_ns -= lost_ns;
+        }
+    }
+}
+
+void timeline_add_causes(struct timeline *timeline, struct row *row,
+                         const struct loop_summary *loop)
+{
+    add_compared_causes(row, loop);
+    vector_for_each (stall, &loop->stalls) {
+        const struct stack *stack = stall->python ?: stall->native;
+        AUTO_FREE char *site = stack ? describe_frame(stack_site(stack)) : NULL;
+        const char *subject = site ?: stall->resource;
+        AUTO_FREE char *label = format_string("%s%s%s", category_words[stall->category].key,
+                                              subject ? ": " : "", subject ?: "");
+
+        row_add_event(row, stall->period, "cause", label);
+        row_add_text(row, STAT_THREAD,
+                     stall->thread ? timeline_thread_label(timeline, stall->thread) : NULL);
+        row_add_text(row, STAT_RESOURCE, stall->resource);
+        row_add_text(row, STAT_HOLDER,
+                     stall->holder ? timeline_thread_label(timeline, stall->holder) : NULL);
+        timeline_add_stacks(row, stall->python, stall->native);
+    }
+}
+
+static void add_host_steps(struct timeline *timeline, const struct loop_summary *loop)
+{
+    struct row *steps = add_own_row(timeline->host, ORDER_STEPS, copy_string("Steps"));
+    struct row *totals = add_own_row(timeline->host, ORDER_TOTALS, copy_string("Step totals"));
+
+    if (has_causes(loop))
+        timeline_add_causes(timeline,
+                            add_own_row(timeline->host, ORDER_CAUSES, copy_string("Causes")), loop);
+    for (size_t i = 0; i < timeline_shown_steps(loop); i++) {
+        const struct step *step = &loop->steps.items[i];
+        uint64_t compute_ns = step->work_state_ns[STATE_RUNNING], end_ns = step->period.end_ns;
+
+        add_marker(steps, loop, i, timeline_step_period(step), true);
+        add_inputs(steps, loop, i, "IteratorGetNext");
+        /* XProf drops a step in which nothing ran, so one without threads gets their total. */
+        if (!is_detailed(timeline, step) || !compute_ns)
+            add_total(totals, loop, i, (struct period){end_ns - max_u64(compute_ns, 1), end_ns},
+                      "running", NULL);
+    }
+}
+
+/* XProf has one sequence of steps for a host, so any other loop is on the timeline only. */
+static void add_other_steps(struct timeline *timeline, const struct loop_summary *loop, size_t rank)
+{
+    const char *thread = timeline_thread_label(timeline, loop->loop->thread);
+    struct row *row = add_own_row(timeline->host, ORDER_OTHER_LOOPS + 2 * rank,
+                                  format_string("Steps of loop %zu, %s", rank + 1, thread));
+
+    if (has_causes(loop))
+        timeline_add_causes(timeline,
+                            add_own_row(timeline->host, ORDER_OTHER_LOOPS + 2 * rank + 1,
+                                        format_string("Causes in loop %zu", rank + 1)),
+                            loop);
+    for (size_t i = 0; i < timeline_shown_steps(loop); i++) {
+        add_marker(row, loop, i, timeline_step_period(&loop->steps.items[i]), false);
+        add_inputs(row, loop, i, NULL);
+    }
+}
+
+/*
+ * With a GPU, XProf ignores the host. It clips work to its step's marker, so the marker stretches
+ * to the end of that work. It knows only copies as input, so the host's waits pose as copies; where
+ * a kernel runs meanwhile, the kernel counts instead.
+ */
+static void add_gpu_steps(struct timeline *timeline, const struct gpu_plane *gpu)
+{
+    static const char wait_name[] = "MemcpyHToD (input wait)";
+    const struct loop_summary *loop = gpu->loop;
+    struct row *steps =
+        plane_add_row(gpu->plane, GPU_STEPS_ROW_ID, ORDER_STEPS, copy_string("Steps"));
+    struct row *inputs = add_own_row(gpu->plane, ORDER_INPUT, copy_string("Host input (derived)"));
+    struct row *totals = add_own_row(gpu->plane, ORDER_TOTALS, copy_string("Step totals"));
+    struct period marker = {0, 0};
+
+    for (size_t i = 0; i < timeline_shown_steps(loop); i++) {
+        const struct step *step = &loop->steps.items[i];
+
+        marker.start_ns = max_u64(marker.end_ns, timeline_step_period(step).start_ns);
+        marker.end_ns =
+            max_u64(max_u64(step->period.end_ns, step->gpu.last_end_ns), marker.start_ns);
+        if (!step->has_gpu)
+            continue;
+        add_marker(steps, loop, i, marker, true);
+        if (is_detailed(timeline, step)) {
+            add_inputs(inputs, loop, i, wait_name);
+            continue;
+        }
+        uint64_t before_ns =
+            sub_sat(step->gap.input_ns, step->gap.categories_ns[CATEGORY_GPU_BUSY]);
+        uint64_t starved_ns = min_u64(before_ns + step->gpu.starved_ns, period_length(marker));
+        uint64_t kernel_ns = min_u64(step->gpu.kernel_ns, period_length(marker) - starved_ns);
+
+        add_total(totals, loop, i, (struct period){marker.start_ns, marker.start_ns + starved_ns},
+                  wait_name, "waiting for input");
+        add_total(totals, loop, i, (struct period){marker.end_ns - kernel_ns, marker.end_ns},
+                  "kernels", NULL);
+    }
+}
+
+size_t timeline_add_steps(struct timeline *timeline)
+{
+    const struct summary *summary = timeline->summary;
+    size_t left_out = 0;
+
+    for (size_t rank = 0; rank < summary->loops.count; rank++) {
+        const struct loop_summary *loop = &summary->loops.items[rank];
+        bool is_shown = loop == timeline->main_loop || rank < MAX_LOOPS;
+
+        if (loop == timeline->main_loop)
+            add_host_steps(timeline, loop);
+        else if (is_shown)
+            add_other_steps(timeline, loop, rank);
+        left_out += loop->steps.count - (is_shown ? timeline_shown_steps(loop) : 0);
+    }
+    vector_for_each (gpu, &timeline->gpus)
+        if (gpu->loop)
+            add_gpu_steps(timeline, gpu);
+    return left_out;
+}

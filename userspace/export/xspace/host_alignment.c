@@ -1,0 +1,49 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "export/xspace/host_alignment.h"
+
+#include "analyze/ranks/step_pairing.h"
+
+const struct rank_loop *loop_to_align(const struct capture_set *set, size_t capture)
+{
+    const struct rank_loop *best = NULL;
+
+    vector_for_each (item, &set->ranks.loops) {
+        const struct rank_loop *loop = *item;
+
+        if (loop->capture == capture &&
+            (!best ||
+             (loop->job && (!best->job || loop->job->ranks.count > best->job->ranks.count))))
+            best = loop;
+    }
+    return best;
+}
+
+/* How long the capture had been recording when its job's first step began. Wraps where negative. */
+static int64_t lead_ns(const struct capture_set *set, size_t capture)
+{
+    const struct rank_loop *loop = loop_to_align(set, capture);
+    const struct rank_loop *reference = loop->job ? loop->job->reference : loop;
+    uint64_t difference_ns = loop->job ? (uint64_t)clock_difference_ns(reference, loop) : 0;
+
+    return (int64_t)(reference->start_ns - difference_ns -
+                     set->captures.items[capture].period.start_ns);
+}
+
+void align_hosts(const struct capture_set *set, const bool *together, struct xspace_place *places)
+{
+    const struct set_capture *earliest = NULL;
+    int64_t longest_lead_ns = 0;
+
+    for (size_t i = 0; i < set->captures.count; i++) {
+        if (together[i] && (!earliest || lead_ns(set, i) > longest_lead_ns)) {
+            earliest = &set->captures.items[i];
+            longest_lead_ns = lead_ns(set, i);
+        }
+    }
+    for (size_t i = 0; i < set->captures.count; i++)
+        places[i] =
+            together[i] && earliest
+                ? (struct xspace_place){(uint64_t)longest_lead_ns - (uint64_t)lead_ns(set, i),
+                                        earliest->realtime_ns}
+                : (struct xspace_place){0, set->captures.items[i].realtime_ns};
+}

@@ -1,0 +1,9 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Streams a scene's planes as fields of an XSpace, in the way that XProf needs them. */
+#pragma once
+
+#include "export/proto_stream.h"
+#include "export/timeline/scene.h"
+
+/* Sorts the scene's rows and events, and uses the events up. */
+void scene_write(struct scene *scene, struct proto_stream *stream);

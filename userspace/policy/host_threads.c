@@ -1,0 +1,141 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "policy/host_threads.h"
+
+#include <stdio.h>
+
+#include "collect/proc/liveness.h"
+
+#define MAX_ANCESTORS 256
+/* An idle thread is reported ever more rarely, so silence alone does not show a lost exit. */
+#define SUSPECT_SILENCE_NS (5 * SECOND)
+
+static void set_text(const char **owned, const char *text)
+{
+    char *copy = copy_string(text);
+
+    free((char *)*owned);
+    *owned = copy;
+}
+
+static void thread_destroy(struct host_thread *thread)
+{
+    free((char *)thread->process.cgroup);
+    free((char *)thread->process.script);
+    free((char *)thread->rank.job);
+    free(thread);
+}
+
+static void remove_thread(struct host_threads *host_threads, struct host_thread *thread)
+{
+    HASH_DEL(host_threads->threads, thread); /* NOLINT(clang-analyzer-*): it loses uthash's list */
+    thread_destroy(thread);
+}
+
+void host_threads_deinit(struct host_threads *host_threads)
+{
+    hash_destroy(host_threads->threads, thread_destroy);
+}
+
+static void push_thread(struct host_threads *host_threads, const struct record *record)
+{
+    const struct thread_record *report = &record->thread;
+    struct host_thread *thread = hash_find(host_threads->threads, report->tid);
+
+    /* When a thread execs, the old leader's exit may be reported after its id has been taken. */
+    if (thread && thread->latest.born_ns != report->born_ns && report->event == THREAD_EXIT)
+        return;
+    if (thread && thread->latest.born_ns != report->born_ns && report->event != THREAD_EXEC)
+        remove_thread(host_threads, thread);
+    thread = hash_ensure(host_threads->threads, report->tid);
+    const struct host_thread *creator = host_threads_find(host_threads, report->parent_tid);
+
+    if (creator && report->event == THREAD_FORK)
+        thread->process.parent_pid = creator->latest.pid;
+    if (report->event == THREAD_EXEC) {
+        thread->process.flags |= PROCESS_HAS_EXECED;
+        thread->rank.pid = 0;
+        set_text(&thread->process.script, NULL);
+    }
+    host_threads->switches += sub_sat(report->switches, thread->latest.switches);
+    snprintf(thread->name, sizeof(thread->name), "%s", report->name ?: "");
+    thread->latest = *report;
+    thread->latest.name = thread->name;
+    thread->reported_ns = record->time_ns;
+    thread->has_exited = report->event == THREAD_EXIT;
+}
+
+static void push_process(struct host_threads *host_threads, const struct process_record *report)
+{
+    struct host_thread *leader = hash_find(host_threads->threads, report->pid);
+
+    if (!leader)
+        return;
+    /* An orphan still belongs to the job that started it. */
+    leader->process.parent_pid = leader->process.parent_pid ?: report->parent_pid;
+    leader->process.inner_pid = report->inner_pid;
+    leader->process.flags = report->flags;
+    set_text(&leader->process.cgroup, report->cgroup);
+    set_text(&leader->process.script, report->script);
+}
+
+static void push_rank(struct host_threads *host_threads, const struct rank_record *report)
+{
+    struct host_thread *leader = hash_find(host_threads->threads, report->pid);
+
+    if (!leader)
+        return;
+    leader->rank =
+        (struct rank_record){report->pid, report->rank, report->world_size, leader->rank.job};
+    set_text(&leader->rank.job, report->job);
+}
+
+void host_threads_push(struct host_threads *host_threads, const struct record *record)
+{
+    if (record->kind == RECORD_THREAD)
+        push_thread(host_threads, record);
+    else if (record->kind == RECORD_PROCESS)
+        push_process(host_threads, &record->process);
+    else if (record->kind == RECORD_RANK)
+        push_rank(host_threads, &record->rank);
+}
+
+void host_threads_forget_ended(struct host_threads *host_threads)
+{
+    uint64_t suspect_before_ns = sub_sat(monotonic_ns(), SUSPECT_SILENCE_NS);
+
+    hash_for_each (thread, host_threads->threads)
+        if (thread->has_exited ||
+            (thread->reported_ns < suspect_before_ns && task_is_gone(thread->key)))
+            remove_thread(host_threads, thread);
+}
+
+bool host_threads_is_within(const struct host_threads *host_threads, uint32_t tid, uint32_t pid)
+{
+    const struct host_thread *thread = host_threads_find(host_threads, tid);
+    uint32_t ancestor = thread ? thread->latest.pid : tid;
+
+    for (int depth = 0; ancestor && depth < MAX_ANCESTORS; depth++) {
+        if (ancestor == pid)
+            return true;
+        thread = host_threads_find(host_threads, ancestor);
+        ancestor = thread ? thread->process.parent_pid : 0;
+    }
+    return false;
+}
+
+void host_threads_introduce(const struct host_thread *thread, uint64_t time_ns, record_sink *sink,
+                            void *context)
+{
+    struct record found = {RECORD_THREAD, time_ns, .thread = thread->latest};
+    struct record process = {RECORD_PROCESS, time_ns, .process = thread->process};
+
+    found.thread.event = THREAD_FOUND;
+    found.thread.parent_tid = 0;
+    sink(context, &found);
+    if (thread->key != thread->latest.pid)
+        return;
+    process.process.pid = thread->key;
+    sink(context, &process);
+    if (thread->rank.pid)
+        sink(context, &(struct record){RECORD_RANK, time_ns, .rank = thread->rank});
+}

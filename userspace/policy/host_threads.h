@@ -1,0 +1,45 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Who is on the host, kept up from a stream of records, so that a capture can begin anywhere in it.
+ */
+#pragma once
+
+#include "base/hash.h"
+#include "capture/reader.h"
+
+struct host_thread {
+    uint32_t key; /* tid */
+    struct thread_record latest;
+    uint64_t reported_ns;
+    bool has_exited;
+    char name[16];
+
+    /* Only a main thread has these. Their strings are owned. */
+    struct process_record process; /* its parent, at least */
+    struct rank_record rank;       /* its pid is 0 if it has none */
+    UT_hash_handle hh;
+};
+
+/* A zeroed one is empty. */
+struct host_threads {
+    struct host_thread *threads;
+    uint64_t switches; /* of all threads, since each was first reported */
+};
+
+void host_threads_deinit(struct host_threads *host_threads);
+void host_threads_push(struct host_threads *host_threads, const struct record *record);
+
+/* Until this is called, threads that have exited are still found. */
+void host_threads_forget_ended(struct host_threads *host_threads);
+
+static inline const struct host_thread *host_threads_find(const struct host_threads *host_threads,
+                                                          uint32_t tid)
+{
+    return hash_find(host_threads->threads, tid);
+}
+
+/* Whether the thread is in this process, or in one that it started. */
+bool host_threads_is_within(const struct host_threads *host_threads, uint32_t tid, uint32_t pid);
+
+/* Delivers the records that introduce a thread which is already running at `time_ns`. */
+void host_threads_introduce(const struct host_thread *thread, uint64_t time_ns, record_sink *sink,
+                            void *context);

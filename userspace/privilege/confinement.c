@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "privilege/confinement.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <pthread.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/local_socket.h"
+#include "privilege/sandbox.h"
+
+#define GRACE_S 10 /* finishing takes three at most, and taking the probes away one or two */
+#define MAX_GROWTH_BYTES (1U << 30)
+
+static struct {
+    enum client_standing standing;
+    struct identity identity;
+} client;
+
+struct error *confinement_set_client(int control_fd, enum client_standing standing)
+{
+    if (standing == CLIENT_EQUAL)
+        return NULL;
+    struct peer peer = socket_peer(control_fd);
+    AUTO_FREE gid_t *groups = allocate(NGROUPS_MAX, sizeof(*groups));
+    socklen_t size = NGROUPS_MAX * sizeof(*groups);
+
+    if (getsockopt(control_fd, SOL_SOCKET, SO_PEERGROUPS, groups, &size) < 0)
+        return error_system(errno, "the collector cannot tell who you are");
+    client.standing = standing;
+    client.identity = (struct identity){.uid = peer.uid, .gid = peer.gid};
+    for (size_t i = 0; i < size / sizeof(*groups); i++)
+        vector_push(&client.identity.groups, groups[i]);
+    return NULL;
+}
+
+const struct identity *served_user(void)
+{
+    return client.standing == CLIENT_EQUAL ? NULL : &client.identity;
+}
+
+uid_t confined_uid(void)
+{
+    return client.standing == CLIENT_STRANGER ? client.identity.uid : 0;
+}
+
+static void lower_limit(int resource, rlim_t most)
+{
+    struct rlimit limit;
+
+    if (getrlimit(resource, &limit) == 0)
+        setrlimit(resource,
+                  &(struct rlimit){min_u64(limit.rlim_cur, most), min_u64(limit.rlim_max, most)});
+}
+
+/* A job's files decide how large we grow. A core would hold what we have read of others' memory. */
+static void limit_memory(void)
+{
+    AUTO_FCLOSE FILE *statm = fopen("/proc/self/statm", "re");
+    char line[256];
+
+    /* On top of what is mapped, since a sanitizer begins by mapping terabytes. */
+    if (statm && fgets(line, sizeof(line), statm))
+        lower_limit(RLIMIT_DATA,
+                    strtoull(line, NULL, 10) * (rlim_t)getpagesize() + MAX_GROWTH_BYTES);
+    lower_limit(RLIMIT_CORE, 0);
+}
+
+/* We may share a memory limit with the daemon. */
+static void volunteer_for_oom_killer(void)
+{
+    AUTO_CLOSE int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+
+    write_all(fd, "1000", sizeof("1000") - 1);
+}
+
+static void *await_hangup(void *socket_fd)
+{
+    struct pollfd hangup = {.fd = (int)(intptr_t)socket_fd, .events = POLLRDHUP};
+
+    TEMP_FAILURE_RETRY(poll(&hangup, 1, -1));
+    sleep(GRACE_S);
+    _exit(EXIT_FAILURE);
+}
+
+struct error *exit_after_hangup(int socket_fd)
+{
+    pthread_t thread;
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the thread's argument is a number */
+    int failure = pthread_create(&thread, NULL, await_hangup, (void *)(intptr_t)socket_fd);
+
+    if (failure)
+        return error_system(failure, "the collector cannot start a thread");
+    pthread_detach(thread);
+    return NULL;
+}
+
+struct error *confine(int control_fd, bool is_daemons)
+{
+    bool is_strangers = client.standing == CLIENT_STRANGER;
+
+    if (is_strangers) {
+        volunteer_for_oom_killer();
+        lower_limit(RLIMIT_FSIZE, 0);
+    }
+    if (is_daemons)
+        limit_memory();
+    struct error *error = privilege_drop_for_parsing(served_user(), is_daemons);
+
+    if (!error && is_daemons)
+        error = sandbox_enter(SANDBOX_COLLECTOR);
+    /* The user can make us wait, if only by not reading. That must not outlast their connection. */
+    if (!error && is_strangers)
+        error = exit_after_hangup(control_fd);
+    return error;
+}

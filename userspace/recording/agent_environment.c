@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "recording/agent_environment.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/installation.h"
+#include "base/local_socket.h"
+#include "base/text.h"
+#include "collect/agent/dormant_ring.h"
+#include "formats/seccomp_filters.h"
+
+#define CUDA_VARIABLE "CUDA_INJECTION64_PATH"
+#define NVTX_VARIABLE "NVTX_INJECTION64_PATH"
+#define LIGHT_REASON "the light level leaves CUPTI off (use --level normal)"
+
+static char *find_library(void)
+{
+    /* A wheel has only the plain name, and a distribution's run-time package only the soname. */
+    static const char *const places[] = {AGENT_LIBRARY, AGENT_LIBRARY ".0",
+                                         ("../lib/" AGENT_LIBRARY ".0"), ("../lib/" AGENT_LIBRARY)};
+
+    return find_installed(places, ARRAY_LENGTH(places));
+}
+
+/* Each variable holds one path, so another tool's is left in place. Returns that, or NULL. */
+static const char *inject(const char *variable, const char *library)
+{
+    const char *current = getenv(variable);
+
+    if (current && *current && !strstr(current, AGENT_LIBRARY))
+        return current;
+    setenv(variable, library, 1);
+    return NULL;
+}
+
+/* We make the agent's syscalls ourselves, so it need not try them under our filters. */
+static void vouch_for_own_filters(void)
+{
+    char status[PROC_STATUS_BYTES] = "";
+    AUTO_CLOSE int fd = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
+
+    if (read(fd, status, sizeof(status) - 1) <= 0 || !seccomp_filters_in(status))
+        return;
+    AUTO_FREE char *count = format_string("%lu", seccomp_filters_in(status));
+
+    setenv(SECCOMP_ENVIRONMENT, count, 1);
+}
+
+struct error *agent_listen(char token[AGENT_TOKEN_BYTES], char address[AGENT_ADDRESS_BYTES],
+                           int *listener_fd)
+{
+    char name[SOCKET_NAME_BYTES];
+    struct error *error = socket_listen(name, listener_fd) ?: random_hex(AGENT_TOKEN_BYTES, token);
+
+    if (!error)
+        snprintf(address, AGENT_ADDRESS_BYTES, "%s:%.*s", name, AGENT_TOKEN_BYTES, token);
+    return error;
+}
+
+void agent_environment_prepare(struct collector_request *request, const char *address)
+{
+    setenv(AGENT_ENVIRONMENT, address, 1);
+    vouch_for_own_filters();
+
+    AUTO_FREE char *library = find_library();
+    char *reason = request->no_gpu_reason;
+    size_t room = sizeof(request->no_gpu_reason);
+    bool wants_gpu = request->level != LEVEL_LIGHT;
+    const char *nvtx_tool = library ? inject(NVTX_VARIABLE, library) : NULL;
+    const char *cuda_tool = library && wants_gpu ? inject(CUDA_VARIABLE, library) : NULL;
+
+    if (nvtx_tool)
+        snprintf(request->notice, sizeof(request->notice),
+                 "NVTX ranges went to another tool: " NVTX_VARIABLE " was set to %s (unset it).",
+                 nvtx_tool);
+    if (!library)
+        snprintf(reason, room,
+                 AGENT_LIBRARY " is not beside stallplane or in ../lib (put it there)");
+    else if (!wants_gpu)
+        snprintf(reason, room, LIGHT_REASON);
+    else if (cuda_tool)
+        snprintf(reason, room, CUDA_VARIABLE " was already set, to %s (unset it)", cuda_tool);
+}
+
+void agent_environment_advise(struct collector_request *request)
+{
+    AUTO_FREE char *library = find_library();
+    AUTO_FREE char *word = text_for_shell(library ?: "/path/to/" AGENT_LIBRARY);
+
+    if (request->level == LEVEL_LIGHT)
+        snprintf(request->no_gpu_reason, sizeof(request->no_gpu_reason), LIGHT_REASON);
+    else
+        snprintf(request->no_gpu_reason, sizeof(request->no_gpu_reason),
+                 "a job that stallplane did not start has no GPU timeline, unless it began to use "
+                 "CUDA with our library dormant in it (start it with " CUDA_VARIABLE "=%s)",
+                 word);
+}

@@ -1,0 +1,206 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "recording/collector_client.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "base/files.h"
+#include "base/local_socket.h"
+#include "base/spawn.h"
+#include "privilege/privilege.h"
+#include "privilege/sudo_rule.h"
+#include "recording/daemon_client.h"
+
+#define EXIT_TIMEOUT_MS 5000
+#define LAST_REPLY_TIMEOUT_S 60
+
+/*
+ * Runs `stallplane collect` under sudo, which may ask for a password if there is a terminal. If
+ * nobody is there to read what it says, that goes to `said_fd`. Returns 0 or an errno.
+ */
+static int run_sudo(const char *socket_name, bool is_verbose, int said_fd)
+{
+    AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
+    bool may_ask = isatty(STDERR_FILENO) && tcgetpgrp(STDERR_FILENO) == getpgrp();
+    char *arguments[] = {
+        "sudo",
+        may_ask ? "--prompt=stallplane loads its probes as root; your job runs as you.\n"
+                  "[sudo] password for %p: "
+                : "--non-interactive",
+        self,
+        "collect",
+        (char *)socket_name,
+        is_verbose ? "--verbose" : NULL,
+        NULL,
+    };
+    posix_spawn_file_actions_t actions;
+    pid_t sudo;
+
+    /* The streams are the job's: sudo may neither consume its input nor add to its output. */
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+    if (!may_ask && !is_verbose)
+        posix_spawn_file_actions_adddup2(&actions, said_fd, STDERR_FILENO);
+    int failure = self ? posix_spawnp(&sudo, "sudo", &actions, NULL, arguments, environ) : ENOENT;
+
+    if (!failure)
+        TEMP_FAILURE_RETRY(waitpid(sudo, NULL, 0));
+    posix_spawn_file_actions_destroy(&actions);
+    return failure;
+}
+
+/* sudo passes on no descriptors, so the collector calls back. */
+static struct error *start_through_sudo(bool is_verbose, int *control_fd)
+{
+    char name[SOCKET_NAME_BYTES], said[200] = "";
+    AUTO_CLOSE int listener_fd = -1, said_fd = memfd_create("sudo", MFD_CLOEXEC);
+    struct error *error = sudo_check_worth_trying() ?: socket_listen(name, &listener_fd);
+
+    if (error)
+        return error_context(error, "sudo was not tried");
+    int failure = run_sudo(name, is_verbose, said_fd);
+
+    if (failure)
+        return error_system(failure, "sudo cannot be run");
+    for (int fd; (fd = accept4(listener_fd, NULL, NULL, SOCK_CLOEXEC)) >= 0; close(fd)) {
+        if (socket_peer(fd).uid == 0) {
+            *control_fd = fd;
+            return NULL;
+        }
+    }
+    ssize_t size = pread(said_fd, said, sizeof(said) - 1, 0);
+
+    if (size <= 0)
+        return error_new("sudo did not start the collector");
+    said[size - (said[size - 1] == '\n')] = '\0';
+    for (char *end = said; (end = strchr(end, '\n'));)
+        *end = ' ';
+    return error_new("sudo failed: %s", said);
+}
+
+static struct error *start_as_child(struct collector_client *client, bool is_verbose,
+                                    const struct error *no_sudo)
+{
+    struct error *error = spawn("the collector", 0, &client->child, &client->control_fd);
+
+    if (!error && client->child == 0)
+        exit(collector_run(client->control_fd, is_verbose, no_sudo ? no_sudo->message : NULL));
+    return error;
+}
+
+static void ask_daemon(struct collector_client *client, const char *socket)
+{
+    AUTO_ERROR struct error *error =
+        daemon_get_collector(daemon_socket_path(socket), &client->control_fd);
+
+    client->is_daemons = !error;
+    if (error && !daemon_is_absent(socket, error))
+        client->daemon_refusal = error_context(take(error), "going on without the daemon");
+}
+
+struct error *collector_client_init(struct collector_client *client,
+                                    const struct collector_choice *choice)
+{
+    AUTO_ERROR struct error *missing = privilege_check(), *no_sudo = NULL;
+
+    *client = (struct collector_client){.control_fd = -1};
+    if (missing && choice->may_use_daemon)
+        ask_daemon(client, choice->socket);
+    if (missing && !client->is_daemons && choice->may_use_sudo && geteuid() != 0)
+        no_sudo = start_through_sudo(choice->is_verbose, &client->control_fd);
+    return client->control_fd >= 0 ? NULL : start_as_child(client, choice->is_verbose, no_sudo);
+}
+
+void collector_client_deinit(struct collector_client *client)
+{
+    error_destroy(take(client->daemon_refusal));
+    if (client->control_fd < 0)
+        return;
+    shutdown(client->control_fd, SHUT_WR);
+    bool has_ended =
+        poll(&(struct pollfd){client->control_fd, POLLRDHUP, 0}, 1, EXIT_TIMEOUT_MS) > 0;
+
+    if (has_ended && client->child > 0)
+        TEMP_FAILURE_RETRY(waitpid(client->child, NULL, 0));
+    close_indirect(&client->control_fd);
+}
+
+/* A collector that stays stopped must not keep us, and so the job's scheduler, waiting for ever. */
+static bool speaks_in_time(const struct collector_client *client, bool is_last)
+{
+    struct pollfd control = {client->control_fd, POLLIN, 0};
+
+    for (int waited_s = 1; TEMP_FAILURE_RETRY(poll(&control, 1, 1000)) == 0; waited_s++) {
+        bool gives_up = is_last && waited_s == LAST_REPLY_TIMEOUT_S;
+
+        if (client->child > 0)
+            kill(client->child, gives_up ? SIGKILL : SIGCONT);
+        if (gives_up)
+            return false;
+    }
+    return true;
+}
+
+static struct error *await_reply(struct collector_client *client, bool is_last,
+                                 const char *capture_path, struct collector_reply *reply)
+{
+    if (!speaks_in_time(client, is_last))
+        return error_new("the collector has not answered for %d s (is it stopped, or waiting for "
+                         "the disk?)",
+                         LAST_REPLY_TIMEOUT_S);
+    bool has_replied = socket_receive(client->control_fd, reply, sizeof(*reply), NULL, 0);
+
+    if (!has_replied)
+        return error_new("the collector ended unexpectedly (was it killed, or out of memory? "
+                         "--verbose shows what it prints)");
+    /* Whoever could listen at the socket's path has written these. */
+    reply->failure[sizeof(reply->failure) - 1] = reply->notice[sizeof(reply->notice) - 1] = '\0';
+    if (reply->write_errno)
+        return output_error(reply->write_errno, "write", capture_path);
+    return reply->failure[0] ? error_new("%s", reply->failure) : NULL;
+}
+
+struct error *collector_client_start(struct collector_client *client,
+                                     const struct collector_request *request, int capture_fd,
+                                     int listener_fd, const char *capture_path,
+                                     struct collector_reply *reply)
+{
+    /* If a message cannot be sent, the collector has ended, and its reply or silence says why. */
+    socket_send(client->control_fd, request, sizeof(*request), (int[]){capture_fd, listener_fd}, 2);
+    return await_reply(client, false, capture_path, reply);
+}
+
+struct error *collector_client_stop(struct collector_client *client, bool job_ended,
+                                    const char *capture_path, struct collector_reply *reply)
+{
+    /* Sending to a collector that is already leaving would make its last reply an error. */
+    if (poll(&(struct pollfd){client->control_fd, POLLIN, 0}, 1, 0) <= 0)
+        socket_send(client->control_fd, &(struct collector_stop){job_ended},
+                    sizeof(struct collector_stop), NULL, 0);
+    return await_reply(client, true, capture_path, reply);
+}
+
+struct error *collector_start_for(const char *socket_name, bool is_verbose)
+{
+    AUTO_CLOSE int control_fd = -1;
+    struct error *error = socket_connect(socket_name, &control_fd);
+
+    if (error)
+        return error;
+    /* sudo returns at once this way, and so never stands between the job and its terminal. */
+    sigset_t hangup;
+    sigemptyset(&hangup);
+    sigaddset(&hangup, SIGHUP);
+    sigprocmask(SIG_BLOCK, &hangup, NULL); /* sent as sudo closes its pseudo-terminal */
+    error = go_into_background();
+    if (!error)
+        exit(collector_run(control_fd, is_verbose, NULL));
+    return error;
+}

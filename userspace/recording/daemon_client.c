@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "recording/daemon_client.h"
+
+#include <errno.h>
+#include <grp.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/local_socket.h"
+
+#define ANSWER_TIMEOUT_S 5
+#define SNAPSHOT_TIMEOUT_S 300
+
+static const char *named_path(const char *given)
+{
+    const char *inherited = getenv(SOCKET_ENVIRONMENT);
+
+    return given ?: inherited && *inherited ? inherited : NULL;
+}
+
+const char *daemon_socket_path(const char *given)
+{
+    return named_path(given) ?: DEFAULT_SOCKET_PATH;
+}
+
+bool daemon_is_absent(const char *given, const struct error *error)
+{
+    return error->errnum == ENOENT && !named_path(given);
+}
+
+static struct error *await_reply(const char *path, int fd)
+{
+    struct control_reply reply;
+
+    /* A daemon that refuses us unread makes the first receive fail, and the reply comes next. */
+    if (socket_receive(fd, &reply, sizeof(reply), NULL, 0) ||
+        (errno == ECONNRESET && socket_receive(fd, &reply, sizeof(reply), NULL, 0)))
+        return reply.refusal[0]
+                   ? error_new("the daemon says: %.*s", (int)sizeof(reply.refusal), reply.refusal)
+                   : NULL;
+    return error_new("the daemon at %s %s (see its log)", path,
+                     errno == EAGAIN ? "does not answer" : "hung up");
+}
+
+static struct error *explain_denial(const char *path, uint32_t verb, struct error *error)
+{
+    struct stat file;
+
+    if (verb == CONTROL_SNAPSHOT)
+        return error_remedy(error, "only root may have the history, so use sudo");
+    if (stat(path, &file) < 0 || (file.st_mode & S_IWOTH))
+        return error;
+    if (!(file.st_mode & S_IWGRP))
+        return error_remedy(error, "the daemon's socket has no group, so it is for root alone; its "
+                                   "log tells an administrator how to give it one");
+    const struct group *group = getgrgid(file.st_gid);
+    AUTO_FREE char *name = group ? copy_string(group->gr_name) : format_string("%u", file.st_gid);
+    AUTO_FREE char *remedy = format_string("the daemon is for the group %s: have an administrator "
+                                           "run `usermod -aG %s USER`, then log in again",
+                                           name, name);
+
+    return error_remedy(error, remedy);
+}
+
+/* `passed_fd` and `out` are -1 and NULL where there is none. */
+static struct error *call(const char *path, struct control_request request, int passed_fd, int *out)
+{
+    AUTO_CLOSE int fd = -1;
+    struct error *error = socket_connect_to_path(path, ANSWER_TIMEOUT_S, &fd);
+
+    if (error && (error->errnum == ENOENT || error->errnum == ECONNREFUSED))
+        return error_remedy(error, "start `stallplane daemon` as root, or name its socket");
+    if (error && error->errnum == EACCES)
+        return explain_denial(path, request.verb, error);
+    if (error)
+        return error;
+    request.protocol = CONTROL_PROTOCOL;
+    /* If it cannot be sent, the daemon has hung up, and its reply or silence says why. */
+    socket_send(fd, &request, sizeof(request), &passed_fd, passed_fd >= 0);
+    if (request.verb == CONTROL_SNAPSHOT)
+        socket_set_timeout(fd, SNAPSHOT_TIMEOUT_S);
+    error = await_reply(path, fd);
+    if (!error && out) {
+        socket_set_timeout(fd, 0);
+        *out = take_fd(&fd);
+    }
+    return error;
+}
+
+struct error *daemon_check(const char *path, pid_t *daemon)
+{
+    AUTO_CLOSE int fd = -1;
+    struct error *error = call(path, (struct control_request){.verb = CONTROL_CHECK}, -1, &fd);
+
+    *daemon = socket_peer(fd).pid;
+    return error;
+}
+
+struct error *daemon_get_collector(const char *path, int *control_fd)
+{
+    return call(path, (struct control_request){.verb = CONTROL_COLLECTOR}, -1, control_fd);
+}
+
+struct error *daemon_get_snapshot(const char *path, uint64_t last_ns, int capture_fd)
+{
+    return call(path, (struct control_request){.verb = CONTROL_SNAPSHOT, .last_ns = last_ns},
+                capture_fd, NULL);
+}

@@ -1,0 +1,77 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "recording/targets.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <sys/syscall.h>
+
+#include "base/clock.h"
+#include "base/files.h"
+
+static struct error *explain_absence(uint32_t pid, int errnum)
+{
+    uint32_t process = process_of_thread(pid);
+
+    if (process && process != pid)
+        return error_new("%u is a thread, not a process (give --pid %u)", pid, process);
+    if (errnum == ESRCH)
+        return error_new("there is no process %u in this PID namespace (a container numbers its "
+                         "own: give the id that ps shows where stallplane runs)",
+                         pid);
+    return error_system(errnum, "cannot open process %u", pid);
+}
+
+struct error *targets_init(struct targets *targets, const struct scope_request *scope)
+{
+    static const int endings[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
+    sigset_t signals;
+
+    for (size_t i = 0; i < scope->pid_count; i++) {
+        int fd = (int)syscall(SYS_pidfd_open, scope->pids[i], 0);
+
+        if (fd < 0)
+            return explain_absence(scope->pids[i], errno);
+        vector_push(&targets->process_fds, fd);
+    }
+    sigemptyset(&signals);
+    for (size_t i = 0; i < ARRAY_LENGTH(endings); i++)
+        sigaddset(&signals, endings[i]);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    targets->signal_fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+    return targets->signal_fd < 0 ? error_system(errno, "cannot prepare for signals") : NULL;
+}
+
+void targets_deinit(struct targets *targets)
+{
+    vector_for_each (fd, &targets->process_fds)
+        close(*fd);
+    vector_deinit(&targets->process_fds);
+    close_indirect(&targets->signal_fd);
+}
+
+bool targets_attend(struct targets *targets, uint64_t deadline_ns, int watched_fd)
+{
+    for (uint64_t left_ns; !targets->have_ended;) {
+        size_t count = targets->process_fds.count;
+        /* All must end, so it is enough to watch one at a time. */
+        struct pollfd fds[] = {{targets->signal_fd, POLLIN},
+                               {watched_fd, POLLIN},
+                               {count ? *vector_last(&targets->process_fds) : -1, POLLIN}};
+
+        left_ns = sub_sat(deadline_ns, monotonic_ns());
+        if (!left_ns)
+            return true;
+        poll(fds, ARRAY_LENGTH(fds), (int)min_u64(left_ns / MILLISECOND + 1, INT_MAX));
+        if (fds[2].revents) {
+            close(fds[2].fd);
+            targets->have_ended = !--targets->process_fds.count;
+        } else if (fds[0].revents || fds[1].revents) {
+            break;
+        }
+    }
+    return false;
+}
