@@ -28,7 +28,8 @@ install: all ## Install the command, library, manual and the daemon's files unde
 		install -D -m 644 /dev/stdin "$(DESTINATION)/lib/pkgconfig/stallplane.pc"
 	scripts/write-manual "$(DESTINATION)/share" $(NATIVE_STALLPLANE)
 	install -D -m 644 -t "$(DESTINATION)/share/doc/stallplane" README.md CONTRIBUTING.md LICENSE
-	install -D -m 644 -t "$(DESTINATION)/share/doc/stallplane/docs" docs/*
+	for page in $$(find docs -type f); do \
+		install -D -m 644 $$page "$(DESTINATION)/share/doc/stallplane/$$page" || exit; done
 	install -D -m 644 -t "$(DESTINATION)/share/stallplane" $(DEPLOYED)
 	install -D -m 644 -t "$(DESTINATION)/share/stallplane/sql" userspace/deploy/sql/*
 	sed 's|^\(Exec[A-Za-z]*=\)stallplane |\1"$(subst &,\&,$(subst %,%%,$(PREFIX)))/bin/stallplane" |' \
