@@ -4,6 +4,7 @@
 
 #include <jansson.h>
 
+#include "analyze/summary/summarize.h"
 #include "export/html/html.h"
 #include "export/profiles.h"
 #include "export/report.h"
@@ -74,7 +75,8 @@ static inline struct error *write_output(const struct summary *summary,
     }
 }
 
-/* `choice` picks the output, and whether its budget of events is a tight one. */
+/* `choice` picks the output, whether its budget of events is tight, and whether steps are spooled.
+ */
 static inline void analyse_and_write(struct capture_reader *reader, uint8_t choice)
 {
     enum output output = choice % OUTPUTS;
@@ -83,8 +85,9 @@ static inline void analyse_and_write(struct capture_reader *reader, uint8_t choi
     AUTO_FREE char *text = NULL;
     size_t size;
     FILE *out = open_memstream(&text, &size);
-    AUTO_ERROR struct error *error =
-        summary_init(&summary, reader, NULL) ?: write_output(&summary, reader, output, budget, out);
+    struct summary_options options = {.spools_steps = choice / OUTPUTS / 2 % 2};
+    AUTO_ERROR struct error *error = summary_init(&summary, reader, options)
+                                         ?: write_output(&summary, reader, output, budget, out);
 
     fclose(out);
     if (!error && output == OUTPUT_JSON)

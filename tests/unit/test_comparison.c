@@ -5,8 +5,8 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "analyze/diff/comparison_names.h"
-#include "analyze/diff/comparison_statistics.h"
+#include "analyze/diff/stable_names.h"
+#include "analyze/diff/statistics.h"
 
 #define TRIALS 1000
 

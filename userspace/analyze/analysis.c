@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/analysis.h"
 
-#include "analyze/attribute/accounting.h"
+#include "analyze/accounting.h"
 #include "analyze/steps/function.h"
 #include "analyze/steps/inferred.h"
 #include "analyze/steps/marked.h"
 #include "analyze/steps/tf.h"
 #include "analyze/steps/torch.h"
-#include "analyze/window/memory_history.h"
+#include "analyze/window/memory_window.h"
 #include "base/hash.h"
 
 /* Every thread is reported each second, so what has not come by then was lost. */

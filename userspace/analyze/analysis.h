@@ -7,10 +7,10 @@
 #pragma once
 
 #include "analyze/core/step.h"
-#include "analyze/hangs/progress.h"
-#include "analyze/ranks/collective_log.h"
-#include "analyze/system_view.h"
+#include "analyze/window/collective_log.h"
 #include "analyze/window/profile.h"
+#include "analyze/window/system_view.h"
+#include "analyze/window/thread_progress.h"
 #include "model/model.h"
 
 /* Loss counters for what its tables had no room for. */

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/loop_summary.h"
 
-#include "analyze/findings/findings.h"
 #include "base/hash.h"
 #include "base/stats.h"
 
@@ -347,4 +346,11 @@ size_t loop_summary_step_at(const struct loop_summary *summary, uint64_t time_ns
     return index < summary->steps.count && summary->steps.items[index].period.start_ns <= time_ns
                ? index
                : summary->steps.count;
+}
+
+bool loop_has_more_steps(const struct loop_summary *summary, const struct loop_summary *other)
+{
+    if (summary->loop->is_evaluation != other->loop->is_evaluation)
+        return other->loop->is_evaluation;
+    return summary->steps.count > other->steps.count;
 }

@@ -2,9 +2,9 @@
 /* All the steps of one loop, and their sums. */
 #pragma once
 
-#include "analyze/findings/blame.h"
-#include "analyze/findings/outside_model.h"
-#include "analyze/findings/step_groups.h"
+#include "analyze/loops/cause_totals.h"
+#include "analyze/loops/outside_model.h"
+#include "analyze/loops/step_groups.h"
 #include "base/units.h"
 #include "model/thinned.h"
 
@@ -139,3 +139,6 @@ size_t loop_summary_seek(const struct loop_summary *summary, uint64_t time_ns);
 
 /* The index of the step that holds this time, or steps.count. */
 size_t loop_summary_step_at(const struct loop_summary *summary, uint64_t time_ns);
+
+/* Orders loops before they are finished. An evaluation loop comes after any other. */
+bool loop_has_more_steps(const struct loop_summary *summary, const struct loop_summary *other);

@@ -4,8 +4,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/allowance.h"
-
 _Thread_local uint64_t bytes_requested;
 
 void out_of_memory(void)

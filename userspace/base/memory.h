@@ -56,6 +56,9 @@ static inline int take_fd(int *fd)
     return taken;
 }
 
+/* All that this thread has allocated through these functions, whether or not it has been freed. */
+extern _Thread_local uint64_t bytes_requested;
+
 _Noreturn void out_of_memory(void);
 __attribute__((returns_nonnull)) void *allocate(size_t count, size_t size); /* zeroed */
 __attribute__((returns_nonnull)) void *reallocate(void *memory, size_t count, size_t size);

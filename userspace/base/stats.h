@@ -1,13 +1,37 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Medians. Each sorts the values, and gives 0 if there are none. */
 #pragma once
 
 #include "base/vector.h"
 
-/* Sorts the values. 0 if there are none. */
+static inline int compare_i64(const void *left, const void *right)
+{
+    return COMPARE(*(const int64_t *)left, *(const int64_t *)right);
+}
+
+static inline int compare_doubles(const void *left, const void *right)
+{
+    return COMPARE(*(const double *)left, *(const double *)right);
+}
+
+/* Sorts an array of uint64_t, int64_t or double, and gives the value at `index`. */
+#define sorted_value_at(values, count, index)                                                      \
+    ((count) ? (qsort(values, count, sizeof(*(values)),                                            \
+                      _Generic(*(values), uint64_t                                                 \
+                               : compare_u64, int64_t                                              \
+                               : compare_i64, double                                               \
+                               : compare_doubles)),                                                \
+                (values)[index])                                                                   \
+             : 0)
+
+/* Of an even count, these take the lower and the upper of the two middle values. */
+#define median_low(values, count) sorted_value_at(values, count, ((count)-1) / 2)
+#define median_high(values, count) sorted_value_at(values, count, (count) / 2)
+
+/* Of an even count, this takes the mean of the two middle values. */
 static inline uint64_t median_u64(uint64_t *values, size_t count)
 {
-    if (!count)
-        return 0;
-    qsort(values, count, sizeof(*values), compare_u64);
-    return values[(count - 1) / 2] + (values[count / 2] - values[(count - 1) / 2]) / 2;
+    uint64_t low = median_low(values, count);
+
+    return count ? low + (values[count / 2] - low) / 2 : 0;
 }

@@ -3,10 +3,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "base/allowance.h"
 #include "base/files.h"
 #include "base/progress.h"
 #include "base/text.h"
@@ -22,6 +22,8 @@
 /* What a reading may keep. A real record takes several bytes of the file, and 200 or so to hold. */
 #define FREE_MEMORY_BYTES (256 << 20)
 #define MEMORY_PER_FILE_BYTE 128
+/* Measuring the heap walks malloc's free lists, so at least this much is allocated in between. */
+#define HEAP_CHECK_SPACING_BYTES (16 << 20)
 #define FOLLOW_LAG_NS (4 * SECOND) /* as well as the lag in bytes */
 
 struct capture_reader {
@@ -36,6 +38,8 @@ struct capture_reader {
     void *growth_context;
     uint64_t lag_bytes;
     uint64_t allowed_bytes; /* of memory, beyond the usual limit, in this reading */
+    uint64_t initial_heap_bytes;
+    uint64_t next_heap_check_bytes; /* a value of bytes_requested */
 };
 
 /* The chunks being merged, in the order in which they began. */
@@ -303,10 +307,37 @@ static uint64_t memory_limit_bytes(const struct capture_reader *reader)
     return FREE_MEMORY_BYTES + MEMORY_PER_FILE_BYTE * reader->size_bytes + reader->allowed_bytes;
 }
 
+static uint64_t heap_bytes(void)
+{
+    struct mallinfo2 heap = mallinfo2();
+
+    return heap.uordblks + heap.hblkhd;
+}
+
+void capture_reset_memory_limit(struct capture_reader *reader)
+{
+    reader->allowed_bytes = 0;
+    reader->initial_heap_bytes = heap_bytes();
+    reader->next_heap_check_bytes = bytes_requested + memory_limit_bytes(reader) / 2;
+}
+
+void capture_check_memory_limit(struct capture_reader *reader)
+{
+    if (bytes_requested < reader->next_heap_check_bytes)
+        return;
+    uint64_t limit_bytes = memory_limit_bytes(reader);
+    uint64_t left_bytes = sub_sat(reader->initial_heap_bytes + limit_bytes, heap_bytes());
+
+    /* Half, since each allocation has an overhead that bytes_requested does not count. */
+    reader->next_heap_check_bytes =
+        bytes_requested + max_u64(left_bytes / 2, HEAP_CHECK_SPACING_BYTES);
+    if (!left_bytes)
+        capture_refuse(reader, format_size(limit_bytes).text, "of memory");
+}
+
 /* Delivers the records before merge->until_ns. */
 static struct error *merge_deliver(struct merge *merge, struct capture_reader *reader,
-                                   struct memory_allowance *allowance, record_sink *sink,
-                                   void *context)
+                                   record_sink *sink, void *context)
 {
     AUTO_PROGRESS struct progress progress = {"Reading", reader->path, reader->index.entries.count};
     const struct chunk_entry *next = merge_next(merge, reader);
@@ -333,9 +364,7 @@ static struct error *merge_deliver(struct merge *merge, struct capture_reader *r
                              "that stallplane wrote",
                              reader->path, MAX_OPEN_CHUNKS);
         }
-        allowance->size_bytes = memory_limit_bytes(reader);
-        if (memory_allowance_is_spent(allowance))
-            capture_refuse(reader, format_size(allowance->size_bytes).text, "of memory");
+        capture_check_memory_limit(reader);
     }
     return take(reader->refusal);
 }
@@ -343,18 +372,19 @@ static struct error *merge_deliver(struct merge *merge, struct capture_reader *r
 struct error *capture_read(struct capture_reader *reader, record_sink *sink, void *context)
 {
     CLEANUP(merge_deinit)
-    struct merge merge = {.until_ns = reader->await_growth ? 0 : UINT64_MAX,
-                          .last_ns = capture_period(reader).start_ns};
-    struct memory_allowance allowance = memory_allowance_of(memory_limit_bytes(reader));
+    struct merge merge = {
+        .until_ns = reader->await_growth ? 0 : UINT64_MAX,
+        .last_ns = capture_period(reader).start_ns,
+    };
     struct error *error = NULL;
 
-    reader->allowed_bytes = 0;
+    capture_reset_memory_limit(reader);
     merge_load_next(&merge, reader);
     do {
         if (reader->await_growth)
             error = merge_extend(&merge, reader);
         if (!error)
-            error = merge_deliver(&merge, reader, &allowance, sink, context);
+            error = merge_deliver(&merge, reader, sink, context);
     } while (!error && reader->await_growth);
     uint64_t damaged = reader->index.damaged + merge.damaged;
 

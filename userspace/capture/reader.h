@@ -49,6 +49,14 @@ MUST_CHECK struct error *capture_read(struct capture_reader *reader, record_sink
 void capture_follow(struct capture_reader *reader, uint64_t lag_bytes,
                     bool (*await_growth)(void *context), void *context);
 
+/*
+ * capture_read limits how far the heap may grow, whichever of the sink's tables takes it. These two
+ * give the same limit to a pass over data that came from the capture. The check is cheap enough
+ * for each item, and refuses the capture once the limit is passed.
+ */
+void capture_reset_memory_limit(struct capture_reader *reader);
+void capture_check_memory_limit(struct capture_reader *reader);
+
 /* For a sink that keeps something for which it has a limit of its own: the reading may use more. */
 void capture_allow_memory(struct capture_reader *reader, uint64_t size_bytes);
 

@@ -2,7 +2,7 @@
 /* The commands, and what they share. Each gets its own arguments, and returns the exit status. */
 #pragma once
 
-#include "analyze/summary.h"
+#include "analyze/summary/summary.h"
 
 #define DEFAULT_LOGDIR "stallplane-logs"
 #define EXIT_USAGE 2
@@ -23,6 +23,7 @@ bool complain(struct error *error);
 struct run {
     bool picks_steps; /* else those that were asked for when recording */
     struct step_numbers steps;
+    bool spools_steps; /* as in summary_options */
     char *capture_path;
     struct capture_reader *reader;
     struct summary summary;

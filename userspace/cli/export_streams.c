@@ -91,11 +91,13 @@ struct error *run_write_chrome(struct run *run, const char *path, uint64_t event
 
 struct error *run_write_folded(struct run *run, const char *path)
 {
+    run->spools_steps = true;
     return write_stream(path, (struct stream_job){run, produce_folded});
 }
 
 struct error *run_write_pprof(struct run *run, const char *path)
 {
+    run->spools_steps = true;
     return write_stream(path, (struct stream_job){run, produce_pprof, .is_compressed = true});
 }
 

@@ -2,7 +2,7 @@
 /* The exports that need no seeking, and so may go to a pipe. Each analyses the run first. */
 #pragma once
 
-#include "analyze/capture_set.h"
+#include "analyze/summary/capture_set.h"
 #include "cli/commands.h"
 
 /* These three are compressed if the path ends in .gz. */

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "cli/import_into.h"
 
-#include "analyze/summary.h"
+#include "analyze/summary/summarize.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "capture/run_directory.h"
@@ -37,7 +37,8 @@ static void targets_deinit(target_list *targets)
 static struct error *note_steps(struct target *target)
 {
     AUTO_SUMMARY struct summary summary;
-    struct error *error = summary_init(&summary, target->reader, &ALL_STEPS);
+    struct error *error =
+        summary_init(&summary, target->reader, (struct summary_options){.wanted = &ALL_STEPS});
 
     for (size_t i = 0; !error && i < summary.loops.count; i++) {
         const struct loop_summary *loop = &summary.loops.items[i];

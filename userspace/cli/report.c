@@ -89,7 +89,11 @@ static char *viewer_of_traces(const struct options *options)
 
 static struct error *report_on_one(FILE *out, const struct options *options, struct inputs *inputs)
 {
-    AUTO_RUN struct run run = {options->picks_steps, options->steps};
+    AUTO_RUN struct run run = {
+        .picks_steps = options->picks_steps,
+        .steps = options->steps,
+        .spools_steps = options->html_path != NULL,
+    };
     struct error *error = inputs_open_one(inputs, &run) ?: run_analyse(&run);
 
     if (error)
@@ -117,7 +121,10 @@ static struct error *produce_report(FILE *out, void *context)
 
     if (inputs_count(job->inputs) == 1)
         return report_on_one(out, options, job->inputs);
-    AUTO_CAPTURE_SET struct capture_set set = {options->picks_steps ? &options->steps : NULL};
+    AUTO_CAPTURE_SET struct capture_set set = {
+        .wanted = options->picks_steps ? &options->steps : NULL,
+        .spools_steps = options->html_path != NULL,
+    };
 
     inputs_open_all(job->inputs, &set);
     struct error *error = capture_set_analyse(&set);

@@ -3,7 +3,8 @@
 
 #include <argp.h>
 
-#include "analyze/warnings.h"
+#include "analyze/summary/summarize.h"
+#include "analyze/summary/warnings.h"
 #include "capture/run_directory.h"
 #include "export/text/terminal.h"
 #include "export/xspace/xspace.h"
@@ -24,8 +25,11 @@ struct error *run_open(struct run *run, const char *path)
 
 struct error *run_analyse(struct run *run)
 {
-    struct error *error =
-        summary_init(&run->summary, run->reader, run->picks_steps ? &run->steps : NULL);
+    struct summary_options options = {
+        .wanted = run->picks_steps ? &run->steps : NULL,
+        .spools_steps = run->spools_steps,
+    };
+    struct error *error = summary_init(&run->summary, run->reader, options);
 
     if (error || !run->picks_steps || run->summary.loops.count)
         return error;

@@ -2,7 +2,7 @@
 /* For the commands that take several RUNs, each of which may hold several captures. */
 #pragma once
 
-#include "analyze/capture_set.h"
+#include "analyze/summary/capture_set.h"
 #include "capture/run_directory.h"
 
 /* Each capture once, in the order given. */

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "analyze/capture_set.h"
+#include "analyze/summary/capture_set.h"
 
 #define REPORT_FORMAT 1
 

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <sys/mman.h>
 
+#include "analyze/summary/summarize.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -96,8 +97,9 @@ static struct error *put_xspace(int capture_fd, enum reply_form form, uint64_t m
     CLEANUP(conversion_deinit)
     struct conversion conversion = {
         .event_budget = min_u64(XSPACE_EVENT_BUDGET, max_bytes / LEAST_EVENT_BYTES)};
-    struct error *error = capture_open(path, &conversion.reader)
-                              ?: summary_init(&conversion.summary, conversion.reader, NULL);
+    struct error *error =
+        capture_open(path, &conversion.reader)
+            ?: summary_init(&conversion.summary, conversion.reader, (struct summary_options){0});
 
     while (!error && conversion.event_budget >= LEAST_EVENT_BUDGET) {
         error =

@@ -82,10 +82,8 @@ static enum activity kind_of_input(const struct labelling *labelling, const stru
  */
 static bool is_frameworks_compute(const struct labelling *labelling, const struct segment *segment)
 {
-    const struct thread *step_thread = labelling->context->thread;
-
-    return segment->is_running && segment->thread && segment->thread != step_thread &&
-           segment->thread->pid == step_thread->pid && !segment->python;
+    return segment->is_running && is_framework_thread(segment->thread, labelling->context->thread,
+                                                      segment->python != NULL);
 }
 
 static enum activity activity_of_frames(const struct labelling *labelling,

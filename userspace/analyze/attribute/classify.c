@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/attribute/classify.h"
 
-#include "analyze/attribute/collectives.h"
 #include "analyze/attribute/contention.h"
 #include "base/text.h"
 
@@ -396,9 +395,9 @@ static const struct thread *classify_wait(const struct path_place *place,
         return NULL;
     case WAIT_MEMORY:
         /* A framework's compute threads queue for their own address space. */
-        segment->is_running = !is_on_step_thread(place) && !place->is_input &&
-                              !place->past->runs_python &&
-                              place->thread->pid == place->context->thread->pid;
+        segment->is_running =
+            !place->is_input &&
+            is_framework_thread(place->thread, place->context->thread, place->past->runs_python);
         segment->state = segment->is_running ? PATH_RUNNING : PATH_PAGE_FAULTS;
         return NULL;
     case WAIT_SLEEP:
@@ -427,6 +426,48 @@ static const struct thread *classify_wait(const struct path_place *place,
         break;
     }
     return classify_wait_for_thread(place, segment);
+}
+
+static bool is_gloo_thread(const struct thread *thread)
+{
+    return is_listed(" pt_gloo_runloop gloo_tcp_loop ", thread->name);
+}
+
+/* Older versions leave gloo's threads unnamed. The path then ends in its loop over the sockets. */
+static bool is_unnamed_transport(const struct path_place *place)
+{
+    const struct path_context *context = place->context;
+
+    return is_framework_thread(place->thread, context->thread, place->past->runs_python) &&
+           !place->is_input && reason_for(place->past, place->interval)->syscall &&
+           starts_with(reason_for(place->past, place->interval)->syscall, "epoll_") &&
+           thread_rank(context->history->threads, context->thread);
+}
+
+/* DDP waits at the end of a backward pass, where no frame shows it; but the waker does. */
+/*
+ * Whether a host thread is blocked in an exchange between ranks. NCCL's waits are on the GPU, and
+ * not here. `sample` may be NULL, and is that of a similar wait unless `is_own`.
+ */
+static bool is_collective_wait(const struct path_place *place, const struct stack_sample *sample,
+                               bool is_own)
+{
+    const struct past_interval *wait = place->interval;
+    const struct wait_reason *reason = reason_for(place->past, wait);
+    const struct thread *waker = reason->other;
+
+    if (wait->kind == WAIT_GIL || wait->kind == WAIT_FAULT || wait->kind == WAIT_FILE_READ ||
+        wait->kind == WAIT_FILE_WRITE)
+        return false;
+    if ((waker && waker->pid == place->thread->pid && is_gloo_thread(waker)) ||
+        is_gloo_thread(place->thread) || is_unnamed_transport(place))
+        return true;
+    /* One futex is much like another, so a borrowed stack must not overrule a Python waker. */
+    return sample &&
+           (is_own || (!place->is_input &&
+                       !(waker && history_of(place->context->history, waker)->runs_python))) &&
+           (stack_has_activity(sample->python, ACTIVITY_COMMUNICATION) ||
+            stack_has_activity(sample->native, ACTIVITY_COMMUNICATION));
 }
 
 static struct segment classify_blocked(const struct path_place *place,

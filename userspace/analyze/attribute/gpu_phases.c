@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/attribute/gpu_phases.h"
 
-#include "analyze/core/tally.h"
+#include "analyze/core/time_totals.h"
 
 #define LAUNCHER_DIVISOR 10
 

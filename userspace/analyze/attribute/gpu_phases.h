@@ -2,7 +2,7 @@
 /* Cuts a step into phases, in each of which its process's GPUs are in one state. */
 #pragma once
 
-#include "analyze/window/gpu_history.h"
+#include "analyze/window/gpu_window.h"
 
 /* Where several hold at once, the first of them is the state. */
 enum phase_state {

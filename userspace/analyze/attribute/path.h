@@ -3,7 +3,7 @@
 #pragma once
 
 #include "analyze/core/step.h"
-#include "analyze/window/history.h"
+#include "analyze/window/thread_window.h"
 
 /* When marks say that a thread was at an activity. Any may be NULL. */
 struct marked_time {

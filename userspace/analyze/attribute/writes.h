@@ -6,7 +6,7 @@
 #pragma once
 
 #include "analyze/core/segment.h"
-#include "analyze/window/history.h"
+#include "analyze/window/thread_window.h"
 
 /* What a loop's steps so far have shown. A zeroed one has seen none. */
 struct write_habits {

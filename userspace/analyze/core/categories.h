@@ -60,11 +60,3 @@ static inline bool is_cause(enum category category)
 {
     return category_words[category].verdict;
 }
-
-/* A loop is slow once all its causes together take this share: curing them would gain 1.25x. */
-#define SLOW_PERCENT 20
-/* A cause is listed from this share. */
-#define LISTED_PERCENT 2
-/* Less than a tenth of something is too little to name, to doubt a verdict for, or to call a hit.
- */
-#define MINOR_DIVISOR 10

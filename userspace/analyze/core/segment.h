@@ -6,6 +6,7 @@
 #pragma once
 
 #include "analyze/core/categories.h"
+#include "analyze/core/thresholds.h"
 #include "analyze/stacks/stacks.h"
 #include "base/clock.h"
 #include "model/threads.h"
@@ -90,3 +91,10 @@ typedef VECTOR(struct segment) segment_list;
 enum category host_category_of(enum path_state state, enum activity activity);
 
 enum category category_of(enum path_state state, enum activity activity, enum gpu_label gpu);
+
+/* Frameworks work on threads of their own: in the step thread's process, with no Python frames. */
+static inline bool is_framework_thread(const struct thread *thread,
+                                       const struct thread *step_thread, bool runs_python)
+{
+    return thread && thread != step_thread && thread->pid == step_thread->pid && !runs_python;
+}

@@ -3,17 +3,16 @@
 
 #include <math.h>
 
-#include "analyze/diff/comparison_loops.h"
-#include "analyze/diff/comparison_names.h"
-#include "analyze/diff/comparison_startup.h"
+#include "analyze/diff/stable_names.h"
 #include "analyze/flames/flames.h"
-#include "analyze/warnings.h"
+#include "analyze/summary/warnings.h"
 #include "base/hash.h"
 
 #define LEAST_CHANGE 0.02 /* of the longer step, for anything within it to count as changed */
 #define MAX_NAMES 32768   /* of a kind, in one run */
 /* One stall, however long, has no bound on its noise. But no one calls this much bad luck. */
 #define UNDENIABLE_FACTOR 3
+#define NOTABLE_SHARE 0.1
 
 struct name_entry {
     const char *key;
@@ -288,6 +287,123 @@ static struct error *check_steps(const struct compared_run *run)
     if (missed)
         return error_new("%s: %s", run->name, missed);
     return error_new("%s has no steps to compare (`stallplane report` on it says why)", run->name);
+}
+
+/* The runs may be of different checkouts, so directories and lines are left out. */
+static bool is_same_work(const struct top_function *a, const struct top_function *b)
+{
+    if (!a->frame || !b->frame)
+        return a->activity == b->activity;
+    return strcmp(a->frame->function, b->frame->function) == 0 &&
+           strcmp(basename(a->frame->file ?: ""), basename(b->frame->file ?: "")) == 0;
+}
+
+/* One that a full list lacks may have taken as long as its last. */
+static uint64_t most_time_in(const struct top_functions *top, const struct top_function *function)
+{
+    for (size_t i = 0; i < top->count; i++)
+        if (is_same_work(&top->items[i], function))
+            return top->items[i].time_ns;
+    return top->count == TOP_FUNCTIONS ? top->items[TOP_FUNCTIONS - 1].time_ns : 0;
+}
+
+/* Either may be NULL. The caller frees the function's name. */
+static struct startup_change compare_startups(const struct run_phase *before,
+                                              const struct run_phase *after)
+{
+    struct startup_change change = {0};
+
+    if (!before || !after)
+        return change;
+    bool has_grown = period_length(after->period) > period_length(before->period);
+    const struct run_phase *longer = has_grown ? after : before;
+    const struct run_phase *shorter = has_grown ? before : after;
+    uint64_t change_ns = period_length(longer->period) - period_length(shorter->period);
+    uint64_t most_ns = change_ns / MINOR_DIVISOR;
+    const struct top_function *chief = NULL;
+
+    change.has_changed = change_ns >= STALL_NS &&
+                         has_percent(change_ns, period_length(longer->period), SLOW_PERCENT);
+    for (size_t i = 0; change.has_changed && i < longer->top.count; i++) {
+        const struct top_function *function = &longer->top.items[i];
+        uint64_t more_ns = sub_sat(function->time_ns, most_time_in(&shorter->top, function));
+
+        if (more_ns > most_ns) {
+            most_ns = more_ns;
+            chief = function;
+        }
+    }
+    if (chief) {
+        change.function = describe_top_function(chief);
+        change.function_ns = has_grown ? (double)most_ns : -(double)most_ns;
+    }
+    return change;
+}
+
+#define warn(comparison, ...) vector_push(&(comparison)->warnings, format_string(__VA_ARGS__))
+
+static void warn_of_run(struct comparison *comparison, enum side side)
+{
+    const struct compared_run *run = &comparison->runs[side];
+    const char *name = side == BEFORE ? "BEFORE" : "AFTER";
+
+    if (!run->is_complete)
+        warn(comparison, "%s is incomplete: only the steps that it holds are compared.", name);
+    vector_for_each (reason, &run->set.unread)
+        warn(comparison, "Left out of %s: %s.", name, *reason);
+    if (side == BEFORE && run->hang)
+        warn(comparison, "BEFORE has a hang, which is in none of its steps: %s.", run->hang);
+    if (!run->loop)
+        return;
+    const struct loop_totals *totals = &run->loop->totals;
+    size_t ranks = run->joined->job ? run->joined->job->ranks.count : 1;
+    size_t others = sub_sat(compared_ranks(run)->loops.count, ranks);
+
+    if (others)
+        warn(comparison, "%s has %zu more loop%s, which %s not compared.", name, others,
+             others == 1 ? "" : "s", others == 1 ? "is" : "are");
+    if ((double)totals->categories_ns[CATEGORY_UNKNOWN] >= NOTABLE_SHARE * (double)totals->whole_ns)
+        warn(comparison, "%s of the step time of %s could not be explained.",
+             format_share(totals->categories_ns[CATEGORY_UNKNOWN], totals->whole_ns).text, name);
+}
+
+/* For a mean step: the time between steps that is another loop's, and so is not counted. */
+static double uncounted_ns(const struct comparison *comparison, enum side side)
+{
+    const struct loop_summary *loop = comparison->runs[side].loop;
+    const struct step *first = loop_summary_first_counted(loop);
+    uint64_t from_ns = loop->uncounted_steps ? first[-1].period.end_ns : first->period.start_ns;
+    uint64_t elapsed_ns = sub_sat(vector_last(&loop->steps)->period.end_ns, from_ns);
+
+    return fmax((double)elapsed_ns / (double)loop->totals.steps - comparison->step.ns[side].value,
+                0);
+}
+
+static void warn_of_comparison(struct comparison *comparison)
+{
+    const struct compared_run *before = &comparison->runs[BEFORE],
+                              *after = &comparison->runs[AFTER];
+
+    warn_of_run(comparison, BEFORE);
+    warn_of_run(comparison, AFTER);
+    if (!before->loop || !after->loop)
+        return;
+    double between_ns[SIDES] = {uncounted_ns(comparison, BEFORE), uncounted_ns(comparison, AFTER)};
+
+    if (before->joined->method != after->joined->method ||
+        before->joined->is_evaluation != after->joined->is_evaluation)
+        warn(comparison,
+             "The steps were found in different ways (%s, then %s), so a step may not be the same "
+             "work in both.",
+             method_words[before->joined->method].label, method_words[after->joined->method].label);
+    if (!comparison->has_names)
+        warn(comparison, "One run saw threads or a GPU that the other did not, so time may have "
+                         "moved between parts with no change in the job.");
+    if (fabs(between_ns[AFTER] - between_ns[BEFORE]) >=
+        NOTABLE_SHARE * comparison->step.ns[BEFORE].value)
+        warn(comparison, "Time in other loops, which is not counted, went from %s to %s a step.",
+             format_duration((uint64_t)between_ns[BEFORE]).text,
+             format_duration((uint64_t)between_ns[AFTER]).text);
 }
 
 struct error *comparison_make(struct comparison *comparison)

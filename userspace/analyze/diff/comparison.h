@@ -2,27 +2,8 @@
 /* What changed from one run to another, a step for a step. docs/reference/diff.md has the rules. */
 #pragma once
 
-#include "analyze/capture_set.h"
-#include "analyze/diff/comparison_statistics.h"
-
-enum side {
-    BEFORE,
-    AFTER,
-    SIDES
-};
-
-struct compared_run {
-    const char *name;       /* as the user gave it; borrowed */
-    struct capture_set set; /* analysed only if it has several captures */
-    struct summary summary; /* of the capture that has the loop */
-    struct capture_reader *reader;
-    const struct rank_loop *joined;  /* NULL if it has no steps */
-    const struct loop_summary *loop; /* the same */
-    bool is_complete;
-    char *hang;                      /* the longest, in words; NULL if it has none */
-    enum verdict_word verdict;       /* of that capture, or a hang in any */
-    const struct run_phase *startup; /* NULL if it was not recorded */
-};
+#include "analyze/diff/compared_run.h"
+#include "analyze/diff/statistics.h"
 
 /* Time in a mean step. */
 struct change {

@@ -4,7 +4,7 @@
 
 #include "analyze/findings/evidence_lines.h"
 #include "analyze/loop_summary.h"
-#include "analyze/stacks/site_totals.h"
+#include "analyze/core/site_totals.h"
 
 /*
  * Its costliest lines, each with its own time: in the model, those of the innermost module that is

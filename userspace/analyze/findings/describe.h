@@ -3,7 +3,7 @@
 #pragma once
 
 #include "analyze/core/step.h"
-#include "analyze/core/tally.h"
+#include "analyze/core/time_totals.h"
 
 /* "python (pid 7)", "loader (thread 9)". Never NULL. */
 char *name_thread(const struct thread *thread);

@@ -6,7 +6,7 @@
 
 #include "analyze/findings/describe.h"
 #include "analyze/findings/gpu_evidence.h"
-#include "analyze/stacks/site_totals.h"
+#include "analyze/core/site_totals.h"
 #include "base/text.h"
 #include "base/units.h"
 

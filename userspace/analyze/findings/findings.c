@@ -51,21 +51,6 @@ bool detects_anomalies(const struct loop_summary *loop)
                        LISTED_PERCENT);
 }
 
-bool is_hit(uint64_t lost_ns, uint64_t typical_step_ns)
-{
-    return lost_ns > typical_step_ns / MINOR_DIVISOR;
-}
-
-bool is_stall(uint64_t lost_ns, uint64_t typical_step_ns)
-{
-    return lost_ns / 5 >= typical_step_ns;
-}
-
-bool has_percent(uint64_t category_ns, uint64_t whole_ns, double percent)
-{
-    return category_ns && 100 * (double)category_ns >= percent * (double)whole_ns;
-}
-
 bool finding_hits(const struct finding *finding, const struct step *step)
 {
     const struct loop_summary *loop = finding->loop;

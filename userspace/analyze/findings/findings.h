@@ -5,9 +5,6 @@
 #include "analyze/findings/evidence_lines.h"
 #include "analyze/loop_summary.h"
 
-/* A stall that is rare is still worth knowing of, if it is this long. */
-#define STALL_NS (500 * MILLISECOND)
-
 struct finding {
     enum category cause;
     const struct loop_summary *loop;
@@ -38,10 +35,6 @@ void finding_add_remedy(struct finding *finding, char *remedy);
 /* Only its tracebacks can be seen. With its checks, it has cost 1.5 to 4 times as much. */
 bool detects_anomalies(const struct loop_summary *loop);
 
-/* Whether a loss is enough of a step to be worth looking for there. */
-bool is_hit(uint64_t lost_ns, uint64_t typical_step_ns);
-bool is_stall(uint64_t lost_ns, uint64_t typical_step_ns);
-bool has_percent(uint64_t category_ns, uint64_t whole_ns, double percent);
 bool finding_hits(const struct finding *finding, const struct step *step);
 
 /* How many times as fast a loop would be with that much gone; 0 if nothing would be left. */

@@ -32,3 +32,12 @@ size_t count_other_processes(const struct model *model, const struct gpu_health 
 
 /* "GPU 0 90%, GPU 1 20%", with `before_share` ahead of each figure. NULL if it used none. */
 char *list_busy_shares(const struct loop_summary *loop, const char *before_share);
+
+/*
+ * For a loop that uses a GPU but has no timeline of it, where the GPU may hide a wait or be idle
+ * unseen: whether the host's data alone cannot support the verdict.
+ */
+bool is_in_doubt_without_gpu(const struct model *model, const struct loop_summary *loop);
+
+/* Returns a new sentence that explains that doubt. */
+char *describe_unseen_gpu(const struct model *model, const struct loop_summary *loop);

@@ -22,7 +22,7 @@ void attach_timed_steps(const struct thinned *thinned, loop_list *loops)
             continue;
         struct main_loop *main = hash_ensure(mains, loop->loop->thread->pid);
 
-        if (!main->loop || loop->steps.count > main->loop->steps.count)
+        if (!main->loop || loop_has_more_steps(loop, main->loop))
             main->loop = loop;
     }
     hash_for_each (main, mains) {

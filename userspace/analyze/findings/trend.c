@@ -21,11 +21,6 @@ static double slope_after(const struct trend *trend, size_t section)
            (trend->positions[section + 1] - trend->positions[section]);
 }
 
-static int compare_doubles(const void *left, const void *right)
-{
-    return COMPARE(*(const double *)left, *(const double *)right);
-}
-
 bool trend_find(struct trend_series *series, struct trend *trend)
 {
     size_t count = series->values.count;

@@ -10,10 +10,3 @@
 
 /* Takes a finished loop. Changes its steps' parts, its totals and its blames to match. */
 void explain_uneven_steps(struct loop_summary *loop);
-
-/*
- * For a second reading of the capture: gives a step's segments the parts that the summary's copy of
- * the step has, splitting them where need be. Time that the GPU hid becomes gpu_busy.
- */
-void split_as_summarised(const struct loop_summary *loop, const struct step *summarised,
-                         const struct step_detail *detail, segment_list *segments);

@@ -2,9 +2,9 @@
 #include "analyze/findings/verdict.h"
 
 #include "analyze/findings/evidence.h"
+#include "analyze/findings/loop_gpus.h"
 #include "analyze/findings/timed_steps.h"
-#include "analyze/findings/unseen_gpu.h"
-#include "analyze/window/history.h"
+#include "analyze/window/thread_window.h"
 
 /* A side loop, such as evaluation, is weighed against all the loops of its process. */
 static uint64_t time_at_stake_ns(const struct judged_run *run, const struct loop_summary *loop)

@@ -1,7 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "analyze/flames/flame_batch.h"
+#include "analyze/flames/flames.h"
 
+#include "analyze/attribute/classify.h"
+#include "analyze/flames/operator_stacks.h"
+#include "analyze/summary/replay.h"
 #include "base/hash.h"
+
+#define SETTLED_NS (3 * SECOND) /* by then an interval's end and the stacks near it have come */
+#define CONTEXT_NS SECOND       /* of what is done, kept for its stacks */
 
 const char *const flame_state_names[FLAME_STATES] = {"running", "waiting", "unseen"};
 
@@ -21,7 +27,18 @@ struct batch_entry {
     UT_hash_handle hh;
 };
 
-void flame_batch_add(struct flame_batch *batch, struct flame_sample sample)
+/* Like samples are summed here before they go to the sink. */
+struct flame_batch {
+    const struct summary *summary;
+    struct flame_table *table;
+    struct operator_stacks operators;
+    struct batch_entry *entries;
+    flame_sink *sink;
+    void *context;
+};
+
+/* The sample's thread and resource may be those of a second reading. */
+static void flame_batch_add(struct flame_batch *batch, struct flame_sample sample)
 {
     const struct thread_table *threads = &batch->summary->model->threads;
 
@@ -42,8 +59,9 @@ void flame_batch_add(struct flame_batch *batch, struct flame_sample sample)
     hash_ensure(batch->entries, key)->time_ns += sample.time_ns;
 }
 
-void flame_batch_flush(struct flame_batch *batch, const struct loop_summary *loop,
-                       const struct step *step)
+/* Hands the samples on with this loop and step, and leaves the batch empty. */
+static void flame_batch_flush(struct flame_batch *batch, const struct loop_summary *loop,
+                              const struct step *step)
 {
     hash_for_each (entry, batch->entries) {
         const struct batch_key *key = &entry->key;
@@ -76,8 +94,8 @@ static enum activity activity_of(const struct segment *segment)
     return segment->category == CATEGORY_EVALUATION ? ACTIVITY_EVALUATION : segment->activity;
 }
 
-struct flame_sample flame_of_segment(struct flame_batch *batch, const struct segment *segment,
-                                     bool has_states)
+static struct flame_sample flame_of_segment(struct flame_batch *batch,
+                                            const struct segment *segment, bool has_states)
 {
     return (struct flame_sample){
         .cause = segment->category,
@@ -90,15 +108,293 @@ struct flame_sample flame_of_segment(struct flame_batch *batch, const struct seg
     };
 }
 
+/* The dividing of one segment among the operators that ran meanwhile. */
+struct division {
+    struct flame_batch *batch;
+    struct flame_sample sample;
+    uint64_t left_ns;
+};
+
+static void add_step_operator(void *context, uint32_t tid, const struct flame_stack *stack,
+                              uint64_t time_ns)
+{
+    struct division *division = context;
+    struct flame_sample sample = division->sample;
+
+    sample.thread = thread_find(&division->batch->summary->model->threads, tid);
+    sample.stack = stack;
+    sample.time_ns = min_u64(time_ns, division->left_ns);
+    division->left_ns -= sample.time_ns;
+    flame_batch_add(division->batch, sample);
+}
+
+static void add_sample(struct flame_batch *batch, const struct loop *loop, struct period period,
+                       struct flame_sample sample)
+{
+    struct division division = {batch, sample, sample.time_ns};
+    const struct thread *thread = sample.thread ?: loop->thread;
+
+    if (!sample.stack && sample.time_ns)
+        operator_stacks_visit(&batch->operators, thread->tid,
+                              sample.cause == CATEGORY_COMPUTE ? thread->pid : 0, period,
+                              add_step_operator, &division);
+    sample.time_ns = division.left_ns;
+    flame_batch_add(batch, sample);
+}
+
+struct step_reading {
+    struct flame_batch *batch;
+    size_t *steps_done; /* for each of the summary's loops */
+};
+
+/* The earliest time that any loop has yet to account for. */
+static uint64_t needed_from_ns(const struct step_reading *reading)
+{
+    const loop_list *loops = &reading->batch->summary->loops;
+    uint64_t from_ns = UINT64_MAX;
+
+    vector_for_each (loop, loops) {
+        size_t done = reading->steps_done[loop - loops->items];
+
+        if (done < loop->steps.count)
+            from_ns = min_u64(from_ns, loop->steps.items[done].period.start_ns);
+    }
+    return from_ns;
+}
+
+static void on_step(void *context, const struct loop_summary *loop, const struct step *step,
+                    const segment_list *segments)
+{
+    struct step_reading *reading = context;
+    struct flame_batch *batch = reading->batch;
+
+    operator_stacks_focus(&batch->operators, step->period);
+    vector_for_each (segment, segments) {
+        struct flame_sample sample = flame_of_segment(batch, segment, step->has_states);
+
+        sample.is_between_steps = segment->period.start_ns < step->period.start_ns;
+        add_sample(batch, loop->loop, segment->period, sample);
+    }
+    flame_batch_flush(batch, loop, step);
+    reading->steps_done[loop - batch->summary->loops.items]++;
+    if (batch->operators.is_prepared)
+        operator_stacks_forget_before(&batch->operators, needed_from_ns(reading));
+}
+
+static void on_host_op(void *context, const struct record *record)
+{
+    struct step_reading *reading = context;
+
+    operator_stacks_push(&reading->batch->operators, record);
+}
+
+static struct error *read_step_flames(struct flame_batch *batch, struct capture_reader *reader)
+{
+    AUTO_FREE size_t *steps_done = allocate(batch->summary->loops.count, sizeof(*steps_done));
+    struct step_reading reading = {.batch = batch, .steps_done = steps_done};
+    struct replay_sinks sinks = {.step = on_step, .host_op = on_host_op, .context = &reading};
+
+    return replay_steps(batch->summary, reader, sinks);
+}
+
+struct thread_notes {
+    uint64_t done_ns;
+    uint64_t running_ns; /* in the samples so far */
+    uint64_t waiting_ns;
+    struct stack_sample asleep; /* the latest from outside, which is all that an endless wait has */
+};
+
+struct thread_reading {
+    struct flame_batch *batch;
+    struct model model;
+    struct history history;
+    VECTOR(struct thread_notes) notes; /* by index */
+    uint64_t classified_ns;
+    uint64_t operators_done_ns;
+};
+
+static struct thread_notes *notes_of(struct thread_reading *reading, const struct thread *thread)
+{
+    while (reading->notes.count <= thread->index)
+        vector_push(&reading->notes, (struct thread_notes){0});
+    return &reading->notes.items[thread->index];
+}
+
+/* With no loop, only a garbage collection has an activity that is a cause. */
+static enum category category_of_segment(const struct segment *segment)
+{
+    if (segment->is_displacing)
+        return CATEGORY_CPU_CONTENTION;
+    return host_category_of(segment->state, segment->is_collecting ? ACTIVITY_GC : ACTIVITY_OTHER);
+}
+
+static void add_interval(struct thread_reading *reading, const struct thread_history *past,
+                         const struct past_interval *interval, uint64_t until_ns)
+{
+    struct thread_notes *notes = notes_of(reading, past->thread);
+    struct path_context context = {.history = &reading->history, .thread = past->thread};
+    struct path_place place = {&context, past->thread, past, interval, interval->period};
+    static const struct stack_sample nothing;
+    bool is_running = interval->state == STATE_RUNNING;
+
+    /* Only its end says what a wait was for, but a long run must not outlast its samples. */
+    if (!is_running && interval->period.end_ns > until_ns)
+        return;
+    place.period = period_clip(place.period, (struct period){notes->done_ns, until_ns});
+    notes->done_ns = max_u64(notes->done_ns, place.period.end_ns);
+    *(is_running ? &notes->running_ns : &notes->waiting_ns) += period_length(place.period);
+    while (period_length(place.period)) {
+        const struct thread *awaited;
+        struct segment segment = classify_interval(&place, &awaited);
+        /* The segment of a wait for the GIL or for a CPU may have another thread's stack. */
+        const struct stack_sample *own = segment.is_displacing ? &nothing : NULL;
+
+        if (interval->state == STATE_BLOCKED && interval->kind == WAIT_GIL)
+            own = sample_near(past, interval->period.start_ns) ?: &nothing;
+        else if (interval->state == STATE_BLOCKED && !sample_of_wait(past, interval) &&
+                 period_overlap(notes->asleep.period, interval->period))
+            own = &notes->asleep;
+        struct flame_sample sample = {
+            .cause = category_of_segment(&segment),
+            .state = is_running ? FLAME_RUNNING : FLAME_WAITING,
+            .thread = past->thread,
+            .resource = segment.resource,
+            .stack = flame_join(reading->batch->table, own ? own->python : segment.python,
+                                own ? own->native : segment.native),
+            .time_ns = period_length(segment.period),
+        };
+
+        flame_batch_add(reading->batch, sample);
+        place.period.end_ns = segment.period.start_ns;
+    }
+}
+
+static void add_thread_operator(void *context, uint32_t tid, const struct flame_stack *stack,
+                                uint64_t time_ns)
+{
+    struct flame_batch *batch = context;
+
+    flame_batch_add(batch, (struct flame_sample){
+                               .cause = CATEGORY_UNKNOWN,
+                               .state = FLAME_UNSEEN,
+                               .thread = thread_find(&batch->summary->model->threads, tid),
+                               .stack = stack,
+                               .time_ns = time_ns,
+                           });
+}
+
+static void classify_until(struct thread_reading *reading, uint64_t time_ns)
+{
+    struct operator_stacks *operators = &reading->batch->operators;
+
+    vector_for_each (past, &reading->history.with_past)
+        vector_for_each (interval, &(*past)->intervals)
+            if (interval->period.start_ns < time_ns)
+                add_interval(reading, *past, interval, time_ns);
+    history_forget_before(&reading->history, sub_sat(time_ns, CONTEXT_NS), time_ns);
+    if (time_ns > reading->operators_done_ns) {
+        operator_stacks_focus(operators, (struct period){reading->operators_done_ns, time_ns});
+        operator_stacks_visit_all(operators, add_thread_operator, reading->batch);
+        operator_stacks_forget_before(operators, time_ns);
+        reading->operators_done_ns = time_ns;
+    }
+}
+
+static void on_interval(void *context, const struct thread *thread, const struct interval *interval)
+{
+    history_add_interval(&((struct thread_reading *)context)->history, thread, interval);
+}
+
+static void on_syscall(void *context, const struct thread *thread, const struct record *record)
+{
+    history_add_syscall(&((struct thread_reading *)context)->history, thread, record);
+}
+
+static void on_stack(void *context, const struct thread *thread, const struct record *record)
+{
+    struct thread_reading *reading = context;
+    const struct stack *python = history_add_stack(&reading->history, thread, record).python;
+
+    if (record->stack.trigger == TRIGGER_ASLEEP)
+        notes_of(reading, thread)->asleep = (struct stack_sample){
+            {sub_sat(record->time_ns, max_u64(record->stack.duration_ns, 1)), record->time_ns},
+            python,
+            stack_parse(&reading->history.stacks, record->stack.native),
+        };
+}
+
+static void on_record(void *context, const struct record *record)
+{
+    struct thread_reading *reading = context;
+
+    operator_stacks_push(&reading->batch->operators, record);
+    model_push(&reading->model, record);
+    uint64_t now_ns = model_now_ns(&reading->model);
+    bool is_full = history_is_full(&reading->history);
+
+    if (now_ns - reading->classified_ns < SECOND && !is_full)
+        return;
+    reading->classified_ns = now_ns;
+    classify_until(reading, is_full ? now_ns : sub_sat(now_ns, SETTLED_NS));
+}
+
+/* The kernel's sums hold what was lost, and what the level of the recording left out. */
+static void add_the_rest(struct thread_reading *reading, const struct thread *thread)
+{
+    const struct thread_notes *notes = notes_of(reading, thread);
+    struct flame_sample rest = {
+        .cause = CATEGORY_UNKNOWN, .state = FLAME_RUNNING, .thread = thread};
+
+    rest.time_ns = sub_sat(thread->state_ns[STATE_RUNNING], notes->running_ns);
+    flame_batch_add(reading->batch, rest);
+    rest.state = FLAME_WAITING;
+    rest.time_ns = sub_sat(thread->state_ns[STATE_RUNNABLE] + thread->state_ns[STATE_BLOCKED],
+                           notes->waiting_ns);
+    flame_batch_add(reading->batch, rest);
+}
+
+/* With no steps there is no critical path, so each interval of each thread is classified alone. */
+static struct error *read_thread_flames(struct flame_batch *batch, struct capture_reader *reader)
+{
+    struct thread_reading reading = {batch, .history.threads = &reading.model.threads};
+
+    model_init(&reading.model, &(struct observer){.context = &reading,
+                                                  .interval = on_interval,
+                                                  .syscall = on_syscall,
+                                                  .stack = on_stack});
+    struct error *error = capture_read(reader, on_record, &reading);
+
+    if (!error) {
+        model_finish(&reading.model);
+        classify_until(&reading, UINT64_MAX);
+        vector_for_each (thread, &reading.model.threads.all)
+            add_the_rest(&reading, *thread);
+        flame_batch_flush(batch, NULL, NULL);
+    }
+    history_deinit(&reading.history);
+    model_deinit(&reading.model);
+    vector_deinit(&reading.notes);
+    return error;
+}
+
 struct error *flames_read(const struct summary *summary, struct capture_reader *reader,
                           struct flame_table *table, flame_sink *sink, void *context)
 {
-    struct flame_batch batch = {summary, table, {table}, .sink = sink, .context = context};
+    struct flame_batch batch = {
+        .summary = summary,
+        .table = table,
+        .operators.table = table,
+        .sink = sink,
+        .context = context,
+    };
     struct error *error = NULL;
 
     if (summary->model->recording.settings.imported_from)
-        error = operator_stacks_prepare(&batch.operators, reader);
-    error = error ?: (summary->loops.count ? read_step_flames : read_thread_flames)(&batch, reader);
+        error = operator_stacks_prepare(&batch.operators, summary, reader);
+    if (!error && summary->loops.count)
+        error = read_step_flames(&batch, reader);
+    else if (!error)
+        error = read_thread_flames(&batch, reader);
     hash_destroy(batch.entries, free);
     operator_stacks_deinit(&batch.operators);
     flame_forget_joins(table);

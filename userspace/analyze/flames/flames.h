@@ -1,13 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * Time by stack: each step's critical path or, in a recording with no steps, all of every thread's
- * time. The capture is read again and samples are handed on at once, so only the distinct stacks
- * are kept.
+ * time. Samples are handed on at once, so only the distinct stacks are kept.
  */
 #pragma once
 
 #include "analyze/flames/flame_table.h"
-#include "analyze/summary.h"
+#include "analyze/summary/summary.h"
 
 enum flame_state {
     FLAME_RUNNING,

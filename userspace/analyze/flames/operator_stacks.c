@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/flames/operator_stacks.h"
 
+#include "analyze/summary/replay.h"
 #include "base/hash.h"
 
 #define LONG_OPERATOR_NS SECOND
@@ -65,10 +66,11 @@ static void add_if_long(void *operators, const struct record *record)
 }
 
 struct error *operator_stacks_prepare(struct operator_stacks *operators,
-                                      struct capture_reader *reader)
+                                      const struct summary *summary, struct capture_reader *reader)
 {
     operators->is_prepared = true;
-    return capture_read(reader, add_if_long, operators);
+    return replay_steps(summary, reader,
+                        (struct replay_sinks){.host_op = add_if_long, .context = operators});
 }
 
 void operator_stacks_push(struct operator_stacks *operators, const struct record *record)

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "analyze/flames/flame_table.h"
-#include "capture/reader.h"
+#include "analyze/summary/summary.h"
 
 /* Start from one with only its table. Until it is prepared, it ignores records. */
 struct operator_stacks {
@@ -17,6 +17,7 @@ struct operator_stacks {
 };
 
 MUST_CHECK struct error *operator_stacks_prepare(struct operator_stacks *operators,
+                                                 const struct summary *summary,
                                                  struct capture_reader *reader);
 void operator_stacks_deinit(struct operator_stacks *operators);
 

@@ -2,7 +2,7 @@
 /* What may hold a thread up for good, and what to say of each. */
 #pragma once
 
-#include "analyze/hangs/progress.h"
+#include "analyze/window/thread_progress.h"
 
 /* What a wait is on. Those before HANG_THREAD name a resource, the most telling first. */
 enum hang_cause {

@@ -1,50 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/ranks/absent_rank.h"
 
-#include "analyze/findings/describe.h"
-#include "analyze/hangs/hang_evidence.h"
-#include "analyze/summary.h"
+#include "base/units.h"
 #include "capture/schema.h"
-
-static void note_place(struct rank_process *process, const struct summary *summary)
-{
-    const struct thread *thread = thread_find(&summary->model->threads, process->pid);
-    const struct progress_table *table = analysis_progress(summary->analysis);
-
-    if (thread && thread->has_exited) {
-        if (thread->exit_signal)
-            evidence_add(&process->standing, "it was ended by signal %u", thread->exit_signal);
-        else
-            evidence_add(&process->standing, "it has exited");
-    }
-    if (!thread)
-        return;
-    const struct thread_progress *progress = progress_of(table, thread);
-    bool was_waiting = progress->wait.end_ns > progress->spin.period.end_ns;
-    const struct stack *stack = was_waiting ? progress->wait.python : progress->spin.python;
-
-    if (stack)
-        evidence_add_frame(&process->standing, "it was last seen at ", stack_site(stack));
-}
-
-void note_standing(struct rank_process *process, const struct summary *summary)
-{
-    vector_for_each (hang, &summary->hangs) {
-        if (hang->stuck->pid != process->pid)
-            continue;
-        AUTO_FREE char *verdict = describe_hang(hang);
-
-        process->is_stuck = hang->unfinished && hang_is(hang, HANG_GPU_COLLECTIVE);
-        process->has_stuck_op = hang->unfinished != NULL;
-        process->stuck_ns = hang->length_ns;
-        if (process->is_stuck)
-            process->stuck_in = hang->unfinished->collectives;
-        evidence_add(&process->standing, "%s", verdict);
-        evidence_append(&process->standing, &hang->evidence);
-        return;
-    }
-    note_place(process, summary);
-}
 
 /* Its own side of the same exchange, if it is a party to it; else NULL. */
 static const struct channel *party_channel(const struct rank_process *process,

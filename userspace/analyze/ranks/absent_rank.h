@@ -13,9 +13,6 @@ struct absence {
     struct evidence evidence;
 };
 
-/* Fills in what the process was doing as the recording ended. */
-void note_standing(struct rank_process *process, const struct summary *summary);
-
 struct absence find_absence(const struct group_set *set);
 void absence_deinit(struct absence *absence);
 

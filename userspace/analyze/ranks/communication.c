@@ -78,10 +78,11 @@ static bool find_transfer_time(const struct rank_loop *loop, uint64_t *step_ns)
 void split_communication(struct rank_loop *loop)
 {
     /* On CPUs an exchange is work like any other, and counts only where it alone would be SLOW. */
-    bool counts_on_host = loop->shared_ns
-                              ? has_percent(loop->exchange_ns, loop->shared_ns, SLOW_PERCENT)
-                              : has_percent(loop->totals.categories_ns[CATEGORY_COLLECTIVE],
-                                            loop->totals.whole_ns, SLOW_PERCENT);
+    bool counts_on_host =
+        loop->waits.shared_ns
+            ? has_percent(loop->waits.exchange_ns, loop->waits.shared_ns, SLOW_PERCENT)
+            : has_percent(loop->totals.categories_ns[CATEGORY_COLLECTIVE], loop->totals.whole_ns,
+                          SLOW_PERCENT);
     uint64_t transfer_ns;
     bool knows_transfers = find_transfer_time(loop, &transfer_ns);
 
@@ -97,11 +98,11 @@ void split_communication(struct rank_loop *loop)
         if (step->has_gpu || counts_on_host)
             step->communication_ns = left_ns - step->bubble_ns;
         if (is_counted(loop, step)) {
-            loop->bubble_ns += step->bubble_ns;
-            loop->communication.lost_ns += step->communication_ns;
+            loop->waits.bubble_ns += step->bubble_ns;
+            loop->waits.communication.lost_ns += step->communication_ns;
         }
     }
-    loop->own_lost_ns += loop->bubble_ns + loop->communication.lost_ns;
+    loop->own.lost_ns += loop->waits.bubble_ns + loop->waits.communication.lost_ns;
 }
 
 char *describe_group(const struct group *group, size_t steps)
@@ -192,9 +193,9 @@ static void say_exposure(struct finding *finding, const struct rank_loop *loop)
 
 void explain_communication(struct rank_loop *loop)
 {
-    struct finding *finding = &loop->communication;
-    bool is_bubble = loop->bubble_ns > finding->lost_ns && !loop->job->slow_link.group;
-    uint64_t largest_ns = is_bubble ? loop->bubble_ns : finding->lost_ns;
+    struct finding *finding = &loop->waits.communication;
+    bool is_bubble = loop->waits.bubble_ns > finding->lost_ns && !loop->job->slow_link.group;
+    uint64_t largest_ns = is_bubble ? loop->waits.bubble_ns : finding->lost_ns;
 
     if (loop->job->slow_link.group)
         say_slow_link(finding, &loop->job->slow_link);
@@ -202,12 +203,12 @@ void explain_communication(struct rank_loop *loop)
     say_groups(finding, loop);
     if (loop->process && !loop->job->slow_link.group)
         evidence_append(&finding->evidence, &loop->process->link_health);
-    if (!has_percent(loop->own_lost_ns, loop->totals.whole_ns, SLOW_PERCENT) ||
-        largest_ns <= loop->own.lost_ns ||
+    if (!has_percent(loop->own.lost_ns, loop->totals.whole_ns, SLOW_PERCENT) ||
+        largest_ns <= loop->own.finding.lost_ns ||
         !has_percent(largest_ns, loop->totals.whole_ns, LISTED_PERCENT))
         return;
-    loop->verdict = max_u64(loop->verdict, VERDICT_SLOW);
-    loop->own = (struct finding){
+    loop->own.verdict = max_u64(loop->own.verdict, VERDICT_SLOW);
+    loop->own.finding = (struct finding){
         .cause = is_bubble ? CATEGORY_PIPELINE_BUBBLE : CATEGORY_COMMUNICATION,
         .lost_ns = largest_ns,
         .whole_ns = loop->totals.whole_ns,

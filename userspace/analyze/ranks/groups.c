@@ -1,67 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/ranks/groups.h"
 
-#include "analyze/findings/loop_gpus.h"
-#include "analyze/ranks/absent_rank.h"
-#include "analyze/summary.h"
+#include "analyze/core/thresholds.h"
+#include "base/stats.h"
+#include "base/units.h"
 #include "capture/schema.h"
-
-static int compare_sequences(const void *left, const void *right)
-{
-    return COMPARE(((const struct exchange *)left)->sequence,
-                   ((const struct exchange *)right)->sequence);
-}
-
-/* The first calls set connections up, so those before the steps that count are left out. */
-static struct channel copy_channel(const struct channel *channel, const struct loop_summary *loop)
-{
-    struct channel copy = *channel;
-    uint64_t from_ns = loop ? loop_summary_first_counted(loop)->period.start_ns : 0;
-
-    memset(&copy.exchanges, 0, sizeof(copy.exchanges));
-    vector_for_each (exchange, &channel->exchanges)
-        if (exchange->launch_ns >= from_ns)
-            vector_push(&copy.exchanges, *exchange);
-    vector_sort(&copy.exchanges, compare_sequences);
-    return copy;
-}
-
-static const struct loop_summary *main_loop_of(const struct summary *summary, uint32_t pid)
-{
-    vector_for_each (loop, &summary->loops)
-        if (loop->loop->thread->pid == pid)
-            return loop;
-    return NULL;
-}
-
-void group_set_add(struct group_set *set, const struct summary *summary, size_t capture,
-                   struct string_pool *strings)
-{
-    const struct model *model = summary->model;
-
-    hash_for_each (log, analysis_collectives(summary->analysis)) {
-        const struct loop_summary *loop = main_loop_of(summary, log->key);
-        const struct thread *thread = thread_find(&model->threads, log->key);
-        const struct rank_record *rank = thread ? thread_rank(&model->threads, thread) : NULL;
-        struct rank_process *process = allocate(1, sizeof(*process));
-
-        *process = (struct rank_process){
-            .index = set->processes.count,
-            .capture = capture,
-            .host = intern(strings, model->recording.settings.host),
-            .pid = log->key,
-            .has_rank = rank != NULL,
-            .rank = rank ? rank->rank : 0,
-        };
-        hash_for_each (entry, log->channels)
-            vector_push(&process->channels, copy_channel(&entry->channel, loop));
-        if (loop)
-            say_gpu_health(model, health_of_loop(model, loop), loop_summary_period(loop),
-                           HEALTH_LINKS, &process->link_health);
-        note_standing(process, summary);
-        vector_push(&set->processes, process);
-    }
-}
 
 struct group_key {
     uint64_t communicator;
@@ -207,11 +150,6 @@ static bool are_similar(const struct group *a, const struct group *b)
            mean_bytes(a) / 3 <= mean_bytes(b) / 2;
 }
 
-static int compare_doubles(const void *left, const void *right)
-{
-    return COMPARE(*(const double *)left, *(const double *)right);
-}
-
 static void compare_with_similar(const struct group_set *set, struct group *group, double *rates)
 {
     vector_for_each (other, &set->groups)
@@ -219,8 +157,7 @@ static void compare_with_similar(const struct group_set *set, struct group *grou
             rates[group->similar++] = group_rate(*other);
     if (!group->similar)
         return;
-    qsort(rates, group->similar, sizeof(*rates), compare_doubles);
-    group->baseline_rate = rates[group->similar / 2];
+    group->baseline_rate = median_high(rates, group->similar);
     group->is_slow = group_rate(group) < group->baseline_rate / 2;
 }
 
@@ -275,9 +212,13 @@ char *name_group(const struct group *group)
                          format_count(group->ranks).text, group->ranks == 1 ? "" : "s");
 }
 
+char *format_rank(bool has_rank, uint32_t rank, uint32_t pid, const char *host)
+{
+    return format_string("%s %u%s%s", has_rank ? "rank" : "pid", has_rank ? rank : pid,
+                         host ? " on " : "", host ?: "");
+}
+
 char *name_rank_process(const struct rank_process *process)
 {
-    return format_string("%s %u%s%s", process->has_rank ? "rank" : "pid",
-                         process->has_rank ? process->rank : process->pid,
-                         process->host ? " on " : "", process->host ?: "");
+    return format_rank(process->has_rank, process->rank, process->pid, process->host);
 }

@@ -7,10 +7,9 @@
 #pragma once
 
 #include "analyze/findings/evidence_lines.h"
-#include "analyze/ranks/collective_log.h"
+#include "analyze/window/collective_log.h"
 
 struct rank_loop;
-struct summary;
 
 /* A process that calls NCCL, whether or not it has made a step. */
 struct rank_process {
@@ -65,10 +64,6 @@ struct group_set {
     VECTOR(struct group *) groups; /* the most transfer time first */
 };
 
-/* Adds the summary's processes. Their strings are kept in `strings`. */
-void group_set_add(struct group_set *set, const struct summary *summary, size_t capture,
-                   struct string_pool *strings);
-
 /* Once all have been added, and given their loops. */
 void group_set_match(struct group_set *set);
 void group_set_deinit(struct group_set *set);
@@ -90,5 +85,6 @@ const struct exchange *find_exchange(const struct channel *channel, uint64_t seq
 /* "all_reduce of 8 ranks", "send" */
 char *name_group(const struct group *group);
 
-/* "rank 3 on gpu7" */
+/* "rank 3 on gpu7", or "pid 41 on gpu7" for a process with no rank. `host` may be NULL. */
+char *format_rank(bool has_rank, uint32_t rank, uint32_t pid, const char *host);
 char *name_rank_process(const struct rank_process *process);

@@ -87,7 +87,7 @@ static bool is_convincing(const struct rank_loop *partner, const struct rank_loo
 
 static void renumber(struct rank_loop *loop, int64_t shift)
 {
-    loop->shift = add_saturating(loop->shift, shift);
+    loop->numbering.shift = add_saturating(loop->numbering.shift, shift);
     vector_for_each (step, &loop->steps)
         step->number = add_saturating(step->number, shift);
 }
@@ -153,14 +153,14 @@ static void settle_numbers(struct rank_job *job)
     const struct rank_loop *anchor = job->reference;
 
     vector_for_each (loop, &job->ranks)
-        if (!anchor->has_shared_numbers &&
-            ((*loop)->has_shared_numbers || (*loop)->shift < anchor->shift))
+        if (!anchor->numbering.is_shared &&
+            ((*loop)->numbering.is_shared || (*loop)->numbering.shift < anchor->numbering.shift))
             anchor = *loop;
-    int64_t shift = anchor->shift == INT64_MIN ? INT64_MAX : -anchor->shift;
+    int64_t shift = anchor->numbering.shift == INT64_MIN ? INT64_MAX : -anchor->numbering.shift;
 
     vector_for_each (loop, &job->ranks) {
         renumber(*loop, shift);
-        (*loop)->has_shared_numbers |= job->ranks.count > 1 && !job->has_doubtful_pairs;
+        (*loop)->numbering.is_shared |= job->ranks.count > 1 && !job->has_doubtful_pairs;
     }
 }
 
@@ -233,7 +233,7 @@ static void warn_of_missing(struct rank_set *set, const struct rank_job *job, co
     uint64_t left_ns = 0, length_ns = 0;
 
     vector_for_each (loop, &job->ranks) {
-        left_ns += (*loop)->totals.categories_ns[CATEGORY_COLLECTIVE] - (*loop)->waited_ns;
+        left_ns += (*loop)->totals.categories_ns[CATEGORY_COLLECTIVE] - (*loop)->waits.waited_ns;
         length_ns += (*loop)->totals.length_ns;
     }
     bool waits_long = left_ns >= length_ns / NOTABLE_WAIT_DIVISOR;

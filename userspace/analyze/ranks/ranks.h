@@ -44,6 +44,46 @@ struct delay {
     size_t steps_hit;
 };
 
+/* How a rank's step numbers relate to its job's. */
+struct rank_numbering {
+    bool is_rising;        /* if not, the numbers in `steps` are positions in the sequence */
+    bool is_shared;        /* a number means the same step on every rank */
+    bool is_from_api;      /* the job started the recording itself */
+    int64_t shift;         /* from its summary's numbers to the job's */
+    int64_t earlier_shift; /* from its capture's numbers to its summary's, by an earlier join */
+};
+
+/* What a rank loses by itself, to every cause but a straggler. */
+struct rank_losses {
+    struct finding finding; /* the largest, with no pointers; its lost_ns is 0 if there is none */
+    uint64_t lost_ns;
+    enum verdict_word verdict;
+};
+
+/* Why a rank may be slow. It is kept in case the other ranks turn out to wait for this one. */
+struct rank_diagnosis {
+    struct cause_note *notes[CATEGORY_COUNT];
+    struct line_profile compute;
+    uint32_t gpu_clock_mhz; /* 0 if unknown */
+    bool is_gpu_throttled;  /* for any reason */
+    struct evidence gpu_health;
+};
+
+/* What the join finds a rank's time in collectives to be spent on. */
+struct rank_waits {
+    size_t shared_steps; /* the steps that count, and that another rank has too */
+    uint64_t shared_ns;
+    uint64_t exchange_ns; /* in those steps: the shortest wait of any rank */
+    VECTOR(struct delay) delays;
+    uint64_t waited_ns;              /* the sum of the delays */
+    uint64_t caused_ns;              /* what all the other ranks lost to this one */
+    struct finding straggler;        /* with no loop; it has no advice if it is no finding */
+    const struct delay *chief_delay; /* even if it is too small for a finding; or NULL */
+    uint64_t bubble_ns;
+    struct finding communication; /* with no loop, and whatever its size */
+};
+
+/* A digest of one loop. It outlives the analysis of its capture. */
 struct rank_loop {
     size_t capture;
     size_t index;    /* as in struct loop */
@@ -59,37 +99,18 @@ struct rank_loop {
     uint64_t start_ns; /* of its first step */
     uint64_t length_ns;
     struct loop_totals totals; /* before the join */
-    struct finding own;        /* its first, with no pointers; lost_ns is 0 if it has none */
-    uint64_t own_lost_ns;      /* to all its causes but a straggler */
-    enum verdict_word verdict; /* by those alone */
+    struct rank_losses own;
 
-    /* Only for a process's main loop, and only if that may be a rank's. */
+    /* Set only for a process's main loop, and only if that may be a rank's. */
     VECTOR(struct rank_step) steps;
-    bool has_rising_numbers; /* else those of `steps` are places in the sequence */
-    bool has_shared_numbers; /* they mean the same on every rank */
-    bool is_from_api;
-    struct cause_note *notes[CATEGORY_COUNT];
-    struct line_profile compute;
+    struct rank_numbering numbering;
+    struct rank_diagnosis diagnosis;
     struct rank_process *process; /* NULL if it made no call of NCCL's that was seen */
-    uint32_t gpu_clock_mhz;       /* 0 if unknown */
-    bool is_gpu_throttled;        /* for any reason */
-    struct evidence gpu_health;
 
-    /* From the join. */
-    struct rank_job *job;  /* NULL if it is in none */
-    int64_t shift;         /* from its summary's numbers to the job's */
-    int64_t earlier_shift; /* from its capture's to its summary's, by an earlier join */
-    size_t shared_steps;   /* those that count, and that another rank has too */
-    uint64_t shared_ns;
-    uint64_t exchange_ns; /* in them: the least that any rank waited */
-    VECTOR(struct delay) delays;
-    uint64_t waited_ns;              /* their sum */
-    uint64_t caused_ns;              /* what all the others lost to it */
-    struct finding straggler;        /* with no loop; it has no advice if it is no finding */
-    const struct delay *chief_delay; /* even if it is too small for a finding; or NULL */
-    uint64_t role;                   /* ranks that do the same work have the same; or 0 */
-    uint64_t bubble_ns;
-    struct finding communication; /* with no loop, and whatever its size */
+    /* Set by the join. */
+    struct rank_job *job; /* NULL if it is in none */
+    uint64_t role;        /* equal for ranks that do the same work; or 0 */
+    struct rank_waits waits;
 };
 
 struct slow_link {
@@ -116,20 +137,23 @@ struct rank_set {
     struct string_pool strings;
 };
 
-struct summary;
-
-/* Add the captures in order, then join once. */
-void rank_set_add(struct rank_set *set, const struct summary *summary, size_t capture);
-void rank_set_join(struct rank_set *set);
 void rank_set_deinit(struct rank_set *set);
 
 /* NULL if it has no such loop. */
 const struct rank_loop *rank_set_find(const struct rank_set *set, size_t capture, size_t index);
 
-/* Splits the time in collectives, in a summary of the same loop, as the join did. */
-void apply_join(const struct rank_loop *member, struct loop_summary *loop);
-
 enum verdict_word job_verdict(const struct rank_job *job);
+
+/* The causes that the join finds in time spent in collectives, in the order that they claim it. */
+struct collective_shares {
+    struct collective_share {
+        enum category category;
+        uint64_t time_ns;
+    } items[3];
+};
+
+struct collective_shares step_collective_shares(const struct rank_step *step);
+struct collective_shares loop_collective_shares(const struct rank_loop *loop);
 
 static inline bool is_counted(const struct rank_loop *loop, const struct rank_step *step)
 {
@@ -146,14 +170,16 @@ static inline int64_t add_saturating(int64_t a, int64_t b)
 /* What to add to the numbers in its capture. */
 static inline int64_t shift_of_numbers(const struct rank_loop *loop)
 {
-    return loop->has_rising_numbers ? add_saturating(loop->earlier_shift, loop->shift) : 0;
+    return loop->numbering.is_rising
+               ? add_saturating(loop->numbering.earlier_shift, loop->numbering.shift)
+               : 0;
 }
 
 /* Every rank of a synchronous job spends some time in collectives. */
 static inline bool has_seen_collectives(const struct rank_loop *loop)
 {
     return loop->totals.categories_ns[CATEGORY_COLLECTIVE] || loop->totals.gpu.collective_ns ||
-           loop->caused_ns;
+           loop->waits.caused_ns;
 }
 
 /* "rank 3 on gpu7", or "pid 41 on gpu7" for one with no number. */

@@ -154,8 +154,8 @@ static bool overlap_in_time(const struct rank_loop *a, const struct rank_loop *b
 
 struct pairing pair_steps(const struct rank_loop *first, const struct rank_loop *second)
 {
-    bool are_shared = first->has_shared_numbers && second->has_shared_numbers;
-    struct pairing pairing = {.shift = are_shared ? first->shift : 0, .is_certain = true};
+    bool are_shared = first->numbering.is_shared && second->numbering.is_shared;
+    struct pairing pairing = {.shift = are_shared ? first->numbering.shift : 0, .is_certain = true};
     int64_t shift = 0;
 
     if (first->capture == second->capture) {
@@ -165,17 +165,13 @@ struct pairing pair_steps(const struct rank_loop *first, const struct rank_loop 
     } else if (!are_shared) {
         pairing.is_by_shape = match_shapes(first, second, &pairing.shift);
         /* Ranks that call stallplane_start do so at one place in their code. */
-        pairing.is_certain = pairing.is_by_shape || (first->is_from_api && second->is_from_api);
+        pairing.is_certain =
+            pairing.is_by_shape || (first->numbering.is_from_api && second->numbering.is_from_api);
     } else if (!first->has_rank) {
         pairing.is_by_shape = match_shapes(first, second, &shift) && shift == pairing.shift;
     }
     check_pace(first, second, &pairing);
     return pairing;
-}
-
-static int compare_i64(const void *left, const void *right)
-{
-    return COMPARE(*(const int64_t *)left, *(const int64_t *)right);
 }
 
 int64_t clock_difference_ns(const struct rank_loop *first, const struct rank_loop *second)
@@ -188,8 +184,7 @@ int64_t clock_difference_ns(const struct rank_loop *first, const struct rank_loo
         if (partner)
             vector_push(&differences, (int64_t)(partner->period.end_ns - step->period.end_ns));
     }
-    vector_sort(&differences, compare_i64);
-    int64_t median = differences.count ? differences.items[differences.count / 2] : 0;
+    int64_t median = median_high(differences.items, differences.count);
 
     vector_deinit(&differences);
     return median;
@@ -220,8 +215,7 @@ bool pair_by_exchanges(const struct group_member *first, const struct group_memb
     }
     bool has_any = shifts.count > 0;
 
-    vector_sort(&shifts, compare_i64);
-    *shift = has_any ? shifts.items[shifts.count / 2] : 0;
+    *shift = median_high(shifts.items, shifts.count);
     vector_deinit(&shifts);
     return has_any;
 }
@@ -269,7 +263,7 @@ void merge_into_optimizer_steps(struct rank_loop *loop)
         count++;
     }
     loop->steps.count = count;
-    loop->has_rising_numbers = false;
+    loop->numbering.is_rising = false;
     loop->totals.steps = max_u64(counted, 1);
     for (size_t i = 0; i < count; i++)
         lengths_ns[i] = steps[i].whole_ns;

@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/ranks/straggler_evidence.h"
 
-#include "analyze/findings/loop_gpus.h"
 #include "analyze/ranks/stragglers.h"
-#include "analyze/summary.h"
 #include "base/text.h"
 
 /* For the causes that have no findings of their own. */
@@ -25,47 +23,6 @@ static const struct {
                           "Record that rank at --level normal, with the probes, to see why."},
 };
 
-static struct cause_note *note_cause(const struct summary *summary, const struct loop_summary *loop,
-                                     enum category category)
-{
-    struct judged_run run = summary_judged_run(summary);
-    struct cause_note *note = allocate(1, sizeof(*note));
-
-    vector_for_each (own, &summary->findings)
-        note->is_finding |= own->loop == loop && own->cause == category;
-    /* The steps to tell of are those of the rank that waits. */
-    note->finding = describe_cause(&run, loop, category, false);
-    note->is_of_input = note->finding.blame->input_ns > note->finding.blame->lost_ns / 2;
-    note->finding.loop = NULL;
-    note->finding.blame = NULL;
-    return note;
-}
-
-void note_causes(struct rank_loop *member, const struct summary *summary,
-                 const struct loop_summary *loop, struct string_pool *strings)
-{
-    for (enum category category = 0; category < CATEGORY_COUNT; category++)
-        if (is_cause(category) && category != CATEGORY_STRAGGLER && loop->blames[category].lost_ns)
-            member->notes[category] = note_cause(summary, loop, category);
-    line_profile_init(&member->compute, &loop->compute, strings);
-    line_profile_trim(&member->compute);
-}
-
-void note_gpu_health(struct rank_loop *member, const struct model *model,
-                     const struct loop_summary *loop)
-{
-    const struct gpu_health *health = loop->totals.gpu_steps ? health_of_loop(model, loop) : NULL;
-
-    if (!health)
-        return;
-    struct health_means means = gpu_health_means(health, loop_summary_period(loop));
-
-    member->gpu_clock_mhz = means.clock_mhz;
-    member->is_gpu_throttled =
-        means.throttles || loop->totals.categories_ns[CATEGORY_GPU_THROTTLED];
-    say_gpu_health(model, health, loop_summary_period(loop), ALL_HEALTH, &member->gpu_health);
-}
-
 const char *late_cause_key(enum category cause)
 {
     return cause == CATEGORY_GPU_BUSY ? "gpu_compute" : category_words[cause].key;
@@ -73,7 +30,7 @@ const char *late_cause_key(enum category cause)
 
 static const struct cause_note *note_of(const struct delay *delay)
 {
-    return delay->straggler->notes[delay->cause];
+    return delay->straggler->diagnosis.notes[delay->cause];
 }
 
 static const char *whereabouts(const struct delay *delay)
@@ -92,7 +49,7 @@ char *describe_lateness(const struct delay *delay)
 
 bool are_late_in_turn(const struct rank_loop *loop)
 {
-    const struct delay *chief = loop->chief_delay;
+    const struct delay *chief = loop->waits.chief_delay;
 
     return chief->lost_ns < delay_by_cause(loop, chief->cause).lost_ns / 3 * 2 ||
            delay_by_cause(chief->straggler, chief->cause).lost_ns > chief->lost_ns / 3;
@@ -100,38 +57,39 @@ bool are_late_in_turn(const struct rank_loop *loop)
 
 static void say_who(struct rank_loop *loop)
 {
-    const struct delay *chief = loop->chief_delay;
+    const struct delay *chief = loop->waits.chief_delay;
     struct delay all = delay_by_cause(loop, chief->cause);
     AUTO_FREE char *name = name_rank(chief->straggler);
     AUTO_FREE char *pid =
         chief->straggler->has_rank ? format_string(" (pid %u)", chief->straggler->pid) : NULL;
-    size_t steps = chief->steps_hit ?: loop->shared_steps;
-    struct evidence *evidence = &loop->straggler.evidence;
+    size_t steps = chief->steps_hit ?: loop->waits.shared_steps;
+    struct evidence *evidence = &loop->waits.straggler.evidence;
 
     evidence_add(evidence, "%s%s is late by %s in %s of %s steps", name, pid ?: "",
                  format_duration(chief->lost_ns / steps).text, format_count(steps).text,
-                 format_count(loop->shared_steps).text);
+                 format_count(loop->waits.shared_steps).text);
     if (are_late_in_turn(loop))
         evidence_add(evidence, "the ranks take turns at being late like that");
     evidence_add(evidence, "cause: %s%s, for %s of the wait", late_cause_key(chief->cause),
-                 whereabouts(chief), format_share(all.lost_ns, loop->waited_ns).text);
+                 whereabouts(chief), format_share(all.lost_ns, loop->waits.waited_ns).text);
 }
 
 static void say_extra_code(struct rank_loop *loop, const struct rank_loop *straggler)
 {
     CLEANUP(extra_code_deinit) struct extra_code extra = {0};
 
-    extra_code_find(&extra, &straggler->compute, &loop->compute);
+    extra_code_find(&extra, &straggler->diagnosis.compute, &loop->diagnosis.compute);
     if (!extra.step_ns) {
-        if (straggler->compute.samples && loop->compute.samples)
-            evidence_add(&loop->straggler.evidence, "it runs the same code as here, for longer");
+        if (straggler->diagnosis.compute.samples && loop->diagnosis.compute.samples)
+            evidence_add(&loop->waits.straggler.evidence,
+                         "it runs the same code as here, for longer");
         return;
     }
     AUTO_FREE char *place = describe_extra_code(&extra);
 
-    evidence_add(&loop->straggler.evidence, "%s, %s a step more than here", place,
+    evidence_add(&loop->waits.straggler.evidence, "%s, %s a step more than here", place,
                  format_duration(extra.step_ns).text);
-    where_set_frame(&loop->straggler.where, &extra.call);
+    where_set_frame(&loop->waits.straggler.where, &extra.call);
 }
 
 struct kernel_work {
@@ -155,17 +113,17 @@ static void say_kernels(struct rank_loop *loop, const struct rank_loop *straggle
 {
     struct kernel_work ours = kernel_work_of(loop), theirs = kernel_work_of(straggler);
 
-    evidence_add(&loop->straggler.evidence, "its kernels take %s a step, and those here %s",
+    evidence_add(&loop->waits.straggler.evidence, "its kernels take %s a step, and those here %s",
                  format_duration(theirs.time_ns).text, format_duration(ours.time_ns).text);
     if (theirs.count > ours.count + ours.count * LISTED_PERCENT / 100)
-        evidence_add(&loop->straggler.evidence, "it launches more of them: %s against %s",
+        evidence_add(&loop->waits.straggler.evidence, "it launches more of them: %s against %s",
                      format_count(theirs.count).text, format_count(ours.count).text);
     else
-        evidence_add(&loop->straggler.evidence, "it launches no more of them");
-    if (straggler->gpu_clock_mhz && loop->gpu_clock_mhz)
-        evidence_add(&loop->straggler.evidence, "its GPU runs at %s MHz, and this one at %s",
-                     format_count(straggler->gpu_clock_mhz).text,
-                     format_count(loop->gpu_clock_mhz).text);
+        evidence_add(&loop->waits.straggler.evidence, "it launches no more of them");
+    if (straggler->diagnosis.gpu_clock_mhz && loop->diagnosis.gpu_clock_mhz)
+        evidence_add(&loop->waits.straggler.evidence, "its GPU runs at %s MHz, and this one at %s",
+                     format_count(straggler->diagnosis.gpu_clock_mhz).text,
+                     format_count(loop->diagnosis.gpu_clock_mhz).text);
 }
 
 static void say_second_cause(struct rank_loop *loop)
@@ -175,16 +133,16 @@ static void say_second_cause(struct rank_loop *loop)
     for (enum category cause = 0; cause < CATEGORY_COUNT; cause++) {
         struct delay sum = delay_by_cause(loop, cause);
 
-        if (cause != loop->chief_delay->cause && sum.lost_ns > second.lost_ns)
+        if (cause != loop->waits.chief_delay->cause && sum.lost_ns > second.lost_ns)
             second = sum;
     }
-    if (second.lost_ns <= 2 * loop->waited_ns / MINOR_DIVISOR)
+    if (second.lost_ns <= 2 * loop->waits.waited_ns / MINOR_DIVISOR)
         return;
     AUTO_FREE char *name = name_rank(second.straggler);
 
-    evidence_add(&loop->straggler.evidence, "then %s%s, for %s: most of all on %s",
+    evidence_add(&loop->waits.straggler.evidence, "then %s%s, for %s: most of all on %s",
                  late_cause_key(second.cause), whereabouts(&second),
-                 format_share(second.lost_ns, loop->waited_ns).text, name);
+                 format_share(second.lost_ns, loop->waits.waited_ns).text, name);
 }
 
 /* How a search from the waiter reached a rank: it was last in this group of that one's. */
@@ -195,7 +153,7 @@ struct hop {
 
 static void say_path(struct rank_loop *loop, const struct group_set *groups)
 {
-    const struct rank_process *origin = loop->chief_delay->straggler->process;
+    const struct rank_process *origin = loop->waits.chief_delay->straggler->process;
     AUTO_FREE struct hop *hops = allocate(groups->processes.count, sizeof(*hops));
     VECTOR(const struct rank_process *) queue = {0};
     AUTO_FREE char *path = NULL;
@@ -217,31 +175,30 @@ static void say_path(struct rank_loop *loop, const struct group_set *groups)
     for (const struct hop *hop = &hops[origin->index]; hop->from; hop = &hops[hop->from->index]) {
         AUTO_FREE char *group = name_group(hop->group);
         AUTO_FREE char *rank =
-            format_string("%s %u", hop->from->has_rank ? "rank" : "pid",
-                          hop->from->has_rank ? hop->from->rank : hop->from->pid);
+            format_rank(hop->from->has_rank, hop->from->rank, hop->from->pid, NULL);
         AUTO_FREE char *leg = format_string("%s in %s", rank, group);
 
         text_append(&path, ", then ", leg);
     }
     if (path)
-        evidence_add(&loop->straggler.evidence, "it holds up %s", path);
+        evidence_add(&loop->waits.straggler.evidence, "it holds up %s", path);
 }
 
 void explain_straggler(struct rank_loop *loop, const struct group_set *groups)
 {
-    const struct delay *chief = loop->chief_delay;
+    const struct delay *chief = loop->waits.chief_delay;
     const struct cause_note *note = note_of(chief);
     bool is_in_turn = are_late_in_turn(loop);
     AUTO_FREE char *name = name_rank(chief->straggler);
 
     say_who(loop);
     if (note)
-        loop->straggler.where = where_copy(&note->finding.where);
-    where_add_pid(&loop->straggler.where, chief->straggler->pid);
+        loop->waits.straggler.where = where_copy(&note->finding.where);
+    where_add_pid(&loop->waits.straggler.where, chief->straggler->pid);
     if (note)
-        evidence_append(&loop->straggler.evidence, &note->finding.evidence);
+        evidence_append(&loop->waits.straggler.evidence, &note->finding.evidence);
     else if (chief->cause == CATEGORY_GPU_BUSY || chief->cause == CATEGORY_GPU_THROTTLED)
-        evidence_append(&loop->straggler.evidence, &chief->straggler->gpu_health);
+        evidence_append(&loop->waits.straggler.evidence, &chief->straggler->diagnosis.gpu_health);
     if (chief->cause == CATEGORY_COMPUTE)
         say_extra_code(loop, chief->straggler);
     if (chief->cause == CATEGORY_GPU_BUSY || chief->cause == CATEGORY_GPU_THROTTLED)
@@ -250,11 +207,11 @@ void explain_straggler(struct rank_loop *loop, const struct group_set *groups)
     say_second_cause(loop);
     const char *advice = plain_causes[chief->cause].advice ?: plain_causes[CATEGORY_UNKNOWN].advice;
 
-    finding_add_remedy(&loop->straggler,
+    finding_add_remedy(&loop->waits.straggler,
                        format_string("For %s: %s", is_in_turn ? "every rank" : name,
                                      note ? note->finding.advice : advice));
     if (is_in_turn && chief->cause == CATEGORY_GC)
         finding_add_remedy(
-            &loop->straggler,
+            &loop->waits.straggler,
             copy_string("Call gc.disable(), and have all ranks collect in the same step."));
 }

@@ -4,12 +4,6 @@
 
 #include "analyze/ranks/ranks.h"
 
-/* Keeps what could be said of each cause, while the loop's own analysis is at hand. */
-void note_causes(struct rank_loop *member, const struct summary *summary,
-                 const struct loop_summary *loop, struct string_pool *strings);
-void note_gpu_health(struct rank_loop *member, const struct model *model,
-                     const struct loop_summary *loop);
-
 /* Gives a rank's straggler finding its evidence and advice. */
 void explain_straggler(struct rank_loop *loop, const struct group_set *groups);
 

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/ranks/stragglers.h"
 
-#include "analyze/window/history.h"
+#include "analyze/window/thread_window.h"
+#include "base/stats.h"
 
 /* Ranks that share CPUs delay each other at random, so it takes more to blame them all in turn. */
 #define UNEVEN_PERCENT 35
@@ -84,10 +85,11 @@ struct straggling {
 static enum category refine_cause(enum category cause, const struct rank_loop *baseline,
                                   const struct rank_loop *straggler)
 {
-    uint32_t slow_mhz = baseline->gpu_clock_mhz - baseline->gpu_clock_mhz / MINOR_DIVISOR;
+    uint32_t slow_mhz =
+        baseline->diagnosis.gpu_clock_mhz - baseline->diagnosis.gpu_clock_mhz / MINOR_DIVISOR;
 
-    if (cause == CATEGORY_GPU_BUSY && straggler->is_gpu_throttled &&
-        (straggler->gpu_clock_mhz < slow_mhz ||
+    if (cause == CATEGORY_GPU_BUSY && straggler->diagnosis.is_gpu_throttled &&
+        (straggler->diagnosis.gpu_clock_mhz < slow_mhz ||
          straggler->totals.categories_ns[CATEGORY_GPU_THROTTLED]))
         return CATEGORY_GPU_THROTTLED;
     return cause;
@@ -103,9 +105,9 @@ static void add_delay(struct position waiter, const struct straggling *stragglin
     waiter.step->straggler_ns = delay_ns;
     if (!is_counted(loop, waiter.step))
         return;
-    loop->shared_steps++;
-    loop->shared_ns += waiter.step->whole_ns;
-    loop->exchange_ns += straggler.step->wait_ns;
+    loop->waits.shared_steps++;
+    loop->waits.shared_ns += waiter.step->whole_ns;
+    loop->waits.exchange_ns += straggler.step->wait_ns;
     if (!delay_ns)
         return;
     struct delay added = {
@@ -116,16 +118,16 @@ static void add_delay(struct position waiter, const struct straggling *stragglin
         .steps_hit = is_hit(delay_ns, loop->totals.whole_median_ns),
     };
 
-    loop->waited_ns += delay_ns;
-    straggler.loop->caused_ns += delay_ns;
-    vector_for_each (delay, &loop->delays) {
+    loop->waits.waited_ns += delay_ns;
+    straggler.loop->waits.caused_ns += delay_ns;
+    vector_for_each (delay, &loop->waits.delays) {
         if (delay->straggler == added.straggler && delay->cause == added.cause) {
             delay->lost_ns += added.lost_ns;
             delay->steps_hit += added.steps_hit;
             return;
         }
     }
-    vector_push(&loop->delays, added);
+    vector_push(&loop->waits.delays, added);
 }
 
 static uint64_t lost_on_own_ns(const struct rank_step *step)
@@ -161,7 +163,8 @@ static struct straggling find_in_pipeline(struct position *present, size_t count
     qsort(present, count, sizeof(*present), compare_by_role);
     for (size_t i = 0; i < count; i++)
         lost_ns[i] = lost_on_own_ns(present[i].step);
-    qsort(lost_ns, count, sizeof(*lost_ns), compare_u64);
+    uint64_t typical_lost_ns = median_low(lost_ns, count);
+
     for (size_t first = 0, end; first < count; first = end) {
         for (end = first + 1; end < count && present[first].loop->role &&
                               present[end].loop->role == present[first].loop->role;)
@@ -170,7 +173,7 @@ static struct straggling find_in_pipeline(struct position *present, size_t count
 
         for (const struct position *at = present + first; at < present + end; at++) {
             uint64_t by_waits_ns = sub_sat(peer.step->wait_ns, at->step->wait_ns);
-            uint64_t by_losses_ns = sub_sat(lost_on_own_ns(at->step), lost_ns[(count - 1) / 2]);
+            uint64_t by_losses_ns = sub_sat(lost_on_own_ns(at->step), typical_lost_ns);
             uint64_t late_ns = max_u64(by_waits_ns, by_losses_ns);
 
             if (!at->step->has_gpu || (found.at.loop && late_ns <= found.most_ns))
@@ -242,7 +245,7 @@ struct delay delay_by_cause(const struct rank_loop *loop, enum category cause)
     struct delay sum = {.cause = cause};
     uint64_t most_ns = 0;
 
-    vector_for_each (delay, &loop->delays) {
+    vector_for_each (delay, &loop->waits.delays) {
         if (delay->cause != cause)
             continue;
         sum.lost_ns += delay->lost_ns;
@@ -264,7 +267,7 @@ static const struct delay *find_chief_delay(const struct rank_loop *loop)
 
         chief = sum.lost_ns > chief.lost_ns ? sum : chief;
     }
-    vector_for_each (delay, &loop->delays)
+    vector_for_each (delay, &loop->waits.delays)
         if (delay->cause == chief.cause && delay->straggler == chief.straggler)
             return delay;
     return NULL;
@@ -280,25 +283,25 @@ static bool spins_in_collectives(const struct loop_totals *totals)
 /* Some rank is last in every step. It matters if it is for a reason, or always the same rank. */
 static bool is_more_than_jitter(const struct rank_loop *loop, const struct delay *chief)
 {
-    const struct cause_note *note = chief->straggler->notes[chief->cause];
+    const struct cause_note *note = chief->straggler->diagnosis.notes[chief->cause];
     uint64_t cause_ns = delay_by_cause(loop, chief->cause).lost_ns, rank_ns = 0;
-    uint64_t mean_ns = loop->waited_ns / max_u64(loop->shared_steps, 1);
+    uint64_t mean_ns = loop->waits.waited_ns / max_u64(loop->waits.shared_steps, 1);
 
-    vector_for_each (delay, &loop->delays)
+    vector_for_each (delay, &loop->waits.delays)
         rank_ns += delay->straggler == chief->straggler ? delay->lost_ns : 0;
     if (mean_ns < BRIEF_NS)
         return false;
-    bool is_known = note && (cause_ns > loop->shared_ns / MINOR_DIVISOR ||
-                             (note->is_finding && cause_ns >= loop->waited_ns / 2));
+    bool is_known = note && (cause_ns > loop->waits.shared_ns / MINOR_DIVISOR ||
+                             (note->is_finding && cause_ns >= loop->waits.waited_ns / 2));
 
     /* Waits for a CPU that strike every rank in turn are that same noise. */
     if (is_known && chief->cause != CATEGORY_CPU_CONTENTION)
         return true;
-    return has_percent(sub_sat(rank_ns, chief->straggler->waited_ns), loop->shared_ns,
+    return has_percent(sub_sat(rank_ns, chief->straggler->waits.waited_ns), loop->waits.shared_ns,
                        is_known || chief->cause == CATEGORY_GPU_BUSY ? SLOW_PERCENT / 2.0
                                                                      : SLOW_PERCENT) ||
            (mean_ns >= UNEVEN_LEAST_DELAY_NS && !spins_in_collectives(&loop->totals) &&
-            has_percent(loop->waited_ns, loop->shared_ns, UNEVEN_PERCENT));
+            has_percent(loop->waits.waited_ns, loop->waits.shared_ns, UNEVEN_PERCENT));
 }
 
 /* As for any cause, it is the total that makes a loop slow, and a long stall counts by itself. */
@@ -317,20 +320,21 @@ void weigh_delays(struct rank_loop *loop)
         stalls_ns +=
             is_stall(step->straggler_ns, loop->totals.whole_median_ns) ? step->straggler_ns : 0;
     }
-    bool is_regular = (hits >= min_u64(3, loop->shared_steps) || loop->waited_ns >= STALL_NS) &&
-                      loop->waited_ns > loop->shared_ns / MINOR_DIVISOR &&
-                      is_more_than_jitter(loop, chief);
-    bool is_steady = is_regular && has_percent(loop->waited_ns + loop->own_lost_ns, loop->shared_ns,
-                                               SLOW_PERCENT);
+    bool is_regular =
+        (hits >= min_u64(3, loop->waits.shared_steps) || loop->waits.waited_ns >= STALL_NS) &&
+        loop->waits.waited_ns > loop->waits.shared_ns / MINOR_DIVISOR &&
+        is_more_than_jitter(loop, chief);
+    bool is_steady = is_regular && has_percent(loop->waits.waited_ns + loop->own.lost_ns,
+                                               loop->waits.shared_ns, SLOW_PERCENT);
     bool has_stalls =
-        stalls_ns >= STALL_NS && has_percent(stalls_ns, loop->shared_ns, LISTED_PERCENT);
+        stalls_ns >= STALL_NS && has_percent(stalls_ns, loop->waits.shared_ns, LISTED_PERCENT);
 
-    loop->chief_delay = is_regular || has_stalls ? chief : NULL;
+    loop->waits.chief_delay = is_regular || has_stalls ? chief : NULL;
     if (!is_steady && !has_stalls)
         return;
-    loop->straggler = (struct finding){
+    loop->waits.straggler = (struct finding){
         .cause = CATEGORY_STRAGGLER,
-        .lost_ns = loop->waited_ns,
+        .lost_ns = loop->waits.waited_ns,
         .whole_ns = loop->totals.whole_ns,
         .is_rare = !is_steady,
     };

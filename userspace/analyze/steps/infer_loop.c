@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/steps/infer_loop.h"
 
-#include "analyze/window/history.h"
+#include "analyze/window/thread_window.h"
 #include "base/hash.h"
+#include "base/stats.h"
 
 /* With fewer, and no other sign, a loop may as well be one of epochs or of set-up. */
 #define MANY_ITERATIONS 20
@@ -408,8 +409,7 @@ static bool has_regular_reads(const struct loop_sample *samples, size_t count)
         work[iterations] += samples[i].kind == SAMPLE_ON_CPU;
         iterations += samples[i].kind == SAMPLE_OF_READ && work[iterations];
     }
-    qsort(work, iterations, sizeof(*work), compare_u64);
-    uint64_t median = work[iterations / 2];
+    uint64_t median = median_high(work, iterations);
 
     for (size_t i = 0; i < iterations; i++)
         regular += 2 * work[i] >= median && 2 * work[i] <= 3 * median;

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/steps/loop_state.h"
 
+#include "base/stats.h"
+
 /* A producer may be one of several, each of which delivers only once in so many steps. */
 #define LOOK_BACK_STEPS 8
 
@@ -48,8 +50,7 @@ uint64_t recent_median(const struct recent *recent)
     struct recent sorted = *recent;
     size_t count = min_u64(recent->count, RECENT_VALUES);
 
-    qsort(sorted.values, count, sizeof(sorted.values[0]), compare_u64);
-    return count ? sorted.values[(count - 1) / 2] : 0;
+    return median_low(sorted.values, count);
 }
 
 struct loop_state *loop_create(struct loop_table *table, const struct thread *thread,

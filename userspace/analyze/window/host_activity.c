@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/window/host_activity.h"
 
-#include "analyze/window/history.h"
+#include "analyze/window/thread_window.h"
 #include "base/text.h"
 
 #define MAX_PERIODS (1 << 20)

@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "analyze/core/tally.h"
-#include "analyze/window/history.h"
+#include "analyze/core/time_totals.h"
+#include "analyze/window/thread_window.h"
 
 struct run_profile {
     VECTOR(struct thread_profile *) by_index;

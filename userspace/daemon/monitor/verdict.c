@@ -2,7 +2,7 @@
 #include "daemon/monitor/verdict.h"
 
 #include "analyze/hangs/hang_evidence.h"
-#include "analyze/summary.h"
+#include "analyze/summary/summary.h"
 #include "base/text.h"
 
 #define LATEST_NS (3 * SECOND)

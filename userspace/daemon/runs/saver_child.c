@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 #include <sys/sendfile.h>
 
+#include "analyze/summary/summarize.h"
 #include "base/files.h"
 #include "capture/run_directory.h"
 #include "daemon/core/log.h"
@@ -86,7 +87,7 @@ static struct error *analyse(struct save *save)
         return error_system(errno, "cannot make a file in memory");
     return cut_into(save, save->excerpt_fd)
                ?: open_descriptor(save->excerpt_fd, &save->excerpt)
-               ?: summary_init(&save->summary, save->excerpt, NULL);
+               ?: summary_init(&save->summary, save->excerpt, (struct summary_options){0});
 }
 
 static struct error *put_verdict(FILE *out, void *context)

@@ -2,7 +2,10 @@
 /* Chooses what the page has graphs for, and shares its size out among them. */
 #include "export/html/html.h"
 
-#include "export/html/html_data.h"
+#include "export/html/html_flames.h"
+#include "export/html/html_ranks.h"
+#include "export/html/html_tables.h"
+#include "export/html/html_timeline.h"
 #include "export/report.h"
 #include "export/text/ranks_text.h"
 
@@ -64,7 +67,7 @@ static int compare_most_telling_first(const void *left, const void *right)
 {
     const struct candidate *a = left, *b = right;
 
-    return COMPARE(b->is_shown, a->is_shown) ?: COMPARE(b->loop->caused_ns, a->loop->caused_ns)
+    return COMPARE(b->is_shown, a->is_shown) ?: COMPARE(b->loop->waits.caused_ns, a->loop->waits.caused_ns)
                                        ?: COMPARE(a->loop->position, b->loop->position);
 }
 
@@ -116,7 +119,7 @@ static struct error *add_capture(struct page *page, const struct summary *summar
                                  struct capture_reader *reader)
 {
     size_t others = page->captures.count - 1;
-    bool is_first = summary->capture == page->captures.items[0];
+    bool is_first = summary->join.capture == page->captures.items[0];
     struct html_capture capture = {
         .summary = summary,
         .reader = reader,
@@ -166,9 +169,9 @@ struct error *report_write_html(const struct summary *summary, struct capture_re
 {
     CLEANUP(page_deinit) struct page page;
 
-    page_init(&page, summary->ranks);
+    page_init(&page, summary->join.ranks);
     report_write_text(summary, NULL, page.transcript.out);
-    choose_capture(&page, summary->capture);
+    choose_capture(&page, summary->join.capture);
     choose_loops(&page);
     struct error *error = add_capture(&page, summary, reader);
 

@@ -5,9 +5,9 @@
 
 #include <stdio.h>
 
-#include "analyze/capture_set.h"
+#include "analyze/summary/capture_set.h"
 
-/* Both read their captures again. */
+/* Both read a capture again for its timeline. Set spools_steps to save further readings. */
 MUST_CHECK struct error *report_write_html(const struct summary *summary,
                                            struct capture_reader *reader, FILE *out);
 MUST_CHECK struct error *capture_set_write_html(const struct capture_set *set, FILE *out);

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The makers of the page's data, which userspace/export/html/page/data.js reads. Each gives a new
+ * What the makers of the page's data share. page/data.js reads that data. Each maker returns a new
  * reference. Times count from the start of their recording.
  */
 #pragma once
 
 #include <inttypes.h>
 
-#include "analyze/summary.h"
+#include "analyze/summary/summary.h"
 #include "export/html/html_document.h"
 #include "export/json/json_values.h"
 
@@ -64,19 +64,3 @@ static inline json_t *column_finish(struct memory_file *column)
     memory_file_deinit(column);
     return value;
 }
-
-/* html_steps.c */
-json_t *html_describe_steps(const struct html_capture *capture, const struct loop_summary *loop);
-
-/* html_tables.c. The capture's lacks its loops. */
-json_t *html_describe_capture(const struct summary *summary);
-json_t *html_describe_loop(const struct html_capture *capture, const struct loop_summary *loop);
-
-/* html_ranks.c */
-json_t *html_describe_jobs(const struct rank_set *ranks);
-
-/* html_flames.c: an array, with one for each of the loops, or with no steps one for the capture. */
-MUST_CHECK struct error *html_describe_flames(const struct html_capture *capture, json_t **flames);
-
-/* html_timeline.c: a whole block, since its size decides what is in it. */
-MUST_CHECK struct error *html_pack_detail(const struct html_capture *capture, char **block);

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The stacks of the flame graphs. Those too small for the budget are cut back to their callers. */
+#include "export/html/html_flames.h"
+
 #include "analyze/flames/flames.h"
 #include "base/hash.h"
-#include "export/html/html_data.h"
 
 #define ENTRY_BYTES 20 /* a stack or a sample, less its names */
 

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Each job's ranks in brief. The join has all that this needs, so no capture is read again. */
-#include "export/html/html_data.h"
+#include "export/html/html_ranks.h"
 
 #define MAX_JOBS 4
 #define MAX_RANKS 256 /* in all */
@@ -40,11 +39,16 @@ static json_t *describe_means(const uint64_t sums[CATEGORY_COUNT], size_t steps)
     return means;
 }
 
-static void split_off(uint64_t categories[CATEGORY_COUNT], enum category category, uint64_t time)
+/* `times` are in units of `unit_ns`. */
+static void apply_shares(uint64_t times[CATEGORY_COUNT], struct collective_shares shares,
+                         uint64_t unit_ns)
 {
-    time = min_u64(time, categories[CATEGORY_COLLECTIVE]);
-    categories[CATEGORY_COLLECTIVE] -= time;
-    categories[category] += time;
+    for (size_t i = 0; i < ARRAY_LENGTH(shares.items); i++) {
+        uint64_t time = min_u64(shares.items[i].time_ns / unit_ns, times[CATEGORY_COLLECTIVE]);
+
+        times[CATEGORY_COLLECTIVE] -= time;
+        times[shares.items[i].category] += time;
+    }
 }
 
 static json_t *describe_bins(const struct rank_loop *loop, struct binning binning)
@@ -64,9 +68,7 @@ static json_t *describe_bins(const struct rank_loop *loop, struct binning binnin
 
         for (enum category category = 0; category < CATEGORY_COUNT; category++)
             bin->categories_us[category] += step->categories_us[category];
-        split_off(bin->categories_us, CATEGORY_STRAGGLER, step->straggler_ns / MICROSECOND);
-        split_off(bin->categories_us, CATEGORY_PIPELINE_BUBBLE, step->bubble_ns / MICROSECOND);
-        split_off(bin->categories_us, CATEGORY_COMMUNICATION, step->communication_ns / MICROSECOND);
+        apply_shares(bin->categories_us, step_collective_shares(step), MICROSECOND);
         bin->steps++;
     }
     for (size_t i = 0; i < binning.count; i++)
@@ -82,18 +84,16 @@ static json_t *describe_rank(const struct rank_loop *loop, struct binning binnin
     uint64_t categories_ns[CATEGORY_COUNT];
 
     memcpy(categories_ns, totals->categories_ns, sizeof(categories_ns));
-    split_off(categories_ns, CATEGORY_STRAGGLER, loop->waited_ns);
-    split_off(categories_ns, CATEGORY_PIPELINE_BUBBLE, loop->bubble_ns);
-    split_off(categories_ns, CATEGORY_COMMUNICATION, loop->communication.lost_ns);
+    apply_shares(categories_ns, loop_collective_shares(loop), 1);
     return OBJECT(
         {"name", page_name(name)}, {"position", number(loop->position)},
         {"mean_ns", number(totals->length_ns / totals->steps)},
         {"whole_ns", number(totals->whole_ns / totals->steps)},
         {"parts_ns", describe_means(categories_ns, totals->steps)},
         {"input_share", share(totals->input_ns, totals->input_length_ns)},
-        {"waited_share", share(loop->waited_ns, is_measured ? totals->whole_ns : 0)},
-        {"delay_ns",
-         measured(is_measured, loop->caused_ns / (loop->job->ranks.count - 1) / totals->steps)},
+        {"waited_share", share(loop->waits.waited_ns, is_measured ? totals->whole_ns : 0)},
+        {"delay_ns", measured(is_measured, loop->waits.caused_ns / (loop->job->ranks.count - 1) /
+                                               totals->steps)},
         {"bins", describe_bins(loop, binning)});
 }
 
@@ -102,7 +102,7 @@ static int compare_most_to_blame(const void *left, const void *right)
     const struct rank_loop *a = *(struct rank_loop *const *)left;
     const struct rank_loop *b = *(struct rank_loop *const *)right;
 
-    return COMPARE(b->caused_ns, a->caused_ns) ?: COMPARE(a->position, b->position);
+    return COMPARE(b->waits.caused_ns, a->waits.caused_ns) ?: COMPARE(a->position, b->position);
 }
 
 /* Those that delay the others most come first. */

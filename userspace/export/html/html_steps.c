@@ -1,9 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/*
- * Every step of a loop, in columns. Numbers and times are exact, however many there are. A step's
- * parts and input take in the gap before it.
- */
-#include "export/html/html_data.h"
+#include "export/html/html_steps.h"
 
 #define CATEGORY_SCALE 250 /* a rounded part is so many of these in its step */
 

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What the page says of a capture and its loops: mostly the JSON report's own pieces, cut short. */
+#include "export/html/html_tables.h"
+
 #include "analyze/findings/compute.h"
-#include "export/html/html_data.h"
+#include "export/html/html_steps.h"
 #include "export/json/gpu_json.h"
 #include "export/json/report_json.h"
 #include "export/json/system_json.h"

@@ -1,13 +1,221 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The page's timeline and memory, taken from the scene that the exports are made of. */
-#include "export/html/html_events.h"
-#include "export/html/html_paths.h"
+#include "export/html/html_timeline.h"
+
+#include "analyze/summary/replay.h"
+#include "base/text.h"
 #include "export/timeline/timeline_fill.h"
 
-#include "base/text.h"
-
+#define MAX_LINES 48
 #define BYTES_PER_EVENT 12 /* a first guess; the block is made again if it comes out too big */
 #define LEAST_EVENTS 200
+
+struct type_words {
+    const char *name;
+    const char *label;
+};
+
+/*
+ * In the page's rows, an event is a start, a length and a kind. A kind is all that an event shares
+ * with others like it: [label, category, facts...], where a fact is [name, lines...], and each text
+ * is an index in a list.
+ */
+struct html_events {
+    const struct summary *summary;
+    struct string_pool texts;
+    struct string_pool kind_keys;
+    json_t *kinds;
+    const struct plane *plane;       /* of the latest row */
+    VECTOR(struct type_words) types; /* that plane's, by id - 1 */
+};
+
+struct path_rows {
+    const struct html_capture *capture;
+    struct timeline *timeline;
+    struct plane *plane; /* with a row for each of the capture's loops, in order */
+};
+
+/* The stats that mean something to a person, and what parts their lines, if they have several. */
+static const struct {
+    const char *name;
+    const char *separator;
+} facts[STAT_KEYS] = {
+    [STAT_THREAD] = {"thread", ""},           [STAT_RESOURCE] = {"resource", ""},
+    [STAT_HOLDER] = {"held by", ""},          [STAT_WOKEN_BY] = {"woken by", ""},
+    [STAT_LAUNCHED_BY] = {"launched by", ""}, [STAT_CPU] = {"CPU", ""},
+    [STAT_RESULT] = {"result", ""},           [STAT_NOTE] = {"note", ""},
+    [STAT_KERNEL_DETAILS] = {"launch", ""},   [STAT_COPY_DETAILS] = {"copy", ""},
+    [STAT_PYTHON_STACK] = {"Python", "\n"},   [STAT_NATIVE_STACK] = {"native", "\n"},
+    [STAT_KERNEL_STACK] = {"kernel", ";"},
+};
+
+static void html_events_deinit(struct html_events *events)
+{
+    string_pool_deinit(&events->texts);
+    string_pool_deinit(&events->kind_keys);
+    json_decref(events->kinds);
+    vector_deinit(&events->types);
+}
+
+static json_t *index_of(struct html_events *events, const char *words)
+{
+    return number(intern_id(&events->texts, words) - 1);
+}
+
+static json_t *describe_fact(struct html_events *events, const struct plane *plane,
+                             const struct scene_stat *stat)
+{
+    AUTO_FREE char *value = stat->text_id ? copy_string(interned_text(&plane->texts, stat->text_id))
+                                          : format_string("%" PRId64, (int64_t)stat->number);
+    json_t *fact = json_pack("[o]", index_of(events, facts[stat->key].name));
+
+    for (char *rest = value; rest;) {
+        const char *line = strsep(&rest, facts[stat->key].separator);
+
+        if (json_array_size(fact) == MAX_LINES && rest) {
+            line = STACK_CUT;
+            rest = NULL;
+        }
+        json_array_append_new(fact, index_of(events, line));
+    }
+    return fact;
+}
+
+static uint32_t kind_of(struct html_events *events, const struct row *row,
+                        const struct scene_event *event, bool is_path)
+{
+    struct type_words type = events->types.items[event->type_id - 1];
+    json_t *kind = json_pack("[oo]", index_of(events, type.label ?: type.name),
+                             text(is_path ? type.name : NULL));
+
+    for (const struct scene_stat *stat = &row->stats.items[event->first_stat];
+         stat->key != STAT_END; stat++)
+        if (facts[stat->key].name)
+            json_array_append_new(kind, describe_fact(events, row->plane, stat));
+    AUTO_FREE char *key = json_dumps(kind, JSON_COMPACT);
+    uint32_t id = intern_id(&events->kind_keys, key);
+
+    if (id > json_array_size(events->kinds))
+        json_array_append(events->kinds, kind);
+    json_decref(kind);
+    return id - 1;
+}
+
+static void note_type(void *context, uint32_t id, const char *name, const char *label)
+{
+    vector_push(&((struct html_events *)context)->types, (struct type_words){name, label});
+}
+
+/* The page names a waker, and draws no arrow from it. */
+static bool is_end_of_arrow(const struct row *row, const struct scene_event *event)
+{
+    return !period_length(event->period) && row->stats.items[event->first_stat].key == STAT_FLOW;
+}
+
+/* `group` is its thread or its device. In a "path", the events' names are keys of categories. */
+static json_t *describe_row(struct html_events *events, const struct row *row, const char *group,
+                            const char *kind)
+{
+    struct memory_file starts, lengths, kinds;
+    bool is_path = strcmp(kind, "path") == 0;
+    int64_t last_start = 0;
+
+    if (events->plane != row->plane) {
+        events->plane = row->plane;
+        events->types.count = 0;
+        plane_visit_types(row->plane, note_type, events);
+    }
+    memory_file_open(&starts);
+    memory_file_open(&lengths);
+    memory_file_open(&kinds);
+    vector_for_each (event, &row->events) {
+        int64_t start = page_time(events->summary, event->period.start_ns);
+
+        if (is_end_of_arrow(row, event))
+            continue;
+        column_add(&starts, (int64_t)((uint64_t)start - (uint64_t)last_start));
+        column_add(&lengths, (int64_t)period_length(event->period));
+        column_add(&kinds, kind_of(events, row, event, is_path));
+        last_start = start;
+    }
+    return OBJECT({"group", page_name(group)}, {"kind", text(kind)},
+                  {"starts", column_finish(&starts)}, {"lengths", column_finish(&lengths)},
+                  {"kinds", column_finish(&kinds)});
+}
+
+/* Call it once all the rows have been described. */
+static json_t *describe_texts(const struct html_events *events)
+{
+    json_t *texts = json_array();
+
+    vector_for_each (words, &events->texts.strings)
+        json_array_append_new(texts, page_name(*words));
+    return texts;
+}
+
+static void add_segment(struct timeline *timeline, struct row *row, const struct segment *segment)
+{
+    if (!period_length(segment->period) || !timeline_shows(timeline, segment->period))
+        return;
+    const struct stack *python = segment->python ?: segment->awaited_in;
+    const struct stack *stack = python ?: segment->native;
+    AUTO_FREE char *site = stack ? describe_frame(stack_site(stack)) : NULL;
+    const char *subject = site ?: segment->resource;
+    AUTO_FREE char *label = format_string("%s%s%s", category_words[segment->category].label,
+                                          subject ? ": " : "", subject ?: "");
+
+    row_add_event(row, segment->period, category_words[segment->category].key, label);
+    row_add_text(row, STAT_THREAD,
+                 segment->thread ? timeline_thread_label(timeline, segment->thread) : NULL);
+    row_add_text(row, STAT_RESOURCE, segment->resource);
+    row_add_text(row, STAT_HOLDER,
+                 segment->holder ? timeline_thread_label(timeline, segment->holder) : NULL);
+    timeline_add_stacks(row, python, segment->native);
+}
+
+/* Joins like segments that adjoin. `open` is the one that has yet to be added. */
+static void extend_path(struct timeline *timeline, struct row *row, struct segment *open,
+                        struct segment next)
+{
+    if (open->period.end_ns == next.period.start_ns && open->category == next.category &&
+        open->thread == next.thread && open->python == next.python &&
+        open->resource == next.resource && (next.python || open->native == next.native)) {
+        open->period.end_ns = next.period.end_ns;
+        return;
+    }
+    add_segment(timeline, row, open);
+    *open = next;
+}
+
+static void add_path_of_step(void *context, const struct loop_summary *loop,
+                             const struct step *step, const segment_list *segments)
+{
+    const struct path_rows *paths = context;
+
+    for (size_t i = 0; i < paths->capture->loops.count; i++) {
+        struct row *row = paths->plane->rows.items[i];
+        struct segment open = {0};
+
+        if (paths->capture->loops.items[i] != loop)
+            continue;
+        vector_for_each (segment, segments)
+            extend_path(paths->timeline, row, &open, *segment);
+        add_segment(paths->timeline, row, &open);
+    }
+}
+
+/* Fills the plane with each loop's critical path. */
+static struct error *add_paths(const struct html_capture *capture, struct timeline *timeline,
+                               struct plane *plane)
+{
+    struct path_rows paths = {.capture = capture, .timeline = timeline, .plane = plane};
+
+    if (!capture->loops.count)
+        return NULL;
+    for (size_t i = 0; i < capture->loops.count; i++)
+        plane_add_row(plane, 0, i, NULL);
+    return replay_steps(capture->summary, capture->reader,
+                        (struct replay_sinks){.step = add_path_of_step, .context = &paths});
+}
 
 static void add_gpu_rows(struct html_events *events, const struct timeline *timeline, json_t *rows)
 {
@@ -15,7 +223,7 @@ static void add_gpu_rows(struct html_events *events, const struct timeline *time
         AUTO_FREE char *group = format_string("GPU %u", gpu->device);
 
         vector_for_each (stream, &gpu->plane->rows) {
-            json_t *row = html_describe_row(events, *stream, group, "stream");
+            json_t *row = describe_row(events, *stream, group, "stream");
 
             json_object_set_new(row, "name", text((*stream)->name));
             json_array_append_new(rows, row);
@@ -37,9 +245,9 @@ static void add_thread_rows(struct html_events *events, struct timeline *timelin
             const struct row *row = timeline->threads[(*thread)->index].rows[kinds[i].row];
 
             if (row && row->events.count)
-                json_array_append_new(
-                    rows, html_describe_row(events, row, timeline_thread_label(timeline, *thread),
-                                            kinds[i].name));
+                json_array_append_new(rows, describe_row(events, row,
+                                                         timeline_thread_label(timeline, *thread),
+                                                         kinds[i].name));
         }
     }
 }
@@ -84,7 +292,7 @@ static json_t *describe_detail(struct timeline *timeline, const struct plane *pa
     add_gpu_rows(&events, timeline, rows);
     add_thread_rows(&events, timeline, rows);
     vector_for_each (row, &paths->rows)
-        json_array_append_new(path_rows, html_describe_row(&events, *row, "Critical path", "path"));
+        json_array_append_new(path_rows, describe_row(&events, *row, "Critical path", "path"));
     vector_for_each (period, &timeline->detailed.periods)
         json_array_append_new(
             detailed, page_period(summary, period_clip(*period, summary->model->recording.period)));
@@ -92,19 +300,20 @@ static json_t *describe_detail(struct timeline *timeline, const struct plane *pa
                   {"timeline", OBJECT({"detailed", detailed}, {"rows", rows},
                                       {"is_cut", json_boolean(timeline->has_hit_limit)},
                                       {"kinds", json_incref(events.kinds)},
-                                      {"texts", html_describe_texts(&events)})});
+                                      {"texts", describe_texts(&events)})});
 }
 
 static struct error *pack(const struct html_capture *capture, uint64_t event_budget, char **block)
 {
     CLEANUP(timeline_deinit) struct timeline timeline;
-    struct plane *paths = NULL;
     struct error *error = timeline_fill(&timeline, capture->summary, capture->reader, event_budget);
 
     if (error)
         return error;
+    struct plane *paths = scene_add_plane(&timeline.scene, 0, NULL);
+
     timeline.event_limit += event_budget; /* the budget's estimate does not count the paths */
-    error = html_add_paths(capture, &timeline, &paths);
+    error = add_paths(capture, &timeline, paths);
     if (!error)
         *block = html_block("detail", describe_detail(&timeline, paths));
     return error;

@@ -40,7 +40,7 @@ static void merged_deinit(struct merged *merged)
 static json_t *on_host(json_t *object, const struct summary *summary)
 {
     json_object_set_new(object, "host", text(summary->model->recording.settings.host));
-    json_object_set_new(object, "capture", number(summary->capture));
+    json_object_set_new(object, "capture", number(summary->join.capture));
     return object;
 }
 

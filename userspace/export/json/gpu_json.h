@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "analyze/summary.h"
+#include "analyze/summary/summary.h"
 
 json_t *describe_gpu(const struct summary *summary);
 json_t *describe_loop_gpu(const struct loop_summary *loop);

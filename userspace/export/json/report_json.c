@@ -184,8 +184,8 @@ static json_t *describe_waits(const struct loop_summary *loop)
 /* Loops with the same number were joined. */
 static json_t *describe_job(const struct summary *summary, const struct rank_loop *loop)
 {
-    for (size_t i = 0; i < summary->ranks->jobs.count; i++)
-        if (summary->ranks->jobs.items[i] == loop->job)
+    for (size_t i = 0; i < summary->join.ranks->jobs.count; i++)
+        if (summary->join.ranks->jobs.items[i] == loop->job)
             return number(i);
     return json_null();
 }
@@ -223,7 +223,9 @@ void put_loop(FILE *out, const struct summary *summary, const struct loop_summar
                {"world_size",
                 measured(joined->has_rank && joined->rank.world_size, joined->rank.world_size)},
                {"job", describe_job(summary, joined)},
-               {"capture", summary->ranks == &summary->own_ranks ? NULL : number(summary->capture)},
+               {"capture", summary->join.ranks == &summary->join.own_ranks
+                               ? NULL
+                               : number(summary->join.capture)},
                {"source", text(words->source)}, {"method", text(words->description)},
                {"evaluation", json_boolean(loop->loop->is_evaluation)},
                {"uncounted_steps", number(loop->uncounted_steps)},
@@ -304,8 +306,9 @@ static json_t *describe_finding(const struct summary *summary, const struct find
         {"guessed", json_boolean(finding->is_guess)}, {"advice", text(finding->advice)},
         {"remedies", remedies}, {"best_speedup", speedup > 0 ? json_real(speedup) : json_null()},
         {"steps", steps}, {"hang", json_null()}, {"slow_link", describe_link(finding, joined->job)},
-        {"straggler",
-         finding->cause == CATEGORY_STRAGGLER ? describe_straggler(joined->chief_delay) : NULL});
+        {"straggler", finding->cause == CATEGORY_STRAGGLER
+                          ? describe_straggler(joined->waits.chief_delay)
+                          : NULL});
 }
 
 static json_t *describe_as_finding(const struct summary *summary, const struct hang *hang)
@@ -488,7 +491,7 @@ void report_write_json(const struct summary *summary, const char *viewer_command
                     {"recording", describe_recording(recording)},
                     {"phases", describe_phases(summary)}, {"findings", describe_findings(summary)},
                     {"system", describe_system(summary)}, {"gpu", describe_gpu(summary)},
-                    {"collectives", describe_collectives(&summary->ranks->groups)},
+                    {"collectives", describe_collectives(&summary->join.ranks->groups)},
                     {"lost", describe_lost(recording)}, {"overhead", describe_overhead(summary)},
                     {"warnings", warnings}, {"viewer", text(viewer_command)}),
              JSON_EMBED);

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "analyze/summary.h"
+#include "analyze/summary/summary.h"
 #include "export/json/json_values.h"
 
 /* Takes the value. */

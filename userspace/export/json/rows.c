@@ -189,7 +189,7 @@ static void put_finding(const struct rows *rows, const struct finding *finding)
 {
     const struct loop *loop = finding->loop->loop;
     const struct delay *delay = finding->cause == CATEGORY_STRAGGLER
-                                    ? summary_joined_loop(rows->summary, loop)->chief_delay
+                                    ? summary_joined_loop(rows->summary, loop)->waits.chief_delay
                                     : NULL;
     const struct rank_loop *late = delay ? delay->straggler : &(struct rank_loop){0};
     json_auto_t *place = describe_place(rows, loop->thread, &finding->where);

@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-#include "analyze/summary.h"
+#include "analyze/summary/summary.h"
 
 /* Changes only if a column goes or changes its meaning. */
 #define ROWS_FORMAT 1

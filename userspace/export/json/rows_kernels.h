@@ -2,7 +2,7 @@
 /* Kernels summed by process, device and name: a row for each launch would dwarf all the others. */
 #pragma once
 
-#include "analyze/summary.h"
+#include "analyze/summary/summary.h"
 
 struct kernel_sum {
     uint32_t pid;

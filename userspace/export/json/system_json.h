@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "analyze/summary.h"
+#include "analyze/summary/summary.h"
 
 /* JSON's null unless the recording is of a cgroup or a host. */
 json_t *describe_system(const struct summary *summary);

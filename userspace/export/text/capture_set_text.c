@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The first screen for many captures. It is as short for a thousand as for ten. */
-#include "analyze/warnings.h"
+#include "analyze/summary/warnings.h"
 #include "export/report.h"
 #include "export/text/gpu_text.h"
 #include "export/text/ranks_text.h"
@@ -55,7 +55,7 @@ static struct error *print_hung_hosts(FILE *out, const struct capture_set *set)
 
 static uint64_t worst_loss_ns(const struct rank_loop *loop)
 {
-    return max_u64(loop->own.lost_ns, loop->straggler.lost_ns);
+    return max_u64(loop->own.finding.lost_ns, loop->waits.straggler.lost_ns);
 }
 
 static int compare_most_notable_first(const void *left, const void *right)
@@ -81,7 +81,7 @@ static struct error *print_loops(FILE *out, const struct capture_set *set)
         vector_push(&loops, rank_to_show(*job));
     /* Each rank has its own loop of evaluation, which is worth the room only if it is slow. */
     vector_for_each (loop, &set->ranks.loops)
-        if (!(*loop)->job && (!(*loop)->has_rank || (*loop)->own.lost_ns))
+        if (!(*loop)->job && (!(*loop)->has_rank || (*loop)->own.finding.lost_ns))
             vector_push(&loops, *loop);
     vector_sort(&loops, compare_most_notable_first);
     for (size_t i = 0; i < loops.count && i < MAX_SHOWN && !error; i++) {

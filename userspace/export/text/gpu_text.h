@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "analyze/summary.h"
+#include "analyze/summary/summary.h"
 
 void print_loop_gpu(FILE *out, const struct loop_summary *loop);
 void print_top_kernels(FILE *out, const struct summary *summary);

@@ -3,8 +3,8 @@
 
 #include "analyze/findings/compute.h"
 #include "analyze/findings/describe.h"
+#include "analyze/findings/loop_gpus.h"
 #include "analyze/findings/timed_steps.h"
-#include "analyze/findings/unseen_gpu.h"
 #include "base/text.h"
 #include "export/text/gpu_text.h"
 #include "export/text/phases_text.h"

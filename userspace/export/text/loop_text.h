@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "analyze/summary.h"
+#include "analyze/summary/summary.h"
 
 /* How much evidence is printed. A screen takes the first that fits. */
 enum text_detail {

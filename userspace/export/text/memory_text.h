@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "analyze/summary.h"
+#include "analyze/summary/summary.h"
 
 /* Prints nothing if none was measured. */
 void print_memory(FILE *out, const struct summary *summary);

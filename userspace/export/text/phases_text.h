@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "analyze/summary.h"
+#include "analyze/summary/summary.h"
 
 /* " ran for 96 s: start-up 21 s,", to go between the job's name and its steps. A new string. */
 char *describe_run(const struct summary *summary);

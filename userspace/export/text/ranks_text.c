@@ -18,7 +18,8 @@ static const struct rank_loop *worst_hit(const struct rank_job *job, bool by_str
     uint64_t most_ns = 0;
 
     vector_for_each (loop, &job->ranks) {
-        uint64_t lost_ns = by_straggler ? (*loop)->straggler.lost_ns : (*loop)->own.lost_ns;
+        uint64_t lost_ns =
+            by_straggler ? (*loop)->waits.straggler.lost_ns : (*loop)->own.finding.lost_ns;
 
         worst = lost_ns > most_ns ? *loop : worst;
         most_ns = max_u64(most_ns, lost_ns);
@@ -32,9 +33,9 @@ static const struct rank_loop *chief_waiter(const struct rank_job *job)
     const struct rank_loop *waiter = worst_hit(job, true), *ailing = worst_hit(job, false);
 
     /* A bubble is there by design, and a straggler is a fault. */
-    if (!waiter || !ailing || ailing->own.cause == CATEGORY_PIPELINE_BUBBLE)
+    if (!waiter || !ailing || ailing->own.finding.cause == CATEGORY_PIPELINE_BUBBLE)
         return waiter;
-    return ailing->own.lost_ns / 2 > waiter->straggler.lost_ns ? NULL : waiter;
+    return ailing->own.finding.lost_ns / 2 > waiter->waits.straggler.lost_ns ? NULL : waiter;
 }
 
 const struct rank_loop *rank_to_show(const struct rank_job *job)
@@ -45,11 +46,11 @@ const struct rank_loop *rank_to_show(const struct rank_job *job)
         return job->slow_link.rank;
     if (!waiter)
         return worst_hit(job, false) ?: job->ranks.items[0];
-    const struct delay *delay = waiter->chief_delay;
+    const struct delay *delay = waiter->waits.chief_delay;
 
     /* Else only the waiter's finding has the evidence. */
-    return delay->straggler->own.lost_ns && delay->straggler->own.cause == delay->cause &&
-                   !are_late_in_turn(waiter)
+    return delay->straggler->own.finding.lost_ns &&
+                   delay->straggler->own.finding.cause == delay->cause && !are_late_in_turn(waiter)
                ? delay->straggler
                : waiter;
 }
@@ -71,12 +72,12 @@ static void print_heading(FILE *out, const struct rank_job *job)
 
 static void print_straggler(FILE *out, const char *verdict, const struct rank_loop *waiter)
 {
-    AUTO_FREE char *name = name_rank(waiter->chief_delay->straggler);
-    AUTO_FREE char *why = describe_lateness(waiter->chief_delay);
+    AUTO_FREE char *name = name_rank(waiter->waits.chief_delay->straggler);
+    AUTO_FREE char *why = describe_lateness(waiter->waits.chief_delay);
 
     print_wrapped(out, verdict, "%s%s of step time waits for %s. Cause: %s.",
                   waiter->job->ranks.count > 2 ? "up to " : "",
-                  format_share(waiter->waited_ns, waiter->shared_ns).text,
+                  format_share(waiter->waits.waited_ns, waiter->waits.shared_ns).text,
                   are_late_in_turn(waiter) ? "one rank after another" : name, why);
 }
 
@@ -85,7 +86,8 @@ static void print_ok(FILE *out, const struct rank_job *job)
     const struct rank_loop *waiter = NULL;
 
     vector_for_each (loop, &job->ranks)
-        if ((*loop)->chief_delay && (!waiter || (*loop)->waited_ns > waiter->waited_ns))
+        if ((*loop)->waits.chief_delay &&
+            (!waiter || (*loop)->waits.waited_ns > waiter->waits.waited_ns))
             waiter = *loop;
     if (waiter)
         print_straggler(out, "OK: ", waiter);
@@ -102,7 +104,7 @@ static void print_verdict(FILE *out, const struct rank_job *job, bool has_hung)
 
     vector_for_each (loop, &job->ranks) {
         unmeasured += !has_seen_collectives(*loop);
-        unsure += (*loop)->verdict == VERDICT_UNSURE;
+        unsure += (*loop)->own.verdict == VERDICT_UNSURE;
         unknown_ns += (*loop)->totals.categories_ns[CATEGORY_UNKNOWN];
         length_ns += (*loop)->totals.whole_ns;
     }
@@ -110,18 +112,19 @@ static void print_verdict(FILE *out, const struct rank_job *job, bool has_hung)
     AUTO_FREE char *link = job->slow_link.group ? describe_slow_link(&job->slow_link) : NULL;
 
     if (waiter)
-        print_straggler(out, waiter->straggler.is_rare ? "STALLS: " : "SLOW: ", waiter);
-    else if (ailing && category_words[ailing->own.cause].is_in_collective) /* no one rank's fault */
+        print_straggler(out, waiter->waits.straggler.is_rare ? "STALLS: " : "SLOW: ", waiter);
+    else if (ailing &&
+             category_words[ailing->own.finding.cause].is_in_collective) /* no one rank's fault */
         print_wrapped(out, "SLOW: ", "up to %s of step time is lost, and %s %s.",
-                      format_share(ailing->own_lost_ns, ailing->totals.whole_ns).text,
-                      format_share(ailing->own.lost_ns, ailing->own.whole_ns).text,
-                      category_words[ailing->own.cause].verdict);
+                      format_share(ailing->own.lost_ns, ailing->totals.whole_ns).text,
+                      format_share(ailing->own.finding.lost_ns, ailing->own.finding.whole_ns).text,
+                      category_words[ailing->own.finding.cause].verdict);
     else if (ailing)
-        print_wrapped(
-            out, ailing->own.is_rare ? "STALLS: " : "SLOW: ", "%s loses %s of its loop, and %s %s.",
-            name, format_share(ailing->own_lost_ns, ailing->totals.whole_ns).text,
-            format_share(ailing->own.lost_ns, ailing->own.whole_ns).text,
-            category_words[ailing->own.cause].verdict);
+        print_wrapped(out, ailing->own.finding.is_rare ? "STALLS: " : "SLOW: ",
+                      "%s loses %s of its loop, and %s %s.", name,
+                      format_share(ailing->own.lost_ns, ailing->totals.whole_ns).text,
+                      format_share(ailing->own.finding.lost_ns, ailing->own.finding.whole_ns).text,
+                      category_words[ailing->own.finding.cause].verdict);
     else if (unmeasured)
         print_wrapped(
             out, "UNSURE: ",
@@ -151,21 +154,23 @@ static struct short_text share_or_dash(bool is_measured, uint64_t category_ns, u
 static void print_row(FILE *out, const struct rank_loop *loop)
 {
     const struct loop_totals *totals = &loop->totals;
-    uint64_t exchange_ns = totals->categories_ns[CATEGORY_COLLECTIVE] - loop->waited_ns;
+    uint64_t exchange_ns = totals->categories_ns[CATEGORY_COLLECTIVE] - loop->waits.waited_ns;
     bool is_measured = has_seen_collectives(loop);
     AUTO_FREE char *safe = text_for_terminal(loop->host ?: "-");
     AUTO_FREE char *host = text_abridged(safe, HOST_COLUMNS);
     AUTO_FREE char *finding =
-        loop->own.lost_ns ? format_string("  %s %s", category_words[loop->own.cause].key,
-                                          format_share(loop->own.lost_ns, loop->own.whole_ns).text)
-                          : NULL;
+        loop->own.finding.lost_ns
+            ? format_string(
+                  "  %s %s", category_words[loop->own.finding.cause].key,
+                  format_share(loop->own.finding.lost_ns, loop->own.finding.whole_ns).text)
+            : NULL;
 
     print_line(
         out, "%7u  %-*s %7s %5s %10s %9s%s", loop->has_rank ? loop->rank.rank : loop->pid,
         HOST_COLUMNS, host, format_duration(totals->length_ns / totals->steps).text,
         share_or_dash(totals->input_length_ns, totals->input_ns, totals->input_length_ns).text,
         share_or_dash(is_measured, exchange_ns, totals->whole_ns).text,
-        share_or_dash(is_measured, loop->waited_ns, totals->whole_ns).text, finding ?: "");
+        share_or_dash(is_measured, loop->waits.waited_ns, totals->whole_ns).text, finding ?: "");
 }
 
 static int compare_most_to_blame(const void *left, const void *right)
@@ -173,7 +178,7 @@ static int compare_most_to_blame(const void *left, const void *right)
     const struct rank_loop *a = *(struct rank_loop *const *)left;
     const struct rank_loop *b = *(struct rank_loop *const *)right;
 
-    return COMPARE(b->caused_ns, a->caused_ns) ?: COMPARE(a->position, b->position);
+    return COMPARE(b->waits.caused_ns, a->waits.caused_ns) ?: COMPARE(a->position, b->position);
 }
 
 static void print_table(FILE *out, const struct rank_job *job)

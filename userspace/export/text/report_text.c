@@ -5,7 +5,7 @@
 
 #include "analyze/findings/describe.h"
 #include "analyze/hangs/hang_evidence.h"
-#include "analyze/warnings.h"
+#include "analyze/summary/warnings.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -112,7 +112,7 @@ static size_t print_jobs(FILE *out, const struct summary *summary, enum text_det
 {
     size_t count = 0;
 
-    vector_for_each (job, &summary->ranks->jobs) {
+    vector_for_each (job, &summary->join.ranks->jobs) {
         if ((*job)->ranks.count == 1)
             continue;
         fputs(count++ ? "\n" : "", out);

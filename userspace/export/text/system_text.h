@@ -4,6 +4,6 @@
 
 #include <stdio.h>
 
-#include "analyze/summary.h"
+#include "analyze/summary/summary.h"
 
 void print_system(FILE *out, const struct summary *summary, const struct system_view *view);

@@ -11,6 +11,7 @@
 #include "base/progress.h"
 #include "export/timeline/chrome_events.h"
 #include "export/timeline/timeline_fill.h"
+#include "export/timeline/timeline_steps.h"
 
 #define FIRST_MADE_UP_ID 10000000 /* no pid is as large, though an import's tid may be */
 #define PROGRESS_EVENTS 4096

@@ -6,7 +6,7 @@
 
 #include <stdio.h>
 
-#include "analyze/summary.h"
+#include "analyze/summary/summary.h"
 
 /*
  * Reads the capture again. If detail had to be left out, `omission` gets a sentence that says so,

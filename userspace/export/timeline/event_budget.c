@@ -7,38 +7,6 @@ struct chooser {
     uint64_t left;
 };
 
-/* Interpolated within a bucket. */
-static uint64_t events_before(const struct event_density *density, uint64_t time_ns)
-{
-    uint64_t offset_ns =
-        sub_sat(min_u64(time_ns, density->period.end_ns), density->period.start_ns);
-    const uint64_t *bucket = &density->events_before[offset_ns / density->bucket_ns];
-    double fraction = (double)(offset_ns % density->bucket_ns) / (double)density->bucket_ns;
-
-    return bucket[0] + (uint64_t)(fraction * (double)(bucket[1] - bucket[0]));
-}
-
-/* The latest time before which there are at most this many events. */
-static uint64_t time_of_event(const struct event_density *density, uint64_t events)
-{
-    uint64_t low_ns = density->period.start_ns, high_ns = density->period.end_ns;
-
-    while (low_ns < high_ns) {
-        uint64_t middle_ns = high_ns - (high_ns - low_ns) / 2;
-
-        if (events_before(density, middle_ns) <= events)
-            low_ns = middle_ns;
-        else
-            high_ns = middle_ns - 1;
-    }
-    return low_ns;
-}
-
-static uint64_t events_in(const struct event_density *density, struct period period)
-{
-    return events_before(density, period.end_ns) - events_before(density, period.start_ns);
-}
-
 /* Adds the period if at least `reserve` events are left afterwards. */
 static bool try_to_add(struct chooser *chooser, struct period period, uint64_t reserve)
 {
@@ -110,7 +78,7 @@ void choose_detail(const struct summary *summary, uint64_t event_budget,
     struct period wanted = summary->picks_steps ? summary->period : (struct period){0, UINT64_MAX};
     uint64_t before = events_before(density, wanted.start_ns);
     uint64_t total = summary->picks_steps ? events_before(density, wanted.end_ns) - before
-                                          : density->events_before[DENSITY_BUCKETS];
+                                          : events_in_all(density);
     struct chooser chooser = {density, detailed, event_budget};
 
     if (total <= event_budget) {

@@ -2,7 +2,7 @@
 /* Chooses what a timeline shows in detail, when all of it would be more than a viewer can open. */
 #pragma once
 
-#include "analyze/summary.h"
+#include "analyze/summary/summary.h"
 
 /* Fills `detailed` with the whole recording if it fits, else hangs, the slowest steps and typical
  * ones. */

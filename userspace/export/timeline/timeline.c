@@ -1,34 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "export/timeline/timeline.h"
 
-#include "base/hash.h"
+#include "base/text.h"
 
 #define FIRST_NUMBERED_ROW 1000 /* the rows of steps come before */
-
-struct row_key {
-    const struct plane *plane;
-    uint64_t id;
-};
-
-struct keyed_row {
-    struct row_key key;
-    struct row *row;
-    UT_hash_handle hh;
-};
-
-void timeline_deinit(struct timeline *timeline)
-{
-    for (size_t i = 0; timeline->threads && i < timeline->summary->model->threads.all.count; i++)
-        free(timeline->threads[i].label);
-    free(timeline->threads);
-    hash_destroy(timeline->keyed_rows, free);
-    timeline_forget_kernel_names(timeline);
-    timeline_forget_memory(timeline);
-    vector_deinit(&timeline->gpus);
-    stack_table_deinit(&timeline->stacks);
-    period_set_deinit(&timeline->detailed);
-    scene_deinit(&timeline->scene);
-}
 
 bool timeline_shows(struct timeline *timeline, struct period period)
 {
@@ -109,4 +84,24 @@ void timeline_add_group(struct row *row, const struct loop_summary *loop, size_t
     row_add_number(row, STAT_GROUP,
                    can_use_numbers ? (uint64_t)loop->steps.items[step_index].number
                                    : step_index + 1);
+}
+
+static void add_stack_text(struct row *row, enum stat_key key, const struct stack *stack)
+{
+    AUTO_FREE char *text = NULL;
+
+    for (size_t i = stack ? stack->depth : 0; i--;) {
+        AUTO_FREE char *frame = describe_frame(&stack->frames[i]);
+
+        text_append(&text, "\n", frame);
+    }
+    if (stack && stack->is_cut)
+        text_append(&text, "\n", STACK_CUT);
+    row_add_text(row, key, text);
+}
+
+void timeline_add_stacks(struct row *row, const struct stack *python, const struct stack *native)
+{
+    add_stack_text(row, STAT_PYTHON_STACK, python);
+    add_stack_text(row, STAT_NATIVE_STACK, native);
 }

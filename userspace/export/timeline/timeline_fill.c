@@ -2,6 +2,10 @@
 #include "export/timeline/timeline_fill.h"
 
 #include "export/timeline/event_budget.h"
+#include "export/timeline/timeline_gpu.h"
+#include "export/timeline/timeline_host.h"
+#include "export/timeline/timeline_memory.h"
+#include "export/timeline/timeline_operators.h"
 
 static void push_record(void *model, const struct record *record)
 {
@@ -49,8 +53,8 @@ static const struct loop_summary *choose_main_loop(const struct summary *summary
     const struct loop_summary *chosen = summary->loops.count ? summary->loops.items : NULL;
 
     vector_for_each (loop, &summary->loops)
-        if (summary_joined_loop(summary, loop->loop)->caused_ns >
-            summary_joined_loop(summary, chosen->loop)->caused_ns)
+        if (summary_joined_loop(summary, loop->loop)->waits.caused_ns >
+            summary_joined_loop(summary, chosen->loop)->waits.caused_ns)
             chosen = loop;
     return chosen;
 }
@@ -72,6 +76,20 @@ struct error *timeline_fill(struct timeline *timeline, const struct summary *sum
     if (!error)
         timeline_add_memory_rows(timeline);
     return error;
+}
+
+void timeline_deinit(struct timeline *timeline)
+{
+    for (size_t i = 0; timeline->threads && i < timeline->summary->model->threads.all.count; i++)
+        free(timeline->threads[i].label);
+    free(timeline->threads);
+    hash_destroy(timeline->keyed_rows, free);
+    timeline_forget_kernel_names(timeline);
+    timeline_forget_memory(timeline);
+    vector_deinit(&timeline->gpus);
+    stack_table_deinit(&timeline->stacks);
+    period_set_deinit(&timeline->detailed);
+    scene_deinit(&timeline->scene);
 }
 
 char *timeline_omission(const struct timeline *timeline, size_t steps_left_out)

@@ -10,3 +10,5 @@ MUST_CHECK struct error *timeline_fill(struct timeline *timeline, const struct s
 
 /* A new sentence that says what had to be left out, or NULL. */
 char *timeline_omission(const struct timeline *timeline, size_t steps_left_out);
+
+void timeline_deinit(struct timeline *timeline);

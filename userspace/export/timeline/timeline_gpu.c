@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The GPU's part of the timeline: a plane for each device, its streams, and the calls on the host.
- */
-#include "export/timeline/timeline.h"
+#include "export/timeline/timeline_gpu.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -9,6 +7,7 @@
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "export/timeline/timeline_steps.h"
 #include "symbols/demangle.h"
 
 #define MAX_CUSTOM_PLANE_ID 199

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The host's part of the timeline: thread states, wake-ups, CPUs, syscalls and ranges. */
-#include "export/timeline/timeline.h"
+#include "export/timeline/timeline_host.h"
 
 #include <stdio.h>
 
 #include "base/text.h"
+#include "export/timeline/timeline_steps.h"
 
 #define WAKE_UP_FLOWS (UINT64_C(1) << 55) /* apart from the ids of launches */
 #define NAME_BYTES 96
@@ -179,4 +179,36 @@ void timeline_add_mark(void *context, const struct thread *thread, const struct 
         add_range(context, thread, instant, record->mark.name, NULL);
     else if (record->mark.kind == MARK_BACKWARD)
         add_range(context, thread, instant, "backward begins", NULL);
+}
+
+void timeline_add_stack(void *context, const struct thread *thread, const struct record *record)
+{
+    struct timeline *timeline = context;
+    const struct stack_record *stack = &record->stack;
+    uint64_t *latest_ns = &timeline->threads[thread->index].stack_end_ns;
+    uint64_t earliest_ns = max_u64(*latest_ns, timeline->scene.origin_ns); /* a wait may be older */
+    struct period period = {max_u64(earliest_ns, sub_sat(record->time_ns, stack->duration_ns)),
+                            record->time_ns};
+
+    if ((!stack->python && !stack->native) || !timeline_shows(timeline, period))
+        return;
+    const struct stack *python = stack_parse(&timeline->stacks, stack->python);
+    const struct stack *native = stack_parse(&timeline->stacks, stack->native);
+
+    if (!python && !native)
+        return;
+    struct row *row = timeline_thread_row(timeline, thread, ROW_STACKS);
+    AUTO_FREE char *label = describe_frame(stack_site(python ?: native));
+
+    *latest_ns = record->time_ns;
+    row_add_event(row, period, "stack", label);
+    timeline_add_stacks(row, python, native);
+    row_add_text(row, STAT_KERNEL_STACK, stack->kernel);
+    row_add_text(row, STAT_RESOURCE, stack->resource);
+    AUTO_FREE char *held =
+        stack->holder ? format_string("held by %s %u", stack->holder, stack->holder_tid) : NULL;
+    row_add_text(row, STAT_NOTE,
+                 stack->flags & STACK_COLLECTING ? "a CPU sample, in the garbage collector"
+                 : stack->trigger == TRIGGER_CPU ? "a CPU sample, taken at the end of this event"
+                                                 : held);
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The events from which XProf draws its Memory Profile: one "allocator" for each process, and for
- * each of its GPUs. */
-#include "export/timeline/timeline.h"
+#include "export/timeline/timeline_memory.h"
+
+#include "export/timeline/timeline_steps.h"
 
 #define MAX_PROCESSES 16
 #define MAX_POINTS 1000 /* XProf draws no more */

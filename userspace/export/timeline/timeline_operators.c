@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The rows of operators that were imported from another profiler's file. */
-#include "export/timeline/timeline.h"
+#include "export/timeline/timeline_operators.h"
 
 #include <ctype.h>
 
 #include "base/text.h"
+#include "export/timeline/timeline_steps.h"
 
 #define NAME_BYTES 256
 

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The rows of steps, and the derived events from which XProf works out its step pages. */
-#include "export/timeline/timeline.h"
+#include "export/timeline/timeline_steps.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "analyze/capture_set.h"
+#include "analyze/summary/capture_set.h"
 #include "export/xspace/xspace.h"
 
 /*

@@ -4,11 +4,12 @@
 #include <errno.h>
 
 #include "analyze/hangs/hang_evidence.h"
-#include "analyze/warnings.h"
+#include "analyze/summary/warnings.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "export/timeline/timeline_fill.h"
+#include "export/timeline/timeline_steps.h"
 #include "export/xspace/scene_writer.h"
 #include "xplane.pb-c.h"
 

@@ -2,7 +2,7 @@
 /* The XSpace that XProf and TensorBoard open. docs/reference/xprof.md says what is in it. */
 #pragma once
 
-#include "analyze/summary.h"
+#include "analyze/summary/summary.h"
 
 /* XProf's trace viewer starts to hide events above this, and takes about 0.25 GiB for them. */
 #define XSPACE_EVENT_BUDGET 500000

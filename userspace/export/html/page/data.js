@@ -108,7 +108,7 @@ function partition(items, condition) {
   return low;
 }
 
-// A row's events, each {start, end, label, facts, part}; see export/html/html_events.h.
+// A row's events, each {start, end, label, facts, part}; see export/html/html_timeline.c.
 function readEvents(row, timeline) {
   if (row.events) return row.events;
   const [lengths, kinds] = [readColumn(row.lengths), readColumn(row.kinds)];

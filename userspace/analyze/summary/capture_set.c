@@ -1,0 +1,220 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "analyze/summary/capture_set.h"
+
+#include "analyze/ranks/join.h"
+#include "analyze/summary/rank_digest.h"
+#include "analyze/summary/summarize.h"
+#include "analyze/summary/warnings.h"
+#include "base/text.h"
+
+#define NAMED_JOBS 4
+
+/* One warning, and who gave it. */
+struct remark {
+    const char *host;
+    size_t captures;
+};
+
+struct remarks {
+    struct string_pool texts;
+    VECTOR(struct remark) by_id;
+    char *steps_missed;
+};
+
+static void remarks_deinit(struct remarks *remarks)
+{
+    string_pool_deinit(&remarks->texts);
+    vector_deinit(&remarks->by_id);
+    free(remarks->steps_missed);
+}
+
+void capture_set_add(struct capture_set *set, const char *path)
+{
+    struct capture_reader *reader = NULL;
+    AUTO_ERROR struct error *error = capture_open(path, &reader);
+
+    if (error)
+        vector_push(&set->unread, copy_string(error->message));
+    else
+        vector_push(&set->captures, (struct set_capture){copy_string(path), reader});
+}
+
+void capture_set_deinit(struct capture_set *set)
+{
+    vector_for_each (capture, &set->captures) {
+        capture_close(capture->reader);
+        free(capture->path);
+    }
+    vector_for_each (reason, &set->unread)
+        free(*reason);
+    vector_for_each (warning, &set->warnings)
+        free(*warning);
+    vector_deinit(&set->captures);
+    vector_deinit(&set->unread);
+    vector_deinit(&set->warnings);
+    rank_set_deinit(&set->ranks);
+    recording_deinit(&set->sums);
+    string_pool_deinit(&set->hosts);
+    free(set->no_gpu_reason);
+}
+
+struct error *capture_set_summarise(const struct capture_set *set, size_t capture,
+                                    struct summary *summary)
+{
+    const struct set_capture *entry = &set->captures.items[capture];
+    struct summary_options options = {
+        .wanted = set->wanted,
+        .spools_steps = set->spools_steps,
+        .ranks = &set->ranks,
+        .capture = capture,
+    };
+    struct error *error = summary_init(summary, entry->reader, options);
+    size_t known = 0;
+
+    vector_for_each (loop, &summary->loops)
+        known += !error && summary_joined_loop(summary, loop->loop);
+    if (!error && (known != summary->loops.count || known != entry->loops))
+        return error_new("%s changed while it was being read (try again)", entry->path);
+    return error;
+}
+
+static void add_losses(struct recording *sums, const struct recording *recording)
+{
+    vector_for_each (loss, &recording->losses) {
+        struct record sum = {RECORD_LOSS, .loss = {loss->counter, loss->count}};
+
+        vector_for_each (known, &sums->losses)
+            sum.loss.count += strcmp(known->counter, loss->counter) == 0 ? known->count : 0;
+        recording_push(sums, &sum);
+    }
+}
+
+static void take_note(struct capture_set *set, struct set_capture *capture,
+                      const struct summary *summary, struct remarks *remarks)
+{
+    const struct recording *recording = &summary->model->recording;
+
+    capture->host = intern(&set->hosts, recording->settings.host ?: basename(capture->path));
+    capture->period = recording->period;
+    capture->realtime_ns = recording->settings.realtime_ns;
+    capture->loops = summary->loops.count;
+    capture->is_imported = recording->settings.imported_from;
+    capture->hang_cause = summary->hangs.count ? summary->hangs.items[0].words->cause : NULL;
+    set->is_complete &= recording_is_complete(recording);
+    set->uses_gpu |= summary->uses_gpu;
+    set->losses_matter |= losses_matter(summary);
+    set->has_gpu |= !summary->no_gpu_reason;
+    set->no_gpu_reason = set->no_gpu_reason ?: copy_string(summary->no_gpu_reason);
+    add_losses(&set->sums, recording);
+    remarks->steps_missed = remarks->steps_missed ?: describe_steps_missed(summary);
+    vector_for_each (warning, &summary->warnings) {
+        uint32_t id = intern_id(&remarks->texts, *warning);
+
+        if (id > remarks->by_id.count)
+            vector_push(&remarks->by_id, (struct remark){capture->host});
+        remarks->by_id.items[id - 1].captures++;
+    }
+}
+
+/* Replaces the set's join with a new one. Without `remarks`, it is only to number the steps. */
+static struct error *join(struct capture_set *set, struct remarks *remarks)
+{
+    CLEANUP(rank_set_deinit) struct rank_set ranks = {.only_numbers_steps = !remarks};
+
+    for (size_t i = 0; i < set->captures.count; i++) {
+        struct set_capture *capture = &set->captures.items[i];
+        AUTO_SUMMARY struct summary summary = {0};
+        struct summary_options options = {
+            .wanted = remarks ? set->wanted : &ALL_STEPS,
+            .ranks = &set->ranks,
+            .capture = i,
+        };
+        struct error *error = summary_init(&summary, capture->reader, options);
+
+        if (error)
+            return error;
+        rank_set_add(&ranks, &summary, i);
+        if (remarks)
+            take_note(set, capture, &summary, remarks);
+    }
+    rank_set_join(&ranks);
+    rank_set_deinit(&set->ranks);
+    set->ranks = ranks;
+    ranks = (struct rank_set){0};
+    return NULL;
+}
+
+static void warn_of_remarks(struct capture_set *set, const struct remarks *remarks)
+{
+    for (size_t i = 0; i < remarks->by_id.count; i++) {
+        const struct remark *remark = &remarks->by_id.items[i];
+        const char *text = remarks->texts.strings.items[i];
+
+        vector_push(&set->warnings, remark->captures >= set->captures.count ? copy_string(text)
+                                    : remark->captures == 1
+                                        ? format_string("On %s: %s", remark->host, text)
+                                        : format_string("On %s and %zu more: %s", remark->host,
+                                                        remark->captures - 1, text));
+    }
+}
+
+static bool is_in_a_job(const struct capture_set *set, size_t capture)
+{
+    vector_for_each (loop, &set->ranks.loops)
+        if ((*loop)->capture == capture && (*loop)->job)
+            return true;
+    return false;
+}
+
+static void name_job(char **names, size_t *count, const struct rank_loop *first, size_t ranks)
+{
+    AUTO_FREE char *name = name_rank(first);
+    AUTO_FREE char *job = ranks > 1 ? format_string("%s and %zu more", name, ranks - 1) : NULL;
+
+    if ((*count)++ <= NAMED_JOBS)
+        text_append(names, "; ", *count > NAMED_JOBS ? "..." : job ?: name);
+}
+
+static void warn_of_strangers(struct capture_set *set)
+{
+    AUTO_FREE char *names = NULL;
+    size_t count = 0, last_capture = SIZE_MAX;
+
+    vector_for_each (job, &set->ranks.jobs)
+        name_job(&names, &count, (*job)->ranks.items[0], (*job)->ranks.count);
+    vector_for_each (loop, &set->ranks.loops) {
+        if ((*loop)->capture != last_capture && !is_in_a_job(set, (*loop)->capture))
+            name_job(&names, &count, *loop, 1);
+        last_capture = (*loop)->capture;
+    }
+    if (count > 1)
+        vector_push(&set->warnings,
+                    format_string("These captures are of %zu different jobs or runs, which are not "
+                                  "joined (%s). Ranks are joined if one launcher started them, and "
+                                  "they share steps and keep pace in them.",
+                                  count, names));
+}
+
+struct error *capture_set_analyse(struct capture_set *set)
+{
+    CLEANUP(remarks_deinit) struct remarks remarks = {0};
+
+    if (!set->captures.count)
+        return error_new("%s", set->unread.count ? set->unread.items[0] : "no captures");
+    set->is_complete = !set->unread.count;
+    /* Which steps are wanted is known only once every rank numbers them alike. */
+    struct error *error = (set->wanted ? join(set, NULL) : NULL) ?: join(set, &remarks);
+
+    if (error)
+        return error;
+    if (set->wanted && !set->ranks.loops.count)
+        return error_new("%s", remarks.steps_missed
+                                   ?: "the recordings have no steps (leave --steps out)");
+    vector_for_each (reason, &set->unread)
+        vector_push(&set->warnings, format_string("Left out: %s.", *reason));
+    warn_of_strangers(set);
+    vector_for_each (warning, &set->ranks.warnings)
+        vector_push(&set->warnings, copy_string(*warning));
+    warn_of_remarks(set, &remarks);
+    return NULL;
+}

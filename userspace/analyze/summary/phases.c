@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "analyze/summary/phases.h"
+
+#include "analyze/core/site_totals.h"
+
+const char *const phase_names[RUN_PHASE_KINDS] = {
+    [RUN_STARTUP] = "startup",
+    [RUN_LOOP] = "loop",
+    [RUN_BETWEEN] = "between",
+    [RUN_SHUTDOWN] = "shutdown",
+};
+
+/* These spread over thousands of functions, none of which is worth naming. */
+static const struct {
+    enum activity activity;
+    const char *name;
+} summed_whole[] = {{ACTIVITY_IMPORT, "imports"}, {ACTIVITY_COMPILE, "compiling"}};
+
+static const struct frame *choose_function(const struct stack *stack)
+{
+    for (size_t i = 0; i < ARRAY_LENGTH(summed_whole); i++)
+        if (stack_activity(stack) == summed_whole[i].activity)
+            return NULL;
+    return stack_caller(stack);
+}
+
+static void insert(struct top_functions *top, struct top_function added)
+{
+    size_t place = top->count;
+
+    while (place && top->items[place - 1].time_ns < added.time_ns)
+        place--;
+    if (place == TOP_FUNCTIONS || !added.time_ns)
+        return;
+    top->count = min_u64(top->count + 1, TOP_FUNCTIONS);
+    memmove(top->items + place + 1, top->items + place, (top->count - 1 - place) * sizeof(added));
+    top->items[place] = added;
+}
+
+struct top_functions top_functions_of(const struct tally *stacks)
+{
+    AUTO_SITES site_list sites = find_sites(stacks, choose_function, BY_FUNCTION);
+    struct top_functions top = {0};
+
+    for (size_t i = 0; i < sites.count && i < TOP_FUNCTIONS; i++) {
+        const struct site *site = &sites.items[i];
+        const struct frame *inner = dominant_frame(stacks, site);
+
+        /* The module, and not the framework's code that calls it. */
+        if (stack_site(site->stack) > site->frame && inner && inner->activity == ACTIVITY_FORWARD)
+            inner = NULL;
+        insert(&top, (struct top_function){
+                         .frame = site->frame, .inner = inner, .time_ns = site->time_ns});
+    }
+    for (size_t i = 0; i < ARRAY_LENGTH(summed_whole); i++) {
+        struct top_function whole = {.activity = summed_whole[i].name};
+
+        vector_for_each (item, &stacks->items)
+            if (stack_activity(item->subject) == summed_whole[i].activity)
+                whole.time_ns += item->time_ns;
+        insert(&top, whole);
+    }
+    return top;
+}
+
+char *describe_top_function(const struct top_function *function)
+{
+    if (function->activity)
+        return copy_string(function->activity);
+    AUTO_FREE char *place = describe_frame_briefly(function->frame);
+    AUTO_FREE char *inner = function->inner ? describe_frame_briefly(function->inner) : NULL;
+
+    return inner ? format_string("%s in %s", place, inner) : take(place);
+}
+
+/* Before the thread was born, the time is that of whoever started it: a launcher, as a rule. */
+static struct top_functions top_of_period(const struct run_profile *profile,
+                                          const struct thread *thread, struct period period)
+{
+    CLEANUP(tally_deinit) struct tally stacks = {0};
+
+    if (thread->has_exited && thread != thread->leader && period.start_ns >= thread->known_until_ns)
+        thread = thread->leader;
+    for (; thread && period_length(period); thread = thread->creator) {
+        run_profile_sum_period(profile, thread, period, &stacks);
+        period.end_ns = min_u64(period.end_ns, thread->born_ns);
+    }
+    tally_finish(&stacks);
+    return top_functions_of(&stacks);
+}
+
+static void add_phase(phase_list *phases, enum phase_kind kind, struct period period)
+{
+    if (period_length(period))
+        vector_push(phases, (struct run_phase){.kind = kind, .period = period});
+}
+
+phase_list find_phases(const struct model *model, const struct run_profile *profile,
+                       const loop_list *loops)
+{
+    const struct recording *recording = &model->recording;
+    bool saw_start =
+        recording->settings.scope == SCOPE_COMMAND && !recording->settings.imported_from;
+    enum phase_kind before = saw_start ? RUN_STARTUP : RUN_BETWEEN;
+    CLEANUP(period_set_deinit) struct period_set looping = {0};
+    struct period rest = recording->period;
+    phase_list phases = {0};
+
+    if (!loops->count) {
+        add_phase(&phases, before, rest);
+        vector_for_each (phase, &phases)
+            phase->top = top_functions_of(&profile->busy);
+        return phases;
+    }
+    const struct thread *thread = loops->items[0].loop->thread;
+
+    vector_for_each (loop, loops)
+        if (loop->loop->thread->pid == thread->pid)
+            period_set_add(&looping, period_clip(loop->found_period, rest));
+    vector_for_each (period, &looping.periods) {
+        add_phase(&phases, before, (struct period){rest.start_ns, period->start_ns});
+        add_phase(&phases, RUN_LOOP, *period);
+        rest.start_ns = period->end_ns;
+        before = RUN_BETWEEN;
+    }
+    add_phase(&phases,
+              recording->job_ended && !recording->settings.imported_from ? RUN_SHUTDOWN
+                                                                         : RUN_BETWEEN,
+              rest);
+    vector_for_each (phase, &phases)
+        phase->top = top_of_period(profile, thread, phase->period);
+    return phases;
+}

@@ -1,0 +1,169 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "analyze/summary/replay.h"
+
+struct replayed_loop {
+    const struct loop_summary *summary; /* NULL for a loop that was discarded */
+    size_t steps_done;
+};
+
+struct replay {
+    struct replay_sinks sinks;
+    VECTOR(struct replayed_loop) loops; /* by index */
+    segment_list segments;
+    struct analysis *analysis; /* NULL unless the capture is being analysed again */
+};
+
+/* Takes up to `wanted_ns` off the start of a segment, as another part. */
+static uint64_t split_off(struct segment *rest, enum category category, uint64_t wanted_ns,
+                          segment_list *segments)
+{
+    struct segment taken = *rest;
+
+    taken.category = category;
+    taken.lost_ns = min_u64(wanted_ns, period_length(rest->period));
+    taken.period.end_ns = rest->period.start_ns += taken.lost_ns;
+    rest->lost_ns = period_length(rest->period);
+    if (taken.lost_ns)
+        vector_push(segments, taken);
+    return taken.lost_ns;
+}
+
+static bool is_in_code(const struct extra_code *code, const struct segment *segment)
+{
+    return extra_code_is_in(code, segment->python ?: segment->step_python);
+}
+
+/* One part that is split off another, and the code whose segments give it first. */
+struct split {
+    enum category category, from;
+    const struct extra_code *code;
+    uint64_t from_code_ns, from_any_ns; /* still to be taken */
+};
+
+static void plan_split(struct split *split, const uint64_t categories_ns[CATEGORY_COUNT],
+                       const struct segment *segments, size_t count)
+{
+    uint64_t wanted_ns = categories_ns[split->category], in_code_ns = 0;
+
+    for (const struct segment *segment = segments; segment < segments + count; segment++) {
+        if (segment->category == split->category)
+            wanted_ns = sub_sat(wanted_ns, segment->lost_ns);
+        else if (segment->category == split->from && split->code &&
+                 is_in_code(split->code, segment))
+            in_code_ns += segment->lost_ns;
+    }
+    split->from_code_ns = min_u64(wanted_ns, in_code_ns);
+    split->from_any_ns = wanted_ns - split->from_code_ns;
+}
+
+static void split_range(const struct loop_summary *loop,
+                        const uint64_t categories_ns[CATEGORY_COUNT], const struct segment *from,
+                        size_t count, segment_list *segments)
+{
+    struct split splits[] = {
+        {CATEGORY_STRAGGLER, CATEGORY_COLLECTIVE},
+        {CATEGORY_PIPELINE_BUBBLE, CATEGORY_COLLECTIVE},
+        {CATEGORY_COMMUNICATION, CATEGORY_COLLECTIVE},
+        {CATEGORY_GPU_IMBALANCE, CATEGORY_GPU_BUSY},
+        {CATEGORY_GPU_THROTTLED, CATEGORY_GPU_BUSY},
+        {loop->slow_category ?: CATEGORY_SLOW_STEPS, CATEGORY_COMPUTE, &loop->slow_code},
+        {CATEGORY_GROWTH, CATEGORY_COMPUTE, &loop->growing_code},
+        {CATEGORY_OUTSIDE_MODEL, CATEGORY_COMPUTE, &loop->outside_model},
+    };
+
+    for (size_t i = 0; i < ARRAY_LENGTH(splits); i++)
+        plan_split(&splits[i], categories_ns, from, count);
+    for (const struct segment *segment = from; segment < from + count; segment++) {
+        struct segment rest = *segment;
+
+        split_off(&rest, CATEGORY_GPU_BUSY, period_length(rest.period) - rest.lost_ns, segments);
+        for (struct split *split = splits; split < splits + ARRAY_LENGTH(splits); split++) {
+            if (rest.category != split->from)
+                continue;
+            if (split->from_code_ns && is_in_code(split->code, &rest))
+                split->from_code_ns -=
+                    split_off(&rest, split->category, split->from_code_ns, segments);
+            /* What an earlier split took may have been this one's code. */
+            split->from_any_ns -= split_off(&rest, split->category, split->from_any_ns, segments);
+        }
+        split_off(&rest, rest.category, rest.lost_ns, segments);
+    }
+}
+
+/*
+ * Gives a step's segments the categories that the summary's copy of the step has, splitting them
+ * where need be. Time that the GPU hid becomes gpu_busy.
+ */
+static void split_as_summarised(const struct loop_summary *loop, const struct step *summarised,
+                                const struct step_detail *detail, segment_list *segments)
+{
+    segments->count = 0;
+    split_range(loop, summarised->gap.categories_ns, detail->segments.items, detail->gap_segments,
+                segments);
+    split_range(loop, summarised->categories_ns, detail->segments.items + detail->gap_segments,
+                detail->segments.count - detail->gap_segments, segments);
+}
+
+static void on_step(void *context, const struct loop *loop, const struct step *found,
+                    const struct step_detail *detail)
+{
+    struct replay *replay = context;
+
+    if (!replay->sinks.step || loop->index >= replay->loops.count)
+        return;
+    struct replayed_loop *kept = &replay->loops.items[loop->index];
+
+    if (!kept->summary || kept->steps_done == kept->summary->steps.count)
+        return;
+    const struct step *step = &kept->summary->steps.items[kept->steps_done];
+
+    if (step->period.start_ns != found->period.start_ns ||
+        step->period.end_ns != found->period.end_ns)
+        return;
+    kept->steps_done++;
+    split_as_summarised(kept->summary, step, detail, &replay->segments);
+    replay->sinks.step(replay->sinks.context, kept->summary, step, &replay->segments);
+}
+
+static void on_record(void *context, const struct record *record)
+{
+    struct replay *replay = context;
+
+    if (record->kind == RECORD_HOST_OP && replay->sinks.host_op)
+        replay->sinks.host_op(replay->sinks.context, record);
+    if (replay->analysis)
+        analysis_push(replay->analysis, record);
+}
+
+static struct error *analyse_again(struct replay *replay, struct capture_reader *reader)
+{
+    if (!replay->sinks.step)
+        return capture_read(reader, on_record, replay);
+    replay->analysis = analysis_create(on_step, replay);
+    struct error *error = capture_read(reader, on_record, replay);
+
+    if (!error)
+        analysis_finish(replay->analysis);
+    analysis_destroy(replay->analysis);
+    return error;
+}
+
+struct error *replay_steps(const struct summary *summary, struct capture_reader *reader,
+                           struct replay_sinks sinks)
+{
+    struct replay replay = {.sinks = sinks};
+    struct error *error;
+
+    vector_for_each (loop, &summary->loops) {
+        while (replay.loops.count <= loop->loop->index)
+            vector_push(&replay.loops, (struct replayed_loop){0});
+        replay.loops.items[loop->loop->index].summary = loop;
+    }
+    if (step_spool_is_complete(&summary->spool))
+        error = step_spool_read(&summary->spool, reader, on_step, on_record, &replay);
+    else
+        error = analyse_again(&replay, reader);
+    vector_deinit(&replay.loops);
+    vector_deinit(&replay.segments);
+    return error;
+}

@@ -1,0 +1,21 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Goes over the steps of a summary again, with their segments. They come from the summary's spool.
+ * If it has none, or the spool ran out of room, the capture is analysed again.
+ */
+#pragma once
+
+#include "analyze/summary/summary.h"
+
+/* Either function may be NULL. */
+struct replay_sinks {
+    /* The loop and the step are the summary's, and the segments add up to the step's categories. */
+    void (*step)(void *context, const struct loop_summary *loop, const struct step *step,
+                 const segment_list *segments);
+    record_sink *host_op;
+    void *context;
+};
+
+/* A loop's steps come in order. */
+MUST_CHECK struct error *replay_steps(const struct summary *summary, struct capture_reader *reader,
+                                      struct replay_sinks sinks);

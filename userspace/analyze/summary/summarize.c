@@ -1,0 +1,295 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "analyze/summary/summarize.h"
+
+#include "analyze/findings/loop_gpus.h"
+#include "analyze/findings/timed_steps.h"
+#include "analyze/findings/uneven_steps.h"
+#include "analyze/ranks/join.h"
+#include "analyze/summary/rank_digest.h"
+#include "analyze/summary/select_loops.h"
+#include "analyze/summary/warnings.h"
+
+#define RECORDS_PER_LIMIT_CHECK 1024
+
+/* What is needed only while a summary is being made. */
+struct reading {
+    struct summary *summary;
+    struct capture_reader *reader;
+    struct step_numbers wanted;
+    bool is_wanted_by_capture; /* `wanted` has the capture's own numbers, and not the join's */
+    uint64_t records;
+    uint64_t steps;
+};
+
+/*
+ * The reader limits memory. These limits are on the tables that are searched or swept, so that a
+ * small forged capture cannot take hours. They grow with the file at a rate that no recording
+ * reaches. docs/internals/faults.md lists them.
+ */
+static void check_table_limits(const struct reading *reading, const struct record *record)
+{
+    const struct model *model = reading->summary->model;
+    uint64_t file_bytes = capture_size_bytes(reading->reader);
+    const struct thread *caller = record->kind == RECORD_SYSCALL_SUM
+                                      ? thread_find(&model->threads, record->syscall_sum.tid)
+                                      : NULL;
+    const struct {
+        const char *what;
+        uint64_t count;
+        uint64_t limit;
+    } tables[] = {
+        {"threads", model->threads.all.count, (1 << 17) + file_bytes / 8},
+        {"processes on GPUs", model->gpu.processes.count, (1 << 12) + file_bytes / 64},
+        {"kinds of syscall in one thread", caller ? caller->syscalls.count : 0, 1 << 10},
+    };
+
+    for (size_t i = 0; i < ARRAY_LENGTH(tables); i++)
+        if (tables[i].count > tables[i].limit)
+            capture_refuse(reading->reader, format_count(tables[i].limit).text, tables[i].what);
+}
+
+/*
+ * Steps are limited by their count and not by their memory, since evenly spaced ones take only a
+ * few bytes of a real capture each. Past the limit, refuses the capture and returns false.
+ */
+static bool count_step(struct reading *reading)
+{
+    uint64_t limit = (1 << 18) + capture_size_bytes(reading->reader) / 2;
+
+    /* The list of steps doubles as it grows, and a step has its inputs and stalls too. */
+    capture_allow_memory(reading->reader, 3 * sizeof(struct step));
+    if (++reading->steps > limit)
+        capture_refuse(reading->reader, format_count(limit).text, "steps");
+    return reading->steps <= limit;
+}
+
+static int64_t shift_of(const struct summary *summary, const struct loop *loop)
+{
+    const struct rank_loop *joined = summary_joined_loop(summary, loop);
+
+    return joined ? shift_of_numbers(joined) : 0;
+}
+
+static struct step_numbers wanted_of(const struct reading *reading, const struct loop *loop)
+{
+    int64_t shift = reading->is_wanted_by_capture ? shift_of(reading->summary, loop) : 0;
+
+    return (struct step_numbers){.first = add_saturating(reading->wanted.first, shift),
+                                 .last = add_saturating(reading->wanted.last, shift)};
+}
+
+static void on_step(void *context, const struct loop *loop, const struct step *step,
+                    const struct step_detail *detail)
+{
+    struct reading *reading = context;
+    struct summary *summary = reading->summary;
+    struct step numbered = *step;
+
+    if (!count_step(reading))
+        return;
+    numbered.number = add_saturating(step->number, shift_of(summary, loop));
+    while (summary->loops.count <= loop->index)
+        vector_push(&summary->loops, (struct loop_summary){0});
+    struct loop_summary *sums = &summary->loops.items[loop->index];
+
+    sums->loop = loop;
+    sums->verdict_from_ns = summary->model->recording.settings.verdict_from_ns;
+    loop_summary_add(sums, wanted_of(reading, loop), &numbered, detail);
+    step_spool_add_step(&summary->spool, loop, step, detail);
+}
+
+static void on_record(void *context, const struct record *record)
+{
+    struct reading *reading = context;
+    struct summary *summary = reading->summary;
+
+    if (++reading->records % RECORDS_PER_LIMIT_CHECK == 0 || record->kind == RECORD_SYSCALL_SUM)
+        check_table_limits(reading, record);
+    event_density_add(&summary->density, record);
+    if (record->kind == RECORD_START && record->start.steps && !summary->picks_steps) {
+        struct step_numbers wanted;
+
+        summary->picks_steps = parse_step_numbers(record->start.steps, &wanted);
+        reading->is_wanted_by_capture = summary->picks_steps;
+        reading->wanted = summary->picks_steps ? wanted : ALL_STEPS;
+    }
+    if (record->kind == RECORD_HOST_OP)
+        step_spool_add_operator(&summary->spool, record);
+    analysis_push(summary->analysis, record);
+    if (record->kind == RECORD_TICK && record->tick.host_idle_ns)
+        vector_push(&summary->loads, (struct cpu_load){.time_ns = record->time_ns,
+                                                       .host_idle_ns = record->tick.host_idle_ns});
+    /* The threads are reported just after the tick. */
+    if (summary->loads.count && record->kind == RECORD_THREAD)
+        vector_last(&summary->loads)->job_running_ns = summary->model->threads.running_ns;
+}
+
+static struct error *read_capture(struct reading *reading)
+{
+    struct summary *summary = reading->summary;
+    struct error *error = activity_rules_check();
+
+    if (error)
+        return error;
+    error = capture_read(reading->reader, on_record, reading);
+    if (error)
+        return error;
+    analysis_finish(summary->analysis);
+    event_density_finish(&summary->density, summary->model->recording.period.end_ns);
+    step_spool_finish(&summary->spool);
+    return capture_take_refusal(reading->reader);
+}
+
+static int compare_by_length(const void *left, const void *right)
+{
+    const struct loop_summary *a = left, *b = right;
+
+    uint64_t a_ns = a->length_ns - a->totals.length_ns + a->totals.whole_ns;
+    uint64_t b_ns = b->length_ns - b->totals.length_ns + b->totals.whole_ns;
+
+    if (a->loop->is_evaluation != b->loop->is_evaluation)
+        return COMPARE(a->loop->is_evaluation, b->loop->is_evaluation);
+    return a_ns != b_ns ? COMPARE(b_ns, a_ns) : COMPARE(a->loop->index, b->loop->index);
+}
+
+static void find_step_numbers(struct summary *summary)
+{
+    const struct loop_summary *main_loop = NULL;
+
+    vector_for_each (loop, &summary->loops)
+        if (!main_loop || loop_has_more_steps(loop, main_loop))
+            main_loop = loop;
+    if (!main_loop)
+        return;
+    summary->found = (struct step_numbers){INT64_MAX, INT64_MIN};
+    vector_for_each (step, &main_loop->steps) {
+        summary->found.first =
+            step->number < summary->found.first ? step->number : summary->found.first;
+        summary->found.last =
+            step->number > summary->found.last ? step->number : summary->found.last;
+    }
+    summary->has_found_steps = true;
+}
+
+static void finish_loops(const struct reading *reading)
+{
+    struct summary *summary = reading->summary;
+    AUTO_FREE bool *is_kept = allocate(summary->loops.count, sizeof(*is_kept));
+    struct period picked = {UINT64_MAX, 0};
+
+    find_step_numbers(summary);
+    for (size_t i = 0; i < summary->loops.count; i++) {
+        if (summary->picks_steps) /* timed steps have no numbers to be picked by */
+            summary->loops.items[i].timed = (struct timed_steps){0};
+        loop_summary_finish(&summary->loops.items[i],
+                            wanted_of(reading, summary->loops.items[i].loop));
+        if (summary->loops.items[i].totals.steps)
+            split_gpu_time(summary->model, &summary->loops.items[i]);
+        explain_uneven_steps(&summary->loops.items[i]);
+        is_kept[i] = summary->loops.items[i].steps.count;
+    }
+    loop_list_keep(&summary->loops, is_kept);
+    vector_sort(&summary->loops, compare_by_length);
+    vector_for_each (loop, &summary->loops) {
+        picked.start_ns = min_u64(picked.start_ns, loop->steps.items[0].period.start_ns);
+        picked.end_ns = max_u64(picked.end_ns, vector_last(&loop->steps)->period.end_ns);
+    }
+    summary->period =
+        summary->picks_steps && summary->loops.count ? picked : summary->model->recording.period;
+}
+
+static int compare_by_position(const void *left, const void *right, void *context)
+{
+    const struct rank_loop *a =
+        summary_joined_loop(context, ((const struct loop_summary *)left)->loop);
+    const struct rank_loop *b =
+        summary_joined_loop(context, ((const struct loop_summary *)right)->loop);
+
+    return COMPARE(a ? a->position : SIZE_MAX, b ? b->position : SIZE_MAX)
+               ?: compare_by_length(left, right);
+}
+
+static int compare_most_lost_first(const void *left, const void *right)
+{
+    const struct finding *a = left, *b = right;
+
+    if (a->lost_ns != b->lost_ns)
+        return COMPARE(b->lost_ns, a->lost_ns);
+    return a->loop != b->loop ? COMPARE(a->loop, b->loop) : COMPARE(a->cause, b->cause);
+}
+
+/* Findings point at their loops, so they are made afresh for the new order. */
+static void judge_with_join(struct summary *summary)
+{
+    struct judged_run run = summary_judged_run(summary);
+
+    finding_list_deinit(&summary->findings);
+    finding_list_deinit(&summary->minor);
+    if (summary->loops.count)
+        qsort_r(summary->loops.items, summary->loops.count, sizeof(*summary->loops.items),
+                compare_by_position, summary);
+    vector_for_each (loop, &summary->loops) {
+        const struct rank_loop *joined = summary->join.ranks->only_numbers_steps
+                                             ? NULL
+                                             : summary_joined_loop(summary, loop->loop);
+
+        if (joined)
+            apply_join(joined, loop);
+        judge_loop(&run, loop,
+                   joined && joined->waits.straggler.advice ? &joined->waits.straggler : NULL,
+                   &summary->findings, &summary->minor);
+    }
+    vector_sort(&summary->findings, compare_most_lost_first);
+    if (!summary->join.ranks->only_numbers_steps)
+        apply_absence(&summary->join.ranks->absence, &summary->join.ranks->groups,
+                      summary->join.capture, &summary->hangs);
+}
+
+/* A capture that stands alone may still hold several ranks. */
+static void join_own_ranks(struct summary *summary)
+{
+    struct rank_set *ranks = &summary->join.own_ranks;
+
+    rank_set_add(ranks, summary, 0);
+    rank_set_join(ranks);
+    if (ranks->jobs.count || ranks->absence.waiter)
+        judge_with_join(summary);
+    vector_for_each (warning, &ranks->warnings)
+        vector_push(&summary->warnings, copy_string(*warning));
+}
+
+struct error *summary_init(struct summary *summary, struct capture_reader *reader,
+                           struct summary_options options)
+{
+    struct reading reading = {
+        .summary = summary,
+        .reader = reader,
+        .wanted = options.wanted ? *options.wanted : ALL_STEPS,
+    };
+
+    *summary = (struct summary){
+        .analysis = analysis_create(on_step, &reading),
+        .picks_steps = options.wanted != NULL,
+        .join = {.ranks = options.ranks ?: &summary->join.own_ranks, .capture = options.capture},
+    };
+    summary->model = analysis_model(summary->analysis);
+    event_density_init(&summary->density, capture_period(reader));
+    if (options.spools_steps)
+        step_spool_open(&summary->spool);
+    struct error *error = read_capture(&reading);
+
+    if (error)
+        return error;
+    select_loops(summary->model, &summary->loops);
+    attach_timed_steps(&summary->model->thinned, &summary->loops);
+    summary->hangs =
+        find_hangs(summary->model, analysis_progress(summary->analysis), &summary->loops);
+    finish_loops(&reading);
+    judge_with_join(summary);
+    summary->phases =
+        find_phases(summary->model, analysis_profile(summary->analysis), &summary->loops);
+    warnings_gather(summary);
+    if (!options.ranks)
+        join_own_ranks(summary);
+    return NULL;
+}

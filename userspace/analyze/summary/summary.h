@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* A whole capture, analysed: what every report and export is made from. */
+#pragma once
+
+#include "analyze/analysis.h"
+#include "analyze/findings/verdict.h"
+#include "analyze/hangs/hangs.h"
+#include "analyze/ranks/ranks.h"
+#include "analyze/summary/event_density.h"
+#include "analyze/summary/phases.h"
+#include "analyze/summary/step_spool.h"
+#include "capture/reader.h"
+
+/* Where to find a capture's loops among the ranks of their jobs. */
+struct summary_join {
+    const struct rank_set *ranks; /* own_ranks, unless the capture is one of many */
+    size_t capture;               /* its number in `ranks` */
+    struct rank_set own_ranks;
+};
+
+/* summary_init, in summarize.h, makes one. */
+struct summary {
+    struct analysis *analysis;
+    const struct model *model;
+    loop_list loops;       /* by rank, then the most time, but evaluation last */
+    finding_list findings; /* the most time lost first */
+    finding_list minor;    /* the listed causes that are not findings */
+    hang_list hangs;
+    phase_list phases;
+    cpu_load_list loads;
+    VECTOR(char *) warnings;
+    char *no_gpu_reason; /* NULL if GPU work was recorded */
+    bool uses_gpu;       /* whether it was recorded or not */
+
+    bool picks_steps;     /* only a range of steps was asked for */
+    struct period period; /* of the steps that were picked, or else of the recording */
+    bool has_found_steps;
+    struct step_numbers found; /* of the loop with the most steps, before any were left out */
+
+    struct summary_join join;
+    struct event_density density;
+    struct step_spool spool;
+};
+
+void summary_deinit(struct summary *summary);
+#define AUTO_SUMMARY CLEANUP(summary_deinit)
+
+/* The loop as the join knows it. NULL only if the capture has not been joined yet. */
+static inline const struct rank_loop *summary_joined_loop(const struct summary *summary,
+                                                          const struct loop *loop)
+{
+    return rank_set_find(summary->join.ranks, summary->join.capture, loop->index);
+}
+
+/* A process's longest loop, where evaluation comes last. NULL if it has none. */
+const struct loop_summary *summary_main_loop(const struct summary *summary, uint32_t pid);
+
+/* The probes' time in the job's own threads: their events times the benchmark's cost for each. */
+uint64_t summary_probe_cost_ns(const struct summary *summary);
+
+/* The worst of its hangs', its jobs' and its loops'. */
+enum verdict_word summary_verdict(const struct summary *summary);
+
+static inline struct judged_run summary_judged_run(const struct summary *summary)
+{
+    return (struct judged_run){summary->model, &summary->loads, &summary->loops};
+}

@@ -1,0 +1,545 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "analyze/window/thread_window.h"
+
+#define MAX_ITEMS (12 << 20) /* ten seconds of a busy 8-GPU host, and some to spare */
+#define FILLING_ITEMS (1 << 18)
+#define MAX_STRING_BYTES (32 << 20) /* a job may read any number of files */
+#define REASONS_SEARCHED 8
+
+void history_deinit(struct history *history)
+{
+    vector_for_each (past, &history->by_index) {
+        if (!*past)
+            continue;
+        vector_deinit(&(*past)->intervals);
+        vector_deinit(&(*past)->reasons);
+        vector_deinit(&(*past)->samples);
+        vector_deinit(&(*past)->calls);
+        vector_deinit(&(*past)->marks);
+        vector_deinit(&(*past)->children);
+        vector_deinit(&(*past)->waits);
+        vector_deinit(&(*past)->writes);
+        vector_deinit(&(*past)->jitted_ns);
+        vector_deinit(&(*past)->pool);
+        period_set_deinit(&(*past)->gpu_waits);
+        free(*past);
+    }
+    vector_deinit(&history->by_index);
+    vector_deinit(&history->with_past);
+    string_pool_deinit(&history->strings);
+    stack_table_deinit(&history->stacks);
+    vector_deinit(&history->loaders);
+    id_set_deinit(&history->worker_lines);
+}
+
+const struct thread_history *history_of(const struct history *history, const struct thread *thread)
+{
+    static const struct thread_history empty;
+
+    return thread->index < history->by_index.count && history->by_index.items[thread->index]
+               ? history->by_index.items[thread->index]
+               : &empty;
+}
+
+static struct thread_history *add_to_list(struct history *history, const struct thread *thread)
+{
+    while (history->by_index.count <= thread->index)
+        vector_push(&history->by_index, NULL);
+    struct thread_history **past = &history->by_index.items[thread->index];
+
+    *past = *past ?: allocate(1, sizeof(**past));
+    (*past)->thread = thread;
+    (*past)->is_listed = true;
+    vector_push(&history->with_past, *past);
+    return *past;
+}
+
+static inline struct thread_history *to_change(struct history *history, const struct thread *thread)
+{
+    history->items++;
+    return history_of(history, thread)->is_listed ? history->by_index.items[thread->index]
+                                                  : add_to_list(history, thread);
+}
+
+const char *history_keep(struct history *history, const char *text)
+{
+    if (history->strings.size_bytes < MAX_STRING_BYTES)
+        return intern(&history->strings, text);
+    const char *kept = interned_already(&history->strings, text);
+
+    history->dropped_names += text && !kept;
+    return kept;
+}
+
+/* The id of a thread that has exited may be another's by now. The kernel's threads are in no job.
+ */
+static const struct thread *living(const struct history *history, uint32_t tid, uint64_t time_ns)
+{
+    const struct thread *thread = tid ? thread_find(history->threads, tid) : NULL;
+
+    return thread && !thread->is_of_kernel &&
+                   (!thread->has_exited || thread->known_until_ns >= time_ns)
+               ? thread
+               : NULL;
+}
+
+/* Once there are too many, the shortest makes way. */
+static void add_to_waits(struct thread_history *past, struct wait_sum wait)
+{
+    struct wait_sum *shortest = past->waits.items;
+
+    vector_for_each (known, &past->waits) {
+        if (known->syscall == wait.syscall && known->resource == wait.resource) {
+            known->blocked_ns += wait.blocked_ns;
+            return;
+        }
+        shortest = known->blocked_ns < shortest->blocked_ns ? known : shortest;
+    }
+    if (past->waits.count < (size_t)2 * THREAD_WAITS)
+        vector_push(&past->waits, wait);
+    else if (shortest)
+        *shortest = wait;
+}
+
+static int compare_longest_first(const void *left, const void *right)
+{
+    return COMPARE(((const struct wait_sum *)right)->blocked_ns,
+                   ((const struct wait_sum *)left)->blocked_ns);
+}
+
+size_t longest_waits(const struct thread_history *past, struct wait_sum waits[THREAD_WAITS])
+{
+    struct wait_sum all[2 * THREAD_WAITS];
+    size_t count = min_u64(past->waits.count, THREAD_WAITS);
+
+    if (!count)
+        return 0;
+    memcpy(all, past->waits.items, past->waits.count * sizeof(*all));
+    qsort(all, past->waits.count, sizeof(*all), compare_longest_first);
+    memcpy(waits, all, count * sizeof(*all));
+    return count;
+}
+
+static bool is_same_text(const char *a, const char *b)
+{
+    return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
+static const struct known_wait *know_wait(struct history *history, struct known_wait *known,
+                                          const struct cycle_record *cycle)
+{
+    uint32_t flags = cycle->flags & (CYCLE_ON_STREAM | CYCLE_IOWAIT);
+
+    if (known->syscall && flags == known->flags && is_same_text(cycle->syscall, known->syscall) &&
+        is_same_text(cycle->resource, known->resource))
+        return known;
+    known->syscall = history_keep(history, cycle->syscall);
+    known->resource = history_keep(history, cycle->resource);
+    /* One whose name could not be kept must not pass for one that had none. */
+    known->flags = cycle->resource && !known->resource ? UINT32_MAX : flags;
+    known->kind = wait_kind_of(cycle->syscall, cycle->resource, flags & CYCLE_ON_STREAM,
+                               flags & CYCLE_IOWAIT);
+    known->is_delivery = (known->kind == WAIT_PIPE || known->kind == WAIT_LOCAL_SOCKET) &&
+                         !strstr(known->syscall ?: "", "write");
+    return known;
+}
+
+static inline void give_reason(struct thread_history *past, struct past_interval *interval,
+                               struct wait_reason reason)
+{
+    size_t i = past->reasons.count, oldest = sub_sat(i, REASONS_SEARCHED);
+
+    for (; i > oldest; i--) {
+        const struct wait_reason *known = &past->reasons.items[i - 1];
+
+        if (known->syscall == reason.syscall && known->resource == reason.resource &&
+            known->other == reason.other && known->number == reason.number)
+            break;
+    }
+    if (i == oldest) {
+        vector_push(&past->reasons, reason);
+        i = past->reasons.count;
+    }
+    interval->has_reason = true;
+    interval->reason = past->reasons_forgotten + (uint32_t)(i - 1);
+}
+
+static void describe_wait(struct history *history, struct thread_history *past,
+                          const struct cycle_record *cycle, struct past_interval *wait)
+{
+    static const uint8_t wakings[] = {[WAKE_TASK] = WOKEN_BY_THREAD,
+                                      [WAKE_SOFTIRQ] = WOKEN_BY_SOFTIRQ,
+                                      [WAKE_HARDIRQ] = WOKEN_BY_INTERRUPT};
+    const struct known_wait *known = know_wait(history, &past->last_wait, cycle);
+    uint8_t waking = cycle->wake_context < ARRAY_LENGTH(wakings) ? wakings[cycle->wake_context] : 0;
+    const struct thread *waker =
+        waking == WOKEN_BY_THREAD ? living(history, cycle->waker_tid, wait->period.end_ns) : NULL;
+
+    wait->kind = known->kind;
+    wait->waking = waking;
+    past->peer_waits += known->kind == WAIT_PEER;
+    give_reason(past, wait, (struct wait_reason){known->syscall, known->resource, waker});
+    if (known->is_delivery && waker && waker->pid != past->thread->pid &&
+        !history_of(history, waker->leader)->delivered_ns)
+        to_change(history, waker->leader)->delivered_ns = wait->period.end_ns;
+}
+
+static inline struct past_interval *append_interval(struct thread_history *past,
+                                                    enum thread_state state, uint64_t start_ns,
+                                                    uint64_t end_ns)
+{
+    struct past_interval *added = vector_append(&past->intervals);
+
+    *added = (struct past_interval){{start_ns, end_ns}, state};
+    return added;
+}
+
+static void add_runnable(struct history *history, struct thread_history *past,
+                         const struct cycle_record *cycle, uint64_t start_ns, uint64_t end_ns)
+{
+    uint64_t freed_ns = start_ns + min_u64(cycle->throttled_ns, end_ns - start_ns);
+
+    if (freed_ns > start_ns) {
+        struct past_interval *throttled = append_interval(past, STATE_RUNNABLE, start_ns, freed_ns);
+
+        throttled->is_throttled = true;
+        give_reason(past, throttled,
+                    (struct wait_reason){.resource = history_keep(history, cycle->cgroup),
+                                         .number = cycle->quota_millicpus});
+    }
+    if (freed_ns == end_ns)
+        return;
+    struct past_interval *rest = append_interval(past, STATE_RUNNABLE, freed_ns, end_ns);
+
+    if (cycle->rival || cycle->rival_pid || cycle->rival_tid)
+        give_reason(past, rest,
+                    (struct wait_reason){NULL, history_keep(history, cycle->rival),
+                                         living(history, cycle->rival_tid, freed_ns),
+                                         cycle->rival_pid});
+}
+
+void history_add_interval(struct history *history, const struct thread *thread,
+                          const struct interval *interval)
+{
+    struct thread_history *past = to_change(history, thread);
+    uint64_t start_ns = interval->period.start_ns, end_ns = interval->period.end_ns;
+
+    /* What a snapshot said of it is replaced: only its end says who woke the thread. */
+    for (; interval->continues && past->intervals.count; past->intervals.count--) {
+        const struct past_interval *last = vector_last(&past->intervals);
+
+        if (last->state != interval->state || last->period.end_ns != start_ns)
+            break;
+        start_ns = last->period.start_ns;
+    }
+    if (interval->state == STATE_RUNNABLE) {
+        add_runnable(history, past, interval->cycle, start_ns, end_ns);
+        return;
+    }
+    struct past_interval *added = append_interval(past, interval->state, start_ns, end_ns);
+
+    if (interval->state == STATE_BLOCKED) {
+        describe_wait(history, past, interval->cycle, added);
+        add_to_waits(past, (struct wait_sum){past->last_wait.syscall, past->last_wait.resource,
+                                             period_length(interval->period)});
+    }
+}
+
+/* A wait on several descriptors was for the peer that the thread turns to next. */
+static void name_polled_peer(struct history *history, const struct thread *thread,
+                             const struct record *record)
+{
+    const struct thread_history *past = history_of(history, thread);
+
+    for (size_t i = past->intervals.count; i--;) {
+        struct past_interval *wait = &past->intervals.items[i];
+
+        if (wait->period.end_ns + 2 * BRIEF_NS < record->time_ns)
+            return;
+        if (wait->state != STATE_BLOCKED || wait->kind == WAIT_GIL)
+            continue;
+        struct wait_reason reason = *reason_for(past, wait);
+
+        if (wait->kind == WAIT_OTHER_THREAD && wait->waking == WOKEN_BY_SOFTIRQ &&
+            is_multiplexing(reason.syscall)) {
+            wait->kind = WAIT_PEER;
+            reason.resource = history_keep(history, record->syscall.resource);
+            give_reason(to_change(history, thread), wait, reason);
+            to_change(history, thread)->peer_waits++;
+        }
+        return;
+    }
+}
+
+void history_add_syscall(struct history *history, const struct thread *thread,
+                         const struct record *record)
+{
+    const struct syscall_record *call = &record->syscall;
+
+    if (is_peer(call->resource)) {
+        name_polled_peer(history, thread, record);
+    } else if (call->result > 0 && is_write(call->name) && is_path(call->resource)) {
+        struct thread_history *past = to_change(history, thread);
+
+        vector_push(&past->writes, (struct file_write){record->time_ns, (uint64_t)call->result});
+    }
+}
+
+void history_add_gpu_wait(struct history *history, const struct thread *thread, struct period wait)
+{
+    struct thread_history *past = to_change(history, thread);
+
+    past->gpu_wait_ns += period_set_add(&past->gpu_waits, wait);
+}
+
+void history_add_thread(struct history *history, const struct thread *thread)
+{
+    if (thread->creator && thread->leader == thread) {
+        struct thread_history *past = to_change(history, thread->creator);
+
+        vector_push(&past->children, thread);
+    }
+}
+
+bool is_worker_process(const struct history *history, const struct thread *leader)
+{
+    return !leader->has_execed || history_of(history, leader)->runs_python;
+}
+
+static void learn_of_process(struct history *history, const struct thread *thread,
+                             const struct stack_sample *sample)
+{
+    const struct thread_history *process = history_of(history, thread->leader);
+
+    if (sample->python && sample->python->is_in_worker && !process->is_loader_worker) {
+        to_change(history, thread->leader)->is_loader_worker = true;
+        vector_push(&history->loaders, thread->leader);
+    }
+    if (sample->python && process->delivered_ns && process->delivered_ns < sample->period.start_ns)
+        id_set_add(&history->worker_lines, frame_line_id(stack_site(sample->python)));
+    if (!history_of(history, thread)->is_in_pool &&
+        spinning_pool(sample->native, sample->syscall)) {
+        struct thread_history *leader = to_change(history, thread->leader);
+
+        to_change(history, thread)->is_in_pool = true;
+        vector_push(&leader->pool, thread);
+    }
+}
+
+struct stack_sample history_add_stack(struct history *history, const struct thread *thread,
+                                      const struct record *record)
+{
+    const struct stack_record *stack = &record->stack;
+    struct thread_history *past = to_change(history, thread);
+    uint64_t duration_ns = stack->trigger == TRIGGER_SYSCALL || stack->trigger == TRIGGER_ASLEEP
+                               ? stack->duration_ns
+                               : 0;
+    struct stack_sample sample = {
+        .period = {sub_sat(record->time_ns, duration_ns), record->time_ns},
+        .python = stack_parse(&history->stacks, stack->python),
+        .native = stack_parse(&history->stacks, stack->native),
+        .syscall = history_keep(history, stack->syscall),
+        .resource = history_keep(history, stack->resource),
+        .flags = (uint8_t)stack->flags,
+        .generations = (uint8_t)stack->generations,
+    };
+
+    past->runs_python |= stack->python != NULL;
+    if (stack->trigger == TRIGGER_CPU)
+        vector_push(&past->samples, sample);
+    else if (stack->trigger == TRIGGER_SYSCALL || stack->trigger == TRIGGER_FAULT)
+        vector_push(&past->calls, sample);
+    else if (stack->trigger == TRIGGER_BACKWARD || stack->trigger == TRIGGER_ITERATOR)
+        vector_push(&past->marks, sample);
+    else if (stack->trigger == TRIGGER_JITTED)
+        vector_push(&past->jitted_ns, record->time_ns);
+    learn_of_process(history, thread, &sample);
+    return sample;
+}
+
+void history_add_awaited_work(struct history *history, const struct thread *thread, bool is_input,
+                              uint64_t time_ns)
+{
+    if (history_of(history, thread)->thread)
+        history->by_index.items[thread->index]->awaited_ns[is_input] += time_ns;
+}
+
+void history_keep_from(struct history *history, const struct thread *thread, uint64_t time_ns)
+{
+    if (history_of(history, thread)->keep_from_ns != time_ns)
+        to_change(history, thread)->keep_from_ns = time_ns;
+}
+
+/* Returns how many are left. */
+#define forget_items(items, item, is_old)                                                          \
+    ({                                                                                             \
+        vector_remove(items, 0, vector_partition(items, item, is_old));                            \
+        if (!(items)->count)                                                                       \
+            vector_deinit(items);                                                                  \
+        (items)->count;                                                                            \
+    })
+
+static void forget_unused_reasons(struct thread_history *past)
+{
+    size_t unused = past->reasons.count;
+
+    for (size_t i = 0; unused && i < past->intervals.count; i++)
+        if (past->intervals.items[i].has_reason)
+            unused = min_u64(unused, past->intervals.items[i].reason - past->reasons_forgotten);
+    vector_remove(&past->reasons, 0, unused);
+    past->reasons_forgotten += (uint32_t)unused;
+    if (!past->reasons.count)
+        vector_deinit(&past->reasons);
+}
+
+/* In a Python process, or in a helper that one started. */
+static bool is_near_python(const struct history *history, const struct thread *thread)
+{
+    const struct thread *creator = thread->leader->creator;
+
+    return history_of(history, thread->leader)->runs_python ||
+           (creator && history_of(history, creator->leader)->runs_python);
+}
+
+static void forget_before(struct history *history, uint64_t python_ns, uint64_t others_ns,
+                          bool spares_step_threads)
+{
+    size_t kept = 0;
+
+    history->items = 0;
+    vector_for_each (listed, &history->with_past) {
+        struct thread_history *past = *listed;
+        uint64_t time_ns = is_near_python(history, past->thread) ? python_ns : others_ns;
+
+        if (past->keep_from_ns && spares_step_threads)
+            time_ns = min_u64(time_ns, past->keep_from_ns);
+        size_t items = forget_items(&past->jitted_ns, old, *old <= time_ns) +
+                       forget_items(&past->writes, old, old->time_ns <= time_ns) +
+                       forget_items(&past->gpu_waits.periods, old, old->end_ns <= time_ns) +
+                       forget_items(&past->intervals, old, old->period.end_ns <= time_ns) +
+                       forget_items(&past->samples, old, old->period.end_ns <= time_ns) +
+                       forget_items(&past->calls, old, old->period.end_ns <= time_ns) +
+                       forget_items(&past->marks, old, old->period.end_ns <= time_ns) +
+                       forget_items(&past->children, old, (*old)->born_ns <= time_ns);
+
+        forget_unused_reasons(past);
+        history->items += items;
+        past->is_listed = items > 0;
+        if (items)
+            history->with_past.items[kept++] = past;
+    }
+    history->with_past.count = kept;
+}
+
+bool history_is_filling(const struct history *history)
+{
+    return history->items > FILLING_ITEMS;
+}
+
+bool history_is_full(const struct history *history)
+{
+    return history->items > MAX_ITEMS;
+}
+
+static uint64_t eighths_into(struct period period, uint64_t eighths)
+{
+    return eighths > 8 ? UINT64_MAX : period.start_ns + period_length(period) / 8 * eighths;
+}
+
+void history_forget_before(struct history *history, uint64_t time_ns, uint64_t walked_ns)
+{
+    struct period held = {UINT64_MAX, 0};
+
+    forget_before(history, time_ns, time_ns, true);
+    size_t needed = history->items;
+
+    if (history->items <= (size_t)MAX_ITEMS / 4 * 3)
+        return;
+    vector_for_each (past, &history->with_past) {
+        if (!(*past)->intervals.count)
+            continue;
+        held.start_ns = min_u64(held.start_ns, (*past)->intervals.items[0].period.end_ns);
+        held.end_ns = max_u64(held.end_ns, vector_last(&(*past)->intervals)->period.end_ns);
+    }
+    /* On a busy host, other programs' past goes before the jobs'. */
+    for (uint64_t eighths = 1; history->items > (size_t)MAX_ITEMS / 4 * 3; eighths++) {
+        if (eighths < 8)
+            forget_before(history, time_ns, eighths_into(held, eighths), true);
+        else if (eighths == 8)
+            forget_before(history, walked_ns, walked_ns, false);
+        else
+            forget_before(history, eighths_into(held, eighths - 8),
+                          eighths_into(held, max_u64(eighths - 8, 7)), false);
+    }
+    history->dropped_items += needed - history->items;
+}
+
+static size_t calls_ended_before(const struct thread_history *past, uint64_t time_ns)
+{
+    return vector_partition(&past->calls, call, call->period.end_ns < time_ns);
+}
+
+const struct stack_sample *sample_of_wait(const struct thread_history *past,
+                                          const struct past_interval *wait)
+{
+    size_t next = calls_ended_before(past, wait->period.end_ns);
+
+    return next < past->calls.count &&
+                   past->calls.items[next].period.start_ns <= wait->period.start_ns
+               ? &past->calls.items[next]
+               : NULL;
+}
+
+static const struct stack_sample *nearer(const struct stack_sample *best,
+                                         const struct stack_sample *other, uint64_t time_ns)
+{
+    uint64_t best_ns = best ? sample_distance_ns(best, time_ns) : SAMPLE_REACH_NS;
+
+    return sample_distance_ns(other, time_ns) < best_ns ? other : best;
+}
+
+const struct stack_sample *sample_of_similar_wait(const struct thread_history *past,
+                                                  const struct past_interval *wait)
+{
+    size_t next = calls_ended_before(past, wait->period.end_ns);
+    size_t end = min_u64(next + SAMPLES_SEARCHED / 2, past->calls.count);
+    const struct wait_reason *reason = reason_for(past, wait);
+    const struct stack_sample *same = NULL, *similar = NULL;
+
+    for (size_t i = sub_sat(next, SAMPLES_SEARCHED / 2); i < end; i++) {
+        const struct stack_sample *call = &past->calls.items[i];
+
+        if (call->syscall != reason->syscall)
+            continue;
+        if (call->resource == reason->resource && reason->resource)
+            same = nearer(same, call, wait->period.end_ns);
+        else if (!reason->resource ||
+                 wait_kind_of(call->syscall, call->resource, call->flags & STACK_ON_STREAM,
+                              false) == wait->kind)
+            similar = nearer(similar, call, wait->period.end_ns);
+    }
+    return same ?: similar;
+}
+
+const struct stack_sample *cpu_sample_near(const struct thread_history *past, uint64_t time_ns)
+{
+    size_t next = vector_partition(&past->samples, other, other->period.end_ns < time_ns);
+    const struct stack_sample *best = NULL;
+
+    for (size_t i = sub_sat(next, 1); i <= next && i < past->samples.count; i++)
+        best = nearer(best, &past->samples.items[i], time_ns);
+    return best;
+}
+
+const struct stack_sample *sample_near(const struct thread_history *past, uint64_t time_ns)
+{
+    size_t call = calls_ended_before(past, time_ns);
+    size_t begun = intervals_begun_by(past, time_ns);
+
+    if (call < past->calls.count && past->calls.items[call].period.start_ns <= time_ns)
+        return &past->calls.items[call];
+    if (begun && past->intervals.items[begun - 1].state == STATE_BLOCKED &&
+        past->intervals.items[begun - 1].kind != WAIT_GIL)
+        return sample_of_similar_wait(past, &past->intervals.items[begun - 1]);
+    return cpu_sample_near(past, time_ns);
+}
