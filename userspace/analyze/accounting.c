@@ -62,16 +62,16 @@ static void learn_from_stacks(const struct thread_history *past, struct loop_sta
     state->activities.has_trained |= method_words[method].means_training;
 }
 
-struct path_context path_context_of(const struct step_sources *sources, const struct thread *thread,
+struct path_context path_context_of(const struct accounting_data *data, const struct thread *thread,
                                     const struct loop_state *state)
 {
     bool has_steps = state && period_length(state->last_step);
 
     return (struct path_context){
-        .history = sources->history,
+        .history = data->history,
         .thread = thread,
-        .marks = {state && state->has_had_input ? state->inputs : NULL, sources->optimizer},
-        .walked = sources->walked,
+        .marks = {state && state->has_had_input ? state->inputs : NULL, data->optimizer},
+        .walked = data->walked,
         .look_back_ns = loop_look_back_ns(state),
         .new_workers_from_ns = has_steps ? state->last_step.start_ns : 0,
     };
@@ -89,36 +89,36 @@ static void span_deinit(struct timespan *span)
     gpu_phases_deinit(&span->phases);
 }
 
-static void find_states(const struct step_sources *sources, const struct path_context *context,
+static void find_states(const struct accounting_data *data, const struct path_context *context,
                         const struct step *step, struct timespan *span, segment_list *segments)
 {
     span->first_segment = segments->count;
     if (!period_length(span->period))
         return;
-    if (step->has_gpu && span->period.start_ns >= sources->gpu->whole_since_ns) {
-        gpu_phases_find(sources->gpu, context->thread, span->period, &span->phases);
+    if (step->has_gpu && span->period.start_ns >= data->gpu->whole_since_ns) {
+        gpu_phases_find(data->gpu, context->thread, span->period, &span->phases);
         follow_gaps(context, &span->phases, segments);
     } else {
         follow_critical_path(context, span->period, segments);
     }
     if (!step->has_states)
-        host_activity_explain(sources->activity, span->phases.all.count ? context->thread : NULL,
+        host_activity_explain(data->activity, span->phases.all.count ? context->thread : NULL,
                               segments, span->first_segment);
     span->segments = segments->count - span->first_segment;
 }
 
 /* With no timeline of the GPU, it is known to be busy only while the thread waits for it. */
-static void find_categories(const struct step_sources *sources, struct loop_state *state,
+static void find_categories(const struct accounting_data *data, struct loop_state *state,
                             const struct timespan *span, const segment_list *hosts,
                             struct step_gpu *gpu, uint64_t categories_ns[CATEGORY_COUNT],
                             segment_list *segments)
 {
-    const struct period_set *waits = &history_of(sources->history, state->loop.thread)->gpu_waits;
+    const struct period_set *waits = &history_of(data->history, state->loop.thread)->gpu_waits;
     const struct segment *first = hosts->items + span->first_segment;
     size_t before = segments->count;
 
     if (span->phases.all.count) {
-        label_gpu(sources->history, &span->phases, &state->debts, gpu, first, span->segments,
+        label_gpu(data->history, &span->phases, &state->debts, gpu, first, span->segments,
                   segments);
     } else {
         for (const struct segment *host = first; host < first + span->segments; host++) {
@@ -134,10 +134,10 @@ static void find_categories(const struct step_sources *sources, struct loop_stat
         categories_ns[segments->items[i].category] += segments->items[i].lost_ns;
 }
 
-static void find_segments(const struct step_sources *sources, struct loop_state *state,
+static void find_segments(const struct accounting_data *data, struct loop_state *state,
                           struct period gap_period, struct step *step, struct step_detail *detail)
 {
-    struct path_context path = path_context_of(sources, state->loop.thread, state);
+    struct path_context path = path_context_of(data, state->loop.thread, state);
     CLEANUP(span_deinit) struct timespan gap = {gap_period};
     CLEANUP(span_deinit) struct timespan inside = {step->period};
     segment_list *hosts = &detail->scratch;
@@ -147,13 +147,13 @@ static void find_segments(const struct step_sources *sources, struct loop_state 
     if (!step->has_input)
         path.marks.input = NULL;
     hosts->count = 0;
-    find_states(sources, &path, step, &gap, hosts);
-    find_states(sources, &path, step, &inside, hosts);
+    find_states(data, &path, step, &gap, hosts);
+    find_states(data, &path, step, &inside, hosts);
     label_activities(
         &(struct activity_context){
-            .history = sources->history,
+            .history = data->history,
             .thread = state->loop.thread,
-            .evaluations = sources->evaluations,
+            .evaluations = data->evaluations,
             .has_marked_input = step->has_input,
             .is_evaluation = state->loop.is_evaluation,
             .step_start_ns = step->period.start_ns,
@@ -165,15 +165,14 @@ static void find_segments(const struct step_sources *sources, struct loop_state 
 
         state->loop.runs_model |= (ACTIVITY_BIT(host->activity) & MODEL_ACTIVITIES) != 0;
         if (host->is_running && !host->is_displacing && host->thread)
-            history_add_awaited_work(sources->history, host->thread, host->is_input,
+            history_add_awaited_work(data->history, host->thread, host->is_input,
                                      period_length(host->period));
         if (i < gap.segments && host->marked == ACTIVITY_INPUT && host->is_input)
             step->gap.input_ns += period_length(host->period);
     }
-    find_categories(sources, state, &gap, hosts, &gap_gpu, step->gap.categories_ns,
-                    &detail->segments);
+    find_categories(data, state, &gap, hosts, &gap_gpu, step->gap.categories_ns, &detail->segments);
     detail->gap_segments = detail->segments.count;
-    find_categories(sources, state, &inside, hosts, &step->gpu, step->categories_ns,
+    find_categories(data, state, &inside, hosts, &step->gpu, step->categories_ns,
                     &detail->segments);
     /* A debt lasts into the next step, and no further. */
     sync_debts_forget_before(&state->debts, step->period.start_ns);
@@ -190,10 +189,10 @@ static struct period gap_before(const struct loop_state *state, const struct fou
     return (struct period){min_u64(from_ns, found->period.start_ns), found->period.start_ns};
 }
 
-struct step account_for_step(const struct step_sources *sources, struct loop_state *state,
+struct step account_for_step(const struct accounting_data *data, struct loop_state *state,
                              const struct found_step *found, struct step_detail *detail)
 {
-    const struct thread_history *past = history_of(sources->history, state->loop.thread);
+    const struct thread_history *past = history_of(data->history, state->loop.thread);
     struct step step = {.number = found->number, .period = found->period};
 
     detail->inputs.periods.count = detail->waits.count = detail->segments.count = 0;
@@ -205,22 +204,22 @@ struct step account_for_step(const struct step_sources *sources, struct loop_sta
     if (found->may_have_input) {
         account_input(state->inputs, &step, detail);
         state->has_had_input |= step.input_ns || period_set_overlap(state->inputs, gap) >
-                                                     period_set_overlap(sources->evaluations, gap);
+                                                     period_set_overlap(data->evaluations, gap);
         step.has_input = state->has_had_input;
     }
     account_states(past, &step, detail);
     detail->jitted_calls = vector_partition(&past->jitted_ns, call, *call < step.period.end_ns) -
                            vector_partition(&past->jitted_ns, call, *call < gap.start_ns);
-    if (sources->gpu)
-        gpu_history_account(sources->gpu, &step, detail);
-    step.gpu.has_holes = step.has_gpu && sources->gpu_has_holes;
+    if (data->gpu)
+        gpu_history_account(data->gpu, &step, detail);
+    step.gpu.has_holes = step.has_gpu && data->gpu_has_holes;
     step.has_gpu_waits = step.has_gpu || past->gpu_wait_ns;
     step.gpu_wait_ns = period_set_overlap(&past->gpu_waits, step.period);
     step.ends_with_gpu_wait =
         period_set_overlap(&past->gpu_waits, (struct period){sub_sat(step.period.end_ns, BRIEF_NS),
                                                              step.period.end_ns}) > 0;
-    step.steps_optimizer = period_set_overlap(sources->optimizer, step.period) > 0;
-    find_segments(sources, state, gap, &step, detail);
+    step.steps_optimizer = period_set_overlap(data->optimizer, step.period) > 0;
+    find_segments(data, state, gap, &step, detail);
     state->last_step = step.period;
     recent_add(&state->lengths, step_whole_ns(&step));
     return step;

@@ -6,7 +6,7 @@
 #include "analyze/window/host_activity.h"
 
 /* What is known of the time around a step. */
-struct step_sources {
+struct accounting_data {
     struct history *history; /* it gains the stacks of CUDA calls */
     const struct host_activity *activity;
     const struct period_set *optimizer;   /* when the step thread was in one */
@@ -17,9 +17,9 @@ struct step_sources {
 };
 
 /* How the loop's thread is followed. `state` is NULL for a thread that has no steps yet. */
-struct path_context path_context_of(const struct step_sources *sources, const struct thread *thread,
+struct path_context path_context_of(const struct accounting_data *data, const struct thread *thread,
                                     const struct loop_state *state);
 
 /* Steps of a loop must come in order. Refills `detail`. */
-struct step account_for_step(const struct step_sources *sources, struct loop_state *state,
+struct step account_for_step(const struct accounting_data *data, struct loop_state *state,
                              const struct found_step *found, struct step_detail *detail);

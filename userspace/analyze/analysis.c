@@ -2,11 +2,7 @@
 #include "analyze/analysis.h"
 
 #include "analyze/accounting.h"
-#include "analyze/steps/function.h"
-#include "analyze/steps/inferred.h"
-#include "analyze/steps/marked.h"
-#include "analyze/steps/tf.h"
-#include "analyze/steps/torch.h"
+#include "analyze/steps/sources.h"
 #include "analyze/window/memory_window.h"
 #include "base/hash.h"
 
@@ -22,11 +18,7 @@ struct track {
     size_t key; /* the thread's index */
     const struct thread *thread;
     struct thread_marks marks;
-    struct marked_steps marked;
-    struct torch_steps torch;
-    struct function_steps function;
-    struct inferred_steps inferred;
-    struct tf_steps tf;                    /* for the whole process, on its main thread's track */
+    void **finders;                        /* by index in step_sources */
     const struct loop_state *last_loop;    /* whose step was accounted last; may be NULL */
     const struct loop_state *last_tf_loop; /* the same, of tf.data's that are not evaluation */
     bool has_marked_steps;
@@ -69,44 +61,47 @@ struct analysis {
 static struct track *track_of(struct analysis *analysis, const struct thread *thread)
 {
     struct track *track = hash_ensure(analysis->tracks, thread->index);
-    struct loop_table *loops = &analysis->loops;
 
-    if (!track->thread) {
-        track->thread = thread;
-        track->marked =
-            (struct marked_steps){.loops = loops, .thread = thread, .inputs = &track->marks.inputs};
-        track->tf = (struct tf_steps){
-            .loops = loops, .main_thread = thread, .main_inputs = &track->marks.inputs};
-        track->inferred = (struct inferred_steps){
-            .loops = loops, .thread = thread, .inputs = &track->marks.inputs};
-        torch_steps_init(&track->torch, loops, thread, &track->marks);
-        track->function = (struct function_steps){
-            .loops = loops, .thread = thread, .inputs = &track->marks.inputs};
-        hash_ensure(analysis->processes, thread->pid);
+    if (track->thread)
+        return track;
+    struct finder_context context = {
+        .loops = &analysis->loops,
+        .thread = thread,
+        .marks = &track->marks,
+        .settings = &analysis->model.recording.settings,
+    };
+
+    track->thread = thread;
+    track->finders = allocate(step_source_count, sizeof(void *));
+    for (size_t i = 0; i < step_source_count; i++) {
+        track->finders[i] = allocate(1, step_sources[i]->finder_bytes);
+        step_sources[i]->init(track->finders[i], &context);
     }
+    hash_ensure(analysis->processes, thread->pid);
     return track;
 }
 
+/* Calls a function of each step source that has it, with the track's finder. */
+#define TELL_FINDERS(track, function, ...)                                                         \
+    do {                                                                                           \
+        for (size_t i_ = 0; i_ < step_source_count; i_++)                                          \
+            if (step_sources[i_]->function)                                                        \
+                step_sources[i_]->function((track)->finders[i_], __VA_ARGS__);                     \
+    } while (0)
+
 static void track_destroy(struct track *track)
 {
-    inferred_steps_deinit(&track->inferred);
+    for (size_t i = 0; i < step_source_count; i++) {
+        if (step_sources[i]->deinit)
+            step_sources[i]->deinit(track->finders[i]);
+        free(track->finders[i]);
+    }
+    free(track->finders);
     period_set_deinit(&track->marks.inputs);
     period_set_deinit(&track->marks.optimizer);
     period_set_deinit(&track->marks.evaluations);
     vector_deinit(&track->walked.segments);
-    torch_steps_deinit(&track->torch);
-    tf_steps_deinit(&track->tf);
     free(track);
-}
-
-static void finish_track(struct track *track, bool has_ended, uint64_t latest_ns)
-{
-    if (has_ended)
-        marked_steps_finish(&track->marked, latest_ns);
-    torch_steps_finish(&track->torch, has_ended, latest_ns);
-    tf_steps_finish(&track->tf, has_ended, latest_ns);
-    function_steps_finish(&track->function, has_ended);
-    inferred_steps_finish(&track->inferred, has_ended);
 }
 
 static void on_interval(void *context, const struct thread *thread, const struct interval *interval)
@@ -138,19 +133,20 @@ static bool is_in_marked_job(const struct analysis *analysis, const struct threa
 static void add_loop_sample(struct analysis *analysis, const struct thread *thread,
                             struct loop_sample sample)
 {
-    const char *step_function = analysis->model.recording.settings.step_function;
+    const struct start_record *settings = &analysis->model.recording.settings;
     const struct track *track = hash_find(analysis->tracks, thread->index);
-    /* A JAX job may use another framework only to prepare its data. */
-    bool calls_jax = sample.kind == SAMPLE_JITTED || (track && track->inferred.calls_jax);
-    /* Its other threads only help. This one may go on to a loop that nothing marks. */
-    bool is_helper = is_in_marked_job(analysis, thread) && !(track && track->has_marked_steps);
 
     if (thread->has_exited || (!sample.stack && thread->tid != thread->pid))
         return;
-    if (step_function && sample.stack)
-        function_steps_add(&track_of(analysis, thread)->function, step_function, &sample);
-    if ((calls_jax || !is_helper) && !(sample.stack && sample.stack->is_in_worker))
-        inferred_steps_add(&track_of(analysis, thread)->inferred, sample);
+    /* A thread that has marked steps may go on to a loop that nothing marks. */
+    sample.is_of_helper = is_in_marked_job(analysis, thread) && !(track && track->has_marked_steps);
+    for (size_t i = 0; i < step_source_count; i++) {
+        const struct step_source *source = step_sources[i];
+
+        if (source->wants_sample &&
+            source->wants_sample(track ? track->finders[i] : NULL, settings, &sample))
+            source->sample(track_of(analysis, thread)->finders[i], &sample);
+    }
 }
 
 static void on_syscall(void *context, const struct thread *thread, const struct record *record)
@@ -205,7 +201,7 @@ static void on_gpu_call(void *context, const struct gpu_call *call,
         struct track *track = hash_find(analysis->tracks, call->thread->index);
 
         if (track)
-            torch_steps_graph_launch(&track->torch, call->period.start_ns);
+            TELL_FINDERS(track, graph_launch, call->period.start_ns);
     }
     if (process && !call->thread->has_sums)
         host_activity_add_call(&process->activity, call->period);
@@ -244,33 +240,33 @@ static void on_mark(void *context, const struct thread *thread, const struct rec
     struct analysis *analysis = context;
     const struct thread *main_thread = thread_find(&analysis->model.threads, record->mark.pid);
 
-    if (record->mark.source == SOURCE_TENSORFLOW)
-        tf_steps_mark(&track_of(analysis, main_thread ?: thread)->tf, record);
-    else if (record->mark.source == SOURCE_PYTORCH)
-        torch_steps_mark(&track_of(analysis, thread)->torch, record);
-    else if (record->mark.source != SOURCE_NVTX)
-        marked_steps_mark(&track_of(analysis, thread)->marked, record);
+    for (size_t i = 0; i < step_source_count; i++) {
+        const struct step_source *source = step_sources[i];
+        const struct thread *owner = source->is_per_process && main_thread ? main_thread : thread;
+
+        if (source->mark && (source->mark_sources & MARK_SOURCE_BIT(record->mark.source)))
+            source->mark(track_of(analysis, owner)->finders[i], record);
+    }
 }
 
 static void on_span_begin(void *context, const struct span *span)
 {
-    struct analysis *analysis = context;
+    for (size_t i = 0; i < step_source_count; i++) {
+        const struct step_source *source = step_sources[i];
 
-    if (span->source == SOURCE_PYTORCH)
-        torch_steps_span_begin(&track_of(analysis, span->thread)->torch, span);
-    else if (span->source == SOURCE_NVTX)
-        marked_steps_span_begin(&track_of(analysis, span->thread)->marked, span,
-                                analysis->model.recording.settings.step_range);
+        if (source->span_begin && (source->span_sources & MARK_SOURCE_BIT(span->source)))
+            source->span_begin(track_of(context, span->thread)->finders[i], span);
+    }
 }
 
 static void on_span_end(void *context, const struct span *span)
 {
-    struct analysis *analysis = context;
+    for (size_t i = 0; i < step_source_count; i++) {
+        const struct step_source *source = step_sources[i];
 
-    if (span->source == SOURCE_PYTORCH)
-        torch_steps_span_end(&track_of(analysis, span->thread)->torch, span);
-    else if (span->source == SOURCE_NVTX)
-        marked_steps_span_end(&track_of(analysis, span->thread)->marked, span);
+        if (source->span_end && (source->span_sources & MARK_SOURCE_BIT(span->source)))
+            source->span_end(track_of(context, span->thread)->finders[i], span);
+    }
 }
 
 static void on_thread_exit(void *context, const struct thread *thread, uint64_t time_ns)
@@ -279,7 +275,7 @@ static void on_thread_exit(void *context, const struct thread *thread, uint64_t 
     struct track *track = hash_find(analysis->tracks, thread->index);
 
     if (track)
-        finish_track(track, true, time_ns);
+        TELL_FINDERS(track, finish, true, time_ns);
 }
 
 static void on_gpu_op(void *context, const struct gpu_op *op)
@@ -412,19 +408,18 @@ static void note_marked_step(struct analysis *analysis, struct track *track, str
 
     track->has_marked_steps = analysis->has_marked_steps = true;
     hash_ensure(analysis->processes, track->thread->pid)->has_marked_steps = true;
-    if (!track->inferred.calls_jax)
-        inferred_steps_give_up(&track->inferred, step.end_ns);
+    TELL_FINDERS(track, marked_until, step.end_ns);
     if (was_marked_job)
         return;
     hash_for_each (other, analysis->tracks)
-        if (other != track && !other->inferred.calls_jax &&
-            is_in_marked_job(analysis, other->thread))
-            inferred_steps_give_up(&other->inferred, NEVER);
+        if (other != track && is_in_marked_job(analysis, other->thread))
+            TELL_FINDERS(other, marked_until, NEVER);
 }
 
-static struct step_sources sources_of(struct analysis *analysis, const struct track *track)
+static struct accounting_data accounting_data_of(struct analysis *analysis,
+                                                 const struct track *track)
 {
-    return (struct step_sources){
+    return (struct accounting_data){
         .history = &analysis->history,
         .activity = &hash_ensure(analysis->processes, track->thread->pid)->activity,
         .optimizer = &track->marks.optimizer,
@@ -462,18 +457,18 @@ static void yield_step(struct analysis *analysis, struct loop_state *state, stru
     const struct loop *loop = &state->loop;
     const struct gpu *gpu = &analysis->model.gpu;
     struct track *track = track_of(analysis, loop->thread);
-    struct step_sources sources = sources_of(analysis, track);
+    struct accounting_data data = accounting_data_of(analysis, track);
 
     if (skip_if_in_pause(&analysis->model.thinned, state, found.period))
         return;
     count_timed_steps(&analysis->model.thinned, state, &found);
     if (gpu_was_traced(gpu, loop->thread->pid, found.period))
-        sources.gpu = &hash_ensure(analysis->processes, loop->thread->pid)->gpu;
-    sources.gpu_has_holes = period_set_overlap(&gpu->losses.holes, found.period) > 0;
+        data.gpu = &hash_ensure(analysis->processes, loop->thread->pid)->gpu;
+    data.gpu_has_holes = period_set_overlap(&gpu->losses.holes, found.period) > 0;
     /* Each dataset is a loop, and one's gap may be another's steps. */
     if (is_of_tf_data(loop->method) && track->last_tf_loop)
         found.free_from_ns = track->last_tf_loop->last_step.end_ns;
-    struct step step = account_for_step(&sources, state, &found, &analysis->detail);
+    struct step step = account_for_step(&data, state, &found, &analysis->detail);
 
     step.memory = memory_of_step(&analysis->memory, loop->thread->pid, step.period);
     if (is_of_tf_data(loop->method) && loop->is_evaluation && !loop->is_weak)
@@ -527,17 +522,20 @@ static void yield_steps(struct analysis *analysis, bool is_final)
 
 static void find_needs(struct analysis *analysis, uint64_t now_ns)
 {
-    hash_for_each (track, analysis->tracks)
-        track->needs_from_ns = track->next_start_ns =
-            min_u64(now_ns, inferred_steps_needs_from(&track->inferred));
+    hash_for_each (track, analysis->tracks) {
+        uint64_t from_ns = now_ns;
+
+        for (size_t i = 0; i < step_source_count; i++)
+            if (step_sources[i]->needs_from_ns)
+                from_ns = min_u64(from_ns, step_sources[i]->needs_from_ns(track->finders[i]));
+        track->needs_from_ns = track->next_start_ns = from_ns;
+    }
     vector_for_each (state, &analysis->loops.loops) {
         const struct thread *thread = (*state)->loop.thread;
         struct track *track = track_of(analysis, thread);
         uint64_t earliest_ns = 0;
 
-        /* A loader's workers make marks too, and never a step. */
-        if (*state == track->torch.state && !(*state)->steps_found &&
-            !track->torch.last_backward_ns)
+        if ((*state)->is_unconfirmed && !(*state)->steps_found)
             earliest_ns = thread->has_exited ? NEVER : sub_sat(now_ns, UNCLAIMED_TIMEOUT_NS);
         track->needs_from_ns =
             min_u64(track->needs_from_ns, max_u64(earliest_ns, loop_needs_from(*state, now_ns)));
@@ -558,15 +556,17 @@ static uint64_t walkable_until_ns(const struct analysis *analysis, const struct 
     if (last && last->state == STATE_BLOCKED && last->waking == WOKEN_UNSEEN &&
         last->kind <= WAIT_SEMAPHORE && track->last_loop)
         until_ns = min_u64(until_ns, last->period.start_ns);
-    until_ns = min_u64(until_ns, torch_steps_open_fetch_ns(&track->torch));
-    return min_u64(until_ns, track->marked.is_in_input ? track->marked.input_start_ns : NEVER);
+    for (size_t i = 0; i < step_source_count; i++)
+        if (step_sources[i]->open_fetch_ns)
+            until_ns = min_u64(until_ns, step_sources[i]->open_fetch_ns(track->finders[i]));
+    return until_ns;
 }
 
 /* A long step would keep the past of every thread. Its path so far is much smaller. */
 static void walk_ahead(struct analysis *analysis, struct track *track, uint64_t now_ns)
 {
-    struct step_sources sources = sources_of(analysis, track);
-    struct path_context context = path_context_of(&sources, track->thread, track->last_loop);
+    struct accounting_data data = accounting_data_of(analysis, track);
+    struct path_context context = path_context_of(&data, track->thread, track->last_loop);
     uint64_t until_ns = walkable_until_ns(analysis, track, now_ns);
 
     if (!context.marks.input && track->marks.inputs.periods.count)
@@ -632,7 +632,7 @@ static void forget_the_past(struct analysis *analysis, uint64_t now_ns)
         period_set_forget_before(&track->marks.inputs, from_ns);
         period_set_forget_before(&track->marks.optimizer, from_ns);
         period_set_forget_before(&track->marks.evaluations, from_ns);
-        tf_steps_trim(&track->tf, now_ns);
+        TELL_FINDERS(track, trim, now_ns);
     }
     hash_for_each (process, analysis->processes) {
         uint64_t from_ns = sub_sat(process->needs_from_ns, LOOK_BACK_NS);
@@ -691,7 +691,7 @@ void analysis_finish(struct analysis *analysis)
     model_finish(&analysis->model);
     hash_for_each (track, analysis->tracks)
         if (!track->thread->has_exited)
-            finish_track(track, model->recording.job_ended, model_now_ns(model));
+            TELL_FINDERS(track, finish, model->recording.job_ended, model_now_ns(model));
     yield_steps(analysis, true);
     run_profile_finish(&analysis->profile);
     count_drops(analysis);

@@ -8,10 +8,13 @@
 #include "base/units.h"
 #include "capture/run_directory.h"
 #include "capture/text_form.h"
-#include "cli/export_streams.h"
 #include "cli/inputs.h"
 #include "cli/publish.h"
+#include "export/gzip.h"
+#include "export/json/rows.h"
+#include "export/profiles.h"
 #include "export/text/terminal.h"
+#include "export/timeline/chrome.h"
 #include "export/xspace/xspace.h"
 
 /* Keeps the file well below protobuf's limit of 2 GiB. */
@@ -35,6 +38,83 @@ struct options {
     struct step_numbers steps;
 };
 
+/* An export that needs no seeking, and so may go to a pipe. */
+struct stream_export {
+    struct run *run;
+    file_producer *produce;
+    bool is_compressed;
+    uint64_t event_budget;
+    char *omission;
+    const struct capture_set *set; /* analysed already, in place of `run` */
+};
+
+static struct error *produce_chrome(FILE *out, void *context)
+{
+    struct stream_export *stream = context;
+
+    return chrome_write(&stream->run->summary, stream->run->reader, stream->event_budget, out,
+                        &stream->omission);
+}
+
+static struct error *produce_folded(FILE *out, void *context)
+{
+    const struct stream_export *stream = context;
+
+    return folded_write(&stream->run->summary, stream->run->reader, out);
+}
+
+static struct error *produce_pprof(FILE *out, void *context)
+{
+    const struct stream_export *stream = context;
+
+    return pprof_write(&stream->run->summary, stream->run->reader, out);
+}
+
+static struct error *produce_rows(FILE *out, void *context)
+{
+    const struct stream_export *stream = context;
+
+    return rows_write(&stream->run->summary, stream->run->reader, stream->run->capture_path, out);
+}
+
+static struct error *produce_rows_of_set(FILE *out, void *context)
+{
+    const struct capture_set *set = ((const struct stream_export *)context)->set;
+    struct error *error = NULL;
+
+    for (size_t i = 0; i < set->captures.count && !error; i++) {
+        const struct set_capture *capture = &set->captures.items[i];
+        AUTO_SUMMARY struct summary summary = {0};
+
+        error = capture_set_summarise(set, i, &summary)
+                    ?: rows_write(&summary, capture->reader, capture->path, out);
+    }
+    return error;
+}
+
+static struct error *produce_stream(FILE *out, void *context)
+{
+    struct stream_export *stream = context;
+
+    if (stream->is_compressed && isatty(fileno(out)))
+        return error_new("that format is compressed, and this is a terminal (give -o a file)");
+    return (stream->run ? run_analyse(stream->run) : NULL)
+               ?: stream->is_compressed ? produce_gzipped(out, stream->produce, stream)
+                                        : stream->produce(out, stream);
+}
+
+/* Analyses the run first. The output is compressed if the path ends in .gz. */
+static struct error *write_stream(const char *path, struct stream_export stream)
+{
+    stream.is_compressed |= ends_with(path, ".gz");
+    struct error *error = write_file(path, produce_stream, &stream);
+
+    if (!error && stream.omission)
+        print_line(stderr, "stallplane: %s", stream.omission);
+    free(stream.omission);
+    return error;
+}
+
 static struct error *export_xspace(struct run *run, const struct options *options)
 {
     return run_analyse(run) ?: run_write_xspace(run, options->output, options->event_budget);
@@ -42,22 +122,31 @@ static struct error *export_xspace(struct run *run, const struct options *option
 
 static struct error *export_chrome(struct run *run, const struct options *options)
 {
-    return run_write_chrome(run, options->output, options->event_budget);
+    return write_stream(options->output,
+                        (struct stream_export){.run = run,
+                                               .produce = produce_chrome,
+                                               .event_budget = options->event_budget});
 }
 
 static struct error *export_pprof(struct run *run, const struct options *options)
 {
-    return run_write_pprof(run, options->output);
+    run->spools_steps = true;
+    return write_stream(
+        options->output,
+        (struct stream_export){.run = run, .produce = produce_pprof, .is_compressed = true});
 }
 
 static struct error *export_folded(struct run *run, const struct options *options)
 {
-    return run_write_folded(run, options->output);
+    run->spools_steps = true;
+    return write_stream(options->output,
+                        (struct stream_export){.run = run, .produce = produce_folded});
 }
 
 static struct error *export_rows(struct run *run, const struct options *options)
 {
-    return run_write_rows(run, options->output);
+    return write_stream(options->output,
+                        (struct stream_export){.run = run, .produce = produce_rows});
 }
 
 static void print_record(void *out, const struct record *record)
@@ -198,7 +287,9 @@ static struct error *export_inputs(struct inputs *inputs, const struct options *
     if (inputs_count(inputs) == 1 && !(is_xspace && is_directory))
         return export_one(inputs, options);
     if (options->format->export == export_rows)
-        return analyse_many(inputs, &set) ?: runs_write_rows(&set, output);
+        return analyse_many(inputs, &set)
+                   ?: write_stream(output, (struct stream_export){.produce = produce_rows_of_set,
+                                                                  .set = &set});
     if (!is_xspace ||
         (!is_directory && (exists || strcmp(output, "-") == 0 || ends_with(output, ".pb"))))
         return error_new("that is %zu captures, and a file holds one (name one, such as %s%s)",

@@ -1,8 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What a step's time is divided into. Most parts are causes: reasons why a step can be slow. */
+/*
+ * What a step's time is divided into, and the labels from which a segment's category follows. Most
+ * categories are causes: reasons why a step can be slow.
+ */
 #pragma once
 
 #include <stdbool.h>
+
+#include "analyze/stacks/activities.h"
 
 enum category {
     CATEGORY_COMPUTE,
@@ -46,17 +51,83 @@ enum category {
     CATEGORY_COUNT,
 };
 
+/* What a loop's steps were accounted from. */
+enum data_source {
+    DATA_STEPS = 1 << 0,
+    DATA_INPUT = 1 << 1,
+    DATA_THREADS = 1 << 2,
+    DATA_GPU = 1 << 3,
+    DATA_RANKS = 1 << 4,
+};
+
 struct category_words {
-    const char *key; /* in JSON */
+    const char *key; /* in JSON and in metrics */
     const char *label;
-    const char *verdict; /* after "73% of step time"; NULL for a part that is no cause */
-    bool is_deliberate;  /* the job chose to spend this time, so a long bout of it is no stall */
-    bool is_on_gpu;      /* only a timeline of the GPU shows it */
+
+    /* Only a cause has these. One whose evidence is written by code of its own has no `evidence`.
+     */
+    const char *phrase;      /* follows "73% of step time" */
+    const char *evidence;    /* follows "the training thread: " */
+    const char *evidence_on; /* replaces `evidence` before the name of a resource; may be NULL */
+    const char *remedy;      /* unless the evidence suggests a more particular one */
+
+    struct {
+        const char *colour;  /* light enough to carry dark text */
+        const char *pattern; /* a name in the page's paints.js, or an SVG path in an 8 by 8 tile */
+    } paint;
+    unsigned data_sources; /* a run with none of these could not have seen the category */
+
+    bool is_deliberate; /* the job chose to spend this time, so a long stretch of it is no stall */
+    bool is_on_gpu;     /* only a timeline of the GPU shows it */
     bool is_in_collective;
+    bool could_use_workers; /* where it delays input, advice on workers follows the remedy */
 };
 extern const struct category_words category_words[CATEGORY_COUNT];
 
 static inline bool is_cause(enum category category)
 {
-    return category_words[category].verdict;
+    return category_words[category].phrase != NULL;
 }
+
+/* From the kernel. A thread that is on a CPU but inside a read counts as reading, and so on. */
+enum path_state {
+    PATH_UNSEEN,
+    PATH_WAITING, /* for something that could not be followed */
+    PATH_RUNNING,
+    PATH_FILE_READ,
+    PATH_FILE_WRITE,
+    PATH_PEER,
+    PATH_LOCK,
+    PATH_GIL,
+    PATH_SLEEP,
+    PATH_PAGE_FAULTS,
+    PATH_THROTTLED,
+    PATH_PREEMPTED,
+    PATH_COLLECTIVE,
+    PATH_STATES,
+};
+
+enum gpu_label {
+    GPU_LABEL_NONE, /* no GPU was traced, or the step launched no kernel */
+    GPU_LABEL_WORKING,
+    GPU_LABEL_COLLECTIVE,
+    GPU_LABEL_UNSEEN,       /* too many records were lost */
+    GPU_LABEL_QUEUED,       /* idle for long, though work has been launched */
+    GPU_LABEL_TRANSFERRING, /* pinned memory */
+    /* Idle, while the host is in a call that holds it. */
+    GPU_LABEL_COPYING,
+    GPU_LABEL_SYNCING,
+    GPU_LABEL_ALLOCATING,
+    GPU_LABEL_LOADING,
+    GPU_LABEL_IDLE,
+    /* Idle, where the host would have been ahead but for such a call. */
+    GPU_LABEL_IDLE_AFTER_SYNC,
+    GPU_LABEL_IDLE_AFTER_COPY,
+    GPU_LABEL_IDLE_AFTER_ALLOCATING,
+    GPU_LABEL_IDLE_AFTER_LOADING,
+    GPU_LABELS,
+};
+
+/* The category that these labels mean, were there no GPU. */
+enum category host_category_of(enum path_state state, enum activity activity);
+enum category category_of(enum path_state state, enum activity activity, enum gpu_label gpu);

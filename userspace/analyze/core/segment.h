@@ -11,45 +11,6 @@
 #include "base/clock.h"
 #include "model/threads.h"
 
-/* From the kernel. A thread that is on a CPU but inside a read counts as reading, and so on. */
-enum path_state {
-    PATH_UNSEEN,
-    PATH_WAITING, /* for something that could not be followed */
-    PATH_RUNNING,
-    PATH_FILE_READ,
-    PATH_FILE_WRITE,
-    PATH_PEER,
-    PATH_LOCK,
-    PATH_GIL,
-    PATH_SLEEP,
-    PATH_PAGE_FAULTS,
-    PATH_THROTTLED,
-    PATH_PREEMPTED,
-    PATH_COLLECTIVE,
-    PATH_STATES,
-};
-
-enum gpu_label {
-    GPU_LABEL_NONE, /* no GPU was traced, or the step launched no kernel */
-    GPU_LABEL_WORKING,
-    GPU_LABEL_COLLECTIVE,
-    GPU_LABEL_UNSEEN,       /* too many records were lost */
-    GPU_LABEL_QUEUED,       /* idle for long, though work has been launched */
-    GPU_LABEL_TRANSFERRING, /* pinned memory */
-    /* Idle, while the host is in a call that holds it. */
-    GPU_LABEL_COPYING,
-    GPU_LABEL_SYNCING,
-    GPU_LABEL_ALLOCATING,
-    GPU_LABEL_LOADING,
-    GPU_LABEL_IDLE,
-    /* Idle, where the host would have been ahead but for such a call. */
-    GPU_LABEL_IDLE_AFTER_SYNC,
-    GPU_LABEL_IDLE_AFTER_COPY,
-    GPU_LABEL_IDLE_AFTER_ALLOCATING,
-    GPU_LABEL_IDLE_AFTER_LOADING,
-    GPU_LABELS,
-};
-
 /*
  * Any pointer may be NULL, and all last as long as the analysis. Where the step thread waited for
  * another, the period is a share of that wait.
@@ -86,11 +47,6 @@ struct segment {
 };
 
 typedef VECTOR(struct segment) segment_list;
-
-/* The part that these labels mean, were there no GPU. */
-enum category host_category_of(enum path_state state, enum activity activity);
-
-enum category category_of(enum path_state state, enum activity activity, enum gpu_label gpu);
 
 /* Frameworks work on threads of their own: in the step thread's process, with no Python frames. */
 static inline bool is_framework_thread(const struct thread *thread,

@@ -26,14 +26,7 @@ struct compared_run {
 /* Analyses the runs, and fills in the rest of each. */
 MUST_CHECK struct error *choose_compared_loops(struct compared_run runs[SIDES]);
 
-/* What a loop's steps were accounted from. */
-enum sight {
-    DATA_STEPS = 1 << 0,
-    DATA_INPUT = 1 << 1,
-    DATA_THREADS = 1 << 2,
-    DATA_GPU = 1 << 3,
-    DATA_RANKS = 1 << 4,
-};
+/* A mask of enum data_source. */
 unsigned data_sources_of(const struct compared_run *run);
 
 /* All the run's loops, joined. */

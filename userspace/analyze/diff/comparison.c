@@ -131,18 +131,6 @@ static struct error *measure(struct measuring *measuring, enum side side)
     return error;
 }
 
-/* A run with none of these could not have seen the part. */
-static unsigned sources_required_for(enum category category)
-{
-    if (category == CATEGORY_UNKNOWN)
-        return DATA_STEPS;
-    if (category == CATEGORY_INPUT)
-        return DATA_INPUT | DATA_THREADS;
-    if (category_words[category].is_on_gpu)
-        return DATA_GPU;
-    return category_words[category].is_in_collective ? DATA_RANKS : DATA_THREADS;
-}
-
 static size_t fewer_steps(const struct comparison *comparison)
 {
     return min_u64(comparison->runs[BEFORE].loop->totals.steps,
@@ -210,7 +198,7 @@ static void compare_categories(struct comparison *comparison, const struct measu
 
         for (enum side side = 0; side < SIDES; side++) {
             series[side] = &measuring->categories[side][category];
-            if (!series[side]->sums[0] && !(sources[side] & sources_required_for(category)))
+            if (!series[side]->sums[0] && !(sources[side] & category_words[category].data_sources))
                 series[side] = NULL;
         }
         *change = change_of(comparison, series[BEFORE], series[AFTER]);

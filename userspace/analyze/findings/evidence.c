@@ -4,9 +4,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "analyze/core/site_totals.h"
 #include "analyze/findings/describe.h"
 #include "analyze/findings/gpu_evidence.h"
-#include "analyze/core/site_totals.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -87,29 +87,8 @@ static void say_extra_code(struct finding *finding)
 
 static void say_who_and_what(const struct model *model, struct finding *finding)
 {
-    /* With a resource, and without. */
-    static const char *const doings[CATEGORY_COUNT][2] = {
-        [CATEGORY_HANDOFF] = {NULL, "pickling and sharing batches"},
-        [CATEGORY_INPUT] = {"waiting on", "waiting, for reasons that were not recorded"},
-        [CATEGORY_INPUT_CPU] = {NULL, "busy on the CPU"},
-        [CATEGORY_STORAGE] = {"waiting for", "waiting for files"},
-        [CATEGORY_NETWORK] = {"waiting for", "waiting on sockets"},
-        [CATEGORY_LOCK] = {"waiting to lock", "waiting for a lock"},
-        [CATEGORY_GIL] = {NULL, "holding the GIL"},
-        [CATEGORY_SLEEP] = {NULL, "sleeping"},
-        [CATEGORY_WORKER_STARTUP] = {NULL, "starting up, before a first batch"},
-        [CATEGORY_CHECKPOINT] = {"saving", "saving files"},
-        [CATEGORY_PAGE_FAULTS] = {NULL, "touching fresh memory"},
-        [CATEGORY_COMPILE] = {NULL, "compiling"},
-        [CATEGORY_EVALUATION] = {NULL, "evaluating"},
-        [CATEGORY_LOGGING] = {"logging to", "logging"},
-        [CATEGORY_DEBUG] = {NULL, "in a debugging aid"},
-        [CATEGORY_CALL_OVERHEAD] = {NULL, "setting up again what it could keep"},
-        [CATEGORY_BETWEEN_STEPS] = {NULL, "busy outside the marked steps"},
-        [CATEGORY_OUTSIDE_MODEL] = {NULL, "busy outside the model"},
-    };
     const struct blame *blame = finding->blame;
-    const char *const *doing = doings[finding->cause];
+    const struct category_words *info = &category_words[finding->cause];
     AUTO_FREE char *who =
         name_threads(&blame->views[BY_THREAD], finding->loop->loop->thread)
             ?: copy_string(finding->cause == CATEGORY_GIL ? "another thread"
@@ -133,10 +112,11 @@ static void say_who_and_what(const struct model *model, struct finding *finding)
         say(finding, "%s: busy on the CPUs that the model needs", who);
     else if (blame->stream_ns > blame->lost_ns / 2 && what)
         say(finding, "%s: waiting for %s, whose stream sets the pace", who, what);
-    else if (what && doing[0] && blame->views[BY_RESOURCE].total_ns >= blame->lost_ns / 100)
-        say(finding, "%s: %s %s", who, doing[0], what);
+    else if (what && info->evidence_on &&
+             blame->views[BY_RESOURCE].total_ns >= blame->lost_ns / 100)
+        say(finding, "%s: %s %s", who, info->evidence_on, what);
     else
-        say(finding, "%s: %s", who, doing[1]);
+        say(finding, "%s: %s", who, info->evidence);
 }
 
 /* A line has its own share, and not its function's. */

@@ -7,85 +7,6 @@
 
 #define USEFUL_SPARE_CPUS 0.5
 
-/* Where the cause is in the making of input, what is said of workers follows. */
-static const struct {
-    const char *remedy;
-    bool could_use_workers;
-} remedies[CATEGORY_COUNT] = {
-    [CATEGORY_HANDOFF] = {"Return fewer and larger tensors in each batch: every one is passed by "
-                          "itself."},
-    [CATEGORY_INPUT] = {"Record at --level normal, as root, to see why. If that is how this was "
-                        "recorded, the producer is outside the job."},
-    [CATEGORY_INPUT_CPU] = {"Do that work once, ahead of training, or cache its result.", true},
-    [CATEGORY_STORAGE] =
-        {"Read fewer, larger pieces in order, or keep the data on a faster disk or in "
-         "memory.",
-         true},
-    [CATEGORY_NETWORK] = {"Make concurrent or batched requests, or keep a local copy.", true},
-    [CATEGORY_LOCK] = {"Hold the lock for less time, share it between readers, or give each worker "
-                       "its own. More workers would only queue for it."},
-    [CATEGORY_GIL] = {"Move that thread's work into a process, or have it run less often."},
-    [CATEGORY_CPU_QUOTA] = {"Raise the CPU limit, or size thread pools and workers to it "
-                            "(OMP_NUM_THREADS, num_workers)."},
-    [CATEGORY_CPU_CONTENTION] = {"Move the other work to other CPUs or another host, or widen this "
-                                 "job's affinity."},
-    [CATEGORY_SLEEP] = {"Shorten or remove the sleep, or wait for the event itself.", true},
-    [CATEGORY_WORKER_STARTUP] = {"Keep the workers between epochs (persistent_workers=True), or do "
-                                 "their set-up once, before they start."},
-    [CATEGORY_CHECKPOINT] = {"Save less often, save less, or save in the background."},
-    [CATEGORY_GC] =
-        {"Call gc.freeze() after set-up, and collect less often: raise gc.set_threshold, "
-         "and take gc.collect() out of the loop."},
-    [CATEGORY_PAGE_FAULTS] =
-        {"Reuse buffers instead of allocating them for each batch, or use huge "
-         "pages."},
-    [CATEGORY_COMPILE] =
-        {"Keep the shapes and types of the arguments the same from call to call, and "
-         "compile once, outside the loop."},
-    [CATEGORY_EVALUATION] = {"Evaluate less often, on fewer batches, or in another process."},
-    [CATEGORY_LOGGING] = {"Log less often or less, or write the log in the background."},
-    [CATEGORY_DEBUG] = {"Switch the debugging aid off: detect_anomaly, a profiler, a debugger or a "
-                        "check for NaNs."},
-    [CATEGORY_CALL_OVERHEAD] = {"Do that set-up once, before the loop."},
-    [CATEGORY_BETWEEN_STEPS] =
-        {"Do that work less often or in the background. If it is part of the "
-         "step, mark it so."},
-    [CATEGORY_LAUNCH_BOUND] =
-        {"Launch fewer and larger kernels: a bigger batch, a fused optimiser, "
-         "torch.compile or CUDA graphs."},
-    [CATEGORY_GPU_SYNC] = {"Keep results on the GPU and read them every so many steps: .item(), "
-                           ".cpu() and printing a tensor each wait for it."},
-    [CATEGORY_GPU_COPY] = {"Copy from pinned memory and do not wait (pin_memory=True, "
-                           "non_blocking=True), or copy less."},
-    [CATEGORY_GPU_ALLOCATOR] = {"Leave the allocator room: use a smaller batch, or set "
-                                "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True. Take any "
-                                "empty_cache() out of the loop."},
-    [CATEGORY_GPU_QUEUED] =
-        {"See whether another process uses the GPU (nvidia-smi). If none does, a "
-         "stream waits for an event, a host function or another GPU: the timeline "
-         "shows which kernel is held back."},
-    [CATEGORY_GPU_THROTTLED] =
-        {"Have that GPU's cooling and power supply checked (nvidia-smi -q -d "
-         "PERFORMANCE), or use another."},
-    [CATEGORY_GPU_IMBALANCE] =
-        {"Run a process for each GPU (DistributedDataParallel or FSDP), or split "
-         "each batch so that the GPUs work at once."},
-    [CATEGORY_COMMUNICATION] =
-        {"Send less or less often: accumulate gradients, use a larger batch or a "
-         "smaller type, or overlap the exchange with compute. If the bandwidth "
-         "is below the network's, NCCL_DEBUG=INFO shows which transport it uses."},
-    [CATEGORY_PIPELINE_BUBBLE] =
-        {"Use more micro-batches in a step, an interleaved schedule, or fewer "
-         "stages; and give the stages equal work."},
-    [CATEGORY_GROWTH] =
-        {"Find what that code keeps from step to step, such as a list, a cache or a "
-         "graph, and reset or bound it."},
-    [CATEGORY_SLOW_STEPS] = {"Run that code less often, on less data, or beside the loop."},
-    [CATEGORY_OUTSIDE_MODEL] =
-        {"Run that code less often, do it on whole tensors, or move it to the "
-         "loader's workers or to another process."},
-};
-
 /* By the library whose frames lead to the activity. */
 static const struct {
     enum category cause;
@@ -241,13 +162,14 @@ void find_remedies(const struct model *model, const cpu_load_list *loads, struct
     const struct blame *blame = finding->blame;
     char *particular = particular_remedy(model, finding);
 
-    finding_add_remedy(finding, particular ?: copy_string(remedies[finding->cause].remedy));
+    finding_add_remedy(finding, particular ?: copy_string(category_words[finding->cause].remedy));
     if (particular)
         return;
     if (blame->displaced_ns > blame->lost_ns / 2) {
         finding_add_remedy(finding, copy_string("Give the job more CPUs, or leave the workers some "
                                                 "with a lower OMP_NUM_THREADS."));
-    } else if (remedies[finding->cause].could_use_workers && blame->input_ns > blame->lost_ns / 2) {
+    } else if (category_words[finding->cause].could_use_workers &&
+               blame->input_ns > blame->lost_ns / 2) {
         char *workers = remedy_by_workers(model, loads, finding);
 
         if (workers)

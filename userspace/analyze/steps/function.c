@@ -1,5 +1,35 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "analyze/steps/function.h"
+/*
+ * Steps from the calls of the Python function that --step-function names, on one thread. A step
+ * runs from one call to the next. A call is new if the last stack was outside the function, or if a
+ * frame around it has gone round a loop since.
+ */
+#include "analyze/steps/step_source.h"
+
+struct function_steps {
+    struct loop_table *loops;
+    const struct thread *thread;
+    const struct period_set *inputs;
+    const struct start_record *settings;
+    struct loop_state *state; /* NULL until the first call */
+    /* For `while True: step()`, where only the function's own frame shows that it began again. */
+    struct loop_state *restarts;
+    bool is_inside;
+    uint64_t caller_line;
+    uint64_t seen_ns;
+    uint64_t inside_ns; /* when it was last seen in the function */
+    size_t samples;
+};
+
+static void function_steps_init(void *self, const struct finder_context *context)
+{
+    *(struct function_steps *)self = (struct function_steps){
+        .loops = context->loops,
+        .thread = context->thread,
+        .inputs = &context->marks->inputs,
+        .settings = context->settings,
+    };
+}
 
 /* Either may lack the class: the user need not give it, and old Pythons do not. */
 static bool is_named(const struct frame *frame, const char *name)
@@ -32,13 +62,15 @@ static void begin_step(struct function_steps *finder, struct loop_state *state,
     state->open_ns = start_ns;
 }
 
-void function_steps_add(struct function_steps *finder, const char *name,
-                        const struct loop_sample *sample)
+static void function_steps_sample(void *self, const struct loop_sample *sample)
 {
+    struct function_steps *finder = self;
+
     const struct stack *stack = sample->stack;
     size_t index = 0;
 
-    while (stack && index < stack->depth && !is_named(&stack->frames[index], name))
+    while (stack && index < stack->depth &&
+           !is_named(&stack->frames[index], finder->settings->step_function))
         index++;
     if (!stack || (index == stack->depth && stack->is_partial))
         return;
@@ -73,8 +105,10 @@ void function_steps_add(struct function_steps *finder, const char *name,
     finder->seen_ns = max_u64(finder->seen_ns, sample->period.end_ns);
 }
 
-void function_steps_finish(struct function_steps *finder, bool has_ended)
+static void function_steps_finish(void *self, bool has_ended, uint64_t latest_ns)
 {
+    struct function_steps *finder = self;
+
     if (!finder->state)
         return;
     struct loop_state *state = finder->state;
@@ -85,3 +119,17 @@ void function_steps_finish(struct function_steps *finder, bool has_ended)
         end_step(finder, state, finder->inside_ns);
     finder->state->open_ns = finder->restarts->open_ns = NEVER;
 }
+
+static bool function_steps_wants_sample(const void *self, const struct start_record *settings,
+                                        const struct loop_sample *sample)
+{
+    return settings->step_function && sample->stack;
+}
+
+const struct step_source function_step_source = {
+    .finder_bytes = sizeof(struct function_steps),
+    .init = function_steps_init,
+    .wants_sample = function_steps_wants_sample,
+    .sample = function_steps_sample,
+    .finish = function_steps_finish,
+};

@@ -23,6 +23,7 @@ struct loop_sample {
     const struct stack *stack;
     uint16_t lap; /* as in a stack record */
     uint8_t kind;
+    bool is_of_helper; /* marks give its job's steps, and none of them are this thread's */
 };
 
 struct loop_guess {

@@ -1,11 +1,38 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "analyze/steps/inferred.h"
+/*
+ * Steps that nothing marks, on one thread. It watches the thread until it can guess the loop,
+ * cuts what it has seen into steps, and goes on cutting until the thread leaves that loop for good.
+ */
+#include "analyze/steps/step_source.h"
 
 #define GUESS_PERIOD_NS (20 * SECOND)
 #define MAX_SAMPLES (1 << 17)
 
-void inferred_steps_deinit(struct inferred_steps *finder)
+struct inferred_steps {
+    struct loop_table *loops;
+    const struct thread *thread;
+    const struct period_set *inputs;        /* a DataLoader's, as when one feeds JAX */
+    VECTOR(struct loop_sample) unexplained; /* since the last step */
+    uint64_t guessed_ns;                    /* when it last tried */
+    bool calls_jax;
+    struct loop_guess guess;
+    struct iteration_cutter cutter;
+    struct loop_state *state; /* NULL until it has guessed */
+};
+
+static void inferred_steps_init(void *self, const struct finder_context *context)
 {
+    *(struct inferred_steps *)self = (struct inferred_steps){
+        .loops = context->loops,
+        .thread = context->thread,
+        .inputs = &context->marks->inputs,
+    };
+}
+
+static void inferred_steps_deinit(void *self)
+{
+    struct inferred_steps *finder = self;
+
     vector_deinit(&finder->unexplained);
 }
 
@@ -46,19 +73,20 @@ static void guess_again(struct inferred_steps *finder)
     finder->unexplained.count = 0;
 }
 
-void inferred_steps_add(struct inferred_steps *finder, struct loop_sample sample)
+static void inferred_steps_sample(void *self, const struct loop_sample *sample)
 {
-    uint64_t now_ns = sample.period.end_ns;
+    struct inferred_steps *finder = self;
+    uint64_t now_ns = sample->period.end_ns;
 
     /* No loop in the imports is the steps, unless importing the program is what runs it. */
-    if (stack_activity(sample.stack) == ACTIVITY_IMPORT && !finder->cutter.is_inside)
+    if (stack_activity(sample->stack) == ACTIVITY_IMPORT && !finder->cutter.is_inside)
         return;
-    finder->calls_jax |= sample.kind == SAMPLE_JITTED;
-    if (finder->state && cut(finder, &sample))
+    finder->calls_jax |= sample->kind == SAMPLE_JITTED;
+    if (finder->state && cut(finder, sample))
         finder->unexplained.count = 0;
     if (!finder->unexplained.count)
         finder->guessed_ns = now_ns;
-    vector_push(&finder->unexplained, sample);
+    vector_push(&finder->unexplained, *sample);
     if (now_ns < finder->guessed_ns + GUESS_PERIOD_NS && finder->unexplained.count < MAX_SAMPLES)
         return;
 
@@ -70,7 +98,8 @@ void inferred_steps_add(struct inferred_steps *finder, struct loop_sample sample
                   max_u64(stale, sub_sat(finder->unexplained.count, MAX_SAMPLES / 2)));
 }
 
-void inferred_steps_give_up(struct inferred_steps *finder, uint64_t until_ns)
+/* Drops the samples up to this time, and ends the loop. */
+static void give_up(struct inferred_steps *finder, uint64_t until_ns)
 {
     vector_remove(&finder->unexplained, 0,
                   vector_partition(&finder->unexplained, old, old->period.end_ns <= until_ns));
@@ -85,8 +114,18 @@ void inferred_steps_give_up(struct inferred_steps *finder, uint64_t until_ns)
     finder->state = NULL;
 }
 
-void inferred_steps_finish(struct inferred_steps *finder, bool has_ended)
+/* A JAX job may use another framework only to prepare its data. */
+static void inferred_steps_marked_until(void *self, uint64_t until_ns)
 {
+    struct inferred_steps *finder = self;
+
+    if (!finder->calls_jax)
+        give_up(finder, until_ns);
+}
+
+static void inferred_steps_finish(void *self, bool has_ended, uint64_t latest_ns)
+{
+    struct inferred_steps *finder = self;
     const struct iteration_cutter *cutter = &finder->cutter;
 
     guess_again(finder);
@@ -94,10 +133,33 @@ void inferred_steps_finish(struct inferred_steps *finder, bool has_ended)
         add_step(finder,
                  (struct period){cutter->start_ns, loop_typical_end(finder->state, cutter->start_ns,
                                                                     cutter->seen_ns)});
-    inferred_steps_give_up(finder, NEVER);
+    give_up(finder, NEVER);
 }
 
-uint64_t inferred_steps_needs_from(const struct inferred_steps *finder)
+static uint64_t inferred_steps_needs_from_ns(const void *self)
 {
+    const struct inferred_steps *finder = self;
+
     return finder->unexplained.count ? finder->unexplained.items[0].period.start_ns : NEVER;
 }
+
+static bool inferred_steps_wants_sample(const void *self, const struct start_record *settings,
+                                        const struct loop_sample *sample)
+{
+    const struct inferred_steps *finder = self;
+    bool calls_jax = sample->kind == SAMPLE_JITTED || (finder && finder->calls_jax);
+    bool is_in_worker = sample->stack && sample->stack->is_in_worker;
+
+    return (calls_jax || !sample->is_of_helper) && !is_in_worker;
+}
+
+const struct step_source inferred_step_source = {
+    .finder_bytes = sizeof(struct inferred_steps),
+    .init = inferred_steps_init,
+    .wants_sample = inferred_steps_wants_sample,
+    .deinit = inferred_steps_deinit,
+    .sample = inferred_steps_sample,
+    .marked_until = inferred_steps_marked_until,
+    .finish = inferred_steps_finish,
+    .needs_from_ns = inferred_steps_needs_from_ns,
+};

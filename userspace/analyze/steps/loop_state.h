@@ -46,8 +46,9 @@ struct loop_state {
     struct loop loop;
     const struct period_set *inputs; /* when its thread or dataset waited for input */
     bool has_had_input;              /* until then, its fetches are unmarked */
-    uint64_t open_ns; /* no step that is yet to be found starts earlier; NEVER if none is open */
-    bool has_ended;   /* no step is to come, but for any that is waiting or open */
+    uint64_t open_ns;    /* no step that is yet to be found starts earlier; NEVER if none is open */
+    bool has_ended;      /* no step is to come, but for any that is waiting or open */
+    bool is_unconfirmed; /* nothing yet shows that a first step will come */
     int64_t steps_found;
     VECTOR(struct found_step) waiting;
     size_t yielded;      /* of those, while they are being accounted */

@@ -1,12 +1,43 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "analyze/steps/marked.h"
+/* Steps that are marked: with the API, with NVTX ranges, by a native function or by an import. One
+ * per thread. */
+#include "analyze/steps/step_source.h"
 
 #include <ctype.h>
 #include <strings.h>
 
-#include "analyze/steps/torch.h"
+#include "analyze/steps/torch_fetches.h"
 
 #define MAX_NUMBER_DIGITS 18
+
+struct marked_loop {
+    struct loop_state *state;
+    int64_t number;
+    uint64_t span_serial;
+};
+
+struct marked_steps {
+    struct loop_table *loops;
+    const struct thread *thread;
+    struct period_set *inputs;
+    const struct start_record *settings;
+    struct marked_loop api;
+    struct marked_loop nvtx;
+    struct marked_loop imported;
+    struct marked_loop function;
+    bool is_in_input;
+    uint64_t input_start_ns;
+};
+
+static void marked_steps_init(void *self, const struct finder_context *context)
+{
+    *(struct marked_steps *)self = (struct marked_steps){
+        .loops = context->loops,
+        .thread = context->thread,
+        .inputs = &context->marks->inputs,
+        .settings = context->settings,
+    };
+}
 
 static void close_step(struct marked_steps *finder, struct marked_loop *marked, uint64_t end_ns)
 {
@@ -38,8 +69,9 @@ static void log_open_input(struct marked_steps *finder, uint64_t time_ns)
     finder->input_start_ns = time_ns;
 }
 
-void marked_steps_mark(struct marked_steps *finder, const struct record *record)
+static void marked_steps_mark(void *self, const struct record *record)
 {
+    struct marked_steps *finder = self;
     struct marked_loop *marked = &finder->api;
     enum step_method method = METHOD_API;
 
@@ -96,6 +128,7 @@ static bool has_stem(const char *name, struct numbered_name split, const char *w
            strncasecmp(name, wanted, split.stem_length) == 0;
 }
 
+/* `step_range` is the name that the user gave, or NULL for the usual ones. */
 static bool is_step_name(const char *name, struct numbered_name split, const char *step_range)
 {
     static const char *const usual[] = {"step", "train_step", "iteration", "ProfilerStep"};
@@ -108,15 +141,15 @@ static bool is_step_name(const char *name, struct numbered_name split, const cha
     return false;
 }
 
-void marked_steps_span_begin(struct marked_steps *finder, const struct span *span,
-                             const char *step_range)
+static void marked_steps_span_begin(void *self, const struct span *span)
 {
+    struct marked_steps *finder = self;
     struct marked_loop *nvtx = &finder->nvtx;
     struct numbered_name split = split_number(span->name);
     bool is_inside_step = span->nests && nvtx->state && nvtx->state->open_ns != NEVER;
 
     /* "step" inside "iteration" is the optimiser's, not a step of its own. */
-    if (is_inside_step || !is_step_name(span->name, split, step_range))
+    if (is_inside_step || !is_step_name(span->name, split, finder->settings->step_range))
         return;
     open_step(finder, nvtx, METHOD_NVTX, span->period.start_ns);
     nvtx->span_serial = span->serial;
@@ -124,8 +157,9 @@ void marked_steps_span_begin(struct marked_steps *finder, const struct span *spa
         nvtx->number = strtoll(split.digits, NULL, 10);
 }
 
-void marked_steps_span_end(struct marked_steps *finder, const struct span *span)
+static void marked_steps_span_end(void *self, const struct span *span)
 {
+    struct marked_steps *finder = self;
     struct marked_loop *nvtx = &finder->nvtx;
 
     log_open_input(finder, span->period.end_ns);
@@ -152,8 +186,32 @@ static void close_last_step(struct marked_steps *finder, struct marked_loop *mar
     close_step(finder, marked, end_ns);
 }
 
-void marked_steps_finish(struct marked_steps *finder, uint64_t latest_ns)
+static uint64_t marked_steps_open_fetch_ns(const void *self)
 {
+    const struct marked_steps *finder = self;
+
+    return finder->is_in_input ? finder->input_start_ns : NEVER;
+}
+
+static void marked_steps_finish(void *self, bool has_ended, uint64_t latest_ns)
+{
+    struct marked_steps *finder = self;
+
+    if (!has_ended)
+        return;
     close_last_step(finder, &finder->api, latest_ns);
     close_last_step(finder, &finder->function, latest_ns);
 }
+
+const struct step_source marked_step_source = {
+    .finder_bytes = sizeof(struct marked_steps),
+    .mark_sources = MARK_SOURCE_BIT(SOURCE_API) | MARK_SOURCE_BIT(SOURCE_IMPORTED) |
+                    MARK_SOURCE_BIT(SOURCE_FUNCTION),
+    .span_sources = MARK_SOURCE_BIT(SOURCE_NVTX),
+    .init = marked_steps_init,
+    .mark = marked_steps_mark,
+    .span_begin = marked_steps_span_begin,
+    .span_end = marked_steps_span_end,
+    .open_fetch_ns = marked_steps_open_fetch_ns,
+    .finish = marked_steps_finish,
+};

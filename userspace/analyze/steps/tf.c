@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "analyze/steps/tf.h"
+/*
+ * TensorFlow's and Keras's steps in one process: one for each batch fetched from a dataset. Each
+ * dataset is a loop of its own, across epochs, which keeps validation out of training.
+ */
+#include "analyze/steps/step_source.h"
 
 #include "base/hash.h"
 
@@ -35,14 +39,35 @@ struct tf_fetch {
     UT_hash_handle hh;
 };
 
+struct tf_steps {
+    struct loop_table *loops;
+    const struct thread *main_thread;
+    struct period_set *main_inputs;
+    struct tf_iterator *iterators;
+    struct tf_dataset *datasets;
+    struct tf_fetch *fetches;           /* by thread */
+    VECTOR(struct tf_dataset *) active; /* those with a step open, or about to be */
+};
+
+static void tf_steps_init(void *self, const struct finder_context *context)
+{
+    *(struct tf_steps *)self = (struct tf_steps){
+        .loops = context->loops,
+        .main_thread = context->thread,
+        .main_inputs = &context->marks->inputs,
+    };
+}
+
 static void dataset_destroy(struct tf_dataset *dataset)
 {
     period_set_deinit(&dataset->inputs);
     free(dataset);
 }
 
-void tf_steps_deinit(struct tf_steps *finder)
+static void tf_steps_deinit(void *self)
 {
+    struct tf_steps *finder = self;
+
     hash_destroy(finder->iterators, free);
     hash_destroy(finder->fetches, free);
     hash_destroy(finder->datasets, dataset_destroy);
@@ -163,8 +188,9 @@ static void end_fetch(struct tf_steps *finder, const struct tf_fetch *fetch,
         period_set_add(&(*other)->inputs, wait);
 }
 
-void tf_steps_mark(struct tf_steps *finder, const struct record *record)
+static void tf_steps_mark(void *self, const struct record *record)
 {
+    struct tf_steps *finder = self;
     bool is_on_main = record->mark.tid == record->mark.pid;
     struct tf_fetch *fetch = hash_ensure(finder->fetches, record->mark.tid);
 
@@ -181,8 +207,10 @@ void tf_steps_mark(struct tf_steps *finder, const struct record *record)
     }
 }
 
-void tf_steps_finish(struct tf_steps *finder, bool has_ended, uint64_t latest_ns)
+static void tf_steps_finish(void *self, bool has_ended, uint64_t latest_ns)
 {
+    struct tf_steps *finder = self;
+
     for (size_t i = finder->active.count; i--;) {
         struct tf_dataset *dataset = finder->active.items[i];
 
@@ -192,8 +220,22 @@ void tf_steps_finish(struct tf_steps *finder, bool has_ended, uint64_t latest_ns
     }
 }
 
-void tf_steps_trim(struct tf_steps *finder, uint64_t now_ns)
+/* Drops the input waits that no step needs any more. */
+static void tf_steps_trim(void *self, uint64_t now_ns)
 {
+    struct tf_steps *finder = self;
+
     hash_for_each (dataset, finder->datasets)
         period_set_forget_before(&dataset->inputs, loop_needs_from(dataset->state, now_ns));
 }
+
+const struct step_source tf_step_source = {
+    .finder_bytes = sizeof(struct tf_steps),
+    .mark_sources = MARK_SOURCE_BIT(SOURCE_TENSORFLOW),
+    .is_per_process = true,
+    .init = tf_steps_init,
+    .deinit = tf_steps_deinit,
+    .mark = tf_steps_mark,
+    .finish = tf_steps_finish,
+    .trim = tf_steps_trim,
+};

@@ -1,5 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "analyze/steps/torch.h"
+/*
+ * PyTorch's steps on one thread. A step begins at the first of a run of DataLoader fetches that is
+ * followed by a backward. Counting fetches or optimiser steps instead goes wrong with gradient
+ * accumulation, zipped loaders, GANs and the fetch that ends an epoch. docs/reference/steps.md has
+ * the rest.
+ */
+#include "analyze/steps/step_source.h"
+#include "analyze/steps/torch_fetches.h"
 
 #include "base/text.h"
 
@@ -8,25 +15,50 @@
 #define FETCHLESS_BACKWARDS 1024
 #define MAX_RUN_FETCHES 4096
 
-bool is_dataloader_fetch(const char *span_name)
-{
-    return starts_with(span_name, "enumerate(DataLoader)#");
-}
+struct torch_steps {
+    struct loop_table *loops;
+    const struct thread *thread;
+    struct thread_marks *marks;
+    struct loop_state *state;
+    struct loop_state *evaluation; /* NULL until there is some */
 
-void torch_steps_init(struct torch_steps *finder, struct loop_table *loops,
-                      const struct thread *thread, struct thread_marks *marks)
+    uint64_t iterator_ns;  /* of a new iterator that has not been fetched from; else NEVER */
+    uint64_t fetch_serial; /* the outermost open fetch, or 0 */
+    uint64_t optimizer_serial;
+    struct fetch_run run;
+
+    /* The open step. */
+    uint64_t start_ns; /* NEVER if there is none */
+    bool has_fetch;
+    uint64_t last_backward_ns; /* 0 until it has had one */
+    /* Where it would be cut if fetches turn out not to mark the steps. */
+    VECTOR(uint64_t) optimizer_ends_ns;
+    VECTOR(uint64_t) backwards_ns;
+    bool is_fetchless;
+    int64_t first_optimizer; /* of several that take turns, the one whose steps are counted */
+    unsigned other_optimizer_steps; /* since its last */
+    bool has_trained;               /* it has stored gradients, or stepped an optimiser */
+    uint64_t
+        gradient_ns;   /* of a pass that only returned gradients, and has not been counted; or 0 */
+    uint64_t graph_ns; /* the same, of a launch of a CUDA graph */
+    bool has_partial_graphs; /* a backward pass has followed one, so they are not whole steps */
+};
+
+static void torch_steps_init(void *self, const struct finder_context *context)
 {
-    *finder = (struct torch_steps){
-        .loops = loops,
-        .thread = thread,
-        .marks = marks,
+    *(struct torch_steps *)self = (struct torch_steps){
+        .loops = context->loops,
+        .thread = context->thread,
+        .marks = context->marks,
         .iterator_ns = NEVER,
         .start_ns = NEVER,
     };
 }
 
-void torch_steps_deinit(struct torch_steps *finder)
+static void torch_steps_deinit(void *self)
 {
+    struct torch_steps *finder = self;
+
     fetch_run_deinit(&finder->run);
     vector_deinit(&finder->optimizer_ends_ns);
     vector_deinit(&finder->backwards_ns);
@@ -43,6 +75,8 @@ static void publish_needs(struct torch_steps *finder)
     if (!finder->state)
         finder->state = loop_create(finder->loops, finder->thread, METHOD_TORCH_BACKWARD,
                                     &finder->marks->inputs);
+    /* A loader's workers make marks too, and never a step. */
+    finder->state->is_unconfirmed = !finder->last_backward_ns;
     finder->state->open_ns =
         min_u64(min_u64(finder->start_ns, finder->iterator_ns), run_start_ns(finder));
 }
@@ -230,8 +264,10 @@ static void note_pass(struct torch_steps *finder, uint64_t time_ns, bool only_re
         begin_training(finder);
 }
 
-void torch_steps_mark(struct torch_steps *finder, const struct record *record)
+static void torch_steps_mark(void *self, const struct record *record)
 {
+    struct torch_steps *finder = self;
+
     publish_needs(finder);
     /* Inside a fetch, both are the dataset's own business. */
     if (finder->fetch_serial)
@@ -243,8 +279,10 @@ void torch_steps_mark(struct torch_steps *finder, const struct record *record)
     publish_needs(finder);
 }
 
-void torch_steps_graph_launch(struct torch_steps *finder, uint64_t time_ns)
+static void torch_steps_graph_launch(void *self, uint64_t time_ns)
 {
+    struct torch_steps *finder = self;
+
     if (!finder->has_trained || finder->fetch_serial)
         return;
     /* With a batch in hand, several graphs may yet turn out to be a forward pass. */
@@ -254,8 +292,10 @@ void torch_steps_graph_launch(struct torch_steps *finder, uint64_t time_ns)
     publish_needs(finder);
 }
 
-void torch_steps_span_begin(struct torch_steps *finder, const struct span *span)
+static void torch_steps_span_begin(void *self, const struct span *span)
 {
+    struct torch_steps *finder = self;
+
     if (is_dataloader_fetch(span->name) && !finder->fetch_serial) {
         finder->fetch_serial = span->serial;
         begin_fetch(finder, span);
@@ -300,8 +340,10 @@ static void end_optimizer_step(struct torch_steps *finder, int64_t optimizer, ui
     publish_needs(finder);
 }
 
-void torch_steps_span_end(struct torch_steps *finder, const struct span *span)
+static void torch_steps_span_end(void *self, const struct span *span)
 {
+    struct torch_steps *finder = self;
+
     /* An optimiser that is given a closure runs the whole step inside its own. */
     if (starts_with(span->name, "Optimizer.") && !span->is_cut &&
         finder->last_backward_ns <= span->period.start_ns)
@@ -316,8 +358,10 @@ void torch_steps_span_end(struct torch_steps *finder, const struct span *span)
     }
 }
 
-uint64_t torch_steps_open_fetch_ns(const struct torch_steps *finder)
+static uint64_t torch_steps_open_fetch_ns(const void *self)
 {
+    const struct torch_steps *finder = self;
+
     return finder->fetch_serial && finder->run.fetches.count
                ? vector_last(&finder->run.fetches)->period.start_ns
                : NEVER;
@@ -345,8 +389,10 @@ static void finish_training(struct torch_steps *finder, bool has_ended, uint64_t
                                     next ? next->period.start_ns : latest_ns));
 }
 
-void torch_steps_finish(struct torch_steps *finder, bool has_ended, uint64_t latest_ns)
+static void torch_steps_finish(void *self, bool has_ended, uint64_t latest_ns)
 {
+    struct torch_steps *finder = self;
+
     if (!finder->state)
         return;
     count_graph_launch(finder);
@@ -359,3 +405,17 @@ void torch_steps_finish(struct torch_steps *finder, bool has_ended, uint64_t lat
     finder->run.fetches.count = 0;
     finder->start_ns = finder->state->open_ns = NEVER;
 }
+
+const struct step_source torch_step_source = {
+    .finder_bytes = sizeof(struct torch_steps),
+    .mark_sources = MARK_SOURCE_BIT(SOURCE_PYTORCH),
+    .span_sources = MARK_SOURCE_BIT(SOURCE_PYTORCH),
+    .init = torch_steps_init,
+    .deinit = torch_steps_deinit,
+    .mark = torch_steps_mark,
+    .graph_launch = torch_steps_graph_launch,
+    .span_begin = torch_steps_span_begin,
+    .span_end = torch_steps_span_end,
+    .open_fetch_ns = torch_steps_open_fetch_ns,
+    .finish = torch_steps_finish,
+};

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/steps/torch_fetches.h"
 
+#include "base/text.h"
+
 /* The most by which we expect an evaluation batch to beat a training batch's forward pass. */
 #define EVALUATION_SPEEDUP 20
 #define BETWEEN_ZIPPED_FETCHES_NS (200 * MICROSECOND)
@@ -117,4 +119,9 @@ size_t fetch_run_judge(struct fetch_run *run, uint64_t backward_ns, bool is_fed_
     if (has_backward && first < run->fetches.count)
         remember_trainers(run, first);
     return first;
+}
+
+bool is_dataloader_fetch(const char *span_name)
+{
+    return starts_with(span_name, "enumerate(DataLoader)#");
 }

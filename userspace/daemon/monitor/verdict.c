@@ -70,7 +70,7 @@ static char *describe_finding(const struct finding *finding)
 {
     AUTO_FREE char *words =
         format_string("%s of step time %s", format_share(finding->lost_ns, finding->whole_ns).text,
-                      category_words[finding->cause].verdict);
+                      category_words[finding->cause].phrase);
 
     return describe_loop(words, finding->loop);
 }

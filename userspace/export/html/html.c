@@ -148,9 +148,12 @@ static json_t *describe_categories(void)
     json_t *categories = json_array();
 
     for (enum category category = 0; category < CATEGORY_COUNT; category++)
-        json_array_append_new(categories, OBJECT({"key", text(category_words[category].key)},
-                                                 {"label", text(category_words[category].label)},
-                                                 {"is_cause", json_boolean(is_cause(category))}));
+        json_array_append_new(categories,
+                              OBJECT({"key", text(category_words[category].key)},
+                                     {"label", text(category_words[category].label)},
+                                     {"colour", text(category_words[category].paint.colour)},
+                                     {"pattern", text(category_words[category].paint.pattern)},
+                                     {"is_cause", json_boolean(is_cause(category))}));
     return categories;
 }
 

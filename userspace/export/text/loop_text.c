@@ -106,7 +106,7 @@ static void print_verdict(FILE *out, const struct summary *summary, const struct
     else if (first)
         print_wrapped(out, "", "STALLS: %s of the loop %s, in a few long stalls.",
                       format_share(first->lost_ns, first->whole_ns).text,
-                      category_words[first->cause].verdict);
+                      category_words[first->cause].phrase);
     else if (loop->verdict == VERDICT_OK)
         print_ok(out, summary, loop);
     if (loop->verdict != VERDICT_OK && unknown_ns >= totals->whole_ns / MINOR_DIVISOR)

@@ -118,13 +118,13 @@ static void print_verdict(FILE *out, const struct rank_job *job, bool has_hung)
         print_wrapped(out, "SLOW: ", "up to %s of step time is lost, and %s %s.",
                       format_share(ailing->own.lost_ns, ailing->totals.whole_ns).text,
                       format_share(ailing->own.finding.lost_ns, ailing->own.finding.whole_ns).text,
-                      category_words[ailing->own.finding.cause].verdict);
+                      category_words[ailing->own.finding.cause].phrase);
     else if (ailing)
         print_wrapped(out, ailing->own.finding.is_rare ? "STALLS: " : "SLOW: ",
                       "%s loses %s of its loop, and %s %s.", name,
                       format_share(ailing->own.lost_ns, ailing->totals.whole_ns).text,
                       format_share(ailing->own.finding.lost_ns, ailing->own.finding.whole_ns).text,
-                      category_words[ailing->own.finding.cause].verdict);
+                      category_words[ailing->own.finding.cause].phrase);
     else if (unmeasured)
         print_wrapped(
             out, "UNSURE: ",

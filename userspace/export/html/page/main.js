@@ -74,6 +74,7 @@ async function showPage() {
   const [[page], captures, details] = await Promise.all(
     ["page", "capture", "detail"].map(readBlocks),
   );
+  loadPaints(page.parts);
   const parts = stackingOrder(page.parts);
   const subjects = captures.flatMap((capture, index) => {
     Object.assign(capture, details[index]);

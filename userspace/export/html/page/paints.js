@@ -45,49 +45,17 @@ const PATTERNS = {
   cups: "M1 3a3 3 0 0 0 6 0",
 };
 
+// `pattern` is a name in PATTERNS, or an SVG path.
 function paint(colour, pattern = "plain") {
-  return { colour, path: PATTERNS[pattern] };
+  return { colour, path: PATTERNS[pattern] ?? pattern };
 }
 
-const PAINTS = {
-  compute: paint("#9db8d9"),
-  gpu_busy: paint("#8fd0a8", "bands"),
-  unknown: paint("#c9ccd2", "crossed"),
-  handoff: paint("#cdb99a", "upright"),
-  input: paint("#f2d27a", "dashes"),
-  input_cpu: paint("#f5c242", "falling"),
-  storage: paint("#c39bea", "level"),
-  network: paint("#f79256", "rising"),
-  lock: paint("#f27f88", "grid"),
-  gil: paint("#ef9ed2", "pluses"),
-  cpu_quota: paint("#e08e6d", "bricks"),
-  cpu_contention: paint("#c5d65c", "dots"),
-  sleep: paint("#6fcfe0", "waves"),
-  worker_startup: paint("#a3a1f7", "arrows"),
-  checkpoint: paint("#5fc7b5", "squares"),
-  gc: paint("#a9c47f", "rings"),
-  page_faults: paint("#d9a5a5", "triangles"),
-  compile: paint("#b99cf5", "diamonds"),
-  evaluation: paint("#f29ac8", "checks"),
-  logging: paint("#e6dd6b", "tees"),
-  debug: paint("#ff9f9f", "crosses"),
-  call_overhead: paint("#d8b06a", "arches"),
-  between_steps: paint("#bfaed0", "points"),
-  outside_model: paint("#8fd6d0", "tiles"),
-  growth: paint("#ff9d6e", "steps"),
-  slow_steps: paint("#f7b9a1", "corners"),
-  launch_bound: paint("#f0b35e", "stitches"),
-  gpu_sync: paint("#e58ac0", "ticks"),
-  gpu_copy: paint("#b79df0", "backticks"),
-  gpu_allocator: paint("#d9b48f", "ladders"),
-  gpu_queued: paint("#e3c86f", "bars"),
-  gpu_throttled: paint("#ff8f80", "vees"),
-  gpu_imbalance: paint("#b5cf8a", "hooks"),
-  communication: paint("#7fb0ff", "zeds"),
-  pipeline_bubble: paint("#a6d4f0", "cups"),
-  collective: paint("#74b9f2", "posts"),
-  straggler: paint("#f4786b", "weave"),
-};
+// By a category's key. They come with the page's data, from the table in analyze/core/categories.c.
+const PAINTS = {};
+
+function loadPaints(categories) {
+  for (const { key, colour, pattern } of categories) PAINTS[key] = paint(colour, pattern);
+}
 
 // What is on a timeline but is no part of a step.
 const RUNNING = paint("#8fd0a8");

@@ -3,8 +3,12 @@
 
 const PHASE_LOOKS = {
   startup: paint("#a3a1f7", "arrows"),
-  loop: PAINTS.compute,
-  between: PAINTS.between_steps,
+  get loop() {
+    return PAINTS.compute;
+  },
+  get between() {
+    return PAINTS.between_steps;
+  },
   shutdown: paint("#c9ccd2", "upright"),
 };
 const ACTIVITY_LOOKS = {
