@@ -7,19 +7,19 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     AUTO_FREE char *text = allocate(size + 1, 1);
     AUTO_FCLOSE FILE *out = fopen("/dev/null", "we");
-    CLEANUP(stand_ins_deinit) struct stand_ins stand_ins;
+    CLEANUP(pseudonyms_deinit) struct pseudonyms pseudonyms;
 
     REQUIRE(out);
     memcpy(text, data, size);
-    stand_ins_init(&stand_ins);
-    put_resource(&stand_ins, text, out);
-    put_program(&stand_ins, text, out);
-    put_stack(&stand_ins, text, false, out);
-    put_stack(&stand_ins, text, true, out);
-    put_message(&stand_ins, text, out);
-    put_range_name(&stand_ins, text, NULL, out);
-    put_range_name(&stand_ins, text, text, out);
-    put_operator_name(&stand_ins, text, out);
-    put_imported_frame(&stand_ins, text, out);
+    pseudonyms_init(&pseudonyms);
+    put_resource(&pseudonyms, text, out);
+    put_program(&pseudonyms, text, out);
+    put_stack(&pseudonyms, text, false, out);
+    put_stack(&pseudonyms, text, true, out);
+    put_message(&pseudonyms, text, out);
+    put_range_name(&pseudonyms, text, NULL, out);
+    put_range_name(&pseudonyms, text, text, out);
+    put_operator_name(&pseudonyms, text, out);
+    put_imported_frame(&pseudonyms, text, out);
     return 0;
 }

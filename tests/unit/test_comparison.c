@@ -51,7 +51,7 @@ static double true_mean(const struct job *job)
     return 1 + (job->period ? job->burst / (double)job->period : 0) + 10 * job->stall_chance;
 }
 
-static struct series simulate(const struct job *job, const struct series_place *places,
+static struct series simulate(const struct job *job, const struct series_weights *places,
                               size_t steps, double scale, uint64_t *seed)
 {
     struct series series = {{0}};
@@ -83,12 +83,12 @@ struct rates {
 /* AFTER is half as slow again. */
 static struct rates try_job(const struct job *job, size_t steps)
 {
-    AUTO_FREE struct series_place *places = allocate(steps, sizeof(*places));
+    AUTO_FREE struct series_weights *places = allocate(steps, sizeof(*places));
     struct rates rates = {0};
     uint64_t seed = steps;
 
     for (size_t i = 0; i < steps; i++)
-        places[i] = series_place_of(i, steps);
+        places[i] = series_weights_of(i, steps);
     for (int trial = 0; trial < TRIALS; trial++) {
         struct series before = simulate(job, places, steps, 1, &seed);
         struct series after = simulate(job, places, steps, 1.5, &seed);
@@ -131,7 +131,7 @@ static void regular_bursts_are_not_noise(void **state)
     struct series series = {{0}};
 
     for (size_t i = 0; i < 99; i++) {
-        struct series_place place = series_place_of(i, 99);
+        struct series_weights place = series_weights_of(i, 99);
 
         series_add(&series, &place, i % 4 ? 0 : 4);
     }

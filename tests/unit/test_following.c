@@ -18,7 +18,7 @@
 struct growth {
     struct capture_writer *writer;
     uint64_t chunks;
-    uint64_t most_late_ns;
+    uint64_t max_late_ns;
     uint64_t random;
     VECTOR(int64_t) values;
     size_t values_at_end; /* that had been delivered when the file stopped growing */
@@ -37,8 +37,7 @@ static bool grow(void *context)
     growth->values_at_end = growth->values.count;
     for (uint64_t i = 0; i < CHUNK_RECORDS; i++) {
         growth->random = growth->random * 6364136223846793005U + 1;
-        uint64_t late_ns =
-            (growth->random >> 20) % growth->most_late_ns / MILLISECOND * MILLISECOND;
+        uint64_t late_ns = (growth->random >> 20) % growth->max_late_ns / MILLISECOND * MILLISECOND;
 
         add_mark(growth->writer, (100 + growth->chunks) * SECOND - late_ns,
                  (int64_t)(growth->chunks * CHUNK_RECORDS + i));
@@ -62,7 +61,7 @@ static struct error *follow(int fd, struct growth *growth, uint64_t late_ns_late
     grow(growth);
     assert_null(capture_open_fd(dup(fd), "growing", &reader));
     capture_follow(reader, 1, grow, growth);
-    growth->most_late_ns = late_ns_later;
+    growth->max_late_ns = late_ns_later;
     struct error *error = capture_read(reader, collect, growth);
 
     capture_writer_destroy(growth->writer);
@@ -74,7 +73,7 @@ static void following_gives_what_a_later_reading_gives(void **state)
     for (uint64_t seed = 1; seed <= 20; seed++) {
         AUTO_CLOSE int fd = memfd_create("capture", 0);
         AUTO_CAPTURE struct capture_reader *reader = NULL;
-        struct growth live = {.most_late_ns = 3 * SECOND, .random = seed}, whole = {0};
+        struct growth live = {.max_late_ns = 3 * SECOND, .random = seed}, whole = {0};
 
         assert_null(follow(fd, &live, 3 * SECOND));
         assert_null(capture_open_fd(dup(fd), "whole", &reader));
@@ -91,7 +90,7 @@ static void following_gives_what_a_later_reading_gives(void **state)
 static void a_record_that_comes_too_late_fails_the_reading(void **state)
 {
     AUTO_CLOSE int fd = memfd_create("capture", 0);
-    struct growth live = {.most_late_ns = SECOND, .random = 1};
+    struct growth live = {.max_late_ns = SECOND, .random = 1};
     AUTO_ERROR struct error *error = follow(fd, &live, 20 * SECOND);
 
     assert_non_null(error);

@@ -20,7 +20,7 @@ static void add_wait(struct step_detail *detail, const struct wait_reason *reaso
                     (struct step_wait){reason->syscall, reason->resource, is_input, blocked_ns});
 }
 
-static void account_states(const struct thread_history *past, struct step *step,
+static void account_states(const struct thread_past *past, struct step *step,
                            struct step_detail *detail)
 {
     size_t first =
@@ -45,7 +45,7 @@ static void account_states(const struct thread_history *past, struct step *step,
     }
 }
 
-static void learn_from_stacks(const struct thread_history *past, struct loop_state *state,
+static void learn_from_stacks(const struct thread_past *past, struct loop_state *state,
                               struct period step)
 {
     size_t marks = vector_partition(&past->marks, old, old->period.end_ns < step.end_ns);
@@ -59,7 +59,7 @@ static void learn_from_stacks(const struct thread_history *past, struct loop_sta
         else
             state->activities.anchor = mark->python;
     }
-    state->activities.has_trained |= method_words[method].means_training;
+    state->activities.has_trained |= step_method_info[method].means_training;
 }
 
 struct path_context path_context_of(const struct accounting_data *data, const struct thread *thread,
@@ -68,7 +68,7 @@ struct path_context path_context_of(const struct accounting_data *data, const st
     bool has_steps = state && period_length(state->last_step);
 
     return (struct path_context){
-        .history = data->history,
+        .window = data->window,
         .thread = thread,
         .marks = {state && state->has_had_input ? state->inputs : NULL, data->optimizer},
         .walked = data->walked,
@@ -113,13 +113,12 @@ static void find_categories(const struct accounting_data *data, struct loop_stat
                             struct step_gpu *gpu, uint64_t categories_ns[CATEGORY_COUNT],
                             segment_list *segments)
 {
-    const struct period_set *waits = &history_of(data->history, state->loop.thread)->gpu_waits;
+    const struct period_set *waits = &thread_past_of(data->window, state->loop.thread)->gpu_waits;
     const struct segment *first = hosts->items + span->first_segment;
     size_t before = segments->count;
 
     if (span->phases.all.count) {
-        label_gpu(data->history, &span->phases, &state->debts, gpu, first, span->segments,
-                  segments);
+        label_gpu(data->window, &span->phases, &state->debts, gpu, first, span->segments, segments);
     } else {
         for (const struct segment *host = first; host < first + span->segments; host++) {
             uint64_t hidden_ns = period_set_overlap(waits, host->period);
@@ -151,7 +150,7 @@ static void find_segments(const struct accounting_data *data, struct loop_state 
     find_states(data, &path, step, &inside, hosts);
     label_activities(
         &(struct activity_context){
-            .history = data->history,
+            .window = data->window,
             .thread = state->loop.thread,
             .evaluations = data->evaluations,
             .has_marked_input = step->has_input,
@@ -165,8 +164,8 @@ static void find_segments(const struct accounting_data *data, struct loop_state 
 
         state->loop.runs_model |= (ACTIVITY_BIT(host->activity) & MODEL_ACTIVITIES) != 0;
         if (host->is_running && !host->is_displacing && host->thread)
-            history_add_awaited_work(data->history, host->thread, host->is_input,
-                                     period_length(host->period));
+            thread_window_add_awaited_work(data->window, host->thread, host->is_input,
+                                           period_length(host->period));
         if (i < gap.segments && host->marked == ACTIVITY_INPUT && host->is_input)
             step->gap.input_ns += period_length(host->period);
     }
@@ -192,7 +191,7 @@ static struct period gap_before(const struct loop_state *state, const struct fou
 struct step account_for_step(const struct accounting_data *data, struct loop_state *state,
                              const struct found_step *found, struct step_detail *detail)
 {
-    const struct thread_history *past = history_of(data->history, state->loop.thread);
+    const struct thread_past *past = thread_past_of(data->window, state->loop.thread);
     struct step step = {.number = found->number, .period = found->period};
 
     detail->inputs.periods.count = detail->waits.count = detail->segments.count = 0;
@@ -211,7 +210,7 @@ struct step account_for_step(const struct accounting_data *data, struct loop_sta
     detail->jitted_calls = vector_partition(&past->jitted_ns, call, *call < step.period.end_ns) -
                            vector_partition(&past->jitted_ns, call, *call < gap.start_ns);
     if (data->gpu)
-        gpu_history_account(data->gpu, &step, detail);
+        gpu_window_account(data->gpu, &step, detail);
     step.gpu.has_holes = step.has_gpu && data->gpu_has_holes;
     step.has_gpu_waits = step.has_gpu || past->gpu_wait_ns;
     step.gpu_wait_ns = period_set_overlap(&past->gpu_waits, step.period);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Works out all that is known of one step, and of the gap before it, from the history. */
+/* Works out all that is known of one step, and of the gap before it, from the window. */
 #pragma once
 
 #include "analyze/steps/loop_state.h"
@@ -7,12 +7,12 @@
 
 /* What is known of the time around a step. */
 struct accounting_data {
-    struct history *history; /* it gains the stacks of CUDA calls */
+    struct thread_window *window; /* it gains the stacks of CUDA calls */
     const struct host_activity *activity;
     const struct period_set *optimizer;   /* when the step thread was in one */
     const struct period_set *evaluations; /* the steps of its evaluation loops */
     const struct walked_path *walked;
-    const struct gpu_history *gpu; /* NULL if there is no GPU data */
+    const struct gpu_window *gpu; /* NULL if there is no GPU data */
     bool gpu_has_holes;
 };
 

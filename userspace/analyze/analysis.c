@@ -30,7 +30,7 @@ struct track {
 
 struct process {
     uint32_t key; /* pid */
-    struct gpu_history gpu;
+    struct gpu_window gpu;
     struct host_activity activity;
     bool has_marked_steps;
     uint64_t needs_from_ns;
@@ -43,8 +43,8 @@ struct analysis {
     struct loop_table loops;
     struct track *tracks;
     struct process *processes;
-    struct history history;
-    struct memory_history memory;
+    struct thread_window window;
+    struct memory_window memory;
     struct progress_table progress;
     struct run_profile profile;
     struct system_view system;
@@ -108,11 +108,11 @@ static void on_interval(void *context, const struct thread *thread, const struct
 {
     struct analysis *analysis = context;
 
-    history_add_interval(&analysis->history, thread, interval);
+    thread_window_add_interval(&analysis->window, thread, interval);
     progress_add_interval(&analysis->progress, thread, interval);
     run_profile_add_interval(&analysis->profile, thread, interval);
     if (analysis_system(analysis))
-        system_view_add_interval(&analysis->system, &analysis->history, thread, interval);
+        system_view_add_interval(&analysis->system, &analysis->window, thread, interval);
 }
 
 /* Among many jobs, each is a process and its descendants. */
@@ -153,13 +153,13 @@ static void on_syscall(void *context, const struct thread *thread, const struct 
 {
     struct analysis *analysis = context;
     const struct syscall_record *call = &record->syscall;
-    const struct thread_history *past = history_of(&analysis->history, thread);
+    const struct thread_past *past = thread_past_of(&analysis->window, thread);
     struct period period = {sub_sat(record->time_ns, call->duration_ns), record->time_ns};
 
-    history_add_syscall(&analysis->history, thread, record);
+    thread_window_add_syscall(&analysis->window, thread, record);
     progress_add_syscall(&analysis->progress, thread, record);
     if (analysis_system(analysis))
-        system_view_add_syscall(&analysis->system, &analysis->history, thread, record);
+        system_view_add_syscall(&analysis->system, &analysis->window, thread, record);
     if (!past->runs_python && call->result > 0 && is_channel_read(call->name, call->resource))
         add_loop_sample(analysis, thread,
                         (struct loop_sample){.period = period, .kind = SAMPLE_OF_READ});
@@ -169,11 +169,11 @@ static void on_stack(void *context, const struct thread *thread, const struct re
 {
     struct analysis *analysis = context;
     enum stack_trigger trigger = record->stack.trigger;
-    struct stack_sample taken = history_add_stack(&analysis->history, thread, record);
+    struct stack_sample taken = thread_window_add_stack(&analysis->window, thread, record);
     struct loop_sample sample = {
         .period = taken.period,
         .stack = taken.python,
-        .lap = (uint16_t)record->stack.lap,
+        .loop_frame = (uint16_t)record->stack.lap,
         .kind = SAMPLE_IN_CALL,
     };
 
@@ -181,7 +181,7 @@ static void on_stack(void *context, const struct thread *thread, const struct re
         sample.kind = SAMPLE_ON_CPU;
     else if (trigger == TRIGGER_JITTED)
         sample.kind = SAMPLE_JITTED;
-    progress_add_stack(&analysis->progress, &analysis->history, thread, record, &taken);
+    progress_add_stack(&analysis->progress, &analysis->window, thread, record, &taken);
     run_profile_add_sample(&analysis->profile, thread, &taken, trigger == TRIGGER_CPU);
     if (trigger != TRIGGER_ASLEEP)
         add_loop_sample(analysis, thread, sample);
@@ -194,9 +194,9 @@ static void on_gpu_call(void *context, const struct gpu_call *call,
     struct process *process = hash_find(analysis->processes, record->pid);
 
     if (record->kind == GPU_CALL_WAIT)
-        history_add_gpu_wait(&analysis->history, call->thread, call->period);
+        thread_window_add_gpu_wait(&analysis->window, call->thread, call->period);
     if (process)
-        gpu_history_add_call(&process->gpu, call, record);
+        gpu_window_add_call(&process->gpu, call, record);
     if (call->name && strstr(call->name, "GraphLaunch")) {
         struct track *track = hash_find(analysis->tracks, call->thread->index);
 
@@ -211,7 +211,7 @@ static void on_gpu_memory(void *context, uint32_t pid, const struct gpu_memory_u
 {
     struct analysis *analysis = context;
 
-    gpu_history_add_memory(&hash_ensure(analysis->processes, pid)->gpu, use);
+    gpu_window_add_memory(&hash_ensure(analysis->processes, pid)->gpu, use);
 }
 
 static void on_host_op(void *context, const struct thread *thread, const struct record *record)
@@ -225,14 +225,14 @@ static void on_host_op(void *context, const struct thread *thread, const struct 
         host_activity_add_frame(
             &process->activity, thread,
             (struct period){sub_sat(record->time_ns, record->host_op.duration_ns), record->time_ns},
-            stack_parse(&analysis->history.stacks, record->host_op.python));
+            stack_parse(&analysis->window.stacks, record->host_op.python));
 }
 
 static void on_thread_start(void *context, const struct thread *thread)
 {
     struct analysis *analysis = context;
 
-    history_add_thread(&analysis->history, thread);
+    thread_window_add_thread(&analysis->window, thread);
 }
 
 static void on_mark(void *context, const struct thread *thread, const struct record *record)
@@ -284,7 +284,7 @@ static void on_gpu_op(void *context, const struct gpu_op *op)
     struct process *process = hash_find(analysis->processes, op->record->pid);
 
     if (process)
-        gpu_history_add(&process->gpu, op);
+        gpu_window_add(&process->gpu, op);
     collective_log_add_kernel(&analysis->collectives, op);
 }
 
@@ -300,7 +300,7 @@ static void on_memory(void *context, const struct memory_process *process,
 {
     struct analysis *analysis = context;
 
-    memory_history_add(&analysis->memory, process, reading);
+    memory_window_add(&analysis->memory, process, reading);
 }
 
 struct analysis *analysis_create(step_sink *sink, void *context)
@@ -309,7 +309,7 @@ struct analysis *analysis_create(step_sink *sink, void *context)
 
     analysis->sink = sink;
     analysis->context = context;
-    analysis->history.threads = &analysis->model.threads;
+    analysis->window.threads = &analysis->model.threads;
     model_init(&analysis->model, &(struct observer){
                                      .context = analysis,
                                      .interval = on_interval,
@@ -332,7 +332,7 @@ struct analysis *analysis_create(step_sink *sink, void *context)
 
 static void process_destroy(struct process *process)
 {
-    gpu_history_deinit(&process->gpu);
+    gpu_window_deinit(&process->gpu);
     host_activity_deinit(&process->activity);
     free(process);
 }
@@ -351,8 +351,8 @@ void analysis_destroy(struct analysis *analysis)
     run_profile_deinit(&analysis->profile);
     system_view_deinit(&analysis->system);
     collective_logs_destroy(&analysis->collectives);
-    history_deinit(&analysis->history);
-    memory_history_deinit(&analysis->memory);
+    thread_window_deinit(&analysis->window);
+    memory_window_deinit(&analysis->memory);
     model_deinit(&analysis->model);
     free(analysis);
 }
@@ -362,9 +362,9 @@ const struct model *analysis_model(const struct analysis *analysis)
     return &analysis->model;
 }
 
-const struct history *analysis_history(const struct analysis *analysis)
+const struct thread_window *analysis_window(const struct analysis *analysis)
 {
-    return &analysis->history;
+    return &analysis->window;
 }
 
 const struct progress_table *analysis_progress(const struct analysis *analysis)
@@ -387,7 +387,8 @@ const struct system_view *analysis_system(const struct analysis *analysis)
     return scope_is_open(analysis->model.recording.settings.scope) ? &analysis->system : NULL;
 }
 
-static bool is_settled(const struct analysis *analysis, const struct loop *loop, struct period step)
+static bool is_step_complete(const struct analysis *analysis, const struct loop *loop,
+                             struct period step)
 {
     const struct model *model = &analysis->model;
     /* What the other threads were doing meanwhile is known only once all have been reported. */
@@ -399,10 +400,10 @@ static bool is_settled(const struct analysis *analysis, const struct loop *loop,
                          model_now_ns(model) >= step.end_ns + INTERVAL_TIMEOUT_NS;
 
     return has_intervals && (!gpu_was_traced(&model->gpu, loop->thread->pid, step) ||
-                             gpu_settled_ns(&model->gpu, loop->thread->pid) >= step.end_ns);
+                             gpu_complete_until_ns(&model->gpu, loop->thread->pid) >= step.end_ns);
 }
 
-static void note_marked_step(struct analysis *analysis, struct track *track, struct period step)
+static void handle_marked_step(struct analysis *analysis, struct track *track, struct period step)
 {
     bool was_marked_job = is_in_marked_job(analysis, track->thread);
 
@@ -420,7 +421,7 @@ static struct accounting_data accounting_data_of(struct analysis *analysis,
                                                  const struct track *track)
 {
     return (struct accounting_data){
-        .history = &analysis->history,
+        .window = &analysis->window,
         .activity = &hash_ensure(analysis->processes, track->thread->pid)->activity,
         .optimizer = &track->marks.optimizer,
         .evaluations = &track->marks.evaluations,
@@ -478,19 +479,19 @@ static void yield_step(struct analysis *analysis, struct loop_state *state, stru
     if (!track->last_loop || loop->method <= track->last_loop->loop.method)
         track->last_loop = state;
     if (loop->method < METHOD_TORCH_EVALUATION && state->steps_found > 1 && !loop->is_weak)
-        note_marked_step(analysis, track, step.period);
+        handle_marked_step(analysis, track, step.period);
     analysis->sink(analysis->context, loop, &step, &analysis->detail);
 }
 
 /* The end of the loop's next step that can be accounted, or NEVER. */
-static uint64_t next_settled_ns(const struct analysis *analysis, const struct loop_state *state,
-                                bool is_final)
+static uint64_t next_complete_step_ns(const struct analysis *analysis,
+                                      const struct loop_state *state, bool is_final)
 {
     if (state->yielded == state->waiting.count)
         return NEVER;
     struct period step = state->waiting.items[state->yielded].period;
 
-    return is_final || is_settled(analysis, &state->loop, step) ? step.end_ns : NEVER;
+    return is_final || is_step_complete(analysis, &state->loop, step) ? step.end_ns : NEVER;
 }
 
 /* In order of their ends, so that an evaluation is known before the gap that it lies in. */
@@ -501,7 +502,7 @@ static void yield_steps(struct analysis *analysis, bool is_final)
         uint64_t first_ns = NEVER;
 
         vector_for_each (state, &analysis->loops.busy) {
-            uint64_t end_ns = next_settled_ns(analysis, *state, is_final);
+            uint64_t end_ns = next_complete_step_ns(analysis, *state, is_final);
 
             first = end_ns < first_ns ? *state : first;
             first_ns = min_u64(first_ns, end_ns);
@@ -548,7 +549,7 @@ static void find_needs(struct analysis *analysis, uint64_t now_ns)
 static uint64_t walkable_until_ns(const struct analysis *analysis, const struct track *track,
                                   uint64_t now_ns)
 {
-    const struct thread_history *past = history_of(&analysis->history, track->thread);
+    const struct thread_past *past = thread_past_of(&analysis->window, track->thread);
     uint64_t until_ns =
         min_u64(sub_sat(now_ns, INTERVAL_TIMEOUT_NS), track->thread->known_until_ns);
     const struct past_interval *last = past->intervals.count ? vector_last(&past->intervals) : NULL;
@@ -599,14 +600,14 @@ static uint64_t look_back_ns(const struct analysis *analysis)
 {
     uint64_t longest_ns = SECOND;
 
-    if (!history_is_filling(&analysis->history))
+    if (!thread_window_is_filling(&analysis->window))
         return LOOK_BACK_NS;
     vector_for_each (state, &analysis->loops.loops)
         longest_ns = max_u64(longest_ns, loop_look_back_ns(*state));
     return min_u64(longest_ns, LOOK_BACK_NS);
 }
 
-static void forget_the_past(struct analysis *analysis, uint64_t now_ns)
+static void trim_windows(struct analysis *analysis, uint64_t now_ns)
 {
     uint64_t needs_from_ns = now_ns, unwalked_ns = now_ns;
 
@@ -621,10 +622,11 @@ static void forget_the_past(struct analysis *analysis, uint64_t now_ns)
         uint64_t from_ns = sub_sat(track->needs_from_ns, LOOK_BACK_NS);
 
         walked_path_forget_before(&track->walked, track->needs_from_ns);
-        if (history_is_filling(&analysis->history) || track->walked.segments.count)
+        if (thread_window_is_filling(&analysis->window) || track->walked.segments.count)
             walk_ahead(analysis, track, now_ns);
-        history_keep_from(&analysis->history, track->thread,
-                          track->next_start_ns < now_ns ? max_u64(track->next_start_ns, 1) : 0);
+        thread_window_keep_from(&analysis->window, track->thread,
+                                track->next_start_ns < now_ns ? max_u64(track->next_start_ns, 1)
+                                                              : 0);
         unwalked_ns = min_u64(
             unwalked_ns, max_u64(track->needs_from_ns, walked_path_period(&track->walked).end_ns));
         needs_from_ns = min_u64(needs_from_ns, track->next_start_ns);
@@ -637,14 +639,14 @@ static void forget_the_past(struct analysis *analysis, uint64_t now_ns)
     hash_for_each (process, analysis->processes) {
         uint64_t from_ns = sub_sat(process->needs_from_ns, LOOK_BACK_NS);
 
-        gpu_history_forget_before(&process->gpu, sub_sat(process->needs_from_ns, SAMPLE_REACH_NS));
-        gpu_history_pack(&process->gpu,
-                         (struct period){process->last_boundary_ns, sub_sat(now_ns, SETTLED_NS)});
+        gpu_window_forget_before(&process->gpu, sub_sat(process->needs_from_ns, SAMPLE_REACH_NS));
+        gpu_window_pack(&process->gpu,
+                        (struct period){process->last_boundary_ns, sub_sat(now_ns, SETTLED_NS)});
         host_activity_forget_before(&process->activity, from_ns);
     }
-    history_forget_before(&analysis->history, sub_sat(unwalked_ns, look_back_ns(analysis)),
-                          unwalked_ns);
-    memory_history_forget_before(&analysis->memory, sub_sat(needs_from_ns, LOOK_BACK_NS));
+    thread_window_forget_before(&analysis->window, sub_sat(unwalked_ns, look_back_ns(analysis)),
+                                unwalked_ns);
+    memory_window_forget_before(&analysis->memory, sub_sat(needs_from_ns, LOOK_BACK_NS));
 }
 
 void analysis_push(struct analysis *analysis, const struct record *record)
@@ -656,9 +658,9 @@ void analysis_push(struct analysis *analysis, const struct record *record)
         return;
     analysis->yielded_ns = now_ns;
     yield_steps(analysis, false);
-    if (now_ns - analysis->trimmed_ns >= SECOND || history_is_full(&analysis->history)) {
+    if (now_ns - analysis->trimmed_ns >= SECOND || thread_window_is_full(&analysis->window)) {
         analysis->trimmed_ns = now_ns;
-        forget_the_past(analysis, now_ns);
+        trim_windows(analysis, now_ns);
     }
 }
 
@@ -670,9 +672,9 @@ static void count_drops(struct analysis *analysis)
     hash_for_each (process, analysis->processes)
         gpu_ops += process->gpu.dropped;
     const struct loss_record drops[] = {
-        {LOSS_ANALYSIS_HISTORY, analysis->history.dropped_items + analysis->dropped_segments},
-        {LOSS_ANALYSIS_STACKS, analysis->history.stacks.dropped},
-        {LOSS_ANALYSIS_NAMES, analysis->history.dropped_names},
+        {LOSS_ANALYSIS_WINDOW, analysis->window.dropped_items + analysis->dropped_segments},
+        {LOSS_ANALYSIS_STACKS, analysis->window.stacks.dropped},
+        {LOSS_ANALYSIS_NAMES, analysis->window.dropped_names},
         {LOSS_ANALYSIS_GPU, gpu_ops},
     };
 

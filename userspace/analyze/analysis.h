@@ -8,13 +8,13 @@
 
 #include "analyze/core/step.h"
 #include "analyze/window/collective_log.h"
-#include "analyze/window/profile.h"
+#include "analyze/window/run_profile.h"
 #include "analyze/window/system_view.h"
 #include "analyze/window/thread_progress.h"
 #include "model/model.h"
 
 /* Loss counters for what its tables had no room for. */
-#define LOSS_ANALYSIS_HISTORY "analysis_history"
+#define LOSS_ANALYSIS_WINDOW "analysis_history"
 #define LOSS_ANALYSIS_STACKS "analysis_stacks"
 #define LOSS_ANALYSIS_NAMES "analysis_names"
 #define LOSS_ANALYSIS_GPU "analysis_gpu"
@@ -30,7 +30,7 @@ void analysis_push(struct analysis *analysis, const struct record *record);
 void analysis_finish(struct analysis *analysis);
 
 const struct model *analysis_model(const struct analysis *analysis);
-const struct history *analysis_history(const struct analysis *analysis);
+const struct thread_window *analysis_window(const struct analysis *analysis);
 const struct progress_table *analysis_progress(const struct analysis *analysis);
 const struct run_profile *analysis_profile(const struct analysis *analysis);
 const struct collective_log *analysis_collectives(const struct analysis *analysis);

@@ -55,7 +55,8 @@ static void add_segments(struct loop_summary *summary, const struct step_detail 
     for (size_t i = 0; i < detail->segments.count; i++) {
         const struct segment *segment = &detail->segments.items[i];
 
-        blame_add(&summary->blames[segment->category], segment, i < detail->gap_segments);
+        cause_totals_add(&summary->by_category[segment->category], segment,
+                         i < detail->gap_segments);
         /* Starting workers and passing batches are ways of waiting for input. */
         summary->activities_ns[segment->is_input ? ACTIVITY_INPUT : segment->activity] +=
             period_length(segment->period);
@@ -75,7 +76,7 @@ static void forget_causes(struct loop_summary *summary)
 {
     hash_destroy(summary->wait_totals, free);
     for (size_t category = 0; category < CATEGORY_COUNT; category++)
-        blame_deinit(&summary->blames[category]);
+        cause_totals_deinit(&summary->by_category[category]);
     step_groups_deinit(&summary->groups);
     unnamed_compute_deinit(&summary->unnamed);
     summary->compute_faults_ns = 0;
@@ -112,7 +113,7 @@ static void set_warm_up_aside(struct loop_summary *summary)
     summary->warm_up = summary->warm_up ?: allocate(CATEGORY_COUNT, sizeof(*summary->warm_up));
     summary->warm_up_steps = summary->wanted_steps;
     for (size_t category = 0; category < CATEGORY_COUNT; category++)
-        blame_merge(&summary->warm_up[category], &summary->blames[category]);
+        cause_totals_merge(&summary->warm_up[category], &summary->by_category[category]);
 }
 
 static void add_device_times(struct loop_summary *summary, const device_time_list *times)
@@ -143,9 +144,9 @@ uint64_t loop_summary_move(struct loop_summary *summary, struct step *step, enum
         return moved_ns;
     summary->totals.categories_ns[from] -= moved_ns;
     summary->totals.categories_ns[to] += moved_ns;
-    summary->blames[from].lost_ns = sub_sat(summary->blames[from].lost_ns, moved_ns);
-    summary->blames[to].lost_ns += moved_ns;
-    summary->blames[to].between_steps_ns += gap_ns;
+    summary->by_category[from].lost_ns = sub_sat(summary->by_category[from].lost_ns, moved_ns);
+    summary->by_category[to].lost_ns += moved_ns;
+    summary->by_category[to].between_steps_ns += gap_ns;
     return moved_ns;
 }
 
@@ -279,7 +280,7 @@ void loop_summary_finish(struct loop_summary *summary, struct step_numbers wante
     totals->whole_median_ns = median_u64(lengths_ns, totals->steps);
 
     for (size_t category = 0; summary->warm_up && category < CATEGORY_COUNT; category++)
-        blame_finish(&summary->warm_up[category]);
+        cause_totals_finish(&summary->warm_up[category]);
     hash_for_each (total, summary->wait_totals)
         vector_push(&summary->waits, (struct step_wait){total->key.syscall, total->key.resource,
                                                         total->key.is_input, total->blocked_ns});
@@ -295,7 +296,7 @@ void loop_summary_deinit(struct loop_summary *summary)
     vector_deinit(&summary->stalls);
     forget_causes(summary);
     for (size_t category = 0; summary->warm_up && category < CATEGORY_COUNT; category++)
-        blame_deinit(&summary->warm_up[category]);
+        cause_totals_deinit(&summary->warm_up[category]);
     free(summary->warm_up);
     step_group_deinit(&summary->compute);
     extra_code_deinit(&summary->slow_code);

@@ -63,11 +63,11 @@ struct loop_summary {
     struct loop_totals totals;
     VECTOR(struct step_wait) waits; /* of the steps that count, the longest first */
     struct wait_total *wait_totals;
-    struct blame blames[CATEGORY_COUNT]; /* of the steps that count */
-    VECTOR(struct segment) stalls;       /* for the timeline: like ones that adjoin are one */
-    uint64_t longest_in_stall_ns; /* of the segments in the last; the stall has that one's names */
-    struct period found_period;   /* of all its steps, wanted or not */
-    struct blame *warm_up;        /* of the first steps, by part; NULL if they all count */
+    struct cause_totals by_category[CATEGORY_COUNT]; /* of the steps that count */
+    VECTOR(struct segment) stalls; /* for the timeline: like ones that adjoin are one */
+    uint64_t longest_in_stall_ns;  /* of the segments in the last; the stall has that one's names */
+    struct period found_period;    /* of all its steps, wanted or not */
+    struct cause_totals *warm_up;  /* of the first steps, by part; NULL if they all count */
     size_t warm_up_steps;
     device_time_list device_times;      /* by device */
     const timed_steps_list *timed_list; /* its steps that have no detail; or NULL */

@@ -262,7 +262,7 @@ void capture_follow(struct capture_reader *reader, uint64_t lag_bytes,
 }
 
 /* No chunk that is yet to be written is expected to begin before this time. */
-static uint64_t settled_ns(const struct merge *merge, const struct capture_reader *reader)
+static uint64_t complete_until_ns(const struct merge *merge, const struct capture_reader *reader)
 {
     const struct chunk_index *index = &reader->index;
     uint64_t newest_ns = 0, lagging_ns = UINT64_MAX;
@@ -297,7 +297,8 @@ static struct error *merge_extend(struct merge *merge, struct capture_reader *re
             return error_system(ESTALE, "%s has a record that came too late", reader->path);
     qsort(index->entries.items + merge->opened, index->entries.count - merge->opened,
           sizeof(*index->entries.items), compare_entries);
-    merge->until_ns = is_growing ? max_u64(merge->until_ns, settled_ns(merge, reader)) : UINT64_MAX;
+    merge->until_ns =
+        is_growing ? max_u64(merge->until_ns, complete_until_ns(merge, reader)) : UINT64_MAX;
     merge_load_next(merge, reader);
     return NULL;
 }

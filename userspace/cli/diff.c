@@ -95,14 +95,14 @@ static struct error *open_run(struct compared_run *run, char *name, const struct
     return error;
 }
 
-struct diff_job {
+struct diff_request {
     const struct options *options;
     const struct comparison *comparison;
 };
 
 static struct error *produce_diff(FILE *out, void *context)
 {
-    const struct diff_job *job = context;
+    const struct diff_request *job = context;
     const struct options *options = job->options;
 
     (options->is_json ? diff_write_json : diff_write_text)(
@@ -120,11 +120,12 @@ int diff_command(int argc, char **argv)
     for (enum side side = 0; side < SIDES && !error; side++)
         error = open_run(&comparison.runs[side], options.runs[side], &options);
     error = error ?: comparison_make(&comparison);
-    error = error ?: write_file("-", produce_diff, &(struct diff_job){&options, &comparison});
+    error = error ?: write_file("-", produce_diff, &(struct diff_request){&options, &comparison});
     /* A gate that cannot judge must not pass. */
-    if (!error && options.has_limit && comparison_doubt(&comparison, options.limit_percent))
-        error =
-            error_new("--fail-over needs %s", comparison_doubt(&comparison, options.limit_percent));
+    if (!error && options.has_limit &&
+        comparison_inconclusive_reason(&comparison, options.limit_percent))
+        error = error_new("--fail-over needs %s",
+                          comparison_inconclusive_reason(&comparison, options.limit_percent));
     if (complain(error))
         return EXIT_FAILURE;
     return options.has_limit && comparison_exceeds(&comparison, options.limit_percent)

@@ -182,8 +182,14 @@ static struct error *add_target(target_list *targets, const char *path)
         return error_new("%s is still being recorded (import once that has ended)", path);
     vector_push(targets, (struct target){.path = copy_string(path)});
     struct target *target = vector_last(targets);
+    struct error *error = capture_open(path, &target->reader);
 
-    return capture_open(path, &target->reader) ?: survey_init(&target->survey, target->reader) ?: note_steps(target);
+    if (error)
+        return error;
+    error = survey_init(&target->survey, target->reader);
+    if (error)
+        return error;
+    return note_steps(target);
 }
 
 static struct error *open_targets(const char *run, target_list *targets)

@@ -72,7 +72,7 @@ static const struct argp parser = {
            "  stallplane report --json | jq '.loops[0].input_share'",
 };
 
-struct report_job {
+struct report_request {
     const struct options *options;
     struct inputs *inputs;
 };
@@ -116,7 +116,7 @@ static struct error *report_on_one(FILE *out, const struct options *options, str
 
 static struct error *produce_report(FILE *out, void *context)
 {
-    const struct report_job *job = context;
+    const struct report_request *job = context;
     const struct options *options = job->options;
 
     if (inputs_count(job->inputs) == 1)
@@ -155,7 +155,7 @@ int report_command(int argc, char **argv)
 {
     struct options options = {(char *[]){DEFAULT_LOGDIR}, 1};
     AUTO_INPUTS struct inputs inputs = {0};
-    struct report_job job = {.options = &options, .inputs = &inputs};
+    struct report_request job = {.options = &options, .inputs = &inputs};
 
     argp_parse(&parser, argc, argv, 0, NULL, &options);
     if (options.redacts)

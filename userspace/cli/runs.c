@@ -134,7 +134,7 @@ struct xspaces {
     const char *logdir;
     uint64_t event_budget;
     bool *together;
-    struct xspace_place *places;
+    struct xspace_alignment *places;
     struct string_pool names;
     char *omission; /* the first */
 };
@@ -187,7 +187,7 @@ struct error *runs_write_xspaces(const struct capture_set *set, const char *logd
     CLEANUP(xspaces_deinit)
     struct xspaces xspaces = {set, logdir ?: own_logdir, event_budget,
                               allocate(count, sizeof(bool)),
-                              allocate(count, sizeof(struct xspace_place))};
+                              allocate(count, sizeof(struct xspace_alignment))};
     bool has_steps = set->ranks.loops.count;
     struct error *error = NULL;
 

@@ -476,15 +476,15 @@ void gpu_advance(struct gpu *gpu, const struct observer *observer, uint64_t now_
         free(take_launch(&gpu->answered, gpu->answered->key));
 }
 
-uint64_t gpu_settled_ns(const struct gpu *gpu, uint32_t pid)
+uint64_t gpu_complete_until_ns(const struct gpu *gpu, uint32_t pid)
 {
     const struct gpu_process *process = find_process(gpu, pid);
     /* A launch that was answered lately may be a graph with more to come. */
-    uint64_t settled_ns = min_u64(gpu->recent.launch_ns[0], gpu->recent.launch_ns[1]);
+    uint64_t complete_until_ns = min_u64(gpu->recent.launch_ns[0], gpu->recent.launch_ns[1]);
 
     if (gpu->unanswered)
-        settled_ns = min_u64(settled_ns, gpu->unanswered->call.period.start_ns);
+        complete_until_ns = min_u64(complete_until_ns, gpu->unanswered->call.period.start_ns);
     if (process && process->state == GPU_TRACING)
-        settled_ns = min_u64(settled_ns, first_unfinished_ns(process));
-    return min_u64(settled_ns, sub_sat(gpu->now_ns, 2 * JOIN_DELAY_NS));
+        complete_until_ns = min_u64(complete_until_ns, first_unfinished_ns(process));
+    return min_u64(complete_until_ns, sub_sat(gpu->now_ns, 2 * JOIN_DELAY_NS));
 }

@@ -74,7 +74,7 @@ void gpu_push(struct gpu *gpu, const struct observer *observer, const struct thr
 void gpu_advance(struct gpu *gpu, const struct observer *observer, uint64_t now_ns);
 
 /* All that the process launched before this time has been delivered, as far as can be told. */
-uint64_t gpu_settled_ns(const struct gpu *gpu, uint32_t pid);
+uint64_t gpu_complete_until_ns(const struct gpu *gpu, uint32_t pid);
 
 const struct gpu_process *gpu_find_process(const struct gpu *gpu, uint32_t pid);
 

@@ -31,7 +31,7 @@ const struct gpu_health *gpu_health_find(const struct gpu_health_table *table, c
     return find(table, uuid);
 }
 
-bool gpu_health_lists(const struct gpu_health *health, uint32_t pid)
+bool gpu_health_has_process(const struct gpu_health *health, uint32_t pid)
 {
     vector_for_each (known, &health->pids)
         if (*known == pid)
@@ -48,10 +48,10 @@ static void add_pids(struct gpu_health *health, const char *text)
 
         if (end == text)
             break;
-        if (health->pids.count < MAX_PIDS && !gpu_health_lists(health, pid))
+        if (health->pids.count < MAX_PIDS && !gpu_health_has_process(health, pid))
             vector_push(&health->pids, pid);
     }
-    health->most_processes = max_u64(health->most_processes, count);
+    health->max_processes = max_u64(health->max_processes, count);
 }
 
 static void add_sample(struct gpu_health *health, uint64_t time_ns,

@@ -30,7 +30,7 @@ struct gpu_health {
     uint32_t max_temperature_c;
     uint32_t busy_pcie_width; /* these two: the most that was seen while it was busy; or 0 */
     uint32_t busy_pcie_generation;
-    uint32_t most_processes; /* at once */
+    uint32_t max_processes; /* at once */
     VECTOR(uint32_t) pids;
     VECTOR(struct xid_error) xids; /* the first few */
 };
@@ -60,4 +60,4 @@ struct health_means {
 
 struct health_means gpu_health_means(const struct gpu_health *health, struct period period);
 
-bool gpu_health_lists(const struct gpu_health *health, uint32_t pid);
+bool gpu_health_has_process(const struct gpu_health *health, uint32_t pid);

@@ -5,7 +5,7 @@
 
 struct labelling {
     const struct activity_context *context;
-    struct activity_memory *memory;
+    struct activity_state *memory;
     struct step_writes writes;
     uint64_t start_ns;
     uint64_t forked_ns; /* when the last new worker was; 0 if there is none */
@@ -17,12 +17,12 @@ struct labelling {
 
 static void count_new_workers(struct labelling *labelling, struct period period)
 {
-    const struct history *history = labelling->context->history;
-    const struct thread_history *past = history_of(history, labelling->context->thread);
+    const struct thread_window *window = labelling->context->window;
+    const struct thread_past *past = thread_past_of(window, labelling->context->thread);
 
     for (size_t i = vector_partition(&past->children, child, (*child)->born_ns < period.start_ns);
          i < past->children.count && past->children.items[i]->born_ns < period.end_ns; i++) {
-        if (!is_worker_process(history, past->children.items[i]))
+        if (!is_worker_process(window, past->children.items[i]))
             continue;
         labelling->memory->workers_started++;
         /* Those that evaluation starts are its own cost. */
@@ -68,7 +68,7 @@ static bool is_worker_startup(const struct labelling *labelling, const struct se
         return true;
     if (!has_later_batches && stack_has_activity(segment->python, ACTIVITY_INPUT))
         return false;
-    return !id_set_has(&context->history->worker_lines, frame_line_id(stack_site(segment->python)));
+    return !id_set_has(&context->window->worker_lines, frame_line_id(stack_site(segment->python)));
 }
 
 static enum activity kind_of_input(const struct labelling *labelling, const struct segment *segment)
@@ -100,7 +100,7 @@ static enum activity activity_of_frames(const struct labelling *labelling,
     if (!labelling->memory->has_trained)
         activities &= ~ACTIVITY_BIT(ACTIVITY_EVALUATION);
     /* Its state says whether it waits for other ranks. The rest is only the call. */
-    return chief_activity(activities & ~ACTIVITY_BIT(ACTIVITY_COMMUNICATION));
+    return main_activity(activities & ~ACTIVITY_BIT(ACTIVITY_COMMUNICATION));
 }
 
 static enum fetch_evidence unmarked_fetch(struct labelling *labelling, const struct stack *stack)
@@ -193,14 +193,14 @@ static bool is_kind_of_input(enum activity activity)
            activity == ACTIVITY_WORKER_STARTUP || activity == ACTIVITY_GC;
 }
 
-void label_activities(const struct activity_context *context, struct activity_memory *memory,
+void label_activities(const struct activity_context *context, struct activity_state *memory,
                       segment_list *segments)
 {
     struct labelling labelling = {
         .context = context,
         .memory = memory,
         .start_ns = segments->items[0].period.start_ns,
-        .writes = examine_writes(context->history, context->thread, segments, &memory->writes),
+        .writes = examine_writes(context->window, context->thread, segments, &memory->writes),
     };
 
     count_new_workers(&labelling, (struct period){segments->items[0].period.start_ns,

@@ -5,16 +5,16 @@
 #include "analyze/attribute/writes.h"
 
 /* What a loop's steps so far have shown. A zeroed one has seen none. */
-struct activity_memory {
+struct activity_state {
     const struct stack *anchor; /* a stack of its compute; may be NULL */
     bool has_trained;           /* else evaluation is its own work */
     bool trains_between_steps;  /* its marks hold only a part of each step */
     uint64_t workers_started;
-    struct write_habits writes;
+    struct write_patterns writes;
 };
 
 struct activity_context {
-    const struct history *history;
+    const struct thread_window *window;
     const struct thread *thread;
     const struct period_set *evaluations; /* the steps of the thread's evaluation loops */
     bool has_marked_input;
@@ -24,5 +24,5 @@ struct activity_context {
 };
 
 /* Takes the segments of a step and of the gap before it, with their states. */
-void label_activities(const struct activity_context *context, struct activity_memory *memory,
+void label_activities(const struct activity_context *context, struct activity_state *memory,
                       segment_list *segments);

@@ -25,7 +25,8 @@ enum activity last_marked_activity(const struct marked_time *marks, struct perio
     return ends_in(marks->optimizer, period) ? ACTIVITY_OPTIMIZER : ACTIVITY_OTHER;
 }
 
-static struct segment segment_at(const struct path_place *place, const struct stack_sample *sample)
+static struct segment segment_at(const struct path_position *place,
+                                 const struct stack_sample *sample)
 {
     return (struct segment){
         .period = place->period,
@@ -40,7 +41,7 @@ static struct segment segment_at(const struct path_place *place, const struct st
 }
 
 /* Marks say exactly where an activity ends, so a sample from the other side of that is no use. */
-static bool is_usable(const struct path_place *place, const struct stack_sample *sample)
+static bool is_usable(const struct path_position *place, const struct stack_sample *sample)
 {
     uint64_t time_ns = sample->period.end_ns;
 
@@ -53,7 +54,7 @@ static bool is_usable(const struct path_place *place, const struct stack_sample 
 }
 
 /* Each moment on a CPU goes to the nearest sample. Shortens `period` to what this one has. */
-static const struct stack_sample *nearest_sample(const struct path_place *place,
+static const struct stack_sample *nearest_sample(const struct path_position *place,
                                                  struct period *period)
 {
     const struct stack_sample *samples = place->past->samples.items;
@@ -80,7 +81,7 @@ static const struct stack_sample *nearest_sample(const struct path_place *place,
 }
 
 /* Amid faults that wait for a file, the time in faults is the cost of reading it. */
-static const char *file_being_faulted_in(const struct thread_history *past, uint64_t time_ns)
+static const char *file_being_faulted_in(const struct thread_past *past, uint64_t time_ns)
 {
     const struct stack_sample *fault =
         sample_of_similar_wait(past, &(struct past_interval){.period = {time_ns, time_ns}});
@@ -101,7 +102,7 @@ static bool share_a_site(const struct stack *a, const struct stack *b)
 }
 
 /* Any work on large arrays has some faults. They are its state only where they are most of it. */
-static bool is_mostly_getting_memory(const struct thread_history *past,
+static bool is_mostly_getting_memory(const struct thread_past *past,
                                      const struct stack_sample *sample)
 {
     size_t index = (size_t)(sample - past->samples.items), alike = 0, faults = 0;
@@ -116,8 +117,8 @@ static bool is_mostly_getting_memory(const struct thread_history *past,
     return 5 * faults >= 3 * alike;
 }
 
-static void classify_memory_work(const struct path_place *place, const struct stack_sample *sample,
-                                 struct segment *segment)
+static void classify_memory_work(const struct path_position *place,
+                                 const struct stack_sample *sample, struct segment *segment)
 {
     segment->resource = file_being_faulted_in(place->past, sample->period.end_ns);
     if (segment->resource)
@@ -128,7 +129,7 @@ static void classify_memory_work(const struct path_place *place, const struct st
         segment->state = PATH_PAGE_FAULTS;
 }
 
-static struct segment classify_running(const struct path_place *place)
+static struct segment classify_running(const struct path_position *place)
 {
     struct period period = place->period;
     const struct stack_sample *sample = nearest_sample(place, &period);
@@ -147,7 +148,7 @@ static struct segment classify_running(const struct path_place *place)
         segment.is_collecting = true;
         segment.number = sample->generations;
     } else if (pool) {
-        blame_spinning(place, pool, &segment);
+        attribute_spinning(place, pool, &segment);
     } else if (!segment.is_input && stack_has_activity(sample->native, ACTIVITY_COMMUNICATION)) {
         segment.state = PATH_COLLECTIVE; /* MPI spins while it waits */
     } else if (stack_activity(sample->python) == ACTIVITY_HANDOFF) {
@@ -165,12 +166,13 @@ static struct segment classify_running(const struct path_place *place)
 }
 
 /* A logger's own thread costs the loop the GIL or its CPU, and the remedy is to log less. */
-static bool blame_logger(const struct path_place *place, const struct thread *holder,
-                         struct segment *segment)
+static bool attribute_to_logger(const struct path_position *place, const struct thread *holder,
+                                struct segment *segment)
 {
     const struct stack_sample *sample =
         holder && holder->pid == place->thread->pid && is_on_step_thread(place)
-            ? cpu_sample_near(history_of(place->context->history, holder), segment->period.end_ns)
+            ? cpu_sample_near(thread_past_of(place->context->window, holder),
+                              segment->period.end_ns)
             : NULL;
 
     if (!sample || stack_activity(sample->python) != ACTIVITY_LOGGING)
@@ -181,7 +183,7 @@ static bool blame_logger(const struct path_place *place, const struct thread *ho
     return true;
 }
 
-static struct segment classify_runnable(const struct path_place *place)
+static struct segment classify_runnable(const struct path_position *place)
 {
     const struct past_interval *wait = place->interval;
     const struct wait_reason *reason = reason_for(place->past, wait);
@@ -193,8 +195,8 @@ static struct segment classify_runnable(const struct path_place *place)
         /* Waking up takes a moment even on an idle CPU. */
         if (!reason->resource && period_length(wait->period) < BRIEF_NS)
             return running;
-        if (blame_logger(place, reason->other, &segment) ||
-            blame_preemptor(place, reason, &segment))
+        if (attribute_to_logger(place, reason->other, &segment) ||
+            attribute_to_preemptor(place, reason, &segment))
             return segment;
         if (is_same_pool(place, reason->other))
             return running;
@@ -207,7 +209,7 @@ static struct segment classify_runnable(const struct path_place *place)
 }
 
 /* A wait may time out and be begun again many times. */
-static const struct past_interval *last_retry(const struct path_place *place)
+static const struct past_interval *last_retry(const struct path_position *place)
 {
     const struct past_interval *first = place->interval, *last = first;
     const struct past_interval *end = place->past->intervals.items + place->past->intervals.count;
@@ -232,13 +234,13 @@ static const struct past_interval *last_retry(const struct path_place *place)
     return last;
 }
 
-static const struct thread *eventual_waker(const struct path_place *place)
+static const struct thread *eventual_waker(const struct path_position *place)
 {
     return reason_for(place->past, last_retry(place))->other;
 }
 
 /* The thread's last wait for the GIL that another thread ended within the period, or NULL. */
-static const struct past_interval *last_gil_handover(const struct thread_history *past,
+static const struct past_interval *last_gil_handover(const struct thread_past *past,
                                                      struct period period)
 {
     const struct past_interval *intervals = past->intervals.items;
@@ -255,7 +257,7 @@ static const struct past_interval *last_gil_handover(const struct thread_history
  * Who held the GIL in the middle of the wait. The thread that hands it over may have got it only a
  * moment before, so earlier handovers are followed back.
  */
-static const struct thread *gil_holder(const struct path_place *place)
+static const struct thread *gil_holder(const struct path_position *place)
 {
     const struct past_interval *handover = last_retry(place);
     const struct thread *holder = reason_for(place->past, handover)->other;
@@ -263,7 +265,7 @@ static const struct thread *gil_holder(const struct path_place *place)
     uint64_t middle_ns = wait.start_ns + period_length(wait) / 2;
 
     for (size_t left = INTERVALS_SEARCHED; holder && left--;) {
-        const struct thread_history *past = history_of(place->context->history, holder);
+        const struct thread_past *past = thread_past_of(place->context->window, holder);
 
         handover = last_gil_handover(past, (struct period){middle_ns, handover->period.end_ns});
         const struct thread *earlier = handover ? reason_for(past, handover)->other : NULL;
@@ -275,17 +277,17 @@ static const struct thread *gil_holder(const struct path_place *place)
     return holder;
 }
 
-static const struct stack_sample *sample_of_holder(const struct path_place *place,
+static const struct stack_sample *sample_of_holder(const struct path_position *place,
                                                    const struct thread *holder)
 {
     /* It is sure to have held the lock only towards the end. */
     struct period wait = place->interval->period;
     uint64_t time_ns = wait.end_ns - min_u64(period_length(wait) / 2, BRIEF_NS);
 
-    return holder ? sample_near(history_of(place->context->history, holder), time_ns) : NULL;
+    return holder ? sample_near(thread_past_of(place->context->window, holder), time_ns) : NULL;
 }
 
-static void classify_lock(const struct path_place *place, struct segment *segment)
+static void classify_lock(const struct path_position *place, struct segment *segment)
 {
     segment->state = PATH_LOCK;
     segment->holder = reason_for(place->past, place->interval)->other;
@@ -295,7 +297,7 @@ static void classify_lock(const struct path_place *place, struct segment *segmen
 }
 
 /* Among loaders that do the same work, or in a worker, the GIL's holder is just the one working. */
-static const struct thread *classify_gil(const struct path_place *place, struct segment *segment)
+static const struct thread *classify_gil(const struct path_position *place, struct segment *segment)
 {
     const struct thread *leader = place->thread->leader, *step_thread = place->context->thread;
     const struct thread *holder = gil_holder(place);
@@ -306,7 +308,7 @@ static const struct thread *classify_gil(const struct path_place *place, struct 
 
     segment->state = PATH_GIL;
     segment->resource = NULL;
-    if (blame_logger(place, holder, segment))
+    if (attribute_to_logger(place, holder, segment))
         return NULL;
     if (holder && !is_on_step_thread(place) &&
         (holder->pid != step_thread->pid || holder == step_thread ||
@@ -327,7 +329,7 @@ static const struct thread *classify_gil(const struct path_place *place, struct 
  * A local socket to another program is a peer, like a remote one. The job's own processes use
  * sockets too, to hand batches over, and those waits are followed.
  */
-static bool is_local_server(const struct path_place *place, const struct segment *segment)
+static bool is_local_server(const struct path_position *place, const struct segment *segment)
 {
     const struct thread *waker = reason_for(place->past, place->interval)->other;
 
@@ -345,7 +347,7 @@ static bool is_joining(const struct stack *stack)
     return false;
 }
 
-static const struct thread *classify_wait_for_thread(const struct path_place *place,
+static const struct thread *classify_wait_for_thread(const struct path_position *place,
                                                      struct segment *segment)
 {
     const struct past_interval *wait = place->interval;
@@ -374,7 +376,7 @@ static const struct thread *classify_wait_for_thread(const struct path_place *pl
     return NULL;
 }
 
-static const struct thread *classify_wait(const struct path_place *place,
+static const struct thread *classify_wait(const struct path_position *place,
                                           const struct stack_sample *sample, bool is_own,
                                           struct segment *segment)
 {
@@ -434,14 +436,14 @@ static bool is_gloo_thread(const struct thread *thread)
 }
 
 /* Older versions leave gloo's threads unnamed. The path then ends in its loop over the sockets. */
-static bool is_unnamed_transport(const struct path_place *place)
+static bool is_unnamed_transport(const struct path_position *place)
 {
     const struct path_context *context = place->context;
 
     return is_framework_thread(place->thread, context->thread, place->past->runs_python) &&
            !place->is_input && reason_for(place->past, place->interval)->syscall &&
            starts_with(reason_for(place->past, place->interval)->syscall, "epoll_") &&
-           thread_rank(context->history->threads, context->thread);
+           thread_rank(context->window->threads, context->thread);
 }
 
 /* DDP waits at the end of a backward pass, where no frame shows it; but the waker does. */
@@ -449,7 +451,7 @@ static bool is_unnamed_transport(const struct path_place *place)
  * Whether a host thread is blocked in an exchange between ranks. NCCL's waits are on the GPU, and
  * not here. `sample` may be NULL, and is that of a similar wait unless `is_own`.
  */
-static bool is_collective_wait(const struct path_place *place, const struct stack_sample *sample,
+static bool is_collective_wait(const struct path_position *place, const struct stack_sample *sample,
                                bool is_own)
 {
     const struct past_interval *wait = place->interval;
@@ -465,12 +467,12 @@ static bool is_collective_wait(const struct path_place *place, const struct stac
     /* One futex is much like another, so a borrowed stack must not overrule a Python waker. */
     return sample &&
            (is_own || (!place->is_input &&
-                       !(waker && history_of(place->context->history, waker)->runs_python))) &&
+                       !(waker && thread_past_of(place->context->window, waker)->runs_python))) &&
            (stack_has_activity(sample->python, ACTIVITY_COMMUNICATION) ||
             stack_has_activity(sample->native, ACTIVITY_COMMUNICATION));
 }
 
-static struct segment classify_blocked(const struct path_place *place,
+static struct segment classify_blocked(const struct path_position *place,
                                        const struct thread **awaited)
 {
     const struct past_interval *wait = place->interval;
@@ -493,7 +495,7 @@ static struct segment classify_blocked(const struct path_place *place,
     return segment;
 }
 
-struct segment classify_interval(const struct path_place *place, const struct thread **awaited)
+struct segment classify_interval(const struct path_position *place, const struct thread **awaited)
 {
     *awaited = NULL;
     if (place->interval->state == STATE_RUNNING)

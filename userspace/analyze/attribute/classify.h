@@ -8,7 +8,7 @@
  * Classifies the end of the period, and perhaps all of it. If the thread was waiting for another,
  * sets `awaited`, and the segment is only what is known should that one's past not be.
  */
-struct segment classify_interval(const struct path_place *place, const struct thread **awaited);
+struct segment classify_interval(const struct path_position *place, const struct thread **awaited);
 
 /* Shortens the period to its last stretch that has one marked activity, and returns that. */
 enum activity last_marked_activity(const struct marked_time *marks, struct period *period);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/attribute/contention.h"
 
-bool is_same_pool(const struct path_place *place, const struct thread *preemptor)
+bool is_same_pool(const struct path_position *place, const struct thread *preemptor)
 {
     const struct thread *thread = place->thread, *step_thread = place->context->thread;
 
@@ -9,7 +9,7 @@ bool is_same_pool(const struct path_place *place, const struct thread *preemptor
         return false;
     if (thread == step_thread)
         return preemptor->pid == thread->pid &&
-               !history_of(place->context->history, preemptor)->runs_python;
+               !thread_past_of(place->context->window, preemptor)->runs_python;
     if (preemptor->pid == thread->pid || preemptor->pid == step_thread->pid)
         return true;
     /* Workers of one loader have one parent, and run the same program. */
@@ -25,7 +25,7 @@ static bool is_in_same_job(const struct path_context *context, const struct thre
     const struct thread *parent = context->thread->leader->creator;
 
     return thread_is_within(thread, context->thread->pid) ||
-           (parent && thread_rank(context->history->threads, context->thread) &&
+           (parent && thread_rank(context->window->threads, context->thread) &&
             thread_descends_from(thread, parent->pid));
 }
 
@@ -35,7 +35,7 @@ static bool works_for_loader(const struct path_context *context, const struct th
     if (!is_in_same_job(context, thread))
         return false;
     for (; thread && thread->pid != context->thread->pid; thread = thread->leader->creator) {
-        const struct thread_history *process = history_of(context->history, thread->leader);
+        const struct thread_past *process = thread_past_of(context->window, thread->leader);
 
         if (process->is_loader_worker)
             return true;
@@ -48,11 +48,11 @@ static bool works_for_loader(const struct path_context *context, const struct th
     return false;
 }
 
-static void blame_loader(const struct path_place *place, const struct thread *loader,
-                         struct segment *segment)
+static void attribute_to_loader(const struct path_position *place, const struct thread *loader,
+                                struct segment *segment)
 {
     const struct stack_sample *sample =
-        cpu_sample_near(history_of(place->context->history, loader), segment->period.end_ns);
+        cpu_sample_near(thread_past_of(place->context->window, loader), segment->period.end_ns);
 
     segment->state = PATH_RUNNING;
     segment->is_running = segment->is_displacing = true;
@@ -61,8 +61,8 @@ static void blame_loader(const struct path_place *place, const struct thread *lo
     segment->native = sample ? sample->native : NULL;
 }
 
-static void blame_competitor(const struct wait_reason *reason, const char *pool,
-                             struct segment *segment)
+static void attribute_to_competitor(const struct wait_reason *reason, const char *pool,
+                                    struct segment *segment)
 {
     segment->state = PATH_PREEMPTED;
     segment->pool = pool;
@@ -71,27 +71,27 @@ static void blame_competitor(const struct wait_reason *reason, const char *pool,
     segment->holder = reason->other;
 }
 
-static const char *pool_spun_by(const struct history *history, const struct thread *thread,
+static const char *pool_spun_by(const struct thread_window *window, const struct thread *thread,
                                 uint64_t time_ns)
 {
-    const struct stack_sample *sample = cpu_sample_near(history_of(history, thread), time_ns);
+    const struct stack_sample *sample = cpu_sample_near(thread_past_of(window, thread), time_ns);
 
     return sample ? spinning_pool(sample->native, sample->syscall) : NULL;
 }
 
 /* For a preemptor in another process. */
-static bool blame_other_process(const struct path_place *place, const struct wait_reason *reason,
-                                struct segment *segment)
+static bool attribute_to_other_process(const struct path_position *place,
+                                       const struct wait_reason *reason, struct segment *segment)
 {
     if (!reason->other || !is_in_same_job(place->context, reason->other))
         return false;
-    const char *pool = pool_spun_by(place->context->history, reason->other, segment->period.end_ns);
+    const char *pool = pool_spun_by(place->context->window, reason->other, segment->period.end_ns);
 
     /* The trainer's pool spins only because the loader is in its way, and not the reverse. */
     if (pool && reason->other->pid != place->context->thread->pid)
-        blame_competitor(reason, pool, segment);
+        attribute_to_competitor(reason, pool, segment);
     else if (!place->is_input && works_for_loader(place->context, reason->other))
-        blame_loader(place, reason->other, segment);
+        attribute_to_loader(place, reason->other, segment);
     else
         return false;
     return true;
@@ -105,7 +105,7 @@ struct pool_delay {
     const struct wait_reason *reasons[2]; /* of those */
 };
 
-static void add_delays(const struct thread_history *past, struct period window,
+static void add_delays(const struct thread_past *past, struct period window,
                        struct pool_delay *delay)
 {
     bool is_busy = false;
@@ -132,11 +132,11 @@ static void add_delays(const struct thread_history *past, struct period window,
 
 static const struct thread *running_loader(const struct path_context *context, uint64_t time_ns)
 {
-    const struct history *history = context->history;
+    const struct thread_window *window = context->window;
 
-    for (size_t i = history->loaders.count;
-         i-- > sub_sat(history->loaders.count, SAMPLES_SEARCHED);) {
-        const struct thread_history *past = history_of(history, history->loaders.items[i]);
+    for (size_t i = window->loaders.count;
+         i-- > sub_sat(window->loaders.count, SAMPLES_SEARCHED);) {
+        const struct thread_past *past = thread_past_of(window, window->loaders.items[i]);
         size_t begun = intervals_begun_by(past, time_ns);
 
         if (begun && past->intervals.items[begun - 1].state == STATE_RUNNING &&
@@ -151,18 +151,18 @@ static const struct thread *running_loader(const struct path_context *context, u
  * A pool's threads wait for each other, so one without a CPU holds up all. Even where they only
  * push each other off, the reason is whatever has the CPUs that they lack.
  */
-static bool blame_crowded_pool(const struct path_place *place, const char *pool, uint64_t time_ns,
-                               struct segment *segment)
+static bool attribute_to_crowded_pool(const struct path_position *place, const char *pool,
+                                      uint64_t time_ns, struct segment *segment)
 {
-    const struct history *history = place->context->history;
-    const struct thread_history *process = history_of(history, place->thread->leader);
-    struct period window = {sub_sat(time_ns, SAMPLE_PERIOD_NS), time_ns + SAMPLE_PERIOD_NS};
+    const struct thread_window *window = place->context->window;
+    const struct thread_past *process = thread_past_of(window, place->thread->leader);
+    struct period nearby = {sub_sat(time_ns, SAMPLE_PERIOD_NS), time_ns + SAMPLE_PERIOD_NS};
     struct pool_delay delay = {0};
 
     vector_for_each (member, &process->pool)
-        add_delays(history_of(history, *member), window, &delay);
+        add_delays(thread_past_of(window, *member), nearby, &delay);
     /* With CPUs to spare it only waits for a member with more work, which is part of computing. */
-    if (delay.total_ns < period_length(window) / MINOR_DIVISOR)
+    if (delay.total_ns < period_length(nearby) / MINOR_DIVISOR)
         return false;
     const struct wait_reason *foreign = delay.reasons[true], *own = delay.reasons[false];
     const struct thread *loader = place->is_input ? NULL : running_loader(place->context, time_ns);
@@ -171,14 +171,14 @@ static bool blame_crowded_pool(const struct path_place *place, const char *pool,
 
     if (!foreign && !own)
         return false;
-    if (foreign && blame_other_process(place, foreign, segment))
+    if (foreign && attribute_to_other_process(place, foreign, segment))
         return true;
     if (place->thread->pid != place->context->thread->pid || (is_too_large && own))
-        blame_competitor(own ?: foreign, pool, segment);
+        attribute_to_competitor(own ?: foreign, pool, segment);
     else if (loader)
-        blame_loader(place, loader, segment);
+        attribute_to_loader(place, loader, segment);
     else if (foreign)
-        blame_competitor(foreign, NULL, segment);
+        attribute_to_competitor(foreign, NULL, segment);
     else
         return false;
     return true;
@@ -187,26 +187,27 @@ static bool blame_crowded_pool(const struct path_place *place, const char *pool,
 /* A thread that the loop has waited for only when it wanted a batch, such as one of tf.data's. */
 static bool is_loader_thread(const struct path_context *context, const struct thread *thread)
 {
-    const uint64_t *awaited_ns = history_of(context->history, thread)->awaited_ns;
+    const uint64_t *awaited_ns = thread_past_of(context->window, thread)->awaited_ns;
 
     return thread != context->thread && awaited_ns[true] / MINOR_DIVISOR > awaited_ns[false];
 }
 
-bool blame_preemptor(const struct path_place *place, const struct wait_reason *reason,
-                     struct segment *segment)
+bool attribute_to_preemptor(const struct path_position *place, const struct wait_reason *reason,
+                            struct segment *segment)
 {
     if (!reason->other || reason->other->pid != place->thread->pid)
-        return blame_other_process(place, reason, segment);
+        return attribute_to_other_process(place, reason, segment);
     if (!place->is_input && is_loader_thread(place->context, reason->other)) {
-        blame_loader(place, reason->other, segment);
+        attribute_to_loader(place, reason->other, segment);
         return true;
     }
-    const char *pool = pool_spun_by(place->context->history, reason->other, segment->period.end_ns);
+    const char *pool = pool_spun_by(place->context->window, reason->other, segment->period.end_ns);
 
-    return pool && blame_crowded_pool(place, pool, segment->period.end_ns, segment);
+    return pool && attribute_to_crowded_pool(place, pool, segment->period.end_ns, segment);
 }
 
-void blame_spinning(const struct path_place *place, const char *pool, struct segment *segment)
+void attribute_spinning(const struct path_position *place, const char *pool,
+                        struct segment *segment)
 {
-    blame_crowded_pool(place, pool, segment->seen_ns, segment);
+    attribute_to_crowded_pool(place, pool, segment->seen_ns, segment);
 }

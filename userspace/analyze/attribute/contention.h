@@ -6,14 +6,15 @@
 #include "analyze/attribute/path.h"
 
 /* Threads that share out one task do not compete: there is simply more work than there are CPUs. */
-bool is_same_pool(const struct path_place *place, const struct thread *preemptor);
+bool is_same_pool(const struct path_position *place, const struct thread *preemptor);
 
 /*
  * Names the work that had the CPU instead, if it was a loader's or a pool's spinning. Returns false
  * for any other, and leaves the segment alone.
  */
-bool blame_preemptor(const struct path_place *place, const struct wait_reason *reason,
-                     struct segment *segment);
+bool attribute_to_preemptor(const struct path_position *place, const struct wait_reason *reason,
+                            struct segment *segment);
 
 /* For a thread that spins in `pool`: if it waits for a member that has no CPU, says why. */
-void blame_spinning(const struct path_place *place, const char *pool, struct segment *segment);
+void attribute_spinning(const struct path_position *place, const char *pool,
+                        struct segment *segment);

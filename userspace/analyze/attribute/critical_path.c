@@ -27,7 +27,7 @@ struct walk {
  * Looks at what the thread did just before place->period ends, and shortens the period to fit.
  * Leaves place->interval NULL where that is not known.
  */
-static void find_interval(struct path_place *place)
+static void find_interval(struct path_position *place)
 {
     size_t begun = intervals_begun_by(place->past, place->period.end_ns);
     const struct past_interval *last = begun ? &place->past->intervals.items[begun - 1] : NULL;
@@ -46,9 +46,9 @@ static bool is_in_first_batch(const struct path_context *context, const struct s
     if (!leader || leader->pid == context->thread->pid || !leader->creator || leader->was_found ||
         leader->born_ns < context->new_workers_from_ns)
         return false;
-    uint64_t delivered_ns = history_of(context->history, leader)->delivered_ns;
+    uint64_t delivered_ns = thread_past_of(context->window, leader)->delivered_ns;
 
-    return is_worker_process(context->history, leader) &&
+    return is_worker_process(context->window, leader) &&
            (!delivered_ns || segment->period.end_ns <= delivered_ns);
 }
 
@@ -56,10 +56,10 @@ static bool is_in_first_batch(const struct path_context *context, const struct s
  * Whether the peer sends without being asked, as a download does. The thread then waits many times
  * for each request, and makes less than one in the time that a batch takes.
  */
-static bool reads_a_stream(const struct history *history, const struct thread *thread,
+static bool reads_a_stream(const struct thread_window *window, const struct thread *thread,
                            uint64_t batch_ns)
 {
-    const struct thread_history *past = history_of(history, thread);
+    const struct thread_past *past = thread_past_of(window, thread);
     uint64_t requests = 0;
 
     /* Python's ssl sends with write. A helper's writes pass the data on. */
@@ -94,10 +94,10 @@ static bool walk_back(struct walk *walk, struct period *lost)
     const struct hop *hop = &walk->hops[walk->depth - 1];
     const struct thread *awaited = NULL;
     const struct stack *awaited_in = hop->awaited_in;
-    struct path_place place = {
+    struct path_position place = {
         .context = walk->context,
         .thread = hop->thread,
-        .past = history_of(walk->context->history, hop->thread),
+        .past = thread_past_of(walk->context->window, hop->thread),
         .period = {hop->from_ns, walk->time_ns},
         .delivered_ns = walk->wait->period.end_ns,
         .marked = walk->wait->marked,
@@ -129,7 +129,7 @@ static bool walk_back(struct walk *walk, struct period *lost)
  * A batch takes longer to make than the step thread waits for it, and its last stage is no more to
  * blame than its first. So the producer is followed since it last delivered, or was last idle.
  */
-static uint64_t start_of_making(const struct path_place *place, const struct thread *producer)
+static uint64_t start_of_making(const struct path_position *place, const struct thread *producer)
 {
     const struct past_interval *first = place->past->intervals.items;
     uint64_t earliest_ns = sub_sat(place->period.start_ns, place->context->look_back_ns);
@@ -155,7 +155,7 @@ static int compare_by_state(const void *left, const void *right)
  * A stream goes on arriving while its reader works. If the reader still has to wait for it, the
  * link sets the pace, and relief elsewhere gains nothing. Returns how many pieces are left.
  */
-static size_t keep_slowest_stage(const struct history *history, struct segment *pieces,
+static size_t keep_slowest_stage(const struct thread_window *window, struct segment *pieces,
                                  size_t count)
 {
     uint64_t total_ns = 0, stream_ns = 0;
@@ -165,7 +165,7 @@ static size_t keep_slowest_stage(const struct history *history, struct segment *
         total_ns += period_length(pieces[i].period);
     for (struct segment *piece = pieces; piece < pieces + count; piece++) {
         piece->is_from_stream = piece->state == PATH_PEER && !piece->is_running &&
-                                reads_a_stream(history, piece->thread, total_ns);
+                                reads_a_stream(window, piece->thread, total_ns);
         stream_ns += piece->is_from_stream ? period_length(piece->period) : 0;
     }
     if (stream_ns <= total_ns / MINOR_DIVISOR)
@@ -194,7 +194,7 @@ static void share_out(struct segment *pieces, size_t count, struct period wait)
     }
 }
 
-static void follow_wait(const struct path_place *place, const struct segment *wait,
+static void follow_wait(const struct path_position *place, const struct segment *wait,
                         const struct thread *awaited, segment_list *segments)
 {
     struct period period = wait->period, lost;
@@ -229,7 +229,7 @@ static void follow_wait(const struct path_place *place, const struct segment *wa
     }
     if (looks_back)
         segments->count =
-            first + keep_slowest_stage(place->context->history, segments->items + first,
+            first + keep_slowest_stage(place->context->window, segments->items + first,
                                        segments->count - first);
     share_out(segments->items + first, segments->count - first, period);
 }
@@ -239,10 +239,10 @@ static uint64_t follow_last_stretch(const struct path_context *context, struct p
                                     segment_list *segments)
 {
     const struct thread *awaited = NULL;
-    struct path_place place = {
+    struct path_position place = {
         .context = context,
         .thread = context->thread,
-        .past = history_of(context->history, context->thread),
+        .past = thread_past_of(context->window, context->thread),
         .period = period,
     };
 

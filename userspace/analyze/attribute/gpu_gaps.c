@@ -24,41 +24,42 @@ static bool is_long_gap(const struct gpu_phase *phase)
  * From when a gap is the doing of the thread that ends it. Until the step thread has its batch and
  * has handed the work over, it is the step thread's.
  */
-static uint64_t start_of_launchers_turn(const struct path_context *context,
-                                        const struct thread *launcher, struct period gap)
+static uint64_t launcher_start_ns(const struct path_context *context, const struct thread *launcher,
+                                  struct period gap)
 {
-    const struct thread_history *past = history_of(context->history, launcher);
-    uint64_t turn_ns = gap.end_ns;
+    const struct thread_past *past = thread_past_of(context->window, launcher);
+    uint64_t handover_ns = gap.end_ns;
 
-    for (size_t i = intervals_begun_by(past, gap.end_ns); i-- && turn_ns > gap.start_ns;) {
+    for (size_t i = intervals_begun_by(past, gap.end_ns); i-- && handover_ns > gap.start_ns;) {
         const struct past_interval *interval = &past->intervals.items[i];
 
-        if (interval->period.end_ns < turn_ns ||
+        if (interval->period.end_ns < handover_ns ||
             (interval->state == STATE_BLOCKED &&
              reason_for(past, interval)->other == context->thread))
             break;
-        turn_ns = max_u64(interval->period.start_ns, gap.start_ns);
+        handover_ns = max_u64(interval->period.start_ns, gap.start_ns);
     }
     const struct period_set *inputs = context->marks.input;
     size_t begun =
         inputs ? vector_partition(&inputs->periods, input, input->start_ns < gap.end_ns) : 0;
 
-    return begun ? max_u64(turn_ns, min_u64(inputs->periods.items[begun - 1].end_ns, gap.end_ns))
-                 : turn_ns;
+    return begun
+               ? max_u64(handover_ns, min_u64(inputs->periods.items[begun - 1].end_ns, gap.end_ns))
+               : handover_ns;
 }
 
 static void follow_gap(const struct path_context *context, const struct gpu_phases *phases,
                        const struct gpu_phase *phase, segment_list *segments)
 {
     struct path_context launchers = *context;
-    uint64_t turn_ns = phase->gap.end_ns;
+    uint64_t handover_ns = phase->gap.end_ns;
 
     launchers.thread = phase->op ? phase->op->launch.thread : NULL;
     launchers.walked = NULL;
     if (launchers.thread != context->thread && is_launcher(phases, launchers.thread))
-        turn_ns = start_of_launchers_turn(context, launchers.thread, phase->gap);
-    follow_critical_path(context, (struct period){phase->gap.start_ns, turn_ns}, segments);
-    follow_critical_path(&launchers, (struct period){turn_ns, phase->gap.end_ns}, segments);
+        handover_ns = launcher_start_ns(context, launchers.thread, phase->gap);
+    follow_critical_path(context, (struct period){phase->gap.start_ns, handover_ns}, segments);
+    follow_critical_path(&launchers, (struct period){handover_ns, phase->gap.end_ns}, segments);
 }
 
 void follow_gaps(const struct path_context *context, const struct gpu_phases *phases,
@@ -80,7 +81,7 @@ void follow_gaps(const struct path_context *context, const struct gpu_phases *ph
 
 /* The labelling of one step, or of the gap before it. */
 struct labelling {
-    const struct history *history;
+    const struct thread_window *window;
     struct stack_table *stacks;
     const struct gpu_phases *phases;
     struct sync_debts *debts;
@@ -113,7 +114,7 @@ static bool is_in_call_like(const struct labelling *labelling, const struct gpu_
 static const struct stack *stack_of_call(const struct labelling *labelling,
                                          const struct gpu_call *call)
 {
-    const struct thread_history *past = history_of(labelling->history, call->thread);
+    const struct thread_past *past = thread_past_of(labelling->window, call->thread);
     size_t sleep =
         vector_partition(&past->calls, old, old->period.start_ns < call->period.start_ns);
     size_t next = vector_partition(&past->samples, old, old->period.end_ns < call->period.start_ns);
@@ -133,8 +134,8 @@ static const struct stack *stack_of_call(const struct labelling *labelling,
 }
 
 /* The host's labels stay, and the call takes the place of its thread, stack and resource. */
-static struct segment blame_call(struct labelling *labelling, const struct segment *host,
-                                 const struct gpu_call *call, enum gpu_label label)
+static struct segment attribute_to_call(struct labelling *labelling, const struct segment *host,
+                                        const struct gpu_call *call, enum gpu_label label)
 {
     if (labelling->call != call && call->thread) {
         labelling->call = call;
@@ -178,11 +179,11 @@ static bool awaits_result(const struct segment *host)
     return stack_has_role(host->step_python, FRAME_GPU_WAIT);
 }
 
-static struct segment blame_wait(struct labelling *labelling, const struct gpu_phase *phase,
-                                 const struct segment *host, enum gpu_label label)
+static struct segment attribute_to_wait(struct labelling *labelling, const struct gpu_phase *phase,
+                                        const struct segment *host, enum gpu_label label)
 {
     if (phase->wait)
-        return blame_call(labelling, host, phase->wait, label);
+        return attribute_to_call(labelling, host, phase->wait, label);
     return (struct segment){
         .state = host->state,
         .activity = host->activity,
@@ -197,17 +198,17 @@ static void add_sync_debt(struct labelling *labelling, const struct gpu_phase *p
 {
     struct sync_debts *debts = labelling->debts;
     struct sync_debt *last = debts->all.count ? vector_last(&debts->all) : NULL;
-    struct segment blame =
-        blame_wait(labelling, phase, host, hold_labels[phase->wait_reason].after);
+    struct segment held =
+        attribute_to_wait(labelling, phase, host, hold_labels[phase->wait_reason].after);
 
-    blame.period = phase->wait ? phase->wait->period : host->period;
-    if (last && last->blame.period.end_ns >= blame.period.start_ns &&
-        last->blame.gpu == blame.gpu && last->blame.python == blame.python) {
-        last->blame.period.end_ns = max_u64(last->blame.period.end_ns, blame.period.end_ns);
+    held.period = phase->wait ? phase->wait->period : host->period;
+    if (last && last->segment.period.end_ns >= held.period.start_ns &&
+        last->segment.gpu == held.gpu && last->segment.python == held.python) {
+        last->segment.period.end_ns = max_u64(last->segment.period.end_ns, held.period.end_ns);
     } else {
         if (last && debts->all.count == MAX_SYNC_DEBTS)
             vector_remove(&debts->all, 0, MAX_SYNC_DEBTS / 2);
-        vector_push(&debts->all, (struct sync_debt){.blame = blame});
+        vector_push(&debts->all, (struct sync_debt){.segment = held});
         labelling->gpu->syncs += phase->wait_reason <= HOLD_UPLOAD;
     }
     vector_last(&debts->all)->left_ns += period_length(period);
@@ -227,12 +228,12 @@ static void label_idle(struct labelling *labelling, const struct gpu_phase *phas
         struct sync_debt *debt = vector_last(&labelling->debts->all);
         uint64_t paid_ns = min_u64(debt->left_ns, period_length(period));
         struct segment piece =
-            host_category == CATEGORY_COMPUTE || host_category == CATEGORY_UNKNOWN ? debt->blame
+            host_category == CATEGORY_COMPUTE || host_category == CATEGORY_UNKNOWN ? debt->segment
                                                                                    : host;
 
         piece.state = host.state;
         piece.activity = host.activity;
-        piece.gpu = debt->blame.gpu;
+        piece.gpu = debt->segment.gpu;
         add_piece(labelling, piece, (struct period){period.start_ns, period.start_ns + paid_ns});
         period.start_ns += paid_ns;
         debt->left_ns -= paid_ns;
@@ -305,9 +306,9 @@ static void label_piece(struct labelling *labelling, const struct gpu_phase *pha
         piece = (struct segment){
             .state = host->state, .activity = host->activity, .gpu = GPU_LABEL_QUEUED};
     } else if (phase->state != PHASE_EMPTY) {
-        piece = blame_call(labelling, host, &phase->op->launch, copy_label(phase));
+        piece = attribute_to_call(labelling, host, &phase->op->launch, copy_label(phase));
     } else if (is_held) {
-        piece = blame_wait(labelling, phase, host, hold_labels[phase->wait_reason].during);
+        piece = attribute_to_wait(labelling, phase, host, hold_labels[phase->wait_reason].during);
     } else {
         label_idle(labelling, phase, *host, period);
         return;
@@ -315,13 +316,13 @@ static void label_piece(struct labelling *labelling, const struct gpu_phase *pha
     add_piece(labelling, piece, period);
 }
 
-void label_gpu(struct history *history, const struct gpu_phases *phases, struct sync_debts *debts,
-               struct step_gpu *gpu, const struct segment *hosts, size_t count,
-               segment_list *segments)
+void label_gpu(struct thread_window *window, const struct gpu_phases *phases,
+               struct sync_debts *debts, struct step_gpu *gpu, const struct segment *hosts,
+               size_t count, segment_list *segments)
 {
     struct labelling labelling = {
-        .history = history,
-        .stacks = &history->stacks,
+        .window = window,
+        .stacks = &window->stacks,
         .phases = phases,
         .debts = debts,
         .gpu = gpu,
@@ -343,5 +344,5 @@ void label_gpu(struct history *history, const struct gpu_phases *phases, struct 
 void sync_debts_forget_before(struct sync_debts *debts, uint64_t time_ns)
 {
     vector_remove(&debts->all, 0,
-                  vector_partition(&debts->all, debt, debt->blame.period.end_ns <= time_ns));
+                  vector_partition(&debts->all, debt, debt->segment.period.end_ns <= time_ns));
 }

@@ -11,7 +11,7 @@
 
 /* Time for which a call held the host while the GPU worked, and so kept it from queueing more. */
 struct sync_debt {
-    struct segment blame; /* its period is of the call */
+    struct segment segment; /* its period is of the call */
     uint64_t left_ns;
 };
 
@@ -24,8 +24,8 @@ void follow_gaps(const struct path_context *context, const struct gpu_phases *ph
                  segment_list *segments);
 
 /* Appends the host's segments, cut at each change of phase, with their GPU labels and parts. */
-void label_gpu(struct history *history, const struct gpu_phases *phases, struct sync_debts *debts,
-               struct step_gpu *gpu, const struct segment *hosts, size_t count,
-               segment_list *segments);
+void label_gpu(struct thread_window *window, const struct gpu_phases *phases,
+               struct sync_debts *debts, struct step_gpu *gpu, const struct segment *hosts,
+               size_t count, segment_list *segments);
 
 void sync_debts_forget_before(struct sync_debts *debts, uint64_t time_ns);

@@ -37,15 +37,15 @@ bool is_launcher(const struct gpu_phases *phases, const struct thread *thread)
 }
 
 /* A thread that only logs or monitors launches too, and its rhythm says nothing of the job's. */
-static void find_launchers(struct past_ops ops, const struct thread *step_thread,
+static void find_launchers(struct gpu_op_range ops, const struct thread *step_thread,
                            struct period step, struct gpu_phases *phases)
 {
-    CLEANUP(tally_deinit) struct tally work = {0};
+    CLEANUP(time_totals_deinit) struct time_totals work = {0};
 
     for (const struct past_op *op = ops.first; op != ops.end; op++)
         if (was_launched_in(op, step))
-            tally_add(&work, op->launch.thread, 0, period_length(op->period));
-    tally_finish(&work);
+            time_totals_add(&work, op->launch.thread, 0, period_length(op->period));
+    time_totals_finish(&work);
     vector_push(&phases->launchers, step_thread);
     vector_for_each (item, &work.items)
         if (item->time_ns > work.total_ns / LAUNCHER_DIVISOR)
@@ -90,14 +90,14 @@ static void add_op(struct sweep *sweep, const struct gpu_phases *phases, const s
 }
 
 static void add_holds(struct sweep *sweep, const struct gpu_phases *phases,
-                      const struct gpu_history *history)
+                      const struct gpu_window *window)
 {
-    uint64_t latest_ns = sweep->step.end_ns + history->longest_hold_ns;
+    uint64_t latest_ns = sweep->step.end_ns + window->longest_hold_ns;
 
     for (size_t i =
-             vector_partition(&history->holds, old, old->call.period.end_ns < sweep->step.start_ns);
-         i < history->holds.count && history->holds.items[i].call.period.end_ns <= latest_ns; i++) {
-        const struct past_hold *hold = &history->holds.items[i];
+             vector_partition(&window->holds, old, old->call.period.end_ns < sweep->step.start_ns);
+         i < window->holds.count && window->holds.items[i].call.period.end_ns <= latest_ns; i++) {
+        const struct past_hold *hold = &window->holds.items[i];
 
         /* An import, and CUPTI before 12.4, do not say on which thread the driver worked. */
         if (hold->reason == HOLD_LOADING || is_launcher(phases, hold->call.thread))
@@ -110,7 +110,11 @@ static int compare_edges(const void *left, const void *right)
 {
     const struct edge *a = left, *b = right;
 
-    return COMPARE(a->time_ns, b->time_ns) ?: COMPARE((uintptr_t)a->op, (uintptr_t)b->op) ?: COMPARE((uintptr_t)a->call, (uintptr_t)b->call);
+    if (a->time_ns != b->time_ns)
+        return COMPARE(a->time_ns, b->time_ns);
+    if (a->op != b->op)
+        return COMPARE((uintptr_t)a->op, (uintptr_t)b->op);
+    return COMPARE((uintptr_t)a->call, (uintptr_t)b->call);
 }
 
 static void add_phase(struct gpu_phases *phases, struct period period, const int *open,
@@ -151,10 +155,10 @@ static void close_gap(struct gpu_phases *phases, enum phase_state state, const s
     }
 }
 
-void gpu_phases_find(const struct gpu_history *history, const struct thread *step_thread,
+void gpu_phases_find(const struct gpu_window *window, const struct thread *step_thread,
                      struct period step, struct gpu_phases *phases)
 {
-    struct past_ops ops = gpu_history_ops_around(history, step);
+    struct gpu_op_range ops = gpu_window_ops_around(window, step);
     struct sweep sweep = {step};
     const struct edge *latest[CONDITIONS] = {0};
     int open[CONDITIONS] = {0};
@@ -163,7 +167,7 @@ void gpu_phases_find(const struct gpu_history *history, const struct thread *ste
     find_launchers(ops, step_thread, step, phases);
     for (const struct past_op *op = ops.first; op != ops.end; op++)
         add_op(&sweep, phases, op);
-    add_holds(&sweep, phases, history);
+    add_holds(&sweep, phases, window);
     vector_sort(&sweep.edges, compare_edges);
     vector_for_each (edge, &sweep.edges) {
         if (edge->time_ns > reached_ns)

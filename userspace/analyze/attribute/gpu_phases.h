@@ -15,7 +15,7 @@ enum phase_state {
     PHASE_EMPTY,        /* a gap: the GPU waits for the host */
 };
 
-/* The pointers are into the history, and may be NULL. */
+/* The pointers are into the window, and may be NULL. */
 struct gpu_phase {
     struct period period;
     enum phase_state state;
@@ -32,7 +32,7 @@ struct gpu_phases {
     VECTOR(const struct thread *) launchers;
 };
 
-void gpu_phases_find(const struct gpu_history *history, const struct thread *step_thread,
+void gpu_phases_find(const struct gpu_window *window, const struct thread *step_thread,
                      struct period step, struct gpu_phases *phases);
 void gpu_phases_deinit(struct gpu_phases *phases);
 

@@ -17,7 +17,7 @@ struct walked_path {
 };
 
 struct path_context {
-    const struct history *history;
+    const struct thread_window *window;
     const struct thread *thread;
     struct marked_time marks;
     const struct walked_path *walked; /* may be NULL */
@@ -25,10 +25,10 @@ struct path_context {
     uint64_t new_workers_from_ns;     /* a process born earlier is no longer starting */
 };
 
-struct path_place {
+struct path_position {
     const struct path_context *context;
     const struct thread *thread;
-    const struct thread_history *past;
+    const struct thread_past *past;
     const struct past_interval *interval;
     struct period period;  /* the part of the interval that is wanted */
     uint64_t delivered_ns; /* when the step thread's wait ended; unset on that thread */
@@ -36,7 +36,7 @@ struct path_place {
     bool is_input;
 };
 
-static inline bool is_on_step_thread(const struct path_place *place)
+static inline bool is_on_step_thread(const struct path_position *place)
 {
     return place->thread == place->context->thread;
 }

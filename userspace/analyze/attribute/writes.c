@@ -5,9 +5,9 @@
 /* A line that is further than this from the write starts some library's whole loop. */
 #define MAX_FRAMES_TO_WRITE 4
 
-void write_habits_deinit(struct write_habits *habits)
+void write_patterns_deinit(struct write_patterns *patterns)
 {
-    id_set_deinit(&habits->ordinary);
+    id_set_deinit(&patterns->ordinary);
 }
 
 /* A worker's or a helper's write is part of making the input. */
@@ -17,7 +17,7 @@ static bool is_loops_write(uint32_t pid, const struct segment *segment)
            (!segment->is_input || segment->thread->pid == pid);
 }
 
-static uint64_t bytes_written(const struct thread_history *past, struct period period)
+static uint64_t bytes_written(const struct thread_past *past, struct period period)
 {
     uint64_t size_bytes = 0;
 
@@ -28,7 +28,7 @@ static uint64_t bytes_written(const struct thread_history *past, struct period p
 }
 
 static void note_ordinary(const segment_list *segments, struct period step,
-                          struct write_habits *habits)
+                          struct write_patterns *patterns)
 {
     const struct stack *last = NULL;
 
@@ -42,30 +42,31 @@ static void note_ordinary(const segment_list *segments, struct period step,
         last = stack;
         for (const struct frame *frame = stack->frames; frame <= innermost(stack); frame++)
             if (frame->is_users)
-                id_set_add(&habits->ordinary, frame->id);
+                id_set_add(&patterns->ordinary, frame->id);
     }
 }
 
-static void find_saver(const struct stack *stack, struct write_habits *habits,
+static void find_saver(const struct stack *stack, struct write_patterns *patterns,
                        struct step_writes *writes)
 {
     const struct frame *frame = stack_users_frame(stack);
 
     if (!frame || innermost(stack) - frame > MAX_FRAMES_TO_WRITE)
         return;
-    writes->saving_line = habits->saving_line = frame_line_id(frame);
-    if (habits->ordinary.entries && !id_set_has(&habits->ordinary, frame->id) &&
+    writes->saving_line = patterns->saving_line = frame_line_id(frame);
+    if (patterns->ordinary.entries && !id_set_has(&patterns->ordinary, frame->id) &&
         frame > stack->frames)
         writes->saver = frame;
 }
 
-struct step_writes examine_writes(const struct history *history, const struct thread *step_thread,
-                                  const segment_list *segments, struct write_habits *habits)
+struct step_writes examine_writes(const struct thread_window *window,
+                                  const struct thread *step_thread, const segment_list *segments,
+                                  struct write_patterns *patterns)
 {
-    struct step_writes writes = {ACTIVITY_LOGGING, step_thread->pid, habits->saving_line};
+    struct step_writes writes = {ACTIVITY_LOGGING, step_thread->pid, patterns->saving_line};
     struct period step = {segments->items[0].period.start_ns, vector_last(segments)->period.end_ns};
     const struct segment *longest = NULL;
-    const char *last_file = habits->last_file;
+    const char *last_file = patterns->last_file;
     uint64_t writing_ns = 0;
 
     vector_for_each (segment, segments) {
@@ -76,20 +77,20 @@ struct step_writes examine_writes(const struct history *history, const struct th
         if (!longest || segment->lost_ns > longest->lost_ns)
             longest = segment;
     }
-    habits->last_file = longest ? longest->resource : NULL;
+    patterns->last_file = longest ? longest->resource : NULL;
     if (!longest || writing_ns < BRIEF_NS) {
-        note_ordinary(segments, step, habits);
+        note_ordinary(segments, step, patterns);
         return writes;
     }
     /* Quick writes have no record, so a size is known only to be at least this. */
     if (last_file && last_file == longest->resource &&
-        bytes_written(history_of(history, longest->thread), step) < LARGE_WRITE_BYTES) {
-        writes.saving_line = habits->saving_line = 0;
-        note_ordinary(segments, step, habits);
+        bytes_written(thread_past_of(window, longest->thread), step) < LARGE_WRITE_BYTES) {
+        writes.saving_line = patterns->saving_line = 0;
+        note_ordinary(segments, step, patterns);
         return writes;
     }
     writes.activity = ACTIVITY_CHECKPOINT;
-    find_saver(longest->python, habits, &writes);
+    find_saver(longest->python, patterns, &writes);
     return writes;
 }
 

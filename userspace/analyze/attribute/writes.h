@@ -9,13 +9,13 @@
 #include "analyze/window/thread_window.h"
 
 /* What a loop's steps so far have shown. A zeroed one has seen none. */
-struct write_habits {
+struct write_patterns {
     struct id_set ordinary; /* the user's functions in steps that saved nothing */
     const char *last_file;  /* written in the step before */
     uint64_t saving_line;   /* of the last checkpoint's write; 0 if none */
 };
 
-void write_habits_deinit(struct write_habits *habits);
+void write_patterns_deinit(struct write_patterns *patterns);
 
 /* The writes of one step. */
 struct step_writes {
@@ -26,8 +26,9 @@ struct step_writes {
 };
 
 /* Takes a step's segments, which need only their states, and learns from them. */
-struct step_writes examine_writes(const struct history *history, const struct thread *step_thread,
-                                  const segment_list *segments, struct write_habits *habits);
+struct step_writes examine_writes(const struct thread_window *window,
+                                  const struct thread *step_thread, const segment_list *segments,
+                                  struct write_patterns *patterns);
 
 /* ACTIVITY_OTHER for a segment that is no write of the loop's, and serialises for none. */
 enum activity write_activity(const struct step_writes *writes, const struct segment *segment);

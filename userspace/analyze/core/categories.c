@@ -6,7 +6,6 @@ const struct category_words category_words[CATEGORY_COUNT] = {
     [CATEGORY_COMPUTE] = {
         .key = "compute",
         .label = "compute",
-        .remedy = "Return fewer and larger tensors in each batch: every one is passed by itself.",
         .paint = {"#9db8d9", "plain"},
         .data_sources = DATA_THREADS,
     },

@@ -40,7 +40,8 @@ static site_list take_sites(struct site_entry **entries)
     return sites;
 }
 
-site_list find_sites(const struct tally *stacks, frame_chooser *choose, enum site_grouping grouping)
+site_list find_sites(const struct time_totals *stacks, frame_chooser *choose,
+                     enum site_grouping grouping)
 {
     struct site_entry *entries = NULL;
 
@@ -76,7 +77,7 @@ static bool has_line(const struct stack *stack, const struct frame *line)
     return false;
 }
 
-const struct frame *dominant_frame(const struct tally *stacks, const struct site *site)
+const struct frame *dominant_frame(const struct time_totals *stacks, const struct site *site)
 {
     const struct frame *frames = site->stack->frames;
     AUTO_FREE uint64_t *beneath_ns = allocate(site->stack->depth, sizeof(*beneath_ns));

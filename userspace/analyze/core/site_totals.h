@@ -23,8 +23,8 @@ enum site_grouping {
     BY_FUNCTION, /* each is shown by its costliest line */
 };
 
-/* Takes a finished tally of stacks, and gives its sites, the most time first. */
-site_list find_sites(const struct tally *stacks, frame_chooser *choose,
+/* Takes finished totals by stack, and gives its sites, the most time first. */
+site_list find_sites(const struct time_totals *stacks, frame_chooser *choose,
                      enum site_grouping grouping);
 
 static inline void site_list_deinit(site_list *sites)
@@ -34,4 +34,4 @@ static inline void site_list_deinit(site_list *sites)
 #define AUTO_SITES CLEANUP(site_list_deinit)
 
 /* The innermost frame of the site's stack beneath which most of that line's time went, or NULL. */
-const struct frame *dominant_frame(const struct tally *stacks, const struct site *site);
+const struct frame *dominant_frame(const struct time_totals *stacks, const struct site *site);

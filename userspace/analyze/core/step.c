@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "analyze/core/step.h"
 
-const struct method_words method_words[STEP_METHODS] = {
+const struct step_method_info step_method_info[STEP_METHODS] = {
     [METHOD_NATIVE_FUNCTION] = {"function", "calls of the step function",
                                 "calls of the native function that --step-function names"},
     [METHOD_PYTHON_FUNCTION] = {"function", "calls of the step function",

@@ -26,13 +26,13 @@ enum step_method {
     STEP_METHODS,
 };
 
-struct method_words {
+struct step_method_info {
     const char *source; /* in JSON */
     const char *label;
     const char *description;
     bool means_training; /* unless the loop is known to be evaluation */
 };
-extern const struct method_words method_words[STEP_METHODS];
+extern const struct step_method_info step_method_info[STEP_METHODS];
 
 static inline bool is_inferred(enum step_method method)
 {

@@ -8,8 +8,8 @@
 #include "analyze/summary/warnings.h"
 #include "base/hash.h"
 
-#define LEAST_CHANGE 0.02 /* of the longer step, for anything within it to count as changed */
-#define MAX_NAMES 32768   /* of a kind, in one run */
+#define MIN_CHANGE 0.02 /* of the longer step, for anything within it to count as changed */
+#define MAX_NAMES 32768 /* of a kind, in one run */
 /* One stall, however long, has no bound on its noise. But no one calls this much bad luck. */
 #define UNDENIABLE_FACTOR 3
 #define NOTABLE_SHARE 0.1
@@ -41,7 +41,7 @@ struct measuring {
     enum side side;
     struct subject *subjects;
     const struct step *step;
-    struct series_place place; /* that step's */
+    struct series_weights place; /* that step's */
 };
 
 static void measuring_deinit(struct measuring *measuring)
@@ -105,7 +105,7 @@ static void add_sample(void *context, const struct flame_sample *sample)
     if (sample->loop != loop || sample->step < first)
         return;
     if (measuring->step != sample->step)
-        measuring->place = series_place_of((size_t)(sample->step - first), loop->totals.steps);
+        measuring->place = series_weights_of((size_t)(sample->step - first), loop->totals.steps);
     measuring->step = sample->step;
     series_add(&measuring->steps[side], &measuring->place, (double)sample->time_ns);
     series_add(&measuring->categories[side][sample->cause], &measuring->place,
@@ -155,11 +155,11 @@ static struct change change_of(const struct comparison *comparison, const struct
         return change;
     change.difference_ns = estimate_difference(before, after, fewer_steps(comparison));
     change.has_changed = estimate_sign(change.difference_ns) &&
-                         fabs(change.difference_ns.value) >= LEAST_CHANGE * step_ns;
+                         fabs(change.difference_ns.value) >= MIN_CHANGE * step_ns;
     return change;
 }
 
-static void judge_steps(struct comparison *comparison, const struct series steps[SIDES])
+static void classify_step_change(struct comparison *comparison, const struct series steps[SIDES])
 {
     struct change *step = &comparison->step;
 
@@ -187,7 +187,7 @@ static void compare_categories(struct comparison *comparison, const struct measu
 {
     unsigned sources[SIDES] = {data_sources_of(&comparison->runs[BEFORE]),
                                data_sources_of(&comparison->runs[AFTER])};
-    double sign = comparison->step.has_changed * COMPARE(comparison->growth.value, 0), most_ns = 0;
+    double sign = comparison->step.has_changed * COMPARE(comparison->growth.value, 0), max_ns = 0;
 
     comparison->has_names = sources[BEFORE] && sources[AFTER] &&
                             !((sources[BEFORE] ^ sources[AFTER]) & (DATA_THREADS | DATA_GPU));
@@ -206,8 +206,8 @@ static void compare_categories(struct comparison *comparison, const struct measu
         /* A part that only one run has, such as collectives, may be all of the change. */
         double moved_ns = sign * (change->ns[AFTER].value - change->ns[BEFORE].value);
 
-        if (comparison->has_names && moved_ns > most_ns) {
-            most_ns = moved_ns;
+        if (comparison->has_names && moved_ns > max_ns) {
+            max_ns = moved_ns;
             comparison->cause = is_in_both(change) ? category : CATEGORY_COUNT;
         }
     }
@@ -287,7 +287,7 @@ static bool is_same_work(const struct top_function *a, const struct top_function
 }
 
 /* One that a full list lacks may have taken as long as its last. */
-static uint64_t most_time_in(const struct top_functions *top, const struct top_function *function)
+static uint64_t max_time_in(const struct top_functions *top, const struct top_function *function)
 {
     for (size_t i = 0; i < top->count; i++)
         if (is_same_work(&top->items[i], function))
@@ -307,23 +307,23 @@ static struct startup_change compare_startups(const struct run_phase *before,
     const struct run_phase *longer = has_grown ? after : before;
     const struct run_phase *shorter = has_grown ? before : after;
     uint64_t change_ns = period_length(longer->period) - period_length(shorter->period);
-    uint64_t most_ns = change_ns / MINOR_DIVISOR;
+    uint64_t max_ns = change_ns / MINOR_DIVISOR;
     const struct top_function *chief = NULL;
 
     change.has_changed = change_ns >= STALL_NS &&
                          has_percent(change_ns, period_length(longer->period), SLOW_PERCENT);
     for (size_t i = 0; change.has_changed && i < longer->top.count; i++) {
         const struct top_function *function = &longer->top.items[i];
-        uint64_t more_ns = sub_sat(function->time_ns, most_time_in(&shorter->top, function));
+        uint64_t more_ns = sub_sat(function->time_ns, max_time_in(&shorter->top, function));
 
-        if (more_ns > most_ns) {
-            most_ns = more_ns;
+        if (more_ns > max_ns) {
+            max_ns = more_ns;
             chief = function;
         }
     }
     if (chief) {
         change.function = describe_top_function(chief);
-        change.function_ns = has_grown ? (double)most_ns : -(double)most_ns;
+        change.function_ns = has_grown ? (double)max_ns : -(double)max_ns;
     }
     return change;
 }
@@ -383,7 +383,8 @@ static void warn_of_comparison(struct comparison *comparison)
         warn(comparison,
              "The steps were found in different ways (%s, then %s), so a step may not be the same "
              "work in both.",
-             method_words[before->joined->method].label, method_words[after->joined->method].label);
+             step_method_info[before->joined->method].label,
+             step_method_info[after->joined->method].label);
     if (!comparison->has_names)
         warn(comparison, "One run saw threads or a GPU that the other did not, so time may have "
                          "moved between parts with no change in the job.");
@@ -405,7 +406,7 @@ struct error *comparison_make(struct comparison *comparison)
     error = error ?: measure(&measuring, BEFORE) ?: measure(&measuring, AFTER);
     if (error)
         return error;
-    judge_steps(comparison, measuring.steps);
+    classify_step_change(comparison, measuring.steps);
     compare_categories(comparison, &measuring);
     compare_activities(comparison, &measuring);
     comparison->startup = compare_startups(runs[BEFORE].startup, runs[AFTER].startup);

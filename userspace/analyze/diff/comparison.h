@@ -82,7 +82,8 @@ static inline bool comparison_exceeds(const struct comparison *comparison, doubl
 }
 
 /* Why a limit that is not exceeded cannot be said to be kept either; NULL if it can. */
-static inline const char *comparison_doubt(const struct comparison *comparison, double percent)
+static inline const char *comparison_inconclusive_reason(const struct comparison *comparison,
+                                                         double percent)
 {
     if (comparison_exceeds(comparison, percent))
         return NULL;

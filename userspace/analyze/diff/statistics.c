@@ -22,9 +22,9 @@ static size_t waves_of(size_t count)
     return (size_t)fmin(waves, (double)count - 1);
 }
 
-struct series_place series_place_of(size_t index, size_t count)
+struct series_weights series_weights_of(size_t index, size_t count)
 {
-    struct series_place place = {{1 / (double)count}};
+    struct series_weights place = {{1 / (double)count}};
     double angle = M_PI * ((double)index + 0.5) / (double)count;
 
     for (size_t wave = waves_of(count); wave; wave--)
@@ -32,7 +32,7 @@ struct series_place series_place_of(size_t index, size_t count)
     return place;
 }
 
-void series_add(struct series *series, const struct series_place *place, double value)
+void series_add(struct series *series, const struct series_weights *place, double value)
 {
     for (size_t i = 0; i < ARRAY_LENGTH(series->sums); i++)
         series->sums[i] += place->weights[i] * value;

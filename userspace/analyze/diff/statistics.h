@@ -13,7 +13,7 @@
 #define CONFIDENCE 0.95
 
 /* What a value at one place counts for in each of a series' sums. */
-struct series_place {
+struct series_weights {
     double weights[1 + MAX_WAVES];
 };
 
@@ -22,10 +22,10 @@ struct series {
     double sums[1 + MAX_WAVES]; /* its mean, then its waves */
 };
 
-struct series_place series_place_of(size_t index, size_t count);
+struct series_weights series_weights_of(size_t index, size_t count);
 
 /* Places may come in any order, and more than once. */
-void series_add(struct series *series, const struct series_place *place, double value);
+void series_add(struct series *series, const struct series_weights *place, double value);
 
 struct estimate {
     double value;

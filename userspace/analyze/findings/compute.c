@@ -12,7 +12,8 @@ static const struct frame *choose_line(const struct stack *stack)
 
 site_list compute_sites(const struct loop_summary *loop)
 {
-    return find_sites(&loop->blames[CATEGORY_COMPUTE].views[BY_PYTHON_STACK], choose_line, BY_LINE);
+    return find_sites(&loop->by_category[CATEGORY_COMPUTE].views[BY_PYTHON_STACK], choose_line,
+                      BY_LINE);
 }
 
 static void say_activities(const struct loop_summary *loop, struct evidence *evidence)
@@ -45,7 +46,7 @@ static void say_activities(const struct loop_summary *loop, struct evidence *evi
 
 void describe_compute(const struct loop_summary *loop, struct evidence *evidence)
 {
-    const struct tally *stacks = &loop->blames[CATEGORY_COMPUTE].views[BY_PYTHON_STACK];
+    const struct time_totals *stacks = &loop->by_category[CATEGORY_COMPUTE].views[BY_PYTHON_STACK];
     AUTO_SITES site_list sites = compute_sites(loop);
 
     say_activities(loop, evidence);

@@ -5,8 +5,8 @@
 #include <stdio.h>
 
 #include "analyze/core/site_totals.h"
-#include "analyze/findings/describe.h"
 #include "analyze/findings/gpu_evidence.h"
+#include "analyze/findings/names.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -17,7 +17,7 @@
 
 static void say_quota(struct finding *finding, const char *who)
 {
-    struct tally_item cgroup = tally_top(&finding->blame->views[BY_RESOURCE]);
+    struct time_total cgroup = time_totals_top(&finding->totals->views[BY_RESOURCE]);
     struct short_text lost = format_duration(finding->lost_ns);
 
     if (cgroup.subject)
@@ -30,9 +30,9 @@ static void say_quota(struct finding *finding, const char *who)
 /* Preemptors are tallied by name and process, and told by name. */
 static void say_preemptors(struct finding *finding, const char *who)
 {
-    const struct tally *preemptors = &finding->blame->views[BY_RESOURCE];
-    const struct thread *victim = tally_top(&finding->blame->views[BY_THREAD]).subject;
-    struct tally_item top = tally_top(preemptors);
+    const struct time_totals *preemptors = &finding->totals->views[BY_RESOURCE];
+    const struct thread *victim = time_totals_top(&finding->totals->views[BY_THREAD]).subject;
+    struct time_total top = time_totals_top(preemptors);
     size_t processes = 0;
 
     vector_for_each (other, &preemptors->items)
@@ -40,7 +40,7 @@ static void say_preemptors(struct finding *finding, const char *who)
     AUTO_FREE char *which = processes > 1 ? format_string(" (%zu processes)", processes)
                             : top.number  ? format_string(" (pid %u)", top.number)
                                           : copy_string("");
-    if (blame_spinning_pool(finding->blame) && top.subject)
+    if (cause_spinning_pool(finding->totals) && top.subject)
         say(finding, "%s: more threads than CPUs, and the thread pool of %s%s spins", who,
             (const char *)top.subject, which);
     else if (top.subject)
@@ -60,7 +60,7 @@ static void say_preemptors(struct finding *finding, const char *who)
 
 static void say_collection(struct finding *finding, const char *who)
 {
-    uint32_t generations = tally_top(&finding->blame->views[BY_RESOURCE]).number;
+    uint32_t generations = time_totals_top(&finding->totals->views[BY_RESOURCE]).number;
 
     if (generations)
         say(finding, "%s: collecting generation %u", who, generations - 1);
@@ -87,13 +87,13 @@ static void say_extra_code(struct finding *finding)
 
 static void say_who_and_what(const struct model *model, struct finding *finding)
 {
-    const struct blame *blame = finding->blame;
+    const struct cause_totals *totals = finding->totals;
     const struct category_words *info = &category_words[finding->cause];
     AUTO_FREE char *who =
-        name_threads(&blame->views[BY_THREAD], finding->loop->loop->thread)
+        name_threads(&totals->views[BY_THREAD], finding->loop->loop->thread)
             ?: copy_string(finding->cause == CATEGORY_GIL ? "another thread"
                                                           : "the training thread");
-    AUTO_FREE char *what = name_resources(&blame->views[BY_RESOURCE]);
+    AUTO_FREE char *what = name_resources(&totals->views[BY_RESOURCE]);
 
     if (finding->cause == CATEGORY_CPU_QUOTA)
         say_quota(finding, who);
@@ -102,18 +102,18 @@ static void say_who_and_what(const struct model *model, struct finding *finding)
     else if (finding->cause == CATEGORY_GC)
         say_collection(finding, who);
     else if (category_words[finding->cause].is_on_gpu || is_drivers_compiling(finding))
-        say_gpu_cause(model, finding, who, what);
+        add_gpu_cause_evidence(model, finding, who, what);
     else if (finding->cause == CATEGORY_GROWTH || finding->cause == CATEGORY_SLOW_STEPS)
         say_extra_code(finding);
     else if (finding->cause == CATEGORY_DEBUG && detects_anomalies(finding->loop))
         say(finding,
             "detect_anomaly takes a traceback in each operation; its checks add to backward");
-    else if (blame->displaced_ns > blame->lost_ns / 2)
+    else if (totals->displaced_ns > totals->lost_ns / 2)
         say(finding, "%s: busy on the CPUs that the model needs", who);
-    else if (blame->stream_ns > blame->lost_ns / 2 && what)
+    else if (totals->stream_ns > totals->lost_ns / 2 && what)
         say(finding, "%s: waiting for %s, whose stream sets the pace", who, what);
     else if (what && info->evidence_on &&
-             blame->views[BY_RESOURCE].total_ns >= blame->lost_ns / 100)
+             totals->views[BY_RESOURCE].total_ns >= totals->lost_ns / 100)
         say(finding, "%s: %s %s", who, info->evidence_on, what);
     else
         say(finding, "%s: %s", who, info->evidence);
@@ -121,7 +121,7 @@ static void say_who_and_what(const struct model *model, struct finding *finding)
 
 /* A line has its own share, and not its function's. */
 static void say_site(struct finding *finding, const char *prefix, const struct site *site,
-                     const struct tally *stacks, bool shows_share)
+                     const struct time_totals *stacks, bool shows_share)
 {
     AUTO_FREE char *place = describe_frame_briefly(site->frame);
     struct short_text share = format_share(site->line_ns, stacks->total_ns);
@@ -136,7 +136,7 @@ static void say_site(struct finding *finding, const char *prefix, const struct s
 }
 
 /* How many of the sites are worth naming. */
-static size_t count_shown(const site_list *sites, const struct tally *stacks)
+static size_t count_shown(const site_list *sites, const struct time_totals *stacks)
 {
     size_t count = min_u64(sites->count, 1);
 
@@ -162,8 +162,8 @@ static void say_callers(struct finding *finding, const struct site *site)
 }
 
 /* For work that a library does, the frame that begins it says more than any deep inside. */
-static const struct frame *inner_frame(const struct finding *finding, const struct tally *stacks,
-                                       const struct site *site)
+static const struct frame *inner_frame(const struct finding *finding,
+                                       const struct time_totals *stacks, const struct site *site)
 {
     enum activity activity = stack_activity(site->stack);
     const struct frame *entry = stack_find_activity(site->stack, activity);
@@ -174,7 +174,7 @@ static const struct frame *inner_frame(const struct finding *finding, const stru
     return dominant_frame(stacks, site);
 }
 
-static void say_python(struct finding *finding, const struct tally *stacks)
+static void say_python(struct finding *finding, const struct time_totals *stacks)
 {
     bool is_asked_for = finding->cause == CATEGORY_COMPILE ||
                         finding->cause == CATEGORY_EVALUATION || finding->cause == CATEGORY_DEBUG;
@@ -194,9 +194,9 @@ static void say_python(struct finding *finding, const struct tally *stacks)
         say_site(finding, "", &sites.items[i], stacks, true);
 }
 
-static bool is_in_python(const struct blame *blame)
+static bool is_in_python(const struct cause_totals *totals)
 {
-    return blame->views[BY_PYTHON_STACK].total_ns > blame->lost_ns / 5;
+    return totals->views[BY_PYTHON_STACK].total_ns > totals->lost_ns / 5;
 }
 
 static bool is_interpreter(const struct frame *frame)
@@ -219,24 +219,24 @@ static void say_native_callers(struct finding *finding, const struct stack *stac
         say(finding, "  from %s", callers);
 }
 
-static void say_native(struct finding *finding, const struct blame *blame)
+static void say_native(struct finding *finding, const struct cause_totals *totals)
 {
-    const struct tally *stacks = &blame->views[BY_NATIVE_STACK];
+    const struct time_totals *stacks = &totals->views[BY_NATIVE_STACK];
     AUTO_SITES site_list leaves = find_sites(stacks, innermost, BY_FUNCTION);
-    size_t count = stacks->total_ns >= blame->lost_ns / 2 ? count_shown(&leaves, stacks) : 0;
+    size_t count = stacks->total_ns >= totals->lost_ns / 2 ? count_shown(&leaves, stacks) : 0;
 
-    if (!count || (is_interpreter(leaves.items[0].frame) && is_in_python(blame)))
+    if (!count || (is_interpreter(leaves.items[0].frame) && is_in_python(totals)))
         return;
     for (size_t i = 0; i < count && i < SHOWN_SITES - 1; i++) {
         say_site(finding, "native: ", &leaves.items[i], stacks, true);
-        if (!i && !is_in_python(blame))
+        if (!i && !is_in_python(totals))
             say_native_callers(finding, leaves.items[0].stack);
     }
 }
 
 /* Returns the frame, or NULL if there are no stacks. */
 static const struct frame *say_chief_site(struct finding *finding, const char *prefix,
-                                          const struct tally *stacks)
+                                          const struct time_totals *stacks)
 {
     AUTO_SITES site_list sites = find_sites(stacks, stack_site, BY_FUNCTION);
 
@@ -246,12 +246,12 @@ static const struct frame *say_chief_site(struct finding *finding, const char *p
     return sites.items[0].frame;
 }
 
-static void say_holder(struct finding *finding, const struct blame *blame)
+static void say_holder(struct finding *finding, const struct cause_totals *totals)
 {
-    AUTO_FREE char *who = name_threads(&blame->views[BY_HOLDER], finding->loop->loop->thread);
+    AUTO_FREE char *who = name_threads(&totals->views[BY_HOLDER], finding->loop->loop->thread);
 
     say(finding, "held by %s", who ?: "something outside the job");
-    say_chief_site(finding, "  in ", &blame->views[BY_HOLDER_STACK]);
+    say_chief_site(finding, "  in ", &totals->views[BY_HOLDER_STACK]);
 }
 
 static bool is_helper(const struct finding *finding, const struct thread *thread)
@@ -267,7 +267,7 @@ size_t count_helpers(const struct model *model, const struct finding *finding, c
     uint64_t helpers_ns = 0;
     size_t count = 0;
 
-    vector_for_each (item, &finding->blame->views[BY_THREAD].items) {
+    vector_for_each (item, &finding->totals->views[BY_THREAD].items) {
         const struct thread *thread = item->subject;
 
         if (is_helper(finding, thread) && thread->leader->name) {
@@ -275,7 +275,7 @@ size_t count_helpers(const struct model *model, const struct finding *finding, c
             intern(&programs, thread->leader->name);
         }
     }
-    if (helpers_ns < finding->blame->views[BY_THREAD].total_ns / 2 ||
+    if (helpers_ns < finding->totals->views[BY_THREAD].total_ns / 2 ||
         finding->cause == CATEGORY_WORKER_STARTUP || finding->cause == CATEGORY_COMPILE)
         return 0;
     vector_for_each (each, &model->threads.all)
@@ -312,7 +312,7 @@ static bool say_helpers(const struct model *model, struct finding *finding)
 static void say_steps(struct finding *finding)
 {
     const struct loop_summary *loop = finding->loop;
-    uint64_t between_ns = finding->blame->between_steps_ns, hit_ns = 0, worst_ns = 0;
+    uint64_t between_ns = finding->totals->between_steps_ns, hit_ns = 0, worst_ns = 0;
     char numbers[LISTED_STEPS * 24] = "";
     size_t hits = 0;
 
@@ -343,14 +343,15 @@ static void say_steps(struct finding *finding)
 
 static void find_threads_and_resource(struct finding *finding)
 {
-    const struct tally *threads = &finding->blame->views[BY_THREAD];
-    const struct thread *top = tally_top(threads).subject;
+    const struct time_totals *threads = &finding->totals->views[BY_THREAD];
+    const struct thread *top = time_totals_top(threads).subject;
 
     vector_for_each (item, &threads->items)
         if (item->subject && item->time_ns >= threads->items.items[0].time_ns / MINOR_DIVISOR)
             where_add_pid(&finding->where, ((const struct thread *)item->subject)->pid);
     finding->where.thread = copy_string(top ? top->name : NULL);
-    finding->where.resource = copy_string(tally_top(&finding->blame->views[BY_RESOURCE]).subject);
+    finding->where.resource =
+        copy_string(time_totals_top(&finding->totals->views[BY_RESOURCE]).subject);
 }
 
 static void say_collectives(struct finding *finding)
@@ -367,7 +368,7 @@ static void say_collectives(struct finding *finding)
 
 void gather_evidence(const struct model *model, struct finding *finding, bool names_steps)
 {
-    const struct blame *blame = finding->blame;
+    const struct cause_totals *totals = finding->totals;
     enum category cause = finding->cause;
 
     if (category_words[cause].is_in_collective) {
@@ -382,21 +383,21 @@ void gather_evidence(const struct model *model, struct finding *finding, bool na
     bool has_helpers = say_helpers(model, finding);
 
     /* With no line that stands out, any would be a false lead. */
-    if (is_in_python(blame) && (cause != CATEGORY_GROWTH || finding->loop->growing_code.step_ns))
-        say_python(finding, &blame->views[BY_PYTHON_STACK]);
-    if (cause == CATEGORY_INPUT_CPU || !is_in_python(blame))
-        say_native(finding, blame);
+    if (is_in_python(totals) && (cause != CATEGORY_GROWTH || finding->loop->growing_code.step_ns))
+        say_python(finding, &totals->views[BY_PYTHON_STACK]);
+    if (cause == CATEGORY_INPUT_CPU || !is_in_python(totals))
+        say_native(finding, totals);
     /* Any line may lose its CPU. */
-    if ((!is_in_python(blame) || has_helpers) && cause != CATEGORY_CPU_CONTENTION &&
+    if ((!is_in_python(totals) || has_helpers) && cause != CATEGORY_CPU_CONTENTION &&
         cause != CATEGORY_CPU_QUOTA) {
         const struct frame *waiter =
-            say_chief_site(finding, "awaited in ", &blame->views[BY_WAITING_STACK]);
+            say_chief_site(finding, "awaited in ", &totals->views[BY_WAITING_STACK]);
 
         if (waiter && has_helpers)
             where_set_frame(&finding->where, waiter);
     }
     if (cause == CATEGORY_LOCK)
-        say_holder(finding, blame);
+        say_holder(finding, totals);
     if (finding->is_guess)
         say(finding, "that this is input is a guess from a function's name");
     if (names_steps && cause != CATEGORY_GROWTH && cause != CATEGORY_OUTSIDE_MODEL)

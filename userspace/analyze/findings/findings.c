@@ -43,7 +43,7 @@ void finding_add_remedy(struct finding *finding, char *remedy)
 bool detects_anomalies(const struct loop_summary *loop)
 {
     const struct stack *stack =
-        tally_top(&loop->blames[CATEGORY_DEBUG].views[BY_PYTHON_STACK]).subject;
+        time_totals_top(&loop->by_category[CATEGORY_DEBUG].views[BY_PYTHON_STACK]).subject;
     const struct frame *entry = stack_find_activity(stack, ACTIVITY_DEBUG);
 
     return entry && strcmp(frame_path(entry), "torch/fx/traceback.py") == 0 &&

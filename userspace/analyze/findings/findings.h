@@ -8,7 +8,7 @@
 struct finding {
     enum category cause;
     const struct loop_summary *loop;
-    const struct blame *blame;
+    const struct cause_totals *totals;
     uint64_t lost_ns;
     uint64_t whole_ns;   /* the loop's steps, and the gaps between them */
     uint64_t spill_ns;   /* a step with no more than this has only a neighbour's samples */

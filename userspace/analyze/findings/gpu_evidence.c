@@ -16,15 +16,15 @@ static uint64_t each_step(const struct finding *finding, uint64_t sum)
 
 static bool is_mostly(const struct finding *finding, enum gpu_label label)
 {
-    return finding->blame->gpu_labels_ns[label] > finding->blame->lost_ns / 2;
+    return finding->totals->gpu_labels_ns[label] > finding->totals->lost_ns / 2;
 }
 
 bool is_drivers_compiling(const struct finding *finding)
 {
-    const uint64_t *times_ns = finding->blame->gpu_labels_ns;
+    const uint64_t *times_ns = finding->totals->gpu_labels_ns;
 
     return times_ns[GPU_LABEL_LOADING] + times_ns[GPU_LABEL_IDLE_AFTER_LOADING] >
-           finding->blame->lost_ns / 2;
+           finding->totals->lost_ns / 2;
 }
 
 /* Whether the host is away at other work, rather than slow with each launch. */
@@ -93,8 +93,8 @@ static void say_devices(struct finding *finding)
     say(finding, "busy: %s", list ?: "none");
 }
 
-void say_gpu_cause(const struct model *model, struct finding *finding, const char *who,
-                   const char *call)
+void add_gpu_cause_evidence(const struct model *model, struct finding *finding, const char *who,
+                            const char *call)
 {
     const struct step_gpu *gpu = &finding->loop->totals.gpu;
     unsigned topics = 0;
@@ -132,13 +132,13 @@ void say_gpu_cause(const struct model *model, struct finding *finding, const cha
     default:
         say_launches(finding, who, call);
     }
-    say_gpu_health(model, health_of_loop(model, finding->loop), loop_summary_period(finding->loop),
-                   topics, &finding->evidence);
+    add_gpu_health_evidence(model, health_of_loop(model, finding->loop),
+                            loop_summary_period(finding->loop), topics, &finding->evidence);
 }
 
 const char *particular_gpu_remedy(const struct model *model, const struct finding *finding)
 {
-    const char *call = tally_top(&finding->blame->views[BY_RESOURCE]).subject ?: "";
+    const char *call = time_totals_top(&finding->totals->views[BY_RESOURCE]).subject ?: "";
     const struct gpu_health *health = health_of_loop(model, finding->loop);
 
     if (finding->cause == CATEGORY_LAUNCH_BOUND && has_long_gaps(finding))

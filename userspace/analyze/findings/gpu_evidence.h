@@ -6,8 +6,8 @@
 #include "model/model.h"
 
 /* The first lines of its evidence. `call` is a CUDA call or the framework's operator, or NULL. */
-void say_gpu_cause(const struct model *model, struct finding *finding, const char *who,
-                   const char *call);
+void add_gpu_cause_evidence(const struct model *model, struct finding *finding, const char *who,
+                            const char *call);
 
 /* Where the evidence is more particular than the cause; else NULL. */
 const char *particular_gpu_remedy(const struct model *model, const struct finding *finding);

@@ -40,7 +40,7 @@ size_t count_other_processes(const struct model *model, const struct gpu_health 
     if (lists_our_pids(model)) {
         vector_for_each (pid, &health->pids)
             others += !is_recorded(model, *pid);
-        return min_u64(others, sub_sat(health->most_processes, 1));
+        return min_u64(others, sub_sat(health->max_processes, 1));
     }
     /* Any of ours that has not been seen to work elsewhere may be one of them. */
     vector_for_each (process, &model->gpu.processes) {
@@ -51,7 +51,7 @@ size_t count_other_processes(const struct model *model, const struct gpu_health 
                        (process->devices >> device->id % 64 & 1);
         ours += is_here;
     }
-    return sub_sat(health->most_processes, ours);
+    return sub_sat(health->max_processes, ours);
 }
 
 const struct gpu_health *health_of_loop(const struct model *model, const struct loop_summary *loop)
@@ -59,7 +59,7 @@ const struct gpu_health *health_of_loop(const struct model *model, const struct 
     const struct gpu_health_table *table = &model->gpu.health;
     const struct gpu_health *found = NULL;
     const struct device_time *busiest = NULL;
-    uint32_t most_percent = 0;
+    uint32_t max_percent = 0;
 
     vector_for_each (device, &loop->device_times)
         busiest = !busiest || device->busy_ns > busiest->busy_ns ? device : busiest;
@@ -71,10 +71,10 @@ const struct gpu_health *health_of_loop(const struct model *model, const struct 
     vector_for_each (health, &table->all) {
         uint32_t percent = gpu_health_means(health, loop_summary_period(loop)).busy_percent;
 
-        if ((!knows_pids || gpu_health_lists(health, loop->loop->thread->pid)) &&
-            (!found || percent > most_percent)) {
+        if ((!knows_pids || gpu_health_has_process(health, loop->loop->thread->pid)) &&
+            (!found || percent > max_percent)) {
             found = health;
-            most_percent = percent;
+            max_percent = percent;
         }
     }
     return found;
@@ -242,8 +242,8 @@ static void say_faults(const struct model *model, const struct gpu_health *healt
         evidence_add(evidence, "GPU %u has bad memory that only a reset will replace", index);
 }
 
-void say_gpu_health(const struct model *model, const struct gpu_health *health,
-                    struct period period, unsigned topics, struct evidence *evidence)
+void add_gpu_health_evidence(const struct model *model, const struct gpu_health *health,
+                             struct period period, unsigned topics, struct evidence *evidence)
 {
     if (!health)
         return;
@@ -296,7 +296,7 @@ bool is_in_doubt_without_gpu(const struct model *model, const struct loop_summar
     if (loop->verdict == VERDICT_SLOW)
         return !(knows_busy && is_often_idle) && !loses_input_after_waits(loop);
     /* A process may load CUDA and never use it. */
-    bool uses_gpu = totals->gpu_wait_ns || (health && gpu_health_lists(health, pid));
+    bool uses_gpu = totals->gpu_wait_ns || (health && gpu_health_has_process(health, pid));
 
     return loop->verdict == VERDICT_OK && uses_gpu && knows_busy && is_often_idle;
 }

@@ -21,8 +21,8 @@ enum health_topic {
 };
 
 /* Adds a line for each thing that was wrong in this period. `health` may be NULL. */
-void say_gpu_health(const struct model *model, const struct gpu_health *health,
-                    struct period period, unsigned topics, struct evidence *evidence);
+void add_gpu_health_evidence(const struct model *model, const struct gpu_health *health,
+                             struct period period, unsigned topics, struct evidence *evidence);
 
 /* Whether a job of the recording used it. */
 bool is_jobs_gpu(const struct model *model, const struct gpu_health *health);

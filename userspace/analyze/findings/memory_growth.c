@@ -3,19 +3,19 @@
 
 #include "analyze/findings/trend.h"
 
-#define LEAST_GROWTH_BYTES (4 << 20) /* over the whole loop */
+#define MIN_GROWTH_BYTES (4 << 20) /* over the whole loop */
 
 /* Steady means that no section rises by less than a third of the usual rise. */
 static uint64_t steady_growth(struct trend_series *series)
 {
     struct trend trend;
 
-    if (!trend_find(series, &trend) || 3 * trend.least_slope < trend.usual_slope)
+    if (!trend_find(series, &trend) || 3 * trend.min_slope < trend.median_slope)
         return 0;
     uint64_t steps = *vector_last(&series->positions) - series->positions.items[0];
 
-    return trend.usual_slope * (double)steps >= LEAST_GROWTH_BYTES ? (uint64_t)trend.usual_slope
-                                                                   : 0;
+    return trend.median_slope * (double)steps >= MIN_GROWTH_BYTES ? (uint64_t)trend.median_slope
+                                                                  : 0;
 }
 
 struct memory_growth memory_growth_of(const struct loop_summary *loop)

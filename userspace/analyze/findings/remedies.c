@@ -30,7 +30,7 @@ static const struct {
 
 static const char *remedy_for_library(const struct finding *finding)
 {
-    const struct stack *stack = tally_top(&finding->blame->views[BY_PYTHON_STACK]).subject;
+    const struct stack *stack = time_totals_top(&finding->totals->views[BY_PYTHON_STACK]).subject;
 
     for (size_t i = 0; i < ARRAY_LENGTH(library_remedies); i++) {
         const struct frame *entry = stack_find_activity(stack, library_remedies[i].activity);
@@ -83,7 +83,7 @@ static char *remedy_by_workers(const struct model *model, const cpu_load_list *l
                                const struct finding *finding)
 {
     const struct loop_summary *loop = finding->loop;
-    const struct thread *worker = tally_top(&finding->blame->views[BY_THREAD]).subject;
+    const struct thread *worker = time_totals_top(&finding->totals->views[BY_THREAD]).subject;
     double spare_cpus;
 
     if (is_held_by(loop, CATEGORY_LOCK))
@@ -101,7 +101,7 @@ static char *remedy_by_workers(const struct model *model, const cpu_load_list *l
         return is_cpu_bound ? copy_string("No CPU is spare, so adding workers will not help.")
                             : NULL;
     }
-    return format_string(blame_is_mostly_on(finding->blame, loop->loop->thread)
+    return format_string(cause_is_mostly_on(finding->totals, loop->loop->thread)
                              ? "Load in workers, beside the training: %.1f CPUs were idle."
                              : "Use more workers: %.1f CPUs were idle.",
                          spare_cpus);
@@ -112,7 +112,7 @@ static bool competes_with_itself(const struct finding *finding)
     const struct thread *step_thread = finding->loop->loop->thread;
     uint64_t own_ns = 0;
 
-    vector_for_each (item, &finding->blame->views[BY_HOLDER].items) {
+    vector_for_each (item, &finding->totals->views[BY_HOLDER].items) {
         const struct thread *other = item->subject;
 
         if (other &&
@@ -126,9 +126,9 @@ static bool competes_with_itself(const struct finding *finding)
 /* Where the evidence is more particular than the cause. A new string, or NULL. */
 static char *particular_remedy(const struct model *model, const struct finding *finding)
 {
-    const struct blame *blame = finding->blame;
+    const struct cause_totals *totals = finding->totals;
     const struct finding *joined = finding->loop->communication;
-    const char *pool = blame_spinning_pool(blame), *on_gpu = particular_gpu_remedy(model, finding);
+    const char *pool = cause_spinning_pool(totals), *on_gpu = particular_gpu_remedy(model, finding);
 
     if (pool)
         return format_string("Limit the thread pool with %s=1, or to the CPUs that each process "
@@ -151,7 +151,7 @@ static char *particular_remedy(const struct model *model, const struct finding *
     if (count_helpers(model, finding, NULL))
         return copy_string("Do that work inside the process, with a library, or keep one helper "
                            "running.");
-    if (blame->stream_ns > blame->lost_ns / 2)
+    if (totals->stream_ns > totals->lost_ns / 2)
         return copy_string(
             "Read several streams at once, with more workers, or keep a local copy.");
     return copy_string(remedy_for_library(finding));
@@ -159,17 +159,17 @@ static char *particular_remedy(const struct model *model, const struct finding *
 
 void find_remedies(const struct model *model, const cpu_load_list *loads, struct finding *finding)
 {
-    const struct blame *blame = finding->blame;
+    const struct cause_totals *totals = finding->totals;
     char *particular = particular_remedy(model, finding);
 
     finding_add_remedy(finding, particular ?: copy_string(category_words[finding->cause].remedy));
     if (particular)
         return;
-    if (blame->displaced_ns > blame->lost_ns / 2) {
+    if (totals->displaced_ns > totals->lost_ns / 2) {
         finding_add_remedy(finding, copy_string("Give the job more CPUs, or leave the workers some "
                                                 "with a lower OMP_NUM_THREADS."));
     } else if (category_words[finding->cause].could_use_workers &&
-               blame->input_ns > blame->lost_ns / 2) {
+               totals->input_ns > totals->lost_ns / 2) {
         char *workers = remedy_by_workers(model, loads, finding);
 
         if (workers)

@@ -39,8 +39,8 @@ bool trend_find(struct trend_series *series, struct trend *trend)
             slopes[i - 1] = slope_after(trend, i - 1);
     }
     qsort(slopes, ARRAY_LENGTH(slopes), sizeof(*slopes), compare_doubles);
-    trend->least_slope = slopes[0];
-    trend->usual_slope =
+    trend->min_slope = slopes[0];
+    trend->median_slope =
         (slopes[(ARRAY_LENGTH(slopes) - 1) / 2] + slopes[ARRAY_LENGTH(slopes) / 2]) / 2;
     return true;
 }

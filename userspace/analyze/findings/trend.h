@@ -22,7 +22,7 @@ void trend_series_deinit(struct trend_series *series);
 struct trend {
     double positions[TREND_SECTIONS]; /* the middle of each section */
     double medians[TREND_SECTIONS];
-    double least_slope, usual_slope; /* from one section to the next, for each step */
+    double min_slope, median_slope; /* from one section to the next, for each step */
 };
 
 /* Leaves the values out of order. Returns false if there are too few. */

@@ -24,10 +24,10 @@ static void find_extra(struct contrast *contrast, struct extra_code *extra)
     CLEANUP(line_profile_deinit) struct line_profile baseline = {0};
 
     /* A line at which the other steps wait too is nothing extra. */
-    tally_merge(&contrast->baseline.stacks, &contrast->baseline.waits);
+    time_totals_merge(&contrast->baseline.stacks, &contrast->baseline.waits);
     contrast->baseline.samples += contrast->baseline.wait_samples;
-    tally_finish(&contrast->more.stacks);
-    tally_finish(&contrast->baseline.stacks);
+    time_totals_finish(&contrast->more.stacks);
+    time_totals_finish(&contrast->baseline.stacks);
     line_profile_init(&more, &contrast->more, NULL);
     line_profile_init(&baseline, &contrast->baseline, NULL);
     extra_code_find(extra, &more, &baseline);
@@ -62,20 +62,21 @@ static void move_stacks(struct loop_summary *loop, enum category category,
                         const struct step_group *group, const struct extra_code *extra,
                         unsigned unwanted, uint64_t moved_ns)
 {
-    struct blame *blame = &loop->blames[category];
+    struct cause_totals *totals = &loop->by_category[category];
     const struct extra_code *filter = extra->step_ns ? extra : NULL;
     double scale =
         (double)moved_ns / fmax(step_time_ns(group, filter, 0, unwanted) * (double)group->steps, 1);
 
-    tally_add(&blame->views[BY_THREAD], loop->loop->thread, 0, moved_ns);
+    time_totals_add(&totals->views[BY_THREAD], loop->loop->thread, 0, moved_ns);
     vector_for_each (item, &group->stacks.items) {
         const struct stack *stack = item->subject;
         uint64_t time_ns = (uint64_t)((double)item->time_ns * scale);
 
         if ((stack->activities & unwanted) || (filter && !extra_code_is_in(filter, stack)))
             continue;
-        tally_add(&blame->views[BY_PYTHON_STACK], stack, 0, time_ns);
-        tally_subtract(&loop->blames[CATEGORY_COMPUTE].views[BY_PYTHON_STACK], stack, time_ns);
+        time_totals_add(&totals->views[BY_PYTHON_STACK], stack, 0, time_ns);
+        time_totals_subtract(&loop->by_category[CATEGORY_COMPUTE].views[BY_PYTHON_STACK], stack,
+                             time_ns);
         loop_summary_move_activity(loop, stack_activity(stack), category, time_ns);
     }
 }
@@ -87,7 +88,7 @@ static bool grows_steadily(const struct trend *trend)
     double mean_slope =
         (last - first) / (trend->positions[TREND_SECTIONS - 1] - trend->positions[0]);
 
-    return trend->usual_slope >= mean_slope / 2 && trend->least_slope > -mean_slope / 4;
+    return trend->median_slope >= mean_slope / 2 && trend->min_slope > -mean_slope / 4;
 }
 
 static void merge_quarter(const struct loop_summary *loop, size_t quarter, struct step_group *group)
@@ -108,7 +109,7 @@ static bool code_grows_steadily(const struct loop_summary *loop)
         CLEANUP(step_group_deinit) struct step_group group = {0};
 
         merge_quarter(loop, quarter, &group);
-        tally_finish(&group.stacks);
+        time_totals_finish(&group.stacks);
         double code_ns = step_time_ns(&group, &loop->growing_code, 0, TRAINING_ACTIVITIES);
 
         ratios[quarter] = code_ns / fmax(step_time_ns(&group, NULL, 0, 0) - code_ns, 1);
@@ -240,8 +241,8 @@ static void explain_code_outside_model(struct loop_summary *loop)
     CLEANUP(step_group_deinit) struct step_group rest = {.steps = 1};
     struct extra_code *code = &loop->outside_model;
 
-    tally_merge(&rest.stacks, &loop->blames[CATEGORY_COMPUTE].views[BY_PYTHON_STACK]);
-    tally_finish(&rest.stacks);
+    time_totals_merge(&rest.stacks, &loop->by_category[CATEGORY_COMPUTE].views[BY_PYTHON_STACK]);
+    time_totals_finish(&rest.stacks);
     find_lines_outside_model(&loop->unnamed, &rest.stacks, &code->lines);
     if (!code->lines.entries)
         return;
@@ -277,9 +278,9 @@ void explain_uneven_steps(struct loop_summary *loop)
     }
     unnamed_compute_deinit(&loop->unnamed);
     for (size_t category = 0; category < CATEGORY_COUNT; category++)
-        blame_finish(&loop->blames[category]);
+        cause_totals_finish(&loop->by_category[category]);
     for (size_t i = 0; i < loop->groups.by_length.count; i++)
         step_group_merge(&loop->compute, &loop->groups.by_length.items[i]);
-    tally_finish(&loop->compute.stacks);
+    time_totals_finish(&loop->compute.stacks);
     step_groups_deinit(&loop->groups);
 }

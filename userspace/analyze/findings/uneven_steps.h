@@ -8,5 +8,6 @@
 
 #include "analyze/loop_summary.h"
 
-/* Takes a finished loop. Changes its steps' parts, its totals and its blames to match. */
+/* Takes a finished loop. Changes its steps' parts, its totals and its totals by category to match.
+ */
 void explain_uneven_steps(struct loop_summary *loop);

@@ -7,7 +7,7 @@
 #include "analyze/window/thread_window.h"
 
 /* A side loop, such as evaluation, is weighed against all the loops of its process. */
-static uint64_t time_at_stake_ns(const struct judged_run *run, const struct loop_summary *loop)
+static uint64_t time_at_stake_ns(const struct verdict_context *run, const struct loop_summary *loop)
 {
     uint64_t time_ns = loop->totals.whole_ns;
 
@@ -25,9 +25,9 @@ uint64_t unexplained_ns(const struct recording *recording, const struct loop_tot
            (recording->settings.imported_from ? 0 : totals->categories_ns[CATEGORY_INPUT]);
 }
 
-static void complete(const struct judged_run *run, struct finding *finding, bool names_steps)
+static void complete(const struct verdict_context *run, struct finding *finding, bool names_steps)
 {
-    finding->is_guess = finding->blame->guessed_ns > finding->blame->lost_ns / 2;
+    finding->is_guess = finding->totals->guessed_ns > finding->totals->lost_ns / 2;
     gather_evidence(run->model, finding, names_steps);
     find_remedies(run->model, run->loads, finding);
 }
@@ -48,14 +48,14 @@ static struct finding finding_of(const struct loop_summary *loop, enum category 
     return (struct finding){
         .cause = cause,
         .loop = loop,
-        .blame = &loop->blames[cause],
+        .totals = &loop->by_category[cause],
         .lost_ns = loop->totals.categories_ns[cause],
         .whole_ns = loop->totals.whole_ns,
         .spill_ns = spill_ns(loop, cause),
     };
 }
 
-struct finding describe_cause(const struct judged_run *run, const struct loop_summary *loop,
+struct finding describe_cause(const struct verdict_context *run, const struct loop_summary *loop,
                               enum category cause, bool names_steps)
 {
     struct finding finding = finding_of(loop, cause);
@@ -64,7 +64,7 @@ struct finding describe_cause(const struct judged_run *run, const struct loop_su
     return finding;
 }
 
-bool describe_first_step(const struct judged_run *run, const struct loop_summary *loop,
+bool describe_first_step(const struct verdict_context *run, const struct loop_summary *loop,
                          struct finding *finding)
 {
     uint64_t length_ns = loop_summary_warm_up_ns(loop);
@@ -79,7 +79,7 @@ bool describe_first_step(const struct judged_run *run, const struct loop_summary
     *finding = (struct finding){
         .cause = most,
         .loop = loop,
-        .blame = &loop->warm_up[most],
+        .totals = &loop->warm_up[most],
         .lost_ns = loop->warm_up[most].lost_ns,
         .whole_ns = loop->totals.whole_ns + length_ns,
         .is_rare = true,
@@ -91,13 +91,13 @@ bool describe_first_step(const struct judged_run *run, const struct loop_summary
 }
 
 /* A first batch that fills a whole buffer does so again in every epoch, so it is no warm-up. */
-static bool find_first_batch_stall(const struct judged_run *run, const struct loop_summary *loop,
-                                   struct finding *finding)
+static bool find_first_batch_stall(const struct verdict_context *run,
+                                   const struct loop_summary *loop, struct finding *finding)
 {
     if (!describe_first_step(run, loop, finding))
         return false;
     if (is_cause(finding->cause) && !category_words[finding->cause].is_deliberate &&
-        finding->blame->input_ns >= 2 * STALL_NS &&
+        finding->totals->input_ns >= 2 * STALL_NS &&
         has_percent(finding->lost_ns, time_at_stake_ns(run, loop) + finding->lost_ns, SLOW_PERCENT))
         return true;
     finding_deinit(finding);
@@ -151,7 +151,7 @@ static int compare_most_lost_first(const void *left, const void *right)
     return COMPARE(a->cause, b->cause);
 }
 
-static finding_list list_causes(const struct judged_run *run, const struct loop_summary *loop,
+static finding_list list_causes(const struct verdict_context *run, const struct loop_summary *loop,
                                 const struct finding *straggler)
 {
     finding_list causes = {0};
@@ -164,14 +164,15 @@ static finding_list list_causes(const struct judged_run *run, const struct loop_
     if (straggler) {
         vector_push(&causes, finding_copy(straggler));
         vector_last(&causes)->loop = loop;
-        vector_last(&causes)->blame = &loop->blames[CATEGORY_STRAGGLER];
+        vector_last(&causes)->totals = &loop->by_category[CATEGORY_STRAGGLER];
     }
     vector_sort(&causes, compare_most_lost_first);
     return causes;
 }
 
-void judge_loop(const struct judged_run *run, struct loop_summary *loop,
-                const struct finding *straggler, finding_list *findings, finding_list *minor)
+void decide_loop_verdict(const struct verdict_context *run, struct loop_summary *loop,
+                         const struct finding *straggler, finding_list *findings,
+                         finding_list *minor)
 {
     uint64_t at_stake_ns = time_at_stake_ns(run, loop);
     finding_list causes = list_causes(run, loop, straggler);

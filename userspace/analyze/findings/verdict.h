@@ -5,7 +5,7 @@
 #include "analyze/findings/remedies.h"
 
 /* What a loop is judged among. */
-struct judged_run {
+struct verdict_context {
     const struct model *model;
     const cpu_load_list *loads;
     const loop_list *loops;
@@ -15,15 +15,16 @@ struct judged_run {
  * Sets the loop's verdict and total. Appends its causes, the most time lost first, to `findings` if
  * they are why it is not OK, and otherwise to `minor`. `straggler` is the join's finding, or NULL.
  */
-void judge_loop(const struct judged_run *run, struct loop_summary *loop,
-                const struct finding *straggler, finding_list *findings, finding_list *minor);
+void decide_loop_verdict(const struct verdict_context *run, struct loop_summary *loop,
+                         const struct finding *straggler, finding_list *findings,
+                         finding_list *minor);
 
 /* With its evidence and remedies, whatever its size. `names_steps` adds those that it hit. */
-struct finding describe_cause(const struct judged_run *run, const struct loop_summary *loop,
+struct finding describe_cause(const struct verdict_context *run, const struct loop_summary *loop,
                               enum category cause, bool names_steps);
 
 /* The part that took most of a loop's warm-up, for when that is long. False if it is not. */
-bool describe_first_step(const struct judged_run *run, const struct loop_summary *loop,
+bool describe_first_step(const struct verdict_context *run, const struct loop_summary *loop,
                          struct finding *finding);
 
 /* Time whose cause is not known. */

@@ -197,7 +197,7 @@ static struct error *read_step_flames(struct flame_batch *batch, struct capture_
     return replay_steps(batch->summary, reader, sinks);
 }
 
-struct thread_notes {
+struct thread_flame_state {
     uint64_t done_ns;
     uint64_t running_ns; /* in the samples so far */
     uint64_t waiting_ns;
@@ -207,16 +207,17 @@ struct thread_notes {
 struct thread_reading {
     struct flame_batch *batch;
     struct model model;
-    struct history history;
-    VECTOR(struct thread_notes) notes; /* by index */
+    struct thread_window window;
+    VECTOR(struct thread_flame_state) notes; /* by index */
     uint64_t classified_ns;
     uint64_t operators_done_ns;
 };
 
-static struct thread_notes *notes_of(struct thread_reading *reading, const struct thread *thread)
+static struct thread_flame_state *flame_state_of(struct thread_reading *reading,
+                                                 const struct thread *thread)
 {
     while (reading->notes.count <= thread->index)
-        vector_push(&reading->notes, (struct thread_notes){0});
+        vector_push(&reading->notes, (struct thread_flame_state){0});
     return &reading->notes.items[thread->index];
 }
 
@@ -228,12 +229,12 @@ static enum category category_of_segment(const struct segment *segment)
     return host_category_of(segment->state, segment->is_collecting ? ACTIVITY_GC : ACTIVITY_OTHER);
 }
 
-static void add_interval(struct thread_reading *reading, const struct thread_history *past,
+static void add_interval(struct thread_reading *reading, const struct thread_past *past,
                          const struct past_interval *interval, uint64_t until_ns)
 {
-    struct thread_notes *notes = notes_of(reading, past->thread);
-    struct path_context context = {.history = &reading->history, .thread = past->thread};
-    struct path_place place = {&context, past->thread, past, interval, interval->period};
+    struct thread_flame_state *notes = flame_state_of(reading, past->thread);
+    struct path_context context = {.window = &reading->window, .thread = past->thread};
+    struct path_position place = {&context, past->thread, past, interval, interval->period};
     static const struct stack_sample nothing;
     bool is_running = interval->state == STATE_RUNNING;
 
@@ -287,11 +288,11 @@ static void classify_until(struct thread_reading *reading, uint64_t time_ns)
 {
     struct operator_stacks *operators = &reading->batch->operators;
 
-    vector_for_each (past, &reading->history.with_past)
+    vector_for_each (past, &reading->window.with_past)
         vector_for_each (interval, &(*past)->intervals)
             if (interval->period.start_ns < time_ns)
                 add_interval(reading, *past, interval, time_ns);
-    history_forget_before(&reading->history, sub_sat(time_ns, CONTEXT_NS), time_ns);
+    thread_window_forget_before(&reading->window, sub_sat(time_ns, CONTEXT_NS), time_ns);
     if (time_ns > reading->operators_done_ns) {
         operator_stacks_focus(operators, (struct period){reading->operators_done_ns, time_ns});
         operator_stacks_visit_all(operators, add_thread_operator, reading->batch);
@@ -302,24 +303,24 @@ static void classify_until(struct thread_reading *reading, uint64_t time_ns)
 
 static void on_interval(void *context, const struct thread *thread, const struct interval *interval)
 {
-    history_add_interval(&((struct thread_reading *)context)->history, thread, interval);
+    thread_window_add_interval(&((struct thread_reading *)context)->window, thread, interval);
 }
 
 static void on_syscall(void *context, const struct thread *thread, const struct record *record)
 {
-    history_add_syscall(&((struct thread_reading *)context)->history, thread, record);
+    thread_window_add_syscall(&((struct thread_reading *)context)->window, thread, record);
 }
 
 static void on_stack(void *context, const struct thread *thread, const struct record *record)
 {
     struct thread_reading *reading = context;
-    const struct stack *python = history_add_stack(&reading->history, thread, record).python;
+    const struct stack *python = thread_window_add_stack(&reading->window, thread, record).python;
 
     if (record->stack.trigger == TRIGGER_ASLEEP)
-        notes_of(reading, thread)->asleep = (struct stack_sample){
+        flame_state_of(reading, thread)->asleep = (struct stack_sample){
             {sub_sat(record->time_ns, max_u64(record->stack.duration_ns, 1)), record->time_ns},
             python,
-            stack_parse(&reading->history.stacks, record->stack.native),
+            stack_parse(&reading->window.stacks, record->stack.native),
         };
 }
 
@@ -330,7 +331,7 @@ static void on_record(void *context, const struct record *record)
     operator_stacks_push(&reading->batch->operators, record);
     model_push(&reading->model, record);
     uint64_t now_ns = model_now_ns(&reading->model);
-    bool is_full = history_is_full(&reading->history);
+    bool is_full = thread_window_is_full(&reading->window);
 
     if (now_ns - reading->classified_ns < SECOND && !is_full)
         return;
@@ -341,7 +342,7 @@ static void on_record(void *context, const struct record *record)
 /* The kernel's sums hold what was lost, and what the level of the recording left out. */
 static void add_the_rest(struct thread_reading *reading, const struct thread *thread)
 {
-    const struct thread_notes *notes = notes_of(reading, thread);
+    const struct thread_flame_state *notes = flame_state_of(reading, thread);
     struct flame_sample rest = {
         .cause = CATEGORY_UNKNOWN, .state = FLAME_RUNNING, .thread = thread};
 
@@ -356,7 +357,7 @@ static void add_the_rest(struct thread_reading *reading, const struct thread *th
 /* With no steps there is no critical path, so each interval of each thread is classified alone. */
 static struct error *read_thread_flames(struct flame_batch *batch, struct capture_reader *reader)
 {
-    struct thread_reading reading = {batch, .history.threads = &reading.model.threads};
+    struct thread_reading reading = {batch, .window.threads = &reading.model.threads};
 
     model_init(&reading.model, &(struct observer){.context = &reading,
                                                   .interval = on_interval,
@@ -371,7 +372,7 @@ static struct error *read_thread_flames(struct flame_batch *batch, struct captur
             add_the_rest(&reading, *thread);
         flame_batch_flush(batch, NULL, NULL);
     }
-    history_deinit(&reading.history);
+    thread_window_deinit(&reading.window);
     model_deinit(&reading.model);
     vector_deinit(&reading.notes);
     return error;

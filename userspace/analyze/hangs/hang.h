@@ -9,7 +9,7 @@
 struct rank_process;
 
 struct hang {
-    const struct hang_words *words;
+    const struct hang_cause_info *info;
     const struct thread *stuck;
     struct period period; /* inside the recording */
     uint64_t length_ns;   /* which may reach back before it */
@@ -21,10 +21,10 @@ struct hang {
     int64_t step_number;
 
     const struct stack *stuck_in;
-    const struct thread *culprit; /* the thread at the root of it, which may be the stuck one */
-    struct long_wait wait;        /* the culprit's; only stacks, if it is running */
+    const struct thread *root_thread; /* the thread at the root of it, which may be the stuck one */
+    struct long_wait wait;            /* the culprit's; only stacks, if it is running */
     const struct unfinished_op *unfinished; /* what its GPU has long been running; or NULL */
-    const char *verdict;                    /* these two are from the join of ranks; or NULL */
+    const char *headline;                   /* these two are from the join of ranks; or NULL */
     const struct rank_process *absent;
     size_t co_waiters;
     struct evidence evidence;
@@ -35,5 +35,5 @@ typedef VECTOR(struct hang) hang_list;
 
 static inline bool hang_is(const struct hang *hang, enum hang_cause cause)
 {
-    return hang->words == &hang_words[cause];
+    return hang->info == &hang_cause_info[cause];
 }

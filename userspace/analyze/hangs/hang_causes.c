@@ -7,7 +7,7 @@
     "Find why the holder does not let go. A lock that is held across a fork stays held in the "    \
     "child."
 
-const struct hang_words hang_words[HANG_CAUSES] = {
+const struct hang_cause_info hang_cause_info[HANG_CAUSES] = {
     [HANG_OWNED_LOCK] = {"lock", "waits for a lock", LOCK_ADVICE},
     [HANG_LOCK] = {"lock", "waits for a lock", LOCK_ADVICE},
     [HANG_STOP] = {"hang", "is held up by a stopped process",

@@ -31,11 +31,11 @@ enum hang_cause {
     HANG_CAUSES,
 };
 
-struct hang_words {
-    const char *cause;   /* in JSON */
-    const char *verdict; /* after the name of the thread that is stuck */
+struct hang_cause_info {
+    const char *key;    /* in JSON */
+    const char *phrase; /* after the name of the thread that is stuck */
     const char *advice;
 };
-extern const struct hang_words hang_words[HANG_CAUSES];
+extern const struct hang_cause_info hang_cause_info[HANG_CAUSES];
 
 enum hang_cause hang_cause_of(const struct long_wait *wait);

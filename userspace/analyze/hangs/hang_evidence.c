@@ -3,8 +3,8 @@
 
 #include <inttypes.h>
 
-#include "analyze/findings/describe.h"
 #include "analyze/findings/loop_gpus.h"
+#include "analyze/findings/names.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "capture/schema.h"
@@ -52,7 +52,7 @@ static void say_wait(struct hang *hang, const char *prefix, const struct thread 
 
     if (!wait->seen_ns)
         say(hang, "%s%s: running", prefix, who);
-    else if (hang_is(hang, HANG_POLLING) && thread == hang->culprit)
+    else if (hang_is(hang, HANG_POLLING) && thread == hang->root_thread)
         say(hang, "%s%s: %s, with no step for %s", prefix, who, where,
             format_duration(hang->length_ns).text);
     else if (wait->flags & STACK_STOPPED)
@@ -70,7 +70,7 @@ static void say_other_lock_waiters(const struct hang_sources *sources, struct ha
     vector_for_each (thread, &sources->model->threads.all) {
         const struct long_wait *wait = open_wait_of(sources->progress, *thread);
 
-        if (wait && (*thread)->pid == hang->culprit->pid && wait->kind == WAIT_SEMAPHORE &&
+        if (wait && (*thread)->pid == hang->root_thread->pid && wait->kind == WAIT_SEMAPHORE &&
             wait->resource != hang->wait.resource && wait->python && !wait->python->awaits &&
             shown++ < SHOWN)
             say_wait(hang, "perhaps held by ", *thread, wait, 0);
@@ -103,7 +103,7 @@ static void say_holder(const struct hang_sources *sources, struct hang *hang, co
 
 static void say_fork(const struct hang_sources *sources, struct hang *hang)
 {
-    const struct thread *leader = hang->culprit->leader;
+    const struct thread *leader = hang->root_thread->leader;
     size_t left_behind = 0;
 
     if (leader->has_execed || leader->was_found || !leader->creator)
@@ -201,7 +201,7 @@ static void say_ranks(const struct model *model, hang_list *hangs, struct hang *
         alike += stand_alike(hang, other);
         if (stand_alike(hang, other) || stand_alike(last_told, other) || told++ >= SHOWN)
             continue;
-        hang->words = &hang_words[HANG_OTHER_COLLECTIVE];
+        hang->info = &hang_cause_info[HANG_OTHER_COLLECTIVE];
         say_rank(model, hang, other);
         last_told = other;
     }
@@ -225,10 +225,11 @@ static void say_unfinished(const struct model *model, hang_list *hangs, struct h
         say(hang, "  %s of %s", collective_names[call->kind], format_size(call->bytes).text);
     vector_for_each (device, &model->gpu.devices.all)
         if (device->id == op->record.device)
-            say_gpu_health(model, gpu_health_find(&model->gpu.health, device->properties.uuid),
-                           hang->period, HEALTH_FAULTS | HEALTH_LINKS, &hang->evidence);
+            add_gpu_health_evidence(model,
+                                    gpu_health_find(&model->gpu.health, device->properties.uuid),
+                                    hang->period, HEALTH_FAULTS | HEALTH_LINKS, &hang->evidence);
     vector_for_each (other, hangs) {
-        if (other != hang && hang_is(other, HANG_GPU_COLLECTIVE) && other->words == hang->words) {
+        if (other != hang && hang_is(other, HANG_GPU_COLLECTIVE) && other->info == hang->info) {
             other->is_repeat |= other > hang;
             alike++;
         }
@@ -242,15 +243,15 @@ static void gather_for_hang(const struct hang_sources *sources, hang_list *hangs
 {
     const struct rank_record *rank = thread_rank(&sources->model->threads, hang->stuck);
 
-    where_add_pid(&hang->where, hang->culprit->pid);
-    hang->where.thread = copy_string(hang->culprit->name);
+    where_add_pid(&hang->where, hang->root_thread->pid);
+    hang->where.thread = copy_string(hang->root_thread->name);
     hang->where.resource = copy_string(hang->wait.resource);
     if (hang->unfinished)
         say_unfinished(sources->model, hangs, hang);
     if (is_in_collective(hang))
         say_ranks(sources->model, hangs, hang);
     else if (!hang->unfinished || hang->wait.python || hang->wait.native)
-        say_wait(hang, "", hang->culprit, &hang->wait, SHOWN);
+        say_wait(hang, "", hang->root_thread, &hang->wait, SHOWN);
     if (hang_is(hang, HANG_LOCK) || hang_is(hang, HANG_OWNED_LOCK))
         say_holder(sources, hang, "held by ");
     else if (hang_is(hang, HANG_FULL_PIPE) && hang->wait.holder_tid)
@@ -262,7 +263,7 @@ static void gather_for_hang(const struct hang_sources *sources, hang_list *hangs
     if (hang->co_waiters)
         say(hang, "%s more thread%s for the same", format_count(hang->co_waiters).text,
             hang->co_waiters == 1 ? " waits" : "s wait");
-    if (hang->culprit != hang->stuck) {
+    if (hang->root_thread != hang->stuck) {
         AUTO_FREE char *who = name_thread(hang->stuck);
 
         say(hang, "awaited by %s", who);
@@ -288,12 +289,12 @@ void gather_hang_evidence(const struct model *model, const struct progress_table
 
 char *describe_hang(const struct hang *hang)
 {
-    if (hang->verdict)
-        return copy_string(hang->verdict);
+    if (hang->headline)
+        return copy_string(hang->headline);
     AUTO_FREE char *who = name_thread(hang->stuck);
     bool is_older = hang->stuck->was_found && hang->period.start_ns <= hang->stuck->born_ns;
 
-    return format_string("%s %s (%s%s%s)", who, hang->words->verdict, is_older ? "at least " : "",
+    return format_string("%s %s (%s%s%s)", who, hang->info->phrase, is_older ? "at least " : "",
                          format_duration(hang->length_ns).text,
                          hang->was_interrupted ? ", until a signal came" : " so far");
 }

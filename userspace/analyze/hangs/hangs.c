@@ -170,14 +170,15 @@ static struct helpers survey_helpers(const struct hang_search *search,
 
 static void explain_co_waiters(struct hang_search *search, struct hang *hang)
 {
-    search->is_explained[hang->stuck->index] = search->is_explained[hang->culprit->index] = true;
+    search->is_explained[hang->stuck->index] = search->is_explained[hang->root_thread->index] =
+        true;
     if (!hang->wait.resource)
         return;
     vector_for_each (thread, &search->threads->all) {
         const struct long_wait *wait = &progress_of(search->progress, *thread)->wait;
 
         if (!search->is_explained[(*thread)->index] && wait->resource == hang->wait.resource &&
-            (wait->kind == WAIT_LOCK || (*thread)->pid == hang->culprit->pid ||
+            (wait->kind == WAIT_LOCK || (*thread)->pid == hang->root_thread->pid ||
              wait->kind == WAIT_PEER) &&
             is_long_at(search, wait, hang->period.end_ns)) {
             search->is_explained[(*thread)->index] = true;
@@ -187,13 +188,13 @@ static void explain_co_waiters(struct hang_search *search, struct hang *hang)
 }
 
 static void add_hang(struct hang_search *search, const struct candidate *candidate,
-                     enum hang_cause cause, const struct thread *culprit,
+                     enum hang_cause cause, const struct thread *root_thread,
                      const struct long_wait *wait)
 {
     const struct loop_summary *loop = candidate->loop;
     uint64_t end_ns = candidate->period.end_ns;
     struct hang hang = {
-        .words = &hang_words[cause],
+        .info = &hang_cause_info[cause],
         .stuck = candidate->thread,
         .period = candidate->period,
         .length_ns =
@@ -204,11 +205,11 @@ static void add_hang(struct hang_search *search, const struct candidate *candida
         .has_step = loop && vector_last(&loop->steps)->number < INT64_MAX &&
                     vector_last(&loop->steps)->period.end_ns == last_step_end_ns(loop),
         .stuck_in = candidate->wait.python,
-        .culprit = culprit,
+        .root_thread = root_thread,
         .wait = *wait,
     };
 
-    if (culprit != candidate->thread && search->is_explained[culprit->index] &&
+    if (root_thread != candidate->thread && search->is_explained[root_thread->index] &&
         !candidate->is_training)
         return; /* a launcher or a shell, which waits for the one that is stuck */
     hang.step_number = hang.has_step ? vector_last(&loop->steps)->number + 1 : 0;
@@ -216,8 +217,8 @@ static void add_hang(struct hang_search *search, const struct candidate *candida
     vector_push(&search->hangs, hang);
 }
 
-static void blame_helper(struct hang_search *search, const struct candidate *candidate,
-                         enum hang_cause cause, const struct thread *helper, bool is_running)
+static void attribute_to_helper(struct hang_search *search, const struct candidate *candidate,
+                                enum hang_cause cause, const struct thread *helper, bool is_running)
 {
     const struct thread_progress *progress = progress_of(search->progress, helper);
     struct long_wait place = {.python = progress->spin.python, .native = progress->spin.native};
@@ -234,7 +235,7 @@ static bool is_in_collective(const struct candidate *candidate)
     return stack_has_activity(python, ACTIVITY_COMMUNICATION) ||
            stack_has_activity(candidate->wait.native, ACTIVITY_COMMUNICATION) ||
            (stack_has_activity(python, ACTIVITY_BACKWARD) && last &&
-            candidate->loop->blames[CATEGORY_COLLECTIVE].lost_ns);
+            candidate->loop->by_category[CATEGORY_COLLECTIVE].lost_ns);
 }
 
 /* A few seconds at a barrier, or in a framework's set-up, are only a wait. */
@@ -280,13 +281,13 @@ static void examine_waiting(struct hang_search *search, const struct candidate *
     struct helpers helpers = survey_helpers(search, candidate);
 
     if (cause == HANG_GIL && helpers.gil_holder)
-        blame_helper(search, candidate, HANG_GIL, helpers.gil_holder, false);
+        attribute_to_helper(search, candidate, HANG_GIL, helpers.gil_holder, false);
     else if (helpers.blocked && cause != HANG_GIL &&
              (!helpers.busy || (awaits_batch && helpers.priority < HANG_THREAD)))
-        blame_helper(search, candidate, helpers.cause, helpers.blocked, false);
+        attribute_to_helper(search, candidate, helpers.cause, helpers.blocked, false);
     else if (is_long && helpers.busy && (cause == HANG_GIL || awaits_batch))
-        blame_helper(search, candidate, cause == HANG_GIL ? HANG_GIL : HANG_INPUT_CPU, helpers.busy,
-                     true);
+        attribute_to_helper(search, candidate, cause == HANG_GIL ? HANG_GIL : HANG_INPUT_CPU,
+                            helpers.busy, true);
     else if (is_long && !helpers.busy && candidate->is_training &&
              (awaits_batch || is_listed(" futex ", own->syscall)))
         add_hang(search, candidate, cause_with_no_root(candidate), candidate->thread, own);
@@ -512,7 +513,7 @@ static void examine_gpu(struct hang_search *search, const struct gpu_process *pr
     struct hang *hang = hang_of_process(search, process->pid);
 
     hang->unfinished = op;
-    hang->words = &hang_words[cause];
+    hang->info = &hang_cause_info[cause];
 }
 
 static int compare_longest_first(const void *left, const void *right)

@@ -14,9 +14,10 @@ static const struct stack *telling_stack(const struct segment *segment)
                                                  : segment->python;
 }
 
-void blame_add(struct blame *blame, const struct segment *segment, bool is_between_steps)
+void cause_totals_add(struct cause_totals *totals, const struct segment *segment,
+                      bool is_between_steps)
 {
-    const void *subjects[BLAME_VIEWS] = {
+    const void *subjects[TOTALS_VIEWS] = {
         [BY_THREAD] = segment->thread,
         [BY_PYTHON_STACK] = telling_stack(segment),
         [BY_NATIVE_STACK] = segment->native,
@@ -29,55 +30,55 @@ void blame_add(struct blame *blame, const struct segment *segment, bool is_betwe
 
     if (!segment->lost_ns)
         return;
-    blame->lost_ns += segment->lost_ns;
-    blame->between_steps_ns += is_between_steps ? segment->lost_ns : 0;
-    blame->input_ns += segment->is_input ? segment->lost_ns : 0;
-    blame->guessed_ns += segment->is_guess ? segment->lost_ns : 0;
-    blame->displaced_ns += segment->is_displacing ? segment->lost_ns : 0;
-    blame->stream_ns += segment->is_from_stream ? segment->lost_ns : 0;
-    blame->gpu_labels_ns[segment->gpu] += segment->lost_ns;
-    for (size_t view = 0; view < BLAME_VIEWS; view++)
-        tally_add(&blame->views[view], subjects[view], view == BY_RESOURCE ? segment->number : 0,
-                  segment->lost_ns);
+    totals->lost_ns += segment->lost_ns;
+    totals->between_steps_ns += is_between_steps ? segment->lost_ns : 0;
+    totals->input_ns += segment->is_input ? segment->lost_ns : 0;
+    totals->guessed_ns += segment->is_guess ? segment->lost_ns : 0;
+    totals->displaced_ns += segment->is_displacing ? segment->lost_ns : 0;
+    totals->stream_ns += segment->is_from_stream ? segment->lost_ns : 0;
+    totals->gpu_labels_ns[segment->gpu] += segment->lost_ns;
+    for (size_t view = 0; view < TOTALS_VIEWS; view++)
+        time_totals_add(&totals->views[view], subjects[view],
+                        view == BY_RESOURCE ? segment->number : 0, segment->lost_ns);
 }
 
-void blame_merge(struct blame *blame, const struct blame *from)
+void cause_totals_merge(struct cause_totals *totals, const struct cause_totals *from)
 {
-    blame->lost_ns += from->lost_ns;
-    blame->between_steps_ns += from->between_steps_ns;
-    blame->input_ns += from->input_ns;
-    blame->guessed_ns += from->guessed_ns;
-    blame->displaced_ns += from->displaced_ns;
-    blame->stream_ns += from->stream_ns;
+    totals->lost_ns += from->lost_ns;
+    totals->between_steps_ns += from->between_steps_ns;
+    totals->input_ns += from->input_ns;
+    totals->guessed_ns += from->guessed_ns;
+    totals->displaced_ns += from->displaced_ns;
+    totals->stream_ns += from->stream_ns;
     for (size_t label = 0; label < GPU_LABELS; label++)
-        blame->gpu_labels_ns[label] += from->gpu_labels_ns[label];
-    for (size_t view = 0; view < BLAME_VIEWS; view++)
-        tally_merge(&blame->views[view], &from->views[view]);
+        totals->gpu_labels_ns[label] += from->gpu_labels_ns[label];
+    for (size_t view = 0; view < TOTALS_VIEWS; view++)
+        time_totals_merge(&totals->views[view], &from->views[view]);
 }
 
-void blame_finish(struct blame *blame)
+void cause_totals_finish(struct cause_totals *totals)
 {
-    for (size_t view = 0; view < BLAME_VIEWS; view++)
-        tally_finish(&blame->views[view]);
+    for (size_t view = 0; view < TOTALS_VIEWS; view++)
+        time_totals_finish(&totals->views[view]);
 }
 
-void blame_deinit(struct blame *blame)
+void cause_totals_deinit(struct cause_totals *totals)
 {
-    for (size_t view = 0; view < BLAME_VIEWS; view++)
-        tally_deinit(&blame->views[view]);
-    *blame = (struct blame){0};
+    for (size_t view = 0; view < TOTALS_VIEWS; view++)
+        time_totals_deinit(&totals->views[view]);
+    *totals = (struct cause_totals){0};
 }
 
-const char *blame_spinning_pool(const struct blame *blame)
+const char *cause_spinning_pool(const struct cause_totals *totals)
 {
-    const struct tally *pools = &blame->views[BY_POOL];
+    const struct time_totals *pools = &totals->views[BY_POOL];
 
-    return pools->total_ns > blame->lost_ns / 2 ? tally_top(pools).subject : NULL;
+    return pools->total_ns > totals->lost_ns / 2 ? time_totals_top(pools).subject : NULL;
 }
 
-bool blame_is_mostly_on(const struct blame *blame, const struct thread *thread)
+bool cause_is_mostly_on(const struct cause_totals *totals, const struct thread *thread)
 {
-    struct tally_item top = tally_top(&blame->views[BY_THREAD]);
+    struct time_total top = time_totals_top(&totals->views[BY_THREAD]);
 
-    return top.subject == thread && top.time_ns > blame->lost_ns / 2;
+    return top.subject == thread && top.time_ns > totals->lost_ns / 2;
 }

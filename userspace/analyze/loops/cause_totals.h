@@ -5,7 +5,7 @@
 #include "analyze/core/step.h"
 #include "analyze/core/time_totals.h"
 
-enum blame_view {
+enum totals_view {
     BY_THREAD,
     BY_PYTHON_STACK,
     BY_NATIVE_STACK,
@@ -14,10 +14,10 @@ enum blame_view {
     BY_HOLDER_STACK,
     BY_WAITING_STACK,
     BY_POOL,
-    BLAME_VIEWS,
+    TOTALS_VIEWS,
 };
 
-struct blame {
+struct cause_totals {
     uint64_t lost_ns;
     uint64_t between_steps_ns; /* included in that */
     uint64_t input_ns;         /* the same */
@@ -25,18 +25,19 @@ struct blame {
     uint64_t displaced_ns;
     uint64_t stream_ns;
     uint64_t gpu_labels_ns[GPU_LABELS];
-    struct tally views[BLAME_VIEWS];
+    struct time_totals views[TOTALS_VIEWS];
 };
 
-void blame_add(struct blame *blame, const struct segment *segment, bool is_between_steps);
-void blame_merge(struct blame *blame, const struct blame *from);
-void blame_finish(struct blame *blame);
+void cause_totals_add(struct cause_totals *totals, const struct segment *segment,
+                      bool is_between_steps);
+void cause_totals_merge(struct cause_totals *totals, const struct cause_totals *from);
+void cause_totals_finish(struct cause_totals *totals);
 
 /* Leaves it empty. */
-void blame_deinit(struct blame *blame);
+void cause_totals_deinit(struct cause_totals *totals);
 
 /* The variable that limits a thread pool whose spinning is most of the time, or NULL. */
-const char *blame_spinning_pool(const struct blame *blame);
+const char *cause_spinning_pool(const struct cause_totals *totals);
 
 /* Whether most of the time was this thread's own. */
-bool blame_is_mostly_on(const struct blame *blame, const struct thread *thread);
+bool cause_is_mostly_on(const struct cause_totals *totals, const struct thread *thread);

@@ -7,9 +7,9 @@
 #include "base/hash.h"
 
 /* A line stands out if it has this many times the odds of being sampled, */
-#define LEAST_ODDS_RATIO 3
+#define MIN_ODDS_RATIO 3
 /* and by this many standard errors. It is high because every line is tested. */
-#define LEAST_STANDARD_ERRORS 3
+#define MIN_STANDARD_ERRORS 3
 
 struct profiled_line {
     uint64_t key;
@@ -23,8 +23,8 @@ struct profiled_line {
 
 void step_group_merge(struct step_group *group, const struct step_group *from)
 {
-    tally_merge(&group->stacks, &from->stacks);
-    tally_merge(&group->waits, &from->waits);
+    time_totals_merge(&group->stacks, &from->stacks);
+    time_totals_merge(&group->waits, &from->waits);
     group->samples += from->samples;
     group->wait_samples += from->wait_samples;
     group->steps += from->steps;
@@ -32,8 +32,8 @@ void step_group_merge(struct step_group *group, const struct step_group *from)
 
 void step_group_deinit(struct step_group *group)
 {
-    tally_deinit(&group->stacks);
-    tally_deinit(&group->waits);
+    time_totals_deinit(&group->stacks);
+    time_totals_deinit(&group->waits);
     *group = (struct step_group){0};
 }
 
@@ -115,9 +115,9 @@ static bool stands_out(const struct profiled_line *line, const struct line_profi
     double pooled = (share * samples + base_share * base_samples) / (samples + base_samples);
     double error = sqrt(pooled * (1 - pooled) * (1 / samples + 1 / base_samples));
 
-    return share * samples >= LEAST_STANDARD_ERRORS &&
-           share - base_share > LEAST_STANDARD_ERRORS * error &&
-           share * (1 - base_share) >= LEAST_ODDS_RATIO * base_share * (1 - share) &&
+    return share * samples >= MIN_STANDARD_ERRORS &&
+           share - base_share > MIN_STANDARD_ERRORS * error &&
+           share * (1 - base_share) >= MIN_ODDS_RATIO * base_share * (1 - share) &&
            share >= 1.25 * base_share;
 }
 
@@ -132,7 +132,7 @@ void extra_code_find(struct extra_code *extra, const struct line_profile *more,
                      const struct line_profile *baseline)
 {
     const struct profiled_line *outermost = NULL;
-    uint64_t most_ns = 0;
+    uint64_t max_ns = 0;
 
     *extra = (struct extra_code){0};
     if (!more->samples || !baseline->samples || !more->total_ns || !baseline->total_ns)
@@ -140,12 +140,12 @@ void extra_code_find(struct extra_code *extra, const struct line_profile *more,
     hash_for_each (line, more->lines) {
         if (stands_out(line, more, baseline) && extra_step_ns(line, more, baseline)) {
             id_set_add(&extra->lines, line->key);
-            most_ns = max_u64(most_ns, extra_step_ns(line, more, baseline));
+            max_ns = max_u64(max_ns, extra_step_ns(line, more, baseline));
         }
     }
     hash_for_each (line, more->lines)
         if (id_set_has(&extra->lines, line->key) &&
-            extra_step_ns(line, more, baseline) >= most_ns - most_ns / 4 &&
+            extra_step_ns(line, more, baseline) >= max_ns - max_ns / 4 &&
             (!outermost || line->depth < outermost->depth))
             outermost = line;
     if (!outermost)

@@ -11,11 +11,11 @@
 
 /* The compute of some steps, by stack. A zeroed one is empty. */
 struct step_group {
-    struct tally stacks;
+    struct time_totals stacks;
     uint64_t samples;
     size_t steps;
     /* Kept apart: where the loop waited for a framework's threads, perhaps for earlier steps. */
-    struct tally waits;
+    struct time_totals waits;
     uint64_t wait_samples;
 };
 
@@ -30,7 +30,7 @@ struct line_profile {
     size_t steps;
 };
 
-/* The group's tally must be finished. `strings` keeps the names, or is NULL to borrow them. */
+/* The group's totals must be finished. `strings` keeps the names, or is NULL to borrow them. */
 void line_profile_init(struct line_profile *profile, const struct step_group *group,
                        struct string_pool *strings);
 /* Drops the lines with under a thousandth of the time, for a profile that is kept long. */

@@ -20,15 +20,15 @@ void unnamed_compute_add(struct unnamed_compute *unnamed, const struct thread *s
         segment->gpu != GPU_LABEL_NONE || segment->thread != step_thread || !segment->python ||
         !segment->native)
         return;
-    tally_add(&unnamed->all, segment->python, 0, segment->lost_ns);
+    time_totals_add(&unnamed->all, segment->python, 0, segment->lost_ns);
     if (!is_in_framework(segment->native))
-        tally_add(&unnamed->outside_framework, segment->python, 0, segment->lost_ns);
+        time_totals_add(&unnamed->outside_framework, segment->python, 0, segment->lost_ns);
 }
 
 void unnamed_compute_deinit(struct unnamed_compute *unnamed)
 {
-    tally_deinit(&unnamed->all);
-    tally_deinit(&unnamed->outside_framework);
+    time_totals_deinit(&unnamed->all);
+    time_totals_deinit(&unnamed->outside_framework);
 }
 
 /*
@@ -36,7 +36,7 @@ void unnamed_compute_deinit(struct unnamed_compute *unnamed)
  * it is that library's overhead. Returns false for a trifling model, beside which the other code
  * is the job's real work.
  */
-static bool find_lines_to_model(const struct tally *compute, struct id_set *lines)
+static bool find_lines_to_model(const struct time_totals *compute, struct id_set *lines)
 {
     uint64_t model_ns = 0;
 
@@ -83,15 +83,15 @@ static void add_lines(const struct unnamed_compute *unnamed, enum site_grouping 
     }
 }
 
-void find_lines_outside_model(struct unnamed_compute *unnamed, const struct tally *compute,
+void find_lines_outside_model(struct unnamed_compute *unnamed, const struct time_totals *compute,
                               struct id_set *lines)
 {
     CLEANUP(id_set_deinit) struct id_set to_model = {0};
 
     if (!unnamed->trains || !find_lines_to_model(compute, &to_model))
         return;
-    tally_finish(&unnamed->all);
-    tally_finish(&unnamed->outside_framework);
+    time_totals_finish(&unnamed->all);
+    time_totals_finish(&unnamed->outside_framework);
     add_lines(unnamed, BY_FUNCTION, compute->total_ns, &to_model, lines);
     add_lines(unnamed, BY_LINE, compute->total_ns, &to_model, lines);
 }

@@ -10,8 +10,8 @@
 
 /* The step thread's compute that no activity names, by Python stack. A zeroed one is empty. */
 struct unnamed_compute {
-    struct tally all;
-    struct tally outside_framework;
+    struct time_totals all;
+    struct time_totals outside_framework;
     bool trains; /* in a framework whose native code is known */
 };
 
@@ -23,5 +23,5 @@ void unnamed_compute_deinit(struct unnamed_compute *unnamed);
  * Adds to `lines` those that mostly run outside the framework. `compute` has all the loop's
  * compute, and is finished.
  */
-void find_lines_outside_model(struct unnamed_compute *unnamed, const struct tally *compute,
+void find_lines_outside_model(struct unnamed_compute *unnamed, const struct time_totals *compute,
                               struct id_set *lines);

@@ -66,7 +66,8 @@ void step_groups_add(struct step_groups *groups, const struct thread *step_threa
 
         seen_ns = segment->seen_ns;
         for (size_t i = 0; i < ARRAY_LENGTH(both); i++) {
-            tally_add(is_apart ? &both[i]->waits : &both[i]->stacks, stack, 0, segment->lost_ns);
+            time_totals_add(is_apart ? &both[i]->waits : &both[i]->stacks, stack, 0,
+                            segment->lost_ns);
             *(is_apart ? &both[i]->wait_samples : &both[i]->samples) += is_new;
         }
     }

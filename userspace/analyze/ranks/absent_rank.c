@@ -69,11 +69,11 @@ static bool find_absent(const struct group_set *set, const struct rank_process *
 
     absence->waiter = waiter;
     absence->cause = HANG_ABSENT_RANK;
-    absence->verdict =
+    absence->headline =
         format_string("%s never arrived at a collective, and %s rank%s for it (%s)", name,
                       format_count(stuck).text, stuck == 1 ? " waits" : "s wait",
                       format_duration(waiter->stuck_ns).text);
-    evidence_append(&absence->evidence, &absence->absent->standing);
+    evidence_append(&absence->evidence, &absence->absent->final_state);
     evidence_add(&absence->evidence, "%s waits for it in %s", waiters_name, collective);
     if (others)
         evidence_add(&absence->evidence, "%s more of that group's ranks never arrived",
@@ -99,8 +99,8 @@ static bool find_mismatch(const struct group_set *set, const struct rank_process
 
         absence->waiter = waiter;
         absence->cause = HANG_OTHER_COLLECTIVE;
-        absence->verdict = format_string("the ranks stand in different collectives (%s)",
-                                         format_duration(waiter->stuck_ns).text);
+        absence->headline = format_string("the ranks stand in different collectives (%s)",
+                                          format_duration(waiter->stuck_ns).text);
         for (size_t i = 0; i < ARRAY_LENGTH(both); i++) {
             AUTO_FREE char *name = name_rank_process(both[i]);
             AUTO_FREE char *collective = name_call(both[i]->stuck_in.calls);
@@ -136,7 +136,7 @@ struct absence find_absence(const struct group_set *set)
 
 void absence_deinit(struct absence *absence)
 {
-    free(absence->verdict);
+    free(absence->headline);
     evidence_deinit(&absence->evidence);
 }
 
@@ -159,8 +159,8 @@ void apply_absence(const struct absence *absence, const struct group_set *set, s
     vector_for_each (hang, hangs) {
         if (!is_waiting(set, capture, hang->stuck->pid))
             continue;
-        hang->words = &hang_words[absence->cause];
-        hang->verdict = absence->verdict;
+        hang->info = &hang_cause_info[absence->cause];
+        hang->headline = absence->headline;
         hang->absent = absent;
         hang->is_repeat = has_told;
         has_told = true;

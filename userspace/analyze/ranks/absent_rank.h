@@ -9,7 +9,7 @@ struct absence {
     const struct rank_process *waiter; /* NULL if no ranks hang so */
     const struct rank_process *absent; /* NULL if none of those recorded is to blame */
     enum hang_cause cause;
-    char *verdict;
+    char *headline;
     struct evidence evidence;
 };
 

@@ -29,7 +29,7 @@ static bool has_fast_group(const struct rank_process *process, const struct grou
 void find_slow_link(struct rank_job *job)
 {
     size_t best_score = 0;
-    uint64_t most_ns = 0;
+    uint64_t max_ns = 0;
 
     vector_for_each (each, &job->ranks) {
         const struct rank_loop *loop = *each;
@@ -56,9 +56,9 @@ void find_slow_link(struct rank_job *job)
         } else if (score == best_score) {
             job->slow_link.rank = NULL;
         }
-        most_ns = max_u64(most_ns, lost_ns);
+        max_ns = max_u64(max_ns, lost_ns);
     }
-    job->slow_link.step_ns = most_ns;
+    job->slow_link.step_ns = max_ns;
 }
 
 /* What its exchanges would take in a step if nobody were late. False if that is not known. */

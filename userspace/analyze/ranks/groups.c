@@ -193,7 +193,7 @@ void group_set_deinit(struct group_set *set)
         vector_deinit(&(*process)->channels);
         vector_deinit(&(*process)->groups);
         evidence_deinit(&(*process)->link_health);
-        evidence_deinit(&(*process)->standing);
+        evidence_deinit(&(*process)->final_state);
         free(*process);
     }
     vector_for_each (group, &set->groups) {

@@ -29,7 +29,7 @@ struct rank_process {
     bool has_stuck_op; /* or in other work */
     struct collective_group stuck_in;
     uint64_t stuck_ns;
-    struct evidence standing;
+    struct evidence final_state;
 };
 
 struct group_member {

@@ -60,7 +60,7 @@ void rank_set_join(struct rank_set *set)
         vector_for_each (loop, &(*job)->ranks)
             split_communication(*loop);
         vector_for_each (loop, &(*job)->ranks) {
-            weigh_delays(*loop);
+            make_straggler_finding(*loop);
             explain_communication(*loop);
         }
         vector_for_each (loop, &(*job)->ranks)

@@ -148,7 +148,7 @@ static void join_by_collectives(struct rank_job *job, size_t first)
 
 /* The job's own numbers prevail. Failing those, the rank that was attached to first counts from 1.
  */
-static void settle_numbers(struct rank_job *job)
+static void choose_job_numbering(struct rank_job *job)
 {
     const struct rank_loop *anchor = job->reference;
 
@@ -203,7 +203,7 @@ void gather_jobs(struct rank_set *set)
     }
     vector_deinit(&candidates);
     vector_for_each (job, &set->jobs)
-        settle_numbers(*job);
+        choose_job_numbering(*job);
 }
 
 /* "0, 4-127", or NULL if none is. */

@@ -4,10 +4,10 @@
 static void rank_loop_destroy(struct rank_loop *loop)
 {
     for (size_t category = 0; category < CATEGORY_COUNT; category++) {
-        if (!loop->diagnosis.notes[category])
+        if (!loop->diagnosis.causes[category])
             continue;
-        finding_deinit(&loop->diagnosis.notes[category]->finding);
-        free(loop->diagnosis.notes[category]);
+        finding_deinit(&loop->diagnosis.causes[category]->finding);
+        free(loop->diagnosis.causes[category]);
     }
     finding_deinit(&loop->waits.straggler);
     finding_deinit(&loop->waits.communication);

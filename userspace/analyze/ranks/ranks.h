@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "analyze/findings/describe.h"
 #include "analyze/findings/findings.h"
+#include "analyze/findings/names.h"
 #include "analyze/ranks/absent_rank.h"
 
 struct rank_step {
@@ -30,7 +30,7 @@ struct rank_step {
 };
 
 /* What a finding of one part would say, should the others turn out to wait for it. */
-struct cause_note {
+struct cause_diagnosis {
     struct finding finding; /* with no pointers to its loop */
     bool is_of_input;
     bool is_finding;
@@ -62,7 +62,7 @@ struct rank_losses {
 
 /* Why a rank may be slow. It is kept in case the other ranks turn out to wait for this one. */
 struct rank_diagnosis {
-    struct cause_note *notes[CATEGORY_COUNT];
+    struct cause_diagnosis *causes[CATEGORY_COUNT];
     struct line_profile compute;
     uint32_t gpu_clock_mhz; /* 0 if unknown */
     bool is_gpu_throttled;  /* for any reason */
@@ -75,10 +75,10 @@ struct rank_waits {
     uint64_t shared_ns;
     uint64_t exchange_ns; /* in those steps: the shortest wait of any rank */
     VECTOR(struct delay) delays;
-    uint64_t waited_ns;              /* the sum of the delays */
-    uint64_t caused_ns;              /* what all the other ranks lost to this one */
-    struct finding straggler;        /* with no loop; it has no advice if it is no finding */
-    const struct delay *chief_delay; /* even if it is too small for a finding; or NULL */
+    uint64_t waited_ns;             /* the sum of the delays */
+    uint64_t caused_ns;             /* what all the other ranks lost to this one */
+    struct finding straggler;       /* with no loop; it has no advice if it is no finding */
+    const struct delay *main_delay; /* even if it is too small for a finding; or NULL */
     uint64_t bubble_ns;
     struct finding communication; /* with no loop, and whatever its size */
 };

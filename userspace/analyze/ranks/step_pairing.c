@@ -4,7 +4,7 @@
 #include "base/stats.h"
 
 #define PAIRS_COMPARED 128
-#define LEAST_PAIRS 4
+#define MIN_PAIRS 4
 #define JITTER_NS (20 * MICROSECOND) /* a closer match than this says no more */
 /*
  * The logarithm of a chance difference scatters by about 1.6 bits. A match must stand five times
@@ -79,8 +79,8 @@ static int64_t shift_between(const struct rank_step *first, const struct rank_st
 static bool match_shapes(const struct rank_loop *first, const struct rank_loop *second,
                          int64_t *shift)
 {
-    ptrdiff_t lowest = LEAST_PAIRS - (ptrdiff_t)second->steps.count, best_place = 0;
-    ptrdiff_t highest = (ptrdiff_t)first->steps.count - LEAST_PAIRS;
+    ptrdiff_t lowest = MIN_PAIRS - (ptrdiff_t)second->steps.count, best_place = 0;
+    ptrdiff_t highest = (ptrdiff_t)first->steps.count - MIN_PAIRS;
     VECTOR(struct comparison) comparisons = {0};
     struct comparison all = {0};
     double best = 0;

@@ -28,14 +28,14 @@ const char *late_cause_key(enum category cause)
     return cause == CATEGORY_GPU_BUSY ? "gpu_compute" : category_words[cause].key;
 }
 
-static const struct cause_note *note_of(const struct delay *delay)
+static const struct cause_diagnosis *diagnosis_of(const struct delay *delay)
 {
-    return delay->straggler->diagnosis.notes[delay->cause];
+    return delay->straggler->diagnosis.causes[delay->cause];
 }
 
 static const char *whereabouts(const struct delay *delay)
 {
-    const struct cause_note *note = note_of(delay);
+    const struct cause_diagnosis *note = diagnosis_of(delay);
 
     return note && note->is_of_input ? ", in its loader" : "";
 }
@@ -47,9 +47,9 @@ char *describe_lateness(const struct delay *delay)
                          whereabouts(delay));
 }
 
-bool are_late_in_turn(const struct rank_loop *loop)
+bool is_lateness_shared(const struct rank_loop *loop)
 {
-    const struct delay *chief = loop->waits.chief_delay;
+    const struct delay *chief = loop->waits.main_delay;
 
     return chief->lost_ns < delay_by_cause(loop, chief->cause).lost_ns / 3 * 2 ||
            delay_by_cause(chief->straggler, chief->cause).lost_ns > chief->lost_ns / 3;
@@ -57,7 +57,7 @@ bool are_late_in_turn(const struct rank_loop *loop)
 
 static void say_who(struct rank_loop *loop)
 {
-    const struct delay *chief = loop->waits.chief_delay;
+    const struct delay *chief = loop->waits.main_delay;
     struct delay all = delay_by_cause(loop, chief->cause);
     AUTO_FREE char *name = name_rank(chief->straggler);
     AUTO_FREE char *pid =
@@ -68,7 +68,7 @@ static void say_who(struct rank_loop *loop)
     evidence_add(evidence, "%s%s is late by %s in %s of %s steps", name, pid ?: "",
                  format_duration(chief->lost_ns / steps).text, format_count(steps).text,
                  format_count(loop->waits.shared_steps).text);
-    if (are_late_in_turn(loop))
+    if (is_lateness_shared(loop))
         evidence_add(evidence, "the ranks take turns at being late like that");
     evidence_add(evidence, "cause: %s%s, for %s of the wait", late_cause_key(chief->cause),
                  whereabouts(chief), format_share(all.lost_ns, loop->waits.waited_ns).text);
@@ -133,7 +133,7 @@ static void say_second_cause(struct rank_loop *loop)
     for (enum category cause = 0; cause < CATEGORY_COUNT; cause++) {
         struct delay sum = delay_by_cause(loop, cause);
 
-        if (cause != loop->waits.chief_delay->cause && sum.lost_ns > second.lost_ns)
+        if (cause != loop->waits.main_delay->cause && sum.lost_ns > second.lost_ns)
             second = sum;
     }
     if (second.lost_ns <= 2 * loop->waits.waited_ns / MINOR_DIVISOR)
@@ -153,7 +153,7 @@ struct hop {
 
 static void say_path(struct rank_loop *loop, const struct group_set *groups)
 {
-    const struct rank_process *origin = loop->waits.chief_delay->straggler->process;
+    const struct rank_process *origin = loop->waits.main_delay->straggler->process;
     AUTO_FREE struct hop *hops = allocate(groups->processes.count, sizeof(*hops));
     VECTOR(const struct rank_process *) queue = {0};
     AUTO_FREE char *path = NULL;
@@ -186,9 +186,9 @@ static void say_path(struct rank_loop *loop, const struct group_set *groups)
 
 void explain_straggler(struct rank_loop *loop, const struct group_set *groups)
 {
-    const struct delay *chief = loop->waits.chief_delay;
-    const struct cause_note *note = note_of(chief);
-    bool is_in_turn = are_late_in_turn(loop);
+    const struct delay *chief = loop->waits.main_delay;
+    const struct cause_diagnosis *note = diagnosis_of(chief);
+    bool is_shared = is_lateness_shared(loop);
     AUTO_FREE char *name = name_rank(chief->straggler);
 
     say_who(loop);
@@ -208,9 +208,9 @@ void explain_straggler(struct rank_loop *loop, const struct group_set *groups)
     const char *advice = plain_causes[chief->cause].advice ?: plain_causes[CATEGORY_UNKNOWN].advice;
 
     finding_add_remedy(&loop->waits.straggler,
-                       format_string("For %s: %s", is_in_turn ? "every rank" : name,
+                       format_string("For %s: %s", is_shared ? "every rank" : name,
                                      note ? note->finding.advice : advice));
-    if (is_in_turn && chief->cause == CATEGORY_GC)
+    if (is_shared && chief->cause == CATEGORY_GC)
         finding_add_remedy(
             &loop->waits.straggler,
             copy_string("Call gc.disable(), and have all ranks collect in the same step."));

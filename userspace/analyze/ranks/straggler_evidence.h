@@ -14,4 +14,4 @@ const char *late_cause_key(enum category cause);
 char *describe_lateness(const struct delay *delay);
 
 /* Whether the chief cause is shared among ranks, so that no one of them is the straggler. */
-bool are_late_in_turn(const struct rank_loop *loop);
+bool is_lateness_shared(const struct rank_loop *loop);

@@ -6,7 +6,7 @@
 
 /* Ranks that share CPUs delay each other at random, so it takes more to blame them all in turn. */
 #define UNEVEN_PERCENT 35
-#define UNEVEN_LEAST_DELAY_NS (10 * MILLISECOND) /* in a mean step */
+#define UNEVEN_MIN_DELAY_NS (10 * MILLISECOND) /* in a mean step */
 
 /* A rank, at one of its steps. */
 struct position {
@@ -42,7 +42,7 @@ static uint64_t excess_wait_ns(struct position waiter, struct position straggler
 static bool find_extra_work(const struct rank_step *waiter, const struct rank_step *straggler,
                             uint64_t delay_ns, enum category *cause)
 {
-    uint64_t kernel_us = sub_sat(straggler->kernel_us, waiter->kernel_us), most_us = kernel_us;
+    uint64_t kernel_us = sub_sat(straggler->kernel_us, waiter->kernel_us), max_us = kernel_us;
     uint64_t extra_ns =
         sub_sat(straggler->whole_ns - straggler->wait_ns, waiter->whole_ns - waiter->wait_ns);
 
@@ -51,13 +51,13 @@ static bool find_extra_work(const struct rank_step *waiter, const struct rank_st
         uint64_t extra_us =
             sub_sat(straggler->categories_us[category], waiter->categories_us[category]);
 
-        if (extra_us > most_us && category != CATEGORY_GPU_BUSY &&
+        if (extra_us > max_us && category != CATEGORY_GPU_BUSY &&
             category != CATEGORY_GPU_THROTTLED && !category_words[category].is_in_collective) {
-            most_us = extra_us;
+            max_us = extra_us;
             *cause = category;
         }
     }
-    return most_us && max_u64(extra_ns, kernel_us * MICROSECOND) >= delay_ns / 2;
+    return max_us && max_u64(extra_ns, kernel_us * MICROSECOND) >= delay_ns / 2;
 }
 
 /* What a rank does after one step's last collective, such as saving, delays the next step's first.
@@ -78,7 +78,7 @@ static enum category find_cause(struct position waiter, struct position straggle
 struct straggling {
     struct position at;
     struct position peer; /* a typical one that does the same work; unset if the waiter is one */
-    uint64_t most_ns;     /* that it can have cost anyone */
+    uint64_t max_ns;      /* that it can have cost anyone */
 };
 
 /* A power cap is no fault of one GPU until its peers run faster. */
@@ -100,7 +100,7 @@ static void add_delay(struct position waiter, const struct straggling *stragglin
     struct position straggler = straggling->at;
     struct position baseline = straggling->peer.loop ? straggling->peer : waiter;
     struct rank_loop *loop = waiter.loop;
-    uint64_t delay_ns = min_u64(excess_wait_ns(waiter, straggler), straggling->most_ns);
+    uint64_t delay_ns = min_u64(excess_wait_ns(waiter, straggler), straggling->max_ns);
 
     waiter.step->straggler_ns = delay_ns;
     if (!is_counted(loop, waiter.step))
@@ -176,9 +176,9 @@ static struct straggling find_in_pipeline(struct position *present, size_t count
             uint64_t by_losses_ns = sub_sat(lost_on_own_ns(at->step), typical_lost_ns);
             uint64_t late_ns = max_u64(by_waits_ns, by_losses_ns);
 
-            if (!at->step->has_gpu || (found.at.loop && late_ns <= found.most_ns))
+            if (!at->step->has_gpu || (found.at.loop && late_ns <= found.max_ns))
                 continue;
-            found = (struct straggling){.at = *at, .most_ns = late_ns};
+            found = (struct straggling){.at = *at, .max_ns = late_ns};
             if (by_waits_ns > by_losses_ns / 2)
                 found.peer = peer;
         }
@@ -189,7 +189,7 @@ static struct straggling find_in_pipeline(struct position *present, size_t count
 /* A rank whose waits were not recorded only seems to have none. */
 static struct straggling find_least_waiting(const struct position *present, size_t count)
 {
-    struct straggling found = {.most_ns = UINT64_MAX};
+    struct straggling found = {.max_ns = UINT64_MAX};
     bool uses_nccl = false;
 
     for (size_t i = 0; i < count; i++)
@@ -243,22 +243,22 @@ static void join_steps(const struct rank_job *job)
 struct delay delay_by_cause(const struct rank_loop *loop, enum category cause)
 {
     struct delay sum = {.cause = cause};
-    uint64_t most_ns = 0;
+    uint64_t max_ns = 0;
 
     vector_for_each (delay, &loop->waits.delays) {
         if (delay->cause != cause)
             continue;
         sum.lost_ns += delay->lost_ns;
         sum.steps_hit += delay->steps_hit;
-        if (delay->lost_ns > most_ns)
+        if (delay->lost_ns > max_ns)
             sum.straggler = delay->straggler;
-        most_ns = max_u64(most_ns, delay->lost_ns);
+        max_ns = max_u64(max_ns, delay->lost_ns);
     }
     return sum;
 }
 
 /* The largest delay of the largest cause. */
-static const struct delay *find_chief_delay(const struct rank_loop *loop)
+static const struct delay *find_main_delay(const struct rank_loop *loop)
 {
     struct delay chief = {0};
 
@@ -283,7 +283,7 @@ static bool spins_in_collectives(const struct loop_totals *totals)
 /* Some rank is last in every step. It matters if it is for a reason, or always the same rank. */
 static bool is_more_than_jitter(const struct rank_loop *loop, const struct delay *chief)
 {
-    const struct cause_note *note = chief->straggler->diagnosis.notes[chief->cause];
+    const struct cause_diagnosis *note = chief->straggler->diagnosis.causes[chief->cause];
     uint64_t cause_ns = delay_by_cause(loop, chief->cause).lost_ns, rank_ns = 0;
     uint64_t mean_ns = loop->waits.waited_ns / max_u64(loop->waits.shared_steps, 1);
 
@@ -300,14 +300,14 @@ static bool is_more_than_jitter(const struct rank_loop *loop, const struct delay
     return has_percent(sub_sat(rank_ns, chief->straggler->waits.waited_ns), loop->waits.shared_ns,
                        is_known || chief->cause == CATEGORY_GPU_BUSY ? SLOW_PERCENT / 2.0
                                                                      : SLOW_PERCENT) ||
-           (mean_ns >= UNEVEN_LEAST_DELAY_NS && !spins_in_collectives(&loop->totals) &&
+           (mean_ns >= UNEVEN_MIN_DELAY_NS && !spins_in_collectives(&loop->totals) &&
             has_percent(loop->waits.waited_ns, loop->waits.shared_ns, UNEVEN_PERCENT));
 }
 
 /* As for any cause, it is the total that makes a loop slow, and a long stall counts by itself. */
-void weigh_delays(struct rank_loop *loop)
+void make_straggler_finding(struct rank_loop *loop)
 {
-    const struct delay *chief = find_chief_delay(loop);
+    const struct delay *chief = find_main_delay(loop);
     uint64_t stalls_ns = 0;
     size_t hits = 0;
 
@@ -329,7 +329,7 @@ void weigh_delays(struct rank_loop *loop)
     bool has_stalls =
         stalls_ns >= STALL_NS && has_percent(stalls_ns, loop->waits.shared_ns, LISTED_PERCENT);
 
-    loop->waits.chief_delay = is_regular || has_stalls ? chief : NULL;
+    loop->waits.main_delay = is_regular || has_stalls ? chief : NULL;
     if (!is_steady && !has_stalls)
         return;
     loop->waits.straggler = (struct finding){

@@ -8,10 +8,10 @@
 void find_delays(struct rank_job *job);
 
 /*
- * A rank whose delays are more than jitter gets a chief_delay, and the figures of a finding if they
+ * A rank whose delays are more than jitter gets a main_delay, and the figures of a finding if they
  * cost enough together with its own_lost_ns.
  */
-void weigh_delays(struct rank_loop *loop);
+void make_straggler_finding(struct rank_loop *loop);
 
 /* What a rank lost to one cause, whoever had it. */
 struct delay delay_by_cause(const struct rank_loop *loop, enum category cause);

@@ -38,7 +38,7 @@ extern const char *const activity_names[ACTIVITIES];
 #define MODEL_ACTIVITIES (TRAINING_ACTIVITIES | ACTIVITY_BIT(ACTIVITY_FORWARD))
 
 /* The one that wins among a set of bits. */
-static inline enum activity chief_activity(unsigned activities)
+static inline enum activity main_activity(unsigned activities)
 {
     return activities ? (enum activity)(31 - __builtin_clz(activities)) : ACTIVITY_OTHER;
 }

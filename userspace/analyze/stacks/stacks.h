@@ -75,7 +75,7 @@ static inline bool stack_has_role(const struct stack *stack, enum frame_role rol
 
 static inline enum activity stack_activity(const struct stack *stack)
 {
-    return chief_activity(stack ? stack->activities : 0);
+    return main_activity(stack ? stack->activities : 0);
 }
 
 static inline bool is_same_function(const struct frame *a, const struct frame *b)

@@ -88,14 +88,14 @@ static void function_steps_sample(void *self, const struct loop_sample *sample)
     if (is_inside) {
         uint64_t caller_line = index ? frame_line_id(&stack->frames[index - 1]) : 0;
         bool is_new = !finder->is_inside || caller_line != finder->caller_line ||
-                      (sample->lap && sample->lap <= index);
+                      (sample->loop_frame && sample->loop_frame <= index);
 
         if (is_new)
             begin_step(finder, finder->state, sample);
         if (finder->state->steps_found) {
             finder->restarts->has_ended = true;
             finder->restarts->open_ns = NEVER;
-        } else if (is_new || sample->lap == index + 1) {
+        } else if (is_new || sample->loop_frame == index + 1) {
             begin_step(finder, finder->restarts, sample);
         }
         finder->caller_line = caller_line;
@@ -113,7 +113,7 @@ static void function_steps_finish(void *self, bool has_ended, uint64_t latest_ns
         return;
     struct loop_state *state = finder->state;
 
-    if (!state->steps_found && finder->restarts->steps_found >= LEAST_ITERATIONS)
+    if (!state->steps_found && finder->restarts->steps_found >= MIN_ITERATIONS)
         state = finder->restarts;
     if (has_ended || !finder->is_inside)
         end_step(finder, state, finder->inside_ns);

@@ -18,7 +18,7 @@ struct jump {
 /* A frame that has gone round a loop. */
 struct candidate {
     uint64_t key;
-    struct loop_guess guess;
+    struct inferred_loop guess;
     size_t depth;
     VECTOR(struct jump) jumps;
     uint32_t line; /* at the last sample */
@@ -28,8 +28,8 @@ struct candidate {
     size_t excluded;     /* in which a loop around it was, or it was inside a model or the like */
     const struct stack *fetch, *step_in_fetch; /* the last such sample, and that in a likely step */
     bool calls_epoch;
-    uint64_t settled_ns;  /* when its first few jumps were over */
-    uint32_t lowest_line; /* of those that it fetched at, or was at since then */
+    uint64_t complete_until_ns; /* when its first few jumps were over */
+    uint32_t lowest_line;       /* of those that it fetched at, or was at since then */
     size_t iterations;
     uint64_t covered_ns;
     UT_hash_handle hh;
@@ -56,7 +56,7 @@ static size_t find_frame(const struct stack *stack, uint64_t key)
     return stack->depth;
 }
 
-static bool is_in_loop(struct iteration_cutter *cutter, const struct loop_guess *guess,
+static bool is_in_loop(struct iteration_cutter *cutter, const struct inferred_loop *guess,
                        const struct loop_sample *sample, size_t index)
 {
     if (index == sample->stack->depth)
@@ -64,7 +64,7 @@ static bool is_in_loop(struct iteration_cutter *cutter, const struct loop_guess 
     uint32_t line = sample->stack->frames[index].line;
 
     /* A jump back to an earlier line shows a fetch that had been too quick to be seen. */
-    if (cutter->is_inside && sample->lap == index + 1 && line < guess->first_line)
+    if (cutter->is_inside && sample->loop_frame == index + 1 && line < guess->first_line)
         cutter->earlier_line = line;
     return line >= (cutter->earlier_line ?: guess->first_line) && line <= guess->last_line;
 }
@@ -78,7 +78,7 @@ uint64_t time_of_change(const struct loop_sample *sample, uint64_t seen_ns)
     return now_ns - min_u64(now_ns - seen_ns, SAMPLE_REACH_NS) / 2;
 }
 
-struct period cut_iteration(struct iteration_cutter *cutter, const struct loop_guess *guess,
+struct period cut_iteration(struct iteration_cutter *cutter, const struct inferred_loop *guess,
                             const struct loop_sample *sample)
 {
     const struct stack *stack = sample->stack;
@@ -91,8 +91,8 @@ struct period cut_iteration(struct iteration_cutter *cutter, const struct loop_g
     uint64_t now_ns = cutter->is_inside ? time_of_change(sample, cutter->seen_ns)
                                         : max_u64(sample->period.start_ns, cutter->seen_ns);
     bool is_inside = by_reads || is_in_loop(cutter, guess, sample, index);
-    bool has_gone_round =
-        by_reads ? sample->kind == SAMPLE_OF_READ : sample->lap && sample->lap <= index + 1;
+    bool has_gone_round = by_reads ? sample->kind == SAMPLE_OF_READ
+                                   : sample->loop_frame && sample->loop_frame <= index + 1;
 
     /* Deep stacks are sampled seldom, so a whole turn's work may fall between two samples. */
     if (!by_reads && has_gone_round && cutter->is_inside && !guess->work_line &&
@@ -138,18 +138,18 @@ static struct candidate *find_candidates(const struct loop_sample *samples, size
     for (const struct loop_sample *sample = samples; sample < samples + count; sample++) {
         const struct stack *stack = sample->stack;
 
-        if (stack && sample->lap && sample->lap <= stack->depth &&
-            may_hold_steps(stack, sample->lap - 1)) {
-            uint64_t key = key_of_frame(stack, sample->lap - 1);
+        if (stack && sample->loop_frame && sample->loop_frame <= stack->depth &&
+            may_hold_steps(stack, sample->loop_frame - 1)) {
+            uint64_t key = key_of_frame(stack, sample->loop_frame - 1);
             struct candidate *candidate = hash_ensure(candidates, key);
             size_t before = last ? find_frame(last, key) : 0;
-            struct jump jump = {.to_line = stack->frames[sample->lap - 1].line,
+            struct jump jump = {.to_line = stack->frames[sample->loop_frame - 1].line,
                                 .time_ns = sample->period.end_ns};
 
             jump.from_line = jump.to_line;
             if (last && before < last->depth && last->frames[before].line > jump.to_line)
                 jump.from_line = last->frames[before].line;
-            candidate->depth = sample->lap - 1;
+            candidate->depth = sample->loop_frame - 1;
             vector_push(&candidate->jumps, jump);
         }
         last = stack ?: last;
@@ -172,17 +172,17 @@ static void choose_lines(struct candidate *candidate)
     for (size_t i = 0; i < count; i++) {
         highest = (uint32_t)max_u64(highest, jumps[i].from_line);
         /* A few jumps are no loop of their own, only the edge of this one. */
-        if (i + 1 < count && (highest >= lowest_from[i + 1] || i + 1 - first < LEAST_ITERATIONS ||
-                              count - i <= LEAST_ITERATIONS))
+        if (i + 1 < count && (highest >= lowest_from[i + 1] || i + 1 - first < MIN_ITERATIONS ||
+                              count - i <= MIN_ITERATIONS))
             continue;
         if (jumps[i].time_ns - jumps[first].time_ns >= longest_ns) {
             longest_ns = jumps[i].time_ns - jumps[first].time_ns;
             most = i + 1 - first;
-            candidate->settled_ns = jumps[min_u64(first + LEAST_ITERATIONS, i)].time_ns;
-            candidate->guess = (struct loop_guess){.method = METHOD_PYTHON_LOOP,
-                                                   .frame_key = candidate->key,
-                                                   .first_line = lowest_from[first],
-                                                   .last_line = highest};
+            candidate->complete_until_ns = jumps[min_u64(first + MIN_ITERATIONS, i)].time_ns;
+            candidate->guess = (struct inferred_loop){.method = METHOD_PYTHON_LOOP,
+                                                      .frame_key = candidate->key,
+                                                      .first_line = lowest_from[first],
+                                                      .last_line = highest};
         }
         first = i + 1;
     }
@@ -191,7 +191,7 @@ static void choose_lines(struct candidate *candidate)
 
 static void observe(struct candidate *candidate, const struct loop_sample *sample, size_t index)
 {
-    struct loop_guess *guess = &candidate->guess;
+    struct inferred_loop *guess = &candidate->guess;
     const struct stack *stack = sample->stack;
     const struct frame *frame = &stack->frames[index];
     const struct frame *callee = frame == innermost(stack) ? NULL : frame + 1;
@@ -201,7 +201,7 @@ static void observe(struct candidate *candidate, const struct loop_sample *sampl
     candidate->jitted_calls += sample->kind == SAMPLE_JITTED;
     candidate->model_samples += (stack->activities & MODEL_ACTIVITIES) != 0;
     candidate->training_samples += (stack->activities & TRAINING_ACTIVITIES) != 0;
-    if (sample->period.end_ns >= candidate->settled_ns || fetch_evidence_at(stack, index))
+    if (sample->period.end_ns >= candidate->complete_until_ns || fetch_evidence_at(stack, index))
         candidate->lowest_line =
             (uint32_t)min_u64(candidate->lowest_line ?: UINT32_MAX, frame->line);
     if (fetch_evidence_at(stack, index)) {
@@ -233,8 +233,7 @@ static void observe_all(struct candidate *candidates, const struct loop_sample *
         observe(candidate, sample, i);
         candidate->excluded += is_fed || !may_hold_steps(sample->stack, i);
         /* An iterator that runs the model, as a pipeline's does, is more than input. */
-        is_fed |= candidate->jumps.count >= LEAST_ITERATIONS &&
-                  fetch_evidence_at(sample->stack, i) &&
+        is_fed |= candidate->jumps.count >= MIN_ITERATIONS && fetch_evidence_at(sample->stack, i) &&
                   !(sample->stack->activities & MODEL_ACTIVITIES);
     }
 }
@@ -307,7 +306,7 @@ static bool is_undersampled(const struct candidate *candidate)
 
 static bool is_convincing(const struct candidate *candidate, uint64_t span_ns)
 {
-    if (candidate->iterations < LEAST_ITERATIONS)
+    if (candidate->iterations < MIN_ITERATIONS)
         return false;
     if (calls_compiled_code(candidate))
         return true;
@@ -346,17 +345,17 @@ static int compare_outermost_first(const struct candidate *a, const struct candi
 static const struct candidate *choose(struct candidate *candidates, uint64_t span_ns)
 {
     const struct candidate *best = NULL;
-    uint64_t most_ns[2] = {0}; /* by whether it runs the model */
+    uint64_t max_ns[2] = {0}; /* by whether it runs the model */
 
     hash_for_each (candidate, candidates)
         if (is_convincing(candidate, span_ns))
-            most_ns[runs_model(candidate)] =
-                max_u64(most_ns[runs_model(candidate)], candidate->covered_ns);
-    bool wants_model = most_ns[true] > most_ns[false] / MINOR_DIVISOR;
+            max_ns[runs_model(candidate)] =
+                max_u64(max_ns[runs_model(candidate)], candidate->covered_ns);
+    bool wants_model = max_ns[true] > max_ns[false] / MINOR_DIVISOR;
 
     hash_for_each (candidate, candidates)
         if (is_convincing(candidate, span_ns) && runs_model(candidate) == wants_model &&
-            4 * candidate->covered_ns >= most_ns[wants_model] &&
+            4 * candidate->covered_ns >= max_ns[wants_model] &&
             (!best || is_better(candidate, best)))
             best = candidate;
     return best;
@@ -375,7 +374,7 @@ static uint64_t python_span_ns(const struct loop_sample *samples, size_t count)
 }
 
 static bool guess_python_loop(const struct loop_sample *samples, size_t count,
-                              struct loop_guess *guess)
+                              struct inferred_loop *guess)
 {
     struct candidate *candidates = find_candidates(samples, count);
     size_t measured = 0;
@@ -386,7 +385,7 @@ static bool guess_python_loop(const struct loop_sample *samples, size_t count,
         observe_all(candidates, &samples[i]);
     HASH_SORT(candidates, compare_outermost_first); /* NOLINT(clang-analyzer-*): uthash's list */
     hash_for_each (candidate, candidates)
-        if (candidate->jumps.count >= LEAST_ITERATIONS &&
+        if (candidate->jumps.count >= MIN_ITERATIONS &&
             2 * candidate->excluded < candidate->samples && measured++ < MAX_CANDIDATES)
             measure(candidate, samples, count);
     const struct candidate *best = choose(candidates, python_span_ns(samples, count));
@@ -417,8 +416,8 @@ static bool has_regular_reads(const struct loop_sample *samples, size_t count)
            iterations - regular <= iterations / MINOR_DIVISOR;
 }
 
-bool guess_loop(const struct loop_sample *samples, size_t count, struct loop_guess *guess)
+bool infer_loop(const struct loop_sample *samples, size_t count, struct inferred_loop *guess)
 {
-    *guess = (struct loop_guess){.method = METHOD_REGULAR_READS};
+    *guess = (struct inferred_loop){.method = METHOD_REGULAR_READS};
     return count && (guess_python_loop(samples, count, guess) || has_regular_reads(samples, count));
 }

@@ -8,7 +8,7 @@
 #include "analyze/core/step.h"
 
 /* A loop needs this many iterations to be seen as one. */
-#define LEAST_ITERATIONS 5
+#define MIN_ITERATIONS 5
 
 enum loop_sample_kind {
     SAMPLE_ON_CPU,
@@ -21,12 +21,12 @@ enum loop_sample_kind {
 struct loop_sample {
     struct period period; /* an instant, except for a syscall */
     const struct stack *stack;
-    uint16_t lap; /* as in a stack record */
+    uint16_t loop_frame; /* a stack record's `lap` */
     uint8_t kind;
     bool is_of_helper; /* marks give its job's steps, and none of them are this thread's */
 };
 
-struct loop_guess {
+struct inferred_loop {
     enum step_method method;
     uint64_t frame_key; /* the loop's function, and the line that calls it */
     uint32_t first_line, last_line;
@@ -37,7 +37,7 @@ struct loop_guess {
 };
 
 /* Returns false if no loop is convincing. */
-bool guess_loop(const struct loop_sample *samples, size_t count, struct loop_guess *guess);
+bool infer_loop(const struct loop_sample *samples, size_t count, struct inferred_loop *guess);
 
 /* Cuts a thread's samples into the iterations of one loop. A zeroed one is outside the loop. */
 struct iteration_cutter {
@@ -49,7 +49,7 @@ struct iteration_cutter {
 };
 
 /* Returns the iteration that this sample ends, or an empty period. */
-struct period cut_iteration(struct iteration_cutter *cutter, const struct loop_guess *guess,
+struct period cut_iteration(struct iteration_cutter *cutter, const struct inferred_loop *guess,
                             const struct loop_sample *sample);
 
 /* When a change that this sample shows is likeliest to have happened, since `seen_ns`. */

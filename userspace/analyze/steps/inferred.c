@@ -15,7 +15,7 @@ struct inferred_steps {
     VECTOR(struct loop_sample) unexplained; /* since the last step */
     uint64_t guessed_ns;                    /* when it last tried */
     bool calls_jax;
-    struct loop_guess guess;
+    struct inferred_loop guess;
     struct iteration_cutter cutter;
     struct loop_state *state; /* NULL until it has guessed */
 };
@@ -55,9 +55,9 @@ static bool cut(struct inferred_steps *finder, const struct loop_sample *sample)
 
 static void guess_again(struct inferred_steps *finder)
 {
-    struct loop_guess guess;
+    struct inferred_loop guess;
 
-    if (!guess_loop(finder->unexplained.items, finder->unexplained.count, &guess))
+    if (!infer_loop(finder->unexplained.items, finder->unexplained.count, &guess))
         return;
     /* A step that is merely long has loops inside it. */
     if (finder->state && finder->cutter.is_inside)

@@ -35,7 +35,7 @@ void loop_table_deinit(struct loop_table *table)
 {
     vector_for_each (state, &table->loops) {
         vector_deinit(&(*state)->waiting);
-        write_habits_deinit(&(*state)->activities.writes);
+        write_patterns_deinit(&(*state)->activities.writes);
         vector_deinit(&(*state)->debts.all);
         free(*state);
     }

@@ -58,7 +58,7 @@ struct loop_state {
     struct period last_step;
     int64_t skipped_steps; /* for lack of detail */
     struct recent lengths;
-    struct activity_memory activities;
+    struct activity_state activities;
     struct sync_debts debts;
 };
 

@@ -169,7 +169,7 @@ static void add_evaluation_steps(struct torch_steps *finder, uint64_t latest_ns)
 static void end_fetch_run(struct torch_steps *finder, uint64_t backward_ns, uint64_t now_ns)
 {
     struct fetch_run *run = &finder->run;
-    size_t first = fetch_run_judge(run, backward_ns, finder->is_fetchless);
+    size_t first = fetch_run_classify(run, backward_ns, finder->is_fetchless);
 
     if (finder->has_fetch)
         close_step(finder, METHOD_TORCH_FETCH, run_start_ns(finder));
@@ -399,7 +399,7 @@ static void torch_steps_finish(void *self, bool has_ended, uint64_t latest_ns)
     if (finder->start_ns != NEVER)
         finish_training(finder, has_ended, latest_ns);
     if (finder->run.fetches.count) {
-        fetch_run_judge(&finder->run, NEVER, false);
+        fetch_run_classify(&finder->run, NEVER, false);
         add_evaluation_steps(finder, latest_ns);
     }
     finder->run.fetches.count = 0;

@@ -94,7 +94,7 @@ static void remember_trainers(struct fetch_run *run, size_t first)
     recent_add(&run->fetches_per_step, run->fetches.count - first);
 }
 
-size_t fetch_run_judge(struct fetch_run *run, uint64_t backward_ns, bool is_fed_otherwise)
+size_t fetch_run_classify(struct fetch_run *run, uint64_t backward_ns, bool is_fed_otherwise)
 {
     bool by_iterator = fetch_run_knows_iterators(run), has_backward = backward_ns != NEVER;
     struct fetch *fetches = run->fetches.items;

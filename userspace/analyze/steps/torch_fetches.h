@@ -26,6 +26,6 @@ bool fetch_run_knows_iterators(const struct fetch_run *run);
  * Sets is_evaluation, and returns the index of the first fetch of the next step: the count, if it
  * has none. `backward_ns` is NEVER if no backward follows.
  */
-size_t fetch_run_judge(struct fetch_run *run, uint64_t backward_ns, bool is_fed_otherwise);
+size_t fetch_run_classify(struct fetch_run *run, uint64_t backward_ns, bool is_fed_otherwise);
 
 bool is_dataloader_fetch(const char *span_name);

@@ -10,22 +10,22 @@
 #define NAMED_JOBS 4
 
 /* One warning, and who gave it. */
-struct remark {
+struct shared_warning {
     const char *host;
     size_t captures;
 };
 
-struct remarks {
+struct shared_warnings {
     struct string_pool texts;
-    VECTOR(struct remark) by_id;
+    VECTOR(struct shared_warning) by_id;
     char *steps_missed;
 };
 
-static void remarks_deinit(struct remarks *remarks)
+static void shared_warnings_deinit(struct shared_warnings *shared_warnings)
 {
-    string_pool_deinit(&remarks->texts);
-    vector_deinit(&remarks->by_id);
-    free(remarks->steps_missed);
+    string_pool_deinit(&shared_warnings->texts);
+    vector_deinit(&shared_warnings->by_id);
+    free(shared_warnings->steps_missed);
 }
 
 void capture_set_add(struct capture_set *set, const char *path)
@@ -89,8 +89,9 @@ static void add_losses(struct recording *sums, const struct recording *recording
     }
 }
 
-static void take_note(struct capture_set *set, struct set_capture *capture,
-                      const struct summary *summary, struct remarks *remarks)
+static void add_capture_facts(struct capture_set *set, struct set_capture *capture,
+                              const struct summary *summary,
+                              struct shared_warnings *shared_warnings)
 {
     const struct recording *recording = &summary->model->recording;
 
@@ -99,33 +100,33 @@ static void take_note(struct capture_set *set, struct set_capture *capture,
     capture->realtime_ns = recording->settings.realtime_ns;
     capture->loops = summary->loops.count;
     capture->is_imported = recording->settings.imported_from;
-    capture->hang_cause = summary->hangs.count ? summary->hangs.items[0].words->cause : NULL;
+    capture->hang_cause = summary->hangs.count ? summary->hangs.items[0].info->key : NULL;
     set->is_complete &= recording_is_complete(recording);
     set->uses_gpu |= summary->uses_gpu;
     set->losses_matter |= losses_matter(summary);
     set->has_gpu |= !summary->no_gpu_reason;
     set->no_gpu_reason = set->no_gpu_reason ?: copy_string(summary->no_gpu_reason);
     add_losses(&set->sums, recording);
-    remarks->steps_missed = remarks->steps_missed ?: describe_steps_missed(summary);
+    shared_warnings->steps_missed = shared_warnings->steps_missed ?: describe_steps_missed(summary);
     vector_for_each (warning, &summary->warnings) {
-        uint32_t id = intern_id(&remarks->texts, *warning);
+        uint32_t id = intern_id(&shared_warnings->texts, *warning);
 
-        if (id > remarks->by_id.count)
-            vector_push(&remarks->by_id, (struct remark){capture->host});
-        remarks->by_id.items[id - 1].captures++;
+        if (id > shared_warnings->by_id.count)
+            vector_push(&shared_warnings->by_id, (struct shared_warning){capture->host});
+        shared_warnings->by_id.items[id - 1].captures++;
     }
 }
 
 /* Replaces the set's join with a new one. Without `remarks`, it is only to number the steps. */
-static struct error *join(struct capture_set *set, struct remarks *remarks)
+static struct error *join(struct capture_set *set, struct shared_warnings *shared_warnings)
 {
-    CLEANUP(rank_set_deinit) struct rank_set ranks = {.only_numbers_steps = !remarks};
+    CLEANUP(rank_set_deinit) struct rank_set ranks = {.only_numbers_steps = !shared_warnings};
 
     for (size_t i = 0; i < set->captures.count; i++) {
         struct set_capture *capture = &set->captures.items[i];
         AUTO_SUMMARY struct summary summary = {0};
         struct summary_options options = {
-            .wanted = remarks ? set->wanted : &ALL_STEPS,
+            .wanted = shared_warnings ? set->wanted : &ALL_STEPS,
             .ranks = &set->ranks,
             .capture = i,
         };
@@ -134,8 +135,8 @@ static struct error *join(struct capture_set *set, struct remarks *remarks)
         if (error)
             return error;
         rank_set_add(&ranks, &summary, i);
-        if (remarks)
-            take_note(set, capture, &summary, remarks);
+        if (shared_warnings)
+            add_capture_facts(set, capture, &summary, shared_warnings);
     }
     rank_set_join(&ranks);
     rank_set_deinit(&set->ranks);
@@ -144,17 +145,19 @@ static struct error *join(struct capture_set *set, struct remarks *remarks)
     return NULL;
 }
 
-static void warn_of_remarks(struct capture_set *set, const struct remarks *remarks)
+static void add_shared_warnings(struct capture_set *set,
+                                const struct shared_warnings *shared_warnings)
 {
-    for (size_t i = 0; i < remarks->by_id.count; i++) {
-        const struct remark *remark = &remarks->by_id.items[i];
-        const char *text = remarks->texts.strings.items[i];
+    for (size_t i = 0; i < shared_warnings->by_id.count; i++) {
+        const struct shared_warning *shared_warning = &shared_warnings->by_id.items[i];
+        const char *text = shared_warnings->texts.strings.items[i];
 
-        vector_push(&set->warnings, remark->captures >= set->captures.count ? copy_string(text)
-                                    : remark->captures == 1
-                                        ? format_string("On %s: %s", remark->host, text)
-                                        : format_string("On %s and %zu more: %s", remark->host,
-                                                        remark->captures - 1, text));
+        vector_push(&set->warnings,
+                    shared_warning->captures >= set->captures.count ? copy_string(text)
+                    : shared_warning->captures == 1
+                        ? format_string("On %s: %s", shared_warning->host, text)
+                        : format_string("On %s and %zu more: %s", shared_warning->host,
+                                        shared_warning->captures - 1, text));
     }
 }
 
@@ -175,7 +178,7 @@ static void name_job(char **names, size_t *count, const struct rank_loop *first,
         text_append(names, "; ", *count > NAMED_JOBS ? "..." : job ?: name);
 }
 
-static void warn_of_strangers(struct capture_set *set)
+static void warn_of_separate_jobs(struct capture_set *set)
 {
     AUTO_FREE char *names = NULL;
     size_t count = 0, last_capture = SIZE_MAX;
@@ -197,24 +200,24 @@ static void warn_of_strangers(struct capture_set *set)
 
 struct error *capture_set_analyse(struct capture_set *set)
 {
-    CLEANUP(remarks_deinit) struct remarks remarks = {0};
+    CLEANUP(shared_warnings_deinit) struct shared_warnings shared_warnings = {0};
 
     if (!set->captures.count)
         return error_new("%s", set->unread.count ? set->unread.items[0] : "no captures");
     set->is_complete = !set->unread.count;
     /* Which steps are wanted is known only once every rank numbers them alike. */
-    struct error *error = (set->wanted ? join(set, NULL) : NULL) ?: join(set, &remarks);
+    struct error *error = (set->wanted ? join(set, NULL) : NULL) ?: join(set, &shared_warnings);
 
     if (error)
         return error;
     if (set->wanted && !set->ranks.loops.count)
-        return error_new("%s", remarks.steps_missed
+        return error_new("%s", shared_warnings.steps_missed
                                    ?: "the recordings have no steps (leave --steps out)");
     vector_for_each (reason, &set->unread)
         vector_push(&set->warnings, format_string("Left out: %s.", *reason));
-    warn_of_strangers(set);
+    warn_of_separate_jobs(set);
     vector_for_each (warning, &set->ranks.warnings)
         vector_push(&set->warnings, copy_string(*warning));
-    warn_of_remarks(set, &remarks);
+    add_shared_warnings(set, &shared_warnings);
     return NULL;
 }

@@ -37,7 +37,7 @@ static void insert(struct top_functions *top, struct top_function added)
     top->items[place] = added;
 }
 
-struct top_functions top_functions_of(const struct tally *stacks)
+struct top_functions top_functions_of(const struct time_totals *stacks)
 {
     AUTO_SITES site_list sites = find_sites(stacks, choose_function, BY_FUNCTION);
     struct top_functions top = {0};
@@ -77,7 +77,7 @@ char *describe_top_function(const struct top_function *function)
 static struct top_functions top_of_period(const struct run_profile *profile,
                                           const struct thread *thread, struct period period)
 {
-    CLEANUP(tally_deinit) struct tally stacks = {0};
+    CLEANUP(time_totals_deinit) struct time_totals stacks = {0};
 
     if (thread->has_exited && thread != thread->leader && period.start_ns >= thread->known_until_ns)
         thread = thread->leader;
@@ -85,7 +85,7 @@ static struct top_functions top_of_period(const struct run_profile *profile,
         run_profile_sum_period(profile, thread, period, &stacks);
         period.end_ns = min_u64(period.end_ns, thread->born_ns);
     }
-    tally_finish(&stacks);
+    time_totals_finish(&stacks);
     return top_functions_of(&stacks);
 }
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "analyze/loop_summary.h"
-#include "analyze/window/profile.h"
+#include "analyze/window/run_profile.h"
 #include "model/model.h"
 
 enum phase_kind {
@@ -42,8 +42,8 @@ typedef VECTOR(struct run_phase) phase_list;
 phase_list find_phases(const struct model *model, const struct run_profile *profile,
                        const loop_list *loops);
 
-/* From a finished tally of stacks. */
-struct top_functions top_functions_of(const struct tally *stacks);
+/* From finished totals by stack. */
+struct top_functions top_functions_of(const struct time_totals *stacks);
 
 /* "load (data.py:7) in parse (json/decoder.py:3)", or "imports". */
 char *describe_top_function(const struct top_function *function);

@@ -11,9 +11,9 @@ static void describe_last_position(struct rank_process *process, const struct su
 
     if (thread && thread->has_exited) {
         if (thread->exit_signal)
-            evidence_add(&process->standing, "it was ended by signal %u", thread->exit_signal);
+            evidence_add(&process->final_state, "it was ended by signal %u", thread->exit_signal);
         else
-            evidence_add(&process->standing, "it has exited");
+            evidence_add(&process->final_state, "it has exited");
     }
     if (!thread)
         return;
@@ -22,7 +22,7 @@ static void describe_last_position(struct rank_process *process, const struct su
     const struct stack *stack = was_waiting ? progress->wait.python : progress->spin.python;
 
     if (stack)
-        evidence_add_frame(&process->standing, "it was last seen at ", stack_site(stack));
+        evidence_add_frame(&process->final_state, "it was last seen at ", stack_site(stack));
 }
 
 /* Fills in what the process was doing as the recording ended. */
@@ -38,8 +38,8 @@ static void digest_final_state(struct rank_process *process, const struct summar
         process->stuck_ns = hang->length_ns;
         if (process->is_stuck)
             process->stuck_in = hang->unfinished->collectives;
-        evidence_add(&process->standing, "%s", verdict);
-        evidence_append(&process->standing, &hang->evidence);
+        evidence_add(&process->final_state, "%s", verdict);
+        evidence_append(&process->final_state, &hang->evidence);
         return;
     }
     describe_last_position(process, summary);
@@ -88,26 +88,26 @@ static void digest_processes(struct group_set *set, const struct summary *summar
         hash_for_each (entry, log->channels)
             vector_push(&process->channels, copy_channel(&entry->channel, loop));
         if (loop)
-            say_gpu_health(model, health_of_loop(model, loop), loop_summary_period(loop),
-                           HEALTH_LINKS, &process->link_health);
+            add_gpu_health_evidence(model, health_of_loop(model, loop), loop_summary_period(loop),
+                                    HEALTH_LINKS, &process->link_health);
         digest_final_state(process, summary);
         vector_push(&set->processes, process);
     }
 }
 
-static struct cause_note *digest_cause(const struct summary *summary,
-                                       const struct loop_summary *loop, enum category category)
+static struct cause_diagnosis *digest_cause(const struct summary *summary,
+                                            const struct loop_summary *loop, enum category category)
 {
-    struct judged_run run = summary_judged_run(summary);
-    struct cause_note *note = allocate(1, sizeof(*note));
+    struct verdict_context run = summary_verdict_context(summary);
+    struct cause_diagnosis *note = allocate(1, sizeof(*note));
 
     vector_for_each (own, &summary->findings)
         note->is_finding |= own->loop == loop && own->cause == category;
     /* The steps to tell of are those of the rank that waits. */
     note->finding = describe_cause(&run, loop, category, false);
-    note->is_of_input = note->finding.blame->input_ns > note->finding.blame->lost_ns / 2;
+    note->is_of_input = note->finding.totals->input_ns > note->finding.totals->lost_ns / 2;
     note->finding.loop = NULL;
-    note->finding.blame = NULL;
+    note->finding.totals = NULL;
     return note;
 }
 
@@ -116,8 +116,9 @@ static void digest_causes(struct rank_loop *member, const struct summary *summar
                           const struct loop_summary *loop, struct string_pool *strings)
 {
     for (enum category category = 0; category < CATEGORY_COUNT; category++)
-        if (is_cause(category) && category != CATEGORY_STRAGGLER && loop->blames[category].lost_ns)
-            member->diagnosis.notes[category] = digest_cause(summary, loop, category);
+        if (is_cause(category) && category != CATEGORY_STRAGGLER &&
+            loop->by_category[category].lost_ns)
+            member->diagnosis.causes[category] = digest_cause(summary, loop, category);
     line_profile_init(&member->diagnosis.compute, &loop->compute, strings);
     line_profile_trim(&member->diagnosis.compute);
 }
@@ -134,8 +135,8 @@ static void digest_gpu_health(struct rank_loop *member, const struct model *mode
     member->diagnosis.gpu_clock_mhz = means.clock_mhz;
     member->diagnosis.is_gpu_throttled =
         means.throttles || loop->totals.categories_ns[CATEGORY_GPU_THROTTLED];
-    say_gpu_health(model, health, loop_summary_period(loop), ALL_HEALTH,
-                   &member->diagnosis.gpu_health);
+    add_gpu_health_evidence(model, health, loop_summary_period(loop), ALL_HEALTH,
+                            &member->diagnosis.gpu_health);
 }
 
 static uint32_t in_us(uint64_t time_ns)

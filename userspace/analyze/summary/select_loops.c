@@ -27,7 +27,7 @@ static bool does_work(const struct loop_summary *loop)
 static bool runs_model(const struct loop *loop)
 {
     return loop->runs_model || loop->method == METHOD_JITTED_LOOP ||
-           method_words[loop->method].means_training;
+           step_method_info[loop->method].means_training;
 }
 
 /* A small part of what its thread did is set-up, unless it runs the model and little follows. */
@@ -55,7 +55,7 @@ static bool is_loop(const struct selection *selection, const struct loop_summary
     if (is_of_tf_data(method) || method == METHOD_TORCH_EVALUATION)
         return summed->steps.count > 1;
     return !is_inferred(method) ||
-           (summed->steps.count >= LEAST_ITERATIONS && covers_enough(selection, summed) &&
+           (summed->steps.count >= MIN_ITERATIONS && covers_enough(selection, summed) &&
             (!selection->has_many_jobs || does_work(summed)));
 }
 

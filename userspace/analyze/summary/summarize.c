@@ -219,9 +219,9 @@ static int compare_most_lost_first(const void *left, const void *right)
 }
 
 /* Findings point at their loops, so they are made afresh for the new order. */
-static void judge_with_join(struct summary *summary)
+static void decide_verdicts(struct summary *summary)
 {
-    struct judged_run run = summary_judged_run(summary);
+    struct verdict_context run = summary_verdict_context(summary);
 
     finding_list_deinit(&summary->findings);
     finding_list_deinit(&summary->minor);
@@ -235,9 +235,9 @@ static void judge_with_join(struct summary *summary)
 
         if (joined)
             apply_join(joined, loop);
-        judge_loop(&run, loop,
-                   joined && joined->waits.straggler.advice ? &joined->waits.straggler : NULL,
-                   &summary->findings, &summary->minor);
+        decide_loop_verdict(
+            &run, loop, joined && joined->waits.straggler.advice ? &joined->waits.straggler : NULL,
+            &summary->findings, &summary->minor);
     }
     vector_sort(&summary->findings, compare_most_lost_first);
     if (!summary->join.ranks->only_numbers_steps)
@@ -253,7 +253,7 @@ static void join_own_ranks(struct summary *summary)
     rank_set_add(ranks, summary, 0);
     rank_set_join(ranks);
     if (ranks->jobs.count || ranks->absence.waiter)
-        judge_with_join(summary);
+        decide_verdicts(summary);
     vector_for_each (warning, &ranks->warnings)
         vector_push(&summary->warnings, copy_string(*warning));
 }
@@ -285,7 +285,7 @@ struct error *summary_init(struct summary *summary, struct capture_reader *reade
     summary->hangs =
         find_hangs(summary->model, analysis_progress(summary->analysis), &summary->loops);
     finish_loops(&reading);
-    judge_with_join(summary);
+    decide_verdicts(summary);
     summary->phases =
         find_phases(summary->model, analysis_profile(summary->analysis), &summary->loops);
     warnings_gather(summary);

@@ -61,7 +61,7 @@ uint64_t summary_probe_cost_ns(const struct summary *summary);
 /* The worst of its hangs', its jobs' and its loops'. */
 enum verdict_word summary_verdict(const struct summary *summary);
 
-static inline struct judged_run summary_judged_run(const struct summary *summary)
+static inline struct verdict_context summary_verdict_context(const struct summary *summary)
 {
-    return (struct judged_run){summary->model, &summary->loads, &summary->loops};
+    return (struct verdict_context){summary->model, &summary->loads, &summary->loops};
 }

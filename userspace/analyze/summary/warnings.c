@@ -3,8 +3,8 @@
 
 #include <inttypes.h>
 
-#include "analyze/findings/describe.h"
 #include "analyze/findings/loop_gpus.h"
+#include "analyze/findings/names.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -130,7 +130,7 @@ static void warn_of_loops_without_agent(struct summary *summary, const struct gp
 
     vector_for_each (loop, &summary->loops) {
         const struct thread *thread = loop->loop->thread;
-        bool uses_gpu = history_of(analysis_history(summary->analysis), thread)->gpu_wait_ns > 0;
+        bool uses_gpu = thread_past_of(analysis_window(summary->analysis), thread)->gpu_wait_ns > 0;
 
         if (uses_gpu && whole_job && whole_job->detail && !gpu_find_process(gpu, thread->pid))
             warn(summary, "No GPU data for process %u: %s.", thread->pid, whole_job->detail);
@@ -152,7 +152,7 @@ static void warn_of_gpu(struct summary *summary, const struct gpu *gpu)
     summary->uses_gpu |= was_traced;
     vector_for_each (thread, &summary->model->threads.all)
         summary->uses_gpu |=
-            history_of(analysis_history(summary->analysis), *thread)->gpu_wait_ns > 0;
+            thread_past_of(analysis_window(summary->analysis), *thread)->gpu_wait_ns > 0;
     if (!was_traced) {
         summary->no_gpu_reason = copy_string(untraced ? untraced->detail ?: "CUPTI did not start"
                                                       : "the job never initialised CUDA");
@@ -181,7 +181,7 @@ static void warn_of_gpu_health(struct summary *summary, const struct model *mode
         CLEANUP(evidence_deinit) struct evidence evidence = {0};
 
         if (is_jobs_gpu(model, health) || scope_is_open(model->recording.settings.scope))
-            say_gpu_health(model, health, model->recording.period, ALL_HEALTH, &evidence);
+            add_gpu_health_evidence(model, health, model->recording.period, ALL_HEALTH, &evidence);
         vector_for_each (line, &evidence.lines)
             if (**line != ' ')
                 warn(summary, "%s.", *line);
@@ -280,7 +280,7 @@ static void warn_of_client(struct summary *summary, const struct recording *reco
         return;
     vector_for_each (thread, &threads->all) {
         size_t count =
-            longest_waits(history_of(analysis_history(summary->analysis), *thread), waits);
+            longest_waits(thread_past_of(analysis_window(summary->analysis), *thread), waits);
 
         for (size_t i = 0; i < count; i++)
             if (waits[i].blocked_ns > longest.blocked_ns && waits[i].resource &&

@@ -10,56 +10,56 @@
 #define PACKED_QUEUE_GAP_NS (50 * MICROSECOND)
 #define PACKED_IDLE_GAP_NS (500 * MICROSECOND)
 
-static size_t first_op_ending_from(const struct gpu_history *history, uint64_t time_ns)
+static size_t first_op_ending_from(const struct gpu_window *window, uint64_t time_ns)
 {
-    return vector_partition(&history->ops, op, op->period.end_ns < time_ns);
+    return vector_partition(&window->ops, op, op->period.end_ns < time_ns);
 }
 
-static size_t first_hold_ending_from(const struct gpu_history *history, uint64_t time_ns)
+static size_t first_hold_ending_from(const struct gpu_window *window, uint64_t time_ns)
 {
-    return vector_partition(&history->holds, hold, hold->call.period.end_ns < time_ns);
+    return vector_partition(&window->holds, hold, hold->call.period.end_ns < time_ns);
 }
 
-static size_t memory_changes_by(const struct gpu_history *history, uint64_t time_ns)
+static size_t memory_changes_by(const struct gpu_window *window, uint64_t time_ns)
 {
-    return vector_partition(&history->memory, use, use->time_ns <= time_ns);
+    return vector_partition(&window->memory, use, use->time_ns <= time_ns);
 }
 
-static void note_lag(struct gpu_history *history, const struct past_op *op)
+static void note_lag(struct gpu_window *window, const struct past_op *op)
 {
     uint64_t start_ns = op->launch.thread ? op->launch.period.start_ns : op->period.start_ns;
 
-    history->longest_lag_ns = max_u64(history->longest_lag_ns, op->period.end_ns - start_ns);
+    window->longest_lag_ns = max_u64(window->longest_lag_ns, op->period.end_ns - start_ns);
 }
 
-void gpu_history_forget_before(struct gpu_history *history, uint64_t time_ns)
+void gpu_window_forget_before(struct gpu_window *window, uint64_t time_ns)
 {
-    size_t old = first_op_ending_from(history, time_ns);
+    size_t old = first_op_ending_from(window, time_ns);
 
-    vector_remove(&history->ops, 0, old);
+    vector_remove(&window->ops, 0, old);
     /* Or one slow start would widen every later search. */
     if (old) {
-        history->longest_lag_ns = 0;
-        vector_for_each (op, &history->ops)
-            note_lag(history, op);
+        window->longest_lag_ns = 0;
+        vector_for_each (op, &window->ops)
+            note_lag(window, op);
     }
-    vector_remove(&history->holds, 0, first_hold_ending_from(history, time_ns));
-    vector_remove(&history->memory, 0, sub_sat(memory_changes_by(history, time_ns), 1));
-    period_set_forget_before(&history->busy, time_ns);
-    vector_for_each (device, &history->devices)
+    vector_remove(&window->holds, 0, first_hold_ending_from(window, time_ns));
+    vector_remove(&window->memory, 0, sub_sat(memory_changes_by(window, time_ns), 1));
+    period_set_forget_before(&window->busy, time_ns);
+    vector_for_each (device, &window->devices)
         period_set_forget_before(&device->busy, time_ns);
 }
 
 /* Drops the oldest quarter of a list that is full, and all else that is as old. */
-#define make_room(history, list, time_member)                                                      \
+#define make_room(window, list, time_member)                                                       \
     do {                                                                                           \
         if ((list)->count < MAX_ITEMS)                                                             \
             break;                                                                                 \
-        (history)->whole_since_ns =                                                                \
-            max_u64((history)->whole_since_ns, (list)->items[MAX_ITEMS / 4].time_member + 1);      \
-        (history)->dropped += MAX_ITEMS / 4;                                                       \
+        (window)->whole_since_ns =                                                                 \
+            max_u64((window)->whole_since_ns, (list)->items[MAX_ITEMS / 4].time_member + 1);       \
+        (window)->dropped += MAX_ITEMS / 4;                                                        \
         vector_remove(list, 0, MAX_ITEMS / 4);                                                     \
-        gpu_history_forget_before(history, (history)->whole_since_ns);                             \
+        gpu_window_forget_before(window, (window)->whole_since_ns);                                \
     } while (0)
 
 static bool crosses_to_host(const struct gpu_op *op)
@@ -83,10 +83,10 @@ static bool is_message(const struct gpu_op *op)
 }
 
 /* A framework's blocking upload is an asynchronous copy, and at once a wait for its stream. */
-static void note_upload(struct gpu_history *history, const struct gpu_call *launch)
+static void note_upload(struct gpu_window *window, const struct gpu_call *launch)
 {
-    size_t next = first_hold_ending_from(history, launch->period.end_ns + 1);
-    struct past_hold *hold = next < history->holds.count ? &history->holds.items[next] : NULL;
+    size_t next = first_hold_ending_from(window, launch->period.end_ns + 1);
+    struct past_hold *hold = next < window->holds.count ? &window->holds.items[next] : NULL;
 
     if (hold && hold->reason == HOLD_SYNC && hold->call.thread == launch->thread &&
         hold->call.period.start_ns >= launch->period.end_ns &&
@@ -94,20 +94,20 @@ static void note_upload(struct gpu_history *history, const struct gpu_call *laun
         hold->reason = HOLD_UPLOAD;
 }
 
-static struct device_history *ensure_device(struct gpu_history *history, uint32_t id)
+static struct device_window *ensure_device(struct gpu_window *window, uint32_t id)
 {
-    size_t place = vector_partition(&history->devices, device, device->device < id);
+    size_t place = vector_partition(&window->devices, device, device->device < id);
 
-    if (place == history->devices.count || history->devices.items[place].device != id) {
-        vector_push(&history->devices, (struct device_history){0});
-        memmove(history->devices.items + place + 1, history->devices.items + place,
-                (history->devices.count - 1 - place) * sizeof(*history->devices.items));
-        history->devices.items[place] = (struct device_history){.device = id};
+    if (place == window->devices.count || window->devices.items[place].device != id) {
+        vector_push(&window->devices, (struct device_window){0});
+        memmove(window->devices.items + place + 1, window->devices.items + place,
+                (window->devices.count - 1 - place) * sizeof(*window->devices.items));
+        window->devices.items[place] = (struct device_window){.device = id};
     }
-    return &history->devices.items[place];
+    return &window->devices.items[place];
 }
 
-void gpu_history_add(struct gpu_history *history, const struct gpu_op *op)
+void gpu_window_add(struct gpu_window *window, const struct gpu_op *op)
 {
     bool is_pageable = is_pageable_copy(op->record);
     struct past_op past = {
@@ -125,24 +125,24 @@ void gpu_history_add(struct gpu_history *history, const struct gpu_op *op)
     };
 
     if (op->record->kind == GPU_COPY_TO_DEVICE)
-        note_upload(history, &op->launch);
-    make_room(history, &history->ops, period.end_ns);
+        note_upload(window, &op->launch);
+    make_room(window, &window->ops, period.end_ns);
     /* They come in order, but for those that were moved to their launch. */
-    size_t place = history->ops.count;
+    size_t place = window->ops.count;
 
-    if (place && vector_last(&history->ops)->period.end_ns > past.period.end_ns)
-        place = first_op_ending_from(history, past.period.end_ns + 1);
+    if (place && vector_last(&window->ops)->period.end_ns > past.period.end_ns)
+        place = first_op_ending_from(window, past.period.end_ns + 1);
 
-    vector_push(&history->ops, past);
-    memmove(history->ops.items + place + 1, history->ops.items + place,
-            (history->ops.count - 1 - place) * sizeof(past));
-    history->ops.items[place] = past;
-    period_set_add(&history->busy, op->period);
-    period_set_add(&ensure_device(history, op->record->device)->busy, op->period);
-    note_lag(history, &past);
+    vector_push(&window->ops, past);
+    memmove(window->ops.items + place + 1, window->ops.items + place,
+            (window->ops.count - 1 - place) * sizeof(past));
+    window->ops.items[place] = past;
+    period_set_add(&window->busy, op->period);
+    period_set_add(&ensure_device(window, op->record->device)->busy, op->period);
+    note_lag(window, &past);
     if (past.holds_host)
-        history->longest_copy_call_ns =
-            max_u64(history->longest_copy_call_ns, period_length(op->launch.period));
+        window->longest_copy_call_ns =
+            max_u64(window->longest_copy_call_ns, period_length(op->launch.period));
 }
 
 static bool is_plain_kernel(const struct past_op *op, struct period launched)
@@ -169,15 +169,15 @@ static bool try_to_pack(struct past_op *run, uint64_t end_ns, const struct past_
     return true;
 }
 
-void gpu_history_pack(struct gpu_history *history, struct period launched)
+void gpu_window_pack(struct gpu_window *window, struct period launched)
 {
-    struct period range = {max_u64(launched.start_ns, history->packed_until_ns), launched.end_ns};
+    struct period range = {max_u64(launched.start_ns, window->packed_until_ns), launched.end_ns};
 
-    if (history->ops.count < PACK_FROM_OPS || !period_length(range))
+    if (window->ops.count < PACK_FROM_OPS || !period_length(range))
         return;
-    struct past_op *ops = history->ops.items;
-    size_t first = first_op_ending_from(history, range.start_ns), kept = first;
-    size_t end = first_op_ending_from(history, range.end_ns);
+    struct past_op *ops = window->ops.items;
+    size_t first = first_op_ending_from(window, range.start_ns), kept = first;
+    size_t end = first_op_ending_from(window, range.end_ns);
     uint64_t end_ns = 0;
 
     for (size_t i = first; i < end; i++) {
@@ -188,11 +188,11 @@ void gpu_history_pack(struct gpu_history *history, struct period launched)
             ops[kept++] = op;
         end_ns = op.period.end_ns;
     }
-    vector_remove(&history->ops, kept, end - kept);
-    period_set_coarsen(&history->busy, range, PACKED_SPAN_NS);
-    vector_for_each (device, &history->devices)
+    vector_remove(&window->ops, kept, end - kept);
+    period_set_coarsen(&window->busy, range, PACKED_SPAN_NS);
+    vector_for_each (device, &window->devices)
         period_set_coarsen(&device->busy, range, PACKED_SPAN_NS);
-    history->packed_until_ns = range.end_ns;
+    window->packed_until_ns = range.end_ns;
 }
 
 /* HOLD_REASONS if it is none. A full command buffer is no hold: the host is far ahead already. */
@@ -208,62 +208,62 @@ static enum hold_reason reason_of(const struct gpu_call_record *record)
     return record->kind == GPU_CALL_ALLOCATE ? HOLD_ALLOCATION : HOLD_REASONS;
 }
 
-void gpu_history_add_call(struct gpu_history *history, const struct gpu_call *call,
-                          const struct gpu_call_record *record)
+void gpu_window_add_call(struct gpu_window *window, const struct gpu_call *call,
+                         const struct gpu_call_record *record)
 {
     enum hold_reason reason = reason_of(record);
 
     if (reason == HOLD_REASONS)
         return;
-    make_room(history, &history->holds, call.period.end_ns);
-    const struct past_hold *last = history->holds.count ? vector_last(&history->holds) : NULL;
+    make_room(window, &window->holds, call.period.end_ns);
+    const struct past_hold *last = window->holds.count ? vector_last(&window->holds) : NULL;
 
     /* The runtime's call takes the place of the driver's inside it. */
     if (last && last->reason == reason && last->call.thread == call->thread &&
         last->call.period.start_ns >= call->period.start_ns)
-        history->holds.count--;
-    vector_push(&history->holds, (struct past_hold){
-                                     .call = *call,
-                                     .reason = reason,
-                                     .has_failed = record->result == CUDA_OUT_OF_MEMORY,
-                                 });
-    history->longest_hold_ns = max_u64(history->longest_hold_ns, period_length(call->period));
+        window->holds.count--;
+    vector_push(&window->holds, (struct past_hold){
+                                    .call = *call,
+                                    .reason = reason,
+                                    .has_failed = record->result == CUDA_OUT_OF_MEMORY,
+                                });
+    window->longest_hold_ns = max_u64(window->longest_hold_ns, period_length(call->period));
 }
 
-void gpu_history_add_memory(struct gpu_history *history, const struct gpu_memory_use *use)
+void gpu_window_add_memory(struct gpu_window *window, const struct gpu_memory_use *use)
 {
-    make_room(history, &history->memory, time_ns);
-    vector_push(&history->memory, *use);
+    make_room(window, &window->memory, time_ns);
+    vector_push(&window->memory, *use);
 }
 
-void gpu_history_deinit(struct gpu_history *history)
+void gpu_window_deinit(struct gpu_window *window)
 {
-    vector_deinit(&history->ops);
-    vector_deinit(&history->holds);
-    vector_for_each (device, &history->devices)
+    vector_deinit(&window->ops);
+    vector_deinit(&window->holds);
+    vector_for_each (device, &window->devices)
         period_set_deinit(&device->busy);
-    vector_deinit(&history->devices);
-    vector_deinit(&history->memory);
-    period_set_deinit(&history->busy);
+    vector_deinit(&window->devices);
+    vector_deinit(&window->memory);
+    period_set_deinit(&window->busy);
 }
 
-struct past_ops gpu_history_ops_around(const struct gpu_history *history, struct period period)
+struct gpu_op_range gpu_window_ops_around(const struct gpu_window *window, struct period period)
 {
     /* The call of a copy may outlast it. */
     size_t first =
-        first_op_ending_from(history, sub_sat(period.start_ns, history->longest_copy_call_ns));
-    size_t end = first_op_ending_from(history, period.end_ns + history->longest_lag_ns);
+        first_op_ending_from(window, sub_sat(period.start_ns, window->longest_copy_call_ns));
+    size_t end = first_op_ending_from(window, period.end_ns + window->longest_lag_ns);
 
-    return first < end ? (struct past_ops){history->ops.items + first, history->ops.items + end}
-                       : (struct past_ops){0};
+    return first < end ? (struct gpu_op_range){window->ops.items + first, window->ops.items + end}
+                       : (struct gpu_op_range){0};
 }
 
-static void account_memory(const struct gpu_history *history, struct period period,
+static void account_memory(const struct gpu_window *window, struct period period,
                            struct step_gpu *gpu)
 {
-    for (size_t i = sub_sat(memory_changes_by(history, period.start_ns), 1);
-         i < history->memory.count && history->memory.items[i].time_ns < period.end_ns; i++) {
-        const struct gpu_memory_use *use = &history->memory.items[i];
+    for (size_t i = sub_sat(memory_changes_by(window, period.start_ns), 1);
+         i < window->memory.count && window->memory.items[i].time_ns < period.end_ns; i++) {
+        const struct gpu_memory_use *use = &window->memory.items[i];
 
         gpu->has_memory = true;
         gpu->memory.has_used |= use->has_used;
@@ -272,10 +272,9 @@ static void account_memory(const struct gpu_history *history, struct period peri
     }
 }
 
-static void account_ops(const struct gpu_history *history, struct period period,
-                        struct step_gpu *gpu)
+static void account_ops(const struct gpu_window *window, struct period period, struct step_gpu *gpu)
 {
-    struct past_ops ops = gpu_history_ops_around(history, period);
+    struct gpu_op_range ops = gpu_window_ops_around(window, period);
     uint64_t message_ns = 0, quickest_ns = UINT64_MAX;
 
     for (const struct past_op *op = ops.first; op != ops.end; op++) {
@@ -306,29 +305,29 @@ static void account_ops(const struct gpu_history *history, struct period period,
     gpu->message_wait_ns = message_ns - gpu->messages * quickest_ns;
 }
 
-static void account_allocations(const struct gpu_history *history, struct period period,
+static void account_allocations(const struct gpu_window *window, struct period period,
                                 struct step_gpu *gpu)
 {
-    size_t end = first_hold_ending_from(history, period.end_ns);
+    size_t end = first_hold_ending_from(window, period.end_ns);
 
-    for (size_t i = first_hold_ending_from(history, period.start_ns); i < end; i++) {
-        gpu->allocations += history->holds.items[i].reason == HOLD_ALLOCATION;
-        gpu->failed_allocations += history->holds.items[i].has_failed;
+    for (size_t i = first_hold_ending_from(window, period.start_ns); i < end; i++) {
+        gpu->allocations += window->holds.items[i].reason == HOLD_ALLOCATION;
+        gpu->failed_allocations += window->holds.items[i].has_failed;
     }
 }
 
 /* A GPU that gets only a stray tensor is not one that the job means to use. */
-static void account_devices(const struct gpu_history *history, struct period period,
+static void account_devices(const struct gpu_window *window, struct period period,
                             struct step_gpu *gpu, device_time_list *times)
 {
     uint64_t idle_ns = 0, used = 0;
 
-    vector_for_each (device, &history->devices) {
+    vector_for_each (device, &window->devices) {
         uint64_t busy_ns = period_set_overlap(&device->busy, period);
 
         if (busy_ns)
             vector_push(times, (struct device_time){.device = device->device, .busy_ns = busy_ns});
-        if (busy_ns > gpu->busy_ns / history->devices.count / MINOR_DIVISOR) {
+        if (busy_ns > gpu->busy_ns / window->devices.count / MINOR_DIVISOR) {
             idle_ns += gpu->busy_ns - busy_ns;
             used++;
         }
@@ -336,20 +335,20 @@ static void account_devices(const struct gpu_history *history, struct period per
     gpu->imbalance_ns = used > 1 ? idle_ns / used : 0;
 }
 
-void gpu_history_account(const struct gpu_history *history, struct step *step,
-                         struct step_detail *detail)
+void gpu_window_account(const struct gpu_window *window, struct step *step,
+                        struct step_detail *detail)
 {
     struct step_gpu *gpu = &step->gpu;
     struct period period = step->period;
 
-    step->has_gpu = period.start_ns >= history->whole_since_ns;
+    step->has_gpu = period.start_ns >= window->whole_since_ns;
     if (!step->has_gpu)
         return;
-    account_ops(history, period, gpu);
-    account_allocations(history, period, gpu);
-    gpu->busy_ns = period_set_overlap(&history->busy, period);
-    account_devices(history, period, gpu, &detail->device_times);
+    account_ops(window, period, gpu);
+    account_allocations(window, period, gpu);
+    gpu->busy_ns = period_set_overlap(&window->busy, period);
+    account_devices(window, period, gpu, &detail->device_times);
     vector_for_each (input, &detail->inputs.periods)
-        gpu->starved_ns += period_length(*input) - period_set_overlap(&history->busy, *input);
-    account_memory(history, period, gpu);
+        gpu->starved_ns += period_length(*input) - period_set_overlap(&window->busy, *input);
+    account_memory(window, period, gpu);
 }

@@ -44,17 +44,17 @@ struct past_hold {
     bool has_failed;
 };
 
-struct device_history {
+struct device_window {
     uint32_t device;
     struct period_set busy;
 };
 
-struct gpu_history {
+struct gpu_window {
     VECTOR(struct past_op) ops;     /* by end */
     VECTOR(struct past_hold) holds; /* the same */
     VECTOR(struct gpu_memory_use) memory;
     struct period_set busy;
-    VECTOR(struct device_history) devices;
+    VECTOR(struct device_window) devices;
     uint64_t longest_lag_ns; /* from the start of a launch, or of work with none, to its end */
     uint64_t longest_copy_call_ns;
     uint64_t longest_hold_ns;
@@ -63,26 +63,26 @@ struct gpu_history {
     uint64_t dropped; /* by the cap */
 };
 
-void gpu_history_add(struct gpu_history *history, const struct gpu_op *op);
+void gpu_window_add(struct gpu_window *window, const struct gpu_op *op);
 /* Ignores a call that holds nothing up. */
-void gpu_history_add_call(struct gpu_history *history, const struct gpu_call *call,
-                          const struct gpu_call_record *record);
-void gpu_history_add_memory(struct gpu_history *history, const struct gpu_memory_use *use);
-void gpu_history_forget_before(struct gpu_history *history, uint64_t time_ns);
+void gpu_window_add_call(struct gpu_window *window, const struct gpu_call *call,
+                         const struct gpu_call_record *record);
+void gpu_window_add_memory(struct gpu_window *window, const struct gpu_memory_use *use);
+void gpu_window_forget_before(struct gpu_window *window, uint64_t time_ns);
 
 /*
  * Makes a long step's kernels take less room, if they are many, by packing runs of them into one
  * and their short gaps into one. Sums stay exact. No step may begin or end inside the period.
  */
-void gpu_history_pack(struct gpu_history *history, struct period launched);
-void gpu_history_deinit(struct gpu_history *history);
+void gpu_window_pack(struct gpu_window *window, struct period launched);
+void gpu_window_deinit(struct gpu_window *window);
 
-struct past_ops {
+struct gpu_op_range {
     const struct past_op *first, *end;
 };
 
 /* Takes in every operation that was launched, queued or running in the period, and some more. */
-struct past_ops gpu_history_ops_around(const struct gpu_history *history, struct period period);
+struct gpu_op_range gpu_window_ops_around(const struct gpu_window *window, struct period period);
 
 static inline bool was_launched_in(const struct past_op *op, struct period period)
 {
@@ -91,5 +91,5 @@ static inline bool was_launched_in(const struct past_op *op, struct period perio
 }
 
 /* GPU work belongs to the step that holds its launch call, on whichever thread. */
-void gpu_history_account(const struct gpu_history *history, struct step *step,
-                         struct step_detail *detail);
+void gpu_window_account(const struct gpu_window *window, struct step *step,
+                        struct step_detail *detail);

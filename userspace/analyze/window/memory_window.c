@@ -16,15 +16,15 @@ static void memory_past_destroy(struct memory_past *past)
     free(past);
 }
 
-void memory_history_deinit(struct memory_history *history)
+void memory_window_deinit(struct memory_window *window)
 {
-    hash_destroy(history->pasts, memory_past_destroy);
+    hash_destroy(window->pasts, memory_past_destroy);
 }
 
-void memory_history_add(struct memory_history *history, const struct memory_process *process,
-                        const struct memory_reading *reading)
+void memory_window_add(struct memory_window *window, const struct memory_process *process,
+                       const struct memory_reading *reading)
 {
-    struct memory_past *past = hash_ensure(history->pasts, process->index);
+    struct memory_past *past = hash_ensure(window->pasts, process->index);
 
     past->process = process;
     if (reading->time_ns == process->period.start_ns) /* it may have started afresh */
@@ -37,12 +37,12 @@ static size_t readings_until(const struct memory_past *past, uint64_t time_ns)
     return vector_partition(&past->readings, reading, reading->time_ns <= time_ns);
 }
 
-void memory_history_forget_before(struct memory_history *history, uint64_t time_ns)
+void memory_window_forget_before(struct memory_window *window, uint64_t time_ns)
 {
-    hash_for_each (past, history->pasts) {
+    hash_for_each (past, window->pasts) {
         if (past->process->has_ended && past->process->period.end_ns < time_ns) {
             /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it loses track of uthash's links */
-            HASH_DEL(history->pasts, past);
+            HASH_DEL(window->pasts, past);
             memory_past_destroy(past);
         } else { /* the last of them still holds */
             vector_remove(&past->readings, 0, sub_sat(readings_until(past, time_ns), 1));
@@ -74,12 +74,12 @@ static void add_worker(const struct memory_past *past, struct period step,
     memory->workers_bytes += resident_bytes;
 }
 
-struct step_memory memory_of_step(const struct memory_history *history, uint32_t pid,
+struct step_memory memory_of_step(const struct memory_window *window, uint32_t pid,
                                   struct period step)
 {
     struct step_memory memory = {0};
 
-    hash_for_each (past, history->pasts) {
+    hash_for_each (past, window->pasts) {
         if (past->process->pid == pid)
             add_own(past, step, &memory);
         else if (memory_process_descends_from(past->process, pid))

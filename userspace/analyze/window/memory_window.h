@@ -5,15 +5,15 @@
 #include "analyze/core/step.h"
 #include "model/host_memory.h"
 
-struct memory_history {
+struct memory_window {
     struct memory_past *pasts; /* of the processes that an open step may have met */
 };
 
-void memory_history_deinit(struct memory_history *history);
+void memory_window_deinit(struct memory_window *window);
 
-void memory_history_add(struct memory_history *history, const struct memory_process *process,
-                        const struct memory_reading *reading);
-void memory_history_forget_before(struct memory_history *history, uint64_t time_ns);
+void memory_window_add(struct memory_window *window, const struct memory_process *process,
+                       const struct memory_reading *reading);
+void memory_window_forget_before(struct memory_window *window, uint64_t time_ns);
 
-struct step_memory memory_of_step(const struct memory_history *history, uint32_t pid,
+struct step_memory memory_of_step(const struct memory_window *window, uint32_t pid,
                                   struct period step);

@@ -9,8 +9,8 @@
 
 static void process_destroy(struct process_use *process)
 {
-    tally_deinit(&process->rivals);
-    tally_deinit(&process->quotas);
+    time_totals_deinit(&process->preemptors);
+    time_totals_deinit(&process->quotas);
     free(process);
 }
 
@@ -73,7 +73,7 @@ static struct process_use *process_of(struct system_view *view, const struct thr
     return process;
 }
 
-static void add_delay(struct system_view *view, struct history *history,
+static void add_delay(struct system_view *view, struct thread_window *window,
                       const struct thread *thread, const struct interval *interval)
 {
     const struct cycle_record *cycle = interval->cycle;
@@ -82,19 +82,19 @@ static void add_delay(struct system_view *view, struct history *history,
     if (!throttled_ns && !cycle->rival)
         return;
     struct process_use *process = process_of(view, thread);
-    const struct thread *rival = thread_find(history->threads, cycle->rival_pid);
+    const struct thread *rival = thread_find(window->threads, cycle->rival_pid);
     const char *name = rival && rival->name && !rival->has_exited ? rival->name : cycle->rival;
 
     process->usage.throttled_ns += throttled_ns;
     if (throttled_ns)
-        tally_add(&process->quotas, history_keep(history, cycle->cgroup), cycle->quota_millicpus,
-                  throttled_ns);
+        time_totals_add(&process->quotas, thread_window_intern(window, cycle->cgroup),
+                        cycle->quota_millicpus, throttled_ns);
     if (cycle->rival && throttled_ns < period_length(interval->period))
-        tally_add(&process->rivals, history_keep(history, name), cycle->rival_pid,
-                  period_length(interval->period) - throttled_ns);
+        time_totals_add(&process->preemptors, thread_window_intern(window, name), cycle->rival_pid,
+                        period_length(interval->period) - throttled_ns);
 }
 
-static bool is_idling(const struct thread_history *past, const struct past_interval *wait)
+static bool is_idling(const struct thread_past *past, const struct past_interval *wait)
 {
     const struct wait_reason *reason = reason_for(past, wait);
 
@@ -105,15 +105,15 @@ static bool is_idling(const struct thread_history *past, const struct past_inter
     return wait->kind != WAIT_FILE_WRITE && wait->kind != WAIT_LOCK && wait->kind != WAIT_MEMORY;
 }
 
-void system_view_add_interval(struct system_view *view, struct history *history,
+void system_view_add_interval(struct system_view *view, struct thread_window *window,
                               const struct thread *thread, const struct interval *interval)
 {
     if (interval->state == STATE_RUNNABLE)
-        add_delay(view, history, thread, interval);
+        add_delay(view, window, thread, interval);
     if (interval->state != STATE_BLOCKED)
         return;
     /* The history has joined it to what snapshots said of it. */
-    const struct thread_history *past = history_of(history, thread);
+    const struct thread_past *past = thread_past_of(window, thread);
     const struct past_interval *wait = vector_last(&past->intervals);
     const struct wait_reason *reason = reason_for(past, wait);
 
@@ -128,11 +128,11 @@ void system_view_add_interval(struct system_view *view, struct history *history,
         set_longest(file, thread, period_length(wait->period), reason->syscall);
 }
 
-void system_view_add_syscall(struct system_view *view, struct history *history,
+void system_view_add_syscall(struct system_view *view, struct thread_window *window,
                              const struct thread *thread, const struct record *record)
 {
     const struct syscall_record *call = &record->syscall;
-    const struct thread_history *past = history_of(history, thread);
+    const struct thread_past *past = thread_past_of(window, thread);
     uint64_t start_ns = sub_sat(record->time_ns, call->duration_ns), delayed_ns = 0;
 
     for (size_t i = past->intervals.count, left = WAITS_SEARCHED;
@@ -145,7 +145,7 @@ void system_view_add_syscall(struct system_view *view, struct history *history,
             delayed_ns += period_overlap(inside->period, (struct period){start_ns, UINT64_MAX});
     }
     uint64_t duration_ns = sub_sat(call->duration_ns, delayed_ns);
-    const char *name = history_keep(history, call->name);
+    const char *name = thread_window_intern(window, call->name);
 
     if (duration_ns < SLOW_CALL_NS || !name)
         return;
@@ -155,7 +155,7 @@ void system_view_add_syscall(struct system_view *view, struct history *history,
     work->count++;
     work->total_ns += duration_ns;
     if (duration_ns > work->longest_ns)
-        set_longest(work, thread, duration_ns, history_keep(history, call->resource));
+        set_longest(work, thread, duration_ns, thread_window_intern(window, call->resource));
 }
 
 static int compare_processes(const struct process_use *a, const struct process_use *b)
@@ -191,8 +191,8 @@ void system_view_finish(struct system_view *view, const struct thread_table *thr
         view->running_ns += (*thread)->state_ns[STATE_RUNNING];
     }
     hash_for_each (process, view->processes) {
-        tally_finish(&process->rivals);
-        tally_finish(&process->quotas);
+        time_totals_finish(&process->preemptors);
+        time_totals_finish(&process->quotas);
         add_to_cgroup(view, process);
     }
     /* NOLINTBEGIN(clang-analyzer-*) */

@@ -19,8 +19,8 @@ struct process_use {
     const struct thread *leader;
     struct usage usage;
     size_t threads;
-    struct tally rivals; /* by name and pid; only long delays have one */
-    struct tally quotas; /* by cgroup and thousandths of a CPU */
+    struct time_totals preemptors; /* by name and pid; only long delays have one */
+    struct time_totals quotas;     /* by cgroup and thousandths of a CPU */
     UT_hash_handle hh;
 };
 
@@ -57,10 +57,10 @@ struct system_view {
 
 void system_view_deinit(struct system_view *view);
 
-/* Call each after the history has had the same. */
-void system_view_add_interval(struct system_view *view, struct history *history,
+/* Call each after the window has had the same. */
+void system_view_add_interval(struct system_view *view, struct thread_window *window,
                               const struct thread *thread, const struct interval *interval);
-void system_view_add_syscall(struct system_view *view, struct history *history,
+void system_view_add_syscall(struct system_view *view, struct thread_window *window,
                              const struct thread *thread, const struct record *record);
 
 void system_view_finish(struct system_view *view, const struct thread_table *threads);

@@ -128,7 +128,7 @@ static void add_sample(struct spin *spin, const struct stack_sample *sample)
     spin->is_in_cuda |= file && starts_with(file, "libcuda.so");
 }
 
-void progress_add_stack(struct progress_table *table, struct history *history,
+void progress_add_stack(struct progress_table *table, struct thread_window *window,
                         const struct thread *thread, const struct record *record,
                         const struct stack_sample *sample)
 {
@@ -149,11 +149,11 @@ void progress_add_stack(struct progress_table *table, struct history *history,
         .flags = stack->flags,
         .syscall = sample->syscall,
         .resource = sample->resource,
-        .kernel = is_open ? history_keep(history, stack->kernel) : NULL,
+        .kernel = is_open ? thread_window_intern(window, stack->kernel) : NULL,
         .python = sample->python,
         .native = sample->native,
         .holder_tid = stack->holder_tid,
-        .holder = history_keep(history, stack->holder),
+        .holder = thread_window_intern(window, stack->holder),
     };
 
     if (is_open)

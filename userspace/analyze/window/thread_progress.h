@@ -67,8 +67,8 @@ void progress_add_interval(struct progress_table *table, const struct thread *th
 void progress_add_syscall(struct progress_table *table, const struct thread *thread,
                           const struct record *record);
 
-/* The strings and stacks are kept in the history. */
-void progress_add_stack(struct progress_table *table, struct history *history,
+/* The strings and stacks are kept in the window. */
+void progress_add_stack(struct progress_table *table, struct thread_window *window,
                         const struct thread *thread, const struct record *record,
                         const struct stack_sample *sample);
 

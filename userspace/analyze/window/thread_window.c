@@ -6,9 +6,9 @@
 #define MAX_STRING_BYTES (32 << 20) /* a job may read any number of files */
 #define REASONS_SEARCHED 8
 
-void history_deinit(struct history *history)
+void thread_window_deinit(struct thread_window *window)
 {
-    vector_for_each (past, &history->by_index) {
+    vector_for_each (past, &window->by_index) {
         if (!*past)
             continue;
         vector_deinit(&(*past)->intervals);
@@ -24,58 +24,61 @@ void history_deinit(struct history *history)
         period_set_deinit(&(*past)->gpu_waits);
         free(*past);
     }
-    vector_deinit(&history->by_index);
-    vector_deinit(&history->with_past);
-    string_pool_deinit(&history->strings);
-    stack_table_deinit(&history->stacks);
-    vector_deinit(&history->loaders);
-    id_set_deinit(&history->worker_lines);
+    vector_deinit(&window->by_index);
+    vector_deinit(&window->with_past);
+    string_pool_deinit(&window->strings);
+    stack_table_deinit(&window->stacks);
+    vector_deinit(&window->loaders);
+    id_set_deinit(&window->worker_lines);
 }
 
-const struct thread_history *history_of(const struct history *history, const struct thread *thread)
+const struct thread_past *thread_past_of(const struct thread_window *window,
+                                         const struct thread *thread)
 {
-    static const struct thread_history empty;
+    static const struct thread_past empty;
 
-    return thread->index < history->by_index.count && history->by_index.items[thread->index]
-               ? history->by_index.items[thread->index]
+    return thread->index < window->by_index.count && window->by_index.items[thread->index]
+               ? window->by_index.items[thread->index]
                : &empty;
 }
 
-static struct thread_history *add_to_list(struct history *history, const struct thread *thread)
+static struct thread_past *add_to_list(struct thread_window *window, const struct thread *thread)
 {
-    while (history->by_index.count <= thread->index)
-        vector_push(&history->by_index, NULL);
-    struct thread_history **past = &history->by_index.items[thread->index];
+    while (window->by_index.count <= thread->index)
+        vector_push(&window->by_index, NULL);
+    struct thread_past **past = &window->by_index.items[thread->index];
 
     *past = *past ?: allocate(1, sizeof(**past));
     (*past)->thread = thread;
     (*past)->is_listed = true;
-    vector_push(&history->with_past, *past);
+    vector_push(&window->with_past, *past);
     return *past;
 }
 
-static inline struct thread_history *to_change(struct history *history, const struct thread *thread)
+static inline struct thread_past *to_change(struct thread_window *window,
+                                            const struct thread *thread)
 {
-    history->items++;
-    return history_of(history, thread)->is_listed ? history->by_index.items[thread->index]
-                                                  : add_to_list(history, thread);
+    window->items++;
+    return thread_past_of(window, thread)->is_listed ? window->by_index.items[thread->index]
+                                                     : add_to_list(window, thread);
 }
 
-const char *history_keep(struct history *history, const char *text)
+const char *thread_window_intern(struct thread_window *window, const char *text)
 {
-    if (history->strings.size_bytes < MAX_STRING_BYTES)
-        return intern(&history->strings, text);
-    const char *kept = interned_already(&history->strings, text);
+    if (window->strings.size_bytes < MAX_STRING_BYTES)
+        return intern(&window->strings, text);
+    const char *kept = interned_already(&window->strings, text);
 
-    history->dropped_names += text && !kept;
+    window->dropped_names += text && !kept;
     return kept;
 }
 
 /* The id of a thread that has exited may be another's by now. The kernel's threads are in no job.
  */
-static const struct thread *living(const struct history *history, uint32_t tid, uint64_t time_ns)
+static const struct thread *living(const struct thread_window *window, uint32_t tid,
+                                   uint64_t time_ns)
 {
-    const struct thread *thread = tid ? thread_find(history->threads, tid) : NULL;
+    const struct thread *thread = tid ? thread_find(window->threads, tid) : NULL;
 
     return thread && !thread->is_of_kernel &&
                    (!thread->has_exited || thread->known_until_ns >= time_ns)
@@ -84,7 +87,7 @@ static const struct thread *living(const struct history *history, uint32_t tid, 
 }
 
 /* Once there are too many, the shortest makes way. */
-static void add_to_waits(struct thread_history *past, struct wait_sum wait)
+static void add_to_waits(struct thread_past *past, struct wait_sum wait)
 {
     struct wait_sum *shortest = past->waits.items;
 
@@ -107,7 +110,7 @@ static int compare_longest_first(const void *left, const void *right)
                    ((const struct wait_sum *)left)->blocked_ns);
 }
 
-size_t longest_waits(const struct thread_history *past, struct wait_sum waits[THREAD_WAITS])
+size_t longest_waits(const struct thread_past *past, struct wait_sum waits[THREAD_WAITS])
 {
     struct wait_sum all[2 * THREAD_WAITS];
     size_t count = min_u64(past->waits.count, THREAD_WAITS);
@@ -125,7 +128,7 @@ static bool is_same_text(const char *a, const char *b)
     return a && b ? strcmp(a, b) == 0 : a == b;
 }
 
-static const struct known_wait *know_wait(struct history *history, struct known_wait *known,
+static const struct known_wait *know_wait(struct thread_window *window, struct known_wait *known,
                                           const struct cycle_record *cycle)
 {
     uint32_t flags = cycle->flags & (CYCLE_ON_STREAM | CYCLE_IOWAIT);
@@ -133,8 +136,8 @@ static const struct known_wait *know_wait(struct history *history, struct known_
     if (known->syscall && flags == known->flags && is_same_text(cycle->syscall, known->syscall) &&
         is_same_text(cycle->resource, known->resource))
         return known;
-    known->syscall = history_keep(history, cycle->syscall);
-    known->resource = history_keep(history, cycle->resource);
+    known->syscall = thread_window_intern(window, cycle->syscall);
+    known->resource = thread_window_intern(window, cycle->resource);
     /* One whose name could not be kept must not pass for one that had none. */
     known->flags = cycle->resource && !known->resource ? UINT32_MAX : flags;
     known->kind = wait_kind_of(cycle->syscall, cycle->resource, flags & CYCLE_ON_STREAM,
@@ -144,7 +147,7 @@ static const struct known_wait *know_wait(struct history *history, struct known_
     return known;
 }
 
-static inline void give_reason(struct thread_history *past, struct past_interval *interval,
+static inline void give_reason(struct thread_past *past, struct past_interval *interval,
                                struct wait_reason reason)
 {
     size_t i = past->reasons.count, oldest = sub_sat(i, REASONS_SEARCHED);
@@ -164,27 +167,27 @@ static inline void give_reason(struct thread_history *past, struct past_interval
     interval->reason = past->reasons_forgotten + (uint32_t)(i - 1);
 }
 
-static void describe_wait(struct history *history, struct thread_history *past,
+static void describe_wait(struct thread_window *window, struct thread_past *past,
                           const struct cycle_record *cycle, struct past_interval *wait)
 {
     static const uint8_t wakings[] = {[WAKE_TASK] = WOKEN_BY_THREAD,
                                       [WAKE_SOFTIRQ] = WOKEN_BY_SOFTIRQ,
                                       [WAKE_HARDIRQ] = WOKEN_BY_INTERRUPT};
-    const struct known_wait *known = know_wait(history, &past->last_wait, cycle);
+    const struct known_wait *known = know_wait(window, &past->last_wait, cycle);
     uint8_t waking = cycle->wake_context < ARRAY_LENGTH(wakings) ? wakings[cycle->wake_context] : 0;
     const struct thread *waker =
-        waking == WOKEN_BY_THREAD ? living(history, cycle->waker_tid, wait->period.end_ns) : NULL;
+        waking == WOKEN_BY_THREAD ? living(window, cycle->waker_tid, wait->period.end_ns) : NULL;
 
     wait->kind = known->kind;
     wait->waking = waking;
     past->peer_waits += known->kind == WAIT_PEER;
     give_reason(past, wait, (struct wait_reason){known->syscall, known->resource, waker});
     if (known->is_delivery && waker && waker->pid != past->thread->pid &&
-        !history_of(history, waker->leader)->delivered_ns)
-        to_change(history, waker->leader)->delivered_ns = wait->period.end_ns;
+        !thread_past_of(window, waker->leader)->delivered_ns)
+        to_change(window, waker->leader)->delivered_ns = wait->period.end_ns;
 }
 
-static inline struct past_interval *append_interval(struct thread_history *past,
+static inline struct past_interval *append_interval(struct thread_past *past,
                                                     enum thread_state state, uint64_t start_ns,
                                                     uint64_t end_ns)
 {
@@ -194,7 +197,7 @@ static inline struct past_interval *append_interval(struct thread_history *past,
     return added;
 }
 
-static void add_runnable(struct history *history, struct thread_history *past,
+static void add_runnable(struct thread_window *window, struct thread_past *past,
                          const struct cycle_record *cycle, uint64_t start_ns, uint64_t end_ns)
 {
     uint64_t freed_ns = start_ns + min_u64(cycle->throttled_ns, end_ns - start_ns);
@@ -204,7 +207,7 @@ static void add_runnable(struct history *history, struct thread_history *past,
 
         throttled->is_throttled = true;
         give_reason(past, throttled,
-                    (struct wait_reason){.resource = history_keep(history, cycle->cgroup),
+                    (struct wait_reason){.resource = thread_window_intern(window, cycle->cgroup),
                                          .number = cycle->quota_millicpus});
     }
     if (freed_ns == end_ns)
@@ -213,15 +216,15 @@ static void add_runnable(struct history *history, struct thread_history *past,
 
     if (cycle->rival || cycle->rival_pid || cycle->rival_tid)
         give_reason(past, rest,
-                    (struct wait_reason){NULL, history_keep(history, cycle->rival),
-                                         living(history, cycle->rival_tid, freed_ns),
+                    (struct wait_reason){NULL, thread_window_intern(window, cycle->rival),
+                                         living(window, cycle->rival_tid, freed_ns),
                                          cycle->rival_pid});
 }
 
-void history_add_interval(struct history *history, const struct thread *thread,
-                          const struct interval *interval)
+void thread_window_add_interval(struct thread_window *window, const struct thread *thread,
+                                const struct interval *interval)
 {
-    struct thread_history *past = to_change(history, thread);
+    struct thread_past *past = to_change(window, thread);
     uint64_t start_ns = interval->period.start_ns, end_ns = interval->period.end_ns;
 
     /* What a snapshot said of it is replaced: only its end says who woke the thread. */
@@ -233,23 +236,23 @@ void history_add_interval(struct history *history, const struct thread *thread,
         start_ns = last->period.start_ns;
     }
     if (interval->state == STATE_RUNNABLE) {
-        add_runnable(history, past, interval->cycle, start_ns, end_ns);
+        add_runnable(window, past, interval->cycle, start_ns, end_ns);
         return;
     }
     struct past_interval *added = append_interval(past, interval->state, start_ns, end_ns);
 
     if (interval->state == STATE_BLOCKED) {
-        describe_wait(history, past, interval->cycle, added);
+        describe_wait(window, past, interval->cycle, added);
         add_to_waits(past, (struct wait_sum){past->last_wait.syscall, past->last_wait.resource,
                                              period_length(interval->period)});
     }
 }
 
 /* A wait on several descriptors was for the peer that the thread turns to next. */
-static void name_polled_peer(struct history *history, const struct thread *thread,
+static void name_polled_peer(struct thread_window *window, const struct thread *thread,
                              const struct record *record)
 {
-    const struct thread_history *past = history_of(history, thread);
+    const struct thread_past *past = thread_past_of(window, thread);
 
     for (size_t i = past->intervals.count; i--;) {
         struct past_interval *wait = &past->intervals.items[i];
@@ -263,83 +266,85 @@ static void name_polled_peer(struct history *history, const struct thread *threa
         if (wait->kind == WAIT_OTHER_THREAD && wait->waking == WOKEN_BY_SOFTIRQ &&
             is_multiplexing(reason.syscall)) {
             wait->kind = WAIT_PEER;
-            reason.resource = history_keep(history, record->syscall.resource);
-            give_reason(to_change(history, thread), wait, reason);
-            to_change(history, thread)->peer_waits++;
+            reason.resource = thread_window_intern(window, record->syscall.resource);
+            give_reason(to_change(window, thread), wait, reason);
+            to_change(window, thread)->peer_waits++;
         }
         return;
     }
 }
 
-void history_add_syscall(struct history *history, const struct thread *thread,
-                         const struct record *record)
+void thread_window_add_syscall(struct thread_window *window, const struct thread *thread,
+                               const struct record *record)
 {
     const struct syscall_record *call = &record->syscall;
 
     if (is_peer(call->resource)) {
-        name_polled_peer(history, thread, record);
+        name_polled_peer(window, thread, record);
     } else if (call->result > 0 && is_write(call->name) && is_path(call->resource)) {
-        struct thread_history *past = to_change(history, thread);
+        struct thread_past *past = to_change(window, thread);
 
         vector_push(&past->writes, (struct file_write){record->time_ns, (uint64_t)call->result});
     }
 }
 
-void history_add_gpu_wait(struct history *history, const struct thread *thread, struct period wait)
+void thread_window_add_gpu_wait(struct thread_window *window, const struct thread *thread,
+                                struct period wait)
 {
-    struct thread_history *past = to_change(history, thread);
+    struct thread_past *past = to_change(window, thread);
 
     past->gpu_wait_ns += period_set_add(&past->gpu_waits, wait);
 }
 
-void history_add_thread(struct history *history, const struct thread *thread)
+void thread_window_add_thread(struct thread_window *window, const struct thread *thread)
 {
     if (thread->creator && thread->leader == thread) {
-        struct thread_history *past = to_change(history, thread->creator);
+        struct thread_past *past = to_change(window, thread->creator);
 
         vector_push(&past->children, thread);
     }
 }
 
-bool is_worker_process(const struct history *history, const struct thread *leader)
+bool is_worker_process(const struct thread_window *window, const struct thread *leader)
 {
-    return !leader->has_execed || history_of(history, leader)->runs_python;
+    return !leader->has_execed || thread_past_of(window, leader)->runs_python;
 }
 
-static void learn_of_process(struct history *history, const struct thread *thread,
+static void learn_of_process(struct thread_window *window, const struct thread *thread,
                              const struct stack_sample *sample)
 {
-    const struct thread_history *process = history_of(history, thread->leader);
+    const struct thread_past *process = thread_past_of(window, thread->leader);
 
     if (sample->python && sample->python->is_in_worker && !process->is_loader_worker) {
-        to_change(history, thread->leader)->is_loader_worker = true;
-        vector_push(&history->loaders, thread->leader);
+        to_change(window, thread->leader)->is_loader_worker = true;
+        vector_push(&window->loaders, thread->leader);
     }
     if (sample->python && process->delivered_ns && process->delivered_ns < sample->period.start_ns)
-        id_set_add(&history->worker_lines, frame_line_id(stack_site(sample->python)));
-    if (!history_of(history, thread)->is_in_pool &&
+        id_set_add(&window->worker_lines, frame_line_id(stack_site(sample->python)));
+    if (!thread_past_of(window, thread)->is_in_pool &&
         spinning_pool(sample->native, sample->syscall)) {
-        struct thread_history *leader = to_change(history, thread->leader);
+        struct thread_past *leader = to_change(window, thread->leader);
 
-        to_change(history, thread)->is_in_pool = true;
+        to_change(window, thread)->is_in_pool = true;
         vector_push(&leader->pool, thread);
     }
 }
 
-struct stack_sample history_add_stack(struct history *history, const struct thread *thread,
-                                      const struct record *record)
+struct stack_sample thread_window_add_stack(struct thread_window *window,
+                                            const struct thread *thread,
+                                            const struct record *record)
 {
     const struct stack_record *stack = &record->stack;
-    struct thread_history *past = to_change(history, thread);
+    struct thread_past *past = to_change(window, thread);
     uint64_t duration_ns = stack->trigger == TRIGGER_SYSCALL || stack->trigger == TRIGGER_ASLEEP
                                ? stack->duration_ns
                                : 0;
     struct stack_sample sample = {
         .period = {sub_sat(record->time_ns, duration_ns), record->time_ns},
-        .python = stack_parse(&history->stacks, stack->python),
-        .native = stack_parse(&history->stacks, stack->native),
-        .syscall = history_keep(history, stack->syscall),
-        .resource = history_keep(history, stack->resource),
+        .python = stack_parse(&window->stacks, stack->python),
+        .native = stack_parse(&window->stacks, stack->native),
+        .syscall = thread_window_intern(window, stack->syscall),
+        .resource = thread_window_intern(window, stack->resource),
         .flags = (uint8_t)stack->flags,
         .generations = (uint8_t)stack->generations,
     };
@@ -353,21 +358,22 @@ struct stack_sample history_add_stack(struct history *history, const struct thre
         vector_push(&past->marks, sample);
     else if (stack->trigger == TRIGGER_JITTED)
         vector_push(&past->jitted_ns, record->time_ns);
-    learn_of_process(history, thread, &sample);
+    learn_of_process(window, thread, &sample);
     return sample;
 }
 
-void history_add_awaited_work(struct history *history, const struct thread *thread, bool is_input,
-                              uint64_t time_ns)
+void thread_window_add_awaited_work(struct thread_window *window, const struct thread *thread,
+                                    bool is_input, uint64_t time_ns)
 {
-    if (history_of(history, thread)->thread)
-        history->by_index.items[thread->index]->awaited_ns[is_input] += time_ns;
+    if (thread_past_of(window, thread)->thread)
+        window->by_index.items[thread->index]->awaited_ns[is_input] += time_ns;
 }
 
-void history_keep_from(struct history *history, const struct thread *thread, uint64_t time_ns)
+void thread_window_keep_from(struct thread_window *window, const struct thread *thread,
+                             uint64_t time_ns)
 {
-    if (history_of(history, thread)->keep_from_ns != time_ns)
-        to_change(history, thread)->keep_from_ns = time_ns;
+    if (thread_past_of(window, thread)->keep_from_ns != time_ns)
+        to_change(window, thread)->keep_from_ns = time_ns;
 }
 
 /* Returns how many are left. */
@@ -379,7 +385,7 @@ void history_keep_from(struct history *history, const struct thread *thread, uin
         (items)->count;                                                                            \
     })
 
-static void forget_unused_reasons(struct thread_history *past)
+static void forget_unused_reasons(struct thread_past *past)
 {
     size_t unused = past->reasons.count;
 
@@ -393,23 +399,23 @@ static void forget_unused_reasons(struct thread_history *past)
 }
 
 /* In a Python process, or in a helper that one started. */
-static bool is_near_python(const struct history *history, const struct thread *thread)
+static bool is_near_python(const struct thread_window *window, const struct thread *thread)
 {
     const struct thread *creator = thread->leader->creator;
 
-    return history_of(history, thread->leader)->runs_python ||
-           (creator && history_of(history, creator->leader)->runs_python);
+    return thread_past_of(window, thread->leader)->runs_python ||
+           (creator && thread_past_of(window, creator->leader)->runs_python);
 }
 
-static void forget_before(struct history *history, uint64_t python_ns, uint64_t others_ns,
+static void forget_before(struct thread_window *window, uint64_t python_ns, uint64_t others_ns,
                           bool spares_step_threads)
 {
     size_t kept = 0;
 
-    history->items = 0;
-    vector_for_each (listed, &history->with_past) {
-        struct thread_history *past = *listed;
-        uint64_t time_ns = is_near_python(history, past->thread) ? python_ns : others_ns;
+    window->items = 0;
+    vector_for_each (listed, &window->with_past) {
+        struct thread_past *past = *listed;
+        uint64_t time_ns = is_near_python(window, past->thread) ? python_ns : others_ns;
 
         if (past->keep_from_ns && spares_step_threads)
             time_ns = min_u64(time_ns, past->keep_from_ns);
@@ -423,22 +429,22 @@ static void forget_before(struct history *history, uint64_t python_ns, uint64_t 
                        forget_items(&past->children, old, (*old)->born_ns <= time_ns);
 
         forget_unused_reasons(past);
-        history->items += items;
+        window->items += items;
         past->is_listed = items > 0;
         if (items)
-            history->with_past.items[kept++] = past;
+            window->with_past.items[kept++] = past;
     }
-    history->with_past.count = kept;
+    window->with_past.count = kept;
 }
 
-bool history_is_filling(const struct history *history)
+bool thread_window_is_filling(const struct thread_window *window)
 {
-    return history->items > FILLING_ITEMS;
+    return window->items > FILLING_ITEMS;
 }
 
-bool history_is_full(const struct history *history)
+bool thread_window_is_full(const struct thread_window *window)
 {
-    return history->items > MAX_ITEMS;
+    return window->items > MAX_ITEMS;
 }
 
 static uint64_t eighths_into(struct period period, uint64_t eighths)
@@ -446,40 +452,40 @@ static uint64_t eighths_into(struct period period, uint64_t eighths)
     return eighths > 8 ? UINT64_MAX : period.start_ns + period_length(period) / 8 * eighths;
 }
 
-void history_forget_before(struct history *history, uint64_t time_ns, uint64_t walked_ns)
+void thread_window_forget_before(struct thread_window *window, uint64_t time_ns, uint64_t walked_ns)
 {
     struct period held = {UINT64_MAX, 0};
 
-    forget_before(history, time_ns, time_ns, true);
-    size_t needed = history->items;
+    forget_before(window, time_ns, time_ns, true);
+    size_t needed = window->items;
 
-    if (history->items <= (size_t)MAX_ITEMS / 4 * 3)
+    if (window->items <= (size_t)MAX_ITEMS / 4 * 3)
         return;
-    vector_for_each (past, &history->with_past) {
+    vector_for_each (past, &window->with_past) {
         if (!(*past)->intervals.count)
             continue;
         held.start_ns = min_u64(held.start_ns, (*past)->intervals.items[0].period.end_ns);
         held.end_ns = max_u64(held.end_ns, vector_last(&(*past)->intervals)->period.end_ns);
     }
     /* On a busy host, other programs' past goes before the jobs'. */
-    for (uint64_t eighths = 1; history->items > (size_t)MAX_ITEMS / 4 * 3; eighths++) {
+    for (uint64_t eighths = 1; window->items > (size_t)MAX_ITEMS / 4 * 3; eighths++) {
         if (eighths < 8)
-            forget_before(history, time_ns, eighths_into(held, eighths), true);
+            forget_before(window, time_ns, eighths_into(held, eighths), true);
         else if (eighths == 8)
-            forget_before(history, walked_ns, walked_ns, false);
+            forget_before(window, walked_ns, walked_ns, false);
         else
-            forget_before(history, eighths_into(held, eighths - 8),
+            forget_before(window, eighths_into(held, eighths - 8),
                           eighths_into(held, max_u64(eighths - 8, 7)), false);
     }
-    history->dropped_items += needed - history->items;
+    window->dropped_items += needed - window->items;
 }
 
-static size_t calls_ended_before(const struct thread_history *past, uint64_t time_ns)
+static size_t calls_ended_before(const struct thread_past *past, uint64_t time_ns)
 {
     return vector_partition(&past->calls, call, call->period.end_ns < time_ns);
 }
 
-const struct stack_sample *sample_of_wait(const struct thread_history *past,
+const struct stack_sample *sample_of_wait(const struct thread_past *past,
                                           const struct past_interval *wait)
 {
     size_t next = calls_ended_before(past, wait->period.end_ns);
@@ -498,7 +504,7 @@ static const struct stack_sample *nearer(const struct stack_sample *best,
     return sample_distance_ns(other, time_ns) < best_ns ? other : best;
 }
 
-const struct stack_sample *sample_of_similar_wait(const struct thread_history *past,
+const struct stack_sample *sample_of_similar_wait(const struct thread_past *past,
                                                   const struct past_interval *wait)
 {
     size_t next = calls_ended_before(past, wait->period.end_ns);
@@ -521,7 +527,7 @@ const struct stack_sample *sample_of_similar_wait(const struct thread_history *p
     return same ?: similar;
 }
 
-const struct stack_sample *cpu_sample_near(const struct thread_history *past, uint64_t time_ns)
+const struct stack_sample *cpu_sample_near(const struct thread_past *past, uint64_t time_ns)
 {
     size_t next = vector_partition(&past->samples, other, other->period.end_ns < time_ns);
     const struct stack_sample *best = NULL;
@@ -531,7 +537,7 @@ const struct stack_sample *cpu_sample_near(const struct thread_history *past, ui
     return best;
 }
 
-const struct stack_sample *sample_near(const struct thread_history *past, uint64_t time_ns)
+const struct stack_sample *sample_near(const struct thread_past *past, uint64_t time_ns)
 {
     size_t call = calls_ended_before(past, time_ns);
     size_t begun = intervals_begun_by(past, time_ns);

@@ -85,7 +85,7 @@ struct file_write {
     uint64_t size_bytes;
 };
 
-struct thread_history {
+struct thread_past {
     const struct thread *thread;
     VECTOR(struct past_interval) intervals;
     VECTOR(struct wait_reason) reasons;
@@ -113,10 +113,10 @@ struct thread_history {
     VECTOR(const struct thread *) pool; /* its threads that have been seen to spin */
 };
 
-struct history {
+struct thread_window {
     const struct thread_table *threads;
-    VECTOR(struct thread_history *) by_index;
-    VECTOR(struct thread_history *) with_past;
+    VECTOR(struct thread_past *) by_index;
+    VECTOR(struct thread_past *) with_past;
     size_t items;
     struct string_pool strings;
     struct stack_table stacks;
@@ -126,44 +126,49 @@ struct history {
     uint64_t dropped_names;
 };
 
-void history_deinit(struct history *history);
+void thread_window_deinit(struct thread_window *window);
 
 /* Empty for a thread of which nothing is known. */
-const struct thread_history *history_of(const struct history *history, const struct thread *thread);
+const struct thread_past *thread_past_of(const struct thread_window *window,
+                                         const struct thread *thread);
 
-void history_add_interval(struct history *history, const struct thread *thread,
-                          const struct interval *interval);
-void history_add_syscall(struct history *history, const struct thread *thread,
-                         const struct record *record);
-void history_add_gpu_wait(struct history *history, const struct thread *thread, struct period wait);
-void history_add_thread(struct history *history, const struct thread *thread);
+void thread_window_add_interval(struct thread_window *window, const struct thread *thread,
+                                const struct interval *interval);
+void thread_window_add_syscall(struct thread_window *window, const struct thread *thread,
+                               const struct record *record);
+void thread_window_add_gpu_wait(struct thread_window *window, const struct thread *thread,
+                                struct period wait);
+void thread_window_add_thread(struct thread_window *window, const struct thread *thread);
 
-void history_add_awaited_work(struct history *history, const struct thread *thread, bool is_input,
-                              uint64_t time_ns);
+void thread_window_add_awaited_work(struct thread_window *window, const struct thread *thread,
+                                    bool is_input, uint64_t time_ns);
 
-/* The string lasts as long as the history. NULL once there are too many. */
-const char *history_keep(struct history *history, const char *text);
+/* The string lasts as long as the window. NULL once there are too many. */
+const char *thread_window_intern(struct thread_window *window, const char *text);
 
-struct stack_sample history_add_stack(struct history *history, const struct thread *thread,
-                                      const struct record *record);
+struct stack_sample thread_window_add_stack(struct thread_window *window,
+                                            const struct thread *thread,
+                                            const struct record *record);
 
-void history_keep_from(struct history *history, const struct thread *thread, uint64_t time_ns);
+void thread_window_keep_from(struct thread_window *window, const struct thread *thread,
+                             uint64_t time_ns);
 
 /* Over its cap it forgets more, and first what is before `walked_ns`, which only adds detail. */
-void history_forget_before(struct history *history, uint64_t time_ns, uint64_t walked_ns);
+void thread_window_forget_before(struct thread_window *window, uint64_t time_ns,
+                                 uint64_t walked_ns);
 
 /* Then whoever needs its older part should use that now. */
-bool history_is_filling(const struct history *history);
-bool history_is_full(const struct history *history);
+bool thread_window_is_filling(const struct thread_window *window);
+bool thread_window_is_full(const struct thread_window *window);
 
 /* A Python process, or a fork of the job's: not a helper program that is run for its output. */
-bool is_worker_process(const struct history *history, const struct thread *leader);
+bool is_worker_process(const struct thread_window *window, const struct thread *leader);
 
 /* Over the whole recording, the longest first. Returns how many. */
-size_t longest_waits(const struct thread_history *past, struct wait_sum waits[THREAD_WAITS]);
+size_t longest_waits(const struct thread_past *past, struct wait_sum waits[THREAD_WAITS]);
 
-/* Empty if none is known. It lasts until the history changes. */
-static inline const struct wait_reason *reason_for(const struct thread_history *past,
+/* Empty if none is known. It lasts until the window changes. */
+static inline const struct wait_reason *reason_for(const struct thread_past *past,
                                                    const struct past_interval *interval)
 {
     static const struct wait_reason none;
@@ -173,21 +178,21 @@ static inline const struct wait_reason *reason_for(const struct thread_history *
 }
 
 /* How many intervals begin before this time. */
-static inline size_t intervals_begun_by(const struct thread_history *past, uint64_t time_ns)
+static inline size_t intervals_begun_by(const struct thread_past *past, uint64_t time_ns)
 {
     return vector_partition(&past->intervals, interval, interval->period.start_ns < time_ns);
 }
 
 /* The stack that was taken as this very wait ended, or NULL. */
-const struct stack_sample *sample_of_wait(const struct thread_history *past,
+const struct stack_sample *sample_of_wait(const struct thread_past *past,
                                           const struct past_interval *wait);
 
 /* Short or repeated waits have stacks only now and then. This is a like one's, or NULL. */
-const struct stack_sample *sample_of_similar_wait(const struct thread_history *past,
+const struct stack_sample *sample_of_similar_wait(const struct thread_past *past,
                                                   const struct past_interval *wait);
 
 /* The nearest CPU sample, or NULL. */
-const struct stack_sample *cpu_sample_near(const struct thread_history *past, uint64_t time_ns);
+const struct stack_sample *cpu_sample_near(const struct thread_past *past, uint64_t time_ns);
 
 /* Where the thread was at this time, running or not; or NULL. */
-const struct stack_sample *sample_near(const struct thread_history *past, uint64_t time_ns);
+const struct stack_sample *sample_near(const struct thread_past *past, uint64_t time_ns);

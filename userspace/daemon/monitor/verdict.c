@@ -54,7 +54,7 @@ struct verdict verdict_of(const struct summary *summary, uint32_t pid)
     vector_for_each (hang, &summary->hangs) {
         if (hang->stuck->pid == pid && !verdict.is_hung) {
             verdict.is_hung = true;
-            verdict.hang_cause = category_named(hang->words->cause);
+            verdict.hang_cause = category_named(hang->info->key);
         }
     }
     return verdict;
@@ -84,7 +84,7 @@ char *verdict_headline(const struct summary *summary, bool hides_evidence)
         return summary->loops.count ? describe_loop("no cause found", summary->loops.items)
                                     : copy_string("no steps found");
     if (hides_evidence && summary->hangs.count)
-        return format_string("it hangs, with the cause %s", hang->words->cause);
+        return format_string("it hangs, with the cause %s", hang->info->key);
     if (hides_evidence)
         return describe_finding(finding);
     const struct evidence *evidence = summary->hangs.count ? &hang->evidence : &finding->evidence;

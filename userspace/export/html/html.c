@@ -67,8 +67,11 @@ static int compare_most_telling_first(const void *left, const void *right)
 {
     const struct candidate *a = left, *b = right;
 
-    return COMPARE(b->is_shown, a->is_shown) ?: COMPARE(b->loop->waits.caused_ns, a->loop->waits.caused_ns)
-                                       ?: COMPARE(a->loop->position, b->loop->position);
+    if (a->is_shown != b->is_shown)
+        return COMPARE(b->is_shown, a->is_shown);
+    if (a->loop->waits.caused_ns != b->loop->waits.caused_ns)
+        return COMPARE(b->loop->waits.caused_ns, a->loop->waits.caused_ns);
+    return COMPARE(a->loop->position, b->loop->position);
 }
 
 static void choose_loops(struct page *page)

@@ -37,7 +37,7 @@ static json_t *describe_threads(const struct summary *summary)
         bool is_hung = false;
 
         vector_for_each (hang, &summary->hangs)
-            is_hung |= hang->stuck == *thread || hang->culprit == *thread;
+            is_hung |= hang->stuck == *thread || hang->root_thread == *thread;
         vector_push(&threads, (struct listed_thread){*thread, is_hung});
     }
     vector_sort(&threads, compare_threads);
@@ -57,10 +57,11 @@ static json_t *describe_hung_threads(const struct summary *summary)
 
     for (size_t i = 0; i < summary->hangs.count && i < MAX_THREADS; i++) {
         AUTO_FREE char *stuck = page_thread_label(summary, summary->hangs.items[i].stuck);
-        AUTO_FREE char *culprit = page_thread_label(summary, summary->hangs.items[i].culprit);
+        AUTO_FREE char *root_thread =
+            page_thread_label(summary, summary->hangs.items[i].root_thread);
 
         json_array_append_new(labels, page_name(stuck));
-        json_array_append_new(labels, page_name(culprit));
+        json_array_append_new(labels, page_name(root_thread));
     }
     return labels;
 }
@@ -148,22 +149,22 @@ static json_t *describe_resources(const struct loop_summary *loop)
     json_t *list = json_array();
 
     for (enum category category = 0; category < CATEGORY_COUNT; category++) {
-        const struct tally *tally = &loop->blames[category].views[BY_RESOURCE];
-        uint64_t rest_ns = loop->blames[category].lost_ns;
+        const struct time_totals *times = &loop->by_category[category].views[BY_RESOURCE];
+        uint64_t rest_ns = loop->by_category[category].lost_ns;
 
         if (category == CATEGORY_COMPUTE || category == CATEGORY_GPU_BUSY)
             continue;
-        for (size_t i = 0; i < tally->items.count && i < MAX_RESOURCES; i++) {
-            const struct tally_item *item = &tally->items.items[i];
+        for (size_t i = 0; i < times->items.count && i < MAX_RESOURCES; i++) {
+            const struct time_total *item = &times->items.items[i];
 
             if (!item->subject)
                 continue;
-            AUTO_FREE char *rival =
+            AUTO_FREE char *preemptor =
                 category == CATEGORY_CPU_CONTENTION && item->number
                     ? format_string("%s (pid %u)", (const char *)item->subject, item->number)
                     : NULL;
 
-            add_resource(list, category, rival ?: item->subject, item->time_ns);
+            add_resource(list, category, preemptor ?: item->subject, item->time_ns);
             rest_ns = sub_sat(rest_ns, item->time_ns);
         }
         add_resource(list, category, NULL, rest_ns);

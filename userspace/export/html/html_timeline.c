@@ -7,9 +7,9 @@
 
 #define MAX_LINES 48
 #define BYTES_PER_EVENT 12 /* a first guess; the block is made again if it comes out too big */
-#define LEAST_EVENTS 200
+#define MIN_EVENTS 200
 
-struct type_words {
+struct event_type_names {
     const char *name;
     const char *label;
 };
@@ -24,8 +24,8 @@ struct html_events {
     struct string_pool texts;
     struct string_pool kind_keys;
     json_t *kinds;
-    const struct plane *plane;       /* of the latest row */
-    VECTOR(struct type_words) types; /* that plane's, by id - 1 */
+    const struct plane *plane;             /* of the latest row */
+    VECTOR(struct event_type_names) types; /* that plane's, by id - 1 */
 };
 
 struct path_rows {
@@ -62,7 +62,7 @@ static json_t *index_of(struct html_events *events, const char *words)
 }
 
 static json_t *describe_fact(struct html_events *events, const struct plane *plane,
-                             const struct scene_stat *stat)
+                             const struct event_stat *stat)
 {
     AUTO_FREE char *value = stat->text_id ? copy_string(interned_text(&plane->texts, stat->text_id))
                                           : format_string("%" PRId64, (int64_t)stat->number);
@@ -81,13 +81,13 @@ static json_t *describe_fact(struct html_events *events, const struct plane *pla
 }
 
 static uint32_t kind_of(struct html_events *events, const struct row *row,
-                        const struct scene_event *event, bool is_path)
+                        const struct row_event *event, bool is_path)
 {
-    struct type_words type = events->types.items[event->type_id - 1];
+    struct event_type_names type = events->types.items[event->type_id - 1];
     json_t *kind = json_pack("[oo]", index_of(events, type.label ?: type.name),
                              text(is_path ? type.name : NULL));
 
-    for (const struct scene_stat *stat = &row->stats.items[event->first_stat];
+    for (const struct event_stat *stat = &row->stats.items[event->first_stat];
          stat->key != STAT_END; stat++)
         if (facts[stat->key].name)
             json_array_append_new(kind, describe_fact(events, row->plane, stat));
@@ -102,11 +102,11 @@ static uint32_t kind_of(struct html_events *events, const struct row *row,
 
 static void note_type(void *context, uint32_t id, const char *name, const char *label)
 {
-    vector_push(&((struct html_events *)context)->types, (struct type_words){name, label});
+    vector_push(&((struct html_events *)context)->types, (struct event_type_names){name, label});
 }
 
 /* The page names a waker, and draws no arrow from it. */
-static bool is_end_of_arrow(const struct row *row, const struct scene_event *event)
+static bool is_end_of_arrow(const struct row *row, const struct row_event *event)
 {
     return !period_length(event->period) && row->stats.items[event->first_stat].key == STAT_FLOW;
 }
@@ -260,7 +260,7 @@ static json_t *describe_curve(const struct summary *summary, const struct row *r
     memory_file_open(&times);
     memory_file_open(&sizes);
     vector_for_each (event, &row->events) {
-        const struct scene_stat *stat = &row->stats.items[event->first_stat];
+        const struct event_stat *stat = &row->stats.items[event->first_stat];
 
         while (stat->key != STAT_BYTES_ALLOCATED)
             stat++;
@@ -310,7 +310,7 @@ static struct error *pack(const struct html_capture *capture, uint64_t event_bud
 
     if (error)
         return error;
-    struct plane *paths = scene_add_plane(&timeline.scene, 0, NULL);
+    struct plane *paths = plane_set_add(&timeline.plane_set, 0, NULL);
 
     timeline.event_limit += event_budget; /* the budget's estimate does not count the paths */
     error = add_paths(capture, &timeline, paths);
@@ -324,7 +324,7 @@ struct error *html_pack_detail(const struct html_capture *capture, char **block)
     for (uint64_t budget = capture->detail_bytes / BYTES_PER_EVENT;;) {
         struct error *error = pack(capture, budget, block);
 
-        if (error || strlen(*block) <= capture->detail_bytes || budget <= LEAST_EVENTS)
+        if (error || strlen(*block) <= capture->detail_bytes || budget <= MIN_EVENTS)
             return error;
         budget = budget * capture->detail_bytes / strlen(*block) * 2 / 3;
         free(take(*block));

@@ -45,7 +45,7 @@ static json_t *loop_json(const struct compared_run *run)
         return json_null();
     return OBJECT({"host", text(loop->host)}, {"title", text(loop->title)},
                   {"pid", number(loop->pid)}, {"rank", measured(loop->has_rank, loop->rank.rank)},
-                  {"source", text(method_words[loop->method].source)},
+                  {"source", text(step_method_info[loop->method].source)},
                   {"steps", number(run->loop->totals.steps)},
                   {"mean_ns", number(run->loop->totals.length_ns / run->loop->totals.steps)},
                   {"median_ns", number(run->loop->totals.median_ns)},
@@ -123,7 +123,7 @@ static json_t *gate_json(const struct comparison *comparison, const double *limi
     if (!limit_percent)
         return json_null();
     return OBJECT({"percent", json_real(*limit_percent)},
-                  {"exceeded", comparison_doubt(comparison, *limit_percent)
+                  {"exceeded", comparison_inconclusive_reason(comparison, *limit_percent)
                                    ? json_null()
                                    : json_boolean(comparison_exceeds(comparison, *limit_percent))});
 }

@@ -97,7 +97,7 @@ static json_t *describe_health(const struct model *model, const struct gpu_healt
 
     vector_for_each (xid, &health->xids)
         json_array_append_new(xids, number(xid->xid));
-    say_gpu_health(model, health, model->recording.period, ALL_HEALTH, &evidence);
+    add_gpu_health_evidence(model, health, model->recording.period, ALL_HEALTH, &evidence);
     vector_for_each (line, &evidence.lines)
         json_array_append_new(problems, text(*line + strspn(*line, " ")));
     return OBJECT(

@@ -210,7 +210,7 @@ static json_t *describe_timed_steps(const struct loop_summary *loop)
 
 void put_loop(FILE *out, const struct summary *summary, const struct loop_summary *loop)
 {
-    const struct method_words *words = &method_words[loop->loop->method];
+    const struct step_method_info *words = &step_method_info[loop->loop->method];
     const struct loop_totals *totals = &loop->totals;
     struct memory_growth growth = memory_growth_of(loop);
     const struct rank_loop *joined = summary_joined_loop(summary, loop->loop);
@@ -307,7 +307,7 @@ static json_t *describe_finding(const struct summary *summary, const struct find
         {"remedies", remedies}, {"best_speedup", speedup > 0 ? json_real(speedup) : json_null()},
         {"steps", steps}, {"hang", json_null()}, {"slow_link", describe_link(finding, joined->job)},
         {"straggler", finding->cause == CATEGORY_STRAGGLER
-                          ? describe_straggler(joined->waits.chief_delay)
+                          ? describe_straggler(joined->waits.main_delay)
                           : NULL});
 }
 
@@ -319,20 +319,19 @@ static json_t *describe_as_finding(const struct summary *summary, const struct h
 
     json_t *remedies = json_array();
 
-    json_array_append_new(remedies, describe_remedy(hang->words->advice));
+    json_array_append_new(remedies, describe_remedy(hang->info->advice));
     if (hang->has_step)
         json_array_append_new(steps, json_integer(hang->step_number));
     return OBJECT(
-        {"cause", text(hang->words->cause)}, {"lost_ns", number(lost_ns)},
+        {"cause", text(hang->info->key)}, {"lost_ns", number(lost_ns)},
         {"share", share(lost_ns, max_u64(period_length(summary->model->recording.period), 1))},
         {"loop", json_null()}, {"evidence", describe_evidence(&hang->evidence)},
         {"where", describe_where(&hang->where)}, {"guessed", json_false()},
-        {"advice", text(hang->words->advice)}, {"remedies", remedies},
-        {"best_speedup", json_null()}, {"steps", steps},
-        {"straggler", hang->absent ? describe_absent(hang->absent) : NULL},
+        {"advice", text(hang->info->advice)}, {"remedies", remedies}, {"best_speedup", json_null()},
+        {"steps", steps}, {"straggler", hang->absent ? describe_absent(hang->absent) : NULL},
         {"hang",
          OBJECT({"verdict", text(verdict)}, {"pid", number(hang->stuck->pid)},
-                {"tid", number(hang->stuck->tid)}, {"culprit_tid", number(hang->culprit->tid)},
+                {"tid", number(hang->stuck->tid)}, {"culprit_tid", number(hang->root_thread->tid)},
                 {"start_ns", number(hang->period.start_ns)}, {"waited_ns", number(hang->length_ns)},
                 {"interrupted", json_boolean(hang->was_interrupted)})});
 }
@@ -387,7 +386,7 @@ static json_t *describe_open_wait(const struct summary *summary, const struct th
 static json_t *describe_thread_waits(const struct summary *summary, const struct thread *thread)
 {
     struct wait_sum waits[THREAD_WAITS];
-    size_t count = longest_waits(history_of(analysis_history(summary->analysis), thread), waits);
+    size_t count = longest_waits(thread_past_of(analysis_window(summary->analysis), thread), waits);
     json_t *list = thread->has_sums ? json_array() : json_null();
 
     for (size_t i = 0; i < count && thread->has_sums; i++)
@@ -400,7 +399,7 @@ static json_t *describe_thread_waits(const struct summary *summary, const struct
 json_t *describe_thread(const struct summary *summary, const struct thread *thread)
 {
     bool has_syscalls = recording_has_syscalls(&summary->model->recording);
-    uint64_t gpu_wait_ns = history_of(analysis_history(summary->analysis), thread)->gpu_wait_ns;
+    uint64_t gpu_wait_ns = thread_past_of(analysis_window(summary->analysis), thread)->gpu_wait_ns;
     json_t *syscalls = has_syscalls && thread->has_sums ? json_object() : json_null();
 
     vector_for_each (call, &thread->syscalls) {

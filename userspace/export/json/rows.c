@@ -145,7 +145,7 @@ static void put_step(const struct rows *rows, json_t *job, const struct loop_sum
 
     put_row(rows, "step", step->period.start_ns, job,
             OBJECT({"tid", number(loop->loop->thread->tid)},
-                   {"source", text(method_words[loop->loop->method].source)},
+                   {"source", text(step_method_info[loop->loop->method].source)},
                    {"evaluation", json_boolean(loop->loop->is_evaluation)},
                    {"step", json_integer(step->number)},
                    {"in_verdict", json_boolean(step >= loop_summary_first_counted(loop))},
@@ -189,7 +189,7 @@ static void put_finding(const struct rows *rows, const struct finding *finding)
 {
     const struct loop *loop = finding->loop->loop;
     const struct delay *delay = finding->cause == CATEGORY_STRAGGLER
-                                    ? summary_joined_loop(rows->summary, loop)->waits.chief_delay
+                                    ? summary_joined_loop(rows->summary, loop)->waits.main_delay
                                     : NULL;
     const struct rank_loop *late = delay ? delay->straggler : &(struct rank_loop){0};
     json_auto_t *place = describe_place(rows, loop->thread, &finding->where);
@@ -213,11 +213,11 @@ static void put_hang(const struct rows *rows, const struct hang *hang)
 
     put_row(rows, "finding", hang->period.start_ns, place,
             OBJECT({"tid", number(hang->stuck->tid)}, {"evaluation", json_false()},
-                   {"hang", json_true()}, {"cause", text(hang->words->cause)},
+                   {"hang", json_true()}, {"cause", text(hang->info->key)},
                    {"lost_ns", number(lost_ns)},
                    {"share", share(lost_ns, period_length(rows->recording->period))},
                    {"evidence", describe_lines(&hang->evidence)}, {"guessed", json_false()},
-                   {"advice", text(hang->words->advice)}, {"straggler_host", json_null()},
+                   {"advice", text(hang->info->advice)}, {"straggler_host", json_null()},
                    {"straggler_rank", json_null()}));
 }
 

@@ -4,18 +4,18 @@
 #include "export/json/json_values.h"
 
 #define MAX_ROWS 50
-#define MAX_RIVALS 5
+#define MAX_PREEMPTORS 5
 
-static json_t *describe_rivals(const struct tally *rivals)
+static json_t *describe_preemptors(const struct time_totals *preemptors)
 {
     json_t *list = json_array();
 
-    for (size_t i = 0; i < rivals->items.count && i < MAX_RIVALS; i++) {
-        const struct tally_item *rival = &rivals->items.items[i];
+    for (size_t i = 0; i < preemptors->items.count && i < MAX_PREEMPTORS; i++) {
+        const struct time_total *preemptor = &preemptors->items.items[i];
 
-        json_array_append_new(list, OBJECT({"pid", measured(rival->number, rival->number)},
-                                           {"name", text(rival->subject)},
-                                           {"delay_ns", number(rival->time_ns)}));
+        json_array_append_new(list, OBJECT({"pid", measured(preemptor->number, preemptor->number)},
+                                           {"name", text(preemptor->subject)},
+                                           {"delay_ns", number(preemptor->time_ns)}));
     }
     return list;
 }
@@ -31,8 +31,8 @@ static json_t *describe_process(const struct process_use *process)
                   {"running_ns", number(process->usage.running_ns)},
                   {"runnable_ns", number(process->usage.runnable_ns)},
                   {"throttled_ns", number(process->usage.throttled_ns)},
-                  {"throttled_by", text(tally_top(&process->quotas).subject)},
-                  {"delayed_by", describe_rivals(&process->rivals)});
+                  {"throttled_by", text(time_totals_top(&process->quotas).subject)},
+                  {"delayed_by", describe_preemptors(&process->preemptors)});
 }
 
 static json_t *describe_cgroup(const struct cgroup_use *cgroup)

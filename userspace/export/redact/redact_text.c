@@ -69,16 +69,16 @@ static bool is_number(const char *word)
 }
 
 /* The brackets keep the stand-in's number from being taken for a step's. */
-static void put_bracketed(struct stand_ins *stand_ins, enum stand_in_kind kind, const char *name,
+static void put_bracketed(struct pseudonyms *pseudonyms, enum pseudonym_kind kind, const char *name,
                           FILE *out)
 {
     fputc('[', out);
-    put_stand_in(stand_ins, kind, name, out);
+    put_pseudonym(pseudonyms, kind, name, out);
     fputc(']', out);
 }
 
 /* Writes the word, or else the one character, that `text` begins with. Returns its length. */
-static size_t put_word(struct stand_ins *stand_ins, const char *text, bool is_message, FILE *out)
+static size_t put_word(struct pseudonyms *pseudonyms, const char *text, bool is_message, FILE *out)
 {
     size_t length = word_length(text);
 
@@ -92,9 +92,9 @@ static size_t put_word(struct stand_ins *stand_ins, const char *text, bool is_me
     if (is_number(word) ? is_message : is_public_word(lower))
         fputs(word, out);
     else if (is_message && (strchr(word, '/') || strstr(word, ".so")))
-        put_path(stand_ins, STAND_IN_FILE, word, out);
+        put_path(pseudonyms, PSEUDONYM_FILE, word, out);
     else /* In lower case, since the names of step ranges match in any. */
-        put_bracketed(stand_ins, STAND_IN_WORD, lower, out);
+        put_bracketed(pseudonyms, PSEUDONYM_WORD, lower, out);
     return length;
 }
 
@@ -110,24 +110,24 @@ static size_t system_error_length(const char *text)
     return 0;
 }
 
-void put_message(struct stand_ins *stand_ins, const char *message, FILE *out)
+void put_message(struct pseudonyms *pseudonyms, const char *message, FILE *out)
 {
     while (*message) {
         size_t length = system_error_length(message);
 
         fwrite(message, 1, length, out);
-        message += length ? length : put_word(stand_ins, message, true, out);
+        message += length ? length : put_word(pseudonyms, message, true, out);
     }
 }
 
 /* From the first "=" on it is metadata, whose values may be any words. */
-static void put_label(struct stand_ins *stand_ins, const char *label, FILE *out)
+static void put_label(struct pseudonyms *pseudonyms, const char *label, FILE *out)
 {
     while (*label && *label != '=')
-        label += put_word(stand_ins, label, false, out);
+        label += put_word(pseudonyms, label, false, out);
     if (*label) {
         fputc('=', out);
-        put_bracketed(stand_ins, STAND_IN_VALUE, label + 1, out);
+        put_bracketed(pseudonyms, PSEUDONYM_VALUE, label + 1, out);
     }
 }
 
@@ -175,7 +175,7 @@ static struct range_name split_range_name(const char *name)
     return (struct range_name){.stem_length = length, .numbered_length = end};
 }
 
-void put_range_name(struct stand_ins *stand_ins, const char *name, const char *step_range,
+void put_range_name(struct pseudonyms *pseudonyms, const char *name, const char *step_range,
                     FILE *out)
 {
     struct range_name split = split_range_name(name);
@@ -186,25 +186,25 @@ void put_range_name(struct stand_ins *stand_ins, const char *name, const char *s
                    strncasecmp(name, step_range, split.stem_length) == 0;
 
     if (is_step || (!strchr(lower, ' ') && is_listed(COUNTED_WORDS, lower))) {
-        put_label(stand_ins, stem, out);
+        put_label(pseudonyms, stem, out);
         fputs(head + split.stem_length, out);
     } else if (is_frameworks_range(head)) {
         fputs(head, out);
     } else {
         split.numbered_length = 0;
     }
-    put_label(stand_ins, name + split.numbered_length, out);
+    put_label(pseudonyms, name + split.numbered_length, out);
 }
 
-void put_operator_name(struct stand_ins *stand_ins, const char *name, FILE *out)
+void put_operator_name(struct pseudonyms *pseudonyms, const char *name, FILE *out)
 {
     if (has_only_code(name))
         fputs(name, out);
     else
-        put_label(stand_ins, name, out);
+        put_label(pseudonyms, name, out);
 }
 
-void put_imported_frame(struct stand_ins *stand_ins, const char *name, FILE *out)
+void put_imported_frame(struct pseudonyms *pseudonyms, const char *name, FILE *out)
 {
     bool is_from_xspace = *name == '$';
     const char *file = name + is_from_xspace, *end = NULL;
@@ -216,11 +216,11 @@ void put_imported_frame(struct stand_ins *stand_ins, const char *name, FILE *out
         AUTO_FREE char *path = format_string("%.*s", (int)(end - file), file);
 
         fputs(is_from_xspace ? "$" : "", out);
-        put_source_path(stand_ins, path, out);
+        put_source_path(pseudonyms, path, out);
         fputs(end, out);
     } else if (starts_with(file, "<built-in ") || starts_with(file, "nn.Module: ")) {
-        put_operator_name(stand_ins, name, out);
+        put_operator_name(pseudonyms, name, out);
     } else {
-        put_label(stand_ins, name, out);
+        put_label(pseudonyms, name, out);
     }
 }

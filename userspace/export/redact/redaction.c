@@ -102,7 +102,7 @@ struct cache {
 };
 
 struct redaction {
-    struct stand_ins stand_ins;
+    struct pseudonyms pseudonyms;
     char *step_range; /* of the capture that is being read */
     struct cache caches[CONTENTS];
     size_t cache_bytes;
@@ -112,7 +112,7 @@ struct redaction *redaction_create(void)
 {
     struct redaction *redaction = allocate(1, sizeof(*redaction));
 
-    stand_ins_init(&redaction->stand_ins);
+    pseudonyms_init(&redaction->pseudonyms);
     return redaction;
 }
 
@@ -130,72 +130,72 @@ static void empty_caches(struct redaction *redaction)
 void redaction_destroy(struct redaction *redaction)
 {
     empty_caches(redaction);
-    stand_ins_deinit(&redaction->stand_ins);
+    pseudonyms_deinit(&redaction->pseudonyms);
     free(redaction->step_range);
     free(redaction);
 }
 
-static void put_title(struct stand_ins *stand_ins, const char *title, FILE *out)
+static void put_title(struct pseudonyms *pseudonyms, const char *title, FILE *out)
 {
     if (strcmp(title, "all processes") == 0 || strcmp(title, "this host") == 0) {
         fputs(title, out);
     } else if (starts_with(title, CGROUP_TITLE)) {
         fputs(CGROUP_TITLE, out);
-        put_path(stand_ins, STAND_IN_CGROUP, title + strlen(CGROUP_TITLE), out);
+        put_path(pseudonyms, PSEUDONYM_CGROUP, title + strlen(CGROUP_TITLE), out);
     } else {
-        put_program(stand_ins, title, out);
+        put_program(pseudonyms, title, out);
     }
 }
 
 /* Ranks are joined by what comes before "@". */
-static void put_job(struct stand_ins *stand_ins, const char *job, FILE *out)
+static void put_job(struct pseudonyms *pseudonyms, const char *job, FILE *out)
 {
     const char *master = strchrnul(job, '@');
     AUTO_FREE char *shared = format_string("%.*s", (int)(master - job), job);
 
-    put_stand_in(stand_ins, STAND_IN_JOB, shared, out);
+    put_pseudonym(pseudonyms, PSEUDONYM_JOB, shared, out);
     if (*master) {
         fputc('@', out);
-        put_stand_in(stand_ins, STAND_IN_JOB, master + 1, out);
+        put_pseudonym(pseudonyms, PSEUDONYM_JOB, master + 1, out);
     }
 }
 
 static void put_redacted(struct redaction *redaction, enum content content, const char *text,
                          FILE *out)
 {
-    struct stand_ins *stand_ins = &redaction->stand_ins;
+    struct pseudonyms *pseudonyms = &redaction->pseudonyms;
 
     switch (content) {
     case CONTENT_HOST:
-        return put_stand_in(stand_ins, STAND_IN_HOST, text, out);
+        return put_pseudonym(pseudonyms, PSEUDONYM_HOST, text, out);
     case CONTENT_JOB:
-        return put_job(stand_ins, text, out);
+        return put_job(pseudonyms, text, out);
     case CONTENT_GPU_UUID:
-        return put_stand_in(stand_ins, STAND_IN_GPU, text, out);
+        return put_pseudonym(pseudonyms, PSEUDONYM_GPU, text, out);
     case CONTENT_KERNEL_RELEASE: /* what follows the version may name a company */
         fwrite(text, 1, strspn(text, "0123456789."), out);
         return;
     case CONTENT_TITLE:
-        return put_title(stand_ins, text, out);
+        return put_title(pseudonyms, text, out);
     case CONTENT_PROGRAM:
-        return put_program(stand_ins, text, out);
+        return put_program(pseudonyms, text, out);
     case CONTENT_CGROUP:
-        return put_path(stand_ins, STAND_IN_CGROUP, text, out);
+        return put_path(pseudonyms, PSEUDONYM_CGROUP, text, out);
     case CONTENT_RESOURCE:
-        return put_resource(stand_ins, text, out);
+        return put_resource(pseudonyms, text, out);
     case CONTENT_PYTHON_STACK:
     case CONTENT_NATIVE_STACK:
-        return put_stack(stand_ins, text, content == CONTENT_NATIVE_STACK, out);
+        return put_stack(pseudonyms, text, content == CONTENT_NATIVE_STACK, out);
     case CONTENT_MESSAGE:
-        return put_message(stand_ins, text, out);
+        return put_message(pseudonyms, text, out);
     case CONTENT_RANGE:
-        return put_range_name(stand_ins, text, redaction->step_range, out);
+        return put_range_name(pseudonyms, text, redaction->step_range, out);
     case CONTENT_OPERATOR:
-        return put_operator_name(stand_ins, text, out);
+        return put_operator_name(pseudonyms, text, out);
     case CONTENT_IMPORTED_FRAME:
-        return put_imported_frame(stand_ins, text, out);
+        return put_imported_frame(pseudonyms, text, out);
     default:
-        return put_stand_in(stand_ins, STAND_IN_OTHER, text, out);
+        return put_pseudonym(pseudonyms, PSEUDONYM_OTHER, text, out);
     }
 }
 

@@ -109,8 +109,9 @@ static void print_gate(FILE *out, const struct comparison *comparison, double pe
         print_line(out, "FAIL: a hang is over any limit.");
     else if (comparison_exceeds(comparison, percent))
         print_line(out, "FAIL: that is over the limit of %g%%, and beyond the noise.", percent);
-    else if (comparison_doubt(comparison, percent))
-        print_wrapped(out, "FAIL: ", "the limit needs %s.", comparison_doubt(comparison, percent));
+    else if (comparison_inconclusive_reason(comparison, percent))
+        print_wrapped(out, "FAIL: ", "the limit needs %s.",
+                      comparison_inconclusive_reason(comparison, percent));
     else if (100 * comparison->growth.high > percent && comparison->growth.has_interval)
         print_wrapped(out,
                       "PASS: ", "not shown to be over the limit of %g%%; more steps would tell.",
@@ -294,7 +295,7 @@ static void print_run(FILE *out, const char *lead, const struct compared_run *ru
 
     print_wrapped(out, lead, "%s: %s step%s%s (%s)%s, median %s", name,
                   format_count(totals->steps).text, totals->steps == 1 ? "" : "s", rank ?: "",
-                  method_words[loop->method].label,
+                  step_method_info[loop->method].label,
                   run->loop->uncounted_steps > 1 ? " in the closer look"
                   : run->loop->uncounted_steps   ? " after the first"
                                                  : "",

@@ -2,8 +2,8 @@
 #include "export/text/loop_text.h"
 
 #include "analyze/findings/compute.h"
-#include "analyze/findings/describe.h"
 #include "analyze/findings/loop_gpus.h"
+#include "analyze/findings/names.h"
 #include "analyze/findings/timed_steps.h"
 #include "base/text.h"
 #include "export/text/gpu_text.h"
@@ -141,10 +141,10 @@ static void print_category(FILE *out, const struct summary *summary,
                            enum text_detail detail, int key_columns)
 {
     /* By detail: for the first finding, for the others, and for a cause that is none. */
-    static const size_t most_lines[][3] = {[DETAIL_FULL] = {SIZE_MAX, 6, 2},
-                                           [DETAIL_LESS] = {8, 3, 2},
-                                           [DETAIL_LITTLE] = {6, 2, 1},
-                                           [DETAIL_LEAST] = {3, 1, 0}};
+    static const size_t max_lines[][3] = {[DETAIL_FULL] = {SIZE_MAX, 6, 2},
+                                          [DETAIL_LESS] = {8, 3, 2},
+                                          [DETAIL_LITTLE] = {6, 2, 1},
+                                          [DETAIL_MINIMAL] = {3, 1, 0}};
     const struct finding *finding = finding_in(&summary->findings, loop, category);
     const struct finding *minor = finding_in(&summary->minor, loop, category);
     uint64_t time_ns = loop->totals.categories_ns[category];
@@ -158,15 +158,15 @@ static void print_category(FILE *out, const struct summary *summary,
         bool is_small = time_ns < loop->totals.whole_ns / MINOR_DIVISOR / 2;
         size_t rank = finding == first_finding(summary, loop) ? 0 : 1 + is_small;
 
-        print_evidence(out, lead, &finding->evidence, most_lines[detail][rank]);
+        print_evidence(out, lead, &finding->evidence, max_lines[detail][rank]);
     } else if (minor) {
-        print_evidence(out, lead, &minor->evidence, most_lines[detail][2]);
+        print_evidence(out, lead, &minor->evidence, max_lines[detail][2]);
     } else {
         if (category == CATEGORY_COMPUTE)
             describe_compute(loop, &plain);
         else if (strcmp(category_words[category].label, category_words[category].key) != 0)
             evidence_add(&plain, "%s", category_words[category].label);
-        print_evidence(out, lead, &plain, most_lines[detail][1]);
+        print_evidence(out, lead, &plain, max_lines[detail][1]);
     }
 }
 
@@ -233,7 +233,7 @@ static void print_remedies(FILE *out, const struct summary *summary,
 
     vector_for_each (finding, &summary->findings) {
         if (finding->loop != loop || finding->lost_ns < first->lost_ns / 5 ||
-            advised++ >= (detail == DETAIL_LEAST ? 1 : MAX_ADVISED))
+            advised++ >= (detail == DETAIL_MINIMAL ? 1 : MAX_ADVISED))
             continue;
         vector_for_each (remedy, &finding->remedies) {
             if (interned_already(&said, *remedy))
@@ -247,7 +247,7 @@ static void print_remedies(FILE *out, const struct summary *summary,
 static void print_first_step(FILE *out, const struct summary *summary,
                              const struct loop_summary *loop, enum text_detail detail)
 {
-    struct judged_run run = summary_judged_run(summary);
+    struct verdict_context run = summary_verdict_context(summary);
     CLEANUP(finding_deinit) struct finding finding = {0};
     const struct finding *first = first_finding(summary, loop);
 
@@ -269,7 +269,7 @@ static void print_how_measured(FILE *out, const struct summary *summary,
 {
     const struct loop_totals *totals = &loop->totals;
     AUTO_FREE char *text = format_string(
-        "The steps (%s) cover %s of the run.", method_words[loop->loop->method].label,
+        "The steps (%s) cover %s of the run.", step_method_info[loop->loop->method].label,
         format_share(loop_summary_covered_ns(loop), period_length(summary->model->recording.period))
             .text);
     AUTO_FREE char *input =

@@ -11,7 +11,7 @@ enum text_detail {
     DETAIL_FULL,
     DETAIL_LESS,
     DETAIL_LITTLE,
-    DETAIL_LEAST,
+    DETAIL_MINIMAL,
 };
 
 /* The first loop also tells of the time before and after it. */

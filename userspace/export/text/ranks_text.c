@@ -15,14 +15,14 @@
 static const struct rank_loop *worst_hit(const struct rank_job *job, bool by_straggler)
 {
     const struct rank_loop *worst = NULL;
-    uint64_t most_ns = 0;
+    uint64_t max_ns = 0;
 
     vector_for_each (loop, &job->ranks) {
         uint64_t lost_ns =
             by_straggler ? (*loop)->waits.straggler.lost_ns : (*loop)->own.finding.lost_ns;
 
-        worst = lost_ns > most_ns ? *loop : worst;
-        most_ns = max_u64(most_ns, lost_ns);
+        worst = lost_ns > max_ns ? *loop : worst;
+        max_ns = max_u64(max_ns, lost_ns);
     }
     return worst;
 }
@@ -46,11 +46,12 @@ const struct rank_loop *rank_to_show(const struct rank_job *job)
         return job->slow_link.rank;
     if (!waiter)
         return worst_hit(job, false) ?: job->ranks.items[0];
-    const struct delay *delay = waiter->waits.chief_delay;
+    const struct delay *delay = waiter->waits.main_delay;
 
     /* Else only the waiter's finding has the evidence. */
     return delay->straggler->own.finding.lost_ns &&
-                   delay->straggler->own.finding.cause == delay->cause && !are_late_in_turn(waiter)
+                   delay->straggler->own.finding.cause == delay->cause &&
+                   !is_lateness_shared(waiter)
                ? delay->straggler
                : waiter;
 }
@@ -66,19 +67,19 @@ static void print_heading(FILE *out, const struct rank_job *job)
                   reference->title ?: "recording", format_count(job->ranks.count).text,
                   format_count(hosts.strings.count).text, hosts.strings.count == 1 ? "" : "s",
                   format_count(reference->steps.count).text, reference->steps.count == 1 ? "" : "s",
-                  method_words[reference->method].label,
+                  step_method_info[reference->method].label,
                   format_duration(reference->totals.length_ns / reference->totals.steps).text);
 }
 
 static void print_straggler(FILE *out, const char *verdict, const struct rank_loop *waiter)
 {
-    AUTO_FREE char *name = name_rank(waiter->waits.chief_delay->straggler);
-    AUTO_FREE char *why = describe_lateness(waiter->waits.chief_delay);
+    AUTO_FREE char *name = name_rank(waiter->waits.main_delay->straggler);
+    AUTO_FREE char *why = describe_lateness(waiter->waits.main_delay);
 
     print_wrapped(out, verdict, "%s%s of step time waits for %s. Cause: %s.",
                   waiter->job->ranks.count > 2 ? "up to " : "",
                   format_share(waiter->waits.waited_ns, waiter->waits.shared_ns).text,
-                  are_late_in_turn(waiter) ? "one rank after another" : name, why);
+                  is_lateness_shared(waiter) ? "one rank after another" : name, why);
 }
 
 static void print_ok(FILE *out, const struct rank_job *job)
@@ -86,7 +87,7 @@ static void print_ok(FILE *out, const struct rank_job *job)
     const struct rank_loop *waiter = NULL;
 
     vector_for_each (loop, &job->ranks)
-        if ((*loop)->waits.chief_delay &&
+        if ((*loop)->waits.main_delay &&
             (!waiter || (*loop)->waits.waited_ns > waiter->waits.waited_ns))
             waiter = *loop;
     if (waiter)
@@ -146,9 +147,9 @@ static void print_verdict(FILE *out, const struct rank_job *job, bool has_hung)
                       format_duration(job->slow_link.step_ns).text);
 }
 
-static struct short_text share_or_dash(bool is_measured, uint64_t category_ns, uint64_t whole_ns)
+static struct short_text share_or_dash(bool is_measured, uint64_t time_ns, uint64_t whole_ns)
 {
-    return is_measured ? format_share(category_ns, whole_ns) : (struct short_text){"-"};
+    return is_measured ? format_share(time_ns, whole_ns) : (struct short_text){"-"};
 }
 
 static void print_row(FILE *out, const struct rank_loop *loop)

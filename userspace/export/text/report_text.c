@@ -3,7 +3,7 @@
 
 #include <sys/mman.h>
 
-#include "analyze/findings/describe.h"
+#include "analyze/findings/names.h"
 #include "analyze/hangs/hang_evidence.h"
 #include "analyze/summary/warnings.h"
 #include "base/files.h"
@@ -35,7 +35,7 @@ static void print_thread_waits(FILE *out, const struct summary *summary,
                                const struct thread *thread)
 {
     struct wait_sum waits[THREAD_WAITS];
-    size_t count = longest_waits(history_of(analysis_history(summary->analysis), thread), waits);
+    size_t count = longest_waits(thread_past_of(analysis_window(summary->analysis), thread), waits);
 
     for (size_t i = 0; i < count && i < MAX_THREAD_WAITS; i++) {
         AUTO_FREE char *lead = format_string("%38s  ", format_duration(waits[i].blocked_ns).text);
@@ -95,7 +95,7 @@ static void print_some_hangs(FILE *out, const struct summary *summary, size_t mo
         print_wrapped(out, "HANG: ", "%s.", verdict);
         vector_for_each (line, &hang->evidence.lines)
             print_wrapped(out, "      ", "%s", *line);
-        print_wrapped(out, "Try: ", "%s", hang->words->advice);
+        print_wrapped(out, "Try: ", "%s", hang->info->advice);
         fputc('\n', out);
     }
     if (count > most)
@@ -253,7 +253,7 @@ void report_write_text(const struct summary *summary, const char *viewer_command
     bool has_limit =
         fileno(out) >= 0 && !scope_has_many_jobs(summary->model->recording.settings.scope);
 
-    while (has_limit && detail < DETAIL_LEAST && !fits_screen(summary, viewer_command, detail))
+    while (has_limit && detail < DETAIL_MINIMAL && !fits_screen(summary, viewer_command, detail))
         detail++;
     print_screen(out, summary, viewer_command, detail);
 }

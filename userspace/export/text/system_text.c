@@ -1,16 +1,16 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "export/text/system_text.h"
 
-#include "analyze/findings/describe.h"
+#include "analyze/findings/names.h"
 #include "base/text.h"
 #include "export/text/terminal.h"
 #include "formats/probe_events.h"
 
 #define ROWS 5
 #define SHORT_ROWS 3
-#define SHOWN_RIVALS 2
+#define SHOWN_PREEMPTORS 2
 #define FAIR_DIVISOR 10
-#define CULPRIT_LEAD "             "
+#define DELAY_SOURCE_LEAD "             "
 
 static char *name_unnumbered(const char *name)
 {
@@ -58,28 +58,28 @@ static void print_busiest(FILE *out, const struct system_view *view, uint64_t wh
     }
 }
 
-static void print_culprits(FILE *out, const struct process_use *process)
+static void print_delay_sources(FILE *out, const struct process_use *process)
 {
-    uint64_t delay_ns =
-        max_u64(process->usage.runnable_ns, process->usage.throttled_ns + process->rivals.total_ns);
-    struct tally_item quota = tally_top(&process->quotas);
+    uint64_t delay_ns = max_u64(process->usage.runnable_ns,
+                                process->usage.throttled_ns + process->preemptors.total_ns);
+    struct time_total quota = time_totals_top(&process->quotas);
 
     if (quota.subject && quota.time_ns >= delay_ns / FAIR_DIVISOR)
-        print_wrapped(out, CULPRIT_LEAD, "%s throttled: cgroup %s allows %.3g CPUs",
+        print_wrapped(out, DELAY_SOURCE_LEAD, "%s throttled: cgroup %s allows %.3g CPUs",
                       format_share(quota.time_ns, delay_ns).text, (const char *)quota.subject,
                       quota.number / 1000.0);
-    for (size_t i = 0; i < process->rivals.items.count && i < SHOWN_RIVALS; i++) {
-        const struct tally_item *rival = &process->rivals.items.items[i];
+    for (size_t i = 0; i < process->preemptors.items.count && i < SHOWN_PREEMPTORS; i++) {
+        const struct time_total *preemptor = &process->preemptors.items.items[i];
         AUTO_FREE char *who =
-            rival->number == process->leader->pid ? copy_string("its own threads")
-            : rival->number
-                ? format_string("%s (pid %u)", (const char *)rival->subject ?: "unnamed",
-                                rival->number)
-                : name_unnumbered(rival->subject);
+            preemptor->number == process->leader->pid ? copy_string("its own threads")
+            : preemptor->number
+                ? format_string("%s (pid %u)", (const char *)preemptor->subject ?: "unnamed",
+                                preemptor->number)
+                : name_unnumbered(preemptor->subject);
 
-        if (rival->time_ns >= delay_ns / FAIR_DIVISOR)
-            print_wrapped(out, CULPRIT_LEAD, "%s behind %s",
-                          format_share(rival->time_ns, delay_ns).text, who);
+        if (preemptor->time_ns >= delay_ns / FAIR_DIVISOR)
+            print_wrapped(out, DELAY_SOURCE_LEAD, "%s behind %s",
+                          format_share(preemptor->time_ns, delay_ns).text, who);
     }
 }
 
@@ -96,7 +96,7 @@ static void print_delays(FILE *out, const struct system_view *view)
             format_string("%11s  ", format_duration(delayed[i]->usage.runnable_ns).text);
 
         print_wrapped(out, lead, "%s", name);
-        print_culprits(out, delayed[i]);
+        print_delay_sources(out, delayed[i]);
     }
 }
 

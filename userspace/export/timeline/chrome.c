@@ -129,7 +129,7 @@ static void note_flow(struct trace *trace, uint64_t stat, uint64_t time_ns)
         vector_push(&trace->targets, (struct arrow_target){flow, point});
 }
 
-static void put_event(void *context, const struct row *row, const struct scene_event *event)
+static void put_event(void *context, const struct row *row, const struct row_event *event)
 {
     struct trace *trace = context;
     struct chrome_stream *stream = &trace->stream;
@@ -139,7 +139,7 @@ static void put_event(void *context, const struct row *row, const struct scene_e
         progress_show(&trace->progress, trace->events_written);
     chrome_open_slice(stream, trace->track, trace->category, type->label ?: type->name,
                       event->period);
-    for (const struct scene_stat *stat = &row->stats.items[event->first_stat];
+    for (const struct event_stat *stat = &row->stats.items[event->first_stat];
          stat->key != STAT_END; stat++) {
         const char *text = interned_text(&row->plane->texts, stat->text_id);
 
@@ -172,7 +172,7 @@ static void put_memory(struct trace *trace, const struct row *row, uint32_t pid)
 {
     vector_for_each (event, &row->events) {
         chrome_open_counter(&trace->stream, pid, row->name, event->period.start_ns);
-        for (const struct scene_stat *stat = &row->stats.items[event->first_stat];
+        for (const struct event_stat *stat = &row->stats.items[event->first_stat];
              stat->key != STAT_END; stat++)
             if (stat->key == STAT_BYTES_ALLOCATED)
                 chrome_add_number(&trace->stream, "bytes", (int64_t)stat->number);
@@ -274,7 +274,7 @@ static void put_loop(struct trace *trace, const struct loop_summary *loop)
                       timeline_thread_label(timeline, loop->loop->thread), rank ?: "");
     uint32_t pid = add_process(trace, name);
     struct chrome_track track = add_track(trace, pid, 0, "Steps");
-    struct plane *plane = scene_add_plane(&timeline->scene, 0, take(name));
+    struct plane *plane = plane_set_add(&timeline->plane_set, 0, take(name));
     struct row *causes = plane_add_row(plane, 0, 0, copy_string("Causes"));
 
     vector_for_each (step, &loop->steps)
@@ -310,7 +310,8 @@ struct error *chrome_write(const struct summary *summary, struct capture_reader 
     vector_for_each (loop, &summary->loops)
         trace.stream.origin_ns =
             min_u64(trace.stream.origin_ns, step_whole_period(&loop->steps.items[0]).start_ns);
-    trace.progress = (struct progress){"Writing", "the trace", trace.timeline.scene.event_count};
+    trace.progress =
+        (struct progress){"Writing", "the trace", trace.timeline.plane_set.event_count};
     find_owners(&trace);
     fputs("{\"traceEvents\":[", out);
     vector_for_each (loop, &summary->loops)

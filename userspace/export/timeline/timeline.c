@@ -12,7 +12,7 @@ bool timeline_shows(struct timeline *timeline, struct period period)
 
     if (index == detailed->periods.count || detailed->periods.items[index].start_ns > period.end_ns)
         return false;
-    timeline->has_hit_limit |= timeline->scene.event_count >= timeline->event_limit;
+    timeline->has_hit_limit |= timeline->plane_set.event_count >= timeline->event_limit;
     return !timeline->has_hit_limit;
 }
 

@@ -4,7 +4,7 @@
 
 #include "analyze/summary/summary.h"
 #include "base/hash.h"
-#include "export/timeline/scene.h"
+#include "export/timeline/planes.h"
 
 /* In the order in which a thread's rows are shown. */
 enum thread_row {
@@ -46,7 +46,7 @@ struct timeline {
     const struct summary *summary;
     const struct loop_summary *main_loop; /* the one that XProf's step pages show; may be NULL */
     const struct model *model;            /* of the second reading, which is under way */
-    struct scene scene;
+    struct plane_set plane_set;
     struct period_set detailed;
     size_t event_limit; /* the budget is met by estimate, so there is a hard limit too */
     bool has_hit_limit;

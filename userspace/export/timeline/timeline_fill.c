@@ -38,12 +38,12 @@ static struct error *add_details(struct timeline *timeline, struct capture_reade
 
 static void add_planes(struct timeline *timeline)
 {
-    struct scene *scene = &timeline->scene;
+    struct plane_set *plane_set = &timeline->plane_set;
 
     /* XProf silently drops planes with any other names than these. */
-    scene->origin_ns = timeline->summary->model->recording.period.start_ns;
-    timeline->host = scene_add_plane(scene, 0, copy_string("/host:CPU"));
-    timeline->cpus = scene_add_plane(scene, 0, copy_string("/device:CUSTOM:CPUs"));
+    plane_set->origin_ns = timeline->summary->model->recording.period.start_ns;
+    timeline->host = plane_set_add(plane_set, 0, copy_string("/host:CPU"));
+    timeline->cpus = plane_set_add(plane_set, 0, copy_string("/device:CUSTOM:CPUs"));
     timeline_add_gpu_planes(timeline);
 }
 
@@ -89,7 +89,7 @@ void timeline_deinit(struct timeline *timeline)
     vector_deinit(&timeline->gpus);
     stack_table_deinit(&timeline->stacks);
     period_set_deinit(&timeline->detailed);
-    scene_deinit(&timeline->scene);
+    plane_set_deinit(&timeline->plane_set);
 }
 
 char *timeline_omission(const struct timeline *timeline, size_t steps_left_out)

@@ -74,12 +74,12 @@ void timeline_add_gpu_planes(struct timeline *timeline)
             continue;
         /* XProf takes its steps from the GPU planes if there are any, even ones without steps. */
         if (device->kernels && (!main_loop || (main_loop->devices && gpu.loop))) {
-            gpu.plane = scene_add_plane(&timeline->scene, device->id,
-                                        format_string("/device:GPU:%u", device->id));
+            gpu.plane = plane_set_add(&timeline->plane_set, device->id,
+                                      format_string("/device:GPU:%u", device->id));
         } else {
-            gpu.plane = scene_add_plane(&timeline->scene,
-                                        (int64_t)min_u64(device->id + 1, MAX_CUSTOM_PLANE_ID),
-                                        format_string("/device:CUSTOM:GPU %u", device->id));
+            gpu.plane = plane_set_add(&timeline->plane_set,
+                                      (int64_t)min_u64(device->id + 1, MAX_CUSTOM_PLANE_ID),
+                                      format_string("/device:CUSTOM:GPU %u", device->id));
             gpu.loop = NULL;
         }
         describe_device(gpu.plane, &device->properties);

@@ -186,7 +186,8 @@ void timeline_add_stack(void *context, const struct thread *thread, const struct
     struct timeline *timeline = context;
     const struct stack_record *stack = &record->stack;
     uint64_t *latest_ns = &timeline->threads[thread->index].stack_end_ns;
-    uint64_t earliest_ns = max_u64(*latest_ns, timeline->scene.origin_ns); /* a wait may be older */
+    uint64_t earliest_ns =
+        max_u64(*latest_ns, timeline->plane_set.origin_ns); /* a wait may be older */
     struct period period = {max_u64(earliest_ns, sub_sat(record->time_ns, stack->duration_ns)),
                             record->time_ns};
 

@@ -29,7 +29,8 @@ static int64_t lead_ns(const struct capture_set *set, size_t capture)
                      set->captures.items[capture].period.start_ns);
 }
 
-void align_hosts(const struct capture_set *set, const bool *together, struct xspace_place *places)
+void align_hosts(const struct capture_set *set, const bool *together,
+                 struct xspace_alignment *places)
 {
     const struct set_capture *earliest = NULL;
     int64_t longest_lead_ns = 0;
@@ -43,7 +44,7 @@ void align_hosts(const struct capture_set *set, const bool *together, struct xsp
     for (size_t i = 0; i < set->captures.count; i++)
         places[i] =
             together[i] && earliest
-                ? (struct xspace_place){(uint64_t)longest_lead_ns - (uint64_t)lead_ns(set, i),
-                                        earliest->realtime_ns}
-                : (struct xspace_place){0, set->captures.items[i].realtime_ns};
+                ? (struct xspace_alignment){(uint64_t)longest_lead_ns - (uint64_t)lead_ns(set, i),
+                                            earliest->realtime_ns}
+                : (struct xspace_alignment){0, set->captures.items[i].realtime_ns};
 }

@@ -12,7 +12,8 @@
  * Gives each capture that is `together` its place on one time axis. The ranks of a job end their
  * steps together, and anything else begins its first step with the first job's.
  */
-void align_hosts(const struct capture_set *set, const bool *together, struct xspace_place *places);
+void align_hosts(const struct capture_set *set, const bool *together,
+                 struct xspace_alignment *places);
 
 /* The loop by which a capture is aligned, or NULL if it has no steps. */
 const struct rank_loop *loop_to_align(const struct capture_set *set, size_t capture);

@@ -10,22 +10,22 @@
 #include "base/units.h"
 #include "export/timeline/timeline_fill.h"
 #include "export/timeline/timeline_steps.h"
-#include "export/xspace/scene_writer.h"
+#include "export/xspace/plane_writer.h"
 #include "xplane.pb-c.h"
 
 struct request {
     const struct summary *summary;
     struct capture_reader *reader;
     uint64_t event_budget;
-    struct xspace_place place;
+    struct xspace_alignment place;
     char **omission;
 };
 
-static void add_environment(struct timeline *timeline, struct xspace_place place)
+static void add_environment(struct timeline *timeline, struct xspace_alignment place)
 {
     const struct recording *recording = &timeline->summary->model->recording;
     struct plane *environment =
-        scene_add_plane(&timeline->scene, 0, copy_string("Task Environment"));
+        plane_set_add(&timeline->plane_set, 0, copy_string("Task Environment"));
 
     plane_add_number(environment, STAT_START_TIME, place.realtime_ns);
     plane_add_number(environment, STAT_STOP_TIME,
@@ -33,9 +33,9 @@ static void add_environment(struct timeline *timeline, struct xspace_place place
 }
 
 /* The origin may lie before this host's clock began, so it is the events that move. */
-static void delay_events(struct scene *scene, uint64_t delay_ns)
+static void delay_events(struct plane_set *plane_set, uint64_t delay_ns)
 {
-    vector_for_each (plane, &scene->planes) {
+    vector_for_each (plane, &plane_set->planes) {
         vector_for_each (row, &(*plane)->rows) {
             vector_for_each (event, &(*row)->events) {
                 event->period.start_ns += min_u64(delay_ns, UINT64_MAX - event->period.start_ns);
@@ -106,7 +106,7 @@ static void put_preamble(struct proto_stream *stream, const struct summary *summ
     fragment.hostnames = &host;
     proto_put(stream, &fragment.base);
     vector_for_each (hang, &summary->hangs)
-        put_verdict(stream, describe_hang(hang), &hang->evidence, hang->words->advice);
+        put_verdict(stream, describe_hang(hang), &hang->evidence, hang->info->advice);
     vector_for_each (finding, &summary->findings)
         put_verdict(stream, describe_verdict(summary, finding), &finding->evidence,
                     finding->advice);
@@ -135,20 +135,20 @@ static struct error *produce(FILE *out, void *context)
         return error;
     add_environment(&timeline, request->place);
     *request->omission = timeline_omission(&timeline, timeline_add_steps(&timeline));
-    delay_events(&timeline.scene, request->place.delay_ns);
+    delay_events(&timeline.plane_set, request->place.delay_ns);
 
     put_preamble(&stream, summary, *request->omission);
-    scene_write(&timeline.scene, &stream);
+    plane_set_write(&timeline.plane_set, &stream);
     /* A seek writes out the buffer first, so this is where a full disk shows. */
     errno = stream.failure ?: errno;
     return stream.failure && !ferror(out) ? error_system(stream.failure, "cannot seek") : NULL;
 }
 
 struct error *xspace_save(const struct summary *summary, struct capture_reader *reader,
-                          uint64_t event_budget, const struct xspace_place *place, const char *path,
-                          char **omission)
+                          uint64_t event_budget, const struct xspace_alignment *place,
+                          const char *path, char **omission)
 {
-    struct xspace_place alone = {0, summary->model->recording.settings.realtime_ns};
+    struct xspace_alignment alone = {0, summary->model->recording.settings.realtime_ns};
 
     *omission = NULL;
     return write_file(

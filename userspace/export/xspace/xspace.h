@@ -8,7 +8,7 @@
 #define XSPACE_EVENT_BUDGET 500000
 
 /* Where a capture lies on a time axis that it shares with others. */
-struct xspace_place {
+struct xspace_alignment {
     uint64_t delay_ns;    /* from the origin to its start */
     uint64_t realtime_ns; /* at the origin */
 };
@@ -18,5 +18,5 @@ struct xspace_place {
  * detail had to be left out, `omission` gets a sentence that says so, as the file does; else NULL.
  */
 MUST_CHECK struct error *xspace_save(const struct summary *summary, struct capture_reader *reader,
-                                     uint64_t event_budget, const struct xspace_place *place,
+                                     uint64_t event_budget, const struct xspace_alignment *place,
                                      const char *path, char **omission);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "export/xspace/scene_writer.h"
+#include "export/xspace/plane_writer.h"
 
 #include "base/cursor.h"
 #include "base/text.h"
@@ -58,19 +58,19 @@ const char *stat_name(enum stat_key key)
 }
 
 /* A text is stored once, as the name of a stat type numbered after the keys. */
-static uint64_t stat_value(const struct scene_stat *stat)
+static uint64_t stat_value(const struct event_stat *stat)
 {
     return stat->text_id ? STAT_KEYS + stat->text_id : stat->number;
 }
 
-static Xplane__Stat__ValueCase stat_field(const struct scene_stat *stat)
+static Xplane__Stat__ValueCase stat_field(const struct event_stat *stat)
 {
     return stat->text_id                      ? XPLANE__STAT__VALUE_REF_VALUE
            : stat_keys[stat->key].is_unsigned ? XPLANE__STAT__VALUE_UINT64_VALUE
                                               : XPLANE__STAT__VALUE_INT64_VALUE;
 }
 
-static Xplane__Stat convert_stat(const struct scene_stat *stat)
+static Xplane__Stat convert_stat(const struct event_stat *stat)
 {
     Xplane__Stat out = XPLANE__STAT__INIT;
 
@@ -131,7 +131,7 @@ static uint8_t *put_length(uint8_t *out, unsigned field, size_t length)
 }
 
 /* Events are nearly all of a file, and protobuf-c takes several times as long over each. */
-static void put_event(void *context, const struct row *row, const struct scene_event *event)
+static void put_event(void *context, const struct row *row, const struct row_event *event)
 {
     struct proto_stream *stream = context;
     enum {
@@ -142,8 +142,8 @@ static void put_event(void *context, const struct row *row, const struct scene_e
         STATS = 4
     }; /* xplane.proto */
     uint8_t header[1 + VARINT_MAX_BYTES], body[(3 + 3 * MAX_EVENT_STATS) * sizeof(header)];
-    const struct scene_stat *stats = &row->stats.items[event->first_stat];
-    uint64_t origin_ns = row->plane->scene->origin_ns;
+    const struct event_stat *stats = &row->stats.items[event->first_stat];
+    uint64_t origin_ns = row->plane->plane_set->origin_ns;
     uint64_t start_ns = min_u64(sub_sat(event->period.start_ns, origin_ns), MAX_OFFSET_NS);
     uint64_t end_ns = min_u64(sub_sat(event->period.end_ns, origin_ns), MAX_OFFSET_NS);
     uint8_t *out = put_number(put_number(body, TYPE, event->type_id), OFFSET, start_ns * 1000);
@@ -264,9 +264,9 @@ static void put_training_marker(struct proto_stream *stream)
     proto_close(stream, opened);
 }
 
-void scene_write(struct scene *scene, struct proto_stream *stream)
+void plane_set_write(struct plane_set *plane_set, struct proto_stream *stream)
 {
-    vector_for_each (plane, &scene->planes)
+    vector_for_each (plane, &plane_set->planes)
         put_plane(stream, *plane);
     put_training_marker(stream);
 }

@@ -10,7 +10,7 @@
 #include "base/clock.h"
 #include "base/intern.h"
 
-/* The names, and what each holds, are in scene_writer.c. */
+/* The names, and what each holds, are in plane_writer.c. */
 enum stat_key {
     STAT_END,
     STAT_GROUP,
@@ -52,13 +52,13 @@ enum stat_key {
     STAT_KEYS,
 };
 
-struct scene_stat {
+struct event_stat {
     enum stat_key key;
     uint32_t text_id; /* in the plane's texts; 0 for a number */
     uint64_t number;
 };
 
-struct scene_event {
+struct row_event {
     struct period period;
     uint32_t type_id;
     uint32_t first_stat; /* in the row's stats; they run up to a STAT_END */
@@ -70,31 +70,31 @@ struct row {
     uint64_t order; /* rows are shown by this, the lowest first */
     char *name;
     bool has_instants; /* its events keep a length of 0, and so add nothing to a step */
-    VECTOR(struct scene_event) events;
-    VECTOR(struct scene_stat) stats;
+    VECTOR(struct row_event) events;
+    VECTOR(struct event_stat) stats;
 };
 
 struct plane {
-    struct scene *scene;
+    struct plane_set *plane_set;
     int64_t id;
     char *name;
     VECTOR(struct row *) rows;
-    VECTOR(struct scene_stat) stats;
+    VECTOR(struct event_stat) stats;
     struct string_pool texts;
     struct string_pool names;
     struct event_type *types;
 };
 
-struct scene {
+struct plane_set {
     uint64_t origin_ns;
     VECTOR(struct plane *) planes;
     size_t event_count;
 };
 
-void scene_deinit(struct scene *scene);
+void plane_set_deinit(struct plane_set *plane_set);
 
 /* Both take ownership of the name. */
-struct plane *scene_add_plane(struct scene *scene, int64_t id, char *name);
+struct plane *plane_set_add(struct plane_set *plane_set, int64_t id, char *name);
 struct row *plane_add_row(struct plane *plane, int64_t id, uint64_t order, char *name);
 
 /* XProf's analyses go by `name`. People see `label`, or the name if that is NULL. */
@@ -126,5 +126,5 @@ const char *stat_name(enum stat_key key);
 void plane_sort(struct plane *plane);
 
 /* Removes, from a sorted row, events that nest or are disjoint. The rest are for the next lane. */
-typedef void event_sink(void *context, const struct row *row, const struct scene_event *event);
+typedef void event_sink(void *context, const struct row *row, const struct row_event *event);
 void row_take_lane(struct row *row, int64_t lane, event_sink *sink, void *context);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "analyze/window/profile.h"
+#include "analyze/window/run_profile.h"
 
 #define MAX_THREAD_ENTRIES (1 << 16)
 #define MAX_ENTRIES (1 << 21)
@@ -27,7 +27,7 @@ void run_profile_deinit(struct run_profile *profile)
         free(*each);
     }
     vector_deinit(&profile->by_index);
-    tally_deinit(&profile->busy);
+    time_totals_deinit(&profile->busy);
 }
 
 static struct thread_profile *find(const struct run_profile *profile, const struct thread *thread)
@@ -114,8 +114,8 @@ void run_profile_add_interval(struct run_profile *profile, const struct thread *
          done++) {
         const struct profile_entry *sample = &own->unweighed.items[done];
 
-        tally_add(&profile->busy, sample->stack, 0,
-                  own->unsampled_ns + sub_sat(sample->end_ns, from_ns));
+        time_totals_add(&profile->busy, sample->stack, 0,
+                        own->unsampled_ns + sub_sat(sample->end_ns, from_ns));
         own->unsampled_ns = 0;
         from_ns = max_u64(from_ns, sample->end_ns);
     }
@@ -125,11 +125,11 @@ void run_profile_add_interval(struct run_profile *profile, const struct thread *
 
 void run_profile_finish(struct run_profile *profile)
 {
-    tally_finish(&profile->busy);
+    time_totals_finish(&profile->busy);
 }
 
 void run_profile_sum_period(const struct run_profile *profile, const struct thread *thread,
-                            struct period period, struct tally *stacks)
+                            struct period period, struct time_totals *stacks)
 {
     const struct thread_profile *own = find(profile, thread);
 
@@ -140,6 +140,6 @@ void run_profile_sum_period(const struct run_profile *profile, const struct thre
 
         if (held.start_ns >= period.end_ns)
             return;
-        tally_add(stacks, entry->stack, 0, period_overlap(held, period));
+        time_totals_add(stacks, entry->stack, 0, period_overlap(held, period));
     }
 }

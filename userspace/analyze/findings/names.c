@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "analyze/findings/describe.h"
+#include "analyze/findings/names.h"
 
 #include "base/text.h"
 #include "base/units.h"
@@ -24,7 +24,7 @@ char *describe_wait(const char *syscall, const char *resource)
 }
 
 /* Threads of one name are the same kind of worker. */
-static char *name_group(const struct tally *threads, const struct thread *first,
+static char *name_group(const struct time_totals *threads, const struct thread *first,
                         const struct thread *step_thread)
 {
     bool are_processes = first->leader == first;
@@ -49,7 +49,7 @@ static char *name_group(const struct tally *threads, const struct thread *first,
                          count > 1 ? "s" : "", ids);
 }
 
-char *name_threads(const struct tally *threads, const struct thread *step_thread)
+char *name_threads(const struct time_totals *threads, const struct thread *step_thread)
 {
     const struct thread *other = NULL;
     uint64_t own_ns = 0;
@@ -70,7 +70,7 @@ char *name_threads(const struct tally *threads, const struct thread *step_thread
 }
 
 /* The length of the directory that holds them all. */
-static int common_directory(const struct tally *resources, const char *first)
+static int common_directory(const struct time_totals *resources, const char *first)
 {
     size_t length = strlen(first);
 
@@ -88,7 +88,7 @@ static int common_directory(const struct tally *resources, const char *first)
     return *first == '/' ? (int)length : 0;
 }
 
-char *name_resources(const struct tally *resources)
+char *name_resources(const struct time_totals *resources)
 {
     AUTO_FREE char *names = NULL;
     const char *first = NULL;

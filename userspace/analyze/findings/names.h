@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Puts the top of a tally into a few words. Each returns a new string, or NULL if it is empty. */
+/* Puts the top of some totals into a few words. Each returns a new string, or NULL if it is empty.
+ */
 #pragma once
 
 #include "analyze/core/step.h"
@@ -12,7 +13,7 @@ char *name_thread(const struct thread *thread);
 char *describe_wait(const char *syscall, const char *resource);
 
 /* "the training thread", "pt_data_worker (pids 11, 12)" */
-char *name_threads(const struct tally *threads, const struct thread *step_thread);
+char *name_threads(const struct time_totals *threads, const struct thread *step_thread);
 
 /* "/data/a.bin", "/data/a.jpg and 3,412 more in /data" */
-char *name_resources(const struct tally *resources);
+char *name_resources(const struct time_totals *resources);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "export/proto_stream.h"
-#include "export/timeline/scene.h"
+#include "export/timeline/planes.h"
 
 /* Sorts the scene's rows and events, and uses the events up. */
-void scene_write(struct scene *scene, struct proto_stream *stream);
+void plane_set_write(struct plane_set *plane_set, struct proto_stream *stream);

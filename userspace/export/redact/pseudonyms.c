@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "export/redact/stand_ins.h"
+#include "export/redact/pseudonyms.h"
 
 #include <ctype.h>
 #include <fnmatch.h>
@@ -38,21 +38,21 @@ static const char *const public_programs[] = {
     "@(kworker|ksoftirqd|migration|swapper)/+([0-9u:H])",
 };
 
-static const char *const kind_words[STAND_IN_KINDS] = {
-    [STAND_IN_OTHER] = "text",   [STAND_IN_HOST] = "host",     [STAND_IN_PEER] = "peer",
-    [STAND_IN_JOB] = "job",      [STAND_IN_GPU] = "gpu",       [STAND_IN_DIRECTORY] = "dir",
-    [STAND_IN_FILE] = "file",    [STAND_IN_SOURCE] = "source", [STAND_IN_CGROUP] = "cgroup",
-    [STAND_IN_PROGRAM] = "name", [STAND_IN_WORD] = "word",     [STAND_IN_VALUE] = "value",
+static const char *const kind_words[PSEUDONYM_KINDS] = {
+    [PSEUDONYM_OTHER] = "text",   [PSEUDONYM_HOST] = "host",     [PSEUDONYM_PEER] = "peer",
+    [PSEUDONYM_JOB] = "job",      [PSEUDONYM_GPU] = "gpu",       [PSEUDONYM_DIRECTORY] = "dir",
+    [PSEUDONYM_FILE] = "file",    [PSEUDONYM_SOURCE] = "source", [PSEUDONYM_CGROUP] = "cgroup",
+    [PSEUDONYM_PROGRAM] = "name", [PSEUDONYM_WORD] = "word",     [PSEUDONYM_VALUE] = "value",
 };
 
 /* The name that a component of a frame's file stands for, or else the component itself. */
-static const char *real_component(const struct stand_ins *stand_ins, const char *component)
+static const char *real_component(const struct pseudonyms *pseudonyms, const char *component)
 {
-    static const enum stand_in_kind kinds[] = {STAND_IN_DIRECTORY, STAND_IN_SOURCE,
-                                               STAND_IN_PROGRAM};
+    static const enum pseudonym_kind kinds[] = {PSEUDONYM_DIRECTORY, PSEUDONYM_SOURCE,
+                                                PSEUDONYM_PROGRAM};
 
     for (size_t i = 0; i < ARRAY_LENGTH(kinds); i++) {
-        const struct string_pool *names = &stand_ins->names[kinds[i]];
+        const struct string_pool *names = &pseudonyms->names[kinds[i]];
         const char *word = kind_words[kinds[i]];
         unsigned long number =
             starts_with(component, word) ? strtoul(component + strlen(word), NULL, 10) : 0;
@@ -63,7 +63,7 @@ static const char *real_component(const struct stand_ins *stand_ins, const char 
     return component;
 }
 
-static char *real_path(void *stand_ins, const char *path)
+static char *real_path(void *pseudonyms, const char *path)
 {
     AUTO_FREE char *copy = copy_string(path);
     char *real = NULL;
@@ -71,36 +71,37 @@ static char *real_path(void *stand_ins, const char *path)
     if (starts_with(path, LIBRARY_PREFIX))
         return take(copy);
     for (char *rest = copy; rest;)
-        text_append(&real, "/", real_component(stand_ins, strsep(&rest, "/")));
+        text_append(&real, "/", real_component(pseudonyms, strsep(&rest, "/")));
     return real;
 }
 
-void stand_ins_init(struct stand_ins *stand_ins)
+void pseudonyms_init(struct pseudonyms *pseudonyms)
 {
-    *stand_ins = (struct stand_ins){0};
-    activity_rules_set_lookup(real_path, stand_ins);
+    *pseudonyms = (struct pseudonyms){0};
+    activity_rules_set_lookup(real_path, pseudonyms);
     /* A fault in the user's rules was reported by activity_rules_check. */
-    error_destroy(activity_rules_init(&stand_ins->rules));
-    vector_for_each (rule, &stand_ins->rules.all) {
+    error_destroy(activity_rules_init(&pseudonyms->rules));
+    vector_for_each (rule, &pseudonyms->rules.all) {
         AUTO_FREE char *pattern = copy_string(rule->file);
 
         for (char *rest = pattern; rest && !rule->is_users;)
-            intern_id(&stand_ins->rule_components, strsep(&rest, "/"));
+            intern_id(&pseudonyms->rule_components, strsep(&rest, "/"));
     }
 }
 
-void stand_ins_deinit(struct stand_ins *stand_ins)
+void pseudonyms_deinit(struct pseudonyms *pseudonyms)
 {
     activity_rules_set_lookup(NULL, NULL);
-    for (enum stand_in_kind kind = 0; kind < STAND_IN_KINDS; kind++)
-        string_pool_deinit(&stand_ins->names[kind]);
-    activity_rules_deinit(&stand_ins->rules);
-    string_pool_deinit(&stand_ins->rule_components);
+    for (enum pseudonym_kind kind = 0; kind < PSEUDONYM_KINDS; kind++)
+        string_pool_deinit(&pseudonyms->names[kind]);
+    activity_rules_deinit(&pseudonyms->rules);
+    string_pool_deinit(&pseudonyms->rule_components);
 }
 
-void put_stand_in(struct stand_ins *stand_ins, enum stand_in_kind kind, const char *name, FILE *out)
+void put_pseudonym(struct pseudonyms *pseudonyms, enum pseudonym_kind kind, const char *name,
+                   FILE *out)
 {
-    struct string_pool *names = &stand_ins->names[kind];
+    struct string_pool *names = &pseudonyms->names[kind];
     bool has_room = names->strings.count < MAX_NAMES && names->size_bytes < MAX_NAME_BYTES;
     uint32_t number = has_room || interned_already(names, name) ? intern_id(names, name) : 0;
 
@@ -114,47 +115,47 @@ static bool is_shared_library(const char *name)
     return version && !strchr(name, '/') && !version[3 + strspn(version + 3, "." DIGITS)];
 }
 
-static void put_file_name(struct stand_ins *stand_ins, enum stand_in_kind kind, const char *name,
+static void put_file_name(struct pseudonyms *pseudonyms, enum pseudonym_kind kind, const char *name,
                           FILE *out)
 {
     const char *extension = strrchr(name, '.');
 
-    put_stand_in(stand_ins, kind, name, out);
+    put_pseudonym(pseudonyms, kind, name, out);
     if (is_listed(PUBLIC_EXTENSIONS, extension))
         fputs(extension, out);
 }
 
 /* From the offset `package_start` on, what the built-in rules name is kept, so they still match. */
-static void put_components(struct stand_ins *stand_ins, enum stand_in_kind kind, const char *path,
-                           size_t package_start, FILE *out)
+static void put_components(struct pseudonyms *pseudonyms, enum pseudonym_kind kind,
+                           const char *path, size_t package_start, FILE *out)
 {
     AUTO_FREE char *copy = copy_string(path);
 
     for (char *rest = copy; rest;) {
         const char *name = strsep(&rest, "/");
         bool is_in_rules = (size_t)(name - copy) >= package_start &&
-                           interned_already(&stand_ins->rule_components, name);
+                           interned_already(&pseudonyms->rule_components, name);
 
         if (!*name || is_in_rules || (!strchr(name, ' ') && is_listed(PUBLIC_COMPONENTS, name)) ||
             (!rest && is_shared_library(name)))
             fputs(name, out);
-        else if (kind == STAND_IN_CGROUP)
-            put_stand_in(stand_ins, STAND_IN_CGROUP, name, out);
+        else if (kind == PSEUDONYM_CGROUP)
+            put_pseudonym(pseudonyms, PSEUDONYM_CGROUP, name, out);
         else if (rest)
-            put_stand_in(stand_ins, STAND_IN_DIRECTORY, name, out);
+            put_pseudonym(pseudonyms, PSEUDONYM_DIRECTORY, name, out);
         else
-            put_file_name(stand_ins, kind, name, out);
+            put_file_name(pseudonyms, kind, name, out);
         if (rest)
             fputc('/', out);
     }
 }
 
-void put_path(struct stand_ins *stand_ins, enum stand_in_kind kind, const char *path, FILE *out)
+void put_path(struct pseudonyms *pseudonyms, enum pseudonym_kind kind, const char *path, FILE *out)
 {
-    put_components(stand_ins, kind, path, SIZE_MAX, out);
+    put_components(pseudonyms, kind, path, SIZE_MAX, out);
 }
 
-void put_source_path(struct stand_ins *stand_ins, const char *path, FILE *out)
+void put_source_path(struct pseudonyms *pseudonyms, const char *path, FILE *out)
 {
     if (starts_with(path, LIBRARY_PREFIX) || is_listed(" <string> <stdin> ", path)) {
         fputs(path, out);
@@ -162,7 +163,7 @@ void put_source_path(struct stand_ins *stand_ins, const char *path, FILE *out)
     }
     /* A relative path may begin with its package. */
     AUTO_FREE char *rooted = format_string("/%s", path);
-    const char *package = activity_rules_find_package(&stand_ins->rules, rooted);
+    const char *package = activity_rules_find_package(&pseudonyms->rules, rooted);
     size_t package_start = SIZE_MAX;
 
     /* In transformers/src/transformers, the first tells that it is a package. */
@@ -171,10 +172,10 @@ void put_source_path(struct stand_ins *stand_ins, const char *path, FILE *out)
 
         package_start = (size_t)(strstr(rooted, directory) - rooted);
     }
-    put_components(stand_ins, STAND_IN_SOURCE, path, package_start, out);
+    put_components(pseudonyms, PSEUDONYM_SOURCE, path, package_start, out);
 }
 
-static void put_peer(struct stand_ins *stand_ins, const char *peer, FILE *out)
+static void put_peer(struct pseudonyms *pseudonyms, const char *peer, FILE *out)
 {
     const char *port = strrchr(peer, ':') + 1;
     AUTO_FREE char *address = format_string("%.*s", (int)(port - 1 - peer), peer);
@@ -184,7 +185,7 @@ static void put_peer(struct stand_ins *stand_ins, const char *peer, FILE *out)
         fputs(address, out);
     } else {
         fputc('[', out);
-        put_stand_in(stand_ins, STAND_IN_PEER, address, out);
+        put_pseudonym(pseudonyms, PSEUDONYM_PEER, address, out);
         fputc(']', out);
     }
     fprintf(out, ":%.*s", (int)strspn(port, DIGITS), port);
@@ -206,14 +207,14 @@ static bool is_kernel_object(const char *resource)
     return strcmp(resource, RESOURCE_NAME_GIL) == 0;
 }
 
-void put_resource(struct stand_ins *stand_ins, const char *resource, FILE *out)
+void put_resource(struct pseudonyms *pseudonyms, const char *resource, FILE *out)
 {
     if (is_kernel_object(resource))
         fputs(resource, out);
     else if (is_peer(resource))
-        put_peer(stand_ins, resource, out);
+        put_peer(pseudonyms, resource, out);
     else
-        put_path(stand_ins, STAND_IN_FILE, resource, out);
+        put_path(pseudonyms, PSEUDONYM_FILE, resource, out);
 }
 
 static bool is_public_program(const char *name)
@@ -225,18 +226,18 @@ static bool is_public_program(const char *name)
     return !*name || is_shared_library(name) || strcmp(name, STRANGER_NAME) == 0;
 }
 
-void put_program(struct stand_ins *stand_ins, const char *name, FILE *out)
+void put_program(struct pseudonyms *pseudonyms, const char *name, FILE *out)
 {
     if (is_public_program(name))
         fputs(name, out);
     else if (ends_with(name, ".py"))
-        put_path(stand_ins, STAND_IN_SOURCE, name, out);
+        put_path(pseudonyms, PSEUDONYM_SOURCE, name, out);
     else
-        put_path(stand_ins, STAND_IN_PROGRAM, name, out);
+        put_path(pseudonyms, PSEUDONYM_PROGRAM, name, out);
 }
 
 /* A semicolon in a path, or the limit on a string's length, leaves pieces that are no frames. */
-static void put_frame(struct stand_ins *stand_ins, char *frame, bool is_native, FILE *out)
+static void put_frame(struct pseudonyms *pseudonyms, char *frame, bool is_native, FILE *out)
 {
     char *file = ends_with(frame, ")") ? strstr(frame, " (") : NULL;
 
@@ -246,7 +247,7 @@ static void put_frame(struct stand_ins *stand_ins, char *frame, bool is_native, 
         return;
     }
     if (!file || memchr(frame, '/', (size_t)(file - frame))) {
-        put_stand_in(stand_ins, STAND_IN_OTHER, frame, out);
+        put_pseudonym(pseudonyms, PSEUDONYM_OTHER, frame, out);
         return;
     }
     *strrchr(file, ')') = '\0';
@@ -257,20 +258,20 @@ static void put_frame(struct stand_ins *stand_ins, char *frame, bool is_native, 
 
     if (line && line[1] && !line[1 + strspn(line + 1, DIGITS)]) {
         *line = '\0';
-        put_source_path(stand_ins, file, out);
+        put_source_path(pseudonyms, file, out);
         fprintf(out, ":%s)", line + 1);
     } else {
-        put_program(stand_ins, file, out);
+        put_program(pseudonyms, file, out);
         fputc(')', out);
     }
 }
 
-void put_stack(struct stand_ins *stand_ins, const char *stack, bool is_native, FILE *out)
+void put_stack(struct pseudonyms *pseudonyms, const char *stack, bool is_native, FILE *out)
 {
     AUTO_FREE char *copy = copy_string(stack);
 
     for (char *rest = copy; rest;) {
-        put_frame(stand_ins, strsep(&rest, ";"), is_native, out);
+        put_frame(pseudonyms, strsep(&rest, ";"), is_native, out);
         if (rest)
             fputc(';', out);
     }

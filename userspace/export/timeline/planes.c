@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "export/timeline/scene.h"
+#include "export/timeline/planes.h"
 
 #include "base/hash.h"
 
@@ -29,21 +29,21 @@ static void plane_destroy(struct plane *plane)
     free(plane);
 }
 
-void scene_deinit(struct scene *scene)
+void plane_set_deinit(struct plane_set *plane_set)
 {
-    vector_for_each (plane, &scene->planes)
+    vector_for_each (plane, &plane_set->planes)
         plane_destroy(*plane);
-    vector_deinit(&scene->planes);
+    vector_deinit(&plane_set->planes);
 }
 
-struct plane *scene_add_plane(struct scene *scene, int64_t id, char *name)
+struct plane *plane_set_add(struct plane_set *plane_set, int64_t id, char *name)
 {
     struct plane *plane = allocate(1, sizeof(*plane));
 
-    plane->scene = scene;
+    plane->plane_set = plane_set;
     plane->id = id;
     plane->name = name;
-    vector_push(&scene->planes, plane);
+    vector_push(&plane_set->planes, plane);
     return plane;
 }
 
@@ -66,26 +66,26 @@ void row_add_event(struct row *row, struct period period, const char *name, cons
     struct event_type *type = hash_ensure(plane->types, key);
 
     type->id = type->id ?: HASH_COUNT(plane->types);
-    vector_push(&row->events, (struct scene_event){period, type->id, (uint32_t)row->stats.count});
-    vector_push(&row->stats, (struct scene_stat){.key = STAT_END});
-    plane->scene->event_count++;
+    vector_push(&row->events, (struct row_event){period, type->id, (uint32_t)row->stats.count});
+    vector_push(&row->stats, (struct event_stat){.key = STAT_END});
+    plane->plane_set->event_count++;
 }
 
-static void add_stat(struct row *row, struct scene_stat stat)
+static void add_stat(struct row *row, struct event_stat stat)
 {
     *vector_last(&row->stats) = stat;
-    vector_push(&row->stats, (struct scene_stat){.key = STAT_END});
+    vector_push(&row->stats, (struct event_stat){.key = STAT_END});
 }
 
 void row_add_number(struct row *row, enum stat_key key, uint64_t number)
 {
-    add_stat(row, (struct scene_stat){key, 0, number});
+    add_stat(row, (struct event_stat){key, 0, number});
 }
 
 void row_add_text(struct row *row, enum stat_key key, const char *text)
 {
     if (text)
-        add_stat(row, (struct scene_stat){key, intern_id(&row->plane->texts, text), 0});
+        add_stat(row, (struct event_stat){key, intern_id(&row->plane->texts, text), 0});
 }
 
 void row_add_flow(struct row *row, enum flow_end end, enum flow_category category, uint64_t id)
@@ -96,13 +96,13 @@ void row_add_flow(struct row *row, enum flow_end end, enum flow_category categor
 
 void plane_add_number(struct plane *plane, enum stat_key key, uint64_t number)
 {
-    vector_push(&plane->stats, (struct scene_stat){key, 0, number});
+    vector_push(&plane->stats, (struct event_stat){key, 0, number});
 }
 
 void plane_add_text(struct plane *plane, enum stat_key key, const char *text)
 {
     if (text)
-        vector_push(&plane->stats, (struct scene_stat){key, intern_id(&plane->texts, text), 0});
+        vector_push(&plane->stats, (struct event_stat){key, intern_id(&plane->texts, text), 0});
 }
 
 void plane_visit_types(const struct plane *plane, event_type_sink *sink, void *context)
@@ -114,7 +114,7 @@ void plane_visit_types(const struct plane *plane, event_type_sink *sink, void *c
 
 static int compare_events(const void *left, const void *right)
 {
-    const struct scene_event *a = left, *b = right;
+    const struct row_event *a = left, *b = right;
 
     return COMPARE(a->period.start_ns, b->period.start_ns)
                ?: COMPARE(b->period.end_ns, a->period.end_ns)
