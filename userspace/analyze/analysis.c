@@ -342,11 +342,7 @@ void analysis_destroy(struct analysis *analysis)
     hash_destroy(analysis->tracks, track_destroy);
     hash_destroy(analysis->processes, process_destroy);
     loop_table_deinit(&analysis->loops);
-    period_set_deinit(&analysis->detail.inputs);
-    vector_deinit(&analysis->detail.waits);
-    vector_deinit(&analysis->detail.segments);
-    vector_deinit(&analysis->detail.scratch);
-    vector_deinit(&analysis->detail.device_times);
+    step_detail_deinit(&analysis->detail);
     progress_table_deinit(&analysis->progress);
     run_profile_deinit(&analysis->profile);
     system_view_deinit(&analysis->system);

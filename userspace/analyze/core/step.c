@@ -34,3 +34,12 @@ const struct step_method_info step_method_info[STEP_METHODS] = {
     [METHOD_REGULAR_READS] = {"inferred", "inferred from reads",
                               "reads from a pipe or socket, with regular work between them"},
 };
+
+void step_detail_deinit(struct step_detail *detail)
+{
+    period_set_deinit(&detail->inputs);
+    vector_deinit(&detail->waits);
+    vector_deinit(&detail->segments);
+    vector_deinit(&detail->scratch);
+    vector_deinit(&detail->device_times);
+}

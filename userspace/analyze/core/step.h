@@ -175,6 +175,8 @@ struct step_detail {
     segment_list scratch;
 };
 
+void step_detail_deinit(struct step_detail *detail);
+
 /* Everything is lent for the call, but the loop lasts as long as the analysis. */
 typedef void step_sink(void *context, const struct loop *loop, const struct step *step,
                        const struct step_detail *detail);

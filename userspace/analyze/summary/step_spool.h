@@ -15,6 +15,7 @@
 struct step_spool {
     FILE *file;
     uint64_t room_bytes;
+    VECTOR(uint8_t) packed; /* the step that is being added */
 };
 
 void step_spool_open(struct step_spool *spool);
