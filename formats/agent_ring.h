@@ -24,6 +24,8 @@
 
 #include "formats/vocabulary.h"
 
+#define AGENT_LIBRARY "libstallplane.so"
+
 /* Holds "SOCKET:TOKEN". Socket names are public, so the token is what admits a process. */
 #define AGENT_ENVIRONMENT "STALLPLANE_AGENT"
 #define AGENT_TOKEN_BYTES 32

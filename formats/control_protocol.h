@@ -4,7 +4,7 @@
  * who has, so no message names a user. A connection carries one request and one reply.
  *
  *   CONTROL_CHECK      would a collector be granted?
- *   CONTROL_COLLECTOR  once it is, a collector has the daemon's end; see collect/collector.h
+ *   CONTROL_COLLECTOR  once it is, a collector has the daemon's end; see collector_protocol.h
  *   CONTROL_SNAPSHOT   sent with an empty file, which holds a capture by the time of the reply
  *
  * The two ends may be of different releases. So a request always begins with its protocol, and the

@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 
 #include "agent/ring/channel.h"
-#include "base/local_socket.h"
+#include "base/os/local_socket.h"
 #include "collect/agent/agent_source.h"
 
 #define STALL_MS 1200 /* more than the second by which a message's time may be ahead */

@@ -10,9 +10,9 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "base/local_socket.h"
-#include "collect/broker/broker.h"
-#include "collect/protocol/broker_protocol.h"
+#include "base/os/local_socket.h"
+#include "collect/broker.h"
+#include "collect/ipc/broker_protocol.h"
 #include "formats/agent_ring.h"
 #include "privilege/confinement.h"
 

@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 
 #include "agent/ring/channel.h"
-#include "base/local_socket.h"
+#include "base/os/local_socket.h"
 #include "collect/agent/agent_records.h"
 #include "collect/agent/dormant_ring.h"
 

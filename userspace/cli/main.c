@@ -5,8 +5,7 @@
 
 #include "base/progress.h"
 #include "cli/commands.h"
-#include "cli/record_caller.h"
-#include "cli/remote_commands.h"
+#include "cli/hidden_commands.h"
 #include "cli/snapshot.h"
 #include "daemon/runs/saver.h"
 #include "daemon/serve/metrics_server.h"
@@ -33,8 +32,8 @@ static const struct command {
     {METRICS_COMMAND, metrics_http_command, NULL},
     {REMOTE_COMMAND, remote_server_command, NULL},
     {"collect", collect_command, NULL},
-    {RECORDER_COMMAND, record_caller_command, NULL},
-    {SERVE_CALLER_COMMAND, serve_caller_command, NULL},
+    {RECORDER_COMMAND, recorder_command, NULL},
+    {JOB_SERVER_COMMAND, job_server_command, NULL},
     {TRACE_REMOTE_COMMAND, trace_remote_command, NULL},
 };
 

@@ -12,6 +12,7 @@
 #include "cli/record_options.h"
 #include "cli/summary_process.h"
 #include "collect/proc/command_line.h"
+#include "collect/proc/scope.h"
 #include "export/text/terminal.h"
 #include "privilege/privilege.h"
 #include "recording/agent_environment.h"

@@ -9,7 +9,6 @@
 #include "capture/schema.h"
 #include "capture/size_bound.h"
 #include "cli/commands.h"
-#include "collect/probes/rings.h"
 #include "collect/proc/command_line.h"
 #include "recording/daemon_client.h"
 #include "recording/job.h"

@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "collect/admission.h"
 
-#include "collect/probes/rings.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+
+#include "collect/proc/procfs.h"
 
 #define TERMINATE(text) ((text)[sizeof(text) - 1] = '\0')
 

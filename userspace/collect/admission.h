@@ -2,8 +2,8 @@
 /* Whether a collector serves a request, which may come from a user with fewer privileges. */
 #pragma once
 
-#include "base/local_socket.h"
-#include "collect/collector.h"
+#include "base/os/local_socket.h"
+#include "formats/collector_protocol.h"
 #include "privilege/confinement.h"
 
 /* NULL if it may be served. Also terminates the request's strings. */

@@ -3,11 +3,11 @@
 
 #include <signal.h>
 
+#include "base/os/timer.h"
 #include "collect/proc/procfs.h"
 #include "collect/sources/gpu_monitor.h"
 #include "daemon/core/log.h"
 #include "daemon/core/state_directory.h"
-#include "daemon/core/timer.h"
 #include "daemon/runs/detailed_capture.h"
 #include "daemon/runs/saved_runs.h"
 #include "daemon/runs/snapshots.h"

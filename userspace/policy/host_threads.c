@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "collect/proc/liveness.h"
+#include "base/os/liveness.h"
 
 #define MAX_ANCESTORS 256
 /* An idle thread is reported ever more rarely, so silence alone does not show a lost exit. */

@@ -13,6 +13,20 @@
 #define USUAL_SIZE_DIVISOR 32
 #define LARGE_SIZE_DIVISOR 4
 
+struct policy_settings policy_default_settings(void)
+{
+    return (struct policy_settings){
+        .look_ns = 10 * SECOND,
+        .look_bytes = UINT64_C(512) << 20,
+        .period_ns = 600 * SECOND,
+        .first_steps = 5,
+        .slow_factor = 2,
+        .hang_ns = 5 * SECOND,
+        .cooldown_ns = 120 * SECOND,
+        .budget = 0.01,
+    };
+}
+
 void budget_review(struct budget *budget, double cpus, uint64_t now_ns, uint64_t spent_ns)
 {
     double bucket_ns = cpus * (double)BUCKET_NS, owed_ns = budget->owed_ns;

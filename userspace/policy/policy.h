@@ -3,9 +3,36 @@
  * has the rules. */
 #pragma once
 
-#include "daemon/core/settings.h"
-#include "policy/capture_reason.h"
 #include "policy/step_baseline.h"
+
+struct policy_settings {
+    uint64_t look_ns;
+    uint64_t look_bytes; /* at most */
+    uint64_t period_ns;  /* 0: no schedule */
+    uint64_t first_steps;
+    double slow_factor;
+    uint64_t hang_ns;
+    uint64_t cooldown_ns;
+    double budget; /* a share of the host's CPUs */
+};
+
+struct policy_settings policy_default_settings(void);
+
+/* Why a detailed capture is made, in rising order of urgency. */
+enum look_reason {
+    LOOK_SCHEDULE,
+    LOOK_NEW_JOB,
+    LOOK_SLOW_STEP,
+    LOOK_HANG,
+    LOOK_REASONS,
+};
+
+static inline const char *look_reason_name(enum look_reason reason)
+{
+    static const char *const names[LOOK_REASONS] = {"schedule", "new_job", "slow_step", "hang"};
+
+    return names[reason];
+}
 
 enum thrift {
     THRIFT_NONE,

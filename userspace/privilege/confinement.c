@@ -11,7 +11,7 @@
 
 #include "base/clock.h"
 #include "base/files.h"
-#include "base/local_socket.h"
+#include "base/os/local_socket.h"
 #include "privilege/sandbox.h"
 
 #define GRACE_S 10 /* finishing takes three at most, and taking the probes away one or two */

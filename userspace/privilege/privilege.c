@@ -2,7 +2,9 @@
 #include "privilege/privilege.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <grp.h>
+#include <limits.h>
 #include <pwd.h>
 #include <sched.h>
 #include <sys/capability.h>
@@ -213,4 +215,17 @@ void privilege_withhold_from_job(void)
         cap_set_proc(held) < 0)
         cap_reset_ambient();
     cap_free(held);
+}
+
+/* The daemon has no CAP_CHOWN, but an owner may give a file to a group that it is in. */
+int privilege_set_file_group(int fd, gid_t gid)
+{
+    AUTO_FREE gid_t *before = allocate(NGROUPS_MAX, sizeof(*before));
+    int count = getgroups(NGROUPS_MAX, before);
+    bool has_joined = count >= 0 && setgroups(1, &gid) == 0;
+    int failure = fchownat(fd, "", (uid_t)-1, gid, AT_EMPTY_PATH) < 0 ? errno : 0;
+
+    if (has_joined && setgroups((size_t)count, before) < 0)
+        failure = errno;
+    return failure;
 }

@@ -64,3 +64,9 @@ MUST_CHECK struct error *privilege_return_to_caller(void);
 
 /* Keeps the capabilities that were granted for tracing from what this process executes. */
 void privilege_withhold_from_job(void);
+
+/*
+ * Changes the group of a file that this process owns, by joining that group for a moment. This is
+ * the one change that is undone. `fd` may be O_PATH. Returns 0 or an errno.
+ */
+int privilege_set_file_group(int fd, gid_t gid);

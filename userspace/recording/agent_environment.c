@@ -5,10 +5,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/installation.h"
-#include "base/local_socket.h"
+#include "base/os/installation.h"
+#include "base/os/local_socket.h"
 #include "base/text.h"
-#include "collect/agent/dormant_ring.h"
 #include "formats/seccomp_filters.h"
 
 #define CUDA_VARIABLE "CUDA_INJECTION64_PATH"

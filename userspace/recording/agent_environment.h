@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "collect/collector.h"
+#include "formats/collector_protocol.h"
 
 /* Every collector is given a listener and a token, whether or not an agent is told the address. */
 MUST_CHECK struct error *agent_listen(char token[AGENT_TOKEN_BYTES],

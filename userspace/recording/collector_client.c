@@ -11,8 +11,9 @@
 #include <sys/wait.h>
 
 #include "base/files.h"
-#include "base/local_socket.h"
+#include "base/os/local_socket.h"
 #include "base/spawn.h"
+#include "collect/collector.h"
 #include "privilege/privilege.h"
 #include "privilege/sudo_rule.h"
 #include "recording/daemon_client.h"

@@ -5,7 +5,7 @@
 #include <sys/types.h>
 
 #include "base/error.h"
-#include "collect/collector.h"
+#include "formats/collector_protocol.h"
 
 struct collector_client {
     int control_fd; /* becomes readable when the collector ends early */

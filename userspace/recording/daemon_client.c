@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/local_socket.h"
+#include "base/os/local_socket.h"
 
 #define ANSWER_TIMEOUT_S 5
 #define SNAPSHOT_TIMEOUT_S 300

@@ -80,7 +80,7 @@ struct detail_policy *detail_policy_create(void (*on_step)(void *context, const 
 {
     struct detail_policy *policy = allocate(1, sizeof(*policy));
 
-    policy->defaults = settings_default().policy;
+    policy->defaults = policy_default_settings();
     policy->feed = (struct step_feed){
         .host_threads = &policy->host_threads,
         .on_step = take_step,

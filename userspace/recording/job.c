@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "base/local_socket.h"
+#include "base/os/local_socket.h"
 #include "base/spawn.h"
 #include "privilege/privilege.h"
 

@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
-#include "base/local_socket.h"
+#include "base/os/local_socket.h"
 #include "base/spawn.h"
 
 /* Processes are signalled one at a time, so a witness's turn may come after ours. */

@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "collect/proc/procfs.h"
 
 static struct error *explain_absence(uint32_t pid, int errnum)
 {

@@ -2,7 +2,9 @@
 /* The processes that `record` has attached to. They are not our children, and get no signals. */
 #pragma once
 
-#include "collect/proc/scope.h"
+#include "base/error.h"
+#include "base/vector.h"
+#include "formats/collector_protocol.h"
 
 struct targets {
     int signal_fd;

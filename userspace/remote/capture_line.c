@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 
 #include "base/clock.h"
-#include "base/local_socket.h"
+#include "base/os/local_socket.h"
 #include "base/units.h"
 
 /* Room in a reply for what is wrapped around a capture. */

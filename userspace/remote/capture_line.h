@@ -15,7 +15,8 @@
  */
 #pragma once
 
-#include "collect/collector.h"
+#include "base/error.h"
+#include "formats/collector_protocol.h"
 
 struct remote_limits {
     uint64_t max_duration_ns;

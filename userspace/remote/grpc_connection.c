@@ -8,9 +8,9 @@
 #include <sys/socket.h>
 
 #include "base/files.h"
+#include "base/os/timer.h"
 #include "base/text.h"
 #include "base/vector.h"
-#include "remote/timeout.h"
 
 #define TIMEOUT_NS (10 * SECOND) /* for a call to begin, and for its request to arrive */
 #define LINGER_NS SECOND
@@ -89,7 +89,7 @@ static void answer(struct grpc_call *call, const nghttp2_nv *headers, size_t cou
 {
     call->is_answered = true;
     nghttp2_submit_response(call->connection->session, call->stream, headers, count, body);
-    timeout_set(call->timer, TIMEOUT_NS + call->reply_bytes * SECOND / SLOWEST_READER_BYTES_PER_S);
+    timer_set(call->timer, TIMEOUT_NS + call->reply_bytes * SECOND / SLOWEST_READER_BYTES_PER_S);
     flush_soon(call->connection);
 }
 
@@ -171,7 +171,7 @@ static void dispatch(struct grpc_call *call)
     }
     evtimer_del(call->timer);
     if (call->deadline_ns != UINT64_MAX)
-        timeout_set(call->timer, sub_sat(call->deadline_ns, monotonic_ns()));
+        timer_set(call->timer, sub_sat(call->deadline_ns, monotonic_ns()));
     settings->on_call(settings->call_context, call, &request);
     vector_deinit(&call->body);
 }
@@ -200,7 +200,7 @@ static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame
     };
     vector_push(&connection->calls, call);
     evtimer_del(connection->idle);
-    timeout_set(call->timer, TIMEOUT_NS);
+    timer_set(call->timer, TIMEOUT_NS);
     return nghttp2_session_set_stream_user_data(session, call->stream, call);
 }
 
@@ -279,7 +279,7 @@ static int on_stream_close(nghttp2_session *session, int32_t stream, uint32_t co
             vector_remove(&connection->calls, i, 1);
             call_destroy(call);
             if (!connection->calls.count)
-                timeout_set(connection->idle, TIMEOUT_NS);
+                timer_set(connection->idle, TIMEOUT_NS);
             break;
         }
     }
@@ -323,7 +323,7 @@ static void flush(struct grpc_connection *connection)
     /* To close with input unread would reset the connection, and lose the end of a reply. */
     connection->is_lingering = true;
     shutdown(bufferevent_getfd(connection->socket), SHUT_WR);
-    timeout_set(connection->idle, LINGER_NS);
+    timer_set(connection->idle, LINGER_NS);
 }
 
 static void on_flush(evutil_socket_t fd, short what, void *connection)
@@ -417,7 +417,7 @@ struct grpc_connection *grpc_connection_create(struct event_base *base, int fd,
         out_of_memory();
     name_peer(connection, fd);
     bufferevent_setcb(connection->socket, on_readable, on_written, on_broken, connection);
-    timeout_set(connection->idle, TIMEOUT_NS);
+    timer_set(connection->idle, TIMEOUT_NS);
     flush_soon(connection);
     return connection;
 }

@@ -6,8 +6,8 @@
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
+#include "base/os/timer.h"
 #include "base/vector.h"
-#include "remote/timeout.h"
 
 #define ACCEPT_PAUSE_NS (100 * MILLISECOND)
 
@@ -61,7 +61,7 @@ static void on_arrival(evutil_socket_t listener_fd, short what, void *context)
     /* Out of descriptors or memory, the socket stays readable, and we would spin. */
     if (fd < 0 && errno != EAGAIN && errno != ECONNABORTED) {
         event_del(server->arrival);
-        timeout_set(server->pause, ACCEPT_PAUSE_NS);
+        timer_set(server->pause, ACCEPT_PAUSE_NS);
     }
     if (fd < 0 || !make_room(server))
         return;

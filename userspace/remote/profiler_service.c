@@ -5,13 +5,13 @@
 #include <inttypes.h>
 #include <signal.h>
 
+#include "base/os/timer.h"
 #include "base/units.h"
 #include "base/vector.h"
 #include "profiler_service.pb-c.h"
 #include "remote/capture_worker.h"
 #include "remote/grpc_server.h"
 #include "remote/profile_reply.h"
-#include "remote/timeout.h"
 
 #define FAREWELL_S 10
 /* For a recording to begin and be converted. A client need not have set a deadline. */
@@ -93,7 +93,7 @@ static void on_delay_over(evutil_socket_t fd, short what, void *context)
         return;
     }
     capture->outcome = event_new(service->base, capture->worker.fd, EV_READ, on_outcome, capture);
-    timeout_set(capture->outcome, sub_sat(capture->end_ns, monotonic_ns()) + OVERTIME_NS);
+    timer_set(capture->outcome, sub_sat(capture->end_ns, monotonic_ns()) + OVERTIME_NS);
 }
 
 static void end_early(struct capture *capture)
@@ -136,7 +136,7 @@ static void begin(struct service *service, struct grpc_call *call,
     };
     vector_push(&service->captures, capture);
     grpc_call_watch(call, capture_destroy, capture);
-    timeout_set(capture->delay, request->delay_ns);
+    timer_set(capture->delay, request->delay_ns);
 }
 
 static struct error *check_caller(const struct service *service, const struct grpc_call *call)

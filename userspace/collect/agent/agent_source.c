@@ -8,7 +8,7 @@
 
 #include "base/id_set.h"
 #include "base/intern.h"
-#include "base/local_socket.h"
+#include "base/os/local_socket.h"
 #include "collect/agent/agent_memory.h"
 #include "collect/agent/agent_records.h"
 #include "collect/agent/agent_ring.h"

@@ -8,8 +8,8 @@
 
 #include "base/files.h"
 #include "base/text.h"
+#include "collect/ipc/broker_client.h"
 #include "collect/proc/procfs.h"
-#include "collect/protocol/broker_client.h"
 
 #define LINE_END(name) " /memfd:" name " (deleted)\n"
 #define SHARED_PERMISSIONS " rw-s "

@@ -8,9 +8,7 @@
 #include <sys/types.h>
 
 #include "collect/agent/agent_ring.h"
-#include "collect/collector.h"
-
-#define AGENT_LIBRARY "libstallplane.so"
+#include "formats/collector_protocol.h"
 
 bool is_agent_library(const char *path);
 

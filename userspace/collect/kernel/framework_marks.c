@@ -8,7 +8,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "base/vector.h"
-#include "collect/proc/liveness.h"
+#include "collect/proc/procfs.h"
 #include "privilege/confinement.h"
 
 #define BUDGET_PERCENT 10 /* of a CPU, for each process that loaded a framework */

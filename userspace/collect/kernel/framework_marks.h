@@ -2,7 +2,7 @@
 /* Puts uprobes on the frameworks, CUDA and the step function, and watches what they cost. */
 #pragma once
 
-#include "collect/protocol/broker_client.h"
+#include "collect/ipc/broker_client.h"
 #include "collect/stacks/modules.h"
 
 struct framework_marks;

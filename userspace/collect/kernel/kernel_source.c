@@ -13,7 +13,7 @@
 #include "collect/kernel/probe_records.h"
 #include "collect/kernel/sampling_mode.h"
 #include "collect/probes/probes.h"
-#include "collect/proc/liveness.h"
+#include "collect/proc/procfs.h"
 #include "collect/stacks/mapping_events.h"
 #include "privilege/confinement.h"
 #include "privilege/privilege.h"

@@ -5,9 +5,9 @@
 #include <sys/types.h>
 
 #include "capture/writer.h"
-#include "collect/protocol/role.h"
 #include "collect/sources/cuda_users.h"
 #include "collect/sources/rank_source.h"
+#include "formats/collector_protocol.h"
 
 struct kernel_source;
 struct probes;

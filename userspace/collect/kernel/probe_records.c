@@ -7,10 +7,11 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "base/os/liveness.h"
 #include "collect/kernel/framework_marks.h"
 #include "collect/kernel/sleepers.h"
 #include "collect/probes/syscall_table.h"
-#include "collect/proc/liveness.h"
+#include "collect/proc/procfs.h"
 #include "collect/sources/memory_log.h"
 #include "collect/stacks/user_stacks.h"
 

@@ -5,9 +5,9 @@
 #include <stdbool.h>
 
 #include "capture/writer.h"
-#include "collect/protocol/role.h"
 #include "collect/sources/rank_source.h"
 #include "collect/stacks/address_spaces.h"
+#include "formats/collector_protocol.h"
 #include "symbols/kallsyms.h"
 
 struct probe_records;

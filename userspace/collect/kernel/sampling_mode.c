@@ -2,7 +2,7 @@
 #include "collect/kernel/sampling_mode.h"
 
 #include "base/clock.h"
-#include "collect/protocol/broker_client.h"
+#include "collect/ipc/broker_client.h"
 
 /* Marks have stopped once there has been none for both this long and this many recent gaps. */
 #define LEAST_MARK_TIMEOUT_NS (2 * SECOND)

@@ -10,8 +10,7 @@
 #include "collect/probes/kernel_features.h"
 #include "privilege/privilege.h"
 
-#define OUR_RECORDING 1     /* this collector serves one; see event_header.recordings */
-#define TASKS_PER_DRAIN 128 /* each makes at most 11 KB of events */
+#define OUR_RECORDING 1 /* this collector serves one; see event_header.recordings */
 #define CALIBRATION_TRIES 5
 #define HARDIRQ_BITS 0x0fff0000U /* where kernels put the count; not all of it is theirs */
 
@@ -220,20 +219,6 @@ struct error *probes_begin_visit(struct probes *probes, struct visit_request req
         return error;
     *fd = bpf_iter_create(bpf_link__fd(probes->iterator));
     return *fd < 0 ? error_system(errno, "cannot visit the kernel's tasks") : NULL;
-}
-
-struct error *probes_finish_visit(int fd, struct rings *rings, event_sink *sink, void *context)
-{
-    char reported[TASKS_PER_DRAIN];
-
-    /* The kernel pauses an iterator that is quiet for long with EAGAIN. */
-    for (ssize_t result; (result = read(fd, reported, sizeof(reported)));) {
-        if (result > 0 && sink)
-            rings_drain(rings, sink, context);
-        else if (result < 0 && errno != EAGAIN && errno != EINTR)
-            return error_system(errno, "cannot visit the kernel's tasks");
-    }
-    return NULL;
 }
 
 bool probes_trace_process(const struct probes *probes, uint32_t pid)

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-#include "collect/probes/rings.h"
+#include "collect/ipc/rings.h"
 #include "formats/probe_events.h"
 
 struct probes;
@@ -24,14 +24,11 @@ void probes_destroy(struct probes *probes);
 struct rings *probes_take_rings(struct probes *probes);
 
 /*
- * A pass of the task iterator; see enum visit_purpose. The first gives a descriptor, and the
- * second, which takes no privilege, reads it. With a sink, it drains the rings as it goes, so as
- * not to fill them. `pids` are those to adopt: at most PROBE_MAX_WANTED.
+ * Starts a pass of the task iterator (see enum visit_purpose), and gives the descriptor for
+ * rings_run_iterator. `pids` are the processes to attach to: at most PROBE_MAX_WANTED.
  */
 MUST_CHECK struct error *probes_begin_visit(struct probes *probes, struct visit_request request,
                                             const uint32_t *pids, size_t pid_count, int *fd);
-MUST_CHECK struct error *probes_finish_visit(int fd, struct rings *rings, event_sink *sink,
-                                             void *context);
 
 bool probes_trace_process(const struct probes *probes, uint32_t pid);
 

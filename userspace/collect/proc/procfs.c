@@ -10,10 +10,11 @@
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "base/os/liveness.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "collect/ipc/broker_client.h"
 #include "collect/proc/command_line.h"
-#include "collect/protocol/broker_client.h"
 #include "formats/probe_events.h"
 #include "privilege/confinement.h"
 
@@ -59,6 +60,16 @@ struct error *procfs_make_our_own(void)
 void id_list_deinit(struct id_list *list)
 {
     vector_deinit(&list->ids);
+}
+
+void id_list_forget_gone(struct id_list *list)
+{
+    size_t kept = 0;
+
+    vector_for_each (id, &list->ids)
+        if (!task_is_gone(*id))
+            list->ids.items[kept++] = *id;
+    list->ids.count = kept;
 }
 
 void id_list_read(struct id_list *list, int fd)

@@ -9,9 +9,10 @@
 #include <stdio.h>
 #include <sys/types.h>
 
+#include "base/error.h"
 #include "base/vector.h"
 #include "collect/files/process_files.h"
-#include "collect/stacks/mapping_events.h"
+#include "collect/proc/space_change.h"
 
 /* Whether the numbers in /proc are those of this process's PID namespace. */
 bool proc_is_ours(void);
@@ -24,6 +25,9 @@ struct id_list {
 };
 void id_list_deinit(struct id_list *list);
 #define AUTO_IDS CLEANUP(id_list_deinit)
+
+/* Removes the ids whose threads no longer exist. */
+void id_list_forget_gone(struct id_list *list);
 
 /* Adds the 32-bit ids that the broker has put in a file. */
 void id_list_read(struct id_list *list, int fd);

@@ -7,7 +7,7 @@
 #include <sys/vfs.h>
 
 #include "base/files.h"
-#include "collect/protocol/broker_client.h"
+#include "collect/ipc/broker_client.h"
 
 #define MAX_CGROUP_DEPTH 32
 

@@ -5,16 +5,7 @@
 #include <limits.h>
 
 #include "collect/proc/procfs.h"
-#include "formats/vocabulary.h"
-
-#define SCOPE_MAX_PIDS 256
-
-struct scope_request {
-    uint32_t kind; /* enum scope */
-    uint32_t pid_count;
-    uint32_t pids[SCOPE_MAX_PIDS];
-    char cgroup[PATH_MAX]; /* its directory */
-};
+#include "formats/collector_protocol.h"
 
 /* `name` is a directory, or a path as /proc/PID/cgroup has it. */
 MUST_CHECK struct error *scope_find_cgroup(const char *name, char directory[PATH_MAX]);

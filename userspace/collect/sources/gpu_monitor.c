@@ -9,7 +9,7 @@
 
 #include "base/clock.h"
 #include "base/files.h"
-#include "base/installation.h"
+#include "base/os/installation.h"
 
 #define EXIT_TIMEOUT_MS 100
 

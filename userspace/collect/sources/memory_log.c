@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
-#include "collect/proc/liveness.h"
+#include "base/os/liveness.h"
 
 #define REPEAT_SPACING_NS (2 * MILLISECOND)
 

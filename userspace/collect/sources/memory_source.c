@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/hash.h"
-#include "collect/protocol/broker_client.h"
+#include "collect/ipc/broker_client.h"
 #include "collect/sources/memory_log.h"
 
 #define STEP_PAUSE_MS 20          /* half of this would take over 1% of a CPU, mostly in waking */

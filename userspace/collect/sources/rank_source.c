@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/hash.h"
-#include "collect/protocol/broker_client.h"
+#include "collect/ipc/broker_client.h"
 #include "collect/sources/live_environment.h"
 #include "collect/sources/rank_environment.h"
 

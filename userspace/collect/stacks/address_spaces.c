@@ -2,9 +2,10 @@
 #include "collect/stacks/address_spaces.h"
 
 #include "base/clock.h"
+#include "base/os/liveness.h"
 #include "base/text.h"
-#include "collect/proc/liveness.h"
-#include "collect/protocol/broker_client.h"
+#include "collect/ipc/broker_client.h"
+#include "collect/proc/procfs.h"
 
 #define MAX_MAPPINGS 65536
 #define LOADING_NS (300 * MILLISECOND) /* from an exec until libpython is sure to be mapped */

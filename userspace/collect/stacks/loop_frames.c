@@ -2,8 +2,8 @@
 #include "collect/stacks/loop_frames.h"
 
 #include "base/hash.h"
+#include "base/os/liveness.h"
 #include "base/vector.h"
-#include "collect/proc/liveness.h"
 
 #define LEAST_SWEEP_THREADS 64
 

@@ -9,6 +9,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "collect/proc/space_change.h"
 
 struct mapping_events;
 
@@ -17,29 +18,6 @@ void mapping_events_destroy(struct mapping_events *watch);
 
 /* Readable once after new changes. */
 int mapping_events_wake_fd(const struct mapping_events *watch);
-
-enum space_change_kind {
-    SPACE_FORKED,
-    SPACE_REPLACED, /* by exec */
-    SPACE_MAPPED,
-    SPACE_ENDED,
-};
-
-struct space_change {
-    enum space_change_kind kind;
-    uint64_t time_ns;
-    uint32_t pid;
-    uint32_t parent_pid; /* SPACE_FORKED only */
-    /* SPACE_MAPPED only. */
-    uint64_t address;
-    uint64_t size_bytes;
-    uint64_t offset;
-    uint64_t device;
-    uint64_t inode;
-    char *path;
-};
-
-typedef void space_change_sink(void *context, const struct space_change *change);
 
 /* Delivers the changes since the last call, in any process, in order. Returns how many were lost.
  */

@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "collect/protocol/broker_client.h"
+#include "collect/ipc/broker_client.h"
 #include "symbols/debug_file.h"
 
 #define SMALL_TABLE_BYTES (64 << 10)

@@ -5,7 +5,7 @@
 #include "base/hash.h"
 #include "capture/writer.h"
 #include "collect/files/code_files.h"
-#include "collect/stacks/mapping_events.h"
+#include "collect/proc/space_change.h"
 #include "symbols/python_build.h"
 #include "symbols/symbol_index.h"
 #include "symbols/unwind.h"

@@ -5,7 +5,7 @@
 #include <event2/event.h>
 #include <sys/socket.h>
 
-#include "base/local_socket.h"
+#include "base/os/local_socket.h"
 #include "recording/agent_environment.h"
 
 struct recorder {

@@ -2,8 +2,8 @@
 /* A collector in a child process, driven without blocking. */
 #pragma once
 
-#include "collect/collector.h"
 #include "daemon/core/children.h"
+#include "formats/collector_protocol.h"
 
 struct recorder;
 

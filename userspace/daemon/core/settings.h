@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "base/error.h"
+#include "policy/policy.h"
 
 #define DEFAULT_CONFIG_PATH "/etc/stallplane/daemon.ini"
 #define DEFAULT_STATE_DIRECTORY "/var/lib/stallplane"
@@ -25,17 +26,6 @@ struct remote_settings {
     uint64_t max_duration_ns;
     uint64_t max_bytes;    /* of a reply */
     uint64_t max_captures; /* at once */
-};
-
-struct policy_settings {
-    uint64_t look_ns;
-    uint64_t look_bytes; /* at most */
-    uint64_t period_ns;  /* 0: no schedule */
-    uint64_t first_steps;
-    double slow_factor;
-    uint64_t hang_ns;
-    uint64_t cooldown_ns;
-    double budget; /* a share of the host's CPUs */
 };
 
 struct storage_settings {

@@ -8,7 +8,7 @@
 
 #include "analyze/loop_summary.h"
 #include "daemon/metrics/job_owner.h"
-#include "policy/capture_reason.h"
+#include "policy/policy.h"
 
 struct metrics;
 struct job_metrics;

@@ -2,6 +2,7 @@
 /* The processes on the host that are making training steps. Each rank is one. */
 #pragma once
 
+#include "daemon/core/settings.h"
 #include "daemon/metrics/metrics.h"
 #include "daemon/monitor/stall_estimator.h"
 #include "policy/policy.h"

@@ -5,12 +5,12 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "base/os/timer.h"
 #include "base/text.h"
 #include "collect/proc/cgroup_limits.h"
 #include "collect/proc/procfs.h"
 #include "daemon/core/collector_child.h"
 #include "daemon/core/log.h"
-#include "daemon/core/timer.h"
 #include "daemon/runs/saver.h"
 
 /* A look is held in memory, then copied into its run, and that is analysed. */

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "daemon/core/settings.h"
-#include "policy/capture_reason.h"
+#include "policy/policy.h"
 
 #define RUN_NAME_BYTES 64
 

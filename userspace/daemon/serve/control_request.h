@@ -2,7 +2,7 @@
 /* Reads a stranger's request from the control socket, and says whether they may make it. */
 #pragma once
 
-#include "base/local_socket.h"
+#include "base/os/local_socket.h"
 #include "formats/control_protocol.h"
 
 /*

@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <grp.h>
 #include <libgen.h>
 #include <limits.h>
 #include <string.h>
@@ -11,8 +10,9 @@
 #include <sys/un.h>
 
 #include "base/files.h"
-#include "base/local_socket.h"
+#include "base/os/local_socket.h"
 #include "daemon/core/groups.h"
+#include "privilege/privilege.h"
 
 #define OWNER_ONLY (S_IRUSR | S_IWUSR)
 
@@ -102,16 +102,10 @@ static struct error *set_mode(const struct control_socket *socket, mode_t mode)
     return chmod(path, mode) < 0 ? error_system(errno, "cannot set its mode") : NULL;
 }
 
-/* The daemon has no CAP_CHOWN, but an owner may give a file to a group that it is in. */
 static struct error *set_group(const struct control_socket *socket, gid_t gid)
 {
-    AUTO_FREE gid_t *before = allocate(NGROUPS_MAX, sizeof(*before));
-    int count = getgroups(NGROUPS_MAX, before);
-    bool has_joined = count >= 0 && setgroups(1, &gid) == 0;
-    int failure = fchownat(socket->file_fd, "", (uid_t)-1, gid, AT_EMPTY_PATH) < 0 ? errno : 0;
+    int failure = privilege_set_file_group(socket->file_fd, gid);
 
-    if (has_joined && setgroups((size_t)count, before) < 0)
-        failure = errno;
     if (!failure)
         return NULL;
     return error_remedy(error_system(failure, "cannot give it to the group %u", gid),

@@ -11,7 +11,6 @@
 #include <string.h>
 
 #include "daemon/core/log.h"
-#include "daemon/serve/metrics_channel.h"
 #include "daemon/serve/metrics_server.h"
 
 #define MAX_CONNECTIONS 64

@@ -12,7 +12,6 @@
 
 #include "daemon/core/listener.h"
 #include "daemon/core/log.h"
-#include "daemon/serve/metrics_channel.h"
 
 #define MAX_RESTART_PAUSE_S 64
 /* However often it is scraped, the daemon writes the text no more often than this. */

@@ -14,6 +14,17 @@ MUST_CHECK struct error *metrics_server_create(struct event_base *base, struct c
                                                struct metrics_server **server);
 void metrics_server_destroy(struct metrics_server *server);
 
+/* The child asks for the metrics by sending any byte on the channel. */
+#define METRICS_LISTENER_FD CHILD_FIRST_FD
+#define METRICS_CHANNEL_FD (CHILD_FIRST_FD + 1)
+
+/* The daemon's reply, which the text follows. */
+struct metrics_answer {
+    uint32_t size_bytes;
+    uint32_t is_watching;
+    uint32_t is_paused;
+};
+
 /* The child: `stallplane METRICS_COMMAND USER`. */
 #define METRICS_COMMAND "serve-metrics"
 int metrics_http_command(int argc, char **argv);

@@ -10,11 +10,11 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "base/os/timer.h"
 #include "base/units.h"
 #include "daemon/core/collector_child.h"
 #include "daemon/core/listener.h"
 #include "daemon/core/log.h"
-#include "daemon/core/timer.h"
 #include "remote/capture_line.h"
 
 #define MAX_RESTART_PAUSE_NS (64 * SECOND)

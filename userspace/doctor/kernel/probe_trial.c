@@ -63,7 +63,7 @@ static struct error *load_probes(struct probes **probes)
 
     if (!error)
         error = probes_begin_visit(*probes, adoption, &(uint32_t){(uint32_t)getpid()}, 1, &fd);
-    return error ?: probes_finish_visit(fd, NULL, NULL, NULL);
+    return error ?: rings_run_iterator(fd, NULL, NULL, NULL);
 }
 
 static struct error *open_perf_events(struct probes *probes)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "base/local_socket.h"
+#include "base/os/local_socket.h"
 
 #include <errno.h>
 #include <stdint.h>

@@ -6,8 +6,8 @@
 
 #include "capture/run_directory.h"
 #include "cli/commands.h"
+#include "cli/hidden_commands.h"
 #include "cli/publish.h"
-#include "cli/remote_commands.h"
 #include "export/text/terminal.h"
 #include "export/xspace/event_file.h"
 #include "remote/profiler_client.h"

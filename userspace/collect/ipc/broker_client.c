@@ -1,12 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "collect/protocol/broker_client.h"
+#include "collect/ipc/broker_client.h"
 
 #include <errno.h>
 #include <sys/wait.h>
 
-#include "base/local_socket.h"
-#include "base/spawn.h"
-#include "collect/broker/broker.h"
+#include "base/os/local_socket.h"
 #include "privilege/confinement.h"
 
 static struct {
@@ -18,30 +16,12 @@ static struct {
     bool has_uprobes;
 } broker;
 
-struct error *broker_start(const struct broker_settings *settings, struct rings *rings,
-                           const int *unwanted_fds, size_t unwanted_count)
+void broker_client_init(pid_t pid, int socket_fd, struct rings *rings)
 {
-    pid_t pid = -1;
-    int socket_fd = -1;
-    struct error *error = spawn("the broker", 0, &pid, &socket_fd);
-
-    if (pid == 0) {
-        for (size_t i = 0; i < unwanted_count; i++)
-            close(unwanted_fds[i]);
-        if (rings)
-            rings_destroy(rings);
-        broker_serve(socket_fd, settings);
-    }
-    /* With a map of the probes' we could make them read any address in the kernel. */
-    if (settings->probes)
-        probes_destroy(settings->probes);
-    if (error)
-        return error;
     broker.pid = pid;
     broker.socket_fd = socket_fd;
     broker.rings = rings;
     broker.is_admin = privilege_is_admin();
-    return NULL;
 }
 
 void broker_stop(void)
@@ -159,7 +139,7 @@ struct error *broker_visit(struct visit visit, event_sink *sink, void *context)
         request.visit.pids[i] = visit.pids[i];
     AUTO_CLOSE int fd = call(&request, &reply);
 
-    return fd < 0 ? failure_in(&reply) : probes_finish_visit(fd, broker.rings, sink, context);
+    return fd < 0 ? failure_in(&reply) : rings_run_iterator(fd, broker.rings, sink, context);
 }
 
 void broker_set_peek(uint32_t tid, const struct peek *peek)

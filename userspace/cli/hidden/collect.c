@@ -5,6 +5,7 @@
  * socket.
  */
 #include "cli/commands.h"
+#include "collect/collector.h"
 #include "daemon/core/children.h"
 #include "recording/collector_client.h"
 

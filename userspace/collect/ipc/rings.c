@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "collect/probes/rings.h"
+#include "collect/ipc/rings.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
@@ -15,6 +15,7 @@
  */
 #define SMALLEST_RING_BYTES (2U * PROBE_WAKE_BYTES)
 #define MAX_WATCH_RINGS 4U
+#define TASKS_PER_DRAIN 128 /* each makes at most 11 KB of events */
 
 struct rings {
     uint32_t count;
@@ -121,4 +122,18 @@ size_t rings_drain(struct rings *rings, event_sink *sink, void *context)
 int rings_wake_fd(const struct rings *rings)
 {
     return rings->epoll_fd;
+}
+
+struct error *rings_run_iterator(int fd, struct rings *rings, event_sink *sink, void *context)
+{
+    char reported[TASKS_PER_DRAIN];
+
+    /* The kernel pauses an iterator that is quiet for long with EAGAIN. */
+    for (ssize_t result; (result = read(fd, reported, sizeof(reported)));) {
+        if (result > 0 && sink)
+            rings_drain(rings, sink, context);
+        else if (result < 0 && errno != EAGAIN && errno != EINTR)
+            return error_system(errno, "cannot visit the kernel's tasks");
+    }
+    return NULL;
 }

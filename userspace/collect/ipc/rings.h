@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
-#include "collect/protocol/role.h"
+#include "formats/collector_protocol.h"
 
 struct rings;
 
@@ -13,10 +13,6 @@ typedef void event_sink(void *context, const void *event, size_t size_bytes);
 
 /* How many this machine gets: a power of two. */
 uint32_t rings_count(enum collector_role role);
-
-/* For all of a recording's rings together. */
-#define USUAL_BUFFER_BYTES (UINT64_C(32) << 20)
-#define MAX_BUFFER_BYTES (UINT64_C(2) << 30)
 
 /* Makes the rings and enters them in `table_fd`, the probes' map of them. A size of 0 goes by CPUs.
  */
@@ -32,3 +28,10 @@ size_t rings_drain(struct rings *rings, event_sink *sink, void *context);
 
 /* Readable once the probes have asked for a drain. */
 int rings_wake_fd(const struct rings *rings);
+
+/*
+ * Reads the task iterator `fd` to its end, which takes no privilege. Unless `sink` is NULL, it
+ * drains the rings along the way, so that the iterator's events cannot fill them.
+ */
+MUST_CHECK struct error *rings_run_iterator(int fd, struct rings *rings, event_sink *sink,
+                                            void *context);

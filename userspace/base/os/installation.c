@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "base/installation.h"
+#include "base/os/installation.h"
 
 #include <libgen.h>
 

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* libevent's timers, for delays that a stranger may have chosen. */
+/* Sets libevent's timers in nanoseconds. The delay is capped, since a client may have chosen it. */
 #pragma once
 
 #include <event2/event.h>
 
 #include "base/clock.h"
 
-static inline void timeout_set(struct event *timer, uint64_t delay_ns)
+static inline void timer_set(struct event *timer, uint64_t delay_ns)
 {
     evtimer_add(timer, (&(struct timeval){(time_t)min_u64(delay_ns / SECOND, INT32_MAX),
                                           (suseconds_t)(delay_ns % SECOND / MICROSECOND)}));

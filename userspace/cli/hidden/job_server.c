@@ -15,10 +15,10 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "base/local_socket.h"
+#include "base/os/local_socket.h"
 #include "base/spawn.h"
 #include "cli/commands.h"
-#include "cli/remote_commands.h"
+#include "cli/hidden_commands.h"
 #include "daemon/core/children.h"
 #include "privilege/privilege.h"
 #include "recording/agent_environment.h"
@@ -175,12 +175,12 @@ static void stop_server(struct keeper *keeper)
         TEMP_FAILURE_RETRY(waitpid(keeper->server, NULL, 0));
 }
 
-int serve_caller_command(int argc, char **argv)
+int job_server_command(int argc, char **argv)
 {
     struct keeper keeper = {.job = socket_peer(JOB_FD).pid};
 
     if (argc != 1 || keeper.job <= 0) {
-        complain(error_new("`" SERVE_CALLER_COMMAND "` is for stallplane.server.start to run"));
+        complain(error_new("`" JOB_SERVER_COMMAND "` is for stallplane.server.start to run"));
         return EXIT_USAGE;
     }
     /* Not as the job's child, which it would wait for, signal and record. */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "cli/record_caller.h"
+#include "cli/hidden_commands.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 
 #include "base/files.h"
-#include "base/local_socket.h"
+#include "base/os/local_socket.h"
 #include "base/spawn.h"
 #include "base/text.h"
 #include "capture/run_directory.h"
@@ -228,7 +228,7 @@ static struct error *salvage(struct recorder *recorder)
     return publish(recorder->recording.capture_path, recorder->says);
 }
 
-int record_caller_command(int argc, char **argv)
+int recorder_command(int argc, char **argv)
 {
     if (argc != 1 || socket_peer(RECORDER_FD).pid <= 0) {
         complain(error_new("`" RECORDER_COMMAND "` is for stallplane_start to run"));

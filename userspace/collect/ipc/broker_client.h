@@ -5,17 +5,11 @@
  */
 #pragma once
 
-#include "collect/probes/rings.h"
-#include "collect/protocol/broker_protocol.h"
+#include "collect/ipc/broker_protocol.h"
+#include "collect/ipc/rings.h"
 
-struct broker_settings;
-
-/*
- * Forks the broker, which closes `unwanted_fds`. The probes pass to it, even on failure; take their
- * rings first. Call it before there is a second thread.
- */
-MUST_CHECK struct error *broker_start(const struct broker_settings *settings, struct rings *rings,
-                                      const int *unwanted_fds, size_t unwanted_count);
+/* For broker_start. Takes the socket, and borrows the rings, which may be NULL. */
+void broker_client_init(pid_t pid, int socket_fd, struct rings *rings);
 
 /* Waits until the probes are gone. Does nothing if there is no broker. */
 void broker_stop(void);
@@ -35,7 +29,7 @@ int process_open_code(const struct code_location *location);
 /* BROKER_LIST_PROCESSES or BROKER_LIST_CGROUP. Gives a descriptor, or -1 to list them oneself. */
 int broker_list(enum broker_verb verb, size_t *hidden);
 
-/* As probes_begin_visit and probes_finish_visit. `tid` is for VISIT_TO_DETAIL. */
+/* As probes_begin_visit and rings_run_iterator. `tid` is for VISIT_TO_DETAIL. */
 struct visit {
     enum visit_purpose purpose;
     uint32_t tid;

@@ -18,5 +18,13 @@ struct broker_settings {
     bool is_daemons;
 };
 
+/*
+ * Forks the broker, which closes `unwanted_fds`, and connects this process to it; see
+ * broker_client.h. The probes pass to the broker, even on failure, so take their rings first. Call
+ * it before there is a second thread.
+ */
+MUST_CHECK struct error *broker_start(const struct broker_settings *settings, struct rings *rings,
+                                      const int *unwanted_fds, size_t unwanted_count);
+
 /* Serves the collector at the other end of the socket, for whom confinement.h says. */
 _Noreturn void broker_serve(int socket_fd, const struct broker_settings *settings);

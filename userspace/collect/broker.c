@@ -1,0 +1,595 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "collect/broker.h"
+
+#include <errno.h>
+#include <linux/magic.h>
+#include <malloc.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/sendfile.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/os/local_socket.h"
+#include "base/spawn.h"
+#include "collect/ipc/broker_client.h"
+#include "collect/probes/kernel_features.h"
+#include "collect/probes/samplers.h"
+#include "privilege/confinement.h"
+#include "privilege/process_identity.h"
+#include "privilege/sandbox.h"
+
+/* Taking one away holds up everybody's perf events. Enough for 16 libraries and a step function. */
+#define MAX_STRANGERS_UPROBES ((size_t)17 * MAX_UPROBE_SITES)
+#define TIMEOUT_S 20 /* a user can stop such a child, or serve its reads slowly */
+#define MAX_COPY_BYTES (128 << 20)
+#define MAX_KEPT_FDS 4
+
+struct job_file_request {
+    const struct code_location *location;
+    const struct code_handles *handles;
+    const struct identity *job;
+    int namespace_fd;    /* the job's user namespace, or -1 if that is ours */
+    bool is_for_another; /* whose id such a namespace may lack */
+};
+
+struct opened_code {
+    int fd;
+    struct code_file_status status;
+    bool has_reader; /* it took a job's rights to open, and may take its ids to read */
+    struct identity reader;
+};
+
+struct attached {
+    struct bpf_link *link;
+    enum uprobe_group group;
+    uint64_t library;
+};
+
+struct broker {
+    const struct broker_settings *settings;
+    struct probes *probes;
+    struct samplers *samplers;
+    struct opened_code selected;
+    struct uprobe_sites sites; /* in that file */
+    VECTOR(struct attached) attached;
+    size_t uprobes_ever;
+    uint64_t start_cpu_ns; /* starting comes before the job, and takes nothing from it */
+};
+
+struct child {
+    pid_t pid;
+    int socket_fd;
+};
+
+static int compare_fds(const void *left, const void *right)
+{
+    return COMPARE(*(const int *)left, *(const int *)right);
+}
+
+/* Those that are negative are ignored. */
+static void close_all_but(int *fds, size_t count)
+{
+    int next = STDERR_FILENO + 1;
+
+    qsort(fds, count, sizeof(*fds), compare_fds);
+    for (size_t i = 0; i < count; i++)
+        for (; next <= fds[i]; next++)
+            if (next != fds[i])
+                close(next);
+    closefrom(next);
+}
+
+/* Like fork. The child holds nothing of the probes, and no descriptors but `kept` and its socket.
+ */
+static struct child start_child(const struct broker_settings *settings, const int *kept,
+                                size_t kept_count)
+{
+    struct child child = {.pid = -1, .socket_fd = -1};
+    int fds[MAX_KEPT_FDS];
+
+    while (waitpid(-1, NULL, WNOHANG) > 0) /* those that were given up on */
+        continue;
+    error_destroy(spawn("a process", 0, &child.pid, &child.socket_fd));
+    if (child.pid)
+        return child;
+    if (settings->probes)
+        probes_destroy(settings->probes);
+    memcpy(fds, kept, kept_count * sizeof(*kept));
+    fds[kept_count] = child.socket_fd;
+    close_all_but(fds, kept_count + 1);
+    return child;
+}
+
+/* Returns 0 or an errno. */
+static int await_child(struct child child, void *answer, size_t size, int *fd)
+{
+    AUTO_CLOSE int socket_fd = child.socket_fd;
+
+    *fd = -1;
+    if (child.pid < 0)
+        return EAGAIN;
+    socket_set_timeout(socket_fd, TIMEOUT_S);
+    int failure = socket_receive_any_fd(socket_fd, answer, size, fd) ? 0 : errno;
+
+    kill(child.pid, SIGKILL);
+    /* One that has not answered may be stuck in a file system, where even that does not end it. */
+    if (failure != EAGAIN)
+        TEMP_FAILURE_RETRY(waitpid(child.pid, NULL, 0));
+    return failure == EAGAIN ? ETIMEDOUT : failure;
+}
+
+/* A FUSE mount that was made in a user namespace refuses reads by ids that are not mapped there. */
+static int copy_into_memory(int fd, off_t size)
+{
+    if (size > MAX_COPY_BYTES) {
+        errno = EFBIG;
+        return -1;
+    }
+    AUTO_CLOSE int copy_fd = memfd_create("code", MFD_CLOEXEC);
+    ssize_t sent = copy_fd < 0 ? -1 : 1;
+
+    for (off_t done = 0; sent > 0 && done < size;)
+        sent = sendfile(copy_fd, fd, &done, (size_t)(size - done));
+    return sent < 0 ? -1 : take_fd(&copy_fd);
+}
+
+struct open_answer {
+    int errnum;
+    struct code_file_status status;
+};
+
+static _Noreturn void open_and_answer(int socket_fd, const struct job_file_request *request)
+{
+    struct open_answer answer = {0};
+    struct error *error = privilege_become_job(request->job, request->namespace_fd);
+    int fd = -1;
+
+    errno = EPERM;
+    if (!error)
+        fd = code_file_open(request->handles, request->location, &answer.status);
+    if (fd >= 0 && request->is_for_another && request->namespace_fd >= 0 &&
+        answer.status.filesystem == FUSE_SUPER_MAGIC)
+        fd = copy_into_memory(fd, answer.status.stat.st_size);
+    answer.errnum = fd < 0 ? errno : 0;
+    socket_send(socket_fd, &answer, sizeof(answer), &fd, fd >= 0);
+    _exit(EXIT_SUCCESS);
+}
+
+/* As code_file_open, with the job's own rights. FUSE and NFS may grant them what they refuse root.
+ */
+static int open_as_job(const struct broker_settings *settings,
+                       const struct job_file_request *request, struct code_file_status *status)
+{
+    int kept[] = {request->handles->mapping_fd, request->handles->root_fd, request->namespace_fd};
+    struct child child = start_child(settings, kept, ARRAY_LENGTH(kept));
+    struct open_answer answer = {0};
+    int fd;
+
+    if (!child.pid)
+        open_and_answer(child.socket_fd, request);
+    int failure = await_child(child, &answer, sizeof(answer), &fd);
+
+    *status = answer.status;
+    errno = failure ?: answer.errnum;
+    return fd;
+}
+
+static _Noreturn void find_and_answer(int socket_fd, const struct broker_settings *settings, int fd,
+                                      const struct identity *reader, enum framework framework)
+{
+    struct uprobe_sites sites = {0};
+    struct elf_file *file;
+
+    if (privilege_drop_for_parsing(reader, settings->is_daemons) ||
+        sandbox_enter(SANDBOX_ONE_FILE) || elf_file_open(fd, &file))
+        _exit(EXIT_FAILURE);
+    uprobe_sites_find(file, framework, settings->step_function, &sites);
+    socket_send(socket_fd, &sites, sizeof(sites), NULL, 0);
+    _exit(EXIT_SUCCESS);
+}
+
+/* The child can read only `fd`. It does so as `reader`, which may be NULL. */
+static struct error *find_sites_in_child(const struct broker_settings *settings, int fd,
+                                         const struct identity *reader, enum framework framework,
+                                         struct uprobe_sites *sites)
+{
+    struct child child = start_child(settings, &fd, 1);
+    AUTO_CLOSE int unwanted_fd = -1;
+
+    if (!child.pid)
+        find_and_answer(child.socket_fd, settings, fd, reader, framework);
+    int failure = await_child(child, sites, sizeof(*sites), &unwanted_fd);
+    bool is_valid = !failure && sites->count <= MAX_UPROBE_SITES;
+
+    for (size_t i = 0; is_valid && i < sites->count; i++)
+        is_valid = sites->each[i].uprobe < UPROBES && sites->each[i].group < GROUPS;
+    if (is_valid)
+        return NULL;
+    *sites = (struct uprobe_sites){0};
+    if (failure && failure != ECONNRESET)
+        return error_system(failure, "cannot read its symbols");
+    return error_new("cannot read its symbols (is it damaged, or not a 64-bit ELF file?)");
+}
+
+/* A sudoer's job may become root, and stays in the recording. */
+static bool is_served(const struct broker_settings *settings, uint32_t pid,
+                      const struct process_identity *process)
+{
+    const struct identity *user = served_user();
+
+    if (!user)
+        return true;
+    if (process_belongs_to(process, user))
+        return true;
+    if (confined_uid())
+        return false;
+    return (process->has_one_user && process->file_owner == user->uid) ||
+           (settings->probes && probes_trace_process(settings->probes, pid));
+}
+
+static bool is_served_now(const struct broker_settings *settings, uint32_t pid, int directory_fd)
+{
+    if (!served_user())
+        return true;
+    CLEANUP(process_identity_deinit) struct process_identity process;
+
+    return process_identity_read(directory_fd, &process) && is_served(settings, pid, &process);
+}
+
+/* Whether the recording may take in a process that is already running. */
+static bool may_attach(const struct broker_settings *settings, uint32_t pid)
+{
+    /* For a stranger the probes decide, since they look at the task itself and not at its id. */
+    if (!served_user() || confined_uid())
+        return true;
+    /* A job that is yet to exec has been vouched for, and may still look like root's. */
+    if (settings->scope->kind == SCOPE_COMMAND)
+        return pid == settings->scope->pids[0];
+    AUTO_CLOSE int directory_fd = process_directory_open(pid);
+
+    return is_served_now(settings, pid, directory_fd);
+}
+
+/* As process_file_open_at. EACCES unless the process is the served user's, if there is one. */
+static int open_process_file(const struct broker_settings *settings,
+                             const struct process_file *file)
+{
+    AUTO_CLOSE int directory_fd = process_directory_open(file->pid);
+    struct stat ring;
+
+    if (directory_fd < 0)
+        return -1;
+    if (is_served_now(settings, file->pid, directory_fd)) {
+        AUTO_CLOSE int fd = process_file_open_at(directory_fd, file);
+
+        if (fd < 0)
+            return -1;
+        bool is_anothers_ring = file->kind == PROC_DORMANT_RING && served_user() &&
+                                (fstat(fd, &ring) < 0 || ring.st_uid != served_user()->uid);
+
+        /* Again, because it may have run a setuid program just before the file was opened. */
+        if (!is_anothers_ring && is_served_now(settings, file->pid, directory_fd))
+            return take_fd(&fd);
+    }
+    errno = EACCES;
+    return -1;
+}
+
+/*
+ * A user's recording gets a file only with the rights of their process, or failing one their own.
+ * Root's falls back on the process's rights where root is refused.
+ * Returns 0 or an errno, as code_file_open. If `may_copy`, it may give a copy in memory.
+ */
+static int open_code(const struct broker_settings *settings, struct code_location *location,
+                     bool may_copy, struct opened_code *code)
+{
+    const struct identity *user = served_user();
+
+    location->path[sizeof(location->path) - 1] = '\0';
+    AUTO_CLOSE int directory_fd = location->pid ? process_directory_open(location->pid) : -1;
+    CLEANUP(code_handles_close)
+    struct code_handles handles = code_handles_open(directory_fd, location);
+
+    *code = (struct opened_code){.fd = -1};
+    if (!user) {
+        code->fd = code_file_open(&handles, location, &code->status);
+        if (code->fd >= 0)
+            return 0;
+        if (errno != EACCES)
+            return errno;
+    }
+    CLEANUP(process_identity_deinit) struct process_identity process;
+    struct job_file_request request = {
+        .location = location,
+        .handles = &handles,
+        .job = user,
+        .namespace_fd = -1,
+        .is_for_another = may_copy && !user,
+    };
+
+    if (process_identity_read(directory_fd, &process) &&
+        is_served(settings, location->pid, &process)) {
+        request.job = &process.identity;
+        request.namespace_fd = process.namespace_fd;
+    } else {
+        code_handles_close(&handles);
+    }
+    if (!request.job)
+        return EACCES;
+    code->fd = open_as_job(settings, &request, &code->status);
+    code->has_reader = true;
+    code->reader = (struct identity){.uid = request.job->uid, .gid = request.job->gid};
+    return code->fd < 0 ? errno : 0;
+}
+
+static struct error *refusal(void)
+{
+    return error_system(EINVAL, "the broker refused a request");
+}
+
+/* With hidepid, or a cgroup that only root may read, the collector could not list them. */
+static struct error *list(const struct broker *broker, enum broker_verb verb,
+                          struct broker_reply *reply, int *fd)
+{
+    const struct scope_request *scope = broker->settings->scope;
+    AUTO_IDS struct id_list pids = {0};
+
+    if (served_user() || (verb == BROKER_LIST_CGROUP && scope->kind != SCOPE_CGROUP))
+        return refusal();
+    if (verb == BROKER_LIST_CGROUP)
+        reply->count = scope_list(scope, &pids);
+    else
+        list_processes(&pids);
+    *fd = memfd_create("processes", MFD_CLOEXEC);
+    reply->errnum = write_all(*fd, pids.ids.items, pids.ids.count * sizeof(*pids.ids.items));
+    return NULL;
+}
+
+static struct error *visit(const struct broker *broker, struct broker_request *request, int *fd)
+{
+    struct visit_request wanted = {
+        .purpose = request->visit.purpose,
+        .level = broker->settings->level,
+        .tid = request->id,
+    };
+    size_t count = 0;
+
+    if (wanted.purpose > VISIT_TO_DETAIL || request->visit.pid_count > PROBE_MAX_WANTED)
+        return refusal();
+    for (size_t i = 0; i < request->visit.pid_count; i++)
+        if (may_attach(broker->settings, request->visit.pids[i]))
+            request->visit.pids[count++] = request->visit.pids[i];
+    return probes_begin_visit(broker->probes, wanted, request->visit.pids, count, fd);
+}
+
+static struct error *set_sampling(struct broker *broker, const struct sampling_request *request)
+{
+    if (request->mode > SAMPLING_DENSE)
+        return refusal();
+    struct error *error = probes_set_sampling(broker->probes, request->mode, request->has_many_jobs,
+                                              request->has_step_function);
+
+    if (error || !request->renews_samplers)
+        return error;
+    if (broker->samplers)
+        samplers_destroy(take(broker->samplers));
+    return samplers_create(broker->probes, request->mode == SAMPLING_DENSE, &broker->samplers);
+}
+
+static uint64_t used_cpu_ns(void)
+{
+    struct rusage children = {0};
+
+    getrusage(RUSAGE_CHILDREN, &children);
+    return clock_ns(CLOCK_PROCESS_CPUTIME_ID) +
+           (uint64_t)(children.ru_utime.tv_sec + children.ru_stime.tv_sec) * SECOND +
+           (uint64_t)(children.ru_utime.tv_usec + children.ru_stime.tv_usec) * MICROSECOND;
+}
+
+static struct error *find_sites(struct broker *broker, uint32_t framework)
+{
+    const struct opened_code *file = &broker->selected;
+
+    broker->sites.count = 0;
+    if (file->fd < 0 || framework > NO_FRAMEWORK)
+        return refusal();
+    /* A uprobe on a function such as libc's malloc would slow down everybody's processes. */
+    if (framework == NO_FRAMEWORK && confined_uid() && file->status.stat.st_uid != confined_uid())
+        return error_new("through the daemon, %s must be in a file of your own (copy the file, or "
+                         "record with --no-daemon, through sudo)",
+                         broker->settings->step_function);
+    return find_sites_in_child(broker->settings, file->fd, file->has_reader ? &file->reader : NULL,
+                               framework, &broker->sites);
+}
+
+static struct error *check_group(const struct broker *broker, enum uprobe_group group)
+{
+    if (confined_uid() && broker->uprobes_ever >= MAX_STRANGERS_UPROBES)
+        return refusal();
+    for (size_t i = 0; i < broker->sites.count; i++) {
+        const struct uprobe_site *site = &broker->sites.each[i];
+
+        if (site->group != group || !is_return_probe(site->uprobe))
+            continue;
+        if (kernel_return_probes_are_safe())
+            return NULL;
+        return error_new("on this kernel a return probe can kill processes in containers (update "
+                         "the kernel, or mark steps with NVTX ranges or stallplane.h)");
+    }
+    return NULL;
+}
+
+static struct error *attach(struct broker *broker, enum uprobe_group group, uint64_t library)
+{
+    struct error *error = check_group(broker, group);
+
+    for (size_t i = 0; !error && i < broker->sites.count; i++) {
+        const struct uprobe_site *site = &broker->sites.each[i];
+        struct attached attached = {.group = group, .library = library};
+
+        if (site->group != group)
+            continue;
+        error = probes_attach_uprobe(broker->probes, site->uprobe, broker->selected.fd,
+                                     site->offset, site->cookie, &attached.link);
+        broker->uprobes_ever++;
+        if (!error)
+            vector_push(&broker->attached, attached);
+    }
+    return error;
+}
+
+static void *detach_link(void *link)
+{
+    probes_detach(link);
+    return NULL;
+}
+
+/* GROUPS and 0 mean any. Each waits for a grace period in the kernel, so they wait in parallel. */
+static void detach(struct broker *broker, enum uprobe_group group, uint64_t library)
+{
+    VECTOR(pthread_t) threads = {0};
+
+    for (size_t i = broker->attached.count; i--;) {
+        struct attached attached = broker->attached.items[i];
+        pthread_t thread;
+
+        if ((group != GROUPS && attached.group != group) ||
+            (library && attached.library != library))
+            continue;
+        if (pthread_create(&thread, NULL, detach_link, attached.link) == 0)
+            vector_push(&threads, thread);
+        else
+            detach_link(attached.link);
+        vector_remove(&broker->attached, i, 1);
+    }
+    vector_for_each (thread, &threads)
+        pthread_join(*thread, NULL);
+    vector_deinit(&threads);
+}
+
+static struct error *serve(struct broker *broker, struct broker_request *request,
+                           struct broker_reply *reply, int *fd)
+{
+    const struct broker_settings *settings = broker->settings;
+    struct opened_code code;
+    struct error *error = NULL;
+
+    if (request->verb >= BROKER_VISIT && !broker->probes)
+        return refusal();
+    switch (request->verb) {
+    case BROKER_OPEN_PROCESS_FILE:
+        *fd = open_process_file(settings, &request->process_file);
+        reply->errnum = *fd < 0 ? errno : 0;
+        return NULL;
+    case BROKER_OPEN_CODE:
+        reply->errnum = open_code(settings, &request->code, true, &code);
+        *fd = code.fd;
+        return NULL;
+    case BROKER_LIST_PROCESSES:
+    case BROKER_LIST_CGROUP:
+        return list(broker, request->verb, reply, fd);
+    case BROKER_VISIT:
+        return visit(broker, request, fd);
+    case BROKER_SET_PEEK:
+        probes_set_peek(broker->probes, request->id, &request->peek);
+        return NULL;
+    case BROKER_SET_PATH_PEEK:
+        probes_set_path_peek(broker->probes, request->id, &request->path_peek);
+        return NULL;
+    case BROKER_SET_PYTHON:
+        probes_set_python(broker->probes, request->id, &request->python);
+        return NULL;
+    case BROKER_SET_SAMPLING:
+        return set_sampling(broker, &request->sampling);
+    case BROKER_READ_SUMS:
+        for (uint32_t i = 0; i < PROBE_SUMS; i++)
+            if (request->sums >> i & 1)
+                reply->sums[i] = probes_sum(broker->probes, i);
+        return NULL;
+    case BROKER_READ_SKIPPED_RUNS:
+        reply->count = probes_skipped_runs(broker->probes);
+        reply->cpu_ns = used_cpu_ns() - broker->start_cpu_ns;
+        return NULL;
+    case BROKER_SELECT_CODE:
+        reply->errnum = open_code(settings, &request->code, false, &broker->selected);
+        reply->code = broker->selected.status;
+        return NULL;
+    case BROKER_FIND_SITES:
+        error = find_sites(broker, request->framework);
+        reply->sites = broker->sites;
+        return error;
+    case BROKER_ATTACH:
+        return attach(broker, request->uprobes.group, request->uprobes.library);
+    case BROKER_DETACH:
+        detach(broker, request->uprobes.group, request->uprobes.library);
+        return NULL;
+    default:
+        return refusal();
+    }
+}
+
+static bool serve_next(struct broker *broker, int socket_fd)
+{
+    struct broker_request request;
+    struct broker_reply reply;
+    AUTO_CLOSE int fd = -1;
+
+    if (!socket_receive(socket_fd, &request, sizeof(request), NULL, 0))
+        return false;
+    /* Sites hold only for the file that they were found in, and an open file keeps a mount busy. */
+    if (request.verb != BROKER_FIND_SITES && request.verb != BROKER_ATTACH) {
+        close_indirect(&broker->selected.fd);
+        broker->sites.count = 0;
+    }
+    memset(&reply, 0, sizeof(reply));
+    AUTO_ERROR struct error *error = serve(broker, &request, &reply, &fd);
+
+    if (error) {
+        reply.errnum = error->errnum;
+        snprintf(reply.failure, sizeof(reply.failure), "%s", error->message);
+    }
+    reply.uprobe_count = (uint32_t)broker->attached.count;
+    return socket_send(socket_fd, &reply, sizeof(reply), &fd, fd >= 0);
+}
+
+void broker_serve(int socket_fd, const struct broker_settings *settings)
+{
+    struct broker broker = {.settings = settings, .probes = settings->probes, .selected.fd = -1};
+    AUTO_ERROR struct error *error = exit_after_hangup(socket_fd);
+
+    prctl(PR_SET_NAME, "probe-broker");
+    malloc_trim(0);
+    broker.start_cpu_ns = used_cpu_ns();
+    while (!error && serve_next(&broker, socket_fd))
+        continue;
+    detach(&broker, GROUPS, 0);
+    _exit(EXIT_SUCCESS);
+}
+
+struct error *broker_start(const struct broker_settings *settings, struct rings *rings,
+                           const int *unwanted_fds, size_t unwanted_count)
+{
+    pid_t pid = -1;
+    int socket_fd = -1;
+    struct error *error = spawn("the broker", 0, &pid, &socket_fd);
+
+    if (pid == 0) {
+        for (size_t i = 0; i < unwanted_count; i++)
+            close(unwanted_fds[i]);
+        if (rings)
+            rings_destroy(rings);
+        broker_serve(socket_fd, settings);
+    }
+    /* With one of the probes' maps, the collector could make them read any kernel address. */
+    if (settings->probes)
+        probes_destroy(settings->probes);
+    if (error)
+        return error;
+    broker_client_init(pid, socket_fd, rings);
+    return NULL;
+}
