@@ -24,10 +24,9 @@ static __always_inline void begin_life(struct task_struct *task, struct task_sta
 
 /* `state` starts zeroed. */
 static __always_inline void begin_tracing(struct task_struct *task, struct task_state *state,
-                                          __u8 level, __u16 recordings, __u64 now_ns)
+                                          __u8 level, __u64 now_ns)
 {
     state->level = level;
-    state->recordings = recordings;
     state->is_of_kernel = task->flags & PF_KTHREAD;
     state->reports_every_cycle = level != LEVEL_LIGHT && !state->is_of_kernel;
     state->own_sampling = SAMPLING_DENSE;
@@ -136,7 +135,7 @@ int on_fork(__u64 *arguments)
     struct task_state *state = create_state(child, NULL, parent->level);
     if (!state)
         return 0;
-    begin_tracing(child, state, parent->level, parent->recordings, now_ns);
+    begin_tracing(child, state, parent->level, now_ns);
     state->founder_pid = parent->founder_pid;
     report_thread(child, state, THREAD_FORK, parent->tid, now_ns);
     return 0;

@@ -20,7 +20,6 @@ volatile struct probe_control control SEC(".data.control");
 /* A task is traced if and only if it has this. */
 struct task_state {
     __u32 tid;
-    __u16 recordings;
     __u8 level;
     bool reports_every_cycle;
     bool is_of_kernel; /* only its sums are kept */
@@ -194,7 +193,7 @@ static __always_inline void wake_collector(void *ring, __u64 from_backlog_bytes)
 static __always_inline struct event_header header_for(const struct task_state *state, __u16 kind,
                                                       __u64 now_ns)
 {
-    return (struct event_header){now_ns, state->tid, kind, state->recordings};
+    return (struct event_header){.time_ns = now_ns, .tid = state->tid, .kind = kind};
 }
 
 /* The number that the tracer's PID namespace has for `pid`, or 0. */

@@ -112,7 +112,7 @@ static __always_inline bool is_wanted_when_short(__u32 syscall)
     __u16 traits = traits_of(syscall);
 
     return (traits & SYSCALL_RECEIVES) ||
-           ((traits & SYSCALL_PACES_INPUT) && control.sampling == SAMPLING_DENSE &&
+           ((traits & SYSCALL_MAY_FETCH_INPUT) && control.sampling == SAMPLING_DENSE &&
             !control.has_many_jobs);
 }
 

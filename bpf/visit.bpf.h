@@ -91,7 +91,7 @@ static __always_inline bool adopt(struct task_struct *task, __u64 now_ns)
     if (!bpf_map_lookup_elem(&wanted, &pid) || !may_trace(task))
         return false;
     __builtin_memset(&newcomer, 0, offsetof(struct task_state, path));
-    begin_tracing(task, &newcomer, control.visit.level, control.visit.recordings, now_ns);
+    begin_tracing(task, &newcomer, control.visit.level, now_ns);
     newcomer.founder_pid = pid;
     newcomer.is_on_cpu = is_running(task);
     if (!newcomer.is_on_cpu && run_state != TASK_RUNNING)

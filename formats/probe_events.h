@@ -8,6 +8,7 @@
 #include <linux/types.h>
 
 #include "formats/python_layout.h"
+#include "formats/syscall_traits.h"
 #include "formats/vocabulary.h"
 
 #define SYSCALL_LIMIT 512
@@ -42,22 +43,6 @@
     (1ULL << CAP_IPC_LOCK | 1ULL << CAP_SYS_NICE | 1ULL << CAP_WAKE_ALARM |                        \
      1ULL << CAP_BLOCK_SUSPEND)
 
-enum syscall_trait {
-    SYSCALL_TAKES_FD = 1 << 0, /* as its first argument */
-    SYSCALL_POLLS = 1 << 1,    /* takes an array of struct pollfd and its length */
-    SYSCALL_RETURNS_FD = 1 << 2,
-    SYSCALL_PACES_INPUT = 1 << 3, /* reported even when short, up to a rate, to infer steps from */
-    SYSCALL_IS_FUTEX = 1 << 4,
-    SYSCALL_RECEIVES = 1 << 5, /* the same always: it names the peer that a poll waited for */
-    SYSCALL_CLOSES = 1 << 6,
-    /* Which argument is a path. SYSCALL_TAKES_PATH matches any of the three. */
-    SYSCALL_PATH_1 = 1 << 7,
-    SYSCALL_PATH_2 = 1 << 8,
-    SYSCALL_PATH_3 = 1 << 9,
-    SYSCALL_TAKES_PATH = SYSCALL_PATH_1 | SYSCALL_PATH_2 | SYSCALL_PATH_3,
-    SYSCALL_TAKES_DIRECTORY = 1 << 10, /* as a descriptor, in the argument before the path */
-};
-
 /* Fixed before loading, so the verifier prunes the branches that this kernel cannot run. */
 struct probe_settings {
     __u32 ring_mask;
@@ -90,8 +75,7 @@ enum visit_purpose {
 struct visit_request {
     __u32 purpose;
     __u32 level; /* for those that are adopted */
-    __u32 recordings;
-    __u32 tid; /* to detail */
+    __u32 tid;   /* to detail */
 };
 
 /* Changed by the collector while the probes run. */
@@ -163,8 +147,7 @@ enum probe_event_kind {
 struct event_header {
     __u64 time_ns;
     __u32 tid;
-    __u16 kind;
-    __u16 recordings; /* a bit for each recording that the thread belongs to */
+    __u32 kind; /* enum probe_event_kind */
 };
 
 enum resource_kind {

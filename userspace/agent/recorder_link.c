@@ -17,10 +17,10 @@
 #include "agent/outcome.h"
 #include "agent/ring/channel.h"
 #include "agent/ring/old_glibc.h"
+#include "base/clock.h"
 #include "formats/array_length.h"
 
 #define COMMAND "stallplane"
-#define MILLISECOND 1000000
 /* A recorder that has been stopped must not hold the job for ever. Hours of capture take minutes.
  */
 #define BEGIN_TIMEOUT_MS 120000
@@ -104,9 +104,9 @@ static bool is_intact(const struct recorder_link *link)
 
 static bool becomes_readable(int fd, int timeout_ms)
 {
-    uint64_t deadline_ns = channel_now_ns() + (uint64_t)timeout_ms * MILLISECOND;
+    uint64_t deadline_ns = monotonic_ns() + (uint64_t)timeout_ms * MILLISECOND;
 
-    for (uint64_t now_ns; (now_ns = channel_now_ns()) < deadline_ns;)
+    for (uint64_t now_ns; (now_ns = monotonic_ns()) < deadline_ns;)
         if (poll(&(struct pollfd){fd, POLLIN}, 1, (int)((deadline_ns - now_ns) / MILLISECOND) + 1) >
             0)
             return true;

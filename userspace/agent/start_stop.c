@@ -15,6 +15,7 @@
 #include "agent/outcome.h"
 #include "agent/own_environment.h"
 #include "agent/recorder_link.h"
+#include "base/clock.h"
 
 #define DEFAULT_LOGDIR "stallplane-logs"
 #define FIRST_OPTIONS_BYTES (offsetof(struct stallplane_options, quiet) + sizeof(bool))
@@ -97,13 +98,13 @@ static int claim_start(const char *logdir, const char *owner)
     pthread_mutex_lock(&profiler.lock);
     if (profiler.phase == IDLE) {
         profiler.phase = STARTING;
-        profiler.started_ns = channel_now_ns();
+        profiler.started_ns = monotonic_ns();
         snprintf(profiler.owner, sizeof(profiler.owner), "thread %ld (%s)%s%.400s, into %s",
                  syscall(SYS_gettid), name, owner ? ", " : "", owner ?: "", logdir);
     } else {
         result = outcome_fail(
             EALREADY, "a profiler is already running: it was started %.1f s ago by %s (%s)",
-            (double)(channel_now_ns() - profiler.started_ns) / 1e9, profiler.owner,
+            (double)(monotonic_ns() - profiler.started_ns) / 1e9, profiler.owner,
             profiler.phase == STOPPING ? "it is being saved" : "stop that one first");
     }
     pthread_mutex_unlock(&profiler.lock);
@@ -140,7 +141,7 @@ static void print_message(void)
 
 static void trace_gpu(struct ring_header *ring, const char *other_tool)
 {
-    struct agent_gpu_status status = {channel_now_ns(), GPU_UNAVAILABLE};
+    struct agent_gpu_status status = {monotonic_ns(), GPU_UNAVAILABLE};
     char detail[CUPTI_DETAIL_BYTES];
 
     if (other_tool && !cuda_driver_is_loaded()) {

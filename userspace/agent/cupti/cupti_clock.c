@@ -4,9 +4,9 @@
 #include <pthread.h>
 #include <time.h>
 
-#include "agent/ring/channel.h"
+#include "base/clock.h"
 
-#define SLACK_NS UINT64_C(1000000000) /* GPU times are interpolated, and records are held back */
+#define SLACK_NS SECOND /* GPU times are interpolated, and records are held back */
 #define JUMP_NS 1000000
 #define QUICK_READING_NS 100000
 #define DRIFT_NS 1000
@@ -34,20 +34,12 @@ struct reading {
     uint64_t error_ns;
 };
 
-static uint64_t read_clock(clockid_t clock)
-{
-    struct timespec now;
-
-    clock_gettime(clock, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
-
 /* CUPTI's clock is the wall clock as a rule. Within one tick, the coarse clocks give its exact
  * lead. */
 static void refine(struct reading *reading)
 {
-    uint64_t tick_ns = read_clock(CLOCK_MONOTONIC_COARSE);
-    uint64_t ahead_ns = read_clock(CLOCK_REALTIME_COARSE) - tick_ns;
+    uint64_t tick_ns = clock_ns(CLOCK_MONOTONIC_COARSE);
+    uint64_t ahead_ns = clock_ns(CLOCK_REALTIME_COARSE) - tick_ns;
 
     if (distance(ahead_ns, reading->ahead_ns) <= reading->error_ns + 1)
         reading->ahead_ns = ahead_ns;
@@ -58,11 +50,11 @@ static bool read_both(const struct cupti *cupti, struct reading *best)
 {
     best->error_ns = UINT64_MAX;
     for (int i = 0; i < READINGS; i++) {
-        uint64_t before_ns = channel_now_ns(), theirs_ns;
+        uint64_t before_ns = monotonic_ns(), theirs_ns;
 
         if (cupti->get_timestamp(&theirs_ns) != RESULT_OK)
             return false;
-        uint64_t error_ns = (channel_now_ns() - before_ns) / 2;
+        uint64_t error_ns = (monotonic_ns() - before_ns) / 2;
 
         if (error_ns < best->error_ns)
             *best = (struct reading){.ours_ns = before_ns + error_ns,
@@ -102,7 +94,7 @@ void cupti_clock_anchor(const struct cupti *cupti)
 
 static bool is_near(clockid_t clock, uint64_t time_ns)
 {
-    return distance(time_ns, read_clock(clock)) < SLACK_NS;
+    return distance(time_ns, clock_ns(clock)) < SLACK_NS;
 }
 
 bool cupti_clock_was_replaced(const struct cupti *cupti)
@@ -120,7 +112,7 @@ struct clock_map cupti_clock_map(void)
     struct clock_map map = state.map;
 
     pthread_mutex_unlock(&state.lock);
-    map.latest_ns = channel_now_ns() + SLACK_NS;
+    map.latest_ns = monotonic_ns() + SLACK_NS;
     return map;
 }
 

@@ -11,6 +11,7 @@
 #include "agent/cupti/cupti_clients.h"
 #include "agent/cupti/cupti_records.h"
 #include "agent/cupti/subscribers.h"
+#include "base/clock.h"
 #include "formats/array_length.h"
 
 #define LEAST_PROBE_SPACING_NS UINT64_C(1000000000)
@@ -176,7 +177,7 @@ static void describe_devices(void)
 /* An idle GPU and a stolen stream look alike, so ask for a few records and see where they go. */
 static void review_silence(void)
 {
-    uint64_t now_ns = channel_now_ns(), traffic = buffer_traffic();
+    uint64_t now_ns = monotonic_ns(), traffic = buffer_traffic();
 
     if (traffic != state.silence.traffic || !state.silence.since_ns) {
         state.silence.since_ns = now_ns;
@@ -205,7 +206,7 @@ static void review_silence(void)
  */
 static void review_stall(void)
 {
-    uint64_t now_ns = channel_now_ns();
+    uint64_t now_ns = monotonic_ns();
     size_t filled_bytes = buffer_bytes_filled();
 
     if (!filled_bytes || filled_bytes != state.stall.filled_bytes ||

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "agent/cupti/subscribers.h"
+#include "base/clock.h"
 #include "formats/array_length.h"
 
 struct call {
@@ -123,7 +124,7 @@ static void forward_op(struct agent_gpu_op op, const char *name, const struct cu
                        const struct clock_map *clock, bool is_forced)
 {
     if (is_forced && !op.time_ns) {
-        op.start_ns = op.time_ns = channel_now_ns();
+        op.start_ns = op.time_ns = monotonic_ns();
         subscribers_send(AGENT_GPU_PENDING, op.time_ns, &op, sizeof(op), name);
         return;
     }
@@ -289,7 +290,7 @@ static void forward_allocation(const struct activity_memory *record, const struc
 static void forward_device(const struct activity_device *record)
 {
     struct agent_gpu_device device = {
-        .time_ns = channel_now_ns(),
+        .time_ns = monotonic_ns(),
         .memory_bytes = record->memory_bytes,
         .bandwidth_bytes_per_s = record->bandwidth_kb_per_s * 1000,
         .device = record->id,

@@ -17,8 +17,8 @@
 #include "agent/cupti/cupti_buffers.h"
 #include "agent/cupti/subscribers.h"
 #include "agent/ring/old_glibc.h"
+#include "base/clock.h"
 
-#define MILLISECOND UINT64_C(1000000)
 #define FOR_EVER (-1)
 #define FLUSH_PERIOD_MS 250
 #define SILENCE_MS 10000   /* without a heartbeat, after which the collector counts as dead */
@@ -67,7 +67,7 @@ static void report_at(struct ring_header *ring, struct agent_gpu_status status, 
 
 static struct agent_gpu_status as_of_now(enum gpu_state state)
 {
-    return (struct agent_gpu_status){channel_now_ns(), state};
+    return (struct agent_gpu_status){monotonic_ns(), state};
 }
 
 static void report(struct ring_header *ring, enum gpu_state state, const char *detail)
@@ -114,7 +114,7 @@ static bool begin_tracing(enum channel_id id, bool is_late, char detail[CUPTI_DE
 
     subscribers_set(id, listener->ring);
     listener->is_tracing = cupti_switch_on(is_late, give_way, detail);
-    listener->began_ns = listener->heard_ns = channel_now_ns();
+    listener->began_ns = listener->heard_ns = monotonic_ns();
     report_at(listener->ring,
               (struct agent_gpu_status){listener->heard_ns,
                                         listener->is_tracing ? GPU_TRACING : GPU_UNAVAILABLE,
@@ -185,7 +185,7 @@ static void review_listener(enum channel_id id)
     char detail[CUPTI_DETAIL_BYTES];
 
     if (heartbeat != listener->heartbeat)
-        listener->heard_ns = channel_now_ns();
+        listener->heard_ns = monotonic_ns();
     listener->heartbeat = heartbeat;
     review_doubt(listener);
     if (!listener->is_tracing && (stop & STOP_REQUESTED))
@@ -194,8 +194,7 @@ static void review_listener(enum channel_id id)
         begin_tracing(id, true, detail);
     else if (listener->is_tracing && (stop & STOP_REQUESTED))
         hand_over_and_leave(id, NULL);
-    else if (listener->is_tracing &&
-             channel_now_ns() > listener->heard_ns + SILENCE_MS * MILLISECOND)
+    else if (listener->is_tracing && monotonic_ns() > listener->heard_ns + SILENCE_MS * MILLISECOND)
         hand_over_and_leave(id, "the collector did not answer for ten seconds");
 }
 
@@ -318,7 +317,7 @@ static void give_way(void)
 
 void cupti_session_exit(void)
 {
-    uint64_t deadline_ns = channel_now_ns() + MILLISECOND * 1000 * LOCK_TIMEOUT_S;
+    uint64_t deadline_ns = monotonic_ns() + MILLISECOND * 1000 * LOCK_TIMEOUT_S;
     int saved_errno = errno;
 
     __atomic_store_n(&session.is_exiting, true, __ATOMIC_SEQ_CST);
@@ -326,8 +325,7 @@ void cupti_session_exit(void)
     for (enum channel_id id = 0; id < CHANNELS; id++)
         nudge(__atomic_load_n(&session.listeners[id].ring, __ATOMIC_RELAXED));
     nudge(__atomic_load_n(&session.dormant, __ATOMIC_RELAXED));
-    while (__atomic_load_n(&session.has_flusher, __ATOMIC_ACQUIRE) &&
-           channel_now_ns() < deadline_ns)
+    while (__atomic_load_n(&session.has_flusher, __ATOMIC_ACQUIRE) && monotonic_ns() < deadline_ns)
         wait_while(&session.has_flusher, true, FLUSH_PERIOD_MS);
     errno = saved_errno;
 }

@@ -3,6 +3,8 @@
 
 #include <stdio.h>
 
+#include "base/clock.h"
+
 #define MAX_DEVICES 32
 
 static struct {
@@ -21,7 +23,7 @@ static struct {
 
 void subscribers_set(enum channel_id id, struct ring_header *ring)
 {
-    __atomic_store_n(&subscribers[id].since_ns, channel_now_ns(), __ATOMIC_RELAXED);
+    __atomic_store_n(&subscribers[id].since_ns, monotonic_ns(), __ATOMIC_RELAXED);
     __atomic_store_n(&subscribers[id].heard_topics, 0, __ATOMIC_RELAXED);
     __atomic_store_n(&subscribers[id].ring, ring, __ATOMIC_RELEASE);
     for (size_t i = 0; ring && i < MAX_DEVICES; i++) {
@@ -29,7 +31,7 @@ void subscribers_set(enum channel_id id, struct ring_header *ring)
             continue;
         struct agent_gpu_device device = devices[i].device;
 
-        device.time_ns = channel_now_ns();
+        device.time_ns = monotonic_ns();
         ring_send(ring, devices[i].kind, &device, sizeof(device), devices[i].name);
     }
 }
@@ -89,7 +91,6 @@ void subscribers_warn(unsigned topic, const char *text)
 
         if (ring &&
             !(__atomic_fetch_or(&subscribers[id].heard_topics, bit, __ATOMIC_RELAXED) & bit))
-            ring_send(ring, AGENT_GPU_WARNING, &(uint64_t){channel_now_ns()}, sizeof(uint64_t),
-                      text);
+            ring_send(ring, AGENT_GPU_WARNING, &(uint64_t){monotonic_ns()}, sizeof(uint64_t), text);
     }
 }

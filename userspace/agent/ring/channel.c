@@ -17,6 +17,7 @@
 #include <unistd.h>
 
 #include "agent/ring/seccomp_trial.h"
+#include "base/clock.h"
 
 /* Bounded, since a signal handler may be waiting for the very thread that it interrupted. */
 #define CONNECT_WAIT_YIELDS 100000
@@ -49,14 +50,6 @@ static const char *const ring_names[CHANNELS] = {
 static char *own_places;
 static unsigned own_rings_made;
 static _Thread_local uint32_t own_tid;
-
-uint64_t channel_now_ns(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
 
 /* Lets go of the shared memory, and leaves a private ring that says that it has stopped. */
 static void retire_own_ring(struct ring_header *ring)
@@ -410,7 +403,7 @@ static __attribute__((noinline, flatten)) void send_mark(enum mark_source source
             continue;
         if (!mark.tid) {
             mark.tid = own_thread_id();
-            mark.time_ns = channel_now_ns();
+            mark.time_ns = monotonic_ns();
         }
         send_message(ring, ring_bytes(id), AGENT_MARK, &mark, sizeof(mark), name);
     }
@@ -437,7 +430,7 @@ void channel_send_collective(struct agent_collective *call)
         if (!ring)
             continue;
         call->tid = own_thread_id();
-        call->time_ns = channel_now_ns();
+        call->time_ns = monotonic_ns();
         ring_send(ring, AGENT_COLLECTIVE, call, sizeof(*call), NULL);
     }
 }

@@ -9,6 +9,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "base/clock.h"
 #include "formats/agent_ring.h"
 
 enum channel_id {
@@ -45,5 +46,4 @@ void channel_mark(enum mark_source source, enum mark_kind kind, uint64_t key, in
 
 /* The same, but for the daemon's watch. It fills in the time and the thread. */
 void channel_send_collective(struct agent_collective *call);
-
-uint64_t channel_now_ns(void);
+uint64_t monotonic_ns(void);

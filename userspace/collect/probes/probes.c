@@ -10,7 +10,6 @@
 #include "collect/probes/kernel_features.h"
 #include "privilege/privilege.h"
 
-#define OUR_RECORDING 1 /* this collector serves one; see event_header.recordings */
 #define CALIBRATION_TRIES 5
 #define HARDIRQ_BITS 0x0fff0000U /* where kernels put the count; not all of it is theirs */
 
@@ -212,7 +211,6 @@ struct error *probes_begin_visit(struct probes *probes, struct visit_request req
         if (bpf_map_update_elem(probes->wanted_fd, &pids[i], &(uint8_t){1}, BPF_ANY) < 0)
             return error_system(errno, "cannot tell the probes of process %u", pids[i]);
     probes->control.visit = request;
-    probes->control.visit.recordings = OUR_RECORDING;
     struct error *error = send_control(probes);
 
     if (error)
