@@ -33,7 +33,7 @@ static __always_inline __u64 throttled_since_switch_out(struct task_struct *task
     __u64 throttled_ns = 0;
 
     /* If the task has changed cgroups, the queue may have been freed, and be anybody's memory. */
-    if (is_confined() && bpf_core_field_exists(queue->tg) &&
+    if (traces_only_user() && bpf_core_field_exists(queue->tg) &&
         BPF_CORE_READ(queue, tg) != BPF_CORE_READ(task, sched_task_group))
         return 0;
     if (bpf_core_field_exists(queue->throttled_clock_pelt_time))
@@ -72,30 +72,31 @@ static __noinline void describe_quota(struct task_struct *task, struct cpu_delay
     }
 }
 
-#define RIVAL_MEMORY_NS 1000000000
+#define PREEMPTOR_MEMORY_NS 1000000000
 
 /* Kernel threads such as rcu_preempt wake for microseconds, and the scheduler then picks afresh. */
-static __always_inline bool only_passed_through(struct task_struct *rival, __u64 runnable_ns)
+static __always_inline bool only_passed_through(struct task_struct *preemptor, __u64 runnable_ns)
 {
-    return (rival->flags & PF_KTHREAD) &&
-           rival->se.sum_exec_runtime - rival->se.prev_sum_exec_runtime < runnable_ns / 2;
+    return (preemptor->flags & PF_KTHREAD) &&
+           preemptor->se.sum_exec_runtime - preemptor->se.prev_sum_exec_runtime < runnable_ns / 2;
 }
 
-static __always_inline void remember_rival(struct task_state *state, struct task_struct *rival)
+static __always_inline void remember_preemptor(struct task_state *state,
+                                               struct task_struct *preemptor)
 {
-    state->rival.seen_ns = state->out_ns;
-    if (!may_name(rival)) {
-        state->rival.pid = state->rival.tid = 0;
-        __builtin_memcpy(state->rival.name, STRANGER_NAME, sizeof(STRANGER_NAME));
+    state->preemptor.seen_ns = state->out_ns;
+    if (!may_name(preemptor)) {
+        state->preemptor.pid = state->preemptor.tid = 0;
+        __builtin_memcpy(state->preemptor.name, STRANGER_NAME, sizeof(STRANGER_NAME));
     } else {
-        state->rival.pid = visible_pid(rival);
-        state->rival.tid = visible_tid(rival);
-        bpf_core_read(state->rival.name, sizeof(state->rival.name), &rival->comm);
+        state->preemptor.pid = visible_pid(preemptor);
+        state->preemptor.tid = visible_tid(preemptor);
+        bpf_core_read(state->preemptor.name, sizeof(state->preemptor.name), &preemptor->comm);
     }
 }
 
 static __always_inline void describe_delay(struct task_struct *task, struct task_state *state,
-                                           struct task_struct *rival, __u64 runnable_ns,
+                                           struct task_struct *preemptor, __u64 runnable_ns,
                                            struct cpu_delay *delay)
 {
     struct task_group *group = NULL;
@@ -105,13 +106,13 @@ static __always_inline void describe_delay(struct task_struct *task, struct task
     delay->quota_millicpus = delay->cgroup_bytes = 0;
     if (delay->throttled_ns && bpf_core_field_exists(group->cfs_bandwidth.quota))
         describe_quota(task, delay);
-    if (!rival || !rival->pid)
+    if (!preemptor || !preemptor->pid)
         return;
-    if (!only_passed_through(rival, runnable_ns))
-        remember_rival(state, rival);
-    else if (state->out_ns - state->rival.seen_ns > RIVAL_MEMORY_NS)
+    if (!only_passed_through(preemptor, runnable_ns))
+        remember_preemptor(state, preemptor);
+    else if (state->out_ns - state->preemptor.seen_ns > PREEMPTOR_MEMORY_NS)
         return;
-    delay->rival_pid = state->rival.pid;
-    delay->rival_tid = state->rival.tid;
-    __builtin_memcpy(delay->rival, state->rival.name, sizeof(delay->rival));
+    delay->preemptor_pid = state->preemptor.pid;
+    delay->preemptor_tid = state->preemptor.tid;
+    __builtin_memcpy(delay->preemptor, state->preemptor.name, sizeof(delay->preemptor));
 }

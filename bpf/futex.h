@@ -26,8 +26,9 @@ static __always_inline bool is_gil(const struct python_process *python, __u64 ad
     return address - python->runtime < python->runtime_bytes;
 }
 
-static __always_inline enum resource_kind
-kind_of_futex(const struct task_state *state, struct pt_regs *saved, const struct peek *peek)
+static __always_inline enum resource_kind kind_of_futex(const struct task_state *state,
+                                                        struct pt_regs *saved,
+                                                        const struct argument_copy *peek)
 {
     const struct python_process *python = python_of(state);
     __u64 address = SYSCALL_ARGUMENT_1(saved);

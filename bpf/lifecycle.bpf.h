@@ -3,7 +3,7 @@
 #pragma once
 
 #include "ownership.h"
-#include "resident.h"
+#include "rss.h"
 #include "sched.bpf.h"
 #include "syscall.bpf.h"
 
@@ -29,7 +29,7 @@ static __always_inline void begin_tracing(struct task_struct *task, struct task_
     state->level = level;
     state->is_of_kernel = task->flags & PF_KTHREAD;
     state->reports_every_cycle = level != LEVEL_LIGHT && !state->is_of_kernel;
-    state->own_sampling = SAMPLING_DENSE;
+    state->thread_sampling = SAMPLING_DENSE;
     begin_life(task, state, now_ns);
 }
 
@@ -136,7 +136,7 @@ int on_fork(__u64 *arguments)
     if (!state)
         return 0;
     begin_tracing(child, state, parent->level, now_ns);
-    state->founder_pid = parent->founder_pid;
+    state->exec_pid = parent->exec_pid;
     report_thread(child, state, THREAD_FORK, parent->tid, now_ns);
     return 0;
 }
@@ -163,7 +163,7 @@ int on_exec(__u64 *arguments)
         return 0;
     __u64 now_ns = clock_ns();
 
-    if (is_confined() &&
+    if (traces_only_user() &&
         (BPF_CORE_READ_BITFIELD_PROBED(program, secureexec) || !is_the_users(task))) {
         stop_tracing(task, state, now_ns);
         return 0;
@@ -181,10 +181,10 @@ int on_exec(__u64 *arguments)
     if (calls)
         calls->number = (__s32)SYSCALL_NUMBER((struct pt_regs *)bpf_task_pt_regs(task));
     state->range_depth = state->fetch_depth = 0;
-    state->founder_pid = state->pid;
+    state->exec_pid = state->pid;
     state->python_thread = 0;
-    state->own_sampling = SAMPLING_DENSE;
-    bpf_map_delete_elem(&pythons, &state->founder_pid);
+    state->thread_sampling = SAMPLING_DENSE;
+    bpf_map_delete_elem(&pythons, &state->exec_pid);
     report_thread(task, state, THREAD_EXEC, 0, now_ns);
     return 0;
 }

@@ -27,7 +27,7 @@ static __always_inline struct task_state *marked_thread(enum uprobe_id uprobe)
     if (uprobe != UPROBE_JAX_CALL && uprobe != UPROBE_TORCH_BACKWARD && uprobe != UPROBE_TF_FETCH)
         return state;
     state->marked_ns = clock_ns();
-    state->own_sampling = uprobe == UPROBE_JAX_CALL ? SAMPLING_MEDIUM : SAMPLING_SPARSE;
+    state->thread_sampling = uprobe == UPROBE_JAX_CALL ? SAMPLING_MEDIUM : SAMPLING_SPARSE;
     return state;
 }
 
@@ -134,7 +134,7 @@ int on_torch_backward(struct pt_regs *saved)
     struct stack_request request = {.trigger = TRIGGER_BACKWARD,
                                     .syscall = SYSCALL_NONE,
                                     .time_ns = clock_ns(),
-                                    .least_spacing_ns = BACKWARD_SPACING_NS};
+                                    .min_spacing_ns = BACKWARD_SPACING_NS};
 
     if (is_stack_due(state, TRIGGER_BACKWARD, request.time_ns))
         report_stack(saved, &request);

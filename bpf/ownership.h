@@ -7,7 +7,7 @@
 
 #include "state.h"
 
-static __always_inline bool is_confined(void)
+static __always_inline bool traces_only_user(void)
 {
     return settings.traces_only_user;
 }
@@ -59,7 +59,7 @@ static __noinline bool is_the_users(struct task_struct *task)
 
 static __always_inline bool may_trace(struct task_struct *task)
 {
-    return !is_confined() || is_the_users(task);
+    return !traces_only_user() || is_the_users(task);
 }
 
 /* As the one that woke a thread, or took its CPU. A sudoer's job may have parts that are root's. */
@@ -71,5 +71,5 @@ static __always_inline bool may_name(struct task_struct *task)
 
     if (uid == UNUSED_ID) /* time lost to the tracer is not to be blamed on a neighbour */
         return true;
-    return is_confined() ? is_the_users(task) : uid == settings.user_uid || state_of(task);
+    return traces_only_user() ? is_the_users(task) : uid == settings.user_uid || state_of(task);
 }

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 /* All probes are one unit, so that building them takes clang and nothing else. */
+#include "iterator.bpf.h"
 #include "lifecycle.bpf.h"
 #include "marks.bpf.h"
 #include "sample.bpf.h"
 #include "sched.bpf.h"
 #include "syscall.bpf.h"
-#include "visit.bpf.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";

@@ -15,7 +15,7 @@
 #define FROZEN_PREFIX_BYTES 8              /* "<frozen " */
 #define IMPORTLIB_START 0x696c74726f706d69 /* "importli" */
 
-/* By task_state.founder_pid, so a forked worker is known from its first instruction. */
+/* By task_state.exec_pid, so a forked worker is known from its first instruction. */
 struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);
     __uint(max_entries, 8192);
@@ -25,14 +25,14 @@ struct {
 
 static __always_inline const struct python_process *python_of(const struct task_state *state)
 {
-    return bpf_map_lookup_elem(&pythons, &state->founder_pid);
+    return bpf_map_lookup_elem(&pythons, &state->exec_pid);
 }
 
 static __always_inline enum sampling_mode sampling_of(const struct task_state *state)
 {
     if (!control.has_many_jobs || control.has_step_function)
         return control.sampling;
-    return state->tid == state->pid && python_of(state) ? state->own_sampling : SAMPLING_SPARSE;
+    return state->tid == state->pid && python_of(state) ? state->thread_sampling : SAMPLING_SPARSE;
 }
 
 /* Both give 0 for what cannot be read. */
@@ -192,7 +192,7 @@ VERIFIED_ONCE __u64 read_frame(const struct python_process *python, __u64 frame,
     }
     if (layout->code_cell_arguments)
         out->self_type = user_word(first_argument(layout, frame, scratch) + PYTHON_OBJECT_TYPE);
-    if (walk->seeks_import && !walk->is_importing)
+    if (walk->detects_import && !walk->is_importing)
         walk->is_importing =
             user_word(file + layout->string_text + FROZEN_PREFIX_BYTES) == IMPORTLIB_START;
     out->slots = hash_slots(layout, frame, scratch);
@@ -273,11 +273,11 @@ static __always_inline void note_collection(const struct python_process *python,
         event->generations = 3;
 }
 
-static __always_inline void begin_walk(struct python_walk *walk, bool seeks_import)
+static __always_inline void begin_walk(struct python_walk *walk, bool detects_import)
 {
     walk->depth = 0;
     walk->is_cut = false;
-    walk->seeks_import = seeks_import;
+    walk->detects_import = detects_import;
     walk->is_importing = false;
 }
 

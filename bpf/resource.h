@@ -19,8 +19,8 @@ static __always_inline struct file *file_at(struct task_struct *task, __u32 fd)
 }
 
 /* What the first argument points to. `peek` is NULL for the current task. */
-static __always_inline bool read_first_argument(struct pt_regs *saved, const struct peek *peek,
-                                                __u32 size, void *out)
+static __always_inline bool
+read_first_argument(struct pt_regs *saved, const struct argument_copy *peek, __u32 size, void *out)
 {
     if (!peek)
         return bpf_probe_read_user(out, size, (void *)SYSCALL_ARGUMENT_1(saved)) == 0;
@@ -59,7 +59,7 @@ static __always_inline bool has_empty_path(struct pt_regs *saved, __u16 traits)
 
 /* The one descriptor that a syscall is about, if there is just one. */
 static __always_inline __u32 fd_of_syscall(struct pt_regs *saved, __u16 traits,
-                                           const struct peek *peek)
+                                           const struct argument_copy *peek)
 {
     __u32 fd;
 
@@ -74,7 +74,7 @@ static __always_inline __u32 fd_of_syscall(struct pt_regs *saved, __u16 traits,
 }
 
 static __always_inline struct file *file_of_syscall(struct task_struct *task, struct pt_regs *saved,
-                                                    __u16 traits, const struct peek *peek)
+                                                    __u16 traits, const struct argument_copy *peek)
 {
     __u32 fd = fd_of_syscall(saved, traits, peek);
 
@@ -90,7 +90,8 @@ static __always_inline struct file *awaited_file(struct task_struct *task,
 {
     __u64 file = state->file;
 
-    return is_confined() && file && (__u64)file_at(task, state->fd) != file ? NULL : (void *)file;
+    return traces_only_user() && file && (__u64)file_at(task, state->fd) != file ? NULL
+                                                                                 : (void *)file;
 }
 
 static __always_inline void describe_socket(struct file *file, struct resource *resource)
@@ -301,7 +302,7 @@ static __always_inline void write_detail(struct event_detail *detail, struct tas
                                          struct file *file, const struct resource *resource)
 {
     detail->delay.throttled_ns = 0;
-    detail->delay.rival[0] = '\0';
+    detail->delay.preemptor[0] = '\0';
     detail->stack_bytes = 0;
     clear_path(&detail->path);
     if (file && resource->kind == RESOURCE_PATH)

@@ -22,7 +22,7 @@ int on_cpu_sample(struct bpf_perf_event_data *sample)
     wake_collector(own_ring(), PROBE_WAKE_BYTES); /* so that a storm is not lost */
     add_to_counter(SUM_STACK_NS, TIMER_COST_NS);
     if (request.time_ns > state->marked_ns + MARK_TIMEOUT_NS)
-        state->own_sampling = SAMPLING_DENSE;
+        state->thread_sampling = SAMPLING_DENSE;
     /* Thinned by CPU time, so that the samples' durations add up to it. */
     state->unsampled_ns += sample->sample_period;
     if (state->unsampled_ns < state->sample_spacing_ns)
@@ -31,7 +31,7 @@ int on_cpu_sample(struct bpf_perf_event_data *sample)
     state->unsampled_ns = 0;
     /* Among many jobs the timer is always dense. */
     if (control.has_many_jobs && sampling_of(state) != SAMPLING_DENSE)
-        request.least_spacing_ns = SPARSE_SPACING_NS;
+        request.min_spacing_ns = SPARSE_SPACING_NS;
     report_stack(sample, &request);
     return 0;
 }
@@ -50,7 +50,7 @@ int on_timer(__u64 *arguments)
         .syscall = SYSCALL_NONE,
         .time_ns = clock_ns(),
         .duration_ns = spacing_ns,
-        .least_spacing_ns = spacing_ns,
+        .min_spacing_ns = spacing_ns,
         .is_in_tracepoint = true,
     };
 

@@ -129,10 +129,10 @@ static __always_inline void report_plain_cycle(const struct cycle_event *cycle)
     submit_event(event);
 }
 
-/* `rival` has just left the CPU to the task; NULL if that was not seen. */
+/* `preemptor` has just left the CPU to the task; NULL if that was not seen. */
 static __always_inline void report_cycle(struct cycle_event *cycle, struct task_struct *task,
                                          struct task_state *state, bool wants_stack,
-                                         struct task_struct *rival)
+                                         struct task_struct *preemptor)
 {
     /* After a switch-in that was missed, the file and the stack have moved on. */
     bool is_on_time = !(cycle->flags & CYCLE_ESTIMATED);
@@ -157,7 +157,7 @@ static __always_inline void report_cycle(struct cycle_event *cycle, struct task_
     if (!file && cycle->resource.kind == RESOURCE_PATH)
         copy_path(&state->path, &detail->path);
     if (runnable_ns >= EXPLAINED_DELAY_NS)
-        describe_delay(task, state, rival, runnable_ns, &detail->delay);
+        describe_delay(task, state, preemptor, runnable_ns, &detail->delay);
     if (wants_stack && is_on_time) {
         long size = bpf_get_task_stack(task, detail->stack, sizeof(detail->stack), 0);
 
@@ -178,7 +178,7 @@ static __always_inline bool deserves_report(const struct task_state *state, __u6
 }
 
 static __always_inline void switch_in(struct task_struct *task, struct task_state *state,
-                                      struct task_struct *rival, __u64 now_ns, __u8 flags)
+                                      struct task_struct *preemptor, __u64 now_ns, __u8 flags)
 {
     __u64 woken_ns = end_of_sleep(task, state, now_ns);
 
@@ -186,7 +186,8 @@ static __always_inline void switch_in(struct task_struct *task, struct task_stat
         struct cycle_event cycle = cycle_until(state, woken_ns, now_ns);
 
         cycle.flags |= flags;
-        report_cycle(&cycle, task, state, deserves_stack(state, woken_ns - state->out_ns), rival);
+        report_cycle(&cycle, task, state, deserves_stack(state, woken_ns - state->out_ns),
+                     preemptor);
         if (state->level == LEVEL_LIGHT) /* there is no sampling probe to do it */
             wake_collector(own_ring(), PROBE_WAKE_BYTES);
     }
@@ -210,7 +211,7 @@ static __noinline void recover_switch_in(struct task_struct *task, struct task_s
 
 /* The saved registers name the blocking syscall, so `light` needs no syscall probes. */
 static __always_inline void note_sleep(struct task_struct *task, struct task_state *state,
-                                       __u32 run_state, const struct peek *peek)
+                                       __u32 run_state, const struct argument_copy *peek)
 {
     struct pt_regs *saved = (void *)bpf_task_pt_regs(task);
     long number = SYSCALL_NUMBER(saved);

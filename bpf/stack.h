@@ -4,8 +4,8 @@
 
 #include "ownership.h"
 #include "python.h"
-#include "resident.h"
 #include "resource.h"
+#include "rss.h"
 
 /* A stack costs by its depth, so deep ones are taken less often. That bounds a thread's cost. */
 #define SPARSE_NS_PER_FRAME 400000
@@ -23,7 +23,7 @@ struct stack_request {
     __u64 time_ns;
     __u64 duration_ns;
     __u64 file;
-    __u64 least_spacing_ns;
+    __u64 min_spacing_ns;
     __s32 syscall;
     __u16 trigger;
     __u16 is_in_tracepoint; /* a CPU sample that cannot tell what it interrupted */
@@ -141,7 +141,7 @@ VERIFIED_ONCE int write_kernel_side(struct task_state *state, const struct stack
 
 /* Fills in the event's Python side but for its frames, and decides when the next stack is due. */
 VERIFIED_ONCE int finish_python_stack(const struct python_process *python, struct task_state *state,
-                                      struct stack_event *event, __u64 least_spacing_ns,
+                                      struct stack_event *event, __u64 min_spacing_ns,
                                       bool is_dense)
 {
     if (!state)
@@ -150,7 +150,7 @@ VERIFIED_ONCE int finish_python_stack(const struct python_process *python, struc
         return 0;
     __u64 spacing_ns = spacing_after(&event->python, is_dense);
 
-    spacing_ns = clamp(spacing_ns, least_spacing_ns ?: LEAST_SPACING_NS, ~0ULL);
+    spacing_ns = clamp(spacing_ns, min_spacing_ns ?: LEAST_SPACING_NS, ~0ULL);
     state->stack_due_ns[event->trigger % STACK_TRIGGERS] = event->header.time_ns + spacing_ns;
     if (event->trigger != TRIGGER_CPU)
         return 0;
@@ -172,7 +172,7 @@ static __always_inline void report_stack(void *context, const struct stack_reque
     __u64 began_ns = clock_ns();
 
     /* Late in an exec, the registers and the memory are already those of the new program. */
-    if (!state || (is_confined() && !current_is_the_users()))
+    if (!state || (traces_only_user() && !current_is_the_users()))
         return;
     /* By thread, not by CPU: the collector compares each stack with the thread's previous one. */
     void *ring = ring_for(state->tid);
@@ -206,7 +206,7 @@ static __always_inline void report_stack(void *context, const struct stack_reque
     for (__u64 i = 0; i < blocks && frame; i++)
         frame = read_frame_block(python, frame, &event->python, &frames[i]);
     event->python.is_cut = frame != 0;
-    finish_python_stack(python, state, event, request->least_spacing_ns, is_dense);
+    finish_python_stack(python, state, event, request->min_spacing_ns, is_dense);
     /* Under Python's frames, the native stack of a wait would only be the interpreter's. */
     if (request->trigger == TRIGGER_CPU || !event->python.depth)
         event->native_bytes = stack_size(

@@ -24,14 +24,14 @@ struct task_state {
     bool reports_every_cycle;
     bool is_of_kernel; /* only its sums are kept */
     bool makes_marks;
-    __u8 own_sampling; /* enum sampling_mode, by its own marks */
+    __u8 thread_sampling; /* enum sampling_mode, by its own marks */
 
     /* The last task that kept it off a CPU. */
     struct {
         __u64 seen_ns;
         __u32 pid, tid;
         char name[16];
-    } rival;
+    } preemptor;
 
     /* The cycle under way. */
     bool is_on_cpu;
@@ -54,7 +54,7 @@ struct task_state {
     __u32 fd;           /* of `file` */
 
     /* The process whose exec gave this one its program: itself, or an ancestor. */
-    __u32 founder_pid;
+    __u32 exec_pid;
     __u64 python_thread;                /* user address, where it was last found */
     __u64 python_search_due_ns;         /* until then, it is sought only among the newest */
     __u64 copied_ns;                    /* when its stack was last copied */

@@ -32,14 +32,14 @@
 #define AGENT_ADDRESS_BYTES 144
 #define AGENT_PROTOCOL 2
 #define DORMANT_RING_NAME "stallplane-dormant"
-#define LOOK_RING_NAME "stallplane-look"
-#define WATCH_RING_NAME "stallplane-watch"
+#define DETAILED_RING_NAME "stallplane-look"
+#define MONITOR_RING_NAME "stallplane-watch"
 
 /* The rings' sizes are powers of two. */
 #define AGENT_RING_OFFSET 4096
 #define AGENT_RING_BYTES (16U << 20) /* three seconds of the busiest GPU trace known to us */
 #define AGENT_MAPPING_BYTES (AGENT_RING_OFFSET + AGENT_RING_BYTES)
-#define WATCH_RING_BYTES (512U << 10) /* 10,000 marks; it is drained every second */
+#define MONITOR_RING_BYTES (512U << 10) /* 10,000 marks; it is drained every second */
 #define AGENT_MAX_TEXT_BYTES 4096
 #define AGENT_MESSAGE_ALIGN 8
 
@@ -59,11 +59,11 @@ enum agent_counter {
 };
 
 enum agent_stop {
-    STOP_REQUESTED = 1 << 0,  /* the recording is over */
-    STOP_NUDGED = 1 << 1,     /* to have the agent's thread look at all its rings */
-    STOP_NOT_YET = 1 << 2,    /* set by the agent for a delayed start; the collector clears it */
-    STOP_NO_GPU = 1 << 3,     /* a dormant agent is woken for its marks alone */
-    STOP_ONE_WAKING = 1 << 8, /* the bits from here up count a dormant ring's recordings */
+    STOP_REQUESTED = 1 << 0, /* the recording is over */
+    STOP_RECHECK = 1 << 1,   /* to have the agent's thread look at all its rings */
+    STOP_NOT_YET = 1 << 2,   /* set by the agent for a delayed start; the collector clears it */
+    STOP_NO_GPU = 1 << 3,    /* a dormant agent is woken for its marks alone */
+    STOP_ACTIVATION_UNIT = 1 << 8, /* the bits from here up count a dormant ring's recordings */
 };
 
 struct ring_header {

@@ -21,12 +21,13 @@
 
 enum collector_role {
     ROLE_RECORDING,
-    ROLE_WATCH, /* the daemon's permanent recording: it wakes seldom and keeps little */
-    ROLE_LOOK,  /* the daemon's short recording of one job, which must use little memory */
+    ROLE_MONITOR,          /* the daemon's permanent recording: it wakes seldom and keeps little */
+    ROLE_DETAILED_CAPTURE, /* the daemon's short recording of one job, which must use little memory
+                            */
 };
 
 /* For all of a recording's rings together. */
-#define USUAL_BUFFER_BYTES (UINT64_C(32) << 20)
+#define DEFAULT_BUFFER_BYTES (UINT64_C(32) << 20)
 #define MAX_BUFFER_BYTES (UINT64_C(2) << 30)
 
 #define SCOPE_MAX_PIDS 256

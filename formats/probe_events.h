@@ -28,9 +28,9 @@
 #define PROBE_PYTHON_DEPTH 512
 #define PROBE_BLOCK_FRAMES 32
 #define PROBE_COPY_BYTES (32 << 10)
-#define PROBE_MAX_WANTED 1024
-#define PROBE_MAX_PEEKS 4096
-#define PROBE_MAX_PATH_PEEKS 256
+#define PROBE_MAX_ATTACH_PIDS 1024
+#define PROBE_MAX_ARGUMENT_COPIES 4096
+#define PROBE_MAX_PATH_COPIES 256
 
 /* In place of the name of a process that the client may not trace. */
 #define STRANGER_NAME "[another user]"
@@ -65,14 +65,14 @@ enum sampling_mode {
 };
 
 /* What the task iterator does on a pass. */
-enum visit_purpose {
-    VISIT_TO_REPORT,
-    VISIT_TO_REPORT_ALL, /* even the threads that have not stirred since their last report */
-    VISIT_TO_ADOPT,      /* the processes in the map `wanted` */
-    VISIT_TO_DETAIL,
+enum iterator_purpose {
+    ITERATE_TO_REPORT,
+    ITERATE_TO_REPORT_ALL, /* even the threads that have not stirred since their last report */
+    ITERATE_TO_ATTACH,     /* the processes in the map `wanted` */
+    ITERATE_TO_FOLLOW,
 };
 
-struct visit_request {
+struct iterator_request {
     __u32 purpose;
     __u32 level; /* for those that are adopted */
     __u32 tid;   /* to detail */
@@ -86,20 +86,20 @@ struct probe_control {
     __u32 has_step_function;
     __u32 calibrate_tid;
     __u32 calibrate_count;
-    struct visit_request visit;
+    struct iterator_request iterator;
 };
 
 /*
  * What the first argument of a sleeping thread's syscall points to. The probes can read only the
  * memory of the current task, so the collector reads this for a thread that they are to adopt.
  */
-struct peek {
+struct argument_copy {
     __u64 address;
     __u32 words[4];
 };
 
 /* The same, for a syscall's path. */
-struct path_peek {
+struct path_copy {
     __u64 address;
     char text[PROBE_PATH_ARGUMENT_BYTES];
 };
@@ -140,7 +140,7 @@ enum probe_event_kind {
     EVENT_SYSCALL_SUM,
     EVENT_MARK,
     EVENT_STACK,
-    EVENT_SLEEPER,
+    EVENT_BLOCKED_THREAD,
     EVENT_CUDA_WAIT,
 };
 
@@ -188,9 +188,9 @@ struct path_text {
 struct cpu_delay {
     __u64 throttled_ns;
     __u32 quota_millicpus;
-    __u32 rival_pid;
-    __u32 rival_tid;
-    char rival[16]; /* empty if there was none */
+    __u32 preemptor_pid;
+    __u32 preemptor_tid;
+    char preemptor[16]; /* empty if there was none */
     __u32 cgroup_bytes;
     char cgroup[PROBE_CGROUP_BYTES]; /* as path_text.components */
 };
@@ -280,7 +280,7 @@ struct python_scratch {
 struct python_walk {
     __u32 depth;
     __u8 is_cut; /* the outermost frame was not reached */
-    __u8 seeks_import;
+    __u8 detects_import;
     __u8 is_importing;
     struct python_scratch scratch;
 };
@@ -326,7 +326,7 @@ struct stack_copy {
 };
 
 /* A thread in a long wait. The collector reads its stacks, which stand still. */
-struct sleeper_event {
+struct blocked_thread_event {
     struct event_header header;
     __u64 duration_ns;
     __u64 thread_pointer;

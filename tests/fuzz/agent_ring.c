@@ -81,13 +81,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (size_t count = 0; agent_ring_next(&ring, &kind, &body); count++) {
         REQUIRE(count <= size / AGENT_MESSAGE_ALIGN);
         if (kind != AGENT_GPU_ALLOCATION) {
-            if (agent_record_from(&identity, kind, body, plausible, &record))
+            if (agent_parse_record(&identity, kind, body, plausible, &record))
                 check(&record, &ring);
-        } else if (agent_allocation_from(&identity, body, plausible, &allocation)) {
+        } else if (agent_parse_allocation(&identity, body, plausible, &allocation)) {
             agent_memory_add(&memory, &allocation);
         }
     }
-    agent_memory_settle(&memory, UINT64_MAX);
+    agent_memory_flush(&memory, UINT64_MAX);
     agent_ring_trim(&ring);
     return 0;
 }

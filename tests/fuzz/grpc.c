@@ -41,7 +41,7 @@ static struct error *judge(struct cursor message, uint64_t deadline_ns,
     struct error *error = profile_request_check(request, &limits, deadline_ns);
 
     REQUIRE(memchr(request->session, '\0', sizeof(request->session)));
-    REQUIRE(error || (request->order.duration_ns && request->delay_ns <= MAX_DELAY_NS));
+    REQUIRE(error || (request->capture.duration_ns && request->delay_ns <= MAX_DELAY_NS));
     return error;
 }
 
@@ -59,7 +59,7 @@ static void on_call(void *context, struct grpc_call *call, const struct grpc_req
 
     REQUIRE(cursor_left(&asked->message) <= GRPC_MAX_REQUEST_BYTES);
     REQUIRE(++server->watched_calls <= GRPC_MAX_STREAMS);
-    grpc_call_watch(call, on_close, server);
+    grpc_call_defer(call, on_close, server);
     if (error) {
         profile_refuse(call, request.form, GRPC_INVALID_ARGUMENT, error);
     } else if (request.form == REPLY_AS_TOOL) {
@@ -103,7 +103,7 @@ static void feed_server(uint8_t choices, const uint8_t *data, size_t size)
             break;
         settle(base, ends[1], choices);
         if (!at && (choices & WINDS_DOWN) && server.connection)
-            grpc_connection_wind_down(server.connection);
+            grpc_connection_shut_down(server.connection);
     }
     shutdown(ends[1], SHUT_RDWR); /* a close takes effect late if /proc/PID/fd is being read */
     close(ends[1]);
@@ -113,15 +113,16 @@ static void feed_server(uint8_t choices, const uint8_t *data, size_t size)
 
 static void feed_client(const uint8_t *data, size_t size)
 {
-    CLEANUP(grpc_answer_deinit) struct grpc_answer answer = {0};
-    struct grpc_question question = {"fuzz:1", PROFILE_METHOD, cursor_over("", 0), UINT64_MAX};
+    CLEANUP(grpc_client_reply_deinit) struct grpc_client_reply answer = {0};
+    struct grpc_client_request question = {"fuzz:1", PROFILE_METHOD, cursor_over("", 0),
+                                           UINT64_MAX};
     int ends[2];
 
     REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
     AUTO_CLOSE int ours = ends[0], theirs = ends[1];
 
     REQUIRE(write_all(theirs, data, size) == 0 && shutdown(theirs, SHUT_RDWR) == 0);
-    AUTO_ERROR struct error *error = grpc_ask_on(ours, &question, &answer);
+    AUTO_ERROR struct error *error = grpc_client_call_on(ours, &question, &answer);
 
     REQUIRE(!error == (answer.status == GRPC_OK));
     REQUIRE(error || cursor_left(&answer.message) + GRPC_PREFIX_BYTES == answer.body.count);

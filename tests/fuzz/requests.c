@@ -7,13 +7,13 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "collect/admission.h"
+#include "collect/request_check.h"
 #include "daemon/serve/control_request.h"
 #include "tests/fuzz/fuzz.h"
 
 enum {
     FOR_COLLECTOR = 1 << 0,
-    FROM_STRANGER = 1 << 1,
+    FROM_UNTRUSTED = 1 << 1,
     WITH_PIPE = 1 << 2,
     PADDED = 1 << 3, /* to the right size, which a collector's request would seldom reach */
     FD_COUNT_SHIFT = 4,
@@ -28,7 +28,7 @@ static void take_control_request(int fd, struct peer client, uint8_t choices, si
     AUTO_ERROR struct error *error = control_request_receive(fd, client, &request, &capture_fd);
 
     REQUIRE((capture_fd >= 0) == (!error && request.verb == CONTROL_SNAPSHOT));
-    REQUIRE(capture_fd < 0 || !(choices & (FROM_STRANGER | WITH_PIPE)));
+    REQUIRE(capture_fd < 0 || !(choices & (FROM_UNTRUSTED | WITH_PIPE)));
     REQUIRE(error || (size == sizeof(request) && request.protocol == CONTROL_PROTOCOL &&
                       request.verb >= CONTROL_CHECK && request.verb <= CONTROL_SNAPSHOT));
     REQUIRE(!error || error->message[0]);
@@ -43,8 +43,8 @@ static void take_collector_request(int fd, struct peer client, uint8_t choices)
         return;
     close(fds[1]);
     AUTO_CLOSE int capture_fd = fds[0];
-    AUTO_ERROR struct error *error = admission_check(
-        &request, capture_fd, client, choices & FROM_STRANGER ? CLIENT_STRANGER : CLIENT_EQUAL);
+    AUTO_ERROR struct error *error = request_check(
+        &request, capture_fd, client, choices & FROM_UNTRUSTED ? CLIENT_UNTRUSTED : CLIENT_TRUSTED);
 
     if (error)
         return;
@@ -53,13 +53,13 @@ static void take_collector_request(int fd, struct peer client, uint8_t choices)
             IS_TERMINATED(request.notice) && IS_TERMINATED(request.scope.cgroup));
     REQUIRE(request.scope.pid_count <= ARRAY_LENGTH(request.scope.pids));
     REQUIRE(request.level >= LEVEL_LIGHT && request.level <= LEVEL_FULL);
-    REQUIRE(!(choices & FROM_STRANGER) ||
+    REQUIRE(!(choices & FROM_UNTRUSTED) ||
             (request.role == ROLE_RECORDING && (choices & WITH_PIPE)));
 }
 
 static void deliver(uint8_t choices, const void *message, size_t size)
 {
-    struct peer client = {getpid(), geteuid() + !!(choices & FROM_STRANGER)};
+    struct peer client = {getpid(), geteuid() + !!(choices & FROM_UNTRUSTED)};
     AUTO_MEMORY_FILE struct memory_file file = memory_file_of("", 0);
     int sockets[2], pipes[2];
 

@@ -14,7 +14,7 @@
 #include "collect/broker.h"
 #include "collect/ipc/broker_protocol.h"
 #include "formats/agent_ring.h"
-#include "privilege/confinement.h"
+#include "privilege/client_identity.h"
 
 #define ALICE 61001
 #define BOB 61002
@@ -25,22 +25,23 @@ struct scene {
     struct broker_reply reply;
 };
 
-static _Noreturn void serve(int socket_fd, enum client_standing standing, bool has_probes)
+static _Noreturn void serve(int socket_fd, enum client_trust trust, bool has_probes)
 {
     struct scope_request scope = {.kind = SCOPE_PROCESS};
     struct broker_settings settings = {
-        .scope = &scope, .level = LEVEL_LIGHT, .step_function = "malloc", .is_daemons = true};
+        .scope = &scope, .level = LEVEL_LIGHT, .step_function = "malloc", .is_from_daemon = true};
     int client[2];
 
     /* A socket's peer is whoever made the pair. */
     if (setegid(ALICE) || seteuid(ALICE) || socketpair(AF_UNIX, SOCK_SEQPACKET, 0, client) ||
-        seteuid(0) || setegid(0) || confinement_set_client(client[0], standing) ||
-        (has_probes && probes_create(ROLE_LOOK, LEVEL_LIGHT, true, 0, &settings.probes)))
+        seteuid(0) || setegid(0) || client_identity_set(client[0], trust) ||
+        (has_probes &&
+         probes_create(ROLE_DETAILED_CAPTURE, LEVEL_LIGHT, true, 0, &settings.probes)))
         _exit(EXIT_FAILURE);
     broker_serve(socket_fd, &settings);
 }
 
-static struct scene start_broker(enum client_standing standing, bool has_probes)
+static struct scene start_broker(enum client_trust trust, bool has_probes)
 {
     int ends[2];
 
@@ -51,7 +52,7 @@ static struct scene start_broker(enum client_standing standing, bool has_probes)
 
     if (!broker) {
         close(ends[0]);
-        serve(ends[1], standing, has_probes);
+        serve(ends[1], trust, has_probes);
     }
     close(ends[1]);
     return (struct scene){.broker = broker, .socket_fd = ends[0]};
@@ -110,9 +111,9 @@ static void end_idler(pid_t pid)
     waitpid(pid, NULL, 0);
 }
 
-static void check_only_own_processes(enum client_standing standing)
+static void check_only_own_processes(enum client_trust trust)
 {
-    struct scene scene = start_broker(standing, false);
+    struct scene scene = start_broker(trust, false);
     pid_t own = start_idler(ALICE, ALICE, true);
     pid_t others[] = {start_idler(0, 0, true), start_idler(BOB, BOB, true),
                       start_idler(ALICE, ALICE, false), start_idler(ALICE, 0, true)};
@@ -138,13 +139,13 @@ static void check_only_own_processes(enum client_standing standing)
 
 static void a_user_gets_the_files_of_their_own_processes_alone(void **state)
 {
-    check_only_own_processes(CLIENT_STRANGER);
+    check_only_own_processes(CLIENT_UNTRUSTED);
     check_only_own_processes(CLIENT_SUDOER);
 }
 
 static void only_code_is_handed_out_and_to_a_user_only_what_they_may_read(void **state)
 {
-    struct scene roots = start_broker(CLIENT_EQUAL, false);
+    struct scene roots = start_broker(CLIENT_TRUSTED, false);
     char path[] = "/tmp/test-broker-XXXXXX";
     AUTO_CLOSE int fd = mkstemp(path);
     Elf64_Ehdr header = {.e_ident = ELFMAG, .e_type = ET_CORE};
@@ -158,7 +159,7 @@ static void only_code_is_handed_out_and_to_a_user_only_what_they_may_read(void *
     assert_true(ask_for_code(&roots, BROKER_OPEN_CODE, 0, path));
     stop_broker(&roots);
 
-    struct scene users = start_broker(CLIENT_STRANGER, false);
+    struct scene users = start_broker(CLIENT_UNTRUSTED, false);
 
     assert_false(ask_for_code(&users, BROKER_OPEN_CODE, 0, path));
     assert_false(ask_for_code(&users, BROKER_OPEN_CODE, getpid(), path));
@@ -171,7 +172,7 @@ static void only_code_is_handed_out_and_to_a_user_only_what_they_may_read(void *
 
 static void no_shared_memory_but_an_agents_ring_is_opened_for_writing(void **state)
 {
-    struct scene scene = start_broker(CLIENT_EQUAL, false);
+    struct scene scene = start_broker(CLIENT_TRUSTED, false);
     size_t size = (size_t)getpagesize();
 
     for (int is_ring = 0; is_ring < 2; is_ring++) {
@@ -196,7 +197,7 @@ static void attach_all(struct scene *scene)
 
 static void uprobes_go_only_where_the_selected_file_has_a_frameworks_functions(void **state)
 {
-    struct scene scene = start_broker(CLIENT_STRANGER, true);
+    struct scene scene = start_broker(CLIENT_UNTRUSTED, true);
 
     ask(&scene, (struct broker_request){.verb = BROKER_FIND_SITES, .framework = TORCH});
     assert_int_equal(scene.reply.errnum, EINVAL);

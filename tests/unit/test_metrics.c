@@ -49,7 +49,7 @@ static void expect(struct metrics *metrics, const char *series, double wanted)
 static void a_job_is_born_with_every_cause_and_no_gpu(void **state)
 {
     AUTO_METRICS struct metrics *metrics = metrics_create();
-    struct job_metrics *job = metrics_add_job(metrics, "a", 3, &unknown);
+    struct process_metrics *job = metrics_add_process(metrics, "a", 3, &unknown);
 
     expect(metrics, "stall_seconds_total{job_name=\"a\",rank=\"3\",cause=\"network\"}", 0);
     expect(metrics, "stall_seconds_total{job_name=\"a\",rank=\"3\",cause=\"unknown\"}", 0);
@@ -69,7 +69,7 @@ static void a_job_is_born_with_every_cause_and_no_gpu(void **state)
 static void a_bucket_includes_its_bound(void **state)
 {
     AUTO_METRICS struct metrics *metrics = metrics_create();
-    struct job_metrics *job = metrics_add_job(metrics, "a", -1, &unknown);
+    struct process_metrics *job = metrics_add_process(metrics, "a", -1, &unknown);
 
     metrics_add_step(job, 100 * MILLISECOND);
     metrics_add_step(job, 100 * MILLISECOND + 1);
@@ -85,8 +85,8 @@ static void a_bucket_includes_its_bound(void **state)
 static void namesakes_share_a_series_that_lingers(void **state)
 {
     AUTO_METRICS struct metrics *metrics = metrics_create();
-    struct job_metrics *first = metrics_add_job(metrics, "a", -1, &unknown);
-    struct job_metrics *second = metrics_add_job(metrics, "a", -1, &unknown);
+    struct process_metrics *first = metrics_add_process(metrics, "a", -1, &unknown);
+    struct process_metrics *second = metrics_add_process(metrics, "a", -1, &unknown);
 
     metrics_add_step(first, SECOND);
     metrics_add_step(second, SECOND);
@@ -95,10 +95,10 @@ static void namesakes_share_a_series_that_lingers(void **state)
     metrics_set_hung(second, false);
     expect(metrics, "jobs{job_name=\"a\"}", 2);
     expect(metrics, "hung_jobs{job_name=\"a\"}", 1);
-    metrics_end_job(metrics, first);
+    metrics_remove_process(metrics, first);
     now_s += 1000;
     expect(metrics, "hung_jobs{job_name=\"a\"}", 0);
-    metrics_end_job(metrics, second);
+    metrics_remove_process(metrics, second);
     now_s += 179;
     expect(metrics, "jobs{job_name=\"a\"}", 0);
     expect(metrics, "step_duration_seconds_count{job_name=\"a\"}", 2);
@@ -109,8 +109,8 @@ static void namesakes_share_a_series_that_lingers(void **state)
 static void a_verdict_stands_until_the_next_or_the_jobs_end(void **state)
 {
     AUTO_METRICS struct metrics *metrics = metrics_create();
-    struct job_metrics *first = metrics_add_job(metrics, "a", -1, &unknown);
-    struct job_metrics *second = metrics_add_job(metrics, "a", -1, &unknown);
+    struct process_metrics *first = metrics_add_process(metrics, "a", -1, &unknown);
+    struct process_metrics *second = metrics_add_process(metrics, "a", -1, &unknown);
 
     expect(metrics, "jobs_by_verdict{job_name=\"a\",verdict=\"ok\"}", 0);
     expect(metrics, "lost_ratio{job_name=\"a\"}", ABSENT);
@@ -122,7 +122,7 @@ static void a_verdict_stands_until_the_next_or_the_jobs_end(void **state)
     expect(metrics, "jobs_by_verdict{job_name=\"a\",verdict=\"hang\"}", 1);
     expect(metrics, "jobs_by_verdict{job_name=\"a\",verdict=\"ok\"}", 0);
     metrics_set_hung(second, false);
-    metrics_end_job(metrics, first);
+    metrics_remove_process(metrics, first);
     expect(metrics, "jobs_by_verdict{job_name=\"a\",verdict=\"ok\"}", 1);
     expect(metrics, "jobs_by_verdict{job_name=\"a\",verdict=\"slow\"}", 0);
     expect(metrics, "lost_ratio{job_name=\"a\"}", 0.125);
@@ -131,14 +131,14 @@ static void a_verdict_stands_until_the_next_or_the_jobs_end(void **state)
 static void only_running_jobs_cause_an_overflow(void **state)
 {
     AUTO_METRICS struct metrics *metrics = metrics_create();
-    struct job_metrics *first = metrics_add_job(metrics, "a", 0, &unknown);
+    struct process_metrics *first = metrics_add_process(metrics, "a", 0, &unknown);
 
     for (int rank = 1; rank < MAX_SERIES; rank++)
-        metrics_add_job(metrics, "a", rank, &unknown);
-    metrics_end_job(metrics, first);
-    metrics_add_job(metrics, "b", -1, &unknown);
-    metrics_add_job(metrics, "c", -1, &unknown);
-    metrics_add_job(metrics, "(other)", -1, &unknown);
+        metrics_add_process(metrics, "a", rank, &unknown);
+    metrics_remove_process(metrics, first);
+    metrics_add_process(metrics, "b", -1, &unknown);
+    metrics_add_process(metrics, "c", -1, &unknown);
+    metrics_add_process(metrics, "(other)", -1, &unknown);
     expect(metrics, "jobs{job_name=\"a\",rank=\"0\"}", ABSENT);
     expect(metrics, "jobs{job_name=\"b\"}", 1);
     expect(metrics, "jobs{job_name=\"c\"}", ABSENT);
@@ -150,12 +150,12 @@ static void owners_are_kept_apart_within_the_same_bound(void **state)
     AUTO_METRICS struct metrics *metrics = metrics_create();
     struct job_owner in_pod = {.user = "0", .k8s_namespace = "vision", .k8s_pod = "w\"0"};
 
-    metrics_add_job(metrics, "a", 1, &in_pod);
+    metrics_add_process(metrics, "a", 1, &in_pod);
     for (int job = 0; job < MAX_SERIES + 2; job++) {
         struct job_owner owner = {.user = "alice"};
 
         snprintf(owner.slurm_job, sizeof(owner.slurm_job), "%d", job);
-        metrics_add_job(metrics, "a", -1, &owner);
+        metrics_add_process(metrics, "a", -1, &owner);
     }
     expect(metrics,
            "jobs{job_name=\"a\",rank=\"1\",user=\"0\",k8s_namespace=\"vision\",k8s_pod=\"w\\\"0\"}",
@@ -168,7 +168,7 @@ static void users_text_stays_in_its_label(void **state)
 {
     AUTO_METRICS struct metrics *metrics = metrics_create();
 
-    metrics_add_job(metrics, "\"} 1\n\\\xff\xc3\xa9", -1, &unknown);
+    metrics_add_process(metrics, "\"} 1\n\\\xff\xc3\xa9", -1, &unknown);
     expect(metrics, "jobs{job_name=\"\\\"} 1\\\\x0a\\\\\\\\xff\xc3\xa9\"}", 1);
 }
 
@@ -207,11 +207,11 @@ static void an_exited_job_and_a_silent_watch_are_not_counted(void **state)
 {
     AUTO_METRICS struct metrics *metrics = metrics_create();
 
-    metrics_add_job(metrics, "a", -1, &unknown);
-    metrics_note_exit(metrics_add_job(metrics, "a", -1, &unknown));
+    metrics_add_process(metrics, "a", -1, &unknown);
+    metrics_set_exited(metrics_add_process(metrics, "a", -1, &unknown));
     expect(metrics, "jobs{job_name=\"a\"}", 1);
     expect(metrics, "watching", 0);
-    metrics_figures(metrics)->watch_heard_ns = monotonic_ns();
+    metrics_daemon_stats(metrics)->monitor_last_batch_ns = monotonic_ns();
     now_s += 9;
     expect(metrics, "watching", 1);
     now_s += 1;
@@ -256,19 +256,19 @@ static void a_gpu_has_only_figures_that_were_read_lately(void **state)
 static void any_comings_and_goings_stay_bounded(void **state)
 {
     AUTO_METRICS struct metrics *metrics = metrics_create();
-    struct job_metrics *jobs[200] = {0};
+    struct process_metrics *jobs[200] = {0};
     uint64_t seed = 1;
     size_t running = 0;
 
     for (int turn = 1; turn <= 2000; turn++, now_s++) {
-        struct job_metrics **job = &jobs[draw_below(&seed, ARRAY_LENGTH(jobs))];
+        struct process_metrics **job = &jobs[draw_below(&seed, ARRAY_LENGTH(jobs))];
         AUTO_FREE char *name = draw_name(&seed);
 
         if (*job) {
-            metrics_end_job(metrics, take(*job));
+            metrics_remove_process(metrics, take(*job));
             running--;
         } else {
-            *job = metrics_add_job(metrics, name, (int64_t)draw_below(&seed, 3) - 1, &unknown);
+            *job = metrics_add_process(metrics, name, (int64_t)draw_below(&seed, 3) - 1, &unknown);
             metrics_add_step(*job, draw_below(&seed, SECOND));
             metrics_add_gpu_time(*job, SECOND, MILLISECOND);
             metrics_set_verdict(*job, VERDICT_SLOW, 0.5);

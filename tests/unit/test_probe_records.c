@@ -33,7 +33,7 @@ static void a_process_whose_exit_came_before_its_fork_is_forgotten(void **state)
 
     address_spaces_init(&spaces, writer);
     struct probe_records *records =
-        probe_records_create(writer, NULL, &spaces, ranks, SCOPE_HOST, ROLE_WATCH);
+        probe_records_create(writer, NULL, &spaces, ranks, SCOPE_HOST, ROLE_MONITOR);
 
     add(records, NO_SUCH_PID, THREAD_EXIT, 30);
     add(records, NO_SUCH_PID, THREAD_FORK, 10);

@@ -65,7 +65,7 @@ static bool next_record(struct record *record)
         if (!agent_ring_next(&ring, &kind, &body))
             return false;
     } while (kind == AGENT_PADDING);
-    assert_true(agent_record_from(&identity, kind, body, (struct period){0, UINT64_MAX}, record));
+    assert_true(agent_parse_record(&identity, kind, body, (struct period){0, UINT64_MAX}, record));
     return true;
 }
 
@@ -134,7 +134,7 @@ static void scribbles_are_refused_without_harm(void **state)
         ring.is_corrupt = false;
         if (agent_ring_next(&ring, &kind, &body))
             assert_false(
-                agent_record_from(&identity, kind, body, (struct period){1000, 2000}, &record));
+                agent_parse_record(&identity, kind, body, (struct period){1000, 2000}, &record));
         assert_true(round % 4 || ring.is_corrupt);
     }
 }
@@ -160,14 +160,14 @@ static void memory_that_can_shrink_is_refused(void **state)
     assert_false(agent_ring_init(&other, fd));
 }
 
-static void wake_own_agent(struct agent_ring *woken)
+static void activate_own_agent(struct agent_ring *woken)
 {
     struct dormant_rings rings;
 
     dormant_rings_find((uint32_t)getpid(), &rings);
     assert_int_equal(rings.count, 1);
-    AUTO_ERROR struct error *error =
-        dormant_ring_wake((uint32_t)getpid(), &rings.places[0], &(struct waking){0}, woken);
+    AUTO_ERROR struct error *error = dormant_ring_activate((uint32_t)getpid(), &rings.mappings[0],
+                                                           &(struct activation_settings){0}, woken);
 
     if (error && strstr(error->message, "CAP_SYS_ADMIN"))
         skip();
@@ -185,7 +185,7 @@ static void a_dormant_ring_serves_the_next_collector_whatever_became_of_the_last
     for (int64_t round = 0; round < 300; round++) {
         struct agent_mark mark = {0};
 
-        wake_own_agent(&woken);
+        activate_own_agent(&woken);
         channel_mark(SOURCE_API, MARK_INSTANT, 0, round, NULL);
         do
             assert_true(agent_ring_next(&woken, &kind, &body));
@@ -217,7 +217,7 @@ static void a_rewind_survives_the_collectors_death(void **state)
     uint32_t kind;
 
     for (int has_moved_head = 0; has_moved_head < 2; has_moved_head++) {
-        wake_own_agent(&woken);
+        activate_own_agent(&woken);
         channel_mark(SOURCE_API, MARK_INSTANT, 0, 0, NULL);
         while (agent_ring_next(&woken, &kind, &body))
             continue;
@@ -227,7 +227,7 @@ static void a_rewind_survives_the_collectors_death(void **state)
         channel_mark(SOURCE_API, MARK_INSTANT, 0, 0, "left over");
         agent_ring_deinit(&woken);
 
-        wake_own_agent(&woken);
+        activate_own_agent(&woken);
         channel_mark(SOURCE_API, MARK_INSTANT, 0, 0, NULL);
         assert_true(agent_ring_next(&woken, &kind, &body) && !agent_ring_has_unread(&woken));
         agent_ring_deinit(&woken);

@@ -50,7 +50,7 @@ static void editors_habits_change_nothing(void **state)
     struct daemon_settings settings;
 
     assert_null(read_text(text, sizeof(text) - 1, &settings));
-    assert_int_equal(settings.policy.look_ns, 3 * SECOND);
+    assert_int_equal(settings.policy.capture_ns, 3 * SECOND);
     assert_int_equal(settings.policy.period_ns, 0);
     assert_int_equal(settings.storage.runs_ns, SECOND * 2 * 86400);
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "unit.h"
 
-#include "collect/files/uprobe_place.h"
+#include "collect/files/uprobe_offset.h"
 #include "formats/array_length.h"
 
 #define ENDBR "\xf3\x0f\x1e\xfa"
@@ -27,13 +27,13 @@ static void a_probe_moves_only_over_what_is_known_and_harmless(void **state)
         {ENDBR ENDBR ENDBR ENDBR, false, 0, false},
         {"", false, 0, false},
     };
-    uint64_t dearest_ns = uprobe_place_in((uint8_t[UPROBE_CODE_BYTES]){0}, true).hit_ns;
+    uint64_t dearest_ns = uprobe_offset_choose((uint8_t[UPROBE_CODE_BYTES]){0}, true).hit_ns;
 
 #ifndef __x86_64__
     skip();
 #endif
     for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
-        struct uprobe_place place = uprobe_place_in(cases[i].code, cases[i].reads_arguments);
+        struct uprobe_offset place = uprobe_offset_choose(cases[i].code, cases[i].reads_arguments);
 
         assert_int_equal(place.skipped_bytes, cases[i].skipped_bytes);
         assert_int_equal(place.hit_ns < dearest_ns, cases[i].is_cheap);

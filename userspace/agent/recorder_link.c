@@ -14,7 +14,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "agent/outcome.h"
+#include "agent/last_result.h"
 #include "agent/ring/channel.h"
 #include "agent/ring/old_glibc.h"
 #include "base/clock.h"
@@ -141,7 +141,8 @@ int recorder_begin(struct recorder_link *link, const struct recorder_request *re
     int ends[2];
 
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-        return outcome_fail(errno, "cannot make a socket for the recorder: %s", strerror(errno));
+        return last_result_fail(errno, "cannot make a socket for the recorder: %s",
+                                strerror(errno));
     int ours = move_above_standard_fds(ends[0]), theirs = move_above_standard_fds(ends[1]);
 
     *link = (struct recorder_link){ours, cookie_of(ours)};
@@ -150,16 +151,16 @@ int recorder_begin(struct recorder_link *link, const struct recorder_request *re
     if (theirs >= 0)
         close(theirs);
     if (failure)
-        return outcome_fail(
+        return last_result_fail(
             failure, "cannot run " COMMAND ": %s (it belongs beside %s, in ../bin or on PATH)",
             strerror(failure), library_path);
     if (!exchange(link, request, sizeof(*request),
                   request->orphan[0] ? FINISH_TIMEOUT_MS : BEGIN_TIMEOUT_MS, reply))
-        return outcome_fail(EPROTO,
-                            "the " COMMAND " command did not answer (check that it runs, and "
-                            "that its version is " STALLPLANE_VERSION ")");
+        return last_result_fail(EPROTO,
+                                "the " COMMAND " command did not answer (check that it runs, and "
+                                "that its version is " STALLPLANE_VERSION ")");
     link->pid = reply->pid;
-    return reply->errnum ? outcome_fail(reply->errnum, "%s", reply->text) : 0;
+    return reply->errnum ? last_result_fail(reply->errnum, "%s", reply->text) : 0;
 }
 
 bool recorder_finish(struct recorder_link *link, bool saves, struct recorder_reply *reply)

@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "agent/cupti/cupti_session.h"
-#include "agent/outcome.h"
+#include "agent/last_result.h"
 #include "agent/own_environment.h"
 #include "agent/recorder_link.h"
 #include "base/clock.h"
@@ -62,11 +62,11 @@ static int read_options(const struct stallplane_options *given, struct stallplan
     if (!given)
         return 0;
     if (given->size < FIRST_OPTIONS_BYTES || given->size > MAX_OPTIONS_BYTES)
-        return outcome_fail(EINVAL,
-                            "the options have no size (start from STALLPLANE_DEFAULT_OPTIONS)");
+        return last_result_fail(EINVAL,
+                                "the options have no size (start from STALLPLANE_DEFAULT_OPTIONS)");
     for (size_t i = sizeof(*options); i < given->size; i++)
         if (((const char *)given)[i])
-            return outcome_fail(E2BIG, "an option is newer than this library (update it)");
+            return last_result_fail(E2BIG, "an option is newer than this library (update it)");
     memcpy(options, given, given->size < sizeof(*options) ? given->size : sizeof(*options));
 
     const struct {
@@ -77,8 +77,8 @@ static int read_options(const struct stallplane_options *given, struct stallplan
                   {"device", options->device_tracer_level, 1}};
     for (size_t i = 0; i < sizeof(levels) / sizeof(*levels); i++)
         if (levels[i].value < 0 || levels[i].value > levels[i].most)
-            return outcome_fail(EINVAL, "%s_tracer_level is %d (choose from 0 to %d)",
-                                levels[i].name, levels[i].value, levels[i].most);
+            return last_result_fail(EINVAL, "%s_tracer_level is %d (choose from 0 to %d)",
+                                    levels[i].name, levels[i].value, levels[i].most);
     return 0;
 }
 
@@ -102,7 +102,7 @@ static int claim_start(const char *logdir, const char *owner)
         snprintf(profiler.owner, sizeof(profiler.owner), "thread %ld (%s)%s%.400s, into %s",
                  syscall(SYS_gettid), name, owner ? ", " : "", owner ?: "", logdir);
     } else {
-        result = outcome_fail(
+        result = last_result_fail(
             EALREADY, "a profiler is already running: it was started %.1f s ago by %s (%s)",
             (double)(monotonic_ns() - profiler.started_ns) / 1e9, profiler.owner,
             profiler.phase == STOPPING ? "it is being saved" : "stop that one first");
@@ -123,14 +123,14 @@ static bool claim_stop(void)
 
 static void forget_last_call(void)
 {
-    outcome_set(OUTCOME_MESSAGE, "");
-    outcome_set(OUTCOME_CAPTURE, "");
+    last_result_set(RESULT_MESSAGE, "");
+    last_result_set(RESULT_CAPTURE, "");
 }
 
 static void take_reply(void)
 {
-    outcome_set(OUTCOME_CAPTURE, profiler.reply.capture);
-    outcome_add_message("%s", profiler.reply.text);
+    last_result_set(RESULT_CAPTURE, profiler.reply.capture);
+    last_result_add_message("%s", profiler.reply.text);
 }
 
 static void print_message(void)
@@ -151,7 +151,7 @@ static void trace_gpu(struct ring_header *ring, const char *other_tool)
     } else if (cupti_session_join_own(ring, detail)) {
         return;
     }
-    outcome_add_message("stallplane: there will be no GPU data: %s\n", detail);
+    last_result_add_message("stallplane: there will be no GPU data: %s\n", detail);
 }
 
 static int begin(const char *logdir, const struct stallplane_options *options)
@@ -175,8 +175,9 @@ static int begin(const char *logdir, const struct stallplane_options *options)
     if (!ring) {
         recorder_finish(&profiler.link, false, &profiler.reply);
         channel_end_own();
-        return outcome_fail(ENOMEM, "cannot share a ring of 16 MiB with the recorder (raise ulimit "
-                                    "-f, -n or -v)");
+        return last_result_fail(ENOMEM,
+                                "cannot share a ring of 16 MiB with the recorder (raise ulimit "
+                                "-f, -n or -v)");
     }
     take_reply();
     memcpy(profiler.capture, profiler.reply.capture, sizeof(profiler.capture));
@@ -208,8 +209,8 @@ int stallplane_start(const char *logdir, const struct stallplane_options *given)
     forget_last_call();
     logdir = logdir ?: DEFAULT_LOGDIR;
     if (!*logdir || strlen(logdir) >= PATH_MAX)
-        return outcome_fail(*logdir ? ENAMETOOLONG : EINVAL, "the log directory's name is %s",
-                            *logdir ? "too long" : "empty");
+        return last_result_fail(*logdir ? ENAMETOOLONG : EINVAL, "the log directory's name is %s",
+                                *logdir ? "too long" : "empty");
     int result = read_options(given, &options) ?: claim_start(logdir, options.owner);
     if (result)
         return result;
@@ -238,7 +239,7 @@ static int salvage(bool saves)
     int result = recorder_begin(&profiler.link, &profiler.request, &profiler.reply);
 
     if (!result) {
-        outcome_add_message(
+        last_result_add_message(
             "stallplane: the recorder ended early, so this is only what it wrote\n");
         take_reply();
     }
@@ -251,14 +252,15 @@ int stallplane_stop(bool save)
 
     forget_last_call();
     if (!claim_stop())
-        return outcome_fail(ESRCH, "no profiler is running in this process (it was never started, "
-                                   "or has been stopped)");
+        return last_result_fail(ESRCH,
+                                "no profiler is running in this process (it was never started, "
+                                "or has been stopped)");
     own_environment_clear();
     cupti_session_forget_own();
     if (!recorder_finish(&profiler.link, save, &profiler.reply))
         result = salvage(save);
     else if (profiler.reply.errnum)
-        result = outcome_fail(profiler.reply.errnum, "%s", profiler.reply.text);
+        result = last_result_fail(profiler.reply.errnum, "%s", profiler.reply.text);
     else
         take_reply();
     recorder_end(&profiler.link);

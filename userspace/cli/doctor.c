@@ -99,7 +99,7 @@ int doctor_command(int argc, char **argv)
 
     argp_parse(&parser, argc, argv, 0, NULL, &options);
     if (!options.directory) {
-        doctor_examine(&checks, options.timeout_ns);
+        doctor_run_checks(&checks, options.timeout_ns);
     } else {
         /* It is the user who will run the viewer, and who should own what is added. */
         if (complain(privilege_return_to_caller()))

@@ -20,5 +20,5 @@ int job_server_command(int argc, char **argv);
  */
 #define TRACE_REMOTE_COMMAND "trace-remote"
 #define EXIT_NO_SERVER_ANSWERED 3
-#define EXIT_SERVERS_TAKEN 4
+#define EXIT_SERVERS_BUSY 4
 int trace_remote_command(int argc, char **argv);

@@ -9,7 +9,7 @@
 #include "cli/snapshot.h"
 #include "daemon/runs/saver.h"
 #include "daemon/serve/metrics_server.h"
-#include "daemon/serve/remote_capture.h"
+#include "daemon/serve/remote_supervisor.h"
 #include "export/text/terminal.h"
 
 const char *argp_program_version = "stallplane " STALLPLANE_VERSION;

@@ -63,7 +63,7 @@ static struct error *prepare_targets(struct session *session)
     const char *cgroup = session->options.cgroup;
     struct error *error = cgroup ? scope_find_cgroup(cgroup, request->scope.cgroup) : NULL;
 
-    agent_environment_advise(request);
+    agent_environment_explain_no_gpu(request);
     return error ? error : targets_init(&session->targets, &request->scope);
 }
 
@@ -115,7 +115,7 @@ static void reap_orphans(const struct session *session)
 }
 
 /* True at the deadline; false when the job ends, or `watched_fd` (if not -1) is readable. */
-static bool attend_job(struct session *session, uint64_t deadline_ns, int watched_fd)
+static bool wait_for_job(struct session *session, uint64_t deadline_ns, int watched_fd)
 {
     struct pollfd fds[] = {{session->relay.child_fd, POLLIN, 0}, {watched_fd, POLLIN, 0}};
     struct signalfd_siginfo info;
@@ -159,7 +159,7 @@ static bool has_passed_last_step(struct session *session)
 }
 
 /* Returns when the recording should end. */
-static void attend(struct session *session)
+static void wait_for(struct session *session)
 {
     const struct record_options *options = &session->options;
     uint64_t start_ns = monotonic_ns(), count_ns = start_ns + CHECK_PERIOD_NS;
@@ -169,8 +169,8 @@ static void attend(struct session *session)
     for (;;) {
         uint64_t until_ns = min_u64(monotonic_ns() + CHECK_PERIOD_NS, end_ns);
 
-        if (!(options->command ? attend_job(session, until_ns, control_fd)
-                               : targets_attend(&session->targets, until_ns, control_fd)) ||
+        if (!(options->command ? wait_for_job(session, until_ns, control_fd)
+                               : targets_wait(&session->targets, until_ns, control_fd)) ||
             until_ns == end_ns)
             return;
         if (live_recording_is_short_of_room(&session->recording)) {
@@ -208,7 +208,7 @@ static int end_as_job_did(struct session *session)
 {
     sigset_t interrupt;
 
-    attend_job(session, UINT64_MAX, -1);
+    wait_for_job(session, UINT64_MAX, -1);
     if (signal_relay_stop(&session->relay) && session->job.fatal_signal == SIGINT) {
         signal_relay_deinit(&session->relay);
         signal(SIGINT, SIG_DFL);
@@ -243,7 +243,7 @@ int record_command(int argc, char **argv)
         .shows_progress = !session.options.command,
         .on_published = complain_of_summary,
     };
-    attend(&session);
+    wait_for(&session);
 
     bool has_ended = job->has_ended || session.targets.have_ended;
     struct error *error = live_recording_stop(&session.recording, has_ended, &reply);

@@ -10,132 +10,135 @@
  * may still be letting go of it. So look again, half as often each time, for about five seconds.
  */
 #define FIRST_SPACING_NS (10 * MILLISECOND)
-#define MAX_LOOKS 10
+#define MAX_ATTEMPTS 10
 
-void agent_activator_deinit(struct agent_activator *waker)
+void agent_activator_deinit(struct agent_activator *activator)
 {
-    vector_deinit(&waker->suspects);
+    vector_deinit(&activator->candidates);
 }
 
-void agent_activator_suspect(struct agent_activator *waker, uint32_t pid)
+void agent_activator_add_candidate(struct agent_activator *activator, uint32_t pid)
 {
-    vector_push(&waker->suspects, (struct suspect){pid});
+    vector_push(&activator->candidates, (struct activation_candidate){pid});
 }
 
-static bool is_suspect(const struct agent_activator *waker, uint32_t pid)
+static bool is_candidate(const struct agent_activator *activator, uint32_t pid)
 {
-    vector_for_each (suspect, &waker->suspects)
-        if (suspect->pid == pid)
+    vector_for_each (candidate, &activator->candidates)
+        if (candidate->pid == pid)
             return true;
     return false;
 }
 
-static bool is_woken_or_will_be(const struct agent_activator *waker,
-                                const struct agent_source *agents, uint32_t pid)
+static bool is_activated_or_will_be(const struct agent_activator *activator,
+                                    const struct agent_source *agents, uint32_t pid)
 {
     /* Where agents connect, a suspect's child may yet do so, and would be heard twice. */
-    return agent_source_has_woken(agents, pid) ||
-           (!waker->expects_connections && is_suspect(waker, pid));
+    return agent_source_has_activated(agents, pid) ||
+           (!activator->expects_connections && is_candidate(activator, pid));
 }
 
-void agent_activator_note_change(struct agent_activator *waker, const struct agent_source *agents,
-                                 const struct space_change *change)
+void agent_activator_on_space_change(struct agent_activator *activator,
+                                     const struct agent_source *agents,
+                                     const struct space_change *change)
 {
-    if (change->kind == SPACE_FORKED && is_woken_or_will_be(waker, agents, change->parent_pid))
-        agent_activator_suspect(waker, change->pid);
+    if (change->kind == SPACE_FORKED &&
+        is_activated_or_will_be(activator, agents, change->parent_pid))
+        agent_activator_add_candidate(activator, change->pid);
 }
 
-static void warn_unless_connected(struct agent_activator *waker, struct agent_source *agents,
+static void warn_unless_connected(struct agent_activator *activator, struct agent_source *agents,
                                   uint32_t pid)
 {
-    if (!waker->expects_connections || waker->has_warned || agent_source_has_woken(agents, pid) ||
-        agent_source_has_connected(agents, pid))
+    if (!activator->expects_connections || activator->has_warned ||
+        agent_source_has_activated(agents, pid) || agent_source_has_connected(agents, pid))
         return;
-    waker->has_warned = true;
-    capture_notice(waker->writer,
+    activator->has_warned = true;
+    capture_notice(activator->writer,
                    "Process %u loaded " AGENT_LIBRARY " but could not reach this recording, so its "
                    "marks and GPU work are missing. Its seccomp filter must allow socket and "
                    "memfd_create, and it must keep " AGENT_ENVIRONMENT " in its environment.",
                    pid);
 }
 
-static void explain(struct agent_activator *waker, struct agent_source *agents,
-                    struct suspect *suspect, const struct error *error)
+static void explain(struct agent_activator *activator, struct agent_source *agents,
+                    struct activation_candidate *candidate, const struct error *error)
 {
     struct record status = {
         .kind = RECORD_GPU_STATUS,
         .time_ns = monotonic_ns(),
-        .gpu_status = {.pid = suspect->pid, .state = GPU_UNAVAILABLE, .detail = error->message},
+        .gpu_status = {.pid = candidate->pid, .state = GPU_UNAVAILABLE, .detail = error->message},
     };
 
-    suspect->was_explained = true;
-    if (waker->expects_connections)
-        warn_unless_connected(waker, agents, suspect->pid);
+    candidate->has_reported_failure = true;
+    if (activator->expects_connections)
+        warn_unless_connected(activator, agents, candidate->pid);
     else
-        capture_add(waker->writer, &status);
+        capture_add(activator->writer, &status);
 }
 
 /* Returns whether to look again. */
-static bool look(struct agent_activator *waker, struct agent_source *agents,
-                 struct suspect *suspect)
+static bool try_activate(struct agent_activator *activator, struct agent_source *agents,
+                         struct activation_candidate *candidate)
 {
     struct dormant_rings rings;
 
-    dormant_rings_find_for(suspect->pid, waker->waking.role, &rings);
+    dormant_rings_find_for(candidate->pid, activator->activation.role, &rings);
     /* In this order: an agent makes those rings only after it has tried to connect. */
-    if (waker->expects_connections && agent_source_has_connected(agents, suspect->pid))
+    if (activator->expects_connections && agent_source_has_connected(agents, candidate->pid))
         return false;
     bool is_unsettled = rings.has_library && !rings.count;
 
     for (size_t i = 0; i < rings.count; i++) {
-        AUTO_ERROR struct error *error =
-            agent_source_wake(agents, suspect->pid, &rings.places[i], &waker->waking);
+        AUTO_ERROR struct error *error = agent_source_activate(
+            agents, candidate->pid, &rings.mappings[i], &activator->activation);
 
         is_unsettled |= error != NULL;
-        if (error && error->errnum != EAGAIN && !suspect->was_explained)
-            explain(waker, agents, suspect, error);
+        if (error && error->errnum != EAGAIN && !candidate->has_reported_failure)
+            explain(activator, agents, candidate, error);
     }
     return is_unsettled;
 }
 
-void agent_activator_review(struct agent_activator *waker, const struct kernel_source *kernel,
+void agent_activator_update(struct agent_activator *activator, const struct kernel_source *kernel,
                             struct agent_source *agents)
 {
     uint64_t now_ns = monotonic_ns();
     size_t kept = 0;
 
-    vector_for_each (suspect, &waker->suspects) {
-        if (now_ns >= suspect->next_look_ns) {
-            suspect->next_look_ns = now_ns + (FIRST_SPACING_NS << suspect->looks++);
-            if (!kernel_source_has_process(kernel, suspect->pid) || !look(waker, agents, suspect) ||
-                suspect->looks == MAX_LOOKS) {
-                warn_unless_connected(waker, agents, suspect->pid);
+    vector_for_each (candidate, &activator->candidates) {
+        if (now_ns >= candidate->next_attempt_ns) {
+            candidate->next_attempt_ns = now_ns + (FIRST_SPACING_NS << candidate->attempts++);
+            if (!kernel_source_has_process(kernel, candidate->pid) ||
+                !try_activate(activator, agents, candidate) ||
+                candidate->attempts == MAX_ATTEMPTS) {
+                warn_unless_connected(activator, agents, candidate->pid);
                 continue;
             }
         }
-        waker->suspects.items[kept++] = *suspect;
+        activator->candidates.items[kept++] = *candidate;
     }
-    waker->suspects.count = kept;
+    activator->candidates.count = kept;
 }
 
-void agent_activator_check(struct agent_activator *waker, struct agent_source *agents,
-                           const struct id_list *pids)
+void agent_activator_check_without_probes(struct agent_activator *activator,
+                                          struct agent_source *agents, const struct id_list *pids)
 {
     uint32_t own_filters = process_seccomp_filters((uint32_t)getpid());
     struct dormant_rings rings;
 
     vector_for_each (pid, &pids->ids) {
-        if (waker->has_warned || agent_source_has_connected(agents, *pid) ||
-            is_suspect(waker, *pid) || process_seccomp_filters(*pid) <= own_filters)
+        if (activator->has_warned || agent_source_has_connected(agents, *pid) ||
+            is_candidate(activator, *pid) || process_seccomp_filters(*pid) <= own_filters)
             continue;
         dormant_rings_find(*pid, &rings);
         if (rings.has_library && !rings.count)
-            agent_activator_suspect(waker, *pid);
+            agent_activator_add_candidate(activator, *pid);
     }
 }
 
-void agent_activator_finish(struct agent_activator *waker, struct agent_source *agents)
+void agent_activator_finish(struct agent_activator *activator, struct agent_source *agents)
 {
-    vector_for_each (suspect, &waker->suspects)
-        warn_unless_connected(waker, agents, suspect->pid);
+    vector_for_each (candidate, &activator->candidates)
+        warn_unless_connected(activator, agents, candidate->pid);
 }

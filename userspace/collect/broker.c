@@ -19,12 +19,12 @@
 #include "collect/ipc/broker_client.h"
 #include "collect/probes/kernel_features.h"
 #include "collect/probes/samplers.h"
-#include "privilege/confinement.h"
+#include "privilege/client_identity.h"
 #include "privilege/process_identity.h"
 #include "privilege/sandbox.h"
 
 /* Taking one away holds up everybody's perf events. Enough for 16 libraries and a step function. */
-#define MAX_STRANGERS_UPROBES ((size_t)17 * MAX_UPROBE_SITES)
+#define MAX_UNTRUSTED_UPROBES ((size_t)17 * MAX_UPROBE_SITES)
 #define TIMEOUT_S 20 /* a user can stop such a child, or serve its reads slowly */
 #define MAX_COPY_BYTES (128 << 20)
 #define MAX_KEPT_FDS 4
@@ -185,7 +185,7 @@ static _Noreturn void find_and_answer(int socket_fd, const struct broker_setting
     struct uprobe_sites sites = {0};
     struct elf_file *file;
 
-    if (privilege_drop_for_parsing(reader, settings->is_daemons) ||
+    if (privilege_drop_for_parsing(reader, settings->is_from_daemon) ||
         sandbox_enter(SANDBOX_ONE_FILE) || elf_file_open(fd, &file))
         _exit(EXIT_FAILURE);
     uprobe_sites_find(file, framework, settings->step_function, &sites);
@@ -220,21 +220,21 @@ static struct error *find_sites_in_child(const struct broker_settings *settings,
 static bool is_served(const struct broker_settings *settings, uint32_t pid,
                       const struct process_identity *process)
 {
-    const struct identity *user = served_user();
+    const struct identity *user = client_identity();
 
     if (!user)
         return true;
     if (process_belongs_to(process, user))
         return true;
-    if (confined_uid())
+    if (untrusted_client_uid())
         return false;
     return (process->has_one_user && process->file_owner == user->uid) ||
-           (settings->probes && probes_trace_process(settings->probes, pid));
+           (settings->probes && probes_is_tracing(settings->probes, pid));
 }
 
 static bool is_served_now(const struct broker_settings *settings, uint32_t pid, int directory_fd)
 {
-    if (!served_user())
+    if (!client_identity())
         return true;
     CLEANUP(process_identity_deinit) struct process_identity process;
 
@@ -245,7 +245,7 @@ static bool is_served_now(const struct broker_settings *settings, uint32_t pid, 
 static bool may_attach(const struct broker_settings *settings, uint32_t pid)
 {
     /* For a stranger the probes decide, since they look at the task itself and not at its id. */
-    if (!served_user() || confined_uid())
+    if (!client_identity() || untrusted_client_uid())
         return true;
     /* A job that is yet to exec has been vouched for, and may still look like root's. */
     if (settings->scope->kind == SCOPE_COMMAND)
@@ -269,8 +269,8 @@ static int open_process_file(const struct broker_settings *settings,
 
         if (fd < 0)
             return -1;
-        bool is_anothers_ring = file->kind == PROC_DORMANT_RING && served_user() &&
-                                (fstat(fd, &ring) < 0 || ring.st_uid != served_user()->uid);
+        bool is_anothers_ring = file->kind == PROC_DORMANT_RING && client_identity() &&
+                                (fstat(fd, &ring) < 0 || ring.st_uid != client_identity()->uid);
 
         /* Again, because it may have run a setuid program just before the file was opened. */
         if (!is_anothers_ring && is_served_now(settings, file->pid, directory_fd))
@@ -288,7 +288,7 @@ static int open_process_file(const struct broker_settings *settings,
 static int open_code(const struct broker_settings *settings, struct code_location *location,
                      bool may_copy, struct opened_code *code)
 {
-    const struct identity *user = served_user();
+    const struct identity *user = client_identity();
 
     location->path[sizeof(location->path) - 1] = '\0';
     AUTO_CLOSE int directory_fd = location->pid ? process_directory_open(location->pid) : -1;
@@ -339,7 +339,7 @@ static struct error *list(const struct broker *broker, enum broker_verb verb,
     const struct scope_request *scope = broker->settings->scope;
     AUTO_IDS struct id_list pids = {0};
 
-    if (served_user() || (verb == BROKER_LIST_CGROUP && scope->kind != SCOPE_CGROUP))
+    if (client_identity() || (verb == BROKER_LIST_CGROUP && scope->kind != SCOPE_CGROUP))
         return refusal();
     if (verb == BROKER_LIST_CGROUP)
         reply->count = scope_list(scope, &pids);
@@ -352,19 +352,19 @@ static struct error *list(const struct broker *broker, enum broker_verb verb,
 
 static struct error *visit(const struct broker *broker, struct broker_request *request, int *fd)
 {
-    struct visit_request wanted = {
-        .purpose = request->visit.purpose,
+    struct iterator_request wanted = {
+        .purpose = request->iterator.purpose,
         .level = broker->settings->level,
         .tid = request->id,
     };
     size_t count = 0;
 
-    if (wanted.purpose > VISIT_TO_DETAIL || request->visit.pid_count > PROBE_MAX_WANTED)
+    if (wanted.purpose > ITERATE_TO_FOLLOW || request->iterator.pid_count > PROBE_MAX_ATTACH_PIDS)
         return refusal();
-    for (size_t i = 0; i < request->visit.pid_count; i++)
-        if (may_attach(broker->settings, request->visit.pids[i]))
-            request->visit.pids[count++] = request->visit.pids[i];
-    return probes_begin_visit(broker->probes, wanted, request->visit.pids, count, fd);
+    for (size_t i = 0; i < request->iterator.pid_count; i++)
+        if (may_attach(broker->settings, request->iterator.pids[i]))
+            request->iterator.pids[count++] = request->iterator.pids[i];
+    return probes_start_iterator(broker->probes, wanted, request->iterator.pids, count, fd);
 }
 
 static struct error *set_sampling(struct broker *broker, const struct sampling_request *request)
@@ -399,7 +399,8 @@ static struct error *find_sites(struct broker *broker, uint32_t framework)
     if (file->fd < 0 || framework > NO_FRAMEWORK)
         return refusal();
     /* A uprobe on a function such as libc's malloc would slow down everybody's processes. */
-    if (framework == NO_FRAMEWORK && confined_uid() && file->status.stat.st_uid != confined_uid())
+    if (framework == NO_FRAMEWORK && untrusted_client_uid() &&
+        file->status.stat.st_uid != untrusted_client_uid())
         return error_new("through the daemon, %s must be in a file of your own (copy the file, or "
                          "record with --no-daemon, through sudo)",
                          broker->settings->step_function);
@@ -409,7 +410,7 @@ static struct error *find_sites(struct broker *broker, uint32_t framework)
 
 static struct error *check_group(const struct broker *broker, enum uprobe_group group)
 {
-    if (confined_uid() && broker->uprobes_ever >= MAX_STRANGERS_UPROBES)
+    if (untrusted_client_uid() && broker->uprobes_ever >= MAX_UNTRUSTED_UPROBES)
         return refusal();
     for (size_t i = 0; i < broker->sites.count; i++) {
         const struct uprobe_site *site = &broker->sites.each[i];
@@ -479,7 +480,7 @@ static struct error *serve(struct broker *broker, struct broker_request *request
     struct opened_code code;
     struct error *error = NULL;
 
-    if (request->verb >= BROKER_VISIT && !broker->probes)
+    if (request->verb >= BROKER_START_ITERATOR && !broker->probes)
         return refusal();
     switch (request->verb) {
     case BROKER_OPEN_PROCESS_FILE:
@@ -493,13 +494,13 @@ static struct error *serve(struct broker *broker, struct broker_request *request
     case BROKER_LIST_PROCESSES:
     case BROKER_LIST_CGROUP:
         return list(broker, request->verb, reply, fd);
-    case BROKER_VISIT:
+    case BROKER_START_ITERATOR:
         return visit(broker, request, fd);
-    case BROKER_SET_PEEK:
-        probes_set_peek(broker->probes, request->id, &request->peek);
+    case BROKER_SET_ARGUMENT_COPY:
+        probes_set_argument_copy(broker->probes, request->id, &request->argument_copy);
         return NULL;
-    case BROKER_SET_PATH_PEEK:
-        probes_set_path_peek(broker->probes, request->id, &request->path_peek);
+    case BROKER_SET_PATH_COPY:
+        probes_set_path_copy(broker->probes, request->id, &request->path_copy);
         return NULL;
     case BROKER_SET_PYTHON:
         probes_set_python(broker->probes, request->id, &request->python);

@@ -15,7 +15,7 @@ struct broker_settings {
     const struct scope_request *scope;
     enum level level;
     const char *step_function;
-    bool is_daemons;
+    bool is_from_daemon;
 };
 
 /*
@@ -26,5 +26,5 @@ struct broker_settings {
 MUST_CHECK struct error *broker_start(const struct broker_settings *settings, struct rings *rings,
                                       const int *unwanted_fds, size_t unwanted_count);
 
-/* Serves the collector at the other end of the socket, for whom confinement.h says. */
+/* Serves the collector at the other end of the socket, for whom client_identity.h says. */
 _Noreturn void broker_serve(int socket_fd, const struct broker_settings *settings);

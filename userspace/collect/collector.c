@@ -15,13 +15,13 @@
 #include "base/spawn.h"
 #include "base/text.h"
 #include "capture/run_directory.h"
-#include "collect/admission.h"
 #include "collect/agent_activator.h"
 #include "collect/broker.h"
 #include "collect/ipc/broker_client.h"
 #include "collect/kernel/kernel_source.h"
 #include "collect/probes/probes.h"
 #include "collect/proc/cgroup_limits.h"
+#include "collect/request_check.h"
 #include "collect/sources/gpu_monitor.h"
 #include "collect/sources/memory_source.h"
 #include "privilege/privilege.h"
@@ -37,16 +37,16 @@
 
 struct collector {
     enum collector_role role;
-    bool is_daemons;
+    bool is_from_daemon;
     const char *no_sudo;
-    const char *shortfall; /* as privilege_shortfall, while it still had its privileges */
+    const char *shortfall; /* as privilege_missing_features, while it still had its privileges */
     int capture_fd;
     int listener_fd;
     struct capture_writer *writer;
     struct kernel_source *kernel; /* NULL if the probes cannot run */
     struct agent_source *agents;
-    struct agent_activator waker;
-    bool has_dozed_through; /* nothing woke it early, the last time */
+    struct agent_activator activator;
+    bool last_wait_timed_out; /* nothing woke it early, the last time */
     struct memory_source *memory;
     struct rank_source *ranks;
     struct cuda_users cuda_users;
@@ -58,7 +58,7 @@ struct collector {
 static void collector_deinit(struct collector *collector)
 {
     close_indirect(&collector->listener_fd);
-    agent_activator_deinit(&collector->waker);
+    agent_activator_deinit(&collector->activator);
     if (collector->memory)
         memory_source_destroy(collector->memory);
     if (collector->agents)
@@ -129,17 +129,17 @@ static void on_gpu_status(void *context, uint32_t pid)
 {
     struct collector *collector = context;
 
-    cuda_users_note_status(&collector->cuda_users, pid);
+    cuda_users_on_agent_status(&collector->cuda_users, pid);
 }
 
 static void scan_for_cuda(struct collector *collector)
 {
     AUTO_IDS struct id_list pids = {0};
 
-    if (collector->role == ROLE_WATCH)
+    if (collector->role == ROLE_MONITOR)
         return;
     if (collector->kernel)
-        kernel_source_list_unwatched(collector->kernel, &pids);
+        kernel_source_list_for_polling(collector->kernel, &pids);
     else
         memory_source_list_processes(collector->memory, &pids);
     cuda_users_scan_all(&collector->cuda_users, &pids);
@@ -150,27 +150,27 @@ static void monitor_gpus(struct collector *collector)
 {
     struct record record;
 
-    if (collector->cuda_users.processes && collector->role != ROLE_WATCH)
+    if (collector->cuda_users.processes && collector->role != ROLE_MONITOR)
         gpu_monitor_start(&collector->gpu_monitor);
     while (gpu_monitor_next(&collector->gpu_monitor, &record))
         capture_add(collector->writer, &record);
 }
 
-static void on_adoption(void *context, uint32_t pid)
+static void on_attach(void *context, uint32_t pid)
 {
     struct collector *collector = context;
 
-    if (collector->role != ROLE_WATCH)
+    if (collector->role != ROLE_MONITOR)
         cuda_users_scan(&collector->cuda_users, pid);
-    if (!collector->waker.expects_connections)
-        agent_activator_suspect(&collector->waker, pid);
+    if (!collector->activator.expects_connections)
+        agent_activator_add_candidate(&collector->activator, pid);
 }
 
 static void on_agent(void *context, uint32_t pid)
 {
     struct collector *collector = context;
 
-    agent_activator_suspect(&collector->waker, pid);
+    agent_activator_add_candidate(&collector->activator, pid);
 }
 
 static void on_space_change(void *context, const struct space_change *change)
@@ -178,15 +178,15 @@ static void on_space_change(void *context, const struct space_change *change)
     struct collector *collector = context;
 
     if (change->kind == SPACE_REPLACED)
-        agent_source_note_exec(collector->agents, change->pid, change->time_ns);
+        agent_source_on_exec(collector->agents, change->pid, change->time_ns);
     else
-        agent_activator_note_change(&collector->waker, collector->agents, change);
+        agent_activator_on_space_change(&collector->activator, collector->agents, change);
 }
 
-static void wake_agents(struct collector *collector)
+static void activate_agents(struct collector *collector)
 {
     if (collector->kernel)
-        agent_activator_review(&collector->waker, collector->kernel, collector->agents);
+        agent_activator_update(&collector->activator, collector->kernel, collector->agents);
 }
 
 static char *title_of(struct collector *collector, const struct collector_request *request)
@@ -256,15 +256,15 @@ static void note_failure(struct collector_reply *reply, struct error *error)
  * the reason if there are none, unless it is set already. Nothing of a job's has been read by the
  * end of this, and no thread may be running at its start.
  */
-static struct error *load_and_confine(struct collector *collector,
-                                      const struct collector_request *request,
-                                      struct error **no_probes)
+static struct error *load_and_drop_privileges(struct collector *collector,
+                                              const struct collector_request *request,
+                                              struct error **no_probes)
 {
     struct broker_settings broker = {
         .scope = &request->scope,
         .level = request->level,
         .step_function = request->step_function,
-        .is_daemons = collector->is_daemons,
+        .is_from_daemon = collector->is_from_daemon,
     };
 
     if (!*no_probes && request->wants_no_probes)
@@ -275,7 +275,7 @@ static struct error *load_and_confine(struct collector *collector,
         if (*no_probes && collector->no_sudo)
             text_append(&(*no_probes)->message, "; ", collector->no_sudo);
     }
-    collector->shortfall = privilege_shortfall();
+    collector->shortfall = privilege_missing_features();
     if (!privilege_has_any())
         return NULL;
     int ours[] = {CONTROL_FD, collector->capture_fd, collector->listener_fd};
@@ -286,9 +286,9 @@ static struct error *load_and_confine(struct collector *collector,
     if (error)
         return error;
     /* Later we may be unable to run it. It waits until a process uses CUDA. */
-    if (collector->role != ROLE_WATCH)
+    if (collector->role != ROLE_MONITOR)
         gpu_monitor_spawn(&collector->gpu_monitor);
-    return confine(CONTROL_FD, collector->is_daemons);
+    return collector_drop_privileges(CONTROL_FD, collector->is_from_daemon);
 }
 
 /* Takes `no_probes`, and returns it or another reason why there are none. */
@@ -299,14 +299,14 @@ static struct error *create_sources(struct collector *collector,
     struct peer client = socket_peer(CONTROL_FD);
     struct kernel_settings kernel = {
         .scope = &request->scope,
-        .owner = served_user() ? client.uid : 0,
+        .owner = client_identity() ? client.uid : 0,
         .client_pid = (uint32_t)client.pid,
         .samples_densely = request->samples_densely,
         .step_function = request->step_function,
         .first_files = request->first_files,
         /* The watch never traces a GPU, and must not contradict the looks that do. */
-        .cuda_users = request->role == ROLE_WATCH ? NULL : &collector->cuda_users,
-        .on_adoption = on_adoption,
+        .cuda_users = request->role == ROLE_MONITOR ? NULL : &collector->cuda_users,
+        .on_attach = on_attach,
         .on_agent = on_agent,
         .on_space_change = on_space_change,
         .context = collector,
@@ -330,8 +330,8 @@ static struct error *create_sources(struct collector *collector,
     bool wants_gpu =
         request->level != LEVEL_LIGHT && !(expects_connections && request->no_gpu_reason[0]);
 
-    collector->waker = (struct agent_activator){
-        .waking = {.owner = kernel.owner, .wants_gpu = wants_gpu, .role = request->role},
+    collector->activator = (struct agent_activator){
+        .activation = {.owner = kernel.owner, .wants_gpu = wants_gpu, .role = request->role},
         .writer = collector->writer,
         .expects_connections = expects_connections,
     };
@@ -355,7 +355,7 @@ begin(struct collector *collector, const struct collector_request *request, stru
 {
     struct collector_reply reply = {0};
 
-    note_failure(&reply, load_and_confine(collector, request, &no_probes));
+    note_failure(&reply, load_and_drop_privileges(collector, request, &no_probes));
     if (reply.failure[0]) {
         error_destroy(no_probes);
         return reply;
@@ -373,7 +373,7 @@ begin(struct collector *collector, const struct collector_request *request, stru
     else if (!no_probes && !scope_is_open(request->scope.kind))
         note_failure(&reply, kernel_source_check(collector->kernel));
     error_destroy(no_probes);
-    wake_agents(collector);
+    activate_agents(collector);
     reply.write_errno = capture_flush(collector->writer);
     /* Loading the probes comes before the job, and takes nothing from it. */
     collector->start_cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
@@ -391,10 +391,10 @@ static void checkpoint(struct collector *collector, bool is_last)
         AUTO_IDS struct id_list pids = {0};
 
         memory_source_list_processes(collector->memory, &pids);
-        agent_activator_check(&collector->waker, collector->agents, &pids);
+        agent_activator_check_without_probes(&collector->activator, collector->agents, &pids);
     }
     if (is_last)
-        agent_activator_finish(&collector->waker, collector->agents);
+        agent_activator_finish(&collector->activator, collector->agents);
     cuda_users_checkpoint(&collector->cuda_users, is_last);
     tick.tick.collector_cpu_ns += clock_ns(CLOCK_PROCESS_CPUTIME_ID) - collector->start_cpu_ns;
     capture_add(collector->writer, &tick);
@@ -410,7 +410,7 @@ static bool pause_for(struct collector *collector, int pause_ms, uint64_t checkp
     struct pollfd fds[2 + KERNEL_WAKE_FDS] = {{CONTROL_FD, POLLIN},
                                               {collector->listener_fd, POLLIN}};
     int wake_fds[KERNEL_WAKE_FDS];
-    bool is_watch = collector->role == ROLE_WATCH;
+    bool is_monitor = collector->role == ROLE_MONITOR;
     int urgent_fd = collector->kernel ? kernel_source_urgent_fd(collector->kernel) : -1;
 
     if (urgent_fd >= 0) {
@@ -420,16 +420,17 @@ static bool pause_for(struct collector *collector, int pause_ms, uint64_t checkp
         return !fds[0].revents;
     }
     /* The first pause keeps a run of wake-ups from becoming a spin. */
-    if (!(is_watch && collector->has_dozed_through) && poll(fds, 1, pause_ms) > 0)
+    if (!(is_monitor && collector->last_wait_timed_out) && poll(fds, 1, pause_ms) > 0)
         return false;
-    collector->has_dozed_through = false;
+    collector->last_wait_timed_out = false;
     if (pause_ms == BUSY_PAUSE_MS || !collector->kernel ||
-        (agent_source_has_agents(collector->agents) && !is_watch) ||
-        collector->waker.suspects.count || !kernel_source_may_doze(collector->kernel, wake_fds))
+        (agent_source_has_agents(collector->agents) && !is_monitor) ||
+        collector->activator.candidates.count ||
+        !kernel_source_may_idle(collector->kernel, wake_fds))
         return true;
     for (size_t i = 0; i < KERNEL_WAKE_FDS; i++)
         fds[2 + i] = (struct pollfd){wake_fds[i], POLLIN};
-    collector->has_dozed_through = !poll(
+    collector->last_wait_timed_out = !poll(
         fds, ARRAY_LENGTH(fds), (int)(sub_sat(checkpoint_ns, monotonic_ns()) / MILLISECOND) + 1);
     return !fds[0].revents;
 }
@@ -447,7 +448,7 @@ static int collect(struct collector *collector)
 
         if (collector->kernel)
             events += kernel_source_drain(collector->kernel);
-        wake_agents(collector);
+        activate_agents(collector);
         pause_ms =
             events * BUSY_NS_PER_EVENT > now_ns - drained_ns ? BUSY_PAUSE_MS : QUIET_PAUSE_MS;
         memory_source_poll(collector->memory, false);
@@ -485,22 +486,21 @@ static int finish(struct collector *collector, struct collector_reply *reply)
     return capture_flush(collector->writer);
 }
 
-static int serve(int control_fd, bool is_verbose, bool is_daemons, const char *no_sudo)
+static int serve(int control_fd, bool is_verbose, bool is_from_daemon, const char *no_sudo)
 {
     struct collector_request request;
     int fds[2];
 
-    if (!detach_from_client(control_fd, is_verbose) ||
-        !admission_receive(CONTROL_FD, &request, fds))
+    if (!detach_from_client(control_fd, is_verbose) || !request_receive(CONTROL_FD, &request, fds))
         return EXIT_FAILURE;
     CLEANUP(collector_deinit)
     struct collector collector = {.role = request.role,
-                                  .is_daemons = is_daemons,
+                                  .is_from_daemon = is_from_daemon,
                                   .no_sudo = no_sudo,
                                   .capture_fd = fds[0],
                                   .listener_fd = fds[1]};
-    AUTO_ERROR struct error *no_procfs = procfs_make_our_own();
-    if (!admission_grant(CONTROL_FD, &request, collector.capture_fd))
+    AUTO_ERROR struct error *no_procfs = procfs_remount_if_needed();
+    if (!request_accept(CONTROL_FD, &request, collector.capture_fd))
         return EXIT_FAILURE;
 
     probes_log_to_stderr(is_verbose);

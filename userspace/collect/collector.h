@@ -14,5 +14,5 @@
  */
 int collector_run(int control_fd, bool is_verbose, const char *no_sudo);
 
-/* The same, in a sandbox; see confinement.h. */
+/* The same, in a sandbox; see client_identity.h. */
 _Noreturn void collector_run_for_daemon(int control_fd);

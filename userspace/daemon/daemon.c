@@ -35,12 +35,12 @@ struct daemon {
     struct children *children;
     struct metrics *metrics;
     struct state_lock lock;
-    struct watch *watch;
+    struct monitor *monitor;
     struct budget budget;
-    struct jobs jobs;
+    struct training_processes processes;
     struct gpu_monitor gpu_monitor;
     uint64_t had_jobs_ns;
-    struct look *look;
+    struct detailed_capture *detailed_capture;
     struct snapshots snapshots;
     struct control *control;
     struct servers servers;
@@ -56,12 +56,12 @@ static void prune(evutil_socket_t fd, short what, void *context)
     struct daemon *daemon = context;
     const struct storage_settings *storage = &daemon->settings.storage;
 
-    if (look_is_idle(daemon->look)) /* else it is done when that ends */
-        metrics_figures(daemon->metrics)->runs_bytes = saved_runs_prune(storage);
+    if (detailed_capture_is_idle(daemon->detailed_capture)) /* else it is done when that ends */
+        metrics_daemon_stats(daemon->metrics)->runs_bytes = saved_runs_prune(storage);
     timer_set(daemon->pruning_timer, min_u64(PRUNING_PERIOD_NS, storage->runs_ns / 2));
 }
 
-static void on_look_idle(void *context)
+static void on_capture_idle(void *context)
 {
     struct daemon *daemon = context;
 
@@ -71,42 +71,42 @@ static void on_look_idle(void *context)
 }
 
 /* The watch has stopped, so the jobs are lost sight of, and nothing need wait for the history. */
-static void do_without_watch(struct daemon *daemon, uint64_t retry_ns)
+static void continue_without_monitor(struct daemon *daemon, uint64_t retry_ns)
 {
-    step_feed_clear(&daemon->jobs.feed);
-    jobs_review(&daemon->jobs, monotonic_ns());
-    look_review(daemon->look, UINT64_MAX);
-    snapshots_review(&daemon->snapshots, UINT64_MAX);
+    step_feed_clear(&daemon->processes.feed);
+    training_processes_update(&daemon->processes, monotonic_ns());
+    detailed_capture_update(daemon->detailed_capture, UINT64_MAX);
+    snapshots_update(&daemon->snapshots, UINT64_MAX);
     timer_set(daemon->retry_timer, retry_ns);
 }
 
 static void review_budget(struct daemon *daemon)
 {
     static const char *const measures[] = {
-        [THRIFT_URGENT_ONLY] = "it looks closer only at slow steps and hangs",
-        [THRIFT_NO_LOOKS] = "it looks closer at nothing",
-        [THRIFT_NO_WATCH] = "it has stopped watching for some minutes",
+        [BACKOFF_URGENT_ONLY] = "it looks closer only at slow steps and hangs",
+        [BACKOFF_NO_CAPTURES] = "it looks closer at nothing",
+        [BACKOFF_MONITOR_PAUSED] = "it has stopped watching for some minutes",
     };
-    struct daemon_figures *figures = metrics_figures(daemon->metrics);
-    enum thrift before = daemon->budget.thrift;
+    struct daemon_stats *stats = metrics_daemon_stats(daemon->metrics);
+    enum backoff_level before = daemon->budget.backoff;
     double share = daemon->settings.policy.budget;
 
-    figures->budget = share * (double)sysconf(_SC_NPROCESSORS_ONLN);
-    figures->own_cpu_ns = max_u64(figures->own_cpu_ns, clock_ns(CLOCK_PROCESS_CPUTIME_ID) +
-                                                           children_cpu_ns(daemon->children));
-    budget_review(&daemon->budget, figures->budget, monotonic_ns(),
-                  figures->own_cpu_ns + figures->probe_cpu_ns);
-    enum thrift thrift = daemon->budget.thrift;
+    stats->budget = share * (double)sysconf(_SC_NPROCESSORS_ONLN);
+    stats->own_cpu_ns = max_u64(stats->own_cpu_ns, clock_ns(CLOCK_PROCESS_CPUTIME_ID) +
+                                                       children_cpu_ns(daemon->children));
+    budget_update(&daemon->budget, stats->budget, monotonic_ns(),
+                  stats->own_cpu_ns + stats->probe_cpu_ns);
+    enum backoff_level backoff = daemon->budget.backoff;
 
-    figures->is_backing_off = thrift != THRIFT_NONE;
-    figures->is_paused = thrift == THRIFT_NO_WATCH;
-    if (thrift != before && thrift == THRIFT_NONE)
+    stats->is_backing_off = backoff != BACKOFF_NONE;
+    stats->is_paused = backoff == BACKOFF_MONITOR_PAUSED;
+    if (backoff != before && backoff == BACKOFF_NONE)
         log_line(LOG_NOTICE, "the daemon is within its budget again");
-    else if (thrift != before)
+    else if (backoff != before)
         log_line(LOG_WARNING,
                  "backing off: the daemon is over its budget of %g%% of the host's CPUs, so %s "
                  "(raise budget in [policy], or look less often)",
-                 100 * share, measures[thrift]);
+                 100 * share, measures[backoff]);
 }
 
 /* Only while there are jobs: a GPU cannot be reset or repartitioned while NVML has it open. */
@@ -114,7 +114,7 @@ static void review_gpus(struct daemon *daemon)
 {
     struct record record;
 
-    if (daemon->jobs.all.count) {
+    if (daemon->processes.all.count) {
         daemon->had_jobs_ns = monotonic_ns();
         gpu_monitor_start(&daemon->gpu_monitor);
     } else if (monotonic_ns() - daemon->had_jobs_ns > GPU_LINGER_NS) {
@@ -128,31 +128,32 @@ static void on_record(void *context, const struct record *record)
 {
     struct daemon *daemon = context;
 
-    step_feed_push(&daemon->jobs.feed, record);
+    step_feed_push(&daemon->processes.feed, record);
 }
 
 static void on_batch(void *context, uint64_t now_ns)
 {
     struct daemon *daemon = context;
 
-    metrics_figures(daemon->metrics)->watch_heard_ns = monotonic_ns();
+    metrics_daemon_stats(daemon->metrics)->monitor_last_batch_ns = monotonic_ns();
     state_lock_renew(&daemon->lock);
     review_budget(daemon);
-    jobs_review(&daemon->jobs, now_ns);
+    training_processes_update(&daemon->processes, now_ns);
     review_gpus(daemon);
-    look_review(daemon->look, now_ns);
-    snapshots_review(&daemon->snapshots, now_ns);
-    struct job_state *job = jobs_most_wanted(&daemon->jobs);
+    detailed_capture_update(daemon->detailed_capture, now_ns);
+    snapshots_update(&daemon->snapshots, now_ns);
+    struct training_process *process = training_processes_most_urgent(&daemon->processes);
 
-    if (daemon->budget.thrift == THRIFT_NO_WATCH) {
-        watch_stop(daemon->watch);
-        do_without_watch(daemon, PAUSED_REVIEW_NS);
-    } else if (job && look_is_idle(daemon->look) && !daemon->is_leaving) {
-        look_begin(daemon->look, job);
+    if (daemon->budget.backoff == BACKOFF_MONITOR_PAUSED) {
+        monitor_stop(daemon->monitor);
+        continue_without_monitor(daemon, PAUSED_REVIEW_NS);
+    } else if (process && detailed_capture_is_idle(daemon->detailed_capture) &&
+               !daemon->is_leaving) {
+        detailed_capture_begin(daemon->detailed_capture, process);
     }
 }
 
-static void on_watch_begin(void *context)
+static void on_monitor_begin(void *context)
 {
     struct daemon *daemon = context;
 
@@ -164,7 +165,7 @@ static void on_watch_begin(void *context)
     daemon->is_ready = true;
 }
 
-static void on_watch_failure(void *context, struct error *error)
+static void on_monitor_failure(void *context, struct error *error)
 {
     struct daemon *daemon = context;
     bool had_settled = daemon->began_ns && monotonic_ns() > daemon->began_ns + LAST_RETRY_NS;
@@ -180,7 +181,7 @@ static void on_watch_failure(void *context, struct error *error)
                            : min_u64(2 * daemon->retry_ns, LAST_RETRY_NS);
     log_error(LOG_ERR, error_context(error, "the watch starts again in %ju s",
                                      (uintmax_t)(daemon->retry_ns / SECOND)));
-    do_without_watch(daemon, daemon->retry_ns);
+    continue_without_monitor(daemon, daemon->retry_ns);
 }
 
 static void retry(evutil_socket_t fd, short what, void *context)
@@ -188,17 +189,18 @@ static void retry(evutil_socket_t fd, short what, void *context)
     struct daemon *daemon = context;
 
     review_budget(daemon);
-    jobs_review(&daemon->jobs, monotonic_ns());
+    training_processes_update(&daemon->processes, monotonic_ns());
     review_gpus(daemon);
     /* A run is cut from one watch's history, and the one in hand needs the last watch's. */
-    if (daemon->budget.thrift == THRIFT_NO_WATCH || !look_is_idle(daemon->look)) {
+    if (daemon->budget.backoff == BACKOFF_MONITOR_PAUSED ||
+        !detailed_capture_is_idle(daemon->detailed_capture)) {
         timer_set(daemon->retry_timer, PAUSED_REVIEW_NS);
         return;
     }
-    struct error *error = watch_start(daemon->watch);
+    struct error *error = monitor_start(daemon->monitor);
 
     if (error)
-        on_watch_failure(daemon, error);
+        on_monitor_failure(daemon, error);
 }
 
 static void keep_until_restart(const char *key, char *wanted, const char *current)
@@ -226,7 +228,7 @@ static void reload(struct daemon *daemon)
     }
     error = error_context(error, "the settings stay as they were")
                 ?: servers_apply(&daemon->servers, &daemon->settings);
-    metrics_figures(daemon->metrics)->is_config_stale = error;
+    metrics_daemon_stats(daemon->metrics)->is_config_stale = error;
     if (!log_error(LOG_ERR, error))
         log_line(LOG_NOTICE, "reloaded the settings");
 }
@@ -237,12 +239,12 @@ static void on_signal(evutil_socket_t number, short what, void *context)
 
     if (number == SIGHUP) {
         reload(daemon);
-    } else if (daemon->is_leaving || look_is_idle(daemon->look)) {
+    } else if (daemon->is_leaving || detailed_capture_is_idle(daemon->detailed_capture)) {
         event_base_loopbreak(daemon->base);
     } else {
         daemon->is_leaving = true;
         log_line(LOG_INFO, "saving the run in hand before stopping");
-        look_hurry(daemon->look);
+        detailed_capture_stop_early(daemon->detailed_capture);
         event_base_loopexit(daemon->base, &(struct timeval){LEAVING_TIMEOUT_NS / SECOND});
     }
 }
@@ -251,8 +253,8 @@ static struct error *daemon_init(struct daemon *daemon)
 {
     struct daemon_settings *settings = &daemon->settings;
     struct event_base *base = daemon->base = event_base_new();
-    struct watch_observer observer = {on_record, on_batch, on_watch_begin, on_watch_failure,
-                                      daemon};
+    struct monitor_observer observer = {on_record, on_batch, on_monitor_begin, on_monitor_failure,
+                                        daemon};
 
     if (!base)
         out_of_memory();
@@ -268,34 +270,35 @@ static struct error *daemon_init(struct daemon *daemon)
     struct error *error =
         daemon->load(daemon->load_context, settings)
             ?: error_context(privilege_check(), "cannot watch this host")
-            ?: procfs_make_our_own()
+            ?: procfs_remount_if_needed()
             ?: state_lock_init(&daemon->lock, settings->storage.directory)
             ?: control_create(base, daemon->children, &settings->control, snapshots_add,
                               &daemon->snapshots, &daemon->control)
             ?: servers_apply(&daemon->servers, settings)
-            ?: watch_create(base, daemon->children, settings, daemon->metrics, &observer,
-                            &daemon->watch);
+            ?: monitor_create(base, daemon->children, settings, daemon->metrics, &observer,
+                            &daemon->monitor);
 
     if (error)
         return error;
-    daemon->snapshots = (struct snapshots){daemon->children, daemon->watch};
-    jobs_init(&daemon->jobs, settings, &daemon->budget, daemon->metrics,
-              watch_host_threads(daemon->watch));
-    daemon->look = look_create(base, daemon->children, settings, &daemon->jobs, daemon->watch,
-                               on_look_idle, daemon);
+    daemon->snapshots = (struct snapshots){daemon->children, daemon->monitor};
+    training_processes_init(&daemon->processes, settings, &daemon->budget, daemon->metrics,
+                            monitor_host_threads(daemon->monitor));
+    daemon->detailed_capture =
+        detailed_capture_create(base, daemon->children, settings, &daemon->processes,
+                                daemon->monitor, on_capture_idle, daemon);
     prune(-1, 0, daemon);
-    return watch_start(daemon->watch);
+    return monitor_start(daemon->monitor);
 }
 
 static void daemon_deinit(struct daemon *daemon)
 {
-    if (daemon->look)
-        look_destroy(daemon->look);
+    if (daemon->detailed_capture)
+        detailed_capture_destroy(daemon->detailed_capture);
     gpu_monitor_stop(&daemon->gpu_monitor);
-    jobs_deinit(&daemon->jobs);
+    training_processes_deinit(&daemon->processes);
     snapshots_deinit(&daemon->snapshots);
-    if (daemon->watch)
-        watch_destroy(daemon->watch);
+    if (daemon->monitor)
+        monitor_destroy(daemon->monitor);
     servers_deinit(&daemon->servers);
     if (daemon->control)
         control_destroy(daemon->control);

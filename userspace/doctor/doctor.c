@@ -27,7 +27,7 @@ static void examine_as_user(struct checks *checks, enum container container, uin
     check_viewer(checks_add(checks, "viewer"), &python);
 }
 
-void doctor_examine(struct checks *checks, uint64_t timeout_ns)
+void doctor_run_checks(struct checks *checks, uint64_t timeout_ns)
 {
     CLEANUP(host_deinit) struct host host;
 

@@ -11,7 +11,7 @@
  * Makes every check, and sheds on the way any privilege that the invoking user lacks. The timeout
  * is for each of Python, the driver and libcupti.
  */
-void doctor_examine(struct checks *checks, uint64_t timeout_ns);
+void doctor_run_checks(struct checks *checks, uint64_t timeout_ns);
 
 /* `logdir` is NULL if the checks are of the machine. */
 struct logdir;

@@ -24,20 +24,20 @@ static const struct {
     [CHECK_FAILED] = {"failed", "failed"},
 };
 
-enum verdict {
-    VERDICT_READY,
-    VERDICT_UNTRIED,
-    VERDICT_FAILED,
+enum readiness {
+    READINESS_READY,
+    READINESS_UNTRIED,
+    READINESS_FAILED,
 };
 
-static enum verdict verdict_of(const struct checks *checks)
+static enum readiness readiness_of(const struct checks *checks)
 {
     if (checks_count(checks, CHECK_FAILED))
-        return VERDICT_FAILED;
+        return READINESS_FAILED;
     vector_for_each (check, &checks->all)
         if (strcmp((*check)->name, "probes") == 0 && (*check)->status != CHECK_SKIPPED)
-            return VERDICT_READY;
-    return VERDICT_UNTRIED;
+            return READINESS_READY;
+    return READINESS_UNTRIED;
 }
 
 static void print_field(FILE *out, const char *lead, const char *text, const char *end)
@@ -112,18 +112,18 @@ static void print_check(FILE *out, const struct checks *checks, const struct che
 
 void doctor_write_text(const struct checks *checks, const struct logdir *logdir, FILE *out)
 {
-    static const char *const verdicts[] = {
-        [VERDICT_READY] = "Ready to record with probes",
-        [VERDICT_UNTRIED] = "The probes were not tried",
-        [VERDICT_FAILED] = "Cannot record with probes",
+    static const char *const readiness_texts[] = {
+        [READINESS_READY] = "Ready to record with probes",
+        [READINESS_UNTRIED] = "The probes were not tried",
+        [READINESS_FAILED] = "Cannot record with probes",
     };
     size_t warnings = checks_count(checks, CHECK_WARNING);
     const char *group = NULL;
-    const char *verdict = !logdir                              ? verdicts[verdict_of(checks)]
-                          : checks_count(checks, CHECK_FAILED) ? "The viewer will show no profile"
-                                                               : "Ready to view";
+    const char *readiness = !logdir ? readiness_texts[readiness_of(checks)]
+                            : checks_count(checks, CHECK_FAILED) ? "The viewer will show no profile"
+                                                                 : "Ready to view";
 
-    print_line(out, "%s: %zu failed, %zu warning%s, %zu not checked.", verdict,
+    print_line(out, "%s: %zu failed, %zu warning%s, %zu not checked.", readiness,
                checks_count(checks, CHECK_FAILED), warnings, warnings == 1 ? "" : "s",
                checks_count(checks, CHECK_SKIPPED));
     vector_for_each (check, &checks->all) {
@@ -171,9 +171,10 @@ static json_t *describe_check(const struct check *check)
 
 void doctor_write_json(const struct checks *checks, const struct logdir *logdir, FILE *out)
 {
-    enum verdict verdict = verdict_of(checks);
-    json_t *ready = verdict == VERDICT_UNTRIED && !logdir ? json_null()
-                                                          : json_boolean(verdict != VERDICT_FAILED);
+    enum readiness readiness = readiness_of(checks);
+    json_t *ready = readiness == READINESS_UNTRIED && !logdir
+                        ? json_null()
+                        : json_boolean(readiness != READINESS_FAILED);
     json_t *list = json_array();
 
     vector_for_each (check, &checks->all)

@@ -123,8 +123,8 @@ bool host_threads_is_within(const struct host_threads *host_threads, uint32_t ti
     return false;
 }
 
-void host_threads_introduce(const struct host_thread *thread, uint64_t time_ns, record_sink *sink,
-                            void *context)
+void host_threads_emit_records(const struct host_thread *thread, uint64_t time_ns,
+                               record_sink *sink, void *context)
 {
     struct record found = {RECORD_THREAD, time_ns, .thread = thread->latest};
     struct record process = {RECORD_PROCESS, time_ns, .process = thread->process};

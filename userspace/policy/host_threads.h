@@ -41,5 +41,5 @@ static inline const struct host_thread *host_threads_find(const struct host_thre
 bool host_threads_is_within(const struct host_threads *host_threads, uint32_t tid, uint32_t pid);
 
 /* Delivers the records that introduce a thread which is already running at `time_ns`. */
-void host_threads_introduce(const struct host_thread *thread, uint64_t time_ns, record_sink *sink,
-                            void *context);
+void host_threads_emit_records(const struct host_thread *thread, uint64_t time_ns,
+                               record_sink *sink, void *context);

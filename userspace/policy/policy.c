@@ -7,7 +7,7 @@
 /* A verdict needs a few whole steps, so the look at a job with long ones is longer. */
 #define WANTED_STEPS 4
 #define MOST_LENGTHENING 6
-#define LONGEST_LOOK_NS (300 * SECOND)
+#define MAX_CAPTURE_NS (300 * SECOND)
 /* Parts of a look's greatest size: what it usually gets, and what it gets for more than one step.
  */
 #define USUAL_SIZE_DIVISOR 32
@@ -16,8 +16,8 @@
 struct policy_settings policy_default_settings(void)
 {
     return (struct policy_settings){
-        .look_ns = 10 * SECOND,
-        .look_bytes = UINT64_C(512) << 20,
+        .capture_ns = 10 * SECOND,
+        .max_capture_bytes = UINT64_C(512) << 20,
         .period_ns = 600 * SECOND,
         .first_steps = 5,
         .slow_factor = 2,
@@ -27,112 +27,115 @@ struct policy_settings policy_default_settings(void)
     };
 }
 
-void budget_review(struct budget *budget, double cpus, uint64_t now_ns, uint64_t spent_ns)
+void budget_update(struct budget *budget, double cpus, uint64_t now_ns, uint64_t spent_ns)
 {
-    double bucket_ns = cpus * (double)BUCKET_NS, owed_ns = budget->owed_ns;
+    double bucket_ns = cpus * (double)BUCKET_NS, debt_ns = budget->debt_ns;
 
     if (budget->reviewed_ns)
-        owed_ns += (double)sub_sat(spent_ns, budget->spent_ns) -
+        debt_ns += (double)sub_sat(spent_ns, budget->spent_ns) -
                    cpus * (double)sub_sat(now_ns, budget->reviewed_ns);
     /* With a limit on the debt, a pause always ends. */
-    owed_ns = owed_ns < 0 ? 0 : owed_ns > 2 * bucket_ns ? 2 * bucket_ns : owed_ns;
-    bool is_paused = budget->thrift == THRIFT_NO_WATCH;
+    debt_ns = debt_ns < 0 ? 0 : debt_ns > 2 * bucket_ns ? 2 * bucket_ns : debt_ns;
+    bool is_paused = budget->backoff == BACKOFF_MONITOR_PAUSED;
 
-    *budget = (struct budget){now_ns, spent_ns, owed_ns};
-    if (owed_ns >= 2 * bucket_ns || (is_paused && owed_ns >= bucket_ns))
-        budget->thrift = THRIFT_NO_WATCH;
-    else if (owed_ns >= bucket_ns)
-        budget->thrift = THRIFT_NO_LOOKS;
-    else if (owed_ns >= bucket_ns / 2)
-        budget->thrift = THRIFT_URGENT_ONLY;
+    *budget = (struct budget){now_ns, spent_ns, debt_ns};
+    if (debt_ns >= 2 * bucket_ns || (is_paused && debt_ns >= bucket_ns))
+        budget->backoff = BACKOFF_MONITOR_PAUSED;
+    else if (debt_ns >= bucket_ns)
+        budget->backoff = BACKOFF_NO_CAPTURES;
+    else if (debt_ns >= bucket_ns / 2)
+        budget->backoff = BACKOFF_URGENT_ONLY;
 }
 
-bool budget_allows(const struct budget *budget, enum look_reason reason)
+bool budget_allows(const struct budget *budget, enum capture_reason reason)
 {
-    return budget->thrift == THRIFT_NONE ||
-           (budget->thrift == THRIFT_URGENT_ONLY && reason >= LOOK_SLOW_STEP);
+    return budget->backoff == BACKOFF_NONE ||
+           (budget->backoff == BACKOFF_URGENT_ONLY && reason >= REASON_SLOW_STEP);
 }
 
-static bool has_gone_silent(const struct policy_settings *settings, const struct interest *interest,
-                            const struct pace *pace, uint64_t now_ns)
+static bool has_gone_silent(const struct policy_settings *settings,
+                            const struct policy_state *policy_state,
+                            const struct step_baseline *baseline, uint64_t now_ns)
 {
-    uint64_t typical_ns = pace->norm_ns[NORM_LONGEST] ?: pace->recent_ns[NORM_LONGEST][0] ?: pace->open.longest_ns;
+    uint64_t typical_ns = baseline->median_ns[BASELINE_LONGEST] ?: baseline->recent_ns[BASELINE_LONGEST][0] ?: baseline->open.longest_ns;
 
-    return settings->hang_ns && interest->noticed_progress_ns != interest->progress_ns &&
-           now_ns >=
-               interest->progress_ns + max_u64(settings->hang_ns, HANG_TYPICAL_STEPS * typical_ns);
+    return settings->hang_ns && policy_state->hang_progress_ns != policy_state->progress_ns &&
+           now_ns >= policy_state->progress_ns +
+                         max_u64(settings->hang_ns, HANG_TYPICAL_STEPS * typical_ns);
 }
 
-unsigned policy_review(const struct policy_settings *settings, struct interest *interest,
-                       const struct pace *pace, uint64_t now_ns)
+unsigned policy_check_triggers(const struct policy_settings *settings,
+                               struct policy_state *policy_state,
+                               const struct step_baseline *baseline, uint64_t now_ns)
 {
     unsigned reasons = 0;
 
-    if (!interest->is_known && interest->steps >= settings->first_steps) {
-        interest->is_known = true;
-        reasons |= settings->first_steps ? 1U << LOOK_NEW_JOB : 0;
+    if (!policy_state->is_known && policy_state->steps >= settings->first_steps) {
+        policy_state->is_known = true;
+        reasons |= settings->first_steps ? 1U << REASON_NEW_JOB : 0;
     }
     /* The period may have been shortened since. */
-    if (!interest->due_ns || interest->due_ns > now_ns + 2 * settings->period_ns)
-        interest->due_ns = now_ns + settings->period_ns;
-    if (settings->period_ns && now_ns >= interest->due_ns && !interest->is_wanted)
-        reasons |= 1U << LOOK_SCHEDULE;
+    if (!policy_state->due_ns || policy_state->due_ns > now_ns + 2 * settings->period_ns)
+        policy_state->due_ns = now_ns + settings->period_ns;
+    if (settings->period_ns && now_ns >= policy_state->due_ns && !policy_state->is_wanted)
+        reasons |= 1U << REASON_SCHEDULE;
     /* A hang lasts, so it waits for the cooldown and is not lost to it. */
-    if (has_gone_silent(settings, interest, pace, now_ns) &&
-        now_ns >= interest->cool_ns[LOOK_HANG]) {
-        interest->noticed_progress_ns = interest->progress_ns;
-        reasons |= 1U << LOOK_HANG;
+    if (has_gone_silent(settings, policy_state, baseline, now_ns) &&
+        now_ns >= policy_state->cooldown_end_ns[REASON_HANG]) {
+        policy_state->hang_progress_ns = policy_state->progress_ns;
+        reasons |= 1U << REASON_HANG;
     }
     return reasons;
 }
 
-bool policy_want(struct interest *interest, enum look_reason reason, uint64_t since_ns,
-                 uint64_t now_ns)
+bool policy_request_capture(struct policy_state *policy_state, enum capture_reason reason,
+                            uint64_t since_ns, uint64_t now_ns)
 {
-    if (now_ns < interest->cool_ns[reason])
+    if (now_ns < policy_state->cooldown_end_ns[reason])
         return false;
-    if (interest->is_wanted && interest->reason >= reason)
+    if (policy_state->is_wanted && policy_state->reason >= reason)
         return true;
-    interest->is_wanted = true;
-    interest->reason = reason;
-    interest->since_ns = since_ns;
+    policy_state->is_wanted = true;
+    policy_state->reason = reason;
+    policy_state->since_ns = since_ns;
     return true;
 }
 
-void policy_postpone(const struct policy_settings *settings, struct interest *interest,
+void policy_postpone(const struct policy_settings *settings, struct policy_state *policy_state,
                      uint64_t now_ns, double chance)
 {
     double spread = 1 - JITTER + 2 * JITTER * chance;
 
-    interest->is_wanted = false;
-    interest->due_ns = now_ns + (uint64_t)((double)settings->period_ns * spread);
+    policy_state->is_wanted = false;
+    policy_state->due_ns = now_ns + (uint64_t)((double)settings->period_ns * spread);
 }
 
-void policy_note_look(const struct policy_settings *settings, struct interest *interest,
-                      uint64_t now_ns, double chance)
+void policy_on_capture_begin(const struct policy_settings *settings,
+                             struct policy_state *policy_state, uint64_t now_ns, double chance)
 {
-    if (interest->is_wanted && interest->reason >= LOOK_SLOW_STEP)
-        interest->cool_ns[interest->reason] = now_ns + settings->look_ns + settings->cooldown_ns;
-    interest->is_known = true;
-    policy_postpone(settings, interest, now_ns, chance);
+    if (policy_state->is_wanted && policy_state->reason >= REASON_SLOW_STEP)
+        policy_state->cooldown_end_ns[policy_state->reason] =
+            now_ns + settings->capture_ns + settings->cooldown_ns;
+    policy_state->is_known = true;
+    policy_postpone(settings, policy_state, now_ns, chance);
 }
 
-uint64_t policy_look_ns(const struct policy_settings *settings, enum look_reason reason,
-                        uint64_t step_ns)
+uint64_t policy_capture_length_ns(const struct policy_settings *settings,
+                                  enum capture_reason reason, uint64_t step_ns)
 {
-    uint64_t length_ns = min_u64(max_u64(settings->look_ns, WANTED_STEPS * step_ns),
-                                 MOST_LENGTHENING * settings->look_ns);
+    uint64_t length_ns = min_u64(max_u64(settings->capture_ns, WANTED_STEPS * step_ns),
+                                 MOST_LENGTHENING * settings->capture_ns);
 
-    if (reason == LOOK_HANG)
+    if (reason == REASON_HANG)
         return length_ns;
     /* It begins anywhere in a step, so it takes two, and a little more, to hold a whole one. */
-    return max_u64(length_ns, min_u64(2 * step_ns + step_ns / 4, LONGEST_LOOK_NS));
+    return max_u64(length_ns, min_u64(2 * step_ns + step_ns / 4, MAX_CAPTURE_NS));
 }
 
-bool policy_has_seen_enough(enum look_reason reason, uint64_t whole_steps, uint64_t size_bytes,
-                            uint64_t max_bytes)
+bool policy_should_stop_early(enum capture_reason reason, uint64_t whole_steps, uint64_t size_bytes,
+                              uint64_t max_bytes)
 {
-    if (reason == LOOK_HANG || whole_steps >= WANTED_STEPS)
+    if (reason == REASON_HANG || whole_steps >= WANTED_STEPS)
         return size_bytes >= max_bytes / USUAL_SIZE_DIVISOR;
     return whole_steps && size_bytes >= max_bytes / LARGE_SIZE_DIVISOR;
 }

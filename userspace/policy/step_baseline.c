@@ -3,68 +3,68 @@
 
 #include "base/vector.h"
 
-#define STRETCH_STEPS 4
-#define STRETCH_NS SECOND
-#define LONG_STRETCH_NS (5 * SECOND) /* however few its steps */
-#define LEAST_STRETCHES 2
+#define WINDOW_STEPS 4
+#define WINDOW_NS SECOND
+#define LONG_WINDOW_NS (5 * SECOND) /* however few its steps */
+#define MIN_WINDOWS 2
 /* A short step doubles whenever the host is busy for a moment. */
 #define LEAST_LOSS_NS (500 * MILLISECOND)
 
-void stretch_add_step(struct stretch *stretch, struct period step, uint64_t input_ns)
+void stretch_add_step(struct step_window *window, struct period step, uint64_t input_ns)
 {
-    if (!stretch->steps++)
-        stretch->period.start_ns = step.start_ns;
-    stretch->period.end_ns = step.end_ns;
-    stretch->length_ns += period_length(step);
-    stretch->input_ns += min_u64(input_ns, period_length(step));
-    stretch->longest_ns = max_u64(stretch->longest_ns, period_length(step));
+    if (!window->steps++)
+        window->period.start_ns = step.start_ns;
+    window->period.end_ns = step.end_ns;
+    window->length_ns += period_length(step);
+    window->input_ns += min_u64(input_ns, period_length(step));
+    window->longest_ns = max_u64(window->longest_ns, period_length(step));
 }
 
-bool pace_has_stretch(const struct pace *pace)
+bool step_baseline_window_is_full(const struct step_baseline *baseline)
 {
-    return pace->open.length_ns >=
-           (pace->open.steps >= STRETCH_STEPS ? STRETCH_NS : LONG_STRETCH_NS);
+    return baseline->open.length_ns >=
+           (baseline->open.steps >= WINDOW_STEPS ? WINDOW_NS : LONG_WINDOW_NS);
 }
 
-static bool is_much_longer(uint64_t length_ns, uint64_t norm_ns, double factor)
+static bool is_much_longer(uint64_t length_ns, uint64_t median_ns, double factor)
 {
-    return norm_ns && factor > 0 && (double)length_ns >= factor * (double)norm_ns &&
-           length_ns >= norm_ns + LEAST_LOSS_NS;
+    return median_ns && factor > 0 && (double)length_ns >= factor * (double)median_ns &&
+           length_ns >= median_ns + LEAST_LOSS_NS;
 }
 
-static void learn(struct pace *pace, const struct stretch *stretch)
+static void learn(struct step_baseline *baseline, const struct step_window *window)
 {
-    const uint64_t figures_ns[NORMS] = {
-        [NORM_MEAN] = stretch->length_ns / stretch->steps,
-        [NORM_MEAN_WORK] = (stretch->length_ns - stretch->input_ns) / stretch->steps,
-        [NORM_LONGEST] = stretch->longest_ns,
+    const uint64_t figures_ns[BASELINE_STATISTICS] = {
+        [BASELINE_MEAN] = window->length_ns / window->steps,
+        [BASELINE_MEAN_WORK] = (window->length_ns - window->input_ns) / window->steps,
+        [BASELINE_LONGEST] = window->longest_ns,
     };
-    size_t slot = pace->stretches++ % PACE_STRETCHES;
-    size_t count = min_u64(pace->stretches, PACE_STRETCHES);
-    uint64_t sorted_ns[PACE_STRETCHES];
+    size_t slot = baseline->window_count++ % BASELINE_WINDOWS;
+    size_t count = min_u64(baseline->window_count, BASELINE_WINDOWS);
+    uint64_t sorted_ns[BASELINE_WINDOWS];
 
-    for (enum norm norm = 0; norm < NORMS; norm++) {
-        pace->recent_ns[norm][slot] = figures_ns[norm];
-        memcpy(sorted_ns, pace->recent_ns[norm], count * sizeof(*sorted_ns));
+    for (enum baseline_statistic statistic = 0; statistic < BASELINE_STATISTICS; statistic++) {
+        baseline->recent_ns[statistic][slot] = figures_ns[statistic];
+        memcpy(sorted_ns, baseline->recent_ns[statistic], count * sizeof(*sorted_ns));
         qsort(sorted_ns, count, sizeof(*sorted_ns), compare_u64);
-        pace->norm_ns[norm] = count < LEAST_STRETCHES ? 0 : sorted_ns[(count - 1) / 2];
+        baseline->median_ns[statistic] = count < MIN_WINDOWS ? 0 : sorted_ns[(count - 1) / 2];
     }
 }
 
-struct stretch pace_take_stretch(struct pace *pace, double slow_factor)
+struct step_window step_baseline_close_window(struct step_baseline *baseline, double slow_factor)
 {
-    struct stretch stretch = pace->open;
-    const uint64_t *norm_ns = pace->norm_ns;
+    struct step_window window = baseline->open;
+    const uint64_t *median_ns = baseline->median_ns;
 
-    pace->open = (struct stretch){0};
-    if (!stretch.steps)
-        return stretch;
-    stretch.is_slow =
-        is_much_longer(stretch.length_ns, stretch.steps * norm_ns[NORM_MEAN], slow_factor) ||
-        is_much_longer(stretch.longest_ns, norm_ns[NORM_LONGEST], slow_factor);
-    if (stretch.is_slow)
-        stretch.extra_work_ns =
-            sub_sat(stretch.length_ns - stretch.input_ns, stretch.steps * norm_ns[NORM_MEAN_WORK]);
-    learn(pace, &stretch);
-    return stretch;
+    baseline->open = (struct step_window){0};
+    if (!window.steps)
+        return window;
+    window.is_slow =
+        is_much_longer(window.length_ns, window.steps * median_ns[BASELINE_MEAN], slow_factor) ||
+        is_much_longer(window.longest_ns, median_ns[BASELINE_LONGEST], slow_factor);
+    if (window.is_slow)
+        window.extra_work_ns = sub_sat(window.length_ns - window.input_ns,
+                                       window.steps * median_ns[BASELINE_MEAN_WORK]);
+    learn(baseline, &window);
+    return window;
 }

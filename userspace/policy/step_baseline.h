@@ -10,9 +10,9 @@
 
 #include "base/clock.h"
 
-#define PACE_STRETCHES 300
+#define BASELINE_WINDOWS 300
 
-struct stretch {
+struct step_window {
     struct period period;
     uint64_t steps;
     uint64_t length_ns; /* of its steps, each with the gap before it */
@@ -24,25 +24,25 @@ struct stretch {
 };
 
 /* Each is the median over the recent stretches, and 0 until there are two. */
-enum norm {
-    NORM_MEAN,
-    NORM_MEAN_WORK,
-    NORM_LONGEST,
-    NORMS,
+enum baseline_statistic {
+    BASELINE_MEAN,
+    BASELINE_MEAN_WORK,
+    BASELINE_LONGEST,
+    BASELINE_STATISTICS,
 };
 
 /* A zeroed one knows nothing. */
-struct pace {
-    struct stretch open;
-    size_t stretches;
-    uint64_t recent_ns[NORMS][PACE_STRETCHES];
-    uint64_t norm_ns[NORMS];
+struct step_baseline {
+    struct step_window open;
+    size_t window_count;
+    uint64_t recent_ns[BASELINE_STATISTICS][BASELINE_WINDOWS];
+    uint64_t median_ns[BASELINE_STATISTICS];
 };
 
-void stretch_add_step(struct stretch *stretch, struct period step, uint64_t input_ns);
+void stretch_add_step(struct step_window *window, struct period step, uint64_t input_ns);
 
 /* Whether the open stretch is long enough to be judged. */
-bool pace_has_stretch(const struct pace *pace);
+bool step_baseline_window_is_full(const struct step_baseline *baseline);
 
 /* Judges the open stretch, and learns from it. With a factor of 0, none is slow. */
-struct stretch pace_take_stretch(struct pace *pace, double slow_factor);
+struct step_window step_baseline_close_window(struct step_baseline *baseline, double slow_factor);

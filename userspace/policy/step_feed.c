@@ -34,7 +34,7 @@ static void take_step(void *context, const struct loop *loop, const struct step 
 {
     struct marking_process *process = context;
     const struct loop *main_loop = process->main_loop;
-    struct fed_step fed = {
+    struct feed_step fed = {
         .pid = process->key,
         .period = step_whole_period(step),
         .gap_ns = step->gap.length_ns,
@@ -74,7 +74,7 @@ static void introduce(struct marking_process *process, uint32_t tid, uint64_t ti
     const struct thread *known = thread_find(threads_of(process), tid);
 
     if (thread && (!known || known->born_ns != thread->latest.born_ns))
-        host_threads_introduce(thread, time_ns, feed_record, process);
+        host_threads_emit_records(thread, time_ns, feed_record, process);
 }
 
 static void renew(struct marking_process *process, uint64_t time_ns)

@@ -7,7 +7,7 @@
 
 #include "policy/host_threads.h"
 
-struct fed_step {
+struct feed_step {
     uint32_t pid;
     struct period period; /* with the gap before it */
     uint64_t gap_ns;
@@ -18,7 +18,7 @@ struct fed_step {
 
 struct step_feed {
     const struct host_threads *host_threads;
-    void (*on_step)(void *context, const struct fed_step *step);
+    void (*on_step)(void *context, const struct feed_step *step);
     void (*on_end)(void *context, uint32_t pid); /* of a process that made marks */
     void *context;
     /* Of a recording with samples, in which any loop may be the main one; NULL for the watch. */

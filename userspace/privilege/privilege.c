@@ -53,7 +53,7 @@ bool privilege_is_admin(void)
     return is_admin;
 }
 
-const char *privilege_shortfall(void)
+const char *privilege_missing_features(void)
 {
     return privilege_is_admin()
                ? NULL

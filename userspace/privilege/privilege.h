@@ -16,7 +16,7 @@
 MUST_CHECK struct error *privilege_check(void);
 
 /* What a process that passes that check must still do without, or NULL. */
-const char *privilege_shortfall(void);
+const char *privilege_missing_features(void);
 
 bool privilege_is_admin(void);
 

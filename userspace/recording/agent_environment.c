@@ -83,7 +83,7 @@ void agent_environment_prepare(struct collector_request *request, const char *ad
         snprintf(reason, room, CUDA_VARIABLE " was already set, to %s (unset it)", cuda_tool);
 }
 
-void agent_environment_advise(struct collector_request *request)
+void agent_environment_explain_no_gpu(struct collector_request *request)
 {
     AUTO_FREE char *library = find_library();
     AUTO_FREE char *word = text_for_shell(library ?: "/path/to/" AGENT_LIBRARY);

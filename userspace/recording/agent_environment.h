@@ -13,4 +13,4 @@ MUST_CHECK struct error *agent_listen(char token[AGENT_TOKEN_BYTES],
 void agent_environment_prepare(struct collector_request *request, const char *address);
 
 /* Says in the request why a job that is attached to may have no GPU data, and how to get some. */
-void agent_environment_advise(struct collector_request *request);
+void agent_environment_explain_no_gpu(struct collector_request *request);

@@ -101,7 +101,7 @@ static void ask_daemon(struct collector_client *client, const char *socket)
     AUTO_ERROR struct error *error =
         daemon_get_collector(daemon_socket_path(socket), &client->control_fd);
 
-    client->is_daemons = !error;
+    client->is_from_daemon = !error;
     if (error && !daemon_is_absent(socket, error))
         client->daemon_refusal = error_context(take(error), "going on without the daemon");
 }
@@ -114,7 +114,7 @@ struct error *collector_client_init(struct collector_client *client,
     *client = (struct collector_client){.control_fd = -1};
     if (missing && choice->may_use_daemon)
         ask_daemon(client, choice->socket);
-    if (missing && !client->is_daemons && choice->may_use_sudo && geteuid() != 0)
+    if (missing && !client->is_from_daemon && choice->may_use_sudo && geteuid() != 0)
         no_sudo = start_through_sudo(choice->is_verbose, &client->control_fd);
     return client->control_fd >= 0 ? NULL : start_as_child(client, choice->is_verbose, no_sudo);
 }

@@ -12,8 +12,8 @@
 
 struct job {
     uint32_t key; /* pid */
-    struct pace pace;
-    struct interest interest;
+    struct step_baseline baseline;
+    struct policy_state policy_state;
     uint64_t slow_until_ns;
     uint64_t last_step_ns;
     UT_hash_handle hh;
@@ -25,26 +25,27 @@ struct detail_policy {
     struct host_threads host_threads;
     struct step_feed feed;
     struct job *jobs;
-    struct interest schedule; /* one for all, and also for a recording with no steps */
+    struct policy_state schedule; /* one for all, and also for a recording with no steps */
     bool has_marked_steps;
     struct period request;
-    void (*on_step)(void *context, const struct fed_step *step);
+    void (*on_step)(void *context, const struct feed_step *step);
     void *context;
 };
 
-static void judge_stretch(struct detail_policy *policy, struct job *job)
+static void close_window(struct detail_policy *policy, struct job *job)
 {
-    struct stretch stretch = pace_take_stretch(&job->pace, policy->defaults.slow_factor);
+    struct step_window window =
+        step_baseline_close_window(&job->baseline, policy->defaults.slow_factor);
 
-    if (!stretch.is_slow)
+    if (!window.is_slow)
         return;
-    if (stretch.period.start_ns > job->slow_until_ns + SECOND)
-        policy_want(&job->interest, LOOK_SLOW_STEP, stretch.period.start_ns,
-                    policy->recording.period.end_ns);
-    job->slow_until_ns = stretch.period.end_ns;
+    if (window.period.start_ns > job->slow_until_ns + SECOND)
+        policy_request_capture(&job->policy_state, REASON_SLOW_STEP, window.period.start_ns,
+                               policy->recording.period.end_ns);
+    job->slow_until_ns = window.period.end_ns;
 }
 
-static void take_step(void *context, const struct fed_step *step)
+static void take_step(void *context, const struct feed_step *step)
 {
     struct detail_policy *policy = context;
     struct job *job = hash_find(policy->jobs, step->pid);
@@ -53,16 +54,16 @@ static void take_step(void *context, const struct fed_step *step)
         job = hash_ensure(policy->jobs, step->pid);
     if (!job)
         return;
-    job->interest.progress_ns = max_u64(job->interest.progress_ns, step->period.end_ns);
+    job->policy_state.progress_ns = max_u64(job->policy_state.progress_ns, step->period.end_ns);
     if (!step->is_training)
         return;
-    job->interest.steps++;
+    job->policy_state.steps++;
     job->last_step_ns = period_length(step->period);
     policy->has_marked_steps |= !step->is_sampled;
     policy->on_step(policy->context, step);
-    stretch_add_step(&job->pace.open, step->period, step->input_ns);
-    if (pace_has_stretch(&job->pace))
-        judge_stretch(policy, job);
+    stretch_add_step(&job->baseline.open, step->period, step->input_ns);
+    if (step_baseline_window_is_full(&job->baseline))
+        close_window(policy, job);
 }
 
 static void take_end(void *context, uint32_t pid)
@@ -75,7 +76,7 @@ static void take_end(void *context, uint32_t pid)
     free(job);
 }
 
-struct detail_policy *detail_policy_create(void (*on_step)(void *context, const struct fed_step *),
+struct detail_policy *detail_policy_create(void (*on_step)(void *context, const struct feed_step *),
                                            void *context)
 {
     struct detail_policy *policy = allocate(1, sizeof(*policy));
@@ -107,20 +108,20 @@ void detail_policy_destroy(struct detail_policy *policy)
 }
 
 static void request_if_wanted(struct detail_policy *policy, const struct policy_settings *settings,
-                              struct interest *interest, uint64_t step_ns)
+                              struct policy_state *policy_state, uint64_t step_ns)
 {
     uint64_t now_ns = policy->recording.period.end_ns;
     struct period *request = &policy->request;
 
-    if (!interest->is_wanted)
+    if (!policy_state->is_wanted)
         return;
     /* The step before shows what was usual. */
-    uint64_t from_ns = sub_sat(interest->since_ns, step_ns);
+    uint64_t from_ns = sub_sat(policy_state->since_ns, step_ns);
 
     request->start_ns = period_length(*request) ? min_u64(request->start_ns, from_ns) : from_ns;
     request->end_ns =
-        max_u64(request->end_ns, now_ns + max_u64(settings->look_ns, WINDOW_STEPS * step_ns));
-    policy_note_look(settings, interest, now_ns, NO_JITTER);
+        max_u64(request->end_ns, now_ns + max_u64(settings->capture_ns, WINDOW_STEPS * step_ns));
+    policy_on_capture_begin(settings, policy_state, now_ns, NO_JITTER);
 }
 
 static void review(struct detail_policy *policy)
@@ -132,21 +133,21 @@ static void review(struct detail_policy *policy)
     settings.period_ns = max_u64(settings.period_ns, age_ns / PERIOD_DIVISOR);
     settings.cooldown_ns = max_u64(settings.cooldown_ns, age_ns / COOLDOWN_DIVISOR);
     hash_for_each (job, policy->jobs) {
-        struct interest *interest = &job->interest;
-        uint64_t step_ns = job->pace.norm_ns[NORM_MEAN] ?: job->last_step_ns;
-        unsigned reasons = policy_review(&settings, interest, &job->pace, now_ns);
+        struct policy_state *policy_state = &job->policy_state;
+        uint64_t step_ns = job->baseline.median_ns[BASELINE_MEAN] ?: job->last_step_ns;
+        unsigned reasons = policy_check_triggers(&settings, policy_state, &job->baseline, now_ns);
 
         /* A long start-up may have used all the detail that came before. */
-        if (reasons & 1U << LOOK_NEW_JOB)
-            policy_want(interest, LOOK_NEW_JOB, now_ns, now_ns);
-        if (reasons & 1U << LOOK_HANG)
-            policy_want(interest, LOOK_HANG, interest->progress_ns, now_ns);
-        request_if_wanted(policy, &settings, interest, step_ns);
+        if (reasons & 1U << REASON_NEW_JOB)
+            policy_request_capture(policy_state, REASON_NEW_JOB, now_ns, now_ns);
+        if (reasons & 1U << REASON_HANG)
+            policy_request_capture(policy_state, REASON_HANG, policy_state->progress_ns, now_ns);
+        request_if_wanted(policy, &settings, policy_state, step_ns);
         longest_step_ns = max_u64(longest_step_ns, step_ns);
     }
-    if (policy_review(&settings, &policy->schedule, &(struct pace){0}, now_ns) &
-        1U << LOOK_SCHEDULE)
-        policy_want(&policy->schedule, LOOK_SCHEDULE, now_ns, now_ns);
+    if (policy_check_triggers(&settings, &policy->schedule, &(struct step_baseline){0}, now_ns) &
+        1U << REASON_SCHEDULE)
+        policy_request_capture(&policy->schedule, REASON_SCHEDULE, now_ns, now_ns);
     request_if_wanted(policy, &settings, &policy->schedule, longest_step_ns);
 }
 
@@ -189,7 +190,7 @@ void detail_policy_push(struct detail_policy *policy, const struct record *recor
     }
 }
 
-struct period detail_policy_take_request(struct detail_policy *policy)
+struct period detail_policy_next_request(struct detail_policy *policy)
 {
     struct period request = policy->request;
 

@@ -10,7 +10,7 @@
 struct detail_policy;
 
 /* `on_step` gets the steps of each process's main loop, a second or more after they end. */
-struct detail_policy *detail_policy_create(void (*on_step)(void *context, const struct fed_step *),
+struct detail_policy *detail_policy_create(void (*on_step)(void *context, const struct feed_step *),
                                            void *context);
 void detail_policy_destroy(struct detail_policy *policy);
 
@@ -21,4 +21,4 @@ void detail_policy_push(struct detail_policy *policy, const struct record *recor
 void detail_policy_finish(struct detail_policy *policy);
 
 /* The period that has become wanted since the last call, which may begin in the past; or none. */
-struct period detail_policy_take_request(struct detail_policy *policy);
+struct period detail_policy_next_request(struct detail_policy *policy);

@@ -80,7 +80,7 @@ static struct error *start_writer(struct live_recording *recording, int *pipe_fd
 struct error *live_recording_start(struct live_recording *recording,
                                    struct collector_request *request, struct collector_reply *reply)
 {
-    bool needs_writer = recording->bound_bytes || recording->collector.is_daemons;
+    bool needs_writer = recording->bound_bytes || recording->collector.is_from_daemon;
     AUTO_CLOSE int pipe_fd = -1;
     struct error *error = needs_writer ? start_writer(recording, &pipe_fd) : NULL;
 

@@ -52,7 +52,7 @@ static _Noreturn void run_witness(int fd)
     _exit(EXIT_SUCCESS);
 }
 
-static bool start_witness(struct witness *witness, enum witness_place place)
+static bool start_witness(struct witness *witness, enum witness_group place)
 {
     AUTO_ERROR struct error *error = spawn("a witness", 0, &witness->pid, &witness->fd);
 
@@ -81,7 +81,7 @@ struct error *signal_relay_init(struct signal_relay *relay)
     relay->interrupt_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     bool is_ready = relay->signal_fd >= 0 && relay->child_fd >= 0 && relay->interrupt_fd >= 0;
 
-    for (enum witness_place place = 0; is_ready && place < WITNESSES; place++)
+    for (enum witness_group place = 0; is_ready && place < WITNESSES; place++)
         is_ready = start_witness(&relay->witnesses[place], place);
     return is_ready ? NULL : error_system(errno, "cannot prepare to pass signals on");
 }
@@ -110,7 +110,7 @@ static void forward(struct signal_relay *relay, int number, pid_t sender)
 
     if (number == SIGINT || number == SIGTERM || number == SIGQUIT)
         eventfd_write(relay->interrupt_fd, 1);
-    for (enum witness_place place = 0; place < WITNESSES; place++)
+    for (enum witness_group place = 0; place < WITNESSES; place++)
         ask_witness(&relay->witnesses[place], number);
     bool was_for_group = has_seen(&relay->witnesses[IN_OUR_GROUP], number);
     bool was_for_all = has_seen(&relay->witnesses[IN_OWN_GROUP], number);

@@ -13,7 +13,7 @@
 
 #include "recording/job.h"
 
-enum witness_place {
+enum witness_group {
     IN_OUR_GROUP,
     IN_OWN_GROUP,
     WITNESSES,

@@ -16,7 +16,7 @@ void step_times_deinit(struct step_times *times)
     hash_destroy(times->unwritten, free);
 }
 
-void step_times_add(struct step_times *times, const struct fed_step *step)
+void step_times_add(struct step_times *times, const struct feed_step *step)
 {
     vector_push(&times->undecided, *step);
 }
@@ -33,7 +33,7 @@ static void write_out(struct step_times *times, struct unwritten_steps *steps)
 }
 
 static void decide_step(struct step_times *times, const struct period_set *pauses,
-                        const struct fed_step *step)
+                        const struct feed_step *step)
 {
     struct unwritten_steps *steps = hash_ensure(times->unwritten, step->pid);
     struct step_times_record *sums = &steps->record.step_times;

@@ -11,14 +11,14 @@ struct step_times {
     struct capture_writer *writer; /* may be NULL until there is a pause */
     uint32_t steps_per_record;
 
-    VECTOR(struct fed_step) undecided;
+    VECTOR(struct feed_step) undecided;
     struct unwritten_steps *unwritten;
 };
 
 void step_times_deinit(struct step_times *times);
 
 /* Holds the step until it is known whether it has detail. */
-void step_times_add(struct step_times *times, const struct fed_step *step);
+void step_times_add(struct step_times *times, const struct feed_step *step);
 
 /* `pauses` is final up to `until_ns`. With UINT64_MAX, all that is held is written. */
 void step_times_decide(struct step_times *times, const struct period_set *pauses,

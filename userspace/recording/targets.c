@@ -54,7 +54,7 @@ void targets_deinit(struct targets *targets)
     close_indirect(&targets->signal_fd);
 }
 
-bool targets_attend(struct targets *targets, uint64_t deadline_ns, int watched_fd)
+bool targets_wait(struct targets *targets, uint64_t deadline_ns, int watched_fd)
 {
     for (uint64_t left_ns; !targets->have_ended;) {
         size_t count = targets->process_fds.count;

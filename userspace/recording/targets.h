@@ -18,4 +18,4 @@ void targets_deinit(struct targets *targets);
 
 /* Returns true at the deadline; false once they have ended, at a signal, or if the fd is readable.
  */
-bool targets_attend(struct targets *targets, uint64_t deadline_ns, int watched_fd);
+bool targets_wait(struct targets *targets, uint64_t deadline_ns, int watched_fd);

@@ -59,7 +59,7 @@ struct thinning {
     uint64_t flushed_ns;
 };
 
-static void take_step(void *context, const struct fed_step *step)
+static void take_step(void *context, const struct feed_step *step)
 {
     struct thinning *thinning = context;
 
@@ -145,7 +145,7 @@ static void resume_detail(struct thinning *thinning, uint64_t now_ns)
     /* Only those born in the pause are new to the reader. */
     hash_for_each (thread, thinning->host_threads.threads)
         if (!thread->has_exited && thread->latest.born_ns >= thinning->changed_ns)
-            host_threads_introduce(thread, now_ns, add_record, writer);
+            host_threads_emit_records(thread, now_ns, add_record, writer);
     thinning->is_paused = false;
     thinning->changed_ns = now_ns;
     thinning->window_limit_bytes =
@@ -268,7 +268,7 @@ static int copy_chunk(struct thinning *thinning, const struct chunk_header *head
     if (is_first || thinning->copied_bytes > thinning->bound_bytes / 4) {
         chunk_decode(header, payload, push_to_policy, thinning->policy);
         chunk_decode(header, payload, follow_record, thinning);
-        detail_policy_take_request(thinning->policy);
+        detail_policy_next_request(thinning->policy);
     }
     int failure = write_all(thinning->fd, header, sizeof(*header));
 
@@ -277,7 +277,7 @@ static int copy_chunk(struct thinning *thinning, const struct chunk_header *head
 
 static void take_request(struct thinning *thinning)
 {
-    struct period request = detail_policy_take_request(thinning->policy);
+    struct period request = detail_policy_next_request(thinning->policy);
     struct period *wanted = &thinning->wanted;
 
     if (!period_length(request))

@@ -13,26 +13,26 @@
 #define SERVER_FD 3
 #define CHANNEL_FD 4
 
-static struct error *await_capture(const struct capture_order *order, int *capture_fd)
+static struct error *await_capture(const struct capture_request *capture, int *capture_fd)
 {
-    AUTO_CLOSE int line_fd = -1;
-    struct error *error = capture_line_order(CHANNEL_FD, order, &line_fd);
-    struct pollfd fds[] = {{line_fd, POLLIN}, {SERVER_FD, POLLIN}};
+    AUTO_CLOSE int request_fd = -1;
+    struct error *error = request_socket_send_request(CHANNEL_FD, capture, &request_fd);
+    struct pollfd fds[] = {{request_fd, POLLIN}, {SERVER_FD, POLLIN}};
 
     if (error)
         return error;
     TEMP_FAILURE_RETRY(poll(fds, ARRAY_LENGTH(fds), -1));
-    shutdown(line_fd, SHUT_WR);
-    return capture_line_collect(line_fd, capture_fd);
+    shutdown(request_fd, SHUT_WR);
+    return request_socket_read_reply(request_fd, capture_fd);
 }
 
 static void work(const struct profile_request *request, uint64_t max_bytes)
 {
     AUTO_CLOSE int capture_fd = -1, reply_fd = -1;
-    struct error *error = await_capture(&request->order, &capture_fd);
+    struct error *error = await_capture(&request->capture, &capture_fd);
 
     error = error ?: profile_reply_from_capture(capture_fd, request->form, max_bytes, &reply_fd);
-    capture_line_deliver(SERVER_FD, error, reply_fd);
+    request_socket_send_reply(SERVER_FD, error, reply_fd);
 }
 
 struct error *capture_worker_init(struct capture_worker *worker, int channel_fd,
@@ -60,7 +60,7 @@ void capture_worker_deinit(struct capture_worker *worker)
     worker->pid = 0;
 }
 
-void capture_worker_hurry(struct capture_worker *worker)
+void capture_worker_stop_early(struct capture_worker *worker)
 {
     shutdown(worker->fd, SHUT_WR);
 }

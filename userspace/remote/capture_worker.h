@@ -11,7 +11,7 @@
 
 struct capture_worker {
     pid_t pid; /* 0 if there is none */
-    int fd;    /* becomes readable, for capture_line_collect, with the reply */
+    int fd;    /* becomes readable, for request_socket_read_reply, with the reply */
 };
 
 MUST_CHECK struct error *capture_worker_init(struct capture_worker *worker, int channel_fd,
@@ -22,4 +22,4 @@ MUST_CHECK struct error *capture_worker_init(struct capture_worker *worker, int 
 void capture_worker_deinit(struct capture_worker *worker);
 
 /* Has it reply with what has been recorded so far. */
-void capture_worker_hurry(struct capture_worker *worker);
+void capture_worker_stop_early(struct capture_worker *worker);

@@ -18,7 +18,7 @@
 
 struct exchange {
     int fd;
-    struct grpc_answer *answer;
+    struct grpc_client_reply *answer;
     VECTOR(uint8_t) request;
     size_t sent_bytes;
     bool has_status;
@@ -32,7 +32,7 @@ static void exchange_deinit(struct exchange *exchange)
     free(exchange->explanation);
 }
 
-void grpc_answer_deinit(struct grpc_answer *answer)
+void grpc_client_reply_deinit(struct grpc_client_reply *answer)
 {
     vector_deinit(&answer->body);
 }
@@ -91,7 +91,7 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
 static int on_data(nghttp2_session *session, uint8_t flags, int32_t stream, const uint8_t *data,
                    size_t size, void *context)
 {
-    struct grpc_answer *answer = ((struct exchange *)context)->answer;
+    struct grpc_client_reply *answer = ((struct exchange *)context)->answer;
 
     if (answer->body.count + size > MAX_BODY_BYTES)
         return NGHTTP2_ERR_CALLBACK_FAILURE;
@@ -133,7 +133,7 @@ static nghttp2_session *session_create(struct exchange *exchange)
 DEFINE_GUARD(nghttp2_session *, nghttp2_session_del)
 
 static void submit(nghttp2_session *session, struct exchange *exchange,
-                   const struct grpc_question *question)
+                   const struct grpc_client_request *question)
 {
     size_t size = cursor_left(&question->message);
     uint64_t timeout_s = sub_sat(question->deadline_ns, monotonic_ns()) / SECOND + 1;
@@ -180,7 +180,8 @@ static struct error *converse(nghttp2_session *session, struct exchange *exchang
                : error_new("the answer is not gRPC (is this the profiler's port?)");
 }
 
-struct error *grpc_ask_on(int fd, const struct grpc_question *question, struct grpc_answer *answer)
+struct error *grpc_client_call_on(int fd, const struct grpc_client_request *question,
+                                  struct grpc_client_reply *answer)
 {
     CLEANUP(exchange_deinit) struct exchange exchange = {fd, answer};
     CLEANUP(nghttp2_session_del_indirect) nghttp2_session *session = session_create(&exchange);
@@ -245,10 +246,12 @@ static struct error *dial(const char *address, uint64_t deadline_ns, int *fd)
                                    NO_SERVER_REMEDY);
 }
 
-struct error *grpc_ask(const struct grpc_question *question, struct grpc_answer *answer)
+struct error *grpc_client_call(const struct grpc_client_request *question,
+                               struct grpc_client_reply *answer)
 {
     AUTO_CLOSE int fd = -1;
 
     answer->status = GRPC_UNAVAILABLE;
-    return dial(question->address, question->deadline_ns, &fd) ?: grpc_ask_on(fd, question, answer);
+    return dial(question->address, question->deadline_ns, &fd)
+               ?: grpc_client_call_on(fd, question, answer);
 }

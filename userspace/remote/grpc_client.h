@@ -5,7 +5,7 @@
 #include "base/vector.h"
 #include "remote/grpc.h"
 
-struct grpc_question {
+struct grpc_client_request {
     const char *address; /* HOST:PORT or [ADDRESS]:PORT */
     const char *method;
     struct cursor message;
@@ -13,16 +13,17 @@ struct grpc_question {
 };
 
 /* Start from a zeroed one, and deinit it even if the call fails. */
-struct grpc_answer {
+struct grpc_client_reply {
     enum grpc_status status;
     struct cursor message; /* within the body */
     VECTOR(uint8_t) body;
 };
-void grpc_answer_deinit(struct grpc_answer *answer);
+void grpc_client_reply_deinit(struct grpc_client_reply *answer);
 
 /* There is an error unless the status is GRPC_OK. */
-MUST_CHECK struct error *grpc_ask(const struct grpc_question *question, struct grpc_answer *answer);
+MUST_CHECK struct error *grpc_client_call(const struct grpc_client_request *question,
+                                          struct grpc_client_reply *answer);
 
 /* The same on a borrowed socket that is connected, and does not block. */
-MUST_CHECK struct error *grpc_ask_on(int fd, const struct grpc_question *question,
-                                     struct grpc_answer *answer);
+MUST_CHECK struct error *grpc_client_call_on(int fd, const struct grpc_client_request *question,
+                                             struct grpc_client_reply *answer);

@@ -68,7 +68,7 @@ static void call_destroy(struct grpc_call *call)
     free(call);
 }
 
-void grpc_call_watch(struct grpc_call *call, void (*on_close)(void *context), void *context)
+void grpc_call_defer(struct grpc_call *call, void (*on_close)(void *context), void *context)
 {
     call->on_close = on_close;
     call->context = context;
@@ -442,7 +442,7 @@ bool grpc_connection_is_busy(const struct grpc_connection *connection)
     return false;
 }
 
-void grpc_connection_wind_down(struct grpc_connection *connection)
+void grpc_connection_shut_down(struct grpc_connection *connection)
 {
     nghttp2_submit_goaway(connection->session, NGHTTP2_FLAG_NONE,
                           nghttp2_session_get_last_proc_stream_id(connection->session),

@@ -41,13 +41,13 @@ void grpc_connection_destroy(struct grpc_connection *connection);
 bool grpc_connection_is_busy(const struct grpc_connection *connection);
 
 /* It takes no more calls, and ends when those under way have. */
-void grpc_connection_wind_down(struct grpc_connection *connection);
+void grpc_connection_shut_down(struct grpc_connection *connection);
 
 /*
  * `on_close` comes once, when the answer has been sent, the client has cancelled or gone, or the
  * deadline has passed. The call is no more by then. It never comes from within these functions.
  */
-void grpc_call_watch(struct grpc_call *call, void (*on_close)(void *context), void *context);
+void grpc_call_defer(struct grpc_call *call, void (*on_close)(void *context), void *context);
 
 /* The client's address, without its port. */
 const char *grpc_call_peer(const struct grpc_call *call);

@@ -105,12 +105,12 @@ void grpc_server_destroy(struct grpc_server *server)
     free(server);
 }
 
-void grpc_server_wind_down(struct grpc_server *server)
+void grpc_server_shut_down(struct grpc_server *server)
 {
     event_del(server->arrival);
     evtimer_del(server->pause);
     close_indirect(&server->listener_fd);
     vector_for_each (connection, &server->connections)
-        grpc_connection_wind_down(*connection);
+        grpc_connection_shut_down(*connection);
     leave_if_done(server);
 }

@@ -14,4 +14,4 @@ struct grpc_server *grpc_server_create(struct event_base *base, int listener_fd,
 void grpc_server_destroy(struct grpc_server *server);
 
 /* Stops listening, and ends the event loop when the calls under way have been answered. */
-void grpc_server_wind_down(struct grpc_server *server);
+void grpc_server_shut_down(struct grpc_server *server);

@@ -26,9 +26,9 @@ bool profile_request_parse(struct cursor bytes, struct profile_request *request)
     uint64_t duration_ms = options->duration_ms ?: message->duration_ms;
 
     *request = (struct profile_request){
-        .order = {min_u64(duration_ms, UINT64_MAX / MILLISECOND) * MILLISECOND,
-                  levels->host_tracer_level, levels->python_tracer_level,
-                  levels->device_tracer_level},
+        .capture = {min_u64(duration_ms, UINT64_MAX / MILLISECOND) * MILLISECOND,
+                    levels->host_tracer_level, levels->python_tracer_level,
+                    levels->device_tracer_level},
         .delay_ns = sub_sat(options->start_timestamp_ns, clock_ns(CLOCK_REALTIME)),
         .form = form_of(message),
     };
@@ -41,10 +41,10 @@ struct error *profile_request_check(const struct profile_request *request,
                                     const struct remote_limits *limits, uint64_t deadline_ns)
 {
     uint64_t needed_ns =
-        request->delay_ns + min_u64(request->order.duration_ns, limits->max_duration_ns);
+        request->delay_ns + min_u64(request->capture.duration_ns, limits->max_duration_ns);
     uint64_t left_ns = sub_sat(deadline_ns, monotonic_ns());
 
-    if (!request->order.duration_ns)
+    if (!request->capture.duration_ns)
         return error_new("the duration is 0 (ask for at least 1 ms)");
     if (request->delay_ns > MAX_DELAY_NS)
         return error_new("the capture is to begin in %s, and this server waits for at most %s "

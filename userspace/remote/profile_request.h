@@ -3,8 +3,8 @@
 #pragma once
 
 #include "base/clock.h"
-#include "remote/capture_line.h"
 #include "remote/grpc_connection.h"
+#include "remote/request_socket.h"
 
 #define PROFILE_METHOD "/tensorflow.ProfilerService/Profile"
 #define TERMINATE_METHOD "/tensorflow.ProfilerService/Terminate"
@@ -19,7 +19,7 @@ enum reply_form {
 };
 
 struct profile_request {
-    struct capture_order order;
+    struct capture_request capture;
     uint64_t delay_ns;
     enum reply_form form;
     char session[128]; /* its beginning, for Terminate */

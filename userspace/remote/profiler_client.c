@@ -37,18 +37,18 @@ static char *file_name_of(const char *address)
 /* A server that knows neither our tool nor emit_xspace writes the file itself. */
 static uint8_t *pack_request(const struct errand *errand, size_t *size)
 {
-    const struct capture_order *order = &errand->settings->order;
+    const struct capture_request *capture = &errand->settings->capture;
     AUTO_FREE char *root = copy_string(errand->settings->session);
     Profiler__Options options = PROFILER__OPTIONS__INIT;
     Profiler__Request request = PROFILER__REQUEST__INIT;
 
     options.version = 1;
-    options.host_tracer_level = order->host_level;
-    options.python_tracer_level = order->python_level;
-    options.device_tracer_level = order->device_level;
+    options.host_tracer_level = capture->host_level;
+    options.python_tracer_level = capture->python_level;
+    options.device_tracer_level = capture->device_level;
     options.enable_hlo_proto = true;
     options.start_timestamp_ns = errand->start_realtime_ns;
-    options.duration_ms = request.duration_ms = order->duration_ns / MILLISECOND;
+    options.duration_ms = request.duration_ms = capture->duration_ns / MILLISECOND;
     request.options = &options;
     request.n_tools = 1;
     request.tools = (char *[]){CAPTURE_TOOL};
@@ -105,15 +105,16 @@ static struct error *attempt(const struct errand *errand, bool *may_retry)
     const struct trace_settings *settings = errand->settings;
     size_t size;
     AUTO_FREE uint8_t *request = pack_request(errand, &size);
-    CLEANUP(grpc_answer_deinit) struct grpc_answer answer = {0};
-    uint64_t deadline_ns = monotonic_ns() + settings->delay_ns + settings->order.duration_ns +
-                           max_u64(LEAST_TIMEOUT_NS, settings->order.duration_ns);
-    struct error *error = grpc_ask(&(struct grpc_question){errand->server->address, PROFILE_METHOD,
-                                                           cursor_over(request, size), deadline_ns},
-                                   &answer);
+    CLEANUP(grpc_client_reply_deinit) struct grpc_client_reply answer = {0};
+    uint64_t deadline_ns = monotonic_ns() + settings->delay_ns + settings->capture.duration_ns +
+                           max_u64(LEAST_TIMEOUT_NS, settings->capture.duration_ns);
+    struct error *error =
+        grpc_client_call(&(struct grpc_client_request){errand->server->address, PROFILE_METHOD,
+                                                       cursor_over(request, size), deadline_ns},
+                         &answer);
 
     *may_retry = answer.status == GRPC_UNAVAILABLE || answer.status == GRPC_ALREADY_EXISTS;
-    errand->server->is_taken = answer.status == GRPC_ALREADY_EXISTS;
+    errand->server->is_busy = answer.status == GRPC_ALREADY_EXISTS;
     if (error)
         return error;
     Profiler__Response *response =

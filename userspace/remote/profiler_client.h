@@ -2,11 +2,11 @@
 /* Asks profiler servers, ours or TensorFlow's or JAX's, for a capture each at the same time. */
 #pragma once
 
-#include "remote/capture_line.h"
+#include "remote/request_socket.h"
 
 struct trace_settings {
     const char *session; /* an absolute path: LOGDIR/plugins/profile/SESSION, which exists */
-    struct capture_order order;
+    struct capture_request capture;
     uint64_t delay_ns;
     uint64_t attempts;
 };
@@ -14,7 +14,7 @@ struct trace_settings {
 struct traced_server {
     const char *address;
     struct error *error; /* the caller's to destroy */
-    bool is_taken;       /* the error is that another profiler is running there */
+    bool is_busy;        /* the error is that another profiler is running there */
     bool gave_capture;   /* else an XSpace, or an error */
 };
 

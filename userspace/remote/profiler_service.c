@@ -69,7 +69,7 @@ static void on_outcome(evutil_socket_t fd, short what, void *context)
     struct capture *capture = context;
     int reply_fd = -1;
     struct error *error = what & EV_READ
-                              ? capture_line_collect(fd, &reply_fd)
+                              ? request_socket_read_reply(fd, &reply_fd)
                               : error_new("the capture has not ended %s after it should have (is "
                                           "a process stopped, or the host overloaded?)",
                                           format_duration(OVERTIME_NS).text);
@@ -99,7 +99,7 @@ static void on_delay_over(evutil_socket_t fd, short what, void *context)
 static void end_early(struct capture *capture)
 {
     if (capture->worker.pid) {
-        capture_worker_hurry(&capture->worker);
+        capture_worker_stop_early(&capture->worker);
     } else if (evtimer_pending(capture->delay, NULL)) {
         evtimer_del(capture->delay);
         fail(capture, error_new("the capture was ended before its delay had passed"));
@@ -131,11 +131,11 @@ static void begin(struct service *service, struct grpc_call *call,
         .call = call,
         .request = *request,
         .end_ns = monotonic_ns() + request->delay_ns +
-                  min_u64(request->order.duration_ns, service->limits.max_duration_ns),
+                  min_u64(request->capture.duration_ns, service->limits.max_duration_ns),
         .delay = evtimer_new(service->base, on_delay_over, capture),
     };
     vector_push(&service->captures, capture);
-    grpc_call_watch(call, capture_destroy, capture);
+    grpc_call_defer(call, capture_destroy, capture);
     timer_set(capture->delay, request->delay_ns);
 }
 
@@ -214,7 +214,7 @@ static void on_signal(evutil_socket_t number, short what, void *context)
 
     vector_for_each (capture, &service->captures)
         end_early(*capture);
-    grpc_server_wind_down(service->server);
+    grpc_server_shut_down(service->server);
     event_base_loopexit(service->base, &(struct timeval){.tv_sec = FAREWELL_S});
 }
 

@@ -2,7 +2,7 @@
 /* tensorflow.ProfilerService, which XProf's and TensorBoard's Capture Profile button calls. */
 #pragma once
 
-#include "remote/capture_line.h"
+#include "remote/request_socket.h"
 
 /*
  * Takes the listening socket, and gets its recordings through the channel. At SIGTERM it stops

@@ -27,7 +27,7 @@ static size_t size_of(size_t slot)
     return slot < LARGE_BUFFERS ? LARGE_BYTES : SMALL_BYTES;
 }
 
-uint8_t *buffer_lend(size_t *size_bytes)
+uint8_t *cupti_buffer_acquire(size_t *size_bytes)
 {
     *size_bytes = 0;
     for (size_t i = 0; i < BUFFERS; i++) {
@@ -57,12 +57,12 @@ static size_t slot_of(const uint8_t *buffer)
     return i;
 }
 
-bool buffer_is_ours(const uint8_t *buffer)
+bool cupti_buffer_is_ours(const uint8_t *buffer)
 {
     return buffer && slot_of(buffer) < BUFFERS;
 }
 
-void buffer_return(const uint8_t *buffer)
+void cupti_buffer_release(const uint8_t *buffer)
 {
     size_t i = slot_of(buffer);
 
@@ -72,24 +72,24 @@ void buffer_return(const uint8_t *buffer)
     __atomic_clear(&slots[i].is_lent, __ATOMIC_RELEASE);
 }
 
-bool buffer_was_ever_lent(void)
+bool cupti_buffers_were_used(void)
 {
     return __atomic_load_n(&lendings, __ATOMIC_RELAXED) > 0;
 }
 
-bool buffers_are_scarce(void)
+bool cupti_buffers_are_scarce(void)
 {
     return __atomic_load_n(&lendings, __ATOMIC_RELAXED) >=
            __atomic_load_n(&returns, __ATOMIC_RELAXED) + SCARCE_FROM;
 }
 
-uint64_t buffer_traffic(void)
+uint64_t cupti_buffers_use_count(void)
 {
     return __atomic_load_n(&lendings, __ATOMIC_RELAXED) +
            __atomic_load_n(&returns, __ATOMIC_RELAXED);
 }
 
-size_t buffer_bytes_filled(void)
+size_t cupti_buffers_filled_bytes(void)
 {
     size_t bytes = 0;
 

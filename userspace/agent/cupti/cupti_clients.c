@@ -38,7 +38,7 @@ static int register_callbacks(buffer_request *request, buffer_completion *comple
     return real->register_callbacks(request, complete);
 }
 
-void cupti_watch_for_clients(const struct cupti *cupti, void (*give_way)(void))
+void cupti_hook_other_clients(const struct cupti *cupti, void (*yield_cupti)(void))
 {
     const struct interposition list[] = {
         {.original = cupti->subscribe, .replacement = subscribe},
@@ -49,6 +49,6 @@ void cupti_watch_for_clients(const struct cupti *cupti, void (*give_way)(void))
     };
 
     real = cupti;
-    before_call = give_way;
+    before_call = yield_cupti;
     interpose(list, ARRAY_LENGTH(list));
 }

@@ -8,5 +8,5 @@
 
 #include "agent/cupti/cupti_abi.h"
 
-/* `give_way` runs on that client's thread, ahead of each call by which it sets CUPTI up. */
-void cupti_watch_for_clients(const struct cupti *cupti, void (*give_way)(void));
+/* `yield_cupti` runs on that client's thread, ahead of each call by which it sets CUPTI up. */
+void cupti_hook_other_clients(const struct cupti *cupti, void (*yield_cupti)(void));

@@ -30,7 +30,7 @@ static uint64_t a_while_before(uint64_t time_ns)
 
 struct reading {
     uint64_t ours_ns;
-    uint64_t ahead_ns;
+    uint64_t offset_ns;
     uint64_t error_ns;
 };
 
@@ -39,10 +39,10 @@ struct reading {
 static void refine(struct reading *reading)
 {
     uint64_t tick_ns = clock_ns(CLOCK_MONOTONIC_COARSE);
-    uint64_t ahead_ns = clock_ns(CLOCK_REALTIME_COARSE) - tick_ns;
+    uint64_t offset_ns = clock_ns(CLOCK_REALTIME_COARSE) - tick_ns;
 
-    if (distance(ahead_ns, reading->ahead_ns) <= reading->error_ns + 1)
-        reading->ahead_ns = ahead_ns;
+    if (distance(offset_ns, reading->offset_ns) <= reading->error_ns + 1)
+        reading->offset_ns = offset_ns;
 }
 
 /* The quickest of several, since we may be preempted in any. */
@@ -58,14 +58,14 @@ static bool read_both(const struct cupti *cupti, struct reading *best)
 
         if (error_ns < best->error_ns)
             *best = (struct reading){.ours_ns = before_ns + error_ns,
-                                     .ahead_ns = theirs_ns - before_ns - error_ns,
+                                     .offset_ns = theirs_ns - before_ns - error_ns,
                                      .error_ns = error_ns};
     }
     refine(best);
     return best->error_ns < QUICK_READING_NS;
 }
 
-void cupti_clock_anchor(const struct cupti *cupti)
+void cupti_clock_calibrate(const struct cupti *cupti)
 {
     struct clock_map *map = &state.map;
     struct reading reading;
@@ -73,12 +73,12 @@ void cupti_clock_anchor(const struct cupti *cupti)
     if (!read_both(cupti, &reading))
         return;
     pthread_mutex_lock(&state.lock);
-    uint64_t change_ns = distance(reading.ahead_ns, map->ahead_ns);
+    uint64_t change_ns = distance(reading.offset_ns, map->offset_ns);
 
     if (!state.anchored_ns) {
         map->earliest_ns = a_while_before(reading.ours_ns);
     } else if (change_ns > JUMP_NS) {
-        map->formerly_ahead_ns = map->ahead_ns;
+        map->former_offset_ns = map->offset_ns;
         map->former_earliest_ns = a_while_before(state.anchored_ns);
         map->former_latest_ns = reading.ours_ns;
         map->earliest_ns = state.anchored_ns;
@@ -87,7 +87,7 @@ void cupti_clock_anchor(const struct cupti *cupti)
     }
     /* Following the noise of the readings would make adjoining kernels overlap. */
     if (change_ns > reading.error_ns + DRIFT_NS)
-        map->ahead_ns = reading.ahead_ns;
+        map->offset_ns = reading.offset_ns;
     state.anchored_ns = reading.ours_ns;
     pthread_mutex_unlock(&state.lock);
 }
@@ -118,7 +118,7 @@ struct clock_map cupti_clock_map(void)
 
 bool clock_map_convert(const struct clock_map *map, uint64_t *time_ns)
 {
-    uint64_t current_ns = *time_ns - map->ahead_ns, former_ns = *time_ns - map->formerly_ahead_ns;
+    uint64_t current_ns = *time_ns - map->offset_ns, former_ns = *time_ns - map->former_offset_ns;
     bool is_current = current_ns >= map->earliest_ns && current_ns < map->latest_ns;
     bool is_former = former_ns >= map->former_earliest_ns && former_ns < map->former_latest_ns;
 

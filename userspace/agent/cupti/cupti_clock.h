@@ -11,18 +11,18 @@
 #include "agent/cupti/cupti_abi.h"
 
 /* Call before any record is made, and before each flush. */
-void cupti_clock_anchor(const struct cupti *cupti);
+void cupti_clock_calibrate(const struct cupti *cupti);
 
 /* Whether another client has given CUPTI its own clock, as torch.profiler does. */
 bool cupti_clock_was_replaced(const struct cupti *cupti);
 
 /* All times but the offsets are CLOCK_MONOTONIC. */
 struct clock_map {
-    uint64_t ahead_ns; /* of CUPTI's clock; it wraps if that is behind */
+    uint64_t offset_ns; /* of CUPTI's clock; it wraps if that is behind */
     uint64_t earliest_ns;
     uint64_t latest_ns;
     /* For a while after a jump, records from before it still arrive. */
-    uint64_t formerly_ahead_ns;
+    uint64_t former_offset_ns;
     uint64_t former_earliest_ns;
     uint64_t former_latest_ns;
 };

@@ -80,7 +80,7 @@ static void on_buffer_request(uint8_t **buffer, size_t *size, size_t *max_record
 {
     int saved_errno = errno;
 
-    *buffer = buffer_lend(size);
+    *buffer = cupti_buffer_acquire(size);
     *max_records = 0;
     errno = saved_errno;
 }
@@ -88,7 +88,7 @@ static void on_buffer_request(uint8_t **buffer, size_t *size, size_t *max_record
 static void on_buffer_complete(void *context, uint32_t stream, uint8_t *buffer, size_t size,
                                size_t valid_size)
 {
-    if (!buffer_is_ours(buffer))
+    if (!cupti_buffer_is_ours(buffer))
         return;
     struct clock_map clock = cupti_clock_map();
     bool is_forced = __atomic_load_n(&state.is_forcing, __ATOMIC_RELAXED);
@@ -99,7 +99,7 @@ static void on_buffer_complete(void *context, uint32_t stream, uint8_t *buffer, 
         cupti_forward_record(record, &state.run, &clock, is_forced);
     if (result != RESULT_END_OF_BUFFER)
         subscribers_count(AGENT_CUPTI_UNREADABLE, 1);
-    buffer_return(buffer);
+    cupti_buffer_release(buffer);
 }
 
 /* On the job's threads, or CUPTI's. */
@@ -132,7 +132,7 @@ int cupti_flush(bool is_forced)
     size_t dropped = 0;
 
     /* Before the first buffer, a flush can deadlock. */
-    if (!buffer_was_ever_lent() || why_lost())
+    if (!cupti_buffers_were_used() || why_lost())
         return RESULT_OK;
     /* Even before a forced one: what then lacks times has not ended, and was not just untimed. */
     int result = state.cupti.flush(0);
@@ -147,7 +147,7 @@ int cupti_flush(bool is_forced)
     return result;
 }
 
-void cupti_switch_off(void)
+void cupti_disable(void)
 {
     for (size_t i = 0; i < ARRAY_LENGTH(wanted) && !why_lost(); i++)
         if (state.enabled[i] == RESULT_OK)
@@ -167,7 +167,7 @@ void cupti_abandon(void)
 /* The driver describes its devices as it starts, which may be before it tells us. */
 static void describe_devices(void)
 {
-    if (state.has_dumped_devices || !buffer_was_ever_lent() || !state.cupti.enable_and_dump)
+    if (state.has_dumped_devices || !cupti_buffers_were_used() || !state.cupti.enable_and_dump)
         return;
     state.has_dumped_devices = true;
     if (!subscribers_knows_devices())
@@ -177,7 +177,7 @@ static void describe_devices(void)
 /* An idle GPU and a stolen stream look alike, so ask for a few records and see where they go. */
 static void review_silence(void)
 {
-    uint64_t now_ns = monotonic_ns(), traffic = buffer_traffic();
+    uint64_t now_ns = monotonic_ns(), traffic = cupti_buffers_use_count();
 
     if (traffic != state.silence.traffic || !state.silence.since_ns) {
         state.silence.since_ns = now_ns;
@@ -186,15 +186,15 @@ static void review_silence(void)
     } else if (traffic && now_ns >= state.silence.next_probe_ns && !state.silence.is_suspect &&
                state.cupti.enable_and_dump) {
         uint64_t silent_ns = now_ns - state.silence.since_ns;
-        size_t filled_bytes = buffer_bytes_filled();
+        size_t filled_bytes = cupti_buffers_filled_bytes();
 
         state.silence.is_suspect = state.cupti.enable_and_dump(ACTIVITY_DEVICE) == RESULT_OK &&
                                    cupti_flush(false) == RESULT_OK &&
-                                   buffer_bytes_filled() == filled_bytes &&
-                                   buffer_traffic() == traffic;
+                                   cupti_buffers_filled_bytes() == filled_bytes &&
+                                   cupti_buffers_use_count() == traffic;
         state.silence.next_probe_ns =
             now_ns + (silent_ns < MOST_PROBE_SPACING_NS ? silent_ns : MOST_PROBE_SPACING_NS);
-        traffic = state.silence.is_suspect ? traffic : buffer_traffic();
+        traffic = state.silence.is_suspect ? traffic : cupti_buffers_use_count();
     }
     state.silence.traffic = traffic;
 }
@@ -207,10 +207,10 @@ static void review_silence(void)
 static void review_stall(void)
 {
     uint64_t now_ns = monotonic_ns();
-    size_t filled_bytes = buffer_bytes_filled();
+    size_t filled_bytes = cupti_buffers_filled_bytes();
 
     if (!filled_bytes || filled_bytes != state.stall.filled_bytes ||
-        buffer_traffic() != state.silence.traffic || state.silence.is_suspect) {
+        cupti_buffers_use_count() != state.silence.traffic || state.silence.is_suspect) {
         state.stall.since_ns = now_ns;
     } else if (now_ns - state.stall.since_ns >= STALL_NS << state.stall.flushes) {
         cupti_flush(true);
@@ -226,7 +226,7 @@ uint64_t cupti_silent_since_ns(void)
 
 static const char *flush_and_check(bool is_exiting)
 {
-    int result = cupti_flush(is_exiting || buffers_are_scarce());
+    int result = cupti_flush(is_exiting || cupti_buffers_are_scarce());
 
     if (result != RESULT_OK) {
         snprintf(state.flush_error, sizeof(state.flush_error),
@@ -234,30 +234,32 @@ static const char *flush_and_check(bool is_exiting)
         return state.flush_error;
     }
     /* Declining a request for a buffer can crash CUPTI, so it must not come to that. */
-    return buffers_are_scarce() ? "CUPTI kept hundreds of buffers, and returned none (try another "
-                                  "release, through " CUPTI_OVERRIDE ")"
-                                : NULL;
+    return cupti_buffers_are_scarce()
+               ? "CUPTI kept hundreds of buffers, and returned none (try another "
+                 "release, through " CUPTI_OVERRIDE ")"
+               : NULL;
 }
 
 /* Nothing is switched off at exit, where that can deadlock. */
-const char *cupti_tend(bool is_exiting)
+const char *cupti_poll(bool is_exiting)
 {
     const char *failure = NULL;
 
     if (!why_lost()) {
-        cupti_clock_anchor(&state.cupti);
+        cupti_clock_calibrate(&state.cupti);
         failure = flush_and_check(is_exiting);
     }
     failure = why_lost() ?: failure;
     if (is_exiting)
         return failure;
     if (failure) {
-        cupti_switch_off();
+        cupti_disable();
     } else {
         review_stall();
         describe_devices();
         review_silence();
-        state.stall.filled_bytes = buffer_bytes_filled(); /* those two add records of their own */
+        state.stall.filled_bytes =
+            cupti_buffers_filled_bytes(); /* those two add records of their own */
     }
     return failure;
 }
@@ -290,7 +292,7 @@ static int set_up(const struct cupti *cupti)
 
     if (state.is_set_up || result != RESULT_OK)
         return result;
-    cupti_learn_calls(cupti);
+    cupti_classify_calls(cupti);
     result = cupti->register_callbacks(on_buffer_request, on_buffer_complete);
     state.is_set_up = result == RESULT_OK;
     return result;
@@ -305,7 +307,7 @@ static int enable_kinds(const struct cupti *cupti)
 {
     int result = set_up(cupti);
 
-    cupti_clock_anchor(cupti);
+    cupti_clock_calibrate(cupti);
     for (size_t i = 0; i < ARRAY_LENGTH(wanted); i++) {
         enum activity_kind kind = wanted[i].kind;
         /* Devices are described as the driver starts, which it may have done. */
@@ -317,7 +319,7 @@ static int enable_kinds(const struct cupti *cupti)
         if (kind == ACTIVITY_KERNEL)
             result = result ?: state.enabled[i];
         if (state.enabled[i] == RESULT_OK)
-            cupti_silence_other_calls(cupti, kind);
+            cupti_disable_other_calls(cupti, kind);
     }
     return result;
 }
@@ -351,7 +353,7 @@ static bool start(bool is_late, char detail[CUPTI_DETAIL_BYTES])
     if (result == RESULT_OK) {
         result = enable_kinds(&state.cupti);
         if (result != RESULT_OK)
-            cupti_switch_off();
+            cupti_disable();
     }
     state.is_on = result == RESULT_OK;
     state.was_ever_on |= state.is_on;
@@ -362,14 +364,14 @@ static bool start(bool is_late, char detail[CUPTI_DETAIL_BYTES])
     return state.is_on;
 }
 
-bool cupti_switch_on(bool is_late, void (*give_way)(void), char detail[CUPTI_DETAIL_BYTES])
+bool cupti_enable(bool is_late, void (*yield_cupti)(void), char detail[CUPTI_DETAIL_BYTES])
 {
     if (!state.is_loaded && cupti_load(&state.cupti, state.path)) {
         state.is_loaded = true;
         state.owner = getpid();
         if (state.cupti.get_version)
             state.cupti.get_version(&state.run.version);
-        cupti_watch_for_clients(&state.cupti, give_way);
+        cupti_hook_other_clients(&state.cupti, yield_cupti);
     }
     /* A profiler that does not subscribe may be running already. */
     if (state.is_loaded && is_late && !state.is_on && !why_lost() &&

@@ -11,10 +11,10 @@
 
 /*
  * `detail` gets the library's path and version, or else what went wrong. It may be on already.
- * `give_way` is as in cupti_clients.h.
+ * `yield_cupti` is as in cupti_clients.h.
  */
-bool cupti_switch_on(bool is_late, void (*give_way)(void), char detail[CUPTI_DETAIL_BYTES]);
-void cupti_switch_off(void);
+bool cupti_enable(bool is_late, void (*yield_cupti)(void), char detail[CUPTI_DETAIL_BYTES]);
+void cupti_disable(void);
 
 /* Leaves CUPTI to another client for good, as we found it. It must be off, and flushed. */
 void cupti_abandon(void);
@@ -26,7 +26,7 @@ int cupti_flush(bool is_forced);
  * Call often while it is on: flushes it. Returns NULL, or why no more records will come, in which
  * case it needs no switching off.
  */
-const char *cupti_tend(bool is_exiting);
+const char *cupti_poll(bool is_exiting);
 
 /*
  * Since when our buffers seem to have gone to a client whose arrival we did not see; or 0. It is

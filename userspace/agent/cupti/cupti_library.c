@@ -19,7 +19,7 @@
 #define FIRST_YEAR_NAME 2000 /* the files behind the sonames are called .so.2025.1.1 and so on */
 
 struct search {
-    const struct cupti_seeker *seeker;
+    const struct cupti_search *seeker;
     int driver_major;
     char cudart_directory[PATH_MAX];
     char *note;
@@ -199,7 +199,7 @@ static bool open_library(struct search *search)
     return search->handle != NULL;
 }
 
-bool cupti_load_for(const struct cupti_seeker *seeker, struct cupti *cupti,
+bool cupti_load_for(const struct cupti_search *seeker, struct cupti *cupti,
                     char note[CUPTI_NOTE_BYTES])
 {
     const struct {
@@ -269,7 +269,7 @@ static int newer_major_of(const struct cupti *cupti, int driver_major)
 bool cupti_load(struct cupti *cupti, char note[CUPTI_NOTE_BYTES])
 {
     struct mapped cudart = {.prefix = "libcudart.so"};
-    struct cupti_seeker seeker = {.variable = secure_getenv};
+    struct cupti_search seeker = {.variable = secure_getenv};
     char site_packages[PATH_MAX] = "";
     Dl_info library;
 

@@ -18,7 +18,7 @@ int cuda_driver_version(void);
 bool cupti_load(struct cupti *cupti, char note[CUPTI_NOTE_BYTES]);
 
 /* Lets a process that is not the job search as the job would. */
-struct cupti_seeker {
+struct cupti_search {
     const char *libcudart; /* the path of the one that the job would have loaded, or NULL */
     char *(*variable)(const char *name);
     void (*before_try)(void *context, const char *path); /* may be NULL */
@@ -26,7 +26,7 @@ struct cupti_seeker {
     const char *site_packages; /* of the job's Python, or NULL */
 };
 
-bool cupti_load_for(const struct cupti_seeker *seeker, struct cupti *cupti,
+bool cupti_load_for(const struct cupti_search *seeker, struct cupti *cupti,
                     char note[CUPTI_NOTE_BYTES]);
 
 /* The CUDA release in a library's file name; 0 if the name does not say. */

@@ -68,13 +68,13 @@ static void learn_calls(const struct cupti *cupti, int domain, struct call *call
     }
 }
 
-void cupti_learn_calls(const struct cupti *cupti)
+void cupti_classify_calls(const struct cupti *cupti)
 {
     learn_calls(cupti, DOMAIN_DRIVER, driver_calls);
     learn_calls(cupti, DOMAIN_RUNTIME, runtime_calls);
 }
 
-void cupti_silence_other_calls(const struct cupti *cupti, enum activity_kind kind)
+void cupti_disable_other_calls(const struct cupti *cupti, enum activity_kind kind)
 {
     int (*enable_call)(uint32_t, uint8_t) = NULL;
 

@@ -8,11 +8,11 @@
 #define GRAPHS_VARIABLE "STALLPLANE_CUDA_GRAPHS"
 
 /* Learns the calls from their names. Do it before enabling anything. */
-void cupti_learn_calls(const struct cupti *cupti);
+void cupti_classify_calls(const struct cupti *cupti);
 
 /* Switches off the calls of a kind that queue no work and wait for none. Enabling it undoes this.
  */
-void cupti_silence_other_calls(const struct cupti *cupti, enum activity_kind kind);
+void cupti_disable_other_calls(const struct cupti *cupti, enum activity_kind kind);
 
 /* What decides which fields records have, and which known bugs they may show. */
 struct cupti_run {

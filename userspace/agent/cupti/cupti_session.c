@@ -25,7 +25,7 @@
 #define QUEUED_WORK_MS 200 /* how long work that is under way gets to end when we stop */
 #define LOCK_TIMEOUT_S 3   /* a CUPTI that hangs must not keep the job from going on, or exiting */
 
-struct listener {
+struct recording {
     struct ring_header *ring; /* NULL if there is none */
     bool is_tracing;          /* else its delay has yet to pass */
     bool is_in_doubt;         /* it has been told that its records may have been taken */
@@ -36,10 +36,10 @@ struct listener {
 
 static struct session {
     pthread_mutex_t lock; /* for CUPTI and all of this but the futexes */
-    struct listener listeners[CHANNELS];
-    struct ring_header *dormant; /* NULL unless we were injected */
-    uint32_t wakings[CHANNELS];  /* of the dormant rings, that have been answered */
-    bool awaits_driver;          /* for our own recording, which a forked child is in too */
+    struct recording recordings[CHANNELS];
+    struct ring_header *dormant;    /* NULL unless we were injected */
+    uint32_t activations[CHANNELS]; /* of the dormant rings, that have been answered */
+    bool awaits_driver;             /* for our own recording, which a forked child is in too */
     bool was_injected;
     bool has_exit_handler;
     bool is_inherited;    /* CUPTI hangs in a forked child */
@@ -92,7 +92,7 @@ static void nudge(struct ring_header *ring)
 {
     if (!ring)
         return;
-    __atomic_fetch_or(&ring->stop, STOP_NUDGED, __ATOMIC_SEQ_CST);
+    __atomic_fetch_or(&ring->stop, STOP_RECHECK, __ATOMIC_SEQ_CST);
     wake(&ring->stop);
 }
 
@@ -106,44 +106,44 @@ static bool is_exiting(void)
     return __atomic_load_n(&session.is_exiting, __ATOMIC_SEQ_CST);
 }
 
-static void give_way(void);
+static void yield_cupti(void);
 
 static bool begin_tracing(enum channel_id id, bool is_late, char detail[CUPTI_DETAIL_BYTES])
 {
-    struct listener *listener = &session.listeners[id];
+    struct recording *recording = &session.recordings[id];
 
-    subscribers_set(id, listener->ring);
-    listener->is_tracing = cupti_switch_on(is_late, give_way, detail);
-    listener->began_ns = listener->heard_ns = monotonic_ns();
-    report_at(listener->ring,
-              (struct agent_gpu_status){listener->heard_ns,
-                                        listener->is_tracing ? GPU_TRACING : GPU_UNAVAILABLE,
+    subscribers_set(id, recording->ring);
+    recording->is_tracing = cupti_enable(is_late, yield_cupti, detail);
+    recording->began_ns = recording->heard_ns = monotonic_ns();
+    report_at(recording->ring,
+              (struct agent_gpu_status){recording->heard_ns,
+                                        recording->is_tracing ? GPU_TRACING : GPU_UNAVAILABLE,
                                         is_late},
               detail);
-    if (!listener->is_tracing) {
+    if (!recording->is_tracing) {
         subscribers_set(id, NULL);
-        listener->ring = NULL;
+        recording->ring = NULL;
     } else if (!session.has_exit_handler) {
         /* Registered after CUPTI's own exit handler, and so run before it. */
         session.has_exit_handler = atexit(cupti_session_exit) == 0;
     }
-    return listener->is_tracing;
+    return recording->is_tracing;
 }
 
 static void leave(enum channel_id id, struct agent_gpu_status ending, const char *why)
 {
-    const struct listener *listener = &session.listeners[id];
+    const struct recording *recording = &session.recordings[id];
 
-    if (listener->is_tracing && (ending.state == GPU_CUT_SHORT || !listener->is_in_doubt))
-        report_at(listener->ring, ending, why);
+    if (recording->is_tracing && (ending.state == GPU_CUT_SHORT || !recording->is_in_doubt))
+        report_at(recording->ring, ending, why);
     subscribers_set(id, NULL);
-    session.listeners[id] = (struct listener){0};
+    session.recordings[id] = (struct recording){0};
 }
 
 static bool is_anyone_else_tracing(enum channel_id id)
 {
     for (enum channel_id other = 0; other < CHANNELS; other++)
-        if (other != id && session.listeners[other].is_tracing)
+        if (other != id && session.recordings[other].is_tracing)
             return true;
     return false;
 }
@@ -155,96 +155,97 @@ static void hand_over_and_leave(enum channel_id id, const char *why_cut_short)
     struct agent_gpu_status finish = as_of_now(GPU_FINISHED);
 
     if (is_last)
-        cupti_switch_off();
-    if (buffer_was_ever_lent())
+        cupti_disable();
+    if (cupti_buffers_were_used())
         wait_while(&session.is_exiting, 0, QUEUED_WORK_MS);
     cupti_flush(is_last && !cupti_silent_since_ns());
     leave(id, why_cut_short ? as_of_now(GPU_CUT_SHORT) : finish,
           why_cut_short ?: "the recording ended before the process");
 }
 
-static void review_doubt(struct listener *listener)
+static void review_doubt(struct recording *recording)
 {
-    uint64_t silent_since_ns = listener->is_tracing ? cupti_silent_since_ns() : 0;
+    uint64_t silent_since_ns = recording->is_tracing ? cupti_silent_since_ns() : 0;
     uint64_t end_ns =
-        silent_since_ns > listener->began_ns ? silent_since_ns : listener->began_ns + 1;
+        silent_since_ns > recording->began_ns ? silent_since_ns : recording->began_ns + 1;
 
-    if (silent_since_ns && !listener->is_in_doubt)
-        report_at(listener->ring, (struct agent_gpu_status){end_ns, GPU_CUT_SHORT},
+    if (silent_since_ns && !recording->is_in_doubt)
+        report_at(recording->ring, (struct agent_gpu_status){end_ns, GPU_CUT_SHORT},
                   TAKEN_OVER_REASON);
-    else if (!silent_since_ns && listener->is_in_doubt)
-        report(listener->ring, GPU_TRACING, NULL);
-    listener->is_in_doubt = silent_since_ns;
+    else if (!silent_since_ns && recording->is_in_doubt)
+        report(recording->ring, GPU_TRACING, NULL);
+    recording->is_in_doubt = silent_since_ns;
 }
 
-static void review_listener(enum channel_id id)
+static void update_recording(enum channel_id id)
 {
-    struct listener *listener = &session.listeners[id];
-    uint32_t stop = stop_bits(listener->ring);
-    uint32_t heartbeat = __atomic_load_n(&listener->ring->heartbeat, __ATOMIC_RELAXED);
+    struct recording *recording = &session.recordings[id];
+    uint32_t stop = stop_bits(recording->ring);
+    uint32_t heartbeat = __atomic_load_n(&recording->ring->heartbeat, __ATOMIC_RELAXED);
     char detail[CUPTI_DETAIL_BYTES];
 
-    if (heartbeat != listener->heartbeat)
-        listener->heard_ns = monotonic_ns();
-    listener->heartbeat = heartbeat;
-    review_doubt(listener);
-    if (!listener->is_tracing && (stop & STOP_REQUESTED))
+    if (heartbeat != recording->heartbeat)
+        recording->heard_ns = monotonic_ns();
+    recording->heartbeat = heartbeat;
+    review_doubt(recording);
+    if (!recording->is_tracing && (stop & STOP_REQUESTED))
         leave(id, as_of_now(GPU_FINISHED), NULL);
-    else if (!listener->is_tracing && !(stop & STOP_NOT_YET))
+    else if (!recording->is_tracing && !(stop & STOP_NOT_YET))
         begin_tracing(id, true, detail);
-    else if (listener->is_tracing && (stop & STOP_REQUESTED))
+    else if (recording->is_tracing && (stop & STOP_REQUESTED))
         hand_over_and_leave(id, NULL);
-    else if (listener->is_tracing && monotonic_ns() > listener->heard_ns + SILENCE_MS * MILLISECOND)
+    else if (recording->is_tracing &&
+             monotonic_ns() > recording->heard_ns + SILENCE_MS * MILLISECOND)
         hand_over_and_leave(id, "the collector did not answer for ten seconds");
 }
 
 /* The last collector may have been killed, in which case CUPTI is still on. */
-static void answer_waking(enum channel_id id, struct ring_header *ring, bool is_late)
+static void handle_activation(enum channel_id id, struct ring_header *ring, bool is_late)
 {
-    struct listener *listener = &session.listeners[id];
+    struct recording *recording = &session.recordings[id];
     uint32_t stop = session.dormant && ring ? stop_bits(ring) : 0;
     char detail[CUPTI_DETAIL_BYTES];
 
-    if (stop / STOP_ONE_WAKING == session.wakings[id])
+    if (stop / STOP_ACTIVATION_UNIT == session.activations[id])
         return;
-    session.wakings[id] = stop / STOP_ONE_WAKING;
+    session.activations[id] = stop / STOP_ACTIVATION_UNIT;
     if (stop & (STOP_REQUESTED | STOP_NO_GPU)) {
-        if (listener->is_tracing)
+        if (recording->is_tracing)
             hand_over_and_leave(id, NULL);
         return;
     }
     report(ring, GPU_UNAVAILABLE,
            "CUPTI was still starting when the recording ended (record for longer: on a busy GPU "
            "it can take 15 s)");
-    *listener = (struct listener){ring};
+    *recording = (struct recording){ring};
     begin_tracing(id, is_late, detail);
 }
 
-static void answer_wakings(bool is_late)
+static void handle_activations(bool is_late)
 {
-    answer_waking(CHANNEL_DORMANT, session.dormant, is_late);
-    answer_waking(CHANNEL_LOOK, channel_look_ring(), is_late);
+    handle_activation(CHANNEL_DORMANT, session.dormant, is_late);
+    handle_activation(CHANNEL_DETAILED, channel_detailed_ring(), is_late);
 }
 
 static void review(bool is_last)
 {
-    const char *failure = is_anyone_else_tracing(CHANNELS) ? cupti_tend(is_last) : NULL;
+    const char *failure = is_anyone_else_tracing(CHANNELS) ? cupti_poll(is_last) : NULL;
 
     for (enum channel_id id = 0; id < CHANNELS; id++) {
-        if (is_last || (failure && session.listeners[id].is_tracing))
+        if (is_last || (failure && session.recordings[id].is_tracing))
             leave(id, as_of_now(failure ? GPU_CUT_SHORT : GPU_FINISHED), failure);
-        else if (session.listeners[id].ring)
-            review_listener(id);
+        else if (session.recordings[id].ring)
+            update_recording(id);
     }
     if (!is_last)
-        answer_wakings(true);
+        handle_activations(true);
 }
 
 /* We can wait on only one. Someone is blocked in stallplane_stop for our own. */
 static struct ring_header *ring_to_watch(void)
 {
-    return session.listeners[CHANNEL_OWN].ring
-               ?: session.listeners[CHANNEL_ENCLOSING].ring ?: session.dormant;
+    return session.recordings[CHANNEL_OWN].ring
+               ?: session.recordings[CHANNEL_ENCLOSING].ring ?: session.dormant;
 }
 
 static void *run_flusher(void *unused)
@@ -254,14 +255,14 @@ static void *run_flusher(void *unused)
     prctl(PR_SET_NAME, "stallplane-gpu");
     pthread_mutex_lock(&session.lock);
     for (struct ring_header *ring; !is_last && (ring = ring_to_watch());) {
-        uint32_t seen = __atomic_and_fetch(&ring->stop, ~(uint32_t)STOP_NUDGED, __ATOMIC_SEQ_CST);
+        uint32_t seen = __atomic_and_fetch(&ring->stop, ~(uint32_t)STOP_RECHECK, __ATOMIC_SEQ_CST);
 
         is_last = is_exiting();
         review(is_last);
         if (is_last || ring != ring_to_watch())
             continue;
-        bool may_rest = ring == session.dormant && !session.listeners[CHANNEL_DORMANT].ring &&
-                        !session.listeners[CHANNEL_LOOK].ring;
+        bool may_rest = ring == session.dormant && !session.recordings[CHANNEL_DORMANT].ring &&
+                        !session.recordings[CHANNEL_DETAILED].ring;
 
         pthread_mutex_unlock(&session.lock);
         wait_while(&ring->stop, seen, may_rest ? FOR_EVER : FLUSH_PERIOD_MS);
@@ -301,13 +302,13 @@ static bool lock_in_time(void)
 }
 
 /* On the other client's thread, which goes on only once CUPTI holds nothing of ours. */
-static void give_way(void)
+static void yield_cupti(void)
 {
     int saved_errno = errno;
 
     if (!session.is_inherited && !is_exiting() && lock_in_time()) {
         for (enum channel_id id = 0; id < CHANNELS; id++)
-            if (session.listeners[id].is_tracing)
+            if (session.recordings[id].is_tracing)
                 hand_over_and_leave(id, TAKEN_OVER_REASON);
         cupti_abandon();
         pthread_mutex_unlock(&session.lock);
@@ -323,7 +324,7 @@ void cupti_session_exit(void)
     __atomic_store_n(&session.is_exiting, true, __ATOMIC_SEQ_CST);
     wake(&session.is_exiting);
     for (enum channel_id id = 0; id < CHANNELS; id++)
-        nudge(__atomic_load_n(&session.listeners[id].ring, __ATOMIC_RELAXED));
+        nudge(__atomic_load_n(&session.recordings[id].ring, __ATOMIC_RELAXED));
     nudge(__atomic_load_n(&session.dormant, __ATOMIC_RELAXED));
     while (__atomic_load_n(&session.has_flusher, __ATOMIC_ACQUIRE) && monotonic_ns() < deadline_ns)
         wait_while(&session.has_flusher, true, FLUSH_PERIOD_MS);
@@ -340,17 +341,17 @@ static bool refuse(struct ring_header *ring, const char *reason, char detail[CUP
 static bool join(enum channel_id id, struct ring_header *ring, bool is_late,
                  char detail[CUPTI_DETAIL_BYTES])
 {
-    if (session.listeners[id].is_tracing) /* our last recording, whose collector died */
+    if (session.recordings[id].is_tracing) /* our last recording, whose collector died */
         hand_over_and_leave(id, NULL);
-    session.listeners[id] = (struct listener){ring};
+    session.recordings[id] = (struct recording){ring};
     if (!(stop_bits(ring) & STOP_NOT_YET) && !begin_tracing(id, is_late, detail))
         return false;
     nudge(session.dormant);
     if (ensure_flusher())
         return true;
-    if (session.listeners[id].is_tracing && !is_anyone_else_tracing(id))
-        cupti_switch_off();
-    session.listeners[id].is_tracing = false;
+    if (session.recordings[id].is_tracing && !is_anyone_else_tracing(id))
+        cupti_disable();
+    session.recordings[id].is_tracing = false;
     leave(id, as_of_now(GPU_FINISHED), NULL);
     return refuse(ring, "cannot start a thread in the job (raise its limit)", detail);
 }
@@ -381,7 +382,7 @@ static void lie_dormant(void)
     if (!channel_dormant_ring() || atexit(cupti_session_exit) != 0 || !ensure_flusher())
         return;
     __atomic_store_n(&session.dormant, channel_dormant_ring(), __ATOMIC_RELAXED);
-    answer_wakings(false);
+    handle_activations(false);
 }
 
 /* Always succeeds: whatever happens to tracing, CUDA must start. */

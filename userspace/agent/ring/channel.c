@@ -25,8 +25,8 @@
  * Each of our own recordings takes the next of these places, so a thread that was preempted in a
  * message cannot finish it in the ring of the next.
  */
-#define OWN_PLACES 8
-#define PLACE_BYTES ((size_t)AGENT_RING_BYTES + (64 << 10)) /* whole pages of any size */
+#define OWN_SLOTS 8
+#define SLOT_BYTES ((size_t)AGENT_RING_BYTES + (64 << 10)) /* whole pages of any size */
 
 enum connection {
     UNTRIED,
@@ -43,11 +43,11 @@ static struct channel {
 
 static const char *const ring_names[CHANNELS] = {
     [CHANNEL_ENCLOSING] = "stallplane",    [CHANNEL_OWN] = "stallplane",
-    [CHANNEL_DORMANT] = DORMANT_RING_NAME, [CHANNEL_LOOK] = LOOK_RING_NAME,
-    [CHANNEL_WATCH] = WATCH_RING_NAME,
+    [CHANNEL_DORMANT] = DORMANT_RING_NAME, [CHANNEL_DETAILED] = DETAILED_RING_NAME,
+    [CHANNEL_MONITOR] = MONITOR_RING_NAME,
 };
 
-static char *own_places;
+static char *own_slots;
 static unsigned own_rings_made;
 static _Thread_local uint32_t own_tid;
 
@@ -61,7 +61,7 @@ static void retire_own_ring(struct ring_header *ring)
 
 static size_t ring_bytes(enum channel_id id)
 {
-    return id == CHANNEL_WATCH ? WATCH_RING_BYTES : AGENT_RING_BYTES;
+    return id == CHANNEL_MONITOR ? MONITOR_RING_BYTES : AGENT_RING_BYTES;
 }
 
 /* A memfd counts as a file, and growing one past the limit raises SIGXFSZ. */
@@ -100,7 +100,7 @@ static void try_syscalls(void)
 
     (void)connect(fd, (struct sockaddr *)&nowhere, sizeof(nowhere));
     sendmsg(fd, &(struct msghdr){0}, MSG_NOSIGNAL);
-    munmap(make_ring(CHANNEL_WATCH, NULL, &fd), 0);
+    munmap(make_ring(CHANNEL_MONITOR, NULL, &fd), 0);
     syscall(SYS_getpid);
     syscall(SYS_gettid);
     sched_yield();
@@ -167,9 +167,9 @@ struct ring_header *channel_dormant_ring(void)
     return channels[CHANNEL_DORMANT].ring;
 }
 
-struct ring_header *channel_look_ring(void)
+struct ring_header *channel_detailed_ring(void)
 {
-    return channels[CHANNEL_LOOK].ring;
+    return channels[CHANNEL_DETAILED].ring;
 }
 
 static bool send_hello(int socket_fd, const char *token, int ring_fd)
@@ -194,15 +194,15 @@ static bool send_hello(int socket_fd, const char *token, int ring_fd)
     return sendmsg(socket_fd, &packet, MSG_NOSIGNAL) == sizeof(hello);
 }
 
-static void *next_own_place(void)
+static void *next_own_slot(void)
 {
-    if (!own_places) {
-        void *places = mmap(NULL, OWN_PLACES * PLACE_BYTES, PROT_READ | PROT_WRITE,
+    if (!own_slots) {
+        void *places = mmap(NULL, OWN_SLOTS * SLOT_BYTES, PROT_READ | PROT_WRITE,
                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
-        own_places = places == MAP_FAILED ? NULL : places;
+        own_slots = places == MAP_FAILED ? NULL : places;
     }
-    return own_places ? own_places + own_rings_made++ % OWN_PLACES * PLACE_BYTES : NULL;
+    return own_slots ? own_slots + own_rings_made++ % OWN_SLOTS * SLOT_BYTES : NULL;
 }
 
 static struct ring_header *share_ring(const struct channel *channel, int socket_fd,
@@ -210,7 +210,7 @@ static struct ring_header *share_ring(const struct channel *channel, int socket_
 {
     enum channel_id id = (enum channel_id)(channel - channels);
     bool is_own = id == CHANNEL_OWN;
-    void *place = is_own ? next_own_place() : NULL;
+    void *place = is_own ? next_own_slot() : NULL;
     int fd;
     struct ring_header *ring = place || !is_own ? make_ring(id, place, &fd) : NULL;
 
@@ -424,7 +424,7 @@ void channel_mark(enum mark_source source, enum mark_kind kind, uint64_t key, in
 
 void channel_send_collective(struct agent_collective *call)
 {
-    for (enum channel_id id = 0; id < CHANNEL_WATCH; id++) {
+    for (enum channel_id id = 0; id < CHANNEL_MONITOR; id++) {
         struct ring_header *ring = ring_unless(id, STOP_REQUESTED | STOP_NOT_YET);
 
         if (!ring)

@@ -16,8 +16,8 @@ enum channel_id {
     CHANNEL_ENCLOSING, /* named in the environment, as by `stallplane record` */
     CHANNEL_OWN,       /* from stallplane_start, here or before a fork */
     CHANNEL_DORMANT,   /* woken from outside, as by `stallplane record --pid` */
-    CHANNEL_LOOK,      /* the same, by the daemon for a closer look */
-    CHANNEL_WATCH,     /* the same, by the daemon for good; it takes only marks */
+    CHANNEL_DETAILED,  /* the same, by the daemon for a closer look */
+    CHANNEL_MONITOR,   /* the same, by the daemon for good; it takes only marks */
     CHANNELS,
 };
 
@@ -26,7 +26,7 @@ struct ring_header *channel_open(enum channel_id id);
 
 /* Whether or not a recording has woken them. NULL if one could not be made. */
 struct ring_header *channel_dormant_ring(void);
-struct ring_header *channel_look_ring(void);
+struct ring_header *channel_detailed_ring(void);
 
 /*
  * One thread at a time calls these two. A ring stays readable and writable for ever, since other
@@ -35,7 +35,8 @@ struct ring_header *channel_look_ring(void);
 struct ring_header *channel_begin_own(const char *address, bool is_delayed);
 void channel_end_own(void);
 
-/* Not for CHANNEL_WATCH. `text` may be NULL, and is cut if long. A full ring drops it, and counts.
+/* Not for CHANNEL_MONITOR. `text` may be NULL, and is cut if long. A full ring drops it, and
+ * counts.
  */
 void ring_send(struct ring_header *shared, enum agent_message_kind kind, const void *body,
                size_t body_bytes, const char *text);

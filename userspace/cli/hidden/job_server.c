@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * What stallplane.server.start leaves beside a job: the keeper of remote/capture_line.h, with the
+ * What stallplane.server.start leaves beside a job: the keeper of remote/request_socket.h, with the
  * server as its child. It records by attaching, so the job runs none of our code and may be hung.
  *
  * Attaching takes the probes. If they cannot be had, it passes each order and its line on to the
@@ -33,7 +33,7 @@
 
 static const struct remote_limits limits = {300 * SECOND, 256 << 20, 1};
 
-struct keeper {
+struct supervisor {
     pid_t job;
     int job_pidfd; /* a forked child may keep the socket open */
     bool can_attach;
@@ -42,18 +42,18 @@ struct keeper {
     int channel_fd;
 };
 
-static bool has_job_ended(const struct keeper *keeper, int timeout_ms)
+static bool has_job_ended(const struct supervisor *supervisor, int timeout_ms)
 {
-    struct pollfd fds[] = {{JOB_FD, POLLRDHUP}, {keeper->job_pidfd, POLLIN}};
+    struct pollfd fds[] = {{JOB_FD, POLLRDHUP}, {supervisor->job_pidfd, POLLIN}};
 
     return TEMP_FAILURE_RETRY(poll(fds, ARRAY_LENGTH(fds), timeout_ms)) > 0;
 }
 
 /* Returns when either is readable, the job has ended or the time is up. One may be -1. */
-static void attend(const struct keeper *keeper, int fd, int other_fd, int timeout_ms)
+static void wait_for(const struct supervisor *supervisor, int fd, int other_fd, int timeout_ms)
 {
     struct pollfd fds[] = {
-        {JOB_FD, POLLRDHUP}, {keeper->job_pidfd, POLLIN}, {fd, POLLIN}, {other_fd, POLLIN}};
+        {JOB_FD, POLLRDHUP}, {supervisor->job_pidfd, POLLIN}, {fd, POLLIN}, {other_fd, POLLIN}};
 
     TEMP_FAILURE_RETRY(poll(fds, ARRAY_LENGTH(fds), timeout_ms));
 }
@@ -78,14 +78,14 @@ static bool can_attach(void)
     return !error && !collector.child;
 }
 
-static struct error *attach(const struct keeper *keeper, struct collector_request *request,
-                            uint64_t duration_ns, int line_fd, int *capture_fd)
+static struct error *attach(const struct supervisor *supervisor, struct collector_request *request,
+                            uint64_t duration_ns, int request_fd, int *capture_fd)
 {
     CLEANUP(live_recording_deinit) struct live_recording recording;
     struct collector_choice choice = choose_collector();
     struct collector_reply reply;
 
-    agent_environment_advise(request);
+    agent_environment_explain_no_gpu(request);
     struct error *error = live_recording_init(&recording, &choice);
 
     if (!error)
@@ -94,31 +94,35 @@ static struct error *attach(const struct keeper *keeper, struct collector_reques
         error = live_recording_start(&recording, request, &reply);
     if (error)
         return error;
-    attend(keeper, line_fd, recording.collector.control_fd, (int)(duration_ns / MILLISECOND));
-    error = live_recording_stop(&recording, has_job_ended(keeper, 0), &reply);
+    wait_for(supervisor, request_fd, recording.collector.control_fd,
+             (int)(duration_ns / MILLISECOND));
+    error = live_recording_stop(&recording, has_job_ended(supervisor, 0), &reply);
     *capture_fd = take_fd(&recording.capture_fd);
     return error;
 }
 
-static void record(const struct keeper *keeper, struct capture_order *order, int line_fd)
+static void record(const struct supervisor *supervisor, struct capture_request *capture_request,
+                   int request_fd)
 {
     struct collector_request request = {
-        .level =
-            order->host_level < LEVEL_LIGHT ? LEVEL_LIGHT : min_u64(order->host_level, LEVEL_FULL),
-        .samples_densely = order->python_level > 0,
-        .scope = {SCOPE_PROCESS, 1, {(uint32_t)keeper->job}},
+        .level = capture_request->host_level < LEVEL_LIGHT
+                     ? LEVEL_LIGHT
+                     : min_u64(capture_request->host_level, LEVEL_FULL),
+        .samples_densely = capture_request->python_level > 0,
+        .scope = {SCOPE_PROCESS, 1, {(uint32_t)supervisor->job}},
     };
 
-    capture_order_limit(order, &limits, &request);
-    if (keeper->can_attach) {
+    capture_request_limit(capture_request, &limits, &request);
+    if (supervisor->can_attach) {
         AUTO_CLOSE int capture_fd = -1;
-        struct error *error = attach(keeper, &request, order->duration_ns, line_fd, &capture_fd);
+        struct error *error =
+            attach(supervisor, &request, capture_request->duration_ns, request_fd, &capture_fd);
 
-        capture_line_deliver(line_fd, error, capture_fd);
+        request_socket_send_reply(request_fd, error, capture_fd);
     } else if (request.notice[0]) { /* the job's own recording has no place to say so */
-        capture_line_deliver(line_fd, error_new("%s", request.notice), -1);
-    } else if (socket_send(JOB_FD, order, sizeof(*order), &line_fd, 1)) {
-        attend(keeper, JOB_FD, -1, -1);
+        request_socket_send_reply(request_fd, error_new("%s", request.notice), -1);
+    } else if (socket_send(JOB_FD, capture_request, sizeof(*capture_request), &request_fd, 1)) {
+        wait_for(supervisor, JOB_FD, -1, -1);
         recv(JOB_FD, &(char){0}, 1, MSG_DONTWAIT);
     }
 }
@@ -126,60 +130,60 @@ static void record(const struct keeper *keeper, struct capture_order *order, int
 /* A container may have no other user than root. */
 static bool shed_privileges(void)
 {
-    AUTO_ERROR struct error *error = child_shed_privileges(SERVER_USER);
+    AUTO_ERROR struct error *error = child_drop_privileges(SERVER_USER);
     AUTO_ERROR struct error *still = error ? privilege_drop_capabilities() : NULL;
 
     return !still && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0;
 }
 
 /* Returns once the server has given up its privileges, which it says with a byte. */
-static bool start_server(struct keeper *keeper)
+static bool start_server(struct supervisor *supervisor)
 {
     AUTO_CLOSE int channel_fd = -1;
-    AUTO_ERROR struct error *error = spawn("the server", 0, &keeper->server, &channel_fd);
+    AUTO_ERROR struct error *error = spawn("the server", 0, &supervisor->server, &channel_fd);
 
-    if (!error && keeper->server == 0) {
-        close(keeper->job_pidfd);
+    if (!error && supervisor->server == 0) {
+        close(supervisor->job_pidfd);
         _exit(!replace_with_null(JOB_FD) || !shed_privileges() ||
               send(channel_fd, "", 1, MSG_NOSIGNAL) != 1 ||
-              complain(profiler_service_run(keeper->listener_fd, channel_fd, &limits)));
+              complain(profiler_service_run(supervisor->listener_fd, channel_fd, &limits)));
     }
     if (error || TEMP_FAILURE_RETRY(recv(channel_fd, &(char){0}, 1, 0)) != 1)
         return false;
-    keeper->channel_fd = take_fd(&channel_fd);
+    supervisor->channel_fd = take_fd(&channel_fd);
     return true;
 }
 
 /* Returns when the job or the server has ended. */
-static void supply_recordings(const struct keeper *keeper)
+static void supply_recordings(const struct supervisor *supervisor)
 {
-    while (!has_job_ended(keeper, 0)) {
-        AUTO_CLOSE int line_fd = -1;
-        AUTO_ERROR struct error *error = capture_line_issue(keeper->channel_fd, &line_fd);
-        struct capture_order order;
+    while (!has_job_ended(supervisor, 0)) {
+        AUTO_CLOSE int request_fd = -1;
+        AUTO_ERROR struct error *error = request_socket_create(supervisor->channel_fd, &request_fd);
+        struct capture_request capture_request;
 
         if (error)
             return;
-        attend(keeper, line_fd, -1, -1);
-        if (capture_line_read_order(line_fd, &order))
-            record(keeper, &order, line_fd);
+        wait_for(supervisor, request_fd, -1, -1);
+        if (request_socket_read_request(request_fd, &capture_request))
+            record(supervisor, &capture_request, request_fd);
     }
 }
 
-static void stop_server(struct keeper *keeper)
+static void stop_server(struct supervisor *supervisor)
 {
-    if (has_job_ended(keeper, 0)) /* the port is free at once, for the job's next run */
-        shutdown(keeper->listener_fd, SHUT_RDWR);
-    close_indirect(&keeper->channel_fd);
-    if (kill(keeper->server, SIGTERM) == 0)
-        TEMP_FAILURE_RETRY(waitpid(keeper->server, NULL, 0));
+    if (has_job_ended(supervisor, 0)) /* the port is free at once, for the job's next run */
+        shutdown(supervisor->listener_fd, SHUT_RDWR);
+    close_indirect(&supervisor->channel_fd);
+    if (kill(supervisor->server, SIGTERM) == 0)
+        TEMP_FAILURE_RETRY(waitpid(supervisor->server, NULL, 0));
 }
 
 int job_server_command(int argc, char **argv)
 {
-    struct keeper keeper = {.job = socket_peer(JOB_FD).pid};
+    struct supervisor supervisor = {.job = socket_peer(JOB_FD).pid};
 
-    if (argc != 1 || keeper.job <= 0) {
+    if (argc != 1 || supervisor.job <= 0) {
         complain(error_new("`" JOB_SERVER_COMMAND "` is for stallplane.server.start to run"));
         return EXIT_USAGE;
     }
@@ -194,17 +198,17 @@ int job_server_command(int argc, char **argv)
     signal(SIGTERM, SIG_DFL);
     signal(SIGXFSZ, SIG_IGN);
     setsid();
-    keeper.listener_fd = fcntl(GIVEN_LISTENER_FD, F_DUPFD_CLOEXEC, 0);
+    supervisor.listener_fd = fcntl(GIVEN_LISTENER_FD, F_DUPFD_CLOEXEC, 0);
     if (!replace_with_null(GIVEN_LISTENER_FD))
         close(GIVEN_LISTENER_FD);
-    keeper.job_pidfd = (int)syscall(SYS_pidfd_open, keeper.job, 0);
-    keeper.can_attach = can_attach();
-    if (chdir("/") < 0 || !start_server(&keeper))
+    supervisor.job_pidfd = (int)syscall(SYS_pidfd_open, supervisor.job, 0);
+    supervisor.can_attach = can_attach();
+    if (chdir("/") < 0 || !start_server(&supervisor))
         return EXIT_FAILURE;
-    socket_send(JOB_FD, &keeper.can_attach, sizeof(keeper.can_attach), NULL, 0);
+    socket_send(JOB_FD, &supervisor.can_attach, sizeof(supervisor.can_attach), NULL, 0);
     do {
-        supply_recordings(&keeper);
-        stop_server(&keeper);
-    } while (!has_job_ended(&keeper, RESTART_PAUSE_MS) && start_server(&keeper));
+        supply_recordings(&supervisor);
+        stop_server(&supervisor);
+    } while (!has_job_ended(&supervisor, RESTART_PAUSE_MS) && start_server(&supervisor));
     return EXIT_SUCCESS;
 }

@@ -44,8 +44,8 @@ static bool parse_settings(int argc, char **argv, struct trace_settings *setting
             return false;
     *settings = (struct trace_settings){
         .session = unfinished_session,
-        .order = {numbers[DURATION_MS] * MILLISECOND, (uint32_t)numbers[HOST_LEVEL],
-                  (uint32_t)numbers[PYTHON_LEVEL], (uint32_t)numbers[DEVICE_LEVEL]},
+        .capture = {numbers[DURATION_MS] * MILLISECOND, (uint32_t)numbers[HOST_LEVEL],
+                    (uint32_t)numbers[PYTHON_LEVEL], (uint32_t)numbers[DEVICE_LEVEL]},
         .delay_ns = numbers[DELAY_MS] * MILLISECOND,
         .attempts = numbers[ATTEMPTS],
     };
@@ -100,10 +100,10 @@ int trace_remote_command(int argc, char **argv)
     for (size_t i = 0; i < count; i++) {
         failures += complain(servers[i].error);
         has_captures |= servers[i].gave_capture;
-        are_all_taken &= servers[i].is_taken;
+        are_all_taken &= servers[i].is_busy;
     }
     if (failures < count)
         return complain(announce(argv[1], session, has_captures));
     rmdir(session);
-    return are_all_taken ? EXIT_SERVERS_TAKEN : EXIT_NO_SERVER_ANSWERED;
+    return are_all_taken ? EXIT_SERVERS_BUSY : EXIT_NO_SERVER_ANSWERED;
 }

@@ -90,7 +90,7 @@ static int compare_times(const void *left, const void *right)
     return COMPARE(a->time_ns, b->time_ns);
 }
 
-void agent_memory_settle(struct agent_memory *memory, uint64_t now_ns)
+void agent_memory_flush(struct agent_memory *memory, uint64_t now_ns)
 {
     uint64_t due_ns = sub_sat(now_ns, HOLD_BACK_NS);
 
@@ -109,7 +109,7 @@ bool agent_memory_add(struct agent_memory *memory, const struct agent_gpu_alloca
     if (allocation->device >= AGENT_MEMORY_DEVICES || allocation->bytes > MAX_BYTES)
         return false;
     if (memory->waiting.count == MAX_WAITING)
-        agent_memory_settle(memory, UINT64_MAX);
+        agent_memory_flush(memory, UINT64_MAX);
     vector_push(&memory->waiting, *allocation);
     return true;
 }

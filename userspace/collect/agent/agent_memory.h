@@ -33,4 +33,4 @@ void agent_memory_deinit(struct agent_memory *memory);
 bool agent_memory_add(struct agent_memory *memory, const struct agent_gpu_allocation *allocation);
 
 /* Writes the totals that nothing is likely to change any more. UINT64_MAX writes all. */
-void agent_memory_settle(struct agent_memory *memory, uint64_t now_ns);
+void agent_memory_flush(struct agent_memory *memory, uint64_t now_ns);

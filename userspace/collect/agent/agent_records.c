@@ -21,7 +21,7 @@ void agent_identity_deinit(struct agent_identity *identity)
 
 static uint32_t our_tid(struct agent_identity *identity, uint32_t agent_tid)
 {
-    if (!identity->is_in_namespace && !identity->has_strangers)
+    if (!identity->is_in_namespace && !identity->has_other_users)
         return agent_tid;
     struct tid_pair *pair = hash_find(identity->tids, agent_tid);
 
@@ -55,7 +55,7 @@ static bool read_status(struct agent_identity *identity, struct cursor *body, st
     struct agent_gpu_status status;
 
     cursor_copy(body, sizeof(status), &status);
-    identity->began_gpu_late = status.is_late;
+    identity->is_gpu_trace_late = status.is_late;
     *record = (struct record){RECORD_GPU_STATUS, status.time_ns,
                               .gpu_status = {identity->pid, status.state, text_of(body)}};
     return status.state <= GPU_CUT_SHORT;
@@ -194,8 +194,8 @@ static bool read_collective(struct agent_identity *identity, struct cursor *body
     return call.kind < COLLECTIVE_KINDS;
 }
 
-bool agent_record_from(struct agent_identity *identity, uint32_t kind, struct cursor body,
-                       struct period plausible, struct record *record)
+bool agent_parse_record(struct agent_identity *identity, uint32_t kind, struct cursor body,
+                        struct period plausible, struct record *record)
 {
     static bool (*const readers[AGENT_MESSAGE_KINDS])(struct agent_identity *, struct cursor *,
                                                       struct record *) = {
@@ -216,16 +216,16 @@ bool agent_record_from(struct agent_identity *identity, uint32_t kind, struct cu
     uint64_t duration_ns = kind == AGENT_GPU_CALL ? record->gpu_call.duration_ns
                            : kind == AGENT_GPU_OP ? record->gpu_op.duration_ns
                                                   : 0;
-    record->time_ns -= (uint64_t)identity->clock_lead_ns;
+    record->time_ns -= (uint64_t)identity->clock_offset_ns;
     return record->time_ns >= plausible.start_ns && record->time_ns < plausible.end_ns &&
            duration_ns <= record->time_ns - plausible.start_ns;
 }
 
-bool agent_allocation_from(const struct agent_identity *identity, struct cursor body,
-                           struct period plausible, struct agent_gpu_allocation *allocation)
+bool agent_parse_allocation(const struct agent_identity *identity, struct cursor body,
+                            struct period plausible, struct agent_gpu_allocation *allocation)
 {
     cursor_copy(&body, sizeof(*allocation), allocation);
-    allocation->time_ns -= (uint64_t)identity->clock_lead_ns;
+    allocation->time_ns -= (uint64_t)identity->clock_offset_ns;
     return !body.failed && allocation->time_ns >= plausible.start_ns &&
            allocation->time_ns < plausible.end_ns;
 }

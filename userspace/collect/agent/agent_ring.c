@@ -39,7 +39,7 @@ bool agent_ring_init(struct agent_ring *ring, int fd)
     if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstatfs(fd, &filesystem) < 0 ||
         filesystem.f_type != TMPFS_MAGIC || fstat(fd, &status) < 0 ||
         (status.st_size != AGENT_MAPPING_BYTES &&
-         status.st_size != AGENT_RING_OFFSET + WATCH_RING_BYTES))
+         status.st_size != AGENT_RING_OFFSET + MONITOR_RING_BYTES))
         return false;
     void *mapping = mmap(NULL, (size_t)status.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (mapping == MAP_FAILED)
@@ -143,7 +143,7 @@ static void recover_rewind(struct agent_ring *ring)
     move_tail(ring, has_moved_head ? start : ring->tail);
 }
 
-void agent_ring_beat(struct agent_ring *ring)
+void agent_ring_heartbeat(struct agent_ring *ring)
 {
     __atomic_fetch_add(&ring->shared->heartbeat, 1, __ATOMIC_RELAXED);
 }
@@ -167,7 +167,7 @@ static void discard_all(struct agent_ring *ring)
 void agent_ring_reopen(struct agent_ring *ring, bool wants_gpu)
 {
     struct ring_header *shared = ring->shared;
-    uint32_t wakings = __atomic_load_n(&shared->stop, __ATOMIC_RELAXED) / STOP_ONE_WAKING;
+    uint32_t activations = __atomic_load_n(&shared->stop, __ATOMIC_RELAXED) / STOP_ACTIVATION_UNIT;
 
     __atomic_fetch_and(&shared->head, ~(uint64_t)HEAD_LOCK, __ATOMIC_RELAXED);
     ring->tail = __atomic_load_n(&shared->tail, __ATOMIC_ACQUIRE) & ~(AGENT_MESSAGE_ALIGN - 1ULL);
@@ -181,7 +181,8 @@ void agent_ring_reopen(struct agent_ring *ring, bool wants_gpu)
     discard_all(ring);
     for (size_t i = 0; i < AGENT_COUNTERS; i++)
         __atomic_store_n(&shared->lost[i], 0, __ATOMIC_RELAXED);
-    __atomic_store_n(&shared->stop, (wakings + 1) * STOP_ONE_WAKING | (wants_gpu ? 0 : STOP_NO_GPU),
+    __atomic_store_n(&shared->stop,
+                     (activations + 1) * STOP_ACTIVATION_UNIT | (wants_gpu ? 0 : STOP_NO_GPU),
                      __ATOMIC_SEQ_CST);
     wake_agent(ring);
 }

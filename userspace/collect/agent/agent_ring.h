@@ -32,7 +32,7 @@ bool agent_ring_has_unread(const struct agent_ring *ring);
  */
 void agent_ring_rewind(struct agent_ring *ring);
 
-void agent_ring_beat(struct agent_ring *ring);
+void agent_ring_heartbeat(struct agent_ring *ring);
 void agent_ring_request_stop(struct agent_ring *ring);
 
 /* For a dormant ring: drops what its last recording left, however that ended, and begins another.

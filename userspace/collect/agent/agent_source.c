@@ -13,7 +13,7 @@
 #include "collect/agent/agent_records.h"
 #include "collect/agent/agent_ring.h"
 #include "collect/proc/procfs.h"
-#include "privilege/confinement.h"
+#include "privilege/client_identity.h"
 
 #define MAX_AGENTS 900 /* each takes a descriptor, and 1,024 is the usual limit */
 #define HELLO_TIMEOUT_NS (5 * SECOND)
@@ -34,7 +34,7 @@ struct agent {
     uint64_t accepted_ns;
     uint64_t dormant_inode; /* 0 for one that connected */
     uint64_t execed_ns;     /* when its process became another program; or 0 */
-    uint64_t rival_ns;      /* when a newer agent in its process got CUPTI; or 0 */
+    uint64_t superseded_ns; /* when a newer agent in its process got CUPTI; or 0 */
     bool has_begun_gpu;
     bool is_tracing_gpu;
     uint64_t lost[AGENT_COUNTERS]; /* as last read from a sound ring */
@@ -107,35 +107,36 @@ static void identify(struct agent *agent, uint32_t inner_pid)
 
     agent->process_fd = (int)syscall(SYS_pidfd_open, pid, 0);
     agent->identity.is_in_namespace = inner_pid != pid;
-    agent->identity.clock_lead_ns =
+    agent->identity.clock_offset_ns =
         process_clock_offset_ns(pid) - process_clock_offset_ns((uint32_t)getpid());
 }
 
-struct error *agent_source_wake(struct agent_source *source, uint32_t pid,
-                                const struct dormant_place *place, const struct waking *waking)
+struct error *agent_source_activate(struct agent_source *source, uint32_t pid,
+                                    const struct dormant_mapping *mapping,
+                                    const struct activation_settings *activation)
 {
     vector_for_each (known, &source->agents)
-        if ((*known)->identity.pid == pid && (*known)->dormant_inode == place->inode)
+        if ((*known)->identity.pid == pid && (*known)->dormant_inode == mapping->inode)
             return NULL;
     if (source->agents.count == MAX_AGENTS) {
         source->refused++;
         return NULL;
     }
     struct agent *agent = agent_create(pid);
-    struct error *error = dormant_ring_wake(pid, place, waking, &agent->ring);
+    struct error *error = dormant_ring_activate(pid, mapping, activation, &agent->ring);
 
     if (error) {
         agent_destroy(agent);
         return error;
     }
-    agent->dormant_inode = place->inode;
-    agent->identity.has_strangers = source->settings.has_many_jobs;
+    agent->dormant_inode = mapping->inode;
+    agent->identity.has_other_users = source->settings.has_many_jobs;
     identify(agent, inner_id_of(pid, pid));
     vector_push(&source->agents, agent);
     return NULL;
 }
 
-bool agent_source_has_woken(const struct agent_source *source, uint32_t pid)
+bool agent_source_has_activated(const struct agent_source *source, uint32_t pid)
 {
     vector_for_each (agent, &source->agents)
         if ((*agent)->identity.pid == pid && (*agent)->dormant_inode)
@@ -143,7 +144,7 @@ bool agent_source_has_woken(const struct agent_source *source, uint32_t pid)
     return false;
 }
 
-void agent_source_note_exec(struct agent_source *source, uint32_t pid, uint64_t time_ns)
+void agent_source_on_exec(struct agent_source *source, uint32_t pid, uint64_t time_ns)
 {
     vector_for_each (agent, &source->agents)
         if ((*agent)->identity.pid == pid && (*agent)->accepted_ns < time_ns)
@@ -165,7 +166,8 @@ static void accept_agents(struct agent_source *source)
         uid_t owner = source->settings.owner;
 
         /* Root's job may become any user. Anyone else's may become root, through sudo. */
-        if (peer.pid <= 0 || (owner != 0 && peer.uid != owner && (peer.uid != 0 || confined_uid())))
+        if (peer.pid <= 0 ||
+            (owner != 0 && peer.uid != owner && (peer.uid != 0 || untrusted_client_uid())))
             continue;
         id_set_add(&source->connected, (uint64_t)peer.pid);
         if (source->agents.count == MAX_AGENTS) {
@@ -212,11 +214,11 @@ static bool greet(struct agent_source *source, struct agent *agent)
 static void begin_gpu(struct agent_source *source, struct agent *agent, uint64_t time_ns)
 {
     agent->has_begun_gpu = true;
-    agent->memory =
-        (struct agent_memory){source->writer, agent->identity.pid, agent->identity.began_gpu_late};
+    agent->memory = (struct agent_memory){source->writer, agent->identity.pid,
+                                          agent->identity.is_gpu_trace_late};
     for (struct agent **older = source->agents.items; *older != agent; older++)
         if ((*older)->identity.pid == agent->identity.pid)
-            (*older)->rival_ns = time_ns - 1;
+            (*older)->superseded_ns = time_ns - 1;
 }
 
 static void store(struct agent_source *source, struct agent *agent, const struct record *record)
@@ -260,9 +262,9 @@ static bool take_message(struct agent_source *source, struct agent *agent, uint3
         return true;
     if (kind == AGENT_GPU_ALLOCATION)
         return !agent->has_begun_gpu ||
-               (agent_allocation_from(&agent->identity, body, plausible, &allocation) &&
+               (agent_parse_allocation(&agent->identity, body, plausible, &allocation) &&
                 agent_memory_add(&agent->memory, &allocation));
-    if (!agent_record_from(&agent->identity, kind, body, plausible, &record))
+    if (!agent_parse_record(&agent->identity, kind, body, plausible, &record))
         return may_be_left_over;
     store(source, agent, &record);
     return true;
@@ -311,9 +313,9 @@ static bool serve(struct agent_source *source, struct agent *agent, size_t *mess
 
     *messages += read_messages(source, agent, is_gone ? all : MESSAGES_PER_DRAIN);
     agent_ring_rewind(&agent->ring);
-    agent_ring_beat(&agent->ring);
+    agent_ring_heartbeat(&agent->ring);
     if (agent->is_tracing_gpu && !agent->execed_ns)
-        agent->execed_ns = agent->rival_ns;
+        agent->execed_ns = agent->superseded_ns;
     if (agent->ring.is_corrupt) {
         source->invalid++;
         capture_notice(source->writer,
@@ -336,7 +338,7 @@ static bool serve(struct agent_source *source, struct agent *agent, size_t *mess
 
 static void settle_memory(struct agent_source *source, struct agent *agent, uint64_t now_ns)
 {
-    agent_memory_settle(&agent->memory, now_ns);
+    agent_memory_flush(&agent->memory, now_ns);
     source->uncounted_allocations += agent->memory.uncounted;
     agent->memory.uncounted = 0;
 }

@@ -26,18 +26,19 @@ void agent_source_destroy(struct agent_source *source);
 /* Call often. Admits new agents, and returns the number of messages. */
 size_t agent_source_drain(struct agent_source *source);
 
-/* Wakes a dormant agent and takes it in, unless that has been done. Fails as dormant_ring_wake. */
-MUST_CHECK struct error *agent_source_wake(struct agent_source *source, uint32_t pid,
-                                           const struct dormant_place *place,
-                                           const struct waking *waking);
+/* Wakes a dormant agent and takes it in, unless that has been done. Fails as dormant_ring_activate.
+ */
+MUST_CHECK struct error *agent_source_activate(struct agent_source *source, uint32_t pid,
+                                               const struct dormant_mapping *mapping,
+                                               const struct activation_settings *activation);
 
-bool agent_source_has_woken(const struct agent_source *source, uint32_t pid);
+bool agent_source_has_activated(const struct agent_source *source, uint32_t pid);
 
 /* At any time until now. */
 bool agent_source_has_connected(struct agent_source *source, uint32_t pid);
 
 /* Exec ends an agent without a word, and without ending its process. */
-void agent_source_note_exec(struct agent_source *source, uint32_t pid, uint64_t time_ns);
+void agent_source_on_exec(struct agent_source *source, uint32_t pid, uint64_t time_ns);
 
 /* With none, there is nothing to drain until the listener is readable. */
 bool agent_source_has_agents(const struct agent_source *source);

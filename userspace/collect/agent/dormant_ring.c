@@ -16,8 +16,8 @@
 
 static const char *const line_ends[] = {
     [ROLE_RECORDING] = LINE_END(DORMANT_RING_NAME),
-    [ROLE_WATCH] = LINE_END(WATCH_RING_NAME),
-    [ROLE_LOOK] = LINE_END(LOOK_RING_NAME),
+    [ROLE_MONITOR] = LINE_END(MONITOR_RING_NAME),
+    [ROLE_DETAILED_CAPTURE] = LINE_END(DETAILED_RING_NAME),
 };
 
 bool is_agent_library(const char *path)
@@ -28,18 +28,18 @@ bool is_agent_library(const char *path)
 }
 
 /* "START-END PERMISSIONS OFFSET DEVICE INODE PATH" */
-static bool parse_place(char *line, struct dormant_place *place)
+static bool parse_place(char *line, struct dormant_mapping *mapping)
 {
     char *at = line;
 
-    place->start = strtoull(at, &at, 16);
-    place->end = strtoull(at + 1, &at, 16);
+    mapping->start = strtoull(at, &at, 16);
+    mapping->end = strtoull(at + 1, &at, 16);
     if (!starts_with(at, SHARED_PERMISSIONS))
         return false;
     at += strlen(SHARED_PERMISSIONS);
     strsep(&at, " ");
     strsep(&at, " ");
-    place->inode = at ? strtoull(at, NULL, 10) : 0;
+    mapping->inode = at ? strtoull(at, NULL, 10) : 0;
     return true;
 }
 
@@ -54,7 +54,7 @@ void dormant_rings_find_for(uint32_t pid, enum collector_role role, struct dorma
     while (maps && rings->count < MAX_DORMANT_RINGS && getline(&line, &capacity, maps) >= 0) {
         rings->has_library |= is_agent_library(line);
         if (ends_with(line, line_ends[role]))
-            rings->count += parse_place(line, &rings->places[rings->count]);
+            rings->count += parse_place(line, &rings->mappings[rings->count]);
     }
 }
 
@@ -68,13 +68,13 @@ static struct error *not_yet(void)
     return error_system(EAGAIN, "its dormant agent is not ready");
 }
 
-static struct error *open_ring(uint32_t pid, const struct dormant_place *place, uid_t owner,
+static struct error *open_ring(uint32_t pid, const struct dormant_mapping *mapping, uid_t owner,
                                int *fd)
 {
     struct stat status;
 
     *fd = process_open((struct process_file){
-        .kind = PROC_DORMANT_RING, .pid = pid, .number = place->start, .end = place->end});
+        .kind = PROC_DORMANT_RING, .pid = pid, .number = mapping->start, .end = mapping->end});
     if (*fd < 0 && errno == EACCES && owner)
         return error_new("its dormant agent is another user's (run all of stallplane under sudo)");
     if (*fd < 0 && (errno == EPERM || errno == EACCES))
@@ -82,7 +82,7 @@ static struct error *open_ring(uint32_t pid, const struct dormant_place *place, 
                          "CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH (record as root)");
     if (*fd < 0 && errno != ENOENT && errno != ESRCH)
         return error_system(errno, "cannot open its dormant agent's memory");
-    if (*fd < 0 || fstat(*fd, &status) < 0 || status.st_ino != place->inode)
+    if (*fd < 0 || fstat(*fd, &status) < 0 || status.st_ino != mapping->inode)
         return not_yet();
     return NULL;
 }
@@ -117,21 +117,22 @@ static void nudge_agents(uint32_t pid, uid_t owner)
     dormant_rings_find(pid, &rings);
     for (size_t i = 0; i < rings.count; i++) {
         AUTO_CLOSE int fd = -1;
-        AUTO_ERROR struct error *error = open_ring(pid, &rings.places[i], owner, &fd);
+        AUTO_ERROR struct error *error = open_ring(pid, &rings.mappings[i], owner, &fd);
 
         if (error || !agent_ring_init(&ring, fd))
             continue;
-        __atomic_fetch_or(&ring.shared->stop, STOP_NUDGED, __ATOMIC_SEQ_CST);
+        __atomic_fetch_or(&ring.shared->stop, STOP_RECHECK, __ATOMIC_SEQ_CST);
         syscall(SYS_futex, &ring.shared->stop, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
         agent_ring_deinit(&ring);
     }
 }
 
-struct error *dormant_ring_wake(uint32_t pid, const struct dormant_place *place,
-                                const struct waking *waking, struct agent_ring *ring)
+struct error *dormant_ring_activate(uint32_t pid, const struct dormant_mapping *mapping,
+                                    const struct activation_settings *activation,
+                                    struct agent_ring *ring)
 {
     AUTO_CLOSE int fd = -1;
-    struct error *error = open_ring(pid, place, waking->owner, &fd);
+    struct error *error = open_ring(pid, mapping, activation->owner, &fd);
 
     if (error)
         return error;
@@ -142,8 +143,8 @@ struct error *dormant_ring_wake(uint32_t pid, const struct dormant_place *place,
         agent_ring_deinit(ring);
         return error;
     }
-    agent_ring_reopen(ring, waking->wants_gpu);
-    if (waking->role == ROLE_LOOK)
-        nudge_agents(pid, waking->owner);
+    agent_ring_reopen(ring, activation->wants_gpu);
+    if (activation->role == ROLE_DETAILED_CAPTURE)
+        nudge_agents(pid, activation->owner);
     return NULL;
 }

@@ -18,18 +18,18 @@ bool is_agent_library(const char *path);
 struct dormant_rings {
     bool has_library; /* so a ring is coming, if there is none */
     size_t count;
-    struct dormant_place {
+    struct dormant_mapping {
         uint64_t start;
         uint64_t end;
         uint64_t inode;
-    } places[MAX_DORMANT_RINGS];
+    } mappings[MAX_DORMANT_RINGS];
 };
 
 /* Those that users wake; and those that are kept for collectors in some role. */
 void dormant_rings_find(uint32_t pid, struct dormant_rings *rings);
 void dormant_rings_find_for(uint32_t pid, enum collector_role role, struct dormant_rings *rings);
 
-struct waking {
+struct activation_settings {
     uid_t owner; /* whose agents may be woken; root may wake any */
     bool wants_gpu;
     enum collector_role role;
@@ -39,5 +39,6 @@ struct waking {
  * Gives an empty ring that is ours alone until agent_ring_deinit. The error's errnum is EAGAIN if
  * there is nothing to tell the user: the process has just forked, or has gone.
  */
-MUST_CHECK struct error *dormant_ring_wake(uint32_t pid, const struct dormant_place *place,
-                                           const struct waking *waking, struct agent_ring *ring);
+MUST_CHECK struct error *dormant_ring_activate(uint32_t pid, const struct dormant_mapping *mapping,
+                                               const struct activation_settings *activation,
+                                               struct agent_ring *ring);

@@ -61,8 +61,8 @@ static bool is_ring(int handle)
     if (readlink(path, link, sizeof(link) - 1) < 0)
         return false;
     if (strcmp(link, RING_LINK(DORMANT_RING_NAME)) != 0 &&
-        strcmp(link, RING_LINK(WATCH_RING_NAME)) != 0 &&
-        strcmp(link, RING_LINK(LOOK_RING_NAME)) != 0)
+        strcmp(link, RING_LINK(MONITOR_RING_NAME)) != 0 &&
+        strcmp(link, RING_LINK(DETAILED_RING_NAME)) != 0)
         return false;
     return fstatfs(handle, &filesystem) == 0 && filesystem.f_type == TMPFS_MAGIC &&
            fstat(handle, &status) == 0 && S_ISREG(status.st_mode) && !status.st_nlink;

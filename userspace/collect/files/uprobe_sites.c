@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/files.h"
-#include "collect/files/uprobe_place.h"
+#include "collect/files/uprobe_offset.h"
 #include "symbols/elf_functions.h"
 
 #define TF_ITERATOR "_ZN10tensorflow4data16IteratorResource"
@@ -69,7 +69,7 @@ static void add_site(const struct elf_file *file, struct uprobe_site site,
     uint8_t code[UPROBE_CODE_BYTES] = {0};
 
     read_all_at(file->fd, site.offset, sizeof(code), code);
-    struct uprobe_place place = uprobe_place_in(code, site.uprobe != UPROBE_TORCH_RANGE_END);
+    struct uprobe_offset place = uprobe_offset_choose(code, site.uprobe != UPROBE_TORCH_RANGE_END);
 
     site.offset += place.skipped_bytes;
     site.hit_ns = place.hit_ns;

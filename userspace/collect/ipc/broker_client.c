@@ -5,7 +5,7 @@
 #include <sys/wait.h>
 
 #include "base/os/local_socket.h"
-#include "privilege/confinement.h"
+#include "privilege/client_identity.h"
 
 static struct {
     pid_t pid; /* 0 if there is none */
@@ -118,7 +118,7 @@ int broker_list(enum broker_verb verb, size_t *hidden)
 {
     struct broker_reply reply;
 
-    if (!broker.pid || served_user())
+    if (!broker.pid || client_identity())
         return -1;
     AUTO_CLOSE int fd = call(&(struct broker_request){.verb = verb}, &reply);
 
@@ -126,38 +126,38 @@ int broker_list(enum broker_verb verb, size_t *hidden)
     return reply.errnum ? -1 : take_fd(&fd);
 }
 
-struct error *broker_visit(struct visit visit, event_sink *sink, void *context)
+struct error *broker_run_iterator(struct iterator_pass iterator, event_sink *sink, void *context)
 {
     struct broker_request request = {
-        .verb = BROKER_VISIT,
-        .id = visit.tid,
-        .visit = {.purpose = visit.purpose, .pid_count = (uint32_t)visit.pid_count},
+        .verb = BROKER_START_ITERATOR,
+        .id = iterator.tid,
+        .iterator = {.purpose = iterator.purpose, .pid_count = (uint32_t)iterator.pid_count},
     };
     struct broker_reply reply;
 
-    for (size_t i = 0; i < visit.pid_count; i++)
-        request.visit.pids[i] = visit.pids[i];
+    for (size_t i = 0; i < iterator.pid_count; i++)
+        request.iterator.pids[i] = iterator.pids[i];
     AUTO_CLOSE int fd = call(&request, &reply);
 
     return fd < 0 ? failure_in(&reply) : rings_run_iterator(fd, broker.rings, sink, context);
 }
 
-void broker_set_peek(uint32_t tid, const struct peek *peek)
+void broker_set_argument_copy(uint32_t tid, const struct argument_copy *argument_copy)
 {
-    error_destroy(
-        order(&(struct broker_request){.verb = BROKER_SET_PEEK, .id = tid, .peek = *peek}));
+    error_destroy(order(&(struct broker_request){
+        .verb = BROKER_SET_ARGUMENT_COPY, .id = tid, .argument_copy = *argument_copy}));
 }
 
-void broker_set_path_peek(uint32_t tid, const struct path_peek *peek)
+void broker_set_path_copy(uint32_t tid, const struct path_copy *argument_copy)
 {
-    error_destroy(order(
-        &(struct broker_request){.verb = BROKER_SET_PATH_PEEK, .id = tid, .path_peek = *peek}));
+    error_destroy(order(&(struct broker_request){
+        .verb = BROKER_SET_PATH_COPY, .id = tid, .path_copy = *argument_copy}));
 }
 
-void broker_set_python(uint32_t founder_pid, const struct python_process *python)
+void broker_set_python(uint32_t exec_pid, const struct python_process *python)
 {
     error_destroy(order(
-        &(struct broker_request){.verb = BROKER_SET_PYTHON, .id = founder_pid, .python = *python}));
+        &(struct broker_request){.verb = BROKER_SET_PYTHON, .id = exec_pid, .python = *python}));
 }
 
 struct error *broker_set_sampling(struct sampling_request sampling)

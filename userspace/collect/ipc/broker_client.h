@@ -29,19 +29,20 @@ int process_open_code(const struct code_location *location);
 /* BROKER_LIST_PROCESSES or BROKER_LIST_CGROUP. Gives a descriptor, or -1 to list them oneself. */
 int broker_list(enum broker_verb verb, size_t *hidden);
 
-/* As probes_begin_visit and rings_run_iterator. `tid` is for VISIT_TO_DETAIL. */
-struct visit {
-    enum visit_purpose purpose;
+/* As probes_start_iterator and rings_run_iterator. `tid` is for ITERATE_TO_FOLLOW. */
+struct iterator_pass {
+    enum iterator_purpose purpose;
     uint32_t tid;
     const uint32_t *pids;
     size_t pid_count;
 };
-MUST_CHECK struct error *broker_visit(struct visit visit, event_sink *sink, void *context);
+MUST_CHECK struct error *broker_run_iterator(struct iterator_pass iterator, event_sink *sink,
+                                             void *context);
 
 /* As those of probes.h. */
-void broker_set_peek(uint32_t tid, const struct peek *peek);
-void broker_set_path_peek(uint32_t tid, const struct path_peek *peek);
-void broker_set_python(uint32_t founder_pid, const struct python_process *python);
+void broker_set_argument_copy(uint32_t tid, const struct argument_copy *argument_copy);
+void broker_set_path_copy(uint32_t tid, const struct path_copy *argument_copy);
+void broker_set_python(uint32_t exec_pid, const struct python_process *python);
 MUST_CHECK struct error *broker_set_sampling(struct sampling_request sampling);
 
 #define SUM_BIT(index) (1U << (index))

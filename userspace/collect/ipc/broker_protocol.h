@@ -17,9 +17,9 @@ enum broker_verb {
     BROKER_LIST_PROCESSES, /* both give a file of 32-bit ids, and only to root's recordings */
     BROKER_LIST_CGROUP,
     /* The rest need the probes. */
-    BROKER_VISIT, /* gives the task iterator, to be read to its end */
-    BROKER_SET_PEEK,
-    BROKER_SET_PATH_PEEK,
+    BROKER_START_ITERATOR, /* gives the task iterator, to be read to its end */
+    BROKER_SET_ARGUMENT_COPY,
+    BROKER_SET_PATH_COPY,
     BROKER_SET_PYTHON,
     BROKER_SET_SAMPLING,
     BROKER_READ_SUMS,
@@ -48,12 +48,12 @@ struct broker_request {
         struct process_file process_file;
         struct code_location code;
         struct {
-            uint32_t purpose; /* enum visit_purpose */
+            uint32_t purpose; /* enum iterator_purpose */
             uint32_t pid_count;
-            uint32_t pids[PROBE_MAX_WANTED];
-        } visit;
-        struct peek peek;
-        struct path_peek path_peek;
+            uint32_t pids[PROBE_MAX_ATTACH_PIDS];
+        } iterator;
+        struct argument_copy argument_copy;
+        struct path_copy path_copy;
         struct python_process python;
         struct sampling_request sampling;
         uint32_t sums;      /* a bit for each that is wanted */

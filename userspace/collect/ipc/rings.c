@@ -14,7 +14,7 @@
 /* A ring is mapped twice, and so counts double in our resident memory. The daemon's are the least.
  */
 #define SMALLEST_RING_BYTES (2U * PROBE_WAKE_BYTES)
-#define MAX_WATCH_RINGS 4U
+#define MAX_MONITOR_RINGS 4U
 #define TASKS_PER_DRAIN 128 /* each makes at most 11 KB of events */
 
 struct rings {
@@ -35,7 +35,7 @@ struct rings {
 uint32_t rings_count(enum collector_role role)
 {
     long cpus = sysconf(_SC_NPROCESSORS_ONLN);
-    uint32_t count = 1, most = role == ROLE_WATCH ? MAX_WATCH_RINGS : PROBE_MAX_RINGS;
+    uint32_t count = 1, most = role == ROLE_MONITOR ? MAX_MONITOR_RINGS : PROBE_MAX_RINGS;
 
     while (count < most && 2L * count <= cpus)
         count *= 2;
@@ -59,7 +59,7 @@ static uint32_t ring_bytes(uint64_t buffer_bytes, uint32_t count)
 
     if (!buffer_bytes)
         buffer_bytes =
-            max_u64(USUAL_BUFFER_BYTES, (uint64_t)sysconf(_SC_NPROCESSORS_ONLN) * BYTES_PER_CPU);
+            max_u64(DEFAULT_BUFFER_BYTES, (uint64_t)sysconf(_SC_NPROCESSORS_ONLN) * BYTES_PER_CPU);
     while (UINT64_C(2) * size_bytes * count <= min_u64(buffer_bytes, MAX_BUFFER_BYTES))
         size_bytes *= 2;
     return size_bytes;

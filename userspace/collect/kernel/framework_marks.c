@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "base/vector.h"
 #include "collect/proc/procfs.h"
-#include "privilege/confinement.h"
+#include "privilege/client_identity.h"
 
 #define BUDGET_PERCENT 10 /* of a CPU, for each process that loaded a framework */
 #define SECONDS_OVER_BUDGET 3
@@ -241,7 +241,7 @@ static struct error *mark_mapping(struct framework_marks *marks, const struct sp
         return error_remedy(error_system(failure, "cannot read it"), UNREADABLE_CODE_REMEDY);
     if (failure || !is_new_library(marks, &library))
         return NULL; /* the process or the mapping may have gone */
-    if (marks->last_library > MAX_USERS_LIBRARIES && confined_uid())
+    if (marks->last_library > MAX_USERS_LIBRARIES && untrusted_client_uid())
         return marks->last_library > MAX_USERS_LIBRARIES + 1
                    ? NULL
                    : error_new("the job has more than %d framework libraries (record with "
@@ -250,7 +250,7 @@ static struct error *mark_mapping(struct framework_marks *marks, const struct sp
     return mark_selected_library(marks, framework);
 }
 
-void framework_marks_note_process(struct framework_marks *marks, uint32_t pid)
+void framework_marks_add_process(struct framework_marks *marks, uint32_t pid)
 {
     vector_for_each (known, &marks->processes.ids)
         if (*known == pid)
@@ -275,7 +275,7 @@ static void mark_or_warn(struct framework_marks *marks, const struct space_chang
         return;
     AUTO_ERROR struct error *error = mark_mapping(marks, mapping, framework);
 
-    framework_marks_note_process(marks, mapping->pid);
+    framework_marks_add_process(marks, mapping->pid);
     if (error)
         capture_notice(marks->writer, "Cannot see %s in %s: %s.",
                        framework == CUDA ? "waits for the GPU" : "steps", basename(library),
@@ -339,8 +339,9 @@ static struct error *mark_step_function(struct framework_marks *marks, const cha
     return error;
 }
 
-bool framework_marks_seek_step_function(struct framework_marks *marks, const struct elf_file *file,
-                                        const struct code_location *location, const char *name)
+bool framework_marks_attach_step_function(struct framework_marks *marks,
+                                          const struct elf_file *file,
+                                          const struct code_location *location, const char *name)
 {
     struct uprobe_sites sites = {0};
     struct library library;
@@ -366,7 +367,8 @@ bool framework_marks_has_step_function(const struct framework_marks *marks)
     return marks->step_functions > 0;
 }
 
-uint64_t framework_marks_review(struct framework_marks *marks, const uint64_t sums[PROBE_SUMS])
+uint64_t framework_marks_enforce_budget(struct framework_marks *marks,
+                                        const uint64_t sums[PROBE_SUMS])
 {
     uint64_t now_ns = monotonic_ns(), spent_ns[GROUPS] = {0};
     uint64_t budget_ns = (now_ns - marks->reviewed_ns) * max_u64(marks->processes.ids.count, 1) *
@@ -408,7 +410,8 @@ static bool is_mapped(const struct library *library, const struct module_table *
     return false;
 }
 
-void framework_marks_tidy(struct framework_marks *marks, const struct module_table *modules)
+void framework_marks_detach_unmapped(struct framework_marks *marks,
+                                     const struct module_table *modules)
 {
     id_list_forget_gone(&marks->processes);
     for (size_t i = marks->libraries.count; i--;) {

@@ -18,17 +18,20 @@ bool is_marked_library(const char *path);
 void framework_marks_inspect(struct framework_marks *marks, uint32_t pid);
 
 /* Puts a uprobe on each function of that name in the file, once. Returns whether it has any. */
-bool framework_marks_seek_step_function(struct framework_marks *marks, const struct elf_file *file,
-                                        const struct code_location *location, const char *name);
+bool framework_marks_attach_step_function(struct framework_marks *marks,
+                                          const struct elf_file *file,
+                                          const struct code_location *location, const char *name);
 bool framework_marks_has_step_function(const struct framework_marks *marks);
 
 /* Says that a process may call it, and so adds to the budget. */
-void framework_marks_note_process(struct framework_marks *marks, uint32_t pid);
+void framework_marks_add_process(struct framework_marks *marks, uint32_t pid);
 
 /* Call every second. Removes marks that cost too much, and returns the cost of all so far. */
-uint64_t framework_marks_review(struct framework_marks *marks, const uint64_t sums[PROBE_SUMS]);
+uint64_t framework_marks_enforce_budget(struct framework_marks *marks,
+                                        const uint64_t sums[PROBE_SUMS]);
 
 /* Takes the marks off libraries that are not among the modules, so that they can be deleted. */
-void framework_marks_tidy(struct framework_marks *marks, const struct module_table *modules);
+void framework_marks_detach_unmapped(struct framework_marks *marks,
+                                     const struct module_table *modules);
 
 bool framework_marks_has_jax(const struct framework_marks *marks);

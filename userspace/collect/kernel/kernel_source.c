@@ -8,14 +8,14 @@
 #include "base/files.h"
 #include "base/vector.h"
 #include "collect/agent/dormant_ring.h"
-#include "collect/kernel/adoption.h"
+#include "collect/kernel/attacher.h"
 #include "collect/kernel/framework_marks.h"
 #include "collect/kernel/probe_records.h"
 #include "collect/kernel/sampling_mode.h"
 #include "collect/probes/probes.h"
 #include "collect/proc/procfs.h"
 #include "collect/stacks/mapping_events.h"
-#include "privilege/confinement.h"
+#include "privilege/client_identity.h"
 #include "privilege/privilege.h"
 #include "symbols/elf_functions.h"
 
@@ -50,8 +50,8 @@ struct kernel_source {
     struct mapping_events *mappings;
     struct error *mappings_error;
     struct address_spaces spaces;
-    struct sampling sampling;
-    struct adoption adoption;
+    struct sampling_controller sampling;
+    struct attacher attacher;
     void (*on_agent)(void *context, uint32_t pid);
     space_change_sink *on_space_change;
     void *context;
@@ -107,17 +107,17 @@ static void seek_step_function(void *context, uint32_t pid, const struct mapping
     struct module *module = mapping->module;
     uint64_t file_address;
 
-    if (!module->has_sought_step_function &&
+    if (!module->has_tried_step_function &&
         mapping_file_address(pid, mapping, mapping->address, &file_address)) {
         struct code_location location;
 
         mapping_locate(pid, mapping, &location);
-        module->has_sought_step_function = true;
-        module->has_step_function = framework_marks_seek_step_function(
+        module->has_tried_step_function = true;
+        module->has_step_function = framework_marks_attach_step_function(
             source->marks, module->file, &location, source->native_step_function);
     }
     if (module->has_step_function)
-        framework_marks_note_process(source->marks, pid);
+        framework_marks_add_process(source->marks, pid);
 }
 
 /* A uprobe that waited for the notice of a mapping would miss the first calls. */
@@ -135,8 +135,8 @@ static void seek_in_first_files(struct kernel_source *source, const char *lines)
         if (fd >= 0)
             error_destroy(elf_file_open(fd, &file));
         if (file)
-            framework_marks_seek_step_function(source->marks, file, &location,
-                                               source->native_step_function);
+            framework_marks_attach_step_function(source->marks, file, &location,
+                                                 source->native_step_function);
     }
 }
 
@@ -171,16 +171,16 @@ static void set_up(struct kernel_source *source, const struct kernel_settings *s
 
     address_spaces_init(&source->spaces, writer);
     source->spaces.modules.indexes_at_once = source->level == LEVEL_FULL;
-    source->spaces.modules.closes_early = source->role == ROLE_WATCH;
+    source->spaces.modules.closes_early = source->role == ROLE_MONITOR;
     source->records = probe_records_create(writer, source->kallsyms, &source->spaces,
                                            settings->ranks, scope, source->role);
-    source->marks = framework_marks_create(!scope_has_agents(scope) && source->role != ROLE_WATCH,
+    source->marks = framework_marks_create(!scope_has_agents(scope) && source->role != ROLE_MONITOR,
                                            !scope_is_open(scope), writer);
     warn(source, "Waits have no kernel stacks", take(source->kallsyms_error));
     warn(source, "Samples are coarser, and a framework's steps are inferred",
          error_remedy(take(source->mappings_error), "see \"stallplane doctor\""));
-    source->spaces.has_no_notices = !source->mappings;
-    source->sampling = (struct sampling){
+    source->spaces.has_no_perf_events = !source->mappings;
+    source->sampling = (struct sampling_controller){
         .writer = writer,
         .takes_samples = source->mappings && (source->level != LEVEL_LIGHT || samples_densely),
         .has_many_jobs = scope_has_many_jobs(scope),
@@ -194,7 +194,7 @@ static void set_up(struct kernel_source *source, const struct kernel_settings *s
     if (source->level == LEVEL_FULL && !source->copies_stacks)
         capture_notice(writer, "Native stacks follow frame pointers, as at --level normal: this "
                                "kernel's verifier found the probes too large (update the kernel).");
-    source->adoption = (struct adoption){
+    source->attacher = (struct attacher){
         .scope = settings->scope,
         .owner = settings->owner,
         .client_pid = settings->client_pid,
@@ -202,17 +202,17 @@ static void set_up(struct kernel_source *source, const struct kernel_settings *s
         .spaces = &source->spaces,
         .marks = source->marks,
         .writer = writer,
-        .on_adoption = settings->on_adoption,
+        .on_attach = settings->on_attach,
         .context = settings->context,
     };
 }
 
 static void take_snapshot(struct kernel_source *source, bool is_last)
 {
-    struct visit visit = {.purpose = is_last ? VISIT_TO_REPORT_ALL : VISIT_TO_REPORT};
+    struct iterator_pass visit = {.purpose = is_last ? ITERATE_TO_REPORT_ALL : ITERATE_TO_REPORT};
 
     warn(source, "Some threads are not up to date",
-         broker_visit(visit, probe_records_add, source->records));
+         broker_run_iterator(visit, probe_records_add, source->records));
 }
 
 struct error *kernel_source_load(enum collector_role role, enum level level, uint64_t buffer_bytes,
@@ -230,7 +230,7 @@ struct error *kernel_source_load(enum collector_role role, enum level level, uin
         return error;
     source->rings = probes_take_rings(*probes);
     source->copies_stacks = probes_copy_stacks(*probes);
-    source->knows_wakers = probes_know_wakers(*probes);
+    source->knows_wakers = probes_can_identify_wakers(*probes);
     *out = take(source);
     return NULL;
 }
@@ -253,7 +253,7 @@ struct error *kernel_source_begin(struct kernel_source *source,
     source->context = settings->context;
     set_up(source, settings);
     set_up_step_function(source, settings);
-    struct error *error = adoption_begin(&source->adoption);
+    struct error *error = attacher_begin(&source->attacher);
 
     if (!error &&
         settings->scope->kind != SCOPE_COMMAND) /* a hang may be killed within the second */
@@ -266,7 +266,7 @@ bool kernel_source_has_process(const struct kernel_source *source, uint32_t pid)
     return probe_records_has_process(source->records, pid);
 }
 
-void kernel_source_list_unwatched(const struct kernel_source *source, struct id_list *pids)
+void kernel_source_list_for_polling(const struct kernel_source *source, struct id_list *pids)
 {
     if (!source->mappings)
         probe_records_list_processes(source->records, pids);
@@ -279,12 +279,12 @@ char *kernel_source_script(struct kernel_source *source, uint32_t pid)
 
 struct error *kernel_source_check(const struct kernel_source *source)
 {
-    return adoption_check(&source->adoption);
+    return attacher_check(&source->attacher);
 }
 
 void kernel_source_destroy(struct kernel_source *source)
 {
-    adoption_deinit(&source->adoption);
+    attacher_deinit(&source->attacher);
     address_spaces_deinit(&source->spaces);
     if (source->mappings)
         mapping_events_destroy(source->mappings);
@@ -329,21 +329,21 @@ size_t kernel_source_drain(struct kernel_source *source)
         source->lost_mappings += mapping_events_drain(source->mappings, note_change, source);
     size_t events = rings_drain(source->rings, probe_records_add, source->records);
 
-    address_spaces_catch_up(&source->spaces);
+    address_spaces_read_pending(&source->spaces);
     vector_for_each (pid, &source->framework_pids)
         if (probe_records_has_process(source->records, *pid))
             framework_marks_inspect(source->marks, *pid);
     source->framework_pids.count = 0;
     /* One that the probes no longer trace has ended, or for a user may have become privileged. */
     vector_for_each (pid, &source->cuda_pids)
-        if (!confined_uid() || probe_records_has_process(source->records, *pid))
+        if (!untrusted_client_uid() || probe_records_has_process(source->records, *pid))
             cuda_users_add(source->cuda_users, *pid);
     source->cuda_pids.count = 0;
-    sampling_review(&source->sampling, broker_has_uprobes());
+    sampling_update(&source->sampling, broker_has_uprobes());
     return events;
 }
 
-bool kernel_source_may_doze(const struct kernel_source *source, int wake_fds[KERNEL_WAKE_FDS])
+bool kernel_source_may_idle(const struct kernel_source *source, int wake_fds[KERNEL_WAKE_FDS])
 {
     const struct address_spaces *spaces = &source->spaces;
     uint64_t now_ns = monotonic_ns();
@@ -358,7 +358,7 @@ bool kernel_source_may_doze(const struct kernel_source *source, int wake_fds[KER
     bool is_quiet_job = source->sampling.takes_samples && source->level == LEVEL_NORMAL &&
                         !needs_every_name && !has_young_worker && !has_young_loop;
 
-    if (!is_quiet_job && !(source->role == ROLE_WATCH && source->mappings))
+    if (!is_quiet_job && !(source->role == ROLE_MONITOR && source->mappings))
         return false;
     wake_fds[0] = rings_wake_fd(source->rings);
     wake_fds[1] = mapping_events_wake_fd(source->mappings);
@@ -394,7 +394,7 @@ static void review_cpus(struct kernel_source *source)
     source->online_cpus = get_nprocs();
     if (source->online_cpus <= before || !source->mappings)
         return;
-    sampling_renew(&source->sampling);
+    sampling_reopen_events(&source->sampling);
     if (!source->has_warned_of_cpus)
         capture_notice(source->writer,
                        "A CPU came online during the recording. What a process loads while it runs "
@@ -406,10 +406,10 @@ static void review_cpus(struct kernel_source *source)
 static void tidy(struct kernel_source *source)
 {
     probe_records_forget_gone(source->records);
-    if (source->role != ROLE_WATCH)
+    if (source->role != ROLE_MONITOR)
         return;
-    address_spaces_tidy(&source->spaces);
-    framework_marks_tidy(source->marks, &source->spaces.modules);
+    address_spaces_prune(&source->spaces);
+    framework_marks_detach_unmapped(source->marks, &source->spaces.modules);
 }
 
 void kernel_source_checkpoint(struct kernel_source *source, bool is_last, struct tick_record *tick)
@@ -417,7 +417,7 @@ void kernel_source_checkpoint(struct kernel_source *source, bool is_last, struct
     uint64_t began_ns = monotonic_ns(), sums[PROBE_SUMS];
 
     kernel_source_drain(source);
-    warn(source, "Some processes are missing", adoption_review(&source->adoption));
+    warn(source, "Some processes are missing", attacher_update(&source->attacher));
     take_snapshot(source, is_last);
     probe_records_read_ranks(source->records);
     if (is_last)
@@ -439,7 +439,7 @@ void kernel_source_checkpoint(struct kernel_source *source, bool is_last, struct
 
     tick->host_idle_ns = host_idle_ns();
     tick->stack_cost_ns = sums[SUM_STACK_NS];
-    tick->uprobe_cost_ns = framework_marks_review(source->marks, sums);
+    tick->uprobe_cost_ns = framework_marks_enforce_budget(source->marks, sums);
 }
 
 void kernel_source_follow(struct kernel_source *source, uint32_t tid, bool begins_step)
@@ -452,5 +452,6 @@ void kernel_source_follow(struct kernel_source *source, uint32_t tid, bool begin
             return;
     vector_push(&source->followed.ids, tid);
     warn(source, "Some step time is unknown",
-         broker_visit((struct visit){.purpose = VISIT_TO_DETAIL, .tid = tid}, NULL, NULL));
+         broker_run_iterator((struct iterator_pass){.purpose = ITERATE_TO_FOLLOW, .tid = tid}, NULL,
+                             NULL));
 }

@@ -23,9 +23,9 @@ struct kernel_settings {
     struct rank_source *ranks;     /* borrowed */
     struct cuda_users *cuda_users; /* borrowed; may be NULL */
     /* Any may be NULL. */
-    void (*on_adoption)(void *context, uint32_t pid); /* of a process that was already running */
-    void (*on_agent)(void *context, uint32_t pid);    /* a traced process has loaded our library */
-    space_change_sink *on_space_change;               /* in any process, traced or not */
+    void (*on_attach)(void *context, uint32_t pid); /* of a process that was already running */
+    void (*on_agent)(void *context, uint32_t pid);  /* a traced process has loaded our library */
+    space_change_sink *on_space_change;             /* in any process, traced or not */
     void *context;
 };
 
@@ -47,7 +47,7 @@ size_t kernel_source_drain(struct kernel_source *source);
 #define KERNEL_WAKE_FDS 2
 
 /* Whether the next drain can wait for a second, or until one of these is readable. */
-bool kernel_source_may_doze(const struct kernel_source *source, int wake_fds[KERNEL_WAKE_FDS]);
+bool kernel_source_may_idle(const struct kernel_source *source, int wake_fds[KERNEL_WAKE_FDS]);
 
 /* Drain as soon as this is readable: a new library may have the step function. Or -1. */
 int kernel_source_urgent_fd(const struct kernel_source *source);
@@ -58,7 +58,7 @@ void kernel_source_checkpoint(struct kernel_source *source, bool is_last, struct
 bool kernel_source_has_process(const struct kernel_source *source, uint32_t pid);
 
 /* Lists the living processes only if the kernel does not tell us what they map. */
-void kernel_source_list_unwatched(const struct kernel_source *source, struct id_list *pids);
+void kernel_source_list_for_polling(const struct kernel_source *source, struct id_list *pids);
 
 /* As address_spaces_script. */
 char *kernel_source_script(struct kernel_source *source, uint32_t pid);

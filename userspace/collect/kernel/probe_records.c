@@ -8,8 +8,8 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/os/liveness.h"
+#include "collect/kernel/blocked_threads.h"
 #include "collect/kernel/framework_marks.h"
-#include "collect/kernel/sleepers.h"
 #include "collect/probes/syscall_table.h"
 #include "collect/proc/procfs.h"
 #include "collect/sources/memory_log.h"
@@ -41,14 +41,14 @@ struct probe_records {
     bool has_seen_threads;
     bool examines_only_jobs;
     struct user_stacks stacks;
-    struct sleepers sleepers;
+    struct blocked_threads blocked_threads;
     struct memory_log memory;
     struct recent_resource recent[RECENT_RESOURCES];
     /* The strings of the record being made. */
     char syscall[24];
     char path[PROBE_PATH_BYTES + 16];
     char cgroup[PROBE_CGROUP_BYTES + 8];
-    char rival[17];
+    char preemptor[17];
     char stack[2048];
 };
 
@@ -62,12 +62,12 @@ struct probe_records *probe_records_create(struct capture_writer *writer,
     records->writer = writer;
     records->kallsyms = kallsyms;
     records->ranks = ranks;
-    records->examines_only_jobs = role == ROLE_WATCH;
+    records->examines_only_jobs = role == ROLE_MONITOR;
     records->stacks.spaces = spaces;
     records->stacks.writer = writer;
     records->memory.writer = writer;
-    records->sleepers.spaces = spaces;
-    records->sleepers.unwinds_main_threads = !scope_is_open(scope);
+    records->blocked_threads.spaces = spaces;
+    records->blocked_threads.unwinds_main_threads = !scope_is_open(scope);
     return records;
 }
 
@@ -115,7 +115,7 @@ void probe_records_read_ranks(struct probe_records *records)
         const struct address_space *space =
             address_space_at(records->stacks.spaces, process->key, UINT64_MAX);
 
-        rank_source_review(records->ranks, process->key, space && space->program->python);
+        rank_source_update(records->ranks, process->key, space && space->program->python);
     }
 }
 
@@ -261,11 +261,11 @@ static const void *extension_of(const void *event, size_t fixed, size_t size_byt
 static void convert_delay(struct probe_records *records, const struct cpu_delay *delay,
                           struct cycle_record *cycle)
 {
-    if (delay->rival[0]) {
-        memcpy(records->rival, delay->rival, sizeof(delay->rival));
-        cycle->rival = records->rival;
-        cycle->rival_pid = delay->rival_pid;
-        cycle->rival_tid = delay->rival_tid;
+    if (delay->preemptor[0]) {
+        memcpy(records->preemptor, delay->preemptor, sizeof(delay->preemptor));
+        cycle->rival = records->preemptor;
+        cycle->rival_pid = delay->preemptor_pid;
+        cycle->rival_tid = delay->preemptor_tid;
     }
     cycle->throttled_ns = delay->throttled_ns;
     if (delay->throttled_ns && delay->quota_millicpus) {
@@ -344,8 +344,8 @@ static void convert_thread(struct probe_records *records, const struct thread_pr
         rank_source_forget(records->ranks, event->header.tid, event->header.time_ns);
     if (event->header.tid == event->pid) {
         track_process(records, event);
-        address_spaces_note_event(records->stacks.spaces, event->pid, event->event,
-                                  event->header.time_ns);
+        address_spaces_on_thread_event(records->stacks.spaces, event->pid, event->event,
+                                       event->header.time_ns);
     }
     snprintf(records->path, sizeof(records->path), "%.*s", (int)sizeof(event->name), event->name);
     record->kind = RECORD_THREAD;
@@ -427,7 +427,7 @@ static void convert_probe_stack(struct probe_records *records, const struct stac
 
 /* Reading the stacks of all that ever sleeps for a second would be most of a watch's cost. */
 static bool is_worth_examining(const struct probe_records *records,
-                               const struct sleeper_event *event)
+                               const struct blocked_thread_event *event)
 {
     const struct process *process = hash_find(records->processes, event->pid);
 
@@ -436,15 +436,15 @@ static bool is_worth_examining(const struct probe_records *records,
     return !records->examines_only_jobs || (process && process->makes_marks);
 }
 
-static void convert_sleeper(struct probe_records *records, const struct sleeper_event *event,
-                            struct record *record)
+static void convert_blocked_thread(struct probe_records *records,
+                                   const struct blocked_thread_event *event, struct record *record)
 {
-    const struct sleeper *sleeper = sleeper_examine(&records->sleepers, event);
+    const struct blocked_thread *blocked = blocked_thread_read(&records->blocked_threads, event);
 
-    convert_stack(records, &sleeper->stack, sleeper->frames,
-                  sleeper->has_copy ? &sleeper->copy : NULL, record);
-    record->stack.holder_tid = sleeper->holder_tid;
-    record->stack.holder = sleeper->holder_tid ? sleeper->holder : NULL;
+    convert_stack(records, &blocked->stack, blocked->frames,
+                  blocked->has_copy ? &blocked->copy : NULL, record);
+    record->stack.holder_tid = blocked->holder_tid;
+    record->stack.holder = blocked->holder_tid ? blocked->holder : NULL;
 }
 
 static void convert_cuda_wait(const struct cuda_wait_event *event, struct record *record)
@@ -514,10 +514,10 @@ void probe_records_add(void *context, const void *event, size_t size_bytes)
     case EVENT_STACK:
         convert_probe_stack(records, event, size_bytes, &record);
         break;
-    case EVENT_SLEEPER:
+    case EVENT_BLOCKED_THREAD:
         if (!is_worth_examining(records, event))
             return;
-        convert_sleeper(records, event, &record);
+        convert_blocked_thread(records, event, &record);
         break;
     case EVENT_CUDA_WAIT:
         convert_cuda_wait(event, &record);

@@ -9,7 +9,7 @@
 #define TIMEOUT_GAPS 3
 #define GAP_DECAY 8 /* so that one long compilation is forgotten */
 
-static void apply_mode(struct sampling *sampling, bool renews_samplers)
+static void apply_mode(struct sampling_controller *sampling, bool renews_samplers)
 {
     AUTO_ERROR struct error *error = broker_set_sampling((struct sampling_request){
         .mode = sampling->mode,
@@ -24,7 +24,7 @@ static void apply_mode(struct sampling *sampling, bool renews_samplers)
     capture_notice(sampling->writer, "There are no CPU samples: %s (run as root).", error->message);
 }
 
-static void set_mode(struct sampling *sampling, enum sampling_mode mode)
+static void set_mode(struct sampling_controller *sampling, enum sampling_mode mode)
 {
     bool changes_rate = (mode == SAMPLING_DENSE) != (sampling->mode == SAMPLING_DENSE);
 
@@ -35,17 +35,17 @@ static void set_mode(struct sampling *sampling, enum sampling_mode mode)
     apply_mode(sampling, changes_rate);
 }
 
-void sampling_renew(struct sampling *sampling)
+void sampling_reopen_events(struct sampling_controller *sampling)
 {
     apply_mode(sampling, true);
 }
 
-void sampling_begin(struct sampling *sampling)
+void sampling_begin(struct sampling_controller *sampling)
 {
     set_mode(sampling, SAMPLING_DENSE);
 }
 
-static void note_mark(struct sampling *sampling, uint64_t now_ns)
+static void note_mark(struct sampling_controller *sampling, uint64_t now_ns)
 {
     uint64_t decayed_ns = sampling->mark_gap_ns - sampling->mark_gap_ns / GAP_DECAY;
 
@@ -54,7 +54,7 @@ static void note_mark(struct sampling *sampling, uint64_t now_ns)
     sampling->marked_ns = now_ns;
 }
 
-static void review_uprobes(struct sampling *sampling, uint64_t now_ns)
+static void review_uprobes(struct sampling_controller *sampling, uint64_t now_ns)
 {
     enum {
         BACKWARD = UPROBE_SUM(UPROBE_TORCH_BACKWARD),
@@ -74,14 +74,14 @@ static void review_uprobes(struct sampling *sampling, uint64_t now_ns)
     sampling->jitted_calls = jitted_calls;
 }
 
-static bool is_recent(const struct sampling *sampling, uint64_t mark_ns, uint64_t now_ns)
+static bool is_recent(const struct sampling_controller *sampling, uint64_t mark_ns, uint64_t now_ns)
 {
     uint64_t timeout_ns = max_u64(LEAST_MARK_TIMEOUT_NS, TIMEOUT_GAPS * sampling->mark_gap_ns);
 
     return mark_ns && now_ns - mark_ns < timeout_ns;
 }
 
-void sampling_review(struct sampling *sampling, bool has_uprobes)
+void sampling_update(struct sampling_controller *sampling, bool has_uprobes)
 {
     uint64_t now_ns = monotonic_ns();
 

@@ -8,7 +8,7 @@
 #include "capture/writer.h"
 #include "formats/probe_events.h"
 
-struct sampling {
+struct sampling_controller {
     struct capture_writer *writer;
     bool takes_samples;
     bool has_many_jobs; /* then the probes decide for each thread */
@@ -26,10 +26,10 @@ struct sampling {
 };
 
 /* Fill in the first group of members, and zero the rest. */
-void sampling_begin(struct sampling *sampling);
+void sampling_begin(struct sampling_controller *sampling);
 
 /* Call when a CPU has come online. */
-void sampling_renew(struct sampling *sampling);
+void sampling_reopen_events(struct sampling_controller *sampling);
 
 /* Changes the mode by the marks since the last call. Call it after each drain. */
-void sampling_review(struct sampling *sampling, bool has_uprobes);
+void sampling_update(struct sampling_controller *sampling, bool has_uprobes);

@@ -12,7 +12,7 @@
 #include "base/spawn.h"
 #include "collect/probes/syscall_table.h"
 #include "collect/proc/procfs.h"
-#include "privilege/confinement.h"
+#include "privilege/client_identity.h"
 #include "symbols/kallsyms.h"
 
 #define INITIAL_PID_NAMESPACE 0xeffffffcU
@@ -101,10 +101,10 @@ struct error *kernel_describe(struct probe_settings *settings)
     settings->pid_namespace =
         namespace.st_ino == INITIAL_PID_NAMESPACE ? 0 : (uint32_t) namespace.st_ino;
     settings->clock_offset_ns = process_clock_offset_ns((uint32_t)getpid());
-    if (served_user()) {
-        settings->user_uid = served_user()->uid;
-        settings->user_gid = served_user()->gid;
-        settings->traces_only_user = confined_uid() != 0;
+    if (client_identity()) {
+        settings->user_uid = client_identity()->uid;
+        settings->user_gid = client_identity()->gid;
+        settings->traces_only_user = untrusted_client_uid() != 0;
     }
     settings->switch_has_state = switch_has_state(btf);
     settings->preempt_count_from_rq = preempt_count_from_rq(btf);

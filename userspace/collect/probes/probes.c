@@ -24,7 +24,7 @@ extern __attribute__((visibility("hidden"))) const char probe_object[], probe_ob
 
 static const struct {
     const char *program;
-    enum level least_level;
+    enum level min_level;
 } tracepoints[] = {
     {"on_switch", LEVEL_LIGHT},
     {"on_waking", LEVEL_LIGHT},
@@ -61,9 +61,9 @@ struct probes {
     int control_fd;
     int counters_fd;
     int pythons_fd;
-    int wanted_fd;
-    int peeks_fd;
-    int path_peeks_fd;
+    int attach_pids_fd;
+    int argument_copies_fd;
+    int path_copies_fd;
 };
 
 DEFINE_GUARD(struct probes *, probes_destroy)
@@ -111,7 +111,7 @@ static bool choose_programs(struct probes *probes, enum level level, bool has_pe
 {
     for (size_t i = 0; i < ARRAY_LENGTH(tracepoints); i++)
         if (bpf_program__set_autoload(program_named(probes, tracepoints[i].program),
-                                      level >= tracepoints[i].least_level) < 0)
+                                      level >= tracepoints[i].min_level) < 0)
             return false;
     return !has_perf || bpf_program__set_autoload(program_named(probes, "on_timer"), false) == 0;
 }
@@ -147,9 +147,9 @@ static struct error *load(struct probes *probes, enum collector_role role, enum 
     probes->control_fd = bpf_object__find_map_fd_by_name(probes->object, ".data.control");
     probes->counters_fd = bpf_object__find_map_fd_by_name(probes->object, "counters");
     probes->pythons_fd = bpf_object__find_map_fd_by_name(probes->object, "pythons");
-    probes->wanted_fd = bpf_object__find_map_fd_by_name(probes->object, "wanted");
-    probes->peeks_fd = bpf_object__find_map_fd_by_name(probes->object, "peeks");
-    probes->path_peeks_fd = bpf_object__find_map_fd_by_name(probes->object, "path_peeks");
+    probes->attach_pids_fd = bpf_object__find_map_fd_by_name(probes->object, "attach_pids");
+    probes->argument_copies_fd = bpf_object__find_map_fd_by_name(probes->object, "argument_copies");
+    probes->path_copies_fd = bpf_object__find_map_fd_by_name(probes->object, "path_copies");
     return rings_create(role, buffer_bytes,
                         bpf_object__find_map_fd_by_name(probes->object, "rings"), &probes->rings);
 }
@@ -180,7 +180,7 @@ struct error *probes_create(enum collector_role role, enum level level, bool has
     for (size_t i = 0; !error && i < ARRAY_LENGTH(tracepoints); i++)
         if (bpf_program__autoload(program_named(probes, tracepoints[i].program)))
             error = attach(probes, tracepoints[i].program, &probes->links[i]);
-    error = error ?: attach(probes, "visit_task", &probes->iterator);
+    error = error ?: attach(probes, "iterate_task", &probes->iterator);
     if (!error)
         *out = take(probes);
     return error;
@@ -202,15 +202,15 @@ void probes_destroy(struct probes *probes)
     free(probes);
 }
 
-struct error *probes_begin_visit(struct probes *probes, struct visit_request request,
-                                 const uint32_t *pids, size_t pid_count, int *fd)
+struct error *probes_start_iterator(struct probes *probes, struct iterator_request request,
+                                    const uint32_t *pids, size_t pid_count, int *fd)
 {
-    for (uint32_t pid; bpf_map_get_next_key(probes->wanted_fd, NULL, &pid) == 0;)
-        bpf_map_delete_elem(probes->wanted_fd, &pid);
+    for (uint32_t pid; bpf_map_get_next_key(probes->attach_pids_fd, NULL, &pid) == 0;)
+        bpf_map_delete_elem(probes->attach_pids_fd, &pid);
     for (size_t i = 0; i < pid_count; i++)
-        if (bpf_map_update_elem(probes->wanted_fd, &pids[i], &(uint8_t){1}, BPF_ANY) < 0)
+        if (bpf_map_update_elem(probes->attach_pids_fd, &pids[i], &(uint8_t){1}, BPF_ANY) < 0)
             return error_system(errno, "cannot tell the probes of process %u", pids[i]);
-    probes->control.visit = request;
+    probes->control.iterator = request;
     struct error *error = send_control(probes);
 
     if (error)
@@ -219,7 +219,7 @@ struct error *probes_begin_visit(struct probes *probes, struct visit_request req
     return *fd < 0 ? error_system(errno, "cannot visit the kernel's tasks") : NULL;
 }
 
-bool probes_trace_process(const struct probes *probes, uint32_t pid)
+bool probes_is_tracing(const struct probes *probes, uint32_t pid)
 {
     const struct bpf_map *states = bpf_object__find_map_by_name(probes->object, "task_states");
     AUTO_CLOSE int process_fd = (int)syscall(SYS_pidfd_open, pid, 0);
@@ -228,14 +228,16 @@ bool probes_trace_process(const struct probes *probes, uint32_t pid)
     return process_fd >= 0 && bpf_map_lookup_elem(bpf_map__fd(states), &process_fd, state) == 0;
 }
 
-void probes_set_peek(struct probes *probes, uint32_t tid, const struct peek *peek)
+void probes_set_argument_copy(struct probes *probes, uint32_t tid,
+                              const struct argument_copy *argument_copy)
 {
-    bpf_map_update_elem(probes->peeks_fd, &tid, peek, BPF_ANY);
+    bpf_map_update_elem(probes->argument_copies_fd, &tid, argument_copy, BPF_ANY);
 }
 
-void probes_set_path_peek(struct probes *probes, uint32_t tid, const struct path_peek *peek)
+void probes_set_path_copy(struct probes *probes, uint32_t tid,
+                          const struct path_copy *argument_copy)
 {
-    bpf_map_update_elem(probes->path_peeks_fd, &tid, peek, BPF_ANY);
+    bpf_map_update_elem(probes->path_copies_fd, &tid, argument_copy, BPF_ANY);
 }
 
 struct error *probes_set_sampling(struct probes *probes, enum sampling_mode mode,
@@ -247,11 +249,11 @@ struct error *probes_set_sampling(struct probes *probes, enum sampling_mode mode
     return send_control(probes);
 }
 
-void probes_set_python(struct probes *probes, uint32_t founder_pid,
+void probes_set_python(struct probes *probes, uint32_t exec_pid,
                        const struct python_process *python)
 {
     /* The map makes room by dropping the entry that has gone unused for longest. */
-    bpf_map_update_elem(probes->pythons_fd, &founder_pid, python, BPF_ANY);
+    bpf_map_update_elem(probes->pythons_fd, &exec_pid, python, BPF_ANY);
 }
 
 int probes_program_fd(const struct probes *probes, const char *name)
@@ -264,7 +266,7 @@ bool probes_copy_stacks(const struct probes *probes)
     return probes->copies_stacks;
 }
 
-bool probes_know_wakers(const struct probes *probes)
+bool probes_can_identify_wakers(const struct probes *probes)
 {
     return probes->control.hardirq_mask != 0;
 }

@@ -24,22 +24,25 @@ void probes_destroy(struct probes *probes);
 struct rings *probes_take_rings(struct probes *probes);
 
 /*
- * Starts a pass of the task iterator (see enum visit_purpose), and gives the descriptor for
- * rings_run_iterator. `pids` are the processes to attach to: at most PROBE_MAX_WANTED.
+ * Starts a pass of the task iterator (see enum iterator_purpose), and gives the descriptor for
+ * rings_run_iterator. `pids` are the processes to attach to: at most PROBE_MAX_ATTACH_PIDS.
  */
-MUST_CHECK struct error *probes_begin_visit(struct probes *probes, struct visit_request request,
-                                            const uint32_t *pids, size_t pid_count, int *fd);
+MUST_CHECK struct error *probes_start_iterator(struct probes *probes,
+                                               struct iterator_request request,
+                                               const uint32_t *pids, size_t pid_count, int *fd);
 
-bool probes_trace_process(const struct probes *probes, uint32_t pid);
+bool probes_is_tracing(const struct probes *probes, uint32_t pid);
 
-void probes_set_peek(struct probes *probes, uint32_t tid, const struct peek *peek);
-void probes_set_path_peek(struct probes *probes, uint32_t tid, const struct path_peek *peek);
+void probes_set_argument_copy(struct probes *probes, uint32_t tid,
+                              const struct argument_copy *argument_copy);
+void probes_set_path_copy(struct probes *probes, uint32_t tid,
+                          const struct path_copy *argument_copy);
 
 MUST_CHECK struct error *probes_set_sampling(struct probes *probes, enum sampling_mode mode,
                                              bool has_many_jobs, bool has_step_function);
 
 /* Has the Python frames walked in the process that made this exec, and in all that it forks. */
-void probes_set_python(struct probes *probes, uint32_t founder_pid,
+void probes_set_python(struct probes *probes, uint32_t exec_pid,
                        const struct python_process *python);
 
 int probes_program_fd(const struct probes *probes, const char *name);
@@ -48,7 +51,7 @@ int probes_program_fd(const struct probes *probes, const char *name);
 bool probes_copy_stacks(const struct probes *probes);
 
 /* Whether a wake-up by an interrupt can be told from one by a thread. */
-bool probes_know_wakers(const struct probes *probes);
+bool probes_can_identify_wakers(const struct probes *probes);
 
 /* Totals since loading. `index` is of a counter, a uprobe or a sum; see probe_events.h. */
 uint64_t probes_sum(const struct probes *probes, uint32_t index);

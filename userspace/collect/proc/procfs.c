@@ -16,7 +16,7 @@
 #include "collect/ipc/broker_client.h"
 #include "collect/proc/command_line.h"
 #include "formats/probe_events.h"
-#include "privilege/confinement.h"
+#include "privilege/client_identity.h"
 
 #define PF_FORKNOEXEC 0x40
 #define PF_KTHREAD 0x200000
@@ -35,21 +35,21 @@ static bool has_one_id(const char *status_path)
     return status != NULL;
 }
 
-bool proc_is_ours(void)
+bool procfs_matches_pid_namespace(void)
 {
     return has_one_id("/proc/self/status");
 }
 
-bool process_shares_our_pids(uint32_t pid)
+bool process_shares_pid_namespace(uint32_t pid)
 {
     AUTO_FREE char *path = format_string("/proc/%u/status", pid);
 
     return has_one_id(path);
 }
 
-struct error *procfs_make_our_own(void)
+struct error *procfs_remount_if_needed(void)
 {
-    if (proc_is_ours() ||
+    if (procfs_matches_pid_namespace() ||
         (unshare(CLONE_NEWNS) == 0 && mount(NULL, "/proc", NULL, MS_PRIVATE, NULL) == 0 &&
          mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) == 0))
         return NULL;
@@ -121,8 +121,8 @@ static int open_text_of(uint32_t pid, enum process_file_kind kind)
     AUTO_CLOSE int fd = process_open((struct process_file){.kind = kind, .pid = pid});
     struct stat file;
 
-    if (fd < 0 || pid == (uint32_t)getpid() || !confined_uid() ||
-        (fstat(fd, &file) == 0 && file.st_uid == confined_uid()))
+    if (fd < 0 || pid == (uint32_t)getpid() || !untrusted_client_uid() ||
+        (fstat(fd, &file) == 0 && file.st_uid == untrusted_client_uid()))
         return take_fd(&fd);
     errno = EACCES;
     return -1;
@@ -180,7 +180,7 @@ bool process_read_status(uint32_t pid, struct process_status *status)
         .has_ended = strchr("ZX", name_end[2]) && numbers[THREADS] <= 1,
     };
     snprintf(status->name, sizeof(status->name), "%.*s", (int)(name_end - name - 1), name + 1);
-    if (served_user() && status->owner != served_user()->uid)
+    if (client_identity() && status->owner != client_identity()->uid)
         snprintf(status->name, sizeof(status->name), STRANGER_NAME);
     return true;
 }

@@ -15,10 +15,10 @@
 #include "collect/proc/space_change.h"
 
 /* Whether the numbers in /proc are those of this process's PID namespace. */
-bool proc_is_ours(void);
+bool procfs_matches_pid_namespace(void);
 
 /* Where /proc is another PID namespace's, mounts ours over it for this process alone. */
-MUST_CHECK struct error *procfs_make_our_own(void);
+MUST_CHECK struct error *procfs_remount_if_needed(void);
 
 struct id_list {
     VECTOR(uint32_t) ids;
@@ -57,7 +57,7 @@ uint32_t process_tracer(uint32_t pid);
 uint32_t process_seccomp_filters(uint32_t pid);
 
 /* Whether it is in our PID namespace itself, and not in one below. */
-bool process_shares_our_pids(uint32_t pid);
+bool process_shares_pid_namespace(uint32_t pid);
 
 /* How far its CLOCK_MONOTONIC is ahead of the host's. */
 int64_t process_clock_offset_ns(uint32_t pid);

@@ -6,7 +6,7 @@
 #include "base/text.h"
 
 #define MAX_PROCESSES 65536
-#define WAKING_TIMEOUT_NS (6 * SECOND) /* by then, a dormant agent has been woken */
+#define ACTIVATION_TIMEOUT_NS (6 * SECOND) /* by then, a dormant agent has been woken */
 #define LEAST_SCAN_SPACING_NS (100 * MILLISECOND)
 #define REST_PER_SCAN 1000 /* so that scans take a thousandth of a CPU */
 #define NOT_INJECTED                                                                               \
@@ -72,7 +72,7 @@ void cuda_users_scan_all(struct cuda_users *users, const struct id_list *pids)
     users->scan_due_ns = monotonic_ns() + max_u64(rest_ns, LEAST_SCAN_SPACING_NS);
 }
 
-void cuda_users_note_status(struct cuda_users *users, uint32_t pid)
+void cuda_users_on_agent_status(struct cuda_users *users, uint32_t pid)
 {
     cuda_users_add(users, pid);
     struct cuda_user *process = hash_find(users->processes, pid);
@@ -90,7 +90,7 @@ void cuda_users_checkpoint(struct cuda_users *users, bool is_last)
     if (!has_reason && !is_last)
         return;
     hash_for_each (process, users->processes) {
-        if (process->has_status || (!is_last && now_ns < process->seen_ns + WAKING_TIMEOUT_NS))
+        if (process->has_status || (!is_last && now_ns < process->seen_ns + ACTIVATION_TIMEOUT_NS))
             continue;
         /* The early time lets a more exact reason, from a failed waking, replace this one. */
         struct record record = {

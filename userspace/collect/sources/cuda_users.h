@@ -27,7 +27,7 @@ void cuda_users_scan(struct cuda_users *users, uint32_t pid);
 void cuda_users_scan_all(struct cuda_users *users, const struct id_list *pids);
 
 /* The process's agent has given its own status. */
-void cuda_users_note_status(struct cuda_users *users, uint32_t pid);
+void cuda_users_on_agent_status(struct cuda_users *users, uint32_t pid);
 
 /* Call every second, and at the end, after draining the agents. */
 void cuda_users_checkpoint(struct cuda_users *users, bool is_last);

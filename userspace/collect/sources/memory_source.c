@@ -90,7 +90,8 @@ struct memory_source *memory_source_create(const struct memory_settings *setting
     source->max_processes = limit.rlim_cur / DESCRIPTOR_DIVISOR;
     source->owner = settings->owner;
     source->has_probes = settings->has_probes;
-    source->is_needed = settings->has_probes ? settings->level == LEVEL_LIGHT : proc_is_ours();
+    source->is_needed =
+        settings->has_probes ? settings->level == LEVEL_LIGHT : procfs_matches_pid_namespace();
     source->log.writer = writer;
     for (size_t i = 0; source->is_needed && !source->has_probes && i < settings->scope->pid_count;
          i++)

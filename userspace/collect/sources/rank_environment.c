@@ -68,7 +68,7 @@ static uint64_t identity_of(struct environment environment, const struct launche
 }
 
 /* torchrun's run id is "none" by default, and its port is fixed. */
-static void read_master(struct environment environment, struct place_in_job *place)
+static void read_master(struct environment environment, struct rank_info *info)
 {
     const char *run = value_of(environment, "TORCHELASTIC_RUN_ID");
     const char *address = value_of(environment, "MASTER_ADDR");
@@ -76,13 +76,13 @@ static void read_master(struct environment environment, struct place_in_job *pla
     if (!address || value_of(environment, "SLURM_JOB_ID") ||
         (run && *run && strcmp(run, "none") != 0))
         return;
-    place->is_master_loopback =
+    info->is_master_loopback =
         starts_with(address, "127.") || is_listed(" localhost ::1 [::1] 0.0.0.0 ", address);
-    place->master = hash_text(1, place->is_master_loopback ? "localhost" : address);
+    info->master = hash_text(1, info->is_master_loopback ? "localhost" : address);
 }
 
 /* {"cluster": {"chief": [ADDRESS], "worker": [...]}, "task": {"type": "worker", "index": 0}} */
-static bool place_from_tf_config(const char *text, struct place_in_job *place)
+static bool rank_from_tf_config(const char *text, struct rank_info *info)
 {
     static const char *const trainers[] = {"chief", "master", "worker"};
     json_auto_t *config = text ? json_loads(text, 0, NULL) : NULL;
@@ -91,39 +91,39 @@ static bool place_from_tf_config(const char *text, struct place_in_job *place)
     uint64_t own_index = (uint64_t)json_integer_value(json_object_get(task, "index"));
     bool is_trainer = false;
 
-    *place = (struct place_in_job){0};
+    *info = (struct rank_info){0};
     for (size_t i = 0; i < ARRAY_LENGTH(trainers); i++) {
         const json_t *addresses = json_object_get(json_object_get(config, "cluster"), trainers[i]);
         size_t count = json_array_size(addresses);
 
         if (strcmp(own_type, trainers[i]) == 0 && own_index < count) {
             is_trainer = true;
-            place->rank = place->world_size + (uint32_t)own_index;
+            info->rank = info->world_size + (uint32_t)own_index;
         }
-        place->world_size += (uint32_t)count;
+        info->world_size += (uint32_t)count;
         for (size_t index = 0; index < count; index++)
-            place->job =
-                hash_text(place->job, json_string_value(json_array_get(addresses, index)) ?: "");
+            info->job =
+                hash_text(info->job, json_string_value(json_array_get(addresses, index)) ?: "");
     }
-    return is_trainer && place->world_size > 1;
+    return is_trainer && info->world_size > 1;
 }
 
-bool place_from_environment(const char *environment, size_t size_bytes, struct place_in_job *place)
+bool rank_from_environment(const char *environment, size_t size_bytes, struct rank_info *info)
 {
     struct environment entries = {environment, environment + size_bytes};
 
     for (const struct launcher *launcher = launchers;
          launcher < launchers + ARRAY_LENGTH(launchers); launcher++) {
-        *place = (struct place_in_job){.is_local = launcher->node};
-        if (!read_number(entries, launcher->rank, &place->rank) ||
-            !read_number(entries, launcher->world_size, &place->world_size) ||
-            (launcher->node && !read_number(entries, launcher->node, &place->node)) ||
-            place->world_size < launcher->least_world_size || place->rank >= place->world_size)
+        *info = (struct rank_info){.is_local = launcher->node};
+        if (!read_number(entries, launcher->rank, &info->rank) ||
+            !read_number(entries, launcher->world_size, &info->world_size) ||
+            (launcher->node && !read_number(entries, launcher->node, &info->node)) ||
+            info->world_size < launcher->least_world_size || info->rank >= info->world_size)
             continue;
-        place->job = identity_of(entries, launcher, place->world_size);
+        info->job = identity_of(entries, launcher, info->world_size);
         if (strcmp(launcher->world_size, "WORLD_SIZE") == 0)
-            read_master(entries, place);
+            read_master(entries, info);
         return true;
     }
-    return place_from_tf_config(value_of(entries, "TF_CONFIG"), place);
+    return rank_from_tf_config(value_of(entries, "TF_CONFIG"), info);
 }

@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-struct place_in_job {
+struct rank_info {
     uint64_t job; /* a hash, of values that all hosts share */
     /* Where the launcher named no run: a hash of its master's address, and otherwise 0. */
     uint64_t master;
@@ -19,4 +19,4 @@ struct place_in_job {
 };
 
 /* `environment` is as in /proc, with one more terminator after it. False if it names no rank. */
-bool place_from_environment(const char *environment, size_t size_bytes, struct place_in_job *place);
+bool rank_from_environment(const char *environment, size_t size_bytes, struct rank_info *info);

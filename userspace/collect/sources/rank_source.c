@@ -27,7 +27,7 @@ struct known_id {
     bool was_read;
     bool has_trained;
     bool has_place;
-    struct place_in_job place;
+    struct rank_info place;
     uint32_t parent_pid; /* only if the place is local */
     UT_hash_handle hh;
 };
@@ -89,7 +89,7 @@ static uint64_t network_identity(uint32_t pid)
  * recorder that stallplane_start spawned has its caller's, with what the script had set by then.
  */
 static bool read_place(const struct rank_source *source, struct known_id *process, bool is_live,
-                       struct place_in_job *place)
+                       struct rank_info *place)
 {
     uint32_t pid = process->key;
     AUTO_CLOSE int fd = process_open((struct process_file){
@@ -109,7 +109,7 @@ static bool read_place(const struct rank_source *source, struct known_id *proces
     if (!size)
         size = read_first_environment(fd, environment);
     environment[size] = '\0';
-    bool has_place = place_from_environment(environment, size, place);
+    bool has_place = rank_from_environment(environment, size, place);
 
     explicit_bzero(environment, size);
     if (has_place && place->is_master_loopback)
@@ -119,7 +119,7 @@ static bool read_place(const struct rank_source *source, struct known_id *proces
 
 static void add_record(struct rank_source *source, const struct known_id *process, uint32_t rank)
 {
-    const struct place_in_job *place = &process->place;
+    const struct rank_info *place = &process->place;
     AUTO_FREE char *job =
         place->master ? format_string("%016" PRIx64 "@%016" PRIx64, place->job, place->master)
                       : format_string("%016" PRIx64, place->job);
@@ -129,7 +129,7 @@ static void add_record(struct rank_source *source, const struct known_id *proces
                                  .rank = {process->key, rank, process->place.world_size, job}});
 }
 
-static bool is_on_node(const struct known_id *process, const struct place_in_job *place)
+static bool is_on_node(const struct known_id *process, const struct rank_info *place)
 {
     return process->has_place && process->place.job == place->job &&
            process->place.master == place->master && process->place.node == place->node;
@@ -138,7 +138,7 @@ static bool is_on_node(const struct known_id *process, const struct place_in_job
 /* How many ranks a node has is known only by seeing them, so a later record may mend an earlier. */
 static void place_node(struct rank_source *source, const struct known_id *newcomer)
 {
-    const struct place_in_job *place = &newcomer->place;
+    const struct rank_info *place = &newcomer->place;
     struct known_id *parent = hash_find(source->known, newcomer->parent_pid);
     uint64_t per_node = 1;
     bool has_first = false;
@@ -174,14 +174,14 @@ static struct known_id *ensure_known(struct rank_source *source, uint32_t id)
     return known;
 }
 
-static bool is_same_place(const struct place_in_job *a, const struct place_in_job *b)
+static bool is_same_place(const struct rank_info *a, const struct rank_info *b)
 {
     return a->job == b->job && a->master == b->master && a->rank == b->rank && a->node == b->node;
 }
 
 static void read_process(struct rank_source *source, struct known_id *process, bool is_live)
 {
-    struct place_in_job place;
+    struct rank_info place;
     struct process_status status;
     bool is_first = !process->was_read;
     bool is_news = read_place(source, process, is_live, &place) &&
@@ -227,7 +227,7 @@ void rank_source_read(struct rank_source *source, uint32_t pid)
     read_and_schedule(source, process, true);
 }
 
-void rank_source_review(struct rank_source *source, uint32_t pid, bool is_python)
+void rank_source_update(struct rank_source *source, uint32_t pid, bool is_python)
 {
     struct known_id *process = ensure_known(source, pid);
 
@@ -241,7 +241,7 @@ void rank_source_follow(struct rank_source *source, uint32_t tid)
 
     if (!thread)
         return;
-    if (!thread->is_followed && proc_is_ours())
+    if (!thread->is_followed && procfs_matches_pid_namespace())
         thread->pid = process_of_thread(tid);
     thread->is_followed = true;
     rank_source_read(source, thread->pid);

@@ -25,7 +25,7 @@ void rank_source_follow(struct rank_source *source, uint32_t tid);
 
 /* Call at each checkpoint. A Python may set its own rank at any time, so it is read now and then.
  */
-void rank_source_review(struct rank_source *source, uint32_t pid, bool is_python);
+void rank_source_update(struct rank_source *source, uint32_t pid, bool is_python);
 
 /* Call for a thread's birth, exec or exit, which may be reported after we have read it. */
 void rank_source_forget(struct rank_source *source, uint32_t tid, uint64_t time_ns);

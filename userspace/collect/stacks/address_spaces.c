@@ -10,11 +10,11 @@
 #define MAX_MAPPINGS 65536
 #define LOADING_NS (300 * MILLISECOND) /* from an exec until libpython is sure to be mapped */
 
-static struct program *program_create(uint32_t founder_pid)
+static struct program *program_create(uint32_t exec_pid)
 {
     struct program *program = allocate(1, sizeof(*program));
 
-    program->founder_pid = founder_pid;
+    program->exec_pid = exec_pid;
     return program;
 }
 
@@ -53,7 +53,7 @@ void address_spaces_init(struct address_spaces *spaces, struct capture_writer *w
     *spaces = (struct address_spaces){.modules.writer = writer};
 }
 
-void address_spaces_expect(struct address_spaces *spaces, uint32_t pid)
+void address_spaces_add_before_exec(struct address_spaces *spaces, uint32_t pid)
 {
     begin_space(spaces, pid, program_create(pid));
 }
@@ -92,8 +92,7 @@ static void announce(struct address_spaces *spaces, uint32_t pid)
     const struct address_space *space = hash_find(spaces->spaces, pid);
 
     if (space && space->program->python)
-        broker_set_python(space->program->founder_pid,
-                          python_reader_process(space->program->python));
+        broker_set_python(space->program->exec_pid, python_reader_process(space->program->python));
 }
 
 static void look_for_python(struct address_spaces *spaces, struct address_space *space,
@@ -106,7 +105,7 @@ static void look_for_python(struct address_spaces *spaces, struct address_space 
         return;
     space->program->python =
         python_reader_create(build, mapping->address - file_address,
-                             (pid_t)space->program->founder_pid, process_open_memory);
+                             (pid_t)space->program->exec_pid, process_open_memory);
     spaces->last_python_pid = space->key;
     spaces->last_python_ns = space->exec_ns;
     announce(spaces, space->key);
@@ -160,8 +159,8 @@ static void apply_found(void *spaces, const struct space_change *change)
     address_spaces_apply(spaces, change);
 }
 
-bool address_spaces_find(struct address_spaces *spaces, uint32_t pid,
-                         bool (*is_of_interest)(const char *path))
+bool address_spaces_add_running(struct address_spaces *spaces, uint32_t pid,
+                                bool (*is_of_interest)(const char *path))
 {
     const struct address_space *space = begin_space(spaces, pid, program_create(pid));
 
@@ -172,12 +171,12 @@ bool address_spaces_find(struct address_spaces *spaces, uint32_t pid,
     return false;
 }
 
-void address_spaces_note_event(struct address_spaces *spaces, uint32_t pid, enum thread_event event,
-                               uint64_t time_ns)
+void address_spaces_on_thread_event(struct address_spaces *spaces, uint32_t pid,
+                                    enum thread_event event, uint64_t time_ns)
 {
-    if (event == THREAD_EXEC && !spaces->has_no_notices) /* the probes forget as an exec ends */
+    if (event == THREAD_EXEC && !spaces->has_no_perf_events) /* the probes forget as an exec ends */
         announce(spaces, pid);
-    if (!spaces->has_no_notices)
+    if (!spaces->has_no_perf_events)
         return;
     if (event == THREAD_EXIT) {
         address_spaces_apply(spaces, &(struct space_change){SPACE_ENDED, time_ns, pid});
@@ -187,7 +186,7 @@ void address_spaces_note_event(struct address_spaces *spaces, uint32_t pid, enum
     }
 }
 
-void address_spaces_catch_up(struct address_spaces *spaces)
+void address_spaces_read_pending(struct address_spaces *spaces)
 {
     size_t kept = 0;
 
@@ -204,10 +203,10 @@ void address_spaces_catch_up(struct address_spaces *spaces)
     spaces->unread.count = kept;
 }
 
-void address_spaces_seek(struct address_spaces *spaces, struct address_space *space,
-                         uint64_t address)
+void address_spaces_reread_for(struct address_spaces *spaces, struct address_space *space,
+                               uint64_t address)
 {
-    if (!spaces->has_no_notices || address_space_find(space, address) ||
+    if (!spaces->has_no_perf_events || address_space_find(space, address) ||
         monotonic_ns() < space->reread_ns + SECOND)
         return;
     space->reread_ns = monotonic_ns();
@@ -224,7 +223,7 @@ void address_spaces_forget_ended(struct address_spaces *spaces, uint64_t before_
     }
 }
 
-void address_spaces_tidy(struct address_spaces *spaces)
+void address_spaces_prune(struct address_spaces *spaces)
 {
     hash_for_each (space, spaces->spaces) {
         if (!space->ended_ns && task_is_gone(space->key))

@@ -7,32 +7,32 @@
 
 #define LEAST_SWEEP_THREADS 64
 
-struct lap_thread {
+struct thread_stack {
     uint32_t key;                       /* tid */
     VECTOR(struct python_frame) frames; /* of its previous stack */
     bool is_cut;
     UT_hash_handle hh;
 };
 
-static void lap_thread_destroy(struct lap_thread *thread)
+static void thread_stack_destroy(struct thread_stack *thread)
 {
     vector_deinit(&thread->frames);
     free(thread);
 }
 
-void lap_finder_deinit(struct lap_finder *finder)
+void loop_frame_finder_deinit(struct loop_frame_finder *finder)
 {
-    hash_destroy(finder->threads, lap_thread_destroy);
+    hash_destroy(finder->threads, thread_stack_destroy);
 }
 
 /* Exit events cannot do this: they come through another ring, often before the last stacks. */
-static void drop_ended_threads(struct lap_finder *finder)
+static void drop_ended_threads(struct loop_frame_finder *finder)
 {
     /* NOLINTBEGIN(clang-analyzer-*): it loses track of the list */
     hash_for_each (thread, finder->threads) {
         if (task_is_gone(thread->key)) {
             HASH_DEL(finder->threads, thread);
-            lap_thread_destroy(thread);
+            thread_stack_destroy(thread);
         }
     }
     finder->sweep_at = 2UL * HASH_COUNT(finder->threads) + LEAST_SWEEP_THREADS;
@@ -58,36 +58,37 @@ static bool trim_to_match(struct frame_list *longer, const struct frame_list *ot
  * A frame stands still while it waits for a call. So the outermost one that has changed has gone
  * round a loop if it is now further back, or in the same place with other objects.
  */
-static size_t find_lap(struct frame_list before, struct frame_list now)
+static size_t find_loop_frame(struct frame_list before, struct frame_list now)
 {
     if (!before.depth)
-        return NO_LAP;
+        return NO_LOOP_FRAME;
     if ((before.is_cut || now.is_cut) && !trim_to_match(&before, &now) &&
         !trim_to_match(&now, &before))
-        return NO_LAP;
+        return NO_LOOP_FRAME;
     while (before.depth && now.depth) {
         const struct python_frame *old = &before.frames[--before.depth];
         const struct python_frame *frame = &now.frames[--now.depth];
 
         if (frame->code != old->code || frame->fingerprint != old->fingerprint ||
             frame->position > old->position)
-            return NO_LAP;
+            return NO_LOOP_FRAME;
         if (frame->position < old->position || frame->slots != old->slots)
             return now.depth;
     }
-    return NO_LAP;
+    return NO_LOOP_FRAME;
 }
 
-size_t lap_finder_add(struct lap_finder *finder, uint32_t tid, struct frame_list stack)
+size_t loop_frame_finder_add(struct loop_frame_finder *finder, uint32_t tid,
+                             struct frame_list stack)
 {
     if (!stack.depth)
-        return NO_LAP;
+        return NO_LOOP_FRAME;
     if (HASH_COUNT(finder->threads) >= finder->sweep_at)
         drop_ended_threads(finder);
-    struct lap_thread *thread = hash_ensure(finder->threads, tid);
+    struct thread_stack *thread = hash_ensure(finder->threads, tid);
     struct frame_list before = {
         .frames = thread->frames.items, .depth = thread->frames.count, .is_cut = thread->is_cut};
-    size_t lap = find_lap(before, stack);
+    size_t lap = find_loop_frame(before, stack);
 
     vector_reserve(&thread->frames, stack.depth);
     memcpy(thread->frames.items, stack.frames, stack.depth * sizeof(*stack.frames));

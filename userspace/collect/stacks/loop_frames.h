@@ -8,7 +8,7 @@
 
 #include "formats/python_layout.h"
 
-#define NO_LAP SIZE_MAX
+#define NO_LOOP_FRAME SIZE_MAX
 
 /* The frames are innermost first. */
 struct frame_list {
@@ -18,12 +18,13 @@ struct frame_list {
 };
 
 /* A zeroed one is empty. */
-struct lap_finder {
-    struct lap_thread *threads;
+struct loop_frame_finder {
+    struct thread_stack *threads;
     size_t sweep_at; /* the number of threads at which those that have ended are dropped */
 };
 
-void lap_finder_deinit(struct lap_finder *finder);
+void loop_frame_finder_deinit(struct loop_frame_finder *finder);
 
-/* Takes each of a thread's stacks, in order. Returns the index of the frame, or NO_LAP. */
-size_t lap_finder_add(struct lap_finder *finder, uint32_t tid, struct frame_list stack);
+/* Takes each of a thread's stacks, in order. Returns the index of the frame, or NO_LOOP_FRAME. */
+size_t loop_frame_finder_add(struct loop_frame_finder *finder, uint32_t tid,
+                             struct frame_list stack);

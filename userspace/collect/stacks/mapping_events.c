@@ -78,7 +78,7 @@ static struct space_change parse_change(const struct perf_event_header *header, 
 
 static enum bpf_perf_event_ret read_record(void *context, int cpu, struct perf_event_header *header)
 {
-    struct mapping_events *watch = context;
+    struct mapping_events *events = context;
     struct cursor body = cursor_over(header + 1, header->size - sizeof(*header));
     struct {
         uint64_t id, count;
@@ -87,19 +87,19 @@ static enum bpf_perf_event_ret read_record(void *context, int cpu, struct perf_e
 
     if (header->type == PERF_RECORD_LOST) {
         cursor_copy(&body, sizeof(loss), &loss);
-        watch->lost += loss.count;
+        events->lost += loss.count;
         return LIBBPF_PERF_EVENT_CONT;
     }
     struct space_change change = parse_change(header, &body);
 
     memcpy(&time_ns, (char *)header + header->size - sizeof(time_ns), sizeof(time_ns));
-    change.time_ns = time_ns + (uint64_t)watch->clock_offset_ns;
-    vector_push(&watch->changes, change);
+    change.time_ns = time_ns + (uint64_t)events->clock_offset_ns;
+    vector_push(&events->changes, change);
     return LIBBPF_PERF_EVENT_CONT;
 }
 
 /* NULL and an errno on failure. */
-static struct perf_buffer *open_rings(struct mapping_events *watch, size_t pages)
+static struct perf_buffer *open_rings(struct mapping_events *events, size_t pages)
 {
     struct perf_event_attr attributes = {
         .type = PERF_TYPE_SOFTWARE,
@@ -122,36 +122,36 @@ static struct perf_buffer *open_rings(struct mapping_events *watch, size_t pages
                                            sizeof(int), (uint32_t)libbpf_num_possible_cpus(), NULL);
 
     return map_fd < 0 ? NULL
-                      : perf_buffer__new_raw(map_fd, pages, &attributes, read_record, watch, NULL);
+                      : perf_buffer__new_raw(map_fd, pages, &attributes, read_record, events, NULL);
 }
 
 struct error *mapping_events_create(struct mapping_events **out)
 {
-    AUTO_FREE struct mapping_events *watch = allocate(1, sizeof(*watch));
+    AUTO_FREE struct mapping_events *events = allocate(1, sizeof(*events));
     size_t pages = ring_bytes() / (size_t)getpagesize();
 
-    watch->clock_offset_ns = process_clock_offset_ns((uint32_t)getpid());
+    events->clock_offset_ns = process_clock_offset_ns((uint32_t)getpid());
     /* Without CAP_IPC_LOCK, a user's recorders share one allowance of locked memory. */
-    while (!(watch->buffer = open_rings(watch, pages)) && errno == EPERM && pages > 1)
+    while (!(events->buffer = open_rings(events, pages)) && errno == EPERM && pages > 1)
         pages /= 2;
-    if (!watch->buffer)
+    if (!events->buffer)
         return error_system(errno, "cannot watch for libraries being loaded");
-    *out = take(watch);
+    *out = take(events);
     return NULL;
 }
 
-void mapping_events_destroy(struct mapping_events *watch)
+void mapping_events_destroy(struct mapping_events *events)
 {
-    perf_buffer__free(watch->buffer);
-    vector_for_each (change, &watch->changes)
+    perf_buffer__free(events->buffer);
+    vector_for_each (change, &events->changes)
         free(change->path);
-    vector_deinit(&watch->changes);
-    free(watch);
+    vector_deinit(&events->changes);
+    free(events);
 }
 
-int mapping_events_wake_fd(const struct mapping_events *watch)
+int mapping_events_wake_fd(const struct mapping_events *events)
 {
-    return perf_buffer__epoll_fd(watch->buffer);
+    return perf_buffer__epoll_fd(events->buffer);
 }
 
 static int compare_changes(const void *left, const void *right)
@@ -161,21 +161,21 @@ static int compare_changes(const void *left, const void *right)
     return COMPARE(a->time_ns, b->time_ns);
 }
 
-uint64_t mapping_events_drain(struct mapping_events *watch, space_change_sink *sink, void *context)
+uint64_t mapping_events_drain(struct mapping_events *events, space_change_sink *sink, void *context)
 {
     uint64_t until_ns = monotonic_ns();
 
-    watch->lost = 0;
-    perf_buffer__consume(watch->buffer);
-    vector_sort(&watch->changes, compare_changes);
+    events->lost = 0;
+    perf_buffer__consume(events->buffer);
+    vector_sort(&events->changes, compare_changes);
     /* What led up to a later change may be in a ring that had been read by then. */
-    size_t count = vector_partition(&watch->changes, change, change->time_ns <= until_ns);
+    size_t count = vector_partition(&events->changes, change, change->time_ns <= until_ns);
 
     for (size_t i = 0; i < count; i++) {
-        if (watch->changes.items[i].pid)
-            sink(context, &watch->changes.items[i]);
-        free(watch->changes.items[i].path);
+        if (events->changes.items[i].pid)
+            sink(context, &events->changes.items[i]);
+        free(events->changes.items[i].path);
     }
-    vector_remove(&watch->changes, 0, count);
-    return watch->lost;
+    vector_remove(&events->changes, 0, count);
+    return events->lost;
 }

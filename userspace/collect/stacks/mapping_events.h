@@ -13,12 +13,13 @@
 
 struct mapping_events;
 
-MUST_CHECK struct error *mapping_events_create(struct mapping_events **watch);
-void mapping_events_destroy(struct mapping_events *watch);
+MUST_CHECK struct error *mapping_events_create(struct mapping_events **events);
+void mapping_events_destroy(struct mapping_events *events);
 
 /* Readable once after new changes. */
-int mapping_events_wake_fd(const struct mapping_events *watch);
+int mapping_events_wake_fd(const struct mapping_events *events);
 
 /* Delivers the changes since the last call, in any process, in order. Returns how many were lost.
  */
-uint64_t mapping_events_drain(struct mapping_events *watch, space_change_sink *sink, void *context);
+uint64_t mapping_events_drain(struct mapping_events *events, space_change_sink *sink,
+                              void *context);

@@ -119,9 +119,9 @@ const struct python_build *mapping_python(struct module_table *table, uint32_t p
     struct module *module = mapping->module;
     bool was_open = module->file != NULL;
 
-    if (module->has_sought_python || !ensure_open(pid, mapping))
+    if (module->has_tried_python || !ensure_open(pid, mapping))
         return module->python;
-    module->has_sought_python = true;
+    module->has_tried_python = true;
     if (!is_python(module->file)) {
         if (table->closes_early && !was_open) {
             elf_file_close(take(module->file));
@@ -154,7 +154,7 @@ static void load_symbols(struct module_table *table, uint32_t pid, struct module
 {
     AUTO_FREE char *build_id = elf_build_id(module->file);
 
-    module->has_sought_symbols = true;
+    module->has_tried_symbols = true;
     module->symbols = symbol_index_create(module->file, SHT_SYMTAB);
     if (!module->symbols)
         module->debug_file = debug_file_find(module->file, module->path, open_debug_file, &pid);
@@ -175,18 +175,18 @@ static bool is_worth_indexing(struct module *module)
 }
 
 const char *module_function(struct module_table *table, uint32_t pid, struct module *module,
-                            uint64_t file_address, bool is_only_clue)
+                            uint64_t file_address, bool is_urgent)
 {
-    if (!module->has_sought_symbols &&
-        (table->indexes_at_once || is_only_clue || is_worth_indexing(module)))
+    if (!module->has_tried_symbols &&
+        (table->indexes_at_once || is_urgent || is_worth_indexing(module)))
         load_symbols(table, pid, module);
     return module->symbols ? symbol_index_find(module->symbols, file_address) : NULL;
 }
 
 Dwarf_CFI *module_cfi(struct module *module)
 {
-    if (!module->has_sought_cfi)
+    if (!module->has_tried_cfi)
         module->cfi = dwarf_getcfi_elf(module->file->elf);
-    module->has_sought_cfi = true;
+    module->has_tried_cfi = true;
     return module->cfi;
 }

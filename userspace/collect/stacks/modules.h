@@ -27,10 +27,10 @@ struct module {
     struct elf_file *debug_file;
     struct symbol_index *symbols;
     Dwarf_CFI *cfi;
-    bool has_sought_symbols;
-    bool has_sought_cfi;
-    bool has_sought_python;
-    bool has_sought_step_function;
+    bool has_tried_symbols;
+    bool has_tried_cfi;
+    bool has_tried_python;
+    bool has_tried_step_function;
     bool has_step_function;
     struct python_build *python; /* NULL unless it is one that we can read */
     UT_hash_handle hh;
@@ -70,5 +70,5 @@ const struct python_build *mapping_python(struct module_table *table, uint32_t p
  * unless the name is the only clue to what a thread is doing.
  */
 const char *module_function(struct module_table *table, uint32_t pid, struct module *module,
-                            uint64_t file_address, bool is_only_clue);
+                            uint64_t file_address, bool is_urgent);
 Dwarf_CFI *module_cfi(struct module *module);

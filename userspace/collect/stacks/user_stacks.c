@@ -16,7 +16,7 @@
 
 void user_stacks_deinit(struct user_stacks *stacks)
 {
-    lap_finder_deinit(&stacks->laps);
+    loop_frame_finder_deinit(&stacks->loop_frames);
 }
 
 static void append(struct stack_text *stack, const char *text, size_t length)
@@ -95,7 +95,7 @@ static bool append_place(struct stack_text *stack, const struct python_place *pl
 struct shown_frames {
     const struct python_place *places; /* innermost first */
     size_t count;
-    size_t lap; /* an index, or NO_LAP */
+    size_t lap; /* an index, or NO_LOOP_FRAME */
 };
 
 /*
@@ -118,9 +118,9 @@ static bool write_ends(struct stack_text *stack, const struct shown_frames *show
 }
 
 /* Counts from 1 for the outermost frame that write_ends wrote. */
-static size_t lap_as_written(const struct shown_frames *shown, size_t inner, size_t outer)
+static size_t loop_frame_as_written(const struct shown_frames *shown, size_t inner, size_t outer)
 {
-    if (shown->lap == NO_LAP)
+    if (shown->lap == NO_LOOP_FRAME)
         return 0;
     if (!outer)
         return sub_sat(inner, shown->lap);
@@ -140,7 +140,7 @@ static void write_python_stack(struct stack_text *stack, const struct shown_fram
         if (write_ends(stack, shown, kept - outer, outer))
             break;
     }
-    record->lap = (uint32_t)lap_as_written(shown, kept - outer, outer);
+    record->lap = (uint32_t)loop_frame_as_written(shown, kept - outer, outer);
     record->python = finish(stack, !is_cut && (outer || kept == shown->count));
 }
 
@@ -172,14 +172,14 @@ static bool name_python_stack(struct user_stacks *stacks, const struct stack_eve
 {
     struct python_reader *reader = reader_for(stacks, event->pid, event->header.time_ns);
     struct frame_list stack = {.frames = stacks->frames, .is_cut = event->python.is_cut};
-    struct shown_frames shown = {.places = stacks->places, .lap = NO_LAP};
-    size_t lap = NO_LAP;
+    struct shown_frames shown = {.places = stacks->places, .lap = NO_LOOP_FRAME};
+    size_t lap = NO_LOOP_FRAME;
 
     if (reader && event->python.depth)
         stack.depth = locate_frames(stacks, reader, event, frames);
     /* A sleeper's stack is read later, out of order with those that the probes take. */
     if (event->trigger != TRIGGER_ASLEEP)
-        lap = lap_finder_add(&stacks->laps, event->header.tid, stack);
+        lap = loop_frame_finder_add(&stacks->loop_frames, event->header.tid, stack);
     for (size_t i = 0; i < stack.depth; i++) {
         if (stacks->places[i].is_import)
             continue;
@@ -253,7 +253,8 @@ static const char *name_native_stack(struct user_stacks *stacks, const struct st
     stacks->has_only_native = !stacks->python.length && space &&
                               (!space->program->python || event->header.tid != event->pid);
     if (space && (copy || depth))
-        address_spaces_seek(stacks->spaces, space, copy ? copy->registers.pc : event->native[0]);
+        address_spaces_reread_for(stacks->spaces, space,
+                                  copy ? copy->registers.pc : event->native[0]);
     if (space && copy)
         return finish(&stacks->native, append_unwound(stacks, space, copy));
     for (size_t i = 0;

@@ -16,7 +16,7 @@ struct user_stacks {
     struct capture_writer *writer;
     bool has_reported_refusal;
     bool has_only_native; /* the thread whose stacks are being named */
-    struct lap_finder laps;
+    struct loop_frame_finder loop_frames;
     /* The frames of the stack being named, less the interpreter's trampolines. */
     struct python_frame frames[PROBE_PYTHON_DEPTH];
     struct python_place places[PROBE_PYTHON_DEPTH];

@@ -93,7 +93,7 @@ struct error *child_start(struct children *children, const struct child_settings
     AUTO_FREE char *what = format_string("`stallplane %s`", settings->arguments[0]);
     pid_t pid;
     struct error *error =
-        spawn(what, settings->outlives_us ? 0 : SPAWN_DIES_WITH_PARENT, &pid, NULL);
+        spawn(what, settings->outlives_daemon ? 0 : SPAWN_DIES_WITH_PARENT, &pid, NULL);
 
     if (error)
         return error;
@@ -112,7 +112,7 @@ struct error *child_start(struct children *children, const struct child_settings
     return NULL;
 }
 
-void child_dismiss(struct child *child, int signal_number)
+void child_release(struct child *child, int signal_number)
 {
     child->on_exit = NULL;
     if (signal_number)
@@ -130,7 +130,7 @@ uint64_t children_cpu_ns(const struct children *children)
     return total_ns;
 }
 
-struct error *child_shed_privileges(const char *user)
+struct error *child_drop_privileges(const char *user)
 {
     pid_t parent = getppid();
     struct error *error = privilege_drop_to_user(user);

@@ -20,8 +20,8 @@ struct child_settings {
     const char *const *arguments; /* the command and its arguments, then NULL */
     int fds[CHILD_MAX_FDS];       /* borrowed; the child has them from CHILD_FIRST_FD on */
     size_t fd_count;
-    bool outlives_us;   /* else it is killed when the daemon ends, in whatever way */
-    bool is_on_request; /* someone asked for its work, so its cost is not the daemon's own */
+    bool outlives_daemon; /* else it is killed when the daemon ends, in whatever way */
+    bool is_on_request;   /* someone asked for its work, so its cost is not the daemon's own */
     /* May be NULL. `status` is as from wait. The child's handle is gone by then. */
     void (*on_exit)(void *context, int status);
     void *context;
@@ -36,7 +36,7 @@ MUST_CHECK struct error *child_start(struct children *children,
                                      const struct child_settings *settings, struct child **child);
 
 /* Sends the signal, unless it is 0, and gives up the handle: on_exit will not be called. */
-void child_dismiss(struct child *child, int signal_number);
+void child_release(struct child *child, int signal_number);
 
 /* The CPU time so far of all that were not on request, living or ended. */
 uint64_t children_cpu_ns(const struct children *children);
@@ -45,4 +45,4 @@ uint64_t children_cpu_ns(const struct children *children);
  * For a child to call before it reads from the network. It becomes `user` if it is root, and loses
  * every capability for good.
  */
-MUST_CHECK struct error *child_shed_privileges(const char *user);
+MUST_CHECK struct error *child_drop_privileges(const char *user);

@@ -8,7 +8,7 @@
 #include "base/os/local_socket.h"
 #include "recording/agent_environment.h"
 
-struct recorder {
+struct collector_child {
     int control_fd;
     struct event *reply;
     bool has_begun;
@@ -28,36 +28,37 @@ static struct error *receive(int fd, struct collector_reply *reply)
 
 static void on_reply(evutil_socket_t fd, short what, void *context)
 {
-    struct recorder *recorder = context;
+    struct collector_child *collector = context;
     struct collector_reply reply;
     struct error *error = receive(fd, &reply);
 
-    if (error || recorder->has_begun) {
-        recorder->on_end(recorder->context, error);
+    if (error || collector->has_begun) {
+        collector->on_end(collector->context, error);
         return;
     }
-    recorder->has_begun = true;
-    event_add(recorder->reply, NULL);
-    recorder->on_begin(recorder->context, reply.notice);
+    collector->has_begun = true;
+    event_add(collector->reply, NULL);
+    collector->on_begin(collector->context, reply.notice);
 }
 
 /* The request waits in the socket until the collector has started. */
-static struct error *send_request(int control_fd, const struct recorder_settings *settings)
+static struct error *send_request(int control_fd, const struct collector_child_settings *settings)
 {
     struct collector_request request = settings->request;
     char address[AGENT_ADDRESS_BYTES];
     AUTO_CLOSE int listener_fd = -1;
     struct error *error = agent_listen(request.token, address, &listener_fd);
 
-    agent_environment_advise(&request);
+    agent_environment_explain_no_gpu(&request);
     if (!error && !socket_send(control_fd, &request, sizeof(request),
                                (int[]){settings->capture_fd, listener_fd}, 2))
         error = error_system(errno, "cannot instruct a collector");
     return error;
 }
 
-struct error *recorder_start(struct event_base *base, struct children *children,
-                             const struct recorder_settings *settings, struct recorder **out)
+struct error *collector_child_start(struct event_base *base, struct children *children,
+                                    const struct collector_child_settings *settings,
+                                    struct collector_child **out)
 {
     int ends[2];
 
@@ -68,37 +69,37 @@ struct error *recorder_start(struct event_base *base, struct children *children,
         .arguments = (const char *[]){"collect", "--inherited", NULL},
         .fds = {theirs},
         .fd_count = 1,
-        .outlives_us = true, /* by long enough to switch the job's CUPTI off */
+        .outlives_daemon = true, /* by long enough to switch the job's CUPTI off */
         .is_on_request = settings->is_on_request,
     };
     struct error *error = send_request(ours, settings) ?: child_start(children, &child, NULL);
 
     if (error)
         return error;
-    struct recorder *recorder = *out = allocate(1, sizeof(*recorder));
+    struct collector_child *collector = *out = allocate(1, sizeof(*collector));
 
-    *recorder = (struct recorder){
-        .reply = event_new(base, ours, EV_READ, on_reply, recorder),
+    *collector = (struct collector_child){
+        .reply = event_new(base, ours, EV_READ, on_reply, collector),
         .on_begin = settings->on_begin,
         .on_end = settings->on_end,
         .context = settings->context,
     };
-    recorder->control_fd = take_fd(&ours);
-    event_add(recorder->reply, NULL);
+    collector->control_fd = take_fd(&ours);
+    event_add(collector->reply, NULL);
     return NULL;
 }
 
-void recorder_stop(struct recorder *recorder, bool job_ended)
+void collector_child_stop(struct collector_child *collector, bool job_ended)
 {
     struct collector_stop stop = {job_ended};
 
     /* If it cannot be sent, the collector has ended, and its reply or silence says why. */
-    socket_send(recorder->control_fd, &stop, sizeof(stop), NULL, 0);
+    socket_send(collector->control_fd, &stop, sizeof(stop), NULL, 0);
 }
 
-void recorder_destroy(struct recorder *recorder)
+void collector_child_destroy(struct collector_child *collector)
 {
-    event_free(recorder->reply);
-    close(recorder->control_fd);
-    free(recorder);
+    event_free(collector->reply);
+    close(collector->control_fd);
+    free(collector);
 }

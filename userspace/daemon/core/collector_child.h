@@ -5,9 +5,9 @@
 #include "daemon/core/children.h"
 #include "formats/collector_protocol.h"
 
-struct recorder;
+struct collector_child;
 
-struct recorder_settings {
+struct collector_child_settings {
     struct collector_request request;
     int capture_fd; /* borrowed */
     bool is_on_request;
@@ -17,12 +17,12 @@ struct recorder_settings {
     void *context;
 };
 
-MUST_CHECK struct error *recorder_start(struct event_base *base, struct children *children,
-                                        const struct recorder_settings *settings,
-                                        struct recorder **recorder);
+MUST_CHECK struct error *collector_child_start(struct event_base *base, struct children *children,
+                                               const struct collector_child_settings *settings,
+                                               struct collector_child **collector);
 
 /* Asks it to finish. Call it once, after on_begin. */
-void recorder_stop(struct recorder *recorder, bool job_ended);
+void collector_child_stop(struct collector_child *collector, bool job_ended);
 
 /* Also from a callback. A collector that is still recording ends by itself. */
-void recorder_destroy(struct recorder *recorder);
+void collector_child_destroy(struct collector_child *collector);

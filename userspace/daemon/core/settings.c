@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "daemon/core/listener.h"
+#include "daemon/core/tcp_listener.h"
 #include "formats/control_protocol.h"
 
 #define MINUTE (60 * SECOND)
@@ -48,7 +48,7 @@ static const struct setting {
     {"daemon", "grpc", TYPE_ADDRESS, AT(remote.address)},
     {"daemon", "user", TYPE_TEXT, AT(user)},
     {"daemon", "hide_names", TYPE_SWITCH, AT(hides_names), .wanted = "yes or no"},
-    {"policy", "look", TYPE_DURATION, AT(policy.look_ns), SECOND, 5 * MINUTE, "from 1s to 5m"},
+    {"policy", "look", TYPE_DURATION, AT(policy.capture_ns), SECOND, 5 * MINUTE, "from 1s to 5m"},
     {"policy", "every", TYPE_DURATION, AT(policy.period_ns), 0, 30 * DAY,
      "a time such as 10m, or 0"},
     {"policy", "first_steps", TYPE_COUNT, AT(policy.first_steps), 0, UINT32_MAX,
@@ -59,7 +59,7 @@ static const struct setting {
     {"policy", "cooldown", TYPE_DURATION, AT(policy.cooldown_ns), 0, DAY,
      "a time such as 2m, or 0"},
     {"policy", "budget", TYPE_PERCENT, AT(policy.budget), .wanted = "a percentage such as 0.5%"},
-    {"policy", "max_look_size", TYPE_SIZE, AT(policy.look_bytes), MEBIBYTE, INT64_MAX,
+    {"policy", "max_look_size", TYPE_SIZE, AT(policy.max_capture_bytes), MEBIBYTE, INT64_MAX,
      "1M or more"},
     {"history", "max_age", TYPE_DURATION, AT(storage.history_ns), 10 * SECOND, DAY,
      "from 10s to 24h"},
@@ -177,7 +177,7 @@ static struct error *set_text(const struct setting *setting, const char *text, c
     if (strlen(text) >= setting->size_bytes)
         error = error_new("%s is longer than %zu bytes", setting->key, setting->size_bytes - 1);
     else if (*text && setting->type == TYPE_ADDRESS)
-        error = listener_check_address(text);
+        error = tcp_listener_check_address(text);
     else if (!*text && setting->type == TYPE_TEXT)
         error = error_new("%s is empty (leave it out for the default)", setting->key);
     if (!error)

@@ -42,7 +42,7 @@ struct series {
     double lost_share; /* the highest; below 0 if none has been judged */
 };
 
-struct job_metrics {
+struct process_metrics {
     struct series *series;
     bool is_hung;
     bool has_exited;
@@ -65,9 +65,9 @@ struct gpu_series {
 };
 
 struct metrics {
-    struct daemon_figures figures;
+    struct daemon_stats figures;
     VECTOR(struct series *) series;
-    VECTOR(struct job_metrics *) jobs;
+    VECTOR(struct process_metrics *) processes;
     VECTOR(struct gpu_series) gpus;
     VECTOR(struct loss) losses;
     uint64_t lost;
@@ -88,27 +88,27 @@ void metrics_destroy(struct metrics *metrics)
 {
     vector_for_each (series, &metrics->series)
         series_destroy(*series);
-    vector_for_each (job, &metrics->jobs)
-        free(*job);
+    vector_for_each (process, &metrics->processes)
+        free(*process);
     vector_for_each (loss, &metrics->losses)
         free(loss->label);
     vector_for_each (gpu, &metrics->gpus)
         free(gpu->labels);
     free(metrics->gpus.items);
     free(metrics->series.items);
-    free(metrics->jobs.items);
+    free(metrics->processes.items);
     free(metrics->losses.items);
     free(metrics);
 }
 
-struct daemon_figures *metrics_figures(struct metrics *metrics)
+struct daemon_stats *metrics_daemon_stats(struct metrics *metrics)
 {
     return &metrics->figures;
 }
 
-bool metrics_is_watching(const struct metrics *metrics)
+bool metrics_is_monitoring(const struct metrics *metrics)
 {
-    uint64_t heard_ns = metrics->figures.watch_heard_ns;
+    uint64_t heard_ns = metrics->figures.monitor_last_batch_ns;
 
     return heard_ns && monotonic_ns() - heard_ns < STALE_NS;
 }
@@ -197,70 +197,71 @@ static struct series *series_for(struct metrics *metrics, const char *labels)
     return series;
 }
 
-struct job_metrics *metrics_add_job(struct metrics *metrics, const char *name, int64_t rank,
-                                    const struct job_owner *owner)
+struct process_metrics *metrics_add_process(struct metrics *metrics, const char *name, int64_t rank,
+                                            const struct job_owner *owner)
 {
-    struct job_metrics *job = allocate(1, sizeof(*job));
+    struct process_metrics *process = allocate(1, sizeof(*process));
     AUTO_FREE char *labels = format_job_labels(name, rank, owner);
 
-    job->series = series_for(metrics, labels) ?: series_for(metrics, OVERFLOW_LABELS);
-    job->series->handles++;
-    vector_push(&metrics->jobs, job);
-    return job;
+    process->series = series_for(metrics, labels) ?: series_for(metrics, OVERFLOW_LABELS);
+    process->series->handles++;
+    vector_push(&metrics->processes, process);
+    return process;
 }
 
-void metrics_end_job(struct metrics *metrics, struct job_metrics *job)
+void metrics_remove_process(struct metrics *metrics, struct process_metrics *process)
 {
-    metrics_set_hung(job, false);
-    job->series->handles--;
-    job->series->last_end_ns = monotonic_ns();
-    for (size_t i = 0; i < metrics->jobs.count; i++)
-        if (metrics->jobs.items[i] == job)
-            vector_remove(&metrics->jobs, i, 1);
-    free(job);
+    metrics_set_hung(process, false);
+    process->series->handles--;
+    process->series->last_end_ns = monotonic_ns();
+    for (size_t i = 0; i < metrics->processes.count; i++)
+        if (metrics->processes.items[i] == process)
+            vector_remove(&metrics->processes, i, 1);
+    free(process);
 }
 
-void metrics_note_exit(struct job_metrics *job)
+void metrics_set_exited(struct process_metrics *process)
 {
-    job->has_exited = true;
+    process->has_exited = true;
 }
 
-void metrics_add_step(struct job_metrics *job, uint64_t length_ns)
+void metrics_add_step(struct process_metrics *process, uint64_t length_ns)
 {
     size_t bucket = 0;
 
     while (bucket < BUCKETS && length_ns > bucket_ms[bucket] * MILLISECOND)
         bucket++;
-    job->series->steps[bucket]++;
-    job->series->step_ns += length_ns;
+    process->series->steps[bucket]++;
+    process->series->step_ns += length_ns;
 }
 
-void metrics_add_gap(struct job_metrics *job, uint64_t length_ns)
+void metrics_add_gap(struct process_metrics *process, uint64_t length_ns)
 {
-    job->series->gap_ns += length_ns;
+    process->series->gap_ns += length_ns;
 }
 
-void metrics_add_stall(struct job_metrics *job, enum category cause, uint64_t lost_ns)
+void metrics_add_stall(struct process_metrics *process, enum category cause, uint64_t lost_ns)
 {
-    job->series->stall_ns[is_cause(cause) ? cause : CATEGORY_UNKNOWN] += lost_ns;
+    process->series->stall_ns[is_cause(cause) ? cause : CATEGORY_UNKNOWN] += lost_ns;
 }
 
-void metrics_add_gpu_time(struct job_metrics *job, uint64_t observed_ns, uint64_t idle_ns)
+void metrics_add_gpu_time(struct process_metrics *process, uint64_t observed_ns, uint64_t idle_ns)
 {
-    job->series->gpu_observed_ns += observed_ns;
-    job->series->gpu_idle_ns += idle_ns;
+    process->series->gpu_observed_ns += observed_ns;
+    process->series->gpu_idle_ns += idle_ns;
 }
 
-void metrics_set_hung(struct job_metrics *job, bool is_hung)
+void metrics_set_hung(struct process_metrics *process, bool is_hung)
 {
-    job->series->hung = job->series->hung - job->is_hung + is_hung;
-    job->is_hung = is_hung;
+    process->series->hung = process->series->hung - process->is_hung + is_hung;
+    process->is_hung = is_hung;
 }
 
-void metrics_set_verdict(struct job_metrics *job, enum verdict_word verdict, double lost_share)
+void metrics_set_verdict(struct process_metrics *process, enum verdict_word verdict,
+                         double lost_share)
 {
-    job->verdict = verdict;
-    job->lost_share = lost_share;
+    process->verdict = verdict;
+    process->lost_share = lost_share;
 }
 
 /* NULL if there are too many. */
@@ -305,15 +306,15 @@ static void count_verdicts(struct metrics *metrics)
         (*series)->lost_share = -1;
         (*series)->alive = 0;
     }
-    vector_for_each (each, &metrics->jobs) {
-        const struct job_metrics *job = *each;
+    vector_for_each (each, &metrics->processes) {
+        const struct process_metrics *process = *each;
 
-        if (job->has_exited)
+        if (process->has_exited)
             continue;
-        job->series->alive++;
-        job->series->verdicts[job->is_hung ? VERDICT_HANG : job->verdict]++;
-        if (job->verdict != VERDICT_NONE)
-            job->series->lost_share = fmax(job->series->lost_share, job->lost_share);
+        process->series->alive++;
+        process->series->verdicts[process->is_hung ? VERDICT_HANG : process->verdict]++;
+        if (process->verdict != VERDICT_NONE)
+            process->series->lost_share = fmax(process->series->lost_share, process->lost_share);
     }
 }
 
@@ -519,10 +520,10 @@ static void write_gpus(const struct metrics *metrics, FILE *out)
             put_flags(&faults, gpu, "fault", fault_names, gpu->last.faults);
 }
 
-static void put_by_reason(struct family *family, const uint64_t counts[LOOK_REASONS])
+static void put_by_reason(struct family *family, const uint64_t counts[CAPTURE_REASONS])
 {
-    for (enum look_reason reason = 0; reason < LOOK_REASONS; reason++) {
-        AUTO_FREE char *label = format_label("reason", look_reason_name(reason));
+    for (enum capture_reason reason = 0; reason < CAPTURE_REASONS; reason++) {
+        AUTO_FREE char *label = format_label("reason", capture_reason_name(reason));
 
         put_sample(family, "", label, (double)counts[reason]);
     }
@@ -530,13 +531,13 @@ static void put_by_reason(struct family *family, const uint64_t counts[LOOK_REAS
 
 static void write_daemon(const struct metrics *metrics, FILE *out)
 {
-    const struct daemon_figures *figures = &metrics->figures;
+    const struct daemon_stats *figures = &metrics->figures;
     const struct {
         const char *name;
         double value;
         const char *help;
     } plain[] = {
-        {"watching", metrics_is_watching(metrics), "1 while the probes' records are arriving."},
+        {"watching", metrics_is_monitoring(metrics), "1 while the probes' records are arriving."},
         {"config_stale", figures->is_config_stale, "1 if the last reload of the settings failed."},
         {"cpu_seconds_total", seconds(figures->own_cpu_ns),
          "CPU time of the daemon and its helpers."},
@@ -560,10 +561,10 @@ static void write_daemon(const struct metrics *metrics, FILE *out)
         put_sample(&(struct family){out, plain[i].name, plain[i].help}, "", NULL, plain[i].value);
     vector_for_each (loss, &metrics->losses)
         put_sample(&losses, "", loss->label, (double)loss->count);
-    put_by_reason(&(struct family){out, "looks_total", "Closer looks taken."}, figures->looks);
+    put_by_reason(&(struct family){out, "looks_total", "Closer looks taken."}, figures->captures);
     put_by_reason(&(struct family){out, "skipped_looks_total",
                                    "Closer looks left out for the cooldown or the budget."},
-                  figures->skipped_looks);
+                  figures->skipped_captures);
 }
 
 void metrics_write(struct metrics *metrics, FILE *out)

@@ -11,18 +11,18 @@
 #include "policy/policy.h"
 
 struct metrics;
-struct job_metrics;
+struct process_metrics;
 
 /* Kept up to date by the daemon. */
-struct daemon_figures {
-    uint64_t watch_heard_ns; /* when the watch last sent anything; 0 while it is stopped */
+struct daemon_stats {
+    uint64_t monitor_last_batch_ns; /* when the watch last sent anything; 0 while it is stopped */
     uint64_t own_cpu_ns;
     uint64_t probe_cpu_ns; /* estimated */
     double budget;         /* a share of one CPU */
     bool is_backing_off;
     bool is_paused; /* the budget has stopped the watch */
-    uint64_t looks[LOOK_REASONS];
-    uint64_t skipped_looks[LOOK_REASONS]; /* for the cooldown or the budget */
+    uint64_t captures[CAPTURE_REASONS];
+    uint64_t skipped_captures[CAPTURE_REASONS]; /* for the cooldown or the budget */
     uint64_t saved_runs;
     uint64_t failed_runs;
     uint64_t runs_bytes;
@@ -34,26 +34,27 @@ struct daemon_figures {
 struct metrics *metrics_create(void);
 void metrics_destroy(struct metrics *metrics);
 
-struct daemon_figures *metrics_figures(struct metrics *metrics);
+struct daemon_stats *metrics_daemon_stats(struct metrics *metrics);
 /* False too if the watch is stuck, as it is on a wedged file system. */
-bool metrics_is_watching(const struct metrics *metrics);
+bool metrics_is_monitoring(const struct metrics *metrics);
 void metrics_add_loss(struct metrics *metrics, const char *counter, uint64_t count);
 
-/* `name` is a user's text. `rank` is -1 for none. The handle lasts until metrics_end_job. */
-struct job_metrics *metrics_add_job(struct metrics *metrics, const char *name, int64_t rank,
-                                    const struct job_owner *owner);
+/* `name` is a user's text. `rank` is -1 for none. The handle lasts until metrics_remove_process. */
+struct process_metrics *metrics_add_process(struct metrics *metrics, const char *name, int64_t rank,
+                                            const struct job_owner *owner);
 /* It no longer counts as running, though a look may still add to its stalls. */
-void metrics_note_exit(struct job_metrics *job);
-void metrics_end_job(struct metrics *metrics, struct job_metrics *job);
+void metrics_set_exited(struct process_metrics *process);
+void metrics_remove_process(struct metrics *metrics, struct process_metrics *process);
 
-void metrics_add_step(struct job_metrics *job, uint64_t length_ns);
-void metrics_add_gap(struct job_metrics *job, uint64_t length_ns);
-void metrics_add_stall(struct job_metrics *job, enum category cause, uint64_t lost_ns);
+void metrics_add_step(struct process_metrics *process, uint64_t length_ns);
+void metrics_add_gap(struct process_metrics *process, uint64_t length_ns);
+void metrics_add_stall(struct process_metrics *process, enum category cause, uint64_t lost_ns);
 /* Of steps whose GPU work was recorded, which happens only during a closer look. */
-void metrics_add_gpu_time(struct job_metrics *job, uint64_t observed_ns, uint64_t idle_ns);
-void metrics_set_hung(struct job_metrics *job, bool is_hung);
+void metrics_add_gpu_time(struct process_metrics *process, uint64_t observed_ns, uint64_t idle_ns);
+void metrics_set_hung(struct process_metrics *process, bool is_hung);
 /* Of a closer look. It stands until the next, but for while the job is hung. */
-void metrics_set_verdict(struct job_metrics *job, enum verdict_word verdict, double lost_share);
+void metrics_set_verdict(struct process_metrics *process, enum verdict_word verdict,
+                         double lost_share);
 
 void metrics_add_gpu_reading(struct metrics *metrics, const struct gpu_health_record *reading);
 

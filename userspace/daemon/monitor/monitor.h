@@ -4,12 +4,12 @@
 
 #include "daemon/core/children.h"
 #include "daemon/metrics/metrics.h"
-#include "daemon/monitor/segments.h"
+#include "daemon/monitor/history_files.h"
 #include "policy/host_threads.h"
 
-struct watch;
+struct monitor;
 
-struct watch_observer {
+struct monitor_observer {
     record_sink *on_record;                           /* the roster has taken it already */
     void (*on_batch)(void *context, uint64_t now_ns); /* every second: all is known up to here */
     void (*on_begin)(void *context);
@@ -19,16 +19,17 @@ struct watch_observer {
 };
 
 /* Borrows all but the observer. It begins stopped. */
-MUST_CHECK struct error *watch_create(struct event_base *base, struct children *children,
-                                      const struct daemon_settings *settings,
-                                      struct metrics *metrics,
-                                      const struct watch_observer *observer, struct watch **watch);
-void watch_destroy(struct watch *watch);
+MUST_CHECK struct error *monitor_create(struct event_base *base, struct children *children,
+                                        const struct daemon_settings *settings,
+                                        struct metrics *metrics,
+                                        const struct monitor_observer *observer,
+                                        struct monitor **monitor);
+void monitor_destroy(struct monitor *monitor);
 
 /* Starts afresh, with an empty roster. The history is kept. */
-MUST_CHECK struct error *watch_start(struct watch *watch);
-void watch_stop(struct watch *watch);
-bool watch_is_started(const struct watch *watch);
+MUST_CHECK struct error *monitor_start(struct monitor *monitor);
+void monitor_stop(struct monitor *monitor);
+bool monitor_is_started(const struct monitor *monitor);
 
-const struct host_threads *watch_host_threads(const struct watch *watch);
-struct segments *watch_segments(struct watch *watch);
+const struct host_threads *monitor_host_threads(const struct monitor *monitor);
+struct history_files *monitor_history(struct monitor *monitor);

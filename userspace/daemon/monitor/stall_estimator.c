@@ -10,15 +10,16 @@
 
 void stall_estimator_deinit(struct stall_estimator *stall_estimator)
 {
-    vector_deinit(&stall_estimator->held);
+    vector_deinit(&stall_estimator->deferred);
 }
 
-static double input_share(const struct stretch *stretch)
+static double input_share(const struct step_window *window)
 {
-    return (double)stretch->input_ns / (double)stretch->length_ns;
+    return (double)window->input_ns / (double)window->length_ns;
 }
 
-static bool has_pace_within(const struct stretch *a, const struct stretch *b, double factor)
+static bool has_step_time_within(const struct step_window *a, const struct step_window *b,
+                                 double factor)
 {
     double ratio =
         (double)a->length_ns * (double)b->steps / ((double)b->length_ns * (double)a->steps);
@@ -37,22 +38,22 @@ static uint64_t total_lost_ns(const struct pattern *pattern)
 
 /* What the pattern's losses are multiplied by to give the stretch's; below 0 if it does not hold.
  */
-static double scale_of(const struct pattern *pattern, const struct stretch *stretch)
+static double scale_of(const struct pattern *pattern, const struct step_window *window)
 {
-    const struct stretch *seen = &pattern->steps;
+    const struct step_window *seen = &pattern->steps;
     uint64_t lost_ns = total_lost_ns(pattern);
 
     if (!seen->length_ns)
         return -1;
-    double difference = input_share(stretch) - input_share(seen);
+    double difference = input_share(window) - input_share(seen);
 
-    if (has_pace_within(stretch, seen, LIKE_FACTOR) && difference <= LIKE_INPUT_SHARE &&
-        difference >= -LIKE_INPUT_SHARE && (lost_ns || !stretch->is_slow))
-        return (double)stretch->length_ns / (double)seen->length_ns;
+    if (has_step_time_within(window, seen, LIKE_FACTOR) && difference <= LIKE_INPUT_SHARE &&
+        difference >= -LIKE_INPUT_SHARE && (lost_ns || !window->is_slow))
+        return (double)window->length_ns / (double)seen->length_ns;
     if (lost_ns && input_share(seen) >= STARVED_INPUT_SHARE &&
-        input_share(stretch) >= STARVED_INPUT_SHARE &&
-        has_pace_within(stretch, seen, STARVED_FACTOR))
-        return (double)stretch->input_ns / (double)max_u64(seen->input_ns, lost_ns);
+        input_share(window) >= STARVED_INPUT_SHARE &&
+        has_step_time_within(window, seen, STARVED_FACTOR))
+        return (double)window->input_ns / (double)max_u64(seen->input_ns, lost_ns);
     return -1;
 }
 
@@ -64,70 +65,71 @@ static void enter(struct stall_estimator *stall_estimator, enum category cause, 
         stall_estimator->sink(stall_estimator->context, cause, lost_ns);
 }
 
-static void enter_pattern(struct stall_estimator *stall_estimator, const struct pattern *pattern,
+static void count_profile(struct stall_estimator *stall_estimator, const struct pattern *pattern,
                           double scale)
 {
     for (enum category category = 0; category < CATEGORY_COUNT; category++)
         enter(stall_estimator, category, pattern->lost_ns[category], scale);
 }
 
-static void enter_stretch(struct stall_estimator *stall_estimator, const struct stretch *stretch)
+static void count_window(struct stall_estimator *stall_estimator, const struct step_window *window)
 {
-    double unsettled = 1 - (double)period_overlap(stretch->period, stall_estimator->settled) /
-                               (double)period_length(stretch->period);
+    double unsettled = 1 - (double)period_overlap(window->period, stall_estimator->counted) /
+                               (double)period_length(window->period);
 
     for (size_t i = 0; i < STALL_PROFILES; i++) {
-        double scale = scale_of(&stall_estimator->patterns[i], stretch);
+        double scale = scale_of(&stall_estimator->profiles[i], window);
 
         if (scale >= 0) {
-            enter_pattern(stall_estimator, &stall_estimator->patterns[i], scale * unsettled);
+            count_profile(stall_estimator, &stall_estimator->profiles[i], scale * unsettled);
             return;
         }
     }
     /* Every job spends a little on getting batches, and that is no stall. */
-    if (stretch->is_slow || 100 * input_share(stretch) >= SLOW_PERCENT)
-        enter(stall_estimator, CATEGORY_INPUT, stretch->input_ns, unsettled);
-    enter(stall_estimator, CATEGORY_UNKNOWN, stretch->extra_work_ns, unsettled);
+    if (window->is_slow || 100 * input_share(window) >= SLOW_PERCENT)
+        enter(stall_estimator, CATEGORY_INPUT, window->input_ns, unsettled);
+    enter(stall_estimator, CATEGORY_UNKNOWN, window->extra_work_ns, unsettled);
 }
 
-void stall_estimator_hold(struct stall_estimator *stall_estimator, const struct stretch *stretch)
+void stall_estimator_defer(struct stall_estimator *stall_estimator,
+                           const struct step_window *window)
 {
-    if (stall_estimator->held.count == MAX_HELD)
-        stall_estimator_release(stall_estimator);
-    if (stretch->length_ns && period_length(stretch->period))
-        vector_push(&stall_estimator->held, *stretch);
+    if (stall_estimator->deferred.count == MAX_HELD)
+        stall_estimator_flush(stall_estimator);
+    if (window->length_ns && period_length(window->period))
+        vector_push(&stall_estimator->deferred, *window);
 }
 
-void stall_estimator_release(struct stall_estimator *stall_estimator)
+void stall_estimator_flush(struct stall_estimator *stall_estimator)
 {
-    vector_for_each (stretch, &stall_estimator->held)
-        enter_stretch(stall_estimator, stretch);
-    stall_estimator->held.count = 0;
+    vector_for_each (window, &stall_estimator->deferred)
+        count_window(stall_estimator, window);
+    stall_estimator->deferred.count = 0;
 }
 
 static void remember(struct stall_estimator *stall_estimator, const struct pattern *pattern)
 {
-    memmove(stall_estimator->patterns + 1, stall_estimator->patterns,
+    memmove(stall_estimator->profiles + 1, stall_estimator->profiles,
             (STALL_PROFILES - 1) * sizeof(*pattern));
-    stall_estimator->patterns[0] = *pattern;
+    stall_estimator->profiles[0] = *pattern;
 }
 
 void stall_estimator_learn(struct stall_estimator *stall_estimator, const struct verdict *verdict,
                            uint64_t last_step_ns)
 {
-    const struct stretch *seen = &verdict->whole.steps;
+    const struct step_window *seen = &verdict->whole.steps;
 
     if (seen->steps) {
         remember(stall_estimator, &verdict->whole);
         remember(stall_estimator, &verdict->latest);
-        enter_pattern(stall_estimator, &verdict->whole, 1);
-        stall_estimator->settled = seen->period;
+        count_profile(stall_estimator, &verdict->whole, 1);
+        stall_estimator->counted = seen->period;
     }
     if (!verdict->is_hung)
         return;
     if (!stall_estimator->is_hung) {
-        stall_estimator_release(stall_estimator);
-        stall_estimator->settled = (struct period){last_step_ns, last_step_ns};
+        stall_estimator_flush(stall_estimator);
+        stall_estimator->counted = (struct period){last_step_ns, last_step_ns};
     }
     stall_estimator->is_hung = true;
     stall_estimator->hang_cause = verdict->hang_cause;
@@ -136,6 +138,6 @@ void stall_estimator_learn(struct stall_estimator *stall_estimator, const struct
 void stall_estimator_extend_hang(struct stall_estimator *stall_estimator, uint64_t now_ns)
 {
     enter(stall_estimator, stall_estimator->hang_cause,
-          sub_sat(now_ns, stall_estimator->settled.end_ns), 1);
-    stall_estimator->settled.end_ns = max_u64(stall_estimator->settled.end_ns, now_ns);
+          sub_sat(now_ns, stall_estimator->counted.end_ns), 1);
+    stall_estimator->counted.end_ns = max_u64(stall_estimator->counted.end_ns, now_ns);
 }

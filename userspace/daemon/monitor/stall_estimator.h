@@ -16,19 +16,20 @@ typedef void stall_sink(void *context, enum category cause, uint64_t lost_ns);
 struct stall_estimator {
     stall_sink *sink;
     void *context;
-    struct pattern patterns[STALL_PROFILES]; /* the newest first */
-    VECTOR(struct stretch) held;             /* for a verdict that is on its way */
-    struct period settled;                   /* entered already, from a look or a hang */
+    struct pattern profiles[STALL_PROFILES]; /* the newest first */
+    VECTOR(struct step_window) deferred;     /* for a verdict that is on its way */
+    struct period counted;                   /* entered already, from a look or a hang */
     bool is_hung;
     enum category hang_cause;
 };
 
 void stall_estimator_deinit(struct stall_estimator *stall_estimator);
 
-void stall_estimator_hold(struct stall_estimator *stall_estimator, const struct stretch *stretch);
+void stall_estimator_defer(struct stall_estimator *stall_estimator,
+                           const struct step_window *window);
 
 /* Enters what is held. Call it when no verdict is awaited. */
-void stall_estimator_release(struct stall_estimator *stall_estimator);
+void stall_estimator_flush(struct stall_estimator *stall_estimator);
 
 /* `last_step_ns` is when the job's last step ended, and so where a hang began. */
 void stall_estimator_learn(struct stall_estimator *stall_estimator, const struct verdict *verdict,

@@ -7,7 +7,7 @@
 
 /* How some steps looked, and what each cause among the findings took from them. */
 struct pattern {
-    struct stretch steps;
+    struct step_window steps;
     uint64_t lost_ns[CATEGORY_COUNT];
 };
 

@@ -29,9 +29,9 @@ struct cutting {
     struct recording history; /* up to the record at hand */
     struct recording before;  /* the history up to the excerpt's start */
     struct recording earlier; /* the losses and cost, in the excerpt, of watches that have ended */
-    struct recording look;
-    uint64_t start_ns; /* 0 until the history has reached it */
-    uint64_t look_ns;  /* UINT64_MAX if there is none */
+    struct recording detailed;
+    uint64_t start_ns;          /* 0 until the history has reached it */
+    uint64_t detailed_start_ns; /* UINT64_MAX if there is none */
     uint64_t end_ns;
     bool is_in_head; /* of a segment, which repeats what is known */
     struct tick_record cost;
@@ -45,14 +45,14 @@ static void cutting_deinit(struct cutting *cutting)
     recording_deinit(&cutting->history);
     recording_deinit(&cutting->before);
     recording_deinit(&cutting->earlier);
-    recording_deinit(&cutting->look);
+    recording_deinit(&cutting->detailed);
 }
 
-static void survey_look(void *context, const struct record *record)
+static void survey_detailed(void *context, const struct record *record)
 {
     struct cutting *cutting = context;
 
-    recording_push(&cutting->look, record);
+    recording_push(&cutting->detailed, record);
     if (record->kind != RECORD_THREAD)
         return;
     struct cut_thread *thread = hash_ensure(cutting->threads, record->thread.tid);
@@ -124,8 +124,9 @@ static void add_introduction(void *context, const struct record *record)
 static void add_start(struct cutting *cutting, const struct record *tick)
 {
     const struct excerpt *excerpt = cutting->excerpt;
-    bool has_look = cutting->look.has_settings;
-    struct start_record start = has_look ? cutting->look.settings : cutting->history.settings;
+    bool has_detailed = cutting->detailed.has_settings;
+    struct start_record start =
+        has_detailed ? cutting->detailed.settings : cutting->history.settings;
 
     start.realtime_ns = tick->tick.realtime_ns;
     if (excerpt->pid_count) {
@@ -134,10 +135,10 @@ static void add_start(struct cutting *cutting, const struct record *tick)
         start.title = excerpt->title;
         start.owner = excerpt->owner[0] ? excerpt->owner : NULL;
     }
-    if (has_look && !excerpt->judges_history)
-        start.verdict_from_ns = cutting->look_ns;
+    if (has_detailed && !excerpt->judges_history)
+        start.verdict_from_ns = cutting->detailed_start_ns;
     capture_add(cutting->writer, &(struct record){RECORD_START, tick->time_ns, .start = start});
-    if (!has_look)
+    if (!has_detailed)
         capture_add(cutting->writer,
                     &(struct record){RECORD_GPU_STATUS, tick->time_ns,
                                      .gpu_status = {0, GPU_UNAVAILABLE,
@@ -155,7 +156,7 @@ static void begin(struct cutting *cutting, const struct record *tick)
                        &(struct record){RECORD_LOSS, .loss = {loss->counter, loss->count}});
     hash_for_each (thread, cutting->host_threads.threads)
         if (!thread->has_exited && is_wanted(cutting, thread->key))
-            host_threads_introduce(thread, tick->time_ns, add_introduction, cutting);
+            host_threads_emit_records(thread, tick->time_ns, add_introduction, cutting);
 }
 
 static void add_cycle(struct cutting *cutting, struct record record)
@@ -242,11 +243,11 @@ static uint32_t subject_of(const struct cutting *cutting, const struct record *r
 static void add_from_history(struct cutting *cutting, const struct record *record)
 {
     uint32_t subject = subject_of(cutting, record);
-    bool is_before_look = record->time_ns < cutting->look_ns;
+    bool is_before_detailed = record->time_ns < cutting->detailed_start_ns;
 
-    if (record->kind == RECORD_TICK && is_before_look)
+    if (record->kind == RECORD_TICK && is_before_detailed)
         add_tick(cutting, *record);
-    else if (record->kind == RECORD_LOSS && record->loss.counter && is_before_look)
+    else if (record->kind == RECORD_LOSS && record->loss.counter && is_before_detailed)
         capture_add(cutting->writer,
                     &(struct record){RECORD_LOSS, record->time_ns,
                                      .loss = {record->loss.counter,
@@ -273,7 +274,7 @@ static void take_history(void *context, const struct record *record)
     if ((is_head && cutting->start_ns) || record->time_ns > period.end_ns)
         return;
     if (!cutting->start_ns && !is_head && record->kind == RECORD_TICK &&
-        record->time_ns >= period.start_ns && record->time_ns < cutting->look_ns)
+        record->time_ns >= period.start_ns && record->time_ns < cutting->detailed_start_ns)
         begin(cutting, record);
     recording_push(&cutting->history, record);
     host_threads_push(&cutting->host_threads, record);
@@ -281,7 +282,7 @@ static void take_history(void *context, const struct record *record)
         add_from_history(cutting, record);
 }
 
-static void take_look(void *context, const struct record *original)
+static void add_from_detailed(void *context, const struct record *original)
 {
     struct cutting *cutting = context;
     struct record record = *original;
@@ -313,7 +314,7 @@ static void add_ending(struct cutting *cutting)
         status.thread.blocked_ns += silence_ns;
         add_thread(cutting, status);
     }
-    if (!cutting->look.has_settings || cutting->look.has_stopped)
+    if (!cutting->detailed.has_settings || cutting->detailed.has_stopped)
         capture_add(cutting->writer, &(struct record){RECORD_STOP, cutting->end_ns,
                                                       .stop = {cutting->excerpt->job_ended}});
 }
@@ -334,7 +335,7 @@ static void end_threads(struct cutting *cutting, uint64_t time_ns)
 }
 
 /* The next watch finds every thread anew, and its sums and counters begin at 0. */
-static void end_watch(struct cutting *cutting, uint64_t next_ns)
+static void end_series(struct cutting *cutting, uint64_t next_ns)
 {
     uint64_t end_ns = cutting->history.period.end_ns;
 
@@ -360,48 +361,49 @@ static void end_watch(struct cutting *cutting, uint64_t next_ns)
     cutting->history = cutting->before = (struct recording){0};
 }
 
-static struct error *cut(struct cutting *cutting, struct capture_reader *const *segments,
-                         size_t segment_count, struct capture_reader *look)
+static struct error *cut(struct cutting *cutting, struct capture_reader *const *history_files,
+                         size_t file_count, struct capture_reader *detailed)
 {
     struct error *error = NULL;
 
-    if (look) {
-        error = capture_read(look, survey_look, cutting);
-        cutting->look_ns = cutting->look.period.start_ns;
+    if (detailed) {
+        error = capture_read(detailed, survey_detailed, cutting);
+        cutting->detailed_start_ns = cutting->detailed.period.start_ns;
     }
     /* Without marks up to the look's end, the history would only spoil it. */
-    const struct capture_reader *last = segment_count ? segments[segment_count - 1] : NULL;
+    const struct capture_reader *last = file_count ? history_files[file_count - 1] : NULL;
 
-    if (look && (!last || capture_period(last).end_ns < cutting->look.period.end_ns))
-        segment_count = 0;
-    for (size_t i = 0; !error && i < segment_count; i++) {
-        bool follows_gap = i && !segments[i - 1];
+    if (detailed && (!last || capture_period(last).end_ns < cutting->detailed.period.end_ns))
+        file_count = 0;
+    for (size_t i = 0; !error && i < file_count; i++) {
+        bool follows_gap = i && !history_files[i - 1];
 
-        if (!segments[i])
+        if (!history_files[i])
             continue;
         if (follows_gap)
-            end_watch(cutting, capture_period(segments[i]).start_ns);
+            end_series(cutting, capture_period(history_files[i]).start_ns);
         cutting->is_in_head = !follows_gap || !cutting->start_ns;
-        error = capture_read(segments[i], take_history, cutting);
+        error = capture_read(history_files[i], take_history, cutting);
     }
     if (error)
         return error;
     if (!cutting->start_ns)
-        return look ? capture_read(look, copy_record, cutting->writer)
-                    : error_new("the history holds nothing of that time (the daemon's log says "
-                                "if it could not be written)");
-    cutting->end_ns = max_u64(cutting->history.period.end_ns, cutting->look.period.end_ns);
-    error = look ? capture_read(look, take_look, cutting) : NULL;
+        return detailed ? capture_read(detailed, copy_record, cutting->writer)
+                        : error_new("the history holds nothing of that time (the daemon's log says "
+                                    "if it could not be written)");
+    cutting->end_ns = max_u64(cutting->history.period.end_ns, cutting->detailed.period.end_ns);
+    error = detailed ? capture_read(detailed, add_from_detailed, cutting) : NULL;
     add_ending(cutting);
     return error;
 }
 
-struct error *excerpt_write(const struct excerpt *excerpt, struct capture_reader *const *segments,
-                            size_t segment_count, struct capture_reader *look, int fd)
+struct error *excerpt_write(const struct excerpt *excerpt,
+                            struct capture_reader *const *history_files, size_t file_count,
+                            struct capture_reader *detailed, int fd)
 {
     CLEANUP(cutting_deinit)
-    struct cutting cutting = {excerpt, capture_writer_create(fd), .look_ns = UINT64_MAX};
-    struct error *error = cut(&cutting, segments, segment_count, look);
+    struct cutting cutting = {excerpt, capture_writer_create(fd), .detailed_start_ns = UINT64_MAX};
+    struct error *error = cut(&cutting, history_files, file_count, detailed);
     int failure = error ? 0 : capture_flush(cutting.writer);
 
     return failure ? error_system(failure, "cannot write the capture") : error;

@@ -22,9 +22,9 @@ struct excerpt {
 };
 
 /*
- * `segments` are consecutive, but for a NULL wherever the watch stopped. There may be none, or
- * `look` may be NULL. `fd` is an empty file.
+ * `history_files` are consecutive, but for a NULL wherever the watch stopped. There may be none, or
+ * `detailed` may be NULL. `fd` is an empty file.
  */
 MUST_CHECK struct error *excerpt_write(const struct excerpt *excerpt,
-                                       struct capture_reader *const *segments, size_t segment_count,
-                                       struct capture_reader *look, int fd);
+                                       struct capture_reader *const *history_files,
+                                       size_t file_count, struct capture_reader *detailed, int fd);

@@ -44,12 +44,12 @@ char *saved_run_draft_path(const char *state_directory, const char *name)
     return format_string("%s/" DRAFTS "/%s/%s", state_directory, host, name);
 }
 
-void saved_run_name(enum look_reason reason, uint32_t pid, char name[RUN_NAME_BYTES])
+void saved_run_name(enum capture_reason reason, uint32_t pid, char name[RUN_NAME_BYTES])
 {
     time_t now = time(NULL);
     size_t length = strftime(name, RUN_NAME_BYTES, TIME_FORMAT, gmtime_r(&now, &(struct tm){0}));
 
-    snprintf(name + length, RUN_NAME_BYTES - length, "-%s-%u", look_reason_name(reason), pid);
+    snprintf(name + length, RUN_NAME_BYTES - length, "-%s-%u", capture_reason_name(reason), pid);
 }
 
 /* Visits each directory after what it holds, and follows no link. Returns the first errno. */
@@ -142,7 +142,7 @@ static int compare_names(const void *left, const void *right)
 
 static bool is_routine(const struct stored_run *run)
 {
-    return strstr(run->name, look_reason_name(LOOK_SCHEDULE)) != NULL;
+    return strstr(run->name, capture_reason_name(REASON_SCHEDULE)) != NULL;
 }
 
 /* Else a week's healthy runs would push out the one that someone is going to ask for. */

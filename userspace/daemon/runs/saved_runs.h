@@ -11,7 +11,7 @@
 #define RUN_NAME_BYTES 64
 
 /* Sorts by time. */
-void saved_run_name(enum look_reason reason, uint32_t pid, char name[RUN_NAME_BYTES]);
+void saved_run_name(enum capture_reason reason, uint32_t pid, char name[RUN_NAME_BYTES]);
 
 /* Both return a new string. */
 char *saved_run_path(const char *state_directory, const char *name);

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "daemon/core/children.h"
-#include "daemon/monitor/segments.h"
+#include "daemon/monitor/history_files.h"
 #include "daemon/monitor/verdict.h"
 #include "daemon/runs/excerpt.h"
 #include "daemon/runs/saved_runs.h"

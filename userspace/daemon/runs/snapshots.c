@@ -5,7 +5,7 @@
 
 static void answer(void *call, const struct save_outcome *outcome)
 {
-    control_answer(call, outcome->failure[0] ? error_new("%s", outcome->failure) : NULL);
+    control_send_reply(call, outcome->failure[0] ? error_new("%s", outcome->failure) : NULL);
 }
 
 void snapshots_add(void *context, struct control_call *call, int capture_fd, uint64_t last_ns)
@@ -16,18 +16,18 @@ void snapshots_add(void *context, struct control_call *call, int capture_fd, uin
     struct period period = {last_ns ? sub_sat(sub_sat(now_ns, last_ns), SECOND) : 0, now_ns};
 
     vector_push(&snapshots->waiting, (struct snapshot_request){call, capture_fd, period});
-    if (!watch_is_started(snapshots->watch))
-        snapshots_review(snapshots, UINT64_MAX);
+    if (!monitor_is_started(snapshots->monitor))
+        snapshots_update(snapshots, UINT64_MAX);
 }
 
-void snapshots_review(struct snapshots *snapshots, uint64_t now_ns)
+void snapshots_update(struct snapshots *snapshots, uint64_t now_ns)
 {
-    struct segments *segments = watch_segments(snapshots->watch);
+    struct history_files *segments = monitor_history(snapshots->monitor);
 
     while (snapshots->waiting.count && now_ns >= snapshots->waiting.items[0].period.end_ns) {
         struct snapshot_request request = snapshots->waiting.items[0];
         struct save_order order = {
-            .segments = segments_seal(segments, request.period.start_ns),
+            .segments = history_files_seal(segments, request.period.start_ns),
             .excerpt.period = {request.period.start_ns, now_ns},
         };
 
@@ -39,6 +39,6 @@ void snapshots_review(struct snapshots *snapshots, uint64_t now_ns)
 void snapshots_deinit(struct snapshots *snapshots)
 {
     vector_for_each (request, &snapshots->waiting)
-        control_answer(request->call, error_new("the daemon is stopping"));
+        control_send_reply(request->call, error_new("the daemon is stopping"));
     vector_deinit(&snapshots->waiting);
 }

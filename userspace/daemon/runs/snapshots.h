@@ -13,12 +13,12 @@ struct snapshot_request {
 
 struct snapshots {
     struct children *children;
-    struct watch *watch;
+    struct monitor *monitor;
     VECTOR(struct snapshot_request) waiting;
 };
 
 snapshot_handler snapshots_add;
 
-/* As look_review. */
-void snapshots_review(struct snapshots *snapshots, uint64_t now_ns);
+/* As detailed_capture_update. */
+void snapshots_update(struct snapshots *snapshots, uint64_t now_ns);
 void snapshots_deinit(struct snapshots *snapshots);

@@ -112,7 +112,7 @@ static void stop_waiting(struct control_call *call)
         event_free(take(call->event));
 }
 
-void control_answer(struct control_call *call, struct error *error)
+void control_send_reply(struct control_call *call, struct error *error)
 {
     struct control_reply reply = {0};
 
@@ -131,7 +131,7 @@ static void refuse(struct control_call *call, struct error *error)
     if (error->errnum != ECONNRESET && may_log(&call->control->refusals, "refusals"))
         log_line(LOG_NOTICE, "refused user %u (process %d): %s", call->client.uid, call->client.pid,
                  error->message);
-    control_answer(call, error);
+    control_send_reply(call, error);
 }
 
 /* Under Kubernetes, running out of memory kills the daemon and every recording. */
@@ -155,7 +155,7 @@ static struct error *check_recording(const struct control *control, struct peer 
     if (!settings->max_recordings)
         return error_new("recording through it is turned off");
     /* The ids in a request, and in its capture, would mean other processes. */
-    if (client.pid <= 0 || !process_shares_our_pids((uint32_t)client.pid))
+    if (client.pid <= 0 || !process_shares_pid_namespace((uint32_t)client.pid))
         return error_new("it records only for processes in its own PID namespace (record from "
                          "there, with --pid)");
     if (client.uid == 0)
@@ -192,7 +192,7 @@ static struct error *start_collector(struct control *control, const struct contr
         .arguments = (const char *[]){"collect", "--inherited", NULL},
         .fds = {call->fd},
         .fd_count = 1,
-        .outlives_us = true,
+        .outlives_daemon = true,
         .is_on_request = true,
         .on_exit = forget_recording,
         .context = recording,
@@ -230,7 +230,7 @@ static void serve(evutil_socket_t fd, short what, void *context)
         stop_waiting(call);
         control->on_snapshot(control->context, call, call->capture_fd, request.last_ns);
     } else {
-        control_answer(call, NULL);
+        control_send_reply(call, NULL);
     }
 }
 
@@ -320,9 +320,9 @@ void control_apply_group(struct control *control)
 void control_destroy(struct control *control)
 {
     while (control->waiting.count)
-        control_answer(*vector_last(&control->waiting), error_new("it is stopping"));
+        control_send_reply(*vector_last(&control->waiting), error_new("it is stopping"));
     vector_for_each (recording, &control->recordings) {
-        child_dismiss((*recording)->collector, 0);
+        child_release((*recording)->collector, 0);
         free(*recording);
     }
     vector_deinit(&control->waiting);

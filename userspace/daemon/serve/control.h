@@ -8,7 +8,8 @@
 struct control;
 struct control_call;
 
-/* Borrows `capture_fd`, an empty regular file. Must lead to one control_answer, now or later. */
+/* Borrows `capture_fd`, an empty regular file. Must lead to one control_send_reply, now or later.
+ */
 typedef void snapshot_handler(void *context, struct control_call *call, int capture_fd,
                               uint64_t last_ns);
 
@@ -23,4 +24,4 @@ void control_destroy(struct control *control);
 void control_apply_group(struct control *control);
 
 /* Takes the error, which is NULL for success, and ends the call. */
-void control_answer(struct control_call *call, struct error *error);
+void control_send_reply(struct control_call *call, struct error *error);

@@ -8,7 +8,7 @@
 
 #include "formats/vocabulary.h"
 
-bool control_trusts(struct peer client)
+bool control_is_trusted(struct peer client)
 {
     return client.uid == 0 || client.uid == geteuid();
 }
@@ -47,7 +47,7 @@ struct error *control_request_receive(int fd, struct peer client, struct control
     if ((size_t)size != sizeof(*request))
         return garbled();
     if (request->verb == CONTROL_SNAPSHOT)
-        return control_trusts(client)
+        return control_is_trusted(client)
                    ? receive_snapshot(fd, request, capture_fd)
                    : error_new("the history holds everybody's activity, so only root may have it "
                                "(use sudo, or `stallplane record` for your own job)");

@@ -13,4 +13,4 @@ MUST_CHECK struct error *control_request_receive(int fd, struct peer client,
                                                  struct control_request *request, int *capture_fd);
 
 /* Root, and the daemon's own user. */
-bool control_trusts(struct peer client);
+bool control_is_trusted(struct peer client);

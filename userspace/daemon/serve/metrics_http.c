@@ -84,7 +84,7 @@ static void on_answer(struct bufferevent *channel, void *context)
 {
     struct server *server = context;
     struct evbuffer *input = bufferevent_get_input(channel);
-    struct metrics_answer head;
+    struct metrics_reply head;
 
     if (evbuffer_copyout(input, &head, sizeof(head)) != sizeof(head) ||
         evbuffer_get_length(input) < sizeof(head) + head.size_bytes)
@@ -97,7 +97,7 @@ static void on_answer(struct bufferevent *channel, void *context)
             /* They share the text, so slow readers do not hold a copy each. */
             evbuffer_add_buffer_reference(evhttp_request_get_output_buffer(request), input);
             send_reply(request, HTTP_OK, "text/plain; version=0.0.4; charset=utf-8");
-        } else if (head.is_watching) {
+        } else if (head.is_monitoring) {
             reply_in_words(request, HTTP_OK, "ok");
         } else if (head.is_paused) {
             reply_in_words(request, asks_for(request, "/livez") ? HTTP_OK : HTTP_SERVUNAVAIL,
@@ -184,7 +184,7 @@ int metrics_http_command(int argc, char **argv)
 {
     struct error *error =
         argc == 2 && fcntl(METRICS_CHANNEL_FD, F_GETFD) >= 0
-            ? child_shed_privileges(argv[1])
+            ? child_drop_privileges(argv[1])
             : error_new("`" METRICS_COMMAND "` is for `stallplane daemon` to run");
 
     if (log_error(LOG_ERR, error))

@@ -10,8 +10,8 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "daemon/core/listener.h"
 #include "daemon/core/log.h"
+#include "daemon/core/tcp_listener.h"
 
 #define MAX_RESTART_PAUSE_S 64
 /* However often it is scraped, the daemon writes the text no more often than this. */
@@ -43,10 +43,10 @@ static void answer(struct bufferevent *channel, void *context)
     metrics_write(server->metrics, out);
     if (fclose(out) != 0)
         out_of_memory();
-    struct metrics_answer head = {
+    struct metrics_reply head = {
         .size_bytes = (uint32_t)size,
-        .is_watching = metrics_is_watching(server->metrics),
-        .is_paused = metrics_figures(server->metrics)->is_paused,
+        .is_monitoring = metrics_is_monitoring(server->metrics),
+        .is_paused = metrics_daemon_stats(server->metrics)->is_paused,
     };
 
     evbuffer_drain(input, evbuffer_get_length(input));
@@ -135,7 +135,7 @@ struct error *metrics_server_create(struct event_base *base, struct children *ch
                                     struct metrics_server **out)
 {
     int listener;
-    struct error *error = listener_open(address, &listener);
+    struct error *error = tcp_listener_open(address, &listener);
 
     if (error)
         return error_context(error, "cannot serve metrics");
@@ -162,7 +162,7 @@ struct error *metrics_server_create(struct event_base *base, struct children *ch
 void metrics_server_destroy(struct metrics_server *server)
 {
     if (server->child)
-        child_dismiss(server->child, SIGKILL);
+        child_release(server->child, SIGKILL);
     close_channel(server);
     /* This frees the port at once, though the child may not have ended yet. */
     shutdown(server->listener, SHUT_RDWR);

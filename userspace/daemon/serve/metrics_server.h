@@ -19,9 +19,9 @@ void metrics_server_destroy(struct metrics_server *server);
 #define METRICS_CHANNEL_FD (CHILD_FIRST_FD + 1)
 
 /* The daemon's reply, which the text follows. */
-struct metrics_answer {
+struct metrics_reply {
     uint32_t size_bytes;
-    uint32_t is_watching;
+    uint32_t is_monitoring;
     uint32_t is_paused;
 };
 

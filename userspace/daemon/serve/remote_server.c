@@ -11,7 +11,7 @@
 #include "base/units.h"
 #include "daemon/core/groups.h"
 #include "daemon/core/log.h"
-#include "daemon/serve/remote_capture.h"
+#include "daemon/serve/remote_supervisor.h"
 #include "remote/profiler_service.h"
 
 #define LISTENER_FD CHILD_FIRST_FD
@@ -133,6 +133,6 @@ int remote_server_command(int argc, char **argv)
         limits.check_caller = check_caller;
         limits.check_context = &allowed;
     }
-    return log_error(LOG_ERR, child_shed_privileges(argv[1])
+    return log_error(LOG_ERR, child_drop_privileges(argv[1])
                                   ?: profiler_service_run(LISTENER_FD, CHANNEL_FD, &limits));
 }

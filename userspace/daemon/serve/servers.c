@@ -33,11 +33,12 @@ static struct error *apply_remote(struct servers *servers, const struct daemon_s
 {
     if (servers->remote &&
         (has_new_user || !is_same_remote(&settings->remote, &servers->applied.remote)))
-        remote_capture_destroy(take(servers->remote));
+        remote_supervisor_destroy(take(servers->remote));
     if (servers->remote || !settings->remote.address[0])
         return NULL;
-    return error_context(remote_capture_create(servers->base, servers->children, &settings->remote,
-                                               settings->user, &servers->remote),
+    return error_context(remote_supervisor_create(servers->base, servers->children,
+                                                  &settings->remote, settings->user,
+                                                  &servers->remote),
                          "grpc");
 }
 
@@ -58,5 +59,5 @@ void servers_deinit(struct servers *servers)
     if (servers->metrics_server)
         metrics_server_destroy(servers->metrics_server);
     if (servers->remote)
-        remote_capture_destroy(servers->remote);
+        remote_supervisor_destroy(servers->remote);
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "daemon/serve/metrics_server.h"
-#include "daemon/serve/remote_capture.h"
+#include "daemon/serve/remote_supervisor.h"
 
 /* Fill in the first three. */
 struct servers {
@@ -11,7 +11,7 @@ struct servers {
     struct children *children;
     struct metrics *metrics;
     struct metrics_server *metrics_server;
-    struct remote_capture *remote;
+    struct remote_supervisor *remote;
     struct daemon_settings applied;
 };
 

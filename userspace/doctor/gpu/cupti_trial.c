@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "doctor/core/child.h"
+#include "doctor/core/subprocess.h"
 #include "doctor/gpu/driver.h"
 
 #define FIRST_RELEASE_VERSION 100000 /* before CUDA 13, cuptiGetVersion counts API revisions */
@@ -84,7 +84,7 @@ static void try_cupti(const void *context, void *result)
     const struct cupti_request *request = context;
     struct cupti_trial *trial = result;
     /* Not secure_getenv: file capabilities of ours would hide what a job sees. */
-    struct cupti_seeker seeker = {request->libcudart, getenv, note_try, trial,
+    struct cupti_search seeker = {request->libcudart, getenv, note_try, trial,
                                   request->site_packages};
     struct driver driver = {0};
     struct cupti cupti;
@@ -103,7 +103,7 @@ static void try_cupti(const void *context, void *result)
 struct error *cupti_trial_run(const struct cupti_request *request, struct cupti_trial *trial)
 {
     struct error *error =
-        child_call(try_cupti, request, request->timeout_ns, trial, sizeof(*trial));
+        subprocess_call(try_cupti, request, request->timeout_ns, trial, sizeof(*trial));
 
     trial->tried_count = min_u64(trial->tried_count, MAX_TRIED_PATHS);
     for (size_t i = 0; i < trial->tried_count; i++)

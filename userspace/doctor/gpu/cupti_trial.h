@@ -22,11 +22,11 @@ struct cupti_trial {
 };
 
 struct cupti_request {
-    const char *libcudart; /* these two as in struct cupti_seeker */
+    const char *libcudart; /* these two as in struct cupti_search */
     const char *site_packages;
     uint64_t timeout_ns;
 };
 
-/* The error is child_call's. Whatever happened, the trial is safe to read. */
+/* The error is subprocess_call's. Whatever happened, the trial is safe to read. */
 MUST_CHECK struct error *cupti_trial_run(const struct cupti_request *request,
                                          struct cupti_trial *trial);

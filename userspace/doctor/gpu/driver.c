@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
-#include "doctor/core/child.h"
+#include "doctor/core/subprocess.h"
 
 #define LIBRARY "libcuda.so.1"
 #define OLDEST_VERSION 11080
@@ -123,7 +123,8 @@ static void judge(struct check *check, enum container container, const struct dr
 int check_driver(struct check *check, enum container container, uint64_t timeout_ns)
 {
     struct driver driver;
-    AUTO_ERROR struct error *error = child_call(start, NULL, timeout_ns, &driver, sizeof(driver));
+    AUTO_ERROR struct error *error =
+        subprocess_call(start, NULL, timeout_ns, &driver, sizeof(driver));
 
     TERMINATE(driver.load_failure);
     if (error) {

@@ -35,8 +35,8 @@ static void check_injection(struct check *check)
 {
     struct injection injection;
     char *notice = injection.request.notice;
-    AUTO_ERROR struct error *error =
-        child_call(prepare_injection, NULL, INJECTION_TIMEOUT_NS, &injection, sizeof(injection));
+    AUTO_ERROR struct error *error = subprocess_call(prepare_injection, NULL, INJECTION_TIMEOUT_NS,
+                                                     &injection, sizeof(injection));
 
     if (error) {
         check_found(check, CHECK_SKIPPED, "the process that tried it %s", error->message);

@@ -34,31 +34,31 @@ static bool is_held(pid_t pid, cap_value_t capability)
     return value == CAP_SET;
 }
 
-enum grant host_grant(const struct host *host, cap_value_t capability)
+enum capability_status host_capability_status(const struct host *host, cap_value_t capability)
 {
     bool is_part_of_admin = capability == CAP_BPF || capability == CAP_PERFMON;
 
     if (host->daemon)
         return is_held(host->daemon, capability) ||
                        (is_part_of_admin && is_held(host->daemon, CAP_SYS_ADMIN))
-                   ? GRANT_BY_DAEMON
-                   : GRANT_NOT_BY_DAEMON;
+                   ? CAPABILITY_BY_DAEMON
+                   : CAPABILITY_NOT_BY_DAEMON;
     if (has_own_user_namespace())
-        return GRANT_POWERLESS;
+        return CAPABILITY_NAMESPACED;
     if (is_held(0, capability))
-        return GRANT_HELD;
+        return CAPABILITY_HELD;
     if (is_part_of_admin && is_held(0, CAP_SYS_ADMIN))
-        return GRANT_IMPLIED;
+        return CAPABILITY_IMPLIED;
     if (cap_get_bound(capability) != 1 && !(is_part_of_admin && cap_get_bound(CAP_SYS_ADMIN) == 1))
-        return GRANT_OUT_OF_BOUNDS;
+        return CAPABILITY_OUT_OF_BOUNDS;
     if (host->sudo.answer == SUDO_ALLOWS)
-        return GRANT_BY_SUDO;
-    return host->sudo.answer == SUDO_UNSURE ? GRANT_UNSURE : GRANT_NONE;
+        return CAPABILITY_BY_SUDO;
+    return host->sudo.answer == SUDO_UNSURE ? CAPABILITY_UNSURE : CAPABILITY_MISSING;
 }
 
 bool host_lacks(const struct host *host, cap_value_t capability)
 {
-    return host_grant(host, capability) >= GRANT_NONE;
+    return host_capability_status(host, capability) >= CAPABILITY_MISSING;
 }
 
 void host_skip(const struct host *host, struct check *check)

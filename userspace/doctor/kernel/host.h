@@ -27,19 +27,19 @@ void host_init(struct host *host);
 void host_deinit(struct host *host);
 
 /* Whether the collector would have a capability. */
-enum grant {
-    GRANT_HELD,
-    GRANT_IMPLIED, /* by CAP_SYS_ADMIN */
-    GRANT_BY_DAEMON,
-    GRANT_BY_SUDO,
-    GRANT_UNSURE,
-    GRANT_NONE,
-    GRANT_NOT_BY_DAEMON,
-    GRANT_OUT_OF_BOUNDS, /* not in the bounding set, so that sudo cannot give it */
-    GRANT_POWERLESS,     /* in a user namespace */
+enum capability_status {
+    CAPABILITY_HELD,
+    CAPABILITY_IMPLIED, /* by CAP_SYS_ADMIN */
+    CAPABILITY_BY_DAEMON,
+    CAPABILITY_BY_SUDO,
+    CAPABILITY_UNSURE,
+    CAPABILITY_MISSING,
+    CAPABILITY_NOT_BY_DAEMON,
+    CAPABILITY_OUT_OF_BOUNDS, /* not in the bounding set, so that sudo cannot give it */
+    CAPABILITY_NAMESPACED,    /* in a user namespace */
 };
 
-enum grant host_grant(const struct host *host, cap_value_t capability);
+enum capability_status host_capability_status(const struct host *host, cap_value_t capability);
 bool host_lacks(const struct host *host, cap_value_t capability);
 
 /* Marks a check as not made, because the operation that decides it could not be tried. */

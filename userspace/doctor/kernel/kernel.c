@@ -31,13 +31,13 @@ static void check_container(struct check *check, const struct host *host)
 
 static void check_proc(struct check *check, const struct host *host)
 {
-    if (proc_is_ours()) {
+    if (procfs_matches_pid_namespace()) {
         check_found(check, CHECK_OK, "belongs to this PID namespace");
         return;
     }
     bool is_mounted = access("/proc/version", F_OK) == 0;
 
-    if (is_mounted && host_grant(host, CAP_SYS_ADMIN) <= GRANT_BY_SUDO) {
+    if (is_mounted && host_capability_status(host, CAP_SYS_ADMIN) <= CAPABILITY_BY_SUDO) {
         check_found(check, CHECK_OK, "another PID namespace's, so the collector mounts its own");
         return;
     }

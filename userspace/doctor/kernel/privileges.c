@@ -52,7 +52,7 @@ static bool suggest_for_container(struct check *check, const struct host *host)
 static bool is_any_out_of_bounds(const struct host *host)
 {
     for (size_t i = 0; i < ARRAY_LENGTH(capabilities); i++)
-        if (host_grant(host, capabilities[i].value) == GRANT_OUT_OF_BOUNDS)
+        if (host_capability_status(host, capabilities[i].value) == CAPABILITY_OUT_OF_BOUNDS)
             return true;
     return false;
 }
@@ -82,11 +82,11 @@ void privileges_remedy(struct check *check, const struct host *host)
     check_remedy(check, "run as root from a login shell, or have what starts stallplane grant "
                         "more. In a systemd unit");
     for (size_t i = 0; i < ARRAY_LENGTH(capabilities); i++) {
-        enum grant grant = host_grant(host, capabilities[i].value);
+        enum capability_status grant = host_capability_status(host, capabilities[i].value);
 
-        if (grant == GRANT_OUT_OF_BOUNDS)
+        if (grant == CAPABILITY_OUT_OF_BOUNDS)
             check_command(check, "CapabilityBoundingSet=%s", capabilities[i].name);
-        if (grant == GRANT_NONE || (grant == GRANT_OUT_OF_BOUNDS && geteuid() != 0))
+        if (grant == CAPABILITY_MISSING || (grant == CAPABILITY_OUT_OF_BOUNDS && geteuid() != 0))
             check_command(check, "AmbientCapabilities=%s", capabilities[i].name);
     }
 }
@@ -137,21 +137,21 @@ static void check_capability(struct check *check, const struct host *host,
                              const struct capability *capability)
 {
     static const char *const words[] = {
-        [GRANT_HELD] = "held",
-        [GRANT_IMPLIED] = "part of CAP_SYS_ADMIN",
-        [GRANT_BY_DAEMON] = "through the daemon",
-        [GRANT_NOT_BY_DAEMON] = "the daemon does not hold it",
-        [GRANT_BY_SUDO] = "through sudo",
-        [GRANT_UNSURE] = "up to sudo",
-        [GRANT_NONE] = "not held",
-        [GRANT_OUT_OF_BOUNDS] = "not held, and not in the bounding set",
-        [GRANT_POWERLESS] = "has no effect in a user namespace",
+        [CAPABILITY_HELD] = "held",
+        [CAPABILITY_IMPLIED] = "part of CAP_SYS_ADMIN",
+        [CAPABILITY_BY_DAEMON] = "through the daemon",
+        [CAPABILITY_NOT_BY_DAEMON] = "the daemon does not hold it",
+        [CAPABILITY_BY_SUDO] = "through sudo",
+        [CAPABILITY_UNSURE] = "up to sudo",
+        [CAPABILITY_MISSING] = "not held",
+        [CAPABILITY_OUT_OF_BOUNDS] = "not held, and not in the bounding set",
+        [CAPABILITY_NAMESPACED] = "has no effect in a user namespace",
     };
-    enum grant grant = host_grant(host, capability->value);
+    enum capability_status grant = host_capability_status(host, capability->value);
 
     if (!host_lacks(host, capability->value)) {
-        check_found(check, grant == GRANT_UNSURE ? CHECK_SKIPPED : CHECK_OK, "%s: %s", words[grant],
-                    capability->buys);
+        check_found(check, grant == CAPABILITY_UNSURE ? CHECK_SKIPPED : CHECK_OK, "%s: %s",
+                    words[grant], capability->buys);
     } else if (is_spared(&host->trial, capability->value)) {
         check_found(check, CHECK_OK, "not held, nor needed here for %s", capability->buys);
     } else {

@@ -12,8 +12,8 @@
 #include "collect/probes/probes.h"
 #include "collect/probes/samplers.h"
 #include "collect/stacks/mapping_events.h"
-#include "doctor/core/child.h"
 #include "doctor/core/proc.h"
+#include "doctor/core/subprocess.h"
 #include "privilege/privilege.h"
 #include "symbols/elf_file.h"
 #include "symbols/kallsyms.h"
@@ -55,14 +55,14 @@ static struct error *open_job_memory(void)
 
 static struct error *load_probes(struct probes **probes)
 {
-    struct visit_request adoption = {.purpose = VISIT_TO_ADOPT, .level = LEVEL_NORMAL};
+    struct iterator_request adoption = {.purpose = ITERATE_TO_ATTACH, .level = LEVEL_NORMAL};
     AUTO_CLOSE int fd = -1;
 
     probes_log_to_stderr(false);
     struct error *error = probes_create(ROLE_RECORDING, LEVEL_NORMAL, true, 0, probes);
 
     if (!error)
-        error = probes_begin_visit(*probes, adoption, &(uint32_t){(uint32_t)getpid()}, 1, &fd);
+        error = probes_start_iterator(*probes, adoption, &(uint32_t){(uint32_t)getpid()}, 1, &fd);
     return error ?: rings_run_iterator(fd, NULL, NULL, NULL);
 }
 
@@ -114,11 +114,11 @@ static void try_everything(const void *context, void *result)
 
     ATTEMPT(&trial->kernel_symbols, read_kernel_symbols());
     /* File capabilities make our parent unreadable, as they would not make a job. */
-    if (prctl(PR_GET_DUMPABLE) == 1 && proc_is_ours())
+    if (prctl(PR_GET_DUMPABLE) == 1 && procfs_matches_pid_namespace())
         ATTEMPT(&trial->job_memory, open_job_memory());
     if (!ATTEMPT(&trial->probes, load_probes(&probes)))
         return;
-    trial->knows_wakers = probes_know_wakers(probes);
+    trial->knows_wakers = probes_can_identify_wakers(probes);
     /* These two come last, because a seccomp filter may kill for perf_event_open. */
     trial->has_safe_return_probes = kernel_return_probes_are_safe();
     ATTEMPT(&trial->perf_events, open_perf_events(probes));
@@ -135,7 +135,7 @@ void probe_trial_run(struct probe_trial *trial)
     if (missing)
         return;
     AUTO_ERROR struct error *error =
-        child_call(try_everything, NULL, TIMEOUT_NS, trial, sizeof(*trial));
+        subprocess_call(try_everything, NULL, TIMEOUT_NS, trial, sizeof(*trial));
 
     trial->is_privileged = true;
     for (size_t i = 0; error && i < ARRAY_LENGTH(attempts); i++)

@@ -6,8 +6,8 @@
 #include <sys/syscall.h>
 
 #include "base/clock.h"
-#include "doctor/core/child.h"
 #include "doctor/core/proc.h"
+#include "doctor/core/subprocess.h"
 
 #define TIMEOUT_NS (10 * SECOND)
 
@@ -27,7 +27,7 @@ static bool is_refused(long number)
 {
     int errnum;
     AUTO_ERROR struct error *error =
-        child_call(call_wrongly, &number, TIMEOUT_NS, &errnum, sizeof(errnum));
+        subprocess_call(call_wrongly, &number, TIMEOUT_NS, &errnum, sizeof(errnum));
 
     return error ? error->errnum == EINTR : errnum != EINVAL;
 }
@@ -45,7 +45,7 @@ static void suggest(struct check *check, const struct host *host)
                                                      "  seccompProfile: {type: Unconfined}"})) {
         check_remedy(check, "run outside the sandbox, or allow both calls. In a systemd unit");
         check_command(check, "SystemCallFilter=bpf perf_event_open");
-    } else if (host_grant(host, CAP_SYS_ADMIN) == GRANT_OUT_OF_BOUNDS) {
+    } else if (host_capability_status(host, CAP_SYS_ADMIN) == CAPABILITY_OUT_OF_BOUNDS) {
         check_remedy(check,
                      "the default filter gives way to the capabilities below. If yours "
                      "does not, %s",

@@ -8,13 +8,13 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "doctor/core/child.h"
+#include "doctor/core/subprocess.h"
 #include "privilege/privilege.h"
 #include "privilege/sudo_rule.h"
 
 #define TIMEOUT_NS (10 * SECOND) /* its rules may be on a directory server */
 
-static bool wants_password(const struct child_output *output)
+static bool wants_password(const struct subprocess_output *output)
 {
     return strstr(output->bytes, "password is required") ||
            strstr(output->bytes, "authentication is required"); /* sudo-rs */
@@ -28,12 +28,12 @@ static struct sudo answer(enum sudo_answer answer, const char *words)
 static struct sudo ask(const char *program)
 {
     AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
-    AUTO_FREE struct child_output *output = allocate(1, sizeof(*output));
+    AUTO_FREE struct subprocess_output *output = allocate(1, sizeof(*output));
 
     if (!self)
         return answer(SUDO_REFUSES, "record cannot name itself to sudo without /proc");
     const char *list[] = {program, "-n", "-l", self, "collect", "SOCKET", NULL};
-    AUTO_ERROR struct error *error = child_execute(list, TIMEOUT_NS, output);
+    AUTO_ERROR struct error *error = subprocess_execute(list, TIMEOUT_NS, output);
 
     if (!error)
         return answer(SUDO_ALLOWS, "record may start its collector through it");
@@ -42,8 +42,8 @@ static struct sudo ask(const char *program)
 
     /* Listing wants a password even of a user with no rule. Validating does not; -k caches none. */
     if (wants_password(output))
-        error_destroy(
-            child_execute((const char *[]){program, "-n", "-k", "-v", NULL}, TIMEOUT_NS, output));
+        error_destroy(subprocess_execute((const char *[]){program, "-n", "-k", "-v", NULL},
+                                         TIMEOUT_NS, output));
     if (wants_password(output))
         return answer(SUDO_UNSURE,
                       "it wants your password, which record asks for only on a terminal");

@@ -160,7 +160,7 @@ static void examine_session(struct logdir *logdir, const char *real_root, const 
     else if (access(path, W_OK) < 0)
         add_flaw(logdir, FLAW_UNWRITABLE, path, strerrordesc_np(errno));
     else
-        logdir->sound_sessions += sound && !obstacle;
+        logdir->valid_sessions += sound && !obstacle;
 }
 
 static bool leads_to_sessions(const char *link)
@@ -287,7 +287,7 @@ static void survey(struct logdir *logdir)
     else
         search(logdir, real_root);
     if (logdir->has_unlistable_name)
-        logdir->sound_sessions = 0;
+        logdir->valid_sessions = 0;
 }
 
 void logdir_init(struct logdir *logdir, const char *given)

@@ -35,7 +35,7 @@ struct logdir {
     size_t entries;
     size_t event_files;
     size_t sessions;
-    size_t sound_sessions; /* which the viewer lists and opens */
+    size_t valid_sessions; /* which the viewer lists and opens */
     VECTOR(struct flaw) flaws;
 };
 

@@ -65,7 +65,7 @@ static char *viewer_command(const char *path)
 
 char *logdir_viewer_command(const struct logdir *logdir)
 {
-    return logdir->sound_sessions ? viewer_command(logdir->path) : NULL;
+    return logdir->valid_sessions ? viewer_command(logdir->path) : NULL;
 }
 
 static char *command_for_link(const char *link)
@@ -125,7 +125,7 @@ static void check_flaws(const struct logdir *logdir, enum flaw_kind kind, struct
             check_found(checks_add(checks, words->name), CHECK_OK, "%s", words->if_none);
         return;
     }
-    check_found(check, logdir->sound_sessions || words->is_mild ? CHECK_WARNING : CHECK_FAILED,
+    check_found(check, logdir->valid_sessions || words->is_mild ? CHECK_WARNING : CHECK_FAILED,
                 "%s", words->found);
     check_loses(check, words->lost);
     check_remedy(check, "%s",
@@ -162,8 +162,8 @@ static void check_profiles(const struct logdir *logdir, struct check *check)
 {
     AUTO_FREE char *word = path_word(logdir->path);
 
-    if (logdir->sound_sessions) {
-        check_found(check, CHECK_OK, "%zu of %zu session%s can be viewed", logdir->sound_sessions,
+    if (logdir->valid_sessions) {
+        check_found(check, CHECK_OK, "%zu of %zu session%s can be viewed", logdir->valid_sessions,
                     logdir->sessions, logdir->sessions == 1 ? "" : "s");
         return;
     }

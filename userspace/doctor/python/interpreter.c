@@ -69,8 +69,8 @@ void interpreter_init(struct interpreter *python, uint64_t timeout_ns)
 {
     *python = (struct interpreter){find_command(), .output = allocate(1, sizeof(*python->output))};
     if (python->command)
-        python->error = child_execute((const char *[]){python->command, "-c", script, NULL},
-                                      timeout_ns, python->output)
+        python->error = subprocess_execute((const char *[]){python->command, "-c", script, NULL},
+                                           timeout_ns, python->output)
                             ?: read_answer(python);
 }
 

@@ -10,12 +10,12 @@
 
 #include "base/error.h"
 #include "base/vector.h"
-#include "doctor/core/child.h"
+#include "doctor/core/subprocess.h"
 
 struct interpreter {
     char *command;       /* NULL if there is none */
     struct error *error; /* why it told us nothing, as a predicate */
-    struct child_output *output;
+    struct subprocess_output *output;
     /* These point into the output. */
     const char *implementation;
     const char *version;

@@ -7,7 +7,7 @@
 
 #include "collect/stacks/address_spaces.h"
 
-struct sleeper {
+struct blocked_thread {
     struct stack_event stack;
     struct python_frame frames[PROBE_PYTHON_DEPTH];
     bool has_copy;
@@ -16,13 +16,14 @@ struct sleeper {
     char holder[16];
 };
 
-struct sleepers {
+struct blocked_threads {
     struct address_spaces *spaces;
     bool unwinds_main_threads; /* on a whole host, most are idle daemons' */
     uint64_t budget_from_ns;
     uint64_t spent_ns;
-    struct sleeper last;
+    struct blocked_thread last;
 };
 
 /* The result lasts until the next call. */
-const struct sleeper *sleeper_examine(struct sleepers *sleepers, const struct sleeper_event *event);
+const struct blocked_thread *blocked_thread_read(struct blocked_threads *blocked_threads,
+                                                 const struct blocked_thread_event *event);

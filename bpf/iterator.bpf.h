@@ -11,24 +11,24 @@
 
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
-    __uint(max_entries, PROBE_MAX_WANTED);
+    __uint(max_entries, PROBE_MAX_ATTACH_PIDS);
     __type(key, __u32); /* pid */
     __type(value, __u8);
-} wanted SEC(".maps");
+} attach_pids SEC(".maps");
 
 struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);
-    __uint(max_entries, PROBE_MAX_PEEKS);
+    __uint(max_entries, PROBE_MAX_ARGUMENT_COPIES);
     __type(key, __u32); /* tid */
-    __type(value, struct peek);
-} peeks SEC(".maps");
+    __type(value, struct argument_copy);
+} argument_copies SEC(".maps");
 
 struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);
-    __uint(max_entries, PROBE_MAX_PATH_PEEKS);
+    __uint(max_entries, PROBE_MAX_PATH_COPIES);
     __type(key, __u32); /* tid */
-    __type(value, struct path_peek);
-} path_peeks SEC(".maps");
+    __type(value, struct path_copy);
+} path_copies SEC(".maps");
 
 /* The task may be switching on another CPU, so its state must be whole from the first. */
 struct task_state newcomer;
@@ -58,7 +58,7 @@ static __always_inline __u64 time_since_it_ran(struct task_struct *task)
 
 static __always_inline void note_peeked_path(struct task_struct *task, __u32 tid)
 {
-    const struct path_peek *peek = bpf_map_lookup_elem(&path_peeks, &tid);
+    const struct path_copy *peek = bpf_map_lookup_elem(&path_copies, &tid);
     struct pt_regs *saved = (void *)bpf_task_pt_regs(task);
     __u16 traits = traits_of(newcomer.syscall);
 
@@ -72,8 +72,8 @@ static __always_inline void note_peeked_path(struct task_struct *task, __u32 tid
 static __noinline void note_found_asleep(struct task_struct *task, __u32 run_state)
 {
     __u32 tid = newcomer.tid;
-    const struct peek *found = bpf_map_lookup_elem(&peeks, &tid);
-    struct peek peek = {0};
+    const struct argument_copy *found = bpf_map_lookup_elem(&argument_copies, &tid);
+    struct argument_copy peek = {0};
 
     if (found)
         peek = *found;
@@ -88,11 +88,11 @@ static __always_inline bool adopt(struct task_struct *task, __u64 now_ns)
 {
     __u32 pid = visible_pid(task), run_state = task->__state;
 
-    if (!bpf_map_lookup_elem(&wanted, &pid) || !may_trace(task))
+    if (!bpf_map_lookup_elem(&attach_pids, &pid) || !may_trace(task))
         return false;
     __builtin_memset(&newcomer, 0, offsetof(struct task_state, path));
-    begin_tracing(task, &newcomer, control.visit.level, now_ns);
-    newcomer.founder_pid = pid;
+    begin_tracing(task, &newcomer, control.iterator.level, now_ns);
+    newcomer.exec_pid = pid;
     newcomer.is_on_cpu = is_running(task);
     if (!newcomer.is_on_cpu && run_state != TASK_RUNNING)
         note_found_asleep(task, run_state);
@@ -114,12 +114,12 @@ static __always_inline bool adopt(struct task_struct *task, __u64 now_ns)
 static __noinline void report_sleeper(struct task_struct *task, const struct task_state *state,
                                       __u64 duration_ns, __u64 now_ns)
 {
-    struct sleeper_event *event = reserve_event(sizeof(*event));
+    struct blocked_thread_event *event = reserve_event(sizeof(*event));
     struct file *file = awaited_file(task, state);
 
     if (WAS_DROPPED(event))
         return;
-    event->header = header_for(state, EVENT_SLEEPER, now_ns);
+    event->header = header_for(state, EVENT_BLOCKED_THREAD, now_ns);
     event->duration_ns = duration_ns;
     event->thread_pointer = THREAD_POINTER(task);
     event->registers = registers_in((void *)bpf_task_pt_regs(task));
@@ -164,7 +164,7 @@ static __always_inline void report_open_wait(struct task_struct *task, struct ta
     cycle.flags |= CYCLE_OPEN;
     cycle.wake_context = WAKE_UNKNOWN;
     report_cycle(&cycle, task, state, wants_stack, NULL);
-    if (is_asleep && (control.visit.purpose == VISIT_TO_REPORT_ALL ||
+    if (is_asleep && (control.iterator.purpose == ITERATE_TO_REPORT_ALL ||
                       (slept_ns >= SLEEPER_NS && state->sleeper_for_ns != cycle.out_ns))) {
         state->sleeper_for_ns = cycle.out_ns;
         report_sleeper(task, state, slept_ns, now_ns);
@@ -177,8 +177,8 @@ static __always_inline void report_open_wait(struct task_struct *task, struct ta
  */
 static __always_inline bool is_report_due(const struct task_state *state, __u64 now_ns)
 {
-    return control.visit.purpose == VISIT_TO_REPORT_ALL || state->is_on_cpu || !state->is_asleep ||
-           state->snapshot_for_ns != state->out_ns ||
+    return control.iterator.purpose == ITERATE_TO_REPORT_ALL || state->is_on_cpu ||
+           !state->is_asleep || state->snapshot_for_ns != state->out_ns ||
            now_ns - state->snapshot_ns >= state->snapshot_ns - state->out_ns ||
            state->makes_marks || (state->tid == state->pid && python_of(state));
 }
@@ -200,7 +200,7 @@ static __always_inline bool report(struct task_struct *task, struct task_state *
 
 /* Writes a byte for each task that made events, so that the collector can drain as it goes. */
 SEC("iter/task")
-int visit_task(struct bpf_iter__task *context)
+int iterate_task(struct bpf_iter__task *context)
 {
     struct task_struct *task = context->task;
     bool has_reported = false;
@@ -208,14 +208,14 @@ int visit_task(struct bpf_iter__task *context)
     if (!task || (task->__state & TASK_DEAD))
         return 0;
     struct task_state *state = state_of(task);
-    __u32 purpose = control.visit.purpose;
+    __u32 purpose = control.iterator.purpose;
     __u64 now_ns = clock_ns();
 
-    if (purpose == VISIT_TO_ADOPT)
+    if (purpose == ITERATE_TO_ATTACH)
         has_reported = !state && adopt(task, now_ns);
-    else if (state && purpose != VISIT_TO_DETAIL)
+    else if (state && purpose != ITERATE_TO_FOLLOW)
         has_reported = report(task, state, now_ns);
-    else if (state && state->tid == control.visit.tid)
+    else if (state && state->tid == control.iterator.tid)
         state->reports_every_cycle = state->makes_marks = true;
     if (has_reported)
         bpf_seq_write(context->meta->seq, &has_reported, sizeof(has_reported));

@@ -11,7 +11,7 @@
 #include "capture/writer.h"
 #include "daemon/core/settings.h"
 
-struct segment_file {
+struct history_file {
     uint64_t number;
     uint64_t size_bytes;
     struct period period;
@@ -25,35 +25,36 @@ struct segment_range {
 };
 
 /* Adds the records with which a segment begins. The last must be a tick. */
-typedef void segment_head(void *context, struct capture_writer *writer, uint64_t time_ns);
+typedef void history_preamble_writer(void *context, struct capture_writer *writer,
+                                     uint64_t time_ns);
 
-struct segments {
+struct history_files {
     const struct storage_settings *settings;
     char *prefix;                     /* of their paths, which has the host's name */
-    VECTOR(struct segment_file) kept; /* the oldest first */
+    VECTOR(struct history_file) kept; /* the oldest first */
     uint64_t next_number;
-    uint64_t watch_number; /* the first of the latest watch */
+    uint64_t series_first_number; /* the first of the latest watch */
     uint64_t size_bytes;
     int open_fd; /* of the last, if it is still being written */
 };
 
 /* Borrows the settings. Keeps what an earlier daemon left, unless the host has restarted since. */
-MUST_CHECK struct error *segments_init(struct segments *segments,
-                                       const struct storage_settings *settings);
-void segments_deinit(struct segments *segments);
+MUST_CHECK struct error *history_files_init(struct history_files *history,
+                                            const struct storage_settings *settings);
+void history_files_deinit(struct history_files *history);
 
 /* Appends whole chunks, and deletes what is too old or too much. A failure deletes everything. */
-MUST_CHECK struct error *segments_append(struct segments *segments, const void *chunks,
-                                         size_t size_bytes, struct period period,
-                                         segment_head *head, void *context);
+MUST_CHECK struct error *history_files_append(struct history_files *history, const void *chunks,
+                                              size_t size_bytes, struct period period,
+                                              history_preamble_writer *head, void *context);
 
 /* What is appended from now on comes from a new collector. */
-void segments_begin_watch(struct segments *segments);
+void history_files_begin_series(struct history_files *history);
 
 /* Ends the open segment, so that it can be read, and returns those that reach past `from_ns`. */
-struct segment_range segments_seal(struct segments *segments, uint64_t from_ns);
+struct segment_range history_files_seal(struct history_files *history, uint64_t from_ns);
 /* The same, of the latest watch alone. */
-struct segment_range segments_seal_latest(struct segments *segments, uint64_t from_ns);
+struct segment_range history_files_seal_series(struct history_files *history, uint64_t from_ns);
 
 /* A new string. */
 char *segment_path(const char *prefix, uint64_t number);

@@ -10,10 +10,11 @@
 
 #define UPROBE_CODE_BYTES 16
 
-struct uprobe_place {
+struct uprobe_offset {
     uint64_t skipped_bytes; /* every call passes there, with the stack as it was on entry */
     uint64_t hit_ns;
 };
 
 /* `code` is the function's first bytes, padded with zeros. */
-struct uprobe_place uprobe_place_in(const uint8_t code[UPROBE_CODE_BYTES], bool reads_arguments);
+struct uprobe_offset uprobe_offset_choose(const uint8_t code[UPROBE_CODE_BYTES],
+                                          bool reads_arguments);

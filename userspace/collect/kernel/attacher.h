@@ -10,7 +10,7 @@
 #include "collect/proc/scope.h"
 
 /* The pointers are borrowed. */
-struct adoption {
+struct attacher {
     const struct scope_request *scope;
     uid_t owner; /* whose processes may be taken; root may take any */
     uint32_t client_pid;
@@ -18,7 +18,7 @@ struct adoption {
     struct address_spaces *spaces;
     struct framework_marks *marks;
     struct capture_writer *writer;
-    void (*on_adoption)(void *context, uint32_t pid); /* may be NULL */
+    void (*on_attach)(void *context, uint32_t pid); /* may be NULL */
     void *context;
 
     struct listed_process *listed; /* at the last sweep */
@@ -29,14 +29,14 @@ struct adoption {
     bool has_warned_of_memory;
 };
 
-void adoption_deinit(struct adoption *adoption);
+void attacher_deinit(struct attacher *attacher);
 
 /* Adopts all that is in the scope. What those processes start from now on is traced from birth. */
-MUST_CHECK struct error *adoption_begin(struct adoption *adoption);
+MUST_CHECK struct error *attacher_begin(struct attacher *attacher);
 
 /* Call every second: adopts those that have joined a cgroup or a namespace, and describes the new.
  */
-MUST_CHECK struct error *adoption_review(struct adoption *adoption);
+MUST_CHECK struct error *attacher_update(struct attacher *attacher);
 
 /* NULL if any thread has been seen; else says why none was. */
-MUST_CHECK struct error *adoption_check(const struct adoption *adoption);
+MUST_CHECK struct error *attacher_check(const struct attacher *attacher);

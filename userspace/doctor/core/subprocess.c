@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "doctor/core/child.h"
+#include "doctor/core/subprocess.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -25,10 +25,10 @@ struct shared {
 };
 
 struct child {
-    child_work *work;
+    subprocess_work *work;
     const void *context;
     struct shared *shared;
-    struct child_output *output; /* NULL discards it */
+    struct subprocess_output *output; /* NULL discards it */
     pid_t pid;
     int output_fd;
 };
@@ -52,7 +52,7 @@ _Noreturn static void be_child(const struct child *child, int output_fd)
 /* Returns whether there was any. What does not fit is read too, or the child would block. */
 static bool read_output(struct child *child, int timeout_ms)
 {
-    struct child_output *output = child->output;
+    struct subprocess_output *output = child->output;
     char bytes[4096];
 
     if (poll(&(struct pollfd){child->output_fd, POLLIN, 0}, 1, timeout_ms) <= 0)
@@ -62,7 +62,7 @@ static bool read_output(struct child *child, int timeout_ms)
     if (got <= 0) {
         close_indirect(&child->output_fd);
     } else if (output) {
-        size_t kept = min_u64((size_t)got, CHILD_OUTPUT_BYTES - output->size);
+        size_t kept = min_u64((size_t)got, SUBPROCESS_OUTPUT_BYTES - output->size);
 
         *(char *)mempcpy(output->bytes + output->size, bytes, kept) = '\0';
         output->size += kept;
@@ -81,7 +81,7 @@ static bool await_end(struct child *child, uint64_t timeout_ns, siginfo_t *end)
     }
 }
 
-static struct error *attend(struct child *child, uint64_t timeout_ns)
+static struct error *wait_for(struct child *child, uint64_t timeout_ns)
 {
     siginfo_t end;
     bool has_ended = await_end(child, timeout_ns, &end);
@@ -91,7 +91,7 @@ static struct error *attend(struct child *child, uint64_t timeout_ns)
     /* One that is stuck in a driver cannot be killed, and is left behind. */
     if (await_end(child, KILL_TIMEOUT_NS, &(siginfo_t){0}))
         waitpid(child->pid, NULL, 0);
-    while (child->output && child->output->size < CHILD_OUTPUT_BYTES && read_output(child, 0))
+    while (child->output && child->output->size < SUBPROCESS_OUTPUT_BYTES && read_output(child, 0))
         continue;
 
     if (has_ended && end.si_code == CLD_EXITED)
@@ -115,13 +115,13 @@ static struct error *run(struct child *child, uint64_t timeout_ns)
     if (!error && child->pid == 0)
         be_child(child, ends[1]);
     close(ends[1]);
-    error = error ?: attend(child, timeout_ns);
+    error = error ?: wait_for(child, timeout_ns);
     close_indirect(&child->output_fd);
     return error;
 }
 
-struct error *child_call(child_work *work, const void *context, uint64_t timeout_ns, void *result,
-                         size_t result_size)
+struct error *subprocess_call(subprocess_work *work, const void *context, uint64_t timeout_ns,
+                              void *result, size_t result_size)
 {
     size_t size = sizeof(struct shared) + result_size;
     struct shared *shared =
@@ -148,8 +148,8 @@ static void execute(const void *context, void *result)
     _exit(EXIT_CANNOT_RUN);
 }
 
-struct error *child_execute(const char *const *arguments, uint64_t timeout_ns,
-                            struct child_output *output)
+struct error *subprocess_execute(const char *const *arguments, uint64_t timeout_ns,
+                                 struct subprocess_output *output)
 {
     struct shared unused;
 

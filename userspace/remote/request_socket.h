@@ -7,9 +7,9 @@
  * reads nothing from the channel. A line serves one capture, and is replaced when that has ended.
  *
  *   server                  keeper
- *   capture_order       ->
+ *   capture_request       ->
  *   shutdown, or close  ->  to end it early
- *                       <-  capture_outcome, with the file
+ *                       <-  capture_reply, with the file
  *
  * So a server that has been taken over can choose no process, path or limit.
  */
@@ -28,7 +28,7 @@ struct remote_limits {
 };
 
 /* A wish. The levels are those of ProfilerOptions. */
-struct capture_order {
+struct capture_request {
     uint64_t duration_ns;
     uint32_t host_level;
     uint32_t python_level;
@@ -38,22 +38,23 @@ struct capture_order {
 
 /* The keeper's side. Its end of a line never blocks. */
 
-MUST_CHECK struct error *capture_line_issue(int channel_fd, int *line_fd);
+MUST_CHECK struct error *request_socket_create(int channel_fd, int *request_fd);
 
 /* False if the line has been closed, or the message is no order. */
-bool capture_line_read_order(int line_fd, struct capture_order *order);
+bool request_socket_read_request(int request_fd, struct capture_request *capture_request);
 
 /* Holds the order to the limits, and has the recording say so if it was shortened. */
-void capture_order_limit(struct capture_order *order, const struct remote_limits *limits,
-                         struct collector_request *request);
+void capture_request_limit(struct capture_request *capture_request,
+                           const struct remote_limits *limits, struct collector_request *request);
 
 /* Takes the error. Without one, lends the file. It also serves a worker, to hand over its reply. */
-void capture_line_deliver(int line_fd, struct error *error, int file_fd);
+void request_socket_send_reply(int request_fd, struct error *error, int file_fd);
 
 /* The server's side. These block. */
 
-MUST_CHECK struct error *capture_line_order(int channel_fd, const struct capture_order *order,
-                                            int *line_fd);
+MUST_CHECK struct error *request_socket_send_request(int channel_fd,
+                                                     const struct capture_request *capture_request,
+                                                     int *request_fd);
 
 /* The error's number is EALREADY if the job's own profiler is in the way. */
-MUST_CHECK struct error *capture_line_collect(int line_fd, int *file_fd);
+MUST_CHECK struct error *request_socket_read_reply(int request_fd, int *file_fd);

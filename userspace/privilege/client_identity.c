@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "privilege/confinement.h"
+#include "privilege/client_identity.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -18,13 +18,13 @@
 #define MAX_GROWTH_BYTES (1U << 30)
 
 static struct {
-    enum client_standing standing;
+    enum client_trust trust;
     struct identity identity;
 } client;
 
-struct error *confinement_set_client(int control_fd, enum client_standing standing)
+struct error *client_identity_set(int control_fd, enum client_trust trust)
 {
-    if (standing == CLIENT_EQUAL)
+    if (trust == CLIENT_TRUSTED)
         return NULL;
     struct peer peer = socket_peer(control_fd);
     AUTO_FREE gid_t *groups = allocate(NGROUPS_MAX, sizeof(*groups));
@@ -32,21 +32,21 @@ struct error *confinement_set_client(int control_fd, enum client_standing standi
 
     if (getsockopt(control_fd, SOL_SOCKET, SO_PEERGROUPS, groups, &size) < 0)
         return error_system(errno, "the collector cannot tell who you are");
-    client.standing = standing;
+    client.trust = trust;
     client.identity = (struct identity){.uid = peer.uid, .gid = peer.gid};
     for (size_t i = 0; i < size / sizeof(*groups); i++)
         vector_push(&client.identity.groups, groups[i]);
     return NULL;
 }
 
-const struct identity *served_user(void)
+const struct identity *client_identity(void)
 {
-    return client.standing == CLIENT_EQUAL ? NULL : &client.identity;
+    return client.trust == CLIENT_TRUSTED ? NULL : &client.identity;
 }
 
-uid_t confined_uid(void)
+uid_t untrusted_client_uid(void)
 {
-    return client.standing == CLIENT_STRANGER ? client.identity.uid : 0;
+    return client.trust == CLIENT_UNTRUSTED ? client.identity.uid : 0;
 }
 
 static void lower_limit(int resource, rlim_t most)
@@ -100,22 +100,22 @@ struct error *exit_after_hangup(int socket_fd)
     return NULL;
 }
 
-struct error *confine(int control_fd, bool is_daemons)
+struct error *collector_drop_privileges(int control_fd, bool is_from_daemon)
 {
-    bool is_strangers = client.standing == CLIENT_STRANGER;
+    bool is_untrusted = client.trust == CLIENT_UNTRUSTED;
 
-    if (is_strangers) {
+    if (is_untrusted) {
         volunteer_for_oom_killer();
         lower_limit(RLIMIT_FSIZE, 0);
     }
-    if (is_daemons)
+    if (is_from_daemon)
         limit_memory();
-    struct error *error = privilege_drop_for_parsing(served_user(), is_daemons);
+    struct error *error = privilege_drop_for_parsing(client_identity(), is_from_daemon);
 
-    if (!error && is_daemons)
+    if (!error && is_from_daemon)
         error = sandbox_enter(SANDBOX_COLLECTOR);
     /* The user can make us wait, if only by not reading. That must not outlast their connection. */
-    if (!error && is_strangers)
+    if (!error && is_untrusted)
         error = exit_after_hangup(control_fd);
     return error;
 }

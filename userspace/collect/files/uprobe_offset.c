@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "collect/files/uprobe_place.h"
+#include "collect/files/uprobe_offset.h"
 
 #include <string.h>
 
@@ -41,22 +41,24 @@ static bool is_emulated(const uint8_t *code)
     return is_push || code[0] == 0xe9 || code[0] == 0xeb; /* or a direct jump */
 }
 
-struct uprobe_place uprobe_place_in(const uint8_t code[UPROBE_CODE_BYTES], bool reads_arguments)
+struct uprobe_offset uprobe_offset_choose(const uint8_t code[UPROBE_CODE_BYTES],
+                                          bool reads_arguments)
 {
     for (size_t at = 0, size = 1; size && at + LONGEST_MATCH_BYTES <= UPROBE_CODE_BYTES;
          at += size) {
         if (is_emulated(code + at))
-            return (struct uprobe_place){at, EMULATED_HIT_NS};
+            return (struct uprobe_offset){at, EMULATED_HIT_NS};
         size = pass_over(code + at, reads_arguments);
     }
-    return (struct uprobe_place){0, STEPPED_HIT_NS};
+    return (struct uprobe_offset){0, STEPPED_HIT_NS};
 }
 
 #else
 
-struct uprobe_place uprobe_place_in(const uint8_t code[UPROBE_CODE_BYTES], bool reads_arguments)
+struct uprobe_offset uprobe_offset_choose(const uint8_t code[UPROBE_CODE_BYTES],
+                                          bool reads_arguments)
 {
-    return (struct uprobe_place){0, STEPPED_HIT_NS};
+    return (struct uprobe_offset){0, STEPPED_HIT_NS};
 }
 
 #endif

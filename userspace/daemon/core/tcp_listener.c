@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "daemon/core/listener.h"
+#include "daemon/core/tcp_listener.h"
 
 #include <errno.h>
 #include <event2/util.h>
@@ -24,12 +24,12 @@ static struct error *parse(const char *text, struct sockaddr_storage *address, i
     return NULL;
 }
 
-struct error *listener_check_address(const char *address)
+struct error *tcp_listener_check_address(const char *address)
 {
     return parse(address, &(struct sockaddr_storage){0}, &(int){0});
 }
 
-struct error *listener_open(const char *text, int *out)
+struct error *tcp_listener_open(const char *text, int *out)
 {
     struct sockaddr_storage address = {0};
     int size;

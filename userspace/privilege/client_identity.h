@@ -10,23 +10,23 @@
 #include "base/error.h"
 #include "privilege/privilege.h"
 
-enum client_standing {
-    CLIENT_EQUAL,    /* root, or the user that we run as */
-    CLIENT_SUDOER,   /* they ran us through sudo, so they could be root if they chose */
-    CLIENT_STRANGER, /* they called the daemon, as anybody may */
+enum client_trust {
+    CLIENT_TRUSTED,   /* root, or the user that we run as */
+    CLIENT_SUDOER,    /* they ran us through sudo, so they could be root if they chose */
+    CLIENT_UNTRUSTED, /* they called the daemon, as anybody may */
 };
 
 /* Notes who is at the other end of the socket. Like a process's ids, that holds for all of it. */
-MUST_CHECK struct error *confinement_set_client(int control_fd, enum client_standing standing);
+MUST_CHECK struct error *client_identity_set(int control_fd, enum client_trust trust);
 
 /* The client, unless that is an equal; else NULL. */
-const struct identity *served_user(void);
+const struct identity *client_identity(void);
 
 /* The client's id if it is a stranger; else 0. */
-uid_t confined_uid(void);
+uid_t untrusted_client_uid(void);
 
 /* Gives up every privilege, for good. Call it before there is a second thread. */
-MUST_CHECK struct error *confine(int control_fd, bool is_daemons);
+MUST_CHECK struct error *collector_drop_privileges(int control_fd, bool is_from_daemon);
 
 /* Ends this process a while after the socket's peer has gone, whatever it is waiting for. */
 MUST_CHECK struct error *exit_after_hangup(int socket_fd);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "collect/admission.h"
+#include "collect/request_check.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -27,7 +27,7 @@ static bool is_well_formed(struct collector_request *request)
     TERMINATE(request->notice);
     TERMINATE(scope->cgroup);
     return request->level >= LEVEL_LIGHT && request->level <= LEVEL_FULL &&
-           request->role <= ROLE_LOOK && scope->kind <= SCOPE_HOST &&
+           request->role <= ROLE_DETAILED_CAPTURE && scope->kind <= SCOPE_HOST &&
            scope->pid_count <= SCOPE_MAX_PIDS;
 }
 
@@ -39,12 +39,12 @@ static bool is_only_child(const struct scope_request *scope, struct peer client)
            (pid_t)job.parent_pid == client.pid;
 }
 
-struct error *admission_check(struct collector_request *request, int capture_fd, struct peer client,
-                              enum client_standing standing)
+struct error *request_check(struct collector_request *request, int capture_fd, struct peer client,
+                            enum client_trust trust)
 {
     if (!is_well_formed(request))
         return garbled();
-    if (standing == CLIENT_EQUAL)
+    if (trust == CLIENT_TRUSTED)
         return NULL;
     if (request->role != ROLE_RECORDING)
         return error_new("only the daemon may ask for that kind of collector");
@@ -54,22 +54,22 @@ struct error *admission_check(struct collector_request *request, int capture_fd,
      * What we wrote to a file would escape the user's quota, and count against our memory. The
      * kernel would also take it for root's word, were it a socket or a file in /proc.
      */
-    if (standing == CLIENT_STRANGER && fcntl(capture_fd, F_GETPIPE_SZ) < 0)
+    if (trust == CLIENT_UNTRUSTED && fcntl(capture_fd, F_GETPIPE_SZ) < 0)
         return error_new("the daemon writes a user's capture only to a pipe");
     /* The daemon's memory limit allows for no more. */
-    if (standing == CLIENT_STRANGER && request->buffer_bytes > USUAL_BUFFER_BYTES)
+    if (trust == CLIENT_UNTRUSTED && request->buffer_bytes > DEFAULT_BUFFER_BYTES)
         return error_new("the daemon gives no buffers over 32M (record with --no-daemon)");
-    if (standing == CLIENT_STRANGER && !request->buffer_bytes)
-        request->buffer_bytes = USUAL_BUFFER_BYTES;
+    if (trust == CLIENT_UNTRUSTED && !request->buffer_bytes)
+        request->buffer_bytes = DEFAULT_BUFFER_BYTES;
     return NULL;
 }
 
 /* Through sudo it is we who connect, to a socket that is named in our arguments. */
-static enum client_standing standing_of(struct peer client, int control_fd)
+static enum client_trust trust_of(struct peer client, int control_fd)
 {
     if (client.uid == 0 || client.uid == geteuid())
-        return CLIENT_EQUAL;
-    return socket_was_accepted(control_fd) ? CLIENT_STRANGER : CLIENT_SUDOER;
+        return CLIENT_TRUSTED;
+    return socket_was_accepted(control_fd) ? CLIENT_UNTRUSTED : CLIENT_SUDOER;
 }
 
 static void refuse(int control_fd, struct error *error)
@@ -81,7 +81,7 @@ static void refuse(int control_fd, struct error *error)
     socket_send(control_fd, &reply, sizeof(reply), NULL, 0);
 }
 
-bool admission_receive(int control_fd, struct collector_request *request, int fds[2])
+bool request_receive(int control_fd, struct collector_request *request, int fds[2])
 {
     if (socket_receive(control_fd, request, sizeof(*request), fds, 2))
         return true;
@@ -90,14 +90,14 @@ bool admission_receive(int control_fd, struct collector_request *request, int fd
     return false;
 }
 
-bool admission_grant(int control_fd, struct collector_request *request, int capture_fd)
+bool request_accept(int control_fd, struct collector_request *request, int capture_fd)
 {
     struct peer client = socket_peer(control_fd);
-    enum client_standing standing = standing_of(client, control_fd);
-    struct error *error = admission_check(request, capture_fd, client, standing);
+    enum client_trust trust = trust_of(client, control_fd);
+    struct error *error = request_check(request, capture_fd, client, trust);
 
     if (!error)
-        error = confinement_set_client(control_fd, standing);
+        error = client_identity_set(control_fd, trust);
     if (!error)
         return true;
     refuse(control_fd, error);

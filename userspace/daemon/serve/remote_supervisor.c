@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The keeper of remote/capture_line.h: it keeps the server running, and records the host for it. */
-#include "daemon/serve/remote_capture.h"
+/* The keeper of remote/request_socket.h: it keeps the server running, and records the host for it.
+ */
+#include "daemon/serve/remote_supervisor.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -13,27 +14,27 @@
 #include "base/os/timer.h"
 #include "base/units.h"
 #include "daemon/core/collector_child.h"
-#include "daemon/core/listener.h"
 #include "daemon/core/log.h"
-#include "remote/capture_line.h"
+#include "daemon/core/tcp_listener.h"
+#include "remote/request_socket.h"
 
 #define MAX_RESTART_PAUSE_NS (64 * SECOND)
 /* However the server behaves, it gets lines and collectors no faster than this. */
-#define LINE_PAUSE_NS (50 * MILLISECOND)
+#define REISSUE_PAUSE_NS (50 * MILLISECOND)
 
 /* One of the captures that may run at once. It is free again only when its collector has ended. */
 struct slot {
-    struct remote_capture *remote;
+    struct remote_supervisor *remote;
     struct event *reissue;
-    int line_fd;
+    int request_fd;
     struct event *message;
-    struct recorder *recorder;
+    struct collector_child *collector;
     int capture_fd;
     uint64_t duration_ns;
     struct event *end; /* pending only while it records */
 };
 
-struct remote_capture {
+struct remote_supervisor {
     struct event_base *base;
     struct children *children;
     struct remote_limits limits;
@@ -52,17 +53,17 @@ static void slot_clear(struct slot *slot)
 {
     if (slot->message)
         event_free(take(slot->message));
-    if (slot->recorder)
-        recorder_destroy(take(slot->recorder));
+    if (slot->collector)
+        collector_child_destroy(take(slot->collector));
     evtimer_del(slot->end);
-    close_indirect(&slot->line_fd);
+    close_indirect(&slot->request_fd);
     close_indirect(&slot->capture_fd);
 }
 
 static void slot_renew(struct slot *slot)
 {
     slot_clear(slot);
-    timer_set(slot->reissue, LINE_PAUSE_NS);
+    timer_set(slot->reissue, REISSUE_PAUSE_NS);
 }
 
 static void on_recorded(void *context, struct error *error)
@@ -71,7 +72,7 @@ static void on_recorded(void *context, struct error *error)
 
     if (error)
         log_line(LOG_WARNING, "a remote capture failed: %s", error->message);
-    capture_line_deliver(slot->line_fd, error, slot->capture_fd);
+    request_socket_send_reply(slot->request_fd, error, slot->capture_fd);
     slot_renew(slot);
 }
 
@@ -86,14 +87,14 @@ static void on_time_up(evutil_socket_t fd, short what, void *context)
 {
     struct slot *slot = context;
 
-    recorder_stop(slot->recorder, false);
+    collector_child_stop(slot->collector, false);
 }
 
 /* Of the order, only the duration counts. */
-static struct error *record(struct slot *slot, struct capture_order *order)
+static struct error *record(struct slot *slot, struct capture_request *capture_request)
 {
-    struct remote_capture *remote = slot->remote;
-    struct recorder_settings settings = {
+    struct remote_supervisor *remote = slot->remote;
+    struct collector_child_settings settings = {
         .request = {.level = LEVEL_NORMAL, .role = ROLE_RECORDING, .scope.kind = SCOPE_HOST},
         .capture_fd = memfd_create("capture", MFD_CLOEXEC),
         .is_on_request = true,
@@ -105,26 +106,26 @@ static struct error *record(struct slot *slot, struct capture_order *order)
     slot->capture_fd = settings.capture_fd;
     if (slot->capture_fd < 0)
         return error_system(errno, "cannot make a file in memory");
-    capture_order_limit(order, &remote->limits, &settings.request);
-    slot->duration_ns = order->duration_ns;
+    capture_request_limit(capture_request, &remote->limits, &settings.request);
+    slot->duration_ns = capture_request->duration_ns;
     strcpy(settings.request.title, "this host");
     log_line(LOG_NOTICE, "recording the host for %s, for a caller on the gRPC port",
              format_duration(slot->duration_ns).text);
-    return recorder_start(remote->base, remote->children, &settings, &slot->recorder);
+    return collector_child_start(remote->base, remote->children, &settings, &slot->collector);
 }
 
 /* After the order, anything at all means that the recording should end. */
 static void on_message(evutil_socket_t fd, short what, void *context)
 {
     struct slot *slot = context;
-    struct capture_order order;
+    struct capture_request capture_request;
 
-    if (slot->recorder) {
+    if (slot->collector) {
         slot->duration_ns = 0;
         if (evtimer_pending(slot->end, NULL))
             timer_set(slot->end, 0);
-    } else if (capture_line_read_order(fd, &order)) {
-        struct error *error = record(slot, &order);
+    } else if (request_socket_read_request(fd, &capture_request)) {
+        struct error *error = record(slot, &capture_request);
 
         if (error)
             on_recorded(slot, error);
@@ -135,24 +136,24 @@ static void on_message(evutil_socket_t fd, short what, void *context)
     }
 }
 
-static void issue_line(evutil_socket_t fd, short what, void *context)
+static void issue_socket(evutil_socket_t fd, short what, void *context)
 {
     struct slot *slot = context;
-    struct remote_capture *remote = slot->remote;
+    struct remote_supervisor *remote = slot->remote;
 
-    if (!remote->child || slot->line_fd >= 0)
+    if (!remote->child || slot->request_fd >= 0)
         return;
-    AUTO_ERROR struct error *error = capture_line_issue(remote->channel_fd, &slot->line_fd);
+    AUTO_ERROR struct error *error = request_socket_create(remote->channel_fd, &slot->request_fd);
 
     if (error) {
         timer_set(slot->reissue, SECOND);
         return;
     }
-    slot->message = event_new(remote->base, slot->line_fd, EV_READ, on_message, slot);
+    slot->message = event_new(remote->base, slot->request_fd, EV_READ, on_message, slot);
     event_add(slot->message, NULL);
 }
 
-static void restart_later(struct remote_capture *remote)
+static void restart_later(struct remote_supervisor *remote)
 {
     timer_set(remote->restart, remote->restart_pause_ns);
     remote->restart_pause_ns = min_u64(2 * remote->restart_pause_ns, MAX_RESTART_PAUSE_NS);
@@ -161,7 +162,7 @@ static void restart_later(struct remote_capture *remote)
 /* Its lines close with it, which ends their recordings. */
 static void on_child_exit(void *context, int status)
 {
-    struct remote_capture *remote = context;
+    struct remote_supervisor *remote = context;
 
     if (monotonic_ns() - remote->started_ns > MAX_RESTART_PAUSE_NS)
         remote->restart_pause_ns = SECOND;
@@ -174,7 +175,7 @@ static void on_child_exit(void *context, int status)
     restart_later(remote);
 }
 
-static struct error *start_child(struct remote_capture *remote)
+static struct error *start_child(struct remote_supervisor *remote)
 {
     const struct remote_limits *limits = &remote->limits;
     AUTO_FREE char *duration = format_string("%" PRIu64, limits->max_duration_ns);
@@ -213,18 +214,18 @@ static void restart(evutil_socket_t fd, short what, void *remote)
         restart_later(remote);
 }
 
-struct error *remote_capture_create(struct event_base *base, struct children *children,
-                                    const struct remote_settings *settings, const char *user,
-                                    struct remote_capture **out)
+struct error *remote_supervisor_create(struct event_base *base, struct children *children,
+                                       const struct remote_settings *settings, const char *user,
+                                       struct remote_supervisor **out)
 {
     int listener_fd;
-    struct error *error = listener_open(settings->address, &listener_fd);
+    struct error *error = tcp_listener_open(settings->address, &listener_fd);
 
     if (error)
         return error;
-    struct remote_capture *remote = allocate(1, sizeof(*remote));
+    struct remote_supervisor *remote = allocate(1, sizeof(*remote));
 
-    *remote = (struct remote_capture){
+    *remote = (struct remote_supervisor){
         .base = base,
         .children = children,
         .limits = {settings->max_duration_ns, settings->max_bytes, settings->max_captures},
@@ -239,23 +240,23 @@ struct error *remote_capture_create(struct event_base *base, struct children *ch
     for (struct slot *slot = remote->slots; slot < remote->slots + settings->max_captures; slot++)
         *slot = (struct slot){
             .remote = remote,
-            .reissue = evtimer_new(base, issue_line, slot),
-            .line_fd = -1,
+            .reissue = evtimer_new(base, issue_socket, slot),
+            .request_fd = -1,
             .capture_fd = -1,
             .end = evtimer_new(base, on_time_up, slot),
         };
     error = start_child(remote);
     if (error)
-        remote_capture_destroy(remote);
+        remote_supervisor_destroy(remote);
     else
         *out = remote;
     return error;
 }
 
-void remote_capture_destroy(struct remote_capture *remote)
+void remote_supervisor_destroy(struct remote_supervisor *remote)
 {
     if (remote->child)
-        child_dismiss(remote->child, SIGKILL);
+        child_release(remote->child, SIGKILL);
     for (size_t i = 0; i < remote->limits.max_captures; i++) {
         slot_clear(&remote->slots[i]);
         event_free(remote->slots[i].reissue);

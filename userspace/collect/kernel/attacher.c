@@ -1,0 +1,258 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "collect/kernel/attacher.h"
+
+#include <errno.h>
+
+#include "base/clock.h"
+#include "base/files.h"
+#include "collect/probes/syscall_table.h"
+#include "privilege/client_identity.h"
+
+#define MAX_FIRST_SWEEPS 8
+
+struct listed_process {
+    uint32_t key; /* pid */
+    unsigned sweep;
+    UT_hash_handle hh;
+};
+
+void attacher_deinit(struct attacher *attacher)
+{
+    hash_destroy(attacher->listed, free);
+}
+
+/* Leaves only those that the last sweep did not list. */
+static void keep_newcomers(struct attacher *attacher, struct id_list *pids)
+{
+    size_t kept = 0;
+
+    attacher->sweeps++;
+    vector_for_each (pid, &pids->ids) {
+        struct listed_process *listed = hash_ensure(attacher->listed, *pid);
+
+        if (!listed->sweep)
+            pids->ids.items[kept++] = *pid;
+        listed->sweep = attacher->sweeps;
+    }
+    pids->ids.count = kept;
+    hash_for_each (listed, attacher->listed) {
+        if (listed->sweep != attacher->sweeps) {
+            HASH_DEL(attacher->listed, listed); /* NOLINT(clang-analyzer-*): it loses the list */
+            free(listed);
+        }
+    }
+}
+
+static void note_refusal(struct attacher *attacher)
+{
+    if (!attacher->refused++)
+        capture_notice(attacher->writer,
+                       "Other users' processes are left out%s (run all of stallplane under sudo to "
+                       "record them).",
+                       untrusted_client_uid() ? ", as are privileged ones" : "");
+}
+
+static bool is_our_helper(const struct attacher *attacher, const struct process_status *status)
+{
+    return status->parent_pid == (uint32_t)getpid() ||
+           (status->parent_pid == attacher->client_pid && !strcmp(status->name, "capture-writer"));
+}
+
+/* Tracing ourselves would feed on its own events. */
+static bool should_attach(struct attacher *attacher, uint32_t pid)
+{
+    struct process_status status;
+
+    if (pid == (uint32_t)getpid() || pid == attacher->client_pid ||
+        probe_records_has_process(attacher->records, pid) || !process_read_status(pid, &status) ||
+        status.has_ended || is_our_helper(attacher, &status))
+        return false;
+    /* A job that is yet to exec has been vouched for, and may still look like root's. */
+    if (!attacher->owner || status.owner == attacher->owner ||
+        attacher->scope->kind == SCOPE_COMMAND)
+        return true;
+    note_refusal(attacher);
+    return false;
+}
+
+/* The probes have the last word, since they look at the task itself and not at its id. */
+static void note_refusals_by_probes(struct attacher *attacher, const struct id_list *offered)
+{
+    struct process_status status;
+
+    vector_for_each (pid, &offered->ids)
+        if (!probe_records_has_process(attacher->records, *pid) &&
+            process_read_status(*pid, &status) && !status.has_ended)
+            note_refusal(attacher);
+}
+
+static void note_privileged_execs(struct attacher *attacher)
+{
+    uint64_t sums[PROBE_SUMS];
+
+    if (attacher->has_warned_of_exec || !untrusted_client_uid())
+        return;
+    broker_read_sums(SUM_BIT(COUNT_PRIVILEGED_EXECS), sums);
+    if (!sums[COUNT_PRIVILEGED_EXECS])
+        return;
+    attacher->has_warned_of_exec = true;
+    capture_notice(attacher->writer,
+                   "A process ran a privileged program (setuid, setgid or with capabilities), so "
+                   "it was not traced from there on (record with --no-daemon, through sudo).");
+}
+
+static void peek_for_sleeper(uint32_t tid, int memory_fd, uint16_t traits,
+                             const uint64_t arguments[3])
+{
+    if (traits & (SYSCALL_POLLS | SYSCALL_IS_FUTEX)) {
+        struct argument_copy argument_copy = {.address = arguments[0]};
+
+        if (pread(memory_fd, argument_copy.words, sizeof(argument_copy.words),
+                  (off_t)argument_copy.address) > 0)
+            broker_set_argument_copy(tid, &argument_copy);
+    } else if (traits & SYSCALL_TAKES_PATH) {
+        struct path_copy argument_copy = {.address = arguments[0]};
+
+        if (traits & SYSCALL_PATH_2)
+            argument_copy.address = arguments[1];
+        if (traits & SYSCALL_PATH_3)
+            argument_copy.address = arguments[2];
+        if (pread(memory_fd, argument_copy.text, sizeof(argument_copy.text) - 1,
+                  (off_t)argument_copy.address) > 0)
+            broker_set_path_copy(tid, &argument_copy);
+    }
+}
+
+static void peek_for_sleepers(uint32_t pid, int memory_fd)
+{
+    AUTO_IDS struct id_list tids = {0};
+    uint64_t number, arguments[3];
+
+    list_threads(pid, &tids);
+    vector_for_each (tid, &tids.ids)
+        if (thread_read_syscall(pid, *tid, &number, arguments))
+            peek_for_sleeper(*tid, memory_fd, syscall_traits(number), arguments);
+}
+
+/* All this comes first, so that a thread's very first event can be named. */
+static void prepare(struct attacher *attacher, uint32_t pid)
+{
+    if (attacher->scope->kind == SCOPE_COMMAND) {
+        address_spaces_add_before_exec(attacher->spaces, pid);
+        return;
+    }
+    AUTO_CLOSE int memory_fd = process_open_memory(pid);
+
+    /* For a stranger the probes refuse such a process too, and that is reported. */
+    if (memory_fd < 0 && errno == EACCES && !attacher->has_warned_of_memory &&
+        !untrusted_client_uid()) {
+        attacher->has_warned_of_memory = true;
+        capture_notice(attacher->writer,
+                       "Process %u, and perhaps others, have no stacks: reading their memory takes "
+                       "CAP_SYS_PTRACE.",
+                       pid);
+    }
+    if (address_spaces_add_running(attacher->spaces, pid, is_marked_library))
+        framework_marks_inspect(attacher->marks, pid);
+    if (memory_fd >= 0)
+        peek_for_sleepers(pid, memory_fd);
+    if (attacher->on_attach)
+        attacher->on_attach(attacher->context, pid);
+}
+
+static struct error *sweep(struct attacher *attacher, size_t *attached)
+{
+    AUTO_IDS struct id_list pids = {0}, batch = {0};
+    struct error *error = NULL;
+
+    attacher->hidden = scope_list(attacher->scope, &pids);
+    keep_newcomers(attacher, &pids);
+    *attached = 0;
+    for (size_t i = 0; i < pids.ids.count && !error; i++) {
+        if (should_attach(attacher, pids.ids.items[i])) {
+            prepare(attacher, pids.ids.items[i]);
+            vector_push(&batch.ids, pids.ids.items[i]);
+        }
+        if (batch.ids.count == PROBE_MAX_ATTACH_PIDS ||
+            (batch.ids.count && i + 1 == pids.ids.count)) {
+            struct iterator_pass visit = {.purpose = ITERATE_TO_ATTACH,
+                                          .pids = batch.ids.items,
+                                          .pid_count = batch.ids.count};
+
+            error = broker_run_iterator(visit, probe_records_add, attacher->records);
+            if (untrusted_client_uid())
+                note_refusals_by_probes(attacher, &batch);
+            *attached += batch.ids.count;
+            batch.ids.count = 0;
+        }
+    }
+    return error;
+}
+
+static void describe(void *context, uint32_t pid)
+{
+    struct attacher *attacher = context;
+    struct process_status status;
+
+    if (!process_read_status(pid, &status))
+        return;
+    AUTO_FREE char *cgroup = process_cgroup(pid),
+                   *script = address_spaces_script(attacher->spaces, pid);
+    uint32_t inner_pid = inner_id_of(pid, pid);
+    struct process_record process = {
+        pid, status.parent_pid, inner_pid == pid ? 0 : inner_pid, status.flags, cgroup, script};
+
+    capture_add(attacher->writer,
+                &(struct record){RECORD_PROCESS, monotonic_ns(), .process = process});
+}
+
+struct error *attacher_begin(struct attacher *attacher)
+{
+    struct error *error = NULL;
+    size_t attached = 1;
+
+    if (attacher->scope->kind == SCOPE_COMMAND)
+        return sweep(attacher, &attached);
+    /* A process may have forked between being listed and being adopted. */
+    for (int i = 0; !error && attached && i < MAX_FIRST_SWEEPS; i++)
+        error = sweep(attacher, &attached);
+    probe_records_visit_new_processes(attacher->records, describe, attacher);
+    return error;
+}
+
+struct error *attacher_update(struct attacher *attacher)
+{
+    size_t attached;
+    struct error *error = scope_is_open(attacher->scope->kind) ? sweep(attacher, &attached) : NULL;
+
+    if (attacher->scope->kind != SCOPE_COMMAND)
+        probe_records_visit_new_processes(attacher->records, describe, attacher);
+    note_privileged_execs(attacher);
+    return error;
+}
+
+struct error *attacher_check(const struct attacher *attacher)
+{
+    const struct scope_request *scope = attacher->scope;
+
+    if (probe_records_has_seen_threads(attacher->records))
+        return NULL;
+    if (attacher->refused)
+        return error_new("nothing was recorded: those processes are other users'%s (run all of "
+                         "stallplane under sudo)",
+                         untrusted_client_uid() ? ", or privileged" : "");
+    if (attacher->hidden)
+        return error_new("nothing was recorded: the processes of %s are outside this PID namespace "
+                         "(record from the host, or give the container --pid=host or hostPID)",
+                         scope->cgroup);
+    if (scope->kind == SCOPE_CGROUP)
+        return error_new("nothing was recorded: %s held no process that this PID namespace can see "
+                         "(/proc/PID/cgroup names the job's)",
+                         scope->cgroup);
+    if (scope->kind == SCOPE_HOST)
+        return error_new("nothing was recorded: there is no other process in this PID namespace "
+                         "(record from the host, or give the container --pid=host or hostPID)");
+    return error_new("nothing was recorded: process %u has ended, or the probes cannot see it "
+                     "(see \"stallplane doctor\")",
+                     scope->pids[0]);
+}

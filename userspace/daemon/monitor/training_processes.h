@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The processes on the host that are making training steps. Each rank is one. */
+#pragma once
+
+#include "daemon/core/settings.h"
+#include "daemon/metrics/metrics.h"
+#include "daemon/monitor/stall_estimator.h"
+#include "policy/policy.h"
+#include "policy/step_feed.h"
+
+struct training_process {
+    uint32_t pid;
+    char *name;
+    char *display_name; /* in the metrics and the log: the name, or a stand-in */
+    struct job_owner owner;
+    int64_t rank; /* -1 for none */
+    char *group;  /* the same for the ranks of a distributed job; else NULL */
+    struct process_metrics *metrics;
+    struct step_baseline baseline;
+    struct policy_state policy_state;
+    struct stall_estimator stall_estimator;
+    uint64_t slow_ns;          /* when its last slow stretch ended */
+    uint64_t baseline_step_ns; /* just before its last slowdown began */
+    bool has_ended;
+    bool is_being_captured;
+    uint64_t capture_middle_ns;
+    uint64_t recorded_from_ns; /* by its last look */
+    uint64_t recorded_steps;   /* that have begun and ended since */
+};
+
+struct training_processes {
+    const struct policy_settings *settings;
+    const struct budget *budget;
+    struct metrics *metrics;
+    bool hides_names;
+    struct step_feed feed;
+    VECTOR(struct training_process *) all;
+};
+
+/* Borrows all. */
+void training_processes_init(struct training_processes *processes,
+                             const struct daemon_settings *settings, const struct budget *budget,
+                             struct metrics *metrics, const struct host_threads *host_threads);
+void training_processes_deinit(struct training_processes *processes);
+
+/* Call every second: applies the policy, and forgets those that have ended. */
+void training_processes_update(struct training_processes *processes, uint64_t now_ns);
+
+/* The one that most needs a look, or NULL. */
+struct training_process *training_processes_most_urgent(const struct training_processes *processes);
+
+/* Whether they are ranks of one distributed job. */
+bool training_process_shares_job(const struct training_process *process,
+                                 const struct training_process *other);
+
+void training_process_begin_capture(struct training_processes *processes,
+                                    struct training_process *process, uint64_t now_ns);
+/* `verdict` is NULL if there is none. `end_ns` is when the look ended. */
+void training_process_end_capture(struct training_process *process, const struct verdict *verdict,
+                                  uint64_t end_ns);

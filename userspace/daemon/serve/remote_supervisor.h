@@ -1,0 +1,20 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The daemon's side of TensorBoard's Capture Profile button. */
+#pragma once
+
+#include "daemon/core/children.h"
+#include "daemon/core/settings.h"
+
+struct remote_supervisor;
+
+/* Listens, and serves from a child that runs as `user`. Both arguments are copied. */
+MUST_CHECK struct error *remote_supervisor_create(struct event_base *base,
+                                                  struct children *children,
+                                                  const struct remote_settings *settings,
+                                                  const char *user,
+                                                  struct remote_supervisor **remote);
+void remote_supervisor_destroy(struct remote_supervisor *remote);
+
+/* The child: `stallplane REMOTE_COMMAND USER DURATION_NS BYTES CAPTURES`. */
+#define REMOTE_COMMAND "serve-grpc"
+int remote_server_command(int argc, char **argv);
