@@ -8,24 +8,26 @@
 
 #define TS_COMPAT 0x2
 
-#define SYSCALL_NUMBER(saved) ((long)(saved)->orig_ax)
-#define SYSCALL_ARGUMENT_1(saved) ((saved)->di)
-#define SYSCALL_ARGUMENT_2(saved) ((saved)->si)
-#define SYSCALL_ARGUMENT_3(saved) ((saved)->dx)
-#define PROGRAM_COUNTER(saved) ((saved)->ip)
-#define FRAME_POINTER(saved) ((saved)->bp)
-#define LINK_REGISTER(saved) 0
+#define SYSCALL_NUMBER(regs) ((long)(regs)->orig_ax)
+#define SYSCALL_ARGUMENT_1(regs) ((regs)->di)
+#define SYSCALL_ARGUMENT_2(regs) ((regs)->si)
+#define SYSCALL_ARGUMENT_3(regs) ((regs)->dx)
+#define PROGRAM_COUNTER(regs) ((regs)->ip)
+#define FRAME_POINTER(regs) ((regs)->bp)
+#define LINK_REGISTER(regs) 0
 #define THREAD_POINTER(task) ((task)->thread.fsbase)
-#define PLAIN_CALL_ARGUMENT_1(saved) ((saved)->di)
-/* Of a function that returns an object. A hidden pointer to that takes the first register. */
-#define CALL_ARGUMENT_1(saved) ((saved)->si)
-#define CALL_ARGUMENT_3(saved) ((saved)->cx)
-#define CALL_ARGUMENT_4(saved) ((saved)->r8)
+#define PLAIN_CALL_ARGUMENT_1(regs) ((regs)->di)
+/*
+ * For a function that returns a C++ object, whose hidden result pointer takes the first register.
+ */
+#define CALL_ARGUMENT_1(regs) ((regs)->si)
+#define CALL_ARGUMENT_3(regs) ((regs)->cx)
+#define CALL_ARGUMENT_4(regs) ((regs)->r8)
 
-/* These are on the stack, above the return address. */
-static __always_inline bool read_call_arguments_6_and_7(struct pt_regs *saved, __u64 out[2])
+/* These two arguments are on the stack, above the return address. */
+static __always_inline bool read_call_arguments_6_and_7(struct pt_regs *regs, __u64 out[2])
 {
-    return bpf_probe_read_user(out, 2 * sizeof(*out), (void *)(saved->sp + sizeof(*out))) == 0;
+    return bpf_probe_read_user(out, 2 * sizeof(*out), (void *)(regs->sp + sizeof(*out))) == 0;
 }
 
 static __always_inline bool is_32_bit_syscall(struct task_struct *task)
@@ -34,8 +36,9 @@ static __always_inline bool is_32_bit_syscall(struct task_struct *task)
 }
 
 /*
- * The count is a per-CPU variable, which BPF can name only on kernels with KALLSYMS_ALL. This CPU's
- * run queue is another, at a fixed distance. Returns 0 if it cannot be read.
+ * The preempt count is a per-CPU variable, which BPF can name only on kernels with KALLSYMS_ALL.
+ * The run queue is per-CPU too, so the count is found at a fixed distance from this CPU's. Returns
+ * 0 if it cannot be read.
  */
 static __always_inline __u32 read_preempt_count(struct task_struct *current, __s64 from_rq)
 {
@@ -51,23 +54,23 @@ static __always_inline __u32 read_preempt_count(struct task_struct *current, __s
 
 #define TIF_32BIT 22
 
-#define SYSCALL_NUMBER(saved) ((long)(saved)->syscallno)
-#define SYSCALL_ARGUMENT_1(saved) ((saved)->orig_x0)
-#define SYSCALL_ARGUMENT_2(saved) ((saved)->regs[1])
-#define SYSCALL_ARGUMENT_3(saved) ((saved)->regs[2])
-#define PROGRAM_COUNTER(saved) ((saved)->pc)
-#define FRAME_POINTER(saved) ((saved)->regs[29])
-#define LINK_REGISTER(saved) ((saved)->regs[30])
+#define SYSCALL_NUMBER(regs) ((long)(regs)->syscallno)
+#define SYSCALL_ARGUMENT_1(regs) ((regs)->orig_x0)
+#define SYSCALL_ARGUMENT_2(regs) ((regs)->regs[1])
+#define SYSCALL_ARGUMENT_3(regs) ((regs)->regs[2])
+#define PROGRAM_COUNTER(regs) ((regs)->pc)
+#define FRAME_POINTER(regs) ((regs)->regs[29])
+#define LINK_REGISTER(regs) ((regs)->regs[30])
 #define THREAD_POINTER(task) ((task)->thread.uw.tp_value)
-#define PLAIN_CALL_ARGUMENT_1(saved) ((saved)->regs[0])
-#define CALL_ARGUMENT_1(saved) ((saved)->regs[0])
-#define CALL_ARGUMENT_3(saved) ((saved)->regs[2])
-#define CALL_ARGUMENT_4(saved) ((saved)->regs[3])
+#define PLAIN_CALL_ARGUMENT_1(regs) ((regs)->regs[0])
+#define CALL_ARGUMENT_1(regs) ((regs)->regs[0])
+#define CALL_ARGUMENT_3(regs) ((regs)->regs[2])
+#define CALL_ARGUMENT_4(regs) ((regs)->regs[3])
 
-static __always_inline bool read_call_arguments_6_and_7(struct pt_regs *saved, __u64 out[2])
+static __always_inline bool read_call_arguments_6_and_7(struct pt_regs *regs, __u64 out[2])
 {
-    out[0] = saved->regs[5];
-    out[1] = saved->regs[6];
+    out[0] = regs->regs[5];
+    out[1] = regs->regs[6];
     return true;
 }
 

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 /*
- * Why a thread that could run did not: a quota, or a rival. Throttling looks like preemption, and
- * the flags for it differ between kernels, so it is measured by the run queue's own clock of it.
- * The scheduler's groups are the same under cgroup v1 and v2.
+ * Finds why a runnable thread had to wait for a CPU: a cgroup's quota, or a preemptor. Throttling
+ * looks like preemption, and its flags differ between kernels, so it is measured with the run
+ * queue's clock of throttled time. The scheduler's groups are the same under cgroup v1 and v2.
  */
 #pragma once
 
@@ -12,7 +12,7 @@
 #define CGROUP_NAME_BYTES 128
 #define NO_QUOTA (~0ULL)
 
-static __always_inline void note_throttle_clock(struct task_struct *task, struct task_state *state)
+static __always_inline void save_throttle_clock(struct task_struct *task, struct task_state *state)
 {
     if (!bpf_core_field_exists(task->se.cfs_rq))
         return;
@@ -25,14 +25,17 @@ static __always_inline void note_throttle_clock(struct task_struct *task, struct
         state->throttled_ns = queue->throttled_clock_task_time;
 }
 
-/* Of the queue that the task left, wherever it has gone since. */
+/* The throttled time of the run queue that the task left, even if the task has migrated since. */
 static __always_inline __u64 throttled_since_switch_out(struct task_struct *task,
                                                         const struct task_state *state)
 {
     struct cfs_rq *queue = (void *)state->run_queue;
     __u64 throttled_ns = 0;
 
-    /* If the task has changed cgroups, the queue may have been freed, and be anybody's memory. */
+    /*
+     * If the task has changed cgroups, the queue may have been freed and reused for another user's
+     * data.
+     */
     if (traces_only_user() && bpf_core_field_exists(queue->tg) &&
         BPF_CORE_READ(queue, tg) != BPF_CORE_READ(task, sched_task_group))
         return 0;
@@ -43,7 +46,7 @@ static __always_inline __u64 throttled_since_switch_out(struct task_struct *task
     return throttled_ns > state->throttled_ns ? throttled_ns - state->throttled_ns : 0;
 }
 
-/* The quota may be an ancestor's. Of several, the tightest is named. */
+/* Finds the tightest quota among the task's cgroup and its ancestors, and that cgroup's path. */
 static __noinline void describe_quota(struct task_struct *task, struct cpu_delay *delay)
 {
     struct task_group *group = BPF_CORE_READ(task, sched_task_group);
@@ -74,8 +77,11 @@ static __noinline void describe_quota(struct task_struct *task, struct cpu_delay
 
 #define PREEMPTOR_MEMORY_NS 1000000000
 
-/* Kernel threads such as rcu_preempt wake for microseconds, and the scheduler then picks afresh. */
-static __always_inline bool only_passed_through(struct task_struct *preemptor, __u64 runnable_ns)
+/*
+ * Kernel threads such as rcu_preempt run for microseconds, and the scheduler then picks again. Such
+ * a thread is the last to leave the CPU, but it did not cause the wait.
+ */
+static __always_inline bool is_brief_kernel_thread(struct task_struct *preemptor, __u64 runnable_ns)
 {
     return (preemptor->flags & PF_KTHREAD) &&
            preemptor->se.sum_exec_runtime - preemptor->se.prev_sum_exec_runtime < runnable_ns / 2;
@@ -101,14 +107,14 @@ static __always_inline void describe_delay(struct task_struct *task, struct task
 {
     struct task_group *group = NULL;
 
-    /* The clock also runs while the task sleeps. */
+    /* The throttle clock also runs while the task sleeps, so cap it at the runnable time. */
     delay->throttled_ns = clamp(throttled_since_switch_out(task, state), 0, runnable_ns);
     delay->quota_millicpus = delay->cgroup_bytes = 0;
     if (delay->throttled_ns && bpf_core_field_exists(group->cfs_bandwidth.quota))
         describe_quota(task, delay);
     if (!preemptor || !preemptor->pid)
         return;
-    if (!only_passed_through(preemptor, runnable_ns))
+    if (!is_brief_kernel_thread(preemptor, runnable_ns))
         remember_preemptor(state, preemptor);
     else if (state->out_ns - state->preemptor.seen_ns > PREEMPTOR_MEMORY_NS)
         return;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
-/* Tells what a thread that sleeps on a futex is waiting for. */
+/* Identifies what a thread that sleeps on a futex is waiting for. */
 #pragma once
 
 #include "python.h"
@@ -13,8 +13,8 @@
 #define SEMAPHORE_SHARED 128
 #define SEMAPHORE_MAX_WAITERS 4096
 
-/* glibc's sem_t, of which Python's locks are made. A condition variable does not look like it. */
-struct semaphore_image {
+/* The layout of glibc's sem_t, which Python's locks use. A condition variable does not match it. */
+struct semaphore_layout {
     __u32 value;
     __u32 waiters;
     __u32 sharing;
@@ -27,23 +27,24 @@ static __always_inline bool is_gil(const struct python_process *python, __u64 ad
 }
 
 static __always_inline enum resource_kind kind_of_futex(const struct task_state *state,
-                                                        struct pt_regs *saved,
-                                                        const struct argument_copy *peek)
+                                                        struct pt_regs *regs,
+                                                        const struct argument_copy *copy)
 {
     const struct python_process *python = python_of(state);
-    __u64 address = SYSCALL_ARGUMENT_1(saved);
-    __u32 command = SYSCALL_ARGUMENT_2(saved) & FUTEX_COMMAND_MASK;
-    __u32 expected = SYSCALL_ARGUMENT_3(saved);
-    struct semaphore_image semaphore;
+    __u64 address = SYSCALL_ARGUMENT_1(regs);
+    __u32 command = SYSCALL_ARGUMENT_2(regs) & FUTEX_COMMAND_MASK;
+    __u32 expected = SYSCALL_ARGUMENT_3(regs);
+    struct semaphore_layout semaphore;
 
     if (python && is_gil(python, address))
         return RESOURCE_GIL;
     if (command == FUTEX_LOCK_PI || (command == FUTEX_WAIT && expected == MUTEX_CONTENDED))
         return RESOURCE_MUTEX;
     if (command != FUTEX_WAIT_BITSET || expected || address % 8 ||
-        !read_first_argument(saved, peek, sizeof(semaphore), &semaphore))
+        !read_first_argument(regs, copy, sizeof(semaphore), &semaphore))
         return RESOURCE_NONE;
-    return semaphore.waiters - 1 < SEMAPHORE_MAX_WAITERS && !(semaphore.sharing & ~SEMAPHORE_SHARED)
-               ? RESOURCE_SEMAPHORE
-               : RESOURCE_NONE;
+    bool is_semaphore =
+        semaphore.waiters - 1 < SEMAPHORE_MAX_WAITERS && !(semaphore.sharing & ~SEMAPHORE_SHARED);
+
+    return is_semaphore ? RESOURCE_SEMAPHORE : RESOURCE_NONE;
 }

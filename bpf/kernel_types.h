@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 /*
- * The members of kernel structures that the probes read. libbpf finds their real offsets by name
- * when it loads us, so order and omissions here do not matter.
+ * The members of kernel structures that the probes read. libbpf finds their real offsets by name at
+ * load time (CO-RE), so order and omissions here do not matter.
  */
 #pragma once
 
@@ -233,12 +233,14 @@ struct task_struct {
     struct thread_struct thread;
 };
 
-/* libbpf ignores the suffix. */
+/* libbpf ignores a ___suffix, so each such structure is another variant of the same kernel type. */
 struct task_struct___on_cpu {
     int on_cpu; /* a byte in newer kernels, and absent from some for one CPU */
 };
 
-/* Whether a process is dumpable was first among the flags of its memory. */
+/*
+ * Newer kernels keep the dumpable setting in exec_state, and older ones in the flags of mm_struct.
+ */
 enum task_dumpable {
     TASK_DUMPABLE_OFF
 };

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
-/* Threads that are born, exec and exit in a recording. */
+/* Probes for the fork, exec and exit of traced threads. */
 #pragma once
 
 #include "ownership.h"
@@ -8,10 +8,10 @@
 #include "syscall.bpf.h"
 
 #define EXIT_SIGNAL_MASK 0x7f
-#define LONGEST_TICK_NS 10000000 /* how far the CPU clock of a running thread may lag */
+#define MAX_TICK_NS 10000000 /* how far a running thread's CPU clock may lag */
 
-static __always_inline void begin_life(struct task_struct *task, struct task_state *state,
-                                       __u64 now_ns)
+static __always_inline void reset_thread_state(struct task_struct *task, struct task_state *state,
+                                               __u64 now_ns)
 {
     state->tid = visible_tid(task);
     state->pid = visible_pid(task);
@@ -19,21 +19,21 @@ static __always_inline void begin_life(struct task_struct *task, struct task_sta
     state->born_cpu_clock_ns = state->cpu_clock_ns = task->se.sum_exec_runtime;
     state->on_cpu_ns = state->runnable_ns = state->blocked_ns = state->switches = 0;
     state->syscall = SYSCALL_NONE;
-    note_throttle_clock(task, state);
+    save_throttle_clock(task, state);
 }
 
-/* `state` starts zeroed. */
+/* `state` must be zeroed. */
 static __always_inline void begin_tracing(struct task_struct *task, struct task_state *state,
                                           __u8 level, __u64 now_ns)
 {
     state->level = level;
-    state->is_of_kernel = task->flags & PF_KTHREAD;
-    state->reports_every_cycle = level != LEVEL_LIGHT && !state->is_of_kernel;
+    state->is_kernel_thread = task->flags & PF_KTHREAD;
+    state->reports_every_cycle = level != LEVEL_LIGHT && !state->is_kernel_thread;
     state->thread_sampling = SAMPLING_DENSE;
-    begin_life(task, state, now_ns);
+    reset_thread_state(task, state, now_ns);
 }
 
-/* A copy of `initial`, or zeroed if that is NULL. */
+/* Creates the task's state as a copy of `initial`, or zeroed if that is NULL. NULL on failure. */
 static __always_inline struct task_state *create_state(struct task_struct *task,
                                                        struct task_state *initial, __u8 level)
 {
@@ -41,13 +41,13 @@ static __always_inline struct task_state *create_state(struct task_struct *task,
         bpf_task_storage_get(&task_states, task, initial, BPF_LOCAL_STORAGE_GET_F_CREATE);
 
     if (!state)
-        count(COUNT_NO_TASK_STATE);
+        increment_counter(COUNT_NO_TASK_STATE);
     else if (level != LEVEL_LIGHT)
-        start_summing_syscalls(task, level);
+        create_syscall_state(task, level);
     return state;
 }
 
-/* Where the sleep under way ends, as far as can be told at now_ns. */
+/* When the current sleep ended, or now_ns if the thread is still asleep. */
 static __always_inline __u64 end_of_open_sleep(struct task_struct *task,
                                                const struct task_state *state, __u64 now_ns)
 {
@@ -55,13 +55,13 @@ static __always_inline __u64 end_of_open_sleep(struct task_struct *task,
 
     if (!state->is_asleep)
         return state->out_ns;
-    /* A wake-up on record may be an earlier one, which came while the thread was still running. */
+    /* The saved wake-up may be an earlier one, which came while the thread was still running. */
     if ((run_state != TASK_RUNNING && run_state != TASK_WAKING) || state->woken_ns <= state->in_ns)
         return now_ns;
     return clamp(state->woken_ns, state->out_ns, now_ns);
 }
 
-/* The sums include the cycle under way. */
+/* Reports a thread's identity and its time totals, including the current cycle. */
 static __noinline void report_thread(struct task_struct *task, const struct task_state *state,
                                      __u32 kind, __u32 parent_tid, __u64 now_ns)
 {
@@ -74,17 +74,17 @@ static __noinline void report_thread(struct task_struct *task, const struct task
         return;
     if (state->is_on_cpu && now_ns > state->in_ns) {
         on_cpu_ns += now_ns - state->in_ns;
-        cpu_clock_ns += clamp(now_ns - state->in_ns, 0, LONGEST_TICK_NS);
+        cpu_clock_ns += clamp(now_ns - state->in_ns, 0, MAX_TICK_NS);
     } else if (!state->is_on_cpu && now_ns > state->out_ns) {
         __u64 woken_ns = end_of_open_sleep(task, state, now_ns);
 
         blocked_ns += woken_ns - state->out_ns;
         runnable_ns += now_ns - woken_ns;
     }
-    /* Time on a CPU that a hypervisor or an interrupt took is not the thread's. */
+    /* CPU time that a hypervisor or an interrupt took counts as runnable, and not as running. */
     __u64 running_ns = clamp(cpu_clock_ns, 0, on_cpu_ns);
 
-    event->header = header_for(state, EVENT_THREAD, now_ns);
+    event->header = make_header(state, EVENT_THREAD, now_ns);
     event->resident = resident_pages_of(task);
     event->born_ns = state->born_ns;
     event->running_ns = running_ns;
@@ -102,8 +102,9 @@ static __noinline void report_thread(struct task_struct *task, const struct task
     submit_event(event);
 }
 
-/* The cycle so far of a thread that is running. */
-static __noinline void report_run(const struct task_state *state, __u8 flags, __u64 now_ns)
+/* Reports the current cycle of a running thread, up to now_ns. */
+static __noinline void report_running_cycle(const struct task_state *state, __u8 flags,
+                                            __u64 now_ns)
 {
     struct cycle_event cycle = cycle_until(state, now_ns, now_ns);
 
@@ -119,15 +120,17 @@ static __noinline void report_run(const struct task_state *state, __u8 flags, __
 static __always_inline void report_last_switch(struct task_struct *task, struct task_state *state,
                                                __u64 now_ns)
 {
-    report_run(state, 0, now_ns);
+    report_running_cycle(state, 0, now_ns);
     report_thread(task, state, THREAD_EXIT, 0, now_ns);
 }
 
+/* TP_PROTO(struct task_struct *parent, struct task_struct *child) */
 SEC("tp_btf/sched_process_fork")
-int on_fork(__u64 *arguments)
+int on_fork(__u64 *ctx)
 {
-    struct task_struct *child = (void *)arguments[1];
-    struct task_state *parent = state_of((void *)arguments[0]);
+    struct task_struct *child = (void *)ctx[1];
+    struct task_struct *parent_task = (void *)ctx[0];
+    struct task_state *parent = state_of(parent_task);
 
     if (!parent)
         return 0;
@@ -141,22 +144,23 @@ int on_fork(__u64 *arguments)
     return 0;
 }
 
-/* To us the thread ends here, before the new program has run an instruction. */
+/* Reports the thread as having exited, before the privileged program has run an instruction. */
 static __always_inline void stop_tracing(struct task_struct *task, struct task_state *state,
                                          __u64 now_ns)
 {
-    count(COUNT_PRIVILEGED_EXECS);
+    increment_counter(COUNT_PRIVILEGED_EXECS);
     report_syscall_sums(task, state, now_ns);
     report_last_switch(task, state, now_ns);
     bpf_task_storage_delete(&syscall_states, task);
     bpf_task_storage_delete(&task_states, task);
 }
 
+/* TP_PROTO(struct task_struct *task, pid_t old_pid, struct linux_binprm *program) */
 SEC("tp_btf/sched_process_exec")
-int on_exec(__u64 *arguments)
+int on_exec(__u64 *ctx)
 {
-    struct task_struct *task = (void *)arguments[0];
-    struct linux_binprm *program = (void *)arguments[2];
+    struct task_struct *task = (void *)ctx[0];
+    struct linux_binprm *program = (void *)ctx[2];
     struct task_state *state = state_of(task);
 
     if (!state)
@@ -164,17 +168,17 @@ int on_exec(__u64 *arguments)
     __u64 now_ns = clock_ns();
 
     if (traces_only_user() &&
-        (BPF_CORE_READ_BITFIELD_PROBED(program, secureexec) || !is_the_users(task))) {
+        (BPF_CORE_READ_BITFIELD_PROBED(program, secureexec) || !belongs_to_user(task))) {
         stop_tracing(task, state, now_ns);
         return 0;
     }
-    /* A thread that was not the leader has just taken the leader's id: it is a new thread to us. */
+    /* A thread that was not the leader has taken the leader's id, so report it as a new thread. */
     if (state->tid != state->pid) {
         report_syscall_sums(task, state, now_ns);
         report_last_switch(task, state, now_ns);
-        begin_life(task, state, now_ns);
+        reset_thread_state(task, state, now_ns);
         if (bpf_task_storage_delete(&syscall_states, task) == 0)
-            start_summing_syscalls(task, state->level);
+            create_syscall_state(task, state->level);
     }
     /* On x86-64, every kind of exec returns as execve. */
     struct syscall_state *calls = syscalls_of(task);
@@ -189,11 +193,16 @@ int on_exec(__u64 *arguments)
     return 0;
 }
 
-/* The parent may learn of the exit, and end the recording, before the thread's last switch. */
+/*
+ * The parent may learn of the exit, and end the recording, before the thread's last switch. So the
+ * thread's state is reported here too.
+ *
+ * TP_PROTO(struct task_struct *task, ...)
+ */
 SEC("tp_btf/sched_process_exit")
-int on_exit(__u64 *arguments)
+int on_exit(__u64 *ctx)
 {
-    struct task_struct *task = (void *)arguments[0];
+    struct task_struct *task = (void *)ctx[0];
     struct task_state *state = state_of(task);
 
     if (!state)
@@ -203,7 +212,7 @@ int on_exit(__u64 *arguments)
     if (!state->is_on_cpu)
         recover_switch_in(task, state, now_ns);
     report_syscall_sums(task, state, now_ns);
-    report_run(state, CYCLE_OPEN, now_ns);
+    report_running_cycle(state, CYCLE_OPEN, now_ns);
     report_thread(task, state, THREAD_STATUS, 0, now_ns);
     return 0;
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 /*
- * Uprobes on the frameworks' own functions. They record raw marks; which of them make a step is
- * decided in analyze/. collect/kernel/framework_marks.c says where each program is attached.
+ * Uprobes on the frameworks' functions. They record raw marks, and analyze/ decides which marks
+ * make a step. collect/files/uprobe_sites.c says where each program is attached.
  */
 #pragma once
 
@@ -10,18 +10,19 @@
 #define FETCH_NAME_START 0x746172656d756e65     /* "enumerat" */
 #define OPTIMIZER_NAME_START 0x657a696d6974704f /* "Optimize" */
 #define MAX_EDGES_BYTES (1 << 20)
-#define BACKWARD_SPACING_NS 1000000000 /* its stack says only where the loop is */
+#define BACKWARD_SPACING_NS 1000000000 /* the stack only locates the loop */
 #define JITTED_WINDOW_NS 100000000
 #define JITTED_STACKS 100 /* dispatch runs ahead, so steps come in bursts */
 
-static __always_inline struct task_state *marked_thread(enum uprobe_id uprobe)
+/* Counts a uprobe's hit. Returns the current thread's state, or NULL if it is not traced. */
+static __always_inline struct task_state *enter_uprobe(enum uprobe_id uprobe)
 {
     struct task_state *state = state_of(bpf_get_current_task_btf());
 
     if (!state)
         return NULL;
-    count(PROBE_COUNTERS + uprobe);
-    /* Even at `light`: the steps of this thread are accounted from its cycles. */
+    increment_counter(PROBE_COUNTERS + uprobe);
+    /* Report every cycle even at `light`, because this thread's steps are analysed from them. */
     state->reports_every_cycle = true;
     state->makes_marks = true;
     if (uprobe != UPROBE_JAX_CALL && uprobe != UPROBE_TORCH_BACKWARD && uprobe != UPROBE_TF_FETCH)
@@ -34,7 +35,7 @@ static __always_inline struct task_state *marked_thread(enum uprobe_id uprobe)
 static __always_inline void write_mark(struct mark_event *event, const struct task_state *state,
                                        __u16 source, __u16 kind, __u64 key, const char *user_name)
 {
-    event->header = header_for(state, EVENT_MARK, clock_ns());
+    event->header = make_header(state, EVENT_MARK, clock_ns());
     event->resident = resident_pages_of(bpf_get_current_task_btf());
     event->key = key;
     event->value = 0;
@@ -58,9 +59,9 @@ static __always_inline void report_mark(const struct task_state *state, __u16 so
     submit_event(event);
 }
 
-/* The frames above the range say which iterator it is of, and whether it raised. */
-static __always_inline void report_framed_mark(struct task_state *state, __u16 kind, __u64 key,
-                                               const char *user_name)
+/* Reports a mark with its Python frames, which identify the iterator and show whether it raised. */
+static __always_inline void report_mark_with_frames(struct task_state *state, __u16 kind, __u64 key,
+                                                    const char *user_name)
 {
     struct mark_event *event = reserve_event(sizeof(*event) + sizeof(struct mark_frames));
 
@@ -73,18 +74,18 @@ static __always_inline void report_framed_mark(struct task_state *state, __u16 k
 
 /* intrusive_ptr<...> record_function_enter_new(const std::string &name, arguments) */
 SEC("uprobe")
-int on_torch_range_start(struct pt_regs *saved)
+int on_torch_range_start(struct pt_regs *regs)
 {
-    struct task_state *state = marked_thread(UPROBE_TORCH_RANGE_START);
+    struct task_state *state = enter_uprobe(UPROBE_TORCH_RANGE_START);
 
     if (!state)
         return 0;
-    /* The two string ABIs agree only on this: the first word points to the text. */
-    const char *name = (void *)user_word(CALL_ARGUMENT_1(saved));
-    __u64 start = user_word((__u64)name);
+    /* In both ABIs of std::string, the first word points to the text. */
+    const char *name = (void *)read_user_u64(CALL_ARGUMENT_1(regs));
+    __u64 start = read_user_u64((__u64)name);
 
     if (start == FETCH_NAME_START || start == OPTIMIZER_NAME_START) {
-        report_framed_mark(state, MARK_PUSH, state->range_depth++, name);
+        report_mark_with_frames(state, MARK_PUSH, state->range_depth++, name);
         if (start == FETCH_NAME_START)
             state->fetch_depth = state->fetch_depth ?: state->range_depth;
     } else {
@@ -94,30 +95,30 @@ int on_torch_range_start(struct pt_regs *saved)
 }
 
 SEC("uprobe")
-int on_torch_range_end(struct pt_regs *saved)
+int on_torch_range_end(struct pt_regs *regs)
 {
-    struct task_state *state = marked_thread(UPROBE_TORCH_RANGE_END);
+    struct task_state *state = enter_uprobe(UPROBE_TORCH_RANGE_END);
 
     if (!state || !state->range_depth)
         return 0;
     if (state->range_depth == state->fetch_depth) {
         state->fetch_depth = 0;
-        report_framed_mark(state, MARK_POP, --state->range_depth, NULL);
+        report_mark_with_frames(state, MARK_POP, --state->range_depth, NULL);
     } else {
         report_mark(state, SOURCE_PYTORCH, MARK_POP, --state->range_depth, 0, NULL);
     }
     return 0;
 }
 
-/* As torch.autograd.grad does. It names the tensors whose gradients it returns. */
-static __always_inline bool only_returns_gradients(struct pt_regs *saved)
+/* True for a call from torch.autograd.grad, which lists the tensors whose gradients it returns. */
+static __always_inline bool only_returns_gradients(struct pt_regs *regs)
 {
     __u64 arguments[2];
     struct {
         __u64 begin, end, capacity;
     } outputs;
 
-    return read_call_arguments_6_and_7(saved, arguments) && !(__u8)arguments[0] &&
+    return read_call_arguments_6_and_7(regs, arguments) && !(__u8)arguments[0] &&
            bpf_probe_read_user(&outputs, sizeof(outputs), (void *)arguments[1]) == 0 &&
            outputs.begin < outputs.end && outputs.end <= outputs.capacity &&
            outputs.capacity - outputs.begin < MAX_EDGES_BYTES;
@@ -125,9 +126,9 @@ static __always_inline bool only_returns_gradients(struct pt_regs *saved)
 
 /* variable_list execute(this, roots, inputs, keep_graph, create_graph, accumulate_grad, outputs) */
 SEC("uprobe")
-int on_torch_backward(struct pt_regs *saved)
+int on_torch_backward(struct pt_regs *regs)
 {
-    struct task_state *state = marked_thread(UPROBE_TORCH_BACKWARD);
+    struct task_state *state = enter_uprobe(UPROBE_TORCH_BACKWARD);
 
     if (!state)
         return 0;
@@ -137,15 +138,15 @@ int on_torch_backward(struct pt_regs *saved)
                                     .min_spacing_ns = BACKWARD_SPACING_NS};
 
     if (is_stack_due(state, TRIGGER_BACKWARD, request.time_ns))
-        report_stack(saved, &request);
-    report_mark(state, SOURCE_PYTORCH, MARK_BACKWARD, 0, only_returns_gradients(saved), NULL);
+        report_stack(regs, &request);
+    report_mark(state, SOURCE_PYTORCH, MARK_BACKWARD, 0, only_returns_gradients(regs), NULL);
     return 0;
 }
 
 SEC("uprobe")
-int on_torch_new_iterator(struct pt_regs *saved)
+int on_torch_new_iterator(struct pt_regs *regs)
 {
-    struct task_state *state = marked_thread(UPROBE_TORCH_NEW_ITERATOR);
+    struct task_state *state = enter_uprobe(UPROBE_TORCH_NEW_ITERATOR);
 
     if (state)
         report_mark(state, SOURCE_PYTORCH, MARK_NEW_ITERATOR, 0, 0, NULL);
@@ -154,93 +155,94 @@ int on_torch_new_iterator(struct pt_regs *saved)
 
 /* Status SetIteratorFromDataset(this, context, dataset) */
 SEC("uprobe")
-int on_tf_new_iterator(struct pt_regs *saved)
+int on_tf_new_iterator(struct pt_regs *regs)
 {
-    struct task_state *state = marked_thread(UPROBE_TF_NEW_ITERATOR);
+    struct task_state *state = enter_uprobe(UPROBE_TF_NEW_ITERATOR);
 
     if (!state)
         return 0;
-    report_mark(state, SOURCE_TENSORFLOW, MARK_NEW_ITERATOR, CALL_ARGUMENT_1(saved),
-                CALL_ARGUMENT_3(saved), NULL);
+    report_mark(state, SOURCE_TENSORFLOW, MARK_NEW_ITERATOR, CALL_ARGUMENT_1(regs),
+                CALL_ARGUMENT_3(regs), NULL);
     struct stack_request request = {
         .trigger = TRIGGER_ITERATOR, .syscall = SYSCALL_NONE, .time_ns = clock_ns()};
 
     if (is_stack_due(state, TRIGGER_ITERATOR, request.time_ns))
-        report_stack(saved, &request);
+        report_stack(regs, &request);
     return 0;
 }
 
 /* Status GetNext(this, context, tensors, bool *end_of_sequence) */
 SEC("uprobe")
-int on_tf_fetch(struct pt_regs *saved)
+int on_tf_fetch(struct pt_regs *regs)
 {
-    struct task_state *state = marked_thread(UPROBE_TF_FETCH);
+    struct task_state *state = enter_uprobe(UPROBE_TF_FETCH);
 
     if (!state)
         return 0;
-    state->fetch_dry_flag = CALL_ARGUMENT_4(saved);
-    report_mark(state, SOURCE_TENSORFLOW, MARK_FETCH_BEGIN, CALL_ARGUMENT_1(saved), 0, NULL);
+    state->end_of_sequence_address = CALL_ARGUMENT_4(regs);
+    report_mark(state, SOURCE_TENSORFLOW, MARK_FETCH_BEGIN, CALL_ARGUMENT_1(regs), 0, NULL);
     return 0;
 }
 
 SEC("uretprobe")
-int on_tf_fetched(struct pt_regs *saved)
+int on_tf_fetched(struct pt_regs *regs)
 {
-    struct task_state *state = marked_thread(UPROBE_TF_FETCHED);
-    __u8 is_dry = 0;
+    struct task_state *state = enter_uprobe(UPROBE_TF_FETCHED);
+    __u8 is_end_of_sequence = 0;
 
     if (!state)
         return 0;
-    bpf_probe_read_user(&is_dry, sizeof(is_dry), (void *)state->fetch_dry_flag);
-    state->fetch_dry_flag = 0;
-    report_mark(state, SOURCE_TENSORFLOW, MARK_FETCH_END, 0, is_dry == 1, NULL);
+    bpf_probe_read_user(&is_end_of_sequence, sizeof(is_end_of_sequence),
+                        (void *)state->end_of_sequence_address);
+    state->end_of_sequence_address = 0;
+    report_mark(state, SOURCE_TENSORFLOW, MARK_FETCH_END, 0, is_end_of_sequence == 1, NULL);
     return 0;
 }
 
-/* Every eager operation is such a call too, so each function has only so many stacks. */
+/* Every eager operation is also such a call, so stacks are rate-limited for each function. */
 SEC("uprobe")
-int on_jax_call(struct pt_regs *saved)
+int on_jax_call(struct pt_regs *regs)
 {
-    struct task_state *state = marked_thread(UPROBE_JAX_CALL);
+    struct task_state *state = enter_uprobe(UPROBE_JAX_CALL);
 
     if (!state)
         return 0;
     struct stack_request request = {
         .trigger = TRIGGER_JITTED, .syscall = SYSCALL_NONE, .time_ns = clock_ns()};
-    __u64 function = PLAIN_CALL_ARGUMENT_1(saved);
+    __u64 function = PLAIN_CALL_ARGUMENT_1(regs);
     __u32 slot = (function * HASH_MULTIPLIER) >> 61;
 
-    if (function != state->jitted[slot].function ||
-        request.time_ns >= state->jitted[slot].until_ns) {
-        state->jitted[slot].function = function;
-        state->jitted[slot].until_ns = request.time_ns + JITTED_WINDOW_NS;
-        state->jitted[slot].stacks_left = JITTED_STACKS;
+    if (function != state->jit_limits[slot].function ||
+        request.time_ns >= state->jit_limits[slot].until_ns) {
+        state->jit_limits[slot].function = function;
+        state->jit_limits[slot].until_ns = request.time_ns + JITTED_WINDOW_NS;
+        state->jit_limits[slot].stacks_left = JITTED_STACKS;
     }
-    if (!state->jitted[slot].stacks_left)
+    if (!state->jit_limits[slot].stacks_left)
         return 0;
-    state->jitted[slot].stacks_left--;
-    report_stack(saved, &request);
+    state->jit_limits[slot].stacks_left--;
+    report_stack(regs, &request);
     return 0;
 }
 
 /* The native function of --step-function. */
 SEC("uprobe")
-int on_step_function(struct pt_regs *saved)
+int on_step_function(struct pt_regs *regs)
 {
-    struct task_state *state = marked_thread(UPROBE_STEP_FUNCTION);
+    struct task_state *state = enter_uprobe(UPROBE_STEP_FUNCTION);
 
     if (state)
         report_mark(state, SOURCE_FUNCTION, MARK_STEP_BEGIN, 0, 0, NULL);
-    else /* it may be in a library that the whole host uses, so the budget covers everybody */
-        count(PROBE_COUNTERS + UPROBE_STEP_FUNCTION);
+    else /* the whole host may use this library, so untraced hits count against the budget too */
+        increment_counter(PROBE_COUNTERS + UPROBE_STEP_FUNCTION);
     return 0;
 }
 
-/* These two stand in for CUPTI in a job that we attached to. */
+/* These two time CUDA's blocking calls in a job that was attached to, and so has no CUPTI. */
 SEC("uprobe")
-int on_cuda_wait(struct pt_regs *saved)
+int on_cuda_wait(struct pt_regs *regs)
 {
-    struct task_state *state = marked_thread(UPROBE_CUDA_WAIT);
+    struct task_state *state = enter_uprobe(UPROBE_CUDA_WAIT);
 
     if (state)
         state->cuda_wait_ns = clock_ns();
@@ -248,9 +250,9 @@ int on_cuda_wait(struct pt_regs *saved)
 }
 
 SEC("uretprobe")
-int on_cuda_waited(struct pt_regs *saved)
+int on_cuda_waited(struct pt_regs *regs)
 {
-    struct task_state *state = marked_thread(UPROBE_CUDA_WAITED);
+    struct task_state *state = enter_uprobe(UPROBE_CUDA_WAITED);
 
     if (!state || !state->cuda_wait_ns)
         return 0;
@@ -260,8 +262,12 @@ int on_cuda_waited(struct pt_regs *saved)
     struct cuda_wait_event *event = reserve_event(sizeof(*event));
     if (WAS_DROPPED(event))
         return 0;
-    *event = (struct cuda_wait_event){header_for(state, EVENT_CUDA_WAIT, now_ns), duration_ns,
-                                      state->pid, bpf_get_attach_cookie(saved)};
+    *event = (struct cuda_wait_event){
+        .header = make_header(state, EVENT_CUDA_WAIT, now_ns),
+        .duration_ns = duration_ns,
+        .pid = state->pid,
+        .function = bpf_get_attach_cookie(regs),
+    };
     submit_event(event);
     return 0;
 }

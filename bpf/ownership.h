@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 /*
- * Whose tasks may be traced when the daemon records for a user. The rule is ptrace's, and it is
- * applied to the task itself, so it does not matter what has become of a process id.
+ * Decides which tasks may be traced when the daemon records for a user. The rule is that of ptrace.
+ * It is applied to the task itself, so the reuse of a process id cannot defeat it.
  */
 #pragma once
 
@@ -12,8 +12,11 @@ static __always_inline bool traces_only_user(void)
     return settings.traces_only_user;
 }
 
-/* Both of the members that this reads have been an array at one time and a word at another. */
-static __always_inline __u64 word_at(const void *address)
+/*
+ * For the flags of mm_struct and cap_permitted, which are arrays in some kernels and words in
+ * others.
+ */
+static __always_inline __u64 read_kernel_u64(const void *address)
 {
     __u64 word = 0;
 
@@ -23,30 +26,30 @@ static __always_inline __u64 word_at(const void *address)
 
 static __always_inline bool is_dumpable(struct task_struct *task)
 {
-    struct task_struct___exec_state *flavour = (void *)task;
+    struct task_struct___exec_state *variant = (void *)task;
 
-    if (bpf_core_field_exists(flavour->exec_state))
-        return BPF_CORE_READ(flavour, exec_state, dumpable) == DUMPABLE_BY_OWNER;
+    if (bpf_core_field_exists(variant->exec_state))
+        return BPF_CORE_READ(variant, exec_state, dumpable) == DUMPABLE_BY_OWNER;
     void *memory = BPF_CORE_READ(task, mm);
     __u32 offset = bpf_core_field_exists(struct mm_struct___word, flags)
                        ? bpf_core_field_offset(struct mm_struct___word, flags)
                        : bpf_core_field_offset(struct mm_struct___bitmap, flags);
 
-    return (word_at(memory + offset) & MMF_DUMPABLE_MASK) == DUMPABLE_BY_OWNER;
+    return (read_kernel_u64(memory + offset) & MMF_DUMPABLE_MASK) == DUMPABLE_BY_OWNER;
 }
 
-/* Those that are held in a user namespace of the user's own making are no privilege. */
+/* Capabilities in a user namespace that the user created are not a privilege, and do not count. */
 static __always_inline bool has_capabilities(const struct cred *cred)
 {
     __u32 offset = bpf_core_field_exists(struct cred___word, cap_permitted.val)
                        ? bpf_core_field_offset(struct cred___word, cap_permitted.val)
                        : bpf_core_field_offset(struct cred___array, cap_permitted.cap);
 
-    return (word_at((const void *)cred + offset) & ~HARMLESS_CAPABILITIES) &&
+    return (read_kernel_u64((const void *)cred + offset) & ~HARMLESS_CAPABILITIES) &&
            BPF_CORE_READ(cred, user_ns, owner.val) != settings.user_uid;
 }
 
-static __noinline bool is_the_users(struct task_struct *task)
+static __noinline bool belongs_to_user(struct task_struct *task)
 {
     const struct cred *cred = BPF_CORE_READ(task, real_cred);
     __u32 uid = settings.user_uid, gid = settings.user_gid;
@@ -59,17 +62,22 @@ static __noinline bool is_the_users(struct task_struct *task)
 
 static __always_inline bool may_trace(struct task_struct *task)
 {
-    return !traces_only_user() || is_the_users(task);
+    return !traces_only_user() || belongs_to_user(task);
 }
 
-/* As the one that woke a thread, or took its CPU. A sudoer's job may have parts that are root's. */
+/*
+ * Whether a task may be named as a waker or a preemptor. A sudoer's job may include processes that
+ * run as root, so those are named if they are traced.
+ */
 static __always_inline bool may_name(struct task_struct *task)
 {
     if (!settings.user_uid || (task->flags & PF_KTHREAD))
         return true;
     __u32 uid = BPF_CORE_READ(task, real_cred, uid.val);
 
-    if (uid == UNUSED_ID) /* time lost to the tracer is not to be blamed on a neighbour */
+    if (uid == UNUSED_ID) /* the collector: its time must not be blamed on another user */
         return true;
-    return traces_only_user() ? is_the_users(task) : uid == settings.user_uid || state_of(task);
+    if (traces_only_user())
+        return belongs_to_user(task);
+    return uid == settings.user_uid || state_of(task);
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
-/* All probes are one unit, so that building them takes clang and nothing else. */
+/* All probes are in one translation unit, so that clang builds them with no BPF linker. */
 #include "iterator.bpf.h"
 #include "lifecycle.bpf.h"
 #include "marks.bpf.h"

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 /*
- * Walks the Python frames of the current thread, which cannot change while we do. It brings back
- * only addresses: the collector reads each code object's names, once.
+ * Walks the Python frames of the current thread, which cannot change during the walk. The event
+ * holds only addresses, and the collector reads each code object's names once.
  */
 #pragma once
 
@@ -15,7 +15,7 @@
 #define FROZEN_PREFIX_BYTES 8              /* "<frozen " */
 #define IMPORTLIB_START 0x696c74726f706d69 /* "importli" */
 
-/* By task_state.exec_pid, so a forked worker is known from its first instruction. */
+/* Keyed by task_state.exec_pid, so a forked worker is known from its first instruction. */
 struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);
     __uint(max_entries, 8192);
@@ -35,8 +35,8 @@ static __always_inline enum sampling_mode sampling_of(const struct task_state *s
     return state->tid == state->pid && python_of(state) ? state->thread_sampling : SAMPLING_SPARSE;
 }
 
-/* Both give 0 for what cannot be read. */
-static __always_inline __u64 user_word(__u64 address)
+/* These two return 0 if the address cannot be read. */
+static __always_inline __u64 read_user_u64(__u64 address)
 {
     __u64 word;
 
@@ -44,7 +44,7 @@ static __always_inline __u64 user_word(__u64 address)
     return word;
 }
 
-static __always_inline __u32 user_int(__u64 address)
+static __always_inline __u32 read_user_u32(__u64 address)
 {
     __u32 value;
 
@@ -52,37 +52,39 @@ static __always_inline __u32 user_int(__u64 address)
     return value;
 }
 
-static __always_inline __u64 scratch_word(const struct python_scratch *scratch, __u16 offset)
+static __always_inline __u64 scratch_u64(const struct python_scratch *scratch, __u16 offset)
 {
     return *(__u64 *)((char *)scratch + (offset & 0xf8));
 }
 
-static __always_inline __u32 scratch_int(const struct python_scratch *scratch, __u16 offset)
+static __always_inline __u32 scratch_u32(const struct python_scratch *scratch, __u16 offset)
 {
     return *(__u32 *)((char *)scratch + (offset & 0xfc));
 }
 
 static __always_inline __u64 interpreter_of(const struct python_process *python)
 {
-    return user_word(python->runtime + python->layout.runtime_interpreter);
+    return read_user_u64(python->runtime + python->layout.runtime_interpreter);
 }
 
-static __always_inline bool is_own_thread(const struct python_layout *layout, __u64 thread,
-                                          __u64 thread_pointer)
+static __always_inline bool is_current_thread(const struct python_layout *layout, __u64 thread,
+                                              __u64 thread_pointer)
 {
-    return thread_pointer - user_word(thread + layout->thread_id) < THREAD_POINTER_SLACK;
+    return thread_pointer - read_user_u64(thread + layout->thread_id) < THREAD_POINTER_SLACK;
 }
 
 static __always_inline __u64 frame_of(const struct python_layout *layout, __u64 thread)
 {
-    __u64 frame = user_word(thread + layout->thread_frame);
+    __u64 frame = read_user_u64(thread + layout->thread_frame);
 
-    return layout->has_cframe ? user_word(frame + layout->cframe_frame) : frame;
+    return layout->has_cframe ? read_user_u64(frame + layout->cframe_frame) : frame;
 }
 
 /*
- * A thread that Python did not create has a new state for each call into Python, and often none.
- * New states come first, so it need not pass hundreds of idle threads' at every sample.
+ * Finds the current thread's PyThreadState, and returns its innermost frame or 0. A thread that
+ * Python did not create gets a new state for each call into Python, and often has none. New states
+ * are first in the list, so only those are searched at every sample, and not those of hundreds of
+ * idle threads.
  */
 VERIFIED_ONCE __u64 innermost_frame(const struct python_process *python, struct task_state *state)
 {
@@ -94,14 +96,14 @@ VERIFIED_ONCE __u64 innermost_frame(const struct python_process *python, struct 
     __u64 thread_pointer = THREAD_POINTER(bpf_get_current_task_btf());
     __u64 thread = state->python_thread;
 
-    if (thread && is_own_thread(layout, thread, thread_pointer)) {
+    if (thread && is_current_thread(layout, thread, thread_pointer)) {
         __u64 frame = frame_of(layout, thread);
 
         if (frame)
             return frame;
     }
     state->python_thread = 0;
-    thread = user_word(interpreter_of(python) + layout->interpreter_threads);
+    thread = read_user_u64(interpreter_of(python) + layout->interpreter_threads);
     for (int i = 0; i < PYTHON_MAX_THREADS && thread; i++) {
         if (i == PYTHON_NEWEST_THREADS) {
             __u64 now_ns = clock_ns();
@@ -110,22 +112,25 @@ VERIFIED_ONCE __u64 innermost_frame(const struct python_process *python, struct 
                 return 0;
             state->python_search_due_ns = now_ns + PYTHON_SEARCH_SPACING_NS;
         }
-        if (is_own_thread(layout, thread, thread_pointer)) {
+        if (is_current_thread(layout, thread, thread_pointer)) {
             state->python_thread = thread;
             state->python_search_due_ns = 0;
             return frame_of(layout, thread);
         }
-        thread = user_word(thread + layout->thread_next);
+        thread = read_user_u64(thread + layout->thread_next);
     }
     return 0;
 }
 
-/* The scratch holds the frame's code object. The last slots are the ones that change most. */
+/*
+ * Hashes a frame's last variables and stack slots, which change most. `scratch` must hold the
+ * frame's code object.
+ */
 static __always_inline __u32 hash_slots(const struct python_layout *layout, __u64 frame,
                                         struct python_scratch *scratch)
 {
-    __u64 count = (__u64)scratch_int(scratch, layout->code_locals) +
-                  scratch_int(scratch, layout->code_stack_size);
+    __u64 count = (__u64)scratch_u32(scratch, layout->code_locals) +
+                  scratch_u32(scratch, layout->code_stack_size);
     __u64 skipped = count > HASHED_SLOTS ? count - HASHED_SLOTS : 0;
     __u64 size_bytes = (count - skipped) * sizeof(__u64), hash = 0;
 
@@ -139,24 +144,27 @@ static __always_inline __u32 hash_slots(const struct python_layout *layout, __u6
     return hash ^ hash >> 32;
 }
 
-/* The scratch holds the frame's code object. An argument that a closure uses moves to a cell. */
+/*
+ * Returns a frame's first argument, which is in a cell if a closure uses it. `scratch` must hold
+ * the frame's code object.
+ */
 static __always_inline __u64 first_argument(const struct python_layout *layout, __u64 frame,
                                             const struct python_scratch *scratch)
 {
     __u64 locals = frame + layout->frame_locals;
-    __u64 argument = user_word(locals);
-    __u64 cell_arguments = scratch_word(scratch, layout->code_cell_arguments);
-    __u64 cells = locals + scratch_int(scratch, layout->code_locals) * sizeof(__u64);
+    __u64 argument = read_user_u64(locals);
+    __u64 cell_arguments = scratch_u64(scratch, layout->code_cell_arguments);
+    __u64 cells = locals + scratch_u32(scratch, layout->code_locals) * sizeof(__u64);
 
     if (argument || !cell_arguments)
         return argument;
     for (__u64 i = 0; i < PYTHON_SEARCHED_CELLS; i++)
-        if (user_word(cell_arguments + i * sizeof(__u64)) == 0)
-            return user_word(user_word(cells + i * sizeof(__u64)) + PYTHON_CELL_CONTENT);
+        if (read_user_u64(cell_arguments + i * sizeof(__u64)) == 0)
+            return read_user_u64(read_user_u64(cells + i * sizeof(__u64)) + PYTHON_CELL_CONTENT);
     return 0;
 }
 
-/* Returns the caller's frame. */
+/* Reads one frame into `out`, and returns the address of its caller's frame. */
 VERIFIED_ONCE __u64 read_frame(const struct python_process *python, __u64 frame,
                                struct python_walk *walk, struct python_frame *out)
 {
@@ -170,31 +178,31 @@ VERIFIED_ONCE __u64 read_frame(const struct python_process *python, __u64 frame,
     struct python_scratch *scratch = &walk->scratch;
 
     bpf_probe_read_user(scratch, layout->frame_bytes & PYTHON_OBJECT_MAX_BYTES, (void *)frame);
-    __u64 previous = scratch_word(scratch, layout->frame_previous);
-    __u64 bytecode_index = scratch_int(scratch, layout->frame_bytecode_index);
+    __u64 previous = scratch_u64(scratch, layout->frame_previous);
+    __u64 bytecode_index = scratch_u32(scratch, layout->frame_bytecode_index);
 
     out->address = frame;
-    out->code = scratch_word(scratch, layout->frame_code) & ~STACK_REF_TAGS;
-    out->position = scratch_word(scratch, layout->frame_position);
+    out->code = scratch_u64(scratch, layout->frame_code) & ~STACK_REF_TAGS;
+    out->position = scratch_u64(scratch, layout->frame_position);
     out->self_type = 0;
 
     bpf_probe_read_user(scratch, layout->code_bytes & PYTHON_OBJECT_MAX_BYTES, (void *)out->code);
-    __u64 file = scratch_word(scratch, layout->code_file);
+    __u64 file = scratch_u64(scratch, layout->code_file);
 
-    out->fingerprint = python_fingerprint(scratch_word(scratch, layout->code_name), file,
-                                          scratch_word(scratch, layout->code_lines),
-                                          scratch_int(scratch, layout->code_first_line));
+    out->fingerprint = python_fingerprint(scratch_u64(scratch, layout->code_name), file,
+                                          scratch_u64(scratch, layout->code_lines),
+                                          scratch_u32(scratch, layout->code_first_line));
     if (layout->frame_bytecode_index && bytecode_index) {
-        __u64 copies = scratch_word(scratch, layout->code_bytecode_copies);
-        __u64 copy = user_word(copies + PYTHON_BYTECODE_COPIES_START + bytecode_index * 8);
+        __u64 copies = scratch_u64(scratch, layout->code_bytecode_copies);
+        __u64 copy = read_user_u64(copies + PYTHON_BYTECODE_COPIES_START + bytecode_index * 8);
 
         out->position += out->code + layout->code_instructions - copy;
     }
     if (layout->code_cell_arguments)
-        out->self_type = user_word(first_argument(layout, frame, scratch) + PYTHON_OBJECT_TYPE);
+        out->self_type = read_user_u64(first_argument(layout, frame, scratch) + PYTHON_OBJECT_TYPE);
     if (walk->detects_import && !walk->is_importing)
         walk->is_importing =
-            user_word(file + layout->string_text + FROZEN_PREFIX_BYTES) == IMPORTLIB_START;
+            read_user_u64(file + layout->string_text + FROZEN_PREFIX_BYTES) == IMPORTLIB_START;
     out->slots = hash_slots(layout, frame, scratch);
     walk->depth++;
     return previous;
@@ -214,12 +222,15 @@ VERIFIED_ONCE __u64 read_frame_block(const struct python_process *python, __u64 
 VERIFIED_ONCE __u64 skip_frame_block(__u64 frame, __u64 frame_previous)
 {
     for (int i = 0; i < PROBE_BLOCK_FRAMES && frame; i++)
-        frame = user_word(frame + frame_previous);
+        frame = read_user_u64(frame + frame_previous);
     return frame;
 }
 
-/* An event's size must be one of a few constants. */
-static __always_inline __u64 blocks_to_hold(const struct python_process *python, __u64 frame)
+/*
+ * How many blocks this stack needs. The verifier requires an event's size to be one of a few
+ * constants.
+ */
+static __always_inline __u64 count_frame_blocks(const struct python_process *python, __u64 frame)
 {
     frame = skip_frame_block(frame, python->layout.frame_previous);
     if (!frame)
@@ -230,34 +241,35 @@ static __always_inline __u64 blocks_to_hold(const struct python_process *python,
 }
 
 /*
- * The flag is the interpreter's. With a GIL, the collection is the work of whoever holds it.
- * Without one, it is that of the one thread that is attached while the others are suspended.
+ * Whether this thread is running the garbage collector. The flag belongs to the interpreter. With a
+ * GIL, the collecting thread is the one that holds it. Without a GIL, it is the one thread that is
+ * attached while the others are suspended.
  */
-static __always_inline bool is_collecting(const struct python_process *python, __u64 thread)
+static __always_inline bool is_in_gc(const struct python_process *python, __u64 thread)
 {
     const struct python_layout *layout = &python->layout;
     __u64 interpreter = interpreter_of(python);
 
-    if (user_int(interpreter + layout->interpreter_collecting) != 1)
+    if (read_user_u32(interpreter + layout->interpreter_collecting) != 1)
         return false;
     if (layout->runtime_gil_holder)
-        return user_word(python->runtime + layout->runtime_gil_holder) == thread;
+        return read_user_u64(python->runtime + layout->runtime_gil_holder) == thread;
     if (!layout->thread_attachment)
-        return user_word(interpreter + layout->interpreter_gil_holder) == thread;
-    if (user_int(thread + layout->thread_attachment) != PYTHON_THREAD_ATTACHED)
+        return read_user_u64(interpreter + layout->interpreter_gil_holder) == thread;
+    if (read_user_u32(thread + layout->thread_attachment) != PYTHON_THREAD_ATTACHED)
         return false;
-    __u64 other = user_word(thread + layout->thread_next);
+    __u64 other = read_user_u64(thread + layout->thread_next);
 
     if (!other)
-        other = user_word(interpreter + layout->interpreter_threads);
+        other = read_user_u64(interpreter + layout->interpreter_threads);
     return other == thread ||
-           user_int(other + layout->thread_attachment) == PYTHON_THREAD_SUSPENDED;
+           read_user_u32(other + layout->thread_attachment) == PYTHON_THREAD_SUSPENDED;
 }
 
-static __always_inline void note_collection(const struct python_process *python, __u64 thread,
-                                            struct stack_event *event)
+static __always_inline void describe_gc(const struct python_process *python, __u64 thread,
+                                        struct stack_event *event)
 {
-    if (!is_collecting(python, thread))
+    if (!is_in_gc(python, thread))
         return;
     event->flags |= STACK_COLLECTING;
     if (!python->layout.interpreter_gc_counts)
@@ -265,9 +277,9 @@ static __always_inline void note_collection(const struct python_process *python,
     __u64 counts = interpreter_of(python) + python->layout.interpreter_gc_counts;
 
     /* A collection begins by zeroing the counts of its generations, and adding to the next. */
-    if (user_int(counts + PYTHON_GENERATION_BYTES))
+    if (read_user_u32(counts + PYTHON_GENERATION_BYTES))
         event->generations = 1;
-    else if (user_int(counts + 2UL * PYTHON_GENERATION_BYTES))
+    else if (read_user_u32(counts + 2UL * PYTHON_GENERATION_BYTES))
         event->generations = 2;
     else
         event->generations = 3;

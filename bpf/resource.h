@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
-/* Names what a descriptor refers to while it is in use: by report time it may be long gone. */
+/* Identifies the file, pipe or socket behind a descriptor while it is still open. */
 #pragma once
 
 #include "ownership.h"
 
 #define PATH_MAX_STEPS 32
 #define PATH_COMPONENT_BYTES 256
-#define PATH_ROOM (PROBE_PATH_BYTES - PATH_COMPONENT_BYTES)
+#define PATH_MAX_USED_BYTES (PROBE_PATH_BYTES - PATH_COMPONENT_BYTES)
 
 static __always_inline struct file *file_at(struct task_struct *task, __u32 fd)
 {
@@ -18,30 +18,30 @@ static __always_inline struct file *file_at(struct task_struct *task, __u32 fd)
     return file;
 }
 
-/* What the first argument points to. `peek` is NULL for the current task. */
+/* Reads what the syscall's first argument points to. `copy` is NULL for the current task. */
 static __always_inline bool
-read_first_argument(struct pt_regs *saved, const struct argument_copy *peek, __u32 size, void *out)
+read_first_argument(struct pt_regs *regs, const struct argument_copy *copy, __u32 size, void *out)
 {
-    if (!peek)
-        return bpf_probe_read_user(out, size, (void *)SYSCALL_ARGUMENT_1(saved)) == 0;
-    __builtin_memcpy(out, peek->words, size);
-    return peek->address == SYSCALL_ARGUMENT_1(saved);
+    if (!copy)
+        return bpf_probe_read_user(out, size, (void *)SYSCALL_ARGUMENT_1(regs)) == 0;
+    __builtin_memcpy(out, copy->words, size);
+    return copy->address == SYSCALL_ARGUMENT_1(regs);
 }
 
-static __always_inline __u64 path_argument(struct pt_regs *saved, __u16 traits)
+static __always_inline __u64 path_argument(struct pt_regs *regs, __u16 traits)
 {
-    /* All are loaded first: the verifier refuses a choice of offsets into the registers. */
-    __u64 first = SYSCALL_ARGUMENT_1(saved), second = SYSCALL_ARGUMENT_2(saved);
-    __u64 third = SYSCALL_ARGUMENT_3(saved);
+    /* Load all three first: the verifier refuses a variable offset into the registers. */
+    __u64 first = SYSCALL_ARGUMENT_1(regs), second = SYSCALL_ARGUMENT_2(regs);
+    __u64 third = SYSCALL_ARGUMENT_3(regs);
 
     if (traits & SYSCALL_PATH_1)
         return first;
     return traits & SYSCALL_PATH_2 ? second : third;
 }
 
-static __always_inline int directory_argument(struct pt_regs *saved, __u16 traits)
+static __always_inline int directory_argument(struct pt_regs *regs, __u16 traits)
 {
-    __u64 first = SYSCALL_ARGUMENT_1(saved), second = SYSCALL_ARGUMENT_2(saved);
+    __u64 first = SYSCALL_ARGUMENT_1(regs), second = SYSCALL_ARGUMENT_2(regs);
 
     if (!(traits & SYSCALL_TAKES_DIRECTORY))
         return AT_FDCWD;
@@ -49,49 +49,51 @@ static __always_inline int directory_argument(struct pt_regs *saved, __u16 trait
 }
 
 /* glibc's fstat is newfstatat with an empty path. */
-static __always_inline bool has_empty_path(struct pt_regs *saved, __u16 traits)
+static __always_inline bool has_empty_path(struct pt_regs *regs, __u16 traits)
 {
-    const void *path = (void *)path_argument(saved, traits);
+    const void *path = (void *)path_argument(regs, traits);
     char first;
 
     return !path || (bpf_probe_read_user(&first, sizeof(first), path) == 0 && !first);
 }
 
-/* The one descriptor that a syscall is about, if there is just one. */
-static __always_inline __u32 fd_of_syscall(struct pt_regs *saved, __u16 traits,
-                                           const struct argument_copy *peek)
+/* The descriptor that a syscall operates on, or NO_FD unless there is exactly one. */
+static __always_inline __u32 fd_of_syscall(struct pt_regs *regs, __u16 traits,
+                                           const struct argument_copy *copy)
 {
     __u32 fd;
 
     if (traits & SYSCALL_TAKES_FD)
-        return SYSCALL_ARGUMENT_1(saved);
-    if ((traits & SYSCALL_POLLS) && SYSCALL_ARGUMENT_2(saved) == 1 &&
-        read_first_argument(saved, peek, sizeof(fd), &fd))
+        return SYSCALL_ARGUMENT_1(regs);
+    if ((traits & SYSCALL_POLLS) && SYSCALL_ARGUMENT_2(regs) == 1 &&
+        read_first_argument(regs, copy, sizeof(fd), &fd))
         return fd;
-    if ((traits & SYSCALL_TAKES_DIRECTORY) && !peek && has_empty_path(saved, traits))
-        return directory_argument(saved, traits);
+    if ((traits & SYSCALL_TAKES_DIRECTORY) && !copy && has_empty_path(regs, traits))
+        return directory_argument(regs, traits);
     return NO_FD;
 }
 
-static __always_inline struct file *file_of_syscall(struct task_struct *task, struct pt_regs *saved,
-                                                    __u16 traits, const struct argument_copy *peek)
+static __always_inline struct file *file_of_syscall(struct task_struct *task, struct pt_regs *regs,
+                                                    __u16 traits, const struct argument_copy *copy)
 {
-    __u32 fd = fd_of_syscall(saved, traits, peek);
+    __u32 fd = fd_of_syscall(regs, traits, copy);
 
     return fd == NO_FD ? NULL : file_at(task, fd);
 }
 
 /*
- * The file that a sleep began on. Another thread can have put one there that the syscall does not
- * hold, and closed it since. Its memory may then be anybody's, which a user must not be shown.
+ * The file that the current sleep began on. Another thread may have swapped the descriptor for a
+ * file that the syscall holds no reference to, and closed that since. Its memory may have been
+ * reused for another user's data, so an untrusted user's recording checks the descriptor again.
  */
-static __always_inline struct file *awaited_file(struct task_struct *task,
-                                                 const struct task_state *state)
+static __always_inline struct file *file_blocked_on(struct task_struct *task,
+                                                    const struct task_state *state)
 {
     __u64 file = state->file;
 
-    return traces_only_user() && file && (__u64)file_at(task, state->fd) != file ? NULL
-                                                                                 : (void *)file;
+    if (traces_only_user() && file && (__u64)file_at(task, state->fd) != file)
+        return NULL;
+    return (void *)file;
 }
 
 static __always_inline void describe_socket(struct file *file, struct resource *resource)
@@ -122,7 +124,7 @@ static __always_inline void describe_socket(struct file *file, struct resource *
     }
 }
 
-/* `resource` starts zeroed. For RESOURCE_PATH, the caller goes on to write_detail. */
+/* `resource` must be zeroed. For RESOURCE_PATH, the caller then gets the path from write_detail. */
 static __always_inline void describe_file(struct file *file, struct resource *resource)
 {
     struct inode *inode = BPF_CORE_READ(file, f_inode);
@@ -143,10 +145,10 @@ static __always_inline void describe_file(struct file *file, struct resource *re
 
 static __always_inline bool append_component(struct path_text *out, struct dentry *dentry)
 {
-    /* Read back each time, so that the verifier does not track every length. */
+    /* Read the length back each time, so that the verifier does not track every value. */
     __u64 used = *(volatile __u16 *)&out->bytes;
 
-    if (used > PATH_ROOM)
+    if (used > PATH_MAX_USED_BYTES)
         return false;
     long size = bpf_probe_read_kernel_str(out->components + used, PATH_COMPONENT_BYTES,
                                           BPF_CORE_READ(dentry, d_name.name));
@@ -214,11 +216,11 @@ static __always_inline void append_file_path(struct task_struct *task, struct fi
                 (__u64)file + bpf_core_field_offset(struct file, f_path), out);
 }
 
-/* Follows an argument of `size` bytes, which is in `out` already, with the directory it is in. */
-static __always_inline bool complete_path_argument(struct task_struct *task, struct pt_regs *saved,
+/* `out` holds a path argument of `size` bytes. If that is relative, this appends its directory. */
+static __always_inline bool complete_path_argument(struct task_struct *task, struct pt_regs *regs,
                                                    __u16 traits, long size, struct path_text *out)
 {
-    int directory_fd = directory_argument(saved, traits);
+    int directory_fd = directory_argument(regs, traits);
 
     clear_path(out);
     if (size <= 0)
@@ -243,21 +245,23 @@ static __always_inline bool complete_path_argument(struct task_struct *task, str
     return true;
 }
 
-/* For the current task, in a syscall with SYSCALL_TAKES_PATH. Returns whether it could be read. */
+/* Copies the path argument of the current task's syscall. Returns whether it could be read. */
 VERIFIED_ONCE int write_path_argument(__u32 traits, struct path_text *out)
 {
     struct task_struct *current = bpf_get_current_task_btf();
-    struct pt_regs *saved = (void *)bpf_task_pt_regs(current);
+    struct pt_regs *regs = (void *)bpf_task_pt_regs(current);
 
     if (!out)
         return false;
     long size = bpf_probe_read_user_str(out->components, PROBE_PATH_ARGUMENT_BYTES,
-                                        (void *)path_argument(saved, traits));
+                                        (void *)path_argument(regs, traits));
 
-    return complete_path_argument(current, saved, traits, size, out);
+    return complete_path_argument(current, regs, traits, size, out);
 }
 
-/* Only flushing or releasing a file that was written can block. Overlays have a flush of their own.
+/*
+ * close can block only on a regular file that is open for writing or has a flush operation. Every
+ * overlayfs file has one, so that does not count.
  */
 static __always_inline bool may_block_in_close(struct file *file)
 {
@@ -272,8 +276,8 @@ static __always_inline bool may_block_in_close(struct file *file)
 }
 
 /*
- * By the time that close blocks, the descriptor is gone, and by its end so is the file. A pointer
- * kept from here could by then lead to another user's, so the path is copied now.
+ * Copies the file's path on entry to close. By the time close blocks, the descriptor is gone, and
+ * by its end the file is too. A saved pointer could then lead to another user's file.
  */
 static __always_inline void begin_close(struct task_struct *current, struct task_state *state,
                                         __u32 fd)
@@ -297,7 +301,7 @@ static __always_inline void copy_path(const struct path_text *path, struct path_
         bpf_probe_read_kernel(out, size, path);
 }
 
-/* `file` may be NULL. */
+/* Initialises an event's detail, with the path of `file` unless that is NULL. */
 static __always_inline void write_detail(struct event_detail *detail, struct task_struct *task,
                                          struct file *file, const struct resource *resource)
 {
@@ -314,7 +318,7 @@ static __always_inline bool has_path_without_file(const struct task_state *state
     return (traits & SYSCALL_TAKES_PATH) || ((traits & SYSCALL_CLOSES) && state->is_closing);
 }
 
-/* For the current task, in a syscall for which has_path_without_file holds. */
+/* Writes the path of the current task's syscall, if has_path_without_file is true for it. */
 static __always_inline void write_path_without_file(const struct task_state *state, __u16 traits,
                                                     struct resource *resource,
                                                     struct path_text *out)

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
-/* A process's resident memory. It rides on other events, so the collector need not wake to read it.
+/*
+ * Reads a process's resident memory. It is sent with other events, so the collector need not poll.
  */
 #pragma once
 
@@ -14,14 +15,14 @@ enum {
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 struct percpu_counter {
-    __s64 count; /* less what each CPU has yet to hand in */
+    __s64 count; /* without each CPU's pending changes */
 };
 struct mm_struct {
-    unsigned long hiwater_rss; /* brought up to date only before pages are given up */
+    unsigned long hiwater_rss; /* updated only before pages are released */
     struct percpu_counter rss_stat[4];
 };
 
-/* Until 6.2. The verifier of 6.1 refuses a direct load from an array of these. */
+/* The layout before Linux 6.2. The verifier of 6.1 refuses a direct load from an array of these. */
 typedef struct {
     __s64 counter;
 } atomic_long_t;
@@ -51,6 +52,8 @@ static __always_inline struct resident_pages resident_pages_of(struct task_struc
                 BPF_CORE_READ(older, rss_stat.count[MM_SHMEMPAGES].counter);
     else
         return (struct resident_pages){0};
-    /* Just after an exec, the CPUs may hold all of the count. */
-    return (struct resident_pages){pages > 0 ? pages : 1, mm->hiwater_rss};
+    /*
+     * Just after an exec, the whole count may still be pending on the CPUs. 0 would mean unknown.
+     */
+    return (struct resident_pages){.now = pages > 0 ? pages : 1, .earlier_peak = mm->hiwater_rss};
 }

@@ -7,16 +7,21 @@
 #include "resource.h"
 #include "rss.h"
 
-/* A stack costs by its depth, so deep ones are taken less often. That bounds a thread's cost. */
+/*
+ * A stack's cost grows with its depth, so deep stacks are taken less often. That bounds the cost
+ * per thread.
+ */
 #define SPARSE_NS_PER_FRAME 400000
 #define DENSE_NS_PER_FRAME 100000
 #define STEP_FUNCTION_NS_PER_FRAME 20000
-#define SPARSE_SPACING_NS 23000000 /* for a thread that needs no more while the timer is dense */
-#define LEAST_SPACING_NS 1500000
+#define SPARSE_SPACING_NS 23000000 /* for sparse threads while the timer is dense */
+#define MIN_SPACING_NS 1500000
 #define COPY_SPACING_NS 5000000
 #define COPY_PIECE_BYTES 4096
 
-/* A global function gets this on the stack, where verifiers before 5.15.163 refuse padding. */
+/*
+ * A global function reads this from the BPF stack, where verifiers before 5.15.163 refuse padding.
+ */
 #pragma GCC diagnostic push
 #pragma GCC diagnostic error "-Wpadded"
 struct stack_request {
@@ -26,7 +31,7 @@ struct stack_request {
     __u64 min_spacing_ns;
     __s32 syscall;
     __u16 trigger;
-    __u16 is_in_tracepoint; /* a CPU sample that cannot tell what it interrupted */
+    __u16 is_in_tracepoint; /* a CPU sample with no stack of the interrupted kernel code */
 };
 #pragma GCC diagnostic pop
 
@@ -36,21 +41,25 @@ static __always_inline bool is_stack_due(const struct task_state *state, enum st
     return now_ns >= state->stack_due_ns[trigger];
 }
 
-static __always_inline struct user_registers registers_in(struct pt_regs *saved)
+static __always_inline struct user_registers registers_in(struct pt_regs *regs)
 {
-    return (struct user_registers){PROGRAM_COUNTER(saved), saved->sp, FRAME_POINTER(saved),
-                                   LINK_REGISTER(saved)};
+    return (struct user_registers){
+        .pc = PROGRAM_COUNTER(regs),
+        .sp = regs->sp,
+        .fp = FRAME_POINTER(regs),
+        .link = LINK_REGISTER(regs),
+    };
 }
 
-/* Page by page, since the stack may end anywhere. */
+/* Copies the user stack page by page, because it may end at any page. */
 VERIFIED_ONCE int copy_stack(struct stack_copy *copy)
 {
     if (!copy)
         return 0;
-    struct pt_regs *saved = (void *)bpf_task_pt_regs(bpf_get_current_task_btf());
-    __u64 sp = saved->sp;
+    struct pt_regs *regs = (void *)bpf_task_pt_regs(bpf_get_current_task_btf());
+    __u64 sp = regs->sp;
 
-    copy->registers = registers_in(saved);
+    copy->registers = registers_in(regs);
     copy->size_bytes = 0;
     for (int i = 0; i < PROBE_COPY_BYTES / COPY_PIECE_BYTES; i++) {
         __u64 used = *(volatile __u64 *)&copy->size_bytes;
@@ -69,12 +78,15 @@ static __always_inline __u32 stack_size(long result)
     return result > 0 ? result : 0;
 }
 
-/* A sample that interrupts the kernel outside any syscall is, as a rule, in a page fault. */
-static __always_inline struct file *note_kernel_work(struct task_struct *current,
-                                                     struct stack_event *event)
+/*
+ * Sets the syscall of a sample that interrupted the kernel, and returns its file or NULL. A sample
+ * outside any syscall is usually in a page fault.
+ */
+static __always_inline struct file *describe_kernel_work(struct task_struct *current,
+                                                         struct stack_event *event)
 {
-    struct pt_regs *saved = (void *)bpf_task_pt_regs(current);
-    long number = SYSCALL_NUMBER(saved);
+    struct pt_regs *regs = (void *)bpf_task_pt_regs(current);
+    long number = SYSCALL_NUMBER(regs);
 
     if (number < 0) {
         event->flags |= STACK_IN_FAULT;
@@ -82,9 +94,10 @@ static __always_inline struct file *note_kernel_work(struct task_struct *current
     }
     __u32 syscall = syscall_index(current, number);
     event->syscall = (__s16)syscall;
-    return file_of_syscall(current, saved, traits_of(syscall), NULL);
+    return file_of_syscall(current, regs, traits_of(syscall), NULL);
 }
 
+/* The minimum time from this stack to the next. */
 static __always_inline __u64 spacing_after(const struct python_walk *walk, bool is_dense)
 {
     __u64 depth = walk->depth;
@@ -98,9 +111,9 @@ static __always_inline __u64 spacing_after(const struct python_walk *walk, bool 
     return depth * SPARSE_NS_PER_FRAME;
 }
 
-/* `kernel_bytes` of the kernel's stack are in the event already. */
-VERIFIED_ONCE int write_kernel_side(struct task_state *state, const struct stack_request *request,
-                                    struct stack_event *event, __u32 kernel_bytes)
+/* Fills in all but the user stacks. The event already holds `kernel_bytes` of kernel stack. */
+VERIFIED_ONCE int write_kernel_fields(struct task_state *state, const struct stack_request *request,
+                                      struct stack_event *event, __u32 kernel_bytes)
 {
     if (!state)
         return 0;
@@ -111,7 +124,7 @@ VERIFIED_ONCE int write_kernel_side(struct task_state *state, const struct stack
     struct task_struct *current = bpf_get_current_task_btf();
     struct file *file = (void *)request->file;
 
-    event->header = header_for(state, EVENT_STACK, request->time_ns);
+    event->header = make_header(state, EVENT_STACK, request->time_ns);
     event->resident = resident_pages_of(current);
     event->duration_ns = request->duration_ns;
     event->pid = state->pid;
@@ -122,7 +135,7 @@ VERIFIED_ONCE int write_kernel_side(struct task_state *state, const struct stack
     event->resource = (struct resource){0};
     if (kernel_bytes || (request->is_in_tracepoint &&
                          SYSCALL_NUMBER((struct pt_regs *)bpf_task_pt_regs(current)) >= 0))
-        file = note_kernel_work(current, event);
+        file = describe_kernel_work(current, event);
     if (file) {
         describe_file(file, &event->resource);
     } else if (request->trigger == TRIGGER_SYSCALL &&
@@ -139,7 +152,7 @@ VERIFIED_ONCE int write_kernel_side(struct task_state *state, const struct stack
     return 0;
 }
 
-/* Fills in the event's Python side but for its frames, and decides when the next stack is due. */
+/* Sets when the thread's next stack is due, and flags a sample that is in the garbage collector. */
 VERIFIED_ONCE int finish_python_stack(const struct python_process *python, struct task_state *state,
                                       struct stack_event *event, __u64 min_spacing_ns,
                                       bool is_dense)
@@ -150,21 +163,22 @@ VERIFIED_ONCE int finish_python_stack(const struct python_process *python, struc
         return 0;
     __u64 spacing_ns = spacing_after(&event->python, is_dense);
 
-    spacing_ns = clamp(spacing_ns, min_spacing_ns ?: LEAST_SPACING_NS, ~0ULL);
+    spacing_ns = clamp(spacing_ns, min_spacing_ns ?: MIN_SPACING_NS, ~0ULL);
     state->stack_due_ns[event->trigger % STACK_TRIGGERS] = event->header.time_ns + spacing_ns;
     if (event->trigger != TRIGGER_CPU)
         return 0;
     state->sample_spacing_ns = spacing_ns;
     if (python && event->python.depth)
-        note_collection(python, state->python_thread, event);
+        describe_gc(python, state->python_thread, event);
     return 0;
 }
 
-VERIFIED_ONCE int current_is_the_users(void)
+VERIFIED_ONCE int current_belongs_to_user(void)
 {
-    return is_the_users(bpf_get_current_task_btf());
+    return belongs_to_user(bpf_get_current_task_btf());
 }
 
+/* Sends a stack event for the current thread. `context` is the BPF program's. */
 static __always_inline void report_stack(void *context, const struct stack_request *request)
 {
     struct task_struct *current = bpf_get_current_task_btf();
@@ -172,16 +186,19 @@ static __always_inline void report_stack(void *context, const struct stack_reque
     __u64 began_ns = clock_ns();
 
     /* Late in an exec, the registers and the memory are already those of the new program. */
-    if (!state || (traces_only_user() && !current_is_the_users()))
+    if (!state || (traces_only_user() && !current_belongs_to_user()))
         return;
-    /* By thread, not by CPU: the collector compares each stack with the thread's previous one. */
+    /*
+     * Choose the ring by thread to keep its stacks in order: the collector compares each with the
+     * previous one.
+     */
     void *ring = ring_for(state->tid);
 
     if (!ring)
         return;
     const struct python_process *python = python_of(state);
     __u64 frame = innermost_frame(python, state);
-    __u64 blocks = python ? blocks_to_hold(python, frame) : 1;
+    __u64 blocks = python ? count_frame_blocks(python, frame) : 1;
     __u64 copy_bytes = 0;
 
     if (settings.copies_stacks && request->trigger <= TRIGGER_FAULT &&
@@ -198,7 +215,7 @@ static __always_inline void report_stack(void *context, const struct stack_reque
     if (request->trigger == TRIGGER_CPU && !request->is_in_tracepoint)
         kernel_bytes =
             stack_size(bpf_get_stack(context, event->detail.stack, sizeof(event->detail.stack), 0));
-    write_kernel_side(state, request, event, kernel_bytes);
+    write_kernel_fields(state, request, event, kernel_bytes);
     event->frame_blocks = blocks;
     bool is_dense = sampling_of(state) == SAMPLING_DENSE;
 
@@ -207,7 +224,7 @@ static __always_inline void report_stack(void *context, const struct stack_reque
         frame = read_frame_block(python, frame, &event->python, &frames[i]);
     event->python.is_cut = frame != 0;
     finish_python_stack(python, state, event, request->min_spacing_ns, is_dense);
-    /* Under Python's frames, the native stack of a wait would only be the interpreter's. */
+    /* For a wait in Python code, the native stack would show only the interpreter. */
     if (request->trigger == TRIGGER_CPU || !event->python.depth)
         event->native_bytes = stack_size(
             bpf_get_stack(context, event->native, sizeof(event->native), BPF_F_USER_STACK));

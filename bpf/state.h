@@ -12,28 +12,29 @@ volatile struct probe_control control SEC(".data.control");
 #define HASH_MULTIPLIER 0x9e3779b97f4a7c15
 
 /*
- * The verifier checks a global function once in each program, and a static one again at every call
- * and in every state. It assumes that a global function's pointers may be NULL.
+ * Marks a global function. The verifier checks one once per program, and a static function again at
+ * every call and in every state. It assumes that a global function's pointer arguments may be NULL,
+ * so each must be tested.
  */
 #define VERIFIED_ONCE __noinline
 
-/* A task is traced if and only if it has this. */
+/* Kept in task storage. A task is traced if and only if it has this state. */
 struct task_state {
     __u32 tid;
     __u8 level;
     bool reports_every_cycle;
-    bool is_of_kernel; /* only its sums are kept */
+    bool is_kernel_thread; /* only its time totals are reported */
     bool makes_marks;
-    __u8 thread_sampling; /* enum sampling_mode, by its own marks */
+    __u8 thread_sampling; /* chosen by this thread's marks */
 
-    /* The last task that kept it off a CPU. */
+    /* The last task that kept this thread off a CPU. */
     struct {
         __u64 seen_ns;
         __u32 pid, tid;
         char name[16];
     } preemptor;
 
-    /* The cycle under way. */
+    /* The current cycle. */
     bool is_on_cpu;
     bool is_asleep; /* it left the CPU to wait, and was not preempted */
     __u8 cycle_flags;
@@ -47,25 +48,25 @@ struct task_state {
     __u64 woken_ns;
     __u64 file;         /* the blocked syscall keeps it alive */
     __u64 cpu_clock_ns; /* at the last switch-out */
-    __u64 run_queue;    /* its cgroup's, at the last switch-out */
-    __u64 throttled_ns; /* how long that had been throttled by then */
+    __u64 run_queue;    /* its cgroup's cfs_rq at the last switch-out */
+    __u64 throttled_ns; /* that queue's throttled time at the last switch-out */
     __u64 futex;        /* user address */
     __u32 futex_kind;   /* enum resource_kind */
     __u32 fd;           /* of `file` */
 
-    /* The process whose exec gave this one its program: itself, or an ancestor. */
+    /* The process whose exec loaded this program: this process, or an ancestor. */
     __u32 exec_pid;
-    __u64 python_thread;                /* user address, where it was last found */
-    __u64 python_search_due_ns;         /* until then, it is sought only among the newest */
-    __u64 copied_ns;                    /* when its stack was last copied */
-    __u64 stack_due_ns[STACK_TRIGGERS]; /* no stack for the same reason is wanted sooner */
+    __u64 python_thread;                /* user address of its PyThreadState, as last found */
+    __u64 python_search_due_ns;         /* until then, search only the newest states */
+    __u64 copied_ns;                    /* when its user stack was last copied */
+    __u64 stack_due_ns[STACK_TRIGGERS]; /* earliest time of the next stack, by trigger */
     struct {
         __u64 function;
         __u64 until_ns;
         __u64 stacks_left;
-    } jitted[8];             /* the pace of each compiled function's stacks, by a hash of it */
+    } jit_limits[8];         /* limits the stacks of each compiled function, by hash */
     __u64 unsampled_ns;      /* CPU time since its last CPU sample */
-    __u64 sample_spacing_ns; /* how much of that the next one waits for */
+    __u64 sample_spacing_ns; /* the unsampled time at which the next is taken */
     __u64 marked_ns;         /* when it last made a mark that shows steps */
 
     __u64 on_cpu_ns;
@@ -75,22 +76,25 @@ struct task_state {
 
     __u64 born_ns;
     __u64 born_cpu_clock_ns;
-    __u64 slept_before_ns; /* how long it had been asleep when it was found */
+    __u64 slept_before_ns; /* how long it had been asleep when we attached */
 
-    /* Each is the out_ns of the last open wait for which that was sent. */
-    __u64 snapshot_for_ns;
+    /*
+     * The first three hold the out_ns of the last open wait for which the iterator sent such a
+     * report.
+     */
+    __u64 reported_for_ns;
     __u64 kernel_stack_for_ns;
-    __u64 sleeper_for_ns;
-    __u64 snapshot_ns;
+    __u64 user_stack_for_ns;
+    __u64 reported_ns;
 
-    __u64 cuda_wait_ns;   /* when the call under way began */
-    __u64 fetch_dry_flag; /* user address */
+    __u64 cuda_wait_ns;            /* when the current CUDA call began */
+    __u64 end_of_sequence_address; /* user address */
     __u32 range_depth;
-    __u32 fetch_depth; /* of the open DataLoader fetch, from 1 */
+    __u32 fetch_depth; /* range depth of the open DataLoader fetch, or 0 */
 
-    bool waits_on_path;    /* the sleep under way is on `path`, and not on `file` */
-    bool is_closing;       /* `path` is that of the latest close */
-    struct path_text path; /* last, since it need not start zeroed */
+    bool waits_on_path;    /* the current sleep is on `path`, and not on `file` */
+    bool is_closing;       /* `path` is from the latest close */
+    struct path_text path; /* last, because it need not be zeroed */
 };
 
 struct {
@@ -118,12 +122,13 @@ struct {
         });
 } rings SEC(".maps");
 
-/* The helper's clock knows nothing of time namespaces. */
+/* CLOCK_MONOTONIC in the tracer's time namespace, which the BPF helper ignores. */
 static __always_inline __u64 clock_ns(void)
 {
     return bpf_ktime_get_ns() + settings.clock_offset_ns;
 }
 
+/* NULL if the task is not traced. */
 static __always_inline struct task_state *state_of(struct task_struct *task)
 {
     return bpf_task_storage_get(&task_states, task, NULL, 0);
@@ -137,14 +142,16 @@ static __always_inline void add_to_counter(__u32 counter, __u64 amount)
         __sync_fetch_and_add(value, amount);
 }
 
-static __always_inline void count(__u32 counter)
+static __always_inline void increment_counter(__u32 counter)
 {
     add_to_counter(counter, 1);
 }
 
 static __always_inline __u64 clamp(__u64 value, __u64 low, __u64 high)
 {
-    return value < low ? low : value > high ? high : value;
+    if (value < low)
+        return low;
+    return value > high ? high : value;
 }
 
 static __always_inline void *ring_for(__u32 key)
@@ -154,7 +161,7 @@ static __always_inline void *ring_for(__u32 key)
     return bpf_map_lookup_elem(&rings, &index);
 }
 
-static __always_inline void *own_ring(void)
+static __always_inline void *current_cpu_ring(void)
 {
     return ring_for(bpf_get_smp_processor_id());
 }
@@ -162,27 +169,31 @@ static __always_inline void *own_ring(void)
 /* `size` must be a constant. The memory is not zeroed. */
 static __always_inline void *reserve_event(__u64 size)
 {
-    void *ring = own_ring();
+    void *ring = current_cpu_ring();
 
     return ring ? bpf_ringbuf_reserve(ring, size, 0) : NULL;
 }
 
 /*
- * Whether a reservation failed, which this counts. Test the pointer nowhere else: 6.1 forgets that
- * it is not NULL, and takes a second test for a leak.
+ * True if reserve_event failed, and counts the loss. Test the pointer nowhere else: the verifier of
+ * 6.1 forgets that it is not NULL, and reports a second test as a leak.
  */
-#define WAS_DROPPED(event) (!(event) && (count(COUNT_RING_FULL), true))
+#define WAS_DROPPED(event) (!(event) && (increment_counter(COUNT_RING_FULL), true))
 
-/* Waking the collector would cost ten times the event, and preempt the job. */
+/*
+ * Does not wake the collector: that would cost ten times as much as the event, and preempt the job.
+ */
 static __always_inline void submit_event(void *event)
 {
     bpf_ringbuf_submit(event, BPF_RB_NO_WAKEUP);
 }
 
-/* While little happens, the collector dozes. */
-static __always_inline void wake_collector(void *ring, __u64 from_backlog_bytes)
+/*
+ * The collector sleeps while there are few events. This wakes it once the ring holds that backlog.
+ */
+static __always_inline void wake_collector(void *ring, __u64 min_backlog_bytes)
 {
-    if (ring && bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) >= from_backlog_bytes) {
+    if (ring && bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) >= min_backlog_bytes) {
         struct event_header *event = bpf_ringbuf_reserve(ring, sizeof(*event), 0);
 
         if (event)
@@ -190,8 +201,8 @@ static __always_inline void wake_collector(void *ring, __u64 from_backlog_bytes)
     }
 }
 
-static __always_inline struct event_header header_for(const struct task_state *state, __u16 kind,
-                                                      __u64 now_ns)
+static __always_inline struct event_header make_header(const struct task_state *state, __u16 kind,
+                                                       __u64 now_ns)
 {
     return (struct event_header){.time_ns = now_ns, .tid = state->tid, .kind = kind};
 }
@@ -211,6 +222,7 @@ static __noinline __u32 visible_number(struct pid *pid)
     return 0;
 }
 
+/* These two return ids in the tracer's PID namespace, or 0 for a task outside it. */
 static __always_inline __u32 visible_tid(struct task_struct *task)
 {
     return settings.pid_namespace ? visible_number(BPF_CORE_READ(task, thread_pid)) : task->pid;
@@ -224,8 +236,9 @@ static __always_inline __u32 visible_pid(struct task_struct *task)
 
 static __always_inline __u32 syscall_index(struct task_struct *task, long number)
 {
-    return (unsigned long)number >= SYSCALL_OTHER || is_32_bit_syscall(task) ? SYSCALL_OTHER
-                                                                             : number;
+    if ((unsigned long)number >= SYSCALL_OTHER || is_32_bit_syscall(task))
+        return SYSCALL_OTHER;
+    return number;
 }
 
 static __always_inline __u16 traits_of(__u32 syscall)

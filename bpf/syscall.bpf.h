@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 /*
- * Syscalls. All are summed here, per thread and name, so that a storm of short ones costs no
- * events. Only slow ones, and a trickle of reads and polls, are reported one by one.
+ * Syscall probes. Every call is added to totals per thread and syscall, so a burst of short calls
+ * makes no events. Only slow calls, and a limited number of short reads and polls, are reported
+ * individually.
  */
 #pragma once
 
@@ -10,13 +11,13 @@
 
 #define SLOW_SYSCALL_NS 100000
 #define SLOW_NS_PER_STACK 1000000
-#define STALL_NS 50000000 /* a call this long always has a stack */
+#define ALWAYS_STACK_NS 50000000 /* a call this long always has a stack */
 #define REPEAT_SPACING_NS 400000000
 #define INFERENCE_SPACING_NS 2000000
 #define INFERENCE_CPU_NS 1000000
-#define PACE_WINDOW_NS 100000000
-#define PACE_EVENTS 100
-#define SYSCALL_SLOTS 128 /* different names in one thread; the last slot takes any more */
+#define RATE_WINDOW_NS 100000000
+#define RATE_LIMIT_EVENTS 100
+#define SYSCALL_SLOTS 128 /* distinct syscalls per thread; the last slot takes the overflow */
 
 struct syscall_slot {
     __u64 count;
@@ -26,19 +27,19 @@ struct syscall_slot {
     __u32 syscall;
 };
 
-/* Apart from task_state, so that a thread at `light` does not pay for its size. */
+/* Separate from task_state, so that a thread at `light` does not need this memory. */
 struct syscall_state {
-    __u64 entered_ns;   /* 0 outside a call */
-    __u64 slow_ns;      /* spent in slow calls since one had a stack */
-    __u64 looked_ns;    /* when a short call was last considered for one */
-    __u64 stack_cpu_ns; /* the thread's CPU time when one last had it */
-    __u64 pace_until_ns;
-    __u32 pace_left;
+    __u64 entered_ns;    /* 0 outside a call */
+    __u64 slow_ns;       /* time in slow calls since the last one that had a stack */
+    __u64 considered_ns; /* when a call was last considered for a stack */
+    __u64 stack_cpu_ns;  /* the thread's CPU time at the last short call's stack */
+    __u64 rate_window_end_ns;
+    __u32 rate_events_left;
     __u32 syscall;
-    __s32 number; /* as the saved registers have it */
+    __s32 number; /* the raw number, as in the saved registers */
     __u32 slots_used;
     bool reports_every_call;
-    __u8 slot_after[SYSCALL_LIMIT]; /* the slot's index plus one; 0 for none yet */
+    __u8 slot_numbers[SYSCALL_LIMIT]; /* the slot's index plus one; 0 for none yet */
     struct syscall_slot slots[SYSCALL_SLOTS];
 };
 
@@ -54,13 +55,13 @@ static __always_inline struct syscall_state *syscalls_of(struct task_struct *tas
     return bpf_task_storage_get(&syscall_states, task, NULL, 0);
 }
 
-static __always_inline void start_summing_syscalls(struct task_struct *task, __u8 level)
+static __always_inline void create_syscall_state(struct task_struct *task, __u8 level)
 {
     struct syscall_state *calls =
         bpf_task_storage_get(&syscall_states, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
 
     if (!calls) {
-        count(COUNT_NO_TASK_STATE);
+        increment_counter(COUNT_NO_TASK_STATE);
         return;
     }
     calls->reports_every_call = level == LEVEL_FULL;
@@ -68,22 +69,25 @@ static __always_inline void start_summing_syscalls(struct task_struct *task, __u
 
 static __always_inline struct syscall_slot *slot_for(struct syscall_state *calls, __u32 syscall)
 {
-    __u8 *after = &calls->slot_after[syscall & (SYSCALL_LIMIT - 1)];
+    __u8 *slot_number = &calls->slot_numbers[syscall & (SYSCALL_LIMIT - 1)];
 
-    if (!*after) {
+    if (!*slot_number) {
         bool has_room = calls->slots_used < SYSCALL_SLOTS - 1;
         __u32 index = has_room ? calls->slots_used : SYSCALL_SLOTS - 1;
 
         calls->slots[index & (SYSCALL_SLOTS - 1)].syscall = has_room ? syscall : SYSCALL_OTHER;
         calls->slots_used = index + 1;
-        *after = index + 1;
+        *slot_number = index + 1;
         if (!has_room)
-            count(COUNT_UNNAMED_SYSCALLS);
+            increment_counter(COUNT_UNNAMED_SYSCALLS);
     }
-    return &calls->slots[(*after - 1) & (SYSCALL_SLOTS - 1)];
+    return &calls->slots[(*slot_number - 1) & (SYSCALL_SLOTS - 1)];
 }
 
-/* Sums are cumulative, so a report that is lost or repeated does no damage. */
+/*
+ * Reports the totals that have changed. They are cumulative, so a lost or repeated report does no
+ * harm.
+ */
 static __noinline void report_syscall_sums(struct task_struct *task, const struct task_state *state,
                                            __u64 now_ns)
 {
@@ -98,7 +102,7 @@ static __noinline void report_syscall_sums(struct task_struct *task, const struc
         struct syscall_sum_event *event = reserve_event(sizeof(*event));
         if (WAS_DROPPED(event))
             return;
-        event->header = header_for(state, EVENT_SYSCALL_SUM, now_ns);
+        event->header = make_header(state, EVENT_SYSCALL_SUM, now_ns);
         event->count = calls_made;
         event->total_ns = slot->total_ns;
         event->syscall = slot->syscall;
@@ -116,20 +120,23 @@ static __always_inline bool is_wanted_when_short(__u32 syscall)
             !control.has_many_jobs);
 }
 
-static __always_inline bool is_within_pace(struct syscall_state *calls, __u64 now_ns)
+static __always_inline bool is_within_rate_limit(struct syscall_state *calls, __u64 now_ns)
 {
-    if (now_ns >= calls->pace_until_ns) {
-        calls->pace_until_ns = now_ns + PACE_WINDOW_NS;
-        calls->pace_left = PACE_EVENTS;
+    if (now_ns >= calls->rate_window_end_ns) {
+        calls->rate_window_end_ns = now_ns + RATE_WINDOW_NS;
+        calls->rate_events_left = RATE_LIMIT_EVENTS;
     }
-    if (!calls->pace_left)
+    if (!calls->rate_events_left)
         return false;
-    calls->pace_left--;
+    calls->rate_events_left--;
     return true;
 }
 
-/* Of the current task's syscall. A global function can return only a number. */
-VERIFIED_ONCE __u64 file_of_finished(__u32 syscall, __s64 result)
+/*
+ * The file of the syscall that has just returned, as a number: a global function cannot return a
+ * pointer.
+ */
+VERIFIED_ONCE __u64 file_of_finished_syscall(__u32 syscall, __s64 result)
 {
     struct task_struct *current = bpf_get_current_task_btf();
     __u16 traits = traits_of(syscall);
@@ -146,12 +153,12 @@ VERIFIED_ONCE int report_syscall(struct syscall_event *call)
     struct task_struct *current = bpf_get_current_task_btf();
     struct task_state *state = state_of(current);
     __u16 traits = traits_of(call->syscall);
-    struct file *file = (void *)file_of_finished(call->syscall, call->result);
+    struct file *file = (void *)file_of_finished_syscall(call->syscall, call->result);
     struct syscall_event *event;
 
     if (!state)
         return 0;
-    call->header = header_for(state, EVENT_SYSCALL, call->header.time_ns);
+    call->header = make_header(state, EVENT_SYSCALL, call->header.time_ns);
     if (file)
         describe_file(file, &call->resource);
     if (call->resource.kind == RESOURCE_PATH || (!file && has_path_without_file(state, traits))) {
@@ -180,7 +187,7 @@ static __always_inline bool wants_short_call_stack(struct syscall_state *calls,
         return false;
     if (state->tid == state->pid)
         return true;
-    /* A pool may have hundreds of threads, so each pays with its own CPU time. */
+    /* A pool may have hundreds of threads, so limit each one's stacks by the CPU time it uses. */
     __u64 cpu_ns = state->on_cpu_ns + now_ns - state->in_ns;
 
     if (!state->python_thread || cpu_ns - calls->stack_cpu_ns < INFERENCE_CPU_NS)
@@ -190,22 +197,25 @@ static __always_inline bool wants_short_call_stack(struct syscall_state *calls,
 }
 
 /*
- * Slow calls are sampled by their time, and sparsely where steps are marked: a pipeline's threads
- * repeat the same few waits in every step. Short calls show where in its loop a Python program is,
- * which matters only while steps must be inferred.
+ * Slow calls get stacks in proportion to their time. They get fewer where steps are marked, because
+ * a pipeline's threads repeat the same few waits in every step. The stacks of short calls show
+ * where a Python program is in its loop, which matters only while steps must be inferred.
  */
-VERIFIED_ONCE int deserves_user_stack(struct syscall_state *calls, struct syscall_slot *slot,
-                                      __u64 first_argument, __u64 duration_ns, __u64 now_ns)
+VERIFIED_ONCE int should_take_user_stack(struct syscall_state *calls, struct syscall_slot *slot,
+                                         __u64 first_argument, __u64 duration_ns, __u64 now_ns)
 {
     if (!calls)
         return false;
     if (!slot)
         return false;
-    bool is_slow =
-        duration_ns >= SLOW_SYSCALL_NS && (calls->slow_ns += duration_ns) >= SLOW_NS_PER_STACK;
+    bool is_slow = false;
 
-    if (!is_slow &&
-        (now_ns - calls->looked_ns < INFERENCE_SPACING_NS || control.sampling != SAMPLING_DENSE))
+    if (duration_ns >= SLOW_SYSCALL_NS) {
+        calls->slow_ns += duration_ns;
+        is_slow = calls->slow_ns >= SLOW_NS_PER_STACK;
+    }
+    if (!is_slow && (now_ns - calls->considered_ns < INFERENCE_SPACING_NS ||
+                     control.sampling != SAMPLING_DENSE))
         return false;
     struct task_state *state = state_of(bpf_get_current_task_btf());
     if (!state)
@@ -214,56 +224,72 @@ VERIFIED_ONCE int deserves_user_stack(struct syscall_state *calls, struct syscal
 
     if (python && (traits_of(calls->syscall) & SYSCALL_IS_FUTEX) && is_gil(python, first_argument))
         return false;
-    calls->looked_ns = now_ns;
+    calls->considered_ns = now_ns;
     if (!is_slow)
         return python && wants_short_call_stack(calls, state, now_ns);
-    if (duration_ns < STALL_NS &&
-        (sampling_of(state) == SAMPLING_SPARSE
-             ? now_ns - slot->stack_ns < REPEAT_SPACING_NS
-             : duration_ns < SLOW_NS_PER_STACK && !is_stack_due(state, TRIGGER_SYSCALL, now_ns)))
-        return false;
+    if (duration_ns < ALWAYS_STACK_NS) {
+        if (sampling_of(state) == SAMPLING_SPARSE) {
+            if (now_ns - slot->stack_ns < REPEAT_SPACING_NS)
+                return false;
+        } else if (duration_ns < SLOW_NS_PER_STACK &&
+                   !is_stack_due(state, TRIGGER_SYSCALL, now_ns)) {
+            return false;
+        }
+    }
     calls->slow_ns = 0;
     slot->stack_ns = now_ns;
     return true;
 }
 
-/* sys_enter(struct pt_regs *saved, long number) */
+/* TP_PROTO(struct pt_regs *regs, long number) */
 SEC("tp_btf/sys_enter")
-int on_syscall_entry(__u64 *arguments)
+int on_syscall_entry(__u64 *ctx)
 {
     struct task_struct *current = bpf_get_current_task_btf();
     struct syscall_state *calls = syscalls_of(current);
 
     if (!calls)
         return 0;
-    calls->number = (__s32)arguments[1];
-    calls->syscall = syscall_index(current, (long)arguments[1]);
+    long number = (long)ctx[1];
+
+    calls->number = (__s32)number;
+    calls->syscall = syscall_index(current, number);
     if (traits_of(calls->syscall) & SYSCALL_CLOSES) {
         struct task_state *state = state_of(current);
 
-        if (state)
-            begin_close(current, state, SYSCALL_ARGUMENT_1((struct pt_regs *)arguments[0]));
+        if (state) {
+            struct pt_regs *regs = (void *)ctx[0];
+
+            begin_close(current, state, SYSCALL_ARGUMENT_1(regs));
+        }
     }
     calls->entered_ns = clock_ns();
     return 0;
 }
 
+/* TP_PROTO(struct pt_regs *regs, long result) */
 SEC("tp_btf/sys_exit")
-int on_syscall_exit(__u64 *arguments)
+int on_syscall_exit(__u64 *ctx)
 {
     struct task_struct *current = bpf_get_current_task_btf();
     struct syscall_state *calls = syscalls_of(current);
 
-    /* No entry: a new thread's return from clone, a call that seccomp refused, or a skipped run. */
+    /*
+     * No entry was seen for a new thread's clone, a call that seccomp refused, or a skipped probe
+     * run.
+     */
     if (!calls || !calls->entered_ns)
         return 0;
     __u64 now_ns = clock_ns(), duration_ns = now_ns - calls->entered_ns;
     __u32 syscall = calls->syscall;
-    struct pt_regs *saved = (void *)arguments[0];
-    __s32 number = (__s32)SYSCALL_NUMBER(saved); /* rt_sigreturn clears it */
+    struct pt_regs *regs = (void *)ctx[0];
+    __s32 number = (__s32)SYSCALL_NUMBER(regs); /* rt_sigreturn clears it */
 
     calls->entered_ns = 0;
-    /* The entry is an earlier call's: the kernel skipped the runs in between, and counted them. */
+    /*
+     * The saved entry is an earlier call's: the kernel skipped the probe runs since, and counted
+     * them.
+     */
     if (number != calls->number && number >= 0)
         return 0;
     struct syscall_slot *slot = slot_for(calls, syscall);
@@ -271,26 +297,28 @@ int on_syscall_exit(__u64 *arguments)
     slot->total_ns += duration_ns;
     slot->count++;
     if (duration_ns >= SLOW_SYSCALL_NS || calls->reports_every_call ||
-        (is_wanted_when_short(syscall) && is_within_pace(calls, now_ns))) {
+        (is_wanted_when_short(syscall) && is_within_rate_limit(calls, now_ns))) {
+        __s64 result = (__s64)ctx[1];
         struct syscall_event call = {
             .header.time_ns = now_ns,
             .duration_ns = duration_ns,
-            .result = (__s64)arguments[1],
+            .result = result,
             .syscall = syscall,
         };
 
         report_syscall(&call);
     }
-    if (deserves_user_stack(calls, slot, SYSCALL_ARGUMENT_1(saved), duration_ns, now_ns)) {
+    if (should_take_user_stack(calls, slot, SYSCALL_ARGUMENT_1(regs), duration_ns, now_ns)) {
+        __s64 result = (__s64)ctx[1];
         struct stack_request request = {
             .trigger = TRIGGER_SYSCALL,
             .time_ns = now_ns,
             .duration_ns = duration_ns,
             .syscall = (__s16)syscall,
-            .file = file_of_finished(syscall, (__s64)arguments[1]),
+            .file = file_of_finished_syscall(syscall, result),
         };
 
-        report_stack(arguments, &request);
+        report_stack(ctx, &request);
     }
     return 0;
 }

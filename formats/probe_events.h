@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 /*
- * What the probes and the collector exchange. Both are built into one binary, so unlike the
- * capture these layouts may change freely.
+ * The settings and events that the probes and the collector exchange. Both are built into one
+ * binary, so unlike the capture these layouts may change freely.
  */
 #pragma once
 
@@ -32,13 +32,16 @@
 #define PROBE_MAX_ARGUMENT_COPIES 4096
 #define PROBE_MAX_PATH_COPIES 256
 
-/* In place of the name of a process that the client may not trace. */
+/* Replaces the name of a process that the client may not trace. */
 #define STRANGER_NAME "[another user]"
 
-/* A collector's user and group. Not `nobody`, which has processes that could signal it. */
+/*
+ * The user and group id of a collector. `nobody` would not do: its other processes could signal
+ * ours.
+ */
 #define UNUSED_ID 4294967294U
 
-/* Logins and RDMA jobs are given these, and they guard no secret. */
+/* Login sessions and RDMA jobs are given these capabilities, which expose no secrets. */
 #define HARMLESS_CAPABILITIES                                                                      \
     (1ULL << CAP_IPC_LOCK | 1ULL << CAP_SYS_NICE | 1ULL << CAP_WAKE_ALARM |                        \
      1ULL << CAP_BLOCK_SUSPEND)
@@ -60,22 +63,22 @@ struct probe_settings {
 /* How many stacks are taken. */
 enum sampling_mode {
     SAMPLING_SPARSE, /* a framework marks the steps */
-    SAMPLING_MEDIUM, /* the job or JAX does: as sparse, but every slow syscall has a stack */
+    SAMPLING_MEDIUM, /* the job or JAX marks them: sparse, but with every slow syscall's stack */
     SAMPLING_DENSE,  /* steps must be inferred: more CPU samples, and stacks of short syscalls */
 };
 
 /* What the task iterator does on a pass. */
 enum iterator_purpose {
     ITERATE_TO_REPORT,
-    ITERATE_TO_REPORT_ALL, /* even the threads that have not stirred since their last report */
-    ITERATE_TO_ATTACH,     /* the processes in the map `wanted` */
-    ITERATE_TO_FOLLOW,
+    ITERATE_TO_REPORT_ALL, /* including threads that have not run since their last report */
+    ITERATE_TO_ATTACH,     /* to the processes in the map `attach_pids` */
+    ITERATE_TO_FOLLOW,     /* report every cycle of one thread from now on */
 };
 
 struct iterator_request {
     __u32 purpose;
-    __u32 level; /* for those that are adopted */
-    __u32 tid;   /* to detail */
+    __u32 level; /* for ITERATE_TO_ATTACH */
+    __u32 tid;   /* for ITERATE_TO_FOLLOW */
 };
 
 /* Changed by the collector while the probes run. */
@@ -90,15 +93,15 @@ struct probe_control {
 };
 
 /*
- * What the first argument of a sleeping thread's syscall points to. The probes can read only the
- * memory of the current task, so the collector reads this for a thread that they are to adopt.
+ * A copy of what the first argument of a sleeping thread's syscall points to. The probes can read
+ * only the current task's memory, so the collector reads this before they attach to the thread.
  */
 struct argument_copy {
     __u64 address;
     __u32 words[4];
 };
 
-/* The same, for a syscall's path. */
+/* A copy of the path argument of a sleeping thread's syscall, made for the same reason. */
 struct path_copy {
     __u64 address;
     char text[PROBE_PATH_ARGUMENT_BYTES];
@@ -113,7 +116,7 @@ enum probe_counter {
     PROBE_COUNTERS,
 };
 
-/* Hits of each are counted too, at PROBE_COUNTERS + its value. */
+/* Each uprobe's hits are counted at index PROBE_COUNTERS + its id. */
 enum uprobe_id {
     UPROBE_TORCH_RANGE_START,
     UPROBE_TORCH_RANGE_END,
@@ -129,9 +132,9 @@ enum uprobe_id {
     UPROBES,
 };
 
-/* The last sums that the probes keep, which are not losses. */
-#define COUNT_PRIVILEGED_EXECS (PROBE_COUNTERS + UPROBES) /* at which tracing stopped */
-#define SUM_STACK_NS (COUNT_PRIVILEGED_EXECS + 1)         /* their time in taking stacks */
+/* The last two counters, which do not count losses. */
+#define COUNT_PRIVILEGED_EXECS (PROBE_COUNTERS + UPROBES) /* execs that ended tracing */
+#define SUM_STACK_NS (COUNT_PRIVILEGED_EXECS + 1)         /* time spent taking stacks */
 
 enum probe_event_kind {
     EVENT_THREAD,
@@ -195,7 +198,7 @@ struct cpu_delay {
     char cgroup[PROBE_CGROUP_BYTES]; /* as path_text.components */
 };
 
-/* Follows an event only when it has a use for it, which keeps the frequent events small. */
+/* Follows an event only when it is needed, which keeps the frequent events small. */
 struct event_detail {
     struct cpu_delay delay; /* of a cycle */
     __u32 stack_bytes;
@@ -203,7 +206,7 @@ struct event_detail {
     struct path_text path;
 };
 
-/* Of the thread's process. Both are 0 if it has no memory, or the kernel's count is unreadable. */
+/* The memory of the thread's process. Both are 0 if it has none, or the count cannot be read. */
 struct resident_pages {
     __u32 now;
     __u32 earlier_peak;
@@ -272,7 +275,7 @@ struct mark_event {
     char name[PROBE_MARK_NAME_BYTES];
 };
 
-/* Where the probes read the job's objects into: their own stack is too small. */
+/* A buffer for the job's Python objects, because the BPF stack is too small. */
 struct python_scratch {
     __u64 words[33];
 };
@@ -325,7 +328,7 @@ struct stack_copy {
     __u8 bytes[PROBE_COPY_BYTES + 4096]; /* from sp up; the spare page is for the verifier */
 };
 
-/* A thread in a long wait. The collector reads its stacks, which stand still. */
+/* A thread in a long wait. The collector reads its user stacks, which do not change meanwhile. */
 struct blocked_thread_event {
     struct event_header header;
     __u64 duration_ns;
