@@ -19,7 +19,7 @@ static void check(const struct daemon_settings *settings)
     REQUIRE(IS_TERMINATED(settings->control.socket) && settings->control.socket[0]);
     REQUIRE(IS_TERMINATED(settings->storage.directory) && settings->storage.directory[0]);
     REQUIRE(IS_TERMINATED(settings->metrics_address) && IS_TERMINATED(settings->remote.address));
-    REQUIRE(policy->look_ns >= SECOND && policy->look_ns <= INT64_MAX);
+    REQUIRE(policy->capture_ns >= SECOND && policy->capture_ns <= INT64_MAX);
     REQUIRE(policy->budget > 0 && policy->budget <= 1);
     REQUIRE(policy->slow_factor == 0 || (policy->slow_factor > 1 && policy->slow_factor < 1e10));
     REQUIRE(settings->storage.history_bytes && settings->storage.history_bytes <= INT64_MAX);

@@ -52,7 +52,7 @@ static void a_slowdown_is_slow_until_it_has_become_the_norm(void **state)
 
 static void the_schedule_keeps_within_its_jitter(void **state)
 {
-    const struct policy_settings settings = settings_default().policy;
+    const struct policy_settings settings = policy_default_settings();
     struct policy_state policy_state = {0};
     uint64_t seed = 1, last_ns = 0, least_ns = UINT64_MAX, most_ns = 0;
 
@@ -71,7 +71,7 @@ static void the_schedule_keeps_within_its_jitter(void **state)
 
 static void a_new_job_is_wanted_once_after_its_first_steps(void **state)
 {
-    const struct policy_settings settings = settings_default().policy;
+    const struct policy_settings settings = policy_default_settings();
     struct policy_state policy_state = {0};
 
     for (policy_state.steps = 1; policy_state.steps < 20; policy_state.steps++)
@@ -82,7 +82,7 @@ static void a_new_job_is_wanted_once_after_its_first_steps(void **state)
 
 static void a_silence_is_a_hang_once_and_only_after_ten_usual_steps(void **state)
 {
-    const struct policy_settings settings = settings_default().policy;
+    const struct policy_settings settings = policy_default_settings();
     struct policy_state policy_state = {.progress_ns = MINUTE, .is_known = true};
     struct step_baseline baseline = {.median_ns[BASELINE_LONGEST] = 3 * SECOND};
 
@@ -94,7 +94,7 @@ static void a_silence_is_a_hang_once_and_only_after_ten_usual_steps(void **state
 
 static void the_cooldown_holds_back_only_the_same_reason(void **state)
 {
-    const struct policy_settings settings = settings_default().policy;
+    const struct policy_settings settings = policy_default_settings();
     uint64_t cooldown_end_ns = MINUTE + settings.capture_ns + settings.cooldown_ns;
     struct policy_state policy_state = {0};
 
@@ -186,7 +186,7 @@ static void a_hang_is_entered_once_as_it_passes(void **state)
 /* Eight GPUs make about 7 MB a second. The look begins just after a step has. */
 static void a_look_at_a_busy_job_holds_a_whole_step(void **state)
 {
-    const struct policy_settings settings = settings_default().policy;
+    const struct policy_settings settings = policy_default_settings();
     const uint64_t bytes_per_s = 7000000;
 
     for (uint64_t step_s = 1; step_s <= 35; step_s++) {
