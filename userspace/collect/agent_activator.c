@@ -35,7 +35,7 @@ static bool is_activated_or_will_be(const struct agent_activator *activator,
 {
     /* Where agents connect, a suspect's child may yet do so, and would be heard twice. */
     return agent_source_has_activated(agents, pid) ||
-           (!activator->expects_connections && is_candidate(activator, pid));
+           (!activator->job_has_agent_address && is_candidate(activator, pid));
 }
 
 void agent_activator_on_space_change(struct agent_activator *activator,
@@ -50,7 +50,7 @@ void agent_activator_on_space_change(struct agent_activator *activator,
 static void warn_unless_connected(struct agent_activator *activator, struct agent_source *agents,
                                   uint32_t pid)
 {
-    if (!activator->expects_connections || activator->has_warned ||
+    if (!activator->job_has_agent_address || activator->has_warned ||
         agent_source_has_activated(agents, pid) || agent_source_has_connected(agents, pid))
         return;
     activator->has_warned = true;
@@ -71,7 +71,7 @@ static void explain(struct agent_activator *activator, struct agent_source *agen
     };
 
     candidate->has_reported_failure = true;
-    if (activator->expects_connections)
+    if (activator->job_has_agent_address)
         warn_unless_connected(activator, agents, candidate->pid);
     else
         capture_add(activator->writer, &status);
@@ -85,7 +85,7 @@ static bool try_activate(struct agent_activator *activator, struct agent_source 
 
     dormant_rings_find_for(candidate->pid, activator->activation.role, &rings);
     /* In this order: an agent makes those rings only after it has tried to connect. */
-    if (activator->expects_connections && agent_source_has_connected(agents, candidate->pid))
+    if (activator->job_has_agent_address && agent_source_has_connected(agents, candidate->pid))
         return false;
     bool is_unsettled = rings.has_library && !rings.count;
 

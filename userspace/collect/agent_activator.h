@@ -20,7 +20,7 @@ struct activation_candidate {
 struct agent_activator {
     struct activation_settings activation;
     struct capture_writer *writer;
-    bool expects_connections;
+    bool job_has_agent_address; /* so its agents should connect, and activation is a fallback */
 
     VECTOR(struct activation_candidate) candidates;
     bool has_warned;

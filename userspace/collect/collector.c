@@ -162,7 +162,7 @@ static void on_attach(void *context, uint32_t pid)
 
     if (collector->role != ROLE_MONITOR)
         cuda_users_scan(&collector->cuda_users, pid);
-    if (!collector->activator.expects_connections)
+    if (!collector->activator.job_has_agent_address)
         agent_activator_add_candidate(&collector->activator, pid);
 }
 
@@ -325,15 +325,15 @@ static struct error *create_sources(struct collector *collector,
     collector->cuda_users =
         (struct cuda_users){.writer = collector->writer, .reason = request->no_gpu_reason};
     collector->step_range = request->step_range;
-    bool expects_connections = scope_has_agents(request->scope.kind);
+    bool job_has_agent_address = scope_has_agents(request->scope.kind);
     /* An attaching request always has a reason, for the processes that have no agent. */
     bool wants_gpu =
-        request->level != LEVEL_LIGHT && !(expects_connections && request->no_gpu_reason[0]);
+        request->level != LEVEL_LIGHT && !(job_has_agent_address && request->no_gpu_reason[0]);
 
     collector->activator = (struct agent_activator){
         .activation = {.owner = kernel.owner, .wants_gpu = wants_gpu, .role = request->role},
         .writer = collector->writer,
-        .expects_connections = expects_connections,
+        .job_has_agent_address = job_has_agent_address,
     };
     capture_limit_size(collector->writer, request->max_bytes);
     if (!no_probes)

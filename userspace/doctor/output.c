@@ -104,8 +104,8 @@ static void print_check(FILE *out, const struct checks *checks, const struct che
         print_field(out, DETAIL_MARGIN "  ", check->paths.items[i], "");
     if (check->paths.count > PATHS_SHOWN)
         print_line(out, DETAIL_MARGIN "  and %zu more", check->paths.count - PATHS_SHOWN);
-    if (check->lost)
-        print_field(out, DETAIL_MARGIN "Lost: ", check->lost, "");
+    if (check->impact)
+        print_field(out, DETAIL_MARGIN "Lost: ", check->impact, "");
     if (check->remedy)
         print_remedy(out, checks, check);
 }
@@ -165,7 +165,7 @@ static json_t *describe_check(const struct check *check)
         json_array_append_new(paths, text(*path));
     return json_pack("{so ss so so so so so so}", "id", identifier(check->name), "status",
                      status_words[check->status].json, "found", text(check->found), "lost",
-                     text(check->lost), "remedy", text(check->remedy), "commands",
+                     text(check->impact), "remedy", text(check->remedy), "commands",
                      text(check->commands), "tried", tried, "paths", paths);
 }
 

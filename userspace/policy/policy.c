@@ -57,8 +57,12 @@ static bool has_gone_silent(const struct policy_settings *settings,
                             const struct policy_state *policy_state,
                             const struct step_baseline *baseline, uint64_t now_ns)
 {
-    uint64_t typical_ns = baseline->median_ns[BASELINE_LONGEST] ?: baseline->recent_ns[BASELINE_LONGEST][0] ?: baseline->open.longest_ns;
+    uint64_t typical_ns = baseline->median_ns[BASELINE_LONGEST];
 
+    if (!typical_ns)
+        typical_ns = baseline->recent_ns[BASELINE_LONGEST][0];
+    if (!typical_ns)
+        typical_ns = baseline->open.longest_ns;
     return settings->hang_ns && policy_state->hang_progress_ns != policy_state->progress_ns &&
            now_ns >= policy_state->progress_ns +
                          max_u64(settings->hang_ns, HANG_TYPICAL_STEPS * typical_ns);

@@ -47,6 +47,7 @@ static void learn(struct step_baseline *baseline, const struct step_window *wind
         baseline->recent_ns[statistic][slot] = figures_ns[statistic];
         memcpy(sorted_ns, baseline->recent_ns[statistic], count * sizeof(*sorted_ns));
         qsort(sorted_ns, count, sizeof(*sorted_ns), compare_u64);
+        /* The lower median: with median_u64, one slow window of two would raise the baseline. */
         baseline->median_ns[statistic] = count < MIN_WINDOWS ? 0 : sorted_ns[(count - 1) / 2];
     }
 }

@@ -39,7 +39,7 @@ static const struct {
 
 static struct {
     struct cupti cupti;
-    char path[CUPTI_NOTE_BYTES];
+    char path[CUPTI_MESSAGE_BYTES];
     pid_t owner;
     bool is_loaded;
     bool is_set_up;

@@ -7,7 +7,7 @@
 
 #include "agent/cupti/cupti_library.h"
 
-#define CUPTI_DETAIL_BYTES (CUPTI_NOTE_BYTES + 512)
+#define CUPTI_DETAIL_BYTES (CUPTI_MESSAGE_BYTES + 512)
 
 /*
  * `detail` gets the library's path and version, or else what went wrong. It may be on already.

@@ -22,7 +22,7 @@ struct search {
     const struct cupti_search *seeker;
     int driver_major;
     char cudart_directory[PATH_MAX];
-    char *note;
+    char *message;
     void *handle;
 };
 
@@ -31,13 +31,13 @@ struct mapped {
     char path[PATH_MAX];
 };
 
-__attribute__((format(printf, 2, 3))) static void append(char *note, const char *format, ...)
+__attribute__((format(printf, 2, 3))) static void append(char *message, const char *format, ...)
 {
-    size_t used = strlen(note);
+    size_t used = strlen(message);
     va_list arguments;
 
     va_start(arguments, format);
-    vsnprintf(note + used, CUPTI_NOTE_BYTES - used, format, arguments);
+    vsnprintf(message + used, CUPTI_MESSAGE_BYTES - used, format, arguments);
     va_end(arguments);
 }
 
@@ -99,8 +99,8 @@ static bool try_path(struct search *search, const char *path)
         search->seeker->before_try(search->seeker->context, path);
     search->handle = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
     if (search->handle) {
-        search->note[0] = '\0';
-        append(search->note, "%s", path);
+        search->message[0] = '\0';
+        append(search->message, "%s", path);
     }
     return search->handle != NULL;
 }
@@ -115,7 +115,7 @@ static bool try_place(struct search *search, const char *root, const char *below
              major == OLDEST_MAJOR ? ".8" : "");
     if (try_path(search, path))
         return true;
-    append(search->note, " %s", path);
+    append(search->message, " %s", path);
     return false;
 }
 
@@ -158,7 +158,7 @@ static bool try_installed(struct search *search)
     if (cudart)
         snprintf(search->cudart_directory, PATH_MAX, "%.*s", (int)(strrchr(cudart, '/') - cudart),
                  cudart);
-    append(search->note,
+    append(search->message,
            "no libcupti for CUDA %d or older was found (pip install nvidia-cuda-cupti and "
            "set " CUPTI_OVERRIDE " to its path); tried",
            search->driver_major);
@@ -170,10 +170,10 @@ static bool try_installed(struct search *search)
            try_majors(search, search->driver_major, OLDEST_MAJOR, cudart_major);
 }
 
-static bool refuse_as_too_new(char *note, const char *path, int major, int driver_major)
+static bool refuse_as_too_new(char *message, const char *path, int major, int driver_major)
 {
-    note[0] = '\0';
-    append(note, "%s is for CUDA %d, but the driver supports only %d (update the driver)", path,
+    message[0] = '\0';
+    append(message, "%s is for CUDA %d, but the driver supports only %d (update the driver)", path,
            major, driver_major);
     return false;
 }
@@ -186,21 +186,21 @@ static bool open_library(struct search *search)
 
     /* Some releases crash, and do not just fail, on a driver that is missing or too old. */
     if (search->driver_major < OLDEST_MAJOR) {
-        append(search->note, "the CUDA driver is older than 11.8, or did not load (update it)");
+        append(search->message, "the CUDA driver is older than 11.8, or did not load (update it)");
         return false;
     }
     if (cuda_major_of(mapped.path) > search->driver_major)
-        return refuse_as_too_new(search->note, mapped.path, cuda_major_of(mapped.path),
+        return refuse_as_too_new(search->message, mapped.path, cuda_major_of(mapped.path),
                                  search->driver_major);
     if (!chosen || !*chosen)
         return try_installed(search);
     if (!try_path(search, chosen))
-        append(search->note, "cannot load %s (check " CUPTI_OVERRIDE ")", dlerror());
+        append(search->message, "cannot load %s (check " CUPTI_OVERRIDE ")", dlerror());
     return search->handle != NULL;
 }
 
 bool cupti_load_for(const struct cupti_search *seeker, struct cupti *cupti,
-                    char note[CUPTI_NOTE_BYTES])
+                    char message[CUPTI_MESSAGE_BYTES])
 {
     const struct {
         const char *name;
@@ -227,9 +227,9 @@ bool cupti_load_for(const struct cupti_search *seeker, struct cupti *cupti,
         {"cuptiSubscribe_v2", &cupti->subscribe_by_name, true},
     };
     struct search search = {
-        .seeker = seeker, .driver_major = cuda_driver_version() / 1000, .note = note};
+        .seeker = seeker, .driver_major = cuda_driver_version() / 1000, .message = message};
 
-    note[0] = '\0';
+    message[0] = '\0';
     bool is_whole = open_library(&search);
     for (size_t i = 0; is_whole && i < ARRAY_LENGTH(functions); i++) {
         void *function = dlsym(search.handle, functions[i].name);
@@ -237,7 +237,8 @@ bool cupti_load_for(const struct cupti_search *seeker, struct cupti *cupti,
         memcpy(functions[i].pointer, &function, sizeof(function));
         is_whole = function || functions[i].is_optional;
         if (!is_whole)
-            append(note, " has no %s (set " CUPTI_OVERRIDE " to a libcupti of CUDA 11.8 or later)",
+            append(message,
+                   " has no %s (set " CUPTI_OVERRIDE " to a libcupti of CUDA 11.8 or later)",
                    functions[i].name);
     }
     dlerror(); /* our failed tries must not show up in the job's next check */
@@ -266,7 +267,7 @@ static int newer_major_of(const struct cupti *cupti, int driver_major)
     return found;
 }
 
-bool cupti_load(struct cupti *cupti, char note[CUPTI_NOTE_BYTES])
+bool cupti_load(struct cupti *cupti, char message[CUPTI_MESSAGE_BYTES])
 {
     struct mapped cudart = {.prefix = "libcudart.so"};
     struct cupti_search seeker = {.variable = secure_getenv};
@@ -277,13 +278,13 @@ bool cupti_load(struct cupti *cupti, char note[CUPTI_NOTE_BYTES])
         seeker.libcudart = cudart.path;
     dl_iterate_phdr(match_site_packages, site_packages);
     seeker.site_packages = *site_packages ? site_packages : NULL;
-    if (!cupti_load_for(&seeker, cupti, note) || !dladdr((void *)cupti->subscribe, &library))
+    if (!cupti_load_for(&seeker, cupti, message) || !dladdr((void *)cupti->subscribe, &library))
         return false;
     int driver_major = cuda_driver_version() / 1000, major = newer_major_of(cupti, driver_major);
 
     /* The loader's own search was given only a name. */
-    snprintf(note, CUPTI_NOTE_BYTES, "%s", library.dli_fname);
-    return !major || refuse_as_too_new(note, library.dli_fname, major, driver_major);
+    snprintf(message, CUPTI_MESSAGE_BYTES, "%s", library.dli_fname);
+    return !major || refuse_as_too_new(message, library.dli_fname, major, driver_major);
 }
 
 const char *cupti_advice(int result)

@@ -6,7 +6,7 @@
 
 #include "agent/cupti/cupti_abi.h"
 
-#define CUPTI_NOTE_BYTES 2048
+#define CUPTI_MESSAGE_BYTES 2048
 #define CUPTI_OVERRIDE "STALLPLANE_CUPTI"
 
 bool cuda_driver_is_loaded(void);
@@ -15,7 +15,7 @@ bool cuda_driver_is_loaded(void);
 int cuda_driver_version(void);
 
 /* `note` gets the library's path, or else why there is none and what to do about it. */
-bool cupti_load(struct cupti *cupti, char note[CUPTI_NOTE_BYTES]);
+bool cupti_load(struct cupti *cupti, char message[CUPTI_MESSAGE_BYTES]);
 
 /* Lets a process that is not the job search as the job would. */
 struct cupti_search {
@@ -27,7 +27,7 @@ struct cupti_search {
 };
 
 bool cupti_load_for(const struct cupti_search *seeker, struct cupti *cupti,
-                    char note[CUPTI_NOTE_BYTES]);
+                    char message[CUPTI_MESSAGE_BYTES]);
 
 /* The CUDA release in a library's file name; 0 if the name does not say. */
 int cuda_major_of(const char *path);

@@ -42,6 +42,16 @@ static void recorder_destroy(struct recorder *recorder)
 
 DEFINE_GUARD(struct recorder *, recorder_destroy)
 
+static int errno_for_caller(const struct error *error)
+{
+    if (!error)
+        return 0;
+    /* stallplane.h reserves these two for "not started" and "already started". */
+    if (error->errnum == ESRCH || error->errnum == EALREADY)
+        return EIO;
+    return error->errnum ?: EINVAL;
+}
+
 /* Takes the error. Returns whether there was none. */
 static bool send_reply(struct recorder *recorder, struct error *outcome)
 {
@@ -52,8 +62,7 @@ static bool send_reply(struct recorder *recorder, struct error *outcome)
     reply->text[min_u64((uint64_t)ftell(recorder->says), sizeof(reply->text) - 1)] = '\0';
     if (error)
         snprintf(reply->text, sizeof(reply->text), "%s", error->message);
-    /* These two mean something else to the caller. */
-    reply->errnum = !error ? 0 : error->errnum == ESRCH || error->errnum == EALREADY ? EIO : error->errnum ?: EINVAL;
+    reply->errnum = errno_for_caller(error);
     reply->pid = getpid();
     snprintf(reply->capture, sizeof(reply->capture), "%s", recorder->recording.capture_path ?: "");
     socket_send(RECORDER_FD, reply, sizeof(*reply), NULL, 0);

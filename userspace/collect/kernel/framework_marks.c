@@ -305,7 +305,7 @@ void framework_marks_inspect(struct framework_marks *marks, uint32_t pid)
 {
     struct inspection inspection = {.marks = marks};
 
-    if (process_visit_code(pid, inspect_mapping, &inspection) == EACCES)
+    if (process_list_code_mappings(pid, inspect_mapping, &inspection) == EACCES)
         capture_notice(marks->writer, "Cannot see a framework's steps in another user's process "
                                       "(that takes CAP_SYS_PTRACE and CAP_SYS_ADMIN).");
     for (enum framework framework = 0; framework < FRAMEWORKS; framework++) {

@@ -311,7 +311,7 @@ static size_t read_root(uint32_t pid, char root[PATH_MAX])
     return read_text(fd, PATH_MAX, root);
 }
 
-int process_visit_code(uint32_t pid, space_change_sink *sink, void *context)
+int process_list_code_mappings(uint32_t pid, space_change_sink *sink, void *context)
 {
     AUTO_FREE char *line = NULL;
     int maps_fd = open_text_of(pid, PROC_MAPS);

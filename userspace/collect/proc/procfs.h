@@ -69,7 +69,7 @@ char *process_cgroup(uint32_t pid);
 char *process_script(uint32_t pid, bool may_be_wrapper);
 
 /* Delivers each mapping of code as if it had just been made. Returns 0 or an errno. */
-int process_visit_code(uint32_t pid, space_change_sink *sink, void *context);
+int process_list_code_mappings(uint32_t pid, space_change_sink *sink, void *context);
 
 /* As process_open in broker_client.h. NULL on failure. */
 FILE *process_open_stream(struct process_file file);

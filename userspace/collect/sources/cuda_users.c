@@ -56,7 +56,7 @@ void cuda_users_scan(struct cuda_users *users, uint32_t pid)
     /* A loader's forked workers have the mapping, and never use it. */
     if (!(status.flags & PROCESS_HAS_EXECED) && is_known(users, status.parent_pid))
         return;
-    process_visit_code(pid, seek_driver, &is_found);
+    process_list_code_mappings(pid, seek_driver, &is_found);
     if (is_found)
         cuda_users_add(users, pid);
 }

@@ -39,7 +39,7 @@ uint64_t live_environment_find(uint32_t pid)
 {
     struct search search = {0};
 
-    process_visit_code(pid, search_mapping, &search);
+    process_list_code_mappings(pid, search_mapping, &search);
     module_table_deinit(&search.modules);
     return search.address;
 }

@@ -164,7 +164,7 @@ bool address_spaces_add_running(struct address_spaces *spaces, uint32_t pid,
 {
     const struct address_space *space = begin_space(spaces, pid, program_create(pid));
 
-    process_visit_code(pid, apply_found, spaces);
+    process_list_code_mappings(pid, apply_found, spaces);
     vector_for_each (mapping, &space->mappings)
         if (is_of_interest(mapping->module->path))
             return true;
@@ -196,7 +196,7 @@ void address_spaces_read_pending(struct address_spaces *spaces)
         if (!space || space->ended_ns || space->program->python)
             continue;
         space->mappings.count = 0;
-        process_visit_code(*pid, apply_found, spaces);
+        process_list_code_mappings(*pid, apply_found, spaces);
         if (monotonic_ns() < space->exec_ns + LOADING_NS)
             spaces->unread.items[kept++] = *pid;
     }
@@ -210,7 +210,7 @@ void address_spaces_reread_for(struct address_spaces *spaces, struct address_spa
         monotonic_ns() < space->reread_ns + SECOND)
         return;
     space->reread_ns = monotonic_ns();
-    process_visit_code(space->key, apply_found, spaces);
+    process_list_code_mappings(space->key, apply_found, spaces);
 }
 
 void address_spaces_forget_ended(struct address_spaces *spaces, uint64_t before_ns)

@@ -23,7 +23,7 @@ static void check_destroy(struct check *check)
         free(*path);
     vector_deinit(&check->paths);
     free(check->found);
-    free(check->lost);
+    free(check->impact);
     free(check->remedy);
     free(check->commands);
     free(check);
@@ -76,7 +76,7 @@ void check_explain(struct check *check, enum check_status status, const char *me
 
 void check_loses(struct check *check, const char *what)
 {
-    replace_string(&check->lost, what);
+    replace_string(&check->impact, what);
 }
 
 void check_remedy(struct check *check, const char *format, ...)

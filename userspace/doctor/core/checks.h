@@ -20,7 +20,7 @@ struct check {
     const char *name;
     enum check_status status;
     char *found;    /* or why it was not checked */
-    char *lost;     /* this and the rest may be NULL */
+    char *impact;   /* this and the rest may be NULL */
     char *remedy;   /* in words */
     char *commands; /* lines to copy, which are never wrapped */
     VECTOR(char *) tried_paths;

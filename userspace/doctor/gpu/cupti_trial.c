@@ -92,7 +92,7 @@ static void try_cupti(const void *context, void *result)
     NOTE(trial->call, "cuInit");
     driver_start(&driver);
     NOTE(trial->call, "dlopen");
-    trial->has_loaded = cupti_load_for(&seeker, &cupti, trial->note);
+    trial->has_loaded = cupti_load_for(&seeker, &cupti, trial->message);
     if (!trial->has_loaded)
         return;
     learn_version(trial, &cupti);
@@ -110,6 +110,6 @@ struct error *cupti_trial_run(const struct cupti_request *request, struct cupti_
         TERMINATE(trial->tried[i]);
     TERMINATE(trial->path);
     TERMINATE(trial->call);
-    TERMINATE(trial->note);
+    TERMINATE(trial->message);
     return error;
 }

@@ -15,10 +15,10 @@ struct cupti_trial {
     char path[PATH_MAX]; /* of the library that was loaded, or was being loaded */
     char call[64];       /* the last that was begun */
     bool has_loaded;
-    char note[CUPTI_NOTE_BYTES]; /* why not */
-    int major;                   /* of CUDA; 0 if unknown */
-    int minor;                   /* -1 if unknown */
-    int result;                  /* of `call` */
+    char message[CUPTI_MESSAGE_BYTES]; /* why not */
+    int major;                         /* of CUDA; 0 if unknown */
+    int minor;                         /* -1 if unknown */
+    int result;                        /* of `call` */
 };
 
 struct cupti_request {

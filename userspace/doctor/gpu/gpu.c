@@ -106,7 +106,7 @@ static void refuse_as_too_new(struct check *check, const struct circumstances *a
 
 static bool found_nothing(const struct cupti_trial *trial)
 {
-    return !trial->has_loaded && starts_with(trial->note, "no libcupti") &&
+    return !trial->has_loaded && starts_with(trial->message, "no libcupti") &&
            strcmp(trial->call, "dlopen") == 0;
 }
 
@@ -128,7 +128,7 @@ static void judge(struct check *check, const struct circumstances *around,
         check_found(check, CHECK_WARNING, "none for CUDA %d or older was found", driver_major);
         suggest_installing(check, around, "");
     } else if (!trial->has_loaded) {
-        check_explain(check, CHECK_WARNING, trial->note);
+        check_explain(check, CHECK_WARNING, trial->message);
     } else if (trial->result != RESULT_OK) {
         check_found(check, CHECK_WARNING,
                     "%s failed with error %d, in %s; the driver supports CUDA %d.%d", trial->path,
@@ -181,7 +181,7 @@ static void check_cupti(struct check *check, const struct circumstances *around,
     } else {
         try_search(check, around, &request);
     }
-    if (check->status == CHECK_WARNING && !check->lost)
+    if (check->status == CHECK_WARNING && !check->impact)
         check_loses(check, LOST_GPU);
 }
 

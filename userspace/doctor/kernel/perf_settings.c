@@ -12,7 +12,7 @@ struct setting {
     const char *check;
     const char *name; /* under /proc/sys/kernel */
     const char *works;
-    const char *lost;
+    const char *impact;
     cap_value_t capability;
     const char *capability_name;
     int needs_capability_from;
@@ -24,7 +24,7 @@ static const struct setting perf_events = {
     .check = "perf events",
     .name = "perf_event_paranoid",
     .works = "sampling works",
-    .lost = LOST_PERF_EVENTS,
+    .impact = LOST_PERF_EVENTS,
     .capability = CAP_SYS_ADMIN,
     .capability_name = "CAP_SYS_ADMIN",
     .needs_capability_from = 3, /* a level that Debian's kernels add */
@@ -35,7 +35,7 @@ static const struct setting kernel_symbols = {
     .check = "kernel symbols",
     .name = "kptr_restrict",
     .works = "readable",
-    .lost = LOST_KERNEL_SYMBOLS,
+    .impact = LOST_KERNEL_SYMBOLS,
     .capability = CAP_SYSLOG,
     .capability_name = "CAP_SYSLOG",
     .needs_capability_from = 0, /* though at 0, a low perf_event_paranoid shows them to all */
@@ -46,7 +46,7 @@ static const struct setting job_memory = {
     .check = "job memory",
     .name = "yama/ptrace_scope",
     .works = "readable",
-    .lost = "the names of Python's frames",
+    .impact = "the names of Python's frames",
     .capability = CAP_SYS_PTRACE,
     .capability_name = "CAP_SYS_PTRACE",
     .needs_capability_from = 1,
@@ -127,7 +127,7 @@ static void check_setting(struct checks *checks, const struct host *host,
         text_append(&check->found, "; ", state);
         return;
     }
-    check_loses(check, setting->lost);
+    check_loses(check, setting->impact);
     suggest(check, host, setting, value);
 }
 

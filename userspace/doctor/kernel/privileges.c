@@ -12,7 +12,7 @@ static const struct capability {
     cap_value_t value;
     enum check_status if_missing;
     const char *buys;
-    const char *lost;
+    const char *impact;
 } capabilities[] = {
     {"CAP_BPF", CAP_BPF, CHECK_FAILED, "loads the probes", LOST_PROBES},
     {"CAP_PERFMON", CAP_PERFMON, CHECK_FAILED, "lets them trace", LOST_PROBES},
@@ -156,7 +156,7 @@ static void check_capability(struct check *check, const struct host *host,
         check_found(check, CHECK_OK, "not held, nor needed here for %s", capability->buys);
     } else {
         check_found(check, capability->if_missing, "%s", words[grant]);
-        check_loses(check, capability->lost);
+        check_loses(check, capability->impact);
         privileges_remedy(check, host);
     }
 }

@@ -11,7 +11,7 @@ static const struct flaw_words {
     const char *name;
     const char *if_none; /* NULL leaves the check out */
     const char *found;
-    const char *lost;
+    const char *impact;
     const char *remedy;
     bool is_mild; /* never the reason that nothing shows */
 } flaw_words[] = {
@@ -127,7 +127,7 @@ static void check_flaws(const struct logdir *logdir, enum flaw_kind kind, struct
     }
     check_found(check, logdir->valid_sessions || words->is_mild ? CHECK_WARNING : CHECK_FAILED,
                 "%s", words->found);
-    check_loses(check, words->lost);
+    check_loses(check, words->impact);
     check_remedy(check, "%s",
                  kind == FLAW_DAMAGED && commands ? "export their captures into new sessions"
                                                   : words->remedy);
