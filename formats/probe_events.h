@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 /*
- * What the probes and the collector exchange. Both are built into one binary, so unlike the
- * capture these layouts may change freely.
+ * The settings and events that the probes and the collector exchange. Both are built into one
+ * binary, so unlike the capture these layouts may change freely.
  */
 #pragma once
 
 #include <linux/types.h>
 
 #include "formats/python_layout.h"
+#include "formats/syscall_traits.h"
 #include "formats/vocabulary.h"
 
 #define SYSCALL_LIMIT 512
@@ -27,36 +28,23 @@
 #define PROBE_PYTHON_DEPTH 512
 #define PROBE_BLOCK_FRAMES 32
 #define PROBE_COPY_BYTES (32 << 10)
-#define PROBE_MAX_WANTED 1024
-#define PROBE_MAX_PEEKS 4096
-#define PROBE_MAX_PATH_PEEKS 256
+#define PROBE_MAX_ATTACH_PIDS 1024
+#define PROBE_MAX_ARGUMENT_COPIES 4096
+#define PROBE_MAX_PATH_COPIES 256
 
-/* In place of the name of a process that the client may not trace. */
+/* Replaces the name of a process that the client may not trace. */
 #define STRANGER_NAME "[another user]"
 
-/* A collector's user and group. Not `nobody`, which has processes that could signal it. */
+/*
+ * The user and group id of a collector. `nobody` would not do: its other processes could signal
+ * ours.
+ */
 #define UNUSED_ID 4294967294U
 
-/* Logins and RDMA jobs are given these, and they guard no secret. */
+/* Login sessions and RDMA jobs are given these capabilities, which expose no secrets. */
 #define HARMLESS_CAPABILITIES                                                                      \
     (1ULL << CAP_IPC_LOCK | 1ULL << CAP_SYS_NICE | 1ULL << CAP_WAKE_ALARM |                        \
      1ULL << CAP_BLOCK_SUSPEND)
-
-enum syscall_trait {
-    SYSCALL_TAKES_FD = 1 << 0, /* as its first argument */
-    SYSCALL_POLLS = 1 << 1,    /* takes an array of struct pollfd and its length */
-    SYSCALL_RETURNS_FD = 1 << 2,
-    SYSCALL_PACES_INPUT = 1 << 3, /* reported even when short, up to a rate, to infer steps from */
-    SYSCALL_IS_FUTEX = 1 << 4,
-    SYSCALL_RECEIVES = 1 << 5, /* the same always: it names the peer that a poll waited for */
-    SYSCALL_CLOSES = 1 << 6,
-    /* Which argument is a path. SYSCALL_TAKES_PATH matches any of the three. */
-    SYSCALL_PATH_1 = 1 << 7,
-    SYSCALL_PATH_2 = 1 << 8,
-    SYSCALL_PATH_3 = 1 << 9,
-    SYSCALL_TAKES_PATH = SYSCALL_PATH_1 | SYSCALL_PATH_2 | SYSCALL_PATH_3,
-    SYSCALL_TAKES_DIRECTORY = 1 << 10, /* as a descriptor, in the argument before the path */
-};
 
 /* Fixed before loading, so the verifier prunes the branches that this kernel cannot run. */
 struct probe_settings {
@@ -75,23 +63,22 @@ struct probe_settings {
 /* How many stacks are taken. */
 enum sampling_mode {
     SAMPLING_SPARSE, /* a framework marks the steps */
-    SAMPLING_MEDIUM, /* the job or JAX does: as sparse, but every slow syscall has a stack */
+    SAMPLING_MEDIUM, /* the job or JAX marks them: sparse, but with every slow syscall's stack */
     SAMPLING_DENSE,  /* steps must be inferred: more CPU samples, and stacks of short syscalls */
 };
 
 /* What the task iterator does on a pass. */
-enum visit_purpose {
-    VISIT_TO_REPORT,
-    VISIT_TO_REPORT_ALL, /* even the threads that have not stirred since their last report */
-    VISIT_TO_ADOPT,      /* the processes in the map `wanted` */
-    VISIT_TO_DETAIL,
+enum iterator_purpose {
+    ITERATE_TO_REPORT,
+    ITERATE_TO_REPORT_ALL, /* including threads that have not run since their last report */
+    ITERATE_TO_ATTACH,     /* to the processes in the map `attach_pids` */
+    ITERATE_TO_FOLLOW,     /* report every cycle of one thread from now on */
 };
 
-struct visit_request {
+struct iterator_request {
     __u32 purpose;
-    __u32 level; /* for those that are adopted */
-    __u32 recordings;
-    __u32 tid; /* to detail */
+    __u32 level; /* for ITERATE_TO_ATTACH */
+    __u32 tid;   /* for ITERATE_TO_FOLLOW */
 };
 
 /* Changed by the collector while the probes run. */
@@ -102,20 +89,20 @@ struct probe_control {
     __u32 has_step_function;
     __u32 calibrate_tid;
     __u32 calibrate_count;
-    struct visit_request visit;
+    struct iterator_request iterator;
 };
 
 /*
- * What the first argument of a sleeping thread's syscall points to. The probes can read only the
- * memory of the current task, so the collector reads this for a thread that they are to adopt.
+ * A copy of what the first argument of a sleeping thread's syscall points to. The probes can read
+ * only the current task's memory, so the collector reads this before they attach to the thread.
  */
-struct peek {
+struct argument_copy {
     __u64 address;
     __u32 words[4];
 };
 
-/* The same, for a syscall's path. */
-struct path_peek {
+/* A copy of the path argument of a sleeping thread's syscall, made for the same reason. */
+struct path_copy {
     __u64 address;
     char text[PROBE_PATH_ARGUMENT_BYTES];
 };
@@ -129,7 +116,7 @@ enum probe_counter {
     PROBE_COUNTERS,
 };
 
-/* Hits of each are counted too, at PROBE_COUNTERS + its value. */
+/* Each uprobe's hits are counted at index PROBE_COUNTERS + its id. */
 enum uprobe_id {
     UPROBE_TORCH_RANGE_START,
     UPROBE_TORCH_RANGE_END,
@@ -145,9 +132,9 @@ enum uprobe_id {
     UPROBES,
 };
 
-/* The last sums that the probes keep, which are not losses. */
-#define COUNT_PRIVILEGED_EXECS (PROBE_COUNTERS + UPROBES) /* at which tracing stopped */
-#define SUM_STACK_NS (COUNT_PRIVILEGED_EXECS + 1)         /* their time in taking stacks */
+/* The last two counters, which do not count losses. */
+#define COUNT_PRIVILEGED_EXECS (PROBE_COUNTERS + UPROBES) /* execs that ended tracing */
+#define SUM_STACK_NS (COUNT_PRIVILEGED_EXECS + 1)         /* time spent taking stacks */
 
 enum probe_event_kind {
     EVENT_THREAD,
@@ -156,15 +143,14 @@ enum probe_event_kind {
     EVENT_SYSCALL_SUM,
     EVENT_MARK,
     EVENT_STACK,
-    EVENT_SLEEPER,
+    EVENT_BLOCKED_THREAD,
     EVENT_CUDA_WAIT,
 };
 
 struct event_header {
     __u64 time_ns;
     __u32 tid;
-    __u16 kind;
-    __u16 recordings; /* a bit for each recording that the thread belongs to */
+    __u32 kind; /* enum probe_event_kind */
 };
 
 enum resource_kind {
@@ -205,14 +191,14 @@ struct path_text {
 struct cpu_delay {
     __u64 throttled_ns;
     __u32 quota_millicpus;
-    __u32 rival_pid;
-    __u32 rival_tid;
-    char rival[16]; /* empty if there was none */
+    __u32 preemptor_pid;
+    __u32 preemptor_tid;
+    char preemptor[16]; /* empty if there was none */
     __u32 cgroup_bytes;
     char cgroup[PROBE_CGROUP_BYTES]; /* as path_text.components */
 };
 
-/* Follows an event only when it has a use for it, which keeps the frequent events small. */
+/* Follows an event only when it is needed, which keeps the frequent events small. */
 struct event_detail {
     struct cpu_delay delay; /* of a cycle */
     __u32 stack_bytes;
@@ -220,7 +206,7 @@ struct event_detail {
     struct path_text path;
 };
 
-/* Of the thread's process. Both are 0 if it has no memory, or the kernel's count is unreadable. */
+/* The memory of the thread's process. Both are 0 if it has none, or the count cannot be read. */
 struct resident_pages {
     __u32 now;
     __u32 earlier_peak;
@@ -289,7 +275,7 @@ struct mark_event {
     char name[PROBE_MARK_NAME_BYTES];
 };
 
-/* Where the probes read the job's objects into: their own stack is too small. */
+/* A buffer for the job's Python objects, because the BPF stack is too small. */
 struct python_scratch {
     __u64 words[33];
 };
@@ -297,7 +283,7 @@ struct python_scratch {
 struct python_walk {
     __u32 depth;
     __u8 is_cut; /* the outermost frame was not reached */
-    __u8 seeks_import;
+    __u8 detects_import;
     __u8 is_importing;
     struct python_scratch scratch;
 };
@@ -342,8 +328,8 @@ struct stack_copy {
     __u8 bytes[PROBE_COPY_BYTES + 4096]; /* from sp up; the spare page is for the verifier */
 };
 
-/* A thread in a long wait. The collector reads its stacks, which stand still. */
-struct sleeper_event {
+/* A thread in a long wait. The collector reads its user stacks, which do not change meanwhile. */
+struct blocked_thread_event {
     struct event_header header;
     __u64 duration_ns;
     __u64 thread_pointer;

@@ -5,10 +5,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/installation.h"
-#include "base/local_socket.h"
+#include "base/os/installation.h"
+#include "base/os/local_socket.h"
 #include "base/text.h"
-#include "collect/agent/dormant_ring.h"
 #include "formats/seccomp_filters.h"
 
 #define CUDA_VARIABLE "CUDA_INJECTION64_PATH"
@@ -84,7 +83,7 @@ void agent_environment_prepare(struct collector_request *request, const char *ad
         snprintf(reason, room, CUDA_VARIABLE " was already set, to %s (unset it)", cuda_tool);
 }
 
-void agent_environment_advise(struct collector_request *request)
+void agent_environment_explain_no_gpu(struct collector_request *request)
 {
     AUTO_FREE char *library = find_library();
     AUTO_FREE char *word = text_for_shell(library ?: "/path/to/" AGENT_LIBRARY);

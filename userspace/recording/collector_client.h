@@ -5,12 +5,12 @@
 #include <sys/types.h>
 
 #include "base/error.h"
-#include "collect/collector.h"
+#include "formats/collector_protocol.h"
 
 struct collector_client {
     int control_fd; /* becomes readable when the collector ends early */
     pid_t child;    /* 0 if the collector is not our child */
-    bool is_daemons;
+    bool is_from_daemon;
     struct error *daemon_refusal; /* NULL if there is no daemon, or it was not asked */
 };
 

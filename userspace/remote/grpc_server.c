@@ -6,8 +6,8 @@
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
+#include "base/os/timer.h"
 #include "base/vector.h"
-#include "remote/timeout.h"
 
 #define ACCEPT_PAUSE_NS (100 * MILLISECOND)
 
@@ -61,7 +61,7 @@ static void on_arrival(evutil_socket_t listener_fd, short what, void *context)
     /* Out of descriptors or memory, the socket stays readable, and we would spin. */
     if (fd < 0 && errno != EAGAIN && errno != ECONNABORTED) {
         event_del(server->arrival);
-        timeout_set(server->pause, ACCEPT_PAUSE_NS);
+        timer_set(server->pause, ACCEPT_PAUSE_NS);
     }
     if (fd < 0 || !make_room(server))
         return;
@@ -105,12 +105,12 @@ void grpc_server_destroy(struct grpc_server *server)
     free(server);
 }
 
-void grpc_server_wind_down(struct grpc_server *server)
+void grpc_server_shut_down(struct grpc_server *server)
 {
     event_del(server->arrival);
     evtimer_del(server->pause);
     close_indirect(&server->listener_fd);
     vector_for_each (connection, &server->connections)
-        grpc_connection_wind_down(*connection);
+        grpc_connection_shut_down(*connection);
     leave_if_done(server);
 }

@@ -5,13 +5,13 @@
 #include <inttypes.h>
 #include <signal.h>
 
+#include "base/os/timer.h"
 #include "base/units.h"
 #include "base/vector.h"
 #include "profiler_service.pb-c.h"
 #include "remote/capture_worker.h"
 #include "remote/grpc_server.h"
 #include "remote/profile_reply.h"
-#include "remote/timeout.h"
 
 #define FAREWELL_S 10
 /* For a recording to begin and be converted. A client need not have set a deadline. */
@@ -69,7 +69,7 @@ static void on_outcome(evutil_socket_t fd, short what, void *context)
     struct capture *capture = context;
     int reply_fd = -1;
     struct error *error = what & EV_READ
-                              ? capture_line_collect(fd, &reply_fd)
+                              ? request_socket_read_reply(fd, &reply_fd)
                               : error_new("the capture has not ended %s after it should have (is "
                                           "a process stopped, or the host overloaded?)",
                                           format_duration(OVERTIME_NS).text);
@@ -93,13 +93,13 @@ static void on_delay_over(evutil_socket_t fd, short what, void *context)
         return;
     }
     capture->outcome = event_new(service->base, capture->worker.fd, EV_READ, on_outcome, capture);
-    timeout_set(capture->outcome, sub_sat(capture->end_ns, monotonic_ns()) + OVERTIME_NS);
+    timer_set(capture->outcome, sub_sat(capture->end_ns, monotonic_ns()) + OVERTIME_NS);
 }
 
 static void end_early(struct capture *capture)
 {
     if (capture->worker.pid) {
-        capture_worker_hurry(&capture->worker);
+        capture_worker_stop_early(&capture->worker);
     } else if (evtimer_pending(capture->delay, NULL)) {
         evtimer_del(capture->delay);
         fail(capture, error_new("the capture was ended before its delay had passed"));
@@ -131,12 +131,12 @@ static void begin(struct service *service, struct grpc_call *call,
         .call = call,
         .request = *request,
         .end_ns = monotonic_ns() + request->delay_ns +
-                  min_u64(request->order.duration_ns, service->limits.max_duration_ns),
+                  min_u64(request->capture.duration_ns, service->limits.max_duration_ns),
         .delay = evtimer_new(service->base, on_delay_over, capture),
     };
     vector_push(&service->captures, capture);
-    grpc_call_watch(call, capture_destroy, capture);
-    timeout_set(capture->delay, request->delay_ns);
+    grpc_call_defer(call, capture_destroy, capture);
+    timer_set(capture->delay, request->delay_ns);
 }
 
 static struct error *check_caller(const struct service *service, const struct grpc_call *call)
@@ -214,7 +214,7 @@ static void on_signal(evutil_socket_t number, short what, void *context)
 
     vector_for_each (capture, &service->captures)
         end_early(*capture);
-    grpc_server_wind_down(service->server);
+    grpc_server_shut_down(service->server);
     event_base_loopexit(service->base, &(struct timeval){.tv_sec = FAREWELL_S});
 }
 

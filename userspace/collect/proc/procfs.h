@@ -9,21 +9,25 @@
 #include <stdio.h>
 #include <sys/types.h>
 
+#include "base/error.h"
 #include "base/vector.h"
 #include "collect/files/process_files.h"
-#include "collect/stacks/mapping_events.h"
+#include "collect/proc/space_change.h"
 
 /* Whether the numbers in /proc are those of this process's PID namespace. */
-bool proc_is_ours(void);
+bool procfs_matches_pid_namespace(void);
 
 /* Where /proc is another PID namespace's, mounts ours over it for this process alone. */
-MUST_CHECK struct error *procfs_make_our_own(void);
+MUST_CHECK struct error *procfs_remount_if_needed(void);
 
 struct id_list {
     VECTOR(uint32_t) ids;
 };
 void id_list_deinit(struct id_list *list);
 #define AUTO_IDS CLEANUP(id_list_deinit)
+
+/* Removes the ids whose threads no longer exist. */
+void id_list_forget_gone(struct id_list *list);
 
 /* Adds the 32-bit ids that the broker has put in a file. */
 void id_list_read(struct id_list *list, int fd);
@@ -53,7 +57,7 @@ uint32_t process_tracer(uint32_t pid);
 uint32_t process_seccomp_filters(uint32_t pid);
 
 /* Whether it is in our PID namespace itself, and not in one below. */
-bool process_shares_our_pids(uint32_t pid);
+bool process_shares_pid_namespace(uint32_t pid);
 
 /* How far its CLOCK_MONOTONIC is ahead of the host's. */
 int64_t process_clock_offset_ns(uint32_t pid);
@@ -65,7 +69,7 @@ char *process_cgroup(uint32_t pid);
 char *process_script(uint32_t pid, bool may_be_wrapper);
 
 /* Delivers each mapping of code as if it had just been made. Returns 0 or an errno. */
-int process_visit_code(uint32_t pid, space_change_sink *sink, void *context);
+int process_list_code_mappings(uint32_t pid, space_change_sink *sink, void *context);
 
 /* As process_open in broker_client.h. NULL on failure. */
 FILE *process_open_stream(struct process_file file);

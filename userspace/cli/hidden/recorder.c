@@ -1,0 +1,272 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "cli/hidden_commands.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/syscall.h>
+
+#include "base/files.h"
+#include "base/os/local_socket.h"
+#include "base/spawn.h"
+#include "base/text.h"
+#include "capture/run_directory.h"
+#include "capture/size_bound.h"
+#include "cli/commands.h"
+#include "cli/publish.h"
+#include "cli/summary_process.h"
+#include "export/text/terminal.h"
+
+#define CHECK_PERIOD_MS 1000
+#define MAX_SIZE_VARIABLE "STALLPLANE_MAX_SIZE"
+
+struct recorder {
+    struct recorder_request request;
+    struct recorder_reply reply;
+    FILE *says; /* into the reply */
+    int caller_fd;
+    struct live_recording recording;
+    struct collector_request collection;
+    struct summary_process summary;
+    bool has_sent_last_reply;
+};
+
+static void recorder_destroy(struct recorder *recorder)
+{
+    analysis_cancel(&recorder->summary.process);
+    live_recording_deinit(&recorder->recording);
+    close_indirect(&recorder->caller_fd);
+    fclose_indirect(&recorder->says);
+    free(recorder);
+}
+
+DEFINE_GUARD(struct recorder *, recorder_destroy)
+
+static int errno_for_caller(const struct error *error)
+{
+    if (!error)
+        return 0;
+    /* stallplane.h reserves these two for "not started" and "already started". */
+    if (error->errnum == ESRCH || error->errnum == EALREADY)
+        return EIO;
+    return error->errnum ?: EINVAL;
+}
+
+/* Takes the error. Returns whether there was none. */
+static bool send_reply(struct recorder *recorder, struct error *outcome)
+{
+    AUTO_ERROR struct error *error = outcome;
+    struct recorder_reply *reply = &recorder->reply;
+
+    fflush(recorder->says);
+    reply->text[min_u64((uint64_t)ftell(recorder->says), sizeof(reply->text) - 1)] = '\0';
+    if (error)
+        snprintf(reply->text, sizeof(reply->text), "%s", error->message);
+    reply->errnum = errno_for_caller(error);
+    reply->pid = getpid();
+    snprintf(reply->capture, sizeof(reply->capture), "%s", recorder->recording.capture_path ?: "");
+    socket_send(RECORDER_FD, reply, sizeof(*reply), NULL, 0);
+    rewind(recorder->says);
+    return !error;
+}
+
+static bool send_last_reply(void *context, struct error *outcome)
+{
+    return send_reply(context, outcome);
+}
+
+static void describe_collection(struct recorder *recorder, pid_t caller)
+{
+    const struct recorder_request *request = &recorder->request;
+    struct collector_request *collection = &recorder->collection;
+
+    collection->level = request->level ?: LEVEL_LIGHT;
+    collection->wants_no_probes = !request->level;
+    collection->samples_densely = request->samples_densely;
+    collection->scope = (struct scope_request){SCOPE_CALLER, 1, {(uint32_t)caller}};
+    if (!request->wants_gpu)
+        snprintf(collection->no_gpu_reason, sizeof(collection->no_gpu_reason),
+                 "device_tracer_level is 0");
+}
+
+/* The caller may change directory, and is told a path that it can use wherever it is. */
+static char *absolute_logdir(const char *given)
+{
+    AUTO_FREE char *logdir = run_expand_logdir(given);
+    AUTO_FREE char *here = *logdir == '/' ? NULL : get_current_dir_name();
+    const char *below = logdir + (starts_with(logdir, "./") ? strlen("./") : 0);
+
+    return here ? format_string("%s/%s", here, below) : take(logdir);
+}
+
+static struct error *create_run(struct recorder *recorder, const char *logdir)
+{
+    const char *max_size = getenv(MAX_SIZE_VARIABLE);
+    bool has_max_size = max_size && *max_size;
+
+    if (has_max_size && !parse_max_size(max_size, &recorder->collection.max_bytes))
+        return error_new(MAX_SIZE_VARIABLE " is '%s' (write 500M or 2G, at least 64K, or none)",
+                         max_size);
+    return live_recording_create_run(&recorder->recording, logdir, !has_max_size);
+}
+
+static struct error *prepare(struct recorder *recorder)
+{
+    const struct recorder_request *request = &recorder->request;
+    struct live_recording *recording = &recorder->recording;
+    pid_t caller = socket_peer(RECORDER_FD).pid;
+    struct collector_choice choice = {.may_use_daemon = request->level,
+                                      .may_use_sudo = request->may_use_sudo && request->level};
+    struct error *error = live_recording_init(recording, &choice);
+
+    setsid(); /* only now: sudo remembers a password by the terminal's session */
+    describe_collection(recorder, caller);
+    recorder->caller_fd = (int)syscall(SYS_pidfd_open, caller, 0);
+    AUTO_FREE char *logdir = absolute_logdir(request->logdir);
+
+    if (!error)
+        error = run_check_path(request->logdir);
+    if (!error)
+        error = create_run(recorder, logdir);
+    if (error)
+        return error;
+    if (recording->collector.daemon_refusal)
+        print_line(recorder->says, "stallplane: %s", recording->collector.daemon_refusal->message);
+    warn_of_logdir(logdir, recorder->says);
+    memcpy(recorder->reply.agent_address, recording->agent_address, AGENT_ADDRESS_BYTES);
+    return NULL;
+}
+
+static struct error *start_collector(struct recorder *recorder)
+{
+    struct collector_reply reply;
+    struct error *error = live_recording_start(&recorder->recording, &recorder->collection, &reply);
+
+    if (!error && reply.notice[0])
+        print_line(recorder->says, "stallplane: %s", reply.notice);
+    return error;
+}
+
+/* A forked child may have kept the socket open, so the caller's own end is watched for too. */
+static bool caller_is_done_within(const struct recorder *recorder, int timeout_ms)
+{
+    struct pollfd fds[] = {{RECORDER_FD, POLLIN}, {recorder->caller_fd, POLLIN}};
+
+    return TEMP_FAILURE_RETRY(poll(fds, ARRAY_LENGTH(fds), timeout_ms)) != 0;
+}
+
+/* Returns whether to save the profile, which a caller that has gone would have wanted. */
+static bool await_stop(const struct recorder *recorder)
+{
+    struct recorder_stop stop;
+
+    caller_is_done_within(recorder, -1);
+    return poll(&(struct pollfd){RECORDER_FD, POLLIN}, 1, 0) <= 0 ||
+           !socket_receive(RECORDER_FD, &stop, sizeof(stop), NULL, 0) || stop.saves;
+}
+
+/* Returns when the caller is done, or with the reason to stop before that. */
+static struct error *keep_recording(struct recorder *recorder)
+{
+    while (!caller_is_done_within(recorder, CHECK_PERIOD_MS)) {
+        if (live_recording_is_short_of_room(&recorder->recording))
+            return error_new("it leaves the job the last of the disk (record elsewhere)");
+        summary_process_keep_up(&recorder->summary);
+    }
+    return NULL;
+}
+
+static struct error *finish(struct recorder *recorder)
+{
+    struct collector_reply reply;
+    AUTO_ERROR struct error *reason = keep_recording(recorder);
+    /* The caller says where its work ends, so its last step is whole. */
+    AUTO_ERROR struct error *failure = live_recording_stop(&recorder->recording, !reason, &reply);
+    const struct error *early = failure ? failure : reason;
+
+    if (!await_stop(recorder)) {
+        live_recording_discard(&recorder->recording);
+        return NULL;
+    }
+    if (early) {
+        analysis_cancel(&recorder->summary.process); /* its reply would lack this line */
+        print_line(recorder->says, "stallplane: the recording ended early: %s", early->message);
+    }
+    enum analysis_outcome outcome = summary_process_finish(&recorder->summary, NULL, -1);
+    struct error *error = summary_process_error(&recorder->summary, outcome);
+
+    recorder->has_sent_last_reply = !error;
+    return error;
+}
+
+/* The caller has gone on, and hears how this went when it stops. */
+static struct error *record_after_delay(struct recorder *recorder, uint32_t delay_ms)
+{
+    struct error *error = NULL;
+
+    if (!caller_is_done_within(recorder, (int)min_u64(delay_ms, INT_MAX))) {
+        error = start_collector(recorder);
+        if (!error)
+            return finish(recorder);
+    }
+    if (await_stop(recorder) && !error)
+        print_line(recorder->says,
+                   "stallplane: nothing was recorded: the profiler was stopped "
+                   "before its delay of %u ms had passed",
+                   delay_ms);
+    live_recording_discard(&recorder->recording);
+    return error;
+}
+
+static struct error *record(struct recorder *recorder)
+{
+    uint32_t delay_ms = recorder->request.delay_ms;
+    struct error *error = prepare(recorder) ?: delay_ms ? NULL : start_collector(recorder);
+
+    if (error) {
+        live_recording_discard(&recorder->recording);
+        return error;
+    }
+    send_reply(recorder, NULL);
+    return delay_ms ? record_after_delay(recorder, delay_ms) : finish(recorder);
+}
+
+static struct error *salvage(struct recorder *recorder)
+{
+    recorder->recording.capture_path = copy_string(recorder->request.orphan);
+    return publish(recorder->recording.capture_path, recorder->says);
+}
+
+int recorder_command(int argc, char **argv)
+{
+    if (argc != 1 || socket_peer(RECORDER_FD).pid <= 0) {
+        complain(error_new("`" RECORDER_COMMAND "` is for stallplane_start to run"));
+        return EXIT_USAGE;
+    }
+    ignore_job_signals(); /* what ends the job must leave us to save its profile */
+    closefrom(RECORDER_FD + 1);
+    fcntl(RECORDER_FD, F_SETFD, FD_CLOEXEC);
+    if (complain(go_into_background()))
+        return EXIT_FAILURE;
+
+    CLEANUP(recorder_destroy_indirect) struct recorder *recorder = allocate(1, sizeof(*recorder));
+    struct recorder_request *request = &recorder->request;
+
+    recorder->caller_fd = -1;
+    recorder->recording = (struct live_recording)NO_LIVE_RECORDING;
+    recorder->says = fmemopen(recorder->reply.text, sizeof(recorder->reply.text), "w");
+    if (!recorder->says || !socket_receive(RECORDER_FD, request, sizeof(*request), NULL, 0) ||
+        request->protocol != RECORDER_PROTOCOL)
+        return EXIT_FAILURE;
+    request->logdir[sizeof(request->logdir) - 1] = request->orphan[sizeof(request->orphan) - 1] =
+        '\0';
+    recorder->summary = (struct summary_process){
+        .recording = &recorder->recording,
+        .out = recorder->says,
+        .on_published = send_last_reply,
+        .context = recorder,
+    };
+    struct error *error = request->orphan[0] ? salvage(recorder) : record(recorder);
+
+    return recorder->has_sent_last_reply ? EXIT_SUCCESS : !send_reply(recorder, error);
+}

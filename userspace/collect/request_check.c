@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "collect/request_check.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "collect/proc/procfs.h"
+
+#define TERMINATE(text) ((text)[sizeof(text) - 1] = '\0')
+
+static struct error *garbled(void)
+{
+    return error_new("the collector's request is garbled");
+}
+
+static bool is_well_formed(struct collector_request *request)
+{
+    struct scope_request *scope = &request->scope;
+
+    TERMINATE(request->title);
+    TERMINATE(request->steps);
+    TERMINATE(request->step_range);
+    TERMINATE(request->step_function);
+    TERMINATE(request->first_files);
+    TERMINATE(request->no_gpu_reason);
+    TERMINATE(request->notice);
+    TERMINATE(scope->cgroup);
+    return request->level >= LEVEL_LIGHT && request->level <= LEVEL_FULL &&
+           request->role <= ROLE_DETAILED_CAPTURE && scope->kind <= SCOPE_HOST &&
+           scope->pid_count <= SCOPE_MAX_PIDS;
+}
+
+static bool is_only_child(const struct scope_request *scope, struct peer client)
+{
+    struct process_status job;
+
+    return scope->pid_count == 1 && process_read_status(scope->pids[0], &job) &&
+           (pid_t)job.parent_pid == client.pid;
+}
+
+struct error *request_check(struct collector_request *request, int capture_fd, struct peer client,
+                            enum client_trust trust)
+{
+    if (!is_well_formed(request))
+        return garbled();
+    if (trust == CLIENT_TRUSTED)
+        return NULL;
+    if (request->role != ROLE_RECORDING)
+        return error_new("only the daemon may ask for that kind of collector");
+    if (request->scope.kind == SCOPE_COMMAND && !is_only_child(&request->scope, client))
+        return error_new("the command to record is not a child of the process that asks");
+    /*
+     * What we wrote to a file would escape the user's quota, and count against our memory. The
+     * kernel would also take it for root's word, were it a socket or a file in /proc.
+     */
+    if (trust == CLIENT_UNTRUSTED && fcntl(capture_fd, F_GETPIPE_SZ) < 0)
+        return error_new("the daemon writes a user's capture only to a pipe");
+    /* The daemon's memory limit allows for no more. */
+    if (trust == CLIENT_UNTRUSTED && request->buffer_bytes > DEFAULT_BUFFER_BYTES)
+        return error_new("the daemon gives no buffers over 32M (record with --no-daemon)");
+    if (trust == CLIENT_UNTRUSTED && !request->buffer_bytes)
+        request->buffer_bytes = DEFAULT_BUFFER_BYTES;
+    return NULL;
+}
+
+/* Through sudo it is we who connect, to a socket that is named in our arguments. */
+static enum client_trust trust_of(struct peer client, int control_fd)
+{
+    if (client.uid == 0 || client.uid == geteuid())
+        return CLIENT_TRUSTED;
+    return socket_was_accepted(control_fd) ? CLIENT_UNTRUSTED : CLIENT_SUDOER;
+}
+
+static void refuse(int control_fd, struct error *error)
+{
+    struct collector_reply reply = {0};
+
+    snprintf(reply.failure, sizeof(reply.failure), "%s", error->message);
+    error_destroy(error);
+    socket_send(control_fd, &reply, sizeof(reply), NULL, 0);
+}
+
+bool request_receive(int control_fd, struct collector_request *request, int fds[2])
+{
+    if (socket_receive(control_fd, request, sizeof(*request), fds, 2))
+        return true;
+    if (errno == EPROTO)
+        refuse(control_fd, garbled());
+    return false;
+}
+
+bool request_accept(int control_fd, struct collector_request *request, int capture_fd)
+{
+    struct peer client = socket_peer(control_fd);
+    enum client_trust trust = trust_of(client, control_fd);
+    struct error *error = request_check(request, capture_fd, client, trust);
+
+    if (!error)
+        error = client_identity_set(control_fd, trust);
+    if (!error)
+        return true;
+    refuse(control_fd, error);
+    return false;
+}
