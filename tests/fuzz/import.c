@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Other profilers' files (JSON or XSpace, packed or not) into captures, and on to an output. */
+/*
+ * Imports the input as another profiler's file (JSON or XSpace, packed or not), and reports on it.
+ */
 #include "import/conversion.h"
 #include "import/profile_set.h"
 #include "tests/fuzz/outputs.h"
@@ -11,7 +13,7 @@ static void convert_and_report(struct profile *profile, uint8_t choice)
     struct capture_writer *writer = capture_writer_create(capture.fd);
     AUTO_CAPTURE struct capture_reader *reader = NULL;
 
-    /* What was accepted must give a capture that opens. */
+    /* A profile that was accepted must convert to a capture that can be opened. */
     REQUIRE(!profiles_convert(profile, 1, writer) && !capture_flush(writer));
     REQUIRE(!capture_open(capture.path, &reader));
     analyse_and_write(reader, choice);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* A binary heap of pointers, with the least at items[0]. A zeroed one is empty. */
+/* A binary min-heap of pointers: the smallest is items[0]. A zeroed heap is empty. */
 #pragma once
 
 #include <stdbool.h>
@@ -19,8 +19,8 @@ static inline void heap_push(heap *items, void *item, heap_order *is_before)
     items->items[at] = item;
 }
 
-/* Restores the order after the least item has changed. */
-static inline void heap_settle(heap *items, heap_order *is_before)
+/* Restores the order after items[0] has changed. */
+static inline void heap_sift_down(heap *items, heap_order *is_before)
 {
     void *item = items->items[0];
     size_t at = 0;
@@ -37,10 +37,10 @@ static inline void heap_settle(heap *items, heap_order *is_before)
 
 static inline void *heap_pop(heap *items, heap_order *is_before)
 {
-    void *least = items->items[0];
+    void *smallest = items->items[0];
 
     items->items[0] = items->items[--items->count];
     if (items->count)
-        heap_settle(items, is_before);
-    return least;
+        heap_sift_down(items, is_before);
+    return smallest;
 }

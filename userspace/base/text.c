@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* UTF-8, and the escaping of untrusted text. */
 #include "base/text.h"
 
 #include <stdint.h>
@@ -18,7 +19,12 @@ static size_t decode_utf8(const uint8_t *bytes, uint32_t *code)
         return 1;
     if (*code < 0xc0 || *code > 0xf4)
         return 0;
-    size_t length = *code >= 0xf0 ? 4 : *code >= 0xe0 ? 3 : 2;
+    size_t length = 2;
+
+    if (*code >= 0xf0)
+        length = 4;
+    else if (*code >= 0xe0)
+        length = 3;
     *code &= 0x7fU >> length;
     for (size_t i = 1; i < length; i++) {
         if ((bytes[i] & 0xc0) != 0x80)
@@ -29,7 +35,26 @@ static size_t decode_utf8(const uint8_t *bytes, uint32_t *code)
     return *code < smallest[length] || *code > 0x10ffff || is_surrogate ? 0 : length;
 }
 
-static bool never(uint32_t code)
+char *put_utf8(char *out, uint32_t character)
+{
+    static const uint8_t lead_bytes[] = {0, 0xc0, 0xe0, 0xf0};
+    int continuations = 3;
+
+    if (character < 0x80) {
+        *out++ = (char)character;
+        return out;
+    }
+    if (character < 0x800)
+        continuations = 1;
+    else if (character < 0x10000)
+        continuations = 2;
+    *out++ = (char)(lead_bytes[continuations] | (character >> 6 * continuations & 0x3f));
+    while (continuations--)
+        *out++ = (char)(0x80 | (character >> 6 * continuations & 0x3f));
+    return out;
+}
+
+static bool is_never_unsafe(uint32_t code)
 {
     return false;
 }
@@ -73,7 +98,7 @@ void text_append(char **text, const char *separator, const char *more)
 
 char *text_as_utf8(const char *text)
 {
-    return escape(text, never);
+    return escape(text, is_never_unsafe);
 }
 
 static bool continues_character(char byte)

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Names from a traced job are arbitrary bytes. These make them safe for each kind of output. */
+/* String helpers, and the escaping of untrusted names for each kind of output. */
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <string.h>
 
 static inline bool starts_with(const char *text, const char *prefix)
@@ -17,7 +18,7 @@ static inline bool ends_with(const char *text, const char *suffix)
     return length >= suffix_length && strcmp(text + length - suffix_length, suffix) == 0;
 }
 
-/* The list has a space on both sides of each word. NULL is in no list. */
+/* Whether `word` is in `list`, which has a space on both sides of each word. False for NULL. */
 static inline bool is_listed(const char *list, const char *word)
 {
     size_t length = word ? strlen(word) : 0;
@@ -28,19 +29,26 @@ static inline bool is_listed(const char *list, const char *word)
     return false;
 }
 
-/* Lengthens an owned string. One that is NULL gets no separator. */
+#define UTF8_MAX_BYTES 4
+
+/* Encodes one character. Returns the position after it. */
+char *put_utf8(char *out, uint32_t character);
+
+/*
+ * Appends `separator` and `more` to an allocated string. If `*text` is NULL, omits the separator.
+ */
 void text_append(char **text, const char *separator, const char *more);
 
-/* Each returns a new string. */
+/* Each of the following returns a new string. */
 
-/* Valid UTF-8: a byte that is not part of a character becomes \xNN. */
+/* Makes valid UTF-8: a byte that is not part of a character becomes \xNN. */
 char *text_as_utf8(const char *text);
 
-/* The same, with "..." for as much of its middle as keeps it within `size` bytes. */
+/* Makes valid UTF-8 of at most `size` bytes, by replacing the middle with "..." if necessary. */
 char *text_abridged(const char *text, size_t size);
 
-/* Valid UTF-8, with \xNN also for control characters, which a terminal would obey. */
+/* Makes valid UTF-8, and also escapes the control characters that a terminal would obey. */
 char *text_for_terminal(const char *text);
 
-/* One word of a shell command, quoted only if it must be, and fit for a terminal. */
+/* Makes one word of a shell command that is safe to print. Quotes it only if necessary. */
 char *text_for_shell(const char *text);

@@ -1,14 +1,15 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Groups profiles by process, and writes a capture for one process. */
 #include "import/conversion.h"
 
 #include "base/hash.h"
 #include "formats/capture.h"
-#include "import/transcript.h"
+#include "import/event_writer.h"
 
 #define UNKNOWN_PID 1
 
-/* A thread that the kernel's id is not known for keeps ours from one cycle to the next. */
-struct given_id {
+/* Maps a track's id to its tid in the capture, so that a thread keeps its tid across cycles. */
+struct assigned_tid {
     int64_t key;
     uint32_t tid;
     UT_hash_handle hh;
@@ -16,17 +17,28 @@ struct given_id {
 
 static int compare_processes(const struct profile *a, const struct profile *b)
 {
-    return COMPARE(b->has_rank, a->has_rank) ?: COMPARE(a->rank, b->rank) ?: strcmp(a->host ?: "", b->host ?: "") ?: COMPARE(a->pid, b->pid);
+    if (a->has_rank != b->has_rank)
+        return a->has_rank ? -1 : 1;
+    if (a->rank != b->rank)
+        return COMPARE(a->rank, b->rank);
+    int host_order = strcmp(a->host ?: "", b->host ?: "");
+
+    return host_order ? host_order : COMPARE(a->pid, b->pid);
 }
 
 static int compare_profiles(const void *left, const void *right)
 {
     const struct profile *a = left, *b = right;
+    int process_order = compare_processes(a, b);
 
-    return compare_processes(a, b) ?: COMPARE(a->period.start_ns, b->period.start_ns) ?: strcmp(a->path, b->path);
+    if (process_order)
+        return process_order;
+    if (a->period.start_ns != b->period.start_ns)
+        return COMPARE(a->period.start_ns, b->period.start_ns);
+    return strcmp(a->path, b->path);
 }
 
-/* Cycles that follow each other may share a little: the work that the GPU had queued. */
+/* Consecutive cycles may overlap a little, because the GPU finishes its queued work late. */
 static bool cover_same_time(const struct profile *a, const struct profile *b)
 {
     uint64_t shorter_ns = min_u64(period_length(a->period), period_length(b->period));
@@ -42,8 +54,8 @@ struct error *profiles_sort(struct profile *profiles, size_t count)
         const struct profile *a = &profiles[i - 1], *b = &profiles[i];
 
         if (!compare_processes(a, b) && cover_same_time(a, b))
-            return error_new("%s and %s cover the same time, and do not name different "
-                             "processes, so it would count twice (import them one at a time)",
+            return error_new("%s and %s cover the same time and seem to come from the same "
+                             "process, so that time would count twice (import them one at a time)",
                              a->path, b->path);
     }
     return NULL;
@@ -58,23 +70,25 @@ size_t profiles_of_first_process(const struct profile *profiles, size_t count)
     return same;
 }
 
-static void choose_tids(struct profile *profiles, size_t count, uint32_t pid)
+static void assign_tids(struct profile *profiles, size_t count, uint32_t pid)
 {
-    struct given_id *given = NULL;
-    uint32_t last_tid = LARGEST_KERNEL_ID;
+    struct assigned_tid *assigned = NULL;
+    uint32_t last_tid = MAX_KERNEL_TID;
 
     for (struct profile *profile = profiles; profile < profiles + count; profile++) {
         const struct track *main_track = profile_main_track(profile);
 
         vector_for_each (track, &profile->tracks) {
-            struct given_id *id = hash_ensure(given, track->id);
+            struct assigned_tid *id = hash_ensure(assigned, track->id);
 
             if (!id->tid && profile->pid && track_has_kernel_id(track))
                 id->tid = (uint32_t)track->id;
-            track->tid = id->tid = id->tid ?: track == main_track ? pid : ++last_tid;
+            if (!id->tid)
+                id->tid = track == main_track ? pid : ++last_tid;
+            track->tid = id->tid;
         }
     }
-    hash_destroy(given, free);
+    hash_destroy(assigned, free);
 }
 
 static void add_start(const struct profile *first, const struct placement *placement,
@@ -93,23 +107,25 @@ static void add_start(const struct profile *first, const struct placement *place
         .imported_from = first->profiler,
     };
 
-    capture_add(writer, &(struct record){RECORD_START, start_ns, .start = start});
+    capture_add(writer,
+                &(struct record){.kind = RECORD_START, .time_ns = start_ns, .start = start});
     if (first->has_rank)
-        capture_add(writer,
-                    &(struct record){RECORD_RANK, start_ns,
-                                     .rank = {placement->pid, first->rank, first->world_size}});
+        write_profile_rank(first, placement->pid, start_ns, writer);
 }
 
 struct error *profiles_convert(struct profile *profiles, size_t count,
                                struct capture_writer *writer)
 {
-    struct placement placement = {profiles->pid ?: UNKNOWN_PID, .bounds = {0, CAPTURE_MAX_TIME_NS}};
+    struct placement placement = {
+        .pid = profiles->pid ?: UNKNOWN_PID,
+        .bounds = {.start_ns = 0, .end_ns = CAPTURE_MAX_TIME_NS},
+    };
     uint64_t losses[IMPORT_LOSSES] = {0}, end_ns = 0;
 
-    choose_tids(profiles, count, placement.pid);
+    assign_tids(profiles, count, placement.pid);
     add_start(profiles, &placement, writer);
     for (struct profile *profile = profiles; profile < profiles + count; profile++) {
-        struct error *error = transcribe(profile, &placement, writer);
+        struct error *error = write_profile_events(profile, &placement, writer);
 
         if (error)
             return error;
@@ -118,10 +134,11 @@ struct error *profiles_convert(struct profile *profiles, size_t count,
         end_ns = max_u64(end_ns, profile->period.end_ns);
     }
     if (!placement.gpu_ops)
-        capture_add(writer, &(struct record){RECORD_GPU_STATUS, end_ns,
-                                             .gpu_status = {0, GPU_UNAVAILABLE,
-                                                            "the imported file has no GPU work"}});
-    add_import_losses(writer, end_ns, losses);
-    capture_add(writer, &(struct record){RECORD_STOP, end_ns, .stop = {.job_ended = true}});
+        write_gpu_status(writer, end_ns,
+                         (struct gpu_status_record){.state = GPU_UNAVAILABLE,
+                                                    .detail = "the imported file has no GPU work"});
+    write_import_losses(writer, end_ns, losses);
+    capture_add(writer, &(struct record){
+                            .kind = RECORD_STOP, .time_ns = end_ns, .stop = {.job_ended = true}});
     return NULL;
 }

@@ -1,15 +1,16 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Makes a capture of nothing but profiles: those of one process, from one cycle or several. */
+/* Converts the profiles of one process, from one or more profiling cycles, to a new capture. */
 #pragma once
 
 #include "capture/writer.h"
 #include "import/profile.h"
 
-/* Sorts by rank and process, and then by time. Refuses two that cover a process's same time. */
+/* Sorts by rank, process and time. Fails if two profiles of one process cover the same time. */
 MUST_CHECK struct error *profiles_sort(struct profile *profiles, size_t count);
 
-/* How many of the sorted profiles, from the first on, are of its process. */
+/* Returns how many of the leading sorted profiles belong to the same process as the first. */
 size_t profiles_of_first_process(const struct profile *profiles, size_t count);
 
+/* Writes a whole capture. The profiles must be sorted and belong to one process. */
 MUST_CHECK struct error *profiles_convert(struct profile *profiles, size_t count,
                                           struct capture_writer *writer);

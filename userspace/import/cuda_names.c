@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Classifies CUDA's calls, copies and kinds of memory by name. */
 #include "import/cuda_names.h"
 
 #include <strings.h>
@@ -8,7 +9,7 @@
 
 enum event_kind cuda_call_kind(const char *name)
 {
-    /* Kineto calls what is newer than itself INVALID, and that may be a launch. */
+    /* Kineto names any function that it does not know INVALID. Such a call may be a launch. */
     static const char *const launches[] = {"Launch", "Memcpy", "Memset", "INVALID"};
 
     if (strstr(name, "Node") || strstr(name, "HostFunc"))
@@ -26,9 +27,10 @@ enum gpu_op_kind copy_kind(const char *name)
 {
     const char *direction = starts_with(name, "Memcpy") ? name + strlen("Memcpy") : "";
 
-    direction += *direction == ' ';
-    size_t joint = *direction ? strspn(direction + 1, "2Tto") : 0;
-    char from = *direction, to = (char)(joint ? direction[1 + joint] : '\0');
+    if (*direction == ' ')
+        direction++;
+    size_t separator_length = *direction ? strspn(direction + 1, "2Tto") : 0;
+    char from = *direction, to = (char)(separator_length ? direction[1 + separator_length] : '\0');
 
     if (from == 'P')
         return GPU_COPY_TO_PEER;

@@ -1,15 +1,15 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What the profilers call CUDA's functions, copies and kinds of memory. */
+/* Classifies the names that profilers give to CUDA's functions, copies and kinds of memory. */
 #pragma once
 
 #include "formats/vocabulary.h"
 #include "import/event.h"
 
-/* By the name of a function of CUDA's or HIP's. */
+/* Classifies a CUDA or HIP function by its name. */
 enum event_kind cuda_call_kind(const char *name);
 
-/* By the direction in a copy's name, which is HtoD to Kineto, and H2D or HToD to XLA. */
+/* Parses the direction in a copy's name. Kineto writes HtoD, and XLA writes H2D or HToD. */
 enum gpu_op_kind copy_kind(const char *name);
 
-/* By the word that `text` begins with. */
+/* Parses the word at the start of `text`, such as "pinned". */
 enum memory_kind memory_kind(const char *text);

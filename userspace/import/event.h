@@ -1,17 +1,17 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* One event of another profiler's file, in a form that is the same for every format. */
+/* An event from another profiler's file, in a form that is common to all formats. */
 #pragma once
 
 #include <stdbool.h>
 
 #include "base/clock.h"
 
-/* Of two events with one period, the one whose kind is listed first is the outer. */
+/* If two events have the same period, the kind that is listed first encloses the other. */
 enum event_kind {
-    EVENT_FRAME, /* of Python */
+    EVENT_FRAME, /* a call of a Python function */
     EVENT_ANNOTATION,
     EVENT_OPERATOR,
-    EVENT_CUDA_CALL, /* one that is none of the next three */
+    EVENT_CUDA_CALL, /* any CUDA call but a launch, a wait or an allocation */
     EVENT_LAUNCH,
     EVENT_WAIT,
     EVENT_ALLOCATION,
@@ -24,27 +24,27 @@ enum event_kind {
 enum event_role {
     ROLE_NONE,
     ROLE_STEP,
-    ROLE_GROUP, /* a step by XProf's grouping, which counts only if the job marked none */
+    ROLE_GROUP, /* a step that XProf inferred; used only if the job marked no steps */
     ROLE_FETCH,
-    ROLE_DRY_FETCH, /* one that may have found no more data */
+    ROLE_EMPTY_FETCH, /* a fetch that may have found the end of the data */
     ROLE_BACKWARD,
     EVENT_ROLES,
 };
 
-/* Texts are ids among the event store's names, and 0 if absent. */
+/* A string is stored as its id in the event store's names. 0 means that there is none. */
 struct event {
     struct period period;
-    uint32_t serial; /* its place in the file */
+    uint32_t serial; /* its position in the file */
     uint32_t name;
     uint32_t correlation;
     uint16_t kind;
     uint16_t role;
     union {
         struct {
-            uint32_t track; /* among the profile's */
+            uint32_t track; /* an index into the profile's tracks */
             uint32_t call_stack;
-            uint32_t operator_name; /* of a launch, where the file gives it */
-            uint32_t caller_line;   /* of a frame */
+            uint32_t operator_name; /* the operator that made a launch, if the file says */
+            uint32_t caller_line;   /* the line from which a frame was called */
             int64_t step;
         } host;
         struct {

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Sorts events in memory that does not grow with their number: sorted runs go to a scratch file,
- * and are merged as they are replayed. One store serves all the files of an import.
+ * An external merge sort of events, so that memory use does not grow with their number. Sorted
+ * batches go to a scratch file, and are merged when they are replayed. All the files of an import
+ * share one store.
  */
 #pragma once
 
@@ -11,33 +12,41 @@
 
 struct event_store {
     int fd;
-    int failure;
+    int write_errno;
     struct string_pool names;
-    uint64_t names_refused;
+    uint64_t dropped_names;
     VECTOR(struct event) unsorted;
-    VECTOR(uint64_t) run_ends; /* counted in events */
+    VECTOR(uint64_t) batch_ends; /* positions in the scratch file, counted in events */
 };
 
-/* The runs of one file. */
-struct event_runs {
+/* The batches that hold the events of one profile. */
+struct batch_range {
     size_t first;
     size_t end;
 };
 
-/* Deinit it even if this fails. */
+/* Deinit the store even if this fails. */
 MUST_CHECK struct error *event_store_init(struct event_store *store);
 void event_store_deinit(struct event_store *store);
 
-/* Once the names have filled their allowance, a new one gets 0 and is counted. */
-uint32_t event_store_name(struct event_store *store, const char *text);
+/*
+ * Returns the id of a name. Once the names reach their size limit, a new name is counted as dropped
+ * and gets the id 0.
+ */
+uint32_t event_store_intern(struct event_store *store, const char *text);
 
 void event_store_add(struct event_store *store, const struct event *event);
 
-/* Ends a file's events, which began at `runs->first`. */
-MUST_CHECK struct error *event_store_seal(struct event_store *store, struct event_runs *runs);
+/* Writes the last batch of a profile, and sets `batches->end`. */
+MUST_CHECK struct error *event_store_finish_file(struct event_store *store,
+                                                 struct batch_range *batches);
 
 typedef void event_sink(void *context, const struct event *event);
 
-/* By start, and the outer first. `shift_ns` is added to each time, and may wrap round. */
-MUST_CHECK struct error *event_store_replay(const struct event_store *store, struct event_runs runs,
-                                            uint64_t shift_ns, event_sink *sink, void *context);
+/*
+ * Passes the events to `sink` in order of start time, with an enclosing event before those inside
+ * it. `shift_ns` is added to each time, modulo 2^64.
+ */
+MUST_CHECK struct error *event_store_replay(const struct event_store *store,
+                                            struct batch_range batches, uint64_t shift_ns,
+                                            event_sink *sink, void *context);

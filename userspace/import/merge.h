@@ -1,21 +1,24 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Makes a capture of a recording and of profiles that were made during it. */
+/* Merges a recording, and profiles that were made during it, into a new capture. */
 #pragma once
 
-#include "import/survey.h"
+#include "import/recording_info.h"
 
-/* Whether the recording was made on the profile's host, as far as either says. */
-bool is_of_same_host(const struct survey *survey, const struct profile *profile);
+/* True unless the recording and the profile name different hosts. */
+bool is_of_same_host(const struct survey *recording, const struct profile *profile);
 
-/* Finds the profile's time, process and threads in the recording, or says why it is not of it. */
-MUST_CHECK struct error *merge_place(struct survey *survey, struct profile *profile,
+/*
+ * Finds the profile's time, process and threads in the recording, and fills in `placement`. The
+ * error says why the profile does not belong to this recording.
+ */
+MUST_CHECK struct error *merge_place(struct survey *recording, struct profile *profile,
                                      struct placement *placement);
 
-/* Adds a profile that has been placed. */
-MUST_CHECK struct error *merge_add_profile(struct survey *survey, struct profile *profile,
+/* Writes the records of a profile that merge_align_profile has accepted. */
+MUST_CHECK struct error *merge_add_profile(struct survey *recording, struct profile *profile,
                                            struct placement *placement,
                                            struct capture_writer *writer);
 
-/* Adds the recording's own records. It comes last, since the profiles may overrule some. */
-MUST_CHECK struct error *merge_add_recording(const struct survey *survey,
+/* Copies the recording's records. Call it last, because the profiles may supersede some. */
+MUST_CHECK struct error *merge_add_recording(const struct survey *recording,
                                              struct capture_writer *writer);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Creates the captures of an import, and removes them if the import fails. */
 #include "import/new_session.h"
 
 #include <errno.h>
@@ -37,19 +38,21 @@ struct error *new_session_add(struct new_session *session, const char *name,
     AUTO_FREE char *path = format_string("%s/%s" CAPTURE_SUFFIX, session->directory, name);
     AUTO_CLOSE int fd = -1;
 
-    for (int twin = 2; (fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)) < 0;
-         twin++) {
+    for (int suffix = 2; (fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)) < 0;
+         suffix++) {
         if (errno != EEXIST)
             return output_error(errno, "create", path);
         free(path);
-        path = format_string("%s/%s-%d" CAPTURE_SUFFIX, session->directory, name, twin);
+        path = format_string("%s/%s-%d" CAPTURE_SUFFIX, session->directory, name, suffix);
     }
     vector_push(&session->captures, copy_string(path));
 
     CLEANUP(capture_writer_destroy_indirect)
     struct capture_writer *writer = capture_writer_create(fd);
     struct error *error = produce(writer, context);
-    int failure = capture_flush(writer);
+    int errnum = capture_flush(writer);
 
-    return error ?: failure ? output_error(failure, "write", path) : NULL;
+    if (error)
+        return error;
+    return errnum ? output_error(errnum, "write", path) : NULL;
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The session that an import writes. It is removed again unless it is kept. */
+/* The session directory that an import writes. Deinit removes it unless `is_kept` is set. */
 #pragma once
 
 #include "base/vector.h"
@@ -11,12 +11,12 @@ struct new_session {
     bool is_kept;
 };
 
-/* Start from a zeroed one, and deinit it even if this fails. */
+/* `session` must be zeroed. Deinit it even if this fails. */
 MUST_CHECK struct error *new_session_init(struct new_session *session, const char *logdir);
 void new_session_deinit(struct new_session *session);
 
 typedef struct error *capture_producer(struct capture_writer *writer, void *context);
 
-/* Writes NAME.stallplane, with a number after the name if that is taken. */
+/* Writes NAME.stallplane, or NAME-2.stallplane and so on if that file exists. */
 MUST_CHECK struct error *new_session_add(struct new_session *session, const char *name,
                                          capture_producer *produce, void *context);

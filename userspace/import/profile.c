@@ -1,16 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Collects the tracks, devices and events that a format's parser finds. */
 #include "import/profile.h"
 
 #include "base/hash.h"
-#include "base/text.h"
-#include "import/input/json.h"
-#include "import/torch_trace.h"
-#include "import/xplane_trace.h"
+#include "formats/capture.h"
 
 #define MAX_TRACKS 65536
 #define MAX_NOTICES 20
-#define MAX_DEVICES 256 /* that the model keeps */
-#define FORMATS "torch.profiler's JSON, or the .xplane.pb of TensorFlow or JAX"
+#define MAX_DEVICES 256 /* as many as the model keeps */
 
 struct track_key {
     int64_t pid;
@@ -23,60 +20,14 @@ struct track_entry {
     UT_hash_handle hh;
 };
 
-/* What users are likely to have in place of a profile. */
-static const struct {
-    const char *magic;
-    const char *explanation;
-} near_misses[] = {
-    {CAPTURE_MAGIC,
-     "this is a stallplane capture already (give `stallplane report` the plain file)"},
-    {"\xff\xfe", "the text is UTF-16 (convert it with `iconv -f UTF-16 -t UTF-8`)"},
-    {"\xfe\xff", "the text is UTF-16 (convert it with `iconv -f UTF-16 -t UTF-8`)"},
-};
-
-static struct error *read_by_content(struct profile *profile, struct source *source)
+void profile_init(struct profile *profile, const char *path, struct event_store *store)
 {
-    const char *explanation = "this is not " FORMATS " (name one of those)";
-
-    if (json_detect(source))
-        return torch_trace_read(profile, source);
-    if (xplane_detect(source))
-        return xplane_trace_read(profile, source);
-    for (size_t i = 0; i < ARRAY_LENGTH(near_misses); i++)
-        if (starts_with(source->at, near_misses[i].magic))
-            explanation = near_misses[i].explanation;
-    source_fail(source, 0, "%s", explanation);
-    return take(source->error);
-}
-
-static struct error *add_base(struct profile *profile)
-{
-    if (profile->base_ns > CAPTURE_MAX_TIME_NS - profile->period.end_ns)
-        return error_new("its times lie beyond the year 2116 (export the trace again)");
-    profile->period.start_ns += profile->base_ns;
-    profile->period.end_ns += profile->base_ns;
-    return NULL;
-}
-
-struct error *profile_read(struct profile *profile, const char *path,
-                           const struct unpacked *content, struct event_store *store)
-{
-    CLEANUP(source_deinit) struct source source;
-    uint64_t names_refused = store->names_refused;
-
     *profile = (struct profile){
         .path = path,
         .store = store,
-        .period = {UINT64_MAX, 0},
-        .runs = {store->run_ends.count},
+        .period = {.start_ns = UINT64_MAX, .end_ns = 0},
+        .batches = {.first = store->batch_ends.count},
     };
-    struct error *error = source_init(&source, content) ?: read_by_content(profile, &source)
-                          ?: add_base(profile) ?: event_store_seal(store, &profile->runs);
-
-    /* What a refused file left must not count as the next file's. */
-    store->unsorted.count = 0;
-    profile->losses[LOSS_OVER_LIMIT] += store->names_refused - names_refused;
-    return error;
 }
 
 void profile_deinit(struct profile *profile)
@@ -85,6 +36,17 @@ void profile_deinit(struct profile *profile)
     hash_destroy(profile->tracks_by_id, free);
     vector_deinit(&profile->devices);
     string_pool_deinit(&profile->notices);
+}
+
+static bool is_likelier_main_thread(const struct track *a, const struct track *b)
+{
+    if (a->is_pool_thread != b->is_pool_thread)
+        return b->is_pool_thread;
+    if (a->roles[ROLE_STEP] != b->roles[ROLE_STEP])
+        return a->roles[ROLE_STEP] > b->roles[ROLE_STEP];
+    if (a->roles[ROLE_GROUP] != b->roles[ROLE_GROUP])
+        return a->roles[ROLE_GROUP] > b->roles[ROLE_GROUP];
+    return a->events > b->events;
 }
 
 struct track *profile_main_track(const struct profile *profile)
@@ -96,18 +58,15 @@ struct track *profile_main_track(const struct profile *profile)
             continue;
         if (profile->pid && track->id == profile->pid)
             return track;
-        if (!best || (COMPARE(best->is_of_pool, track->is_of_pool)
-                          ?: COMPARE(track->roles[ROLE_STEP], best->roles[ROLE_STEP])
-                          ?: COMPARE(track->roles[ROLE_GROUP], best->roles[ROLE_GROUP])
-                          ?: COMPARE(track->events, best->events)) > 0)
+        if (!best || is_likelier_main_thread(track, best))
             best = track;
     }
     return best;
 }
 
-const char *profile_keep(struct profile *profile, const char *text)
+const char *profile_intern(struct profile *profile, const char *text)
 {
-    return profile_text(profile, event_store_name(profile->store, text));
+    return profile_text(profile, event_store_intern(profile->store, text));
 }
 
 void profile_notice(struct profile *profile, const char *text)
@@ -124,7 +83,7 @@ void profile_add_device(struct profile *profile, struct gpu_device_record device
 
 struct track *profile_track(struct profile *profile, int64_t pid, int64_t id)
 {
-    struct track_key key = {pid, id};
+    struct track_key key = {.pid = pid, .id = id};
     struct track_entry *entry = hash_find(profile->tracks_by_id, key);
 
     if (!entry) {
@@ -137,7 +96,7 @@ struct track *profile_track(struct profile *profile, int64_t pid, int64_t id)
     return &profile->tracks.items[entry->index];
 }
 
-static bool is_possible(int64_t start_ns, int64_t duration_ns)
+static bool is_valid_time(int64_t start_ns, int64_t duration_ns)
 {
     return start_ns >= 0 && duration_ns >= 0 &&
            (uint64_t)start_ns + (uint64_t)duration_ns <= CAPTURE_MAX_TIME_NS;
@@ -146,12 +105,13 @@ static bool is_possible(int64_t start_ns, int64_t duration_ns)
 void profile_add(struct profile *profile, struct event *event, int64_t start_ns,
                  int64_t duration_ns)
 {
-    if (!is_possible(start_ns, duration_ns) ||
+    if (!is_valid_time(start_ns, duration_ns) ||
         (event->kind == EVENT_GPU_OP && event->gpu.device >= MAX_DEVICES)) {
         profile->losses[LOSS_UNUSABLE]++;
         return;
     }
-    event->period = (struct period){(uint64_t)start_ns, (uint64_t)(start_ns + duration_ns)};
+    event->period = (struct period){.start_ns = (uint64_t)start_ns,
+                                    .end_ns = (uint64_t)(start_ns + duration_ns)};
     event->serial = (uint32_t)profile->events++;
     profile->period.start_ns = min_u64(profile->period.start_ns, event->period.start_ns);
     profile->period.end_ns = max_u64(profile->period.end_ns, event->period.end_ns);
@@ -165,9 +125,10 @@ void profile_add_on_host(struct profile *profile, struct event *event, struct tr
         profile->losses[LOSS_OVER_LIMIT]++;
         return;
     }
-    if (is_possible(start_ns, duration_ns)) {
+    if (is_valid_time(start_ns, duration_ns)) {
         track->events++;
-        track->annotations += event->kind == EVENT_ANNOTATION;
+        if (event->kind == EVENT_ANNOTATION)
+            track->annotations++;
         track->roles[event->role]++;
     }
     event->host.track = (uint32_t)(track - profile->tracks.items);

@@ -1,48 +1,47 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* One file of another profiler, once it has been read: what it says of the job, and its events. */
+/* One parsed file from another profiler: what it says about the job, and its events. */
 #pragma once
 
 #include "formats/records.h"
 #include "import/event_store.h"
-#include "import/input/unpacker.h"
 
-/* The kernel gives no id above this, so those that we make up for threads begin after it. */
-#define LARGEST_KERNEL_ID (1U << 22)
+/* The kernel's PID_MAX_LIMIT. Made-up tids start above it. */
+#define MAX_KERNEL_TID (1U << 22)
 
 enum import_loss {
-    LOSS_UNUSABLE, /* it lacks a time, or has one that cannot be */
-    LOSS_UNKNOWN,  /* of a kind that we do not read */
-    LOSS_OVER_LIMIT,
+    LOSS_UNUSABLE,   /* the event's time is missing or impossible */
+    LOSS_UNKNOWN,    /* we do not read this kind of event */
+    LOSS_OVER_LIMIT, /* too many names, tracks or open events */
     IMPORT_LOSSES,
 };
 
-/* A thread, as the file knows it. */
+/* A thread, as the file identifies it. */
 struct track {
-    int64_t id;  /* not always the kernel's */
-    int64_t pid; /* as the file has it; 0 if it does not say */
+    int64_t id;  /* not always the kernel's tid */
+    int64_t pid; /* as written in the file, or 0 */
     const char *name;
-    bool is_of_pool; /* the framework started it, so it is not the main thread */
-    uint64_t events; /* set to 0 to leave them out */
+    bool is_pool_thread; /* the framework started it, so it is not the main thread */
+    uint64_t events;     /* a count; set it to 0 to leave the track out of the capture */
     uint64_t annotations;
-    uint64_t roles[EVENT_ROLES];
-    uint32_t tid; /* in the capture; 0 until one is chosen */
+    uint64_t roles[EVENT_ROLES]; /* how many events have each role */
+    uint32_t tid;                /* in the capture; 0 until one is chosen */
 };
 
-/* CUPTI may give a pthread_t instead, and TensorFlow and JAX give a hash of one. */
+/* Instead of a tid, CUPTI may give a pthread_t, and TensorFlow and JAX give a hash of one. */
 static inline bool track_has_kernel_id(const struct track *track)
 {
-    return track->id > 0 && track->id <= LARGEST_KERNEL_ID;
+    return track->id > 0 && track->id <= MAX_KERNEL_TID;
 }
 
-/* Its strings last as long as the store, apart from the path, which is borrowed. */
+/* The path is borrowed. The other strings belong to the store. */
 struct profile {
     const char *path;
     struct event_store *store;
     const char *framework;
     const char *profiler;
-    bool fetches_off_thread; /* a step waits for fetches that other threads make */
-    bool tells_dry_fetches;
-    bool is_other_json; /* it was refused for being sound JSON with no event */
+    bool fetches_off_thread;    /* a step waits for fetches that other threads make */
+    bool reports_empty_fetches; /* ROLE_EMPTY_FETCH is reliable in this file */
+    bool is_other_json;         /* the file is valid JSON, but has no events */
 
     const char *host; /* NULL if unknown */
     uint32_t pid;     /* 0 if unknown */
@@ -50,9 +49,9 @@ struct profile {
     uint32_t rank;
     uint32_t world_size;
 
-    uint64_t base_ns;     /* what the events' times count from */
-    struct period period; /* of all the events; includes the base once the file has been read */
-    struct event_runs runs;
+    uint64_t base_ns;     /* the events' times are relative to this */
+    struct period period; /* spans all events; includes base_ns once the file has been read */
+    struct batch_range batches;
     uint64_t events;
     VECTOR(struct track) tracks;
     struct track_entry *tracks_by_id;
@@ -61,12 +60,11 @@ struct profile {
     uint64_t losses[IMPORT_LOSSES];
 };
 
-/* Tells the format by the content. Deinit the profile even if this fails. */
-MUST_CHECK struct error *profile_read(struct profile *profile, const char *path,
-                                      const struct unpacked *content, struct event_store *store);
+/* Makes an empty profile whose events will go to `store`. Borrows both arguments. */
+void profile_init(struct profile *profile, const char *path, struct event_store *store);
 void profile_deinit(struct profile *profile);
 
-/* The thread that runs the job's own code, as far as the file tells; NULL if it has no threads. */
+/* Returns the thread that most likely runs the job's own code, or NULL if there is no thread. */
 struct track *profile_main_track(const struct profile *profile);
 
 static inline const char *profile_text(const struct profile *profile, uint32_t id)
@@ -74,17 +72,18 @@ static inline const char *profile_text(const struct profile *profile, uint32_t i
     return interned_text(&profile->store->names, id);
 }
 
-/* The rest is for the readers of the formats. */
+/* The remaining functions are for the parsers of the formats. */
 
-const char *profile_keep(struct profile *profile, const char *text);
+/* Returns a copy of `text` that the store owns, or NULL if `text` is empty or the store is full. */
+const char *profile_intern(struct profile *profile, const char *text);
 void profile_notice(struct profile *profile, const char *text);
 
 void profile_add_device(struct profile *profile, struct gpu_device_record device);
 
-/* NULL if there are too many. The pointer lasts until the next call. */
+/* Finds or adds a track. NULL if there are too many. The pointer is valid until the next call. */
 struct track *profile_track(struct profile *profile, int64_t pid, int64_t id);
 
-/* Each takes a start and a length as the file has them, and counts an event that it cannot use. */
+/* Both add an event with the file's start and duration, or count it as lost if it is unusable. */
 void profile_add_on_host(struct profile *profile, struct event *event, struct track *track,
                          int64_t start_ns, int64_t duration_ns);
 void profile_add(struct profile *profile, struct event *event, int64_t start_ns,

@@ -1,11 +1,16 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Searches directories and archives for profiles, and picks each one's parser by content. */
 #include "import/profile_set.h"
 
 #include <dirent.h>
 #include <fnmatch.h>
 #include <sys/stat.h>
 
+#include "base/text.h"
 #include "capture/run_directory.h"
+#include "import/input/json.h"
+#include "import/torch_trace.h"
+#include "import/xplane_trace.h"
 
 #define COMPRESSED "*(.gz|.zst|.zstd|.xz|.bz2)"
 #define XSPACE_NAMES "*.xplane.pb" COMPRESSED
@@ -28,8 +33,8 @@ void profile_set_deinit(struct profile_set *set)
     event_store_deinit(&set->store);
 }
 
-/* macOS adds a hidden ._NAME for each file. */
-static bool is_named(const char *pattern, const char *name)
+/* Hidden files never match, because macOS adds a ._NAME for each file. */
+static bool name_matches(const char *pattern, const char *name)
 {
     return *name != '.' && strlen(name) <= NAME_MAX &&
            fnmatch(pattern, name, FNM_EXTMATCH | FNM_CASEFOLD) == 0;
@@ -39,22 +44,81 @@ static bool wants_member(const char *path)
 {
     const char *name = basename(path);
 
-    return is_named(XSPACE_NAMES, name) || is_named(JSON_NAMES, name) ||
-           is_named(ARCHIVE_NAMES, name);
+    return name_matches(XSPACE_NAMES, name) || name_matches(JSON_NAMES, name) ||
+           name_matches(ARCHIVE_NAMES, name);
 }
 
-struct reading {
+/* Files that users are likely to pass by mistake. */
+static const struct {
+    const char *magic;
+    const char *explanation;
+} common_mistakes[] = {
+    {CAPTURE_MAGIC,
+     "this is a stallplane capture already (give `stallplane report` the plain file)"},
+    {"\xff\xfe", "the text is UTF-16 (convert it with `iconv -f UTF-16 -t UTF-8`)"},
+    {"\xfe\xff", "the text is UTF-16 (convert it with `iconv -f UTF-16 -t UTF-8`)"},
+};
+
+static struct error *parse_by_format(struct profile *profile, struct input_file *input)
+{
+    const char *explanation = "this is not torch.profiler's JSON, or the .xplane.pb of TensorFlow "
+                              "or JAX (name one of those)";
+
+    if (json_detect(input))
+        return torch_trace_read(profile, input);
+    if (xplane_detect(input))
+        return xplane_trace_read(profile, input);
+    for (size_t i = 0; i < ARRAY_LENGTH(common_mistakes); i++)
+        if (starts_with(input->at, common_mistakes[i].magic))
+            explanation = common_mistakes[i].explanation;
+    input_file_fail(input, 0, "%s", explanation);
+    return take(input->error);
+}
+
+static struct error *add_base_time(struct profile *profile)
+{
+    if (profile->base_ns > CAPTURE_MAX_TIME_NS - profile->period.end_ns)
+        return error_new("its times lie beyond the year 2116 (export the trace again)");
+    profile->period.start_ns += profile->base_ns;
+    profile->period.end_ns += profile->base_ns;
+    return NULL;
+}
+
+static struct error *parse_profile(struct profile *profile, const struct unpacked_file *content)
+{
+    CLEANUP(input_file_deinit) struct input_file input;
+    struct error *error = input_file_init(&input, content);
+
+    if (error)
+        return error;
+    error = parse_by_format(profile, &input);
+    if (error)
+        return error;
+    error = add_base_time(profile);
+    if (error)
+        return error;
+    return event_store_finish_file(profile->store, &profile->batches);
+}
+
+struct read_context {
     struct profile_set *set;
     bool is_in_directory;
 };
 
-static struct error *read_content(void *context, const struct unpacked *content)
+static struct error *read_content(void *context, const struct unpacked_file *content)
 {
-    const struct reading *reading = context;
+    const struct read_context *reading = context;
     struct profile_set *set = reading->set;
     const char *path = intern(&set->paths, content->path);
+    uint64_t dropped_before = set->store.dropped_names;
     struct profile profile;
-    struct error *error = profile_read(&profile, path, content, &set->store);
+
+    profile_init(&profile, path, &set->store);
+    struct error *error = parse_profile(&profile, content);
+
+    /* Events that a rejected file left behind must not become part of the next profile. */
+    set->store.unsorted.count = 0;
+    profile.losses[LOSS_OVER_LIMIT] += set->store.dropped_names - dropped_before;
 
     if (!error) {
         vector_push(&set->profiles, profile);
@@ -70,7 +134,7 @@ static struct error *read_content(void *context, const struct unpacked *content)
 
 static struct error *read_file(struct profile_set *set, const char *path, bool is_in_directory)
 {
-    struct reading reading = {.set = set, .is_in_directory = is_in_directory};
+    struct read_context reading = {.set = set, .is_in_directory = is_in_directory};
 
     intern_id(&set->paths, path);
     return unpack_each(path, &(struct unpack_visitor){.wants_member = wants_member,
@@ -93,7 +157,7 @@ static void list_directory(const char *directory, const char *pattern, path_list
     int count = scandir(directory, &entries, NULL, versionsort);
 
     for (int i = 0; i < count; i++) {
-        if (is_named(pattern, entries[i]->d_name))
+        if (name_matches(pattern, entries[i]->d_name))
             vector_push(paths, format_string("%s/%s", directory, entries[i]->d_name));
         free(entries[i]);
     }
@@ -105,11 +169,11 @@ static void list_profiles(const char *directory, path_list *paths)
     AUTO_FREE char *sessions_path = format_string("%s/" RUN_SESSIONS, directory);
     CLEANUP(path_list_deinit) path_list sessions = {0};
 
-    /* JAX writes each profile in both forms, and the XSpace is the one to read. */
+    /* JAX writes each profile in both formats. Prefer the XSpace. */
     list_directory(directory, XSPACE_NAMES, paths);
     if (!paths->count)
         list_directory(directory, JSON_NAMES, paths);
-    /* In the log directory of TensorFlow or JAX, the newest session. */
+    /* If this is a log directory of TensorFlow or JAX, use its newest session. */
     list_directory(sessions_path, "*", &sessions);
     for (size_t i = sessions.count; i-- && !paths->count;)
         list_directory(sessions.items[i], XSPACE_NAMES, paths);
@@ -120,7 +184,7 @@ bool directory_has_profiles(const char *path)
     CLEANUP(path_list_deinit) path_list paths = {0};
 
     list_profiles(path, &paths);
-    return paths.count;
+    return paths.count > 0;
 }
 
 static struct error *read_directory(struct profile_set *set, const char *directory)
@@ -142,12 +206,12 @@ struct error *profile_set_add(struct profile_set *set, const char *path)
     struct stat status;
     bool is_directory =
         strcmp(path, "-") != 0 && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-    size_t known = set->profiles.count;
+    size_t count_before = set->profiles.count;
     struct error *error = is_directory ? read_directory(set, path) : read_file(set, path, false);
 
-    while (error && set->profiles.count > known)
+    while (error && set->profiles.count > count_before)
         profile_deinit(&set->profiles.items[--set->profiles.count]);
-    if (error || set->profiles.count > known)
+    if (error || set->profiles.count > count_before)
         return error;
     return error_new("%s: it is %s with no trace (one is named *.json or *.xplane.pb, perhaps with "
                      "a suffix such as .gz, and is from torch.profiler, TensorFlow or JAX)",

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The profiles in the files, archives and directories that a user names. */
+/* Finds and parses the profiles in the files, archives and directories that the user names. */
 #pragma once
 
 #include "import/profile.h"
@@ -8,15 +8,15 @@ struct profile_set {
     struct event_store store;
     struct string_pool paths; /* of every file and member that was read */
     VECTOR(struct profile) profiles;
-    VECTOR(const char *) skipped; /* JSON of some other kind, in a directory or an archive */
+    VECTOR(const char *) skipped; /* paths of other JSON files in a directory or an archive */
 };
 
-/* Deinit it even if this fails. */
+/* Deinit the set even if this fails. */
 MUST_CHECK struct error *profile_set_init(struct profile_set *set);
 void profile_set_deinit(struct profile_set *set);
 
-/* "-" is standard input. It is an error if `path` holds no profile. An error adds none. */
+/* "-" is standard input. Fails if `path` holds no profile. On failure, no profile is added. */
 MUST_CHECK struct error *profile_set_add(struct profile_set *set, const char *path);
 
-/* Whether the directory has files that may be profiles, going by their names. */
+/* Whether the directory has a file whose name suggests a profile. */
 bool directory_has_profiles(const char *path);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Rewrites torch.profiler's Python frames in the form that our own stacks have. */
 #include "import/python_frames.h"
 
 #include <stdio.h>
@@ -9,14 +10,14 @@
 
 #define MAX_FRAME_BYTES 1024
 
-/* torch.profiler takes sys.path's directories off, so only its name tells a library's module. */
+/* torch.profiler strips the sys.path prefix, so a library can be recognised only by its name. */
 #define LIBRARIES                                                                                  \
     " torch torchvision torchaudio torchrec torchdata torchmetrics triton numpy PIL transformers " \
     "accelerate diffusers peft timm lightning pytorch_lightning lightning_fabric deepspeed apex "  \
     "keras tqdm multiprocessing concurrent importlib contextlib.py functools.py queue.py "         \
     "runpy.py threading.py typing.py "
 
-/* The path below the directory of installed modules, or NULL for a file of the user's. */
+/* Returns the path below the directory of installed modules, or NULL for the user's own code. */
 static const char *library_path(char *path)
 {
     const char *packages = strstr(path, "-packages/"), *standard = strstr(path, "/lib/python3");
@@ -45,7 +46,7 @@ static void append(stack_text *stack, const char *text)
 
 void stack_text_add(stack_text *stack, const char *frame, size_t length, uint32_t line)
 {
-    char path[MAX_FRAME_BYTES], ours[2 * MAX_FRAME_BYTES];
+    char path[MAX_FRAME_BYTES], converted[2 * MAX_FRAME_BYTES];
 
     if (length >= sizeof(path) || (stack->count && ends_with(stack->items, ";" STACK_CUT)))
         return;
@@ -57,15 +58,22 @@ void stack_text_add(stack_text *stack, const char *frame, size_t length, uint32_
     *number++ = '\0';
 
     const char *library = library_path(path);
-    snprintf(ours, sizeof(ours), "%s (%s%s:%lu)", function + strlen("): "),
-             library ? LIBRARY_PREFIX : "", library ?: path, line ?: strtoul(number, NULL, 10));
-    append(stack, stack->count < CAPTURE_MAX_STRING_BYTES - 2 * MAX_FRAME_BYTES ? ours : STACK_CUT);
+    unsigned long line_number = line ?: strtoul(number, NULL, 10);
+
+    snprintf(converted, sizeof(converted), "%s (%s%s:%lu)", function + strlen("): "),
+             library ? LIBRARY_PREFIX : "", library ?: path, line_number);
+    append(stack,
+           stack->count < CAPTURE_MAX_STRING_BYTES - 2 * MAX_FRAME_BYTES ? converted : STACK_CUT);
 }
 
 void stack_text_add_all(stack_text *stack, const char *frames)
 {
-    for (size_t length; *frames; frames += length + (frames[length] == ';')) {
-        length = strcspn(frames, ";");
+    while (*frames) {
+        size_t length = strcspn(frames, ";");
+
         stack_text_add(stack, frames, length, 0);
+        frames += length;
+        if (*frames == ';')
+            frames++;
     }
 }

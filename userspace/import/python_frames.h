@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Turns torch.profiler's Python frames, "path/file.py(12): function", into a stack_record's text.
+/*
+ * Converts torch.profiler's Python frames, "path/file.py(12): function", to the text form that
+ * stack records use.
  */
 #pragma once
 
@@ -7,8 +9,11 @@
 
 typedef VECTOR(char) stack_text;
 
-/* Adds an outer frame, unless it is of C or of no file. `line`, if not 0, replaces its own. */
+/*
+ * Appends the next outer frame. Skips C functions and frames that have no file. A nonzero `line`
+ * replaces the frame's line number.
+ */
 void stack_text_add(stack_text *stack, const char *frame, size_t length, uint32_t line);
 
-/* Adds the frames of an operator's "Call stack", which are joined as ours are. */
+/* Appends the frames of an operator's "Call stack", which are separated by semicolons. */
 void stack_text_add_all(stack_text *stack, const char *frames);

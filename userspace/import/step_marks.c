@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Turns a profile's step markers and fetches into mark records. */
 #include "import/step_marks.h"
 
-#define MAX_FETCHES_A_STEP 1024
+#define MAX_PENDING_FETCHES 1024
 
-/* NULL if no thread has one. */
+/* Returns the track with the most events of this role, or NULL if there are no such events. */
 static const struct track *track_with_most(const struct profile *profile, enum event_role role)
 {
     const struct track *best = NULL;
@@ -17,21 +18,25 @@ static const struct track *track_with_most(const struct profile *profile, enum e
 void step_marks_init(struct step_marks *marks, const struct profile *profile, uint32_t pid,
                      struct capture_writer *writer)
 {
-    enum event_role marker = track_with_most(profile, ROLE_STEP)    ? ROLE_STEP
-                             : track_with_most(profile, ROLE_GROUP) ? ROLE_GROUP
-                                                                    : ROLE_NONE;
-    const struct track *stepper =
+    enum event_role marker = ROLE_NONE;
+
+    if (track_with_most(profile, ROLE_STEP))
+        marker = ROLE_STEP;
+    else if (track_with_most(profile, ROLE_GROUP))
+        marker = ROLE_GROUP;
+    const struct track *step_track =
         marker ? track_with_most(profile, marker) : profile_main_track(profile);
 
     *marks = (struct step_marks){
         .profile = profile,
         .writer = writer,
         .pid = pid,
-        .stepper = stepper,
+        .step_track = step_track,
         .marker = marker,
-        .takes_any_fetch = profile->fetches_off_thread && stepper && !stepper->roles[ROLE_FETCH] &&
-                           !stepper->roles[ROLE_DRY_FETCH],
-        .has_backward = track_with_most(profile, ROLE_BACKWARD),
+        .counts_all_fetches = profile->fetches_off_thread && step_track &&
+                              !step_track->roles[ROLE_FETCH] &&
+                              !step_track->roles[ROLE_EMPTY_FETCH],
+        .has_backward = track_with_most(profile, ROLE_BACKWARD) != NULL,
         .step_ends_ns = allocate(profile->tracks.count, sizeof(*marks->step_ends_ns)),
     };
 }
@@ -39,17 +44,24 @@ void step_marks_init(struct step_marks *marks, const struct profile *profile, ui
 void step_marks_deinit(struct step_marks *marks)
 {
     free(marks->step_ends_ns);
-    vector_deinit(&marks->unworked);
+    vector_deinit(&marks->pending_fetches);
 }
 
-static void mark(struct step_marks *marks, const struct track *track, enum mark_kind kind,
-                 uint64_t time_ns, int64_t number)
+static void write_mark(struct step_marks *marks, const struct track *track, enum mark_kind kind,
+                       uint64_t time_ns, int64_t number)
 {
     bool is_recovered = kind == MARK_STEP_BEGIN && !marks->marker;
+    struct mark_record fields = {
+        .tid = track->tid,
+        .pid = marks->pid,
+        .source = SOURCE_IMPORTED,
+        .kind = kind,
+        .key = is_recovered ? 1 : 0,
+        .value = number,
+    };
 
-    capture_add(marks->writer, &(struct record){RECORD_MARK, time_ns,
-                                                .mark = {track->tid, marks->pid, SOURCE_IMPORTED,
-                                                         kind, is_recovered, number}});
+    capture_add(marks->writer,
+                &(struct record){.kind = RECORD_MARK, .time_ns = time_ns, .mark = fields});
 }
 
 static void add_marker(struct step_marks *marks, const struct event *event)
@@ -57,12 +69,15 @@ static void add_marker(struct step_marks *marks, const struct event *event)
     const struct track *track = &marks->profile->tracks.items[event->host.track];
     uint64_t *end_ns = &marks->step_ends_ns[event->host.track];
 
-    if (event->period.end_ns <= *end_ns) /* it is inside another */
+    if (event->period.end_ns <= *end_ns) /* nested in the previous step */
         return;
-    /* A beginning also ends the step before. So no end can be sorted after it by mistake. */
+    /*
+     * A step's beginning also ends the previous step. Omit an end that has the same time, because
+     * it could be sorted after the beginning.
+     */
     if (*end_ns && *end_ns < event->period.start_ns)
-        mark(marks, track, MARK_STEP_END, *end_ns, 0);
-    mark(marks, track, MARK_STEP_BEGIN, event->period.start_ns, event->host.step);
+        write_mark(marks, track, MARK_STEP_END, *end_ns, 0);
+    write_mark(marks, track, MARK_STEP_BEGIN, event->period.start_ns, event->host.step);
     *end_ns = event->period.end_ns;
 }
 
@@ -70,19 +85,20 @@ static void mark_fetch(struct step_marks *marks)
 {
     if (!marks->has_fetch)
         return;
-    mark(marks, marks->stepper, MARK_INPUT_BEGIN, marks->fetch.start_ns, 0);
-    mark(marks, marks->stepper, MARK_INPUT_END, marks->fetch.end_ns, 0);
+    write_mark(marks, marks->step_track, MARK_INPUT_BEGIN, marks->fetch.start_ns, 0);
+    write_mark(marks, marks->step_track, MARK_INPUT_END, marks->fetch.end_ns, 0);
 }
 
 static void add_fetch(struct step_marks *marks, const struct event *event)
 {
     struct period fetch = event->period;
 
-    marks->is_dry = event->role == ROLE_DRY_FETCH && marks->profile->tells_dry_fetches;
+    marks->last_fetch_was_empty =
+        event->role == ROLE_EMPTY_FETCH && marks->profile->reports_empty_fetches;
     if (marks->has_fetch && fetch.start_ns <= marks->fetch.end_ns) {
         marks->fetch.end_ns = max_u64(marks->fetch.end_ns, fetch.end_ns);
-        if (marks->unworked.count)
-            *vector_last(&marks->unworked) = marks->fetch;
+        if (marks->pending_fetches.count)
+            *vector_last(&marks->pending_fetches) = marks->fetch;
         return;
     }
     mark_fetch(marks);
@@ -90,35 +106,37 @@ static void add_fetch(struct step_marks *marks, const struct event *event)
     marks->has_fetch = true;
     if (marks->marker)
         return;
-    if (marks->unworked.count == MAX_FETCHES_A_STEP)
-        vector_remove(&marks->unworked, 1, 1); /* the first is where the last step ended */
-    vector_push(&marks->unworked, fetch);
+    if (marks->pending_fetches.count == MAX_PENDING_FETCHES)
+        vector_remove(&marks->pending_fetches, 1,
+                      1); /* keep the first: the previous step ended there */
+    vector_push(&marks->pending_fetches, fetch);
 }
 
 /*
- * A step begins at the first of a run of fetches that work follows. A fetch is of an earlier run,
- * such as an evaluation's, if about as much was computed after it as after the last.
+ * A step begins at the first of the consecutive fetches that precede its work. Fetches are
+ * consecutive if the gap between them is under half the time from the last fetch to the work, which
+ * is about one forward pass. A longer gap separates off earlier fetches, such as an evaluation's.
  */
 static void begin_recovered_step(struct step_marks *marks, uint64_t work_ns)
 {
-    const struct period *fetches = marks->unworked.items;
-    size_t first = marks->unworked.count - 1;
+    const struct period *fetches = marks->pending_fetches.items;
+    size_t first = marks->pending_fetches.count - 1;
     uint64_t forward_ns = work_ns - fetches[first].end_ns;
 
     while (first && fetches[first].start_ns - fetches[first - 1].end_ns < forward_ns / 2)
         first--;
     if (marks->is_in_step && first)
-        mark(marks, marks->stepper, MARK_STEP_END, fetches[0].start_ns, 0);
-    mark(marks, marks->stepper, MARK_STEP_BEGIN, fetches[first].start_ns, 0);
+        write_mark(marks, marks->step_track, MARK_STEP_END, fetches[0].start_ns, 0);
+    write_mark(marks, marks->step_track, MARK_STEP_BEGIN, fetches[first].start_ns, 0);
     marks->is_in_step = true;
-    marks->unworked.count = 0;
+    marks->pending_fetches.count = 0;
 }
 
 static void add_work(struct step_marks *marks, const struct event *event)
 {
-    if (event->period.start_ns < marks->fetch.end_ns || marks->is_dry)
+    if (event->period.start_ns < marks->fetch.end_ns || marks->last_fetch_was_empty)
         return;
-    if (marks->unworked.count && (event->role == ROLE_BACKWARD || !marks->has_backward))
+    if (marks->pending_fetches.count && (event->role == ROLE_BACKWARD || !marks->has_backward))
         begin_recovered_step(marks, event->period.start_ns);
     marks->work_end_ns = max_u64(marks->work_end_ns, event->period.end_ns);
 }
@@ -126,11 +144,11 @@ static void add_work(struct step_marks *marks, const struct event *event)
 void step_marks_add(struct step_marks *marks, const struct event *event)
 {
     const struct track *track = &marks->profile->tracks.items[event->host.track];
-    bool is_fetch = event->role == ROLE_FETCH || event->role == ROLE_DRY_FETCH;
+    bool is_fetch = event->role == ROLE_FETCH || event->role == ROLE_EMPTY_FETCH;
 
     if (marks->marker && event->role == marks->marker)
         add_marker(marks, event);
-    else if (is_fetch && (track == marks->stepper || marks->takes_any_fetch))
+    else if (is_fetch && (track == marks->step_track || marks->counts_all_fetches))
         add_fetch(marks, event);
     else if (!marks->marker && event->kind == EVENT_OPERATOR && !is_fetch)
         add_work(marks, event);
@@ -141,8 +159,11 @@ void step_marks_finish(struct step_marks *marks)
     mark_fetch(marks);
     for (size_t i = 0; i < marks->profile->tracks.count; i++)
         if (marks->step_ends_ns[i])
-            mark(marks, &marks->profile->tracks.items[i], MARK_STEP_END, marks->step_ends_ns[i], 0);
+            write_mark(marks, &marks->profile->tracks.items[i], MARK_STEP_END,
+                       marks->step_ends_ns[i], 0);
     if (marks->is_in_step)
-        mark(marks, marks->stepper, MARK_STEP_END,
-             marks->unworked.count ? marks->unworked.items[0].start_ns : marks->work_end_ns, 0);
+        write_mark(marks, marks->step_track, MARK_STEP_END,
+                   marks->pending_fetches.count ? marks->pending_fetches.items[0].start_ns
+                                                : marks->work_end_ns,
+                   0);
 }

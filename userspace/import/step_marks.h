@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Marks a profile's steps and input waits: by its markers, or else by its iterator's fetches. */
+/*
+ * Writes marks for a profile's steps and input waits. Steps come from the profile's step markers.
+ * If it has none, they are recovered from the fetches of the data iterator.
+ */
 #pragma once
 
 #include "capture/writer.h"
@@ -9,16 +12,17 @@ struct step_marks {
     const struct profile *profile;
     struct capture_writer *writer;
     uint32_t pid;
-    const struct track *stepper; /* NULL if no steps can be found */
-    enum event_role marker;      /* ROLE_NONE if steps are recovered from fetches */
-    bool takes_any_fetch;
+    const struct track *step_track; /* NULL if no steps can be found */
+    enum event_role marker;         /* ROLE_NONE if steps are recovered from fetches */
+    bool counts_all_fetches;        /* fetches on other threads count as input waits too */
     bool has_backward;
 
-    struct period fetch; /* the latest, joined with those that it overlaps; not yet marked */
+    struct period fetch; /* the latest fetch, merged with any that overlap it; not yet marked */
     bool has_fetch;
-    bool is_dry;
-    uint64_t *step_ends_ns;         /* by track */
-    VECTOR(struct period) unworked; /* fetches that no work has followed yet */
+    bool last_fetch_was_empty;
+    uint64_t *step_ends_ns; /* the end of each track's latest step */
+    VECTOR(struct period)
+    pending_fetches; /* fetches since the last operator that did a step's work */
     bool is_in_step;
     uint64_t work_end_ns;
 };
@@ -26,7 +30,7 @@ struct step_marks {
 void step_marks_init(struct step_marks *marks, const struct profile *profile, uint32_t pid,
                      struct capture_writer *writer);
 
-/* Takes the host's events, in order of their starts. */
+/* Host events must be added in order of start time. */
 void step_marks_add(struct step_marks *marks, const struct event *event);
 void step_marks_finish(struct step_marks *marks);
 void step_marks_deinit(struct step_marks *marks);

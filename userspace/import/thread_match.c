@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Matches tracks to threads: by id if possible, and otherwise by who was on a CPU. */
 #include "import/thread_match.h"
 
 #include "base/text.h"
 
-#define SAMPLES 64                        /* of each track: a bit for each */
-#define CLOCK_SLACK_NS (30 * MICROSECOND) /* and the switch itself takes a few */
-#define LEAST_FIT_PERCENT 75
+#define SAMPLES_PER_TRACK 64              /* one for each bit of a uint64_t */
+#define CLOCK_SLACK_NS (30 * MICROSECOND) /* also covers the context switch itself */
+#define MIN_MATCH_PERCENT 75
 
-/* When an event began. */
+/* The start of one event of a track. */
 struct sample {
     uint64_t time_ns;
     uint32_t track;
@@ -19,61 +20,65 @@ struct track_samples {
     uint32_t count;
 };
 
-/* The samples of one track at which one thread was running. */
-struct fit {
+/* Which samples of one track fall in times when one thread was running. */
+struct match {
     uint64_t key; /* the track and the tid */
-    uint64_t bits;
+    uint64_t sample_mask;
     UT_hash_handle hh;
 };
 
 struct candidate {
     uint32_t key; /* tid */
     uint64_t running_ns;
-    bool is_taken;
+    bool is_assigned;
     UT_hash_handle hh;
 };
 
 struct matcher {
-    struct survey *survey;
+    struct survey *recording;
     struct profile *profile;
     struct period period;
     struct track_samples *tracks;
-    VECTOR(struct sample) samples; /* in order */
-    struct fit *fits;
+    VECTOR(struct sample) samples; /* sorted by time */
+    struct match *matches;
     struct candidate *candidates;
 };
 
-bool may_be_profiled(const struct surveyed_process *process, const struct profile *profile)
+bool process_matches_profile(const struct surveyed_process *process, const struct profile *profile)
 {
     return process && process->key &&
            (!profile->pid || profile->pid == (process->inner_pid ?: process->key));
 }
 
-static void take_sample(void *context, const struct event *event)
+/* Picks up to SAMPLES_PER_TRACK events of each track, at equal strides. */
+static void sample_event(void *context, const struct event *event)
 {
     struct matcher *matcher = context;
 
     if (!is_on_host(event))
         return;
     struct track_samples *track = &matcher->tracks[event->host.track];
-    uint64_t stride = (matcher->profile->tracks.items[event->host.track].events - 1) / SAMPLES + 1;
+    uint64_t stride =
+        (matcher->profile->tracks.items[event->host.track].events - 1) / SAMPLES_PER_TRACK + 1;
 
     if (track->events_seen++ % stride == 0 && matcher->period.start_ns <= event->period.start_ns &&
         event->period.start_ns <= matcher->period.end_ns)
-        vector_push(&matcher->samples,
-                    (struct sample){event->period.start_ns, event->host.track, track->count++});
+        vector_push(&matcher->samples, (struct sample){.time_ns = event->period.start_ns,
+                                                       .track = event->host.track,
+                                                       .bit = track->count++});
 }
 
-static void note_running(void *context, const struct record *record)
+/* Credits a thread with the samples that fall within one of its periods on a CPU. */
+static void match_cycle(void *context, const struct record *record)
 {
     struct matcher *matcher = context;
     const struct cycle_record *cycle = &record->cycle;
 
     if (record->kind != RECORD_CYCLE)
         return;
-    uint64_t out_ns = sub_sat(record->time_ns, cycle->runnable_ns + cycle->blocked_ns);
-    struct period running = {sub_sat(out_ns, cycle->running_ns + CLOCK_SLACK_NS),
-                             out_ns + CLOCK_SLACK_NS};
+    uint64_t switch_out_ns = sub_sat(record->time_ns, cycle->runnable_ns + cycle->blocked_ns);
+    struct period running = {.start_ns = sub_sat(switch_out_ns, cycle->running_ns + CLOCK_SLACK_NS),
+                             .end_ns = switch_out_ns + CLOCK_SLACK_NS};
 
     if (!period_overlap(running, matcher->period))
         return;
@@ -82,65 +87,73 @@ static void note_running(void *context, const struct record *record)
     for (size_t i = vector_partition(&matcher->samples, sample, sample->time_ns < running.start_ns);
          i < matcher->samples.count && matcher->samples.items[i].time_ns <= running.end_ns; i++) {
         const struct sample *sample = &matcher->samples.items[i];
+        struct match *match = hash_ensure(matcher->matches, pair_key(sample->track, cycle->tid));
 
-        hash_ensure(matcher->fits, pair_key(sample->track, cycle->tid))->bits |= UINT64_C(1)
-                                                                                 << sample->bit;
+        match->sample_mask |= UINT64_C(1) << sample->bit;
     }
 }
 
-/* Some of a framework's pools give the kernel the first 15 bytes of their names. */
-static bool could_be(const struct surveyed_thread *thread, const struct track *track)
+/*
+ * Whether the track could be this thread. Some of TensorFlow's pools name their threads, so the
+ * kernel has the first 15 bytes of the track's name.
+ */
+static bool names_are_compatible(const struct recorded_thread *thread, const struct track *track)
 {
     bool has_pool_name = thread->name && starts_with(thread->name, "tf_");
 
-    return track->is_of_pool ? thread->key != thread->pid &&
-                                   (!has_pool_name || starts_with(track->name ?: "", thread->name))
-                             : !has_pool_name;
+    if (!track->is_pool_thread)
+        return !has_pool_name;
+    if (thread->key == thread->pid) /* the main thread is in no pool */
+        return false;
+    return !has_pool_name || starts_with(track->name ?: "", thread->name);
 }
 
 /*
- * Of `pid`, or of any process that may be the profile's. A thread that always runs fits every
- * track, so of two that fit as well, the one that ran less is the likelier.
+ * Returns the unassigned thread that was running at the most sample times of this track, or NULL.
+ * Searches process `pid`, or if that is 0, every process that matches the profile. A thread that
+ * always runs matches every track, so a tie goes to the thread that ran less.
  */
-static const struct surveyed_thread *take_best(struct matcher *matcher, const struct track *track,
-                                               uint32_t pid)
+static const struct recorded_thread *assign_best_thread(struct matcher *matcher,
+                                                        const struct track *track, uint32_t pid)
 {
     uint32_t index = (uint32_t)(track - matcher->profile->tracks.items);
-    const struct surveyed_thread *best_thread = NULL;
+    const struct recorded_thread *best_thread = NULL;
     struct candidate *best = NULL;
     int best_hits = 0;
 
     hash_for_each (candidate, matcher->candidates) {
-        const struct fit *fit = hash_find(matcher->fits, pair_key(index, candidate->key));
-        const struct surveyed_thread *thread = hash_find(matcher->survey->threads, candidate->key);
-        int hits = fit ? __builtin_popcountll(fit->bits) : 0;
+        const struct match *match = hash_find(matcher->matches, pair_key(index, candidate->key));
+        const struct recorded_thread *thread =
+            hash_find(matcher->recording->threads, candidate->key);
+        int hits = match ? __builtin_popcountll(match->sample_mask) : 0;
 
-        if (!hits || (uint32_t)hits * 100 < matcher->tracks[index].count * LEAST_FIT_PERCENT ||
-            candidate->is_taken || !thread || !could_be(thread, track))
+        if (!hits || (uint32_t)hits * 100 < matcher->tracks[index].count * MIN_MATCH_PERCENT ||
+            candidate->is_assigned || !thread || !names_are_compatible(thread, track))
             continue;
-        const struct surveyed_process *process = hash_find(matcher->survey->processes, thread->pid);
+        const struct surveyed_process *process =
+            hash_find(matcher->recording->processes, thread->pid);
 
-        if (pid ? thread->pid != pid : !may_be_profiled(process, matcher->profile))
+        if (pid ? thread->pid != pid : !process_matches_profile(process, matcher->profile))
             continue;
-        if (!best ||
-            (COMPARE(hits, best_hits) ?: COMPARE(best->running_ns, candidate->running_ns)) > 0) {
+        if (!best || hits > best_hits ||
+            (hits == best_hits && candidate->running_ns < best->running_ns)) {
             best = candidate;
             best_thread = thread;
             best_hits = hits;
         }
     }
     if (best)
-        best->is_taken = true;
+        best->is_assigned = true;
     return best_thread;
 }
 
-/* 0 unless just one process has the profile's id. */
-static uint32_t pid_by_id(const struct survey *survey, const struct profile *profile)
+/* Returns 0 unless exactly one process has the profile's pid. */
+static uint32_t find_unique_pid(const struct survey *recording, const struct profile *profile)
 {
     uint32_t pid = 0, count = 0;
 
-    hash_for_each (process, survey->processes) {
-        if (may_be_profiled(process, profile)) {
+    hash_for_each (process, recording->processes) {
+        if (process_matches_profile(process, profile)) {
             pid = process->key;
             count++;
         }
@@ -148,68 +161,81 @@ static uint32_t pid_by_id(const struct survey *survey, const struct profile *pro
     return count == 1 && profile->pid ? pid : 0;
 }
 
-/* Returns whether any track is left without one. */
-static bool take_kernel_ids(struct survey *survey, struct profile *profile, uint32_t pid)
+/* Assigns the tids that follow from the ids alone. Returns true if a track still needs one. */
+static bool assign_kernel_tids(struct survey *recording, struct profile *profile, uint32_t pid)
 {
-    bool is_any_left = false;
+    bool has_unassigned = false;
 
     vector_for_each (track, &profile->tracks) {
-        const struct surveyed_thread *thread = hash_find(survey->threads, (uint32_t)track->id);
+        const struct recorded_thread *thread = hash_find(recording->threads, (uint32_t)track->id);
 
         if (pid && track->id == profile->pid)
             track->tid = pid;
         else if (pid && pid == profile->pid && track_has_kernel_id(track) &&
                  (!thread || thread->pid == pid))
             track->tid = (uint32_t)track->id;
-        is_any_left |= track->events && !track->tid;
+        has_unassigned |= track->events && !track->tid;
     }
-    return is_any_left;
+    return has_unassigned;
 }
 
-static uint32_t match_by_running(struct matcher *matcher, uint32_t pid)
+/* Assigns the remaining tids, starting with the main thread's. Returns the process's pid, or 0. */
+static uint32_t match_by_cpu_time(struct matcher *matcher, uint32_t pid)
 {
-    struct survey *survey = matcher->survey;
+    struct survey *recording = matcher->recording;
     struct profile *profile = matcher->profile;
     struct track *main_track = profile_main_track(profile);
 
     if (main_track && !main_track->tid) {
-        const struct surveyed_thread *thread = take_best(matcher, main_track, pid);
+        const struct recorded_thread *thread = assign_best_thread(matcher, main_track, pid);
 
-        /* With few switches on record, the command that was started is the best guess. */
-        pid = thread ? thread->pid : pid ?: survey->has_every_switch || profile->pid ? 0 : survey->first_pid;
-        main_track->tid = thread ? thread->key : main_track->is_of_pool ? 0 : pid;
+        if (thread) {
+            pid = thread->pid;
+            main_track->tid = thread->key;
+        } else {
+            /* If few context switches were recorded, the best guess is the job's first process. */
+            if (!pid && !recording->has_every_switch && !profile->pid)
+                pid = recording->first_pid;
+            main_track->tid = main_track->is_pool_thread ? 0 : pid;
+        }
     }
     vector_for_each (track, &profile->tracks)
         if (track->tid)
-            hash_ensure(matcher->candidates, track->tid)->is_taken = true;
+            hash_ensure(matcher->candidates, track->tid)->is_assigned = true;
     vector_for_each (track, &profile->tracks) {
         if (!pid || track->tid || !track->events)
             continue;
-        const struct surveyed_thread *thread = take_best(matcher, track, pid);
+        const struct recorded_thread *thread = assign_best_thread(matcher, track, pid);
 
-        track->tid = thread ? thread->key : ++survey->last_tid;
+        track->tid = thread ? thread->key : ++recording->max_tid;
     }
     return pid;
 }
 
-struct error *match_threads(struct survey *survey, struct profile *profile,
+struct error *match_threads(struct survey *recording, struct profile *profile,
                             struct placement *placement)
 {
-    struct matcher matcher = {survey, profile, placed_period(profile, placement)};
+    struct matcher matcher = {
+        .recording = recording,
+        .profile = profile,
+        .period = period_in_capture(profile, placement),
+    };
 
-    placement->pid = pid_by_id(survey, profile);
-    if (!take_kernel_ids(survey, profile, placement->pid))
+    placement->pid = find_unique_pid(recording, profile);
+    if (!assign_kernel_tids(recording, profile, placement->pid))
         return NULL;
     matcher.tracks = allocate(profile->tracks.count, sizeof(*matcher.tracks));
     struct error *error =
-        event_store_replay(profile->store, profile->runs, profile->base_ns + placement->shift_ns,
-                           take_sample, &matcher)
-            ?: capture_read(survey->reader, note_running, &matcher);
+        event_store_replay(profile->store, profile->batches, profile->base_ns + placement->shift_ns,
+                           sample_event, &matcher);
 
-    placement->pid = match_by_running(&matcher, placement->pid);
+    if (!error)
+        error = capture_read(recording->reader, match_cycle, &matcher);
+
+    placement->pid = match_by_cpu_time(&matcher, placement->pid);
     free(matcher.tracks);
     vector_deinit(&matcher.samples);
-    hash_destroy(matcher.fits, free);
+    hash_destroy(matcher.matches, free);
     hash_destroy(matcher.candidates, free);
     return error;
 }

@@ -1,19 +1,19 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Finds a profile's process and threads in a recording. TensorFlow and JAX know a thread only by a
- * hash, and a container's ids are not ours. But a thread is on a CPU when its events begin, and
- * the recording knows who was.
+ * Finds a profile's process and threads in a recording. Ids are not always enough: TensorFlow and
+ * JAX identify a thread only by a hash, and a container has its own ids. But a thread must be on a
+ * CPU when each of its events begins, and the recording says which threads were.
  */
 #pragma once
 
-#include "import/survey.h"
+#include "import/recording_info.h"
 
-/* Whether the profile could be of this process, by its id. */
-bool may_be_profiled(const struct surveyed_process *process, const struct profile *profile);
+/* Whether the profile's pid, if it has one, is this process's pid in its own namespace. */
+bool process_matches_profile(const struct surveyed_process *process, const struct profile *profile);
 
 /*
- * Gives each track a tid, which is a new one where no thread fits. Sets the placement's pid, to 0
- * if no process fits.
+ * Gives each track a tid, and makes one up if no thread matches. Sets `placement->pid`, to 0 if no
+ * process matches.
  */
-MUST_CHECK struct error *match_threads(struct survey *survey, struct profile *profile,
+MUST_CHECK struct error *match_threads(struct survey *recording, struct profile *profile,
                                        struct placement *placement);

@@ -5,4 +5,4 @@
 #include "import/input/source.h"
 #include "import/profile.h"
 
-MUST_CHECK struct error *torch_trace_read(struct profile *profile, struct source *source);
+MUST_CHECK struct error *torch_trace_read(struct profile *profile, struct input_file *input);

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Reads the XSpace, the .xplane.pb, that the profiler of TensorFlow and JAX writes. */
+/* Reads the XSpace (.xplane.pb) that the profiler of TensorFlow and JAX writes. */
 #pragma once
 
 #include "import/input/source.h"
 #include "import/profile.h"
 
-/* Whether the source begins with a field that an XSpace has. */
-bool xplane_detect(const struct source *source);
+/* Whether the file begins with the tag of one of an XSpace's fields. */
+bool xplane_detect(const struct input_file *input);
 
-MUST_CHECK struct error *xplane_trace_read(struct profile *profile, struct source *source);
+MUST_CHECK struct error *xplane_trace_read(struct profile *profile, struct input_file *input);

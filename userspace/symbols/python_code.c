@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Reads and caches Python's code objects: their names, files and line tables. */
 #include "symbols/python_code.h"
 
 #include <errno.h>
@@ -11,7 +12,7 @@
 #include "symbols/python_lines.h"
 #include "symbols/python_threads.h"
 
-/* The same in every version that we know, after the build's header_padding. */
+/* These offsets, which follow header_padding, are the same in every supported version. */
 #define OBJECT_LENGTH 16
 #define STRING_STATE 32
 #define BYTES_DATA 32
@@ -34,7 +35,7 @@ struct code_key {
 
 struct code {
     struct code_key key;
-    struct python_place place; /* with the line of `position` */
+    struct python_place location; /* its line is the one for `position` */
     uint64_t position;
     int32_t first_line;
     char *name;
@@ -45,7 +46,7 @@ struct code {
     UT_hash_handle hh;
 };
 
-/* Not process_vm_readv, which would make a forked worker copy each page that we read. */
+/* A process's /proc/PID/mem. process_vm_readv would make a forked worker copy each page read. */
 struct memory {
     pid_t pid;
     int fd; /* -1 until it is needed */
@@ -53,17 +54,17 @@ struct memory {
 
 struct python_reader {
     struct python_build build;
-    struct memory founder;
-    struct memory worker; /* the one last read */
+    struct memory exec_process;
+    struct memory worker; /* the forked process that was read last */
     struct python_threads threads;
     struct code *codes;
     size_t cached_bytes;
-    int refusal;
+    int denied_errno;
     memory_opener *open_memory;
 };
 
 struct python_reader *python_reader_create(const struct python_build *build, uint64_t bias,
-                                           pid_t founder, memory_opener *opener)
+                                           pid_t exec_pid, memory_opener *opener)
 {
     struct python_reader *reader = allocate(1, sizeof(*reader));
 
@@ -71,7 +72,7 @@ struct python_reader *python_reader_create(const struct python_build *build, uin
     reader->build.process.runtime += bias;
     reader->build.code_type += bias;
     reader->build.none += bias;
-    reader->founder = (struct memory){founder, -1};
+    reader->exec_process = (struct memory){.pid = exec_pid, .fd = -1};
     reader->worker.fd = -1;
     reader->open_memory = opener;
     return reader;
@@ -92,7 +93,7 @@ void python_reader_destroy(struct python_reader *reader)
 {
     hash_destroy(reader->codes, code_destroy);
     python_threads_deinit(&reader->threads);
-    close_indirect(&reader->founder.fd);
+    close_indirect(&reader->exec_process.fd);
     close_indirect(&reader->worker.fd);
     free(reader);
 }
@@ -104,12 +105,13 @@ const struct python_process *python_reader_process(const struct python_reader *r
 
 int python_reader_refusal(const struct python_reader *reader)
 {
-    return reader->refusal;
+    return reader->denied_errno;
 }
 
 static int open_memory(struct python_reader *reader, pid_t pid)
 {
-    struct memory *memory = pid == reader->founder.pid ? &reader->founder : &reader->worker;
+    struct memory *memory =
+        pid == reader->exec_process.pid ? &reader->exec_process : &reader->worker;
 
     if (memory->pid != pid)
         close_indirect(&memory->fd);
@@ -117,12 +119,12 @@ static int open_memory(struct python_reader *reader, pid_t pid)
     if (memory->fd < 0) {
         memory->fd = reader->open_memory((uint32_t)pid);
         if (memory->fd < 0 && (errno == EACCES || errno == EPERM))
-            reader->refusal = errno;
+            reader->denied_errno = errno;
     }
     return memory->fd;
 }
 
-/* Returns how many bytes were there. */
+/* Returns the number of bytes read. */
 static size_t read_memory(int fd, uint64_t address, size_t size, void *out)
 {
     ssize_t got = pread(fd, out, size, (off_t)address);
@@ -138,7 +140,7 @@ static uint64_t number_at(const uint8_t *object, size_t offset, size_t size)
     return number;
 }
 
-/* Makes sure that `size` bytes of an object have been read, of which `got` were. */
+/* Rereads an object at its full `size`, if the first read got fewer bytes than that. */
 static bool read_rest(int fd, uint64_t address, size_t got, size_t size, uint8_t **object)
 {
     if (size <= got)
@@ -147,21 +149,15 @@ static bool read_rest(int fd, uint64_t address, size_t got, size_t size, uint8_t
     return read_memory(fd, address, size, *object) == size;
 }
 
-static char *put_utf8(char *out, uint32_t character)
+static char *put_character(char *out, uint32_t character)
 {
-    static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
+    /* Python stores the bytes of a file name that are not UTF-8 as lone surrogates. */
+    bool is_raw_byte = character >= 0xdc80 && character <= 0xdcff;
 
-    /* Python keeps the bytes of a file name that are not UTF-8 as lone surrogates. */
-    if (character < 0x80 || (character >= 0xdc80 && character <= 0xdcff)) {
-        *out++ = (char)(character ?: '?');
-        return out;
-    }
-    int more = character < 0x800 ? 1 : character < 0x10000 ? 2 : 3;
-
-    *out++ = (char)(leads[more] | (character >> 6 * more & 0x3f));
-    while (more--)
-        *out++ = (char)(0x80 | (character >> 6 * more & 0x3f));
-    return out;
+    if (!is_raw_byte)
+        return put_utf8(out, character ?: '?');
+    *out = (char)character;
+    return out + 1;
 }
 
 static char *read_string(const struct python_build *build, int fd, uint64_t address)
@@ -180,7 +176,8 @@ static char *read_string(const struct python_build *build, int fd, uint64_t addr
         return NULL;
     char *text = allocate(length + 1, is_ascii ? 2 : 4), *out = text;
     for (size_t i = 0; i < length; i++)
-        out = put_utf8(out, (uint32_t)number_at(object, start + i * width, is_ascii ? 1 : width));
+        out = put_character(out,
+                            (uint32_t)number_at(object, start + i * width, is_ascii ? 1 : width));
     return text;
 }
 
@@ -197,8 +194,8 @@ static bool read_table(const struct python_build *build, int fd, uint64_t addres
                      &code->table_object);
 }
 
-/* The part of a path beneath the directory of installed modules, or NULL. */
-static const char *beneath_library(const char *path)
+/* Returns the path below the directory of installed modules, or NULL for the user's own code. */
+static const char *library_path(const char *path)
 {
     const char *found = strstr(path, "/site-packages/") ?: strstr(path, "/dist-packages/");
 
@@ -206,17 +203,19 @@ static const char *beneath_library(const char *path)
         return strchr(found + 1, '/') + 1;
     found = strstr(path, "/lib/python3.") ?: strstr(path, "/lib64/python3.");
     found = found ? strchr(strstr(found, "/python3.") + 1, '/') : NULL;
-    return found ? found + 1 : starts_with(path, "<frozen ") ? path : NULL;
+    if (found)
+        return found + 1;
+    return starts_with(path, "<frozen ") ? path : NULL;
 }
 
-static void name_place(struct code *code, const char *path, uint32_t flags)
+static void set_location(struct code *code, const char *path, uint32_t flags)
 {
-    const char *module = beneath_library(path);
+    const char *module = library_path(path);
     bool is_import = starts_with(path, "<frozen importlib._bootstrap");
     bool is_trampoline = strcmp(path, "<shim>") == 0 || strcmp(path, code->name) == 0;
 
     code->file = module ? format_string(LIBRARY_PREFIX "%s", module) : copy_string(path);
-    code->place = (struct python_place){
+    code->location = (struct python_place){
         .function = code->function,
         .bare_name = code->name,
         .file = code->file,
@@ -231,7 +230,7 @@ static char *read_method_name(const struct python_build *build, int fd,
                               const struct python_frame *frame, const uint8_t *object,
                               const char *name)
 {
-    if (name[0] == '<') /* <lambda>, <genexpr> and their kin */
+    if (name[0] == '<') /* <lambda>, <genexpr> and so on */
         return NULL;
     if (!build->code_qualified_name) {
         AUTO_FREE char *first = read_string(build, fd, python_first_parameter(fd, frame->code));
@@ -241,11 +240,11 @@ static char *read_method_name(const struct python_build *build, int fd,
             class = python_defining_class(build, fd, frame);
         return class ? format_string("%s.%s", class, name) : NULL;
     }
-    AUTO_FREE char *whole =
+    AUTO_FREE char *qualified_name =
         read_string(build, fd, number_at(object, build->code_qualified_name, 8));
-    const char *start = whole;
+    const char *start = qualified_name;
 
-    if (!whole)
+    if (!qualified_name)
         return NULL;
     for (const char *scope; (scope = strstr(start, LOCALS_SCOPE));)
         start = scope + strlen(LOCALS_SCOPE);
@@ -284,7 +283,7 @@ static struct code *read_code(struct python_reader *reader, pid_t pid,
         return NULL;
     code->function =
         read_method_name(build, fd, frame, object, code->name) ?: copy_string(code->name);
-    name_place(code, path, (uint32_t)number_at(object, build->code_flags, 4));
+    set_location(code, path, (uint32_t)number_at(object, build->code_flags, 4));
     return take(code);
 }
 
@@ -297,8 +296,8 @@ static void locate_line(const struct python_build *build, struct code *code, uin
     if (instructions)
         offset_bytes = (int64_t)(position - code->key.address - instructions);
     code->position = position;
-    code->place.line = python_line_at(build->minor, cursor_over(table, code->table_bytes),
-                                      code->first_line, offset_bytes);
+    code->location.line = python_line_at(build->minor, cursor_over(table, code->table_bytes),
+                                         code->first_line, offset_bytes);
 }
 
 void python_reader_trim(struct python_reader *reader)
@@ -312,52 +311,53 @@ void python_reader_trim(struct python_reader *reader)
 struct python_place python_reader_locate(struct python_reader *reader, pid_t pid,
                                          const struct python_frame *frame)
 {
-    struct code_key key = {frame->code, frame->fingerprint};
+    struct code_key key = {.address = frame->code, .fingerprint = frame->fingerprint};
     struct code *code = hash_find(reader->codes, key);
 
     if (code) {
         if (code->position != frame->position)
             locate_line(&reader->build, code, frame->position);
-        return code->place;
+        return code->location;
     }
     if (!frame->code || frame->code == reader->build.none) /* where C called into Python */
         return (struct python_place){.is_trampoline = true};
-    if (reader->cached_bytes > 2UL * MAX_CACHE_BYTES) /* one stack of huge line tables */
+    if (reader->cached_bytes > 2UL * MAX_CACHE_BYTES) /* a single stack can have huge line tables */
         return (struct python_place){0};
-    /* A forked worker may have gone, but what it inherited is still in its founder. */
+    /* A forked worker may have exited, but the process that made the exec has the same code. */
     code = read_code(reader, pid, frame);
-    if (!code && pid != reader->founder.pid)
-        code = read_code(reader, reader->founder.pid, frame);
+    if (!code && pid != reader->exec_process.pid)
+        code = read_code(reader, reader->exec_process.pid, frame);
     if (!code)
         return (struct python_place){0};
     reader->cached_bytes += sizeof(*code) + UINT64_C(2) * FIRST_READ_BYTES + code->table_bytes;
     hash_add(reader->codes, code);
     locate_line(&reader->build, code, frame->position);
-    return code->place;
+    return code->location;
 }
 
 size_t python_reader_walk(struct python_reader *reader, pid_t pid, uint64_t thread_pointer,
-                          size_t most, struct python_frame *frames, bool *had_gil_last)
+                          size_t max_frames, struct python_frame *frames, bool *had_gil_last)
 {
-    struct python_memory memory = {&reader->build.process, pid, open_memory(reader, pid)};
+    struct python_memory memory = {
+        .python = &reader->build.process, .pid = pid, .fd = open_memory(reader, pid)};
     uint64_t thread = python_threads_find(&reader->threads, &memory, thread_pointer);
 
     *had_gil_last = thread && python_last_gil_holder(&memory) == thread;
-    return thread ? python_thread_walk(&memory, thread, most, frames) : 0;
+    return thread ? python_thread_walk(&memory, thread, max_frames, frames) : 0;
 }
 
 static char *outermost_script(struct python_reader *reader, pid_t pid,
                               const struct python_frame *frames, size_t depth)
 {
     while (depth--) {
-        struct python_place place = python_reader_locate(reader, pid, &frames[depth]);
+        struct python_place location = python_reader_locate(reader, pid, &frames[depth]);
 
-        if (place.is_trampoline || (place.file && strstr(place.file, "runpy")))
+        if (location.is_trampoline || (location.file && strstr(location.file, "runpy")))
             continue;
-        if (!place.file || strcmp(place.bare_name, "<module>") != 0 ||
-            !ends_with(place.file, ".py"))
+        if (!location.file || strcmp(location.bare_name, "<module>") != 0 ||
+            !ends_with(location.file, ".py"))
             return NULL;
-        return copy_string(basename(place.file));
+        return copy_string(basename(location.file));
     }
     return NULL;
 }
@@ -368,7 +368,7 @@ char *python_reader_main_script(struct python_reader *reader, pid_t pid)
     char *script = NULL;
 
     python_reader_trim(reader);
-    /* The thread may be running, and return from a frame as we follow it. */
+    /* Retry, because a running thread may return from a frame while we walk it. */
     for (int i = 0; i < MAIN_WALK_TRIES && !script; i++) {
         struct python_memory memory = {
             .python = &reader->build.process, .pid = pid, .fd = open_memory(reader, pid)};

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Names the frames that the probes walked, by reading their code objects out of the running
- * process. One reader serves a process and all that it forks, whose objects are at the same places.
+ * Names the Python frames that the probes walked, by reading their code objects from the running
+ * process. One reader serves the process that made the exec and all its forked descendants, because
+ * their objects have the same addresses.
  */
 #pragma once
 
@@ -12,21 +13,21 @@ struct python_reader;
 /* Returns a descriptor of /proc/PID/mem, or -1 and an errno. */
 typedef int memory_opener(uint32_t pid);
 
-/* `bias` is how far from its own addresses the build was loaded. */
+/* `bias` is the interpreter's load bias. `exec_pid` is the process that made the exec. */
 struct python_reader *python_reader_create(const struct python_build *build, uint64_t bias,
-                                           pid_t founder, memory_opener *opener);
+                                           pid_t exec_pid, memory_opener *opener);
 void python_reader_destroy(struct python_reader *reader);
 
-/* What the probes need, with the addresses of this process. */
+/* Returns the layout that the probes need, with the load bias applied. */
 const struct python_process *python_reader_process(const struct python_reader *reader);
 
 struct python_place {
-    const char *function;  /* NULL if the code was freed, or the process gone, before we looked */
-    const char *bare_name; /* the function's, without its class */
-    const char *file;      /* an installed module's begins with LIBRARY_PREFIX */
+    const char *function;  /* NULL if the code object or the process was already gone */
+    const char *bare_name; /* the function's name without its class */
+    const char *file;      /* begins with LIBRARY_PREFIX for an installed module */
     int64_t line;
     bool is_generator;
-    /* Tracebacks leave out both of these. */
+    /* Python's own tracebacks omit both these kinds of frame. */
     bool is_trampoline;
     bool is_import;
 };
@@ -34,16 +35,16 @@ struct python_place {
 /* Empties the cache of code objects if it is too large. */
 void python_reader_trim(struct python_reader *reader);
 
-/* The strings last until the next python_reader_trim. */
+/* Finds a frame's function, file and line. The strings are valid until python_reader_trim. */
 struct python_place python_reader_locate(struct python_reader *reader, pid_t pid,
                                          const struct python_frame *frame);
 
-/* The frames of a thread that is asleep, the innermost first. Returns how many. */
+/* Walks the frames of a sleeping thread, innermost first. Returns how many it stored. */
 size_t python_reader_walk(struct python_reader *reader, pid_t pid, uint64_t thread_pointer,
-                          size_t most, struct python_frame *frames, bool *had_gil_last);
+                          size_t max_frames, struct python_frame *frames, bool *had_gil_last);
 
 /* The name of the .py file that the main thread was started with. A new string, or NULL. */
 char *python_reader_main_script(struct python_reader *reader, pid_t pid);
 
-/* The errno with which the kernel has refused to let us read, or 0. */
+/* Returns the errno if the kernel has denied access to a process's memory, or else 0. */
 int python_reader_refusal(const struct python_reader *reader);

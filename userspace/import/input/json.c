@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* A tolerant JSON pull parser. It relies on the NUL that ends each window of the input. */
 #include "import/input/json.h"
 
 #include <stdio.h>
@@ -19,55 +20,60 @@ static inline bool is_digit(int c)
     return c >= '0' && c <= '9';
 }
 
-/* The next byte, or EOF. */
-static inline int look(struct source *source)
+/* Returns the next byte without consuming it, or EOF. */
+static inline int current_byte(struct input_file *input)
 {
-    return source->at < source->end || source_refill(source) ? (unsigned char)*source->at : EOF;
+    return input->at < input->end || input_file_refill(input) ? (unsigned char)*input->at : EOF;
 }
 
-static int peek_past_window(struct source *source)
+static int peek_token_after_refill(struct input_file *input)
 {
-    while (source->at == source->end && source_refill(source))
-        source->at += strspn(source->at, SPACE);
-    return look(source);
+    while (input->at == input->end && input_file_refill(input))
+        input->at += strspn(input->at, SPACE);
+    return current_byte(input);
 }
 
-static inline int peek(struct source *source)
+/* Skips white space, and returns the next byte without consuming it, or EOF. */
+static inline int peek_token(struct input_file *input)
 {
-    const char *at = source->at;
+    const char *at = input->at;
 
     while ((unsigned char)*at <= ' ' && (*at == ' ' || *at == '\n' || *at == '\r' || *at == '\t'))
         at++;
-    source->at = at;
-    return *at ? (unsigned char)*at : peek_past_window(source);
+    input->at = at;
+    return *at ? (unsigned char)*at : peek_token_after_refill(input);
 }
 
-int json_peek(struct source *source)
+int json_peek(struct input_file *input)
 {
-    return peek(source);
+    return peek_token(input);
 }
 
-bool json_detect(struct source *source)
+bool json_detect(struct input_file *input)
 {
-    const char *at = source->at;
+    const char *at = input->at;
 
-    at += starts_with(at, UTF8_BYTE_ORDER_MARK) ? strlen(UTF8_BYTE_ORDER_MARK) : 0;
+    if (starts_with(at, UTF8_BYTE_ORDER_MARK))
+        at += strlen(UTF8_BYTE_ORDER_MARK);
     at += strspn(at, SPACE);
-    /* An XSpace begins with a line feed and a length, which may be any character. */
+    /*
+     * An XSpace begins with a line feed and a length, and that length may look like a bracket. So
+     * also check that the next byte is not a control character.
+     */
     const char *second = *at ? at + 1 + strspn(at + 1, SPACE) : at;
-    if ((*at != '{' && *at != '[') || (second < source->end && *second >= 0 && *second < ' '))
+    if ((*at != '{' && *at != '[') || (second < input->end && *second >= 0 && *second < ' '))
         return false;
-    source->at = at;
+    input->at = at;
     return true;
 }
 
-static void fail_expecting(struct source *source, const char *expected)
+static void fail_expecting(struct input_file *input, const char *expected)
 {
-    if (look(source) == EOF)
-        source_fail_as_cut(source, source_offset(source));
+    if (current_byte(input) == EOF)
+        input_file_fail_truncated(input, input_file_offset(input));
     else
-        source_fail(source, source_offset(source),
-                    "this is not valid JSON: expected %s (export the trace again)", expected);
+        input_file_fail(input, input_file_offset(input),
+                        "this is not valid JSON: expected %s (export the trace again)", expected);
 }
 
 static inline void append(struct json_text *text, const char *bytes, size_t size)
@@ -81,92 +87,97 @@ static inline void append(struct json_text *text, const char *bytes, size_t size
 
 static void append_character(struct json_text *text, uint32_t code)
 {
-    static const uint8_t leads[] = {0, 0, 0xc0, 0xe0, 0xf0};
-    char bytes[4];
+    char bytes[UTF8_MAX_BYTES];
 
     if (!code || (code >= 0xd800 && code < 0xe000))
         code = REPLACEMENT_CHARACTER;
-    size_t size = code < 0x80 ? 1 : code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
-    for (size_t i = size - 1; i; i--, code >>= 6)
-        bytes[i] = (char)(0x80 | (code & 0x3f));
-    bytes[0] = (char)(leads[size] | code);
-    append(text, bytes, size);
+    append(text, bytes, (size_t)(put_utf8(bytes, code) - bytes));
 }
 
-/* After \u. What is no code, as in C:\users, is kept as it was written, and gives -1. */
-static int32_t read_code(struct source *source, struct json_text *text)
+/*
+ * Reads the four hexadecimal digits after \u. If they are missing, as in C:\users, appends the text
+ * unchanged and returns -1.
+ */
+static int32_t read_unicode_escape(struct input_file *input, struct json_text *text)
 {
     char written[] = "\\uXXXX";
     size_t length = 2;
 
-    for (int c;
-         length < strlen(written) && (c = look(source)) > 0 && strchr("0123456789abcdefABCDEF", c);)
-        written[length++] = *source->at++;
+    for (int c; length < strlen(written) && (c = current_byte(input)) > 0 &&
+                strchr("0123456789abcdefABCDEF", c);)
+        written[length++] = *input->at++;
     if (length == strlen(written))
         return (int32_t)strtol(written + 2, NULL, 16);
     append(text, written, length);
     return -1;
 }
 
-/* After a backslash. Reads the escapes that follow it too, since two may make one character. */
-static void read_escapes(struct source *source, struct json_text *text)
+/* Reads the escape after a backslash, and any that follow it: a surrogate pair is two escapes. */
+static void read_escapes(struct input_file *input, struct json_text *text)
 {
     static const char letters[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
-    int32_t high = 0;
+    int32_t high_surrogate = 0;
 
-    for (int c; (c = look(source)) != EOF; source->at++) {
+    for (int c; (c = current_byte(input)) != EOF; input->at++) {
         const char *letter = c ? strchr(letters, c) : NULL;
+        int32_t code = '\\'; /* keep a stray backslash */
 
-        source->at += letter || c == 'u';
-        int32_t code = c == 'u' ? read_code(source, text)
-                       : letter ? meanings[letter - letters]
-                                : '\\';
-        if (high && code >= 0xdc00 && code < 0xe000)
-            code = 0x10000 + ((high - 0xd800) << 10) + (code - 0xdc00);
-        else if (high)
+        if (c == 'u') {
+            input->at++;
+            code = read_unicode_escape(input, text);
+        } else if (letter) {
+            input->at++;
+            code = (unsigned char)meanings[letter - letters];
+        }
+        if (high_surrogate && code >= 0xdc00 && code < 0xe000)
+            code = 0x10000 + ((high_surrogate - 0xd800) << 10) + (code - 0xdc00);
+        else if (high_surrogate)
             append_character(text, REPLACEMENT_CHARACTER);
-        high = code >= 0xd800 && code < 0xdc00 ? code : 0;
-        if (!high && code >= 0)
+        high_surrogate = code >= 0xd800 && code < 0xdc00 ? code : 0;
+        if (!high_surrogate && code >= 0)
             append_character(text, (uint32_t)code);
-        if (look(source) != '\\')
+        if (current_byte(input) != '\\')
             break;
     }
-    if (high)
+    if (high_surrogate)
         append_character(text, REPLACEMENT_CHARACTER);
 }
 
-/* `text` may be NULL, here and below. */
-static void read_rest_of_string(struct source *source, struct json_text *text)
+/* In this function and those below, a NULL `text` discards the value. */
+static void read_rest_of_string(struct input_file *input, struct json_text *text)
 {
-    const char *quote = NULL; /* kept, so that many escapes do not search for it again and again */
+    const char *quote = NULL; /* cached, so that each escape does not search for it again */
 
-    for (uint64_t window_offset = source->window_offset; look(source) != EOF;) {
-        if (!quote || quote < source->at || window_offset != source->window_offset)
-            quote = memchr(source->at, '"', (size_t)(source->end - source->at)) ?: source->end;
-        window_offset = source->window_offset;
-        const char *stop = memchr(source->at, '\\', (size_t)(quote - source->at)) ?: quote;
+    for (uint64_t window_offset = input->window_offset; current_byte(input) != EOF;) {
+        if (!quote || quote < input->at || window_offset != input->window_offset)
+            quote = memchr(input->at, '"', (size_t)(input->end - input->at)) ?: input->end;
+        window_offset = input->window_offset;
+        const char *stop = memchr(input->at, '\\', (size_t)(quote - input->at)) ?: quote;
 
-        append(text, source->at, (size_t)(stop - source->at));
-        source->at = stop + (stop < source->end);
+        append(text, input->at, (size_t)(stop - input->at));
+        input->at = stop < input->end ? stop + 1 : stop;
         if (*stop == '"')
             return;
         if (*stop == '\\')
-            read_escapes(source, text);
+            read_escapes(input, text);
     }
-    source_fail_as_cut(source, source_offset(source));
+    input_file_fail_truncated(input, input_file_offset(input));
 }
 
-/* The top bit of the first byte that equals `c` is set, and of none before it. */
+/* Returns a word whose lowest set bit is the top bit of the first byte equal to `c`, or 0. */
 static inline uint64_t find_byte(uint64_t bytes, char c)
 {
     bytes ^= EACH_BYTE * (uint8_t)c;
     return (bytes - EACH_BYTE) & ~bytes & EACH_BYTE << 7;
 }
 
-/* At the opening quote. Most strings are keys, so short and plain that a call would cost more. */
-static inline void read_string(struct source *source, struct json_text *text)
+/*
+ * Reads a string, from its opening quote. Most strings are short keys with no escapes, so the first
+ * bytes are scanned inline, eight at a time.
+ */
+static inline void read_string(struct input_file *input, struct json_text *text)
 {
-    const char *start = source->at + 1;
+    const char *start = input->at + 1;
     size_t length = 0;
     uint64_t bytes, stops = 0;
 
@@ -180,11 +191,11 @@ static inline void read_string(struct source *source, struct json_text *text)
         length -= sizeof(bytes) - (size_t)__builtin_ctzll(stops) / 8;
     if (text)
         text->length = length;
-    source->at = start + length;
-    if (*source->at == '"')
-        source->at++;
+    input->at = start + length;
+    if (*input->at == '"')
+        input->at++;
     else
-        read_rest_of_string(source, text);
+        read_rest_of_string(input, text);
 }
 
 static inline bool is_in_word(char c)
@@ -192,153 +203,155 @@ static inline bool is_in_word(char c)
     return (c >= '-' && c <= '9') || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || c == '+';
 }
 
-static inline void read_word(struct source *source, struct json_text *text)
+static inline void read_word(struct input_file *input, struct json_text *text)
 {
     do {
-        const char *stop = source->at;
+        const char *stop = input->at;
 
         while (is_digit(*stop) || is_in_word(*stop))
             stop++;
-        append(text, source->at, (size_t)(stop - source->at));
-        source->at = stop;
-    } while (source->at == source->end && source_refill(source));
+        append(text, input->at, (size_t)(stop - input->at));
+        input->at = stop;
+    } while (input->at == input->end && input_file_refill(input));
 }
 
-static void read_named_value(struct source *source, struct json_text *text)
+static void read_literal(struct input_file *input, struct json_text *text)
 {
-    uint64_t offset = source_offset(source);
+    uint64_t offset = input_file_offset(input);
     struct json_text word;
 
     word.length = 0;
-    read_word(source, &word);
+    read_word(input, &word);
     word.bytes[word.length] = '\0';
-    if (look(source) == EOF)
-        source_fail_as_cut(source, source_offset(source));
+    if (current_byte(input) == EOF)
+        input_file_fail_truncated(input, input_file_offset(input));
     else if (!is_listed(" true false null NaN nan Infinity inf N/A ", word.bytes))
-        source_fail(source, offset,
-                    "this is not valid JSON: expected a value (export the trace again)");
+        input_file_fail(input, offset,
+                        "this is not valid JSON: expected a value (export the trace again)");
     else if (!json_is(&word, "null"))
         append(text, word.bytes, word.length);
 }
 
-/* Follows every value. A comma is consumed here, and so one may come before the closing bracket. */
-static inline void end_value(struct source *source)
+/* Called after every value. It consumes the comma, so a trailing comma is accepted. */
+static inline void end_value(struct input_file *input)
 {
-    int c = peek(source);
+    int c = peek_token(input);
 
     if (c == ',')
-        source->at++;
+        input->at++;
     else if (c != '}' && c != ']' && c != EOF)
-        fail_expecting(source, "a comma or a closing bracket");
+        fail_expecting(input, "a comma or a closing bracket");
 }
 
-static inline bool steps_out(struct source *source, int c, char bracket)
+/* Returns true if `c` ends the object or array, or the file. Consumes the closing bracket. */
+static inline bool try_close(struct input_file *input, int c, char bracket)
 {
     if (c == EOF) {
-        fail_expecting(source, "more");
+        input_file_fail_truncated(input, input_file_offset(input));
     } else if (c == bracket) {
-        source->at++;
-        end_value(source);
+        input->at++;
+        end_value(input);
     }
     return c == EOF || c == bracket;
 }
 
-bool json_element(struct source *source)
+bool json_next_element(struct input_file *input)
 {
-    return !steps_out(source, peek(source), ']');
+    return !try_close(input, peek_token(input), ']');
 }
 
-bool json_member(struct source *source, struct json_text *key)
+bool json_next_member(struct input_file *input, struct json_text *key)
 {
-    int c = peek(source);
+    int c = peek_token(input);
 
-    if (steps_out(source, c, '}'))
+    if (try_close(input, c, '}'))
         return false;
     if (c != '"') {
-        fail_expecting(source, "a key");
+        fail_expecting(input, "a key");
         return false;
     }
-    read_string(source, key);
+    read_string(input, key);
     if (key)
         key->bytes[key->length] = '\0';
-    if (peek(source) != ':') {
-        fail_expecting(source, "a colon");
+    if (peek_token(input) != ':') {
+        fail_expecting(input, "a colon");
         return false;
     }
-    source->at++;
+    input->at++;
     return true;
 }
 
-static void skip_nested(struct source *source, int c, int depth);
+static void skip_nested(struct input_file *input, int c, int depth);
 
 /* NOLINTNEXTLINE(misc-no-recursion): the depth is limited */
-static inline __attribute__((always_inline)) void read_value(struct source *source,
+static inline __attribute__((always_inline)) void read_value(struct input_file *input,
                                                              struct json_text *text, int depth)
 {
-    int c = peek(source);
+    int c = peek_token(input);
 
     if (c == '{' || c == '[') {
-        skip_nested(source, c, depth);
+        skip_nested(input, c, depth);
         return;
     }
     if (c == '"')
-        read_string(source, text);
+        read_string(input, text);
     else if (is_digit(c) || c == '-')
-        read_word(source, text);
+        read_word(input, text);
     else
-        read_named_value(source, text);
-    end_value(source);
+        read_literal(input, text);
+    end_value(input);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
-static void skip_nested(struct source *source, int c, int depth)
+static void skip_nested(struct input_file *input, int c, int depth)
 {
     if (depth == JSON_MAX_DEPTH) {
-        source_fail(source, source_offset(source),
-                    "values nest more than %d deep, as in no profiler's trace", JSON_MAX_DEPTH);
+        input_file_fail(input, input_file_offset(input),
+                        "values nest more than %d deep, so this is not a profiler's trace",
+                        JSON_MAX_DEPTH);
         return;
     }
-    source->at++;
-    while (c == '{' ? json_member(source, NULL) : !steps_out(source, peek(source), ']'))
-        read_value(source, NULL, depth + 1);
+    input->at++;
+    while (c == '{' ? json_next_member(input, NULL) : !try_close(input, peek_token(input), ']'))
+        read_value(input, NULL, depth + 1);
 }
 
-void json_scalar(struct source *source, struct json_text *text)
+void json_scalar(struct input_file *input, struct json_text *text)
 {
     text->length = 0;
-    read_value(source, text, 0);
+    read_value(input, text, 0);
     text->bytes[text->length] = '\0';
 }
 
-void json_skip(struct source *source)
+void json_skip(struct input_file *input)
 {
-    read_value(source, NULL, 0);
+    read_value(input, NULL, 0);
 }
 
-bool json_enter(struct source *source, char bracket)
+bool json_enter(struct input_file *input, char bracket)
 {
-    if (peek(source) != bracket) {
-        json_skip(source);
+    if (peek_token(input) != bracket) {
+        json_skip(input);
         return false;
     }
-    source->at++;
+    input->at++;
     return true;
 }
 
-void json_finish(struct source *source)
+void json_finish(struct input_file *input)
 {
-    if (peek(source) != EOF)
-        fail_expecting(source, "the end of the file");
+    if (peek_token(input) != EOF)
+        fail_expecting(input, "the end of the file");
 }
 
 static bool parse_number(const char *text, int decimals, int64_t *number)
 {
-    const char *digits = text + (*text == '-'), *at = digits;
+    const char *digits = *text == '-' ? text + 1 : text, *at = digits;
     uint64_t value = 0;
 
     while (is_digit(*at))
         at++;
-    long wanted = at - digits + decimals; /* how many digits the result has */
+    long result_digits = at - digits + decimals;
     if (at == digits)
         return false;
     if (*at == '.')
@@ -350,47 +363,50 @@ static bool parse_number(const char *text, int decimals, int64_t *number)
 
         if (at == end + 1 || exponent > MAX_EXPONENT || exponent < -MAX_EXPONENT)
             return false;
-        wanted += exponent;
+        result_digits += exponent;
     }
     if (*at)
         return false;
 
-    for (at = digits; wanted > 0; wanted--) {
-        at += *at == '.';
+    for (at = digits; result_digits > 0; result_digits--) {
+        if (*at == '.')
+            at++;
         if (value > INT64_MAX / 10)
             return false;
         value = value * 10 + (at < end ? (uint64_t)(*at++ - '0') : 0);
     }
-    at += *at == '.';
-    value += !wanted && at < end && *at >= '5';
+    if (*at == '.')
+        at++;
+    if (!result_digits && at < end && *at >= '5') /* round half up */
+        value++;
     if (value > INT64_MAX)
         return false;
     *number = *text == '-' ? -(int64_t)value : (int64_t)value;
     return true;
 }
 
-bool json_number(struct source *source, int decimals, struct json_text *text, int64_t *number)
+bool json_number(struct input_file *input, int decimals, struct json_text *text, int64_t *number)
 {
-    peek(source);
-    const char *at = source->at;
+    peek_token(input);
+    const char *at = input->at;
     uint64_t value = 0;
     int scale = decimals;
 
-    /* The usual form needs no second pass. */
+    /* Parse a plain decimal in place. Anything else is copied out and goes to parse_number. */
     for (; is_digit(*at); at++)
         value = value * 10 + (uint64_t)(*at - '0');
-    bool is_usual = at > source->at && at - source->at + decimals <= INT64_DIGITS;
+    bool is_simple = at > input->at && at - input->at + decimals <= INT64_DIGITS;
     if (*at == '.')
         for (at++; scale && is_digit(*at); scale--)
             value = value * 10 + (uint64_t)(*at++ - '0');
     for (; scale; scale--)
         value *= 10;
-    if (!is_usual || value > INT64_MAX || at == source->end || is_in_word(*at)) {
-        json_scalar(source, text);
+    if (!is_simple || value > INT64_MAX || at == input->end || is_in_word(*at)) {
+        json_scalar(input, text);
         return parse_number(text->bytes, decimals, number);
     }
-    source->at = at;
-    end_value(source);
+    input->at = at;
+    end_value(input);
     *number = (int64_t)value;
     return true;
 }

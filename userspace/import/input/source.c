@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* The input's window, the thread that reads ahead, and scratch files. */
 #include "import/input/source.h"
 
 #include <errno.h>
@@ -13,12 +14,12 @@
 #define WINDOW_BYTES (256 << 10)
 #define MAX_SPOOLED_BYTES INT32_MAX /* protobuf writes no larger message */
 
-/* Unpacking takes about as long as parsing, so another thread is a window ahead. */
+/* Unpacking takes about as long as parsing, so a second thread unpacks the next window. */
 struct read_ahead {
     pthread_t thread;
-    const struct unpacked *content;
-    sem_t is_wanted;
-    sem_t is_ready;
+    const struct unpacked_file *content;
+    sem_t window_wanted;
+    sem_t window_ready;
     char *window; /* NULL tells the thread to end */
     size_t size;
 };
@@ -34,21 +35,21 @@ static void *read_ahead(void *context)
 
     while (ahead->window) {
         ahead->size = unpacked_read(ahead->content, WINDOW_BYTES, ahead->window);
-        sem_post(&ahead->is_ready);
-        TEMP_FAILURE_RETRY(sem_wait(&ahead->is_wanted));
+        sem_post(&ahead->window_ready);
+        TEMP_FAILURE_RETRY(sem_wait(&ahead->window_wanted));
     }
     return NULL;
 }
 
-/* NULL if there can be no thread. */
-static struct read_ahead *read_ahead_create(const struct unpacked *content)
+/* Returns NULL if the thread cannot be created. */
+static struct read_ahead *read_ahead_create(const struct unpacked_file *content)
 {
     struct read_ahead *ahead = allocate(1, sizeof(*ahead));
 
     ahead->content = content;
     ahead->window = window_create();
-    sem_init(&ahead->is_wanted, 0, 0);
-    sem_init(&ahead->is_ready, 0, 0);
+    sem_init(&ahead->window_wanted, 0, 0);
+    sem_init(&ahead->window_ready, 0, 0);
     if (pthread_create(&ahead->thread, NULL, read_ahead, ahead) == 0)
         return ahead;
     free(ahead->window);
@@ -58,98 +59,104 @@ static struct read_ahead *read_ahead_create(const struct unpacked *content)
 
 static void read_ahead_destroy(struct read_ahead *ahead)
 {
-    TEMP_FAILURE_RETRY(sem_wait(&ahead->is_ready));
+    TEMP_FAILURE_RETRY(sem_wait(&ahead->window_ready));
     free(take(ahead->window));
-    sem_post(&ahead->is_wanted);
+    sem_post(&ahead->window_wanted);
     pthread_join(ahead->thread, NULL);
     free(ahead);
 }
 
-/* Swaps windows. After the last the thread rests, and each call gives that result again. */
-static size_t read_ahead_take(struct read_ahead *ahead, char **window)
+/*
+ * Exchanges the caller's window for the next one, and returns its size. At the end of the file the
+ * thread stays idle, and every call returns 0.
+ */
+static size_t read_ahead_swap(struct read_ahead *ahead, char **window)
 {
-    TEMP_FAILURE_RETRY(sem_wait(&ahead->is_ready));
+    TEMP_FAILURE_RETRY(sem_wait(&ahead->window_ready));
     size_t size = ahead->size;
 
     if (size > 0) {
-        char *spent = *window;
+        char *consumed = *window;
 
         *window = ahead->window;
-        ahead->window = spent;
+        ahead->window = consumed;
     }
-    sem_post(size > 0 ? &ahead->is_wanted : &ahead->is_ready);
+    sem_post(size > 0 ? &ahead->window_wanted : &ahead->window_ready);
     return size;
 }
 
-struct error *source_init(struct source *source, const struct unpacked *content)
+struct error *input_file_init(struct input_file *input, const struct unpacked_file *content)
 {
     struct stat status;
 
-    *source = (struct source){.content = content, .window = window_create()};
-    source->at = source->end = source->window;
+    *input = (struct input_file){.content = content, .window = window_create()};
+    input->at = input->end = input->window;
     if (fstat(content->fd, &status) < 0)
         return error_system(errno, "cannot read it");
-    source->progress = (struct progress){"Reading", content->path,
-                                         S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0};
-    /* On a pipe the thread might block, and could not be ended. */
+    input->progress = (struct progress){
+        .verb = "Reading",
+        .subject = content->path,
+        .total = S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0,
+    };
+    /* On a pipe, the thread might block in a read, and then could not be stopped. */
     if (content->is_packed && S_ISREG(status.st_mode))
-        source->ahead = read_ahead_create(content);
-    if (!source_refill(source))
-        source_fail(source, 0, "the file is empty (let the profiler finish, and copy it again)");
-    return take(source->error);
+        input->ahead = read_ahead_create(content);
+    if (!input_file_refill(input))
+        input_file_fail(input, 0, "the file is empty (let the profiler finish, and copy it again)");
+    return take(input->error);
 }
 
-void source_deinit(struct source *source)
+void input_file_deinit(struct input_file *input)
 {
-    progress_end(&source->progress);
-    if (source->ahead)
-        read_ahead_destroy(source->ahead);
-    free(source->window);
-    error_destroy(source->error);
+    progress_end(&input->progress);
+    if (input->ahead)
+        read_ahead_destroy(input->ahead);
+    free(input->window);
+    error_destroy(input->error);
 }
 
-void source_fail(struct source *source, uint64_t offset, const char *format, ...)
+void input_file_fail(struct input_file *input, uint64_t offset, const char *format, ...)
 {
     va_list arguments;
 
-    source->at = source->end;
-    if (source->error)
+    input->at = input->end;
+    if (input->error)
         return;
     va_start(arguments, format);
     AUTO_FREE char *message = format_string_v(format, arguments);
     va_end(arguments);
-    source->error =
-        error_new("at byte %" PRIu64 "%s: %s", offset,
-                  source->content->is_packed ? " of its unpacked contents" : "", message);
+    input->error = error_new("at byte %" PRIu64 "%s: %s", offset,
+                             input->content->is_packed ? " of its unpacked contents" : "", message);
 }
 
-void source_fail_as_cut(struct source *source, uint64_t offset)
+void input_file_fail_truncated(struct input_file *input, uint64_t offset)
 {
-    source_fail(source, offset, "the file is cut off (let the profiler finish, and copy it again)");
+    input_file_fail(input, offset,
+                    "the file is cut off (let the profiler finish, and copy it again)");
 }
 
-bool source_refill(struct source *source)
+bool input_file_refill(struct input_file *input)
 {
-    if (source->error)
+    if (input->error)
         return false;
-    source->window_offset += (uint64_t)(source->end - source->window);
-    progress_show(&source->progress, source->progress.total
-                                         ? (uint64_t)lseek(source->content->fd, 0, SEEK_CUR)
-                                         : source->window_offset);
-    size_t size = source->ahead ? read_ahead_take(source->ahead, &source->window)
-                                : unpacked_read(source->content, WINDOW_BYTES, source->window);
+    input->window_offset += (uint64_t)(input->end - input->window);
+    progress_show(&input->progress, input->progress.total
+                                        ? (uint64_t)lseek(input->content->fd, 0, SEEK_CUR)
+                                        : input->window_offset);
+    size_t size = input->ahead ? read_ahead_swap(input->ahead, &input->window)
+                               : unpacked_read(input->content, WINDOW_BYTES, input->window);
 
-    source->at = source->window;
-    source->end = source->window + size;
-    source->window[size] = '\0';
+    input->at = input->window;
+    input->end = input->window + size;
+    input->window[size] = '\0';
     if (!size)
-        source->error = unpacked_take_error(source->content);
+        input->error = unpacked_take_error(input->content);
     return size > 0;
 }
 
-struct error *source_spool(struct source *source, int *fd, uint64_t *size_bytes)
+struct error *input_file_open_seekable(struct input_file *input, int *fd, uint64_t *size_bytes)
 {
-    const struct unpacked *content = source->content;
+    const struct unpacked_file *content = input->content;
     struct stat status;
 
     if (!content->is_packed && fstat(content->fd, &status) == 0 && S_ISREG(status.st_mode)) {
@@ -161,16 +168,17 @@ struct error *source_spool(struct source *source, int *fd, uint64_t *size_bytes)
     if (error)
         return error;
     do {
-        int errnum = write_all(*fd, source->window, (size_t)(source->end - source->window));
+        int errnum = write_all(*fd, input->window, (size_t)(input->end - input->window));
 
         if (errnum)
             return scratch_file_error(errnum);
-        if (source->window_offset > MAX_SPOOLED_BYTES)
-            source_fail(source, MAX_SPOOLED_BYTES,
-                        "it goes on past 2 GiB, as no XSpace does (profile fewer steps)");
-    } while (source_refill(source));
-    *size_bytes = source->window_offset;
-    return take(source->error);
+        if (input->window_offset > MAX_SPOOLED_BYTES)
+            input_file_fail(
+                input, MAX_SPOOLED_BYTES,
+                "the file is over 2 GiB, the limit for an XSpace (profile fewer steps)");
+    } while (input_file_refill(input));
+    *size_bytes = input->window_offset;
+    return take(input->error);
 }
 
 static const char *scratch_directory(void)

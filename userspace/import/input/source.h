@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The bytes of a profile, a window at a time. */
+/* Reads an unpacked file sequentially, a window at a time, and holds its first parsing error. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,38 +7,44 @@
 
 #include "base/error.h"
 #include "base/progress.h"
-#include "import/input/unpacker.h"
+#include "import/input/unpack.h"
 
-struct source {
-    const struct unpacked *content;
+struct input_file {
+    const struct unpacked_file *content;
     struct read_ahead *ahead; /* may be NULL */
     char *window;
     const char *at;
-    const char *end;        /* a NUL is here, which ends any scan, and 8 bytes can be read */
+    const char *end;        /* points to a NUL, which stops any scan; 8 bytes can be read here */
     uint64_t window_offset; /* in the unpacked bytes */
-    struct error *error;    /* the first */
+    struct error *error;    /* the first error */
     struct progress progress;
 };
 
-/* Reads the first window. Deinit it even if this fails. */
-MUST_CHECK struct error *source_init(struct source *source, const struct unpacked *content);
-void source_deinit(struct source *source);
+/* Reads the first window. Call deinit even if this fails. */
+MUST_CHECK struct error *input_file_init(struct input_file *input,
+                                         const struct unpacked_file *content);
+void input_file_deinit(struct input_file *input);
 
-/* Moves on to the next window. False at the end, and after a failure. */
-bool source_refill(struct source *source);
+/* Reads the next window. Returns false at the end of the file, and after an error. */
+bool input_file_refill(struct input_file *input);
 
-static inline uint64_t source_offset(const struct source *source)
+static inline uint64_t input_file_offset(const struct input_file *input)
 {
-    return source->window_offset + (uint64_t)(source->at - source->window);
+    return input->window_offset + (uint64_t)(input->at - input->window);
 }
 
-/* Keeps "at byte N: MESSAGE" unless there is an error already, and ends the input. */
-PRINTF_LIKE(3, 4) void source_fail(struct source *source, uint64_t offset, const char *format, ...);
-void source_fail_as_cut(struct source *source, uint64_t offset);
+/* Stores the error "at byte N: MESSAGE", unless there is one already, and ends the input. */
+PRINTF_LIKE(3, 4)
+void input_file_fail(struct input_file *input, uint64_t offset, const char *format, ...);
+void input_file_fail_truncated(struct input_file *input, uint64_t offset);
 
-/* A descriptor, for the caller to close, through which all of it can be read in any order. */
-MUST_CHECK struct error *source_spool(struct source *source, int *fd, uint64_t *size_bytes);
+/*
+ * Opens the whole content for random access. A pipe or a packed file is first copied to a scratch
+ * file. The caller closes `fd`.
+ */
+MUST_CHECK struct error *input_file_open_seekable(struct input_file *input, int *fd,
+                                                  uint64_t *size_bytes);
 
-/* A nameless file under TMPDIR, and the error for a failure to use one. */
+/* Creates an unlinked file under TMPDIR. scratch_file_error describes a failure to use one. */
 MUST_CHECK struct error *scratch_file_create(int *fd);
 ERROR_CONSTRUCTOR struct error *scratch_file_error(int errnum);

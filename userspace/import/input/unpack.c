@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "import/input/unpacker.h"
+/* Unpacks a file through a chain of layers, one for each compression or archive. */
+#include "import/input/unpack.h"
 
 #include <archive.h>
 #include <archive_entry.h>
@@ -15,23 +16,23 @@
 #define GZIP_MAGIC "\x1f\x8b"
 #define GZIP_WINDOW_BITS (16 + MAX_WBITS)
 #define BLOCK_BYTES (64 << 10)
-/* An archive takes two, and a compression one. An archive can be made to contain itself. */
+/* A compression uses one layer and an archive two. An archive can be crafted to contain itself. */
 #define MAX_LAYERS 16
 
-/* What the layers of one file share. */
+/* State that all the layers of one file share. */
 struct unpacking {
     const struct unpack_visitor *visitor;
     int fd;
-    uint64_t bytes_by_depth[MAX_LAYERS]; /* over all members; the first is the file's own */
-    struct error *error;                 /* the first, which is the cause */
+    uint64_t bytes_by_depth[MAX_LAYERS]; /* summed over all members; [0] is the file itself */
+    struct error *error;                 /* the first error; later ones only follow from it */
 };
 
-/* A stream of bytes that is made from those of the layer outside it. */
+/* One stage of unpacking, which reads from the layer outside it. */
 struct layer {
     struct unpacking *unpacking;
     struct layer *outer; /* NULL for the file itself */
     unsigned depth;
-    size_t (*produce)(struct layer *layer, size_t size, char *out); /* 0 at the end */
+    size_t (*produce)(struct layer *layer, size_t size, char *out); /* returns 0 at the end */
     bool has_ended;
     bool is_packed;
     bool is_member;
@@ -40,7 +41,7 @@ struct layer {
     size_t peeked_bytes;
     struct archive *archive;
     z_stream gzip;
-    char block[BLOCK_BYTES]; /* of the outer layer's bytes */
+    char block[BLOCK_BYTES]; /* input from the outer layer */
 };
 
 static size_t fail(struct layer *layer, struct error *error)
@@ -68,15 +69,15 @@ static size_t layer_read(struct layer *layer, size_t size, char *out)
         *total_bytes += got;
         done += got;
     }
-    if (*total_bytes > FREE_INFLATION_BYTES + MAX_INFLATION * unpacking->bytes_by_depth[0])
-        return fail(layer, error_new("it inflates to more than %d times its size, as no profile "
-                                     "does (if you trust it, unpack it first)",
+    if (*total_bytes > ALWAYS_ALLOWED_BYTES + MAX_INFLATION * unpacking->bytes_by_depth[0])
+        return fail(layer, error_new("it inflates to more than %d times its size, which is too "
+                                     "much for a profile (if you trust it, unpack it first)",
                                      MAX_INFLATION));
     return done;
 }
 
-/* Checksums come last, so even what is not wanted is read. */
-static void layer_finish(struct layer *layer)
+/* Reads and discards the rest of a layer, so that the checksum at its end is verified. */
+static void layer_drain(struct layer *layer)
 {
     AUTO_FREE char *rest = allocate(BLOCK_BYTES, 1);
 
@@ -91,7 +92,7 @@ static size_t produce_from_file(struct layer *layer, size_t size, char *out)
     return got < 0 ? fail(layer, error_system(errno, "cannot read it")) : (size_t)got;
 }
 
-/* libarchive reads gzip too, but ignores its checksum, and so would take damage for other times. */
+/* libarchive can read gzip, but ignores its checksum, so damage would show up as wrong times. */
 static size_t produce_from_gzip(struct layer *layer, size_t size, char *out)
 {
     z_stream *gzip = &layer->gzip;
@@ -121,7 +122,7 @@ static size_t produce_from_gzip(struct layer *layer, size_t size, char *out)
     return size - gzip->avail_out;
 }
 
-static size_t fail_as_archive(struct layer *layer)
+static size_t fail_with_archive_error(struct layer *layer)
 {
     const char *reason = archive_error_string(layer->archive) ?: "no reason is given";
 
@@ -134,7 +135,7 @@ static size_t produce_from_archive(struct layer *layer, size_t size, char *out)
 {
     la_ssize_t got = archive_read_data(layer->archive, out, size);
 
-    return got < 0 ? fail_as_archive(layer) : (size_t)got;
+    return got < 0 ? fail_with_archive_error(layer) : (size_t)got;
 }
 
 static la_ssize_t feed_archive(struct archive *archive, void *context, const void **block)
@@ -168,7 +169,7 @@ static void layer_destroy(struct layer *layer)
 DEFINE_GUARD(struct layer *, layer_destroy)
 #define AUTO_LAYER CLEANUP(layer_destroy_indirect)
 
-/* What is in none of the formats that the caller enables passes through, as the format "raw". */
+/* Data in none of the formats that the caller enables passes through, as the format "raw". */
 static struct layer *archive_layer_create(struct layer *outer)
 {
     struct layer *layer = layer_create(outer);
@@ -182,21 +183,21 @@ static struct layer *archive_layer_create(struct layer *outer)
     return layer;
 }
 
-/* NULL after the last, and on an error. */
+/* Returns NULL after the last entry, and on an error. */
 static struct archive_entry *next_entry(struct layer *layer)
 {
     struct archive_entry *entry = NULL;
-    /* libarchive drops a name that the locale cannot spell. */
-    locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0), usual = uselocale(utf8);
+    /* libarchive drops a name that the current locale cannot encode. */
+    locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0), previous = uselocale(utf8);
     int status = archive_read_next_header(layer->archive, &entry);
 
-    uselocale(usual);
+    uselocale(previous);
     if (utf8)
         freelocale(utf8);
     layer->has_ended = status != ARCHIVE_OK && status != ARCHIVE_WARN;
     layer->offset = 0;
     if (layer->has_ended && status != ARCHIVE_EOF)
-        fail_as_archive(layer);
+        fail_with_archive_error(layer);
     return layer->has_ended || layer->unpacking->error ? NULL : entry;
 }
 
@@ -204,7 +205,7 @@ static struct archive_entry *first_entry(struct layer *layer)
 {
     if (archive_read_open(layer->archive, layer, NULL, feed_archive, NULL) == ARCHIVE_OK)
         return next_entry(layer);
-    fail_as_archive(layer);
+    fail_with_archive_error(layer);
     return NULL;
 }
 
@@ -236,11 +237,11 @@ static struct error *unpack_members(struct layer *archive, struct archive_entry 
 
         if (error)
             return error;
-        layer_finish(archive);
+        layer_drain(archive);
         if (archive->unpacking->error)
             return take_error(archive, member);
     }
-    layer_finish(archive->outer);
+    layer_drain(archive->outer);
     return take_error(archive, path);
 }
 
@@ -258,11 +259,11 @@ static struct error *unpack_archive_or_plain(struct layer *outer, const char *pa
         return take_error(layer, path);
     if (format != ARCHIVE_FORMAT_RAW && format != ARCHIVE_FORMAT_EMPTY)
         return unpack_members(layer, entry, path);
-    struct unpacked content = {.path = path,
-                               .fd = layer->unpacking->fd,
-                               .is_packed = layer->is_packed,
-                               .is_member = layer->is_member,
-                               .layer = layer};
+    struct unpacked_file content = {.path = path,
+                                    .fd = layer->unpacking->fd,
+                                    .is_packed = layer->is_packed,
+                                    .is_member = layer->is_member,
+                                    .layer = layer};
 
     return error_context(visitor->visit(visitor->context, &content), "%s", path);
 }
@@ -278,7 +279,7 @@ static struct error *unpack_gzip(struct layer *outer, const char *path)
     return unpack_layer(layer, path);
 }
 
-/* Compression is a layer apart from tar, which would stop before the checksum. */
+/* Decompression is a separate layer from tar, which would stop reading before the checksum. */
 static struct error *unpack_layer(struct layer *layer, const char *path)
 {
     if (layer->depth + 2 >= MAX_LAYERS)
@@ -320,17 +321,17 @@ struct error *unpack_each(const char *path, const struct unpack_visitor *visitor
     file->produce = produce_from_file;
     struct error *error = unpack_layer(file, path);
 
-    /* Reading ahead may have met a fault beyond the one that stopped the visitor. */
+    /* The read-ahead thread may have met a later error than the one that stopped the visitor. */
     error_destroy(unpacking.error);
     return error;
 }
 
-size_t unpacked_read(const struct unpacked *content, size_t size, char *out)
+size_t unpacked_read(const struct unpacked_file *content, size_t size, char *out)
 {
     return layer_read(content->layer, size, out);
 }
 
-struct error *unpacked_take_error(const struct unpacked *content)
+struct error *unpacked_take_error(const struct unpacked_file *content)
 {
     return take(content->layer->unpacking->error);
 }
