@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Writes captures and reads them back: whole, damaged, truncated and limited in size. */
 #include "unit.h"
 
 #include <sys/mman.h>
@@ -11,8 +12,8 @@
 #include "capture/writer.h"
 #include "formats/capture.h"
 
-/* What a reading gave: each record in its text form, in order. */
-struct reading {
+/* The records of a capture, each in its text form, in order. */
+struct line_list {
     VECTOR(char *) lines;
     uint64_t last_ns;
     uint64_t damaged;
@@ -31,34 +32,34 @@ static char *line_of(const struct record *record)
 
 static void collect(void *context, const struct record *record)
 {
-    struct reading *reading = context;
+    struct line_list *line_list = context;
 
-    assert_true(record->time_ns >= reading->last_ns);
-    reading->last_ns = record->time_ns;
+    assert_true(record->time_ns >= line_list->last_ns);
+    line_list->last_ns = record->time_ns;
     if (record->kind == RECORD_LOSS && record->loss.counter &&
         strcmp(record->loss.counter, LOSS_DAMAGED_CHUNKS) == 0)
-        reading->damaged = record->loss.count;
+        line_list->damaged = record->loss.count;
     else
-        vector_push(&reading->lines, line_of(record));
+        vector_push(&line_list->lines, line_of(record));
 }
 
-static void reading_deinit(struct reading *reading)
+static void line_list_deinit(struct line_list *line_list)
 {
-    vector_for_each (line, &reading->lines)
+    vector_for_each (line, &line_list->lines)
         free(*line);
-    vector_deinit(&reading->lines);
+    vector_deinit(&line_list->lines);
 }
-#define AUTO_READING CLEANUP(reading_deinit)
+#define AUTO_LINE_LIST CLEANUP(line_list_deinit)
 
-static void read_back(int fd, struct reading *reading)
+static void read_back(int fd, struct line_list *line_list)
 {
     AUTO_FREE char *path = format_string("/proc/self/fd/%d", fd);
     AUTO_CAPTURE struct capture_reader *reader = NULL;
 
-    assert_null(capture_open(path, &reader) ?: capture_read(reader, collect, reading));
+    assert_null(capture_open(path, &reader) ?: capture_read(reader, collect, line_list));
 }
 
-static void draw_record(uint64_t *seed, uint64_t time_ns, struct record *record)
+static void random_record(uint64_t *seed, uint64_t time_ns, struct record *record)
 {
     static const char *const texts[] = {NULL, "", "read", "a \"b\"\\\n\xff#c=d",
                                         "/data/shard-0001"};
@@ -83,7 +84,7 @@ static int compare_lines(const void *left, const void *right)
     return strcmp(*(char *const *)left, *(char *const *)right);
 }
 
-static void assert_same_lines(struct reading *a, struct reading *b)
+static void assert_same_lines(struct line_list *a, struct line_list *b)
 {
     assert_int_equal(a->lines.count, b->lines.count);
     vector_sort(&a->lines, compare_lines);
@@ -93,7 +94,7 @@ static void assert_same_lines(struct reading *a, struct reading *b)
 }
 
 /* Records come late and out of order, as they do from several rings and from CUPTI. */
-static int write_random(size_t count, size_t per_flush, struct reading *written)
+static int write_random(size_t count, size_t per_flush, struct line_list *written)
 {
     int fd = memfd_create("capture", 0);
     struct capture_writer *writer = capture_writer_create(fd);
@@ -102,7 +103,7 @@ static int write_random(size_t count, size_t per_flush, struct reading *written)
     for (size_t i = 1; i <= count; i++) {
         struct record record;
 
-        draw_record(&seed, i * 100 + draw_below(&seed, 500000), &record);
+        random_record(&seed, i * 100 + draw_below(&seed, 500000), &record);
         capture_add(writer, &record);
         vector_push(&written->lines, line_of(&record));
         if (i % per_flush == 0 || i == count)
@@ -114,7 +115,7 @@ static int write_random(size_t count, size_t per_flush, struct reading *written)
 
 static void every_record_comes_back_in_time_order(void **state)
 {
-    AUTO_READING struct reading written = {0}, read = {0};
+    AUTO_LINE_LIST struct line_list written = {0}, read = {0};
     AUTO_CLOSE int fd = write_random(120000, 70000, &written); /* enough to fill chunks */
 
     read_back(fd, &read);
@@ -124,7 +125,7 @@ static void every_record_comes_back_in_time_order(void **state)
 
 static void the_text_form_loses_nothing(void **state)
 {
-    AUTO_READING struct reading written = {0}, read = {0};
+    AUTO_LINE_LIST struct line_list written = {0}, read = {0};
     AUTO_FCLOSE FILE *text = tmpfile();
 
     close(write_random(3000, 3000, &written));
@@ -138,12 +139,12 @@ static void the_text_form_loses_nothing(void **state)
 
 static void a_flipped_bit_costs_one_chunk(void **state)
 {
-    AUTO_READING struct reading written = {0};
+    AUTO_LINE_LIST struct line_list written = {0};
     AUTO_CLOSE int fd = write_random(200, 20, &written);
     uint64_t payload = (uint64_t)lseek(fd, 0, SEEK_END) - sizeof(struct capture_header), seed = 2;
 
     for (int round = 0; round < 300; round++) {
-        AUTO_READING struct reading read = {0};
+        AUTO_LINE_LIST struct line_list read = {0};
         off_t offset = (off_t)(sizeof(struct capture_header) + draw_below(&seed, payload));
         uint8_t byte;
 
@@ -158,12 +159,12 @@ static void a_flipped_bit_costs_one_chunk(void **state)
 
 static void a_torn_tail_costs_one_chunk(void **state)
 {
-    AUTO_READING struct reading written = {0};
+    AUTO_LINE_LIST struct line_list written = {0};
     AUTO_CLOSE int fd = write_random(200, 20, &written);
     off_t size = lseek(fd, 0, SEEK_END);
 
     for (off_t cut = 1; cut < 200; cut += 7) {
-        AUTO_READING struct reading read = {0};
+        AUTO_LINE_LIST struct line_list read = {0};
 
         assert_int_equal(ftruncate(fd, size - cut), 0);
         read_back(fd, &read);
@@ -176,7 +177,7 @@ static void long_strings_are_cut_and_fit(void **state)
 {
     AUTO_CLOSE int fd = memfd_create("capture", 0);
     struct capture_writer *writer = capture_writer_create(fd);
-    AUTO_READING struct reading read = {0};
+    AUTO_LINE_LIST struct line_list read = {0};
 
     for (int i = 0; i < 300; i++)
         capture_notice(writer, "%d%20000s", i, "");
@@ -194,16 +195,18 @@ static void a_size_limit_is_kept_nearly_used_and_its_drops_counted(void **state)
         AUTO_CLOSE int fd = memfd_create("capture", 0);
         CLEANUP(capture_writer_destroy_indirect)
         struct capture_writer *writer = capture_writer_create(fd);
-        AUTO_READING struct reading read = {0};
+        AUTO_LINE_LIST struct line_list read = {0};
         struct record record;
 
         capture_limit_size(writer, limit);
-        for (int after_full = 0; after_full < 5000; after_full += capture_is_full(writer)) {
+        for (int after_full = 0; after_full < 5000;) {
             do
-                draw_record(&seed, added, &record);
+                random_record(&seed, added, &record);
             while (record.kind <= RECORD_NOTICE);
             capture_add(writer, &record);
             added++;
+            if (capture_is_full(writer))
+                after_full++;
         }
         capture_note_overflow(writer);
         assert_int_equal(capture_flush(writer), 0);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Checks that hash_bytes spreads similar keys over the buckets. */
 #include "unit.h"
 
 #include <stdbool.h>
@@ -7,7 +8,7 @@
 
 #define BUCKETS 256
 
-/* Names of files and threads often differ only at the end, and would then share one chain. */
+/* Names of files and threads often differ only at the end. They must not share one bucket. */
 static void every_byte_of_a_key_chooses_its_bucket(void **state)
 {
     for (size_t size = 1; size <= 100; size++) {
@@ -21,10 +22,11 @@ static void every_byte_of_a_key_chooses_its_bucket(void **state)
                 key[at] = (unsigned char)byte;
                 bool *bucket = &is_used[hash_bytes(key, size) % BUCKETS];
 
-                used += !*bucket;
+                if (!*bucket)
+                    used++;
                 *bucket = true;
             }
-            assert_in_range(used, BUCKETS / 2, BUCKETS); /* chance fills 63% */
+            assert_in_range(used, BUCKETS / 2, BUCKETS); /* a random hash would use 63% */
         }
     }
 }

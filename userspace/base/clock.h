@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Time is integer nanoseconds. */
+/* Clocks, periods of time, and unsigned arithmetic. All times are integer nanoseconds. */
 #pragma once
 
 #include <stdint.h>
@@ -32,13 +32,13 @@ static inline uint64_t max_u64(uint64_t a, uint64_t b)
     return a > b ? a : b;
 }
 
-/* a - b, or 0 where b is larger. */
+/* Saturating subtraction: a - b, or 0 if b is larger. */
 static inline uint64_t sub_sat(uint64_t a, uint64_t b)
 {
     return a > b ? a - b : 0;
 }
 
-/* Half-open. */
+/* A half-open interval of time. */
 struct period {
     uint64_t start_ns;
     uint64_t end_ns;
@@ -49,10 +49,13 @@ static inline uint64_t period_length(struct period period)
     return sub_sat(period.end_ns, period.start_ns);
 }
 
-/* Has no length if the two do not meet. */
+/* Returns the intersection. Its length is 0 if the periods do not overlap. */
 static inline struct period period_clip(struct period a, struct period b)
 {
-    return (struct period){max_u64(a.start_ns, b.start_ns), min_u64(a.end_ns, b.end_ns)};
+    return (struct period){
+        .start_ns = max_u64(a.start_ns, b.start_ns),
+        .end_ns = min_u64(a.end_ns, b.end_ns),
+    };
 }
 
 static inline uint64_t period_overlap(struct period a, struct period b)

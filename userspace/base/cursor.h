@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The checked cursor through which outside bytes are read, and the LEB128 varints that it reads.
- * A read past the end yields zero and sets `failed`, so a parser checks once, after a whole item.
+ * A bounds-checked cursor for parsing untrusted bytes, and LEB128 varints. A read past the end
+ * returns zero and sets `failed`, so a parser needs to check only once, after a whole item.
  */
 #pragma once
 
@@ -65,7 +65,7 @@ static inline uint64_t cursor_varint(struct cursor *cursor)
     return 0;
 }
 
-/* A NUL-terminated string, in place. */
+/* Reads a NUL-terminated string. The result points into the cursor's bytes. */
 static inline const char *cursor_string(struct cursor *cursor)
 {
     const uint8_t *start = cursor->at;
@@ -79,7 +79,7 @@ static inline const char *cursor_string(struct cursor *cursor)
     return (const char *)start;
 }
 
-/* Returns the position after it. */
+/* Encodes a varint. Returns the position after it. */
 static inline uint8_t *put_varint(uint8_t *out, uint64_t value)
 {
     for (; value >= 0x80; value >>= 7)

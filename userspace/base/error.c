@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Builds the messages of error objects. */
 #include "base/error.h"
 
 #include <string.h>

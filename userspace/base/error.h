@@ -12,7 +12,7 @@
 struct error {
     char *message;
     int errnum;          /* 0 if no system call failed */
-    size_t remedy_bytes; /* at the end of the message */
+    size_t remedy_bytes; /* the length of the remedy that ends the message */
 };
 
 #define ERROR_CONSTRUCTOR MUST_CHECK __attribute__((returns_nonnull))
@@ -22,11 +22,16 @@ ERROR_CONSTRUCTOR PRINTF_LIKE(1, 2) struct error *error_new(const char *format, 
 /* Appends the meaning of errnum to the message. */
 ERROR_CONSTRUCTOR PRINTF_LIKE(2, 3) struct error *error_system(int errnum, const char *format, ...);
 
-/* Both modify and return `error`, and pass NULL through. */
+/*
+ * These three modify and return `error`, and do nothing if it is NULL.
+ *
+ * error_context prepends "CONTEXT: " to the message.
+ */
 MUST_CHECK PRINTF_LIKE(2, 3) struct error *error_context(struct error *error, const char *format,
                                                          ...);
+/* Appends " (REMEDY)", which tells the user what to do. */
 MUST_CHECK struct error *error_remedy(struct error *error, const char *remedy);
-/* For a caller whose user cannot follow the remedy that it has. Passes NULL through. */
+/* Replaces the remedy, for a caller whose user could not follow the original one. */
 MUST_CHECK struct error *error_other_remedy(struct error *error, const char *remedy);
 
 void error_destroy(struct error *error);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Complete reads and writes, and output files that are renamed into place when finished. */
 #include "base/files.h"
 
 #include <errno.h>
@@ -73,60 +74,63 @@ static struct error *produce_and_flush(FILE *out, const char *path, file_produce
 }
 
 /*
- * A file that is being written. It has no name if it can do without, so a kill leaves nothing:
- * `record` kills its own analysis at Ctrl-C, and mkostemp would then leave most of an XSpace.
+ * An output file that is still being written. It is created with O_TMPFILE if possible, so that a
+ * kill leaves nothing behind. `record` kills its analysis at Ctrl-C, and a named temporary file
+ * would then remain with most of an XSpace in it.
  */
-struct draft {
+struct temp_file {
     int fd;
-    char *source; /* its link in /proc */
-    char *hidden; /* a name beside the final one, which no viewer takes for a profile */
-    bool is_named;
+    char *proc_path;   /* /proc/self/fd/N */
+    char *hidden_path; /* beside the final path; no viewer mistakes it for a profile */
+    bool is_named;     /* the file exists at hidden_path */
 };
 
-static void draft_deinit(struct draft *draft)
+static void temp_file_deinit(struct temp_file *temp_file)
 {
-    if (draft->is_named)
-        unlink(draft->hidden);
-    close_indirect(&draft->fd);
-    free(draft->source);
-    free(draft->hidden);
+    if (temp_file->is_named)
+        unlink(temp_file->hidden_path);
+    close_indirect(&temp_file->fd);
+    free(temp_file->proc_path);
+    free(temp_file->hidden_path);
 }
 
-static bool draft_init(struct draft *draft, const char *path)
+static bool temp_file_init(struct temp_file *temp_file, const char *path)
 {
     AUTO_FREE char *copy = copy_string(path);
     const char *directory = dirname(copy);
 
-    *draft = (struct draft){open(directory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600)};
-    draft->source = format_string("/proc/self/fd/%d", draft->fd);
-    draft->hidden = format_string("%s/.stallplane-XXXXXX", directory);
-    /* NFS has no such files, and without /proc one could never be given a name. */
-    if (stat(draft->source, &(struct stat){0}) == 0)
+    *temp_file = (struct temp_file){.fd = open(directory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600)};
+    temp_file->proc_path = format_string("/proc/self/fd/%d", temp_file->fd);
+    temp_file->hidden_path = format_string("%s/.stallplane-XXXXXX", directory);
+    /* Fall back to a named file on NFS, which lacks O_TMPFILE, and if linkat has no /proc. */
+    if (stat(temp_file->proc_path, &(struct stat){0}) == 0)
         return true;
-    close_indirect(&draft->fd);
-    draft->fd = mkostemp(draft->hidden, O_CLOEXEC);
-    draft->is_named = draft->fd >= 0;
-    return draft->is_named;
+    close_indirect(&temp_file->fd);
+    temp_file->fd = mkostemp(temp_file->hidden_path, O_CLOEXEC);
+    temp_file->is_named = temp_file->fd >= 0;
+    return temp_file->is_named;
 }
 
-static bool draft_link(const struct draft *draft, const char *path)
+static bool temp_file_link(const struct temp_file *temp_file, const char *path)
 {
-    return linkat(AT_FDCWD, draft->source, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0;
+    return linkat(AT_FDCWD, temp_file->proc_path, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0;
 }
 
-static bool draft_publish(struct draft *draft, const char *path)
+static bool temp_file_publish(struct temp_file *temp_file, const char *path)
 {
-    if (!draft->is_named) {
-        if (draft_link(draft, path))
+    if (!temp_file->is_named) {
+        if (temp_file_link(temp_file, path))
             return true;
-        /* A link replaces nothing, so go by way of a name that is free. */
-        AUTO_CLOSE int reserved = errno == EEXIST ? mkostemp(draft->hidden, O_CLOEXEC) : -1;
+        /* linkat cannot replace a file, so link to an unused name and then rename. */
+        AUTO_CLOSE int reserved =
+            errno == EEXIST ? mkostemp(temp_file->hidden_path, O_CLOEXEC) : -1;
 
-        if (reserved < 0 || unlink(draft->hidden) < 0 || !draft_link(draft, draft->hidden))
+        if (reserved < 0 || unlink(temp_file->hidden_path) < 0 ||
+            !temp_file_link(temp_file, temp_file->hidden_path))
             return false;
     }
-    draft->is_named = rename(draft->hidden, path) < 0;
-    return !draft->is_named;
+    temp_file->is_named = rename(temp_file->hidden_path, path) < 0;
+    return !temp_file->is_named;
 }
 
 struct error *write_file(const char *path, file_producer *produce, void *context)
@@ -142,8 +146,8 @@ struct error *write_file(const char *path, file_producer *produce, void *context
                    : output_error(errno, "write", path);
     }
 
-    CLEANUP(draft_deinit) struct draft draft;
-    int fd = draft_init(&draft, path) ? fcntl(draft.fd, F_DUPFD_CLOEXEC, 0) : -1;
+    CLEANUP(temp_file_deinit) struct temp_file temp_file;
+    int fd = temp_file_init(&temp_file, path) ? fcntl(temp_file.fd, F_DUPFD_CLOEXEC, 0) : -1;
     if (fd < 0)
         return output_error(errno, "create", path);
     FILE *out = fdopen(fd, "w");
@@ -153,7 +157,7 @@ struct error *write_file(const char *path, file_producer *produce, void *context
     struct error *error = produce_and_flush(out, path, produce, context);
     if (fclose(out) != 0 && !error)
         error = output_error(errno, "write", path);
-    if (!error && !draft_publish(&draft, path))
+    if (!error && !temp_file_publish(&temp_file, path))
         error = output_error(errno, "create", path);
     return error;
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Whole reads and writes, and files that appear complete or not at all. */
+/* Complete reads and writes, and atomic creation of output files. */
 #pragma once
 
 #include <dirent.h>
@@ -23,18 +23,19 @@ static inline bool is_same_file(const struct stat *a, const struct stat *b)
 /* Returns 0 or an errno. */
 int write_all(int fd, const void *bytes, size_t size);
 
-/* False on an error or a short file. */
+/* Reads exactly `size` bytes. Returns false on an error, or if the file is too short. */
 bool read_all_at(int fd, uint64_t offset, size_t size, void *out);
 
 /* "cannot ACTION PATH: reason (remedy)", for a failure to create or write output. */
 ERROR_CONSTRUCTOR struct error *output_error(int errnum, const char *action, const char *path);
 
+/* Like mkdir -p. */
 MUST_CHECK struct error *make_directories(const char *path);
 
 typedef struct error *file_producer(FILE *out, void *context);
 
 /*
- * Writes a private file, which gets its name only when it is whole. "-" is standard output, and
- * what exists but is no regular file, such as a pipe, is written in place.
+ * Writes a file with mode 0600, which appears at `path` only when it is complete. "-" is standard
+ * output. An existing file that is not regular, such as a pipe, is written directly.
  */
 MUST_CHECK struct error *write_file(const char *path, file_producer *produce, void *context);

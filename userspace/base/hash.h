@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* uthash, with our allocation policy and a hash that takes eight bytes at a time. */
+/*
+ * Hash tables: uthash, with our allocation policy and a hash function that reads eight bytes at a
+ * time.
+ */
 #pragma once
 
 #include <stdint.h>
@@ -20,7 +23,7 @@ static inline unsigned hash_bytes(const void *key, size_t size)
     const unsigned char *bytes = key;
     uint64_t hash = size, word, lanes[4] = {1, 2, 3, 4};
 
-    /* Stacks are long, and one chain of multiplications would wait for itself. */
+    /* Long keys, such as stacks, use four independent lanes, so the multiplications overlap. */
     if (size >= 2 * sizeof(lanes)) {
         for (; size >= sizeof(lanes); size -= sizeof(lanes), bytes += sizeof(lanes)) {
 #pragma GCC unroll 4
@@ -37,16 +40,24 @@ static inline unsigned hash_bytes(const void *key, size_t size)
         hash = hash_mix(hash, word);
     }
     word = 0;
-    if (size && bytes != key) /* the last eight bytes, some of them for the second time */
+    if (size && bytes != key) /* the last eight bytes, which overlap the previous word */
         memcpy(&word, bytes + size - sizeof(word), sizeof(word));
     else
         while (size--)
             word = word << 8 | *bytes++;
     /*
-     * Mixed before, so that a byte that is taken twice cannot cancel itself; and after, since a
-     * product carries bits only upwards, and the table goes by the lowest.
+     * Mix before the last word, so that a byte that was read twice cannot cancel itself. Mix after
+     * it too: multiplication carries bits only upwards, and the lowest bits choose the bucket.
      */
     return (unsigned)hash_mix(hash_mix(hash_mix(hash, 0), word), 0);
+}
+
+/* The terminator is mixed in, so "ab", "c" differs from "a", "bc". NULL counts as empty. */
+static inline uint64_t hash_text(uint64_t hash, const char *text)
+{
+    for (; text && *text; text++)
+        hash = hash_mix(hash, (unsigned char)*text);
+    return hash_mix(hash, 0);
 }
 
 #define uthash_fatal(message) out_of_memory()
@@ -70,7 +81,7 @@ static inline unsigned hash_bytes(const void *key, size_t size)
 
 #define hash_add(table, entry) HASH_ADD(hh, table, key, sizeof((entry)->key), entry)
 
-/* Adds a zeroed entry if there is none. */
+/* Returns the entry with this key, and first adds a zeroed one if there is none. */
 #define hash_ensure(table, wanted)                                                                 \
     ({                                                                                             \
         __typeof__(&*(table)) ensured_ = hash_find(table, wanted);                                 \
@@ -82,7 +93,7 @@ static inline unsigned hash_bytes(const void *key, size_t size)
         ensured_;                                                                                  \
     })
 
-/* In order of insertion. The body may remove the current entry. */
+/* Iterates in order of insertion. The body may remove the current entry. */
 #define hash_for_each(entry, table)                                                                \
     for (__typeof__(&*(table)) entry = (table), next_##entry;                                      \
          entry && (next_##entry = entry->hh.next, 1); entry = next_##entry)

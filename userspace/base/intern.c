@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* The string pool: a hash table from text to id, and an array from id to text. */
 #include "base/intern.h"
 
 #include "base/hash.h"

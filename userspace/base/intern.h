@@ -8,18 +8,18 @@
 
 struct string_pool {
     struct pooled_string *table;
-    VECTOR(const char *) strings; /* id - 1 */
+    VECTOR(const char *) strings; /* indexed by id - 1 */
     size_t size_bytes;            /* of all the text, terminators included */
 };
 
-/* NULL has the id 0. */
+/* Adds `text` if it is new, and returns its id. NULL has the id 0. */
 uint32_t intern_id(struct string_pool *pool, const char *text);
 const char *interned_text(const struct string_pool *pool, uint32_t id);
 
-/* Equal strings give the same pointer, which lasts as long as the pool. */
+/* Returns the pool's copy of `text`, which is valid as long as the pool. NULL gives NULL. */
 const char *intern(struct string_pool *pool, const char *text);
 
-/* The same, but NULL for a string that the pool does not have. */
+/* Returns the pool's copy of `text`, or NULL if there is none. Adds nothing. */
 const char *interned_already(const struct string_pool *pool, const char *text);
 
 /* Leaves the pool empty and usable. */

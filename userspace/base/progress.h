@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * One line that says how far long work has come. It is shown only on a terminal, and only after
- * half a second, and is wiped afterwards. A process has one such line, and only its main thread may
- * use it.
+ * A progress line on standard error. It is shown only on a terminal and only after half a second,
+ * and is erased afterwards. A process has one such line, which only its main thread may use.
  */
 #pragma once
 
@@ -11,21 +10,21 @@
 
 #include "base/memory.h"
 
-/* Nothing is shown unless a command allows it, which starts the half second. */
+/* Progress is off until a command allows it. The half second counts from this call. */
 void progress_allow(bool is_allowed);
 
 struct progress {
     const char *verb;
-    const char *subject; /* users' text; only the end of a path is shown */
+    const char *subject; /* may be untrusted; only the last component of a path is shown */
     uint64_t total;      /* 0 if unknown; then `done` is shown as bytes */
 };
 
-/* It reads the clock, so call it for each buffer and not for each event. */
+/* This function reads the clock, so call it once per buffer, not once per event. */
 void progress_show(const struct progress *progress, uint64_t done);
 
-/* Wipes the line. This must come before any other output. */
+/* Erases the line. Call it before any other output. */
 void progress_end(const struct progress *progress);
 #define AUTO_PROGRESS CLEANUP(progress_end)
 
-/* For a child that may have died with its line on the screen. */
+/* Erases a progress line that a child may have left on the screen when it died. */
 void progress_wipe_for_child(void);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Parses and formats numbers, sizes and durations. */
 #include "base/units.h"
 
 #include <ctype.h>
@@ -13,7 +14,8 @@
 #include "base/memory.h"
 
 #define DIGITS "0123456789"
-#define LONG_DURATION_NS (600 * SECOND)
+#define SHOW_MINUTES_FROM_NS (600 * SECOND)
+#define SHOW_HOURS_FROM_NS (7200 * SECOND)
 
 static const struct {
     const char *name;
@@ -26,7 +28,7 @@ static const struct {
     {"m", 60 * SECOND},
     {"h", 3600 * SECOND},
     {"d", 86400 * SECOND},
-    /* These may end in s. */
+    /* The units from here on may be plural. */
     {"sec", SECOND},
     {"second", SECOND},
     {"min", 60 * SECOND},
@@ -59,10 +61,10 @@ bool parse_unsigned(const char *text, uint64_t *number)
 bool parse_signed(const char *text, int64_t *number)
 {
     bool is_negative = *text == '-';
+    uint64_t max_magnitude = is_negative ? (uint64_t)INT64_MAX + 1 : INT64_MAX;
     uint64_t magnitude;
 
-    if (!parse_unsigned(text + is_negative, &magnitude) ||
-        magnitude > (uint64_t)INT64_MAX + is_negative)
+    if (!parse_unsigned(is_negative ? text + 1 : text, &magnitude) || magnitude > max_magnitude)
         return false;
     *number = (int64_t)(is_negative ? 0 - magnitude : magnitude);
     return true;
@@ -73,7 +75,7 @@ static const char *skip_blanks(const char *text)
     return text + strspn(text, " \t");
 }
 
-/* Of the digits after a point. */
+/* Returns the value of the digits after a decimal point. */
 static double fraction_of(const char *digits)
 {
     double fraction = 0;
@@ -83,7 +85,7 @@ static double fraction_of(const char *digits)
     return fraction;
 }
 
-/* A leading 1.5 or .5, times `unit`. It stays under 2^63. */
+/* Parses a leading decimal, such as 1.5 or .5, and multiplies it by `unit`. Fails at 2^63. */
 static bool scale_decimal(const char *text, uint64_t unit, uint64_t *value)
 {
     uint64_t whole = 0;
@@ -92,8 +94,9 @@ static bool scale_decimal(const char *text, uint64_t unit, uint64_t *value)
     if (!fraction || whole >= INT64_MAX / unit ||
         (*text == '.' && !isdigit((unsigned char)text[1])))
         return false;
-    *value = whole * unit +
-             (*fraction == '.' ? (uint64_t)llround(fraction_of(fraction + 1) * (double)unit) : 0);
+    *value = whole * unit;
+    if (*fraction == '.')
+        *value += (uint64_t)llround(fraction_of(fraction + 1) * (double)unit);
     return true;
 }
 
@@ -103,21 +106,21 @@ static const char *skip_decimal(const char *text)
     return *text == '.' ? text + 1 + strspn(text + 1, DIGITS) : text;
 }
 
-/* 0 if it is none. */
-static uint64_t length_of_unit(const char *word, size_t size)
+/* Returns 0 if `word` is not a unit. */
+static uint64_t unit_length_ns(const char *word, size_t size)
 {
     for (size_t i = 0; i < ARRAY_LENGTH(units); i++) {
-        size_t own_size = strlen(units[i].name);
-        bool is_plural = i >= FIRST_LONG_UNIT && size == own_size + 1 &&
-                         tolower((unsigned char)word[own_size]) == 's';
+        size_t name_size = strlen(units[i].name);
+        bool is_plural = i >= FIRST_LONG_UNIT && size == name_size + 1 &&
+                         tolower((unsigned char)word[name_size]) == 's';
 
-        if ((size == own_size || is_plural) && strncasecmp(word, units[i].name, own_size) == 0)
+        if ((size == name_size || is_plural) && strncasecmp(word, units[i].name, name_size) == 0)
             return units[i].length_ns;
     }
     return 0;
 }
 
-/* H:MM:SS or M:SS, as Slurm has them. */
+/* Parses H:MM:SS or M:SS, the forms that Slurm uses. */
 static bool parse_clock_time(const char *text, uint64_t *duration_ns)
 {
     uint64_t seconds, part;
@@ -149,7 +152,7 @@ bool parse_duration(const char *text, uint64_t *duration_ns)
 
         while (isalpha((unsigned char)word[size]))
             size++;
-        uint64_t unit_ns = length_of_unit(word, size);
+        uint64_t unit_ns = unit_length_ns(word, size);
 
         if (!unit_ns || unit_ns >= last_unit_ns || !scale_decimal(text, unit_ns, &term_ns) ||
             term_ns > INT64_MAX - sum_ns)
@@ -178,13 +181,16 @@ bool parse_size(const char *text, uint64_t *size_bytes)
     const char *prefix = *rest ? strchr(prefixes, toupper((unsigned char)*rest)) : NULL;
     int shift = prefix ? 10 * (int)(prefix - prefixes + 1) : 0;
 
-    rest += prefix != NULL;
-    rest += prefix && tolower((unsigned char)*rest) == 'i';
-    rest += tolower((unsigned char)*rest) == 'b';
+    if (prefix)
+        rest++;
+    if (prefix && tolower((unsigned char)*rest) == 'i')
+        rest++;
+    if (tolower((unsigned char)*rest) == 'b')
+        rest++;
     return !*skip_blanks(rest) && scale_decimal(text, UINT64_C(1) << shift, size_bytes);
 }
 
-/* An empty one leaves the number as it was. */
+/* Empty text is valid, and leaves `number` unchanged. */
 static bool parse_range_end(char *text, int64_t *number)
 {
     size_t size = strlen(text);
@@ -197,14 +203,16 @@ static bool parse_range_end(char *text, int64_t *number)
 bool parse_step_numbers(const char *text, struct step_numbers *numbers)
 {
     AUTO_FREE char *first = copy_string(skip_blanks(text));
-    /* A dash at the very start is a sign. */
-    char *mark = strpbrk(first, ":,") ?: *first ? strchr(first + 1, '-') : NULL;
+    char *separator = strpbrk(first, ":,");
+
+    if (!separator && *first)
+        separator = strchr(first + 1, '-'); /* a leading dash is a minus sign */
 
     *numbers = ALL_STEPS;
-    if (mark)
-        *mark = '\0';
+    if (separator)
+        *separator = '\0';
     return strpbrk(text, DIGITS) && parse_range_end(first, &numbers->first) &&
-           parse_range_end(mark ? mark + 1 : first, &numbers->last) &&
+           parse_range_end(separator ? separator + 1 : first, &numbers->last) &&
            numbers->first <= numbers->last;
 }
 
@@ -213,17 +221,21 @@ struct short_text format_duration(uint64_t duration_ns)
     struct short_text out;
     size_t unit = 0;
 
-    if (duration_ns >= LONG_DURATION_NS) {
-        bool is_hours = duration_ns >= 12 * LONG_DURATION_NS;
+    if (duration_ns >= SHOW_MINUTES_FROM_NS) {
+        double seconds = (double)duration_ns / SECOND;
 
-        snprintf(out.text, sizeof(out.text), "%.*f %s", is_hours,
-                 (double)duration_ns / SECOND / (is_hours ? 3600 : 60), is_hours ? "h" : "min");
+        if (duration_ns >= SHOW_HOURS_FROM_NS)
+            snprintf(out.text, sizeof(out.text), "%.1f h", seconds / 3600);
+        else
+            snprintf(out.text, sizeof(out.text), "%.0f min", seconds / 60);
         return out;
     }
     while (units[unit].length_ns < SECOND && duration_ns >= units[unit + 1].length_ns)
         unit++;
     double value = (double)duration_ns / (double)units[unit].length_ns;
-    snprintf(out.text, sizeof(out.text), "%.*f %s", unit && value < 9.95, value, units[unit].name);
+    int decimals = unit && value < 9.95 ? 1 : 0;
+
+    snprintf(out.text, sizeof(out.text), "%.*f %s", decimals, value, units[unit].name);
     return out;
 }
 
@@ -248,7 +260,9 @@ struct short_text format_share(uint64_t part, uint64_t whole)
 
     if (part && percent < 0.05)
         return (struct short_text){"<0.1%"};
-    snprintf(out.text, sizeof(out.text), "%.*f%%", part && percent < 0.95, percent);
+    int decimals = part && percent < 0.95 ? 1 : 0;
+
+    snprintf(out.text, sizeof(out.text), "%.*f%%", decimals, percent);
     return out;
 }
 
@@ -261,7 +275,9 @@ struct short_text format_size(uint64_t size_bytes)
 
     for (; size >= 1000 && unit < ARRAY_LENGTH(names) - 1; unit++)
         size /= 1024;
-    snprintf(out.text, sizeof(out.text), "%.*f %s", unit && size < 9.95, size, names[unit]);
+    int decimals = unit && size < 9.95 ? 1 : 0;
+
+    snprintf(out.text, sizeof(out.text), "%.*f %s", decimals, size, names[unit]);
     return out;
 }
 

@@ -1,29 +1,29 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Numbers and durations, as people write and read them. */
+/* Parses and formats numbers, sizes and durations in the forms that people use. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Each accepts the whole text or nothing. */
+/* Each parser returns false unless the whole text is valid. */
 bool parse_unsigned(const char *text, uint64_t *number);
 bool parse_signed(const char *text, int64_t *number);
 bool parse_duration(const char *text, uint64_t *duration_ns); /* 500ms, 1.5s, 1h30m, 01:30:00 */
 bool parse_duration_or_seconds(const char *text, uint64_t *duration_ns); /* also 90 */
 bool parse_size(const char *text, uint64_t *size_bytes); /* 500M, 2Gi, in powers of 1,024 */
 
-/* Inclusive. */
+/* An inclusive range of step numbers. */
 struct step_numbers {
     int64_t first;
     int64_t last;
 };
 
-#define ALL_STEPS ((struct step_numbers){INT64_MIN, INT64_MAX})
+#define ALL_STEPS ((struct step_numbers){.first = INT64_MIN, .last = INT64_MAX})
 
-bool parse_step_numbers(const char *text,
-                        struct step_numbers *numbers); /* 10:20, 10-20, 10:, :20, 10 */
+/* Accepts 10:20, 10-20, 10:, :20 and 10. */
+bool parse_step_numbers(const char *text, struct step_numbers *numbers);
 
-/* Returned by value, so that a call can stand in an argument list. */
+/* A string that is returned by value, so that `format_count(n).text` can be an argument. */
 struct short_text {
     char text[32];
 };

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* A typed, growing array. A zeroed one is empty. Pushing moves the items. */
+/* A typed, growable array. A zeroed vector is empty. Adding an item may move all the items. */
 #pragma once
 
 #include <stdint.h>
@@ -27,7 +27,7 @@
         (vector)->count++;                                                                         \
     } while (0)
 
-/* Returns a new last item, not zeroed. Filling it in place saves a copy that can stall the CPU. */
+/* Adds an uninitialised item and returns it. Filling it in place avoids a slow struct copy. */
 #define vector_append(vector)                                                                      \
     (vector_reserve(vector, (vector)->count + 1), &(vector)->items[(vector)->count++])
 
@@ -46,7 +46,10 @@
     for (__auto_type item = (vector)->items; item && item < (vector)->items + (vector)->count;     \
          item++)
 
-/* Binary search: how many leading items meet `condition`, an expression of the pointer `item`. */
+/*
+ * Binary search. Returns how many leading items meet `condition`, which is an expression of the
+ * pointer `item`. All the items that meet it must come before all that do not.
+ */
 #define vector_partition(vector, item, condition)                                                  \
     ({                                                                                             \
         size_t low_ = 0, high_ = (vector)->count;                                                  \

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Finds, decompresses and decodes chunks. formats/capture.h describes their layout. */
 #include "capture/chunk.h"
 
 #include <signal.h>
@@ -9,7 +10,7 @@
 #include "capture/schema.h"
 
 /* Inflating this much takes about ten times as long as starting a thread. */
-#define THREAD_FROM_STORED_BYTES (64 << 10)
+#define MIN_BYTES_FOR_THREAD (64 << 10)
 
 bool chunk_header_is_valid(const struct chunk_header *header)
 {
@@ -72,11 +73,11 @@ static bool inflate_payload(const struct chunk_header *header, const uint8_t *st
         return false;
     if (inflateInit(&stream) != Z_OK)
         out_of_memory();
-    inflateValidate(&stream, false); /* zlib's own checksum would add nothing to ours */
-    bool is_sound = inflate(&stream, Z_FINISH) == Z_STREAM_END && !stream.avail_out;
+    inflateValidate(&stream, false); /* our CRC makes zlib's checksum redundant */
+    bool is_intact = inflate(&stream, Z_FINISH) == Z_STREAM_END && !stream.avail_out;
 
     inflateEnd(&stream);
-    return is_sound;
+    return is_intact;
 }
 
 static void *inflate_chunk(void *context)
@@ -84,25 +85,29 @@ static void *inflate_chunk(void *context)
     struct chunk_load *load = context;
     const struct chunk_header *header = &load->entry->header;
 
-    load->is_sound = read_all_at(load->fd, load->entry->offset + sizeof(*header),
-                                 header->stored_bytes, load->stored) &&
-                     inflate_payload(header, load->stored, load->raw);
+    load->is_intact = read_all_at(load->fd, load->entry->offset + sizeof(*header),
+                                  header->stored_bytes, load->stored) &&
+                      inflate_payload(header, load->stored, load->raw);
     return NULL;
 }
 
 void chunk_load_init(struct chunk_load *load, int fd, const struct chunk_entry *entry)
 {
-    sigset_t all, callers;
+    sigset_t all, caller_mask;
 
-    *load = (struct chunk_load){fd, entry, reallocate(NULL, entry->header.stored_bytes, 1),
-                                reallocate(NULL, entry->header.raw_bytes, 1)};
-    if (entry->header.stored_bytes < THREAD_FROM_STORED_BYTES)
+    *load = (struct chunk_load){
+        .fd = fd,
+        .entry = entry,
+        .stored = reallocate(NULL, entry->header.stored_bytes, 1),
+        .raw = reallocate(NULL, entry->header.raw_bytes, 1),
+    };
+    if (entry->header.stored_bytes < MIN_BYTES_FOR_THREAD)
         return;
-    /* The thread inherits the mask, and signals are the caller's business. */
+    /* The new thread inherits this mask, so signals still go to the caller's threads. */
     sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &callers);
+    pthread_sigmask(SIG_SETMASK, &all, &caller_mask);
     load->has_thread = pthread_create(&load->thread, NULL, inflate_chunk, load) == 0;
-    pthread_sigmask(SIG_SETMASK, &callers, NULL);
+    pthread_sigmask(SIG_SETMASK, &caller_mask, NULL);
 }
 
 void chunk_load_deinit(struct chunk_load *load)
@@ -123,7 +128,8 @@ static bool read_strings(struct chunk *chunk, const struct chunk_header *header)
         const uint8_t *start = chunk->records.at;
 
         vector_push(&chunk->strings, cursor_string(&chunk->records));
-        chunk->records.failed |= chunk->records.at - start > CAPTURE_MAX_STRING_BYTES;
+        if (chunk->records.at - start > CAPTURE_MAX_STRING_BYTES)
+            chunk->records.failed = true;
     }
     return !chunk->records.failed;
 }
@@ -137,11 +143,11 @@ bool chunk_init(struct chunk *chunk, struct chunk_load *load)
     else
         inflate_chunk(load);
     load->has_thread = false;
-    bool is_sound = load->is_sound;
+    bool is_intact = load->is_intact;
 
     *chunk = (struct chunk){.raw = take(load->raw)};
     chunk_load_deinit(load);
-    return is_sound && read_strings(chunk, header);
+    return is_intact && read_strings(chunk, header);
 }
 
 void chunk_deinit(struct chunk *chunk)
@@ -164,6 +170,7 @@ static bool decode_fields(struct chunk *chunk, const struct record_schema *schem
                 return false;
             field_set_string(&chunk->record, field, value ? chunk->strings.items[value - 1] : NULL);
         } else if (field->type == FIELD_I64) {
+            /* Undo the zigzag encoding. */
             field_set_number(&chunk->record, field, (value >> 1) ^ (0 - (value & 1)));
         } else if (value <= field_limit(field)) {
             field_set_number(&chunk->record, field, value);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Finds the chunks of a capture, and decodes one. */
+/* Indexes the chunks of a capture, and decompresses and decodes them. */
 #pragma once
 
 #include <pthread.h>
@@ -16,46 +16,52 @@ struct chunk_entry {
 
 struct chunk_index {
     VECTOR(struct chunk_entry) entries; /* in file order */
-    uint64_t damaged;                   /* stretches that hold no whole chunk */
+    uint64_t damaged;                   /* how many damaged regions were skipped */
     uint64_t scanned_bytes;
 };
 
 bool chunk_header_is_valid(const struct chunk_header *header);
 
-/* Goes on from the last scan. In a file that `is_growing`, half a chunk is left for the next. */
+/*
+ * Continues from the previous scan. If the file `is_growing`, a partial chunk at its end is left
+ * for the next scan, and does not count as damage.
+ */
 void chunk_index_scan(int fd, uint64_t file_bytes, bool is_growing, struct chunk_index *index);
 
-/* A chunk's bytes on their way from the file. A large one's are inflated by another thread. */
+/* A chunk that is being read and decompressed. A large chunk gets a thread of its own. */
 struct chunk_load {
     int fd;
     const struct chunk_entry *entry;
-    uint8_t *stored;
+    uint8_t *stored; /* compressed */
     uint8_t *raw;
-    bool is_sound;
+    bool is_intact;
     bool has_thread;
     pthread_t thread;
 };
 
-/* `load` must not move until it is deinited, or given to chunk_init. A zeroed one may be deinited.
- */
+/* `load` must not move until chunk_load_deinit or chunk_init. Deinit accepts a zeroed load. */
 void chunk_load_init(struct chunk_load *load, int fd, const struct chunk_entry *entry);
 void chunk_load_deinit(struct chunk_load *load);
 
+/* A decompressed chunk, and the position of the next record to decode. */
 struct chunk {
     uint8_t *raw;
     VECTOR(const char *) strings;
     struct cursor records;
     uint64_t last_ns;
-    struct record record; /* the one most recently decoded */
+    struct record record; /* the most recently decoded record */
 };
 
-/* Uses up `load`. False if the chunk is damaged. Deinit it either way. */
+/* Consumes `load`. Returns false if the chunk is damaged. Call chunk_deinit either way. */
 bool chunk_init(struct chunk *chunk, struct chunk_load *load);
 void chunk_deinit(struct chunk *chunk);
 
-/* Decodes the next record of a known kind. False at the end, or with `records.failed` set. */
+/*
+ * Decodes the next record of a known kind. Returns false at the end of the chunk, and on damage,
+ * which also sets `records.failed`.
+ */
 bool chunk_advance(struct chunk *chunk);
 
-/* All the records of a chunk that is in memory, as far as it is sound. */
+/* Passes the records of a chunk in memory to `sink`, and stops at any damage. */
 void chunk_decode(const struct chunk_header *header, const uint8_t *payload,
                   void (*sink)(void *context, const struct record *record), void *context);

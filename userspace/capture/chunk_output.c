@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Compresses chunks with zlib, and queues them for the background thread. */
 #include "capture/chunk_output.h"
 
 #include <errno.h>
@@ -9,11 +10,11 @@
 
 #include "base/files.h"
 
-/* A chunk is compressed once a second, with cold caches, so small tables are the faster. */
+/* A chunk is compressed once a second, with cold caches, so small zlib tables are faster. */
 #define WINDOW_BITS 13
 #define MEMORY_LEVEL 6
 
-/* Over five seconds of a busy 8-GPU host. It is taken only while the file system stalls. */
+/* Over five seconds of a busy 8-GPU host. The queue fills only while the file system stalls. */
 #define MAX_QUEUED_BYTES (128 << 20)
 
 struct queued_chunk {
@@ -24,16 +25,16 @@ struct queued_chunk {
 
 struct chunk_output {
     int fd;
-    _Atomic int failure;
+    _Atomic int write_errno;
     _Atomic uint64_t size_bytes;
     z_stream deflater;
     uint8_t stored[sizeof(struct chunk_header) + CHUNK_MAX_STORED_BYTES];
 
     bool has_thread;
     pthread_t thread;
-    pthread_mutex_t mutex; /* for the rest */
+    pthread_mutex_t mutex; /* protects the members below */
     pthread_cond_t changed;
-    STAILQ_HEAD(, queued_chunk) queue; /* the first may be being written */
+    STAILQ_HEAD(, queued_chunk) queue; /* a chunk stays at the head while it is written */
     uint64_t queued_bytes;
     bool is_stopping;
 };
@@ -62,7 +63,8 @@ void chunk_output_destroy(struct chunk_output *output)
     free(output);
 }
 
-static uint64_t most_bytes_of(const struct chunk_header *header)
+/* An upper bound on a chunk's size in the file. zlib slightly expands incompressible data. */
+static uint64_t max_stored_bytes(const struct chunk_header *header)
 {
     return sizeof(*header) + header->raw_bytes + header->raw_bytes / 64 + 64;
 }
@@ -92,8 +94,8 @@ static int compress_and_write(struct chunk_output *output, struct chunk_header h
 
 static void write_chunk(struct chunk_output *output, struct chunk_header header, const uint8_t *raw)
 {
-    if (!output->failure)
-        output->failure = compress_and_write(output, header, raw);
+    if (!output->write_errno)
+        output->write_errno = compress_and_write(output, header, raw);
 }
 
 static void *write_queue(void *context)
@@ -113,7 +115,7 @@ static void *write_queue(void *context)
         pthread_mutex_lock(&output->mutex);
         STAILQ_REMOVE_HEAD(&output->queue, link);
         output->queued_bytes -= chunk->header.raw_bytes;
-        output->size_bytes -= most_bytes_of(&chunk->header);
+        output->size_bytes -= max_stored_bytes(&chunk->header);
         free(chunk);
         pthread_cond_broadcast(&output->changed);
     }
@@ -121,7 +123,7 @@ static void *write_queue(void *context)
     return NULL;
 }
 
-/* With no thread to be had, chunks are still written at once. */
+/* If the thread cannot be created, chunks continue to be written synchronously. */
 void chunk_output_start_thread(struct chunk_output *output)
 {
     output->is_stopping = false;
@@ -156,7 +158,7 @@ bool chunk_output_put(struct chunk_output *output, struct chunk_header header, c
     if (has_room) {
         STAILQ_INSERT_TAIL(&output->queue, chunk, link);
         output->queued_bytes += header.raw_bytes;
-        output->size_bytes += most_bytes_of(&header);
+        output->size_bytes += max_stored_bytes(&header);
         pthread_cond_broadcast(&output->changed);
     } else {
         free(chunk);
@@ -180,5 +182,5 @@ uint64_t chunk_output_size_bytes(const struct chunk_output *output)
 
 int chunk_output_failure(const struct chunk_output *output)
 {
-    return output->failure;
+    return output->write_errno;
 }

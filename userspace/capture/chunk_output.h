@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Compresses chunks and writes them, at once or on a thread of its own. One thread calls these. */
+/*
+ * Compresses and writes chunks, either synchronously or on a background thread. Only one thread may
+ * call these functions.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -8,7 +11,7 @@
 
 struct chunk_output;
 
-/* Borrows `fd`, to which `written_bytes` have gone already. */
+/* Borrows `fd`. `written_bytes` is how much has already been written to it. */
 struct chunk_output *chunk_output_create(int fd, uint64_t written_bytes);
 void chunk_output_destroy(struct chunk_output *output);
 
@@ -17,15 +20,16 @@ void chunk_output_start_thread(struct chunk_output *output);
 void chunk_output_stop_thread(struct chunk_output *output);
 
 /*
- * Copies the chunk. Its header needs only the raw size, the count and the times. False if it was
- * dropped because the queue is full.
+ * Writes the chunk, or queues a copy. `header` needs only the raw size, the record count and the
+ * times. Returns false if the queue is full, and the chunk was dropped.
  */
 bool chunk_output_put(struct chunk_output *output, struct chunk_header header, const uint8_t *raw);
 
+/* Waits until the queue is empty. */
 void chunk_output_wait(struct chunk_output *output);
 
-/* Queued chunks count at the most that they can take. */
+/* The size of the output, including an upper bound for each queued chunk. */
 uint64_t chunk_output_size_bytes(const struct chunk_output *output);
 
-/* The errno of the first write that failed, after which nothing is written; or 0. */
+/* Returns the errno of the first failed write, or 0. Nothing is written after a failure. */
 int chunk_output_failure(const struct chunk_output *output);

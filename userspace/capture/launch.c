@@ -1,15 +1,16 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Identifies a launch from the environment variables that each launcher sets. */
 #include "capture/launch.h"
 
 #include <sys/utsname.h>
 
 #include "base/hash.h"
 #include "base/text.h"
-#include "base/text_hash.h"
 #include "base/units.h"
 
 /* The innermost launcher comes first: srun often starts one torchrun on each host. */
 static const struct launcher {
+    /* The names of environment variables. */
     const char *task;
     const char *task_count;
     const char *identity[4]; /* at least one must be set */
@@ -26,7 +27,7 @@ static const struct launcher {
     {.task = "PMI_RANK",
      .task_count = "PMI_SIZE",
      .identity = {"PMI_JOBID", "SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"}},
-    /* A batch script has SLURM_PROCID and SLURM_NTASKS too, but is in no step. */
+    /* Not SLURM_NTASKS: a batch script has that and SLURM_PROCID, but is not a task of a step. */
     {.task = "SLURM_PROCID",
      .task_count = "SLURM_STEP_NUM_TASKS",
      .identity = {"SLURM_JOB_ID", "SLURM_STEP_ID"}},
@@ -39,7 +40,10 @@ static bool read_number(const char *variable, uint64_t *number)
     return text && parse_unsigned(text, number) && *number <= UINT32_MAX;
 }
 
-/* Jobs on different hosts may all meet at 127.0.0.1:29500, which is torchrun's default. */
+/*
+ * A loopback address is hashed with the host's name. Unrelated jobs on different hosts may all use
+ * 127.0.0.1:29500, which is torchrun's default.
+ */
 static uint64_t hash_identity(uint64_t hash, const char *value)
 {
     struct utsname system = {0};
@@ -57,7 +61,7 @@ static bool identify(const struct launcher *launcher, struct launch *launch)
     if (!read_number(launcher->task, &task) || !read_number(launcher->task_count, &count) ||
         count < 2 || task >= count)
         return false;
-    /* A job that Slurm requeues keeps its id, and numbers its steps anew. */
+    /* A job that Slurm requeues keeps its id and reuses its step ids, so add the restart count. */
     uint64_t id = hash_text(hash_text(count, launcher->task), getenv("SLURM_RESTART_COUNT"));
 
     for (size_t i = 0; i < ARRAY_LENGTH(launcher->identity) && launcher->identity[i]; i++) {

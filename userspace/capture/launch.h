@@ -1,15 +1,17 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Whether this process is one of many tasks that a launcher, such as srun, has started together. */
+/*
+ * Detects whether a launcher, such as srun or torchrun, started this process as one of many tasks.
+ */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
 struct launch {
-    uint64_t id; /* the same for all its tasks, on any host; a later launch may have it too */
+    uint64_t id; /* shared by all its tasks, on any host; a later launch may reuse it */
     uint32_t task;
     uint32_t tasks;
 };
 
-/* False unless the environment numbers the task and tells the launch from others. */
+/* Returns false unless the environment gives the task's number and identifies the launch. */
 bool launch_from_environment(struct launch *launch);

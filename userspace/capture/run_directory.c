@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Checks log directories, creates sessions and their captures, and finds them again. */
 #include "capture/run_directory.h"
 
 #include <ctype.h>
@@ -20,12 +21,12 @@
 #include "capture/launch.h"
 #include "formats/capture.h"
 
-#define SESSION_NAME "%Y_%m_%d_%H_%M_%S"
-#define LAUNCHES ".stallplane-launches"
-/* A task may join a launch this long after the last did, or while any is still recording. */
+#define SESSION_NAME_FORMAT "%Y_%m_%d_%H_%M_%S"
+#define LAUNCH_LINKS ".stallplane-launches"
+/* A task may join a session this long after the previous task, or while any is recording. */
 #define JOIN_TIMEOUT_S 60
 #define MAX_JOIN_ATTEMPTS 8
-/* On a byte that no capture reaches, because SMB enforces locks against readers. */
+/* The lock covers one byte far past any capture's end, because SMB enforces locks on readers. */
 #define RECORDING_LOCK                                                                             \
     (&(struct flock){.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = INT64_MAX - 1, .l_len = 1})
 
@@ -42,8 +43,11 @@ static bool is_url(const char *path)
              is_listed(" gs gcs s3 s3a az abfs abfss hdfs http https file ", scheme)));
 }
 
-/* Who ~ means where HOME does not say: under sudo it is root's, and a batch job may have none. */
-static const struct passwd *user_not_in_home_variable(void)
+/*
+ * Returns the user whose home ~ means, or NULL if $HOME is right. Under sudo $HOME is root's, and a
+ * batch job may have no $HOME.
+ */
+static const struct passwd *home_user_override(void)
 {
     const char *home = getenv("HOME"), *sudo_uid = getenv("SUDO_UID");
     uint64_t uid;
@@ -53,13 +57,16 @@ static const struct passwd *user_not_in_home_variable(void)
     return home && *home ? NULL : getpwuid(getuid());
 }
 
-/* A new string, for a path that begins with ~ or ~user. NULL for others, and an unknown user. */
+/*
+ * Returns the home directory for a path that begins with ~ or ~user, as a new string. Returns NULL
+ * for any other path, and for an unknown user.
+ */
 static char *home_of(const char *path)
 {
     if (*path != '~')
         return NULL;
     AUTO_FREE char *tilde = format_string("%.*s", (int)strcspn(path, "/"), path);
-    const struct passwd *user = tilde[1] ? NULL : user_not_in_home_variable();
+    const struct passwd *user = tilde[1] ? NULL : home_user_override();
     CLEANUP(globfree) glob_t found = {0};
 
     if (user)
@@ -77,9 +84,13 @@ char *run_expand_logdir(const char *logdir)
     char *path = home ? format_string("%s%s", home, strchrnul(logdir, '/')) : copy_string(logdir);
     char *end = path;
 
-    for (const char *at = path; *at; at++)
-        if (*at != '/' || (at[1] != '/' && (at[1] || end == path)))
+    for (const char *at = path; *at; at++) {
+        bool is_repeated = *at == '/' && at[1] == '/';
+        bool is_trailing = *at == '/' && !at[1] && end != path;
+
+        if (!is_repeated && !is_trailing)
             *end++ = *at;
+    }
     *end = '\0';
     return path;
 }
@@ -109,7 +120,7 @@ static bool has_drive_letter(const char *path)
     return false;
 }
 
-/* tests/offline/test_log_directories.py holds these rules against the real viewers. */
+/* tests/offline/test_log_directories.py checks these rules against the real viewers. */
 const char *run_name_obstacle(const char *logdir, const char *below)
 {
     AUTO_FREE char *path = format_string("%s/%s", logdir, below), *valid = text_as_utf8(path);
@@ -118,9 +129,9 @@ const char *run_name_obstacle(const char *logdir, const char *below)
     if (strcmp(path, valid) != 0)
         return "XProf cannot open a path that is not valid UTF-8";
     if (strstr(path, "**"))
-        return "XProf takes ** in a path for a glob pattern, and shows no data";
+        return "XProf treats ** in a path as a glob pattern, and shows no data";
     if (bracket && bracket[1] && strchr(bracket + 2, ']'))
-        return "XProf takes [ ] in a path for a glob pattern, and shows no data";
+        return "XProf treats [ ] in a path as a glob pattern, and shows no data";
     if (strchr(below, '\\'))
         return "XProf skips a name with a backslash when it searches from above";
     if (has_drive_letter(below))
@@ -131,17 +142,19 @@ const char *run_name_obstacle(const char *logdir, const char *below)
 char *run_logdir_warning(const char *logdir)
 {
     AUTO_FREE char *path = run_expand_logdir(logdir);
-    AUTO_FREE char *absolute = realpath(path, NULL), *here = realpath(".", NULL);
+    AUTO_FREE char *absolute = realpath(path, NULL), *current_directory = realpath(".", NULL);
 
     /* The viewer resolves the path, so the directories above it count too. */
     if (!absolute)
-        absolute = format_string("%s/%s", *path == '/' ? "" : here ?: "", path);
-    const char *obstacle = run_name_obstacle(absolute, "") ?: run_name_obstacle("", path);
-    AUTO_FREE char *tidy = run_expand_logdir(absolute), *shown = text_for_terminal(tidy);
+        absolute = format_string("%s/%s",
+                                 *path != '/' && current_directory ? current_directory : "", path);
+    const char *problem = run_name_obstacle(absolute, "") ?: run_name_obstacle("", path);
+    AUTO_FREE char *normalized = run_expand_logdir(absolute),
+                   *shown = text_for_terminal(normalized);
 
-    return obstacle ? format_string("%s: %s (rename it, or copy the recording elsewhere)", shown,
-                                    obstacle)
-                    : NULL;
+    if (!problem)
+        return NULL;
+    return format_string("%s: %s (rename it, or copy the recording elsewhere)", shown, problem);
 }
 
 char *run_host_name(void)
@@ -155,12 +168,12 @@ char *run_host_name(void)
     return copy_string(system.nodename[0] ? system.nodename : "localhost");
 }
 
-/* The local time of day in a name, counted as if it were UTC; 0 if it is not a session's. */
+/* Parses the local time in a session's name as if it were UTC. Returns 0 for any other name. */
 static time_t time_in_name(const char *name)
 {
     struct tm fields = {0};
 
-    return strptime(name, SESSION_NAME, &fields) ? timegm(&fields) : 0;
+    return strptime(name, SESSION_NAME_FORMAT, &fields) ? timegm(&fields) : 0;
 }
 
 static time_t latest_session_time(const char *sessions)
@@ -169,14 +182,14 @@ static time_t latest_session_time(const char *sessions)
     time_t latest = 0;
 
     for (struct dirent *entry; directory && (entry = readdir(directory));) {
-        time_t named = time_in_name(entry->d_name);
+        time_t name_time = time_in_name(entry->d_name);
 
-        latest = named > latest ? named : latest;
+        latest = name_time > latest ? name_time : latest;
     }
     return latest;
 }
 
-/* The newest session is the one whose name sorts last, even once the clock has been set back. */
+/* A new session's name must sort last, even if the clock has been set back. */
 static struct error *make_session(const char *sessions, char **path)
 {
     time_t latest = latest_session_time(sessions);
@@ -188,8 +201,8 @@ static struct error *make_session(const char *sessions, char **path)
     time_t second = timegm(localtime_r(&now.tv_sec, &fields));
 
     second = second >= latest ? second : latest + 1;
-    strftime(name, sizeof(name), SESSION_NAME, gmtime_r(&second, &fields));
-    /* Microseconds keep the sessions of one second in order, and are seldom taken. */
+    strftime(name, sizeof(name), SESSION_NAME_FORMAT, gmtime_r(&second, &fields));
+    /* A suffix of microseconds orders the sessions of one second, and rarely collides. */
     long microsecond = now.tv_nsec / 1000;
 
     for (bool is_first = second > latest;; is_first = false) {
@@ -208,17 +221,23 @@ struct error *run_create_session(const char *logdir, char **session)
     AUTO_FREE char *root = run_expand_logdir(logdir);
     AUTO_FREE char *sessions =
         format_string("%s%s" RUN_SESSIONS, root, ends_with(root, "/") ? "" : "/");
+    struct error *error = run_check_path(logdir);
 
-    return run_check_path(logdir) ?: make_directories(sessions) ?: make_session(sessions, session);
+    if (error)
+        return error;
+    error = make_directories(sessions);
+    if (error)
+        return error;
+    return make_session(sessions, session);
 }
 
-/* -1, with errno set, if that fails. */
+/* Creates and locks a capture. Returns -1 and sets errno on failure. */
 static int create_capture(const char *path)
 {
     int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 
     if (fd >= 0)
-        fcntl(fd, F_OFD_SETLK, RECORDING_LOCK); /* only advice: some file systems have none */
+        fcntl(fd, F_OFD_SETLK, RECORDING_LOCK); /* best effort: some file systems have no locks */
     return fd;
 }
 
@@ -250,44 +269,46 @@ struct error *run_create_alone(const char *logdir, char **capture_path, int *cap
 }
 
 /*
- * The tasks of a launch agree on a session through LOGDIR/LAUNCHES/ID-N, a link to the first task's
- * capture. Making a link is atomic, on NFS too. N counts the launches that have had this id.
+ * The tasks of a launch agree on a session through LOGDIR/LAUNCH_LINKS/ID-N, a symbolic link to the
+ * first task's capture. Creating a link is atomic, even on NFS. N counts the launches that have had
+ * this id.
  */
-struct joining {
+struct launch_join {
     const char *logdir; /* expanded */
     struct launch launch;
     const char *capture_name;
 };
 
-static char *link_path(const struct joining *joining, uint64_t number)
+static char *link_path(const struct launch_join *join, uint64_t number)
 {
-    return format_string("%s/" LAUNCHES "/%016" PRIx64 "-%" PRIu64, joining->logdir,
-                         joining->launch.id, number);
+    return format_string("%s/" LAUNCH_LINKS "/%016" PRIx64 "-%" PRIu64, join->logdir,
+                         join->launch.id, number);
 }
 
-static bool link_exists(const struct joining *joining, uint64_t number)
+static bool link_exists(const struct launch_join *join, uint64_t number)
 {
-    AUTO_FREE char *path = link_path(joining, number);
+    AUTO_FREE char *path = link_path(join, number);
 
     return lstat(path, &(struct stat){0}) == 0;
 }
 
-/* The highest N, or 0; by bisection, since the same id may come back any number of times. */
-static uint64_t last_link(const struct joining *joining)
+/* Returns the highest N, or 0. It bisects, because an id may be reused any number of times. */
+static uint64_t last_link(const struct launch_join *join)
 {
     uint64_t last = 0, step = 1;
 
-    for (; step <= UINT32_MAX && link_exists(joining, last + step); step *= 2)
+    for (; step <= UINT32_MAX && link_exists(join, last + step); step *= 2)
         last += step;
     while (step /= 2)
-        last += link_exists(joining, last + step) ? step : 0;
+        if (link_exists(join, last + step))
+            last += step;
     return last;
 }
 
-/* NULL if there is no such link. Only the session's name is taken from it. */
-static char *linked_session(const struct joining *joining, uint64_t number)
+/* Returns the link's session as a new string, or NULL. Only the session's name is trusted. */
+static char *linked_session(const struct launch_join *join, uint64_t number)
 {
-    AUTO_FREE char *path = link_path(joining, number);
+    AUTO_FREE char *path = link_path(join, number);
     char target[PATH_MAX] = "";
 
     if (readlink(path, target, sizeof(target) - 1) < 0)
@@ -296,11 +317,11 @@ static char *linked_session(const struct joining *joining, uint64_t number)
 
     if (!time_in_name(name))
         return NULL;
-    return format_string("%s%s" RUN_SESSIONS "/%s", joining->logdir,
-                         ends_with(joining->logdir, "/") ? "" : "/", name);
+    return format_string("%s%s" RUN_SESSIONS "/%s", join->logdir,
+                         ends_with(join->logdir, "/") ? "" : "/", name);
 }
 
-static bool is_under_way(const char *session)
+static bool session_is_active(const char *session)
 {
     AUTO_CAPTURES struct capture_list captures = {0};
     struct stat status;
@@ -316,15 +337,15 @@ static bool is_under_way(const char *session)
     return false;
 }
 
-/* If the session has this task already, it is of an earlier launch. */
-static bool join_session(const struct joining *joining, uint64_t number, char **capture_path,
+/* Fails if the session already has this task's capture: it then belongs to an earlier launch. */
+static bool join_session(const struct launch_join *join, uint64_t number, char **capture_path,
                          int *capture_fd)
 {
-    AUTO_FREE char *session = linked_session(joining, number);
+    AUTO_FREE char *session = linked_session(join, number);
 
-    if (!session || !is_under_way(session))
+    if (!session || !session_is_active(session))
         return false;
-    AUTO_FREE char *path = format_string("%s/%s", session, joining->capture_name);
+    AUTO_FREE char *path = format_string("%s/%s", session, join->capture_name);
 
     *capture_fd = create_capture(path);
     if (*capture_fd >= 0)
@@ -332,32 +353,32 @@ static bool join_session(const struct joining *joining, uint64_t number, char **
     return *capture_fd >= 0;
 }
 
-/* Offers the capture's session to the other tasks. True if one of them offered its own first. */
-static bool is_too_late_to_offer(const struct joining *joining, uint64_t number,
-                                 const char *capture_path)
+/* Creates the link to this task's capture. Returns true if another task created it first. */
+static bool lost_race_to_link(const struct launch_join *join, uint64_t number,
+                              const char *capture_path)
 {
-    AUTO_FREE char *links = format_string("%s/" LAUNCHES, joining->logdir);
-    AUTO_FREE char *path = link_path(joining, number);
-    AUTO_FREE char *target = format_string("../%s", capture_path + strlen(joining->logdir) +
-                                                        !ends_with(joining->logdir, "/"));
+    AUTO_FREE char *links = format_string("%s/" LAUNCH_LINKS, join->logdir);
+    AUTO_FREE char *path = link_path(join, number);
+    size_t prefix_length = strlen(join->logdir) + (ends_with(join->logdir, "/") ? 0 : 1);
+    AUTO_FREE char *target = format_string("../%s", capture_path + prefix_length);
 
     mkdir(links, 0777);
     return symlink(target, path) < 0 && errno == EEXIST;
 }
 
-/* Whatever keeps a task from joining, it gets a session of its own, and the job runs. */
-static struct error *create_among_tasks(const struct joining *joining, char **capture_path,
-                                        int *capture_fd)
+/* A task that cannot join, for any reason, gets a session of its own, so the job still runs. */
+static struct error *create_in_shared_session(const struct launch_join *join, char **capture_path,
+                                              int *capture_fd)
 {
     for (int attempt = 1;; attempt++) {
-        uint64_t last = last_link(joining);
+        uint64_t last = last_link(join);
 
-        if (join_session(joining, last, capture_path, capture_fd))
+        if (join_session(join, last, capture_path, capture_fd))
             return NULL;
         struct error *error =
-            create_in_new_session(joining->logdir, joining->capture_name, capture_path, capture_fd);
+            create_in_new_session(join->logdir, join->capture_name, capture_path, capture_fd);
 
-        if (error || !is_too_late_to_offer(joining, last + 1, *capture_path) ||
+        if (error || !lost_race_to_link(join, last + 1, *capture_path) ||
             attempt == MAX_JOIN_ATTEMPTS)
             return error;
         close_indirect(capture_fd);
@@ -374,9 +395,12 @@ struct error *run_create(const char *logdir, char **capture_path, int *capture_f
         return run_create_alone(logdir, capture_path, capture_fd);
     AUTO_FREE char *root = run_expand_logdir(logdir), *host = run_host_name();
     AUTO_FREE char *name = format_string("%s-task%u" CAPTURE_SUFFIX, host, launch.task);
-    struct joining joining = {.logdir = root, .launch = launch, .capture_name = name};
+    struct launch_join join = {.logdir = root, .launch = launch, .capture_name = name};
+    struct error *error = run_check_path(logdir);
 
-    return run_check_path(logdir) ?: create_among_tasks(&joining, capture_path, capture_fd);
+    if (error)
+        return error;
+    return create_in_shared_session(&join, capture_path, capture_fd);
 }
 
 bool run_is_recording(const char *capture_path)
@@ -391,18 +415,18 @@ struct error *run_restore(const char *logdir, int capture_fd, char **capture_pat
 {
     AUTO_CLOSE int copy_fd = -1;
     char *copy_path = NULL;
-    struct stat ours, named;
+    struct stat open_status, path_status;
 
-    if (fstat(capture_fd, &ours) < 0 ||
-        (stat(*capture_path, &named) == 0 && is_same_file(&ours, &named)))
+    if (fstat(capture_fd, &open_status) < 0 ||
+        (stat(*capture_path, &path_status) == 0 && is_same_file(&open_status, &path_status)))
         return NULL;
     struct error *error = run_create(logdir, &copy_path, &copy_fd);
     if (error)
         return error;
     free(*capture_path);
     *capture_path = copy_path;
-    for (off_t offset = 0; offset < ours.st_size;)
-        if (sendfile(copy_fd, capture_fd, &offset, (size_t)(ours.st_size - offset)) <= 0)
+    for (off_t offset = 0; offset < open_status.st_size;)
+        if (sendfile(copy_fd, capture_fd, &offset, (size_t)(open_status.st_size - offset)) <= 0)
             return output_error(errno, "write", copy_path);
     return NULL;
 }
@@ -415,14 +439,18 @@ void run_discard(const char *capture_path)
     rmdir(dirname(path));
 }
 
-/* Sessions are named by time, and unlike modification times their names survive a copy. */
+/* Compares names, not modification times: sessions are named by time, and names survive a copy. */
 static bool is_newer(const char *path, const char *other)
 {
     const char *session = strstr(path, RUN_SESSIONS), *other_session = strstr(other, RUN_SESSIONS);
 
-    if (session && other_session)
-        return (strverscmp(session, other_session) ?: strcmp(path, other)) > 0;
-    return session || other_session ? session != NULL : strverscmp(path, other) > 0;
+    if (!session && !other_session)
+        return strverscmp(path, other) > 0;
+    if (!session || !other_session)
+        return session != NULL;
+    int order = strverscmp(session, other_session);
+
+    return order ? order > 0 : strcmp(path, other) > 0;
 }
 
 struct error *run_find(const char *run, char **capture_path)
@@ -518,12 +546,12 @@ char *run_logdir_argument(const char *logdir)
 {
     static const char plain[] =
         "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-/.";
-    bool is_plain = *logdir == '/' || starts_with(logdir, "./") || starts_with(logdir, "../") ||
-                    is_listed(" . .. ", logdir) ||
-                    (isalpha((unsigned char)*logdir) && !logdir[strspn(logdir, plain)] &&
-                     !is_listed(" True False None ", logdir));
+    bool is_clearly_path = *logdir == '/' || starts_with(logdir, "./") ||
+                           starts_with(logdir, "../") || is_listed(" . .. ", logdir);
+    bool is_plain_word = isalpha((unsigned char)*logdir) && !logdir[strspn(logdir, plain)] &&
+                         !is_listed(" True False None ", logdir);
 
-    return format_string("%s%s", is_plain ? "" : "./", logdir);
+    return format_string("%s%s", is_clearly_path || is_plain_word ? "" : "./", logdir);
 }
 
 char *run_path_for_shell(const char *path)
@@ -535,8 +563,12 @@ char *run_path_for_shell(const char *path)
 
 char *run_logdir(const char *capture_path)
 {
+    char *logdir = logdir_in(capture_path);
+
+    if (logdir)
+        return logdir;
+    /* A relative path might not include the directories above the session. */
     AUTO_FREE char *absolute = realpath(capture_path, NULL);
 
-    /* A path from inside the session does not show the directories above it. */
-    return logdir_in(capture_path) ?: absolute ? logdir_in(absolute) : NULL;
+    return absolute ? logdir_in(absolute) : NULL;
 }

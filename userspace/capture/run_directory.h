@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Where recordings live: LOGDIR/plugins/profile/SESSION/HOST.stallplane, which is where XProf
- * looks for the XSpace beside it.
+ * Creates and finds runs. A capture's path is LOGDIR/plugins/profile/SESSION/HOST.stallplane,
+ * because XProf looks in that directory for the XSpace.
  */
 #pragma once
 
@@ -14,43 +14,53 @@
 #define XSPACE_SUFFIX ".xplane.pb"
 
 /*
- * A path as the user gave it, with ~ or ~user expanded and no repeated or trailing slash. Under
- * sudo, ~ is the invoking user's. What run_check_path refuses is left as it is. A new string.
+ * Returns a new copy of the user's path, with ~ or ~user expanded and no repeated or trailing
+ * slash. Under sudo, ~ is the invoking user's home. A URL or an unknown ~user is not expanded.
  */
 char *run_expand_logdir(const char *logdir);
 
-/* Refuses an empty name, a URL and an unknown ~user. Call it before making a path absolute. */
+/* Rejects an empty path, a URL and an unknown ~user. Call it before making a path absolute. */
 MUST_CHECK struct error *run_check_path(const char *path);
 
-/* Why the viewers cannot search `logdir`, which need not exist yet: a new string, or NULL. */
+/*
+ * Returns a new string that says why XProf could not search `logdir`, or NULL if it could. The
+ * directory need not exist yet.
+ */
 char *run_logdir_warning(const char *logdir);
 
-/* What in its name hides a session that is `below` an absolute `logdir`, or NULL. */
+/*
+ * Says why XProf would not show the session at LOGDIR/BELOW, or returns NULL. `logdir` must be
+ * absolute.
+ */
 const char *run_name_obstacle(const char *logdir, const char *below);
 
 /*
- * Makes a session that has never been used, since XProf caches by name, and its empty capture. The
- * tasks of one launch share a session, in which each has HOST-taskN.stallplane.
- * This, run_restore and run_find check and expand the path that they are given.
+ * Creates a session with an empty capture. The session's name is always new, because XProf caches
+ * by name. The tasks of one launch share a session, in which each has HOST-taskN.stallplane.
+ *
+ * run_create, run_restore and run_find check and expand the path that they are given.
  */
 MUST_CHECK struct error *run_create(const char *logdir, char **capture_path, int *capture_fd);
 
-/* The same, whatever launcher started us. */
+/* Like run_create, but never shares the session with other tasks. */
 MUST_CHECK struct error *run_create_alone(const char *logdir, char **capture_path, int *capture_fd);
 
-/* Only the session. */
+/* Creates a session with no capture. `*session` is its path, a new string. */
 MUST_CHECK struct error *run_create_session(const char *logdir, char **session);
 
 /* Whether the descriptor that run_create gave for this capture is still open somewhere. */
 bool run_is_recording(const char *capture_path);
 
-/* Jobs often clear their log directory as they start. If this one did, copies the capture back. */
+/*
+ * Copies the capture into a new session, if it is no longer at `*capture_path`, and updates that
+ * path. Jobs often clear their log directory when they start.
+ */
 MUST_CHECK struct error *run_restore(const char *logdir, int capture_fd, char **capture_path);
 
-/* Removes a capture that never began, and its session if that has no other. */
+/* Removes the capture of a recording that never began, and its session if that is then empty. */
 void run_discard(const char *capture_path);
 
-/* `run` is a capture, or any directory above one, which means the newest. */
+/* Finds a capture. `run` is either a capture, or a directory to search for the newest one. */
 MUST_CHECK struct error *run_find(const char *run, char **capture_path);
 
 struct capture_list {
@@ -59,16 +69,17 @@ struct capture_list {
 void capture_list_deinit(struct capture_list *list);
 #define AUTO_CAPTURES CLEANUP(capture_list_deinit)
 
-/* The same, but a directory means every capture of its newest session, by name. */
+/* Like run_find, but a directory gives every capture of its newest session, sorted by name. */
 MUST_CHECK struct error *run_find_all(const char *run, struct capture_list *list);
 
-/* These return new strings. */
+/* Each of the following returns a new string. */
+
 char *run_xspace_path(const char *capture_path);
 /* The directory to give XProf. NULL if the capture is not in one. */
 char *run_logdir(const char *capture_path);
-/* With ./ if xprof would take it for an option, or for a Python value such as 1e-3 or a,b. */
+/* Prepends ./ if xprof would parse the path as an option, or as a Python value (1e-3 or a,b). */
 char *run_logdir_argument(const char *logdir);
-/* The same, quoted for a shell. */
+/* Like run_logdir_argument, and also quoted for a shell. */
 char *run_path_for_shell(const char *path);
 /* This machine's name, in the form that XProf accepts as a file name. */
 char *run_host_name(void);

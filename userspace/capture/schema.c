@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* The table of every record's fields. */
 #include "capture/schema.h"
 
 #include "base/memory.h"
@@ -32,19 +33,17 @@ static const char *const gpu_op_kinds[] = {"kernel",    "memset",  "to_device", 
 static const char *const memory_kinds[] = {"unknown", "pageable", "pinned",
                                            "device",  "managed",  NULL};
 
+/* clang-format off */
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
-#define FIELD(kind, member, type)                                                                  \
-    {                                                                                              \
-#member, FIELD_##type, offsetof(struct record, kind.member), NULL                          \
-    }
-#define CHOICE(kind, member, words)                                                                \
-    {                                                                                              \
-#member, FIELD_U32, offsetof(struct record, kind.member), words                            \
-    }
+#define FIELD(kind, member, field_type) \
+    {.name = #member, .type = FIELD_##field_type, .offset = offsetof(struct record, kind.member)}
+/* An enumeration, which the text form shows by name. */
+#define CHOICE(kind, member, names) \
+    {.name = #member, .type = FIELD_U32, .offset = offsetof(struct record, kind.member), \
+     .words = names}
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-/* Fields are stored in this order. Append only: that is what keeps old captures readable. */
-/* clang-format off */
+/* Fields are stored in this order. Only ever append, so that old captures stay readable. */
 static const struct field start_fields[] = {
     CHOICE(start, level, level_names),
     FIELD(start, pid, U32),
@@ -319,8 +318,9 @@ static const struct field gpu_health_fields[] = {
     FIELD(gpu_health, xid, U32),
 };
 
-#define SCHEMA(kind) {#kind, kind##_fields, ARRAY_LENGTH(kind##_fields), \
-                      offsetof(struct record, kind) + sizeof(struct kind##_record)}
+#define SCHEMA(kind) \
+    {.name = #kind, .fields = kind##_fields, .field_count = ARRAY_LENGTH(kind##_fields), \
+     .record_bytes = offsetof(struct record, kind) + sizeof(struct kind##_record)}
 
 static const struct record_schema schemas[RECORD_KIND_LIMIT] = {
     [RECORD_START] = SCHEMA(start),

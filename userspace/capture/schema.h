@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* One table describes every record, and drives both the binary and the text form. */
+/* The schema lists every record's fields. It drives both the binary and the text form. */
 #pragma once
 
 #include <stddef.h>
@@ -26,17 +26,17 @@ struct record_schema {
     const char *name;
     const struct field *fields;
     size_t field_count;
-    size_t record_bytes; /* how much of a struct record it uses */
+    size_t record_bytes; /* how much of a struct record this kind uses */
 };
 
 /* NULL for a kind that this version does not know. */
 const struct record_schema *record_schema(uint64_t kind);
 
-/* Indexed by their enumerations; NULL-terminated. */
+/* The names of enumerations' values. Each array is indexed by value, and ends with NULL. */
 extern const char *const level_names[];
 extern const char *const scope_names[];
 extern const char *const collective_names[];
-extern const char *const throttle_names[]; /* by bit */
+extern const char *const throttle_names[]; /* indexed by bit number */
 
 static inline uint64_t field_number(const struct record *record, const struct field *field)
 {

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Derives the default size limit from the free disk space. */
 #include "capture/size_bound.h"
 
 #include <strings.h>
@@ -15,20 +16,20 @@
 #define XSPACE_DIVISOR 4
 #define MAX_XSPACE_BYTES (128 << 20)
 
-/* Some FUSE file systems give no size at all. */
 uint64_t size_bound_for(int capture_fd)
 {
     struct statvfs disk;
     struct stat capture;
     struct launch launch;
 
+    /* Some FUSE file systems report no blocks at all. */
     if (fstatvfs(capture_fd, &disk) < 0 || !disk.f_blocks || fstat(capture_fd, &capture) < 0)
         return MAX_BYTES;
     /* The tasks of a launch each have a recorder, and may all be writing to this disk. */
     uint64_t recorders = launch_from_environment(&launch) ? launch.tasks : 1;
-    uint64_t free_bytes = min_u64(disk.f_bavail, UINT64_MAX / 2 / max_u64(disk.f_frsize, 1)) *
-                              disk.f_frsize / recorders +
-                          (uint64_t)capture.st_size;
+    uint64_t max_blocks = UINT64_MAX / 2 / max_u64(disk.f_frsize, 1); /* avoids overflow */
+    uint64_t available_bytes = min_u64(disk.f_bavail, max_blocks) * disk.f_frsize;
+    uint64_t free_bytes = available_bytes / recorders + (uint64_t)capture.st_size;
 
     return max_u64(min_u64(free_bytes / FREE_SPACE_DIVISOR, MAX_BYTES),
                    (uint64_t)2 * CAPTURE_LEAST_LIMIT_BYTES);

@@ -1,18 +1,21 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* How much of the disk a recording may take when the user has not said. The rest is the job's. */
+/* The default limit on a recording's size, which leaves most of the free disk space to the job. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
-/* For the capture and its XSpace together. What the capture has taken counts as free. */
+/*
+ * Returns the bound for the capture and its XSpace together. The capture's current size counts as
+ * free space.
+ */
 uint64_t size_bound_for(int capture_fd);
 
-/* The capture's share of that. */
+/* Returns the part of a bound that the capture may use. The rest is for the XSpace. */
 uint64_t size_bound_of_capture(uint64_t bound_bytes);
 
-/* Whether the capture is over what its bound would be, if that were set now. */
+/* Whether the capture is larger than the bound that the current free space would give. */
 bool size_bound_is_passed(int capture_fd);
 
-/* A limit that the user has chosen instead: a size, or "none", which gives 0. */
+/* Parses the user's own limit: a size, or "none", which gives 0. */
 bool parse_max_size(const char *text, uint64_t *max_bytes);

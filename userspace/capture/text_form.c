@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Prints records as text, and parses that text back into a capture. */
 #include "capture/text_form.h"
 
 #include <ctype.h>
@@ -13,7 +14,7 @@
 #include "formats/capture.h"
 
 #define BLANKS " \t\r\n"
-#define MAX_LINE_BYTES (1 << 20) /* four times the longest that we print */
+#define MAX_LINE_BYTES (1 << 20) /* four times the longest line that we print */
 
 void text_form_print_header(FILE *out)
 {
@@ -51,7 +52,10 @@ static void print_field(FILE *out, const struct record *record, const struct fie
     }
     uint64_t number = field_number(record, field);
     const char *word = word_for(field, number);
-    /* These two go without saying, so the text of a capture from before scopes is unchanged. */
+    /*
+     * Like other zeros, "unknown" and "command" are omitted. This also keeps the text of captures
+     * from before the `scope` field unchanged.
+     */
     if (word && (number || !is_listed(" unknown command ", word)))
         fprintf(out, " %s=%s", field->name, word);
     else if (number && field->type == FIELD_I64)
@@ -70,7 +74,7 @@ void text_form_print(FILE *out, const struct record *record)
     fputc('\n', out);
 }
 
-/* Cuts the next word out of the line, in place, undoing quotes and escapes. NULL at the end. */
+/* Splits off the next word in place, and undoes quotes and escapes. Sets NULL at the end. */
 static struct error *next_word(char **line, char **word)
 {
     char *at = *line + strspn(*line, BLANKS), *out = at;
@@ -106,9 +110,10 @@ static bool parse_number(const struct field *field, const char *text, uint64_t *
             return true;
     if (field->type == FIELD_I64)
         return parse_signed(text, (int64_t *)number);
-    return (parse_unsigned(text, number) ||
-            (field->type == FIELD_TIME && parse_duration(text, number))) &&
-           *number <= field_limit(field);
+    bool is_number =
+        parse_unsigned(text, number) || (field->type == FIELD_TIME && parse_duration(text, number));
+
+    return is_number && *number <= field_limit(field);
 }
 
 static struct error *parse_field(char *word, struct record *record)
@@ -136,6 +141,20 @@ static struct error *parse_field(char *word, struct record *record)
     return error_new("a %s record has no field '%s'", schema->name, word);
 }
 
+static struct error *parse_fields(char *line, struct record *record)
+{
+    for (;;) {
+        char *word;
+        struct error *error = next_word(&line, &word);
+
+        if (error || !word)
+            return error;
+        error = parse_field(word, record);
+        if (error)
+            return error;
+    }
+}
+
 static struct error *parse_kind(const char *word, struct record *record)
 {
     for (unsigned kind = 0; word && kind < RECORD_KIND_LIMIT; kind++) {
@@ -159,12 +178,17 @@ static struct error *compile_line(char *line, struct capture_writer *writer)
     memset(&record, 0, sizeof(record));
     if (!parse_number(&time_field, word, &record.time_ns))
         return error_new("'%s' is not a time", word);
-    error = next_word(&line, &word) ?: parse_kind(word, &record);
-    while (!error && !(error = next_word(&line, &word)) && word)
-        error = parse_field(word, &record);
-    if (!error)
-        capture_add(writer, &record);
-    return error;
+    error = next_word(&line, &word);
+    if (error)
+        return error;
+    error = parse_kind(word, &record);
+    if (error)
+        return error;
+    error = parse_fields(line, &record);
+    if (error)
+        return error;
+    capture_add(writer, &record);
+    return NULL;
 }
 
 static struct error *check_first_line(char *line)
@@ -183,13 +207,16 @@ static struct error *check_first_line(char *line)
     return NULL;
 }
 
-/* False at the end. A line may hold NULs, so a mark at the end tells if the buffer filled. */
-static bool read_line(FILE *text, char line[MAX_LINE_BYTES + 1], bool *is_whole)
+/*
+ * Returns false at the end of the file. A line may contain NULs, so strlen cannot show that the
+ * buffer filled. A sentinel in the last byte does.
+ */
+static bool read_line(FILE *text, char line[MAX_LINE_BYTES + 1], bool *fits)
 {
     line[MAX_LINE_BYTES] = '\n';
     bool has_line = fgets(line, MAX_LINE_BYTES + 1, text);
 
-    *is_whole = line[MAX_LINE_BYTES] || line[MAX_LINE_BYTES - 1] == '\n';
+    *fits = line[MAX_LINE_BYTES] || line[MAX_LINE_BYTES - 1] == '\n';
     return has_line;
 }
 
@@ -198,16 +225,21 @@ struct error *text_form_compile(FILE *text, int fd)
     CLEANUP(capture_writer_destroy_indirect)
     struct capture_writer *writer = capture_writer_create(fd);
     AUTO_FREE char *line = reallocate(NULL, MAX_LINE_BYTES + 1, 1);
-    bool is_whole;
+    bool fits;
 
-    for (size_t number = 1; read_line(text, line, &is_whole); number++) {
-        struct error *error = !is_whole     ? error_new("it is longer than 1 MiB, as no record is")
-                              : number == 1 ? check_first_line(line)
-                                            : compile_line(line, writer);
+    for (size_t number = 1; read_line(text, line, &fits); number++) {
+        struct error *error;
+
+        if (!fits)
+            error = error_new("it is longer than 1 MiB, which is too long for a record");
+        else if (number == 1)
+            error = check_first_line(line);
+        else
+            error = compile_line(line, writer);
 
         if (error)
             return error_context(error, "line %zu", number);
     }
-    int failure = ferror(text) ? errno : capture_flush(writer);
-    return failure ? error_system(failure, "cannot convert it") : NULL;
+    int errnum = ferror(text) ? errno : capture_flush(writer);
+    return errnum ? error_system(errnum, "cannot convert it") : NULL;
 }

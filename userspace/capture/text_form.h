@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The text form of a capture, for tests and for people: `TIME KIND field=value ...` a line. */
+/* The text form of a capture, for tests and people. Each line is `TIME KIND field=value ...`. */
 #pragma once
 
 #include <stdio.h>
@@ -9,7 +9,7 @@
 
 #define UTF8_BYTE_ORDER_MARK "\xef\xbb\xbf"
 
-/* Writes the binary form of `text` to `fd`. Errors give the line. */
+/* Writes the binary form of `text` to `fd`. An error gives the line number. */
 MUST_CHECK struct error *text_form_compile(FILE *text, int fd);
 
 void text_form_print_header(FILE *out);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Encodes records, gathers them into chunks, and enforces the size limit. */
 #include "capture/writer.h"
 
 #include "base/clock.h"
@@ -13,13 +14,16 @@
 /* More than any one record can add to a chunk, with its strings. */
 #define RECORD_MAX_BYTES ((size_t)9 * CAPTURE_MAX_STRING_BYTES)
 
-/* Of a size limit: an eighth is kept for the threads' last sums, and this for the last words. */
+/*
+ * Two reserves are kept within a size limit. One is for the threads' final sums: an eighth of the
+ * limit, up to SUMS_RESERVE_BYTES. The other is for start, stop, tick, loss and notice records.
+ */
 #define SUMS_RESERVE_BYTES (4 << 20)
-#define LAST_RESERVE_BYTES 4096
-/* Its header, and what zlib adds to bytes that it cannot pack. */
+#define ESSENTIAL_RESERVE_BYTES 4096
+/* A chunk's header, and what zlib adds to incompressible data. */
 #define CHUNK_OVERHEAD_BYTES 1024
 
-/* A record whose fields are encoded, but whose time cannot be until the chunk is sorted. */
+/* A record with encoded fields. Its time is a delta, so it is encoded after the chunk is sorted. */
 struct pending_record {
     uint64_t time_ns;
     uint32_t offset;
@@ -29,7 +33,7 @@ struct pending_record {
 
 struct capture_writer {
     struct chunk_output *output;
-    int header_failure;
+    int header_errno;
     uint64_t max_bytes;
     uint64_t dropped;
     uint64_t dropped_from_queue;
@@ -62,7 +66,7 @@ struct capture_writer *capture_writer_create(int fd)
 {
     struct capture_writer *writer = capture_writer_append(fd, sizeof(struct capture_header));
 
-    writer->header_failure = capture_write_header(fd);
+    writer->header_errno = capture_write_header(fd);
     return writer;
 }
 
@@ -74,9 +78,9 @@ void capture_writer_destroy(struct capture_writer *writer)
     free(writer);
 }
 
-void capture_write_in_background(struct capture_writer *writer, bool is_wanted)
+void capture_write_in_background(struct capture_writer *writer, bool is_enabled)
 {
-    if (is_wanted)
+    if (is_enabled)
         chunk_output_start_thread(writer->output);
     else
         chunk_output_stop_thread(writer->output);
@@ -86,7 +90,7 @@ static int compare_pending(const void *left, const void *right)
 {
     const struct pending_record *a = left, *b = right;
 
-    /* Records with one time keep the order in which they were added. */
+    /* Records with equal times keep the order in which they were added. */
     return COMPARE(a->time_ns, b->time_ns) ?: COMPARE(a->offset, b->offset);
 }
 
@@ -107,7 +111,7 @@ static size_t assemble_chunk(struct capture_writer *writer)
     return (size_t)(out - writer->raw);
 }
 
-/* False if it was dropped. */
+/* Returns false if the chunk was dropped. */
 static bool write_chunk(struct capture_writer *writer)
 {
     if (!writer->is_sorted)
@@ -124,7 +128,7 @@ static bool write_chunk(struct capture_writer *writer)
 
 int capture_failure(const struct capture_writer *writer)
 {
-    return writer->header_failure ? writer->header_failure : chunk_output_failure(writer->output);
+    return writer->header_errno ? writer->header_errno : chunk_output_failure(writer->output);
 }
 
 static void end_chunk(struct capture_writer *writer)
@@ -156,8 +160,8 @@ static uint64_t encode_string(struct capture_writer *writer, const char *text)
         return 0;
     if (strnlen(text, CAPTURE_MAX_STRING_BYTES) < CAPTURE_MAX_STRING_BYTES)
         return intern_id(&writer->strings, text);
-    AUTO_FREE char *cut = format_string("%.*s...", CAPTURE_MAX_STRING_BYTES - 4, text);
-    return intern_id(&writer->strings, cut);
+    AUTO_FREE char *truncated = format_string("%.*s...", CAPTURE_MAX_STRING_BYTES - 4, text);
+    return intern_id(&writer->strings, truncated);
 }
 
 static uint64_t encode_field(struct capture_writer *writer, const struct record *record,
@@ -168,7 +172,7 @@ static uint64_t encode_field(struct capture_writer *writer, const struct record 
 
     uint64_t number = field_number(record, field);
     if (field->type == FIELD_I64)
-        return (number << 1) ^ (0 - (number >> 63));
+        return (number << 1) ^ (0 - (number >> 63)); /* zigzag encoding */
     return field->type == FIELD_TIME ? min_u64(number, CAPTURE_MAX_TIME_NS) : number;
 }
 
@@ -188,7 +192,7 @@ bool capture_is_full(const struct capture_writer *writer)
     return writer->dropped > 0;
 }
 
-static size_t most_bytes_of(const struct record *record, const struct record_schema *schema)
+static size_t max_record_bytes(const struct record *record, const struct record_schema *schema)
 {
     size_t size = FRAMING_MAX_BYTES + schema->field_count * VARINT_MAX_BYTES;
 
@@ -207,23 +211,23 @@ static uint64_t sums_reserve_bytes(const struct capture_writer *writer)
 uint64_t capture_room_for_events(const struct capture_writer *writer)
 {
     return sub_sat(writer->max_bytes, capture_written_bytes(writer) + sums_reserve_bytes(writer) +
-                                          LAST_RESERVE_BYTES + CHUNK_OVERHEAD_BYTES);
+                                          ESSENTIAL_RESERVE_BYTES + CHUNK_OVERHEAD_BYTES);
 }
 
 static bool has_room_for(struct capture_writer *writer, const struct record *record,
                          const struct record_schema *schema)
 {
     enum record_kind kind = record->kind;
-    bool is_last_word = kind <= RECORD_NOTICE;
-    bool is_event = !is_last_word && kind != RECORD_THREAD && kind != RECORD_SYSCALL_SUM &&
+    bool is_essential = kind <= RECORD_NOTICE;
+    bool is_event = !is_essential && kind != RECORD_THREAD && kind != RECORD_SYSCALL_SUM &&
                     kind != RECORD_PROCESS && kind != RECORD_GPU_STATUS;
-    uint64_t needed = CHUNK_OVERHEAD_BYTES + most_bytes_of(record, schema) +
-                      (is_last_word ? 0 : LAST_RESERVE_BYTES) +
+    uint64_t needed = CHUNK_OVERHEAD_BYTES + max_record_bytes(record, schema) +
+                      (is_essential ? 0 : ESSENTIAL_RESERVE_BYTES) +
                       (is_event ? sums_reserve_bytes(writer) : 0);
 
     if (is_event && writer->dropped)
         return false;
-    /* Only compressing what is pending tells how much room there really is. */
+    /* The pending records' compressed size is known only after they are written. */
     if (capture_written_bytes(writer) + pending_bytes(writer) + needed > writer->max_bytes) {
         end_chunk(writer);
         chunk_output_wait(writer->output);
@@ -271,12 +275,16 @@ void capture_notice(struct capture_writer *writer, const char *format, ...)
     va_start(arguments, format);
     AUTO_FREE char *text = format_string_v(format, arguments);
     va_end(arguments);
-    capture_add(writer, &(struct record){RECORD_NOTICE, monotonic_ns(), .notice = {text}});
+    capture_add(writer, &(struct record){.kind = RECORD_NOTICE,
+                                         .time_ns = monotonic_ns(),
+                                         .notice = {.text = text}});
 }
 
 void capture_loss(struct capture_writer *writer, const char *counter, uint64_t count)
 {
-    capture_add(writer, &(struct record){RECORD_LOSS, monotonic_ns(), .loss = {counter, count}});
+    capture_add(writer, &(struct record){.kind = RECORD_LOSS,
+                                         .time_ns = monotonic_ns(),
+                                         .loss = {.counter = counter, .count = count}});
 }
 
 void capture_note_overflow(struct capture_writer *writer)
@@ -285,7 +293,7 @@ void capture_note_overflow(struct capture_writer *writer)
         return;
     capture_loss(writer, "over_max_size", writer->dropped);
     capture_notice(writer,
-                   "The recording ended when its capture reached its limit of %s (`record` takes "
-                   "another with --max-size).",
+                   "The recording ended when its capture reached its limit of %s (raise the limit "
+                   "with `record --max-size`).",
                    format_size(writer->max_bytes).text);
 }

@@ -12,7 +12,7 @@ struct capture_writer;
 /* Borrows `fd`, an empty file. */
 struct capture_writer *capture_writer_create(int fd);
 
-/* The same for a capture that has been begun, of which the header alone will do. */
+/* Like capture_writer_create, for a file that already has a header, and perhaps chunks. */
 struct capture_writer *capture_writer_append(int fd, uint64_t written_bytes);
 MUST_CHECK int capture_write_header(int fd); /* returns 0 or an errno */
 
@@ -23,8 +23,9 @@ DEFINE_GUARD(struct capture_writer *, capture_writer_destroy)
 #define CAPTURE_LEAST_LIMIT_BYTES (64 << 10)
 
 /*
- * The file never grows past this; 0 is no limit. Some way short of it the capture is full: events
- * are dropped and counted, and only the records that close a recording are still taken.
+ * Sets a size that the file never exceeds; 0 means no limit. A little below that size the capture
+ * becomes full. Events are then dropped and counted, and only the records that close a recording
+ * are still accepted.
  */
 void capture_limit_size(struct capture_writer *writer, uint64_t max_bytes);
 bool capture_is_full(const struct capture_writer *writer);
@@ -32,15 +33,15 @@ uint64_t capture_room_for_events(const struct capture_writer *writer);
 uint64_t capture_written_bytes(const struct capture_writer *writer);
 
 /*
- * Meanwhile a thread compresses and writes, and a flush does not wait for it. What its queue cannot
- * hold is dropped and counted.
+ * While this is on, a background thread compresses and writes the chunks, and a flush does not wait
+ * for it. Records that do not fit in its queue are dropped and counted.
  */
-void capture_write_in_background(struct capture_writer *writer, bool is_wanted);
+void capture_write_in_background(struct capture_writer *writer, bool is_enabled);
 
-/* Adds what the reader should know if the capture became full. */
+/* If the capture became full, adds a loss counter and a notice that say so. */
 void capture_note_overflow(struct capture_writer *writer);
 
-/* Copies the record. A failure to write is kept for capture_flush, and ends all writing. */
+/* Copies the record. A write error stops all writing, and capture_flush returns it. */
 void capture_add(struct capture_writer *writer, const struct record *record);
 
 /* Adds a warning for whoever reads the report. */
@@ -51,4 +52,5 @@ void capture_loss(struct capture_writer *writer, const char *counter, uint64_t c
 
 /* Writes out what has been added. Returns 0, or the errno of the first failure so far. */
 MUST_CHECK int capture_flush(struct capture_writer *writer);
-int capture_failure(const struct capture_writer *writer); /* the same, with no writing */
+/* Returns the errno of the first failure so far, or 0, and writes nothing. */
+int capture_failure(const struct capture_writer *writer);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Searches for a debug file by build id, and then by .gnu_debuglink. */
 #include "symbols/debug_file.h"
 
 #include <elfutils/libdwelf.h>
@@ -23,20 +24,22 @@ struct search {
 
 int open_regular_file(int root_fd, const char *path)
 {
-    struct open_how how = {O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-    AUTO_CLOSE int handle = root_fd == AT_FDCWD
-                                ? open(path, (int)how.flags)
-                                : (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC,
+                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+    AUTO_CLOSE int path_fd = root_fd == AT_FDCWD
+                                 ? open(path, (int)how.flags)
+                                 : (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
     struct stat status;
 
-    if (handle < 0 || fstat(handle, &status) < 0)
+    if (path_fd < 0 || fstat(path_fd, &status) < 0)
         return -1;
     if (!S_ISREG(status.st_mode)) {
         errno = ENOEXEC;
         return -1;
     }
-    AUTO_FREE char *same = format_string("/proc/self/fd/%d", handle);
-    return open(same, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    /* Reopen through /proc, so that the file cannot be swapped after the check. */
+    AUTO_FREE char *proc_path = format_string("/proc/self/fd/%d", path_fd);
+    return open(proc_path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 }
 
 static bool has_checksum(int fd, uint32_t wanted)
@@ -81,7 +84,7 @@ struct elf_file *debug_file_find(const struct elf_file *file, const char *path,
     struct search wanted = {.open = open_file, .context = context, .build_id = build_id};
     const char *link = dwelf_elf_gnu_debuglink(file->elf, &wanted.checksum);
     const char *slash = strrchr(path, '/');
-    int directory = slash ? (int)(slash - path) : 0;
+    int directory_length = slash ? (int)(slash - path) : 0;
     struct elf_file *found = NULL;
 
     if (build_id)
@@ -89,7 +92,10 @@ struct elf_file *debug_file_find(const struct elf_file *file, const char *path,
             try_path(wanted, DEBUG_DIRECTORY "/.build-id/%.2s/%s.debug", build_id, build_id + 2);
     if (found || !link || strchr(link, '/'))
         return found;
-    return try_path(wanted, "%.*s/%s", directory, path, link)
-               ?: try_path(wanted, "%.*s/.debug/%s", directory, path, link)
-               ?: try_path(wanted, DEBUG_DIRECTORY "%.*s/%s", directory, path, link);
+    found = try_path(wanted, "%.*s/%s", directory_length, path, link);
+    if (!found)
+        found = try_path(wanted, "%.*s/.debug/%s", directory_length, path, link);
+    if (!found)
+        found = try_path(wanted, DEBUG_DIRECTORY "%.*s/%s", directory_length, path, link);
+    return found;
 }

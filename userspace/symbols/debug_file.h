@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Finds the symbols that were split off a stripped file, in the places where gdb looks. */
+/* Finds the separate debug file of a stripped ELF file, in the places where gdb looks. */
 #pragma once
 
 #include "symbols/elf_file.h"
@@ -8,14 +8,15 @@
 typedef int debug_file_opener(void *context, const char *path);
 
 /*
- * `path` is that of `file`, as `open_file` takes paths. Returns NULL unless a file is found
- * with the same build id, or failing one the checksum of the debug link.
+ * `path` is the path of `file`, in the form that `open_file` expects. A debug file must have the
+ * same build id, or if `file` has none, the checksum in its debug link. Returns NULL if there is no
+ * such debug file.
  */
 struct elf_file *debug_file_find(const struct elf_file *file, const char *path,
                                  debug_file_opener *open_file, void *context);
 
 /*
- * Opens nothing but a regular file: opening a device can have effects. No link leads out of
- * `root_fd`, unless that is AT_FDCWD. Returns -1 and an errno on failure.
+ * Opens `path` only if it is a regular file, because opening a device can have side effects. Links
+ * cannot lead outside `root_fd`, unless that is AT_FDCWD. Returns -1 and sets errno on failure.
  */
 int open_regular_file(int root_fd, const char *path);

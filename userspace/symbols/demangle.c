@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Demangles with the C++ runtime's demangler, and shortens the result. */
 #include "symbols/demangle.h"
 
 #include "base/memory.h"
@@ -29,12 +30,14 @@ void shorten_name(char *name)
         }
         if (!depth && *at == '(')
             break;
-        depth -= depth && *at == '>';
-        if (!depth && *at == ' ') /* after the return type */
+        if (depth && *at == '>')
+            depth--;
+        if (!depth && *at == ' ') /* drop the return type */
             out = name;
         else if (!depth)
             *out++ = *at;
-        depth += *at == '<';
+        if (*at == '<')
+            depth++;
     }
     *out = '\0';
 }
@@ -42,10 +45,13 @@ void shorten_name(char *name)
 char *short_kernel_name(const char *symbol)
 {
     char *name = demangle(symbol);
-    const char *list = strchr(name, '(');
+    const char *parameters = strchr(name, '(');
 
-    /* Some come demangled. In one that is not C++'s, any spaces are its own. */
-    if (starts_with(name, "void ") || (list && list > name && list[-1] != ' '))
+    /*
+     * Some names arrive demangled. Shorten only what looks like C++: in any other name, a space
+     * does not end a return type.
+     */
+    if (starts_with(name, "void ") || (parameters && parameters > name && parameters[-1] != ' '))
         shorten_name(name);
     if (ends_with(name, "<>"))
         name[strlen(name) - 2] = '\0';

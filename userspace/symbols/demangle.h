@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Demangles and shortens the names of C++ functions and GPU kernels. */
 #pragma once
 
-/* The C++ name of a symbol, or a copy of what is not one. */
+/* Returns a new string: the demangled name, or a copy of a symbol that is not C++. */
 char *demangle(const char *symbol);
 
-/* Takes from a demangled name the lists that make it long: "a::B<>::run". */
+/* Removes the return type, template arguments and parameters, in place: "a::B<>::run". */
 void shorten_name(char *name);
 
-/* Both of those, as far as they apply. Returns a new string. */
+/* Demangles and shortens the name of a GPU kernel. Returns a new string. */
 char *short_kernel_name(const char *symbol);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Reads an ELF file's headers with libelf, and its symbols with pread. */
 #include "symbols/elf_file.h"
 
 #include <elfutils/libdwelf.h>
@@ -123,7 +124,9 @@ void elf_symbol_name(const struct elf_file *file, const struct symbol_table *tab
 {
     size_t wanted = min_u64(size - 1, sub_sat(table->names.sh_size, name_offset));
 
-    out[read_all_at(file->fd, table->names.sh_offset + name_offset, wanted, out) ? wanted : 0] = 0;
+    bool was_read = read_all_at(file->fd, table->names.sh_offset + name_offset, wanted, out);
+
+    out[was_read ? wanted : 0] = '\0';
 }
 
 static uint32_t word_at(const struct elf_file *file, uint64_t offset)

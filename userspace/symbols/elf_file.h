@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * An ELF file of the job's. It is read and never mapped: the job could shorten it under a mapping,
- * and so kill us.
+ * Reads an ELF file that belongs to the job. The file is never mapped: if the job truncated it, we
+ * would get SIGBUS.
  */
 #pragma once
 
@@ -15,20 +15,23 @@ struct elf_file {
     Elf *elf;
 };
 
-/* Takes the descriptor, even if it fails. */
+/* Takes ownership of `fd`, even on failure. */
 MUST_CHECK struct error *elf_file_open(int fd, struct elf_file **file);
 void elf_file_close(struct elf_file *file);
 DEFINE_GUARD(struct elf_file *, elf_file_close)
 #define AUTO_ELF CLEANUP(elf_file_close_indirect)
 
-/* Addresses and file offsets differ in some libraries. Both return false for what is not there. */
+/*
+ * Convert between virtual addresses and file offsets, which differ in some libraries. Both return
+ * false if no segment holds the value.
+ */
 bool elf_offset_of(const struct elf_file *file, uint64_t address, uint64_t *offset);
 bool elf_address_of_code(const struct elf_file *file, uint64_t offset, uint64_t *address);
 
-/* What a variable holds before the program has run. */
+/* Reads the initial value of a variable from the file. */
 bool elf_read_at_address(const struct elf_file *file, uint64_t address, size_t size, void *out);
 
-/* In hexadecimal; NULL if the file has none. */
+/* Returns the build id in hexadecimal, as a new string, or NULL if the file has none. */
 char *elf_build_id(const struct elf_file *file);
 
 struct symbol_table {
@@ -49,14 +52,17 @@ static inline bool is_defined_function(const Elf64_Sym *symbol)
 bool elf_read_symbol(const struct elf_file *file, const struct symbol_table *table, uint32_t index,
                      Elf64_Sym *symbol);
 
-/* Delivers the symbols in batches: a framework has half a million. False stops it. */
+/*
+ * Passes the symbols to `sink` in batches, because a framework has half a million. Stops when
+ * `sink` returns false.
+ */
 typedef bool symbol_sink(void *context, const Elf64_Sym *symbols, size_t count);
 void elf_visit_symbols(const struct elf_file *file, const struct symbol_table *table,
                        symbol_sink *sink, void *context);
 
-/* Cut to fit; empty if it cannot be read. */
+/* Reads a symbol's name, truncated to fit `size`. The name is empty if it cannot be read. */
 void elf_symbol_name(const struct elf_file *file, const struct symbol_table *table,
                      uint32_t name_offset, size_t size, char *out);
 
-/* An exported symbol, by the file's hash table. */
+/* Looks up an exported symbol in the file's GNU hash table. */
 bool elf_find_export(const struct elf_file *file, const char *name, Elf64_Sym *symbol);

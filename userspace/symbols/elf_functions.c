@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Searches an ELF file's symbols for functions, by mangled prefix or by a user's name. */
 #include "symbols/elf_functions.h"
 
 #include "base/clock.h"
@@ -8,13 +9,13 @@
 #include "symbols/demangle.h"
 
 #define WINDOW_BYTES (256 << 10)
-#define LONGEST_NAME_BYTES 4096
+#define MAX_NAME_BYTES 4096
 #define MAX_MATCHES 256
 #define MAX_FRAGMENTS 65536
-#define LONGEST_DEMANGLED_BYTES 1024
+#define MAX_SYMBOL_BYTES 1024
 #define NEARBY_BYTES (32 << 10)
 
-/* A place in a string table where a wanted name begins. */
+/* An offset in a string table at which a wanted name begins. */
 struct name_match {
     uint64_t offset;
     struct elf_function *function;
@@ -24,7 +25,7 @@ struct search {
     const struct elf_file *file;
     struct symbol_table table;
     VECTOR(struct name_match) matches;
-    struct elf_function *local;
+    struct elf_function *nearby_function;
     uint64_t near_address;
 };
 
@@ -34,7 +35,7 @@ static bool is_whole_function(const char *name)
     return !strchr(name, '.');
 }
 
-/* What lies past WINDOW_BYTES is there only to finish names that begin before it. */
+/* The bytes past WINDOW_BYTES are there only to complete names that begin before it. */
 static void match_window(struct search *search, const char *window, size_t filled,
                          uint64_t window_offset, struct elf_function *function)
 {
@@ -46,18 +47,19 @@ static void match_window(struct search *search, const char *window, size_t fille
          at++) {
         if (is_whole_function(at))
             vector_push(&search->matches,
-                        (struct name_match){window_offset + (uint64_t)(at - window), function});
+                        (struct name_match){.offset = window_offset + (uint64_t)(at - window),
+                                            .function = function});
     }
 }
 
 /* The frameworks have 80 MB of names, so they are searched a window at a time, and not loaded. */
 static void match_names(struct search *search, struct elf_function *functions, size_t count)
 {
-    AUTO_FREE char *window = allocate(WINDOW_BYTES + LONGEST_NAME_BYTES + 1, 1);
+    AUTO_FREE char *window = allocate(WINDOW_BYTES + MAX_NAME_BYTES + 1, 1);
     const GElf_Shdr *names = &search->table.names;
 
     for (uint64_t offset = 0; offset < names->sh_size; offset += WINDOW_BYTES) {
-        size_t filled = min_u64(WINDOW_BYTES + LONGEST_NAME_BYTES, names->sh_size - offset);
+        size_t filled = min_u64(WINDOW_BYTES + MAX_NAME_BYTES, names->sh_size - offset);
 
         if (!read_all_at(search->file->fd, names->sh_offset + offset, filled, window))
             return;
@@ -68,7 +70,7 @@ static void match_names(struct search *search, struct elf_function *functions, s
     }
 }
 
-static bool take_matches(void *context, const Elf64_Sym *symbols, size_t count)
+static bool resolve_matches(void *context, const Elf64_Sym *symbols, size_t count)
 {
     struct search *search = context;
 
@@ -94,24 +96,26 @@ static void search_by_name(struct search *search, struct elf_function *functions
         return;
     match_names(search, functions, count);
     if (search->matches.count)
-        elf_visit_symbols(search->file, &search->table, take_matches, search);
+        elf_visit_symbols(search->file, &search->table, resolve_matches, search);
     vector_deinit(&search->matches);
 }
 
-static bool take_neighbour(void *context, const Elf64_Sym *symbols, size_t count)
+static bool find_nearby_function(void *context, const Elf64_Sym *symbols, size_t count)
 {
     struct search *search = context;
     char name[512];
 
     for (const Elf64_Sym *symbol = symbols; symbol < symbols + count; symbol++) {
-        if (symbol->st_value - search->near_address + NEARBY_BYTES > UINT64_C(2) * NEARBY_BYTES ||
-            !is_defined_function(symbol) || search->local->offset)
+        bool is_nearby =
+            symbol->st_value - search->near_address + NEARBY_BYTES <= UINT64_C(2) * NEARBY_BYTES;
+
+        if (!is_nearby || !is_defined_function(symbol) || search->nearby_function->offset)
             continue;
         elf_symbol_name(search->file, &search->table, symbol->st_name, sizeof(name), name);
-        if (starts_with(name, search->local->prefix) && is_whole_function(name))
-            elf_offset_of(search->file, symbol->st_value, &search->local->offset);
+        if (starts_with(name, search->nearby_function->prefix) && is_whole_function(name))
+            elf_offset_of(search->file, symbol->st_value, &search->nearby_function->offset);
     }
-    return !search->local->offset;
+    return !search->nearby_function->offset;
 }
 
 static void find_usual_export(const struct elf_file *file, struct elf_function *function)
@@ -132,10 +136,10 @@ void elf_find_functions(const struct elf_file *file, struct elf_function *functi
     bool has_full_table = elf_symbol_table(file, SHT_SYMTAB, &search.table);
 
     for (size_t i = 1; has_full_table && i < count; i++) {
-        search.local = &functions[i];
+        search.nearby_function = &functions[i];
         if (!functions[i].offset && functions[i - 1].offset &&
             elf_address_of_code(file, functions[i - 1].offset, &search.near_address))
-            elf_visit_symbols(file, &search.table, take_neighbour, &search);
+            elf_visit_symbols(file, &search.table, find_nearby_function, &search);
     }
     if (elf_symbol_table(file, SHT_DYNSYM, &search.table))
         search_by_name(&search, functions, count);
@@ -143,7 +147,10 @@ void elf_find_functions(const struct elf_file *file, struct elf_function *functi
         search_by_name(&search, functions, count);
 }
 
-/* The part of a string table from the start of a name to a fragment that it holds. */
+/*
+ * An occurrence of the wanted identifier in a string table. Linkers share the tails of names, so
+ * any symbol whose name begins from `name_offset` to `offset` contains the identifier.
+ */
 struct fragment {
     uint64_t name_offset;
     uint64_t offset;
@@ -153,10 +160,10 @@ struct named_search {
     const struct elf_file *file;
     struct symbol_table table;
     const char *name;
-    VECTOR(struct fragment) fragments; /* in order */
+    VECTOR(struct fragment) fragments; /* sorted by offset */
     uint64_t *offsets;
     size_t count;
-    size_t most;
+    size_t max_count;
 };
 
 bool may_be_native_function(const char *name)
@@ -164,7 +171,10 @@ bool may_be_native_function(const char *name)
     return *name && (!strchr(name, '.') || strchr(name, '('));
 }
 
-/* What every symbol of that name holds, mangled or not: "step" for "ns::Engine<int>::step(int)". */
+/*
+ * Returns the identifier that every symbol for `name` contains, mangled or not: "step" for
+ * "ns::Engine<int>::step(int)".
+ */
 static char *last_identifier(const char *name)
 {
     AUTO_FREE char *shortened = copy_string(name);
@@ -174,18 +184,18 @@ static char *last_identifier(const char *name)
 
     start = start ? start + 1 : shortened;
     start[strcspn(start, "<[")] = '\0';
-    /* Operators are mangled to two letters. */
+    /* An operator is mangled to two letters, so consider every C++ symbol. */
     return copy_string(starts_with(start, "operator") ? "_Z" : start);
 }
 
 static void find_fragments(struct named_search *search, const char *fragment)
 {
-    AUTO_FREE char *window = allocate(WINDOW_BYTES + LONGEST_NAME_BYTES, 1);
+    AUTO_FREE char *window = allocate(WINDOW_BYTES + MAX_NAME_BYTES, 1);
     const GElf_Shdr *names = &search->table.names;
     size_t length = strlen(fragment);
 
     for (uint64_t offset = 0; length && offset < names->sh_size; offset += WINDOW_BYTES) {
-        size_t filled = min_u64(WINDOW_BYTES + LONGEST_NAME_BYTES, names->sh_size - offset);
+        size_t filled = min_u64(WINDOW_BYTES + MAX_NAME_BYTES, names->sh_size - offset);
 
         if (!read_all_at(search->file->fd, names->sh_offset + offset, filled, window))
             return;
@@ -193,11 +203,10 @@ static void find_fragments(struct named_search *search, const char *fragment)
              (at = memmem(at, filled - (size_t)(at - window), fragment, length)) &&
              at < window + WINDOW_BYTES && search->fragments.count < MAX_FRAGMENTS;
              at++) {
-            size_t place = (size_t)(at - window), reach = min_u64(place, LONGEST_DEMANGLED_BYTES);
+            size_t position = (size_t)(at - window), reach = min_u64(position, MAX_SYMBOL_BYTES);
             const char *before = memrchr(at - reach, '\0', reach);
-            struct fragment found = {.name_offset =
-                                         sub_sat(offset + place, LONGEST_DEMANGLED_BYTES),
-                                     .offset = offset + place};
+            struct fragment found = {.name_offset = sub_sat(offset + position, MAX_SYMBOL_BYTES),
+                                     .offset = offset + position};
 
             if (before)
                 found.name_offset = offset + (uint64_t)(before + 1 - window);
@@ -206,7 +215,7 @@ static void find_fragments(struct named_search *search, const char *fragment)
     }
 }
 
-/* Only a qualified name may leave out its outer namespaces: `step` is not every class's. */
+/* Only a qualified name may omit outer namespaces, so `step` does not match every class's step. */
 static bool is_same_cxx_name(const char *found, const char *wanted)
 {
     size_t omitted = sub_sat(strlen(found), strlen(wanted));
@@ -216,27 +225,32 @@ static bool is_same_cxx_name(const char *found, const char *wanted)
     return !omitted || (strstr(wanted, "::") && strchr(": ", found[omitted - 1]));
 }
 
-static void drop_all(char *text, const char *category)
+static void remove_all(char *text, const char *substring)
 {
-    for (char *at = text; (at = strstr(at, category));)
-        memmove(at, at + strlen(category), strlen(at + strlen(category)) + 1);
+    for (char *at = text; (at = strstr(at, substring));)
+        memmove(at, at + strlen(substring), strlen(at + strlen(substring)) + 1);
 }
 
-/* Changes `symbol`. */
+/* Whether `symbol` is the function that the user calls `wanted`. Modifies `symbol`. */
 static bool is_symbol_of(char *symbol, const char *wanted)
 {
-    /* Clones such as .isra.0 are called in the function's place. These two are pieces of it. */
+    /*
+     * A clone such as .isra.0 is called instead of the function. .cold and .part are only pieces.
+     */
     if (strstr(symbol, ".cold") || strstr(symbol, ".part"))
         return false;
     symbol[strcspn(symbol, ".@")] = '\0';
     if (strcmp(symbol, wanted) == 0)
         return true;
-    /* A thunk goes on to the function, and a local class has its enclosing function's name. */
+    /*
+     * Skip thunks (_ZT), which jump to the function, and local entities (_ZZ), whose names include
+     * their enclosing function's.
+     */
     if (!starts_with(symbol, "_Z") || starts_with(symbol, "_ZT") || starts_with(symbol, "_ZZ"))
         return false;
     AUTO_FREE char *name = demangle(symbol);
 
-    drop_all(name, "[abi:cxx11]");
+    remove_all(name, "[abi:cxx11]");
     if (is_same_cxx_name(name, wanted))
         return true;
     if (ends_with(name, " const"))
@@ -250,7 +264,7 @@ static bool is_symbol_of(char *symbol, const char *wanted)
         return is_same_cxx_name(name, wanted);
     }
     shorten_name(name);
-    drop_all(name, "<>");
+    remove_all(name, "<>");
     return is_same_cxx_name(name, wanted);
 }
 
@@ -266,13 +280,13 @@ static void add_offset(struct named_search *search, uint64_t address)
     search->offsets[search->count++] = offset;
 }
 
-static bool take_named(void *context, const Elf64_Sym *symbols, size_t count)
+static bool collect_named_functions(void *context, const Elf64_Sym *symbols, size_t count)
 {
     struct named_search *search = context;
-    char name[LONGEST_DEMANGLED_BYTES];
+    char name[MAX_SYMBOL_BYTES];
 
     for (const Elf64_Sym *symbol = symbols;
-         symbol < symbols + count && search->count < search->most; symbol++) {
+         symbol < symbols + count && search->count < search->max_count; symbol++) {
         size_t next =
             vector_partition(&search->fragments, fragment, fragment->offset < symbol->st_name);
 
@@ -283,13 +297,14 @@ static bool take_named(void *context, const Elf64_Sym *symbols, size_t count)
         if (is_symbol_of(name, search->name))
             add_offset(search, symbol->st_value);
     }
-    return search->count < search->most;
+    return search->count < search->max_count;
 }
 
-size_t elf_find_named_functions(const struct elf_file *file, const char *name, size_t most,
+size_t elf_find_named_functions(const struct elf_file *file, const char *name, size_t max_count,
                                 uint64_t *offsets) /* NOLINT(readability-non-const-parameter) */
 {
-    struct named_search search = {.file = file, .name = name, .offsets = offsets, .most = most};
+    struct named_search search = {
+        .file = file, .name = name, .offsets = offsets, .max_count = max_count};
     AUTO_FREE char *fragment = last_identifier(name);
 
     /* The full table has the exports too. */
@@ -297,7 +312,7 @@ size_t elf_find_named_functions(const struct elf_file *file, const char *name, s
         elf_symbol_table(file, SHT_DYNSYM, &search.table))
         find_fragments(&search, fragment);
     if (search.fragments.count)
-        elf_visit_symbols(file, &search.table, take_named, &search);
+        elf_visit_symbols(file, &search.table, collect_named_functions, &search);
     vector_deinit(&search.fragments);
     return search.count;
 }

@@ -5,23 +5,23 @@
 #include "symbols/elf_file.h"
 
 struct elf_function {
-    const char *prefix;     /* of the symbol: parameter types change between releases */
-    const char *usual_rest; /* may be NULL; a whole name is found with no search */
+    const char *prefix;     /* of the mangled name, whose parameter types change between releases */
+    const char *usual_rest; /* completes the usual name, which needs no search; may be NULL */
     uint64_t offset;        /* in the file; 0 if the function was not found */
 };
 
 /*
- * Fills in each offset, from the exported symbols or else the full table. A local function is found
- * much sooner if the one listed before it is from the same source file.
+ * Fills in each function's offset, from the exported symbols or else the full table. A local
+ * function is found much faster if the function listed before it is from the same source file.
  */
 void elf_find_functions(const struct elf_file *file, struct elf_function *functions, size_t count);
 
-/* A dotted name, such as Engine.step, is Python's. */
+/* False for a dotted name such as Engine.step, which is a Python function. */
 bool may_be_native_function(const char *name);
 
 /*
  * Finds the functions that a user may mean by `name`: a symbol, or a C++ name with or without its
- * parameters and outer namespaces. Fills in at most `most` distinct offsets, and returns how many.
+ * parameters and outer namespaces. Stores up to `max_count` distinct offsets, and returns how many.
  */
-size_t elf_find_named_functions(const struct elf_file *file, const char *name, size_t most,
+size_t elf_find_named_functions(const struct elf_file *file, const char *name, size_t max_count,
                                 uint64_t *offsets);

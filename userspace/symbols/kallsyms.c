@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Loads the kernel's functions into an array that is sorted by address. */
 #include "symbols/kallsyms.h"
 
 #include <errno.h>
@@ -7,7 +8,7 @@
 #include "base/text.h"
 #include "base/vector.h"
 
-/* The list gives no sizes. Past this, an address is in something that is not listed. */
+/* kallsyms gives no sizes. An address further than this past a symbol is in unlisted code. */
 #define MAX_FUNCTION_BYTES (1 << 17)
 
 struct kernel_symbol {
@@ -36,9 +37,10 @@ static void add_line(struct kallsyms *symbols, const char *line)
     if (!address || rest[0] != ' ' || !rest[1] || !strchr("tTwW", rest[1]) || rest[2] != ' ')
         return;
     const char *name = rest + 3;
-    size_t length = strcspn(name, ".\t\n"); /* less suffixes such as .isra.0 */
+    size_t length = strcspn(name, ".\t\n"); /* without suffixes such as .isra.0 */
 
-    vector_push(&symbols->functions, (struct kernel_symbol){address, symbols->names.count});
+    vector_push(&symbols->functions,
+                (struct kernel_symbol){.address = address, .name_offset = symbols->names.count});
     vector_reserve(&symbols->names, symbols->names.count + length + 1);
     *(char *)mempcpy(symbols->names.items + symbols->names.count, name, length) = '\0';
     symbols->names.count += length + 1;
@@ -57,8 +59,8 @@ struct error *kallsyms_load(const char *path, struct kallsyms **out)
         add_line(symbols, line);
     if (!symbols->functions.count) {
         kallsyms_destroy(symbols);
-        return error_new("%s hides its addresses (that takes CAP_SYSLOG, and kernel.kptr_restrict "
-                         "below 2)",
+        return error_new("%s hides its addresses (reading them needs CAP_SYSLOG, and "
+                         "kernel.kptr_restrict below 2)",
                          path);
     }
     vector_sort(&symbols->functions, compare_symbols);

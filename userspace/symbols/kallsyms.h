@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Names for addresses in the running kernel's code. */
+/* Resolves addresses in the running kernel's code to names, from /proc/kallsyms. */
 #pragma once
 
 #include <stdint.h>
@@ -14,5 +14,5 @@ void kallsyms_destroy(struct kallsyms *symbols);
 /* The function that holds `address`, or NULL. */
 const char *kallsyms_find(const struct kallsyms *symbols, uint64_t address);
 
-/* Of a symbol of any kind, by reading the list once more. 0 if it is missing, or hidden. */
+/* Returns the address of any symbol, by reading the file again. 0 if it is missing or hidden. */
 uint64_t kallsyms_address_of(const char *path, const char *name);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* The object layouts of each CPython version, and how to tell the versions apart. */
 #include "symbols/python_build.h"
 
 #include <string.h>
@@ -43,14 +44,16 @@ static const struct python_layout layouts[FIRST_SELF_DESCRIBING_MINOR] = {
     /* clang-format on */
 };
 
-/* From 3.13, _PyRuntime begins with the offsets. Most members here are the place of one, in words.
+/*
+ * From 3.13, _PyRuntime begins with a table of offsets, _Py_DebugOffsets. Most members here are the
+ * index of one offset in that table, in 64-bit words.
  */
 static const struct debug_offsets {
     uint8_t interpreters, threads, gc, gil_holder, collecting;
     uint8_t thread_next, thread_frame, thread_id, thread_status;
     uint8_t frame_previous, frame_code, frame_position, frame_locals, frame_bytecode_index;
     uint8_t code_file, code_name, code_lines, code_first_line, code_instructions, code_copies;
-    /* These two are not listed there, and are in bytes. */
+    /* These two are not in the table. They are offsets in bytes. */
     uint8_t gc_first_count, status_to_attachment;
 } debug_offsets[] = {
     /* clang-format off */
@@ -88,28 +91,31 @@ bool is_python(const struct elf_file *file)
     return exports(file, "Py_GetVersion");
 }
 
-/* As PY_VERSION_HEX. Before 3.11 no variable holds it, but each release added to the C API. */
+/*
+ * Returns the version as PY_VERSION_HEX, or 0. Before 3.11 no variable holds it, so it is inferred
+ * from the symbols that each release added.
+ */
 static uint32_t version_of(const struct elf_file *file)
 {
     static const struct {
         const char *symbol;
         uint32_t version;
-    } additions[] = {{"Py_NewRef", 0x030a0000},
-                     {"PyFrame_GetCode", 0x03090000},
-                     {"PyConfig_Read", 0x03080000},
-                     {"_PyRuntime", 0x03070000}};
+    } first_exports[] = {{"Py_NewRef", 0x030a0000},
+                         {"PyFrame_GetCode", 0x03090000},
+                         {"PyConfig_Read", 0x03080000},
+                         {"_PyRuntime", 0x03070000}};
     Elf64_Sym symbol;
     uint32_t version;
 
     if (elf_find_export(file, "Py_Version", &symbol))
         return elf_read_at_address(file, symbol.st_value, sizeof(version), &version) ? version : 0;
-    for (size_t i = 0; i < ARRAY_LENGTH(additions); i++)
-        if (exports(file, additions[i].symbol))
-            return additions[i].version;
+    for (size_t i = 0; i < ARRAY_LENGTH(first_exports); i++)
+        if (exports(file, first_exports[i].symbol))
+            return first_exports[i].version;
     return 0;
 }
 
-static void describe_free_threading(const struct debug_offsets *at, const uint16_t *offsets,
+static void describe_free_threading(const struct debug_offsets *indexes, const uint16_t *offsets,
                                     struct python_build *build)
 {
     struct python_layout *layout = &build->process.layout;
@@ -119,17 +125,17 @@ static void describe_free_threading(const struct debug_offsets *at, const uint16
     build->compact_bytes += FREE_THREADED_PADDING;
     layout->string_text += FREE_THREADED_PADDING;
     layout->interpreter_gc_counts = 0; /* every collection is of the whole heap */
-    layout->thread_attachment = offsets[at->thread_status] + at->status_to_attachment;
+    layout->thread_attachment = offsets[indexes->thread_status] + indexes->status_to_attachment;
     if (build->minor == 13)
         return;
     build->string_kind_bit = 8; /* `interned` has a byte of its own */
-    layout->frame_bytecode_index = offsets[at->frame_bytecode_index];
-    layout->code_bytecode_copies = offsets[at->code_copies];
+    layout->frame_bytecode_index = offsets[indexes->frame_bytecode_index];
+    layout->code_bytecode_copies = offsets[indexes->code_copies];
 }
 
 static struct error *read_debug_offsets(const struct elf_file *file, struct python_build *build)
 {
-    const struct debug_offsets *at = &debug_offsets[build->minor];
+    const struct debug_offsets *indexes = &debug_offsets[build->minor];
     uint64_t words[DEBUG_OFFSET_WORDS];
     uint16_t offsets[DEBUG_OFFSET_WORDS];
 
@@ -140,33 +146,34 @@ static struct error *read_debug_offsets(const struct elf_file *file, struct pyth
         offsets[i] = (uint16_t)words[i];
 
     build->process.layout = (struct python_layout){
-        .runtime_interpreter = offsets[at->interpreters] + 8, /* the main one follows the list */
-        .interpreter_gil_holder = offsets[at->gil_holder],
-        .interpreter_threads = offsets[at->threads],
-        .interpreter_collecting = offsets[at->gc] + offsets[at->collecting],
-        .interpreter_gc_counts = offsets[at->gc] + at->gc_first_count,
-        .thread_next = offsets[at->thread_next],
-        .thread_id = offsets[at->thread_id],
-        .thread_frame = offsets[at->thread_frame],
-        .frame_previous = offsets[at->frame_previous],
-        .frame_code = offsets[at->frame_code],
-        .frame_position = offsets[at->frame_position],
-        .frame_locals = offsets[at->frame_locals],
-        .code_name = offsets[at->code_name],
-        .code_file = offsets[at->code_file],
-        .code_lines = offsets[at->code_lines],
-        .code_first_line = offsets[at->code_first_line],
-        /* These two are not listed. They lie on either side of it. */
-        .code_locals = offsets[at->code_first_line] + 4,
-        .code_stack_size = offsets[at->code_first_line] - 4,
-        .code_instructions = offsets[at->code_instructions],
+        .runtime_interpreter = offsets[indexes->interpreters] + 8, /* `main` follows `head` */
+        .interpreter_gil_holder = offsets[indexes->gil_holder],
+        .interpreter_threads = offsets[indexes->threads],
+        .interpreter_collecting = offsets[indexes->gc] + offsets[indexes->collecting],
+        .interpreter_gc_counts = offsets[indexes->gc] + indexes->gc_first_count,
+        .thread_next = offsets[indexes->thread_next],
+        .thread_id = offsets[indexes->thread_id],
+        .thread_frame = offsets[indexes->thread_frame],
+        .frame_previous = offsets[indexes->frame_previous],
+        .frame_code = offsets[indexes->frame_code],
+        .frame_position = offsets[indexes->frame_position],
+        .frame_locals = offsets[indexes->frame_locals],
+        .code_name = offsets[indexes->code_name],
+        .code_file = offsets[indexes->code_file],
+        .code_lines = offsets[indexes->code_lines],
+        .code_first_line = offsets[indexes->code_first_line],
+        /* These two are not in the table. They lie on either side of the first line's number. */
+        .code_locals = offsets[indexes->code_first_line] + 4,
+        .code_stack_size = offsets[indexes->code_first_line] - 4,
+        .code_instructions = offsets[indexes->code_instructions],
         .string_text = 40,
     };
     if (words[DEBUG_FREE_THREADED])
-        describe_free_threading(at, offsets, build);
+        describe_free_threading(indexes, offsets, build);
     return NULL;
 }
 
+/* Returns how many bytes of an object must be read to get the words at these offsets. */
 static uint16_t bytes_to_hold(uint64_t a, uint64_t b, uint64_t c, uint64_t d)
 {
     return (uint16_t)min_u64(max_u64(max_u64(a, b), max_u64(c, d)) + 8, UINT16_MAX);
@@ -182,12 +189,12 @@ static struct error *check_sizes(const struct elf_file *file, struct python_buil
     layout->code_bytes =
         bytes_to_hold(layout->code_name, layout->code_file, layout->code_lines,
                       max_u64(layout->code_first_line, layout->code_bytecode_copies));
-    /* PyCode_Type.tp_basicsize is a check on all the rest. */
+    /* If PyCode_Type.tp_basicsize is as expected, the rest of the layout should be too. */
     elf_read_at_address(file, build->code_type + build->header_padding + TYPE_BASIC_SIZE,
                         sizeof(code_size), &code_size);
     if (code_size != (uint64_t)(layout->code_instructions ?: OLD_CODE_BYTES) ||
         max_u64(layout->frame_bytes, layout->code_bytes) > PYTHON_OBJECT_MAX_BYTES)
-        return error_new("this build of Python 3.%u has a layout of its own", build->minor);
+        return error_new("this build of Python 3.%u has a nonstandard object layout", build->minor);
     return NULL;
 }
 
@@ -203,7 +210,7 @@ struct error *python_build_describe(const struct elf_file *file, struct python_b
     if (!elf_find_export(file, "_PyRuntime", &runtime) ||
         !elf_find_export(file, "PyCode_Type", &code_type) ||
         !elf_find_export(file, "_Py_NoneStruct", &none))
-        return error_new("this build of Python 3.%u hides its runtime", minor);
+        return error_new("this build of Python 3.%u does not export its runtime's symbols", minor);
 
     *build = (struct python_build){
         .minor = minor,
@@ -224,5 +231,7 @@ struct error *python_build_describe(const struct elf_file *file, struct python_b
         build->code_qualified_name = build->process.layout.code_name + 8;
     if (minor == 14 && version < GENERATIONS_RESTORED)
         build->process.layout.interpreter_gc_counts = 0;
-    return error ?: check_sizes(file, build);
+    if (error)
+        return error;
+    return check_sizes(file, build);
 }

@@ -7,7 +7,7 @@
 
 #define READABLE_PYTHONS "CPython 3.9 to 3.15"
 
-/* Addresses are those of the file, before it is loaded. */
+/* Addresses are relative to the file, with no load bias. */
 struct python_build {
     unsigned minor;
     struct python_process process;
@@ -15,13 +15,13 @@ struct python_build {
     uint64_t none;
     uint16_t code_flags;
     uint16_t code_qualified_name; /* 0 before 3.11 */
-    uint16_t compact_bytes;       /* the header of a string that is not ASCII */
+    uint16_t compact_bytes;       /* the header's size in a string that is not ASCII */
     uint16_t header_padding;      /* how much longer a free-threaded build makes each object */
     uint16_t string_kind_bit;
 };
 
 bool is_python(const struct elf_file *file);
 
-/* Refuses, by name, any version or variant that it does not know. */
+/* Fails, with an error that names the version, for any version or variant that is not known. */
 MUST_CHECK struct error *python_build_describe(const struct elf_file *file,
                                                struct python_build *build);

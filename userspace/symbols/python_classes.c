@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Searches the dictionaries of a type's bases for the class that defines a method. */
 #include "symbols/python_classes.h"
 
 #include "base/clock.h"
 #include "base/files.h"
 
-/* Offsets in both versions. */
+/* These offsets are the same in 3.9 and 3.10. */
 #define CODE_ARGUMENT_COUNT 16
 #define CODE_VARIABLE_NAMES 72
 #define TUPLE_LENGTH 16
@@ -27,7 +28,7 @@ struct dict_entry {
     uint64_t hash, key, value;
 };
 
-/* 0 for what cannot be read. */
+/* Returns 0 if the word cannot be read. */
 static uint64_t word_at(int fd, uint64_t address)
 {
     uint64_t word;
@@ -78,7 +79,7 @@ char *python_defining_class(const struct python_build *build, int fd,
     uint64_t name = word_at(fd, frame->code + build->process.layout.code_name);
     uint64_t bases = word_at(fd, frame->self_type + TYPE_MRO);
     uint64_t count = min_u64(word_at(fd, bases + TUPLE_LENGTH), MAX_BASES);
-    uint64_t function_code = build->minor == 9 ? 16 : 48;
+    uint64_t function_code_offset = build->minor == 9 ? 16 : 48;
     uint64_t first_with_name = 0;
 
     /* The last base is `object`. */
@@ -86,11 +87,11 @@ char *python_defining_class(const struct python_build *build, int fd,
         uint64_t base = word_at(fd, bases + TUPLE_ITEMS + i * sizeof(uint64_t));
         uint64_t member = find_member(fd, base, name);
 
-        if (member && word_at(fd, member + function_code) == frame->code)
+        if (member && word_at(fd, member + function_code_offset) == frame->code)
             return name_of_type(fd, base);
         if (member && !first_with_name)
             first_with_name = base;
     }
-    /* A decorator or a property hides the function itself. */
+    /* A decorator or a property may hide the function, so fall back to a match by name. */
     return first_with_name ? name_of_type(fd, first_with_name) : NULL;
 }

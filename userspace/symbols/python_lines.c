@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* One decoder for each format of CPython's line table. */
 #include "symbols/python_lines.h"
 
 #define NO_LINE (-128)
 #define ENTRY_START 0x80
-#define FORM_ONE_LINE 10 /* and the two after it, each a line further on */
+#define FORM_ONE_LINE 10 /* forms 10, 11 and 12 advance by 0, 1 and 2 lines */
 #define FORM_NO_COLUMNS 13
 #define FORM_LONG 14
 
@@ -15,7 +16,7 @@ static uint8_t next_byte(struct cursor *table)
     return byte;
 }
 
-/* Pairs of how far on the next line begins, and how much higher it is. */
+/* co_lnotab: each pair of bytes advances the offset, and then the line. */
 static int64_t line_in_3_9(struct cursor table, int64_t line, int64_t offset_bytes)
 {
     for (int64_t start = 0; cursor_left(&table) >= 2;) {
@@ -27,14 +28,15 @@ static int64_t line_in_3_9(struct cursor table, int64_t line, int64_t offset_byt
     return line;
 }
 
-/* Pairs of a range's length and its change of line. */
+/* co_linetable: each pair of bytes is the length of a range of code, and its change of line. */
 static int64_t line_in_3_10(struct cursor table, int64_t line, int64_t offset_bytes)
 {
     for (int64_t end = 0; end <= offset_bytes && cursor_left(&table) >= 2;) {
         end += next_byte(&table);
         int8_t change = (int8_t)next_byte(&table);
 
-        line += change == NO_LINE ? 0 : change;
+        if (change != NO_LINE)
+            line += change;
     }
     return line;
 }
@@ -52,14 +54,14 @@ static int64_t signed_varint(struct cursor *table)
     return value & 1 ? -(int64_t)(value >> 1) : (int64_t)(value >> 1);
 }
 
-/* Entries of a form and a length in one byte, then what that form holds. */
+/* Each entry has one byte for its form and length, followed by data that depends on the form. */
 static int64_t line_since_3_11(struct cursor table, int64_t line, int64_t offset_bytes)
 {
     for (int64_t end = 0; end <= offset_bytes && cursor_left(&table);) {
         uint8_t first = next_byte(&table), form = first >> 3 & 0xf;
 
         if (!(first & ENTRY_START))
-            continue; /* a column */
+            continue; /* a byte of the previous entry's data */
         end += INT64_C(2) * ((first & 7) + 1);
         if (form == FORM_NO_COLUMNS || form == FORM_LONG)
             line += signed_varint(&table);
@@ -74,5 +76,7 @@ int64_t python_line_at(unsigned minor, struct cursor table, int32_t first_line,
 {
     if (minor >= 11)
         return line_since_3_11(table, first_line, offset_bytes);
-    return (minor == 10 ? line_in_3_10 : line_in_3_9)(table, first_line, offset_bytes);
+    if (minor == 10)
+        return line_in_3_10(table, first_line, offset_bytes);
+    return line_in_3_9(table, first_line, offset_bytes);
 }

@@ -1,18 +1,19 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Finds Python's thread states, and walks their frames, through /proc/PID/mem. */
 #include "symbols/python_threads.h"
 
 #include "base/clock.h"
 #include "base/files.h"
 
 #define MAX_THREADS 4096
-#define LIST_LIFE_NS (200 * MILLISECOND)
+#define LIST_MAX_AGE_NS (200 * MILLISECOND)
 
 void python_threads_deinit(struct python_threads *threads)
 {
     vector_deinit(&threads->all);
 }
 
-/* 0 for what cannot be read. */
+/* Returns 0 if the word cannot be read. */
 static uint64_t word_at(const struct python_memory *memory, uint64_t address)
 {
     uint64_t word;
@@ -25,7 +26,7 @@ static uint64_t interpreter_of(const struct python_memory *memory)
     return word_at(memory, memory->python->runtime + memory->python->layout.runtime_interpreter);
 }
 
-static void list_again(struct python_threads *threads, const struct python_memory *memory)
+static void refresh_list(struct python_threads *threads, const struct python_memory *memory)
 {
     const struct python_layout *layout = &memory->python->layout;
 
@@ -34,7 +35,8 @@ static void list_again(struct python_threads *threads, const struct python_memor
          state && threads->all.count < MAX_THREADS;
          state = word_at(memory, state + layout->thread_next))
         vector_push(&threads->all,
-                    (struct python_thread){word_at(memory, state + layout->thread_id), state});
+                    (struct python_thread){.id = word_at(memory, state + layout->thread_id),
+                                           .state = state});
     threads->pid = memory->pid;
     threads->listed_ns = monotonic_ns();
 }
@@ -42,8 +44,8 @@ static void list_again(struct python_threads *threads, const struct python_memor
 uint64_t python_threads_find(struct python_threads *threads, const struct python_memory *memory,
                              uint64_t thread_pointer)
 {
-    if (threads->pid != memory->pid || monotonic_ns() > threads->listed_ns + LIST_LIFE_NS)
-        list_again(threads, memory);
+    if (threads->pid != memory->pid || monotonic_ns() > threads->listed_ns + LIST_MAX_AGE_NS)
+        refresh_list(threads, memory);
     vector_for_each (thread, &threads->all)
         if (thread_pointer - thread->id < THREAD_POINTER_SLACK &&
             word_at(memory, thread->state + memory->python->layout.thread_id) == thread->id)
@@ -53,20 +55,21 @@ uint64_t python_threads_find(struct python_threads *threads, const struct python
 
 uint64_t python_threads_main(struct python_threads *threads, const struct python_memory *memory)
 {
-    list_again(threads, memory);
-    return threads->all.count ? vector_last(&threads->all)->state : 0; /* the newest come first */
+    refresh_list(threads, memory);
+    /* The main thread is the oldest, so the last. */
+    return threads->all.count ? vector_last(&threads->all)->state : 0;
 }
 
 uint64_t python_last_gil_holder(const struct python_memory *memory)
 {
     const struct python_layout *layout = &memory->python->layout;
 
-    return word_at(memory, layout->runtime_gil_holder
-                               ? memory->python->runtime + layout->runtime_gil_holder
-                               : interpreter_of(memory) + layout->interpreter_gil_holder);
+    if (layout->runtime_gil_holder)
+        return word_at(memory, memory->python->runtime + layout->runtime_gil_holder);
+    return word_at(memory, interpreter_of(memory) + layout->interpreter_gil_holder);
 }
 
-/* Room for a word at any offset that a layout may give. Zeroed if it cannot be read. */
+/* The start of an object, with room for a word at any offset in a layout. Zeros if unreadable. */
 struct object {
     uint8_t bytes[PYTHON_OBJECT_MAX_BYTES + sizeof(uint64_t)];
 };
@@ -75,9 +78,9 @@ static struct object read_object(const struct python_memory *memory, uint64_t ad
 {
     struct object object = {0};
 
-    return read_all_at(memory->fd, address, min_u64(size, PYTHON_OBJECT_MAX_BYTES), object.bytes)
-               ? object
-               : (struct object){0};
+    if (!read_all_at(memory->fd, address, min_u64(size, PYTHON_OBJECT_MAX_BYTES), object.bytes))
+        return (struct object){0};
+    return object;
 }
 
 static uint64_t word_in(const struct object *object, size_t offset)
@@ -88,7 +91,7 @@ static uint64_t word_in(const struct object *object, size_t offset)
     return word;
 }
 
-/* As first_argument in bpf/python.h. */
+/* Returns the frame's first argument, even if it is in a cell. The probes do the same. */
 static uint64_t first_argument(const struct python_memory *memory, uint64_t frame,
                                const struct object *code)
 {
@@ -106,7 +109,7 @@ static uint64_t first_argument(const struct python_memory *memory, uint64_t fram
     return 0;
 }
 
-/* Returns the caller's frame. */
+/* Fills in `out`, and returns the address of the caller's frame. */
 static uint64_t read_frame(const struct python_memory *memory, uint64_t address,
                            struct python_frame *out)
 {
@@ -135,7 +138,7 @@ static uint64_t read_frame(const struct python_memory *memory, uint64_t address,
     return word_in(&frame, layout->frame_previous);
 }
 
-size_t python_thread_walk(const struct python_memory *memory, uint64_t state, size_t most,
+size_t python_thread_walk(const struct python_memory *memory, uint64_t state, size_t max_frames,
                           struct python_frame *frames)
 {
     const struct python_layout *layout = &memory->python->layout;
@@ -144,7 +147,7 @@ size_t python_thread_walk(const struct python_memory *memory, uint64_t state, si
 
     if (layout->has_cframe)
         address = word_at(memory, address + layout->cframe_frame);
-    for (; address && depth < most; depth++)
+    for (; address && depth < max_frames; depth++)
         address = read_frame(memory, address, &frames[depth]);
     return depth;
 }

@@ -10,15 +10,15 @@
 struct python_memory {
     const struct python_process *python;
     pid_t pid;
-    int fd;
+    int fd; /* /proc/PID/mem */
 };
 
 struct python_thread {
-    uint64_t id; /* its pthread_t */
-    uint64_t state;
+    uint64_t id;    /* its pthread_t */
+    uint64_t state; /* the address of its PyThreadState */
 };
 
-/* A process's threads fall asleep by the hundred, so its list of them is kept for a moment. */
+/* A cache of one process's list of threads, because hundreds of them may be looked up at once. */
 struct python_threads {
     pid_t pid;
     uint64_t listed_ns;
@@ -33,5 +33,6 @@ uint64_t python_threads_find(struct python_threads *threads, const struct python
 uint64_t python_threads_main(struct python_threads *threads, const struct python_memory *memory);
 uint64_t python_last_gil_holder(const struct python_memory *memory);
 
-size_t python_thread_walk(const struct python_memory *memory, uint64_t state, size_t most,
+/* Stores a thread's frames, innermost first, and returns how many. */
+size_t python_thread_walk(const struct python_memory *memory, uint64_t state, size_t max_frames,
                           struct python_frame *frames);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* A compact index from addresses to the symbols of an ELF file. */
 #include "symbols/symbol_index.h"
 
 #include "base/clock.h"
@@ -6,21 +7,21 @@
 #include "base/vector.h"
 
 /*
- * Sorting a framework's symbols would cost more than all the samples, and so would the memory to
- * copy them into. So each gets four bytes, which chain it into a bucket, and is read when it is
- * hit.
+ * Sorting a framework's symbols, or even copying them, would cost more than all the samples. So the
+ * index keeps only four bytes for each symbol. They chain it into the bucket for its 4 KiB of
+ * addresses, and give its 8-byte slot there. The symbol itself is read when a lookup needs it.
  */
 #define BUCKET_SHIFT 12
-#define PLACE_SHIFT 3
+#define SLOT_SHIFT 3
 #define MAX_FUNCTION_BUCKETS 256
-#define MAX_BUCKET_SYMBOLS 2048 /* of two bytes each; a forged table could have millions */
+#define MAX_BUCKET_SYMBOLS 2048 /* enough for two-byte functions; limits a forged table */
 #define NAME_BYTES 512
 
 struct link {
-    uint32_t next : 32 - BUCKET_SHIFT + PLACE_SHIFT; /* a symbol's index; 0 for none */
-    uint32_t place : BUCKET_SHIFT - PLACE_SHIFT;
+    uint32_t next : 32 - BUCKET_SHIFT + SLOT_SHIFT; /* a symbol's index; 0 for none */
+    uint32_t slot : BUCKET_SHIFT - SLOT_SHIFT;
 };
-_Static_assert(ELF_MAX_SYMBOLS <= 1 << (32 - BUCKET_SHIFT + PLACE_SHIFT), "an index must fit");
+_Static_assert(ELF_MAX_SYMBOLS <= 1 << (32 - BUCKET_SHIFT + SLOT_SHIFT), "an index must fit");
 
 struct function {
     uint32_t key; /* the symbol's index */
@@ -38,9 +39,9 @@ struct symbol_index {
     struct function *functions;
 };
 
-static uint32_t place_of(uint64_t address)
+static uint32_t slot_of(uint64_t address)
 {
-    return (address & ((1 << BUCKET_SHIFT) - 1)) >> PLACE_SHIFT;
+    return (address & ((1 << BUCKET_SHIFT) - 1)) >> SLOT_SHIFT;
 }
 
 static bool add_functions(void *context, const Elf64_Sym *symbols, size_t count)
@@ -49,7 +50,7 @@ static bool add_functions(void *context, const Elf64_Sym *symbols, size_t count)
 
     for (const Elf64_Sym *symbol = symbols; symbol < symbols + count; symbol++) {
         size_t bucket = symbol->st_value >> BUCKET_SHIFT;
-        struct link link = {0, place_of(symbol->st_value)};
+        struct link link = {.next = 0, .slot = slot_of(symbol->st_value)};
 
         if (is_defined_function(symbol) && symbol->st_value <= UINT32_MAX) {
             while (index->buckets.count <= bucket)
@@ -93,32 +94,37 @@ static const struct function *read_function(struct symbol_index *index, uint32_t
 
     if (elf_read_symbol(index->file, &index->table, number, &symbol))
         elf_symbol_name(index->file, &index->table, symbol.st_name, sizeof(name), name);
-    size_t length = strcspn(name, ".@"); /* less suffixes such as .cold and @GLIBC_2.34 */
+    size_t length = strcspn(name, ".@"); /* without suffixes such as .cold and @GLIBC_2.34 */
     struct function *function = allocate(1, sizeof(*function) + length + 1);
 
-    *function = (struct function){number, symbol.st_value, symbol.st_size};
+    *function =
+        (struct function){.key = number, .address = symbol.st_value, .size_bytes = symbol.st_size};
     memcpy(function->name, name, length);
     hash_add(index->functions, function);
     return function;
 }
 
-/* Places are coarse, so the symbols in the best one, and in the address's own, are compared whole.
+/*
+ * Returns the bucket's last function that starts at or before `address`, or NULL. A slot gives only
+ * an approximate address, so this reads the symbols in the address's own slot and in the nearest
+ * occupied slot before it.
  */
 static const struct function *last_in_bucket(struct symbol_index *index, size_t bucket,
                                              uint64_t address)
 {
     const struct link *links = index->links.items;
-    uint32_t own = bucket == address >> BUCKET_SHIFT ? place_of(address) : UINT32_MAX, from = 0;
+    uint32_t address_slot = bucket == address >> BUCKET_SHIFT ? slot_of(address) : UINT32_MAX,
+             min_slot = 0;
     uint32_t first = index->buckets.items[bucket];
     const struct function *best = NULL;
 
     for (uint32_t symbol = first, left = MAX_BUCKET_SYMBOLS; symbol && left--;
          symbol = links[symbol].next)
-        if (links[symbol].place < own && links[symbol].place > from)
-            from = links[symbol].place;
+        if (links[symbol].slot < address_slot && links[symbol].slot > min_slot)
+            min_slot = links[symbol].slot;
     for (uint32_t symbol = first, left = MAX_BUCKET_SYMBOLS; symbol && left--;
          symbol = links[symbol].next) {
-        if (links[symbol].place < from || links[symbol].place > own)
+        if (links[symbol].slot < min_slot || links[symbol].slot > address_slot)
             continue;
         const struct function *function =
             hash_find(index->functions, symbol) ?: read_function(index, symbol);
@@ -136,9 +142,10 @@ const char *symbol_index_find(struct symbol_index *index, uint64_t address)
 
     for (size_t bucket = end; !function && bucket-- > sub_sat(end, MAX_FUNCTION_BUCKETS);)
         function = last_in_bucket(index, bucket, address);
+    if (!function || !function->name[0])
+        return NULL;
     /* Hand-written assembly often has no size. */
-    return function && function->name[0] &&
-                   address - function->address < (function->size_bytes ?: INT32_MAX)
-               ? function->name
-               : NULL;
+    uint64_t size_bytes = function->size_bytes ?: INT32_MAX;
+
+    return address - function->address < size_bytes ? function->name : NULL;
 }

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* From an address to the function that holds it. Names stay in the file until they are asked for.
- */
+/* Finds the function that contains an address. A name is read from the file only when needed. */
 #pragma once
 
 #include "symbols/elf_file.h"
@@ -11,5 +10,5 @@ struct symbol_index;
 struct symbol_index *symbol_index_create(const struct elf_file *file, GElf_Word type);
 void symbol_index_destroy(struct symbol_index *index);
 
-/* The mangled name, which lasts as long as the index; or NULL. */
+/* Returns the mangled name, which is valid as long as the index, or NULL. */
 const char *symbol_index_find(struct symbol_index *index, uint64_t address);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Applies the DWARF rules for one frame to a copy of the stack. */
 #include "symbols/unwind.h"
 
 #include <dwarf.h>
@@ -13,16 +14,16 @@
 #else
 #define DWARF_FP 29
 #define DWARF_SP 31
-#define CODE_ADDRESS_MASK ((UINT64_C(1) << 48) - 1) /* less a pointer's signature */
+#define CODE_ADDRESS_MASK ((UINT64_C(1) << 48) - 1) /* strips pointer authentication */
 #endif
 
-struct machine {
+struct frame_state {
     const struct stack_bytes *stack;
     const struct unwind_registers *registers;
     uint64_t frame_address;
 };
 
-static bool load(const struct stack_bytes *stack, uint64_t *value)
+static bool dereference(const struct stack_bytes *stack, uint64_t *value)
 {
     uint64_t offset = *value - stack->address;
 
@@ -32,30 +33,35 @@ static bool load(const struct stack_bytes *stack, uint64_t *value)
     return true;
 }
 
-static bool add_to_register(const struct machine *machine, uint64_t number, uint64_t offset,
+static bool add_to_register(const struct frame_state *frame_state, uint64_t number, uint64_t offset,
                             uint64_t *value)
 {
-    *value = (number == DWARF_SP ? machine->registers->sp : machine->registers->fp) + offset;
+    *value =
+        (number == DWARF_SP ? frame_state->registers->sp : frame_state->registers->fp) + offset;
     return number == DWARF_SP || number == DWARF_FP;
 }
 
-/* Compilers' rules need one accumulator. Those of signal frames and the PLT are not followed. */
-static bool evaluate(const struct machine *machine, const Dwarf_Op *ops, size_t count,
+/*
+ * Evaluates a DWARF expression. One accumulator is enough for the rules that compilers emit. The
+ * rules for signal frames and the PLT need more, and fail.
+ */
+static bool evaluate(const struct frame_state *frame_state, const Dwarf_Op *ops, size_t count,
                      uint64_t *value)
 {
     bool is_known = false;
 
     for (const Dwarf_Op *op = ops; op < ops + count; op++) {
         if (op->atom == DW_OP_call_frame_cfa) {
-            *value = machine->frame_address;
+            *value = frame_state->frame_address;
             is_known = true;
         } else if (op->atom == DW_OP_bregx) {
-            is_known = add_to_register(machine, op->number, op->number2, value);
+            is_known = add_to_register(frame_state, op->number, op->number2, value);
         } else if (op->atom >= DW_OP_breg0 && op->atom <= DW_OP_breg31) {
-            is_known = add_to_register(machine, op->atom - DW_OP_breg0, op->number, value);
+            is_known = add_to_register(frame_state, op->atom - DW_OP_breg0, op->number, value);
         } else if (op->atom == DW_OP_plus_uconst && is_known) {
             *value += op->number;
-        } else if (op->atom != DW_OP_deref || !is_known || !load(machine->stack, value)) {
+        } else if (op->atom != DW_OP_deref || !is_known ||
+                   !dereference(frame_state->stack, value)) {
             return false;
         }
     }
@@ -63,38 +69,40 @@ static bool evaluate(const struct machine *machine, const Dwarf_Op *ops, size_t 
 }
 
 /* Leaves `value` alone if the function has not saved the register. */
-static enum unwind_result restore(const struct machine *machine, Dwarf_Frame *frame, int number,
-                                  uint64_t *value)
+static enum unwind_result restore(const struct frame_state *frame_state, Dwarf_Frame *frame,
+                                  int number, uint64_t *value)
 {
-    Dwarf_Op room[3], *ops;
+    Dwarf_Op ops_buffer[3], *ops;
     size_t count;
 
-    if (dwarf_frame_register(frame, number, room, &ops, &count) != 0)
+    if (dwarf_frame_register(frame, number, ops_buffer, &ops, &count) != 0)
         return UNWIND_FAILED;
     if (!count)
         return ops ? UNWIND_OUTERMOST : UNWIND_STEPPED; /* undefined, or unchanged */
-    return evaluate(machine, ops, count, value) && load(machine->stack, value) ? UNWIND_STEPPED
-                                                                               : UNWIND_FAILED;
+    if (!evaluate(frame_state, ops, count, value) || !dereference(frame_state->stack, value))
+        return UNWIND_FAILED;
+    return UNWIND_STEPPED;
 }
 
 enum unwind_result unwind_step(Dwarf_CFI *cfi, uint64_t address, const struct stack_bytes *stack,
                                struct unwind_registers *registers)
 {
     AUTO_FREE Dwarf_Frame *frame = NULL;
-    struct machine machine = {stack, registers};
+    struct frame_state frame_state = {.stack = stack, .registers = registers};
     struct unwind_registers caller = {.pc = registers->link, .fp = registers->fp};
     Dwarf_Op *ops;
     size_t count;
 
     if (dwarf_cfi_addrframe(cfi, address, &frame) != 0 ||
-        dwarf_frame_cfa(frame, &ops, &count) != 0 || !evaluate(&machine, ops, count, &caller.sp))
+        dwarf_frame_cfa(frame, &ops, &count) != 0 ||
+        !evaluate(&frame_state, ops, count, &caller.sp))
         return UNWIND_FAILED;
-    machine.frame_address = caller.sp;
+    frame_state.frame_address = caller.sp;
 
     enum unwind_result result =
-        restore(&machine, frame, dwarf_frame_info(frame, NULL, NULL, NULL), &caller.pc);
-    /* In an epilogue the saved copy lies below the stack, and the register is already right. */
-    if (restore(&machine, frame, DWARF_FP, &caller.fp) == UNWIND_FAILED)
+        restore(&frame_state, frame, dwarf_frame_info(frame, NULL, NULL, NULL), &caller.pc);
+    /* In an epilogue, the saved frame pointer is below the stack pointer, and already restored. */
+    if (restore(&frame_state, frame, DWARF_FP, &caller.fp) == UNWIND_FAILED)
         caller.fp = registers->fp;
     caller.pc &= CODE_ADDRESS_MASK;
     *registers = caller;

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * One step up a copied stack, by DWARF call frame information. libdw finds the rules. It is not
- * given whole processes, so that one file's tables serve all that map it.
+ * Unwinds one frame of a copied stack, using DWARF call frame information (CFI). libdw only finds
+ * the rules. It is given files and not processes, so all processes that map a file share its
+ * tables.
  */
 #pragma once
 
@@ -25,6 +26,9 @@ enum unwind_result {
     UNWIND_FAILED,
 };
 
-/* `address` is the place of registers->pc in the file that `cfi` is from. */
+/*
+ * Replaces `registers` with the caller's. `address` is registers->pc, translated to an address in
+ * the file that `cfi` comes from.
+ */
 enum unwind_result unwind_step(Dwarf_CFI *cfi, uint64_t address, const struct stack_bytes *stack,
                                struct unwind_registers *registers);
