@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The `stallplane` that pip puts on PATH: it becomes the command inside the installed package.
- * A script would not do. Python ignores SIGPIPE before any code can see whether it was ignored
- * already, a shell edits the environment, and a recorded job inherits both.
+ * The `stallplane` that pip puts on PATH. It execs the real command, inside the installed package.
+ *
+ * A script would change what a recorded job inherits. Python ignores SIGPIPE before any code can
+ * see whether it was already ignored, and a shell edits the environment.
  */
 #include <errno.h>
 #include <glob.h>
@@ -14,12 +15,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define EXIT_OWN_FAILURE 125 /* as `record` has it */
-/* From the directory of scripts: a prefix or a virtual environment, then pip's --target. */
-#define COMMANDS "/../{lib*/*/*-packages/,}stallplane/bin/stallplane"
+#define EXIT_OWN_FAILURE 125 /* the same as `record` uses */
+/* Relative to this launcher: the package in a prefix or a venv, or under pip's --target. */
+#define COMMAND_PATTERN "/../{lib*/*/*-packages/,}stallplane/bin/stallplane"
 
 /* Several Pythons may share a prefix. The last to install the package also wrote this launcher. */
-static const char *newest(const glob_t *found)
+static const char *newest_match(const glob_t *found)
 {
     const char *path = found->gl_pathv[0];
     time_t latest = 0;
@@ -36,7 +37,7 @@ static const char *newest(const glob_t *found)
 
 int main(int argc, char **argv)
 {
-    char self[PATH_MAX], pattern[2 * sizeof(self) + sizeof(COMMANDS)], *end = pattern;
+    char self[PATH_MAX], pattern[2 * sizeof(self) + sizeof(COMMAND_PATTERN)], *end = pattern;
     glob_t found;
 
     if (!realpath("/proc/self/exe", self)) {
@@ -45,10 +46,13 @@ int main(int argc, char **argv)
     }
     const char *directory = dirname(self);
 
-    for (const char *at = directory; *at; *end++ = *at++)
+    /* Escape the characters that are special to glob. */
+    for (const char *at = directory; *at; at++) {
         if (strchr("\\*?[{},", *at))
             *end++ = '\\';
-    memcpy(end, COMMANDS, sizeof(COMMANDS));
+        *end++ = *at;
+    }
+    memcpy(end, COMMAND_PATTERN, sizeof(COMMAND_PATTERN));
     if (glob(pattern, GLOB_BRACE, NULL, &found) != 0) {
         fprintf(stderr,
                 "stallplane: its Python package is not installed near %s (install it again, or "
@@ -56,7 +60,7 @@ int main(int argc, char **argv)
                 directory);
         return EXIT_OWN_FAILURE;
     }
-    const char *command = newest(&found);
+    const char *command = newest_match(&found);
 
     execv(command, argv);
     fprintf(stderr, "stallplane: cannot run %s: %s\n", command, strerror(errno));

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-2-Clause
-"""Runs make for the wheel, and lays its products out in the package as in a prefix."""
+"""The wheel's build hook: runs make, and puts the binaries in the package's bin/ and lib/."""
 
 import os
 import shutil
@@ -36,7 +36,7 @@ class NativeParts(BuildHookInterface):  # type: ignore[type-arg]
         has_make = shutil.which("make") is not None
         if has_make and subprocess.run(command, cwd=self.root).returncode == 0:
             return
-        # Whoever runs pip may have no checkout in which to run `make deps`.
+        # List the packages, because a user of pip may have no checkout for `make deps`.
         packages = subprocess.check_output(
             ["scripts/install-packages", "--list", "build"], cwd=self.root, text=True
         )

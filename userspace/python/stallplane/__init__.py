@@ -1,4 +1,4 @@
-"""Profiles a training job from inside. The calls are those of `tf.profiler.experimental`.
+"""Profiles a training job from its own code, with the API of `tf.profiler.experimental`.
 
 import stallplane as profiler
 
@@ -41,7 +41,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    """These are there when they are asked for. Importing Keras takes seconds."""
+    """Imports the submodules on first use, because importing Keras takes seconds."""
     if name in ("client", "keras", "server"):
         return importlib.import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

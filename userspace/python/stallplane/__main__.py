@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-2-Clause
-"""`python -m stallplane`: the command, for when pip's scripts are not on PATH."""
+"""`python -m stallplane` runs the command, even if pip's scripts are not on PATH."""
 
 import os
 import signal
@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def main() -> None:
-    # A recorded job inherits what Python changed as it started: these signals, and LC_CTYPE.
+    # Python changes these signals and LC_CTYPE at start-up. Undo that, or a job would inherit it.
     for number in signal.SIGPIPE, signal.SIGXFSZ:
         signal.signal(number, signal.SIG_DFL)
     entries = (

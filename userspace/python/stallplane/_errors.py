@@ -1,4 +1,4 @@
-"""What the package raises."""
+"""The package's exceptions."""
 
 
 class ProfilerError(RuntimeError):
@@ -6,12 +6,12 @@ class ProfilerError(RuntimeError):
 
     @property
     def message(self) -> str:
-        """As TensorFlow's errors have it."""
+        """The error's text. TensorFlow's errors have this attribute too."""
         return str(self)
 
 
 class AlreadyExistsError(ProfilerError):
-    """A profiler is running already, here or at the server. The message says whose it is."""
+    """A profiler is already running, here or at the server. The message says who started it."""
 
 
 class UnavailableError(ProfilerError):

@@ -1,4 +1,4 @@
-"""Steps, input waits and spans. Outside a recording they do nothing, and cost little."""
+"""Marks steps, input waits and spans. Outside a recording, marks do nothing and cost little."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from ._native import input_begin, input_end, span_begin, span_end, step_begin, s
 
 Batch = TypeVar("Batch")
 
-_next_number = 1  # steps that nobody numbers go on counting from one epoch to the next
+_next_number = 1  # automatic step numbers continue from one epoch to the next
 
 
 def _label(name: object, metadata: dict[str, Any]) -> bytes:
@@ -18,7 +18,7 @@ def _label(name: object, metadata: dict[str, Any]) -> bytes:
 
 
 class Trace:
-    """A step if it has a `step_num`; else a span, named with any other keywords."""
+    """Marks a block as a step if given `step_num`, or else as a span labelled with the keywords."""
 
     __slots__ = ("_name", "_number")
 
@@ -46,28 +46,29 @@ class Trace:
             step_end()
 
     def set_metadata(self, **metadata: Any) -> None:
-        """Puts what has become known on the timeline, at this moment."""
+        """Adds the metadata to the timeline, as an empty span at the current time."""
         span_begin(_label("metadata", metadata))
         span_end()
 
 
 def steps(batches: Iterable[Batch], start: int | None = None) -> Iterator[Batch]:
-    """Yields the batches. A step runs from asking for one, which is its input, to the next.
+    """Yields the batches, and marks a step for each.
 
-    They are numbered from `start`, or else on from the last loop's.
+    A step runs from one request for a batch to the next. The wait for the batch counts as input.
+    Steps are numbered from `start`, or else continue from the previous loop.
     """
     global _next_number
     number = _next_number if start is None else start
-    source = None
+    iterator = None
     while True:
         step_begin(number)
         input_begin()
         try:
-            source = iter(batches) if source is None else source
-            batch = next(source)
-        except BaseException as ending:
+            iterator = iter(batches) if iterator is None else iterator
+            batch = next(iterator)
+        except BaseException as error:
             step_cancel()
-            if isinstance(ending, StopIteration):
+            if isinstance(error, StopIteration):
                 return
             raise
         finally:
@@ -78,4 +79,5 @@ def steps(batches: Iterable[Batch], start: int | None = None) -> Iterator[Batch]
         except GeneratorExit:  # the loop was left early
             step_end()
             raise
-        del batch  # or it would outlive the loop's own variable, and take GPU memory meanwhile
+        # Drop our reference, or the batch could hold GPU memory while the next one is loaded.
+        del batch

@@ -1,4 +1,4 @@
-"""libstallplane.so, as stallplane.h declares it."""
+"""ctypes bindings for libstallplane.so. They must match stallplane.h."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from typing import Any
 _PACKAGE = pathlib.Path(__file__).resolve().parent
 
 
-def _find_prefix() -> tuple[pathlib.Path, pathlib.Path]:
-    """The library and the command: in the wheel, or else in a checkout that has been built."""
+def _find_binaries() -> tuple[pathlib.Path, pathlib.Path]:
+    """Returns the paths of the library and the command, in the wheel or in a built checkout."""
     checkout = _PACKAGE.parent.parent.parent
     build = pathlib.Path(os.environ.get("STALLPLANE_BUILD", checkout / "build"))
     for libraries, commands in (_PACKAGE / "lib", _PACKAGE / "bin"), (build, build):
@@ -44,21 +44,22 @@ def _declare(library: ctypes.CDLL, name: str, result: Any, *arguments: Any) -> A
     return function
 
 
-LIBRARY, COMMAND = _find_prefix()
-_blocking = ctypes.CDLL(str(LIBRARY))
-# These keep the GIL: letting it go would invite another thread in at every mark.
-_brief = ctypes.PyDLL(str(LIBRARY))
+LIBRARY, COMMAND = _find_binaries()
+_releasing_gil = ctypes.CDLL(str(LIBRARY))
+# Calls through PyDLL hold the GIL. Releasing it would allow a thread switch at every mark.
+_holding_gil = ctypes.PyDLL(str(LIBRARY))
 
-start = _declare(_blocking, "start", ctypes.c_int, ctypes.c_char_p, ctypes.POINTER(Options))
-stop = _declare(_blocking, "stop", ctypes.c_int, ctypes.c_bool)
-error = _declare(_brief, "error", ctypes.c_char_p)
-message = _declare(_brief, "message", ctypes.c_char_p)
-capture = _declare(_brief, "capture", ctypes.c_char_p)
-step_begin = _declare(_brief, "step_begin", None, ctypes.c_int64)
-step_end = _declare(_brief, "step_end", None)
-step_cancel = _declare(_brief, "step_cancel", None)
-input_begin = _declare(_brief, "input_begin", None)
-input_end = _declare(_brief, "input_end", None)
-span_begin = _declare(_brief, "span_begin", None)  # takes bytes, which ctypes passes faster untyped
-span_end = _declare(_brief, "span_end", None)
-inject = _blocking.InitializeInjection  # as the CUDA driver would
+start = _declare(_releasing_gil, "start", ctypes.c_int, ctypes.c_char_p, ctypes.POINTER(Options))
+stop = _declare(_releasing_gil, "stop", ctypes.c_int, ctypes.c_bool)
+error = _declare(_holding_gil, "error", ctypes.c_char_p)
+message = _declare(_holding_gil, "message", ctypes.c_char_p)
+capture = _declare(_holding_gil, "capture", ctypes.c_char_p)
+step_begin = _declare(_holding_gil, "step_begin", None, ctypes.c_int64)
+step_end = _declare(_holding_gil, "step_end", None)
+step_cancel = _declare(_holding_gil, "step_cancel", None)
+input_begin = _declare(_holding_gil, "input_begin", None)
+input_end = _declare(_holding_gil, "input_end", None)
+# span_begin takes bytes, which ctypes passes faster if the argument has no declared type.
+span_begin = _declare(_holding_gil, "span_begin", None)
+span_end = _declare(_holding_gil, "span_end", None)
+inject = _releasing_gil.InitializeInjection  # the entry point that the CUDA driver calls

@@ -1,4 +1,4 @@
-"""What to record."""
+"""ProfilerOptions, which chooses what to record."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ class _Fields(NamedTuple):
     delay_ms: int | None = None
 
 
-_LARGEST = _Fields(3, 1, 1, 2**31 - 1)
+_MAXIMUMS = _Fields(3, 1, 1, 2**31 - 1)
 
 
 def _checked(name: str, value: Any) -> int:
@@ -21,17 +21,17 @@ def _checked(name: str, value: Any) -> int:
         number = operator.index(value)
     except TypeError:
         raise TypeError(f"{name} must be an integer, not {value!r}") from None
-    if not 0 <= number <= getattr(_LARGEST, name):
-        raise ValueError(f"{name} is {number} (choose from 0 to {getattr(_LARGEST, name)})")
+    if not 0 <= number <= getattr(_MAXIMUMS, name):
+        raise ValueError(f"{name} is {number} (choose from 0 to {getattr(_MAXIMUMS, name)})")
     return number
 
 
 class ProfilerOptions(_Fields):
-    """A named tuple, as TensorFlow's is.
+    """What to record. Like TensorFlow's ProfilerOptions, this is a named tuple.
 
     host_tracer_level: 0 loads no kernel probes; 1, 2 and 3 are the levels light, normal and full.
-    python_tracer_level: 1 takes stacks 499 times a second, and not 43.
-    device_tracer_level: 0 leaves the GPU alone.
+    python_tracer_level: 1 samples stacks 499 times a second, instead of 43.
+    device_tracer_level: 0 does not trace the GPU.
     delay_ms: `start` returns at once, and recording begins this much later.
     """
 
@@ -54,7 +54,10 @@ class ProfilerOptions(_Fields):
 
 
 def validated(options: object) -> ProfilerOptions:
-    """Takes None, ours or TensorFlow's. `_replace` makes ours without checking them."""
+    """Converts None, our options or TensorFlow's to a checked ProfilerOptions.
+
+    Our own are checked again, because `_replace` bypasses `__new__`.
+    """
     if options is None:
         return ProfilerOptions()
     if not all(hasattr(options, name) for name in _Fields._fields):

@@ -1,4 +1,4 @@
-"""Starting and stopping. The library keeps the state, so C and Python share one profiler."""
+"""Starts and stops the profiler. Its state is in the library, so C and Python share it."""
 
 from __future__ import annotations
 
@@ -21,13 +21,13 @@ from ._result import Result
 Path = Union[str, bytes, "os.PathLike[str]", "os.PathLike[bytes]"]
 DEFAULT_LOGDIR = "stallplane-logs"
 
-_last_claim: object = None
-# A server that borrows the profiler puts something here that takes it back.
-precedence: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
+_current_token: object = None
+# Entered around `start` and `stop`. _self_capture replaces it to end any remote capture first.
+exclusive_access: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
 
 
-def say(text: str) -> None:
-    """On Python's own standard error, which a notebook shows. It may be closed, or ASCII."""
+def write_stderr(text: str) -> None:
+    """Writes to sys.stderr, which a notebook shows. Ignores a closed or ASCII-only stream."""
     with contextlib.suppress(AttributeError, OSError, ValueError):
         sys.stderr.write(text)
         sys.stderr.flush()
@@ -38,7 +38,7 @@ def _text(encoded: bytes) -> str:
 
 
 def check(result: int) -> str:
-    """Returns what the call had to say."""
+    """Raises the library's error if a call failed. Otherwise returns the call's message."""
     if result:
         kinds = {-errno.EALREADY: AlreadyExistsError, -errno.ESRCH: UnavailableError}
         raise kinds.get(result, ProfilerError)(_text(_native.error()))
@@ -46,7 +46,7 @@ def check(result: int) -> str:
 
 
 def _describe_caller() -> str:
-    """By the innermost line that is not ours, nor an installed module's."""
+    """Names the thread, and the innermost line outside this package and installed modules."""
     frames = list(traceback.walk_stack(sys._getframe()))
     outside = [(f, n) for f, n in frames if f.f_globals.get("__package__") != __package__]
     users = [(f, n) for f, n in outside if "-packages" not in f.f_code.co_filename]
@@ -54,8 +54,8 @@ def _describe_caller() -> str:
     return f"Python's {threading.current_thread().name}, at {frame.f_code.co_filename}:{line}"
 
 
-def start_natively(owner: str, logdir: Path, options: ProfilerOptions | None) -> str:
-    """Returns what the library had to say."""
+def start_native(owner: str, logdir: Path, options: ProfilerOptions | None) -> str:
+    """Calls stallplane_start, and returns its message."""
     host, python, device, delay_ms = validated(options)
     directory = os.fsencode(logdir)
     if b"\0" in directory:
@@ -73,22 +73,22 @@ def start_natively(owner: str, logdir: Path, options: ProfilerOptions | None) ->
     return check(_native.start(directory, native))
 
 
-def start_for(owner: str, logdir: Path, options: ProfilerOptions | None) -> object:
-    """Returns a claim, for `stop_if_still`."""
-    global _last_claim
-    with precedence():
-        message = start_natively(f"{owner}{_describe_caller()}", logdir, options)
-    _last_claim = claim = object()
-    say(message)
-    return claim
+def start_with_owner(owner: str, logdir: Path, options: ProfilerOptions | None) -> object:
+    """Starts the profiler, and returns a token for `stop_if_current`."""
+    global _current_token
+    with exclusive_access():
+        message = start_native(f"{owner}{_describe_caller()}", logdir, options)
+    _current_token = token = object()
+    write_stderr(message)
+    return token
 
 
 def start(logdir: Path = DEFAULT_LOGDIR, options: ProfilerOptions | None = None) -> None:
     """Records this process and its descendants, until `stop` or exit.
 
-    Raises AlreadyExistsError if that is being done already, and ProfilerError if it cannot be.
+    Raises AlreadyExistsError if a profiler is running, and ProfilerError if starting fails.
     """
-    start_for("", logdir, options)
+    start_with_owner("", logdir, options)
 
 
 def stop(save: bool = True) -> Result | None:
@@ -96,23 +96,23 @@ def stop(save: bool = True) -> Result | None:
 
     Raises UnavailableError if no profiler is running, and ProfilerError if saving fails.
     """
-    with precedence():
+    with exclusive_access():
         text = check(_native.stop(bool(save)))
     capture = os.fsdecode(_native.capture())
-    say(text)
+    write_stderr(text)
     return Result(pathlib.Path(capture), text) if capture else None
 
 
-def stop_if_still(claim: object, save: bool = True) -> Result | None:
-    """Does nothing if that profiler has been stopped, whether or not another has been started."""
+def stop_if_current(token: object, save: bool = True) -> Result | None:
+    """Stops the profiler that `token` came from. Does nothing if that one has already stopped."""
     with contextlib.suppress(UnavailableError):
-        if claim is _last_claim:
+        if token is _current_token:
             return stop(save)
     return None
 
 
 class Profile:
-    """`start` and `stop` around a block. Afterwards, `result` is what `stop` returned."""
+    """Profiles a `with` block. Afterwards, `result` is what `stop` returned."""
 
     def __init__(
         self, logdir: Path = DEFAULT_LOGDIR, options: ProfilerOptions | None = None
@@ -121,7 +121,7 @@ class Profile:
         self.result: Result | None = None
 
     def __enter__(self) -> Profile:
-        self._claim = start_for("", self._logdir, self._options)
+        self._token = start_with_owner("", self._logdir, self._options)
         return self
 
     def __exit__(
@@ -131,8 +131,8 @@ class Profile:
         trace: TracebackType | None,
     ) -> None:
         try:
-            self.result = stop_if_still(self._claim)
+            self.result = stop_if_current(self._token)
         except ProfilerError as failure:
             if error is None:
                 raise
-            say(f"stallplane: {failure}\n")
+            write_stderr(f"stallplane: {failure}\n")

@@ -1,4 +1,4 @@
-"""What `stop` returns."""
+"""Result, the saved profile that `stop` returns."""
 
 from __future__ import annotations
 
@@ -22,12 +22,12 @@ class Result:
 
     @property
     def logdir(self) -> pathlib.Path:
-        """What to give XProf or TensorBoard."""
+        """The log directory to give XProf or TensorBoard."""
         return self.capture.parents[3]
 
     @cached_property
     def report(self) -> dict[str, Any]:
-        """That of `stallplane report --json`."""
+        """The parsed output of `stallplane report --json`."""
         command = [str(_native.COMMAND), "report", "--json", str(self.capture)]
         done = subprocess.run(command, capture_output=True)
         if done.returncode:

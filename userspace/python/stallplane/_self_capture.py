@@ -1,6 +1,7 @@
-"""Remote captures without the probes: a sleeping thread runs this process's own profiler.
+"""Serves remote captures when the server cannot attach to this process.
 
-The messages are those of userspace/remote/capture_line.h.
+A thread waits for the server's requests, and runs this process's own profiler for each.
+The messages are defined in userspace/remote/capture_line.h.
 """
 
 from __future__ import annotations
@@ -19,88 +20,94 @@ from . import _native, _profiler
 from ._errors import AlreadyExistsError, ProfilerError
 from ._options import ProfilerOptions
 
-_ORDER = struct.Struct("=QIII4x")
+_REQUEST = struct.Struct("=QIII4x")
 _OUTCOME = struct.Struct("=i1023sx")
 
-_turn = threading.RLock()  # to use the profiler
-_lines: set[socket.socket] = set()
+_profiler_lock = threading.RLock()  # held while starting, stopping or capturing
+_connections: set[socket.socket] = set()
 
 
-def _forget_parent() -> None:
-    global _turn
-    _turn = threading.RLock()
-    _lines.clear()
+def _reset_after_fork() -> None:
+    global _profiler_lock
+    _profiler_lock = threading.RLock()
+    _connections.clear()
 
 
 @contextlib.contextmanager
-def _precedence() -> Iterator[None]:
-    """A stranger's capture must not make the job's own `start` fail, so it ends early."""
-    while not _turn.acquire(timeout=0.01):
-        for line in list(_lines):
+def _preempt_remote_capture() -> Iterator[None]:
+    """Ends any remote capture early, so that it cannot make the job's own `start` fail."""
+    while not _profiler_lock.acquire(timeout=0.01):
+        for connection in list(_connections):
             with contextlib.suppress(OSError):
-                line.shutdown(socket.SHUT_RD)
-    turn = _turn
+                connection.shutdown(socket.SHUT_RD)
+    lock = _profiler_lock
     try:
         yield
     finally:
-        turn.release()
+        lock.release()
 
 
-def _finish() -> None:
-    with _precedence():
+def _end_capture_at_exit() -> None:
+    with _preempt_remote_capture():
         pass
 
 
-def _record(order: bytes, line: socket.socket) -> int:
-    """Returns the capture, which has no name by then."""
-    duration_ns, host, python, device = _ORDER.unpack(order)
+def _record(request: bytes, connection: socket.socket) -> int:
+    """Records as requested, and returns a descriptor of the capture, which is unlinked."""
+    duration_ns, host, python, device = _REQUEST.unpack(request)
     options = ProfilerOptions(min(host, 3), min(python, 1), min(device, 1))
     with tempfile.TemporaryDirectory(prefix="stallplane-") as logdir:
-        _profiler.start_natively("the profiler server, for a remote capture", logdir, options)
+        _profiler.start_native("the profiler server, for a remote capture", logdir, options)
         with contextlib.suppress(OSError):
-            line.settimeout(duration_ns / 1e9)
-            line.recv(1)
+            connection.settimeout(duration_ns / 1e9)
+            connection.recv(1)
         _profiler.check(_native.stop(True))
         capture = os.open(_native.capture(), os.O_RDONLY)
     os.fchmod(capture, 0o444)  # the server may be another user
     return capture
 
 
-def _answer(order: bytes, line: socket.socket) -> None:
+def _handle_request(request: bytes, connection: socket.socket) -> None:
     try:
-        capture = _record(order, line)
+        capture = _record(request, connection)
     except (OSError, ProfilerError) as error:
         number = errno.EALREADY if isinstance(error, AlreadyExistsError) else 0
         failure = str(error).encode(errors="backslashreplace")
-        line.send(_OUTCOME.pack(number, failure), socket.MSG_NOSIGNAL)
+        connection.send(_OUTCOME.pack(number, failure), socket.MSG_NOSIGNAL)
         return
     try:
         rights = socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", capture)
-        line.sendmsg([_OUTCOME.pack(0, b"")], [rights], socket.MSG_NOSIGNAL)
+        connection.sendmsg([_OUTCOME.pack(0, b"")], [rights], socket.MSG_NOSIGNAL)
     finally:
         os.close(capture)
 
 
-def _take_orders(link: socket.socket) -> None:
+def _handle_with_lock(request: bytes, connection: socket.socket) -> None:
+    with contextlib.suppress(OSError), _profiler_lock:
+        _connections.add(connection)
+        try:
+            _handle_request(request, connection)
+        finally:
+            _connections.discard(connection)
+
+
+def _request_loop(link: socket.socket) -> None:
     with contextlib.suppress(OSError):
         while True:
-            order, fds, _, _ = socket.recv_fds(link, _ORDER.size, 1)
-            if not order:
+            request, fds, _, _ = socket.recv_fds(link, _REQUEST.size, 1)
+            if not request:
                 return
-            for fd in fds:  # none, if we have run out of descriptors
+            for fd in fds:  # empty if we have run out of descriptors
                 os.set_inheritable(fd, False)
-                with socket.socket(fileno=fd) as line, contextlib.suppress(OSError), _turn:
-                    _lines.add(line)
-                    try:
-                        _answer(order, line)
-                    finally:
-                        _lines.discard(line)
+                with socket.socket(fileno=fd) as connection:
+                    _handle_with_lock(request, connection)
             link.send(b"\0", socket.MSG_NOSIGNAL)
 
 
 def serve(link: socket.socket) -> None:
-    if _profiler.precedence is not _precedence:
-        _profiler.precedence = _precedence
-        os.register_at_fork(after_in_child=_forget_parent)
-        atexit.register(_finish)
-    threading.Thread(target=_take_orders, args=[link], name="stallplane", daemon=True).start()
+    """Starts the thread that handles the requests that arrive on `link`."""
+    if _profiler.exclusive_access is not _preempt_remote_capture:
+        _profiler.exclusive_access = _preempt_remote_capture
+        os.register_at_fork(after_in_child=_reset_after_fork)
+        atexit.register(_end_capture_at_exit)
+    threading.Thread(target=_request_loop, args=[link], name="stallplane", daemon=True).start()

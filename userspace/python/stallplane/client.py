@@ -10,10 +10,10 @@ import subprocess
 from . import _native
 from ._errors import AlreadyExistsError, ProfilerError, UnavailableError
 from ._options import ProfilerOptions, validated
-from ._profiler import Path, say
+from ._profiler import Path, write_stderr
 
 _ADDRESS = re.compile(r"(?:grpc://)?((?:\[[\w:.%]+\]|[\w.-]+):(\d{1,5}))", re.ASCII)
-_ERRORS_BY_STATUS = {3: UnavailableError, 4: AlreadyExistsError}  # of cli/remote_commands.h
+_ERRORS_BY_STATUS = {3: UnavailableError, 4: AlreadyExistsError}  # see cli/remote_commands.h
 
 
 def _addresses(name: str, listed: str) -> list[str]:
@@ -44,9 +44,11 @@ def trace(
 ) -> None:
     """Captures each HOST:PORT of a comma-separated list at the same time, into one session.
 
-    A `worker_list` is captured in its place. A server that is busy or cannot be reached is tried
-    `num_tracing_attempts` times. It raises only if none gave a profile: AlreadyExistsError, which
-    names the owner, if each was busy with another, and else UnavailableError.
+    The list is `worker_list` if that is given, and otherwise `service_addr`. A server that is busy
+    or cannot be reached is tried `num_tracing_attempts` times.
+
+    Raises an error only if no server gave a profile. If all were busy, it is AlreadyExistsError,
+    which says who is profiling them. Otherwise it is UnavailableError.
     """
     addresses = _addresses("service_addr", service_addr)
     if worker_list:
@@ -65,4 +67,4 @@ def trace(
         reasons = re.sub(r"(?m)^stallplane: ", "", text).strip()
         kind = _ERRORS_BY_STATUS.get(process.returncode, ProfilerError)
         raise kind(reasons or f"{_native.COMMAND} ended with status {process.returncode}")
-    say(text)
+    write_stderr(text)

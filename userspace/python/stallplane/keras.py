@@ -11,7 +11,7 @@ import keras
 
 from . import _native
 from ._options import ProfilerOptions, validated
-from ._profiler import DEFAULT_LOGDIR, Path, say, start_for, stop_if_still
+from ._profiler import DEFAULT_LOGDIR, Path, start_with_owner, stop_if_current, write_stderr
 from ._result import Result
 
 
@@ -35,14 +35,14 @@ def _parse_range(profile_batch: int | str | Sequence[int]) -> tuple[int, int]:
     )
 
 
-def _harmless(hook: Callable[..., None]) -> Callable[..., None]:
+def _never_raises(hook: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(hook)
     def guarded(self: Profiler, *arguments: Any, **keywords: Any) -> None:
         try:
             hook(self, *arguments, **keywords)
         except Exception as error:
-            self._is_over = True
-            say(f"stallplane: training goes on without the profiler: {error}\n")
+            self._is_finished = True
+            write_stderr(f"stallplane: training goes on without the profiler: {error}\n")
 
     return guarded
 
@@ -64,76 +64,79 @@ class Profiler(keras.callbacks.Callback):  # type: ignore[misc]
         self.result: Result | None = None
         self._first, self._last = _parse_range(profile_batch)
         self._options = validated(options)
-        self._claim: object = None
-        self._is_over = False
-        self._done = self._done_before_epoch = 0
+        self._token: object = None
+        self._is_finished = False
+        self._batches_done = self._batches_before_epoch = 0
         # Other backends fetch between the batch hooks. TensorFlow does it inside its function.
         backend = getattr(keras.backend, "backend", None)
         self._sees_fetches = backend is not None and backend() != "tensorflow"
 
     def _stop(self) -> None:
-        claim, self._claim = self._claim, None
-        if claim is not None:
-            self._is_over = True
-            self.result = stop_if_still(claim, save=self._done >= self._first)
+        token, self._token = self._token, None
+        if token is not None:
+            self._is_finished = True
+            self.result = stop_if_current(token, save=self._batches_done >= self._first)
 
-    def _is_next_wanted(self) -> bool:
-        """With `steps_per_execution`, the hooks come only once in so many batches."""
-        at_once = int(getattr(self.model, "steps_per_execution", None) or 1)
-        return self._done < self._last and self._done + at_once >= self._first
+    def _should_profile_next(self) -> bool:
+        """With `steps_per_execution`, the hooks run only once for that many batches."""
+        batches_per_call = int(getattr(self.model, "steps_per_execution", None) or 1)
+        return (
+            self._batches_done < self._last and self._batches_done + batches_per_call >= self._first
+        )
 
-    def _open_step(self) -> None:
-        """Before its batch is fetched. If there turns out to be none, it is cancelled."""
-        if self._claim is None and not self._is_over and self._is_next_wanted():
-            self._claim = start_for("the Keras callback on ", self.log_dir, self._options)
-        if self._claim is not None:
-            _native.step_begin(self._done + 1)
+    def _begin_step(self) -> None:
+        """Begins a step before its batch is fetched. It is cancelled if the epoch has no more."""
+        if self._token is None and not self._is_finished and self._should_profile_next():
+            self._token = start_with_owner("the Keras callback on ", self.log_dir, self._options)
+        if self._token is not None:
+            _native.step_begin(self._batches_done + 1)
             if self._sees_fetches:
                 _native.input_begin()
 
     def _cancel_step(self) -> None:
-        if self._claim is not None:
+        if self._token is not None:
             _native.input_end()
             _native.step_cancel()
 
-    @_harmless
+    @_never_raises
     def on_train_begin(self, logs: Any = None) -> None:
         self._stop()  # an earlier `fit` may have raised
-        self._is_over = False
-        self._done = 0
+        self._is_finished = False
+        self._batches_done = 0
 
-    @_harmless
+    @_never_raises
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        self._done_before_epoch = self._done
-        self._open_step()
+        self._batches_before_epoch = self._batches_done
+        self._begin_step()
 
-    @_harmless
+    @_never_raises
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
-        if self._claim is not None:
+        if self._token is not None:
             _native.input_end()
 
-    @_harmless
+    @_never_raises
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        self._done = self._done_before_epoch + batch + 1
-        if self._claim is not None:
+        self._batches_done = self._batches_before_epoch + batch + 1
+        if self._token is not None:
             _native.step_end()
-        if self._done >= self._last:
+        if self._batches_done >= self._last:
             self._stop()
-        self._open_step()
+        self._begin_step()
 
-    @_harmless
+    @_never_raises
     def on_test_begin(self, logs: Any = None) -> None:
         self._cancel_step()
 
-    @_harmless
+    @_never_raises
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         self._cancel_step()
 
-    @_harmless
+    @_never_raises
     def on_train_end(self, logs: Any = None) -> None:
         wanted = f"profile_batch is {self._first} to {self._last}"
-        if self._claim is not None and self._done >= self._first:
-            say(f"stallplane: {wanted}, but training ended after batch {self._done}\n")
-        elif self._last and not self._is_over:
-            say(f"stallplane: nothing was profiled: {wanted}, and training had {self._done}\n")
+        done = self._batches_done
+        if self._token is not None and done >= self._first:
+            write_stderr(f"stallplane: {wanted}, but training ended after batch {done}\n")
+        elif self._last and not self._is_finished:
+            write_stderr(f"stallplane: nothing was profiled: {wanted}, and training had {done}\n")
         self._stop()

@@ -13,24 +13,24 @@ import threading
 from . import _native, _self_capture
 from ._errors import ProfilerError
 
-_PATIENCE_S = 120
+_START_TIMEOUT_S = 120
 
 _lock = threading.Lock()
 _links: dict[tuple[str, int], socket.socket] = {}  # each server ends when its link closes
 
 
-def _forget_parent() -> None:
+def _reset_after_fork() -> None:
     global _lock
     _lock = threading.Lock()
     while _links:
         _links.popitem()[1].close()
 
 
-os.register_at_fork(after_in_child=_forget_parent)
+os.register_at_fork(after_in_child=_reset_after_fork)
 
 
-def _has_cuda_begun() -> bool:
-    """Asks only a driver that is loaded, with a call that does not initialise it."""
+def _is_cuda_initialised() -> bool:
+    """Whether CUDA is initialised. The check neither loads the driver nor initialises it."""
     with contextlib.suppress(OSError, AttributeError):
         driver = ctypes.CDLL("libcuda.so.1", os.RTLD_NOLOAD)
         return bool(driver.cuCtxGetCurrent(ctypes.byref(ctypes.c_void_p())) == 0)
@@ -38,10 +38,10 @@ def _has_cuda_begun() -> bool:
 
 
 def _make_gpu_work_recordable() -> None:
-    """Leaves our library dormant, here and in children, unless another tool has its place."""
+    """Has CUDA and NVTX load the agent, here and in children, unless they name another tool."""
     for name in "CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH":
         os.environ[name] = os.environ.get(name) or str(_native.LIBRARY)
-    if os.environ["CUDA_INJECTION64_PATH"] == str(_native.LIBRARY) and _has_cuda_begun():
+    if os.environ["CUDA_INJECTION64_PATH"] == str(_native.LIBRARY) and _is_cuda_initialised():
         _native.inject()
 
 
@@ -58,14 +58,18 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 def _spawn(listener: socket.socket) -> tuple[socket.socket, bool]:
-    """Returns the link to the server, and whether that can attach to us."""
-    link, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    """Starts the server. Returns a socket to it, and whether it can attach to this process."""
+    link, server_end = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     command = [str(_native.COMMAND), "serve-caller"]
     try:
-        with theirs:
-            streams = theirs.fileno(), listener.fileno()
-            subprocess.run(command, stdin=streams[0], stdout=streams[1], stderr=subprocess.DEVNULL)
-        link.settimeout(_PATIENCE_S)
+        with server_end:
+            subprocess.run(
+                command,
+                stdin=server_end.fileno(),
+                stdout=listener.fileno(),
+                stderr=subprocess.DEVNULL,
+            )
+        link.settimeout(_START_TIMEOUT_S)
         answer = link.recv(1)
         link.settimeout(None)
         if not answer:
@@ -81,8 +85,8 @@ def _spawn(listener: socket.socket) -> tuple[socket.socket, bool]:
 def start(port: int, host: str = "127.0.0.1") -> int:
     """Serves captures of this process and its descendants, until it exits or execs.
 
-    Anybody who can reach `host` may ask for one. Returns the port, which 0 leaves to the system.
-    Raises ProfilerError if it is taken, other than by an earlier call.
+    Anybody who can reach `host` may request a capture. If `port` is 0, the system chooses one.
+    Returns the port. Raises ProfilerError if it is in use, unless by an earlier call of `start`.
     """
     port = operator.index(port)
     if not 0 <= port <= 65535:
