@@ -1,4 +1,5 @@
 import os
+import pathlib
 import signal
 
 import pytest
@@ -7,6 +8,8 @@ import sanitizers
 
 pytest.register_assert_rewrite("harness")
 
+TESTS = pathlib.Path(__file__).resolve().parent
+LIVE_FOLDERS = TESTS / "live", TESTS / "gpu", TESTS / "guide"
 LIVE_LANES = "patient", "alone"
 
 # The tests decide who the job runs as, and which CUDA it finds.
@@ -28,7 +31,7 @@ def pytest_addoption(parser):
 
 def lane_of(item):
     """A test's own mark wins over its file's. None for a live test that has neither."""
-    if item.path.parent.name not in ("live", "gpu"):
+    if not any(item.path.resolve().is_relative_to(folder) for folder in LIVE_FOLDERS):
         return "offline"
     return next((mark.name for mark in item.iter_markers() if mark.name in LIVE_LANES), None)
 

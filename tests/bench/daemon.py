@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from measuring import ROOT, WORKLOADS, judge
 
-sys.path.append(str(ROOT / "tests"))
+sys.path.append(str(ROOT / "tests/support"))
 from daemons import Daemon, children_of, daemon_on_own_host
 
 PERIOD_S = 600  # of the schedule

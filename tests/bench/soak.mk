@@ -6,5 +6,5 @@ soak: ## Run the daemon for 20 minutes among jobs that come and go, and see that
 	scripts/install-packages build test
 	scripts/install-python $(TEST_ENV) tests/requirements.txt
 	$(MAKE) --no-print-directory $(JOBS) all $(addprefix $(TESTS)/double/,libframework.so libcupti.so.13)
-	STALLPLANE_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests \
+	STALLPLANE_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests/support \
 		$(TEST_ENV)/bin/python tests/bench/soak.py $(SOAK_ARGS)

@@ -26,7 +26,7 @@ def test_a_crash_in_the_collector_fails_a_test_that_asserts_nothing(tmp_path):
     (tmp_path / "test_unobservant.py").write_text(UNOBSERVANT_TEST)
     own = sanitizers.VARIABLE, "PYTEST_XDIST_WORKER"
     environment = {name: value for name, value in os.environ.items() if name not in own}
-    environment["PYTHONPATH"] = str(ROOT / "tests")
+    environment["PYTHONPATH"] = f"{ROOT}/tests:{ROOT}/tests/support"
     command = sys.executable, "-m", "pytest", "-p", "conftest"
     said = run(*command, cwd=tmp_path, env=environment, status=1).stdout
     assert "AddressSanitizer: SEGV" in said and "1 passed, 1 error" in said

@@ -161,7 +161,8 @@ def run_tests(name, build, markers, arguments=(), show=lambda line: None):
 
     # Merely importing a module is slow there, and some need what only the host has.
     marked = re.compile(rf"mark\.({'|'.join(markers)})\b")
-    modules = [p for p in sorted(ROOT.glob("tests/live/test_*.py")) if marked.search(p.read_text())]
+    live_modules = sorted(ROOT.glob("tests/live/*/test_*.py"))
+    modules = [path for path in live_modules if marked.search(path.read_text())]
     paths = " ".join(os.path.relpath(path, ROOT) for path in modules)
     arguments = ["-m", " or ".join(markers), "-o", f"testpaths={paths}", *arguments]
 

@@ -15,7 +15,7 @@ from functools import cached_property
 import jsonschema
 import pytest
 
-ROOT = pathlib.Path(__file__).resolve().parent.parent
+ROOT = pathlib.Path(__file__).resolve().parents[2]
 BUILD = pathlib.Path(os.environ.get("STALLPLANE_BUILD", ROOT / "build"))
 STALLPLANE = BUILD / "stallplane"
 # Under `make test-vm`, where all is emulated and the sanitizers would be too slow.
@@ -80,7 +80,8 @@ def input_share(steps):
 
 def ask_xprof(path, *tools):
     """What the real XProf makes of an XSpace, by tool."""
-    return json.loads(run(sys.executable, ROOT / "tests/ask_xprof.py", path, *tools).stdout)
+    script = ROOT / "tests/support/ask_xprof.py"
+    return json.loads(run(sys.executable, script, path, *tools).stdout)
 
 
 def wait_until(condition, interval_s=0.02):
