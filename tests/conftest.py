@@ -10,7 +10,7 @@ pytest.register_assert_rewrite("harness")
 
 TESTS = pathlib.Path(__file__).resolve().parent
 LIVE_FOLDERS = TESTS / "live", TESTS / "gpu", TESTS / "guide"
-LIVE_LANES = "patient", "alone"
+LIVE_LANES = "parallel", "serial"
 
 # The tests decide who the job runs as, and which CUDA it finds.
 for name in list(os.environ):
@@ -37,7 +37,7 @@ def lane_of(item):
 
 
 def is_in(item, lane):
-    return (lane_of(item) or "patient") == lane  # where it fails soonest
+    return (lane_of(item) or "parallel") == lane  # where it fails soonest
 
 
 def pytest_collection_modifyitems(config, items):
@@ -51,7 +51,7 @@ def pytest_collection_modifyitems(config, items):
 def pytest_runtest_setup(item):
     if not lane_of(item):
         pytest.fail(
-            "this live test is in none of CI's lanes: add pytest.mark.patient or pytest.mark.alone "
+            "this live test is in none of CI's lanes: add pytest.mark.parallel or pytest.mark.serial "
             "to its file's pytestmark (see CONTRIBUTING.md)",
             pytrace=False,
         )

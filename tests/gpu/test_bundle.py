@@ -12,7 +12,7 @@ import pytest
 
 from harness import BUILD, ROOT, needs_probes, needs_root, record, run
 
-pytestmark = pytest.mark.alone
+pytestmark = pytest.mark.serial
 
 BUNDLE = BUILD / "gpu-checks"
 REAL = BUILD / "generated/cuda/lib"

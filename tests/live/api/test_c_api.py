@@ -20,7 +20,7 @@ from harness import (
     wait_until,
 )
 
-pytestmark = pytest.mark.patient
+pytestmark = pytest.mark.parallel
 
 JOB = PROGRAMS / "api-job"
 

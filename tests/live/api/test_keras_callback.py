@@ -9,7 +9,7 @@ from harness import Recording, ask_xprof, needs_probes
 from python_jobs import numbers, run_job
 from viewer_servers import Viewers
 
-pytestmark = pytest.mark.patient
+pytestmark = pytest.mark.parallel
 
 JOB = """
     import contextlib, io, json, keras, numpy

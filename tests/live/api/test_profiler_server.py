@@ -31,7 +31,7 @@ from remote_calls import (
     start_puppet,
 )
 
-pytestmark = [needs_root, pytest.mark.patient]
+pytestmark = [needs_root, pytest.mark.parallel]
 PORT = 6009
 ADDRESS = f"127.0.0.1:{PORT}"
 SERVE = f"profiler.server.start({PORT})"

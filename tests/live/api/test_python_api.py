@@ -17,7 +17,7 @@ from harness import (
 )
 from python_jobs import environment, numbers, run_job, write_job
 
-pytestmark = pytest.mark.patient
+pytestmark = pytest.mark.parallel
 
 DOUBLE = PROGRAMS / "double"
 CUDA = f"""
@@ -159,7 +159,7 @@ def test_steps_marks_each_batch_and_its_wait_and_not_the_end_of_the_data(tmp_pat
 
 
 @needs_probes
-@pytest.mark.alone
+@pytest.mark.serial
 def test_steps_and_their_cause_appear_with_no_trace(tmp_path):
     source = f"""
         sys.path.insert(0, {str(WORKLOADS)!r})
@@ -195,7 +195,7 @@ def test_the_result_shows_its_report_in_a_notebook(tmp_path):
 
 
 @needs_probes
-@pytest.mark.alone
+@pytest.mark.serial
 def test_the_host_and_python_levels_have_their_effects(tmp_path):
     source = """
         def spin():
@@ -216,7 +216,7 @@ def test_the_host_and_python_levels_have_their_effects(tmp_path):
     assert samples["10"] == 0 and 0 < 2 * samples["20"] < min(samples["21"], samples["01"])
 
 
-@pytest.mark.alone
+@pytest.mark.serial
 def test_a_delay_puts_off_the_recording_and_not_the_job(tmp_path):
     source = """
         late = QUICK._replace(delay_ms=500)
@@ -235,7 +235,7 @@ def test_a_delay_puts_off_the_recording_and_not_the_job(tmp_path):
 
 
 @pytest.mark.parametrize("order", ["cuda first", "profiler first"])
-@pytest.mark.alone
+@pytest.mark.serial
 def test_gpu_work_is_recorded_in_each_window_and_cupti_is_off_between(tmp_path, order):
     source = f"""
         def is_recording():
@@ -280,7 +280,7 @@ def test_under_record_one_cupti_serves_both(tmp_path):
 
 
 @needs_root
-@pytest.mark.alone
+@pytest.mark.serial
 def test_beside_a_tracer_that_watches_from_outside(tmp_path):
     source = """
         print("ready", flush=True); input()

@@ -23,7 +23,7 @@ from harness import (
     wait_until,
 )
 
-pytestmark = [needs_root, pytest.mark.patient]
+pytestmark = [needs_root, pytest.mark.parallel]
 
 HUNG_LOADER = """
 import fcntl, os, sys, torch

@@ -8,7 +8,7 @@ import exam
 from browser import assert_verdict_is_the_texts, open_page, step_times_ns, text_of
 from harness import SANITIZED, STALLPLANE, length, needs_probes, run
 
-pytestmark = [needs_probes, pytest.mark.thorough, pytest.mark.alone]
+pytestmark = [needs_probes, pytest.mark.thorough, pytest.mark.serial]
 
 
 @pytest.mark.parametrize("name", exam.CASES)

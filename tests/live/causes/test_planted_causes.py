@@ -11,7 +11,7 @@ import pytest
 import exam
 from harness import MS, STALLPLANE, Recording, input_share, length, needs_probes, needs_root, run
 
-pytestmark = [needs_probes, pytest.mark.alone]
+pytestmark = [needs_probes, pytest.mark.serial]
 
 
 class Sitting:

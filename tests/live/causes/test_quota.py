@@ -10,7 +10,7 @@ import pytest
 
 from harness import BUILD, IN_GUEST, STALLPLANE, Recording, needs_root, record, run, wait_until
 
-pytestmark = [needs_root, pytest.mark.alone]
+pytestmark = [needs_root, pytest.mark.serial]
 PERIOD_US = 100_000
 
 

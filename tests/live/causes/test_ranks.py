@@ -25,7 +25,7 @@ from harness import (
 )
 from python_jobs import run_job
 
-pytestmark = pytest.mark.alone
+pytestmark = pytest.mark.serial
 
 STEPS = 16
 JOB = WORKLOADS / "torch_ranks.py"
@@ -218,7 +218,7 @@ def test_with_no_probes_the_api_sees_what_the_script_has_set(tmp_path):
 
 
 @needs_probes
-@pytest.mark.patient
+@pytest.mark.parallel
 def test_a_process_that_is_attached_to_has_its_rank(tmp_path):
     sleeper = python("print('ready', flush=True); input()")
     with running(*sleeper, env={**os.environ, "RANK": "1", "WORLD_SIZE": "2"}) as job:
@@ -233,7 +233,7 @@ def ranks_of(recording):
 
 @needs_probes
 @pytest.mark.parametrize("target", [["job.py"], ["-m", "job"]], ids=["script", "module"])
-@pytest.mark.patient
+@pytest.mark.parallel
 def test_a_rank_and_its_script_survive_a_new_title(tmp_path, target):
     (tmp_path / "job.py").write_text(
         "import setproctitle\n"
@@ -253,7 +253,7 @@ def test_a_rank_and_its_script_survive_a_new_title(tmp_path, target):
 
 @needs_probes
 @pytest.mark.parametrize("program", [sys.executable, "/usr/bin/python3"], ids=["ours", "system"])
-@pytest.mark.patient
+@pytest.mark.parallel
 def test_a_rank_that_the_process_sets_late_is_found(tmp_path, program):
     """As in a Ray worker, which has long been running when it is told its place."""
     source = "import os; print('ready', flush=True); exec(input()); input()"

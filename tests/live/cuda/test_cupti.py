@@ -23,7 +23,7 @@ from cuda_double import (
 )
 from harness import BUILD, MS, PROGRAMS, fields_of, record, run
 
-pytestmark = pytest.mark.patient
+pytestmark = pytest.mark.parallel
 
 MIB = 1 << 20
 KINDS = {"10": "kernel", "1": "to_device", "22": "to_peer", "2": "memset"}

@@ -34,7 +34,7 @@ from harness import (
     wait_until,
 )
 
-pytestmark = [needs_root, pytest.mark.patient]
+pytestmark = [needs_root, pytest.mark.parallel]
 DORMANT = {"CUDA_INJECTION64_PATH": LIBRARY, "NVTX_INJECTION64_PATH": LIBRARY}
 STOP_OFFSET = 192  # in struct ring_header
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]

@@ -27,7 +27,7 @@ from harness import (
     run,
 )
 
-pytestmark = pytest.mark.patient
+pytestmark = pytest.mark.parallel
 
 TRACES = ROOT.parent / "shared/gpu-traces"
 needs_traces = pytest.mark.skipif(not TRACES.exists(), reason=f"needs the real traces in {TRACES}")

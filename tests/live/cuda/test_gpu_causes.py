@@ -8,7 +8,7 @@ from common import service
 from harness import MS, PROGRAMS, ROOT, ask_xprof, length, needs_probes, record
 from python_jobs import environment
 
-pytestmark = [needs_probes, pytest.mark.alone]
+pytestmark = [needs_probes, pytest.mark.serial]
 
 
 def record_loop(logdir, mode, steps, *arguments, options=(), **settings):

@@ -6,7 +6,7 @@ import pytest
 
 from cuda_double import DOUBLE, kernels_by_step, record_puppet
 
-pytestmark = pytest.mark.patient
+pytestmark = pytest.mark.parallel
 
 BUSY = """
 cuda.cuInit(0)

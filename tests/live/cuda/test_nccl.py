@@ -9,7 +9,7 @@ import pytest
 from cuda_double import environment, puppet, record_puppet
 from harness import MS, record
 
-pytestmark = pytest.mark.patient
+pytestmark = pytest.mark.parallel
 
 REAL_NCCL = pathlib.Path(sysconfig.get_path("purelib"), "nvidia/nccl/lib/libnccl.so.2")
 LOAD = """

@@ -26,7 +26,7 @@ from users import (
     status_of,
 )
 
-pytestmark = [needs_root, pytest.mark.patient]
+pytestmark = [needs_root, pytest.mark.parallel]
 SETTINGS = f"""{NO_LOOKS}
     [users]
     max_recordings = 3

@@ -12,7 +12,7 @@ from daemons import Daemon, daemon_on_own_host
 from harness import ROOT, STALLPLANE, TIMEOUT_S, Recording, has_begun, needs_root, wait_until
 from users import ALICE, NO_LOOKS, PYTHON, as_user, scene_of
 
-pytestmark = [needs_root, pytest.mark.patient]
+pytestmark = [needs_root, pytest.mark.parallel]
 ONE_LOOK = NO_LOOKS.replace("first_steps = 0", "first_steps = 5") + "    look = 1s"
 TRAINER = """
 cuda.cuInit(0)

@@ -15,7 +15,7 @@ from harness import STALLPLANE, Recording, needs_root, wait_until
 from loaded_probes import assert_unloaded, probes_of
 from users import NO_LOOKS
 
-pytestmark = [needs_root, pytest.mark.patient]
+pytestmark = [needs_root, pytest.mark.parallel]
 EAGER = "[policy]\nlook = 1s\nevery = 2s\nbudget = 100%\n"
 
 
@@ -122,7 +122,7 @@ def test_a_full_disk_costs_no_earlier_run_and_no_verdict(tmp_path):
         daemon.stop()
 
 
-@pytest.mark.alone  # the daemon waits only 8 s for the run in hand
+@pytest.mark.serial  # the daemon waits only 8 s for the run in hand
 def test_a_program_that_has_run_keeps_no_mount_busy(tmp_path):
     with own_host() as host:
         Daemon(host, tmp_path)

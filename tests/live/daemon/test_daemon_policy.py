@@ -13,7 +13,7 @@ from fleet_tools import daemon_container
 from harness import MS, STALLPLANE, WORKLOADS, Recording, ask_xprof, length, needs_root, thorough
 from python_jobs import environment
 
-pytestmark = [needs_root, pytest.mark.patient]
+pytestmark = [needs_root, pytest.mark.parallel]
 METRICS = "--metrics", "9464"
 
 
@@ -156,7 +156,7 @@ def test_a_job_in_an_overlay_has_each_step_counted_once(tmp_path):
         assert 2 * 90 <= daemon.metric("step_duration_seconds_count") <= 2 * 100
 
 
-@pytest.mark.alone
+@pytest.mark.serial
 @pytest.mark.parametrize(
     ("script", "cause"),
     [
@@ -201,7 +201,7 @@ for _ in stallplane.steps(itertools.count()):
 
 
 @pytest.mark.thorough
-@pytest.mark.alone
+@pytest.mark.serial
 def test_a_look_outgrows_its_usual_size_for_whole_steps_and_then_ends(tmp_path):
     """Each step makes more than the usual size, which is 96 KiB here."""
     with daemon_on_own_host(tmp_path, settings=policy(look="5m", max_look_size="3M")) as daemon:

@@ -15,7 +15,7 @@ from harness import needs_root, wait_until
 from remote_calls import Call
 from users import ALICE, BOB, CAROL, NO_LOOKS, PYTHON, as_user, scene_of, status_of
 
-pytestmark = [needs_root, pytest.mark.patient]
+pytestmark = [needs_root, pytest.mark.parallel]
 METRICS = "--metrics", "9464"
 POD_UID = "8f0c1a52-3b7e-4d11-9c55-0123456789ab"
 # It overwrites the environment that it began with, as setproctitle does. Each line sets its rank.

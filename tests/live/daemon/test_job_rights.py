@@ -12,7 +12,7 @@ from daemons import children_of, daemon_on_own_host, inner_pid
 from harness import PROGRAMS, ROOT, TIMEOUT_S, Recording, needs_root, wait_until
 from users import ALICE, NO_LOOKS, PYTHON, as_user, scene_of
 
-pytestmark = [needs_root, pytest.mark.patient]
+pytestmark = [needs_root, pytest.mark.parallel]
 thorough = pytest.mark.thorough
 JOB = """
 import runpy, sys

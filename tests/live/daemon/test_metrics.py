@@ -14,7 +14,7 @@ from fleet_tools import tool
 from harness import needs_root, run, wait_until
 from sleeping_jobs import SleepingJob
 
-pytestmark = [needs_root, pytest.mark.patient]
+pytestmark = [needs_root, pytest.mark.parallel]
 
 PORT = 19464
 SHORT_LOOKS = "[policy]\nlook = 2s\nbudget = 100%\n"

@@ -15,7 +15,7 @@ from daemons import Daemon, command_of, daemon_on_own_host, own_host, start_obed
 from fleet_tools import DEPLOY, ClickHouse, rows_of, tool, with_deployed_capabilities
 from harness import SANITIZED, WORKLOADS, needs_root, python, run, wait_until
 
-pytestmark = [needs_root, pytest.mark.patient]
+pytestmark = [needs_root, pytest.mark.parallel]
 
 PORT = 19464
 ADDRESS = f"127.0.0.1:{PORT}"

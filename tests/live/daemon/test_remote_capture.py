@@ -36,7 +36,7 @@ from remote_calls import (
     start_puppet,
 )
 
-pytestmark = [needs_root, pytest.mark.patient]
+pytestmark = [needs_root, pytest.mark.parallel]
 PORT = 6009
 ADDRESS = f"127.0.0.1:{PORT}"
 NO_LOOKS = "[policy]\nevery = 0\nfirst_steps = 0\nslow_factor = 0\nhang = 0\n"

@@ -14,7 +14,7 @@ from harness import BUILD, ROOT, Recording, needs_root, python, run, wait_until
 from python_jobs import environment
 from sleeping_jobs import SleepingJob
 
-pytestmark = [needs_root, pytest.mark.patient, pytest.mark.thorough]
+pytestmark = [needs_root, pytest.mark.parallel, pytest.mark.thorough]
 
 SYSTEMD = "/lib/systemd/systemd"
 USER = ["setpriv", "--reuid=4242", "--regid=4242", "--groups=4243", "env", "HOME=/home/user"]

@@ -7,7 +7,7 @@ import pytest
 from attaching import attach, running
 from harness import BUILD, PROGRAMS, needs_probes, python, run
 
-pytestmark = [needs_probes, pytest.mark.patient]
+pytestmark = [needs_probes, pytest.mark.parallel]
 DOUBLE = PROGRAMS / "double/libframework.so"
 NO_FRAMEWORK = BUILD / "libstallplane.so"
 # In the old ABI a string is one pointer, and its length lies before the text.

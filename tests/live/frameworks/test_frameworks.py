@@ -21,7 +21,7 @@ from harness import (
     thorough,
 )
 
-pytestmark = [needs_probes, pytest.mark.alone]
+pytestmark = [needs_probes, pytest.mark.serial]
 
 
 def record_workload(logdir, script, *arguments, **options):
@@ -145,7 +145,7 @@ def test_keras_steps_and_input(tmp_path):
 
 
 @pytest.mark.parametrize("feed", ["arrays", thorough("generated"), thorough("grouped")])
-@pytest.mark.patient
+@pytest.mark.parallel
 def test_keras_validation_is_a_loop_of_its_own(tmp_path, feed):
     loops = record_workload(tmp_path, "keras_epochs.py", feed).report["loops"]
     assert [(len(loop["steps"]), loop["evaluation"]) for loop in loops] == [(36, False), (12, True)]
@@ -154,7 +154,7 @@ def test_keras_validation_is_a_loop_of_its_own(tmp_path, feed):
 @pytest.mark.parametrize(
     ("script", "evaluated"), [("hf_trainer.py", 5 * 8), thorough("lightning_job.py", 2 + 6 * 8)]
 )
-@pytest.mark.patient
+@pytest.mark.parallel
 def test_trainers_have_the_steps_of_their_progress_bars(tmp_path, script, evaluated):
     recording = record_workload(tmp_path, script)
     training, evaluation = recording.report["loops"]
@@ -165,7 +165,7 @@ def test_trainers_have_the_steps_of_their_progress_bars(tmp_path, script, evalua
 
 
 @pytest.mark.parametrize("shape", ["single_batch", thorough("persistent"), thorough("phases")])
-@pytest.mark.patient
+@pytest.mark.parallel
 def test_evaluation_of_any_shape_is_not_training_input(tmp_path, shape):
     recording = record_workload(tmp_path, "torch_loops.py", shape)
     training, evaluation = recording.report["loops"]
@@ -177,7 +177,7 @@ def test_evaluation_of_any_shape_is_not_training_input(tmp_path, shape):
 @pytest.mark.parametrize(
     "shape", [thorough("raising"), thorough("zipped"), "generator", thorough("forked")]
 )
-@pytest.mark.patient
+@pytest.mark.parallel
 def test_hand_written_loops(tmp_path, shape):
     recording = record_workload(tmp_path, "torch_loops.py", shape)
     assert len(recording.steps) == int(recording.printed("progress"))

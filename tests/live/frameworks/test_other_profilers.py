@@ -9,7 +9,7 @@ import pytest
 from harness import BUILD, MS, ROOT, ask_xprof, needs_probes, record
 from profiles import imported, joined, timed_records
 
-pytestmark = [needs_probes, pytest.mark.alone]
+pytestmark = [needs_probes, pytest.mark.serial]
 PROFILES = {"cycles": "*.json.gz", "unmarked": "*.json", "tensorflow": "*.pb", "jax": "*.pb"}
 
 

@@ -21,7 +21,7 @@ from harness import (
 )
 from users import ALICE, NO_LOOKS, scene_of
 
-pytestmark = [needs_probes, pytest.mark.patient]
+pytestmark = [needs_probes, pytest.mark.parallel]
 
 
 @pytest.fixture(scope="module")

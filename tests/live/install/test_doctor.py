@@ -33,7 +33,7 @@ from harness import (
 )
 from seccomp_filter import filtering
 
-pytestmark = pytest.mark.patient
+pytestmark = pytest.mark.parallel
 
 DOUBLE = PROGRAMS / "double"
 USER = pwd.getpwnam("nobody")

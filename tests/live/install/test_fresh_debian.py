@@ -17,7 +17,7 @@ pytestmark = [
     needs_root,
     needs_probes,
     needs("debootstrap"),
-    pytest.mark.patient,
+    pytest.mark.parallel,
 ]
 
 # Whatever is mounted or started in there ends with the command.

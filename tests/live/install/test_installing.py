@@ -25,7 +25,7 @@ from installing import (
     needs,
 )
 
-pytestmark = pytest.mark.patient
+pytestmark = pytest.mark.parallel
 
 MANUAL = {
     "share/man/man1/stallplane.1",

@@ -8,7 +8,7 @@ import pytest
 
 from harness import PROGRAMS, Recording, needs_root, record_command, wait_until
 
-pytestmark = [needs_root, pytest.mark.patient]
+pytestmark = [needs_root, pytest.mark.parallel]
 
 JOB = """
 import ctypes, os, sys

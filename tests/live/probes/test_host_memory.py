@@ -23,7 +23,7 @@ from harness import (
     wait_until,
 )
 
-pytestmark = pytest.mark.alone
+pytestmark = pytest.mark.serial
 
 MIB = 1 << 20
 STEPS, STEP_MIB, SPIKE_MIB = 16, 4, 96

@@ -8,7 +8,7 @@ import pytest
 
 from harness import MS, PROGRAMS, ROOT, interpreter, needs_probes, python, record
 
-pytestmark = [needs_probes, pytest.mark.patient]
+pytestmark = [needs_probes, pytest.mark.parallel]
 TURNS = 20
 SPIN = """
 import time

@@ -7,7 +7,7 @@ import pytest
 
 from harness import ROOT, SANITIZED, ask_xprof, needs_probes, needs_root, record, run
 
-pytestmark = [needs_probes, pytest.mark.patient]
+pytestmark = [needs_probes, pytest.mark.parallel]
 CALLS = "innermost (job);_ZN5codec6decodeEPKci (job);outermost (job);main (job);"
 FRAME_POINTERS = "-O0", "-fno-omit-frame-pointer", "-mno-omit-leaf-frame-pointer"
 

@@ -23,7 +23,7 @@ from harness import (
 from loaded_probes import brokers_of
 from users import CAROL, as_user
 
-pytestmark = [needs_root, pytest.mark.patient]
+pytestmark = [needs_root, pytest.mark.parallel]
 IDLER = "sh", "-c", "echo ready; exec cat"
 BTF = "/sys/kernel/btf/vmlinux"
 GIVES_UP_ONCE = """

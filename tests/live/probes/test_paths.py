@@ -7,7 +7,7 @@ import pytest
 
 from harness import ROOT, STALLPLANE, Recording, needs_probes, needs_root, python, record, run
 
-pytestmark = [needs_probes, needs_root, pytest.mark.patient]
+pytestmark = [needs_probes, needs_root, pytest.mark.parallel]
 needs_fuse = pytest.mark.skipif(not os.path.exists("/dev/fuse"), reason="needs FUSE")
 LONG_NAME = "dir" + "x" * 200
 

@@ -25,7 +25,7 @@ from harness import (
     wait_until,
 )
 
-pytestmark = [needs_probes, pytest.mark.alone]
+pytestmark = [needs_probes, pytest.mark.serial]
 OPEN, ESTIMATED = 1, 8  # flags of a cycle
 LEVELS = ["light", "normal", "full"]
 
@@ -223,7 +223,7 @@ for _ in range(2000):
 
 
 @pytest.mark.parametrize("level", [pytest.param("light", marks=pytest.mark.guest), "normal"])
-@pytest.mark.patient
+@pytest.mark.parallel
 def test_a_wait_that_never_ends_is_in_the_file_within_seconds(tmp_path, level):
     command = record_command(tmp_path, "cat", options=["--level", level])
     with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as tracer:

@@ -10,7 +10,7 @@ from attaching import attach, await_sleep, running
 from cuda_double import environment, puppet
 from harness import PROGRAMS, needs_probes, python, record
 
-pytestmark = [needs_probes, pytest.mark.patient]
+pytestmark = [needs_probes, pytest.mark.parallel]
 
 # Each child fills a pipe: its parent's, a sibling's FIFO, and its own.
 WRITERS = """

@@ -21,7 +21,7 @@ from harness import (
     thorough,
 )
 
-pytestmark = [needs_probes, pytest.mark.patient]
+pytestmark = [needs_probes, pytest.mark.parallel]
 JOB = ROOT / "tests/programs/awkward_python.py"
 COLLECTING = 2  # a flag of a stack
 LABELS = {"non-ascii", "generator", "constructor", "methods", "deep"}

@@ -7,7 +7,7 @@ import pytest
 from attaching import OWN_PID_NAMESPACE, attach, attached, await_ticks, running
 from harness import STALLPLANE, WORKLOADS, Recording, needs_root, python, record, run
 
-pytestmark = [needs_root, pytest.mark.patient]
+pytestmark = [needs_root, pytest.mark.parallel]
 
 IDLERS = """
 import sys, threading

@@ -10,7 +10,7 @@ import pytest
 
 from harness import IN_GUEST, PROGRAMS, assert_counted, needs_probes, python, record
 
-pytestmark = [needs_probes, pytest.mark.guest, pytest.mark.alone]
+pytestmark = [needs_probes, pytest.mark.guest, pytest.mark.serial]
 OPEN, ESTIMATED = 1, 8  # flags of a cycle
 STORM = PROGRAMS / "storm"  # every one of these runs on the same CPU
 

@@ -8,7 +8,7 @@ import pytest
 
 from harness import PROGRAMS, ROOT, Recording, has_begun, needs_probes, record_command, wait_until
 
-pytestmark = [needs_probes, pytest.mark.smoke, pytest.mark.patient]
+pytestmark = [needs_probes, pytest.mark.smoke, pytest.mark.parallel]
 STEPS = 12
 
 

@@ -33,7 +33,7 @@ from harness import (
     wait_until,
 )
 
-pytestmark = [needs_root, pytest.mark.patient]
+pytestmark = [needs_root, pytest.mark.parallel]
 
 FAMILY = """
 import os, subprocess, sys, threading, time
@@ -86,7 +86,7 @@ def breakpoints_in(pid):
     return differing
 
 
-@pytest.mark.alone
+@pytest.mark.serial
 def test_a_running_pytorch_job_is_explained_and_left_as_it_was(tmp_path):
     with training("torch_http_store.py") as job:
         with attached(tmp_path / "brief", "--pid", job.pid):
@@ -105,7 +105,7 @@ def test_a_running_pytorch_job_is_explained_and_left_as_it_was(tmp_path):
     assert "GPU" not in recording.stderr  # the job does not use one
 
 
-@pytest.mark.alone
+@pytest.mark.serial
 def test_steps_are_inferred_and_the_recording_ends_after_the_last_wanted(tmp_path):
     with training("plain_loop.py", "--cause", "sleep") as job:
         recording = attach(tmp_path, "--pid", job.pid, "--steps", "11:30")
@@ -180,7 +180,7 @@ def test_a_cgroup_its_subgroups_and_those_that_join_it(tmp_path, version):
         assert processes == {member.pid: f"{name}/inner", joiner.pid: name}
 
 
-@pytest.mark.alone
+@pytest.mark.serial
 def test_time_in_cudas_synchronisation_calls_stands_in_for_a_timeline(tmp_path):
     environment = {**os.environ, "LD_LIBRARY_PATH": str(PROGRAMS / "double")}
     with running("stdbuf", "-oL", PROGRAMS / "cuda-job", 100000, "sync", env=environment) as job:
@@ -233,7 +233,7 @@ def test_a_killed_tracer_leaves_the_job_running_and_the_capture_readable(tmp_pat
     assert not Recording(tmp_path).report["complete"]
 
 
-@pytest.mark.alone
+@pytest.mark.serial
 def test_max_size_ends_the_recording_and_not_the_job(tmp_path):
     script = f"{PROGRAMS}/storm pingpong 200000; echo finished; exit 3"
     recording = record(tmp_path, "sh", "-c", script, options=["--max-size", "200K"], status=3)

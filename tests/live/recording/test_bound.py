@@ -6,7 +6,7 @@ import pytest
 
 from harness import PROGRAMS, Recording, needs_root, record_command, run
 
-pytestmark = [needs_root, pytest.mark.patient]
+pytestmark = [needs_root, pytest.mark.parallel]
 
 LOOP = """
 import sys, time, torch

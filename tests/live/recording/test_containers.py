@@ -24,7 +24,7 @@ from attaching import (
 )
 from harness import BUILD, STALLPLANE, WORKLOADS, needs_root, python, record, run
 
-pytestmark = [needs_root, pytest.mark.patient]
+pytestmark = [needs_root, pytest.mark.parallel]
 needs_time_namespaces = pytest.mark.skipif(
     not pathlib.Path("/proc/self/ns/time").exists(), reason="needs time namespaces"
 )
@@ -35,7 +35,7 @@ def has_napped(recording):
     return any("nap (" in stack.get("python", "") for stack in recording.records("stack"))
 
 
-@pytest.mark.alone
+@pytest.mark.serial
 def test_inside_a_pid_namespace_the_verdict_is_the_same_and_the_ids_are_its_own(tmp_path):
     job = f"echo pid $$; exec {sys.executable} {WORKLOADS}/plain_loop.py --cause lock"
     recording = record(tmp_path, "sh", "-c", job, prefix=OWN_PID_NAMESPACE)
@@ -75,7 +75,7 @@ def test_tracefs_is_neither_needed_nor_mounted(tmp_path):
 @pytest.mark.guest
 @needs_time_namespaces
 @pytest.mark.parametrize("offset_s", [100000, -1])
-@pytest.mark.alone
+@pytest.mark.serial
 def test_inside_a_time_namespace_times_are_on_its_clock(tmp_path, offset_s):
     source = NAPPER + "print('now', time.monotonic_ns())"
     recording = record(
@@ -156,7 +156,7 @@ def test_a_container_is_seen_from_outside_with_its_own_files_and_both_ids(tmp_pa
         assert wanted in evidence_of(finding)
 
 
-@pytest.mark.alone
+@pytest.mark.serial
 def test_a_client_of_a_daemon_is_told_to_attach_by_cgroup(tmp_path):
     address = str(tmp_path / "daemon.sock")
     client = (
@@ -184,7 +184,7 @@ def test_a_client_of_a_daemon_is_told_to_attach_by_cgroup(tmp_path):
     assert advised.report["findings"][0]["cause"] == "sleep"
 
 
-@pytest.mark.alone
+@pytest.mark.serial
 def test_a_job_that_works_is_not_taken_for_a_client(tmp_path):
     recording = record(tmp_path, STALLPLANE.parent / "tests/storm", "getppid", 1000000)
     assert "No training process" not in recording.stderr

@@ -33,7 +33,7 @@ from harness import (
 )
 from loaded_probes import assert_unloaded, is_loaded, probes_of
 
-pytestmark = [needs_root, pytest.mark.patient]
+pytestmark = [needs_root, pytest.mark.parallel]
 JOB = sys.executable, "-I", "-S", ROOT / "tests/programs/faulty_job.py", BUILD / "libstallplane.so"
 JOBS_STATUS = 7
 PTRACE_ATTACH = 16

@@ -26,7 +26,7 @@ from harness import (
     wait_until,
 )
 
-pytestmark = pytest.mark.patient
+pytestmark = pytest.mark.parallel
 
 
 @pytest.mark.parametrize(

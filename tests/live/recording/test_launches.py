@@ -17,7 +17,7 @@ from harness import (
     run,
 )
 
-pytestmark = [needs_root, pytest.mark.patient]
+pytestmark = [needs_root, pytest.mark.parallel]
 
 JOB = python(f"""
 import ctypes, time

@@ -6,7 +6,7 @@ import pytest
 
 from harness import BUILD, ROOT, STALLPLANE, ask_xprof, needs_root, record, run
 
-pytestmark = [needs_root, pytest.mark.patient]
+pytestmark = [needs_root, pytest.mark.parallel]
 
 STEPS = 20_000
 # The spans take it past the event budget. It has no worker, whose hand-offs a busy machine delays.

@@ -32,7 +32,7 @@ from loaded_probes import assert_unloaded, brokers_of, probes_of
 from seccomp_filter import filtering
 from users import PYTHON, UNUSED_ID, assert_has_no_privilege
 
-pytestmark = [needs_root, pytest.mark.patient]
+pytestmark = [needs_root, pytest.mark.parallel]
 LEAST = ["setpriv", "--bounding-set=-all,+bpf,+perfmon"]
 USER = pwd.getpwnam("nobody")
 AS_USER = ["setpriv", f"--reuid={USER.pw_uid}", f"--regid={USER.pw_gid}", "--clear-groups"]
@@ -202,7 +202,7 @@ def test_no_capability_for_tracing_and_no_descriptor_reaches_the_job(home):
 
 
 @pytest.mark.thorough
-@pytest.mark.alone
+@pytest.mark.serial
 def test_with_the_least_privilege_a_frameworks_steps_are_inferred_and_that_is_said(tmp_path):
     prefix = LEAST
     job = f"echo started >&2; exec {sys.executable} {WORKLOADS}/torch_http_store.py"
@@ -299,7 +299,7 @@ def test_the_least_capabilities_suffice_on_a_kernel_that_lacks_some_types(tmp_pa
 
 
 @pytest.mark.guest
-@pytest.mark.alone
+@pytest.mark.serial
 def test_where_perf_is_refused_stacks_and_steps_come_from_the_schedulers_tick(tmp_path):
     """Debian's perf_event_paranoid is 3. Elsewhere, a seccomp filter stands in for that."""
     source = (

@@ -7,7 +7,7 @@ import pytest
 from harness import BUILD, Recording, needs_root, record, record_command, run
 from seccomp_filter import filtering
 
-pytestmark = [needs_root, pytest.mark.patient]
+pytestmark = [needs_root, pytest.mark.parallel]
 
 LOAD = f"import ctypes, os, sys, time\nlibrary = ctypes.CDLL('{BUILD}/libstallplane.so')\n"
 MARK = """

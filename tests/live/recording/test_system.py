@@ -9,7 +9,7 @@ import pytest
 from attaching import OWN_PID_NAMESPACE, attach, evidence_of, thread_of
 from harness import IN_GUEST, STALLPLANE, WORKLOADS, Recording, needs_root, python, record, run
 
-pytestmark = [needs_root, pytest.mark.alone]
+pytestmark = [needs_root, pytest.mark.serial]
 
 
 def record_all(tmp_path, script, *options):
@@ -95,7 +95,7 @@ def test_the_busiest_processes_and_who_delays_whom(tmp_path):
 
 
 @pytest.mark.guest
-@pytest.mark.patient
+@pytest.mark.parallel
 def test_a_hang_is_found_among_idle_processes(tmp_path):
     script = """
         flock nightly.lock sleep 1000 & echo holder $!
@@ -111,7 +111,7 @@ def test_a_hang_is_found_among_idle_processes(tmp_path):
 
 
 @pytest.mark.guest
-@pytest.mark.patient
+@pytest.mark.parallel
 def test_a_namespace_with_nothing_else_in_it_is_an_error(tmp_path):
     recording = attach(tmp_path, "--all", "-d", "100ms", prefix=OWN_PID_NAMESPACE, status=125)
     assert "no other process in this PID namespace" in recording.stderr
