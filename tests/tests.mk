@@ -100,6 +100,9 @@ $(TESTS)/double/libframework.so: $(call objects,tests/programs/framework_double.
 $(TESTS)/synthetic-host: $(call objects,tests/programs/synthetic_host.c) $(BUILD)/libcore.a
 	$(LINK_TEST) $(LIBRARIES)
 
+$(TESTS)/product-facts: $(call objects,tests/programs/product_facts.c) $(BUILD)/libcore.a
+	$(LINK_TEST) $(LIBRARIES)
+
 $(TESTS)/python-lines: $(call objects,tests/programs/python_lines.c userspace/symbols/python_lines.c)
 	$(LINK_TEST)
 
@@ -107,7 +110,8 @@ $(TESTS)/python-lines: $(call objects,tests/programs/python_lines.c userspace/sy
 guest-programs: all $(BUILD)/demo \
 	$(addprefix $(TESTS)/,cuda-job nvtx-job storm double/libcupti.so.13 double/libframework.so)
 
-test-programs: guest-programs $(addprefix $(TESTS)/,api-job cuda-replay python-lines synthetic-host) \
+test-programs: guest-programs \
+	$(addprefix $(TESTS)/,api-job cuda-replay product-facts python-lines synthetic-host) \
 	$(addprefix $(TESTS)/double/,libnvidia-ml.so.1 libnccl-double.so librival.so) \
 	$(call objects,tests/cuda/abi_check.c tests/cuda/nvml_check.c) $(RELEASE_DOUBLES)
 
@@ -172,7 +176,7 @@ bench: ## Measure the tracer's cost against perf's (as root)
 C_FILES = $(shell find bpf formats userspace examples tests -name '*.[ch]')
 # Not through its Python launcher, which fails from Python 3.12 on.
 CLANG_TIDY = $(LINT_ENV)/lib/python3*/site-packages/clang_tidy/data/bin/clang-tidy
-SHELL_FILES = .ci/run $(wildcard scripts/*) tests/vm/init tests/vm/main
+SHELL_FILES = .ci/run $(filter-out %.py,$(wildcard scripts/*)) tests/vm/init tests/vm/main
 
 lint: ## Run the linters, installing them
 	scripts/install-packages build lint
@@ -184,6 +188,7 @@ lint: ## Run the linters, installing them
 	$(LINT_ENV)/bin/mypy --cache-dir $(BUILD)/mypy-build
 	shellcheck $(SHELL_FILES)
 	scripts/check-layers
+	scripts/check-unused.py
 	scripts/lint-page $(CACHE)
 	$(CLANG_TIDY) --quiet bpf/probes.bpf.c -- $(BPF_FLAGS)
 	$(CLANG) $(BPF_FLAGS) -U__TARGET_ARCH_$(BPF_ARCH) -D__TARGET_ARCH_arm64 -fsyntax-only bpf/probes.bpf.c

@@ -82,10 +82,10 @@ def test_without_a_gpu_it_says_so(tmp_path):
 
 
 def test_nvidias_libraries_have_what_the_workload_looks_up():
-    code = (BUNDLE / "workload").read_bytes()
-    sources = "".join(path.read_text() for path in (ROOT / "tests/gpu/workload").glob("*.c"))
-    wanted = set(re.findall(r"(?:MUST|TRY)\(((?:cuda|cupti)[A-Z]\w+)", sources))
-    assert len(wanted) > 20 and all(name.encode() + b"\0" in code for name in wanted)
+    # The workload passes each name to dlsym, so the names are among its constant strings.
+    strings = run("readelf", "--string-dump=.rodata", BUNDLE / "workload").stdout
+    wanted = set(re.findall(r"\]  ((?:cuda|cupti)[A-Z]\w+)$", strings, re.MULTILINE))
+    assert len(wanted) > 20
     for directory in REAL, *BUNDLE.glob("cuda-*"):
         libraries = *directory.glob("libcudart.so.*"), *directory.glob("libcupti.so.*")
         symbols = run("nm", "-D", "--defined-only", *libraries).stdout

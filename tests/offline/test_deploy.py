@@ -9,7 +9,7 @@ import shutil
 import pytest
 import yaml
 
-from fleet_tools import DEPLOY, daemon_container, manifest, tool, unit_capabilities
+from fleet_tools import DEPLOY, RECORDING_MIB, daemon_container, manifest, tool, unit_capabilities
 from harness import ROOT, SANITIZED, STALLPLANE, run
 
 RULES = DEPLOY / "alerts.yml"
@@ -202,9 +202,7 @@ def test_the_memory_limits_hold_all_that_the_settings_allow():
     """tests/unit/test_settings.c checks that daemon.ini shows the real defaults."""
     settings = configparser.ConfigParser(interpolation=None)
     settings.read_string(re.sub(r"(?m)^#(?=[a-z])", "", (DEPLOY / "daemon.ini").read_text()))
-    source = (ROOT / "userspace/daemon/serve/control.c").read_text()
-    collector = int(re.search(r"RECORDING_BYTES \(UINT64_C\((\d+)\) << 20", source)[1])
-    daemon, analysis = 64, 500
+    daemon, collector, analysis = 64, RECORDING_MIB, 500
 
     def worst():
         remote = collector + 2 * mebibytes(settings["grpc"]["max_size"])

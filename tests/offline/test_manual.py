@@ -13,7 +13,7 @@ from harness import ROOT, STALLPLANE, run
 from installing import needs
 
 BASH_COMPLETION = pathlib.Path("/usr/share/bash-completion/bash_completion")
-COMMANDS = re.findall(r'\{"(\w+)", \w+_command,\s+"', (ROOT / "userspace/cli/main.c").read_text())
+RELEASED_COMMANDS = {"record", "report", "diff", "export", "import", "doctor", "daemon", "snapshot"}
 # Tab, and then a key that prints the line as it stands.
 SET_UP = {
     "bash": f"""source {BASH_COMPLETION}
@@ -50,15 +50,24 @@ def share(tmp_path_factory):
     return directory
 
 
+@pytest.fixture(scope="module")
+def commands():
+    """The commands that `stallplane --help` lists."""
+    listing = run(STALLPLANE, "--help").stdout.split("\n\n")[1]
+    names = re.findall(r"^  (\w+) ", listing, re.MULTILINE)
+    assert set(names) >= RELEASED_COMMANDS
+    return names
+
+
 @needs("mandoc")
-def test_each_command_has_a_page_with_all_of_its_help(share):
+def test_each_command_has_a_page_with_all_of_its_help(share, commands):
     pages = share / "man/man1"
     assert {page.stem for page in pages.iterdir()} == {"stallplane"} | {
-        f"stallplane-{command}" for command in COMMANDS
+        f"stallplane-{command}" for command in commands
     }
     assert not run("mandoc", "-T", "lint", "-W", "warning", *pages.iterdir()).stdout
     plain = {**os.environ, "ARGP_HELP_FMT": "no-dup-args-note"}
-    for command in [], *([name] for name in COMMANDS):
+    for command in [], *([name] for name in commands):
         page = pages / ("-".join(["stallplane", *command]) + ".1")
         shown = re.sub(".\b", "", run("mandoc", "-T", "ascii", "-O", "width=999", page).stdout)
         help = run(STALLPLANE, *command, "--help", env=plain).stdout
@@ -94,13 +103,13 @@ def complete(shell, share, directory, lines):
 
 
 @pytest.mark.parametrize("shell", ["bash", pytest.param("zsh", marks=needs("zsh"))])
-def test_completion(shell, share, tmp_path):
+def test_completion(shell, share, commands, tmp_path):
     if shell == "bash" and not BASH_COMPLETION.exists():
         pytest.skip("needs bash-completion")
     (tmp_path / "my-file").touch()
     (tmp_path / "my-logs").mkdir()
     cases = dict(CASES)
-    for command in COMMANDS:
+    for command in commands:
         options = options_of(command)
         assert "--help" in options
         for option in options:

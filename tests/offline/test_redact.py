@@ -10,7 +10,7 @@ import zlib
 
 import pytest
 
-from harness import ROOT, SANITIZED, STALLPLANE, fields_of, run
+from harness import ROOT, SANITIZED, STALLPLANE, fields_of, record_fields, run
 
 EVERY_KIND = ROOT / "tests/offline/captures/every-kind-1.txt"
 SECRET = re.compile(rb"zqx|203\.0\.113|2001:db8|90210|\\xc3\\xa9|\xc3\xa9", re.IGNORECASE)
@@ -122,8 +122,7 @@ def redacted_records(tmp_path, lines):
 
 
 def test_every_string_field_is_redacted_unless_it_is_listed_as_public(tmp_path):
-    schema = (ROOT / "userspace/capture/schema.c").read_text()
-    fields = {".".join(field) for field in re.findall(r"FIELD\((\w+), (\w+), STRING\)", schema)}
+    fields = {f"{kind}.{name}" for kind, name, form in record_fields() if form == "string"}
     assert fields > PUBLIC_FIELDS | CODE_FIELDS
     settings = [
         f'{field.replace(".", " ")}="{secret}"'

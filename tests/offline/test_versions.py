@@ -7,7 +7,7 @@ import struct
 
 import pytest
 
-from harness import ROOT, SANITIZED, report_of, run
+from harness import SANITIZED, record_fields, report_of, run
 from profiles import torch_trace, training
 
 CAPTURES = pathlib.Path(__file__).parent / "captures"
@@ -31,9 +31,9 @@ def test_a_stored_capture_gives_the_report_that_it_gave():
 
 def test_every_kind_of_record_is_in_a_stored_capture():
     """For a new kind, store another capture. Never change one that is there."""
-    kinds = re.findall(r"\] = SCHEMA\((\w+)\)", (ROOT / "userspace/capture/schema.c").read_text())
+    kinds = {kind for kind, _, _ in record_fields()}
     stored = "".join(path.read_text() for path in CAPTURES.glob("*.txt"))
-    assert set(re.findall(r"^\d+ (\w+)", stored, re.MULTILINE)) == set(kinds)
+    assert set(re.findall(r"^\d+ (\w+)", stored, re.MULTILINE)) == kinds
 
 
 @pytest.mark.parametrize("form", ["binary", "text"])

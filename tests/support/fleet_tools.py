@@ -16,6 +16,8 @@ TOOLS = pathlib.Path(
     os.environ.get("STALLPLANE_FLEET_TOOLS", pathlib.Path.home() / ".cache/stallplane/fleet")
 )
 DEPLOY = ROOT / "userspace/deploy"
+# The memory that the daemon allows for each recording. test_daemon_tenants.py checks the figure.
+RECORDING_MIB = 64
 # Embedded ClickHouse, in the tools' own environment. A line of JSON asks, and one answers.
 ENGINE = """
 import json, sys

@@ -70,6 +70,12 @@ def report_of(path):
     return report
 
 
+def record_fields():
+    """Returns (kind, field, "string" or "number") for every field of every kind of record."""
+    lines = run(PROGRAMS / "product-facts", "fields").stdout.splitlines()
+    return [tuple(line.split()) for line in lines]
+
+
 def length(step):
     return step["end_ns"] - step["start_ns"]
 

@@ -1,14 +1,14 @@
 """Builds the packages as a user would, and judges the job that each of them must record."""
 
+import functools
 import os
 import re
 import shutil
 
 import pytest
 
-from harness import BUILD, ROOT, run
+from harness import BUILD, ROOT, STALLPLANE, run
 
-VERSION = re.search(r'STALLPLANE_VERSION "(.*)"', (ROOT / "formats/vocabulary.h").read_text())[1]
 # Without what an enclosing make would pass on.
 ENVIRONMENT = {
     name: value
@@ -16,6 +16,11 @@ ENVIRONMENT = {
     if not name.startswith(("MAKE", "MFLAGS", "STALLPLANE_", "PYTHON"))
 }
 TORCH_LOOP = ROOT / "tests/programs/small_torch_loop.py"
+
+
+@functools.cache
+def version():
+    return run(STALLPLANE, "--version").stdout.split()[1]
 
 
 def needs(tool):
@@ -30,7 +35,7 @@ def make(*arguments, **options):
 def build_deb():
     make("deb")
     architecture = run("dpkg", "--print-architecture").stdout.strip()
-    return BUILD / f"stallplane_{VERSION}_{architecture}.deb"
+    return BUILD / f"stallplane_{version()}_{architecture}.deb"
 
 
 def files_under(directory):

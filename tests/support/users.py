@@ -4,14 +4,13 @@ import contextlib
 import functools
 import os
 import pathlib
-import re
 import shutil
 import signal
 import subprocess
 import tempfile
 
 from daemons import SOCKET
-from harness import BUILD, ROOT, STALLPLANE, TIMEOUT_S, Recording, run
+from harness import BUILD, PROGRAMS, ROOT, STALLPLANE, TIMEOUT_S, Recording, run
 from loaded_probes import brokers_of, held_by
 
 ALICE, BOB, CAROL = 61001, 61002, 61003
@@ -53,10 +52,7 @@ def assert_has_no_privilege(collector, file_id):
 
 @functools.cache
 def request_bytes():
-    source = '#include "collect/collector.h"\nconst int size = sizeof(struct collector_request);'
-    includes = f"-I{ROOT}", f"-I{ROOT}/userspace"
-    assembly = run("cc", "-D_GNU_SOURCE", *includes, "-S", "-o-", "-xc", "-", input=source).stdout
-    return int(re.search(r"^size:\s+\.\w+\s+(\d+)", assembly, re.M)[1])
+    return int(run(PROGRAMS / "product-facts", "request-bytes").stdout)
 
 
 class Scene:

@@ -196,12 +196,15 @@ def test_the_library_is_inert_outside_a_recording():
     assert run(PROGRAMS / "nvtx-job", "step", env=stale).stderr == ""
 
 
-def test_the_library_needs_only_an_old_libc_and_exports_only_its_entry_points():
+def test_the_library_needs_only_an_old_libc_and_exports_only_its_entry_points(tmp_path):
     exported = {
         line.split()[-1].split("@")[0]
         for line in run("nm", "-D", "--defined-only", LIBRARY).stdout.splitlines()
     }
-    declared = set(re.findall(r"(stallplane_\w+)\(", (BUILD / "include/stallplane.h").read_text()))
+    # The compiler lists the functions that the public header declares.
+    listing = tmp_path / "declarations"
+    run("gcc", "-fsyntax-only", "-aux-info", listing, BUILD / "include/stallplane.h")
+    declared = set(re.findall(r"(stallplane_\w+) \(", listing.read_text()))
     assert exported == declared | {
         "InitializeInjection",
         "InitializeInjectionNvtx2",

@@ -9,7 +9,14 @@ import pytest
 
 from attaching import in_cgroup, new_cgroup
 from daemons import SOCKET, Daemon, daemon_on_own_host, own_host, start_paced_job
-from fleet_tools import daemon_container, manifest, of_type, rows_of, with_deployed_capabilities
+from fleet_tools import (
+    RECORDING_MIB,
+    daemon_container,
+    manifest,
+    of_type,
+    rows_of,
+    with_deployed_capabilities,
+)
 from grpc_bytes import profile_request
 from harness import needs_root, wait_until
 from remote_calls import Call
@@ -202,9 +209,19 @@ def test_a_recording_that_would_pass_the_daemons_memory_limit_is_refused(tmp_pat
                 (files / name).write_text(f"{1 << 30}\n")
             caller = scene.caller(ALICE)
             assert caller.tell("call(request(CHECK))") == "granted"
-            for name in "memory.current", "memory/memory.usage_in_bytes":
-                (files / name).write_text(f"{900 << 20}\n")
-            assert "memory limit has no room" in caller.tell("hold_collector()")
+
+            def request_with_free_mib(free_mib):
+                for name in "memory.current", "memory/memory.usage_in_bytes":
+                    (files / name).write_text(f"{(1024 - free_mib) << 20}\n")
+                return caller.tell("hold_collector()")
+
+            # The daemon keeps a reserve for itself, and also counts recordings that are starting.
+            reserve_mib = 128
+            assert "memory limit has no room" in request_with_free_mib(
+                reserve_mib + RECORDING_MIB - 1
+            )
+            assert request_with_free_mib(reserve_mib + RECORDING_MIB) == "granted"
+            assert request_with_free_mib(reserve_mib + 2 * RECORDING_MIB) == "granted"
 
 
 @pytest.mark.thorough

@@ -17,12 +17,12 @@ from harness import BUILD, ROOT, STALLPLANE, needs_probes, needs_root, record, r
 from installing import (
     ENVIRONMENT,
     TORCH_LOOP,
-    VERSION,
     assert_explains_the_torch_loop,
     build_deb,
     files_under,
     make,
     needs,
+    version,
 )
 
 pytestmark = pytest.mark.parallel
@@ -67,7 +67,7 @@ def test_install_and_uninstall_under_destdir(tmp_path):
         "lib/pkgconfig/stallplane.pc",
         "lib/stallplane/stallplane-nvml",
         "lib/systemd/system/stallplane.service",
-        *(f"lib/libstallplane.so{suffix}" for suffix in ("", ".0", f".{VERSION}")),
+        *(f"lib/libstallplane.so{suffix}" for suffix in ("", ".0", f".{version()}")),
     }
     assert files > MANUAL | {"share/doc/stallplane/docs/reference/causes.md"}
     deployed = files_under(ROOT / "userspace/deploy") - {"stallplane.service"}
@@ -122,7 +122,7 @@ def test_c_programs_new_and_old(tmp_path):
     prefix = tmp_path / "my prefix"
     make("install", f"PREFIX={prefix}")
     found = {**ENVIRONMENT, "PKG_CONFIG_PATH": f"{prefix}/lib/pkgconfig"}
-    assert run("pkg-config", "--modversion", "stallplane", env=found).stdout.strip() == VERSION
+    assert run("pkg-config", "--modversion", "stallplane", env=found).stdout.strip() == version()
     flags = run("pkg-config", "--cflags", "--libs", "stallplane", env=found).stdout
     new = compile_job(tmp_path / "new", *shlex.split(flags))
 
@@ -149,9 +149,9 @@ def dist(tmp_path_factory):
 
 
 def unpack_source(dist, directory):
-    with tarfile.open(dist / f"stallplane-{VERSION}.tar.gz") as archive:
+    with tarfile.open(dist / f"stallplane-{version()}.tar.gz") as archive:
         archive.extractall(directory, filter="data")
-    return directory / f"stallplane-{VERSION}"
+    return directory / f"stallplane-{version()}"
 
 
 def pip(python, *arguments, status=0, **environment):
@@ -186,11 +186,11 @@ def venv(request, dist, tmp_path_factory):
 
 
 def test_the_wheel_is_for_this_platform_and_any_python(dist):
-    (path,) = dist.glob(f"stallplane-{VERSION}-py3-none-linux_{os.uname().machine}.whl")
+    (path,) = dist.glob(f"stallplane-{version()}-py3-none-linux_{os.uname().machine}.whl")
     with zipfile.ZipFile(path) as wheel:
         assert (
             "Requires-Python: >=3.9"
-            in wheel.read(f"stallplane-{VERSION}.dist-info/METADATA").decode()
+            in wheel.read(f"stallplane-{version()}.dist-info/METADATA").decode()
         )
         assert [name for name in wheel.namelist() if ".so" in name] == [
             "stallplane/lib/libstallplane.so"
@@ -277,7 +277,7 @@ def test_the_module_records(venv, tmp_path):
 @pytest.mark.thorough
 def test_the_command_works_from_pips_target_directory(dist, tmp_path):
     pip(sys.executable, "install", "--no-index", "--target", tmp_path, *dist.glob("*.whl"))
-    assert run(tmp_path / "bin/stallplane", "--version").stdout.split() == ["stallplane", VERSION]
+    assert run(tmp_path / "bin/stallplane", "--version").stdout.split() == ["stallplane", version()]
     shutil.rmtree(tmp_path / "stallplane")
     assert "install it again" in run(tmp_path / "bin/stallplane", status=125).stderr
 

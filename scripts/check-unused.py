@@ -1,10 +1,15 @@
-"""A check that nothing calls protects nobody, and the compiler does not warn of one in a header."""
+#!/usr/bin/env python3
+"""Fails if a function of the product has no caller in the product.
+
+The compiler does not warn about an unused function that is exported, or defined in a header.
+"""
 
 import collections
+import pathlib
 import re
+import sys
 
-from harness import ROOT
-
+ROOT = pathlib.Path(__file__).resolve().parent.parent
 DEFINITION = re.compile(r"^(?:[a-zA-Z][^\n;=(){}]*[ *])?(\w+)\([^;{}]*\)\n\{", re.MULTILINE)
 DECLARATION = re.compile(r"^(?:[a-zA-Z][^\n;=(){}]*[ *])?(\w+)\([^;{}]*\);", re.MULTILINE)
 NOT_CODE = re.compile(r"""/\*.*?\*/|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)+'""", re.DOTALL)
@@ -25,15 +30,24 @@ def uncalled(sources):
     }
 
 
-def test_a_declaration_or_a_comment_is_no_call():
+def check_patterns():
+    """A declaration or a comment must not count as a call."""
     source = (
         "int f(void);\n/* f() */\nint f(void)\n{\n    g();\n}\nstatic inline void g(void)\n{\n}\n"
     )
     assert uncalled([source]) == {"f"}
 
 
-def test_every_function_of_the_product_has_a_caller_in_it():
+def main():
+    check_patterns()
     paths = (
         path for top in ("bpf", "formats", "userspace") for path in (ROOT / top).rglob("*.[ch]")
     )
-    assert uncalled(path.read_text() for path in paths) == set()
+    if names := uncalled(path.read_text() for path in paths):
+        sys.exit(
+            f"use or delete these uncalled functions: {', '.join(sorted(names))}"
+        )
+
+
+if __name__ == "__main__":
+    main()
