@@ -44,9 +44,7 @@ def main():
         path for top in ("bpf", "formats", "userspace") for path in (ROOT / top).rglob("*.[ch]")
     )
     if names := uncalled(path.read_text() for path in paths):
-        sys.exit(
-            f"use or delete these uncalled functions: {', '.join(sorted(names))}"
-        )
+        sys.exit(f"use or delete these uncalled functions: {', '.join(sorted(names))}")
 
 
 if __name__ == "__main__":

@@ -1,3 +1,5 @@
+"""Shared pytest set-up: a clean environment, CI's lanes, and the sanitizers' reports."""
+
 import os
 import pathlib
 import signal
@@ -12,15 +14,15 @@ TESTS = pathlib.Path(__file__).resolve().parent
 LIVE_FOLDERS = TESTS / "live", TESTS / "gpu", TESTS / "guide"
 LIVE_LANES = "parallel", "serial"
 
-# The tests decide who the job runs as, and which CUDA it finds.
+# Remove inherited settings that would choose the job's user or its CUDA libraries.
 for name in list(os.environ):
     if name.startswith(("SUDO_", "CUDA_", "NVTX_", "CONDA_", "STALLPLANE_CUPTI")):
         del os.environ[name]
-if os.geteuid():  # whatever rule gives this user sudo
+if os.geteuid():  # use sudo even if the tracer cannot see a rule that allows it
     os.environ["STALLPLANE_SUDO"] = "1"
 sanitizers.begin()
 
-# A shell ignores Ctrl-C in what it runs in the background, and the tests' jobs would inherit that.
+# A shell ignores SIGINT in background commands, and the tests' jobs would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
@@ -30,14 +32,18 @@ def pytest_addoption(parser):
 
 
 def lane_of(item):
-    """A test's own mark wins over its file's. None for a live test that has neither."""
+    """Returns the test's lane, or None for a live test that has no lane mark.
+
+    A mark on the test overrides the mark on its file.
+    """
     if not any(item.path.resolve().is_relative_to(folder) for folder in LIVE_FOLDERS):
         return "offline"
     return next((mark.name for mark in item.iter_markers() if mark.name in LIVE_LANES), None)
 
 
 def is_in(item, lane):
-    return (lane_of(item) or "parallel") == lane  # where it fails soonest
+    # A test with no lane must fail, and it does so soonest in the parallel lane.
+    return (lane_of(item) or "parallel") == lane
 
 
 def pytest_collection_modifyitems(config, items):
@@ -51,8 +57,8 @@ def pytest_collection_modifyitems(config, items):
 def pytest_runtest_setup(item):
     if not lane_of(item):
         pytest.fail(
-            "this live test is in none of CI's lanes: add pytest.mark.parallel or pytest.mark.serial "
-            "to its file's pytestmark (see CONTRIBUTING.md)",
+            "this live test is in none of CI's lanes: add pytest.mark.parallel or "
+            "pytest.mark.serial to its file's pytestmark (see CONTRIBUTING.md)",
             pytrace=False,
         )
     if item.get_closest_marker("thorough") and not item.config.getoption("thorough"):
@@ -62,12 +68,12 @@ def pytest_runtest_setup(item):
 @pytest.fixture(autouse=True)
 def no_sanitizer_reports():
     yield
-    if reports := sanitizers.take_reports():
+    if reports := sanitizers.collect_reports():
         pytest.fail(reports, pytrace=False)
 
 
 def pytest_sessionfinish(session):
-    """What a shared fixture left as it ended."""
+    """Reports sanitizer errors that came after the last test, such as in a fixture's teardown."""
     if reports := sanitizers.end():
         print(f"\n{reports}")
         session.exitstatus = pytest.ExitCode.TESTS_FAILED

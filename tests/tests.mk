@@ -11,7 +11,7 @@ TESTS := $(BUILD)/tests
 
 .PHONY: test test-setup test-vm test-programs guest-programs unit-programs exam cases many-ranks bench lint format
 
-# The double and what runs on it.
+# The CUDA double, which stands in for NVIDIA's libraries, and the programs that run on it.
 
 $(CUDA_HEADERS)/cupti.h: tests/requirements-cuda.txt | $(BUILD)/generated/.checked
 	scripts/install-python $(CUDA_ENV) $<
@@ -50,7 +50,7 @@ $(TESTS)/double/librival.so: $(call objects,tests/cuda/rival.c) $(TESTS)/double/
 	$(LINK_TEST) -shared -Wl,-z,now,-z,relro
 
 # The double again, and the check of our declarations, against the headers of other releases.
-# In each one's directory, `real` leads to those headers and to NVIDIA's library.
+# In each release's directory, `real` is a link to those headers and to NVIDIA's library.
 
 CUPTI_WHEEL_11.8 := nvidia-cuda-cupti-cu11==11.8.87
 CUPTI_WHEEL_12.4 := nvidia-cuda-cupti-cu12==12.4.127
@@ -149,7 +149,7 @@ test-vm: ## Run the live tests on Debian's kernels and on arm64, in QEMU; VM_ARG
 	STALLPLANE_BUILD=$(abspath $(BUILD)) STALLPLANE_GUESTS=$(GUESTS) PYTHONPATH=tests \
 		python3 -m vm $(VM_ARGS)
 
-exam: ## Mark the reports on every planted cause and its control, and then diff; EXAM_ARGS names cases
+exam: ## Check report and diff on every planted cause and its control; EXAM_ARGS names cases
 	scripts/install-packages build test
 	scripts/install-python $(TEST_ENV) tests/requirements.txt
 	$(MAKE) --no-print-directory $(JOBS) all
@@ -158,13 +158,13 @@ exam: ## Mark the reports on every planted cause and its control, and then diff;
 	$(TEST_ENV)/bin/python tests/workloads/exam.py $(BUILD)/stallplane --diff $(EXAM_ARGS)
 	$(TEST_ENV)/bin/python tests/workloads/exam.py $(BUILD)/stallplane --pairs 20 $(EXAM_ARGS)
 
-cases: ## Mark the reports on jobs shaped like real programs; CASES_ARGS names cases
+cases: ## Check the reports on jobs shaped like real programs; CASES_ARGS names cases
 	scripts/install-packages build test cases
 	scripts/install-python $(TEST_ENV) tests/requirements.txt
 	$(MAKE) --no-print-directory $(JOBS) all
 	$(TEST_ENV)/bin/python tests/cases/sit.py $(BUILD)/stallplane $(CASES_ARGS)
 
-many-ranks: all ## Plant faults in a simulated job of 1,024 ranks, and mark the reports
+many-ranks: all ## Plant faults in a simulated job of 1,024 ranks, and check the reports
 	python3 tests/bench/many_ranks.py $(BUILD)/stallplane $(RANKS_ARGS)
 
 bench: ## Measure the tracer's cost against perf's (as root)
@@ -174,7 +174,7 @@ bench: ## Measure the tracer's cost against perf's (as root)
 	$(TEST_ENV)/bin/python tests/bench/bench.py $(BUILD) $(BENCH_ARGS)
 
 C_FILES = $(shell find bpf formats userspace examples tests -name '*.[ch]')
-# Not through its Python launcher, which fails from Python 3.12 on.
+# Run the binary directly: its Python launcher fails from Python 3.12 on.
 CLANG_TIDY = $(LINT_ENV)/lib/python3*/site-packages/clang_tidy/data/bin/clang-tidy
 SHELL_FILES = .ci/run $(filter-out %.py,$(wildcard scripts/*)) tests/vm/init tests/vm/main
 

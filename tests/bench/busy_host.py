@@ -9,7 +9,7 @@ import sys
 import tempfile
 import time
 
-from measuring import judge, measure, output, traced_report_on, words
+from measuring import measure, output, print_result, traced_report_on, words
 
 RATE = 300_000
 SHORT_S, LONG_S = 30, 300
@@ -20,7 +20,7 @@ SUMMARY_TARGET_S = 5
 
 
 def analyse(build: pathlib.Path, seconds: int, step_ms: int) -> tuple[float, float, bool]:
-    """Seconds, peak MiB, and whether every step has its cause and its kernels."""
+    """Returns seconds, peak MiB, and whether every step has its cause and its kernels."""
     with tempfile.NamedTemporaryFile(suffix=".stallplane") as capture:
         options = f"seconds={seconds} work_us={step_ms * 700} wait_us={step_ms * 300}"
         options += f" switches={RATE} kernels={RATE}"
@@ -45,9 +45,9 @@ def print_analysis(build: pathlib.Path) -> bool:
     for (seconds, step_ms), (took_s, mib, is_whole) in zip(cases, results, strict=True):
         figure = f"{seconds:3} s of {step_ms:5} ms steps: {took_s:5.1f} s, {mib:3.0f} MiB"
         target = f"every step whole, and {MEMORY_TARGET_MIB} MiB"
-        all_met &= judge(figure, target, is_whole and mib < MEMORY_TARGET_MIB)
+        all_met &= print_result(figure, target, is_whole and mib < MEMORY_TARGET_MIB)
     slower, larger = (results[1][i] / results[0][i] for i in (0, 1))
-    return all_met & judge(
+    return all_met & print_result(
         f"ten times the length: {slower:.1f} times the time, {larger:.2f} times the memory",
         f"{TIME_TARGET} and {GROWTH_TARGET}",
         slower <= TIME_TARGET and larger <= GROWTH_TARGET,
@@ -55,7 +55,7 @@ def print_analysis(build: pathlib.Path) -> bool:
 
 
 def stall_writer(tracer: subprocess.Popen[str]) -> None:
-    """To the collector, a writer that is stopped is a log directory that has stalled."""
+    """Stops the capture writer for a while, which to the collector looks like a stalled disk."""
     children = pathlib.Path(f"/proc/{tracer.pid}/task/{tracer.pid}/children").read_text().split()
     (writer,) = (
         int(pid)
@@ -68,10 +68,10 @@ def stall_writer(tracer: subprocess.Popen[str]) -> None:
 
 
 def record_with_stall(build: pathlib.Path, *job: object) -> tuple[dict, str, float]:
-    """The report, the job's output, and the seconds from its end to the summary."""
+    """Returns the report, the job's output, and the seconds from the job's end to the summary."""
     with tempfile.TemporaryDirectory() as logs:
         command = words(build / "stallplane", "record", "-o", logs, "--", *job)
-        # By default the double leaks one buffer in 16, and tracing would soon end for want of them.
+        # By default the double leaks one buffer in 16, and tracing would soon run out of them.
         double = {"LD_LIBRARY_PATH": str(build / "tests/double"), "DOUBLE_KEEP_BUFFERS": "-1"}
         environment = {**os.environ, **double}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
@@ -88,30 +88,32 @@ def record_with_stall(build: pathlib.Path, *job: object) -> tuple[dict, str, flo
         return traced_report_on(build, logs), printed, delay_s
 
 
-def judge_live(name: str, rate: float, lost: float, delay_s: float) -> bool:
-    return judge(
+def print_live_result(name: str, rate: float, lost: float, delay_s: float) -> bool:
+    return print_result(
         f"{rate:9,.0f} {name} a second: {lost:.3%} lost, the summary after {delay_s:.1f} s",
         f"{RATE:,}, {LOSS_TARGET:.1%} and {SUMMARY_TARGET_S} s",
         rate >= 0.99 * RATE and lost < LOSS_TARGET and delay_s <= SUMMARY_TARGET_S,
     )
 
 
-def judge_switches(build: pathlib.Path, storm: str) -> bool:
+def measure_switches(build: pathlib.Path, storm: str) -> bool:
     trips = RATE * LIVE_S
     report, printed, delay_s = record_with_stall(build, build / "tests/storm", storm, trips)
     switches = sum(thread["switches"] for thread in report["threads"])
     lost = report["lost"]["ring_full"] + report["lost"].get("write_queue_full", 0)
     rate = switches / (trips * float(printed) / 1e9)
-    return judge_live(f"switches ({storm})", rate, lost / switches, delay_s)
+    return print_live_result(f"switches ({storm})", rate, lost / switches, delay_s)
 
 
 def print_collection(build: pathlib.Path) -> bool:
     print(f"\nrecord, while its log directory stalls for {STALL_S} s")
     # On a slow machine, a job cannot make enough switches through pipes.
-    all_met = judge_switches(build, "pingpong") & judge_switches(build, "yield")
+    all_met = measure_switches(build, "pingpong") & measure_switches(build, "yield")
     report, printed, delay_s = record_with_stall(build, build / "tests/cuda-storm", RATE, LIVE_S)
     kernels = sum(device["kernels"] for device in report["gpu"]["devices"])
-    return all_met & judge_live("kernels", float(printed), 1 - kernels / (RATE * LIVE_S), delay_s)
+    return all_met & print_live_result(
+        "kernels", float(printed), 1 - kernels / (RATE * LIVE_S), delay_s
+    )
 
 
 def print_busy_host(build: pathlib.Path) -> bool:

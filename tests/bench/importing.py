@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """`stallplane import` and `report` of a real trace, against HolisticTraceAnalysis loading it.
 
-Needs no root, and can be run alone: importing.py BUILD [TRACE]. docs/reference/import.md has the method.
+Needs no root, and can be run alone: importing.py BUILD [TRACE]. docs/reference/import.md has the
+method.
 """
 
 import pathlib
@@ -9,7 +10,7 @@ import statistics
 import sys
 import tempfile
 
-from measuring import ROOT, install_peers, judge, measure
+from measuring import ROOT, install_peers, measure, print_result
 
 TRACE = ROOT.parent / "shared/gpu-traces/resnet50_workers0.json.gz"
 ROUNDS = 7
@@ -59,7 +60,7 @@ def print_importing(build: pathlib.Path, trace: pathlib.Path = TRACE) -> bool:
     ]
     return all(
         [
-            judge(f"{ratio:.1f} times {words}", target, ratio >= target)
+            print_result(f"{ratio:.1f} times {words}", target, ratio >= target)
             for words, ratio, target in ratios
         ]
     )

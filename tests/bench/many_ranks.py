@@ -1,4 +1,4 @@
-"""Plants one fault at a random rank of a simulated job, and marks the report's first verdict.
+"""Plants one fault at a random rank of a simulated job, and checks the report's first verdict.
 
     many_ranks.py build/stallplane [--ranks 1024] [--runs 50] [--healthy 10] [--seed 0]
 

@@ -6,7 +6,7 @@ import statistics
 import sys
 import tempfile
 
-from measuring import HERE, judge, our_python, output, report_on
+from measuring import HERE, our_python, output, print_result, report_on
 
 C_TARGETS_NS = {"idle": 10, "recording": 100}
 PYTHON_TARGET = 0.2
@@ -24,11 +24,11 @@ def print_marks(build: pathlib.Path) -> bool:
     print("\nmarks: median ns")
     for state, target_ns in C_TARGETS_NS.items():
         ns = statistics.median(float(words[words.index(state) + 1]) for words in runs)
-        all_met &= judge(f"C call, {state}: {ns:.1f}", target_ns, ns <= target_ns)
+        all_met &= print_result(f"C call, {state}: {ns:.1f}", target_ns, ns <= target_ns)
         torch_ns = python[state]["torch"]
         for kind in "span", "step":
             share = python[state][kind] / torch_ns
-            all_met &= judge(
+            all_met &= print_result(
                 f"Python {kind}, {state}: {python[state][kind]:.0f}, {share:.2f} of "
                 f"record_function's {torch_ns:.0f}",
                 PYTHON_TARGET,

@@ -42,7 +42,7 @@ def medians(*loops):
 
 def main():
     idle = medians(span, step, torch)
-    # With no probes, so that no uprobe of ours makes record_function dearer than it is.
+    # Use no probes, because our uprobes would make record_function slower than it really is.
     options = stallplane.ProfilerOptions(host_tracer_level=0)
     with stallplane.Profile(sys.argv[1], options) as profile:
         recording = medians(span, step, torch)

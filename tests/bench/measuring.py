@@ -1,4 +1,4 @@
-"""What the benchmarks share: running commands, timing them, and judging a figure."""
+"""Shared by the benchmarks: running commands, timing them, and comparing with targets."""
 
 import json
 import os
@@ -14,7 +14,7 @@ ROOT = HERE.parent.parent
 WORKLOADS = ROOT / "tests/workloads"
 CACHE = pathlib.Path(os.environ.get("XDG_CACHE_HOME") or pathlib.Path.home() / ".cache")
 PERF_EVENTS = "raw_syscalls:sys_enter,raw_syscalls:sys_exit,sched:sched_switch,sched:sched_waking"
-# perf needs tracefs. If it is not mounted, that is done in a mount namespace of perf's own.
+# perf needs tracefs. If that is not mounted, this prefix mounts it in a private namespace.
 PERF = (
     *("unshare", "--mount", "sh", "-c"),
     '[ -d /sys/kernel/tracing/events ] || mount -t tracefs - /sys/kernel/tracing; exec "$@"',
@@ -41,7 +41,7 @@ def output(*command: object, stdout: int = subprocess.PIPE) -> str:
 
 
 def measure(*command: object, stdout: int = subprocess.PIPE) -> Measurement:
-    """Through time(1), because a child of Python's would start from Python's peak."""
+    """Measures a command through time(1). A direct child would inherit Python's peak memory."""
     with tempfile.NamedTemporaryFile("r") as peak:
         start = time.perf_counter()
         printed = output("/usr/bin/time", "-f", "%M", "-o", peak.name, *command, stdout=stdout)
@@ -53,7 +53,7 @@ def report_on(build: pathlib.Path, run: object) -> dict:
 
 
 def traced_report_on(build: pathlib.Path, run: object) -> dict:
-    """A recording with no probes would cost nothing, and prove nothing."""
+    """Returns the report, or exits if there were no probes: such a run would measure nothing."""
     report = report_on(build, run)
     if not report["recording"]["probes"]:
         sys.exit(report["warnings"][0])
@@ -65,12 +65,12 @@ def capture_in(logdir: object) -> pathlib.Path:
 
 
 def our_python(build: pathlib.Path) -> tuple[str, ...]:
-    """A command for a Python that finds the checkout's package."""
+    """Returns the command for a Python that can import the checkout's package."""
     return "env", f"PYTHONPATH={ROOT}/userspace/python", f"STALLPLANE_BUILD={build}", sys.executable
 
 
 def install_peers() -> pathlib.Path:
-    """Returns the directory of their programs."""
+    """Installs the tools that we compare against, and returns the directory of their programs."""
     environment = CACHE / "stallplane/bench"
     output(ROOT / "scripts/install-python", environment, HERE / "requirements.txt")
     return environment / "bin"
@@ -80,6 +80,6 @@ def verdict(is_met: bool) -> str:
     return "met" if is_met else "MISSED"
 
 
-def judge(figure: str, target: object, is_met: bool) -> bool:
+def print_result(figure: str, target: object, is_met: bool) -> bool:
     print(f"{figure}  {target} {verdict(is_met)}")
     return is_met

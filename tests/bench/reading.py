@@ -11,9 +11,9 @@ from measuring import (
     PERF_EVENTS,
     PERF_RECORD,
     capture_in,
-    judge,
     measure,
     output,
+    print_result,
     traced_report_on,
 )
 
@@ -55,12 +55,12 @@ def print_reading(build: pathlib.Path) -> bool:
             f"{name}: a file of {size / 2**20:.1f} MiB, {seconds:.3f} s, {last.peak_kib >> 10} MiB"
         )
     all_met = True
-    for i, rival in (1, "perf"), (2, "perf with no syscalls"):
+    for i, peer in (1, "perf"), (2, "perf with no syscalls"):
         smaller, faster = sizes[i] / sizes[0], times[i] / times[0]
-        all_met &= judge(
-            f"{smaller:.0f} times smaller than {rival}", SIZE_TARGET, smaller >= SIZE_TARGET
+        all_met &= print_result(
+            f"{smaller:.0f} times smaller than {peer}", SIZE_TARGET, smaller >= SIZE_TARGET
         )
-        all_met &= judge(
-            f"{faster:.1f} times as fast as {rival}", SPEED_TARGET, faster >= SPEED_TARGET
+        all_met &= print_result(
+            f"{faster:.1f} times as fast as {peer}", SPEED_TARGET, faster >= SPEED_TARGET
         )
     return all_met

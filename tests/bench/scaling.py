@@ -9,14 +9,14 @@ import sys
 import tempfile
 import time
 
-from measuring import HERE, judge, measure, our_python, traced_report_on, words
+from measuring import HERE, measure, our_python, print_result, traced_report_on, words
 
 FACTOR = 10
 ROUNDS = 3
 TIME_TARGET = 12
 MEMORY_TARGET = 1.3  # for events alone: a report lists every step and thread
 COLLECTOR_TARGET_KIB = 128 << 10
-# The collector cannot count the writing of its own last second, so no job is shorter than that.
+# The collector cannot count the cost of writing its last second, so every job is longer than that.
 SMALL_COUNTS = {"events": 200_000, "steps": 20_000, "threads": 1_000}
 
 
@@ -37,7 +37,7 @@ def record(build: pathlib.Path, logdir: str, job: tuple[object, ...]) -> int:
 
 
 def costs_of(build: pathlib.Path, kind: str, count: int) -> dict[str, tuple[float, float]]:
-    """Seconds and peak KiB, for each stage. The collector's seconds are of CPU time."""
+    """Returns seconds and peak KiB for each stage. The collector's seconds are CPU time."""
     job = (
         (build / "tests/storm", "pingpong", count)
         if kind == "events"
@@ -73,7 +73,7 @@ def print_kind(build: pathlib.Path, kind: str, count: int) -> bool:
     print(f"\nscaling from {count:,} to {FACTOR * count:,} {unit}")
     for stage in small:
         (small_s, small_kib), (large_s, large_kib) = small[stage], large[stage]
-        all_met &= judge(
+        all_met &= print_result(
             f"{stage:9} {small_s:6.3f} to {large_s:6.3f} s    {large_s / small_s:5.1f} times",
             TIME_TARGET,
             large_s <= TIME_TARGET * small_s,
@@ -86,7 +86,7 @@ def print_kind(build: pathlib.Path, kind: str, count: int) -> bool:
         if stage == "collector":
             targets[f"{COLLECTOR_TARGET_KIB >> 10} MiB"] = large_kib < COLLECTOR_TARGET_KIB
         if targets:
-            all_met &= judge(memory, " and ".join(targets), all(targets.values()))
+            all_met &= print_result(memory, " and ".join(targets), all(targets.values()))
         else:
             print(memory)
     return all_met

@@ -23,7 +23,7 @@ def sleep(seconds):
 
 
 def threads(count):
-    """All are asleep at once, through a checkpoint. `threading` itself takes quadratic time."""
+    """Has all threads asleep at once, across a tick. `threading` would take quadratic time."""
     _thread.stack_size(1 << 16)
     for _ in range(count):
         _thread.start_new_thread(sleep, (ASLEEP_S,))

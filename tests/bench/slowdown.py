@@ -20,14 +20,14 @@ from collections.abc import Iterator
 
 from measuring import HERE, WORKLOADS, install_peers, traced_report_on, words
 
-# Longer than the collector's period, so that each block bears a checkpoint.
+# Longer than the collector's period, so that each block includes one of its ticks.
 BLOCK_S = 1.05
 # The kernel frees a tracer's probes after it has gone, which must not slow an untraced block.
 SETTLING_S = 0.4
 TARGETS = {"normal": 0.01, "light": 0.003}
 # Blocks for each of our levels and the control, then for each peer. A waiting job is steadier.
 JOBS = {"torch_healthy.py": (30, 6), "torch_http_store.py": (12, 6)}
-# Of the blocks at each end, as the machine's other work makes outliers both ways.
+# The share of blocks dropped at each end, since other work on the machine makes outliers both ways.
 TRIMMED = 0.1
 
 
@@ -92,7 +92,7 @@ def wait_for_block() -> tuple[int, int]:
 def run_blocks(
     build: pathlib.Path, workload: str, order: list[str]
 ) -> tuple[list[tuple[int, int]], list[int]]:
-    """The blocks, of which the odd ones were traced, and the times at which steps ended."""
+    """Returns the blocks, of which the odd ones were traced, and the times at which steps ended."""
     peers = install_peers()
     with (
         tempfile.NamedTemporaryFile("r") as truth,
@@ -123,7 +123,7 @@ def run_blocks(
 
 
 def mean_step_ns(block: tuple[int, int], ends_ns: list[int]) -> float:
-    """Over an even number of whole steps: two workers deliver their batches in pairs."""
+    """Averages an even number of whole steps, since two workers deliver their batches in pairs."""
     first, end = (bisect.bisect(ends_ns, time_ns) for time_ns in block)
     count = (end - 1 - first) // 2 * 2
     if count <= 0:
@@ -147,7 +147,7 @@ def interval(values: list[float]) -> tuple[float, float]:
 def conclusion(low: float, high: float, target: float) -> str:
     if low > target:
         return "MISSED"
-    # Tracing speeds nothing up: an interval that says so has measured something else.
+    # Tracing cannot speed the job up, so an interval below zero has measured something else.
     return "met" if 0 <= high <= target else "inconclusive"
 
 

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""Runs a daemon on a host of its own while jobs come and go, and sees whether anything grows.
+"""Runs a daemon on a host of its own while jobs come and go, and checks that nothing grows.
 
 The same things happen in every minute. A leak raises the floor of what it leaks, so each figure's
-least value in the last fifth of the run is set against that in the fifth before the middle.
+lowest value in the last fifth of the run is compared with that in the fifth before the middle.
 Memory dips for a moment whenever it is given back, so there the median stands for the floor.
 Needs root. Exits with 1 if something grew, or if the daemon did not do its work.
 """
@@ -44,8 +44,8 @@ max_size = {HISTORY_KIB}K
 max_age = 4m
 max_size = {RUNS_KIB}K
 """
-# What a floor may rise by. The allocator takes memory in pieces, runs differ in size, and the files
-# of ended jobs are closed in batches. One descriptor leaked in each minute would be ten.
+# How much a floor may rise. The allocator takes memory in pieces, runs differ in size, and the
+# files of ended jobs are closed in batches. Leaking one descriptor a minute would add ten.
 SLACK = {
     "resident KiB": 256,
     "anonymous KiB": 256,
@@ -67,7 +67,7 @@ for batch in torch.utils.data.DataLoader(range(150), num_workers=1):
 
 
 class Traffic:
-    """What happens on the host."""
+    """Schedules the jobs and commands that run on the host."""
 
     def __init__(self, daemon, directory, clock):
         self.daemon, self.host, self.directory, self.clock = daemon, daemon.host, directory, clock
@@ -75,16 +75,16 @@ class Traffic:
         self.commands = []
         self.resident = SleepingJob(self.host, directory / "shared", "resident.py")
 
-    def job(self, story, own_library=False, **options):
-        """`story` says what it is told at each second of its life."""
+    def job(self, script, own_library=False, **options):
+        """Starts a job. `script` maps seconds after its start to the orders that it gets."""
         self.done["jobs"] += 1
         name = f"job{self.done['jobs']}"
         directory = self.directory / (name if own_library else "shared")
         job = SleepingJob(self.host, directory, f"{name}.py", **options)
-        for after_s, order in story.items():
+        for after_s, order in script.items():
             self.clock.enter(after_s, 0, self.order, (job, order))
         if own_library:
-            self.clock.enter(max(story) + 1, 0, shutil.rmtree, (directory,))
+            self.clock.enter(max(script) + 1, 0, shutil.rmtree, (directory,))
 
     def order(self, job, order):
         if order == "kill":
@@ -93,7 +93,7 @@ class Traffic:
         elif order == "end":
             job.end()
         else:
-            job.tell(order)
+            job.send(order)
 
     def command(self, kind, *words):
         self.done[kind] += 1
@@ -121,9 +121,9 @@ class Traffic:
         at(24, self.job, {9: "end"}, framework=("tensorflow", "jax")[number % 2])
         at(32, self.job, {12: "end"}, RANK=0, **ranks)
         at(32, self.job, {5: "sleep", 12: "kill"}, RANK=1, **ranks)
-        at(50, self.job, {2: "kill"})  # in the middle of its first look
-        at(44, self.resident.tell, ("sleep", "hang")[number % 2])
-        at(51, self.resident.tell, "fast")
+        at(50, self.job, {2: "kill"})  # in the middle of its first detailed capture
+        at(44, self.resident.send, ("sleep", "hang")[number % 2])
+        at(51, self.resident.send, "fast")
         at(52, self.command, "jobs", "sh", "-c", 'sleep 7 | "$@"', "-", sys.executable, PACED_JOB)
         if number % 2 == 0:
             at(5, self.command, "jobs", sys.executable, "-c", REAL_TORCH)
@@ -154,7 +154,7 @@ def figures_of_process(pid):
 
 
 def disk_kib(directory):
-    """Files come and go meanwhile."""
+    """Returns a directory's disk usage, while files are being created and deleted in it."""
     blocks = 0
     for parent, _, names in os.walk(directory):
         for name in ".", *names:
@@ -164,7 +164,7 @@ def disk_kib(directory):
 
 
 def sample(daemon, lasting):
-    """By owner and figure. It is also the scrape."""
+    """Returns {(owner, figure): value}. This also serves as the periodic scrape of the metrics."""
     figures = {
         (role, name): value
         for role, pid in lasting.items()
@@ -214,14 +214,16 @@ def soak(directory, rounds):
         traffic.resident.end()
         done = traffic.done
         for reason in "new_job", "schedule", "slow_step", "hang":
-            done[f"looks for {reason}"] = int(daemon.metric("looks_total", reason=reason))
+            done[f"detailed captures for {reason}"] = int(
+                daemon.metric("looks_total", reason=reason)
+            )
         done["runs saved"] = int(daemon.metric("saved_runs_total"))
         done["runs deleted"] = daemon.log.count("deleted ")
         assert daemon.metric("failed_runs_total") == 0, daemon.log
     return samples, done
 
 
-def judge(samples):
+def print_growth(samples):
     """Prints each figure, and returns those that grew."""
     fifth, middle, grown = len(samples) // 5, len(samples) // 2, []
     print(f"{'':40}{'floor at half':>14}{'floor at end':>14}{'peak':>10}")
@@ -257,7 +259,7 @@ def main():
         rows = [{": ".join(key): value for key, value in one.items()} for one in samples]
         (arguments.keep / "samples.json").write_text(json.dumps(rows))
     print(", ".join(f"{count} {what}" for what, count in done.items()))
-    faults = [f"{what} grew" for what in judge(samples)]
+    faults = [f"{what} grew" for what in print_growth(samples)]
     faults += [f"there were no {what}" for what, count in done.items() if not count]
     sys.exit("; ".join(faults) or None)
 

@@ -20,7 +20,7 @@ from measuring import (
     verdict,
 )
 
-MOST_LOST = 0.001
+MAX_LOST_SHARE = 0.001
 ROUNDS = 7
 TRACERS = ["bare", "light", "normal", "full", "perf"]
 # What light adds is smaller than the noise between runs, so it and its baseline run more often.
@@ -123,7 +123,7 @@ def print_table(storm: Storm, samples: dict[str, list[Sample]]) -> bool:
         target = ""
         if tracer in storm.targets:
             events = max(kept, storm.count)  # light keeps no syscalls
-            is_met = share <= storm.targets[tracer] and lost <= MOST_LOST * events
+            is_met = share <= storm.targets[tracer] and lost <= MAX_LOST_SHARE * events
             all_met &= is_met
             target = f"{storm.targets[tracer]:.2f} {verdict(is_met)}"
         cost = (round(median), round(median - bare), f"{share:.3f}", share_interval(times, tracer))

@@ -5,7 +5,7 @@ import statistics
 import sys
 import tempfile
 
-from measuring import WORKLOADS, judge, output, traced_report_on
+from measuring import WORKLOADS, output, print_result, traced_report_on
 
 JOB = WORKLOADS / "torch_healthy.py"
 RUNS = {(150, 0): 3, (1000, 0): 1, (1000, 200): 1}  # by steps and idle threads
@@ -27,7 +27,7 @@ def print_training(build: pathlib.Path) -> bool:
     print(f"\n{JOB.name}: the tracer's share of the job's CPU time")
     for (steps, idle_threads), runs in RUNS.items():
         shares = [training_cost(build, steps, idle_threads) for _ in range(runs)]
-        all_met &= judge(
+        all_met &= print_result(
             f"{steps:5} steps, {idle_threads:3} idle threads: "
             + ", ".join(f"{share:.2%}" for share in shares),
             f"{TARGET:.0%}",

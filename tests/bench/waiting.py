@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 
-from measuring import HERE, WORKLOADS, capture_in, judge, traced_report_on, words
+from measuring import HERE, WORKLOADS, capture_in, print_result, traced_report_on, words
 
 JOB_S = 60
 SHORT_RUNS = 9
@@ -52,8 +52,10 @@ def print_waiting(build: pathlib.Path) -> bool:
         )
     )
     print(f"waiting for {JOB_S} s of torch_healthy.py: {steps:,} steps, {size >> 10:,} KiB")
-    all_met = judge(f"{start_s:.3f} s before the job", START_TARGET_S, start_s <= START_TARGET_S)
-    return all_met & judge(
+    all_met = print_result(
+        f"{start_s:.3f} s before the job", START_TARGET_S, start_s <= START_TARGET_S
+    )
+    return all_met & print_result(
         f"{summary_s:.3f} s from its end to the summary, and {exit_s:.3f} s to the exit",
         SUMMARY_TARGET_S,
         summary_s <= SUMMARY_TARGET_S,

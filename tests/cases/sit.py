@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Record each case of a cases.toml, and mark the report as its reader would.
+"""Record each case of a cases.toml, and check the report as its reader would.
 
     sit.py build/stallplane [--python PYTHON] [--cases FILE] [--show] [NAME_PART ...]
 
@@ -70,10 +70,10 @@ def record(binary, python, case, folder):
     return None if job.returncode == SKIP else run
 
 
-def mark(case, screen, report):
+def find_faults(case, screen, report):
     words = " ".join(
         screen.replace(case["path"].stem, "job").split()
-    )  # a script's name gives its cause away
+    )  # a script's name would reveal its cause
     verdict = (re.findall(r"^([A-Z]{2,}):", screen, re.M) or ["none"])[0]
     cause = report["findings"][0]["cause"] if report["findings"] else "none"
     steps = len(report["loops"][0]["steps"]) if report["loops"] else 0
@@ -93,7 +93,7 @@ def mark(case, screen, report):
     yield from (f"says {text}" for text in case.get("never", []) if re.search(text, words, re.I))
 
 
-def sit(binary, python, case, show=False):
+def check_case(binary, python, case, show=False):
     with tempfile.TemporaryDirectory() as folder:
         run = record(binary, python, case, folder)
         if not run:
@@ -106,13 +106,13 @@ def sit(binary, python, case, show=False):
         print(screen.stdout)
     if report.returncode:
         return [report.stderr.strip()[-200:]]
-    return list(mark(case, screen.stdout, json.loads(report.stdout)))
+    return list(find_faults(case, screen.stdout, json.loads(report.stdout)))
 
 
 def run(binary, python, cases, show=False):
     results = []
     for name, case in cases.items():
-        faults = sit(os.path.abspath(binary), python, case, show)
+        faults = check_case(os.path.abspath(binary), python, case, show)
         results.append(faults)
         print(f"{name:30}", "skipped" if faults is None else "; ".join(faults) or "ok", flush=True)
     passed, skipped = results.count([]), results.count(None)

@@ -13,6 +13,6 @@ field-setup:
 	$(TEST_ENV)/bin/python $(SITE_PACKAGES) > "$$($(CACHE)/field/bin/python $(SITE_PACKAGES))/tests.pth"
 	PIP_NO_DEPS=1 scripts/install-python $(CACHE)/field-torch-2.10 tests/field/requirements-torch-2.10.txt
 
-field: field-setup ## Mark the reports on ten public projects (as root); FIELD_ARGS=--help says how to choose
+field: field-setup ## Check the reports on ten public projects (as root); FIELD_ARGS=--help says how to choose
 	$(MAKE) --no-print-directory $(JOBS) all
 	$(TEST_ENV)/bin/python tests/field/field.py $(BUILD)/stallplane --cache $(CACHE) $(FIELD_ARGS)

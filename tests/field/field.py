@@ -1,4 +1,4 @@
-"""Records public projects' own programs, and marks each report against the truth.
+"""Records public projects' own programs, and checks each report against the truth.
 
 Prints a line for each case of projects.toml, which explains the keys, and then the score.
 Run it on a quiet machine. As root, the programs see no network but their own loopback.
@@ -184,7 +184,7 @@ def time_changes(cache, name, case, runs):
         print(f"{name:12} {speedup:5.2f}x  {each} s  {variant['what']}", flush=True)
 
 
-# Marking
+# Checking
 
 
 def read_report(binary, recording, *options):
@@ -226,7 +226,7 @@ def find_faults(marks, screen, report):
     return faults
 
 
-def judge(args, case, recording):
+def check_case(args, case, recording):
     if not args.reuse:
         shutil.rmtree(recording, ignore_errors=True)
         recording.mkdir(parents=True)
@@ -256,7 +256,9 @@ def parse_arguments():
     add("--cache", type=absolute, default=CACHE, metavar="DIR", help="where `make field` installs")
     add("--show", action="store_true", help="print each report")
     add("--keep", type=absolute, metavar="DIR", help="keep each recording, replacing DIR/NAME")
-    add("--reuse", action="store_true", help="run nothing, and mark the recordings in --keep's DIR")
+    add(
+        "--reuse", action="store_true", help="run nothing, and check the recordings in --keep's DIR"
+    )
     add("--cure", action="store_true", help="record nothing, and time each case and its changes")
     add("--runs", type=int, default=2, metavar="N", help="how often --cure runs each (default 2)")
     args = parser.parse_intermixed_args()
@@ -291,7 +293,7 @@ def main():
                 if args.cure:
                     time_changes(args.cache, name, case, args.runs)
                     continue
-                faults = judge(args, case, (args.keep or Path(scratch)) / name)
+                faults = check_case(args, case, (args.keep or Path(scratch)) / name)
             except (Failure, FileNotFoundError) as failure:
                 faults = [str(failure)]
             failed += bool(faults)

@@ -1,4 +1,4 @@
-"""A message of each kind, as formats/agent_ring.h lays them out."""
+"""Seeds: a message of each kind, as formats/agent_ring.h lays them out."""
 
 import struct
 

@@ -1,4 +1,4 @@
-"""The scenarios, the generators' loops and ranks, and the released formats, each with an output."""
+"""Seeds: the scenarios, generated loops and ranks, and released formats, each with an output."""
 
 import itertools
 import struct

@@ -1,4 +1,4 @@
-"""Tiny libraries with either kind of hash table, which export what a Python does."""
+"""Seeds: tiny libraries with each kind of hash table, which export the symbols of a Python."""
 
 from harness import run
 

@@ -37,7 +37,7 @@ def write_seeds(name, corpus):
 
 
 def command_for(build, name, work, *options):
-    """The corpus grows in `work`, and an input that fails is left there."""
+    """Returns the fuzzer's command. The corpus and any failing input are kept in `work`."""
     write_seeds(name, work / "corpus")
     crashes, words = HERE / "crashes" / name, HERE / f"{name}.dict"
     return [
@@ -54,7 +54,7 @@ def command_for(build, name, work, *options):
 
 
 def last_progress(log):
-    """Executions, and edges covered."""
+    """Returns the last counts of executions and of edges covered."""
     return tuple(map(int, PROGRESS.findall(log)[-1]))
 
 
@@ -64,7 +64,7 @@ def cpu_seconds(pid):
 
 
 def fuzz(build, name, seconds, by_clock):
-    """Counts CPU time unless told not to, so that a busy machine's run is worth as much."""
+    """Runs one target. `seconds` is CPU time unless `by_clock`, so load does not shorten a run."""
     work = build / "runs" / name
     command = command_for(build, name, work, "-print_final_stats=1")
     with open(work / "log", "w") as log, subprocess.Popen(command, stderr=log) as fuzzer:

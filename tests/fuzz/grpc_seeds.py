@@ -1,4 +1,4 @@
-"""Calls that are answered, refused, cancelled and cut short, and a server's answers."""
+"""Seeds: calls that are answered, refused, cancelled and cut short, and a server's replies."""
 
 import struct
 

@@ -1,4 +1,4 @@
-"""Small files as torch.profiler, TensorFlow and JAX write them, and as we do, packed and not."""
+"""Seeds: small files as torch.profiler, TensorFlow, JAX and we write them, packed and not."""
 
 import bz2
 import gzip

@@ -1,4 +1,4 @@
-"""This interpreter's own line tables. The target reads each in all three formats."""
+"""Seeds: this interpreter's own line tables. The target reads each in all three formats."""
 
 import struct
 

@@ -1,4 +1,4 @@
-"""One string of each form that is taken apart."""
+"""Seeds: one string of each form that redaction parses."""
 
 RUNS = 300
 

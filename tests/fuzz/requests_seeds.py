@@ -1,13 +1,13 @@
-"""Each verb and each scope, from the daemon's own user and from a stranger."""
+"""Seeds: each verb and each scope, from the daemon's own user and from another user."""
 
 import struct
 
 RUNS = 5_000
-FOR_COLLECTOR, FROM_STRANGER, WITH_PIPE, PADDED, ONE_FD = 1, 2, 4, 8, 16
+FOR_COLLECTOR, FROM_OTHER_USER, WITH_PIPE, PADDED, ONE_FD = 1, 2, 4, 8, 16
 
 
 def seeds(scratch):
-    for sender in 0, FROM_STRANGER:
+    for sender in 0, FROM_OTHER_USER:
         for verb, fds in (1, 0), (2, 0), (3, ONE_FD):
             yield struct.pack("<BIIQ", sender | fds, 1, verb, 0)
         for scope in range(6):

@@ -6,7 +6,7 @@ CUDA_12_ENV := $(CACHE)/cuda-12
 
 .PHONY: gpu-programs gpu-bundle test-gpu
 
-# The bundle, less NVIDIA's libraries: enough to run on the double.
+# The bundle without NVIDIA's libraries, which is enough to run on the double.
 
 GPU_WORKLOAD_SOURCES := $(wildcard tests/gpu/workload/*.c)
 GPU_CUDA_OBJECTS := $(call objects,$(GPU_WORKLOAD_SOURCES) tests/gpu/double_cudart.c tests/gpu/tap.c)
@@ -48,7 +48,7 @@ gpu-programs: $(addprefix $(GPU_CHECKS)/,run stallplane stallplane-nvml libstall
 	libtap.so $(GPU_SCRIPTS) double/libcuda.so.1 double/libcupti.so.13 double/libcudart.so.13 \
 	double/libnvidia-ml.so.1)
 
-# $(call copy_cuda,MAJOR,ENVIRONMENT). libcupti can load libnvperf_host, so that goes too.
+# $(call copy_cuda,MAJOR,ENVIRONMENT). libcupti can load libnvperf_host, so that library is copied too.
 copy_cuda = mkdir -p $(GPU_CHECKS)/cuda-$(1) && find $(2)/lib/python3*/site-packages/nvidia* \
 	\( -name 'libcudart.so.$(1)' -o -name 'libcupti.so.$(1)' -o -name 'libnvperf_*.so' \
 	-o -ipath '*cupti*/License.txt' \) -exec cp {} $(GPU_CHECKS)/cuda-$(1) \;

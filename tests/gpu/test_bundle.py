@@ -1,4 +1,4 @@
-"""The checks for a real GPU are themselves checked, on the double."""
+"""Tests the checks that are meant for a real GPU, by running them on the CUDA double."""
 
 import json
 import os
@@ -17,7 +17,7 @@ pytestmark = pytest.mark.serial
 BUNDLE = BUILD / "gpu-checks"
 REAL = BUILD / "generated/cuda/lib"
 ROW = re.compile(r"^  (pass|FAIL|noted|skipped) +(.{22}) (.*)$", re.MULTILINE)
-STEADY = ["start", "exit", "join", "dormant", "cost", "graphs", "cupti"]  # these judge no timing
+STEADY = ["start", "exit", "join", "dormant", "cost", "graphs", "cupti"]  # no timing is checked
 
 
 def rows_of(table):
@@ -67,7 +67,7 @@ def test_the_checks_pass_on_the_double_and_say_that_it_is_one(tmp_path):
     }
 
 
-def test_nvidias_own_cupti_is_tapped_and_its_refusal_is_a_failure(tmp_path):
+def test_nvidias_own_cupti_is_intercepted_and_its_error_fails_the_check(tmp_path):
     bundle = shutil.copytree(BUNDLE, tmp_path / "bundle", ignore=lambda *_: ["cuda-12", "cuda-13"])
     shutil.copy(REAL / "libcupti.so.13", bundle / "double")
     rows = rows_of(check(tmp_path, "start", status=1, bundle=bundle))
@@ -75,7 +75,7 @@ def test_nvidias_own_cupti_is_tapped_and_its_refusal_is_a_failure(tmp_path):
     assert re.search(r"CUPTI 130001: .* cuptiSubscribe\w* returned 999", rows["return codes"][1])
 
 
-def test_without_a_gpu_it_says_so(tmp_path):
+def test_the_checks_are_skipped_without_a_gpu(tmp_path):
     no_gpu = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
     done = run(BUNDLE / "run", cwd=tmp_path, env=no_gpu, status=77)
     assert done.stdout.startswith("SKIPPED: there is no GPU") and not list(tmp_path.iterdir())

@@ -1,4 +1,4 @@
-"""The files in userspace/deploy, as their own tools see them. tests/live has them at work."""
+"""Checks the files in userspace/deploy with their own tools. tests/live/daemon runs them."""
 
 import configparser
 import json
@@ -19,8 +19,8 @@ ALERTS = [
     for rule in group["rules"]
 ]
 JOB = 'job_name="train.py",rank="0"'
-# What Prometheus has seen, a sample a minute, and in which minutes each alert is then firing.
-STORIES = {
+# For each case: the series, with a sample each minute, and the minutes in which each alert fires.
+ALERT_CASES = {
     "a healthy job": (
         {
             f'stall_seconds_total{{{JOB},cause="input"}}': "0+2x60",
@@ -131,9 +131,11 @@ def rule_test(name, series, firing, owner=""):
 
 
 def test_each_alert_fires_when_it_should_and_only_then(tmp_path):
-    assert {f"Stallplane{alert}" for _, firing in STORIES.values() for alert in firing} == {*ALERTS}
+    assert {f"Stallplane{alert}" for _, firing in ALERT_CASES.values() for alert in firing} == {
+        *ALERTS
+    }
     run(tool("promtool"), "check", "rules", "--lint-fatal", RULES)
-    tests = [rule_test(name, *story) for name, story in STORIES.items()]
+    tests = [rule_test(name, *case) for name, case in ALERT_CASES.items()]
     path = tmp_path / "tests.yml"
     path.write_text(json.dumps({"rule_files": [str(RULES)], "tests": tests}))
     run(tool("promtool"), "test", "rules", path)
@@ -142,7 +144,7 @@ def test_each_alert_fires_when_it_should_and_only_then(tmp_path):
 def test_every_alert_of_a_job_keeps_its_owners_labels(tmp_path):
     owner = 'user="alice",slurm_job="7",k8s_namespace="vision",k8s_pod="w-0"'
     tests = []
-    for name, (series, firing) in STORIES.items():
+    for name, (series, firing) in ALERT_CASES.items():
         if firing and all(JOB in key for key in series):
             owned = {key.replace(JOB, f"{JOB},{owner}"): value for key, value in series.items()}
             tests.append(rule_test(name, owned, firing, owner))
@@ -198,7 +200,7 @@ def mebibytes(text):
     return int(number) * {"M": 1, "G": 1024}[unit]
 
 
-def test_the_memory_limits_hold_all_that_the_settings_allow():
+def test_the_memory_limits_cover_the_worst_case_of_the_settings():
     """tests/unit/test_settings.c checks that daemon.ini shows the real defaults."""
     settings = configparser.ConfigParser(interpolation=None)
     settings.read_string(re.sub(r"(?m)^#(?=[a-z])", "", (DEPLOY / "daemon.ini").read_text()))

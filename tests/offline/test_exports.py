@@ -1,4 +1,4 @@
-"""What Perfetto's engine and pprof make of the exports, and that all outputs agree."""
+"""Opens the exports with Perfetto's engine and pprof, and checks that all outputs agree."""
 
 import collections
 import gzip
@@ -32,7 +32,7 @@ def capture(tmp_path, text):
 
 
 def assert_folded_adds_up(path):
-    """To each part of each reported step and of the gap before it, and to nothing else."""
+    """Checks that the folded stacks sum exactly to each category of each step and of each gap."""
     loops = json.loads(run(STALLPLANE, "report", "--json", path).stdout)["loops"]
     wanted, found = collections.Counter(), collections.Counter()
     for index, one in enumerate(loops, 1):
@@ -62,7 +62,7 @@ def test_stacks_add_up_for_ranks(tmp_path):
     assert waits == {("0", "straggler"), ("1", "network")}
 
 
-def test_folded_lines(loop):
+def test_folded_lines_have_the_state_cause_frames_resource_and_step(loop):
     stack = "main (train.py:50);{} (data.py:11)".format
     assert run(SANITIZED, "export", loop, "--format=folded", "--steps=2:2", "-o-").stdout == (
         f"waiting;network;{stack('fetch_object')};[127.0.0.1:40001];[step 2] 6000000\n"
@@ -108,7 +108,7 @@ def test_pprof_reads_stacks_values_and_labels(loop, tmp_path):
 
 
 def test_with_no_steps_every_thread_is_profiled(tmp_path):
-    """One runs for longer than the past is kept, one waits to the end, and one has only sums."""
+    """One thread runs for longer than the window, one waits to the end, and one has only sums."""
     lines = [
         f'{s}s stack tid=7 python="{"parse" if s < 5 else "solve"} (/job/a.py:1)"\n'
         f"{s}s cycle tid=7 running_ns={s}s flags=1\n"
@@ -136,7 +136,7 @@ def test_with_no_steps_every_thread_is_profiled(tmp_path):
 
 
 def test_an_imports_operators_are_its_stacks(tmp_path):
-    """The outermost outlasts the step. Another thread computes while this one is in a range."""
+    """The outermost range outlasts the step. A second thread computes during the first's range."""
     ops = (
         '0 start imported_from="torch.profiler" no_probes_reason="imported"\n'
         '9s host_op tid=7 pid=7 duration_ns=9s name="epoch" is_annotation=1\n'
@@ -221,8 +221,10 @@ def test_perfetto_reads_streams_and_launches(tmp_path):
 
 def test_a_trace_over_its_budget_or_of_a_range_keeps_its_steps(tmp_path):
     path, trace = write_loop(tmp_path / "in", STEPS * 40), tmp_path / "trace.json"
-    said = run(SANITIZED, "export", path, "--format=chrome", "-o", trace, "--max-events=500").stderr
-    assert json.loads(trace.read_text())["otherData"]["omission"] in said
+    stderr = run(
+        SANITIZED, "export", path, "--format=chrome", "-o", trace, "--max-events=500"
+    ).stderr
+    assert json.loads(trace.read_text())["otherData"]["omission"] in stderr
     counts = dict(perfetto().open(trace).query("category, count(*)", "slice group by category"))
     assert counts["step"] == 320 and 30 < counts["state"] < 500
     events = json.loads(export(path, "chrome", trace, "--steps=5:6").read_text())["traceEvents"]
@@ -230,7 +232,7 @@ def test_a_trace_over_its_budget_or_of_a_range_keeps_its_steps(tmp_path):
     assert 6 <= sum(e.get("cat") == "state" for e in events) <= 8
 
 
-def test_the_name_decides_compression(loop, tmp_path):
+def test_the_file_name_decides_compression(loop, tmp_path):
     for form in "chrome", "folded":
         piped = run(SANITIZED, "export", loop, "--format", form, "-o", "-").stdout
         assert export(loop, form, tmp_path / "plain").read_text() == piped
@@ -260,7 +262,7 @@ def test_text_json_html_xprof_and_perfetto_agree_on_each_steps_time(tmp_path):
     markers = [e for e in xprof["timeline"] if e["row"] == "Steps" and e["name"].startswith("step")]
     assert {int(e["name"].split()[1]): round(e["dur"] * 1000) for e in markers} == times
     graph = [step["stepTimeMs"] * MS for step in xprof["overview"]["steps"]]
-    assert graph == pytest.approx(list(times.values())[1:-1], abs=100)  # it drops the two ends
+    assert graph == pytest.approx(list(times.values())[1:-1], abs=100)  # XProf drops both ends
     trace = perfetto().open(export(path, "chrome", tmp_path / "trace.json.gz"))
     steps = trace.query(
         "extract_arg(arg_set_id, 'args.step'), dur", "slice where category = 'step'"
@@ -268,11 +270,11 @@ def test_text_json_html_xprof_and_perfetto_agree_on_each_steps_time(tmp_path):
     assert dict(steps) == times
 
 
-def test_users_text_stays_text(tmp_path):
+def test_names_from_the_job_are_escaped_in_every_export(tmp_path):
     written = r"<b>&\x22'\x5c\x0a\x0d\x1b[2J\xc2\x9b caf\xc3\xa9\xff;x 1"
     in_json = "<b>&\"'\\\n\r\x1b[2J\x9b caf\u00e9\\xff;x 1"
     shown = "<b>&\"'\\\\x0a\\x0d\\x1b[2J\\xc2\\x9b caf\u00e9\\xff;x 1"
-    # A capture's stacks are joined by semicolons, so the collector leaves none in a function.
+    # Semicolons separate a stack's frames, so the collector leaves none in a function's name.
     function, function_in_json, function_shown = (
         "f" + t.replace(";", ":") for t in (written, in_json, shown)
     )
@@ -332,7 +334,7 @@ def test_users_text_stays_text(tmp_path):
 @pytest.mark.thorough
 @pytest.mark.skipif(not TRACES.exists(), reason="needs ../shared/gpu-traces")
 @pytest.mark.parametrize("name", ["resnet50_workers0", "cuda_graphs_2rank_rank1"])
-def test_a_real_import(tmp_path, name):
+def test_exports_of_a_real_import_add_up(tmp_path, name):
     run(STALLPLANE, "import", TRACES / f"{name}.json.gz", "-o", tmp_path)
     assert_folded_adds_up(tmp_path)
     report = report_of(tmp_path)

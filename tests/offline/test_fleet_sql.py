@@ -35,7 +35,7 @@ def database(engine):
 
 @pytest.fixture(scope="module")
 def captures(tmp_path_factory):
-    """Of four hosts, where rank 2 waits for its data store."""
+    """Captures of four hosts, where rank 2 waits for its data store."""
     job = Job(lambda rank, step: Work({"loader": 60 * (rank == 2), "compute": 20}), 4, on_gpu=True)
     return job.write(tmp_path_factory.mktemp("captures"))
 
@@ -44,7 +44,7 @@ def columns(rows, names):
     return [tuple(row[name] for name in names.split()) for row in rows]
 
 
-def test_every_value_arrives_once(database, captures):
+def test_every_value_is_stored_exactly_once(database, captures):
     rows = rows_of(*captures) + rows_of(min(ROOT.glob("tests/scenarios/hangs/*.txt")))
     database.load(rows)
     database.load(rows)
@@ -56,7 +56,7 @@ def test_every_value_arrives_once(database, captures):
             del row["format"], row["type"]
             time = row.pop("time")
             row |= {"time": time.replace("T", " ").rstrip("Z")} if time else {}
-            # Text that is absent is empty, but no number that is absent may become 0.
+            # A missing string is stored as empty, but a missing number must not become 0.
             assert any(
                 all(
                     one[key] == value or (value is None and one[key] == "")
@@ -80,7 +80,7 @@ def test_another_format_is_refused(database, captures):
     assert database.query("SELECT * FROM stallplane.steps") == []
 
 
-def test_users_text_stays_text(database, tmp_path):
+def test_names_from_the_job_are_stored_unchanged(database, tmp_path):
     written = r"<b>\x22a\x22\x0a\x5cn\x09\x1b[2J'); DROP TABLE steps;--\xff\xf0\x9f\x90\x8d"
     read = '<b>"a"\n\\n\t\x1b[2J\'); DROP TABLE steps;--\\xff\N{SNAKE}'
     (path,) = Job(lambda rank, step: Work({"loader": 60, "compute": 20}), 1, on_gpu=True).write(
@@ -144,7 +144,7 @@ def test_the_first_tables_are_upgraded_with_their_rows(engine, captures, tmp_pat
     )
     first, second = (rows_of(path) for path in captures[1:3])
     with contextlib.closing(ClickHouse(tmp_path, ROOT / "tests/offline/first_tables.sql")) as old:
-        old.query("SET input_format_skip_unknown_fields = 1")  # as a server has it
+        old.query("SET input_format_skip_unknown_fields = 1")  # a server's default
         old.load(first)
         for name in ("upgrade", "tables") * 2:
             old.query((DEPLOY / f"sql/{name}.sql").read_text())
@@ -196,7 +196,7 @@ def simulate(examples, bad_host=None, regressed_job=None):
                     step_row
                     | identity(host)
                     | {
-                        "step": step + host,  # each daemon counts from when it came in
+                        "step": step + host,  # each daemon numbers steps from when it started
                         "start_ns": int((9 - age) * 86400e9) + step * 2000 * MS,
                         "duration_ns": duration_ns,
                         "collective_wait_ns": wait_ns,
@@ -208,7 +208,7 @@ def simulate(examples, bad_host=None, regressed_job=None):
             yield finding_row | identity(host) | {"cause": cause, "lost_ns": lost_ns}
 
 
-def test_one_bad_host_in_a_thousand(database, captures):
+def test_the_queries_find_one_bad_host_in_a_thousand(database, captures):
     rows = list(simulate(rows_of(*captures), BAD_HOST, regressed_job=4))
     database.load(rows)
     answers = {name: database.ask(name, 1) for name in QUERIES}
@@ -236,8 +236,8 @@ def test_a_healthy_fleet_has_no_culprit(database, captures):
 
 
 @pytest.fixture
-def look(database, captures):
-    """Loads the rows of one look at one process. `ms` are the parts of each of its steps."""
+def add_capture(database, captures):
+    """Loads the rows of one detailed capture. `ms` has each step's time by category."""
     examples, now = rows_of(*captures), datetime.datetime.now(datetime.UTC)
     run_row, step_row = of_type(examples, "run")[0], of_type(examples, "step")[1]
     numbers = itertools.count(1)
@@ -266,31 +266,33 @@ FAST, SLOW, WAITING = (
 )
 
 
-def test_namesakes_and_runs_that_a_stall_triggered_are_not_compared(database, look):
+def test_unrelated_jobs_with_one_name_and_runs_triggered_by_a_stall_are_not_compared(
+    database, add_capture
+):
     for host in "abc":
-        look(host, FAST, hours_ago=72)
-        look(host, FAST)
+        add_capture(host, FAST, hours_ago=72)
+        add_capture(host, FAST)
     for _ in range(4):
-        look("a", SLOW, reason="slow_step")
+        add_capture("a", SLOW, reason="slow_step")
     for _ in range(2):
-        look("d", SLOW, owner="bob")
+        add_capture("d", SLOW, owner="bob")
         for rank, host in enumerate("ef"):
-            look(host, SLOW, job_id="large", rank=rank, world_size=2)
+            add_capture(host, SLOW, job_id="large", rank=rank, world_size=2)
     for rank, host in enumerate("ghi"):
-        look(host, FAST, job_id="small", rank=rank, world_size=2)
+        add_capture(host, FAST, job_id="small", rank=rank, world_size=2)
     assert database.ask("worst_hosts", 1) == database.ask("regressions", 1) == []
 
     for _ in range(4):
-        look("c", SLOW)
+        add_capture("c", SLOW)
     assert columns(database.ask("worst_hosts", 1), "host owner hosts") == [("c", "alice", 3)]
     assert columns(database.ask("regressions", 1), "owner grew_most") == [("alice", "storage")]
 
 
-def test_launches_that_share_an_id_have_no_stragglers_of_each_others(database, look):
+def test_launches_that_share_an_id_are_analysed_separately(database, add_capture):
     def launch(job_id, hosts, work, *times):
         for hours_ago in times:
             for rank, (host, ms) in enumerate(zip(hosts, work, strict=True)):
-                look(host, ms, hours_ago, job_id=job_id, rank=rank, world_size=3)
+                add_capture(host, ms, hours_ago, job_id=job_id, rank=rank, world_size=3)
 
     launch("at once", "abc", [WAITING] * 3, 3, 1)
     launch("at once", "def", [FAST] * 3, 2)

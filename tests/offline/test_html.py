@@ -1,4 +1,4 @@
-"""The HTML report, in a real browser. A console message or a request fails any of these."""
+"""The HTML report in a real browser. Any console message or network request fails a test."""
 
 import random
 import re
@@ -11,9 +11,9 @@ from browser import (
     load,
     new_page,
     open_page,
-    settle,
     step_times_ns,
     text_of,
+    wait_for_drawing,
 )
 from harness import MS, ROOT, SANITIZED, STALLPLANE, length, report_of, run
 from loop_captures import write_loop
@@ -68,7 +68,7 @@ def press(page, selector, *keys):
     page.focus(selector)
     for key in keys:
         page.keyboard.press(key)
-        settle(page)
+        wait_for_drawing(page)
 
 
 @pytest.mark.parametrize("kind", ["causes", "hangs", "system"])
@@ -96,13 +96,13 @@ def test_a_step_shows_its_critical_path_its_threads_and_its_stacks(show):
     ]
     assert drawn_text(page, "#flames")[:4] == ["network", "__getitem__", "fetch_object", "readinto"]
     page.locator("#flames canvas").last.click(position={"x": 1100, "y": 48})
-    settle(page)
+    wait_for_drawing(page)
     assert "decode time 14 ms a step" in text_of(page, "#flames")
     assert "compute" not in drawn_text(page, "#flames")
     assert "10.0.0.7:443 network 56 ms 56 ms 56%" in text_of(page, "#resources")
 
 
-def test_the_whole_run_its_compute_and_the_time_between_steps(show, tmp_path):
+def test_the_page_shows_the_phases_the_compute_and_the_time_between_steps(show, tmp_path):
     """Start-up takes 3 s, the loop 2.96 s, and what follows the last step 4.04 s."""
     step = {"forward": 20, "backward": 30, "optimizer": 10, "then logging": 40}
     capture = write_loop(tmp_path / "in", [step] * 30, startup={"import": 990, "tokenise()": 2000})
@@ -124,7 +124,7 @@ def test_the_whole_run_its_compute_and_the_time_between_steps(show, tmp_path):
     assert remedy["change"] in text_of(page, ".advice li") and not page.locator(".guess").count()
 
     assert step_times_ns(page) == dict.fromkeys(range(1, 31), 60 * MS)
-    settle(page)
+    wait_for_drawing(page)
     assert text_of(page, "#timeline h2") == "Step 30: 60 ms, and the 40 ms before it"
     assert text_of(page, "#timeline .legend") == "compute 60 ms logging 40 ms"
     assert "logging: plot (data.py:11)" in drawn_text(page, "#timeline")
@@ -171,7 +171,7 @@ def test_the_mouse_and_the_keys_choose_steps(show, tmp_path):
         assert (chosen(), page.get_attribute("#step-number", "aria-invalid")) == (4, is_invalid)
 
 
-def test_only_the_steps_that_are_asked_for(show, tmp_path):
+def test_the_page_shows_only_the_requested_steps(show, tmp_path):
     capture = write_steps(tmp_path / "steps.txt", 20, slow=[13])
     page = show(capture, "--steps", "5:8")
     assert_verdict_is_the_texts(page, capture, "--steps", "5:8")
@@ -185,7 +185,7 @@ def test_step_numbers_too_big_for_a_double_stay_exact(show, tmp_path):
     assert step_times_ns(show(capture)) == times_in_json(capture)
 
 
-def test_what_was_not_measured_is_not_drawn_as_nothing(show, tmp_path):
+def test_unmeasured_values_are_labelled_and_not_drawn_as_zero(show, tmp_path):
     capture = tmp_path / "bare.txt"
     marks = [f"{n}0ms mark tid=7 pid=7 source=api kind=step_begin value={n}" for n in range(1, 5)]
     start = '0 start level=normal no_probes_reason="not root"'
@@ -200,7 +200,7 @@ def test_what_was_not_measured_is_not_drawn_as_nothing(show, tmp_path):
     assert "Not measured" in text_of(page, "#memory") and not page.locator("#threads").count()
 
 
-def test_a_hang_shows_its_threads_and_where_they_stand(show):
+def test_a_hang_shows_its_threads_and_their_stacks(show):
     page = show(SCENARIOS / "hangs/lock_behind_a_loader.txt")
     assert not page.locator("#steps").count()
     assert {"blocked in flock on /data/cache.guard", "pt_data_worker 8"} <= set(
@@ -232,7 +232,7 @@ def test_a_hang_at_the_end_of_a_long_run_keeps_its_timeline(show, tmp_path):
     assert "blocked in flock on /stuck" in drawn_text(page, "#timeline")
 
 
-def test_a_gpus_work_and_memory(show, tmp_path):
+def test_the_page_shows_a_gpus_work_and_memory(show, tmp_path):
     capture = tmp_path / "gpu.txt"
     capture.write_text(
         (SCENARIOS / "causes/gpu_sync.txt").read_text()
@@ -248,7 +248,7 @@ def test_a_gpus_work_and_memory(show, tmp_path):
 
 
 @pytest.mark.parametrize("per_host", [1, 12])
-def test_ranks_side_by_side(show, tmp_path, per_host):
+def test_the_page_shows_ranks_side_by_side(show, tmp_path, per_host):
     job = Job(
         lambda rank, _: Work({"compute": 20, "loader": 60 * (rank == 10)}), 12, per_host=per_host
     )
@@ -262,12 +262,12 @@ def test_ranks_side_by_side(show, tmp_path, per_host):
     assert "network 60 ms" in text_of(page, "#timeline")
     assert ("8 of the 12 captures" in text_of(page, "footer")) == (per_host == 1)
     ranks.nth(1).locator("button").click()
-    settle(page)
+    wait_for_drawing(page)
     assert "waiting for a rank 60 ms" in text_of(page, "#timeline")
     assert any(text.startswith("waiting for a rank") for text in drawn_text(page, "#timeline"))
 
 
-# As a capture's text form has them, and as the page must show them.
+# A name with markup and control characters: in a capture's text form, and as the page must show it.
 HOSTILE = (
     r"</script></pre><img src=x onerror=alert(1)><!--{{data}}&lt;\x22'"
     r"\x0a\x09\x1b[2J\xe2\x80\xa8\xe2\x80\xae\xff"
@@ -275,7 +275,7 @@ HOSTILE = (
 SHOWN = HOSTILE.replace(r"\x22", '"')
 
 
-def test_the_jobs_names_stay_text(show, tmp_path):
+def test_names_from_the_job_are_escaped(show, tmp_path):
     capture = tmp_path / "names.txt"
     capture.write_text(
         "\n".join(
@@ -303,7 +303,7 @@ def test_the_jobs_names_stay_text(show, tmp_path):
     assert page.title() == f"SLOW: title{SHOWN} – stallplane"
     assert f"host{SHOWN}" in text_of(page, "#masthead")
     assert f"SLOW: title{SHOWN}" in text_of(page, ".heading")
-    # The read, and the millisecond before the launch.
+    # The lost time is the read, and the millisecond before the launch.
     assert text_of(page, ".verdict").startswith("SLOW: 99% of the loop is lost.")
     assert f"/path{SHOWN}" in text_of(page, "#resources")
     assert f"/path{SHOWN}" in text_of(page, "#causes")
@@ -323,11 +323,11 @@ def test_the_policy_forbids_requests_and_markup(tmp_path):
         with open_page(tmp_path / "report.html") as page:
             page.evaluate("fetch('data:,').catch(() => {})")
             page.evaluate("try { document.body.innerHTML = '<b>' } catch {}")
-            settle(page)
+            wait_for_drawing(page)
     assert "TrustedHTML" in str(complaints.value)
 
 
-def test_a_phone_in_the_dark_and_a_reader_with_no_scripts(tmp_path):
+def test_the_page_works_on_a_phone_in_dark_mode_and_without_scripts(tmp_path):
     Job(lambda rank, _: Work({"compute": 20 + 50 * rank}), 2).write(tmp_path)
     run(STALLPLANE, "report", tmp_path, "--html", tmp_path / "report.html")
     phone = {"viewport": {"width": 360, "height": 700}, "color_scheme": "dark"}
@@ -351,7 +351,7 @@ def test_a_capture_is_never_overwritten(tmp_path):
     assert "choose one" in run(SANITIZED, "report", "--json", "--html", "-", status=2).stderr
 
 
-def test_a_hundred_thousand_steps(show, tmp_path):
+def test_a_hundred_thousand_steps_make_a_small_usable_page(show, tmp_path):
     capture = write_steps(tmp_path / "long.txt", 100_000, slow=[77_777])
     page = show(capture, binary=STALLPLANE)
     assert (tmp_path / "report.html").stat().st_size < BIGGEST_BYTES
@@ -368,13 +368,13 @@ def test_a_hundred_thousand_steps(show, tmp_path):
         assert text_of(page, "#step-time") == f"{time_ns:,} ns"
     assert "--steps 100000:100000" in text_of(page, "#timeline")
     page.click("text=Slowest")
-    settle(page)
+    wait_for_drawing(page)
     assert text_of(page, "#timeline h2").startswith("Step 77777:")
     assert "blocked in recvfrom on 10.0.0.7:443" in drawn_text(page, "#timeline")
 
 
 @pytest.mark.thorough
-def test_names_that_do_not_compress_cost_detail_and_not_size(show, tmp_path):
+def test_incompressible_names_reduce_the_detail_and_keep_the_page_small(show, tmp_path):
     rng, lines = random.Random(2), [HEADER, "0 start level=normal", "0 thread tid=7 pid=7"]
     for step in range(3000):
         frames = ";".join(f"{rng.randbytes(190).hex()} (/job/a.py:1)" for _ in range(4))
@@ -395,7 +395,7 @@ def test_names_that_do_not_compress_cost_detail_and_not_size(show, tmp_path):
 
 @pytest.mark.thorough
 @pytest.mark.skipif(not TRACES.exists(), reason="needs ../shared/gpu-traces")
-def test_real_traces(show, tmp_path):
+def test_the_page_matches_the_report_for_real_traces(show, tmp_path):
     for trace in sorted(TRACES.glob("*.json.gz")):
         logdir = tmp_path / trace.name
         run(STALLPLANE, "import", trace, "-o", logdir)
@@ -407,8 +407,8 @@ def test_real_traces(show, tmp_path):
 
 
 @pytest.mark.thorough
-def test_no_capture_and_no_fumbling_breaks_the_page(show, tmp_path):
-    """Each scenario loses some of its records, and is then clicked, dragged and typed at."""
+def test_damaged_captures_and_random_input_never_break_the_page(show, tmp_path):
+    """Each scenario loses some records, and its page then gets random clicks, drags and keys."""
     rng, capture = random.Random(3), tmp_path / "maimed.txt"
     keys = [*"+-0", "Home", "End", "PageUp", "Enter", "Escape"]
     keys += [f"Arrow{way}" for way in ("Left", "Right", "Up", "Down")]
@@ -427,6 +427,6 @@ def test_no_capture_and_no_fumbling_breaks_the_page(show, tmp_path):
                 move()
             for key in rng.choices(keys, k=6):
                 page.keyboard.press(key)
-        settle(page)
+        wait_for_drawing(page)
         shown = [text_of(page, "body"), *drawn_text(page, "body")]
         assert not re.search(r"NaN|undefined|null|Infinity", " ".join(shown)), scenario

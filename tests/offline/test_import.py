@@ -1,4 +1,4 @@
-"""Other profilers' files, read alone: real ones, and small ones whose contents are known."""
+"""Importing other profilers' files: real ones, and small ones whose contents are known."""
 
 import gzip
 import json
@@ -108,7 +108,7 @@ def test_a_real_trace_gets_its_verdict(tmp_path, name, kernels, verdict, cause, 
 
 
 @needs_traces
-def test_the_work_of_real_graphs_is_known_as_such(real):
+def test_operations_in_real_cuda_graphs_are_flagged(real):
     ops = real["cuda_graphs_2rank_rank1"].records("gpu_op", graph=1)
     assert len(ops) == expected_of("cuda_graphs_2rank_rank1")["graph_gpu_ops"]
 
@@ -153,7 +153,7 @@ def test_a_real_xspace_gives_its_steps(tmp_path, name, steps, method, has_input)
 
 
 @needs_xplanes
-def test_xprof_makes_the_same_of_tensorflows_file_and_of_ours(tmp_path):
+def test_xprof_shows_the_same_for_tensorflows_file_and_for_our_export_of_it(tmp_path):
     original = XPLANES / "tf2.19_cpu_steps.xplane.pb"
     theirs, ours = (
         ask_xprof(path, "overview", "ops")
@@ -184,7 +184,7 @@ def reversed_keys(value):
     return [reversed_keys(item) for item in value] if isinstance(value, list) else value
 
 
-def test_the_form_of_a_file_changes_nothing(tmp_path):
+def test_the_encoding_and_layout_of_a_file_change_nothing(tmp_path):
     trace = {
         "deviceProperties": [{"id": 0, "name": "A100", "numSms": 108}],
         "distributedInfo": {"rank": 3, "world_size": 4},
@@ -218,8 +218,8 @@ def test_the_form_of_a_file_changes_nothing(tmp_path):
         assert records_of(tmp_path / str(index), content) == plain, form
 
 
-def test_any_names_and_times_in_any_order_arrive_exactly(tmp_path):
-    """The file crosses many windows of the reader, and several runs of the sort."""
+def test_random_names_and_times_in_any_order_are_imported_exactly(tmp_path):
+    """The file spans many of the reader's buffers, and several runs of the external sort."""
     rng, base_ns, expected, events = random.Random(1), 1_790_857_026 * 10**9, [], []
     for index in range(34_000):
         name = "".join(rng.choices('ab "\\/é€😀', k=rng.choice([1, 7, 8, 31, 32, 33, 90]))) + str(
@@ -290,7 +290,7 @@ def test_a_call_has_its_operator_and_its_python_lines(tmp_path):
     ]
 
 
-def test_copies_memory_and_what_cannot_be_used(tmp_path):
+def test_copies_and_memory_are_imported_and_unusable_events_are_counted(tmp_path):
     def memory(device_type, **arguments):
         arguments |= {"Device Type": device_type, "Device Id": 1}
         return {"ph": "i", "name": "[memory]", "ts": EPOCH_US, "args": arguments}
@@ -368,7 +368,7 @@ def test_steps_are_recovered_from_fetches(tmp_path, program, steps):
     assert all("iterator events" in loop["method"] for loop in loops)
 
 
-def test_a_fetch_that_ran_dry_begins_no_step(tmp_path):
+def test_a_fetch_at_the_end_of_the_data_begins_no_step(tmp_path):
     events = []
     for ms, stats in enumerate([{"element_size": 8}] * 3 + [{}]):
         events += [
@@ -421,7 +421,7 @@ def test_ranks_get_a_capture_each_and_cycles_share_one(tmp_path):
 
 
 def gpu_xspace(path):
-    """As XLA's CUPTI collector writes it: a launch has its kernel's name, and no "Launch"."""
+    """Writes an XSpace as XLA's CUPTI collector does: a launch is named only for its kernel."""
     shape = "regs:64 static_shared:8 dynamic_shared:16 grid:128,2,1 block:256,1,3 occ_pct:50"
     upload = "kind_src:pageable kind_dst:device size:4096 dest:0 async:1"
     main, loader, stream, derived = [], [], [], []
@@ -457,7 +457,7 @@ def gpu_xspace(path):
     )
 
 
-def test_an_xspace_with_a_gpu(tmp_path):
+def test_an_xspace_gives_its_gpu_work_and_memory(tmp_path):
     path = gpu_xspace(tmp_path / "h.xplane.pb")
     recording = imported(tmp_path / "logs", path)
     (device,) = recording.report["gpu"]["devices"]
@@ -485,7 +485,7 @@ def test_an_xspace_with_a_gpu(tmp_path):
     assert b"3 steps" in piped.stdout
 
 
-def test_our_own_xspace_gives_its_steps_and_kernels_and_a_better_way(tmp_path):
+def test_our_own_xspace_gives_its_steps_and_kernels_and_advises_using_the_capture(tmp_path):
     first = imported(tmp_path / "first", torch_trace(tmp_path / "trace.json", training([4, 5, 6])))
     second = imported(tmp_path / "second", first.xspace)
 
@@ -562,7 +562,7 @@ def test_a_directory_means_the_traces_in_it(tmp_path):
     assert imported(tmp_path / "a", traces).lines == imported(tmp_path / "b", trace).lines
 
 
-def test_damage_never_crashes_it(tmp_path):
+def test_a_damaged_file_never_crashes_the_import(tmp_path):
     rng = random.Random(3)
     text = json.dumps({"traceEvents": training([1, 2])}).encode()
 
@@ -590,7 +590,7 @@ def test_a_full_disk_leaves_no_session(tmp_path):
     assert not list(tmp_path.glob("logs/plugins/profile/*"))
 
 
-def test_it_needs_files_and_one_destination(tmp_path):
+def test_import_needs_files_and_one_destination(tmp_path):
     for words in [], ["x"], ["-o", "d"], ["x", "-o", "d", "--into", "r"]:
         run(SANITIZED, "import", *words, status=2)
     assert (
@@ -603,7 +603,7 @@ def test_it_needs_files_and_one_destination(tmp_path):
     [(30_000, 10_000, 96 << 20), pytest.param(2_000_000, 0, 320 << 20, marks=pytest.mark.thorough)],
 )
 def test_memory_does_not_grow_with_the_file(tmp_path, steps, padding, limit):
-    """Operators come first and kernels last, as Kineto writes them, and each in no order."""
+    """Operators come first and kernels last, as Kineto writes them. Each group is unsorted."""
     operator = json.dumps(span("cpu_op", "aten::mm", 0, 50, padding="x" * padding))
     templates = [operator, json.dumps(launch(10, -1)), json.dumps(kernel(20, 5, -1))]
     with subprocess.Popen(

@@ -1,4 +1,4 @@
-"""`import --into` of small profiles and text captures. Real ones are in tests/live."""
+"""`import --into` with small profiles and text captures. tests/live has real profiles."""
 
 import pytest
 
@@ -23,7 +23,7 @@ def recording(tmp_path, *lines, host="h", start=START):
 
 
 def own_steps(count, gpu_steps=0):
-    """Those of training(), from 20 ms before the profiles' time 0, with kernels of 4 ms."""
+    """Returns steps like training()'s, from 20 ms before the profiles' 0, with 4 ms kernels."""
     lines = ["1 gpu_status pid=7 state=tracing"] * bool(gpu_steps)
     for index in range(count):
         now = 980 + 10 * index
@@ -67,7 +67,9 @@ def test_what_the_recording_has_is_not_counted_again(tmp_path):
         (0, "1 gpu_status pid=0 state=unavailable detail=taken", [None, None, None, 5, 5, None]),
     ],
 )
-def test_its_kernels_fill_in_where_it_held_cupti(tmp_path, gpu_steps, status, expected):
+def test_imported_kernels_fill_the_time_in_which_the_other_profiler_held_cupti(
+    tmp_path, gpu_steps, status, expected
+):
     logs = recording(tmp_path, *own_steps(6, gpu_steps), status)
     merged = joined(logs, torch_trace(tmp_path / "trace.json", training([20, 21], 10_000)))
 
@@ -76,7 +78,7 @@ def test_its_kernels_fill_in_where_it_held_cupti(tmp_path, gpu_steps, status, ex
     assert any("comes from torch.profiler" in warning for warning in merged.report["warnings"])
 
 
-def test_its_steps_are_used_if_the_recording_has_none_and_cycles_can_be_added(tmp_path):
+def test_imported_steps_are_used_if_the_recording_has_none_and_cycles_can_be_added(tmp_path):
     logs = recording(tmp_path, "8s cycle tid=7 running_ns=8s")
     first = torch_trace(tmp_path / "first.json", [*training([2, 3]), 42])
     joined(logs, first)
@@ -100,7 +102,7 @@ def test_its_steps_are_used_if_the_recording_has_none_and_cycles_can_be_added(tm
 
 
 def test_the_clocks_are_paired_near_the_profile(tmp_path):
-    """The wall clock was set back by 40 ms after the start, and one reading of it was late."""
+    """The wall clock was set back by 40 ms after the start, and one of its readings was late."""
     ticks = [
         f"{s}s tick realtime_ns={EPOCH_US * 1000 + (s - 1) * 10**9 + (7 if s == 5 else -40) * MS}"
         for s in range(1, 9)
@@ -124,7 +126,7 @@ def test_a_profile_is_placed_on_either_side_of_a_jump_of_the_wall_clock(tmp_path
 
 
 def test_threads_without_ids_are_found_by_when_they_ran(tmp_path):
-    """Thread 10 always runs, and so fits everything; 8 and 9 take turns; 30 is another job's."""
+    """Thread 10 always runs, so it matches any line. 8 and 9 take turns. 30 is in another job."""
     lines = [f"1 thread tid={tid} pid=7 name=python" for tid in (8, 9, 10)]
     lines += ["1 thread tid=30 pid=30", "8s cycle tid=10 running_ns=8s"]
     for ms in range(1000, 1100, 10):

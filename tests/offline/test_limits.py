@@ -1,4 +1,4 @@
-"""Input past the limits of docs/internals/faults.md is refused under caps on memory and CPU time."""
+"""Input past the limits of docs/internals/faults.md is refused in bounded memory and CPU time."""
 
 import gzip
 import json
@@ -20,7 +20,7 @@ NOTICE, SYSCALL_SUM, MARK, GPU_STATUS, GPU_OP = 5, 9, 10, 11, 14
 
 
 def capped(memory_bytes):
-    """The CPU time is many times what is needed: it tells a refusal from a hang."""
+    """Returns a function that sets limits. The CPU limit is generous, and only catches hangs."""
 
     def set_limits():
         resource.setrlimit(resource.RLIMIT_DATA, (memory_bytes, memory_bytes))
@@ -46,7 +46,7 @@ def payload(records, strings=()):
 
 
 def write_capture(path, *chunks, padding_bytes=0):
-    """Padding is damage, which a reader skips. It keeps the file from being taken for a bomb."""
+    """Writes a capture. Readers skip the padding, which keeps the file from looking like a bomb."""
     path.write_bytes(HEADER + b"".join(chunks) + bytes(padding_bytes))
     return path
 
@@ -124,7 +124,7 @@ def test_a_string_longer_than_we_write_is_damage(tmp_path):
         assert report["lost"].get("damaged_chunks", 0) == 1 - notices
 
 
-def test_what_our_writer_packs_best_is_no_bomb(tmp_path):
+def test_our_own_most_compressible_capture_is_not_refused_as_a_bomb(tmp_path):
     path = tmp_path / "same.txt"
     lines = (f'0 notice text="{number:08000}"\n' for number in range(4000))
     path.write_text("# stallplane capture 1\n" + "".join(lines))
@@ -132,7 +132,7 @@ def test_what_our_writer_packs_best_is_no_bomb(tmp_path):
 
 
 def one_of_each_record():
-    """The stored capture's strings, and the first of its records of each kind and size."""
+    """Returns the stored capture's strings, and one record of each kind and each kind of mark."""
     content = (CAPTURES / "every-kind-1.stallplane").read_bytes()
     raw = zlib.decompress(content[56:][: struct.unpack_from("<I", content, 20)[0]])
     at = 0

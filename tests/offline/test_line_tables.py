@@ -1,4 +1,4 @@
-"""Our decoders against each real Python's own, over some large modules."""
+"""Compares our line table decoders with each real Python's own, on some large modules."""
 
 import pytest
 

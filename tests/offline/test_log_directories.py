@@ -1,4 +1,4 @@
-"""`doctor DIR` and awkward paths, held against real XProf and TensorBoard servers."""
+"""`doctor DIR` and awkward paths, checked against real XProf and TensorBoard servers."""
 
 import contextlib
 import json
@@ -18,7 +18,7 @@ from viewer_servers import Viewer, Viewers, started
 CAPTURE = ROOT / "tests/offline/captures/format-1.stallplane"
 USER = pwd.getpwnam("nobody")
 AS_USER = ["setpriv", f"--reuid={USER.pw_uid}", f"--regid={USER.pw_gid}", "--clear-groups"]
-# The probes have no part in this, and take most of a short recording's time.
+# These tests need no probes, and loading them takes most of a short recording's time.
 NO_PROBES = ["setpriv", "--bounding-set=-sys_admin,-bpf,-perfmon"] if os.geteuid() == 0 else []
 TENSORFLOW_JOB = """
 import sys, tensorflow as tf
@@ -52,7 +52,7 @@ def session(logdir, name="s", xspace=None, capture=None):
 
 
 def doctor(path, *options, prefix=(), binary=SANITIZED, **run_options):
-    """The answer, with `problems`: the checks that are not ok, by id."""
+    """Returns doctor's JSON, with `problems` added: the checks that are not ok, by id."""
     command = [str(word) for word in (*prefix, binary, "doctor", path, *options)]
     done = subprocess.run([*command, "--json"], capture_output=True, **run_options)
     answer = json.loads(done.stdout)
@@ -85,7 +85,7 @@ def record(logdir, *job, prefix=(), binary=STALLPLANE):
 
 
 @pytest.mark.thorough
-def test_tensorflows_own_directory(viewers, tmp_path):
+def test_tensorflows_own_log_directory_is_diagnosed_correctly(viewers, tmp_path):
     run(sys.executable, "-c", TENSORFLOW_JOB, tmp_path / "logs")
     logs = tmp_path / "logs"
     assert list(viewers.runs(logs).values()) == [True]
@@ -98,7 +98,7 @@ def test_tensorflows_own_directory(viewers, tmp_path):
     assert "only training events" in fix(logs)["problems"]["profiles"]["found"]
 
 
-def test_what_is_no_log_directory(tmp_path):
+def test_a_path_that_is_no_log_directory_is_explained(tmp_path):
     assert "is empty" in fix(tmp_path)["problems"]["profiles"]["found"]
     (tmp_path / "notes").touch()
     assert "no plugins/profile" in fix(tmp_path)["problems"]["profiles"]["found"]
@@ -111,7 +111,7 @@ def test_what_is_no_log_directory(tmp_path):
 
 
 @pytest.mark.parametrize("depth", range(1, 5))
-def test_too_deep(viewers, tmp_path, xspace, depth):
+def test_a_path_that_is_too_deep_gets_the_right_directory(viewers, tmp_path, xspace, depth):
     session(tmp_path, xspace=xspace)
     path = tmp_path.joinpath(*["plugins", "profile", "s", "h.xplane.pb"][:depth])
     answers = [doctor(path)]
@@ -125,7 +125,7 @@ def test_too_deep(viewers, tmp_path, xspace, depth):
 
 
 @pytest.mark.parametrize("has_empty_one", [False, True])
-def test_a_missing_event_file(viewers, tmp_path, xspace, has_empty_one):
+def test_fix_adds_a_missing_event_file(viewers, tmp_path, xspace, has_empty_one):
     name = f"run{has_empty_one}"
     session(tmp_path / name, xspace=xspace)
     if has_empty_one:
@@ -137,7 +137,7 @@ def test_a_missing_event_file(viewers, tmp_path, xspace, has_empty_one):
         wait_until(lambda: name in viewers.tensorboard.get("runs"))
 
 
-def test_a_capture_with_no_xspace(viewers, tmp_path):
+def test_fix_exports_a_capture_that_has_no_xspace(viewers, tmp_path):
     session(tmp_path, capture=CAPTURE.read_bytes())
     assert viewers.runs(tmp_path) == {"s": False}
     assert doctor(tmp_path)["problems"]["captures"]["status"] == "failed"
@@ -148,7 +148,7 @@ def test_a_capture_with_no_xspace(viewers, tmp_path):
     assert set(fix(tmp_path)["problems"]) == {"not_added", "captures"}
 
 
-def test_a_recording_that_goes_on_is_left_alone(tmp_path):
+def test_fix_leaves_a_recording_in_progress_alone(tmp_path):
     with started(*record(tmp_path, "cat"), stdin=subprocess.PIPE) as tracer:
         wait_until(lambda: has_begun(tmp_path))
         assert "recording" in doctor(tmp_path, "--fix")["problems"]
@@ -157,7 +157,7 @@ def test_a_recording_that_goes_on_is_left_alone(tmp_path):
     assert not doctor(tmp_path)["problems"]
 
 
-def test_empty_sessions_and_damaged_xspaces(viewers, tmp_path, xspace):
+def test_empty_sessions_and_damaged_xspaces_are_reported(viewers, tmp_path, xspace):
     session(tmp_path, "cut", xspace[: len(xspace) // 2], CAPTURE.read_bytes())
     session(tmp_path, "empty")
     session(tmp_path, "page", b"<html>Not found</html>")
@@ -172,7 +172,7 @@ def test_empty_sessions_and_damaged_xspaces(viewers, tmp_path, xspace):
     assert viewers.runs(tmp_path) == {**broken, "cut_fixed": True}
 
 
-def test_an_xspace_outside_any_session(viewers, tmp_path, xspace):
+def test_the_suggested_command_copies_a_stray_xspace_into_a_session(viewers, tmp_path, xspace):
     (tmp_path / "h.xplane.pb").write_bytes(xspace)
     assert viewers.runs(tmp_path) == {}
     run("sh", "-c", doctor(tmp_path)["problems"]["layout"]["commands"])
@@ -180,7 +180,7 @@ def test_an_xspace_outside_any_session(viewers, tmp_path, xspace):
 
 
 @pytest.mark.parametrize("part", ["", "plugins", "plugins/profile", "plugins/profile/s"])
-def test_links_that_lead_out(viewers, tmp_path, xspace, part):
+def test_links_that_lead_out_of_the_directory_are_reported(viewers, tmp_path, xspace, part):
     session(tmp_path / "real", xspace=xspace)
     link = tmp_path / "logs" / (part or "run")
     link.parent.mkdir(parents=True)
@@ -191,7 +191,7 @@ def test_links_that_lead_out(viewers, tmp_path, xspace, part):
     assert links["commands"] == f"xprof --logdir {tmp_path}/real"
 
 
-def test_links_that_do_no_harm(viewers, tmp_path, xspace):
+def test_harmless_links_are_not_reported(viewers, tmp_path, xspace):
     logs = tmp_path / "logs"
     session(logs / "run", xspace=xspace).with_name("t").symlink_to("s")
     for name, target in (
@@ -206,7 +206,7 @@ def test_links_that_do_no_harm(viewers, tmp_path, xspace):
     assert not fix(logs)["problems"] and not doctor(tmp_path / "link")["problems"]
 
 
-def test_an_xspace_that_is_a_link(viewers, tmp_path, xspace):
+def test_doctor_agrees_with_the_viewers_on_an_xspace_that_is_a_link(viewers, tmp_path, xspace):
     (tmp_path / "stored").write_bytes(xspace)
     (session(tmp_path / "logs") / "h.xplane.pb").symlink_to(tmp_path / "stored")
     assert viewers.runs(tmp_path / "logs") == {"s": doctor(tmp_path / "logs")["ready"]}
@@ -215,7 +215,7 @@ def test_an_xspace_that_is_a_link(viewers, tmp_path, xspace):
 @pytest.mark.parametrize(
     "name", ["a b", "é日本", "lr[1]", "a*?", "a,b#%20", "a**b", "bad\udcff", "a\\b", "C:x"]
 )
-def test_names_below_the_directory(viewers, tmp_path, xspace, name):
+def test_doctor_agrees_with_the_viewers_on_awkward_run_names(viewers, tmp_path, xspace, name):
     session(tmp_path / name, xspace=xspace)
     session(tmp_path / "plain", xspace=xspace)
     runs = viewers.runs(tmp_path)
@@ -226,10 +226,10 @@ def test_names_below_the_directory(viewers, tmp_path, xspace, name):
 
 @pytest.mark.thorough
 def test_the_printed_command_works(tmp_path, xspace):
-    """Bare, xprof would take this name for a Python tuple."""
+    """Without a leading ./, xprof would parse this name as a Python tuple."""
     session(tmp_path / "1e-3, é", xspace=xspace)
-    said = run(*record("1e-3, é", "true"), cwd=tmp_path).stderr
-    assert "xprof --logdir './1e-3, é'" in said
+    stderr = run(*record("1e-3, é", "true"), cwd=tmp_path).stderr
+    assert "xprof --logdir './1e-3, é'" in stderr
     command = doctor("1e-3, é", cwd=tmp_path)["viewer_command"]
     words = run("bash", "-c", f"printf '%s\\n' {command}").stdout.splitlines()
     with contextlib.ExitStack() as stack:
@@ -247,12 +247,12 @@ def test_a_name_that_the_viewer_cannot_open_is_still_recorded_to(tmp_path, name,
     assert not answer["ready"] and cause in answer["problems"]["directory"]["found"]
 
 
-def test_every_spelling_of_a_path_gives_the_same(tmp_path):
+def test_every_spelling_of_a_path_gives_the_same_directory(tmp_path):
     options = {"env": {**os.environ, "HOME": f"{tmp_path}/"}, "cwd": tmp_path}
     logs = tmp_path / "my é/logs"
     for spelling in "~/my é/logs", "~//my é//logs/", f"/{tmp_path}//my é/logs//":
-        said = run(*record(spelling, "true"), **options).stderr
-        assert f"xprof --logdir '{logs}'" in said
+        stderr = run(*record(spelling, "true"), **options).stderr
+        assert f"xprof --logdir '{logs}'" in stderr
         assert f"xprof --logdir '{logs}'" in run(SANITIZED, "report", spelling, **options).stdout
         run(SANITIZED, "export", spelling, "--format", "text", "-o", "~/out", **options)
         answer = doctor(spelling, **options)
@@ -270,7 +270,7 @@ def test_every_spelling_of_a_path_gives_the_same(tmp_path):
         ("~no-such-user/logs", "home directory ~no-such-user"),
     ],
 )
-def test_paths_that_are_refused(tmp_path, path, cause):
+def test_urls_and_unknown_home_directories_are_refused(tmp_path, path, cause):
     assert cause in run(*record(path, "true"), status=125, cwd=tmp_path).stderr
     for arguments in ["report", path], ["export", CAPTURE, "--format", "text", "-o", path]:
         assert cause in run(SANITIZED, *arguments, status=1, cwd=tmp_path).stderr
@@ -282,8 +282,8 @@ def test_paths_that_are_refused(tmp_path, path, cause):
 def test_a_tilde_is_the_invoking_users_under_sudo():
     sudo = {**os.environ, "SUDO_UID": str(USER.pw_uid), "SUDO_GID": str(USER.pw_gid)}
     for path, environment in ("~/absent", sudo), ("~nobody/absent", None):
-        said = run(SANITIZED, "report", path, status=1, env=environment).stderr
-        assert f"cannot open {USER.pw_dir}/absent" in said
+        stderr = run(SANITIZED, "report", path, status=1, env=environment).stderr
+        assert f"cannot open {USER.pw_dir}/absent" in stderr
 
 
 @pytest.fixture
@@ -295,7 +295,7 @@ def home():
 
 
 @needs_root
-def test_files_of_another_user(home, xspace):
+def test_another_users_unreadable_files_are_reported_with_a_working_remedy(home, xspace):
     logs = home / "logs"
     (session(logs, "private", xspace) / "h.xplane.pb").chmod(0o600)
     session(logs, "closed", xspace).chmod(0o700)
@@ -311,7 +311,7 @@ def test_files_of_another_user(home, xspace):
 
 @needs_root
 @pytest.mark.parametrize("sudo", [{}, {"SUDO_UID": str(USER.pw_uid), "SUDO_GID": "0"}])
-def test_what_root_adds_belongs_to_the_user(home, sudo):
+def test_files_that_root_adds_belong_to_the_user(home, sudo):
     session(home / "logs", capture=CAPTURE.read_bytes())
     run("chown", "-R", USER.pw_uid, home / "logs")
     assert not fix(home / "logs", binary=STALLPLANE, env={**os.environ, **sudo})["problems"]

@@ -1,4 +1,4 @@
-"""Recordings that outgrow their bound, and busy hosts, from a generator whose answers are known."""
+"""Recordings that exceed their size bound, and busy hosts, from a generator with known answers."""
 
 import json
 import pathlib
@@ -31,7 +31,7 @@ def seconds_of(report, step):
     return (step["start_ns"] - report["recording"]["start_ns"]) / SECOND
 
 
-def test_a_stored_capture_with_a_pause():
+def test_a_stored_thinned_capture_reports_its_detailed_and_timed_steps():
     report = report_of(pathlib.Path(__file__).parent / "captures/thinned.txt")
     (loop,) = report["loops"]
     assert [step["number"] for step in loop["steps"]] == [1, 2, 14]
@@ -44,7 +44,7 @@ def test_a_stored_capture_with_a_pause():
 def test_a_long_recording_stays_in_its_bound_and_counts_every_step(tmp_path):
     seconds = 20_000
     path = generate(tmp_path, seconds=seconds, **HEALTHY)
-    assert BOUND // 2 < path.stat().st_size < BOUND * 3 // 4  # the rest is the XSpace's
+    assert BOUND // 2 < path.stat().st_size < BOUND * 3 // 4  # the rest is reserved for the XSpace
     report = report_on(path)
     (loop,) = report["loops"]
     timed = sum(steps["steps"] for steps in loop["timed_steps"])
@@ -62,7 +62,7 @@ def test_steps_that_begin_after_a_long_start_up_get_a_window(tmp_path):
     assert loop["timed_steps"] and 8000 < seconds_of(report, loop["steps"][0]) < 8015
 
 
-def test_steps_that_were_all_only_timed_are_still_told_of(tmp_path):
+def test_steps_are_reported_even_if_none_has_detail(tmp_path):
     lines = (pathlib.Path(__file__).parent / "captures/thinned.txt").read_text().splitlines(True)
     (tmp_path / "timed.txt").write_text("".join(line for line in lines if " mark " not in line))
     assert "no verdict. The 11 that were timed take 1.0 s each" in screen_of(tmp_path / "timed.txt")
@@ -109,6 +109,6 @@ def test_every_step_of_a_busy_process_keeps_its_cause_and_its_kernels(tmp_path, 
 
 
 @pytest.mark.thorough
-def test_a_million_even_steps_are_not_taken_for_a_forgery(tmp_path):
+def test_a_million_identical_steps_are_not_refused_as_forged(tmp_path):
     path = generate(tmp_path, seconds=220, ranks=1, work_us=199, wait_us=1)
     assert "1,100," in screen_of(path) or "1,099," in screen_of(path)

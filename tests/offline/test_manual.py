@@ -1,4 +1,4 @@
-"""The manual pages and the completion are written from --help. Real shells and mandoc read them."""
+"""Checks the manual pages with mandoc, and the completion in real shells. Both come from --help."""
 
 import os
 import pathlib
@@ -14,14 +14,14 @@ from installing import needs
 
 BASH_COMPLETION = pathlib.Path("/usr/share/bash-completion/bash_completion")
 RELEASED_COMMANDS = {"record", "report", "diff", "export", "import", "doctor", "daemon", "snapshot"}
-# Tab, and then a key that prints the line as it stands.
+# Sets up completion in each shell, and binds Ctrl-T to print the current line.
 SET_UP = {
     "bash": f"""source {BASH_COMPLETION}
         bind -x '"\\C-t": echo "<$READLINE_LINE>"; READLINE_LINE='""",
     "zsh": """fpath+=($XDG_DATA_DIRS/zsh/site-functions); autoload compinit; compinit -u -D
         show() { print "<$BUFFER>"; BUFFER=; }; zle -N show; bindkey -e '^T' show""",
 }
-# What is typed, and what Tab makes of it.
+# Each typed line, and the line after Tab.
 CASES = {
     "stallplane doc": "stallplane doctor",
     "stallplane record --level li": "stallplane record --level light",
@@ -39,7 +39,7 @@ CASES = {
 
 
 def options_of(command):
-    """From --usage, which argp lays out quite unlike the --help that the manual is made of."""
+    """Returns a command's options from --usage, which is independent of the manual's --help."""
     return set(re.findall(r"\[(--[a-z-]+)", run(STALLPLANE, command, "--usage").stdout))
 
 
@@ -103,7 +103,7 @@ def complete(shell, share, directory, lines):
 
 
 @pytest.mark.parametrize("shell", ["bash", pytest.param("zsh", marks=needs("zsh"))])
-def test_completion(shell, share, commands, tmp_path):
+def test_tab_completes_commands_options_and_their_values(shell, share, commands, tmp_path):
     if shell == "bash" and not BASH_COMPLETION.exists():
         pytest.skip("needs bash-completion")
     (tmp_path / "my-file").touch()

@@ -1,4 +1,4 @@
-"""What the real XProf makes of a distributed job, on one host and on several."""
+"""Opens a distributed job in the real XProf, from one host and from several."""
 
 import contextlib
 
@@ -47,16 +47,16 @@ def column(tables, name):
 
 @pytest.mark.parametrize("on_gpu", [False, True], ids=["gloo", "nccl"])
 def test_hosts_recorded_apart_open_as_one_run(tmp_path, logdir, xprof, on_gpu):
-    """Their clocks are hours apart, one began late, one has no steps and one is a stranger."""
+    """The clocks are hours apart. One host began late, one has no steps, and one is unrelated."""
     job = Job(slow_loader, ranks=3, steps=STEPS, on_gpu=on_gpu)
     job.is_recorded = lambda rank, step: rank != 2 or step > 4
     captures = job.write(tmp_path)
     idle = tmp_path / "idle.stallplane"
     idle.write_text("# stallplane capture 1\n0 start level=normal\n1s stop\n")
-    (stranger,) = Job(ranks=1, name="b2", prefix="other").write(tmp_path)
+    (unrelated,) = Job(ranks=1, name="b2", prefix="other").write(tmp_path)
     name = f"hosts-{on_gpu}"
-    done = export(*captures, idle, stranger, "-o", logdir / name)
-    assert f"{idle} has no steps" in done.stderr and f"{stranger} is of another job" in done.stderr
+    done = export(*captures, idle, unrelated, "-o", logdir / name)
+    assert f"{idle} has no steps" in done.stderr and f"{unrelated} is of another job" in done.stderr
     assert sessions_of(logdir / name) == [
         ["idle.xplane.pb"],
         ["other0.xplane.pb"],

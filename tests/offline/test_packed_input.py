@@ -1,4 +1,4 @@
-"""Traces as users bring them: compressed, in archives, and straight to report, export and diff."""
+"""Compressed and archived traces, and traces given straight to report, export and diff."""
 
 import bz2
 import gzip
@@ -97,7 +97,7 @@ def test_xspaces_are_found_in_an_archive_and_in_a_log_directory(tmp_path):
 @pytest.mark.parametrize("name", ["zst", "xz", "bz2", "zip", "tar.gz", "tar.zst"])
 def test_a_cut_file_is_refused(tmp_path, name):
     content = ONE_TRACE[name](trace()) if name in ONE_TRACE else ARCHIVES[name](RANKS)
-    # A zip ends with an index, which only repeats the rest.
+    # A zip ends with an index that only repeats the rest, so the cuts are made before it.
     end = content.index(b"PK\x01\x02") if name == "zip" else len(content) - 1
     for size in end // 2, end:
         assert "cut off" in refusal(tmp_path, content[:size])

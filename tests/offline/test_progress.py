@@ -1,4 +1,4 @@
-"""Progress shows on a terminal, only for long work, and leaves no trace."""
+"""Progress is shown only on a terminal and only for long work, and is erased afterwards."""
 
 import contextlib
 import json
@@ -20,12 +20,12 @@ PAST_THE_DELAY_S = 0.6
 
 @contextlib.contextmanager
 def started(*command, on_terminal=True, term="xterm", **options):
-    """Yields the process, and a function that gives all of its standard error once it has ended."""
+    """Yields the process, a function that reads all its stderr, and the descriptor that is read."""
     screen, errors = pty.openpty() if on_terminal else os.pipe()
 
     def read_screen():
         shown = b""
-        with contextlib.suppress(OSError):  # how a terminal says that it was closed
+        with contextlib.suppress(OSError):  # reading a closed terminal raises EIO
             while more := os.read(screen, 4096):
                 shown += more
         return shown
@@ -39,13 +39,13 @@ def started(*command, on_terminal=True, term="xterm", **options):
 
 @pytest.fixture(scope="module")
 def trace():
-    """Big enough for import to take it in several reads."""
+    """A trace that is big enough for import to need several reads."""
     op = {"ph": "X", "cat": "cpu_op", "name": "aten::mm", "pid": 7, "tid": 7, "dur": 5}
     return json.dumps({"traceEvents": [{**op, "ts": 10 * n} for n in range(1, 12000)]}).encode()
 
 
 def feed_slowly(process, trace):
-    """The write returns only once the process is reading, and so has started its clock."""
+    """Feeds the trace with a pause. The first write returns only once the import's timer runs."""
     process.stdin.write(trace[:300_000])
     process.stdin.flush()
     time.sleep(PAST_THE_DELAY_S)
@@ -53,7 +53,7 @@ def feed_slowly(process, trace):
     process.stdin.flush()
 
 
-def test_a_slow_import_shows_progress_only_on_a_terminal_that_can_wipe_it(tmp_path, trace):
+def test_a_slow_import_shows_progress_only_on_a_terminal_that_can_erase_it(tmp_path, trace):
     shown = []
     for options in {}, {"on_terminal": False}, {"term": "dumb"}:
         with started("import", "-", "-o", tmp_path, stdin=subprocess.PIPE, **options) as (
@@ -70,7 +70,7 @@ def test_a_slow_import_shows_progress_only_on_a_terminal_that_can_wipe_it(tmp_pa
     assert b"\n" not in shown[0] and shown[1:] == [b"", b""]
 
 
-def test_an_interrupt_wipes_it(tmp_path, trace):
+def test_an_interrupt_erases_the_progress_line(tmp_path, trace):
     with started("import", "-", "-o", tmp_path, stdin=subprocess.PIPE) as (
         process,
         read_screen,
@@ -83,8 +83,8 @@ def test_an_interrupt_wipes_it(tmp_path, trace):
     assert process.returncode == -signal.SIGINT
 
 
-def is_at_work(process):
-    """It has opened its capture, and so has started its clock."""
+def has_opened_capture(process):
+    """Whether the process has opened its capture, and so has started its progress timer."""
     with contextlib.suppress(OSError):
         descriptors = f"/proc/{process.pid}/fd"
         return any(
@@ -106,7 +106,7 @@ def test_reading_a_capture_shows_progress_once_it_is_slow(tmp_path):
         running = []
         for command in commands:
             process, read_screen, _ = stack.enter_context(started(*command))
-            wait_until(lambda process=process: is_at_work(process), 0.001)
+            wait_until(lambda process=process: has_opened_capture(process), 0.001)
             process.send_signal(signal.SIGSTOP)
             stack.callback(process.send_signal, signal.SIGCONT)
             running.append((process, read_screen))
@@ -120,7 +120,7 @@ def test_reading_a_capture_shows_progress_once_it_is_slow(tmp_path):
     assert to_a_pager == b""
 
 
-def test_quick_work_shows_none(tmp_path):
+def test_quick_work_shows_no_progress(tmp_path):
     path = write_loop(tmp_path / "in", [{"compute": 20}] * 3)
     began = time.monotonic()
     with started("report", path) as (_, read_screen, _):

@@ -81,7 +81,7 @@ def test_a_compression_bomb_is_only_a_damaged_chunk(tmp_path):
 
 @pytest.mark.parametrize("stop", [signal.SIG_DFL, signal.SIG_IGN], ids=["killed", "failing"])
 @pytest.mark.parametrize("old", [[], ["old"]], ids=["new", "replacing"])
-def test_an_export_that_ends_half_way_leaves_nothing_of_itself(tmp_path, stop, old):
+def test_an_export_that_fails_half_way_leaves_no_partial_file(tmp_path, stop, old):
     def limit_files():
         signal.signal(signal.SIGXFSZ, stop)
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
@@ -138,7 +138,7 @@ def test_export_never_overwrites_the_capture(tmp_path):
     assert path.read_bytes() == content
 
 
-def test_a_failure_to_print_is_a_failure():
+def test_a_failure_to_write_standard_output_is_an_error():
     with open("/dev/full", "w") as full:
         done = run(
             SANITIZED,
@@ -166,6 +166,6 @@ def test_a_failure_to_print_is_a_failure():
         ("record --no-sudo -o gs://bucket/logs -- true", 125, "which is a URL"),
     ],
 )
-def test_wrong_usage(tmp_path, arguments, status, message):
+def test_wrong_usage_gets_a_message_and_writes_nothing(tmp_path, arguments, status, message):
     assert message in run(SANITIZED, *arguments.split(), status=status, cwd=tmp_path).stderr
     assert not list(tmp_path.iterdir())

@@ -10,7 +10,7 @@ CASES = sit.load(ROOT / "tests/cases/cases.toml")
 
 @pytest.mark.parametrize("name", [name for name, case in CASES.items() if "capture" in case])
 def test_the_first_screen_is_right(name):
-    faults = sit.sit(STALLPLANE, None, CASES[name])
+    faults = sit.check_case(STALLPLANE, None, CASES[name])
     if faults is None:
         pytest.skip("needs ../shared/captures")
     assert not faults

@@ -1,4 +1,4 @@
-"""--redact: no output has a private name, and each says what it would have said."""
+"""--redact: no output has a private name, and the rest of each output is unchanged."""
 
 import base64
 import gzip
@@ -24,13 +24,14 @@ OUTPUTS = {
     },
 }
 
-# These hold only names in code, or our own constants. docs/reference/report.md lists them as kept.
+# These fields hold only names in code, or our constants. docs/reference/report.md lists them as
+# kept.
 PUBLIC_FIELDS = {
     *("start.version", "start.step_function", "loss.counter", "gpu_device.name"),
     *("cycle.syscall", "stack.syscall", "syscall.name", "syscall_sum.name"),
     *("cycle.kernel_stack", "stack.kernel", "gpu_call.name", "gpu_op.name", "gpu_pending.name"),
 }
-# In these a bare word is a name in code, but a path or a value is not.
+# In these fields a bare word is a name in code and is kept, but a path or a value is private.
 CODE_FIELDS = {"stack.native", "gpu_call.operator_name", "host_op.name"}
 WORDS = ["Zqx", "zqx.corp.example", "203.0.113.9:443", "[2001:db8::1]:80", "caf\\xc3\\xa9"]
 PATHS_AND_VALUES = [
@@ -56,7 +57,7 @@ def unpacked(data):
 
 
 def output(tmp_path, form, *arguments, binary=SANITIZED):
-    """All that a command writes: the names of its files too."""
+    """Returns all that a command writes, including the names of its files."""
     (directory := tmp_path / "out").mkdir()
     command, *options = OUTPUTS[form]
     target = [directory / "it"] if options and options[-1] in ("--html", "-o") else []
@@ -106,7 +107,7 @@ def test_no_output_has_a_private_name(tmp_path, form):
 
 
 @pytest.mark.parametrize("form", ["report", "json", "html", "xspace", "rows"])
-def test_nor_has_an_output_of_several_captures(tmp_path, form):
+def test_no_output_of_several_captures_has_a_private_name(tmp_path, form):
     planted(tmp_path, 0)
     planted(tmp_path, 1).with_name("zqx-damaged.stallplane").write_bytes(b"")
     redacted = output(tmp_path, form, tmp_path / "zqx", "--redact")
@@ -139,7 +140,7 @@ def test_every_string_field_is_redacted_unless_it_is_listed_as_public(tmp_path):
     assert [line for line in records if SECRET.search(line.encode())] == []
 
 
-def test_what_the_stand_ins_look_like(tmp_path):
+def test_each_kind_of_name_gets_its_form_of_placeholder(tmp_path):
     cases = [
         ("syscall", "resource", "/data/cats/1.jpg", "/dir1/dir2/file1.jpg"),
         ("syscall", "resource", "/data/dogs/1.jpg", "/dir1/dir3/file1.jpg"),
@@ -166,25 +167,25 @@ def test_what_the_stand_ins_look_like(tmp_path):
     assert found == [case[3] for case in cases]
 
 
-def judgement(value, key=None):
-    """A report without its names. Rows that tie may be in another order."""
+def without_names(value, key=None):
+    """Returns a report without its names. Lists are sorted, since tied rows may be reordered."""
     if isinstance(value, dict):
-        return {key: judgement(item, key) for key, item in value.items() if key != "viewer"}
+        return {key: without_names(item, key) for key, item in value.items() if key != "viewer"}
     if isinstance(value, list):
-        return sorted((judgement(item) for item in value), key=json.dumps)
+        return sorted((without_names(item) for item in value), key=json.dumps)
     # A hang's verdict is a sentence that names its thread.
-    is_judged = key in ("cause", "advice", "method", "kind") or (
+    is_kept = key in ("cause", "advice", "method", "kind") or (
         key == "verdict" and " " not in str(value)
     )
-    return "text" if isinstance(value, str) and not is_judged else value
+    return "text" if isinstance(value, str) and not is_kept else value
 
 
-def assert_judged_alike(path, **options):
+def assert_same_analysis(path, **options):
     plain, redacted = (
         json.loads(run(STALLPLANE, "report", "--json", path, *more, **options).stdout)
         for more in ([], ["--redact"])
     )
-    assert judgement(redacted) == judgement(plain), path
+    assert without_names(redacted) == without_names(plain), path
     return redacted
 
 
@@ -192,7 +193,7 @@ def test_the_verdict_and_the_figures_of_every_scenario_stay_the_same():
     scenarios = sorted(ROOT.glob("tests/scenarios/**/*.txt"))
     assert len(scenarios) > 50
     for path in scenarios:
-        assert_judged_alike(path)
+        assert_same_analysis(path)
 
 
 def test_steps_are_found_by_a_range_whose_name_is_private(tmp_path):
@@ -203,15 +204,15 @@ def test_steps_are_found_by_a_range_whose_name_is_private(tmp_path):
         for kind, offset in zip(("push", "pop"), times, strict=True)
     ]
     (path := tmp_path / "capture.txt").write_text("\n".join(["# stallplane capture 1", *lines, ""]))
-    (loop,) = assert_judged_alike(path)["loops"]
+    (loop,) = assert_same_analysis(path)["loops"]
     assert [step["number"] for step in loop["steps"]] == [3, 4, 5, 6, 7]
 
 
-def test_a_checkout_of_a_framework_is_still_known(tmp_path):
+def test_a_source_checkout_of_a_framework_is_still_recognised(tmp_path):
     scenario = ROOT / "tests/scenarios/causes/checkpoint.txt"
     text = scenario.read_text().replace("<lib>/torch/", "/home/zqx/torch/src/torch/")
     (path := tmp_path / "capture.txt").write_text(text)
-    report = assert_judged_alike(path)
+    report = assert_same_analysis(path)
     assert "zqx" in text and "zqx" not in json.dumps(report)
     assert report["findings"][0]["cause"] == "checkpoint"
 
@@ -221,6 +222,6 @@ def test_the_users_own_activity_rules_still_match(tmp_path):
     text = scenario.read_text().replace("<lib>/torch/serialization.py", "/home/zqx/zqx_saver.py")
     (path := tmp_path / "capture.txt").write_text(text)
     (rules := tmp_path / "rules.txt").write_text("checkpoint zqx/*_saver.py\n")
-    report = assert_judged_alike(path, env={**os.environ, "STALLPLANE_ACTIVITIES": str(rules)})
+    report = assert_same_analysis(path, env={**os.environ, "STALLPLANE_ACTIVITIES": str(rules)})
     assert "zqx" in text and "zqx" not in json.dumps(report)
     assert report["findings"][0]["cause"] == "checkpoint"

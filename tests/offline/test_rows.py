@@ -1,4 +1,4 @@
-"""`export --format rows`: that it agrees with the report, and what it says of time and identity."""
+"""`export --format rows`: agreement with the report, and the columns for time and identity."""
 
 import gzip
 import json
@@ -37,7 +37,7 @@ def assert_agree(rows, report):
         for row in of_type(rows, "step")
     ] == [(gap.get("ns", 0), gap.get("input_ns") or 0, gap.get("parts_ns", {})) for gap in gaps]
 
-    def essence(findings):
+    def comparable(findings):
         keys = "cause lost_ns share evidence advice guessed thread resource function file line"
         return sorted(
             json.dumps([*(found[key] for key in keys.split()), bool(found["hang"])])
@@ -45,7 +45,7 @@ def assert_agree(rows, report):
         )
 
     reported = [finding | finding["where"] for finding in report["findings"]]
-    assert essence(of_type(rows, "finding")) == essence(reported)
+    assert comparable(of_type(rows, "finding")) == comparable(reported)
     if "captures" not in report:
         (whole,) = of_type(rows, "run")
         loop = report["loops"][0] if report["loops"] else {}
@@ -100,7 +100,7 @@ def test_kernels_belong_to_the_step_that_launched_them():
     assert kernels("--steps=2:") == [(7, 0, 1, 3, 3, 3)]
 
 
-def test_wall_clock_and_run_id(tmp_path):
+def test_rows_have_wall_clock_times_and_a_stable_run_id(tmp_path):
     (path,) = Job(ranks=1).write(tmp_path)
     rows = rows_of(path)
     assert rows[0]["time"] == "2023-11-14T22:13:20.000000000Z"
@@ -126,7 +126,7 @@ def test_unmeasured_is_null(tmp_path):
     assert step["parts_ns"] == {"unknown": 20 * MS}
 
 
-def test_start_up_and_the_time_between_steps(tmp_path):
+def test_rows_have_the_start_up_and_the_time_between_steps(tmp_path):
     steps = [{"forward": 10, "backward": 20, "then network": 30}] * 5
     rows = rows_of(write_loop(tmp_path / "loop.txt", steps, startup={"import": 990}))
     assert (rows[0]["verdict"], rows[0]["lost_share"]) == ("slow", 0.5)
@@ -139,7 +139,7 @@ def test_start_up_and_the_time_between_steps(tmp_path):
     assert [finding[key] for key in keys] == ["127.0.0.1:40001", "fetch_object", 11, False]
 
 
-def test_files(tmp_path):
+def test_rows_can_be_compressed_never_overwrite_a_capture_and_skip_a_broken_one(tmp_path):
     paths = Job().write(tmp_path)
     packed = export(paths[0], "rows", tmp_path / "rows.gz").read_bytes()
     assert list(map(json.loads, gzip.decompress(packed).splitlines())) == rows_of(paths[0])

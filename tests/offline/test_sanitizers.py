@@ -1,4 +1,4 @@
-"""A sanitizer's report fails the test that it came in, even if the test noticed nothing."""
+"""A sanitizer's report fails the test during which it was written, even if no assertion fails."""
 
 import os
 import sys
@@ -28,5 +28,5 @@ def test_a_crash_in_the_collector_fails_a_test_that_asserts_nothing(tmp_path):
     environment = {name: value for name, value in os.environ.items() if name not in own}
     environment["PYTHONPATH"] = f"{ROOT}/tests:{ROOT}/tests/support"
     command = sys.executable, "-m", "pytest", "-p", "conftest"
-    said = run(*command, cwd=tmp_path, env=environment, status=1).stdout
-    assert "AddressSanitizer: SEGV" in said and "1 passed, 1 error" in said
+    stderr = run(*command, cwd=tmp_path, env=environment, status=1).stdout
+    assert "AddressSanitizer: SEGV" in stderr and "1 passed, 1 error" in stderr

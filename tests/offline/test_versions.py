@@ -15,7 +15,7 @@ EVERY_KIND = CAPTURES / "every-kind-1.stallplane"
 
 
 def like(expected, found):
-    """`found`, less the keys that later versions have added."""
+    """Returns `found` without the keys that later versions have added."""
     if isinstance(expected, dict) and isinstance(found, dict):
         return {key: like(expected[key], found[key]) for key in expected if key in found}
     if isinstance(expected, list) and isinstance(found, list) and len(expected) == len(found):
@@ -23,14 +23,14 @@ def like(expected, found):
     return found
 
 
-def test_a_stored_capture_gives_the_report_that_it_gave():
-    """All but the wording, and the estimate of our own cost."""
+def test_a_stored_capture_still_gives_its_stored_report():
+    """The stored report omits the wording, and the estimate of the tracer's own cost."""
     expected = json.loads(EVERY_KIND.with_suffix(".json").read_text())
     assert like(expected, report_of(EVERY_KIND)) == expected
 
 
 def test_every_kind_of_record_is_in_a_stored_capture():
-    """For a new kind, store another capture. Never change one that is there."""
+    """For a new kind of record, store another capture. Never change a stored one."""
     kinds = {kind for kind, _, _ in record_fields()}
     stored = "".join(path.read_text() for path in CAPTURES.glob("*.txt"))
     assert set(re.findall(r"^\d+ (\w+)", stored, re.MULTILINE)) == kinds

@@ -1,4 +1,4 @@
-"""What the real XProf makes of captures whose contents are known. Needs no privilege."""
+"""Opens captures with known contents in the real XProf. Needs no privilege."""
 
 import collections
 
@@ -17,7 +17,7 @@ def export(directory, text, *options):
 
 
 def steps(count, numbers=None, slow=None, gpu=False, marks_fetch=True):
-    """Each waits 3 ms for input and computes for 7; the slow one waits for 103."""
+    """Returns steps that wait 3 ms for input and compute for 7 ms. The slow one waits 103 ms."""
     lines, now = ["1 gpu_status pid=7"] * gpu, 10
     for index in range(count):
         ready = now + (103 if index == slow else 3)
@@ -59,12 +59,12 @@ def test_over_budget_every_step_stays_and_the_slowest_keeps_its_detail(
     tmp_path, gpu, compute, ms, marks_fetch
 ):
     text = steps(2000, slow=300, gpu=gpu, marks_fetch=marks_fetch)
-    _, xspace, said = export(tmp_path, text, "--max-events", 2000)
+    _, xspace, stderr = export(tmp_path, text, "--max-events", 2000)
     xprof = ask_xprof(xspace, "overview", "timeline")
     assert breakdowns(xprof["overview"], compute) == {(10, 3, ms): 1997, (110, 103, ms): 1}
     waits = [event["dur"] for event in xprof["timeline"] if event["name"] == "blocked in read"]
     assert 50 < len(waits) < 1000 and max(waits) == 103_000
-    assert "small enough to open" in said
+    assert "small enough to open" in stderr
     assert any("small enough to open" in warning for warning in xprof["overview"]["warnings"])
 
 
@@ -132,7 +132,7 @@ def test_events_on_a_row_nest_or_are_apart(tmp_path):
         (r"caf\xc3\xa9 \xe2\x82", "caf\u00e9 \\xe2\\x82"),
     ],
 )
-def test_users_text_stays_text(tmp_path, written, shown):
+def test_names_from_the_job_reach_xprof_unchanged(tmp_path, written, shown):
     text = steps(8).replace("syscall=read", f'syscall=read resource="{written}"') + (
         f'1 thread tid=7 pid=7 name="{written}"\n'
         f'24ms mark tid=7 pid=7 kind=push name="{written}"\n29ms mark tid=7 pid=7 kind=pop\n'

@@ -24,7 +24,7 @@ def wait_as(label):
         frame = frame.f_back
     line = json.dumps({"label": label, "tid": threading.get_native_id(), "frames": frames})
     os.write(1, line.encode() + b"\n")
-    for _ in range(3):  # a frame is named only if its process lives a moment longer
+    for _ in range(3):  # frames are named only while the process is alive
         time.sleep(PAUSE_S)
 
 

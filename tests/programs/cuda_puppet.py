@@ -45,7 +45,7 @@ def cupti():
 
 
 def restart():
-    """The new program answers for this one."""
+    """Re-executes this program. The new process's first line is the reply."""
     os.execv(sys.executable, sys.orig_argv)
 
 

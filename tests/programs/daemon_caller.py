@@ -82,7 +82,7 @@ def full_pipe():
 
 
 def stall_collector():
-    """Hangs up on one that is stuck writing its first bytes."""
+    """Disconnects from a collector that is blocked writing its first bytes."""
     assert hold_collector() == "granted"
     message = struct.pack("5I", 2, 0, 0, 0, HOST).ljust(COLLECTOR_REQUEST_BYTES, b"\0")
     socket.send_fds(held[-1], [message], [full_pipe(), 0])

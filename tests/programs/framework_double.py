@@ -73,4 +73,4 @@ def train_jax(steps):
 if __name__ == "__main__":
     for train in train_torch, train_tensorflow, train_jax:
         train(int(sys.argv[2]))
-    sys.stdin.read()  # frames are named only while we live
+    sys.stdin.read()  # frames are named only while the process is alive

@@ -44,7 +44,7 @@ CASES = {
 
 def run(name):
     print(threading.get_native_id(), name, flush=True)
-    # Stacks go through one of several rings, and must stay in order when the thread moves.
+    # Each CPU has its own ring, and stacks must stay in order when the thread moves between CPUs.
     cpus = sorted(os.sched_getaffinity(0))
     mover = threading.Thread(target=move, args=(threading.get_native_id(), cpus), daemon=True)
     mover.start()
@@ -63,4 +63,4 @@ for name in CASES:
     thread = threading.Thread(target=run, args=(name,))
     thread.start()
     thread.join()
-time.sleep(0.1)  # frames are named only while we live
+time.sleep(0.1)  # frames are named only while the process is alive

@@ -30,7 +30,7 @@ def attributes(node):
 
 
 def answer(operation, node, uid, body):
-    """Bytes, or an errno."""
+    """Returns the reply as bytes, or an errno."""
     if operation == INIT:
         return struct.pack("<4I2H2I", 7, 31, 1 << 17, 0, 0, 0, 4096, 1).ljust(64, b"\0")
     if KIND == "squashed" and not uid and operation in (LOOKUP, OPEN):

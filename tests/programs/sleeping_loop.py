@@ -80,7 +80,7 @@ def jax_steps():
 
 
 def start_store():
-    """It is orphaned, so that it is no part of the job."""
+    """Starts the data store. It is orphaned, so that it is not part of the job."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
         if os.fork():
             os.wait()
@@ -96,7 +96,7 @@ def start_store():
 
 
 def fetch():
-    """In any other mode, such as `fast`, the batch is there at once."""
+    """Waits for a batch as the mode says. In any other mode, such as `fast`, there is no wait."""
     start, began_in = time.monotonic(), mode
     if mode == "network":
         store.send(b"?")
@@ -109,7 +109,7 @@ def fetch():
 
 
 def work():
-    """`busy` makes it longer, with no wait for input."""
+    """Does one step's work. The mode `busy` makes it longer, with no wait for input."""
     length_s = WORK_S + STALL_S * (mode == "busy")
     if cuda:
         cuda.double_run_kernel(ctypes.c_uint64(int(length_s * 1e9)))

@@ -37,7 +37,7 @@ def entry(name, kind):
 
 
 def answer(operation, node, body):
-    """Bytes, an errno, or None for no reply."""
+    """Returns the reply as bytes, an errno, or None for no reply."""
     name = body.split(b"\0")[0]
     if operation == INIT:
         return struct.pack("<4I2H2I", 7, 31, 0, 0, 0, 0, 4096, 1).ljust(64, b"\0")

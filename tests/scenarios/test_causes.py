@@ -15,7 +15,7 @@ from harness import MS, ROOT, SANITIZED, report_of, run
 
 DIRECTORY = pathlib.Path(__file__).parent / "causes"
 SCENARIOS = sorted(DIRECTORY.glob("*.txt"))
-# The manual's table is what the scenarios and the page are checked against.
+# The scenarios and the page are checked against the table of causes in the docs.
 CAUSES = set(
     re.findall(r"^\| `([a-z_]+)` \|", (ROOT / "docs/reference/causes.md").read_text(), re.M)
 )
@@ -53,7 +53,7 @@ def on_terminal(*command):
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda path: path.stem)
-def test_scenario(scenario, tmp_path):
+def test_each_scenario_gives_its_expected_causes(scenario, tmp_path):
     expected = [line[3:] for line in scenario.read_text().splitlines() if line.startswith("#> ")]
     assert list(describe(report_of(scenario))) == expected
     run(SANITIZED, "export", scenario, "--format", "xspace", "-o", tmp_path / "out.xplane.pb")
@@ -63,11 +63,11 @@ def test_scenario(scenario, tmp_path):
 def test_every_cause_has_a_scenario():
     lines = [line for path in SCENARIOS for line in path.read_text().splitlines()]
     found = {line.split()[1] for line in lines if " in steps [" in line}
-    assert found == CAUSES - {"straggler", "pipeline_bubble"}  # which take several ranks
+    assert found == CAUSES - {"straggler", "pipeline_bubble"}  # these need several ranks
     assert not [line for line in lines if "(null)" in line], "a cause lacks evidence or advice"
 
 
-def test_every_part_has_a_paint():
+def test_every_category_has_a_colour():
     paints = re.findall(
         r"^  (\w+): paint\(", (ROOT / "userspace/export/html/page/paints.js").read_text(), re.M
     )
@@ -94,7 +94,7 @@ def test_time_that_is_not_explained_makes_the_verdict_unsure():
     assert "UNSURE: 60% of the loop" in text and "OK:" not in text and "in ioctl on /dev/" in text
 
 
-def test_the_jobs_names_stay_text_and_evidence_stays_short(tmp_path):
+def test_names_from_the_job_are_escaped_and_evidence_stays_short(tmp_path):
     name = r"\x1b[2J\x0a\xff" + "é" * 3000
     path = tmp_path / "names.txt"
     scenario = (DIRECTORY / "lock_file.txt").read_text()
@@ -133,8 +133,8 @@ def test_a_long_stall_is_shown_though_it_is_a_small_share(tmp_path):
     assert "STALLS: 3% of the loop waits for a lock" in run(SANITIZED, "report", path).stdout
 
 
-def test_steps_are_inferred_on_and_on_and_afresh_after_a_loop_ends(tmp_path):
-    """Each loop outlasts the time for which a thread is watched before the first guess."""
+def test_step_inference_continues_through_a_long_loop_and_restarts_for_the_next(tmp_path):
+    """Each loop lasts longer than the analysis observes a thread before it first infers steps."""
     lines = ["# stallplane capture 1", "0 start level=normal", '0 thread tid=7 pid=7 name="python"']
     now = 0
     for function, turns in ("pretrain", 300), ("fine_tune", 500):

@@ -22,7 +22,7 @@ HANG = (
 
 
 def diff(before, after, *options, status=0):
-    """The JSON, with the text beside it on one line."""
+    """Returns the JSON, with the text output added as one line under "text"."""
     command = ["diff", before, after, *options]
     found = json.loads(run(SANITIZED, *command, "--json", status=status).stdout)
     SCHEMA.validate(found)
@@ -47,7 +47,7 @@ def ms(estimate):
     return estimate["value"] / MS
 
 
-def test_the_text(pair):
+def test_the_text_output_is_exactly_as_expected(pair):
     runs = pair([{"input_cpu": 5, "compute": 20}] * 21, [{"network": 30, "compute": 20}] * 21)
     assert run(SANITIZED, "diff", *runs, "--fail-over=20%", status=3).stdout == (
         "SLOWER: a step went from 25 ms to 50 ms: +100% (+100% to +100%).\n"
@@ -76,7 +76,8 @@ def test_the_text(pair):
 
 @pytest.mark.parametrize("cause", CAUSES + LIBRARY_CAUSES)
 def test_a_cause_that_hits_every_fourth_step_is_caught_and_named(pair, cause):
-    work = {"backward" if cause == "evaluation" else "compute": 20}  # only training is evaluated
+    # Evaluation needs a training loop.
+    work = {"backward" if cause == "evaluation" else "compute": 20}
     slow = [{cause: 60 * (step % 4 == 3), **work} for step in range(41)]
     found = diff(*pair([work] * 41, slow, jitter=0.15), "--fail-over=20", status=3)
     assert (found["verdict"], found["cause"]) == ("slower", cause)
@@ -98,7 +99,7 @@ def test_twenty_pairs_of_identical_noisy_runs_pass(tmp_path):
         assert "PASS: " in run(STALLPLANE, "diff", *runs, "--fail-over=20").stdout
 
 
-def test_the_gate_needs_both_the_limit_and_the_noise_to_be_passed(pair):
+def test_the_gate_fails_only_past_both_the_limit_and_the_noise(pair):
     runs = pair(HEALTHY, [{"compute": 23}] * 41)
     assert diff(*runs, "--fail-over=15.1")["verdict"] == "slower"
     assert diff(*runs, "--fail-over=14.9", status=3)["growth"]["value"] == pytest.approx(0.15)
@@ -120,7 +121,7 @@ def test_one_stall_that_triples_the_run_is_no_noise(pair):
     assert "not taken for noise" in found["text"] and diff(*reversed(runs))["verdict"] == "faster"
 
 
-def test_a_stall_that_both_runs_have_hides_nothing(pair):
+def test_a_stall_in_both_runs_does_not_hide_a_slowdown(pair):
     def steps(compute):
         return [{"compute": compute, "checkpoint": 400 * (step == 10)} for step in range(41)]
 
@@ -205,7 +206,7 @@ def test_start_up_is_compared_but_is_no_part_of_the_gate(tmp_path):
     assert not alike["startup"]["changed"] and "Start-up went" not in alike["text"]
 
 
-def test_a_part_that_one_run_could_not_see_is_not_zero(pair):
+def test_a_category_that_one_run_did_not_measure_is_not_zero(pair):
     steps = [{"network": 10, "compute": 20}] * 21
     found = diff(*pair(steps, steps, sees_threads=False))
     assert found["verdict"] == "same" and found["functions"] is found["resources"] is None
@@ -270,7 +271,7 @@ def test_steps_from_different_sources_are_a_warning():
 
 
 @pytest.mark.parametrize("per_host", [1, 4])
-def test_of_ranks_the_one_that_holds_the_others_up_is_compared(tmp_path, per_host):
+def test_in_a_distributed_job_the_straggler_is_compared(tmp_path, per_host):
     def slow(rank, step):
         return Work({"loader": 60 * (rank == 2), "compute": 20})
 
@@ -288,5 +289,5 @@ def test_of_ranks_the_one_that_holds_the_others_up_is_compared(tmp_path, per_hos
     [[], ["a"], ["a", "b", "c"]]
     + [["a", "b", f"--fail-over={bad}"] for bad in ("", "-5", "nan", "1e3", ".", "5x", "1.2.3")],
 )
-def test_wrong_usage(arguments):
+def test_wrong_usage_exits_with_status_2(arguments):
     assert "stallplane diff" in run(STALLPLANE, "diff", *arguments, status=2).stderr

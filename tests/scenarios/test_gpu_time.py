@@ -35,7 +35,7 @@ def parts(step):
 
 
 def draw_job(draw):
-    """Returns its records, and the milliseconds that each kind of work covers."""
+    """Returns a random job's records, the milliseconds of each kind of work, and kernel totals."""
     kinds = {
         "compute": "name=k{}",
         "collective": "name=ncclKernel_{}",
@@ -171,7 +171,7 @@ def test_ranks_that_each_call_their_gpu_0_have_one_each(tmp_path):
     ]
 
 
-def test_a_wait_that_a_uprobe_and_cupti_both_saw_counts_once(tmp_path):
+def test_a_wait_that_a_uprobe_and_cupti_both_recorded_counts_once(tmp_path):
     header = HEADER[0], "0 start level=normal scope=process", "150ms gpu_status pid=7"
     waits = (140, 10, 0), (179, 8, 5), (180, 10, 0)
     lines = [
@@ -182,7 +182,7 @@ def test_a_wait_that_a_uprobe_and_cupti_both_saw_counts_once(tmp_path):
     assert report["loops"][0]["steps"][0]["cuda_sync_ns"] == 18 * MS
 
 
-def test_kernels_names_stay_text(tmp_path):
+def test_kernel_names_are_escaped(tmp_path):
     path = capture(tmp_path, work(1, 10, 10, 20, r'name="\x1b[2J\x0a\xff<b>' + "é" * 200 + '"'))
     (kernel,) = report_of(path)["gpu"]["devices"][0]["top_kernels"]
     assert kernel["name"].startswith("\x1b[2J\n\\xff<b>é")
@@ -203,7 +203,7 @@ def test_the_report_and_xprofs_pages_agree_on_kernels_operators_and_memory(tmp_p
             ),
             work(3 * n + 2, now, now + 700, now + 800, "kind=to_host to_memory=pinned"),
         ]
-        # More changes than are kept, among which one is the step's peak.
+        # There are more readings than the analysis keeps, and one of them is the step's peak.
         for ms in range(now, now + 1000):
             used = (100 * n + 7 if ms == now + 333 else 50 + ms % 7) * MIB
             sizes = f"held_bytes={500 * MIB} used_bytes={used}"

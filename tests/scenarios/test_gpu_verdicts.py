@@ -80,8 +80,8 @@ def test_a_healthy_job_is_called_gpu_bound_with_its_top_kernels(tmp_path):
     assert "OK: " in text and "The job is GPU-bound." in text and "100% gemm, 10 x 20 ms" in text
 
 
-def test_a_call_that_gets_no_record_costs_no_step_its_figures(tmp_path):
-    """More operations than are kept pass while such a call could be waited for."""
+def test_a_launch_with_no_gpu_record_does_not_drop_any_steps_gpu_figures(tmp_path):
+    """If the analysis waited for such a launch, more operations would arrive than it can keep."""
     job = Job()
     for _ in range(1100):
         job.range(FETCH, 10 * US)
@@ -163,7 +163,9 @@ def test_backward_passes_inside_a_backward_pass_make_no_loop(tmp_path):
         (30, "slow", "input_cpu"),
     ],
 )
-def test_with_no_timeline_a_loader_may_be_hidden(tmp_path, busy_percent, verdict, words):
+def test_with_no_gpu_timeline_the_verdict_allows_that_the_gpu_may_hide_the_loader(
+    tmp_path, busy_percent, verdict, words
+):
     job = Job(is_traced=False)
     for _ in range(60):
         job.range(FETCH, 30 * MS)

@@ -27,12 +27,12 @@ def describe_hangs(report):
 
 
 @pytest.mark.parametrize("scenario", HANGS, ids=lambda path: path.stem)
-def test_hang(scenario, tmp_path):
+def test_each_hang_scenario_gives_its_expected_hang(scenario, tmp_path):
     assert list(describe_hangs(report_of(scenario))) == expected_of(scenario)
     run(SANITIZED, "export", scenario, "--format", "xspace", "-o", tmp_path / "out.xplane.pb")
 
 
-def test_a_hosts_tables():
+def test_a_busy_host_gives_its_expected_tables():
     expected = expected_of(HOST)
     assert run(SANITIZED, "report", HOST).stdout.splitlines()[: len(expected)] == expected
     server = next(p for p in report_of(HOST)["system"]["processes"] if p["pid"] == 900)
@@ -54,7 +54,7 @@ def test_a_step_has_its_time_in_cudas_synchronisation_calls():
 
 
 @pytest.mark.parametrize("scenario", [HOST, HANGS[0].with_stem("lock_behind_a_loader")])
-def test_names_stay_text(scenario, tmp_path):
+def test_names_are_escaped(scenario, tmp_path):
     hostile = r'\1="\\x1b[2J\\x0a\\xff\2"'
     path = tmp_path / "names.txt"
     pattern = r'\b(name|cgroup|script|holder|rival)="([^"]*)"'
@@ -64,8 +64,8 @@ def test_names_stay_text(scenario, tmp_path):
     report_of(path)
 
 
-def test_records_that_are_lost_or_name_the_wrong_relatives_do_no_harm(tmp_path):
-    """Parents that are each other's children, and holders that never were."""
+def test_lost_records_and_wrong_ids_do_not_break_the_report(tmp_path):
+    """The random ids make cycles of parents, and lock holders that do not exist."""
     draw = random.Random(5)
     path = tmp_path / "mixed.txt"
     for _ in range(40):

@@ -31,7 +31,7 @@ def describe(capture):
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda path: path.stem)
-def test_scenario(scenario):
+def test_each_scenario_gives_its_expected_memory_figures(scenario):
     expected = [line[3:] for line in scenario.read_text().splitlines() if line.startswith("#> ")]
     assert list(describe(scenario)) == expected
 
@@ -44,7 +44,7 @@ def test_a_capture_without_memory_says_nothing_of_it():
 
 
 def write_loop(path, sizes_mib, step_ms=10):
-    """Steps from 101, of which each computes for half of its time. A size may be None."""
+    """Writes steps numbered from 101, which compute for half their time. A size may be None."""
     lines = ["# stallplane capture 1", "0 start level=normal host=h"]
     for index, size in enumerate(sizes_mib):
         begin, middle = index * step_ms, index * step_ms + step_ms // 2
@@ -82,7 +82,7 @@ def test_only_steady_growth_is_reported(tmp_path, shape):
     assert ("growing by" in sentences(capture)[0]) == bool(mib)
 
 
-def test_steps_keep_their_figures_as_the_past_is_forgotten(tmp_path):
+def test_steps_keep_their_figures_after_they_leave_the_window(tmp_path):
     capture = write_loop(tmp_path / "long.txt", range(1, 301), step_ms=1000)
     sizes = [step["memory"]["resident_bytes"] for step in report_of(capture)["loops"][0]["steps"]]
     assert sizes == [n * MIB for n in range(1, 301)]

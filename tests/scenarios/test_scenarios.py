@@ -35,7 +35,7 @@ def describe(report):
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda path: path.stem)
-def test_scenario(scenario, tmp_path):
+def test_each_scenario_gives_its_expected_steps(scenario, tmp_path):
     expected = [line[3:] for line in scenario.read_text().splitlines() if line.startswith("#> ")]
     assert list(describe(report_of(scenario))) == expected
     run(SANITIZED, "report", scenario)

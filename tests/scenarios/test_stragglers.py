@@ -34,7 +34,7 @@ def waits(loop):
 
 
 def stragglers(report):
-    """For each rank that waits: for whom, and why."""
+    """Returns {waiting rank: (straggler's rank, cause)}."""
     return {
         report["loops"][f["loop"]]["rank"]: (f["straggler"]["rank"], f["straggler"]["cause"])
         for f in report["findings"]
@@ -109,12 +109,12 @@ def test_a_healthy_job_has_no_finding_though_some_rank_is_always_last(tmp_path, 
     assert text_of(tmp_path).splitlines()[1] == verdict
 
 
-def test_ranks_that_only_jostle_for_cpus_have_no_straggler(tmp_path):
+def test_ranks_that_take_turns_waiting_for_a_cpu_have_no_straggler(tmp_path):
     def work(rank, step):
-        return Work({"rival": 10 * (step % 2 == rank), "compute": 4})
+        return Work({"preempted": 10 * (step % 2 == rank), "compute": 4})
 
     assert not stragglers(report_on(*Job(work, per_host=2).write(tmp_path)))
-    report = report_on(*Job(slow(1, rival=10), per_host=2).write(tmp_path))
+    report = report_on(*Job(slow(1, preempted=10), per_host=2).write(tmp_path))
     assert stragglers(report) == {0: (1, "cpu_contention")}
 
 
@@ -140,7 +140,7 @@ def test_ranks_that_only_jostle_for_cpus_have_no_straggler(tmp_path):
     ],
     ids=["mpi spins", "no waker", "gloo's unnamed threads", "a rank's own request"],
 )
-def test_what_counts_as_a_collective(tmp_path, wait, part):
+def test_waits_in_collective_libraries_count_as_communication(tmp_path, wait, part):
     (tmp_path / "a.stallplane").write_text(
         "# stallplane capture 1\n0 start level=normal\n0 thread tid=10 pid=10\n"
         "0 thread tid=11 pid=10\n0 rank pid=10 rank=0 world_size=2\n"
@@ -151,8 +151,8 @@ def test_what_counts_as_a_collective(tmp_path, wait, part):
     assert step["parts_ns"][part] == 100 * MS
 
 
-def test_a_launchers_own_round_is_no_loop_and_hides_no_ranks(tmp_path):
-    """Nothing marks these steps, as under JAX. A rank's worker goes round a loop too."""
+def test_a_launchers_or_workers_loop_is_not_reported_and_hides_no_ranks(tmp_path):
+    """Nothing marks these steps, as under JAX. The launcher and a rank's worker loop too."""
     lines = ["# stallplane capture 1", "0 start level=normal"]
     for pid, parent, rank in (5, 0, None), (10, 5, 1), (20, 5, 0), (30, 20, 0):
         lines.append(f'0 thread tid={pid} pid={pid} event=fork parent_tid={parent} name="python"')
@@ -167,7 +167,7 @@ def test_a_launchers_own_round_is_no_loop_and_hides_no_ranks(tmp_path):
     assert [(loop["rank"], loop["pid"]) for loop in loops] == [(0, 20), (1, 10)]
 
 
-def test_ranks_that_collect_garbage_in_turn(tmp_path):
+def test_ranks_that_collect_garbage_in_turn_delay_each_other(tmp_path):
     """No rank loses enough to its own collections to be slow by itself."""
 
     def work(rank, step):
@@ -183,14 +183,14 @@ def test_ranks_that_collect_garbage_in_turn(tmp_path):
     assert "waits for one rank after another" in text_of(tmp_path)
 
 
-def test_a_rank_with_more_to_compute(tmp_path):
+def test_a_rank_with_more_to_compute_is_the_straggler(tmp_path):
     report = report_on(*Job(slow(0, extra=15)).write(tmp_path))
     assert stragglers(report) == {1: (0, "compute")} and len(report["findings"]) == 1
     assert "log_images, called at main (train.py:52), 15 ms a step more" in evidence_of(report)
     assert "forward" not in evidence_of(report)
 
 
-def test_a_slower_gpu(tmp_path):
+def test_a_rank_with_a_slower_gpu_is_the_straggler(tmp_path):
     report = report_on(*Job(slow(1, compute=26), on_gpu=True).write(tmp_path))
     assert stragglers(report) == {0: (1, "gpu_compute")}
     assert "its kernels take 26 ms a step, and those here 20 ms" in evidence_of(report)
@@ -224,7 +224,7 @@ def test_work_after_a_collective_delays_the_next_step(tmp_path, when, kind, caus
     assert [number for number, wait in waits(report["loops"][1]).items() if wait] == [7]
 
 
-def test_a_transfer_that_one_rank_hides_behind_compute_is_no_wait_for_it(tmp_path):
+def test_a_transfer_that_one_rank_overlaps_with_compute_does_not_make_it_a_straggler(tmp_path):
     captures = Job(on_gpu=True).write(tmp_path)
     lines = captures[1].read_text().splitlines()
     lines += [line.replace("ncclDevKernel", "gemm") for line in lines if "nccl" in line]
@@ -306,7 +306,7 @@ def test_steps_picks_the_same_steps_of_every_rank(tmp_path):
     [Job(slow(1, loader=60), name="b2"), Job(slow(1, loader=200))],
     ids=["another job", "another run"],
 )
-def test_strangers_are_not_joined(tmp_path, other):
+def test_unrelated_jobs_and_runs_are_not_joined(tmp_path, other):
     ours = Job(slow(1, loader=60)).write(tmp_path / "ours")
     report = report_on(ours[0], other.write(tmp_path / "other")[1])
     assert not stragglers(report) and [loop["job"] for loop in report["loops"]] == [0, 1]
@@ -339,7 +339,7 @@ def test_missing_ranks_are_named_and_may_be_the_straggler(tmp_path):
 
 
 @pytest.mark.parametrize("rank_record", [lambda rank: None, lambda rank: 0], ids=["none", "srun's"])
-def test_spawned_ranks_have_no_numbers_and_are_joined_all_the_same(tmp_path, rank_record):
+def test_spawned_ranks_with_no_numbers_are_joined(tmp_path, rank_record):
     report = report_on(
         *Job(slow(1, loader=60), per_host=2, rank_record=rank_record).write(tmp_path)
     )
@@ -348,7 +348,7 @@ def test_spawned_ranks_have_no_numbers_and_are_joined_all_the_same(tmp_path, ran
 
 
 @pytest.mark.parametrize("seed, is_joined", [(0, True), (1, False)])
-def test_with_nothing_to_name_a_job_only_the_shape_of_its_steps_joins_hosts(
+def test_hosts_of_an_unnamed_job_are_joined_only_if_their_step_times_match(
     tmp_path, seed, is_joined
 ):
     jobs = [
@@ -359,7 +359,7 @@ def test_with_nothing_to_name_a_job_only_the_shape_of_its_steps_joins_hosts(
     assert bool(stragglers(report)) == is_joined
 
 
-def test_the_other_keys_are_merged_and_one_capture_keeps_its_own(tmp_path):
+def test_a_report_merges_the_keys_of_several_captures_but_not_of_one(tmp_path):
     captures = Job(ranks=3).write(tmp_path / "plugins/profile/2026_01_02")
     Job(prefix="old").write(tmp_path / "plugins/profile/2026_01_01")
     captures[1].write_text(captures[1].read_text().replace(" stop job_ended=1", " notice"))
@@ -409,25 +409,25 @@ def test_hundreds_of_captures_take_one_screen_and_little_memory(tmp_path):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_the_join_only_moves_time_from_collective_to_straggler(tmp_path, seed):
-    dice = random.Random(seed)
+    rng = random.Random(seed)
 
     def some(*kinds):
-        return {kind: dice.choice([0, 0, 0, 1, 7, 90]) for kind in kinds}
+        return {kind: rng.choice([0, 0, 0, 1, 7, 90]) for kind in kinds}
 
-    lost = {(dice.randrange(6), dice.randrange(2, 12)) for _ in range(4)}
+    lost = {(rng.randrange(6), rng.randrange(2, 12)) for _ in range(4)}
     job = Job(
         lambda rank, step: Work(
             {**some("loader", "gc"), "compute": 5}, some("save"), some("extra")
         ),
         ranks=6,
-        per_host=dice.choice([1, 2, 3]),
-        on_gpu=dice.random() < 0.5,
+        per_host=rng.choice([1, 2, 3]),
+        on_gpu=rng.random() < 0.5,
         is_recorded=lambda rank, step: (rank, step) not in lost,
         jitter_ms=2,
         seed=seed,
     )
     captures = job.write(tmp_path)
-    joined = report_on(*dice.sample(captures, len(captures)))
+    joined = report_on(*rng.sample(captures, len(captures)))
     assert joined["loops"] == [
         {**loop, "capture": again["capture"]}
         for loop, again in zip(report_on(*captures)["loops"], joined["loops"], strict=True)
@@ -440,24 +440,24 @@ def test_the_join_only_moves_time_from_collective_to_straggler(tmp_path, seed):
                 (parts.get("collective", 0), parts.get("straggler", 0))
             )
     for ranks in totals.values():
-        least = min(map(sum, ranks))
-        assert {collective for collective, _ in ranks} == {least}
+        minimum = min(map(sum, ranks))
+        assert {collective for collective, _ in ranks} == {minimum}
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_wild_ranks_and_numbers_do_no_harm(tmp_path, seed):
-    dice = random.Random(seed)
+def test_invalid_ranks_and_step_numbers_do_not_break_the_report(tmp_path, seed):
+    rng = random.Random(seed)
     captures = attached_late().write(tmp_path) if seed % 2 else Job(ranks=4).write(tmp_path)
     for capture in captures:
         lines = capture.read_text().splitlines()
         for index, line in enumerate(lines):
-            if " rank " in line and dice.random() < 0.3:
+            if " rank " in line and rng.random() < 0.3:
                 lines[index] += (
-                    f" {dice.choice(['rank', 'world_size'])}={dice.choice([0, 2**32 - 1])}"
+                    f" {rng.choice(['rank', 'world_size'])}={rng.choice([0, 2**32 - 1])}"
                 )
-            elif "step_begin" in line and dice.random() < 0.1:
-                lines[index] += f" value={dice.choice([-(2**63), 0, 2**63 - 1])}"
-            elif index and dice.random() < 0.05:
+            elif "step_begin" in line and rng.random() < 0.1:
+                lines[index] += f" value={rng.choice([-(2**63), 0, 2**63 - 1])}"
+            elif index and rng.random() < 0.05:
                 lines[index] = ""
         capture.write_text("\n".join(lines))
     assert len(report_on(tmp_path)["captures"]) == len(captures)
@@ -466,7 +466,7 @@ def test_wild_ranks_and_numbers_do_no_harm(tmp_path, seed):
 
 
 @pytest.mark.skipif(not TRACES.exists(), reason="needs ../shared/gpu-traces")
-def test_two_real_ranks_of_128(tmp_path):
+def test_two_real_ranks_of_128_are_joined_and_the_rest_are_reported_missing(tmp_path):
     files = sorted(TRACES.glob("recsys_128rank_rank?.json.gz"))
     run(STALLPLANE, "import", *files, "-o", tmp_path)
     report = report_on(tmp_path)

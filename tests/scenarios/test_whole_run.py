@@ -1,4 +1,4 @@
-"""The account of a whole run, on captures that are written here with known times."""
+"""The report on a whole run, from captures that these tests write with known times."""
 
 import json
 import os
@@ -115,7 +115,7 @@ def test_compute_is_divided_by_activity_and_by_module(healthy):
     assert top == [("Attention.forward", 41, 200 * MS), ("Mlp.forward", 55, 100 * MS)]
 
 
-def test_ok_says_what_is_left_and_has_no_findings_and_no_talk_of_gpus(healthy):
+def test_an_ok_verdict_lists_the_remaining_time_and_has_no_findings_or_gpu_text(healthy):
     report, screen = report_of(healthy), screen_of(healthy)
     assert (report["verdict"], report["findings"]) == ("ok", [])
     assert "OK: 5% of the loop is lost. Without it the loop would be 1.05x faster." in screen
@@ -126,7 +126,7 @@ def test_ok_says_what_is_left_and_has_no_findings_and_no_talk_of_gpus(healthy):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_the_verdict_follows_the_total_wherever_the_marks_are(tmp_path, seed):
-    """Each cause keeps its planted time, so nothing hides in `unknown` or between the marks."""
+    """Each cause keeps its planted time, so none is lost in `unknown` or between the marks."""
     draw = random.Random(seed)
     planted = {cause: draw.randint(1, 12) for cause in ("storage", "network", "sleep", "lock")}
     between = {cause for cause in planted if draw.random() < 0.5}
@@ -171,7 +171,7 @@ def test_a_tenth_unexplained_is_never_ok(tmp_path):
 
 
 def looping_job(first, marks_input=False, settings=""):
-    """Thirty turns of a loop that nothing marks, or whose steps and empty fetches are marked."""
+    """Returns a job of thirty iterations. Only with `marks_input` are steps and fetches marked."""
     job = Job(settings)
     for _ in range(30):
         if marks_input:
@@ -273,7 +273,7 @@ def test_a_rollout_is_the_jobs_own_work_and_is_named(tmp_path):
     )
 
 
-def test_a_loop_that_only_drives_a_generator_has_its_turns_for_steps(tmp_path):
+def test_a_loop_that_only_drives_a_generator_has_a_step_for_each_iteration(tmp_path):
     job = Job()
     for _ in range(30):
         for function, line, lap in ("encode", 5, 1), ("solve", 6, 0):
@@ -282,7 +282,7 @@ def test_a_loop_that_only_drives_a_generator_has_its_turns_for_steps(tmp_path):
     assert (len(report["loops"][0]["steps"]), report["verdict"]) == (30, "ok")
 
 
-def test_a_short_loop_of_set_up_is_no_part_of_the_loop_below_it(tmp_path):
+def test_a_short_set_up_loop_is_not_merged_with_the_loop_that_follows(tmp_path):
     job = Job()
     for turn in range(3):
         job.run(200, "prepare (/a.py:1);" + MAIN.format(5), lap=bool(turn))
@@ -310,7 +310,7 @@ def test_a_loop_at_the_bottom_of_a_recursion_is_found(tmp_path):
     assert len(report_of(job.save(tmp_path))["loops"][0]["steps"]) == 30
 
 
-def test_a_call_that_is_seldom_seen_is_not_the_steps_work_whatever_its_name(tmp_path):
+def test_a_rarely_sampled_call_does_not_define_the_step_whatever_its_name(tmp_path):
     job = Job()
     for turn in range(60):
         job.run(10, "ask (/job/client.py:3);" + MAIN.format(19), lap=1)
@@ -326,7 +326,7 @@ def hangs_of(report):
 
 
 @pytest.mark.parametrize(("polls", "hangs"), [(50, [("sleep", "await_shard")]), (5, [])])
-def test_polling_for_many_steps_time_is_a_hang(tmp_path, polls, hangs):
+def test_polling_for_the_length_of_many_steps_is_a_hang(tmp_path, polls, hangs):
     job = Job()
     for _ in range(10):
         job.mark("step_begin")
@@ -352,8 +352,10 @@ def test_a_slow_exit_of_the_interpreter_does_not_hide_the_loop(tmp_path):
 
 
 @pytest.mark.parametrize(("laps_in_each_sample", "steps"), [(False, [60]), (True, [])])
-def test_a_loop_that_waits_in_each_turn_needs_few_samples(tmp_path, laps_in_each_sample, steps):
-    """A deep stack is sampled seldom. If every sample is in a new turn, turns are being missed."""
+def test_a_loop_that_waits_in_each_iteration_needs_few_samples(
+    tmp_path, laps_in_each_sample, steps
+):
+    """Deep stacks are sampled seldom. If each sample is in a new iteration, some were missed."""
     job = Job()
     stack = "train_step (/job/train.py:2);" + MAIN.format(6)
     for turn in range(60):

@@ -1,6 +1,7 @@
-"""ask_xprof.py FILE.xplane.pb TOOL...: prints what the real XProf makes of the file, as JSON.
+"""ask_xprof.py FILE.xplane.pb TOOL...: prints the output of XProf's tools for the file, as JSON.
 
-It is a process of its own because the converter can crash, and works on a copy because it caches.
+It runs in its own process because the converter can crash. It works on a copy of the file because
+XProf writes a cache beside it.
 """
 
 import json
@@ -34,7 +35,7 @@ def overview(tables):
 
 
 def timeline(trace):
-    """Every span, with the names of its process and its row."""
+    """Returns every span, with the names of its process and its row."""
     events = trace["traceEvents"]
     names = {
         (event["pid"], event.get("tid")): event["args"]["name"]
@@ -54,7 +55,7 @@ def timeline(trace):
 
 
 def memory(profile):
-    """One for each choice in the page's menu, in its order. 64-bit numbers come as strings."""
+    """Returns a digest of each allocator, in the menu's order. 64-bit numbers come as strings."""
 
     def digest(name):
         allocator = profile["memoryProfilePerAllocator"][name]
@@ -82,7 +83,7 @@ TOOLS = {
     "ops": ("framework_op_stats", lambda tables: rows(tables[0])),
     "memory": ("memory_profile", memory),
     "timeline": ("trace_viewer@", timeline),
-    # That one has arrows, but sends an event's arguments only when it is clicked.
+    # "timeline" has flow arrows but omits the events' arguments. This tool has the arguments.
     "details": ("trace_viewer", timeline),
 }
 

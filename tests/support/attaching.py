@@ -1,4 +1,4 @@
-"""Starts jobs that are already running by the time the tracer comes, and attaches to them."""
+"""Helpers to start a job, attach the tracer to it while it runs, and put it in a cgroup."""
 
 import contextlib
 import os
@@ -15,7 +15,10 @@ OWN_PID_NAMESPACE = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc
 
 @contextlib.contextmanager
 def running(*command, **options):
-    """The job prints a line once it is ready: `job.words` has it. Its whole group is then ended."""
+    """Starts a job and waits for its first line, which is split into `job.words`.
+
+    The job's whole process group is killed on exit.
+    """
     with subprocess.Popen(
         [str(word) for word in command],
         stdin=subprocess.PIPE,
@@ -40,7 +43,7 @@ def attach(logdir, *options, binary=STALLPLANE, prefix=(), **run_options):
 
 @contextlib.contextmanager
 def attached(logdir, *options):
-    """Records for as long as the block lasts, and ends with Ctrl-C."""
+    """Records while the `with` block runs, and then stops the tracer with SIGINT."""
     command = [str(word) for word in (STALLPLANE, "record", "-o", logdir, *options)]
     recording = Recording(pathlib.Path(logdir))
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as tracer:
@@ -55,7 +58,7 @@ def attached(logdir, *options):
 
 
 def await_ticks(recording, count):
-    """Until the collector has made this many more of its checkpoints, which are a second apart."""
+    """Waits until the collector has written `count` more ticks. It writes one each second."""
 
     def ticks():
         return len(Recording(recording.logdir).records("tick"))
@@ -65,7 +68,7 @@ def await_ticks(recording, count):
 
 
 def await_sleep(pid, wchan):
-    """Until some thread of the process sleeps in a kernel function with this in its name."""
+    """Waits until a thread of the process sleeps in a kernel function whose name has `wchan`."""
     tasks = pathlib.Path(f"/proc/{pid}/task")
     wait_until(lambda: any(wchan in (task / "wchan").read_text() for task in tasks.iterdir()))
 
@@ -80,7 +83,7 @@ def thread_of(recording, tid):
 
 
 def cgroup_homes():
-    """Our own group in each hierarchy that is mounted, by version."""
+    """Returns {cgroup version: (directory, path)} for our own group in each mounted hierarchy."""
     homes = {}
     for line in pathlib.Path("/proc/self/cgroup").read_text().splitlines():
         _, controllers, path = line.split(":", 2)
@@ -94,7 +97,7 @@ def cgroup_homes():
 
 @contextlib.contextmanager
 def new_cgroup(version):
-    """Yields a new child of our own group: its directory, and its name in /proc."""
+    """Creates a child of our own cgroup. Yields its directory, and its path as /proc shows it."""
     if version not in cgroup_homes():
         pytest.skip(f"needs cgroup v{version}")
     home, path = cgroup_homes()[version]

@@ -1,4 +1,4 @@
-"""Opens the HTML report in Debian's Chromium, and reads it as a person would."""
+"""Opens the HTML report in Debian's Chromium, and reads what the page shows."""
 
 import atexit
 import contextlib
@@ -14,7 +14,8 @@ import pytest
 from harness import STALLPLANE, run
 
 SCREEN = {"width": 1280, "height": 720}
-# Each canvas keeps the text that was drawn on it since it was last cleared, which scale() follows.
+# Records on each canvas the text drawn on it. The page calls scale() whenever it clears a canvas,
+# so scale() resets the list.
 KEEP_DRAWN_TEXT = """{
     const { fillText, scale } = CanvasRenderingContext2D.prototype;
     Object.assign(CanvasRenderingContext2D.prototype, {
@@ -35,8 +36,8 @@ def chromium():
     return driver.chromium.launch(executable_path=program)
 
 
-def settle(page):
-    """A graph is laid out in one frame, and drawn in the next."""
+def wait_for_drawing(page):
+    """Waits for two frames: a graph is laid out in the first, and drawn in the second."""
     page.evaluate("async () => { for (const _ of '12') await new Promise(requestAnimationFrame) }")
 
 
@@ -45,16 +46,16 @@ def load(page, path):
     page.evaluate("""async () => {
         while (!document.body.matches(".ready")) await new Promise(requestAnimationFrame);
     }""")
-    settle(page)
+    wait_for_drawing(page)
 
 
 @contextlib.contextmanager
 def new_page(**options):
-    """Fails if anything that is loaded in it complains, or asks for more than its own file."""
+    """Yields a browser page. Fails if the page logs, throws, or requests any other file."""
     page = chromium().new_page(**{"viewport": SCREEN, **options})
     faults = []
 
-    def note_request(request):
+    def check_request(request):
         if not request.is_navigation_request() and not request.url.startswith("data:"):
             faults.append(request.url)
 
@@ -62,7 +63,7 @@ def new_page(**options):
     page.add_init_script(KEEP_DRAWN_TEXT)
     page.on("console", lambda message: faults.append(message.text))
     page.on("pageerror", lambda error: faults.append(error.stack))
-    page.on("request", note_request)
+    page.on("request", check_request)
     with contextlib.closing(page):
         try:
             yield page
@@ -78,7 +79,7 @@ def open_page(path, **options):
 
 
 def text_of(page, selector):
-    """Of the first that matches, with single spaces."""
+    """Returns the text of the first matching element, with white space collapsed."""
     return " ".join(page.locator(selector).first.inner_text().split())
 
 
@@ -91,9 +92,10 @@ def words_of(text):
 
 
 def assert_verdict_is_the_texts(page, *arguments):
-    """Word for word, less the bars and XProf's command. Its first verdict needs no scrolling.
+    """Checks that the page's verdict has the text report's words, and is visible without scrolling.
 
-    A text that would not fit a screen leaves out some of what the page has.
+    The bars and XProf's command are ignored. A text report that would not fit one screen leaves out
+    some of what the page has.
     """
     text = run(STALLPLANE, "report", *arguments).stdout.partition("\nOpen: ")[0]
     source = pathlib.Path(urllib.request.url2pathname(page.url.removeprefix("file://"))).read_text()
@@ -117,7 +119,7 @@ def assert_verdict_is_the_texts(page, *arguments):
 
 
 def step_times_ns(page):
-    """By step number, for the loop that is shown. It goes through them with the arrow key."""
+    """Returns {step number: time} for the loop shown, by visiting each step with the arrow key."""
     pairs = page.evaluate("""() => {
         const graph = document.querySelector("#steps canvas");
         const press = (key) => graph.dispatchEvent(new KeyboardEvent("keydown", { key }));

@@ -1,4 +1,4 @@
-"""Writes binary captures from docs/internals/capture-format.md, and not from the C."""
+"""Writes binary captures as docs/internals/capture-format.md describes, without the C code."""
 
 import struct
 import zlib

@@ -1,4 +1,7 @@
-"""Runs jobs on the CUDA double, and reads its ledger of what really happened."""
+"""Runs jobs on the CUDA double, and reads the double's ledger: its log of what really happened.
+
+A "puppet" is programs/cuda_puppet.py, a job that runs the Python code that a test gives it.
+"""
 
 import os
 import sys
@@ -45,8 +48,8 @@ def gpu_warnings(recording):
     return "\n".join(warning for warning in recording.report["warnings"] if "GPU" in warning)
 
 
-def assert_whole(recording, steps):
-    """Of cuda-job."""
+def assert_all_gpu_work(recording, steps):
+    """Checks that a recording of cuda-job has all the GPU work of each step, and no GPU warning."""
     assert [(s["gpu"]["kernels"], s["gpu"]["kernel_ns"]) for s in recording.steps] == [
         (6, 13 * MS)
     ] * steps

@@ -1,4 +1,4 @@
-"""Runs a daemon, always in PID, network and mount namespaces that hold only the test's own."""
+"""Runs a daemon in private PID, network and mount namespaces, with only the test's processes."""
 
 import contextlib
 import os
@@ -16,7 +16,7 @@ from python_jobs import environment
 SOCKET = "/run/stallplane/daemon.sock"
 PACED_JOB = ROOT / "tests/programs/paced_job.py"
 
-# It becomes the namespace's first process, and so must reap orphans.
+# This program is the PID namespace's first process, so it must reap orphans.
 HOST = """
 import fcntl, os, signal, socket, struct, subprocess, sys
 subprocess.run(["mount", "-t", "tmpfs", "-", "/run"], check=True)
@@ -57,7 +57,7 @@ def inner_pid(pid):
 
 
 class Host:
-    """Everything that is started in it ends with it. It has a /run of its own."""
+    """Namespaces that stand for a host, with a private /run. All its processes end with it."""
 
     def __init__(self, first_pid):
         self.first_pid = first_pid
@@ -68,7 +68,7 @@ class Host:
         return run(*self.prefix, f"--wdns={cwd or os.getcwd()}", *command, **options)
 
     def start(self, *command, cwd=None, **options):
-        """Its `outer_pid` is for signals and /proc, and `inner_pid` is what the daemon sees."""
+        """Starts a process. Use `outer_pid` for signals and /proc; the daemon sees `inner_pid`."""
         words = [*self.prefix, f"--wdns={cwd or os.getcwd()}", *map(str, command)]
         process = subprocess.Popen(words, text=True, **options)
         self.started.append(process)
@@ -98,9 +98,10 @@ def own_host():
 
 
 class Daemon:
-    """`settings` is the text of its INI file. It is watching by the time that this returns.
+    """A daemon whose monitor is running by the time that the constructor returns.
 
-    Its socket is open to all, unless `group` is another, or None for that of the settings.
+    `settings` is the text of its INI file. `group` may use its socket: by default everybody, and
+    with None the group in the settings.
     """
 
     def __init__(
@@ -124,13 +125,13 @@ class Daemon:
         return self.log_path.read_text(errors="backslashreplace")
 
     def await_log(self, text, count=1):
-        def has_come():
+        def is_in_log():
             has_ended = self.process.poll() is not None
             assert self.log.count(text) >= count or not has_ended, self.log
             return self.log.count(text) >= count
 
         try:
-            wait_until(has_come)
+            wait_until(is_in_log)
         except AssertionError as error:
             raise AssertionError(f"no {text!r} in:\n{self.log}") from error
 
@@ -152,23 +153,23 @@ class Daemon:
         self.await_log(f"Z-{reason}-", count)
         return self.runs(reason)[-1]
 
-    def await_metric(self, name, least, **labels):
-        wait_until(lambda: (self.metric(name, **labels) or 0) >= least, 0.3)
+    def await_metric(self, name, minimum, **labels):
+        wait_until(lambda: (self.metric(name, **labels) or 0) >= minimum, 0.3)
 
     def processes(self):
-        """Outer pids: its own, then its children's."""
+        """Returns the outer pids of the daemon and then of its children."""
         return [self.process.outer_pid, *children_of(self.process.outer_pid)]
 
     @property
     def address(self):
-        """It needs --metrics PORT."""
+        """The metrics server's address. The daemon must have been started with --metrics PORT."""
         return "127.0.0.1:" + self.options[self.options.index("--metrics") + 1].split(":")[-1]
 
     def status(self, path):
         return int(self.host.run(sys.executable, "-I", "-S", "-c", GET, self.address, path).stderr)
 
     def metric(self, name, **labels):
-        """The sum of the series with these labels, or None."""
+        """Returns the sum of the series that have these labels, or None if there are none."""
         values = [
             float(line.rpartition(" ")[2])
             for line in self.host.get(self.address, "/metrics").splitlines()
@@ -187,8 +188,8 @@ def daemon_on_own_host(directory, *options, **more):
             daemon.stop()
 
 
-def start_obedient_job(host, script, *options, prefix=(), **more):
-    """It is training by the time that this returns. `peer` is its store."""
+def start_controlled_job(host, script, *options, prefix=(), **more):
+    """Starts a job and waits for its first step. `job.peer` is the address of its data store."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 1}
     job = host.start(*prefix, sys.executable, script, *options, **pipes, **more)
     job.peer = job.stdout.readline().strip()
@@ -197,9 +198,9 @@ def start_obedient_job(host, script, *options, prefix=(), **more):
 
 
 def start_changing_job(host, *options):
-    """Write `slow` or `fast` to it."""
-    return start_obedient_job(host, WORKLOADS / "torch_changing.py", *options)
+    """Starts a PyTorch job. Write `slow` or `fast` to its input to set its store's speed."""
+    return start_controlled_job(host, WORKLOADS / "torch_changing.py", *options)
 
 
 def start_paced_job(host, script=PACED_JOB, prefix=(), **variables):
-    return start_obedient_job(host, script, prefix=prefix, env=environment(**variables))
+    return start_controlled_job(host, script, prefix=prefix, env=environment(**variables))

@@ -18,7 +18,7 @@ TOOLS = pathlib.Path(
 DEPLOY = ROOT / "userspace/deploy"
 # The memory that the daemon allows for each recording. test_daemon_tenants.py checks the figure.
 RECORDING_MIB = 64
-# Embedded ClickHouse, in the tools' own environment. A line of JSON asks, and one answers.
+# Embedded ClickHouse, run by the tools' own Python. Each query and each reply is a line of JSON.
 ENGINE = """
 import json, sys
 from chdb import session
@@ -80,7 +80,7 @@ class ClickHouse:
         pipe = subprocess.PIPE
         self.engine = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True)
         self.query("SET output_format_json_quote_64bit_integers = 0")
-        # So that a column which the tables lack is an error.
+        # Make it an error for a row to have a column that the tables lack.
         self.query("SET input_format_skip_unknown_fields = 0")
         self.query(tables.read_text())
 

@@ -1,4 +1,4 @@
-"""HTTP/2 and gRPC as bytes, so that they can also be made wrongly."""
+"""Builds HTTP/2 and gRPC messages byte by byte, so that tests can also build invalid ones."""
 
 import struct
 
@@ -40,6 +40,6 @@ def call(stream, body, **headers):
 
 
 def profile_request(duration_ms, *more, session="a session", start_ns=0):
-    """As the Capture Profile button fills it in."""
+    """Returns a ProfileRequest with the fields that the Capture Profile button sets."""
     options = message((2, 2), (3, 1), (5, 1), (8, start_ns), (9, duration_ms))
     return message((1, duration_ms), (3, "overview_page"), (4, options), (6, session), *more)

@@ -18,11 +18,11 @@ import pytest
 ROOT = pathlib.Path(__file__).resolve().parents[2]
 BUILD = pathlib.Path(os.environ.get("STALLPLANE_BUILD", ROOT / "build"))
 STALLPLANE = BUILD / "stallplane"
-# Under `make test-vm`, where all is emulated and the sanitizers would be too slow.
+# True under `make test-vm`, where the CPU is emulated and the sanitizers would be too slow.
 IN_GUEST = "STALLPLANE_IN_GUEST" in os.environ
 SANITIZED = STALLPLANE if IN_GUEST else BUILD / "sanitized-build/stallplane"
-# For where ASan cannot go: a cap on memory, no /proc, or a crash that is meant. It differs from
-# STALLPLANE only under `make test-sanitized`.
+# For tests in which ASan cannot run: under a memory limit, with no /proc, or with a deliberate
+# crash. It differs from STALLPLANE only under `make test-sanitized`.
 UNSANITIZED = (BUILD / "unsanitized").resolve() if (BUILD / "unsanitized").exists() else STALLPLANE
 PROGRAMS = BUILD / "tests"
 PYTHONS = pathlib.Path(
@@ -46,7 +46,7 @@ def may_sudo():
     return subprocess.run("sudo -n true", shell=True, capture_output=True).returncode == 0
 
 
-# Decided from the machine, never from whether the probes load: that they do is under test.
+# These skips depend on the machine, and never on whether the probes load, which is under test.
 needs_root = pytest.mark.skipif(not has_sys_admin(), reason="needs root")
 needs_probes = pytest.mark.skipif(
     not os.path.exists("/sys/kernel/btf/vmlinux") or not (has_sys_admin() or may_sudo()),
@@ -85,7 +85,7 @@ def input_share(steps):
 
 
 def ask_xprof(path, *tools):
-    """What the real XProf makes of an XSpace, by tool."""
+    """Returns {tool: output} from the real XProf for an XSpace file."""
     script = ROOT / "tests/support/ask_xprof.py"
     return json.loads(run(sys.executable, script, path, *tools).stdout)
 
@@ -98,17 +98,17 @@ def wait_until(condition, interval_s=0.02):
 
 
 def has_begun(logdir):
-    """Whether a recording that is still going has written enough to be read."""
+    """Whether a recording in progress has written enough to be read."""
     return any(path.stat().st_size > 100 for path in logdir.rglob("*.stallplane"))
 
 
 def assert_counted(recording, seen, made):
-    """Some kernels skip syscall probes, and say how often. On the others this is an equality."""
+    """Checks a count of syscalls, allowing for the probe runs that the kernel says it skipped."""
     assert made - recording.report["lost"]["skipped_probe_runs"] <= seen <= made
 
 
 def fields_of(line):
-    """Of a record in the text form. shlex would do, but takes seconds under emulation."""
+    """Parses the fields of a record in text form. shlex would take seconds under emulation."""
     return {
         key: bare or re.sub(r'\\(["\\])', r"\1", quoted)
         for key, quoted, bare in FIELD.findall(line)
@@ -139,13 +139,13 @@ class Recording:
         return run(STALLPLANE, "export", self.logdir, "--format", "text", "-o", "-").stdout
 
     def records(self, kind, /, **wanted):
-        """The fields, as text, of the records of one kind that have the wanted values."""
+        """Returns the fields, as strings, of each record of this kind with the wanted values."""
         lines = [line for line in self.lines.splitlines()[1:] if line.split(" ", 2)[1] == kind]
         found = map(fields_of, lines)
         return [r for r in found if all(r.get(key) == str(value) for key, value in wanted.items())]
 
     def printed(self, key):
-        """The word after `key` in the job's output."""
+        """Returns the word after `key` in the job's output."""
         words = self.stdout.split()
         return words[words.index(key) + 1]
 
@@ -161,7 +161,7 @@ def record(logdir, *job, options=(), binary=STALLPLANE, prefix=(), **run_options
 
 
 def collector_of(tracer):
-    """As root, the collector is the first child of `record`."""
+    """Returns the collector's pid. As root, the collector is the first child of `record`."""
     return int(
         pathlib.Path(f"/proc/{tracer.pid}/task/{tracer.pid}/children").read_text().split()[0]
     )
@@ -182,7 +182,7 @@ FREE_THREADED_VERSIONS = ["3.13t", "3.14t"]
 
 
 def interpreter(name):
-    """One of those that scripts/install-interpreters installs."""
+    """Returns the path of a Python from scripts/install-interpreters, or skips the test."""
     path = PYTHONS / name / "bin/python"
     if not path.exists():
         pytest.skip(f"needs Python {name}, which `make test` installs if it has micromamba")
@@ -193,7 +193,8 @@ def python(source):
     return sys.executable, "-I", "-S", "-c", source
 
 
-# A prefix for what listens on every address, as torchrun and Ray do: a network with only loopback.
+# A command prefix that creates a network with only loopback. Use it for programs that listen on
+# every address, as torchrun and Ray do.
 OWN_NETWORK = (
     *("unshare", "--net"),
     *python(
@@ -206,5 +207,5 @@ OWN_NETWORK = (
 
 
 def thorough(*values):
-    """A case of a parametrised test that runs only with --thorough."""
+    """Returns a case of a parametrised test that runs only with --thorough."""
     return pytest.param(*values, marks=pytest.mark.thorough)

@@ -1,4 +1,4 @@
-"""Builds the packages as a user would, and judges the job that each of them must record."""
+"""Builds the packages as a user would, and checks the report on the job that each must record."""
 
 import functools
 import os
@@ -9,7 +9,7 @@ import pytest
 
 from harness import BUILD, ROOT, STALLPLANE, run
 
-# Without what an enclosing make would pass on.
+# The environment, without the variables that an enclosing make would pass on.
 ENVIRONMENT = {
     name: value
     for name, value in os.environ.items()

@@ -1,4 +1,4 @@
-"""Which BPF programs and maps a process holds, and whether the kernel still has them."""
+"""Finds the BPF programs and maps that a process holds, and checks whether they are loaded."""
 
 import contextlib
 import ctypes
@@ -16,7 +16,7 @@ BPF_GET_FD_BY_ID = {"prog": 13, "map": 14}
 
 
 def probes_of(pid):
-    """The BPF programs and maps that a collector and its broker hold."""
+    """Returns the BPF programs and maps that a collector and its broker hold."""
     return set().union(*map(held_by, [pid, *brokers_of(pid)]))
 
 

@@ -1,10 +1,10 @@
-"""Writes the capture, in text form, of a loop that loses as much to each cause as a test asks."""
+"""Writes the text capture of a simulated loop that loses a chosen time to each cause."""
 
 import random
 
 from harness import MS
 
-# What the thread does for each cause, and in which function. {run} differs from run to run.
+# For each cause: the fields of the thread's records, and its function. {run} differs between runs.
 BLOCKED = {
     "network": ('syscall="recvfrom" resource="127.0.0.1:4{run:04}"', "fetch_object"),
     "storage": ('syscall="read" resource="/tmp/job-x{run}/shard-{step}.tar"', "read_shard"),
@@ -22,7 +22,8 @@ RUNNABLE = {
     "cpu_contention": 'rival="backup" rival_pid=9{run}',
     "cpu_quota": 'throttled_ns={ns} cgroup="/pod-{run}" quota_millicpus=200',
 }
-# Work that is known by a library's frame, which the job's function calls.
+# Work that the analysis recognises by a library's frame: that frame, and the job's calling
+# function.
 IN_LIBRARY = {
     "forward": ("_call_impl (<lib>/torch/nn/modules/module.py:1)", "run_model"),
     "backward": ("backward (<lib>/torch/_tensor.py:1)", "learn"),
@@ -49,9 +50,10 @@ def write_loop(
     stop="stop job_ended=1",
     startup=None,
 ):
-    """Each step is milliseconds by cause. One that begins with "then " comes after its end.
+    """Writes a capture. Each item of `steps` maps causes to milliseconds.
 
-    `startup` is the same for the time before the first. A key like "parse()" is a function's work.
+    A key that begins with "then " is time after the step's end. A key like "parse()" is CPU work in
+    that function. `startup` has the same form as a step, for the time before the first step.
     """
     draw, tid, now = random.Random(run), 100 + run, 10 * MS
     mark = f"mark tid={tid} pid={tid} source=api kind="

@@ -1,4 +1,4 @@
-"""Packs bytes as users' tools do."""
+"""Compresses and archives bytes in the formats that `import` accepts."""
 
 import io
 import tarfile

@@ -1,8 +1,8 @@
 """Simulates a job with tensor, pipeline and data parallelism, and writes each host's capture.
 
-It is laid out as Megatron does it: tensor ranks are neighbours, and the stages run the 1F1B
-schedule. A rank has one stream. Its host runs ahead of its GPU, and waits for it once a step. The
-job is unmarked, so the steps are PyTorch's own. No two hosts' clocks agree.
+The layout is Megatron's: tensor ranks are neighbours, and the stages run the 1F1B schedule. Each
+rank has one stream. Its CPU runs ahead of its GPU, and waits for the GPU once a step. The job has
+no marks of its own, so steps come from PyTorch's. Every host's clock has a different offset.
 """
 
 import collections
@@ -42,17 +42,17 @@ class Layout:
         return self.tensor * self.pipeline * self.data
 
     @staticmethod
-    def at_random(ranks, chance):
+    def at_random(ranks, rng):
         while True:
-            tensor, pipeline = chance.choice([2, 4, 8]), chance.choice([2, 4, 8])
+            tensor, pipeline = rng.choice([2, 4, 8]), rng.choice([2, 4, 8])
             data = ranks // tensor // pipeline
             if data >= 4:
-                experts = chance.choice([1, 1, 4])
-                return Layout(tensor, pipeline, data, experts, max(pipeline, chance.choice([4, 8])))
+                experts = rng.choice([1, 1, 4])
+                return Layout(tensor, pipeline, data, experts, max(pipeline, rng.choice([4, 8])))
 
 
 class Exchange:
-    """It ends at once for all its parties, a transfer's time after the last has begun."""
+    """A transfer between ranks. It ends for all of them `transfer_ns` after the last one begins."""
 
     def __init__(self, parties, transfer_ns):
         self.parties, self.transfer_ns, self.starts = parties, transfer_ns, []
@@ -63,27 +63,27 @@ class Exchange:
 
 class Job:
     def __init__(self, ranks, seed, fault=None):
-        self.chance = chance = random.Random(seed)
-        self.layout, self.fault = Layout.at_random(ranks, chance), fault
+        self.rng = rng = random.Random(seed)
+        self.layout, self.fault = Layout.at_random(ranks, rng), fault
         self.exchanges = {}
         self.ranks = [Rank(self, number) for number in range(ranks)]
         able = [rank for rank in self.ranks if rank.has_loader or fault != "loader"]
-        self.culprit = chance.choice(able) if fault else None
-        # A loader or a collection costs 40 to 80% of a healthy step.
+        self.culprit = rng.choice(able) if fault else None
+        # A slow loader or a garbage collection costs 40 to 80% of a healthy step.
         turns = self.layout.micro_batches + self.layout.pipeline - 1
-        self.delay_ns = int(3 * FORWARD_NS * turns * chance.uniform(0.4, 0.8))
-        self.hang_at = chance.randint(STEPS - 2, STEPS), chance.randrange(self.layout.micro_batches)
+        self.delay_ns = int(3 * FORWARD_NS * turns * rng.uniform(0.4, 0.8))
+        self.hang_at = rng.randint(STEPS - 2, STEPS), rng.randrange(self.layout.micro_batches)
         if fault == "throttled":
-            self.culprit.clock_mhz = int(CLOCK_MHZ * chance.uniform(0.45, 0.65))
+            self.culprit.clock_mhz = int(CLOCK_MHZ * rng.uniform(0.45, 0.65))
         if fault == "link":
-            self.culprit.network = NETWORK / chance.uniform(5, 16)
+            self.culprit.network = NETWORK / rng.uniform(5, 16)
 
     def exchange(self, key, members, bus_bytes):
         if key not in self.exchanges:
             ranks = [self.ranks[number] for number in members]
             is_local = len({rank.host for rank in ranks}) == 1
             rate = NVLINK if is_local else min(rank.network for rank in ranks)
-            transfer_ns = 20 * US + int(bus_bytes / rate * self.chance.uniform(1, 1.15))
+            transfer_ns = 20 * US + int(bus_bytes / rate * self.rng.uniform(1, 1.15))
             self.exchanges[key] = Exchange(len(members), transfer_ns)
         return self.exchanges[key]
 
@@ -104,7 +104,7 @@ class Job:
             self.write_host(directory, self.ranks[first : first + PER_HOST], end)
 
     def write_host(self, directory, ranks, end):
-        host, skew = f"gpu{ranks[0].host}", self.chance.randrange(100_000 * SECOND)
+        host, skew = f"gpu{ranks[0].host}", self.rng.randrange(100_000 * SECOND)
         records = [
             (0, f'start level=normal scope=command host="{host}" title="train.py"'),
             (0, 'thread tid=5 pid=5 event=fork name="torchrun"'),
@@ -130,17 +130,17 @@ class Operation:
 
 class Rank:
     def __init__(self, job, number):
-        layout, self.job, self.number, self.chance = job.layout, job, number, job.chance
+        layout, self.job, self.number, self.rng = job.layout, job, number, job.rng
         self.host, self.device = divmod(number, PER_HOST)
         self.stage = number // (layout.tensor * layout.data)
         self.is_last = self.stage == layout.pipeline - 1
         self.has_loader = number % layout.tensor == 0 and (self.stage == 0 or self.is_last)
-        self.clock_mhz = int(CLOCK_MHZ * self.chance.uniform(0.97, 1.03))
-        self.network = NETWORK * self.chance.uniform(0.9, 1.1)
+        self.clock_mhz = int(CLOCK_MHZ * self.rng.uniform(0.97, 1.03))
+        self.network = NETWORK * self.rng.uniform(0.9, 1.1)
         self.pid = 100 + self.device
         self.ids = f"tid={self.pid} pid={self.pid}"
         self.uuid = f"GPU-{number:08x}"
-        self.now = self.ran_until = SECOND + self.chance.randrange(500 * MS)
+        self.now = self.ran_until = SECOND + self.rng.randrange(500 * MS)
         self.gpu_free = self.launches = 0
         self.queue, self.sequences = collections.deque(), collections.Counter()
         self.is_stuck = self.is_asleep = False
@@ -161,7 +161,7 @@ class Rank:
         return self.job.fault == fault and self.job.culprit is self
 
     def group(self, stride, size):
-        """Its members, and a communicator's id."""
+        """Returns the members of this rank's group, and the group's communicator id."""
         first = self.number - self.number // stride % size * stride
         return range(first, first + stride * size, stride), 1 + first + (stride << 20 | size << 40)
 
@@ -206,11 +206,11 @@ class Rank:
         self.launch(KERNELS["messages"], exchanges=exchanges)
 
     def compute(self, name, duration_ns):
-        speed = self.clock_mhz / CLOCK_MHZ * self.chance.uniform(0.97, 1.03)
+        speed = self.clock_mhz / CLOCK_MHZ * self.rng.uniform(0.97, 1.03)
         self.launch(name, int(duration_ns / speed))
 
     def run_layers(self, name, duration_ns):
-        """The last stage has the output layer too."""
+        """Launches a pass over the layers. The last stage also has the output layer."""
         layout = self.job.layout
         self.compute(name, duration_ns * (1.15 if self.is_last else 1))
         self.collective("all_reduce", 64 * MIB, self.group(1, layout.tensor))
@@ -242,7 +242,7 @@ class Rank:
         if self.has_loader:
             self.mark("push", FETCH)
             is_slow = self.has("loader") and batch == 0
-            self.read(self.job.delay_ns if is_slow else self.chance.randrange(100 * US, 600 * US))
+            self.read(self.job.delay_ns if is_slow else self.rng.randrange(100 * US, 600 * US))
             self.mark("pop")
         self.run_layers("forward_gemm", FORWARD_NS)
 
@@ -282,7 +282,7 @@ class Rank:
         self.mark("pop")
 
     def run_gpu(self):
-        """As far as its partners allow. Returns whether anything happened."""
+        """Runs queued work until it must wait for another rank. Returns whether any work began."""
         has_moved = False
         while self.queue:
             op = self.queue[0]
@@ -293,7 +293,7 @@ class Rank:
             ends = [exchange.end() for exchange in op.exchanges]
             if None in ends:
                 break
-            self.gpu_free = max([op.start_ns + op.duration_ns, *ends]) + self.chance.randrange(2000)
+            self.gpu_free = max([op.start_ns + op.duration_ns, *ends]) + self.rng.randrange(2000)
             self.add(
                 f"gpu_op pid={self.pid} correlation={op.correlation} device={self.device} "
                 f'duration_ns={self.gpu_free - op.start_ns} name="{op.name}"',
@@ -317,10 +317,10 @@ class Rank:
         self.add(
             f'gpu_call {self.ids} kind=wait duration_ns={length_ns} name="cudaStreamSynchronize"'
         )
-        # Any rank collects a little now and then.
-        if self.has("gc") or self.chance.random() < 0.1:
+        # Every rank has a short garbage collection now and then.
+        if self.has("gc") or self.rng.random() < 0.1:
             self.run_python(
-                self.job.delay_ns if self.has("gc") else self.chance.randrange(MS, 5 * MS),
+                self.job.delay_ns if self.has("gc") else self.rng.randrange(MS, 5 * MS),
                 f'flags=2 generations=3 python="tidy (/job/train.py:40);{MAIN}"',
             )
         self.end_running()

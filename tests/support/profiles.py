@@ -1,4 +1,4 @@
-"""Writes small files as other profilers do, and imports them."""
+"""Writes small files in other profilers' formats, and imports them."""
 
 import json
 
@@ -32,7 +32,7 @@ def launch(start_us, correlation, name="cudaLaunchKernel", **options):
 
 
 def training(numbers, start_us=0, pid=7, gpu=True):
-    """Steps of 10 ms: 3 of input, then an operator that launches a kernel of 5."""
+    """Returns steps of 10 ms: 3 ms of input, and then an operator that launches a 5 ms kernel."""
     events, own = [], {"pid": pid, "tid": pid}
     for index, number in enumerate(numbers):
         now = start_us + index * 10_000
@@ -61,7 +61,7 @@ def varint(number):
 
 
 def message(*fields):
-    """Each field is its number, and a whole number, a text or a message."""
+    """Encodes a protobuf message. Each field is (number, value): an int, a str or bytes."""
     packed = b""
     for number, value in fields:
         value = value.encode() if isinstance(value, str) else value
@@ -72,14 +72,17 @@ def message(*fields):
 
 
 def plane(name, lines=(), **plane_stats):
-    """A line is (id, name, events), and an event (name, start_us, length_us, stats)."""
+    """Encodes an XPlane.
+
+    A line is (id, name, events), and an event is (name, start_us, length_us, stats).
+    """
     event_ids, stat_ids = {}, {}
 
     def id_of(ids, key):
         return ids.setdefault(key, len(ids) + 1)
 
     def stats(field, values):
-        # A text is referred to, as XLA does.
+        # A string is stored as a reference to a stat's name, as XLA stores it.
         return [
             (
                 field,
@@ -117,7 +120,7 @@ def imported(logdir, *files, binary=SANITIZED, **options):
 
 
 def joined(logdir, *files):
-    """The session that --into makes."""
+    """Runs `import --into`, and returns the session that it makes."""
     before = set(logdir.rglob("*.stallplane"))
     done = run(SANITIZED, "import", *files, "--into", logdir)
     (session,) = {path.parent for path in set(logdir.rglob("*.stallplane")) - before}
@@ -126,7 +129,7 @@ def joined(logdir, *files):
 
 
 def timed_records(recording, kind, /, **wanted):
-    """As Recording.records, with each one's `end_ns` and `start_ns`."""
+    """Like Recording.records, but adds `start_ns` and `end_ns` to each record."""
     lines = [line.split(" ", 2) for line in recording.lines.splitlines()[1:]]
     times = [int(line[0]) for line in lines if line[1] == kind]
     return [

@@ -1,4 +1,4 @@
-"""Runs Python programs that use the package, from the checkout."""
+"""Runs Python programs that use the checkout's stallplane package."""
 
 import os
 import sys
@@ -39,7 +39,7 @@ def write_job(directory, source):
 
 
 def run_job(directory, source, prefix=(), python=sys.executable, status=0, **variables):
-    """It runs in the directory, and checks for itself what only it can see."""
+    """Runs `source` in `directory`. The source may assert on what only the job can see."""
     command = *prefix, python, write_job(directory, source)
     return run(*command, cwd=directory, env=environment(**variables), status=status)
 

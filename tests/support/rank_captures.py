@@ -1,4 +1,4 @@
-"""Plays a synchronous data-parallel job, and writes each host's capture in text form."""
+"""Simulates a synchronous data-parallel job, and writes each host's capture in text form."""
 
 import random
 from dataclasses import dataclass, field
@@ -20,7 +20,7 @@ WAITS = {
 
 @dataclass
 class Work:
-    """Of one rank in one step, in ms by kind: before the collective, after it, and outside."""
+    """A rank's work, in ms by kind: before a step's collective, after it, and between steps."""
 
     before: dict = field(default_factory=lambda: {"compute": 20})
     after: dict = field(default_factory=dict)
@@ -36,33 +36,34 @@ class Job:
     name: str = "a1"
     prefix: str = "host"
     on_gpu: bool = False
-    is_attached: bool = False  # its steps are then PyTorch's, counted from wherever we came in
+    # If so, the steps are PyTorch's, numbered from the start of the recording.
+    is_attached: bool = False
     is_recorded: object = lambda rank, step: True
     rank_record: object = lambda rank: rank
     jitter_ms: float = 0
     seed: int = 0
 
     def write(self, directory):
-        """Returns the captures, by host."""
+        """Writes a capture for each host, and returns their paths."""
         self.random = random.Random(self.seed)
-        players = [Player(self, rank) for rank in range(self.ranks)]
+        ranks = [SimulatedRank(self, rank) for rank in range(self.ranks)]
         for step in range(1, self.steps + 1):
-            works = [self.work(player.rank, step) for player in players]
-            for player, work in zip(players, works, strict=True):
-                player.begin(step, work)
-            done = max(player.now for player in players) + TRANSFER
-            for player, work in zip(players, works, strict=True):
-                player.end(done, work)
+            works = [self.work(rank.number, step) for rank in ranks]
+            for rank, work in zip(ranks, works, strict=True):
+                rank.begin(step, work)
+            done = max(rank.now for rank in ranks) + TRANSFER
+            for rank, work in zip(ranks, works, strict=True):
+                rank.end(done, work)
         directory.mkdir(parents=True, exist_ok=True)
         return [
-            self.write_host(directory, players[first : first + self.per_host])
+            self.write_host(directory, ranks[first : first + self.per_host])
             for first in range(0, self.ranks, self.per_host)
         ]
 
-    def write_host(self, directory, players):
-        number = players[0].rank // self.per_host
+    def write_host(self, directory, ranks):
+        number = ranks[0].number // self.per_host
         host, skew = f"{self.prefix}{number}", (number * 7919 % 13) * HOUR
-        records = sorted((r for player in players for r in player.records), key=lambda r: r[0])
+        records = sorted((r for rank in ranks for r in rank.records), key=lambda r: r[0])
         start = records[0][0] - 100 * MS
         scope, event = ("process", "found") if self.is_attached else ("command", "fork")
         head = [
@@ -70,7 +71,7 @@ class Job:
             f"realtime_ns={1_700_000_000_000 * MS - skew}",
             f'thread tid=5 pid=5 event={event} name="launcher"',
             f'loss counter="missed_switches" count={number}',
-            *(line for player in players for line in player.introduce(event)),
+            *(line for rank in ranks for line in rank.opening_records(event)),
         ]
         records = [*((start, line) for line in head), *records]
         records.append((records[-1][0] + 100 * MS, "stop job_ended=1"))
@@ -80,15 +81,15 @@ class Job:
         return path
 
 
-class Player:
+class SimulatedRank:
     def __init__(self, job, rank):
-        self.job, self.rank, self.now = job, rank, 200 * MS
+        self.job, self.number, self.now = job, rank, 200 * MS
         self.pid = 10 * (rank % job.per_host + 1)
         self.ids = f"tid={self.pid} pid={self.pid}"
         self.records, self.launches = [], 0
 
-    def introduce(self, event):
-        pid, job, rank = self.pid, self.job, self.job.rank_record(self.rank)
+    def opening_records(self, event):
+        pid, job, rank = self.pid, self.job, self.job.rank_record(self.number)
         yield f'thread {self.ids} event={event} parent_tid=5 name="python"'
         yield f'thread tid={pid + 1} pid={pid} event={event} name="pt_gloo_runloop"'
         if rank is not None:
@@ -98,7 +99,7 @@ class Player:
             yield f"gpu_status pid={pid} state=tracing"
 
     def add(self, line, time=None):
-        if self.job.is_recorded(self.rank, self.step):
+        if self.job.is_recorded(self.number, self.step):
             self.records.append((time or self.now, line))
 
     def mark(self, own, pytorchs):
@@ -111,7 +112,7 @@ class Player:
         ids = f"pid={self.pid} correlation={self.launches}"
         self.add(f'gpu_call tid={self.pid} {ids} name="cudaLaunchKernel"')
         self.now += length
-        device = self.rank % self.job.per_host
+        device = self.number % self.job.per_host
         self.add(f'gpu_op {ids} kind=kernel device={device} duration_ns={length} name="{name}"')
         self.add(f"cycle tid={self.pid} running_ns={length}")
 
@@ -124,7 +125,7 @@ class Player:
                 self.run_kernel("gemm", length)
                 continue
             self.now += length
-            if kind == "rival":
+            if kind == "preempted":
                 self.add(f'cycle tid={self.pid} runnable_ns={length} rival="backup" rival_pid=99')
             elif kind in WAITS:
                 call, frame = WAITS[kind]

@@ -1,4 +1,4 @@
-"""Calls profiler servers, which are always in the network namespace of a `daemons.Host`."""
+"""Calls profiler servers. Each server is in the network namespace of a `daemons.Host`."""
 
 import contextlib
 import ctypes
@@ -20,7 +20,7 @@ from viewer_servers import Viewer
 CLONE_NEWNET = 0x40000000
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
 
-# It trains in a thread, and evaluates each line of its input.
+# A job that trains in a thread, and evaluates each line of its input.
 PUPPET = """
 import threading
 def forever():
@@ -35,7 +35,7 @@ for line in sys.stdin:
 
 @contextlib.contextmanager
 def on_network_of(host):
-    """For this thread's new sockets and children."""
+    """Puts this thread's new sockets and children in the host's network namespace."""
     setns = ctypes.CDLL(None).setns
     with open("/proc/thread-self/ns/net") as ours, open(f"/proc/{host.first_pid}/ns/net") as theirs:
         assert setns(theirs.fileno(), CLONE_NEWNET) == 0
@@ -59,7 +59,7 @@ def read_to_end(connection):
 
 
 def listeners(host):
-    """Each ADDRESS:PORT that takes connections. An IPv6 address is left in hexadecimal."""
+    """Returns each listening ADDRESS:PORT on the host. An IPv6 address is left in hexadecimal."""
     found = set()
     for table in "tcp", "tcp6":
         for row in pathlib.Path(f"/proc/{host.first_pid}/net/{table}").read_text().splitlines():
@@ -99,7 +99,7 @@ class Answer:
 
 
 class Call:
-    """Made by gRPC's own library, and under way until `answer`."""
+    """A call made with gRPC's own library. It runs in the background until `answer` is called."""
 
     def __init__(self, host, port, request, method=PROFILE, timeout_s=TIMEOUT_S, user=0):
         words = f"127.0.0.1:{port}", method, request.hex(), timeout_s, user
@@ -117,11 +117,11 @@ def start_puppet(host, directory, source="", prefix=(), python=sys.executable, *
     script = write_job(directory, textwrap.dedent(source) + PUPPET)
     job = host.start(*prefix, python, script, cwd=directory, env=environment(**variables), **PIPES)
 
-    def tell(line):
+    def send(line):
         print(line, file=job.stdin, flush=True)
         return job.stdout.readline().strip()
 
-    job.tell = tell
+    job.send = send
     assert job.stdout.readline() == "ready\n"
     return job
 
@@ -131,7 +131,10 @@ def run_client(host, directory, source, **variables):
 
 
 def press_button(host, viewer, logdir, address):
-    """In a real `xprof` or `tensorboard`, which must then open the run. Returns its overview."""
+    """Presses Capture Profile in a real `xprof` or `tensorboard`, and returns the run's overview.
+
+    The viewer must list the new run, and be able to open it.
+    """
     logdir.mkdir(exist_ok=True)
     with on_network_of(host), contextlib.ExitStack() as stack:
         server = Viewer(stack, [viewer, "--logdir", logdir])

@@ -1,4 +1,4 @@
-"""Collects what the sanitizers report, from any process: a collector has no standard error."""
+"""Collects sanitizer reports from every process, through files: a collector has no stderr."""
 
 import contextlib
 import os
@@ -7,11 +7,12 @@ import re
 import shutil
 import tempfile
 
-# `make test-sanitized` also builds this place into its tracer, since sudo clears the environment.
+# `make test-sanitized` also compiles this directory into its tracer, since sudo clears the
+# environment.
 VARIABLE = "STALLPLANE_SANITIZER_REPORTS"
 SHARED = pathlib.Path(os.environ.get(VARIABLE) or tempfile.mkdtemp("", "sanitizers-", "/tmp"))
 OWN = SHARED / str(os.getpid())  # the suite may run in several processes
-# The runtime also leaves warnings there, as when a process is killed during the search for leaks.
+# The files may also hold harmless warnings, as when a process is killed during the leak check.
 FAULT = re.compile(r"ERROR: |runtime error: |fatal error|CHECK failed|another user's")
 
 
@@ -23,7 +24,7 @@ def begin():
     os.environ.update({VARIABLE: str(SHARED), "ASAN_OPTIONS": options, "UBSAN_OPTIONS": options})
 
 
-def take(paths):
+def read_and_delete(paths):
     text = ""
     for path in sorted(paths):
         with contextlib.suppress(FileNotFoundError):
@@ -35,15 +36,15 @@ def take(paths):
     return text if FAULT.search(text) else ""
 
 
-def take_reports():
-    """All that have come since the last call."""
-    return take([*OWN.glob("report.*"), *SHARED.glob("report.*")])
+def collect_reports():
+    """Returns the reports written since the last call, and deletes their files."""
+    return read_and_delete([*OWN.glob("report.*"), *SHARED.glob("report.*")])
 
 
 def end():
-    """Returns those that came too late for any test."""
+    """Removes the directory, and returns the reports that came after the last test."""
     if "PYTEST_XDIST_WORKER" in os.environ:
         return ""
-    late = take(SHARED.rglob("report.*"))
+    late = read_and_delete(SHARED.rglob("report.*"))
     shutil.rmtree(SHARED)
     return late

@@ -19,7 +19,7 @@ int main(int argc, char **argv) { return install() ?: execvp(argv[1], argv + 1);
 
 
 def filtering(directory, call, action="ERRNO|EACCES", *cc_flags):
-    """Builds a program to put before the command, or with -shared a library."""
+    """Builds a wrapper program that installs the filter, or with -shared a library that does."""
     flags = f"-DCALL=SYS_{call}", f"-DACTION=SECCOMP_RET_{action}", *cc_flags
     run("cc", "-include", "errno.h", *flags, "-o", directory / "filter", "-xc", "-", input=FILTER)
     return directory / "filter"

@@ -1,4 +1,4 @@
-"""Starts and steers programs/sleeping_loop.py, on a daemon's host."""
+"""Starts and controls programs/sleeping_loop.py on a daemon's host."""
 
 import json
 import os
@@ -17,7 +17,7 @@ LIBRARIES = {
 
 
 class SleepingJob:
-    """Jobs that share a directory share a library, and so its uprobes."""
+    """A running sleeping_loop.py. Jobs in one directory share a library, and so its uprobes."""
 
     def __init__(
         self, host, directory, name="train.py", framework="torch", gpu=False, prefix=(), **variables
@@ -39,11 +39,11 @@ class SleepingJob:
         assert self.process.stdout.readline() == "ready\n"
         return self
 
-    def tell(self, mode):
+    def send(self, mode):
         print(mode, file=self.process.stdin, flush=True)
 
     def end(self):
-        """What it really did: the lengths `steps_s`, and the seconds of stall in each mode."""
+        """Ends the job, and returns its timings: `steps_s`, and the stall seconds by mode."""
         self.process.stdin.close()
         with self.process:
             return json.loads(self.process.stdout.read().splitlines()[-1])

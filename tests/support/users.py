@@ -1,4 +1,4 @@
-"""Users with no privilege on a daemon's host, and a directory with all that they need to run."""
+"""Runs commands as unprivileged users on a daemon's host, in a directory that they can use."""
 
 import contextlib
 import functools
@@ -15,8 +15,8 @@ from loaded_probes import brokers_of, held_by
 
 ALICE, BOB, CAROL = 61001, 61002, 61003
 UNUSED_ID = str(2**32 - 2)
-PYTHON = "/usr/bin/python3", "-I", "-S"  # they may be unable to read ours
-NO_LOOKS = """
+PYTHON = "/usr/bin/python3", "-I", "-S"  # these users may be unable to read the tests' own Python
+NO_DETAILED_CAPTURES = """
     [policy]
     first_steps = 0
     slow_factor = 0
@@ -37,7 +37,10 @@ def status_of(task):
 
 
 def assert_has_no_privilege(collector, file_id):
-    """Nor does it hold anything of the probes but their rings, which its broker does not."""
+    """Checks that a collector has no privilege, and that its only BPF objects are the rings.
+
+    Its broker must hold the programs and the other maps, and none of the rings.
+    """
     for thread in os.listdir(f"/proc/{collector}/task"):
         status = status_of(thread)
         assert status["Uid"] == status["Gid"] == [UNUSED_ID] * 3 + [str(file_id)]
@@ -47,7 +50,7 @@ def assert_has_no_privilege(collector, file_id):
     held, brokers = held_by(collector), held_by(broker)
     assert {kind for kind, _ in brokers} == {"prog", "map"} and not held & brokers
     mapped = pathlib.Path(f"/proc/{collector}/maps").read_text().count("anon_inode:bpf-map")
-    assert mapped == 2 * len(held)  # a ring's position, and its data
+    assert mapped == 2 * len(held)  # each ring has a mapping for its position and one for its data
 
 
 @functools.cache
@@ -55,8 +58,8 @@ def request_bytes():
     return int(run(PROGRAMS / "product-facts", "request-bytes").stdout)
 
 
-class Scene:
-    """The processes and files of one test."""
+class Workspace:
+    """The processes and the directory of one test."""
 
     def __init__(self, daemon, home):
         self.daemon, self.host, self.home = daemon, daemon.host, home
@@ -64,15 +67,18 @@ class Scene:
         self.started = []
 
     def start(self, *command, **options):
-        """It prints a line once it is ready, and may then answer each line that it is told."""
+        """Starts a process and waits for its first line.
+
+        The process's `send` method writes a line to it, and returns its reply.
+        """
         process = self.host.start(*command, cwd=self.home, **PIPES, **options)
         self.started.append(process)
 
-        def tell(line):
+        def send(line):
             print(line, file=process.stdin)
             return process.stdout.readline().strip()
 
-        process.tell = tell
+        process.send = send
         assert process.stdout.readline(), "it ended before it was ready"
         return process
 
@@ -102,15 +108,15 @@ class Scene:
 
 
 @contextlib.contextmanager
-def scene_of(daemon):
+def workspace_of(daemon):
     with tempfile.TemporaryDirectory() as name:
         for path in STALLPLANE, BUILD / "libstallplane.so.0":
             shutil.copy(path, name)
         os.chown(name, ALICE, BOB)
         os.chmod(name, 0o775)
-        scene = Scene(daemon, pathlib.Path(name))
+        workspace = Workspace(daemon, pathlib.Path(name))
         try:
-            yield scene
+            yield workspace
         finally:
-            for process in scene.started:
-                scene.end(process)
+            for process in workspace.started:
+                workspace.end(process)

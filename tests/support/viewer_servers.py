@@ -1,4 +1,4 @@
-"""Real XProf and TensorBoard servers, on loopback."""
+"""Runs real XProf and TensorBoard servers on loopback."""
 
 import contextlib
 import gzip
@@ -51,7 +51,7 @@ class Viewer:
             return probe.connect_ex(("127.0.0.1", self.port)) == 0
 
     def get(self, route, posted=None, **query):
-        """None if the server fails to answer."""
+        """Returns the decoded JSON reply, or None if the request fails."""
         wait_until(self.is_up)
         words = urllib.parse.urlencode(query, errors="surrogateescape")
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -63,7 +63,7 @@ class Viewer:
         return json.loads(gzip.decompress(body) if body[:2] == b"\x1f\x8b" else body)
 
     def runs(self):
-        """Each run that is listed, and whether its timeline has events."""
+        """Returns {run: whether its timeline has events} for each run that the viewer lists."""
         return {name: self.opens(name) for name in self.get("plugin/profile/runs") or []}
 
     def opens(self, name):
@@ -74,19 +74,19 @@ class Viewer:
 
 
 class Viewers:
-    """A server takes seconds to start, so each directory is moved to where they both look."""
+    """Both viewers, on one directory. They start slowly, so each test's files are copied there."""
 
-    def __init__(self, stack, place):
-        self.place = place
-        place.mkdir()
-        self.xprof = Viewer(stack, ["xprof", "--logdir", place])
-        self.tensorboard = Viewer(stack, ["tensorboard", "--logdir", place, "--reload_interval=1"])
+    def __init__(self, stack, logdir):
+        self.logdir = logdir
+        logdir.mkdir()
+        self.xprof = Viewer(stack, ["xprof", "--logdir", logdir])
+        self.tensorboard = Viewer(stack, ["tensorboard", "--logdir", logdir, "--reload_interval=1"])
 
     @contextlib.contextmanager
     def showing(self, directory):
         wait_until(lambda: self.xprof.is_up() and self.tensorboard.is_up())
-        shutil.rmtree(self.place)
-        shutil.copytree(directory, self.place, symlinks=True)
+        shutil.rmtree(self.logdir)
+        shutil.copytree(directory, self.logdir, symlinks=True)
         yield
 
     def runs(self, directory):

@@ -10,5 +10,5 @@ NAMES = sorted(source.stem for source in pathlib.Path(__file__).parent.glob("tes
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_program(name):
+def test_each_cmocka_program_passes(name):
     assert "[  PASSED  ]" in run(SANITIZED.parent / "tests/unit" / name, cwd=ROOT).stderr

@@ -1,4 +1,7 @@
-"""`make test-versions`. The name keeps it out of `make test`: the wheels take 30 GB."""
+"""The tests of `make test-versions`. The file's name keeps them out of `make test`.
+
+The wheels take 30 GB.
+"""
 
 import itertools
 import json
@@ -23,7 +26,7 @@ from harness import (
 
 pytestmark = needs_probes
 HERE = pathlib.Path(__file__).parent
-# With the range that the warning must give.
+# Each unsupported version, with the supported range that its warning must give.
 TOO_OLD = {"torch-1.13": "2.1 to", "tensorflow-2.11": "2.13 to"}
 
 
@@ -36,14 +39,14 @@ def near(time_ns):
 
 
 def assert_true_steps(recording, source, may_miss=0):
-    """Against the job's own clock. Medians, since the first step compiles."""
+    """Compares the steps with the job's own timings, by medians since the first step compiles."""
     truth = json.loads(recording.stdout.splitlines()[-1])
     (loop,) = recording.report["loops"]
     assert loop["source"] == source and not recording.records("notice")
     assert len(truth["ends_ns"]) - may_miss <= len(loop["steps"]) <= len(truth["ends_ns"])
     lengths = [end - start for start, end in itertools.pairwise(truth["ends_ns"])]
     assert statistics.median(map(length, loop["steps"])) == near(statistics.median(lengths))
-    if source == "inferred":  # whose input is known only as an activity
+    if source == "inferred":  # inferred steps have input only as an activity
         first = loop["uncounted_steps"]
         input_ns = loop["activities_ns"]["input"] / len(loop["steps"][first:])
         assert input_ns == near(statistics.mean(truth["inputs_ns"][first:]))
@@ -54,7 +57,7 @@ def assert_true_steps(recording, source, may_miss=0):
 
 
 @pytest.mark.parametrize("name", supported("torch"))
-def test_pytorch(tmp_path, name):
+def test_each_pytorch_version_gives_the_true_steps(tmp_path, name):
     recording = record(tmp_path, python_with(name), HERE / "jobs.py", "torch")
     assert_true_steps(recording, "pytorch")
     assert len(recording.records("mark", name="Optimizer.step#SGD.step")) == 30
@@ -62,13 +65,13 @@ def test_pytorch(tmp_path, name):
 
 
 @pytest.mark.parametrize("name", supported("tensorflow"))
-def test_tensorflow(tmp_path, name):
+def test_each_tensorflow_version_gives_the_true_steps(tmp_path, name):
     recording = record(tmp_path, python_with(name), HERE / "jobs.py", "tensorflow")
     assert_true_steps(recording, "tensorflow")
 
 
 @pytest.mark.parametrize("name", supported("jax"))
-def test_jax(tmp_path, name):
+def test_each_jax_version_gives_the_true_steps(tmp_path, name):
     recording = record(tmp_path, python_with(name), HERE / "jobs.py", "jax")
     assert_true_steps(recording, "inferred", may_miss=1)
     stacks = recording.records("stack", trigger="jitted")
@@ -76,25 +79,25 @@ def test_jax(tmp_path, name):
 
 
 @pytest.mark.parametrize("version", PYTHON_VERSIONS + FREE_THREADED_VERSIONS)
-def test_python(tmp_path, version):
+def test_each_python_version_gives_the_true_steps(tmp_path, version):
     recording = record(tmp_path, interpreter(version), HERE / "jobs.py", "python")
     assert_true_steps(recording, "inferred", may_miss=1)
 
 
 @pytest.mark.parametrize("name", TOO_OLD)
-def test_an_older_framework_is_said_to_be_unsupported(tmp_path, name):
+def test_an_older_framework_is_reported_as_unsupported(tmp_path, name):
     recording = record(tmp_path, python_with(name), HERE / "jobs.py", name.partition("-")[0])
     warnings = recording.report["warnings"]
     assert any(f"is not supported ({TOO_OLD[name]}" in warning for warning in warnings), warnings
 
 
-def test_an_older_python_is_said_to_be_unsupported(tmp_path):
+def test_an_older_python_is_reported_as_unsupported(tmp_path):
     recording = record(tmp_path, interpreter("3.8"), HERE / "jobs.py", "python")
     assert any("Python 3.8 is not supported" in text for text in recording.report["warnings"])
 
 
 @needs_root
-def test_ranks_under_ray(tmp_path):
+def test_ranks_and_the_straggler_are_found_under_ray(tmp_path):
     job = python_with("torch-2.7"), HERE / "ray_job.py", tmp_path / "ray"
     variables = {**os.environ, "RAY_USAGE_STATS_ENABLED": "0"}
     report = record(tmp_path / "logs", *job, prefix=OWN_NETWORK, env=variables).report

@@ -106,4 +106,4 @@ def run_jax():
 
 globals()["run_" + sys.argv[1]]()
 print(json.dumps({"ends_ns": ends_ns, "inputs_ns": inputs_ns[:-1]}))
-time.sleep(0.1)  # frames are named only while we live
+time.sleep(0.1)  # frames are named only while the process is alive

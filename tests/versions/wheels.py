@@ -25,7 +25,7 @@ ENVIRONMENTS = {
 
 
 def python_with(name):
-    """Installs the environment, if that has not been done."""
+    """Returns the environment's Python, installing the environment first if needed."""
     version, *packages = ENVIRONMENTS[name]
     directory, uv = CACHE / name, CACHE / "uv/bin/uv"
     stamp, wanted = directory / "installed.txt", " ".join(ENVIRONMENTS[name])

@@ -9,7 +9,7 @@ import platform
 import re
 import subprocess
 
-# The machine's hooks tidy its own caches, which are none of our business.
+# The machine's apt hooks clean its own caches, so they are cleared here.
 CONFIGURATION = """
 #clear APT::Update::Post-Invoke;
 #clear APT::Update::Post-Invoke-Success;
@@ -43,7 +43,7 @@ def call(*command, **options):
 
 
 def host_suite():
-    """None unless this is Debian."""
+    """Returns this machine's Debian suite, or None if it is not Debian."""
     release = platform.freedesktop_os_release()
     return release.get("VERSION_CODENAME") if release["ID"] == "debian" else None
 
@@ -85,7 +85,7 @@ class Archive:
         return call(program, "-c", self.configuration, *arguments, cwd=self.directory)
 
     def dependencies(self, package):
-        """Those of its highest version, which apt lists first."""
+        """Returns the dependencies of the package's highest version, which apt lists first."""
         highest = self.apt("apt-cache", "show", package).split("\n\n")[0]
         return re.findall(r"(?:^| )([a-z][^\s,]+)", re.search("^Depends:(.*)", highest, re.M)[1])
 
@@ -99,7 +99,7 @@ class Archive:
 
 
 def unpack(packages, root):
-    """With /usr merged, as on an installed system. Their scripts are not run."""
+    """Unpacks packages with /usr merged, as on an installed system. Their scripts are not run."""
     for name in "bin", "sbin", "lib", "lib64":
         (root / "usr" / name).mkdir(parents=True)
         (root / name).symlink_to(f"usr/{name}")

@@ -26,11 +26,11 @@ from vm.images import KERNELS, ROOT
 SOURCES = "pyproject.toml", "formats", "tests", "userspace/python"
 PRODUCTS = "stallplane", "libstallplane.so", "libstallplane.so.0", "include", "demo", "tests"
 BOOTED = "stallplane-guest: booted"  # printed by init
-# The timer check fails on a busy host. The last two only save time.
+# The timer check fails on a busy host. The last two options only save time.
 KERNEL_OPTIONS = "quiet panic=-1 no_timer_check mitigations=off init_on_alloc=0"
 BOOT_TRIES = 3
 BOOT_S = 90
-# Each test prints a line. This is longer than the harness waits for one command.
+# The longest silence allowed. Each test prints a line, and the harness's timeout is shorter.
 SILENCE_S = 420
 RESULTS_BYTES = 1 << 30
 
@@ -48,7 +48,7 @@ class Result:
 
 
 def why_not(name):
-    """The reason that this machine cannot run the guest, or None."""
+    """Returns the reason that this machine cannot run the guest, or None."""
     architecture = KERNELS[name].architecture
     if not host_suite():
         return "needs Debian, for its kernel packages"
@@ -89,9 +89,9 @@ def qemu_command(architecture, kernel, userland, scratch):
     def disk(path, option):
         return "-drive", f"file={str(path).replace(',', ',,')},format=raw,if=virtio,{option}"
 
-    # Always emulated, so that every machine runs the same test, with no need for /dev/kvm. On one
-    # thread: with more, a CPU can keep a stale translation of code that another is patching, and
-    # attaching to a tracepoint then panics the guest ("Oops: int3").
+    # QEMU always emulates, so every machine runs the same test and /dev/kvm is not needed. It uses
+    # one thread: with more, a CPU can keep a stale translation of code that another is patching,
+    # and attaching to a tracepoint then panics the guest ("Oops: int3").
     return [
         *[architecture.qemu, *architecture.qemu_options, "-accel", "tcg,thread=single"],
         *["-smp", "2", "-m", "2048", "-no-reboot", "-nodefaults", "-nic", "none"],
@@ -117,7 +117,7 @@ def boot(command, log, show):
                 if has_booted:
                     show(line)
                 has_booted = has_booted or BOOTED in line
-                # A kernel that is stuck goes on complaining of it.
+                # Kernel messages do not reset the watchdog: a stuck kernel keeps printing them.
                 if has_booted and not re.match(r"\[ *\d+\.\d+\]", line):
                     watchdog.cancel()
                     watchdog = threading.Timer(SILENCE_S, qemu.kill)
@@ -159,7 +159,7 @@ def run_tests(name, build, markers, arguments=(), show=lambda line: None):
     shutil.rmtree(result.directory, ignore_errors=True)
     result.directory.mkdir(parents=True)
 
-    # Merely importing a module is slow there, and some need what only the host has.
+    # Select files by their text: imports are slow in a guest, and some need the host's packages.
     marked = re.compile(rf"mark\.({'|'.join(markers)})\b")
     live_modules = sorted(ROOT.glob("tests/live/*/test_*.py"))
     modules = [path for path in live_modules if marked.search(path.read_text())]
@@ -177,7 +177,7 @@ def run_tests(name, build, markers, arguments=(), show=lambda line: None):
         with open(scratch / "results.tar", "wb") as results:
             results.truncate(RESULTS_BYTES)
         command = qemu_command(architecture, kernel, userland, scratch)
-        # Now and then an emulated boot dies early. None of our code has run by then.
+        # An emulated boot sometimes crashes early, before any of the product's code has run.
         if any(boot(command, log, show) for _ in range(BOOT_TRIES)):
             read_results(scratch / "results.tar", result)
         else:

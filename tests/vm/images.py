@@ -18,7 +18,7 @@ ROOT = pathlib.Path(__file__).resolve().parents[2]
 CACHE = pathlib.Path(
     os.environ.get("STALLPLANE_GUESTS", pathlib.Path.home() / ".cache/stallplane/guests")
 )
-# Raise it when a change here makes the cached images wrong.
+# Increase this number when a change in this file makes the cached images invalid.
 RECIPE = 1
 
 
@@ -38,7 +38,7 @@ class Architecture:
         return self.machine != platform.machine()
 
 
-# Old models are emulated faster: newer ones copy memory by the byte, or sign every return address.
+# QEMU emulates old CPU models faster: newer ones copy memory bytewise, or sign return addresses.
 AMD64 = Architecture("amd64", "x86_64", "ttyS0", ("-cpu", "Nehalem"))
 ARM64 = Architecture("arm64", "aarch64", "ttyAMA0", ("-M", "virt", "-cpu", "neoverse-n1"))
 
@@ -61,7 +61,7 @@ KERNELS = {
     for series, (suites, package) in SERIES.items()
 }
 MODULES = "virtio_pci", "virtio_blk", "ext4"
-# What the tests run. With the libraries that we link, the userland is also a sysroot.
+# The packages that the tests run. With the libraries that we link, the userland is also a sysroot.
 TOOLS = """
     base-passwd bash busybox-static coreutils dash findutils gcc grep libc6-dev libstdc++-dev mawk
     mount procps python3 python3-jsonschema python3-pytest sed tar util-linux
@@ -69,7 +69,7 @@ TOOLS = """
 
 
 def cached(name, recipe, make):
-    """The directory that `make(directory, scratch)` fills, made once for each recipe."""
+    """Returns the directory that `make(directory, scratch)` fills. It is made once per recipe."""
     digest = hashlib.sha256(repr((RECIPE, recipe)).encode()).hexdigest()[:8]
     directory = CACHE / f"{name}-{digest}"
     CACHE.mkdir(parents=True, exist_ok=True)
@@ -92,7 +92,7 @@ def forget_kernel(name):
 
 
 def modules_in_order(tree):
-    """The contents of MODULES, each after those that it needs. One with no file is built in."""
+    """Returns the contents of MODULES, each after its dependencies. Skips built-in modules."""
     files = {path.name.split(".")[0].replace("-", "_"): path for path in tree.rglob("*.ko*")}
     ordered = {}
 
@@ -129,7 +129,7 @@ def kernel_files(name):
 
 
 def configure(root):
-    """What the packages' scripts would have done, and what a sysroot needs."""
+    """Does what the packages' scripts would have done, and makes the tree usable as a sysroot."""
     for name in "passwd", "group":
         shutil.copy(root / f"usr/share/base-passwd/{name}.master", root / "etc" / name)
     (root / "etc/hosts").write_text("127.0.0.1 localhost\n")
@@ -143,20 +143,20 @@ def configure(root):
     for directory, _, names in os.walk(root):
         for path in (pathlib.Path(directory, name) for name in names):
             if not path.is_symlink():
-                # The files are ours, so set-uid would take root's privilege away.
+                # Our user owns the files, so a set-uid bit would make root lose privilege.
                 path.chmod(path.stat().st_mode & 0o777)
             elif (target := path.readlink()).is_absolute():
                 path.unlink()
                 path.symlink_to(os.path.relpath(root / target.relative_to("/"), directory))
-    # Compiling under emulation takes a minute. The machine's own Python is of the same suite.
+    # Compile the bytecode here: it takes a minute under emulation. Both Pythons are of one suite.
     libraries = sorted(root.glob("usr/lib/python3*"))
     call("/usr/bin/python3", "-m", "compileall", "-qq", "-j0", "-s", root, "-p", "/", *libraries)
 
 
 def userland(architecture):
-    """A directory with the tree `root`, and the same as `root.ext4`.
+    """Returns a directory with the tree `root`, and an image of that tree, `root.ext4`.
 
-    It is of the machine's own suite, so that what `make` builds here runs there.
+    The userland is of this machine's suite, so programs that are built here run in the guest.
     """
     suite = host_suite()
     packages = (
@@ -187,7 +187,7 @@ def build_programs(architecture, build):
             "CC": f"clang --target={target} --sysroot={sysroot} --gcc-toolchain={sysroot}/usr "
             "-fuse-ld=lld -Qunused-arguments",
         }
-    # A job server's descriptors do not reach this far.
+    # The job server's descriptors are not inherited this far, so drop its flags.
     flags = re.sub(r"--jobserver-\S+", "", os.environ.get("MAKEFLAGS", ""))
     call(
         "make", f"-j{os.cpu_count()}", "guest-programs", f"BUILD={os.path.relpath(build, ROOT)}",

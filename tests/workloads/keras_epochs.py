@@ -9,7 +9,7 @@ import tensorflow as tf
 
 
 def generated(batches):
-    """Keras cannot know its length, so every epoch runs it dry."""
+    """Returns a dataset of unknown length, so Keras reads to its end in every epoch."""
 
     def generate():
         for _ in range(batches):

@@ -1,6 +1,7 @@
-"""checks.py CHECK SECONDS: the bundle's checks of PyTorch and JAX. docs/internals/gpu-checks.md lists them.
+"""checks.py CHECK SECONDS: the bundle's checks of PyTorch and JAX.
 
 Prints a line for each row of the table: its outcome, its name and its detail, between tabs.
+docs/internals/gpu-checks.md lists the checks.
 """
 
 import ctypes
@@ -19,7 +20,7 @@ import time
 from jobs import HERE, TRACER, Job, JobFailed, report_on
 
 TORCH, JAX = "torch_job.py", "jax_job.py"
-LEAST_TIME_S = 8
+MIN_TIME_S = 8
 SIOCGIFFLAGS, SIOCSIFFLAGS, IFF_UP, CLONE_NEWNET = 0x8913, 0x8914, 1, 0x40000000
 
 
@@ -60,9 +61,9 @@ def is_on_gpu(job, name):
 
 
 def planted(name, job, *causes, says=""):
-    """With no cause, the verdict must be OK."""
+    """Returns a check that the first finding is in `causes`, or with none that the job is OK."""
 
-    def judge():
+    def evaluate():
         job.finish()
         report = job.report()
         found, wanted = len(steps_of(report)), job.number("steps")
@@ -74,18 +75,18 @@ def planted(name, job, *causes, says=""):
         is_right = first in causes if causes else report["verdict"] == "ok"
         expect(is_right and says in " ".join(report_on(job.name).split()), name, describe(report))
 
-    return name, job, judge
+    return name, job, evaluate
 
 
 def calls_found(name, job):
-    def judge():
+    def evaluate():
         job.finish()
         report = job.report()
         if is_on_gpu(job, name):
             orphans = [line for line in report["warnings"] if "no step" in line]
             expect(not orphans and report["gpu"]["recorded"], name, orphans or "all have a call")
 
-    return name, job, judge
+    return name, job, evaluate
 
 
 def check_torch():
@@ -110,7 +111,7 @@ def check_shared():
     job = torch_job("shared", "Healthy")
     neighbour = Job("scratch-neighbour", TORCH, "Attached", recorded=False, SECONDS=60)
 
-    def judge():
+    def evaluate():
         try:
             neighbour.go()
             neighbour.await_answer("warm")
@@ -121,7 +122,7 @@ def check_shared():
             neighbour.end()
 
     job.start()
-    yield "shared GPU", None, judge
+    yield "shared GPU", None, evaluate
 
 
 def check_compile():
@@ -131,7 +132,7 @@ def check_compile():
 
 
 def own_profiler(name, control, job, *keys):
-    def judge():
+    def evaluate():
         job.finish()
         if not is_on_gpu(job, name):
             return
@@ -145,7 +146,7 @@ def own_profiler(name, control, job, *keys):
         )
 
     yield f"{name}, control", control, control.finish
-    yield name, job, judge
+    yield name, job, evaluate
 
 
 def check_profiler():
@@ -157,7 +158,7 @@ def check_profiler():
 def check_hang():
     job = torch_job("endless", "Endless")
 
-    def judge():
+    def evaluate():
         job.finish(128 + signal.SIGABRT)
         report, screen = job.report(), report_on(job.name)
         measured = sum(bool(step["gpu"]) for step in steps_of(report))
@@ -169,13 +170,13 @@ def check_hang():
             detail + ("named" if is_named else "not named"),
         )
 
-    yield "endless kernel", job, judge
+    yield "endless kernel", job, evaluate
 
 
 def check_attach():
     job = torch_job("unprepared", "Attached", recorded=False, SECONDS=7)
 
-    def judge():
+    def evaluate():
         job.await_answer("warm")
         words = "record", "--no-sudo", "-d", "4s", "-o", job.name, "--pid", str(job.process.pid)
         subprocess.run([TRACER, *words], capture_output=True, timeout=30)
@@ -193,13 +194,13 @@ def check_attach():
         )
 
     if HAS_PROBES:
-        yield "unprepared job", job, judge
+        yield "unprepared job", job, evaluate
     else:
         row("skipped", "unprepared job", "attaching needs the kernel's probes")
 
 
 def ensure_loopback():
-    """If the machine's is down, the ranks get a network of their own."""
+    """Moves to a new network namespace with loopback up, if the machine's loopback is down."""
     with socket.socket() as probe:
         answer = fcntl.ioctl(probe, SIOCGIFFLAGS, struct.pack("16sH22x", b"lo", 0))
     if not struct.unpack("16sH22x", answer)[1] & IFF_UP:
@@ -219,7 +220,7 @@ def check_ranks():
 
     absent = ranks("absent-rank", "AbsentRank")
 
-    def judge_hang():
+    def check_absent_rank():
         absent.finish()
         screen = " ".join(report_on(absent.name).split())
         if is_on_gpu(absent, "absent rank"):
@@ -234,7 +235,7 @@ def check_ranks():
         "input",
         says="waits for rank 1",
     )
-    yield "absent rank", absent, judge_hang
+    yield "absent rank", absent, check_absent_rank
 
 
 def check_jax():
@@ -253,7 +254,7 @@ def check_overhead():
     settings = {"LIBRARY": HERE.parent / "libstallplane.so", "LOGDIR": "scratch-overhead"}
     job = Job("torch-overhead", TORCH, "Overhead", recorded=False, **settings)
 
-    def judge():
+    def evaluate():
         job.finish()
         if not is_on_gpu(job, "overhead"):
             return
@@ -268,7 +269,7 @@ def check_overhead():
             ]
             row("noted", name, f"{base / 1000:.2f} ms a step untraced; {', '.join(changes)}")
 
-    yield "overhead", job, judge
+    yield "overhead", job, evaluate
 
 
 def check_long():
@@ -276,7 +277,7 @@ def check_long():
     job = torch_job("long", "Long", SECONDS=seconds)
     job.name = "scratch-long"
 
-    def judge():
+    def evaluate():
         job.finish(timeout_s=seconds + 90)
         report = job.report()
         if not is_on_gpu(job, "a long run"):
@@ -291,21 +292,23 @@ def check_long():
             f"{detail}at {sum(kernels) // seconds} a second; lost: {lost or 'nothing'}",
         )
 
-    yield "a long run", job, judge
+    yield "a long run", job, evaluate
 
 
 def run(items, deadline, overlaps):
-    """The next job imports its framework while this one runs, unless that would spoil a timing."""
-    for (name, job, judge), following in zip(items, [*items[1:], (None, None, None)], strict=True):
+    """Runs each check. With `overlaps`, the next job imports its framework while one runs."""
+    for (name, job, evaluate), following in zip(
+        items, [*items[1:], (None, None, None)], strict=True
+    ):
         try:
-            if deadline - time.monotonic() < LEAST_TIME_S:
+            if deadline - time.monotonic() < MIN_TIME_S:
                 row("skipped", name, "no time was left (run this check alone)")
                 continue
             if job:
                 job.go()
             if following[1] and overlaps:
                 following[1].start()
-            judge()
+            evaluate()
         except (JobFailed, subprocess.TimeoutExpired) as failure:
             row("FAIL", name, failure)
         finally:

@@ -1,4 +1,4 @@
-"""Runs a framework's job, recorded or not, in the directory of the results."""
+"""Runs a framework's job, with or without the tracer, in the results directory."""
 
 import contextlib
 import ctypes
@@ -34,7 +34,7 @@ def report_on(name, *options):
 
 
 class Job:
-    """It starts at once, imports its framework, and waits for `go` before it uses the GPU."""
+    """A job that imports its framework when started, and waits for `go` before it uses the GPU."""
 
     def __init__(self, name, script, case, recorded=True, probes=True, ranks=0, **variables):
         self.name = name
@@ -99,7 +99,7 @@ class Job:
             raise JobFailed(f"{self.name} exited with {found}: {errors[-1]}")
 
     def end(self):
-        """Asked first, a tracer finishes its capture, which may show where the job hung."""
+        """Sends SIGTERM first, so that the tracer finishes a capture that may show a hang."""
         for number in signal.SIGTERM, signal.SIGKILL:
             if self.process and self.process.poll() is None:
                 os.killpg(self.process.pid, number)

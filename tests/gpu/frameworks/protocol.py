@@ -1,4 +1,4 @@
-"""How a job talks to checks.py. Jobs import their framework early, and use the GPU in turn."""
+"""The protocol between a job and checks.py. Jobs import early, and use the GPU in turn."""
 
 import sys
 

@@ -124,7 +124,7 @@ class LaunchBound(Healthy):
 
 
 class Sync(Healthy):
-    """But for the item(), the GPU's work would hide the host's that follows it."""
+    """Without the item(), the GPU's work would hide the host work that follows it."""
 
     def step(self, number, batch):
         self.train_on(batch.to(DEVICE, non_blocking=True)).item()
@@ -159,7 +159,7 @@ class BlockingCopy(Healthy):
 
 
 class AllocatorRetries(Healthy):
-    """A cached block serves only its own stream, and there is room for only one."""
+    """Each stream caches its own block, and only one fits, so the allocator must retry."""
 
     steps = 30
 
@@ -219,7 +219,7 @@ def start_profiler(*kinds):
 
 
 class Profiled(Healthy):
-    """Its own profiler watches steps 30 to 34."""
+    """The job's own torch.profiler records steps 30 to 34."""
 
     def step(self, number, batch):
         if number in (30, 35):

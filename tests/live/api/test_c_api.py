@@ -47,11 +47,11 @@ def test_racing_threads_have_exactly_one_winner(tmp_path):
 def test_many_starts_and_stops_leak_nothing(tmp_path, cycles):
     # Freed blocks in glibc's per-thread cache would count as in use.
     uncached = "env", "GLIBC_TUNABLES=glibc.malloc.tcache_count=0"
-    job = UNSANITIZED.parent / "tests/api-job"  # so many sanitized recorders would take minutes
+    job = UNSANITIZED.parent / "tests/api-job"  # this many sanitized recorders would take minutes
     early, late = run(*uncached, job, "cycles", tmp_path, cycles).stdout.splitlines()
     *early_counts, early_heap = early.split()
     *late_counts, late_heap = late.split()
-    stdout_buffer = 4200  # which the first print allocates
+    stdout_buffer = 4200  # the first print allocates this buffer
     assert early_counts == late_counts
     assert int(late_heap) - int(early_heap) < stdout_buffer + 3 * cycles
     assert len(list(tmp_path.glob("plugins/profile/*"))) == cycles // 100
@@ -89,13 +89,13 @@ def test_exit_saves_the_profile_and_keeps_the_status(tmp_path):
     assert Recording(tmp_path).xspace and "5 steps" in done.stderr
 
 
-def test_under_record_both_recordings_are_whole(tmp_path):
+def test_start_and_stop_under_record_make_two_complete_recordings(tmp_path):
     outer = record(tmp_path / "outer", JOB, "basics", tmp_path / "inner")
     assert numbers(outer.report["loops"][0]) == list(range(1, 10))
     assert numbers(Recording(tmp_path / "inner").report["loops"][0]) == [3, 4, 5, 6, 7]
 
 
-def test_a_library_with_no_command_says_where_it_belongs(tmp_path):
+def test_the_library_says_where_it_expects_the_command_if_that_is_missing(tmp_path):
     library = shutil.copy(BUILD / "libstallplane.so", tmp_path)
     source = (
         f"import ctypes; library = ctypes.CDLL({library!r})\n"

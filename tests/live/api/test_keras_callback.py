@@ -1,4 +1,4 @@
-"""The callback, in real Keras `fit`. Importing Keras is slow, so one job makes every case."""
+"""The Keras callback in a real `fit`. Importing Keras is slow, so one job runs every case."""
 
 import contextlib
 import json
@@ -66,7 +66,7 @@ def fits(tmp_path_factory):
         ("stopped early", [2, 3, 4, 5]),
     ],
 )
-def test_the_batches_asked_for_are_the_steps(fits, name, batches):
+def test_the_requested_batches_are_the_steps(fits, name, batches):
     assert numbers(Recording(fits[0] / name)) == list(batches)
 
 
@@ -80,11 +80,11 @@ def test_the_batches_asked_for_are_the_steps(fits, name, batches):
         ("second", "a profiler is already running"),
     ],
 )
-def test_what_goes_wrong_is_said_and_training_goes_on(fits, name, message):
+def test_problems_are_reported_and_training_continues(fits, name, message):
     assert message in fits[1][name]
 
 
-def test_nothing_is_left_where_nothing_was_profiled(fits):
+def test_no_files_are_left_if_nothing_was_profiled(fits):
     assert fits[1]["zero"] == ""
     for name in "zero", "never", "just never", "second":
         assert not list(fits[0].glob(f"{name}/plugins/profile/*"))

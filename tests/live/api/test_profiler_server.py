@@ -51,9 +51,14 @@ def trace(host, directory, address=ADDRESS, duration_ms=500):
 
 
 def server_in(host):
-    """The server is the keeper's first child. The keeper is an orphan, and so are recorders."""
-    (keeper,) = (pid for pid in children_of(host.first_pid) if "serve-caller" in command_of(pid))
-    return children_of(keeper)[0]
+    """Returns the server's pid.
+
+    The server is its supervisor's first child. The supervisor is an orphan, as recorders are.
+    """
+    (supervisor,) = (
+        pid for pid in children_of(host.first_pid) if "serve-caller" in command_of(pid)
+    )
+    return children_of(supervisor)[0]
 
 
 def begin(host, *more):
@@ -64,20 +69,22 @@ def begin(host, *more):
 
 def await_own_recording(job):
     is_on = "__import__('ctypes').CDLL(None).getenv(b'STALLPLANE_AGENT') != 0"
-    wait_until(lambda: job.tell(is_on) == "True")
+    wait_until(lambda: job.send(is_on) == "True")
 
 
 def pids(recording):
     return {thread["pid"] for thread in recording.report["threads"]}
 
 
-def test_it_serves_this_job_alone_on_loopback_with_no_privileges_until_the_job_ends(host, tmp_path):
+def test_the_server_records_only_its_job_on_loopback_unprivileged_until_the_job_ends(
+    host, tmp_path
+):
     job = start_puppet(host, tmp_path / "job", f"assert {SERVE} == {SERVE} == {PORT}")
     other = start_puppet(host, tmp_path / "other")
     assert listeners(host) == {ADDRESS} and not children_of(job.outer_pid)
     assert_unprivileged(server_in(host))
-    told = other.tell(f"raises(profiler.ProfilerError, profiler.server.start, {PORT})")
-    assert f"cannot listen on {ADDRESS}" in told and "its own port" in told
+    error = other.send(f"raises(profiler.ProfilerError, profiler.server.start, {PORT})")
+    assert f"cannot listen on {ADDRESS}" in error and "its own port" in error
     recording = trace(host, tmp_path)
     assert pids(recording) == {job.inner_pid}
     assert recording.steps[1]["parts_ns"]["sleep"] > 9 * MS
@@ -87,32 +94,34 @@ def test_it_serves_this_job_alone_on_loopback_with_no_privileges_until_the_job_e
 
 def test_with_the_probes_the_api_and_the_server_do_not_collide(host, tmp_path):
     job = start_puppet(host, tmp_path / "job", SERVE)
-    assert job.tell("profiler.start('own', QUICK)") == "None"
+    assert job.send("profiler.start('own', QUICK)") == "None"
     remote = trace(host, tmp_path)
-    job.tell("profiler.stop() and 0")
+    job.send("profiler.stop() and 0")
     own = {step["number"] for step in Recording(tmp_path / "job/own").steps}
     assert remote.steps and {step["number"] for step in remote.steps[1:-1]} < own
 
 
-def test_without_the_probes_a_collision_names_the_owner_and_the_job_comes_first(host, tmp_path):
+def test_without_the_probes_a_conflict_names_the_owner_and_the_jobs_own_recording_wins(
+    host, tmp_path
+):
     job = start_puppet(host, tmp_path / "job", SERVE, prefix=NO_PROBES)
     assert_unprivileged(server_in(host), uid=0)
-    job.tell("profiler.start('own')")
+    job.send("profiler.start('own')")
     source = f"""
         print(raises(profiler.AlreadyExistsError, profiler.client.trace, "{ADDRESS}", "logs", 9,
                      num_tracing_attempts=1))
     """
-    told = run_client(host, tmp_path, source).stdout
-    assert "Python's MainThread, at <string>:1, into own" in told
-    job.tell("profiler.stop(save=False)")
+    error = run_client(host, tmp_path, source).stdout
+    assert "Python's MainThread, at <string>:1, into own" in error
+    job.send("profiler.stop(save=False)")
     assert trace(host, tmp_path).steps
 
-    # C's start does not take the profiler back, as Python's does.
+    # Python's start takes the profiler back from the server, but C's start does not.
     call = begin(host, (3, "stallplane"))
     await_own_recording(job)
-    told = job.tell("profiler._native.start(b'c', None), profiler._native.error()")
-    assert told.startswith("(-114,") and "the profiler server, for a remote capture" in told
-    assert job.tell("profiler.start('own')") == "None"
+    error = job.send("profiler._native.start(b'c', None), profiler._native.error()")
+    assert error.startswith("(-114,") and "the profiler server, for a remote capture" in error
+    assert job.send("profiler.start('own')") == "None"
     assert call.answer().status == "OK"
 
 
@@ -125,10 +134,10 @@ def test_the_button_captures_a_job(host, tmp_path, prefix):
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("prefix", [[], NO_PROBES], ids=["probes", "no probes"])
-def test_a_job_that_ends_meanwhile_still_gives_its_profile(host, tmp_path, prefix):
+def test_a_job_that_ends_during_a_capture_still_returns_its_profile(host, tmp_path, prefix):
     job = start_puppet(host, tmp_path / "job", SERVE, prefix=prefix)
     call = begin(host)
-    job.tell("time.sleep(3)")
+    job.send("time.sleep(3)")
     job.stdin.close()
     assert job.wait() == 0
     assert call.answer().overview(tmp_path)["steps"]
@@ -136,14 +145,14 @@ def test_a_job_that_ends_meanwhile_still_gives_its_profile(host, tmp_path, prefi
 
 
 @pytest.mark.thorough
-def test_a_stopped_job_can_be_captured_and_a_killed_server_comes_back(host, tmp_path):
+def test_a_stopped_job_can_be_captured_and_a_killed_server_is_restarted(host, tmp_path):
     job = start_puppet(host, tmp_path / "job", SERVE)
     os.kill(server_in(host), signal.SIGKILL)
     os.kill(job.outer_pid, signal.SIGSTOP)
     try:
         assert pids(trace(host, tmp_path)) == {job.inner_pid}
     finally:
-        job.send_signal(signal.SIGCONT)  # nsenter, which stops and goes on with its child
+        job.send_signal(signal.SIGCONT)  # this is nsenter, which stops and continues with its child
 
 
 @pytest.mark.thorough
@@ -184,9 +193,9 @@ def test_an_ordinary_users_job_gets_the_probes_from_a_daemon(host, tmp_path, has
 
 
 @pytest.mark.thorough
-def test_several_servers_make_one_session_and_one_that_is_down_costs_only_itself(host, tmp_path):
+def test_several_servers_make_one_session_even_if_one_is_down(host, tmp_path):
     jobs = [start_puppet(host, tmp_path / name, prefix=NO_PROBES) for name in "ab"]
-    ports = [job.tell("profiler.server.start(0)") for job in jobs]
+    ports = [job.send("profiler.server.start(0)") for job in jobs]
     source = f"""
         listed = "grpc://localhost:{ports[0]}, 127.0.0.1:{ports[1]},127.0.0.1:1"
         profiler.client.trace(listed, "logs", 300, num_tracing_attempts=1)
@@ -239,7 +248,7 @@ def test_our_client_captures_from_other_servers(host, tmp_path, source):
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("place", ["as a container's first process", "under record"])
-def test_it_records_the_job_and_its_workers_wherever_the_job_runs(host, tmp_path, place):
+def test_the_server_records_the_job_and_its_workers_wherever_the_job_runs(host, tmp_path, place):
     source = f"""
         {SERVE}
         if not (worker := os.fork()):
@@ -250,8 +259,8 @@ def test_it_records_the_job_and_its_workers_wherever_the_job_runs(host, tmp_path
     job = start_puppet(host, tmp_path / "job", source, prefix=prefix)
     recording = trace(host, tmp_path)
     assert recording.steps
-    own = set(map(int, job.tell("os.getpid(), worker")[1:-1].split(",")))
-    # A first process inherits every orphan, and so the server's two processes.
+    own = set(map(int, job.send("os.getpid(), worker")[1:-1].split(",")))
+    # As PID 1 the job inherits every orphan, including the server's two processes.
     assert own <= pids(recording) and len(pids(recording)) == (2 if place == "under record" else 4)
     job.stdin.close()
     assert job.wait() == 0

@@ -1,4 +1,4 @@
-"""The Python package: each way in which TensorFlow's profiler fails its users."""
+"""The Python package. Many tests cover a way in which TensorFlow's profiler fails its users."""
 
 import sys
 
@@ -217,7 +217,7 @@ def test_the_host_and_python_levels_have_their_effects(tmp_path):
 
 
 @pytest.mark.serial
-def test_a_delay_puts_off_the_recording_and_not_the_job(tmp_path):
+def test_a_delay_postpones_the_recording_and_not_the_job(tmp_path):
     source = """
         late = QUICK._replace(delay_ms=500)
         asked_ns = time.monotonic_ns()
@@ -281,7 +281,7 @@ def test_under_record_one_cupti_serves_both(tmp_path):
 
 @needs_root
 @pytest.mark.serial
-def test_beside_a_tracer_that_watches_from_outside(tmp_path):
+def test_the_api_works_while_another_tracer_is_attached(tmp_path):
     source = """
         print("ready", flush=True); input()
         with profiler.Profile("inner"):
@@ -300,7 +300,7 @@ def test_beside_a_tracer_that_watches_from_outside(tmp_path):
         assert len(recording.records("syscall", tid=job.pid, name="clock_nanosleep")) == 5
 
 
-def test_a_libcupti_that_is_missing_is_said_at_once_and_in_the_overview(tmp_path):
+def test_a_missing_libcupti_is_reported_at_once_and_in_the_overview(tmp_path):
     source = """
     cuda = load_cuda()
     with profiler.Profile("logs", QUICK):
@@ -350,7 +350,7 @@ KILLER = """
 
 
 @pytest.mark.parametrize("victims", ["collector", "recorder", "recorder, collector"])
-def test_a_dead_tracer_costs_only_the_rest_of_the_profile(tmp_path, victims):
+def test_a_killed_tracer_loses_only_the_rest_of_the_profile(tmp_path, victims):
     source = f"""
     for pid in [{victims}]:
         os.kill(pid, 9)
@@ -377,7 +377,7 @@ def test_a_profile_that_is_never_stopped_is_saved_at_exit_even_after_ctrl_c(tmp_
     assert Recording(tmp_path / "logs").report["complete"]
 
 
-def test_a_program_that_is_started_meanwhile_is_in_the_recording(tmp_path):
+def test_a_program_that_starts_during_the_recording_is_recorded(tmp_path):
     source = """
         import subprocess
         if sys.argv[1:]:

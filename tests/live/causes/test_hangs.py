@@ -1,4 +1,4 @@
-"""Waits that began before the tracer came, or never end."""
+"""Hangs: waits that began before the tracer attached, or that never end."""
 
 import fcntl
 import os
@@ -55,7 +55,7 @@ take_guard(getattr(fcntl, sys.argv[2]))
 
 @pytest.fixture
 def guard(tmp_path):
-    """A file that the test itself has locked, both ways."""
+    """A file that the test has locked with both flock and lockf."""
     with open(tmp_path / "cache.guard", "w") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         fcntl.lockf(file, fcntl.LOCK_EX)
@@ -68,7 +68,7 @@ def only_hang(recording):
     return hang
 
 
-def look_at(tmp_path, job):
+def attach_briefly(tmp_path, job):
     with attached(tmp_path / "logs", "--pid", job.pid) as recording:
         await_ticks(recording, 2)
     return recording
@@ -77,7 +77,7 @@ def look_at(tmp_path, job):
 def test_a_hung_loader_is_explained_by_attaching_afterwards(tmp_path, guard):
     with running(sys.executable, "-c", HUNG_LOADER, guard) as job:
         await_sleep(job.words[0], "lock")
-        recording = look_at(tmp_path, job)
+        recording = attach_briefly(tmp_path, job)
         assert job.poll() is None
     hang = only_hang(recording)
     assert (hang["cause"], hang["hang"]["pid"]) == ("lock", job.pid)
@@ -91,7 +91,7 @@ def test_a_hung_loader_is_explained_by_attaching_afterwards(tmp_path, guard):
     assert "read_cached" in str(ask_xprof(recording.xspace, "overview")["overview"])
 
 
-def test_a_job_that_hangs_under_us_and_is_interrupted_has_an_unfinished_step(tmp_path, guard):
+def test_a_recorded_job_that_hangs_and_is_interrupted_has_an_unfinished_step(tmp_path, guard):
     command = record_command(tmp_path / "logs", sys.executable, "-c", HUNG_LOADER, guard)
     recording = Recording(tmp_path / "logs")
     with running(*command, stderr=subprocess.PIPE) as tracer:
@@ -111,7 +111,7 @@ def test_a_wait_has_its_age_its_file_and_its_holder(tmp_path, guard, how):
         await_sleep(job.pid, "lock" if how == "flock" else "lk")
         asleep_ns = time.monotonic_ns()
         time.sleep(1)
-        recording = look_at(tmp_path, job)
+        recording = attach_briefly(tmp_path, job)
     wait = thread_of(recording, job.pid)["open_wait"]
     assert (wait["resource"], wait["holder_tid"]) == (guard, os.getpid())
     assert wait["python_stack"][0] == "take_guard (<string>:6)"
@@ -136,14 +136,14 @@ def test_each_pythons_sleeping_threads_are_read(tmp_path, version):
 
 
 @pytest.mark.guest
-def test_a_lock_that_outlives_its_taker_is_traced_to_the_heir(tmp_path):
+def test_an_inherited_lock_is_traced_to_the_process_that_now_holds_it(tmp_path):
     path = tmp_path / "inherited.guard"
     with (
         running("sh", "-c", f"exec 9> {path}; flock 9; echo ready; exec sleep 1000") as heir,
         running(*python(LOCKER), path, "flock") as job,
     ):
         await_sleep(job.pid, "lock")
-        recording = look_at(tmp_path, job)
+        recording = attach_briefly(tmp_path, job)
     assert f"held by sleep (pid {heir.pid})" in evidence_of(only_hang(recording))
 
 
@@ -158,7 +158,7 @@ def test_a_peer_that_never_answers_is_named_though_the_wait_is_a_poll(tmp_path):
         port = server.getsockname()[1]
         with running(*python(source), port) as job:
             await_sleep(job.pid, "poll")
-            hang = only_hang(look_at(tmp_path, job))
+            hang = only_hang(attach_briefly(tmp_path, job))
     assert hang["cause"] == "network"
     assert f"127.0.0.1:{port}" in evidence_of(hang) and "fetch_object" in evidence_of(hang)
 
@@ -179,7 +179,7 @@ train()
     with running(*python(source)) as job:
         await_sleep(job.pid, "futex")
         time.sleep(0.2)
-        hang = only_hang(look_at(tmp_path, job))
+        hang = only_hang(attach_briefly(tmp_path, job))
     assert hang["cause"] == "lock"
     assert "train (<string>:9)" in evidence_of(hang) and "save (<string>:6)" in evidence_of(hang)
 
@@ -195,7 +195,7 @@ def test_a_mutex_has_its_owner_and_native_stacks(tmp_path):
     run("cc", "-pthread", "-o", tmp_path / "job", tmp_path / "job.c")
     with running(tmp_path / "job") as job:
         await_sleep(job.pid, "futex")
-        evidence = evidence_of(only_hang(look_at(tmp_path, job)))
+        evidence = evidence_of(only_hang(attach_briefly(tmp_path, job)))
     assert "read_shard (job)" in evidence and f"held by job (pid {job.pid}): in pause" in evidence
 
 
@@ -204,7 +204,7 @@ def test_a_stopped_child_is_named(tmp_path):
     with running("sh", "-c", "sleep 1000 & echo $!; wait") as job:
         await_sleep(job.words[0], "sleep")
         os.kill(int(job.words[0]), signal.SIGSTOP)
-        hang = only_hang(look_at(tmp_path, job))
+        hang = only_hang(attach_briefly(tmp_path, job))
     assert f"sleep (pid {job.words[0]}): stopped" in evidence_of(hang)
 
 
@@ -244,13 +244,13 @@ print("ready", flush=True)
 threading.Event().wait()
 """
     with running(*python(source)) as job:
-        recording = look_at(tmp_path, job)
+        recording = attach_briefly(tmp_path, job)
     assert not recording.report["findings"]
     assert all(thread["open_wait"] for thread in recording.report["threads"])
     assert "so far at" in recording.stderr
 
 
-def test_a_wait_that_ends_while_we_watch_has_its_stack_and_is_no_hang(tmp_path):
+def test_a_wait_that_ends_during_the_recording_has_its_stack_and_is_no_hang(tmp_path):
     with open(tmp_path / "guard", "w") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         source = LOCKER + "print('locked', flush=True); sys.stdin.read()"

@@ -12,7 +12,7 @@ pytestmark = [needs_probes, pytest.mark.thorough, pytest.mark.serial]
 
 
 @pytest.mark.parametrize("name", exam.CASES)
-def test_the_first_screen_names_the_texts_cause(tmp_path, name):
+def test_the_page_shows_the_same_cause_as_the_text_report(tmp_path, name):
     recorded = exam.record(STALLPLANE, sys.executable, exam.case_named(name), tmp_path)
     if not recorded:
         pytest.skip("this machine cannot plant the cause")

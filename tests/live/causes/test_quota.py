@@ -15,7 +15,7 @@ PERIOD_US = 100_000
 
 
 def own_cpu_cgroup():
-    """The controller's mount, our path in it, and whether it is v1."""
+    """Returns the CPU controller's mount, our path under it, and whether it is cgroup v1."""
     rows = [
         line.split(":", 2) for line in pathlib.Path("/proc/self/cgroup").read_text().splitlines()
     ]

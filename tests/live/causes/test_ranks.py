@@ -30,9 +30,11 @@ pytestmark = pytest.mark.serial
 STEPS = 16
 JOB = WORKLOADS / "torch_ranks.py"
 TORCHRUN = sys.executable, "-m", "torch.distributed.run", "--master-addr=127.0.0.1"
-# Sharing two CPUs with each other and with whatever else runs, ranks do wait for one.
+# The ranks share two CPUs with each other and with the rest of the machine, so they really do wait
+# for a CPU. The tests ignore this cause.
 NOISE = "cpu_contention"
-# A slow loop's findings go down to 2%, which a real job's small costs reach now and then.
+# A slow loop lists findings down to 2%, which a real job's small costs sometimes reach. The tests
+# ignore findings below this share.
 MINOR_SHARE = 0.1
 
 
@@ -41,7 +43,7 @@ def report_on(*arguments):
 
 
 def phase(logdir, index):
-    """Less its first steps, in which the loader starts, and its last, in which it ends."""
+    """Reports on one phase, without the steps at each end, in which the loader starts and stops."""
     return report_on(logdir, "--steps", f"{index * STEPS + 3}:{(index + 1) * STEPS - 1}")
 
 
@@ -117,7 +119,7 @@ def test_two_hosts_are_recorded_apart_and_joined(tmp_path):
 
 @needs_root
 @pytest.mark.thorough
-def test_spawned_ranks_with_no_variables_go_by_their_pids(tmp_path):
+def test_spawned_ranks_with_no_variables_are_identified_by_pid(tmp_path):
     recording = record(tmp_path, sys.executable, JOB, "loader", "--spawn=2", prefix=OWN_NETWORK)
     report = report_on(tmp_path, "--steps", "3:")
     pids = [loop["pid"] for loop in report["loops"]]
@@ -127,7 +129,7 @@ def test_spawned_ranks_with_no_variables_go_by_their_pids(tmp_path):
     )
 
 
-# Makes steps on a thread that is not the main one, after starting the ranks in its arguments.
+# Starts a child rank for each argument. A rank marks steps on a thread other than its main one.
 MARKER = f"""
 import ctypes, json, os, subprocess, sys, threading, time
 library = ctypes.CDLL({str(BUILD / "libstallplane.so")!r})
@@ -186,7 +188,7 @@ def test_each_launchers_environment_gives_a_rank_and_nothing_more(tmp_path):
     assert "secret-plans" not in recording.lines and "10.9.8.7" not in recording.lines
 
 
-def test_jobs_that_torchrun_does_not_name_are_told_apart_by_their_masters(tmp_path):
+def test_unnamed_torchrun_jobs_are_distinguished_by_their_master_address(tmp_path):
     unnamed = {**TORCH, "TORCHELASTIC_RUN_ID": "none"}
     masters = "10.9.8.7", "10.9.8.7", "10.9.8.6", "localhost", "127.0.0.1"
     ranks = ({**unnamed, "RANK": str(i), "MASTER_ADDR": name} for i, name in enumerate(masters))
@@ -255,7 +257,7 @@ def test_a_rank_and_its_script_survive_a_new_title(tmp_path, target):
 @pytest.mark.parametrize("program", [sys.executable, "/usr/bin/python3"], ids=["ours", "system"])
 @pytest.mark.parallel
 def test_a_rank_that_the_process_sets_late_is_found(tmp_path, program):
-    """As in a Ray worker, which has long been running when it is told its place."""
+    """A Ray worker does this: it has long been running when it learns its rank."""
     source = "import os; print('ready', flush=True); exec(input()); input()"
     with running(program, "-c", source) as job, attached(tmp_path, "--pid", job.pid) as recording:
         await_ticks(recording, 1)

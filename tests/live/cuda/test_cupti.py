@@ -1,4 +1,4 @@
-"""The agent against each release of CUPTI, and against what CUPTI and jobs do wrong."""
+"""The agent with each release of CUPTI, and with faults in CUPTI and in the job."""
 
 import collections
 import pathlib
@@ -11,8 +11,8 @@ import pytest
 from cuda_double import (
     DOUBLE,
     RELEASES,
+    assert_all_gpu_work,
     assert_no_gpu,
-    assert_whole,
     environment,
     gpu_warnings,
     kernels_by_step,
@@ -30,7 +30,10 @@ KINDS = {"10": "kernel", "1": "to_device", "22": "to_peer", "2": "memset"}
 
 
 def of_release(release):
-    """With a driver of its age, or a newer CUPTI that this machine may have would be preferred."""
+    """Returns the settings that select a release of the CUPTI double.
+
+    The driver's version is set to match, or the agent would prefer a newer CUPTI on this machine.
+    """
     driver = 13000 if release == "future" else int(release[:2]) * 1000 + int(release[3]) * 10
     return {"LD_LIBRARY_PATH": f"{RELEASES / release}:{DOUBLE}", "DOUBLE_DRIVER_VERSION": driver}
 
@@ -76,10 +79,10 @@ def real_ops(path):
         ("future", 130501),
     ],
 )
-def test_each_release_gives_what_really_happened(tmp_path, release, version):
+def test_each_release_records_the_operations_in_the_doubles_ledger(tmp_path, release, version):
     real = BUILD / "generated/cuda/lib" if release == "13.0" else RELEASES / release / "real"
     settings = {**of_release(release), "DOUBLE_LEDGER": tmp_path / "ledger"}
-    is_walked = version < 130500  # the newest iterator wants a driver
+    is_walked = version < 130500  # the newest CUPTI's record iterator needs a real driver
     if is_walked:
         (settings["DOUBLE_ITERATOR"],) = real.glob("libcupti.so.*")
     recording = record_job(tmp_path, 4, "extras", **settings)
@@ -111,7 +114,7 @@ def test_each_release_gives_what_really_happened(tmp_path, release, version):
         assert walked >= {1, 2, 4, 5, 8, 10, 17, 22, 49}
 
 
-def test_cupti_is_set_up_in_its_order_and_never_finalised(tmp_path):
+def test_cupti_is_set_up_in_the_required_order_and_never_finalised(tmp_path):
     record_job(tmp_path, 1, "fork", DOUBLE_LEDGER=tmp_path / "ledger")
     calls = [call["function"] for call in ledger(tmp_path / "ledger", "cupti")]
     order = "Subscribe SetThreadIdType ActivityRegisterCallbacks ActivityEnable ActivityFlushAll"
@@ -120,14 +123,14 @@ def test_cupti_is_set_up_in_its_order_and_never_finalised(tmp_path):
     (injection,) = ledger(tmp_path / "ledger", "init")
     assert injection["tid"] == injection["pid"]
     assert not {"cuptiFinalize", "cuptiActivityDisable"} & set(calls)
-    # These cannot be taken back, and would reach the job's own profiler.
+    # These calls cannot be undone, and would affect the job's own profiler.
     assert not {"cuptiActivitySetAttribute", "cuptiActivityRegisterTimestampCallback"} & set(calls)
 
 
 @pytest.mark.parametrize(
     ("setting", "kind"), [("DOUBLE_EARLY_DEVICES", "GPU-"), ("DOUBLE_MIG", "MIG-")]
 )
-def test_devices_are_told_apart(tmp_path, setting, kind):
+def test_each_device_has_its_own_uuid(tmp_path, setting, kind):
     recording = record_puppet(tmp_path, f"{TRAIN}time.sleep(0.6)", **{setting: 1})
     uuids = {device["uuid"] for device in recording.records("gpu_device")}
     assert len(uuids) == 2 and all(uuid.startswith(kind) for uuid in uuids)
@@ -155,9 +158,9 @@ def test_the_agent_frees_what_cupti_gives_it(tmp_path):
     assert len(recording.records("gpu_call", name="command buffer full")) == 2
 
 
-def test_work_that_lags_past_its_step_stays_with_it(tmp_path):
+def test_work_that_runs_after_its_step_ends_belongs_to_that_step(tmp_path):
     recording = record_job(tmp_path, 6, DOUBLE_LAG_MS=100)
-    assert_whole(recording, 6)
+    assert_all_gpu_work(recording, 6)
     assert timed(recording, "gpu_op")[0]["time_ns"] > recording.steps[0]["start_ns"] + 100 * MS
 
 
@@ -200,7 +203,7 @@ def assert_no_op_precedes_its_launch(recording):
 
 
 @pytest.mark.parametrize("jump_ms", [3_600_000, -3_600_000, -40])
-def test_a_jump_of_the_wall_clock_leaves_one_timeline(tmp_path, jump_ms):
+def test_gpu_times_stay_correct_when_the_wall_clock_jumps(tmp_path, jump_ms):
     settings = {"DOUBLE_STEP_AFTER": 12, "DOUBLE_STEP_MS": jump_ms}
     steps = 6 if abs(jump_ms) > 1000 else 30
     recording = record_job(tmp_path, steps, DOUBLE_LEDGER=tmp_path / "ledger", **settings)
@@ -211,7 +214,7 @@ def test_a_jump_of_the_wall_clock_leaves_one_timeline(tmp_path, jump_ms):
     mistimed = recording.report["lost"]["gpu_mistimed"]
     if abs(jump_ms) > 1000:
         assert len(found) == len(truth) and not mistimed
-    else:  # records near the jump could be from either side of it
+    else:  # records near a small jump are ambiguous, so they are dropped
         assert 0 < len(truth) - len(found) <= mistimed
 
 
@@ -226,7 +229,7 @@ def test_records_with_impossible_times_are_counted_and_left_out(tmp_path):
     assert_no_op_precedes_its_launch(recording)
 
 
-def test_a_kernel_dated_before_its_launch_is_moved_to_it(tmp_path):
+def test_a_kernel_timed_before_its_launch_is_moved_to_the_launch(tmp_path):
     recording = record_job(tmp_path, 3, DOUBLE_EARLY_EVERY=6)
     assert kernels_by_step(recording.steps) == [6] * 3
     assert "that were moved to it: 3." in gpu_warnings(recording)
@@ -245,7 +248,7 @@ TRAIN = "import signal, time\ncuda.cuInit(0)\ntrain(1, 3)\n"
         ("cuda.double_reset_device()", 0),
     ],
 )
-def test_an_orderly_end_loses_nothing(tmp_path, ending, status):
+def test_a_normal_exit_loses_no_gpu_records(tmp_path, ending, status):
     recording = record_puppet(tmp_path, TRAIN + ending, status)
     assert kernels_by_step(recording.steps) == [2] * 3 and not gpu_warnings(recording)
 
@@ -259,7 +262,9 @@ def test_an_orderly_end_loses_nothing(tmp_path, ending, status):
         ("os.execlp('sleep', 'sleep', '0.3')", 0, "GPU data for process"),
     ],
 )
-def test_an_abrupt_end_loses_only_the_last_moments_and_says_so(tmp_path, ending, status, reason):
+def test_an_abrupt_exit_loses_only_the_last_records_and_gives_a_warning(
+    tmp_path, ending, status, reason
+):
     source = f"{TRAIN}time.sleep(0.6)\ntrain(4, 4)\n{ending}"
     recording = record_puppet(tmp_path, source, status)
     assert recording.report["gpu"]["devices"][0]["kernels"] >= 6
@@ -281,7 +286,7 @@ def test_a_kernel_that_still_runs_at_exit_is_kept_and_is_no_hang(tmp_path):
 
 
 def test_a_job_that_hangs_and_is_aborted_keeps_its_records_and_names_the_kernel(tmp_path):
-    """As when NCCL's watchdog ends it. The stuck kernel holds back the buffer that it is in."""
+    """NCCL's watchdog aborts jobs in this way. CUPTI withholds the buffer with the stuck kernel."""
     source = f"{TRAIN}cuda.double_launch_kernel(u64(600_000 * MS), 7)\ntime.sleep(7)\nos.abort()"
     recording = record_puppet(tmp_path, source, 128 + signal.SIGABRT)
     assert kernels_by_step(recording.steps) == [2] * 3
@@ -327,8 +332,8 @@ def test_the_jobs_own_profiler_keeps_its_kernels(tmp_path, subscribes, is_loaded
     assert "torch.profiler, asked for CUPTI and was given it" in gpu_warnings(recording)
 
 
-def test_a_client_that_we_did_not_see_coming_is_noticed(tmp_path):
-    """It looked the functions up before we were loaded."""
+def test_a_takeover_that_bypasses_our_hooks_is_detected(tmp_path):
+    """The other client looked up CUPTI's functions before the agent was loaded."""
     source = f"""{LOAD_PROFILER}
 register = ctypes.CDLL("libcupti.so.13").cuptiActivityRegisterCallbacks
 {TRAIN}time.sleep(0.6)
@@ -342,7 +347,7 @@ time.sleep(2)
 
 
 def test_a_long_kernel_or_an_idle_gpu_is_no_takeover(tmp_path):
-    """Before CUDA 13, our probe's records queue behind the kernel's."""
+    """Before CUDA 13, the records of the agent's takeover check queue behind the kernel's."""
     source = f"{TRAIN}cuda.double_run_kernel(u64(1700 * MS))\ntrain(4, 5)"
     settings = {**of_release("12.8"), "DOUBLE_LEDGER": tmp_path / "log"}
     recording = record_puppet(tmp_path, source, **settings)
@@ -352,7 +357,7 @@ def test_a_long_kernel_or_an_idle_gpu_is_no_takeover(tmp_path):
     assert kernels_by_step(recording.steps) == [2] * 5
 
 
-RIVAL = """
+OTHER_CLIENT = """
 rival = ctypes.CDLL("libcupti.so.13")
 class Names(ctypes.Structure):
     _fields_ = ("size", ctypes.c_size_t), ("name", ctypes.c_char_p), ("holder", ctypes.c_size_t * 2)
@@ -363,19 +368,21 @@ def subscribe():
 
 
 @pytest.mark.parametrize(
-    ("deed", "reason"),
+    ("code", "reason"),
     [
         ("assert subscribe() == 0", "it is held by CUPTI for XLA (another profiler"),
         ("rival.cuptiSetThreadIdType(1); rival.cuptiActivityEnable(3)", "another profiler"),
     ],
 )
-def test_a_client_that_came_first_is_left_alone(tmp_path, deed, reason):
-    recording = record_puppet(tmp_path, f"{RIVAL}{deed}\n{TRAIN}assert cupti() == 'on'")
+def test_a_client_that_came_first_is_left_alone(tmp_path, code, reason):
+    recording = record_puppet(tmp_path, f"{OTHER_CLIENT}{code}\n{TRAIN}assert cupti() == 'on'")
     assert_no_gpu(recording, reason)
 
 
 def test_a_client_that_subscribes_second_is_given_cupti(tmp_path):
-    recording = record_puppet(tmp_path, f"{RIVAL}{TRAIN}assert subscribe() == 0\ntrain(4, 5)")
+    recording = record_puppet(
+        tmp_path, f"{OTHER_CLIENT}{TRAIN}assert subscribe() == 0\ntrain(4, 5)"
+    )
     assert recording.report["gpu"]["devices"][0]["kernels"] == 6
     assert kernels_by_step(recording.steps)[3:] == [None] * 2
 
@@ -388,13 +395,13 @@ def test_a_client_that_subscribes_second_is_given_cupti(tmp_path):
         ("12.8", {"DOUBLE_KEEP_BUFFERS": 1100}, "kept hundreds of buffers"),
     ],
 )
-def test_a_cupti_that_breaks_ends_the_gpu_data_and_not_the_job(tmp_path, release, settings, reason):
+def test_a_cupti_failure_ends_the_gpu_data_but_not_the_job(tmp_path, release, settings, reason):
     source = f"{TRAIN}time.sleep(0.4)\ntrain(4, 5)"
     recording = record_puppet(tmp_path, source, **of_release(release), **settings)
     assert reason in gpu_warnings(recording) and kernels_by_step(recording.steps)[3:] == [None] * 2
 
 
-def test_known_bugs_and_refused_kinds_are_said_once_for_all_processes(tmp_path):
+def test_known_bugs_and_refused_kinds_are_reported_once_for_all_processes(tmp_path):
     job = f"{PROGRAMS}/cuda-job 2"
     settings = environment(DOUBLE_CUPTI_VERSION=130000, DOUBLE_REFUSE_KIND=2)
     recording = record(tmp_path, "sh", "-c", f"{job} & {job}; wait", env=settings)
@@ -423,7 +430,7 @@ def test_each_error_has_its_advice(tmp_path):
 
 
 def test_libcupti_is_found_in_each_layout(tmp_path):
-    """Each job has a library mapped, which shows where its Python or its toolkit is."""
+    """Each job maps a library, whose path tells the agent where its Python or its toolkit is."""
     site = "lib/python3.12/site-packages"
     layouts = [
         ("future/libcupti.so.13", f"{site}/nvidia/cu13/lib", f"{site}/jaxlib/xla.so", ""),
@@ -464,9 +471,9 @@ def test_nvidias_older_libraries_fail_cleanly_with_no_driver(tmp_path, release):
     assert_no_gpu(record_job(tmp_path, 1, STALLPLANE_CUPTI=real), "cannot reach the driver")
 
 
-def test_the_double_punishes_what_the_real_one_would():
-    """Or the other tests would prove less than they seem to."""
-    for deed, words in [
+def test_the_double_aborts_on_misuse_of_cupti():
+    """Otherwise the other tests could pass with an agent that misuses CUPTI."""
+    for code, words in [
         ("rival.cuptiActivityFlushAll(0)", "before any buffer"),
         (
             "subscribe(); cuda.double_launch_kernel(u64(9999 * MS), 7); rival.cuptiFinalize()",
@@ -474,5 +481,7 @@ def test_the_double_punishes_what_the_real_one_would():
         ),
         ("subscribe(); os.fork() or subscribe(); os.wait(); os.abort()", "forked child"),
     ]:
-        done = run(*puppet(RIVAL + deed), env=environment(), input="", status=-signal.SIGABRT)
+        done = run(
+            *puppet(OTHER_CLIENT + code), env=environment(), input="", status=-signal.SIGABRT
+        )
         assert words in done.stderr

@@ -10,7 +10,7 @@ from collections import Counter
 
 import pytest
 
-from cuda_double import DOUBLE, LIBRARY, assert_no_gpu, assert_whole, environment, record_job
+from cuda_double import DOUBLE, LIBRARY, assert_all_gpu_work, assert_no_gpu, environment, record_job
 from harness import (
     BUILD,
     MS,
@@ -35,7 +35,7 @@ needs_traces = pytest.mark.skipif(not TRACES.exists(), reason=f"needs the real t
 
 def test_work_is_joined_to_its_thread_and_step(tmp_path):
     recording = record_job(tmp_path, 12)
-    assert_whole(recording, 12)
+    assert_all_gpu_work(recording, 12)
     (device,) = recording.report["gpu"]["devices"]
     assert (device["copies"], device["copy_bytes"], device["memsets"]) == (24, 12 * 5096, 12)
     assert 12 * 11 * MS <= device["busy_ns"] <= device["kernel_ns"] + 36_000
@@ -60,10 +60,10 @@ def test_work_is_joined_to_its_thread_and_step(tmp_path):
 
 @pytest.mark.guest
 def test_forked_workers_are_unharmed_and_get_their_own_channel(tmp_path):
-    """The job fails if a worker does, and the double if one calls CUPTI."""
+    """The job fails if a worker fails, and the double aborts if a worker calls CUPTI."""
     recording = record_job(tmp_path, 4, "fork")
     assert recording.stdout.split()[::2] == ["main_tid", "backward_tid"]
-    assert_whole(recording, 4)
+    assert_all_gpu_work(recording, 4)
     workers = {mark["pid"] for mark in recording.records("mark", name="in a worker")}
     assert len(workers - {recording.printed("main_tid")}) == 4
 
@@ -93,7 +93,7 @@ def test_losses_inside_cupti_are_counted(tmp_path):
 
 def test_cupti_is_switched_off_when_the_recording_ends(tmp_path):
     recording = record_job(tmp_path, 3, "linger", options=["-d", "2s"])
-    assert_whole(recording, 3)
+    assert_all_gpu_work(recording, 3)
     assert recording.printed("cupti") == "off"
 
 
@@ -123,7 +123,7 @@ def test_libcupti_is_found_beside_a_wheels_libcudart(tmp_path):
     shutil.copy(DOUBLE / "libcupti.so.13", cupti)
     job = "env", f"LD_PRELOAD={runtime}/libcudart.so.13", PROGRAMS / "cuda-job", 2
     recording = record(tmp_path / "logs", *job)
-    assert_whole(recording, 2)
+    assert_all_gpu_work(recording, 2)
     assert recording.records("gpu_status", state="tracing")[0]["detail"].startswith(str(runtime))
 
 
@@ -160,7 +160,7 @@ def test_a_mapped_libcupti_too_new_for_the_driver_is_not_called(tmp_path):
     assert_no_gpu(record(tmp_path, *job), "the driver supports only 12")
 
 
-def test_the_other_reasons_for_no_gpu_data(tmp_path):
+def test_missing_gpu_data_is_explained_for_cpu_jobs_light_level_and_a_missing_library(tmp_path):
     cpu = record(tmp_path / "cpu", "true")
     assert "never initialised CUDA" in cpu.report["gpu"]["reason"] and "GPU" not in cpu.stderr
     assert_no_gpu(record_job(tmp_path / "light", 1, options=["--level", "light"]), "--level normal")
@@ -168,7 +168,7 @@ def test_the_other_reasons_for_no_gpu_data(tmp_path):
     assert_no_gpu(record_job(tmp_path / "alone", 1, binary=alone), "libstallplane.so is not beside")
 
 
-def test_a_process_that_may_not_make_a_ring_runs_on_and_is_counted(tmp_path):
+def test_a_process_that_cannot_create_a_ring_keeps_running_and_is_counted(tmp_path):
     recording = record(tmp_path, "sh", "-c", f"ulimit -f 100; exec {PROGRAMS}/nvtx-job step")
     assert recording.report["lost"]["agents_refused"] == 1
 
@@ -178,7 +178,7 @@ def test_the_collector_is_clean_under_the_sanitizers(tmp_path):
     recording = record_job(
         tmp_path / "logs", 4, "fork", options=["-v"], binary=shutil.copy(SANITIZED, tmp_path)
     )
-    assert_whole(recording, 4)
+    assert_all_gpu_work(recording, 4)
     assert "Sanitizer" not in recording.stderr
 
 
@@ -241,7 +241,7 @@ def replay(logdir, trace):
 
 
 def assert_carried_over(recording, trace):
-    """Copies' kinds of memory, and the calls that wait."""
+    """Checks that the recording has the trace's memory kinds for copies, and its waiting calls."""
     whole = json.loads(gzip.decompress((TRACES / trace).read_bytes()))
     events = [e for e in whole["traceEvents"] if e["ph"] == "X"]
     copies = [e["name"] for e in events if e.get("cat") in ("Memcpy", "gpu_memcpy")]

@@ -1,4 +1,4 @@
-"""stallplane-nvml and what is made of its readings, on the double of NVML."""
+"""GPU health: stallplane-nvml and the report on its readings, with the NVML double."""
 
 import pathlib
 
@@ -24,9 +24,9 @@ def health_of(recording):
     return used
 
 
-def test_a_sick_gpu_is_described_and_its_lost_clock_is_the_cause(tmp_path):
-    sickness = "hot narrow shared errors xid"
-    recording = record_puppet(tmp_path, BUSY.format(steps=12), DOUBLE_NVML=sickness)
+def test_an_unhealthy_gpu_is_described_and_throttling_is_the_cause(tmp_path):
+    faults = "hot narrow shared errors xid"
+    recording = record_puppet(tmp_path, BUSY.format(steps=12), DOUBLE_NVML=faults)
     health = health_of(recording)
     assert (health["clock_mhz"], health["max_clock_mhz"], health["throttles"]) == (
         600,
@@ -42,7 +42,7 @@ def test_a_sick_gpu_is_described_and_its_lost_clock_is_the_cause(tmp_path):
         assert words in " ".join(recording.stderr.split())
 
 
-def test_what_an_old_gpu_does_not_give_is_null(tmp_path):
+def test_readings_that_an_old_gpu_lacks_are_null(tmp_path):
     health = health_of(record_puppet(tmp_path, BUSY.format(steps=4), DOUBLE_NVML="old"))
     unknown = "throttles", "memory_errors", "link_errors", "other_processes", "xids"
     assert [health[key] for key in unknown] == [None] * 5
@@ -66,7 +66,7 @@ def helpers_with(setting):
 
 
 @pytest.mark.parametrize("state", ["stuck", "missing"])
-def test_an_nvml_that_does_not_answer_costs_nothing_else(tmp_path, state):
+def test_a_stuck_or_missing_nvml_does_not_affect_the_rest_of_the_recording(tmp_path, state):
     libraries = tmp_path / "lib"
     libraries.mkdir()
     for name in "libcuda.so.1", "libcupti.so.13", *["libnvidia-ml.so.1"] * (state == "stuck"):

@@ -22,7 +22,7 @@ def call(schema, size, peer=0, duration_ms=0):
 
 @pytest.mark.skipif(not REAL_NCCL.exists(), reason="needs NVIDIA's NCCL, which comes with PyTorch")
 def test_the_real_library_gives_each_calls_kind_bytes_and_peer(tmp_path):
-    """With no GPU there is no communicator. It refuses each call, after it has announced it."""
+    """With no GPU there is no communicator, so NCCL emits each call's range and then fails it."""
     source = f"""
 import ctypes
 nccl, n, FLOAT, BF16 = ctypes.CDLL("{REAL_NCCL}"), ctypes.c_size_t, 7, 9
@@ -66,7 +66,7 @@ def test_xla_is_given_no_domain_so_its_annotations_stay_with_its_profiler(tmp_pa
 
 
 def test_two_processes_exchanges_are_matched(tmp_path):
-    """Rank 1's kernel is the transfer. Rank 0's is 30 ms longer, which it spends waiting."""
+    """Rank 1's kernel lasts only as long as the transfer. Rank 0's also waits for 30 ms."""
     source = f"""{LOAD}
 rank = int(os.environ["RANK"])
 cuda.cuInit(0)

@@ -10,10 +10,12 @@ import pytest
 from cuda_double import DOUBLE
 from daemons import Daemon, daemon_on_own_host
 from harness import ROOT, STALLPLANE, TIMEOUT_S, Recording, has_begun, needs_root, wait_until
-from users import ALICE, NO_LOOKS, PYTHON, as_user, scene_of
+from users import ALICE, NO_DETAILED_CAPTURES, PYTHON, as_user, workspace_of
 
 pytestmark = [needs_root, pytest.mark.parallel]
-ONE_LOOK = NO_LOOKS.replace("first_steps = 0", "first_steps = 5") + "    look = 1s"
+ONE_DETAILED_CAPTURE = (
+    NO_DETAILED_CAPTURES.replace("first_steps = 0", "first_steps = 5") + "    look = 1s"
+)
 TRAINER = """
 cuda.cuInit(0)
 library, done = loaded("libstallplane.so.0"), threading.Event()
@@ -25,19 +27,19 @@ trainer = threading.Thread(target=go_on)
 """
 
 
-def start_puppet(scene, *prefix):
-    """Alice's, with the agent in its environment."""
+def start_puppet(workspace, *prefix):
+    """Starts a CUDA job as Alice, with the agent in its environment."""
     for library in DOUBLE.glob("libcu*"):
-        scene.copy(library)
-    script = scene.copy(ROOT / "tests/programs/cuda_puppet.py")
-    agent = scene.home / "libstallplane.so.0"
-    variables = f"LD_LIBRARY_PATH={scene.home}", f"CUDA_INJECTION64_PATH={agent}"
-    return scene.start(*as_user(ALICE), "env", *variables, *prefix, *PYTHON, script, TRAINER)
+        workspace.copy(library)
+    script = workspace.copy(ROOT / "tests/programs/cuda_puppet.py")
+    agent = workspace.home / "libstallplane.so.0"
+    variables = f"LD_LIBRARY_PATH={workspace.home}", f"CUDA_INJECTION64_PATH={agent}"
+    return workspace.start(*as_user(ALICE), "env", *variables, *prefix, *PYTHON, script, TRAINER)
 
 
-def start_recorder(scene, logdir, pid):
-    command = *as_user(ALICE), scene.binary, "record", "--no-sudo", "-o", logdir, "--pid", pid
-    recorder = scene.host.start(*command, cwd=scene.home, stderr=subprocess.PIPE)
+def start_recorder(workspace, logdir, pid):
+    command = *as_user(ALICE), workspace.binary, "record", "--no-sudo", "-o", logdir, "--pid", pid
+    recorder = workspace.host.start(*command, cwd=workspace.home, stderr=subprocess.PIPE)
     assert "Ctrl-C ends it" in recorder.stderr.readline()
     return recorder
 
@@ -50,36 +52,44 @@ def numbers(recording):
     return {step["number"] for step in recording.steps}
 
 
-def test_a_look_switches_a_dormant_agent_on_and_off_again(tmp_path):
-    with daemon_on_own_host(tmp_path, settings=ONE_LOOK) as daemon, scene_of(daemon) as scene:
-        job = start_puppet(scene)
-        assert job.tell("cupti()") == "unloaded"
-        job.tell("trainer.start()")
-        look = daemon.await_run("new_job")
-        assert job.tell("cupti()") == "off"
-    assert look.report["gpu"]["recorded"] and with_gpu_work(look)
-    assert min(with_gpu_work(look)) > 5  # the watch saw the first steps with no CUPTI
+def test_a_detailed_capture_activates_a_dormant_agent_and_deactivates_it_afterwards(tmp_path):
+    with (
+        daemon_on_own_host(tmp_path, settings=ONE_DETAILED_CAPTURE) as daemon,
+        workspace_of(daemon) as workspace,
+    ):
+        job = start_puppet(workspace)
+        assert job.send("cupti()") == "unloaded"
+        job.send("trainer.start()")
+        detailed = daemon.await_run("new_job")
+        assert job.send("cupti()") == "off"
+    assert detailed.report["gpu"]["recorded"] and with_gpu_work(detailed)
+    assert min(with_gpu_work(detailed)) > 5  # the monitor recorded the first steps without CUPTI
 
 
 @pytest.mark.thorough
 def test_every_recording_of_one_job_gets_its_marks_and_its_gpu_work(tmp_path):
-    """It is under `record`, calls stallplane_start, and is attached to, watched and looked at."""
-    with daemon_on_own_host(tmp_path, settings=ONE_LOOK) as daemon, scene_of(daemon) as scene:
-        job = start_puppet(scene, scene.binary, "record", "--no-sudo", "-o", "launched", "--")
-        attacher = start_recorder(scene, "attached", job.tell("os.getpid()"))
-        assert job.tell("library.stallplane_start(b'own', None)") == "0"
-        job.tell("trainer.start()")
-        looked_at = with_gpu_work(daemon.await_run("new_job"))
-        assert job.tell("cupti()") == "on"
-        job.tell("done.set(), trainer.join(), library.stallplane_stop(True)")
+    """The five recordings: `record`, stallplane_start, --pid, the monitor, a detailed capture."""
+    with (
+        daemon_on_own_host(tmp_path, settings=ONE_DETAILED_CAPTURE) as daemon,
+        workspace_of(daemon) as workspace,
+    ):
+        job = start_puppet(
+            workspace, workspace.binary, "record", "--no-sudo", "-o", "launched", "--"
+        )
+        attacher = start_recorder(workspace, "attached", job.send("os.getpid()"))
+        assert job.send("library.stallplane_start(b'own', None)") == "0"
+        job.send("trainer.start()")
+        detailed_steps = with_gpu_work(daemon.await_run("new_job"))
+        assert job.send("cupti()") == "on"
+        job.send("done.set(), trainer.join(), library.stallplane_stop(True)")
         job.communicate(timeout=TIMEOUT_S)
         attacher.communicate(timeout=TIMEOUT_S)
         daemon.host.run(STALLPLANE, "snapshot", "-o", tmp_path / "watched")
 
-        assert looked_at and daemon.log.count(f"recording for user {ALICE}") == 3
+        assert detailed_steps and daemon.log.count(f"recording for user {ALICE}") == 3
         for name in "launched", "attached", "own":
-            assert with_gpu_work(Recording(scene.home / name)) >= looked_at, name
-    assert numbers(Recording(tmp_path / "watched")) >= looked_at
+            assert with_gpu_work(Recording(workspace.home / name)) >= detailed_steps, name
+    assert numbers(Recording(tmp_path / "watched")) >= detailed_steps
 
 
 PYTHON_JOB = """
@@ -96,64 +106,72 @@ for line in sys.stdin:
 """
 
 
-def start_python_job(scene):
-    shutil.copytree(ROOT / "userspace/python/stallplane", scene.home / "site/stallplane")
-    (scene.home / "libstallplane.so").symlink_to("libstallplane.so.0")
-    build = "env", f"STALLPLANE_BUILD={scene.home}"
-    return scene.start(*as_user(ALICE), *build, *PYTHON, "-c", PYTHON_JOB)
+def start_python_job(workspace):
+    shutil.copytree(ROOT / "userspace/python/stallplane", workspace.home / "site/stallplane")
+    (workspace.home / "libstallplane.so").symlink_to("libstallplane.so.0")
+    build = "env", f"STALLPLANE_BUILD={workspace.home}"
+    return workspace.start(*as_user(ALICE), *build, *PYTHON, "-c", PYTHON_JOB)
 
 
-def test_the_packages_steps_reach_the_users_own_recording_and_the_watch(tmp_path):
+def test_steps_from_the_python_package_reach_the_users_recording_and_the_monitor(tmp_path):
     options = "--metrics", "9100"
     with (
-        daemon_on_own_host(tmp_path, *options, settings=NO_LOOKS) as daemon,
-        scene_of(daemon) as scene,
+        daemon_on_own_host(tmp_path, *options, settings=NO_DETAILED_CAPTURES) as daemon,
+        workspace_of(daemon) as workspace,
     ):
-        job = start_python_job(scene)
-        watched = "step_duration_seconds_count"
-        wait_until(lambda: job.tell("train(0, 2)") and daemon.metric(watched))
-        job.tell("profiler.start('logs'), train(101, 110), profiler.stop() and None")
+        job = start_python_job(workspace)
+        metric = "step_duration_seconds_count"
+        wait_until(lambda: job.send("train(0, 2)") and daemon.metric(metric))
+        job.send("profiler.start('logs'), train(101, 110), profiler.stop() and None")
         daemon.host.run(STALLPLANE, "snapshot", "-o", tmp_path / "watched")
-        own = Recording(scene.home / "logs")
+        own = Recording(workspace.home / "logs")
         assert own.report["recording"]["probes"] and numbers(own) == set(range(101, 111))
         assert f"recording for user {ALICE}" in daemon.log
     assert numbers(Recording(tmp_path / "watched")) >= set(range(101, 111))
 
 
-def test_a_recording_outlives_a_killed_daemon_and_the_next_one_serves(tmp_path):
-    with daemon_on_own_host(tmp_path, settings=NO_LOOKS) as daemon, scene_of(daemon) as scene:
-        job = start_puppet(scene)
-        recorder = start_recorder(scene, "logs", job.inner_pid)
-        wait_until(lambda: Recording(scene.home / "logs").records("gpu_status", state="tracing"))
-        job.tell("train(1, 3)")
+def test_a_recording_outlives_a_killed_daemon_and_a_new_daemon_accepts_requests(tmp_path):
+    with (
+        daemon_on_own_host(tmp_path, settings=NO_DETAILED_CAPTURES) as daemon,
+        workspace_of(daemon) as workspace,
+    ):
+        job = start_puppet(workspace)
+        recorder = start_recorder(workspace, "logs", job.inner_pid)
+        wait_until(
+            lambda: Recording(workspace.home / "logs").records("gpu_status", state="tracing")
+        )
+        job.send("train(1, 3)")
         daemon.signal(signal.SIGKILL)
         daemon.process.wait(TIMEOUT_S)
-        job.tell("train(4, 6)")
-        orphaned = scene.record("--", "true")
+        job.send("train(4, 6)")
+        orphaned = workspace.record("--", "true")
         assert "going on without the daemon" in orphaned.stderr
-        Daemon(daemon.host, tmp_path, settings=NO_LOOKS)
-        assert scene.record("--", "true").report["recording"]["probes"]
-        job.tell("train(7, 9)")
+        Daemon(daemon.host, tmp_path, settings=NO_DETAILED_CAPTURES)
+        assert workspace.record("--", "true").report["recording"]["probes"]
+        job.send("train(7, 9)")
         job.communicate(timeout=TIMEOUT_S)
         recorder.communicate(timeout=TIMEOUT_S)
-        recording = Recording(scene.home / "logs")
+        recording = Recording(workspace.home / "logs")
         assert recorder.returncode == 0 and recording.report["complete"]
         assert with_gpu_work(recording) == set(range(1, 10))
 
 
 @pytest.mark.thorough
 def test_a_job_outlives_a_service_manager_that_kills_every_collector(tmp_path):
-    with daemon_on_own_host(tmp_path, settings=NO_LOOKS) as daemon, scene_of(daemon) as scene:
-        record = scene.binary, "record", "--no-sudo", "-o", "logs", "--"
-        job = start_puppet(scene, "sh", "-c", 'exec "$@" 2> said', "-", *record)
-        job.tell("train(1, 3)")
-        recording = scene.home / "logs"
+    with (
+        daemon_on_own_host(tmp_path, settings=NO_DETAILED_CAPTURES) as daemon,
+        workspace_of(daemon) as workspace,
+    ):
+        record = workspace.binary, "record", "--no-sudo", "-o", "logs", "--"
+        job = start_puppet(workspace, "sh", "-c", 'exec "$@" 2> said', "-", *record)
+        job.send("train(1, 3)")
+        recording = workspace.home / "logs"
         wait_until(lambda: has_begun(recording) and Recording(recording).records("mark"), 0.3)
         for pid in daemon.processes():
             os.kill(pid, signal.SIGKILL)
         daemon.process.wait(TIMEOUT_S)
-        assert job.tell("train(4, 6)") == "None"
+        assert job.send("train(4, 6)") == "None"
         job.communicate(timeout=TIMEOUT_S)
         assert job.returncode == 0
-        assert "the collector ended unexpectedly" in (scene.home / "said").read_text()
+        assert "the collector ended unexpectedly" in (workspace.home / "said").read_text()
         assert not Recording(recording).report["complete"]

@@ -1,4 +1,4 @@
-"""The daemon as an operator meets it: settings, retention, a full disk, kills and its log."""
+"""Operating the daemon: settings, retention, a full disk, kills and its log."""
 
 import datetime
 import os
@@ -13,7 +13,7 @@ import pytest
 from daemons import PACED_JOB, Daemon, daemon_on_own_host, own_host, start_paced_job
 from harness import STALLPLANE, Recording, needs_root, wait_until
 from loaded_probes import assert_unloaded, probes_of
-from users import NO_LOOKS
+from users import NO_DETAILED_CAPTURES
 
 pytestmark = [needs_root, pytest.mark.parallel]
 EAGER = "[policy]\nlook = 1s\nevery = 2s\nbudget = 100%\n"
@@ -27,7 +27,7 @@ def collectors_of(daemon):
     return [pid for pid in daemon.processes() if probes_of(pid)]
 
 
-def test_a_reload_takes_all_of_a_right_file_and_none_of_a_wrong_one(tmp_path):
+def test_a_reload_applies_all_of_a_valid_file_and_none_of_an_invalid_one(tmp_path):
     with daemon_on_own_host(tmp_path, settings="[daemon]\nmetrics = 9464\n") as daemon:
         daemon.reload("[daemon]\nmetrics = 9465\n[policy]\nlook = soon\n")
         daemon.await_log(f"{daemon.config}:4: look must be")
@@ -42,7 +42,7 @@ def test_a_reload_takes_all_of_a_right_file_and_none_of_a_wrong_one(tmp_path):
         assert "another daemon is using" in second.stderr
 
 
-def test_runs_go_by_age_and_by_size_and_other_files_stay(tmp_path):
+def test_runs_are_deleted_by_age_and_by_size_and_other_files_are_kept(tmp_path):
     runs = tmp_path / "state/runs"
 
     def store(hours, name="hang-7"):
@@ -95,7 +95,7 @@ def test_kill_9_harms_no_job_and_no_earlier_run_and_leaves_no_probe(tmp_path):
         assert job.wait() == 0
 
 
-def test_a_full_disk_costs_no_earlier_run_and_no_verdict(tmp_path):
+def test_a_full_disk_keeps_earlier_runs_and_still_logs_verdicts(tmp_path):
     with own_host() as host:
         (tmp_path / "state").mkdir()
         host.run("mount", "-t", "tmpfs", "-o", "size=8m", "-", tmp_path / "state")
@@ -122,8 +122,8 @@ def test_a_full_disk_costs_no_earlier_run_and_no_verdict(tmp_path):
         daemon.stop()
 
 
-@pytest.mark.serial  # the daemon waits only 8 s for the run in hand
-def test_a_program_that_has_run_keeps_no_mount_busy(tmp_path):
+@pytest.mark.serial  # the daemon waits only 8 s for the run that it is saving
+def test_the_daemon_does_not_keep_the_mount_of_an_exited_program_busy(tmp_path):
     with own_host() as host:
         Daemon(host, tmp_path)
         (disk := tmp_path / "disk").mkdir()
@@ -131,14 +131,14 @@ def test_a_program_that_has_run_keeps_no_mount_busy(tmp_path):
         host.run("sh", "-ec", script, disk)
 
 
-def test_a_watch_that_is_killed_starts_again(tmp_path):
+def test_a_killed_monitor_is_restarted(tmp_path):
     with daemon_on_own_host(tmp_path) as daemon:
         os.kill(*collectors_of(daemon), signal.SIGKILL)
         daemon.await_log("the watch starts again in 1 s")
         daemon.await_log("watching this host", 2)
         start_paced_job(daemon.host)
         daemon.await_log("began training")
-    assert daemon.runs("new_job"), "it saves the run in hand before it stops"
+    assert daemon.runs("new_job"), "the daemon finishes saving the run before it stops"
 
 
 def test_the_journal_gets_one_line_for_each_event_with_its_priority(tmp_path):
@@ -167,7 +167,7 @@ def test_without_privileges_it_says_what_it_needs(tmp_path):
 
 
 @pytest.mark.thorough
-def test_the_history_keeps_to_its_age(tmp_path):
+def test_history_older_than_max_age_is_deleted(tmp_path):
     with daemon_on_own_host(tmp_path, settings="[history]\nmax_age = 10s\n") as daemon:
         start_paced_job(daemon.host)
         history = daemon.state / "history"
@@ -184,9 +184,9 @@ def snapshot(daemon, logdir, *options):
     return Recording(logdir)
 
 
-def test_the_history_outlasts_a_restart_and_the_daemon_outlasts_its_directory(tmp_path):
+def test_the_history_survives_a_restart_and_the_daemon_survives_deletion_of_its_directory(tmp_path):
     def start():
-        daemon = Daemon(host, tmp_path, settings=NO_LOOKS)
+        daemon = Daemon(host, tmp_path, settings=NO_DETAILED_CAPTURES)
         daemon.await_log("is training")
         return daemon
 
@@ -201,7 +201,7 @@ def test_the_history_outlasts_a_restart_and_the_daemon_outlasts_its_directory(tm
         )
         os.utime(of_last_boot, (time.time() - 3600,) * 2)
 
-        oldest = min(history.glob("*.*.segment"))  # as the first release named it
+        oldest = min(history.glob("*.*.segment"))  # gets the first release's form of name
         oldest.rename(history / ".".join(oldest.name.split(".")[-2:]))
 
         daemon = start()

@@ -1,4 +1,4 @@
-"""When the daemon looks closer, and what it then saves."""
+"""When the daemon takes a detailed capture, and what it then saves."""
 
 import fcntl
 import os
@@ -22,7 +22,7 @@ def policy(**settings):
     return "[policy]\n" + "".join(f"{key} = {value}\n" for key, value in settings.items())
 
 
-def await_norm(daemon):
+def await_baseline(daemon):
     daemon.await_metric("step_duration_seconds_sum", 4)
 
 
@@ -35,14 +35,14 @@ def verdict(run):
     return " ".join((run.logdir / "verdict.txt").read_text().split())
 
 
-def test_a_new_job_a_slow_step_and_a_hang_each_leave_a_run(tmp_path):
+def test_a_new_job_a_slow_step_and_a_hang_each_save_a_run(tmp_path):
     settings = policy(look="2s", hang="2s", cooldown=0)
     with daemon_on_own_host(tmp_path, *METRICS, settings=settings) as daemon:
         job = start_paced_job(daemon.host)
         first = daemon.await_run("new_job")
         assert first.report["loops"][0]["pid"] == job.inner_pid
         assert f"paced_job.py (pid {job.inner_pid}) began training" in verdict(first)
-        await_norm(daemon)
+        await_baseline(daemon)
 
         job.stdin.write("slow\n")
         daemon.await_log(job.peer)
@@ -55,7 +55,8 @@ def test_a_new_job_a_slow_step_and_a_hang_each_leave_a_run(tmp_path):
         numbers = [step["number"] for step in slow.steps]
         assert numbers == list(range(numbers[0], numbers[-1] + 1))
         assert slow.report["complete"]
-        # More than the look saw: the cause stays while the pattern holds.
+        # More seconds than the detailed capture covered: later stalls of the same shape get its
+        # cause.
         daemon.await_metric("stall_seconds_total", 4, cause="network")
 
         with (tmp_path / "index").open("w") as index:
@@ -86,7 +87,7 @@ def test_a_job_that_is_slow_to_exit_has_not_hung(tmp_path):
     assert not daemon.runs("hang") and "warning" not in daemon.log
 
 
-def test_over_its_budget_it_backs_off_and_says_so(tmp_path):
+def test_the_daemon_backs_off_and_logs_it_when_over_its_cpu_budget(tmp_path):
     with daemon_on_own_host(tmp_path, *METRICS, settings=policy(budget="0.000001%")) as daemon:
         daemon.await_log("stopped watching")
         assert "over its budget of 1e-06% of the host's CPUs" in daemon.log
@@ -100,13 +101,13 @@ def test_over_its_budget_it_backs_off_and_says_so(tmp_path):
 
 
 @pytest.mark.thorough
-def test_a_spike_that_is_over_is_kept_and_the_next_waits_for_the_cooldown(tmp_path):
+def test_a_past_spike_is_saved_and_a_second_one_is_skipped_during_the_cooldown(tmp_path):
     with daemon_on_own_host(tmp_path, *METRICS, settings=policy(first_steps=0)) as daemon:
         job = start_paced_job(daemon.host)
-        await_norm(daemon)
+        await_baseline(daemon)
         job.stdin.write("spike\n")
         loop = daemon.await_run("slow_step").report["loops"][0]
-        # Its usual steps have a cause too, their sleep, and the look saw only those.
+        # The detailed capture saw only normal steps, which have a cause of their own: their sleep.
         assert max(map(length, loop["steps"][loop["uncounted_steps"] :])) >= 2000 * MS
         job.stdin.write("spike\n")
         daemon.await_metric("skipped_looks_total", 1, reason="slow_step")
@@ -114,7 +115,7 @@ def test_a_spike_that_is_over_is_kept_and_the_next_waits_for_the_cooldown(tmp_pa
 
 
 @pytest.mark.thorough
-def test_the_schedule_comes_round_for_a_job_that_was_there_first(tmp_path):
+def test_a_job_that_started_before_the_daemon_gets_scheduled_captures(tmp_path):
     with daemon_on_own_host(tmp_path / "first") as first:
         first.stop()
         job = start_paced_job(first.host)
@@ -122,12 +123,13 @@ def test_the_schedule_comes_round_for_a_job_that_was_there_first(tmp_path):
         run = daemon.await_run("schedule", 2)
         assert run.report["loops"][0]["pid"] == job.inner_pid
         shown = [step["stepnum"] for step in ask_xprof(run.xspace, "input")["input"]]
-        assert shown == [f"step {step['number']}" for step in run.steps[1:-1]]  # it drops the ends
+        # XProf drops both ends.
+        assert shown == [f"step {step['number']}" for step in run.steps[1:-1]]
         daemon.stop()
 
 
 @pytest.mark.thorough
-def test_ranks_are_looked_at_together(tmp_path):
+def test_one_detailed_capture_covers_all_ranks_of_a_job(tmp_path):
     with daemon_on_own_host(
         tmp_path, *METRICS, settings=policy(first_steps=0, look="2s")
     ) as daemon:
@@ -141,7 +143,7 @@ def test_ranks_are_looked_at_together(tmp_path):
 
 @pytest.mark.thorough
 def test_a_job_in_an_overlay_has_each_step_counted_once(tmp_path):
-    """Two containers of one image have one file under two names."""
+    """Two containers of one image see the same library file under two names."""
     mount = (
         'mkdir "$0" "$0/upper" "$0/work"; site=$1; shift; mount -t overlay '
         '-o "lowerdir=$site,upperdir=$0/upper,workdir=$0/work" - "$site" && exec "$@"'
@@ -202,12 +204,12 @@ for _ in stallplane.steps(itertools.count()):
 
 @pytest.mark.thorough
 @pytest.mark.serial
-def test_a_look_outgrows_its_usual_size_for_whole_steps_and_then_ends(tmp_path):
-    """Each step makes more than the usual size, which is 96 KiB here."""
+def test_a_detailed_capture_exceeds_its_usual_size_to_hold_whole_steps_and_then_ends(tmp_path):
+    """Each step records more than a detailed capture's usual size, which is 96 KiB here."""
     with daemon_on_own_host(tmp_path, settings=policy(look="5m", max_look_size="3M")) as daemon:
         daemon.host.start(sys.executable, "-c", BUSY_JOB, env=environment())
         run = daemon.await_run("new_job")
-    # The watch's own stream is busy too, and must bring the steps in time to end the look.
+    # The monitor is busy too, and must deliver the steps in time to end the detailed capture.
     loop = run.report["loops"][0]
     assert len(loop["steps"]) > loop["uncounted_steps"]
     assert not run.report["lost"].get("over_max_size")

@@ -10,7 +10,7 @@ import pytest
 from attaching import await_sleep
 from daemons import children_of, daemon_on_own_host, inner_pid
 from harness import PROGRAMS, ROOT, TIMEOUT_S, Recording, needs_root, wait_until
-from users import ALICE, NO_LOOKS, PYTHON, as_user, scene_of
+from users import ALICE, NO_DETAILED_CAPTURES, PYTHON, as_user, workspace_of
 
 pytestmark = [needs_root, pytest.mark.parallel]
 thorough = pytest.mark.thorough
@@ -26,23 +26,32 @@ input()
 
 @pytest.fixture(scope="module")
 def daemon(tmp_path_factory):
-    with daemon_on_own_host(tmp_path_factory.mktemp("daemon"), settings=NO_LOOKS) as running:
+    with daemon_on_own_host(
+        tmp_path_factory.mktemp("daemon"), settings=NO_DETAILED_CAPTURES
+    ) as running:
         yield running
 
 
-def start_on_fuse(scene, kind):
+def start_on_fuse(workspace, kind):
     if not os.path.exists("/dev/fuse"):
         pytest.skip("needs FUSE")
-    scene.host.run("sh", "-ec", "cp -af /dev/fuse /run; chmod 666 /run/fuse")
+    workspace.host.run("sh", "-ec", "cp -af /dev/fuse /run; chmod 666 /run/fuse")
     for name in "libtorch_cpu.so", "libtensorflow_cc.so", "libjax_common.so":
-        scene.copy(PROGRAMS / "double/libframework.so", name)
-    scene.copy(ROOT / "tests/programs/framework_double.py")
-    shutil.copy(PYTHON[0], scene.home)
-    mount = scene.home / "mount"
+        workspace.copy(PROGRAMS / "double/libframework.so", name)
+    workspace.copy(ROOT / "tests/programs/framework_double.py")
+    shutil.copy(PYTHON[0], workspace.home)
+    mount = workspace.home / "mount"
     mount.mkdir()
-    server = *PYTHON, ROOT / "tests/programs/private_fuse.py", kind, "/run/fuse", ALICE, scene.home
+    server = (
+        *PYTHON,
+        ROOT / "tests/programs/private_fuse.py",
+        kind,
+        "/run/fuse",
+        ALICE,
+        workspace.home,
+    )
     job = mount / "python3", *PYTHON[1:], "-c", JOB, mount
-    return scene.start("unshare", "--mount", *server, mount, *job)
+    return workspace.start("unshare", "--mount", *server, mount, *job)
 
 
 @pytest.mark.parametrize(
@@ -57,35 +66,35 @@ def start_on_fuse(scene, kind):
     ],
 )
 def test_python_and_its_framework_are_read_where_root_is_refused(daemon, kind, user):
-    with scene_of(daemon) as scene:
-        server = start_on_fuse(scene, kind)
+    with workspace_of(daemon) as workspace:
+        server = start_on_fuse(workspace, kind)
         (job,) = children_of(server.outer_pid)
         with pytest.raises(PermissionError):
             open(f"/proc/{job}/exe", "rb").close()
-        logdir = scene.home / "logs"
-        record = scene.binary, "record", "--no-sudo", "-o", logdir, "--pid", inner_pid(job)
-        tracer = scene.host.start(*as_user(user), *record, stderr=subprocess.PIPE)
+        logdir = workspace.home / "logs"
+        record = workspace.binary, "record", "--no-sudo", "-o", logdir, "--pid", inner_pid(job)
+        tracer = workspace.host.start(*as_user(user), *record, stderr=subprocess.PIPE)
         assert "Ctrl-C ends it" in tracer.stderr.readline()
-        server.tell("train")
+        server.send("train")
         os.kill(tracer.outer_pid, signal.SIGINT)
-        said = tracer.communicate(timeout=TIMEOUT_S)[1]
+        stderr = tracer.communicate(timeout=TIMEOUT_S)[1]
         server.communicate("\n", timeout=TIMEOUT_S)
         recording = Recording(logdir)
         steps = {loop["source"]: len(loop["steps"]) for loop in recording.report["loops"]}
         assert steps["pytorch"] == 5 and "train_torch" in recording.lines
-        assert "cannot read" not in said and "CAP_" not in said
+        assert "cannot read" not in stderr and "CAP_" not in stderr
 
 
-def test_a_file_that_the_user_may_not_read_stays_unread_and_that_is_said(daemon):
-    with scene_of(daemon) as scene:
-        python = shutil.copy(PYTHON[0], scene.home)
-        library = scene.copy(PROGRAMS / "double/libframework.so", "libtorch_cpu.so")
+def test_a_file_that_the_user_may_not_read_is_not_read_and_gives_a_warning(daemon):
+    with workspace_of(daemon) as workspace:
+        python = shutil.copy(PYTHON[0], workspace.home)
+        library = workspace.copy(PROGRAMS / "double/libframework.so", "libtorch_cpu.so")
         source = f"import ctypes; ctypes.CDLL('{library}'); print(flush=True); input()"
-        job = scene.start(*as_user(ALICE), python, *PYTHON[1:], "-c", source)
+        job = workspace.start(*as_user(ALICE), python, *PYTHON[1:], "-c", source)
         await_sleep(job.outer_pid, "pipe_read")
         for path in python, library:
             os.chmod(path, 0o700)
-        recording = scene.record("--pid", job.inner_pid, "-d", "50ms")
+        recording = workspace.record("--pid", job.inner_pid, "-d", "50ms")
         warnings = "\n".join(recording.report["warnings"])
         assert f"No Python stacks from {python}: cannot read it: Permission denied" in warnings
         assert "steps in libtorch_cpu.so: cannot read it: Permission denied" in warnings

@@ -1,4 +1,4 @@
-"""The daemon's figures, against what the jobs say that they really did."""
+"""The daemon's metrics, compared with the jobs' own timings."""
 
 import os
 import pathlib
@@ -17,11 +17,11 @@ from sleeping_jobs import SleepingJob
 pytestmark = [needs_root, pytest.mark.parallel]
 
 PORT = 19464
-SHORT_LOOKS = "[policy]\nlook = 2s\nbudget = 100%\n"
-NO_LOOKS = "[policy]\nfirst_steps = 0\nevery = 0\nhang = 0\nbudget = 100%\n"
+SHORT_DETAILED_CAPTURES = "[policy]\nlook = 2s\nbudget = 100%\n"
+NO_DETAILED_CAPTURES = "[policy]\nfirst_steps = 0\nevery = 0\nhang = 0\nbudget = 100%\n"
 
 
-def watched(directory, settings):
+def daemon_with_metrics(directory, settings):
     return daemon_on_own_host(directory / "daemon", "--metrics", PORT, settings=settings)
 
 
@@ -49,7 +49,7 @@ def finish(daemon, job):
 
 def test_the_gpus_health_is_read_only_once_there_is_a_job(tmp_path):
     prefix = "env", f"LD_LIBRARY_PATH={DOUBLE}", "DOUBLE_NVML=hot xid"
-    options = {"settings": NO_LOOKS, "prefix": prefix}
+    options = {"settings": NO_DETAILED_CAPTURES, "prefix": prefix}
     with daemon_on_own_host(tmp_path / "daemon", "--metrics", PORT, **options) as daemon:
         assert not any("nvml" in command_of(pid) for pid in daemon.processes())
         job = SleepingJob(daemon.host, tmp_path).await_steps()
@@ -60,17 +60,17 @@ def test_the_gpus_health_is_read_only_once_there_is_a_job(tmp_path):
 
 
 def test_steps_stalls_and_gpu_time_add_up(tmp_path):
-    """The stall outlasts its look, and the job then recovers."""
-    with watched(tmp_path, SHORT_LOOKS) as daemon:
+    """The stall lasts longer than its detailed capture, and then the job recovers."""
+    with daemon_with_metrics(tmp_path, SHORT_DETAILED_CAPTURES) as daemon:
         job = SleepingJob(daemon.host, tmp_path, gpu=True).await_steps()
         daemon.await_run("new_job")
-        job.tell("network")
+        job.send("network")
         daemon.await_run("slow_step")
         await_steps(daemon, 10)
         assert daemon.metric("jobs_by_verdict", verdict="slow") == 1
-        judged = daemon.runs("slow_step")[-1].report["loops"][0]
-        assert daemon.metric("lost_ratio") == pytest.approx(judged["lost_share"], abs=1e-4)
-        job.tell("fast")
+        loop = daemon.runs("slow_step")[-1].report["loops"][0]
+        assert daemon.metric("lost_ratio") == pytest.approx(loop["lost_share"], abs=1e-4)
+        job.send("fast")
         await_steps(daemon, 20)
         truth = finish(daemon, job)
         lost_s = stalls(daemon)
@@ -85,7 +85,7 @@ def test_steps_stalls_and_gpu_time_add_up(tmp_path):
     assert len(really_s) - 2 <= steps <= len(really_s)
     assert sum(really_s[1:-1]) - 0.5 < length_s < sum(really_s) + 0.5
     assert sum(s < 0.12 for s in really_s) - 3 <= short_steps <= sum(s < 0.19 for s in really_s) + 1
-    # On a busy machine, part of what the job takes for the stall is a wait for a CPU.
+    # On a busy machine, part of what the job counts as the stall is a wait for a CPU.
     assert 0.6 < lost_s["network"] / truth["network"] < 1.2
     assert lost_s["input"] < 0.25 * truth["network"]
 
@@ -99,20 +99,20 @@ def test_steps_stalls_and_gpu_time_add_up(tmp_path):
 @pytest.mark.thorough
 @pytest.mark.parametrize("mode, cause", [("sleep", "input"), ("busy", "unknown")])
 def test_another_kind_of_stall_does_not_inherit_the_last_cause(tmp_path, mode, cause):
-    """It comes within the cooldown, so that nothing looks at it."""
-    with watched(tmp_path, SHORT_LOOKS) as daemon:
+    """The second stall comes within the cooldown, so it gets no detailed capture."""
+    with daemon_with_metrics(tmp_path, SHORT_DETAILED_CAPTURES) as daemon:
         job = SleepingJob(daemon.host, tmp_path, gpu=True).await_steps()
         daemon.await_run("new_job")
         await_steps(daemon, 150)
         first = "busy" if mode == "sleep" else "network"
-        job.tell(first)
+        job.send(first)
         daemon.await_run("slow_step")
-        job.tell("fast")
+        job.send("fast")
         await_steps(daemon, 80)
         before = stalls(daemon)
-        job.tell(mode)
+        job.send(mode)
         time.sleep(5)
-        job.tell("fast")
+        job.send("fast")
         await_steps(daemon, 80)
         finish(daemon, job)
         gained = {key: seconds - before[key] for key, seconds in stalls(daemon).items()}
@@ -122,17 +122,17 @@ def test_another_kind_of_stall_does_not_inherit_the_last_cause(tmp_path, mode, c
 
 
 @pytest.mark.thorough
-def test_a_hang_counts_as_it_passes_and_only_once(tmp_path):
-    with watched(tmp_path, SHORT_LOOKS + "hang = 2s") as daemon:
+def test_a_hang_is_counted_while_it_lasts_and_only_once(tmp_path):
+    with daemon_with_metrics(tmp_path, SHORT_DETAILED_CAPTURES + "hang = 2s") as daemon:
         job = SleepingJob(daemon.host, tmp_path, gpu=True).await_steps()
         daemon.await_run("new_job")
         before_s = daemon.metric("stall_seconds_total")
-        job.tell("hang")
+        job.send("hang")
         daemon.await_run("hang")
         assert daemon.metric("hung_jobs") == 1
         so_far_s = daemon.metric("stall_seconds_total")
         wait_until(lambda: daemon.metric("stall_seconds_total") > so_far_s + 2, 0.5)
-        job.tell("fast")
+        job.send("fast")
         await_steps(daemon, 40)
         assert daemon.metric("hung_jobs") == 0
         truth = finish(daemon, job)
@@ -141,7 +141,7 @@ def test_a_hang_counts_as_it_passes_and_only_once(tmp_path):
 
 
 @pytest.mark.thorough
-def test_labels_are_bounded_and_any_name_stays_text(tmp_path):
+def test_the_number_of_labels_is_bounded_and_names_are_escaped(tmp_path):
     odd = {
         'a"} 1\\n.py': r"a\"} 1\\n.py",
         "\x1b[2J\t{{ 1 }}.py": r"\\x1b[2J\\x09{{ 1 }}.py",
@@ -153,7 +153,7 @@ def test_labels_are_bounded_and_any_name_stays_text(tmp_path):
         jobs = []
         for name in names:
             jobs.append(SleepingJob(daemon.host, tmp_path, name))
-            jobs[-1].tell("sleep")  # fewer steps, so less CPU time
+            jobs[-1].send("sleep")  # fewer steps, so less CPU time
         wait_until(lambda: daemon.log.count("is training") == len(started) + len(jobs), 0.2)
         started.extend(jobs)
 
@@ -165,7 +165,7 @@ def test_labels_are_bounded_and_any_name_stays_text(tmp_path):
         )
         return {name: int(count) for name, count in found}
 
-    with watched(tmp_path, NO_LOOKS + "slow_factor = 0") as daemon:
+    with daemon_with_metrics(tmp_path, NO_DETAILED_CAPTURES + "slow_factor = 0") as daemon:
         started = []
         start(names)
         assert set(odd.values()) < set(groups())
@@ -180,14 +180,14 @@ def test_labels_are_bounded_and_any_name_stays_text(tmp_path):
 
 
 def cpu_s(pid):
-    """With that of the children that it has reaped."""
+    """Returns the CPU time of a process and of the children that it has reaped."""
     fields = pathlib.Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
 
 
 @pytest.mark.thorough
-def test_its_own_cost_is_what_the_kernel_counts(tmp_path):
-    with watched(tmp_path, SHORT_LOOKS) as daemon:
+def test_the_daemons_cpu_metric_matches_the_kernels_count(tmp_path):
+    with daemon_with_metrics(tmp_path, SHORT_DETAILED_CAPTURES) as daemon:
         job = SleepingJob(daemon.host, tmp_path).await_steps()
         daemon.await_run("new_job")
         await_steps(daemon, 40)
@@ -202,19 +202,19 @@ def test_its_own_cost_is_what_the_kernel_counts(tmp_path):
 
 @pytest.mark.thorough
 def test_losses_are_counted(tmp_path):
-    with watched(tmp_path, NO_LOOKS) as daemon:
+    with daemon_with_metrics(tmp_path, NO_DETAILED_CAPTURES) as daemon:
         job = SleepingJob(daemon.host, tmp_path).await_steps()
-        (watch,) = (
+        (monitor,) = (
             pid
             for pid in daemon.processes()
             if b"\0collect" in pathlib.Path(f"/proc/{pid}/cmdline").read_bytes()
         )
-        os.kill(watch, signal.SIGSTOP)
+        os.kill(monitor, signal.SIGSTOP)
         try:
-            job.tell("flood")
+            job.send("flood")
             assert job.process.stdout.readline() == "flooded\n"
         finally:
-            os.kill(watch, signal.SIGCONT)
+            os.kill(monitor, signal.SIGCONT)
         daemon.await_metric("lost_events_by_reason_total", 10_000, reason="ring_full")
         text = scrape(daemon)
         job.end()

@@ -11,7 +11,7 @@ import urllib.parse
 import pytest
 
 from attaching import OWN_PID_NAMESPACE
-from daemons import Daemon, command_of, daemon_on_own_host, own_host, start_obedient_job
+from daemons import Daemon, command_of, daemon_on_own_host, own_host, start_controlled_job
 from fleet_tools import DEPLOY, ClickHouse, rows_of, tool, with_deployed_capabilities
 from harness import SANITIZED, WORKLOADS, needs_root, python, run, wait_until
 
@@ -21,9 +21,9 @@ PORT = 19464
 ADDRESS = f"127.0.0.1:{PORT}"
 PROMETHEUS = "127.0.0.1:9090"
 STALL_S = 20
-REQUEST_S = 0.4  # in the stall; a batch takes four
+REQUEST_S = 0.4  # during the stall; a batch takes four requests
 JOB = WORKLOADS / "torch_changing.py"
-FIRST = ["nice", "-n", "-15"]  # so that the job is healthy beside other tests
+HIGH_PRIORITY = ["nice", "-n", "-15"]  # keeps the job healthy beside other tests
 CLIENT = f"""
 import socket
 def connect():
@@ -93,7 +93,7 @@ print(get(b"/metrics"))
     assert server_of(daemon) == before
 
 
-def test_idle_connections_do_not_keep_a_scrape_out(daemon):
+def test_idle_connections_do_not_block_a_scrape(daemon):
     before = server_of(daemon)
     source = """
 import select
@@ -131,15 +131,15 @@ print(*map(answer, waiting))
 
 
 @pytest.mark.thorough
-def test_a_watch_that_is_stuck_is_neither_healthy_nor_alive(daemon):
-    (watch,) = (pid for pid in daemon.processes() if "\0collect" in command_of(pid))
+def test_a_stuck_monitor_fails_both_health_checks(daemon):
+    (monitor,) = (pid for pid in daemon.processes() if "\0collect" in command_of(pid))
     assert daemon.status("/livez") == 200
-    os.kill(watch, signal.SIGSTOP)
+    os.kill(monitor, signal.SIGSTOP)
     try:
         wait_until(lambda: daemon.status("/healthz") == 503, 0.5)
         assert daemon.status("/livez") == 503
     finally:
-        os.kill(watch, signal.SIGCONT)
+        os.kill(monitor, signal.SIGCONT)
     wait_until(lambda: daemon.status("/healthz") == 200, 0.5)
 
 
@@ -168,7 +168,7 @@ class Prometheus:
         return {series["metric"].get(label): float(series["value"][1]) for series in found}
 
     def alerts(self, cause):
-        """On a busy machine the job may really lose time to other causes."""
+        """Returns the firing alerts, ignoring other causes, which a busy machine may raise."""
         alerts = [alert for alert in self.get("alerts")["alerts"] if alert["state"] == "firing"]
         return [alert for alert in alerts if alert["labels"].get("cause", cause) == cause]
 
@@ -182,16 +182,18 @@ def line_of(text):
 
 
 def test_a_network_stall_is_explained_and_raises_the_alert(tmp_path):
-    """With the default settings, the shipped rules, and only the capabilities that are deployed."""
+    """Uses the default settings, the shipped rules, and only the capabilities that are deployed."""
     confined = with_deployed_capabilities()
     targets = [f"127.0.0.1:{PORT + number}" for number in range(3)]
     with own_host() as host:
         prometheus = Prometheus(host, tmp_path, targets)
-        daemon = Daemon(host, tmp_path / "busy", "--metrics", ADDRESS, prefix=[*FIRST, *confined])
-        for number in 1, 2:  # these stand for other hosts, and cannot see the job
+        daemon = Daemon(
+            host, tmp_path / "busy", "--metrics", ADDRESS, prefix=[*HIGH_PRIORITY, *confined]
+        )
+        for number in 1, 2:  # these daemons stand for other hosts, and cannot see the job
             options = "--metrics", targets[number], "--socket", f"/run/other{number}.sock"
             Daemon(host, tmp_path / f"other{number}", *options, prefix=OWN_PID_NAMESPACE)
-        job = start_obedient_job(host, JOB, prefix=FIRST)
+        job = start_controlled_job(host, JOB, prefix=HIGH_PRIORITY)
         healthy = daemon.await_run("new_job")
         wait_until(lambda: prometheus.values("stallplane_jobs") == {ADDRESS: 1}, 0.5)
         wait_until(lambda: prometheus.values("stallplane_watching") == dict.fromkeys(targets, 1), 1)

@@ -39,16 +39,18 @@ from remote_calls import (
 pytestmark = [needs_root, pytest.mark.parallel]
 PORT = 6009
 ADDRESS = f"127.0.0.1:{PORT}"
-NO_LOOKS = "[policy]\nevery = 0\nfirst_steps = 0\nslow_factor = 0\nhang = 0\n"
+NO_DETAILED_CAPTURES = "[policy]\nevery = 0\nfirst_steps = 0\nslow_factor = 0\nhang = 0\n"
 RECORDING = "for a caller on the gRPC port"
-OUR_TOOL = 3, "stallplane"  # with which a refusal is a status
-LONG_MS = 250_000  # more than any wait here
+OUR_TOOL = 3, "stallplane"  # with this field, a refusal comes as a gRPC status and not as a profile
+LONG_MS = 250_000  # longer than any wait in these tests
 
 
 @contextlib.contextmanager
 def serving(directory, limits="", binary=STALLPLANE):
     with own_host() as host:
-        settings = f"{NO_LOOKS}[daemon]\ngrpc = {PORT}\n[grpc]\nmax_duration = 5m\n{limits}"
+        settings = (
+            f"{NO_DETAILED_CAPTURES}[daemon]\ngrpc = {PORT}\n[grpc]\nmax_duration = 5m\n{limits}"
+        )
         daemon = Daemon(host, directory / "daemon", settings=settings, binary=binary)
         start_puppet(host, directory / "job")
         yield daemon
@@ -77,15 +79,15 @@ def ask(daemon, *request, **options):
 
 
 def begin(daemon, request, **options):
-    """Returns once the daemon has taken the order."""
+    """Starts a call, and returns it once the daemon has begun to record."""
     count = daemon.log.count(RECORDING)
     call = Call(daemon.host, PORT, request, **options)
     daemon.await_log(RECORDING, count + 1)
     return call
 
 
-def await_rest(daemon):
-    """No worker, and no collector but the watch."""
+def await_idle(daemon):
+    """Waits until the server has no worker, and the monitor is the only collector."""
     wait_until(lambda: not children_of(server_of(daemon)) and len(children(daemon, "collect")) == 1)
 
 
@@ -132,19 +134,19 @@ def test_our_client_gets_the_capture_itself_and_prints_its_report(daemon, tmp_pa
     assert recording.xspace.exists() and list(recording.logdir.glob("events.out.tfevents.*"))
 
 
-def test_it_answers_with_the_bytes_and_writes_to_no_path_of_the_callers(daemon, tmp_path):
-    """Anybody could write there, if they tried."""
-    place = pathlib.Path(f"/proc/{daemon.host.first_pid}/root/run/named")
-    place.mkdir()
-    place.chmod(0o777)
+def test_the_server_returns_the_profile_and_never_writes_to_a_path_in_the_request(daemon, tmp_path):
+    """The directory is writable by all, so a write would succeed if the server tried one."""
+    directory = pathlib.Path(f"/proc/{daemon.host.first_pid}/root/run/named")
+    directory.mkdir()
+    directory.chmod(0o777)
     paths = (5, "/run/named"), (7, "../host"), (4, message((10, "/run/named")))
     answer = ask(daemon, profile_request(100, *paths, (9, 1), session="run"))
-    assert not list(place.iterdir())
+    assert not list(directory.iterdir())
     (tmp_path / "reply.xplane.pb").write_bytes(fields(answer.reply)[8])
     assert ask_xprof(tmp_path / "reply.xplane.pb", "timeline")["timeline"]
 
 
-def test_a_second_caller_is_told_whose_capture_it_is_and_terminate_ends_that(daemon, tmp_path):
+def test_a_second_caller_is_told_who_is_capturing_and_terminate_ends_that_capture(daemon, tmp_path):
     first = begin(daemon, profile_request(LONG_MS, session="first"))
     (worker,) = children_of(server_of(daemon))
     for pid in server_of(daemon), worker:
@@ -154,10 +156,10 @@ def test_a_second_caller_is_told_whose_capture_it_is_and_terminate_ends_that(dae
         print(raises(profiler.AlreadyExistsError, profiler.client.trace, "{ADDRESS}", "logs", 9,
                      num_tracing_attempts=1))
     """
-    told = run_client(daemon.host, tmp_path, source).stdout
-    assert "a caller at 127.0.0.1" in told and "1 at a time" in told
+    text = run_client(daemon.host, tmp_path, source).stdout
+    assert "a caller at 127.0.0.1" in text and "1 at a time" in text
     assert not list(tmp_path.glob("logs/plugins/profile/*"))
-    # The button hides why a call failed, so its answer is a profile that says so.
+    # The button hides a failed call's reason, so it gets a profile with the reason as a warning.
     (warning,) = (
         w
         for w in ask(daemon, profile_request(9)).overview(tmp_path)["warnings"]
@@ -175,12 +177,12 @@ def test_an_abandoned_call_ends_its_recording(daemon, how):
         os.kill(call.process.outer_pid, signal.SIGKILL)
     else:
         assert call.answer(cancel=True).status == "CANCELLED"
-    await_rest(daemon)
+    await_idle(daemon)
     assert ask(daemon, profile_request(1, OUR_TOOL)).status == "OK"
 
 
 @pytest.mark.thorough
-def test_wrong_calls_are_told_why_and_record_nothing(daemon):
+def test_invalid_calls_get_the_reason_and_record_nothing(daemon):
     count, host = daemon.log.count(RECORDING), daemon.host
     tomorrow = time.time_ns() + 86_400 * 10**9
     calls = {
@@ -197,25 +199,25 @@ def test_wrong_calls_are_told_why_and_record_nothing(daemon):
     assert daemon.log.count(RECORDING) == count
 
 
-def test_garbage_and_a_crowd_of_idle_connections_keep_nobody_out(daemon):
+def test_garbage_and_many_idle_connections_do_not_block_other_callers(daemon):
     server, noise = server_of(daemon), random.Random(1).randbytes
-    farewell = wire.frame(wire.GOAWAY, 0, 0, bytes(8))
+    goaway = wire.frame(wire.GOAWAY, 0, 0, bytes(8))
     opening = wire.frame(wire.HEADERS, wire.END_HEADERS, 1, wire.call_headers())
     for garbage in (
         b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n",
         noise(4096),
         wire.PREFACE + wire.frame(wire.HEADERS, wire.END_HEADERS, 1, noise(99)),
-        wire.PREFACE + wire.call(1, struct.pack(">BI", 0, 2**32 - 1)) + farewell,
-        wire.PREFACE + opening + wire.frame(wire.DATA, 0, 1, bytes(2**14)) * 5 + farewell,
+        wire.PREFACE + wire.call(1, struct.pack(">BI", 0, 2**32 - 1)) + goaway,
+        wire.PREFACE + opening + wire.frame(wire.DATA, 0, 1, bytes(2**14)) * 5 + goaway,
     ):
         with connect(daemon.host, PORT) as connection:
             connection.sendall(garbage)
             assert len(read_to_end(connection)) < 1000
     with contextlib.ExitStack() as stack:
-        crowd = [stack.enter_context(connect(daemon.host, PORT)) for _ in range(200)]
+        idle = [stack.enter_context(connect(daemon.host, PORT)) for _ in range(200)]
         assert ask(daemon, profile_request(1, OUR_TOOL)).status == "OK"
         assert len(os.listdir(f"/proc/{server}/fd")) < 50
-        read_to_end(crowd[0])
+        read_to_end(idle[0])
     assert server_of(daemon) == server
 
 
@@ -240,12 +242,12 @@ def test_a_delay_is_waited_for(daemon):
     assert call.answer().status == "OK"
 
 
-def test_it_is_off_until_it_has_an_address_and_its_settings_follow_sighup(tmp_path):
+def test_the_server_is_off_until_it_has_an_address_and_reloads_its_settings_on_sighup(tmp_path):
     def reload(address, limits=""):
-        daemon.reload(f"{NO_LOOKS}[daemon]\ngrpc = {address}\n[grpc]\n{limits}")
+        daemon.reload(f"{NO_DETAILED_CAPTURES}[daemon]\ngrpc = {address}\n[grpc]\n{limits}")
 
     with own_host() as host:
-        daemon = Daemon(host, tmp_path / "daemon", settings=NO_LOOKS)
+        daemon = Daemon(host, tmp_path / "daemon", settings=NO_DETAILED_CAPTURES)
         assert not listeners(host) and not children(daemon, "serve-grpc")
         reload(PORT)
         wait_until(lambda: listeners(host) == {ADDRESS})
@@ -257,7 +259,7 @@ def test_it_is_off_until_it_has_an_address_and_its_settings_follow_sighup(tmp_pa
         assert any("this server allows 200 ms" in warning for warning in warnings)
         reload(f"127.0.0.2:{PORT}")
         wait_until(lambda: listeners(host) == {f"127.0.0.2:{PORT}"})
-        daemon.reload(NO_LOOKS)
+        daemon.reload(NO_DETAILED_CAPTURES)
         wait_until(lambda: not listeners(host) and not children(daemon, "serve-grpc"))
         daemon.stop()
 
@@ -279,8 +281,8 @@ def test_a_reply_stays_within_max_size_and_says_what_it_left_out(tmp_path):
         )
     assert 2**18 < len(for_button.reply) <= 2**20 and 2**18 < len(for_us.reply) <= 2**20
     overview = for_button.overview(tmp_path)
-    told = " ".join(overview["warnings"])
-    assert overview["steps"] and "To stay small enough" in told and "The recording ended" in told
+    text = " ".join(overview["warnings"])
+    assert overview["steps"] and "To stay small enough" in text and "The recording ended" in text
 
 
 @pytest.mark.thorough
@@ -296,18 +298,18 @@ def test_max_captures_run_at_once_and_no_more(tmp_path):
 @pytest.mark.parametrize("victim", ["server", "worker", "collector"])
 def test_when_a_process_is_killed_the_caller_is_told_and_the_next_is_served(tmp_path, victim):
     with serving(tmp_path) as daemon:
-        watch = set(children(daemon, "collect"))
+        monitor = set(children(daemon, "collect"))
         call = begin(daemon, profile_request(LONG_MS, OUR_TOOL))
-        wait_until(lambda: set(children(daemon, "collect")) - watch)
+        wait_until(lambda: set(children(daemon, "collect")) - monitor)
         (pid,) = {
             "server": [server_of(daemon)],
             "worker": children_of(server_of(daemon)),
-            "collector": set(children(daemon, "collect")) - watch,
+            "collector": set(children(daemon, "collect")) - monitor,
         }[victim]
         os.kill(pid, signal.SIGKILL)
         answer = call.answer()
         assert answer.status == "UNAVAILABLE" if victim == "server" else "killed" in answer.details
-        await_rest(daemon)
+        await_idle(daemon)
         assert ask(daemon, profile_request(1, OUR_TOOL)).status == "OK"
 
 

@@ -18,8 +18,8 @@ pytestmark = [needs_root, pytest.mark.parallel, pytest.mark.thorough]
 
 SYSTEMD = "/lib/systemd/systemd"
 USER = ["setpriv", "--reuid=4242", "--regid=4242", "--groups=4243", "env", "HOME=/home/user"]
-# Its root is a throwaway layer over ours, and it can change no setting of the kernel's. It knows no
-# unit but ours, which is changed only to log to a file, there being no journal.
+# Boots systemd on a temporary overlay of our root, with no way to change a kernel setting. Its only
+# unit is ours, changed to log to a file because there is no journal.
 BOOT = r"""
 scratch=$1 build=$2 deploy=$3 systemd=$4; shift 4
 mount -t tmpfs - "$scratch"; cd "$scratch"; mkdir upper work root
@@ -67,7 +67,10 @@ def own_cgroup():
 
 @pytest.fixture
 def host(tmp_path):
-    """It sees the checkout, our Python and `tmp_path / "job"`, and `root` is its file system."""
+    """A host that runs systemd. `host.root` is its file system.
+
+    The checkout, the tests' Python and `tmp_path / "job"` are visible in it.
+    """
     namespaces = ["--pid", "--mount", "--net", "--uts", "--ipc", "--cgroup"]
     for name in "scratch", "job":
         (tmp_path / name).mkdir()
@@ -82,7 +85,8 @@ def host(tmp_path):
                 (first,) = children_of(outer.pid)
                 host, root = Host(first), pathlib.Path(f"/proc/{first}/root")
                 host.root = root
-                # Until it has changed its root, the second could be this machine's own.
+                # Wait for pivot_root first. Until then, the second path could be this machine's
+                # own.
                 wait_until(lambda: (root / "units").exists())
                 wait_until(lambda: (root / "run/systemd/private").exists())
                 yield host
@@ -96,7 +100,7 @@ def systemctl(host, *words):
 
 
 @pytest.mark.skipif(not os.path.exists(SYSTEMD), reason="needs systemd")
-def test_the_unit_leaves_the_daemon_all_that_it_needs(host, tmp_path):
+def test_every_feature_of_the_daemon_works_under_the_shipped_unit(host, tmp_path):
     def await_log(text):
         wait_until(lambda: text in (host.root / "run/daemon.log").read_text())
 
@@ -104,7 +108,7 @@ def test_the_unit_leaves_the_daemon_all_that_it_needs(host, tmp_path):
         run("cp", "-r", path, tmp_path / name)
         return Recording(tmp_path / name)
 
-    systemctl(host, "start")  # which returns once the daemon has said that it is ready
+    systemctl(host, "start")  # returns once the daemon has reported that it is ready
     pid = systemctl(host, "show", "--value", "--property=MainPID").strip()
     status = (host.root / f"proc/{pid}/status").read_text()
     assert "Seccomp:\t2" in status and "NoNewPrivs:\t1" in status
@@ -115,7 +119,7 @@ def test_the_unit_leaves_the_daemon_all_that_it_needs(host, tmp_path):
     (host.root / "etc/stallplane/daemon.ini").write_text(settings)
     systemctl(host, "reload")
     job = SleepingJob(host, tmp_path / "job", gpu=True, prefix=USER, RANK=3, WORLD_SIZE=4)
-    job.tell("network")
+    job.send("network")
     await_log("Z-new_job-")
     metrics = host.get("127.0.0.1:19464", "/metrics")
     capture = "import stallplane; stallplane.client.trace('127.0.0.1:6009', '/run/remote', 1000)"
@@ -124,13 +128,13 @@ def test_the_unit_leaves_the_daemon_all_that_it_needs(host, tmp_path):
     assert 'stallplane_jobs{job_name="train.py",rank="3",user="4242"} 1' in metrics
     assert list(host.root.glob("run/remote/plugins/profile/*/*.xplane.pb"))
     (saved,) = host.root.glob("var/lib/stallplane/runs/*Z-new_job-*")
-    looked = fetch(saved, "looked")
-    evidence = " ".join(looked.report["findings"][0]["evidence"])
+    detailed = fetch(saved, "looked")
+    evidence = " ".join(detailed.report["findings"][0]["evidence"])
     assert "127.0.0.1:" in evidence and "fetch (train.py:" in evidence
-    assert looked.report["loops"][0]["source"] == "pytorch" and looked.report["gpu"]["recorded"]
-    assert looked.records("notice") == []
+    assert detailed.report["loops"][0]["source"] == "pytorch" and detailed.report["gpu"]["recorded"]
+    assert detailed.records("notice") == []
     assert {"python", "native", "kernel"} <= {
-        key for stack in looked.records("stack") for key in stack
+        key for stack in detailed.records("stack") for key in stack
     }
 
     sleeper = python("import time; time.sleep(0.2)")

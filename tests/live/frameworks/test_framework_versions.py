@@ -1,4 +1,4 @@
-"""How the frameworks' versions differ, on doubles. `make test-versions` runs the real ones."""
+"""Differences between the frameworks' versions, on doubles. `make test-versions` uses real ones."""
 
 import shutil
 
@@ -23,7 +23,7 @@ void turn(void) { char text[] = "Optimizer.step#SGD.step"; enter(&(const char *)
 
 
 def record_calls(directory, libraries, function):
-    """Of a job that loads the libraries, and keeps calling a function of the first."""
+    """Records a job that loads the libraries, and keeps calling a function of the first one."""
     job = f"""
 import ctypes, time
 first, *others = [ctypes.CDLL("{directory}/" + name) for name in {list(libraries)}]
@@ -42,11 +42,11 @@ def copy_all(directory, libraries):
         shutil.copy(source, directory / name)
 
 
-def test_pytorchs_old_string_abi(tmp_path):
+def test_range_names_are_read_with_pytorchs_old_string_abi(tmp_path):
     run("gcc", "-xc", "-", "-shared", "-fPIC", "-o", tmp_path / "libtorch_cpu.so", input=OLD_TORCH)
     recording = record_calls(tmp_path, ["libtorch_cpu.so"], "turn")
     assert recording.records("mark", name="Optimizer.step#SGD.step")
-    # The functions that this double leaves out.
+    # There is a notice for each of the two functions that this double lacks.
     notices = [notice["text"] for notice in recording.records("notice")]
     assert len(notices) == 2 and all("PyTorch is not supported (2.1 to" in n for n in notices)
 
@@ -66,7 +66,7 @@ def test_jax_is_probed_in_either_library(tmp_path, libraries):
     assert recording.records("stack", trigger="jitted") and not recording.records("notice")
 
 
-def test_a_version_whose_library_is_not_known_is_said_to_be_unsupported(tmp_path):
+def test_a_version_with_an_unknown_library_is_reported_as_unsupported(tmp_path):
     libraries = {"jaxlib/cpu/_lapack.so": DOUBLE, "_pywrap_tfe.so": DOUBLE}
     copy_all(tmp_path, libraries)
     recording = record_calls(tmp_path, libraries, "PjitFunction_tp_vectorcall")

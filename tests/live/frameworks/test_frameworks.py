@@ -1,4 +1,4 @@
-"""Real PyTorch and Keras jobs, with no profiler calls, and the real XProf on what we write."""
+"""Records real PyTorch and Keras jobs that make no profiler calls, and opens them in XProf."""
 
 import importlib.util
 import itertools
@@ -35,7 +35,7 @@ def record_with_truth(directory, script, *arguments, **options):
 
 
 def assert_true_steps(recording, truth):
-    """The workloads time their own steps, on our clock."""
+    """Compares the steps with the workload's own timings, which use the same clock."""
     found, real = recording.steps, truth["steps"]
     assert len(found) == len(real)
     slack_ns = max(2 * MS, 0.05 * sum(map(length, real)) / len(real))
@@ -74,7 +74,7 @@ def assert_xprof_agrees(recording):
         ("torch_respawn.py", 30, "light"),
     ],
 )
-def test_pytorch_steps_and_input(tmp_path, script, steps, level):
+def test_pytorch_steps_and_input_match_the_jobs_own_timings(tmp_path, script, steps, level):
     recording, truth = record_with_truth(
         tmp_path, script, "--steps", steps, options=["--level", level]
     )
@@ -136,7 +136,7 @@ def test_a_frameworks_native_code_is_named_at_full_or_once_it_is_hot(tmp_path, l
     assert any(f.endswith("(libtorch_cpu.so)") and not f.startswith("0x") for f in frames)
 
 
-def test_keras_steps_and_input(tmp_path):
+def test_keras_steps_and_input_match_the_jobs_own_timings(tmp_path):
     recording, truth = record_with_truth(tmp_path, "keras_slow_map.py", "--steps", 15)
     assert recording.report["loops"][0]["source"] == "tensorflow"
     assert "fetches from one tf.data dataset" in recording.report["loops"][0]["method"]
@@ -178,14 +178,14 @@ def test_evaluation_of_any_shape_is_not_training_input(tmp_path, shape):
     "shape", [thorough("raising"), thorough("zipped"), "generator", thorough("forked")]
 )
 @pytest.mark.parallel
-def test_hand_written_loops(tmp_path, shape):
+def test_steps_are_found_in_hand_written_loops(tmp_path, shape):
     recording = record_workload(tmp_path, "torch_loops.py", shape)
     assert len(recording.steps) == int(recording.printed("progress"))
     assert all((step["input_ns"] is None) == (shape == "generator") for step in recording.steps)
 
 
 @pytest.mark.parametrize("feed", [thorough("tf_data_beforehand"), "torch_loader"])
-def test_jax_fed_by_another_framework(tmp_path, feed):
+def test_jax_steps_are_inferred_when_another_framework_supplies_the_data(tmp_path, feed):
     loops = record_workload(tmp_path, "jax_borrowed_input.py", feed).report["loops"]
     (loop,) = (loop for loop in loops if loop["source"] == "inferred")
     assert len(loop["steps"]) == pytest.approx(40, abs=2)

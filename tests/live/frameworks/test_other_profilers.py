@@ -1,4 +1,4 @@
-"""The installed torch.profiler, TensorFlow and JAX profile a job while we record it."""
+"""The real torch.profiler, TensorFlow and JAX profile a job while stallplane records it."""
 
 import os
 import statistics
@@ -29,12 +29,12 @@ def job(tmp_path_factory):
 @pytest.fixture(scope="module")
 def merged(job):
     recording, files = job
-    assert recording.report["loops"]  # read now, before there is a newer session
+    assert recording.report["loops"]  # cache the report before the import adds a newer session
     return joined(recording.logdir, *(path for paths in files.values() for path in paths))
 
 
 @pytest.mark.parametrize(
-    ("name", "numbers", "method", "least_input_ns"),
+    ("name", "numbers", "method", "min_input_ns"),
     [
         ("cycles", [2, 3, 6, 7], "markers", 5 * MS),
         ("unmarked", range(1, 9), "iterator events", 5 * MS),
@@ -42,13 +42,13 @@ def merged(job):
         ("jax", range(8), "markers", None),
     ],
 )
-def test_each_profile_alone(job, tmp_path, name, numbers, method, least_input_ns):
+def test_each_profile_can_be_imported_alone(job, tmp_path, name, numbers, method, min_input_ns):
     report = imported(tmp_path, *job[1][name]).report
     (loop,) = report["loops"]
 
     assert [step["number"] for step in loop["steps"]] == list(numbers) and method in loop["method"]
     for step in loop["steps"]:
-        assert step["input_ns"] >= least_input_ns if least_input_ns else step["input_ns"] is None
+        assert step["input_ns"] >= min_input_ns if min_input_ns else step["input_ns"] is None
     assert loop["pid"] == job[0].report["loops"][0]["pid"]
     assert report["lost"]["total"] == 0 and not report["gpu"]["recorded"]
 
@@ -57,14 +57,15 @@ def test_each_profile_alone(job, tmp_path, name, numbers, method, least_input_ns
     ("name", "count"),
     [("cycles", 4), ("unmarked", 8), ("tensorflow", 8), ("generator", 4), ("jax", 8)],
 )
-def test_its_spans_are_within_1_ms_of_ours_and_on_the_same_thread(merged, name, count):
+def test_imported_spans_are_within_1_ms_of_ours_and_on_the_same_thread(merged, name, count):
     ours = {
         mark["name"]: mark for mark in timed_records(merged, "mark", source="api") if "name" in mark
     }
     theirs = [
         op for op in timed_records(merged, "host_op") if op["name"].startswith(f"both {name}")
     ]
-    # Theirs encloses ours. A preemption between the two can only widen it, and only now and then.
+    # The profiler's span encloses ours. A preemption between their starts can only increase the
+    # lead, and happens only now and then.
     leads = [ours[op["name"]]["end_ns"] - op["start_ns"] for op in theirs]
 
     assert len(theirs) >= count
@@ -72,7 +73,7 @@ def test_its_spans_are_within_1_ms_of_ours_and_on_the_same_thread(merged, name, 
     assert [op["tid"] for op in theirs] == [ours[op["name"]]["tid"] for op in theirs]
 
 
-def test_our_steps_stay_and_one_timeline_has_both(job, merged):
+def test_a_join_keeps_our_steps_and_shows_both_sources_in_one_timeline(job, merged):
     def own_loops(report):
         loops = [loop for loop in report["loops"] if loop["source"] in ("pytorch", "tensorflow")]
         return [[(step["start_ns"], step["end_ns"]) for step in loop["steps"]] for loop in loops]

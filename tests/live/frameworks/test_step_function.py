@@ -19,7 +19,7 @@ from harness import (
     record,
     run,
 )
-from users import ALICE, NO_LOOKS, scene_of
+from users import ALICE, NO_DETAILED_CAPTURES, workspace_of
 
 pytestmark = [needs_probes, pytest.mark.parallel]
 
@@ -87,7 +87,7 @@ for epoch in range(3):
 for batch in range(11):
     Engine().step()
     Scheduler().step()
-time.sleep(0.1)  # frames are named only while we live
+time.sleep(0.1)  # frames are named only while the process is alive
 """
 
 
@@ -125,14 +125,17 @@ def test_a_function_that_is_not_there_is_reported(tmp_path, built, name):
 
 @needs_root
 def test_through_the_daemon_only_the_users_own_files_are_probed(tmp_path, built):
-    with daemon_on_own_host(tmp_path, settings=NO_LOOKS) as daemon, scene_of(daemon) as scene:
-        job = scene.copy(built / "alone")
-        refused = scene.record("--step-function=Engine::step", "--", job)
+    with (
+        daemon_on_own_host(tmp_path, settings=NO_DETAILED_CAPTURES) as daemon,
+        workspace_of(daemon) as workspace,
+    ):
+        job = workspace.copy(built / "alone")
+        refused = workspace.record("--step-function=Engine::step", "--", job)
         assert not calls(refused) and "must be in a file of your own" in " ".join(
             refused.stderr.split()
         )
         os.chown(job, ALICE, ALICE)
-        assert calls(scene.record("--step-function=Engine::step", "--", job)) == 5 + 7
+        assert calls(workspace.record("--step-function=Engine::step", "--", job)) == 5 + 7
 
 
 @pytest.mark.parametrize("name", ["", "x" * 256])
@@ -141,7 +144,7 @@ def test_a_name_that_does_not_fit_is_refused(name):
     assert "--step-function takes a name of 1 to 255 bytes" in done.stderr
 
 
-def test_sampling_stays_dense_in_deep_stacks_and_among_marks(tmp_path):
+def test_sampling_stays_dense_with_deep_stacks_and_with_marks(tmp_path):
     job = f"""
 import ctypes, time
 library = ctypes.CDLL({str(BUILD / "libstallplane.so")!r})

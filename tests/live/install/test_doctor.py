@@ -1,4 +1,4 @@
-"""`doctor`, on real obstacles. Every mount is made in a namespace of the test's own."""
+"""`doctor`, on really broken set-ups. Every mount is made in the test's own namespace."""
 
 import json
 import os
@@ -40,20 +40,20 @@ USER = pwd.getpwnam("nobody")
 AS_USER = ["setpriv", f"--reuid={USER.pw_uid}", f"--regid={USER.pw_gid}", "--clear-groups"]
 TRACING_ONLY = [*AS_USER, "--inh-caps=+bpf,+perfmon", "--ambient-caps=+bpf,+perfmon"]
 AS_IN_DOCKER = ["setpriv", "--bounding-set=-sys_admin,-bpf,-perfmon,-sys_ptrace,-syslog"]
-# Loading the probes takes most of a run's time.
-QUICKLY = AS_IN_DOCKER if has_sys_admin() else []
+# Loading the probes takes most of a run's time, so tests that need none drop the privilege.
+WITHOUT_PROBES = AS_IN_DOCKER if has_sys_admin() else []
 CAPABILITIES = ["cap_bpf", "cap_perfmon", "cap_sys_admin", "cap_sys_ptrace", "cap_syslog"]
 SYSTEM_PATH = "/usr/bin:/bin"
 
 
-def on_host(script=":"):
-    """Hides whatever container the tests themselves run in."""
+def outside_container(script=":"):
+    """Returns a command prefix that hides the container that the tests may be running in."""
     hide = "mount -t tmpfs - /run; [ ! -e /.dockerenv ] || mount --bind /dev/null /.dockerenv"
     return ["unshare", "--mount", "--cgroup", "sh", "-ec", f'{hide}; {script}; exec "$@"', "-"]
 
 
 def with_sudo_rule(rule):
-    return on_host(
+    return outside_container(
         "mount -t tmpfs -o mode=755 - /etc/sudoers.d;"
         f"printf '%s\\n' {shlex.quote(rule)} > /etc/sudoers.d/nobody; chmod 440 /etc/sudoers.d/*"
     )
@@ -84,7 +84,7 @@ class Diagnosis:
             assert str(phrase) in words
 
 
-def doctor(prefix=QUICKLY, *options, binary=STALLPLANE, cwd="/", **environment):
+def doctor(prefix=WITHOUT_PROBES, *options, binary=STALLPLANE, cwd="/", **environment):
     command = command_line(prefix, binary, environment, "--json", *options)
     done = subprocess.run(command, capture_output=True, timeout=TIMEOUT_S, cwd=cwd)
     assert done.stderr == b""
@@ -99,13 +99,13 @@ def doctor(prefix=QUICKLY, *options, binary=STALLPLANE, cwd="/", **environment):
     return diagnosis
 
 
-def doctor_text(prefix=QUICKLY, binary=STALLPLANE, **environment):
+def doctor_text(prefix=WITHOUT_PROBES, binary=STALLPLANE, **environment):
     command = command_line(prefix, binary, environment)
     done = subprocess.run(command, capture_output=True, timeout=TIMEOUT_S)
     assert done.returncode in (0, 1) and done.stderr == b""
     text = done.stdout.decode("ascii")
     for line in text.splitlines():
-        # A path is never broken, and how long ours are depends on where the checkout is.
+        # Paths are never wrapped, and their length depends on where the checkout is.
         words = line.strip().removeprefix("export ").rstrip("\\").split()
         is_one_path = "/" in line and len(words) == 1
         assert line.isprintable() and (len(line) <= 80 or is_one_path)
@@ -127,7 +127,7 @@ def library(path, when_loaded="", source=""):
 
 @pytest.fixture
 def home():
-    """A directory of the unprivileged user's, with copies of the binaries."""
+    """A directory that the unprivileged user owns, with copies of the binaries."""
     with tempfile.TemporaryDirectory() as name:
         for path in STALLPLANE, BUILD / "libstallplane.so", DOUBLE / "libcuda.so.1":
             shutil.copy(path, name)
@@ -141,7 +141,7 @@ def make_venv(directory):
 
 
 @pytest.mark.parametrize("arguments", [["--fast"], ["--fix"], ["--timeout", "soon"]])
-def test_wrong_usage(arguments):
+def test_wrong_usage_exits_with_status_2(arguments):
     assert not run(STALLPLANE, "doctor", *arguments, status=2).stdout
 
 
@@ -151,7 +151,7 @@ def test_wrong_usage(arguments):
 @needs_root
 @needs_probes
 def test_root_loads_the_probes_and_needs_no_tracefs():
-    hidden = on_host(
+    hidden = outside_container(
         "for d in /sys/kernel/tracing /sys/kernel/debug; do "
         "[ ! -d $d ] || mount -t tmpfs - $d; done"
     )
@@ -164,7 +164,7 @@ def test_root_loads_the_probes_and_needs_no_tracefs():
 @needs_root
 @needs_probes
 def test_tracing_capabilities_suffice_and_the_rest_are_warnings(home):
-    diagnosis = doctor([*on_host(), *TRACING_ONLY], binary=home / "stallplane")
+    diagnosis = doctor([*outside_container(), *TRACING_ONLY], binary=home / "stallplane")
     assert diagnosis.ready and diagnosis.statuses("probes", "cap_bpf", "cap_perfmon") == ["ok"] * 3
     diagnosis.says("cap_sys_admin", "warning", "inferred", "AmbientCapabilities=CAP_SYS_ADMIN")
     diagnosis.says("uprobes", "warning", "inferred", "AmbientCapabilities=CAP_SYS_ADMIN")
@@ -173,7 +173,7 @@ def test_tracing_capabilities_suffice_and_the_rest_are_warnings(home):
 
 @needs_root
 def test_only_the_missing_capability_is_asked_for():
-    diagnosis = doctor([*on_host(), "setpriv", "--bounding-set=-sys_admin,-perfmon"])
+    diagnosis = doctor([*outside_container(), "setpriv", "--bounding-set=-sys_admin,-perfmon"])
     assert diagnosis.having("failed") >= {"cap_perfmon"}
     diagnosis.says("cap_bpf", "ok")
     diagnosis.says("cap_perfmon", "failed", "CapabilityBoundingSet=CAP_PERFMON")
@@ -197,7 +197,7 @@ def test_only_the_missing_capability_is_asked_for():
     ids=["docker", "podman", "kubernetes"],
 )
 def test_each_container_gets_its_own_settings(mark, environment, capabilities, host_pids):
-    prefix = [*on_host(mark), "unshare", "--pid", "--fork", "--mount-proc", *AS_IN_DOCKER]
+    prefix = [*outside_container(mark), "unshare", "--pid", "--fork", "--mount-proc", *AS_IN_DOCKER]
     diagnosis = doctor(prefix, **environment)
     diagnosis.says("cap_bpf", "failed", capabilities)
     diagnosis.says("container", "ok", host_pids)
@@ -209,13 +209,15 @@ def test_each_container_gets_its_own_settings(mark, environment, capabilities, h
 
 
 @needs_root
-def test_another_namespaces_proc_is_no_obstacle_to_root():
-    doctor([*on_host(), "unshare", "--pid", "--fork"]).says("proc", "ok", "mounts its own")
+def test_root_can_record_when_proc_belongs_to_another_namespace():
+    doctor([*outside_container(), "unshare", "--pid", "--fork"]).says(
+        "proc", "ok", "mounts its own"
+    )
 
 
 @needs_root
 def test_a_container_gives_capabilities_only_to_its_root(home):
-    prefix = [*on_host(), *AS_USER]
+    prefix = [*outside_container(), *AS_USER]
     diagnosis = doctor(prefix, binary=home / "stallplane", KUBERNETES_SERVICE_HOST="pod")
     diagnosis.says("cap_bpf", "failed", "runAsUser: 0")
 
@@ -224,11 +226,15 @@ def test_a_container_gives_capabilities_only_to_its_root(home):
 @pytest.mark.parametrize(
     ("prefix", "id", "phrase"),
     [
-        (on_host("mount -t tmpfs - /sys/kernel/btf"), "btf", "CONFIG_DEBUG_INFO_BTF=y"),
-        (on_host("mount -t tmpfs - /sys"), "btf", "mount -t sysfs"),
-        ([*on_host(), "unshare", "--pid", "--fork", *AS_IN_DOCKER], "proc", "another PID"),
-        (on_host("mount -t tmpfs - /proc"), "proc", "not mounted"),
-        ([*on_host(), "unshare", "--map-root-user"], "user_namespace", "outside it"),
+        (outside_container("mount -t tmpfs - /sys/kernel/btf"), "btf", "CONFIG_DEBUG_INFO_BTF=y"),
+        (outside_container("mount -t tmpfs - /sys"), "btf", "mount -t sysfs"),
+        (
+            [*outside_container(), "unshare", "--pid", "--fork", *AS_IN_DOCKER],
+            "proc",
+            "another PID",
+        ),
+        (outside_container("mount -t tmpfs - /proc"), "proc", "not mounted"),
+        ([*outside_container(), "unshare", "--map-root-user"], "user_namespace", "outside it"),
     ],
     ids=["no-btf", "no-sys", "foreign-proc", "no-proc", "user-namespace"],
 )
@@ -245,13 +251,13 @@ def test_each_obstacle_has_its_own_remedy(prefix, id, phrase):
     ("modes", "status"),
     [("none [integrity] confidentiality", "ok"), ("none integrity [confidentiality]", "failed")],
 )
-def test_lockdown(modes, status):
-    """Real lockdown cannot be undone, so only the file that tells of it is planted."""
+def test_only_confidentiality_lockdown_is_a_failure(modes, status):
+    """Real lockdown cannot be undone, so the test fakes the file that reports it."""
     plant = (
         "mount -t tmpfs - /sys/kernel; mkdir /sys/kernel/security;"
         f"echo '{modes}' > /sys/kernel/security/lockdown"
     )
-    doctor([*on_host(plant), *AS_IN_DOCKER]).says("lockdown", status, "integrity")
+    doctor([*outside_container(plant), *AS_IN_DOCKER]).says("lockdown", status, "integrity")
 
 
 @needs_root
@@ -266,7 +272,9 @@ def test_lockdown(modes, status):
     ],
 )
 def test_a_seccomp_filter_is_judged_by_what_it_refuses(tmp_path, call, action, statuses):
-    diagnosis = doctor([*on_host(), filtering(tmp_path, call, action)], container="docker")
+    diagnosis = doctor(
+        [*outside_container(), filtering(tmp_path, call, action)], container="docker"
+    )
     assert diagnosis.statuses("seccomp", "probes", "perf_events") == statuses
     if call != "reboot":
         diagnosis.says("seccomp", statuses[0], f"refuses {call}", "seccomp=unconfined")
@@ -280,12 +288,12 @@ STRICT_SETTINGS = (
 
 @needs_root
 @needs_probes
-def test_settings_speak_only_where_the_operation_cannot_be_tried():
-    untried = doctor([*on_host(STRICT_SETTINGS), *AS_IN_DOCKER])
+def test_sysctl_values_decide_a_check_only_if_the_operation_cannot_be_tried():
+    untried = doctor([*outside_container(STRICT_SETTINGS), *AS_IN_DOCKER])
     untried.says("perf_events", "warning", "perf_event_paranoid is 3", "CAP_SYS_ADMIN")
     untried.says("kernel_symbols", "warning", "sysctl -w kernel.kptr_restrict=1")
     untried.says("job_memory", "warning", "kernel.yama.ptrace_scope = 2", "reboot")
-    doctor(on_host(STRICT_SETTINGS)).says("perf_events", "ok", "perf_event_paranoid is 3")
+    doctor(outside_container(STRICT_SETTINGS)).says("perf_events", "ok", "perf_event_paranoid is 3")
 
 
 @needs_root
@@ -297,7 +305,7 @@ def test_settings_speak_only_where_the_operation_cannot_be_tried():
         ("nobody ALL=(root) NOPASSWD: /bin/true", "warning", "failed"),
     ],
 )
-def test_sudo_is_asked_and_never_used(home, rule, sudo, capability):
+def test_sudo_rules_are_queried_but_sudo_is_never_used(home, rule, sudo, capability):
     prefix = [*with_sudo_rule(rule), *AS_USER]
     diagnosis = doctor(prefix, binary=home / "stallplane", PATH=SYSTEM_PATH)
     assert diagnosis.statuses("sudo", "cap_bpf", "probes") == [sudo, capability, "not_checked"]
@@ -316,7 +324,7 @@ def test_no_password_is_asked_for_on_a_terminal(home):
 
 @needs_root
 @needs_probes
-def test_the_sudo_rule_that_it_gives_lets_record_load_the_probes(home):
+def test_the_suggested_sudo_rule_lets_record_load_the_probes(home):
     binary = shutil.copy(STALLPLANE, home / "stall, plane")
     refused = doctor([*with_sudo_rule("#"), *AS_USER], binary=binary, PATH=SYSTEM_PATH)
     prefix = [*with_sudo_rule(refused.checks["cap_bpf"]["commands"]), *AS_USER]
@@ -332,9 +340,11 @@ def test_the_sudo_rule_that_it_gives_lets_record_load_the_probes(home):
     ids=["sudo", "capabilities"],
 )
 def test_the_users_files_run_with_no_privilege(home, prefix):
-    tell = f"grep -E '^(Uid|CapPrm)' /proc/$PPID/status >> {home}/identities"
-    library(home / "libcupti.so.13", f'setenv("PATH", "{SYSTEM_PATH}", 1); system("{tell}")')
-    (home / "python").write_text(f"#!/bin/sh\nPATH={SYSTEM_PATH}; {tell}")
+    log_identity = f"grep -E '^(Uid|CapPrm)' /proc/$PPID/status >> {home}/identities"
+    library(
+        home / "libcupti.so.13", f'setenv("PATH", "{SYSTEM_PATH}", 1); system("{log_identity}")'
+    )
+    (home / "python").write_text(f"#!/bin/sh\nPATH={SYSTEM_PATH}; {log_identity}")
     (home / "python").chmod(0o755)
     ids = {"SUDO_UID": USER.pw_uid, "SUDO_GID": USER.pw_gid} if "sudo" in prefix else {}
     diagnosis = doctor(prefix, binary=home / "stallplane", PATH=home, LD_LIBRARY_PATH=home, **ids)
@@ -355,7 +365,7 @@ def test_no_gpu_is_no_failure_and_no_libcupti_is_loaded(tmp_path):
     assert not (tmp_path / "loaded").exists()
 
 
-def test_the_double_starts():
+def test_the_checks_pass_with_the_cuda_double():
     diagnosis = doctor(LD_LIBRARY_PATH=DOUBLE)
     diagnosis.says("libstallplane", "ok", f"NVTX_INJECTION64_PATH={BUILD}/libstallplane.so")
     diagnosis.says("driver", "ok", "CUDA 13.0")
@@ -374,12 +384,12 @@ def test_the_double_starts():
         ({"NVTX_INJECTION64_PATH": "/opt/nsys.so"}, "libstallplane", "unset it"),
     ],
 )
-def test_what_would_cost_the_gpu_data_is_a_warning(environment, id, phrase):
+def test_a_problem_that_prevents_gpu_data_is_a_warning(environment, id, phrase):
     doctor(LD_LIBRARY_PATH=DOUBLE, **environment).says(id, "warning", phrase)
 
 
 def test_nvidias_own_libcupti_is_compared_with_the_driver(tmp_path):
-    """Under a name that does not tell its version."""
+    """The library's file name does not show its version."""
     real = tmp_path / "libcupti.so"
     real.symlink_to(BUILD / "generated/cuda/lib/libcupti.so.13")
     both = {"LD_LIBRARY_PATH": DOUBLE, "STALLPLANE_CUPTI": real}
@@ -393,7 +403,7 @@ NOISE = 'for (int i = 0; i < 50000; i++) puts("\\33[2J"), fputs("noise", stderr)
 
 
 @pytest.mark.parametrize(
-    ("deed", "words"),
+    ("code", "words"),
     [
         ("*(volatile int *)0 = 0", "crashed with SIGSEGV"),
         (NOISE + "abort()", "crashed with SIGABRT"),
@@ -402,8 +412,8 @@ NOISE = 'for (int i = 0; i < 50000; i++) puts("\\33[2J"), fputs("noise", stderr)
     ],
     ids=["crash", "print", "kill-group", "exit"],
 )
-def test_a_libcupti_that_dies_is_named(tmp_path, deed, words):
-    cupti = library(tmp_path / "libcupti.so.13", deed)
+def test_a_libcupti_that_dies_is_named(tmp_path, code, words):
+    cupti = library(tmp_path / "libcupti.so.13", code)
     diagnosis = doctor(
         binary=UNSANITIZED, LD_LIBRARY_PATH=f"{tmp_path}:{DOUBLE}", STALLPLANE_CUPTI=cupti
     )
@@ -412,7 +422,7 @@ def test_a_libcupti_that_dies_is_named(tmp_path, deed, words):
 
 
 def test_a_libcupti_that_overflows_its_stack_is_caught_in_the_call(tmp_path):
-    """As CUPTI 13.2 does without a real driver. It leaves all else to the double."""
+    """CUPTI 13.2 does this without a real driver. The double provides all other functions."""
     source = "int cuptiSubscribe(void) { return cuptiSubscribe() + 1; }"
     flags = "-shared", "-fPIC", f"-L{DOUBLE}", "-Wl,--no-as-needed", "-l:libcupti.so.13"
     cupti = compile_c(tmp_path / "deep.so", source, *flags)
@@ -438,9 +448,11 @@ def have_ended(pids):
     return all(map(has_ended, pids.read_text().split()))
 
 
-def test_a_libcupti_that_hangs_is_ended_with_what_it_started(tmp_path):
+def test_a_libcupti_that_hangs_is_killed_with_its_children(tmp_path):
     cupti = hanging_library(tmp_path / "libcupti.so.13", tmp_path / "pids", forks=1)
-    diagnosis = doctor(QUICKLY, "--timeout", "2s", LD_LIBRARY_PATH=DOUBLE, STALLPLANE_CUPTI=cupti)
+    diagnosis = doctor(
+        WITHOUT_PROBES, "--timeout", "2s", LD_LIBRARY_PATH=DOUBLE, STALLPLANE_CUPTI=cupti
+    )
     diagnosis.says("libcupti", "warning", f"{cupti} did not answer within 2")
     wait_until(lambda: have_ended(tmp_path / "pids"))
 
@@ -448,7 +460,7 @@ def test_a_libcupti_that_hangs_is_ended_with_what_it_started(tmp_path):
 def test_a_driver_that_hangs_does_not_outlive_an_interrupted_doctor(tmp_path):
     pids = tmp_path / "pids"
     hanging_library(tmp_path / "libcuda.so.1", pids, forks=0)
-    command = command_line(QUICKLY, STALLPLANE, {"LD_LIBRARY_PATH": tmp_path})
+    command = command_line(WITHOUT_PROBES, STALLPLANE, {"LD_LIBRARY_PATH": tmp_path})
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         wait_until(lambda: pids.exists() and pids.read_text())
         process.send_signal(signal.SIGTERM)
@@ -463,7 +475,7 @@ def test_a_driver_that_hangs_does_not_outlive_an_interrupted_doctor(tmp_path):
         ("return 100", "not_checked", "no GPU"),
     ],
 )
-def test_a_driver_that_does_not_start(tmp_path, init, status, phrase):
+def test_a_driver_that_fails_to_start_is_reported(tmp_path, init, status, phrase):
     source = (
         f"int cuDriverGetVersion(int *v) {{ *v = 13000; return 0; }} int cuInit() {{ {init}; }}"
     )
@@ -476,7 +488,7 @@ def test_a_driver_that_does_not_start(tmp_path, init, status, phrase):
 
 
 def test_the_wheels_of_the_python_on_path_are_searched(tmp_path):
-    """For CUDA 11, of which the machine is least likely to have a copy of its own."""
+    """The test uses CUDA 11, which the machine is least likely to have installed."""
     wheels = make_venv(tmp_path / "[venv]") / "nvidia"
     cudart = wheels / "cuda_runtime/lib/libcudart.so.11.0"
     cupti = wheels / "cuda_cupti/lib/libcupti.so.11.8"
@@ -534,7 +546,7 @@ def test_a_python_that_is_missing_or_broken_is_not_ok(tmp_path):
     doctor(PATH=tmp_path).says("python", "warning", "status 127: no such version")
 
 
-def test_the_viewer_is_sought_in_the_active_environment(tmp_path):
+def test_the_viewer_is_looked_up_in_the_active_environment(tmp_path):
     make_venv(tmp_path)
     diagnosis = doctor(VIRTUAL_ENV=tmp_path)
     diagnosis.says("viewer", "warning", tmp_path / "bin/python", "-m pip install xprof")
@@ -543,7 +555,7 @@ def test_the_viewer_is_sought_in_the_active_environment(tmp_path):
     doctor(VIRTUAL_ENV=sys.prefix).says("viewer", "ok", f"{sys.prefix}/bin/xprof")
 
 
-def test_names_from_outside_stay_text(tmp_path):
+def test_control_characters_in_paths_are_escaped(tmp_path):
     directory = pathlib.Path(os.fsdecode(bytes(tmp_path) + b"/\x1b[2J\n\xff\xc3\xa9"))
     directory.mkdir()
     (directory / "python3").symlink_to("/usr/bin/python3")

@@ -20,7 +20,7 @@ pytestmark = [
     pytest.mark.parallel,
 ]
 
-# Whatever is mounted or started in there ends with the command.
+# With this prefix, every mount and process ends with the command.
 PRIVATELY = "unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"
 ENTER = """
     mount -t proc proc proc && mount --rbind -o ro /sys sys && mount --rbind /dev dev &&
@@ -31,7 +31,7 @@ SLOW_S = 3600
 
 
 class Root:
-    """Has the tests' own PyTorch in /mnt, which spares a download of gigabytes."""
+    """A Debian root directory. It mounts the tests' PyTorch at /mnt, to avoid a large download."""
 
     def __init__(self, path):
         self.path = path
@@ -51,7 +51,7 @@ def pristine(tmp_path_factory):
     bootstrap = "debootstrap", "--variant=minbase", host_suite(), path, mirrors()[0]
     run(*PRIVATELY, *bootstrap, timeout=SLOW_S)
     shutil.copy("/etc/hosts", path / "etc")
-    # What someone with a job to record has already.
+    # Install what a user with a job to record would already have.
     Root(path).run("""apt-get install --yes --no-install-recommends sudo python-is-python3
         useradd --create-home newcomer
         echo 'newcomer ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/newcomer""")
@@ -69,7 +69,7 @@ def root(pristine, tmp_path):
     shutil.rmtree(tmp_path / pristine.name)
 
 
-def test_the_deb_installs_records_and_goes_again(root):
+def test_the_deb_installs_records_and_uninstalls(root):
     shutil.copy(build_deb(), root.path / "tmp/stallplane.deb")
     root.run("apt-get install --yes --no-install-recommends /tmp/stallplane.deb")
     assert not list(root.path.glob("etc/systemd/**/stallplane*"))
@@ -80,7 +80,7 @@ def test_the_deb_installs_records_and_goes_again(root):
     assert not root.run("find /etc /usr -name '*stallplane*'").stdout
 
 
-def test_the_readmes_commands(root):
+def test_the_readmes_first_commands_build_and_record(root):
     for name in run("git", "ls-files", "-z", cwd=ROOT).stdout.split("\0")[:-1]:
         copy = pathlib.Path(root.path, "home/newcomer", name)
         copy.parent.mkdir(parents=True, exist_ok=True)

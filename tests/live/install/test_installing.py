@@ -34,7 +34,7 @@ MANUAL = {
     "share/zsh/site-functions/_stallplane",
 }
 NO_PROBES = ["setpriv", "--bounding-set=-sys_admin,-bpf,-perfmon"] if os.geteuid() == 0 else []
-QUICKLY = {"prefix": NO_PROBES, "options": ["--no-sudo"]}
+WITHOUT_PROBES = {"prefix": NO_PROBES, "options": ["--no-sudo"]}
 STEPPING_JOB = sys.executable, "-I", "-S", ROOT / "tests/programs/faulty_job.py"
 C_JOB = """
 #include <stallplane.h>
@@ -52,11 +52,11 @@ def compile_job(path, *flags):
 
 
 def found_its_library(logdir):
-    """If it had not, that would be the reason."""
+    """Whether the tracer found libstallplane. If not, the GPU's `reason` would say so instead."""
     return "never initialised CUDA" in report_of(logdir)["gpu"]["reason"]
 
 
-def test_install_and_uninstall_under_destdir(tmp_path):
+def test_install_and_uninstall_work_under_destdir(tmp_path):
     make("install", f"DESTDIR={tmp_path}", "PREFIX=/opt/sp")
     prefix = tmp_path / "opt/sp"
     files = files_under(prefix)
@@ -118,7 +118,7 @@ def test_lintian_accepts_the_deb(deb):
 
 
 @needs("pkg-config")
-def test_c_programs_new_and_old(tmp_path):
+def test_c_programs_linked_against_the_new_and_the_old_soname_both_work(tmp_path):
     prefix = tmp_path / "my prefix"
     make("install", f"PREFIX={prefix}")
     found = {**ENVIRONMENT, "PKG_CONFIG_PATH": f"{prefix}/lib/pkgconfig"}
@@ -137,7 +137,9 @@ def test_c_programs_new_and_old(tmp_path):
     for job, soname in (new, "libstallplane.so.0"), (old, "libstallplane.so"):
         assert soname in re.findall(r"NEEDED +(\S+)", run("objdump", "-p", job).stdout)
         logs = job.with_suffix(".logs")
-        recording = record(logs, job, binary=prefix / "bin/stallplane", env=loaded, **QUICKLY)
+        recording = record(
+            logs, job, binary=prefix / "bin/stallplane", env=loaded, **WITHOUT_PROBES
+        )
         assert len(recording.steps) == 3 and found_its_library(recording.logdir)
 
 
@@ -174,7 +176,7 @@ def venv(request, dist, tmp_path_factory):
     if request.param == "wheel":
         pip(python, "install", "--no-index", *dist.glob("*.whl"))
     else:
-        # The repository holds the source archive, so one build from nothing tests both.
+        # The repository is made from the source archive, so one clean build tests both.
         source = unpack_source(dist, scratch)
         (source / "PKG-INFO").unlink()
         git = "git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.com"
@@ -216,7 +218,7 @@ def command(request, tmp_path_factory):
 
 
 @needs_probes
-def test_each_does_the_main_job(command, tmp_path):
+def test_each_installation_explains_a_pytorch_loop(command, tmp_path):
     job = sys.executable, shutil.copy(TORCH_LOOP, tmp_path)
     recording = record("logs", *job, binary=command, cwd=tmp_path, env=ENVIRONMENT)
     assert_explains_the_torch_loop(recording.stderr)
@@ -225,7 +227,7 @@ def test_each_does_the_main_job(command, tmp_path):
 
 
 @needs_root
-def test_each_is_a_daemon_that_can_start_its_children(command, tmp_path):
+def test_each_installation_runs_as_a_daemon_with_all_its_children(command, tmp_path):
     (library,) = command.parents[command.parent.name == "bin"].rglob("libstallplane.so")
     settings = "[policy]\nlook = 1s\nbudget = 100%"
     servers = "--metrics", 9464, "--grpc", 6009
@@ -234,7 +236,8 @@ def test_each_is_a_daemon_that_can_start_its_children(command, tmp_path):
         print("spin", file=job.stdin, flush=True)
         assert daemon.await_run("new_job").report["loops"][0]["pid"] == job.inner_pid
         assert daemon.metric("step_duration_seconds_count") > 0
-        # As client.trace runs it. A static glibc must look the name up with no libraries.
+        # Run the hidden command as client.trace does. A static glibc must resolve "localhost"
+        # without loading NSS libraries.
         duration_ms, attempts, levels, delay_ms = 300, 3, (2, 0, 1), 0
         asked = duration_ms, attempts, *levels, delay_ms, "localhost:6009"
         daemon.host.run(command, "trace-remote", tmp_path / "remote", *asked)
@@ -244,7 +247,7 @@ def test_each_is_a_daemon_that_can_start_its_children(command, tmp_path):
 def test_the_command_records_with_the_packages_library(venv, tmp_path):
     job = "printenv", "NVTX_INJECTION64_PATH"
     (tmp_path / "link").symlink_to(venv / "bin/stallplane")
-    recording = record(tmp_path / "logs", *job, binary=tmp_path / "link", cwd="/", **QUICKLY)
+    recording = record(tmp_path / "logs", *job, binary=tmp_path / "link", cwd="/", **WITHOUT_PROBES)
     assert [recording.stdout.strip()] == [str(path) for path in venv.rglob("libstallplane.so")]
     assert json.loads(run(venv / "bin/stallplane", "doctor", "--json", recording.logdir).stdout)[
         "ready"
@@ -269,7 +272,7 @@ def test_a_job_inherits_the_same_as_from_the_native_command(venv, tmp_path, igno
         assert inherited(venv / "bin/python", "-I", "-m", "stallplane") == native
 
 
-def test_the_module_records(venv, tmp_path):
+def test_the_installed_python_module_records(venv, tmp_path):
     run(venv / "bin/python", "-I", "-c", PYTHON_JOB, tmp_path, cwd="/", env=ENVIRONMENT)
     assert len(report_of(tmp_path)["loops"][0]["steps"]) == 3
 

@@ -1,4 +1,4 @@
-"""A debugger's breakpoints and our uprobes do not go together."""
+"""Uprobes conflict with a debugger's breakpoints, so the collector removes them."""
 
 import shutil
 import subprocess
@@ -19,14 +19,14 @@ sys.stdin.read()
 
 
 def has_uprobes(pid, library):
-    """A uprobe gives the process its own copy of a page of the library's code."""
+    """Detects a uprobe by the private copy that it makes of a page of the library's code."""
     with open(f"/proc/{pid}/smaps") as smaps:
         code = smaps.read().split("r-xp")
     (mapping,) = (part for part in code if part.partition("\n")[0].endswith(str(library)))
     return int(mapping.split("Anonymous:")[1].split()[0]) > 0
 
 
-def test_uprobes_are_taken_away_when_a_debugger_comes(tmp_path):
+def test_uprobes_are_removed_when_a_debugger_attaches(tmp_path):
     library = shutil.copy(PROGRAMS / "double/libframework.so", tmp_path / "libtorch_cpu.so")
     command = record_command(tmp_path, sys.executable, "-I", "-S", "-c", JOB, library)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

@@ -1,4 +1,4 @@
-"""Host memory of a job that takes a known amount in each step, with probes and without."""
+"""Host memory of a job that allocates a known amount in each step, with and without probes."""
 
 import os
 import pathlib
@@ -27,7 +27,7 @@ pytestmark = pytest.mark.serial
 
 MIB = 1 << 20
 STEPS, STEP_MIB, SPIKE_MIB = 16, 4, 96
-# Each CPU holds back part of each of the kernel's three counts.
+# The kernel's three RSS counters are approximate: each CPU caches a batch of each.
 SLACK = MIB + 3 * os.cpu_count() * max(32, 2 * os.cpu_count()) * os.sysconf("SC_PAGESIZE")
 AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"] * (os.geteuid() == 0)
 
@@ -42,10 +42,10 @@ def home():
         yield pathlib.Path(name)
 
 
-def await_reading(logdir, pid, least_bytes):
+def await_reading(logdir, pid, min_bytes):
     def is_there():
         readings = Recording(logdir).records("memory", pid=pid) if has_begun(logdir) else []
-        return any(int(reading.get("resident_bytes", 0)) >= least_bytes for reading in readings)
+        return any(int(reading.get("resident_bytes", 0)) >= min_bytes for reading in readings)
 
     wait_until(is_there, interval_s=0.1)
 
@@ -73,7 +73,7 @@ def test_a_leak_is_measured_in_each_step(home, prefix, options):
     assert processes.keys() == {pid, worker}
     assert recording.report["recording"]["probes"] == ("--no-sudo" not in options)
 
-    # Only the kernel's own peak can have seen the spike.
+    # The spike is too brief to be sampled, so it comes from the kernel's own peak.
     peak = sizes[STEPS // 2 - 1] + SPIKE_MIB * MIB
     assert processes[pid]["peak_bytes"] == pytest.approx(peak, abs=SLACK)
     # On a busy machine, a step's last reading may come before its allocation, or not at all.
@@ -104,7 +104,7 @@ def test_an_idle_process_is_read_once_and_its_old_peak_left_out(tmp_path):
     assert process["start_bytes"] == process["peak_bytes"] == pytest.approx(resident, abs=SLACK)
 
 
-def test_the_pages_of_our_own_ring_do_not_add_up(tmp_path):
+def test_the_agents_ring_keeps_few_pages_resident(tmp_path):
     """The job sends 10 MiB of marks, slowly enough for the collector to keep up."""
     source = f"""
 import ctypes, time

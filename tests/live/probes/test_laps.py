@@ -1,4 +1,7 @@
-"""What steps are inferred from: the laps in stack records, and how densely stacks are taken."""
+"""The inputs of step inference: the `lap` field of stack records, and the sampling rate.
+
+`lap` gives the depth of the frame whose loop has begun a new iteration.
+"""
 
 import collections
 import shutil
@@ -9,7 +12,7 @@ import pytest
 from harness import MS, PROGRAMS, ROOT, interpreter, needs_probes, python, record
 
 pytestmark = [needs_probes, pytest.mark.parallel]
-TURNS = 20
+ITERATIONS = 20
 SPIN = """
 import time
 def spin(seconds):
@@ -17,7 +20,7 @@ def spin(seconds):
     while time.thread_time() < end:
         sum(range(2000))
 """
-# The framework's double, once its uprobes are in place.
+# Imports the framework's double, which waits until its uprobes are in place.
 FRAMEWORK = f"""
 import sys
 sys.path.insert(0, {str(ROOT / "tests/programs")!r})
@@ -26,18 +29,18 @@ from framework_double import backward
 
 
 def functions_of(stack):
-    """From the outermost."""
+    """Returns the stack's function names, from the outermost."""
     return [frame.split(" (")[0] for frame in reversed(stack.get("python", "").split(";"))]
 
 
-def lapped(stack):
+def iterating_function(stack):
     functions = functions_of(stack)
     lap = int(stack.get("lap", 0))
     return lap and functions[functions[0] == "..." :][lap - 1]
 
 
 def sample_period_ms(recording, function):
-    """The usual CPU time from one sample in a function to the next."""
+    """Returns the median CPU time between samples in a function."""
     samples = [s for s in recording.records("stack", trigger="cpu") if function in functions_of(s)]
     periods = sorted(int(sample["duration_ns"]) for sample in samples)
     return periods[len(periods) // 2] / MS
@@ -45,7 +48,7 @@ def sample_period_ms(recording, function):
 
 @pytest.fixture(scope="module", params=["3.10", "3.13"])
 def loops(request, tmp_path_factory):
-    """The stacks of each case's sleeps and samples, by its name."""
+    """Returns the stack records of each case of looping_job.py, by the case's name."""
     job = interpreter(request.param), "-I", "-S", ROOT / "tests/programs/looping_job.py"
     recording = record(tmp_path_factory.mktemp("laps"), *job)
     cases = [line.split(" ", 1) for line in recording.stdout.splitlines()]
@@ -55,11 +58,11 @@ def loops(request, tmp_path_factory):
 @pytest.mark.parametrize(
     "case", ["shallow", "under 40", "under 200", "over 200", "between", "under 700", "long paths"]
 )
-def test_a_loop_on_any_thread_and_at_any_depth_has_a_lap_for_each_turn(loops, case):
-    laps = collections.Counter(map(lapped, loops[case]))
-    # Between two deep nests, the loop is left out of all but a sample on the way down.
+def test_each_iteration_is_seen_on_any_thread_and_at_any_depth(loops, case):
+    laps = collections.Counter(map(iterating_function, loops[case]))
+    # With deep frames both above and below it, the loop's frame is cut from most stacks.
     hidden = laps["..."] if case == "between" else 0
-    assert TURNS - 1 <= laps["loop"] + hidden <= TURNS + 2, laps
+    assert ITERATIONS - 1 <= laps["loop"] + hidden <= ITERATIONS + 2, laps
 
 
 def test_a_deep_stack_keeps_both_ends(loops):
@@ -93,7 +96,7 @@ threading.Thread(target=work).start()
     assert sum("work" in functions_of(stack) for stack in stacks) >= 20
 
 
-def test_sampling_is_dense_but_in_imports_and_while_steps_are_marked(tmp_path):
+def test_sampling_is_dense_except_in_imports_and_while_steps_are_marked(tmp_path):
     for name in "libtorch_cpu.so", "libtensorflow_cc.so", "libjax_common.so":
         shutil.copy(PROGRAMS / "double/libframework.so", tmp_path / name)
     (tmp_path / "slow_import.py").write_text(SPIN + "def importing(): spin(0.4)\nimporting()")
@@ -121,4 +124,4 @@ infer_again()
     assert sample_period_ms(recording, "infer") < 3
     assert sample_period_ms(recording, "train") > 20
     assert sample_period_ms(recording, "infer_again") < 3
-    assert sum(lapped(stack) == "train" for stack in recording.records("stack")) >= 15
+    assert sum(iterating_function(stack) == "train" for stack in recording.records("stack")) >= 15

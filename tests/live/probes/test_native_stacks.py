@@ -56,7 +56,7 @@ def unwound(tmp_path_factory):
 
 
 @pytest.mark.guest
-def test_full_unwinds_without_frame_pointers(unwound):
+def test_the_full_level_unwinds_without_frame_pointers(unwound):
     whole = [stack for stack in stacks(unwound) if stack.endswith("_start (job)")]
     assert any(stack.startswith(CALLS) and "(libc.so.6)" in stack for stack in whole)
 

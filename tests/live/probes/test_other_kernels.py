@@ -1,4 +1,4 @@
-"""Kernels and machines unlike this one. Every mount is made in a namespace of the test's own."""
+"""Simulates kernels and machines unlike this one. Every mount is in the test's own namespace."""
 
 import os
 import pathlib
@@ -45,9 +45,12 @@ def with_files(replacements):
 
 
 @pytest.mark.smoke
-def test_each_program_keeps_to_its_budget_of_verified_instructions(tmp_path):
-    """The limit is a million. 5.15.148 has counted 4.2 times as many as its successors do, and over
-    100 times as many as 7.3, which prunes far better. A global function is verified only once."""
+def test_each_program_stays_within_its_budget_of_verified_instructions(tmp_path):
+    """The verifier's limit is a million instructions, and kernels count very differently.
+
+    Linux 5.15.148 has counted 4.2 times as many as later kernels do, and over 100 times as many as
+    7.3, which prunes far better. A global function is verified only once.
+    """
     budget = 15_000 if int(platform.release().split(".")[0]) >= 7 else 1_000_000 / 4.2
     with running(*record_command(tmp_path, *IDLER, options=["--level", "full"])) as tracer:
         (broker,) = brokers_of(collector_of(tracer))
@@ -61,7 +64,7 @@ def test_each_program_keeps_to_its_budget_of_verified_instructions(tmp_path):
     assert len(counts) > 20 and 1000 < max(counts) < budget
 
 
-def test_where_the_verifier_gives_up_on_full_the_rest_of_it_loads_and_that_is_said(tmp_path):
+def test_if_the_verifier_rejects_the_full_level_smaller_probes_load_with_a_warning(tmp_path):
     library = tmp_path / "gives-up.so"
     run("cc", "-shared", "-fPIC", "-xc", "-", "-o", library, input=GIVES_UP_ONCE)
     prefix = (
@@ -75,7 +78,7 @@ def test_where_the_verifier_gives_up_on_full_the_rest_of_it_loads_and_that_is_sa
 
 
 def per_cpu_variables(btf):
-    """Their offsets, by name."""
+    """Returns {name: offset} for the per-CPU variables in a BTF blob."""
     header, types_at, types_bytes, names_at = struct.unpack_from("<4x4I", btf)
     fixed, each = {1: 4, 3: 12, 14: 4, 17: 4}, {4: 12, 5: 12, 6: 8, 13: 8, 15: 12, 19: 12}
     at, names, found = header + types_at, [None], []

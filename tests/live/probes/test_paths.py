@@ -11,7 +11,7 @@ pytestmark = [needs_probes, needs_root, pytest.mark.parallel]
 needs_fuse = pytest.mark.skipif(not os.path.exists("/dev/fuse"), reason="needs FUSE")
 LONG_NAME = "dir" + "x" * 200
 
-# A call, the start of its syscall's name on any architecture, and the path under the mount.
+# Each row: a call, its syscall's possible name prefixes, and its path under the mount.
 CALLS = [
     ("os.stat('file1')", ("newfstatat", "stat"), "file1"),
     ("os.lstat(MOUNT + '//dir/./file2')", ("newfstatat", "lstat", "stat"), "dir/file2"),
@@ -77,7 +77,7 @@ def test_each_wait_has_its_absolute_path(tmp_path):
 
 @needs_fuse
 def test_a_wait_that_never_ends_has_its_path(tmp_path):
-    """The second recording attaches to waits that have begun, when close's file is gone."""
+    """The second recording attaches during the waits, when `close` has released its file."""
     script = f"""
     "$0" record -o {tmp_path}/launched -- "$@" | (
         read ready

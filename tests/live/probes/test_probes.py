@@ -51,7 +51,8 @@ def steal_ns():
 def test_a_storm_of_syscalls_is_counted_exactly_and_costs_no_events(tmp_path):
     recording = record(tmp_path, PROGRAMS / "storm", "getppid", 3_000_000)
     assert_counted(recording, calls(recording, "getppid"), 3_000_000)
-    assert len(recording.records("syscall", name="getppid")) < 30_000  # only those interrupted
+    # Only calls that were interrupted.
+    assert len(recording.records("syscall", name="getppid")) < 30_000
 
 
 @pytest.mark.guest
@@ -80,7 +81,7 @@ threading.Thread(target=work).start()
     stolen_ns += steal_ns()
     tid, own_ns = recording.printed("tid"), int(recording.printed("cpu"))
     assert thread(recording, tid)["running_ns"] == pytest.approx(own_ns, rel=0.05)
-    if level != "light":  # the timeline is timed apart from the sums
+    if level != "light":  # the cycles are measured separately from the sums
         cycles = [
             r for r in recording.records("cycle", tid=tid) if not int(r.get("flags", 0)) & OPEN
         ]
@@ -89,7 +90,7 @@ threading.Thread(target=work).start()
 
 
 @pytest.mark.guest
-def test_switches_are_all_there_with_their_wakers(tmp_path):
+def test_every_switch_is_recorded_with_its_waker(tmp_path):
     recording = record(tmp_path, PROGRAMS / "storm", "pingpong", 5000)
     parent, child = recording.report["threads"]
     assert parent["switches"] >= 4900 and child["switches"] >= 4900
@@ -160,7 +161,7 @@ def test_blocking_calls_carry_their_resource_waker_and_stack(tmp_path, level):
 
 
 @pytest.mark.guest
-def test_a_path_too_deep_to_hold_keeps_its_end(tmp_path):
+def test_a_path_that_is_too_long_keeps_its_end(tmp_path):
     path = tmp_path.joinpath(*["level"] * 60, "shard")
     path.parent.mkdir(parents=True)
     path.write_text("data")
@@ -272,7 +273,7 @@ def test_the_step_threads_time_is_accounted_for(demo):
 
 @needs_root
 def test_an_overflow_is_counted(tmp_path):
-    """The default buffers would hold all of these events."""
+    """The test shrinks the buffers, because the default ones would hold all of these events."""
     job = f"echo ready; read go; {PROGRAMS}/storm getppid 100000; read go"
     options = ["--level", "full", "--buffer-size", "1M"]
     command = record_command(tmp_path, "sh", "-c", job, options=options)

@@ -1,4 +1,4 @@
-"""What a capture says of whole processes: their titles, pipes, ends and use of CUDA."""
+"""What a capture records about whole processes: their titles, pipes, exits and use of CUDA."""
 
 import os
 import signal
@@ -29,7 +29,7 @@ os.read(os.pipe()[0], 1)
 """
 
 
-def test_a_writer_on_a_full_pipe_has_whoever_does_not_read(tmp_path):
+def test_a_writer_on_a_full_pipe_has_the_reader_as_its_holder(tmp_path):
     with running(*python(WRITERS), tmp_path) as job:
         reader, to_parent, to_fifo, to_itself = job.words
         for pid in to_parent, to_fifo, to_itself:
@@ -71,7 +71,7 @@ def test_a_wrapper_does_not_take_the_scripts_title(tmp_path):
 
 
 def statuses(recording):
-    """Each process's last."""
+    """Returns {pid: (state, detail)} from each process's last gpu_status record."""
     records = recording.records("gpu_status")
     return {r["pid"]: (r.get("state"), r.get("detail")) for r in records if "pid" in r}
 

@@ -1,4 +1,4 @@
-"""Python's stacks, from real builds of every version, against what each says of itself."""
+"""Python stacks from real builds of every version, compared with each interpreter's own frames."""
 
 import json
 import os
@@ -54,7 +54,7 @@ def unescape(text):
 
 
 def frames_of(stack):
-    """Less wait_as itself, as [function without its class, file name, line]."""
+    """Returns [function without its class, file name, line] for each frame but wait_as."""
     parts = [
         re.fullmatch(r"\*?(?:\w+\.)*(.*?) \((.*):(\d+)\)", frame) for frame in stack.split(";")[1:]
     ]
@@ -62,9 +62,9 @@ def frames_of(stack):
 
 
 def assert_stacks_are_true(recording):
-    told = [json.loads(line) for line in recording.stdout.splitlines()]
-    assert {wait["label"] for wait in told} == LABELS
-    for wait in told:
+    reported = [json.loads(line) for line in recording.stdout.splitlines()]
+    assert {wait["label"] for wait in reported} == LABELS
+    for wait in reported:
         stacks = [s.get("python", "") for s in recording.records("stack", tid=wait["tid"])]
         ours = [stack for stack in stacks if stack.startswith("wait_as ")]
         theirs = [[name, os.path.basename(file), line] for name, file, line in wait["frames"]]
@@ -91,7 +91,7 @@ def test_a_sleep_has_its_function_and_line(tmp_path):
     "version",
     [*PYTHON_VERSIONS, *FREE_THREADED_VERSIONS, pytest.param("system", marks=pytest.mark.guest)],
 )
-def test_every_version(tmp_path, version):
+def test_stacks_collections_and_the_gil_are_read_in_every_version(tmp_path, version):
     program = "/usr/bin/python3" if version == "system" else interpreter(version)
     recording = record(tmp_path, program, "-I", JOB)
     assert_stacks_are_true(recording)
@@ -116,13 +116,13 @@ def test_every_version(tmp_path, version):
     "version",
     ["3.9", "3.11", "3.15", "3.14t", *map(thorough, ["3.10", "3.12", "3.13", "3.14", "3.13t"])],
 )
-def test_the_turns_of_a_loop_that_makes_no_syscalls(tmp_path, version):
+def test_iterations_are_found_in_a_loop_that_makes_no_syscalls(tmp_path, version):
     recording = record(tmp_path, interpreter(version), "-I", "-c", LOOP)
     assert len(recording.steps) == pytest.approx(30, abs=3)
 
 
 @pytest.mark.parametrize("version", ["3.9", "3.14"])
-def test_a_stripped_library_in_a_program_of_another_name(tmp_path, version):
+def test_stacks_are_read_from_a_stripped_libpython_in_a_program_of_another_name(tmp_path, version):
     home = interpreter(version).parent.parent
     library = next(home.glob(f"lib/libpython{version}.so.1.0"))
     run("strip", "-o", tmp_path / library.name, library)
@@ -135,7 +135,7 @@ def test_a_stripped_library_in_a_program_of_another_name(tmp_path, version):
     assert_stacks_are_true(record(tmp_path / "logs", "env", f"PYTHONHOME={home}", program, JOB))
 
 
-def test_the_systems_own_python_from_a_path_that_is_not_text(tmp_path):
+def test_a_script_path_that_is_not_utf_8_is_escaped(tmp_path):
     job = shutil.copy(JOB, pathlib.Path(os.fsdecode(bytes(tmp_path) + b"/a; b (\xff).py")))
     recording = record(tmp_path, "/usr/bin/python3", "-I", job, binary=SANITIZED, errors="replace")
     stacks = [s.get("python", "") for s in recording.records("stack", syscall="clock_nanosleep")]
@@ -167,8 +167,8 @@ for _ in range(40):
 
 
 @pytest.mark.guest
-def test_a_job_that_forges_its_frames_harms_nobody(tmp_path):
-    """Every field of a running function's code object that we follow is made to point astray."""
+def test_corrupt_code_objects_do_not_crash_the_collector(tmp_path):
+    """The job points each field that the collector reads in its code object at a wrong address."""
     job = """
 import ctypes, os, time
 def victim():

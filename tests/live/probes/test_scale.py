@@ -27,7 +27,7 @@ def assert_nothing_is_dropped(recording):
     assert (lost["ring_full"], lost["untraced_threads"], lost["missed_mappings"]) == (0, 0, 0)
 
 
-def test_ten_thousand_short_lived_threads(tmp_path):
+def test_ten_thousand_short_lived_threads_are_all_recorded(tmp_path):
     source = (
         "import threading\n"
         "for _ in range(10000): thread = threading.Thread(); thread.start(); thread.join()"
@@ -38,13 +38,13 @@ def test_ten_thousand_short_lived_threads(tmp_path):
     assert all(thread["running_ns"] for thread in recording.report["threads"])
 
 
-def test_a_thousand_short_lived_processes(tmp_path):
+def test_a_thousand_short_lived_processes_are_all_recorded(tmp_path):
     recording = record(tmp_path, "sh", "-c", "for i in $(seq 1000); do /bin/true; done")
     assert_nothing_is_dropped(recording)
     assert sum(thread["name"] == "true" for thread in recording.report["threads"]) == 1000
 
 
-def test_more_processes_than_are_adopted_at_once(tmp_path):
+def test_attaching_adopts_more_processes_than_fit_in_one_batch(tmp_path):
     script = f"""
         for i in $(seq 1100); do sleep 1000 & done
         {STALLPLANE} record -o {tmp_path} --all -d 1s
@@ -57,7 +57,7 @@ def test_more_processes_than_are_adopted_at_once(tmp_path):
 
 
 @pytest.mark.thorough
-def test_a_snapshot_that_is_larger_than_the_rings(tmp_path):
+def test_attaching_to_ten_thousand_sleeping_threads_loses_nothing(tmp_path):
     source = (
         "import sys, threading, time\n"
         "threading.stack_size(1 << 16)\n"
@@ -71,7 +71,7 @@ def test_a_snapshot_that_is_larger_than_the_rings(tmp_path):
 
 
 @pytest.mark.guest
-def test_idle_threads_cost_ever_fewer_events_and_lose_no_time(tmp_path):
+def test_idle_threads_are_reported_less_and_less_often_and_lose_no_time(tmp_path):
     with running(*python(IDLERS), 200) as job, attached(tmp_path, "--pid", job.pid) as recording:
         await_ticks(recording, 7)
     assert_nothing_is_dropped(recording)
@@ -79,7 +79,7 @@ def test_idle_threads_cost_ever_fewer_events_and_lose_no_time(tmp_path):
     assert len(idle) == 200
     assert all("idle (<string>:5)" in thread["open_wait"]["python_stack"] for thread in idle)
 
-    # As it attaches, each time that a wait has doubled, and at the end.
+    # A thread is reported when the tracer attaches, whenever its wait has doubled, and at the end.
     ticks = len(recording.records("tick"))
     reports = recording.records("thread", event="status", tid=idle[0]["tid"])
     assert len(reports) <= ticks.bit_length() + 2 < ticks

@@ -1,7 +1,7 @@
 """Three ways in which kernels hide events while the ring has room; see docs/internals/kernels.md.
 
-Each test holds on every kernel, and bites on those that have the fault. How much was hidden goes
-into the test's properties, which `make test-vm` prints.
+Each test passes on every kernel, but exercises its case only on those that have the fault. It
+records how much was hidden in its properties, which `make test-vm` prints.
 """
 
 import re
@@ -12,7 +12,7 @@ from harness import IN_GUEST, PROGRAMS, assert_counted, needs_probes, python, re
 
 pytestmark = [needs_probes, pytest.mark.guest, pytest.mark.serial]
 OPEN, ESTIMATED = 1, 8  # flags of a cycle
-STORM = PROGRAMS / "storm"  # every one of these runs on the same CPU
+STORM = PROGRAMS / "storm"  # all storms run on the same CPU
 
 
 def threads_named(recording, name):
@@ -42,20 +42,20 @@ def test_syscalls_that_the_kernel_hides_are_counted_as_lost(tmp_path, record_pro
     assert seen == 4 * calls or "skipped_probe_runs" in recording.stderr
 
 
-def test_a_hidden_exit_does_not_give_a_call_the_end_of_another(tmp_path, record_property):
-    """With one call's exit and the next one's entry both hidden, the two look like one."""
+def test_a_hidden_syscall_exit_does_not_merge_two_calls(tmp_path, record_property):
+    """If one call's exit and the next call's entry are both hidden, the two look like one call."""
     job = f"for i in 1 2 3 4 5 6 7 8; do {STORM} alternate 10000 & done; wait"
     recording = record(tmp_path, "sh", "-c", job, options=["--level", "full"])
     record_property("skipped_probe_runs", recording.report["lost"]["skipped_probe_runs"])
-    # Too many for `records`, under emulation. Only fchdir(-1) fails, with EBADF.
+    # `records` would be too slow under emulation. Only fchdir(-1) fails, with EBADF.
     calls = re.findall(r' syscall .*name="(?:getppid|fchdir)".*', recording.lines)
     outcomes = {("fchdir" in call, " result=-9" in call) for call in calls}
     assert outcomes == {(True, True), (False, False)}
 
 
 @pytest.mark.smoke
-def test_timers_that_fire_inside_a_probe_still_wake(tmp_path, record_property):
-    """6.1 refuses task storage to an interrupt that lands inside another lookup of it."""
+def test_a_wake_up_by_a_timer_that_fires_inside_a_probe_is_recorded(tmp_path, record_property):
+    """Linux 6.1 refuses task storage to an interrupt that arrives during another lookup of it."""
     job = f"{STORM} getppid 100000000000 & {STORM} nap 600; kill $!"
     recording = record(tmp_path, "sh", "-c", job)
     sleeps = finished_cycles(recording, syscall="clock_nanosleep")

@@ -49,7 +49,7 @@ print(subprocess.Popen(["sleep", "1000"]).pid, flush=True)
 sys.stdin.readline()
 """
 
-# Runs a workload, and says when its first step is over.
+# Runs a workload, and prints a line when its first step ends.
 ANNOUNCER = """
 import runpy, sys
 sys.path.insert(0, sys.argv[1])
@@ -70,7 +70,7 @@ def training(script, *arguments):
 
 
 def breakpoints_in(pid):
-    """How many bytes of libtorch's code in the process differ from the file."""
+    """Returns how many bytes of libtorch's code in the process differ from the file."""
     maps = pathlib.Path(f"/proc/{pid}/maps").read_text().splitlines()
     fields = next(line for line in maps if "libtorch_cpu" in line and " r-xp " in line).split()
     start, end = (int(address, 16) for address in fields[0].split("-"))
@@ -87,7 +87,7 @@ def breakpoints_in(pid):
 
 
 @pytest.mark.serial
-def test_a_running_pytorch_job_is_explained_and_left_as_it_was(tmp_path):
+def test_attaching_explains_a_pytorch_job_and_leaves_no_breakpoints(tmp_path):
     with training("torch_http_store.py") as job:
         with attached(tmp_path / "brief", "--pid", job.pid):
             assert breakpoints_in(job.pid) > 0
@@ -145,7 +145,7 @@ def test_the_job_is_never_stopped_or_signalled(tmp_path):
 
 
 @pytest.mark.guest
-def test_the_recording_ends_when_all_that_were_named_have(tmp_path):
+def test_the_recording_ends_when_all_named_processes_have_exited(tmp_path):
     waiter = python("import sys; print('ready', flush=True); sys.stdin.read()")
     with running(*waiter) as first, running(*waiter) as second:
         command = [STALLPLANE, "record", "-o", tmp_path, "--pid", f"{first.pid},{second.pid}"]
@@ -163,7 +163,7 @@ def test_the_recording_ends_when_all_that_were_named_have(tmp_path):
 
 @pytest.mark.guest
 @pytest.mark.parametrize("version", [1, 2])
-def test_a_cgroup_its_subgroups_and_those_that_join_it(tmp_path, version):
+def test_a_cgroup_recording_includes_subgroups_and_processes_that_join_later(tmp_path, version):
     idler = ["sh", "-c", "echo ready; exec sleep 1000"]
     with (
         new_cgroup(version) as (group, name),
@@ -181,7 +181,7 @@ def test_a_cgroup_its_subgroups_and_those_that_join_it(tmp_path, version):
 
 
 @pytest.mark.serial
-def test_time_in_cudas_synchronisation_calls_stands_in_for_a_timeline(tmp_path):
+def test_attaching_measures_the_time_in_cudas_synchronisation_calls(tmp_path):
     environment = {**os.environ, "LD_LIBRARY_PATH": str(PROGRAMS / "double")}
     with running("stdbuf", "-oL", PROGRAMS / "cuda-job", 100000, "sync", env=environment) as job:
         recording = attach(tmp_path, "--pid", job.pid, "-d", "1s")
@@ -192,7 +192,7 @@ def test_time_in_cudas_synchronisation_calls_stands_in_for_a_timeline(tmp_path):
     assert "in CUDA's synchronisation calls" in recording.stderr
 
 
-def test_wrong_targets_are_named_and_leave_nothing_behind(tmp_path):
+def test_invalid_targets_are_reported_and_leave_no_capture(tmp_path):
     with running(*python(FAMILY)) as job:
         for options, message in [
             (["--pid", job.words[0]], f"is a thread, not a process (give --pid {job.pid})"),
@@ -244,7 +244,7 @@ def test_max_size_ends_the_recording_and_not_the_job(tmp_path):
     assert all(thread["running_ns"] is not None for thread in recording.report["threads"])
 
 
-def test_steps_picks_what_is_reported_and_exported(tmp_path):
+def test_the_steps_option_selects_what_is_reported_and_exported(tmp_path):
     recording = record(tmp_path, BUILD / "demo", options=["--steps", "5:9"])
     assert [step["number"] for step in recording.steps] == [5, 6, 7, 8, 9]
     assert "5 steps" in recording.stderr and "left out" not in recording.stderr

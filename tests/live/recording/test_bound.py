@@ -1,4 +1,4 @@
-"""Real jobs whose recordings outgrow the bound that a small disk gives them."""
+"""Real jobs whose recordings exceed the size bound that a small disk gives them."""
 
 import sys
 
@@ -36,7 +36,7 @@ def size_of(recording):
 def test_pytorchs_steps_are_still_counted_past_half_the_bound(tmp_path):
     steps = 6000
     recording = record_on_small_disk(tmp_path, "8m", sys.executable, "-c", LOOP, steps)
-    # On a busy machine the imports alone fill half the bound, and then every step is only timed.
+    # On a busy machine the imports alone fill half the bound. Then no step has detail.
     timed = sum(int(each["count"]) for each in recording.records("step_times"))
     detailed = sum(len(loop["steps"]) for loop in recording.report["loops"])
     assert size_of(recording) <= (8 << 20) // 10 and recording.report["complete"]
@@ -44,7 +44,7 @@ def test_pytorchs_steps_are_still_counted_past_half_the_bound(tmp_path):
     assert recording.report["verdict"] != "hang"
 
 
-def test_the_tasks_of_a_launch_share_the_tenth_of_the_disk(tmp_path):
+def test_the_tasks_of_a_launch_share_one_tenth_of_the_disk(tmp_path):
     launch = "SLURM_PROCID=0", "SLURM_STEP_NUM_TASKS=100", "SLURM_JOB_ID=1", "SLURM_STEP_ID=0"
     job = PROGRAMS / "storm", "pingpong", 60_000
     recording = record_on_small_disk(tmp_path, "200m", *job, variables=launch)

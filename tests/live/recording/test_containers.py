@@ -36,7 +36,7 @@ def has_napped(recording):
 
 
 @pytest.mark.serial
-def test_inside_a_pid_namespace_the_verdict_is_the_same_and_the_ids_are_its_own(tmp_path):
+def test_a_recording_inside_a_pid_namespace_finds_the_cause_and_uses_that_namespaces_ids(tmp_path):
     job = f"echo pid $$; exec {sys.executable} {WORKLOADS}/plain_loop.py --cause lock"
     recording = record(tmp_path, "sh", "-c", job, prefix=OWN_PID_NAMESPACE)
     finding = recording.report["findings"][0]
@@ -46,14 +46,14 @@ def test_inside_a_pid_namespace_the_verdict_is_the_same_and_the_ids_are_its_own(
 
 
 @pytest.mark.guest
-def test_a_proc_of_another_namespace_is_not_believed_or_changed(tmp_path):
+def test_the_proc_mount_of_another_namespace_is_neither_used_nor_changed(tmp_path):
     mounts = pathlib.Path("/proc/self/mounts").read_text()
     recording = record(tmp_path, *python(NAPPER), prefix=["unshare", "--pid", "--fork"])
     assert has_napped(recording) and pathlib.Path("/proc/self/mounts").read_text() == mounts
 
 
 @pytest.mark.guest
-def test_a_cgroup_whose_processes_are_out_of_sight_is_an_error(tmp_path):
+def test_a_cgroup_whose_processes_are_outside_our_pid_namespace_is_an_error(tmp_path):
     with new_cgroup(2) as (group, _), running(*in_cgroup(group), "sh", "-c", "echo up; exec cat"):
         options = "--cgroup", group, "-d", "100ms"
         recording = attach(tmp_path, *options, prefix=OWN_PID_NAMESPACE, status=125)
@@ -90,14 +90,14 @@ def test_inside_a_time_namespace_times_are_on_its_clock(tmp_path, offset_s):
 
 @pytest.mark.guest
 @needs_time_namespaces
-def test_a_job_in_a_time_namespace_of_its_own_is_put_on_our_clock(tmp_path):
+def test_times_from_a_job_in_another_time_namespace_are_converted_to_our_clock(tmp_path):
     recording = record(tmp_path, "unshare", "--time", "--monotonic=5000", "--fork", BUILD / "demo")
     assert len(recording.steps) == 40 and recording.report["lost"]["agent_invalid"] == 0
     assert recording.steps[-1]["end_ns"] < time.monotonic_ns()
 
 
 def build_root(tmp_path):
-    """A stripped program whose symbols are in a debug file, behind a link, inside its own root."""
+    """Builds a root directory with a stripped program, and its debug file in /symbols."""
     root = tmp_path / "root"
     (root / "app/.debug").mkdir(parents=True)
     (root / "symbols").mkdir()
@@ -123,7 +123,7 @@ def native_stack_in(root, tmp_path):
     return thread_of(recording, pid)["open_wait"]["native_stack"]
 
 
-def test_symbols_are_sought_in_the_targets_own_root(tmp_path):
+def test_symbols_are_looked_up_in_the_targets_own_root(tmp_path):
     root = build_root(tmp_path)
     (root / "app/.debug/job.debug").symlink_to("/symbols/job.debug")
     assert "await_shard (job)" in native_stack_in(root, tmp_path)
@@ -157,7 +157,7 @@ def test_a_container_is_seen_from_outside_with_its_own_files_and_both_ids(tmp_pa
 
 
 @pytest.mark.serial
-def test_a_client_of_a_daemon_is_told_to_attach_by_cgroup(tmp_path):
+def test_recording_a_client_of_another_daemon_advises_attaching_by_cgroup(tmp_path):
     address = str(tmp_path / "daemon.sock")
     client = (
         "import socket, sys\n"
@@ -185,6 +185,6 @@ def test_a_client_of_a_daemon_is_told_to_attach_by_cgroup(tmp_path):
 
 
 @pytest.mark.serial
-def test_a_job_that_works_is_not_taken_for_a_client(tmp_path):
+def test_a_busy_job_is_not_mistaken_for_a_client(tmp_path):
     recording = record(tmp_path, STALLPLANE.parent / "tests/storm", "getppid", 1000000)
     assert "No training process" not in recording.stderr

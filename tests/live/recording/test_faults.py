@@ -1,4 +1,7 @@
-"""Kills, stops, overflows, scribbles and a jumping clock; docs/internals/faults.md says what must hold."""
+"""Faults during a recording: kills, stops, overflows, corrupted rings and clock jumps.
+
+docs/internals/faults.md says what must hold.
+"""
 
 import contextlib
 import ctypes
@@ -49,29 +52,29 @@ class Tracer(subprocess.Popen):
     def job_has_started(self):
         return self.stdout.readline() == "ready\n"
 
-    def tell(self, order):
-        print(order, file=self.stdin, flush=True)
+    def send(self, command):
+        print(command, file=self.stdin, flush=True)
 
     def answer(self):
-        """When each of the job's steps so far ended."""
+        """Reads the job's reply: the end time of each step so far."""
         word, *ends_ns = self.stdout.readline().split()
         assert word == "done"
         return list(map(int, ends_ns))
 
-    def ask(self, order):
-        self.tell(order)
+    def ask(self, command):
+        self.send(command)
         return self.answer()
 
     def finish(self):
-        """Lets the job end, and returns what `record` said."""
+        """Lets the job end, and returns the standard error of `record`."""
         self.stdin.close()
-        said = self.stderr.read()
+        stderr = self.stderr.read()
         self.wait()
-        return said
+        return stderr
 
 
 def kill(tracer, victim):
-    """Returns the probes that were loaded until then."""
+    """Kills the victim, and returns the probes that were loaded before the kill."""
     collector = collector_of(tracer)
     probes = probes_of(collector)
     for pid in [collector] * (victim != "record") + [tracer.pid] * (victim != "collector"):
@@ -91,14 +94,14 @@ def capture_bytes(logdir):
     return sum(path.stat().st_size for path in logdir.rglob("*.stallplane"))
 
 
-def moments(quick):
-    """Each is a victim and a seed."""
+def kill_cases(quick):
+    """Returns (victim, seed) cases. Those that are not in `quick` run only with --thorough."""
     cases = [(victim, seed) for seed in range(6) for victim in VICTIMS]
     return [case if case in quick else thorough(*case) for case in cases]
 
 
 @pytest.mark.parametrize(
-    ("victim", "seed"), moments([("record", 0), ("collector", 1), ("both", 2)])
+    ("victim", "seed"), kill_cases([("record", 0), ("collector", 1), ("both", 2)])
 )
 def test_a_kill_while_starting_leaves_nothing_behind(tmp_path, victim, seed):
     with Tracer(tmp_path / "logs") as tracer:
@@ -108,23 +111,23 @@ def test_a_kill_while_starting_leaves_nothing_behind(tmp_path, victim, seed):
         probes = kill(tracer, victim)
         if has_started := tracer.job_has_started():
             assert len(tracer.ask("steps 3")) == 3
-        said = tracer.finish()  # which waits for all that hold its standard error
+        stderr = tracer.finish()  # also waits for every process that shares the stderr
     assert_unloaded(probes)
     assert_only_whole_files(tmp_path / "logs", tmp_path)
     if victim == "collector":
         assert tracer.returncode == (JOBS_STATUS if has_started else 125)
-        assert "the collector ended unexpectedly" in said
+        assert "the collector ended unexpectedly" in stderr
     if has_started:
         assert not Recording(tmp_path / "logs").report["complete"]
 
 
-@pytest.mark.parametrize(("victim", "seed"), moments([("collector", 1), ("both", 1)]))
-def test_a_kill_while_recording_costs_a_second(tmp_path, victim, seed, pytestconfig):
+@pytest.mark.parametrize(("victim", "seed"), kill_cases([("collector", 1), ("both", 1)]))
+def test_a_kill_while_recording_loses_about_a_second(tmp_path, victim, seed, pytestconfig):
     recording = Recording(tmp_path / "logs")
     with Tracer(recording.logdir) as tracer:
         assert tracer.job_has_started()
         tracer.ask("steps 5")
-        tracer.tell("spin")
+        tracer.send("spin")
         first_bytes = capture_bytes(recording.logdir)
         wait_until(lambda: capture_bytes(recording.logdir) > first_bytes)
         time.sleep(random.Random(seed).uniform(0, 1))
@@ -132,7 +135,7 @@ def test_a_kill_while_recording_costs_a_second(tmp_path, victim, seed, pytestcon
         killed_ns, probes = time.monotonic_ns(), kill(tracer, victim)
         assert probes
         assert_unloaded(probes)
-        tracer.tell("steps 3")
+        tracer.send("steps 3")
         tracer.answer()
         ends_ns = tracer.answer()
         assert ends_ns[-3] > killed_ns
@@ -168,7 +171,7 @@ def test_a_kill_while_exporting_leaves_a_whole_xspace_or_none(tmp_path, seed):
     assert Recording(logdir).report["complete"]
 
 
-def test_a_stopped_collector_never_holds_the_job_and_each_dropped_mark_is_counted(tmp_path):
+def test_a_stopped_collector_never_blocks_the_job_and_each_dropped_mark_is_counted(tmp_path):
     with Tracer(tmp_path, "--level", "light") as tracer:
         assert tracer.job_has_started()
         with collector_stopped(tracer):
@@ -180,7 +183,7 @@ def test_a_stopped_collector_never_holds_the_job_and_each_dropped_mark_is_counte
     assert tracer.returncode == JOBS_STATUS and recording.report["complete"]
 
 
-def test_a_collector_that_is_still_stopped_at_the_end_is_woken(tmp_path):
+def test_a_collector_that_is_stopped_at_the_end_is_continued(tmp_path):
     with Tracer(tmp_path) as tracer:
         assert tracer.job_has_started()
         tracer.ask("steps 3")
@@ -193,7 +196,7 @@ def test_a_collector_that_is_still_stopped_at_the_end_is_woken(tmp_path):
 
 
 @pytest.mark.thorough
-def test_a_collector_that_cannot_be_woken_is_given_up(tmp_path):
+def test_a_collector_that_cannot_be_continued_is_killed_after_a_timeout(tmp_path):
     with Tracer(tmp_path) as tracer:
         assert tracer.job_has_started()
         collector = collector_of(tracer)
@@ -202,30 +205,30 @@ def test_a_collector_that_cannot_be_woken_is_given_up(tmp_path):
         os.waitpid(collector, 0)
         tracer.stdin.close()
         assert os.WTERMSIG(os.waitpid(collector, 0)[1]) == signal.SIGKILL
-        said = tracer.finish()
-    assert tracer.returncode == JOBS_STATUS and "has not answered for 60 s" in said
+        stderr = tracer.finish()
+    assert tracer.returncode == JOBS_STATUS and "has not answered for 60 s" in stderr
     assert not Recording(tmp_path).report["complete"]
     assert_unloaded(probes)
 
 
 @pytest.mark.parametrize("how", ["zeros", "everything", thorough("messages"), thorough("head")])
-def test_a_job_that_scribbles_on_its_ring_loses_only_its_later_marks(tmp_path, how):
+def test_a_job_that_corrupts_its_ring_loses_only_its_later_marks(tmp_path, how):
     with Tracer(tmp_path) as tracer:
         assert tracer.job_has_started()
-        for order in "steps 10", f"scribble {how}", "steps 30":
-            tracer.ask(order)
-        said = tracer.finish()
+        for command in "steps 10", f"scribble {how}", "steps 30":
+            tracer.ask(command)
+        stderr = tracer.finish()
     recording = Recording(tmp_path)
     assert tracer.returncode == JOBS_STATUS and recording.report["complete"]
     assert [step["number"] for step in recording.steps[:10]] == list(range(10))
-    assert recording.report["lost"]["agent_invalid"] > 0 and "agent_invalid" in said
+    assert recording.report["lost"]["agent_invalid"] > 0 and "agent_invalid" in stderr
     assert how == "head" or any("overwrote" in text for text in recording.report["warnings"])
     assert len(recording.records("cycle", syscall="clock_nanosleep")) >= 30
 
 
 @pytest.fixture
 def public_directory():
-    """The collector has given up root's rights, and cannot look into tmp_path."""
+    """A directory that the collector can read. Having dropped root, it cannot read tmp_path."""
     with tempfile.TemporaryDirectory() as name:
         os.chmod(name, 0o755)
         yield pathlib.Path(name)

@@ -1,4 +1,4 @@
-"""The job runs exactly as it would without us."""
+"""The job runs exactly as it would without the tracer."""
 
 import contextlib
 import fcntl
@@ -43,7 +43,7 @@ def test_a_command_that_cannot_run_leaves_no_session(tmp_path, program, status):
     assert not list(tmp_path.glob("plugins/profile/*"))
 
 
-def test_the_streams_are_the_jobs(tmp_path):
+def test_the_standard_streams_pass_through_unchanged(tmp_path):
     done = run(
         *record_command(tmp_path, "sh", "-c", "cat; echo oops >&2"), input=b"\0\xff", text=False
     )
@@ -54,7 +54,9 @@ def test_the_streams_are_the_jobs(tmp_path):
 @pytest.mark.parametrize(
     "setup", [":", "trap '' CHLD HUP PIPE; exec 7</dev/null 0<&- 2>&-; umask 27"]
 )
-def test_the_job_inherits_what_it_would_have(tmp_path, setup):
+def test_the_job_inherits_the_same_descriptors_signals_and_limits_as_without_the_tracer(
+    tmp_path, setup
+):
     job = (
         "bash",
         "-c",
@@ -117,7 +119,7 @@ def test_a_job_in_a_group_of_its_own_gets_a_signal_once(tmp_path, to_whom):
     assert tracer.returncode == 3
 
 
-def test_stopped_helpers_hold_no_signal_back(tmp_path):
+def test_a_stopped_signal_witness_does_not_delay_signals(tmp_path):
     with start_counting_signals(tmp_path) as tracer:
         for pid in children_of(tracer.pid):
             if pathlib.Path(f"/proc/{pid}/comm").read_text() == "signal-witness\n":
@@ -129,7 +131,7 @@ def test_stopped_helpers_hold_no_signal_back(tmp_path):
 
 @contextlib.contextmanager
 def stuck_in_the_summary(tmp_path, *job):
-    """Its standard error is a full pipe. Gives the tracer, and the process that summarises."""
+    """Blocks the summary by making stderr a full pipe. Yields the tracer and the summary's pid."""
     reading, writing = os.pipe()
     os.write(writing, bytes(fcntl.fcntl(writing, fcntl.F_GETPIPE_SZ)))
     command = record_command(tmp_path, *job, options=["-d", "500ms"])
@@ -141,7 +143,7 @@ def stuck_in_the_summary(tmp_path, *job):
 
 
 @needs_probes
-def test_signals_pass_during_the_summary_and_its_death_changes_no_status(tmp_path):
+def test_signals_are_relayed_during_the_summary_and_killing_the_summary_keeps_the_status(tmp_path):
     with stuck_in_the_summary(tmp_path, *python(COUNTS_SIGNALS), "SIGTERM") as (tracer, summary):
         assert pathlib.Path(f"/proc/{summary}/oom_score_adj").read_text() == "1000\n"
         tracer.stdout.readline()
@@ -156,11 +158,11 @@ def test_signals_pass_during_the_summary_and_its_death_changes_no_status(tmp_pat
 def test_once_the_job_has_ended_ctrl_c_skips_the_summary(tmp_path):
     with stuck_in_the_summary(tmp_path, "sh", "-c", "exit 4") as (tracer, summary):
 
-        def has_obeyed():
+        def has_skipped_summary():
             tracer.send_signal(signal.SIGINT)
             return summary not in children_of(tracer.pid)
 
-        wait_until(has_obeyed, interval_s=1)
+        wait_until(has_skipped_summary, interval_s=1)
         assert "the summary was skipped" in tracer.stderr.read()
     assert tracer.returncode == 4
 
@@ -176,7 +178,7 @@ def test_ctrl_c_ends_a_shell_loop(tmp_path):
 
 
 @needs_root
-def test_as_the_first_process_it_reaps_orphans(tmp_path):
+def test_record_reaps_orphans_when_it_is_pid_1(tmp_path):
     script = (
         "orphan=$(sh -c 'sleep 0.1 >&- & echo $!'); while [ -d /proc/$orphan ]; do sleep 0.05; done"
     )
@@ -191,8 +193,8 @@ def test_a_job_that_is_left_in_the_background_is_named(tmp_path):
 
 @needs_root
 @pytest.mark.parametrize("filler_mib", [0, 18], ids=["by itself", "as the job fills the disk"])
-def test_by_default_a_recording_leaves_the_job_its_disk(tmp_path, filler_mib):
-    """Unbounded, the storms would record several megabytes."""
+def test_by_default_a_recording_does_not_fill_the_disk(tmp_path, filler_mib):
+    """Without a size bound, the storms would record several megabytes."""
     storm = f"{PROGRAMS}/storm pingpong"
     job = f"{storm} 10000; sleep 1.2; head -c {filler_mib}M /dev/zero > filler; sleep 2.5; "
     job += f"{storm} 200000; head -c 1M /dev/zero > checkpoint"
@@ -255,7 +257,7 @@ def test_the_job_outlives_a_killed_tracer_and_the_collector_does_not(tmp_path):
     report = Recording(tmp_path).report
     assert not report["complete"]
 
-    # The command that it prints makes the XSpace that is missing.
+    # The command in the report creates the missing XSpace.
     export, _ = report["viewer"].split(" && ")
     run("sh", "-c", f"{BUILD}/{export}")
     assert Recording(tmp_path).xspace.exists()
@@ -304,7 +306,7 @@ def test_the_capture_is_private_and_holds_no_secrets(tmp_path):
     assert {path.stat().st_mode & 0o777 for path in tmp_path.glob("plugins/*/*/*")} == {0o600}
 
 
-def test_a_name_that_the_viewer_cannot_search_is_said_before_the_job_starts(tmp_path):
+def test_a_directory_name_that_the_viewer_cannot_open_is_reported_before_the_job_starts(tmp_path):
     recording = record(tmp_path / "run[1]", "sh", "-c", "echo started >&2")
     assert "run[1]" in recording.stderr.split("started\n")[0]
 

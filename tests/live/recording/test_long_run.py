@@ -9,7 +9,8 @@ from harness import BUILD, ROOT, STALLPLANE, ask_xprof, needs_root, record, run
 pytestmark = [needs_root, pytest.mark.parallel]
 
 STEPS = 20_000
-# The spans take it past the event budget. It has no worker, whose hand-offs a busy machine delays.
+# The spans take the export past its event budget. The job has no worker, because a busy machine
+# would delay the hand-offs.
 JOB = f"""
 import stallplane, torch
 weights = torch.ones(4, requires_grad=True)

@@ -1,4 +1,4 @@
-"""sudo, no privilege, no BTF and no room. Every mount is made in a namespace of the test's own."""
+"""Recording with sudo, no privilege, no BTF or a full disk. Mounts are in private namespaces."""
 
 import json
 import os
@@ -33,7 +33,7 @@ from seccomp_filter import filtering
 from users import PYTHON, UNUSED_ID, assert_has_no_privilege
 
 pytestmark = [needs_root, pytest.mark.parallel]
-LEAST = ["setpriv", "--bounding-set=-all,+bpf,+perfmon"]
+MIN_CAPABILITIES = ["setpriv", "--bounding-set=-all,+bpf,+perfmon"]
 USER = pwd.getpwnam("nobody")
 AS_USER = ["setpriv", f"--reuid={USER.pw_uid}", f"--regid={USER.pw_gid}", "--clear-groups"]
 SHOW_IDENTITY = (
@@ -53,7 +53,7 @@ MAY_SUDO = with_mounts(
 
 @pytest.fixture
 def home():
-    """A directory of the unprivileged user's, with copies of the binaries."""
+    """A directory that the unprivileged user owns, with copies of the binaries."""
     with tempfile.TemporaryDirectory() as name:
         for path in STALLPLANE, BUILD / "libstallplane.so.0", BUILD / "demo":
             shutil.copy(path, name)
@@ -98,7 +98,7 @@ def test_started_through_sudo_the_job_and_the_files_are_the_users(home):
     assert recording.report["recording"]["probes"]
 
 
-def test_the_collector_gives_up_what_it_got_from_sudo(home):
+def test_the_collector_drops_the_privilege_that_it_got_from_sudo(home):
     binary = home / "stallplane"
     command = record_command(home / "logs", "sh", "-c", "echo ready; exec cat", binary=binary)
     with running(*MAY_SUDO, *AS_USER, *command, cwd=home) as tracer:
@@ -108,7 +108,7 @@ def test_the_collector_gives_up_what_it_got_from_sudo(home):
         tracer.communicate(timeout=TIMEOUT_S)
 
 
-def test_roots_collector_gives_up_root_and_ends_with_its_broker(tmp_path):
+def test_roots_collector_drops_root_and_ends_with_its_broker(tmp_path):
     command = record_command(tmp_path, "sh", "-c", "echo ready; cat; exit 7")
     with running(*command, stderr=subprocess.PIPE) as tracer:
         collector = collector_of(tracer)
@@ -116,8 +116,8 @@ def test_roots_collector_gives_up_root_and_ends_with_its_broker(tmp_path):
         probes = probes_of(collector)
         os.kill(*brokers_of(collector), signal.SIGKILL)
         assert_unloaded(probes)
-        said = tracer.communicate(timeout=TIMEOUT_S)[1]
-    assert tracer.returncode == 7 and "the collector ended unexpectedly" in said
+        stderr = tracer.communicate(timeout=TIMEOUT_S)[1]
+    assert tracer.returncode == 7 and "the collector ended unexpectedly" in stderr
     assert not Recording(tmp_path).report["complete"]
 
 
@@ -139,11 +139,11 @@ def test_through_sudo_other_users_are_not_named_and_a_job_that_becomes_root_is_r
     spin = "echo ready; while :; do :; done"
     source = "import time\ndef as_root():\n while time.process_time() < 0.3: pass\nas_root()"
     job = f"exec {' '.join(map(str, cpu))} sudo -n {' '.join(PYTHON)} -c '{source}'"
-    with running(*cpu, shutil.copy("/bin/sh", home / "roots-secret"), "-c", spin) as rival:
+    with running(*cpu, shutil.copy("/bin/sh", home / "roots-secret"), "-c", spin) as preemptor:
         recording = record_as_user(home, MAY_SUDO + AS_USER, job)
     cycles = recording.records("cycle")
     assert "[another user]" in {cycle.get("rival") for cycle in cycles}
-    assert str(rival.pid) not in {cycle.get("rival_pid") for cycle in cycles}
+    assert str(preemptor.pid) not in {cycle.get("rival_pid") for cycle in cycles}
     assert "roots-secret" not in recording.lines and "as_root" in recording.lines
 
 
@@ -156,7 +156,7 @@ def test_through_sudo_other_users_are_not_named_and_a_job_that_becomes_root_is_r
         ([*AS_USER, "--no-new-privs", "env", "STALLPLANE_SUDO=1"], False),
     ],
 )
-def test_sudo_is_tried_only_where_it_may_work_and_what_it_says_is_kept(home, before, is_tried):
+def test_sudo_is_tried_only_where_it_may_work_and_its_error_is_recorded(home, before, is_tried):
     (home / "sudo").write_text(f"#!/bin/sh\n: > {home}/tried; echo 'sudo: not today' >&2; exit 1")
     (home / "sudo").chmod(0o755)
     prefix = [*with_mounts("mount -t tmpfs - /etc/sudoers.d"), *before, "env", f"PATH={home}:/bin"]
@@ -167,7 +167,7 @@ def test_sudo_is_tried_only_where_it_may_work_and_what_it_says_is_kept(home, bef
     assert (home / "tried").exists() == is_tried
 
 
-def test_under_sudo_the_static_build_keeps_the_groups_of_a_user_who_is_in_no_file(home):
+def test_under_sudo_the_static_build_keeps_the_groups_of_a_user_known_only_to_nss(home):
     if "systemd" not in pathlib.Path("/etc/nsswitch.conf").read_text():
         pytest.skip("needs libnss-systemd, to stand in for LDAP")
     user = {"userName": "remote", "uid": 61001, "gid": 61001, "homeDirectory": "/far/away"}
@@ -203,8 +203,8 @@ def test_no_capability_for_tracing_and_no_descriptor_reaches_the_job(home):
 
 @pytest.mark.thorough
 @pytest.mark.serial
-def test_with_the_least_privilege_a_frameworks_steps_are_inferred_and_that_is_said(tmp_path):
-    prefix = LEAST
+def test_with_minimal_capabilities_a_frameworks_steps_are_inferred_with_a_notice(tmp_path):
+    prefix = MIN_CAPABILITIES
     job = f"echo started >&2; exec {sys.executable} {WORKLOADS}/torch_http_store.py"
     recording = record(tmp_path, "sh", "-c", job, prefix=prefix)
     notice, started, *_ = recording.stderr.splitlines()
@@ -215,7 +215,7 @@ def test_with_the_least_privilege_a_frameworks_steps_are_inferred_and_that_is_sa
     assert finding["cause"] == "network" and "fetch_object" in evidence_of(finding)
 
 
-def test_through_sudo_a_user_attaches_to_their_own_processes_alone(home):
+def test_through_sudo_a_user_attaches_only_to_their_own_processes(home):
     idler = "sh", "-c", "echo ready; exec cat"
     options = {"binary": home / "stallplane", "prefix": MAY_SUDO + AS_USER, "cwd": home}
     with running(*AS_USER, *idler) as own, running(*idler) as roots:
@@ -264,21 +264,21 @@ def test_missing_btf_is_named_before_the_job_starts(tmp_path):
     assert "CONFIG_DEBUG_INFO_BTF" in notice and started == "started"
 
 
-def test_an_unwritable_directory_stops_us_before_the_job(home):
+def test_an_unwritable_directory_is_an_error_before_the_job_starts(home):
     (home / "logs").mkdir()
     recording = record_as_user(home, AS_USER, "echo started", status=125)
     (message,) = recording.stderr.splitlines()
     assert "Permission denied" in message and "-o" in message and not recording.stdout
 
 
-def test_a_full_disk_stops_us_before_the_job(tmp_path):
+def test_a_full_disk_is_an_error_before_the_job_starts(tmp_path):
     prefix = with_mounts(f"mount -t tmpfs -o size=4k - {tmp_path}; echo > {tmp_path}/filler")
     recording = record(tmp_path, "echo", "started", prefix=prefix, status=125)
     (message,) = recording.stderr.splitlines()
     assert "No space left" in message and "free some space" in message and not recording.stdout
 
 
-def test_a_disk_that_fills_costs_the_recording_and_not_the_job(tmp_path):
+def test_a_disk_that_fills_ends_the_recording_but_not_the_job(tmp_path):
     script = f"""
         mount -t tmpfs -o size=64k - {tmp_path}
         job='{PROGRAMS}/storm pingpong 50000; sleep 1.5; exit 7'
@@ -294,14 +294,14 @@ def test_a_disk_that_fills_costs_the_recording_and_not_the_job(tmp_path):
 
 
 @pytest.mark.smoke
-def test_the_least_capabilities_suffice_on_a_kernel_that_lacks_some_types(tmp_path):
-    assert record(tmp_path, "sleep", "0.1", prefix=LEAST).report["recording"]["probes"]
+def test_minimal_capabilities_suffice_on_a_kernel_that_lacks_some_types(tmp_path):
+    assert record(tmp_path, "sleep", "0.1", prefix=MIN_CAPABILITIES).report["recording"]["probes"]
 
 
 @pytest.mark.guest
 @pytest.mark.serial
 def test_where_perf_is_refused_stacks_and_steps_come_from_the_schedulers_tick(tmp_path):
-    """Debian's perf_event_paranoid is 3. Elsewhere, a seccomp filter stands in for that."""
+    """Debian's perf_event_paranoid of 3 refuses perf. Elsewhere a seccomp filter refuses it."""
     source = (
         "import time\n"
         "def fetch_batch(): time.sleep(0.05)\n"
@@ -311,7 +311,7 @@ def test_where_perf_is_refused_stacks_and_steps_come_from_the_schedulers_tick(tm
         "    fetch_batch()\n"
         "    train_step(time.monotonic() + 0.05)"
     )
-    prefix = LEAST
+    prefix = MIN_CAPABILITIES
     if int(pathlib.Path("/proc/sys/kernel/perf_event_paranoid").read_text()) < 3:
         prefix = [filtering(tmp_path, "perf_event_open"), *prefix]
     recording = record(tmp_path, *python(source), prefix=prefix)

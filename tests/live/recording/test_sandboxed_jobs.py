@@ -16,8 +16,8 @@ for number in range(10):
     time.sleep(0.02)
     library.stallplane_step_end()
 """
-# Its ring's word `stop` is at 192, and has bit 0 set until a recording wakes it.
-AWAIT_WAKING = """
+# Waits for activation. The ring's `stop` word is at offset 192, and its bit 0 is set until then.
+AWAIT_ACTIVATION = """
 line = next(line for line in open("/proc/self/maps") if "stallplane-dormant" in line)
 stop = ctypes.c_uint32.from_address(int(line.split("-")[0], 16) + 192)
 while stop.value & 1: time.sleep(0.01)
@@ -36,19 +36,20 @@ def filter_itself(directory, call):
 
 
 @pytest.mark.parametrize("call", ["socket", "connect", "sendmsg", "memfd_create", "ftruncate"])
-def test_a_filter_that_kills_for_our_syscalls_costs_only_the_marks(tmp_path, call):
+def test_a_filter_that_kills_on_the_agents_syscalls_loses_only_the_marks(tmp_path, call):
     wrapper = filtering(tmp_path, call, "KILL_PROCESS")
     recording = record(tmp_path / "logs", wrapper, sys.executable, "-I", "-c", LOAD + FORK + MARK)
     assert "could not reach this recording" in recording.stderr
 
 
-def test_that_is_said_with_no_probes_too(tmp_path):
+def test_an_unreachable_recording_is_also_reported_without_probes(tmp_path):
     job = filtering(tmp_path, "socket", "KILL_PROCESS"), sys.executable, "-I", "-c"
     waits = (
         f"while os.path.getsize(glob.glob('{tmp_path}/logs/*/*/*/*')[0]) == size: time.sleep(0.1)"
     )
     size = f"size = os.path.getsize(glob.glob('{tmp_path}/logs/*/*/*/*')[0])"
-    source = LOAD + "import glob\n" + f"{size}\n{waits}\n" * 2  # for two of its checkpoints
+    # Waits for two of the collector's flushes.
+    source = LOAD + "import glob\n" + f"{size}\n{waits}\n" * 2
     recording = record(tmp_path / "logs", *job, source, options=["--no-sudo"], prefix=NO_PROBES)
     assert "could not reach this recording" in recording.stderr
 
@@ -63,14 +64,14 @@ def test_a_job_is_not_run_without_probes_that_are_required(tmp_path):
 
 
 @pytest.mark.parametrize("obstacle", ["refusal", "environment", "network", "record"])
-def test_a_job_that_cannot_connect_is_woken_from_outside(tmp_path, obstacle):
+def test_an_agent_that_cannot_connect_is_activated_from_outside(tmp_path, obstacle):
     wrappers = {
         "refusal": [filtering(tmp_path, "socket")],
         "environment": ["env", "-i"],
         "network": ["unshare", "--net"],
         "record": record_command(tmp_path / "inner"),
     }
-    job = sys.executable, "-I", "-c", LOAD + AWAIT_WAKING + MARK
+    job = sys.executable, "-I", "-c", LOAD + AWAIT_ACTIVATION + MARK
     recording = record(tmp_path / "logs", *wrappers[obstacle], *job)
     assert marked_steps(recording) == 10 and "could not reach" not in recording.stderr
 
@@ -98,5 +99,5 @@ def test_marks_arrive_under_a_filter_like_dockers(tmp_path, filters_record_too):
         run(*record_command(logs, wrapper, *job))
     recording = Recording(logs)
     assert marked_steps(recording) == 10
-    # A trial takes a process, and filters that `record` is under need none.
+    # The agent forks a process to try out a filter, unless `record` is under the same filter.
     assert len(recording.records("thread", event="fork")) == 1 + (not filters_record_too)

@@ -13,7 +13,7 @@ pytestmark = [needs_root, pytest.mark.serial]
 
 
 def record_all(tmp_path, script, *options):
-    """The script starts the jobs in the background, and returns once they are under way."""
+    """Runs a script that starts jobs in the background, and then records with --all."""
     tracer = shlex.join(
         map(str, [STALLPLANE, "record", "-o", tmp_path / "logs", "--all", *options])
     )
@@ -36,7 +36,7 @@ def verdict(report):
 
 
 @pytest.mark.thorough
-def test_the_verdict_is_the_one_that_launching_gives(tmp_path):
+def test_recording_the_host_gives_the_same_verdict_as_launching_the_job(tmp_path):
     launched = record(
         tmp_path / "one", sys.executable, WORKLOADS / "plain_loop.py", "--cause", "lock"
     )
@@ -49,7 +49,7 @@ def test_the_verdict_is_the_one_that_launching_gives(tmp_path):
 
 
 @pytest.mark.thorough
-def test_each_job_has_its_own_loop_and_a_daemons_rounds_are_none(tmp_path):
+def test_each_job_has_its_own_loop_and_a_polling_daemon_has_none(tmp_path):
     daemon = shlex.join(python("import time\nfor round in range(10**9): time.sleep(0.05)"))
     script = (
         start_training("torch_http_store.py", workers=3)
@@ -71,7 +71,7 @@ def test_each_job_has_its_own_loop_and_a_daemons_rounds_are_none(tmp_path):
 
 
 @pytest.mark.guest
-def test_the_busiest_processes_and_who_delays_whom(tmp_path):
+def test_the_report_lists_the_busiest_processes_and_their_preemptors(tmp_path):
     cpu = max(os.sched_getaffinity(0))
     script = f"""
         for name in hog victim; do
@@ -85,7 +85,9 @@ def test_the_busiest_processes_and_who_delays_whom(tmp_path):
     busiest = {process["name"]: process for process in system["processes"][:2]}
     assert busiest.keys() == {"hog", "victim"}
     assert busiest["victim"]["pid"] == int(recording.printed("victim"))
-    assert busiest["hog"]["pid"] in [rival["pid"] for rival in busiest["victim"]["delayed_by"]]
+    assert busiest["hog"]["pid"] in [
+        preemptor["pid"] for preemptor in busiest["victim"]["delayed_by"]
+    ]
     assert "stallplane" not in [process["name"] for process in system["processes"]]
     for key in "running_ns", "runnable_ns":
         total = sum(thread[key] for thread in recording.report["threads"])
@@ -112,7 +114,7 @@ def test_a_hang_is_found_among_idle_processes(tmp_path):
 
 @pytest.mark.guest
 @pytest.mark.parallel
-def test_a_namespace_with_nothing_else_in_it_is_an_error(tmp_path):
+def test_a_namespace_with_no_other_process_is_an_error(tmp_path):
     recording = attach(tmp_path, "--all", "-d", "100ms", prefix=OWN_PID_NAMESPACE, status=125)
     assert "no other process in this PID namespace" in recording.stderr
     assert "--pid=host" in recording.stderr and not list(tmp_path.rglob("*.stallplane"))
