@@ -219,13 +219,7 @@ while True:
 """
     with running(*python(source)) as job:
         await_sleep(job.pid, "futex")
-        # The waiter wakes every 5 ms, and is missed if a recording ends just then: docs/reference/hangs.md.
-        for attempt in range(5):
-            with attached(tmp_path / str(attempt), "--pid", job.pid) as recording:
-                await_ticks(recording, 2)
-            if recording.records("stack", tid=job.pid, trigger="asleep"):
-                break
-    hang = only_hang(recording)
+        hang = only_hang(attach_briefly(tmp_path, job))
     assert hang["cause"] == "gil" and "upload (<string>:4)" in evidence_of(hang)
 
 

@@ -213,12 +213,18 @@ def test_the_history_survives_a_restart_and_the_daemon_survives_deletion_of_its_
         assert report["verdict"] != "hang" and "stopped watching for" in str(report["warnings"])
 
         shutil.rmtree(daemon.state)
-        logdirs = (tmp_path / f"after{number}" for number in range(10))
-        after = next(run for run in (snapshot(daemon, at) for at in logdirs) if run.report["loops"])
+        wait_until(lambda: has_steps(history), 0.2)
+        after = snapshot(daemon, tmp_path / "after")
         assert first_number(after.steps) > first_number(later)
         assert "cannot write" not in daemon.log
         second = host.run(STALLPLANE, "daemon", "--state-dir", daemon.state, status=1)
         assert "another daemon is using" in second.stderr
+
+
+def has_steps(history):
+    """Whether the daemon has written a whole step to its history. It writes once a second."""
+    segments = (path for path in history.glob("*.segment") if path.stat().st_size > 100)
+    return any(Recording(path).report["loops"] for path in segments)
 
 
 def first_number(steps):
