@@ -156,7 +156,8 @@ def test_keras_validation_is_a_loop_of_its_own(tmp_path, feed):
 )
 @pytest.mark.parallel
 def test_trainers_have_the_steps_of_their_progress_bars(tmp_path, script, evaluated):
-    recording = record_workload(tmp_path, script)
+    # On a busy machine, OpenMP's spinning threads would triple these small jobs' CPU time.
+    recording = record_workload(tmp_path, script, env={**os.environ, "OMP_NUM_THREADS": "1"})
     training, evaluation = recording.report["loops"]
     assert len(training["steps"]) == int(recording.printed("progress"))
     assert evaluation["evaluation"] and len(evaluation["steps"]) == evaluated

@@ -34,12 +34,12 @@ def size_of(recording):
 
 
 def test_pytorchs_steps_are_still_counted_past_half_the_bound(tmp_path):
-    steps = 6000
-    recording = record_on_small_disk(tmp_path, "8m", sys.executable, "-c", LOOP, steps)
+    steps = 3000
+    recording = record_on_small_disk(tmp_path, "4m", sys.executable, "-c", LOOP, steps)
     # On a busy machine the imports alone fill half the bound. Then no step has detail.
     timed = sum(int(each["count"]) for each in recording.records("step_times"))
     detailed = sum(len(loop["steps"]) for loop in recording.report["loops"])
-    assert size_of(recording) <= (8 << 20) // 10 and recording.report["complete"]
+    assert size_of(recording) <= (4 << 20) // 10 and recording.report["complete"]
     assert timed > steps // 10 and detailed + timed == pytest.approx(steps, rel=0.01)
     assert recording.report["verdict"] != "hang"
 
