@@ -1,5 +1,5 @@
-"""A job on the CUDA double that does as it is told. It runs its argument, then each line of its
-input, and answers each with its value. It loads libstallplane only if CUDA injects it."""
+"""A job on the CUDA double that a test controls. It runs its argument, and then prints the
+value of each input line. It loads libstallplane only if CUDA injects it."""
 
 import ctypes
 import os

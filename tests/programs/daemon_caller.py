@@ -1,5 +1,5 @@
-"""Speaks to the daemon's socket as no `stallplane` would. It starts as root, becomes the user,
-runs each line of its input, and answers each with its value. Usage: SOCKET USER REQUEST_BYTES"""
+"""Sends raw and malformed requests to the daemon's socket. It starts as root, becomes the user,
+and prints the value of each line of its input. Usage: SOCKET USER REQUEST_BYTES"""
 
 import contextlib
 import ctypes
@@ -90,8 +90,8 @@ def stall_collector():
 
 
 def send_lingering_socket():
-    """Closing it would take an hour: its peer never reads. The caller stops the daemon first, so
-    that the copy in the message is the last."""
+    """Sends a socket that takes an hour to close, because its peer never reads. The caller stops
+    the daemon first, so that the copy in the message is the last."""
     server = socket.create_server(("127.0.0.1", 0))
     held.extend([server, connect()])
     with socket.create_connection(server.getsockname()) as lingering:
@@ -118,7 +118,7 @@ def flood():
 
 
 def start_bait(program, user):
-    """As root. Whoever opens the program from now on waits for `swap_bait`. None if it cannot."""
+    """As root, runs `program` and blocks later opens of it. Returns its pid, or None."""
     ids = {"user": user, "group": user, "extra_groups": []}
     bait = subprocess.Popen([program], stdin=subprocess.PIPE, stdout=subprocess.PIPE, **ids)
     os.write(bait.stdin.fileno(), b"\n")
@@ -138,8 +138,8 @@ def fork_as(pid):
 
 
 def swap_bait(user):
-    """The user's collector has found the bait to be theirs by the time it opens the program. Before
-    it can go on, the bait's id passes to a process of root's."""
+    """Waits until the user's collector, having checked the bait's owner, opens the program. Then
+    gives the bait's pid to a new process of root's, before the collector can continue."""
     bait, group = held
     while True:
         fd, opener = struct.unpack_from("ii", os.read(group, 24), 16)

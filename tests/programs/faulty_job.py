@@ -1,4 +1,4 @@
-"""A loop of marked steps that does as each line of its input says, and answers with a line."""
+"""A loop of marked steps that runs each input line as a command, and replies with a line."""
 
 import ctypes
 import os

@@ -1,6 +1,6 @@
-"""Loops in places where laps must be found. Each runs on a thread of its own, and prints its id.
+"""Loops at several stack depths. Each runs on a thread of its own, which prints its id.
 
-Every turn sleeps once, so it has a stack whatever else the machine is doing.
+Every iteration sleeps once, so it has a stack whatever else the machine is doing.
 """
 
 import os
