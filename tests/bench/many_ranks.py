@@ -1,4 +1,4 @@
-"""Plants one fault at a random rank of a simulated job, and marks the report's first verdict.
+"""Plants one fault at a random rank of a simulated job, and checks the report's first verdict.
 
     many_ranks.py build/stallplane [--ranks 1024] [--runs 50] [--healthy 10] [--seed 0]
 
@@ -14,7 +14,7 @@ import sys
 import tempfile
 import time
 
-sys.path.insert(0, str(pathlib.Path(__file__).resolve().parent.parent))
+sys.path.insert(0, str(pathlib.Path(__file__).resolve().parents[1] / "support"))
 
 from parallel_job import FAULTS, Job  # noqa: E402
 

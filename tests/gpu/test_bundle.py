@@ -1,4 +1,4 @@
-"""The checks for a real GPU are themselves checked, on the double."""
+"""Tests the checks that are meant for a real GPU, by running them on the CUDA double."""
 
 import json
 import os
@@ -12,12 +12,12 @@ import pytest
 
 from harness import BUILD, ROOT, needs_probes, needs_root, record, run
 
-pytestmark = pytest.mark.alone
+pytestmark = pytest.mark.serial
 
 BUNDLE = BUILD / "gpu-checks"
 REAL = BUILD / "generated/cuda/lib"
 ROW = re.compile(r"^  (pass|FAIL|noted|skipped) +(.{22}) (.*)$", re.MULTILINE)
-STEADY = ["start", "exit", "join", "dormant", "cost", "graphs", "cupti"]  # these judge no timing
+STEADY = ["start", "exit", "join", "dormant", "cost", "graphs", "cupti"]  # no timing is checked
 
 
 def rows_of(table):
@@ -67,7 +67,7 @@ def test_the_checks_pass_on_the_double_and_say_that_it_is_one(tmp_path):
     }
 
 
-def test_nvidias_own_cupti_is_tapped_and_its_refusal_is_a_failure(tmp_path):
+def test_nvidias_own_cupti_is_intercepted_and_its_error_fails_the_check(tmp_path):
     bundle = shutil.copytree(BUNDLE, tmp_path / "bundle", ignore=lambda *_: ["cuda-12", "cuda-13"])
     shutil.copy(REAL / "libcupti.so.13", bundle / "double")
     rows = rows_of(check(tmp_path, "start", status=1, bundle=bundle))
@@ -75,17 +75,17 @@ def test_nvidias_own_cupti_is_tapped_and_its_refusal_is_a_failure(tmp_path):
     assert re.search(r"CUPTI 130001: .* cuptiSubscribe\w* returned 999", rows["return codes"][1])
 
 
-def test_without_a_gpu_it_says_so(tmp_path):
+def test_the_checks_are_skipped_without_a_gpu(tmp_path):
     no_gpu = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
     done = run(BUNDLE / "run", cwd=tmp_path, env=no_gpu, status=77)
     assert done.stdout.startswith("SKIPPED: there is no GPU") and not list(tmp_path.iterdir())
 
 
 def test_nvidias_libraries_have_what_the_workload_looks_up():
-    code = (BUNDLE / "workload").read_bytes()
-    sources = "".join(path.read_text() for path in (ROOT / "tests/gpu/workload").glob("*.c"))
-    wanted = set(re.findall(r"(?:MUST|TRY)\(((?:cuda|cupti)[A-Z]\w+)", sources))
-    assert len(wanted) > 20 and all(name.encode() + b"\0" in code for name in wanted)
+    # The workload passes each name to dlsym, so the names are among its constant strings.
+    strings = run("readelf", "--string-dump=.rodata", BUNDLE / "workload").stdout
+    wanted = set(re.findall(r"\]  ((?:cuda|cupti)[A-Z]\w+)$", strings, re.MULTILINE))
+    assert len(wanted) > 20
     for directory in REAL, *BUNDLE.glob("cuda-*"):
         libraries = *directory.glob("libcudart.so.*"), *directory.glob("libcupti.so.*")
         symbols = run("nm", "-D", "--defined-only", *libraries).stdout

@@ -1,5 +1,5 @@
-"""A job on the CUDA double that does as it is told. It runs its argument, then each line of its
-input, and answers each with its value. It loads libstallplane only if CUDA injects it."""
+"""A job on the CUDA double that a test controls. It runs its argument, and then prints the
+value of each input line. It loads libstallplane only if CUDA injects it."""
 
 import ctypes
 import os
@@ -45,7 +45,7 @@ def cupti():
 
 
 def restart():
-    """The new program answers for this one."""
+    """Re-executes this program. The new process's first line is the reply."""
     os.execv(sys.executable, sys.orig_argv)
 
 
