@@ -9,7 +9,7 @@ from harness import ROOT, STALLPLANE, run
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def prose_of(page):
@@ -49,13 +49,21 @@ def test_links_lead_to_a_file_and_a_heading(page):
 
 def test_the_readme_lists_every_page():
     table = (ROOT / "README.md").read_text().partition("## Documentation")[2]
-    listed = re.findall(r"^\| \[.*?\]\((.*?)\)", table, re.MULTILINE)
+    listed = re.findall(r"\]\((.*?\.md)\)", table)
     assert sorted(ROOT / name for name in listed) == sorted(PAGES[1:])
+
+
+def test_the_guide_has_a_cure_for_every_cause():
+    def causes_in(page):
+        first_cells = re.findall(r"^\| (`.*?) \|", (ROOT / page).read_text(), re.MULTILINE)
+        return set(re.findall(r"`([a-z_]+)`", " ".join(first_cells)))
+
+    assert causes_in("docs/guide/causes.md") == causes_in("docs/reference/causes.md")
 
 
 @each_page
 def test_source_files_that_are_named_exist(page):
-    top = "bpf|formats|packaging|scripts|tests|userspace"
+    top = "bpf|examples|formats|packaging|scripts|tests|userspace"
     paths = re.findall(rf"(?<![\w/.-])(?:{top})/[\w/.*-]*\w", "\n".join(code_of(page)))
     paths = [path for path in paths if not path.endswith("/NAME")]
     assert [path for path in paths if not any(ROOT.glob(path))] == []
