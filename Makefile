@@ -81,8 +81,8 @@ $(BUILD)/generated/syscall_names.inc: | $(BUILD)/generated/.checked
 	echo '#include <asm/unistd.h>' | $(CC) -E -dM - | sed -n -e '/__NR_syscalls /d' \
 		-e '/__NR_arch_specific/d' -e 's/^#define __NR_\([a-z0-9_]*\) .*/[__NR_\1] = "\1",/p' > $@
 
-# Of the analysis, only the names that it gives to steps and categories can be in a capture.
-OWN_WORD_FILES := $(wildcard formats/*.h userspace/analyze/core/* userspace/analyze/steps/*.c) \
+# Of the analysis, only the names that it gives to steps can be in a capture.
+OWN_WORD_FILES := $(wildcard formats/*.h userspace/analyze/core/step.c userspace/analyze/steps/*.c) \
 	$(shell find userspace -name '*.[ch]' -not -path 'userspace/analyze/*/*')
 
 $(BUILD)/generated/own_words.inc: scripts/list-own-words $(OWN_WORD_FILES) | $(BUILD)/generated/.checked

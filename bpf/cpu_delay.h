@@ -93,7 +93,7 @@ static __always_inline void remember_preemptor(struct task_state *state,
     state->preemptor.seen_ns = state->out_ns;
     if (!may_name(preemptor)) {
         state->preemptor.pid = state->preemptor.tid = 0;
-        __builtin_memcpy(state->preemptor.name, STRANGER_NAME, sizeof(STRANGER_NAME));
+        __builtin_memcpy(state->preemptor.name, OTHER_USER_NAME, sizeof(OTHER_USER_NAME));
     } else {
         state->preemptor.pid = visible_pid(preemptor);
         state->preemptor.tid = visible_tid(preemptor);

@@ -33,7 +33,7 @@
 #define PROBE_MAX_PATH_COPIES 256
 
 /* Replaces the name of a process that the client may not trace. */
-#define STRANGER_NAME "[another user]"
+#define OTHER_USER_NAME "[another user]"
 
 /*
  * The user and group id of a collector. `nobody` would not do: its other processes could signal

@@ -30,7 +30,7 @@ fuzz: ## Fuzz each parser for ten minutes; FUZZ_ARGS=--help says how to choose
 	scripts/install-python $(TEST_ENV) tests/requirements.txt
 	+$(call sanitized_make,$(BUILD)/fuzz-build,$(FUZZ_FLAGS)) $(JOBS) fuzz-programs
 	$(MAKE) --no-print-directory $(JOBS) all
-	STALLPLANE_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests \
+	STALLPLANE_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests/support \
 		$(TEST_ENV)/bin/python tests/fuzz/fuzzing.py $(BUILD)/fuzz-build $(FUZZ_ARGS)
 
 # The suite finds the sanitized tracer where the ordinary one would be. The library is loaded into

@@ -10,7 +10,7 @@ import pytest
 from harness import ROOT, STALLPLANE, needs_probes, report_of, run
 
 # On a busy machine the fixed job waits for a CPU, and its verdict is rightly SLOW.
-pytestmark = [needs_probes, pytest.mark.alone]
+pytestmark = [needs_probes, pytest.mark.serial]
 
 GUIDE = ROOT / "docs/guide"
 # For each page: the cause that it explains, and the function that the report must blame.

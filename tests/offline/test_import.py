@@ -528,7 +528,7 @@ def refusal(tmp_path, content):
         (b'{"a": ' + b"[" * 10_000, "at byte 106: values nest more than 100 deep"),
         (json.dumps(training([1]) + training([1], pid=8)).encode(), "a second process"),
         (b"\x0a\x02\x12\x00", "at byte 4: the file ends with no event"),
-        (b"\x0a\x02\x17\x00\x22\x00", "at byte 2: this is no field of an XSpace"),
+        (b"\x0a\x02\x17\x00\x22\x00", "at byte 2: this is not a field of an XSpace"),
     ],
     ids=range(16),
 )

@@ -9,7 +9,7 @@
 #include <string.h>
 
 #include "capture/schema.h"
-#include "collect/collector.h"
+#include "formats/collector_protocol.h"
 
 static void print_fields(void)
 {

@@ -191,7 +191,7 @@ static void long_strings_are_cut_and_fit(void **state)
 static void a_size_limit_is_kept_nearly_used_and_its_drops_counted(void **state)
 {
     for (uint64_t seed = 1, round = 0; round < 8; round++) {
-        uint64_t limit = CAPTURE_LEAST_LIMIT_BYTES + draw_below(&seed, 400000), added = 0;
+        uint64_t limit = CAPTURE_MIN_LIMIT_BYTES + draw_below(&seed, 400000), added = 0;
         AUTO_CLOSE int fd = memfd_create("capture", 0);
         CLEANUP(capture_writer_destroy_indirect)
         struct capture_writer *writer = capture_writer_create(fd);
@@ -208,7 +208,7 @@ static void a_size_limit_is_kept_nearly_used_and_its_drops_counted(void **state)
             if (capture_is_full(writer))
                 after_full++;
         }
-        capture_note_overflow(writer);
+        capture_report_overflow(writer);
         assert_int_equal(capture_flush(writer), 0);
         assert_in_range(lseek(fd, 0, SEEK_END), limit * 3 / 4, limit);
 

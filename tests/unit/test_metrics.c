@@ -193,7 +193,7 @@ static void expect_bounded_and_distinct(struct metrics *metrics, size_t running)
         char *value = strrchr(line, ' ');
 
         *value++ = '\0';
-        assert_null(interned_already(&seen, line));
+        assert_null(intern_lookup(&seen, line));
         intern_id(&seen, line);
         series += starts_with(line, "stallplane_jobs{");
         counted += starts_with(line, "stallplane_jobs{") ? strtoul(value, NULL, 10) : 0;

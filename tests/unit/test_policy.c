@@ -14,7 +14,7 @@ static struct step_window train(struct step_baseline *baseline, uint64_t *now_ns
     while (!step_baseline_window_is_full(baseline)) {
         struct period step = {*now_ns, *now_ns + (input_ms + work_ms) * MILLISECOND};
 
-        stretch_add_step(&baseline->open, step, input_ms * MILLISECOND);
+        step_window_add_step(&baseline->open, step, input_ms * MILLISECOND);
         *now_ns = step.end_ns;
     }
     return step_baseline_close_window(baseline, 2);
@@ -148,14 +148,14 @@ static void a_cause_stays_while_its_pattern_holds(void **state)
     uint64_t lost_ns[CATEGORY_COUNT] = {0}, now_ns = SECOND;
     CLEANUP(stall_estimator_deinit) struct stall_estimator stall_estimator = {add_up, lost_ns};
     struct step_baseline baseline = {0};
-    struct verdict verdict = {0};
+    struct process_result verdict = {0};
 
     for (int i = 0; i < 20; i++)
         enter(&stall_estimator, train(&baseline, &now_ns, 1, 49));
     enter(&stall_estimator, train(&baseline, &now_ns, 200, 50));
     assert_int_equal(lost_ns[CATEGORY_INPUT], 800 * MILLISECOND);
 
-    verdict.whole = (struct pattern){train(&baseline, &now_ns, 200, 50)};
+    verdict.whole = (struct stall_profile){train(&baseline, &now_ns, 200, 50)};
     verdict.whole.lost_ns[CATEGORY_NETWORK] = 800 * MILLISECOND;
     verdict.latest = verdict.whole;
     stall_estimator_defer(&stall_estimator, &verdict.whole.steps);
@@ -174,7 +174,8 @@ static void a_hang_is_entered_once_as_it_passes(void **state)
     CLEANUP(stall_estimator_deinit) struct stall_estimator stall_estimator = {add_up, lost_ns};
 
     stall_estimator_learn(&stall_estimator,
-                          &(struct verdict){.is_hung = true, .hang_cause = CATEGORY_LOCK}, now_ns);
+                          &(struct process_result){.is_hung = true, .hang_cause = CATEGORY_LOCK},
+                          now_ns);
     stall_estimator_extend_hang(&stall_estimator, now_ns + 20 * SECOND);
     assert_int_equal(lost_ns[CATEGORY_LOCK], 20 * SECOND);
     stall_estimator_extend_hang(&stall_estimator, now_ns + 30 * SECOND);

@@ -57,7 +57,7 @@ struct error *error_remedy(struct error *error, const char *remedy)
     return error;
 }
 
-struct error *error_other_remedy(struct error *error, const char *remedy)
+struct error *error_replace_remedy(struct error *error, const char *remedy)
 {
     if (error && error->remedy_bytes <= strlen(error->message))
         error->message[strlen(error->message) - error->remedy_bytes] = '\0';

@@ -32,7 +32,7 @@ MUST_CHECK PRINTF_LIKE(2, 3) struct error *error_context(struct error *error, co
 /* Appends " (REMEDY)", which tells the user what to do. */
 MUST_CHECK struct error *error_remedy(struct error *error, const char *remedy);
 /* Replaces the remedy, for a caller whose user could not follow the original one. */
-MUST_CHECK struct error *error_other_remedy(struct error *error, const char *remedy);
+MUST_CHECK struct error *error_replace_remedy(struct error *error, const char *remedy);
 
 void error_destroy(struct error *error);
 DEFINE_GUARD(struct error *, error_destroy)

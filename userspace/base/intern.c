@@ -40,7 +40,7 @@ const char *intern(struct string_pool *pool, const char *text)
     return interned_text(pool, intern_id(pool, text));
 }
 
-const char *interned_already(const struct string_pool *pool, const char *text)
+const char *intern_lookup(const struct string_pool *pool, const char *text)
 {
     struct pooled_string *entry = NULL;
 

@@ -20,7 +20,7 @@ const char *interned_text(const struct string_pool *pool, uint32_t id);
 const char *intern(struct string_pool *pool, const char *text);
 
 /* Returns the pool's copy of `text`, or NULL if there is none. Adds nothing. */
-const char *interned_already(const struct string_pool *pool, const char *text);
+const char *intern_lookup(const struct string_pool *pool, const char *text);
 
 /* Leaves the pool empty and usable. */
 void string_pool_deinit(struct string_pool *pool);

@@ -38,7 +38,7 @@ void progress_end(const struct progress *progress)
         is_shown = false;
 }
 
-void progress_wipe_for_child(void)
+void progress_erase_after_child(void)
 {
     is_shown = can_erase();
     progress_end(NULL);
@@ -90,7 +90,7 @@ void progress_show(const struct progress *progress, uint64_t done)
     if (room < MIN_SUBJECT_BYTES || !owns_terminal())
         return;
     AUTO_FREE char *safe = text_for_terminal(basename(progress->subject));
-    AUTO_FREE char *subject = text_abridged(safe, min_u64(room, SUBJECT_BYTES));
+    AUTO_FREE char *subject = text_abbreviate(safe, min_u64(room, SUBJECT_BYTES));
     struct short_text amount = progress->total
                                    ? format_share(min_u64(done, progress->total), progress->total)
                                    : format_size(done);

@@ -27,4 +27,4 @@ void progress_end(const struct progress *progress);
 #define AUTO_PROGRESS CLEANUP(progress_end)
 
 /* Erases a progress line that a child may have left on the screen when it died. */
-void progress_wipe_for_child(void);
+void progress_erase_after_child(void);

@@ -106,7 +106,7 @@ static bool continues_character(char byte)
     return (byte & 0xc0) == 0x80;
 }
 
-char *text_abridged(const char *text, size_t size)
+char *text_abbreviate(const char *text, size_t size)
 {
     AUTO_FREE char *valid = text_as_utf8(text);
     size_t length = strlen(valid), head = (size - strlen("...")) / 2, tail = length - head;

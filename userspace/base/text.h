@@ -45,7 +45,7 @@ void text_append(char **text, const char *separator, const char *more);
 char *text_as_utf8(const char *text);
 
 /* Makes valid UTF-8 of at most `size` bytes, by replacing the middle with "..." if necessary. */
-char *text_abridged(const char *text, size_t size);
+char *text_abbreviate(const char *text, size_t size);
 
 /* Makes valid UTF-8, and also escapes the control characters that a terminal would obey. */
 char *text_for_terminal(const char *text);

@@ -121,7 +121,7 @@ static bool has_drive_letter(const char *path)
 }
 
 /* tests/offline/test_log_directories.py checks these rules against the real viewers. */
-const char *run_name_obstacle(const char *logdir, const char *below)
+const char *run_name_problem(const char *logdir, const char *below)
 {
     AUTO_FREE char *path = format_string("%s/%s", logdir, below), *valid = text_as_utf8(path);
     const char *bracket = strchr(path, '[');
@@ -148,7 +148,7 @@ char *run_logdir_warning(const char *logdir)
     if (!absolute)
         absolute = format_string("%s/%s",
                                  *path != '/' && current_directory ? current_directory : "", path);
-    const char *problem = run_name_obstacle(absolute, "") ?: run_name_obstacle("", path);
+    const char *problem = run_name_problem(absolute, "") ?: run_name_problem("", path);
     AUTO_FREE char *normalized = run_expand_logdir(absolute),
                    *shown = text_for_terminal(normalized);
 
@@ -261,7 +261,7 @@ static struct error *create_in_new_session(const char *logdir, const char *name,
     return NULL;
 }
 
-struct error *run_create_alone(const char *logdir, char **capture_path, int *capture_fd)
+struct error *run_create_unshared(const char *logdir, char **capture_path, int *capture_fd)
 {
     AUTO_FREE char *host = run_host_name(), *name = format_string("%s" CAPTURE_SUFFIX, host);
 
@@ -392,7 +392,7 @@ struct error *run_create(const char *logdir, char **capture_path, int *capture_f
     struct launch launch;
 
     if (!launch_from_environment(&launch))
-        return run_create_alone(logdir, capture_path, capture_fd);
+        return run_create_unshared(logdir, capture_path, capture_fd);
     AUTO_FREE char *root = run_expand_logdir(logdir), *host = run_host_name();
     AUTO_FREE char *name = format_string("%s-task%u" CAPTURE_SUFFIX, host, launch.task);
     struct launch_join join = {.logdir = root, .launch = launch, .capture_name = name};

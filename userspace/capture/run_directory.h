@@ -32,7 +32,7 @@ char *run_logdir_warning(const char *logdir);
  * Says why XProf would not show the session at LOGDIR/BELOW, or returns NULL. `logdir` must be
  * absolute.
  */
-const char *run_name_obstacle(const char *logdir, const char *below);
+const char *run_name_problem(const char *logdir, const char *below);
 
 /*
  * Creates a session with an empty capture. The session's name is always new, because XProf caches
@@ -43,7 +43,8 @@ const char *run_name_obstacle(const char *logdir, const char *below);
 MUST_CHECK struct error *run_create(const char *logdir, char **capture_path, int *capture_fd);
 
 /* Like run_create, but never shares the session with other tasks. */
-MUST_CHECK struct error *run_create_alone(const char *logdir, char **capture_path, int *capture_fd);
+MUST_CHECK struct error *run_create_unshared(const char *logdir, char **capture_path,
+                                             int *capture_fd);
 
 /* Creates a session with no capture. `*session` is its path, a new string. */
 MUST_CHECK struct error *run_create_session(const char *logdir, char **session);

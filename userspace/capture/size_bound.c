@@ -32,7 +32,7 @@ uint64_t size_bound_for(int capture_fd)
     uint64_t free_bytes = available_bytes / recorders + (uint64_t)capture.st_size;
 
     return max_u64(min_u64(free_bytes / FREE_SPACE_DIVISOR, MAX_BYTES),
-                   (uint64_t)2 * CAPTURE_LEAST_LIMIT_BYTES);
+                   (uint64_t)2 * CAPTURE_MIN_LIMIT_BYTES);
 }
 
 uint64_t size_bound_of_capture(uint64_t bound_bytes)
@@ -40,7 +40,7 @@ uint64_t size_bound_of_capture(uint64_t bound_bytes)
     return bound_bytes - min_u64(bound_bytes / XSPACE_DIVISOR, MAX_XSPACE_BYTES);
 }
 
-bool size_bound_is_passed(int capture_fd)
+bool size_bound_is_exceeded(int capture_fd)
 {
     struct stat capture;
 
@@ -52,5 +52,5 @@ bool parse_max_size(const char *text, uint64_t *max_bytes)
 {
     *max_bytes = 0;
     return strcasecmp(text, "none") == 0 ||
-           (parse_size(text, max_bytes) && *max_bytes >= CAPTURE_LEAST_LIMIT_BYTES);
+           (parse_size(text, max_bytes) && *max_bytes >= CAPTURE_MIN_LIMIT_BYTES);
 }

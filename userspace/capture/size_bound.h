@@ -15,7 +15,7 @@ uint64_t size_bound_for(int capture_fd);
 uint64_t size_bound_of_capture(uint64_t bound_bytes);
 
 /* Whether the capture is larger than the bound that the current free space would give. */
-bool size_bound_is_passed(int capture_fd);
+bool size_bound_is_exceeded(int capture_fd);
 
 /* Parses the user's own limit: a size, or "none", which gives 0. */
 bool parse_max_size(const char *text, uint64_t *max_bytes);

@@ -287,7 +287,7 @@ void capture_loss(struct capture_writer *writer, const char *counter, uint64_t c
                                          .loss = {.counter = counter, .count = count}});
 }
 
-void capture_note_overflow(struct capture_writer *writer)
+void capture_report_overflow(struct capture_writer *writer)
 {
     if (!writer->dropped)
         return;

@@ -20,7 +20,7 @@ MUST_CHECK int capture_write_header(int fd); /* returns 0 or an errno */
 void capture_writer_destroy(struct capture_writer *writer);
 DEFINE_GUARD(struct capture_writer *, capture_writer_destroy)
 
-#define CAPTURE_LEAST_LIMIT_BYTES (64 << 10)
+#define CAPTURE_MIN_LIMIT_BYTES (64 << 10)
 
 /*
  * Sets a size that the file never exceeds; 0 means no limit. A little below that size the capture
@@ -39,7 +39,7 @@ uint64_t capture_written_bytes(const struct capture_writer *writer);
 void capture_write_in_background(struct capture_writer *writer, bool is_enabled);
 
 /* If the capture became full, adds a loss counter and a notice that say so. */
-void capture_note_overflow(struct capture_writer *writer);
+void capture_report_overflow(struct capture_writer *writer);
 
 /* Copies the record. A write error stops all writing, and capture_flush returns it. */
 void capture_add(struct capture_writer *writer, const struct record *record);

@@ -12,8 +12,8 @@
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "base/os/spawn.h"
 #include "base/progress.h"
-#include "base/spawn.h"
 #include "collect/proc/cgroup_limits.h"
 
 /* The Ctrl-C that ended the job, or one just after it, is not meant for the summary. */
@@ -118,7 +118,7 @@ enum analysis_outcome analysis_wait(struct analysis_process *process, struct job
 
     if (WIFEXITED(status) && WEXITSTATUS(status) <= ANALYSIS_TRUE)
         return WEXITSTATUS(status);
-    progress_wipe_for_child();
+    progress_erase_after_child();
     return was_interrupted ? ANALYSIS_INTERRUPTED : ANALYSIS_DIED;
 }
 

@@ -124,7 +124,7 @@ static struct error *convert(struct profile_set *import, const char *logdir,
     for (size_t done = 0, count; !error && done < import->profiles.count; done += count) {
         struct profile *profiles = import->profiles.items + done;
 
-        count = profiles_of_first_process(profiles, import->profiles.count - done);
+        count = profiles_count_first_process(profiles, import->profiles.count - done);
         AUTO_FREE char *name = capture_name(profiles, count == import->profiles.count);
         error = new_session_add(session, name, produce_conversion,
                                 &(struct process_profiles){profiles, count});
@@ -141,7 +141,7 @@ struct placed_profile {
 struct target {
     char *path;
     struct capture_reader *reader;
-    struct survey survey;
+    struct recording_info survey;
     VECTOR(struct placed_profile) profiles;
 };
 typedef VECTOR(struct target) target_list;
@@ -150,7 +150,7 @@ static void targets_deinit(target_list *targets)
 {
     vector_for_each (target, targets) {
         vector_deinit(&target->profiles);
-        survey_deinit(&target->survey);
+        recording_info_deinit(&target->survey);
         capture_close_indirect(&target->reader);
         free(target->path);
     }
@@ -166,7 +166,7 @@ static struct error *note_steps(struct target *target)
 
     for (size_t i = 0; !error && i < summary.loops.count; i++) {
         const struct loop_summary *loop = &summary.loops.items[i];
-        struct surveyed_process *process =
+        struct recorded_process *process =
             hash_ensure(target->survey.processes, loop->loop->thread->pid);
 
         if (loop->loop->method != METHOD_IMPORTED && loop->loop->method != METHOD_IMPORTED_FETCH)
@@ -186,7 +186,7 @@ static struct error *add_target(target_list *targets, const char *path)
 
     if (error)
         return error;
-    error = survey_init(&target->survey, target->reader);
+    error = recording_info_init(&target->survey, target->reader);
     if (error)
         return error;
     return note_steps(target);
@@ -209,13 +209,14 @@ static struct error *place(target_list *targets, struct profile *profile)
 
     vector_for_each (target, targets) {
         struct placed_profile placed = {profile};
-        AUTO_ERROR struct error *error = merge_place(&target->survey, profile, &placed.placement);
+        AUTO_ERROR struct error *error =
+            merge_align_profile(&target->survey, profile, &placed.placement);
 
         if (!error) {
             vector_push(&target->profiles, placed);
             return NULL;
         }
-        if (!refusal || is_of_same_host(&target->survey, profile)) {
+        if (!refusal || is_from_same_host(&target->survey, profile)) {
             error_destroy(refusal);
             refusal =
                 error_context(take(error), "cannot join %s with %s", profile->path, target->path);

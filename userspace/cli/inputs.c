@@ -8,7 +8,7 @@
 #include "export/text/terminal.h"
 #include "formats/capture.h"
 #include "import/conversion.h"
-#include "import/input/source.h"
+#include "import/input/input_file.h"
 
 #define NOT_READABLE "not a stallplane capture, nor a trace that can be imported"
 
@@ -73,7 +73,7 @@ static struct error *import_traces(struct inputs *inputs, const struct capture_l
     error = profiles_sort(set.profiles.items, set.profiles.count);
     runs_raise_file_limit();
     for (size_t done = 0, count; !error && done < set.profiles.count; done += count) {
-        count = profiles_of_first_process(set.profiles.items + done, set.profiles.count - done);
+        count = profiles_count_first_process(set.profiles.items + done, set.profiles.count - done);
         error = import_process(inputs, set.profiles.items + done, count);
     }
     vector_for_each (path, &set.paths.strings)

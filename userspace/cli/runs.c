@@ -121,7 +121,7 @@ static char *name_xspace(const struct set_capture *capture, struct string_pool *
             *at = '_';
     char *name = format_string("%s" XSPACE_SUFFIX, *stem ? stem : "host");
 
-    for (int twin = 2; interned_already(taken, name); twin++) {
+    for (int twin = 2; intern_lookup(taken, name); twin++) {
         free(name);
         name = format_string("%s-%d" XSPACE_SUFFIX, stem, twin);
     }

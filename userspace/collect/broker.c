@@ -15,7 +15,7 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/os/local_socket.h"
-#include "base/spawn.h"
+#include "base/os/spawn.h"
 #include "collect/ipc/broker_client.h"
 #include "collect/probes/kernel_features.h"
 #include "collect/probes/samplers.h"

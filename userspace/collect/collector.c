@@ -12,7 +12,7 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/os/local_socket.h"
-#include "base/spawn.h"
+#include "base/os/spawn.h"
 #include "base/text.h"
 #include "capture/run_directory.h"
 #include "collect/agent_activator.h"
@@ -479,7 +479,7 @@ static int finish(struct collector *collector, struct collector_reply *reply)
     checkpoint(collector, true);
     if (collector->kernel)
         note_failure(reply, kernel_source_check(collector->kernel));
-    capture_note_overflow(collector->writer);
+    capture_report_overflow(collector->writer);
     if (is_orderly)
         capture_add(collector->writer,
                     &(struct record){RECORD_STOP, monotonic_ns(), .stop = {stop.job_ended}});

@@ -83,7 +83,7 @@ static void put_line(void *context, const struct flame_sample *sample)
 
     fputs(flame_state_names[sample->state], out);
     put_origin(folding, sample);
-    fprintf(out, ";%s", category_words[sample->cause].key);
+    fprintf(out, ";%s", category_info[sample->cause].key);
     if (sample->stack)
         put_stack(folding, sample->stack);
     else

@@ -74,7 +74,7 @@ static void find_labels(struct profile *profile, const struct flame_sample *samp
 {
     const struct summary *summary = profile->summary;
 
-    add_label(profile, labels, "cause", "%s", category_words[sample->cause].key);
+    add_label(profile, labels, "cause", "%s", category_info[sample->cause].key);
     add_label(profile, labels, "state", "%s", flame_state_names[sample->state]);
     if (sample->thread)
         add_label(profile, labels, "thread", "%s %u", sample->thread->name ?: "thread",
@@ -206,7 +206,7 @@ struct error *pprof_write(const struct summary *summary, struct capture_reader *
         return error;
     /* pprof hides a sample with no location, so the first few stand for no stack, by cause. */
     for (size_t category = 0; category < CATEGORY_COUNT; category++) {
-        AUTO_FREE char *name = format_string("[%s, no stack]", category_words[category].key);
+        AUTO_FREE char *name = format_string("[%s, no stack]", category_info[category].key);
 
         put_location(&profile, 1 + category, &(struct flame_frame){name});
     }

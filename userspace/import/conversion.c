@@ -61,7 +61,7 @@ struct error *profiles_sort(struct profile *profiles, size_t count)
     return NULL;
 }
 
-size_t profiles_of_first_process(const struct profile *profiles, size_t count)
+size_t profiles_count_first_process(const struct profile *profiles, size_t count)
 {
     size_t same = 1;
 

@@ -9,7 +9,7 @@
 MUST_CHECK struct error *profiles_sort(struct profile *profiles, size_t count);
 
 /* Returns how many of the leading sorted profiles belong to the same process as the first. */
-size_t profiles_of_first_process(const struct profile *profiles, size_t count);
+size_t profiles_count_first_process(const struct profile *profiles, size_t count);
 
 /* Writes a whole capture. The profiles must be sorted and belong to one process. */
 MUST_CHECK struct error *profiles_convert(struct profile *profiles, size_t count,

@@ -6,7 +6,7 @@
 
 #include "base/files.h"
 #include "base/heap.h"
-#include "import/input/source.h"
+#include "import/input/input_file.h"
 
 #define BATCH_EVENTS 16384 /* the read buffers of a replay also total this many */
 #define MIN_READ_EVENTS 16
@@ -42,7 +42,7 @@ uint32_t event_store_intern(struct event_store *store, const char *text)
     if (!text || !*text)
         return 0;
     if (names->size_bytes + names->strings.count * NAME_OVERHEAD_BYTES < MAX_NAME_BYTES ||
-        interned_already(names, text))
+        intern_lookup(names, text))
         return intern_id(names, text);
     store->dropped_names++;
     return 0;

@@ -11,12 +11,12 @@
 #define EARLIEST_REALTIME_NS (1000000000 * SECOND) /* in 2001 */
 
 struct copy_context {
-    const struct survey *recording;
+    const struct recording_info *recording;
     struct capture_writer *writer;
     bool has_imported_gpu; /* in any process */
 };
 
-bool is_of_same_host(const struct survey *recording, const struct profile *profile)
+bool is_from_same_host(const struct recording_info *recording, const struct profile *profile)
 {
     if (!recording->host || !profile->host)
         return true;
@@ -27,7 +27,7 @@ bool is_of_same_host(const struct survey *recording, const struct profile *profi
            strncasecmp(recording->host, profile->host, length) == 0;
 }
 
-static struct error *check_host_and_process(const struct survey *recording,
+static struct error *check_host_and_process(const struct recording_info *recording,
                                             const struct profile *profile)
 {
     bool has_process = false, is_in_container = false;
@@ -37,7 +37,7 @@ static struct error *check_host_and_process(const struct survey *recording,
         is_in_container |= process_matches_profile(process, profile) && process->inner_pid;
     }
     /* A container has its own host name, so a different name proves nothing there. */
-    if (!is_of_same_host(recording, profile) && !is_in_container)
+    if (!is_from_same_host(recording, profile) && !is_in_container)
         return error_new("it is from the host %s, but the recording is from %s (name that host's "
                          "recording; " IMPORT_ALONE_HINT ")",
                          profile->host, recording->host);
@@ -48,8 +48,8 @@ static struct error *check_host_and_process(const struct survey *recording,
     return NULL;
 }
 
-static struct error *align_clock(const struct survey *recording, const struct profile *profile,
-                                 struct placement *placement)
+static struct error *align_clock(const struct recording_info *recording,
+                                 const struct profile *profile, struct placement *placement)
 {
     if (recording->is_import)
         return error_new("the run is itself an import (give all the files to one import with -o)");
@@ -85,8 +85,8 @@ static uint64_t overlap_with(const period_list *list, struct period period)
     return overlap_ns;
 }
 
-struct error *merge_place(struct survey *recording, struct profile *profile,
-                          struct placement *placement)
+struct error *merge_align_profile(struct recording_info *recording, struct profile *profile,
+                                  struct placement *placement)
 {
     *placement = (struct placement){0};
     vector_for_each (track, &profile->tracks)
@@ -94,7 +94,7 @@ struct error *merge_place(struct survey *recording, struct profile *profile,
     struct error *error = NULL;
 
     /* Report the most basic mismatch first: the host, then the time, then the process. */
-    if (!is_of_same_host(recording, profile))
+    if (!is_from_same_host(recording, profile))
         error = check_host_and_process(recording, profile);
     if (error)
         return error;
@@ -112,7 +112,7 @@ struct error *merge_place(struct survey *recording, struct profile *profile,
                          "from another job (name the recording of that job; " IMPORT_ALONE_HINT
                          ")");
 
-    const struct surveyed_process *process = hash_ensure(recording->processes, placement->pid);
+    const struct recorded_process *process = hash_ensure(recording->processes, placement->pid);
     struct period period = period_in_capture(profile, placement);
 
     if (overlap_with(&process->imported_ops, period) > period_length(period) / 2)
@@ -135,10 +135,10 @@ static PRINTF_LIKE(3, 4) void add_notice(struct capture_writer *writer, uint64_t
                             .kind = RECORD_NOTICE, .time_ns = time_ns, .notice = {.text = text}});
 }
 
-struct error *merge_add_profile(struct survey *recording, struct profile *profile,
+struct error *merge_add_profile(struct recording_info *recording, struct profile *profile,
                                 struct placement *placement, struct capture_writer *writer)
 {
-    struct surveyed_process *process = hash_ensure(recording->processes, placement->pid);
+    struct recorded_process *process = hash_ensure(recording->processes, placement->pid);
     uint64_t start_ns = period_in_capture(profile, placement).start_ns;
     struct error *error = write_profile_events(profile, placement, writer);
 
@@ -165,7 +165,7 @@ struct error *merge_add_profile(struct survey *recording, struct profile *profil
 static void copy_gpu_status(const struct copy_context *copy_context, struct record record)
 {
     struct gpu_status_record *status = &record.gpu_status;
-    const struct surveyed_process *process =
+    const struct recorded_process *process =
         hash_find(copy_context->recording->processes, status->pid);
     size_t started_count =
         vector_partition(&process->gpu, recorded, recorded->start_ns <= record.time_ns);
@@ -201,7 +201,8 @@ static void copy_record(void *context, const struct record *record)
         capture_add(copy_context->writer, record);
 }
 
-struct error *merge_add_recording(const struct survey *recording, struct capture_writer *writer)
+struct error *merge_add_recording(const struct recording_info *recording,
+                                  struct capture_writer *writer)
 {
     struct copy_context copy_context = {.recording = recording, .writer = writer};
 

@@ -8,14 +8,15 @@
 /* Imported operators that are at most this far apart count as one period. */
 #define MAX_OPERATOR_GAP_NS (10 * MILLISECOND)
 
-static struct surveyed_process *add_thread(struct survey *recording, uint32_t tid, uint32_t pid)
+static struct recorded_process *add_thread(struct recording_info *recording, uint32_t tid,
+                                           uint32_t pid)
 {
     hash_ensure(recording->threads, tid)->pid = pid;
     recording->max_tid = tid > recording->max_tid ? tid : recording->max_tid;
     return hash_ensure(recording->processes, pid);
 }
 
-static void extend_gpu_period(struct surveyed_process *process, uint64_t time_ns,
+static void extend_gpu_period(struct recorded_process *process, uint64_t time_ns,
                               uint64_t duration_ns)
 {
     if (!process->is_tracing_gpu)
@@ -25,9 +26,9 @@ static void extend_gpu_period(struct surveyed_process *process, uint64_t time_ns
     vector_last(&process->gpu)->end_ns = time_ns + GPU_CLOCK_SLACK_NS;
 }
 
-static void handle_gpu_status(struct survey *recording, const struct record *record)
+static void handle_gpu_status(struct recording_info *recording, const struct record *record)
 {
-    struct surveyed_process *process = hash_ensure(recording->processes, record->gpu_status.pid);
+    struct recorded_process *process = hash_ensure(recording->processes, record->gpu_status.pid);
 
     if (record->gpu_status.state == GPU_TRACING)
         extend_gpu_period(process, record->time_ns, 0);
@@ -35,7 +36,7 @@ static void handle_gpu_status(struct survey *recording, const struct record *rec
         process->is_tracing_gpu = false;
 }
 
-static void handle_host_op(struct survey *recording, const struct record *record)
+static void handle_host_op(struct recording_info *recording, const struct record *record)
 {
     period_list *imported_ops =
         &add_thread(recording, record->host_op.tid, record->host_op.pid)->imported_ops;
@@ -49,7 +50,7 @@ static void handle_host_op(struct survey *recording, const struct record *record
     vector_push(imported_ops, period);
 }
 
-static void handle_start(struct survey *recording, const struct start_record *start)
+static void handle_start(struct recording_info *recording, const struct start_record *start)
 {
     recording->host = intern(&recording->strings, start->host);
     recording->first_pid = start->pid;
@@ -58,7 +59,7 @@ static void handle_start(struct survey *recording, const struct start_record *st
     add_thread(recording, start->pid, start->pid);
 }
 
-static void add_clock_pair(struct survey *recording, uint64_t time_ns, uint64_t realtime_ns)
+static void add_clock_pair(struct recording_info *recording, uint64_t time_ns, uint64_t realtime_ns)
 {
     if (realtime_ns)
         vector_push(&recording->clock_pairs,
@@ -67,7 +68,7 @@ static void add_clock_pair(struct survey *recording, uint64_t time_ns, uint64_t 
 
 static void handle_record(void *context, const struct record *record)
 {
-    struct survey *recording = context;
+    struct recording_info *recording = context;
 
     switch (record->kind) {
     case RECORD_START:
@@ -119,14 +120,14 @@ static void handle_record(void *context, const struct record *record)
     }
 }
 
-struct error *survey_init(struct survey *recording, struct capture_reader *reader)
+struct error *recording_info_init(struct recording_info *recording, struct capture_reader *reader)
 {
-    *recording = (struct survey){
+    *recording = (struct recording_info){
         .reader = reader, .period = capture_period(reader), .max_tid = MAX_KERNEL_TID};
     return capture_read(reader, handle_record, recording);
 }
 
-static void process_destroy(struct surveyed_process *process)
+static void process_destroy(struct recorded_process *process)
 {
     vector_deinit(&process->steps);
     vector_deinit(&process->gpu);
@@ -134,7 +135,7 @@ static void process_destroy(struct surveyed_process *process)
     free(process);
 }
 
-void survey_deinit(struct survey *recording)
+void recording_info_deinit(struct recording_info *recording)
 {
     vector_deinit(&recording->clock_pairs);
     hash_destroy(recording->processes, process_destroy);
@@ -143,7 +144,7 @@ void survey_deinit(struct survey *recording)
 }
 
 /* A binary search would not work: setting the wall clock back leaves the pairs out of order. */
-static size_t nearest_pair(const struct survey *recording, uint64_t realtime_ns)
+static size_t nearest_pair(const struct recording_info *recording, uint64_t realtime_ns)
 {
     uint64_t min_distance_ns = UINT64_MAX;
     size_t nearest = 0;
@@ -164,7 +165,7 @@ static size_t nearest_pair(const struct survey *recording, uint64_t realtime_ns)
  * Uses the median of nearby pairs. The wall clock may be set during a recording, and a pair is
  * wrong if the collector was preempted between its two readings.
  */
-uint64_t recording_clock_shift_ns(const struct survey *recording, uint64_t realtime_ns)
+uint64_t recording_clock_shift_ns(const struct recording_info *recording, uint64_t realtime_ns)
 {
     size_t nearest = nearest_pair(recording, realtime_ns);
     size_t count = min_u64(recording->clock_pairs.count, MEDIAN_PAIRS);

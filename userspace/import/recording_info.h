@@ -9,7 +9,7 @@
 #include "capture/reader.h"
 #include "import/event_writer.h"
 
-struct surveyed_process {
+struct recorded_process {
     uint32_t key;       /* pid */
     uint32_t inner_pid; /* in its own PID namespace; 0 if it is in the recording's */
     bool has_rank;
@@ -34,7 +34,7 @@ struct clock_pair {
     uint64_t realtime_ns;
 };
 
-struct survey {
+struct recording_info {
     struct capture_reader *reader;
     struct period period;
     const char *host;
@@ -42,7 +42,7 @@ struct survey {
     bool is_import;
     bool has_every_switch; /* every context switch was recorded */
     VECTOR(struct clock_pair) clock_pairs;
-    struct surveyed_process *processes;
+    struct recorded_process *processes;
     struct recorded_thread *threads;
     uint32_t max_tid; /* at least as large as every tid in use */
     uint64_t losses[IMPORT_LOSSES];
@@ -50,11 +50,12 @@ struct survey {
 };
 
 /* Reads the whole recording. Borrows the reader. Call deinit even if this fails. */
-MUST_CHECK struct error *survey_init(struct survey *recording, struct capture_reader *reader);
-void survey_deinit(struct survey *recording);
+MUST_CHECK struct error *recording_info_init(struct recording_info *recording,
+                                             struct capture_reader *reader);
+void recording_info_deinit(struct recording_info *recording);
 
 /*
  * Returns the offset, modulo 2^64, that converts CLOCK_REALTIME to the recording's clock near
  * `realtime_ns`. The recording must have at least one clock pair.
  */
-uint64_t recording_clock_shift_ns(const struct survey *recording, uint64_t realtime_ns);
+uint64_t recording_clock_shift_ns(const struct recording_info *recording, uint64_t realtime_ns);

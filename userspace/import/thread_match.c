@@ -35,7 +35,7 @@ struct candidate {
 };
 
 struct matcher {
-    struct survey *recording;
+    struct recording_info *recording;
     struct profile *profile;
     struct period period;
     struct track_samples *tracks;
@@ -44,7 +44,7 @@ struct matcher {
     struct candidate *candidates;
 };
 
-bool process_matches_profile(const struct surveyed_process *process, const struct profile *profile)
+bool process_matches_profile(const struct recorded_process *process, const struct profile *profile)
 {
     return process && process->key &&
            (!profile->pid || profile->pid == (process->inner_pid ?: process->key));
@@ -130,7 +130,7 @@ static const struct recorded_thread *assign_best_thread(struct matcher *matcher,
         if (!hits || (uint32_t)hits * 100 < matcher->tracks[index].count * MIN_MATCH_PERCENT ||
             candidate->is_assigned || !thread || !names_are_compatible(thread, track))
             continue;
-        const struct surveyed_process *process =
+        const struct recorded_process *process =
             hash_find(matcher->recording->processes, thread->pid);
 
         if (pid ? thread->pid != pid : !process_matches_profile(process, matcher->profile))
@@ -148,7 +148,8 @@ static const struct recorded_thread *assign_best_thread(struct matcher *matcher,
 }
 
 /* Returns 0 unless exactly one process has the profile's pid. */
-static uint32_t find_unique_pid(const struct survey *recording, const struct profile *profile)
+static uint32_t find_unique_pid(const struct recording_info *recording,
+                                const struct profile *profile)
 {
     uint32_t pid = 0, count = 0;
 
@@ -162,7 +163,8 @@ static uint32_t find_unique_pid(const struct survey *recording, const struct pro
 }
 
 /* Assigns the tids that follow from the ids alone. Returns true if a track still needs one. */
-static bool assign_kernel_tids(struct survey *recording, struct profile *profile, uint32_t pid)
+static bool assign_kernel_tids(struct recording_info *recording, struct profile *profile,
+                               uint32_t pid)
 {
     bool has_unassigned = false;
 
@@ -182,7 +184,7 @@ static bool assign_kernel_tids(struct survey *recording, struct profile *profile
 /* Assigns the remaining tids, starting with the main thread's. Returns the process's pid, or 0. */
 static uint32_t match_by_cpu_time(struct matcher *matcher, uint32_t pid)
 {
-    struct survey *recording = matcher->recording;
+    struct recording_info *recording = matcher->recording;
     struct profile *profile = matcher->profile;
     struct track *main_track = profile_main_track(profile);
 
@@ -212,7 +214,7 @@ static uint32_t match_by_cpu_time(struct matcher *matcher, uint32_t pid)
     return pid;
 }
 
-struct error *match_threads(struct survey *recording, struct profile *profile,
+struct error *match_threads(struct recording_info *recording, struct profile *profile,
                             struct placement *placement)
 {
     struct matcher matcher = {

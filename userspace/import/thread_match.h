@@ -9,11 +9,11 @@
 #include "import/recording_info.h"
 
 /* Whether the profile's pid, if it has one, is this process's pid in its own namespace. */
-bool process_matches_profile(const struct surveyed_process *process, const struct profile *profile);
+bool process_matches_profile(const struct recorded_process *process, const struct profile *profile);
 
 /*
  * Gives each track a tid, and makes one up if no thread matches. Sets `placement->pid`, to 0 if no
  * process matches.
  */
-MUST_CHECK struct error *match_threads(struct survey *recording, struct profile *profile,
+MUST_CHECK struct error *match_threads(struct recording_info *recording, struct profile *profile,
                                        struct placement *placement);

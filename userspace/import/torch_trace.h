@@ -2,7 +2,7 @@
 /* Reads the Chrome trace that torch.profiler writes through Kineto, from PyTorch 1.9 on. */
 #pragma once
 
-#include "import/input/source.h"
+#include "import/input/input_file.h"
 #include "import/profile.h"
 
 MUST_CHECK struct error *torch_trace_read(struct profile *profile, struct input_file *input);

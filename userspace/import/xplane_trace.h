@@ -2,7 +2,7 @@
 /* Reads the XSpace (.xplane.pb) that the profiler of TensorFlow and JAX writes. */
 #pragma once
 
-#include "import/input/source.h"
+#include "import/input/input_file.h"
 #include "import/profile.h"
 
 /* Whether the file begins with the tag of one of an XSpace's fields. */

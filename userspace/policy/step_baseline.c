@@ -10,7 +10,7 @@
 /* A short step doubles whenever the host is busy for a moment. */
 #define LEAST_LOSS_NS (500 * MILLISECOND)
 
-void stretch_add_step(struct step_window *window, struct period step, uint64_t input_ns)
+void step_window_add_step(struct step_window *window, struct period step, uint64_t input_ns)
 {
     if (!window->steps++)
         window->period.start_ns = step.start_ns;

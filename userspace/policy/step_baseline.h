@@ -39,7 +39,7 @@ struct step_baseline {
     uint64_t median_ns[BASELINE_STATISTICS];
 };
 
-void stretch_add_step(struct step_window *window, struct period step, uint64_t input_ns);
+void step_window_add_step(struct step_window *window, struct period step, uint64_t input_ns);
 
 /* Whether the open stretch is long enough to be judged. */
 bool step_baseline_window_is_full(const struct step_baseline *baseline);

@@ -12,7 +12,7 @@
 
 #include "base/files.h"
 #include "base/os/local_socket.h"
-#include "base/spawn.h"
+#include "base/os/spawn.h"
 #include "collect/collector.h"
 #include "privilege/privilege.h"
 #include "privilege/sudo_rule.h"

@@ -61,7 +61,7 @@ static void take_step(void *context, const struct feed_step *step)
     job->last_step_ns = period_length(step->period);
     policy->has_marked_steps |= !step->is_sampled;
     policy->on_step(policy->context, step);
-    stretch_add_step(&job->baseline.open, step->period, step->input_ns);
+    step_window_add_step(&job->baseline.open, step->period, step->input_ns);
     if (step_baseline_window_is_full(&job->baseline))
         close_window(policy, job);
 }

@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 
 #include "base/files.h"
-#include "base/spawn.h"
+#include "base/os/spawn.h"
 #include "capture/chunk.h"
 #include "recording/thinning.h"
 

@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 
 #include "base/os/local_socket.h"
-#include "base/spawn.h"
+#include "base/os/spawn.h"
 #include "privilege/privilege.h"
 
 /* Not SIGSTOP: a child that is stopped stays so for ever if we are killed. */

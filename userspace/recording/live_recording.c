@@ -106,7 +106,7 @@ struct error *live_recording_stop(struct live_recording *recording, bool job_end
 
 bool live_recording_is_short_of_room(const struct live_recording *recording)
 {
-    return recording->bound_bytes && size_bound_is_passed(recording->capture_fd);
+    return recording->bound_bytes && size_bound_is_exceeded(recording->capture_fd);
 }
 
 void live_recording_discard(struct live_recording *recording)

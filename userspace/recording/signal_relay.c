@@ -12,7 +12,7 @@
 
 #include "base/clock.h"
 #include "base/os/local_socket.h"
-#include "base/spawn.h"
+#include "base/os/spawn.h"
 
 /* Processes are signalled one at a time, so a witness's turn may come after ours. */
 #define WITNESS_WAIT_NS (50 * MILLISECOND)

@@ -345,6 +345,6 @@ int thinning_finish(struct thinning *thinning)
     if (thinning->is_paused)
         add_last_totals(thinning);
     step_times_decide(&thinning->times, &thinning->pauses, UINT64_MAX);
-    capture_note_overflow(thinning->writer);
+    capture_report_overflow(thinning->writer);
     return capture_flush(thinning->writer);
 }

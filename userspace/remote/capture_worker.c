@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "base/spawn.h"
+#include "base/os/spawn.h"
 #include "remote/profile_reply.h"
 
 #define SERVER_FD 3

@@ -17,7 +17,7 @@ char *demangle(const char *symbol)
     return name ?: copy_string(symbol);
 }
 
-void shorten_name(char *name)
+void shorten_cxx_name(char *name)
 {
     static const char anonymous[] = "(anonymous namespace)::";
     char *out = name;
@@ -52,7 +52,7 @@ char *short_kernel_name(const char *symbol)
      * does not end a return type.
      */
     if (starts_with(name, "void ") || (parameters && parameters > name && parameters[-1] != ' '))
-        shorten_name(name);
+        shorten_cxx_name(name);
     if (ends_with(name, "<>"))
         name[strlen(name) - 2] = '\0';
     return name;

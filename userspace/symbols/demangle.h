@@ -6,7 +6,7 @@
 char *demangle(const char *symbol);
 
 /* Removes the return type, template arguments and parameters, in place: "a::B<>::run". */
-void shorten_name(char *name);
+void shorten_cxx_name(char *name);
 
 /* Demangles and shortens the name of a GPU kernel. Returns a new string. */
 char *short_kernel_name(const char *symbol);

@@ -120,7 +120,7 @@ static bool find_nearby_function(void *context, const Elf64_Sym *symbols, size_t
 
 static void find_usual_export(const struct elf_file *file, struct elf_function *function)
 {
-    AUTO_FREE char *name = format_string("%s%s", function->prefix, function->usual_rest ?: "");
+    AUTO_FREE char *name = format_string("%s%s", function->prefix, function->usual_suffix ?: "");
     Elf64_Sym symbol;
 
     if (elf_find_export(file, name, &symbol) && is_defined_function(&symbol))
@@ -179,7 +179,7 @@ static char *last_identifier(const char *name)
 {
     AUTO_FREE char *shortened = copy_string(name);
 
-    shorten_name(shortened);
+    shorten_cxx_name(shortened);
     char *start = strrchr(shortened, ':');
 
     start = start ? start + 1 : shortened;
@@ -263,7 +263,7 @@ static bool is_symbol_of(char *symbol, const char *wanted)
         *parameters = '\0';
         return is_same_cxx_name(name, wanted);
     }
-    shorten_name(name);
+    shorten_cxx_name(name);
     remove_all(name, "<>");
     return is_same_cxx_name(name, wanted);
 }

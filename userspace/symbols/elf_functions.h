@@ -5,9 +5,9 @@
 #include "symbols/elf_file.h"
 
 struct elf_function {
-    const char *prefix;     /* of the mangled name, whose parameter types change between releases */
-    const char *usual_rest; /* completes the usual name, which needs no search; may be NULL */
-    uint64_t offset;        /* in the file; 0 if the function was not found */
+    const char *prefix; /* of the mangled name, whose parameter types change between releases */
+    const char *usual_suffix; /* completes the usual name, which needs no search; may be NULL */
+    uint64_t offset;          /* in the file; 0 if the function was not found */
 };
 
 /*

@@ -35,7 +35,7 @@ struct code_key {
 
 struct code {
     struct code_key key;
-    struct python_place location; /* its line is the one for `position` */
+    struct python_location location; /* its line is the one for `position` */
     uint64_t position;
     int32_t first_line;
     char *name;
@@ -103,7 +103,7 @@ const struct python_process *python_reader_process(const struct python_reader *r
     return &reader->build.process;
 }
 
-int python_reader_refusal(const struct python_reader *reader)
+int python_reader_denied_errno(const struct python_reader *reader)
 {
     return reader->denied_errno;
 }
@@ -215,7 +215,7 @@ static void set_location(struct code *code, const char *path, uint32_t flags)
     bool is_trampoline = strcmp(path, "<shim>") == 0 || strcmp(path, code->name) == 0;
 
     code->file = module ? format_string(LIBRARY_PREFIX "%s", module) : copy_string(path);
-    code->location = (struct python_place){
+    code->location = (struct python_location){
         .function = code->function,
         .bare_name = code->name,
         .file = code->file,
@@ -308,8 +308,8 @@ void python_reader_trim(struct python_reader *reader)
     reader->cached_bytes = 0;
 }
 
-struct python_place python_reader_locate(struct python_reader *reader, pid_t pid,
-                                         const struct python_frame *frame)
+struct python_location python_reader_locate(struct python_reader *reader, pid_t pid,
+                                            const struct python_frame *frame)
 {
     struct code_key key = {.address = frame->code, .fingerprint = frame->fingerprint};
     struct code *code = hash_find(reader->codes, key);
@@ -320,15 +320,15 @@ struct python_place python_reader_locate(struct python_reader *reader, pid_t pid
         return code->location;
     }
     if (!frame->code || frame->code == reader->build.none) /* where C called into Python */
-        return (struct python_place){.is_trampoline = true};
+        return (struct python_location){.is_trampoline = true};
     if (reader->cached_bytes > 2UL * MAX_CACHE_BYTES) /* a single stack can have huge line tables */
-        return (struct python_place){0};
+        return (struct python_location){0};
     /* A forked worker may have exited, but the process that made the exec has the same code. */
     code = read_code(reader, pid, frame);
     if (!code && pid != reader->exec_process.pid)
         code = read_code(reader, reader->exec_process.pid, frame);
     if (!code)
-        return (struct python_place){0};
+        return (struct python_location){0};
     reader->cached_bytes += sizeof(*code) + UINT64_C(2) * FIRST_READ_BYTES + code->table_bytes;
     hash_add(reader->codes, code);
     locate_line(&reader->build, code, frame->position);
@@ -350,7 +350,7 @@ static char *outermost_script(struct python_reader *reader, pid_t pid,
                               const struct python_frame *frames, size_t depth)
 {
     while (depth--) {
-        struct python_place location = python_reader_locate(reader, pid, &frames[depth]);
+        struct python_location location = python_reader_locate(reader, pid, &frames[depth]);
 
         if (location.is_trampoline || (location.file && strstr(location.file, "runpy")))
             continue;

@@ -21,7 +21,7 @@ void python_reader_destroy(struct python_reader *reader);
 /* Returns the layout that the probes need, with the load bias applied. */
 const struct python_process *python_reader_process(const struct python_reader *reader);
 
-struct python_place {
+struct python_location {
     const char *function;  /* NULL if the code object or the process was already gone */
     const char *bare_name; /* the function's name without its class */
     const char *file;      /* begins with LIBRARY_PREFIX for an installed module */
@@ -36,8 +36,8 @@ struct python_place {
 void python_reader_trim(struct python_reader *reader);
 
 /* Finds a frame's function, file and line. The strings are valid until python_reader_trim. */
-struct python_place python_reader_locate(struct python_reader *reader, pid_t pid,
-                                         const struct python_frame *frame);
+struct python_location python_reader_locate(struct python_reader *reader, pid_t pid,
+                                            const struct python_frame *frame);
 
 /* Walks the frames of a sleeping thread, innermost first. Returns how many it stored. */
 size_t python_reader_walk(struct python_reader *reader, pid_t pid, uint64_t thread_pointer,
@@ -47,4 +47,4 @@ size_t python_reader_walk(struct python_reader *reader, pid_t pid, uint64_t thre
 char *python_reader_main_script(struct python_reader *reader, pid_t pid);
 
 /* Returns the errno if the kernel has denied access to a process's memory, or else 0. */
-int python_reader_refusal(const struct python_reader *reader);
+int python_reader_denied_errno(const struct python_reader *reader);

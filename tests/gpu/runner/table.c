@@ -47,7 +47,7 @@ void row(enum outcome outcome, const char *name, const char *format, ...)
     va_start(arguments, format);
     AUTO_FREE char *detail = format_string_v(format, arguments);
     va_end(arguments);
-    AUTO_FREE char *brief = text_abridged(detail, 400);
+    AUTO_FREE char *brief = text_abbreviate(detail, 400);
 
     counts[outcome]++;
     table_line("  %-8s %-22s %s", outcome_words[outcome], name, brief);

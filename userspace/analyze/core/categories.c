@@ -2,7 +2,7 @@
 #include "analyze/core/categories.h"
 
 /* clang-format off */
-const struct category_words category_words[CATEGORY_COUNT] = {
+const struct category_info category_info[CATEGORY_COUNT] = {
     [CATEGORY_COMPUTE] = {
         .key = "compute",
         .label = "compute",

@@ -60,7 +60,7 @@ enum data_source {
     DATA_RANKS = 1 << 4,
 };
 
-struct category_words {
+struct category_info {
     const char *key; /* in JSON and in metrics */
     const char *label;
 
@@ -82,11 +82,11 @@ struct category_words {
     bool is_in_collective;
     bool could_use_workers; /* where it delays input, advice on workers follows the remedy */
 };
-extern const struct category_words category_words[CATEGORY_COUNT];
+extern const struct category_info category_info[CATEGORY_COUNT];
 
 static inline bool is_cause(enum category category)
 {
-    return category_words[category].phrase != NULL;
+    return category_info[category].phrase != NULL;
 }
 
 /* From the kernel. A thread that is on a CPU but inside a read counts as reading, and so on. */

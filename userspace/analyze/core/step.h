@@ -141,7 +141,7 @@ static inline uint64_t collective_time_ns(const uint64_t categories_ns[CATEGORY_
     uint64_t time_ns = 0;
 
     for (enum category category = 0; category < CATEGORY_COUNT; category++)
-        time_ns += category_words[category].is_in_collective ? categories_ns[category] : 0;
+        time_ns += category_info[category].is_in_collective ? categories_ns[category] : 0;
     return time_ns;
 }
 

@@ -19,7 +19,7 @@ struct compared_run {
     const struct loop_summary *loop; /* the same */
     bool is_complete;
     char *hang;                      /* the longest, in words; NULL if it has none */
-    enum verdict_word verdict;       /* of that capture, or a hang in any */
+    enum verdict_kind verdict;       /* of that capture, or a hang in any */
     const struct run_phase *startup; /* NULL if it was not recorded */
 };
 

@@ -198,7 +198,7 @@ static void compare_categories(struct comparison *comparison, const struct measu
 
         for (enum side side = 0; side < SIDES; side++) {
             series[side] = &measuring->categories[side][category];
-            if (!series[side]->sums[0] && !(sources[side] & category_words[category].data_sources))
+            if (!series[side]->sums[0] && !(sources[side] & category_info[category].data_sources))
                 series[side] = NULL;
         }
         *change = change_of(comparison, series[BEFORE], series[AFTER]);

@@ -2,9 +2,9 @@
 /* What a loop's compute consists of. */
 #pragma once
 
-#include "analyze/findings/evidence_lines.h"
-#include "analyze/loop_summary.h"
 #include "analyze/core/site_totals.h"
+#include "analyze/findings/evidence_lines.h"
+#include "analyze/loops/loop_summary.h"
 
 /*
  * Its costliest lines, each with its own time: in the model, those of the innermost module that is

@@ -88,7 +88,7 @@ static void say_extra_code(struct finding *finding)
 static void say_who_and_what(const struct model *model, struct finding *finding)
 {
     const struct cause_totals *totals = finding->totals;
-    const struct category_words *info = &category_words[finding->cause];
+    const struct category_info *info = &category_info[finding->cause];
     AUTO_FREE char *who =
         name_threads(&totals->views[BY_THREAD], finding->loop->loop->thread)
             ?: copy_string(finding->cause == CATEGORY_GIL ? "another thread"
@@ -101,7 +101,7 @@ static void say_who_and_what(const struct model *model, struct finding *finding)
         say_preemptors(finding, who);
     else if (finding->cause == CATEGORY_GC)
         say_collection(finding, who);
-    else if (category_words[finding->cause].is_on_gpu || is_drivers_compiling(finding))
+    else if (category_info[finding->cause].is_on_gpu || is_drivers_compiling(finding))
         add_gpu_cause_evidence(model, finding, who, what);
     else if (finding->cause == CATEGORY_GROWTH || finding->cause == CATEGORY_SLOW_STEPS)
         say_extra_code(finding);
@@ -169,7 +169,7 @@ static const struct frame *inner_frame(const struct finding *finding,
     const struct frame *entry = stack_find_activity(site->stack, activity);
 
     if (activity > ACTIVITY_COMMUNICATION && entry > site->frame &&
-        category_words[finding->cause].is_deliberate)
+        category_info[finding->cause].is_deliberate)
         return entry;
     return dominant_frame(stacks, site);
 }
@@ -280,7 +280,7 @@ size_t count_helpers(const struct model *model, const struct finding *finding, c
         return 0;
     vector_for_each (each, &model->threads.all)
         count += *each == (*each)->leader && is_helper(finding, *each) &&
-                 (*each)->born_ns < period.end_ns && interned_already(&programs, (*each)->name) &&
+                 (*each)->born_ns < period.end_ns && intern_lookup(&programs, (*each)->name) &&
                  thread_descends_from(*each, finding->loop->loop->thread->pid);
     if (count < 2 || count < finding->loop->steps.count / 2)
         return 0;
@@ -371,7 +371,7 @@ void gather_evidence(const struct model *model, struct finding *finding, bool na
     const struct cause_totals *totals = finding->totals;
     enum category cause = finding->cause;
 
-    if (category_words[cause].is_in_collective) {
+    if (category_info[cause].is_in_collective) {
         say_collectives(finding);
         return;
     }

@@ -14,7 +14,7 @@ void evidence_add(struct evidence *evidence, const char *format, ...)
     va_start(arguments, format);
     AUTO_FREE char *raw = format_string_v(format, arguments);
     va_end(arguments);
-    AUTO_FREE char *line = text_abridged(raw, EVIDENCE_MAX_CHARACTERS / 3);
+    AUTO_FREE char *line = text_abbreviate(raw, EVIDENCE_MAX_CHARACTERS / 3);
 
     vector_for_each (earlier, &evidence->lines)
         used += strlen(*earlier) + 1;

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "analyze/findings/evidence_lines.h"
-#include "analyze/loop_summary.h"
+#include "analyze/loops/loop_summary.h"
 
 struct finding {
     enum category cause;

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "analyze/findings/evidence_lines.h"
-#include "analyze/loop_summary.h"
+#include "analyze/loops/loop_summary.h"
 #include "model/model.h"
 
 /* Splits gpu_throttled and gpu_imbalance off the time in which the GPU was at work. */

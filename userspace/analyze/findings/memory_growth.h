@@ -2,7 +2,7 @@
 /* Whether a loop's memory grows steadily, as it does when something leaks. */
 #pragma once
 
-#include "analyze/loop_summary.h"
+#include "analyze/loops/loop_summary.h"
 
 /* Bytes a step; 0 where growth is not steady, or too few steps were measured to say. */
 struct memory_growth {

@@ -162,13 +162,13 @@ void find_remedies(const struct model *model, const cpu_load_list *loads, struct
     const struct cause_totals *totals = finding->totals;
     char *particular = particular_remedy(model, finding);
 
-    finding_add_remedy(finding, particular ?: copy_string(category_words[finding->cause].remedy));
+    finding_add_remedy(finding, particular ?: copy_string(category_info[finding->cause].remedy));
     if (particular)
         return;
     if (totals->displaced_ns > totals->lost_ns / 2) {
         finding_add_remedy(finding, copy_string("Give the job more CPUs, or leave the workers some "
                                                 "with a lower OMP_NUM_THREADS."));
-    } else if (category_words[finding->cause].could_use_workers &&
+    } else if (category_info[finding->cause].could_use_workers &&
                totals->input_ns > totals->lost_ns / 2) {
         char *workers = remedy_by_workers(model, loads, finding);
 

@@ -2,7 +2,7 @@
 /* What the steps that a long recording only timed say of a verdict on those that have detail. */
 #pragma once
 
-#include "analyze/loop_summary.h"
+#include "analyze/loops/loop_summary.h"
 #include "model/thinned.h"
 
 /* Gives each process's timed steps to its main loop. */

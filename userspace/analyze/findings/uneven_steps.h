@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "analyze/loop_summary.h"
+#include "analyze/loops/loop_summary.h"
 
 /* Takes a finished loop. Changes its steps' parts, its totals and its totals by category to match.
  */

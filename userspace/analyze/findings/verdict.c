@@ -37,7 +37,7 @@ static uint64_t spill_ns(const struct loop_summary *loop, enum category cause)
 {
     uint64_t longest_ns = 0;
 
-    for (size_t i = 0; category_words[cause].is_deliberate && i < loop->totals.steps; i++)
+    for (size_t i = 0; category_info[cause].is_deliberate && i < loop->totals.steps; i++)
         longest_ns =
             max_u64(longest_ns, step_category_ns(&loop_summary_first_counted(loop)[i], cause));
     return longest_ns > 3 * SAMPLE_PERIOD_NS ? SAMPLE_PERIOD_NS : 0;
@@ -96,7 +96,7 @@ static bool find_first_batch_stall(const struct verdict_context *run,
 {
     if (!describe_first_step(run, loop, finding))
         return false;
-    if (is_cause(finding->cause) && !category_words[finding->cause].is_deliberate &&
+    if (is_cause(finding->cause) && !category_info[finding->cause].is_deliberate &&
         finding->totals->input_ns >= 2 * STALL_NS &&
         has_percent(finding->lost_ns, time_at_stake_ns(run, loop) + finding->lost_ns, SLOW_PERCENT))
         return true;
@@ -138,7 +138,7 @@ static bool has_stalls(const struct loop_summary *loop, enum category cause, uin
     for (size_t i = 0; i < loop->totals.steps; i++)
         if (is_stall(step_category_ns(&steps[i], cause), loop->totals.whole_median_ns))
             stalls_ns += step_category_ns(&steps[i], cause);
-    return !category_words[cause].is_deliberate && stalls_ns >= STALL_NS &&
+    return !category_info[cause].is_deliberate && stalls_ns >= STALL_NS &&
            has_percent(stalls_ns, at_stake_ns, LISTED_PERCENT);
 }
 

@@ -217,7 +217,7 @@ static void say_unfinished(const struct model *model, hang_list *hangs, struct h
     const struct unfinished_op *op = hang->unfinished;
     const struct collective_record *call = op->collectives.calls;
     AUTO_FREE char *whole = short_kernel_name(op->record.name ?: "a copy");
-    AUTO_FREE char *name = text_abridged(whole, KERNEL_NAME_BYTES);
+    AUTO_FREE char *name = text_abbreviate(whole, KERNEL_NAME_BYTES);
     size_t alike = 0;
 
     say(hang, "GPU %u has not finished %s", op->record.device, name);

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "analyze/hangs/hang.h"
-#include "analyze/loop_summary.h"
+#include "analyze/loops/loop_summary.h"
 
 /* The longest first. The loops must still have all their steps. */
 hang_list find_hangs(const struct model *model, const struct progress_table *progress,

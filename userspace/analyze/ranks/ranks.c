@@ -45,9 +45,9 @@ const struct rank_loop *rank_set_find(const struct rank_set *set, size_t capture
     return NULL;
 }
 
-enum verdict_word job_verdict(const struct rank_job *job)
+enum verdict_kind job_verdict(const struct rank_job *job)
 {
-    enum verdict_word worst = VERDICT_OK;
+    enum verdict_kind worst = VERDICT_OK;
 
     vector_for_each (each, &job->ranks) {
         const struct rank_loop *loop = *each;

@@ -57,7 +57,7 @@ struct rank_numbering {
 struct rank_losses {
     struct finding finding; /* the largest, with no pointers; its lost_ns is 0 if there is none */
     uint64_t lost_ns;
-    enum verdict_word verdict;
+    enum verdict_kind verdict;
 };
 
 /* Why a rank may be slow. It is kept in case the other ranks turn out to wait for this one. */
@@ -142,7 +142,7 @@ void rank_set_deinit(struct rank_set *set);
 /* NULL if it has no such loop. */
 const struct rank_loop *rank_set_find(const struct rank_set *set, size_t capture, size_t index);
 
-enum verdict_word job_verdict(const struct rank_job *job);
+enum verdict_kind job_verdict(const struct rank_job *job);
 
 /* The causes that the join finds in time spent in collectives, in the order that they claim it. */
 struct collective_shares {

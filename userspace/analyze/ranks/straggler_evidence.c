@@ -25,7 +25,7 @@ static const struct {
 
 const char *late_cause_key(enum category cause)
 {
-    return cause == CATEGORY_GPU_BUSY ? "gpu_compute" : category_words[cause].key;
+    return cause == CATEGORY_GPU_BUSY ? "gpu_compute" : category_info[cause].key;
 }
 
 static const struct cause_diagnosis *diagnosis_of(const struct delay *delay)
@@ -43,7 +43,7 @@ static const char *whereabouts(const struct delay *delay)
 char *describe_lateness(const struct delay *delay)
 {
     return format_string("%s%s",
-                         plain_causes[delay->cause].label ?: category_words[delay->cause].label,
+                         plain_causes[delay->cause].label ?: category_info[delay->cause].label,
                          whereabouts(delay));
 }
 

@@ -52,7 +52,7 @@ static bool find_extra_work(const struct rank_step *waiter, const struct rank_st
             sub_sat(straggler->categories_us[category], waiter->categories_us[category]);
 
         if (extra_us > max_us && category != CATEGORY_GPU_BUSY &&
-            category != CATEGORY_GPU_THROTTLED && !category_words[category].is_in_collective) {
+            category != CATEGORY_GPU_THROTTLED && !category_info[category].is_in_collective) {
             max_us = extra_us;
             *cause = category;
         }

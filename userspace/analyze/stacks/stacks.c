@@ -3,7 +3,6 @@
 
 #include "base/hash.h"
 #include "base/text.h"
-#include "base/text_hash.h"
 #include "formats/records.h"
 #include "symbols/demangle.h"
 
@@ -396,7 +395,7 @@ char *describe_function(const struct frame *frame)
     char *name = frame->line ? copy_string(frame->function) : demangle(frame->function);
 
     if (strcmp(name, frame->function) != 0)
-        shorten_name(name);
+        shorten_cxx_name(name);
     return name;
 }
 

@@ -2,7 +2,7 @@
 /* The whole run in phases, each with its largest functions. */
 #pragma once
 
-#include "analyze/loop_summary.h"
+#include "analyze/loops/loop_summary.h"
 #include "analyze/window/run_profile.h"
 #include "model/model.h"
 

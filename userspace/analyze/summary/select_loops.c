@@ -18,7 +18,7 @@ static bool does_work(const struct loop_summary *loop)
     vector_for_each (step, &loop->steps)
         for (enum category category = 0; category < CATEGORY_COUNT; category++)
             if (category == CATEGORY_COMPUTE || category == CATEGORY_COLLECTIVE ||
-                category_words[category].is_on_gpu)
+                category_info[category].is_on_gpu)
                 work_ns += step->categories_ns[category];
     return work_ns >= period_length(loop_summary_period(loop)) / 100 &&
            work_ns / loop->steps.count >= BRIEF_NS;

@@ -47,9 +47,9 @@ uint64_t summary_probe_cost_ns(const struct summary *summary)
     return cost_ns;
 }
 
-enum verdict_word summary_verdict(const struct summary *summary)
+enum verdict_kind summary_verdict(const struct summary *summary)
 {
-    enum verdict_word worst = summary->hangs.count ? VERDICT_HANG : VERDICT_NONE;
+    enum verdict_kind worst = summary->hangs.count ? VERDICT_HANG : VERDICT_NONE;
 
     vector_for_each (loop, &summary->loops) {
         const struct rank_loop *joined = summary_joined_loop(summary, loop->loop);

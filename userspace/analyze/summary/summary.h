@@ -59,7 +59,7 @@ const struct loop_summary *summary_main_loop(const struct summary *summary, uint
 uint64_t summary_probe_cost_ns(const struct summary *summary);
 
 /* The worst of its hangs', its jobs' and its loops'. */
-enum verdict_word summary_verdict(const struct summary *summary);
+enum verdict_kind summary_verdict(const struct summary *summary);
 
 static inline struct verdict_context summary_verdict_context(const struct summary *summary)
 {

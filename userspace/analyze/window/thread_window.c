@@ -67,7 +67,7 @@ const char *thread_window_intern(struct thread_window *window, const char *text)
 {
     if (window->strings.size_bytes < MAX_STRING_BYTES)
         return intern(&window->strings, text);
-    const char *kept = interned_already(&window->strings, text);
+    const char *kept = intern_lookup(&window->strings, text);
 
     window->dropped_names += text && !kept;
     return kept;

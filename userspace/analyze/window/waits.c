@@ -3,34 +3,24 @@
 
 #include <ctype.h>
 
+#include "base/os/syscalls.h"
 #include "base/text.h"
 #include "formats/records.h"
 
-static const char writing[] =
-    " write writev pwrite64 pwritev pwritev2 fsync fdatasync sync syncfs sync_file_range msync"
-    " ftruncate truncate fallocate copy_file_range sendfile rename renameat renameat2 unlink"
-    " unlinkat creat mkdir mkdirat rmdir link linkat symlink symlinkat chmod fchmod fchmodat chown"
-    " fchown fchownat utimensat setxattr lsetxattr fsetxattr ";
-/* These need no descriptor to be about files. */
-static const char reading[] =
-    " open openat openat2 stat lstat newfstatat statx statfs fstatfs access faccessat faccessat2"
-    " readlink readlinkat getxattr lgetxattr fgetxattr listxattr llistxattr flistxattr chdir"
-    " getdents64 readahead io_getevents io_pgetevents io_submit io_uring_enter ";
-
 bool is_write(const char *syscall)
 {
-    return is_listed(" write writev pwrite64 pwritev pwritev2 ", syscall);
+    return syscall_has(syscall, SYSCALL_WRITES_DATA);
 }
 
 bool is_idle_read(const char *syscall, const char *resource)
 {
-    return is_listed(" io_getevents io_pgetevents io_uring_enter ", syscall) ||
+    return syscall_has(syscall, SYSCALL_WAITS_FOR_ASYNC_IO) ||
            (resource && (starts_with(resource, "/proc/") || starts_with(resource, "/sys/")));
 }
 
 bool is_multiplexing(const char *syscall)
 {
-    return is_listed(" poll ppoll select pselect6 epoll_wait epoll_pwait epoll_pwait2 ", syscall);
+    return syscall_has(syscall, SYSCALL_MULTIPLEXES);
 }
 
 bool is_peer(const char *resource)
@@ -41,7 +31,7 @@ bool is_peer(const char *resource)
 
 bool is_channel_read(const char *syscall, const char *resource)
 {
-    return resource && is_listed(" read readv recvfrom recvmsg ", syscall) &&
+    return resource && syscall_has(syscall, SYSCALL_READS_STREAM) &&
            (starts_with(resource, RESOURCE_PREFIX_PIPE) ||
             starts_with(resource, RESOURCE_PREFIX_UNIX) || is_peer(resource));
 }
@@ -75,16 +65,17 @@ enum wait_kind wait_kind_of(const char *syscall, const char *resource, bool is_s
         return WAIT_LOCAL_SOCKET;
     if (is_peer(name) || starts_with(name, RESOURCE_PREFIX_SOCKET) || !strcmp(syscall, "connect"))
         return WAIT_PEER;
-    if (is_listed(" nanosleep clock_nanosleep ", syscall))
+    if (syscall_has(syscall, SYSCALL_SLEEPS))
         return WAIT_SLEEP;
-    if (is_listed(" flock fcntl semop semtimedop ", syscall))
+    if (syscall_has(syscall, SYSCALL_LOCKS))
         return WAIT_LOCK;
-    if (is_listed(" mmap munmap mremap madvise brk mprotect ", syscall) && !is_io)
+    if (syscall_has(syscall, SYSCALL_MAPS_MEMORY) && !is_io)
         return WAIT_MEMORY;
     /* Network file systems and object stores send what was written as the file is closed. */
-    if ((is_listed(writing, syscall) || strcmp(syscall, "close") == 0) && !is_stream)
+    if ((syscall_has(syscall, SYSCALL_CHANGES_FILES) || strcmp(syscall, "close") == 0) &&
+        !is_stream)
         return WAIT_FILE_WRITE;
-    return is_io || is_listed(reading, syscall) || (is_path(name) && !is_stream)
+    return is_io || syscall_has(syscall, SYSCALL_READS_FILES) || (is_path(name) && !is_stream)
                ? WAIT_FILE_READ
                : WAIT_OTHER_THREAD;
 }

@@ -16,7 +16,7 @@
 #include <sys/wait.h>
 
 #include "base/os/local_socket.h"
-#include "base/spawn.h"
+#include "base/os/spawn.h"
 #include "cli/commands.h"
 #include "cli/hidden_commands.h"
 #include "daemon/core/children.h"

@@ -8,7 +8,7 @@
 
 #include "base/files.h"
 #include "base/os/local_socket.h"
-#include "base/spawn.h"
+#include "base/os/spawn.h"
 #include "base/text.h"
 #include "capture/run_directory.h"
 #include "capture/size_bound.h"

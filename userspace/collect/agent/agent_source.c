@@ -225,7 +225,7 @@ static void store(struct agent_source *source, struct agent *agent, const struct
 {
     if (record->kind == RECORD_NOTICE) {
         if (source->warnings.strings.count < MAX_WARNINGS &&
-            !interned_already(&source->warnings, record->notice.text))
+            !intern_lookup(&source->warnings, record->notice.text))
             capture_notice(source->writer, "About the GPU data: %s.",
                            intern(&source->warnings, record->notice.text));
         return;

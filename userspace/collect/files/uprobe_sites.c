@@ -19,7 +19,7 @@ static const struct symbol_row {
     enum uprobe_group group;
     enum uprobe_id uprobe;
     const char *symbol_prefix;
-    const char *usual_rest;
+    const char *usual_suffix;
 } rows[] = {
     /* PyPI's builds before 2.7 have the old string ABI, and go on with "Ss". */
     {TORCH, TORCH_RANGES, UPROBE_TORCH_RANGE_START,
@@ -112,7 +112,7 @@ static void find_framework(const struct elf_file *file, enum framework framework
     for (; first + count < rows + ARRAY_LENGTH(rows) && first[count].framework == framework;
          count++)
         functions[count] =
-            (struct elf_function){first[count].symbol_prefix, first[count].usual_rest};
+            (struct elf_function){first[count].symbol_prefix, first[count].usual_suffix};
     elf_find_functions(file, functions, count);
 
     for (size_t i = 0; i < count; i++)

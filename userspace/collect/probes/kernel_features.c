@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "base/spawn.h"
+#include "base/os/spawn.h"
 #include "collect/probes/syscall_table.h"
 #include "collect/proc/procfs.h"
 #include "privilege/client_identity.h"

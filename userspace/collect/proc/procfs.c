@@ -181,7 +181,7 @@ bool process_read_status(uint32_t pid, struct process_status *status)
     };
     snprintf(status->name, sizeof(status->name), "%.*s", (int)(name_end - name - 1), name + 1);
     if (client_identity() && status->owner != client_identity()->uid)
-        snprintf(status->name, sizeof(status->name), STRANGER_NAME);
+        snprintf(status->name, sizeof(status->name), OTHER_USER_NAME);
     return true;
 }
 

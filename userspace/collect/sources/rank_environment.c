@@ -5,7 +5,6 @@
 
 #include "base/hash.h"
 #include "base/text.h"
-#include "base/text_hash.h"
 #include "base/units.h"
 
 #define LARGEST_WORLD (1 << 24)

@@ -84,7 +84,7 @@ static struct python_reader *reader_for(struct user_stacks *stacks, uint32_t pid
     return space ? space->program->python : NULL;
 }
 
-static bool append_place(struct stack_text *stack, const struct python_place *place)
+static bool append_place(struct stack_text *stack, const struct python_location *place)
 {
     return append_frame(stack, place->is_generator ? GENERATOR_PREFIX : "",
                         place->function ?: STACK_UNKNOWN_FRAME, place->file,
@@ -93,7 +93,7 @@ static bool append_place(struct stack_text *stack, const struct python_place *pl
 
 /* The frames that a traceback would show. */
 struct shown_frames {
-    const struct python_place *places; /* innermost first */
+    const struct python_location *places; /* innermost first */
     size_t count;
     size_t lap; /* an index, or NO_LOOP_FRAME */
 };
@@ -156,12 +156,12 @@ static size_t locate_frames(struct user_stacks *stacks, struct python_reader *re
         stacks->places[count] = python_reader_locate(reader, (pid_t)event->pid, &frames[i]);
         count += !stacks->places[count].is_trampoline;
     }
-    if (python_reader_refusal(reader) && !stacks->has_reported_refusal) {
+    if (python_reader_denied_errno(reader) && !stacks->has_reported_refusal) {
         stacks->has_reported_refusal = true;
         capture_notice(stacks->writer,
                        "Python frames have no names: cannot read the job's memory: %s (that takes "
                        "CAP_SYS_PTRACE).",
-                       strerror(python_reader_refusal(reader)));
+                       strerror(python_reader_denied_errno(reader)));
     }
     return count;
 }

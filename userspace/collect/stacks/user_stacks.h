@@ -19,7 +19,7 @@ struct user_stacks {
     struct loop_frame_finder loop_frames;
     /* The frames of the stack being named, less the interpreter's trampolines. */
     struct python_frame frames[PROBE_PYTHON_DEPTH];
-    struct python_place places[PROBE_PYTHON_DEPTH];
+    struct python_location places[PROBE_PYTHON_DEPTH];
     struct stack_text python;
     struct stack_text native;
 };

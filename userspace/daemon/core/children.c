@@ -11,7 +11,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
-#include "base/spawn.h"
+#include "base/os/spawn.h"
 #include "privilege/privilege.h"
 
 #define MAX_ARGUMENTS 16

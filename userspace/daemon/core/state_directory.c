@@ -17,8 +17,8 @@ struct error *state_directory_error(struct error *error)
 {
     bool is_full = error && (error->errnum == ENOSPC || error->errnum == EDQUOT);
 
-    return error_other_remedy(error, is_full ? "make room, or lower max_size in [runs]"
-                                             : "choose a state_dir that the daemon can write to");
+    return error_replace_remedy(error, is_full ? "make room, or lower max_size in [runs]"
+                                               : "choose a state_dir that the daemon can write to");
 }
 
 static char *lock_path(const char *directory, const char *host)

@@ -38,7 +38,7 @@ struct series {
     uint64_t gpu_idle_ns;
     /* Of its running jobs, and worked out for each scrape. */
     uint64_t alive;
-    uint64_t verdicts[VERDICT_WORDS];
+    uint64_t verdicts[VERDICT_KINDS];
     double lost_share; /* the highest; below 0 if none has been judged */
 };
 
@@ -46,7 +46,7 @@ struct process_metrics {
     struct series *series;
     bool is_hung;
     bool has_exited;
-    enum verdict_word verdict;
+    enum verdict_kind verdict;
     double lost_share;
 };
 
@@ -117,7 +117,7 @@ bool metrics_is_monitoring(const struct metrics *metrics)
 static char *format_label(const char *key, const char *value)
 {
     AUTO_FREE char *printable = text_for_terminal(value);
-    AUTO_FREE char *abridged = text_abridged(printable, MAX_NAME_BYTES);
+    AUTO_FREE char *abridged = text_abbreviate(printable, MAX_NAME_BYTES);
     char quoted[2 * MAX_NAME_BYTES + 1], *out = quoted;
 
     for (const char *at = abridged; *at; at++) {
@@ -257,7 +257,7 @@ void metrics_set_hung(struct process_metrics *process, bool is_hung)
     process->is_hung = is_hung;
 }
 
-void metrics_set_verdict(struct process_metrics *process, enum verdict_word verdict,
+void metrics_set_verdict(struct process_metrics *process, enum verdict_kind verdict,
                          double lost_share)
 {
     process->verdict = verdict;
@@ -370,7 +370,7 @@ static void put_stalls(struct family *family, const struct series *series)
         if (!is_cause(category) && category != CATEGORY_UNKNOWN)
             continue;
         AUTO_FREE char *labels =
-            format_string("%s,cause=\"%s\"", series->labels, category_words[category].key);
+            format_string("%s,cause=\"%s\"", series->labels, category_info[category].key);
 
         put_sample(family, "", labels, seconds(series->stall_ns[category]));
     }
@@ -383,7 +383,7 @@ static void put_gaps(struct family *family, const struct series *series)
 
 static void put_verdicts(struct family *family, const struct series *series)
 {
-    for (enum verdict_word verdict = VERDICT_OK; verdict < VERDICT_WORDS; verdict++) {
+    for (enum verdict_kind verdict = VERDICT_OK; verdict < VERDICT_KINDS; verdict++) {
         AUTO_FREE char *labels =
             format_string("%s,verdict=\"%s\"", series->labels, verdict_keys[verdict]);
 

@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#include "analyze/loop_summary.h"
+#include "analyze/loops/loop_summary.h"
 #include "daemon/metrics/job_owner.h"
 #include "policy/policy.h"
 
@@ -53,7 +53,7 @@ void metrics_add_stall(struct process_metrics *process, enum category cause, uin
 void metrics_add_gpu_time(struct process_metrics *process, uint64_t observed_ns, uint64_t idle_ns);
 void metrics_set_hung(struct process_metrics *process, bool is_hung);
 /* Of a closer look. It stands until the next, but for while the job is hung. */
-void metrics_set_verdict(struct process_metrics *process, enum verdict_word verdict,
+void metrics_set_verdict(struct process_metrics *process, enum verdict_kind verdict,
                          double lost_share);
 
 void metrics_add_gpu_reading(struct metrics *metrics, const struct gpu_health_record *reading);

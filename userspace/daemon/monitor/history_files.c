@@ -16,7 +16,7 @@
 #define FILES_IN_HISTORY 8
 #define CLOCK_TOLERANCE_NS (60 * SECOND) /* a file server's clock is not ours */
 
-char *segment_path(const char *prefix, uint64_t number)
+char *history_file_path(const char *prefix, uint64_t number)
 {
     return format_string("%s%08" PRIu64 SUFFIX, prefix, number);
 }
@@ -57,7 +57,7 @@ static void keep_or_delete(struct history_files *history, const char *directory,
     struct history_file entry = {.number = (uint32_t)strtoul(dot ? dot + 1 : name, NULL, 10)};
     AUTO_FREE char *host = format_string("%.*s", dot ? (int)(dot - name) : 0, name);
     AUTO_FREE char *path = format_string("%s/%s", directory, name);
-    AUTO_FREE char *own_path = segment_path(history->prefix, entry.number);
+    AUTO_FREE char *own_path = history_file_path(history->prefix, entry.number);
     bool is_ours = strcmp(path, own_path) == 0 || (!dot && access(own_path, F_OK) < 0);
 
     if (state_is_shared_with(history->settings->directory, host))
@@ -121,7 +121,7 @@ void history_files_deinit(struct history_files *history)
 static void delete_oldest(struct history_files *history)
 {
     const struct history_file *oldest = history->kept.items;
-    AUTO_FREE char *path = segment_path(history->prefix, oldest->number);
+    AUTO_FREE char *path = history_file_path(history->prefix, oldest->number);
 
     unlink(path);
     history->size_bytes -= oldest->size_bytes;
@@ -146,7 +146,7 @@ static bool was_deleted(const struct history_files *history)
 {
     if (!history->kept.count)
         return false;
-    AUTO_FREE char *path = segment_path(history->prefix, vector_last(&history->kept)->number);
+    AUTO_FREE char *path = history_file_path(history->prefix, vector_last(&history->kept)->number);
 
     return access(path, F_OK) < 0 && errno == ENOENT;
 }
@@ -155,7 +155,7 @@ static bool was_deleted(const struct history_files *history)
 static int begin_file(struct history_files *history, uint64_t time_ns,
                       history_preamble_writer *head, void *context)
 {
-    AUTO_FREE char *path = segment_path(history->prefix, history->next_number);
+    AUTO_FREE char *path = history_file_path(history->prefix, history->next_number);
 
     error_destroy(make_history_directory(history)); /* opening the file fails too */
     vector_push(&history->kept, (struct history_file){history->next_number++, 0, {time_ns}});
@@ -210,10 +210,10 @@ struct error *history_files_append(struct history_files *history, const void *ch
     return NULL;
 }
 
-struct segment_range history_files_seal(struct history_files *history, uint64_t from_ns)
+struct history_range history_files_seal(struct history_files *history, uint64_t from_ns)
 {
     size_t older = vector_partition(&history->kept, old, old->period.end_ns <= from_ns);
-    struct segment_range range = {.first = history->next_number, .end = history->next_number};
+    struct history_range range = {.first = history->next_number, .end = history->next_number};
 
     close_indirect(&history->open_fd);
     snprintf(range.prefix, sizeof(range.prefix), "%s", history->prefix);
@@ -222,9 +222,9 @@ struct segment_range history_files_seal(struct history_files *history, uint64_t 
     return range;
 }
 
-struct segment_range history_files_seal_series(struct history_files *history, uint64_t from_ns)
+struct history_range history_files_seal_series(struct history_files *history, uint64_t from_ns)
 {
-    struct segment_range range = history_files_seal(history, from_ns);
+    struct history_range range = history_files_seal(history, from_ns);
 
     range.first = max_u64(range.first, history->series_first_number);
     return range;

@@ -18,7 +18,7 @@ struct history_file {
 };
 
 /* `end` is one past the last. */
-struct segment_range {
+struct history_range {
     char prefix[PATH_MAX];
     uint64_t first;
     uint64_t end;
@@ -52,9 +52,9 @@ MUST_CHECK struct error *history_files_append(struct history_files *history, con
 void history_files_begin_series(struct history_files *history);
 
 /* Ends the open segment, so that it can be read, and returns those that reach past `from_ns`. */
-struct segment_range history_files_seal(struct history_files *history, uint64_t from_ns);
+struct history_range history_files_seal(struct history_files *history, uint64_t from_ns);
 /* The same, of the latest watch alone. */
-struct segment_range history_files_seal_series(struct history_files *history, uint64_t from_ns);
+struct history_range history_files_seal_series(struct history_files *history, uint64_t from_ns);
 
 /* A new string. */
-char *segment_path(const char *prefix, uint64_t number);
+char *history_file_path(const char *prefix, uint64_t number);

@@ -88,8 +88,7 @@ static void take_record(void *context, const struct record *record)
     if (record->kind == RECORD_LOSS && record->loss.counter)
         count_loss(monitor, &record->loss);
     if (record->kind == RECORD_NOTICE && record->notice.text &&
-        notices->strings.count < MAX_LOGGED_NOTICES &&
-        !interned_already(notices, record->notice.text))
+        notices->strings.count < MAX_LOGGED_NOTICES && !intern_lookup(notices, record->notice.text))
         log_line(LOG_WARNING, "%s", monitor->hides_names ? HIDDEN_NOTICE : record->notice.text);
     recording_push(&monitor->recording, record);
     host_threads_push(&monitor->host_threads, record);

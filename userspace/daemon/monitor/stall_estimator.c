@@ -27,21 +27,21 @@ static bool has_step_time_within(const struct step_window *a, const struct step_
     return ratio <= factor && ratio >= 1 / factor;
 }
 
-static uint64_t total_lost_ns(const struct pattern *pattern)
+static uint64_t total_lost_ns(const struct stall_profile *profile)
 {
     uint64_t total_ns = 0;
 
     for (enum category category = 0; category < CATEGORY_COUNT; category++)
-        total_ns += pattern->lost_ns[category];
+        total_ns += profile->lost_ns[category];
     return total_ns;
 }
 
 /* What the pattern's losses are multiplied by to give the stretch's; below 0 if it does not hold.
  */
-static double scale_of(const struct pattern *pattern, const struct step_window *window)
+static double scale_of(const struct stall_profile *profile, const struct step_window *window)
 {
-    const struct step_window *seen = &pattern->steps;
-    uint64_t lost_ns = total_lost_ns(pattern);
+    const struct step_window *seen = &profile->steps;
+    uint64_t lost_ns = total_lost_ns(profile);
 
     if (!seen->length_ns)
         return -1;
@@ -65,11 +65,11 @@ static void enter(struct stall_estimator *stall_estimator, enum category cause, 
         stall_estimator->sink(stall_estimator->context, cause, lost_ns);
 }
 
-static void count_profile(struct stall_estimator *stall_estimator, const struct pattern *pattern,
-                          double scale)
+static void count_profile(struct stall_estimator *stall_estimator,
+                          const struct stall_profile *profile, double scale)
 {
     for (enum category category = 0; category < CATEGORY_COUNT; category++)
-        enter(stall_estimator, category, pattern->lost_ns[category], scale);
+        enter(stall_estimator, category, profile->lost_ns[category], scale);
 }
 
 static void count_window(struct stall_estimator *stall_estimator, const struct step_window *window)
@@ -107,15 +107,15 @@ void stall_estimator_flush(struct stall_estimator *stall_estimator)
     stall_estimator->deferred.count = 0;
 }
 
-static void remember(struct stall_estimator *stall_estimator, const struct pattern *pattern)
+static void remember(struct stall_estimator *stall_estimator, const struct stall_profile *profile)
 {
     memmove(stall_estimator->profiles + 1, stall_estimator->profiles,
-            (STALL_PROFILES - 1) * sizeof(*pattern));
-    stall_estimator->profiles[0] = *pattern;
+            (STALL_PROFILES - 1) * sizeof(*profile));
+    stall_estimator->profiles[0] = *profile;
 }
 
-void stall_estimator_learn(struct stall_estimator *stall_estimator, const struct verdict *verdict,
-                           uint64_t last_step_ns)
+void stall_estimator_learn(struct stall_estimator *stall_estimator,
+                           const struct process_result *verdict, uint64_t last_step_ns)
 {
     const struct step_window *seen = &verdict->whole.steps;
 

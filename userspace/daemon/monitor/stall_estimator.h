@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/vector.h"
-#include "daemon/monitor/verdict.h"
+#include "daemon/monitor/process_result.h"
 
 #define STALL_PROFILES 4
 
@@ -16,9 +16,9 @@ typedef void stall_sink(void *context, enum category cause, uint64_t lost_ns);
 struct stall_estimator {
     stall_sink *sink;
     void *context;
-    struct pattern profiles[STALL_PROFILES]; /* the newest first */
-    VECTOR(struct step_window) deferred;     /* for a verdict that is on its way */
-    struct period counted;                   /* entered already, from a look or a hang */
+    struct stall_profile profiles[STALL_PROFILES]; /* the newest first */
+    VECTOR(struct step_window) deferred;           /* for a verdict that is on its way */
+    struct period counted;                         /* entered already, from a look or a hang */
     bool is_hung;
     enum category hang_cause;
 };
@@ -32,8 +32,8 @@ void stall_estimator_defer(struct stall_estimator *stall_estimator,
 void stall_estimator_flush(struct stall_estimator *stall_estimator);
 
 /* `last_step_ns` is when the job's last step ended, and so where a hang began. */
-void stall_estimator_learn(struct stall_estimator *stall_estimator, const struct verdict *verdict,
-                           uint64_t last_step_ns);
+void stall_estimator_learn(struct stall_estimator *stall_estimator,
+                           const struct process_result *verdict, uint64_t last_step_ns);
 
 /* A hang has no steps, so its time is entered as it passes. */
 void stall_estimator_extend_hang(struct stall_estimator *stall_estimator, uint64_t now_ns);

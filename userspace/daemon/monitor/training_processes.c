@@ -149,7 +149,7 @@ static void take_step(void *context, const struct feed_step *step)
     process->recorded_steps += step->period.start_ns >= process->recorded_from_ns;
     metrics_add_step(process->metrics, period_length(step->period) - step->gap_ns);
     metrics_add_gap(process->metrics, step->gap_ns);
-    stretch_add_step(&process->baseline.open, step->period, step->input_ns);
+    step_window_add_step(&process->baseline.open, step->period, step->input_ns);
     if (step_baseline_window_is_full(&process->baseline))
         close_window(processes, process);
 }
@@ -252,13 +252,13 @@ void training_process_begin_capture(struct training_processes *processes,
     policy_on_capture_begin(processes->settings, &process->policy_state, now_ns, drand48());
 }
 
-void training_process_end_capture(struct training_process *process, const struct verdict *found,
-                                  uint64_t end_ns)
+void training_process_end_capture(struct training_process *process,
+                                  const struct process_result *found, uint64_t end_ns)
 {
     process->is_being_captured = false;
     if (!found)
         return;
-    struct verdict verdict = *found;
+    struct process_result verdict = *found;
 
     verdict.is_hung &= !process->has_ended && process->policy_state.progress_ns < end_ns;
     if (verdict.is_hung)

@@ -56,5 +56,5 @@ bool training_process_shares_job(const struct training_process *process,
 void training_process_begin_capture(struct training_processes *processes,
                                     struct training_process *process, uint64_t now_ns);
 /* `verdict` is NULL if there is none. `end_ns` is when the look ended. */
-void training_process_end_capture(struct training_process *process, const struct verdict *verdict,
-                                  uint64_t end_ns);
+void training_process_end_capture(struct training_process *process,
+                                  const struct process_result *verdict, uint64_t end_ns);

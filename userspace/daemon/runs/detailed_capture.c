@@ -44,7 +44,7 @@ struct detailed_capture {
     uint64_t max_bytes;
     bool is_of_fresh_silence;
     struct training_process *subjects[EXCERPT_MAX_PIDS];
-    struct save_order order;
+    struct save_request request;
     struct collector_child *collector;
     int capture_fd;
 };
@@ -58,7 +58,7 @@ static const char *const occasions[CAPTURE_REASONS] = {
 
 static bool have_subjects_ended(const struct detailed_capture *capture)
 {
-    for (size_t i = 0; i < capture->order.excerpt.pid_count; i++)
+    for (size_t i = 0; i < capture->request.excerpt.pid_count; i++)
         if (!capture->subjects[i]->has_ended)
             return false;
     return true;
@@ -67,7 +67,7 @@ static bool have_subjects_ended(const struct detailed_capture *capture)
 /* The watch tells of an exit a second late. */
 static bool have_subjects_left(const struct detailed_capture *capture)
 {
-    const struct excerpt *excerpt = &capture->order.excerpt;
+    const struct excerpt *excerpt = &capture->request.excerpt;
     struct process_status status;
 
     for (size_t i = 0; i < excerpt->pid_count; i++)
@@ -96,25 +96,26 @@ static void on_begin(void *context, const char *notice)
 }
 
 /* `outcome` is NULL if nothing was to be saved. */
-static void conclude(struct detailed_capture *capture, const struct save_outcome *outcome)
+static void conclude(struct detailed_capture *capture, const struct save_result *outcome)
 {
-    const struct excerpt *excerpt = &capture->order.excerpt;
+    const struct excerpt *excerpt = &capture->request.excerpt;
 
     for (size_t i = 0; i < excerpt->pid_count; i++)
-        training_process_end_capture(
-            capture->subjects[i], outcome && outcome->has_verdicts ? &outcome->verdicts[i] : NULL,
-            excerpt->period.end_ns);
+        training_process_end_capture(capture->subjects[i],
+                                     outcome && outcome->has_results ? &outcome->results[i] : NULL,
+                                     excerpt->period.end_ns);
     close_indirect(&capture->capture_fd);
     capture->phase = PHASE_IDLE;
     capture->on_idle(capture->context);
 }
 
-static void on_saved(void *context, const struct save_outcome *outcome)
+static void on_saved(void *context, const struct save_result *outcome)
 {
     struct detailed_capture *capture = context;
     const struct training_process *process = capture->subjects[0];
     struct daemon_stats *stats = metrics_daemon_stats(capture->processes->metrics);
-    AUTO_FREE char *path = saved_run_path(capture->order.state_directory, capture->order.run_name);
+    AUTO_FREE char *path =
+        saved_run_path(capture->request.state_directory, capture->request.run_name);
 
     if (outcome->failure[0])
         log_line(LOG_ERR, "cannot save the run of %s (pid %u): %s", process->display_name,
@@ -130,20 +131,20 @@ static void on_saved(void *context, const struct save_outcome *outcome)
 
 static void save(struct detailed_capture *capture)
 {
-    struct save_order *order = &capture->order;
+    struct save_request *request = &capture->request;
 
     /* A job that was silent for a few seconds, and then ended, was only clearing up. */
     if (capture->is_of_fresh_silence && have_subjects_left(capture)) {
         log_line(LOG_INFO, "%s (pid %u) was only ending", capture->subjects[0]->display_name,
-                 order->excerpt.pids[0]);
+                 request->excerpt.pids[0]);
         conclude(capture, NULL);
         return;
     }
     capture->phase = PHASE_SAVING;
-    order->excerpt.job_ended = have_subjects_ended(capture);
-    order->segments = history_files_seal_series(monitor_history(capture->monitor),
-                                                order->excerpt.period.start_ns);
-    saver_start(capture->children, order, capture->capture_fd, on_saved, capture);
+    request->excerpt.job_ended = have_subjects_ended(capture);
+    request->history = history_files_seal_series(monitor_history(capture->monitor),
+                                                 request->excerpt.period.start_ns);
+    saver_start(capture->children, request, capture->capture_fd, on_saved, capture);
 }
 
 /* Whatever went wrong, the history is still worth saving. */
@@ -160,7 +161,7 @@ static void on_end(void *context, struct error *error)
     evtimer_del(capture->timer);
     if (capture->collector)
         collector_child_destroy(take(capture->collector));
-    capture->order.excerpt.period.end_ns = monotonic_ns();
+    capture->request.excerpt.period.end_ns = monotonic_ns();
     capture->phase = PHASE_AWAITING_HISTORY;
     if (!monitor_is_started(capture->monitor))
         save(capture);
@@ -168,7 +169,7 @@ static void on_end(void *context, struct error *error)
 
 static struct error *start_recording(struct detailed_capture *capture)
 {
-    const struct excerpt *excerpt = &capture->order.excerpt;
+    const struct excerpt *excerpt = &capture->request.excerpt;
     struct collector_child_settings settings = {
         .request = {.level = LEVEL_NORMAL,
                     .role = ROLE_DETAILED_CAPTURE,
@@ -192,7 +193,7 @@ static struct error *start_recording(struct detailed_capture *capture)
 static void add_subject(struct detailed_capture *capture, struct training_process *process,
                         uint64_t now_ns)
 {
-    struct excerpt *excerpt = &capture->order.excerpt;
+    struct excerpt *excerpt = &capture->request.excerpt;
 
     if (excerpt->pid_count == EXCERPT_MAX_PIDS)
         return;
@@ -201,7 +202,7 @@ static void add_subject(struct detailed_capture *capture, struct training_proces
     training_process_begin_capture(capture->processes, process, now_ns);
 }
 
-static void describe_occasion(const struct training_process *process, struct save_order *order)
+static void describe_occasion(const struct training_process *process, struct save_request *request)
 {
     AUTO_FREE char *owner = job_owner_describe(&process->owner);
     AUTO_FREE char *text = format_string("%.256s (pid %u) %s.", process->name, process->pid,
@@ -213,28 +214,28 @@ static void describe_occasion(const struct training_process *process, struct sav
         text_append(&text, " ", whose);
     if (strcmp(process->name, process->display_name) != 0)
         text_append(&text, " ", alias);
-    snprintf(order->occasion, sizeof(order->occasion), "%s", text);
+    snprintf(request->reason_text, sizeof(request->reason_text), "%s", text);
 }
 
 void detailed_capture_begin(struct detailed_capture *capture, struct training_process *process)
 {
-    struct save_order *order = &capture->order;
+    struct save_request *request = &capture->request;
     enum capture_reason reason = process->policy_state.reason;
     uint64_t now_ns = monotonic_ns();
     uint64_t step_ns = process->baseline.median_ns[BASELINE_MEAN];
 
-    *order =
-        (struct save_order){.may_judge_history = reason == REASON_SLOW_STEP,
-                            .baseline_step_ns = process->baseline_step_ns,
-                            .hides_evidence = capture->settings->hides_names || log_is_journal()};
-    order->excerpt.period.start_ns =
+    *request =
+        (struct save_request){.may_include_history_steps = reason == REASON_SLOW_STEP,
+                              .baseline_step_ns = process->baseline_step_ns,
+                              .hides_evidence = capture->settings->hides_names || log_is_journal()};
+    request->excerpt.period.start_ns =
         sub_sat(process->policy_state.since_ns, max_u64(BEFORE_NS, BEFORE_STEPS * step_ns));
-    memcpy(order->state_directory, capture->settings->storage.directory, PATH_MAX);
-    snprintf(order->excerpt.title, sizeof(order->excerpt.title), "%s", process->name);
-    snprintf(order->excerpt.owner, sizeof(order->excerpt.owner), "%s",
+    memcpy(request->state_directory, capture->settings->storage.directory, PATH_MAX);
+    snprintf(request->excerpt.title, sizeof(request->excerpt.title), "%s", process->name);
+    snprintf(request->excerpt.owner, sizeof(request->excerpt.owner), "%s",
              process->owner.k8s_namespace[0] ? process->owner.k8s_namespace : process->owner.user);
-    describe_occasion(process, order);
-    saved_run_name(reason, process->pid, order->run_name);
+    describe_occasion(process, request);
+    saved_run_name(reason, process->pid, request->run_name);
     log_line(LOG_INFO, "%s (pid %u) %s: looking closer", process->display_name, process->pid,
              occasions[reason]);
     metrics_daemon_stats(capture->processes->metrics)->captures[reason]++;
@@ -247,7 +248,7 @@ void detailed_capture_begin(struct detailed_capture *capture, struct training_pr
     capture->length_ns = policy_capture_length_ns(&capture->settings->policy, reason, step_ns);
     capture->max_bytes = min_u64(
         capture->settings->policy.max_capture_bytes,
-        max_u64(memory_headroom_bytes() / MEMORY_PER_CAPTURE_BYTE, CAPTURE_LEAST_LIMIT_BYTES));
+        max_u64(memory_headroom_bytes() / MEMORY_PER_CAPTURE_BYTE, CAPTURE_MIN_LIMIT_BYTES));
     capture->is_of_fresh_silence =
         reason == REASON_HANG && now_ns < process->policy_state.since_ns + LONGEST_ENDING_NS;
     capture->phase = PHASE_STARTING;
@@ -268,7 +269,8 @@ static bool has_seen_enough(const struct detailed_capture *capture)
 
 void detailed_capture_update(struct detailed_capture *capture, uint64_t now_ns)
 {
-    if (capture->phase == PHASE_AWAITING_HISTORY && now_ns >= capture->order.excerpt.period.end_ns)
+    if (capture->phase == PHASE_AWAITING_HISTORY &&
+        now_ns >= capture->request.excerpt.period.end_ns)
         save(capture);
     else if (capture->phase != PHASE_IDLE &&
              (have_subjects_ended(capture) || has_seen_enough(capture)))

@@ -135,7 +135,7 @@ static void add_start(struct cutting *cutting, const struct record *tick)
         start.title = excerpt->title;
         start.owner = excerpt->owner[0] ? excerpt->owner : NULL;
     }
-    if (has_detailed && !excerpt->judges_history)
+    if (has_detailed && !excerpt->includes_history_steps)
         start.verdict_from_ns = cutting->detailed_start_ns;
     capture_add(cutting->writer, &(struct record){RECORD_START, tick->time_ns, .start = start});
     if (!has_detailed)

@@ -18,7 +18,7 @@ struct excerpt {
     char title[256];
     char owner[64]; /* may be empty */
     bool job_ended;
-    bool judges_history; /* else only the look's steps count for the verdict */
+    bool includes_history_steps; /* else only the look's steps count for the verdict */
 };
 
 /*

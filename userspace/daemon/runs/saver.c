@@ -15,28 +15,28 @@ struct saving {
 static void conclude(void *context, int status)
 {
     AUTO_FREE struct saving *saving = context;
-    struct save_outcome outcome;
+    struct save_result outcome;
 
-    if (!read_all_at(saving->exchange_fd, sizeof(struct save_order), sizeof(outcome), &outcome))
-        outcome = (struct save_outcome){
+    if (!read_all_at(saving->exchange_fd, sizeof(struct save_request), sizeof(outcome), &outcome))
+        outcome = (struct save_result){
             "the process that was saving it ended unexpectedly (was it killed, or out of memory?)"};
     close(saving->exchange_fd);
     saving->on_saved(saving->context, &outcome);
 }
 
-void saver_start(struct children *children, const struct save_order *order, int fd,
+void saver_start(struct children *children, const struct save_request *request, int fd,
                  save_handler *on_saved, void *context)
 {
     struct saving *saving = allocate(1, sizeof(*saving));
 
     *saving = (struct saving){memfd_create("order", MFD_CLOEXEC), on_saved, context};
     int failure =
-        saving->exchange_fd < 0 ? errno : write_all(saving->exchange_fd, order, sizeof(*order));
+        saving->exchange_fd < 0 ? errno : write_all(saving->exchange_fd, request, sizeof(*request));
     struct child_settings child = {
         .arguments = (const char *[]){SAVER_COMMAND, NULL},
         .fds = {saving->exchange_fd, fd},
         .fd_count = fd < 0 ? 1 : 2,
-        .is_on_request = !order->run_name[0],
+        .is_on_request = !request->run_name[0],
         .on_exit = conclude,
         .context = saving,
         .frees_context = true,
@@ -46,7 +46,7 @@ void saver_start(struct children *children, const struct save_order *order, int 
 
     if (!error)
         return;
-    struct save_outcome outcome = {0};
+    struct save_result outcome = {0};
 
     snprintf(outcome.failure, sizeof(outcome.failure), "%s", error->message);
     close_indirect(&saving->exchange_fd);

@@ -5,37 +5,38 @@
 
 #include "daemon/core/children.h"
 #include "daemon/monitor/history_files.h"
-#include "daemon/monitor/verdict.h"
+#include "daemon/monitor/process_result.h"
 #include "daemon/runs/excerpt.h"
 #include "daemon/runs/saved_runs.h"
 
 #define SAVER_COMMAND "save"
 
-struct save_order {
+struct save_request {
     char state_directory[PATH_MAX];
-    struct segment_range segments;
+    struct history_range history;
     struct excerpt excerpt;
     /* Empty for a snapshot, which is only written to the descriptor. Else that is a look, if any.
      */
     char run_name[RUN_NAME_BYTES];
-    char occasion[1024];    /* for the top of the run's verdict */
-    bool may_judge_history; /* if the look finds nothing, or steps as short as they used to be */
+    char reason_text[1024];         /* for the top of the run's verdict */
+    bool may_include_history_steps; /* if the look finds nothing, or steps as short as they used to
+                                       be */
     uint64_t baseline_step_ns;
     bool hides_evidence; /* from the headline */
 };
 
-struct save_outcome {
+struct save_result {
     char failure[512];  /* empty if all was saved */
     char headline[512]; /* empty if nothing was analysed */
-    bool has_verdicts;
-    struct verdict verdicts[EXCERPT_MAX_PIDS]; /* in the order of the pids */
+    bool has_results;
+    struct process_result results[EXCERPT_MAX_PIDS]; /* in the order of the pids */
     uint64_t probe_cost_ns;
 };
 
-typedef void save_handler(void *context, const struct save_outcome *outcome);
+typedef void save_handler(void *context, const struct save_result *outcome);
 
 /* Borrows `fd`, which may be -1. The handler is called once, and may be before this returns. */
-void saver_start(struct children *children, const struct save_order *order, int fd,
+void saver_start(struct children *children, const struct save_request *request, int fd,
                  save_handler *on_saved, void *context);
 
 /* The child. */

@@ -24,8 +24,8 @@
 #define EVENT_BUDGET 100000 /* for the sake of memory; `export` writes a fuller timeline */
 
 struct save {
-    struct save_order order;
-    VECTOR(struct capture_reader *) segments;
+    struct save_request request;
+    VECTOR(struct capture_reader *) history;
     struct capture_reader *look;
     /* The excerpt is in memory, so a full disk still leaves a verdict for the log and the metrics.
      */
@@ -47,9 +47,9 @@ static void save_deinit(struct save *save)
 {
     forget_excerpt(save);
     capture_close_indirect(&save->look);
-    vector_for_each (segment, &save->segments)
+    vector_for_each (segment, &save->history)
         capture_close_indirect(segment);
-    vector_deinit(&save->segments);
+    vector_deinit(&save->history);
 }
 
 static struct error *open_descriptor(int fd, struct capture_reader **reader)
@@ -62,20 +62,20 @@ static struct error *open_descriptor(int fd, struct capture_reader **reader)
 /* The daemon may be deleting the oldest meanwhile. One that is missing is NULL. */
 static void open_segments(struct save *save)
 {
-    const struct segment_range *range = &save->order.segments;
+    const struct history_range *range = &save->request.history;
 
     for (uint64_t number = range->first; number < range->end; number++) {
-        AUTO_FREE char *path = segment_path(range->prefix, number);
+        AUTO_FREE char *path = history_file_path(range->prefix, number);
         struct capture_reader *reader = NULL;
 
         error_destroy(capture_open(path, &reader));
-        vector_push(&save->segments, reader);
+        vector_push(&save->history, reader);
     }
 }
 
 static struct error *cut_into(struct save *save, int fd)
 {
-    return excerpt_write(&save->order.excerpt, save->segments.items, save->segments.count,
+    return excerpt_write(&save->request.excerpt, save->history.items, save->history.count,
                          save->look, fd);
 }
 
@@ -93,11 +93,11 @@ static struct error *analyse(struct save *save)
 static struct error *put_verdict(FILE *out, void *context)
 {
     const struct save *save = context;
-    AUTO_FREE char *path = saved_run_path(save->order.state_directory, save->order.run_name);
+    AUTO_FREE char *path = saved_run_path(save->request.state_directory, save->request.run_name);
     AUTO_FREE char *word = run_path_for_shell(path);
     AUTO_FREE char *viewer = format_string("xprof --logdir %s", word);
 
-    print_wrapped(out, "", "%s", save->order.occasion);
+    print_wrapped(out, "", "%s", save->request.reason_text);
     report_write_text(&save->summary, viewer, out);
     return NULL;
 }
@@ -115,11 +115,11 @@ static struct error *copy_excerpt(const struct save *save, int fd, const char *p
 
 static struct error *store(struct save *save)
 {
-    const struct save_order *order = &save->order;
-    AUTO_FREE char *draft = saved_run_draft_path(order->state_directory, order->run_name);
+    const struct save_request *request = &save->request;
+    AUTO_FREE char *draft = saved_run_draft_path(request->state_directory, request->run_name);
     AUTO_FREE char *capture_path = NULL, *omission = NULL, *host = run_host_name();
     AUTO_CLOSE int capture_fd = -1;
-    struct error *error = run_create_alone(draft, &capture_path, &capture_fd);
+    struct error *error = run_create_unshared(draft, &capture_path, &capture_fd);
 
     if (error)
         return error;
@@ -130,7 +130,7 @@ static struct error *store(struct save *save)
                ?: xspace_save(&save->summary, save->excerpt, EVENT_BUDGET, NULL, xspace_path, &omission)
                ?: event_file_ensure(draft, host, save->summary.model->recording.settings.realtime_ns)
                ?: write_file(verdict_path, put_verdict, save)
-               ?: saved_run_commit(order->state_directory, order->run_name);
+               ?: saved_run_commit(request->state_directory, request->run_name);
 }
 
 /* A job may have causes in its usual steps too, and they are not what made it slower. */
@@ -145,38 +145,38 @@ static bool had_recovered(const struct summary *summary, uint64_t baseline_step_
 }
 
 /* A verdict on the history's steps would have the metrics count them twice. */
-static void take_verdicts(const struct save *save, struct save_outcome *outcome)
+static void take_verdicts(const struct save *save, struct save_result *outcome)
 {
-    const struct excerpt *excerpt = &save->order.excerpt;
+    const struct excerpt *excerpt = &save->request.excerpt;
     uint64_t look_ns = capture_period(save->look).start_ns;
 
-    outcome->has_verdicts = true;
+    outcome->has_results = true;
     outcome->probe_cost_ns = summary_probe_cost_ns(&save->summary);
     for (size_t i = 0; i < excerpt->pid_count; i++) {
-        struct verdict *verdict = &outcome->verdicts[i];
+        struct process_result *verdict = &outcome->results[i];
 
-        *verdict = verdict_of(&save->summary, excerpt->pids[i]);
+        *verdict = process_result_of(&save->summary, excerpt->pids[i]);
         if (verdict->first_step_ns < look_ns) {
-            verdict->whole = verdict->latest = (struct pattern){0};
+            verdict->whole = verdict->latest = (struct stall_profile){0};
             verdict->word = VERDICT_NONE;
         }
     }
 }
 
-static struct error *save_run(struct save *save, struct save_outcome *outcome)
+static struct error *save_run(struct save *save, struct save_result *outcome)
 {
     struct error *error = analyse(save);
 
     if (!error && save->look)
         take_verdicts(save, outcome);
-    if (!error && save->look && save->order.may_judge_history &&
-        had_recovered(&save->summary, save->order.baseline_step_ns)) {
-        save->order.excerpt.judges_history = true; /* it was over before we looked */
+    if (!error && save->look && save->request.may_include_history_steps &&
+        had_recovered(&save->summary, save->request.baseline_step_ns)) {
+        save->request.excerpt.includes_history_steps = true; /* it was over before we looked */
         error = analyse(save);
     }
     if (error)
         return error;
-    AUTO_FREE char *headline = verdict_headline(&save->summary, save->order.hides_evidence);
+    AUTO_FREE char *headline = summary_headline(&save->summary, save->request.hides_evidence);
 
     snprintf(outcome->headline, sizeof(outcome->headline), "%s", headline);
     return state_directory_error(store(save));
@@ -185,10 +185,10 @@ static struct error *save_run(struct save *save, struct save_outcome *outcome)
 int saver_command(int argc, char **argv)
 {
     CLEANUP(save_deinit) struct save save = {.excerpt_fd = -1};
-    struct save_outcome outcome = {0};
+    struct save_result outcome = {0};
     bool has_other_fd = fcntl(OTHER_FD, F_GETFD) >= 0;
 
-    if (!read_all_at(EXCHANGE_FD, 0, sizeof(save.order), &save.order)) {
+    if (!read_all_at(EXCHANGE_FD, 0, sizeof(save.request), &save.request)) {
         log_line(LOG_ERR, "`" SAVER_COMMAND "` is for `stallplane daemon` to run");
         return EXIT_FAILURE;
     }
@@ -197,12 +197,12 @@ int saver_command(int argc, char **argv)
     signal(SIGXFSZ, SIG_IGN);
     setpriority(PRIO_PROCESS, 0, NICENESS);
     open_segments(&save);
-    if (save.order.run_name[0] && has_other_fd)
+    if (save.request.run_name[0] && has_other_fd)
         log_error(LOG_WARNING, error_context(open_descriptor(OTHER_FD, &save.look),
                                              "the run has no closer look"));
     AUTO_ERROR struct error *error =
-        save.order.run_name[0] ? save_run(&save, &outcome) : cut_into(&save, OTHER_FD);
+        save.request.run_name[0] ? save_run(&save, &outcome) : cut_into(&save, OTHER_FD);
 
     snprintf(outcome.failure, sizeof(outcome.failure), "%s", error ? error->message : "");
-    return pwrite(EXCHANGE_FD, &outcome, sizeof(outcome), sizeof(save.order)) != sizeof(outcome);
+    return pwrite(EXCHANGE_FD, &outcome, sizeof(outcome), sizeof(save.request)) != sizeof(outcome);
 }

@@ -3,7 +3,7 @@
 
 #include "daemon/runs/saver.h"
 
-static void answer(void *call, const struct save_outcome *outcome)
+static void answer(void *call, const struct save_result *outcome)
 {
     control_send_reply(call, outcome->failure[0] ? error_new("%s", outcome->failure) : NULL);
 }
@@ -26,13 +26,13 @@ void snapshots_update(struct snapshots *snapshots, uint64_t now_ns)
 
     while (snapshots->waiting.count && now_ns >= snapshots->waiting.items[0].period.end_ns) {
         struct snapshot_request request = snapshots->waiting.items[0];
-        struct save_order order = {
-            .segments = history_files_seal(segments, request.period.start_ns),
+        struct save_request save_request = {
+            .history = history_files_seal(segments, request.period.start_ns),
             .excerpt.period = {request.period.start_ns, now_ns},
         };
 
         vector_remove(&snapshots->waiting, 0, 1);
-        saver_start(snapshots->children, &order, request.capture_fd, answer, request.call);
+        saver_start(snapshots->children, &save_request, request.capture_fd, answer, request.call);
     }
 }
 

@@ -54,7 +54,7 @@ struct check *checks_add(struct checks *checks, const char *name)
     return check;
 }
 
-void check_found(struct check *check, enum check_status status, const char *format, ...)
+void check_set_result(struct check *check, enum check_status status, const char *format, ...)
 {
     AUTO_FREE char *found = FORMAT_ARGUMENTS(format);
 
@@ -67,14 +67,14 @@ void check_explain(struct check *check, enum check_status status, const char *me
     const char *remedy = ends_with(message, ")") ? strrchr(message, '(') : NULL;
 
     if (!remedy || remedy == message || remedy[-1] != ' ') {
-        check_found(check, status, "%s", message);
+        check_set_result(check, status, "%s", message);
         return;
     }
-    check_found(check, status, "%.*s", (int)(remedy - 1 - message), message);
+    check_set_result(check, status, "%.*s", (int)(remedy - 1 - message), message);
     check_remedy(check, "%.*s", (int)strlen(remedy) - 2, remedy + 1);
 }
 
-void check_loses(struct check *check, const char *what)
+void check_set_impact(struct check *check, const char *what)
 {
     replace_string(&check->impact, what);
 }

@@ -40,12 +40,12 @@ struct check *checks_add(struct checks *checks, const char *name);
 
 /* This and check_remedy replace their text, and may be given the old one as an argument. */
 PRINTF_LIKE(3, 4)
-void check_found(struct check *check, enum check_status status, const char *format, ...);
+void check_set_result(struct check *check, enum check_status status, const char *format, ...);
 
 /* For a message that may end in "(remedy)", as errors do. */
 void check_explain(struct check *check, enum check_status status, const char *message);
 
-void check_loses(struct check *check, const char *what);
+void check_set_impact(struct check *check, const char *what);
 PRINTF_LIKE(2, 3) void check_remedy(struct check *check, const char *format, ...);
 
 /* Adds lines. Only the format may hold a newline: pass outside names through command_word. */

@@ -12,7 +12,7 @@
 
 #include "base/clock.h"
 #include "base/files.h"
-#include "base/spawn.h"
+#include "base/os/spawn.h"
 #include "base/units.h"
 
 #define POLL_MS 2 /* a pidfd would do without, but old seccomp profiles refuse it */

@@ -56,7 +56,7 @@ static bool suggest_passing_gpu(struct check *check, enum container container)
 
 static void note_no_gpu(struct check *check, enum container container, const char *why)
 {
-    check_found(check, CHECK_SKIPPED, "no GPU: %s", why);
+    check_set_result(check, CHECK_SKIPPED, "no GPU: %s", why);
     if (suggest_passing_gpu(check, container))
         check_remedy(check, "if the host has one, %s", check->remedy);
 }
@@ -66,15 +66,15 @@ static void explain_no_library(struct check *check, enum container container, co
     bool is_absent = starts_with(failure, LIBRARY ": cannot open");
 
     if (starts_with(failure, "not tried")) { /* see userspace/static */
-        check_found(check, CHECK_SKIPPED, "%s", failure);
+        check_set_result(check, CHECK_SKIPPED, "%s", failure);
         return;
     }
     if (is_absent && access("/dev/nvidiactl", F_OK) < 0) {
         note_no_gpu(check, container, "there is no " LIBRARY);
         return;
     }
-    check_found(check, CHECK_WARNING, "%s",
-                is_absent ? "there is a GPU, but no " LIBRARY : failure);
+    check_set_result(check, CHECK_WARNING, "%s",
+                     is_absent ? "there is a GPU, but no " LIBRARY : failure);
     if (!is_absent || !suggest_passing_gpu(check, container))
         check_remedy(check, "install the driver's libraries, and run ldconfig or name their "
                             "directory in LD_LIBRARY_PATH");
@@ -107,16 +107,16 @@ static void judge(struct check *check, enum container container, const struct dr
     } else if (driver->init_result == CUDA_NO_DEVICE) {
         note_no_gpu(check, container, "the driver finds none");
     } else if (driver->init_result) {
-        check_found(check, CHECK_WARNING, "cuInit failed with error %d", driver->init_result);
+        check_set_result(check, CHECK_WARNING, "cuInit failed with error %d", driver->init_result);
         check_remedy(check, "%s", advice_for(driver->init_result));
     } else if (driver->version < OLDEST_VERSION) {
-        check_found(check, CHECK_WARNING, "supports only CUDA %d.%d", major, minor);
+        check_set_result(check, CHECK_WARNING, "supports only CUDA %d.%d", major, minor);
         check_remedy(check, "update it to one for CUDA 11.8 or later");
     } else if (driver->devices < 0) {
-        check_found(check, CHECK_OK, "supports CUDA %d.%d", major, minor);
+        check_set_result(check, CHECK_OK, "supports CUDA %d.%d", major, minor);
     } else {
-        check_found(check, CHECK_OK, "supports CUDA %d.%d, with %d GPU%s", major, minor,
-                    driver->devices, driver->devices == 1 ? "" : "s");
+        check_set_result(check, CHECK_OK, "supports CUDA %d.%d, with %d GPU%s", major, minor,
+                         driver->devices, driver->devices == 1 ? "" : "s");
     }
 }
 
@@ -128,7 +128,7 @@ int check_driver(struct check *check, enum container container, uint64_t timeout
 
     TERMINATE(driver.load_failure);
     if (error) {
-        check_found(check, CHECK_WARNING, LIBRARY " %s", error->message);
+        check_set_result(check, CHECK_WARNING, LIBRARY " %s", error->message);
         check_remedy(check, "see whether nvidia-smi works, and %s",
                      error->errnum == ETIMEDOUT ? "if it is only slow, allow more with --timeout"
                                                 : "reinstall the driver if not");
@@ -136,6 +136,6 @@ int check_driver(struct check *check, enum container container, uint64_t timeout
         judge(check, container, &driver);
     }
     if (check->status == CHECK_WARNING)
-        check_loses(check, LOST_GPU);
+        check_set_impact(check, LOST_GPU);
     return check->status == CHECK_OK ? driver.version : 0;
 }

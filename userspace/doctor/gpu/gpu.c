@@ -39,18 +39,18 @@ static void check_injection(struct check *check)
                                                      &injection, sizeof(injection));
 
     if (error) {
-        check_found(check, CHECK_SKIPPED, "the process that tried it %s", error->message);
+        check_set_result(check, CHECK_SKIPPED, "the process that tried it %s", error->message);
     } else if (injection.request.no_gpu_reason[0]) {
         check_explain(check, CHECK_WARNING, injection.request.no_gpu_reason);
-        check_loses(check, LOST_GPU);
+        check_set_impact(check, LOST_GPU);
     } else if (notice[0]) {
         notice[strlen(notice) - ends_with(notice, ".")] = '\0';
         check_explain(check, CHECK_WARNING, notice);
-        check_loses(check, "NVTX ranges, and the steps that they mark");
+        check_set_impact(check, "NVTX ranges, and the steps that they mark");
     } else {
         AUTO_FREE char *word = command_word(injection.library);
 
-        check_found(check, CHECK_OK, "%s", injection.library);
+        check_set_result(check, CHECK_OK, "%s", injection.library);
         check_remedy(check, "to get GPU work and NVTX ranges from a job that you attach to later, "
                             "start it with the library dormant");
         check_command(check, "export CUDA_INJECTION64_PATH=%s", word);
@@ -100,8 +100,9 @@ static void suggest_installing(struct check *check, const struct circumstances *
 static void refuse_as_too_new(struct check *check, const struct circumstances *around,
                               const char *path, int major)
 {
-    check_found(check, CHECK_WARNING, "%s is for CUDA %d, but the driver supports only %d.%d", path,
-                major, CUDA_MAJOR(around->driver_version), CUDA_MINOR(around->driver_version));
+    check_set_result(check, CHECK_WARNING, "%s is for CUDA %d, but the driver supports only %d.%d",
+                     path, major, CUDA_MAJOR(around->driver_version),
+                     CUDA_MINOR(around->driver_version));
 }
 
 static bool found_nothing(const struct cupti_trial *trial)
@@ -119,20 +120,21 @@ static void judge(struct check *check, const struct circumstances *around,
         refuse_as_too_new(check, around, trial->path, trial->major);
         suggest_installing(check, around, "update the driver, or ");
     } else if (error) {
-        check_found(check, CHECK_WARNING, "%s %s, in %s",
-                    trial->path[0] ? trial->path : "the driver", error->message, trial->call);
+        check_set_result(check, CHECK_WARNING, "%s %s, in %s",
+                         trial->path[0] ? trial->path : "the driver", error->message, trial->call);
         suggest_installing(check, around,
                            error->errnum == ETIMEDOUT ? "allow more time with --timeout, or " : "");
-        check_loses(check, LOST_GPU ", and it may do the same to a job that is recorded");
+        check_set_impact(check, LOST_GPU ", and it may do the same to a job that is recorded");
     } else if (found_nothing(trial)) {
-        check_found(check, CHECK_WARNING, "none for CUDA %d or older was found", driver_major);
+        check_set_result(check, CHECK_WARNING, "none for CUDA %d or older was found", driver_major);
         suggest_installing(check, around, "");
     } else if (!trial->has_loaded) {
         check_explain(check, CHECK_WARNING, trial->message);
     } else if (trial->result != RESULT_OK) {
-        check_found(check, CHECK_WARNING,
-                    "%s failed with error %d, in %s; the driver supports CUDA %d.%d", trial->path,
-                    trial->result, trial->call, driver_major, CUDA_MINOR(around->driver_version));
+        check_set_result(check, CHECK_WARNING,
+                         "%s failed with error %d, in %s; the driver supports CUDA %d.%d",
+                         trial->path, trial->result, trial->call, driver_major,
+                         CUDA_MINOR(around->driver_version));
         check_remedy(check, "%s", cupti_advice(trial->result));
     } else {
         AUTO_FREE char *release = !trial->major ? copy_string("an unknown CUDA")
@@ -140,7 +142,7 @@ static void judge(struct check *check, const struct circumstances *around,
                                       ? format_string("CUDA %d", trial->major)
                                       : format_string("CUDA %d.%d", trial->major, trial->minor);
 
-        check_found(check, CHECK_OK, "%s, of %s, starts on this driver", trial->path, release);
+        check_set_result(check, CHECK_OK, "%s, of %s, starts on this driver", trial->path, release);
     }
 }
 
@@ -182,7 +184,7 @@ static void check_cupti(struct check *check, const struct circumstances *around,
         try_search(check, around, &request);
     }
     if (check->status == CHECK_WARNING && !check->impact)
-        check_loses(check, LOST_GPU);
+        check_set_impact(check, LOST_GPU);
 }
 
 void check_gpu(struct checks *checks, enum container container, const struct interpreter *python,
@@ -195,5 +197,5 @@ void check_gpu(struct checks *checks, enum container container, const struct int
     if (driver_version)
         check_cupti(check, &(struct circumstances){python, driver_version}, timeout_ns);
     else
-        check_found(check, CHECK_SKIPPED, "it takes a GPU and a driver that works");
+        check_set_result(check, CHECK_SKIPPED, "it takes a GPU and a driver that works");
 }

@@ -64,12 +64,12 @@ bool host_lacks(const struct host *host, cap_value_t capability)
 void host_skip(const struct host *host, struct check *check)
 {
     if (host->trial.is_privileged) {
-        check_found(check, CHECK_SKIPPED, "the probes did not get that far");
+        check_set_result(check, CHECK_SKIPPED, "the probes did not get that far");
     } else if (host->daemon) {
-        check_found(check, CHECK_SKIPPED, "left to the daemon, whose log says if this fails");
+        check_set_result(check, CHECK_SKIPPED, "left to the daemon, whose log says if this fails");
     } else if (host_lacks(host, CAP_BPF) || host_lacks(host, CAP_PERFMON)) {
-        check_found(check, CHECK_SKIPPED, "it takes CAP_BPF and CAP_PERFMON to try");
+        check_set_result(check, CHECK_SKIPPED, "it takes CAP_BPF and CAP_PERFMON to try");
     } else {
-        check_found(check, CHECK_SKIPPED, "it takes root to try: sudo stallplane doctor");
+        check_set_result(check, CHECK_SKIPPED, "it takes root to try: sudo stallplane doctor");
     }
 }

@@ -20,11 +20,11 @@ static void check_container(struct check *check, const struct host *host)
     const char *name = container_name(host->container);
 
     if (!has_own_pid_namespace()) {
-        check_found(check, CHECK_OK, "%s", name);
+        check_set_result(check, CHECK_OK, "%s", name);
         return;
     }
-    check_found(check, CHECK_OK, "%s, with its own PID namespace", name);
-    check_loses(check, "sight of the host's processes; jobs started here do not need it");
+    check_set_result(check, CHECK_OK, "%s, with its own PID namespace", name);
+    check_set_impact(check, "sight of the host's processes; jobs started here do not need it");
     container_remedy(check, host->container,
                      (struct container_setting){"--pid=host", "hostPID: true", .is_of_pod = true});
 }
@@ -32,20 +32,21 @@ static void check_container(struct check *check, const struct host *host)
 static void check_proc(struct check *check, const struct host *host)
 {
     if (procfs_matches_pid_namespace()) {
-        check_found(check, CHECK_OK, "belongs to this PID namespace");
+        check_set_result(check, CHECK_OK, "belongs to this PID namespace");
         return;
     }
     bool is_mounted = access("/proc/version", F_OK) == 0;
 
     if (is_mounted && host_capability_status(host, CAP_SYS_ADMIN) <= CAPABILITY_BY_SUDO) {
-        check_found(check, CHECK_OK, "another PID namespace's, so the collector mounts its own");
+        check_set_result(check, CHECK_OK,
+                         "another PID namespace's, so the collector mounts its own");
         return;
     }
     if (is_mounted)
-        check_found(check, CHECK_FAILED, "belongs to another PID namespace");
+        check_set_result(check, CHECK_FAILED, "belongs to another PID namespace");
     else
-        check_found(check, CHECK_FAILED, "not mounted");
-    check_loses(check, "the job's processes, whose ids lead to others or to none");
+        check_set_result(check, CHECK_FAILED, "not mounted");
+    check_set_impact(check, "the job's processes, whose ids lead to others or to none");
     check_remedy(check, "mount this namespace's own, and bind no other over it. With unshare, add "
                         "--mount-proc; with nsenter, --mount. Or start a shell with");
     check_command(check, "sudo unshare --mount-proc");
@@ -58,11 +59,11 @@ static void check_btf(struct check *check, const struct host *host)
     uint16_t magic;
 
     if (fd >= 0 && read_all_at(fd, 0, sizeof(magic), &magic) && magic == BTF_MAGIC) {
-        check_found(check, CHECK_OK, BTF_PATH);
+        check_set_result(check, CHECK_OK, BTF_PATH);
         return;
     }
-    check_found(check, CHECK_FAILED, BTF_PATH ": %s", fd < 0 ? strerror(errnum) : "not BTF");
-    check_loses(check, LOST_PROBES);
+    check_set_result(check, CHECK_FAILED, BTF_PATH ": %s", fd < 0 ? strerror(errnum) : "not BTF");
+    check_set_impact(check, LOST_PROBES);
     if (container_remedy(check, host->container,
                          (struct container_setting){
                              "-v " BTF_DIRECTORY ":" BTF_DIRECTORY ":ro",
@@ -89,19 +90,19 @@ static void check_btf(struct check *check, const struct host *host)
 static void check_user_namespace(struct check *check, const struct host *host)
 {
     if (access("/proc/self/ns", F_OK) < 0) {
-        check_found(check, CHECK_SKIPPED, "/proc does not show this process");
+        check_set_result(check, CHECK_SKIPPED, "/proc does not show this process");
         return;
     }
     if (!has_own_user_namespace()) {
-        check_found(check, CHECK_OK, "the host's");
+        check_set_result(check, CHECK_OK, "the host's");
         return;
     }
     if (host->daemon) {
-        check_found(check, CHECK_OK, "not the host's, but the daemon loads the probes");
+        check_set_result(check, CHECK_OK, "not the host's, but the daemon loads the probes");
         return;
     }
-    check_found(check, CHECK_FAILED, "not the host's, so even root may not load probes");
-    check_loses(check, LOST_PROBES);
+    check_set_result(check, CHECK_FAILED, "not the host's, so even root may not load probes");
+    check_set_impact(check, LOST_PROBES);
     if (!container_remedy(
             check, host->container,
             (struct container_setting){"--userns=host", "hostUsers: true", .is_of_pod = true}))
@@ -118,20 +119,20 @@ static void check_lockdown(struct check *check, const struct host *host)
     bool has_loaded = attempt_worked(&host->trial.probes);
 
     if (modes && strstr(modes, "[confidentiality]")) {
-        check_found(check, has_loaded ? CHECK_WARNING : CHECK_FAILED,
-                    "confidentiality, which forbids probes to read the kernel");
-        check_loses(check, LOST_PROBES);
+        check_set_result(check, has_loaded ? CHECK_WARNING : CHECK_FAILED,
+                         "confidentiality, which forbids probes to read the kernel");
+        check_set_impact(check, LOST_PROBES);
         check_remedy(check, "boot the host with lockdown=integrity on the kernel's command line, "
                             "in place of lockdown=confidentiality. If Secure Boot chose the mode, "
                             "turn that off");
     } else if (modes && strstr(modes, "[integrity]")) {
-        check_found(check, CHECK_OK, "integrity, which allows the probes");
+        check_set_result(check, CHECK_OK, "integrity, which allows the probes");
     } else if (modes && strstr(modes, "[none]")) {
-        check_found(check, CHECK_OK, "none");
+        check_set_result(check, CHECK_OK, "none");
     } else if (has_loaded) {
-        check_found(check, CHECK_OK, "does not stop the probes");
+        check_set_result(check, CHECK_OK, "does not stop the probes");
     } else {
-        check_found(check, CHECK_SKIPPED, "cannot read " LOCKDOWN_PATH);
+        check_set_result(check, CHECK_SKIPPED, "cannot read " LOCKDOWN_PATH);
     }
 }
 
@@ -169,18 +170,19 @@ static void check_probes(struct check *check, const struct host *host, bool has_
         host_skip(host, check);
     } else if (attempt_failed(&trial->probes)) {
         check_explain(check, CHECK_FAILED, trial->probes.failure);
-        check_loses(check, LOST_PROBES);
+        check_set_impact(check, LOST_PROBES);
         if (has_known_obstacle)
             check_remedy(check, "put right what failed above");
         else
             suggest_why_refused(check, host);
     } else if (!trial->knows_wakers) {
-        check_found(check, CHECK_WARNING, "loaded, but cannot tell an interrupt from a thread");
-        check_loses(check, "who ended each wait, and so causes in other threads");
+        check_set_result(check, CHECK_WARNING,
+                         "loaded, but cannot tell an interrupt from a thread");
+        check_set_impact(check, "who ended each wait, and so causes in other threads");
         check_remedy(check, "use a distribution's kernel, and report this one: Linux %s",
                      kernel.release);
     } else {
-        check_found(check, CHECK_OK, "loaded and attached, on Linux %s", kernel.release);
+        check_set_result(check, CHECK_OK, "loaded and attached, on Linux %s", kernel.release);
     }
 }
 
@@ -191,8 +193,8 @@ static void check_uprobes(struct check *check, const struct host *host)
     if (!trial->uprobes.was_made) {
         host_skip(host, check);
     } else if (attempt_failed(&trial->uprobes)) {
-        check_found(check, CHECK_WARNING, "%s", trial->uprobes.failure);
-        check_loses(check, LOST_UPROBES);
+        check_set_result(check, CHECK_WARNING, "%s", trial->uprobes.failure);
+        check_set_impact(check, LOST_UPROBES);
         if (host_lacks(host, CAP_SYS_ADMIN))
             privileges_remedy(check, host);
         else if (attempt_failed(&trial->perf_events))
@@ -201,11 +203,12 @@ static void check_uprobes(struct check *check, const struct host *host)
             check_remedy(check, "boot a kernel built with CONFIG_UPROBE_EVENTS=y, or mark steps "
                                 "with NVTX ranges or stallplane.h");
     } else if (!trial->has_safe_return_probes) {
-        check_found(check, CHECK_WARNING, "a return probe can kill processes in containers here");
-        check_loses(check, "TensorFlow's own steps, which are then inferred");
+        check_set_result(check, CHECK_WARNING,
+                         "a return probe can kill processes in containers here");
+        check_set_impact(check, "TensorFlow's own steps, which are then inferred");
         check_remedy(check, "update the kernel, or mark steps with NVTX ranges or stallplane.h");
     } else {
-        check_found(check, CHECK_OK, "one was attached, and fired");
+        check_set_result(check, CHECK_OK, "one was attached, and fired");
     }
 }
 

@@ -111,23 +111,24 @@ static void check_setting(struct checks *checks, const struct host *host,
                                                     : format_string("%s is %d", name, value);
 
     if (attempt_worked(attempt)) {
-        check_found(check, CHECK_OK, "%s; %s", setting->works, state);
+        check_set_result(check, CHECK_OK, "%s; %s", setting->works, state);
         return;
     }
     if (attempt_failed(attempt)) {
         check_explain(check, CHECK_WARNING, attempt->failure);
         text_append(&check->found, "; ", state);
     } else if (value >= setting->refuses_all_from) {
-        check_found(check, CHECK_WARNING, "%s, which refuses even root", state);
+        check_set_result(check, CHECK_WARNING, "%s, which refuses even root", state);
     } else if (value > 0 && value >= setting->needs_capability_from &&
                host_lacks(host, setting->capability)) {
-        check_found(check, CHECK_WARNING, "%s, which takes %s", state, setting->capability_name);
+        check_set_result(check, CHECK_WARNING, "%s, which takes %s", state,
+                         setting->capability_name);
     } else {
         host_skip(host, check);
         text_append(&check->found, "; ", state);
         return;
     }
-    check_loses(check, setting->impact);
+    check_set_impact(check, setting->impact);
     suggest(check, host, setting, value);
 }
 

@@ -96,14 +96,14 @@ static void check_daemon(struct check *check, const struct host *host)
     const struct error *refusal = host->daemon_refusal;
 
     if (host->daemon) {
-        check_found(check, CHECK_OK, "it records your own processes for you");
+        check_set_result(check, CHECK_OK, "it records your own processes for you");
     } else if (!refusal) {
-        check_found(check, CHECK_OK, "not needed with CAP_BPF and CAP_PERFMON");
+        check_set_result(check, CHECK_OK, "not needed with CAP_BPF and CAP_PERFMON");
     } else if (daemon_is_absent(NULL, refusal)) {
-        check_found(check, CHECK_SKIPPED, "none at " DEFAULT_SOCKET_PATH);
+        check_set_result(check, CHECK_SKIPPED, "none at " DEFAULT_SOCKET_PATH);
     } else {
         check_explain(check, CHECK_WARNING, refusal->message);
-        check_loses(check, "recording without sudo");
+        check_set_impact(check, "recording without sudo");
         if (!check->remedy)
             check_remedy(check, "ask whoever runs it");
     }
@@ -118,9 +118,9 @@ static void check_sudo(struct check *check, const struct host *host)
         [SUDO_REFUSES] = CHECK_WARNING,
     };
 
-    check_found(check, statuses[host->sudo.answer], "%s", host->sudo.words);
+    check_set_result(check, statuses[host->sudo.answer], "%s", host->sudo.words);
     if (host->sudo.answer == SUDO_REFUSES) {
-        check_loses(check, "the capabilities below, which record gets through sudo");
+        check_set_impact(check, "the capabilities below, which record gets through sudo");
         privileges_remedy(check, host);
     }
 }
@@ -150,13 +150,13 @@ static void check_capability(struct check *check, const struct host *host,
     enum capability_status grant = host_capability_status(host, capability->value);
 
     if (!host_lacks(host, capability->value)) {
-        check_found(check, grant == CAPABILITY_UNSURE ? CHECK_SKIPPED : CHECK_OK, "%s: %s",
-                    words[grant], capability->buys);
+        check_set_result(check, grant == CAPABILITY_UNSURE ? CHECK_SKIPPED : CHECK_OK, "%s: %s",
+                         words[grant], capability->buys);
     } else if (is_spared(&host->trial, capability->value)) {
-        check_found(check, CHECK_OK, "not held, nor needed here for %s", capability->buys);
+        check_set_result(check, CHECK_OK, "not held, nor needed here for %s", capability->buys);
     } else {
-        check_found(check, capability->if_missing, "%s", words[grant]);
-        check_loses(check, capability->impact);
+        check_set_result(check, capability->if_missing, "%s", words[grant]);
+        check_set_impact(check, capability->impact);
         privileges_remedy(check, host);
     }
 }

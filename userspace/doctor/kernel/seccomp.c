@@ -56,30 +56,31 @@ static void suggest(struct check *check, const struct host *host)
 void check_seccomp(struct check *check, const struct host *host)
 {
     if (!has_filter()) {
-        check_found(check, CHECK_OK, "no filter");
+        check_set_result(check, CHECK_OK, "no filter");
         return;
     }
     if (host->daemon) {
-        check_found(check, CHECK_OK, "a filter, which does not bind the daemon's collector");
+        check_set_result(check, CHECK_OK, "a filter, which does not bind the daemon's collector");
         return;
     }
     bool refuses_bpf = is_refused(SYS_bpf) && !attempt_worked(&host->trial.probes);
     bool refuses_perf = seccomp_refuses_perf_events();
 
     if (!refuses_bpf && !refuses_perf) {
-        check_found(check, CHECK_OK, "a filter allows bpf and perf_event_open");
+        check_set_result(check, CHECK_OK, "a filter allows bpf and perf_event_open");
         return;
     }
     /* Older kernels refuse such a caller before they look at the command, as a filter would. */
     if (!refuses_perf && !host->trial.is_privileged &&
         kernel_setting("unprivileged_bpf_disabled") > 0) {
-        check_found(check, CHECK_SKIPPED, "bpf is refused, by a filter or for want of CAP_BPF");
+        check_set_result(check, CHECK_SKIPPED,
+                         "bpf is refused, by a filter or for want of CAP_BPF");
         return;
     }
-    check_found(check, refuses_bpf ? CHECK_FAILED : CHECK_WARNING, "a filter refuses %s",
-                !refuses_perf ? "bpf"
-                : refuses_bpf ? "bpf and perf_event_open"
-                              : "perf_event_open");
-    check_loses(check, refuses_bpf ? LOST_PROBES : LOST_PERF_EVENTS);
+    check_set_result(check, refuses_bpf ? CHECK_FAILED : CHECK_WARNING, "a filter refuses %s",
+                     !refuses_perf ? "bpf"
+                     : refuses_bpf ? "bpf and perf_event_open"
+                                   : "perf_event_open");
+    check_set_impact(check, refuses_bpf ? LOST_PROBES : LOST_PERF_EVENTS);
     suggest(check, host);
 }

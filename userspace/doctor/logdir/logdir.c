@@ -128,7 +128,7 @@ static void examine_capture(struct logdir *logdir, const char *path)
 static void examine_session(struct logdir *logdir, const char *real_root, const char *path)
 {
     const char *below = path + strlen(logdir->path);
-    const char *obstacle = run_name_obstacle(real_root, below + (*below == '/'));
+    const char *obstacle = run_name_problem(real_root, below + (*below == '/'));
     AUTO_FREE char *valid = text_as_utf8(below);
     size_t xspaces = 0, sound = 0, captures = 0;
 

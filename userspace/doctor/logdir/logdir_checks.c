@@ -122,12 +122,12 @@ static void check_flaws(const struct logdir *logdir, enum flaw_kind kind, struct
     }
     if (!check) {
         if (words->if_none && logdir->sessions)
-            check_found(checks_add(checks, words->name), CHECK_OK, "%s", words->if_none);
+            check_set_result(checks_add(checks, words->name), CHECK_OK, "%s", words->if_none);
         return;
     }
-    check_found(check, logdir->valid_sessions || words->is_mild ? CHECK_WARNING : CHECK_FAILED,
-                "%s", words->found);
-    check_loses(check, words->impact);
+    check_set_result(check, logdir->valid_sessions || words->is_mild ? CHECK_WARNING : CHECK_FAILED,
+                     "%s", words->found);
+    check_set_impact(check, words->impact);
     check_remedy(check, "%s",
                  kind == FLAW_DAMAGED && commands ? "export their captures into new sessions"
                                                   : words->remedy);
@@ -140,22 +140,22 @@ static void check_directory(const struct logdir *logdir, struct check *check)
     } else if (logdir->is_too_deep) {
         AUTO_FREE char *command = viewer_command(logdir->path);
 
-        check_found(check, CHECK_FAILED,
-                    "%s is too deep: the viewer only searches downwards, for " RUN_SESSIONS,
-                    logdir->given);
+        check_set_result(check, CHECK_FAILED,
+                         "%s is too deep: the viewer only searches downwards, for " RUN_SESSIONS,
+                         logdir->given);
         check_remedy(check, "give it the directory above, which the other checks are of");
         check_command(check, "%s", command);
     } else {
         AUTO_FREE char *warning = run_logdir_warning(logdir->path);
 
         if (!warning) {
-            check_found(check, CHECK_OK, "%s", logdir->path);
+            check_set_result(check, CHECK_OK, "%s", logdir->path);
             return;
         }
         check_explain(check, CHECK_WARNING, warning);
     }
-    check_loses(check,
-                check->status == CHECK_FAILED ? "every profile" : "the runs that this hides");
+    check_set_impact(check,
+                     check->status == CHECK_FAILED ? "every profile" : "the runs that this hides");
 }
 
 static void check_profiles(const struct logdir *logdir, struct check *check)
@@ -163,21 +163,22 @@ static void check_profiles(const struct logdir *logdir, struct check *check)
     AUTO_FREE char *word = path_word(logdir->path);
 
     if (logdir->valid_sessions) {
-        check_found(check, CHECK_OK, "%zu of %zu session%s can be viewed", logdir->valid_sessions,
-                    logdir->sessions, logdir->sessions == 1 ? "" : "s");
+        check_set_result(check, CHECK_OK, "%zu of %zu session%s can be viewed",
+                         logdir->valid_sessions, logdir->sessions,
+                         logdir->sessions == 1 ? "" : "s");
         return;
     }
-    check_loses(check, "the viewer says \"No profile data was found\", or shows empty pages");
+    check_set_impact(check, "the viewer says \"No profile data was found\", or shows empty pages");
     if (logdir->flaws.count) {
-        check_found(check, CHECK_FAILED, "none can be viewed");
+        check_set_result(check, CHECK_FAILED, "none can be viewed");
         check_remedy(check, "see the checks below");
         return;
     }
-    check_found(check, CHECK_FAILED, "%s",
-                !logdir->entries      ? "none: the directory is empty"
-                : logdir->event_files ? "none: there are only training events, such as scalars"
-                                      : "none: there is no " RUN_SESSIONS
-                                        "/SESSION in or below it");
+    check_set_result(check, CHECK_FAILED, "%s",
+                     !logdir->entries      ? "none: the directory is empty"
+                     : logdir->event_files ? "none: there are only training events, such as scalars"
+                                           : "none: there is no " RUN_SESSIONS
+                                             "/SESSION in or below it");
     check_remedy(check, "%srecord one",
                  logdir->event_files
                      ? "in Keras, set profile_batch to batches that the job reaches; or "

@@ -96,10 +96,10 @@ void logdir_fix(struct logdir *logdir, capture_exporter *export, struct checks *
     }
     size_t count = added->paths.count;
 
-    check_found(added, CHECK_OK, "%zu file%s", count, count == 1 ? "" : "s");
+    check_set_result(added, CHECK_OK, "%zu file%s", count, count == 1 ? "" : "s");
     if (refused) {
-        check_found(refused, CHECK_WARNING, "some files could not be made");
-        check_loses(refused, "what the checks below name");
+        check_set_result(refused, CHECK_WARNING, "some files could not be made");
+        check_set_impact(refused, "what the checks below name");
         check_remedy(refused, "remove the cause, and run this again");
     }
     logdir_deinit(logdir);

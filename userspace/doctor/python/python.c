@@ -32,11 +32,11 @@ static void explain_silence(struct check *check, const struct interpreter *pytho
 {
     const char *said = python->output->bytes;
     AUTO_FREE char *line = format_string("%.*s", (int)strcspn(said, "\n"), said);
-    AUTO_FREE char *brief = text_abridged(line, 200), *word = command_word(python->command);
+    AUTO_FREE char *brief = text_abbreviate(line, 200), *word = command_word(python->command);
 
-    check_found(check, CHECK_WARNING, "%s %s%s%s", python->command, python->error->message,
-                *brief ? ": " : "", brief);
-    check_loses(check, "any job that runs on it");
+    check_set_result(check, CHECK_WARNING, "%s %s%s%s", python->command, python->error->message,
+                     *brief ? ": " : "", brief);
+    check_set_impact(check, "any job that runs on it");
     check_remedy(check, "activate the job's environment%s. This must work",
                  python->error->errnum == ETIMEDOUT ? ", or allow more time with --timeout" : "");
     check_command(check, "%s -c pass", word);
@@ -51,21 +51,21 @@ static void judge(struct check *check, const struct interpreter *python)
             : error_new("%s is not supported", python->implementation);
 
     if (refusal) {
-        check_found(check, CHECK_WARNING, "%s at %s: %s", python->version, python->executable,
-                    refusal->message);
-        check_loses(check, LOST_PYTHON);
+        check_set_result(check, CHECK_WARNING, "%s at %s: %s", python->version, python->executable,
+                         refusal->message);
+        check_set_impact(check, LOST_PYTHON);
         check_remedy(check, "use a standard build of " READABLE_PYTHONS);
     } else {
-        check_found(check, CHECK_OK, "%s at %s, with a %s libpython: its stacks can be read",
-                    python->version, python->executable,
-                    strstr(runtime, "/libpython") ? "shared" : "static");
+        check_set_result(check, CHECK_OK, "%s at %s, with a %s libpython: its stacks can be read",
+                         python->version, python->executable,
+                         strstr(runtime, "/libpython") ? "shared" : "static");
     }
 }
 
 void check_python(struct check *check, const struct interpreter *python)
 {
     if (!python->command) {
-        check_found(check, CHECK_SKIPPED, "there is no python or python3 on PATH");
+        check_set_result(check, CHECK_SKIPPED, "there is no python or python3 on PATH");
         check_remedy(check, "if the job uses one, activate its environment");
     } else if (python->error) {
         explain_silence(check, python);
@@ -115,15 +115,15 @@ void check_viewer(struct check *check, const struct interpreter *python)
     AUTO_FREE char *tensorboard = find_script(python, "tensorboard");
 
     if (xprof) {
-        check_found(check, CHECK_OK, "%s%s", xprof, tensorboard ? ", and TensorBoard" : "");
+        check_set_result(check, CHECK_OK, "%s%s", xprof, tensorboard ? ", and TensorBoard" : "");
     } else if (tensorboard &&
                (has_match(python, "xprof") || has_match(python, "tensorboard_plugin_profile"))) {
-        check_found(check, CHECK_OK, "%s, with its profile plugin", tensorboard);
+        check_set_result(check, CHECK_OK, "%s, with its profile plugin", tensorboard);
     } else {
-        check_found(check, CHECK_WARNING, "%s",
-                    tensorboard ? "TensorBoard has no profile plugin, and there is no xprof"
-                                : "neither xprof nor tensorboard was found");
-        check_loses(check, "the timeline, on this machine; reports need no viewer");
+        check_set_result(check, CHECK_WARNING, "%s",
+                         tensorboard ? "TensorBoard has no profile plugin, and there is no xprof"
+                                     : "neither xprof nor tensorboard was found");
+        check_set_impact(check, "the timeline, on this machine; reports need no viewer");
         check_remedy(check, "install XProf");
         check_pip_command(check, python, "xprof");
     }

@@ -152,10 +152,10 @@ static json_t *describe_categories(void)
 
     for (enum category category = 0; category < CATEGORY_COUNT; category++)
         json_array_append_new(categories,
-                              OBJECT({"key", text(category_words[category].key)},
-                                     {"label", text(category_words[category].label)},
-                                     {"colour", text(category_words[category].paint.colour)},
-                                     {"pattern", text(category_words[category].paint.pattern)},
+                              OBJECT({"key", text(category_info[category].key)},
+                                     {"label", text(category_info[category].label)},
+                                     {"colour", text(category_info[category].paint.colour)},
+                                     {"pattern", text(category_info[category].paint.pattern)},
                                      {"is_cause", json_boolean(is_cause(category))}));
     return categories;
 }

@@ -36,7 +36,7 @@ static inline json_t *page_period(const struct summary *summary, struct period p
 
 static inline json_t *page_name(const char *name)
 {
-    AUTO_FREE char *abridged = name ? text_abridged(name, PAGE_NAME_BYTES) : NULL;
+    AUTO_FREE char *abridged = name ? text_abbreviate(name, PAGE_NAME_BYTES) : NULL;
 
     return text(abridged);
 }

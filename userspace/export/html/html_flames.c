@@ -115,7 +115,7 @@ static json_t *describe_flame(struct flame_sum **sums, const struct flame_table 
     hash_for_each (sum, kept)
         json_array_append_new(
             samples, json_pack("[ssoio]", flame_state_names[sum->key.state],
-                               category_words[sum->key.cause].key, page_name(sum->key.thread_name),
+                               category_info[sum->key.cause].key, page_name(sum->key.thread_name),
                                (int)place_of(&tree, sum->key.stack), number(sum->time_ns)));
     hash_destroy(kept, free);
     return OBJECT({"stacks", tree.stacks}, {"samples", samples}, {"cut_ns", number(cut_ns)});

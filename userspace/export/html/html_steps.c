@@ -61,7 +61,7 @@ json_t *html_describe_steps(const struct html_capture *capture, const struct loo
         json_t *column = describe_category(capture, loop, category);
 
         if (column)
-            json_object_set_new(categories, category_words[category].key, column);
+            json_object_set_new(categories, category_info[category].key, column);
     }
     return OBJECT({"numbers", column_finish(&numbers)}, {"skips", column_finish(&skips)},
                   {"gaps", column_finish(&gaps)}, {"lengths", column_finish(&lengths)},

@@ -139,7 +139,7 @@ json_t *html_describe_capture(const struct summary *summary)
 static void add_resource(json_t *list, enum category category, const char *name, uint64_t time_ns)
 {
     if (time_ns)
-        json_array_append_new(list, OBJECT({"part", text(category_words[category].key)},
+        json_array_append_new(list, OBJECT({"part", text(category_info[category].key)},
                                            {"name", page_name(name)}, {"ns", number(time_ns)}));
 }
 
@@ -201,7 +201,7 @@ static void add_causes(json_t *list, const finding_list *causes, const struct lo
         vector_for_each (remedy, &cause->remedies)
             json_array_append_new(remedies, text(*remedy));
         json_array_append_new(
-            list, OBJECT({"part", text(category_words[cause->cause].key)},
+            list, OBJECT({"part", text(category_info[cause->cause].key)},
                          {"ns", number(cause->lost_ns)}, {"whole_ns", number(cause->whole_ns)},
                          {"is_first_batch", json_boolean(cause->is_first_batch)},
                          {"guessed", json_boolean(cause->is_guess)},

@@ -160,10 +160,10 @@ static void add_segment(struct timeline *timeline, struct row *row, const struct
     const struct stack *stack = python ?: segment->native;
     AUTO_FREE char *site = stack ? describe_frame(stack_site(stack)) : NULL;
     const char *subject = site ?: segment->resource;
-    AUTO_FREE char *label = format_string("%s%s%s", category_words[segment->category].label,
+    AUTO_FREE char *label = format_string("%s%s%s", category_info[segment->category].label,
                                           subject ? ": " : "", subject ?: "");
 
-    row_add_event(row, segment->period, category_words[segment->category].key, label);
+    row_add_event(row, segment->period, category_info[segment->category].key, label);
     row_add_text(row, STAT_THREAD,
                  segment->thread ? timeline_thread_label(timeline, segment->thread) : NULL);
     row_add_text(row, STAT_RESOURCE, segment->resource);

@@ -20,7 +20,7 @@ struct merged {
     FILE *threads;
     json_t *captures;
     json_t *devices;
-    enum verdict_word verdict; /* the worst */
+    enum verdict_kind verdict; /* the worst */
     VECTOR(json_t *) findings;
 };
 

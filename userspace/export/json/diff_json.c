@@ -98,7 +98,7 @@ static json_t *categories_json(const struct comparison *comparison)
     json_t *categories = json_object();
 
     for (enum category category = 0; category < CATEGORY_COUNT; category++)
-        add_change(categories, category_words[category].key, &comparison->categories[category]);
+        add_change(categories, category_info[category].key, &comparison->categories[category]);
     return categories;
 }
 
@@ -141,7 +141,7 @@ void diff_write_json(const struct comparison *comparison, const double *limit_pe
     json_t *root = OBJECT(
         {"format", number(DIFF_FORMAT)}, {"verdict", text(verdicts[comparison->verdict])},
         {"cause",
-         text(comparison->cause < CATEGORY_COUNT ? category_words[comparison->cause].key : NULL)},
+         text(comparison->cause < CATEGORY_COUNT ? category_info[comparison->cause].key : NULL)},
         {"fail_over", gate_json(comparison, limit_percent)}, {"confidence", json_real(CONFIDENCE)},
         {"growth", estimate_json(is_in_both(&comparison->step), comparison->growth, json_real)},
         {"before", run_json(&comparison->runs[BEFORE])},

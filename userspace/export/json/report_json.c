@@ -26,7 +26,7 @@ json_t *describe_times_by_category(const uint64_t categories_ns[CATEGORY_COUNT])
 
     for (size_t category = 0; category < CATEGORY_COUNT; category++)
         if (categories_ns[category])
-            json_object_set_new(categories, category_words[category].key,
+            json_object_set_new(categories, category_info[category].key,
                                 number(categories_ns[category]));
     return categories;
 }
@@ -41,7 +41,7 @@ static json_t *describe_categories(const struct step *step)
 
     for (size_t category = 0; category < CATEGORY_COUNT; category++)
         if (step->categories_ns[category] || is_always_there[category])
-            json_object_set_new(categories, category_words[category].key,
+            json_object_set_new(categories, category_info[category].key,
                                 number(step->categories_ns[category]));
     return categories;
 }
@@ -300,7 +300,7 @@ static json_t *describe_finding(const struct summary *summary, const struct find
         if (finding_hits(finding, step))
             json_array_append_new(steps, json_integer(step->number));
     return OBJECT(
-        {"cause", text(category_words[finding->cause].key)}, {"lost_ns", number(finding->lost_ns)},
+        {"cause", text(category_info[finding->cause].key)}, {"lost_ns", number(finding->lost_ns)},
         {"share", share(finding->lost_ns, finding->whole_ns)}, {"loop", number(joined->position)},
         {"evidence", evidence}, {"where", describe_where(&finding->where)},
         {"guessed", json_boolean(finding->is_guess)}, {"advice", text(finding->advice)},

@@ -197,7 +197,7 @@ static void put_finding(const struct rows *rows, const struct finding *finding)
     put_row(rows, "finding", loop_summary_first_counted(finding->loop)->period.start_ns, place,
             OBJECT({"tid", number(loop->thread->tid)},
                    {"evaluation", json_boolean(loop->is_evaluation)}, {"hang", json_false()},
-                   {"cause", text(category_words[finding->cause].key)},
+                   {"cause", text(category_info[finding->cause].key)},
                    {"lost_ns", number(finding->lost_ns)},
                    {"share", share(finding->lost_ns, finding->whole_ns)},
                    {"evidence", describe_lines(&finding->evidence)},

@@ -103,7 +103,7 @@ void put_pseudonym(struct pseudonyms *pseudonyms, enum pseudonym_kind kind, cons
 {
     struct string_pool *names = &pseudonyms->names[kind];
     bool has_room = names->strings.count < MAX_NAMES && names->size_bytes < MAX_NAME_BYTES;
-    uint32_t number = has_room || interned_already(names, name) ? intern_id(names, name) : 0;
+    uint32_t number = has_room || intern_lookup(names, name) ? intern_id(names, name) : 0;
 
     fprintf(out, "%s%u", kind_words[kind], number);
 }
@@ -134,7 +134,7 @@ static void put_components(struct pseudonyms *pseudonyms, enum pseudonym_kind ki
     for (char *rest = copy; rest;) {
         const char *name = strsep(&rest, "/");
         bool is_in_rules = (size_t)(name - copy) >= package_start &&
-                           interned_already(&pseudonyms->rule_components, name);
+                           intern_lookup(&pseudonyms->rule_components, name);
 
         if (!*name || is_in_rules || (!strchr(name, ' ') && is_listed(PUBLIC_COMPONENTS, name)) ||
             (!rest && is_shared_library(name)))
@@ -223,7 +223,7 @@ static bool is_public_program(const char *name)
     for (size_t i = 0; strlen(name) < 64 && i < ARRAY_LENGTH(public_programs); i++)
         if (fnmatch(public_programs[i], name, FNM_EXTMATCH) == 0)
             return true;
-    return !*name || is_shared_library(name) || strcmp(name, STRANGER_NAME) == 0;
+    return !*name || is_shared_library(name) || strcmp(name, OTHER_USER_NAME) == 0;
 }
 
 void put_program(struct pseudonyms *pseudonyms, const char *name, FILE *out)

@@ -64,7 +64,7 @@ static void print_cause(FILE *out, const struct comparison *comparison)
 {
     if (comparison->cause == CATEGORY_COUNT)
         return;
-    const struct category_words *words = &category_words[comparison->cause];
+    const struct category_info *words = &category_info[comparison->cause];
     double change_ns = comparison->categories[comparison->cause].difference_ns.value;
     AUTO_FREE char *label =
         strcmp(words->key, words->label) ? format_string(" (%s)", words->label) : NULL;
@@ -209,7 +209,7 @@ static void print_table(FILE *out, const struct comparison *comparison, struct s
     qsort(categories, CATEGORY_COUNT, sizeof(const struct change *), compare_most_moved_first);
     for (size_t i = 0; i < CATEGORY_COUNT; i++) {
         AUTO_FREE char *name =
-            format_string("  %s", category_words[categories[i] - comparison->categories].key);
+            format_string("  %s", category_info[categories[i] - comparison->categories].key);
 
         if (is_shown(comparison, categories[i]))
             print_row(out, name, categories[i], scale);
@@ -240,7 +240,7 @@ static char *describe_name(const struct named_change *named)
 {
     enum side side = named->change.difference_ns.value > 0 ? AFTER : BEFORE;
     AUTO_FREE char *safe = text_for_terminal(named->examples[side]);
-    AUTO_FREE char *example = text_abridged(safe, NAME_BYTES);
+    AUTO_FREE char *example = text_abbreviate(safe, NAME_BYTES);
 
     return named->has_many[side] ? format_string("%s and others like it", example) : take(example);
 }
@@ -283,7 +283,7 @@ static char *describe_own_report(const struct compared_run *run)
 static void print_run(FILE *out, const char *lead, const struct compared_run *run)
 {
     const struct rank_loop *loop = run->joined;
-    AUTO_FREE char *safe = text_for_terminal(run->name), *name = text_abridged(safe, NAME_BYTES);
+    AUTO_FREE char *safe = text_for_terminal(run->name), *name = text_abbreviate(safe, NAME_BYTES);
 
     if (!run->loop) {
         print_wrapped(out, lead, "%s: no steps", name);

@@ -47,7 +47,7 @@ static void print_kernels(FILE *out, const struct gpu_device *device)
 
     for (size_t i = 0; i < count && device->kernel_ns; i++) {
         AUTO_FREE char *whole = short_kernel_name(top[i].name ?: "unnamed kernel");
-        AUTO_FREE char *name = text_abridged(whole, KERNEL_NAME_BYTES);
+        AUTO_FREE char *name = text_abbreviate(whole, KERNEL_NAME_BYTES);
         AUTO_FREE char *lead =
             format_string("%7s  ", format_share(top[i].total_ns, device->kernel_ns).text);
 

@@ -106,7 +106,7 @@ static void print_verdict(FILE *out, const struct summary *summary, const struct
     else if (first)
         print_wrapped(out, "", "STALLS: %s of the loop %s, in a few long stalls.",
                       format_share(first->lost_ns, first->whole_ns).text,
-                      category_words[first->cause].phrase);
+                      category_info[first->cause].phrase);
     else if (loop->verdict == VERDICT_OK)
         print_ok(out, summary, loop);
     if (loop->verdict != VERDICT_OK && unknown_ns >= totals->whole_ns / MINOR_DIVISOR)
@@ -152,7 +152,7 @@ static void print_category(FILE *out, const struct summary *summary,
     AUTO_FREE char *bar = draw_bar(out, (double)time_ns / (double)loop->totals.whole_ns, BAR_CELLS);
     AUTO_FREE char *lead =
         format_string("%8s/step  %s  %-*s  ", format_duration(time_ns / loop->totals.steps).text,
-                      bar, key_columns, category_words[category].key);
+                      bar, key_columns, category_info[category].key);
 
     if (finding) {
         bool is_small = time_ns < loop->totals.whole_ns / MINOR_DIVISOR / 2;
@@ -164,8 +164,8 @@ static void print_category(FILE *out, const struct summary *summary,
     } else {
         if (category == CATEGORY_COMPUTE)
             describe_compute(loop, &plain);
-        else if (strcmp(category_words[category].label, category_words[category].key) != 0)
-            evidence_add(&plain, "%s", category_words[category].label);
+        else if (strcmp(category_info[category].label, category_info[category].key) != 0)
+            evidence_add(&plain, "%s", category_info[category].label);
         print_evidence(out, lead, &plain, max_lines[detail][1]);
     }
 }
@@ -200,7 +200,7 @@ static void print_categories(FILE *out, const struct summary *summary,
     for (enum category category = 0; category < CATEGORY_COUNT; category++) {
         if (is_listed_category(summary, loop, category)) {
             listed[count++] = category;
-            key_columns = max_u64(key_columns, strlen(category_words[category].key));
+            key_columns = max_u64(key_columns, strlen(category_info[category].key));
         }
     }
     qsort_r(listed, count, sizeof(*listed), compare_categories, (void *)loop);
@@ -236,7 +236,7 @@ static void print_remedies(FILE *out, const struct summary *summary,
             advised++ >= (detail == DETAIL_MINIMAL ? 1 : MAX_ADVISED))
             continue;
         vector_for_each (remedy, &finding->remedies) {
-            if (interned_already(&said, *remedy))
+            if (intern_lookup(&said, *remedy))
                 continue;
             print_wrapped(out, said.strings.count ? "     " : "Try: ", "%s", *remedy);
             intern(&said, *remedy);
@@ -258,7 +258,7 @@ static void print_first_step(FILE *out, const struct summary *summary,
     print_wrapped(out, "", "The first %s %s, of which %s is %s%s",
                   loop->warm_up_steps == 1 ? "step takes" : steps,
                   format_duration(loop_summary_warm_up_ns(loop)).text,
-                  format_duration(finding.lost_ns).text, category_words[finding.cause].key,
+                  format_duration(finding.lost_ns).text, category_info[finding.cause].key,
                   first && first->is_first_batch ? ":" : ".");
     if (first && first->is_first_batch)
         print_evidence(out, "     ", &finding.evidence, detail <= DETAIL_LESS ? SIZE_MAX : 3);

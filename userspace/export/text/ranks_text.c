@@ -115,17 +115,17 @@ static void print_verdict(FILE *out, const struct rank_job *job, bool has_hung)
     if (waiter)
         print_straggler(out, waiter->waits.straggler.is_rare ? "STALLS: " : "SLOW: ", waiter);
     else if (ailing &&
-             category_words[ailing->own.finding.cause].is_in_collective) /* no one rank's fault */
+             category_info[ailing->own.finding.cause].is_in_collective) /* no one rank's fault */
         print_wrapped(out, "SLOW: ", "up to %s of step time is lost, and %s %s.",
                       format_share(ailing->own.lost_ns, ailing->totals.whole_ns).text,
                       format_share(ailing->own.finding.lost_ns, ailing->own.finding.whole_ns).text,
-                      category_words[ailing->own.finding.cause].phrase);
+                      category_info[ailing->own.finding.cause].phrase);
     else if (ailing)
         print_wrapped(out, ailing->own.finding.is_rare ? "STALLS: " : "SLOW: ",
                       "%s loses %s of its loop, and %s %s.", name,
                       format_share(ailing->own.lost_ns, ailing->totals.whole_ns).text,
                       format_share(ailing->own.finding.lost_ns, ailing->own.finding.whole_ns).text,
-                      category_words[ailing->own.finding.cause].phrase);
+                      category_info[ailing->own.finding.cause].phrase);
     else if (unmeasured)
         print_wrapped(
             out, "UNSURE: ",
@@ -158,11 +158,11 @@ static void print_row(FILE *out, const struct rank_loop *loop)
     uint64_t exchange_ns = totals->categories_ns[CATEGORY_COLLECTIVE] - loop->waits.waited_ns;
     bool is_measured = has_seen_collectives(loop);
     AUTO_FREE char *safe = text_for_terminal(loop->host ?: "-");
-    AUTO_FREE char *host = text_abridged(safe, HOST_COLUMNS);
+    AUTO_FREE char *host = text_abbreviate(safe, HOST_COLUMNS);
     AUTO_FREE char *finding =
         loop->own.finding.lost_ns
             ? format_string(
-                  "  %s %s", category_words[loop->own.finding.cause].key,
+                  "  %s %s", category_info[loop->own.finding.cause].key,
                   format_share(loop->own.finding.lost_ns, loop->own.finding.whole_ns).text)
             : NULL;
 

@@ -14,7 +14,7 @@
 
 static char *name_unnumbered(const char *name)
 {
-    return name && strcmp(name, STRANGER_NAME) == 0
+    return name && strcmp(name, OTHER_USER_NAME) == 0
                ? copy_string(name)
                : format_string("%s, outside this PID namespace", name ?: "unnamed");
 }

@@ -233,7 +233,7 @@ static void put_contents(struct chrome_stream *stream, struct chrome_track track
     char name[48];
 
     for (size_t category = 0; category < CATEGORY_COUNT; category++) {
-        snprintf(name, sizeof(name), "%s_part_ns", category_words[category].key);
+        snprintf(name, sizeof(name), "%s_part_ns", category_info[category].key);
         if (categories_ns[category])
             chrome_add_number(stream, name, (int64_t)categories_ns[category]);
     }

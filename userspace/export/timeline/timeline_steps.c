@@ -121,7 +121,7 @@ static void add_compared_causes(struct row *row, const struct loop_summary *loop
             if (!lost_ns)
                 continue;
             row_add_event(row, (struct period){end_ns - lost_ns, end_ns}, "cause",
-                          category_words[causes[j]].key);
+                          category_info[causes[j]].key);
             row_add_text(row, STAT_NOTE, DERIVED_NOTE);
             end_ns -= lost_ns;
         }
@@ -136,7 +136,7 @@ void timeline_add_causes(struct timeline *timeline, struct row *row,
         const struct stack *stack = stall->python ?: stall->native;
         AUTO_FREE char *site = stack ? describe_frame(stack_site(stack)) : NULL;
         const char *subject = site ?: stall->resource;
-        AUTO_FREE char *label = format_string("%s%s%s", category_words[stall->category].key,
+        AUTO_FREE char *label = format_string("%s%s%s", category_info[stall->category].key,
                                               subject ? ": " : "", subject ?: "");
 
         row_add_event(row, stall->period, "cause", label);

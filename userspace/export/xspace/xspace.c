@@ -74,7 +74,7 @@ static char *describe_verdict(const struct summary *summary, const struct findin
 
     return format_string("%s%s%s of step time %s", name ?: "", name ? ": " : "",
                          format_share(finding->lost_ns, finding->whole_ns).text,
-                         category_words[finding->cause].phrase);
+                         category_info[finding->cause].phrase);
 }
 
 /* It comes after the findings, the first of which says most. */

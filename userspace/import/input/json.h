@@ -13,7 +13,7 @@
 #include <stddef.h>
 
 #include "formats/capture.h"
-#include "import/input/source.h"
+#include "import/input/input_file.h"
 
 #define JSON_MAX_DEPTH 100
 

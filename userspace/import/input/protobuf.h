@@ -7,7 +7,7 @@
 #pragma once
 
 #include "formats/capture.h"
-#include "import/input/source.h"
+#include "import/input/input_file.h"
 
 #define PROTOBUF_WINDOW_BYTES (64 << 10)
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "analyze/loop_summary.h"
+#include "analyze/loops/loop_summary.h"
 
 #include "base/hash.h"
 #include "base/stats.h"
@@ -10,7 +10,7 @@
 #define MAX_STALLS 100000
 #define SHORTEST_STALL_NS (100 * MICROSECOND)
 
-const char *const verdict_keys[VERDICT_WORDS] = {
+const char *const verdict_keys[VERDICT_KINDS] = {
     [VERDICT_OK] = "ok",     [VERDICT_UNSURE] = "unsure", [VERDICT_STALLS] = "stalls",
     [VERDICT_SLOW] = "slow", [VERDICT_HANG] = "hang",
 };

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "base/spawn.h"
+#include "base/os/spawn.h"
 
 #include <errno.h>
 #include <fcntl.h>

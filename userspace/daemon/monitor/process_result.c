@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "daemon/monitor/verdict.h"
+#include "daemon/monitor/process_result.h"
 
 #include "analyze/hangs/hang_evidence.h"
 #include "analyze/summary/summary.h"
@@ -9,16 +9,16 @@
 #define LATEST_STEPS 4
 #define HEADLINE_EVIDENCE 3
 
-static void add_step(struct pattern *pattern, const struct summary *summary,
+static void add_step(struct stall_profile *profile, const struct summary *summary,
                      const struct loop_summary *loop, const struct step *step)
 {
-    stretch_add_step(&pattern->steps, step_whole_period(step), step_input_ns(step));
+    step_window_add_step(&profile->steps, step_whole_period(step), step_input_ns(step));
     vector_for_each (finding, &summary->findings)
         if (finding->loop == loop && !(finding->is_rare && !finding_hits(finding, step)))
-            pattern->lost_ns[finding->cause] += step_category_ns(step, finding->cause);
+            profile->lost_ns[finding->cause] += step_category_ns(step, finding->cause);
 }
 
-static void add_loop(struct verdict *verdict, const struct summary *summary,
+static void add_loop(struct process_result *verdict, const struct summary *summary,
                      const struct loop_summary *loop)
 {
     const struct step *last = vector_last(&loop->steps);
@@ -38,14 +38,14 @@ static void add_loop(struct verdict *verdict, const struct summary *summary,
 static enum category category_named(const char *key)
 {
     for (enum category category = 0; category < CATEGORY_COUNT; category++)
-        if (strcmp(category_words[category].key, key) == 0)
+        if (strcmp(category_info[category].key, key) == 0)
             return category;
     return CATEGORY_UNKNOWN;
 }
 
-struct verdict verdict_of(const struct summary *summary, uint32_t pid)
+struct process_result process_result_of(const struct summary *summary, uint32_t pid)
 {
-    struct verdict verdict = {pid};
+    struct process_result verdict = {pid};
 
     vector_for_each (loop, &summary->loops)
         if (loop->loop->thread->pid == pid && !loop->loop->is_evaluation &&
@@ -70,12 +70,12 @@ static char *describe_finding(const struct finding *finding)
 {
     AUTO_FREE char *words =
         format_string("%s of step time %s", format_share(finding->lost_ns, finding->whole_ns).text,
-                      category_words[finding->cause].phrase);
+                      category_info[finding->cause].phrase);
 
     return describe_loop(words, finding->loop);
 }
 
-char *verdict_headline(const struct summary *summary, bool hides_evidence)
+char *summary_headline(const struct summary *summary, bool hides_evidence)
 {
     const struct finding *finding = summary->findings.items;
     const struct hang *hang = summary->hangs.items;

@@ -9,16 +9,16 @@
 #include "model/thinned.h"
 
 /* The worse, the later. */
-enum verdict_word {
+enum verdict_kind {
     VERDICT_NONE, /* there is nothing to judge */
     VERDICT_OK,
     VERDICT_UNSURE,
     VERDICT_STALLS,
     VERDICT_SLOW,
     VERDICT_HANG,
-    VERDICT_WORDS,
+    VERDICT_KINDS,
 };
-extern const char *const verdict_keys[VERDICT_WORDS]; /* as in JSON; NULL for none */
+extern const char *const verdict_keys[VERDICT_KINDS]; /* as in JSON; NULL for none */
 
 /*
  * Over the steps that count. The first few may be warm-up, and those before `verdict_from_ns` were
@@ -91,7 +91,7 @@ struct loop_summary {
 
     const struct finding *communication; /* what the join says of that cause; or NULL */
 
-    enum verdict_word verdict;
+    enum verdict_kind verdict;
     bool has_unseen_gpu; /* it is UNSURE because its GPU has no timeline */
     uint64_t lost_ns;    /* to all its causes together */
 };

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The input's window, the thread that reads ahead, and scratch files. */
-#include "import/input/source.h"
+#include "import/input/input_file.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,22 +2,22 @@
 /* What a closer look found in one training process. */
 #pragma once
 
-#include "analyze/loop_summary.h"
+#include "analyze/loops/loop_summary.h"
 #include "policy/step_baseline.h"
 
 /* How some steps looked, and what each cause among the findings took from them. */
-struct pattern {
+struct stall_profile {
     struct step_window steps;
     uint64_t lost_ns[CATEGORY_COUNT];
 };
 
-struct verdict {
+struct process_result {
     uint32_t pid;
-    enum verdict_word word; /* on its steps, so never a hang */
+    enum verdict_kind word; /* on its steps, so never a hang */
     double lost_share;
     uint64_t first_step_ns; /* when the first that counts began, after its gap */
-    struct pattern whole;
-    struct pattern latest; /* its last seconds, which may be unlike the first */
+    struct stall_profile whole;
+    struct stall_profile latest; /* its last seconds, which may be unlike the first */
     uint64_t gpu_observed_ns;
     uint64_t gpu_idle_ns;
     bool is_hung;
@@ -27,10 +27,10 @@ struct verdict {
 struct summary;
 
 /* Leaves it empty if the process has neither steps nor a hang. */
-struct verdict verdict_of(const struct summary *summary, uint32_t pid);
+struct process_result process_result_of(const struct summary *summary, uint32_t pid);
 
 /*
  * The run's first finding and its loop's verdict, in a line for the log. A new string. Without the
  * evidence it has no file, peer, function or thread of the job's.
  */
-char *verdict_headline(const struct summary *summary, bool hides_evidence);
+char *summary_headline(const struct summary *summary, bool hides_evidence);
