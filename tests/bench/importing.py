@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """`stallplane import` and `report` of a real trace, against HolisticTraceAnalysis loading it.
 
-Needs no root, and can be run alone: importing.py BUILD [TRACE]. docs/reference/import.md has the
-method.
+Needs no root, and can be run alone: importing.py BUILD [TRACE]. The method is in
+docs/internals/performance.md.
 """
 
 import pathlib

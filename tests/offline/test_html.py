@@ -1,5 +1,6 @@
 """The HTML report in a real browser. Any console message or network request fails a test."""
 
+import os
 import random
 import re
 
@@ -341,6 +342,14 @@ def test_the_page_works_on_a_phone_in_dark_mode_and_without_scripts(tmp_path):
     with new_page(java_script_enabled=False) as page:
         page.goto((tmp_path / "report.html").as_uri())
         assert "of step time waits for rank 1" in page.inner_text("#verdict")
+
+
+def test_the_page_is_the_same_with_no_room_for_a_temporary_file(tmp_path):
+    capture = write_steps(tmp_path / "steps.txt", 50, slow=[20])
+    run(SANITIZED, "report", capture, "--html", tmp_path / "spooled.html")
+    no_room = {**os.environ, "TMPDIR": str(tmp_path / "missing")}
+    run(SANITIZED, "report", capture, "--html", tmp_path / "reread.html", env=no_room)
+    assert (tmp_path / "spooled.html").read_bytes() == (tmp_path / "reread.html").read_bytes()
 
 
 def test_a_capture_is_never_overwritten(tmp_path):

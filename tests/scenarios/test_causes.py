@@ -1,6 +1,8 @@
 """Each file in causes/ is a capture in text form. Its `#>` lines are the expected answer, in ms."""
 
+import base64
 import fcntl
+import json
 import os
 import pathlib
 import pty
@@ -8,6 +10,7 @@ import re
 import struct
 import subprocess
 import termios
+import zlib
 
 import pytest
 
@@ -67,11 +70,14 @@ def test_every_cause_has_a_scenario():
     assert not [line for line in lines if "(null)" in line], "a cause lacks evidence or advice"
 
 
-def test_every_category_has_a_colour():
-    paints = re.findall(
-        r"^  (\w+): paint\(", (ROOT / "userspace/export/html/page/paints.js").read_text(), re.M
-    )
-    assert set(paints) == CAUSES | OTHER_PARTS
+def test_every_category_has_its_own_colour_and_pattern_in_the_page(tmp_path):
+    run(SANITIZED, "report", DIRECTORY / "network.txt", "--html", tmp_path / "report.html")
+    packed = re.search(r"data-page>(.*?)</script>", (tmp_path / "report.html").read_text(), re.S)
+    categories = json.loads(zlib.decompress(base64.b64decode(packed[1])))["parts"]
+    paints = {(category["colour"], category["pattern"]) for category in categories}
+    assert {category["key"] for category in categories} == CAUSES | OTHER_PARTS
+    assert len(paints) == len(categories)
+    assert all(re.fullmatch(r"#[0-9a-f]{6}", colour) and pattern for colour, pattern in paints)
 
 
 def test_the_first_screen_has_bars_on_a_terminal_and_is_plain_in_a_pipe():

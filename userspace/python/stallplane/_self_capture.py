@@ -1,7 +1,7 @@
 """Serves remote captures when the server cannot attach to this process.
 
 A thread waits for the server's requests, and runs this process's own profiler for each.
-The messages are defined in userspace/remote/capture_line.h.
+The messages are defined in userspace/remote/request_socket.h.
 """
 
 from __future__ import annotations

@@ -13,7 +13,7 @@ from ._options import ProfilerOptions, validated
 from ._profiler import Path, write_stderr
 
 _ADDRESS = re.compile(r"(?:grpc://)?((?:\[[\w:.%]+\]|[\w.-]+):(\d{1,5}))", re.ASCII)
-_ERRORS_BY_STATUS = {3: UnavailableError, 4: AlreadyExistsError}  # see cli/remote_commands.h
+_ERRORS_BY_STATUS = {3: UnavailableError, 4: AlreadyExistsError}  # see cli/hidden_commands.h
 
 
 def _addresses(name: str, listed: str) -> list[str]:
