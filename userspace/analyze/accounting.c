@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Accounts for one step: its input, thread states, GPU work and labelled segments. */
 #include "analyze/accounting.h"
 
 #include "analyze/attribute/critical_path.h"
@@ -16,8 +17,12 @@ static void add_wait(struct step_detail *detail, const struct wait_reason *reaso
                      uint64_t blocked_ns)
 {
     if (blocked_ns)
-        vector_push(&detail->waits,
-                    (struct step_wait){reason->syscall, reason->resource, is_input, blocked_ns});
+        vector_push(&detail->waits, (struct step_wait){
+                                        .syscall = reason->syscall,
+                                        .resource = reason->resource,
+                                        .is_input = is_input,
+                                        .blocked_ns = blocked_ns,
+                                    });
 }
 
 static void account_states(const struct thread_past *past, struct step *step,
@@ -40,13 +45,17 @@ static void account_states(const struct thread_past *past, struct step *step,
         step->work_state_ns[interval->state] += work_ns;
         if (interval->state != STATE_BLOCKED)
             continue;
-        add_wait(detail, reason_for(past, interval), true, input_ns);
-        add_wait(detail, reason_for(past, interval), false, work_ns);
+        add_wait(detail, wait_reason_of(past, interval), true, input_ns);
+        add_wait(detail, wait_reason_of(past, interval), false, work_ns);
     }
 }
 
-static void learn_from_stacks(const struct thread_past *past, struct loop_state *state,
-                              struct period step)
+/*
+ * Uses the stack at the step's last mark. For tf.data, it shows whether the loop is evaluation. For
+ * other loops, it becomes the anchor from which unmarked fetches are recognised.
+ */
+static void learn_from_mark_stack(const struct thread_past *past, struct loop_state *state,
+                                  struct period step)
 {
     size_t marks = vector_partition(&past->marks, old, old->period.end_ns < step.end_ns);
     const struct stack_sample *mark = marks ? &past->marks.items[marks - 1] : NULL;
@@ -70,7 +79,11 @@ struct path_context path_context_of(const struct accounting_data *data, const st
     return (struct path_context){
         .window = data->window,
         .thread = thread,
-        .marks = {state && state->has_had_input ? state->inputs : NULL, data->optimizer},
+        .marks =
+            {
+                .input = state && state->has_had_input ? state->inputs : NULL,
+                .optimizer = data->optimizer,
+            },
         .walked = data->walked,
         .look_back_ns = loop_look_back_ns(state),
         .new_workers_from_ns = has_steps ? state->last_step.start_ns : 0,
@@ -81,10 +94,10 @@ struct path_context path_context_of(const struct accounting_data *data, const st
 struct timespan {
     struct period period;
     struct gpu_phases phases; /* empty with no GPU data */
-    size_t first_segment, segments;
+    size_t first_segment, segment_count;
 };
 
-static void span_deinit(struct timespan *span)
+static void timespan_deinit(struct timespan *span)
 {
     gpu_phases_deinit(&span->phases);
 }
@@ -95,7 +108,7 @@ static void find_states(const struct accounting_data *data, const struct path_co
     span->first_segment = segments->count;
     if (!period_length(span->period))
         return;
-    if (step->has_gpu && span->period.start_ns >= data->gpu->whole_since_ns) {
+    if (step->has_gpu && span->period.start_ns >= data->gpu->complete_since_ns) {
         gpu_phases_find(data->gpu, context->thread, span->period, &span->phases);
         follow_gaps(context, &span->phases, segments);
     } else {
@@ -104,23 +117,27 @@ static void find_states(const struct accounting_data *data, const struct path_co
     if (!step->has_states)
         host_activity_explain(data->activity, span->phases.all.count ? context->thread : NULL,
                               segments, span->first_segment);
-    span->segments = segments->count - span->first_segment;
+    span->segment_count = segments->count - span->first_segment;
 }
 
-/* With no timeline of the GPU, it is known to be busy only while the thread waits for it. */
+/*
+ * Appends the span's segments to `segments` with their categories, and sums the time by category.
+ * Without a GPU timeline, the GPU is known to be busy only while the thread waits for it.
+ */
 static void find_categories(const struct accounting_data *data, struct loop_state *state,
-                            const struct timespan *span, const segment_list *hosts,
+                            const struct timespan *span, const segment_list *host_segments,
                             struct step_gpu *gpu, uint64_t categories_ns[CATEGORY_COUNT],
                             segment_list *segments)
 {
     const struct period_set *waits = &thread_past_of(data->window, state->loop.thread)->gpu_waits;
-    const struct segment *first = hosts->items + span->first_segment;
+    const struct segment *first = host_segments->items + span->first_segment;
     size_t before = segments->count;
 
     if (span->phases.all.count) {
-        label_gpu(data->window, &span->phases, &state->debts, gpu, first, span->segments, segments);
+        label_gpu(data->window, &span->phases, &state->debts, gpu, first, span->segment_count,
+                  segments);
     } else {
-        for (const struct segment *host = first; host < first + span->segments; host++) {
+        for (const struct segment *host = first; host < first + span->segment_count; host++) {
             uint64_t hidden_ns = period_set_overlap(waits, host->period);
 
             vector_push(segments, *host);
@@ -137,17 +154,17 @@ static void find_segments(const struct accounting_data *data, struct loop_state 
                           struct period gap_period, struct step *step, struct step_detail *detail)
 {
     struct path_context path = path_context_of(data, state->loop.thread, state);
-    CLEANUP(span_deinit) struct timespan gap = {gap_period};
-    CLEANUP(span_deinit) struct timespan inside = {step->period};
-    segment_list *hosts = &detail->scratch;
-    /* The sums of a step's GPU work are of the step alone. */
+    CLEANUP(timespan_deinit) struct timespan gap = {.period = gap_period};
+    CLEANUP(timespan_deinit) struct timespan inside = {.period = step->period};
+    segment_list *host_segments = &detail->scratch;
+    /* The gap gets its own GPU totals, so that the step's totals cover only the step. */
     struct step_gpu gap_gpu = {.kernels = step->gpu.kernels, .has_holes = step->gpu.has_holes};
 
     if (!step->has_input)
         path.marks.input = NULL;
-    hosts->count = 0;
-    find_states(data, &path, step, &gap, hosts);
-    find_states(data, &path, step, &inside, hosts);
+    host_segments->count = 0;
+    find_states(data, &path, step, &gap, host_segments);
+    find_states(data, &path, step, &inside, host_segments);
     label_activities(
         &(struct activity_context){
             .window = data->window,
@@ -158,26 +175,30 @@ static void find_segments(const struct accounting_data *data, struct loop_state 
             .step_start_ns = step->period.start_ns,
             .steps = state->lengths.count + 1,
         },
-        &state->activities, hosts);
-    for (size_t i = 0; i < hosts->count; i++) {
-        const struct segment *host = &hosts->items[i];
+        &state->activities, host_segments);
+    for (size_t i = 0; i < host_segments->count; i++) {
+        const struct segment *host = &host_segments->items[i];
 
         state->loop.runs_model |= (ACTIVITY_BIT(host->activity) & MODEL_ACTIVITIES) != 0;
         if (host->is_running && !host->is_displacing && host->thread)
             thread_window_add_awaited_work(data->window, host->thread, host->is_input,
                                            period_length(host->period));
-        if (i < gap.segments && host->marked == ACTIVITY_INPUT && host->is_input)
+        if (i < gap.segment_count && host->marked == ACTIVITY_INPUT && host->is_input)
             step->gap.input_ns += period_length(host->period);
     }
-    find_categories(data, state, &gap, hosts, &gap_gpu, step->gap.categories_ns, &detail->segments);
-    detail->gap_segments = detail->segments.count;
-    find_categories(data, state, &inside, hosts, &step->gpu, step->categories_ns,
+    find_categories(data, state, &gap, host_segments, &gap_gpu, step->gap.categories_ns,
                     &detail->segments);
-    /* A debt lasts into the next step, and no further. */
+    detail->gap_segments = detail->segments.count;
+    find_categories(data, state, &inside, host_segments, &step->gpu, step->categories_ns,
+                    &detail->segments);
+    /* A sync debt can carry over into the next step, but no further. */
     sync_debts_forget_before(&state->debts, step->period.start_ns);
 }
 
-/* Between the rounds of an evaluation loop comes training, which is another loop's to account. */
+/*
+ * The gap that counts with this step. An evaluation loop has no gaps: training runs between its
+ * rounds, and the training loop accounts for that time.
+ */
 static struct period gap_before(const struct loop_state *state, const struct found_step *found)
 {
     uint64_t from_ns = max_u64(state->last_step.end_ns, found->free_from_ns);
@@ -196,7 +217,7 @@ struct step account_for_step(const struct accounting_data *data, struct loop_sta
 
     detail->inputs.periods.count = detail->waits.count = detail->segments.count = 0;
     detail->device_times.count = 0;
-    learn_from_stacks(past, state, step.period);
+    learn_from_mark_stack(past, state, step.period);
     struct period gap = gap_before(state, found);
 
     step.gap.length_ns = period_length(gap);

@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Routes the model's events to the windows and the step finders, accounts for each step once its
+ * records have arrived, and trims the windows to what later steps will need.
+ */
 #include "analyze/analysis.h"
 
 #include "analyze/accounting.h"
@@ -6,25 +10,25 @@
 #include "analyze/window/memory_window.h"
 #include "base/hash.h"
 
-/* Every thread is reported each second, so what has not come by then was lost. */
+/* The probes report every thread each second, so an interval that is this late was lost. */
 #define INTERVAL_TIMEOUT_NS (3 * SECOND)
-#define SNAPSHOT_NS (100 * MILLISECOND) /* from a tick to the last of its reports */
+#define SNAPSHOT_NS (100 * MILLISECOND) /* how long the probes may take to report all threads */
 #define MAX_WALKED_SEGMENTS (1 << 18)
-/* By then a step that has ended has been found, and as a rule accounted. */
-#define SETTLED_NS (4 * SECOND)
+/* This long after a step ends, the step has been found and usually accounted for. */
+#define STEP_FOUND_DELAY_NS (4 * SECOND)
 
-/* A thread that has made a mark, or been sampled where it might run a loop. */
+/* A thread that may run a loop: it has made a mark, or a step source wanted one of its samples. */
 struct track {
     size_t key; /* the thread's index */
     const struct thread *thread;
     struct thread_marks marks;
     void **finders;                        /* by index in step_sources */
-    const struct loop_state *last_loop;    /* whose step was accounted last; may be NULL */
-    const struct loop_state *last_tf_loop; /* the same, of tf.data's that are not evaluation */
+    const struct loop_state *last_loop;    /* the most trusted loop to yield a step; may be NULL */
+    const struct loop_state *last_tf_loop; /* the latest tf.data training loop to yield a step */
     bool has_marked_steps;
     struct walked_path walked;
-    uint64_t needs_from_ns; /* of its time, all from then on is yet to be accounted */
-    uint64_t next_start_ns; /* the same, less the gaps before steps */
+    uint64_t needs_from_ns; /* the thread's time from here on is not yet accounted for */
+    uint64_t next_start_ns; /* like needs_from_ns, but ignoring the gaps before steps */
     UT_hash_handle hh;
 };
 
@@ -52,12 +56,13 @@ struct analysis {
     bool has_marked_steps; /* anywhere in the recording */
     struct step_detail detail;
     uint64_t dropped_segments;
-    uint64_t yielded_ns;
-    uint64_t trimmed_ns;
+    uint64_t yielded_ns; /* when yield_steps last ran */
+    uint64_t trimmed_ns; /* when trim_windows last ran */
     step_sink *sink;
     void *context;
 };
 
+/* Finds the thread's track, or creates it. */
 static struct track *track_of(struct analysis *analysis, const struct thread *thread)
 {
     struct track *track = hash_ensure(analysis->tracks, thread->index);
@@ -81,8 +86,8 @@ static struct track *track_of(struct analysis *analysis, const struct thread *th
     return track;
 }
 
-/* Calls a function of each step source that has it, with the track's finder. */
-#define TELL_FINDERS(track, function, ...)                                                         \
+/* Calls `function` of every step source that defines it, passing the track's finder. */
+#define CALL_FINDERS(track, function, ...)                                                         \
     do {                                                                                           \
         for (size_t i_ = 0; i_ < step_source_count; i_++)                                          \
             if (step_sources[i_]->function)                                                        \
@@ -115,7 +120,10 @@ static void on_interval(void *context, const struct thread *thread, const struct
         system_view_add_interval(&analysis->system, &analysis->window, thread, interval);
 }
 
-/* Among many jobs, each is a process and its descendants. */
+/*
+ * Whether the thread's job has marked steps. In a recording of many jobs, a job is a process and
+ * its descendants.
+ */
 static bool is_in_marked_job(const struct analysis *analysis, const struct thread *thread)
 {
     if (!analysis->has_marked_steps ||
@@ -138,7 +146,7 @@ static void add_loop_sample(struct analysis *analysis, const struct thread *thre
 
     if (thread->has_exited || (!sample.stack && thread->tid != thread->pid))
         return;
-    /* A thread that has marked steps may go on to a loop that nothing marks. */
+    /* A thread that has marked steps is no helper: it may go on to run an unmarked loop. */
     sample.is_of_helper = is_in_marked_job(analysis, thread) && !(track && track->has_marked_steps);
     for (size_t i = 0; i < step_source_count; i++) {
         const struct step_source *source = step_sources[i];
@@ -169,10 +177,10 @@ static void on_stack(void *context, const struct thread *thread, const struct re
 {
     struct analysis *analysis = context;
     enum stack_trigger trigger = record->stack.trigger;
-    struct stack_sample taken = thread_window_add_stack(&analysis->window, thread, record);
+    struct stack_sample stack_sample = thread_window_add_stack(&analysis->window, thread, record);
     struct loop_sample sample = {
-        .period = taken.period,
-        .stack = taken.python,
+        .period = stack_sample.period,
+        .stack = stack_sample.python,
         .loop_frame = (uint16_t)record->stack.lap,
         .kind = SAMPLE_IN_CALL,
     };
@@ -181,8 +189,8 @@ static void on_stack(void *context, const struct thread *thread, const struct re
         sample.kind = SAMPLE_ON_CPU;
     else if (trigger == TRIGGER_JITTED)
         sample.kind = SAMPLE_JITTED;
-    progress_add_stack(&analysis->progress, &analysis->window, thread, record, &taken);
-    run_profile_add_sample(&analysis->profile, thread, &taken, trigger == TRIGGER_CPU);
+    progress_add_stack(&analysis->progress, &analysis->window, thread, record, &stack_sample);
+    run_profile_add_sample(&analysis->profile, thread, &stack_sample, trigger == TRIGGER_CPU);
     if (trigger != TRIGGER_ASLEEP)
         add_loop_sample(analysis, thread, sample);
 }
@@ -201,7 +209,7 @@ static void on_gpu_call(void *context, const struct gpu_call *call,
         struct track *track = hash_find(analysis->tracks, call->thread->index);
 
         if (track)
-            TELL_FINDERS(track, graph_launch, call->period.start_ns);
+            CALL_FINDERS(track, graph_launch, call->period.start_ns);
     }
     if (process && !call->thread->has_sums)
         host_activity_add_call(&process->activity, call->period);
@@ -275,7 +283,7 @@ static void on_thread_exit(void *context, const struct thread *thread, uint64_t 
     struct track *track = hash_find(analysis->tracks, thread->index);
 
     if (track)
-        TELL_FINDERS(track, finish, true, time_ns);
+        CALL_FINDERS(track, finish, true, time_ns);
 }
 
 static void on_gpu_op(void *context, const struct gpu_op *op)
@@ -383,11 +391,12 @@ const struct system_view *analysis_system(const struct analysis *analysis)
     return scope_is_open(analysis->model.recording.settings.scope) ? &analysis->system : NULL;
 }
 
+/* Whether all the records about a step have arrived, or have timed out. */
 static bool is_step_complete(const struct analysis *analysis, const struct loop *loop,
                              struct period step)
 {
     const struct model *model = &analysis->model;
-    /* What the other threads were doing meanwhile is known only once all have been reported. */
+    /* What the other threads did during the step is known only once all have been reported. */
     bool are_others_known =
         model->threads.all.count == 1 ||
         (model->recording.reported_until_ns >= step.end_ns &&
@@ -399,18 +408,22 @@ static bool is_step_complete(const struct analysis *analysis, const struct loop 
                              gpu_complete_until_ns(&model->gpu, loop->thread->pid) >= step.end_ns);
 }
 
+/*
+ * Tells the finders that marks cover this step, so that they do not infer it too. At a job's first
+ * marked step, the job's other threads stop inferring steps altogether.
+ */
 static void handle_marked_step(struct analysis *analysis, struct track *track, struct period step)
 {
     bool was_marked_job = is_in_marked_job(analysis, track->thread);
 
     track->has_marked_steps = analysis->has_marked_steps = true;
     hash_ensure(analysis->processes, track->thread->pid)->has_marked_steps = true;
-    TELL_FINDERS(track, marked_until, step.end_ns);
+    CALL_FINDERS(track, marked_until, step.end_ns);
     if (was_marked_job)
         return;
     hash_for_each (other, analysis->tracks)
         if (other != track && is_in_marked_job(analysis, other->thread))
-            TELL_FINDERS(other, marked_until, NEVER);
+            CALL_FINDERS(other, marked_until, NEVER);
 }
 
 static struct accounting_data accounting_data_of(struct analysis *analysis,
@@ -425,7 +438,10 @@ static struct accounting_data accounting_data_of(struct analysis *analysis,
     };
 }
 
-/* The marks before and after a pause in the detail do not make a step. */
+/*
+ * Skips a step if it or its gap overlaps a period whose detail was thinned away. The marks on the
+ * two sides of such a period do not belong to one step.
+ */
 static bool skip_if_in_pause(const struct thinned *thinned, struct loop_state *state,
                              struct period step)
 {
@@ -439,6 +455,7 @@ static bool skip_if_in_pause(const struct thinned *thinned, struct loop_state *s
     return true;
 }
 
+/* Advances the step's number past the earlier steps of which thinning kept only the times. */
 static void count_timed_steps(const struct thinned *thinned, const struct loop_state *state,
                               struct found_step *found)
 {
@@ -462,7 +479,7 @@ static void yield_step(struct analysis *analysis, struct loop_state *state, stru
     if (gpu_was_traced(gpu, loop->thread->pid, found.period))
         data.gpu = &hash_ensure(analysis->processes, loop->thread->pid)->gpu;
     data.gpu_has_holes = period_set_overlap(&gpu->losses.holes, found.period) > 0;
-    /* Each dataset is a loop, and one's gap may be another's steps. */
+    /* Each tf.data dataset is a loop, so one loop's gap may contain another loop's steps. */
     if (is_of_tf_data(loop->method) && track->last_tf_loop)
         found.free_from_ns = track->last_tf_loop->last_step.end_ns;
     struct step step = account_for_step(&data, state, &found, &analysis->detail);
@@ -479,7 +496,7 @@ static void yield_step(struct analysis *analysis, struct loop_state *state, stru
     analysis->sink(analysis->context, loop, &step, &analysis->detail);
 }
 
-/* The end of the loop's next step that can be accounted, or NEVER. */
+/* The end of the loop's next step, if that step is ready to be accounted for. Otherwise NEVER. */
 static uint64_t next_complete_step_ns(const struct analysis *analysis,
                                       const struct loop_state *state, bool is_final)
 {
@@ -490,7 +507,10 @@ static uint64_t next_complete_step_ns(const struct analysis *analysis,
     return is_final || is_step_complete(analysis, &state->loop, step) ? step.end_ns : NEVER;
 }
 
-/* In order of their ends, so that an evaluation is known before the gap that it lies in. */
+/*
+ * Yields the complete steps in order of their ends, so that evaluation steps are known before the
+ * training gap that contains them.
+ */
 static void yield_steps(struct analysis *analysis, bool is_final)
 {
     for (;;) {
@@ -500,8 +520,10 @@ static void yield_steps(struct analysis *analysis, bool is_final)
         vector_for_each (state, &analysis->loops.busy) {
             uint64_t end_ns = next_complete_step_ns(analysis, *state, is_final);
 
-            first = end_ns < first_ns ? *state : first;
-            first_ns = min_u64(first_ns, end_ns);
+            if (end_ns < first_ns) {
+                first = *state;
+                first_ns = end_ns;
+            }
         }
         if (!first)
             break;
@@ -517,7 +539,8 @@ static void yield_steps(struct analysis *analysis, bool is_final)
     }
 }
 
-static void find_needs(struct analysis *analysis, uint64_t now_ns)
+/* Works out how far back each track still needs data. */
+static void find_needed_times(struct analysis *analysis, uint64_t now_ns)
 {
     hash_for_each (track, analysis->tracks) {
         uint64_t from_ns = now_ns;
@@ -541,7 +564,10 @@ static void find_needs(struct analysis *analysis, uint64_t now_ns)
     }
 }
 
-/* How far a thread's path can be walked: a wait that has not ended does not say whom it is for. */
+/*
+ * How far a thread's critical path can be walked now. The walk must stop at a wait that has not
+ * ended, because the waker is not known yet.
+ */
 static uint64_t walkable_until_ns(const struct analysis *analysis, const struct track *track,
                                   uint64_t now_ns)
 {
@@ -550,7 +576,7 @@ static uint64_t walkable_until_ns(const struct analysis *analysis, const struct 
         min_u64(sub_sat(now_ns, INTERVAL_TIMEOUT_NS), track->thread->known_until_ns);
     const struct past_interval *last = past->intervals.count ? vector_last(&past->intervals) : NULL;
 
-    if (last && last->state == STATE_BLOCKED && last->waking == WOKEN_UNSEEN &&
+    if (last && last->state == STATE_BLOCKED && last->woken_by == WOKEN_UNSEEN &&
         last->kind <= WAIT_SEMAPHORE && track->last_loop)
         until_ns = min_u64(until_ns, last->period.start_ns);
     for (size_t i = 0; i < step_source_count; i++)
@@ -559,7 +585,10 @@ static uint64_t walkable_until_ns(const struct analysis *analysis, const struct 
     return until_ns;
 }
 
-/* A long step would keep the past of every thread. Its path so far is much smaller. */
+/*
+ * Walks the critical path of a step that has not ended. Otherwise a long step would keep every
+ * thread's past in the window, and the path is much smaller.
+ */
 static void walk_ahead(struct analysis *analysis, struct track *track, uint64_t now_ns)
 {
     struct accounting_data data = accounting_data_of(analysis, track);
@@ -570,10 +599,10 @@ static void walk_ahead(struct analysis *analysis, struct track *track, uint64_t 
         context.marks.input = &track->marks.inputs;
     if (until_ns > track->needs_from_ns)
         walked_path_extend(&track->walked, &context, track->needs_from_ns, until_ns);
-    size_t over = sub_sat(track->walked.segments.count, MAX_WALKED_SEGMENTS);
+    size_t excess = sub_sat(track->walked.segments.count, MAX_WALKED_SEGMENTS);
 
-    analysis->dropped_segments += over;
-    vector_remove(&track->walked.segments, 0, over);
+    analysis->dropped_segments += excess;
+    vector_remove(&track->walked.segments, 0, excess);
 }
 
 static void find_boundaries(struct analysis *analysis)
@@ -591,7 +620,7 @@ static void find_boundaries(struct analysis *analysis)
     }
 }
 
-/* On a busy host, the past is kept only as far back as its loops would look. */
+/* How much of the past to keep. When the window is filling, keep only what the loops will use. */
 static uint64_t look_back_ns(const struct analysis *analysis)
 {
     uint64_t longest_ns = SECOND;
@@ -607,7 +636,7 @@ static void trim_windows(struct analysis *analysis, uint64_t now_ns)
 {
     uint64_t needs_from_ns = now_ns, unwalked_ns = now_ns;
 
-    find_needs(analysis, now_ns);
+    find_needed_times(analysis, now_ns);
     hash_for_each (process, analysis->processes) {
         process->needs_from_ns = now_ns;
         process->last_boundary_ns = 0;
@@ -630,14 +659,14 @@ static void trim_windows(struct analysis *analysis, uint64_t now_ns)
         period_set_forget_before(&track->marks.inputs, from_ns);
         period_set_forget_before(&track->marks.optimizer, from_ns);
         period_set_forget_before(&track->marks.evaluations, from_ns);
-        TELL_FINDERS(track, trim, now_ns);
+        CALL_FINDERS(track, trim, now_ns);
     }
     hash_for_each (process, analysis->processes) {
         uint64_t from_ns = sub_sat(process->needs_from_ns, LOOK_BACK_NS);
 
         gpu_window_forget_before(&process->gpu, sub_sat(process->needs_from_ns, SAMPLE_REACH_NS));
-        gpu_window_pack(&process->gpu,
-                        (struct period){process->last_boundary_ns, sub_sat(now_ns, SETTLED_NS)});
+        gpu_window_pack(&process->gpu, (struct period){process->last_boundary_ns,
+                                                       sub_sat(now_ns, STEP_FOUND_DELAY_NS)});
         host_activity_forget_before(&process->activity, from_ns);
     }
     thread_window_forget_before(&analysis->window, sub_sat(unwalked_ns, look_back_ns(analysis)),
@@ -660,7 +689,9 @@ void analysis_push(struct analysis *analysis, const struct record *record)
     }
 }
 
-/* They join the recording's own counters, so that every report has them. */
+/*
+ * Adds what the analysis dropped to the recording's loss counters, so that every report shows it.
+ */
 static void count_drops(struct analysis *analysis)
 {
     uint64_t gpu_ops = 0;
@@ -689,7 +720,7 @@ void analysis_finish(struct analysis *analysis)
     model_finish(&analysis->model);
     hash_for_each (track, analysis->tracks)
         if (!track->thread->has_exited)
-            TELL_FINDERS(track, finish, model->recording.job_ended, model_now_ns(model));
+            CALL_FINDERS(track, finish, model->recording.job_ended, model_now_ns(model));
     yield_steps(analysis, true);
     run_profile_finish(&analysis->profile);
     count_drops(analysis);

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The analyser. It is pushed records in time order, and hands back each step as soon as the records
- * that account for it have arrived, so a file and a live stream are served alike. It keeps a window
- * of the past, not the whole recording.
+ * The analysis. The caller pushes records in time order, and gets each step back as soon as all the
+ * records about that step have arrived. So it works on a file and on a live stream alike. It keeps
+ * only a window of the recent past.
  */
 #pragma once
 
@@ -13,7 +13,7 @@
 #include "analyze/window/thread_progress.h"
 #include "model/model.h"
 
-/* Loss counters for what its tables had no room for. */
+/* The names of the counters for data that the analysis dropped because a table was full. */
 #define LOSS_ANALYSIS_WINDOW "analysis_history"
 #define LOSS_ANALYSIS_STACKS "analysis_stacks"
 #define LOSS_ANALYSIS_NAMES "analysis_names"
@@ -21,12 +21,13 @@
 
 struct analysis;
 
+/* The analysis calls `sink`, with `context`, once for each step. */
 struct analysis *analysis_create(step_sink *sink, void *context);
 void analysis_destroy(struct analysis *analysis);
 
 void analysis_push(struct analysis *analysis, const struct record *record);
 
-/* Yields the remaining steps. Push nothing after it. */
+/* Passes the remaining steps to the sink. Push no records afterwards. */
 void analysis_finish(struct analysis *analysis);
 
 const struct model *analysis_model(const struct analysis *analysis);
@@ -35,5 +36,5 @@ const struct progress_table *analysis_progress(const struct analysis *analysis);
 const struct run_profile *analysis_profile(const struct analysis *analysis);
 const struct collective_log *analysis_collectives(const struct analysis *analysis);
 
-/* NULL unless the recording is of a cgroup or a host. Whole once the analysis has finished. */
+/* NULL unless the recording is of a cgroup or a host. Complete only after analysis_finish. */
 const struct system_view *analysis_system(const struct analysis *analysis);

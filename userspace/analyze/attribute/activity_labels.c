@@ -1,17 +1,19 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* The rules that choose a segment's activity. find_activity has them in order of priority. */
 #include "analyze/attribute/activity_labels.h"
 
 #include "base/text.h"
 
 struct labelling {
     const struct activity_context *context;
-    struct activity_state *memory;
+    struct activity_state *state;
     struct step_writes writes;
     uint64_t start_ns;
-    uint64_t forked_ns; /* when the last new worker was; 0 if there is none */
+    uint64_t forked_ns; /* when the last new worker was forked; 0 if there is none */
     bool has_model_in_gap;
 
-    const struct stack *tested; /* the last that was looked at for a fetch, and the answer */
+    /* The last stack that was tested for a fetch, and the result. */
+    const struct stack *tested;
     enum fetch_evidence evidence;
 };
 
@@ -24,8 +26,8 @@ static void count_new_workers(struct labelling *labelling, struct period period)
          i < past->children.count && past->children.items[i]->born_ns < period.end_ns; i++) {
         if (!is_worker_process(window, past->children.items[i]))
             continue;
-        labelling->memory->workers_started++;
-        /* Those that evaluation starts are its own cost. */
+        labelling->state->workers_started++;
+        /* Workers that evaluation starts count as a cost of evaluation. */
         if (!period_set_overlap(labelling->context->evaluations,
                                 (struct period){past->children.items[i]->born_ns,
                                                 past->children.items[i]->born_ns + 1}))
@@ -33,30 +35,34 @@ static void count_new_workers(struct labelling *labelling, struct period period)
     }
 }
 
-static void survey_model_work(struct labelling *labelling, const segment_list *segments)
+/* Notes whether the loop trains, and whether the model also runs in the gap before the step. */
+static void detect_model_work(struct labelling *labelling, const segment_list *segments)
 {
     vector_for_each (segment, segments) {
         const struct stack *stack = segment->step_python;
         unsigned activities = (stack ? stack->activities : 0) | ACTIVITY_BIT(segment->marked);
 
-        labelling->memory->has_trained |= (activities & TRAINING_ACTIVITIES) != 0;
+        labelling->state->has_trained |= (activities & TRAINING_ACTIVITIES) != 0;
         /* A short gap has no sample of its own. */
         if (segment->period.start_ns >= labelling->context->step_start_ns ||
             segment->lost_ns < BRIEF_NS)
             continue;
         labelling->has_model_in_gap |= (activities & MODEL_ACTIVITIES) != 0;
-        labelling->memory->trains_between_steps |=
+        labelling->state->trains_between_steps |=
             stack_has_activity(stack, ACTIVITY_BACKWARD) &&
             segment->seen_ns >= segments->items[0].period.start_ns &&
             segment->seen_ns < labelling->context->step_start_ns;
     }
 }
 
-/* A first batch costs what later ones cost. Only the lines that they never run are start-up. */
+/*
+ * A worker's first batch includes the normal work of any batch. Only the lines that later batches
+ * never run count as start-up.
+ */
 static bool is_worker_startup(const struct labelling *labelling, const struct segment *segment)
 {
     const struct activity_context *context = labelling->context;
-    bool has_later_batches = context->steps > labelling->memory->workers_started;
+    bool has_later_batches = context->steps > labelling->state->workers_started;
 
     /* Ending the old workers and forking the new ones is part of starting them. */
     if (segment->period.start_ns < labelling->forked_ns && segment->is_input &&
@@ -78,9 +84,8 @@ static enum activity kind_of_input(const struct labelling *labelling, const stru
     return stack_activity(segment->python) == ACTIVITY_HANDOFF ? ACTIVITY_HANDOFF : ACTIVITY_INPUT;
 }
 
-/* JAX and TensorFlow compute on threads of their own, while Python waits to log or save a result.
- */
-static bool is_frameworks_compute(const struct labelling *labelling, const struct segment *segment)
+/* JAX and TensorFlow compute on their own threads, while Python waits to log or save a result. */
+static bool is_framework_compute(const struct labelling *labelling, const struct segment *segment)
 {
     return segment->is_running && is_framework_thread(segment->thread, labelling->context->thread,
                                                       segment->python != NULL);
@@ -91,15 +96,18 @@ static enum activity activity_of_frames(const struct labelling *labelling,
 {
     unsigned activities = segment->step_python ? segment->step_python->activities : 0;
 
-    if (is_frameworks_compute(labelling, segment))
+    if (is_framework_compute(labelling, segment))
         activities &= ~(ACTIVITY_BIT(ACTIVITY_LOGGING) | ACTIVITY_BIT(ACTIVITY_CHECKPOINT) |
                         ACTIVITY_BIT(ACTIVITY_DEBUG));
-    /* A thread that saves or logs in the background holds the loop up once its queue is full. */
+    /* A thread that saves in the background delays the loop once its queue is full. */
     if (segment->python && segment->marked != ACTIVITY_INPUT && !segment->python->is_in_worker)
         activities |= segment->python->activities & ACTIVITY_BIT(ACTIVITY_CHECKPOINT);
-    if (!labelling->memory->has_trained)
+    if (!labelling->state->has_trained)
         activities &= ~ACTIVITY_BIT(ACTIVITY_EVALUATION);
-    /* Its state says whether it waits for other ranks. The rest is only the call. */
+    /*
+     * Ignore communication frames. The segment's state already shows any wait for other ranks, and
+     * the rest is only the overhead of the call.
+     */
     return main_activity(activities & ~ACTIVITY_BIT(ACTIVITY_COMMUNICATION));
 }
 
@@ -107,9 +115,9 @@ static enum fetch_evidence unmarked_fetch(struct labelling *labelling, const str
 {
     if (stack != labelling->tested) {
         labelling->tested = stack;
-        labelling->evidence = fetch_evidence_for(stack, labelling->memory->anchor);
+        labelling->evidence = fetch_evidence_for(stack, labelling->state->anchor);
     }
-    /* Where marks show the input, a name does not add to it, nor a wait on some other queue. */
+    /* If marks show the input, ignore weaker evidence: a function's name, or a wait on a queue. */
     if (labelling->context->has_marked_input && stack &&
         (labelling->evidence == FETCHING_BY_NAME || stack->awaits))
         return NOT_FETCHING;
@@ -118,18 +126,18 @@ static enum fetch_evidence unmarked_fetch(struct labelling *labelling, const str
 
 static bool is_in_evaluation_loop(const struct labelling *labelling, const struct segment *segment)
 {
-    return labelling->memory->has_trained &&
+    return labelling->state->has_trained &&
            period_set_overlap(labelling->context->evaluations, segment->period) >
                period_length(segment->period) / 2;
 }
 
-/* For a segment that no mark and no library frame explains. */
-static enum activity activity_of_rest(struct labelling *labelling, struct segment *segment)
+/* Guesses the activity of a segment that no mark or library frame explains. */
+static enum activity guess_activity(struct labelling *labelling, struct segment *segment)
 {
     enum fetch_evidence evidence = unmarked_fetch(labelling, segment->step_python);
 
-    /* JAX runs ahead, so the loop may wait for an earlier step's work anywhere, even in a fetch. */
-    if (is_frameworks_compute(labelling, segment) &&
+    /* JAX is asynchronous, so the loop may wait for an earlier step's work even inside a fetch. */
+    if (is_framework_compute(labelling, segment) &&
         starts_with(segment->thread->name ?: "", "tf_XLA"))
         return ACTIVITY_OTHER;
     if (segment->is_input || evidence != NOT_FETCHING) {
@@ -145,46 +153,48 @@ static enum activity activity_of_rest(struct labelling *labelling, struct segmen
         segment->thread->pid != labelling->context->thread->pid)
         return ACTIVITY_CALL_OVERHEAD;
     if (segment->period.start_ns < labelling->context->step_start_ns &&
-        !labelling->has_model_in_gap && !labelling->memory->trains_between_steps &&
-        !is_frameworks_compute(labelling, segment))
+        !labelling->has_model_in_gap && !labelling->state->trains_between_steps &&
+        !is_framework_compute(labelling, segment))
         return ACTIVITY_BETWEEN_STEPS;
     return ACTIVITY_OTHER;
 }
 
 static enum activity find_activity(struct labelling *labelling, struct segment *segment)
 {
-    enum activity named = activity_of_frames(labelling, segment);
+    enum activity from_frames = activity_of_frames(labelling, segment);
 
-    if (is_in_evaluation_loop(labelling, segment) || named == ACTIVITY_EVALUATION)
+    if (is_in_evaluation_loop(labelling, segment) || from_frames == ACTIVITY_EVALUATION)
         return ACTIVITY_EVALUATION;
-    /* Compiling and importing make much garbage, which ends when they do. */
+    /* Compiling and importing make much garbage, so collections during them count as their cost. */
     if (segment->is_collecting)
-        return named == ACTIVITY_COMPILE || named == ACTIVITY_IMPORT ? named : ACTIVITY_GC;
+        return from_frames == ACTIVITY_COMPILE || from_frames == ACTIVITY_IMPORT ? from_frames
+                                                                                 : ACTIVITY_GC;
     if (segment->is_displacing)
         return ACTIVITY_INPUT;
     if (segment->state == PATH_RUNNING && !segment->is_running &&
         stack_activity(segment->python) == ACTIVITY_LOGGING)
-        return ACTIVITY_LOGGING; /* a logger's thread was in the way */
-    if (segment->marked == ACTIVITY_INPUT)
-        return named == ACTIVITY_CALL_OVERHEAD || named == ACTIVITY_COMPILE
-                   ? named
-                   : kind_of_input(labelling, segment);
-    if (named > ACTIVITY_COMMUNICATION)
-        return named;
+        return ACTIVITY_LOGGING; /* a logging thread held the CPU or the GIL */
+    if (segment->marked == ACTIVITY_INPUT) {
+        if (from_frames == ACTIVITY_CALL_OVERHEAD || from_frames == ACTIVITY_COMPILE)
+            return from_frames;
+        return kind_of_input(labelling, segment);
+    }
+    if (from_frames > ACTIVITY_COMMUNICATION)
+        return from_frames;
     enum activity written = write_activity(&labelling->writes, segment);
 
     if (written)
         return written;
     if (segment->marked)
         return segment->marked;
-    if (named == ACTIVITY_INPUT) {
+    if (from_frames == ACTIVITY_INPUT) {
         segment->is_input = true;
         return kind_of_input(labelling, segment);
     }
-    /* An environment in another process is waited for as a loader is. */
-    if (named && named != ACTIVITY_HANDOFF && !segment->is_input)
-        return named;
-    return activity_of_rest(labelling, segment);
+    /* A wait for an environment in another process counts as input, like a wait for a loader. */
+    if (from_frames && from_frames != ACTIVITY_HANDOFF && !segment->is_input)
+        return from_frames;
+    return guess_activity(labelling, segment);
 }
 
 static bool is_kind_of_input(enum activity activity)
@@ -193,20 +203,20 @@ static bool is_kind_of_input(enum activity activity)
            activity == ACTIVITY_WORKER_STARTUP || activity == ACTIVITY_GC;
 }
 
-void label_activities(const struct activity_context *context, struct activity_state *memory,
+void label_activities(const struct activity_context *context, struct activity_state *state,
                       segment_list *segments)
 {
     struct labelling labelling = {
         .context = context,
-        .memory = memory,
+        .state = state,
         .start_ns = segments->items[0].period.start_ns,
-        .writes = examine_writes(context->window, context->thread, segments, &memory->writes),
+        .writes = examine_writes(context->window, context->thread, segments, &state->writes),
     };
 
     count_new_workers(&labelling, (struct period){segments->items[0].period.start_ns,
                                                   vector_last(segments)->period.end_ns});
-    survey_model_work(&labelling, segments);
-    memory->has_trained &= !context->is_evaluation;
+    detect_model_work(&labelling, segments);
+    state->has_trained &= !context->is_evaluation;
     vector_for_each (segment, segments) {
         segment->activity = find_activity(&labelling, segment);
         segment->is_input &= is_kind_of_input(segment->activity);

@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The activity of each segment: from marks, then from library frames, and last by a guess. */
+/* Sets each segment's activity: from marks, then from library frames, and last by guessing. */
 #pragma once
 
 #include "analyze/attribute/writes.h"
 
-/* What a loop's steps so far have shown. A zeroed one has seen none. */
+/* What has been learnt from a loop's steps so far. Starts zeroed. */
 struct activity_state {
-    const struct stack *anchor; /* a stack of its compute; may be NULL */
-    bool has_trained;           /* else evaluation is its own work */
-    bool trains_between_steps;  /* its marks hold only a part of each step */
+    const struct stack *anchor; /* a stack from the loop's compute; may be NULL */
+    bool has_trained;           /* if false, evaluation is the loop's main work and no loss */
+    bool trains_between_steps;  /* its marks cover only part of each real step */
     uint64_t workers_started;
     struct write_patterns writes;
 };
@@ -18,11 +18,11 @@ struct activity_context {
     const struct thread *thread;
     const struct period_set *evaluations; /* the steps of the thread's evaluation loops */
     bool has_marked_input;
-    bool is_evaluation;     /* the loop is, whatever gradients it takes */
-    uint64_t step_start_ns; /* segments before it are of the gap */
-    uint64_t steps;         /* so far, with this one */
+    bool is_evaluation;     /* the loop is evaluation, even if it computes gradients */
+    uint64_t step_start_ns; /* earlier segments are in the gap before the step */
+    uint64_t steps;         /* the number of steps so far, including this one */
 };
 
-/* Takes the segments of a step and of the gap before it, with their states. */
-void label_activities(const struct activity_context *context, struct activity_state *memory,
+/* `segments` covers a step and the gap before it, and must have its states set. */
+void label_activities(const struct activity_context *context, struct activity_state *state,
                       segment_list *segments);

@@ -1,14 +1,16 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The state of one interval of one thread on the critical path. */
+/* Finds the state of one interval of one thread on the critical path. */
 #pragma once
 
 #include "analyze/attribute/path.h"
 
 /*
- * Classifies the end of the period, and perhaps all of it. If the thread was waiting for another,
- * sets `awaited`, and the segment is only what is known should that one's past not be.
+ * Classifies the position's period, or only its last part: the segment's period says which. If the
+ * thread was waiting for another thread, sets `awaited`. The segment is then the fallback to use if
+ * that thread's past is not known.
  */
-struct segment classify_interval(const struct path_position *place, const struct thread **awaited);
+struct segment classify_interval(const struct path_position *position,
+                                 const struct thread **awaited);
 
-/* Shortens the period to its last stretch that has one marked activity, and returns that. */
+/* Shortens `period` to its longest suffix with one marked activity, and returns that activity. */
 enum activity last_marked_activity(const struct marked_time *marks, struct period *period);

@@ -1,25 +1,26 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Decides which work is responsible when a thread on the critical path lacks a CPU. */
 #include "analyze/attribute/contention.h"
 
-bool is_same_pool(const struct path_position *place, const struct thread *preemptor)
+bool is_same_pool(const struct path_position *position, const struct thread *preemptor)
 {
-    const struct thread *thread = place->thread, *step_thread = place->context->thread;
+    const struct thread *thread = position->thread, *step_thread = position->context->thread;
 
     if (!preemptor)
         return false;
     if (thread == step_thread)
         return preemptor->pid == thread->pid &&
-               !thread_past_of(place->context->window, preemptor)->runs_python;
+               !thread_past_of(position->context->window, preemptor)->runs_python;
     if (preemptor->pid == thread->pid || preemptor->pid == step_thread->pid)
         return true;
-    /* Workers of one loader have one parent, and run the same program. */
+    /* The workers of one loader have the same parent and run the same program. */
     return thread->pid != step_thread->pid &&
            preemptor->leader->creator == thread->leader->creator &&
            preemptor->leader->has_execed == thread->leader->has_execed &&
            (!preemptor->leader->has_execed || preemptor->name == thread->name);
 }
 
-/* The ranks on one host share its CPUs, so each other's workers count too. */
+/* The ranks on one host share its CPUs, so the other ranks and their workers count too. */
 static bool is_in_same_job(const struct path_context *context, const struct thread *thread)
 {
     const struct thread *parent = context->thread->leader->creator;
@@ -29,7 +30,7 @@ static bool is_in_same_job(const struct path_context *context, const struct thre
             thread_descends_from(thread, parent->pid));
 }
 
-/* A DataLoader's worker, a fork that feeds the job, or a helper program of either. */
+/* True for a DataLoader worker, a fork that sends data to the job, or a helper of either. */
 static bool works_for_loader(const struct path_context *context, const struct thread *thread)
 {
     if (!is_in_same_job(context, thread))
@@ -43,16 +44,16 @@ static bool works_for_loader(const struct path_context *context, const struct th
             thread_descends_from(thread, context->thread->pid))
             return true;
         if (thread->leader->creator && thread->leader->creator->index >= thread->index)
-            break; /* ids are reused, and a forged capture can make a cycle of them */
+            break; /* reused ids or a forged capture could make a cycle */
     }
     return false;
 }
 
-static void attribute_to_loader(const struct path_position *place, const struct thread *loader,
+static void attribute_to_loader(const struct path_position *position, const struct thread *loader,
                                 struct segment *segment)
 {
     const struct stack_sample *sample =
-        cpu_sample_near(thread_past_of(place->context->window, loader), segment->period.end_ns);
+        cpu_sample_near(thread_past_of(position->context->window, loader), segment->period.end_ns);
 
     segment->state = PATH_RUNNING;
     segment->is_running = segment->is_displacing = true;
@@ -79,30 +80,31 @@ static const char *pool_spun_by(const struct thread_window *window, const struct
     return sample ? spinning_pool(sample->native, sample->syscall) : NULL;
 }
 
-/* For a preemptor in another process. */
-static bool attribute_to_other_process(const struct path_position *place,
+/* Does the work of attribute_to_preemptor when the preemptor is in another process. */
+static bool attribute_to_other_process(const struct path_position *position,
                                        const struct wait_reason *reason, struct segment *segment)
 {
-    if (!reason->other || !is_in_same_job(place->context, reason->other))
+    if (!reason->other || !is_in_same_job(position->context, reason->other))
         return false;
-    const char *pool = pool_spun_by(place->context->window, reason->other, segment->period.end_ns);
+    const char *pool =
+        pool_spun_by(position->context->window, reason->other, segment->period.end_ns);
 
-    /* The trainer's pool spins only because the loader is in its way, and not the reverse. */
-    if (pool && reason->other->pid != place->context->thread->pid)
+    /* Do not blame the training process's pool: it spins only because the loader is in its way. */
+    if (pool && reason->other->pid != position->context->thread->pid)
         attribute_to_competitor(reason, pool, segment);
-    else if (!place->is_input && works_for_loader(place->context, reason->other))
-        attribute_to_loader(place, reason->other, segment);
+    else if (!position->is_input && works_for_loader(position->context, reason->other))
+        attribute_to_loader(position, reason->other, segment);
     else
         return false;
     return true;
 }
 
-/* The waits for a CPU of a pool's threads, around some moment. */
+/* How long a pool's threads waited for CPUs around some moment. */
 struct pool_delay {
-    size_t busy_members; /* an idle one is of some other library's pool */
+    size_t busy_members; /* idle threads belong to some other library's pool */
     uint64_t total_ns;
-    uint64_t longest_ns[2];               /* by whether another process had the CPU */
-    const struct wait_reason *reasons[2]; /* of those */
+    uint64_t longest_ns[2];               /* indexed by whether another process had the CPU */
+    const struct wait_reason *reasons[2]; /* the reasons for those longest waits */
 };
 
 static void add_delays(const struct thread_past *past, struct period window,
@@ -112,7 +114,7 @@ static void add_delays(const struct thread_past *past, struct period window,
 
     for (size_t i = intervals_begun_by(past, window.end_ns); i--;) {
         const struct past_interval *interval = &past->intervals.items[i];
-        const struct wait_reason *reason = reason_for(past, interval);
+        const struct wait_reason *reason = wait_reason_of(past, interval);
         uint64_t length_ns = period_overlap(interval->period, window);
         bool is_foreign = reason->number != past->thread->pid;
 
@@ -127,7 +129,8 @@ static void add_delays(const struct thread_past *past, struct period window,
             delay->reasons[is_foreign] = reason;
         }
     }
-    delay->busy_members += is_busy;
+    if (is_busy)
+        delay->busy_members++;
 }
 
 static const struct thread *running_loader(const struct path_context *context, uint64_t time_ns)
@@ -148,35 +151,36 @@ static const struct thread *running_loader(const struct path_context *context, u
 }
 
 /*
- * A pool's threads wait for each other, so one without a CPU holds up all. Even where they only
- * push each other off, the reason is whatever has the CPUs that they lack.
+ * A pool's threads wait for each other, so one thread without a CPU delays them all. Even if they
+ * only preempt each other, the cause is whatever occupies the other CPUs.
  */
-static bool attribute_to_crowded_pool(const struct path_position *place, const char *pool,
+static bool attribute_to_crowded_pool(const struct path_position *position, const char *pool,
                                       uint64_t time_ns, struct segment *segment)
 {
-    const struct thread_window *window = place->context->window;
-    const struct thread_past *process = thread_past_of(window, place->thread->leader);
+    const struct thread_window *window = position->context->window;
+    const struct thread_past *process = thread_past_of(window, position->thread->leader);
     struct period nearby = {sub_sat(time_ns, SAMPLE_PERIOD_NS), time_ns + SAMPLE_PERIOD_NS};
     struct pool_delay delay = {0};
 
     vector_for_each (member, &process->pool)
         add_delays(thread_past_of(window, *member), nearby, &delay);
-    /* With CPUs to spare it only waits for a member with more work, which is part of computing. */
+    /* If CPUs were free, the thread only waited for a busier pool thread, which is compute. */
     if (delay.total_ns < period_length(nearby) / MINOR_DIVISOR)
         return false;
     const struct wait_reason *foreign = delay.reasons[true], *own = delay.reasons[false];
-    const struct thread *loader = place->is_input ? NULL : running_loader(place->context, time_ns);
+    const struct thread *loader =
+        position->is_input ? NULL : running_loader(position->context, time_ns);
     bool is_too_large =
-        place->thread->allowed_cpus && delay.busy_members > place->thread->allowed_cpus;
+        position->thread->allowed_cpus && delay.busy_members > position->thread->allowed_cpus;
 
     if (!foreign && !own)
         return false;
-    if (foreign && attribute_to_other_process(place, foreign, segment))
+    if (foreign && attribute_to_other_process(position, foreign, segment))
         return true;
-    if (place->thread->pid != place->context->thread->pid || (is_too_large && own))
+    if (position->thread->pid != position->context->thread->pid || (is_too_large && own))
         attribute_to_competitor(own ?: foreign, pool, segment);
     else if (loader)
-        attribute_to_loader(place, loader, segment);
+        attribute_to_loader(position, loader, segment);
     else if (foreign)
         attribute_to_competitor(foreign, NULL, segment);
     else
@@ -184,7 +188,7 @@ static bool attribute_to_crowded_pool(const struct path_position *place, const c
     return true;
 }
 
-/* A thread that the loop has waited for only when it wanted a batch, such as one of tf.data's. */
+/* A thread that the loop has waited for almost only during input, such as one of tf.data's. */
 static bool is_loader_thread(const struct path_context *context, const struct thread *thread)
 {
     const uint64_t *awaited_ns = thread_past_of(context->window, thread)->awaited_ns;
@@ -192,22 +196,23 @@ static bool is_loader_thread(const struct path_context *context, const struct th
     return thread != context->thread && awaited_ns[true] / MINOR_DIVISOR > awaited_ns[false];
 }
 
-bool attribute_to_preemptor(const struct path_position *place, const struct wait_reason *reason,
+bool attribute_to_preemptor(const struct path_position *position, const struct wait_reason *reason,
                             struct segment *segment)
 {
-    if (!reason->other || reason->other->pid != place->thread->pid)
-        return attribute_to_other_process(place, reason, segment);
-    if (!place->is_input && is_loader_thread(place->context, reason->other)) {
-        attribute_to_loader(place, reason->other, segment);
+    if (!reason->other || reason->other->pid != position->thread->pid)
+        return attribute_to_other_process(position, reason, segment);
+    if (!position->is_input && is_loader_thread(position->context, reason->other)) {
+        attribute_to_loader(position, reason->other, segment);
         return true;
     }
-    const char *pool = pool_spun_by(place->context->window, reason->other, segment->period.end_ns);
+    const char *pool =
+        pool_spun_by(position->context->window, reason->other, segment->period.end_ns);
 
-    return pool && attribute_to_crowded_pool(place, pool, segment->period.end_ns, segment);
+    return pool && attribute_to_crowded_pool(position, pool, segment->period.end_ns, segment);
 }
 
-void attribute_spinning(const struct path_position *place, const char *pool,
+void attribute_spinning(const struct path_position *position, const char *pool,
                         struct segment *segment)
 {
-    attribute_to_crowded_pool(place, pool, segment->seen_ns, segment);
+    attribute_to_crowded_pool(position, pool, segment->seen_ns, segment);
 }

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Walks backwards in time along the chain of threads that a step thread waited for. */
 #include "analyze/attribute/critical_path.h"
 
 #include "analyze/attribute/classify.h"
@@ -6,37 +7,38 @@
 
 #define MAX_HOPS 16
 
-/* A thread on the path, which it leaves again at from_ns for the one that was waiting for it. */
+/* A thread on the path. When the walk gets back to from_ns, it returns to this thread's waiter. */
 struct hop {
     const struct thread *thread;
     uint64_t from_ns;
     const struct stack *awaited_in;
 };
 
-/* The following of one wait of the step thread's. */
+/* The state of the walk that explains one wait of the step thread. */
 struct walk {
     const struct path_context *context;
     const struct segment *wait;
     segment_list *segments;
     struct hop hops[MAX_HOPS];
     size_t depth;
-    uint64_t time_ns;
+    uint64_t time_ns; /* how far back the walk has got */
 };
 
 /*
- * Looks at what the thread did just before place->period ends, and shortens the period to fit.
- * Leaves place->interval NULL where that is not known.
+ * Finds the thread's interval at the end of the position's period, and shortens the period to fit
+ * it. Leaves the position's interval NULL if none was recorded.
  */
-static void find_interval(struct path_position *place)
+static void find_interval(struct path_position *position)
 {
-    size_t begun = intervals_begun_by(place->past, place->period.end_ns);
-    const struct past_interval *last = begun ? &place->past->intervals.items[begun - 1] : NULL;
+    size_t begun = intervals_begun_by(position->past, position->period.end_ns);
+    const struct past_interval *last = begun ? &position->past->intervals.items[begun - 1] : NULL;
 
     if (!last)
         return;
-    place->interval = last->period.end_ns >= place->period.end_ns ? last : NULL;
-    place->period.start_ns = max_u64(place->period.start_ns,
-                                     place->interval ? last->period.start_ns : last->period.end_ns);
+    position->interval = last->period.end_ns >= position->period.end_ns ? last : NULL;
+    position->period.start_ns =
+        max_u64(position->period.start_ns,
+                position->interval ? last->period.start_ns : last->period.end_ns);
 }
 
 static bool is_in_first_batch(const struct path_context *context, const struct segment *segment)
@@ -53,8 +55,8 @@ static bool is_in_first_batch(const struct path_context *context, const struct s
 }
 
 /*
- * Whether the peer sends without being asked, as a download does. The thread then waits many times
- * for each request, and makes less than one in the time that a batch takes.
+ * Whether the thread reads from a peer that sends without being asked, as in a download. Such a
+ * thread waits many times per request, and makes less than one request per batch.
  */
 static bool reads_a_stream(const struct thread_window *window, const struct thread *thread,
                            uint64_t batch_ns)
@@ -62,7 +64,9 @@ static bool reads_a_stream(const struct thread_window *window, const struct thre
     const struct thread_past *past = thread_past_of(window, thread);
     uint64_t requests = 0;
 
-    /* Python's ssl sends with write. A helper's writes pass the data on. */
+    /*
+     * Python's ssl module sends requests with write. A helper program's writes only pass data on.
+     */
     vector_for_each (call, &thread->syscalls)
         if (is_listed(" connect sendto sendmsg ", call->name) ||
             (past->runs_python && is_write(call->name)))
@@ -88,13 +92,16 @@ static bool can_hop(const struct walk *walk, const struct thread *thread)
     return thread != walk->context->thread && walk->depth < MAX_HOPS;
 }
 
-/* Returns false where the path is lost, or leads back to the step thread. */
+/*
+ * Takes one move backwards: adds a segment, or hops to the awaited thread. Returns false if the
+ * path is lost or leads back to the step thread, with the unexplained time in `lost`.
+ */
 static bool walk_back(struct walk *walk, struct period *lost)
 {
     const struct hop *hop = &walk->hops[walk->depth - 1];
     const struct thread *awaited = NULL;
     const struct stack *awaited_in = hop->awaited_in;
-    struct path_position place = {
+    struct path_position position = {
         .context = walk->context,
         .thread = hop->thread,
         .past = thread_past_of(walk->context->window, hop->thread),
@@ -104,9 +111,9 @@ static bool walk_back(struct walk *walk, struct period *lost)
         .is_input = walk->wait->is_input,
     };
 
-    find_interval(&place);
-    if (place.interval) {
-        struct segment piece = classify_interval(&place, &awaited);
+    find_interval(&position);
+    if (position.interval) {
+        struct segment piece = classify_interval(&position, &awaited);
 
         if (!awaited && piece.state != PATH_WAITING) {
             add_piece(walk, piece);
@@ -116,28 +123,33 @@ static bool walk_back(struct walk *walk, struct period *lost)
     } else if (hop->thread->born_ns >= walk->time_ns) {
         awaited = hop->thread->was_found ? NULL : hop->thread->creator;
     } else {
-        place.period.start_ns = max_u64(place.period.start_ns, hop->thread->born_ns);
+        position.period.start_ns = max_u64(position.period.start_ns, hop->thread->born_ns);
     }
-    *lost = place.period;
+    *lost = position.period;
     if (!awaited || !can_hop(walk, awaited))
         return false;
-    walk->hops[walk->depth++] = (struct hop){awaited, place.period.start_ns, awaited_in};
+    walk->hops[walk->depth++] = (struct hop){
+        .thread = awaited,
+        .from_ns = position.period.start_ns,
+        .awaited_in = awaited_in,
+    };
     return true;
 }
 
 /*
- * A batch takes longer to make than the step thread waits for it, and its last stage is no more to
- * blame than its first. So the producer is followed since it last delivered, or was last idle.
+ * Estimates when the producer began this batch. The step thread may wait only during the batch's
+ * last stage, but the earlier stages delayed it just as much. So the producer is followed back to
+ * when it last delivered, or was last idle.
  */
-static uint64_t start_of_making(const struct path_position *place, const struct thread *producer)
+static uint64_t batch_start_ns(const struct path_position *position, const struct thread *producer)
 {
-    const struct past_interval *first = place->past->intervals.items;
-    uint64_t earliest_ns = sub_sat(place->period.start_ns, place->context->look_back_ns);
+    const struct past_interval *first = position->past->intervals.items;
+    uint64_t earliest_ns = sub_sat(position->period.start_ns, position->context->look_back_ns);
 
-    for (size_t i = (size_t)(place->interval - first), left = INTERVALS_SEARCHED;
+    for (size_t i = (size_t)(position->interval - first), left = INTERVALS_SEARCHED;
          i-- && left-- && first[i].period.end_ns > earliest_ns;)
         if (first[i].state == STATE_BLOCKED &&
-            reason_for(place->past, &first[i])->other == producer)
+            wait_reason_of(position->past, &first[i])->other == producer)
             return first[i].period.end_ns;
     return earliest_ns;
 }
@@ -152,8 +164,9 @@ static int compare_by_state(const void *left, const void *right)
 }
 
 /*
- * A stream goes on arriving while its reader works. If the reader still has to wait for it, the
- * link sets the pace, and relief elsewhere gains nothing. Returns how many pieces are left.
+ * A network stream keeps arriving while its reader works. If the reader still has to wait, the
+ * network is the bottleneck and speeding up other stages gains nothing. In that case, keeps only
+ * the waits for the stream. Returns how many pieces are left.
  */
 static size_t keep_slowest_stage(const struct thread_window *window, struct segment *pieces,
                                  size_t count)
@@ -176,8 +189,11 @@ static size_t keep_slowest_stage(const struct thread_window *window, struct segm
     return kept;
 }
 
-/* Gives each piece its share of the wait, the last first, with like ones side by side. */
-static void share_out(struct segment *pieces, size_t count, struct period wait)
+/*
+ * Scales the pieces so that together they cover the wait exactly. They are grouped by state, and
+ * stored latest first.
+ */
+static void scale_to_wait(struct segment *pieces, size_t count, struct period wait)
 {
     uint64_t total_ns = 0, passed_ns = 0, end_ns = wait.end_ns;
 
@@ -194,17 +210,21 @@ static void share_out(struct segment *pieces, size_t count, struct period wait)
     }
 }
 
-static void follow_wait(const struct path_position *place, const struct segment *wait,
+/* Appends segments that explain one wait of the step thread, latest first. */
+static void follow_wait(const struct path_position *position, const struct segment *wait,
                         const struct thread *awaited, segment_list *segments)
 {
     struct period period = wait->period, lost;
-    bool looks_back = wait->is_input && period_length(period) >= BRIEF_NS;
+    bool covers_whole_batch = wait->is_input && period_length(period) >= BRIEF_NS;
     struct walk walk = {
-        .context = place->context,
+        .context = position->context,
         .wait = wait,
         .segments = segments,
-        .hops = {{awaited, looks_back ? start_of_making(place, awaited) : period.start_ns,
-                  wait->python}},
+        .hops = {{
+            .thread = awaited,
+            .from_ns = covers_whole_batch ? batch_start_ns(position, awaited) : period.start_ns,
+            .awaited_in = wait->python,
+        }},
         .depth = 1,
         .time_ns = period.end_ns,
     };
@@ -227,35 +247,38 @@ static void follow_wait(const struct path_position *place, const struct segment 
                 break;
         }
     }
-    if (looks_back)
+    if (covers_whole_batch)
         segments->count =
-            first + keep_slowest_stage(place->context->window, segments->items + first,
+            first + keep_slowest_stage(position->context->window, segments->items + first,
                                        segments->count - first);
-    share_out(segments->items + first, segments->count - first, period);
+    scale_to_wait(segments->items + first, segments->count - first, period);
 }
 
-/* Appends the last stretch of the period, the latest first. Returns where that begins. */
-static uint64_t follow_last_stretch(const struct path_context *context, struct period period,
-                                    segment_list *segments)
+/*
+ * Appends the segments for the last interval of `period`, latest first. Returns the time at which
+ * they begin.
+ */
+static uint64_t follow_last_interval(const struct path_context *context, struct period period,
+                                     segment_list *segments)
 {
     const struct thread *awaited = NULL;
-    struct path_position place = {
+    struct path_position position = {
         .context = context,
         .thread = context->thread,
         .past = thread_past_of(context->window, context->thread),
         .period = period,
     };
 
-    place.marked = last_marked_activity(&context->marks, &place.period);
-    place.is_input = place.marked == ACTIVITY_INPUT;
-    find_interval(&place);
+    position.marked = last_marked_activity(&context->marks, &position.period);
+    position.is_input = position.marked == ACTIVITY_INPUT;
+    find_interval(&position);
     struct segment segment = {
-        .period = place.period, .marked = place.marked, .is_input = place.is_input};
+        .period = position.period, .marked = position.marked, .is_input = position.is_input};
 
-    if (place.interval)
-        segment = classify_interval(&place, &awaited);
+    if (position.interval)
+        segment = classify_interval(&position, &awaited);
     if (awaited && awaited != context->thread)
-        follow_wait(&place, &segment, awaited, segments);
+        follow_wait(&position, &segment, awaited, segments);
     else
         vector_push(segments, segment);
     return segment.period.start_ns;
@@ -267,7 +290,8 @@ static void walk_period(const struct path_context *context, struct period period
     size_t first = segments->count;
 
     while (period_length(period))
-        period.end_ns = follow_last_stretch(context, period, segments);
+        period.end_ns = follow_last_interval(context, period, segments);
+    /* The walk went backwards, so reverse its segments. */
     for (size_t i = first, j = segments->count; i + 1 < j--; i++) {
         struct segment later = segments->items[i];
 
@@ -298,20 +322,20 @@ static void copy_walked(const struct walked_path *walked, struct period period,
 void follow_critical_path(const struct path_context *context, struct period period,
                           segment_list *segments)
 {
-    struct period held = period_clip(walked_path_period(context->walked), period);
+    struct period stored = period_clip(walked_path_period(context->walked), period);
     size_t first = segments->count;
 
-    if (period_length(held)) {
-        walk_period(context, (struct period){period.start_ns, held.start_ns}, segments);
-        copy_walked(context->walked, held, segments);
-        period.start_ns = held.end_ns;
+    if (period_length(stored)) {
+        walk_period(context, (struct period){period.start_ns, stored.start_ns}, segments);
+        copy_walked(context->walked, stored, segments);
+        period.start_ns = stored.end_ns;
     }
     walk_period(context, period, segments);
     for (size_t i = first; i < segments->count; i++)
         segments->items[i].lost_ns = period_length(segments->items[i].period);
 }
 
-static bool are_alike(const struct segment *a, const struct segment *b)
+static bool are_similar(const struct segment *a, const struct segment *b)
 {
     return a->state == b->state && a->is_input == b->is_input && a->thread == b->thread &&
            a->python == b->python && a->native == b->native && a->step_python == b->step_python &&
@@ -320,44 +344,47 @@ static bool are_alike(const struct segment *a, const struct segment *b)
            a->is_displacing == b->is_displacing && a->is_in_first_batch == b->is_in_first_batch;
 }
 
-/* Adds to a like segment of the slice that begins at `slice`, which moves the later ones on. */
-static void add_to_slice(segment_list *held, size_t slice, const struct segment *added)
+/*
+ * Merges `added` into a similar segment of the slice that starts at index `slice`, and shifts the
+ * later segments. Appends `added` if there is no similar segment.
+ */
+static void add_to_slice(segment_list *stored, size_t slice, const struct segment *added)
 {
     uint64_t length_ns = period_length(added->period);
-    size_t alike = max_u64(slice, sub_sat(held->count, SAMPLES_SEARCHED));
+    size_t similar = max_u64(slice, sub_sat(stored->count, SAMPLES_SEARCHED));
 
-    while (alike < held->count && !are_alike(&held->items[alike], added))
-        alike++;
-    if (alike == held->count) {
-        vector_push(held, *added);
+    while (similar < stored->count && !are_similar(&stored->items[similar], added))
+        similar++;
+    if (similar == stored->count) {
+        vector_push(stored, *added);
         return;
     }
-    held->items[alike].period.end_ns += length_ns;
-    for (size_t i = alike + 1; i < held->count; i++) {
-        held->items[i].period.start_ns += length_ns;
-        held->items[i].period.end_ns += length_ns;
+    stored->items[similar].period.end_ns += length_ns;
+    for (size_t i = similar + 1; i < stored->count; i++) {
+        stored->items[i].period.start_ns += length_ns;
+        stored->items[i].period.end_ns += length_ns;
     }
 }
 
 void walked_path_extend(struct walked_path *walked, const struct path_context *context,
                         uint64_t from_ns, uint64_t until_ns)
 {
-    segment_list fresh = {0}, *held = &walked->segments;
+    segment_list fresh = {0}, *stored = &walked->segments;
 
     if (walked_path_period(walked).end_ns < from_ns)
-        held->count = 0;
-    size_t slice = held->count;
+        stored->count = 0;
+    size_t slice = stored->count;
 
     walk_period(context,
                 (struct period){max_u64(from_ns, walked_path_period(walked).end_ns), until_ns},
                 &fresh);
     vector_for_each (segment, &fresh) {
-        /* Steps begin at marks, so no slice crosses one. */
-        if (slice < held->count &&
-            (segment->marked != held->items[slice].marked ||
-             segment->period.end_ns > held->items[slice].period.start_ns + SAMPLE_PERIOD_NS))
-            slice = held->count;
-        add_to_slice(held, slice, segment);
+        /* A step may begin at any mark, so no slice may cross one. */
+        if (slice < stored->count &&
+            (segment->marked != stored->items[slice].marked ||
+             segment->period.end_ns > stored->items[slice].period.start_ns + SAMPLE_PERIOD_NS))
+            slice = stored->count;
+        add_to_slice(stored, slice, segment);
     }
     vector_deinit(&fresh);
 }

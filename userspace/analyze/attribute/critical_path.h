@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Divides a stretch of a step thread's time among what held it up. A wait for another thread is
- * followed backwards, through whoever ended each wait in turn, until the time is accounted for by
- * running, or by waiting for something that is no thread of the job's. docs/reference/causes.md has
- * the rules.
+ * Divides a period of a step thread's time among the things that delayed it. A wait for another
+ * thread is followed backwards from waker to waker. The path ends at a thread that is running, or
+ * that waits for something other than a thread of the job. docs/reference/causes.md has the rules.
  */
 #pragma once
 
@@ -14,12 +13,13 @@ void follow_critical_path(const struct path_context *context, struct period peri
                           segment_list *segments);
 
 /*
- * Walks on to `until_ns` and keeps the result, summed over short slices, so that the other threads'
- * past can be forgotten. It starts afresh at `from_ns` if it has not got that far.
+ * Extends the walked path to `until_ns`, so that the other threads' past can be forgotten. Similar
+ * segments within each short slice of time are merged. If the path ends before `from_ns`, it is
+ * discarded and restarts there.
  */
 void walked_path_extend(struct walked_path *walked, const struct path_context *context,
                         uint64_t from_ns, uint64_t until_ns);
 void walked_path_forget_before(struct walked_path *walked, uint64_t time_ns);
 
-/* Empty if nothing is held. */
+/* The period that the walked path covers, which may be empty. Accepts NULL. */
 struct period walked_path_period(const struct walked_path *walked);

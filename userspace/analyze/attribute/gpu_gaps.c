@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Explains the GPU's idle time from the host's critical path and its blocking CUDA calls. */
 #include "analyze/attribute/gpu_gaps.h"
 
 #define MAX_SYNC_DEBTS 65536
-/* Less than this between two queued kernels is what it takes to start one, or to change streams. */
+/* A shorter gap between queued kernels is the normal cost of starting one or changing streams. */
 #define QUEUE_STALL_NS (100 * MICROSECOND)
 
-/* The labels of idle time in a call that holds the host, and after it. */
+/* The labels for GPU idle time during a call that blocks the host, and after that call. */
 static const struct {
     enum gpu_label during, after;
 } hold_labels[HOLD_REASONS] = {
@@ -21,8 +22,8 @@ static bool is_long_gap(const struct gpu_phase *phase)
 }
 
 /*
- * From when a gap is the doing of the thread that ends it. Until the step thread has its batch and
- * has handed the work over, it is the step thread's.
+ * The time from which a gap is attributed to the thread whose launch ends it. Before that, the step
+ * thread was still getting its batch or had not handed the work over.
  */
 static uint64_t launcher_start_ns(const struct path_context *context, const struct thread *launcher,
                                   struct period gap)
@@ -35,7 +36,7 @@ static uint64_t launcher_start_ns(const struct path_context *context, const stru
 
         if (interval->period.end_ns < handover_ns ||
             (interval->state == STATE_BLOCKED &&
-             reason_for(past, interval)->other == context->thread))
+             wait_reason_of(past, interval)->other == context->thread))
             break;
         handover_ns = max_u64(interval->period.start_ns, gap.start_ns);
     }
@@ -43,23 +44,24 @@ static uint64_t launcher_start_ns(const struct path_context *context, const stru
     size_t begun =
         inputs ? vector_partition(&inputs->periods, input, input->start_ns < gap.end_ns) : 0;
 
-    return begun
-               ? max_u64(handover_ns, min_u64(inputs->periods.items[begun - 1].end_ns, gap.end_ns))
-               : handover_ns;
+    if (!begun)
+        return handover_ns;
+    return max_u64(handover_ns, min_u64(inputs->periods.items[begun - 1].end_ns, gap.end_ns));
 }
 
 static void follow_gap(const struct path_context *context, const struct gpu_phases *phases,
                        const struct gpu_phase *phase, segment_list *segments)
 {
-    struct path_context launchers = *context;
+    struct path_context launcher_context = *context;
     uint64_t handover_ns = phase->gap.end_ns;
 
-    launchers.thread = phase->op ? phase->op->launch.thread : NULL;
-    launchers.walked = NULL;
-    if (launchers.thread != context->thread && is_launcher(phases, launchers.thread))
-        handover_ns = launcher_start_ns(context, launchers.thread, phase->gap);
+    launcher_context.thread = phase->op ? phase->op->launch.thread : NULL;
+    launcher_context.walked = NULL;
+    if (launcher_context.thread != context->thread && is_launcher(phases, launcher_context.thread))
+        handover_ns = launcher_start_ns(context, launcher_context.thread, phase->gap);
     follow_critical_path(context, (struct period){phase->gap.start_ns, handover_ns}, segments);
-    follow_critical_path(&launchers, (struct period){handover_ns, phase->gap.end_ns}, segments);
+    follow_critical_path(&launcher_context, (struct period){handover_ns, phase->gap.end_ns},
+                         segments);
 }
 
 void follow_gaps(const struct path_context *context, const struct gpu_phases *phases,
@@ -79,7 +81,7 @@ void follow_gaps(const struct path_context *context, const struct gpu_phases *ph
     follow_critical_path(context, rest, segments);
 }
 
-/* The labelling of one step, or of the gap before it. */
+/* The state for labelling one step, or the gap before it. */
 struct labelling {
     const struct thread_window *window;
     struct stack_table *stacks;
@@ -88,8 +90,8 @@ struct labelling {
     struct step_gpu *gpu;
     segment_list *segments;
     size_t first_segment;
-    const struct gpu_call *call; /* the latest that was blamed, and who made it from where */
-    struct segment caller;
+    const struct gpu_call *call; /* the last call that attribute_to_call looked up */
+    struct segment caller;       /* that call's thread, stack and name */
 };
 
 static const struct gpu_phase *phase_at(const struct gpu_phases *phases, uint64_t time_ns)
@@ -101,8 +103,8 @@ static const struct gpu_phase *phase_at(const struct gpu_phases *phases, uint64_
                : NULL;
 }
 
-static bool is_in_call_like(const struct labelling *labelling, const struct gpu_call *call,
-                            const struct stack_sample *sample)
+static bool is_in_similar_call(const struct labelling *labelling, const struct gpu_call *call,
+                               const struct stack_sample *sample)
 {
     const struct gpu_phase *phase = phase_at(labelling->phases, sample->period.end_ns);
 
@@ -110,7 +112,10 @@ static bool is_in_call_like(const struct labelling *labelling, const struct gpu_
            phase->wait->name == call->name;
 }
 
-/* A call may spin or sleep, and a short one has a stack only now and then: a like one's serves. */
+/*
+ * Finds a CUDA call's Python stack. A call that slept has a syscall's stack, and one that spun has
+ * CPU samples. A short call often has neither, so a nearby call of the same name is used.
+ */
 static const struct stack *stack_of_call(const struct labelling *labelling,
                                          const struct gpu_call *call)
 {
@@ -127,13 +132,13 @@ static const struct stack *stack_of_call(const struct labelling *labelling,
         size_t index = i % 2 ? next - (i + 1) / 2 : next + i / 2;
 
         if (index < past->samples.count &&
-            is_in_call_like(labelling, call, &past->samples.items[index]))
+            is_in_similar_call(labelling, call, &past->samples.items[index]))
             return past->samples.items[index].python;
     }
     return NULL;
 }
 
-/* The host's labels stay, and the call takes the place of its thread, stack and resource. */
+/* Returns a segment with the host's state and activity, and the call's thread, stack and name. */
 static struct segment attribute_to_call(struct labelling *labelling, const struct segment *host,
                                         const struct gpu_call *call, enum gpu_label label)
 {
@@ -173,7 +178,7 @@ static void add_piece(struct labelling *labelling, struct segment piece, struct 
     }
 }
 
-/* JAX and TensorFlow wait for the GPU on a future, in no call of CUDA's. */
+/* JAX and TensorFlow wait for the GPU on a future, not in a CUDA call. */
 static bool awaits_result(const struct segment *host)
 {
     return stack_has_role(host->step_python, FRAME_GPU_WAIT);
@@ -209,27 +214,28 @@ static void add_sync_debt(struct labelling *labelling, const struct gpu_phase *p
         if (last && debts->all.count == MAX_SYNC_DEBTS)
             vector_remove(&debts->all, 0, MAX_SYNC_DEBTS / 2);
         vector_push(&debts->all, (struct sync_debt){.segment = held});
-        labelling->gpu->syncs += phase->wait_reason <= HOLD_UPLOAD;
+        if (phase->wait_reason <= HOLD_UPLOAD)
+            labelling->gpu->syncs++;
     }
     vector_last(&debts->all)->left_ns += period_length(period);
 }
 
 /*
- * While a call held the host, it could have been queueing work. So that much of the next idle time
- * is the call's doing. A cause on the host pays the debt off too, but keeps its own name.
+ * Labels a period in which the GPU has nothing queued. The time first pays off sync debts, latest
+ * first, and is attributed to their calls. If the host has a cause of its own, that time also pays
+ * off debts but keeps its own category.
  */
 static void label_idle(struct labelling *labelling, const struct gpu_phase *phase,
                        struct segment host, struct period period)
 {
     enum category host_category = host_category_of(host.state, host.activity);
+    bool host_has_cause = host_category != CATEGORY_COMPUTE && host_category != CATEGORY_UNKNOWN;
     const struct gpu_call *next = phase->op ? &phase->op->launch : NULL;
 
     while (period_length(period) && labelling->debts->all.count) {
         struct sync_debt *debt = vector_last(&labelling->debts->all);
         uint64_t paid_ns = min_u64(debt->left_ns, period_length(period));
-        struct segment piece =
-            host_category == CATEGORY_COMPUTE || host_category == CATEGORY_UNKNOWN ? debt->segment
-                                                                                   : host;
+        struct segment piece = host_has_cause ? host : debt->segment;
 
         piece.state = host.state;
         piece.activity = host.activity;
@@ -237,7 +243,8 @@ static void label_idle(struct labelling *labelling, const struct gpu_phase *phas
         add_piece(labelling, piece, (struct period){period.start_ns, period.start_ns + paid_ns});
         period.start_ns += paid_ns;
         debt->left_ns -= paid_ns;
-        labelling->debts->all.count -= !debt->left_ns;
+        if (!debt->left_ns)
+            labelling->debts->all.count--;
     }
     host.gpu = labelling->gpu->kernels ? GPU_LABEL_IDLE : GPU_LABEL_NONE;
     if (host_category == CATEGORY_COMPUTE && labelling->gpu->kernels) {
@@ -251,18 +258,21 @@ static void label_idle(struct labelling *labelling, const struct gpu_phase *phas
     add_piece(labelling, host, period);
 }
 
-/* To fetch a number or two is to synchronise. */
+/* A small download, such as .item() makes, counts as a synchronisation and not as a copy. */
 static enum gpu_label copy_label(const struct gpu_phase *phase)
 {
     if (phase->state == PHASE_TRANSFERRING)
         return GPU_LABEL_TRANSFERRING;
-    return phase->op->kind == GPU_COPY_TO_HOST && phase->op->host_bytes <= SMALL_COPY_BYTES
-               ? GPU_LABEL_SYNCING
-               : GPU_LABEL_COPYING;
+    if (phase->op->kind == GPU_COPY_TO_HOST && phase->op->host_bytes <= SMALL_COPY_BYTES)
+        return GPU_LABEL_SYNCING;
+    return GPU_LABEL_COPYING;
 }
 
-/* Where the GPU decides the part, the host's stacks stay, but not what it waited on. */
-static struct segment behind_gpu(const struct segment *host, enum gpu_label label)
+/*
+ * Labels host time that GPU work overlaps. If the GPU label decides the category, the segment keeps
+ * the host's stacks but drops the details of what the host waited for.
+ */
+static struct segment overlapped_by_gpu(const struct segment *host, enum gpu_label label)
 {
     struct segment segment = *host;
 
@@ -297,9 +307,9 @@ static void label_piece(struct labelling *labelling, const struct gpu_phase *pha
     }
 
     if (phase->state == PHASE_WORKING || (phase->state == PHASE_QUEUED && !is_stalled)) {
-        piece = behind_gpu(host, GPU_LABEL_WORKING);
+        piece = overlapped_by_gpu(host, GPU_LABEL_WORKING);
     } else if (phase->state == PHASE_COLLECTIVE) {
-        piece = behind_gpu(host, GPU_LABEL_COLLECTIVE);
+        piece = overlapped_by_gpu(host, GPU_LABEL_COLLECTIVE);
     } else if (labelling->gpu->has_holes) {
         piece = (struct segment){.gpu = GPU_LABEL_UNSEEN};
     } else if (is_stalled) {
@@ -317,7 +327,7 @@ static void label_piece(struct labelling *labelling, const struct gpu_phase *pha
 }
 
 void label_gpu(struct thread_window *window, const struct gpu_phases *phases,
-               struct sync_debts *debts, struct step_gpu *gpu, const struct segment *hosts,
+               struct sync_debts *debts, struct step_gpu *gpu, const struct segment *host_segments,
                size_t count, segment_list *segments)
 {
     struct labelling labelling = {
@@ -331,7 +341,7 @@ void label_gpu(struct thread_window *window, const struct gpu_phases *phases,
     };
     const struct gpu_phase *phase = phases->all.items;
 
-    for (const struct segment *host = hosts; host < hosts + count; host++) {
+    for (const struct segment *host = host_segments; host < host_segments + count; host++) {
         for (struct period left = host->period; period_length(left);) {
             while (phase->period.end_ns <= left.start_ns)
                 phase++;

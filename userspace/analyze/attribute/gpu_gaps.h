@@ -1,31 +1,37 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The GPU's label on each segment. What the host did counts only where the GPU had nothing to do,
- * and its plain compute there is put down to launching, or to a call that kept it from getting
- * ahead. docs/reference/causes.md has the rules.
+ * Sets each segment's GPU label. The host's work counts as lost time only while the GPU is idle.
+ * Plain host compute in such a gap is attributed to launching, or to an earlier call that kept the
+ * host from queueing work. docs/reference/causes.md has the rules.
  */
 #pragma once
 
 #include "analyze/attribute/critical_path.h"
 #include "analyze/attribute/gpu_phases.h"
 
-/* Time for which a call held the host while the GPU worked, and so kept it from queueing more. */
+/*
+ * Time for which a call blocked the host while the GPU worked. The host could have been queueing
+ * more work, so up to this much of the GPU's later idle time is attributed to the call.
+ */
 struct sync_debt {
-    struct segment segment; /* its period is of the call */
-    uint64_t left_ns;
+    struct segment segment; /* its period is the call's */
+    uint64_t left_ns;       /* not yet attributed to idle time */
 };
 
 struct sync_debts {
     VECTOR(struct sync_debt) all; /* the latest last */
 };
 
-/* As follow_critical_path, but each long idle gap is followed apart, through the next launch. */
+/* Like follow_critical_path, but each long idle gap follows the thread whose launch ends it. */
 void follow_gaps(const struct path_context *context, const struct gpu_phases *phases,
                  segment_list *segments);
 
-/* Appends the host's segments, cut at each change of phase, with their GPU labels and parts. */
+/*
+ * Splits the host's segments at each change of GPU phase, sets their GPU labels and categories, and
+ * appends them to `segments`.
+ */
 void label_gpu(struct thread_window *window, const struct gpu_phases *phases,
-               struct sync_debts *debts, struct step_gpu *gpu, const struct segment *hosts,
+               struct sync_debts *debts, struct step_gpu *gpu, const struct segment *host_segments,
                size_t count, segment_list *segments);
 
 void sync_debts_forget_before(struct sync_debts *debts, uint64_t time_ns);

@@ -1,14 +1,16 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Finds a step's GPU phases with a sweep over the starts and ends of ops and blocking calls. */
 #include "analyze/attribute/gpu_phases.h"
 
 #include "analyze/core/time_totals.h"
 
 #define LAUNCHER_DIVISOR 10
 
-/* Beside the states, an edge may open or close a wait for each reason. */
+/* A condition is a phase state below PHASE_EMPTY, or WAITING plus a hold reason. */
 #define WAITING PHASE_EMPTY
 #define CONDITIONS (WAITING + HOLD_REASONS)
 
+/* The moment at which a condition begins (`change` is +1) or ends (-1). */
 struct edge {
     uint64_t time_ns;
     const struct past_op *op;
@@ -36,7 +38,10 @@ bool is_launcher(const struct gpu_phases *phases, const struct thread *thread)
     return false;
 }
 
-/* A thread that only logs or monitors launches too, and its rhythm says nothing of the job's. */
+/*
+ * Finds the threads that launch over a tenth of the step's GPU time. A logging or monitoring thread
+ * also launches some work, but its timing says nothing about the job.
+ */
 static void find_launchers(struct gpu_op_range ops, const struct thread *step_thread,
                            struct period step, struct gpu_phases *phases)
 {
@@ -58,11 +63,23 @@ static void add_edges(struct sweep *sweep, struct period period, unsigned condit
     period = period_clip(period, sweep->step);
     if (!period_length(period))
         return;
-    vector_push(&sweep->edges, (struct edge){period.start_ns, op, call, condition, +1});
-    vector_push(&sweep->edges, (struct edge){period.end_ns, op, call, condition, -1});
+    vector_push(&sweep->edges, (struct edge){
+                                   .time_ns = period.start_ns,
+                                   .op = op,
+                                   .call = call,
+                                   .condition = condition,
+                                   .change = +1,
+                               });
+    vector_push(&sweep->edges, (struct edge){
+                                   .time_ns = period.end_ns,
+                                   .op = op,
+                                   .call = call,
+                                   .condition = condition,
+                                   .change = -1,
+                               });
 }
 
-static enum phase_state state_while(const struct past_op *op)
+static enum phase_state state_during(const struct past_op *op)
 {
     if (op->is_pageable)
         return PHASE_COPYING;
@@ -75,7 +92,7 @@ static void add_op(struct sweep *sweep, const struct gpu_phases *phases, const s
 {
     const struct gpu_call *launch = &op->launch;
 
-    add_edges(sweep, op->period, state_while(op), op, NULL);
+    add_edges(sweep, op->period, state_during(op), op, NULL);
     if (!launch->thread)
         return;
     if (op->period.start_ns > launch->period.end_ns + LAUNCH_LATENCY_NS)
@@ -99,13 +116,13 @@ static void add_holds(struct sweep *sweep, const struct gpu_phases *phases,
          i < window->holds.count && window->holds.items[i].call.period.end_ns <= latest_ns; i++) {
         const struct past_hold *hold = &window->holds.items[i];
 
-        /* An import, and CUPTI before 12.4, do not say on which thread the driver worked. */
+        /* Imported profiles, and CUPTI before 12.4, do not say which thread loaded a kernel. */
         if (hold->reason == HOLD_LOADING || is_launcher(phases, hold->call.thread))
             add_edges(sweep, hold->call.period, WAITING + hold->reason, NULL, &hold->call);
     }
 }
 
-/* The addresses only make the order the same on every run. */
+/* Ties are broken by address only to make the order the same on every run. */
 static int compare_edges(const void *left, const void *right)
 {
     const struct edge *a = left, *b = right;
@@ -117,19 +134,19 @@ static int compare_edges(const void *left, const void *right)
     return COMPARE((uintptr_t)a->call, (uintptr_t)b->call);
 }
 
-static void add_phase(struct gpu_phases *phases, struct period period, const int *open,
+static void add_phase(struct gpu_phases *phases, struct period period, const int *open_counts,
                       const struct edge *const *latest)
 {
-    struct gpu_phase phase = {period, PHASE_WORKING};
+    struct gpu_phase phase = {.period = period, .state = PHASE_WORKING};
     struct gpu_phase *last = phases->all.count ? vector_last(&phases->all) : NULL;
 
-    while (phase.state < PHASE_EMPTY && !open[phase.state])
+    while (phase.state < PHASE_EMPTY && !open_counts[phase.state])
         phase.state++;
     if (phase.state == PHASE_COPYING || phase.state == PHASE_TRANSFERRING ||
         phase.state == PHASE_STAGING)
         phase.op = latest[phase.state]->op;
     for (enum hold_reason reason = 0; reason < HOLD_REASONS; reason++) {
-        if (open[WAITING + reason]) {
+        if (open_counts[WAITING + reason]) {
             phase.wait = latest[WAITING + reason]->call;
             phase.wait_reason = reason;
         }
@@ -140,7 +157,7 @@ static void add_phase(struct gpu_phases *phases, struct period period, const int
         vector_push(&phases->all, phase);
 }
 
-/* Gives the latest phases, if they are in this state, their joint extent and what ended them. */
+/* For the trailing phases that are in `state`, sets their combined extent and the next op. */
 static void close_gap(struct gpu_phases *phases, enum phase_state state, const struct past_op *next)
 {
     size_t first = phases->all.count;
@@ -159,9 +176,9 @@ void gpu_phases_find(const struct gpu_window *window, const struct thread *step_
                      struct period step, struct gpu_phases *phases)
 {
     struct gpu_op_range ops = gpu_window_ops_around(window, step);
-    struct sweep sweep = {step};
+    struct sweep sweep = {.step = step};
     const struct edge *latest[CONDITIONS] = {0};
-    int open[CONDITIONS] = {0};
+    int open_counts[CONDITIONS] = {0};
     uint64_t reached_ns = step.start_ns;
 
     find_launchers(ops, step_thread, step, phases);
@@ -171,9 +188,9 @@ void gpu_phases_find(const struct gpu_window *window, const struct thread *step_
     vector_sort(&sweep.edges, compare_edges);
     vector_for_each (edge, &sweep.edges) {
         if (edge->time_ns > reached_ns)
-            add_phase(phases, (struct period){reached_ns, edge->time_ns}, open, latest);
+            add_phase(phases, (struct period){reached_ns, edge->time_ns}, open_counts, latest);
         reached_ns = edge->time_ns;
-        open[edge->condition] += edge->change;
+        open_counts[edge->condition] += edge->change;
         if (edge->change < 0)
             continue;
         latest[edge->condition] = edge;
@@ -183,7 +200,7 @@ void gpu_phases_find(const struct gpu_window *window, const struct thread *step_
             close_gap(phases, PHASE_QUEUED, edge->op);
     }
     if (step.end_ns > reached_ns)
-        add_phase(phases, (struct period){reached_ns, step.end_ns}, open, latest);
+        add_phase(phases, (struct period){reached_ns, step.end_ns}, open_counts, latest);
     close_gap(phases, PHASE_EMPTY, NULL);
     close_gap(phases, PHASE_QUEUED, NULL);
     vector_deinit(&sweep.edges);

@@ -1,15 +1,15 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Cuts a step into phases, in each of which its process's GPUs are in one state. */
+/* Divides a step into GPU phases: periods in which the process's GPUs stay in one state. */
 #pragma once
 
 #include "analyze/window/gpu_window.h"
 
-/* Where several hold at once, the first of them is the state. */
+/* If several states apply at once, the first in this list wins. */
 enum phase_state {
     PHASE_WORKING,
-    PHASE_COPYING,      /* pageable memory */
+    PHASE_COPYING,      /* copying pageable memory */
     PHASE_COLLECTIVE,   /* only collectives run */
-    PHASE_TRANSFERRING, /* pinned memory */
+    PHASE_TRANSFERRING, /* copying pinned memory */
     PHASE_QUEUED,       /* nothing runs, though a launch has returned */
     PHASE_STAGING,      /* nothing runs, and a thread is in the call of a pageable copy */
     PHASE_EMPTY,        /* a gap: the GPU waits for the host */
@@ -19,16 +19,16 @@ enum phase_state {
 struct gpu_phase {
     struct period period;
     enum phase_state state;
-    const struct past_op *op;    /* the copy; for a gap or queued work, the next to run */
-    const struct gpu_call *wait; /* the call that holds a launcher */
+    const struct past_op *op;    /* the copy, or for a gap or queued work, the next op to run */
+    const struct gpu_call *wait; /* the call that blocks a launcher thread */
     enum hold_reason wait_reason;
-    struct period gap; /* the whole of it within the step, for a gap or for queued work */
+    struct period gap; /* for a gap or queued work, its full extent within the step */
 };
 
 struct gpu_phases {
-    VECTOR(struct gpu_phase) all; /* they tile the step */
+    VECTOR(struct gpu_phase) all; /* in order, covering the whole step */
 
-    /* The step thread, and those that launch a fair share of the step's work, as autograd's do. */
+    /* The step thread, then the threads that launch much of the step's work, such as autograd's. */
     VECTOR(const struct thread *) launchers;
 };
 

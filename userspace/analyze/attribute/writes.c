@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Tells checkpoints from logs by the size of the writes and by whether they repeat. */
 #include "analyze/attribute/writes.h"
 
 #define LARGE_WRITE_BYTES (256 << 10)
-/* A line that is further than this from the write starts some library's whole loop. */
+/* A user's line with more frames than this below it starts a library's whole loop, not a save. */
 #define MAX_FRAMES_TO_WRITE 4
 
 void write_patterns_deinit(struct write_patterns *patterns)
@@ -10,8 +11,8 @@ void write_patterns_deinit(struct write_patterns *patterns)
     id_set_deinit(&patterns->ordinary);
 }
 
-/* A worker's or a helper's write is part of making the input. */
-static bool is_loops_write(uint32_t pid, const struct segment *segment)
+/* A write by a worker or a helper is part of preparing input, so it is not the loop's own. */
+static bool is_write_by_loop(uint32_t pid, const struct segment *segment)
 {
     return segment->state == PATH_FILE_WRITE && segment->marked != ACTIVITY_INPUT &&
            (!segment->is_input || segment->thread->pid == pid);
@@ -27,15 +28,15 @@ static uint64_t bytes_written(const struct thread_past *past, struct period peri
     return size_bytes;
 }
 
-static void note_ordinary(const segment_list *segments, struct period step,
-                          struct write_patterns *patterns)
+static void add_ordinary_functions(const segment_list *segments, struct period step,
+                                   struct write_patterns *patterns)
 {
     const struct stack *last = NULL;
 
     vector_for_each (segment, segments) {
         const struct stack *stack = segment->python;
 
-        /* A sample from the next step, or the last, may well be of its checkpoint. */
+        /* Skip samples from a neighbouring step, which may have saved a checkpoint. */
         if (!stack || stack == last || segment->seen_ns < step.start_ns ||
             segment->seen_ns > step.end_ns)
             continue;
@@ -63,14 +64,18 @@ struct step_writes examine_writes(const struct thread_window *window,
                                   const struct thread *step_thread, const segment_list *segments,
                                   struct write_patterns *patterns)
 {
-    struct step_writes writes = {ACTIVITY_LOGGING, step_thread->pid, patterns->saving_line};
+    struct step_writes writes = {
+        .activity = ACTIVITY_LOGGING,
+        .pid = step_thread->pid,
+        .saving_line = patterns->saving_line,
+    };
     struct period step = {segments->items[0].period.start_ns, vector_last(segments)->period.end_ns};
     const struct segment *longest = NULL;
     const char *last_file = patterns->last_file;
     uint64_t writing_ns = 0;
 
     vector_for_each (segment, segments) {
-        if (!is_loops_write(writes.pid, segment) ||
+        if (!is_write_by_loop(writes.pid, segment) ||
             stack_activity(segment->step_python) > ACTIVITY_COMMUNICATION)
             continue;
         writing_ns += segment->lost_ns;
@@ -79,14 +84,17 @@ struct step_writes examine_writes(const struct thread_window *window,
     }
     patterns->last_file = longest ? longest->resource : NULL;
     if (!longest || writing_ns < BRIEF_NS) {
-        note_ordinary(segments, step, patterns);
+        add_ordinary_functions(segments, step, patterns);
         return writes;
     }
-    /* Quick writes have no record, so a size is known only to be at least this. */
+    /*
+     * A small write to the same file as in the previous step is a log. Quick writes are not
+     * recorded, so the size is only a lower bound.
+     */
     if (last_file && last_file == longest->resource &&
         bytes_written(thread_past_of(window, longest->thread), step) < LARGE_WRITE_BYTES) {
         writes.saving_line = patterns->saving_line = 0;
-        note_ordinary(segments, step, patterns);
+        add_ordinary_functions(segments, step, patterns);
         return writes;
     }
     writes.activity = ACTIVITY_CHECKPOINT;
@@ -99,10 +107,12 @@ enum activity write_activity(const struct step_writes *writes, const struct segm
     bool has_saved = writes->saving_line || writes->saver;
     const struct frame *frame = has_saved ? stack_users_frame(segment->python) : NULL;
 
-    /* Other functions that the saver calls, and the model, are work of their own. */
+    /*
+     * Only the saver's own code counts. The model, and other user functions that it calls, do not.
+     */
     if (frame && segment->marked == ACTIVITY_OTHER && !stack_activity(segment->python) &&
         (frame_line_id(frame) == writes->saving_line ||
          (writes->saver && is_same_function(frame, writes->saver))))
         return ACTIVITY_CHECKPOINT;
-    return is_loops_write(writes->pid, segment) ? writes->activity : ACTIVITY_OTHER;
+    return is_write_by_loop(writes->pid, segment) ? writes->activity : ACTIVITY_OTHER;
 }

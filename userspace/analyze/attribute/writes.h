@@ -1,18 +1,19 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * What a loop's file writes are for, where no library frame says. A small one in every step is a
- * log. Any other is a checkpoint, with the serialising that leads to it.
+ * Decides what a loop's file writes are for, when no library frame shows it. A small write to the
+ * same file in every step is logging. Any other write is a checkpoint, and so is the serialising
+ * before it.
  */
 #pragma once
 
 #include "analyze/core/segment.h"
 #include "analyze/window/thread_window.h"
 
-/* What a loop's steps so far have shown. A zeroed one has seen none. */
+/* What has been learnt from a loop's steps so far. Starts zeroed. */
 struct write_patterns {
-    struct id_set ordinary; /* the user's functions in steps that saved nothing */
-    const char *last_file;  /* written in the step before */
-    uint64_t saving_line;   /* of the last checkpoint's write; 0 if none */
+    struct id_set ordinary; /* the user's functions that ran in steps that saved nothing */
+    const char *last_file;  /* the file that the previous step wrote */
+    uint64_t saving_line;   /* the frame_line_id of the last checkpoint's write, or 0 */
 };
 
 void write_patterns_deinit(struct write_patterns *patterns);
@@ -25,10 +26,10 @@ struct step_writes {
     const struct frame *saver; /* a function that runs only to save; may be NULL */
 };
 
-/* Takes a step's segments, which need only their states, and learns from them. */
+/* Classifies a step's writes and updates `patterns`. The segments need only their states set. */
 struct step_writes examine_writes(const struct thread_window *window,
                                   const struct thread *step_thread, const segment_list *segments,
                                   struct write_patterns *patterns);
 
-/* ACTIVITY_OTHER for a segment that is no write of the loop's, and serialises for none. */
+/* Returns ACTIVITY_OTHER unless the segment is one of the loop's writes or serialises for one. */
 enum activity write_activity(const struct step_writes *writes, const struct segment *segment);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Each category's wording, advice and colour, and the rules that give a segment its category. */
 #include "analyze/core/categories.h"
 
 /* clang-format off */
@@ -27,7 +28,7 @@ const struct category_info category_info[CATEGORY_COUNT] = {
         .label = "batch hand-off",
         .phrase = "goes to passing batches between processes",
         .evidence = "pickling and sharing batches",
-        .remedy = "Return fewer and larger tensors in each batch: every one is passed by itself.",
+        .remedy = "Return fewer and larger tensors in each batch: each tensor is sent separately.",
         .paint = {"#cdb99a", "upright"},
         .data_sources = DATA_THREADS,
     },
@@ -37,8 +38,8 @@ const struct category_info category_info[CATEGORY_COUNT] = {
         .phrase = "waits for input",
         .evidence = "waiting, for reasons that were not recorded",
         .evidence_on = "waiting on",
-        .remedy = "Record at --level normal, as root, to see why. If that is how this was "
-                  "recorded, the producer is outside the job.",
+        .remedy = "Record as root at --level normal to see why. If you already did, the input "
+                  "comes from outside the job.",
         .paint = {"#f2d27a", "dashes"},
         .data_sources = DATA_INPUT | DATA_THREADS,
     },
@@ -190,7 +191,7 @@ const struct category_info category_info[CATEGORY_COUNT] = {
         .phrase = "goes to logging",
         .evidence = "logging",
         .evidence_on = "logging to",
-        .remedy = "Log less often or less, or write the log in the background.",
+        .remedy = "Log less often, log less data, or write the log in the background.",
         .paint = {"#e6dd6b", "tees"},
         .data_sources = DATA_THREADS,
         .is_deliberate = true,
@@ -210,7 +211,7 @@ const struct category_info category_info[CATEGORY_COUNT] = {
         .key = "call_overhead",
         .label = "repeated set-up",
         .phrase = "goes to set-up that is repeated",
-        .evidence = "setting up again what it could keep",
+        .evidence = "repeating set-up that could be reused",
         .remedy = "Do that set-up once, before the loop.",
         .paint = {"#d8b06a", "arches"},
         .data_sources = DATA_THREADS,
@@ -221,8 +222,8 @@ const struct category_info category_info[CATEGORY_COUNT] = {
         .label = "work between steps",
         .phrase = "goes to other work between steps",
         .evidence = "busy outside the marked steps",
-        .remedy = "Do that work less often or in the background. If it is part of the step, mark "
-                  "it so.",
+        .remedy = "Do that work less often or in the background. If it belongs to the step, "
+                  "move it inside the step's marks.",
         .paint = {"#bfaed0", "points"},
         .data_sources = DATA_THREADS,
         .is_deliberate = true,
@@ -241,8 +242,8 @@ const struct category_info category_info[CATEGORY_COUNT] = {
         .key = "gpu_sync",
         .label = "refilling after a sync",
         .phrase = "leaves the GPU idle after the host has waited for it",
-        .remedy = "Keep results on the GPU and read them every so many steps: .item(), .cpu() and "
-                  "printing a tensor each wait for it.",
+        .remedy = "Keep results on the GPU and read them less often: .item(), .cpu() and "
+                  "printing a tensor all wait for the GPU.",
         .paint = {"#e58ac0", "ticks"},
         .data_sources = DATA_GPU,
         .is_on_gpu = true,
@@ -261,7 +262,7 @@ const struct category_info category_info[CATEGORY_COUNT] = {
         .key = "gpu_allocator",
         .label = "allocating GPU memory",
         .phrase = "goes to freeing and allocating GPU memory",
-        .remedy = "Leave the allocator room: use a smaller batch, or set "
+        .remedy = "Free up GPU memory: use a smaller batch, or set "
                   "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True. Take any empty_cache() out "
                   "of the loop.",
         .paint = {"#d9b48f", "ladders"},
@@ -321,7 +322,7 @@ const struct category_info category_info[CATEGORY_COUNT] = {
         .key = "slow_steps",
         .label = "slow steps",
         .phrase = "goes to code that only some steps run",
-        .remedy = "Run that code less often, on less data, or beside the loop.",
+        .remedy = "Run that code less often, on less data, or in the background.",
         .paint = {"#f7b9a1", "corners"},
         .data_sources = DATA_THREADS,
         .is_deliberate = true,
@@ -341,9 +342,9 @@ const struct category_info category_info[CATEGORY_COUNT] = {
         .key = "communication",
         .label = "communication",
         .phrase = "goes to communication that no compute hides",
-        .remedy = "Send less or less often: accumulate gradients, use a larger batch or a smaller "
-                  "type, or overlap the exchange with compute. If the bandwidth is below the "
-                  "network's, NCCL_DEBUG=INFO shows which transport it uses.",
+        .remedy = "Send less data, or less often: accumulate gradients, use a larger batch or a "
+                  "smaller dtype, or overlap the exchange with compute. If the bandwidth is below "
+                  "the network's, NCCL_DEBUG=INFO shows NCCL's transport.",
         .paint = {"#7fb0ff", "zeds"},
         .data_sources = DATA_RANKS,
         .is_in_collective = true,
@@ -370,14 +371,15 @@ const struct category_info category_info[CATEGORY_COUNT] = {
 };
 /* clang-format on */
 
-/* The rest turns a segment's labels into its category. docs/reference/causes.md has it in words. */
+/* The rest of this file maps a segment's labels to its category. See docs/reference/causes.md. */
 
-#define BY_OTHER_LABELS CATEGORY_COUNT
+/* In gpu_labels: the host's cause stays as it is. */
+#define KEEP_HOST_CAUSE CATEGORY_COUNT
 
-/* A state that `overrules` is the cause whatever the time was for. */
+/* The category of each state. If `overrides_activity` is set, it applies in every activity. */
 static const struct {
     enum category category;
-    bool overrules;
+    bool overrides_activity;
 } states[PATH_STATES] = {
     [PATH_UNSEEN] = {CATEGORY_UNKNOWN},
     [PATH_WAITING] = {CATEGORY_UNKNOWN},
@@ -386,17 +388,18 @@ static const struct {
     [PATH_FILE_WRITE] = {CATEGORY_STORAGE},
     [PATH_PEER] = {CATEGORY_NETWORK},
     [PATH_LOCK] = {CATEGORY_LOCK},
-    [PATH_GIL] = {CATEGORY_GIL, .overrules = true},
+    [PATH_GIL] = {CATEGORY_GIL, .overrides_activity = true},
     [PATH_SLEEP] = {CATEGORY_SLEEP},
     [PATH_PAGE_FAULTS] = {CATEGORY_PAGE_FAULTS},
-    [PATH_THROTTLED] = {CATEGORY_CPU_QUOTA, .overrules = true},
-    [PATH_PREEMPTED] = {CATEGORY_CPU_CONTENTION, .overrules = true},
-    [PATH_COLLECTIVE] = {CATEGORY_COLLECTIVE, .overrules = true},
+    [PATH_THROTTLED] = {CATEGORY_CPU_QUOTA, .overrides_activity = true},
+    [PATH_PREEMPTED] = {CATEGORY_CPU_CONTENTION, .overrides_activity = true},
+    [PATH_COLLECTIVE] = {CATEGORY_COLLECTIVE, .overrides_activity = true},
 };
 
 /*
- * What running for each activity is; compute where it has no row. One that `covers_waits` is not
- * the model's work or its input, so whatever it waits for is its own cost.
+ * The category of CPU time in each activity; compute if the activity has no row. If `covers_waits`
+ * is set, waits during the activity get that category too, because the activity is neither the
+ * model's work nor its input.
  */
 static const struct {
     enum category category;
@@ -417,11 +420,11 @@ static const struct {
     [ACTIVITY_BETWEEN_STEPS] = {CATEGORY_BETWEEN_STEPS},
 };
 
-/* What the host's compute, its unknown time and its causes become, by what the GPU did. */
+/* For each GPU label, the category that replaces the host's compute, unknown time or cause. */
 static const struct {
     enum category compute, unknown, cause;
 } gpu_labels[GPU_LABELS] = {
-    [GPU_LABEL_NONE] = {CATEGORY_COMPUTE, CATEGORY_UNKNOWN, BY_OTHER_LABELS},
+    [GPU_LABEL_NONE] = {CATEGORY_COMPUTE, CATEGORY_UNKNOWN, KEEP_HOST_CAUSE},
     [GPU_LABEL_WORKING] = {CATEGORY_GPU_BUSY, CATEGORY_GPU_BUSY, CATEGORY_GPU_BUSY},
     [GPU_LABEL_COLLECTIVE] = {CATEGORY_COLLECTIVE, CATEGORY_COLLECTIVE, CATEGORY_COLLECTIVE},
     [GPU_LABEL_UNSEEN] = {CATEGORY_UNKNOWN, CATEGORY_UNKNOWN, CATEGORY_UNKNOWN},
@@ -432,19 +435,19 @@ static const struct {
     [GPU_LABEL_LOADING] = {CATEGORY_COMPILE, CATEGORY_COMPILE, CATEGORY_COMPILE},
     [GPU_LABEL_COPYING] = {CATEGORY_GPU_COPY, CATEGORY_GPU_COPY, CATEGORY_GPU_COPY},
     [GPU_LABEL_SYNCING] = {CATEGORY_GPU_SYNC, CATEGORY_GPU_SYNC, CATEGORY_GPU_SYNC},
-    [GPU_LABEL_IDLE] = {CATEGORY_LAUNCH_BOUND, CATEGORY_UNKNOWN, BY_OTHER_LABELS},
-    [GPU_LABEL_IDLE_AFTER_SYNC] = {CATEGORY_GPU_SYNC, CATEGORY_GPU_SYNC, BY_OTHER_LABELS},
-    [GPU_LABEL_IDLE_AFTER_COPY] = {CATEGORY_GPU_COPY, CATEGORY_GPU_COPY, BY_OTHER_LABELS},
+    [GPU_LABEL_IDLE] = {CATEGORY_LAUNCH_BOUND, CATEGORY_UNKNOWN, KEEP_HOST_CAUSE},
+    [GPU_LABEL_IDLE_AFTER_SYNC] = {CATEGORY_GPU_SYNC, CATEGORY_GPU_SYNC, KEEP_HOST_CAUSE},
+    [GPU_LABEL_IDLE_AFTER_COPY] = {CATEGORY_GPU_COPY, CATEGORY_GPU_COPY, KEEP_HOST_CAUSE},
     [GPU_LABEL_IDLE_AFTER_ALLOCATING] = {CATEGORY_GPU_ALLOCATOR, CATEGORY_GPU_ALLOCATOR,
-                                         BY_OTHER_LABELS},
-    [GPU_LABEL_IDLE_AFTER_LOADING] = {CATEGORY_COMPILE, CATEGORY_COMPILE, BY_OTHER_LABELS},
+                                         KEEP_HOST_CAUSE},
+    [GPU_LABEL_IDLE_AFTER_LOADING] = {CATEGORY_COMPILE, CATEGORY_COMPILE, KEEP_HOST_CAUSE},
 };
 
 enum category host_category_of(enum path_state state, enum activity activity)
 {
-    if (states[state].overrules)
+    if (states[state].overrides_activity)
         return states[state].category;
-    /* A model on a CPU takes fresh memory for every result. */
+    /* A model on a CPU allocates memory for every result, so its page faults are normal. */
     if (state == PATH_PAGE_FAULTS && (ACTIVITY_BIT(activity) & MODEL_ACTIVITIES))
         return CATEGORY_COMPUTE;
     if (state == PATH_RUNNING || activities[activity].covers_waits)
@@ -462,8 +465,8 @@ enum category category_of(enum path_state state, enum activity activity, enum gp
         return gpu_labels[gpu].compute;
     if (host == CATEGORY_UNKNOWN)
         return gpu_labels[gpu].unknown;
-    /* The GPU's work during evaluation is evaluation's, and hides nothing. */
-    if (host == CATEGORY_EVALUATION || gpu_labels[gpu].cause == BY_OTHER_LABELS)
+    /* GPU work during evaluation belongs to evaluation, so it does not hide that cost. */
+    if (host == CATEGORY_EVALUATION || gpu_labels[gpu].cause == KEEP_HOST_CAUSE)
         return host;
     return gpu_labels[gpu].cause;
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * What a step's time is divided into, and the labels from which a segment's category follows. Most
- * categories are causes: reasons why a step can be slow.
+ * The categories that a step's time is divided into, and the labels that decide a segment's
+ * category. Most categories are causes: reasons why a step can be slow.
  */
 #pragma once
 
@@ -14,7 +14,7 @@ enum category {
     CATEGORY_GPU_BUSY, /* whatever the host did, the GPU had work */
     CATEGORY_UNKNOWN,
     CATEGORY_HANDOFF,
-    CATEGORY_INPUT, /* a wait for input, with no more known */
+    CATEGORY_INPUT, /* a wait for input whose reason is not known */
     CATEGORY_INPUT_CPU,
     CATEGORY_STORAGE,
     CATEGORY_NETWORK,
@@ -38,8 +38,11 @@ enum category {
     CATEGORY_GPU_COPY,
     CATEGORY_GPU_ALLOCATOR,
     CATEGORY_GPU_QUEUED,
-    CATEGORY_COLLECTIVE, /* in an exchange between ranks, with no compute to hide it */
-    /* No single moment shows these. They are split off compute, gpu_busy or collective. */
+    CATEGORY_COLLECTIVE, /* in an exchange between ranks that no compute overlapped */
+    /*
+     * No segment has these categories. They are split off the totals of compute, gpu_busy or
+     * collective afterwards.
+     */
     CATEGORY_GPU_THROTTLED,
     CATEGORY_GPU_IMBALANCE,
     CATEGORY_GROWTH,
@@ -51,7 +54,7 @@ enum category {
     CATEGORY_COUNT,
 };
 
-/* What a loop's steps were accounted from. */
+/* The kinds of data that were available for a loop. */
 enum data_source {
     DATA_STEPS = 1 << 0,
     DATA_INPUT = 1 << 1,
@@ -64,12 +67,11 @@ struct category_info {
     const char *key; /* in JSON and in metrics */
     const char *label;
 
-    /* Only a cause has these. One whose evidence is written by code of its own has no `evidence`.
-     */
+    /* Only causes have these four. `evidence` is NULL if a cause has its own code to write that. */
     const char *phrase;      /* follows "73% of step time" */
     const char *evidence;    /* follows "the training thread: " */
     const char *evidence_on; /* replaces `evidence` before the name of a resource; may be NULL */
-    const char *remedy;      /* unless the evidence suggests a more particular one */
+    const char *remedy;      /* used unless the evidence suggests a more specific one */
 
     struct {
         const char *colour;  /* light enough to carry dark text */
@@ -77,10 +79,10 @@ struct category_info {
     } paint;
     unsigned data_sources; /* a run with none of these could not have seen the category */
 
-    bool is_deliberate; /* the job chose to spend this time, so a long stretch of it is no stall */
-    bool is_on_gpu;     /* only a timeline of the GPU shows it */
+    bool is_deliberate; /* the job chose to spend this time, so it is never a stall */
+    bool is_on_gpu;     /* only a GPU timeline can show it */
     bool is_in_collective;
-    bool could_use_workers; /* where it delays input, advice on workers follows the remedy */
+    bool could_use_workers; /* if it delays input, advice on workers follows the remedy */
 };
 extern const struct category_info category_info[CATEGORY_COUNT];
 
@@ -89,7 +91,10 @@ static inline bool is_cause(enum category category)
     return category_info[category].phrase != NULL;
 }
 
-/* From the kernel. A thread that is on a CPU but inside a read counts as reading, and so on. */
+/*
+ * The state of the thread on the critical path. CPU time inside a syscall counts as that syscall's
+ * state: a thread that runs inside a file's read() is PATH_FILE_READ.
+ */
 enum path_state {
     PATH_UNSEEN,
     PATH_WAITING, /* for something that could not be followed */
@@ -107,20 +112,21 @@ enum path_state {
     PATH_STATES,
 };
 
+/* What the GPU was doing during a segment. */
 enum gpu_label {
     GPU_LABEL_NONE, /* no GPU was traced, or the step launched no kernel */
     GPU_LABEL_WORKING,
     GPU_LABEL_COLLECTIVE,
     GPU_LABEL_UNSEEN,       /* too many records were lost */
-    GPU_LABEL_QUEUED,       /* idle for long, though work has been launched */
-    GPU_LABEL_TRANSFERRING, /* pinned memory */
-    /* Idle, while the host is in a call that holds it. */
+    GPU_LABEL_QUEUED,       /* idle for a long time, though work has been launched */
+    GPU_LABEL_TRANSFERRING, /* copying pinned memory */
+    /* Idle while the host is blocked in a CUDA call of this kind. */
     GPU_LABEL_COPYING,
     GPU_LABEL_SYNCING,
     GPU_LABEL_ALLOCATING,
     GPU_LABEL_LOADING,
-    GPU_LABEL_IDLE,
-    /* Idle, where the host would have been ahead but for such a call. */
+    GPU_LABEL_IDLE, /* idle, and no CUDA call is the reason */
+    /* Idle because such a call had earlier kept the host from queueing work. */
     GPU_LABEL_IDLE_AFTER_SYNC,
     GPU_LABEL_IDLE_AFTER_COPY,
     GPU_LABEL_IDLE_AFTER_ALLOCATING,
@@ -128,6 +134,6 @@ enum gpu_label {
     GPU_LABELS,
 };
 
-/* The category that these labels mean, were there no GPU. */
+/* The category that these labels give when the GPU is ignored. */
 enum category host_category_of(enum path_state state, enum activity activity);
 enum category category_of(enum path_state state, enum activity activity, enum gpu_label gpu);

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What each event costs the thread that makes it. From `make bench`; see
- * docs/internals/performance.md. */
+/*
+ * The time that tracing one event adds to the traced thread, as measured by `make bench`. See
+ * docs/internals/performance.md.
+ */
 #pragma once
 
 #define SYSCALL_COST_NS 320

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * A stretch of a loop's time and its three labels: what the thread on the critical path was doing,
- * what that was for, and what the GPU was doing. Each is set once, and together they give the part.
+ * A segment is an interval of a loop with three labels: the state of the thread on the critical
+ * path, the activity, and the GPU's state. Each label is set once, and together they give the
+ * category.
  */
 #pragma once
 
@@ -12,12 +13,12 @@
 #include "model/threads.h"
 
 /*
- * Any pointer may be NULL, and all last as long as the analysis. Where the step thread waited for
- * another, the period is a share of that wait.
+ * Any pointer may be NULL, and all last as long as the analysis. If the step thread waited for
+ * another thread, `period` is this segment's share of that wait.
  */
 struct segment {
     struct period period;
-    uint64_t lost_ns; /* the period, less what GPU work hid */
+    uint64_t lost_ns; /* the period's length, minus the time that GPU work overlapped */
     enum path_state state;
     enum activity activity;
     enum gpu_label gpu;
@@ -25,12 +26,12 @@ struct segment {
 
     enum activity marked;   /* what a mark says that the step thread was doing */
     bool is_input;          /* the step thread was getting a batch */
-    bool is_guess;          /* the activity rests on a function's name */
-    bool is_running;        /* its thread was on a CPU, or sharing one with its own pool */
-    bool is_collecting;     /* garbage */
-    bool is_displacing;     /* the thread is a loader's, and had taken the model's CPU */
-    bool is_in_first_batch; /* of a new worker */
-    bool is_from_stream;    /* a peer that sends without being asked */
+    bool is_guess;          /* the activity was guessed from a function's name */
+    bool is_running;        /* `thread` was on a CPU, or sharing one with its own pool */
+    bool is_collecting;     /* in Python's garbage collector */
+    bool is_displacing;     /* `thread` is a loader that had taken the model's CPU */
+    bool is_in_first_batch; /* a new worker was making its first batch */
+    bool is_from_stream;    /* the wait was for a peer that streams without requests */
     bool is_writing_output; /* the step thread was blocked writing to a terminal or a pipe */
 
     const struct thread *thread;
@@ -41,14 +42,14 @@ struct segment {
     const char *resource; /* a file, a peer, a lock, a cgroup, a preemptor's name or a CUDA call */
     uint32_t number;  /* a quota in thousandths of a CPU, a preemptor's pid, or gc's generations */
     const char *pool; /* the variable that limits a thread pool that spun */
-    const struct thread *holder; /* of the lock or the CPU */
+    const struct thread *holder; /* the thread that held the lock or the CPU */
     const struct stack *holder_python;
-    const struct stack *awaited_in; /* for a thread with no Python: the nearest that waits for it */
+    const struct stack *awaited_in; /* if `python` is NULL, the nearest waiting thread's stack */
 };
 
 typedef VECTOR(struct segment) segment_list;
 
-/* Frameworks work on threads of their own: in the step thread's process, with no Python frames. */
+/* A framework's own threads are in the step thread's process, and have no Python frames. */
 static inline bool is_framework_thread(const struct thread *thread,
                                        const struct thread *step_thread, bool runs_python)
 {

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Groups stacks' times by line or by function. */
 #include "analyze/core/site_totals.h"
 
 #include "base/hash.h"
@@ -9,7 +10,7 @@ struct site_entry {
     UT_hash_handle hh;
 };
 
-static int compare_most_first(const void *left, const void *right)
+static int compare_longest_first(const void *left, const void *right)
 {
     const struct site *a = left, *b = right;
 
@@ -18,7 +19,7 @@ static int compare_most_first(const void *left, const void *right)
     return strcmp(a->stack->text, b->stack->text);
 }
 
-/* The first site of each key stands for it, so add the longest first. */
+/* The first site added under a key represents that key, so add sites longest first. */
 static void add_site(struct site_entry **entries, uint64_t key, struct site site)
 {
     struct site_entry *entry = hash_ensure(*entries, key);
@@ -29,14 +30,15 @@ static void add_site(struct site_entry **entries, uint64_t key, struct site site
     entry->site.time_ns = site.time_ns;
 }
 
-static site_list take_sites(struct site_entry **entries)
+/* Empties the table into a sorted list. */
+static site_list drain_sorted(struct site_entry **entries)
 {
     site_list sites = {0};
 
     hash_for_each (entry, *entries)
         vector_push(&sites, entry->site);
     hash_destroy(*entries, free);
-    vector_sort(&sites, compare_most_first);
+    vector_sort(&sites, compare_longest_first);
     return sites;
 }
 
@@ -53,20 +55,20 @@ site_list find_sites(const struct time_totals *stacks, frame_chooser *choose,
                 &entries, frame_line_id(frame),
                 (struct site){.stack = item->subject, .frame = frame, .time_ns = item->time_ns});
     }
-    site_list lines = take_sites(&entries);
+    site_list lines = drain_sorted(&entries);
 
     vector_for_each (line, &lines)
         line->line_ns = line->time_ns;
     if (grouping == BY_LINE)
         return lines;
-    /* A script's top level is no function: its lines have nothing in common. */
-    vector_for_each (line, &lines)
-        add_site(&entries,
-                 strcmp(line->frame->function, "<module>") == 0 ? frame_line_id(line->frame)
-                                                                : line->frame->id,
-                 *line);
+    /* The lines of a script's top level are unrelated, so they are not grouped as a function. */
+    vector_for_each (line, &lines) {
+        bool is_top_level = strcmp(line->frame->function, "<module>") == 0;
+
+        add_site(&entries, is_top_level ? frame_line_id(line->frame) : line->frame->id, *line);
+    }
     vector_deinit(&lines);
-    return take_sites(&entries);
+    return drain_sorted(&entries);
 }
 
 static bool has_line(const struct stack *stack, const struct frame *line)

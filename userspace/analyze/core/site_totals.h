@@ -1,29 +1,29 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Time by line or by function, over many stacks. */
+/* Sums the time of many stacks by source line or by function. */
 #pragma once
 
 #include "analyze/core/time_totals.h"
 #include "analyze/stacks/stacks.h"
 
-/* Where stacks spent their time. */
+/* A line or function, and the time that stacks spent there. */
 struct site {
-    const struct stack *stack; /* the longest of those at `frame`'s line */
+    const struct stack *stack; /* the stack with the most time at `frame`'s line */
     const struct frame *frame; /* in that stack */
-    uint64_t time_ns;          /* of all the stacks of the site */
-    uint64_t line_ns;          /* of those at this very line */
+    uint64_t time_ns;          /* the total of all the site's stacks */
+    uint64_t line_ns;          /* the part of time_ns that was at `frame`'s line */
 };
 
 typedef VECTOR(struct site) site_list;
 
-/* The frame by which a stack is counted, or NULL to leave it out. */
+/* Returns the frame under which a stack is counted, or NULL to leave the stack out. */
 typedef const struct frame *frame_chooser(const struct stack *stack);
 
 enum site_grouping {
     BY_LINE,
-    BY_FUNCTION, /* each is shown by its costliest line */
+    BY_FUNCTION, /* a function is represented by its costliest line */
 };
 
-/* Takes finished totals by stack, and gives its sites, the most time first. */
+/* Groups finished totals, keyed by stack, into sites. The site with the most time is first. */
 site_list find_sites(const struct time_totals *stacks, frame_chooser *choose,
                      enum site_grouping grouping);
 
@@ -33,5 +33,8 @@ static inline void site_list_deinit(site_list *sites)
 }
 #define AUTO_SITES CLEANUP(site_list_deinit)
 
-/* The innermost frame of the site's stack beneath which most of that line's time went, or NULL. */
+/*
+ * Among the frames that the site's line calls, finds the innermost one that has at least half of
+ * that line's time. May return NULL.
+ */
 const struct frame *dominant_frame(const struct time_totals *stacks, const struct site *site);

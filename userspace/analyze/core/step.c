@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* The names and descriptions of the methods that find steps. */
 #include "analyze/core/step.h"
 
 const struct step_method_info step_method_info[STEP_METHODS] = {

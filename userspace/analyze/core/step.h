@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Steps and the loops that they belong to: what the analysis yields. */
+/* The output of the analysis: steps, and the loops that they belong to. */
 #pragma once
 
 #include "analyze/core/segment.h"
@@ -27,7 +27,7 @@ enum step_method {
 };
 
 struct step_method_info {
-    const char *source; /* in JSON */
+    const char *source; /* the name in JSON */
     const char *label;
     const char *description;
     bool means_training; /* unless the loop is known to be evaluation */
@@ -50,33 +50,32 @@ struct loop {
     const struct thread *thread;
     enum step_method method; /* may improve as the loop goes on */
     bool is_evaluation;
-    bool is_weak;    /* its marks may each be a call of their own, and not steps of one loop */
-    bool runs_model; /* it has been seen in a forward or backward pass, or in compiled code */
-    bool is_of_step_function; /* inferred, but from that function's own frame */
-    bool is_undersampled;     /* its steps were found from too few stacks to be sure of each */
+    bool is_weak;             /* its marks may be unrelated calls, not steps of one loop */
+    bool runs_model;          /* seen in a forward or backward pass, or in compiled code */
+    bool is_of_step_function; /* inferred from the step function's own frame */
+    bool is_undersampled;     /* too few stacks were taken to be sure of every step */
 };
 
 /* The work that a step launched, and what its process's GPUs did meanwhile. */
 struct step_gpu {
     uint64_t kernels;
     uint64_t kernel_ns;
-    uint64_t collective_ns;  /* the part of that in collectives, hidden behind compute or not */
-    uint64_t pageable_bytes; /* copied to or from such memory */
+    uint64_t collective_ns;  /* the part of kernel_ns in collectives, overlapped or not */
+    uint64_t pageable_bytes; /* copied to or from pageable host memory */
     uint64_t pinned_bytes;
-    uint64_t pinned_ns;       /* that those copies took */
+    uint64_t pinned_ns;       /* the duration of the pinned copies */
     uint64_t messages;        /* kernels that send or receive */
-    uint64_t named_messages;  /* those that are known not to be an all-to-all */
-    uint64_t message_wait_ns; /* in sends and receives, beyond what the quickest of them took */
-    uint64_t allocations;     /* calls that get or free memory */
+    uint64_t named_messages;  /* messages that are known not to be an all-to-all */
+    uint64_t message_wait_ns; /* the messages' time in excess of the quickest one's */
+    uint64_t allocations;     /* calls that allocate or free memory */
     uint64_t failed_allocations;
-    uint64_t
-        imbalance_ns; /* the mean time for which one of its GPUs was idle while another worked */
-    uint64_t queued_in_graphs_ns;
-    uint64_t last_end_ns; /* of its work, which may outlast it; 0 if there was none */
-    uint64_t devices;     /* a bit for each that ran one of its kernels, by id modulo 64 */
+    uint64_t imbalance_ns;        /* the mean time that each GPU was idle while another worked */
+    uint64_t queued_in_graphs_ns; /* the part of queued_ns before work in a CUDA graph */
+    uint64_t last_end_ns;         /* when its work ended, perhaps after the step; 0 if none */
+    uint64_t devices;             /* a bit (id modulo 64) for each GPU that ran its kernels */
     uint64_t busy_ns;
-    uint64_t starved_ns;   /* idle while the host waited for input */
-    uint64_t queued_ns;    /* idle, though work had been launched */
+    uint64_t starved_ns;   /* GPU idle time while the host waited for input */
+    uint64_t queued_ns;    /* GPU idle time while work had been launched */
     uint64_t syncs;        /* calls that waited for work */
     uint64_t long_gaps_ns; /* the part of launch_bound that lay in long gaps */
     bool has_holes;        /* too many records were lost to tell idle from unseen */
@@ -84,17 +83,17 @@ struct step_gpu {
     struct gpu_memory_use memory; /* the highest of each figure */
 };
 
-/* Resident memory. Each is 0 if it was not measured. */
+/* Resident memory. A field is 0 if it was not measured. */
 struct step_memory {
     uint64_t resident_bytes; /* of the step thread's process, at its last reading in the step */
     uint64_t peak_bytes;
-    uint64_t workers;       /* the processes that it started, and theirs */
-    uint64_t workers_bytes; /* their sum, so a page counts once for each that has it */
+    uint64_t workers;       /* the number of that process's descendants */
+    uint64_t workers_bytes; /* the descendants' memory; a shared page counts once per process */
 };
 
 /* The time from the end of the loop's last step to the start of this one. */
 struct step_gap {
-    uint64_t length_ns; /* less any that another loop's steps took */
+    uint64_t length_ns; /* excluding time in another loop's steps */
     uint64_t input_ns;
     uint64_t categories_ns[CATEGORY_COUNT];
 };
@@ -102,24 +101,25 @@ struct step_gap {
 struct step {
     int64_t number;
     struct period period;
-    bool has_input; /* each says whether the figures after it were measured */
+    /* Each has_ flag says whether the matching figures below were measured. */
+    bool has_input;
     bool has_states;
     bool has_gpu;
     bool has_gpu_waits;
-    bool ends_with_gpu_wait; /* so the next step begins with nothing queued */
+    bool ends_with_gpu_wait; /* if so, the next step begins with nothing queued */
     bool steps_optimizer;
     uint64_t input_ns;
-    /* The step thread's time, in input and outside it. What they leave over was not seen. */
+    /* The step thread's time by state, during input and outside it. Any remainder was not seen. */
     uint64_t input_state_ns[THREAD_STATES];
     uint64_t work_state_ns[THREAD_STATES];
     struct step_memory memory;
     struct step_gpu gpu;
-    uint64_t gpu_wait_ns;                   /* the step thread's, in CUDA's synchronisation calls */
-    uint64_t categories_ns[CATEGORY_COUNT]; /* these always add up to its length */
+    uint64_t gpu_wait_ns;                   /* the step thread's time in CUDA sync calls */
+    uint64_t categories_ns[CATEGORY_COUNT]; /* always sums to the step's length */
     struct step_gap gap;
 };
 
-/* These take in the gap before the step, so that a loop's steps tile it. */
+/* These functions include the gap before the step, so that a loop's steps cover the whole loop. */
 static inline uint64_t step_whole_ns(const struct step *step)
 {
     return step->gap.length_ns + period_length(step->period);
@@ -135,7 +135,7 @@ static inline uint64_t step_category_ns(const struct step *step, enum category c
     return step->gap.categories_ns[category] + step->categories_ns[category];
 }
 
-/* In exchanges between ranks that nothing hid, whatever they are put down to. */
+/* The time in collectives that no compute overlapped, summed over all such categories. */
 static inline uint64_t collective_time_ns(const uint64_t categories_ns[CATEGORY_COUNT])
 {
     uint64_t time_ns = 0;
@@ -152,7 +152,7 @@ static inline uint64_t step_input_ns(const struct step *step)
 
 /* Time that the step thread was blocked. The strings last as long as the analysis. */
 struct step_wait {
-    const char *syscall; /* NULL outside one, as in a page fault */
+    const char *syscall; /* NULL outside a syscall, as in a page fault */
     const char *resource;
     bool is_input;
     uint64_t blocked_ns;
@@ -164,19 +164,22 @@ struct device_time {
 };
 typedef VECTOR(struct device_time) device_time_list;
 
-/* What comes with a step but is too big to be part of it. */
+/* Data about a step that is too large for struct step. */
 struct step_detail {
     struct period_set inputs;
     VECTOR(struct step_wait) waits;
     segment_list segments; /* in order */
-    size_t gap_segments;   /* so many of them lie in the gap before the step */
-    size_t jitted_calls;   /* of JAX's compiled functions */
+    size_t gap_segments;   /* the number of leading segments that are in the gap */
+    size_t jitted_calls;   /* calls of JAX's compiled functions */
     device_time_list device_times;
     segment_list scratch;
 };
 
 void step_detail_deinit(struct step_detail *detail);
 
-/* Everything is lent for the call, but the loop lasts as long as the analysis. */
+/*
+ * Receives each step. `step` and `detail` are valid only during the call. `loop` lasts as long as
+ * the analysis.
+ */
 typedef void step_sink(void *context, const struct loop *loop, const struct step *step,
                        const struct step_detail *detail);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* A hash table of summed times, which becomes a sorted list when it is finished. */
 #include "analyze/core/time_totals.h"
 
 #include "base/hash.h"
@@ -19,7 +20,7 @@ struct total_entry {
 void time_totals_add(struct time_totals *totals, const void *subject, uint32_t number,
                      uint64_t time_ns)
 {
-    struct total_key key = {subject, number};
+    struct total_key key = {.subject = subject, .number = number};
 
     if (!subject && !number)
         return;
@@ -52,7 +53,7 @@ void time_totals_merge(struct time_totals *totals, const struct time_totals *fro
         time_totals_add(totals, item->subject, item->number, item->time_ns);
 }
 
-static int compare_most_first(const struct total_entry *a, const struct total_entry *b)
+static int compare_longest_first(const struct total_entry *a, const struct total_entry *b)
 {
     return COMPARE(b->time_ns, a->time_ns);
 }
@@ -60,11 +61,13 @@ static int compare_most_first(const struct total_entry *a, const struct total_en
 void time_totals_finish(struct time_totals *totals)
 {
     /* This sort is stable, so equal items do not change places from one run to the next. */
-    HASH_SORT(totals->entries, compare_most_first); /* NOLINT(clang-analyzer-*) */
+    HASH_SORT(totals->entries, compare_longest_first); /* NOLINT(clang-analyzer-*) */
     hash_for_each (entry, totals->entries)
-        vector_push(
-            &totals->items,
-            (struct time_total){entry->key.subject, (uint32_t)entry->key.number, entry->time_ns});
+        vector_push(&totals->items, (struct time_total){
+                                        .subject = entry->key.subject,
+                                        .number = (uint32_t)entry->key.number,
+                                        .time_ns = entry->time_ns,
+                                    });
     hash_destroy(totals->entries, free);
 }
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Time, summed by what it is charged to. A zeroed one is empty. */
+/* Sums time by an arbitrary key. A zeroed table is empty. */
 #pragma once
 
 #include <stdbool.h>
@@ -14,15 +14,15 @@ struct time_total {
 
 struct time_totals {
     struct total_entry *entries;
-    VECTOR(struct time_total) items; /* the most time first, once it is finished */
+    VECTOR(struct time_total) items; /* filled by time_totals_finish, the most time first */
     uint64_t total_ns;
-    bool has_overflowed; /* some of the total is in no item */
+    bool has_overflowed; /* the table was full, so some of total_ns is in no item */
 };
 
-/* A subject and a number together make an item. Ignores a NULL subject with no number. */
+/* An item's key is its subject and number together. Ignores a NULL subject whose number is 0. */
 void time_totals_add(struct time_totals *totals, const void *subject, uint32_t number,
                      uint64_t time_ns);
-/* Before it is finished. It never goes below 0. */
+/* Call this before time_totals_finish. An item's time never goes below 0. */
 void time_totals_subtract(struct time_totals *totals, const void *subject, uint64_t time_ns);
 /* `from` may be finished or not. */
 void time_totals_merge(struct time_totals *totals, const struct time_totals *from);

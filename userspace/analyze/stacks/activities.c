@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Parses the activity rules and matches frames against them. */
 #include "analyze/stacks/activities.h"
 
 #include <errno.h>
@@ -67,10 +68,10 @@ static struct error *parse_kind(const char *word, struct activity_rule *rule)
         }
         text_append(&choices, ", ", activity_names[activity]);
     }
-    return error_new("\"%s\" is no activity (choose from %s)", word, choices);
+    return error_new("\"%s\" is not an activity (choose from %s)", word, choices);
 }
 
-/* A line is a kind, a file and any number of functions, and makes a rule for each function. */
+/* A line has an activity or role, a file, and any number of functions. Adds a rule per function. */
 static struct error *parse_line(struct activity_rules *rules, char *line, bool is_users)
 {
     struct activity_rule rule = {.is_users = is_users};
@@ -108,7 +109,7 @@ static struct error *parse_file(struct activity_rules *rules, FILE *file, bool i
         size_t skipped = starts_with(line, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
 
         if (strlen(line) != (size_t)length)
-            return error_new("it is not UTF-8 text (save it as that)");
+            return error_new("it is not UTF-8 text (save it as UTF-8)");
         struct error *error = parse_line(rules, line + skipped, is_users);
 
         if (error)
@@ -117,7 +118,7 @@ static struct error *parse_file(struct activity_rules *rules, FILE *file, bool i
     return ferror(file) ? error_system(errno, "cannot read it") : NULL;
 }
 
-static struct error *add_users_rules(struct activity_rules *rules)
+static struct error *add_user_rules(struct activity_rules *rules)
 {
     const char *path = secure_getenv(ACTIVITIES_VARIABLE);
 
@@ -133,7 +134,7 @@ static struct error *add_users_rules(struct activity_rules *rules)
 
 struct error *activity_rules_init(struct activity_rules *rules)
 {
-    struct error *error = add_users_rules(rules);
+    struct error *error = add_user_rules(rules);
     AUTO_FCLOSE FILE *builtin =
         fmemopen((void *)builtin_activity_rules, strlen(builtin_activity_rules), "r");
 
@@ -163,7 +164,7 @@ struct error *activity_rules_check(void)
     return activity_rules_init(&rules);
 }
 
-/* Most rules fail at the first character, which saves the call. */
+/* Most patterns fail at their first character, so test that before calling fnmatch. */
 static bool matches(const char *pattern, const char *text)
 {
     return (*pattern == *text || strchr("*?[", *pattern)) && fnmatch(pattern, text, 0) == 0;
@@ -180,7 +181,7 @@ void activity_rules_set_lookup(real_path_lookup *lookup, void *context)
     real_paths.context = context;
 }
 
-/* A user names a file by as many of its last components as they like. */
+/* A user's rule may give any number of the path's trailing components. */
 static bool matches_file(const struct activity_rule *rule, const char *path, const char *module)
 {
     if (!rule->is_users)
@@ -217,7 +218,10 @@ const char *activity_rules_find_package(const struct activity_rules *rules, cons
 {
     const char *found = NULL, *package = NULL;
 
-    /* A checkout is often named as its package is: transformers/src/transformers. */
+    /*
+     * Use the last match, because a checkout often has its package's name:
+     * transformers/src/transformers.
+     */
     for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
         vector_for_each (rule, &rules->all) {
             if (rule->role == FRAME_PACKAGE && (!package || package == rule->file) &&

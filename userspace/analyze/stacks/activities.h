@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What a moment of a job was for, and the table of rules that reads it from a stack's frames. */
+/* Activities say what a job's time was for. Rules map a stack's frames to activities. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/vector.h"
 
-/* Where the frames of one stack name several, the later in this list wins. */
+/* If one stack's frames have several activities, the one that is latest in this list wins. */
 enum activity {
     ACTIVITY_OTHER,
     ACTIVITY_IMPORT,
@@ -24,7 +24,7 @@ enum activity {
     ACTIVITY_CALL_OVERHEAD,
     ACTIVITY_EVALUATION,
     ACTIVITY_CHECKPOINT,
-    /* No frame names these. */
+    /* These are never set by a rule. */
     ACTIVITY_WORKER_STARTUP,
     ACTIVITY_GC,
     ACTIVITY_BETWEEN_STEPS,
@@ -37,16 +37,16 @@ extern const char *const activity_names[ACTIVITIES];
 #define TRAINING_ACTIVITIES (ACTIVITY_BIT(ACTIVITY_BACKWARD) | ACTIVITY_BIT(ACTIVITY_OPTIMIZER))
 #define MODEL_ACTIVITIES (TRAINING_ACTIVITIES | ACTIVITY_BIT(ACTIVITY_FORWARD))
 
-/* The one that wins among a set of bits. */
+/* The activity that wins in a set of ACTIVITY_BITs. */
 static inline enum activity main_activity(unsigned activities)
 {
     return activities ? (enum activity)(31 - __builtin_clz(activities)) : ACTIVITY_OTHER;
 }
 
-/* What a rule may say of a frame in place of an activity. activities.txt explains each. */
+/* A rule can give a frame a role instead of an activity. activities.txt explains each role. */
 enum frame_role {
     FRAME_UNMATCHED,
-    FRAME_PLAIN,
+    FRAME_PLAIN, /* matched a rule that gives an activity */
     FRAME_WAIT,
     FRAME_GPU_WAIT,
     FRAME_LOADER_WORKER,
@@ -64,22 +64,22 @@ struct activity_rule {
     enum activity activity;
     enum frame_role role;
     char *file;     /* a shell pattern */
-    char *function; /* the same */
-    bool is_users;
+    char *function; /* a shell pattern */
+    bool is_users;  /* from the user's file, not built in */
 };
 
 struct activity_rules {
-    VECTOR(struct activity_rule) all; /* the user's first */
+    VECTOR(struct activity_rule) all; /* the user's rules come before the built-in ones */
 };
 
-/* Names a file of the user's own rules. */
+/* The environment variable that names a file of the user's own rules. */
 #define ACTIVITIES_VARIABLE "STALLPLANE_ACTIVITIES"
 
-/* The built-in rules are loaded even if this fails. */
+/* Loads the user's rules and the built-in ones. The built-in rules are loaded even on failure. */
 MUST_CHECK struct error *activity_rules_init(struct activity_rules *rules);
 void activity_rules_deinit(struct activity_rules *rules);
 
-/* Whether the user's rules can be read, for a command to ask before it starts any work. */
+/* Checks that the user's rules can be loaded. Commands call this before they start any work. */
 MUST_CHECK struct error *activity_rules_check(void);
 
 /*
@@ -91,11 +91,15 @@ const struct activity_rule *activity_rules_match(const struct activity_rules *ru
                                                  const char *function);
 
 /*
- * The user's rules name real files, so under --redact they are matched against what `lookup` gives
- * for a path, which is a new string. Like the rules, it holds for the whole process. NULL ends it.
+ * The user's rules name real files, but --redact replaces paths. `lookup` returns the real path as
+ * a new string, and the rules are matched against that. The setting applies to the whole process.
+ * Pass NULL to remove it.
  */
 typedef char *real_path_lookup(void *context, const char *path);
 void activity_rules_set_lookup(real_path_lookup *lookup, void *context);
 
-/* Where a known package begins in the path of a source or editable install, or NULL. */
+/*
+ * For a source checkout or an editable install, returns the part of `path` that starts at a known
+ * package's directory. Otherwise NULL.
+ */
 const char *activity_rules_find_package(const struct activity_rules *rules, const char *path);

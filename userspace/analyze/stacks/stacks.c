@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Parses a stack's text into frames, and finds the stack's activities and its key frames. */
 #include "analyze/stacks/stacks.h"
 
 #include "base/hash.h"
@@ -40,7 +41,10 @@ void stack_table_deinit(struct stack_table *table)
     activity_rules_deinit(&table->rules);
 }
 
-/* Whether a file is the script's neighbour, or the script itself lies in the supposed package. */
+/*
+ * Whether a file that looks like part of a known package is really the user's own: it is under the
+ * script's directory, or the script is inside that package.
+ */
 static bool is_in_project(const char *script, const char *file, const char *package)
 {
     const char *last_slash = script ? strrchr(script, '/') : NULL;
@@ -49,7 +53,9 @@ static bool is_in_project(const char *script, const char *file, const char *pack
                           strncmp(script, file, (size_t)(strchr(package, '/') - file) + 1) == 0);
 }
 
-static struct frame identify(struct stack_table *table, struct function_key key, bool is_native)
+/* Decides whose code a function is, and applies the activity rules to it. */
+static struct frame classify_function(struct stack_table *table, struct function_key key,
+                                      bool is_native)
 {
     struct frame frame = {.function = key.function, .file = key.file};
     const char *module = is_native ? key.file : NULL;
@@ -84,11 +90,12 @@ static struct frame identify(struct stack_table *table, struct function_key key,
     return frame;
 }
 
-/* Takes apart "function (file:line)", in place. */
+/* Parses "function (file:line)". Modifies `text`. */
 static struct frame parse_frame(struct stack_table *table, char *text, bool may_be_script)
 {
     bool is_generator = starts_with(text, GENERATOR_PREFIX), has_line = false;
     char *file = ends_with(text, ")") ? strstr(text, " (") : NULL;
+    const char *name = is_generator ? text + strlen(GENERATOR_PREFIX) : text;
     uint32_t line = 0;
 
     if (file) {
@@ -103,9 +110,9 @@ static struct frame parse_frame(struct stack_table *table, char *text, bool may_
             *colon = '\0';
         }
     }
-    /* Code that has no symbol is of use only by its file. */
+    /* A bare address is of no use, so code without a symbol is identified by its file alone. */
     struct function_key key = {
-        .function = intern(&table->names, starts_with(text, "0x") ? "" : text + is_generator),
+        .function = intern(&table->names, starts_with(text, "0x") ? "" : name),
         .file = intern(&table->names, file),
     };
     struct known_function *known = hash_ensure(table->functions, key);
@@ -113,7 +120,7 @@ static struct frame parse_frame(struct stack_table *table, char *text, bool may_
     if (may_be_script && file && *file == '/' && strcmp(key.function, "<module>") == 0)
         table->script = key.file;
     if (!known->frame.function) {
-        known->frame = identify(table, key, !has_line);
+        known->frame = classify_function(table, key, !has_line);
         table->size_bytes += sizeof(*known);
     }
     struct frame frame = known->frame;
@@ -123,7 +130,7 @@ static struct frame parse_frame(struct stack_table *table, char *text, bool may_
     return frame;
 }
 
-/* A library's module runs only as it is imported, unless `python -m` made it the script. */
+/* A library's top-level code runs only on import, unless `python -m` runs it as the script. */
 static bool is_import(const struct stack *stack, const struct frame *frame)
 {
     return frame > stack->frames && !frame->is_users && strcmp(frame->function, "<module>") == 0 &&
@@ -141,13 +148,18 @@ static void find_activities(struct stack *stack)
             stack->is_in_worker = true;
             stack->activities = 0;
         }
-        /* The transport calls the job's own code, to run a worker or to pickle. */
+        /*
+         * multiprocessing calls the user's code to run a worker or to pickle. That is no hand-off.
+         */
         if (frame->is_users)
             stack->activities &= ~ACTIVITY_BIT(ACTIVITY_HANDOFF);
         /* Importing the compiler is not compiling. */
         if (stack_has_activity(stack, ACTIVITY_IMPORT))
             named &= MODEL_ACTIVITIES;
-        /* An import happens once, whatever sets it off: an optimiser, a logger or a first save. */
+        /*
+         * An import happens only once, so it overrides whatever triggered it, such as an optimiser,
+         * a logger or a first save.
+         */
         if (is_import(stack, frame))
             stack->activities = ACTIVITY_BIT(ACTIVITY_IMPORT);
         else
@@ -164,7 +176,7 @@ static bool ends_in_wait(const struct stack *stack)
 {
     const struct frame *frame = innermost(stack);
 
-    /* Whether a lock is a queue's or the job's own depends on who entered it. */
+    /* The caller of __enter__ shows whether the lock is a queue's or the job's own. */
     if (stack->depth > 1 && frame->role == FRAME_WAIT &&
         ends_with(frame->file, "/synchronize.py") && strcmp(frame_method(frame), "__enter__") == 0)
         frame--;
@@ -178,7 +190,10 @@ static bool is_in_same_package(const struct frame *a, const struct frame *b)
     return first && second && strncmp(first, second, strcspn(first, "/") + 1) == 0;
 }
 
-/* The innermost frame of the first other package that `entry` calls: a dataset's, as a rule. */
+/*
+ * Finds the first other package that `entry` calls, usually a dataset's, and returns that package's
+ * innermost frame. May return NULL.
+ */
 static const struct frame *called_package_site(const struct stack *stack, const struct frame *entry)
 {
     const struct frame *site = NULL;
@@ -190,7 +205,10 @@ static const struct frame *called_package_site(const struct stack *stack, const 
     return site;
 }
 
-/* The innermost module that is more than one of the framework's own layers. */
+/*
+ * The innermost `forward` or `call` frame that is not one of the framework's built-in layers.
+ * Failing that, the innermost built-in layer, or NULL.
+ */
 static const struct frame *module_site(const struct stack *stack)
 {
     const struct frame *layer = NULL;
@@ -205,13 +223,16 @@ static const struct frame *module_site(const struct stack *stack)
     return layer;
 }
 
-/* An installed program has no user's code: its launcher in bin/ or runpy calls its package. */
+/*
+ * An installed program has no user code: a launcher in bin/, or runpy, calls into its package.
+ * Returns the first frame of that package, or NULL for other programs.
+ */
 static const struct frame *first_frame_of_installed_program(const struct stack *stack)
 {
-    const struct frame *users = stack_users_frame(stack);
+    const struct frame *users_frame = stack_users_frame(stack);
 
-    if (users && (users > stack->frames || !users->line || ends_with(users->file, ".py") ||
-                  !strstr(users->file, "/bin/")))
+    if (users_frame && (users_frame > stack->frames || !users_frame->line ||
+                        ends_with(users_frame->file, ".py") || !strstr(users_frame->file, "/bin/")))
         return NULL;
     for (const struct frame *frame = stack->frames; frame <= innermost(stack); frame++)
         if (frame->file && !frame->is_users && !is_waiting_frame(frame) &&
@@ -220,7 +241,10 @@ static const struct frame *first_frame_of_installed_program(const struct stack *
     return NULL;
 }
 
-/* The innermost named frame up to `last` that is the program's own, or else any library's. */
+/*
+ * The innermost named frame, up to `last`, in the program's own code. Failing that, the innermost
+ * named frame of any library, or `last` itself.
+ */
 static const struct frame *program_frame(const struct stack *stack, const struct frame *last)
 {
     const struct frame *installed = first_frame_of_installed_program(stack), *named = NULL;
@@ -235,14 +259,17 @@ static const struct frame *program_frame(const struct stack *stack, const struct
     return named ?: last;
 }
 
-/* The user's innermost line says little where it only starts a library's loader or model. */
+/*
+ * Sets the stack's site and caller. The site is usually the user's innermost line. If that line
+ * only calls a library's loader or model, a frame inside the library is more informative.
+ */
 static void find_sites(struct stack *stack)
 {
     enum activity activity = stack_activity(stack);
-    const struct frame *users = stack_users_frame(stack), *site = NULL;
+    const struct frame *users_frame = stack_users_frame(stack), *site = NULL;
     const struct frame *entry = activity ? stack_find_activity(stack, activity) : NULL;
 
-    if (entry && (!users || users < entry)) {
+    if (entry && (!users_frame || users_frame < entry)) {
         if (activity == ACTIVITY_INPUT)
             site = called_package_site(stack, entry);
         else if (activity == ACTIVITY_FORWARD)
@@ -261,13 +288,14 @@ static struct stack *parse(struct stack_table *table, const char *text)
 
     while (rest && depth < MAX_DEPTH)
         frames[depth++] = strsep(&rest, ";");
-    bool has_cut_mark = depth > 1 && strcmp(frames[depth - 1], STACK_CUT) == 0;
+    bool ends_with_cut = depth > 1 && strcmp(frames[depth - 1], STACK_CUT) == 0;
 
-    depth -= has_cut_mark;
+    if (ends_with_cut)
+        depth--;
     struct stack *stack = allocate(1, sizeof(*stack) + depth * sizeof(struct frame));
     bool has_users = false;
 
-    stack->is_cut = stack->is_partial = has_cut_mark || rest;
+    stack->is_cut = stack->is_partial = ends_with_cut || rest;
     stack->depth = depth;
     for (size_t i = 0; i < depth; i++) {
         stack->frames[i] = parse_frame(table, frames[depth - 1 - i], !has_users && !stack->is_cut);
@@ -295,7 +323,7 @@ const struct stack *stack_parse(struct stack_table *table, const char *text)
         return NULL;
     }
 
-    /* A fault in the user's rules was reported by activity_rules_check. */
+    /* activity_rules_check has already reported any error in the user's rules. */
     if (!table->rules.all.count)
         error_destroy(activity_rules_init(&table->rules));
     entry = allocate(1, sizeof(*entry) + length + 1);
@@ -353,20 +381,25 @@ enum fetch_evidence fetch_evidence_at(const struct stack *stack, size_t index)
         return NOT_FETCHING;
     const struct frame *callee = &stack->frames[index + 1];
 
-    /* On its own, a generator expression is most often the argument of sum() or the like. */
-    if (strcmp(callee->function, "<genexpr>") == 0)
-        return callee != innermost(stack) && (callee[1].is_users || stack->awaits) ? FETCHING
-                                                                                   : NOT_FETCHING;
+    /*
+     * A generator expression that calls no user code and does not wait is usually just the argument
+     * of sum() or the like.
+     */
+    if (strcmp(callee->function, "<genexpr>") == 0) {
+        bool is_fetch = callee != innermost(stack) && (callee[1].is_users || stack->awaits);
+
+        return is_fetch ? FETCHING : NOT_FETCHING;
+    }
     if (!has_own_name(callee) && callee != innermost(stack))
         callee++;
     if (callee->activity == ACTIVITY_INPUT)
         return FETCHING;
-    if (is_waiting_frame(callee))
-        return is_listed(" get recv recv_bytes result next ", frame_method(callee)) ||
-                       callee->is_generator
-                   ? FETCHING
-                   : NOT_FETCHING;
-    /* A generator that a rule knows, such as model.parameters(), is not the input. */
+    if (is_waiting_frame(callee)) {
+        bool gets_item = is_listed(" get recv recv_bytes result next ", frame_method(callee));
+
+        return gets_item || callee->is_generator ? FETCHING : NOT_FETCHING;
+    }
+    /* A generator that matches a rule, such as model.parameters(), is not the input. */
     if (callee->role == FRAME_PLAIN)
         return NOT_FETCHING;
     if (callee->is_generator || strcmp(frame_method(callee), "__next__") == 0)
@@ -378,7 +411,7 @@ enum fetch_evidence fetch_evidence_for(const struct stack *stack, const struct s
 {
     if (!stack || !anchor)
         return NOT_FETCHING;
-    /* Deep stacks lack some frames, so they are matched from the loop's side and not the root. */
+    /* Deep stacks lack some frames, so match from the anchor's innermost frame outwards. */
     for (const struct frame *outer = innermost(anchor); outer >= anchor->frames; outer--) {
         const struct frame *frame = outer->activity ? NULL : stack_find(stack, outer);
 

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Stacks, parsed once each. Equal stacks, and equal names in them, have equal addresses. */
+/*
+ * Parses each distinct stack once. Stacks and the names in them are interned, so they can be
+ * compared by address.
+ */
 #pragma once
 
 #include "analyze/stacks/activities.h"
@@ -10,8 +13,8 @@ struct frame {
     const char *file; /* NULL for a frame that could not be named */
     uint32_t line;    /* 0 in native code */
     bool is_generator;
-    bool is_users;      /* named, and not in a library */
-    bool is_in_package; /* one that the table of activities lists */
+    bool is_users;      /* the user's own code: it has a file, outside any library */
+    bool is_in_package; /* in a package that the activity rules list */
     uint8_t activity;   /* enum activity */
     uint8_t role;       /* enum frame_role */
     uint64_t id;        /* a hash of the function and the file, the same in any capture */
@@ -20,31 +23,31 @@ struct frame {
 struct stack {
     const char *text;
     bool is_cut;         /* its outermost frames are missing */
-    bool is_partial;     /* those, or some in the middle */
+    bool is_partial;     /* frames are missing, outermost or in the middle */
     bool awaits;         /* its innermost frame waits on a queue, a future, a thread or a pipe */
-    bool is_in_worker;   /* of a DataLoader */
-    unsigned activities; /* a bit for each that its frames name */
-    unsigned roles;      /* the same */
-    uint16_t site;       /* the index of the frame that says most to the job's author */
-    uint16_t caller;     /* of the program's own frame that began its activity */
+    bool is_in_worker;   /* in a DataLoader worker */
+    unsigned activities; /* an ACTIVITY_BIT for each activity among its frames */
+    unsigned roles;      /* a bit for each enum frame_role among its frames */
+    uint16_t site;       /* the index of the frame that is most useful to show */
+    uint16_t caller;     /* the index of the program's frame that began the activity */
     size_t depth;
     struct frame frames[]; /* the outermost first */
 };
 
-/* A zeroed one is empty. */
+/* A zeroed table is empty. */
 struct stack_table {
     struct activity_rules rules;
     struct parsed_stack *parsed;
     struct known_function *functions;
     struct string_pool names;
-    const char *script; /* the last that was seen */
+    const char *script; /* the path of the most recently seen main script */
     size_t size_bytes;
-    uint64_t dropped; /* stacks that found it full */
+    uint64_t dropped; /* stacks that were not parsed because the table was full */
 };
 
 void stack_table_deinit(struct stack_table *table);
 
-/* NULL for NULL, and for a new stack once the table is full. */
+/* The table owns the result. Returns NULL if `text` is NULL, or is new and the table is full. */
 const struct stack *stack_parse(struct stack_table *table, const char *text);
 
 static inline const struct frame *innermost(const struct stack *stack)
@@ -62,7 +65,7 @@ static inline const struct frame *stack_caller(const struct stack *stack)
     return &stack->frames[stack->caller];
 }
 
-/* The stack may be NULL. */
+/* These three accept a NULL stack. */
 static inline bool stack_has_activity(const struct stack *stack, enum activity activity)
 {
     return stack && (stack->activities & ACTIVITY_BIT(activity));
@@ -89,7 +92,7 @@ uint64_t frame_line_id(const struct frame *frame);
 /* The function's name without its class. */
 const char *frame_method(const struct frame *frame);
 
-/* The outermost frame of that function in a stack, which may be NULL; or NULL. */
+/* The outermost frame that is in the same function as `function`, or NULL. Accepts a NULL stack. */
 const struct frame *stack_find(const struct stack *stack, const struct frame *function);
 
 /* The outermost frame that names the activity, or NULL. */
@@ -98,29 +101,38 @@ const struct frame *stack_find_activity(const struct stack *stack, enum activity
 /* The innermost frame of the user's own code, or NULL. */
 const struct frame *stack_users_frame(const struct stack *stack);
 
-/* Not a comprehension, a lambda or the like, which are best known by the function around them. */
+/*
+ * False for a frame with no file, and for comprehensions, lambdas and the like, which are better
+ * known by the function around them.
+ */
 bool has_own_name(const struct frame *frame);
 
 enum fetch_evidence {
     NOT_FETCHING,
-    FETCHING_BY_NAME, /* a guess */
+    FETCHING_BY_NAME, /* guessed from the function's name */
     FETCHING,         /* from an iterator, a generator or a queue */
 };
 
 /* Whether the call that the frame at `index` is making gets the next batch. */
 enum fetch_evidence fetch_evidence_at(const struct stack *stack, size_t index);
 
-/* The same for the loop that `anchor`, a stack of its compute, is in. Either may be NULL. */
+/*
+ * Whether `stack` is getting the next batch of a loop. `anchor` is a stack from that loop's
+ * compute. Either may be NULL.
+ */
 enum fetch_evidence fetch_evidence_for(const struct stack *stack, const struct stack *anchor);
 
-/* Demangled, and less its parameters. Code that has no symbol goes by its file. */
+/*
+ * The function's name, demangled and without parameters, or the file's name if there is no symbol.
+ * The caller frees the result of each describe_ function.
+ */
 char *describe_function(const struct frame *frame);
 
-/* Its path within the library directory, or as recorded. NULL if it has none. */
+/* The frame's file, relative to the library directory if it is in a library. May be NULL. */
 const char *frame_path(const struct frame *frame);
 
-/* "fetch_object (data.py:22)" */
+/* For example, "fetch_object (data.py:22)". */
 char *describe_frame(const struct frame *frame);
 
-/* The same for a screen, with a long library path cut to "torch/.../linear.py". */
+/* Like describe_frame, but shortens a long library path to "torch/.../linear.py". */
 char *describe_frame_briefly(const struct frame *frame);

@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Counts and samples each process's collectives, in bounded memory. */
 #include "analyze/window/collective_log.h"
 
-#define MAX_CHANNELS 4096 /* of one process: an all-to-all has two for each peer */
-#define MAX_EXCHANGES 256 /* of one channel */
+#define MAX_CHANNELS 4096 /* per process; an all-to-all uses two for each peer */
+#define MAX_EXCHANGES 256 /* per channel */
 
-/* NULL if the process has too many. */
+/* Finds or creates the call's channel. Returns NULL if the process has too many. */
 static struct channel *channel_of(struct collective_log **logs,
                                   const struct collective_record *call)
 {
@@ -35,7 +36,10 @@ void collective_log_add_call(struct collective_log **logs, const struct collecti
         channel->last_called = call->sequence;
 }
 
-/* Hashed, or a step with 2^n calls would always be sampled at the same one. */
+/*
+ * The sequence number is hashed. Otherwise, if a step made 2^n calls, the sample would always hold
+ * the same call of each step.
+ */
 static bool is_sampled(const struct channel *channel, uint64_t sequence)
 {
     return !(hash_mix(hash_mix(0, sequence), 0) & ((UINT64_C(1) << channel->sampling_bits) - 1));

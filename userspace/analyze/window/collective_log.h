@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Each process's collectives over the whole recording: sums, and a sample of them. Every rank
- * samples the same ones, by their place in the sequence, so that the samples can be matched.
+ * Each process's collectives over the whole recording: counts, and a sample of the calls. The
+ * sample is chosen by sequence number, so every rank keeps the same calls and they can be matched.
  */
 #pragma once
 
@@ -13,11 +13,14 @@
 struct exchange {
     uint64_t sequence;
     uint64_t bytes;
-    uint64_t duration_ns; /* of its kernel, which includes the wait for the other ranks */
+    uint64_t duration_ns; /* of its kernel, including the wait for the other ranks */
     uint64_t launch_ns;
 };
 
-/* A process's calls of one kind, on one communicator, and for messages with one peer. */
+/*
+ * A channel is a process's calls of one kind on one communicator. Sends and receives have a channel
+ * for each peer.
+ */
 struct channel_key {
     uint64_t communicator;
     uint32_t kind;
@@ -26,11 +29,11 @@ struct channel_key {
 
 struct channel {
     struct channel_key key;
-    uint32_t ranks; /* these two as in collective_record */
+    uint32_t ranks; /* `ranks` and `rank` are as in struct collective_record */
     uint32_t rank;
-    uint64_t last_called; /* a sequence number */
+    uint64_t last_called; /* the sequence number of the latest call */
     uint64_t kernels;
-    unsigned sampling_bits; /* one exchange in two to this power is kept */
+    unsigned sampling_bits; /* one exchange in 2^sampling_bits is kept */
     VECTOR(struct exchange) exchanges;
 };
 

@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Stores a process's recent GPU ops, blocking calls and memory use, and sums them for a step. */
 #include "analyze/window/gpu_window.h"
 
 #define MAX_ITEMS (1 << 20) /* of each kind */
 #define CUDA_OUT_OF_MEMORY 2
 
-#define PACK_FROM_OPS (1 << 16)
+#define MIN_OPS_TO_PACK (1 << 16)
 #define PACKED_SPAN_NS (2 * MILLISECOND)
-/* Packed gaps must stay too short to pass for a stall of the queue, or of the host. */
+/* A merged gap must stay too short to be mistaken for a stall of the queue or of the host. */
 #define PACKED_QUEUE_GAP_NS (50 * MICROSECOND)
 #define PACKED_IDLE_GAP_NS (500 * MICROSECOND)
 
@@ -25,7 +26,7 @@ static size_t memory_changes_by(const struct gpu_window *window, uint64_t time_n
     return vector_partition(&window->memory, use, use->time_ns <= time_ns);
 }
 
-static void note_lag(struct gpu_window *window, const struct past_op *op)
+static void update_longest_lag(struct gpu_window *window, const struct past_op *op)
 {
     uint64_t start_ns = op->launch.thread ? op->launch.period.start_ns : op->period.start_ns;
 
@@ -34,14 +35,14 @@ static void note_lag(struct gpu_window *window, const struct past_op *op)
 
 void gpu_window_forget_before(struct gpu_window *window, uint64_t time_ns)
 {
-    size_t old = first_op_ending_from(window, time_ns);
+    size_t expired = first_op_ending_from(window, time_ns);
 
-    vector_remove(&window->ops, 0, old);
-    /* Or one slow start would widen every later search. */
-    if (old) {
+    vector_remove(&window->ops, 0, expired);
+    /* Recompute the lag, or one op that started late would widen every later search. */
+    if (expired) {
         window->longest_lag_ns = 0;
         vector_for_each (op, &window->ops)
-            note_lag(window, op);
+            update_longest_lag(window, op);
     }
     vector_remove(&window->holds, 0, first_hold_ending_from(window, time_ns));
     vector_remove(&window->memory, 0, sub_sat(memory_changes_by(window, time_ns), 1));
@@ -50,19 +51,19 @@ void gpu_window_forget_before(struct gpu_window *window, uint64_t time_ns)
         period_set_forget_before(&device->busy, time_ns);
 }
 
-/* Drops the oldest quarter of a list that is full, and all else that is as old. */
+/* If the list is full, drops its oldest quarter, and everything as old in the other lists. */
 #define make_room(window, list, time_member)                                                       \
     do {                                                                                           \
         if ((list)->count < MAX_ITEMS)                                                             \
             break;                                                                                 \
-        (window)->whole_since_ns =                                                                 \
-            max_u64((window)->whole_since_ns, (list)->items[MAX_ITEMS / 4].time_member + 1);       \
+        (window)->complete_since_ns =                                                              \
+            max_u64((window)->complete_since_ns, (list)->items[MAX_ITEMS / 4].time_member + 1);    \
         (window)->dropped += MAX_ITEMS / 4;                                                        \
         vector_remove(list, 0, MAX_ITEMS / 4);                                                     \
-        gpu_window_forget_before(window, (window)->whole_since_ns);                                \
+        gpu_window_forget_before(window, (window)->complete_since_ns);                             \
     } while (0)
 
-static bool crosses_to_host(const struct gpu_op *op)
+static bool is_host_copy(const struct gpu_op *op)
 {
     return op->record->kind == GPU_COPY_TO_DEVICE || op->record->kind == GPU_COPY_TO_HOST;
 }
@@ -71,10 +72,10 @@ static bool is_blocking_copy(const struct gpu_op *op)
 {
     const char *call = op->launch.name ?: "";
 
-    return crosses_to_host(op) && strstr(call, "Memcpy") && !strstr(call, "Async");
+    return is_host_copy(op) && strstr(call, "Memcpy") && !strstr(call, "Async");
 }
 
-/* The same kernel serves an all-to-all, which only NCCL's payloads tell apart. */
+/* NCCL uses its SendRecv kernel for an all-to-all too. Only its payloads tell the two apart. */
 static bool is_message(const struct gpu_op *op)
 {
     if (op->collectives)
@@ -82,8 +83,11 @@ static bool is_message(const struct gpu_op *op)
     return op->work == WORK_COLLECTIVE && strstr(op->record->name, "SendRecv");
 }
 
-/* A framework's blocking upload is an asynchronous copy, and at once a wait for its stream. */
-static void note_upload(struct gpu_window *window, const struct gpu_call *launch)
+/*
+ * A framework's blocking upload is an asynchronous copy, followed at once by a wait for the stream.
+ * Relabels such a wait as HOLD_UPLOAD.
+ */
+static void detect_blocking_upload(struct gpu_window *window, const struct gpu_call *launch)
 {
     size_t next = first_hold_ending_from(window, launch->period.end_ns + 1);
     struct past_hold *hold = next < window->holds.count ? &window->holds.items[next] : NULL;
@@ -96,15 +100,15 @@ static void note_upload(struct gpu_window *window, const struct gpu_call *launch
 
 static struct device_window *ensure_device(struct gpu_window *window, uint32_t id)
 {
-    size_t place = vector_partition(&window->devices, device, device->device < id);
+    size_t index = vector_partition(&window->devices, device, device->device < id);
 
-    if (place == window->devices.count || window->devices.items[place].device != id) {
+    if (index == window->devices.count || window->devices.items[index].device != id) {
         vector_push(&window->devices, (struct device_window){0});
-        memmove(window->devices.items + place + 1, window->devices.items + place,
-                (window->devices.count - 1 - place) * sizeof(*window->devices.items));
-        window->devices.items[place] = (struct device_window){.device = id};
+        memmove(window->devices.items + index + 1, window->devices.items + index,
+                (window->devices.count - 1 - index) * sizeof(*window->devices.items));
+        window->devices.items[index] = (struct device_window){.device = id};
     }
-    return &window->devices.items[place];
+    return &window->devices.items[index];
 }
 
 void gpu_window_add(struct gpu_window *window, const struct gpu_op *op)
@@ -113,7 +117,7 @@ void gpu_window_add(struct gpu_window *window, const struct gpu_op *op)
     struct past_op past = {
         .period = op->period,
         .launch = op->launch,
-        .host_bytes = crosses_to_host(op) ? op->record->bytes : 0,
+        .host_bytes = is_host_copy(op) ? op->record->bytes : 0,
         .device = (uint8_t)op->record->device,
         .kind = (uint8_t)min_u64(op->record->kind, UINT8_MAX),
         .work = op->work,
@@ -125,21 +129,21 @@ void gpu_window_add(struct gpu_window *window, const struct gpu_op *op)
     };
 
     if (op->record->kind == GPU_COPY_TO_DEVICE)
-        note_upload(window, &op->launch);
+        detect_blocking_upload(window, &op->launch);
     make_room(window, &window->ops, period.end_ns);
-    /* They come in order, but for those that were moved to their launch. */
-    size_t place = window->ops.count;
+    /* Ops arrive in order of their ends, except those that the model moved to their launch time. */
+    size_t index = window->ops.count;
 
-    if (place && vector_last(&window->ops)->period.end_ns > past.period.end_ns)
-        place = first_op_ending_from(window, past.period.end_ns + 1);
+    if (index && vector_last(&window->ops)->period.end_ns > past.period.end_ns)
+        index = first_op_ending_from(window, past.period.end_ns + 1);
 
     vector_push(&window->ops, past);
-    memmove(window->ops.items + place + 1, window->ops.items + place,
-            (window->ops.count - 1 - place) * sizeof(past));
-    window->ops.items[place] = past;
+    memmove(window->ops.items + index + 1, window->ops.items + index,
+            (window->ops.count - 1 - index) * sizeof(past));
+    window->ops.items[index] = past;
     period_set_add(&window->busy, op->period);
     period_set_add(&ensure_device(window, op->record->device)->busy, op->period);
-    note_lag(window, &past);
+    update_longest_lag(window, &past);
     if (past.holds_host)
         window->longest_copy_call_ns =
             max_u64(window->longest_copy_call_ns, period_length(op->launch.period));
@@ -150,7 +154,7 @@ static bool is_plain_kernel(const struct past_op *op, struct period launched)
     return op->kind == GPU_KERNEL && op->work == WORK_COMPUTE && was_launched_in(op, launched);
 }
 
-/* `end_ns` is where the run's last kernel really ended. */
+/* Merges `op` into `run` if it fits. `end_ns` is when the run's last kernel really ended. */
 static bool try_to_pack(struct past_op *run, uint64_t end_ns, const struct past_op *op)
 {
     bool was_queued = op->period.start_ns > op->launch.period.end_ns + LAUNCH_LATENCY_NS;
@@ -173,7 +177,7 @@ void gpu_window_pack(struct gpu_window *window, struct period launched)
 {
     struct period range = {max_u64(launched.start_ns, window->packed_until_ns), launched.end_ns};
 
-    if (window->ops.count < PACK_FROM_OPS || !period_length(range))
+    if (window->ops.count < MIN_OPS_TO_PACK || !period_length(range))
         return;
     struct past_op *ops = window->ops.items;
     size_t first = first_op_ending_from(window, range.start_ns), kept = first;
@@ -195,14 +199,19 @@ void gpu_window_pack(struct gpu_window *window, struct period launched)
     window->packed_until_ns = range.end_ns;
 }
 
-/* HOLD_REASONS if it is none. A full command buffer is no hold: the host is far ahead already. */
-static enum hold_reason reason_of(const struct gpu_call_record *record)
+/*
+ * Returns HOLD_REASONS if the call is not a hold. Waiting on a full command buffer does not count,
+ * because the host is then already far ahead of the GPU.
+ */
+static enum hold_reason hold_reason_of(const struct gpu_call_record *record)
 {
     const char *name = record->name ?: "";
 
-    if (record->kind == GPU_CALL_OVERHEAD)
-        return strcasestr(name, "compil") || strcasestr(name, "loading") ? HOLD_LOADING
-                                                                         : HOLD_REASONS;
+    if (record->kind == GPU_CALL_OVERHEAD) {
+        bool is_loading = strcasestr(name, "compil") || strcasestr(name, "loading");
+
+        return is_loading ? HOLD_LOADING : HOLD_REASONS;
+    }
     if (record->kind == GPU_CALL_WAIT)
         return strstr(name, "Free") ? HOLD_ALLOCATION : HOLD_SYNC;
     return record->kind == GPU_CALL_ALLOCATE ? HOLD_ALLOCATION : HOLD_REASONS;
@@ -211,14 +220,14 @@ static enum hold_reason reason_of(const struct gpu_call_record *record)
 void gpu_window_add_call(struct gpu_window *window, const struct gpu_call *call,
                          const struct gpu_call_record *record)
 {
-    enum hold_reason reason = reason_of(record);
+    enum hold_reason reason = hold_reason_of(record);
 
     if (reason == HOLD_REASONS)
         return;
     make_room(window, &window->holds, call.period.end_ns);
     const struct past_hold *last = window->holds.count ? vector_last(&window->holds) : NULL;
 
-    /* The runtime's call takes the place of the driver's inside it. */
+    /* A CUDA runtime call replaces the driver call that it made. */
     if (last && last->reason == reason && last->call.thread == call->thread &&
         last->call.period.start_ns >= call->period.start_ns)
         window->holds.count--;
@@ -249,13 +258,15 @@ void gpu_window_deinit(struct gpu_window *window)
 
 struct gpu_op_range gpu_window_ops_around(const struct gpu_window *window, struct period period)
 {
-    /* The call of a copy may outlast it. */
+    /* A copy's call may return after the copy has ended. */
     size_t first =
         first_op_ending_from(window, sub_sat(period.start_ns, window->longest_copy_call_ns));
     size_t end = first_op_ending_from(window, period.end_ns + window->longest_lag_ns);
 
-    return first < end ? (struct gpu_op_range){window->ops.items + first, window->ops.items + end}
-                       : (struct gpu_op_range){0};
+    if (first >= end)
+        return (struct gpu_op_range){0};
+    return (struct gpu_op_range){.first = window->ops.items + first,
+                                 .end = window->ops.items + end};
 }
 
 static void account_memory(const struct gpu_window *window, struct period period,
@@ -291,7 +302,8 @@ static void account_ops(const struct gpu_window *window, struct period period, s
         }
         if (op->is_message) {
             gpu->messages++;
-            gpu->named_messages += op->is_named;
+            if (op->is_named)
+                gpu->named_messages++;
             message_ns += length_ns;
             quickest_ns = min_u64(quickest_ns, length_ns);
         }
@@ -311,12 +323,17 @@ static void account_allocations(const struct gpu_window *window, struct period p
     size_t end = first_hold_ending_from(window, period.end_ns);
 
     for (size_t i = first_hold_ending_from(window, period.start_ns); i < end; i++) {
-        gpu->allocations += window->holds.items[i].reason == HOLD_ALLOCATION;
-        gpu->failed_allocations += window->holds.items[i].has_failed;
+        if (window->holds.items[i].reason == HOLD_ALLOCATION)
+            gpu->allocations++;
+        if (window->holds.items[i].has_failed)
+            gpu->failed_allocations++;
     }
 }
 
-/* A GPU that gets only a stray tensor is not one that the job means to use. */
+/*
+ * Finds each GPU's busy time, and the imbalance. A GPU with very little work, such as a stray
+ * tensor, is left out of the imbalance because the job does not mean to use it.
+ */
 static void account_devices(const struct gpu_window *window, struct period period,
                             struct step_gpu *gpu, device_time_list *times)
 {
@@ -341,7 +358,7 @@ void gpu_window_account(const struct gpu_window *window, struct step *step,
     struct step_gpu *gpu = &step->gpu;
     struct period period = step->period;
 
-    step->has_gpu = period.start_ns >= window->whole_since_ns;
+    step->has_gpu = period.start_ns >= window->complete_since_ns;
     if (!step->has_gpu)
         return;
     account_ops(window, period, gpu);

@@ -1,35 +1,38 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The recent past of a process's GPU work, from which steps are accounted. It is capped. What the
- * cap drops shows as not measured, never as zero.
+ * The recent GPU work of one process, which is used to account for steps. Its size is capped. A
+ * step whose data the cap dropped is reported as not measured, never as zero.
  */
 #pragma once
 
 #include "analyze/core/step.h"
 #include "model/gpu_devices.h"
 
-/* So long after its call, work is still on its way to the GPU, and that is a cost of launching. */
+/*
+ * Work needs this long after its launch call to reach the GPU. That delay counts as a cost of
+ * launching, not as queueing.
+ */
 #define LAUNCH_LATENCY_NS (15 * MICROSECOND)
-/* A copy of a number or two takes no time worth saving. */
+/* A copy up to this size, such as of a few scalars, takes too little time to be worth saving. */
 #define SMALL_COPY_BYTES 65536
 
 struct past_op {
     struct period period;
     struct gpu_call launch;
     uint64_t host_bytes;   /* copied to or from the host */
-    uint32_t more_kernels; /* that have been packed into this one */
-    uint32_t overlap_ns;   /* by which the sum of their times is more than its length */
+    uint32_t more_kernels; /* the number of other kernels packed into this one */
+    uint32_t overlap_ns;   /* the packed kernels' summed time minus the period's length */
     uint8_t device;
     uint8_t kind; /* enum gpu_op_kind */
     uint8_t work; /* enum gpu_work */
     bool is_pageable;
     bool holds_host; /* a copy whose call waits for the work ahead of it */
     bool is_message; /* a send or a receive between two ranks */
-    bool is_named;   /* by NCCL's payload */
+    bool is_named;   /* an NCCL payload identifies the collective */
     bool is_in_graph;
 };
 
-/* Why a call keeps its thread from launching more. */
+/* A hold is a CUDA call that blocks its thread, so that the thread cannot launch more work. */
 enum hold_reason {
     HOLD_SYNC,
     HOLD_UPLOAD,
@@ -50,29 +53,30 @@ struct device_window {
 };
 
 struct gpu_window {
-    VECTOR(struct past_op) ops;     /* by end */
-    VECTOR(struct past_hold) holds; /* the same */
+    VECTOR(struct past_op) ops;     /* sorted by end time */
+    VECTOR(struct past_hold) holds; /* sorted by end time */
     VECTOR(struct gpu_memory_use) memory;
     struct period_set busy;
     VECTOR(struct device_window) devices;
-    uint64_t longest_lag_ns; /* from the start of a launch, or of work with none, to its end */
+    uint64_t longest_lag_ns; /* the longest time from an op's launch (or start) to its end */
     uint64_t longest_copy_call_ns;
     uint64_t longest_hold_ns;
-    uint64_t whole_since_ns;
+    uint64_t complete_since_ns; /* the cap has dropped nothing from this time on */
     uint64_t packed_until_ns;
-    uint64_t dropped; /* by the cap */
+    uint64_t dropped; /* the number of items that the cap dropped */
 };
 
 void gpu_window_add(struct gpu_window *window, const struct gpu_op *op);
-/* Ignores a call that holds nothing up. */
+/* Ignores a call that is not a hold. */
 void gpu_window_add_call(struct gpu_window *window, const struct gpu_call *call,
                          const struct gpu_call_record *record);
 void gpu_window_add_memory(struct gpu_window *window, const struct gpu_memory_use *use);
 void gpu_window_forget_before(struct gpu_window *window, uint64_t time_ns);
 
 /*
- * Makes a long step's kernels take less room, if they are many, by packing runs of them into one
- * and their short gaps into one. Sums stay exact. No step may begin or end inside the period.
+ * Saves memory in a long step with many kernels. Merges each run of consecutive kernels into one
+ * op, and the short gaps between them into one gap. Totals stay exact. No step may begin or end
+ * inside `launched`.
  */
 void gpu_window_pack(struct gpu_window *window, struct period launched);
 void gpu_window_deinit(struct gpu_window *window);
@@ -81,7 +85,7 @@ struct gpu_op_range {
     const struct past_op *first, *end;
 };
 
-/* Takes in every operation that was launched, queued or running in the period, and some more. */
+/* Returns every op that was launched, queued or running in the period, and perhaps some others. */
 struct gpu_op_range gpu_window_ops_around(const struct gpu_window *window, struct period period);
 
 static inline bool was_launched_in(const struct past_op *op, struct period period)
@@ -90,6 +94,9 @@ static inline bool was_launched_in(const struct past_op *op, struct period perio
            op->launch.period.start_ns < period.end_ns;
 }
 
-/* GPU work belongs to the step that holds its launch call, on whichever thread. */
+/*
+ * Fills in the step's GPU totals. GPU work belongs to the step during which it was launched, by any
+ * thread.
+ */
 void gpu_window_account(const struct gpu_window *window, struct step *step,
                         struct step_detail *detail);

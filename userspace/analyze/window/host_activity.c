@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Infers the host's state from operators, CUDA calls and imported Python frames. */
 #include "analyze/window/host_activity.h"
 
 #include "analyze/window/thread_window.h"
@@ -21,11 +22,11 @@ static void add_capped(struct period_set *set, struct period period)
 void host_activity_add_call(struct host_activity *activity, struct period call)
 {
     struct period_set *set = &activity->computing;
-    /* Between two operators, the interpreter runs. */
-    size_t near = period_set_seek(set, sub_sat(call.start_ns, BRIEF_NS));
+    /* Count a brief gap between two operators as computing, because the interpreter runs there. */
+    size_t nearby = period_set_seek(set, sub_sat(call.start_ns, BRIEF_NS));
 
-    if (near < set->periods.count)
-        call.start_ns = min_u64(call.start_ns, set->periods.items[near].end_ns);
+    if (nearby < set->periods.count)
+        call.start_ns = min_u64(call.start_ns, set->periods.items[nearby].end_ns);
     add_capped(set, call);
 }
 
@@ -59,7 +60,7 @@ static int compare_spans(const void *left, const void *right)
                    ((const struct frame_span *)right)->period.start_ns);
 }
 
-/* The frames that it called have come already, and it gets the time between them. */
+/* The frame's callees were added earlier, so the frame gets only the time between them. */
 void host_activity_add_frame(struct host_activity *activity, const struct thread *thread,
                              struct period period, const struct stack *stack)
 {
@@ -101,7 +102,10 @@ void host_activity_deinit(struct host_activity *activity)
     period_set_deinit(&activity->exchanging);
 }
 
-/* Shortens the period to its first stretch that is all in the set, or all not. Returns which. */
+/*
+ * Shortens `period` to its longest prefix that is wholly inside or wholly outside the set. Returns
+ * true if inside.
+ */
 static bool begins_in(const struct period_set *set, struct period *period)
 {
     size_t index = period_set_seek(set, period->start_ns);
@@ -115,7 +119,10 @@ static bool begins_in(const struct period_set *set, struct period *period)
     return is_inside;
 }
 
-/* The same for one frame. Returns its stack, or NULL. */
+/*
+ * Shortens `period` to its longest prefix that is in one frame, or in none. Returns that frame's
+ * stack, or NULL.
+ */
 static const struct stack *begins_in_frame(const struct thread_frames *frames,
                                            struct period *period)
 {
@@ -138,10 +145,10 @@ void host_activity_explain(const struct host_activity *activity, const struct th
     size_t count = segments->count;
 
     for (size_t i = first; i < count; i++) {
-        struct segment whole = segments->items[i];
-        bool is_unexplained = whole.state == PATH_UNSEEN && !whole.is_input;
+        struct segment rest = segments->items[i];
+        bool is_unexplained = rest.state == PATH_UNSEEN && !rest.is_input;
 
-        for (struct segment piece = whole; period_length(whole.period); piece = whole) {
+        for (struct segment piece = rest; period_length(rest.period); piece = rest) {
             const struct stack *stack =
                 is_unexplained ? begins_in_frame(frames, &piece.period) : NULL;
 
@@ -150,14 +157,15 @@ void host_activity_explain(const struct host_activity *activity, const struct th
             else if (is_unexplained && begins_in(&activity->exchanging, &piece.period))
                 piece.state = PATH_COLLECTIVE;
             if (stack) {
-                piece.state = piece.state == PATH_UNSEEN ? PATH_RUNNING : piece.state;
+                if (piece.state == PATH_UNSEEN)
+                    piece.state = PATH_RUNNING;
                 piece.thread = thread;
                 piece.python = piece.step_python = stack;
             }
             piece.is_running |= piece.state == PATH_RUNNING;
             piece.lost_ns = period_length(piece.period);
             vector_push(segments, piece);
-            whole.period.start_ns = piece.period.end_ns;
+            rest.period.start_ns = piece.period.end_ns;
         }
     }
     vector_remove(segments, first, count - first);

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * When a process is known to have computed, with no word from the scheduler: from another
- * profiler's operators, or from its CUDA calls.
+ * When a process is known to have been computing, in a capture with no scheduling data. The
+ * evidence is another profiler's operators and Python frames, or the process's CUDA calls.
  */
 #pragma once
 
 #include "analyze/core/step.h"
 
-/* The innermost Python frame that lasted, at each moment of one thread. */
+/* The innermost imported Python frame at each moment of one thread. */
 struct thread_frames {
     const struct thread *thread;
     VECTOR(struct frame_span) spans; /* disjoint, and in order */
@@ -27,7 +27,11 @@ void host_activity_add_frame(struct host_activity *activity, const struct thread
 void host_activity_forget_before(struct host_activity *activity, uint64_t time_ns);
 void host_activity_deinit(struct host_activity *activity);
 
-/* Gives what it can of the unseen segments from `first` on a state. With a thread, its Python
- * frames count too: they may be waits, which matters only where no idle GPU makes both a loss. */
+/*
+ * Sets the state of the PATH_UNSEEN segments from index `first` on, where there is evidence, and
+ * splits them as needed. If `thread` is not NULL, time in its Python frames counts as running too.
+ * Such a frame may really be waiting, so pass a thread only if there is a GPU timeline: while the
+ * GPU idles, running and waiting are both lost time.
+ */
 void host_activity_explain(const struct host_activity *activity, const struct thread *thread,
                            segment_list *segments, size_t first);

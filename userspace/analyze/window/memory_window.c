@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Stores recent memory readings, and finds those of a step's process and its workers. */
 #include "analyze/window/memory_window.h"
 
 #include "base/hash.h"
@@ -27,7 +28,7 @@ void memory_window_add(struct memory_window *window, const struct memory_process
     struct memory_past *past = hash_ensure(window->pasts, process->index);
 
     past->process = process;
-    if (reading->time_ns == process->period.start_ns) /* it may have started afresh */
+    if (reading->time_ns == process->period.start_ns) /* the process may have restarted */
         past->readings.count = 0;
     vector_push(&past->readings, *reading);
 }
@@ -44,14 +45,16 @@ void memory_window_forget_before(struct memory_window *window, uint64_t time_ns)
             /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it loses track of uthash's links */
             HASH_DEL(window->pasts, past);
             memory_past_destroy(past);
-        } else { /* the last of them still holds */
+        } else {
+            /* Keep the last old reading, which is valid until the next one. */
             vector_remove(&past->readings, 0, sub_sat(readings_until(past, time_ns), 1));
         }
     }
 }
 
-/* A reading at a boundary closes the earlier step: a mark that ends one begins the next. */
-static void add_own(const struct memory_past *past, struct period step, struct step_memory *memory)
+/* A reading exactly at the boundary between two steps belongs to the earlier step. */
+static void add_step_process(const struct memory_past *past, struct period step,
+                             struct step_memory *memory)
 {
     size_t end = readings_until(past, step.end_ns);
 
@@ -63,14 +66,15 @@ static void add_own(const struct memory_past *past, struct period step, struct s
     }
 }
 
-/* An idle worker is not read again, so its last figure stands. */
+/* An idle worker has no new readings, so use its last one. */
 static void add_worker(const struct memory_past *past, struct period step,
                        struct step_memory *memory)
 {
     size_t end = readings_until(past, step.end_ns);
     uint64_t resident_bytes = end ? past->readings.items[end - 1].resident_bytes : 0;
 
-    memory->workers += resident_bytes > 0;
+    if (resident_bytes)
+        memory->workers++;
     memory->workers_bytes += resident_bytes;
 }
 
@@ -81,7 +85,7 @@ struct step_memory memory_of_step(const struct memory_window *window, uint32_t p
 
     hash_for_each (past, window->pasts) {
         if (past->process->pid == pid)
-            add_own(past, step, &memory);
+            add_step_process(past, step, &memory);
         else if (memory_process_descends_from(past->process, pid))
             add_worker(past, step, &memory);
     }

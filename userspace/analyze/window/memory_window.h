@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The recent readings of each process's memory, from which steps get their figures. */
+/* Recent readings of each process's memory, which give each step its memory figures. */
 #pragma once
 
 #include "analyze/core/step.h"
 #include "model/host_memory.h"
 
 struct memory_window {
-    struct memory_past *pasts; /* of the processes that an open step may have met */
+    struct memory_past *pasts; /* one for each process that an open step may overlap */
 };
 
 void memory_window_deinit(struct memory_window *window);

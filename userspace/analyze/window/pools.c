@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Recognises spinning OpenMP and OpenBLAS threads from their native stacks. */
 #include "analyze/window/pools.h"
 
 #include "base/text.h"
@@ -6,7 +7,7 @@
 static const struct pool {
     const char *library;
     const char *variable;
-    const char *waits_in; /* NULL for a library that does no arithmetic itself */
+    const char *spin_functions; /* the functions that spin; NULL if the library does nothing else */
 } pools[] = {
     {"libgomp", "OMP_NUM_THREADS"},
     {"libiomp", "OMP_NUM_THREADS"},
@@ -29,10 +30,13 @@ const char *spinning_pool(const struct stack *native, const char *syscall)
         return NULL;
     const struct pool *pool = pool_of(innermost(native));
 
-    if (pool && (!pool->waits_in || is_listed(pool->waits_in, innermost(native)->function)))
+    if (pool &&
+        (!pool->spin_functions || is_listed(pool->spin_functions, innermost(native)->function)))
         return pool->variable;
-    /* Some builds spin by yielding, so that the innermost frame is libc's. */
-    for (size_t i = is_listed(" sched_yield ", syscall) ? native->depth : 0; i--;) {
+    /* Some builds spin by calling sched_yield, so the innermost frame is in libc. */
+    if (!is_listed(" sched_yield ", syscall))
+        return NULL;
+    for (size_t i = native->depth; i--;) {
         pool = pool_of(&native->frames[i]);
         if (pool)
             return pool->variable;

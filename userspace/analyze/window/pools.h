@@ -4,5 +4,8 @@
 
 #include "analyze/stacks/stacks.h"
 
-/* The variable that limits the pool that a CPU sample finds spinning, or NULL. Takes NULLs. */
+/*
+ * If a CPU sample shows a pool's thread spinning, returns the environment variable that limits the
+ * pool's size. Otherwise NULL. Both arguments may be NULL.
+ */
 const char *spinning_pool(const struct stack *native, const char *syscall);

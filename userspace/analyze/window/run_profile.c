@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Builds a coarse timeline of each thread's stacks, and sums CPU time by stack. */
 #include "analyze/window/run_profile.h"
 
 #define MAX_THREAD_ENTRIES (1 << 16)
 #define MAX_ENTRIES (1 << 21)
 
-/* The thread was at this stack since the entry before. */
+/* The thread was in `stack` from the end of the previous entry until `end_ns`. */
 struct profile_entry {
     uint64_t end_ns;
     const struct stack *stack;
@@ -12,8 +13,11 @@ struct profile_entry {
 
 struct thread_profile {
     VECTOR(struct profile_entry) entries;
-    /* A run is reported when it has ended, so its samples come first and wait for it. */
-    VECTOR(struct profile_entry) unweighed;
+    /*
+     * CPU samples that have no weight yet. A running interval is reported only when it ends, so its
+     * samples arrive before it.
+     */
+    VECTOR(struct profile_entry) pending_samples;
     uint64_t unsampled_ns; /* CPU time since the last sample */
 };
 
@@ -23,19 +27,21 @@ void run_profile_deinit(struct run_profile *profile)
         if (!*each)
             continue;
         vector_deinit(&(*each)->entries);
-        vector_deinit(&(*each)->unweighed);
+        vector_deinit(&(*each)->pending_samples);
         free(*each);
     }
     vector_deinit(&profile->by_index);
     time_totals_deinit(&profile->busy);
 }
 
-static struct thread_profile *find(const struct run_profile *profile, const struct thread *thread)
+static struct thread_profile *find_thread_profile(const struct run_profile *profile,
+                                                  const struct thread *thread)
 {
     return thread->index < profile->by_index.count ? profile->by_index.items[thread->index] : NULL;
 }
 
-static struct thread_profile *ensure(struct run_profile *profile, const struct thread *thread)
+static struct thread_profile *ensure_thread_profile(struct run_profile *profile,
+                                                    const struct thread *thread)
 {
     while (profile->by_index.count <= thread->index)
         vector_push(&profile->by_index, NULL);
@@ -44,83 +50,90 @@ static struct thread_profile *ensure(struct run_profile *profile, const struct t
     return profile->by_index.items[thread->index];
 }
 
-/* Halves all but the first quarter, which holds the start-up. Of each two, the longer stays. */
-static void thin(struct run_profile *profile, struct thread_profile *own)
+/*
+ * Merges pairs of entries, keeping the stack of the longer one. The first quarter is left alone,
+ * because it covers start-up.
+ */
+static void merge_entry_pairs(struct run_profile *profile, struct thread_profile *timeline)
 {
-    struct profile_entry *entries = own->entries.items;
-    size_t count = own->entries.count, kept = count / 4 + 1, i = kept;
+    struct profile_entry *entries = timeline->entries.items;
+    size_t count = timeline->entries.count, kept = count / 4 + 1, i = kept;
 
     for (; i + 1 < count; i += 2) {
         bool is_first_longer = entries[i].end_ns - entries[kept - 1].end_ns >
                                entries[i + 1].end_ns - entries[i].end_ns;
 
-        entries[kept++] = (struct profile_entry){entries[i + 1].end_ns,
-                                                 entries[is_first_longer ? i : i + 1].stack};
+        entries[kept++] = (struct profile_entry){
+            .end_ns = entries[i + 1].end_ns,
+            .stack = entries[is_first_longer ? i : i + 1].stack,
+        };
     }
     if (i < count)
         entries[kept++] = entries[i];
     profile->entries -= count - kept;
-    own->entries.count = kept;
+    timeline->entries.count = kept;
 }
 
-static void add_entry(struct run_profile *profile, struct thread_profile *own,
+static void add_entry(struct run_profile *profile, struct thread_profile *timeline,
                       struct profile_entry entry)
 {
-    struct profile_entry *last = own->entries.count ? vector_last(&own->entries) : NULL;
+    struct profile_entry *last = timeline->entries.count ? vector_last(&timeline->entries) : NULL;
 
     if (last && (entry.end_ns <= last->end_ns || last->stack == entry.stack)) {
         last->end_ns = max_u64(last->end_ns, entry.end_ns);
         return;
     }
-    vector_push(&own->entries, entry);
+    vector_push(&timeline->entries, entry);
     profile->entries++;
-    if (own->entries.count >=
+    if (timeline->entries.count >=
         (profile->entries > MAX_ENTRIES ? SAMPLES_SEARCHED : MAX_THREAD_ENTRIES))
-        thin(profile, own);
+        merge_entry_pairs(profile, timeline);
 }
 
 void run_profile_add_sample(struct run_profile *profile, const struct thread *thread,
                             const struct stack_sample *sample, bool is_on_cpu)
 {
     const struct stack *stack = sample->python ?: sample->native;
-    struct thread_profile *own = ensure(profile, thread);
+    struct thread_profile *timeline = ensure_thread_profile(profile, thread);
 
-    if (is_on_cpu && own->unweighed.count < INTERVALS_SEARCHED)
-        vector_push(&own->unweighed, (struct profile_entry){sample->period.end_ns, stack});
+    if (is_on_cpu && timeline->pending_samples.count < INTERVALS_SEARCHED)
+        vector_push(&timeline->pending_samples,
+                    (struct profile_entry){.end_ns = sample->period.end_ns, .stack = stack});
     if (sample->python ? sample->python->is_in_worker : thread != thread->leader)
-        return; /* no loop of steps runs there */
-    uint64_t last_ns = own->entries.count ? vector_last(&own->entries)->end_ns : 0;
+        return; /* a loader's worker or a native helper thread runs no loop of steps */
+    uint64_t last_ns = timeline->entries.count ? vector_last(&timeline->entries)->end_ns : 0;
 
-    /* One sample does not speak for a long silence before it. */
+    /* After a long time with no samples, give that time an entry with no stack. */
     if (sub_sat(sample->period.start_ns, last_ns) > SAMPLE_REACH_NS)
-        add_entry(profile, own,
+        add_entry(profile, timeline,
                   (struct profile_entry){.end_ns = sample->period.start_ns - SAMPLE_PERIOD_NS});
-    else if (period_length(sample->period) && own->entries.count)
-        vector_last(&own->entries)->end_ns = max_u64(last_ns, sample->period.start_ns);
-    add_entry(profile, own, (struct profile_entry){sample->period.end_ns, stack});
+    else if (period_length(sample->period) && timeline->entries.count)
+        vector_last(&timeline->entries)->end_ns = max_u64(last_ns, sample->period.start_ns);
+    add_entry(profile, timeline,
+              (struct profile_entry){.end_ns = sample->period.end_ns, .stack = stack});
 }
 
 void run_profile_add_interval(struct run_profile *profile, const struct thread *thread,
                               const struct interval *interval)
 {
-    struct thread_profile *own = find(profile, thread);
+    struct thread_profile *timeline = find_thread_profile(profile, thread);
     uint64_t from_ns = interval->period.start_ns;
     size_t done = 0;
 
-    if (!own || interval->state != STATE_RUNNING)
+    if (!timeline || interval->state != STATE_RUNNING)
         return;
-    for (; done < own->unweighed.count &&
-           own->unweighed.items[done].end_ns <= interval->period.end_ns;
+    for (; done < timeline->pending_samples.count &&
+           timeline->pending_samples.items[done].end_ns <= interval->period.end_ns;
          done++) {
-        const struct profile_entry *sample = &own->unweighed.items[done];
+        const struct profile_entry *sample = &timeline->pending_samples.items[done];
 
         time_totals_add(&profile->busy, sample->stack, 0,
-                        own->unsampled_ns + sub_sat(sample->end_ns, from_ns));
-        own->unsampled_ns = 0;
+                        timeline->unsampled_ns + sub_sat(sample->end_ns, from_ns));
+        timeline->unsampled_ns = 0;
         from_ns = max_u64(from_ns, sample->end_ns);
     }
-    own->unsampled_ns += sub_sat(interval->period.end_ns, from_ns);
-    vector_remove(&own->unweighed, 0, done);
+    timeline->unsampled_ns += sub_sat(interval->period.end_ns, from_ns);
+    vector_remove(&timeline->pending_samples, 0, done);
 }
 
 void run_profile_finish(struct run_profile *profile)
@@ -131,15 +144,17 @@ void run_profile_finish(struct run_profile *profile)
 void run_profile_sum_period(const struct run_profile *profile, const struct thread *thread,
                             struct period period, struct time_totals *stacks)
 {
-    const struct thread_profile *own = find(profile, thread);
+    const struct thread_profile *timeline = find_thread_profile(profile, thread);
 
-    for (size_t i = own ? vector_partition(&own->entries, old, old->end_ns <= period.start_ns) : 0;
-         own && i < own->entries.count; i++) {
-        const struct profile_entry *entry = &own->entries.items[i];
-        struct period held = {i ? entry[-1].end_ns : thread->born_ns, entry->end_ns};
+    if (!timeline)
+        return;
+    for (size_t i = vector_partition(&timeline->entries, old, old->end_ns <= period.start_ns);
+         i < timeline->entries.count; i++) {
+        const struct profile_entry *entry = &timeline->entries.items[i];
+        struct period covered = {i ? entry[-1].end_ns : thread->born_ns, entry->end_ns};
 
-        if (held.start_ns >= period.end_ns)
+        if (covered.start_ns >= period.end_ns)
             return;
-        time_totals_add(stacks, entry->stack, 0, period_overlap(held, period));
+        time_totals_add(stacks, entry->stack, 0, period_overlap(covered, period));
     }
 }

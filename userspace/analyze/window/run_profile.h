@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Where each thread was over the whole recording, for the time that is in no step. It holds far
- * less than the window, and thins itself as it fills.
+ * Each thread's stacks over the whole recording, which explain the time outside steps. The profile
+ * is much coarser than the window, and loses resolution as it fills.
  */
 #pragma once
 
@@ -11,7 +11,7 @@
 struct run_profile {
     VECTOR(struct thread_profile *) by_index;
     size_t entries;
-    struct time_totals busy; /* CPU time by stack: Python's, or else the native one */
+    struct time_totals busy; /* CPU time by Python stack, or by native stack if there is none */
 };
 
 void run_profile_deinit(struct run_profile *profile);
@@ -24,6 +24,6 @@ void run_profile_add_interval(struct run_profile *profile, const struct thread *
 /* Finishes `busy`. Add nothing after it. */
 void run_profile_finish(struct run_profile *profile);
 
-/* Adds the thread's wall time in the period to some totals of stacks. */
+/* Adds the thread's wall time in the period to `stacks`, keyed by stack. */
 void run_profile_sum_period(const struct run_profile *profile, const struct thread *thread,
                             struct period period, struct time_totals *stacks);

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Sums CPU use, run-queue delays, slow syscalls and slow files over a host or cgroup. */
 #include "analyze/window/system_view.h"
 
 #include "base/text.h"
 
-#define SLOW_CALL_NS (100 * MICROSECOND) /* shorter ones have records only now and then */
+#define SLOW_CALL_NS (100 * MICROSECOND) /* shorter calls are only sometimes recorded */
 #define MAX_SLOW_WORK 65536
 #define WAITS_SEARCHED 4
 
@@ -27,16 +28,16 @@ static int compare_work(const struct slow_work *a, const struct slow_work *b)
     return COMPARE(b->total_ns, a->total_ns);
 }
 
-/* NOLINTBEGIN(clang-analyzer-*): it loses uthash's list */
+/* NOLINTBEGIN(clang-analyzer-*): the analyser cannot follow uthash's links */
 
-/* A host may read any number of files, and it is the slowest that are wanted. */
+/* Bounds the table. A host may read any number of files, and only the slowest matter. */
 static void keep_slower_half(struct slow_work **table)
 {
-    size_t rank = 0;
+    size_t position = 0;
 
     HASH_SORT(*table, compare_work);
     hash_for_each (work, *table) {
-        if (rank++ >= MAX_SLOW_WORK / 2) {
+        if (position++ >= MAX_SLOW_WORK / 2) {
             HASH_DEL(*table, work);
             free(work);
         }
@@ -58,11 +59,11 @@ static struct slow_work *work_of(struct slow_work **table, struct slow_work_key 
 }
 
 static void set_longest(struct slow_work *work, const struct thread *thread, uint64_t duration_ns,
-                        const char *on)
+                        const char *longest_on)
 {
     work->leader = thread->leader;
     work->longest_ns = duration_ns;
-    work->longest_on = on;
+    work->longest_on = longest_on;
 }
 
 static struct process_use *process_of(struct system_view *view, const struct thread *thread)
@@ -82,8 +83,9 @@ static void add_delay(struct system_view *view, struct thread_window *window,
     if (!throttled_ns && !cycle->rival)
         return;
     struct process_use *process = process_of(view, thread);
-    const struct thread *rival = thread_find(window->threads, cycle->rival_pid);
-    const char *name = rival && rival->name && !rival->has_exited ? rival->name : cycle->rival;
+    const struct thread *preemptor = thread_find(window->threads, cycle->rival_pid);
+    bool has_live_name = preemptor && preemptor->name && !preemptor->has_exited;
+    const char *name = has_live_name ? preemptor->name : cycle->rival;
 
     process->usage.throttled_ns += throttled_ns;
     if (throttled_ns)
@@ -94,9 +96,10 @@ static void add_delay(struct system_view *view, struct thread_window *window,
                         period_length(interval->period) - throttled_ns);
 }
 
+/* Whether the thread is only waiting for something to do, as opposed to waiting for slow work. */
 static bool is_idling(const struct thread_past *past, const struct past_interval *wait)
 {
-    const struct wait_reason *reason = reason_for(past, wait);
+    const struct wait_reason *reason = wait_reason_of(past, wait);
 
     if (wait->kind == WAIT_FILE_READ)
         return is_idle_read(reason->syscall, reason->resource);
@@ -112,17 +115,18 @@ void system_view_add_interval(struct system_view *view, struct thread_window *wi
         add_delay(view, window, thread, interval);
     if (interval->state != STATE_BLOCKED)
         return;
-    /* The history has joined it to what snapshots said of it. */
+    /* Use the window's copy of the wait, which includes the parts reported before it ended. */
     const struct thread_past *past = thread_past_of(window, thread);
     const struct past_interval *wait = vector_last(&past->intervals);
-    const struct wait_reason *reason = reason_for(past, wait);
+    const struct wait_reason *reason = wait_reason_of(past, wait);
 
     if (is_idling(past, wait) || !reason->resource || !strchr(reason->resource, '/'))
         return;
     struct slow_work *file =
-        work_of(&view->files, (struct slow_work_key){reason->resource}, thread);
+        work_of(&view->files, (struct slow_work_key){.name = reason->resource}, thread);
 
-    file->count += !interval->continues || !file->count;
+    if (!interval->continues || !file->count)
+        file->count++;
     file->total_ns += period_length(interval->period);
     if (period_length(wait->period) > file->longest_ns)
         set_longest(file, thread, period_length(wait->period), reason->syscall);
@@ -141,7 +145,7 @@ void system_view_add_syscall(struct system_view *view, struct thread_window *win
 
         if (inside->state == STATE_BLOCKED && is_idling(past, inside))
             return;
-        if (inside->state == STATE_RUNNABLE) /* which is no fault of the call's */
+        if (inside->state == STATE_RUNNABLE) /* a wait for a CPU is not the call's fault */
             delayed_ns += period_overlap(inside->period, (struct period){start_ns, UINT64_MAX});
     }
     uint64_t duration_ns = sub_sat(call->duration_ns, delayed_ns);
@@ -150,7 +154,8 @@ void system_view_add_syscall(struct system_view *view, struct thread_window *win
     if (duration_ns < SLOW_CALL_NS || !name)
         return;
     struct slow_work *work =
-        work_of(&view->syscalls, (struct slow_work_key){name, thread->leader->name}, thread);
+        work_of(&view->syscalls,
+                (struct slow_work_key){.name = name, .program = thread->leader->name}, thread);
 
     work->count++;
     work->total_ns += duration_ns;
@@ -160,7 +165,9 @@ void system_view_add_syscall(struct system_view *view, struct thread_window *win
 
 static int compare_processes(const struct process_use *a, const struct process_use *b)
 {
-    return COMPARE(b->usage.running_ns, a->usage.running_ns) ?: COMPARE(a->key, b->key);
+    if (a->usage.running_ns != b->usage.running_ns)
+        return COMPARE(b->usage.running_ns, a->usage.running_ns);
+    return COMPARE(a->key, b->key);
 }
 
 static int compare_cgroups(const struct cgroup_use *a, const struct cgroup_use *b)
@@ -203,19 +210,21 @@ void system_view_finish(struct system_view *view, const struct thread_table *thr
     /* NOLINTEND(clang-analyzer-*) */
 }
 
-size_t most_delayed(const struct system_view *view, size_t most, const struct process_use **found)
+size_t most_delayed(const struct system_view *view, size_t max_count,
+                    const struct process_use **found)
 {
     size_t count = 0;
 
     hash_for_each (process, view->processes) {
-        size_t place = count;
+        size_t slot = count;
 
-        for (; place && found[place - 1]->usage.runnable_ns < process->usage.runnable_ns; place--)
-            if (place < most)
-                found[place] = found[place - 1];
-        if (place < most && process->usage.runnable_ns) {
-            found[place] = process;
-            count += count < most;
+        for (; slot && found[slot - 1]->usage.runnable_ns < process->usage.runnable_ns; slot--)
+            if (slot < max_count)
+                found[slot] = found[slot - 1];
+        if (slot < max_count && process->usage.runnable_ns) {
+            found[slot] = process;
+            if (count < max_count)
+                count++;
         }
     }
     return count;

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* A whole host or cgroup: who uses the CPUs, who waits for them, and the slowest calls and files.
+/*
+ * Tables for a whole host or cgroup: which processes use the CPUs, which wait for them, and the
+ * slowest syscalls and files.
  */
 #pragma once
 
@@ -7,7 +9,7 @@
 #include "analyze/window/thread_window.h"
 #include "base/hash.h"
 
-/* Of a process, or of a cgroup's. */
+/* The CPU use of a process, or of all the processes in a cgroup. */
 struct usage {
     uint64_t running_ns;
     uint64_t runnable_ns;
@@ -19,7 +21,7 @@ struct process_use {
     const struct thread *leader;
     struct usage usage;
     size_t threads;
-    struct time_totals preemptors; /* by name and pid; only long delays have one */
+    struct time_totals preemptors; /* by name and pid; recorded only for long delays */
     struct time_totals quotas;     /* by cgroup and thousandths of a CPU */
     UT_hash_handle hh;
 };
@@ -31,13 +33,13 @@ struct cgroup_use {
     UT_hash_handle hh;
 };
 
-/* One program's slow calls of one name, or everyone's waits for one file. */
+/* Totals for one program's slow calls of one syscall, or for all processes' waits on one file. */
 struct slow_work {
     struct slow_work_key {
         const char *name;    /* of the syscall or the file */
         const char *program; /* NULL for a file */
     } key;
-    const struct thread *leader; /* of the process that had the longest */
+    const struct thread *leader; /* the main thread of the process with the longest call */
     bool has_other_processes;
     uint64_t count;
     uint64_t total_ns;
@@ -46,7 +48,7 @@ struct slow_work {
     UT_hash_handle hh;
 };
 
-/* Once it is finished, each table is in order, the most time first. */
+/* After system_view_finish, each table is sorted with the most time first. */
 struct system_view {
     struct process_use *processes;
     struct cgroup_use *cgroups;
@@ -57,7 +59,7 @@ struct system_view {
 
 void system_view_deinit(struct system_view *view);
 
-/* Call each after the window has had the same. */
+/* Add each interval or syscall to the window before passing it to these. */
 void system_view_add_interval(struct system_view *view, struct thread_window *window,
                               const struct thread *thread, const struct interval *interval);
 void system_view_add_syscall(struct system_view *view, struct thread_window *window,
@@ -65,5 +67,9 @@ void system_view_add_syscall(struct system_view *view, struct thread_window *win
 
 void system_view_finish(struct system_view *view, const struct thread_table *threads);
 
-/* The processes with the most run-queue delay first. Returns how many. */
-size_t most_delayed(const struct system_view *view, size_t most, const struct process_use **found);
+/*
+ * Fills `found` with up to `max_count` processes, those with the most run-queue delay first.
+ * Returns how many it found.
+ */
+size_t most_delayed(const struct system_view *view, size_t max_count,
+                    const struct process_use **found);

@@ -1,14 +1,15 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Tracks each thread's quiet periods, long waits and spinning, for hang detection. */
 #include "analyze/window/thread_progress.h"
 
 #include <errno.h>
 
 #include "base/text.h"
 
-/* What a thread may run and still count as quiet, besides 1% of the time. */
+/* A thread counts as quiet while its CPU time is at most this much plus 1% of the period. */
 #define QUIET_SLACK_NS (5 * MILLISECOND)
 
-/* The kernel's own codes for a call that a signal cut short, which only tracers see. */
+/* Kernel-internal error codes for a call that a signal interrupted. Only tracers see them. */
 #define ERESTARTSYS 512
 #define ERESTART_RESTARTBLOCK 516
 
@@ -22,24 +23,26 @@ void progress_table_deinit(struct progress_table *table)
 const struct thread_progress *progress_of(const struct progress_table *table,
                                           const struct thread *thread)
 {
-    static const struct thread_progress nothing;
+    static const struct thread_progress empty;
 
-    return thread->index < table->by_index.count && table->by_index.items[thread->index]
-               ? table->by_index.items[thread->index]
-               : &nothing;
+    if (thread->index < table->by_index.count && table->by_index.items[thread->index])
+        return table->by_index.items[thread->index];
+    return &empty;
 }
 
-static inline struct thread_progress *to_change(struct progress_table *table,
-                                                const struct thread *thread)
+static inline struct thread_progress *ensure_progress(struct progress_table *table,
+                                                      const struct thread *thread)
 {
     while (table->by_index.count <= thread->index)
         vector_push(&table->by_index, NULL);
     struct thread_progress **progress = &table->by_index.items[thread->index];
 
-    return *progress = *progress ?: allocate(1, sizeof(**progress));
+    if (!*progress)
+        *progress = allocate(1, sizeof(**progress));
+    return *progress;
 }
 
-/* Polling takes some CPU time, so a thread is idle for as long as it runs under a quarter of it. */
+/* Polling takes some CPU time, so a thread counts as idle while it runs under 25% of the time. */
 static void track_idle_time(struct thread_progress *progress, const struct interval *interval)
 {
     struct idle_time *idle = &progress->idle;
@@ -62,7 +65,7 @@ static void track_idle_time(struct thread_progress *progress, const struct inter
 void progress_add_interval(struct progress_table *table, const struct thread *thread,
                            const struct interval *interval)
 {
-    struct thread_progress *progress = to_change(table, thread);
+    struct thread_progress *progress = ensure_progress(table, thread);
     struct period period = interval->period, *quiet = &progress->quiet;
     bool is_blocked = interval->state == STATE_BLOCKED;
     bool is_same_wait =
@@ -73,7 +76,7 @@ void progress_add_interval(struct progress_table *table, const struct thread *th
         progress->wait.end_ns = period.start_ns;
 
     track_idle_time(progress, interval);
-    /* What was not seen may have been running. */
+    /* Count unrecorded time as running, because the thread may have run then. */
     progress->ran_ns += sub_sat(period.start_ns, quiet->end_ns) +
                         (interval->state == STATE_RUNNING ? period_length(period) : 0);
     if (!quiet->end_ns || progress->ran_ns > QUIET_SLACK_NS + period_length(*quiet) / 100) {
@@ -90,10 +93,12 @@ void progress_add_syscall(struct progress_table *table, const struct thread *thr
 
     if (result != -EINTR && (result > -ERESTARTSYS || result < -ERESTART_RESTARTBLOCK))
         return;
-    struct thread_progress *progress = to_change(table, thread);
+    struct thread_progress *progress = ensure_progress(table, thread);
 
     progress->idle.interrupted_ns = record->time_ns;
-    /* Cleaning up after the signal may wait too, but not for as long. */
+    /*
+     * Keep the longest quiet period: cleaning up after the signal may wait too, but for less time.
+     */
     if (progress->wait.seen_ns >= progress->quiet.start_ns &&
         period_length(progress->quiet) > period_length(progress->interrupted) &&
         progress->quiet.start_ns != progress->interrupted.start_ns) {
@@ -102,7 +107,10 @@ void progress_add_syscall(struct progress_table *table, const struct thread *thr
     }
 }
 
-/* Returns false if that makes too many different ones. */
+/*
+ * Returns false if the stack does not continue the spin: it is at another line, or is one distinct
+ * stack too many.
+ */
 static bool add_to_spin(struct spin *spin, const struct stack *python)
 {
     if (!python || !spin->python ||
@@ -136,10 +144,10 @@ void progress_add_stack(struct progress_table *table, struct thread_window *wind
     bool is_open = stack->trigger == TRIGGER_ASLEEP;
 
     if (stack->trigger == TRIGGER_CPU)
-        add_sample(&to_change(table, thread)->spin, sample);
+        add_sample(&ensure_progress(table, thread)->spin, sample);
     if (!is_open && (stack->trigger != TRIGGER_SYSCALL || stack->duration_ns < BRIEF_NS / 2))
         return;
-    struct thread_progress *progress = to_change(table, thread);
+    struct thread_progress *progress = ensure_progress(table, thread);
     struct long_wait wait = {
         .seen_ns = record->time_ns,
         .waited_ns = stack->duration_ns,

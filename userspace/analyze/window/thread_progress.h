@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Which threads have stopped making progress, and where they stand. hangs.c examines them. */
+/* Tracks which threads have stopped making progress, and where. hangs.c examines the result. */
 #pragma once
 
 #include "analyze/window/thread_window.h"
 
-/* A wait that was looked into while it lasted. Any pointer may be NULL. */
+/* A wait whose stack was taken. Any pointer may be NULL. */
 struct long_wait {
-    uint64_t seen_ns;   /* 0 if there has been none */
-    uint64_t waited_ns; /* by then, which may reach back before the recording */
-    uint64_t end_ns;    /* NEVER while it goes on */
+    uint64_t seen_ns;   /* when the stack was taken; 0 if there has been no such wait */
+    uint64_t waited_ns; /* its length at seen_ns, perhaps including time before the recording */
+    uint64_t end_ns;    /* UINT64_MAX until the wait ends */
     enum wait_kind kind;
     uint32_t flags; /* enum stack_flag */
     const char *syscall;
@@ -22,7 +22,7 @@ struct long_wait {
 
 #define SPIN_STACKS 4
 
-/* CPU samples that all found the thread at one line, or in the little that it calls. */
+/* Consecutive CPU samples that all found the thread at one line, in at most SPIN_STACKS stacks. */
 struct spin {
     struct period period;
     const struct stack *python; /* the latest */
@@ -31,25 +31,26 @@ struct spin {
     bool is_in_cuda;
 };
 
-/* A time in which a thread mostly waited, however often it woke to look. */
+/* A period in which a thread mostly waited, even if it often woke to poll. */
 struct idle_time {
     struct period period;
-    struct long_wait wait;   /* the latest that had a stack */
-    uint64_t interrupted_ns; /* when a signal last broke one */
+    struct long_wait wait;   /* the latest wait that had a stack */
+    uint64_t interrupted_ns; /* when a signal last interrupted a wait */
 };
 
 struct thread_progress {
-    /* In which it has hardly run at all, as in a wait that times out and is retried. */
+    /* The latest period in which the thread hardly ran, as when a wait times out and is retried. */
     struct period quiet;
-    uint64_t ran_ns;
-    struct long_wait wait; /* its latest */
-    struct spin spin;      /* its latest */
-    /* As they were when a signal last broke a long wait. */
+    uint64_t ran_ns;       /* its CPU time during `quiet` */
+    struct long_wait wait; /* the latest wait that was sampled before it ended */
+    struct spin spin;      /* the latest */
+    /* Copies of `quiet` and `wait` from when a signal last interrupted a long wait. */
     struct period interrupted;
     struct long_wait interrupted_wait;
 
-    struct idle_time idle, earlier_idle; /* a process that is killed runs again to exit */
-    uint64_t busy_ns;                    /* its running of late, less what an idle thread may */
+    /* The previous idle period is kept too, because a killed process runs again to exit. */
+    struct idle_time idle, earlier_idle;
+    uint64_t busy_ns; /* its recent CPU time, minus an allowance for polling */
 };
 
 struct progress_table {
@@ -58,7 +59,7 @@ struct progress_table {
 
 void progress_table_deinit(struct progress_table *table);
 
-/* Zeroed for a thread of which nothing is known. */
+/* Returns a zeroed struct for an unknown thread. */
 const struct thread_progress *progress_of(const struct progress_table *table,
                                           const struct thread *thread);
 
@@ -67,7 +68,7 @@ void progress_add_interval(struct progress_table *table, const struct thread *th
 void progress_add_syscall(struct progress_table *table, const struct thread *thread,
                           const struct record *record);
 
-/* The strings and stacks are kept in the window. */
+/* The window owns the strings and stacks that this stores. */
 void progress_add_stack(struct progress_table *table, struct thread_window *window,
                         const struct thread *thread, const struct record *record,
                         const struct stack_sample *sample);
@@ -76,7 +77,7 @@ void progress_add_stack(struct progress_table *table, struct thread_window *wind
 const struct long_wait *open_wait_of(const struct progress_table *table,
                                      const struct thread *thread);
 
-/* How long it had lasted at this time. */
+/* How long the wait had lasted at `time_ns`. */
 static inline uint64_t long_wait_length(const struct long_wait *wait, uint64_t time_ns)
 {
     return sub_sat(wait->waited_ns + min_u64(time_ns, wait->end_ns), wait->seen_ns);

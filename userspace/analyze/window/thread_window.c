@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Stores each thread's recent intervals and stacks, trims them, and searches them. */
 #include "analyze/window/thread_window.h"
 
 #define MAX_ITEMS (12 << 20) /* ten seconds of a busy 8-GPU host, and some to spare */
@@ -37,9 +38,9 @@ const struct thread_past *thread_past_of(const struct thread_window *window,
 {
     static const struct thread_past empty;
 
-    return thread->index < window->by_index.count && window->by_index.items[thread->index]
-               ? window->by_index.items[thread->index]
-               : &empty;
+    if (thread->index < window->by_index.count && window->by_index.items[thread->index])
+        return window->by_index.items[thread->index];
+    return &empty;
 }
 
 static struct thread_past *add_to_list(struct thread_window *window, const struct thread *thread)
@@ -50,17 +51,18 @@ static struct thread_past *add_to_list(struct thread_window *window, const struc
 
     *past = *past ?: allocate(1, sizeof(**past));
     (*past)->thread = thread;
-    (*past)->is_listed = true;
+    (*past)->is_in_with_past = true;
     vector_push(&window->with_past, *past);
     return *past;
 }
 
-static inline struct thread_past *to_change(struct thread_window *window,
-                                            const struct thread *thread)
+/* Returns the thread's past for modification, creating it if needed. Counts one more item. */
+static inline struct thread_past *ensure_past(struct thread_window *window,
+                                              const struct thread *thread)
 {
     window->items++;
-    return thread_past_of(window, thread)->is_listed ? window->by_index.items[thread->index]
-                                                     : add_to_list(window, thread);
+    return thread_past_of(window, thread)->is_in_with_past ? window->by_index.items[thread->index]
+                                                           : add_to_list(window, thread);
 }
 
 const char *thread_window_intern(struct thread_window *window, const char *text)
@@ -69,24 +71,26 @@ const char *thread_window_intern(struct thread_window *window, const char *text)
         return intern(&window->strings, text);
     const char *kept = intern_lookup(&window->strings, text);
 
-    window->dropped_names += text && !kept;
+    if (text && !kept)
+        window->dropped_names++;
     return kept;
 }
 
-/* The id of a thread that has exited may be another's by now. The kernel's threads are in no job.
+/*
+ * Finds the thread that had this id at `time_ns`, or NULL. An exited thread's id may have been
+ * reused. Kernel threads are ignored, because they belong to no job.
  */
-static const struct thread *living(const struct thread_window *window, uint32_t tid,
-                                   uint64_t time_ns)
+static const struct thread *find_live_thread(const struct thread_window *window, uint32_t tid,
+                                             uint64_t time_ns)
 {
     const struct thread *thread = tid ? thread_find(window->threads, tid) : NULL;
 
-    return thread && !thread->is_of_kernel &&
-                   (!thread->has_exited || thread->known_until_ns >= time_ns)
-               ? thread
-               : NULL;
+    if (!thread || thread->is_of_kernel)
+        return NULL;
+    return !thread->has_exited || thread->known_until_ns >= time_ns ? thread : NULL;
 }
 
-/* Once there are too many, the shortest makes way. */
+/* Adds to the thread's totals of waits. When the list is full, replaces the shortest. */
 static void add_to_waits(struct thread_past *past, struct wait_sum wait)
 {
     struct wait_sum *shortest = past->waits.items;
@@ -96,7 +100,8 @@ static void add_to_waits(struct thread_past *past, struct wait_sum wait)
             known->blocked_ns += wait.blocked_ns;
             return;
         }
-        shortest = known->blocked_ns < shortest->blocked_ns ? known : shortest;
+        if (known->blocked_ns < shortest->blocked_ns)
+            shortest = known;
     }
     if (past->waits.count < (size_t)2 * THREAD_WAITS)
         vector_push(&past->waits, wait);
@@ -128,8 +133,9 @@ static bool is_same_text(const char *a, const char *b)
     return a && b ? strcmp(a, b) == 0 : a == b;
 }
 
-static const struct known_wait *know_wait(struct thread_window *window, struct known_wait *known,
-                                          const struct cycle_record *cycle)
+static const struct cached_wait *classify_wait_cached(struct thread_window *window,
+                                                      struct cached_wait *known,
+                                                      const struct cycle_record *cycle)
 {
     uint32_t flags = cycle->flags & (CYCLE_ON_STREAM | CYCLE_IOWAIT);
 
@@ -138,7 +144,7 @@ static const struct known_wait *know_wait(struct thread_window *window, struct k
         return known;
     known->syscall = thread_window_intern(window, cycle->syscall);
     known->resource = thread_window_intern(window, cycle->resource);
-    /* One whose name could not be kept must not pass for one that had none. */
+    /* If the name was dropped, make sure that a later wait with no resource misses the cache. */
     known->flags = cycle->resource && !known->resource ? UINT32_MAX : flags;
     known->kind = wait_kind_of(cycle->syscall, cycle->resource, flags & CYCLE_ON_STREAM,
                                flags & CYCLE_IOWAIT);
@@ -147,8 +153,9 @@ static const struct known_wait *know_wait(struct thread_window *window, struct k
     return known;
 }
 
-static inline void give_reason(struct thread_past *past, struct past_interval *interval,
-                               struct wait_reason reason)
+/* Sets the interval's reason, reusing a recent identical one if possible. */
+static inline void set_reason(struct thread_past *past, struct past_interval *interval,
+                              struct wait_reason reason)
 {
     size_t i = past->reasons.count, oldest = sub_sat(i, REASONS_SEARCHED);
 
@@ -170,21 +177,31 @@ static inline void give_reason(struct thread_past *past, struct past_interval *i
 static void describe_wait(struct thread_window *window, struct thread_past *past,
                           const struct cycle_record *cycle, struct past_interval *wait)
 {
-    static const uint8_t wakings[] = {[WAKE_TASK] = WOKEN_BY_THREAD,
-                                      [WAKE_SOFTIRQ] = WOKEN_BY_SOFTIRQ,
-                                      [WAKE_HARDIRQ] = WOKEN_BY_INTERRUPT};
-    const struct known_wait *known = know_wait(window, &past->last_wait, cycle);
-    uint8_t waking = cycle->wake_context < ARRAY_LENGTH(wakings) ? wakings[cycle->wake_context] : 0;
+    static const uint8_t woken_by_context[] = {[WAKE_TASK] = WOKEN_BY_THREAD,
+                                               [WAKE_SOFTIRQ] = WOKEN_BY_SOFTIRQ,
+                                               [WAKE_HARDIRQ] = WOKEN_BY_INTERRUPT};
+    const struct cached_wait *known = classify_wait_cached(window, &past->last_wait, cycle);
+    uint8_t woken_by = cycle->wake_context < ARRAY_LENGTH(woken_by_context)
+                           ? woken_by_context[cycle->wake_context]
+                           : 0;
     const struct thread *waker =
-        waking == WOKEN_BY_THREAD ? living(window, cycle->waker_tid, wait->period.end_ns) : NULL;
+        woken_by == WOKEN_BY_THREAD
+            ? find_live_thread(window, cycle->waker_tid, wait->period.end_ns)
+            : NULL;
 
     wait->kind = known->kind;
-    wait->waking = waking;
-    past->peer_waits += known->kind == WAIT_PEER;
-    give_reason(past, wait, (struct wait_reason){known->syscall, known->resource, waker});
+    wait->woken_by = woken_by;
+    if (known->kind == WAIT_PEER)
+        past->peer_waits++;
+    set_reason(past, wait,
+               (struct wait_reason){
+                   .syscall = known->syscall,
+                   .resource = known->resource,
+                   .other = waker,
+               });
     if (known->is_delivery && waker && waker->pid != past->thread->pid &&
         !thread_past_of(window, waker->leader)->delivered_ns)
-        to_change(window, waker->leader)->delivered_ns = wait->period.end_ns;
+        ensure_past(window, waker->leader)->delivered_ns = wait->period.end_ns;
 }
 
 static inline struct past_interval *append_interval(struct thread_past *past,
@@ -193,41 +210,47 @@ static inline struct past_interval *append_interval(struct thread_past *past,
 {
     struct past_interval *added = vector_append(&past->intervals);
 
-    *added = (struct past_interval){{start_ns, end_ns}, state};
+    *added = (struct past_interval){.period = {start_ns, end_ns}, .state = state};
     return added;
 }
 
 static void add_runnable(struct thread_window *window, struct thread_past *past,
                          const struct cycle_record *cycle, uint64_t start_ns, uint64_t end_ns)
 {
-    uint64_t freed_ns = start_ns + min_u64(cycle->throttled_ns, end_ns - start_ns);
+    uint64_t unthrottled_ns = start_ns + min_u64(cycle->throttled_ns, end_ns - start_ns);
 
-    if (freed_ns > start_ns) {
-        struct past_interval *throttled = append_interval(past, STATE_RUNNABLE, start_ns, freed_ns);
+    if (unthrottled_ns > start_ns) {
+        struct past_interval *throttled =
+            append_interval(past, STATE_RUNNABLE, start_ns, unthrottled_ns);
 
         throttled->is_throttled = true;
-        give_reason(past, throttled,
-                    (struct wait_reason){.resource = thread_window_intern(window, cycle->cgroup),
-                                         .number = cycle->quota_millicpus});
+        set_reason(past, throttled,
+                   (struct wait_reason){.resource = thread_window_intern(window, cycle->cgroup),
+                                        .number = cycle->quota_millicpus});
     }
-    if (freed_ns == end_ns)
+    if (unthrottled_ns == end_ns)
         return;
-    struct past_interval *rest = append_interval(past, STATE_RUNNABLE, freed_ns, end_ns);
+    struct past_interval *rest = append_interval(past, STATE_RUNNABLE, unthrottled_ns, end_ns);
 
     if (cycle->rival || cycle->rival_pid || cycle->rival_tid)
-        give_reason(past, rest,
-                    (struct wait_reason){NULL, thread_window_intern(window, cycle->rival),
-                                         living(window, cycle->rival_tid, freed_ns),
-                                         cycle->rival_pid});
+        set_reason(past, rest,
+                   (struct wait_reason){
+                       .resource = thread_window_intern(window, cycle->rival),
+                       .other = find_live_thread(window, cycle->rival_tid, unthrottled_ns),
+                       .number = cycle->rival_pid,
+                   });
 }
 
 void thread_window_add_interval(struct thread_window *window, const struct thread *thread,
                                 const struct interval *interval)
 {
-    struct thread_past *past = to_change(window, thread);
+    struct thread_past *past = ensure_past(window, thread);
     uint64_t start_ns = interval->period.start_ns, end_ns = interval->period.end_ns;
 
-    /* What a snapshot said of it is replaced: only its end says who woke the thread. */
+    /*
+     * Merge in the parts that were reported before the interval ended. Only the final report says
+     * who woke the thread.
+     */
     for (; interval->continues && past->intervals.count; past->intervals.count--) {
         const struct past_interval *last = vector_last(&past->intervals);
 
@@ -243,12 +266,15 @@ void thread_window_add_interval(struct thread_window *window, const struct threa
 
     if (interval->state == STATE_BLOCKED) {
         describe_wait(window, past, interval->cycle, added);
-        add_to_waits(past, (struct wait_sum){past->last_wait.syscall, past->last_wait.resource,
-                                             period_length(interval->period)});
+        add_to_waits(past, (struct wait_sum){
+                               .syscall = past->last_wait.syscall,
+                               .resource = past->last_wait.resource,
+                               .blocked_ns = period_length(interval->period),
+                           });
     }
 }
 
-/* A wait on several descriptors was for the peer that the thread turns to next. */
+/* Attributes a wait on several descriptors to the peer that the thread uses right afterwards. */
 static void name_polled_peer(struct thread_window *window, const struct thread *thread,
                              const struct record *record)
 {
@@ -261,14 +287,14 @@ static void name_polled_peer(struct thread_window *window, const struct thread *
             return;
         if (wait->state != STATE_BLOCKED || wait->kind == WAIT_GIL)
             continue;
-        struct wait_reason reason = *reason_for(past, wait);
+        struct wait_reason reason = *wait_reason_of(past, wait);
 
-        if (wait->kind == WAIT_OTHER_THREAD && wait->waking == WOKEN_BY_SOFTIRQ &&
+        if (wait->kind == WAIT_OTHER_THREAD && wait->woken_by == WOKEN_BY_SOFTIRQ &&
             is_multiplexing(reason.syscall)) {
             wait->kind = WAIT_PEER;
             reason.resource = thread_window_intern(window, record->syscall.resource);
-            give_reason(to_change(window, thread), wait, reason);
-            to_change(window, thread)->peer_waits++;
+            set_reason(ensure_past(window, thread), wait, reason);
+            ensure_past(window, thread)->peer_waits++;
         }
         return;
     }
@@ -282,16 +308,19 @@ void thread_window_add_syscall(struct thread_window *window, const struct thread
     if (is_peer(call->resource)) {
         name_polled_peer(window, thread, record);
     } else if (call->result > 0 && is_write(call->name) && is_path(call->resource)) {
-        struct thread_past *past = to_change(window, thread);
+        struct thread_past *past = ensure_past(window, thread);
 
-        vector_push(&past->writes, (struct file_write){record->time_ns, (uint64_t)call->result});
+        vector_push(&past->writes, (struct file_write){
+                                       .time_ns = record->time_ns,
+                                       .size_bytes = (uint64_t)call->result,
+                                   });
     }
 }
 
 void thread_window_add_gpu_wait(struct thread_window *window, const struct thread *thread,
                                 struct period wait)
 {
-    struct thread_past *past = to_change(window, thread);
+    struct thread_past *past = ensure_past(window, thread);
 
     past->gpu_wait_ns += period_set_add(&past->gpu_waits, wait);
 }
@@ -299,7 +328,7 @@ void thread_window_add_gpu_wait(struct thread_window *window, const struct threa
 void thread_window_add_thread(struct thread_window *window, const struct thread *thread)
 {
     if (thread->creator && thread->leader == thread) {
-        struct thread_past *past = to_change(window, thread->creator);
+        struct thread_past *past = ensure_past(window, thread->creator);
 
         vector_push(&past->children, thread);
     }
@@ -310,22 +339,23 @@ bool is_worker_process(const struct thread_window *window, const struct thread *
     return !leader->has_execed || thread_past_of(window, leader)->runs_python;
 }
 
-static void learn_of_process(struct thread_window *window, const struct thread *thread,
-                             const struct stack_sample *sample)
+/* Records what a stack shows about its process: loader workers, their lines, and pool threads. */
+static void update_process_info(struct thread_window *window, const struct thread *thread,
+                                const struct stack_sample *sample)
 {
     const struct thread_past *process = thread_past_of(window, thread->leader);
 
     if (sample->python && sample->python->is_in_worker && !process->is_loader_worker) {
-        to_change(window, thread->leader)->is_loader_worker = true;
+        ensure_past(window, thread->leader)->is_loader_worker = true;
         vector_push(&window->loaders, thread->leader);
     }
     if (sample->python && process->delivered_ns && process->delivered_ns < sample->period.start_ns)
         id_set_add(&window->worker_lines, frame_line_id(stack_site(sample->python)));
     if (!thread_past_of(window, thread)->is_in_pool &&
         spinning_pool(sample->native, sample->syscall)) {
-        struct thread_past *leader = to_change(window, thread->leader);
+        struct thread_past *leader = ensure_past(window, thread->leader);
 
-        to_change(window, thread)->is_in_pool = true;
+        ensure_past(window, thread)->is_in_pool = true;
         vector_push(&leader->pool, thread);
     }
 }
@@ -335,10 +365,9 @@ struct stack_sample thread_window_add_stack(struct thread_window *window,
                                             const struct record *record)
 {
     const struct stack_record *stack = &record->stack;
-    struct thread_past *past = to_change(window, thread);
-    uint64_t duration_ns = stack->trigger == TRIGGER_SYSCALL || stack->trigger == TRIGGER_ASLEEP
-                               ? stack->duration_ns
-                               : 0;
+    struct thread_past *past = ensure_past(window, thread);
+    bool has_duration = stack->trigger == TRIGGER_SYSCALL || stack->trigger == TRIGGER_ASLEEP;
+    uint64_t duration_ns = has_duration ? stack->duration_ns : 0;
     struct stack_sample sample = {
         .period = {sub_sat(record->time_ns, duration_ns), record->time_ns},
         .python = stack_parse(&window->stacks, stack->python),
@@ -358,7 +387,7 @@ struct stack_sample thread_window_add_stack(struct thread_window *window,
         vector_push(&past->marks, sample);
     else if (stack->trigger == TRIGGER_JITTED)
         vector_push(&past->jitted_ns, record->time_ns);
-    learn_of_process(window, thread, &sample);
+    update_process_info(window, thread, &sample);
     return sample;
 }
 
@@ -373,10 +402,10 @@ void thread_window_keep_from(struct thread_window *window, const struct thread *
                              uint64_t time_ns)
 {
     if (thread_past_of(window, thread)->keep_from_ns != time_ns)
-        to_change(window, thread)->keep_from_ns = time_ns;
+        ensure_past(window, thread)->keep_from_ns = time_ns;
 }
 
-/* Returns how many are left. */
+/* Removes the leading items for which `is_old` is true. Returns how many items are left. */
 #define forget_items(items, item, is_old)                                                          \
     ({                                                                                             \
         vector_remove(items, 0, vector_partition(items, item, is_old));                            \
@@ -398,8 +427,8 @@ static void forget_unused_reasons(struct thread_past *past)
         vector_deinit(&past->reasons);
 }
 
-/* In a Python process, or in a helper that one started. */
-static bool is_near_python(const struct thread_window *window, const struct thread *thread)
+/* Whether the thread is in a Python process, or in a helper that a Python process started. */
+static bool is_python_related(const struct thread_window *window, const struct thread *thread)
 {
     const struct thread *creator = thread->leader->creator;
 
@@ -408,16 +437,16 @@ static bool is_near_python(const struct thread_window *window, const struct thre
 }
 
 static void forget_before(struct thread_window *window, uint64_t python_ns, uint64_t others_ns,
-                          bool spares_step_threads)
+                          bool honours_keep_from)
 {
     size_t kept = 0;
 
     window->items = 0;
     vector_for_each (listed, &window->with_past) {
         struct thread_past *past = *listed;
-        uint64_t time_ns = is_near_python(window, past->thread) ? python_ns : others_ns;
+        uint64_t time_ns = is_python_related(window, past->thread) ? python_ns : others_ns;
 
-        if (past->keep_from_ns && spares_step_threads)
+        if (past->keep_from_ns && honours_keep_from)
             time_ns = min_u64(time_ns, past->keep_from_ns);
         size_t items = forget_items(&past->jitted_ns, old, *old <= time_ns) +
                        forget_items(&past->writes, old, old->time_ns <= time_ns) +
@@ -430,7 +459,7 @@ static void forget_before(struct thread_window *window, uint64_t python_ns, uint
 
         forget_unused_reasons(past);
         window->items += items;
-        past->is_listed = items > 0;
+        past->is_in_with_past = items > 0;
         if (items)
             window->with_past.items[kept++] = past;
     }
@@ -454,7 +483,7 @@ static uint64_t eighths_into(struct period period, uint64_t eighths)
 
 void thread_window_forget_before(struct thread_window *window, uint64_t time_ns, uint64_t walked_ns)
 {
-    struct period held = {UINT64_MAX, 0};
+    struct period stored = {UINT64_MAX, 0};
 
     forget_before(window, time_ns, time_ns, true);
     size_t needed = window->items;
@@ -464,18 +493,22 @@ void thread_window_forget_before(struct thread_window *window, uint64_t time_ns,
     vector_for_each (past, &window->with_past) {
         if (!(*past)->intervals.count)
             continue;
-        held.start_ns = min_u64(held.start_ns, (*past)->intervals.items[0].period.end_ns);
-        held.end_ns = max_u64(held.end_ns, vector_last(&(*past)->intervals)->period.end_ns);
+        stored.start_ns = min_u64(stored.start_ns, (*past)->intervals.items[0].period.end_ns);
+        stored.end_ns = max_u64(stored.end_ns, vector_last(&(*past)->intervals)->period.end_ns);
     }
-    /* On a busy host, other programs' past goes before the jobs'. */
+    /*
+     * Drop more until the window fits. First drop the past of programs unrelated to Python, an
+     * eighth at a time. Then drop everything before `walked_ns`, and finally the jobs' past, by
+     * eighths.
+     */
     for (uint64_t eighths = 1; window->items > (size_t)MAX_ITEMS / 4 * 3; eighths++) {
         if (eighths < 8)
-            forget_before(window, time_ns, eighths_into(held, eighths), true);
+            forget_before(window, time_ns, eighths_into(stored, eighths), true);
         else if (eighths == 8)
             forget_before(window, walked_ns, walked_ns, false);
         else
-            forget_before(window, eighths_into(held, eighths - 8),
-                          eighths_into(held, max_u64(eighths - 8, 7)), false);
+            forget_before(window, eighths_into(stored, eighths - 8),
+                          eighths_into(stored, max_u64(eighths - 8, 7)), false);
     }
     window->dropped_items += needed - window->items;
 }
@@ -490,10 +523,10 @@ const struct stack_sample *sample_of_wait(const struct thread_past *past,
 {
     size_t next = calls_ended_before(past, wait->period.end_ns);
 
-    return next < past->calls.count &&
-                   past->calls.items[next].period.start_ns <= wait->period.start_ns
-               ? &past->calls.items[next]
-               : NULL;
+    if (next < past->calls.count &&
+        past->calls.items[next].period.start_ns <= wait->period.start_ns)
+        return &past->calls.items[next];
+    return NULL;
 }
 
 static const struct stack_sample *nearer(const struct stack_sample *best,
@@ -509,7 +542,7 @@ const struct stack_sample *sample_of_similar_wait(const struct thread_past *past
 {
     size_t next = calls_ended_before(past, wait->period.end_ns);
     size_t end = min_u64(next + SAMPLES_SEARCHED / 2, past->calls.count);
-    const struct wait_reason *reason = reason_for(past, wait);
+    const struct wait_reason *reason = wait_reason_of(past, wait);
     const struct stack_sample *same = NULL, *similar = NULL;
 
     for (size_t i = sub_sat(next, SAMPLES_SEARCHED / 2); i < end; i++) {

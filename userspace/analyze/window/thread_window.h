@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The recent past of every thread, from which steps are accounted. It is capped. What the cap drops
- * is counted, and shows as unknown.
+ * The recent past of every thread, which is used to account for steps. Its size is capped. Data
+ * that the cap drops is counted, and that time is reported as unknown.
  */
 #pragma once
 
@@ -12,50 +12,54 @@
 #include "model/observer.h"
 #include "model/period_set.h"
 
-/* Shorter than this is scheduling noise, a hand-over or a line of a log: not worth explaining. */
+/* Anything shorter is not worth explaining: scheduling noise, a hand-over, or one log line. */
 #define BRIEF_NS MILLISECOND
-/* Between two CPU samples of a running thread, at the sparse rate. */
+/* The time between two CPU samples of a running thread, at the sparse sampling rate. */
 #define SAMPLE_PERIOD_NS (23 * MILLISECOND)
-/* How far from a moment a stack may have been taken and still stand for it. */
+/* A stack can represent a moment that is at most this far from when it was taken. */
 #define SAMPLE_REACH_NS (500 * MILLISECOND)
-/* Bounds on each search through a thread's past. */
+/* Limits on how many items one search through a thread's past examines. */
 #define SAMPLES_SEARCHED 32
 #define INTERVALS_SEARCHED 16384
 
-enum waking {
+/* What ended a wait. */
+enum woken_by {
     WOKEN_UNSEEN,
     WOKEN_BY_THREAD,
     WOKEN_BY_SOFTIRQ,
-    WOKEN_BY_INTERRUPT, /* as a rule, its own timeout */
+    WOKEN_BY_INTERRUPT, /* usually the wait's own timeout */
 };
 
 struct past_interval {
     struct period period;
-    uint8_t state;  /* enum thread_state */
-    uint8_t kind;   /* enum wait_kind, if blocked */
-    uint8_t waking; /* enum waking, if blocked */
+    uint8_t state;    /* enum thread_state */
+    uint8_t kind;     /* enum wait_kind, if blocked */
+    uint8_t woken_by; /* enum woken_by, if blocked */
     bool is_throttled : 1;
     bool has_reason : 1;
-    uint32_t reason; /* counts its thread's reasons from the first ever, and wraps round */
+    uint32_t reason; /* counts from the thread's first reason ever; use wait_reason_of */
 };
 
-/* Why a thread was not running. Intervals share these, since a storm makes millions alike. */
+/*
+ * Why a thread was not running. Intervals share these to save memory, because a storm of context
+ * switches makes millions of identical ones.
+ */
 struct wait_reason {
     const char *syscall;
-    const char *resource;       /* if runnable: the cgroup, or else the preemptor's name */
+    const char *resource;       /* if runnable: the throttled cgroup or the preemptor's name */
     const struct thread *other; /* the waker or the preemptor; NULL if not one of the job's */
-    uint32_t number;            /* if runnable: the quota, or else the preemptor's pid */
+    uint32_t number;            /* if runnable: the CPU quota or the preemptor's pid */
 };
 
 /* A stack, and what the thread was doing when it was taken. */
 struct stack_sample {
-    struct period period; /* of the syscall; else an instant */
+    struct period period; /* the syscall's duration, or an instant if there is no syscall */
     const struct stack *python;
     const struct stack *native;
     const char *syscall;
     const char *resource;
-    uint8_t flags;
-    uint8_t generations;
+    uint8_t flags;       /* enum stack_flag */
+    uint8_t generations; /* the generations that Python's gc was collecting */
 };
 
 static inline uint64_t sample_distance_ns(const struct stack_sample *sample, uint64_t time_ns)
@@ -71,13 +75,13 @@ struct wait_sum {
 
 #define THREAD_WAITS 8
 
-/* What was made of a thread's last wait. Its next is often the same. */
-struct known_wait {
+/* Caches the classification of a thread's last wait, because the next is often the same. */
+struct cached_wait {
     const char *syscall;
     const char *resource;
     uint32_t flags;
     uint8_t kind;     /* enum wait_kind */
-    bool is_delivery; /* its waker has sent it something */
+    bool is_delivery; /* a wait to receive data on a pipe or a local socket */
 };
 
 struct file_write {
@@ -89,26 +93,26 @@ struct thread_past {
     const struct thread *thread;
     VECTOR(struct past_interval) intervals;
     VECTOR(struct wait_reason) reasons;
-    uint32_t reasons_forgotten;
-    VECTOR(struct stack_sample) samples;
-    VECTOR(struct stack_sample) calls;      /* at the ends of syscalls and faults */
-    VECTOR(struct stack_sample) marks;      /* at backward passes and new iterators */
-    VECTOR(const struct thread *) children; /* processes, by birth */
-    VECTOR(struct wait_sum) waits;          /* its longest, over the whole recording */
-    struct period_set gpu_waits;            /* in CUDA's synchronisation calls */
-    uint64_t gpu_wait_ns;                   /* the same, over the whole recording */
-    VECTOR(uint64_t) jitted_ns;             /* when it called JAX's compiled functions */
-    VECTOR(struct file_write) writes;       /* only those slow enough to have a record */
-    struct known_wait last_wait;
-    uint64_t peer_waits;    /* over the whole recording */
-    uint64_t keep_from_ns;  /* if not 0, its past is kept from then, though others' is not */
-    uint64_t awaited_ns[2]; /* its running on the critical path, by whether that was for input */
+    uint32_t reasons_forgotten;             /* the number removed from the front of `reasons` */
+    VECTOR(struct stack_sample) samples;    /* taken on a CPU */
+    VECTOR(struct stack_sample) calls;      /* taken at the ends of syscalls and faults */
+    VECTOR(struct stack_sample) marks;      /* taken at backward passes and new iterators */
+    VECTOR(const struct thread *) children; /* processes that it started, oldest first */
+    VECTOR(struct wait_sum) waits;          /* its longest waits in the whole recording */
+    struct period_set gpu_waits;            /* when it was in CUDA synchronisation calls */
+    uint64_t gpu_wait_ns;             /* its total time in such calls in the whole recording */
+    VECTOR(uint64_t) jitted_ns;       /* when it called JAX's compiled functions */
+    VECTOR(struct file_write) writes; /* only writes slow enough to be recorded */
+    struct cached_wait last_wait;
+    uint64_t peer_waits;    /* the number of network waits in the whole recording */
+    uint64_t keep_from_ns;  /* if not 0, keep this thread's past from then on */
+    uint64_t awaited_ns[2]; /* its CPU time on the critical path, indexed by is_input */
     bool runs_python;
-    bool is_listed;
-    bool is_in_pool;
+    bool is_in_with_past; /* listed in the window's `with_past` */
+    bool is_in_pool;      /* in its process's `pool` */
 
-    /* Of a process, and only its main thread has them. */
-    uint64_t delivered_ns; /* when it first woke a reader in another */
+    /* These describe a process, and are set only on its main thread. */
+    uint64_t delivered_ns; /* when it first woke a reader in another process */
     bool is_loader_worker;
     VECTOR(const struct thread *) pool; /* its threads that have been seen to spin */
 };
@@ -116,19 +120,19 @@ struct thread_past {
 struct thread_window {
     const struct thread_table *threads;
     VECTOR(struct thread_past *) by_index;
-    VECTOR(struct thread_past *) with_past;
+    VECTOR(struct thread_past *) with_past; /* the threads that have data to trim */
     size_t items;
     struct string_pool strings;
     struct stack_table stacks;
     VECTOR(const struct thread *) loaders; /* the main threads of DataLoader workers */
-    struct id_set worker_lines; /* where workers have been after delivering a first batch */
-    uint64_t dropped_items;     /* by the cap, while steps still needed them */
+    struct id_set worker_lines; /* lines that workers ran after delivering a first batch */
+    uint64_t dropped_items;     /* items that the cap dropped while steps still needed them */
     uint64_t dropped_names;
 };
 
 void thread_window_deinit(struct thread_window *window);
 
-/* Empty for a thread of which nothing is known. */
+/* Returns an empty past for an unknown thread. */
 const struct thread_past *thread_past_of(const struct thread_window *window,
                                          const struct thread *thread);
 
@@ -140,36 +144,41 @@ void thread_window_add_gpu_wait(struct thread_window *window, const struct threa
                                 struct period wait);
 void thread_window_add_thread(struct thread_window *window, const struct thread *thread);
 
+/* Records that the thread ran for `time_ns` on a step's critical path. */
 void thread_window_add_awaited_work(struct thread_window *window, const struct thread *thread,
                                     bool is_input, uint64_t time_ns);
 
-/* The string lasts as long as the window. NULL once there are too many. */
+/* The result lasts as long as the window. Returns NULL for a new string once the pool is full. */
 const char *thread_window_intern(struct thread_window *window, const char *text);
 
 struct stack_sample thread_window_add_stack(struct thread_window *window,
                                             const struct thread *thread,
                                             const struct record *record);
 
+/* Keeps this thread's past from `time_ns` on, even if other threads' is forgotten. 0 cancels. */
 void thread_window_keep_from(struct thread_window *window, const struct thread *thread,
                              uint64_t time_ns);
 
-/* Over its cap it forgets more, and first what is before `walked_ns`, which only adds detail. */
+/*
+ * Forgets everything before `time_ns`. If the window is still near its cap, forgets more. Data
+ * before `walked_ns` goes before later data, because its critical path has already been walked.
+ */
 void thread_window_forget_before(struct thread_window *window, uint64_t time_ns,
                                  uint64_t walked_ns);
 
-/* Then whoever needs its older part should use that now. */
+/* When the window is filling, use its older data now, so that it can be forgotten. */
 bool thread_window_is_filling(const struct thread_window *window);
 bool thread_window_is_full(const struct thread_window *window);
 
-/* A Python process, or a fork of the job's: not a helper program that is run for its output. */
+/* True for a Python process or a fork of the job. False for a helper program. */
 bool is_worker_process(const struct thread_window *window, const struct thread *leader);
 
-/* Over the whole recording, the longest first. Returns how many. */
+/* Copies the thread's longest waits in the whole recording, longest first. Returns how many. */
 size_t longest_waits(const struct thread_past *past, struct wait_sum waits[THREAD_WAITS]);
 
-/* Empty if none is known. It lasts until the window changes. */
-static inline const struct wait_reason *reason_for(const struct thread_past *past,
-                                                   const struct past_interval *interval)
+/* Returns an empty reason if none is known. The result is valid until the window changes. */
+static inline const struct wait_reason *wait_reason_of(const struct thread_past *past,
+                                                       const struct past_interval *interval)
 {
     static const struct wait_reason none;
 
@@ -183,16 +192,16 @@ static inline size_t intervals_begun_by(const struct thread_past *past, uint64_t
     return vector_partition(&past->intervals, interval, interval->period.start_ns < time_ns);
 }
 
-/* The stack that was taken as this very wait ended, or NULL. */
+/* The stack of the syscall or fault that contains this wait, or NULL. */
 const struct stack_sample *sample_of_wait(const struct thread_past *past,
                                           const struct past_interval *wait);
 
-/* Short or repeated waits have stacks only now and then. This is a like one's, or NULL. */
+/* The stack of a similar wait nearby, or NULL. Short or repeated waits often have no stack. */
 const struct stack_sample *sample_of_similar_wait(const struct thread_past *past,
                                                   const struct past_interval *wait);
 
 /* The nearest CPU sample, or NULL. */
 const struct stack_sample *cpu_sample_near(const struct thread_past *past, uint64_t time_ns);
 
-/* Where the thread was at this time, running or not; or NULL. */
+/* The stack that best shows where the thread was at this time, running or not. May be NULL. */
 const struct stack_sample *sample_near(const struct thread_past *past, uint64_t time_ns);

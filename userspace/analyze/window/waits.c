@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Classifies waits by the syscall's class and the form of the resource's name. */
 #include "analyze/window/waits.h"
 
 #include <ctype.h>
@@ -71,11 +72,11 @@ enum wait_kind wait_kind_of(const char *syscall, const char *resource, bool is_s
         return WAIT_LOCK;
     if (syscall_has(syscall, SYSCALL_MAPS_MEMORY) && !is_io)
         return WAIT_MEMORY;
-    /* Network file systems and object stores send what was written as the file is closed. */
+    /* Network file systems and object stores upload the written data when the file is closed. */
     if ((syscall_has(syscall, SYSCALL_CHANGES_FILES) || strcmp(syscall, "close") == 0) &&
         !is_stream)
         return WAIT_FILE_WRITE;
-    return is_io || syscall_has(syscall, SYSCALL_READS_FILES) || (is_path(name) && !is_stream)
-               ? WAIT_FILE_READ
-               : WAIT_OTHER_THREAD;
+    if (is_io || syscall_has(syscall, SYSCALL_READS_FILES) || (is_path(name) && !is_stream))
+        return WAIT_FILE_READ;
+    return WAIT_OTHER_THREAD;
 }

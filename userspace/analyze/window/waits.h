@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What kind of thing a thread waits for, as far as its syscall and resource say. */
+/* Classifies a thread's wait by its syscall and resource. */
 #pragma once
 
 #include <stdbool.h>
 
 enum wait_kind {
-    WAIT_OTHER_THREAD, /* a futex, a child, or several descriptors: see who ends it */
+    WAIT_OTHER_THREAD, /* a futex, a child, or several descriptors: follow the waker */
     WAIT_PIPE,
     WAIT_LOCAL_SOCKET,
-    WAIT_SEMAPHORE, /* a lock of Python's, or what its queues are made of */
+    WAIT_SEMAPHORE, /* a Python lock, perhaps inside a queue */
     WAIT_LOCK,
     WAIT_GIL,
     WAIT_PEER,
@@ -19,19 +19,19 @@ enum wait_kind {
     WAIT_SLEEP,
 };
 
-/* `is_stream` is CYCLE_ON_STREAM, and `is_io` CYCLE_IOWAIT. */
+/* `is_stream` and `is_io` are the flags CYCLE_ON_STREAM and CYCLE_IOWAIT. */
 enum wait_kind wait_kind_of(const char *syscall, const char *resource, bool is_stream, bool is_io);
 
-/* Servers wait in such calls, and on such files, for as long as they have no work. */
+/* Whether this is a read that servers block in while they have no work, so it is not slow I/O. */
 bool is_idle_read(const char *syscall, const char *resource);
 
-/* One that waits on several descriptors, and so has no resource of its own. */
+/* Whether the syscall waits on several descriptors, and so has no single resource. */
 bool is_multiplexing(const char *syscall);
 
-/* Each takes NULL. */
+/* These three accept NULL. A peer is a network address and port. */
 bool is_peer(const char *resource);
 bool is_path(const char *resource);
 bool is_write(const char *syscall);
 
-/* From a pipe or a socket. */
+/* Whether the call reads from a pipe or a socket. */
 bool is_channel_read(const char *syscall, const char *resource);
