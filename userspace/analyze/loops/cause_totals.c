@@ -1,17 +1,22 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Sums the lost time of one category's segments, by thread, stack, resource and so on. */
 #include "analyze/loops/cause_totals.h"
 
-/* The line to change is the step thread's where it asked for the work, whoever then did it. */
-static const struct stack *telling_stack(const struct segment *segment)
+/*
+ * Chooses the Python stack that shows the line to change. For work that the step thread requested,
+ * that is the step thread's stack, even if another thread did the work.
+ */
+static const struct stack *stack_to_report(const struct segment *segment)
 {
-    bool is_asked_for =
+    bool is_requested =
         segment->category == CATEGORY_COMPILE || segment->category == CATEGORY_EVALUATION ||
         segment->category == CATEGORY_CALL_OVERHEAD || segment->category == CATEGORY_LOGGING;
 
-    if (is_asked_for)
+    if (is_requested)
         return segment->step_python ?: segment->python;
-    return segment->category == CATEGORY_COMPUTE ? segment->python ?: segment->step_python
-                                                 : segment->python;
+    if (segment->category == CATEGORY_COMPUTE)
+        return segment->python ?: segment->step_python;
+    return segment->python;
 }
 
 void cause_totals_add(struct cause_totals *totals, const struct segment *segment,
@@ -19,7 +24,7 @@ void cause_totals_add(struct cause_totals *totals, const struct segment *segment
 {
     const void *subjects[TOTALS_VIEWS] = {
         [BY_THREAD] = segment->thread,
-        [BY_PYTHON_STACK] = telling_stack(segment),
+        [BY_PYTHON_STACK] = stack_to_report(segment),
         [BY_NATIVE_STACK] = segment->native,
         [BY_RESOURCE] = segment->resource,
         [BY_HOLDER] = segment->holder,

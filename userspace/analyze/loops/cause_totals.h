@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* All the segments of one part in one loop, summed by each thing that they name. */
+/* The lost time of one category in one loop, broken down by thread, stack, resource and so on. */
 #pragma once
 
 #include "analyze/core/step.h"
@@ -9,7 +9,7 @@ enum totals_view {
     BY_THREAD,
     BY_PYTHON_STACK,
     BY_NATIVE_STACK,
-    BY_RESOURCE, /* with the segment's number */
+    BY_RESOURCE, /* keyed by the segment's `resource` and `number` together */
     BY_HOLDER,
     BY_HOLDER_STACK,
     BY_WAITING_STACK,
@@ -19,11 +19,12 @@ enum totals_view {
 
 struct cause_totals {
     uint64_t lost_ns;
-    uint64_t between_steps_ns; /* included in that */
-    uint64_t input_ns;         /* the same */
-    uint64_t guessed_ns;       /* the same, and so on, by the segments' flags */
-    uint64_t displaced_ns;
-    uint64_t stream_ns;
+    /* Each of these is a portion of lost_ns. */
+    uint64_t between_steps_ns;
+    uint64_t input_ns;     /* in segments with is_input */
+    uint64_t guessed_ns;   /* with is_guess */
+    uint64_t displaced_ns; /* with is_displacing */
+    uint64_t stream_ns;    /* with is_from_stream */
     uint64_t gpu_labels_ns[GPU_LABELS];
     struct time_totals views[TOTALS_VIEWS];
 };
@@ -31,13 +32,17 @@ struct cause_totals {
 void cause_totals_add(struct cause_totals *totals, const struct segment *segment,
                       bool is_between_steps);
 void cause_totals_merge(struct cause_totals *totals, const struct cause_totals *from);
+/* Sorts each view, the most time first. Call this before reading the views' items. */
 void cause_totals_finish(struct cause_totals *totals);
 
-/* Leaves it empty. */
+/* Leaves the totals empty and ready for reuse. */
 void cause_totals_deinit(struct cause_totals *totals);
 
-/* The variable that limits a thread pool whose spinning is most of the time, or NULL. */
+/*
+ * If most of the time is a thread pool spinning, returns the environment variable that limits the
+ * pool's size. Otherwise returns NULL.
+ */
 const char *cause_spinning_pool(const struct cause_totals *totals);
 
-/* Whether most of the time was this thread's own. */
+/* Whether more than half of the lost time was on this thread. */
 bool cause_is_mostly_on(const struct cause_totals *totals, const struct thread *thread);

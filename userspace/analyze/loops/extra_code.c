@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Builds line profiles, and compares two of them with a significance test for each line. */
 #include "analyze/loops/extra_code.h"
 
 #include <math.h>
@@ -6,18 +7,18 @@
 #include "base/clock.h"
 #include "base/hash.h"
 
-/* A line stands out if it has this many times the odds of being sampled, */
+/* A line stands out only if its odds of being sampled are this many times the baseline's. */
 #define MIN_ODDS_RATIO 3
-/* and by this many standard errors. It is high because every line is tested. */
+/* The difference must also exceed this many standard errors: many, because every line is tested. */
 #define MIN_STANDARD_ERRORS 3
 
 struct profiled_line {
     uint64_t key;
-    struct frame frame, callee; /* in its longest stack */
+    struct frame frame, callee; /* from the stack with the most time at this line */
     size_t depth;
     bool is_in_model;
     uint64_t time_ns;
-    const struct stack *counted_for; /* a recursive call counts once */
+    const struct stack *counted_for; /* the last stack added, so that recursion counts once */
     UT_hash_handle hh;
 };
 
@@ -37,7 +38,10 @@ void step_group_deinit(struct step_group *group)
     *group = (struct step_group){0};
 }
 
-/* A decorator's wrapper says nothing, so the user's function just beneath it is taken. */
+/*
+ * Returns the function that `frame` calls, or a zeroed frame. Prefers a user's function up to three
+ * frames further in, to skip decorators' wrappers.
+ */
 static struct frame callee_of(const struct stack *stack, const struct frame *frame)
 {
     for (const struct frame *next = frame + 1; next <= innermost(stack) && next <= frame + 3;
@@ -47,7 +51,7 @@ static struct frame callee_of(const struct stack *stack, const struct frame *fra
     return frame < innermost(stack) && has_own_name(frame + 1) ? frame[1] : (struct frame){0};
 }
 
-static struct frame keep_names(struct frame frame, struct string_pool *strings)
+static struct frame intern_names(struct frame frame, struct string_pool *strings)
 {
     if (strings) {
         frame.function = intern(strings, frame.function);
@@ -72,12 +76,13 @@ void line_profile_init(struct line_profile *profile, const struct step_group *gr
             struct profiled_line *line = hash_ensure(profile->lines, frame_line_id(frame));
 
             if (!line->counted_for) {
-                line->frame = keep_names(*frame, strings);
-                line->callee = keep_names(callee_of(stack, frame), strings);
+                line->frame = intern_names(*frame, strings);
+                line->callee = intern_names(callee_of(stack, frame), strings);
                 line->is_in_model = is_in_model;
                 line->depth = (size_t)(frame - stack->frames);
             }
-            line->time_ns += line->counted_for == stack ? 0 : item->time_ns;
+            if (line->counted_for != stack)
+                line->time_ns += item->time_ns;
             line->counted_for = stack;
         }
     }
@@ -105,7 +110,7 @@ static uint64_t time_of_line(const struct line_profile *profile, uint64_t key)
     return line ? line->time_ns : 0;
 }
 
-/* A test of two proportions: of each set's samples, the share that lie beneath the line. */
+/* A two-proportion z-test on the share of each set's samples that include the line. */
 static bool stands_out(const struct profiled_line *line, const struct line_profile *more,
                        const struct line_profile *baseline)
 {

@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Accumulates a loop's steps, separates its warm-up, and computes its totals. */
 #include "analyze/loops/loop_summary.h"
 
 #include "base/hash.h"
 #include "base/stats.h"
 
-#define MAX_NAMED_WAITS 4096 /* a loop may read a million files; any more lose their names */
+/* A loop may read a million files. Waits beyond this many are summed without their file names. */
+#define MAX_NAMED_WAITS 4096
 
-#define MAX_WARM_UP_STEPS 5 /* compiling, new shapes, tuning, and recording CUDA graphs */
+#define MAX_WARM_UP_STEPS 5 /* for compiling, new shapes, tuning, and recording CUDA graphs */
 #define MAX_STALLS 100000
 #define SHORTEST_STALL_NS (100 * MICROSECOND)
 
@@ -28,13 +30,17 @@ struct wait_total {
     UT_hash_handle hh;
 };
 
+/*
+ * Extends the last stall if the segment adjoins it and has its category, or else starts a new one.
+ */
 static void add_stall(struct loop_summary *summary, const struct segment *segment)
 {
     struct segment *last = summary->stalls.count ? vector_last(&summary->stalls) : NULL;
 
     if (last && last->category == segment->category &&
         last->period.end_ns == segment->period.start_ns) {
-        struct period period = {last->period.start_ns, segment->period.end_ns};
+        struct period period = {.start_ns = last->period.start_ns,
+                                .end_ns = segment->period.end_ns};
 
         if (segment->lost_ns > summary->longest_in_stall_ns && (segment->python || !last->python)) {
             *last = *segment;
@@ -57,7 +63,7 @@ static void add_segments(struct loop_summary *summary, const struct step_detail 
 
         cause_totals_add(&summary->by_category[segment->category], segment,
                          i < detail->gap_segments);
-        /* Starting workers and passing batches are ways of waiting for input. */
+        /* Starting workers and handing over batches count as input too. */
         summary->activities_ns[segment->is_input ? ACTIVITY_INPUT : segment->activity] +=
             period_length(segment->period);
         if (i < detail->gap_segments && segment->marked == ACTIVITY_INPUT && segment->is_input)
@@ -72,7 +78,7 @@ static void add_segments(struct loop_summary *summary, const struct step_detail 
     }
 }
 
-static void forget_causes(struct loop_summary *summary)
+static void reset_causes(struct loop_summary *summary)
 {
     hash_destroy(summary->wait_totals, free);
     for (size_t category = 0; category < CATEGORY_COUNT; category++)
@@ -85,7 +91,7 @@ static void forget_causes(struct loop_summary *summary)
     memset(summary->compute_ns, 0, sizeof(summary->compute_ns));
 }
 
-/* Whether a step was long because the job was still preparing itself, and not for lack of input. */
+/* Whether a step was long because of set-up work such as compiling, and not for lack of input. */
 static bool was_setting_up(const struct step *step, const struct step *next)
 {
     static const enum category categories[] = {CATEGORY_COMPUTE,       CATEGORY_COMPILE,
@@ -99,7 +105,10 @@ static bool was_setting_up(const struct step *step, const struct step *next)
            is_stall(time_ns, step_whole_ns(next));
 }
 
-/* The first step is warm-up, and so is any early one, with those before it, that was setting up. */
+/*
+ * Whether the steps before `step` are warm-up. The first step always is. So is an early step that
+ * was setting up, together with all the steps before it.
+ */
 static bool ends_warm_up(const struct loop_summary *summary, const struct step *step)
 {
     if (!summary->has_warm_up || !summary->wanted_steps)
@@ -108,9 +117,10 @@ static bool ends_warm_up(const struct loop_summary *summary, const struct step *
                                           was_setting_up(vector_last(&summary->steps) - 1, step));
 }
 
-static void set_warm_up_aside(struct loop_summary *summary)
+static void save_warm_up(struct loop_summary *summary)
 {
-    summary->warm_up = summary->warm_up ?: allocate(CATEGORY_COUNT, sizeof(*summary->warm_up));
+    if (!summary->warm_up)
+        summary->warm_up = allocate(CATEGORY_COUNT, sizeof(*summary->warm_up));
     summary->warm_up_steps = summary->wanted_steps;
     for (size_t category = 0; category < CATEGORY_COUNT; category++)
         cause_totals_merge(&summary->warm_up[category], &summary->by_category[category]);
@@ -122,7 +132,8 @@ static void add_device_times(struct loop_summary *summary, const device_time_lis
         struct device_time *known = NULL;
 
         vector_for_each (each, &summary->device_times)
-            known = each->device == time->device ? each : known;
+            if (each->device == time->device)
+                known = each;
         if (known)
             known->busy_ns += time->busy_ns;
         else
@@ -162,7 +173,7 @@ void loop_summary_move_activity(struct loop_summary *summary, enum activity acti
     summary->activities_ns[ACTIVITY_EVALUATION] += time_ns;
 }
 
-static bool is_among(struct step_numbers numbers, const struct step *step)
+static bool is_wanted(struct step_numbers numbers, const struct step *step)
 {
     return step->number >= numbers.first && step->number <= numbers.last;
 }
@@ -180,14 +191,14 @@ void loop_summary_add(struct loop_summary *summary, struct step_numbers wanted,
         (summary->has_rising_numbers && step->number > vector_last(&summary->steps)->number);
     vector_push(&summary->steps, *step);
     summary->found_period = loop_summary_period(summary);
-    if (!is_among(wanted, step))
+    if (!is_wanted(wanted, step))
         return;
     summary->has_warm_up |= summary->steps.count == 1;
     if (begins_verdict || ends_warm_up(summary, step)) {
         if (ends_warm_up(summary, step))
-            set_warm_up_aside(summary);
+            save_warm_up(summary);
         summary->uncounted_steps = summary->wanted_steps;
-        forget_causes(summary);
+        reset_causes(summary);
     }
     summary->wanted_steps++;
     add_segments(summary, detail);
@@ -198,7 +209,11 @@ void loop_summary_add(struct loop_summary *summary, struct step_numbers wanted,
     vector_for_each (input, &detail->inputs.periods)
         period_set_add(&summary->inputs, *input);
     vector_for_each (wait, &detail->waits) {
-        struct wait_key key = {wait->syscall, wait->resource, wait->is_input};
+        struct wait_key key = {
+            .syscall = wait->syscall,
+            .resource = wait->resource,
+            .is_input = wait->is_input,
+        };
         const struct wait_total *known = hash_find(summary->wait_totals, key);
 
         if (!known && HASH_COUNT(summary->wait_totals) >= MAX_NAMED_WAITS)
@@ -266,7 +281,7 @@ void loop_summary_finish(struct loop_summary *summary, struct step_numbers wante
     size_t kept = 0;
 
     vector_for_each (step, &summary->steps)
-        if (is_among(wanted, step))
+        if (is_wanted(wanted, step))
             summary->steps.items[kept++] = *step;
     summary->steps.count = kept;
     for (const struct step *step = loop_summary_first_counted(summary);
@@ -281,9 +296,16 @@ void loop_summary_finish(struct loop_summary *summary, struct step_numbers wante
 
     for (size_t category = 0; summary->warm_up && category < CATEGORY_COUNT; category++)
         cause_totals_finish(&summary->warm_up[category]);
-    hash_for_each (total, summary->wait_totals)
-        vector_push(&summary->waits, (struct step_wait){total->key.syscall, total->key.resource,
-                                                        total->key.is_input, total->blocked_ns});
+    hash_for_each (total, summary->wait_totals) {
+        struct step_wait wait = {
+            .syscall = total->key.syscall,
+            .resource = total->key.resource,
+            .is_input = total->key.is_input,
+            .blocked_ns = total->blocked_ns,
+        };
+
+        vector_push(&summary->waits, wait);
+    }
     hash_destroy(summary->wait_totals, free);
     vector_sort(&summary->waits, compare_waits);
 }
@@ -294,7 +316,7 @@ void loop_summary_deinit(struct loop_summary *summary)
     period_set_deinit(&summary->inputs);
     vector_deinit(&summary->waits);
     vector_deinit(&summary->stalls);
-    forget_causes(summary);
+    reset_causes(summary);
     for (size_t category = 0; summary->warm_up && category < CATEGORY_COUNT; category++)
         cause_totals_deinit(&summary->warm_up[category]);
     free(summary->warm_up);
@@ -344,9 +366,9 @@ size_t loop_summary_step_at(const struct loop_summary *summary, uint64_t time_ns
 {
     size_t index = loop_summary_seek(summary, time_ns);
 
-    return index < summary->steps.count && summary->steps.items[index].period.start_ns <= time_ns
-               ? index
-               : summary->steps.count;
+    if (index < summary->steps.count && summary->steps.items[index].period.start_ns <= time_ns)
+        return index;
+    return summary->steps.count;
 }
 
 bool loop_has_more_steps(const struct loop_summary *summary, const struct loop_summary *other)

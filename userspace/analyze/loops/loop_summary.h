@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* All the steps of one loop, and their sums. */
+/* All the steps of one loop, and their totals. */
 #pragma once
 
 #include "analyze/loops/cause_totals.h"
@@ -8,7 +8,7 @@
 #include "base/units.h"
 #include "model/thinned.h"
 
-/* The worse, the later. */
+/* In order of increasing severity. */
 enum verdict_kind {
     VERDICT_NONE, /* there is nothing to judge */
     VERDICT_OK,
@@ -21,23 +21,24 @@ enum verdict_kind {
 extern const char *const verdict_keys[VERDICT_KINDS]; /* as in JSON; NULL for none */
 
 /*
- * Over the steps that count. The first few may be warm-up, and those before `verdict_from_ns` were
- * recorded too lightly to be judged. Either kind counts only if no other follows.
+ * Totals over the counted steps. Warm-up steps are not counted, and neither are steps before
+ * `verdict_from_ns`, which were recorded with too little detail. Both kinds do count if the loop
+ * has no later steps.
  */
 struct loop_totals {
     size_t steps;
     uint64_t length_ns;
     uint64_t median_ns;
-    uint64_t whole_ns; /* with the gaps before them */
+    uint64_t whole_ns; /* the steps, and the gaps before them */
     uint64_t whole_median_ns;
-    uint64_t input_ns;        /* the same */
-    uint64_t input_length_ns; /* the whole of those whose input was measured */
+    uint64_t input_ns;        /* in the steps and their gaps */
+    uint64_t input_length_ns; /* whole_ns of the steps whose input was measured */
     uint64_t input_state_ns[THREAD_STATES];
     uint64_t work_state_ns[THREAD_STATES];
-    uint64_t gpu_length_ns; /* the length of those with GPU data */
-    uint64_t gpu_holes_ns;  /* the length of those among them that lost many records */
+    uint64_t gpu_length_ns; /* length_ns of the steps with GPU data */
+    uint64_t gpu_holes_ns;  /* length_ns of the steps that lost many GPU records */
     size_t gpu_steps;
-    struct step_gpu gpu; /* only its counts and durations */
+    struct step_gpu gpu; /* only the counts and durations are filled in */
     uint64_t gpu_wait_ns;
     uint64_t categories_ns[CATEGORY_COUNT]; /* these add up to whole_ns */
 };
@@ -53,71 +54,76 @@ struct loop_summary {
     const struct loop *loop;
     VECTOR(struct step) steps;
     struct period_set inputs;
-    uint64_t length_ns;      /* of every step */
+    uint64_t length_ns;      /* of all the wanted steps, counted or not */
     uint64_t devices;        /* as in step_gpu */
-    bool has_rising_numbers; /* a job may number its steps afresh in each epoch */
-    bool has_warm_up;        /* its very first step is among those that are wanted */
+    bool has_rising_numbers; /* false if the job restarts its numbering, as in each epoch */
+    bool has_warm_up;        /* the loop's first step is among the wanted steps */
     uint64_t verdict_from_ns;
-    size_t wanted_steps;
-    size_t uncounted_steps; /* they come first */
+    size_t wanted_steps;    /* how many are in the range that the user asked for */
+    size_t uncounted_steps; /* how many steps at the start are left out of the totals */
     struct loop_totals totals;
-    VECTOR(struct step_wait) waits; /* of the steps that count, the longest first */
-    struct wait_total *wait_totals;
-    struct cause_totals by_category[CATEGORY_COUNT]; /* of the steps that count */
-    VECTOR(struct segment) stalls; /* for the timeline: like ones that adjoin are one */
-    uint64_t longest_in_stall_ns;  /* of the segments in the last; the stall has that one's names */
-    struct period found_period;    /* of all its steps, wanted or not */
-    struct cause_totals *warm_up;  /* of the first steps, by part; NULL if they all count */
+    VECTOR(struct step_wait) waits;                  /* of the counted steps, the longest first */
+    struct wait_total *wait_totals;                  /* becomes `waits` when the loop is finished */
+    struct cause_totals by_category[CATEGORY_COUNT]; /* of the counted steps */
+    /* For the timeline; adjacent segments of one category are merged. */
+    VECTOR(struct segment) stalls;
+    /* The longest segment in the last stall, which labels that stall. */
+    uint64_t longest_in_stall_ns;
+    struct period found_period;   /* of all its steps, wanted or not */
+    struct cause_totals *warm_up; /* by category; NULL if the loop has no warm-up steps */
     size_t warm_up_steps;
     device_time_list device_times;      /* by device */
-    const timed_steps_list *timed_list; /* its steps that have no detail; or NULL */
-    struct timed_steps timed;           /* their sum */
+    const timed_steps_list *timed_list; /* the steps that were only timed; or NULL */
+    struct timed_steps timed;           /* the sum of timed_list */
 
-    uint64_t activities_ns[ACTIVITIES]; /* these add up to whole_ns too */
-    uint64_t compute_ns[ACTIVITIES];    /* and these to the part `compute` */
-    struct step_groups groups;          /* until it is finished */
-    struct step_group compute;          /* from then on */
-    struct unnamed_compute unnamed;     /* until it is finished */
-    uint64_t compute_faults_ns;         /* of the model's compute, in page faults */
+    uint64_t activities_ns[ACTIVITIES]; /* these add up to totals.whole_ns */
+    uint64_t compute_ns[ACTIVITIES];    /* these add up to the category `compute` */
+    struct step_groups groups;          /* freed by explain_uneven_steps */
+    struct step_group compute;          /* all the groups, merged by explain_uneven_steps */
+    struct unnamed_compute unnamed;     /* freed by explain_uneven_steps */
+    uint64_t compute_faults_ns;         /* the portion of compute spent in page faults */
 
-    /* From comparing its steps. */
+    /* Set by explain_uneven_steps. */
     struct extra_code slow_code;
-    enum category slow_category; /* what that is counted as; CATEGORY_COMPUTE if there is none */
+    enum category slow_category; /* slow_code's category; CATEGORY_COMPUTE if there is none */
     uint64_t slow_code_ns;
-    bool has_rollouts; /* the slow code steps an environment, and stays compute */
+    bool has_rollouts; /* slow_code steps an RL environment, so it remains compute */
     struct extra_code growing_code;
     uint64_t grows_from_ns, grows_to_ns;
     struct extra_code outside_model;
 
-    const struct finding *communication; /* what the join says of that cause; or NULL */
+    const struct finding *communication; /* the finding from comparing the ranks; or NULL */
 
     enum verdict_kind verdict;
-    bool has_unseen_gpu; /* it is UNSURE because its GPU has no timeline */
-    uint64_t lost_ns;    /* to all its causes together */
+    bool has_unseen_gpu; /* the verdict is UNSURE because the GPU's work was not recorded */
+    uint64_t lost_ns;    /* the total of all the causes */
 };
 
 typedef VECTOR(struct loop_summary) loop_list;
 
-/* Frees the others. */
+/* Keeps the loops whose entry in `is_kept` is true, and frees the others. */
 void loop_list_keep(loop_list *loops, const bool *is_kept);
 
-/* It must have a step. */
+/* The loop must have at least one step. */
 static inline struct period loop_summary_period(const struct loop_summary *summary)
 {
-    return (struct period){summary->steps.items[0].period.start_ns,
-                           vector_last(&summary->steps)->period.end_ns};
+    return (struct period){.start_ns = summary->steps.items[0].period.start_ns,
+                           .end_ns = vector_last(&summary->steps)->period.end_ns};
 }
 
-/* The time that its steps and their gaps take, with those that do not count or were only timed. */
+/* The total time of the steps and their gaps, including uncounted steps and those only timed. */
 uint64_t loop_summary_covered_ns(const struct loop_summary *summary);
 
 uint64_t loop_summary_warm_up_ns(const struct loop_summary *summary);
 
-/* Up to this much of one of its steps turns out to be another part. Returns how much. */
+/*
+ * Moves up to `time_ns` of a step from one category to another, taking from the gap first, and
+ * updates the loop's totals. Returns the time moved.
+ */
 uint64_t loop_summary_move(struct loop_summary *summary, struct step *step, enum category from,
                            enum category to, uint64_t time_ns);
 
-/* Some compute turns out to be another part. */
+/* Updates the totals by activity after some compute has been moved to `category`. */
 void loop_summary_move_activity(struct loop_summary *summary, enum activity activity,
                                 enum category category, uint64_t time_ns);
 
@@ -126,19 +132,28 @@ static inline const struct step *loop_summary_first_counted(const struct loop_su
     return summary->steps.items + summary->uncounted_steps;
 }
 
-/* A step that is not wanted is kept until the finish, since loops are chosen by all their steps. */
+/*
+ * Adds a step. One outside `wanted` is kept until loop_summary_finish, because choosing which loops
+ * to report needs all their steps.
+ */
 void loop_summary_add(struct loop_summary *summary, struct step_numbers wanted,
                       const struct step *step, const struct step_detail *detail);
 
-/* Works out `totals` and `waits`. It may be left with no steps. explain_uneven_steps comes next. */
+/*
+ * Drops the unwanted steps, which may be all of them, and computes `totals` and `waits`. Call
+ * explain_uneven_steps next.
+ */
 void loop_summary_finish(struct loop_summary *summary, struct step_numbers wanted);
 void loop_summary_deinit(struct loop_summary *summary);
 
 /* The index of the first step that ends after this time. */
 size_t loop_summary_seek(const struct loop_summary *summary, uint64_t time_ns);
 
-/* The index of the step that holds this time, or steps.count. */
+/* The index of the step that contains this time, or steps.count. */
 size_t loop_summary_step_at(const struct loop_summary *summary, uint64_t time_ns);
 
-/* Orders loops before they are finished. An evaluation loop comes after any other. */
+/*
+ * Compares two loops by step count, except that an evaluation loop loses to any other kind. The
+ * loops need not be finished.
+ */
 bool loop_has_more_steps(const struct loop_summary *summary, const struct loop_summary *other);

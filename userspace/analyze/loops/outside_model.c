@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Finds the Python lines whose native samples are mostly outside the framework. */
 #include "analyze/loops/outside_model.h"
 
 #include "analyze/core/site_totals.h"
 #include "base/text.h"
 
-/* Anything may have called memcpy or malloc. */
+/*
+ * A truncated stack that ends in libc counts too: the framework may have called memcpy or malloc.
+ */
 static bool is_in_framework(const struct stack *native)
 {
     return stack_has_role(native, FRAME_FRAMEWORK) ||
@@ -32,9 +35,9 @@ void unnamed_compute_deinit(struct unnamed_compute *unnamed)
 }
 
 /*
- * A line that also leads to the model is a trainer's `fit`, or a step, and what else runs beneath
- * it is that library's overhead. Returns false for a trifling model, beside which the other code
- * is the job's real work.
+ * Collects the lines that lead to the model, such as a call of a trainer's `fit`. Other time under
+ * those lines is the library's overhead, so it is not reported. Returns false if the model takes
+ * very little time, because the other code is then the job's real work.
  */
 static bool find_lines_to_model(const struct time_totals *compute, struct id_set *lines)
 {
@@ -52,7 +55,7 @@ static bool find_lines_to_model(const struct time_totals *compute, struct id_set
     return model_ns >= compute->total_ns / MINOR_DIVISOR;
 }
 
-static bool is_of_site(const struct frame *frame, const struct site *site,
+static bool is_in_site(const struct frame *frame, const struct site *site,
                        enum site_grouping grouping)
 {
     return is_same_function(frame, site->frame) &&
@@ -71,13 +74,14 @@ static void add_lines(const struct unnamed_compute *unnamed, enum site_grouping 
         if (!has_percent(site->time_ns, compute_ns, LISTED_PERCENT))
             return; /* too few samples to tell */
         vector_for_each (item, &unnamed->outside_framework.items)
-            outside_ns += is_of_site(stack_site(item->subject), site, grouping) ? item->time_ns : 0;
+            if (is_in_site(stack_site(item->subject), site, grouping))
+                outside_ns += item->time_ns;
         if (outside_ns <= site->time_ns / 2)
             continue;
         vector_for_each (item, &unnamed->all.items) {
             const struct frame *frame = stack_site(item->subject);
 
-            if (is_of_site(frame, site, grouping) && !id_set_has(excluded, frame_line_id(frame)))
+            if (is_in_site(frame, site, grouping) && !id_set_has(excluded, frame_line_id(frame)))
                 id_set_add(lines, frame_line_id(frame));
         }
     }

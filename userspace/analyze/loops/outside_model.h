@@ -1,18 +1,19 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Finds the code in a training loop that is not the model: metrics, copies, bookkeeping. No frame
- * names it, so it is told from a hand-written model or loss by the native code that it runs.
+ * Finds the code in a training loop that is not the model, such as metrics, copies and bookkeeping.
+ * Its Python frames look like those of a hand-written model or loss. The difference is that its
+ * native stacks are mostly outside the framework.
  */
 #pragma once
 
 #include "analyze/core/segment.h"
 #include "analyze/loops/extra_code.h"
 
-/* The step thread's compute that no activity names, by Python stack. A zeroed one is empty. */
+/* The step thread's compute that has no known activity, by Python stack. Starts zeroed. */
 struct unnamed_compute {
     struct time_totals all;
     struct time_totals outside_framework;
-    bool trains; /* in a framework whose native code is known */
+    bool trains; /* a backward pass was seen in a known framework's native code */
 };
 
 void unnamed_compute_add(struct unnamed_compute *unnamed, const struct thread *step_thread,
@@ -20,8 +21,8 @@ void unnamed_compute_add(struct unnamed_compute *unnamed, const struct thread *s
 void unnamed_compute_deinit(struct unnamed_compute *unnamed);
 
 /*
- * Adds to `lines` those that mostly run outside the framework. `compute` has all the loop's
- * compute, and is finished.
+ * Adds to `lines` the lines that mostly run outside the framework. `compute` holds all of the
+ * loop's compute by stack, and must be finished.
  */
 void find_lines_outside_model(struct unnamed_compute *unnamed, const struct time_totals *compute,
                               struct id_set *lines);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Adds each step's compute to one group by length and to one group by position. */
 #include "analyze/loops/step_groups.h"
 
 #include <math.h>
@@ -12,11 +13,13 @@ size_t length_class(uint64_t compute_ns)
     return (size_t)(2 * log2((double)compute_us + 1));
 }
 
+/* Returns the next step's group. When all positions are full, neighbours are merged in pairs. */
 static struct step_group *group_by_position(struct step_groups *groups)
 {
     struct step_group *all = groups->by_position.items;
 
-    groups->steps_per_position = groups->steps_per_position ?: 1;
+    if (!groups->steps_per_position)
+        groups->steps_per_position = 1;
     if (groups->by_position.count &&
         vector_last(&groups->by_position)->steps < groups->steps_per_position)
         return vector_last(&groups->by_position);
@@ -38,8 +41,9 @@ void step_groups_add(struct step_groups *groups, const struct thread *step_threa
 {
     size_t class = length_class(step_category_ns(step, CATEGORY_COMPUTE));
     /*
-     * JAX runs ahead, so the step that reads a result waits for the work of those before it. That
-     * wait is the step's own work only if it also makes more calls than the others do.
+     * JAX dispatches asynchronously, so a step that reads a result waits for earlier steps' work.
+     * The wait counts as this step's own work only if the step also makes more jitted calls than
+     * usual.
      */
     bool makes_more_calls =
         detail->jitted_calls * groups->steps > 2 * groups->jitted_calls + groups->steps;
@@ -56,19 +60,22 @@ void step_groups_add(struct step_groups *groups, const struct thread *step_threa
     vector_for_each (segment, &detail->segments) {
         bool is_awaited = segment->thread != step_thread && !segment->python;
         const struct stack *stack = is_awaited ? segment->step_python : segment->python;
-        bool is_apart = is_awaited && !makes_more_calls;
+        bool is_wait = is_awaited && !makes_more_calls;
 
         if (segment->category != CATEGORY_COMPUTE || !stack)
             continue;
-        /* A sample that several steps share is counted in the one that it was taken in. */
+        /* A sample that several steps share is counted only in the step in which it was taken. */
         bool is_new = segment->seen_ns != seen_ns && segment->seen_ns <= step->period.end_ns &&
                       segment->seen_ns + step_whole_ns(step) > step->period.end_ns;
 
         seen_ns = segment->seen_ns;
         for (size_t i = 0; i < ARRAY_LENGTH(both); i++) {
-            time_totals_add(is_apart ? &both[i]->waits : &both[i]->stacks, stack, 0,
-                            segment->lost_ns);
-            *(is_apart ? &both[i]->wait_samples : &both[i]->samples) += is_new;
+            struct time_totals *totals = is_wait ? &both[i]->waits : &both[i]->stacks;
+            uint64_t *samples = is_wait ? &both[i]->wait_samples : &both[i]->samples;
+
+            time_totals_add(totals, stack, 0, segment->lost_ns);
+            if (is_new)
+                (*samples)++;
         }
     }
 }

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Steps from the calls of the Python function that --step-function names, on one thread. A step
- * runs from one call to the next. A call is new if the last stack was outside the function, or if a
- * frame around it has gone round a loop since.
+ * Finds one thread's steps from the calls of the Python function that --step-function names. A step
+ * runs from one call to the next. A sample shows a new call if the previous sample was outside the
+ * function, or if one of the calling frames has begun a new loop iteration since then.
  */
 #include "analyze/steps/step_source.h"
 
@@ -12,12 +12,15 @@ struct function_steps {
     const struct period_set *inputs;
     const struct start_record *settings;
     struct loop_state *state; /* NULL until the first call */
-    /* For `while True: step()`, where only the function's own frame shows that it began again. */
+    /*
+     * A fallback for loops like `while True: step()`, whose calling frame never appears to change.
+     * There, a new call shows only as a jump back in the function's own frame.
+     */
     struct loop_state *restarts;
-    bool is_inside;
-    uint64_t caller_line;
-    uint64_t seen_ns;
-    uint64_t inside_ns; /* when it was last seen in the function */
+    bool is_inside;       /* the previous sample was in the function */
+    uint64_t caller_line; /* the frame_line_id of the latest call site */
+    uint64_t seen_ns;     /* the end of the previous sample */
+    uint64_t inside_ns;   /* when the thread was last seen in the function */
     size_t samples;
 };
 
@@ -31,8 +34,11 @@ static void function_steps_init(void *self, const struct finder_context *context
     };
 }
 
-/* Either may lack the class: the user need not give it, and old Pythons do not. */
-static bool is_named(const struct frame *frame, const char *name)
+/*
+ * Matches a frame to "method" or "Class.method". The class is optional on both sides: the user need
+ * not give it, and old Python versions do not record it.
+ */
+static bool frame_has_name(const struct frame *frame, const char *name)
 {
     const char *dot = strrchr(name, '.');
 
@@ -50,6 +56,7 @@ static void end_step(struct function_steps *finder, struct loop_state *state, ui
     if (state->open_ns != NEVER)
         loop_add_step(finder->loops, state, step, step.period.start_ns);
     state->open_ns = NEVER;
+    /* With under 1.5 samples per step, some calls were probably missed. */
     state->loop.is_undersampled = 2 * finder->samples < 3 * (size_t)state->steps_found;
 }
 
@@ -65,12 +72,11 @@ static void begin_step(struct function_steps *finder, struct loop_state *state,
 static void function_steps_sample(void *self, const struct loop_sample *sample)
 {
     struct function_steps *finder = self;
-
     const struct stack *stack = sample->stack;
     size_t index = 0;
 
     while (stack && index < stack->depth &&
-           !is_named(&stack->frames[index], finder->settings->step_function))
+           !frame_has_name(&stack->frames[index], finder->settings->step_function))
         index++;
     if (!stack || (index == stack->depth && stack->is_partial))
         return;
@@ -84,7 +90,8 @@ static void function_steps_sample(void *self, const struct loop_sample *sample)
         finder->restarts->loop.is_of_step_function = true;
         finder->state->activities.anchor = finder->restarts->activities.anchor = stack;
     }
-    finder->samples += finder->state != NULL;
+    if (finder->state)
+        finder->samples++;
     if (is_inside) {
         uint64_t caller_line = index ? frame_line_id(&stack->frames[index - 1]) : 0;
         bool is_new = !finder->is_inside || caller_line != finder->caller_line ||

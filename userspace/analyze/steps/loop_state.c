@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Queues a loop's steps for accounting, and works out how much of the past they still need. */
 #include "analyze/steps/loop_state.h"
 
 #include "base/stats.h"
 
-/* A producer may be one of several, each of which delivers only once in so many steps. */
+/* A batch can be this many steps old: with several workers, each delivers only every few steps. */
 #define LOOK_BACK_STEPS 8
 
 void recent_add(struct recent *recent, uint64_t value)
@@ -78,9 +79,8 @@ uint64_t loop_needs_from(const struct loop_state *state, uint64_t now_ns)
 {
     uint64_t start_ns = loop_next_start_ns(state);
     bool may_step = start_ns != NEVER || (!state->has_ended && !state->loop.thread->has_exited);
+    bool needs_gap = may_step && period_length(state->last_step) && !state->loop.is_evaluation &&
+                     sub_sat(min_u64(start_ns, now_ns), state->last_step.end_ns) <= LONGEST_GAP_NS;
 
-    if (may_step && period_length(state->last_step) && !state->loop.is_evaluation &&
-        sub_sat(min_u64(start_ns, now_ns), state->last_step.end_ns) <= LONGEST_GAP_NS)
-        return min_u64(start_ns, state->last_step.end_ns);
-    return start_ns;
+    return needs_gap ? min_u64(start_ns, state->last_step.end_ns) : start_ns;
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * A loop while it is being analysed. A finder says where its steps begin and end; they then wait
- * here until the records that account for them have arrived.
+ * The state of a loop during analysis. A finder reports where each step begins and ends. The step
+ * is then queued here until all the records that are needed to account for its time have arrived.
  */
 #pragma once
 
@@ -10,15 +10,17 @@
 
 #define NEVER UINT64_MAX
 #define RECENT_VALUES 9
-/* How far before a step we look, for the work on its batch. */
+/* The longest step time that loop_look_back_ns allows for, and its default. */
 #define LOOK_BACK_NS (5 * SECOND)
-/* How long a thread's past is kept for a first step that may never come, as in a loader's worker.
+/*
+ * How long a thread's data is kept while waiting for its first step. Some threads, such as a
+ * loader's workers, never run one.
  */
 #define UNCLAIMED_TIMEOUT_NS (120 * SECOND)
-/* After a longer pause than this, a loop's next step does not account for the pause. */
+/* A longer gap between two steps is left out of the accounting. */
 #define LONGEST_GAP_NS (1800 * SECOND)
 
-/* The last few values of something, for their median. */
+/* The last few values of a series, kept for their median. */
 struct recent {
     uint64_t values[RECENT_VALUES];
     size_t count;
@@ -27,7 +29,7 @@ struct recent {
 void recent_add(struct recent *recent, uint64_t value);
 uint64_t recent_median(const struct recent *recent); /* 0 if there are none */
 
-/* When marks say that a thread was at each of these. */
+/* The periods that a thread spent in each of these activities, according to marks. */
 struct thread_marks {
     struct period_set inputs;
     struct period_set optimizer;
@@ -37,26 +39,27 @@ struct thread_marks {
 struct found_step {
     int64_t number;
     struct period period;
-    bool may_have_input;   /* false where the finder knows that it cannot see the fetch */
-    bool is_counted;       /* its number is ours, and not the job's */
-    uint64_t free_from_ns; /* where another loop's steps end, if they came just before */
+    bool may_have_input; /* false if the finder cannot see this step's fetch */
+    bool is_counted;     /* `number` is the step's position, and not the job's own numbering */
+    /* The gap before the step starts no earlier: another loop ran until then. */
+    uint64_t free_from_ns;
 };
 
 struct loop_state {
     struct loop loop;
-    const struct period_set *inputs; /* when its thread or dataset waited for input */
-    bool has_had_input;              /* until then, its fetches are unmarked */
-    uint64_t open_ns;    /* no step that is yet to be found starts earlier; NEVER if none is open */
-    bool has_ended;      /* no step is to come, but for any that is waiting or open */
-    bool is_unconfirmed; /* nothing yet shows that a first step will come */
+    const struct period_set *inputs; /* when the loop's thread or dataset waited for input */
+    bool has_had_input;              /* a marked fetch has been seen in this loop */
+    uint64_t open_ns;                /* no future step starts earlier; NEVER if no step is open */
+    bool has_ended;                  /* no steps will follow the waiting and open ones */
+    bool is_unconfirmed;             /* there is no sign yet that a first step will come */
     int64_t steps_found;
-    VECTOR(struct found_step) waiting;
-    size_t yielded;      /* of those, while they are being accounted */
-    struct recent tails; /* from the last mark in a step to its end */
+    VECTOR(struct found_step) waiting; /* found, but not yet accounted for */
+    size_t yielded;      /* how many of the waiting steps the current pass has accounted for */
+    struct recent tails; /* the times from a step's last mark to its end */
 
-    /* What accounting for its steps has learnt. */
+    /* Filled in as the steps are accounted for. */
     struct period last_step;
-    int64_t skipped_steps; /* for lack of detail */
+    int64_t skipped_steps; /* steps that the capture has no detail for */
     struct recent lengths;
     struct activity_state activities;
     struct sync_debts debts;
@@ -64,32 +67,39 @@ struct loop_state {
 
 struct loop_table {
     VECTOR(struct loop_state *) loops;
-    VECTOR(struct loop_state *) busy; /* those with steps waiting */
+    VECTOR(struct loop_state *) busy; /* the loops that have waiting steps */
 };
 
+/* The table owns the new loop. `inputs` must last as long as the loop. */
 struct loop_state *loop_create(struct loop_table *table, const struct thread *thread,
                                enum step_method method, const struct period_set *inputs);
 void loop_table_deinit(struct loop_table *table);
 
-/* `last_mark_ns` is the last thing seen in the step. An empty step is ignored. */
+/* Queues a step, unless it is empty. `last_mark_ns` is the time of the last event in the step. */
 void loop_add_step(struct loop_table *table, struct loop_state *state, struct found_step step,
                    uint64_t last_mark_ns);
 
-/* The number of a step that nobody numbered. */
+/* The number for the next step, if the job does not number its steps. */
 static inline int64_t loop_next_number(const struct loop_state *state)
 {
     return state->steps_found + 1;
 }
 
-/* Where a last step ends that nothing follows: as typical ones did, never at the process's exit. */
+/*
+ * Estimates the end of a loop's final step, which would otherwise extend to the process's exit. The
+ * step ends as long after its last mark as recent steps did, but no later than `latest_ns`.
+ */
 uint64_t loop_typical_end(const struct loop_state *state, uint64_t last_mark_ns,
                           uint64_t latest_ns);
 
-/* How far before a wait the work on its batch may have begun. `state` may be NULL. */
+/* How long before a wait for a batch the work on that batch may have begun. `state` may be NULL. */
 uint64_t loop_look_back_ns(const struct loop_state *state);
 
-/* The start of the first step that is yet to be accounted, or NEVER. */
+/* The start of the first step that has not been accounted for, or NEVER. */
 uint64_t loop_next_start_ns(const struct loop_state *state);
 
-/* The same, but of the gap before a step that may yet come. */
+/*
+ * The earliest time whose data the loop still needs, or NEVER. This includes the gap since the last
+ * step, if another step may follow.
+ */
 uint64_t loop_needs_from(const struct loop_state *state, uint64_t now_ns);

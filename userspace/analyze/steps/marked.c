@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Steps that are marked: with the API, with NVTX ranges, by a native function or by an import. One
- * per thread. */
+/*
+ * Finds one thread's explicitly marked steps. The marks come from the API, from NVTX ranges, from a
+ * probe on a native function, or from an imported profile.
+ */
 #include "analyze/steps/step_source.h"
 
 #include <ctype.h>
@@ -12,8 +14,8 @@
 
 struct marked_loop {
     struct loop_state *state;
-    int64_t number;
-    uint64_t span_serial;
+    int64_t number;       /* of the open step */
+    uint64_t span_serial; /* of the NVTX range that opened the step */
 };
 
 struct marked_steps {
@@ -45,9 +47,13 @@ static void close_step(struct marked_steps *finder, struct marked_loop *marked, 
 
     if (!state || state->open_ns == NEVER)
         return;
-    loop_add_step(finder->loops, state,
-                  (struct found_step){marked->number, {state->open_ns, end_ns}, true},
-                  state->open_ns);
+    struct found_step step = {
+        .number = marked->number,
+        .period = {.start_ns = state->open_ns, .end_ns = end_ns},
+        .may_have_input = true,
+    };
+
+    loop_add_step(finder->loops, state, step, state->open_ns);
     state->open_ns = NEVER;
 }
 
@@ -61,11 +67,14 @@ static void open_step(struct marked_steps *finder, struct marked_loop *marked,
     marked->number = loop_next_number(marked->state);
 }
 
-/* Logs the wait so far, so that a step which ends inside it has its part. */
-static void log_open_input(struct marked_steps *finder, uint64_t time_ns)
+/*
+ * Records the open input wait up to `time_ns`, so that a step that ends during it gets its share.
+ */
+static void flush_open_input(struct marked_steps *finder, uint64_t time_ns)
 {
     if (finder->is_in_input)
-        period_set_add(finder->inputs, (struct period){finder->input_start_ns, time_ns});
+        period_set_add(finder->inputs,
+                       (struct period){.start_ns = finder->input_start_ns, .end_ns = time_ns});
     finder->input_start_ns = time_ns;
 }
 
@@ -82,7 +91,7 @@ static void marked_steps_mark(void *self, const struct record *record)
         marked = &finder->function;
         method = METHOD_NATIVE_FUNCTION;
     }
-    log_open_input(finder, record->time_ns);
+    flush_open_input(finder, record->time_ns);
     switch (record->mark.kind) {
     case MARK_STEP_BEGIN:
         open_step(finder, marked, method, record->time_ns);
@@ -90,6 +99,7 @@ static void marked_steps_mark(void *self, const struct record *record)
             marked->number = record->mark.value;
         break;
     case MARK_STEP_END:
+        /* A nonzero value cancels the step. */
         if (record->mark.value && marked->state)
             marked->state->open_ns = NEVER;
         close_step(finder, marked, record->time_ns);
@@ -103,6 +113,7 @@ static void marked_steps_mark(void *self, const struct record *record)
     }
 }
 
+/* A name like "step 12", split into its stem and its trailing number. */
 struct numbered_name {
     size_t stem_length;
     const char *digits; /* NULL if there is no number */
@@ -119,7 +130,7 @@ static struct numbered_name split_number(const char *name)
     const char *digits = length < end && end - length <= MAX_NUMBER_DIGITS ? name + length : NULL;
     while (length && strchr(" _-#:=", name[length - 1]))
         length--;
-    return (struct numbered_name){length, digits};
+    return (struct numbered_name){.stem_length = length, .digits = digits};
 }
 
 static bool has_stem(const char *name, struct numbered_name split, const char *wanted)
@@ -128,15 +139,15 @@ static bool has_stem(const char *name, struct numbered_name split, const char *w
            strncasecmp(name, wanted, split.stem_length) == 0;
 }
 
-/* `step_range` is the name that the user gave, or NULL for the usual ones. */
+/* `step_range` is the name that the user gave, or NULL for the default names. */
 static bool is_step_name(const char *name, struct numbered_name split, const char *step_range)
 {
-    static const char *const usual[] = {"step", "train_step", "iteration", "ProfilerStep"};
+    static const char *const default_names[] = {"step", "train_step", "iteration", "ProfilerStep"};
 
     if (step_range)
         return has_stem(name, split, step_range);
-    for (size_t i = 0; i < ARRAY_LENGTH(usual); i++)
-        if (has_stem(name, split, usual[i]))
+    for (size_t i = 0; i < ARRAY_LENGTH(default_names); i++)
+        if (has_stem(name, split, default_names[i]))
             return true;
     return false;
 }
@@ -148,7 +159,7 @@ static void marked_steps_span_begin(void *self, const struct span *span)
     struct numbered_name split = split_number(span->name);
     bool is_inside_step = span->nests && nvtx->state && nvtx->state->open_ns != NEVER;
 
-    /* "step" inside "iteration" is the optimiser's, not a step of its own. */
+    /* A range inside a step is never a step: "step" inside "iteration" is the optimiser's. */
     if (is_inside_step || !is_step_name(span->name, split, finder->settings->step_range))
         return;
     open_step(finder, nvtx, METHOD_NVTX, span->period.start_ns);
@@ -162,7 +173,7 @@ static void marked_steps_span_end(void *self, const struct span *span)
     struct marked_steps *finder = self;
     struct marked_loop *nvtx = &finder->nvtx;
 
-    log_open_input(finder, span->period.end_ns);
+    flush_open_input(finder, span->period.end_ns);
     if (is_dataloader_fetch(span->name) && !span->is_cut)
         period_set_add(finder->inputs, span->period);
     if (span->serial != nvtx->span_serial)
@@ -182,7 +193,7 @@ static void close_last_step(struct marked_steps *finder, struct marked_loop *mar
     uint64_t end_ns =
         max_u64(loop_typical_end(state, state->open_ns, latest_ns), finder->input_start_ns);
 
-    log_open_input(finder, end_ns);
+    flush_open_input(finder, end_ns);
     close_step(finder, marked, end_ns);
 }
 

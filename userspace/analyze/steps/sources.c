@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Lists the step sources. Each is defined in its own file in this folder. */
 #include "analyze/steps/sources.h"
 
 extern const struct step_source marked_step_source;

@@ -4,6 +4,6 @@
 
 #include "analyze/steps/step_source.h"
 
-/* They get each event in this order. */
+/* Each event is passed to the sources in this order. */
 extern const struct step_source *const step_sources[];
 extern const size_t step_source_count;

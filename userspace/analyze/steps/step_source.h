@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * A step source is one way to find steps. For each thread it has a finder, which is given that
- * thread's events and reports steps with loop_create and loop_add_step. A finder knows nothing of
+ * A step source is one way to find steps. A finder is a source's state for one thread: it receives
+ * that thread's events, and reports steps with loop_create and loop_add_step. Finders do no time
  * accounting. To add a source, write a file like function.c and list it in sources.c.
  */
 #pragma once
@@ -11,21 +11,24 @@
 
 #define MARK_SOURCE_BIT(source) (1U << (source))
 
-/* What a finder works with. Everything that it points to lasts as long as the finder. */
+/* Passed to a finder's `init`. Everything that it points to lasts as long as the finder. */
 struct finder_context {
     struct loop_table *loops;
     const struct thread *thread;
-    struct thread_marks *marks; /* the finders of a thread fill these in together */
+    struct thread_marks *marks; /* shared by all the finders of the thread */
     const struct start_record *settings;
 };
 
-/* Any function but `init` may be NULL. `self` is the finder. */
+/* Every function except `init` may be NULL. `self` is the finder. */
 struct step_source {
     size_t finder_bytes;
     void (*init)(void *self, const struct finder_context *context); /* `self` starts zeroed */
     void (*deinit)(void *self);
 
-    /* `mark` gets the marks of the sources in `mark_sources`, and the other two their spans. */
+    /*
+     * `mark` receives marks from `mark_sources`. `span_begin` and `span_end` receive spans from
+     * `span_sources`. Both masks are made of MARK_SOURCE_BIT values.
+     */
     unsigned mark_sources;
     unsigned span_sources;
     bool is_per_process; /* all of a process's marks go to the finder of its main thread */
@@ -33,24 +36,24 @@ struct step_source {
     void (*span_begin)(void *self, const struct span *span);
     void (*span_end)(void *self, const struct span *span);
 
-    /* Finders are made only for threads that need one, so `wants_sample` may get a NULL `self`. */
+    /* Finders are created on demand, so `wants_sample` may be called with a NULL `self`. */
     bool (*wants_sample)(const void *self, const struct start_record *settings,
                          const struct loop_sample *sample);
     void (*sample)(void *self, const struct loop_sample *sample);
 
-    /* A launch of a CUDA graph. Only a thread that already has finders is told. */
+    /* Called when the thread launches a CUDA graph, but only if it already has finders. */
     void (*graph_launch)(void *self, uint64_t time_ns);
 
-    /* Marks have been found to give the job's steps until this time, which may be NEVER. */
+    /* Reports that marks define the job's steps up to `until_ns`, which may be NEVER. */
     void (*marked_until)(void *self, uint64_t until_ns);
 
-    /* No more events will come. If the thread has not ended, its open step is unfinished. */
+    /* Called after the last event. Unless the thread has ended, its open step is unfinished. */
     void (*finish)(void *self, bool has_ended, uint64_t latest_ns);
 
-    /* The earliest time that a loop which it has yet to create may need; or NEVER. */
+    /* Returns the earliest time needed for a loop that the finder has yet to create, or NEVER. */
     uint64_t (*needs_from_ns)(const void *self);
 
-    /* When the fetch of a batch that is under way began; or NEVER. */
+    /* Returns the start of the fetch that is in progress, or NEVER. */
     uint64_t (*open_fetch_ns)(const void *self);
 
     /* Called about once a second, to free what no step needs any more. */

@@ -1,14 +1,18 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * TensorFlow's and Keras's steps in one process: one for each batch fetched from a dataset. Each
- * dataset is a loop of its own, across epochs, which keeps validation out of training.
+ * Finds the TensorFlow and Keras steps of one process: one step for each batch fetched from a
+ * dataset. Each dataset is a separate loop across epochs, which keeps validation apart from
+ * training.
  */
 #include "analyze/steps/step_source.h"
 
 #include "base/hash.h"
 
-/* Fewer fetches from elsewhere within a step are its own input, as with zipped datasets. */
-#define FOREIGN_FETCHES 3
+/*
+ * A dataset's step ends once the main thread has fetched this many times from other datasets. Fewer
+ * such fetches count as the step's own input, as with zipped datasets.
+ */
+#define FOREIGN_FETCH_LIMIT 3
 
 struct tf_dataset {
     uint64_t key;
@@ -16,8 +20,8 @@ struct tf_dataset {
     struct period_set inputs;
     bool is_active;
     uint64_t start_ns;    /* of the open step; NEVER if there is none */
-    uint64_t ready_ns;    /* when it got its batch; 0 while it has none */
-    uint64_t iterator_ns; /* of a new iterator that has not been fetched from; else NEVER */
+    uint64_t ready_ns;    /* when the open step got its batch; 0 until then */
+    uint64_t iterator_ns; /* when an iterator with no fetch yet was created; or NEVER */
     int64_t iterators;
     unsigned foreign_fetches;
     uint64_t first_foreign_ns;
@@ -46,7 +50,7 @@ struct tf_steps {
     struct tf_iterator *iterators;
     struct tf_dataset *datasets;
     struct tf_fetch *fetches;           /* by thread */
-    VECTOR(struct tf_dataset *) active; /* those with a step open, or about to be */
+    VECTOR(struct tf_dataset *) active; /* the datasets with a step that is open or about to open */
 };
 
 static void tf_steps_init(void *self, const struct finder_context *context)
@@ -89,25 +93,32 @@ static struct tf_dataset *activate(struct tf_steps *finder, uint64_t address)
     return dataset;
 }
 
-/* A step that has no batch yet, such as one whose fetch ran dry, just goes away. */
+/* Discards the step if it has no batch, as when its fetch reached the end of the dataset. */
 static void close_step(struct tf_steps *finder, struct tf_dataset *dataset, uint64_t end_ns)
 {
     struct loop_state *state = dataset->state;
 
-    if (dataset->ready_ns)
-        loop_add_step(
-            finder->loops, state,
-            (struct found_step){loop_next_number(state), {dataset->start_ns, end_ns}, true},
-            dataset->ready_ns);
-    /* As when predict() is called on one row after another. */
+    if (dataset->ready_ns) {
+        struct found_step step = {
+            .number = loop_next_number(state),
+            .period = {.start_ns = dataset->start_ns, .end_ns = end_ns},
+            .may_have_input = true,
+        };
+
+        loop_add_step(finder->loops, state, step, dataset->ready_ns);
+    }
+    /* An iterator for every step suggests separate calls, such as predict() on each row. */
     state->loop.is_weak = state->steps_found <= dataset->iterators;
     dataset->ready_ns = 0;
     dataset->foreign_fetches = 0;
     dataset->start_ns = state->open_ns = NEVER;
 }
 
-/* Someone has begun to ask for the next batch. After a dry fetch, they already had. */
-static void ask_for_batch(struct tf_steps *finder, struct tf_dataset *dataset, uint64_t time_ns)
+/*
+ * Starts a step at a request for the next batch. If the previous fetch reached the end of the
+ * dataset, the step is already open and keeps its start.
+ */
+static void request_batch(struct tf_steps *finder, struct tf_dataset *dataset, uint64_t time_ns)
 {
     if (dataset->ready_ns)
         close_step(finder, dataset, time_ns);
@@ -124,26 +135,28 @@ static void deactivate(struct tf_steps *finder, size_t index, uint64_t end_ns)
     vector_remove(&finder->active, index, 1);
 }
 
-static void note_iterator(struct tf_steps *finder, const struct record *record, bool is_on_main)
+static void handle_new_iterator(struct tf_steps *finder, const struct record *record,
+                                bool is_on_main)
 {
     uint64_t address = (uint64_t)record->mark.value;
 
     hash_ensure(finder->iterators, record->mark.key)->dataset = address;
     if (!is_on_main)
         return;
-    /* The main thread turns to another dataset, as for validation. */
+    /* The main thread is switching to this dataset, as for validation, so end the others' steps. */
     for (size_t i = finder->active.count; i--;)
         if (finder->active.items[i]->key != address)
             deactivate(finder, i, record->time_ns);
 
     struct tf_dataset *dataset = activate(finder, address);
-    ask_for_batch(finder, dataset, record->time_ns);
-    dataset->iterators += dataset->iterator_ns == NEVER;
+    request_batch(finder, dataset, record->time_ns);
+    if (dataset->iterator_ns == NEVER)
+        dataset->iterators++;
     dataset->iterator_ns = min_u64(dataset->iterator_ns, record->time_ns);
 }
 
-static void note_foreign_fetch(struct tf_steps *finder, const struct tf_dataset *fetched,
-                               uint64_t time_ns)
+static void count_foreign_fetch(struct tf_steps *finder, const struct tf_dataset *fetched,
+                                uint64_t time_ns)
 {
     for (size_t i = finder->active.count; i--;) {
         struct tf_dataset *other = finder->active.items[i];
@@ -152,7 +165,7 @@ static void note_foreign_fetch(struct tf_steps *finder, const struct tf_dataset 
             continue;
         if (!other->foreign_fetches++)
             other->first_foreign_ns = time_ns;
-        if (other->foreign_fetches == FOREIGN_FETCHES)
+        if (other->foreign_fetches == FOREIGN_FETCH_LIMIT)
             deactivate(finder, i, other->first_foreign_ns);
     }
 }
@@ -164,9 +177,9 @@ static void begin_fetch(struct tf_steps *finder, struct tf_fetch *fetch,
     struct tf_dataset *dataset = activate(finder, iterator ? iterator->dataset : record->mark.key);
 
     if (is_on_main)
-        note_foreign_fetch(finder, dataset, record->time_ns);
+        count_foreign_fetch(finder, dataset, record->time_ns);
     dataset->state->loop.method = is_on_main ? METHOD_TF_MAIN_THREAD : METHOD_TF_OTHER_THREAD;
-    ask_for_batch(finder, dataset, record->time_ns);
+    request_batch(finder, dataset, record->time_ns);
     fetch->iterator = record->mark.key;
     fetch->dataset = dataset;
     fetch->start_ns = min_u64(dataset->iterator_ns, record->time_ns);
@@ -176,10 +189,11 @@ static void begin_fetch(struct tf_steps *finder, struct tf_fetch *fetch,
 static void end_fetch(struct tf_steps *finder, const struct tf_fetch *fetch,
                       const struct record *record, bool is_on_main)
 {
-    struct period wait = {fetch->start_ns, record->time_ns};
+    struct period wait = {.start_ns = fetch->start_ns, .end_ns = record->time_ns};
+    bool is_exhausted = record->mark.value != 0;
 
     period_set_add(&fetch->dataset->inputs, wait);
-    if (!record->mark.value && fetch->dataset->start_ns != NEVER)
+    if (!is_exhausted && fetch->dataset->start_ns != NEVER)
         fetch->dataset->ready_ns = record->time_ns;
     if (!is_on_main)
         return;
@@ -195,9 +209,9 @@ static void tf_steps_mark(void *self, const struct record *record)
     struct tf_fetch *fetch = hash_ensure(finder->fetches, record->mark.tid);
 
     if (record->mark.kind == MARK_NEW_ITERATOR) {
-        note_iterator(finder, record, is_on_main && !fetch->depth);
+        handle_new_iterator(finder, record, is_on_main && !fetch->depth);
     } else if (record->mark.kind == MARK_FETCH_BEGIN) {
-        /* The same iterator cannot be entered twice: the end of that fetch was lost. */
+        /* A fetch cannot nest inside one from the same iterator, so the earlier end was lost. */
         if (fetch->depth && fetch->iterator == record->mark.key)
             fetch->depth = 0;
         if (!fetch->depth++)

@@ -1,16 +1,19 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * PyTorch's steps on one thread. A step begins at the first of a run of DataLoader fetches that is
- * followed by a backward. Counting fetches or optimiser steps instead goes wrong with gradient
- * accumulation, zipped loaders, GANs and the fetch that ends an epoch. docs/reference/steps.md has
- * the rest.
+ * Finds one thread's PyTorch steps. A step begins at the first of a run of DataLoader fetches that
+ * is followed by a backward pass. Counting fetches or optimiser steps instead would go wrong with
+ * gradient accumulation, zipped loaders, GANs and the fetch that ends an epoch.
+ * docs/reference/steps.md has the other rules.
  */
 #include "analyze/steps/step_source.h"
 #include "analyze/steps/torch_fetches.h"
 
 #include "base/text.h"
 
-/* After this many with no fetch between them, the loop is evidently fed some other way. */
+/*
+ * After this many optimiser steps or backward passes with no fetch between them, assume that the
+ * loop gets its data without a DataLoader.
+ */
 #define FETCHLESS_OPTIMIZER_STEPS 16
 #define FETCHLESS_BACKWARDS 1024
 #define MAX_RUN_FETCHES 4096
@@ -20,28 +23,29 @@ struct torch_steps {
     const struct thread *thread;
     struct thread_marks *marks;
     struct loop_state *state;
-    struct loop_state *evaluation; /* NULL until there is some */
+    struct loop_state *evaluation; /* NULL until the first evaluation step */
 
-    uint64_t iterator_ns;  /* of a new iterator that has not been fetched from; else NEVER */
-    uint64_t fetch_serial; /* the outermost open fetch, or 0 */
-    uint64_t optimizer_serial;
+    uint64_t iterator_ns;      /* when an iterator with no fetch yet was created; or NEVER */
+    uint64_t fetch_serial;     /* the span of the outermost open fetch, or 0 */
+    uint64_t optimizer_serial; /* the span of the outermost open optimiser step, or 0 */
     struct fetch_run run;
 
     /* The open step. */
     uint64_t start_ns; /* NEVER if there is none */
     bool has_fetch;
-    uint64_t last_backward_ns; /* 0 until it has had one */
-    /* Where it would be cut if fetches turn out not to mark the steps. */
+    uint64_t last_backward_ns; /* 0 until the step has had a backward pass */
+    /* Where to split the step if it turns out that fetches do not mark the steps. */
     VECTOR(uint64_t) optimizer_ends_ns;
     VECTOR(uint64_t) backwards_ns;
-    bool is_fetchless;
-    int64_t first_optimizer; /* of several that take turns, the one whose steps are counted */
-    unsigned other_optimizer_steps; /* since its last */
-    bool has_trained;               /* it has stored gradients, or stepped an optimiser */
-    uint64_t
-        gradient_ns;   /* of a pass that only returned gradients, and has not been counted; or 0 */
-    uint64_t graph_ns; /* the same, of a launch of a CUDA graph */
-    bool has_partial_graphs; /* a backward pass has followed one, so they are not whole steps */
+    bool is_fetchless;              /* steps are being split at optimiser steps */
+    int64_t first_optimizer;        /* if optimisers take turns, the one whose steps are counted */
+    unsigned other_optimizer_steps; /* since first_optimizer last stepped */
+    bool has_trained;               /* the thread has stored gradients, or stepped an optimiser */
+    /* Events that may yet count as a backward pass. Each is 0 if none is pending. */
+    uint64_t gradient_ns; /* a pass that only returned gradients */
+    uint64_t graph_ns;    /* a launch of a CUDA graph */
+    /* A backward pass has followed a graph launch, so the graphs are not whole steps. */
+    bool has_partial_graphs;
 };
 
 static void torch_steps_init(void *self, const struct finder_context *context)
@@ -69,13 +73,16 @@ static uint64_t run_start_ns(const struct torch_steps *finder)
     return finder->run.fetches.count ? finder->run.fetches.items[0].period.start_ns : NEVER;
 }
 
-/* Call after every change, so that the records of the open step are kept. */
-static void publish_needs(struct torch_steps *finder)
+/*
+ * Creates the loop if necessary, and sets the start of its open step so that the analysis keeps
+ * that step's records. Call this after every change to the finder.
+ */
+static void update_loop_state(struct torch_steps *finder)
 {
     if (!finder->state)
         finder->state = loop_create(finder->loops, finder->thread, METHOD_TORCH_BACKWARD,
                                     &finder->marks->inputs);
-    /* A loader's workers make marks too, and never a step. */
+    /* A loader's workers emit marks too, but never run a step. */
     finder->state->is_unconfirmed = !finder->last_backward_ns;
     finder->state->open_ns =
         min_u64(min_u64(finder->start_ns, finder->iterator_ns), run_start_ns(finder));
@@ -92,12 +99,13 @@ static void close_step(struct torch_steps *finder, enum step_method method, uint
     struct loop_state *state = finder->state;
     struct found_step step = {
         .number = loop_next_number(state),
-        .period = {finder->start_ns, end_ns},
+        .period = {.start_ns = finder->start_ns, .end_ns = end_ns},
         .may_have_input = finder->has_fetch,
     };
 
     if (finder->has_fetch)
         method = METHOD_TORCH_FETCH;
+    /* The loop reports the most trusted method that found any of its steps. */
     if (method < state->loop.method)
         state->loop.method = method;
     loop_add_step(finder->loops, state, step, min_u64(finder->last_backward_ns, end_ns));
@@ -114,7 +122,7 @@ static void cut_at_optimizer_steps(struct torch_steps *finder)
     finder->is_fetchless = true;
 }
 
-/* Each step runs from one backward to the next, so the last one stays open. */
+/* Each step runs from one backward pass to the next, so the last step stays open. */
 static void cut_at_backwards(struct torch_steps *finder)
 {
     for (size_t i = 1; i < finder->backwards_ns.count; i++) {
@@ -136,15 +144,20 @@ static void add_evaluation_step(struct torch_steps *finder, const struct fetch *
     }
     struct loop_state *state = finder->evaluation;
     uint64_t end_ns = is_last ? loop_typical_end(state, fetch->period.end_ns, next_ns) : next_ns;
+    struct found_step step = {
+        .number = loop_next_number(state),
+        .period = {.start_ns = fetch->period.start_ns, .end_ns = end_ns},
+        .may_have_input = true,
+    };
 
-    loop_add_step(
-        finder->loops, state,
-        (struct found_step){loop_next_number(state), {fetch->period.start_ns, end_ns}, true},
-        fetch->period.end_ns);
-    period_set_add(&finder->marks->evaluations, (struct period){fetch->period.start_ns, end_ns});
+    loop_add_step(finder->loops, state, step, fetch->period.end_ns);
+    period_set_add(&finder->marks->evaluations, step.period);
 }
 
-/* Without Python's frames, batches cannot be told from the fetch that raises, and make no steps. */
+/*
+ * Marks the run's evaluation periods, and adds a step for each evaluation batch. Without Python
+ * frames no steps are added, because a batch looks the same as the fetch that raises StopIteration.
+ */
 static void add_evaluation_steps(struct torch_steps *finder, uint64_t latest_ns)
 {
     bool knows_iterators = fetch_run_knows_iterators(&finder->run);
@@ -154,18 +167,19 @@ static void add_evaluation_steps(struct torch_steps *finder, uint64_t latest_ns)
 
         if (!fetch->is_evaluation)
             continue;
-        /* To the next fetch, unless that is training's. */
-        period_set_add(&finder->marks->evaluations,
-                       (struct period){fetch->period.start_ns, next && next->is_evaluation
-                                                                   ? next->period.start_ns
-                                                                   : fetch->period.end_ns});
+        bool is_next_evaluation = next && next->is_evaluation;
+        struct period period = fetch->period;
+
+        if (is_next_evaluation)
+            period.end_ns = next->period.start_ns;
+        period_set_add(&finder->marks->evaluations, period);
         if (knows_iterators && !fetch->has_raised)
             add_evaluation_step(finder, fetch, next ? next->period.start_ns : latest_ns,
-                                !next || !next->is_evaluation || next->has_new_iterator);
+                                !is_next_evaluation || next->has_new_iterator);
     }
 }
 
-/* `backward_ns` is NEVER for a run that is too long to wait for one. */
+/* `backward_ns` is NEVER if the run is ended because it grew too long without a backward pass. */
 static void end_fetch_run(struct torch_steps *finder, uint64_t backward_ns, uint64_t now_ns)
 {
     struct fetch_run *run = &finder->run;
@@ -187,13 +201,13 @@ static void end_fetch_run(struct torch_steps *finder, uint64_t backward_ns, uint
     run->fetches.count = 0;
 }
 
-static void note_backward(struct torch_steps *finder, uint64_t time_ns);
+static void add_backward(struct torch_steps *finder, uint64_t time_ns);
 
-/* A step that is replayed as one graph calls no backward, so the graph's launch stands for it. */
+/* A step that is replayed as one CUDA graph has no backward call, so count the launch as one. */
 static void count_graph_launch(struct torch_steps *finder)
 {
     if (finder->graph_ns && !finder->has_partial_graphs)
-        note_backward(finder, finder->graph_ns);
+        add_backward(finder, finder->graph_ns);
     finder->graph_ns = 0;
 }
 
@@ -205,9 +219,13 @@ static void begin_fetch(struct torch_steps *finder, const struct span *span)
     count_graph_launch(finder);
     if (finder->run.fetches.count == MAX_RUN_FETCHES)
         end_fetch_run(finder, NEVER, start_ns);
-    vector_push(&finder->run.fetches, (struct fetch){{start_ns, span->period.start_ns},
-                                                     span->begin_value,
-                                                     finder->iterator_ns != NEVER});
+    struct fetch fetch = {
+        .period = {.start_ns = start_ns, .end_ns = span->period.start_ns},
+        .iterator = span->begin_value,
+        .has_new_iterator = finder->iterator_ns != NEVER,
+    };
+
+    vector_push(&finder->run.fetches, fetch);
     finder->iterator_ns = NEVER;
 }
 
@@ -223,14 +241,18 @@ static void end_fetch(struct torch_steps *finder, const struct span *span)
     period_set_add(&finder->marks->inputs, fetch->period);
 }
 
-static void note_backward(struct torch_steps *finder, uint64_t time_ns)
+static void add_backward(struct torch_steps *finder, uint64_t time_ns)
 {
     if (finder->run.fetches.count)
         end_fetch_run(finder, time_ns, time_ns);
     else if (finder->start_ns == NEVER)
         open_step(finder, time_ns, false);
     finder->last_backward_ns = time_ns;
-    finder->iterator_ns = NEVER; /* it was only a random number */
+    /*
+     * A new iterator is detected by the random seed that it draws. No fetch followed, so any such
+     * draw was for something else.
+     */
+    finder->iterator_ns = NEVER;
     vector_push(&finder->backwards_ns, time_ns);
     if (finder->backwards_ns.count == FETCHLESS_BACKWARDS) {
         finder->optimizer_ends_ns.count = 0;
@@ -238,7 +260,10 @@ static void note_backward(struct torch_steps *finder, uint64_t time_ns)
     }
 }
 
-/* The steps so far took gradients and applied none, so they were an evaluation before training. */
+/*
+ * Called when gradients are stored. Any steps before the first such pass only returned gradients,
+ * so they become an evaluation loop.
+ */
 static void begin_training(struct torch_steps *finder)
 {
     if (!finder->has_trained && finder->state->steps_found && !finder->evaluation &&
@@ -247,19 +272,23 @@ static void begin_training(struct torch_steps *finder)
         finder->evaluation->loop.method = METHOD_TORCH_EVALUATION;
         finder->evaluation->loop.is_evaluation = true;
         finder->evaluation->open_ns = NEVER;
-        publish_needs(finder);
+        update_loop_state(finder);
     }
     finder->has_trained = true;
 }
 
-/* A model of forces takes gradients to evaluate too. They train only if an optimiser follows. */
-static void note_pass(struct torch_steps *finder, uint64_t time_ns, bool only_returns_gradients)
+/*
+ * Some models, such as force fields, compute gradients during evaluation too. So once training has
+ * begun, a pass that only returns gradients counts only if an optimiser step follows.
+ */
+static void handle_backward_mark(struct torch_steps *finder, uint64_t time_ns,
+                                 bool only_returns_gradients)
 {
     finder->has_partial_graphs |= finder->graph_ns != 0;
     finder->graph_ns = 0;
     finder->gradient_ns = only_returns_gradients && finder->has_trained ? time_ns : 0;
     if (!finder->gradient_ns)
-        note_backward(finder, time_ns);
+        add_backward(finder, time_ns);
     if (!only_returns_gradients)
         begin_training(finder);
 }
@@ -268,15 +297,15 @@ static void torch_steps_mark(void *self, const struct record *record)
 {
     struct torch_steps *finder = self;
 
-    publish_needs(finder);
-    /* Inside a fetch, both are the dataset's own business. */
+    update_loop_state(finder);
+    /* Backward passes and new iterators inside a fetch belong to the dataset's code. */
     if (finder->fetch_serial)
         return;
     if (record->mark.kind == MARK_BACKWARD)
-        note_pass(finder, record->time_ns, record->mark.value == 1);
+        handle_backward_mark(finder, record->time_ns, record->mark.value == 1);
     else if (record->mark.kind == MARK_NEW_ITERATOR)
         finder->iterator_ns = min_u64(finder->iterator_ns, record->time_ns);
-    publish_needs(finder);
+    update_loop_state(finder);
 }
 
 static void torch_steps_graph_launch(void *self, uint64_t time_ns)
@@ -285,11 +314,12 @@ static void torch_steps_graph_launch(void *self, uint64_t time_ns)
 
     if (!finder->has_trained || finder->fetch_serial)
         return;
-    /* With a batch in hand, several graphs may yet turn out to be a forward pass. */
+    /* After a fetch, keep the launch pending: several graphs may make up one forward pass. */
     if (!finder->run.fetches.count)
         count_graph_launch(finder);
-    finder->graph_ns = finder->graph_ns ?: time_ns;
-    publish_needs(finder);
+    if (!finder->graph_ns)
+        finder->graph_ns = time_ns;
+    update_loop_state(finder);
 }
 
 static void torch_steps_span_begin(void *self, const struct span *span)
@@ -307,10 +337,13 @@ static void torch_steps_span_begin(void *self, const struct span *span)
     } else {
         return;
     }
-    publish_needs(finder);
+    update_loop_state(finder);
 }
 
-/* As a generator's after a discriminator's, or an actor's after a critic's. */
+/*
+ * Whether this is a secondary optimiser, such as a GAN's generator after its discriminator, or an
+ * actor after its critic. An optimiser becomes the first one if the previous first has stopped.
+ */
 static bool follows_first_optimizer(struct torch_steps *finder, int64_t optimizer)
 {
     if (finder->first_optimizer && optimizer != finder->first_optimizer &&
@@ -325,7 +358,7 @@ static void end_optimizer_step(struct torch_steps *finder, int64_t optimizer, ui
 {
     count_graph_launch(finder);
     if (finder->gradient_ns)
-        note_backward(finder, finder->gradient_ns);
+        add_backward(finder, finder->gradient_ns);
     finder->gradient_ns = 0;
     finder->has_trained = true;
     finder->iterator_ns = NEVER;
@@ -337,14 +370,16 @@ static void end_optimizer_step(struct torch_steps *finder, int64_t optimizer, ui
     finder->backwards_ns.count = 0;
     if (finder->optimizer_ends_ns.count >= (finder->is_fetchless ? 1 : FETCHLESS_OPTIMIZER_STEPS))
         cut_at_optimizer_steps(finder);
-    publish_needs(finder);
+    update_loop_state(finder);
 }
 
 static void torch_steps_span_end(void *self, const struct span *span)
 {
     struct torch_steps *finder = self;
 
-    /* An optimiser that is given a closure runs the whole step inside its own. */
+    /*
+     * Skip a span that contains a backward pass: with a closure, the optimiser runs the whole step.
+     */
     if (starts_with(span->name, "Optimizer.") && !span->is_cut &&
         finder->last_backward_ns <= span->period.start_ns)
         period_set_add(&finder->marks->optimizer, span->period);
@@ -362,9 +397,9 @@ static uint64_t torch_steps_open_fetch_ns(const void *self)
 {
     const struct torch_steps *finder = self;
 
-    return finder->fetch_serial && finder->run.fetches.count
-               ? vector_last(&finder->run.fetches)->period.start_ns
-               : NEVER;
+    if (!finder->fetch_serial || !finder->run.fetches.count)
+        return NEVER;
+    return vector_last(&finder->run.fetches)->period.start_ns;
 }
 
 static void finish_training(struct torch_steps *finder, bool has_ended, uint64_t latest_ns)
@@ -373,12 +408,12 @@ static void finish_training(struct torch_steps *finder, bool has_ended, uint64_t
 
     if (!finder->has_fetch && (finder->optimizer_ends_ns.count || finder->is_fetchless))
         cut_at_optimizer_steps(finder);
-    /* Passes after the last optimiser step are part of a step, unless they make a loop. */
+    /* Backward passes after the last optimiser step are separate steps only if there are many. */
     if (!finder->has_fetch &&
         finder->backwards_ns.count >= (finder->is_fetchless ? FETCHLESS_OPTIMIZER_STEPS : 1))
         cut_at_backwards(finder);
 
-    /* A fetch from the same iterator asked for the next batch. One from a new one is a new task. */
+    /* A fetch from the same iterator ends the step. One from a new iterator begins other work. */
     if (finder->has_fetch && next && !next->has_new_iterator)
         close_step(finder, METHOD_TORCH_FETCH, next->period.start_ns);
     else if (finder->optimizer_ends_ns.count && !finder->backwards_ns.count)

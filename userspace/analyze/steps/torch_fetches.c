@@ -1,23 +1,26 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Splits a run of fetches into passes, one for each iterator, and classifies each pass. */
 #include "analyze/steps/torch_fetches.h"
 
 #include "base/text.h"
 
-/* The most by which we expect an evaluation batch to beat a training batch's forward pass. */
-#define EVALUATION_SPEEDUP 20
+/*
+ * An evaluation batch is assumed to be at most this many times faster than a training forward pass.
+ */
+#define MAX_EVALUATION_SPEEDUP 20
 #define BETWEEN_ZIPPED_FETCHES_NS (200 * MICROSECOND)
 
 /* Consecutive fetches from one iterator. */
 struct pass {
     struct fetch *first;
     size_t count;
-    uint64_t work_ns; /* between them */
+    uint64_t work_ns; /* the time between the fetches */
 };
 
 void fetch_run_deinit(struct fetch_run *run)
 {
     vector_deinit(&run->fetches);
-    vector_deinit(&run->trainers);
+    vector_deinit(&run->training_iterators);
 }
 
 bool fetch_run_knows_iterators(const struct fetch_run *run)
@@ -31,7 +34,7 @@ bool fetch_run_knows_iterators(const struct fetch_run *run)
 /* The pass whose last fetch is the one before `end`. */
 static struct pass pass_before(const struct fetch_run *run, struct fetch *end, bool by_iterator)
 {
-    struct pass pass = {end - 1, 1};
+    struct pass pass = {.first = end - 1, .count = 1};
 
     while (pass.first > run->fetches.items && !pass.first->has_new_iterator &&
            (!by_iterator || pass.first[-1].iterator == pass.first->iterator)) {
@@ -42,39 +45,47 @@ static struct pass pass_before(const struct fetch_run *run, struct fetch *end, b
     return pass;
 }
 
-static void call_evaluation(struct fetch *first, size_t count)
+static void mark_as_evaluation(struct fetch *first, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         first[i].is_evaluation = true;
 }
 
-/* An epoch's end adds only the fetch that raises, and one of look-ahead. */
-static bool has_shape_of_evaluation(struct pass pass)
+/*
+ * Whether the pass is too long to be the end of a training epoch, which adds only the fetch that
+ * raises and at most one prefetch.
+ */
+static bool looks_like_evaluation(struct pass pass)
 {
     return pass.count >= (pass.first->has_new_iterator ? 2 : 3);
 }
 
-/* With no iterators to go by: evaluation in mid-epoch runs straight into the next step's fetches.
+/*
+ * When iterators are unknown, evaluation in mid-epoch and the next step's fetches look like one
+ * pass. Leaves the usual number of fetches to the step, and marks the earlier ones as evaluation.
  */
-static void trim_evaluation(const struct fetch_run *run, struct pass last, uint64_t forward_ns)
+static void split_off_evaluation(const struct fetch_run *run, struct pass last, uint64_t forward_ns)
 {
     size_t usual = recent_median(&run->fetches_per_step);
 
-    /* A shuffle buffer being refilled is many fetches too, but no model runs between them. */
+    /* Refilling a shuffle buffer also takes many fetches, but no model runs between them. */
     if (last.first->has_new_iterator && usual && last.count > usual + 1 &&
-        last.work_ns / (last.count - usual) >= forward_ns / EVALUATION_SPEEDUP)
-        call_evaluation(last.first, last.count - usual);
+        last.work_ns / (last.count - usual) >= forward_ns / MAX_EVALUATION_SPEEDUP)
+        mark_as_evaluation(last.first, last.count - usual);
 }
 
 static bool fed_last_step(const struct fetch_run *run, struct pass pass)
 {
-    vector_for_each (trainer, &run->trainers)
-        if (*trainer == pass.first->iterator)
-            return !pass.first->has_new_iterator; /* else its address has been reused */
+    vector_for_each (iterator, &run->training_iterators)
+        if (*iterator == pass.first->iterator)
+            return !pass.first->has_new_iterator; /* a new iterator may have reused the address */
     return false;
 }
 
-/* One of several loaders that feed a step: nothing is done with its batch until the others'. */
+/*
+ * Whether the pass is from one of several loaders that feed a step together. If so, almost no work
+ * is done between its fetches and the next loader's.
+ */
 static bool is_zipped(struct pass pass, struct pass last, uint64_t forward_ns)
 {
     const struct fetch *final = &pass.first[pass.count - 1];
@@ -82,42 +93,49 @@ static bool is_zipped(struct pass pass, struct pass last, uint64_t forward_ns)
 
     return pass.count <= last.count && !final->has_raised &&
            work_ns / pass.count <
-               max_u64(forward_ns / EVALUATION_SPEEDUP, BETWEEN_ZIPPED_FETCHES_NS);
+               max_u64(forward_ns / MAX_EVALUATION_SPEEDUP, BETWEEN_ZIPPED_FETCHES_NS);
 }
 
-static void remember_trainers(struct fetch_run *run, size_t first)
+static void save_training_iterators(struct fetch_run *run, size_t first)
 {
-    run->trainers.count = 0;
+    run->training_iterators.count = 0;
     for (size_t i = first; i < run->fetches.count; i++)
-        if (!run->trainers.count || *vector_last(&run->trainers) != run->fetches.items[i].iterator)
-            vector_push(&run->trainers, run->fetches.items[i].iterator);
+        if (!run->training_iterators.count ||
+            *vector_last(&run->training_iterators) != run->fetches.items[i].iterator)
+            vector_push(&run->training_iterators, run->fetches.items[i].iterator);
     recent_add(&run->fetches_per_step, run->fetches.count - first);
 }
 
-size_t fetch_run_classify(struct fetch_run *run, uint64_t backward_ns, bool is_fed_otherwise)
+size_t fetch_run_classify(struct fetch_run *run, uint64_t backward_ns, bool is_fetchless)
 {
     bool by_iterator = fetch_run_knows_iterators(run), has_backward = backward_ns != NEVER;
     struct fetch *fetches = run->fetches.items;
     size_t first = run->fetches.count;
     struct pass last = pass_before(run, fetches + first, by_iterator);
     uint64_t forward_ns = sub_sat(backward_ns, fetches[first - 1].period.end_ns);
+    bool is_last_evaluation =
+        has_backward ? is_fetchless && looks_like_evaluation(last) : !fed_last_step(run, last);
 
-    if (has_backward ? is_fed_otherwise && has_shape_of_evaluation(last)
-                     : !fed_last_step(run, last))
-        call_evaluation(last.first, last.count);
+    if (is_last_evaluation)
+        mark_as_evaluation(last.first, last.count);
     else if (!by_iterator)
-        trim_evaluation(run, last, forward_ns);
+        split_off_evaluation(run, last, forward_ns);
     for (struct pass pass = last; pass.first > fetches;) {
         pass = pass_before(run, pass.first, by_iterator);
-        if (by_iterator
-                ? !fed_last_step(run, pass) && !(has_backward && is_zipped(pass, last, forward_ns))
-                : has_shape_of_evaluation(pass))
-            call_evaluation(pass.first, pass.count);
+        bool is_training;
+
+        if (by_iterator)
+            is_training =
+                fed_last_step(run, pass) || (has_backward && is_zipped(pass, last, forward_ns));
+        else
+            is_training = !looks_like_evaluation(pass);
+        if (!is_training)
+            mark_as_evaluation(pass.first, pass.count);
     }
     while (first && !fetches[first - 1].is_evaluation)
         first--;
     if (has_backward && first < run->fetches.count)
-        remember_trainers(run, first);
+        save_training_iterators(run, first);
     return first;
 }
 
