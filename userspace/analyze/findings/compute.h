@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What a loop's compute consists of. */
+/* Describes what a loop's compute consists of. */
 #pragma once
 
 #include "analyze/core/site_totals.h"
@@ -7,10 +7,11 @@
 #include "analyze/loops/loop_summary.h"
 
 /*
- * Its costliest lines, each with its own time: in the model, those of the innermost module that is
- * more than a layer. The backward pass and the optimiser are left out, since one line calls each.
+ * Returns the loop's most expensive lines, each with its own time. Inside the model, these are in
+ * the innermost module that is more than a single layer. The backward pass and the optimiser are
+ * left out, because each is called from just one line.
  */
 site_list compute_sites(const struct loop_summary *loop);
 
-/* Its activities, and then those lines. */
+/* Adds evidence that lists the compute by activity, and then its most expensive lines. */
 void describe_compute(const struct loop_summary *loop, struct evidence *evidence);

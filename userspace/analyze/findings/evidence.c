@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Writes a finding's evidence from the totals of its cause. */
 #include "analyze/findings/evidence.h"
 
 #include <inttypes.h>
@@ -13,22 +14,32 @@
 #define LISTED_STEPS 5
 #define SHOWN_SITES 3
 
-#define say(finding, ...) evidence_add(&(finding)->evidence, __VA_ARGS__)
+#define add_line(finding, ...) evidence_add(&(finding)->evidence, __VA_ARGS__)
 
-static void say_quota(struct finding *finding, const char *who)
+static void add_quota(struct finding *finding, const char *who)
 {
     struct time_total cgroup = time_totals_top(&finding->totals->views[BY_RESOURCE]);
     struct short_text lost = format_duration(finding->lost_ns);
 
     if (cgroup.subject)
-        say(finding, "cgroup %s allows %.3g CPUs, and throttled %s for %s",
-            (const char *)cgroup.subject, cgroup.number / 1000.0, who, lost.text);
+        add_line(finding, "cgroup %s allows %.3g CPUs, and throttled %s for %s",
+                 (const char *)cgroup.subject, cgroup.number / 1000.0, who, lost.text);
     else
-        say(finding, "a cgroup throttled %s for %s", who, lost.text);
+        add_line(finding, "a cgroup throttled %s for %s", who, lost.text);
 }
 
-/* Preemptors are tallied by name and process, and told by name. */
-static void say_preemptors(struct finding *finding, const char *who)
+/* Returns a new string to follow a preemptor's name. `pid` is 0 if it is unknown. */
+static char *describe_processes(size_t count, uint32_t pid)
+{
+    if (count > 1)
+        return format_string(" (%zu processes)", count);
+    if (pid)
+        return format_string(" (pid %u)", pid);
+    return copy_string("");
+}
+
+/* The totals have an item for each name and pid. Processes with one name are reported together. */
+static void add_preemptors(struct finding *finding, const char *who)
 {
     const struct time_totals *preemptors = &finding->totals->views[BY_RESOURCE];
     const struct thread *victim = time_totals_top(&finding->totals->views[BY_THREAD]).subject;
@@ -36,102 +47,103 @@ static void say_preemptors(struct finding *finding, const char *who)
     size_t processes = 0;
 
     vector_for_each (other, &preemptors->items)
-        processes += other->subject == top.subject;
-    AUTO_FREE char *which = processes > 1 ? format_string(" (%zu processes)", processes)
-                            : top.number  ? format_string(" (pid %u)", top.number)
-                                          : copy_string("");
+        if (other->subject == top.subject)
+            processes++;
+    AUTO_FREE char *which = describe_processes(processes, top.number);
+
     if (cause_spinning_pool(finding->totals) && top.subject)
-        say(finding, "%s: more threads than CPUs, and the thread pool of %s%s spins", who,
-            (const char *)top.subject, which);
+        add_line(finding, "%s: more threads than CPUs, and the thread pool of %s%s spins", who,
+                 (const char *)top.subject, which);
     else if (top.subject)
-        say(finding, "%s: kept off the CPU by %s%s", who, (const char *)top.subject, which);
+        add_line(finding, "%s: kept off the CPU by %s%s", who, (const char *)top.subject, which);
     else
-        say(finding, "%s: ready to run, but given no CPU", who);
+        add_line(finding, "%s: ready to run, but given no CPU", who);
     vector_for_each (other, &preemptors->items) {
         if (other->subject && other->subject != top.subject && other->time_ns > top.time_ns / 4) {
-            say(finding, "and by %s", (const char *)other->subject);
+            add_line(finding, "and by %s", (const char *)other->subject);
             break;
         }
     }
     if (victim && victim->allowed_cpus)
-        say(finding, "its affinity allows %u CPU%s", victim->allowed_cpus,
-            victim->allowed_cpus == 1 ? "" : "s");
+        add_line(finding, "its affinity allows %u CPU%s", victim->allowed_cpus,
+                 victim->allowed_cpus == 1 ? "" : "s");
 }
 
-static void say_collection(struct finding *finding, const char *who)
+static void add_garbage_collection(struct finding *finding, const char *who)
 {
     uint32_t generations = time_totals_top(&finding->totals->views[BY_RESOURCE]).number;
 
     if (generations)
-        say(finding, "%s: collecting generation %u", who, generations - 1);
+        add_line(finding, "%s: collecting generation %u", who, generations - 1);
     else
-        say(finding, "%s: collecting garbage", who);
+        add_line(finding, "%s: collecting garbage", who);
 }
 
-static void say_extra_code(struct finding *finding)
+static void add_extra_code(struct finding *finding)
 {
     const struct loop_summary *loop = finding->loop;
     const struct extra_code *code =
         finding->cause == CATEGORY_GROWTH ? &loop->growing_code : &loop->slow_code;
-    AUTO_FREE char *place = code->step_ns ? describe_extra_code(code) : NULL;
+    AUTO_FREE char *location = code->step_ns ? describe_extra_code(code) : NULL;
 
     if (finding->cause != CATEGORY_GROWTH) {
-        say(finding, "only the slow steps run %s", place);
+        add_line(finding, "only the slow steps run %s", location);
         return;
     }
-    say(finding, "a step's compute grows from %s to %s", format_duration(loop->grows_from_ns).text,
-        format_duration(loop->grows_to_ns).text);
-    if (place)
-        say(finding, "late steps spend %s more in %s", format_duration(code->step_ns).text, place);
+    add_line(finding, "a step's compute grows from %s to %s",
+             format_duration(loop->grows_from_ns).text, format_duration(loop->grows_to_ns).text);
+    if (location)
+        add_line(finding, "late steps spend %s more in %s", format_duration(code->step_ns).text,
+                 location);
 }
 
-static void say_who_and_what(const struct model *model, struct finding *finding)
+static void add_first_lines(const struct model *model, struct finding *finding)
 {
     const struct cause_totals *totals = finding->totals;
     const struct category_info *info = &category_info[finding->cause];
-    AUTO_FREE char *who =
-        name_threads(&totals->views[BY_THREAD], finding->loop->loop->thread)
-            ?: copy_string(finding->cause == CATEGORY_GIL ? "another thread"
-                                                          : "the training thread");
+    const char *default_who =
+        finding->cause == CATEGORY_GIL ? "another thread" : "the training thread";
+    AUTO_FREE char *threads = name_threads(&totals->views[BY_THREAD], finding->loop->loop->thread);
+    const char *who = threads ?: default_who;
     AUTO_FREE char *what = name_resources(&totals->views[BY_RESOURCE]);
 
     if (finding->cause == CATEGORY_CPU_QUOTA)
-        say_quota(finding, who);
+        add_quota(finding, who);
     else if (finding->cause == CATEGORY_CPU_CONTENTION)
-        say_preemptors(finding, who);
+        add_preemptors(finding, who);
     else if (finding->cause == CATEGORY_GC)
-        say_collection(finding, who);
+        add_garbage_collection(finding, who);
     else if (category_info[finding->cause].is_on_gpu || is_drivers_compiling(finding))
         add_gpu_cause_evidence(model, finding, who, what);
     else if (finding->cause == CATEGORY_GROWTH || finding->cause == CATEGORY_SLOW_STEPS)
-        say_extra_code(finding);
+        add_extra_code(finding);
     else if (finding->cause == CATEGORY_DEBUG && detects_anomalies(finding->loop))
-        say(finding,
-            "detect_anomaly takes a traceback in each operation; its checks add to backward");
+        add_line(finding,
+                 "detect_anomaly records a traceback for each operation, and slows backward too");
     else if (totals->displaced_ns > totals->lost_ns / 2)
-        say(finding, "%s: busy on the CPUs that the model needs", who);
+        add_line(finding, "%s: busy on the CPUs that the model needs", who);
     else if (totals->stream_ns > totals->lost_ns / 2 && what)
-        say(finding, "%s: waiting for %s, whose stream sets the pace", who, what);
+        add_line(finding, "%s: waiting for %s, which streams data too slowly", who, what);
     else if (what && info->evidence_on &&
              totals->views[BY_RESOURCE].total_ns >= totals->lost_ns / 100)
-        say(finding, "%s: %s %s", who, info->evidence_on, what);
+        add_line(finding, "%s: %s %s", who, info->evidence_on, what);
     else
-        say(finding, "%s: %s", who, info->evidence);
+        add_line(finding, "%s: %s", who, info->evidence);
 }
 
-/* A line has its own share, and not its function's. */
-static void say_site(struct finding *finding, const char *prefix, const struct site *site,
+/* Shows the line's share of the time, and the whole function's if that is much larger. */
+static void add_site(struct finding *finding, const char *prefix, const struct site *site,
                      const struct time_totals *stacks, bool shows_share)
 {
-    AUTO_FREE char *place = describe_frame_briefly(site->frame);
+    AUTO_FREE char *location = describe_frame_briefly(site->frame);
     struct short_text share = format_share(site->line_ns, stacks->total_ns);
 
     if (site->time_ns - site->line_ns > stacks->total_ns / MINOR_DIVISOR)
-        say(finding, "%s%s, %s; the whole function %s", prefix, place, share.text,
-            format_share(site->time_ns, stacks->total_ns).text);
+        add_line(finding, "%s%s, %s; the whole function %s", prefix, location, share.text,
+                 format_share(site->time_ns, stacks->total_ns).text);
     else
-        say(finding, "%s%s%s%s", prefix, place, shows_share ? ", " : "",
-            shows_share ? share.text : "");
+        add_line(finding, "%s%s%s%s", prefix, location, shows_share ? ", " : "",
+                 shows_share ? share.text : "");
     where_set_frame(&finding->where, site->frame);
 }
 
@@ -146,7 +158,7 @@ static size_t count_shown(const site_list *sites, const struct time_totals *stac
     return count;
 }
 
-static void say_callers(struct finding *finding, const struct site *site)
+static void add_callers(struct finding *finding, const struct site *site)
 {
     const struct frame *frame = site->frame;
     size_t shown = 0;
@@ -161,7 +173,10 @@ static void say_callers(struct finding *finding, const struct site *site)
             evidence_add_frame(&finding->evidence, "  from ", frame);
 }
 
-/* For work that a library does, the frame that begins it says more than any deep inside. */
+/*
+ * Chooses the frame to show beneath a site. For deliberate work in a library, such as saving a
+ * checkpoint, the library's entry point is more useful than a frame deep inside it.
+ */
 static const struct frame *inner_frame(const struct finding *finding,
                                        const struct time_totals *stacks, const struct site *site)
 {
@@ -174,27 +189,27 @@ static const struct frame *inner_frame(const struct finding *finding,
     return dominant_frame(stacks, site);
 }
 
-static void say_python(struct finding *finding, const struct time_totals *stacks)
+static void add_python_sites(struct finding *finding, const struct time_totals *stacks)
 {
-    bool is_asked_for = finding->cause == CATEGORY_COMPILE ||
+    bool is_requested = finding->cause == CATEGORY_COMPILE ||
                         finding->cause == CATEGORY_EVALUATION || finding->cause == CATEGORY_DEBUG;
     AUTO_SITES site_list sites =
-        find_sites(stacks, is_asked_for ? stack_caller : stack_site, BY_FUNCTION);
+        find_sites(stacks, is_requested ? stack_caller : stack_site, BY_FUNCTION);
     size_t count = count_shown(&sites, stacks);
 
     if (!count)
         return;
     const struct frame *inner = inner_frame(finding, stacks, &sites.items[0]);
 
-    say_site(finding, "", &sites.items[0], stacks, count > 1);
+    add_site(finding, "", &sites.items[0], stacks, count > 1);
     if (inner && inner->activity != ACTIVITY_FORWARD)
         evidence_add_frame(&finding->evidence, "  in ", inner);
-    say_callers(finding, &sites.items[0]);
+    add_callers(finding, &sites.items[0]);
     for (size_t i = 1; i < count; i++)
-        say_site(finding, "", &sites.items[i], stacks, true);
+        add_site(finding, "", &sites.items[i], stacks, true);
 }
 
-static bool is_in_python(const struct cause_totals *totals)
+static bool has_python_stacks(const struct cause_totals *totals)
 {
     return totals->views[BY_PYTHON_STACK].total_ns > totals->lost_ns / 5;
 }
@@ -205,8 +220,8 @@ static bool is_interpreter(const struct frame *frame)
            (starts_with(frame->file, "libpython") || starts_with(frame->file, "python"));
 }
 
-/* With no Python line, these are what says which operation it is. */
-static void say_native_callers(struct finding *finding, const struct stack *stack)
+/* Without a Python stack, only the native callers show which operation was running. */
+static void add_native_callers(struct finding *finding, const struct stack *stack)
 {
     AUTO_FREE char *callers = NULL;
 
@@ -216,27 +231,27 @@ static void say_native_callers(struct finding *finding, const struct stack *stac
         text_append(&callers, ", ", name);
     }
     if (callers)
-        say(finding, "  from %s", callers);
+        add_line(finding, "  from %s", callers);
 }
 
-static void say_native(struct finding *finding, const struct cause_totals *totals)
+static void add_native_sites(struct finding *finding, const struct cause_totals *totals)
 {
     const struct time_totals *stacks = &totals->views[BY_NATIVE_STACK];
     AUTO_SITES site_list leaves = find_sites(stacks, innermost, BY_FUNCTION);
     size_t count = stacks->total_ns >= totals->lost_ns / 2 ? count_shown(&leaves, stacks) : 0;
 
-    if (!count || (is_interpreter(leaves.items[0].frame) && is_in_python(totals)))
+    if (!count || (is_interpreter(leaves.items[0].frame) && has_python_stacks(totals)))
         return;
     for (size_t i = 0; i < count && i < SHOWN_SITES - 1; i++) {
-        say_site(finding, "native: ", &leaves.items[i], stacks, true);
-        if (!i && !is_in_python(totals))
-            say_native_callers(finding, leaves.items[0].stack);
+        add_site(finding, "native: ", &leaves.items[i], stacks, true);
+        if (!i && !has_python_stacks(totals))
+            add_native_callers(finding, leaves.items[0].stack);
     }
 }
 
-/* Returns the frame, or NULL if there are no stacks. */
-static const struct frame *say_chief_site(struct finding *finding, const char *prefix,
-                                          const struct time_totals *stacks)
+/* Adds the site with the most time. Returns its frame, or NULL if there are no stacks. */
+static const struct frame *add_top_site(struct finding *finding, const char *prefix,
+                                        const struct time_totals *stacks)
 {
     AUTO_SITES site_list sites = find_sites(stacks, stack_site, BY_FUNCTION);
 
@@ -246,14 +261,15 @@ static const struct frame *say_chief_site(struct finding *finding, const char *p
     return sites.items[0].frame;
 }
 
-static void say_holder(struct finding *finding, const struct cause_totals *totals)
+static void add_holder(struct finding *finding, const struct cause_totals *totals)
 {
     AUTO_FREE char *who = name_threads(&totals->views[BY_HOLDER], finding->loop->loop->thread);
 
-    say(finding, "held by %s", who ?: "something outside the job");
-    say_chief_site(finding, "  in ", &totals->views[BY_HOLDER_STACK]);
+    add_line(finding, "held by %s", who ?: "something outside the job");
+    add_top_site(finding, "  in ", &totals->views[BY_HOLDER_STACK]);
 }
 
+/* Whether the thread belongs to a program that was started after the loop began. */
 static bool is_helper(const struct finding *finding, const struct thread *thread)
 {
     return thread && thread->leader->has_execed &&
@@ -279,9 +295,10 @@ size_t count_helpers(const struct model *model, const struct finding *finding, c
         finding->cause == CATEGORY_WORKER_STARTUP || finding->cause == CATEGORY_COMPILE)
         return 0;
     vector_for_each (each, &model->threads.all)
-        count += *each == (*each)->leader && is_helper(finding, *each) &&
-                 (*each)->born_ns < period.end_ns && intern_lookup(&programs, (*each)->name) &&
-                 thread_descends_from(*each, finding->loop->loop->thread->pid);
+        if (*each == (*each)->leader && is_helper(finding, *each) &&
+            (*each)->born_ns < period.end_ns && intern_lookup(&programs, (*each)->name) &&
+            thread_descends_from(*each, finding->loop->loop->thread->pid))
+            count++;
     if (count < 2 || count < finding->loop->steps.count / 2)
         return 0;
     for (size_t i = 0; names && i < programs.strings.count && i < SHOWN_SITES; i++)
@@ -297,19 +314,19 @@ static bool is_largest_cause(const struct finding *finding)
     return true;
 }
 
-/* Returns whether there are any. */
-static bool say_helpers(const struct model *model, struct finding *finding)
+/* Returns whether the time is lost in helpers. Only the largest cause lists them. */
+static bool add_helpers(const struct model *model, struct finding *finding)
 {
     AUTO_FREE char *names = NULL;
     size_t count = count_helpers(model, finding, &names);
 
     if (count && is_largest_cause(finding))
-        say(finding, "starts %s processes in %s steps: %s", format_count(count).text,
-            format_count(finding->loop->steps.count).text, names);
+        add_line(finding, "starts %s processes in %s steps: %s", format_count(count).text,
+                 format_count(finding->loop->steps.count).text, names);
     return count;
 }
 
-static void say_steps(struct finding *finding)
+static void add_affected_steps(struct finding *finding)
 {
     const struct loop_summary *loop = finding->loop;
     uint64_t between_ns = finding->totals->between_steps_ns, hit_ns = 0, worst_ns = 0;
@@ -330,15 +347,15 @@ static void say_steps(struct finding *finding)
     const char *when = between_ns > finding->lost_ns / 2 ? "before" : "in";
 
     if (finding->is_first_batch)
-        say(finding, "%s before the first batch came", format_duration(hit_ns).text);
+        add_line(finding, "%s before the first batch came", format_duration(hit_ns).text);
     else if (hits == 1)
-        say(finding, "%s %s step %s", format_duration(hit_ns).text, when, numbers);
+        add_line(finding, "%s %s step %s", format_duration(hit_ns).text, when, numbers);
     else if (hits == loop->totals.steps)
-        say(finding, "%s every step, for up to %s", when, format_duration(worst_ns).text);
+        add_line(finding, "%s every step, for up to %s", when, format_duration(worst_ns).text);
     else if (hits)
-        say(finding, "%s each %s %s of %s steps: %s%s", format_duration(hit_ns / hits).text, when,
-            format_count(hits).text, format_count(loop->totals.steps).text, numbers,
-            hits > LISTED_STEPS ? "..." : "");
+        add_line(finding, "%s each %s %s of %s steps: %s%s", format_duration(hit_ns / hits).text,
+                 when, format_count(hits).text, format_count(loop->totals.steps).text, numbers,
+                 hits > LISTED_STEPS ? "..." : "");
 }
 
 static void find_threads_and_resource(struct finding *finding)
@@ -354,15 +371,15 @@ static void find_threads_and_resource(struct finding *finding)
         copy_string(time_totals_top(&finding->totals->views[BY_RESOURCE]).subject);
 }
 
-static void say_collectives(struct finding *finding)
+static void add_collectives(struct finding *finding)
 {
-    const struct finding *joined = finding->loop->communication;
+    const struct finding *from_ranks = finding->loop->communication;
 
     if (finding->cause == CATEGORY_PIPELINE_BUBBLE) {
-        say(finding, "waits in sends and receives for the pipeline's other stages");
-    } else if (joined) {
-        evidence_append(&finding->evidence, &joined->evidence);
-        finding->where = where_copy(&joined->where);
+        add_line(finding, "waits in sends and receives for the pipeline's other stages");
+    } else if (from_ranks) {
+        evidence_append(&finding->evidence, &from_ranks->evidence);
+        finding->where = where_copy(&from_ranks->where);
     }
 }
 
@@ -372,34 +389,35 @@ void gather_evidence(const struct model *model, struct finding *finding, bool na
     enum category cause = finding->cause;
 
     if (category_info[cause].is_in_collective) {
-        say_collectives(finding);
+        add_collectives(finding);
         return;
     }
     find_threads_and_resource(finding);
-    say_who_and_what(model, finding);
+    add_first_lines(model, finding);
     if (cause == CATEGORY_EVALUATION && finding->loop->slow_category == cause &&
         !finding->is_first_batch && finding->loop->slow_code_ns > finding->lost_ns / 4)
-        say_extra_code(finding);
-    bool has_helpers = say_helpers(model, finding);
+        add_extra_code(finding);
+    bool has_helpers = add_helpers(model, finding);
 
-    /* With no line that stands out, any would be a false lead. */
-    if (is_in_python(totals) && (cause != CATEGORY_GROWTH || finding->loop->growing_code.step_ns))
-        say_python(finding, &totals->views[BY_PYTHON_STACK]);
-    if (cause == CATEGORY_INPUT_CPU || !is_in_python(totals))
-        say_native(finding, totals);
-    /* Any line may lose its CPU. */
-    if ((!is_in_python(totals) || has_helpers) && cause != CATEGORY_CPU_CONTENTION &&
+    /* If no line stands out as growing, naming one would mislead. */
+    if (has_python_stacks(totals) &&
+        (cause != CATEGORY_GROWTH || finding->loop->growing_code.step_ns))
+        add_python_sites(finding, &totals->views[BY_PYTHON_STACK]);
+    if (cause == CATEGORY_INPUT_CPU || !has_python_stacks(totals))
+        add_native_sites(finding, totals);
+    /* For lack of CPU the line is irrelevant: a thread can be preempted or throttled anywhere. */
+    if ((!has_python_stacks(totals) || has_helpers) && cause != CATEGORY_CPU_CONTENTION &&
         cause != CATEGORY_CPU_QUOTA) {
         const struct frame *waiter =
-            say_chief_site(finding, "awaited in ", &totals->views[BY_WAITING_STACK]);
+            add_top_site(finding, "awaited in ", &totals->views[BY_WAITING_STACK]);
 
         if (waiter && has_helpers)
             where_set_frame(&finding->where, waiter);
     }
     if (cause == CATEGORY_LOCK)
-        say_holder(finding, totals);
+        add_holder(finding, totals);
     if (finding->is_guess)
-        say(finding, "that this is input is a guess from a function's name");
+        add_line(finding, "counting this as input is a guess from a function's name");
     if (names_steps && cause != CATEGORY_GROWTH && cause != CATEGORY_OUTSIDE_MODEL)
-        say_steps(finding);
+        add_affected_steps(finding);
 }

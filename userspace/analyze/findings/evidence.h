@@ -1,15 +1,19 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The diagnosis: who, on what, at which line and in which steps. */
+/* A finding's evidence: which threads lost time, on what, at which line, and in which steps. */
 #pragma once
 
 #include "analyze/findings/findings.h"
 #include "model/model.h"
 
-/* Fills in `evidence` and `where`. The first line names the thread and the resource. */
+/*
+ * Fills in the finding's `evidence` and `where`. The first line names the thread and the resource.
+ * If `names_steps` is set, the last line lists the affected steps.
+ */
 void gather_evidence(const struct model *model, struct finding *finding, bool names_steps);
 
 /*
- * If the cause lies in programs that are started again and again: how many were, else 0. `names`
- * may be NULL, and otherwise gets a new string.
+ * If the time is lost in helper programs that the job starts repeatedly, returns how many processes
+ * were started. Otherwise returns 0. If there are any and `names` is not NULL, the programs' names
+ * are appended to `*names`, which the caller frees.
  */
 size_t count_helpers(const struct model *model, const struct finding *finding, char **names);

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Builds, copies and frees `struct evidence` and `struct where`. */
 #include "analyze/findings/evidence_lines.h"
 
 #include "base/text.h"
 
 #define MAX_PIDS 64
 
-/* The end of a long line is kept too: that is where a path has its file. */
+/* A long line is shortened in the middle, because a path ends with its file name. */
 void evidence_add(struct evidence *evidence, const char *format, ...)
 {
     va_list arguments;
@@ -24,9 +25,9 @@ void evidence_add(struct evidence *evidence, const char *format, ...)
 
 void evidence_add_frame(struct evidence *evidence, const char *prefix, const struct frame *frame)
 {
-    AUTO_FREE char *place = describe_frame_briefly(frame);
+    AUTO_FREE char *location = describe_frame_briefly(frame);
 
-    evidence_add(evidence, "%s%s", prefix, place);
+    evidence_add(evidence, "%s%s", prefix, location);
 }
 
 void evidence_append(struct evidence *evidence, const struct evidence *more)

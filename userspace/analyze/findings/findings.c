@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Copies and frees findings, and answers simple questions about them. */
 #include "analyze/findings/findings.h"
 
 #include "base/text.h"

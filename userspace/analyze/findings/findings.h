@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Each loop's verdict, and the causes behind it with their evidence and remedies. */
+/* A finding: one cause of lost time in a loop, with its evidence and remedies. */
 #pragma once
 
 #include "analyze/findings/evidence_lines.h"
@@ -11,14 +11,14 @@ struct finding {
     const struct cause_totals *totals;
     uint64_t lost_ns;
     uint64_t whole_ns;   /* the loop's steps, and the gaps between them */
-    uint64_t spill_ns;   /* a step with no more than this has only a neighbour's samples */
-    bool is_rare;        /* a finding by the length of its stalls, and not by the total */
-    bool is_first_batch; /* of the first step alone, which otherwise never counts */
-    bool is_guess;       /* it rests on a function's name */
+    uint64_t spill_ns;   /* up to this much in a step may really be a neighbouring step's */
+    bool is_rare;        /* reported for its long stalls, and not for its total */
+    bool is_first_batch; /* covers only the warm-up, which is otherwise not counted */
+    bool is_guess;       /* the cause was guessed from a function's name */
     struct evidence evidence;
     struct where where;
     VECTOR(char *) remedies; /* the best first */
-    char *advice;            /* the same as one text */
+    char *advice;            /* the remedies, joined into one string */
 };
 
 typedef VECTOR(struct finding) finding_list;
@@ -26,18 +26,22 @@ typedef VECTOR(struct finding) finding_list;
 void finding_deinit(struct finding *finding);
 void finding_list_deinit(finding_list *findings);
 
-/* With its own copies of the strings. */
+/* Returns a copy that owns its strings. */
 struct finding finding_copy(const struct finding *finding);
 
-/* Takes the string. */
+/* Takes ownership of `remedy`. */
 void finding_add_remedy(struct finding *finding, char *remedy);
 
-/* Only its tracebacks can be seen. With its checks, it has cost 1.5 to 4 times as much. */
+/*
+ * Whether the loop runs under PyTorch's detect_anomaly. Only the time for its tracebacks can be
+ * measured. The full cost, with its checks, has been 1.5 to 4 times that.
+ */
 bool detects_anomalies(const struct loop_summary *loop);
 
+/* Whether the step lost a significant amount of time to the finding's cause. */
 bool finding_hits(const struct finding *finding, const struct step *step);
 
-/* How many times as fast a loop would be with that much gone; 0 if nothing would be left. */
+/* The speed-up from removing `lost_ns` from `whole_ns`; 0 if almost nothing would be left. */
 double speedup_without(uint64_t lost_ns, uint64_t whole_ns);
 
 static inline double finding_best_speedup(const struct finding *finding)

@@ -1,16 +1,22 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The evidence and the remedies that are particular to the causes on a GPU. */
+/* Evidence and remedies for the causes that involve a GPU. */
 #pragma once
 
 #include "analyze/findings/findings.h"
 #include "model/model.h"
 
-/* The first lines of its evidence. `call` is a CUDA call or the framework's operator, or NULL. */
+/*
+ * Adds a finding's first lines of evidence. `who` names the threads. `call` is a CUDA call or a
+ * framework's operator, or NULL.
+ */
 void add_gpu_cause_evidence(const struct model *model, struct finding *finding, const char *who,
                             const char *call);
 
-/* Where the evidence is more particular than the cause; else NULL. */
+/* Returns a static string if the evidence suggests a more specific remedy, or else NULL. */
 const char *particular_gpu_remedy(const struct model *model, const struct finding *finding);
 
-/* Of `compile`: whether it is the driver that compiles or loads kernels, and not the framework. */
+/*
+ * For the cause `compile`: whether the time is the CUDA driver's, in compiling or loading kernels,
+ * and not the framework's.
+ */
 bool is_drivers_compiling(const struct finding *finding);

@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Matches NVML's health records to loops, and reports throttling, sharing and faults. */
 #include "analyze/findings/loop_gpus.h"
 
 #include "base/stats.h"
 #include "base/text.h"
 
-/* A power cap is usual under full load, and a set clock is what someone wanted. */
+/* A power cap is normal under full load and a clock setting is deliberate, so neither counts. */
 #define HARMFUL_THROTTLES (THROTTLE_HEAT | THROTTLE_POWER_BRAKE | THROTTLE_HARDWARE)
 
 static bool is_recorded(const struct model *model, uint32_t pid)
@@ -12,7 +13,7 @@ static bool is_recorded(const struct model *model, uint32_t pid)
     return thread_find(&model->threads, pid) != NULL;
 }
 
-/* In a container NVML may give the host's ids, and then none of them is ours. */
+/* Whether NVML's pids match the recording's. In a container it may report the host's pids. */
 static bool lists_our_pids(const struct model *model)
 {
     vector_for_each (health, &model->gpu.health.all)
@@ -39,17 +40,19 @@ size_t count_other_processes(const struct model *model, const struct gpu_health 
 
     if (lists_our_pids(model)) {
         vector_for_each (pid, &health->pids)
-            others += !is_recorded(model, *pid);
+            if (!is_recorded(model, *pid))
+                others++;
         return min_u64(others, sub_sat(health->max_processes, 1));
     }
-    /* Any of ours that has not been seen to work elsewhere may be one of them. */
+    /* Without pids, subtract each recorded process that used this GPU or whose GPU is unknown. */
     vector_for_each (process, &model->gpu.processes) {
         bool is_here = process->pid && !process->devices;
 
         vector_for_each (device, &model->gpu.devices.all)
             is_here |= device->properties.uuid == health->first.uuid &&
                        (process->devices >> device->id % 64 & 1);
-        ours += is_here;
+        if (is_here)
+            ours++;
     }
     return sub_sat(health->max_processes, ours);
 }
@@ -62,7 +65,8 @@ const struct gpu_health *health_of_loop(const struct model *model, const struct 
     uint32_t max_percent = 0;
 
     vector_for_each (device, &loop->device_times)
-        busiest = !busiest || device->busy_ns > busiest->busy_ns ? device : busiest;
+        if (!busiest || device->busy_ns > busiest->busy_ns)
+            busiest = device;
     vector_for_each (device, &model->gpu.devices.all)
         if (busiest && device->id == busiest->device)
             return gpu_health_find(table, device->properties.uuid);
@@ -80,7 +84,10 @@ const struct gpu_health *health_of_loop(const struct model *model, const struct 
     return found;
 }
 
-/* The clock that it would run at: its peers', or its own when it was not held down. */
+/*
+ * The GPU's normal clock: the median of the busy samples with no harmful throttling, from this GPU
+ * and the job's others with the same maximum clock. Falls back to that maximum.
+ */
 static uint32_t baseline_clock_mhz(const struct model *model, const struct gpu_health *health)
 {
     VECTOR(uint64_t) clocks = {0};
@@ -100,7 +107,7 @@ static uint32_t baseline_clock_mhz(const struct model *model, const struct gpu_h
     return (uint32_t)median ?: health->first.max_clock_mhz;
 }
 
-/* Work is taken to slow with the clock. That is an upper bound for kernels that wait for memory. */
+/* Assumes that speed is proportional to the clock. For memory-bound kernels this overestimates. */
 static uint64_t throttled_ns(const struct gpu_health *health, uint32_t baseline_mhz,
                              const struct step *step)
 {
@@ -143,15 +150,15 @@ char *list_busy_shares(const struct loop_summary *loop, const char *before_share
     return list;
 }
 
-static void say_clock(const struct model *model, const struct gpu_health *health,
+static void add_clock(const struct model *model, const struct gpu_health *health,
                       struct period period, struct evidence *evidence)
 {
     static const struct {
         enum gpu_throttle throttle;
-        const char *words;
+        const char *description;
     } reasons[] = {
         {THROTTLE_HEAT, "heat"},
-        {THROTTLE_POWER_BRAKE, "its power supply's brake"},
+        {THROTTLE_POWER_BRAKE, "a power brake signal"},
         {THROTTLE_HARDWARE, "a hardware slowdown"},
         {THROTTLE_POWER_CAP, "its power limit"},
         {THROTTLE_SETTING, "a clock setting"},
@@ -174,7 +181,7 @@ static void say_clock(const struct model *model, const struct gpu_health *health
         if (!(throttles & reasons[i].throttle))
             continue;
         evidence_add(evidence, "GPU %u is throttled by %s for %s of the time: %s MHz, against %s",
-                     health->first.index, reasons[i].words,
+                     health->first.index, reasons[i].description,
                      format_share(slow_samples, samples).text,
                      format_count(slow_sum / slow_samples).text, format_count(baseline_mhz).text);
         if (reasons[i].throttle == THROTTLE_HEAT && health->max_temperature_c)
@@ -185,7 +192,7 @@ static void say_clock(const struct model *model, const struct gpu_health *health
     }
 }
 
-static void say_sharing(const struct model *model, const struct gpu_health *health,
+static void add_sharing(const struct model *model, const struct gpu_health *health,
                         struct evidence *evidence)
 {
     size_t count = count_other_processes(model, health), shown = 0;
@@ -202,7 +209,7 @@ static void say_sharing(const struct model *model, const struct gpu_health *heal
                      count, count == 1 ? "" : "es", pids ? ": " : "", pids ?: "");
 }
 
-static void say_links(const struct gpu_health *health, struct evidence *evidence)
+static void add_links(const struct gpu_health *health, struct evidence *evidence)
 {
     const struct gpu_health_record *last = &health->last;
     uint64_t errors = sub_sat(last->link_errors, health->first.link_errors);
@@ -218,7 +225,7 @@ static void say_links(const struct gpu_health *health, struct evidence *evidence
                      format_count(errors).text);
 }
 
-static void say_faults(const struct model *model, const struct gpu_health *health,
+static void add_faults(const struct model *model, const struct gpu_health *health,
                        struct evidence *evidence)
 {
     uint32_t index = health->first.index;
@@ -248,23 +255,23 @@ void add_gpu_health_evidence(const struct model *model, const struct gpu_health 
     if (!health)
         return;
     if (topics & HEALTH_FAULTS)
-        say_faults(model, health, evidence);
+        add_faults(model, health, evidence);
     if (topics & HEALTH_CLOCK)
-        say_clock(model, health, period, evidence);
+        add_clock(model, health, period, evidence);
     if (topics & HEALTH_SHARING)
-        say_sharing(model, health, evidence);
+        add_sharing(model, health, evidence);
     if (topics & HEALTH_LINKS)
-        say_links(health, evidence);
+        add_links(health, evidence);
 }
 
-/* False if NVML does not say. */
+/* Returns false if NVML did not report how busy the GPU was. */
 static bool find_busy_percent(const struct model *model, const struct loop_summary *loop,
                               uint32_t *percent)
 {
     const struct gpu_health *health = health_of_loop(model, loop);
 
     *percent = 0;
-    if (!health) /* the process is on none of them, if any were read */
+    if (!health) /* if NVML listed any GPUs, the process uses none of them */
         return model->gpu.health.all.count > 0;
     struct health_means means = gpu_health_means(health, loop_summary_period(loop));
 
@@ -272,7 +279,10 @@ static bool find_busy_percent(const struct model *model, const struct loop_summa
     return means.samples && (health->last.known & FIGURE_BUSY);
 }
 
-/* Then the GPU has nothing to do while the next batch is awaited. */
+/*
+ * Whether most of the lost time is input that follows a wait for the GPU. The GPU has nothing
+ * queued then, so it cannot be hiding that time.
+ */
 static bool loses_input_after_waits(const struct loop_summary *loop)
 {
     const struct step *steps = loop_summary_first_counted(loop);

@@ -1,15 +1,18 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The GPUs that a loop used, and what their health says of its steps. */
+/* Finds the GPUs that a loop used, and explains its step times from their NVML health data. */
 #pragma once
 
 #include "analyze/findings/evidence_lines.h"
 #include "analyze/loops/loop_summary.h"
 #include "model/model.h"
 
-/* Splits gpu_throttled and gpu_imbalance off the time in which the GPU was at work. */
+/* Moves time from gpu_busy to gpu_throttled and gpu_imbalance. */
 void split_gpu_time(const struct model *model, struct loop_summary *loop);
 
-/* The busiest of its GPUs, or with no timeline the one that NVML lists it on; or NULL. */
+/*
+ * Returns the health of the loop's busiest GPU, or NULL. Without a GPU timeline, uses the GPU on
+ * which NVML lists the loop's process.
+ */
 const struct gpu_health *health_of_loop(const struct model *model, const struct loop_summary *loop);
 
 enum health_topic {
@@ -20,24 +23,30 @@ enum health_topic {
     ALL_HEALTH = (1 << 4) - 1,
 };
 
-/* Adds a line for each thing that was wrong in this period. `health` may be NULL. */
+/*
+ * Adds a line for each problem in `topics`, a mask of enum health_topic. `period` selects the clock
+ * samples. `health` may be NULL.
+ */
 void add_gpu_health_evidence(const struct model *model, const struct gpu_health *health,
                              struct period period, unsigned topics, struct evidence *evidence);
 
-/* Whether a job of the recording used it. */
+/* Whether a recorded job used this GPU. */
 bool is_jobs_gpu(const struct model *model, const struct gpu_health *health);
 
-/* The most processes from outside the recording that were on it at once. */
+/* The highest number of processes from outside the recording that used this GPU at once. */
 size_t count_other_processes(const struct model *model, const struct gpu_health *health);
 
-/* "GPU 0 90%, GPU 1 20%", with `before_share` ahead of each figure. NULL if it used none. */
+/*
+ * Returns a new string like "GPU 0 90%, GPU 1 20%", with `before_share` before each percentage.
+ * Returns NULL if the loop used no GPU.
+ */
 char *list_busy_shares(const struct loop_summary *loop, const char *before_share);
 
 /*
- * For a loop that uses a GPU but has no timeline of it, where the GPU may hide a wait or be idle
- * unseen: whether the host's data alone cannot support the verdict.
+ * Whether the verdict is unreliable because the loop uses a GPU whose timeline was not recorded.
+ * The GPU's work may hide the host's waits, or the GPU may be idle while the host looks fine.
  */
 bool is_in_doubt_without_gpu(const struct model *model, const struct loop_summary *loop);
 
-/* Returns a new sentence that explains that doubt. */
+/* Returns a new string that explains why is_in_doubt_without_gpu is true. */
 char *describe_unseen_gpu(const struct model *model, const struct loop_summary *loop);

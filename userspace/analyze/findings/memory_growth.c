@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Fits a trend to the resident memory of the training process, and to that of its workers. */
 #include "analyze/findings/memory_growth.h"
 
 #include "analyze/findings/trend.h"
 
 #define MIN_GROWTH_BYTES (4 << 20) /* over the whole loop */
 
-/* Steady means that no section rises by less than a third of the usual rise. */
+/* Returns the growth per step, or 0 if any section grows at under a third of the median rate. */
 static uint64_t steady_growth(struct trend_series *series)
 {
     struct trend trend;
@@ -32,5 +33,8 @@ struct memory_growth memory_growth_of(const struct loop_summary *loop)
         if (first[i].memory.workers_bytes)
             trend_series_add(&workers, position, first[i].memory.workers_bytes);
     }
-    return (struct memory_growth){steady_growth(&own), steady_growth(&workers)};
+    return (struct memory_growth){
+        .own_bytes = steady_growth(&own),
+        .workers_bytes = steady_growth(&workers),
+    };
 }

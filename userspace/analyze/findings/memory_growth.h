@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Whether a loop's memory grows steadily, as it does when something leaks. */
+/* Detects steady growth in a loop's memory, which suggests a leak. */
 #pragma once
 
 #include "analyze/loops/loop_summary.h"
 
-/* Bytes a step; 0 where growth is not steady, or too few steps were measured to say. */
+/* Bytes per step. 0 if growth is not steady, or if too few steps were measured. */
 struct memory_growth {
     uint64_t own_bytes;
     uint64_t workers_bytes;

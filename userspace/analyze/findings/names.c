@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Names threads and resources, and summarises long lists of them. */
 #include "analyze/findings/names.h"
 
 #include "base/text.h"
@@ -23,7 +24,9 @@ char *describe_wait(const char *syscall, const char *resource)
     return format_string("in %s%s%s", syscall, resource ? " on " : "", resource ?: "");
 }
 
-/* Threads of one name are the same kind of worker. */
+/*
+ * Names `first` together with the threads that share its name, which are the same kind of worker.
+ */
 static char *name_group(const struct time_totals *threads, const struct thread *first,
                         const struct thread *step_thread)
 {
@@ -34,10 +37,14 @@ static char *name_group(const struct time_totals *threads, const struct thread *
     vector_for_each (item, &threads->items) {
         const struct thread *thread = item->subject;
 
-        if (!thread || thread == step_thread || thread->name != first->name ||
-            (thread->leader == thread) != are_processes ||
-            (item->time_ns < threads->items.items[0].time_ns / MINOR_DIVISOR && thread != first) ||
-            ++count > NAMED_THREADS)
+        if (!thread || thread == step_thread)
+            continue;
+        bool is_same_kind =
+            thread->name == first->name && (thread->leader == thread) == are_processes;
+        bool is_minor =
+            item->time_ns < threads->items.items[0].time_ns / MINOR_DIVISOR && thread != first;
+
+        if (!is_same_kind || is_minor || ++count > NAMED_THREADS)
             continue;
         AUTO_FREE char *id = format_string("%u", thread->tid);
         text_append(&ids, ", ", id);
@@ -57,8 +64,8 @@ char *name_threads(const struct time_totals *threads, const struct thread *step_
     vector_for_each (item, &threads->items) {
         if (item->subject == step_thread)
             own_ns = item->time_ns;
-        else
-            other = other ?: item->subject;
+        else if (!other)
+            other = item->subject;
     }
     if (!other || own_ns >= threads->total_ns - threads->total_ns / 4)
         return own_ns ? copy_string("the training thread") : NULL;
@@ -69,7 +76,7 @@ char *name_threads(const struct time_totals *threads, const struct thread *step_
     return names;
 }
 
-/* The length of the directory that holds them all. */
+/* The length of the directory prefix that `first` shares with all significant resources, or 0. */
 static int common_directory(const struct time_totals *resources, const char *first)
 {
     size_t length = strlen(first);
@@ -99,7 +106,8 @@ char *name_resources(const struct time_totals *resources)
         if (!item->subject || named == NAMED_RESOURCES ||
             (named && item->time_ns < resources->total_ns / MINOR_DIVISOR))
             continue;
-        first = first ?: item->subject;
+        if (!first)
+            first = item->subject;
         text_append(&names, ", ", item->subject);
         named_ns += item->time_ns;
         named++;

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Each cause has a default remedy in category_info. This file adds the more specific ones. */
 #include "analyze/findings/remedies.h"
 
 #include "analyze/findings/evidence.h"
@@ -7,7 +8,7 @@
 
 #define USEFUL_SPARE_CPUS 0.5
 
-/* By the library whose frames lead to the activity. */
+/* Remedies that depend on which library's frames lead to the activity. */
 static const struct {
     enum category cause;
     enum activity activity;
@@ -35,7 +36,7 @@ static const char *remedy_for_library(const struct finding *finding)
     for (size_t i = 0; i < ARRAY_LENGTH(library_remedies); i++) {
         const struct frame *entry = stack_find_activity(stack, library_remedies[i].activity);
 
-        /* Keras sets up through TensorFlow, so its frames are further out. */
+        /* Search outwards from the entry frame, because Keras calls TensorFlow to set up. */
         for (size_t depth = entry ? (size_t)(entry - stack->frames) + 1 : 0; depth--;)
             if (library_remedies[i].cause == finding->cause &&
                 starts_with(frame_path(&stack->frames[depth]) ?: "", library_remedies[i].library))
@@ -44,7 +45,7 @@ static const char *remedy_for_library(const struct finding *finding)
     return NULL;
 }
 
-/* How many more CPUs the thread could have used while the loop ran. False if that is not known. */
+/* Finds how many more CPUs the thread could have used during the loop. Returns false if unknown. */
 static bool find_spare_cpus(const struct model *model, const cpu_load_list *loads,
                             const struct loop_summary *loop, const struct thread *thread,
                             double *cpus)
@@ -53,7 +54,7 @@ static bool find_spare_cpus(const struct model *model, const cpu_load_list *load
     size_t first = vector_partition(loads, load, load->time_ns < period.start_ns);
     size_t end = vector_partition(loads, load, load->time_ns <= period.end_ns);
 
-    if (end < first + 2) /* a short loop has to make do with the ticks around it */
+    if (end < first + 2) /* for a short loop, use the ticks just outside it */
         end = min_u64(end + 1, loads->count);
     if (end < first + 2)
         first = sub_sat(first, 1);
@@ -73,38 +74,37 @@ static bool find_spare_cpus(const struct model *model, const cpu_load_list *load
     return true;
 }
 
-static bool is_held_by(const struct loop_summary *loop, enum category cause)
+static bool loses_time_to(const struct loop_summary *loop, enum category cause)
 {
     return loop->totals.categories_ns[cause] > loop->totals.whole_ns / MINOR_DIVISOR;
 }
 
-/* A new string, or NULL. */
-static char *remedy_by_workers(const struct model *model, const cpu_load_list *loads,
-                               const struct finding *finding)
+/* Says whether more workers would help. Returns a new string, or NULL if that is unclear. */
+static char *remedy_about_workers(const struct model *model, const cpu_load_list *loads,
+                                  const struct finding *finding)
 {
     const struct loop_summary *loop = finding->loop;
     const struct thread *worker = time_totals_top(&finding->totals->views[BY_THREAD]).subject;
     double spare_cpus;
 
-    if (is_held_by(loop, CATEGORY_LOCK))
+    if (loses_time_to(loop, CATEGORY_LOCK))
         return copy_string("A lock serialises the workers, so adding any will not help.");
-    if (is_held_by(loop, CATEGORY_GIL))
+    if (loses_time_to(loop, CATEGORY_GIL))
         return copy_string("Threads share one GIL, so any more workers must be processes.");
     if (!worker || !find_spare_cpus(model, loads, loop, worker, &spare_cpus))
         return NULL;
-    if (spare_cpus < USEFUL_SPARE_CPUS || is_held_by(loop, CATEGORY_CPU_QUOTA)) {
+    if (spare_cpus < USEFUL_SPARE_CPUS || loses_time_to(loop, CATEGORY_CPU_QUOTA)) {
         /* Workers that mostly wait need little CPU. */
         bool is_cpu_bound =
-            finding->cause == CATEGORY_INPUT_CPU && !is_held_by(loop, CATEGORY_NETWORK) &&
-            !is_held_by(loop, CATEGORY_STORAGE) && !is_held_by(loop, CATEGORY_SLEEP);
+            finding->cause == CATEGORY_INPUT_CPU && !loses_time_to(loop, CATEGORY_NETWORK) &&
+            !loses_time_to(loop, CATEGORY_STORAGE) && !loses_time_to(loop, CATEGORY_SLEEP);
 
         return is_cpu_bound ? copy_string("No CPU is spare, so adding workers will not help.")
                             : NULL;
     }
-    return format_string(cause_is_mostly_on(finding->totals, loop->loop->thread)
-                             ? "Load in workers, beside the training: %.1f CPUs were idle."
-                             : "Use more workers: %.1f CPUs were idle.",
-                         spare_cpus);
+    if (cause_is_mostly_on(finding->totals, loop->loop->thread))
+        return format_string("Move the loading into workers: %.1f CPUs were idle.", spare_cpus);
+    return format_string("Use more workers: %.1f CPUs were idle.", spare_cpus);
 }
 
 static bool competes_with_itself(const struct finding *finding)
@@ -123,22 +123,21 @@ static bool competes_with_itself(const struct finding *finding)
     return own_ns > finding->lost_ns / 2;
 }
 
-/* Where the evidence is more particular than the cause. A new string, or NULL. */
-static char *particular_remedy(const struct model *model, const struct finding *finding)
+/* Returns a new string if the evidence suggests a more specific remedy, or else NULL. */
+static char *specific_remedy(const struct model *model, const struct finding *finding)
 {
     const struct cause_totals *totals = finding->totals;
-    const struct finding *joined = finding->loop->communication;
+    const struct finding *from_ranks = finding->loop->communication;
     const char *pool = cause_spinning_pool(totals), *on_gpu = particular_gpu_remedy(model, finding);
 
     if (pool)
-        return format_string("Limit the thread pool with %s=1, or to the CPUs that each process "
-                             "has to itself.",
-                             pool);
+        return format_string(
+            "Limit the thread pool: set %s=1, or to the number of CPUs per process.", pool);
     if (finding->cause == CATEGORY_CPU_CONTENTION && competes_with_itself(finding))
         return copy_string("The job competes with itself: give it more CPUs, or use fewer threads "
                            "and workers.");
-    if (finding->cause == CATEGORY_COMMUNICATION && joined && joined->advice)
-        return copy_string(joined->advice);
+    if (finding->cause == CATEGORY_COMMUNICATION && from_ranks && from_ranks->advice)
+        return copy_string(from_ranks->advice);
     if (on_gpu)
         return copy_string(on_gpu);
     if (finding->cause == CATEGORY_INPUT && model->recording.settings.imported_from)
@@ -146,8 +145,8 @@ static char *particular_remedy(const struct model *model, const struct finding *
             "Load in more workers, or prefetch. To see what the loader waits for, "
             "profile under `stallplane record`, and join the two with `import --into`.");
     if (finding->is_first_batch)
-        return copy_string("If a shuffle buffer is filling, shuffle the file names and not the "
-                           "decoded data, or make it smaller. Else prepare the data beforehand.");
+        return copy_string("If a shuffle buffer is filling, make it smaller, or shuffle file names "
+                           "instead of decoded data. Otherwise, prepare the data in advance.");
     if (count_helpers(model, finding, NULL))
         return copy_string("Do that work inside the process, with a library, or keep one helper "
                            "running.");
@@ -160,17 +159,17 @@ static char *particular_remedy(const struct model *model, const struct finding *
 void find_remedies(const struct model *model, const cpu_load_list *loads, struct finding *finding)
 {
     const struct cause_totals *totals = finding->totals;
-    char *particular = particular_remedy(model, finding);
+    char *specific = specific_remedy(model, finding);
 
-    finding_add_remedy(finding, particular ?: copy_string(category_info[finding->cause].remedy));
-    if (particular)
+    finding_add_remedy(finding, specific ?: copy_string(category_info[finding->cause].remedy));
+    if (specific)
         return;
     if (totals->displaced_ns > totals->lost_ns / 2) {
-        finding_add_remedy(finding, copy_string("Give the job more CPUs, or leave the workers some "
-                                                "with a lower OMP_NUM_THREADS."));
+        finding_add_remedy(finding, copy_string("Give the job more CPUs, or lower OMP_NUM_THREADS "
+                                                "to leave some for the workers."));
     } else if (category_info[finding->cause].could_use_workers &&
                totals->input_ns > totals->lost_ns / 2) {
-        char *workers = remedy_by_workers(model, loads, finding);
+        char *workers = remedy_about_workers(model, loads, finding);
 
         if (workers)
             finding_add_remedy(finding, workers);

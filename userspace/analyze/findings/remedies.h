@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What to try against a finding, given what else the run shows. */
+/* Chooses the advice for a finding, from its evidence and from the rest of the run. */
 #pragma once
 
 #include "analyze/findings/findings.h"
 #include "model/model.h"
 
-/* Running totals of CPU time, at a tick. */
+/* Cumulative CPU times at one tick of the recording. */
 struct cpu_load {
     uint64_t time_ns;
     uint64_t host_idle_ns;

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Compares the steps that were only timed with the steps that have detail. */
 #include "analyze/findings/timed_steps.h"
 
 #include <inttypes.h>

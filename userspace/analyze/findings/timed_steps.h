@@ -1,15 +1,18 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What the steps that a long recording only timed say of a verdict on those that have detail. */
+/*
+ * A long recording keeps only the durations of some steps. These functions check whether those
+ * timed steps contradict the verdict on the steps that have detail.
+ */
 #pragma once
 
 #include "analyze/loops/loop_summary.h"
 #include "model/thinned.h"
 
-/* Gives each process's timed steps to its main loop. */
+/* Attaches each process's timed steps to its training loop with the most steps. */
 void attach_timed_steps(const struct thinned *thinned, loop_list *loops);
 
-/* Whether they lose enough more than the steps with detail to make the whole loop slow. */
+/* Whether the timed steps are so much slower than the detailed ones that the whole loop is slow. */
 bool is_slow_without_detail(const struct loop_summary *loop);
 
-/* A sentence on that, with what to do. */
+/* Returns a new string that reports the difference, and says what to do. */
 char *describe_slow_without_detail(const struct loop_summary *loop);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Fits a piecewise linear trend through the medians of a series' sections. */
 #include "analyze/findings/trend.h"
 
 #include "base/stats.h"

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The trend of a figure over a loop's steps. Allocators make a sawtooth, a cache makes a stair, and
- * steps have outliers. So the loop is cut into sections, and only their medians are used.
+ * The trend of a value over a loop's steps. The values are noisy: allocators cause a sawtooth,
+ * caches cause jumps, and some steps are outliers. So the loop is split into sections, and only the
+ * sections' medians are used.
  */
 #pragma once
 
@@ -12,7 +13,7 @@
 #define TREND_SECTIONS 5
 
 struct trend_series {
-    VECTOR(uint64_t) positions; /* of the steps that have a figure, rising */
+    VECTOR(uint64_t) positions; /* of the steps that have a value, in increasing order */
     VECTOR(uint64_t) values;
 };
 
@@ -22,11 +23,11 @@ void trend_series_deinit(struct trend_series *series);
 struct trend {
     double positions[TREND_SECTIONS]; /* the middle of each section */
     double medians[TREND_SECTIONS];
-    double min_slope, median_slope; /* from one section to the next, for each step */
+    double min_slope, median_slope; /* change per step, between neighbouring sections */
 };
 
-/* Leaves the values out of order. Returns false if there are too few. */
+/* Reorders the series' values. Returns false if there are too few. */
 bool trend_find(struct trend_series *series, struct trend *trend);
 
-/* Along straight lines through the medians, continued at both ends. */
+/* Interpolates linearly between the medians, and extrapolates at both ends. */
 double trend_at(const struct trend *trend, double position);

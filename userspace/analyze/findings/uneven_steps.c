@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Compares late steps with early ones, and slow steps with typical ones, by their stacks. */
 #include "analyze/findings/uneven_steps.h"
 
 #include <limits.h>
@@ -7,33 +8,35 @@
 #include "analyze/findings/trend.h"
 #include "base/stats.h"
 
-/* Two sets of steps, and what the first has more of. */
-struct contrast {
+/* Two sets of steps to compare. `more` is the set with more compute. */
+struct group_pair {
     struct step_group more, baseline;
 };
 
-static void contrast_deinit(struct contrast *contrast)
+static void group_pair_deinit(struct group_pair *pair)
 {
-    step_group_deinit(&contrast->more);
-    step_group_deinit(&contrast->baseline);
+    step_group_deinit(&pair->more);
+    step_group_deinit(&pair->baseline);
 }
 
-static void find_extra(struct contrast *contrast, struct extra_code *extra)
+static void find_extra(struct group_pair *pair, struct extra_code *extra)
 {
     CLEANUP(line_profile_deinit) struct line_profile more = {0};
     CLEANUP(line_profile_deinit) struct line_profile baseline = {0};
 
-    /* A line at which the other steps wait too is nothing extra. */
-    time_totals_merge(&contrast->baseline.stacks, &contrast->baseline.waits);
-    contrast->baseline.samples += contrast->baseline.wait_samples;
-    time_totals_finish(&contrast->more.stacks);
-    time_totals_finish(&contrast->baseline.stacks);
-    line_profile_init(&more, &contrast->more, NULL);
-    line_profile_init(&baseline, &contrast->baseline, NULL);
+    /* Count the baseline's waits, so that a line at which those steps also wait is not extra. */
+    time_totals_merge(&pair->baseline.stacks, &pair->baseline.waits);
+    pair->baseline.samples += pair->baseline.wait_samples;
+    time_totals_finish(&pair->more.stacks);
+    time_totals_finish(&pair->baseline.stacks);
+    line_profile_init(&more, &pair->more, NULL);
+    line_profile_init(&baseline, &pair->baseline, NULL);
     extra_code_find(extra, &more, &baseline);
 }
 
-/* In a mean step: of stacks that have one of `wanted` and none of `unwanted`, in `extra` if given.
+/*
+ * The mean time per step in the stacks that match. A stack must have an activity in `wanted`
+ * (unless that is 0), none in `unwanted`, and a line of `extra` (unless that is NULL).
  */
 static double step_time_ns(const struct step_group *group, const struct extra_code *extra,
                            unsigned wanted, unsigned unwanted)
@@ -50,14 +53,17 @@ static double step_time_ns(const struct step_group *group, const struct extra_co
     return (double)time_ns / (double)max_u64(group->steps, 1);
 }
 
-static double extra_time_ns(const struct contrast *contrast, const struct extra_code *extra,
+static double extra_time_ns(const struct group_pair *pair, const struct extra_code *extra,
                             unsigned wanted, unsigned unwanted)
 {
-    return step_time_ns(&contrast->more, extra, wanted, unwanted) -
-           step_time_ns(&contrast->baseline, extra, wanted, unwanted);
+    return step_time_ns(&pair->more, extra, wanted, unwanted) -
+           step_time_ns(&pair->baseline, extra, wanted, unwanted);
 }
 
-/* The part's stacks are those of the extra code, or all of them if none stands out. */
+/*
+ * Moves `moved_ns` of stack time from compute to `category`. It is spread over the stacks of the
+ * extra code, or over all the group's stacks if no code stands out.
+ */
 static void move_stacks(struct loop_summary *loop, enum category category,
                         const struct step_group *group, const struct extra_code *extra,
                         unsigned unwanted, uint64_t moved_ns)
@@ -81,7 +87,7 @@ static void move_stacks(struct loop_summary *loop, enum category category,
     }
 }
 
-/* Steady: no section falls much, and most of the rise is not one jump. */
+/* Growth is steady if no section falls much, and the rise is not mostly one jump. */
 static bool grows_steadily(const struct trend *trend)
 {
     double first = trend->medians[0], last = trend->medians[TREND_SECTIONS - 1];
@@ -99,7 +105,10 @@ static void merge_quarter(const struct loop_summary *loop, size_t quarter, struc
         step_group_merge(group, &loop->groups.by_position.items[i]);
 }
 
-/* Against the rest of the step, which the machine's changing speed affects alike. */
+/*
+ * Measures the growing code relative to the rest of the step, which cancels out changes in the
+ * machine's speed.
+ */
 static bool code_grows_steadily(const struct loop_summary *loop)
 {
     double ratios[4];
@@ -123,7 +132,7 @@ static void explain_growth(struct loop_summary *loop)
 {
     struct step *steps = loop->steps.items + loop->uncounted_steps;
     CLEANUP(trend_series_deinit) struct trend_series series = {0};
-    CLEANUP(contrast_deinit) struct contrast contrast = {0};
+    CLEANUP(group_pair_deinit) struct group_pair pair = {0};
     size_t count = loop->totals.steps;
     struct trend trend;
 
@@ -132,13 +141,13 @@ static void explain_growth(struct loop_summary *loop)
     if (!trend_find(&series, &trend) ||
         trend.medians[TREND_SECTIONS - 1] <= trend.medians[0] * (1 + SLOW_PERCENT / 100.0))
         return;
-    merge_quarter(loop, 0, &contrast.baseline);
-    merge_quarter(loop, 3, &contrast.more);
-    find_extra(&contrast, &loop->growing_code);
+    merge_quarter(loop, 0, &pair.baseline);
+    merge_quarter(loop, 3, &pair.more);
+    find_extra(&pair, &loop->growing_code);
     double first_ns = fmax(trend_at(&trend, 0), trend.medians[0] / 2);
     double last_ns = trend_at(&trend, (double)count - 1);
 
-    /* A busy or a hot machine slows all the code alike too, but not by this much. */
+    /* A busy or hot machine also slows all code equally, but not by this much. */
     bool is_large = trend.medians[TREND_SECTIONS - 1] >= 1.5 * trend.medians[0];
     bool is_growth = grows_steadily(&trend) && is_large;
 
@@ -158,7 +167,7 @@ static void explain_growth(struct loop_summary *loop)
     }
     loop->grows_from_ns = (uint64_t)first_ns;
     loop->grows_to_ns = (uint64_t)last_ns;
-    move_stacks(loop, CATEGORY_GROWTH, &contrast.more, &loop->growing_code, 0,
+    move_stacks(loop, CATEGORY_GROWTH, &pair.more, &loop->growing_code, 0,
                 loop->totals.categories_ns[CATEGORY_GROWTH]);
 }
 
@@ -167,14 +176,14 @@ static uint64_t compute_before_growth_ns(const struct step *step)
     return step_category_ns(step, CATEGORY_COMPUTE) + step_category_ns(step, CATEGORY_GROWTH);
 }
 
-/* The lower quartile, so that as many as every other step can be a slow one. */
+/* Uses the lower quartile, so that the baseline holds even if every other step is slow. */
 static uint64_t baseline_compute_ns(const struct loop_summary *loop)
 {
     AUTO_FREE uint64_t *times_ns = allocate(loop->totals.steps, sizeof(*times_ns));
 
     for (size_t i = 0; i < loop->totals.steps; i++)
         times_ns[i] = step_category_ns(&loop_summary_first_counted(loop)[i], CATEGORY_COMPUTE);
-    median_u64(times_ns, loop->totals.steps);
+    median_u64(times_ns, loop->totals.steps); /* sorts times_ns */
     return times_ns[loop->totals.steps / 4];
 }
 
@@ -186,32 +195,34 @@ static void explain_slow_steps(struct loop_summary *loop)
     bool trains = loop->activities_ns[ACTIVITY_BACKWARD] || loop->activities_ns[ACTIVITY_OPTIMIZER];
     unsigned own_work =
         (trains ? TRAINING_ACTIVITIES : MODEL_ACTIVITIES) | ACTIVITY_BIT(ACTIVITY_IMPORT);
-    CLEANUP(contrast_deinit) struct contrast contrast = {0};
+    CLEANUP(group_pair_deinit) struct group_pair pair = {0};
 
     for (size_t i = 0; i < loop->groups.by_length.count; i++)
-        step_group_merge(i < slow_class ? &contrast.baseline : &contrast.more,
+        step_group_merge(i < slow_class ? &pair.baseline : &pair.more,
                          &loop->groups.by_length.items[i]);
-    if (!contrast.more.steps)
+    if (!pair.more.steps)
         return;
-    find_extra(&contrast, &loop->slow_code);
-    double extra_ns = extra_time_ns(&contrast, &loop->slow_code, 0, own_work);
+    find_extra(&pair, &loop->slow_code);
+    double extra_ns = extra_time_ns(&pair, &loop->slow_code, 0, own_work);
 
-    /* A bigger batch, or an update that only some steps make, is more of the model's own work. */
+    /*
+     * A bigger batch, or an update that only some steps make, is the model's work and not a loss.
+     */
     if (extra_ns <= 0 || loop->slow_code.is_in_model ||
-        extra_time_ns(&contrast, &loop->slow_code, own_work, 0) > extra_ns / 2) {
+        extra_time_ns(&pair, &loop->slow_code, own_work, 0) > extra_ns / 2) {
         loop->slow_code.step_ns = 0;
         return;
     }
-    /* A rollout makes the data of the updates that follow. */
-    if (extra_time_ns(&contrast, &loop->slow_code, ACTIVITY_BIT(ACTIVITY_ENVIRONMENT), 0) > 0) {
+    /* An RL rollout produces the data for the updates that follow, so it is not a loss. */
+    if (extra_time_ns(&pair, &loop->slow_code, ACTIVITY_BIT(ACTIVITY_ENVIRONMENT), 0) > 0) {
         loop->has_rollouts = true;
-        loop->slow_code_ns = (uint64_t)(extra_ns * (double)contrast.more.steps);
+        loop->slow_code_ns = (uint64_t)(extra_ns * (double)pair.more.steps);
         return;
     }
-    bool is_forward = extra_time_ns(&contrast, &loop->slow_code, ACTIVITY_BIT(ACTIVITY_FORWARD),
+    bool is_forward = extra_time_ns(&pair, &loop->slow_code, ACTIVITY_BIT(ACTIVITY_FORWARD),
                                     own_work) >= 0.75 * extra_ns;
 
-    /* A forward pass that every step makes is no evaluation, and only took longer. */
+    /* If every step makes this forward pass, it is not evaluation. It only took longer. */
     if (is_forward && loop->slow_code.baseline_step_ns > baseline_ns / MINOR_DIVISOR) {
         loop->slow_code.step_ns = 0;
         return;
@@ -220,7 +231,7 @@ static void explain_slow_steps(struct loop_summary *loop)
     for (size_t i = 0; i < loop->totals.steps; i++)
         if (length_class(compute_before_growth_ns(&steps[i])) >= slow_class)
             excess_ns += sub_sat(step_category_ns(&steps[i], CATEGORY_COMPUTE), baseline_ns);
-    double explained = fmin(extra_ns * (double)contrast.more.steps / fmax((double)excess_ns, 1), 1);
+    double explained = fmin(extra_ns * (double)pair.more.steps / fmax((double)excess_ns, 1), 1);
     uint64_t before_ns = loop->totals.categories_ns[loop->slow_category];
 
     for (size_t i = 0; i < loop->totals.steps; i++) {
@@ -231,11 +242,11 @@ static void explain_slow_steps(struct loop_summary *loop)
                               (uint64_t)((double)over_ns * explained));
     }
     loop->slow_code_ns = loop->totals.categories_ns[loop->slow_category] - before_ns;
-    move_stacks(loop, loop->slow_category, &contrast.more, &loop->slow_code, own_work,
+    move_stacks(loop, loop->slow_category, &pair.more, &loop->slow_code, own_work,
                 loop->slow_code_ns);
 }
 
-/* Which steps ran it is not kept, so each gives up the same share of its compute. */
+/* It is not known which steps ran this code, so the same share of every step's compute is moved. */
 static void explain_code_outside_model(struct loop_summary *loop)
 {
     CLEANUP(step_group_deinit) struct step_group rest = {.steps = 1};
@@ -261,7 +272,10 @@ static void explain_code_outside_model(struct loop_summary *loop)
     code->step_ns = loop->totals.categories_ns[CATEGORY_OUTSIDE_MODEL] / loop->totals.steps;
 }
 
-/* Rounds of evaluation, with training between them, may each be of other data. */
+/*
+ * Whether this is evaluation in several rounds, with training between them. Each round may use
+ * different data, so the steps cannot be compared.
+ */
 static bool is_in_rounds(const struct loop_summary *loop)
 {
     uint64_t span_ns = period_length(loop_summary_period(loop));

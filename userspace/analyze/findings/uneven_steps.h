@@ -1,13 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Compute that some steps have and others do not. It is split off as growth, as slow steps, or as
- * evaluation where it is forward passes with no backward. Of the rest, code outside the model is
- * split off too. No cause is ever relabelled.
+ * Finds compute that only some steps have, and moves it to `growth`, to `slow_steps`, or to
+ * `evaluation` if it is forward passes with no backward pass. Code outside the model is then moved
+ * to `outside_model`. Only compute is moved; time that already has a cause keeps it.
  */
 #pragma once
 
 #include "analyze/loops/loop_summary.h"
 
-/* Takes a finished loop. Changes its steps' parts, its totals and its totals by category to match.
- */
+/* Call after loop_summary_finish. Updates the categories of the steps and the loop's totals. */
 void explain_uneven_steps(struct loop_summary *loop);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Applies the verdict's thresholds, and sorts a loop's causes into findings and minor causes. */
 #include "analyze/findings/verdict.h"
 
 #include "analyze/findings/evidence.h"
@@ -6,8 +7,12 @@
 #include "analyze/findings/timed_steps.h"
 #include "analyze/window/thread_window.h"
 
-/* A side loop, such as evaluation, is weighed against all the loops of its process. */
-static uint64_t time_at_stake_ns(const struct verdict_context *run, const struct loop_summary *loop)
+/*
+ * The time that a loop's losses are measured against. For an evaluation loop, this includes the
+ * training loops on the same thread.
+ */
+static uint64_t reference_time_ns(const struct verdict_context *run,
+                                  const struct loop_summary *loop)
 {
     uint64_t time_ns = loop->totals.whole_ns;
 
@@ -20,19 +25,23 @@ static uint64_t time_at_stake_ns(const struct verdict_context *run, const struct
 
 uint64_t unexplained_ns(const struct recording *recording, const struct loop_totals *totals)
 {
-    /* Another profiler's file never says more of input than that it was waited for. */
+    /* An imported profile never shows why input was slow, so `input` counts as explained there. */
     return totals->categories_ns[CATEGORY_UNKNOWN] +
            (recording->settings.imported_from ? 0 : totals->categories_ns[CATEGORY_INPUT]);
 }
 
-static void complete(const struct verdict_context *run, struct finding *finding, bool names_steps)
+static void add_evidence_and_remedies(const struct verdict_context *run, struct finding *finding,
+                                      bool names_steps)
 {
     finding->is_guess = finding->totals->guessed_ns > finding->totals->lost_ns / 2;
     gather_evidence(run->model, finding, names_steps);
     find_remedies(run->model, run->loads, finding);
 }
 
-/* Running time goes to the nearest sample, so a long bout of an activity spills over its step. */
+/*
+ * CPU time is attributed to the nearest sample, so a long activity can spill into a neighbouring
+ * step by one sample period. Returns the amount to ignore in each step.
+ */
 static uint64_t spill_ns(const struct loop_summary *loop, enum category cause)
 {
     uint64_t longest_ns = 0;
@@ -60,7 +69,7 @@ struct finding describe_cause(const struct verdict_context *run, const struct lo
 {
     struct finding finding = finding_of(loop, cause);
 
-    complete(run, &finding, names_steps);
+    add_evidence_and_remedies(run, &finding, names_steps);
     return finding;
 }
 
@@ -68,29 +77,29 @@ bool describe_first_step(const struct verdict_context *run, const struct loop_su
                          struct finding *finding)
 {
     uint64_t length_ns = loop_summary_warm_up_ns(loop);
-    enum category most = CATEGORY_COMPUTE;
+    enum category largest = CATEGORY_COMPUTE;
 
     if (!loop->warm_up || length_ns < STALL_NS ||
         !is_stall(length_ns, loop->totals.whole_median_ns))
         return false;
     for (enum category category = 0; category < CATEGORY_COUNT; category++)
-        if (loop->warm_up[category].lost_ns > loop->warm_up[most].lost_ns)
-            most = category;
+        if (loop->warm_up[category].lost_ns > loop->warm_up[largest].lost_ns)
+            largest = category;
     *finding = (struct finding){
-        .cause = most,
+        .cause = largest,
         .loop = loop,
-        .totals = &loop->warm_up[most],
-        .lost_ns = loop->warm_up[most].lost_ns,
+        .totals = &loop->warm_up[largest],
+        .lost_ns = loop->warm_up[largest].lost_ns,
         .whole_ns = loop->totals.whole_ns + length_ns,
         .is_rare = true,
         .is_first_batch = true,
     };
-    if (is_cause(most))
-        complete(run, finding, true);
+    if (is_cause(largest))
+        add_evidence_and_remedies(run, finding, true);
     return true;
 }
 
-/* A first batch that fills a whole buffer does so again in every epoch, so it is no warm-up. */
+/* A first batch that waits for a buffer to fill does so in every epoch, so it is not warm-up. */
 static bool find_first_batch_stall(const struct verdict_context *run,
                                    const struct loop_summary *loop, struct finding *finding)
 {
@@ -98,7 +107,8 @@ static bool find_first_batch_stall(const struct verdict_context *run,
         return false;
     if (is_cause(finding->cause) && !category_info[finding->cause].is_deliberate &&
         finding->totals->input_ns >= 2 * STALL_NS &&
-        has_percent(finding->lost_ns, time_at_stake_ns(run, loop) + finding->lost_ns, SLOW_PERCENT))
+        has_percent(finding->lost_ns, reference_time_ns(run, loop) + finding->lost_ns,
+                    SLOW_PERCENT))
         return true;
     finding_deinit(finding);
     return false;
@@ -106,13 +116,18 @@ static bool find_first_batch_stall(const struct verdict_context *run,
 
 static bool counts_as_lost(enum category category, const struct finding *straggler)
 {
-    /* Some rank is last in every step. The join says whether that is more than jitter. */
+    /*
+     * Some rank is last in every step. That is a loss only if comparing the ranks made a finding.
+     */
     return is_cause(category) && (category != CATEGORY_STRAGGLER || straggler);
 }
 
-/* One bad step in a short run is chance, unless it is very bad. */
+/*
+ * A single bad step in a short run may be chance. So unless the loss is large, the other steps must
+ * lose time too.
+ */
 static bool is_slow(const struct loop_summary *loop, const struct finding *straggler,
-                    uint64_t at_stake_ns)
+                    uint64_t reference_ns)
 {
     const struct step *steps = loop_summary_first_counted(loop);
     uint64_t worst_ns = 0;
@@ -125,12 +140,12 @@ static bool is_slow(const struct loop_summary *loop, const struct finding *strag
                 counts_as_lost(category, straggler) ? step_category_ns(&steps[i], category) : 0;
         worst_ns = max_u64(worst_ns, lost_ns);
     }
-    return loop->lost_ns >= BRIEF_NS && has_percent(loop->lost_ns, at_stake_ns, SLOW_PERCENT) &&
+    return loop->lost_ns >= BRIEF_NS && has_percent(loop->lost_ns, reference_ns, SLOW_PERCENT) &&
            (loop->lost_ns >= STALL_NS ||
-            has_percent(loop->lost_ns - worst_ns, at_stake_ns - worst_ns, SLOW_PERCENT / 2.0));
+            has_percent(loop->lost_ns - worst_ns, reference_ns - worst_ns, SLOW_PERCENT / 2.0));
 }
 
-static bool has_stalls(const struct loop_summary *loop, enum category cause, uint64_t at_stake_ns)
+static bool has_stalls(const struct loop_summary *loop, enum category cause, uint64_t reference_ns)
 {
     const struct step *steps = loop_summary_first_counted(loop);
     uint64_t stalls_ns = 0;
@@ -139,7 +154,7 @@ static bool has_stalls(const struct loop_summary *loop, enum category cause, uin
         if (is_stall(step_category_ns(&steps[i], cause), loop->totals.whole_median_ns))
             stalls_ns += step_category_ns(&steps[i], cause);
     return !category_info[cause].is_deliberate && stalls_ns >= STALL_NS &&
-           has_percent(stalls_ns, at_stake_ns, LISTED_PERCENT);
+           has_percent(stalls_ns, reference_ns, LISTED_PERCENT);
 }
 
 static int compare_most_lost_first(const void *left, const void *right)
@@ -174,7 +189,7 @@ void decide_loop_verdict(const struct verdict_context *run, struct loop_summary 
                          const struct finding *straggler, finding_list *findings,
                          finding_list *minor)
 {
-    uint64_t at_stake_ns = time_at_stake_ns(run, loop);
+    uint64_t reference_ns = reference_time_ns(run, loop);
     finding_list causes = list_causes(run, loop, straggler);
     struct finding first_batch;
 
@@ -182,17 +197,18 @@ void decide_loop_verdict(const struct verdict_context *run, struct loop_summary 
     for (enum category category = 0; category < CATEGORY_COUNT; category++)
         loop->lost_ns +=
             counts_as_lost(category, straggler) ? loop->totals.categories_ns[category] : 0;
-    /* The join weighs a straggler by the steps that the ranks share, which may be few of these. */
+    /* A straggler is judged on the steps that all ranks share, which may be few of this loop's. */
     bool waits_steadily = straggler && !straggler->is_rare;
 
-    loop->verdict = waits_steadily || detects_anomalies(loop) ||
-                            (causes.count && is_slow(loop, straggler, at_stake_ns))
-                        ? VERDICT_SLOW
-                        : VERDICT_OK;
+    if (waits_steadily || detects_anomalies(loop) ||
+        (causes.count && is_slow(loop, straggler, reference_ns)))
+        loop->verdict = VERDICT_SLOW;
+    else
+        loop->verdict = VERDICT_OK;
     vector_for_each (cause, &causes) {
-        /* Evaluation beside training is one of that loop's causes already. */
-        cause->is_rare = at_stake_ns == loop->totals.whole_ns && loop->verdict != VERDICT_SLOW &&
-                         has_stalls(loop, cause->cause, at_stake_ns);
+        /* Skip an evaluation loop beside training: its time is already a cause in that loop. */
+        cause->is_rare = reference_ns == loop->totals.whole_ns && loop->verdict != VERDICT_SLOW &&
+                         has_stalls(loop, cause->cause, reference_ns);
         if (cause->is_rare)
             loop->verdict = VERDICT_STALLS;
         vector_push(loop->verdict == VERDICT_SLOW || cause->is_rare ? findings : minor, *cause);
@@ -203,7 +219,7 @@ void decide_loop_verdict(const struct verdict_context *run, struct loop_summary 
         vector_push(findings, first_batch);
     }
     if (loop->verdict == VERDICT_OK &&
-        unexplained_ns(&run->model->recording, &loop->totals) >= at_stake_ns / MINOR_DIVISOR)
+        unexplained_ns(&run->model->recording, &loop->totals) >= reference_ns / MINOR_DIVISOR)
         loop->verdict = VERDICT_UNSURE;
     if (loop->verdict == VERDICT_OK && is_slow_without_detail(loop))
         loop->verdict = VERDICT_UNSURE;

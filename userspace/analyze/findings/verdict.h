@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Judges each loop by what all its causes lose together. docs/reference/causes.md has the rules. */
+/* Decides a loop's verdict from the total time lost. docs/reference/causes.md has the rules. */
 #pragma once
 
 #include "analyze/findings/remedies.h"
 
-/* What a loop is judged among. */
+/* The data of the whole run that a loop's verdict depends on. */
 struct verdict_context {
     const struct model *model;
     const cpu_load_list *loads;
@@ -12,18 +12,22 @@ struct verdict_context {
 };
 
 /*
- * Sets the loop's verdict and total. Appends its causes, the most time lost first, to `findings` if
- * they are why it is not OK, and otherwise to `minor`. `straggler` is the join's finding, or NULL.
+ * Sets the loop's `verdict` and `lost_ns`. Appends its causes, the most time lost first, to
+ * `findings` if they make it SLOW or STALLS, and otherwise to `minor`. `straggler` is the finding
+ * from comparing the ranks, or NULL.
  */
 void decide_loop_verdict(const struct verdict_context *run, struct loop_summary *loop,
                          const struct finding *straggler, finding_list *findings,
                          finding_list *minor);
 
-/* With its evidence and remedies, whatever its size. `names_steps` adds those that it hit. */
+/*
+ * Returns a finding for the cause, however small, with its evidence and remedies. If `names_steps`
+ * is set, the evidence lists the affected steps.
+ */
 struct finding describe_cause(const struct verdict_context *run, const struct loop_summary *loop,
                               enum category cause, bool names_steps);
 
-/* The part that took most of a loop's warm-up, for when that is long. False if it is not. */
+/* If the loop's warm-up is long, fills in a finding for its largest category and returns true. */
 bool describe_first_step(const struct verdict_context *run, const struct loop_summary *loop,
                          struct finding *finding);
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* A thread that is stuck, and the root of it. */
+/* A hang: a thread that is stuck, and the root cause. */
 #pragma once
 
 #include "analyze/findings/evidence_lines.h"
@@ -11,22 +11,23 @@ struct rank_process;
 struct hang {
     const struct hang_cause_info *info;
     const struct thread *stuck;
-    struct period period; /* inside the recording */
-    uint64_t length_ns;   /* which may reach back before it */
-    bool was_interrupted;
+    struct period period; /* clipped to the recording */
+    uint64_t length_ns;   /* may include time before the recording */
+    bool was_interrupted; /* a signal ended the wait */
     bool is_training;
-    bool is_repeat; /* an earlier hang's evidence tells of this one too */
-    size_t steps;   /* that its loop made; 0 if it has none */
-    bool has_step;  /* the one after a loop's last */
+    bool is_repeat; /* an earlier hang's evidence covers this one too */
+    size_t steps;   /* completed by the stuck thread's loop; 0 if it has none */
+    bool has_step;  /* step_number, that of the unfinished step, is known */
     int64_t step_number;
 
-    const struct stack *stuck_in;
-    const struct thread *root_thread; /* the thread at the root of it, which may be the stuck one */
-    struct long_wait wait;            /* the culprit's; only stacks, if it is running */
-    const struct unfinished_op *unfinished; /* what its GPU has long been running; or NULL */
-    const char *headline;                   /* these two are from the join of ranks; or NULL */
+    const struct stack *stuck_in;     /* the stuck thread's Python stack */
+    const struct thread *root_thread; /* the root cause, which may be the stuck thread itself */
+    struct long_wait wait;            /* root_thread's; only the stacks are set if it is running */
+    const struct unfinished_op *unfinished; /* the GPU operation that has not finished; or NULL */
+    /* These two are set when ranks are compared, and are otherwise NULL. */
+    const char *headline;
     const struct rank_process *absent;
-    size_t co_waiters;
+    size_t co_waiters; /* other threads that wait for the same resource */
     struct evidence evidence;
     struct where where;
 };

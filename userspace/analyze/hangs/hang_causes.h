@@ -1,23 +1,26 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What may hold a thread up for good, and what to say of each. */
+/* The causes of hangs, with the description and the advice for each. */
 #pragma once
 
 #include "analyze/window/thread_progress.h"
 
-/* What a wait is on. Those before HANG_THREAD name a resource, the most telling first. */
+/*
+ * The order matters. The causes before HANG_THREAD name a resource, and an earlier one is more
+ * likely to be the root cause.
+ */
 enum hang_cause {
-    HANG_OWNED_LOCK, /* a file's, or a mutex whose holder is known */
+    HANG_OWNED_LOCK, /* a file lock, or a mutex whose holder is known */
     HANG_STOP,
     HANG_FULL_PIPE,
     HANG_STORAGE,
     HANG_LOCK,
     HANG_PEER,
-    HANG_IN_FETCH, /* a worker waits for a thread or a future, amid making a batch */
+    HANG_IN_FETCH, /* a worker waits for a thread or a future while it makes a batch */
     HANG_SLEEP,
     HANG_THREAD,
-    HANG_NOTHING, /* it is idle */
+    HANG_NOTHING, /* the thread is only idle */
     HANG_GIL,
-    /* The rest take more than one wait to tell. */
+    /* The remaining causes cannot be identified from a single wait. */
     HANG_INPUT_CPU,
     HANG_INPUT,
     HANG_GPU,
@@ -33,9 +36,10 @@ enum hang_cause {
 
 struct hang_cause_info {
     const char *key;    /* in JSON */
-    const char *phrase; /* after the name of the thread that is stuck */
+    const char *phrase; /* follows the name of the stuck thread */
     const char *advice;
 };
 extern const struct hang_cause_info hang_cause_info[HANG_CAUSES];
 
+/* Classifies a single wait. The result is never later than HANG_GIL. */
 enum hang_cause hang_cause_of(const struct long_wait *wait);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Writes a hang's evidence: the wait, its stack, and the other threads, ranks or GPUs involved. */
 #include "analyze/hangs/hang_evidence.h"
 
 #include <inttypes.h>
@@ -10,40 +11,40 @@
 #include "capture/schema.h"
 #include "symbols/demangle.h"
 
-#define SHOWN 2 /* callers, or other threads */
+#define MAX_SHOWN 2 /* callers, or other threads */
 #define KERNEL_NAME_BYTES 100
 
-#define say(hang, ...) evidence_add(&(hang)->evidence, __VA_ARGS__)
+#define add_line(hang, ...) evidence_add(&(hang)->evidence, __VA_ARGS__)
 
 struct hang_sources {
     const struct model *model;
     const struct progress_table *progress;
 };
 
-static void say_frame(struct hang *hang, const char *prefix, const struct frame *frame)
+static void add_frame(struct hang *hang, const char *prefix, const struct frame *frame)
 {
     evidence_add_frame(&hang->evidence, prefix, frame);
     where_set_frame(&hang->where, frame);
 }
 
-static void say_place(struct hang *hang, const struct stack *python, const struct stack *native,
+static void add_stack(struct hang *hang, const struct stack *python, const struct stack *native,
                       size_t callers)
 {
     if (python) {
         const struct frame *frame = stack_site(python);
 
-        say_frame(hang, "  at ", frame);
+        add_frame(hang, "  at ", frame);
         while (callers && frame > python->frames && (--frame)->is_users) {
-            say_frame(hang, "  from ", frame);
+            add_frame(hang, "  from ", frame);
             callers--;
         }
         return;
     }
-    for (size_t i = 0; native && i < native->depth && i < (size_t)2 * SHOWN + callers; i++)
-        say_frame(hang, i ? "  from " : "  at ", innermost(native) - i);
+    for (size_t i = 0; native && i < native->depth && i < (size_t)2 * MAX_SHOWN + callers; i++)
+        add_frame(hang, i ? "  from " : "  at ", innermost(native) - i);
 }
 
-static void say_wait(struct hang *hang, const char *prefix, const struct thread *thread,
+static void add_wait(struct hang *hang, const char *prefix, const struct thread *thread,
                      const struct long_wait *wait, size_t callers)
 {
     AUTO_FREE char *who = name_thread(thread),
@@ -51,19 +52,22 @@ static void say_wait(struct hang *hang, const char *prefix, const struct thread 
     struct short_text length = format_duration(long_wait_length(wait, hang->period.end_ns));
 
     if (!wait->seen_ns)
-        say(hang, "%s%s: running", prefix, who);
+        add_line(hang, "%s%s: running", prefix, who);
     else if (hang_is(hang, HANG_POLLING) && thread == hang->root_thread)
-        say(hang, "%s%s: %s, with no step for %s", prefix, who, where,
-            format_duration(hang->length_ns).text);
+        add_line(hang, "%s%s: %s, with no step for %s", prefix, who, where,
+                 format_duration(hang->length_ns).text);
     else if (wait->flags & STACK_STOPPED)
-        say(hang, "%s%s: stopped for %s", prefix, who, length.text);
+        add_line(hang, "%s%s: stopped for %s", prefix, who, length.text);
     else
-        say(hang, "%s%s: %s for %s", prefix, who, where, length.text);
-    say_place(hang, wait->python, wait->native, callers);
+        add_line(hang, "%s%s: %s for %s", prefix, who, where, length.text);
+    add_stack(hang, wait->python, wait->native, callers);
 }
 
-/* Python's locks record no owner. In a deadlock, the holder is waiting for a lock too. */
-static void say_other_lock_waiters(const struct hang_sources *sources, struct hang *hang)
+/*
+ * Python's locks record no owner. In a deadlock the holder waits for a lock too, so list the
+ * process's threads that wait for other locks.
+ */
+static void add_other_lock_waiters(const struct hang_sources *sources, struct hang *hang)
 {
     size_t shown = 0;
 
@@ -72,56 +76,59 @@ static void say_other_lock_waiters(const struct hang_sources *sources, struct ha
 
         if (wait && (*thread)->pid == hang->root_thread->pid && wait->kind == WAIT_SEMAPHORE &&
             wait->resource != hang->wait.resource && wait->python && !wait->python->awaits &&
-            shown++ < SHOWN)
-            say_wait(hang, "perhaps held by ", *thread, wait, 0);
+            shown++ < MAX_SHOWN)
+            add_wait(hang, "perhaps held by ", *thread, wait, 0);
     }
     if (!shown)
-        say(hang, "this kind of lock does not record its holder");
+        add_line(hang, "this kind of lock does not record its holder");
 }
 
-static void say_holder(const struct hang_sources *sources, struct hang *hang, const char *prefix)
+static void add_holder(const struct hang_sources *sources, struct hang *hang, const char *prefix)
 {
     const struct progress_table *table = sources->progress;
     const struct long_wait *wait = &hang->wait;
     const struct thread *holder = thread_find(&sources->model->threads, wait->holder_tid);
 
     if (!wait->holder_tid && wait->kind == WAIT_SEMAPHORE) {
-        say_other_lock_waiters(sources, hang);
+        add_other_lock_waiters(sources, hang);
     } else if (!wait->holder_tid) {
-        say(hang, "its holder is not in this PID namespace, or could not be read");
+        add_line(hang, "its holder is not in this PID namespace, or could not be read");
     } else if (!holder || (holder->has_exited && holder->known_until_ns < wait->seen_ns)) {
-        say(hang, "%s%s (pid %u), outside the recording", prefix, wait->holder ?: "unnamed",
-            wait->holder_tid);
+        add_line(hang, "%s%s (pid %u), outside the recording", prefix, wait->holder ?: "unnamed",
+                 wait->holder_tid);
     } else {
         const struct thread_progress *progress = progress_of(table, holder);
         bool is_asleep = progress->wait.seen_ns && progress->wait.end_ns >= wait->seen_ns;
-        struct long_wait place = {.python = progress->spin.python, .native = progress->spin.native};
+        struct long_wait running = {.python = progress->spin.python,
+                                    .native = progress->spin.native};
 
-        say_wait(hang, prefix, holder, is_asleep ? &progress->wait : &place, 0);
+        add_wait(hang, prefix, holder, is_asleep ? &progress->wait : &running, 0);
     }
 }
 
-static void say_fork(const struct hang_sources *sources, struct hang *hang)
+static void add_fork(const struct hang_sources *sources, struct hang *hang)
 {
     const struct thread *leader = hang->root_thread->leader;
-    size_t left_behind = 0;
+    size_t lost_threads = 0;
 
     if (leader->has_execed || leader->was_found || !leader->creator)
         return;
     vector_for_each (each, &sources->model->threads.all) {
         const struct thread *thread = *each;
 
-        left_behind += thread->pid == leader->creator->pid && thread != leader->creator &&
-                       thread->born_ns < leader->born_ns &&
-                       (!thread->has_exited || thread->known_until_ns > leader->born_ns);
+        if (thread->pid == leader->creator->pid && thread != leader->creator &&
+            thread->born_ns < leader->born_ns &&
+            (!thread->has_exited || thread->known_until_ns > leader->born_ns))
+            lost_threads++;
     }
-    if (left_behind)
-        say(hang, "it was forked from a process with %s other thread%s, which it does not have",
-            format_count(left_behind).text, left_behind == 1 ? "" : "s");
+    if (lost_threads)
+        add_line(hang,
+                 "it was forked from a process with %s other thread%s, which fork does not copy",
+                 format_count(lost_threads).text, lost_threads == 1 ? "" : "s");
 }
 
-/* Only what was seen: that no batch comes does not show that a worker has died. */
-static void say_killed_workers(const struct hang_sources *sources, struct hang *hang)
+/* Reports only the workers that were seen to be killed. A missing batch does not prove a death. */
+static void add_killed_workers(const struct hang_sources *sources, struct hang *hang)
 {
     size_t shown = 0;
 
@@ -131,24 +138,24 @@ static void say_killed_workers(const struct hang_sources *sources, struct hang *
         if (thread != thread->leader || !thread->exit_signal ||
             !thread_descends_from(thread, hang->stuck->pid) ||
             thread->known_until_ns + SECOND > hang->period.end_ns ||
-            thread->known_until_ns + 2 * SECOND < hang->period.start_ns || shown++ >= SHOWN)
+            thread->known_until_ns + 2 * SECOND < hang->period.start_ns || shown++ >= MAX_SHOWN)
             continue;
         AUTO_FREE char *who = name_thread(thread);
 
-        say(hang, "%s was ended by signal %u", who, thread->exit_signal);
+        add_line(hang, "%s was ended by signal %u", who, thread->exit_signal);
     }
 }
 
-/* "barrier", or the all-reduce that a backward pass waits for. */
+/* Returns a name like "barrier", or describes the all-reduce that a backward pass waits for. */
 static const char *name_collective(const struct hang *hang)
 {
     const struct frame *frame = stack_find_activity(hang->wait.python, ACTIVITY_COMMUNICATION);
 
     if (frame)
         return frame_method(frame);
-    return stack_has_activity(hang->wait.python, ACTIVITY_BACKWARD)
-               ? "the backward pass's all-reduce"
-               : "a collective";
+    if (stack_has_activity(hang->wait.python, ACTIVITY_BACKWARD))
+        return "the backward pass's all-reduce";
+    return "a collective";
 }
 
 static bool is_in_collective(const struct hang *hang)
@@ -156,7 +163,7 @@ static bool is_in_collective(const struct hang *hang)
     return hang_is(hang, HANG_COLLECTIVE) || hang_is(hang, HANG_OTHER_COLLECTIVE);
 }
 
-static bool are_of_one_job(const struct model *model, const struct hang *a, const struct hang *b)
+static bool are_in_same_job(const struct model *model, const struct hang *a, const struct hang *b)
 {
     const struct rank_record *first = thread_rank(&model->threads, a->stuck);
     const struct rank_record *second = thread_rank(&model->threads, b->stuck);
@@ -167,52 +174,54 @@ static bool are_of_one_job(const struct model *model, const struct hang *a, cons
     return parent && other && parent->pid == other->pid;
 }
 
-static bool stand_alike(const struct hang *a, const struct hang *b)
+static bool are_at_same_call(const struct hang *a, const struct hang *b)
 {
     return strcmp(name_collective(a), name_collective(b)) == 0 &&
            (!a->wait.python || !b->wait.python ||
             frame_line_id(stack_site(a->wait.python)) == frame_line_id(stack_site(b->wait.python)));
 }
 
-static void say_rank(const struct model *model, struct hang *hang, const struct hang *of)
+static void add_rank(const struct model *model, struct hang *hang, const struct hang *rank_hang)
 {
-    const struct rank_record *rank = thread_rank(&model->threads, of->stuck);
-    AUTO_FREE char *thread = name_thread(of->stuck);
+    const struct rank_record *rank = thread_rank(&model->threads, rank_hang->stuck);
+    AUTO_FREE char *thread = name_thread(rank_hang->stuck);
     AUTO_FREE char *who = rank ? format_string("rank %u, %s", rank->rank, thread) : take(thread);
-    AUTO_FREE char *steps = format_string(", after %s steps", format_count(of->steps).text);
+    AUTO_FREE char *steps = format_string(", after %s steps", format_count(rank_hang->steps).text);
 
-    say(hang, "%s: in %s%s", who, name_collective(of), of->steps ? steps : "");
-    say_place(hang, of->wait.python, of->wait.native, 0);
+    add_line(hang, "%s: in %s%s", who, name_collective(rank_hang), rank_hang->steps ? steps : "");
+    add_stack(hang, rank_hang->wait.python, rank_hang->wait.native, 0);
 }
 
-/* Tells of this rank, and of one in each other place. */
-static void say_ranks(const struct model *model, hang_list *hangs, struct hang *hang)
+/* Shows this rank and a few that are stuck at other calls. Ranks at the same call are counted. */
+static void add_ranks(const struct model *model, hang_list *hangs, struct hang *hang)
 {
-    const struct hang *last_told = hang;
-    size_t alike = 0, told = 0;
-    bool has_other_count = false;
+    const struct hang *last_shown = hang;
+    size_t alike = 0, shown = 0;
+    bool step_counts_differ = false;
 
-    say_rank(model, hang, hang);
+    add_rank(model, hang, hang);
     vector_for_each (other, hangs) {
-        if (other == hang || !is_in_collective(other) || !are_of_one_job(model, hang, other))
+        if (other == hang || !is_in_collective(other) || !are_in_same_job(model, hang, other))
             continue;
         other->is_repeat |= other > hang;
-        has_other_count |= other->steps != hang->steps;
-        alike += stand_alike(hang, other);
-        if (stand_alike(hang, other) || stand_alike(last_told, other) || told++ >= SHOWN)
+        step_counts_differ |= other->steps != hang->steps;
+        if (are_at_same_call(hang, other))
+            alike++;
+        if (are_at_same_call(hang, other) || are_at_same_call(last_shown, other) ||
+            shown++ >= MAX_SHOWN)
             continue;
         hang->info = &hang_cause_info[HANG_OTHER_COLLECTIVE];
-        say_rank(model, hang, other);
-        last_told = other;
+        add_rank(model, hang, other);
+        last_shown = other;
     }
     if (alike)
-        say(hang, "%s more rank%s where the first does", format_count(alike).text,
-            alike == 1 ? " stands" : "s stand");
-    if (has_other_count && told)
-        say(hang, "the ranks have made different numbers of steps");
+        add_line(hang, "%s more rank%s at the same call as the first", format_count(alike).text,
+                 alike == 1 ? " is" : "s are");
+    if (step_counts_differ && shown)
+        add_line(hang, "the ranks have made different numbers of steps");
 }
 
-static void say_unfinished(const struct model *model, hang_list *hangs, struct hang *hang)
+static void add_unfinished_op(const struct model *model, hang_list *hangs, struct hang *hang)
 {
     const struct unfinished_op *op = hang->unfinished;
     const struct collective_record *call = op->collectives.calls;
@@ -220,9 +229,9 @@ static void say_unfinished(const struct model *model, hang_list *hangs, struct h
     AUTO_FREE char *name = text_abbreviate(whole, KERNEL_NAME_BYTES);
     size_t alike = 0;
 
-    say(hang, "GPU %u has not finished %s", op->record.device, name);
+    add_line(hang, "GPU %u has not finished %s", op->record.device, name);
     if (op->collectives.count)
-        say(hang, "  %s of %s", collective_names[call->kind], format_size(call->bytes).text);
+        add_line(hang, "  %s of %s", collective_names[call->kind], format_size(call->bytes).text);
     vector_for_each (device, &model->gpu.devices.all)
         if (device->id == op->record.device)
             add_gpu_health_evidence(model,
@@ -235,8 +244,8 @@ static void say_unfinished(const struct model *model, hang_list *hangs, struct h
         }
     }
     if (alike)
-        say(hang, "%s more rank%s in a collective", format_count(alike).text,
-            alike == 1 ? " waits" : "s wait");
+        add_line(hang, "%s more rank%s in a collective", format_count(alike).text,
+                 alike == 1 ? " waits" : "s wait");
 }
 
 static void gather_for_hang(const struct hang_sources *sources, hang_list *hangs, struct hang *hang)
@@ -247,44 +256,46 @@ static void gather_for_hang(const struct hang_sources *sources, hang_list *hangs
     hang->where.thread = copy_string(hang->root_thread->name);
     hang->where.resource = copy_string(hang->wait.resource);
     if (hang->unfinished)
-        say_unfinished(sources->model, hangs, hang);
+        add_unfinished_op(sources->model, hangs, hang);
     if (is_in_collective(hang))
-        say_ranks(sources->model, hangs, hang);
+        add_ranks(sources->model, hangs, hang);
     else if (!hang->unfinished || hang->wait.python || hang->wait.native)
-        say_wait(hang, "", hang->root_thread, &hang->wait, SHOWN);
+        add_wait(hang, "", hang->root_thread, &hang->wait, MAX_SHOWN);
     if (hang_is(hang, HANG_LOCK) || hang_is(hang, HANG_OWNED_LOCK))
-        say_holder(sources, hang, "held by ");
+        add_holder(sources, hang, "held by ");
     else if (hang_is(hang, HANG_FULL_PIPE) && hang->wait.holder_tid)
-        say_holder(sources, hang, "not read by ");
+        add_holder(sources, hang, "not read by ");
     else if (hang_is(hang, HANG_IN_FETCH))
-        say_fork(sources, hang);
+        add_fork(sources, hang);
     else if (hang_is(hang, HANG_INPUT))
-        say_killed_workers(sources, hang);
+        add_killed_workers(sources, hang);
     if (hang->co_waiters)
-        say(hang, "%s more thread%s for the same", format_count(hang->co_waiters).text,
-            hang->co_waiters == 1 ? " waits" : "s wait");
+        add_line(hang, "%s more thread%s for the same resource",
+                 format_count(hang->co_waiters).text, hang->co_waiters == 1 ? " waits" : "s wait");
     if (hang->root_thread != hang->stuck) {
         AUTO_FREE char *who = name_thread(hang->stuck);
 
-        say(hang, "awaited by %s", who);
-        say_place(hang, hang->stuck_in, NULL, 0);
+        add_line(hang, "awaited by %s", who);
+        add_stack(hang, hang->stuck_in, NULL, 0);
     }
     if (rank && !hang_is(hang, HANG_OTHER_COLLECTIVE))
-        say(hang, "this holds up rank %u", rank->rank);
+        add_line(hang, "this holds up rank %u", rank->rank);
     if (hang_is(hang, HANG_OTHER_COLLECTIVE))
         return;
     if (hang->has_step)
-        say(hang, "step %" PRId64 " is unfinished", hang->step_number);
+        add_line(hang, "step %" PRId64 " is unfinished", hang->step_number);
     else if (hang->stuck->was_found && hang->period.start_ns <= hang->stuck->born_ns)
-        say(hang, "the %s began before the recording, and is unfinished",
-            hang->is_training ? "step" : "wait");
+        add_line(hang, "the %s began before the recording, and is unfinished",
+                 hang->is_training ? "step" : "wait");
 }
 
 void gather_hang_evidence(const struct model *model, const struct progress_table *progress,
                           hang_list *hangs)
 {
+    struct hang_sources sources = {.model = model, .progress = progress};
+
     vector_for_each (hang, hangs)
-        gather_for_hang(&(struct hang_sources){model, progress}, hangs, hang);
+        gather_for_hang(&sources, hangs, hang);
 }
 
 char *describe_hang(const struct hang *hang)
@@ -292,9 +303,11 @@ char *describe_hang(const struct hang *hang)
     if (hang->headline)
         return copy_string(hang->headline);
     AUTO_FREE char *who = name_thread(hang->stuck);
-    bool is_older = hang->stuck->was_found && hang->period.start_ns <= hang->stuck->born_ns;
+    bool predates_recording =
+        hang->stuck->was_found && hang->period.start_ns <= hang->stuck->born_ns;
 
-    return format_string("%s %s (%s%s%s)", who, hang->info->phrase, is_older ? "at least " : "",
+    return format_string("%s %s (%s%s%s)", who, hang->info->phrase,
+                         predates_recording ? "at least " : "",
                          format_duration(hang->length_ns).text,
                          hang->was_interrupted ? ", until a signal came" : " so far");
 }

@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Examines each thread that should be making progress. If one is stuck, searches the other threads
+ * of its process, and that process's descendants, for the root cause.
+ */
 #include "analyze/hangs/hangs.h"
 
 #include <limits.h>
@@ -7,12 +11,15 @@
 #include "base/text.h"
 
 #define HANG_NS (2 * SECOND)
-#define FOUND_HANG_NS (HANG_NS / 2) /* for a wait that outlasts the recording at both ends */
-/* Before any step, ranks wait for each other as a matter of course. */
+#define PREEXISTING_HANG_NS (HANG_NS / 2) /* for a wait that began before the recording */
+/* Before the first step, it is normal for ranks to wait a long time for each other. */
 #define STARTUP_HANG_NS (60 * SECOND)
-/* Times the longest step. A wait on a lock, a file or a peer needs only twice. */
-#define MANY_STEPS 10
-#define DYING_NS (15 * SECOND) /* from a signal to the exit that it causes */
+/*
+ * A thread that spins, polls or waits for the GPU has hung after this many times its longest step.
+ * A thread in one unbroken wait has hung after twice its longest step.
+ */
+#define OVERDUE_FACTOR 10
+#define MAX_EXIT_DELAY_NS (15 * SECOND) /* from a signal to the exit that it causes */
 #define MAX_HANGS 20
 
 struct hang_search {
@@ -21,13 +28,13 @@ struct hang_search {
     const struct recording *recording;
     const struct thread_table *threads;
     const struct progress_table *progress;
-    bool *is_explained; /* by thread index */
+    bool *is_explained; /* by thread index: the thread already appears in a hang */
 };
 
-/* A thread that may be stuck, and what is expected of it. */
+/* A thread that may be stuck, with the step times that its wait is compared to. */
 struct candidate {
     const struct thread *thread;
-    const struct loop_summary *loop; /* its latest; may be NULL */
+    const struct loop_summary *loop; /* the thread's latest loop; may be NULL */
     uint64_t longest_step_ns;
     struct period period;
     bool was_interrupted;
@@ -70,7 +77,12 @@ static void find_loop(const loop_list *loops, struct candidate *candidate)
         if (last_step_end_ns(loop) > last_step_end_ns(candidate->loop))
             candidate->loop = loop;
         candidate->longest_step_ns = max_u64(candidate->longest_step_ns, loop->timed.longest_ns);
-        for (size_t i = loop->warm_up_steps ?: loop->steps.count > 1; i < loop->steps.count; i++)
+        /* Skip the warm-up, or else the first step if there are others. */
+        size_t first = loop->warm_up_steps;
+
+        if (!first && loop->steps.count > 1)
+            first = 1;
+        for (size_t i = first; i < loop->steps.count; i++)
             candidate->longest_step_ns =
                 max_u64(candidate->longest_step_ns, step_whole_ns(&loop->steps.items[i]));
     }
@@ -81,17 +93,17 @@ static bool is_long_at(const struct hang_search *search, const struct long_wait 
                        uint64_t time_ns)
 {
     uint64_t length_ns = long_wait_length(wait, time_ns);
-    bool is_older = length_ns > sub_sat(time_ns, search->recording->period.start_ns);
+    bool predates_recording = length_ns > sub_sat(time_ns, search->recording->period.start_ns);
 
     return wait->seen_ns && wait->end_ns >= sub_sat(time_ns, SAMPLE_REACH_NS) &&
-           length_ns >= (is_older ? FOUND_HANG_NS : HANG_NS);
+           length_ns >= (predates_recording ? PREEXISTING_HANG_NS : HANG_NS);
 }
 
 static bool is_busy_at(const struct hang_search *search, const struct thread *thread,
                        uint64_t time_ns)
 {
     const struct thread_progress *progress = progress_of(search->progress, thread);
-    uint64_t since_ns = sub_sat(time_ns, FOUND_HANG_NS);
+    uint64_t since_ns = sub_sat(time_ns, PREEXISTING_HANG_NS);
     bool was_quiet =
         (progress->interrupted.end_ns > since_ns && progress->interrupted.start_ns <= since_ns) ||
         is_long_at(search, &progress->wait, time_ns);
@@ -102,18 +114,19 @@ static bool is_busy_at(const struct hang_search *search, const struct thread *th
 
 /* What the candidate's other threads and its descendants are doing. */
 struct helpers {
-    const struct thread *blocked;
-    enum hang_cause cause;
-    unsigned priority;
-    const struct thread *busy;
+    const struct thread *blocked; /* the one whose wait is the most likely root cause */
+    enum hang_cause cause;        /* of that wait */
+    unsigned priority;            /* of that wait, from priority_of */
+    const struct thread *busy;    /* of those still running, the one with the most CPU time */
     const struct thread *gil_holder;
 };
 
 #define UNRELATED UINT_MAX
 
 /*
- * How likely a helper's wait is to be what holds the candidate up; the lower, the likelier. Loggers
- * and monitors sleep and listen all the time, so those waits count only in whoever makes the input.
+ * Ranks a helper's wait as a reason for the candidate's hang: a lower value is more likely. Loggers
+ * and monitors sleep and listen all the time, so such waits count only in threads that may produce
+ * input.
  */
 static unsigned priority_of(const struct candidate *candidate, const struct thread *helper,
                             const struct long_wait *wait)
@@ -123,18 +136,23 @@ static unsigned priority_of(const struct candidate *candidate, const struct thre
     if (cause == HANG_FULL_PIPE &&
         (helper->leader == helper || helper->pid == candidate->thread->pid))
         return cause;
-    /* A lock with no owner on record may be only a queue that is empty. */
+    /* A lock with no known holder may be just an empty queue, so it counts only during a fetch. */
     if ((cause < HANG_LOCK && cause != HANG_FULL_PIPE) ||
         (cause == HANG_LOCK && candidate->is_fetching))
         return cause;
-    if (!candidate->is_fetching || cause > (candidate->is_training ? HANG_SLEEP : HANG_IN_FETCH))
+    enum hang_cause last_relevant = candidate->is_training ? HANG_SLEEP : HANG_IN_FETCH;
+
+    if (!candidate->is_fetching || cause > last_relevant)
         return UNRELATED;
     if (has_fetch(wait->python) || is_in_loader_worker(wait->python))
         return cause;
-    bool may_produce = helper->pid == candidate->thread->pid
-                           ? cause == HANG_PEER && candidate->wait.kind == WAIT_SEMAPHORE
-                           : helper->leader == helper && (!helper->has_execed || !wait->python);
+    bool may_produce;
 
+    if (helper->pid == candidate->thread->pid)
+        may_produce = cause == HANG_PEER && candidate->wait.kind == WAIT_SEMAPHORE;
+    else
+        may_produce = helper->leader == helper && (!helper->has_execed || !wait->python);
+    /* A thread that is only a possible producer ranks after every known one. */
     return may_produce ? HANG_THREAD + cause : UNRELATED;
 }
 
@@ -168,10 +186,11 @@ static struct helpers survey_helpers(const struct hang_search *search,
     return helpers;
 }
 
-static void explain_co_waiters(struct hang_search *search, struct hang *hang)
+/* Marks the hang's threads, and counts and marks the others that wait for the same resource. */
+static void mark_as_explained(struct hang_search *search, struct hang *hang)
 {
-    search->is_explained[hang->stuck->index] = search->is_explained[hang->root_thread->index] =
-        true;
+    search->is_explained[hang->stuck->index] = true;
+    search->is_explained[hang->root_thread->index] = true;
     if (!hang->wait.resource)
         return;
     vector_for_each (thread, &search->threads->all) {
@@ -211,9 +230,9 @@ static void add_hang(struct hang_search *search, const struct candidate *candida
 
     if (root_thread != candidate->thread && search->is_explained[root_thread->index] &&
         !candidate->is_training)
-        return; /* a launcher or a shell, which waits for the one that is stuck */
+        return; /* a launcher or shell that waits for a process already reported */
     hang.step_number = hang.has_step ? vector_last(&loop->steps)->number + 1 : 0;
-    explain_co_waiters(search, &hang);
+    mark_as_explained(search, &hang);
     vector_push(&search->hangs, hang);
 }
 
@@ -221,9 +240,9 @@ static void attribute_to_helper(struct hang_search *search, const struct candida
                                 enum hang_cause cause, const struct thread *helper, bool is_running)
 {
     const struct thread_progress *progress = progress_of(search->progress, helper);
-    struct long_wait place = {.python = progress->spin.python, .native = progress->spin.native};
+    struct long_wait running = {.python = progress->spin.python, .native = progress->spin.native};
 
-    add_hang(search, candidate, cause, helper, is_running ? &place : &progress->wait);
+    add_hang(search, candidate, cause, helper, is_running ? &running : &progress->wait);
 }
 
 /* DDP waits for its all-reduce at the end of the backward pass, where no frame shows it. */
@@ -238,19 +257,20 @@ static bool is_in_collective(const struct candidate *candidate)
             candidate->loop->by_category[CATEGORY_COLLECTIVE].lost_ns);
 }
 
-/* A few seconds at a barrier, or in a framework's set-up, are only a wait. */
+/* Whether the job may still be starting, when long waits at a barrier or in set-up are normal. */
 static bool may_be_starting(const struct hang_search *search, const struct candidate *candidate)
 {
     uint64_t length_ns = long_wait_length(&candidate->wait, candidate->period.end_ns);
-    bool is_older =
+    bool predates_recording =
         candidate->thread->was_found && candidate->period.start_ns <= candidate->thread->born_ns;
 
-    return candidate->is_training && !candidate->loop && !candidate->is_fetching && !is_older &&
-           !candidate->was_interrupted &&
+    return candidate->is_training && !candidate->loop && !candidate->is_fetching &&
+           !predates_recording && !candidate->was_interrupted &&
            max_u64(length_ns, period_length(candidate->period)) < STARTUP_HANG_NS;
 }
 
-static enum hang_cause cause_with_no_root(const struct candidate *candidate)
+/* The cause to report when no other thread explains the wait. */
+static enum hang_cause fallback_cause(const struct candidate *candidate)
 {
     if (is_in_collective(candidate))
         return HANG_COLLECTIVE;
@@ -273,7 +293,7 @@ static void examine_waiting(struct hang_search *search, const struct candidate *
     }
     bool is_long = period_length(candidate->period) >= HANG_NS ||
                    is_long_at(search, own, candidate->period.end_ns);
-    /* A wait that is begun again and again hides its age, but a helper's may show it. */
+    /* A wait that times out and is retried looks short, but a helper's wait may show its age. */
     bool may_be_long = is_long || candidate->period.start_ns <= candidate->thread->born_ns;
 
     if (cause == HANG_NOTHING || !may_be_long)
@@ -290,7 +310,13 @@ static void examine_waiting(struct hang_search *search, const struct candidate *
                             helpers.busy, true);
     else if (is_long && !helpers.busy && candidate->is_training &&
              (awaits_batch || is_listed(" futex ", own->syscall)))
-        add_hang(search, candidate, cause_with_no_root(candidate), candidate->thread, own);
+        add_hang(search, candidate, fallback_cause(candidate), candidate->thread, own);
+}
+
+/* The portion of the period from `start_ns` onwards. */
+static struct period clip_start(struct period period, uint64_t start_ns)
+{
+    return period_clip(period, (struct period){.start_ns = start_ns, .end_ns = UINT64_MAX});
 }
 
 static uint64_t last_moment_ns(const struct hang_search *search, const struct thread *thread)
@@ -298,28 +324,33 @@ static uint64_t last_moment_ns(const struct hang_search *search, const struct th
     return thread->has_exited ? thread->known_until_ns : search->recording->period.end_ns;
 }
 
-/* CUDA waits for the GPU by spinning, and so do some loops that poll. */
+/*
+ * Checks for a thread that spins at one line, as CUDA's waits and some polling loops do. Returns
+ * whether it added a hang.
+ */
 static bool examine_spinning(struct hang_search *search, struct candidate candidate)
 {
     const struct spin *spin = &progress_of(search->progress, candidate.thread)->spin;
 
     candidate.is_training = true;
     candidate.was_interrupted = candidate.thread->has_exited;
-    candidate.period =
-        period_clip(spin->period, (struct period){last_step_end_ns(candidate.loop), UINT64_MAX});
+    candidate.period = clip_start(spin->period, last_step_end_ns(candidate.loop));
     candidate.wait = (struct long_wait){.python = spin->python, .native = spin->native};
     if (!spin->python || (!candidate.loop && !spin->is_in_cuda) ||
         (candidate.thread->has_exited && !candidate.thread->exit_signal) ||
         spin->period.end_ns + SAMPLE_REACH_NS < last_moment_ns(search, candidate.thread) ||
         period_length(candidate.period) < HANG_NS ||
-        period_length(candidate.period) / MANY_STEPS < candidate.longest_step_ns)
+        period_length(candidate.period) / OVERDUE_FACTOR < candidate.longest_step_ns)
         return false;
     add_hang(search, &candidate, spin->is_in_cuda ? HANG_GPU : HANG_CPU, candidate.thread,
              &candidate.wait);
     return true;
 }
 
-/* A job that we saw end counts only if a signal had just broken its wait. */
+/*
+ * Fills in the candidate's last wait, and returns whether that wait may be a hang. A thread that
+ * has exited qualifies only if a signal interrupted its wait shortly before.
+ */
 static bool find_wait(const struct hang_search *search, struct candidate *candidate)
 {
     const struct thread *thread = candidate->thread;
@@ -333,18 +364,23 @@ static bool find_wait(const struct hang_search *search, struct candidate *candid
         candidate->period.end_ns = end_ns;
     candidate->period.start_ns =
         max_u64(candidate->period.start_ns, last_step_end_ns(candidate->loop));
-    /* A loader's worker is idle whenever its trainer is not asking. */
+    /* A loader's worker is not a training thread: it is idle whenever no batch is requested. */
     candidate->is_training = candidate->loop || (is_in_framework(candidate->wait.python) &&
                                                  !is_in_loader_worker(candidate->wait.python));
     candidate->is_fetching = has_fetch(candidate->wait.python);
 
-    return candidate->wait.seen_ns && candidate->wait.seen_ns >= candidate->period.start_ns &&
-           period_length(candidate->period) / 2 >= candidate->longest_step_ns &&
-           (thread->has_exited ? candidate->period.end_ns + DYING_NS >= thread->known_until_ns
-                               : candidate->period.end_ns + SAMPLE_REACH_NS >= end_ns);
+    bool is_current =
+        candidate->wait.seen_ns && candidate->wait.seen_ns >= candidate->period.start_ns;
+    bool is_overdue = period_length(candidate->period) / 2 >= candidate->longest_step_ns;
+
+    if (!is_current || !is_overdue)
+        return false;
+    if (thread->has_exited)
+        return candidate->period.end_ns + MAX_EXIT_DELAY_NS >= thread->known_until_ns;
+    return candidate->period.end_ns + SAMPLE_REACH_NS >= end_ns;
 }
 
-/* Whether it lasted until the recording ended, or until a signal ended the job. */
+/* Whether the idle time lasted until the recording ended, or until a signal ended the job. */
 static bool lasted_to_the_end(const struct hang_search *search, const struct thread *thread,
                               const struct idle_time *idle)
 {
@@ -353,7 +389,7 @@ static bool lasted_to_the_end(const struct hang_search *search, const struct thr
     if (!thread->has_exited)
         return idle->period.end_ns + SAMPLE_REACH_NS >= end_ns;
     if (idle->interrupted_ns + SAMPLE_REACH_NS >= idle->period.end_ns)
-        return idle->period.end_ns + DYING_NS >= end_ns;
+        return idle->period.end_ns + MAX_EXIT_DELAY_NS >= end_ns;
     return thread->exit_signal && idle->period.end_ns + SECOND >= end_ns;
 }
 
@@ -365,32 +401,34 @@ static void examine_overdue(struct hang_search *search, struct candidate candida
 
     candidate.is_training = true;
     candidate.was_interrupted = candidate.thread->has_exited;
-    candidate.period =
-        period_clip(idle->period, (struct period){last_step_end_ns(candidate.loop), UINT64_MAX});
+    candidate.period = clip_start(idle->period, last_step_end_ns(candidate.loop));
     candidate.wait = idle->wait;
     candidate.is_fetching = has_fetch(idle->wait.python);
     if (search->is_explained[candidate.thread->index] ||
         !lasted_to_the_end(search, candidate.thread, idle) ||
         idle->wait.seen_ns < candidate.period.start_ns ||
         period_length(candidate.period) < HANG_NS ||
-        period_length(candidate.period) / MANY_STEPS < candidate.longest_step_ns)
+        period_length(candidate.period) / OVERDUE_FACTOR < candidate.longest_step_ns)
         return;
-    /* A server or a notebook that has done its training waits for requests. */
+    /* A server or a notebook that has finished training waits for requests, which is no hang. */
     if (cause == HANG_NOTHING || (is_multiplexing(idle->wait.syscall) && !idle->wait.resource) ||
         (idle->wait.python && !stack_users_frame(idle->wait.python) && cause != HANG_SLEEP))
         return;
-    /* Others may be doing the work that it waits for. A sleep waits for nobody. */
+    /* A busy helper may be doing the work that the thread waits for, unless the thread sleeps. */
     if (cause != HANG_SLEEP && survey_helpers(search, &candidate).busy)
         return;
     if (cause == HANG_SLEEP)
         cause = HANG_POLLING;
     else if (cause >= HANG_THREAD)
-        cause = cause_with_no_root(&candidate);
+        cause = fallback_cause(&candidate);
     add_hang(search, &candidate, cause, candidate.thread, &idle->wait);
 }
 
-/* A user who names a process, or starts one, expects something of it. On a host, most are idle. */
-static bool is_watched(const struct hang_search *search, const struct thread *thread)
+/*
+ * Whether this is a process that the user launched or named, which should make progress. In a
+ * host-wide recording most processes are idle, so none qualifies.
+ */
+static bool is_expected_to_run(const struct hang_search *search, const struct thread *thread)
 {
     const struct start_record *settings = &search->recording->settings;
 
@@ -402,14 +440,14 @@ static bool is_watched(const struct hang_search *search, const struct thread *th
 static void examine_thread(struct hang_search *search, const struct thread *thread,
                            bool wants_training)
 {
-    struct candidate candidate = {thread};
+    struct candidate candidate = {.thread = thread};
 
     find_loop(search->loops, &candidate);
     if ((!candidate.loop && thread->leader != thread) || search->is_explained[thread->index] ||
         (wants_training && examine_spinning(search, candidate)))
         return;
     if (find_wait(search, &candidate) && candidate.is_training == wants_training &&
-        (wants_training || is_watched(search, thread)))
+        (wants_training || is_expected_to_run(search, thread)))
         examine_waiting(search, &candidate);
     if (wants_training && candidate.loop) {
         const struct thread_progress *progress = progress_of(search->progress, thread);
@@ -429,7 +467,7 @@ static bool is_in_a_job_that_steps(const struct hang_search *search, const struc
     return false;
 }
 
-/* No thread is idle on a file's lock or on a disk. */
+/* A long wait for a held lock or a disk is never idleness, so any thread in one may be hung. */
 static void examine_other_thread(struct hang_search *search, const struct thread *thread)
 {
     const struct long_wait *wait = open_wait_of(search->progress, thread);
@@ -439,9 +477,8 @@ static void examine_other_thread(struct hang_search *search, const struct thread
         return;
     enum hang_cause cause = hang_cause_of(wait);
     struct candidate candidate = {
-        thread,
-        .period = period_clip(recorded,
-                              (struct period){sub_sat(wait->seen_ns, wait->waited_ns), UINT64_MAX}),
+        .thread = thread,
+        .period = clip_start(recorded, sub_sat(wait->seen_ns, wait->waited_ns)),
         .wait = *wait,
     };
 
@@ -450,7 +487,7 @@ static void examine_other_thread(struct hang_search *search, const struct thread
         add_hang(search, &candidate, cause, thread, wait);
 }
 
-/* A collective may be stuck behind other work, and other work behind a collective. */
+/* Operations queue behind each other, collectives included, so the oldest is the one to report. */
 static const struct unfinished_op *oldest_unfinished(const struct gpu_process *process)
 {
     const struct unfinished_op *oldest = NULL;
@@ -487,26 +524,30 @@ static struct candidate candidate_of_process(const struct hang_search *search, u
     return candidate;
 }
 
-/* This needs no probes, and tells more than they do of a thread that waits for the GPU. */
+/*
+ * Checks for GPU work that never finished. This works without probes, and is more specific than a
+ * thread's wait, so it replaces the cause of a hang already found in the process.
+ */
 static void examine_gpu(struct hang_search *search, const struct gpu_process *process)
 {
     const struct unfinished_op *op = oldest_unfinished(process);
     struct candidate candidate = candidate_of_process(search, process->pid);
-    bool has_exited_in_order = process->state == GPU_FINISHED && !process->detail;
+    bool has_exited_cleanly = process->state == GPU_FINISHED && !process->detail;
 
-    if (!op || !candidate.thread || has_exited_in_order)
+    if (!op || !candidate.thread || has_exited_cleanly)
         return;
     candidate.was_interrupted = process->state == GPU_CUT_SHORT;
     candidate.period = (struct period){
-        unfinished_op_start_ns(process, op),
-        process->state == GPU_TRACING ? search->recording->period.end_ns : process->status_ns,
+        .start_ns = unfinished_op_start_ns(process, op),
+        .end_ns =
+            process->state == GPU_TRACING ? search->recording->period.end_ns : process->status_ns,
     };
     uint64_t length_ns = period_length(candidate.period);
     enum hang_cause cause = op->work == WORK_COLLECTIVE ? HANG_GPU_COLLECTIVE : HANG_GPU_KERNEL;
 
     if (length_ns < (candidate.loop || candidate.was_interrupted ? HANG_NS : STARTUP_HANG_NS) ||
         (!hang_of_process(search, process->pid) &&
-         length_ns / MANY_STEPS < candidate.longest_step_ns))
+         length_ns / OVERDUE_FACTOR < candidate.longest_step_ns))
         return;
     if (!hang_of_process(search, process->pid))
         add_hang(search, &candidate, cause, candidate.thread, &candidate.wait);
@@ -538,7 +579,11 @@ hang_list find_hangs(const struct model *model, const struct progress_table *pro
         .is_explained = is_explained,
     };
 
-    /* Trainers claim their culprits first, and children before the parents that wait for them. */
+    /*
+     * Pass 0 examines training threads, pass 1 other main threads, and pass 2 the rest, so that a
+     * root cause is reported with the training thread that it blocks. Each pass starts at the
+     * newest thread, so children come before the parents that wait for them.
+     */
     for (int pass = 0; pass < 3; pass++) {
         for (size_t i = threads->all.count; i-- && search.hangs.count < MAX_HANGS;) {
             if (pass < 2)
