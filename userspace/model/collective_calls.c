@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Batches NCCL calls, and matches each batch with the kernel launch that follows it. */
 #include "model/collective_calls.h"
 
 #define MAX_BATCHES 16384 /* far more than a driver queues */
@@ -40,7 +41,7 @@ void collective_calls_add(struct collective_calls *calls, const struct thread *t
         group->calls[0].bytes += record->bytes;
         return;
     }
-    /* Frameworks spell an all-to-all as a message to every rank, the sender included. */
+    /* Frameworks implement an all-to-all as a message to every rank, including the sender. */
     batch->is_all_to_all |=
         group->count == MAX_GROUPED_CALLS ||
         (record->kind == COLLECTIVE_SEND && record->ranks > 1 && record->peer == record->rank);
@@ -58,7 +59,10 @@ void collective_calls_close(struct collective_calls *calls, const struct thread 
         vector_last(&calls->batches)->is_closed = true;
 }
 
-/* A communicator that does not block launches from a thread of its own. */
+/*
+ * Finds the latest batch before the launch, preferring the launching thread's. A non-blocking
+ * communicator launches from a thread of its own, so another thread's batch is the fallback.
+ */
 static struct call_batch *find_batch(const struct collective_calls *calls,
                                      const struct gpu_call *launch)
 {

@@ -1,21 +1,24 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* One process's recent calls of NCCL's, kept until the kernels that serve them arrive. */
+/* One process's recent NCCL calls, kept until the kernels that carry them out are reported. */
 #pragma once
 
 #include "base/vector.h"
 #include "model/observer.h"
 
 struct collective_calls {
-    VECTOR(struct call_batch) batches; /* by time */
+    VECTOR(struct call_batch) batches; /* sorted by time */
 };
 
 void collective_calls_add(struct collective_calls *calls, const struct thread *thread,
                           uint64_t time_ns, const struct collective_record *record);
 
-/* The thread has launched a kernel, so its next call belongs to another. */
+/* Call this when the thread launches a kernel: its later NCCL calls belong to another kernel. */
 void collective_calls_close(struct collective_calls *calls, const struct thread *thread);
 
-/* What the collective kernel of this launch serves. It has no calls if that is not known. */
+/*
+ * Returns the calls that this launch's collective kernel carries out. The result is empty if they
+ * are unknown, or were already returned.
+ */
 struct collective_group collective_calls_take(struct collective_calls *calls,
                                               const struct gpu_call *launch);
 

@@ -1,21 +1,26 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Matches GPU operations to their launches by correlation id. Operations wait in a queue for up to
+ * a second, since an operation's record may come before its launch's.
+ */
 #include "model/gpu.h"
 
 #include "base/hash.h"
 
 #define JOIN_DELAY_NS SECOND
 /*
- * Correlation ids wrap within hours, and forgetting launches keeps them apart. Some are never
- * answered, such as those captured into a graph; one graph launch is answered many times.
+ * Correlation ids wrap within hours, so old launches must be forgotten. Some launches never get an
+ * operation, such as those captured into a graph, while one graph launch gets many.
  */
-#define UNANSWERED_NS (60 * SECOND)
-#define ANSWERED_NS (5 * SECOND)
-/* A launch is not waited for once its process has run work that was launched this much later. */
+#define UNMATCHED_RETENTION_NS (60 * SECOND)
+#define MATCHED_RETENTION_NS (5 * SECOND)
+/* Stop waiting for a launch once its process has run work that was launched this much later. */
 #define OVERTAKEN_NS (2 * SECOND)
 #define MAX_UNFINISHED 64
 /*
- * On a busy host those times would hold millions of launches. Past this many, an operation whose
- * launch is known waits only a moment, and a launch is forgotten unless more work may come of it.
+ * On a busy host, the times above would retain millions of launches. Beyond this many, an operation
+ * whose launch is known waits only BUSY_DELAY_NS, and a matched launch is forgotten unless it may
+ * have more operations.
  */
 #define MANY_LAUNCHES 8192
 #define BUSY_DELAY_NS (10 * MILLISECOND)
@@ -23,13 +28,15 @@
 struct launch {
     uint64_t key; /* pid and correlation id */
     struct gpu_call call;
-    size_t process; /* its index */
-    uint64_t last_heard_ns;
-    bool may_have_more; /* operations to come, once it has been answered */
+    size_t process; /* an index into gpu->processes */
+    uint64_t last_seen_ns;
+    bool may_have_more; /* more operations may follow the first */
     UT_hash_handle hh;
 };
 
-/* Ids come in order. With neighbours in neighbouring buckets, most searches hit the CPU's cache. */
+/*
+ * Ids are sequential. Giving neighbours adjacent buckets makes most look-ups hit the CPU's cache.
+ */
 static inline unsigned hash_launch(const uint64_t *key)
 {
     return (unsigned)(hash_mix(hash_mix(0, *key >> 8), 0) + (*key & 0xff));
@@ -50,9 +57,9 @@ void gpu_deinit(struct gpu *gpu)
     }
     vector_deinit(&gpu->processes);
     vector_deinit(&gpu->waiting_ops);
-    hash_destroy(gpu->unanswered, free);
-    hash_destroy(gpu->answered, free);
-    hash_destroy(gpu->lasting, free);
+    hash_destroy(gpu->unmatched, free);
+    hash_destroy(gpu->matched, free);
+    hash_destroy(gpu->multi_op, free);
     string_pool_deinit(&gpu->strings);
 }
 
@@ -95,15 +102,15 @@ static struct gpu_process *ensure_process(struct gpu *gpu, uint32_t pid)
     return find_process(gpu, pid);
 }
 
-static void note_tracing(struct gpu_process *process, uint64_t time_ns)
+static void mark_traced(struct gpu_process *process, uint64_t time_ns)
 {
     if (!process->was_traced)
-        process->traced = (struct period){time_ns, UINT64_MAX};
+        process->traced = (struct period){.start_ns = time_ns, .end_ns = UINT64_MAX};
     process->was_traced = true;
     process->last_record_ns = time_ns;
 }
 
-static void keep_status(struct gpu *gpu, const struct record *record)
+static void update_status(struct gpu *gpu, const struct record *record)
 {
     struct gpu_process *process = ensure_process(gpu, record->gpu_status.pid);
 
@@ -111,9 +118,10 @@ static void keep_status(struct gpu *gpu, const struct record *record)
     process->status_ns = record->time_ns;
     process->detail = intern(&gpu->strings, record->gpu_status.detail);
     if (process->state == GPU_TRACING) {
-        note_tracing(process, record->time_ns);
+        mark_traced(process, record->time_ns);
         process->unfinished.count = 0;
-        period_set_add(&process->pauses, (struct period){process->traced.end_ns, record->time_ns});
+        period_set_add(&process->pauses, (struct period){.start_ns = process->traced.end_ns,
+                                                         .end_ns = record->time_ns});
         process->traced.end_ns = UINT64_MAX;
     } else if (process->state == GPU_FINISHED && process->detail) {
         process->traced.end_ns = min_u64(process->traced.end_ns, record->time_ns);
@@ -124,15 +132,18 @@ static void keep_status(struct gpu *gpu, const struct record *record)
     }
 }
 
-static void keep_device(struct gpu *gpu, struct gpu_device_record properties)
+static void add_device(struct gpu *gpu, struct gpu_device_record properties)
 {
     properties.name = intern(&gpu->strings, properties.name);
     properties.uuid = intern(&gpu->strings, properties.uuid);
     gpu_devices_describe(&gpu->devices, &properties);
 }
 
-/* A uprobe's wait has no id. Once CUPTI is on, it reports the same call better. */
-static bool is_repeat(const struct gpu *gpu, const struct gpu_call_record *call)
+/*
+ * A wait that a uprobe saw has no correlation id. While CUPTI traces, it reports the same call in
+ * more detail.
+ */
+static bool is_duplicate_wait(const struct gpu *gpu, const struct gpu_call_record *call)
 {
     const struct gpu_process *process = find_process(gpu, call->pid);
 
@@ -149,7 +160,7 @@ static void push_memory(struct gpu *gpu, const struct observer *observer, uint64
     NOTIFY(observer, gpu_memory, record.pid, &use);
 }
 
-static struct launch *take_launch(struct launch **table, uint64_t key)
+static struct launch *remove_launch(struct launch **table, uint64_t key)
 {
     struct launch *launch = hash_find(*table, key);
 
@@ -158,27 +169,28 @@ static struct launch *take_launch(struct launch **table, uint64_t key)
     return launch;
 }
 
-static struct launch *take_answered(struct gpu *gpu, uint64_t key)
+static struct launch *remove_matched(struct gpu *gpu, uint64_t key)
 {
-    struct launch *launch = take_launch(&gpu->lasting, key);
+    struct launch *launch = remove_launch(&gpu->multi_op, key);
 
-    return launch ? launch : take_launch(&gpu->answered, key);
+    return launch ? launch : remove_launch(&gpu->matched, key);
 }
 
-static void keep_answered(struct gpu *gpu, struct launch *launch, uint64_t time_ns)
+static void add_matched(struct gpu *gpu, struct launch *launch, uint64_t time_ns)
 {
-    launch->last_heard_ns = time_ns;
+    launch->last_seen_ns = time_ns;
     if (launch->may_have_more)
-        hash_add(gpu->lasting, launch);
+        hash_add(gpu->multi_op, launch);
     else
-        hash_add(gpu->answered, launch);
+        hash_add(gpu->matched, launch);
 }
 
-static const struct launch *answer(struct gpu *gpu, const struct record *record)
+/* Finds an operation's launch and marks it as matched. Returns NULL if it was not recorded. */
+static const struct launch *match_launch(struct gpu *gpu, const struct record *record)
 {
     uint64_t key = pair_key(record->gpu_op.pid, record->gpu_op.correlation);
-    struct launch *earlier = take_answered(gpu, key);
-    struct launch *launch = take_launch(&gpu->unanswered, key);
+    struct launch *earlier = remove_matched(gpu, key);
+    struct launch *launch = remove_launch(&gpu->unmatched, key);
 
     if (launch)
         free(earlier);
@@ -187,7 +199,7 @@ static const struct launch *answer(struct gpu *gpu, const struct record *record)
     if (!launch)
         return NULL;
     launch->may_have_more |= record->gpu_op.graph || launch == earlier;
-    keep_answered(gpu, launch, record->time_ns);
+    add_matched(gpu, launch, record->time_ns);
     gpu->recent.launch_ns[0] = min_u64(gpu->recent.launch_ns[0], launch->call.period.start_ns);
     return launch;
 }
@@ -202,8 +214,8 @@ static size_t stream_slot(const struct gpu_op_record *op)
     return (op->stream + op->device) % RECENT_STREAMS;
 }
 
-static void announce(struct gpu *gpu, const struct observer *observer, struct gpu_process *process,
-                     const struct gpu_op *op)
+static void emit_op(struct gpu *gpu, const struct observer *observer, struct gpu_process *process,
+                    const struct gpu_op *op)
 {
     process->devices |= UINT64_C(1) << op->record->device % 64;
     process->streams[stream_slot(op->record)].key = stream_key(op->record);
@@ -222,13 +234,16 @@ uint64_t unfinished_op_start_ns(const struct gpu_process *process, const struct 
     return min_u64(start_ns ?: op->seen_ns, op->seen_ns);
 }
 
-/* CUPTI never reports an operation twice, so one that outlasts a forced flush gets no end. */
+/*
+ * Delivers an unfinished operation with an estimated end. CUPTI never reports an operation twice,
+ * so one that was still running at a forced flush never gets a real end.
+ */
 static void estimate_end(struct gpu *gpu, const struct observer *observer,
                          struct gpu_process *process, size_t index, uint64_t end_ns)
 {
     struct unfinished_op unfinished = process->unfinished.items[index];
     struct gpu_op op = {
-        .period = {unfinished_op_start_ns(process, &unfinished), end_ns},
+        .period = {.start_ns = unfinished_op_start_ns(process, &unfinished), .end_ns = end_ns},
         .record = &unfinished.record,
         .launch = unfinished.launch,
         .work = unfinished.work,
@@ -238,49 +253,53 @@ static void estimate_end(struct gpu *gpu, const struct observer *observer,
     unfinished.record.duration_ns = period_length(op.period);
     vector_remove(&process->unfinished, index, 1);
     gpu->ops_with_estimated_end++;
-    announce(gpu, observer, process, &op);
+    emit_op(gpu, observer, process, &op);
 }
 
 static void deliver(struct gpu *gpu, const struct observer *observer, const struct record *record)
 {
-    const struct launch *launch = answer(gpu, record);
+    const struct launch *launch = match_launch(gpu, record);
     struct gpu_op_record fields = record->gpu_op;
     struct gpu_process *process =
         launch ? &gpu->processes.items[launch->process] : ensure_process(gpu, fields.pid);
     struct collective_group collectives;
     struct gpu_op op = {
-        .period = {sub_sat(record->time_ns, fields.duration_ns), record->time_ns},
+        .period = {.start_ns = sub_sat(record->time_ns, fields.duration_ns),
+                   .end_ns = record->time_ns},
         .record = &fields,
         .launch = launch ? launch->call : (struct gpu_call){.thread = NULL},
         .work = gpu_work_of(&gpu->devices, fields.kind, fields.name),
     };
-    /* The device's clock is mapped to the host's by interpolation, and may be a little out. */
+    /* The device's clock is mapped to the host's by interpolation, and may be slightly off. */
     uint64_t early_ns = sub_sat(op.launch.period.start_ns, op.period.start_ns);
 
-    op.period = (struct period){op.period.start_ns + early_ns, op.period.end_ns + early_ns};
+    op.period.start_ns += early_ns;
+    op.period.end_ns += early_ns;
     fields.device = gpu_device_id(&gpu->devices, fields.pid, fields.device);
-    gpu->ops_before_launch += early_ns > 0;
-    gpu->ops_without_launch += !launch;
-    process->answered_until_ns = max_u64(process->answered_until_ns, op.launch.period.start_ns);
+    if (early_ns)
+        gpu->ops_before_launch++;
+    if (!launch)
+        gpu->ops_without_launch++;
+    process->matched_until_ns = max_u64(process->matched_until_ns, op.launch.period.start_ns);
     for (size_t i = process->unfinished.count; i--;)
         if (stream_key(&process->unfinished.items[i].record) == stream_key(&fields) &&
             op.period.start_ns > process->unfinished.items[i].seen_ns)
             estimate_end(gpu, observer, process, i, op.period.start_ns);
-    /* A graph's replay makes no calls of NCCL's. */
+    /* Replaying a graph makes no NCCL calls. */
     if (op.work == WORK_COLLECTIVE && launch && !fields.graph) {
         collectives = collective_calls_take(&process->collectives, &op.launch);
         op.collectives = collectives.count ? &collectives : NULL;
     }
-    announce(gpu, observer, process, &op);
+    emit_op(gpu, observer, process, &op);
 }
 
 static const struct launch *find_launch(const struct gpu *gpu, uint64_t key)
 {
-    const struct launch *launch = hash_find(gpu->unanswered, key);
+    const struct launch *launch = hash_find(gpu->unmatched, key);
 
     if (!launch)
-        launch = hash_find(gpu->lasting, key);
-    return launch ? launch : hash_find(gpu->answered, key);
+        launch = hash_find(gpu->multi_op, key);
+    return launch ? launch : hash_find(gpu->matched, key);
 }
 
 static void push_pending(struct gpu *gpu, const struct record *record)
@@ -304,7 +323,10 @@ static void push_pending(struct gpu *gpu, const struct record *record)
     while (index < process->unfinished.count &&
            stream_key(&process->unfinished.items[index].record) != stream_key(&op.record))
         index++;
-    /* Each thread has its own buffer, so those of one stream come in no order. */
+    /*
+     * Keep only the stream's earliest launch. Each thread has its own CUPTI buffer, so a stream's
+     * pending operations come in any order.
+     */
     if (index < process->unfinished.count) {
         if (!launch ||
             launch->call.period.start_ns >= process->unfinished.items[index].launch.period.start_ns)
@@ -323,7 +345,8 @@ static void push_call(struct gpu *gpu, const struct observer *observer, const st
 {
     const struct gpu_call_record *fields = &record->gpu_call;
     struct gpu_call call = {
-        .period = {sub_sat(record->time_ns, fields->duration_ns), record->time_ns},
+        .period = {.start_ns = sub_sat(record->time_ns, fields->duration_ns),
+                   .end_ns = record->time_ns},
         .thread = thread,
         .name = intern(&gpu->strings, fields->name),
         .operator_name = intern(&gpu->strings, fields->operator_name),
@@ -333,22 +356,30 @@ static void push_call(struct gpu *gpu, const struct observer *observer, const st
     struct gpu_process *process =
         is_launch ? ensure_process(gpu, fields->pid) : find_process(gpu, fields->pid);
 
-    /* A driver call under a runtime call has its id, and ends first. The outer one is kept. */
+    /*
+     * A driver call inside a runtime call has the same id and ends first, so the runtime call
+     * overwrites it here.
+     */
     if (is_launch) {
         struct launch *launch =
-            hash_ensure(gpu->unanswered, pair_key(fields->pid, fields->correlation));
+            hash_ensure(gpu->unmatched, pair_key(fields->pid, fields->correlation));
 
         launch->call = call;
         launch->may_have_more = call.name && strstr(call.name, "Graph");
         launch->process = (size_t)(process - gpu->processes.items);
-        launch->last_heard_ns = call.period.end_ns;
+        launch->last_seen_ns = call.period.end_ns;
         collective_calls_close(&process->collectives, thread);
     }
-    /* A wait that went on through the stall has ended with the work. */
-    for (size_t i = process && fields->kind == GPU_CALL_WAIT ? process->unfinished.count : 0; i--;)
-        if (call.period.start_ns < process->unfinished.items[i].seen_ns &&
-            process->state == GPU_TRACING && !fields->result)
-            estimate_end(gpu, observer, process, i, call.period.end_ns);
+    /*
+     * A successful wait that began before an operation was reported unfinished gives that
+     * operation's end.
+     */
+    if (process && fields->kind == GPU_CALL_WAIT && process->state == GPU_TRACING &&
+        !fields->result) {
+        for (size_t i = process->unfinished.count; i--;)
+            if (call.period.start_ns < process->unfinished.items[i].seen_ns)
+                estimate_end(gpu, observer, process, i, call.period.end_ns);
+    }
     NOTIFY(observer, gpu_call, &call, fields);
 }
 
@@ -368,7 +399,10 @@ static void push_collective(struct gpu *gpu, const struct observer *observer,
     NOTIFY(observer, collective, &record->collective);
 }
 
-/* After an exec the ids begin again, and what is waiting must not take the new launches. */
+/*
+ * Delivers a process's queued operations at once. Correlation ids restart after an exec, and the
+ * old operations must not match the new launches.
+ */
 static void deliver_process(struct gpu *gpu, const struct observer *observer, uint32_t pid)
 {
     size_t kept = gpu->first_waiting;
@@ -389,12 +423,12 @@ void gpu_push(struct gpu *gpu, const struct observer *observer, const struct thr
     if (record->kind == RECORD_GPU_STATUS) {
         if (record->gpu_status.state == GPU_TRACING)
             deliver_process(gpu, observer, record->gpu_status.pid);
-        keep_status(gpu, record);
+        update_status(gpu, record);
     } else if (record->kind == RECORD_GPU_DEVICE && record->gpu_device.device < MAX_GPU_DEVICES) {
-        keep_device(gpu, record->gpu_device);
+        add_device(gpu, record->gpu_device);
     } else if (record->kind == RECORD_START) {
         gpu->has_uprobes = !scope_has_agents(record->start.scope);
-    } else if (record->kind == RECORD_GPU_CALL && !is_repeat(gpu, &record->gpu_call)) {
+    } else if (record->kind == RECORD_GPU_CALL && !is_duplicate_wait(gpu, &record->gpu_call)) {
         push_call(gpu, observer, thread, record);
     } else if (record->kind == RECORD_GPU_PENDING && record->gpu_pending.device < MAX_GPU_DEVICES) {
         push_pending(gpu, record);
@@ -405,7 +439,7 @@ void gpu_push(struct gpu *gpu, const struct observer *observer, const struct thr
     } else if (record->kind == RECORD_GPU_MEMORY) {
         push_memory(gpu, observer, record->time_ns, record->gpu_memory);
     } else if (record->kind == RECORD_GPU_OP && record->gpu_op.device < MAX_GPU_DEVICES) {
-        note_tracing(ensure_process(gpu, record->gpu_op.pid), record->time_ns);
+        mark_traced(ensure_process(gpu, record->gpu_op.pid), record->time_ns);
         vector_push(&gpu->waiting_ops, *record);
         vector_last(&gpu->waiting_ops)->gpu_op.name = intern(&gpu->strings, record->gpu_op.name);
     }
@@ -413,8 +447,8 @@ void gpu_push(struct gpu *gpu, const struct observer *observer, const struct thr
 
 static void forget_launches(struct launch **table, uint64_t before_ns)
 {
-    while (*table && (*table)->last_heard_ns < before_ns)
-        free(take_launch(table, (*table)->key));
+    while (*table && (*table)->last_seen_ns < before_ns)
+        free(remove_launch(table, (*table)->key));
 }
 
 static bool is_awaited(const struct gpu *gpu, const struct launch *launch, uint64_t due_ns)
@@ -422,19 +456,19 @@ static bool is_awaited(const struct gpu *gpu, const struct launch *launch, uint6
     const struct gpu_process *process = &gpu->processes.items[launch->process];
 
     return (process->state == GPU_TRACING || process->status_ns + JOIN_DELAY_NS >= due_ns) &&
-           launch->last_heard_ns + OVERTAKEN_NS >= process->answered_until_ns &&
-           launch->last_heard_ns + UNANSWERED_NS >= due_ns;
+           launch->last_seen_ns + OVERTAKEN_NS >= process->matched_until_ns &&
+           launch->last_seen_ns + UNMATCHED_RETENTION_NS >= due_ns;
 }
 
-/* Such a launch no longer holds steps back, but its work still finds it for a while. */
-static void give_up_on_launches(struct gpu *gpu, uint64_t due_ns)
+/* An expired launch no longer delays steps, but its operations can still match it for a while. */
+static void expire_unmatched_launches(struct gpu *gpu, uint64_t due_ns)
 {
-    while (gpu->unanswered && !is_awaited(gpu, gpu->unanswered, due_ns)) {
-        struct launch *launch = take_launch(&gpu->unanswered, gpu->unanswered->key);
+    while (gpu->unmatched && !is_awaited(gpu, gpu->unmatched, due_ns)) {
+        struct launch *launch = remove_launch(&gpu->unmatched, gpu->unmatched->key);
 
-        free(take_answered(gpu, launch->key));
+        free(remove_matched(gpu, launch->key));
         launch->may_have_more = true;
-        keep_answered(gpu, launch, due_ns);
+        add_matched(gpu, launch, due_ns);
     }
 }
 
@@ -469,21 +503,21 @@ void gpu_advance(struct gpu *gpu, const struct observer *observer, uint64_t now_
         vector_remove(&gpu->waiting_ops, 0, gpu->first_waiting);
         gpu->first_waiting = 0;
     }
-    give_up_on_launches(gpu, due_ns);
-    forget_launches(&gpu->lasting, sub_sat(due_ns, ANSWERED_NS));
-    forget_launches(&gpu->answered, sub_sat(due_ns, ANSWERED_NS));
-    while (HASH_COUNT(gpu->answered) > MANY_LAUNCHES)
-        free(take_launch(&gpu->answered, gpu->answered->key));
+    expire_unmatched_launches(gpu, due_ns);
+    forget_launches(&gpu->multi_op, sub_sat(due_ns, MATCHED_RETENTION_NS));
+    forget_launches(&gpu->matched, sub_sat(due_ns, MATCHED_RETENTION_NS));
+    while (HASH_COUNT(gpu->matched) > MANY_LAUNCHES)
+        free(remove_launch(&gpu->matched, gpu->matched->key));
 }
 
 uint64_t gpu_complete_until_ns(const struct gpu *gpu, uint32_t pid)
 {
     const struct gpu_process *process = find_process(gpu, pid);
-    /* A launch that was answered lately may be a graph with more to come. */
+    /* A recently matched launch may be a graph with more operations to come. */
     uint64_t complete_until_ns = min_u64(gpu->recent.launch_ns[0], gpu->recent.launch_ns[1]);
 
-    if (gpu->unanswered)
-        complete_until_ns = min_u64(complete_until_ns, gpu->unanswered->call.period.start_ns);
+    if (gpu->unmatched)
+        complete_until_ns = min_u64(complete_until_ns, gpu->unmatched->call.period.start_ns);
     if (process && process->state == GPU_TRACING)
         complete_until_ns = min_u64(complete_until_ns, first_unfinished_ns(process));
     return min_u64(complete_until_ns, sub_sat(gpu->now_ns, 2 * JOIN_DELAY_NS));

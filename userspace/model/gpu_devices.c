@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Identifies devices across processes, classifies kernels by name, and sums each device's work. */
 #include "model/gpu_devices.h"
 
 #include "base/hash.h"
 
-/* A longer kernel gets credit for gaps only this far back. */
+/* How far back a union remembers. The part of a kernel that is older adds nothing to it. */
 #define UNION_MEMORY_NS (20 * SECOND)
-/* Further back than this many kernels, its credit may be out by a span's gaps. */
+/* Periods older than the latest this many are coarsened, which makes the union slightly inexact. */
 #define EXACT_PERIODS 16384
 #define COARSE_SPAN_NS (5 * MILLISECOND)
 
@@ -59,21 +60,22 @@ static struct gpu_device *ensure_device(struct gpu_devices *devices, uint32_t id
 
     if (device)
         return device;
-    vector_push(&devices->all, (struct gpu_device){.id = id, .span = {UINT64_MAX, 0}});
+    vector_push(&devices->all,
+                (struct gpu_device){.id = id, .span = {.start_ns = UINT64_MAX, .end_ns = 0}});
     vector_sort(&devices->all, compare_devices);
     return &devices->all.items[vector_partition(&devices->all, other, other->id < id)];
 }
 
-/* A device keeps the number that its first process gave it, unless another has that. */
+/* A device keeps the number that its first process gave it, unless another device has that id. */
 static uint32_t choose_id(const struct gpu_devices *devices, const struct gpu_device_record *record)
 {
-    const struct gpu_device *holder = find_device(devices, record->device);
+    const struct gpu_device *existing = find_device(devices, record->device);
     uint32_t id = 0;
 
     vector_for_each (device, &devices->all)
         if (record->uuid && device->properties.uuid == record->uuid)
             return device->id;
-    if (!record->uuid || !holder || !holder->properties.uuid)
+    if (!record->uuid || !existing || !existing->properties.uuid)
         return record->device;
     while (find_device(devices, id))
         id++;
@@ -104,8 +106,8 @@ static const char *const collective_kernels[] = {
     "deep_ep",                 /* DeepEP */
     "nvshmem",                 /* NVSHMEM */
     "one_shot_all_reduce",     /* PyTorch's symmetric memory */
-    "two_shot_all_reduce",     /* the same */
-    "multimem_all_",           /* the same */
+    "two_shot_all_reduce",     /* PyTorch's symmetric memory */
+    "multimem_all_",           /* PyTorch's symmetric memory */
     "cross_device_reduce",     /* vLLM and SGLang */
     "allreduce_fusion_kernel", /* TensorRT-LLM and FlashInfer */
     "userbuffers_",            /* Transformer Engine */
@@ -128,12 +130,14 @@ static void add_to_union(struct running_union *all, struct period period)
 {
     struct period_set *recent = &all->recent;
 
-    all->total_ns +=
-        period_set_add(recent, period_clip(period, (struct period){all->forgotten_ns, UINT64_MAX}));
+    all->total_ns += period_set_add(
+        recent,
+        period_clip(period, (struct period){.start_ns = all->forgotten_ns, .end_ns = UINT64_MAX}));
     if (++all->fine_periods >= (size_t)2 * EXACT_PERIODS && recent->periods.count > EXACT_PERIODS) {
         uint64_t until_ns = (vector_last(&recent->periods) - EXACT_PERIODS)->end_ns;
 
-        period_set_coarsen(recent, (struct period){all->coarse_ns, until_ns}, COARSE_SPAN_NS);
+        period_set_coarsen(recent, (struct period){.start_ns = all->coarse_ns, .end_ns = until_ns},
+                           COARSE_SPAN_NS);
         all->coarse_ns = until_ns;
         all->fine_periods = EXACT_PERIODS;
     }
@@ -150,7 +154,9 @@ static void count_kernel(struct gpu_device *device, const char *name, uint64_t l
 {
     struct kernel_total *total = &hash_ensure(device->by_kernel, name)->total;
 
-    *total = (struct kernel_total){name, total->count + 1, total->total_ns + length_ns};
+    total->name = name;
+    total->count++;
+    total->total_ns += length_ns;
     device->kernels++;
     device->kernel_ns += length_ns;
 }
@@ -181,14 +187,15 @@ size_t gpu_device_top_kernels(const struct gpu_device *device, struct kernel_tot
     size_t count = 0;
 
     hash_for_each (entry, device->by_kernel) {
-        size_t place = count;
+        size_t index = count;
 
-        count += count < wanted;
-        for (; place && top[place - 1].total_ns < entry->total.total_ns; place--)
-            if (place < wanted)
-                top[place] = top[place - 1];
-        if (place < wanted)
-            top[place] = entry->total;
+        if (count < wanted)
+            count++;
+        for (; index && top[index - 1].total_ns < entry->total.total_ns; index--)
+            if (index < wanted)
+                top[index] = top[index - 1];
+        if (index < wanted)
+            top[index] = entry->total;
     }
     return count;
 }

@@ -7,12 +7,12 @@
 
 #define MAX_GPU_DEVICES 256
 
-/* The length of a union of periods that come nearly in order, in bounded memory. */
+/* Measures the union of periods that arrive nearly in order, in bounded memory. */
 struct running_union {
     uint64_t total_ns;
     struct period_set recent;
-    uint64_t forgotten_ns; /* what `recent` lacks ended by this time */
-    uint64_t coarse_ns;    /* before this, it is right only to within a span */
+    uint64_t forgotten_ns; /* periods up to this time have been dropped from `recent` */
+    uint64_t coarse_ns;    /* before this time, `recent` is accurate only to COARSE_SPAN_NS */
     size_t fine_periods;
 };
 
@@ -26,18 +26,18 @@ struct gpu_device {
     uint32_t id;
     struct gpu_device_record properties; /* zeroed if CUPTI gave none */
     uint64_t kernels;
-    uint64_t kernel_ns; /* a sum */
+    uint64_t kernel_ns; /* overlapping kernels are each counted */
     uint64_t copies;
     uint64_t copy_bytes;
     uint64_t pageable_bytes;
     uint64_t memsets;
     struct period span;                        /* from its first work to its last */
-    struct running_union unions[ANY_WORK + 1]; /* by each set of enum gpu_work */
+    struct running_union unions[ANY_WORK + 1]; /* indexed by a mask of enum gpu_work */
     struct kernel_entry *by_kernel;
 };
 
 struct gpu_devices {
-    VECTOR(struct gpu_device) all; /* by id */
+    VECTOR(struct gpu_device) all; /* sorted by id */
     struct device_alias *aliases;
     struct kernel_kind *kernel_kinds;
 };
@@ -47,12 +47,12 @@ void gpu_devices_deinit(struct gpu_devices *devices);
 /* The record's strings must last as long as the devices. */
 void gpu_devices_describe(struct gpu_devices *devices, const struct gpu_device_record *record);
 
-/* Our id for what a process calls `device`. Ranks that each see one GPU all call theirs 0. */
+/* Maps a process's device number to the model's id. Ranks that each see one GPU all number it 0. */
 uint32_t gpu_device_id(const struct gpu_devices *devices, uint32_t pid, uint32_t device);
 
 void gpu_devices_count(struct gpu_devices *devices, const struct gpu_op *op);
 
-/* `name` must be interned. */
+/* Classifies an operation as compute, collective or copy. `name` must be interned. */
 enum gpu_work gpu_work_of(struct gpu_devices *devices, enum gpu_op_kind kind, const char *name);
 
 static inline bool is_pageable_copy(const struct gpu_op_record *op)
@@ -72,13 +72,13 @@ static inline uint64_t gpu_device_time_ns(const struct gpu_device *device, unsig
     return device->unions[work].total_ns;
 }
 
-/* How long this kind ran beside compute. */
+/* How long this kind of work overlapped with compute. */
 static inline uint64_t gpu_device_overlap_ns(const struct gpu_device *device, enum gpu_work work)
 {
     return sub_sat(gpu_device_time_ns(device, work) + gpu_device_time_ns(device, WORK_COMPUTE),
                    gpu_device_time_ns(device, work | WORK_COMPUTE));
 }
 
-/* Fills in up to `wanted`, the most time first. Returns how many. */
+/* Fills `top` with up to `wanted` kernels, the most time first. Returns their number. */
 size_t gpu_device_top_kernels(const struct gpu_device *device, struct kernel_total *top,
                               size_t wanted);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Stores each GPU's health readings in bounded memory, and averages them over periods. */
 #include "model/gpu_health.h"
 
 #include "formats/gpu_health.h"
@@ -107,7 +108,7 @@ void gpu_health_push(struct gpu_health_table *table, uint64_t time_ns,
     add_sample(health, time_ns, record);
 }
 
-/* A reading tells of the second before it. */
+/* A reading describes the second before it, so the next sample is the one to use. */
 const struct health_sample *gpu_health_at(const struct gpu_health *health, uint64_t time_ns)
 {
     size_t next = vector_partition(&health->samples, sample, sample->time_ns < time_ns);
@@ -141,6 +142,7 @@ struct health_means gpu_health_means(const struct gpu_health *health, struct per
     means.busy_percent = busy_sum / max_u64(means.samples, 1);
     means.clock_mhz = clock_sum / max_u64(busy_samples, 1);
     for (size_t bit = 0; bit < ARRAY_LENGTH(throttled); bit++)
-        means.throttles |= (uint32_t)(throttled[bit] > busy_samples / 2) << bit;
+        if (throttled[bit] > busy_samples / 2)
+            means.throttles |= UINT32_C(1) << bit;
     return means;
 }

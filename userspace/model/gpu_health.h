@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What NVML said of each of the host's GPUs during the recording. */
+/* NVML's readings of each of the host's GPUs during the recording. */
 #pragma once
 
 #include "base/clock.h"
 #include "base/intern.h"
 #include "formats/records.h"
 
-/* Below this a GPU lowers its clocks and its link's speed to save power. */
+/* Below this utilisation, a GPU lowers its clocks and its link's speed to save power. */
 #define BUSY_GPU_PERCENT 50
 
 struct health_sample {
@@ -22,15 +22,16 @@ struct xid_error {
 };
 
 struct gpu_health {
-    struct gpu_health_record first, last; /* readings, with no pids; each has the UUID */
-    VECTOR(struct health_sample) samples; /* of a long recording, only every so many */
+    struct gpu_health_record first, last; /* without their pids; both have the UUID */
+    VECTOR(struct health_sample) samples; /* one for every `stride` readings */
     uint64_t readings;
     uint64_t stride;
-    uint32_t faults; /* at any time */
+    uint32_t faults; /* every fault that was ever seen */
     uint32_t max_temperature_c;
-    uint32_t busy_pcie_width; /* these two: the most that was seen while it was busy; or 0 */
+    /* The highest PCIe width and generation seen while the GPU was busy, or 0. */
+    uint32_t busy_pcie_width;
     uint32_t busy_pcie_generation;
-    uint32_t max_processes; /* at once */
+    uint32_t max_processes; /* the most processes at one time */
     VECTOR(uint32_t) pids;
     VECTOR(struct xid_error) xids; /* the first few */
 };
@@ -44,18 +45,18 @@ void gpu_health_push(struct gpu_health_table *table, uint64_t time_ns,
                      const struct gpu_health_record *record);
 void gpu_health_deinit(struct gpu_health_table *table);
 
-/* By an interned UUID. NULL if there are no readings of it. */
+/* `uuid` must be interned. Returns NULL if that GPU has no readings. */
 const struct gpu_health *gpu_health_find(const struct gpu_health_table *table, const char *uuid);
 
-/* The sample that stands for this moment, or NULL. */
+/* Returns the sample that covers this time, or NULL if none is near enough. */
 const struct health_sample *gpu_health_at(const struct gpu_health *health, uint64_t time_ns);
 
-/* Means over a period. Each is 0 if `samples` is, and the clock is of those that were busy. */
+/* Means over a period. All are 0 if there are no samples. clock_mhz uses only the busy samples. */
 struct health_means {
     size_t samples;
     uint32_t busy_percent;
     uint32_t clock_mhz;
-    uint32_t throttles; /* those that most of the busy samples had */
+    uint32_t throttles; /* the throttle reasons that most of the busy samples had */
 };
 
 struct health_means gpu_health_means(const struct gpu_health *health, struct period period);

@@ -1,15 +1,16 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Turns rises in the GPU loss counters into periods with unreliable data. */
 #include "model/gpu_losses.h"
 
-/* A few are lost whenever tracing stops under running kernels. */
+/* A few records are always lost when tracing stops while kernels run. */
 #define HARMLESS_LOSSES 8
 #define HARMLESS_DIVISOR 20
-#define DELIVERY_NS (500 * MILLISECOND) /* from an operation's end to our hearing of it */
+#define DELIVERY_NS (500 * MILLISECOND) /* from an operation's end until its record arrives */
 
 static const char *const counters[GPU_LOSS_COUNTERS] = {
     "agent_ring_full", "cupti_dropped", "cupti_unreadable", "gpu_untimed", "gpu_mistimed"};
 
-/* Counters are read at ticks, so a rise is of the time since the tick before. */
+/* Counters are read at each tick, so an increase covers the time since the previous tick. */
 static void push_loss(struct gpu_losses *losses, const struct record *record)
 {
     for (size_t i = 0; i < GPU_LOSS_COUNTERS; i++) {
@@ -21,7 +22,8 @@ static void push_loss(struct gpu_losses *losses, const struct record *record)
         if (lost > HARMLESS_LOSSES + (losses->ops - losses->ticks[1].ops) / HARMLESS_DIVISOR)
             period_set_add(
                 &losses->holes,
-                (struct period){sub_sat(losses->ticks[1].time_ns, DELIVERY_NS), record->time_ns});
+                (struct period){.start_ns = sub_sat(losses->ticks[1].time_ns, DELIVERY_NS),
+                                .end_ns = record->time_ns});
     }
 }
 

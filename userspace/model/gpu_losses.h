@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* When so many GPU records were lost that a gap between the rest need not be idleness. */
+/* Finds the periods that lost so many GPU records that a gap in them may not be idle time. */
 #pragma once
 
 #include "formats/records.h"
@@ -18,6 +18,6 @@ struct gpu_losses {
     } ticks[2]; /* the latest first */
 };
 
-/* Takes any record. */
+/* Accepts records of any kind, and ignores those that it does not need. */
 void gpu_losses_push(struct gpu_losses *losses, const struct record *record);
 void gpu_losses_deinit(struct gpu_losses *losses);

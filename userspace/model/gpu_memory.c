@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Builds a curve of bounded size for each process, device and source of memory figures. */
 #include "model/gpu_memory.h"
 
 #define MAX_CURVES 256
@@ -12,7 +13,9 @@ void gpu_memory_deinit(struct gpu_memory *memory)
     vector_deinit(&memory->curves);
 }
 
-/* `point` may be one of the curve's own, beyond its count. */
+/*
+ * `point` is passed by value, since widen_slices passes the curve's own points as it rewrites them.
+ */
 static void add_point(struct gpu_memory_curve *curve, struct gpu_memory_use point)
 {
     struct gpu_memory_use *last = curve->points.count ? vector_last(&curve->points) : NULL;
@@ -43,19 +46,24 @@ static struct gpu_memory_curve *curve_for(struct gpu_memory *memory,
             return curve;
     if (memory->curves.count == MAX_CURVES)
         return NULL;
-    vector_push(&memory->curves,
-                (struct gpu_memory_curve){record->pid, record->device, record->source, use,
-                                          .peak = use, .slice_ns = 1});
+    vector_push(&memory->curves, (struct gpu_memory_curve){
+                                     .pid = record->pid,
+                                     .device = record->device,
+                                     .source = record->source,
+                                     .first = use,
+                                     .peak = use,
+                                     .slice_ns = 1,
+                                 });
     return vector_last(&memory->curves);
 }
 
-/* The driver's count takes in the framework's, unless it began late. */
+/* The driver's count includes the framework's, but is the lower one if counting began late. */
 static struct gpu_memory_use use_of_process(const struct gpu_memory *memory, uint32_t pid)
 {
-    struct gpu_memory_use sums[2] = {0};
+    struct gpu_memory_use framework = {0}, driver = {0};
 
     vector_for_each (curve, &memory->curves) {
-        struct gpu_memory_use *sum = &sums[curve->last.has_used];
+        struct gpu_memory_use *sum = curve->last.has_used ? &framework : &driver;
 
         if (curve->pid != pid)
             continue;
@@ -63,8 +71,8 @@ static struct gpu_memory_use use_of_process(const struct gpu_memory *memory, uin
         sum->used_bytes += curve->last.used_bytes;
         sum->has_used = curve->last.has_used;
     }
-    sums[true].held_bytes = max_u64(sums[true].held_bytes, sums[false].held_bytes);
-    return sums[true];
+    framework.held_bytes = max_u64(framework.held_bytes, driver.held_bytes);
+    return framework;
 }
 
 struct gpu_memory_use gpu_memory_push(struct gpu_memory *memory, uint64_t time_ns,
@@ -73,7 +81,11 @@ struct gpu_memory_use gpu_memory_push(struct gpu_memory *memory, uint64_t time_n
     bool has_used = record->source == GPU_MEMORY_FRAMEWORK;
     uint64_t used_bytes = has_used ? min_u64(record->used_bytes, MAX_BYTES) : 0;
     struct gpu_memory_use use = {
-        time_ns, max_u64(min_u64(record->held_bytes, MAX_BYTES), used_bytes), used_bytes, has_used};
+        .time_ns = time_ns,
+        .held_bytes = max_u64(min_u64(record->held_bytes, MAX_BYTES), used_bytes),
+        .used_bytes = used_bytes,
+        .has_used = has_used,
+    };
     struct gpu_memory_curve *curve = curve_for(memory, record, use);
 
     if (curve) {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What each process has had of each device's memory. */
+/* Each process's use of each device's memory over time. */
 #pragma once
 
 #include "model/observer.h"
@@ -8,9 +8,9 @@ struct gpu_memory_curve {
     uint32_t pid;
     uint32_t device;
     enum gpu_memory_source source;
-    struct gpu_memory_use first, last, peak; /* each of the peak's figures is its own highest */
+    struct gpu_memory_use first, last, peak; /* each figure in `peak` is a separate maximum */
 
-    /* Time is cut into slices, and each keeps its highest point: the peak survives. */
+    /* Time is cut into slices, and each slice keeps its highest point, so peaks are never lost. */
     VECTOR(struct gpu_memory_use) points;
     uint64_t slice_ns;
 };
@@ -21,11 +21,11 @@ struct gpu_memory {
 
 void gpu_memory_deinit(struct gpu_memory *memory);
 
-/* Returns what the process now has of all its devices. */
+/* Returns the process's current use, summed over all its devices. */
 struct gpu_memory_use gpu_memory_push(struct gpu_memory *memory, uint64_t time_ns,
                                       const struct gpu_memory_record *record);
 
-/* The figure that tells most: what tensors occupy, where that is known. */
+/* The most useful figure: the memory that tensors occupy if known, or else the memory held. */
 static inline uint64_t gpu_memory_height(const struct gpu_memory_use *use)
 {
     return use->has_used ? use->used_bytes : use->held_bytes;

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Tracks each process's resident memory through its forks, execs and exit. */
 #include "model/host_memory.h"
 
 #include "base/hash.h"
 
-#define MAX_BYTES (UINT64_C(1) << 50) /* whatever the records say, so that sums fit */
+#define MAX_BYTES (UINT64_C(1) << 50) /* caps forged values, so that sums cannot overflow */
 #define FORK_TO_EXEC_NS SECOND
 
 struct memory_entry {
@@ -39,16 +40,18 @@ static struct memory_process *add_process(struct host_memory *memory, uint32_t p
     return process;
 }
 
-static struct memory_reading take_reading(struct memory_process *process, enum scope scope,
-                                          const struct record *record)
+static struct memory_reading apply_reading(struct memory_process *process, enum scope scope,
+                                           const struct record *record)
 {
     uint64_t resident_bytes = min_u64(record->memory.resident_bytes, MAX_BYTES);
     uint64_t peak_bytes = min_u64(max_u64(record->memory.peak_bytes, resident_bytes), MAX_BYTES);
-    /* The kernel's peak wavers with its counts, but only an exec starts it afresh. */
+    /*
+     * The kernel's peak is approximate and may dip, but a large drop means that an exec reset it.
+     */
     bool has_execed = record->memory.peak_bytes && peak_bytes < process->kernel_peak_bytes / 2;
     bool is_first = !process->start_bytes;
 
-    /* Between a fork and an exec, what a process has is its parent's. */
+    /* Between a fork and an exec the memory is the parent's, so start again at the exec. */
     if (is_first || (has_execed && record->time_ns - process->period.start_ns < FORK_TO_EXEC_NS)) {
         process->period.start_ns = record->time_ns;
         process->start_bytes = resident_bytes;
@@ -57,8 +60,11 @@ static struct memory_reading take_reading(struct memory_process *process, enum s
     if (has_execed)
         process->kernel_peak_bytes = 0;
     bool is_new_peak = is_first ? scope == SCOPE_COMMAND : peak_bytes > process->kernel_peak_bytes;
-    struct memory_reading reading = {record->time_ns, resident_bytes,
-                                     is_new_peak ? peak_bytes : resident_bytes};
+    struct memory_reading reading = {
+        .time_ns = record->time_ns,
+        .resident_bytes = resident_bytes,
+        .high_bytes = is_new_peak ? peak_bytes : resident_bytes,
+    };
 
     process->end_bytes = resident_bytes;
     process->peak_bytes = max_u64(process->peak_bytes, reading.high_bytes);
@@ -74,19 +80,19 @@ void host_memory_push(struct host_memory *memory, const struct observer *observe
     const struct memory_entry *entry = hash_find(memory->by_pid, fields->pid);
     const struct thread *leader = thread_find(threads, fields->pid);
     struct memory_process *process = entry && !entry->process->has_ended ? entry->process : NULL;
-    struct memory_reading reading = {record->time_ns};
+    struct memory_reading reading = {.time_ns = record->time_ns};
 
     if (fields->resident_bytes) {
-        if (leader && leader->has_exited) /* its other threads are on their way out */
+        if (leader && leader->has_exited) /* the process's other threads are exiting too */
             return;
         process = process ?: add_process(memory, fields->pid);
-        reading = take_reading(process, scope, record);
+        reading = apply_reading(process, scope, record);
     }
     if (!process)
         return;
     const struct memory_process *parent = host_memory_find(memory, fields->parent_pid);
 
-    /* Whatever the records say, a chain of parents ends. */
+    /* A parent must have appeared earlier, so that a forged capture cannot make a cycle. */
     if (parent && parent->index < process->index)
         process->parent = parent;
     if (leader && leader->has_sums)
@@ -106,8 +112,9 @@ bool memory_process_descends_from(const struct memory_process *process, uint32_t
 {
     if (process->leader)
         return thread_descends_from(process->leader, pid);
-    for (const struct memory_process *older = process->parent; older; older = older->parent)
-        if (older->pid == pid && pid != process->pid)
+    for (const struct memory_process *ancestor = process->parent; ancestor;
+         ancestor = ancestor->parent)
+        if (ancestor->pid == pid && pid != process->pid)
             return true;
     return false;
 }

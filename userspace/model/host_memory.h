@@ -7,7 +7,8 @@
 struct memory_process {
     size_t index; /* in order of appearance */
     uint32_t pid;
-    const struct thread *leader; /* NULL if the probes did not see it; then see the next two */
+    /* NULL if the probes did not see the process; then use `parent` and `name`. */
+    const struct thread *leader;
     const struct memory_process *parent;
     const char *name;
     struct period period; /* from its first reading to its last, or to its end */
@@ -15,13 +16,13 @@ struct memory_process {
     uint64_t start_bytes;
     uint64_t end_bytes;
     uint64_t peak_bytes;        /* within the recording */
-    uint64_t kernel_peak_bytes; /* which may be from before it */
+    uint64_t kernel_peak_bytes; /* the kernel's peak, which may predate the recording */
 };
 
 struct memory_reading {
     uint64_t time_ns;
     uint64_t resident_bytes; /* 0: the process has ended */
-    uint64_t high_bytes;     /* the most that it is known to have had since the reading before */
+    uint64_t high_bytes;     /* the highest known value since the previous reading */
 };
 
 struct host_memory {
@@ -36,11 +37,11 @@ void host_memory_push(struct host_memory *memory, const struct observer *observe
                       const struct thread_table *threads, enum scope scope,
                       const struct record *record);
 
-/* The latest to have this id, or NULL. */
+/* Returns the latest process with this pid, or NULL. */
 const struct memory_process *host_memory_find(const struct host_memory *memory, uint32_t pid);
 
-/* NULL if no record gave it. */
+/* Returns NULL if no record gave the name. */
 const char *memory_process_name(const struct memory_process *process);
 
-/* Whether it was started, directly or not, by that one. */
+/* Whether the process was started, directly or not, by the process `pid`. */
 bool memory_process_descends_from(const struct memory_process *process, uint32_t pid);

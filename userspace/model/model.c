@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Dispatches each record to the table that handles it, and notifies the observer. */
 #include "model/model.h"
 
 void model_init(struct model *model, const struct observer *observer)
@@ -16,7 +17,9 @@ void model_deinit(struct model *model)
     recording_deinit(&model->recording);
 }
 
-/* Snapshots repeat what was open, so only the part that is new is delivered. */
+/*
+ * The periodic reports of open intervals overlap, so only the new part of an interval is delivered.
+ */
 static void deliver_interval(struct model *model, struct thread *thread, enum thread_state state,
                              uint64_t start_ns, uint64_t end_ns, const struct cycle_record *cycle)
 {
@@ -25,7 +28,11 @@ static void deliver_interval(struct model *model, struct thread *thread, enum th
     if (end_ns <= max_u64(start_ns, known_ns))
         return;
     struct interval interval = {
-        {max_u64(start_ns, known_ns), end_ns}, state, start_ns < known_ns, cycle};
+        .period = {.start_ns = max_u64(start_ns, known_ns), .end_ns = end_ns},
+        .state = state,
+        .continues = start_ns < known_ns,
+        .cycle = cycle,
+    };
 
     thread->known_until_ns = end_ns;
     NOTIFY(&model->observer, interval, thread, &interval);
@@ -36,11 +43,11 @@ static void push_cycle(struct model *model, const struct record *record)
     const struct cycle_record *cycle = &record->cycle;
     struct thread *thread = thread_ensure(&model->threads, cycle->tid, 0);
     uint64_t woken_ns = sub_sat(record->time_ns, cycle->runnable_ns);
-    uint64_t out_ns = sub_sat(woken_ns, cycle->blocked_ns);
-    uint64_t in_ns = sub_sat(out_ns, cycle->running_ns);
+    uint64_t switched_out_ns = sub_sat(woken_ns, cycle->blocked_ns);
+    uint64_t switched_in_ns = sub_sat(switched_out_ns, cycle->running_ns);
 
-    deliver_interval(model, thread, STATE_RUNNING, in_ns, out_ns, cycle);
-    deliver_interval(model, thread, STATE_BLOCKED, out_ns, woken_ns, cycle);
+    deliver_interval(model, thread, STATE_RUNNING, switched_in_ns, switched_out_ns, cycle);
+    deliver_interval(model, thread, STATE_BLOCKED, switched_out_ns, woken_ns, cycle);
     deliver_interval(model, thread, STATE_RUNNABLE, woken_ns, record->time_ns, cycle);
 }
 

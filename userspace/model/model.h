@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Turns records into threads, intervals, spans and joined GPU work. It is pushed records in time
- * order, from a file or live, and keeps only what it takes to make sense of the next ones.
+ * Turns records into threads, intervals, spans and GPU work joined to its launches. Push the
+ * records in time order, from a file or live. The model keeps only what it needs to interpret later
+ * records.
  */
 #pragma once
 
@@ -26,7 +27,7 @@ void model_deinit(struct model *model);
 
 void model_push(struct model *model, const struct record *record);
 
-/* Delivers what was being held back. Push nothing after it. */
+/* Delivers the spans and GPU operations that are still pending. Push no record afterwards. */
 void model_finish(struct model *model);
 
 static inline uint64_t model_now_ns(const struct model *model)

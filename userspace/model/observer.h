@@ -1,28 +1,34 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What the model tells its one observer. Strings are lent for the call, unless noted. */
+/*
+ * The callbacks by which the model reports to its one observer, and their arguments. Strings are
+ * valid only during the call, unless a comment says otherwise.
+ */
 #pragma once
 
 #include "base/clock.h"
 #include "model/threads.h"
 
-/* A stretch of one thread's time in one state. A thread's come in order, and may leave holes. */
+/*
+ * A period that a thread spent in one state. A thread's intervals come in order, possibly with
+ * gaps.
+ */
 struct interval {
     struct period period;
     enum thread_state state;
-    bool continues; /* the previous one, which was reported while it was still open */
+    bool continues; /* extends the previous interval, which was reported while still open */
     const struct cycle_record *cycle;
 };
 
 /* A named range from NVTX, PyTorch or the API. */
 struct span {
-    const struct thread *thread; /* on which it began */
+    const struct thread *thread; /* the thread on which it began */
     uint64_t serial;             /* the same at its beginning and its end */
     enum mark_source source;
-    bool nests;  /* pushed and popped, and not started and ended */
-    bool is_cut; /* its end was not seen, so the period ends where we gave up on it */
+    bool nests;  /* a push/pop range, as opposed to a start/end range */
+    bool is_cut; /* no end was seen, so the period ends when the model dropped the span */
     struct period period;
     const char *name;
-    int64_t begin_value; /* of its marks */
+    int64_t begin_value; /* the values of its two marks */
     int64_t end_value;
 };
 
@@ -42,16 +48,16 @@ enum gpu_work {
     ANY_WORK = (1 << 3) - 1,
 };
 
-#define MAX_GROUPED_CALLS 4 /* a pipeline's stage sends to, and receives from, both neighbours */
+#define MAX_GROUPED_CALLS 4 /* a pipeline stage sends to and receives from both neighbours */
 
-/* The calls that one kernel of NCCL's serves: one collective, or a few messages. */
+/* The calls that one NCCL kernel carries out: one collective, or a few sends and receives. */
 struct collective_group {
     size_t count;
     struct collective_record calls[MAX_GROUPED_CALLS];
 };
 
 struct gpu_op {
-    struct period period;               /* it never starts before its launch does */
+    struct period period;               /* never starts before its launch does */
     const struct gpu_op_record *record; /* its name lasts as long as the model */
     struct gpu_call launch;             /* its thread is NULL if none was recorded */
     enum gpu_work work;
@@ -82,12 +88,15 @@ struct observer {
     void (*gpu_call)(void *context, const struct gpu_call *call,
                      const struct gpu_call_record *record);
     void (*collective)(void *context, const struct collective_record *call);
-    /* Of all the process's devices together. */
+    /* The sum over all the process's devices. */
     void (*gpu_memory)(void *context, uint32_t pid, const struct gpu_memory_use *use);
     void (*host_op)(void *context, const struct thread *thread, const struct record *record);
     void (*memory)(void *context, const struct memory_process *process,
                    const struct memory_reading *reading);
-    /* In order of their ends, a second late: a launch call can end after the work it launched. */
+    /*
+     * Operations come in order of their ends, and a second late, since a launch call can return
+     * after the work that it launched has ended.
+     */
     void (*gpu_op)(void *context, const struct gpu_op *op);
 };
 

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Operations on a sorted vector of disjoint periods. */
 #include "model/period_set.h"
 
 size_t period_set_seek(const struct period_set *set, uint64_t time_ns)
@@ -26,7 +27,7 @@ uint64_t period_set_add(struct period_set *set, struct period period)
         period.start_ns = min_u64(period.start_ns, other.start_ns);
         period.end_ns = max_u64(period.end_ns, other.end_ns);
     }
-    /* One period takes the place of those from first to last, which may be none. */
+    /* The merged period replaces those in [first, last), which may be empty. */
     vector_reserve(&set->periods, set->periods.count + 1);
     memmove(set->periods.items + first + 1, set->periods.items + last,
             (set->periods.count - last) * sizeof(period));

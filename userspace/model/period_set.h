@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* A union of periods, kept sorted and disjoint. A zeroed one is empty. */
+/* A union of periods, kept sorted and disjoint. A zeroed set is empty. */
 #pragma once
 
 #include "base/clock.h"
@@ -17,7 +17,10 @@ size_t period_set_seek(const struct period_set *set, uint64_t time_ns);
 
 uint64_t period_set_overlap(const struct period_set *set, struct period period);
 
-/* Packs the periods in each `span_ns` of the range into one of their total length, at its start. */
+/*
+ * Saves memory in `range`: replaces each run of periods that fits in `span_ns` with one period,
+ * which has the first one's start and their total length.
+ */
 void period_set_coarsen(struct period_set *set, struct period range, uint64_t span_ns);
 void period_set_forget_before(struct period_set *set, uint64_t time_ns);
 void period_set_deinit(struct period_set *set);

@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Collects the start, stop, tick, loss and notice records. */
 #include "model/recording.h"
 
 #define MAX_NOTICES 100
 #define MAX_COUNTERS 100
 
-static void keep_settings(struct recording *recording, struct start_record settings)
+static void store_settings(struct recording *recording, struct start_record settings)
 {
     struct string_pool *strings = &recording->strings;
 
@@ -22,7 +23,7 @@ static void keep_settings(struct recording *recording, struct start_record setti
     recording->has_settings = true;
 }
 
-static void keep_loss(struct recording *recording, const struct loss_record *record)
+static void store_loss(struct recording *recording, const struct loss_record *record)
 {
     const char *counter = record->counter ?: "unnamed";
     uint64_t count = min_u64(record->count, INT64_MAX / MAX_COUNTERS); /* so that the total fits */
@@ -35,7 +36,8 @@ static void keep_loss(struct recording *recording, const struct loss_record *rec
         }
     }
     if (recording->losses.count < MAX_COUNTERS)
-        vector_push(&recording->losses, (struct loss){intern(&recording->strings, counter), count});
+        vector_push(&recording->losses,
+                    (struct loss){.counter = intern(&recording->strings, counter), .count = count});
 }
 
 void recording_push(struct recording *recording, const struct record *record)
@@ -47,7 +49,7 @@ void recording_push(struct recording *recording, const struct record *record)
 
     switch (record->kind) {
     case RECORD_START:
-        keep_settings(recording, record->start);
+        store_settings(recording, record->start);
         break;
     case RECORD_STOP:
         recording->has_stopped = true;
@@ -59,7 +61,7 @@ void recording_push(struct recording *recording, const struct record *record)
         recording->reported_until_ns = record->time_ns;
         break;
     case RECORD_LOSS:
-        keep_loss(recording, &record->loss);
+        store_loss(recording, &record->loss);
         break;
     case RECORD_NOTICE:
         if (recording->notices.strings.count < MAX_NOTICES)

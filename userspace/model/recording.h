@@ -22,14 +22,14 @@ struct recording {
     bool is_damaged;
     bool has_cost;
     struct tick_record cost;
-    uint64_t reported_until_ns; /* for every thread */
+    uint64_t reported_until_ns; /* every thread has been reported up to this time */
     VECTOR(struct loss) losses;
     struct string_pool notices;
     struct string_pool strings;
     bool has_records;
 };
 
-/* Takes every record, and keeps what concerns it. */
+/* Accepts records of any kind, and ignores those that it does not need. */
 void recording_push(struct recording *recording, const struct record *record);
 void recording_deinit(struct recording *recording);
 

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Keeps the open spans in a hash table until their end marks arrive. */
 #include "model/spans.h"
 
 #include "base/hash.h"
@@ -6,7 +7,7 @@
 #define MAX_OPEN_SPANS 65536 /* a job may start ranges and never end them */
 
 struct span_key {
-    uint64_t scope; /* the thread, or for a started range the process */
+    uint64_t scope; /* the thread's index, or the pid for a start/end range */
     uint64_t kind;  /* the source, and whether it nests */
     uint64_t key;
 };
@@ -34,11 +35,14 @@ void spans_push(struct span_table *table, const struct observer *observer,
     const struct mark_record *mark = &record->mark;
     bool nests = mark->kind == MARK_PUSH || mark->kind == MARK_POP;
     bool begins = mark->kind == MARK_PUSH || mark->kind == MARK_RANGE_START;
-    struct span_key key = {nests ? thread->index : mark->pid, pair_key(mark->source, nests),
-                           mark->key};
+    struct span_key key = {
+        .scope = nests ? thread->index : mark->pid,
+        .kind = pair_key(mark->source, nests),
+        .key = mark->key,
+    };
     struct open_span *open = hash_find(table->open, key);
 
-    /* A key that begins twice means that an end was lost. */
+    /* If an open key begins again, the earlier span's end was lost, so that span is cut. */
     if (open) {
         open->span.end_value = begins ? 0 : mark->value;
         end_span(table, observer, open, record->time_ns, begins);
@@ -56,7 +60,7 @@ void spans_push(struct span_table *table, const struct observer *observer,
         .serial = ++table->last_serial,
         .source = mark->source,
         .nests = nests,
-        .period = {record->time_ns, record->time_ns},
+        .period = {.start_ns = record->time_ns, .end_ns = record->time_ns},
         .name = memcpy(open->name, name, strlen(name) + 1),
         .begin_value = mark->value,
     };

@@ -9,10 +9,10 @@ struct span_table {
     uint64_t last_serial;
 };
 
-/* Takes the four kinds of mark that bound a span. */
+/* Handles push, pop, range start and range end marks. */
 void spans_push(struct span_table *table, const struct observer *observer,
                 const struct thread *thread, const struct record *record);
 
-/* Ends what is still open, at the end of the recording. */
+/* Ends all open spans as cut: at the end of the recording, or when detail resumes after a pause. */
 void spans_cut_all(struct span_table *table, const struct observer *observer, uint64_t time_ns);
 void spans_deinit(struct span_table *table);

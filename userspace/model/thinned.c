@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Tracks the pauses in detail, and sums each process's step times in each pause. */
 #include "model/thinned.h"
 
 #include "base/hash.h"
@@ -43,7 +44,8 @@ static void push_times(struct thinned *thinned, const struct record *record)
 {
     const struct step_times_record *times = &record->step_times;
     struct timed_steps added = {
-        .period = {sub_sat(record->time_ns, times->whole_ns), record->time_ns},
+        .period = {.start_ns = sub_sat(record->time_ns, times->whole_ns),
+                   .end_ns = record->time_ns},
         .pause = thinned->pauses.periods.count - 1,
         .count = times->count,
         .whole_ns = times->whole_ns,
@@ -71,7 +73,8 @@ void thinned_push(struct thinned *thinned, const struct record *record)
     if (record->kind == RECORD_STEP_TIMES)
         push_times(thinned, record);
     else if (!record->detail.resumes)
-        period_set_add(pauses, (struct period){record->time_ns, CAPTURE_MAX_TIME_NS});
+        period_set_add(pauses,
+                       (struct period){.start_ns = record->time_ns, .end_ns = CAPTURE_MAX_TIME_NS});
     else if (last && last->end_ns == CAPTURE_MAX_TIME_NS)
         last->end_ns = add_bounded(record->time_ns, record->detail.lead_ns);
 }
@@ -85,12 +88,12 @@ const timed_steps_list *timed_steps_of(const struct thinned *thinned, uint32_t p
 
 const timed_steps_list *most_timed_steps(const struct thinned *thinned)
 {
-    const timed_steps_list *most = NULL;
+    const timed_steps_list *best = NULL;
 
     hash_for_each (process, thinned->processes)
-        if (!most || vector_last(&process->steps)->count_so_far > vector_last(most)->count_so_far)
-            most = &process->steps;
-    return most;
+        if (!best || vector_last(&process->steps)->count_so_far > vector_last(best)->count_so_far)
+            best = &process->steps;
+    return best;
 }
 
 uint64_t timed_steps_before(const timed_steps_list *list, uint64_t time_ns)

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The pauses in a long recording's detail, and the steps in them, of which only times are known. */
+/*
+ * The effects of thinning a long recording: the pauses in its detail, and the steps in those
+ * pauses, which were only timed.
+ */
 #pragma once
 
 #include "formats/records.h"
@@ -8,18 +11,18 @@
 /* One process's steps in one pause, each with the gap before it. */
 struct timed_steps {
     struct period period;
-    size_t pause; /* its index */
+    size_t pause; /* an index into thinned->pauses */
     uint64_t count;
-    uint64_t count_so_far; /* with those of earlier pauses */
+    uint64_t count_so_far; /* including the steps of earlier pauses */
     uint64_t whole_ns;
     uint64_t input_ns;
     uint64_t longest_ns;
 };
 typedef VECTOR(struct timed_steps) timed_steps_list;
 
-/* A zeroed one is of a recording that has detail throughout. */
+/* Stays zeroed if the recording has detail throughout. */
 struct thinned {
-    struct period_set pauses; /* one that is still open ends at CAPTURE_MAX_TIME_NS */
+    struct period_set pauses; /* a pause that is still open ends at CAPTURE_MAX_TIME_NS */
     struct timed_process *processes;
 };
 
@@ -31,12 +34,12 @@ static inline bool lacks_detail(const struct thinned *thinned, struct period per
     return thinned->pauses.periods.count && period_set_overlap(&thinned->pauses, period) > 0;
 }
 
-/* In order of time. NULL if there are none. */
+/* Returns a process's timed steps in order of time, or NULL if it has none. */
 const timed_steps_list *timed_steps_of(const struct thinned *thinned, uint32_t pid);
 
-/* Of the process that has the most. */
+/* Returns the timed steps of the process that has the most, or NULL. */
 const timed_steps_list *most_timed_steps(const struct thinned *thinned);
 
-/* These two take NULL. */
+/* Both functions accept a NULL list. */
 uint64_t timed_steps_before(const timed_steps_list *list, uint64_t time_ns);
 struct timed_steps timed_steps_sum(const timed_steps_list *list);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Maintains the thread table: ids and their reuse, ancestry, and each thread's sums. */
 #include "model/threads.h"
 
 #include "base/hash.h"
@@ -55,7 +56,8 @@ struct thread *thread_ensure(struct thread_table *table, uint32_t tid, uint32_t 
     return thread;
 }
 
-static bool was_created_through(const struct thread *thread, const struct thread *other)
+/* Whether `other` is the thread or one of its creators. Also true if the chain is too long. */
+static bool is_in_ancestry(const struct thread *thread, const struct thread *other)
 {
     for (int depth = 0; thread; thread = thread->creator)
         if (thread == other || ++depth > MAX_ANCESTORS)
@@ -63,20 +65,21 @@ static bool was_created_through(const struct thread *thread, const struct thread
     return false;
 }
 
-/* Whatever the records say, a chain of creators ends. */
+/* Refuses a creator that would make a cycle, as a forged capture might. */
 static void set_creator(struct thread *thread, const struct thread *creator)
 {
-    if (!thread->creator && !was_created_through(creator, thread))
+    if (!thread->creator && !is_in_ancestry(creator, thread))
         thread->creator = creator;
 }
 
-static void note_relatives(struct thread_table *table, struct thread *thread,
+static void link_relatives(struct thread_table *table, struct thread *thread,
                            const struct thread_record *record)
 {
     const struct thread *creator = thread_find(table, record->parent_tid);
 
     thread->was_found = record->event == THREAD_FOUND;
-    if (thread->was_found) { /* in order of ids, which may have wrapped round */
+    /* Found threads come in order of id. Ids wrap, so the leader may not have come yet. */
+    if (thread->was_found) {
         thread->leader = thread_ensure(table, record->pid, record->pid);
         set_creator(thread, thread->leader);
         return;
@@ -94,7 +97,10 @@ struct thread *thread_update(struct thread_table *table, const struct thread_rec
 {
     struct thread *thread = thread_find(table, record->tid);
 
-    /* When a thread execs, the old leader's exit may be reported after its id has been taken. */
+    /*
+     * When a thread execs it takes the leader's id, and the old leader's exit may be reported
+     * later.
+     */
     if (thread && thread->earlier && thread->earlier->born_ns == record->born_ns &&
         thread->born_ns != record->born_ns)
         thread = thread->earlier;
@@ -108,7 +114,7 @@ struct thread *thread_update(struct thread_table *table, const struct thread_rec
     thread->has_execed |= record->event == THREAD_EXEC;
     thread->exit_signal = record->exit_signal;
     if (!thread->has_sums)
-        note_relatives(table, thread, record);
+        link_relatives(table, thread, record);
     if (record->event == THREAD_EXEC)
         thread->script = NULL;
     thread->allowed_cpus = record->allowed_cpus;
@@ -155,8 +161,8 @@ const struct rank_record *thread_rank(const struct thread_table *table, const st
 
 bool thread_descends_from(const struct thread *thread, uint32_t pid)
 {
-    for (const struct thread *older = thread->creator; older; older = older->creator)
-        if (older->pid == pid && pid != thread->pid)
+    for (const struct thread *ancestor = thread->creator; ancestor; ancestor = ancestor->creator)
+        if (ancestor->pid == pid && pid != thread->pid)
             return true;
     return false;
 }
@@ -164,13 +170,17 @@ bool thread_descends_from(const struct thread *thread, uint32_t pid)
 void thread_update_syscalls(struct thread_table *table, const struct syscall_sum_record *record)
 {
     struct thread *thread = thread_ensure(table, record->tid, 0);
-    struct syscall_total total = {intern(&table->names, record->name ?: "unknown"), record->count,
-                                  record->total_ns};
+    struct syscall_total total = {
+        .name = intern(&table->names, record->name ?: "unknown"),
+        .count = record->count,
+        .total_ns = record->total_ns,
+    };
 
     vector_for_each (known, &thread->syscalls) {
         if (known->name != total.name)
             continue;
-        if (total.count > known->count) /* two reporters may race, and the older arrive last */
+        /* Two reports may race, so the older one may arrive last. */
+        if (total.count > known->count)
             *known = total;
         return;
     }

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The threads of a recording. Ids are reused, so a thread is its id and its time of birth. */
+/*
+ * The threads of a recording. Ids are reused, so a thread is identified by its id and start time.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -21,30 +23,30 @@ struct syscall_total {
 };
 
 struct thread {
-    size_t index; /* in order of appearance: a key for those who keep their own notes on it */
+    size_t index; /* in order of appearance; other modules index their own data by it */
     uint32_t tid;
     uint32_t pid;     /* 0 if no record gave it */
     const char *name; /* the latest; NULL if no record gave it */
     uint64_t born_ns;
     bool has_exited;
-    uint32_t exit_signal; /* that ended its process; 0 if none did, or the capture does not say */
+    uint32_t exit_signal; /* the signal that ended its process; 0 if none did, or if unknown */
     bool has_execed;
-    bool was_found; /* then born_ns is only when we attached */
+    bool was_found; /* it was running before the attach, so born_ns is the attach time */
     bool is_of_kernel;
-    const struct thread *creator; /* NULL for the job's first */
+    const struct thread *creator; /* NULL for the job's first thread */
     const struct thread *leader;  /* its process's main thread; itself if that is not known */
     uint32_t allowed_cpus;        /* 0 if unknown */
 
-    /* Of its process, in a recording that attached. Only a leader's are kept up. */
+    /* Details of the process, in a recording that attached. Only the leader's are kept current. */
     const char *cgroup;
     const char *script;
     uint32_t inner_pid;
 
-    /* Of its process, if that is part of a distributed job. Only a leader has it. */
+    /* The process's rank in a distributed job. Only the leader has it. */
     bool has_rank;
     struct rank_record rank;
 
-    bool has_sums; /* false for one known only from an agent */
+    bool has_sums; /* the probes reported the sums below; false if only an agent saw the thread */
     uint64_t state_ns[THREAD_STATES];
     uint64_t switches;
     VECTOR(struct syscall_total) syscalls;
@@ -57,18 +59,19 @@ struct thread {
 
 struct thread_table {
     struct tid_entry *by_tid;
-    struct thread *shortcuts[THREAD_SHORTCUTS]; /* the newest with each remainder of its id */
+    /* A cache: the newest thread for each tid % THREAD_SHORTCUTS. */
+    struct thread *shortcuts[THREAD_SHORTCUTS];
     VECTOR(struct thread *) all;
     struct string_pool names;
-    uint64_t running_ns; /* of all of them */
+    uint64_t running_ns; /* the sum over all threads */
 };
 
 void thread_table_deinit(struct thread_table *table);
 
-/* The current holder of an id, or NULL. */
+/* Returns the thread that now has this id, or NULL. */
 struct thread *thread_find(const struct thread_table *table, uint32_t tid);
 
-/* The same, but adds a thread that nothing has announced. `pid` may be 0. */
+/* Returns the thread that now has this id, and adds it if there is none. `pid` may be 0. */
 struct thread *thread_ensure(struct thread_table *table, uint32_t tid, uint32_t pid);
 
 struct thread *thread_update(struct thread_table *table, const struct thread_record *record);
@@ -76,11 +79,11 @@ void thread_update_process(struct thread_table *table, const struct process_reco
 void thread_update_rank(struct thread_table *table, const struct rank_record *record);
 void thread_update_syscalls(struct thread_table *table, const struct syscall_sum_record *record);
 
-/* The place of the thread's process in a distributed job, or NULL. */
+/* Returns the rank of the thread's process in a distributed job, or NULL. */
 const struct rank_record *thread_rank(const struct thread_table *table,
                                       const struct thread *thread);
 
-/* Whether the thread's process was started, directly or not, by that one. */
+/* Whether the thread's process was started, directly or not, by the process `pid`. */
 bool thread_descends_from(const struct thread *thread, uint32_t pid);
 
 static inline bool thread_is_within(const struct thread *thread, uint32_t pid)

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Chooses the loop to compare in each of the two runs. */
 #include "analyze/diff/compared_run.h"
 
 #include "analyze/hangs/hang_evidence.h"
 #include "analyze/summary/summarize.h"
 
-#define STRAGGLER_SHARE 0.05 /* of its own time, that a rank must cost the others to be chosen */
+/* A rank is chosen as the straggler only if it costs the others this share of its own time. */
+#define MIN_STRAGGLER_SHARE 0.05
 
 static bool has_many_captures(const struct compared_run *run)
 {
@@ -41,7 +43,8 @@ static struct error *analyse(struct compared_run *run)
     for (size_t i = 0; i < set->captures.count && !error && !run->hang; i++) {
         AUTO_SUMMARY struct summary summary = {0};
 
-        error = set->captures.items[i].hang_cause ? capture_set_summarise(set, i, &summary) : NULL;
+        if (set->captures.items[i].hang_cause)
+            error = capture_set_summarise(set, i, &summary);
         run->hang = describe_first_hang(&summary);
     }
     return error;
@@ -51,19 +54,24 @@ static double share_caused(const struct rank_loop *loop)
 {
     double share = loop->length_ns ? (double)loop->waits.caused_ns / (double)loop->length_ns : 0;
 
-    return share >= STRAGGLER_SHARE ? share : 0;
+    return share >= MIN_STRAGGLER_SHARE ? share : 0;
 }
 
-/* Ranks keep step, so any has the job's step time, but only the slowest shows why. */
-static const struct rank_loop *chief_loop(const struct compared_run *run)
+/*
+ * All ranks have the same step time, but only the straggler shows the reason for it. With no
+ * straggler, chooses the loop that reports list first.
+ */
+static const struct rank_loop *most_informative_loop(const struct compared_run *run)
 {
-    const struct rank_loop *chief = NULL;
+    const struct rank_loop *best = NULL;
 
-    vector_for_each (loop, &compared_ranks(run)->loops)
-        if (!chief || (COMPARE(share_caused(*loop), share_caused(chief))
-                           ?: COMPARE(chief->position, (*loop)->position)) > 0)
-            chief = *loop;
-    return chief;
+    vector_for_each (loop, &compared_ranks(run)->loops) {
+        int order = best ? COMPARE(share_caused(*loop), share_caused(best)) : 1;
+
+        if (order > 0 || (order == 0 && (*loop)->position < best->position))
+            best = *loop;
+    }
+    return best;
 }
 
 static bool is_same_rank(const struct rank_loop *a, const struct rank_loop *b)
@@ -71,25 +79,37 @@ static bool is_same_rank(const struct rank_loop *a, const struct rank_loop *b)
     return a->has_rank == b->has_rank && (!a->has_rank || a->rank.rank == b->rank.rank);
 }
 
-static unsigned likeness(const struct rank_loop *a, const struct rank_loop *b)
+/* Each criterion outweighs all those after it. */
+static unsigned similarity(const struct rank_loop *a, const struct rank_loop *b)
 {
-    return 8U * (a->is_evaluation == b->is_evaluation) + 4U * is_same_rank(a, b) +
-           2U * (a->method == b->method) + (a->totals.steps == b->totals.steps);
+    unsigned score = 0;
+
+    if (a->is_evaluation == b->is_evaluation)
+        score += 8;
+    if (is_same_rank(a, b))
+        score += 4;
+    if (a->method == b->method)
+        score += 2;
+    if (a->totals.steps == b->totals.steps)
+        score += 1;
+    return score;
 }
 
-static const struct rank_loop *most_like(const struct compared_run *run,
-                                         const struct rank_loop *model)
+static const struct rank_loop *most_similar_loop(const struct compared_run *run,
+                                                 const struct rank_loop *target)
 {
     const struct rank_loop *best = NULL;
 
-    vector_for_each (loop, &compared_ranks(run)->loops)
-        if (!best || (COMPARE(likeness(*loop, model), likeness(best, model))
-                          ?: COMPARE(best->position, (*loop)->position)) > 0)
+    vector_for_each (loop, &compared_ranks(run)->loops) {
+        int order = best ? COMPARE(similarity(*loop, target), similarity(best, target)) : 1;
+
+        if (order > 0 || (order == 0 && (*loop)->position < best->position))
             best = *loop;
+    }
     return best;
 }
 
-static struct error *take_loop(struct compared_run *run)
+static struct error *load_chosen_loop(struct compared_run *run)
 {
     if (run->joined && has_many_captures(run)) {
         run->set.spools_steps = true;
@@ -111,19 +131,27 @@ static struct error *take_loop(struct compared_run *run)
 
 struct error *choose_compared_loops(struct compared_run runs[SIDES])
 {
-    struct error *error = analyse(&runs[BEFORE]) ?: analyse(&runs[AFTER]);
+    struct error *error = analyse(&runs[BEFORE]);
 
     if (error)
         return error;
+    error = analyse(&runs[AFTER]);
+    if (error)
+        return error;
     for (enum side side = 0; side < SIDES; side++)
-        runs[side].joined = chief_loop(&runs[side]);
+        runs[side].joined = most_informative_loop(&runs[side]);
     if (runs[BEFORE].joined && runs[AFTER].joined) {
         enum side leader =
             share_caused(runs[BEFORE].joined) > share_caused(runs[AFTER].joined) ? BEFORE : AFTER;
+        enum side other = leader == BEFORE ? AFTER : BEFORE;
 
-        runs[!leader].joined = most_like(&runs[!leader], runs[leader].joined);
+        /* The run with the worse straggler decides which rank is compared. */
+        runs[other].joined = most_similar_loop(&runs[other], runs[leader].joined);
     }
-    return take_loop(&runs[BEFORE]) ?: take_loop(&runs[AFTER]);
+    error = load_chosen_loop(&runs[BEFORE]);
+    if (error)
+        return error;
+    return load_chosen_loop(&runs[AFTER]);
 }
 
 unsigned data_sources_of(const struct compared_run *run)
@@ -131,11 +159,16 @@ unsigned data_sources_of(const struct compared_run *run)
     if (!run->loop)
         return 0;
     const struct loop_totals *totals = &run->loop->totals;
-    unsigned sources = DATA_STEPS | (totals->input_length_ns ? DATA_INPUT : 0) |
-                       (totals->gpu_steps ? DATA_GPU : 0) |
-                       (run->joined->job && run->joined->job->ranks.count > 1 ? DATA_RANKS : 0);
+    unsigned sources = DATA_STEPS;
 
+    if (totals->input_length_ns)
+        sources |= DATA_INPUT;
+    if (totals->gpu_steps)
+        sources |= DATA_GPU;
+    if (run->joined->job && run->joined->job->ranks.count > 1)
+        sources |= DATA_RANKS;
     vector_for_each (step, &run->loop->steps)
-        sources |= step->has_states ? DATA_THREADS : 0;
+        if (step->has_states)
+            sources |= DATA_THREADS;
     return sources;
 }

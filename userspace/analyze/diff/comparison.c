@@ -1,4 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Measures both runs step by step, and compares their categories, activities, names and start-ups.
+ */
 #include "analyze/diff/comparison.h"
 
 #include <math.h>
@@ -8,29 +11,29 @@
 #include "analyze/summary/warnings.h"
 #include "base/hash.h"
 
-#define MIN_CHANGE 0.02 /* of the longer step, for anything within it to count as changed */
-#define MAX_NAMES 32768 /* of a kind, in one run */
-/* One stall, however long, has no bound on its noise. But no one calls this much bad luck. */
-#define UNDENIABLE_FACTOR 3
+#define MIN_CHANGE 0.02 /* the smallest change that counts, as a share of the longer step */
+#define MAX_NAMES 32768 /* for each name_kind, in each run */
+/* A single long stall makes the interval very wide, so a change by this factor always counts. */
+#define OBVIOUS_CHANGE_FACTOR 3
 #define NOTABLE_SHARE 0.1
 
 struct name_entry {
     const char *key;
     struct named_change named;
     struct series series[SIDES];
-    uint64_t example_ns[SIDES]; /* the longest sample's */
+    uint64_t example_ns[SIDES]; /* the length of the sample that gave named.examples */
     UT_hash_handle hh;
 };
 
 /* A frame or a resource of the run that is being read. */
 struct subject {
     const void *key;
-    struct name_entry *entry; /* NULL if there were too many */
+    struct name_entry *entry; /* NULL if the table of names was full */
     const char *full_name;
     UT_hash_handle hh;
 };
 
-struct measuring {
+struct measurements {
     struct comparison *comparison;
     struct series steps[SIDES];
     struct series categories[SIDES][CATEGORY_COUNT];
@@ -41,16 +44,16 @@ struct measuring {
     enum side side;
     struct subject *subjects;
     const struct step *step;
-    struct series_weights place; /* that step's */
+    struct series_weights weights; /* for `step` */
 };
 
-static void measuring_deinit(struct measuring *measuring)
+static void measurements_deinit(struct measurements *measurements)
 {
     for (size_t kind = 0; kind < NAME_KINDS; kind++)
-        hash_destroy(measuring->entries[kind], free);
+        hash_destroy(measurements->entries[kind], free);
 }
 
-static char *name_in_full(const struct flame_frame *frame)
+static char *full_frame_name(const struct flame_frame *frame)
 {
     if (!frame->file)
         return copy_string(frame->function);
@@ -58,35 +61,36 @@ static char *name_in_full(const struct flame_frame *frame)
                          frame->is_users ? basename(frame->file) : frame->file);
 }
 
-static const struct subject *subject_of(struct measuring *measuring, enum name_kind kind,
+static const struct subject *subject_of(struct measurements *measurements, enum name_kind kind,
                                         const void *key)
 {
-    struct string_pool *strings = &measuring->comparison->strings;
-    struct subject *subject = hash_ensure(measuring->subjects, key);
+    struct string_pool *strings = &measurements->comparison->strings;
+    struct subject *subject = hash_ensure(measurements->subjects, key);
 
     if (subject->full_name)
         return subject;
-    AUTO_FREE char *full = kind == NAMED_FUNCTIONS ? name_in_full(key) : copy_string(key);
+    AUTO_FREE char *full = kind == NAMED_FUNCTIONS ? full_frame_name(key) : copy_string(key);
     AUTO_FREE char *stable = kind == NAMED_FUNCTIONS ? stable_function(key) : stable_resource(key);
     const char *name = intern(strings, stable);
 
     subject->full_name = intern(strings, full);
-    subject->entry = HASH_COUNT(measuring->entries[kind]) < MAX_NAMES * (measuring->side + 1U)
-                         ? hash_ensure(measuring->entries[kind], name)
-                         : hash_find(measuring->entries[kind], name);
+    if (HASH_COUNT(measurements->entries[kind]) < MAX_NAMES * (measurements->side + 1U))
+        subject->entry = hash_ensure(measurements->entries[kind], name);
+    else
+        subject->entry = hash_find(measurements->entries[kind], name);
     return subject;
 }
 
-static void add_to_name(struct measuring *measuring, enum name_kind kind, const void *key,
+static void add_to_name(struct measurements *measurements, enum name_kind kind, const void *key,
                         uint64_t time_ns)
 {
-    const struct subject *subject = key ? subject_of(measuring, kind, key) : NULL;
+    const struct subject *subject = key ? subject_of(measurements, kind, key) : NULL;
     struct name_entry *entry = subject ? subject->entry : NULL;
-    enum side side = measuring->side;
+    enum side side = measurements->side;
 
     if (!entry)
         return;
-    series_add(&entry->series[side], &measuring->place, (double)time_ns);
+    series_add(&entry->series[side], &measurements->weights, (double)time_ns);
     entry->named.has_many[side] |=
         entry->named.examples[side] && entry->named.examples[side] != subject->full_name;
     if (time_ns > entry->example_ns[side]) {
@@ -97,37 +101,39 @@ static void add_to_name(struct measuring *measuring, enum name_kind kind, const 
 
 static void add_sample(void *context, const struct flame_sample *sample)
 {
-    struct measuring *measuring = context;
-    enum side side = measuring->side;
-    const struct loop_summary *loop = measuring->comparison->runs[side].loop;
+    struct measurements *measurements = context;
+    enum side side = measurements->side;
+    const struct loop_summary *loop = measurements->comparison->runs[side].loop;
     const struct step *first = loop_summary_first_counted(loop);
 
     if (sample->loop != loop || sample->step < first)
         return;
-    if (measuring->step != sample->step)
-        measuring->place = series_weights_of((size_t)(sample->step - first), loop->totals.steps);
-    measuring->step = sample->step;
-    series_add(&measuring->steps[side], &measuring->place, (double)sample->time_ns);
-    series_add(&measuring->categories[side][sample->cause], &measuring->place,
+    if (measurements->step != sample->step)
+        measurements->weights =
+            series_weights_of((size_t)(sample->step - first), loop->totals.steps);
+    measurements->step = sample->step;
+    series_add(&measurements->steps[side], &measurements->weights, (double)sample->time_ns);
+    series_add(&measurements->categories[side][sample->cause], &measurements->weights,
                (double)sample->time_ns);
-    series_add(&measuring->activities[side][sample->activity], &measuring->place,
+    series_add(&measurements->activities[side][sample->activity], &measurements->weights,
                (double)sample->time_ns);
     if (sample->is_between_steps)
-        series_add(&measuring->gaps[side], &measuring->place, (double)sample->time_ns);
-    add_to_name(measuring, NAMED_FUNCTIONS, flame_site(sample->stack), sample->time_ns);
-    add_to_name(measuring, NAMED_RESOURCES, sample->resource, sample->time_ns);
+        series_add(&measurements->gaps[side], &measurements->weights, (double)sample->time_ns);
+    add_to_name(measurements, NAMED_FUNCTIONS, flame_site(sample->stack), sample->time_ns);
+    add_to_name(measurements, NAMED_RESOURCES, sample->resource, sample->time_ns);
 }
 
-static struct error *measure(struct measuring *measuring, enum side side)
+static struct error *measure(struct measurements *measurements, enum side side)
 {
-    const struct compared_run *run = &measuring->comparison->runs[side];
+    const struct compared_run *run = &measurements->comparison->runs[side];
     AUTO_FLAME_TABLE struct flame_table table = {0};
 
-    measuring->side = side;
+    measurements->side = side;
     struct error *error =
-        run->loop ? flames_read(&run->summary, run->reader, &table, add_sample, measuring) : NULL;
+        run->loop ? flames_read(&run->summary, run->reader, &table, add_sample, measurements)
+                  : NULL;
 
-    hash_destroy(measuring->subjects, free);
+    hash_destroy(measurements->subjects, free);
     return error;
 }
 
@@ -142,7 +148,7 @@ static struct change change_of(const struct comparison *comparison, const struct
                                const struct series *after)
 {
     const struct series *series[SIDES] = {before, after};
-    struct change change = {{before, after}};
+    struct change change = {.is_measured = {[BEFORE] = before != NULL, [AFTER] = after != NULL}};
     double step_ns = fmax(comparison->step.ns[BEFORE].value, comparison->step.ns[AFTER].value);
 
     for (enum side side = 0; side < SIDES; side++) {
@@ -174,20 +180,27 @@ static void classify_step_change(struct comparison *comparison, const struct ser
         step->difference_ns.high = growth.high * step->ns[BEFORE].value;
         step->has_changed =
             estimate_sign(growth) ||
-            (growth.has_interval && fabs(log1p(growth.value)) >= log(UNDENIABLE_FACTOR));
+            (growth.has_interval && fabs(log1p(growth.value)) >= log(OBVIOUS_CHANGE_FACTOR));
     }
-    comparison->verdict = comparison->runs[AFTER].hang       ? CHANGE_HANG
-                          : !comparison->growth.has_interval ? CHANGE_UNSURE
-                          : !step->has_changed               ? CHANGE_SAME
-                          : comparison->growth.value > 0     ? CHANGE_SLOWER
-                                                             : CHANGE_FASTER;
+    if (comparison->runs[AFTER].hang)
+        comparison->verdict = CHANGE_HANG;
+    else if (!comparison->growth.has_interval)
+        comparison->verdict = CHANGE_UNSURE;
+    else if (!step->has_changed)
+        comparison->verdict = CHANGE_SAME;
+    else if (comparison->growth.value > 0)
+        comparison->verdict = CHANGE_SLOWER;
+    else
+        comparison->verdict = CHANGE_FASTER;
 }
 
-static void compare_categories(struct comparison *comparison, const struct measuring *measuring)
+static void compare_categories(struct comparison *comparison,
+                               const struct measurements *measurements)
 {
     unsigned sources[SIDES] = {data_sources_of(&comparison->runs[BEFORE]),
                                data_sources_of(&comparison->runs[AFTER])};
-    double sign = comparison->step.has_changed * COMPARE(comparison->growth.value, 0), max_ns = 0;
+    double sign = comparison->step.has_changed ? COMPARE(comparison->growth.value, 0) : 0;
+    double max_ns = 0;
 
     comparison->has_names = sources[BEFORE] && sources[AFTER] &&
                             !((sources[BEFORE] ^ sources[AFTER]) & (DATA_THREADS | DATA_GPU));
@@ -197,13 +210,13 @@ static void compare_categories(struct comparison *comparison, const struct measu
         struct change *change = &comparison->categories[category];
 
         for (enum side side = 0; side < SIDES; side++) {
-            series[side] = &measuring->categories[side][category];
+            series[side] = &measurements->categories[side][category];
             if (!series[side]->sums[0] && !(sources[side] & category_info[category].data_sources))
                 series[side] = NULL;
         }
         *change = change_of(comparison, series[BEFORE], series[AFTER]);
         change->has_changed &= comparison->has_names;
-        /* A part that only one run has, such as collectives, may be all of the change. */
+        /* A category that only one run measured may explain the change. Then no cause is named. */
         double moved_ns = sign * (change->ns[AFTER].value - change->ns[BEFORE].value);
 
         if (comparison->has_names && moved_ns > max_ns) {
@@ -213,8 +226,11 @@ static void compare_categories(struct comparison *comparison, const struct measu
     }
 }
 
-/* As in the report: with no sight of the model, its activities are not measured, and not 0. */
-static bool sees_activity(const struct compared_run *run, enum activity activity)
+/*
+ * As in the report: if no forward or backward pass was seen, the model's activities are unmeasured,
+ * which differs from 0.
+ */
+static bool is_activity_measured(const struct compared_run *run, enum activity activity)
 {
     if (!run->loop)
         return false;
@@ -228,7 +244,8 @@ static bool sees_activity(const struct compared_run *run, enum activity activity
            (activity == ACTIVITY_INPUT && run->loop->totals.input_length_ns);
 }
 
-static void compare_activities(struct comparison *comparison, const struct measuring *measuring)
+static void compare_activities(struct comparison *comparison,
+                               const struct measurements *measurements)
 {
     const struct compared_run *runs = comparison->runs;
 
@@ -236,28 +253,28 @@ static void compare_activities(struct comparison *comparison, const struct measu
         const struct series *series[SIDES] = {NULL, NULL};
 
         for (enum side side = 0; side < SIDES; side++)
-            if (sees_activity(&runs[side], activity))
-                series[side] = &measuring->activities[side][activity];
+            if (is_activity_measured(&runs[side], activity))
+                series[side] = &measurements->activities[side][activity];
         comparison->activities[activity] = change_of(comparison, series[BEFORE], series[AFTER]);
         comparison->activities[activity].has_changed &= comparison->has_names;
     }
     comparison->between_steps =
-        change_of(comparison, runs[BEFORE].loop ? &measuring->gaps[BEFORE] : NULL,
-                  runs[AFTER].loop ? &measuring->gaps[AFTER] : NULL);
+        change_of(comparison, runs[BEFORE].loop ? &measurements->gaps[BEFORE] : NULL,
+                  runs[AFTER].loop ? &measurements->gaps[AFTER] : NULL);
 }
 
 static int compare_most_changed_first(const void *left, const void *right)
 {
     const struct named_change *a = left, *b = right;
+    int order = COMPARE(fabs(b->change.difference_ns.value), fabs(a->change.difference_ns.value));
 
-    return COMPARE(fabs(b->change.difference_ns.value), fabs(a->change.difference_ns.value))
-               ?: strcmp(a->name, b->name);
+    return order ?: strcmp(a->name, b->name);
 }
 
-static void compare_names(struct comparison *comparison, const struct measuring *measuring,
+static void compare_names(struct comparison *comparison, const struct measurements *measurements,
                           enum name_kind kind)
 {
-    hash_for_each (entry, measuring->entries[kind]) {
+    hash_for_each (entry, measurements->entries[kind]) {
         entry->named.name = entry->key;
         entry->named.change = change_of(comparison, &entry->series[BEFORE], &entry->series[AFTER]);
         if (entry->named.change.has_changed)
@@ -277,8 +294,8 @@ static struct error *check_steps(const struct compared_run *run)
     return error_new("%s has no steps to compare (`stallplane report` on it says why)", run->name);
 }
 
-/* The runs may be of different checkouts, so directories and lines are left out. */
-static bool is_same_work(const struct top_function *a, const struct top_function *b)
+/* Ignores directories and lines, since the runs may come from different checkouts. */
+static bool is_same_top_function(const struct top_function *a, const struct top_function *b)
 {
     if (!a->frame || !b->frame)
         return a->activity == b->activity;
@@ -286,16 +303,19 @@ static bool is_same_work(const struct top_function *a, const struct top_function
            strcmp(basename(a->frame->file ?: ""), basename(b->frame->file ?: "")) == 0;
 }
 
-/* One that a full list lacks may have taken as long as its last. */
+/*
+ * An upper bound on a function's time. One that is not in a full list took at most as long as the
+ * list's last entry.
+ */
 static uint64_t max_time_in(const struct top_functions *top, const struct top_function *function)
 {
     for (size_t i = 0; i < top->count; i++)
-        if (is_same_work(&top->items[i], function))
+        if (is_same_top_function(&top->items[i], function))
             return top->items[i].time_ns;
     return top->count == TOP_FUNCTIONS ? top->items[TOP_FUNCTIONS - 1].time_ns : 0;
 }
 
-/* Either may be NULL. The caller frees the function's name. */
+/* Either phase may be NULL. The caller frees the result's `function`. */
 static struct startup_change compare_startups(const struct run_phase *before,
                                               const struct run_phase *after)
 {
@@ -308,7 +328,7 @@ static struct startup_change compare_startups(const struct run_phase *before,
     const struct run_phase *shorter = has_grown ? before : after;
     uint64_t change_ns = period_length(longer->period) - period_length(shorter->period);
     uint64_t max_ns = change_ns / MINOR_DIVISOR;
-    const struct top_function *chief = NULL;
+    const struct top_function *top_function = NULL;
 
     change.has_changed = change_ns >= STALL_NS &&
                          has_percent(change_ns, period_length(longer->period), SLOW_PERCENT);
@@ -318,11 +338,11 @@ static struct startup_change compare_startups(const struct run_phase *before,
 
         if (more_ns > max_ns) {
             max_ns = more_ns;
-            chief = function;
+            top_function = function;
         }
     }
-    if (chief) {
-        change.function = describe_top_function(chief);
+    if (top_function) {
+        change.function = describe_top_function(top_function);
         change.function_ns = has_grown ? (double)max_ns : -(double)max_ns;
     }
     return change;
@@ -355,7 +375,7 @@ static void warn_of_run(struct comparison *comparison, enum side side)
              format_share(totals->categories_ns[CATEGORY_UNKNOWN], totals->whole_ns).text, name);
 }
 
-/* For a mean step: the time between steps that is another loop's, and so is not counted. */
+/* The time between steps that belongs to other loops and is not counted, in a mean step. */
 static double uncounted_ns(const struct comparison *comparison, enum side side)
 {
     const struct loop_summary *loop = comparison->runs[side].loop;
@@ -398,20 +418,27 @@ static void warn_of_comparison(struct comparison *comparison)
 struct error *comparison_make(struct comparison *comparison)
 {
     struct compared_run *runs = comparison->runs;
-    CLEANUP(measuring_deinit) struct measuring measuring = {comparison};
+    CLEANUP(measurements_deinit) struct measurements measurements = {.comparison = comparison};
     struct error *error = choose_compared_loops(runs);
 
-    if (!error && !runs[AFTER].hang)
-        error = check_steps(&runs[BEFORE]) ?: check_steps(&runs[AFTER]);
-    error = error ?: measure(&measuring, BEFORE) ?: measure(&measuring, AFTER);
     if (error)
         return error;
-    classify_step_change(comparison, measuring.steps);
-    compare_categories(comparison, &measuring);
-    compare_activities(comparison, &measuring);
+    for (enum side side = 0; side < SIDES && !runs[AFTER].hang; side++) {
+        error = check_steps(&runs[side]);
+        if (error)
+            return error;
+    }
+    for (enum side side = 0; side < SIDES; side++) {
+        error = measure(&measurements, side);
+        if (error)
+            return error;
+    }
+    classify_step_change(comparison, measurements.steps);
+    compare_categories(comparison, &measurements);
+    compare_activities(comparison, &measurements);
     comparison->startup = compare_startups(runs[BEFORE].startup, runs[AFTER].startup);
     for (enum name_kind kind = 0; kind < NAME_KINDS && comparison->has_names; kind++)
-        compare_names(comparison, &measuring, kind);
+        compare_names(comparison, &measurements, kind);
     warn_of_comparison(comparison);
     return NULL;
 }

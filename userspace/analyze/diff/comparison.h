@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What changed from one run to another, a step for a step. docs/reference/diff.md has the rules. */
+/* What changed in a mean step from one run to another. docs/reference/diff.md has the rules. */
 #pragma once
 
 #include "analyze/diff/compared_run.h"
 #include "analyze/diff/statistics.h"
 
-/* Time in a mean step. */
+/* One share of a mean step's time, in both runs. */
 struct change {
     bool is_measured[SIDES];
     struct estimate ns[SIDES];
@@ -13,11 +13,11 @@ struct change {
     bool has_changed;              /* beyond the noise, and by enough to matter */
 };
 
-/* A function or a resource. */
+/* The change in the time of one function or resource. */
 struct named_change {
-    const char *name;            /* what it has in common in the two runs */
-    const char *examples[SIDES]; /* its name in full there; NULL if it took no time */
-    bool has_many[SIDES];        /* names in full */
+    const char *name;            /* the stable name, which is the same in both runs */
+    const char *examples[SIDES]; /* a full name from each run; NULL if it took no time there */
+    bool has_many[SIDES];        /* several full names have this stable name */
     struct change change;
 };
 
@@ -31,35 +31,37 @@ enum change_verdict {
     CHANGE_SAME,
     CHANGE_FASTER,
     CHANGE_SLOWER,
-    CHANGE_UNSURE, /* there is no interval */
+    CHANGE_UNSURE, /* too few steps for a confidence interval */
     CHANGE_HANG,
 };
 
-/* A run has one start-up, so there is no telling its noise. */
+/* Each run has only one start-up, so this change has no confidence interval. */
 struct startup_change {
-    bool has_changed; /* by enough to mention */
-    char *function;   /* the one that did most to that; NULL if none did much */
+    bool has_changed; /* the change is large enough to report */
+    char *function;   /* the function that contributed most; NULL if none stands out */
     double function_ns;
 };
 
 struct comparison {
     struct compared_run runs[SIDES];
     enum change_verdict verdict;
-    struct change step;     /* with the gap before it */
-    struct estimate growth; /* of that, as a fraction */
+    struct change step;     /* the whole step, with the gap before it */
+    struct estimate growth; /* the step's relative change: after / before - 1 */
     struct change categories[CATEGORY_COUNT];
     struct change activities[ACTIVITIES]; /* the same time, divided another way */
     struct change between_steps;
     struct startup_change startup;
-    enum category cause; /* the part that did most to the step's change; CATEGORY_COUNT if none can
-                            be named */
-    bool has_names;      /* the runs were seen alike enough for these to be compared */
-    VECTOR(struct named_change) names[NAME_KINDS]; /* those that changed, the most first */
+    /* The category that contributed most to the step's change, or CATEGORY_COUNT. */
+    enum category cause;
+    /* Both runs have the same kinds of data, so categories and names are comparable. */
+    bool has_names;
+    /* Those that changed, the largest change first. */
+    VECTOR(struct named_change) names[NAME_KINDS];
     VECTOR(char *) warnings;
     struct string_pool strings;
 };
 
-/* Start from a zeroed one, with each run's name and captures. Deinit even if this fails. */
+/* Start from a zeroed comparison with each run's `name` and `set`. Deinit it even if this fails. */
 MUST_CHECK struct error *comparison_make(struct comparison *comparison);
 void comparison_deinit(struct comparison *comparison);
 
@@ -73,7 +75,7 @@ static inline bool took_time(const struct change *change)
     return change->ns[BEFORE].value > 0 || change->ns[AFTER].value > 0;
 }
 
-/* Whether AFTER hangs, or is slower by more than this, and by more than the noise. */
+/* Whether AFTER hangs, or is slower both by more than `percent` and by more than the noise. */
 static inline bool comparison_exceeds(const struct comparison *comparison, double percent)
 {
     return comparison->verdict == CHANGE_HANG || (comparison->verdict == CHANGE_SLOWER &&
@@ -81,13 +83,16 @@ static inline bool comparison_exceeds(const struct comparison *comparison, doubl
                                                       percent * comparison->step.ns[BEFORE].value);
 }
 
-/* Why a limit that is not exceeded cannot be said to be kept either; NULL if it can. */
+/*
+ * If the limit was not exceeded but the data cannot show that it was met, returns what the check
+ * needs. Otherwise returns NULL.
+ */
 static inline const char *comparison_inconclusive_reason(const struct comparison *comparison,
                                                          double percent)
 {
     if (comparison_exceeds(comparison, percent))
         return NULL;
-    /* What is missing may be the slow steps, the slow rank, or the stall that ended the job. */
+    /* An incomplete run may lack the slow steps, the slow rank, or the stall that ended the job. */
     if (!comparison->runs[BEFORE].is_complete || !comparison->runs[AFTER].is_complete)
         return "both runs to be complete, and one was cut short, is damaged or lacks a capture "
                "(record it again)";

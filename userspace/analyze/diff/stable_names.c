@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Masks the numbers, ports and random words in the names of resources and functions. */
 #include "analyze/diff/stable_names.h"
 
 #include <ctype.h>
@@ -12,7 +13,9 @@
 #define LONGEST_EXTENSION 4
 #define MKSTEMP_LETTERS 6
 
-/* Whether it holds a number, or looks like what mkstemp or Python's tempfile make up. */
+/*
+ * Whether the word contains a digit, or looks like a random name from mkstemp or Python's tempfile.
+ */
 static bool is_volatile(const char *word, size_t length)
 {
     bool has_lower = false, has_inner_upper = false;
@@ -36,12 +39,15 @@ static const char *extension_of(const char *name)
                : strchr(name, '\0');
 }
 
-/* What comes from `kept` on is copied. A UUID gives one star. */
-static char *mask_words(const char *name, const char *kept)
+/*
+ * Replaces each volatile word with a star, and a whole UUID with one. `suffix` points into `name`,
+ * and is copied unchanged.
+ */
+static char *mask_words(const char *name, const char *suffix)
 {
     char *masked = allocate(strlen(name) + 1, 1), *out = masked;
 
-    while (name < kept) {
+    while (name < suffix) {
         size_t length = strspn(name, WORD_CHARACTERS);
         bool follows_star = out - masked >= 2 && out[-2] == '*' && out[-1] == '-';
         bool is_hex = length && strspn(name, DIGITS "abcdef") >= length;
@@ -54,7 +60,7 @@ static char *mask_words(const char *name, const char *kept)
             *out++ = '*';
         name += length ?: 1;
     }
-    stpcpy(out, kept);
+    stpcpy(out, suffix);
     return masked;
 }
 
@@ -78,7 +84,10 @@ char *stable_resource(const char *resource)
                : format_string("%.*s:*", (int)(port - resource), resource);
 }
 
-/* Profilers put steps, lines and addresses in names, but conv2d and conv3d are not the same. */
+/*
+ * Masks words that start with a digit, such as steps, lines and addresses. Digits inside a word
+ * stay, since conv2d and conv3d are different functions.
+ */
 static char *mask_numbers(const char *name)
 {
     char *masked = allocate(strlen(name) + 1, 1), *out = masked;
@@ -94,7 +103,7 @@ char *stable_function(const struct flame_frame *frame)
 {
     if (!frame->file)
         return mask_numbers(frame->function);
-    /* Notebooks and code generators make up their files' names. */
+    /* Notebooks and code generators give their files random names. */
     AUTO_FREE char *file = frame->is_users ? stable_file(frame->file) : NULL;
 
     return format_string("%s (%s)", frame->function, file ?: frame->file);

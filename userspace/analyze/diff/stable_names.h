@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Names, with * for what differs from one run to the next. Each returns a new string. */
+/* Names that match across runs, with * for the pieces that vary. Each returns a new string. */
 #pragma once
 
 #include "analyze/flames/flame_table.h"
 
-/* "127.0.0.1:*", "*.jpg", "pipe:[*]". A file loses its directory. */
+/* For example "127.0.0.1:*", "*.jpg" or "pipe:[*]". A file's directory is dropped. */
 char *stable_resource(const char *resource);
 
-/* "fetch_object (data.py)" */
+/* For example "fetch_object (data.py)". */
 char *stable_function(const struct flame_frame *frame);

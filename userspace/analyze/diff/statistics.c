@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Cosine projections of a series, and the confidence intervals that follow from them. */
 #include "analyze/diff/statistics.h"
 
 #include <math.h>
@@ -6,9 +7,8 @@
 #include "formats/array_length.h"
 
 #define MIN_WAVES 4
-#define WAVES_FACTOR                                                                               \
-    0.4 /* times count^(2/3): more waves narrow an interval, but miss more drift                   \
-         */
+/* Waves = this * count^(2/3). More waves give a narrower interval, but miss more drift. */
+#define WAVES_FACTOR 0.4
 
 /* Student's t at 0.975, for 1 degree of freedom and up. */
 static const double t_quantiles[MAX_WAVES] = {
@@ -24,21 +24,21 @@ static size_t waves_of(size_t count)
 
 struct series_weights series_weights_of(size_t index, size_t count)
 {
-    struct series_weights place = {{1 / (double)count}};
+    struct series_weights result = {.weights[0] = 1 / (double)count};
     double angle = M_PI * ((double)index + 0.5) / (double)count;
 
     for (size_t wave = waves_of(count); wave; wave--)
-        place.weights[wave] = M_SQRT2 * cos((double)wave * angle) / (double)count;
-    return place;
+        result.weights[wave] = M_SQRT2 * cos((double)wave * angle) / (double)count;
+    return result;
 }
 
-void series_add(struct series *series, const struct series_weights *place, double value)
+void series_add(struct series *series, const struct series_weights *weights, double value)
 {
     for (size_t i = 0; i < ARRAY_LENGTH(series->sums); i++)
-        series->sums[i] += place->weights[i] * value;
+        series->sums[i] += weights->weights[i] * value;
 }
 
-/* Each wave's sum has the mean's variance, but a mean of 0. */
+/* Each wave's coefficient has the same variance as the mean, but an expected value of 0. */
 struct estimate estimate_mean(const struct series *series, size_t count)
 {
     size_t waves = waves_of(count);
@@ -48,7 +48,12 @@ struct estimate estimate_mean(const struct series *series, size_t count)
         variance += series->sums[wave] * series->sums[wave] / (double)waves;
     double margin = waves ? t_quantiles[waves - 1] * sqrt(variance) : 0;
 
-    return (struct estimate){mean, mean - margin, mean + margin, waves > 0};
+    return (struct estimate){
+        .value = mean,
+        .low = mean - margin,
+        .high = mean + margin,
+        .has_interval = waves > 0,
+    };
 }
 
 struct estimate estimate_difference(const struct series *before, const struct series *after,
@@ -61,23 +66,33 @@ struct estimate estimate_difference(const struct series *before, const struct se
     return estimate_mean(&difference, count);
 }
 
-/* By logarithms, so that a few long stalls leave more doubt of how much slower than of whether. */
+/* Works in logarithms, so that a few long stalls blur the size of a change more than its sign. */
 struct estimate estimate_growth(const struct series *before, const struct series *after,
                                 size_t count)
 {
-    struct series logarithm = {{log(after->sums[0] / before->sums[0])}};
+    struct series logarithm = {.sums[0] = log(after->sums[0] / before->sums[0])};
 
     for (size_t i = 1; i < ARRAY_LENGTH(logarithm.sums); i++)
         logarithm.sums[i] = after->sums[i] / after->sums[0] - before->sums[i] / before->sums[0];
     struct estimate growth = estimate_mean(&logarithm, count);
 
-    return (struct estimate){expm1(growth.value), expm1(growth.low), expm1(growth.high),
-                             growth.has_interval};
+    return (struct estimate){
+        .value = expm1(growth.value),
+        .low = expm1(growth.low),
+        .high = expm1(growth.high),
+        .has_interval = growth.has_interval,
+    };
 }
 
 int estimate_sign(struct estimate estimate)
 {
-    const double rounding = 1e-9; /* of the sums, where every step is the same */
+    const double rounding = 1e-9; /* the error in the sums when all steps are equal */
 
-    return estimate.has_interval ? (estimate.low > rounding) - (estimate.high < -rounding) : 0;
+    if (!estimate.has_interval)
+        return 0;
+    if (estimate.low > rounding)
+        return 1;
+    if (estimate.high < -rounding)
+        return -1;
+    return 0;
 }

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Interns frames and stacks, and joins Python stacks with native ones. */
 #include "analyze/flames/flame_table.h"
 
 #include "base/hash.h"
 #include "base/text.h"
 #include "formats/records.h"
 
-#define MAX_STACKS (1 << 21) /* any more are counted as their callers */
+#define MAX_STACKS (1 << 21) /* further stacks are counted as their callers */
 #define MAX_JOINS (1 << 18)
 
 struct frame_key {
@@ -53,11 +54,12 @@ void flame_table_deinit(struct flame_table *table)
     string_pool_deinit(&table->strings);
 }
 
-static const struct flame_frame *keep_frame(struct flame_table *table, struct flame_frame frame)
+static const struct flame_frame *intern_frame(struct flame_table *table, struct flame_frame frame)
 {
     frame.function = intern(&table->strings, frame.function);
     frame.file = intern(&table->strings, frame.file);
-    struct frame_key key = {frame.function, frame.file, frame.line, frame.kind};
+    struct frame_key key = {
+        .function = frame.function, .file = frame.file, .line = frame.line, .kind = frame.kind};
     struct frame_entry *entry = hash_ensure(table->frame_entries, key);
 
     if (!entry->frame.id) {
@@ -71,15 +73,21 @@ static const struct flame_frame *keep_frame(struct flame_table *table, struct fl
 const struct flame_stack *flame_call(struct flame_table *table, const struct flame_stack *caller,
                                      struct flame_frame frame)
 {
-    struct address_pair key = {caller, keep_frame(table, frame)};
+    struct address_pair key = {.outer = caller, .inner = intern_frame(table, frame)};
     struct stack_entry *entry = hash_find(table->stack_entries, key);
 
-    if (entry || table->stacks.count == MAX_STACKS)
-        return entry ? &entry->stack : caller;
+    if (entry)
+        return &entry->stack;
+    if (table->stacks.count == MAX_STACKS)
+        return caller;
     entry = hash_ensure(table->stack_entries, key);
     vector_push(&table->stacks, &entry->stack);
-    entry->stack = (struct flame_stack){caller, key.inner, (uint32_t)table->stacks.count,
-                                        caller ? caller->depth + 1 : 1};
+    entry->stack = (struct flame_stack){
+        .caller = caller,
+        .frame = key.inner,
+        .id = (uint32_t)table->stacks.count,
+        .depth = caller ? caller->depth + 1 : 1,
+    };
     return &entry->stack;
 }
 
@@ -97,13 +105,19 @@ static const struct flame_stack *add_frames(struct flame_table *table,
             file += strlen(LIBRARY_PREFIX);
         caller = flame_call(table, caller,
                             (struct flame_frame){
-                                *function ? function : "[unknown]", file, frame->line, .kind = kind,
-                                .is_users = file && kind == FLAME_PYTHON && frame->is_users});
+                                .function = *function ? function : "[unknown]",
+                                .file = file,
+                                .line = frame->line,
+                                .kind = kind,
+                                .is_users = file && kind == FLAME_PYTHON && frame->is_users,
+                            });
     }
     return caller;
 }
 
-/* The interpreter's loop, and all that led to it, is what the Python frames show better. */
+/*
+ * The index after the innermost interpreter frame. The Python stack replaces the frames up to it.
+ */
 static size_t first_beneath_interpreter(const struct stack *native)
 {
     for (size_t i = native ? native->depth : 0; i--;)
@@ -115,20 +129,22 @@ static size_t first_beneath_interpreter(const struct stack *native)
 const struct flame_stack *flame_join(struct flame_table *table, const struct stack *python,
                                      const struct stack *native)
 {
-    struct address_pair key = {python, native};
+    struct address_pair key = {.outer = python, .inner = native};
     const struct joined_stacks *known = hash_find(table->joined, key);
     const struct flame_stack *stack = NULL;
 
     if (known)
         return known->stack;
     if (python && python->is_cut)
-        stack = flame_call(table, NULL, (struct flame_frame){STACK_CUT, .kind = FLAME_PYTHON});
+        stack = flame_call(table, NULL,
+                           (struct flame_frame){.function = STACK_CUT, .kind = FLAME_PYTHON});
     stack = add_frames(table, stack, python, 0, FLAME_PYTHON);
     stack = add_frames(table, stack, native, python ? first_beneath_interpreter(native) : 0,
                        FLAME_NATIVE);
     if (HASH_COUNT(table->joined) == MAX_JOINS)
         flame_forget_joins(table);
-    return hash_ensure(table->joined, key)->stack = stack;
+    hash_ensure(table->joined, key)->stack = stack;
+    return stack;
 }
 
 const struct flame_frame *flame_site(const struct flame_stack *stack)
@@ -139,11 +155,13 @@ const struct flame_frame *flame_site(const struct flame_stack *stack)
         const struct flame_frame *frame = at->frame;
 
         if (frame->kind != FLAME_PYTHON ||
-            !has_own_name(&(struct frame){frame->function, frame->file}))
+            !has_own_name(&(struct frame){.function = frame->function, .file = frame->file}))
             continue;
         if (frame->is_users)
             return frame;
         python = python ?: frame;
     }
-    return python ?: stack ? stack->frame : NULL;
+    if (python)
+        return python;
+    return stack ? stack->frame : NULL;
 }

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Turns a capture into flame samples, either by step or, with no steps, by thread. */
 #include "analyze/flames/flames.h"
 
 #include "analyze/attribute/classify.h"
@@ -6,8 +7,9 @@
 #include "analyze/summary/replay.h"
 #include "base/hash.h"
 
-#define SETTLED_NS (3 * SECOND) /* by then an interval's end and the stacks near it have come */
-#define CONTEXT_NS SECOND       /* of what is done, kept for its stacks */
+/* After this long, an interval's end and its nearby stacks have arrived. */
+#define CLASSIFY_DELAY_NS (3 * SECOND)
+#define STACK_RETENTION_NS SECOND /* how much of the classified past is kept, for its stacks */
 
 const char *const flame_state_names[FLAME_STATES] = {"running", "waiting", "unseen"};
 
@@ -27,7 +29,7 @@ struct batch_entry {
     UT_hash_handle hh;
 };
 
-/* Like samples are summed here before they go to the sink. */
+/* Sums the samples that differ only in time, before they go to the sink. */
 struct flame_batch {
     const struct summary *summary;
     struct flame_table *table;
@@ -37,7 +39,7 @@ struct flame_batch {
     void *context;
 };
 
-/* The sample's thread and resource may be those of a second reading. */
+/* The sample's thread and resource may come from a second analysis, so they are looked up again. */
 static void flame_batch_add(struct flame_batch *batch, struct flame_sample sample)
 {
     const struct thread_table *threads = &batch->summary->model->threads;
@@ -59,32 +61,41 @@ static void flame_batch_add(struct flame_batch *batch, struct flame_sample sampl
     hash_ensure(batch->entries, key)->time_ns += sample.time_ns;
 }
 
-/* Hands the samples on with this loop and step, and leaves the batch empty. */
+/* Sends the samples to the sink with this loop and step, and empties the batch. */
 static void flame_batch_flush(struct flame_batch *batch, const struct loop_summary *loop,
                               const struct step *step)
 {
     hash_for_each (entry, batch->entries) {
         const struct batch_key *key = &entry->key;
+        struct flame_sample sample = {
+            .loop = loop,
+            .step = step,
+            .is_between_steps = key->is_between_steps,
+            .cause = key->cause,
+            .state = key->state,
+            .thread = key->thread,
+            .resource = key->resource,
+            .stack = key->stack,
+            .time_ns = entry->time_ns,
+            .activity = key->activity,
+        };
 
-        batch->sink(batch->context,
-                    &(struct flame_sample){loop, step, key->is_between_steps, key->cause,
-                                           key->state, key->thread, key->resource, key->stack,
-                                           entry->time_ns, key->activity});
+        batch->sink(batch->context, &sample);
     }
     hash_destroy(batch->entries, free);
 }
 
 static enum flame_state state_of(const struct segment *segment, bool has_states)
 {
-    /* An import knows of work on a CPU only by its operators and launches. */
     if (segment->category == CATEGORY_GPU_BUSY)
         return FLAME_WAITING;
+    /* An import has no thread states. Only its operators and launches show work on a CPU. */
     if (segment->is_running || segment->category == CATEGORY_COMPUTE ||
         segment->category == CATEGORY_LAUNCH_BOUND)
         return FLAME_RUNNING;
-    return segment->category == CATEGORY_UNKNOWN && !(has_states && segment->thread)
-               ? FLAME_UNSEEN
-               : FLAME_WAITING;
+    if (segment->category == CATEGORY_UNKNOWN && !(has_states && segment->thread))
+        return FLAME_UNSEEN;
+    return FLAME_WAITING;
 }
 
 static enum activity activity_of(const struct segment *segment)
@@ -108,8 +119,8 @@ static struct flame_sample flame_of_segment(struct flame_batch *batch,
     };
 }
 
-/* The dividing of one segment among the operators that ran meanwhile. */
-struct division {
+/* The state of splitting one segment among the operators that ran during it. */
+struct segment_split {
     struct flame_batch *batch;
     struct flame_sample sample;
     uint64_t left_ns;
@@ -118,27 +129,27 @@ struct division {
 static void add_step_operator(void *context, uint32_t tid, const struct flame_stack *stack,
                               uint64_t time_ns)
 {
-    struct division *division = context;
-    struct flame_sample sample = division->sample;
+    struct segment_split *split = context;
+    struct flame_sample sample = split->sample;
 
-    sample.thread = thread_find(&division->batch->summary->model->threads, tid);
+    sample.thread = thread_find(&split->batch->summary->model->threads, tid);
     sample.stack = stack;
-    sample.time_ns = min_u64(time_ns, division->left_ns);
-    division->left_ns -= sample.time_ns;
-    flame_batch_add(division->batch, sample);
+    sample.time_ns = min_u64(time_ns, split->left_ns);
+    split->left_ns -= sample.time_ns;
+    flame_batch_add(split->batch, sample);
 }
 
 static void add_sample(struct flame_batch *batch, const struct loop *loop, struct period period,
                        struct flame_sample sample)
 {
-    struct division division = {batch, sample, sample.time_ns};
+    struct segment_split split = {.batch = batch, .sample = sample, .left_ns = sample.time_ns};
     const struct thread *thread = sample.thread ?: loop->thread;
 
     if (!sample.stack && sample.time_ns)
         operator_stacks_visit(&batch->operators, thread->tid,
                               sample.cause == CATEGORY_COMPUTE ? thread->pid : 0, period,
-                              add_step_operator, &division);
-    sample.time_ns = division.left_ns;
+                              add_step_operator, &split);
+    sample.time_ns = split.left_ns;
     flame_batch_add(batch, sample);
 }
 
@@ -201,14 +212,15 @@ struct thread_flame_state {
     uint64_t done_ns;
     uint64_t running_ns; /* in the samples so far */
     uint64_t waiting_ns;
-    struct stack_sample asleep; /* the latest from outside, which is all that an endless wait has */
+    /* The latest TRIGGER_ASLEEP stack, the only one for a wait that never ends. */
+    struct stack_sample asleep;
 };
 
 struct thread_reading {
     struct flame_batch *batch;
     struct model model;
     struct thread_window window;
-    VECTOR(struct thread_flame_state) notes; /* by index */
+    VECTOR(struct thread_flame_state) states; /* indexed by thread->index */
     uint64_t classified_ns;
     uint64_t operators_done_ns;
 };
@@ -216,12 +228,12 @@ struct thread_reading {
 static struct thread_flame_state *flame_state_of(struct thread_reading *reading,
                                                  const struct thread *thread)
 {
-    while (reading->notes.count <= thread->index)
-        vector_push(&reading->notes, (struct thread_flame_state){0});
-    return &reading->notes.items[thread->index];
+    while (reading->states.count <= thread->index)
+        vector_push(&reading->states, (struct thread_flame_state){0});
+    return &reading->states.items[thread->index];
 }
 
-/* With no loop, only a garbage collection has an activity that is a cause. */
+/* Without a loop, garbage collection is the only activity that changes the category. */
 static enum category category_of_segment(const struct segment *segment)
 {
     if (segment->is_displacing)
@@ -232,29 +244,42 @@ static enum category category_of_segment(const struct segment *segment)
 static void add_interval(struct thread_reading *reading, const struct thread_past *past,
                          const struct past_interval *interval, uint64_t until_ns)
 {
-    struct thread_flame_state *notes = flame_state_of(reading, past->thread);
+    struct thread_flame_state *state = flame_state_of(reading, past->thread);
     struct path_context context = {.window = &reading->window, .thread = past->thread};
-    struct path_position place = {&context, past->thread, past, interval, interval->period};
-    static const struct stack_sample nothing;
+    struct path_position position = {
+        .context = &context,
+        .thread = past->thread,
+        .past = past,
+        .interval = interval,
+        .period = interval->period,
+    };
+    static const struct stack_sample no_stack;
     bool is_running = interval->state == STATE_RUNNING;
 
-    /* Only its end says what a wait was for, but a long run must not outlast its samples. */
+    /*
+     * A wait is classified only once it has ended. A running interval is classified piece by piece,
+     * before its samples are discarded.
+     */
     if (!is_running && interval->period.end_ns > until_ns)
         return;
-    place.period = period_clip(place.period, (struct period){notes->done_ns, until_ns});
-    notes->done_ns = max_u64(notes->done_ns, place.period.end_ns);
-    *(is_running ? &notes->running_ns : &notes->waiting_ns) += period_length(place.period);
-    while (period_length(place.period)) {
+    position.period = period_clip(position.period,
+                                  (struct period){.start_ns = state->done_ns, .end_ns = until_ns});
+    state->done_ns = max_u64(state->done_ns, position.period.end_ns);
+    if (is_running)
+        state->running_ns += period_length(position.period);
+    else
+        state->waiting_ns += period_length(position.period);
+    while (period_length(position.period)) {
         const struct thread *awaited;
-        struct segment segment = classify_interval(&place, &awaited);
+        struct segment segment = classify_interval(&position, &awaited);
         /* The segment of a wait for the GIL or for a CPU may have another thread's stack. */
-        const struct stack_sample *own = segment.is_displacing ? &nothing : NULL;
+        const struct stack_sample *own = segment.is_displacing ? &no_stack : NULL;
 
         if (interval->state == STATE_BLOCKED && interval->kind == WAIT_GIL)
-            own = sample_near(past, interval->period.start_ns) ?: &nothing;
+            own = sample_near(past, interval->period.start_ns) ?: &no_stack;
         else if (interval->state == STATE_BLOCKED && !sample_of_wait(past, interval) &&
-                 period_overlap(notes->asleep.period, interval->period))
-            own = &notes->asleep;
+                 period_overlap(state->asleep.period, interval->period))
+            own = &state->asleep;
         struct flame_sample sample = {
             .cause = category_of_segment(&segment),
             .state = is_running ? FLAME_RUNNING : FLAME_WAITING,
@@ -266,7 +291,7 @@ static void add_interval(struct thread_reading *reading, const struct thread_pas
         };
 
         flame_batch_add(reading->batch, sample);
-        place.period.end_ns = segment.period.start_ns;
+        position.period.end_ns = segment.period.start_ns;
     }
 }
 
@@ -292,9 +317,10 @@ static void classify_until(struct thread_reading *reading, uint64_t time_ns)
         vector_for_each (interval, &(*past)->intervals)
             if (interval->period.start_ns < time_ns)
                 add_interval(reading, *past, interval, time_ns);
-    thread_window_forget_before(&reading->window, sub_sat(time_ns, CONTEXT_NS), time_ns);
+    thread_window_forget_before(&reading->window, sub_sat(time_ns, STACK_RETENTION_NS), time_ns);
     if (time_ns > reading->operators_done_ns) {
-        operator_stacks_focus(operators, (struct period){reading->operators_done_ns, time_ns});
+        operator_stacks_focus(
+            operators, (struct period){.start_ns = reading->operators_done_ns, .end_ns = time_ns});
         operator_stacks_visit_all(operators, add_thread_operator, reading->batch);
         operator_stacks_forget_before(operators, time_ns);
         reading->operators_done_ns = time_ns;
@@ -318,9 +344,10 @@ static void on_stack(void *context, const struct thread *thread, const struct re
 
     if (record->stack.trigger == TRIGGER_ASLEEP)
         flame_state_of(reading, thread)->asleep = (struct stack_sample){
-            {sub_sat(record->time_ns, max_u64(record->stack.duration_ns, 1)), record->time_ns},
-            python,
-            stack_parse(&reading->window.stacks, record->stack.native),
+            .period = {.start_ns = sub_sat(record->time_ns, max_u64(record->stack.duration_ns, 1)),
+                       .end_ns = record->time_ns},
+            .python = python,
+            .native = stack_parse(&reading->window.stacks, record->stack.native),
         };
 }
 
@@ -336,28 +363,31 @@ static void on_record(void *context, const struct record *record)
     if (now_ns - reading->classified_ns < SECOND && !is_full)
         return;
     reading->classified_ns = now_ns;
-    classify_until(reading, is_full ? now_ns : sub_sat(now_ns, SETTLED_NS));
+    classify_until(reading, is_full ? now_ns : sub_sat(now_ns, CLASSIFY_DELAY_NS));
 }
 
-/* The kernel's sums hold what was lost, and what the level of the recording left out. */
-static void add_the_rest(struct thread_reading *reading, const struct thread *thread)
+/*
+ * Adds the time that has no intervals, because they were lost or the level left them out. The
+ * kernel's per-thread sums still include that time.
+ */
+static void add_unrecorded_time(struct thread_reading *reading, const struct thread *thread)
 {
-    const struct thread_flame_state *notes = flame_state_of(reading, thread);
+    const struct thread_flame_state *state = flame_state_of(reading, thread);
     struct flame_sample rest = {
         .cause = CATEGORY_UNKNOWN, .state = FLAME_RUNNING, .thread = thread};
 
-    rest.time_ns = sub_sat(thread->state_ns[STATE_RUNNING], notes->running_ns);
+    rest.time_ns = sub_sat(thread->state_ns[STATE_RUNNING], state->running_ns);
     flame_batch_add(reading->batch, rest);
     rest.state = FLAME_WAITING;
     rest.time_ns = sub_sat(thread->state_ns[STATE_RUNNABLE] + thread->state_ns[STATE_BLOCKED],
-                           notes->waiting_ns);
+                           state->waiting_ns);
     flame_batch_add(reading->batch, rest);
 }
 
 /* With no steps there is no critical path, so each interval of each thread is classified alone. */
 static struct error *read_thread_flames(struct flame_batch *batch, struct capture_reader *reader)
 {
-    struct thread_reading reading = {batch, .window.threads = &reading.model.threads};
+    struct thread_reading reading = {.batch = batch, .window.threads = &reading.model.threads};
 
     model_init(&reading.model, &(struct observer){.context = &reading,
                                                   .interval = on_interval,
@@ -369,12 +399,12 @@ static struct error *read_thread_flames(struct flame_batch *batch, struct captur
         model_finish(&reading.model);
         classify_until(&reading, UINT64_MAX);
         vector_for_each (thread, &reading.model.threads.all)
-            add_the_rest(&reading, *thread);
+            add_unrecorded_time(&reading, *thread);
         flame_batch_flush(batch, NULL, NULL);
     }
     thread_window_deinit(&reading.window);
     model_deinit(&reading.model);
-    vector_deinit(&reading.notes);
+    vector_deinit(&reading.states);
     return error;
 }
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Time by stack: each step's critical path or, in a recording with no steps, all of every thread's
- * time. Samples are handed on at once, so only the distinct stacks are kept.
+ * Time by stack. It covers each step's critical path or, in a recording with no steps, all the time
+ * of every thread. Samples go straight to a sink, so only the distinct stacks are stored.
  */
 #pragma once
 
@@ -11,29 +11,29 @@
 enum flame_state {
     FLAME_RUNNING,
     FLAME_WAITING,
-    FLAME_UNSEEN, /* nothing recorded says which */
+    FLAME_UNSEEN, /* the recording does not say whether the thread ran or waited */
     FLAME_STATES,
 };
 extern const char *const flame_state_names[FLAME_STATES];
 
 /*
- * The samples of a step add up to its categories_ns, cause by cause, but for those between steps.
- * With no steps, those of a thread add up to its time.
+ * For each category, a step's samples add up to its categories_ns, leaving out those between steps.
+ * In a recording with no steps, a thread's samples add up to the thread's time.
  */
 struct flame_sample {
-    const struct loop_summary *loop; /* the summary's; NULL if that has none */
-    const struct step *step;         /* the loop's, warm-up or not */
+    const struct loop_summary *loop; /* in the summary; NULL if the summary has no loops */
+    const struct step *step;         /* one of the loop's steps, possibly a warm-up step */
     bool is_between_steps;           /* in the gap before the step */
     enum category cause;
     enum flame_state state;
-    const struct thread *thread;     /* the summary's; NULL if none is to blame */
+    const struct thread *thread;     /* in the summary; NULL if no thread is responsible */
     const char *resource;            /* may be NULL; lasts as long as the table */
     const struct flame_stack *stack; /* NULL if none was seen */
     uint64_t time_ns;
     enum activity activity; /* as in a loop's activities_ns */
 };
 
-/* Like samples of one step come as one. A loop's steps come in order. */
+/* Samples of one step that differ only in time are merged. Each loop's steps come in order. */
 typedef void flame_sink(void *context, const struct flame_sample *sample);
 
 MUST_CHECK struct error *flames_read(const struct summary *summary, struct capture_reader *reader,

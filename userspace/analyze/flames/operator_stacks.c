@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Flattens each thread's nested operators into slices of time, each with one stack. */
 #include "analyze/flames/operator_stacks.h"
 
 #include "analyze/summary/replay.h"
@@ -10,12 +11,13 @@
 struct operator_range {
     struct period period;
     const char *name;
-    size_t serial; /* of two that coincide, the later record is the outer */
+    size_t serial; /* of two ranges with the same period, the later record is the outer one */
     bool is_annotation;
 };
+typedef VECTOR(struct operator_range) range_list;
 
-/* A stretch in which the innermost operator stayed the same. */
-struct stretch {
+/* A period in which the innermost operator stayed the same. */
+struct slice {
     struct period period;
     const struct flame_stack *stack;
     bool is_annotation;
@@ -25,13 +27,13 @@ struct operator_thread {
     uint32_t key; /* tid */
     uint32_t pid;
     size_t ranges_seen;
-    VECTOR(struct operator_range) ranges[2]; /* the short and the long, each by their ends */
-    VECTOR(struct stretch) stretches;        /* of the focus, in order */
-    bool is_focused;
+    range_list short_ranges, long_ranges; /* each sorted by end time */
+    VECTOR(struct slice) slices;          /* within the focus, in order */
+    bool is_focused;                      /* `slices` is up to date */
     UT_hash_handle hh;
 };
 
-/* "ProfilerStep#6" would keep every step's stacks apart. */
+/* Strips a trailing "#N". Otherwise "ProfilerStep#6" would give every step its own stacks. */
 static const char *name_of(struct flame_table *table, const struct host_op_record *op)
 {
     const char *name = op->name && *op->name ? op->name : "unnamed", *hash = strrchr(name, '#');
@@ -50,14 +52,17 @@ static void add_range(struct operator_stacks *operators, const struct record *re
     if (record->kind != RECORD_HOST_OP || (op->duration_ns >= LONG_OPERATOR_NS) != is_long)
         return;
     struct operator_thread *thread = hash_ensure(operators->threads, op->tid);
+    struct operator_range range = {
+        .period = {.start_ns = sub_sat(record->time_ns, op->duration_ns),
+                   .end_ns = record->time_ns},
+        .name = name_of(operators->table, op),
+        .serial = thread->ranges_seen++,
+        .is_annotation = op->is_annotation,
+    };
+    range_list *ranges = is_long ? &thread->long_ranges : &thread->short_ranges;
 
     thread->pid = op->pid;
-    vector_push(
-        &thread->ranges[is_long],
-        (struct operator_range){{sub_sat(record->time_ns, op->duration_ns), record->time_ns},
-                                name_of(operators->table, op),
-                                thread->ranges_seen++,
-                                op->is_annotation});
+    vector_push(ranges, range);
 }
 
 static void add_if_long(void *operators, const struct record *record)
@@ -81,9 +86,9 @@ void operator_stacks_push(struct operator_stacks *operators, const struct record
 
 static void operator_thread_destroy(struct operator_thread *thread)
 {
-    vector_deinit(&thread->ranges[0]);
-    vector_deinit(&thread->ranges[1]);
-    vector_deinit(&thread->stretches);
+    vector_deinit(&thread->short_ranges);
+    vector_deinit(&thread->long_ranges);
+    vector_deinit(&thread->slices);
     free(thread);
 }
 
@@ -95,10 +100,12 @@ void operator_stacks_deinit(struct operator_stacks *operators)
 void operator_stacks_forget_before(struct operator_stacks *operators, uint64_t time_ns)
 {
     hash_for_each (thread, operators->threads) {
-        size_t old = vector_partition(&thread->ranges[0], range, range->period.end_ns <= time_ns);
+        range_list *ranges = &thread->short_ranges;
+        size_t old = vector_partition(ranges, range, range->period.end_ns <= time_ns);
 
-        if (old > thread->ranges[0].count / 2) /* so that each is moved only a few times */
-            vector_remove(&thread->ranges[0], 0, old);
+        /* Removing in bulk means that each range is moved only a few times. */
+        if (old > ranges->count / 2)
+            vector_remove(ranges, 0, old);
     }
 }
 
@@ -113,52 +120,62 @@ static int compare_outer_first(const void *left, const void *right)
 {
     const struct operator_range *a = left, *b = right;
 
-    return COMPARE(a->period.start_ns, b->period.start_ns)
-               ?: COMPARE(b->period.end_ns, a->period.end_ns) ?: COMPARE(b->serial, a->serial);
+    if (a->period.start_ns != b->period.start_ns)
+        return COMPARE(a->period.start_ns, b->period.start_ns);
+    if (a->period.end_ns != b->period.end_ns)
+        return COMPARE(b->period.end_ns, a->period.end_ns);
+    return COMPARE(b->serial, a->serial);
 }
 
 struct sweep {
     struct operator_thread *thread;
-    struct stretch open[MAX_NESTING];
+    struct slice open[MAX_NESTING];
     size_t depth;
     uint64_t time_ns;
 };
 
+/* Emits the slices up to `time_ns`, and pops the operators that have ended by then. */
 static void sweep_to(struct sweep *sweep, uint64_t time_ns)
 {
     for (; sweep->depth; sweep->depth--) {
-        struct stretch stretch = sweep->open[sweep->depth - 1];
-        bool goes_on = stretch.period.end_ns > time_ns;
+        struct slice slice = sweep->open[sweep->depth - 1];
+        bool continues = slice.period.end_ns > time_ns;
 
-        stretch.period = period_clip(stretch.period, (struct period){sweep->time_ns, time_ns});
-        if (period_length(stretch.period))
-            vector_push(&sweep->thread->stretches, stretch);
-        sweep->time_ns = max_u64(sweep->time_ns, stretch.period.end_ns);
-        if (goes_on)
+        slice.period = period_clip(slice.period,
+                                   (struct period){.start_ns = sweep->time_ns, .end_ns = time_ns});
+        if (period_length(slice.period))
+            vector_push(&sweep->thread->slices, slice);
+        sweep->time_ns = max_u64(sweep->time_ns, slice.period.end_ns);
+        if (continues)
             break;
     }
 }
 
-static void find_stretches(struct operator_stacks *operators, struct operator_thread *thread)
+/* Appends the ranges that overlap `focus`. Short ones that end well after it cannot overlap it. */
+static void find_overlapping(const range_list *ranges, bool are_long, struct period focus,
+                             range_list *found)
+{
+    for (size_t i = vector_partition(ranges, range, range->period.end_ns <= focus.start_ns);
+         i < ranges->count; i++) {
+        if (!are_long && sub_sat(ranges->items[i].period.end_ns, focus.end_ns) >= LONG_OPERATOR_NS)
+            break;
+        if (period_overlap(ranges->items[i].period, focus))
+            vector_push(found, ranges->items[i]);
+    }
+}
+
+static void find_slices(struct operator_stacks *operators, struct operator_thread *thread)
 {
     struct period focus = operators->focus;
-    VECTOR(struct operator_range) inside = {0};
-    struct sweep sweep = {thread};
+    range_list inside = {0};
+    struct sweep sweep = {.thread = thread};
 
     if (thread->is_focused)
         return;
     thread->is_focused = true;
-    thread->stretches.count = 0;
-    for (size_t is_long = 0; is_long < 2; is_long++) {
-        const __auto_type ranges = &thread->ranges[is_long];
-
-        for (size_t i = vector_partition(ranges, range, range->period.end_ns <= focus.start_ns);
-             i < ranges->count &&
-             (is_long || sub_sat(ranges->items[i].period.end_ns, focus.end_ns) < LONG_OPERATOR_NS);
-             i++)
-            if (period_overlap(ranges->items[i].period, focus))
-                vector_push(&inside, ranges->items[i]);
-    }
+    thread->slices.count = 0;
+    find_overlapping(&thread->short_ranges, false, focus, &inside);
+    find_overlapping(&thread->long_ranges, true, focus, &inside);
     vector_sort(&inside, compare_outer_first);
     vector_for_each (range, &inside) {
         struct period period = period_clip(range->period, focus);
@@ -168,27 +185,31 @@ static void find_stretches(struct operator_stacks *operators, struct operator_th
             continue;
         const struct flame_stack *stack =
             flame_call(operators->table, sweep.depth ? sweep.open[sweep.depth - 1].stack : NULL,
-                       (struct flame_frame){range->name, .kind = FLAME_OPERATOR});
+                       (struct flame_frame){.function = range->name, .kind = FLAME_OPERATOR});
 
-        sweep.open[sweep.depth++] = (struct stretch){period, stack, range->is_annotation};
+        sweep.open[sweep.depth++] =
+            (struct slice){.period = period, .stack = stack, .is_annotation = range->is_annotation};
     }
     sweep_to(&sweep, focus.end_ns);
     vector_deinit(&inside);
 }
 
-/* Shortens the period to what its first stretch, or the gap before that, covers. */
-static const struct stretch *first_stretch(struct operator_stacks *operators,
-                                           struct operator_thread *thread, struct period *period)
+/*
+ * Returns the thread's slice at the start of the period, or NULL if there is a gap there. Shortens
+ * the period to end with that slice or gap.
+ */
+static const struct slice *first_slice(struct operator_stacks *operators,
+                                       struct operator_thread *thread, struct period *period)
 {
     if (!thread)
         return NULL;
-    find_stretches(operators, thread);
+    find_slices(operators, thread);
     size_t index =
-        vector_partition(&thread->stretches, stretch, stretch->period.end_ns <= period->start_ns);
+        vector_partition(&thread->slices, slice, slice->period.end_ns <= period->start_ns);
 
-    if (index == thread->stretches.count)
+    if (index == thread->slices.count)
         return NULL;
-    const struct stretch *next = &thread->stretches.items[index];
+    const struct slice *next = &thread->slices.items[index];
     bool has_begun = next->period.start_ns <= period->start_ns;
 
     period->end_ns =
@@ -202,14 +223,14 @@ void operator_stacks_visit(struct operator_stacks *operators, uint32_t tid, uint
     struct operator_thread *own = hash_find(operators->threads, tid);
 
     for (struct period piece = period; period_length(period); piece = period) {
-        const struct stretch *found = first_stretch(operators, own, &piece);
+        const struct slice *found = first_slice(operators, own, &piece);
         uint32_t found_tid = tid;
 
         hash_for_each (helper, operators->threads) {
             if (!helpers_pid || (found && !found->is_annotation))
                 break;
-            const struct stretch *other =
-                helper->pid == helpers_pid ? first_stretch(operators, helper, &piece) : NULL;
+            const struct slice *other =
+                helper->pid == helpers_pid ? first_slice(operators, helper, &piece) : NULL;
 
             if (other && !other->is_annotation) {
                 found = other;

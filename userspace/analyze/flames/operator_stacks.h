@@ -1,14 +1,15 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * An import has no sampled stacks, but its operators nest, and that serves as well. A record comes
- * at its operator's end, so the few long ones are gathered beforehand, and the rest as they come.
+ * Stacks for imported profiles, which have no samples but do have nested operators. An operator's
+ * record comes when the operator ends. So a first pass collects the few long operators, and the
+ * short ones are collected as they arrive.
  */
 #pragma once
 
 #include "analyze/flames/flame_table.h"
 #include "analyze/summary/summary.h"
 
-/* Start from one with only its table. Until it is prepared, it ignores records. */
+/* Initialise only `table`. Records are ignored until operator_stacks_prepare has been called. */
 struct operator_stacks {
     struct flame_table *table;
     bool is_prepared;
@@ -24,15 +25,16 @@ void operator_stacks_deinit(struct operator_stacks *operators);
 void operator_stacks_push(struct operator_stacks *operators, const struct record *record);
 void operator_stacks_forget_before(struct operator_stacks *operators, uint64_t time_ns);
 
-/* Visits keep to this period. Records must have been pushed until a second after it. */
+/* Limits later visits to this period. Records up to a second after it must have been pushed. */
 void operator_stacks_focus(struct operator_stacks *operators, struct period period);
 
 typedef void operator_sink(void *context, uint32_t tid, const struct flame_stack *stack,
                            uint64_t time_ns);
 
 /*
- * Hands on each stretch of the period that the thread was in anything. Where that was no operator,
- * one that another thread of the process `helpers_pid` was in takes its place, unless that is 0.
+ * Calls the sink for each piece of the period in which the thread was in an operator or annotation.
+ * If `helpers_pid` is not 0, then wherever the thread was in no operator, an operator of another
+ * thread of that process is reported instead.
  */
 void operator_stacks_visit(struct operator_stacks *operators, uint32_t tid, uint32_t helpers_pid,
                            struct period period, operator_sink *sink, void *context);

@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Explains a hang in a collective by comparing the last NCCL calls of all ranks. */
 #include "analyze/ranks/absent_rank.h"
 
 #include "base/units.h"
 #include "capture/schema.h"
 
-/* Its own side of the same exchange, if it is a party to it; else NULL. */
-static const struct channel *party_channel(const struct rank_process *process,
-                                           const struct collective_record *call)
+/* Returns the process's channel for another rank's call, or NULL if it has no part in that call. */
+static const struct channel *participant_channel(const struct rank_process *process,
+                                                 const struct collective_record *call)
 {
     vector_for_each (channel, &process->channels)
         if (channel->key.communicator == call->communicator &&
@@ -15,6 +16,7 @@ static const struct channel *party_channel(const struct rank_process *process,
     return NULL;
 }
 
+/* Whether the process has made the call that matches another rank's `call`. */
 static bool has_called(const struct rank_process *process, const struct collective_record *call)
 {
     struct channel_key key = {.kind = call->kind};
@@ -24,7 +26,7 @@ static bool has_called(const struct rank_process *process, const struct collecti
         key.peer = call->rank;
     }
     vector_for_each (channel, &process->channels) {
-        /* An all-to-all may have been made of messages, of which the first is to rank 0. */
+        /* An all-to-all may be recorded as separate sends, the first of them to rank 0. */
         bool is_same = channel->key.kind == key.kind ||
                        (key.kind == COLLECTIVE_ALL_TO_ALL && channel->key.kind == COLLECTIVE_SEND);
 
@@ -35,10 +37,10 @@ static bool has_called(const struct rank_process *process, const struct collecti
     return false;
 }
 
-/* A rank that waits in another collective is late only because of whoever holds that one up. */
+/* A rank that is itself stuck in a collective is not the cause: it waits for another rank. */
 static bool is_absent_from(const struct rank_process *process, const struct collective_record *call)
 {
-    return !process->is_stuck && party_channel(process, call) &&
+    return !process->is_stuck && participant_channel(process, call) &&
            (process->has_stuck_op || !has_called(process, call));
 }
 
@@ -59,13 +61,15 @@ static bool find_absent(const struct group_set *set, const struct rank_process *
     vector_for_each (process, &set->processes) {
         if (!is_absent_from(*process, call))
             continue;
-        others += absence->absent != NULL;
-        absence->absent = absence->absent ?: *process;
+        if (absence->absent)
+            others++;
+        else
+            absence->absent = *process;
     }
     if (!absence->absent)
         return false;
     AUTO_FREE char *name = name_rank_process(absence->absent), *collective = name_call(call);
-    AUTO_FREE char *waiters_name = name_rank_process(waiter);
+    AUTO_FREE char *waiter_name = name_rank_process(waiter);
 
     absence->waiter = waiter;
     absence->cause = HANG_ABSENT_RANK;
@@ -74,11 +78,24 @@ static bool find_absent(const struct group_set *set, const struct rank_process *
                       format_count(stuck).text, stuck == 1 ? " waits" : "s wait",
                       format_duration(waiter->stuck_ns).text);
     evidence_append(&absence->evidence, &absence->absent->final_state);
-    evidence_add(&absence->evidence, "%s waits for it in %s", waiters_name, collective);
+    evidence_add(&absence->evidence, "%s waits for it in %s", waiter_name, collective);
     if (others)
         evidence_add(&absence->evidence, "%s more of that group's ranks never arrived",
                      format_count(others).text);
     return true;
+}
+
+/* Whether two ranks' calls have the same sequence number, but differ in kind or size. */
+static bool calls_conflict(const struct collective_record *call,
+                           const struct collective_record *other)
+{
+    if (other->communicator != call->communicator || other->sequence != call->sequence)
+        return false;
+    if (is_point_to_point(call->kind) || is_point_to_point(other->kind))
+        return false;
+    if (other->kind != call->kind)
+        return true;
+    return other->bytes != call->bytes && call->kind != COLLECTIVE_ALL_TO_ALL;
 }
 
 static bool find_mismatch(const struct group_set *set, const struct rank_process *waiter,
@@ -89,11 +106,7 @@ static bool find_mismatch(const struct group_set *set, const struct rank_process
     vector_for_each (process, &set->processes) {
         const struct collective_record *other = (*process)->stuck_in.calls;
 
-        if (!(*process)->stuck_in.count || other->communicator != call->communicator ||
-            other->sequence != call->sequence || is_point_to_point(call->kind) ||
-            is_point_to_point(other->kind) ||
-            (other->kind == call->kind &&
-             (other->bytes == call->bytes || call->kind == COLLECTIVE_ALL_TO_ALL)))
+        if (!(*process)->stuck_in.count || !calls_conflict(call, other))
             continue;
         const struct rank_process *both[] = {waiter, *process};
 
@@ -119,7 +132,8 @@ struct absence find_absence(const struct group_set *set)
     size_t stuck = 0;
 
     vector_for_each (process, &set->processes)
-        stuck += (*process)->is_stuck;
+        if ((*process)->is_stuck)
+            stuck++;
     vector_for_each (process, &set->processes) {
         const struct collective_group *calls = &(*process)->stuck_in;
 
@@ -152,7 +166,7 @@ void apply_absence(const struct absence *absence, const struct group_set *set, s
                    hang_list *hangs)
 {
     const struct rank_process *absent = absence->absent;
-    bool has_told = false;
+    bool is_reported = false;
 
     if (!absence->waiter)
         return;
@@ -162,12 +176,15 @@ void apply_absence(const struct absence *absence, const struct group_set *set, s
         hang->info = &hang_cause_info[absence->cause];
         hang->headline = absence->headline;
         hang->absent = absent;
-        hang->is_repeat = has_told;
-        has_told = true;
+        hang->is_repeat = is_reported;
+        is_reported = true;
         evidence_deinit(&hang->evidence);
         evidence_append(&hang->evidence, &absence->evidence);
     }
+    if (!is_reported || !absent || absent->capture != capture)
+        return;
+    /* The evidence above already describes the absent rank's own hang. */
     vector_for_each (hang, hangs)
-        hang->is_repeat |=
-            has_told && absent && absent->capture == capture && absent->pid == hang->stuck->pid;
+        if (hang->stuck->pid == absent->pid)
+            hang->is_repeat = true;
 }

@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Finds slow links and pipeline bubbles, and writes the evidence for communication findings. */
 #include "analyze/ranks/communication.h"
 
 #include "base/text.h"
 
 #define SHOWN_GROUPS 2
-#define LATENCY_BOUND_BYTES 65536 /* below this a rate says nothing of the link */
+#define LATENCY_BOUND_BYTES 65536 /* for smaller messages, latency and not the link sets the rate  \
+                                   */
 
-/* Beyond what similar groups take, in each of this rank's steps. */
+/* How much longer the group takes than similar groups do, in each of this rank's steps. */
 static uint64_t extra_ns(const struct group *group, const struct rank_loop *loop)
 {
     if (!group->is_slow)
@@ -15,7 +17,7 @@ static uint64_t extra_ns(const struct group *group, const struct rank_loop *loop
                       (1 - group_rate(group) / group->baseline_rate) / (double)loop->steps.count);
 }
 
-/* Of its groups that use the same kind of link, inside a host or between hosts, and run well. */
+/* Whether the process has a much faster group on the same kind of link (local or between hosts). */
 static bool has_fast_group(const struct rank_process *process, const struct group *slow)
 {
     vector_for_each (group, &process->groups)
@@ -25,7 +27,10 @@ static bool has_fast_group(const struct rank_process *process, const struct grou
     return false;
 }
 
-/* A rank's link slows all its groups. Its partners are in fewer slow ones, or in a fast one. */
+/*
+ * A slow link slows every group of its rank. That rank's partners are in fewer slow groups, or are
+ * also in a fast one. So each rank is scored by its symptoms, and a tie names no rank.
+ */
 void find_slow_link(struct rank_job *job)
 {
     size_t best_score = 0;
@@ -34,21 +39,23 @@ void find_slow_link(struct rank_job *job)
     vector_for_each (each, &job->ranks) {
         const struct rank_loop *loop = *each;
         const struct group *worst = NULL;
-        size_t signs = 0;
+        size_t symptoms = 0;
         uint64_t lost_ns = 0;
 
         for (size_t i = 0; loop->process && i < loop->process->groups.count; i++) {
             const struct group *group = loop->process->groups.items[i];
 
-            signs += group->is_slow;
+            if (group->is_slow)
+                symptoms++;
             lost_ns += extra_ns(group, loop);
             if (group->is_slow && (!worst || extra_ns(group, loop) > extra_ns(worst, loop)))
                 worst = group;
         }
         if (!worst || !has_percent(lost_ns, loop->totals.whole_median_ns, LISTED_PERCENT))
             continue;
-        signs += loop->process->link_health.lines.count > 0;
-        size_t score = 2 * signs - has_fast_group(loop->process, worst);
+        if (loop->process->link_health.lines.count)
+            symptoms++;
+        size_t score = 2 * symptoms - (has_fast_group(loop->process, worst) ? 1 : 0);
 
         if (score > best_score) {
             job->slow_link = (struct slow_link){.group = worst, .rank = loop};
@@ -61,7 +68,7 @@ void find_slow_link(struct rank_job *job)
     job->slow_link.step_ns = max_ns;
 }
 
-/* What its exchanges would take in a step if nobody were late. False if that is not known. */
+/* Finds what the rank's exchanges would take in a step if no rank were late. False if unknown. */
 static bool find_transfer_time(const struct rank_loop *loop, uint64_t *step_ns)
 {
     *step_ns = 0;
@@ -77,7 +84,9 @@ static bool find_transfer_time(const struct rank_loop *loop, uint64_t *step_ns)
 
 void split_communication(struct rank_loop *loop)
 {
-    /* On CPUs an exchange is work like any other, and counts only where it alone would be SLOW. */
+    /*
+     * On CPUs an exchange is ordinary work. It counts as lost only if it alone makes the loop SLOW.
+     */
     bool counts_on_host =
         loop->waits.shared_ns
             ? has_percent(loop->waits.exchange_ns, loop->waits.shared_ns, SLOW_PERCENT)
@@ -87,16 +96,17 @@ void split_communication(struct rank_loop *loop)
     bool knows_transfers = find_transfer_time(loop, &transfer_ns);
 
     vector_for_each (step, &loop->steps) {
-        uint64_t left_ns = step->wait_ns - step->straggler_ns;
+        uint64_t remaining_ns = step->wait_ns - step->straggler_ns;
 
         /* A stage that ends early waits for the others in the next collective, of any kind. */
         if (loop->job->is_pipeline && knows_transfers)
-            step->bubble_ns = sub_sat(left_ns, max_u64(transfer_ns, loop->job->slow_link.step_ns));
+            step->bubble_ns =
+                sub_sat(remaining_ns, max_u64(transfer_ns, loop->job->slow_link.step_ns));
         else if (loop->job->is_pipeline)
             step->bubble_ns =
-                min_u64(sub_sat(left_ns, loop->job->slow_link.step_ns), step->message_wait_ns);
+                min_u64(sub_sat(remaining_ns, loop->job->slow_link.step_ns), step->message_wait_ns);
         if (step->has_gpu || counts_on_host)
-            step->communication_ns = left_ns - step->bubble_ns;
+            step->communication_ns = remaining_ns - step->bubble_ns;
         if (is_counted(loop, step)) {
             loop->waits.bubble_ns += step->bubble_ns;
             loop->waits.communication.lost_ns += step->communication_ns;
@@ -132,12 +142,12 @@ char *describe_slow_link(const struct slow_link *link)
     return format_string("a link is slow in the group that joins %s and %s", first, last);
 }
 
-static void say_slow_link(struct finding *finding, const struct slow_link *link)
+static void add_slow_link_evidence(struct finding *finding, const struct slow_link *link)
 {
     const struct group *group = link->group;
-    AUTO_FREE char *who = describe_slow_link(link), *name = name_group(group);
+    AUTO_FREE char *description = describe_slow_link(link), *name = name_group(group);
 
-    evidence_add(&finding->evidence, "%s", who);
+    evidence_add(&finding->evidence, "%s", description);
     evidence_add(&finding->evidence, "its %s runs at %s, and %s similar group%s at %s", name,
                  format_rate(group_bus_bytes(group), group->transfer_ns).text,
                  format_count(group->similar).text, group->similar == 1 ? "" : "s",
@@ -150,7 +160,7 @@ static void say_slow_link(struct finding *finding, const struct slow_link *link)
                                             "nvidia-smi nvlink -s), or leave its host out."));
 }
 
-static void say_groups(struct finding *finding, const struct rank_loop *loop)
+static void add_group_evidence(struct finding *finding, const struct rank_loop *loop)
 {
     const struct rank_process *process = loop->process;
     size_t shown = 0;
@@ -159,8 +169,10 @@ static void say_groups(struct finding *finding, const struct rank_loop *loop)
         const struct group *group = process->groups.items[i];
         AUTO_FREE char *text = describe_group(group, loop->steps.count);
 
-        if (group->samples && group != loop->job->slow_link.group && ++shown)
+        if (group->samples && group != loop->job->slow_link.group) {
             evidence_add(&finding->evidence, "%s", text);
+            shown++;
+        }
     }
 }
 
@@ -169,7 +181,7 @@ static bool has_all_ranks(const struct rank_job *job)
     return job->ranks.count > 1 && job->ranks.count >= job->reference->rank.world_size;
 }
 
-static void say_exposure(struct finding *finding, const struct rank_loop *loop)
+static void add_overlap_evidence(struct finding *finding, const struct rank_loop *loop)
 {
     const struct loop_totals *totals = &loop->totals;
 
@@ -198,9 +210,9 @@ void explain_communication(struct rank_loop *loop)
     uint64_t largest_ns = is_bubble ? loop->waits.bubble_ns : finding->lost_ns;
 
     if (loop->job->slow_link.group)
-        say_slow_link(finding, &loop->job->slow_link);
-    say_exposure(finding, loop);
-    say_groups(finding, loop);
+        add_slow_link_evidence(finding, &loop->job->slow_link);
+    add_overlap_evidence(finding, loop);
+    add_group_evidence(finding, loop);
     if (loop->process && !loop->job->slow_link.group)
         evidence_append(&finding->evidence, &loop->process->link_health);
     if (!has_percent(loop->own.lost_ns, loop->totals.whole_ns, SLOW_PERCENT) ||

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What is left of a job's time in collectives once stragglers have theirs, and why it is spent. */
+/* Explains the time in collectives that is not spent waiting for a straggler. */
 #pragma once
 
 #include "analyze/ranks/ranks.h"
@@ -7,14 +7,22 @@
 /* Finds whether one rank's link is slow, and what that costs a step. */
 void find_slow_link(struct rank_job *job);
 
-/* Divides each step's rest into communication and a pipeline's bubble. */
+/* Divides each step's remaining wait into communication and pipeline bubble. */
 void split_communication(struct rank_loop *loop);
 
-/* Fills in its `communication`, and makes either cause its own finding if that is the largest. */
+/*
+ * Adds evidence to loop->waits.communication. If communication or the bubble is the rank's largest
+ * loss, and the rank is slow, it also becomes loop->own.finding.
+ */
 void explain_communication(struct rank_loop *loop);
 
-/* "all_reduce of 8 ranks: 96 a step, of 16 MiB, at 210 GB/s". `steps` may be 0. */
+/*
+ * Returns a new string: "all_reduce of 8 ranks: 96 a step, of 16 MiB, at 210 GB/s". `steps` may be
+ * 0.
+ */
 char *describe_group(const struct group *group, size_t steps);
 
-/* "rank 5 on gpu1 has a slow link", or the group's name where no one rank stands out. */
+/*
+ * Returns a new string: "rank 5 on gpu1 has a slow link". It names the group if no rank stands out.
+ */
 char *describe_slow_link(const struct slow_link *link);

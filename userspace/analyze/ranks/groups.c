@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Builds the groups of ranks, matches their exchanges, and finds the groups that are slow. */
 #include "analyze/ranks/groups.h"
 
 #include "analyze/core/thresholds.h"
@@ -10,7 +11,7 @@ struct group_key {
     uint64_t communicator;
     uint32_t kind;
     uint32_t from, to;
-    uint32_t loner; /* a process's index from 1, for a channel that cannot be matched */
+    uint32_t unmatched_process; /* for a channel that cannot be matched: its process's index + 1 */
 };
 
 struct group_entry {
@@ -30,7 +31,7 @@ static struct group_key key_of(const struct rank_process *process, const struct 
         key.to = kind == COLLECTIVE_SEND ? channel->key.peer : channel->rank;
     }
     if (!key.communicator || (is_point_to_point(kind) && !channel->ranks))
-        key.loner = (uint32_t)process->index + 1;
+        key.unmatched_process = (uint32_t)process->index + 1;
     return key;
 }
 
@@ -68,6 +69,7 @@ const struct exchange *find_exchange(const struct channel *channel, uint64_t seq
                : NULL;
 }
 
+/* Adds an exchange to the sums if every member sampled it. `durations_ns` is scratch space. */
 static void match_exchange(struct group *group, uint64_t sequence, uint64_t *durations_ns)
 {
     size_t last = 0;
@@ -80,7 +82,8 @@ static void match_exchange(struct group *group, uint64_t sequence, uint64_t *dur
             return;
         durations_ns[i] = exchange->duration_ns;
         bytes = max_u64(bytes, exchange->bytes);
-        last = durations_ns[i] < durations_ns[last] ? i : last;
+        if (durations_ns[i] < durations_ns[last])
+            last = i;
     }
     group->samples++;
     group->bytes += bytes;
@@ -142,7 +145,10 @@ static uint64_t mean_bytes(const struct group *group)
     return group->bytes / max_u64(group->samples, 1);
 }
 
-/* Links inside a host are faster than those between hosts, and small messages are slower. */
+/*
+ * Rates are comparable only with equal host counts and similar message sizes: links inside a host
+ * are faster than links between hosts, and small messages are slower than large ones.
+ */
 static bool are_similar(const struct group *a, const struct group *b)
 {
     return a->kind == b->kind && a->ranks == b->ranks && a->hosts == b->hosts && b->is_whole &&

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The groups of ranks that NCCL's communicators make, across all captures. The same exchange ends
- * at once on all its ranks, so the shortest of its kernels is the transfer, and that rank came
- * last. No two clocks are compared.
+ * The groups of ranks that NCCL's communicators form, across all captures. An exchange (one
+ * collective or message) ends at the same time on all its ranks. So the rank with the shortest
+ * kernel arrived last, and that kernel's duration is the transfer time. This needs no comparison of
+ * two hosts' clocks.
  */
 #pragma once
 
@@ -19,14 +20,14 @@ struct rank_process {
     uint32_t pid;
     bool has_rank;
     uint32_t rank;
-    struct rank_loop *loop; /* its main one, or NULL */
+    struct rank_loop *loop; /* the process's main loop, or NULL */
     VECTOR(struct channel) channels;
     VECTOR(struct group *) groups;
     struct evidence link_health;
 
-    /* As the recording ended. */
-    bool is_stuck;     /* its GPU had long been in a collective */
-    bool has_stuck_op; /* or in other work */
+    /* The process's state when the recording ended. */
+    bool is_stuck;     /* its GPU had been in one collective for a long time */
+    bool has_stuck_op; /* its GPU had been in one operation, of any kind, for a long time */
     struct collective_group stuck_in;
     uint64_t stuck_ns;
     struct evidence final_state;
@@ -35,8 +36,8 @@ struct rank_process {
 struct group_member {
     struct rank_process *process;
     const struct channel *channel;
-    uint64_t waited_ns; /* in the exchanges that were matched */
-    uint64_t late_ns;   /* what the others waited when it came last */
+    uint64_t waited_ns; /* time spent waiting for the last rank, in the matched exchanges */
+    uint64_t late_ns;   /* time that the other ranks waited when this one came last */
 };
 
 /* One kind of collective on one communicator, or the messages from one rank to another. */
@@ -49,12 +50,12 @@ struct group {
     bool is_whole; /* all its ranks were recorded, so transfer_ns has no waits in it */
 
     uint64_t calls;
-    uint64_t samples; /* the next two are sums over these */
+    uint64_t samples; /* exchanges matched on all members; bytes and transfer_ns are their sums */
     uint64_t bytes;
     uint64_t transfer_ns;
-    const struct group_member *latest; /* the one that is mostly last, or NULL */
+    const struct group_member *latest; /* the member that causes most of the waiting, or NULL */
 
-    size_t similar;       /* groups of its kind, size and spread */
+    size_t similar;       /* the number of other groups like this in kind, size and host count */
     double baseline_rate; /* their median bus bandwidth, in bytes a nanosecond */
     bool is_slow;
 };
@@ -64,27 +65,31 @@ struct group_set {
     VECTOR(struct group *) groups; /* the most transfer time first */
 };
 
-/* Once all have been added, and given their loops. */
+/* Builds the groups and matches their exchanges. First add all processes and set their loops. */
 void group_set_match(struct group_set *set);
 void group_set_deinit(struct group_set *set);
 
-/* As nccl-tests define it, so that it can be compared with a link's speed. 0 if unknown. */
+/*
+ * The bytes behind nccl-tests' "bus bandwidth", which can be compared with a link's speed. 0 if
+ * unknown.
+ */
 double group_bus_bytes(const struct group *group);
 
+/* Bus bandwidth, in bytes a nanosecond. */
 static inline double group_rate(const struct group *group)
 {
     return group_bus_bytes(group) / (double)max_u64(group->transfer_ns, 1);
 }
 
-/* An estimate for all its calls. */
+/* Estimates the transfer time of all the group's calls from the sampled ones. */
 uint64_t group_total_transfer_ns(const struct group *group);
 
-/* NULL if it was not sampled. */
+/* Returns NULL if the exchange with this sequence number was not sampled. */
 const struct exchange *find_exchange(const struct channel *channel, uint64_t sequence);
 
-/* "all_reduce of 8 ranks", "send" */
+/* Returns a new string, such as "all_reduce of 8 ranks" or "send". */
 char *name_group(const struct group *group);
 
-/* "rank 3 on gpu7", or "pid 41 on gpu7" for a process with no rank. `host` may be NULL. */
+/* Return a new string: "rank 3 on gpu7", or "pid 41 on gpu7" with no rank. `host` may be NULL. */
 char *format_rank(bool has_rank, uint32_t rank, uint32_t pid, const char *host);
 char *name_rank_process(const struct rank_process *process);

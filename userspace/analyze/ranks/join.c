@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Runs the stages of the join in order, and applies its result to a summary. */
 #include "analyze/ranks/join.h"
 
 #include "analyze/ranks/communication.h"
@@ -11,11 +12,17 @@ static int compare_for_report(const void *left, const void *right)
     const struct rank_loop *a = *(struct rank_loop *const *)left;
     const struct rank_loop *b = *(struct rank_loop *const *)right;
 
-    return COMPARE(b->has_rank, a->has_rank)
-               ?: (a->has_rank ? COMPARE(a->rank.rank, b->rank.rank) : 0)
-               ?: COMPARE(a->is_evaluation, b->is_evaluation)
-               ?: COMPARE(b->length_ns, a->length_ns)
-               ?: COMPARE(a->capture, b->capture) ?: COMPARE(a->index, b->index);
+    if (a->has_rank != b->has_rank)
+        return COMPARE(b->has_rank, a->has_rank);
+    if (a->has_rank && a->rank.rank != b->rank.rank)
+        return COMPARE(a->rank.rank, b->rank.rank);
+    if (a->is_evaluation != b->is_evaluation)
+        return COMPARE(a->is_evaluation, b->is_evaluation);
+    if (a->length_ns != b->length_ns)
+        return COMPARE(b->length_ns, a->length_ns);
+    if (a->capture != b->capture)
+        return COMPARE(a->capture, b->capture);
+    return COMPARE(a->index, b->index);
 }
 
 static int compare_positions(const void *left, const void *right)
@@ -29,8 +36,9 @@ static int compare_largest_first(const void *left, const void *right)
     const struct rank_job *a = *(struct rank_job *const *)left;
     const struct rank_job *b = *(struct rank_job *const *)right;
 
-    return COMPARE(b->ranks.count, a->ranks.count)
-               ?: compare_positions(a->ranks.items, b->ranks.items);
+    if (a->ranks.count != b->ranks.count)
+        return COMPARE(b->ranks.count, a->ranks.count);
+    return compare_positions(a->ranks.items, b->ranks.items);
 }
 
 static void order_loops(struct rank_set *set)
@@ -70,7 +78,10 @@ void rank_set_join(struct rank_set *set)
     warn_of_jobs(set);
 }
 
-/* By their times, since the summary may have picked other steps, or have several for each. */
+/*
+ * Steps are matched by time and not by index: the summary may have selected other steps, and the
+ * join may have merged several steps into one.
+ */
 void apply_join(const struct rank_loop *member, struct loop_summary *loop)
 {
     loop->communication = &member->waits.communication;

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Assigns loops to jobs, by their launcher's identity, their collectives and their step times. */
 #include "analyze/ranks/rank_jobs.h"
 
 #include "analyze/ranks/step_pairing.h"
 #include "base/text.h"
 
-#define NAMED_RANGES 6
-#define WARNED_JOBS 3
+#define MAX_LISTED_RANGES 6
+#define MAX_WARNED_JOBS 3
 #define NOTABLE_WAIT_DIVISOR 8
 
 static bool are_siblings(const struct rank_loop *a, const struct rank_loop *b)
@@ -13,31 +14,36 @@ static bool are_siblings(const struct rank_loop *a, const struct rank_loop *b)
     return a->capture == b->capture && a->parent_pid && a->parent_pid == b->parent_pid;
 }
 
-static bool have_one_identity(const struct rank_loop *a, const struct rank_loop *b)
+static bool have_same_identity(const struct rank_loop *a, const struct rank_loop *b)
 {
     return a->rank.job == b->rank.job && a->rank.world_size == b->rank.world_size;
 }
 
 static struct period span_of(const struct rank_loop *loop)
 {
-    return (struct period){loop->steps.items[0].period.start_ns,
-                           vector_last(&loop->steps)->period.end_ns};
+    return (struct period){.start_ns = loop->steps.items[0].period.start_ns,
+                           .end_ns = vector_last(&loop->steps)->period.end_ns};
 }
 
 /*
- * If srun starts one task on a host and that spawns the ranks, all inherit the task's number. A
- * process that a training rank starts has inherited one too.
+ * Whether the process only inherited its rank number through the environment. That happens when
+ * srun starts one task on a host and the task spawns the ranks, and when a rank starts a child
+ * process.
  */
 static bool has_inherited_rank(const struct rank_set *set, const struct rank_loop *loop)
 {
     vector_for_each (item, &set->loops) {
         const struct rank_loop *other = *item;
 
-        if (other->capture == loop->capture && other->pid != loop->pid && other->steps.count &&
-            other->has_rank && have_one_identity(other, loop) &&
-            other->rank.rank == loop->rank.rank &&
-            (other->pid == loop->parent_pid ||
-             (are_siblings(other, loop) && period_overlap(span_of(other), span_of(loop)))))
+        bool is_other_process = other->capture == loop->capture && other->pid != loop->pid;
+        bool has_same_rank = other->has_rank && have_same_identity(other, loop) &&
+                             other->rank.rank == loop->rank.rank;
+
+        if (!is_other_process || !has_same_rank || !other->steps.count)
+            continue;
+        if (other->pid == loop->parent_pid)
+            return true;
+        if (are_siblings(other, loop) && period_overlap(span_of(other), span_of(loop)))
             return true;
     }
     return false;
@@ -45,26 +51,28 @@ static bool has_inherited_rank(const struct rank_set *set, const struct rank_loo
 
 static void drop_inherited_ranks(struct rank_set *set)
 {
-    VECTOR(const struct rank_loop *) heirs = {0};
+    VECTOR(const struct rank_loop *) inheritors = {0};
 
     vector_for_each (loop, &set->loops)
         if ((*loop)->has_rank && (*loop)->steps.count && has_inherited_rank(set, *loop))
-            vector_push(&heirs, *loop);
-    vector_for_each (heir, &heirs)
+            vector_push(&inheritors, *loop);
+    vector_for_each (inheritor, &inheritors)
         vector_for_each (loop, &set->loops)
-            (*loop)->has_rank &=
-                (*loop)->capture != (*heir)->capture || (*loop)->pid != (*heir)->pid;
-    vector_deinit(&heirs);
+            if ((*loop)->capture == (*inheritor)->capture && (*loop)->pid == (*inheritor)->pid)
+                (*loop)->has_rank = false;
+    vector_deinit(&inheritors);
 }
 
-/* The rank to pair a newcomer with: one on its own clock if there is any. NULL if it cannot join.
+/*
+ * Returns the job's rank to pair `loop` with, or NULL if the loop cannot belong to the job. A rank
+ * of the same capture is preferred, since it has the same clock.
  */
 static const struct rank_loop *find_partner(const struct rank_job *job,
                                             const struct rank_loop *loop)
 {
     const struct rank_loop *partner = job->reference;
 
-    if (!have_one_identity(partner, loop) || partner->has_rank != loop->has_rank ||
+    if (!have_same_identity(partner, loop) || partner->has_rank != loop->has_rank ||
         partner->is_evaluation != loop->is_evaluation)
         return NULL;
     vector_for_each (other, &job->ranks) {
@@ -76,13 +84,18 @@ static const struct rank_loop *find_partner(const struct rank_job *job,
     return partner;
 }
 
-/* Where nothing names the job, it takes more than an equal pace. */
+/*
+ * Equal step rates are enough only if a launcher identified the rank or the job. Otherwise the step
+ * lengths must match too, or the processes must be related.
+ */
 static bool is_convincing(const struct rank_loop *partner, const struct rank_loop *loop,
                           struct pairing pairing)
 {
-    return pairing.keeps_pace && (loop->has_rank || loop->rank.job || pairing.is_by_shape ||
-                                  are_siblings(partner, loop) || partner->pid == loop->parent_pid ||
-                                  partner->parent_pid == loop->pid);
+    bool are_related = are_siblings(partner, loop) || partner->pid == loop->parent_pid ||
+                       partner->parent_pid == loop->pid;
+
+    return pairing.keeps_pace &&
+           (loop->has_rank || loop->rank.job || pairing.is_by_shape || are_related);
 }
 
 static void renumber(struct rank_loop *loop, int64_t shift)
@@ -92,7 +105,10 @@ static void renumber(struct rank_loop *loop, int64_t shift)
         step->number = add_saturating(step->number, shift);
 }
 
-/* A job that is run again has the same identity. Take the one whose step times match best. */
+/*
+ * Assigns the loop to the job whose step times match best, or to a new job. The identity alone is
+ * not enough, since two runs of a job share it.
+ */
 static void join_best_match(struct rank_set *set, struct rank_loop *loop)
 {
     struct pairing best = {.is_certain = true};
@@ -120,7 +136,10 @@ static void join_best_match(struct rank_set *set, struct rank_loop *loop)
     vector_push(&loop->job->ranks, loop);
 }
 
-/* A collective is in the same step on all its ranks. So is everything that they are joined to. */
+/*
+ * Adds the loops that share a group with the job's ranks from index `first` on, transitively. Their
+ * steps are paired by their collectives, since a collective is in the same step on all its ranks.
+ */
 static void join_by_collectives(struct rank_job *job, size_t first)
 {
     for (size_t i = first; i < job->ranks.count; i++) {
@@ -146,7 +165,9 @@ static void join_by_collectives(struct rank_job *job, size_t first)
     }
 }
 
-/* The job's own numbers prevail. Failing those, the rank that was attached to first counts from 1.
+/*
+ * Uses the job's own step numbers if any rank has them. Otherwise the rank whose recording began
+ * first keeps its numbers, which count from 1.
  */
 static void choose_job_numbering(struct rank_job *job)
 {
@@ -169,8 +190,11 @@ static int compare_most_steps_first(const void *left, const void *right)
     const struct rank_loop *a = *(struct rank_loop *const *)left;
     const struct rank_loop *b = *(struct rank_loop *const *)right;
 
-    return COMPARE(b->steps.count, a->steps.count)
-               ?: COMPARE(a->capture, b->capture) ?: COMPARE(a->index, b->index);
+    if (a->steps.count != b->steps.count)
+        return COMPARE(b->steps.count, a->steps.count);
+    if (a->capture != b->capture)
+        return COMPARE(a->capture, b->capture);
+    return COMPARE(a->index, b->index);
 }
 
 /* Under tensor or pipeline parallelism only some ranks fetch, once for each micro-batch. */
@@ -178,7 +202,7 @@ static bool has_partner_with_no_loader(const struct rank_set *set, const struct 
 {
     vector_for_each (other, &set->loops)
         if ((*other)->method == METHOD_TORCH_OPTIMIZER && (*other)->steps.count &&
-            have_one_identity(*other, loop))
+            have_same_identity(*other, loop))
             return true;
     return false;
 }
@@ -206,7 +230,9 @@ void gather_jobs(struct rank_set *set)
         choose_job_numbering(*job);
 }
 
-/* "0, 4-127", or NULL if none is. */
+/*
+ * Returns a new string that lists the missing ranks, such as "0, 4-127", or NULL if there are none.
+ */
 static char *list_missing(const struct rank_job *job)
 {
     uint32_t world_size = job->reference->rank.world_size;
@@ -220,34 +246,36 @@ static char *list_missing(const struct rank_job *job)
                                     ? format_string("%u", (unsigned)next)
                                     : format_string("%u-%u", (unsigned)next, (unsigned)end - 1);
 
-        if (end > next && ranges++ <= NAMED_RANGES)
-            text_append(&list, ", ", ranges > NAMED_RANGES ? "..." : range);
+        if (end > next && ranges++ <= MAX_LISTED_RANGES)
+            text_append(&list, ", ", ranges > MAX_LISTED_RANGES ? "..." : range);
         next = end + 1;
     }
     return list;
 }
 
-static void warn_of_missing(struct rank_set *set, const struct rank_job *job, const char *whose)
+static void warn_of_missing(struct rank_set *set, const struct rank_job *job,
+                            const char *job_phrase)
 {
     AUTO_FREE char *missing = job->reference->has_rank ? list_missing(job) : NULL;
-    uint64_t left_ns = 0, length_ns = 0;
+    uint64_t unexplained_ns = 0, length_ns = 0;
 
     vector_for_each (loop, &job->ranks) {
-        left_ns += (*loop)->totals.categories_ns[CATEGORY_COLLECTIVE] - (*loop)->waits.waited_ns;
+        unexplained_ns +=
+            (*loop)->totals.categories_ns[CATEGORY_COLLECTIVE] - (*loop)->waits.waited_ns;
         length_ns += (*loop)->totals.length_ns;
     }
-    bool waits_long = left_ns >= length_ns / NOTABLE_WAIT_DIVISOR;
+    bool waits_long = unexplained_ns >= length_ns / NOTABLE_WAIT_DIVISOR;
     char *warning = NULL;
-    AUTO_FREE char *doubt = format_string(
+    AUTO_FREE char *caveat = format_string(
         "The %s of step time left in collectives may be a wait for a rank that is not here.",
-        format_share(left_ns, length_ns).text);
+        format_share(unexplained_ns, length_ns).text);
 
     if (missing)
         warning = format_string("Of the %s ranks%s, %s %s missing.",
-                                format_count(job->reference->rank.world_size).text, whose, missing,
-                                strpbrk(missing, ",-") ? "are" : "is");
+                                format_count(job->reference->rank.world_size).text, job_phrase,
+                                missing, strpbrk(missing, ",-") ? "are" : "is");
     if (waits_long && (missing || job->ranks.count == 1))
-        text_append(&warning, " ", doubt);
+        text_append(&warning, " ", caveat);
     if (!warning)
         return;
     text_append(&warning, " ",
@@ -257,24 +285,24 @@ static void warn_of_missing(struct rank_set *set, const struct rank_job *job, co
 
 void warn_of_jobs(struct rank_set *set)
 {
-    for (size_t i = 0; i < set->jobs.count && i < WARNED_JOBS; i++) {
+    for (size_t i = 0; i < set->jobs.count && i < MAX_WARNED_JOBS; i++) {
         const struct rank_job *job = set->jobs.items[i];
         AUTO_FREE char *first = name_rank(job->ranks.items[0]);
-        AUTO_FREE char *whose =
+        AUTO_FREE char *job_phrase =
             set->jobs.count > 1 ? format_string(" in the job of %s", first) : copy_string("");
 
-        warn_of_missing(set, job, whose);
+        warn_of_missing(set, job, job_phrase);
         if (job->has_doubtful_pairs)
             vector_push(
                 &set->warnings,
                 format_string("The ranks%s were attached to separately, and their steps are "
                               "too few or too alike to pair for certain. One that is late "
                               "in only some steps may be missed; record for longer.",
-                              whose));
+                              job_phrase));
         if (!job->reference->has_rank && job->ranks.count > 1)
             vector_push(&set->warnings,
                         format_string("The ranks%s go by their pids: no launcher gave each its "
                                       "number, as torchrun does.",
-                                      whose));
+                                      job_phrase));
     }
 }

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Which loops are the ranks of one run of one job. */
+/* Decides which loops are ranks of the same run of a distributed job. */
 #pragma once
 
 #include "analyze/ranks/ranks.h"
 
-/* Fills in set->jobs, and numbers the steps of each job's ranks alike. */
+/* Fills in set->jobs, and gives the same step the same number on all of a job's ranks. */
 void gather_jobs(struct rank_set *set);
 
-/* Says which ranks are missing, and what is in doubt. Each job's ranks must be in order. */
+/* Warns of missing ranks and uncertain pairings. Each job's ranks must already be sorted. */
 void warn_of_jobs(struct rank_set *set);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Cleanup and queries for the structures in ranks.h. */
 #include "analyze/ranks/ranks.h"
 
 static void rank_loop_destroy(struct rank_loop *loop)
@@ -55,7 +56,7 @@ enum verdict_kind job_verdict(const struct rank_job *job)
         worst = max_u64(worst, loop->own.verdict);
         if (loop->waits.straggler.advice)
             worst = max_u64(worst, loop->waits.straggler.is_rare ? VERDICT_STALLS : VERDICT_SLOW);
-        /* A straggler would have been missed. */
+        /* Without the rank's collectives, a straggler would have been missed. */
         if (!has_seen_collectives(loop))
             worst = max_u64(worst, VERDICT_UNSURE);
     }
@@ -66,9 +67,9 @@ static struct collective_shares shares_of(uint64_t straggler_ns, uint64_t bubble
                                           uint64_t communication_ns)
 {
     return (struct collective_shares){{
-        {CATEGORY_STRAGGLER, straggler_ns},
-        {CATEGORY_PIPELINE_BUBBLE, bubble_ns},
-        {CATEGORY_COMMUNICATION, communication_ns},
+        {.category = CATEGORY_STRAGGLER, .time_ns = straggler_ns},
+        {.category = CATEGORY_PIPELINE_BUBBLE, .time_ns = bubble_ns},
+        {.category = CATEGORY_COMMUNICATION, .time_ns = communication_ns},
     }};
 }
 

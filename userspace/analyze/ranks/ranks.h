@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The loops of one capture or of many, joined into distributed jobs. A set copies the little that
- * it needs, so each capture's analysis can be dropped before the next begins.
+ * The loops of one or more captures, joined into distributed jobs. A rank set copies the data that
+ * the join needs, so each capture's analysis can be freed before the next begins.
  * docs/reference/ranks.md has the rules.
  */
 #pragma once
@@ -10,33 +10,34 @@
 #include "analyze/findings/names.h"
 #include "analyze/ranks/absent_rank.h"
 
+/* One step of one rank, reduced to what the join needs. */
 struct rank_step {
-    int64_t number; /* rising, and once paired the same on every rank */
+    int64_t number; /* increasing; after pairing, equal on every rank for the same step */
     struct period period;
-    uint64_t whole_ns; /* with the gap before it, as are its parts */
-    uint64_t wait_ns;  /* in collectives, with nothing to hide it */
+    uint64_t whole_ns; /* includes the gap before the step, as do the times below */
+    uint64_t wait_ns;  /* time in collectives that no other work overlapped */
     uint64_t nccl_ns;
-    uint64_t message_wait_ns; /* as in step_gpu */
-    /* The parts of wait_ns that the join puts down to each cause. */
+    uint64_t message_wait_ns; /* see struct step_gpu */
+    /* How the join divides wait_ns among the causes. */
     uint64_t straggler_ns;
     uint64_t bubble_ns;
     uint64_t communication_ns;
     uint32_t kernels;
-    uint32_t kernel_us; /* not NCCL's */
+    uint32_t kernel_us; /* excludes NCCL's kernels */
     uint32_t categories_us[CATEGORY_COUNT];
     bool has_gpu;
-    bool is_measured; /* a wait would have been seen */
+    bool is_measured; /* the recording has enough data to show a wait */
     bool steps_optimizer;
 };
 
-/* What a finding of one part would say, should the others turn out to wait for it. */
+/* The finding for one category, prepared in case other ranks wait for this rank. */
 struct cause_diagnosis {
-    struct finding finding; /* with no pointers to its loop */
-    bool is_of_input;
-    bool is_finding;
+    struct finding finding; /* its pointers into the loop are cleared */
+    bool is_of_input;       /* most of the lost time was spent getting input */
+    bool is_finding;        /* the rank's own verdict reports this cause */
 };
 
-/* What one rank lost to another, for one reason. */
+/* The time that a rank lost to one straggler, for one cause. */
 struct delay {
     const struct rank_loop *straggler;
     enum category cause;
@@ -53,9 +54,9 @@ struct rank_numbering {
     int64_t earlier_shift; /* from its capture's numbers to its summary's, by an earlier join */
 };
 
-/* What a rank loses by itself, to every cause but a straggler. */
+/* The time that a rank loses to every cause except a straggler. */
 struct rank_losses {
-    struct finding finding; /* the largest, with no pointers; its lost_ns is 0 if there is none */
+    struct finding finding; /* the largest, with no pointers; lost_ns is 0 if there is none */
     uint64_t lost_ns;
     enum verdict_kind verdict;
 };
@@ -69,31 +70,31 @@ struct rank_diagnosis {
     struct evidence gpu_health;
 };
 
-/* What the join finds a rank's time in collectives to be spent on. */
+/* How the join divides a rank's time in collectives. */
 struct rank_waits {
-    size_t shared_steps; /* the steps that count, and that another rank has too */
+    size_t shared_steps; /* steps after warm-up that another rank also recorded */
     uint64_t shared_ns;
-    uint64_t exchange_ns; /* in those steps: the shortest wait of any rank */
+    uint64_t exchange_ns; /* the stragglers' own waits in the shared steps, summed */
     VECTOR(struct delay) delays;
-    uint64_t waited_ns;             /* the sum of the delays */
-    uint64_t caused_ns;             /* what all the other ranks lost to this one */
-    struct finding straggler;       /* with no loop; it has no advice if it is no finding */
-    const struct delay *main_delay; /* even if it is too small for a finding; or NULL */
+    uint64_t waited_ns;       /* the sum of the delays */
+    uint64_t caused_ns;       /* what all the other ranks lost to this one */
+    struct finding straggler; /* its loop is NULL; its advice is NULL if there is no finding */
+    const struct delay *main_delay; /* may be too small for a finding; may be NULL */
     uint64_t bubble_ns;
-    struct finding communication; /* with no loop, and whatever its size */
+    struct finding communication; /* its loop is NULL; filled in however small it is */
 };
 
 /* A digest of one loop. It outlives the analysis of its capture. */
 struct rank_loop {
     size_t capture;
     size_t index;    /* as in struct loop */
-    size_t position; /* among all the set's loops, as reports list them */
+    size_t position; /* in the order in which reports list the set's loops */
     const char *host;
     const char *title;
     uint32_t pid;
     uint32_t parent_pid;
     bool has_rank;
-    struct rank_record rank; /* its job may be known though its rank is not */
+    struct rank_record rank; /* rank.job may be set even if has_rank is false */
     enum step_method method;
     bool is_evaluation;
     uint64_t start_ns; /* of its first step */
@@ -101,50 +102,52 @@ struct rank_loop {
     struct loop_totals totals; /* before the join */
     struct rank_losses own;
 
-    /* Set only for a process's main loop, and only if that may be a rank's. */
+    /* Set only for the main loop of a process that may be a rank. */
     VECTOR(struct rank_step) steps;
     struct rank_numbering numbering;
     struct rank_diagnosis diagnosis;
-    struct rank_process *process; /* NULL if it made no call of NCCL's that was seen */
+    struct rank_process *process; /* NULL if no NCCL call was recorded */
 
     /* Set by the join. */
-    struct rank_job *job; /* NULL if it is in none */
-    uint64_t role;        /* equal for ranks that do the same work; or 0 */
+    struct rank_job *job; /* NULL if the loop belongs to no job */
+    uint64_t role;        /* equal for ranks that do the same work; 0 if unknown */
     struct rank_waits waits;
 };
 
 struct slow_link {
-    const struct group *group;    /* the one that loses most; NULL if no link is slow */
-    const struct rank_loop *rank; /* NULL if it could be any of that group's */
-    uint64_t step_ns;
+    const struct group *group;    /* the group that loses most time; NULL if no link is slow */
+    const struct rank_loop *rank; /* NULL if no single rank stands out */
+    uint64_t step_ns;             /* the time that the link costs each step */
 };
 
 struct rank_job {
-    VECTOR(struct rank_loop *) ranks; /* in order */
-    struct rank_loop *reference;      /* by whose steps the others' are numbered */
+    VECTOR(struct rank_loop *) ranks; /* sorted by position */
+    struct rank_loop *reference;      /* the other ranks' steps are paired with this one's */
     bool has_doubtful_pairs;
     bool is_pipeline;
     struct slow_link slow_link;
 };
 
 struct rank_set {
-    VECTOR(struct rank_loop *) loops; /* by capture */
-    VECTOR(struct rank_job *) jobs;   /* the most ranks first */
+    VECTOR(struct rank_loop *) loops; /* sorted by capture */
+    VECTOR(struct rank_job *) jobs;   /* the job with the most ranks first */
     struct group_set groups;
     struct absence absence;
-    bool only_numbers_steps; /* it is a first join, for a second that picks steps by number */
+    /* This join only numbers the steps, so that a second can select by number. */
+    bool only_numbers_steps;
     VECTOR(char *) warnings;
     struct string_pool strings;
 };
 
 void rank_set_deinit(struct rank_set *set);
 
-/* NULL if it has no such loop. */
+/* Returns the loop with this index in this capture, or NULL. */
 const struct rank_loop *rank_set_find(const struct rank_set *set, size_t capture, size_t index);
 
+/* The worst verdict of the job's ranks, counting their waits for stragglers. */
 enum verdict_kind job_verdict(const struct rank_job *job);
 
-/* The causes that the join finds in time spent in collectives, in the order that they claim it. */
+/* Time in collectives by cause, in the order in which the causes are split off. */
 struct collective_shares {
     struct collective_share {
         enum category category;
@@ -155,6 +158,7 @@ struct collective_shares {
 struct collective_shares step_collective_shares(const struct rank_step *step);
 struct collective_shares loop_collective_shares(const struct rank_loop *loop);
 
+/* Whether the step counts toward the verdict, which leaves out the warm-up. */
 static inline bool is_counted(const struct rank_loop *loop, const struct rank_step *step)
 {
     return step >= loop->steps.items + (loop->steps.count - loop->totals.steps);
@@ -164,10 +168,12 @@ static inline int64_t add_saturating(int64_t a, int64_t b)
 {
     int64_t sum;
 
-    return !__builtin_add_overflow(a, b, &sum) ? sum : b > 0 ? INT64_MAX : INT64_MIN;
+    if (!__builtin_add_overflow(a, b, &sum))
+        return sum;
+    return b > 0 ? INT64_MAX : INT64_MIN;
 }
 
-/* What to add to the numbers in its capture. */
+/* What to add to the step numbers in the loop's capture to get the job's numbers. */
 static inline int64_t shift_of_numbers(const struct rank_loop *loop)
 {
     return loop->numbering.is_rising
@@ -175,12 +181,12 @@ static inline int64_t shift_of_numbers(const struct rank_loop *loop)
                : 0;
 }
 
-/* Every rank of a synchronous job spends some time in collectives. */
+/* Every rank of a synchronous job runs collectives, so false means that they were not recorded. */
 static inline bool has_seen_collectives(const struct rank_loop *loop)
 {
     return loop->totals.categories_ns[CATEGORY_COLLECTIVE] || loop->totals.gpu.collective_ns ||
            loop->waits.caused_ns;
 }
 
-/* "rank 3 on gpu7", or "pid 41 on gpu7" for one with no number. */
+/* Returns a new string: "rank 3 on gpu7", or "pid 41 on gpu7" if the rank is unknown. */
 char *name_rank(const struct rank_loop *loop);

@@ -1,14 +1,15 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Pairs two ranks' steps by their numbers, times, lengths or exchanges. */
 #include "analyze/ranks/step_pairing.h"
 
 #include "base/stats.h"
 
 #define PAIRS_COMPARED 128
 #define MIN_PAIRS 4
-#define JITTER_NS (20 * MICROSECOND) /* a closer match than this says no more */
+#define JITTER_NS (20 * MICROSECOND) /* smaller differences are noise */
 /*
- * The logarithm of a chance difference scatters by about 1.6 bits. A match must stand five times
- * that above chance, since there may be thousands of shifts to try.
+ * The log2 of the difference between unrelated steps scatters by about 1.6 bits. A match must be
+ * five times that much better than chance, since thousands of shifts may be tried.
  */
 #define SIGNIFICANT_BITS 8.0
 #define PACE_DIVISOR 20
@@ -41,8 +42,8 @@ static uint64_t mismatch_ns(const struct rank_step *a, const struct rank_step *b
     return distance(period_length(a->period), period_length(b->period));
 }
 
-/* A logarithm to base 2, straight between the powers. */
-static double bits_of(uint64_t value)
+/* Interpolates linearly between the powers of two. */
+static double approximate_log2(uint64_t value)
 {
     int whole = 63 - __builtin_clzll(value);
 
@@ -50,20 +51,22 @@ static double bits_of(uint64_t value)
 }
 
 struct comparison {
-    double bits; /* of the mismatches, summed */
+    double bits; /* the sum of the log2 of each pair's mismatch */
     size_t pairs;
 };
 
-/* Lays the two sequences side by side, with the second's first step at `place` in the first. */
+/*
+ * Compares step lengths, with the second loop's first step aligned to index `offset` of the first.
+ */
 static struct comparison compare_at(const struct rank_loop *first, const struct rank_loop *second,
-                                    ptrdiff_t place)
+                                    ptrdiff_t offset)
 {
     struct comparison comparison = {0};
 
-    for (size_t i = (size_t)(place > 0 ? place : 0), j = (size_t)(place < 0 ? -place : 0);
+    for (size_t i = (size_t)(offset > 0 ? offset : 0), j = (size_t)(offset < 0 ? -offset : 0);
          i < first->steps.count && j < second->steps.count && comparison.pairs < PAIRS_COMPARED;
          i++, j++, comparison.pairs++)
-        comparison.bits += bits_of(
+        comparison.bits += approximate_log2(
             max_u64(mismatch_ns(&first->steps.items[i], &second->steps.items[j]), JITTER_NS));
     return comparison;
 }
@@ -75,18 +78,21 @@ static int64_t shift_between(const struct rank_step *first, const struct rank_st
     return __builtin_sub_overflow(first->number, second->number, &shift) ? 0 : shift;
 }
 
-/* Collectives keep ranks in step, so a step that is long on one is long on all. */
+/*
+ * Finds the shift at which the step lengths match significantly better than at an average shift.
+ * Collectives synchronise the ranks, so a step that is long on one is long on all.
+ */
 static bool match_shapes(const struct rank_loop *first, const struct rank_loop *second,
                          int64_t *shift)
 {
-    ptrdiff_t lowest = MIN_PAIRS - (ptrdiff_t)second->steps.count, best_place = 0;
+    ptrdiff_t lowest = MIN_PAIRS - (ptrdiff_t)second->steps.count, best_offset = 0;
     ptrdiff_t highest = (ptrdiff_t)first->steps.count - MIN_PAIRS;
     VECTOR(struct comparison) comparisons = {0};
     struct comparison all = {0};
     double best = 0;
 
-    for (ptrdiff_t place = lowest; place <= highest; place++) {
-        vector_push(&comparisons, compare_at(first, second, place));
+    for (ptrdiff_t offset = lowest; offset <= highest; offset++) {
+        vector_push(&comparisons, compare_at(first, second, offset));
         all.bits += vector_last(&comparisons)->bits;
         all.pairs += vector_last(&comparisons)->pairs;
     }
@@ -96,18 +102,18 @@ static bool match_shapes(const struct rank_loop *first, const struct rank_loop *
 
         if (gain > 0 && gain * gain / pairs > best) {
             best = gain * gain / pairs;
-            best_place = lowest + (comparison - comparisons.items);
+            best_offset = lowest + (comparison - comparisons.items);
         }
     }
     vector_deinit(&comparisons);
     if (best < SIGNIFICANT_BITS * SIGNIFICANT_BITS)
         return false;
-    *shift = shift_between(&first->steps.items[best_place > 0 ? best_place : 0],
-                           &second->steps.items[best_place < 0 ? -best_place : 0]);
+    *shift = shift_between(&first->steps.items[best_offset > 0 ? best_offset : 0],
+                           &second->steps.items[best_offset < 0 ? -best_offset : 0]);
     return true;
 }
 
-/* On one clock, a collective ends at the same moment for both. */
+/* For loops with the same clock: paired steps end together, since their last collective does. */
 static int64_t shift_by_time(const struct rank_loop *first, const struct rank_loop *second)
 {
     const struct rank_step *middle = &second->steps.items[second->steps.count / 2];
@@ -120,11 +126,14 @@ static int64_t shift_by_time(const struct rank_loop *first, const struct rank_lo
     return shift_between(nearest, middle);
 }
 
-/* From the end of the first pair, since ranks start up at their own pace. */
+/*
+ * Checks that the paired steps take as long in both loops. Time is measured from the end of the
+ * first pair, since ranks take different times to start up.
+ */
 static void check_pace(const struct rank_loop *first, const struct rank_loop *second,
                        struct pairing *pairing)
 {
-    struct period ours = {0}, theirs = {0};
+    struct period second_span = {0}, first_span = {0};
     uint64_t lead_ns = 0, mismatches_ns = 0, pairs = 0;
 
     vector_for_each (step, &second->steps) {
@@ -132,17 +141,21 @@ static void check_pace(const struct rank_loop *first, const struct rank_loop *se
 
         if (!partner)
             continue;
-        ours = (struct period){pairs ? ours.start_ns : step->period.end_ns, step->period.end_ns};
-        theirs = (struct period){pairs ? theirs.start_ns : partner->period.end_ns,
-                                 partner->period.end_ns};
+        if (!pairs) {
+            second_span.start_ns = step->period.end_ns;
+            first_span.start_ns = partner->period.end_ns;
+        }
+        second_span.end_ns = step->period.end_ns;
+        first_span.end_ns = partner->period.end_ns;
         mismatches_ns += mismatch_ns(step, partner);
-        /* A rank may be ahead by what it waits, and a host by a step of its GPU's. */
+        /* A rank may lead by as long as it waits, and a host may lead its GPU by a step. */
         if (pairs++)
             lead_ns = max_u64(lead_ns, max_u64(step->wait_ns, partner->wait_ns));
     }
     lead_ns += min_u64(first->totals.median_ns, second->totals.median_ns);
-    pairing->keeps_pace = pairs && distance(period_length(ours), period_length(theirs)) <=
-                                       period_length(ours) / PACE_DIVISOR + lead_ns;
+    pairing->keeps_pace =
+        pairs && distance(period_length(second_span), period_length(first_span)) <=
+                     period_length(second_span) / PACE_DIVISOR + lead_ns;
     pairing->mismatch_ns = mismatches_ns / max_u64(pairs, 1);
 }
 
@@ -161,7 +174,8 @@ struct pairing pair_steps(const struct rank_loop *first, const struct rank_loop 
     if (first->capture == second->capture) {
         if (!overlap_in_time(first, second))
             return pairing;
-        pairing.shift = are_shared ? pairing.shift : shift_by_time(first, second);
+        if (!are_shared)
+            pairing.shift = shift_by_time(first, second);
     } else if (!are_shared) {
         pairing.is_by_shape = match_shapes(first, second, &pairing.shift);
         /* Ranks that call stallplane_start do so at one place in their code. */
@@ -190,7 +204,7 @@ int64_t clock_difference_ns(const struct rank_loop *first, const struct rank_loo
     return median;
 }
 
-static const struct rank_step *step_holding(const struct rank_loop *loop, uint64_t time_ns)
+static const struct rank_step *step_containing(const struct rank_loop *loop, uint64_t time_ns)
 {
     size_t index = vector_partition(&loop->steps, step, step->period.end_ns <= time_ns);
 
@@ -206,12 +220,13 @@ bool pair_by_exchanges(const struct group_member *first, const struct group_memb
 
     vector_for_each (exchange, &first->channel->exchanges) {
         const struct exchange *same = find_exchange(second->channel, exchange->sequence);
-        const struct rank_step *ours = step_holding(first->process->loop, exchange->launch_ns);
-        const struct rank_step *theirs =
-            same ? step_holding(second->process->loop, same->launch_ns) : NULL;
+        const struct rank_step *first_step =
+            step_containing(first->process->loop, exchange->launch_ns);
+        const struct rank_step *second_step =
+            same ? step_containing(second->process->loop, same->launch_ns) : NULL;
 
-        if (ours && theirs)
-            vector_push(&shifts, shift_between(ours, theirs));
+        if (first_step && second_step)
+            vector_push(&shifts, shift_between(first_step, second_step));
     }
     bool has_any = shifts.count > 0;
 
@@ -220,7 +235,7 @@ bool pair_by_exchanges(const struct group_member *first, const struct group_memb
     return has_any;
 }
 
-static uint32_t add_within_limit(uint32_t a, uint32_t b)
+static uint32_t add_saturating_u32(uint32_t a, uint32_t b)
 {
     return (uint32_t)min_u64((uint64_t)a + b, UINT32_MAX);
 }
@@ -232,11 +247,11 @@ static void extend_step(struct rank_step *step, const struct rank_step *next)
     step->wait_ns += next->wait_ns;
     step->nccl_ns += next->nccl_ns;
     step->message_wait_ns += next->message_wait_ns;
-    step->kernels = add_within_limit(step->kernels, next->kernels);
-    step->kernel_us = add_within_limit(step->kernel_us, next->kernel_us);
+    step->kernels = add_saturating_u32(step->kernels, next->kernels);
+    step->kernel_us = add_saturating_u32(step->kernel_us, next->kernel_us);
     for (size_t category = 0; category < CATEGORY_COUNT; category++)
         step->categories_us[category] =
-            add_within_limit(step->categories_us[category], next->categories_us[category]);
+            add_saturating_u32(step->categories_us[category], next->categories_us[category]);
     step->has_gpu &= next->has_gpu;
     step->is_measured &= next->is_measured;
     step->steps_optimizer = next->steps_optimizer;
@@ -249,7 +264,8 @@ void merge_into_optimizer_steps(struct rank_loop *loop)
     size_t optimizer_steps = 0, count = 0, counted = 0;
 
     vector_for_each (step, &loop->steps)
-        optimizer_steps += step->steps_optimizer;
+        if (step->steps_optimizer)
+            optimizer_steps++;
     if (optimizer_steps < 2 || optimizer_steps > loop->steps.count / 2)
         return;
     vector_for_each (step, &loop->steps) {
@@ -257,7 +273,8 @@ void merge_into_optimizer_steps(struct rank_loop *loop)
             extend_step(&steps[count - 1], step);
             continue;
         }
-        counted += is_counted(loop, step);
+        if (is_counted(loop, step))
+            counted++;
         steps[count] = *step;
         steps[count].number = (int64_t)count + 1;
         count++;

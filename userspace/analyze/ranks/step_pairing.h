@@ -1,29 +1,37 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Which steps of two ranks are the same step. Two hosts' clocks are never compared. */
+/* Finds which steps of two ranks are the same step, without comparing two hosts' clocks. */
 #pragma once
 
 #include "analyze/ranks/ranks.h"
 
 struct pairing {
     int64_t shift;    /* to add to the second loop's numbers */
-    bool keeps_pace;  /* so shifted, they share steps and take as long over them */
-    bool is_certain;  /* else the steps were too few, or too much alike, to single out the shift */
-    bool is_by_shape; /* long and short steps fall together, too often for chance */
-    uint64_t mismatch_ns; /* between the lengths of a mean pair */
+    bool keeps_pace;  /* after the shift, the loops share steps and take equally long over them */
+    bool is_certain;  /* false if the steps were too few or too alike to determine the shift */
+    bool is_by_shape; /* long and short steps coincide too often for chance */
+    uint64_t mismatch_ns; /* the mean difference in length between paired steps */
 };
 
 struct pairing pair_steps(const struct rank_loop *first, const struct rank_loop *second);
 
-/* The shift of the second's numbers, by the steps that hold the same exchanges. False if none. */
+/*
+ * Finds the shift for the second member's step numbers, from the steps that contain the same
+ * exchanges. Returns false if there are no such steps.
+ */
 bool pair_by_exchanges(const struct group_member *first, const struct group_member *second,
                        int64_t *shift);
 
-/* Makes one step of each run of steps that ends with the optimiser. Their numbers become places. */
+/*
+ * Merges consecutive steps up to each optimizer step into one, and renumbers the result from 1.
+ * Does nothing unless the optimizer runs at least twice, and in at most half of the steps.
+ */
 void merge_into_optimizer_steps(struct rank_loop *loop);
 
-/* NULL if it has none with that number. */
+/* Returns the loop's step with this number, or NULL. */
 const struct rank_step *step_numbered(const struct rank_loop *loop, int64_t number);
 
-/* What to add to the second loop's times, for its steps to end with the first's. They are paired.
+/*
+ * Returns what to add to the second loop's times so that its steps end when the first loop's do.
+ * The loops must already be paired.
  */
 int64_t clock_difference_ns(const struct rank_loop *first, const struct rank_loop *second);

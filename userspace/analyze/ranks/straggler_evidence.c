@@ -1,14 +1,15 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Writes the evidence and remedies of a straggler finding. */
 #include "analyze/ranks/straggler_evidence.h"
 
 #include "analyze/ranks/stragglers.h"
 #include "base/text.h"
 
-/* For the causes that have no findings of their own. */
+/* Labels and advice for the categories that have no finding of their own to take them from. */
 static const struct {
     const char *label;
     const char *advice;
-} plain_causes[CATEGORY_COUNT] = {
+} fallback_texts[CATEGORY_COUNT] = {
     [CATEGORY_COMPUTE] =
         {"more compute",
          "Even out the work: balance the batches by size, and move what only one rank "
@@ -33,48 +34,50 @@ static const struct cause_diagnosis *diagnosis_of(const struct delay *delay)
     return delay->straggler->diagnosis.causes[delay->cause];
 }
 
-static const char *whereabouts(const struct delay *delay)
+static const char *loader_suffix(const struct delay *delay)
 {
-    const struct cause_diagnosis *note = diagnosis_of(delay);
+    const struct cause_diagnosis *diagnosis = diagnosis_of(delay);
 
-    return note && note->is_of_input ? ", in its loader" : "";
+    return diagnosis && diagnosis->is_of_input ? ", in its loader" : "";
 }
 
 char *describe_lateness(const struct delay *delay)
 {
     return format_string("%s%s",
-                         plain_causes[delay->cause].label ?: category_info[delay->cause].label,
-                         whereabouts(delay));
+                         fallback_texts[delay->cause].label ?: category_info[delay->cause].label,
+                         loader_suffix(delay));
 }
 
 bool is_lateness_shared(const struct rank_loop *loop)
 {
-    const struct delay *chief = loop->waits.main_delay;
+    const struct delay *main_delay = loop->waits.main_delay;
 
-    return chief->lost_ns < delay_by_cause(loop, chief->cause).lost_ns / 3 * 2 ||
-           delay_by_cause(chief->straggler, chief->cause).lost_ns > chief->lost_ns / 3;
+    return main_delay->lost_ns < delay_by_cause(loop, main_delay->cause).lost_ns / 3 * 2 ||
+           delay_by_cause(main_delay->straggler, main_delay->cause).lost_ns >
+               main_delay->lost_ns / 3;
 }
 
-static void say_who(struct rank_loop *loop)
+static void add_rank_evidence(struct rank_loop *loop)
 {
-    const struct delay *chief = loop->waits.main_delay;
-    struct delay all = delay_by_cause(loop, chief->cause);
-    AUTO_FREE char *name = name_rank(chief->straggler);
-    AUTO_FREE char *pid =
-        chief->straggler->has_rank ? format_string(" (pid %u)", chief->straggler->pid) : NULL;
-    size_t steps = chief->steps_hit ?: loop->waits.shared_steps;
+    const struct delay *main_delay = loop->waits.main_delay;
+    struct delay all = delay_by_cause(loop, main_delay->cause);
+    AUTO_FREE char *name = name_rank(main_delay->straggler);
+    AUTO_FREE char *pid = main_delay->straggler->has_rank
+                              ? format_string(" (pid %u)", main_delay->straggler->pid)
+                              : NULL;
+    size_t steps = main_delay->steps_hit ?: loop->waits.shared_steps;
     struct evidence *evidence = &loop->waits.straggler.evidence;
 
     evidence_add(evidence, "%s%s is late by %s in %s of %s steps", name, pid ?: "",
-                 format_duration(chief->lost_ns / steps).text, format_count(steps).text,
+                 format_duration(main_delay->lost_ns / steps).text, format_count(steps).text,
                  format_count(loop->waits.shared_steps).text);
     if (is_lateness_shared(loop))
         evidence_add(evidence, "the ranks take turns at being late like that");
-    evidence_add(evidence, "cause: %s%s, for %s of the wait", late_cause_key(chief->cause),
-                 whereabouts(chief), format_share(all.lost_ns, loop->waits.waited_ns).text);
+    evidence_add(evidence, "cause: %s%s, for %s of the wait", late_cause_key(main_delay->cause),
+                 loader_suffix(main_delay), format_share(all.lost_ns, loop->waits.waited_ns).text);
 }
 
-static void say_extra_code(struct rank_loop *loop, const struct rank_loop *straggler)
+static void add_code_evidence(struct rank_loop *loop, const struct rank_loop *straggler)
 {
     CLEANUP(extra_code_deinit) struct extra_code extra = {0};
 
@@ -85,9 +88,9 @@ static void say_extra_code(struct rank_loop *loop, const struct rank_loop *strag
                          "it runs the same code as here, for longer");
         return;
     }
-    AUTO_FREE char *place = describe_extra_code(&extra);
+    AUTO_FREE char *location = describe_extra_code(&extra);
 
-    evidence_add(&loop->waits.straggler.evidence, "%s, %s a step more than here", place,
+    evidence_add(&loop->waits.straggler.evidence, "%s, %s a step more than here", location,
                  format_duration(extra.step_ns).text);
     where_set_frame(&loop->waits.straggler.where, &extra.call);
 }
@@ -97,27 +100,32 @@ struct kernel_work {
     uint64_t time_ns;
 };
 
-/* In a mean step. */
+/* The kernels of a mean step. */
 static struct kernel_work kernel_work_of(const struct rank_loop *loop)
 {
     struct kernel_work work = {0};
 
     vector_for_each (step, &loop->steps) {
-        work.count += is_counted(loop, step) ? step->kernels : 0;
-        work.time_ns += is_counted(loop, step) ? step->kernel_us * MICROSECOND : 0;
+        if (!is_counted(loop, step))
+            continue;
+        work.count += step->kernels;
+        work.time_ns += step->kernel_us * MICROSECOND;
     }
-    return (struct kernel_work){work.count / loop->totals.steps, work.time_ns / loop->totals.steps};
+    return (struct kernel_work){.count = work.count / loop->totals.steps,
+                                .time_ns = work.time_ns / loop->totals.steps};
 }
 
-static void say_kernels(struct rank_loop *loop, const struct rank_loop *straggler)
+static void add_kernel_evidence(struct rank_loop *loop, const struct rank_loop *straggler)
 {
-    struct kernel_work ours = kernel_work_of(loop), theirs = kernel_work_of(straggler);
+    struct kernel_work waiter_work = kernel_work_of(loop),
+                       straggler_work = kernel_work_of(straggler);
 
     evidence_add(&loop->waits.straggler.evidence, "its kernels take %s a step, and those here %s",
-                 format_duration(theirs.time_ns).text, format_duration(ours.time_ns).text);
-    if (theirs.count > ours.count + ours.count * LISTED_PERCENT / 100)
+                 format_duration(straggler_work.time_ns).text,
+                 format_duration(waiter_work.time_ns).text);
+    if (straggler_work.count > waiter_work.count + waiter_work.count * LISTED_PERCENT / 100)
         evidence_add(&loop->waits.straggler.evidence, "it launches more of them: %s against %s",
-                     format_count(theirs.count).text, format_count(ours.count).text);
+                     format_count(straggler_work.count).text, format_count(waiter_work.count).text);
     else
         evidence_add(&loop->waits.straggler.evidence, "it launches no more of them");
     if (straggler->diagnosis.gpu_clock_mhz && loop->diagnosis.gpu_clock_mhz)
@@ -126,7 +134,7 @@ static void say_kernels(struct rank_loop *loop, const struct rank_loop *straggle
                      format_count(loop->diagnosis.gpu_clock_mhz).text);
 }
 
-static void say_second_cause(struct rank_loop *loop)
+static void add_second_cause_evidence(struct rank_loop *loop)
 {
     struct delay second = {0};
 
@@ -141,17 +149,18 @@ static void say_second_cause(struct rank_loop *loop)
     AUTO_FREE char *name = name_rank(second.straggler);
 
     evidence_add(&loop->waits.straggler.evidence, "then %s%s, for %s: most of all on %s",
-                 late_cause_key(second.cause), whereabouts(&second),
+                 late_cause_key(second.cause), loader_suffix(&second),
                  format_share(second.lost_ns, loop->waits.waited_ns).text, name);
 }
 
-/* How a search from the waiter reached a rank: it was last in this group of that one's. */
+/* How the search reached a rank: that rank arrives last in `group`, where `from` waits for it. */
 struct hop {
     const struct rank_process *from;
     const struct group *group;
 };
 
-static void say_path(struct rank_loop *loop, const struct group_set *groups)
+/* Shows how the delay reaches this rank, by a breadth-first search from it to the straggler. */
+static void add_path_evidence(struct rank_loop *loop, const struct group_set *groups)
 {
     const struct rank_process *origin = loop->waits.main_delay->straggler->process;
     AUTO_FREE struct hop *hops = allocate(groups->processes.count, sizeof(*hops));
@@ -176,9 +185,9 @@ static void say_path(struct rank_loop *loop, const struct group_set *groups)
         AUTO_FREE char *group = name_group(hop->group);
         AUTO_FREE char *rank =
             format_rank(hop->from->has_rank, hop->from->rank, hop->from->pid, NULL);
-        AUTO_FREE char *leg = format_string("%s in %s", rank, group);
+        AUTO_FREE char *hop_text = format_string("%s in %s", rank, group);
 
-        text_append(&path, ", then ", leg);
+        text_append(&path, ", then ", hop_text);
     }
     if (path)
         evidence_add(&loop->waits.straggler.evidence, "it holds up %s", path);
@@ -186,31 +195,33 @@ static void say_path(struct rank_loop *loop, const struct group_set *groups)
 
 void explain_straggler(struct rank_loop *loop, const struct group_set *groups)
 {
-    const struct delay *chief = loop->waits.main_delay;
-    const struct cause_diagnosis *note = diagnosis_of(chief);
+    const struct delay *main_delay = loop->waits.main_delay;
+    const struct cause_diagnosis *diagnosis = diagnosis_of(main_delay);
     bool is_shared = is_lateness_shared(loop);
-    AUTO_FREE char *name = name_rank(chief->straggler);
+    AUTO_FREE char *name = name_rank(main_delay->straggler);
 
-    say_who(loop);
-    if (note)
-        loop->waits.straggler.where = where_copy(&note->finding.where);
-    where_add_pid(&loop->waits.straggler.where, chief->straggler->pid);
-    if (note)
-        evidence_append(&loop->waits.straggler.evidence, &note->finding.evidence);
-    else if (chief->cause == CATEGORY_GPU_BUSY || chief->cause == CATEGORY_GPU_THROTTLED)
-        evidence_append(&loop->waits.straggler.evidence, &chief->straggler->diagnosis.gpu_health);
-    if (chief->cause == CATEGORY_COMPUTE)
-        say_extra_code(loop, chief->straggler);
-    if (chief->cause == CATEGORY_GPU_BUSY || chief->cause == CATEGORY_GPU_THROTTLED)
-        say_kernels(loop, chief->straggler);
-    say_path(loop, groups);
-    say_second_cause(loop);
-    const char *advice = plain_causes[chief->cause].advice ?: plain_causes[CATEGORY_UNKNOWN].advice;
+    add_rank_evidence(loop);
+    if (diagnosis)
+        loop->waits.straggler.where = where_copy(&diagnosis->finding.where);
+    where_add_pid(&loop->waits.straggler.where, main_delay->straggler->pid);
+    if (diagnosis)
+        evidence_append(&loop->waits.straggler.evidence, &diagnosis->finding.evidence);
+    else if (main_delay->cause == CATEGORY_GPU_BUSY || main_delay->cause == CATEGORY_GPU_THROTTLED)
+        evidence_append(&loop->waits.straggler.evidence,
+                        &main_delay->straggler->diagnosis.gpu_health);
+    if (main_delay->cause == CATEGORY_COMPUTE)
+        add_code_evidence(loop, main_delay->straggler);
+    if (main_delay->cause == CATEGORY_GPU_BUSY || main_delay->cause == CATEGORY_GPU_THROTTLED)
+        add_kernel_evidence(loop, main_delay->straggler);
+    add_path_evidence(loop, groups);
+    add_second_cause_evidence(loop);
+    const char *advice =
+        fallback_texts[main_delay->cause].advice ?: fallback_texts[CATEGORY_UNKNOWN].advice;
 
     finding_add_remedy(&loop->waits.straggler,
                        format_string("For %s: %s", is_shared ? "every rank" : name,
-                                     note ? note->finding.advice : advice));
-    if (is_shared && chief->cause == CATEGORY_GC)
+                                     diagnosis ? diagnosis->finding.advice : advice));
+    if (is_shared && main_delay->cause == CATEGORY_GC)
         finding_add_remedy(
             &loop->waits.straggler,
             copy_string("Call gc.disable(), and have all ranks collect in the same step."));

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The words of a straggler finding: who is late, why, and what to try. */
+/* The text of a straggler finding: which rank is late, why, and what to try. */
 #pragma once
 
 #include "analyze/ranks/ranks.h"
@@ -7,11 +7,11 @@
 /* Gives a rank's straggler finding its evidence and advice. */
 void explain_straggler(struct rank_loop *loop, const struct group_set *groups);
 
-/* As in JSON. */
+/* The name that the JSON report gives to this cause of lateness. */
 const char *late_cause_key(enum category cause);
 
-/* "sleeping, in its loader" */
+/* Returns a new string, such as "sleeping, in its loader". */
 char *describe_lateness(const struct delay *delay);
 
-/* Whether the chief cause is shared among ranks, so that no one of them is the straggler. */
+/* Whether several ranks are late for the main cause, so that no single rank is the straggler. */
 bool is_lateness_shared(const struct rank_loop *loop);

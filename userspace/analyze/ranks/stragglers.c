@@ -1,44 +1,54 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Compares the ranks step by step to find the straggler, the cause of its delay, and the cost. */
 #include "analyze/ranks/stragglers.h"
 
 #include "analyze/window/thread_window.h"
 #include "base/stats.h"
 
-/* Ranks that share CPUs delay each other at random, so it takes more to blame them all in turn. */
+/*
+ * Ranks that share CPUs delay each other at random, so the thresholds are higher when no single
+ * rank is the straggler.
+ */
 #define UNEVEN_PERCENT 35
 #define UNEVEN_MIN_DELAY_NS (10 * MILLISECOND) /* in a mean step */
 
 /* A rank, at one of its steps. */
-struct position {
+struct rank_at_step {
     struct rank_loop *loop;
     struct rank_step *step;
 };
 
 /* NULL if the step just before was not recorded. */
-static const struct rank_step *step_before(struct position at)
+static const struct rank_step *step_before(struct rank_at_step at)
 {
     return at.step > at.loop->steps.items && at.step[-1].number == at.step->number - 1 ? at.step - 1
                                                                                        : NULL;
 }
 
 /*
- * A rank that has less compute to hide a transfer behind sees more of it, yet waits for nobody. So
- * on a GPU its kernels must have run longer too. The host may have launched them a step earlier.
+ * How much longer the waiter waited than the straggler. A rank with less compute to overlap a
+ * transfer shows a longer wait, though no rank is late. So on a GPU the waiter's NCCL kernels must
+ * also have run longer. The host may have launched those kernels in the step before.
  */
-static uint64_t excess_wait_ns(struct position waiter, struct position straggler)
+static uint64_t excess_wait_ns(struct rank_at_step waiter, struct rank_at_step straggler)
 {
-    const struct rank_step *ours = step_before(waiter), *theirs = step_before(straggler);
+    const struct rank_step *waiter_before = step_before(waiter),
+                           *straggler_before = step_before(straggler);
     uint64_t wait_ns = sub_sat(waiter.step->wait_ns, straggler.step->wait_ns);
     uint64_t nccl_ns = sub_sat(waiter.step->nccl_ns, straggler.step->nccl_ns);
 
     if (!waiter.step->nccl_ns)
         return wait_ns;
-    if (ours && theirs)
-        nccl_ns += sub_sat(sub_sat(ours->nccl_ns, theirs->nccl_ns), ours->straggler_ns);
+    if (waiter_before && straggler_before)
+        nccl_ns += sub_sat(sub_sat(waiter_before->nccl_ns, straggler_before->nccl_ns),
+                           waiter_before->straggler_ns);
     return min_u64(wait_ns, nccl_ns);
 }
 
-/* The part in which the straggler exceeds the waiter most. False if it did not do enough more. */
+/*
+ * Sets *cause to the category in which the straggler exceeds the waiter most. Returns false if the
+ * straggler's extra work is less than half of the delay.
+ */
 static bool find_extra_work(const struct rank_step *waiter, const struct rank_step *straggler,
                             uint64_t delay_ns, enum category *cause)
 {
@@ -60,28 +70,37 @@ static bool find_extra_work(const struct rank_step *waiter, const struct rank_st
     return max_us && max_u64(extra_ns, kernel_us * MICROSECOND) >= delay_ns / 2;
 }
 
-/* What a rank does after one step's last collective, such as saving, delays the next step's first.
+/*
+ * Tries this step, then the step before: work after a step's last collective, such as saving a
+ * checkpoint, delays the next step's first collective.
  */
-static enum category find_cause(struct position waiter, struct position straggler,
+static enum category find_cause(struct rank_at_step waiter, struct rank_at_step straggler,
                                 uint64_t delay_ns)
 {
-    const struct rank_step *ours = step_before(waiter), *theirs = step_before(straggler);
+    const struct rank_step *waiter_before = step_before(waiter),
+                           *straggler_before = step_before(straggler);
     enum category cause;
 
     if (find_extra_work(waiter.step, straggler.step, delay_ns, &cause))
         return cause;
-    return ours && theirs && find_extra_work(ours, theirs, delay_ns, &cause) ? cause
-                                                                             : CATEGORY_UNKNOWN;
+    if (waiter_before && straggler_before &&
+        find_extra_work(waiter_before, straggler_before, delay_ns, &cause))
+        return cause;
+    return CATEGORY_UNKNOWN;
 }
 
 /* The rank that the others wait for in one step. */
-struct straggling {
-    struct position at;
-    struct position peer; /* a typical one that does the same work; unset if the waiter is one */
-    uint64_t max_ns;      /* that it can have cost anyone */
+struct step_straggler {
+    struct rank_at_step at;
+    /* A typical rank with the same work; if unset, the waiter serves as one. */
+    struct rank_at_step peer;
+    uint64_t max_ns; /* the most that the straggler can have cost any rank */
 };
 
-/* A power cap is no fault of one GPU until its peers run faster. */
+/*
+ * Changes gpu_busy to gpu_throttled if throttling explains it. A power cap may apply to every GPU,
+ * so it counts only if this GPU's clock is below its peer's, or throttling already cost it time.
+ */
 static enum category refine_cause(enum category cause, const struct rank_loop *baseline,
                                   const struct rank_loop *straggler)
 {
@@ -95,12 +114,12 @@ static enum category refine_cause(enum category cause, const struct rank_loop *b
     return cause;
 }
 
-static void add_delay(struct position waiter, const struct straggling *straggling)
+static void add_delay(struct rank_at_step waiter, const struct step_straggler *step_straggler)
 {
-    struct position straggler = straggling->at;
-    struct position baseline = straggling->peer.loop ? straggling->peer : waiter;
+    struct rank_at_step straggler = step_straggler->at;
+    struct rank_at_step baseline = step_straggler->peer.loop ? step_straggler->peer : waiter;
     struct rank_loop *loop = waiter.loop;
-    uint64_t delay_ns = min_u64(excess_wait_ns(waiter, straggler), straggling->max_ns);
+    uint64_t delay_ns = min_u64(excess_wait_ns(waiter, straggler), step_straggler->max_ns);
 
     waiter.step->straggler_ns = delay_ns;
     if (!is_counted(loop, waiter.step))
@@ -115,7 +134,7 @@ static void add_delay(struct position waiter, const struct straggling *stragglin
         .cause =
             refine_cause(find_cause(baseline, straggler, delay_ns), baseline.loop, straggler.loop),
         .lost_ns = delay_ns,
-        .steps_hit = is_hit(delay_ns, loop->totals.whole_median_ns),
+        .steps_hit = is_hit(delay_ns, loop->totals.whole_median_ns) ? 1 : 0,
     };
 
     loop->waits.waited_ns += delay_ns;
@@ -141,7 +160,7 @@ static uint64_t lost_on_own_ns(const struct rank_step *step)
 
 static int compare_by_role(const void *left, const void *right)
 {
-    const struct position *a = left, *b = right;
+    const struct rank_at_step *a = left, *b = right;
 
     if (a->loop->role != b->loop->role)
         return COMPARE(a->loop->role, b->loop->role);
@@ -151,14 +170,14 @@ static int compare_by_role(const void *left, const void *right)
 }
 
 /*
- * A pipeline's stages wait for each other by design, and some have more work than others. So a rank
- * is late only by what it waits less than its own stage does, or loses more than the job's ranks
- * do.
+ * A pipeline's stages wait for each other by design, and some have more work than others. So a
+ * rank's lateness is the larger of two figures: how much less it waits than the median rank of its
+ * stage, and how much more time it loses than the median rank of the job.
  */
-static struct straggling find_in_pipeline(struct position *present, size_t count)
+static struct step_straggler find_in_pipeline(struct rank_at_step *present, size_t count)
 {
     AUTO_FREE uint64_t *lost_ns = allocate(count, sizeof(*lost_ns));
-    struct straggling found = {0};
+    struct step_straggler found = {0};
 
     qsort(present, count, sizeof(*present), compare_by_role);
     for (size_t i = 0; i < count; i++)
@@ -166,19 +185,21 @@ static struct straggling find_in_pipeline(struct position *present, size_t count
     uint64_t typical_lost_ns = median_low(lost_ns, count);
 
     for (size_t first = 0, end; first < count; first = end) {
-        for (end = first + 1; end < count && present[first].loop->role &&
-                              present[end].loop->role == present[first].loop->role;)
-            end++;
-        struct position peer = present[first + (end - first) / 2];
+        uint64_t role = present[first].loop->role;
 
-        for (const struct position *at = present + first; at < present + end; at++) {
+        end = first + 1;
+        while (role && end < count && present[end].loop->role == role)
+            end++;
+        struct rank_at_step peer = present[first + (end - first) / 2];
+
+        for (const struct rank_at_step *at = present + first; at < present + end; at++) {
             uint64_t by_waits_ns = sub_sat(peer.step->wait_ns, at->step->wait_ns);
             uint64_t by_losses_ns = sub_sat(lost_on_own_ns(at->step), typical_lost_ns);
             uint64_t late_ns = max_u64(by_waits_ns, by_losses_ns);
 
             if (!at->step->has_gpu || (found.at.loop && late_ns <= found.max_ns))
                 continue;
-            found = (struct straggling){.at = *at, .max_ns = late_ns};
+            found = (struct step_straggler){.at = *at, .max_ns = late_ns};
             if (by_waits_ns > by_losses_ns / 2)
                 found.peer = peer;
         }
@@ -186,37 +207,44 @@ static struct straggling find_in_pipeline(struct position *present, size_t count
     return found;
 }
 
-/* A rank whose waits were not recorded only seems to have none. */
-static struct straggling find_least_waiting(const struct position *present, size_t count)
+/* The straggler is the rank that waits least. Ranks whose waits were not recorded are skipped. */
+static struct step_straggler find_least_waiting(const struct rank_at_step *present, size_t count)
 {
-    struct straggling found = {.max_ns = UINT64_MAX};
+    struct step_straggler found = {.max_ns = UINT64_MAX};
     bool uses_nccl = false;
 
     for (size_t i = 0; i < count; i++)
         uses_nccl |= present[i].step->nccl_ns > 0;
-    for (const struct position *at = present; at < present + count; at++)
-        if ((uses_nccl ? at->step->has_gpu : at->step->is_measured) &&
-            (!found.at.loop || at->step->wait_ns + at->step->nccl_ns <
-                                   found.at.step->wait_ns + found.at.step->nccl_ns))
+    for (const struct rank_at_step *at = present; at < present + count; at++) {
+        bool is_recorded = uses_nccl ? at->step->has_gpu : at->step->is_measured;
+
+        if (!is_recorded)
+            continue;
+        if (!found.at.loop ||
+            at->step->wait_ns + at->step->nccl_ns < found.at.step->wait_ns + found.at.step->nccl_ns)
             found.at = *at;
+    }
     return found;
 }
 
-static void join_step(const struct rank_job *job, struct position *present, size_t count)
+static void join_step(const struct rank_job *job, struct rank_at_step *present, size_t count)
 {
     if (count < 2)
         return;
-    struct straggling straggling =
+    struct step_straggler step_straggler =
         job->is_pipeline ? find_in_pipeline(present, count) : find_least_waiting(present, count);
 
-    for (size_t i = 0; straggling.at.loop && i < count; i++)
-        add_delay(present[i], &straggling);
+    for (size_t i = 0; step_straggler.at.loop && i < count; i++)
+        add_delay(present[i], &step_straggler);
 }
 
+/*
+ * Merges the ranks' steps by number. Each round joins the ranks that have the lowest number left.
+ */
 static void join_steps(const struct rank_job *job)
 {
     AUTO_FREE size_t *done = allocate(job->ranks.count, sizeof(*done));
-    AUTO_FREE struct position *present = allocate(job->ranks.count, sizeof(*present));
+    AUTO_FREE struct rank_at_step *present = allocate(job->ranks.count, sizeof(*present));
 
     for (size_t count = 1; count;) {
         count = 0;
@@ -228,7 +256,7 @@ static void join_steps(const struct rank_job *job)
                 continue;
             if (count && step->number < present->step->number)
                 count = 0;
-            present[count++] = (struct position){loop, step};
+            present[count++] = (struct rank_at_step){.loop = loop, .step = step};
         }
         for (size_t i = 0, j = 0; j < count; i++) {
             if (job->ranks.items[i] == present[j].loop) {
@@ -260,76 +288,87 @@ struct delay delay_by_cause(const struct rank_loop *loop, enum category cause)
 /* The largest delay of the largest cause. */
 static const struct delay *find_main_delay(const struct rank_loop *loop)
 {
-    struct delay chief = {0};
+    struct delay main_delay = {0};
 
     for (enum category cause = 0; cause < CATEGORY_COUNT; cause++) {
         struct delay sum = delay_by_cause(loop, cause);
 
-        chief = sum.lost_ns > chief.lost_ns ? sum : chief;
+        if (sum.lost_ns > main_delay.lost_ns)
+            main_delay = sum;
     }
     vector_for_each (delay, &loop->waits.delays)
-        if (delay->cause == chief.cause && delay->straggler == chief.straggler)
+        if (delay->cause == main_delay.cause && delay->straggler == main_delay.straggler)
             return delay;
     return NULL;
 }
 
-/* A wait that spins is measured by CPU samples, which are too few to say much of a single step. */
+/* Whether the waits spin on a CPU. Only samples measure those, too coarsely for a single step. */
 static bool spins_in_collectives(const struct loop_totals *totals)
 {
     return !totals->gpu_steps && totals->work_state_ns[STATE_RUNNING] &&
            totals->work_state_ns[STATE_BLOCKED] < totals->categories_ns[CATEGORY_COLLECTIVE] / 2;
 }
 
-/* Some rank is last in every step. It matters if it is for a reason, or always the same rank. */
-static bool is_more_than_jitter(const struct rank_loop *loop, const struct delay *chief)
+/*
+ * Some rank is last in every step. That is more than jitter if the delay has a known cause, if it
+ * is mostly the same rank, or if the waits are very large.
+ */
+static bool is_more_than_jitter(const struct rank_loop *loop, const struct delay *main_delay)
 {
-    const struct cause_diagnosis *note = chief->straggler->diagnosis.causes[chief->cause];
-    uint64_t cause_ns = delay_by_cause(loop, chief->cause).lost_ns, rank_ns = 0;
+    const struct cause_diagnosis *diagnosis =
+        main_delay->straggler->diagnosis.causes[main_delay->cause];
+    uint64_t cause_ns = delay_by_cause(loop, main_delay->cause).lost_ns, rank_ns = 0;
     uint64_t mean_ns = loop->waits.waited_ns / max_u64(loop->waits.shared_steps, 1);
 
     vector_for_each (delay, &loop->waits.delays)
-        rank_ns += delay->straggler == chief->straggler ? delay->lost_ns : 0;
+        rank_ns += delay->straggler == main_delay->straggler ? delay->lost_ns : 0;
     if (mean_ns < BRIEF_NS)
         return false;
-    bool is_known = note && (cause_ns > loop->waits.shared_ns / MINOR_DIVISOR ||
-                             (note->is_finding && cause_ns >= loop->waits.waited_ns / 2));
+    bool is_known = diagnosis && (cause_ns > loop->waits.shared_ns / MINOR_DIVISOR ||
+                                  (diagnosis->is_finding && cause_ns >= loop->waits.waited_ns / 2));
 
-    /* Waits for a CPU that strike every rank in turn are that same noise. */
-    if (is_known && chief->cause != CATEGORY_CPU_CONTENTION)
+    /* CPU contention that hits every rank in turn is jitter too. */
+    if (is_known && main_delay->cause != CATEGORY_CPU_CONTENTION)
         return true;
-    return has_percent(sub_sat(rank_ns, chief->straggler->waits.waited_ns), loop->waits.shared_ns,
-                       is_known || chief->cause == CATEGORY_GPU_BUSY ? SLOW_PERCENT / 2.0
-                                                                     : SLOW_PERCENT) ||
-           (mean_ns >= UNEVEN_MIN_DELAY_NS && !spins_in_collectives(&loop->totals) &&
-            has_percent(loop->waits.waited_ns, loop->waits.shared_ns, UNEVEN_PERCENT));
+    uint64_t net_delay_ns = sub_sat(rank_ns, main_delay->straggler->waits.waited_ns);
+    double min_percent =
+        is_known || main_delay->cause == CATEGORY_GPU_BUSY ? SLOW_PERCENT / 2.0 : SLOW_PERCENT;
+
+    if (has_percent(net_delay_ns, loop->waits.shared_ns, min_percent))
+        return true;
+    return mean_ns >= UNEVEN_MIN_DELAY_NS && !spins_in_collectives(&loop->totals) &&
+           has_percent(loop->waits.waited_ns, loop->waits.shared_ns, UNEVEN_PERCENT);
 }
 
-/* As for any cause, it is the total that makes a loop slow, and a long stall counts by itself. */
+/*
+ * As with other causes, a loop is slow by the sum of all its losses, but long stalls count alone.
+ */
 void make_straggler_finding(struct rank_loop *loop)
 {
-    const struct delay *chief = find_main_delay(loop);
+    const struct delay *main_delay = find_main_delay(loop);
     uint64_t stalls_ns = 0;
     size_t hits = 0;
 
-    if (!chief)
+    if (!main_delay)
         return;
     vector_for_each (step, &loop->steps) {
         if (!is_counted(loop, step))
             continue;
-        hits += is_hit(step->straggler_ns, loop->totals.whole_median_ns);
-        stalls_ns +=
-            is_stall(step->straggler_ns, loop->totals.whole_median_ns) ? step->straggler_ns : 0;
+        if (is_hit(step->straggler_ns, loop->totals.whole_median_ns))
+            hits++;
+        if (is_stall(step->straggler_ns, loop->totals.whole_median_ns))
+            stalls_ns += step->straggler_ns;
     }
     bool is_regular =
         (hits >= min_u64(3, loop->waits.shared_steps) || loop->waits.waited_ns >= STALL_NS) &&
         loop->waits.waited_ns > loop->waits.shared_ns / MINOR_DIVISOR &&
-        is_more_than_jitter(loop, chief);
+        is_more_than_jitter(loop, main_delay);
     bool is_steady = is_regular && has_percent(loop->waits.waited_ns + loop->own.lost_ns,
                                                loop->waits.shared_ns, SLOW_PERCENT);
     bool has_stalls =
         stalls_ns >= STALL_NS && has_percent(stalls_ns, loop->waits.shared_ns, LISTED_PERCENT);
 
-    loop->waits.main_delay = is_regular || has_stalls ? chief : NULL;
+    loop->waits.main_delay = is_regular || has_stalls ? main_delay : NULL;
     if (!is_steady && !has_stalls)
         return;
     loop->waits.straggler = (struct finding){
@@ -340,7 +379,10 @@ void make_straggler_finding(struct rank_loop *loop)
     };
 }
 
-/* By its place in the communicators on which it sends messages. */
+/*
+ * Identifies a pipeline stage, by a hash of the process's ranks and peers in its sends and
+ * receives.
+ */
 static uint64_t role_of(const struct rank_process *process)
 {
     uint64_t role = 0;
@@ -355,10 +397,14 @@ static uint64_t role_of(const struct rank_process *process)
     return role;
 }
 
-/* With no payloads its messages look like an all-to-all, but its end stages send fewer. */
+/*
+ * A pipeline waits much in sends and receives. Without NCCL's payloads, those look like an
+ * all-to-all, except that a pipeline's first and last stages send fewer messages.
+ */
 static bool is_pipeline(const struct rank_job *job)
 {
-    uint64_t message_wait_ns = 0, wait_ns = 0, named = 0, fewest = UINT64_MAX, most = 0;
+    uint64_t message_wait_ns = 0, wait_ns = 0, named = 0, min_messages = UINT64_MAX,
+             max_messages = 0;
 
     vector_for_each (loop, &job->ranks) {
         const struct loop_totals *totals = &(*loop)->totals;
@@ -367,10 +413,11 @@ static bool is_pipeline(const struct rank_job *job)
         message_wait_ns += totals->gpu.message_wait_ns;
         wait_ns += totals->categories_ns[CATEGORY_COLLECTIVE];
         named += totals->gpu.named_messages;
-        fewest = totals->gpu_steps ? min_u64(fewest, messages) : fewest;
-        most = max_u64(most, messages);
+        if (totals->gpu_steps)
+            min_messages = min_u64(min_messages, messages);
+        max_messages = max_u64(max_messages, messages);
     }
-    return message_wait_ns > wait_ns / MINOR_DIVISOR && (named || fewest < most);
+    return message_wait_ns > wait_ns / MINOR_DIVISOR && (named || min_messages < max_messages);
 }
 
 void find_delays(struct rank_job *job)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Who is late in each step, and what that costs each of the other ranks. */
+/* Finds which rank is late in each step, and what that costs each of the other ranks. */
 #pragma once
 
 #include "analyze/ranks/ranks.h"
@@ -8,10 +8,10 @@
 void find_delays(struct rank_job *job);
 
 /*
- * A rank whose delays are more than jitter gets a main_delay, and the figures of a finding if they
- * cost enough together with its own_lost_ns.
+ * Sets loop->waits.main_delay if the rank's delays are more than jitter. Also fills in the figures
+ * of loop->waits.straggler if the delays, together with loop->own.lost_ns, cost enough.
  */
 void make_straggler_finding(struct rank_loop *loop);
 
-/* What a rank lost to one cause, whoever had it. */
+/* Sums a rank's delays for one cause. The result's straggler is the rank that contributed most. */
 struct delay delay_by_cause(const struct rank_loop *loop, enum category cause);

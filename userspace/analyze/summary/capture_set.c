@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Joins the ranks of several captures, and merges their warnings and loss counters. */
 #include "analyze/summary/capture_set.h"
 
 #include "analyze/ranks/join.h"
@@ -7,11 +8,11 @@
 #include "analyze/summary/warnings.h"
 #include "base/text.h"
 
-#define NAMED_JOBS 4
+#define MAX_LISTED_JOBS 4
 
-/* One warning, and who gave it. */
+/* The captures that gave one warning. */
 struct shared_warning {
-    const char *host;
+    const char *host; /* of the first of them */
     size_t captures;
 };
 
@@ -36,7 +37,8 @@ void capture_set_add(struct capture_set *set, const char *path)
     if (error)
         vector_push(&set->unread, copy_string(error->message));
     else
-        vector_push(&set->captures, (struct set_capture){copy_string(path), reader});
+        vector_push(&set->captures,
+                    (struct set_capture){.path = copy_string(path), .reader = reader});
 }
 
 void capture_set_deinit(struct capture_set *set)
@@ -69,22 +71,27 @@ struct error *capture_set_summarise(const struct capture_set *set, size_t captur
         .capture = capture,
     };
     struct error *error = summary_init(summary, entry->reader, options);
-    size_t known = 0;
+    size_t joined = 0;
 
+    if (error)
+        return error;
     vector_for_each (loop, &summary->loops)
-        known += !error && summary_joined_loop(summary, loop->loop);
-    if (!error && (known != summary->loops.count || known != entry->loops))
+        if (summary_joined_loop(summary, loop->loop))
+            joined++;
+    if (joined != summary->loops.count || joined != entry->loops)
         return error_new("%s changed while it was being read (try again)", entry->path);
-    return error;
+    return NULL;
 }
 
 static void add_losses(struct recording *sums, const struct recording *recording)
 {
     vector_for_each (loss, &recording->losses) {
-        struct record sum = {RECORD_LOSS, .loss = {loss->counter, loss->count}};
+        struct record sum = {.kind = RECORD_LOSS,
+                             .loss = {.counter = loss->counter, .count = loss->count}};
 
         vector_for_each (known, &sums->losses)
-            sum.loss.count += strcmp(known->counter, loss->counter) == 0 ? known->count : 0;
+            if (strcmp(known->counter, loss->counter) == 0)
+                sum.loss.count += known->count;
         recording_push(sums, &sum);
     }
 }
@@ -105,19 +112,23 @@ static void add_capture_facts(struct capture_set *set, struct set_capture *captu
     set->uses_gpu |= summary->uses_gpu;
     set->losses_matter |= losses_matter(summary);
     set->has_gpu |= !summary->no_gpu_reason;
-    set->no_gpu_reason = set->no_gpu_reason ?: copy_string(summary->no_gpu_reason);
+    if (!set->no_gpu_reason)
+        set->no_gpu_reason = copy_string(summary->no_gpu_reason);
     add_losses(&set->sums, recording);
-    shared_warnings->steps_missed = shared_warnings->steps_missed ?: describe_steps_missed(summary);
+    if (!shared_warnings->steps_missed)
+        shared_warnings->steps_missed = describe_steps_missed(summary);
     vector_for_each (warning, &summary->warnings) {
         uint32_t id = intern_id(&shared_warnings->texts, *warning);
 
         if (id > shared_warnings->by_id.count)
-            vector_push(&shared_warnings->by_id, (struct shared_warning){capture->host});
+            vector_push(&shared_warnings->by_id, (struct shared_warning){.host = capture->host});
         shared_warnings->by_id.items[id - 1].captures++;
     }
 }
 
-/* Replaces the set's join with a new one. Without `remarks`, it is only to number the steps. */
+/*
+ * Replaces the set's join with a new one. With NULL `shared_warnings`, it only numbers the steps.
+ */
 static struct error *join(struct capture_set *set, struct shared_warnings *shared_warnings)
 {
     CLEANUP(rank_set_deinit) struct rank_set ranks = {.only_numbers_steps = !shared_warnings};
@@ -151,13 +162,16 @@ static void add_shared_warnings(struct capture_set *set,
     for (size_t i = 0; i < shared_warnings->by_id.count; i++) {
         const struct shared_warning *shared_warning = &shared_warnings->by_id.items[i];
         const char *text = shared_warnings->texts.strings.items[i];
+        char *warning;
 
-        vector_push(&set->warnings,
-                    shared_warning->captures >= set->captures.count ? copy_string(text)
-                    : shared_warning->captures == 1
-                        ? format_string("On %s: %s", shared_warning->host, text)
-                        : format_string("On %s and %zu more: %s", shared_warning->host,
-                                        shared_warning->captures - 1, text));
+        if (shared_warning->captures >= set->captures.count)
+            warning = copy_string(text);
+        else if (shared_warning->captures == 1)
+            warning = format_string("On %s: %s", shared_warning->host, text);
+        else
+            warning = format_string("On %s and %zu more: %s", shared_warning->host,
+                                    shared_warning->captures - 1, text);
+        vector_push(&set->warnings, warning);
     }
 }
 
@@ -169,13 +183,17 @@ static bool is_in_a_job(const struct capture_set *set, size_t capture)
     return false;
 }
 
-static void name_job(char **names, size_t *count, const struct rank_loop *first, size_t ranks)
+static void append_job_name(char **names, size_t *count, const struct rank_loop *first,
+                            size_t ranks)
 {
     AUTO_FREE char *name = name_rank(first);
     AUTO_FREE char *job = ranks > 1 ? format_string("%s and %zu more", name, ranks - 1) : NULL;
 
-    if ((*count)++ <= NAMED_JOBS)
-        text_append(names, "; ", *count > NAMED_JOBS ? "..." : job ?: name);
+    if (*count < MAX_LISTED_JOBS)
+        text_append(names, "; ", job ?: name);
+    else if (*count == MAX_LISTED_JOBS)
+        text_append(names, "; ", "...");
+    (*count)++;
 }
 
 static void warn_of_separate_jobs(struct capture_set *set)
@@ -184,10 +202,10 @@ static void warn_of_separate_jobs(struct capture_set *set)
     size_t count = 0, last_capture = SIZE_MAX;
 
     vector_for_each (job, &set->ranks.jobs)
-        name_job(&names, &count, (*job)->ranks.items[0], (*job)->ranks.count);
+        append_job_name(&names, &count, (*job)->ranks.items[0], (*job)->ranks.count);
     vector_for_each (loop, &set->ranks.loops) {
         if ((*loop)->capture != last_capture && !is_in_a_job(set, (*loop)->capture))
-            name_job(&names, &count, *loop, 1);
+            append_job_name(&names, &count, *loop, 1);
         last_capture = (*loop)->capture;
     }
     if (count > 1)
@@ -205,9 +223,12 @@ struct error *capture_set_analyse(struct capture_set *set)
     if (!set->captures.count)
         return error_new("%s", set->unread.count ? set->unread.items[0] : "no captures");
     set->is_complete = !set->unread.count;
-    /* Which steps are wanted is known only once every rank numbers them alike. */
-    struct error *error = (set->wanted ? join(set, NULL) : NULL) ?: join(set, &shared_warnings);
+    /* Selecting steps by number needs a first join, to give all ranks the same numbers. */
+    struct error *error = set->wanted ? join(set, NULL) : NULL;
 
+    if (error)
+        return error;
+    error = join(set, &shared_warnings);
     if (error)
         return error;
     if (set->wanted && !set->ranks.loops.count)

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Many captures, analysed together. Only one is ever in memory: a first reading of each keeps what
- * the join needs, and whoever wants more has it read again.
+ * Several captures, analysed together. Only one analysis is in memory at a time: a first pass over
+ * each capture keeps what the join needs, and capture_set_summarise reads a capture again for more.
  */
 #pragma once
 
@@ -15,31 +15,36 @@ struct set_capture {
     uint64_t realtime_ns;
     size_t loops;
     bool is_imported;
-    const char *hang_cause; /* of its longest; may be NULL */
+    const char *hang_cause; /* the cause of its longest hang; may be NULL */
 };
 
 struct capture_set {
-    const struct step_numbers *wanted; /* as in summary_options */
-    bool spools_steps;                 /* in the summaries that capture_set_summarise makes */
+    const struct step_numbers *wanted; /* see struct summary_options */
+    bool spools_steps;                 /* applies to the summaries from capture_set_summarise */
     VECTOR(struct set_capture) captures;
     struct rank_set ranks;
-    VECTOR(char *) unread; /* why, for each capture that could not be opened */
+    VECTOR(char *) unread; /* the error message of each capture that could not be opened */
     VECTOR(char *) warnings;
-    struct recording sums; /* only its losses */
+    struct recording sums; /* only `losses` is used, summed over the captures */
     bool is_complete;
     bool has_gpu;
     bool uses_gpu;
     bool losses_matter;
-    char *no_gpu_reason; /* the first capture's */
+    char *no_gpu_reason; /* from the first capture that has one */
     struct string_pool hosts;
 };
 
-/* Start from a zeroed set. One capture that cannot be opened is a warning, and all an error. */
+/*
+ * Start from a zeroed set. A capture that cannot be opened only causes a warning, but
+ * capture_set_analyse fails if none could be opened.
+ */
 void capture_set_add(struct capture_set *set, const char *path);
 MUST_CHECK struct error *capture_set_analyse(struct capture_set *set);
 void capture_set_deinit(struct capture_set *set);
 #define AUTO_CAPTURE_SET CLEANUP(capture_set_deinit)
 
-/* One capture in full, with what the join made of it. Deinit even if this fails. */
+/*
+ * Summarises one capture, with the join's results applied. Deinit the summary even if this fails.
+ */
 MUST_CHECK struct error *capture_set_summarise(const struct capture_set *set, size_t capture,
                                                struct summary *summary);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Counts timeline events in a fixed number of time buckets. */
 #include "analyze/summary/event_density.h"
 
 #include "base/memory.h"
@@ -20,7 +21,7 @@ void event_density_deinit(struct event_density *density)
     free(density->events_before);
 }
 
-/* A capture that is being followed outgrows the period that it had at first. */
+/* Doubles the buckets' width, for a capture that has grown beyond its initial period. */
 static void widen_buckets(struct event_density *density)
 {
     uint64_t *events = density->events_before;
@@ -66,7 +67,7 @@ uint64_t events_in_all(const struct event_density *density)
     return density->events_before[DENSITY_BUCKETS];
 }
 
-/* Interpolated within a bucket. */
+/* Interpolates linearly within a bucket. */
 uint64_t events_before(const struct event_density *density, uint64_t time_ns)
 {
     uint64_t offset_ns =

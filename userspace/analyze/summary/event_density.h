@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* A histogram of the timeline events in a recording, by which an export chooses what fits. */
+/* A histogram of a recording's timeline events. Exports use it to choose a period that fits. */
 #pragma once
 
 #include "base/clock.h"
@@ -20,7 +20,7 @@ void event_density_deinit(struct event_density *density);
 void event_density_add(struct event_density *density, const struct record *record);
 void event_density_finish(struct event_density *density, uint64_t end_ns);
 
-/* The rest need a finished histogram, and give estimates. */
+/* The functions below need a finished histogram, and return estimates. */
 uint64_t events_in_all(const struct event_density *density);
 uint64_t events_before(const struct event_density *density, uint64_t time_ns);
 uint64_t events_in(const struct event_density *density, struct period period);

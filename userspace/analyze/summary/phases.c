@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Finds the phases of a run, and each phase's top functions. */
 #include "analyze/summary/phases.h"
 
 #include "analyze/core/site_totals.h"
@@ -10,31 +11,31 @@ const char *const phase_names[RUN_PHASE_KINDS] = {
     [RUN_SHUTDOWN] = "shutdown",
 };
 
-/* These spread over thousands of functions, none of which is worth naming. */
+/* These activities are listed as one entry each, since they spread over thousands of functions. */
 static const struct {
     enum activity activity;
     const char *name;
-} summed_whole[] = {{ACTIVITY_IMPORT, "imports"}, {ACTIVITY_COMPILE, "compiling"}};
+} summed_activities[] = {{ACTIVITY_IMPORT, "imports"}, {ACTIVITY_COMPILE, "compiling"}};
 
 static const struct frame *choose_function(const struct stack *stack)
 {
-    for (size_t i = 0; i < ARRAY_LENGTH(summed_whole); i++)
-        if (stack_activity(stack) == summed_whole[i].activity)
+    for (size_t i = 0; i < ARRAY_LENGTH(summed_activities); i++)
+        if (stack_activity(stack) == summed_activities[i].activity)
             return NULL;
     return stack_caller(stack);
 }
 
-static void insert(struct top_functions *top, struct top_function added)
+static void insert_top_function(struct top_functions *top, struct top_function added)
 {
-    size_t place = top->count;
+    size_t index = top->count;
 
-    while (place && top->items[place - 1].time_ns < added.time_ns)
-        place--;
-    if (place == TOP_FUNCTIONS || !added.time_ns)
+    while (index && top->items[index - 1].time_ns < added.time_ns)
+        index--;
+    if (index == TOP_FUNCTIONS || !added.time_ns)
         return;
     top->count = min_u64(top->count + 1, TOP_FUNCTIONS);
-    memmove(top->items + place + 1, top->items + place, (top->count - 1 - place) * sizeof(added));
-    top->items[place] = added;
+    memmove(top->items + index + 1, top->items + index, (top->count - 1 - index) * sizeof(added));
+    top->items[index] = added;
 }
 
 struct top_functions top_functions_of(const struct time_totals *stacks)
@@ -46,19 +47,20 @@ struct top_functions top_functions_of(const struct time_totals *stacks)
         const struct site *site = &sites.items[i];
         const struct frame *inner = dominant_frame(stacks, site);
 
-        /* The module, and not the framework's code that calls it. */
+        /* Name only the model's module, and not the framework code that calls its forward. */
         if (stack_site(site->stack) > site->frame && inner && inner->activity == ACTIVITY_FORWARD)
             inner = NULL;
-        insert(&top, (struct top_function){
-                         .frame = site->frame, .inner = inner, .time_ns = site->time_ns});
+        insert_top_function(
+            &top,
+            (struct top_function){.frame = site->frame, .inner = inner, .time_ns = site->time_ns});
     }
-    for (size_t i = 0; i < ARRAY_LENGTH(summed_whole); i++) {
-        struct top_function whole = {.activity = summed_whole[i].name};
+    for (size_t i = 0; i < ARRAY_LENGTH(summed_activities); i++) {
+        struct top_function whole = {.activity = summed_activities[i].name};
 
         vector_for_each (item, &stacks->items)
-            if (stack_activity(item->subject) == summed_whole[i].activity)
+            if (stack_activity(item->subject) == summed_activities[i].activity)
                 whole.time_ns += item->time_ns;
-        insert(&top, whole);
+        insert_top_function(&top, whole);
     }
     return top;
 }
@@ -67,13 +69,13 @@ char *describe_top_function(const struct top_function *function)
 {
     if (function->activity)
         return copy_string(function->activity);
-    AUTO_FREE char *place = describe_frame_briefly(function->frame);
+    AUTO_FREE char *location = describe_frame_briefly(function->frame);
     AUTO_FREE char *inner = function->inner ? describe_frame_briefly(function->inner) : NULL;
 
-    return inner ? format_string("%s in %s", place, inner) : take(place);
+    return inner ? format_string("%s in %s", location, inner) : take(location);
 }
 
-/* Before the thread was born, the time is that of whoever started it: a launcher, as a rule. */
+/* Time before the thread was created is taken from its creator, which is usually a launcher. */
 static struct top_functions top_of_period(const struct run_profile *profile,
                                           const struct thread *thread, struct period period)
 {
@@ -101,6 +103,7 @@ phase_list find_phases(const struct model *model, const struct run_profile *prof
     const struct recording *recording = &model->recording;
     bool saw_start =
         recording->settings.scope == SCOPE_COMMAND && !recording->settings.imported_from;
+    bool saw_end = recording->job_ended && !recording->settings.imported_from;
     enum phase_kind before = saw_start ? RUN_STARTUP : RUN_BETWEEN;
     CLEANUP(period_set_deinit) struct period_set looping = {0};
     struct period rest = recording->period;
@@ -118,15 +121,13 @@ phase_list find_phases(const struct model *model, const struct run_profile *prof
         if (loop->loop->thread->pid == thread->pid)
             period_set_add(&looping, period_clip(loop->found_period, rest));
     vector_for_each (period, &looping.periods) {
-        add_phase(&phases, before, (struct period){rest.start_ns, period->start_ns});
+        add_phase(&phases, before,
+                  (struct period){.start_ns = rest.start_ns, .end_ns = period->start_ns});
         add_phase(&phases, RUN_LOOP, *period);
         rest.start_ns = period->end_ns;
         before = RUN_BETWEEN;
     }
-    add_phase(&phases,
-              recording->job_ended && !recording->settings.imported_from ? RUN_SHUTDOWN
-                                                                         : RUN_BETWEEN,
-              rest);
+    add_phase(&phases, saw_end ? RUN_SHUTDOWN : RUN_BETWEEN, rest);
     vector_for_each (phase, &phases)
         phase->top = top_of_period(profile, thread, phase->period);
     return phases;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The whole run in phases, each with its largest functions. */
+/* Divides the run into phases, and finds the functions that took most time in each. */
 #pragma once
 
 #include "analyze/loops/loop_summary.h"
@@ -9,7 +9,8 @@
 enum phase_kind {
     RUN_STARTUP,
     RUN_LOOP,
-    RUN_BETWEEN, /* or before the first loop, or after the last, of a job that goes on unrecorded */
+    /* Also before the first loop or after the last, if the job's start or end was not recorded. */
+    RUN_BETWEEN,
     RUN_SHUTDOWN,
     RUN_PHASE_KINDS,
 };
@@ -38,12 +39,15 @@ struct run_phase {
 
 typedef VECTOR(struct run_phase) phase_list;
 
-/* They tile the recording, by the loops of the first loop's process. With no loop there is one. */
+/*
+ * Returns phases that cover the whole recording, bounded by the loops of the first loop's process.
+ * A recording with no loop has one phase.
+ */
 phase_list find_phases(const struct model *model, const struct run_profile *profile,
                        const loop_list *loops);
 
-/* From finished totals by stack. */
+/* `stacks` holds times by stack, and must have been through time_totals_finish. */
 struct top_functions top_functions_of(const struct time_totals *stacks);
 
-/* "load (data.py:7) in parse (json/decoder.py:3)", or "imports". */
+/* Returns a new string: "load (data.py:7) in parse (json/decoder.py:3)", or "imports". */
 char *describe_top_function(const struct top_function *function);

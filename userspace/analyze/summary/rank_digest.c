@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Builds the rank_loop and rank_process digests of one capture. */
 #include "analyze/summary/rank_digest.h"
 
 #include "analyze/findings/loop_gpus.h"
@@ -51,7 +52,7 @@ static int compare_sequences(const void *left, const void *right)
                    ((const struct exchange *)right)->sequence);
 }
 
-/* The first calls set connections up, so those before the steps that count are left out. */
+/* Leaves out exchanges from before the counted steps, since the first calls set up connections. */
 static struct channel copy_channel(const struct channel *channel, const struct loop_summary *loop)
 {
     struct channel copy = *channel;
@@ -99,19 +100,20 @@ static struct cause_diagnosis *digest_cause(const struct summary *summary,
                                             const struct loop_summary *loop, enum category category)
 {
     struct verdict_context run = summary_verdict_context(summary);
-    struct cause_diagnosis *note = allocate(1, sizeof(*note));
+    struct cause_diagnosis *diagnosis = allocate(1, sizeof(*diagnosis));
 
     vector_for_each (own, &summary->findings)
-        note->is_finding |= own->loop == loop && own->cause == category;
-    /* The steps to tell of are those of the rank that waits. */
-    note->finding = describe_cause(&run, loop, category, false);
-    note->is_of_input = note->finding.totals->input_ns > note->finding.totals->lost_ns / 2;
-    note->finding.loop = NULL;
-    note->finding.totals = NULL;
-    return note;
+        diagnosis->is_finding |= own->loop == loop && own->cause == category;
+    /* List no steps here: the straggler finding lists those of the rank that waits. */
+    diagnosis->finding = describe_cause(&run, loop, category, false);
+    diagnosis->is_of_input =
+        diagnosis->finding.totals->input_ns > diagnosis->finding.totals->lost_ns / 2;
+    diagnosis->finding.loop = NULL;
+    diagnosis->finding.totals = NULL;
+    return diagnosis;
 }
 
-/* Keeps what could be said of each cause, while the loop's own analysis is at hand. */
+/* Prepares a finding for each cause now, since the analysis will be freed before the join. */
 static void digest_causes(struct rank_loop *member, const struct summary *summary,
                           const struct loop_summary *loop, struct string_pool *strings)
 {
@@ -139,7 +141,7 @@ static void digest_gpu_health(struct rank_loop *member, const struct model *mode
                             &member->diagnosis.gpu_health);
 }
 
-static uint32_t in_us(uint64_t time_ns)
+static uint32_t to_microseconds(uint64_t time_ns)
 {
     return (uint32_t)min_u64(time_ns / MICROSECOND, UINT32_MAX);
 }
@@ -155,17 +157,20 @@ static struct rank_step digest_step(const struct step *step, int64_t number)
         .steps_optimizer = step->steps_optimizer,
         .nccl_ns = step->gpu.collective_ns,
         .kernels = (uint32_t)min_u64(step->gpu.kernels, UINT32_MAX),
-        .kernel_us = in_us(sub_sat(step->gpu.kernel_ns, step->gpu.collective_ns)),
+        .kernel_us = to_microseconds(sub_sat(step->gpu.kernel_ns, step->gpu.collective_ns)),
         .has_gpu = step->has_gpu && !step->gpu.has_holes,
     };
 
     digest.is_measured = step->has_states || digest.has_gpu || digest.wait_ns;
     for (size_t category = 0; category < CATEGORY_COUNT; category++)
-        digest.categories_us[category] = in_us(step_category_ns(step, category));
+        digest.categories_us[category] = to_microseconds(step_category_ns(step, category));
     return digest;
 }
 
-/* The job numbered them itself, or we have counted them from its first. */
+/*
+ * Whether all ranks number their steps alike: the job set the numbers, or the recording saw the
+ * job's first step.
+ */
 static bool has_shared_numbers(const struct summary *summary, const struct loop_summary *loop)
 {
     const struct start_record *settings = &summary->model->recording.settings;
@@ -198,8 +203,7 @@ static void add_steps(struct rank_set *set, struct rank_loop *member, const stru
     digest_gpu_health(member, summary->model, loop);
 }
 
-/* The master's address follows "@". It is left out, since the first host may call itself localhost.
- */
+/* Drops the master's address, after "@", since the first host may know the master as localhost. */
 static const char *intern_identity(struct rank_set *set, const char *job)
 {
     AUTO_FREE char *shared = job ? format_string("%.*s", (int)strcspn(job, "@"), job) : NULL;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Copies from a summary the little that the join of ranks needs, so that one capture's analysis
- * can be freed before the next begins.
+ * Copies the data that the join of ranks needs out of a summary, so that one capture's analysis can
+ * be freed before the next begins.
  */
 #pragma once
 

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Reads a summary's steps back, and splits their segments to match the summary's categories. */
 #include "analyze/summary/replay.h"
 
 struct replayed_loop {
@@ -8,24 +9,25 @@ struct replayed_loop {
 
 struct replay {
     struct replay_sinks sinks;
-    VECTOR(struct replayed_loop) loops; /* by index */
+    VECTOR(struct replayed_loop) loops; /* indexed by loop->index */
     segment_list segments;
     struct analysis *analysis; /* NULL unless the capture is being analysed again */
 };
 
-/* Takes up to `wanted_ns` off the start of a segment, as another part. */
+/* Moves up to `wanted_ns` from the start of `rest` into a new segment. Returns the time moved. */
 static uint64_t split_off(struct segment *rest, enum category category, uint64_t wanted_ns,
                           segment_list *segments)
 {
-    struct segment taken = *rest;
+    struct segment piece = *rest;
 
-    taken.category = category;
-    taken.lost_ns = min_u64(wanted_ns, period_length(rest->period));
-    taken.period.end_ns = rest->period.start_ns += taken.lost_ns;
+    piece.category = category;
+    piece.lost_ns = min_u64(wanted_ns, period_length(rest->period));
+    rest->period.start_ns += piece.lost_ns;
+    piece.period.end_ns = rest->period.start_ns;
     rest->lost_ns = period_length(rest->period);
-    if (taken.lost_ns)
-        vector_push(segments, taken);
-    return taken.lost_ns;
+    if (piece.lost_ns)
+        vector_push(segments, piece);
+    return piece.lost_ns;
 }
 
 static bool is_in_code(const struct extra_code *code, const struct segment *segment)
@@ -33,13 +35,14 @@ static bool is_in_code(const struct extra_code *code, const struct segment *segm
     return extra_code_is_in(code, segment->python ?: segment->step_python);
 }
 
-/* One part that is split off another, and the code whose segments give it first. */
+/* Time to move from one category to another. Segments that ran `code`, if any, are preferred. */
 struct split {
     enum category category, from;
     const struct extra_code *code;
-    uint64_t from_code_ns, from_any_ns; /* still to be taken */
+    uint64_t from_code_ns, from_any_ns; /* still to be moved */
 };
 
+/* Works out how much time the split must move for the segments to add up to `categories_ns`. */
 static void plan_split(struct split *split, const uint64_t categories_ns[CATEGORY_COUNT],
                        const struct segment *segments, size_t count)
 {
@@ -61,14 +64,18 @@ static void split_range(const struct loop_summary *loop,
                         size_t count, segment_list *segments)
 {
     struct split splits[] = {
-        {CATEGORY_STRAGGLER, CATEGORY_COLLECTIVE},
-        {CATEGORY_PIPELINE_BUBBLE, CATEGORY_COLLECTIVE},
-        {CATEGORY_COMMUNICATION, CATEGORY_COLLECTIVE},
-        {CATEGORY_GPU_IMBALANCE, CATEGORY_GPU_BUSY},
-        {CATEGORY_GPU_THROTTLED, CATEGORY_GPU_BUSY},
-        {loop->slow_category ?: CATEGORY_SLOW_STEPS, CATEGORY_COMPUTE, &loop->slow_code},
-        {CATEGORY_GROWTH, CATEGORY_COMPUTE, &loop->growing_code},
-        {CATEGORY_OUTSIDE_MODEL, CATEGORY_COMPUTE, &loop->outside_model},
+        {.category = CATEGORY_STRAGGLER, .from = CATEGORY_COLLECTIVE},
+        {.category = CATEGORY_PIPELINE_BUBBLE, .from = CATEGORY_COLLECTIVE},
+        {.category = CATEGORY_COMMUNICATION, .from = CATEGORY_COLLECTIVE},
+        {.category = CATEGORY_GPU_IMBALANCE, .from = CATEGORY_GPU_BUSY},
+        {.category = CATEGORY_GPU_THROTTLED, .from = CATEGORY_GPU_BUSY},
+        {.category = loop->slow_category ?: CATEGORY_SLOW_STEPS,
+         .from = CATEGORY_COMPUTE,
+         .code = &loop->slow_code},
+        {.category = CATEGORY_GROWTH, .from = CATEGORY_COMPUTE, .code = &loop->growing_code},
+        {.category = CATEGORY_OUTSIDE_MODEL,
+         .from = CATEGORY_COMPUTE,
+         .code = &loop->outside_model},
     };
 
     for (size_t i = 0; i < ARRAY_LENGTH(splits); i++)
@@ -83,7 +90,7 @@ static void split_range(const struct loop_summary *loop,
             if (split->from_code_ns && is_in_code(split->code, &rest))
                 split->from_code_ns -=
                     split_off(&rest, split->category, split->from_code_ns, segments);
-            /* What an earlier split took may have been this one's code. */
+            /* An earlier split may already have taken the time in this split's code. */
             split->from_any_ns -= split_off(&rest, split->category, split->from_any_ns, segments);
         }
         split_off(&rest, rest.category, rest.lost_ns, segments);
@@ -91,8 +98,8 @@ static void split_range(const struct loop_summary *loop,
 }
 
 /*
- * Gives a step's segments the categories that the summary's copy of the step has, splitting them
- * where need be. Time that the GPU hid becomes gpu_busy.
+ * Splits a step's segments so that they add up to the categories of the summary's copy of the step.
+ * Time that GPU work overlapped becomes gpu_busy.
  */
 static void split_as_summarised(const struct loop_summary *loop, const struct step *summarised,
                                 const struct step_detail *detail, segment_list *segments)
@@ -111,18 +118,18 @@ static void on_step(void *context, const struct loop *loop, const struct step *f
 
     if (!replay->sinks.step || loop->index >= replay->loops.count)
         return;
-    struct replayed_loop *kept = &replay->loops.items[loop->index];
+    struct replayed_loop *replayed = &replay->loops.items[loop->index];
 
-    if (!kept->summary || kept->steps_done == kept->summary->steps.count)
+    if (!replayed->summary || replayed->steps_done == replayed->summary->steps.count)
         return;
-    const struct step *step = &kept->summary->steps.items[kept->steps_done];
+    const struct step *step = &replayed->summary->steps.items[replayed->steps_done];
 
     if (step->period.start_ns != found->period.start_ns ||
         step->period.end_ns != found->period.end_ns)
         return;
-    kept->steps_done++;
-    split_as_summarised(kept->summary, step, detail, &replay->segments);
-    replay->sinks.step(replay->sinks.context, kept->summary, step, &replay->segments);
+    replayed->steps_done++;
+    split_as_summarised(replayed->summary, step, detail, &replay->segments);
+    replay->sinks.step(replay->sinks.context, replayed->summary, step, &replay->segments);
 }
 
 static void on_record(void *context, const struct record *record)

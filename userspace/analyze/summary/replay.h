@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Goes over the steps of a summary again, with their segments. They come from the summary's spool.
- * If it has none, or the spool ran out of room, the capture is analysed again.
+ * Replays the steps of a summary with their segments, which come from the summary's spool. If there
+ * is no spool, or it ran out of room, the capture is analysed again.
  */
 #pragma once
 
@@ -16,6 +16,6 @@ struct replay_sinks {
     void *context;
 };
 
-/* A loop's steps come in order. */
+/* Each loop's steps are delivered in order. */
 MUST_CHECK struct error *replay_steps(const struct summary *summary, struct capture_reader *reader,
                                       struct replay_sinks sinks);

@@ -1,4 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Filters the loops in three passes: real loops, the job's own loops, and the best of duplicates.
+ */
 #include "analyze/summary/select_loops.h"
 
 #include "analyze/steps/infer_loop.h"
@@ -10,7 +13,7 @@ struct selection {
     bool has_many_jobs;
 };
 
-/* On a host, a daemon that wakes regularly has a loop too. */
+/* Rules out idle loops: in a recording of a whole host, any daemon that wakes regularly has one. */
 static bool does_work(const struct loop_summary *loop)
 {
     uint64_t work_ns = 0;
@@ -30,14 +33,17 @@ static bool runs_model(const struct loop *loop)
            step_method_info[loop->method].means_training;
 }
 
-/* A small part of what its thread did is set-up, unless it runs the model and little follows. */
-static bool covers_enough(const struct selection *selection, const struct loop_summary *summed)
+/*
+ * A loop that is short beside its thread's running time is set-up, unless it runs the model and the
+ * recording ends soon after it.
+ */
+static bool covers_enough(const struct selection *selection, const struct loop_summary *candidate)
 {
-    const struct thread *thread = summed->loop->thread;
-    struct period period = loop_summary_period(summed);
+    const struct thread *thread = candidate->loop->thread;
+    struct period period = loop_summary_period(candidate);
     uint64_t rest_ns = thread->state_ns[STATE_RUNNING];
 
-    if (runs_model(summed->loop))
+    if (runs_model(candidate->loop))
         rest_ns =
             min_u64(rest_ns, sub_sat(selection->model->recording.period.end_ns, period.end_ns));
     else if (2 * rest_ns < thread->leader->state_ns[STATE_RUNNING])
@@ -45,28 +51,32 @@ static bool covers_enough(const struct selection *selection, const struct loop_s
     return period_length(period) >= rest_ns / MINOR_DIVISOR;
 }
 
-static bool is_loop(const struct selection *selection, const struct loop_summary *summed)
+static bool is_loop(const struct selection *selection, const struct loop_summary *candidate)
 {
-    if (!summed->loop)
+    if (!candidate->loop)
         return false;
-    enum step_method method = summed->loop->method;
+    enum step_method method = candidate->loop->method;
 
-    /* One batch from a dataset is a peek at its shapes. */
+    /* A single batch from a dataset is usually fetched only to inspect its shapes. */
     if (is_of_tf_data(method) || method == METHOD_TORCH_EVALUATION)
-        return summed->steps.count > 1;
+        return candidate->steps.count > 1;
     return !is_inferred(method) ||
-           (summed->steps.count >= MIN_ITERATIONS && covers_enough(selection, summed) &&
-            (!selection->has_many_jobs || does_work(summed)));
+           (candidate->steps.count >= MIN_ITERATIONS && covers_enough(selection, candidate) &&
+            (!selection->has_many_jobs || does_work(candidate)));
 }
 
-/* A launcher is the parent of its ranks as a rank is of its workers, but has another's number. */
+/*
+ * Whether `other` belongs to the launcher of `loop`. Ancestry is not enough, since a rank is also
+ * the parent of its workers. But workers inherit their rank's job, and a launcher does not share
+ * it.
+ */
 static bool is_launched_by(const struct selection *selection, const struct loop *loop,
                            const struct loop *other)
 {
     const struct rank_record *rank = thread_rank(&selection->model->threads, loop->thread);
-    const struct rank_record *others = thread_rank(&selection->model->threads, other->thread);
+    const struct rank_record *other_rank = thread_rank(&selection->model->threads, other->thread);
 
-    return rank && (!others || others->job != rank->job) &&
+    return rank && (!other_rank || other_rank->job != rank->job) &&
            thread_descends_from(loop->thread, other->thread->pid);
 }
 
@@ -74,12 +84,12 @@ static bool are_different_ranks(const struct selection *selection, const struct 
                                 const struct loop *other)
 {
     const struct rank_record *rank = thread_rank(&selection->model->threads, loop->thread);
-    const struct rank_record *others = thread_rank(&selection->model->threads, other->thread);
+    const struct rank_record *other_rank = thread_rank(&selection->model->threads, other->thread);
 
-    return rank && others && rank->job == others->job && rank->rank != others->rank;
+    return rank && other_rank && rank->job == other_rank->job && rank->rank != other_rank->rank;
 }
 
-static bool is_of_another_job(const struct selection *selection, const struct loop *loop,
+static bool is_independent_of(const struct selection *selection, const struct loop *loop,
                               const struct loop *other)
 {
     return is_launched_by(selection, loop, other) ||
@@ -87,53 +97,57 @@ static bool is_of_another_job(const struct selection *selection, const struct lo
            (selection->has_many_jobs && !thread_is_within(loop->thread, other->thread->pid));
 }
 
-/* Whether an inferred loop only prepares for the other, feeds it, or is a sideline to it. */
-static bool is_secondary_to(const struct loop_summary *summed, const struct loop_summary *others)
+/* Whether an inferred loop only prepares for the other loop, feeds it, or is minor beside it. */
+static bool is_secondary_to(const struct loop_summary *candidate,
+                            const struct loop_summary *other_candidate)
 {
-    const struct loop *loop = summed->loop, *other = others->loop;
-    uint64_t length_ns = period_length(loop_summary_period(summed));
-    uint64_t others_ns = period_length(loop_summary_period(others));
+    const struct loop *loop = candidate->loop, *other = other_candidate->loop;
+    uint64_t length_ns = period_length(loop_summary_period(candidate));
+    uint64_t other_length_ns = period_length(loop_summary_period(other_candidate));
 
     if (other->is_weak || (other->method == METHOD_TORCH_EVALUATION && !other->runs_model))
         return false;
     if (!runs_model(loop) && (!is_inferred(other->method) ||
-                              (runs_model(other) && others_ns > length_ns / MINOR_DIVISOR)))
+                              (runs_model(other) && other_length_ns > length_ns / MINOR_DIVISOR)))
         return true;
     if (runs_model(loop) && !runs_model(other) && is_inferred(other->method))
         return false;
     if (loop->thread->pid != other->thread->pid)
         return thread_descends_from(loop->thread, other->thread->pid);
     if (loop->thread == other->thread)
-        return others_ns / 4 > length_ns;
-    if (!period_overlap(loop_summary_period(summed), loop_summary_period(others)))
+        return other_length_ns / 4 > length_ns;
+    if (!period_overlap(loop_summary_period(candidate), loop_summary_period(other_candidate)))
         return false;
-    /* Of two threads, the main one consumes what the other makes. Else the busier does. */
+    /* Of two threads, the consumer is the main thread, or failing that the busier one. */
     if (loop->thread == loop->thread->leader || other->thread == other->thread->leader)
         return other->thread == other->thread->leader;
     return other->thread->state_ns[STATE_RUNNING] > loop->thread->state_ns[STATE_RUNNING];
 }
 
-static bool is_inferred_in_vain(const struct selection *selection,
-                                const struct loop_summary *summed)
+/* Whether an inferred loop belongs to a launcher, or is secondary to another loop. */
+static bool is_inferred_helper(const struct selection *selection,
+                               const struct loop_summary *candidate)
 {
     vector_for_each (other, selection->loops)
-        if (other != summed && (is_launched_by(selection, other->loop, summed->loop) ||
-                                (!is_of_another_job(selection, summed->loop, other->loop) &&
-                                 is_secondary_to(summed, other))))
+        if (other != candidate && (is_launched_by(selection, other->loop, candidate->loop) ||
+                                   (!is_independent_of(selection, candidate->loop, other->loop) &&
+                                    is_secondary_to(candidate, other))))
             return true;
     return false;
 }
 
-/* Fetches with no backward are evaluation or inference if the model runs. Else they feed someone.
+/*
+ * Fetches with no backward pass are evaluation or inference if the model runs. Otherwise they only
+ * supply batches to another loop or thread.
  */
-static bool only_feeds(const struct selection *selection, const struct loop *loop)
+static bool only_supplies_batches(const struct selection *selection, const struct loop *loop)
 {
     bool has_others = false;
 
-    vector_for_each (summed, selection->loops) {
-        const struct loop *other = summed->loop;
+    vector_for_each (candidate, selection->loops) {
+        const struct loop *other = candidate->loop;
 
-        if (other->method == METHOD_TORCH_EVALUATION || is_of_another_job(selection, loop, other))
+        if (other->method == METHOD_TORCH_EVALUATION || is_independent_of(selection, loop, other))
             continue;
         if (other->thread == loop->thread && !is_inferred(other->method))
             return false;
@@ -142,14 +156,15 @@ static bool only_feeds(const struct selection *selection, const struct loop *loo
     return !loop->runs_model && (has_others || loop->thread->leader != loop->thread);
 }
 
-static bool is_wanted(const struct selection *selection, const struct loop_summary *summed)
+static bool is_wanted(const struct selection *selection, const struct loop_summary *candidate)
 {
-    if (is_inferred(summed->loop->method) && !summed->loop->is_of_step_function)
-        return !is_inferred_in_vain(selection, summed);
-    return summed->loop->method != METHOD_TORCH_EVALUATION || !only_feeds(selection, summed->loop);
+    if (is_inferred(candidate->loop->method) && !candidate->loop->is_of_step_function)
+        return !is_inferred_helper(selection, candidate);
+    return candidate->loop->method != METHOD_TORCH_EVALUATION ||
+           !only_supplies_batches(selection, candidate->loop);
 }
 
-static bool outranks(const struct loop_summary *a, const struct loop_summary *b)
+static bool is_preferred_to(const struct loop_summary *a, const struct loop_summary *b)
 {
     if (a->loop->is_weak != b->loop->is_weak)
         return b->loop->is_weak;
@@ -158,38 +173,49 @@ static bool outranks(const struct loop_summary *a, const struct loop_summary *b)
         return a->loop->is_of_step_function;
     if (a->loop->method != b->loop->method)
         return a->loop->method < b->loop->method;
-    /* Two datasets on one thread: zipped, or one feeds the other and so is fetched more often. */
+    /*
+     * Two datasets on one thread are either zipped, or the one that is fetched more often feeds the
+     * other.
+     */
     if (a->steps.count != b->steps.count)
         return a->loop->thread == b->loop->thread && a->steps.count < b->steps.count;
     return a->loop->thread == b->loop->thread && a->loop->index < b->loop->index;
 }
 
-/* By count and not by time, which one long warm-up step would decide. */
+/*
+ * Whether at least half of a's steps overlap b's. It counts steps, since one long warm-up step
+ * could dominate the time.
+ */
 static bool mostly_overlaps(const struct loop_summary *a, const struct loop_summary *b)
 {
-    /* An evaluation loop belongs in the gaps of another. Any other there would be counted twice. */
+    /* Evaluation belongs in another loop's gaps. Any other loop there would be counted twice. */
     bool counts_gaps = !a->loop->is_evaluation && !is_of_tf_data(a->loop->method);
     size_t count = 0;
 
     vector_for_each (step, &a->steps) {
         size_t i = loop_summary_seek(b, step->period.start_ns);
 
-        count += i < b->steps.count &&
-                 b->steps.items[i].period.start_ns <
-                     step->period.end_ns + (counts_gaps ? b->steps.items[i].gap.length_ns : 0);
+        if (i >= b->steps.count)
+            continue;
+        uint64_t gap_ns = counts_gaps ? b->steps.items[i].gap.length_ns : 0;
+
+        if (b->steps.items[i].period.start_ns < step->period.end_ns + gap_ns)
+            count++;
     }
     return 2 * count >= a->steps.count;
 }
 
-/* A job may mark its steps in several ways at once. The loops are in order of process. */
-static bool is_most_trusted(const struct selection *selection, const struct loop_summary *summed)
+/* A job may mark the same steps in several ways. The loops must be sorted by process. */
+static bool is_best_of_duplicates(const struct selection *selection,
+                                  const struct loop_summary *candidate)
 {
     const loop_list *loops = selection->loops;
-    uint32_t pid = summed->loop->thread->pid;
+    uint32_t pid = candidate->loop->thread->pid;
 
     for (size_t i = vector_partition(loops, other, other->loop->thread->pid < pid);
          i < loops->count && loops->items[i].loop->thread->pid == pid; i++)
-        if (outranks(&loops->items[i], summed) && mostly_overlaps(summed, &loops->items[i]))
+        if (is_preferred_to(&loops->items[i], candidate) &&
+            mostly_overlaps(candidate, &loops->items[i]))
             return false;
     return true;
 }
@@ -222,5 +248,5 @@ void select_loops(const struct model *model, loop_list *loops)
     keep_if(&selection, loops, is_loop);
     keep_if(&selection, loops, is_wanted);
     vector_sort(loops, compare_by_process);
-    keep_if(&selection, loops, is_most_trusted);
+    keep_if(&selection, loops, is_best_of_duplicates);
 }

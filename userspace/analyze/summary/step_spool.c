@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Writes and reads the spool file, and compresses the segments in it. */
 #include "analyze/summary/step_spool.h"
 
 #include <errno.h>
@@ -10,16 +11,16 @@
 #include "base/cursor.h"
 
 #define MAX_BYTES_IN_MEMORY (128 << 20) /* on tmpfs */
-#define FREE_SPACE_DIVISOR 4            /* the output may be for the same disk */
+#define FREE_SPACE_DIVISOR 4            /* leaves room for output to the same disk */
 
 #define SEGMENT_WORDS (sizeof(struct segment) / sizeof(uint64_t))
 #define MAX_VARINT_BYTES 10
 #define MAX_PACKED_SEGMENT_BYTES ((1 + SEGMENT_WORDS) * MAX_VARINT_BYTES)
 
 /*
- * A step on a GPU has two segments for each kernel, and neighbours differ in little but their
- * times. So a segment is packed as a mask of the words that differ from the last one's, followed by
- * the XOR of each such word, all as varints.
+ * A step on a GPU has two segments for each kernel, and neighbouring segments differ mostly in
+ * their times. So each segment is packed as a mask of the words that differ from the previous
+ * segment's, followed by the XOR of each such word, all as varints.
  */
 union segment_words {
     struct segment segment;
@@ -28,7 +29,7 @@ union segment_words {
 _Static_assert(sizeof(struct segment) % sizeof(uint64_t) == 0 && SEGMENT_WORDS <= 64,
                "a segment is whole words, and each has a bit in the mask");
 
-/* A step is followed by its packed segments, and an operator by its name. */
+/* The header of an entry. Its payload is a step's packed segments, or an operator's name. */
 struct entry {
     const struct loop *loop; /* NULL for an operator */
     struct period period;    /* an operator has only its end */
@@ -38,7 +39,7 @@ struct entry {
 };
 
 /* How large the file may grow. */
-static uint64_t room_for(int fd)
+static uint64_t max_file_bytes(int fd)
 {
     struct statfs disk;
     struct rlimit limit;
@@ -61,7 +62,7 @@ void step_spool_open(struct step_spool *spool)
 
     if (fd < 0)
         return;
-    spool->room_bytes = room_for(fd);
+    spool->room_bytes = max_file_bytes(fd);
     spool->file = fdopen(fd, "w+");
     if (spool->file)
         take_fd(&fd);

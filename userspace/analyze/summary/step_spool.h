@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * A temporary file with each step's segments and an import's operators, in the order in which the
- * analysis met them. A summary keeps only sums, so the outputs that need segments read them back
- * from here. The file holds pointers, and is valid only as long as the analysis that wrote it.
+ * analysis produced them. A summary keeps only sums, so the outputs that need segments read them
+ * back from here. The file holds pointers, and is valid only as long as the analysis that wrote it.
  */
 #pragma once
 
@@ -11,11 +11,11 @@
 #include "analyze/core/step.h"
 #include "capture/reader.h"
 
-/* A zeroed one is closed, and ignores what is added. One that cannot be written closes itself. */
+/* A zeroed spool is closed, and ignores additions. A spool closes itself if a write fails. */
 struct step_spool {
     FILE *file;
     uint64_t room_bytes;
-    VECTOR(uint8_t) packed; /* the step that is being added */
+    VECTOR(uint8_t) packed; /* scratch space for the step that is being added */
 };
 
 void step_spool_open(struct step_spool *spool);
@@ -26,15 +26,15 @@ void step_spool_add_step(struct step_spool *spool, const struct loop *loop, cons
 void step_spool_add_operator(struct step_spool *spool, const struct record *record);
 void step_spool_finish(struct step_spool *spool);
 
-/* Whether a finished spool has everything. */
+/* Whether a finished spool holds everything that was added. */
 static inline bool step_spool_is_complete(const struct step_spool *spool)
 {
     return spool->file != NULL;
 }
 
 /*
- * Reads a complete spool back, within the reader's memory limit. A step has only its period, its
- * detail only its segments, and an operator no string but its name.
+ * Reads a complete spool back, within the reader's memory limit. Only some fields are restored: a
+ * step's period, its detail's segments, and of an operator's strings only its name.
  */
 MUST_CHECK struct error *step_spool_read(const struct step_spool *spool,
                                          struct capture_reader *reader, step_sink *on_step,

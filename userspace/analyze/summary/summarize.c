@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Runs the analysis over a capture, then selects its loops and makes their verdicts. */
 #include "analyze/summary/summarize.h"
 
 #include "analyze/findings/loop_gpus.h"
@@ -16,15 +17,15 @@ struct reading {
     struct summary *summary;
     struct capture_reader *reader;
     struct step_numbers wanted;
-    bool is_wanted_by_capture; /* `wanted` has the capture's own numbers, and not the join's */
+    bool is_wanted_by_capture; /* `wanted` uses the capture's step numbers, not the join's */
     uint64_t records;
     uint64_t steps;
 };
 
 /*
- * The reader limits memory. These limits are on the tables that are searched or swept, so that a
- * small forged capture cannot take hours. They grow with the file at a rate that no recording
- * reaches. docs/internals/faults.md lists them.
+ * The reader limits memory. These checks limit the tables that are searched linearly, so that a
+ * small forged capture cannot take hours. The limits grow with the file's size, faster than any
+ * real recording's tables do. docs/internals/faults.md lists them.
  */
 static void check_table_limits(const struct reading *reading, const struct record *record)
 {
@@ -119,7 +120,7 @@ static void on_record(void *context, const struct record *record)
     if (record->kind == RECORD_TICK && record->tick.host_idle_ns)
         vector_push(&summary->loads, (struct cpu_load){.time_ns = record->time_ns,
                                                        .host_idle_ns = record->tick.host_idle_ns});
-    /* The threads are reported just after the tick. */
+    /* The threads' running times are reported just after each tick. */
     if (summary->loads.count && record->kind == RECORD_THREAD)
         vector_last(&summary->loads)->job_running_ns = summary->model->threads.running_ns;
 }
@@ -149,7 +150,9 @@ static int compare_by_length(const void *left, const void *right)
 
     if (a->loop->is_evaluation != b->loop->is_evaluation)
         return COMPARE(a->loop->is_evaluation, b->loop->is_evaluation);
-    return a_ns != b_ns ? COMPARE(b_ns, a_ns) : COMPARE(a->loop->index, b->loop->index);
+    if (a_ns != b_ns)
+        return COMPARE(b_ns, a_ns);
+    return COMPARE(a->loop->index, b->loop->index);
 }
 
 static void find_step_numbers(struct summary *summary)
@@ -161,12 +164,12 @@ static void find_step_numbers(struct summary *summary)
             main_loop = loop;
     if (!main_loop)
         return;
-    summary->found = (struct step_numbers){INT64_MAX, INT64_MIN};
+    summary->found = (struct step_numbers){.first = INT64_MAX, .last = INT64_MIN};
     vector_for_each (step, &main_loop->steps) {
-        summary->found.first =
-            step->number < summary->found.first ? step->number : summary->found.first;
-        summary->found.last =
-            step->number > summary->found.last ? step->number : summary->found.last;
+        if (step->number < summary->found.first)
+            summary->found.first = step->number;
+        if (step->number > summary->found.last)
+            summary->found.last = step->number;
     }
     summary->has_found_steps = true;
 }
@@ -175,18 +178,20 @@ static void finish_loops(const struct reading *reading)
 {
     struct summary *summary = reading->summary;
     AUTO_FREE bool *is_kept = allocate(summary->loops.count, sizeof(*is_kept));
-    struct period picked = {UINT64_MAX, 0};
+    struct period picked = {.start_ns = UINT64_MAX, .end_ns = 0};
 
     find_step_numbers(summary);
     for (size_t i = 0; i < summary->loops.count; i++) {
-        if (summary->picks_steps) /* timed steps have no numbers to be picked by */
-            summary->loops.items[i].timed = (struct timed_steps){0};
-        loop_summary_finish(&summary->loops.items[i],
-                            wanted_of(reading, summary->loops.items[i].loop));
-        if (summary->loops.items[i].totals.steps)
-            split_gpu_time(summary->model, &summary->loops.items[i]);
-        explain_uneven_steps(&summary->loops.items[i]);
-        is_kept[i] = summary->loops.items[i].steps.count;
+        struct loop_summary *loop = &summary->loops.items[i];
+
+        /* Steps that were only timed have no numbers, so they cannot be selected. */
+        if (summary->picks_steps)
+            loop->timed = (struct timed_steps){0};
+        loop_summary_finish(loop, wanted_of(reading, loop->loop));
+        if (loop->totals.steps)
+            split_gpu_time(summary->model, loop);
+        explain_uneven_steps(loop);
+        is_kept[i] = loop->steps.count > 0;
     }
     loop_list_keep(&summary->loops, is_kept);
     vector_sort(&summary->loops, compare_by_length);
@@ -204,9 +209,12 @@ static int compare_by_position(const void *left, const void *right, void *contex
         summary_joined_loop(context, ((const struct loop_summary *)left)->loop);
     const struct rank_loop *b =
         summary_joined_loop(context, ((const struct loop_summary *)right)->loop);
+    size_t a_position = a ? a->position : SIZE_MAX;
+    size_t b_position = b ? b->position : SIZE_MAX;
 
-    return COMPARE(a ? a->position : SIZE_MAX, b ? b->position : SIZE_MAX)
-               ?: compare_by_length(left, right);
+    if (a_position != b_position)
+        return COMPARE(a_position, b_position);
+    return compare_by_length(left, right);
 }
 
 static int compare_most_lost_first(const void *left, const void *right)
@@ -215,10 +223,14 @@ static int compare_most_lost_first(const void *left, const void *right)
 
     if (a->lost_ns != b->lost_ns)
         return COMPARE(b->lost_ns, a->lost_ns);
-    return a->loop != b->loop ? COMPARE(a->loop, b->loop) : COMPARE(a->cause, b->cause);
+    if (a->loop != b->loop)
+        return COMPARE(a->loop, b->loop);
+    return COMPARE(a->cause, b->cause);
 }
 
-/* Findings point at their loops, so they are made afresh for the new order. */
+/*
+ * Sorts the loops and makes their findings. Earlier findings point at the loops, so are discarded.
+ */
 static void decide_verdicts(struct summary *summary)
 {
     struct verdict_context run = summary_verdict_context(summary);
@@ -245,7 +257,7 @@ static void decide_verdicts(struct summary *summary)
                       summary->join.capture, &summary->hangs);
 }
 
-/* A capture that stands alone may still hold several ranks. */
+/* A single capture may still hold several ranks. */
 static void join_own_ranks(struct summary *summary)
 {
     struct rank_set *ranks = &summary->join.own_ranks;

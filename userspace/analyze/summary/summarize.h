@@ -4,12 +4,12 @@
 
 #include "analyze/summary/summary.h"
 
-/* A zeroed one gives the defaults. The pointers are borrowed. */
+/* Zeroed options give the defaults. The pointers are borrowed. */
 struct summary_options {
     const struct step_numbers *wanted; /* NULL for the steps that were asked for when recording */
-    bool spools_steps;                 /* saves replay_steps from analysing the capture again */
+    bool spools_steps;                 /* so that replay_steps need not analyse the capture again */
 
-    /* For one capture of many: their join, by which its steps are numbered and its waits split. */
+    /* For one capture of several: their join, which numbers its steps and splits its waits. */
     const struct rank_set *ranks;
     size_t capture;
 };

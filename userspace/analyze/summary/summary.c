@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Cleanup and queries for a finished summary. */
 #include "analyze/summary/summary.h"
 
 #include "analyze/core/probe_cost.h"

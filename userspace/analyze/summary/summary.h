@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* A whole capture, analysed: what every report and export is made from. */
+/* The result of analysing one capture. Every report and export is made from it. */
 #pragma once
 
 #include "analyze/analysis.h"
@@ -14,28 +14,29 @@
 /* Where to find a capture's loops among the ranks of their jobs. */
 struct summary_join {
     const struct rank_set *ranks; /* own_ranks, unless the capture is one of many */
-    size_t capture;               /* its number in `ranks` */
+    size_t capture;               /* this capture's index in `ranks` */
     struct rank_set own_ranks;
 };
 
-/* summary_init, in summarize.h, makes one. */
+/* Made by summary_init, in summarize.h. */
 struct summary {
     struct analysis *analysis;
     const struct model *model;
-    loop_list loops;       /* by rank, then the most time, but evaluation last */
+    loop_list loops;       /* sorted by rank, then with evaluation last, then longest first */
     finding_list findings; /* the most time lost first */
-    finding_list minor;    /* the listed causes that are not findings */
+    finding_list minor;    /* causes that are listed, but are not findings */
     hang_list hangs;
     phase_list phases;
     cpu_load_list loads;
     VECTOR(char *) warnings;
     char *no_gpu_reason; /* NULL if GPU work was recorded */
-    bool uses_gpu;       /* whether it was recorded or not */
+    bool uses_gpu;       /* true even if the GPU's work was not recorded */
 
     bool picks_steps;     /* only a range of steps was asked for */
     struct period period; /* of the steps that were picked, or else of the recording */
     bool has_found_steps;
-    struct step_numbers found; /* of the loop with the most steps, before any were left out */
+    /* The step numbers of the loop with the most steps, before any selection. */
+    struct step_numbers found;
 
     struct summary_join join;
     struct event_density density;
@@ -45,23 +46,24 @@ struct summary {
 void summary_deinit(struct summary *summary);
 #define AUTO_SUMMARY CLEANUP(summary_deinit)
 
-/* The loop as the join knows it. NULL only if the capture has not been joined yet. */
+/* Returns the join's digest of the loop. NULL only if the capture has not been joined yet. */
 static inline const struct rank_loop *summary_joined_loop(const struct summary *summary,
                                                           const struct loop *loop)
 {
     return rank_set_find(summary->join.ranks, summary->join.capture, loop->index);
 }
 
-/* A process's longest loop, where evaluation comes last. NULL if it has none. */
+/* A process's longest loop, preferring any to evaluation. NULL if the process has none. */
 const struct loop_summary *summary_main_loop(const struct summary *summary, uint32_t pid);
 
-/* The probes' time in the job's own threads: their events times the benchmark's cost for each. */
+/* Estimates the probes' time in the job's threads: events times the benchmarked cost of each. */
 uint64_t summary_probe_cost_ns(const struct summary *summary);
 
-/* The worst of its hangs', its jobs' and its loops'. */
+/* The worst verdict among the summary's hangs, jobs and loops. */
 enum verdict_kind summary_verdict(const struct summary *summary);
 
 static inline struct verdict_context summary_verdict_context(const struct summary *summary)
 {
-    return (struct verdict_context){summary->model, &summary->loads, &summary->loops};
+    return (struct verdict_context){
+        .model = summary->model, .loads = &summary->loads, .loops = &summary->loops};
 }

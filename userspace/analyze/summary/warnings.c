@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Checks a summary for lost data, missing GPU data and missing steps, and words the warnings. */
 #include "analyze/summary/warnings.h"
 
 #include <inttypes.h>
@@ -78,8 +79,8 @@ static void warn_of_pauses(struct summary *summary, const struct model *model)
         return;
     uint64_t first_ns = sub_sat(pauses->periods.items[0].start_ns, whole.start_ns);
     uint64_t detail_ns = period_length(whole) - period_set_overlap(pauses, whole);
-    size_t windows =
-        pauses->periods.count - (vector_last(&pauses->periods)->end_ns >= whole.end_ns);
+    bool ends_in_pause = vector_last(&pauses->periods)->end_ns >= whole.end_ns;
+    size_t windows = pauses->periods.count - (ends_in_pause ? 1 : 0);
 
     warn(summary,
          "To stay within its size bound, the recording has detail for its first %s, and for %s "
@@ -92,7 +93,7 @@ static void warn_of_gpu_records(struct summary *summary, const struct gpu *gpu)
 {
     static const struct {
         const char *counter;
-        const char *words;
+        const char *text;
     } losses[] = {
         {"agent_ring_full", "GPU records and marks that came faster than the collector read them "
                             "(give it a CPU of its own)"},
@@ -105,9 +106,9 @@ static void warn_of_gpu_records(struct summary *summary, const struct gpu *gpu)
         uint64_t count = loss_of(&summary->model->recording, losses[i].counter);
 
         if (count)
-            warn(summary, "%s: %s.", losses[i].words, format_count(count).text);
+            warn(summary, "%s: %s.", losses[i].text, format_count(count).text);
     }
-    /* After a pause in the detail, the first operations were launched during it. */
+    /* After thinning's pauses, some operations have no launch because it fell in the pause. */
     if (gpu->ops_without_launch && !summary->model->thinned.pauses.periods.count)
         warn(summary, "GPU operations with no launch call on record, and so in no step: %s.",
              format_count(gpu->ops_without_launch).text);
@@ -123,7 +124,7 @@ static void warn_of_gpu_records(struct summary *summary, const struct gpu *gpu)
              format_count(gpu->ops_before_launch).text);
 }
 
-/* Among the jobs that we attach to, only some may have our library. */
+/* When attaching, only some of the processes may have the agent loaded. */
 static void warn_of_loops_without_agent(struct summary *summary, const struct gpu *gpu)
 {
     const struct gpu_process *whole_job = gpu_find_process(gpu, 0);
@@ -142,7 +143,7 @@ static void warn_of_gpu(struct summary *summary, const struct gpu *gpu)
     const struct gpu_process *untraced = NULL;
     bool was_traced = false;
 
-    /* A process's own reason says more than the one for the whole job. */
+    /* Prefer a process's own reason to the reason for the whole job, whose pid is 0. */
     vector_for_each (process, &gpu->processes) {
         was_traced |= process->was_traced;
         summary->uses_gpu |= process->pid != 0;
@@ -154,8 +155,11 @@ static void warn_of_gpu(struct summary *summary, const struct gpu *gpu)
         summary->uses_gpu |=
             thread_past_of(analysis_window(summary->analysis), *thread)->gpu_wait_ns > 0;
     if (!was_traced) {
-        summary->no_gpu_reason = copy_string(untraced ? untraced->detail ?: "CUPTI did not start"
-                                                      : "the job never initialised CUDA");
+        const char *reason = "the job never initialised CUDA";
+
+        if (untraced)
+            reason = untraced->detail ?: "CUPTI did not start";
+        summary->no_gpu_reason = copy_string(reason);
         return;
     }
     vector_for_each (process, &gpu->processes) {
@@ -174,7 +178,7 @@ static void warn_of_gpu(struct summary *summary, const struct gpu *gpu)
     warn_of_gpu_records(summary, gpu);
 }
 
-/* A fault, or a neighbour, is worth knowing of even where no step has suffered yet. */
+/* A GPU fault, or another job on the GPU, is reported even if no step has been slowed yet. */
 static void warn_of_gpu_health(struct summary *summary, const struct model *model)
 {
     vector_for_each (health, &model->gpu.health.all) {
@@ -224,7 +228,7 @@ static void warn_of_no_steps(struct summary *summary, const struct recording *re
     else if (summary->hangs.count)
         warn(summary, "No steps were found: none finished while we recorded.");
     else if (recording->settings.step_function)
-        return; /* warn_of_step_function has said why */
+        return; /* warn_of_step_function has already given the reason */
     else if (recording->settings.step_range)
         warn(summary, "No steps were found: the job finished no NVTX range named \"%s\".",
              recording->settings.step_range);

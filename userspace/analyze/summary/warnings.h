@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What a reader must know before trusting the figures, in words that every output shares. */
+/* Warnings about missing or doubtful data. Every output format uses the same text. */
 #pragma once
 
 #include "analyze/summary/summary.h"
@@ -7,11 +7,14 @@
 /* Fills in the summary's warnings and no_gpu_reason. */
 void warnings_gather(struct summary *summary);
 
-/* Not so if the kernel only hid a few switches or wake-ups, whose times are rebuilt. */
+/*
+ * Whether lost events could affect the results. A few missed context switches or wake-ups do not,
+ * since their times are reconstructed.
+ */
 bool losses_matter(const struct summary *summary);
 
-/* "12 events lost (ring_full 10, missed_switches 2).", or that none were. */
+/* Returns a new string, such as "12 events lost (ring_full 10, missed_switches 2)." */
 char *describe_losses(const struct recording *recording);
 
-/* A new string if there were steps, but none of those that are wanted; else NULL. */
+/* Returns a new string if steps were recorded but none was in the requested range; else NULL. */
 char *describe_steps_missed(const struct summary *summary);
