@@ -406,8 +406,9 @@ static void warn_of_comparison(struct comparison *comparison)
              step_method_info[before->joined->method].label,
              step_method_info[after->joined->method].label);
     if (!comparison->has_names)
-        warn(comparison, "One run saw threads or a GPU that the other did not, so time may have "
-                         "moved between parts with no change in the job.");
+        warn(comparison,
+             "One run saw threads or a GPU that the other did not, so time may have moved between "
+             "categories with no change in the job. Record both runs in the same way.");
     if (fabs(between_ns[AFTER] - between_ns[BEFORE]) >=
         NOTABLE_SHARE * comparison->step.ns[BEFORE].value)
         warn(comparison, "Time in other loops, which is not counted, went from %s to %s a step.",

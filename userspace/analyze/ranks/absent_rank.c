@@ -112,7 +112,7 @@ static bool find_mismatch(const struct group_set *set, const struct rank_process
 
         absence->waiter = waiter;
         absence->cause = HANG_OTHER_COLLECTIVE;
-        absence->headline = format_string("the ranks stand in different collectives (%s)",
+        absence->headline = format_string("the ranks are in different collectives (%s)",
                                           format_duration(waiter->stuck_ns).text);
         for (size_t i = 0; i < ARRAY_LENGTH(both); i++) {
             AUTO_FREE char *name = name_rank_process(both[i]);

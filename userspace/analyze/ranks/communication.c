@@ -5,8 +5,8 @@
 #include "base/text.h"
 
 #define SHOWN_GROUPS 2
-#define LATENCY_BOUND_BYTES 65536 /* for smaller messages, latency and not the link sets the rate  \
-                                   */
+/* Smaller messages are limited by latency, so their rate says nothing about the link. */
+#define LATENCY_BOUND_BYTES 65536
 
 /* How much longer the group takes than similar groups do, in each of this rank's steps. */
 static uint64_t extra_ns(const struct group *group, const struct rank_loop *loop)
@@ -157,7 +157,7 @@ static void add_slow_link_evidence(struct finding *finding, const struct slow_li
         where_add_pid(&finding->where, link->rank->pid);
     }
     finding_add_remedy(finding, copy_string("Check that link's port, cable and switch (ibstat, "
-                                            "nvidia-smi nvlink -s), or leave its host out."));
+                                            "nvidia-smi nvlink -s), or run without its host."));
 }
 
 static void add_group_evidence(struct finding *finding, const struct rank_loop *loop)
@@ -195,7 +195,7 @@ static void add_overlap_evidence(struct finding *finding, const struct rank_loop
                                   totals->gpu.collective_ns)
                          .text);
     if (!has_all_ranks(loop->job))
-        evidence_add(&finding->evidence, "that may include waits for ranks that are not here");
+        evidence_add(&finding->evidence, "that may include waits for ranks with no capture");
     else if (!loop->job->slow_link.group)
         evidence_add(&finding->evidence, "even the last rank to arrive spends this long");
     if (!loop->job->is_pipeline && totals->gpu.message_wait_ns > finding->lost_ns / 2)

@@ -267,7 +267,7 @@ static void warn_of_missing(struct rank_set *set, const struct rank_job *job,
     bool waits_long = unexplained_ns >= length_ns / NOTABLE_WAIT_DIVISOR;
     char *warning = NULL;
     AUTO_FREE char *caveat = format_string(
-        "The %s of step time left in collectives may be a wait for a rank that is not here.",
+        "The %s of step time left in collectives may be a wait for a rank with no capture.",
         format_share(unexplained_ns, length_ns).text);
 
     if (missing)
@@ -295,14 +295,14 @@ void warn_of_jobs(struct rank_set *set)
         if (job->has_doubtful_pairs)
             vector_push(
                 &set->warnings,
-                format_string("The ranks%s were attached to separately, and their steps are "
-                              "too few or too alike to pair for certain. One that is late "
-                              "in only some steps may be missed; record for longer.",
+                format_string("The ranks%s were attached to separately, and their steps are too "
+                              "few or too alike to pair for certain. A rank that is late in only "
+                              "some steps may be missed. Record for longer.",
                               job_phrase));
         if (!job->reference->has_rank && job->ranks.count > 1)
             vector_push(&set->warnings,
-                        format_string("The ranks%s go by their pids: no launcher gave each its "
-                                      "number, as torchrun does.",
+                        format_string("The ranks%s are named by their pids, because no launcher "
+                                      "such as torchrun gave each a rank number.",
                                       job_phrase));
     }
 }

@@ -72,7 +72,7 @@ static void add_rank_evidence(struct rank_loop *loop)
                  format_duration(main_delay->lost_ns / steps).text, format_count(steps).text,
                  format_count(loop->waits.shared_steps).text);
     if (is_lateness_shared(loop))
-        evidence_add(evidence, "the ranks take turns at being late like that");
+        evidence_add(evidence, "the ranks take turns being late for this cause");
     evidence_add(evidence, "cause: %s%s, for %s of the wait", late_cause_key(main_delay->cause),
                  loader_suffix(main_delay), format_share(all.lost_ns, loop->waits.waited_ns).text);
 }
@@ -85,7 +85,7 @@ static void add_code_evidence(struct rank_loop *loop, const struct rank_loop *st
     if (!extra.step_ns) {
         if (straggler->diagnosis.compute.samples && loop->diagnosis.compute.samples)
             evidence_add(&loop->waits.straggler.evidence,
-                         "it runs the same code as here, for longer");
+                         "it runs the same code as this rank, for longer");
         return;
     }
     AUTO_FREE char *location = describe_extra_code(&extra);
@@ -120,7 +120,7 @@ static void add_kernel_evidence(struct rank_loop *loop, const struct rank_loop *
     struct kernel_work waiter_work = kernel_work_of(loop),
                        straggler_work = kernel_work_of(straggler);
 
-    evidence_add(&loop->waits.straggler.evidence, "its kernels take %s a step, and those here %s",
+    evidence_add(&loop->waits.straggler.evidence, "its kernels take %s a step, and this rank's %s",
                  format_duration(straggler_work.time_ns).text,
                  format_duration(waiter_work.time_ns).text);
     if (straggler_work.count > waiter_work.count + waiter_work.count * LISTED_PERCENT / 100)
@@ -129,7 +129,8 @@ static void add_kernel_evidence(struct rank_loop *loop, const struct rank_loop *
     else
         evidence_add(&loop->waits.straggler.evidence, "it launches no more of them");
     if (straggler->diagnosis.gpu_clock_mhz && loop->diagnosis.gpu_clock_mhz)
-        evidence_add(&loop->waits.straggler.evidence, "its GPU runs at %s MHz, and this one at %s",
+        evidence_add(&loop->waits.straggler.evidence,
+                     "its GPU runs at %s MHz, and this rank's at %s",
                      format_count(straggler->diagnosis.gpu_clock_mhz).text,
                      format_count(loop->diagnosis.gpu_clock_mhz).text);
 }

@@ -340,9 +340,7 @@ static bool is_more_than_jitter(const struct rank_loop *loop, const struct delay
            has_percent(loop->waits.waited_ns, loop->waits.shared_ns, UNEVEN_PERCENT);
 }
 
-/*
- * As with other causes, a loop is slow by the sum of all its losses, but long stalls count alone.
- */
+/* A steady delay is judged together with the rank's other losses. Long stalls count alone. */
 void make_straggler_finding(struct rank_loop *loop)
 {
     const struct delay *main_delay = find_main_delay(loop);
@@ -398,8 +396,8 @@ static uint64_t role_of(const struct rank_process *process)
 }
 
 /*
- * A pipeline waits much in sends and receives. Without NCCL's payloads, those look like an
- * all-to-all, except that a pipeline's first and last stages send fewer messages.
+ * A pipeline spends much of its waiting in sends and receives. Without NCCL's payloads, those look
+ * like an all-to-all, except that a pipeline's first and last stages send fewer messages.
  */
 static bool is_pipeline(const struct rank_job *job)
 {

@@ -212,7 +212,7 @@ static void warn_of_separate_jobs(struct capture_set *set)
         vector_push(&set->warnings,
                     format_string("These captures are of %zu different jobs or runs, which are not "
                                   "joined (%s). Ranks are joined if one launcher started them, and "
-                                  "they share steps and keep pace in them.",
+                                  "they recorded the same steps at the same rate.",
                                   count, names));
 }
 

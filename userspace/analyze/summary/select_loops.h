@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Chooses which of the loops that were found to report. docs/reference/steps.md has the rules. */
+/* Chooses which loops to report. docs/reference/steps.md has the rules. */
 #pragma once
 
 #include "analyze/loops/loop_summary.h"

@@ -64,8 +64,8 @@ static void warn_of_recording(struct summary *summary, const struct recording *r
              "The job has too many different stacks or files, so later ones have no line or name. "
              "Record a shorter time, with -d or --steps.");
     if (loss_of(recording, LOSS_ANALYSIS_GPU) && summary->loops.count)
-        warn(summary, "Some steps launch too much GPU work to hold, and have no GPU figures. Mark "
-                      "shorter steps.");
+        warn(summary, "Some steps launch too much GPU work to hold in memory, and have no GPU "
+                      "figures. Mark shorter steps.");
     vector_for_each (notice, &recording->notices.strings)
         warn(summary, "%s", *notice);
 }
@@ -114,8 +114,8 @@ static void warn_of_gpu_records(struct summary *summary, const struct gpu *gpu)
              format_count(gpu->ops_without_launch).text);
     if (gpu->ops_with_estimated_end)
         warn(summary,
-             "GPU operations that ran for so long that their ends are estimated, and that count "
-             "the work queued behind them as their own: %s.",
+             "GPU operations that ran for so long that their ends are estimated, and include the "
+             "work queued behind them: %s.",
              format_count(gpu->ops_with_estimated_end).text);
     if (gpu->ops_before_launch)
         warn(summary,
@@ -226,7 +226,7 @@ static void warn_of_no_steps(struct summary *summary, const struct recording *re
     else if (scope_is_open(recording->settings.scope))
         warn(summary, "No training loop was found among these processes.");
     else if (summary->hangs.count)
-        warn(summary, "No steps were found: none finished while we recorded.");
+        warn(summary, "No steps were found: none finished during the recording.");
     else if (recording->settings.step_function)
         return; /* warn_of_step_function has already given the reason */
     else if (recording->settings.step_range)
@@ -240,9 +240,9 @@ static void warn_of_no_steps(struct summary *summary, const struct recording *re
              "No steps were found: without the probes, only NVTX ranges named \"step\" and "
              "the calls of stallplane.h mark them.");
     else
-        warn(summary, "No steps were found: nothing marks any, and %s.",
+        warn(summary, "No steps were found: the job marks none, and %s.",
              recording->settings.level == LEVEL_LIGHT
-                 ? "inferring them takes --level normal"
+                 ? "inferring them needs --level normal"
                  : "no loop was clear enough. If a function is the step, name it with "
                    "--step-function");
 }
@@ -263,8 +263,8 @@ static void warn_of_step_function(struct summary *summary, const struct recordin
     }
     if (!was_called)
         warn(summary,
-             "No call of \"%s\" was seen%s. Name a Python function as train_step or "
-             "Engine.step, or a native symbol. It takes the probes.",
+             "No call of \"%s\" was seen%s. Name a Python function as train_step or Engine.step, "
+             "or a native symbol. --step-function needs the probes.",
              name,
              summary->loops.count ? ", so these steps were found without it"
                                   : ", so no steps were found");
@@ -295,9 +295,9 @@ static void warn_of_client(struct summary *summary, const struct recording *reco
     AUTO_FREE char *where = describe_wait(longest.syscall, longest.resource);
 
     warn(summary,
-         "No training process descends from this command, which mostly waited%s%s. If it has a "
-         "daemon start the job, as docker run does, attach to that: stallplane record --cgroup "
-         "PATH, or --pid. --all lists the cgroups.",
+         "No training process descends from this command, which mostly waited%s%s. If a daemon "
+         "starts the job, as with docker run, attach to the job: stallplane record --cgroup PATH, "
+         "or --pid. --all lists the cgroups.",
          longest.resource ? " " : "", longest.resource ? where : "");
 }
 
