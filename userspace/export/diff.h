@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* A comparison, for people and for programs. `limit_percent` is that of --fail-over, or NULL. */
+/*
+ * Writes the result of `stallplane diff` as text or as JSON. `limit_percent` points to the value of
+ * --fail-over, or is NULL without that option.
+ */
 #pragma once
 
 #include <stdio.h>

@@ -1,18 +1,19 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Writes folded stacks: one line for each sample, as flamegraph.pl reads them. */
 #include "export/profiles.h"
 
 #include <inttypes.h>
 
 #include "base/text.h"
 
-struct folding {
+struct folded_writer {
     const struct summary *summary;
     FILE *out;
-    VECTOR(char *) names; /* of the frames, by id */
+    VECTOR(char *) names; /* formatted frames, by frame id */
 };
 
-/* The format has no quoting, so its separator is shown as control characters are. */
-static char *fold(const char *text)
+/* The format has no quoting, so escape its separator, ";", like a control character. */
+static char *escape_field(const char *text)
 {
     AUTO_FREE char *safe = text_for_terminal(text);
     char *folded = NULL;
@@ -22,74 +23,79 @@ static char *fold(const char *text)
     return folded;
 }
 
-static char *name_frame(const struct flame_frame *frame)
+static char *format_frame(const struct flame_frame *frame)
 {
     const char *file = frame->is_users ? basename(frame->file) : frame->file;
-    AUTO_FREE char *name = !file ? copy_string(frame->function)
-                           : frame->line
-                               ? format_string("%s (%s:%u)", frame->function, file, frame->line)
-                               : format_string("%s (%s)", frame->function, file);
+    AUTO_FREE char *name = NULL;
 
-    return fold(name);
+    if (!file)
+        name = copy_string(frame->function);
+    else if (frame->line)
+        name = format_string("%s (%s:%u)", frame->function, file, frame->line);
+    else
+        name = format_string("%s (%s)", frame->function, file);
+    return escape_field(name);
 }
 
-static const char *name_of(struct folding *folding, const struct flame_frame *frame)
+static const char *cached_frame_name(struct folded_writer *writer, const struct flame_frame *frame)
 {
-    while (folding->names.count <= frame->id)
-        vector_push(&folding->names, NULL);
-    char **name = &folding->names.items[frame->id];
+    while (writer->names.count <= frame->id)
+        vector_push(&writer->names, NULL);
+    char **name = &writer->names.items[frame->id];
 
-    return *name = *name ?: name_frame(frame);
+    if (!*name)
+        *name = format_frame(frame);
+    return *name;
 }
 
-static void put_stack(struct folding *folding, const struct flame_stack *stack)
+static void put_stack(struct folded_writer *writer, const struct flame_stack *stack)
 {
     size_t depth = stack->depth;
     AUTO_FREE const char **names = allocate(depth, sizeof(*names));
 
     for (; stack; stack = stack->caller)
-        names[stack->depth - 1] = name_of(folding, stack->frame);
+        names[stack->depth - 1] = cached_frame_name(writer, stack->frame);
     for (size_t i = 0; i < depth; i++)
-        fprintf(folding->out, ";%s", names[i]);
+        fprintf(writer->out, ";%s", names[i]);
 }
 
-static void put_origin(const struct folding *folding, const struct flame_sample *sample)
+/* Writes the sample's thread if it has no loop, or its loop if there are several. */
+static void put_origin(const struct folded_writer *writer, const struct flame_sample *sample)
 {
-    const struct summary *summary = folding->summary;
+    const struct summary *summary = writer->summary;
 
     if (!sample->loop) {
-        AUTO_FREE char *name = fold(sample->thread && sample->thread->name && *sample->thread->name
-                                        ? sample->thread->name
-                                        : "thread");
+        bool has_name = sample->thread && sample->thread->name && *sample->thread->name;
+        AUTO_FREE char *name = escape_field(has_name ? sample->thread->name : "thread");
 
-        fprintf(folding->out, ";%s", name);
+        fprintf(writer->out, ";%s", name);
     } else if (summary->loops.count > 1) {
         const struct rank_loop *joined = summary_joined_loop(summary, sample->loop->loop);
 
-        fprintf(folding->out, ";loop %td", sample->loop - summary->loops.items + 1);
+        fprintf(writer->out, ";loop %td", sample->loop - summary->loops.items + 1);
         if (joined->has_rank)
-            fprintf(folding->out, " (rank %u)", joined->rank.rank);
+            fprintf(writer->out, " (rank %u)", joined->rank.rank);
     }
 }
 
 /*
- * The step is innermost, so that a flame graph shows all steps as one. The bracket that ends it
- * keeps flamegraph.pl from taking its number for a second count.
+ * The step is the innermost frame, so that a flame graph merges all steps. The closing bracket
+ * stops flamegraph.pl from reading the step's number as a second count.
  */
 static void put_line(void *context, const struct flame_sample *sample)
 {
-    struct folding *folding = context;
-    FILE *out = folding->out;
+    struct folded_writer *writer = context;
+    FILE *out = writer->out;
 
     fputs(flame_state_names[sample->state], out);
-    put_origin(folding, sample);
+    put_origin(writer, sample);
     fprintf(out, ";%s", category_info[sample->cause].key);
     if (sample->stack)
-        put_stack(folding, sample->stack);
+        put_stack(writer, sample->stack);
     else
         fputs(";[no stack]", out);
     if (sample->resource) {
-        AUTO_FREE char *resource = fold(sample->resource);
+        AUTO_FREE char *resource = escape_field(sample->resource);
 
         fprintf(out, ";[%s]", resource);
     }
@@ -104,11 +110,11 @@ static void put_line(void *context, const struct flame_sample *sample)
 struct error *folded_write(const struct summary *summary, struct capture_reader *reader, FILE *out)
 {
     AUTO_FLAME_TABLE struct flame_table table = {0};
-    struct folding folding = {summary, out};
-    struct error *error = flames_read(summary, reader, &table, put_line, &folding);
+    struct folded_writer writer = {.summary = summary, .out = out};
+    struct error *error = flames_read(summary, reader, &table, put_line, &writer);
 
-    vector_for_each (name, &folding.names)
+    vector_for_each (name, &writer.names)
         free(*name);
-    vector_deinit(&folding.names);
+    vector_deinit(&writer.names);
     return error;
 }

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* A stdio stream that deflates what is written to it. */
 #include "export/gzip.h"
 
 #define ZLIB_CONST
 #include <zlib.h>
 
 #define GZIP_WINDOW (MAX_WBITS + 16) /* the 16 asks for gzip's header */
-#define LEVEL 4                      /* beyond it, twice the time saves a tenth of the size */
+#define LEVEL 4                      /* higher levels take twice the time to save 10% */
 #define MEMORY_LEVEL 8
 
 struct gzip {
@@ -37,7 +38,7 @@ static ssize_t write_gzip(void *cookie, const char *bytes, size_t size)
 
 struct error *produce_gzipped(FILE *out, file_producer *produce, void *context)
 {
-    struct gzip gzip = {out};
+    struct gzip gzip = {.out = out};
     FILE *plain = fopencookie(&gzip, "w", (cookie_io_functions_t){.write = write_gzip});
 
     if (!plain || deflateInit2(&gzip.stream, LEVEL, Z_DEFLATED, GZIP_WINDOW, MEMORY_LEVEL,
@@ -46,7 +47,8 @@ struct error *produce_gzipped(FILE *out, file_producer *produce, void *context)
     struct error *error = produce(plain, context);
 
     fclose(plain);
-    if (!error) /* else a reader must not take it for whole */
+    /* After an error, leave the stream unfinished so that no reader accepts it as complete. */
+    if (!error)
         deflate_all(&gzip, Z_FINISH);
     deflateEnd(&gzip.stream);
     return error;

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Compresses output as it is made. */
+/* Compresses output with gzip while it is written. */
 #pragma once
 
 #include "base/files.h"
 
-/* A failure to write shows in ferror(out), as with any other producer. */
+/* Calls `produce` with a stream that compresses into `out`. Write errors show in ferror(out). */
 MUST_CHECK struct error *produce_gzipped(FILE *out, file_producer *produce, void *context);

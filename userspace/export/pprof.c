@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Samples are written as they come. What they refer to follows, since fields may be in any order.
+/*
+ * Writes a pprof profile. Samples are written as they arrive. The locations and strings that they
+ * refer to come afterwards, since protobuf allows fields in any order.
  */
 #include "export/profiles.h"
 
@@ -21,7 +23,7 @@ enum value {
 };
 
 struct function {
-    uint64_t key; /* the ids of its name and file */
+    uint64_t key; /* the string ids of the function's name and file */
     uint64_t id;
     UT_hash_handle hh;
 };
@@ -69,8 +71,8 @@ static void add_label(struct profile *profile, struct labels *labels, const char
     labels->count++;
 }
 
-static void find_labels(struct profile *profile, const struct flame_sample *sample,
-                        struct labels *labels)
+static void collect_labels(struct profile *profile, const struct flame_sample *sample,
+                           struct labels *labels)
 {
     const struct summary *summary = profile->summary;
 
@@ -111,7 +113,7 @@ static void put_sample(void *context, const struct flame_sample *sample)
         vector_push(&profile->location_ids, CATEGORY_COUNT + stack->frame->id);
     if (!sample->stack)
         vector_push(&profile->location_ids, 1 + sample->cause);
-    find_labels(profile, sample, &labels);
+    collect_labels(profile, sample, &labels);
     out.n_location_ids = profile->location_ids.count;
     out.location_ids = profile->location_ids.items;
     out.n_values = VALUES;
@@ -123,7 +125,7 @@ static void put_sample(void *context, const struct flame_sample *sample)
     proto_put(&profile->stream, &fragment.base);
 }
 
-/* With no mangled name beside it, pprof leaves a name such as <module> alone. */
+/* Leaves the function's system name unset, so that pprof does not shorten names like <module>. */
 static void put_location(struct profile *profile, uint64_t id, const struct flame_frame *frame)
 {
     Pprof__Function function = PPROF__FUNCTION__INIT, *functions = &function;
@@ -133,9 +135,11 @@ static void put_location(struct profile *profile, uint64_t id, const struct flam
     uint32_t name = string_id(profile, frame->function), file = string_id(profile, frame->file);
     struct function *known = hash_ensure(profile->functions, pair_key(name, file));
 
-    fragment.n_functions = !known->id;
+    if (!known->id) { /* the function's first location also defines the function */
+        known->id = HASH_COUNT(profile->functions);
+        fragment.n_functions = 1;
+    }
     fragment.functions = &functions;
-    known->id = known->id ?: HASH_COUNT(profile->functions);
     function.id = line.function_id = known->id;
     function.name = name;
     function.file = file;
@@ -183,7 +187,7 @@ static void put_description(struct profile *profile)
     proto_put(&profile->stream, &fragment.base);
 }
 
-/* pprof prints its strings as they are, so they must be fit for a terminal. */
+/* pprof prints strings unescaped, so escape them for a terminal here. */
 static void put_strings(struct profile *profile)
 {
     for (uint32_t id = 0; id <= profile->strings.strings.count; id++) {
@@ -199,16 +203,16 @@ static void put_strings(struct profile *profile)
 struct error *pprof_write(const struct summary *summary, struct capture_reader *reader, FILE *out)
 {
     AUTO_FLAME_TABLE struct flame_table table = {0};
-    CLEANUP(profile_deinit) struct profile profile = {summary, {out}};
+    CLEANUP(profile_deinit) struct profile profile = {.summary = summary, .stream = {.out = out}};
     struct error *error = flames_read(summary, reader, &table, put_sample, &profile);
 
     if (error)
         return error;
-    /* pprof hides a sample with no location, so the first few stand for no stack, by cause. */
+    /* pprof hides samples with no location, so each category gets a "no stack" location. */
     for (size_t category = 0; category < CATEGORY_COUNT; category++) {
         AUTO_FREE char *name = format_string("[%s, no stack]", category_info[category].key);
 
-        put_location(&profile, 1 + category, &(struct flame_frame){name});
+        put_location(&profile, 1 + category, &(struct flame_frame){.function = name});
     }
     vector_for_each (frame, &table.frames)
         put_location(&profile, CATEGORY_COUNT + (*frame)->id, *frame);

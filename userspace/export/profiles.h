@@ -1,13 +1,15 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Time by stack, for other tools. Each reads the capture again. docs/reference/exports.md has the
- * formats. */
+/*
+ * Exports time by stack for other tools. Each function reads the capture again. See
+ * docs/reference/exports.md for the formats.
+ */
 #pragma once
 
 #include <stdio.h>
 
 #include "analyze/flames/flames.h"
 
-/* profile.proto, which the caller compresses. */
+/* Writes pprof's profile.proto, uncompressed. The caller compresses it. */
 MUST_CHECK struct error *pprof_write(const struct summary *summary, struct capture_reader *reader,
                                      FILE *out);
 

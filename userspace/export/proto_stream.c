@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Streams protobuf fragments, and patches the lengths of nested messages afterwards. */
 #include "export/proto_stream.h"
 
 #include <errno.h>
 
 #include "base/cursor.h"
 
-#define LENGTH_BYTES                                                                               \
-    5 /* a varint may be padded; this many hold any length that protobuf allows                    \
-       */
+/* Lengths are varints padded to this size, which holds any length that protobuf allows. */
+#define LENGTH_BYTES 5
 
 void proto_stream_deinit(struct proto_stream *stream)
 {

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Writes a protobuf message that is too big to build. Concatenated messages merge, so protobuf-c
- * packs one small fragment at a time, and the lengths around them are patched in afterwards.
+ * Writes a protobuf message that is too big to build in memory. Protobuf merges concatenated
+ * messages, so protobuf-c packs one small fragment at a time. The lengths of enclosing messages are
+ * patched in afterwards.
  */
 #pragma once
 
@@ -11,7 +12,7 @@
 #include "base/vector.h"
 
 struct proto_stream {
-    FILE *out; /* seekable */
+    FILE *out; /* must be seekable for proto_open */
     VECTOR(uint8_t) buffer;
     int failure; /* the errno of a failed seek; failed writes show in ferror */
 };
@@ -21,7 +22,7 @@ void proto_stream_deinit(struct proto_stream *stream);
 /* Adds the fields of `fragment` to the message that is open. */
 void proto_put(struct proto_stream *stream, const ProtobufCMessage *fragment);
 
-/* Opens a nested message in a field of `parent`. Give the result to proto_close. */
+/* Opens a nested message in a field of `parent`. Pass the result to proto_close. */
 off_t proto_open(struct proto_stream *stream, const ProtobufCMessageDescriptor *parent,
                  const char *field);
 void proto_close(struct proto_stream *stream, off_t opened);

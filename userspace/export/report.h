@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The report, for people and for programs. */
+/* Writes the report, as text or as JSON. */
 #pragma once
 
 #include <stdio.h>
@@ -8,18 +8,18 @@
 
 #define REPORT_FORMAT 1
 
-/* `viewer_command` opens this run in XProf; NULL if that cannot be said. */
+/* `viewer_command` is the command that opens this run in XProf, or NULL if there is none. */
 void report_write_text(const struct summary *summary, const char *viewer_command, FILE *out);
 
 /* Follows formats/report.schema.json. */
 void report_write_json(const struct summary *summary, const char *viewer_command, FILE *out);
 
-/* The same for many captures, which these read again. */
+/* These write one report for several captures, and read the captures again. */
 MUST_CHECK struct error *capture_set_write_text(const struct capture_set *set,
                                                 const char *viewer_command, FILE *out);
 MUST_CHECK struct error *capture_set_write_json(const struct capture_set *set,
                                                 const char *viewer_command, FILE *out);
 
-/* Parts of the text that both have. */
+/* Sections that the text reports of one capture and of several have in common. */
 void print_hangs(FILE *out, const struct summary *summary);
 void print_viewer(FILE *out, const char *viewer_command);

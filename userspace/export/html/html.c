@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Chooses what the page has graphs for, and shares its size out among them. */
+/* Chooses which captures and loops get graphs, and divides the page's size budget among them. */
 #include "export/html/html.h"
 
 #include "export/html/html_flames.h"
@@ -11,15 +11,15 @@
 
 #define MAX_CAPTURES 8
 #define MAX_LOOPS 16
-#define MAX_STEPS 100000 /* but the first loop has all of its own */
+#define MAX_STEPS 100000 /* in total; the first loop may exceed this */
 #define MAX_EXACT_STEPS 10000
-#define FLAME_BYTES 700000 /* before they are deflated */
+#define FLAME_BYTES 700000 /* before compression */
 #define DETAIL_BYTES 1500000
 
 struct page {
     const struct rank_set *ranks;
-    VECTOR(const struct rank_loop *) loops; /* those with graphs, the most telling first */
-    VECTOR(size_t) captures;                /* the same */
+    VECTOR(const struct rank_loop *) loops; /* the loops that get graphs, by priority */
+    VECTOR(size_t) captures;                /* the captures that get graphs, by priority */
     size_t steps;
     struct memory_file transcript;
     struct memory_file blocks;
@@ -27,7 +27,7 @@ struct page {
 
 static void page_init(struct page *page, const struct rank_set *ranks)
 {
-    *page = (struct page){ranks};
+    *page = (struct page){.ranks = ranks};
     memory_file_open(&page->transcript);
     memory_file_open(&page->blocks);
 }
@@ -40,7 +40,7 @@ static void page_deinit(struct page *page)
     memory_file_deinit(&page->blocks);
 }
 
-/* False if there is no room. */
+/* Adds the capture to the page, unless it is there already. Returns false if the page is full. */
 static bool choose_capture(struct page *page, size_t capture)
 {
     vector_for_each (chosen, &page->captures)
@@ -52,23 +52,23 @@ static bool choose_capture(struct page *page, size_t capture)
     return true;
 }
 
-/* The one that the verdict is about. */
-static bool leads_its_job(const struct rank_loop *loop)
+/* Whether this is the rank that its job's verdict is about. */
+static bool is_subject_of_verdict(const struct rank_loop *loop)
 {
     return is_among_ranks(loop) && rank_to_show(loop->job) == loop;
 }
 
 struct candidate {
     const struct rank_loop *loop;
-    bool is_shown;
+    bool is_subject;
 };
 
-static int compare_most_telling_first(const void *left, const void *right)
+static int compare_by_priority(const void *left, const void *right)
 {
     const struct candidate *a = left, *b = right;
 
-    if (a->is_shown != b->is_shown)
-        return COMPARE(b->is_shown, a->is_shown);
+    if (a->is_subject != b->is_subject)
+        return COMPARE(b->is_subject, a->is_subject);
     if (a->loop->waits.caused_ns != b->loop->waits.caused_ns)
         return COMPARE(b->loop->waits.caused_ns, a->loop->waits.caused_ns);
     return COMPARE(a->loop->position, b->loop->position);
@@ -79,13 +79,14 @@ static void choose_loops(struct page *page)
     VECTOR(struct candidate) candidates = {0};
 
     vector_for_each (loop, &page->ranks->loops)
-        vector_push(&candidates, (struct candidate){*loop, leads_its_job(*loop)});
-    vector_sort(&candidates, compare_most_telling_first);
+        vector_push(&candidates,
+                    (struct candidate){.loop = *loop, .is_subject = is_subject_of_verdict(*loop)});
+    vector_sort(&candidates, compare_by_priority);
     vector_for_each (candidate, &candidates) {
         const struct rank_loop *loop = candidate->loop;
+        bool has_too_many_steps = page->loops.count && page->steps + loop->totals.steps > MAX_STEPS;
 
-        if (page->loops.count == MAX_LOOPS ||
-            (page->loops.count && page->steps + loop->totals.steps > MAX_STEPS) ||
+        if (page->loops.count == MAX_LOOPS || has_too_many_steps ||
             !choose_capture(page, loop->capture))
             continue;
         page->steps += loop->totals.steps;
@@ -117,20 +118,27 @@ static struct error *describe_capture(struct page *page, const struct html_captu
     return NULL;
 }
 
-/* The first capture gets half of the room for timelines, and the others share the rest. */
+/* The first capture gets half of the timeline budget, and the others share the rest. */
+static size_t detail_budget_bytes(const struct page *page, size_t capture)
+{
+    size_t others = page->captures.count - 1;
+
+    if (!others)
+        return DETAIL_BYTES;
+    if (capture == page->captures.items[0])
+        return DETAIL_BYTES / 2;
+    return DETAIL_BYTES / (2 * others);
+}
+
 static struct error *add_capture(struct page *page, const struct summary *summary,
                                  struct capture_reader *reader)
 {
-    size_t others = page->captures.count - 1;
-    bool is_first = summary->join.capture == page->captures.items[0];
     struct html_capture capture = {
         .summary = summary,
         .reader = reader,
         .rounds_categories = page->steps > MAX_EXACT_STEPS,
         .flame_bytes = FLAME_BYTES / max_u64(page->loops.count, page->captures.count),
-        .detail_bytes = DETAIL_BYTES / (!others    ? 1
-                                        : is_first ? 2
-                                                   : 2 * others),
+        .detail_bytes = detail_budget_bytes(page, summary->join.capture),
     };
     char *detail = NULL;
 
@@ -138,8 +146,10 @@ static struct error *add_capture(struct page *page, const struct summary *summar
         vector_for_each (loop, &summary->loops)
             if (summary_joined_loop(summary, loop->loop) == *chosen)
                 vector_push(&capture.loops, loop);
-    struct error *error = describe_capture(page, &capture) ?: html_pack_detail(&capture, &detail);
+    struct error *error = describe_capture(page, &capture);
 
+    if (!error)
+        error = html_pack_detail(&capture, &detail);
     if (!error)
         add_block(page, detail);
     vector_deinit(&capture.loops);
@@ -186,7 +196,7 @@ struct error *report_write_html(const struct summary *summary, struct capture_re
     return error;
 }
 
-/* When one rank hangs all do, so one capture of each kind comes before the rest. */
+/* When one rank hangs, all of them do. So first choose one capture for each cause of a hang. */
 static void choose_hung_captures(struct page *page, const struct capture_set *set)
 {
     const struct set_capture *captures = set->captures.items;
@@ -217,8 +227,9 @@ struct error *capture_set_write_html(const struct capture_set *set, FILE *out)
         size_t index = page.captures.items[i];
         AUTO_SUMMARY struct summary summary = {0};
 
-        error = capture_set_summarise(set, index, &summary)
-                    ?: add_capture(&page, &summary, set->captures.items[index].reader);
+        error = capture_set_summarise(set, index, &summary);
+        if (!error)
+            error = add_capture(&page, &summary, set->captures.items[index].reader);
     }
     if (!error)
         write_page(&page, set->captures.count, out);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * What the makers of the page's data share. page/data.js reads that data. Each maker returns a new
- * reference. Times count from the start of their recording.
+ * Types and helpers for building the page's data, which page/data.js reads. Functions that return
+ * JSON return a new reference. Times are relative to the start of their recording.
  */
 #pragma once
 
@@ -13,14 +13,14 @@
 
 #define PAGE_NAME_BYTES 400
 
-/* One capture's share of the page. */
+/* What the page shows of one capture, and its size budgets. */
 struct html_capture {
     const struct summary *summary;
     struct capture_reader *reader;
-    VECTOR(const struct loop_summary *) loops; /* those that get graphs */
-    bool rounds_categories; /* the page has too many steps to give each part to the nanosecond */
-    size_t flame_bytes;     /* for each loop */
-    size_t detail_bytes;    /* for its timeline and its memory */
+    VECTOR(const struct loop_summary *) loops; /* the loops that get graphs */
+    bool rounds_categories; /* the page has too many steps to give their categories exactly */
+    size_t flame_bytes;     /* the budget for each loop's flame graph */
+    size_t detail_bytes;    /* the budget for the timeline and the memory curves */
 };
 
 static inline int64_t page_time(const struct summary *summary, uint64_t time_ns)
@@ -41,7 +41,10 @@ static inline json_t *page_name(const char *name)
     return text(abridged);
 }
 
-/* As timeline_thread_label has it. The thread may be that of a later reading. */
+/*
+ * Returns a new string in the form of timeline_thread_label. `thread` may come from a later reading
+ * of the capture, so its name is looked up in the summary's model.
+ */
 static inline char *page_thread_label(const struct summary *summary, const struct thread *thread)
 {
     const struct thread *final = summary->model->threads.all.items[thread->index];
@@ -49,14 +52,16 @@ static inline char *page_thread_label(const struct summary *summary, const struc
     return format_string("%s %u", final->name ?: "thread", thread->tid);
 }
 
-/* A column is a string of numbers, each followed by a comma: far smaller in memory than an array.
+/*
+ * A column is a string of numbers, each followed by a comma. It takes far less memory than a JSON
+ * array.
  */
 static inline void column_add(struct memory_file *column, int64_t value)
 {
     fprintf(column->out, "%" PRId64 ",", value);
 }
 
-/* Also deinits it. */
+/* Returns the column as a JSON string, and deinits the column. */
 static inline json_t *column_finish(struct memory_file *column)
 {
     json_t *value = json_string(memory_file_text(column));

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Assembles the HTML file from the embedded sources and the encoded data. */
 #include "export/html/html_document.h"
 
 #include <stdint.h>
@@ -12,7 +13,7 @@
 
 EMBED(page_template, SOURCE("page.html"));
 EMBED(page_style, SOURCE("page.css"));
-/* They become one module, so each comes after those whose constants and classes it needs. */
+/* The scripts are joined into one module, so each must follow the scripts that it depends on. */
 /* clang-format off */
 EMBED(page_script,
       SOURCE("units.js") SOURCE("dom.js") SOURCE("paints.js") SOURCE("canvas.js") SOURCE("data.js")
@@ -95,7 +96,7 @@ static void put_escaped(FILE *out, const char *text)
 void html_write_document(const char *transcript, const char *blocks, FILE *out)
 {
     const struct {
-        const char *mark;
+        const char *placeholder;
         const char *text;
     } slots[] = {{"{{style}}", page_style},
                  {"{{transcript}}", transcript},
@@ -104,14 +105,14 @@ void html_write_document(const char *transcript, const char *blocks, FILE *out)
     const char *rest = page_template;
 
     for (size_t i = 0; i < ARRAY_LENGTH(slots); i++) {
-        const char *mark = strstr(rest, slots[i].mark);
+        const char *placeholder = strstr(rest, slots[i].placeholder);
 
-        fwrite(rest, 1, (size_t)(mark - rest), out);
+        fwrite(rest, 1, (size_t)(placeholder - rest), out);
         if (slots[i].text == transcript)
             put_escaped(out, transcript);
         else
             fputs(slots[i].text, out);
-        rest = mark + strlen(slots[i].mark);
+        rest = placeholder + strlen(slots[i].placeholder);
     }
     fputs(rest, out);
 }

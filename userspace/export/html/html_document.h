@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The file itself: the page's sources, with the text report and the data set into them. */
+/* Writes the HTML file: the page's sources, with the text report and the data inserted. */
 #pragma once
 
 #include <jansson.h>
@@ -14,15 +14,16 @@ struct memory_file {
 
 void memory_file_open(struct memory_file *file);
 
-/* Closes it. `text` lasts until the deinit. */
+/* Closes the stream and returns its text, which is valid until memory_file_deinit. */
 const char *memory_file_text(struct memory_file *file);
 void memory_file_deinit(struct memory_file *file);
 #define AUTO_MEMORY_FILE CLEANUP(memory_file_deinit)
 
 /*
- * Takes the value, and returns a new string: an element that holds it, deflated and in base64. So
- * nothing of the job's text meets the browser's parser of HTML.
+ * Returns a new string: a <script> element that holds `value`, deflated and in base64. The encoding
+ * keeps the job's text away from the browser's HTML parser. Takes ownership of `value`.
  */
 char *html_block(const char *kind, json_t *value);
 
+/* `transcript` is the text report, and `blocks` the concatenated results of html_block. */
 void html_write_document(const char *transcript, const char *blocks, FILE *out);

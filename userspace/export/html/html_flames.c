@@ -1,14 +1,15 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Sums samples by stack, and keeps the largest stacks that fit the page's budget. */
 #include "export/html/html_flames.h"
 
 #include "analyze/flames/flames.h"
 #include "base/hash.h"
 
-#define ENTRY_BYTES 20 /* a stack or a sample, less its names */
+#define ENTRY_BYTES 20 /* the size of a stack or a sample, without its names */
 
 struct flame_key {
     const struct flame_stack *stack;
-    const char *thread_name; /* only with no steps */
+    const char *thread_name; /* set only if the capture has no steps */
     uint32_t cause;
     uint32_t state;
 };
@@ -24,10 +25,10 @@ struct flame_sums {
     struct flame_sum **by_loop;
 };
 
-/* The stacks that one graph keeps. Each is [caller, function, file, whether it is the job's]. */
+/* The stacks that one graph keeps. Each is [caller, function, file, is the job's own code]. */
 struct flame_tree {
     json_t *stacks;
-    uint32_t *places; /* in `stacks`, from 1, by a stack's id */
+    uint32_t *positions; /* by stack id: the 1-based position in `stacks`, or 0 if not kept */
     size_t size_bytes;
 };
 
@@ -35,7 +36,7 @@ static void add_sample(void *context, const struct flame_sample *sample)
 {
     struct flame_sums *sums = context;
     const struct html_capture *capture = sums->capture;
-    struct flame_key key = {sample->stack, NULL, sample->cause, sample->state};
+    struct flame_key key = {.stack = sample->stack, .cause = sample->cause, .state = sample->state};
     size_t index = 0;
 
     if (sample->loop) {
@@ -50,24 +51,25 @@ static void add_sample(void *context, const struct flame_sample *sample)
     hash_ensure(sums->by_loop[index], key)->time_ns += sample->time_ns;
 }
 
-static uint32_t place_of(const struct flame_tree *tree, const struct flame_stack *stack)
+static uint32_t position_of(const struct flame_tree *tree, const struct flame_stack *stack)
 {
-    return stack ? tree->places[stack->id] : 0;
+    return stack ? tree->positions[stack->id] : 0;
 }
 
-static const struct flame_stack *kept_part_of(const struct flame_tree *tree,
-                                              const struct flame_stack *stack)
+static const struct flame_stack *nearest_kept_stack(const struct flame_tree *tree,
+                                                    const struct flame_stack *stack)
 {
-    while (stack && !tree->places[stack->id])
+    while (stack && !tree->positions[stack->id])
         stack = stack->caller;
     return stack;
 }
 
+/* Adds the stack to the tree, after any of its callers that are missing. */
 static void keep_stack(struct flame_tree *tree, const struct flame_stack *stack)
 {
     VECTOR(const struct flame_stack *) missing = {0};
 
-    for (; stack && !tree->places[stack->id]; stack = stack->caller)
+    for (; stack && !tree->positions[stack->id]; stack = stack->caller)
         vector_push(&missing, stack);
     while (missing.count) {
         const struct flame_stack *next = missing.items[--missing.count];
@@ -75,9 +77,10 @@ static void keep_stack(struct flame_tree *tree, const struct flame_stack *stack)
 
         tree->size_bytes += ENTRY_BYTES + json_string_length(function) + json_string_length(file);
 
-        json_array_append_new(tree->stacks, json_pack("[ioob]", (int)place_of(tree, next->caller),
-                                                      function, file, next->frame->is_users));
-        tree->places[next->id] = (uint32_t)json_array_size(tree->stacks);
+        json_array_append_new(tree->stacks,
+                              json_pack("[ioob]", (int)position_of(tree, next->caller), function,
+                                        file, next->frame->is_users));
+        tree->positions[next->id] = (uint32_t)json_array_size(tree->stacks);
     }
     vector_deinit(&missing);
 }
@@ -90,8 +93,8 @@ static int compare_longest_first(const struct flame_sum *a, const struct flame_s
 static json_t *describe_flame(struct flame_sum **sums, const struct flame_table *table,
                               size_t budget_bytes)
 {
-    AUTO_FREE uint32_t *places = allocate(table->stacks.count + 1, sizeof(*places));
-    struct flame_tree tree = {json_array(), places};
+    AUTO_FREE uint32_t *positions = allocate(table->stacks.count + 1, sizeof(*positions));
+    struct flame_tree tree = {.stacks = json_array(), .positions = positions};
     struct flame_sum *kept = NULL;
     json_t *samples = json_array();
     uint64_t cut_ns = 0;
@@ -103,7 +106,7 @@ static json_t *describe_flame(struct flame_sum **sums, const struct flame_table 
         if (tree.size_bytes + (size_t)HASH_COUNT(kept) * ENTRY_BYTES < budget_bytes) {
             keep_stack(&tree, key.stack);
         } else {
-            key.stack = kept_part_of(&tree, key.stack);
+            key.stack = nearest_kept_stack(&tree, key.stack);
             const struct flame_sum *known = hash_find(kept, key);
 
             if (key.thread_name && !known)
@@ -116,7 +119,7 @@ static json_t *describe_flame(struct flame_sum **sums, const struct flame_table 
         json_array_append_new(
             samples, json_pack("[ssoio]", flame_state_names[sum->key.state],
                                category_info[sum->key.cause].key, page_name(sum->key.thread_name),
-                               (int)place_of(&tree, sum->key.stack), number(sum->time_ns)));
+                               (int)position_of(&tree, sum->key.stack), number(sum->time_ns)));
     hash_destroy(kept, free);
     return OBJECT({"stacks", tree.stacks}, {"samples", samples}, {"cut_ns", number(cut_ns)});
 }
@@ -127,7 +130,7 @@ struct error *html_describe_flames(const struct html_capture *capture, json_t **
     AUTO_FREE struct flame_sum **by_loop = allocate(count, sizeof(struct flame_sum *));
     AUTO_FLAME_TABLE struct flame_table table = {0};
     struct error *error = flames_read(capture->summary, capture->reader, &table, add_sample,
-                                      &(struct flame_sums){capture, by_loop});
+                                      &(struct flame_sums){.capture = capture, .by_loop = by_loop});
 
     *flames = error ? NULL : json_array();
     for (size_t i = 0; i < count; i++) {

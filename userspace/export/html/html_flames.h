@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The stacks of the flame graphs. Those too small for the budget are cut back to their callers. */
+/* The data of the flame graphs. Stacks that do not fit the budget are merged into their callers. */
 #pragma once
 
 #include "export/html/html_data.h"
 
-/* Makes an array, with a graph for each of the loops, or with no steps one for the capture. */
+/* Makes an array with one graph for each loop, or a single graph if the capture has no steps. */
 MUST_CHECK struct error *html_describe_flames(const struct html_capture *capture, json_t **flames);

@@ -1,19 +1,20 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Describes each job's ranks for the page: their mean step, and their steps averaged into bins. */
 #include "export/html/html_ranks.h"
 
 #define MAX_JOBS 4
-#define MAX_RANKS 256 /* in all */
+#define MAX_RANKS 256 /* over all jobs */
 #define MAX_BINS 64
-#define BINS_IN_ALL 4096
+#define MAX_TOTAL_BINS 4096
 
-/* Which bin a step's number falls in. It is the same for all of a job's ranks. */
+/* Maps step numbers to bins. All ranks of a job use the same mapping. */
 struct binning {
     int64_t first;
-    uint64_t steps_in_each;
+    uint64_t steps_per_bin;
     size_t count;
 };
 
-static struct binning plan_bins(const struct rank_job *job, size_t most)
+static struct binning plan_bins(const struct rank_job *job, size_t max_bins)
 {
     int64_t first = INT64_MAX, last = INT64_MIN;
 
@@ -25,9 +26,10 @@ static struct binning plan_bins(const struct rank_job *job, size_t most)
             last = step->number > last ? step->number : last;
         }
     }
-    uint64_t range = (uint64_t)last - (uint64_t)first, steps_in_each = range / most + 1;
+    uint64_t range = (uint64_t)last - (uint64_t)first, steps_per_bin = range / max_bins + 1;
 
-    return (struct binning){first, steps_in_each, range / steps_in_each + 1};
+    return (struct binning){
+        .first = first, .steps_per_bin = steps_per_bin, .count = range / steps_per_bin + 1};
 }
 
 static json_t *describe_means(const uint64_t sums[CATEGORY_COUNT], size_t steps)
@@ -39,9 +41,9 @@ static json_t *describe_means(const uint64_t sums[CATEGORY_COUNT], size_t steps)
     return means;
 }
 
-/* `times` are in units of `unit_ns`. */
-static void apply_shares(uint64_t times[CATEGORY_COUNT], struct collective_shares shares,
-                         uint64_t unit_ns)
+/* Moves time from `collective` to the categories in `shares`. `times` is in units of `unit_ns`. */
+static void split_collective_time(uint64_t times[CATEGORY_COUNT], struct collective_shares shares,
+                                  uint64_t unit_ns)
 {
     for (size_t i = 0; i < ARRAY_LENGTH(shares.items); i++) {
         uint64_t time = min_u64(shares.items[i].time_ns / unit_ns, times[CATEGORY_COLLECTIVE]);
@@ -64,11 +66,11 @@ static json_t *describe_bins(const struct rank_loop *loop, struct binning binnin
         if (!is_counted(loop, step))
             continue;
         struct bin *bin =
-            &bins[((uint64_t)step->number - (uint64_t)binning.first) / binning.steps_in_each];
+            &bins[((uint64_t)step->number - (uint64_t)binning.first) / binning.steps_per_bin];
 
         for (enum category category = 0; category < CATEGORY_COUNT; category++)
             bin->categories_us[category] += step->categories_us[category];
-        apply_shares(bin->categories_us, step_collective_shares(step), MICROSECOND);
+        split_collective_time(bin->categories_us, step_collective_shares(step), MICROSECOND);
         bin->steps++;
     }
     for (size_t i = 0; i < binning.count; i++)
@@ -84,7 +86,7 @@ static json_t *describe_rank(const struct rank_loop *loop, struct binning binnin
     uint64_t categories_ns[CATEGORY_COUNT];
 
     memcpy(categories_ns, totals->categories_ns, sizeof(categories_ns));
-    apply_shares(categories_ns, loop_collective_shares(loop), 1);
+    split_collective_time(categories_ns, loop_collective_shares(loop), 1);
     return OBJECT(
         {"name", page_name(name)}, {"position", number(loop->position)},
         {"mean_ns", number(totals->length_ns / totals->steps)},
@@ -97,25 +99,27 @@ static json_t *describe_rank(const struct rank_loop *loop, struct binning binnin
         {"bins", describe_bins(loop, binning)});
 }
 
-static int compare_most_to_blame(const void *left, const void *right)
+static int compare_by_delay_caused(const void *left, const void *right)
 {
     const struct rank_loop *a = *(struct rank_loop *const *)left;
     const struct rank_loop *b = *(struct rank_loop *const *)right;
 
-    return COMPARE(b->waits.caused_ns, a->waits.caused_ns) ?: COMPARE(a->position, b->position);
+    if (a->waits.caused_ns != b->waits.caused_ns)
+        return COMPARE(b->waits.caused_ns, a->waits.caused_ns);
+    return COMPARE(a->position, b->position);
 }
 
-/* Those that delay the others most come first. */
+/* Lists first the ranks that delay the others most. */
 static json_t *describe_job(const struct rank_job *job, size_t job_count)
 {
     size_t shown = min_u64(job->ranks.count, MAX_RANKS / job_count);
-    struct binning binning = plan_bins(job, min_u64(BINS_IN_ALL / job_count / shown, MAX_BINS));
+    struct binning binning = plan_bins(job, min_u64(MAX_TOTAL_BINS / job_count / shown, MAX_BINS));
     VECTOR(const struct rank_loop *) rows = {0};
     json_t *ranks = json_array();
 
     vector_for_each (loop, &job->ranks)
         vector_push(&rows, *loop);
-    vector_sort(&rows, compare_most_to_blame);
+    vector_sort(&rows, compare_by_delay_caused);
     for (size_t i = 0; i < rows.count && i < shown; i++)
         json_array_append_new(ranks, describe_rank(rows.items[i], binning));
     vector_deinit(&rows);

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Encodes a loop's steps as columns of numbers. The Steps class in page/data.js decodes them. */
 #include "export/html/html_steps.h"
 
-#define CATEGORY_SCALE 250 /* a rounded part is so many of these in its step */
+#define CATEGORY_SCALE 250 /* a rounded category is in units of 1/250 of its step */
 
+/* Returns `time_ns` as the page stores it: in nanoseconds, or as a rounded fraction of the step. */
 static int64_t scaled(const struct html_capture *capture, const struct step *step, uint64_t time_ns)
 {
     double length_ns = (double)max_u64(step_whole_ns(step), 1);
@@ -12,7 +14,10 @@ static int64_t scaled(const struct html_capture *capture, const struct step *ste
                : (int64_t)time_ns;
 }
 
-/* It is the running totals that are rounded, so a step's parts still add up. NULL if all are 0. */
+/*
+ * Returns one category's column, or NULL if it is 0 in every step. Rounds the running total over
+ * the categories, and not each value, so that a step's categories still add up.
+ */
 static json_t *describe_category(const struct html_capture *capture,
                                  const struct loop_summary *loop, enum category category)
 {

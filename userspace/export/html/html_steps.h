@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Every step of a loop, in columns. Numbers and times are exact, however many there are. A step's
- * categories and input take in the gap before it. */
+/*
+ * Describes every step of a loop, in columns. Step numbers and times are always exact. A step's
+ * categories and input time include the gap before the step.
+ */
 #pragma once
 
 #include "export/html/html_data.h"

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Builds the data for the page's tables: threads, kernels, phases, causes and resources. */
 #include "export/html/html_tables.h"
 
 #include "analyze/findings/compute.h"
@@ -11,7 +12,7 @@
 #define MAX_THREADS 40
 #define MAX_PROCESSES 40
 #define MAX_PHASES 200
-#define MAX_RESOURCES 15 /* of each part */
+#define MAX_RESOURCES 15 /* for each category */
 
 struct listed_thread {
     const struct thread *thread;
@@ -22,12 +23,14 @@ static int compare_threads(const void *left, const void *right)
 {
     const struct listed_thread *a = left, *b = right;
 
-    return COMPARE(b->is_hung, a->is_hung)
-               ?: COMPARE(b->thread->state_ns[STATE_RUNNING], a->thread->state_ns[STATE_RUNNING])
-               ?: COMPARE(a->thread->index, b->thread->index);
+    if (a->is_hung != b->is_hung)
+        return COMPARE(b->is_hung, a->is_hung);
+    if (a->thread->state_ns[STATE_RUNNING] != b->thread->state_ns[STATE_RUNNING])
+        return COMPARE(b->thread->state_ns[STATE_RUNNING], a->thread->state_ns[STATE_RUNNING]);
+    return COMPARE(a->thread->index, b->thread->index);
 }
 
-/* Those that are in a hang, then the busiest. */
+/* Lists the threads involved in a hang, then the busiest. */
 static json_t *describe_threads(const struct summary *summary)
 {
     VECTOR(struct listed_thread) threads = {0};
@@ -38,7 +41,7 @@ static json_t *describe_threads(const struct summary *summary)
 
         vector_for_each (hang, &summary->hangs)
             is_hung |= hang->stuck == *thread || hang->root_thread == *thread;
-        vector_push(&threads, (struct listed_thread){*thread, is_hung});
+        vector_push(&threads, (struct listed_thread){.thread = *thread, .is_hung = is_hung});
     }
     vector_sort(&threads, compare_threads);
     for (size_t i = 0; i < threads.count && i < MAX_THREADS; i++) {
@@ -66,7 +69,7 @@ static json_t *describe_hung_threads(const struct summary *summary)
     return labels;
 }
 
-/* A kernel's whole name can fill a screen with its templates. */
+/* Adds a short name to each kernel, since a full name with its templates can fill a screen. */
 static json_t *describe_gpu_briefly(const struct summary *summary)
 {
     json_t *gpu = describe_gpu(summary), *device, *kernel;
@@ -86,7 +89,7 @@ static json_t *describe_gpu_briefly(const struct summary *summary)
     return gpu;
 }
 
-static json_t *describe_timed(const char *name, uint64_t time_ns)
+static json_t *describe_named_time(const char *name, uint64_t time_ns)
 {
     return OBJECT({"name", page_name(name)}, {"ns", number(time_ns)});
 }
@@ -102,7 +105,7 @@ static json_t *describe_run_phases(const struct summary *summary)
         for (size_t j = 0; j < phase->top.count; j++) {
             AUTO_FREE char *name = describe_top_function(&phase->top.items[j]);
 
-            json_array_append_new(top, describe_timed(name, phase->top.items[j].time_ns));
+            json_array_append_new(top, describe_named_time(name, phase->top.items[j].time_ns));
         }
         json_array_append_new(phases, OBJECT({"kind", text(phase_names[phase->kind])},
                                              {"period", page_period(summary, phase->period)},
@@ -143,7 +146,7 @@ static void add_resource(json_t *list, enum category category, const char *name,
                                            {"name", page_name(name)}, {"ns", number(time_ns)}));
 }
 
-/* Each cause's top resources, then the rest of its time under no name. */
+/* Lists each cause's top resources, then the rest of its time as an entry with no name. */
 static json_t *describe_resources(const struct loop_summary *loop)
 {
     json_t *list = json_array();
@@ -179,18 +182,18 @@ static json_t *describe_compute_time(const struct loop_summary *loop)
 
     for (enum activity activity = 0; activity < ACTIVITIES; activity++)
         if (loop->compute_ns[activity])
-            json_array_append_new(
-                activities, describe_timed(activity_names[activity], loop->compute_ns[activity]));
+            json_array_append_new(activities, describe_named_time(activity_names[activity],
+                                                                  loop->compute_ns[activity]));
     for (size_t i = 0; i < sites.count && i < TOP_FUNCTIONS && sites.items[i].time_ns; i++) {
         AUTO_FREE char *name = describe_frame(sites.items[i].frame);
 
-        json_array_append_new(lines, describe_timed(name, sites.items[i].time_ns));
+        json_array_append_new(lines, describe_named_time(name, sites.items[i].time_ns));
     }
     return OBJECT({"ns", number(loop->totals.categories_ns[CATEGORY_COMPUTE])},
                   {"activities", activities}, {"lines", lines});
 }
 
-/* The first screen has room for the remedies of only the largest. */
+/* Lists every cause with its remedies. The text report has room only for the largest causes. */
 static void add_causes(json_t *list, const finding_list *causes, const struct loop_summary *loop)
 {
     vector_for_each (cause, causes) {
@@ -215,11 +218,12 @@ static char *name_loop(const struct summary *summary, const struct loop_summary 
     const struct thread *leader = loop->loop->thread->leader;
     bool has_many_jobs = scope_has_many_jobs(summary->model->recording.settings.scope);
     AUTO_FREE char *rank = name_rank(joined);
+    const char *title = joined->title;
 
-    return format_string("%s, %s: %s step%s%s",
-                         (has_many_jobs ? leader->script ?: leader->name : joined->title) ?: "job",
-                         rank, format_count(loop->steps.count).text,
-                         loop->steps.count == 1 ? "" : "s",
+    if (has_many_jobs)
+        title = leader->script ?: leader->name;
+    return format_string("%s, %s: %s step%s%s", title ?: "job", rank,
+                         format_count(loop->steps.count).text, loop->steps.count == 1 ? "" : "s",
                          loop->loop->is_evaluation ? " of evaluation" : "");
 }
 

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Encodes a timeline for the page, and shrinks it until it fits the size budget. */
 #include "export/html/html_timeline.h"
 
 #include "analyze/summary/replay.h"
@@ -6,7 +7,7 @@
 #include "export/timeline/timeline_fill.h"
 
 #define MAX_LINES 48
-#define BYTES_PER_EVENT 12 /* a first guess; the block is made again if it comes out too big */
+#define BYTES_PER_EVENT 12 /* an initial estimate; an oversized block is built again */
 #define MIN_EVENTS 200
 
 struct event_type_names {
@@ -15,9 +16,9 @@ struct event_type_names {
 };
 
 /*
- * In the page's rows, an event is a start, a length and a kind. A kind is all that an event shares
- * with others like it: [label, category, facts...], where a fact is [name, lines...], and each text
- * is an index in a list.
+ * The page stores an event as a start, a length and a kind. A kind holds what similar events share:
+ * [label, category, facts...]. A fact is [name, lines...]. Labels, names and lines are indexes into
+ * `texts`.
  */
 struct html_events {
     const struct summary *summary;
@@ -25,7 +26,7 @@ struct html_events {
     struct string_pool kind_keys;
     json_t *kinds;
     const struct plane *plane;             /* of the latest row */
-    VECTOR(struct event_type_names) types; /* that plane's, by id - 1 */
+    VECTOR(struct event_type_names) types; /* the event types of `plane`, by id - 1 */
 };
 
 struct path_rows {
@@ -34,7 +35,7 @@ struct path_rows {
     struct plane *plane; /* with a row for each of the capture's loops, in order */
 };
 
-/* The stats that mean something to a person, and what parts their lines, if they have several. */
+/* The stats that the page shows, each with the separator of its lines, if it has several. */
 static const struct {
     const char *name;
     const char *separator;
@@ -56,9 +57,9 @@ static void html_events_deinit(struct html_events *events)
     vector_deinit(&events->types);
 }
 
-static json_t *index_of(struct html_events *events, const char *words)
+static json_t *text_index(struct html_events *events, const char *string)
 {
-    return number(intern_id(&events->texts, words) - 1);
+    return number(intern_id(&events->texts, string) - 1);
 }
 
 static json_t *describe_fact(struct html_events *events, const struct plane *plane,
@@ -66,7 +67,7 @@ static json_t *describe_fact(struct html_events *events, const struct plane *pla
 {
     AUTO_FREE char *value = stat->text_id ? copy_string(interned_text(&plane->texts, stat->text_id))
                                           : format_string("%" PRId64, (int64_t)stat->number);
-    json_t *fact = json_pack("[o]", index_of(events, facts[stat->key].name));
+    json_t *fact = json_pack("[o]", text_index(events, facts[stat->key].name));
 
     for (char *rest = value; rest;) {
         const char *line = strsep(&rest, facts[stat->key].separator);
@@ -75,16 +76,17 @@ static json_t *describe_fact(struct html_events *events, const struct plane *pla
             line = STACK_CUT;
             rest = NULL;
         }
-        json_array_append_new(fact, index_of(events, line));
+        json_array_append_new(fact, text_index(events, line));
     }
     return fact;
 }
 
-static uint32_t kind_of(struct html_events *events, const struct row *row,
-                        const struct row_event *event, bool is_path)
+/* Returns the index of the event's kind, and adds the kind if it is new. */
+static uint32_t intern_kind(struct html_events *events, const struct row *row,
+                            const struct row_event *event, bool is_path)
 {
     struct event_type_names type = events->types.items[event->type_id - 1];
-    json_t *kind = json_pack("[oo]", index_of(events, type.label ?: type.name),
+    json_t *kind = json_pack("[oo]", text_index(events, type.label ?: type.name),
                              text(is_path ? type.name : NULL));
 
     for (const struct event_stat *stat = &row->stats.items[event->first_stat];
@@ -100,18 +102,19 @@ static uint32_t kind_of(struct html_events *events, const struct row *row,
     return id - 1;
 }
 
-static void note_type(void *context, uint32_t id, const char *name, const char *label)
+static void collect_type(void *context, uint32_t id, const char *name, const char *label)
 {
-    vector_push(&((struct html_events *)context)->types, (struct event_type_names){name, label});
+    vector_push(&((struct html_events *)context)->types,
+                (struct event_type_names){.name = name, .label = label});
 }
 
-/* The page names a waker, and draws no arrow from it. */
+/* The page draws no wake-up arrows, so it skips the empty events that only anchor one. */
 static bool is_end_of_arrow(const struct row *row, const struct row_event *event)
 {
     return !period_length(event->period) && row->stats.items[event->first_stat].key == STAT_FLOW;
 }
 
-/* `group` is its thread or its device. In a "path", the events' names are keys of categories. */
+/* `group` names the row's thread or device. In a "path" row, event names are category keys. */
 static json_t *describe_row(struct html_events *events, const struct row *row, const char *group,
                             const char *kind)
 {
@@ -122,7 +125,7 @@ static json_t *describe_row(struct html_events *events, const struct row *row, c
     if (events->plane != row->plane) {
         events->plane = row->plane;
         events->types.count = 0;
-        plane_visit_types(row->plane, note_type, events);
+        plane_visit_types(row->plane, collect_type, events);
     }
     memory_file_open(&starts);
     memory_file_open(&lengths);
@@ -134,7 +137,7 @@ static json_t *describe_row(struct html_events *events, const struct row *row, c
             continue;
         column_add(&starts, (int64_t)((uint64_t)start - (uint64_t)last_start));
         column_add(&lengths, (int64_t)period_length(event->period));
-        column_add(&kinds, kind_of(events, row, event, is_path));
+        column_add(&kinds, intern_kind(events, row, event, is_path));
         last_start = start;
     }
     return OBJECT({"group", page_name(group)}, {"kind", text(kind)},
@@ -142,13 +145,13 @@ static json_t *describe_row(struct html_events *events, const struct row *row, c
                   {"kinds", column_finish(&kinds)});
 }
 
-/* Call it once all the rows have been described. */
+/* Call this after all rows have been described, since they add to the texts. */
 static json_t *describe_texts(const struct html_events *events)
 {
     json_t *texts = json_array();
 
-    vector_for_each (words, &events->texts.strings)
-        json_array_append_new(texts, page_name(*words));
+    vector_for_each (string, &events->texts.strings)
+        json_array_append_new(texts, page_name(*string));
     return texts;
 }
 
@@ -172,18 +175,18 @@ static void add_segment(struct timeline *timeline, struct row *row, const struct
     timeline_add_stacks(row, python, segment->native);
 }
 
-/* Joins like segments that adjoin. `open` is the one that has yet to be added. */
-static void extend_path(struct timeline *timeline, struct row *row, struct segment *open,
+/* Merges adjacent, similar segments. `pending` is the segment that has not been added yet. */
+static void extend_path(struct timeline *timeline, struct row *row, struct segment *pending,
                         struct segment next)
 {
-    if (open->period.end_ns == next.period.start_ns && open->category == next.category &&
-        open->thread == next.thread && open->python == next.python &&
-        open->resource == next.resource && (next.python || open->native == next.native)) {
-        open->period.end_ns = next.period.end_ns;
+    if (pending->period.end_ns == next.period.start_ns && pending->category == next.category &&
+        pending->thread == next.thread && pending->python == next.python &&
+        pending->resource == next.resource && (next.python || pending->native == next.native)) {
+        pending->period.end_ns = next.period.end_ns;
         return;
     }
-    add_segment(timeline, row, open);
-    *open = next;
+    add_segment(timeline, row, pending);
+    *pending = next;
 }
 
 static void add_path_of_step(void *context, const struct loop_summary *loop,
@@ -193,13 +196,13 @@ static void add_path_of_step(void *context, const struct loop_summary *loop,
 
     for (size_t i = 0; i < paths->capture->loops.count; i++) {
         struct row *row = paths->plane->rows.items[i];
-        struct segment open = {0};
+        struct segment pending = {0};
 
         if (paths->capture->loops.items[i] != loop)
             continue;
         vector_for_each (segment, segments)
-            extend_path(paths->timeline, row, &open, *segment);
-        add_segment(paths->timeline, row, &open);
+            extend_path(paths->timeline, row, &pending, *segment);
+        add_segment(paths->timeline, row, &pending);
     }
 }
 
@@ -267,7 +270,7 @@ static json_t *describe_curve(const struct summary *summary, const struct row *r
         column_add(&times, page_time(summary, event->period.start_ns));
         column_add(&sizes, (int64_t)stat->number);
     }
-    /* A process's name comes after "Host 01: ", which is there to sort it in XProf. */
+    /* Strip the "Host 01: " prefix, which only serves to sort the curves in XProf. */
     return OBJECT({"name", page_name(is_gpu ? row->name : strchr(row->name, ':') + 2)},
                   {"is_gpu", json_boolean(is_gpu)}, {"times", column_finish(&times)},
                   {"sizes", column_finish(&sizes)});
@@ -286,7 +289,8 @@ static json_t *describe_curves(const struct timeline *timeline)
 static json_t *describe_detail(struct timeline *timeline, const struct plane *paths)
 {
     const struct summary *summary = timeline->summary;
-    CLEANUP(html_events_deinit) struct html_events events = {summary, .kinds = json_array()};
+    CLEANUP(html_events_deinit)
+    struct html_events events = {.summary = summary, .kinds = json_array()};
     json_t *rows = json_array(), *path_rows = json_array(), *detailed = json_array();
 
     add_gpu_rows(&events, timeline, rows);

@@ -4,5 +4,8 @@
 
 #include "export/html/html_data.h"
 
-/* Makes a whole block, since its packed size decides what is in it. Reads the capture again. */
+/*
+ * Returns in `block` a new string from html_block. The block is encoded here because its compressed
+ * size decides how many events it can hold. Reads the capture again.
+ */
 MUST_CHECK struct error *html_pack_detail(const struct html_capture *capture, char **block);

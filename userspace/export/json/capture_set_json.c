@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The JSON report of many captures. Its long lists wait in temporary files, and not in memory. */
+/*
+ * Writes the JSON report of several captures. Its long lists are buffered in temporary files, to
+ * save memory.
+ */
 #include <errno.h>
 
 #include "base/files.h"
@@ -15,12 +18,12 @@ struct extent {
 
 struct merged {
     FILE *loops;
-    struct extent *loop_extents; /* by position */
+    struct extent *loop_extents; /* where each loop is in `loops`, by its position in the report */
     FILE *memory;
     FILE *threads;
     json_t *captures;
     json_t *devices;
-    enum verdict_kind verdict; /* the worst */
+    enum verdict_kind verdict; /* the worst of the captures' verdicts */
     VECTOR(json_t *) findings;
 };
 
@@ -37,7 +40,7 @@ static void merged_deinit(struct merged *merged)
     vector_deinit(&merged->findings);
 }
 
-static json_t *on_host(json_t *object, const struct summary *summary)
+static json_t *tag_with_capture(json_t *object, const struct summary *summary)
 {
     json_object_set_new(object, "host", text(summary->model->recording.settings.host));
     json_object_set_new(object, "capture", number(summary->join.capture));
@@ -57,10 +60,10 @@ static void merge(struct merged *merged, const char *path, const struct summary 
 
     merged->verdict = max_u64(merged->verdict, summary_verdict(summary));
     json_array_foreach(findings, i, item)
-        vector_push(&merged->findings, json_incref(on_host(item, summary)));
+        vector_push(&merged->findings, json_incref(tag_with_capture(item, summary)));
     json_decref(findings);
     json_array_foreach(json_object_get(gpu, "devices"), i, item)
-        json_array_append(merged->devices, on_host(item, summary));
+        json_array_append(merged->devices, tag_with_capture(item, summary));
     json_object_del(gpu, "devices");
     json_array_append_new(
         merged->captures,
@@ -73,12 +76,13 @@ static void merge(struct merged *merged, const char *path, const struct summary 
         off_t start = ftello(merged->loops);
 
         put_loop(merged->loops, summary, loop);
-        merged->loop_extents[joined->position] = (struct extent){start, ftello(merged->loops)};
+        merged->loop_extents[joined->position] =
+            (struct extent){.start = start, .end = ftello(merged->loops)};
     }
     vector_for_each (process, &summary->model->memory.processes)
-        put_item(merged->memory, on_host(describe_memory(*process), summary));
+        put_item(merged->memory, tag_with_capture(describe_memory(*process), summary));
     vector_for_each (thread, &summary->model->threads.all)
-        put_item(merged->threads, on_host(describe_thread(summary, *thread), summary));
+        put_item(merged->threads, tag_with_capture(describe_thread(summary, *thread), summary));
 }
 
 static json_int_t integer_at(const json_t *object, const char *key)
@@ -90,9 +94,11 @@ static int compare_most_lost_first(const void *left, const void *right)
 {
     const json_t *a = *(json_t *const *)left, *b = *(json_t *const *)right;
 
-    return COMPARE(integer_at(b, "lost_ns"), integer_at(a, "lost_ns"))
-               ?: COMPARE(integer_at(a, "loop"), integer_at(b, "loop"))
-               ?: COMPARE(integer_at(a, "capture"), integer_at(b, "capture"));
+    if (integer_at(a, "lost_ns") != integer_at(b, "lost_ns"))
+        return COMPARE(integer_at(b, "lost_ns"), integer_at(a, "lost_ns"));
+    if (integer_at(a, "loop") != integer_at(b, "loop"))
+        return COMPARE(integer_at(a, "loop"), integer_at(b, "loop"));
+    return COMPARE(integer_at(a, "capture"), integer_at(b, "capture"));
 }
 
 static double cpu_share_of(const json_t *overhead)
@@ -100,24 +106,27 @@ static double cpu_share_of(const json_t *overhead)
     return json_is_object(overhead) ? json_real_value(json_object_get(overhead, "cpu_share")) : -1;
 }
 
-/* Times cannot be merged, so `recording` and `phases` are the first capture's. `overhead` is the
- * highest. */
-static json_t *describe_whole(const struct capture_set *set, struct merged *merged,
-                              const char *viewer_command)
+/*
+ * Describes everything but the long lists. Times cannot be merged, so `recording` and `phases` are
+ * those of the first capture. `overhead` is the highest of any capture.
+ */
+static json_t *describe_set(const struct capture_set *set, struct merged *merged,
+                            const char *viewer_command)
 {
-    json_t *findings = json_array(), *warnings = json_array(), *overhead = json_null(), *capture;
+    json_t *findings = json_array(), *warnings = json_array(), *overhead = json_null();
     json_t *first = json_array_get(merged->captures, 0);
-    size_t i;
 
     vector_sort(&merged->findings, compare_most_lost_first);
     vector_for_each (finding, &merged->findings)
         json_array_append(findings, *finding);
     vector_for_each (warning, &set->warnings)
         json_array_append_new(warnings, text(*warning));
-    json_array_foreach(merged->captures, i,
-                       capture) if (cpu_share_of(json_object_get(capture, "overhead")) >
-                                    cpu_share_of(overhead)) overhead =
-        json_object_get(capture, "overhead");
+    for (size_t i = 0; i < json_array_size(merged->captures); i++) {
+        json_t *candidate = json_object_get(json_array_get(merged->captures, i), "overhead");
+
+        if (cpu_share_of(candidate) > cpu_share_of(overhead))
+            overhead = candidate;
+    }
     return OBJECT({"format", json_integer(REPORT_FORMAT)},
                   {"complete", json_boolean(set->is_complete)},
                   {"recording", json_incref(json_object_get(first, "recording"))},
@@ -133,7 +142,7 @@ static json_t *describe_whole(const struct capture_set *set, struct merged *merg
                   {"captures", json_incref(merged->captures)});
 }
 
-static bool copy_out(FILE *list, struct extent extent, FILE *out)
+static bool copy_extent(FILE *list, struct extent extent, FILE *out)
 {
     char buffer[BUFSIZ];
 
@@ -147,18 +156,18 @@ static bool copy_out(FILE *list, struct extent extent, FILE *out)
     return true;
 }
 
-static bool is_written(FILE *list)
+static bool flush_list(FILE *list)
 {
     return list && fflush(list) == 0 && !ferror(list);
 }
 
-static struct error *check_lists(const struct merged *merged, bool is_sound)
+static struct error *check_lists(const struct merged *merged, bool reads_succeeded)
 {
-    if (is_sound && is_written(merged->loops) && is_written(merged->memory) &&
-        is_written(merged->threads))
+    if (reads_succeeded && flush_list(merged->loops) && flush_list(merged->memory) &&
+        flush_list(merged->threads))
         return NULL;
-    return error_remedy(error_system(errno, "cannot keep the report's lists in " P_tmpdir),
-                        "make room there, or report on fewer captures");
+    return error_remedy(error_system(errno, "cannot use the report's temporary files in " P_tmpdir),
+                        "free some space there, or report on fewer captures");
 }
 
 struct error *capture_set_write_json(const struct capture_set *set, const char *viewer_command,
@@ -174,28 +183,31 @@ struct error *capture_set_write_json(const struct capture_set *set, const char *
         .devices = json_array(),
     };
     struct error *error = check_lists(&merged, true);
-    bool is_sound = true;
+    bool reads_succeeded = true;
 
     for (size_t i = 0; i < set->captures.count && !error; i++) {
         AUTO_SUMMARY struct summary summary = {0};
 
         error = capture_set_summarise(set, i, &summary);
-        if (!error)
-            merge(&merged, set->captures.items[i].path, &summary);
-        error = error ?: check_lists(&merged, true);
+        if (error)
+            return error;
+        merge(&merged, set->captures.items[i].path, &summary);
+        error = check_lists(&merged, true);
     }
     if (error)
         return error;
-    put_json(out, "{", describe_whole(set, &merged, viewer_command), JSON_EMBED);
+    put_json(out, "{", describe_set(set, &merged, viewer_command), JSON_EMBED);
     fputs(",\n\"loops\": [", out);
     for (size_t i = 0; i < set->ranks.loops.count; i++) {
         fputs(i ? "," : "", out);
-        is_sound &= copy_out(merged.loops, merged.loop_extents[i], out);
+        reads_succeeded &= copy_extent(merged.loops, merged.loop_extents[i], out);
     }
     fputs("],\n\"memory\": [", out);
-    is_sound &= copy_out(merged.memory, (struct extent){0, ftello(merged.memory)}, out);
+    reads_succeeded &=
+        copy_extent(merged.memory, (struct extent){.end = ftello(merged.memory)}, out);
     fputs("],\n\"threads\": [", out);
-    is_sound &= copy_out(merged.threads, (struct extent){0, ftello(merged.threads)}, out);
+    reads_succeeded &=
+        copy_extent(merged.threads, (struct extent){.end = ftello(merged.threads)}, out);
     fputs("]}\n", out);
-    return check_lists(&merged, is_sound);
+    return check_lists(&merged, reads_succeeded);
 }

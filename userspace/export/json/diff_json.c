@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Writes the result of `stallplane diff` as JSON. */
 #include "export/diff.h"
 
 #include <math.h>
@@ -7,11 +8,11 @@
 #include "export/json/report_json.h"
 
 #define MAX_NAMED 20
-#define LARGEST_NS 9e18
+#define MAX_NS 9e18
 
 static json_t *nanoseconds(double time_ns)
 {
-    return json_integer(llround(fmax(fmin(time_ns, LARGEST_NS), -LARGEST_NS)));
+    return json_integer(llround(fmax(fmin(time_ns, MAX_NS), -MAX_NS)));
 }
 
 static json_t *estimate_json(bool is_measured, struct estimate estimate, json_t *(*convert)(double))
@@ -23,7 +24,7 @@ static json_t *estimate_json(bool is_measured, struct estimate estimate, json_t 
                   {"high", estimate.has_interval ? convert(estimate.high) : json_null()});
 }
 
-/* Adds to the object, and returns it. */
+/* Adds the change's fields to `object`, and returns `object`. */
 static json_t *with_change(json_t *object, const struct change *change)
 {
     json_object_update_new(

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Describes GPUs, their health and NCCL's collectives for the JSON report. */
 #include "export/json/gpu_json.h"
 
 #include <inttypes.h>
@@ -25,7 +26,7 @@ static json_t *describe_kernels(const struct gpu_device *device)
     return kernels;
 }
 
-static json_t *describe_use(const struct gpu_memory_use *use)
+static json_t *describe_memory_use(const struct gpu_memory_use *use)
 {
     return OBJECT({"held_bytes", number(use->held_bytes)},
                   {"used_bytes", measured(use->has_used, use->used_bytes)});
@@ -38,11 +39,11 @@ static json_t *describe_memory(const struct gpu_memory *memory, uint32_t device)
     vector_for_each (curve, &memory->curves)
         if (curve->device == device)
             json_array_append_new(
-                curves,
-                OBJECT({"pid", number(curve->pid)},
-                       {"whole", json_boolean(curve->source != GPU_MEMORY_DRIVER_LATE)},
-                       {"first", describe_use(&curve->first)}, {"last", describe_use(&curve->last)},
-                       {"peak", describe_use(&curve->peak)}));
+                curves, OBJECT({"pid", number(curve->pid)},
+                               {"whole", json_boolean(curve->source != GPU_MEMORY_DRIVER_LATE)},
+                               {"first", describe_memory_use(&curve->first)},
+                               {"last", describe_memory_use(&curve->last)},
+                               {"peak", describe_memory_use(&curve->peak)}));
     return curves;
 }
 
@@ -82,7 +83,7 @@ static json_t *describe_throttles(const struct gpu_health *health)
     return list;
 }
 
-static json_t *figure(uint64_t value)
+static json_t *nonzero_or_null(uint64_t value)
 {
     return measured(value, value);
 }
@@ -104,11 +105,12 @@ static json_t *describe_health(const struct model *model, const struct gpu_healt
         {"index", number(first->index)}, {"uuid", text(first->uuid)},
         {"used", json_boolean(is_jobs_gpu(model, health))},
         {"busy_share", share(means.busy_percent, last->known & FIGURE_BUSY ? 100 : 0)},
-        {"clock_mhz", figure(means.clock_mhz)}, {"max_clock_mhz", figure(last->max_clock_mhz)},
+        {"clock_mhz", nonzero_or_null(means.clock_mhz)},
+        {"max_clock_mhz", nonzero_or_null(last->max_clock_mhz)},
         {"throttles", describe_throttles(health)},
-        {"max_temperature_c", figure(health->max_temperature_c)},
-        {"pcie_width", figure(health->busy_pcie_width)},
-        {"max_pcie_width", figure(last->max_pcie_width)},
+        {"max_temperature_c", nonzero_or_null(health->max_temperature_c)},
+        {"pcie_width", nonzero_or_null(health->busy_pcie_width)},
+        {"max_pcie_width", nonzero_or_null(last->max_pcie_width)},
         {"memory_errors", measured(last->known & FIGURE_MEMORY_ERRORS,
                                    sub_sat(last->uncorrected_errors, first->uncorrected_errors))},
         {"link_errors", measured(last->known & FIGURE_LINK_ERRORS,
@@ -144,7 +146,7 @@ static json_t *describe_group(const struct group *group)
     }
     return OBJECT({"kind", text(collective_names[group->kind])},
                   {"communicator", text(group->communicator ? communicator : NULL)},
-                  {"size", figure(group->ranks)}, {"whole", json_boolean(group->is_whole)},
+                  {"size", nonzero_or_null(group->ranks)}, {"whole", json_boolean(group->is_whole)},
                   {"calls", number(group->calls)},
                   {"mean_bytes", measured(group->samples, group->bytes / samples)},
                   {"mean_transfer_ns", measured(group->samples, group->transfer_ns / samples)},
@@ -198,7 +200,7 @@ json_t *describe_step_gpu(const struct step *step)
         {"idle_ns", measured(!gpu->has_holes, period_length(step->period) - gpu->busy_ns)},
         {"queued_ns", number(gpu->queued_ns)},
         {"starved_ns", measured(step->has_input, gpu->starved_ns)},
-        {"memory", gpu->has_memory ? describe_use(&gpu->memory) : json_null()});
+        {"memory", gpu->has_memory ? describe_memory_use(&gpu->memory) : json_null()});
 }
 
 json_t *describe_loop_devices(const struct loop_summary *loop)

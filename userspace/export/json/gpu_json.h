@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The GPU's parts of the JSON report. Each function returns a new reference. */
+/* The GPU sections of the JSON report. Each function returns a new reference. */
 #pragma once
 
 #include <jansson.h>

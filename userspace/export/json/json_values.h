@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Makes the values of the JSON reports. Each returns a new reference. */
+/* Helpers that build the values of the JSON reports. Each returns a new reference. */
 #pragma once
 
 #include <jansson.h>
@@ -8,6 +8,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 
+/* Returns null for NULL. Replaces bytes that are not valid UTF-8. */
 static inline json_t *text(const char *bytes)
 {
     AUTO_FREE char *valid = bytes ? text_as_utf8(bytes) : NULL;

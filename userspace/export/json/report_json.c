@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Writes one capture's JSON report, which follows formats/report.schema.json. */
 #include "export/json/report_json.h"
 
 #include "analyze/findings/compute.h"
@@ -12,7 +13,7 @@
 
 #define MAX_WAITS 20
 
-/* The long lists are written an item at a time, so they are never all in memory as JSON. */
+/* Long lists are written one item at a time, so that they are never in memory as a whole. */
 void put_json(FILE *out, const char *before, json_t *value, size_t flags)
 {
     fputs(before, out);
@@ -31,16 +32,16 @@ json_t *describe_times_by_category(const uint64_t categories_ns[CATEGORY_COUNT])
     return categories;
 }
 
-/* These three are there even when they are 0, if they were measured. */
+/* Compute, input and unknown are listed even when they are 0, provided that they were measured. */
 static json_t *describe_categories(const struct step *step)
 {
-    const bool is_always_there[CATEGORY_COUNT] = {[CATEGORY_COMPUTE] = step->has_states,
-                                                  [CATEGORY_INPUT] = step->has_input,
-                                                  [CATEGORY_UNKNOWN] = true};
+    const bool is_always_listed[CATEGORY_COUNT] = {[CATEGORY_COMPUTE] = step->has_states,
+                                                   [CATEGORY_INPUT] = step->has_input,
+                                                   [CATEGORY_UNKNOWN] = true};
     json_t *categories = json_object();
 
     for (size_t category = 0; category < CATEGORY_COUNT; category++)
-        if (step->categories_ns[category] || is_always_there[category])
+        if (step->categories_ns[category] || is_always_listed[category])
             json_object_set_new(categories, category_info[category].key,
                                 number(step->categories_ns[category]));
     return categories;
@@ -75,19 +76,20 @@ static json_t *describe_compute_sites(const struct loop_summary *loop)
     return list;
 }
 
-/* With no stacks, the model's activities were not measured, and are not 0. */
+/* Without stacks, the model's activities were not measured, so they are null and not 0. */
 static json_t *describe_activities(const struct loop_summary *loop)
 {
     const uint64_t *times_ns = loop->activities_ns;
-    bool sees_model = times_ns[ACTIVITY_FORWARD] || times_ns[ACTIVITY_BACKWARD];
+    bool has_model_time = times_ns[ACTIVITY_FORWARD] || times_ns[ACTIVITY_BACKWARD];
     json_t *activities = json_object();
 
     for (enum activity activity = 0; activity < ACTIVITIES; activity++) {
-        bool is_of_model = ACTIVITY_BIT(activity) & MODEL_ACTIVITIES;
-        bool is_measured =
-            is_of_model ? sees_model : loop->totals.input_length_ns || loop->compute.samples;
+        bool is_model_activity = ACTIVITY_BIT(activity) & MODEL_ACTIVITIES;
+        bool is_measured = is_model_activity
+                               ? has_model_time
+                               : loop->totals.input_length_ns || loop->compute.samples;
 
-        if (times_ns[activity] || is_of_model || activity == ACTIVITY_INPUT)
+        if (times_ns[activity] || is_model_activity || activity == ACTIVITY_INPUT)
             json_object_set_new(activities, activity_names[activity],
                                 measured(times_ns[activity] || is_measured, times_ns[activity]));
     }
@@ -102,10 +104,10 @@ json_t *describe_phases(const struct summary *summary)
         json_t *top = json_array();
 
         for (size_t i = 0; i < phase->top.count; i++) {
-            const struct top_function *each = &phase->top.items[i];
+            const struct top_function *function = &phase->top.items[i];
 
-            json_array_append_new(
-                top, describe_function_time(each->frame, each->activity, each->time_ns));
+            json_array_append_new(top, describe_function_time(function->frame, function->activity,
+                                                              function->time_ns));
         }
         json_array_append_new(phases,
                               OBJECT({"kind", text(phase_names[phase->kind])},
@@ -126,7 +128,7 @@ json_t *describe_where(const struct where *where)
                   {"file", text(where->file)}, {"line", measured(where->line, where->line)});
 }
 
-/* What a remedy would gain is not predicted. */
+/* The gain from a single remedy is not predicted, so its estimates are null. */
 static json_t *describe_remedy(const char *change)
 {
     return OBJECT({"change", text(change)}, {"speedup", json_null()}, {"low", json_null()},
@@ -145,11 +147,11 @@ static json_t *describe_step_memory(const struct step_memory *memory)
 
 static json_t *describe_step(const struct step *step)
 {
-    uint64_t state_ns[THREAD_STATES], unseen_ns = period_length(step->period);
+    uint64_t state_ns[THREAD_STATES], unknown_ns = period_length(step->period);
 
     for (size_t state = 0; state < THREAD_STATES; state++) {
         state_ns[state] = step->input_state_ns[state] + step->work_state_ns[state];
-        unseen_ns -= state_ns[state];
+        unknown_ns -= state_ns[state];
     }
     return OBJECT(
         {"number", json_integer(step->number)}, {"start_ns", number(step->period.start_ns)},
@@ -160,7 +162,7 @@ static json_t *describe_step(const struct step *step)
                                         : OBJECT({"running", number(state_ns[STATE_RUNNING])},
                                                  {"runnable", number(state_ns[STATE_RUNNABLE])},
                                                  {"blocked", number(state_ns[STATE_BLOCKED])},
-                                                 {"unknown", number(unseen_ns)})},
+                                                 {"unknown", number(unknown_ns)})},
         {"before", describe_gap(step)},
         {"cuda_sync_ns", measured(step->has_gpu_waits, step->gpu_wait_ns)},
         {"memory", describe_step_memory(&step->memory)}, {"gpu", describe_step_gpu(step)});
@@ -181,7 +183,7 @@ static json_t *describe_waits(const struct loop_summary *loop)
     return waits;
 }
 
-/* Loops with the same number were joined. */
+/* Returns the index of the loop's job. The ranks of one job share an index. */
 static json_t *describe_job(const struct summary *summary, const struct rank_loop *loop)
 {
     for (size_t i = 0; i < summary->join.ranks->jobs.count; i++)
@@ -210,7 +212,7 @@ static json_t *describe_timed_steps(const struct loop_summary *loop)
 
 void put_loop(FILE *out, const struct summary *summary, const struct loop_summary *loop)
 {
-    const struct step_method_info *words = &step_method_info[loop->loop->method];
+    const struct step_method_info *method = &step_method_info[loop->loop->method];
     const struct loop_totals *totals = &loop->totals;
     struct memory_growth growth = memory_growth_of(loop);
     const struct rank_loop *joined = summary_joined_loop(summary, loop->loop);
@@ -226,7 +228,7 @@ void put_loop(FILE *out, const struct summary *summary, const struct loop_summar
                {"capture", summary->join.ranks == &summary->join.own_ranks
                                ? NULL
                                : number(summary->join.capture)},
-               {"source", text(words->source)}, {"method", text(words->description)},
+               {"source", text(method->source)}, {"method", text(method->description)},
                {"evaluation", json_boolean(loop->loop->is_evaluation)},
                {"uncounted_steps", number(loop->uncounted_steps)},
                {"mean_ns", number(totals->length_ns / totals->steps)},
@@ -269,7 +271,7 @@ static json_t *describe_straggler(const struct delay *delay)
                   {"cause", text(late_cause_key(delay->cause))});
 }
 
-static json_t *describe_absent(const struct rank_process *absent)
+static json_t *describe_absent_rank(const struct rank_process *absent)
 {
     return OBJECT({"rank", measured(absent->has_rank, absent->rank)}, {"host", text(absent->host)},
                   {"pid", number(absent->pid)},
@@ -277,7 +279,7 @@ static json_t *describe_absent(const struct rank_process *absent)
                   {"cause", text("hang")});
 }
 
-static json_t *describe_link(const struct finding *finding, const struct rank_job *job)
+static json_t *describe_slow_link_rank(const struct finding *finding, const struct rank_job *job)
 {
     if (finding->cause != CATEGORY_COMMUNICATION || !job || !job->slow_link.rank)
         return NULL;
@@ -305,18 +307,18 @@ static json_t *describe_finding(const struct summary *summary, const struct find
         {"evidence", evidence}, {"where", describe_where(&finding->where)},
         {"guessed", json_boolean(finding->is_guess)}, {"advice", text(finding->advice)},
         {"remedies", remedies}, {"best_speedup", speedup > 0 ? json_real(speedup) : json_null()},
-        {"steps", steps}, {"hang", json_null()}, {"slow_link", describe_link(finding, joined->job)},
+        {"steps", steps}, {"hang", json_null()},
+        {"slow_link", describe_slow_link_rank(finding, joined->job)},
         {"straggler", finding->cause == CATEGORY_STRAGGLER
                           ? describe_straggler(joined->waits.main_delay)
                           : NULL});
 }
 
-static json_t *describe_as_finding(const struct summary *summary, const struct hang *hang)
+static json_t *describe_hang_finding(const struct summary *summary, const struct hang *hang)
 {
     uint64_t lost_ns = period_length(hang->period);
     AUTO_FREE char *verdict = describe_hang(hang);
     json_t *steps = json_array();
-
     json_t *remedies = json_array();
 
     json_array_append_new(remedies, describe_remedy(hang->info->advice));
@@ -328,7 +330,7 @@ static json_t *describe_as_finding(const struct summary *summary, const struct h
         {"loop", json_null()}, {"evidence", describe_evidence(&hang->evidence)},
         {"where", describe_where(&hang->where)}, {"guessed", json_false()},
         {"advice", text(hang->info->advice)}, {"remedies", remedies}, {"best_speedup", json_null()},
-        {"steps", steps}, {"straggler", hang->absent ? describe_absent(hang->absent) : NULL},
+        {"steps", steps}, {"straggler", hang->absent ? describe_absent_rank(hang->absent) : NULL},
         {"hang",
          OBJECT({"verdict", text(verdict)}, {"pid", number(hang->stuck->pid)},
                 {"tid", number(hang->stuck->tid)}, {"culprit_tid", number(hang->root_thread->tid)},
@@ -336,7 +338,7 @@ static json_t *describe_as_finding(const struct summary *summary, const struct h
                 {"interrupted", json_boolean(hang->was_interrupted)})});
 }
 
-/* Both lists are in order already. */
+/* Merges the hangs and the findings by lost time. Both lists are already sorted. */
 json_t *describe_findings(const struct summary *summary)
 {
     json_t *findings = json_array();
@@ -349,7 +351,7 @@ json_t *describe_findings(const struct summary *summary)
         while (hangs < summary->hangs.count &&
                (!next || period_length(summary->hangs.items[hangs].period) >= next->lost_ns))
             json_array_append_new(findings,
-                                  describe_as_finding(summary, &summary->hangs.items[hangs++]));
+                                  describe_hang_finding(summary, &summary->hangs.items[hangs++]));
         if (next)
             json_array_append_new(findings, describe_finding(summary, next));
     }
@@ -442,7 +444,7 @@ json_t *describe_lost(const struct recording *recording)
     return lost;
 }
 
-/* NULL for a recording of marks and GPU work alone. */
+/* Returns NULL for a recording that has only marks and GPU work. */
 static const char *source_of(const struct start_record *settings)
 {
     if (settings->imported_from)

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The pieces of one capture's JSON report, of which that of many captures is made too. */
+/*
+ * The sections of one capture's JSON report, which the report of several captures also uses. Each
+ * describe_ function returns a new reference.
+ */
 #pragma once
 
 #include <stdio.h>
@@ -7,12 +10,12 @@
 #include "analyze/summary/summary.h"
 #include "export/json/json_values.h"
 
-/* Takes the value. */
+/* Writes `before`, then `value`. Takes ownership of `value`. `flags` are those of json_dumpf. */
 void put_json(FILE *out, const char *before, json_t *value, size_t flags);
 void put_loop(FILE *out, const struct summary *summary, const struct loop_summary *loop);
 
-json_t *
-describe_times_by_category(const uint64_t categories_ns[CATEGORY_COUNT]); /* those that are not 0 */
+/* Omits the categories whose time is 0. */
+json_t *describe_times_by_category(const uint64_t categories_ns[CATEGORY_COUNT]);
 json_t *describe_where(const struct where *where);
 json_t *describe_phases(const struct summary *summary);
 json_t *describe_findings(const struct summary *summary);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Writes one line of JSON for the run, and one for each finding, step and kernel. */
 #include "export/json/rows.h"
 
 #include <inttypes.h>
@@ -18,10 +19,11 @@ struct rows {
 };
 
 /*
- * From how the capture begins, so it is the same for a copy, and for one that has since grown. It
- * must also be the same in every release, which is why the hash is not that of our tables.
+ * Hashes the start of the capture, so that the id is the same for a copy and for a capture that has
+ * grown since. The id must also be the same in every release, so this has its own FNV-1a and does
+ * not use the hash function of our hash tables.
  */
-static uint64_t identify(const struct recording *recording)
+static uint64_t compute_run_id(const struct recording *recording)
 {
     const struct start_record *start = &recording->settings;
     AUTO_FREE char *identity = format_string("%" PRIu64 " %" PRIu64 " %" PRIu32 " %s\n%s",
@@ -34,7 +36,7 @@ static uint64_t identify(const struct recording *recording)
     return hash;
 }
 
-/* RFC 3339. A count of nanoseconds would be rounded by readers whose numbers are doubles. */
+/* Formats as RFC 3339. Readers that parse numbers as doubles would round a nanosecond count. */
 static json_t *wall_time(const struct recording *recording, uint64_t time_ns)
 {
     uint64_t wall_ns = recording->settings.realtime_ns + time_ns - recording->period.start_ns;
@@ -48,7 +50,10 @@ static json_t *wall_time(const struct recording *recording, uint64_t time_ns)
     return json_sprintf("%s.%09" PRIu64 "Z", date, wall_ns % SECOND);
 }
 
-/* Takes `columns`, and only borrows those of `subject`: the row's process, or a run's loop. */
+/*
+ * Writes one row. `subject` has the columns of the row's process, or of the run's main loop, and is
+ * borrowed. Takes ownership of `columns`.
+ */
 static void put_row(const struct rows *rows, const char *type, uint64_t time_ns, json_t *subject,
                     json_t *columns)
 {
@@ -64,7 +69,7 @@ static void put_row(const struct rows *rows, const char *type, uint64_t time_ns,
     fputc('\n', rows->out);
 }
 
-/* `thread` is any of the process's, or NULL if none is known. */
+/* `thread` is any thread of the process, or NULL if none is known. */
 static json_t *describe_job(const struct rows *rows, uint32_t pid, const struct thread *thread)
 {
     const char *script = thread ? thread->leader->script : NULL;
@@ -73,7 +78,7 @@ static json_t *describe_job(const struct rows *rows, uint32_t pid, const struct 
     struct rank_record rank = known ? *known : (struct rank_record){0};
     bool has_rank = known;
 
-    /* The join knows when a rank's number was only inherited from another process. */
+    /* Joining the ranks clears has_rank if the process only inherited its rank number. */
     vector_for_each (loop, &rows->summary->loops)
         if (loop->loop->thread->pid == pid)
             has_rank &= summary_joined_loop(rows->summary, loop->loop)->has_rank;
@@ -92,7 +97,7 @@ static json_t *describe_startup(const struct summary *summary)
     return number(period_length(first->period));
 }
 
-/* Of the first loop, which is the one that the report leads with. */
+/* Describes the first loop, which is also the first in the report. */
 static json_t *describe_main_loop(const struct summary *summary)
 {
     const struct loop_summary *loop = summary->loops.items;
@@ -174,9 +179,9 @@ static json_t *describe_lines(const struct evidence *evidence)
     return lines;
 }
 
-/* The process, and the place in it that is to blame. */
-static json_t *describe_place(const struct rows *rows, const struct thread *thread,
-                              const struct where *where)
+/* Describes the thread's process, and where in it the time was lost. */
+static json_t *describe_location(const struct rows *rows, const struct thread *thread,
+                                 const struct where *where)
 {
     json_t *place = describe_job(rows, thread->pid, thread);
 
@@ -191,8 +196,8 @@ static void put_finding(const struct rows *rows, const struct finding *finding)
     const struct delay *delay = finding->cause == CATEGORY_STRAGGLER
                                     ? summary_joined_loop(rows->summary, loop)->waits.main_delay
                                     : NULL;
-    const struct rank_loop *late = delay ? delay->straggler : &(struct rank_loop){0};
-    json_auto_t *place = describe_place(rows, loop->thread, &finding->where);
+    const struct rank_loop *straggler = delay ? delay->straggler : &(struct rank_loop){0};
+    json_auto_t *place = describe_location(rows, loop->thread, &finding->where);
 
     put_row(rows, "finding", loop_summary_first_counted(finding->loop)->period.start_ns, place,
             OBJECT({"tid", number(loop->thread->tid)},
@@ -202,14 +207,14 @@ static void put_finding(const struct rows *rows, const struct finding *finding)
                    {"share", share(finding->lost_ns, finding->whole_ns)},
                    {"evidence", describe_lines(&finding->evidence)},
                    {"guessed", json_boolean(finding->is_guess)}, {"advice", text(finding->advice)},
-                   {"straggler_host", text(late->host)},
-                   {"straggler_rank", measured(late->has_rank, late->rank.rank)}));
+                   {"straggler_host", text(straggler->host)},
+                   {"straggler_rank", measured(straggler->has_rank, straggler->rank.rank)}));
 }
 
 static void put_hang(const struct rows *rows, const struct hang *hang)
 {
     uint64_t lost_ns = period_length(hang->period);
-    json_auto_t *place = describe_place(rows, hang->stuck, &hang->where);
+    json_auto_t *place = describe_location(rows, hang->stuck, &hang->where);
 
     put_row(rows, "finding", hang->period.start_ns, place,
             OBJECT({"tid", number(hang->stuck->tid)}, {"evaluation", json_false()},
@@ -241,9 +246,9 @@ static void put_kernel(void *context, const struct kernel_sum *sum)
 struct error *rows_write(const struct summary *summary, struct capture_reader *reader,
                          const char *capture_path, FILE *out)
 {
-    struct rows rows = {out, summary, &summary->model->recording};
+    struct rows rows = {.out = out, .summary = summary, .recording = &summary->model->recording};
 
-    snprintf(rows.run_id, sizeof(rows.run_id), "%016" PRIx64, identify(rows.recording));
+    snprintf(rows.run_id, sizeof(rows.run_id), "%016" PRIx64, compute_run_id(rows.recording));
     put_run(&rows, capture_path);
     vector_for_each (finding, &summary->findings)
         put_finding(&rows, finding);

@@ -1,13 +1,15 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Lines of JSON, for a database. docs/reference/exports.md has the columns, and deploy/sql the
- * tables. */
+/*
+ * Exports lines of JSON for loading into a database. docs/reference/exports.md lists the columns,
+ * and userspace/deploy/sql defines the tables.
+ */
 #pragma once
 
 #include <stdio.h>
 
 #include "analyze/summary/summary.h"
 
-/* Changes only if a column goes or changes its meaning. */
+/* Increase this only if a column is removed or changes its meaning. */
 #define ROWS_FORMAT 1
 
 /* Reads the capture again if it has kernels. */

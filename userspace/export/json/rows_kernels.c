@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Reads a capture again to sum its GPU kernels. */
 #include "export/json/rows_kernels.h"
 
 #include "base/hash.h"
@@ -16,8 +17,8 @@ struct entry {
     UT_hash_handle hh;
 };
 
-/* Two mangled names can have one plain name, and must then have one row. */
-struct plain_name {
+/* Two mangled names can demangle to the same name, and then must share a row. */
+struct demangled_name {
     const char *key; /* mangled, and interned by the model */
     const char *name;
     UT_hash_handle hh;
@@ -26,7 +27,7 @@ struct plain_name {
 struct reading {
     const struct summary *summary;
     struct entry *entries;
-    struct plain_name *plain_names;
+    struct demangled_name *demangled_names;
     struct string_pool names;
 };
 
@@ -41,9 +42,9 @@ static bool is_wanted(const struct summary *summary, const struct gpu_op *op)
     return false;
 }
 
-static const char *plain_name_of(struct reading *reading, const char *mangled)
+static const char *demangle_cached(struct reading *reading, const char *mangled)
 {
-    struct plain_name *known = hash_ensure(reading->plain_names, mangled);
+    struct demangled_name *known = hash_ensure(reading->demangled_names, mangled);
 
     if (mangled && !known->name) {
         AUTO_FREE char *name = demangle(mangled);
@@ -60,12 +61,19 @@ static void add_op(void *context, const struct gpu_op *op)
 
     if (record->kind != GPU_KERNEL || !is_wanted(reading->summary, op))
         return;
-    struct kernel_key key = {record->pid, record->device, plain_name_of(reading, record->name)};
+    struct kernel_key key = {
+        .pid = record->pid,
+        .device = record->device,
+        .name = demangle_cached(reading, record->name),
+    };
     struct kernel_sum *sum = &hash_ensure(reading->entries, key)->sum;
     uint64_t length_ns = period_length(op->period);
 
     if (!sum->count)
-        *sum = (struct kernel_sum){key.pid, key.device, key.name, .first_start_ns = UINT64_MAX,
+        *sum = (struct kernel_sum){.pid = key.pid,
+                                   .device = key.device,
+                                   .name = key.name,
+                                   .first_start_ns = UINT64_MAX,
                                    .shortest_ns = UINT64_MAX};
     sum->first_start_ns = min_u64(sum->first_start_ns, op->period.start_ns);
     sum->count++;
@@ -82,7 +90,7 @@ static void push_record(void *model, const struct record *record)
 struct error *sum_kernels(const struct summary *summary, struct capture_reader *reader,
                           kernel_sum_sink *sink, void *context)
 {
-    struct reading reading = {summary};
+    struct reading reading = {.summary = summary};
     struct model model;
 
     if (!summary->model->gpu.devices.all.count)
@@ -95,7 +103,7 @@ struct error *sum_kernels(const struct summary *summary, struct capture_reader *
         if (!error)
             sink(context, &entry->sum);
     hash_destroy(reading.entries, free);
-    hash_destroy(reading.plain_names, free);
+    hash_destroy(reading.demangled_names, free);
     string_pool_deinit(&reading.names);
     model_deinit(&model);
     return error;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Kernels summed by process, device and name: a row for each launch would dwarf all the others. */
+/* Sums GPU kernels by process, device and name. One row for each launch would be far too many. */
 #pragma once
 
 #include "analyze/summary/summary.h"
@@ -17,6 +17,9 @@ struct kernel_sum {
 
 typedef void kernel_sum_sink(void *context, const struct kernel_sum *sum);
 
-/* If the summary picks steps, only of the kernels that those launched. Reads the capture again. */
+/*
+ * Reads the capture again, and passes each sum to `sink`. If the summary is limited to some steps,
+ * counts only the kernels that those steps launched.
+ */
 MUST_CHECK struct error *sum_kernels(const struct summary *summary, struct capture_reader *reader,
                                      kernel_sum_sink *sink, void *context);

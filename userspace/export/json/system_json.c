@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Describes a host's processes, cgroups, slow syscalls and slow files for the JSON report. */
 #include "export/json/system_json.h"
 
 #include "export/json/json_values.h"

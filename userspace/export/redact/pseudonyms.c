@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Assigns pseudonyms, and decides which parts of paths, peers and stacks are public. */
 #include "export/redact/pseudonyms.h"
 
 #include <ctype.h>
@@ -9,19 +10,19 @@
 #include "formats/probe_events.h"
 #include "formats/records.h"
 
-/* Later names of a kind all get the number 0. A dataset may have any number of files. */
+/* Limits for each kind, since a dataset can have any number of files. Further names all get 0. */
 #define MAX_NAMES (1 << 19)
 #define MAX_NAME_BYTES (32 << 20)
 
 #define DIGITS "0123456789"
 
-/* A list, because what follows a dot may as well be a surname or a domain. */
+/* Only listed extensions are kept, because the text after a dot could be a surname or a domain. */
 #define PUBLIC_EXTENSIONS                                                                          \
     " .py .pyc .ipynb .sh .jpg .jpeg .JPEG .JPG .png .webp .tif .tiff .mp4 .mp3 .wav .flac .txt "  \
     ".csv .json .jsonl .yaml .parquet .arrow .npy .npz .h5 .hdf5 .pkl .tfrecord .mdb .db .bin "    \
     ".idx .tar .gz .zst .zip .pt .pth .ckpt .safetensors .log .lock .tmp "
 
-/* The analysis looks for some of these, and the rest are the same on every machine. */
+/* Path components to keep. The analysis needs some, and the rest are the same on every machine. */
 #define PUBLIC_COMPONENTS " . .. ... bin dev proc sys shm pts tty null zero urandom runpy.py "
 
 /* Patterns for fnmatch's FNM_EXTMATCH. */
@@ -38,24 +39,24 @@ static const char *const public_programs[] = {
     "@(kworker|ksoftirqd|migration|swapper)/+([0-9u:H])",
 };
 
-static const char *const kind_words[PSEUDONYM_KINDS] = {
+static const char *const kind_prefixes[PSEUDONYM_KINDS] = {
     [PSEUDONYM_OTHER] = "text",   [PSEUDONYM_HOST] = "host",     [PSEUDONYM_PEER] = "peer",
     [PSEUDONYM_JOB] = "job",      [PSEUDONYM_GPU] = "gpu",       [PSEUDONYM_DIRECTORY] = "dir",
     [PSEUDONYM_FILE] = "file",    [PSEUDONYM_SOURCE] = "source", [PSEUDONYM_CGROUP] = "cgroup",
     [PSEUDONYM_PROGRAM] = "name", [PSEUDONYM_WORD] = "word",     [PSEUDONYM_VALUE] = "value",
 };
 
-/* The name that a component of a frame's file stands for, or else the component itself. */
-static const char *real_component(const struct pseudonyms *pseudonyms, const char *component)
+/* Returns the name behind a pseudonym in a source path, or `component` if it is no pseudonym. */
+static const char *original_component(const struct pseudonyms *pseudonyms, const char *component)
 {
     static const enum pseudonym_kind kinds[] = {PSEUDONYM_DIRECTORY, PSEUDONYM_SOURCE,
                                                 PSEUDONYM_PROGRAM};
 
     for (size_t i = 0; i < ARRAY_LENGTH(kinds); i++) {
         const struct string_pool *names = &pseudonyms->names[kinds[i]];
-        const char *word = kind_words[kinds[i]];
+        const char *prefix = kind_prefixes[kinds[i]];
         unsigned long number =
-            starts_with(component, word) ? strtoul(component + strlen(word), NULL, 10) : 0;
+            starts_with(component, prefix) ? strtoul(component + strlen(prefix), NULL, 10) : 0;
 
         if (number && number <= names->strings.count)
             return interned_text(names, (uint32_t)number);
@@ -63,23 +64,24 @@ static const char *real_component(const struct pseudonyms *pseudonyms, const cha
     return component;
 }
 
-static char *real_path(void *pseudonyms, const char *path)
+/* Undoes the redaction of a source path, so that the user's activity rules can match it. */
+static char *original_path(void *pseudonyms, const char *path)
 {
     AUTO_FREE char *copy = copy_string(path);
-    char *real = NULL;
+    char *original = NULL;
 
     if (starts_with(path, LIBRARY_PREFIX))
         return take(copy);
     for (char *rest = copy; rest;)
-        text_append(&real, "/", real_component(pseudonyms, strsep(&rest, "/")));
-    return real;
+        text_append(&original, "/", original_component(pseudonyms, strsep(&rest, "/")));
+    return original;
 }
 
 void pseudonyms_init(struct pseudonyms *pseudonyms)
 {
     *pseudonyms = (struct pseudonyms){0};
-    activity_rules_set_lookup(real_path, pseudonyms);
-    /* A fault in the user's rules was reported by activity_rules_check. */
+    activity_rules_set_lookup(original_path, pseudonyms);
+    /* activity_rules_check has already reported any error in the user's rules. */
     error_destroy(activity_rules_init(&pseudonyms->rules));
     vector_for_each (rule, &pseudonyms->rules.all) {
         AUTO_FREE char *pattern = copy_string(rule->file);
@@ -105,7 +107,7 @@ void put_pseudonym(struct pseudonyms *pseudonyms, enum pseudonym_kind kind, cons
     bool has_room = names->strings.count < MAX_NAMES && names->size_bytes < MAX_NAME_BYTES;
     uint32_t number = has_room || intern_lookup(names, name) ? intern_id(names, name) : 0;
 
-    fprintf(out, "%s%u", kind_words[kind], number);
+    fprintf(out, "%s%u", kind_prefixes[kind], number);
 }
 
 static bool is_shared_library(const char *name)
@@ -125,7 +127,10 @@ static void put_file_name(struct pseudonyms *pseudonyms, enum pseudonym_kind kin
         fputs(extension, out);
 }
 
-/* From the offset `package_start` on, what the built-in rules name is kept, so they still match. */
+/*
+ * Redacts a path one component at a time. From the offset `package_start` on, keeps the components
+ * that the built-in activity rules name, so that those rules still match.
+ */
 static void put_components(struct pseudonyms *pseudonyms, enum pseudonym_kind kind,
                            const char *path, size_t package_start, FILE *out)
 {
@@ -136,8 +141,10 @@ static void put_components(struct pseudonyms *pseudonyms, enum pseudonym_kind ki
         bool is_in_rules = (size_t)(name - copy) >= package_start &&
                            intern_lookup(&pseudonyms->rule_components, name);
 
-        if (!*name || is_in_rules || (!strchr(name, ' ') && is_listed(PUBLIC_COMPONENTS, name)) ||
-            (!rest && is_shared_library(name)))
+        bool is_public = !strchr(name, ' ') && is_listed(PUBLIC_COMPONENTS, name);
+        bool is_library = !rest && is_shared_library(name);
+
+        if (!*name || is_in_rules || is_public || is_library)
             fputs(name, out);
         else if (kind == PSEUDONYM_CGROUP)
             put_pseudonym(pseudonyms, PSEUDONYM_CGROUP, name, out);
@@ -166,7 +173,7 @@ void put_source_path(struct pseudonyms *pseudonyms, const char *path, FILE *out)
     const char *package = activity_rules_find_package(&pseudonyms->rules, rooted);
     size_t package_start = SIZE_MAX;
 
-    /* In transformers/src/transformers, the first tells that it is a package. */
+    /* In transformers/src/transformers, start at the first, which identifies the package. */
     if (package) {
         AUTO_FREE char *directory = format_string("/%.*s/", (int)strcspn(package, "/"), package);
 
@@ -219,7 +226,7 @@ void put_resource(struct pseudonyms *pseudonyms, const char *resource, FILE *out
 
 static bool is_public_program(const char *name)
 {
-    /* FNM_EXTMATCH backtracks, and no public name is long. */
+    /* Skip long names: FNM_EXTMATCH backtracks, and every public name is short. */
     for (size_t i = 0; strlen(name) < 64 && i < ARRAY_LENGTH(public_programs); i++)
         if (fnmatch(public_programs[i], name, FNM_EXTMATCH) == 0)
             return true;
@@ -236,7 +243,10 @@ void put_program(struct pseudonyms *pseudonyms, const char *name, FILE *out)
         put_path(pseudonyms, PSEUDONYM_PROGRAM, name, out);
 }
 
-/* A semicolon in a path, or the limit on a string's length, leaves pieces that are no frames. */
+/*
+ * `frame` may be only a fragment of a frame, if a path held a semicolon or the stack's text was
+ * truncated.
+ */
 static void put_frame(struct pseudonyms *pseudonyms, char *frame, bool is_native, FILE *out)
 {
     char *file = ends_with(frame, ")") ? strstr(frame, " (") : NULL;

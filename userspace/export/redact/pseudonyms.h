@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Stand-ins for private names. Each kind of name is numbered in order of first appearance, so a
- * stand-in says nothing of its name, and a guess cannot be checked against it as against a hash.
+ * Pseudonyms for private names. Names of each kind are numbered in order of first appearance. So a
+ * pseudonym reveals nothing about its name, and unlike a hash it cannot confirm a guess.
  *
- * Each function appends to `out`, and keeps what the analysis tells things apart by: a path stays
- * a path, and a peer a peer.
+ * Each put_ function appends to `out`. It keeps the form that the analysis relies on: a path still
+ * looks like a path, and a peer like a peer.
  */
 #pragma once
 
@@ -32,27 +32,27 @@ enum pseudonym_kind {
 struct pseudonyms {
     struct string_pool names[PSEUDONYM_KINDS];
     struct activity_rules rules;
-    struct string_pool rule_components; /* of the paths in the built-in rules */
+    struct string_pool rule_components; /* the path components in the built-in rules */
 };
 
 void pseudonyms_init(struct pseudonyms *pseudonyms);
 void pseudonyms_deinit(struct pseudonyms *pseudonyms);
 
-/* Such as host3. */
+/* Writes the pseudonym of `name`, such as "host3". */
 void put_pseudonym(struct pseudonyms *pseudonyms, enum pseudonym_kind kind, const char *name,
                    FILE *out);
 
-/* /dir1/dir2/file7.jpg. `kind` is that of the last component. */
+/* Writes a path such as "/dir1/dir2/file7.jpg". `kind` applies to the last component. */
 void put_path(struct pseudonyms *pseudonyms, enum pseudonym_kind kind, const char *path, FILE *out);
 
-/* A Python file. An installed module's path is kept. */
+/* Writes the path of a Python file. An installed module's path is kept. */
 void put_source_path(struct pseudonyms *pseudonyms, const char *path, FILE *out);
 
-/* What a thread waited on: a path, a peer, or an object of the kernel's. */
+/* Writes what a thread waited on: a path, a peer or a kernel object. */
 void put_resource(struct pseudonyms *pseudonyms, const char *resource, FILE *out);
 
-/* The name of a thread, a program, a script or a native library. Well-known ones are kept. */
+/* Writes the name of a thread, program, script or native library. Well-known names are kept. */
 void put_program(struct pseudonyms *pseudonyms, const char *name, FILE *out);
 
-/* Python or native frames, as formats/records.h describes them. Functions' names are kept. */
+/* Writes a Python or native stack, in the form of formats/records.h. Function names are kept. */
 void put_stack(struct pseudonyms *pseudonyms, const char *stack, bool is_native, FILE *out);

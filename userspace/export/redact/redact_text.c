@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Redacts messages, range names and operator names word by word. */
 #include "export/redact/redact_text.h"
 
 #include <ctype.h>
@@ -10,30 +11,31 @@
 #define DIGITS "0123456789"
 #define NUMBER_SEPARATORS " _-#:="
 
-/* Ranges whose numbers count something. Any other number in a name may be somebody's id. */
+/* The number after these words is a counter, and is kept. Any other could be a private id. */
 #define COUNTED_WORDS " step train_step iteration profilerstep iter epoch batch layer "
 #define TRAINING_WORDS                                                                             \
     " train training eval validation test data dataloader load loading preprocess augment "        \
     "tokenize collate h2d forward fwd backward bwd loss optimizer zero_grad update attention "     \
     "mlp embedding encoder decoder allreduce all_reduce checkpoint save log metadata "
 
-/* Sorted, and in lower case. */
+/* The words of stallplane's own messages, sorted and in lower case. */
 static const char *const own_words[] = {
 #include "own_words.inc"
 };
 
-static bool is_letter(char byte)
+static bool is_word_byte(char byte)
 {
     return isalnum((unsigned char)byte) || byte == '_' || byte == '/' || (byte & 0x80);
 }
 
-/* A path, an address or a host's name is one word. scripts/list-own-words has the same rule. */
+/* A path, an address or a host name is one word. Keep scripts/list-own-words in step with this. */
 static size_t word_length(const char *text)
 {
     size_t length = 0;
 
-    for (size_t i = 0; is_letter(text[i]) || (length && text[i] && strchr("-.@:'", text[i])); i++)
-        if (is_letter(text[i]))
+    for (size_t i = 0; is_word_byte(text[i]) || (length && text[i] && strchr("-.@:'", text[i]));
+         i++)
+        if (is_word_byte(text[i]))
             length = i + 1;
     return length;
 }
@@ -58,7 +60,7 @@ static bool is_public_word(const char *lower)
            bsearch(lower, own_words, ARRAY_LENGTH(own_words), sizeof(*own_words), compare_words);
 }
 
-/* Such as 12, 12.4 or 10:20, but not an address. */
+/* True for "12", "12.4" or "10:20", but not for an IP address. */
 static bool is_number(const char *word)
 {
     const char *rest = word + strspn(word, DIGITS);
@@ -68,7 +70,7 @@ static bool is_number(const char *word)
     return !*rest;
 }
 
-/* The brackets keep the stand-in's number from being taken for a step's. */
+/* The brackets stop the analysis from reading the pseudonym's number as a step number. */
 static void put_bracketed(struct pseudonyms *pseudonyms, enum pseudonym_kind kind, const char *name,
                           FILE *out)
 {
@@ -77,7 +79,7 @@ static void put_bracketed(struct pseudonyms *pseudonyms, enum pseudonym_kind kin
     fputc(']', out);
 }
 
-/* Writes the word, or else the one character, that `text` begins with. Returns its length. */
+/* Redacts the first word of `text`, or copies one other character. Returns the bytes consumed. */
 static size_t put_word(struct pseudonyms *pseudonyms, const char *text, bool is_message, FILE *out)
 {
     size_t length = word_length(text);
@@ -93,7 +95,7 @@ static size_t put_word(struct pseudonyms *pseudonyms, const char *text, bool is_
         fputs(word, out);
     else if (is_message && (strchr(word, '/') || strstr(word, ".so")))
         put_path(pseudonyms, PSEUDONYM_FILE, word, out);
-    else /* In lower case, since the names of step ranges match in any. */
+    else /* in lower case, since step ranges are matched without regard to case */
         put_bracketed(pseudonyms, PSEUDONYM_WORD, lower, out);
     return length;
 }
@@ -104,7 +106,7 @@ static size_t system_error_length(const char *text)
     for (int errnum = 1; isupper((unsigned char)*text) && errnum <= EHWPOISON; errnum++) {
         const char *description = strerror(errnum);
 
-        if (starts_with(text, description) && !is_letter(text[strlen(description)]))
+        if (starts_with(text, description) && !is_word_byte(text[strlen(description)]))
             return strlen(description);
     }
     return 0;
@@ -120,7 +122,7 @@ void put_message(struct pseudonyms *pseudonyms, const char *message, FILE *out)
     }
 }
 
-/* From the first "=" on it is metadata, whose values may be any words. */
+/* Text after the first "=" is metadata that could hold anything, so it is replaced as a whole. */
 static void put_label(struct pseudonyms *pseudonyms, const char *label, FILE *out)
 {
     while (*label && *label != '=')
@@ -131,8 +133,11 @@ static void put_label(struct pseudonyms *pseudonyms, const char *label, FILE *ou
     }
 }
 
-/* TensorFlow's operators have slashes too, as in model/dense/MatMul. */
-static bool has_only_code(const char *name)
+/*
+ * Whether `name` looks like an identifier, with no path or value in it. Slashes are allowed where
+ * they are in TensorFlow's operators, as in model/dense/MatMul.
+ */
+static bool is_code_name(const char *name)
 {
     const char *slash = strchr(name, '/');
 
@@ -141,7 +146,7 @@ static bool has_only_code(const char *name)
     return !strpbrk(name, "=@'\"");
 }
 
-static bool is_frameworks_range(const char *name)
+static bool is_framework_range(const char *name)
 {
     static const char *const prefixes[] = {"enumerate(DataLoader)#",
                                            "Optimizer.",
@@ -153,7 +158,7 @@ static bool is_frameworks_range(const char *name)
 
     for (size_t i = 0; i < ARRAY_LENGTH(prefixes); i++)
         if (starts_with(name, prefixes[i]))
-            return has_only_code(name) && !strpbrk(name, " /");
+            return is_code_name(name) && !strpbrk(name, " /");
     return false;
 }
 
@@ -188,7 +193,7 @@ void put_range_name(struct pseudonyms *pseudonyms, const char *name, const char 
     if (is_step || (!strchr(lower, ' ') && is_listed(COUNTED_WORDS, lower))) {
         put_label(pseudonyms, stem, out);
         fputs(head + split.stem_length, out);
-    } else if (is_frameworks_range(head)) {
+    } else if (is_framework_range(head)) {
         fputs(head, out);
     } else {
         split.numbered_length = 0;
@@ -198,7 +203,7 @@ void put_range_name(struct pseudonyms *pseudonyms, const char *name, const char 
 
 void put_operator_name(struct pseudonyms *pseudonyms, const char *name, FILE *out)
 {
-    if (has_only_code(name))
+    if (is_code_name(name))
         fputs(name, out);
     else
         put_label(pseudonyms, name, out);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Maps each string field of a record to the way in which it is redacted. */
 #include "export/redact/redaction.h"
 
 #include "base/text.h"
@@ -11,7 +12,7 @@
 
 /* What a string field holds. */
 enum content {
-    CONTENT_UNKNOWN, /* replaced whole, so a field that is missing below leaks nothing */
+    CONTENT_UNKNOWN, /* replaced whole, so a field missing from `contents` leaks nothing */
     CONTENT_PUBLIC,
     CONTENT_HOST,
     CONTENT_JOB,
@@ -95,7 +96,7 @@ static const enum content contents[RECORD_KIND_LIMIT][sizeof(struct record) / si
 };
 /* clang-format on */
 
-/* Records repeat few strings, and a stack takes long to redact. */
+/* Redacting a stack is slow and the same strings recur, so results are cached. */
 struct cache {
     struct string_pool originals;
     VECTOR(char *) redacted; /* by id - 1 */
@@ -116,7 +117,7 @@ struct redaction *redaction_create(void)
     return redaction;
 }
 
-static void empty_caches(struct redaction *redaction)
+static void clear_caches(struct redaction *redaction)
 {
     for (struct cache *cache = redaction->caches; cache < redaction->caches + CONTENTS; cache++) {
         vector_for_each (text, &cache->redacted)
@@ -129,7 +130,7 @@ static void empty_caches(struct redaction *redaction)
 
 void redaction_destroy(struct redaction *redaction)
 {
-    empty_caches(redaction);
+    clear_caches(redaction);
     pseudonyms_deinit(&redaction->pseudonyms);
     free(redaction->step_range);
     free(redaction);
@@ -147,7 +148,7 @@ static void put_title(struct pseudonyms *pseudonyms, const char *title, FILE *ou
     }
 }
 
-/* Ranks are joined by what comes before "@". */
+/* Redacts the two sides of "@" separately, because ranks are joined by the part before it. */
 static void put_job(struct pseudonyms *pseudonyms, const char *job, FILE *out)
 {
     const char *master = strchrnul(job, '@');
@@ -254,7 +255,7 @@ static void redact_record(void *context, struct record *record)
     if (record->kind == RECORD_START)
         replace_string(&redaction->step_range, record->start.step_range);
     if (record->kind == RECORD_START || redaction->cache_bytes > MAX_CACHE_BYTES)
-        empty_caches(redaction);
+        clear_caches(redaction);
     for (size_t i = 0; i < schema->field_count; i++) {
         const struct field *field = &schema->fields[i];
 

@@ -13,8 +13,8 @@ struct redaction *redaction_create(void);
 void redaction_destroy(struct redaction *redaction);
 DEFINE_GUARD(struct redaction *, redaction_destroy)
 
-/* Every later reading is redacted. Captures that share a redaction share their stand-ins. */
+/* Redacts all later reads from `reader`. Captures that share a redaction share its pseudonyms. */
 void redaction_apply(struct redaction *redaction, struct capture_reader *reader);
 
-/* For one of our messages that is not from a record. A new string. */
+/* Redacts a stallplane message that did not come from a record. Returns a new string. */
 char *redact_message(struct redaction *redaction, const char *message);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The first screen for many captures. It is as short for a thousand as for ten. */
+/* The text report of several captures. Its length does not grow with their number. */
 #include "analyze/summary/warnings.h"
 #include "export/report.h"
 #include "export/text/gpu_text.h"
@@ -9,7 +9,25 @@
 #define MAX_SHOWN 3
 #define MAX_WARNINGS 8
 
-/* When one rank hangs all do, so one capture of each kind is shown. The odd one out comes first. */
+/* Counts the captures with this one's cause of a hang. Returns 0 unless it is the first of them. */
+static size_t count_same_hang(const struct capture_set *set, const struct set_capture *capture)
+{
+    size_t count = 0;
+
+    vector_for_each (other, &set->captures) {
+        if (other->hang_cause != capture->hang_cause)
+            continue;
+        if (other < capture)
+            return 0;
+        count++;
+    }
+    return count;
+}
+
+/*
+ * When one rank hangs, all of them do. So print one capture for each cause of a hang, with the
+ * rarest cause first.
+ */
 static struct error *print_hung_hosts(FILE *out, const struct capture_set *set)
 {
     size_t hung = 0, shown = 0;
@@ -24,18 +42,13 @@ static struct error *print_hung_hosts(FILE *out, const struct capture_set *set)
         return error;
     }
     vector_for_each (capture, &set->captures)
-        hung += capture->hang_cause != NULL;
-    for (size_t wanted = 1; wanted <= hung && shown < MAX_SHOWN; wanted++) {
+        if (capture->hang_cause)
+            hung++;
+    for (size_t group_size = 1; group_size <= hung && shown < MAX_SHOWN; group_size++) {
         vector_for_each (capture, &set->captures) {
-            size_t alike = 0, earlier = 0;
+            size_t alike = count_same_hang(set, capture);
 
-            vector_for_each (other, &set->captures) {
-                alike += other->hang_cause == capture->hang_cause;
-                earlier += other->hang_cause == capture->hang_cause && other < capture;
-                if (earlier)
-                    break;
-            }
-            if (!capture->hang_cause || earlier || alike != wanted || shown++ >= MAX_SHOWN)
+            if (!capture->hang_cause || alike != group_size || shown++ >= MAX_SHOWN)
                 continue;
             AUTO_SUMMARY struct summary summary = {0};
             struct error *error =
@@ -44,7 +57,8 @@ static struct error *print_hung_hosts(FILE *out, const struct capture_set *set)
             if (error)
                 return error;
             if (alike > 1)
-                print_wrapped(out, "", "On %s, and alike on %zu more:", capture->host, alike - 1);
+                print_wrapped(out, "", "On %s, and likewise on %zu more:", capture->host,
+                              alike - 1);
             else
                 print_wrapped(out, "", "On %s:", capture->host);
             print_hangs(out, &summary);
@@ -63,23 +77,26 @@ static int compare_most_notable_first(const void *left, const void *right)
     const struct rank_loop *a = *(struct rank_loop *const *)left;
     const struct rank_loop *b = *(struct rank_loop *const *)right;
 
-    return COMPARE(is_among_ranks(b), is_among_ranks(a))
-               ?: COMPARE(worst_loss_ns(b), worst_loss_ns(a))
-               ?: COMPARE(a->is_evaluation, b->is_evaluation) ?: COMPARE(a->position, b->position);
+    if (is_among_ranks(a) != is_among_ranks(b))
+        return COMPARE(is_among_ranks(b), is_among_ranks(a));
+    if (worst_loss_ns(a) != worst_loss_ns(b))
+        return COMPARE(worst_loss_ns(b), worst_loss_ns(a));
+    if (a->is_evaluation != b->is_evaluation)
+        return COMPARE(a->is_evaluation, b->is_evaluation);
+    return COMPARE(a->position, b->position);
 }
 
 static struct error *print_loops(FILE *out, const struct capture_set *set)
 {
     VECTOR(const struct rank_loop *) loops = {0};
     struct error *error = NULL;
-
     bool has_hung = false;
 
     vector_for_each (capture, &set->captures)
         has_hung |= capture->hang_cause != NULL;
     vector_for_each (job, &set->ranks.jobs)
         vector_push(&loops, rank_to_show(*job));
-    /* Each rank has its own loop of evaluation, which is worth the room only if it is slow. */
+    /* Each rank has its own evaluation loop, so show one only if it is slow. */
     vector_for_each (loop, &set->ranks.loops)
         if (!(*loop)->job && (!(*loop)->has_rank || (*loop)->own.finding.lost_ns))
             vector_push(&loops, *loop);
@@ -109,8 +126,10 @@ struct error *capture_set_write_text(const struct capture_set *set, const char *
                                      FILE *out)
 {
     AUTO_FREE char *losses = describe_losses(&set->sums);
-    struct error *error = print_hung_hosts(out, set) ?: print_loops(out, set);
+    struct error *error = print_hung_hosts(out, set);
 
+    if (!error)
+        error = print_loops(out, set);
     if (error)
         return error;
     if (set->uses_gpu && !set->has_gpu)

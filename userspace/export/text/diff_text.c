@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Writes the result of `stallplane diff` as text. */
 #include "export/diff.h"
 
 #include <ctype.h>
@@ -10,11 +11,11 @@
 #define ROW "%-16s%17s%17s%9s  %s%s"
 #define MAX_NAMED 5
 #define SHOWN_SHARE 0.01
-#define DOUBTFUL_GROWTH 0.1 /* runs of one program often differ by less */
+#define RUN_TO_RUN_NOISE 0.1 /* runs of one program often differ by less */
 #define NAME_BYTES 66
-#define LARGEST_FIGURE 1e6
+#define EXPONENT_THRESHOLD 1e6
 
-/* The table has one unit, so that its figures can be compared by eye. */
+/* The whole table uses one unit, so that its numbers are easy to compare. */
 struct scale {
     const char *unit;
     double unit_ns;
@@ -28,20 +29,25 @@ static double longer_step_ns(const struct comparison *comparison)
 
 static struct scale choose_scale(double step_ns)
 {
-    struct scale scale = step_ns >= 10 * SECOND   ? (struct scale){"s", SECOND}
-                         : step_ns >= MILLISECOND ? (struct scale){"ms", MILLISECOND}
-                                                  : (struct scale){"us", MICROSECOND};
+    struct scale scale = {.unit = "us", .unit_ns = MICROSECOND};
 
-    scale.decimals = (step_ns < 1000 * scale.unit_ns) + (step_ns < 10 * scale.unit_ns);
+    if (step_ns >= 10 * SECOND)
+        scale = (struct scale){.unit = "s", .unit_ns = SECOND};
+    else if (step_ns >= MILLISECOND)
+        scale = (struct scale){.unit = "ms", .unit_ns = MILLISECOND};
+    if (step_ns < 10 * scale.unit_ns)
+        scale.decimals = 2;
+    else if (step_ns < 1000 * scale.unit_ns)
+        scale.decimals = 1;
     return scale;
 }
 
-/* With its sign, unless it rounds to 0. */
+/* Includes the sign, unless the value rounds to 0. */
 static struct short_text format_signed(double value, int decimals)
 {
     struct short_text out;
 
-    if (fabs(value) >= LARGEST_FIGURE)
+    if (fabs(value) >= EXPONENT_THRESHOLD)
         snprintf(out.text, sizeof(out.text), "%+.0e", value);
     else if (round(value * pow(10, decimals)) == 0)
         snprintf(out.text, sizeof(out.text), "%.*f", decimals, 0.0);
@@ -52,7 +58,7 @@ static struct short_text format_signed(double value, int decimals)
 
 static struct short_text format_percent(double fraction)
 {
-    return format_signed(100 * fraction, fabs(fraction) < 0.0995);
+    return format_signed(100 * fraction, fabs(fraction) < 0.0995 ? 1 : 0);
 }
 
 static struct short_text format_time(double time_ns)
@@ -64,12 +70,12 @@ static void print_cause(FILE *out, const struct comparison *comparison)
 {
     if (comparison->cause == CATEGORY_COUNT)
         return;
-    const struct category_info *words = &category_info[comparison->cause];
+    const struct category_info *info = &category_info[comparison->cause];
     double change_ns = comparison->categories[comparison->cause].difference_ns.value;
     AUTO_FREE char *label =
-        strcmp(words->key, words->label) ? format_string(" (%s)", words->label) : NULL;
+        strcmp(info->key, info->label) ? format_string(" (%s)", info->label) : NULL;
 
-    print_wrapped(out, "", "The largest part of that is %s%s: %s a step %s.", words->key,
+    print_wrapped(out, "", "The largest part of that is %s%s: %s a step %s.", info->key,
                   label ?: "", format_time(change_ns).text, change_ns > 0 ? "more" : "less");
 }
 
@@ -84,9 +90,9 @@ static void print_verdict(FILE *out, const struct comparison *comparison)
     if (comparison->verdict == CHANGE_HANG) {
         print_wrapped(out, "HANG: ", "in AFTER, %s.", comparison->runs[AFTER].hang);
     } else if (comparison->verdict == CHANGE_UNSURE) {
-        print_wrapped(out,
-                      "UNSURE: ", "a step went from %s to %s, but one step cannot show the noise.",
-                      before.text, after.text);
+        print_wrapped(
+            out, "UNSURE: ", "a step went from %s to %s, but one step is too few to measure noise.",
+            before.text, after.text);
     } else {
         print_wrapped(out, leads[comparison->verdict],
                       "a step went from %s to %s: %s%% (%s%% to %s%%)%s.", before.text, after.text,
@@ -96,26 +102,26 @@ static void print_verdict(FILE *out, const struct comparison *comparison)
         print_cause(out, comparison);
         if (comparison->verdict != CHANGE_SAME && !estimate_sign(growth))
             print_line(out,
-                       "The interval is wide, but a change of that size is not taken for noise.");
-        if (comparison->verdict != CHANGE_SAME && fabs(growth.value) < DOUBTFUL_GROWTH)
+                       "The interval is wide, but the change is too large to dismiss as noise.");
+        if (comparison->verdict != CHANGE_SAME && fabs(growth.value) < RUN_TO_RUN_NOISE)
             print_line(out,
-                       "Two runs of one program may differ by as much: repeat them to be sure.");
+                       "Two runs of one program can differ this much. Repeat them to be sure.");
     }
 }
 
 static void print_gate(FILE *out, const struct comparison *comparison, double percent)
 {
     if (comparison->verdict == CHANGE_HANG)
-        print_line(out, "FAIL: a hang is over any limit.");
+        print_line(out, "FAIL: a hang exceeds any limit.");
     else if (comparison_exceeds(comparison, percent))
         print_line(out, "FAIL: that is over the limit of %g%%, and beyond the noise.", percent);
     else if (comparison_inconclusive_reason(comparison, percent))
         print_wrapped(out, "FAIL: ", "the limit needs %s.",
                       comparison_inconclusive_reason(comparison, percent));
     else if (100 * comparison->growth.high > percent && comparison->growth.has_interval)
-        print_wrapped(out,
-                      "PASS: ", "not shown to be over the limit of %g%%; more steps would tell.",
-                      percent);
+        print_wrapped(
+            out, "PASS: ", "not shown to be over the limit of %g%%; record more steps to be sure.",
+            percent);
     else if (comparison->growth.has_interval)
         print_line(out, "PASS: within the limit of %g%%.", percent);
 }
@@ -157,14 +163,14 @@ static void print_row(FILE *out, const char *name, const struct change *change, 
     print_line(out, "%s", row);
 }
 
-static int compare_most_moved_first(const void *left, const void *right)
+static int compare_largest_change_first(const void *left, const void *right)
 {
     const struct change *a = *(const struct change *const *)left;
     const struct change *b = *(const struct change *const *)right;
+    double a_change_ns = fabs(a->ns[AFTER].value - a->ns[BEFORE].value);
+    double b_change_ns = fabs(b->ns[AFTER].value - b->ns[BEFORE].value);
 
-    return COMPARE(fabs(b->ns[AFTER].value - b->ns[BEFORE].value),
-                   fabs(a->ns[AFTER].value - a->ns[BEFORE].value))
-               ?: COMPARE(a, b);
+    return COMPARE(b_change_ns, a_change_ns) ?: COMPARE(a, b);
 }
 
 static bool is_shown(const struct comparison *comparison, const struct change *change)
@@ -173,7 +179,7 @@ static bool is_shown(const struct comparison *comparison, const struct change *c
            change->ns[AFTER].value > SHOWN_SHARE * comparison->step.ns[AFTER].value;
 }
 
-/* These cut across the parts, and do not add up to the step. */
+/* Activities divide the same time as the categories do, and need not add up to the step. */
 static void print_activities(FILE *out, const struct comparison *comparison, struct scale scale)
 {
     const struct {
@@ -206,7 +212,7 @@ static void print_table(FILE *out, const struct comparison *comparison, struct s
     print_row(out, "step", &comparison->step, scale);
     for (enum category category = 0; category < CATEGORY_COUNT; category++)
         categories[category] = &comparison->categories[category];
-    qsort(categories, CATEGORY_COUNT, sizeof(const struct change *), compare_most_moved_first);
+    qsort(categories, CATEGORY_COUNT, sizeof(const struct change *), compare_largest_change_first);
     for (size_t i = 0; i < CATEGORY_COUNT; i++) {
         AUTO_FREE char *name =
             format_string("  %s", category_info[categories[i] - comparison->categories].key);
@@ -235,7 +241,7 @@ static void print_startup(FILE *out, const struct comparison *comparison)
                   where ?: "");
 }
 
-/* In full where that is one name, and else by what its names share, with one of them. */
+/* Returns the name. For a group of similar names, returns one example and says that it is one. */
 static char *describe_name(const struct named_change *named)
 {
     enum side side = named->change.difference_ns.value > 0 ? AFTER : BEFORE;
@@ -266,18 +272,18 @@ static void print_names(FILE *out, const struct comparison *comparison, enum nam
         print_line(out, "%11sand %zu more", "", count - MAX_NAMED);
 }
 
-/* "SLOW, with 58% of the loop lost; start-up 21 s" */
-static char *describe_own_report(const struct compared_run *run)
+/* Returns a new string such as "SLOW, with 58% of the loop lost; start-up 21 s". */
+static char *describe_run_verdict(const struct compared_run *run)
 {
-    char *words = format_string("%s, with %s of the loop lost", verdict_keys[run->verdict],
-                                format_share(run->loop->lost_ns, run->loop->totals.whole_ns).text);
+    char *text = format_string("%s, with %s of the loop lost", verdict_keys[run->verdict],
+                               format_share(run->loop->lost_ns, run->loop->totals.whole_ns).text);
 
-    for (char *letter = words; *letter != ','; letter++)
+    for (char *letter = text; *letter != ','; letter++)
         *letter = (char)toupper((unsigned char)*letter);
     if (run->startup)
-        text_append(&words, "; start-up ",
+        text_append(&text, "; start-up ",
                     format_duration(period_length(run->startup->period)).text);
-    return words;
+    return text;
 }
 
 static void print_run(FILE *out, const char *lead, const struct compared_run *run)
@@ -290,17 +296,19 @@ static void print_run(FILE *out, const char *lead, const struct compared_run *ru
         return;
     }
     const struct loop_totals *totals = &run->loop->totals;
-    AUTO_FREE char *own_report = describe_own_report(run);
+    AUTO_FREE char *verdict = describe_run_verdict(run);
     AUTO_FREE char *rank = loop->has_rank ? format_string(" of rank %u", loop->rank.rank) : NULL;
+    const char *which_steps = "";
 
+    if (run->loop->uncounted_steps > 1)
+        which_steps = " in the detailed capture";
+    else if (run->loop->uncounted_steps)
+        which_steps = " after the first";
     print_wrapped(out, lead, "%s: %s step%s%s (%s)%s, median %s", name,
                   format_count(totals->steps).text, totals->steps == 1 ? "" : "s", rank ?: "",
-                  step_method_info[loop->method].label,
-                  run->loop->uncounted_steps > 1 ? " in the closer look"
-                  : run->loop->uncounted_steps   ? " after the first"
-                                                 : "",
+                  step_method_info[loop->method].label, which_steps,
                   format_duration(totals->median_ns).text);
-    print_wrapped(out, "        ", "%s", own_report);
+    print_wrapped(out, "        ", "%s", verdict);
 }
 
 void diff_write_text(const struct comparison *comparison, const double *limit_percent, FILE *out)

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Prints how busy each GPU was, with its top kernels and its memory. */
 #include "export/text/gpu_text.h"
 
 #include "analyze/findings/loop_gpus.h"
@@ -15,7 +16,7 @@ static void print_each_device(FILE *out, const struct loop_summary *loop)
     AUTO_FREE char *list = list_busy_shares(loop, "for ");
 
     if (loop->device_times.count > 1)
-        print_wrapped(out, "     ", "That is any of them: %s.", list);
+        print_wrapped(out, "     ", "That counts work on any GPU: %s.", list);
 }
 
 void print_loop_gpu(FILE *out, const struct loop_summary *loop)
@@ -25,8 +26,8 @@ void print_loop_gpu(FILE *out, const struct loop_summary *loop)
 
     if (totals->gpu_holes_ns)
         print_wrapped(out, "GPU: ",
-                      "busy for at least %s of step time. So many of its records were lost in %s "
-                      "of that time that its idleness there is unknown.",
+                      "busy for at least %s of step time. Its idle time is unknown for %s of "
+                      "step time, because too many GPU records were lost there.",
                       busy.text, format_share(totals->gpu_holes_ns, totals->gpu_length_ns).text);
     else if (totals->gpu_length_ns && totals->input_length_ns)
         print_sentence(
@@ -80,14 +81,20 @@ static void print_overlap(FILE *out, const struct gpu_device *device)
         print_wrapped(out, "   time  ", "%s", text);
 }
 
+/* Prefers a curve that knows the memory in tensors, then the curve with the higher peak. */
+static bool is_better_curve(const struct gpu_memory_curve *a, const struct gpu_memory_curve *b)
+{
+    if (a->peak.has_used != b->peak.has_used)
+        return a->peak.has_used;
+    return a->peak.held_bytes > b->peak.held_bytes;
+}
+
 static void print_gpu_memory(FILE *out, const struct gpu_memory *memory, uint32_t device)
 {
     const struct gpu_memory_curve *best = NULL;
 
     vector_for_each (curve, &memory->curves)
-        if (curve->device == device &&
-            (!best || (COMPARE(curve->peak.has_used, best->peak.has_used)
-                           ?: COMPARE(curve->peak.held_bytes, best->peak.held_bytes)) > 0))
+        if (curve->device == device && (!best || is_better_curve(curve, best)))
             best = curve;
     if (best && best->peak.has_used)
         print_wrapped(out, " memory  ", "peak %s in tensors, of %s reserved; %s at the end",
@@ -140,7 +147,7 @@ void print_top_kernels(FILE *out, const struct summary *summary)
     print_kernels(out, busiest);
 }
 
-/* A job's devices mostly do the same, so only the busiest is shown in detail. */
+/* A job's devices usually do the same work, so only the busiest is shown in detail. */
 void print_devices(FILE *out, const struct summary *summary)
 {
     const struct gpu *gpu = &summary->model->gpu;

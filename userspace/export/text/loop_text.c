@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Prints one loop: its verdict, its time by category with evidence, and the remedies. */
 #include "export/text/loop_text.h"
 
 #include "analyze/findings/compute.h"
@@ -13,8 +14,8 @@
 #define BAR_CELLS 7
 #define MAX_ADVISED 3
 
-static const struct finding *finding_in(const finding_list *list, const struct loop_summary *loop,
-                                        enum category category)
+static const struct finding *find_finding(const finding_list *list, const struct loop_summary *loop,
+                                          enum category category)
 {
     vector_for_each (finding, list)
         if (finding->loop == loop && finding->cause == category && !finding->is_first_batch)
@@ -39,13 +40,14 @@ static bool is_hung(const struct summary *summary, const struct loop_summary *lo
     return false;
 }
 
-static bool is_run_told_by(const struct summary *summary, const struct loop_summary *loop)
+/* Whether the loop's section also describes the whole run: its length and its other phases. */
+static bool reports_whole_run(const struct summary *summary, const struct loop_summary *loop)
 {
     return loop == summary->loops.items && !summary->picks_steps &&
            !scope_has_many_jobs(summary->model->recording.settings.scope);
 }
 
-/* " It could be 2.4x faster.", or nothing if there is no telling. */
+/* Returns a new string such as " It could be 2.4x faster.", or "" if no gain can be stated. */
 static char *describe_gain(const char *before, uint64_t lost_ns, uint64_t whole_ns)
 {
     double speedup = speedup_without(lost_ns, whole_ns);
@@ -61,8 +63,8 @@ static void print_ok(FILE *out, const struct summary *summary, const struct loop
     AUTO_FREE char *gain =
         describe_gain("Without it the loop would be", loop->lost_ns, loop->totals.whole_ns);
     uint64_t run_ns = period_length(summary->model->recording.period);
-    bool is_small_category =
-        is_run_told_by(summary, loop) && summary->loops.count == 1 && summary->phases.count &&
+    bool is_minor_part_of_run =
+        reports_whole_run(summary, loop) && summary->loops.count == 1 && summary->phases.count &&
         summary->phases.items[0].kind == RUN_STARTUP && loop_summary_covered_ns(loop) < run_ns / 2;
 
     /* The verdict on a job that hangs is HANG, however well it ran until then. */
@@ -71,11 +73,11 @@ static void print_ok(FILE *out, const struct summary *summary, const struct loop
     else if (!loop->loop->is_evaluation || loop == summary->loops.items)
         print_wrapped(out, "", "OK: %s of the loop is lost.%s%s%s", lost.text, gain,
                       is_gpu_bound(&loop->totals) ? " The job is GPU-bound." : "",
-                      is_small_category ? " But most of this run is outside the loop." : "");
+                      is_minor_part_of_run ? " But most of this run is outside the loop." : "");
 }
 
-/* Why a verdict of UNSURE was reached, unless that was for unexplained time; or NULL. */
-static char *describe_doubt(const struct summary *summary, const struct loop_summary *loop)
+/* Returns why the verdict is UNSURE, or NULL. Unexplained time is reported separately. */
+static char *describe_unsure_reason(const struct summary *summary, const struct loop_summary *loop)
 {
     if (loop->has_unseen_gpu)
         return describe_unseen_gpu(summary->model, loop);
@@ -92,10 +94,10 @@ static void print_verdict(FILE *out, const struct summary *summary, const struct
     AUTO_FREE char *gain =
         describe_gain(detects_anomalies(loop) ? "It could be at least" : "It could be",
                       loop->lost_ns, totals->whole_ns);
-    AUTO_FREE char *doubt = describe_doubt(summary, loop);
+    AUTO_FREE char *unsure_reason = describe_unsure_reason(summary, loop);
 
-    if (doubt)
-        print_wrapped(out, "", "UNSURE: %s", doubt);
+    if (unsure_reason)
+        print_wrapped(out, "", "UNSURE: %s", unsure_reason);
     else if (loop->verdict == VERDICT_SLOW)
         print_wrapped(out, "", "SLOW: %s of the loop is lost.%s",
                       format_share(loop->lost_ns, totals->whole_ns).text, gain);
@@ -114,22 +116,27 @@ static void print_verdict(FILE *out, const struct summary *summary, const struct
                       format_share(unknown_ns, totals->whole_ns).text);
 }
 
-/* The first line goes beside `lead`, and the rest beneath. Lines that only continue one go first.
+/*
+ * Prints up to `max_lines` lines: the first beside `lead`, and the rest beneath. A line that starts
+ * with a space continues the line before it. Such lines are the first to be left out.
  */
 static void print_evidence(FILE *out, const char *lead, const struct evidence *evidence,
-                           size_t most)
+                           size_t max_lines)
 {
     AUTO_FREE char *margin = format_string("%*s", (int)text_columns(lead), "");
-    size_t count = evidence->lines.count, spare = most, shown = 0;
+    size_t count = evidence->lines.count, spare_lines = max_lines, shown = 0;
 
     vector_for_each (line, &evidence->lines)
-        spare = sub_sat(spare, **line != ' ');
-    for (size_t i = 0; i < count && shown < most; i++) {
+        if (**line != ' ')
+            spare_lines = sub_sat(spare_lines, 1);
+    for (size_t i = 0; i < count && shown < max_lines; i++) {
         const char *line = evidence->lines.items[i];
 
-        if (*line == ' ' && !spare)
-            continue;
-        spare -= *line == ' ';
+        if (*line == ' ') {
+            if (!spare_lines)
+                continue;
+            spare_lines--;
+        }
         print_wrapped(out, shown++ ? margin : lead, "%s", line);
     }
     if (!shown)
@@ -140,13 +147,17 @@ static void print_category(FILE *out, const struct summary *summary,
                            const struct loop_summary *loop, enum category category,
                            enum text_detail detail, int key_columns)
 {
-    /* By detail: for the first finding, for the others, and for a cause that is none. */
-    static const size_t max_lines[][3] = {[DETAIL_FULL] = {SIZE_MAX, 6, 2},
-                                          [DETAIL_LESS] = {8, 3, 2},
-                                          [DETAIL_LITTLE] = {6, 2, 1},
-                                          [DETAIL_MINIMAL] = {3, 1, 0}};
-    const struct finding *finding = finding_in(&summary->findings, loop, category);
-    const struct finding *minor = finding_in(&summary->minor, loop, category);
+    /* The maximum lines of evidence: for the first finding, other findings, and minor causes. */
+    static const struct {
+        size_t first, other, minor;
+    } line_limits[] = {
+        [DETAIL_FULL] = {SIZE_MAX, 6, 2},
+        [DETAIL_LESS] = {8, 3, 2},
+        [DETAIL_LITTLE] = {6, 2, 1},
+        [DETAIL_MINIMAL] = {3, 1, 0},
+    };
+    const struct finding *finding = find_finding(&summary->findings, loop, category);
+    const struct finding *minor = find_finding(&summary->minor, loop, category);
     uint64_t time_ns = loop->totals.categories_ns[category];
     CLEANUP(evidence_deinit) struct evidence plain = {0};
     AUTO_FREE char *bar = draw_bar(out, (double)time_ns / (double)loop->totals.whole_ns, BAR_CELLS);
@@ -156,17 +167,19 @@ static void print_category(FILE *out, const struct summary *summary,
 
     if (finding) {
         bool is_small = time_ns < loop->totals.whole_ns / MINOR_DIVISOR / 2;
-        size_t rank = finding == first_finding(summary, loop) ? 0 : 1 + is_small;
+        size_t max_lines = is_small ? line_limits[detail].minor : line_limits[detail].other;
 
-        print_evidence(out, lead, &finding->evidence, max_lines[detail][rank]);
+        if (finding == first_finding(summary, loop))
+            max_lines = line_limits[detail].first;
+        print_evidence(out, lead, &finding->evidence, max_lines);
     } else if (minor) {
-        print_evidence(out, lead, &minor->evidence, max_lines[detail][2]);
+        print_evidence(out, lead, &minor->evidence, line_limits[detail].minor);
     } else {
         if (category == CATEGORY_COMPUTE)
             describe_compute(loop, &plain);
         else if (strcmp(category_info[category].label, category_info[category].key) != 0)
             evidence_add(&plain, "%s", category_info[category].label);
-        print_evidence(out, lead, &plain, max_lines[detail][1]);
+        print_evidence(out, lead, &plain, line_limits[detail].other);
     }
 }
 
@@ -175,10 +188,10 @@ static bool is_listed_category(const struct summary *summary, const struct loop_
 {
     return has_percent(loop->totals.categories_ns[category], loop->totals.whole_ns,
                        LISTED_PERCENT) ||
-           finding_in(&summary->findings, loop, category);
+           find_finding(&summary->findings, loop, category);
 }
 
-/* The causes come first under a verdict that they explain, and then the most time first. */
+/* Sorts by time, longest first. Under a verdict of STALLS or worse, causes come before the rest. */
 static int compare_categories(const void *left, const void *right, void *context)
 {
     const struct loop_summary *loop = context;
@@ -208,7 +221,7 @@ static void print_categories(FILE *out, const struct summary *summary,
         print_category(out, summary, loop, listed[i], detail, (int)key_columns);
 }
 
-/* With much unexplained, the thread's own waits are all that there is to go on. */
+/* If much of the time is unexplained, the training thread's own waits are the only clue. */
 static void print_longest_wait(FILE *out, const struct loop_summary *loop)
 {
     const struct loop_totals *totals = &loop->totals;
@@ -223,11 +236,11 @@ static void print_longest_wait(FILE *out, const struct loop_summary *loop)
                   format_duration(wait->blocked_ns / totals->steps).text);
 }
 
-/* Several causes in one loader have the same thing to say of its workers. */
+/* Prints each remedy once. Several causes in one data loader can have the same remedy. */
 static void print_remedies(FILE *out, const struct summary *summary,
                            const struct loop_summary *loop, enum text_detail detail)
 {
-    CLEANUP(string_pool_deinit) struct string_pool said = {0};
+    CLEANUP(string_pool_deinit) struct string_pool printed = {0};
     const struct finding *first = first_finding(summary, loop);
     size_t advised = 0;
 
@@ -236,10 +249,10 @@ static void print_remedies(FILE *out, const struct summary *summary,
             advised++ >= (detail == DETAIL_MINIMAL ? 1 : MAX_ADVISED))
             continue;
         vector_for_each (remedy, &finding->remedies) {
-            if (intern_lookup(&said, *remedy))
+            if (intern_lookup(&printed, *remedy))
                 continue;
-            print_wrapped(out, said.strings.count ? "     " : "Try: ", "%s", *remedy);
-            intern(&said, *remedy);
+            print_wrapped(out, printed.strings.count ? "     " : "Try: ", "%s", *remedy);
+            intern(&printed, *remedy);
         }
     }
 }
@@ -247,11 +260,11 @@ static void print_remedies(FILE *out, const struct summary *summary,
 static void print_first_step(FILE *out, const struct summary *summary,
                              const struct loop_summary *loop, enum text_detail detail)
 {
-    struct verdict_context run = summary_verdict_context(summary);
+    struct verdict_context context = summary_verdict_context(summary);
     CLEANUP(finding_deinit) struct finding finding = {0};
     const struct finding *first = first_finding(summary, loop);
 
-    if (!describe_first_step(&run, loop, &finding))
+    if (!describe_first_step(&context, loop, &finding))
         return;
     AUTO_FREE char *steps = format_string("%zu steps take", loop->warm_up_steps);
 
@@ -278,7 +291,7 @@ static void print_how_measured(FILE *out, const struct summary *summary,
     AUTO_FREE char *uncounted =
         format_string(loop->uncounted_steps == loop->warm_up_steps
                           ? "The first %s steps are left out."
-                          : "The %s steps before the daemon's closer look are left out.",
+                          : "The %s steps before the daemon's detailed capture are left out.",
                       format_count(loop->uncounted_steps).text);
 
     text_append(&text, " ",
@@ -302,7 +315,8 @@ void print_loop_in_brief(FILE *out, const char *title, const struct summary *sum
     const struct loop_totals *totals = &loop->totals;
     uint64_t gap_ns = (totals->whole_ns - totals->length_ns) / totals->steps;
     bool has_gaps = has_percent(gap_ns, totals->whole_ns / totals->steps, LISTED_PERCENT);
-    AUTO_FREE char *run = is_run_told_by(summary, loop) ? describe_run(summary) : copy_string(":");
+    AUTO_FREE char *run =
+        reports_whole_run(summary, loop) ? describe_run(summary) : copy_string(":");
     AUTO_FREE char *gap = format_string(", and %s between steps", format_duration(gap_ns).text);
     bool is_evaluation = loop->loop->is_evaluation && loop != summary->loops.items;
     uint64_t steps = loop->steps.count + loop->timed.count;
@@ -323,7 +337,7 @@ void print_loop(FILE *out, const char *title, const struct summary *summary,
     print_longest_wait(out, loop);
     print_first_step(out, summary, loop, detail);
     print_remedies(out, summary, loop, detail);
-    if (is_run_told_by(summary, loop))
+    if (reports_whole_run(summary, loop))
         print_phases(out, summary);
     print_how_measured(out, summary, loop);
     print_loop_gpu(out, loop);

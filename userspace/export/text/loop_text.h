@@ -6,7 +6,7 @@
 
 #include "analyze/summary/summary.h"
 
-/* How much evidence is printed. A screen takes the first that fits. */
+/* How much evidence is printed. The report uses the most detail that fits on one screen. */
 enum text_detail {
     DETAIL_FULL,
     DETAIL_LESS,
@@ -14,10 +14,10 @@ enum text_detail {
     DETAIL_MINIMAL,
 };
 
-/* The first loop also tells of the time before and after it. */
+/* For the first loop, also prints the phases before and after it. */
 void print_loop(FILE *out, const char *title, const struct summary *summary,
                 const struct loop_summary *loop, enum text_detail detail);
 
-/* Only its heading and its verdict. */
+/* Prints only the loop's heading and verdict. */
 void print_loop_in_brief(FILE *out, const char *title, const struct summary *summary,
                          const struct loop_summary *loop);

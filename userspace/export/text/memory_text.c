@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Prints the peak and the growth of host memory. */
 #include "export/text/memory_text.h"
 
 #include "analyze/findings/memory_growth.h"
 #include "base/text.h"
 #include "export/text/terminal.h"
 
-/* The first that grows, since that is the one being looked for; or else the first. */
+/* Returns the first loop whose memory grows, or else the first loop whose memory was measured. */
 static const struct loop_summary *choose_loop(const struct summary *summary)
 {
     const struct loop_summary *chosen = NULL;
@@ -22,19 +23,24 @@ static const struct loop_summary *choose_loop(const struct summary *summary)
     return chosen;
 }
 
-/* Among the workers of `pid`, or among all if that is 0, that lived in the period. NULL if there
- * are none. */
+/*
+ * Returns the process with the highest peak among those alive during `alive`, or NULL. If `pid` is
+ * not 0, considers only the descendants of that process.
+ */
 static const struct memory_process *largest_process(const struct host_memory *memory, uint32_t pid,
                                                     struct period alive)
 {
     const struct memory_process *largest = NULL;
 
-    vector_for_each (process, &memory->processes)
-        if ((!largest || (*process)->peak_bytes > largest->peak_bytes) &&
-            (*process)->period.start_ns < alive.end_ns &&
-            (!(*process)->has_ended || (*process)->period.end_ns > alive.start_ns) &&
-            (!pid || memory_process_descends_from(*process, pid)))
-            largest = *process;
+    vector_for_each (item, &memory->processes) {
+        const struct memory_process *process = *item;
+        bool is_larger = !largest || process->peak_bytes > largest->peak_bytes;
+        bool was_alive = process->period.start_ns < alive.end_ns &&
+                         (!process->has_ended || process->period.end_ns > alive.start_ns);
+
+        if (is_larger && was_alive && (!pid || memory_process_descends_from(process, pid)))
+            largest = process;
+    }
     return largest;
 }
 
@@ -46,7 +52,7 @@ static void append_size(char **text, const char *before, uint64_t size_bytes, co
         text_append(text, before, clause);
 }
 
-/* Processes share pages, so no sizes are added up. */
+/* Processes share pages, so their sizes are never added up. */
 void print_memory(FILE *out, const struct summary *summary)
 {
     const struct host_memory *memory = &summary->model->memory;
@@ -57,14 +63,15 @@ void print_memory(FILE *out, const struct summary *summary)
 
     if (!process)
         return;
-    /* A program that ran only during start-up, such as ldconfig, is no worker. */
+    /* A program that ran only during start-up, such as ldconfig, does not count as a worker. */
     const struct memory_process *worker =
         loop ? largest_process(memory, process->pid, loop_summary_period(loop)) : NULL;
     struct memory_growth growth = loop ? memory_growth_of(loop) : (struct memory_growth){0};
     AUTO_FREE char *text = format_string("peak %s resident", format_size(process->peak_bytes).text);
+    bool needs_name = loop ? summary->loops.count > 1 || analysis_system(summary->analysis)
+                           : memory->processes.count > 1;
 
-    if (loop ? summary->loops.count > 1 || analysis_system(summary->analysis)
-             : memory->processes.count > 1) {
+    if (needs_name) {
         AUTO_FREE char *name =
             format_string("%s %u", memory_process_name(process) ?: "process", process->pid);
 

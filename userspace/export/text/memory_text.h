@@ -6,5 +6,5 @@
 
 #include "analyze/summary/summary.h"
 
-/* Prints nothing if none was measured. */
+/* Prints nothing if memory was not measured. */
 void print_memory(FILE *out, const struct summary *summary);

@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Prints the phases outside the loops, such as start-up, with their top functions. */
 #include "export/text/phases_text.h"
 
 #include "base/text.h"
 #include "export/text/terminal.h"
 
-#define SHOWN_IN_PHASE 3
-#define SHOWN_BUSY 5
+#define MAX_PHASES 3
+#define MAX_FUNCTIONS_IN_PHASE 3
+#define MAX_BUSY_FUNCTIONS 5
 
 char *describe_run(const struct summary *summary)
 {
@@ -27,11 +29,12 @@ static void print_phase(FILE *out, const char *name, const struct run_phase *pha
     uint64_t length_ns = period_length(phase->period);
     AUTO_FREE char *list = NULL;
 
-    for (size_t i = 0; i < phase->top.count && i < SHOWN_IN_PHASE; i++) {
+    for (size_t i = 0; i < phase->top.count && i < MAX_FUNCTIONS_IN_PHASE; i++) {
         const struct top_function *function = &phase->top.items[i];
-        AUTO_FREE char *place = describe_top_function(function);
+        AUTO_FREE char *description = describe_top_function(function);
         AUTO_FREE char *item =
-            format_string("%s %s", place, format_duration(function->time_ns).text);
+            format_string("%s %s", description, format_duration(function->time_ns).text);
+        /* At shut-down, native frames after the top one are only the interpreter exiting. */
         bool is_exiting =
             phase->kind == RUN_SHUTDOWN && i && function->frame && !function->frame->line;
 
@@ -68,8 +71,9 @@ void print_phases(FILE *out, const struct summary *summary)
                        phase->top.items[0].frame && !phase->top.items[0].frame->line &&
                        period_length(phase->period) < run_ns / 2;
 
-        if (phase->kind != RUN_LOOP && !is_hang && !is_exit &&
-            (phase->kind == RUN_STARTUP || is_long) && shown++ < SHOWN_IN_PHASE)
+        if (phase->kind == RUN_LOOP || is_hang || is_exit)
+            continue;
+        if ((phase->kind == RUN_STARTUP || is_long) && shown++ < MAX_PHASES)
             print_phase(out, name_of_phase(summary, phase), phase);
     }
 }
@@ -82,14 +86,14 @@ void print_busy_functions(FILE *out, const struct summary *summary)
     if (!top || !top->count)
         return;
     print_line(out, "%8s %9s  %s", "share", "CPU time", "function");
-    for (size_t i = 0; i < top->count && i < SHOWN_BUSY; i++) {
+    for (size_t i = 0; i < top->count && i < MAX_BUSY_FUNCTIONS; i++) {
         const struct top_function *function = &top->items[i];
-        AUTO_FREE char *place = describe_top_function(function);
+        AUTO_FREE char *description = describe_top_function(function);
         AUTO_FREE char *lead =
             format_string("%8s %9s  ", format_share(function->time_ns, total_ns).text,
                           format_duration(function->time_ns).text);
 
         if (has_percent(function->time_ns, total_ns, LISTED_PERCENT))
-            print_wrapped(out, lead, "%s", place);
+            print_wrapped(out, lead, "%s", description);
     }
 }

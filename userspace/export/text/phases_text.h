@@ -6,11 +6,11 @@
 
 #include "analyze/summary/summary.h"
 
-/* " ran for 96 s: start-up 21 s,", to go between the job's name and its steps. A new string. */
+/* Returns a new string such as " ran for 96 s: start-up 21 s,", to follow the job's name. */
 char *describe_run(const struct summary *summary);
 
-/* A line for the start-up, and for each other kind of phase that takes much of the run. */
+/* Prints a line for start-up, and for other phases outside loops that take much of the run. */
 void print_phases(FILE *out, const struct summary *summary);
 
-/* For a recording with no steps: the functions with the most CPU time. */
+/* Prints the functions with the most CPU time. This is for a recording with no steps. */
 void print_busy_functions(FILE *out, const struct summary *summary);

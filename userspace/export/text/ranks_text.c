@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Prints a distributed job's verdict, its table of ranks and its NCCL groups. */
 #include "export/text/ranks_text.h"
 
 #include "analyze/ranks/communication.h"
@@ -11,8 +12,11 @@
 #define HOST_COLUMNS 16
 #define SHOWN_GROUPS 3
 
-/* Of those with a finding, the rank that loses most to a straggler; or to anything else. */
-static const struct rank_loop *worst_hit(const struct rank_job *job, bool by_straggler)
+/*
+ * Returns the rank that loses the most time: to a straggler if `by_straggler`, or else to its own
+ * finding. Returns NULL if no rank loses any.
+ */
+static const struct rank_loop *rank_losing_most(const struct rank_job *job, bool by_straggler)
 {
     const struct rank_loop *worst = NULL;
     uint64_t max_ns = 0;
@@ -21,39 +25,44 @@ static const struct rank_loop *worst_hit(const struct rank_job *job, bool by_str
         uint64_t lost_ns =
             by_straggler ? (*loop)->waits.straggler.lost_ns : (*loop)->own.finding.lost_ns;
 
-        worst = lost_ns > max_ns ? *loop : worst;
-        max_ns = max_u64(max_ns, lost_ns);
+        if (lost_ns > max_ns) {
+            worst = *loop;
+            max_ns = lost_ns;
+        }
     }
     return worst;
 }
 
-/* NULL if waiting for a rank is not the job's chief trouble, nor the effect of it. */
-static const struct rank_loop *chief_waiter(const struct rank_job *job)
+/*
+ * Returns the rank that waits most for a straggler. Returns NULL if no rank waits, or if some
+ * rank's own finding costs over twice as much, so that waiting is not the job's main problem.
+ */
+static const struct rank_loop *main_waiter(const struct rank_job *job)
 {
-    const struct rank_loop *waiter = worst_hit(job, true), *ailing = worst_hit(job, false);
+    const struct rank_loop *waiter = rank_losing_most(job, true),
+                           *slow_rank = rank_losing_most(job, false);
 
-    /* A bubble is there by design, and a straggler is a fault. */
-    if (!waiter || !ailing || ailing->own.finding.cause == CATEGORY_PIPELINE_BUBBLE)
+    /* A pipeline bubble is there by design, so a straggler takes precedence over one. */
+    if (!waiter || !slow_rank || slow_rank->own.finding.cause == CATEGORY_PIPELINE_BUBBLE)
         return waiter;
-    return ailing->own.finding.lost_ns / 2 > waiter->waits.straggler.lost_ns ? NULL : waiter;
+    return slow_rank->own.finding.lost_ns / 2 > waiter->waits.straggler.lost_ns ? NULL : waiter;
 }
 
 const struct rank_loop *rank_to_show(const struct rank_job *job)
 {
-    const struct rank_loop *waiter = chief_waiter(job);
+    const struct rank_loop *waiter = main_waiter(job);
 
     if (!waiter && job->slow_link.rank)
         return job->slow_link.rank;
     if (!waiter)
-        return worst_hit(job, false) ?: job->ranks.items[0];
+        return rank_losing_most(job, false) ?: job->ranks.items[0];
     const struct delay *delay = waiter->waits.main_delay;
+    const struct rank_loop *straggler = delay->straggler;
+    bool straggler_has_evidence =
+        straggler->own.finding.lost_ns && straggler->own.finding.cause == delay->cause;
 
-    /* Else only the waiter's finding has the evidence. */
-    return delay->straggler->own.finding.lost_ns &&
-                   delay->straggler->own.finding.cause == delay->cause &&
-                   !is_lateness_shared(waiter)
-               ? delay->straggler
-               : waiter;
+    /* Show the straggler only if its own finding explains the delay. */
+    return straggler_has_evidence && !is_lateness_shared(waiter) ? straggler : waiter;
 }
 
 static void print_heading(FILE *out, const struct rank_job *job)
@@ -99,33 +108,37 @@ static void print_ok(FILE *out, const struct rank_job *job)
 
 static void print_verdict(FILE *out, const struct rank_job *job, bool has_hung)
 {
-    const struct rank_loop *waiter = chief_waiter(job), *ailing = worst_hit(job, false);
+    const struct rank_loop *waiter = main_waiter(job), *slow_rank = rank_losing_most(job, false);
     uint64_t unknown_ns = 0, length_ns = 0;
     size_t unmeasured = 0, unsure = 0;
 
     vector_for_each (loop, &job->ranks) {
-        unmeasured += !has_seen_collectives(*loop);
-        unsure += (*loop)->own.verdict == VERDICT_UNSURE;
+        if (!has_seen_collectives(*loop))
+            unmeasured++;
+        if ((*loop)->own.verdict == VERDICT_UNSURE)
+            unsure++;
         unknown_ns += (*loop)->totals.categories_ns[CATEGORY_UNKNOWN];
         length_ns += (*loop)->totals.whole_ns;
     }
-    AUTO_FREE char *name = ailing ? name_rank(ailing) : NULL;
+    AUTO_FREE char *name = slow_rank ? name_rank(slow_rank) : NULL;
     AUTO_FREE char *link = job->slow_link.group ? describe_slow_link(&job->slow_link) : NULL;
 
     if (waiter)
         print_straggler(out, waiter->waits.straggler.is_rare ? "STALLS: " : "SLOW: ", waiter);
-    else if (ailing &&
-             category_info[ailing->own.finding.cause].is_in_collective) /* no one rank's fault */
-        print_wrapped(out, "SLOW: ", "up to %s of step time is lost, and %s %s.",
-                      format_share(ailing->own.lost_ns, ailing->totals.whole_ns).text,
-                      format_share(ailing->own.finding.lost_ns, ailing->own.finding.whole_ns).text,
-                      category_info[ailing->own.finding.cause].phrase);
-    else if (ailing)
-        print_wrapped(out, ailing->own.finding.is_rare ? "STALLS: " : "SLOW: ",
-                      "%s loses %s of its loop, and %s %s.", name,
-                      format_share(ailing->own.lost_ns, ailing->totals.whole_ns).text,
-                      format_share(ailing->own.finding.lost_ns, ailing->own.finding.whole_ns).text,
-                      category_info[ailing->own.finding.cause].phrase);
+    else if (slow_rank && category_info[slow_rank->own.finding.cause]
+                              .is_in_collective) /* no single rank is at fault */
+        print_wrapped(
+            out, "SLOW: ", "up to %s of step time is lost, and %s %s.",
+            format_share(slow_rank->own.lost_ns, slow_rank->totals.whole_ns).text,
+            format_share(slow_rank->own.finding.lost_ns, slow_rank->own.finding.whole_ns).text,
+            category_info[slow_rank->own.finding.cause].phrase);
+    else if (slow_rank)
+        print_wrapped(
+            out, slow_rank->own.finding.is_rare ? "STALLS: " : "SLOW: ",
+            "%s loses %s of its loop, and %s %s.", name,
+            format_share(slow_rank->own.lost_ns, slow_rank->totals.whole_ns).text,
+            format_share(slow_rank->own.finding.lost_ns, slow_rank->own.finding.whole_ns).text,
+            category_info[slow_rank->own.finding.cause].phrase);
     else if (unmeasured)
         print_wrapped(
             out, "UNSURE: ",
@@ -140,8 +153,8 @@ static void print_verdict(FILE *out, const struct rank_job *job, bool has_hung)
                       format_count(unsure).text);
     else if (!has_hung)
         print_ok(out, job);
-    if (!waiter && worst_hit(job, true))
-        print_straggler(out, "Also, ", worst_hit(job, true));
+    if (!waiter && rank_losing_most(job, true))
+        print_straggler(out, "Also, ", rank_losing_most(job, true));
     if (link)
         print_wrapped(out, "", "Among its collectives, %s, which costs up to %s a step.", link,
                       format_duration(job->slow_link.step_ns).text);
@@ -174,12 +187,14 @@ static void print_row(FILE *out, const struct rank_loop *loop)
         share_or_dash(is_measured, loop->waits.waited_ns, totals->whole_ns).text, finding ?: "");
 }
 
-static int compare_most_to_blame(const void *left, const void *right)
+static int compare_by_delay_caused(const void *left, const void *right)
 {
     const struct rank_loop *a = *(struct rank_loop *const *)left;
     const struct rank_loop *b = *(struct rank_loop *const *)right;
 
-    return COMPARE(b->waits.caused_ns, a->waits.caused_ns) ?: COMPARE(a->position, b->position);
+    if (a->waits.caused_ns != b->waits.caused_ns)
+        return COMPARE(b->waits.caused_ns, a->waits.caused_ns);
+    return COMPARE(a->position, b->position);
 }
 
 static void print_table(FILE *out, const struct rank_job *job)
@@ -189,18 +204,18 @@ static void print_table(FILE *out, const struct rank_job *job)
     vector_for_each (loop, &job->ranks)
         vector_push(&rows, *loop);
     if (rows.count > MAX_ROWS)
-        vector_sort(&rows, compare_most_to_blame);
+        vector_sort(&rows, compare_by_delay_caused);
     print_line(out, "%7s  %-*s %7s %5s %10s %9s  %s", job->reference->has_rank ? "rank" : "pid",
                HOST_COLUMNS, "host", "step", "input", "collective", "straggler", "own finding");
     for (size_t i = 0; i < rows.count && i < MAX_ROWS; i++)
         print_row(out, rows.items[i]);
     if (rows.count > MAX_ROWS)
-        print_line(out, "and %s more, which delay the others no more; --json lists them all.",
+        print_line(out, "and %s more, which cause no more delay than these; --json lists them all.",
                    format_count(rows.count - MAX_ROWS).text);
     vector_deinit(&rows);
 }
 
-/* Those of the rank that is shown; the others' are like them. */
+/* Prints the NCCL groups of one rank. The other ranks' groups are similar. */
 static void print_groups(FILE *out, const struct rank_loop *loop)
 {
     const struct group *last = NULL;
@@ -209,9 +224,9 @@ static void print_groups(FILE *out, const struct rank_loop *loop)
     for (size_t i = 0; loop->process && i < loop->process->groups.count; i++) {
         const struct group *group = loop->process->groups.items[i];
         AUTO_FREE char *text = describe_group(group, loop->steps.count);
+        bool repeats_last = last && last->kind == group->kind && last->ranks == group->ranks;
 
-        if (!group->samples || (last && last->kind == group->kind && last->ranks == group->ranks) ||
-            shown >= SHOWN_GROUPS)
+        if (!group->samples || repeats_last || shown >= SHOWN_GROUPS)
             continue;
         print_wrapped(out, shown++ ? "      " : "NCCL: ", "%s", text);
         last = group;
@@ -234,7 +249,7 @@ void print_rank(FILE *out, const struct rank_loop *loop, const struct summary *s
     AUTO_FREE char *title =
         is_among_ranks(loop) ? NULL : format_string("%s, %s", loop->title ?: "recording", name);
 
-    vector_for_each (summed, &summary->loops)
-        if (summed->loop->index == loop->index)
-            print_loop(out, title ?: name, summary, summed, detail);
+    vector_for_each (loop_summary, &summary->loops)
+        if (loop_summary->loop->index == loop->index)
+            print_loop(out, title ?: name, summary, loop_summary, detail);
 }

@@ -1,18 +1,18 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* A distributed job on the first screen: the verdict, then its ranks side by side. */
+/* A distributed job in the text report: the verdict, then a table of its ranks. */
 #pragma once
 
 #include <stdio.h>
 
 #include "export/text/loop_text.h"
 
-/* Only for a job of several ranks. */
+/* The job must have several ranks. */
 void print_job(FILE *out, const struct rank_job *job, bool has_hung);
 
-/* The one whose steps say most: as a rule the straggler. */
+/* Returns the rank whose steps best explain the verdict, which is usually the straggler. */
 const struct rank_loop *rank_to_show(const struct rank_job *job);
 
-/* In full. `summary` is that of the loop's capture. */
+/* Prints the rank's loop in full. `summary` must be that of the loop's capture. */
 void print_rank(FILE *out, const struct rank_loop *loop, const struct summary *summary,
                 enum text_detail detail);
 

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Lays out one capture's text report, and reduces its detail until it fits on one screen. */
 #include "export/report.h"
 
 #include <sys/mman.h>
@@ -27,8 +28,9 @@ static int compare_busiest_first(const void *left, const void *right)
 {
     const struct thread *a = *(struct thread *const *)left, *b = *(struct thread *const *)right;
 
-    return COMPARE(b->state_ns[STATE_RUNNING], a->state_ns[STATE_RUNNING])
-               ?: COMPARE(a->index, b->index);
+    if (a->state_ns[STATE_RUNNING] != b->state_ns[STATE_RUNNING])
+        return COMPARE(b->state_ns[STATE_RUNNING], a->state_ns[STATE_RUNNING]);
+    return COMPARE(a->index, b->index);
 }
 
 static void print_thread_waits(FILE *out, const struct summary *summary,
@@ -49,9 +51,9 @@ static void print_thread_waits(FILE *out, const struct summary *summary,
     if (open && (open->python || open->native)) {
         uint64_t length_ns = long_wait_length(open, summary->model->recording.period.end_ns);
         AUTO_FREE char *lead = format_string("%38s  ", format_duration(length_ns).text);
-        AUTO_FREE char *place = describe_frame(stack_site(open->python ?: open->native));
+        AUTO_FREE char *site = describe_frame(stack_site(open->python ?: open->native));
 
-        print_wrapped(out, lead, "so far at %s", place);
+        print_wrapped(out, lead, "so far at %s", site);
     }
 }
 
@@ -83,12 +85,12 @@ static void print_threads(FILE *out, const struct summary *summary)
     vector_deinit(&threads);
 }
 
-static void print_some_hangs(FILE *out, const struct summary *summary, size_t most)
+static void print_some_hangs(FILE *out, const struct summary *summary, size_t max_hangs)
 {
     size_t count = 0;
 
     vector_for_each (hang, &summary->hangs) {
-        if (hang->is_repeat || count++ >= most)
+        if (hang->is_repeat || count++ >= max_hangs)
             continue;
         AUTO_FREE char *verdict = describe_hang(hang);
 
@@ -98,8 +100,8 @@ static void print_some_hangs(FILE *out, const struct summary *summary, size_t mo
         print_wrapped(out, "Try: ", "%s", hang->info->advice);
         fputc('\n', out);
     }
-    if (count > most)
-        print_line(out, "and %zu more hangs; --json lists them all.", count - most);
+    if (count > max_hangs)
+        print_line(out, "and %zu more hangs; --json lists them all.", count - max_hangs);
 }
 
 void print_hangs(FILE *out, const struct summary *summary)
@@ -107,7 +109,7 @@ void print_hangs(FILE *out, const struct summary *summary)
     print_some_hangs(out, summary, MAX_HANGS);
 }
 
-/* Returns how many. */
+/* Prints each job that has several ranks, and returns how many there were. */
 static size_t print_jobs(FILE *out, const struct summary *summary, enum text_detail detail)
 {
     size_t count = 0;
@@ -128,10 +130,11 @@ static char *name_loop(const struct summary *summary, const struct loop_summary 
     const struct rank_loop *joined = summary_joined_loop(summary, loop->loop);
     const struct thread *leader = loop->loop->thread->leader;
     AUTO_FREE char *rank = format_string("rank %u", joined->rank.rank);
+    const char *program = leader->script ?: leader->name;
     char *name;
 
     if (scope_has_many_jobs(summary->model->recording.settings.scope))
-        name = format_string("%s, pid %u", leader->script ?: leader->name ?: "unnamed", leader->pid);
+        name = format_string("%s, pid %u", program ?: "unnamed", leader->pid);
     else if (loop != summary->loops.items)
         name = format_string("%s, loop %zu", title, (size_t)(loop - summary->loops.items) + 1);
     else
@@ -141,28 +144,32 @@ static char *name_loop(const struct summary *summary, const struct loop_summary 
     return name;
 }
 
-/* A loop that is slow comes before any that is not, so that the first verdict is the run's. */
+/* Slow loops come first, so that the first verdict printed is the run's verdict. */
 static void print_loops(FILE *out, const struct summary *summary, const char *title,
                         enum text_detail detail)
 {
     bool has_many_jobs = scope_has_many_jobs(summary->model->recording.settings.scope);
     size_t jobs = print_jobs(out, summary, detail), count = jobs;
-    size_t in_full = detail == DETAIL_FULL || has_many_jobs ? MAX_LOOPS : 1;
+    size_t max_in_full = detail == DETAIL_FULL || has_many_jobs ? MAX_LOOPS : 1;
 
-    for (int wants_slow = 1; wants_slow >= 0; wants_slow--) {
+    for (int pass = 0; pass < 2; pass++) {
+        bool wants_slow = pass == 0;
+
         vector_for_each (loop, &summary->loops) {
             const struct rank_loop *joined = summary_joined_loop(summary, loop->loop);
             bool is_slow = loop->verdict >= VERDICT_STALLS, is_first = loop == summary->loops.items;
+            /* Each rank has its own evaluation loop, so show one only if it is slow. */
+            bool is_extra_loop_of_rank = jobs && joined->has_rank && !joined->job;
 
-            /* Each rank has its own loop of evaluation, which is worth the room only if slow. */
             if (is_slow != wants_slow || is_among_ranks(joined) ||
-                (jobs && joined->has_rank && !joined->job && !is_slow) ||
-                (++count > MAX_LOOPS && !has_many_jobs))
+                (is_extra_loop_of_rank && !is_slow))
+                continue;
+            if (++count > MAX_LOOPS && !has_many_jobs)
                 continue;
             AUTO_FREE char *name = name_loop(summary, loop, title);
 
             fputs(count > 1 ? "\n" : "", out);
-            if (count <= in_full && (is_slow || is_first || !loop->loop->is_evaluation))
+            if (count <= max_in_full && (is_slow || is_first || !loop->loop->is_evaluation))
                 print_loop(out, name, summary, loop, detail);
             else
                 print_loop_in_brief(out, name, summary, loop);
@@ -225,7 +232,7 @@ static void print_screen(FILE *out, const struct summary *summary, const char *v
     print_viewer(out, viewer_command);
 }
 
-/* A file, since a stream in memory is not wrapped. */
+/* Prints a trial report to a memfd, because print_wrapped does not wrap a memory stream. */
 static bool fits_screen(const struct summary *summary, const char *viewer_command,
                         enum text_detail detail)
 {
@@ -238,10 +245,11 @@ static bool fits_screen(const struct summary *summary, const char *viewer_comman
     take_fd(&fd);
     print_screen(trial, summary, viewer_command, detail);
     rewind(trial);
-    /* A terminal wraps the sentences that a log keeps whole. */
+    /* print_sentence does not wrap in a file, so count the lines that a terminal would add. */
     for (int byte; (byte = fgetc(trial)) != EOF;) {
         column = byte == '\n' ? 0 : column + 1;
-        lines += byte == '\n' || column % (WIDEST_COLUMNS + 1) == 0;
+        if (byte == '\n' || column % (WIDEST_COLUMNS + 1) == 0)
+            lines++;
     }
     return lines <= SCREEN_LINES;
 }
@@ -249,7 +257,7 @@ static bool fits_screen(const struct summary *summary, const char *viewer_comman
 void report_write_text(const struct summary *summary, const char *viewer_command, FILE *out)
 {
     enum text_detail detail = DETAIL_FULL;
-    /* A page has room for everything, and a host's report is longer by design. */
+    /* The HTML page has no limit, and the report of a host or cgroup is meant to be longer. */
     bool has_limit =
         fileno(out) >= 0 && !scope_has_many_jobs(summary->model->recording.settings.scope);
 

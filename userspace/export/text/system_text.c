@@ -1,4 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Prints the busiest processes and cgroups, run-queue delays, and the slowest syscalls and files.
+ */
 #include "export/text/system_text.h"
 
 #include "analyze/findings/names.h"
@@ -9,14 +12,21 @@
 #define ROWS 5
 #define SHORT_ROWS 3
 #define SHOWN_PREEMPTORS 2
-#define FAIR_DIVISOR 10
+#define MIN_DELAY_DIVISOR 10 /* a source is listed if it caused a tenth of the delay */
 #define DELAY_SOURCE_LEAD "             "
 
-static char *name_unnumbered(const char *name)
+static char *name_preemptor(const struct time_total *preemptor, uint32_t delayed_pid)
 {
-    return name && strcmp(name, OTHER_USER_NAME) == 0
-               ? copy_string(name)
-               : format_string("%s, outside this PID namespace", name ?: "unnamed");
+    const char *name = preemptor->subject;
+    uint32_t pid = preemptor->number;
+
+    if (pid == delayed_pid)
+        return copy_string("its own threads");
+    if (pid)
+        return format_string("%s (pid %u)", name ?: "unnamed", pid);
+    if (name && strcmp(name, OTHER_USER_NAME) == 0)
+        return copy_string(name);
+    return format_string("%s, outside this PID namespace", name ?: "unnamed");
 }
 
 static char *name_process(const struct thread *leader)
@@ -64,20 +74,15 @@ static void print_delay_sources(FILE *out, const struct process_use *process)
                                 process->usage.throttled_ns + process->preemptors.total_ns);
     struct time_total quota = time_totals_top(&process->quotas);
 
-    if (quota.subject && quota.time_ns >= delay_ns / FAIR_DIVISOR)
+    if (quota.subject && quota.time_ns >= delay_ns / MIN_DELAY_DIVISOR)
         print_wrapped(out, DELAY_SOURCE_LEAD, "%s throttled: cgroup %s allows %.3g CPUs",
                       format_share(quota.time_ns, delay_ns).text, (const char *)quota.subject,
                       quota.number / 1000.0);
     for (size_t i = 0; i < process->preemptors.items.count && i < SHOWN_PREEMPTORS; i++) {
         const struct time_total *preemptor = &process->preemptors.items.items[i];
-        AUTO_FREE char *who =
-            preemptor->number == process->leader->pid ? copy_string("its own threads")
-            : preemptor->number
-                ? format_string("%s (pid %u)", (const char *)preemptor->subject ?: "unnamed",
-                                preemptor->number)
-                : name_unnumbered(preemptor->subject);
+        AUTO_FREE char *who = name_preemptor(preemptor, process->leader->pid);
 
-        if (preemptor->time_ns >= delay_ns / FAIR_DIVISOR)
+        if (preemptor->time_ns >= delay_ns / MIN_DELAY_DIVISOR)
             print_wrapped(out, DELAY_SOURCE_LEAD, "%s behind %s",
                           format_share(preemptor->time_ns, delay_ns).text, who);
     }
@@ -100,7 +105,8 @@ static void print_delays(FILE *out, const struct system_view *view)
     }
 }
 
-static void print_slow_work(FILE *out, const char *heading, struct slow_work *table, bool are_calls)
+static void print_slow_work(FILE *out, const char *heading, struct slow_work *table,
+                            bool is_syscall_table)
 {
     size_t rows = 0;
 
@@ -114,12 +120,10 @@ static void print_slow_work(FILE *out, const char *heading, struct slow_work *ta
             format_string("%11s %9s %7s  ", format_duration(work->total_ns).text,
                           format_duration(work->longest_ns).text, format_count(work->count).text);
         const char *on = work->longest_on;
+        const char *preposition = is_syscall_table ? " on " : " in ";
 
-        print_wrapped(out, lead, "%s%s%s, by %s%s", work->key.name,
-                      !on         ? ""
-                      : are_calls ? " on "
-                                  : " in ",
-                      on ?: "", who, work->has_other_processes ? " and others" : "");
+        print_wrapped(out, lead, "%s%s%s, by %s%s", work->key.name, on ? preposition : "", on ?: "",
+                      who, work->has_other_processes ? " and others" : "");
     }
 }
 

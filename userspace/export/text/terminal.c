@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Escapes, measures and wraps text for a terminal. */
 #include "export/text/terminal.h"
 
 #include <ctype.h>
@@ -9,7 +10,7 @@
 
 #include "base/text.h"
 
-#define NARROWEST_COLUMNS 60
+#define MIN_COLUMNS 60
 
 void print_line(FILE *out, const char *format, ...)
 {
@@ -28,17 +29,21 @@ static size_t columns_of(FILE *out)
     struct winsize size = {0};
 
     ioctl(fileno(out), TIOCGWINSZ, &size);
-    return size.ws_col >= NARROWEST_COLUMNS && size.ws_col < WIDEST_COLUMNS ? size.ws_col
-                                                                            : WIDEST_COLUMNS;
+    return size.ws_col >= MIN_COLUMNS && size.ws_col < WIDEST_COLUMNS ? size.ws_col
+                                                                      : WIDEST_COLUMNS;
 }
 
-/* Characters from U+3000 on are taken as wide, which errs towards a short line. */
+/* Treats every character from U+3000 up as two columns wide, so a line errs on the short side. */
 static size_t width_of(const char *text, size_t length)
 {
     size_t width = 0;
 
-    for (const uint8_t *at = (const uint8_t *)text; length--; at++)
-        width += ((*at & 0xc0) != 0x80) + (*at >= 0xe3);
+    for (const uint8_t *at = (const uint8_t *)text; length--; at++) {
+        if (*at >= 0xe3)
+            width += 2;
+        else if ((*at & 0xc0) != 0x80) /* not a UTF-8 continuation byte */
+            width++;
+    }
     return width;
 }
 
@@ -47,7 +52,7 @@ size_t text_columns(const char *text)
     return width_of(text, strlen(text));
 }
 
-/* A number keeps its unit. */
+/* A number and its time unit (ns, us, ms or s) count as one word, so that they stay on one line. */
 static size_t word_length(const char *text)
 {
     size_t length = strcspn(text, " ");
@@ -56,6 +61,14 @@ static size_t word_length(const char *text)
         strspn(text + length + 1, "nums") == strcspn(text + length + 1, " ,.;"))
         length += 1 + strcspn(text + length + 1, " ");
     return length;
+}
+
+/* The column for a word that starts a new line: `indent`, or further left if it would not fit. */
+static size_t start_column(size_t indent, size_t width, size_t columns)
+{
+    if (indent + width <= columns)
+        return indent;
+    return width < columns ? columns - width : 0;
 }
 
 static void wrap(FILE *out, const char *lead, const char *text)
@@ -68,28 +81,28 @@ static void wrap(FILE *out, const char *lead, const char *text)
         fprintf(out, "%s\t%s\n", lead, safe);
         return;
     }
-    /* A lead with nothing after it leaves no spaces at the end of the line. */
+    /* If no text follows the lead, drop the lead's trailing spaces. */
     size_t lead_length = strlen(lead);
 
     while (!*safe && lead_length && lead[lead_length - 1] == ' ')
         lead_length--;
-    /* A first word that does not fit beside a blank lead moves left, and not down. */
-    bool is_blank =
+    /* If the first word does not fit after a blank lead, move it left instead of down a line. */
+    bool skips_lead =
         strspn(lead, " ") == lead_length && margin > columns / 4 &&
         indent + width_of(safe + indent - margin, word_length(safe + indent - margin)) > columns;
 
-    fwrite(lead, 1, is_blank ? 0 : lead_length, out);
+    fwrite(lead, 1, skips_lead ? 0 : lead_length, out);
     for (const char *at = safe; *at;) {
         size_t spaces = strspn(at, " "), length = word_length(at + spaces);
         size_t width = width_of(at + spaces, length);
 
         if ((at > safe || margin > columns / 4) && column + spaces + width > columns) {
-            column = indent + width <= columns ? indent : width < columns ? columns - width : 0;
-            fprintf(out, "%s%*s", is_blank ? "" : "\n", (int)column, "");
+            column = start_column(indent, width, columns);
+            fprintf(out, "%s%*s", skips_lead ? "" : "\n", (int)column, "");
             at += spaces;
             spaces = 0;
         }
-        is_blank = false;
+        skips_lead = false;
         fwrite(at, 1, spaces + length, out);
         column += spaces + width;
         at += spaces + length;
@@ -140,9 +153,12 @@ char *draw_bar(FILE *out, double fraction, int cells)
     int eighths = (int)(fraction * cells * 8);
 
     for (int cell = 0; cell < cells; cell++, eighths -= 8) {
-        int filled = eighths < 0 ? 0 : eighths > 8 ? 8 : eighths;
-
-        at = stpcpy(at, has_blocks ? blocks[filled] : filled >= 4 ? "#" : " ");
+        if (eighths <= 0)
+            at = stpcpy(at, " ");
+        else if (has_blocks)
+            at = stpcpy(at, blocks[eighths < 8 ? eighths : 8]);
+        else
+            at = stpcpy(at, eighths >= 4 ? "#" : " ");
     }
     return bar;
 }

@@ -8,23 +8,27 @@
 
 #define WIDEST_COLUMNS 80
 
-/* Exactly one line, whatever the arguments hold: control characters are shown, not obeyed. */
+/* Prints exactly one line. Control characters in the arguments are escaped. */
 PRINTF_LIKE(2, 3) void print_line(FILE *out, const char *format, ...);
 
 /*
- * The same, but broken at spaces to fit 80 columns, or a narrower terminal. `lead` begins the first
- * line, and the others are indented as far. A word too long for a line is left whole.
+ * Prints escaped text, wrapped at spaces to fit 80 columns or a narrower terminal. `lead` begins
+ * the first line, and later lines are indented by its width. A word too long for a line is not
+ * broken.
  *
- * A stream in memory is for a page, which wraps for itself. It gets one line, with a tab after
- * `lead`.
+ * A memory stream is for the HTML page, which does its own wrapping. Such a stream gets one line,
+ * with a tab after `lead`.
  */
 PRINTF_LIKE(3, 4) void print_wrapped(FILE *out, const char *lead, const char *format, ...);
 
-/* Wrapped on a terminal, and one line in a log, where it may be searched for. */
+/* Wraps on a terminal. Elsewhere prints one line, so that a log can be searched for the text. */
 PRINTF_LIKE(2, 3) void print_sentence(FILE *out, const char *format, ...);
 
-/* How wide the text is on a terminal. */
+/* Returns the width of the text on a terminal. */
 size_t text_columns(const char *text);
 
-/* A bar `cells` wide, filled to `fraction`: block characters on a UTF-8 terminal, else ASCII. */
+/*
+ * Returns a new string: a bar `cells` wide, filled to `fraction`. Uses block characters if `out` is
+ * a UTF-8 terminal, and ASCII otherwise.
+ */
 char *draw_bar(FILE *out, double fraction, int cells);

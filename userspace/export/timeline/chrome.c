@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * A process of the job is a process of the trace, and each of its rows a thread. The steps, the
- * CPUs and each GPU pose as processes too.
+ * Writes a timeline as a Chrome trace. Each process of the job is a process in the trace, and each
+ * of its rows is a thread. Each loop, each GPU and the set of CPUs also appear as processes.
  */
 #include "export/timeline/chrome.h"
 
@@ -13,7 +13,7 @@
 #include "export/timeline/timeline_fill.h"
 #include "export/timeline/timeline_steps.h"
 
-#define FIRST_MADE_UP_ID 10000000 /* no pid is as large, though an import's tid may be */
+#define FIRST_SYNTHETIC_ID 10000000 /* above any pid, though an imported tid may be larger */
 #define PROGRESS_EVENTS 4096
 
 struct row_owner {
@@ -47,7 +47,7 @@ struct event_names {
 struct trace {
     struct timeline timeline;
     struct chrome_stream stream;
-    uint32_t last_id; /* of the pids and tids that are made up */
+    uint32_t last_id; /* the latest synthetic pid or tid */
     int64_t order;
     struct progress progress;
     uint64_t events_written;
@@ -56,7 +56,7 @@ struct trace {
     struct arrow_source *sources;
     VECTOR(struct arrow_target) targets;
 
-    /* Of the plane and the lane that are being written. */
+    /* The state of the plane and the lane that are being written. */
     VECTOR(struct event_names) types;
     struct chrome_track track;
     const char *category;
@@ -108,25 +108,25 @@ static uint32_t process_of(struct trace *trace, const struct thread *thread)
     return known->key;
 }
 
-/* A tid of 0 is made up. */
+/* If `tid` is 0, the track gets a synthetic one. */
 static struct chrome_track add_track(struct trace *trace, uint32_t pid, uint32_t tid,
                                      const char *name)
 {
-    struct chrome_track track = {pid, tid ?: ++trace->last_id};
+    struct chrome_track track = {.pid = pid, .tid = tid ?: ++trace->last_id};
 
     chrome_name_track(&trace->stream, track, name, trace->order++);
     return track;
 }
 
-static void note_flow(struct trace *trace, uint64_t stat, uint64_t time_ns)
+static void record_flow(struct trace *trace, uint64_t stat, uint64_t time_ns)
 {
     uint64_t flow = stat & ~(uint64_t)(FLOW_SOURCE | FLOW_TARGET);
-    struct chrome_point point = {trace->track, time_ns};
+    struct chrome_point point = {.track = trace->track, .time_ns = time_ns};
 
     if (stat & FLOW_SOURCE)
         hash_ensure(trace->sources, flow)->point = point;
     else
-        vector_push(&trace->targets, (struct arrow_target){flow, point});
+        vector_push(&trace->targets, (struct arrow_target){.flow = flow, .point = point});
 }
 
 static void put_event(void *context, const struct row *row, const struct row_event *event)
@@ -144,7 +144,7 @@ static void put_event(void *context, const struct row *row, const struct row_eve
         const char *text = interned_text(&row->plane->texts, stat->text_id);
 
         if (stat->key == STAT_FLOW)
-            note_flow(trace, stat->number, event->period.start_ns);
+            record_flow(trace, stat->number, event->period.start_ns);
         else if (stat->key == STAT_GROUP || stat->key == STAT_OP) /* only XProf needs them */
             continue;
         else if (stat->key == STAT_PYTHON_STACK || stat->key == STAT_NATIVE_STACK)
@@ -157,7 +157,7 @@ static void put_event(void *context, const struct row *row, const struct row_eve
     chrome_close(stream);
 }
 
-/* Only the first lane has the tid. */
+/* Writes each lane of the row as a track. Only the first lane gets `tid`. */
 static void put_row(struct trace *trace, struct row *row, uint32_t pid, uint32_t tid,
                     const char *category)
 {
@@ -180,15 +180,16 @@ static void put_memory(struct trace *trace, const struct row *row, uint32_t pid)
     }
 }
 
-static void note_type(void *context, uint32_t id, const char *name, const char *label)
+static void collect_type(void *context, uint32_t id, const char *name, const char *label)
 {
-    vector_push(&((struct trace *)context)->types, (struct event_names){name, label});
+    vector_push(&((struct trace *)context)->types,
+                (struct event_names){.name = name, .label = label});
 }
 
 static void begin_plane(struct trace *trace, struct plane *plane)
 {
     trace->types.count = 0;
-    plane_visit_types(plane, note_type, trace);
+    plane_visit_types(plane, collect_type, trace);
     plane_sort(plane);
 }
 
@@ -224,11 +225,13 @@ static void put_host(struct trace *trace)
     }
 }
 
-/* Closes the open slice, which is of a step or of the gap before one, and nests its inputs in it.
+/*
+ * Adds the categories to the open slice, which is a step or the gap before a step. Then closes the
+ * slice, and writes the waits for input that fall within it.
  */
-static void put_contents(struct chrome_stream *stream, struct chrome_track track,
-                         const struct period_set *inputs, struct period period,
-                         const uint64_t categories_ns[CATEGORY_COUNT])
+static void finish_step_slice(struct chrome_stream *stream, struct chrome_track track,
+                              const struct period_set *inputs, struct period period,
+                              const uint64_t categories_ns[CATEGORY_COUNT])
 {
     char name[48];
 
@@ -255,15 +258,15 @@ static void put_step(struct chrome_stream *stream, struct chrome_track track,
     if (period_length(gap)) {
         chrome_open_slice(stream, track, "between", "between steps", gap);
         chrome_add_number(stream, "before_step", step->number);
-        put_contents(stream, track, &loop->inputs, gap, step->gap.categories_ns);
+        finish_step_slice(stream, track, &loop->inputs, gap, step->gap.categories_ns);
     }
     snprintf(name, sizeof(name), "step %" PRId64, step->number);
     chrome_open_slice(stream, track, "step", name, step->period);
     chrome_add_number(stream, "step", step->number);
-    put_contents(stream, track, &loop->inputs, step->period, step->categories_ns);
+    finish_step_slice(stream, track, &loop->inputs, step->period, step->categories_ns);
 }
 
-/* Every step is written, since no limit of XProf's applies. */
+/* Writes every step, since the limit on steps applies only to XProf. */
 static void put_loop(struct trace *trace, const struct loop_summary *loop)
 {
     struct timeline *timeline = &trace->timeline;
@@ -284,7 +287,7 @@ static void put_loop(struct trace *trace, const struct loop_summary *loop)
     put_row(trace, causes, pid, 0, "cause");
 }
 
-/* A graph's launch has many targets, and a target's source may have been left out. */
+/* A CUDA graph's launch has many targets. A target's source may not be in the trace. */
 static void put_arrows(struct trace *trace)
 {
     for (size_t i = 0; i < trace->targets.count; i++) {
@@ -301,7 +304,10 @@ struct error *chrome_write(const struct summary *summary, struct capture_reader 
 {
     const struct recording *recording = &summary->model->recording;
     CLEANUP(trace_deinit)
-    struct trace trace = {.stream = {out, recording->period.start_ns}, .last_id = FIRST_MADE_UP_ID};
+    struct trace trace = {
+        .stream = {.out = out, .origin_ns = recording->period.start_ns},
+        .last_id = FIRST_SYNTHETIC_ID,
+    };
     struct error *error = timeline_fill(&trace.timeline, summary, reader, event_budget);
 
     *omission = error ? NULL : timeline_omission(&trace.timeline, 0);
@@ -310,8 +316,11 @@ struct error *chrome_write(const struct summary *summary, struct capture_reader 
     vector_for_each (loop, &summary->loops)
         trace.stream.origin_ns =
             min_u64(trace.stream.origin_ns, step_whole_period(&loop->steps.items[0]).start_ns);
-    trace.progress =
-        (struct progress){"Writing", "the trace", trace.timeline.plane_set.event_count};
+    trace.progress = (struct progress){
+        .verb = "Writing",
+        .subject = "the trace",
+        .total = trace.timeline.plane_set.event_count,
+    };
     find_owners(&trace);
     fputs("{\"traceEvents\":[", out);
     vector_for_each (loop, &summary->loops)

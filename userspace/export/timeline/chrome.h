@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The timeline as Chrome's trace events, which Perfetto opens. docs/reference/exports.md says what
- * is in it.
+/*
+ * Exports the timeline as Chrome trace events, which Perfetto opens. docs/reference/exports.md
+ * describes the contents.
  */
 #pragma once
 
@@ -9,8 +10,8 @@
 #include "analyze/summary/summary.h"
 
 /*
- * Reads the capture again. If detail had to be left out, `omission` gets a sentence that says so,
- * as the file does; else NULL.
+ * Reads the capture again. If detail was left out, `omission` gets a new string that says so, which
+ * is also in the file. Otherwise it gets NULL.
  */
 MUST_CHECK struct error *chrome_write(const struct summary *summary, struct capture_reader *reader,
                                       uint64_t event_budget, FILE *out, char **omission);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Writes Chrome trace events as JSON, without building them in memory. */
 #include "export/timeline/chrome_events.h"
 
 #include <inttypes.h>
@@ -7,8 +8,9 @@
 #include "base/text.h"
 
 /*
- * Perfetto 52 undoes escapes only in a string that has a quote, so there are as few as can be. It
- * refuses a whole file for one string that ends in two backslashes.
+ * Escapes as little as possible, because Perfetto 52 decodes escapes only in strings that contain a
+ * quote. A final backslash is written as a Unicode escape, because Perfetto rejects a whole file if
+ * one string ends in two backslashes.
  */
 void chrome_put_text(struct chrome_stream *stream, const char *text)
 {
@@ -28,7 +30,7 @@ void chrome_put_text(struct chrome_stream *stream, const char *text)
     putc_unlocked('"', stream->out);
 }
 
-/* In microseconds, from the origin, since a double cannot hold a clock's reading exactly. */
+/* Writes microseconds. Times count from the origin, since a double would round a clock's value. */
 static void put_time(struct chrome_stream *stream, const char *key, uint64_t time_ns)
 {
     fprintf(stream->out, ",\"%s\":%" PRIu64 ".%03" PRIu64, key, time_ns / MICROSECOND,
@@ -59,7 +61,7 @@ void chrome_open_slice(struct chrome_stream *stream, struct chrome_track track,
 void chrome_open_counter(struct chrome_stream *stream, uint32_t pid, const char *name,
                          uint64_t time_ns)
 {
-    open_event(stream, 'C', (struct chrome_track){pid, pid}, name);
+    open_event(stream, 'C', (struct chrome_track){.pid = pid, .tid = pid}, name);
     put_time(stream, "ts", sub_sat(time_ns, stream->origin_ns));
 }
 
@@ -112,7 +114,7 @@ static void put_names(struct chrome_stream *stream, struct chrome_track track,
 void chrome_name_process(struct chrome_stream *stream, uint32_t pid, const char *name,
                          int64_t order)
 {
-    put_names(stream, (struct chrome_track){pid, pid},
+    put_names(stream, (struct chrome_track){.pid = pid, .tid = pid},
               (const char *[]){"process_name", "process_sort_index"}, name, order);
 }
 

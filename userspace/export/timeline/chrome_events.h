@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The syntax of Chrome's trace events. Each is written at once, on a line of its own. */
+/* The syntax of Chrome trace events. Each event is written immediately, on its own line. */
 #pragma once
 
 #include <stdbool.h>
@@ -16,30 +16,30 @@ struct chrome_stream {
     FILE *out;
     uint64_t origin_ns;
     bool has_events;
-    bool has_arguments; /* the event that is open */
+    bool has_arguments; /* whether the open event has any */
 };
 
-/* Any bytes, as a JSON string. */
+/* Writes arbitrary bytes as a JSON string. */
 void chrome_put_text(struct chrome_stream *stream, const char *text);
 
-/* Each of these two opens an event, which takes arguments until it is closed. */
+/* Both functions open an event. Add its arguments with chrome_add_*, then call chrome_close. */
 void chrome_open_slice(struct chrome_stream *stream, struct chrome_track track,
                        const char *category, const char *name, struct period period);
 void chrome_open_counter(struct chrome_stream *stream, uint32_t pid, const char *name,
                          uint64_t time_ns);
 void chrome_add_number(struct chrome_stream *stream, const char *key, int64_t number);
 void chrome_add_text(struct chrome_stream *stream, const char *key, const char *text);
-void chrome_add_lines(struct chrome_stream *stream, const char *key,
-                      const char *text); /* an array */
+/* Writes the lines of `text` as an array. */
+void chrome_add_lines(struct chrome_stream *stream, const char *key, const char *text);
 void chrome_close(struct chrome_stream *stream);
 
-/* Viewers that heed `order` show the lowest first. */
+/* Viewers that support `order` show the lowest first. */
 void chrome_name_process(struct chrome_stream *stream, uint32_t pid, const char *name,
                          int64_t order);
 void chrome_name_track(struct chrome_stream *stream, struct chrome_track track, const char *name,
                        int64_t order);
 
-/* Each end is bound to the innermost slice that is open there, among those written before. */
+/* One end of an arrow. Viewers attach it to the innermost slice written so far at that point. */
 struct chrome_point {
     struct chrome_track track;
     uint64_t time_ns;

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Chooses what a timeline shows in detail, when all of it would be more than a viewer can open. */
+/* Chooses the periods that a timeline shows in detail, when a viewer could not open them all. */
 #pragma once
 
 #include "analyze/summary/summary.h"
 
-/* Fills `detailed` with the whole recording if it fits, else hangs, the slowest steps and typical
- * ones. */
+/*
+ * Fills `detailed` with the whole recording if it fits the budget. Otherwise chooses the hangs, the
+ * slowest steps and some typical steps.
+ */
 void choose_detail(const struct summary *summary, uint64_t event_budget,
                    struct period_set *detailed);

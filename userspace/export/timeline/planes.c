@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Stores a timeline's events, sorts them, and splits overlapping events into lanes. */
 #include "export/timeline/planes.h"
 
 #include "base/hash.h"
@@ -7,7 +8,7 @@
 #define MAX_LANES 64
 
 struct event_type {
-    uint64_t key; /* the ids of its name and label */
+    uint64_t key; /* the string ids of the type's name and label */
     uint32_t id;
     UT_hash_handle hh;
 };
@@ -65,8 +66,11 @@ void row_add_event(struct row *row, struct period period, const char *name, cons
     uint64_t key = pair_key(intern_id(&plane->names, name), intern_id(&plane->names, label));
     struct event_type *type = hash_ensure(plane->types, key);
 
-    type->id = type->id ?: HASH_COUNT(plane->types);
-    vector_push(&row->events, (struct row_event){period, type->id, (uint32_t)row->stats.count});
+    if (!type->id)
+        type->id = HASH_COUNT(plane->types);
+    vector_push(&row->events, (struct row_event){.period = period,
+                                                 .type_id = type->id,
+                                                 .first_stat = (uint32_t)row->stats.count});
     vector_push(&row->stats, (struct event_stat){.key = STAT_END});
     plane->plane_set->event_count++;
 }
@@ -79,13 +83,14 @@ static void add_stat(struct row *row, struct event_stat stat)
 
 void row_add_number(struct row *row, enum stat_key key, uint64_t number)
 {
-    add_stat(row, (struct event_stat){key, 0, number});
+    add_stat(row, (struct event_stat){.key = key, .number = number});
 }
 
 void row_add_text(struct row *row, enum stat_key key, const char *text)
 {
     if (text)
-        add_stat(row, (struct event_stat){key, intern_id(&row->plane->texts, text), 0});
+        add_stat(row,
+                 (struct event_stat){.key = key, .text_id = intern_id(&row->plane->texts, text)});
 }
 
 void row_add_flow(struct row *row, enum flow_end end, enum flow_category category, uint64_t id)
@@ -96,13 +101,14 @@ void row_add_flow(struct row *row, enum flow_end end, enum flow_category categor
 
 void plane_add_number(struct plane *plane, enum stat_key key, uint64_t number)
 {
-    vector_push(&plane->stats, (struct event_stat){key, 0, number});
+    vector_push(&plane->stats, (struct event_stat){.key = key, .number = number});
 }
 
 void plane_add_text(struct plane *plane, enum stat_key key, const char *text)
 {
     if (text)
-        vector_push(&plane->stats, (struct event_stat){key, intern_id(&plane->texts, text), 0});
+        vector_push(&plane->stats,
+                    (struct event_stat){.key = key, .text_id = intern_id(&plane->texts, text)});
 }
 
 void plane_visit_types(const struct plane *plane, event_type_sink *sink, void *context)
@@ -116,9 +122,11 @@ static int compare_events(const void *left, const void *right)
 {
     const struct row_event *a = left, *b = right;
 
-    return COMPARE(a->period.start_ns, b->period.start_ns)
-               ?: COMPARE(b->period.end_ns, a->period.end_ns)
-               ?: COMPARE(a->first_stat, b->first_stat);
+    if (a->period.start_ns != b->period.start_ns)
+        return COMPARE(a->period.start_ns, b->period.start_ns);
+    if (a->period.end_ns != b->period.end_ns)
+        return COMPARE(b->period.end_ns, a->period.end_ns);
+    return COMPARE(a->first_stat, b->first_stat);
 }
 
 static int compare_rows(const void *left, const void *right)

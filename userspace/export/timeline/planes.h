@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The planes, rows and events of an XSpace, in a compact form. XProf wants each row sorted, and
- * records arrive by their ends, so events are gathered first; the event budget bounds them.
+ * The planes, rows and events of an XSpace, in a compact form. XProf needs each row sorted by start
+ * time, but records arrive by end time, so all events are collected before any is written. The
+ * event budget bounds their number.
  */
 #pragma once
 
@@ -10,7 +11,7 @@
 #include "base/clock.h"
 #include "base/intern.h"
 
-/* The names, and what each holds, are in plane_writer.c. */
+/* A stat is an attribute of an event or a plane. xspace/plane_writer.c has each one's name. */
 enum stat_key {
     STAT_END,
     STAT_GROUP,
@@ -61,15 +62,15 @@ struct event_stat {
 struct row_event {
     struct period period;
     uint32_t type_id;
-    uint32_t first_stat; /* in the row's stats; they run up to a STAT_END */
+    uint32_t first_stat; /* an index in the row's stats, which continue up to a STAT_END */
 };
 
 struct row {
     struct plane *plane;
     int64_t id;
-    uint64_t order; /* rows are shown by this, the lowest first */
+    uint64_t order; /* rows are shown in ascending order */
     char *name;
-    bool has_instants; /* its events keep a length of 0, and so add nothing to a step */
+    bool has_instants; /* its events keep a length of 0, so they add no time to a step */
     VECTOR(struct row_event) events;
     VECTOR(struct event_stat) stats;
 };
@@ -97,10 +98,10 @@ void plane_set_deinit(struct plane_set *plane_set);
 struct plane *plane_set_add(struct plane_set *plane_set, int64_t id, char *name);
 struct row *plane_add_row(struct plane *plane, int64_t id, uint64_t order, char *name);
 
-/* XProf's analyses go by `name`. People see `label`, or the name if that is NULL. */
+/* XProf's analyses use `name`. Viewers show `label`, or `name` if `label` is NULL. */
 void row_add_event(struct row *row, struct period period, const char *name, const char *label);
 
-/* These add to the row's latest event. A text that is NULL adds nothing. */
+/* These add a stat to the row's latest event. A NULL text adds nothing. */
 void row_add_number(struct row *row, enum stat_key key, uint64_t number);
 void row_add_text(struct row *row, enum stat_key key, const char *text);
 
@@ -122,9 +123,13 @@ void plane_visit_types(const struct plane *plane, event_type_sink *sink, void *c
 
 const char *stat_name(enum stat_key key);
 
-/* Puts the rows in their order, and the events of each by time, the outer first. */
+/* Sorts the rows by `order`, and each row's events by start time, with enclosing events first. */
 void plane_sort(struct plane *plane);
 
-/* Removes, from a sorted row, events that nest or are disjoint. The rest are for the next lane. */
 typedef void event_sink(void *context, const struct row *row, const struct row_event *event);
+
+/*
+ * Passes to `sink` one lane of a sorted row: events that nest or are disjoint. Removes those
+ * events, and leaves the ones that partly overlap them for the next lane.
+ */
 void row_take_lane(struct row *row, int64_t lane, event_sink *sink, void *context);

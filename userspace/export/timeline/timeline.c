@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Finds, names and orders a timeline's rows. */
 #include "export/timeline/timeline.h"
 
 #include "base/text.h"
 
-#define FIRST_NUMBERED_ROW 1000 /* the rows of steps come before */
+#define FIRST_NUMBERED_ROW 1000 /* lower orders are for the rows of steps */
 
 bool timeline_shows(struct timeline *timeline, struct period period)
 {
@@ -16,8 +17,9 @@ bool timeline_shows(struct timeline *timeline, struct period period)
     return !timeline->has_hit_limit;
 }
 
-/* The same thread, as the first reading of the capture left it. */
-static const struct thread *final_form(const struct timeline *timeline, const struct thread *thread)
+/* Returns the thread as the first reading of the capture left it, with its final name. */
+static const struct thread *summary_thread(const struct timeline *timeline,
+                                           const struct thread *thread)
 {
     return timeline->summary->model->threads.all.items[thread->index];
 }
@@ -28,32 +30,39 @@ const char *timeline_thread_label(struct timeline *timeline, const struct thread
 
     if (!*label)
         *label =
-            format_string("%s %u", final_form(timeline, thread)->name ?: "thread", thread->tid);
+            format_string("%s %u", summary_thread(timeline, thread)->name ?: "thread", thread->tid);
     return *label;
 }
 
-/* The step thread, then the rest of its process, then the others; all by pid and appearance. */
+/*
+ * Orders the training thread first, then the rest of its process, then all others. Ties go by pid,
+ * then by order of appearance.
+ */
 static uint64_t thread_order(const struct timeline *timeline, const struct thread *thread)
 {
     const struct thread *step_thread =
         timeline->main_loop ? timeline->main_loop->loop->thread : NULL;
-    uint64_t rank = thread == step_thread                            ? 1
-                    : step_thread && thread->pid == step_thread->pid ? 2
-                                                                     : 3;
+    uint64_t priority = 3;
 
-    return rank << 60 | (uint64_t)(thread->pid & 0x3fffff) << 36 | (uint64_t)thread->index << 4;
+    if (thread == step_thread)
+        priority = 1;
+    else if (step_thread && thread->pid == step_thread->pid)
+        priority = 2;
+    return priority << 60 | (uint64_t)(thread->pid & 0x3fffff) << 36 | (uint64_t)thread->index << 4;
 }
 
 struct row *timeline_thread_row(struct timeline *timeline, const struct thread *thread,
                                 enum thread_row kind)
 {
-    static const char *const suffixes[THREAD_ROWS] = {" ranges", " operators", "",
-                                                      " stacks", " syscalls",  " CUDA calls"};
+    static const char *const suffixes[THREAD_ROWS] = {
+        [ROW_SPANS] = " ranges",  [ROW_OPERATORS] = " operators", [ROW_STATES] = "",
+        [ROW_STACKS] = " stacks", [ROW_SYSCALLS] = " syscalls",   [ROW_CUDA_CALLS] = " CUDA calls",
+    };
     struct row **row = &timeline->threads[thread->index].rows[kind];
 
     if (*row)
         return *row;
-    thread = final_form(timeline, thread);
+    thread = summary_thread(timeline, thread);
     const char *label = timeline_thread_label(timeline, thread);
     char *name = kind == ROW_STATES && thread->pid != thread->tid
                      ? format_string("%s (pid %u)", label, thread->pid)
@@ -67,7 +76,8 @@ struct row *timeline_thread_row(struct timeline *timeline, const struct thread *
 struct row *timeline_numbered_row(struct timeline *timeline, struct plane *plane, const char *kind,
                                   uint32_t id)
 {
-    struct keyed_row *keyed = hash_ensure(timeline->keyed_rows, ((struct row_key){plane, id}));
+    struct keyed_row *keyed =
+        hash_ensure(timeline->keyed_rows, ((struct row_key){.plane = plane, .id = id}));
 
     if (!keyed->row)
         keyed->row = plane_add_row(plane, id, (uint64_t)FIRST_NUMBERED_ROW + id,
@@ -77,7 +87,7 @@ struct row *timeline_numbered_row(struct timeline *timeline, struct plane *plane
 
 void timeline_add_group(struct row *row, const struct loop_summary *loop, size_t step_index)
 {
-    /* XProf merges steps with one id, and takes only those from 0 to 2^31. */
+    /* XProf merges steps that have the same id, and accepts only ids from 0 to 2^31. */
     bool can_use_numbers = loop->has_rising_numbers && loop->steps.items[0].number >= 0 &&
                            vector_last(&loop->steps)->number <= INT32_MAX;
 

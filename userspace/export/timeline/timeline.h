@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The state that the parts of the XSpace export share while they fill a scene. */
+/* A timeline under construction. The XSpace, Chrome and HTML exports all build one. */
 #pragma once
 
 #include "analyze/summary/summary.h"
@@ -20,17 +20,17 @@ enum thread_row {
 struct thread_rows {
     struct row *rows[THREAD_ROWS];
     char *label;
-    /* The events of its latest interval, which a later record may lengthen. */
+    /* The events of the thread's latest interval, which a later record may lengthen. */
     struct {
         struct row *row;
         size_t index;
     } latest[2];
     enum thread_state latest_state;
-    uint64_t latest_limit_ns; /* how far they may be lengthened */
-    uint64_t stack_end_ns;    /* of its latest stack's event */
+    uint64_t latest_limit_ns; /* how far those events may be lengthened */
+    uint64_t stack_end_ns;    /* the end of the thread's latest stack event */
 };
 
-/* Finds the row of a CPU or a stream. */
+/* Identifies the row of a CPU or a GPU stream. */
 struct row_key {
     const struct plane *plane;
     uint64_t id;
@@ -45,19 +45,19 @@ struct keyed_row {
 struct timeline {
     const struct summary *summary;
     const struct loop_summary *main_loop; /* the one that XProf's step pages show; may be NULL */
-    const struct model *model;            /* of the second reading, which is under way */
+    const struct model *model;            /* of the second reading, while that is under way */
     struct plane_set plane_set;
     struct period_set detailed;
-    size_t event_limit; /* the budget is met by estimate, so there is a hard limit too */
+    size_t event_limit; /* a hard limit, since the budget relies on an estimate */
     bool has_hit_limit;
 
     struct plane *host;
     struct plane *cpus;
-    struct thread_rows *threads; /* by index */
+    struct thread_rows *threads; /* by thread index */
     struct keyed_row *keyed_rows;
     VECTOR(struct gpu_plane) gpus;
     VECTOR(struct memory_curve) curves;
-    size_t gpu_curves; /* how many of the model's fit the budget */
+    size_t gpu_curves; /* how many of the model's GPU memory curves fit the budget */
     struct kernel_name *kernel_names;
     struct stack_table stacks;
     uint64_t wake_ups;
@@ -66,22 +66,22 @@ struct timeline {
 struct gpu_plane {
     uint32_t device;
     struct plane *plane;
-    const struct loop_summary *loop; /* whose steps it shows; NULL if none */
+    const struct loop_summary *loop; /* the loop whose steps the plane shows, or NULL */
 };
 
-/* Whether an event of this period is within the budget. */
+/* Whether to add an event: its period must be shown in detail, and the limit not yet reached. */
 bool timeline_shows(struct timeline *timeline, struct period period);
 
-/* "python 1234". The names are those at the end of the recording. */
+/* Returns a label such as "python 1234", with the thread's final name. The timeline owns it. */
 const char *timeline_thread_label(struct timeline *timeline, const struct thread *thread);
 struct row *timeline_thread_row(struct timeline *timeline, const struct thread *thread,
                                 enum thread_row kind);
 
-/* The row of a CPU or a stream: "KIND ID", made when it is first asked for. */
+/* Returns the row of a CPU or a GPU stream, named "KIND ID". Creates the row on first use. */
 struct row *timeline_numbered_row(struct timeline *timeline, struct plane *plane, const char *kind,
                                   uint32_t id);
 
-/* Adds the group_id by which XProf knows a step of this loop. */
+/* Tags the row's latest event with the group_id by which XProf identifies the step. */
 void timeline_add_group(struct row *row, const struct loop_summary *loop, size_t step_index);
 
 /* Adds stacks to the row's latest event. Either may be NULL. */

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Builds a timeline by reading the capture again with the timeline as the model's observer. */
 #include "export/timeline/timeline_fill.h"
 
 #include "export/timeline/event_budget.h"
@@ -40,14 +41,14 @@ static void add_planes(struct timeline *timeline)
 {
     struct plane_set *plane_set = &timeline->plane_set;
 
-    /* XProf silently drops planes with any other names than these. */
+    /* XProf silently drops planes whose names it does not recognise. */
     plane_set->origin_ns = timeline->summary->model->recording.period.start_ns;
     timeline->host = plane_set_add(plane_set, 0, copy_string("/host:CPU"));
     timeline->cpus = plane_set_add(plane_set, 0, copy_string("/device:CUSTOM:CPUs"));
     timeline_add_gpu_planes(timeline);
 }
 
-/* XProf's step pages have one loop for a host. Of its ranks, the one that delays most says most. */
+/* XProf's step pages show one loop for each host. Choose the rank that delays others most. */
 static const struct loop_summary *choose_main_loop(const struct summary *summary)
 {
     const struct loop_summary *chosen = summary->loops.count ? summary->loops.items : NULL;
@@ -99,7 +100,7 @@ char *timeline_omission(const struct timeline *timeline, size_t steps_left_out)
 
     if (detailed_ns == period_length(whole) && !timeline->has_hit_limit && !steps_left_out)
         return NULL;
-    AUTO_FREE char *steps = steps_left_out ? format_string(", and lacks %s late steps",
+    AUTO_FREE char *steps = steps_left_out ? format_string(", and omits %s later steps",
                                                            format_count(steps_left_out).text)
                                            : copy_string("");
     return format_string(

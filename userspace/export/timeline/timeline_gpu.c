@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Adds GPU kernels, copies and CUDA calls to a timeline, under the names that XProf expects. */
 #include "export/timeline/timeline_gpu.h"
 
 #include <ctype.h>
@@ -67,12 +68,18 @@ static const struct loop_summary *loop_on_device(const struct summary *summary, 
 void timeline_add_gpu_planes(struct timeline *timeline)
 {
     vector_for_each (device, &timeline->summary->model->gpu.devices.all) {
-        struct gpu_plane gpu = {device->id, NULL, loop_on_device(timeline->summary, device->id)};
+        struct gpu_plane gpu = {
+            .device = device->id,
+            .loop = loop_on_device(timeline->summary, device->id),
+        };
         const struct loop_summary *main_loop = timeline->main_loop;
 
         if (!gpu_device_was_used(device))
             continue;
-        /* XProf takes its steps from the GPU planes if there are any, even ones without steps. */
+        /*
+         * If any GPU plane exists, XProf reads steps only from GPU planes. So a device with no
+         * kernels, or without the steps that the host has, gets a custom plane.
+         */
         if (device->kernels && (!main_loop || (main_loop->devices && gpu.loop))) {
             gpu.plane = plane_set_add(&timeline->plane_set, device->id,
                                       format_string("/device:GPU:%u", device->id));
@@ -100,17 +107,21 @@ void timeline_add_gpu_call(void *context, const struct gpu_call *call,
         row_add_flow(row, FLOW_SOURCE, FLOW_LAUNCH, pair_key(record->pid, record->correlation));
 }
 
-/* Op Stats lists only what is spelt NAME:Type, in a small alphabet. */
+/* XProf's Op Stats page lists only names of the form NAME:Type, in a limited character set. */
 static void add_op_name(struct row *row, const char *name, const char *type)
 {
     char op[MAX_OP_NAME_BYTES + sizeof(":Collective")] = "op_";
     size_t length = isalpha((unsigned char)*name) ? 0 : strlen(op);
 
     for (; *name && length < MAX_OP_NAME_BYTES; name++) {
-        name += starts_with(name, "::");
-        op[length++] = (char)(*name == ':'                                            ? '.'
-                              : isalnum((unsigned char)*name) || strchr("./-", *name) ? *name
-                                                                                      : '_');
+        if (starts_with(name, "::"))
+            name++;
+        if (*name == ':')
+            op[length++] = '.';
+        else if (isalnum((unsigned char)*name) || strchr("./-", *name))
+            op[length++] = *name;
+        else
+            op[length++] = '_';
     }
     snprintf(op + length, sizeof(op) - length, ":%s", type);
     row_add_text(row, STAT_OP, op);
@@ -123,14 +134,16 @@ static void add_kernel(struct timeline *timeline, struct row *row, const struct 
     bool is_collective = op->work == WORK_COLLECTIVE;
     char details[192];
 
-    name->readable = name->readable ?: demangle(kernel->name ?: "unnamed kernel");
-    name->brief = name->brief ?: short_kernel_name(name->readable);
+    if (!name->readable)
+        name->readable = demangle(kernel->name ?: "unnamed kernel");
+    if (!name->brief)
+        name->brief = short_kernel_name(name->readable);
     snprintf(details, sizeof(details),
              "regs:%u static_shared:%u dynamic_shared:%u grid:%u,%u,%u block:%u,%u,%u",
              kernel->registers, kernel->static_shared_bytes, kernel->dynamic_shared_bytes,
              kernel->grid_x, kernel->grid_y, kernel->grid_z, kernel->block_x, kernel->block_y,
              kernel->block_z);
-    /* XProf knows a collective by how its name begins. */
+    /* XProf recognises a collective by the prefix "nccl", so drop the return type before it. */
     row_add_event(row, op->period,
                   name->readable + (starts_with(name->readable, "void nccl") ? strlen("void ") : 0),
                   NULL);
@@ -171,7 +184,7 @@ void timeline_add_gpu_op(void *context, const struct gpu_op *op)
     size_t index = vector_partition(&timeline->gpus, gpu, gpu->device < record->device);
     uint64_t anchor_ns = op->launch.thread ? op->launch.period.start_ns : op->period.start_ns;
 
-    /* By its launch, so that a step shown in detail has all of its work and no other. */
+    /* Filter by launch time, so that a step shown in detail has exactly its own GPU work. */
     if (index == timeline->gpus.count ||
         !timeline_shows(timeline, (struct period){anchor_ns, anchor_ns}))
         return;

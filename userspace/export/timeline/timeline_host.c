@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Adds thread states, wake-ups, syscalls, ranges and stacks to a timeline. */
 #include "export/timeline/timeline_host.h"
 
 #include <stdio.h>
@@ -6,7 +7,7 @@
 #include "base/text.h"
 #include "export/timeline/timeline_steps.h"
 
-#define WAKE_UP_FLOWS (UINT64_C(1) << 55) /* apart from the ids of launches */
+#define WAKE_UP_FLOWS (UINT64_C(1) << 55) /* keeps these ids distinct from those of launches */
 #define NAME_BYTES 96
 
 static void remember_latest(struct thread_rows *rows, size_t which, struct row *row)
@@ -15,7 +16,10 @@ static void remember_latest(struct thread_rows *rows, size_t which, struct row *
     rows->latest[which].index = row->events.count - 1;
 }
 
-/* Joins the pieces of an interval that was reported while it was still open. Returns the rest. */
+/*
+ * An interval that was reported while still open arrives in pieces. Extends the previous piece's
+ * events over `period`, and returns the part of `period` that they could not cover.
+ */
 static struct period lengthen_latest(struct thread_rows *rows, struct period period)
 {
     uint64_t end_ns = min_u64(period.end_ns, rows->latest_limit_ns), joined_ns = period.start_ns;
@@ -29,7 +33,7 @@ static struct period lengthen_latest(struct thread_rows *rows, struct period per
     return (struct period){joined_ns, period.end_ns};
 }
 
-/* On-CPU time in the steps' process is what XProf counts as compute, so it is cut at each step. */
+/* XProf counts the training process's on-CPU time as compute, so split it at step boundaries. */
 static void add_running(struct timeline *timeline, const struct thread *thread,
                         struct period period, uint32_t cpu)
 {
@@ -58,7 +62,8 @@ static void add_running(struct timeline *timeline, const struct thread *thread,
             rows->latest_limit_ns = limit_ns;
         }
         period.start_ns = piece.end_ns;
-        index += is_in_step;
+        if (is_in_step)
+            index++;
     }
 }
 
@@ -146,14 +151,14 @@ void timeline_add_syscall(void *context, const struct thread *thread, const stru
         return;
     struct row *row = timeline_thread_row(context, thread, ROW_SYSCALLS);
 
-    /* NAME:Type is what puts an event on XProf's op statistics page. */
+    /* XProf's Op Stats page lists events named NAME:Type. */
     snprintf(name, sizeof(name), "%s:Syscall", call->name ?: "unknown");
     row_add_event(row, period, name, call->name);
     row_add_text(row, STAT_RESOURCE, call->resource);
     row_add_number(row, STAT_RESULT, (uint64_t)call->result);
 }
 
-/* A user's text is only ever a label. As a name, "train..." or "a:B" would mean something. */
+/* The user's text is only the label. XProf would interpret a name like "train..." or "a:B". */
 static void add_range(struct timeline *timeline, const struct thread *thread, struct period period,
                       const char *label, const char *note)
 {
@@ -186,8 +191,8 @@ void timeline_add_stack(void *context, const struct thread *thread, const struct
     struct timeline *timeline = context;
     const struct stack_record *stack = &record->stack;
     uint64_t *latest_ns = &timeline->threads[thread->index].stack_end_ns;
-    uint64_t earliest_ns =
-        max_u64(*latest_ns, timeline->plane_set.origin_ns); /* a wait may be older */
+    /* A wait may have begun before the recording did. */
+    uint64_t earliest_ns = max_u64(*latest_ns, timeline->plane_set.origin_ns);
     struct period period = {max_u64(earliest_ns, sub_sat(record->time_ns, stack->duration_ns)),
                             record->time_ns};
 
@@ -208,8 +213,11 @@ void timeline_add_stack(void *context, const struct thread *thread, const struct
     row_add_text(row, STAT_RESOURCE, stack->resource);
     AUTO_FREE char *held =
         stack->holder ? format_string("held by %s %u", stack->holder, stack->holder_tid) : NULL;
-    row_add_text(row, STAT_NOTE,
-                 stack->flags & STACK_COLLECTING ? "a CPU sample, in the garbage collector"
-                 : stack->trigger == TRIGGER_CPU ? "a CPU sample, taken at the end of this event"
-                                                 : held);
+
+    if (stack->flags & STACK_COLLECTING)
+        row_add_text(row, STAT_NOTE, "a CPU sample, in the garbage collector");
+    else if (stack->trigger == TRIGGER_CPU)
+        row_add_text(row, STAT_NOTE, "a CPU sample, taken at the end of this event");
+    else
+        row_add_text(row, STAT_NOTE, held);
 }

@@ -4,7 +4,7 @@
 
 #include "export/timeline/timeline.h"
 
-/* Each is a function of struct observer, whose context is the timeline. */
+/* Callbacks for struct observer. The context is the timeline. */
 void timeline_add_interval(void *context, const struct thread *thread,
                            const struct interval *interval);
 void timeline_add_syscall(void *context, const struct thread *thread, const struct record *record);

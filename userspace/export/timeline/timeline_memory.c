@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Adds memory curves to a timeline. Each curve appears to XProf as an allocator. */
 #include "export/timeline/timeline_memory.h"
 
 #include "export/timeline/timeline_steps.h"
@@ -6,32 +7,35 @@
 #define MAX_PROCESSES 16
 #define MAX_POINTS 1000 /* XProf draws no more */
 #define BUDGET_DIVISOR 20
-#define MEMORY_ROW_IDS (INT64_C(1) << 41) /* clear of tids and the rows of steps */
+#define MEMORY_ROW_IDS (INT64_C(1) << 41) /* above the ids of threads' and steps' rows */
 #define MEMORY_ROW_ORDER (UINT64_C(4) << 60)
 
-/* A process's time is cut into slices, and each keeps its highest reading: the peak survives. */
+/* A curve's period is cut into slices. Each keeps its highest reading, so the peak is kept. */
 struct memory_curve {
     const struct memory_process *process;
-    unsigned rank; /* the step thread's process, those of other loops, then the rest */
+    unsigned priority; /* 0 for the first loop's process, 1 for other loops', 2 for the rest */
     struct period period;
     uint64_t slice_ns;
     VECTOR(struct memory_reading) points;
 };
 
-static unsigned rank_of(const struct summary *summary, const struct memory_process *process)
+static unsigned priority_of(const struct summary *summary, const struct memory_process *process)
 {
     vector_for_each (loop, &summary->loops)
         if (loop->loop->thread->pid == process->pid)
-            return loop != summary->loops.items;
+            return loop == summary->loops.items ? 0 : 1;
     return 2;
 }
 
 static int compare_curves(const void *left, const void *right)
 {
     const struct memory_curve *a = left, *b = right;
-    int by_size = COMPARE(b->process->peak_bytes, a->process->peak_bytes);
 
-    return COMPARE(a->rank, b->rank) ?: by_size ?: COMPARE(a->process->index, b->process->index);
+    if (a->priority != b->priority)
+        return COMPARE(a->priority, b->priority);
+    if (a->process->peak_bytes != b->process->peak_bytes)
+        return COMPARE(b->process->peak_bytes, a->process->peak_bytes);
+    return COMPARE(a->process->index, b->process->index);
 }
 
 uint64_t timeline_plan_memory(struct timeline *timeline, uint64_t event_budget)
@@ -50,8 +54,11 @@ uint64_t timeline_plan_memory(struct timeline *timeline, uint64_t event_budget)
         struct period period = period_clip((*process)->period, summary->period);
 
         if (period.start_ns <= period.end_ns)
-            vector_push(&timeline->curves,
-                        (struct memory_curve){*process, rank_of(summary, *process), period});
+            vector_push(&timeline->curves, (struct memory_curve){
+                                               .process = *process,
+                                               .priority = priority_of(summary, *process),
+                                               .period = period,
+                                           });
     }
     vector_sort(&timeline->curves, compare_curves);
     timeline->curves.count = min_u64(timeline->curves.count, min_u64(MAX_PROCESSES, allowed));
@@ -87,7 +94,7 @@ void timeline_add_memory(void *context, const struct memory_process *process,
     }
 }
 
-/* As in the report, a reading at a boundary is of the earlier step. */
+/* As in the report, a reading on a step boundary belongs to the earlier step. */
 static void add_step_of(struct row *row, const struct loop_summary *loop, uint64_t time_ns)
 {
     size_t index = loop ? timeline_step_at(loop, sub_sat(time_ns, 1)) : 0;
@@ -96,11 +103,11 @@ static void add_step_of(struct row *row, const struct loop_summary *loop, uint64
         timeline_add_group(row, loop, index);
 }
 
-/* Takes the name, by which XProf sorts them. It opens on the first. */
-static struct row *add_allocator(struct timeline *timeline, size_t place, char *name)
+/* Takes ownership of `name`. XProf sorts allocators by name, and shows the first by default. */
+static struct row *add_allocator(struct timeline *timeline, size_t position, char *name)
 {
-    struct row *row = plane_add_row(timeline->host, MEMORY_ROW_IDS + (int64_t)place,
-                                    MEMORY_ROW_ORDER + place, name);
+    struct row *row = plane_add_row(timeline->host, MEMORY_ROW_IDS + (int64_t)position,
+                                    MEMORY_ROW_ORDER + position, name);
 
     row->has_instants = true;
     return row;
@@ -115,17 +122,17 @@ static void add_point(struct timeline *timeline, struct row *row, uint64_t time_
     row_add_number(row, STAT_BYTES_ALLOCATED, size_bytes);
     row_add_number(row, STAT_PEAK_BYTES, *peak_bytes);
     add_step_of(row, timeline->main_loop, time_ns);
-    /* Each is one block in place of the last, or its table would call it all "unused". */
+    /* Report the whole size as one allocation, or XProf's table would list it as "unused". */
     row_add_number(row, STAT_REQUESTED_BYTES, size_bytes);
     row_add_number(row, STAT_ALLOCATION_BYTES, size_bytes);
 }
 
-static void add_curve(struct timeline *timeline, const struct memory_curve *curve, size_t place)
+static void add_curve(struct timeline *timeline, const struct memory_curve *curve, size_t position)
 {
     const struct memory_process *process = curve->process;
     struct row *row =
-        add_allocator(timeline, place,
-                      format_string("Host %02zu: %s %u", place + 1,
+        add_allocator(timeline, position,
+                      format_string("Host %02zu: %s %u", position + 1,
                                     memory_process_name(process) ?: "process", process->pid));
     uint64_t peak_bytes = 0;
 
@@ -144,18 +151,18 @@ static uint64_t size_of_device(const struct gpu *gpu, uint32_t id)
 }
 
 static void add_gpu_curve(struct timeline *timeline, const struct gpu_memory_curve *curve,
-                          size_t place)
+                          size_t position)
 {
     const char *region = curve->peak.has_used ? "tensors" : "from the driver";
     struct row *row =
-        add_allocator(timeline, place,
+        add_allocator(timeline, position,
                       format_string("GPU %u: process %u, %s", curve->device, curve->pid, region));
     struct period shown = timeline->summary->period;
     uint64_t device_bytes = size_of_device(&timeline->summary->model->gpu, curve->device);
     uint64_t peak_bytes = 0;
 
     vector_for_each (point, &curve->points) {
-        /* The last change before what is shown still holds there. */
+        /* Keep the last point before the period shown, since its value still holds at the start. */
         if (point->time_ns > shown.end_ns ||
             (point < vector_last(&curve->points) && point[1].time_ns <= shown.start_ns))
             continue;

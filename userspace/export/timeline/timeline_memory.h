@@ -4,7 +4,7 @@
 
 #include "export/timeline/timeline.h"
 
-/* The plan comes first, and returns the most events that the rest will add. */
+/* Call this first. Returns the maximum number of events that the other functions will add. */
 uint64_t timeline_plan_memory(struct timeline *timeline, uint64_t event_budget);
 void timeline_add_memory(void *context, const struct memory_process *process,
                          const struct memory_reading *reading);

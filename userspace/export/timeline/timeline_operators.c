@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Adds the operators of imported profiles to a timeline, under the names that XProf expects. */
 #include "export/timeline/timeline_operators.h"
 
 #include <ctype.h>
@@ -13,18 +14,22 @@ static bool is_from(const struct host_op_record *op, const char *framework)
     return op->framework && strcmp(op->framework, framework) == 0;
 }
 
-/* Copies letters and digits, with one `joint` for each run of anything else between them. */
-static char *copy_words(char *out, const char *text, size_t most, const char *kept, char joint)
+/*
+ * Copies letters, digits and the characters in `kept`. Each run of other characters between them
+ * becomes one `separator`. Returns the end of the output, which is not terminated.
+ */
+static char *copy_words(char *out, const char *text, size_t max_bytes, const char *kept,
+                        char separator)
 {
     const char *start = out;
 
-    for (bool has_gap = false; *text && (size_t)(out - start) + 2 <= most; text++) {
+    for (bool has_gap = false; *text && (size_t)(out - start) + 2 <= max_bytes; text++) {
         if (!isalnum((unsigned char)*text) && !strchr(kept, *text)) {
             has_gap = out != start;
             continue;
         }
         if (has_gap)
-            *out++ = joint;
+            *out++ = separator;
         *out++ = *text;
         has_gap = false;
     }
@@ -32,8 +37,9 @@ static char *copy_words(char *out, const char *text, size_t most, const char *ke
 }
 
 /*
- * NAME:Type is what puts an event on XProf's op statistics page, so aten::mm is aten.mm:Mm. A name
- * that began with "train" or "test" would make it a step, but for a slash.
+ * XProf's Op Stats page lists events named NAME:Type, so aten::mm becomes aten.mm:Mm. XProf would
+ * treat a name that starts with "train" or "test" as a step, unless the name has a slash, so such
+ * names get the prefix "op/".
  */
 static const char *name_for_statistics(const char *name, char out[2 * NAME_BYTES + 16])
 {
@@ -51,7 +57,7 @@ static const char *name_for_statistics(const char *name, char out[2 * NAME_BYTES
     return out;
 }
 
-/* XProf knows TensorFlow's operators and tf.data's iterators by their own names. */
+/* XProf recognises TensorFlow's operators and tf.data's iterators by their original names. */
 static bool is_known_to_xprof(const struct host_op_record *op, const char *name)
 {
     const char *colon = strchr(name, ':');
@@ -60,19 +66,31 @@ static bool is_known_to_xprof(const struct host_op_record *op, const char *name)
            (starts_with(name, "Iterator::") || (colon && colon[1] && !strpbrk(colon + 1, ": ")));
 }
 
-/* With no record of when threads ran, their operators are what XProf counts as a step's compute. */
+/* Without probes there is no on-CPU time, so XProf counts operators as a step's compute. */
 static void add_to_step(struct timeline *timeline, struct row *row, const struct record *record,
                         const char *name, uint64_t start_ns)
 {
     const struct loop_summary *loop = timeline->main_loop;
+    bool looks_like_step =
+        !strchr(name, '/') && (starts_with(name, "train") || starts_with(name, "test"));
 
-    if (!loop || loop->loop->thread->pid != record->host_op.pid || record->host_op.is_annotation ||
-        !timeline->model->recording.settings.no_probes_reason ||
-        (!strchr(name, '/') && (starts_with(name, "train") || starts_with(name, "test"))))
+    if (!loop || loop->loop->thread->pid != record->host_op.pid)
+        return;
+    if (record->host_op.is_annotation || looks_like_step ||
+        !timeline->model->recording.settings.no_probes_reason)
         return;
     size_t step = timeline_step_at(loop, start_ns);
     if (step < loop->steps.count)
         timeline_add_group(row, loop, step);
+}
+
+static enum thread_row row_kind_of(const struct host_op_record *op)
+{
+    if (is_from(op, "Python"))
+        return ROW_STACKS;
+    if (is_from(op, "CUDA"))
+        return ROW_CUDA_CALLS;
+    return ROW_OPERATORS;
 }
 
 void timeline_add_host_op(void *context, const struct thread *thread, const struct record *record)
@@ -84,14 +102,11 @@ void timeline_add_host_op(void *context, const struct thread *thread, const stru
 
     if (!timeline_shows(context, period))
         return;
-    struct row *row = timeline_thread_row(context, thread,
-                                          is_from(op, "Python") ? ROW_STACKS
-                                          : is_from(op, "CUDA") ? ROW_CUDA_CALLS
-                                                                : ROW_OPERATORS);
-    const char *name = is_known_to_xprof(op, label) ? label
-                       : op->is_annotation          ? "range"
-                                                    : name_for_statistics(label, buffer);
+    struct row *row = timeline_thread_row(context, thread, row_kind_of(op));
+    const char *name = label;
 
+    if (!is_known_to_xprof(op, label))
+        name = op->is_annotation ? "range" : name_for_statistics(label, buffer);
     row_add_event(row, period, name, label);
     add_to_step(context, row, record, name, period.start_ns);
 }

@@ -4,5 +4,5 @@
 
 #include "export/timeline/timeline.h"
 
-/* A function of struct observer, whose context is the timeline. */
+/* A callback for struct observer. The context is the timeline. */
 void timeline_add_host_op(void *context, const struct thread *thread, const struct record *record);

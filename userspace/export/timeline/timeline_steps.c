@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Adds steps, waits for input and causes to a timeline. */
 #include "export/timeline/timeline_steps.h"
 
 #include <inttypes.h>
@@ -6,11 +7,11 @@
 
 #define MAX_STEPS 50000 /* of one loop */
 #define MAX_LOOPS 64
-#define DERIVED_NOTE "a total for the step: its length is measured, its place is not"
+#define DERIVED_NOTE "a total for the step: its length is measured, its position is not"
 
 /* XProf's own id for a device's line of steps: 0xDEADBEEF, sign-extended. */
 #define GPU_STEPS_ROW_ID (-559038737)
-#define OWN_ROW_IDS (INT64_C(1) << 40) /* clear of tids and stream ids */
+#define DERIVED_ROW_IDS (INT64_C(1) << 40) /* above any tid or stream id */
 
 enum {
     ORDER_STEPS,
@@ -49,19 +50,19 @@ static bool is_detailed(const struct timeline *timeline, const struct step *step
 }
 
 static void add_marker(struct row *row, const struct loop_summary *loop, size_t index,
-                       struct period period, bool counts)
+                       struct period period, bool is_counted_by_xprof)
 {
     char label[48];
 
     snprintf(label, sizeof(label), "step %" PRId64, loop->steps.items[index].number);
-    row_add_event(row, period, "step", counts ? NULL : label);
-    if (counts) {
+    row_add_event(row, period, "step", is_counted_by_xprof ? NULL : label);
+    if (is_counted_by_xprof) {
         row_add_text(row, STAT_STEP_NAME, label);
         timeline_add_group(row, loop, index);
     }
 }
 
-/* A device event counts only if it has a correlation id, though any will do. */
+/* XProf counts a device event only if it has a correlation id. Any value will do. */
 static void add_counted(struct row *row, const struct loop_summary *loop, size_t index,
                         struct period period, const char *name, const char *label)
 {
@@ -70,7 +71,7 @@ static void add_counted(struct row *row, const struct loop_summary *loop, size_t
     row_add_number(row, STAT_CORRELATION, 0);
 }
 
-/* `name` is what makes XProf count the waits as input; NULL for a loop that it does not count. */
+/* `name` makes XProf count the waits as input. It is NULL for a loop that XProf does not count. */
 static void add_inputs(struct row *row, const struct loop_summary *loop, size_t index,
                        const char *name)
 {
@@ -95,9 +96,9 @@ static void add_total(struct row *row, const struct loop_summary *loop, size_t i
     row_add_text(row, STAT_NOTE, DERIVED_NOTE);
 }
 
-static struct row *add_own_row(struct plane *plane, uint64_t order, char *name)
+static struct row *add_derived_row(struct plane *plane, uint64_t order, char *name)
 {
-    return plane_add_row(plane, OWN_ROW_IDS + (int64_t)order, order, name);
+    return plane_add_row(plane, DERIVED_ROW_IDS + (int64_t)order, order, name);
 }
 
 static bool has_causes(const struct loop_summary *loop)
@@ -106,7 +107,7 @@ static bool has_causes(const struct loop_summary *loop)
            loop->totals.categories_ns[CATEGORY_GROWTH];
 }
 
-/* What only a comparison of steps shows is known for a step as a whole. */
+/* Comparing steps gives only a total for each step, so draw these causes at the step's end. */
 static void add_compared_causes(struct row *row, const struct loop_summary *loop)
 {
     static const enum category causes[] = {CATEGORY_GROWTH, CATEGORY_SLOW_STEPS};
@@ -151,36 +152,37 @@ void timeline_add_causes(struct timeline *timeline, struct row *row,
 
 static void add_host_steps(struct timeline *timeline, const struct loop_summary *loop)
 {
-    struct row *steps = add_own_row(timeline->host, ORDER_STEPS, copy_string("Steps"));
-    struct row *totals = add_own_row(timeline->host, ORDER_TOTALS, copy_string("Step totals"));
+    struct row *steps = add_derived_row(timeline->host, ORDER_STEPS, copy_string("Steps"));
+    struct row *totals = add_derived_row(timeline->host, ORDER_TOTALS, copy_string("Step totals"));
 
     if (has_causes(loop))
-        timeline_add_causes(timeline,
-                            add_own_row(timeline->host, ORDER_CAUSES, copy_string("Causes")), loop);
+        timeline_add_causes(
+            timeline, add_derived_row(timeline->host, ORDER_CAUSES, copy_string("Causes")), loop);
     for (size_t i = 0; i < timeline_shown_steps(loop); i++) {
         const struct step *step = &loop->steps.items[i];
         uint64_t compute_ns = step->work_state_ns[STATE_RUNNING], end_ns = step->period.end_ns;
 
         add_marker(steps, loop, i, timeline_step_period(step), true);
         add_inputs(steps, loop, i, "IteratorGetNext");
-        /* XProf drops a step in which nothing ran, so one without threads gets their total. */
+        /* XProf drops a step in which nothing ran, so add a total where there is no detail. */
         if (!is_detailed(timeline, step) || !compute_ns)
             add_total(totals, loop, i, (struct period){end_ns - max_u64(compute_ns, 1), end_ns},
                       "running", NULL);
     }
 }
 
-/* XProf has one sequence of steps for a host, so any other loop is on the timeline only. */
-static void add_other_steps(struct timeline *timeline, const struct loop_summary *loop, size_t rank)
+/* XProf has one sequence of steps for each host, so other loops appear only on the timeline. */
+static void add_other_steps(struct timeline *timeline, const struct loop_summary *loop,
+                            size_t index)
 {
     const char *thread = timeline_thread_label(timeline, loop->loop->thread);
-    struct row *row = add_own_row(timeline->host, ORDER_OTHER_LOOPS + 2 * rank,
-                                  format_string("Steps of loop %zu, %s", rank + 1, thread));
+    struct row *row = add_derived_row(timeline->host, ORDER_OTHER_LOOPS + 2 * index,
+                                      format_string("Steps of loop %zu, %s", index + 1, thread));
 
     if (has_causes(loop))
         timeline_add_causes(timeline,
-                            add_own_row(timeline->host, ORDER_OTHER_LOOPS + 2 * rank + 1,
-                                        format_string("Causes in loop %zu", rank + 1)),
+                            add_derived_row(timeline->host, ORDER_OTHER_LOOPS + 2 * index + 1,
+                                            format_string("Causes in loop %zu", index + 1)),
                             loop);
     for (size_t i = 0; i < timeline_shown_steps(loop); i++) {
         add_marker(row, loop, i, timeline_step_period(&loop->steps.items[i]), false);
@@ -189,9 +191,10 @@ static void add_other_steps(struct timeline *timeline, const struct loop_summary
 }
 
 /*
- * With a GPU, XProf ignores the host. It clips work to its step's marker, so the marker stretches
- * to the end of that work. It knows only copies as input, so the host's waits pose as copies; where
- * a kernel runs meanwhile, the kernel counts instead.
+ * With a GPU, XProf ignores the host. XProf clips work to its step's marker, so the marker is
+ * extended to the end of the step's GPU work. XProf counts only copies as input, so the host's
+ * waits for input are named as copies. Where a kernel runs during such a wait, XProf counts the
+ * kernel instead.
  */
 static void add_gpu_steps(struct timeline *timeline, const struct gpu_plane *gpu)
 {
@@ -199,8 +202,9 @@ static void add_gpu_steps(struct timeline *timeline, const struct gpu_plane *gpu
     const struct loop_summary *loop = gpu->loop;
     struct row *steps =
         plane_add_row(gpu->plane, GPU_STEPS_ROW_ID, ORDER_STEPS, copy_string("Steps"));
-    struct row *inputs = add_own_row(gpu->plane, ORDER_INPUT, copy_string("Host input (derived)"));
-    struct row *totals = add_own_row(gpu->plane, ORDER_TOTALS, copy_string("Step totals"));
+    struct row *inputs =
+        add_derived_row(gpu->plane, ORDER_INPUT, copy_string("Host input (derived)"));
+    struct row *totals = add_derived_row(gpu->plane, ORDER_TOTALS, copy_string("Step totals"));
     struct period marker = {0, 0};
 
     for (size_t i = 0; i < timeline_shown_steps(loop); i++) {
@@ -233,14 +237,14 @@ size_t timeline_add_steps(struct timeline *timeline)
     const struct summary *summary = timeline->summary;
     size_t left_out = 0;
 
-    for (size_t rank = 0; rank < summary->loops.count; rank++) {
-        const struct loop_summary *loop = &summary->loops.items[rank];
-        bool is_shown = loop == timeline->main_loop || rank < MAX_LOOPS;
+    for (size_t index = 0; index < summary->loops.count; index++) {
+        const struct loop_summary *loop = &summary->loops.items[index];
+        bool is_shown = loop == timeline->main_loop || index < MAX_LOOPS;
 
         if (loop == timeline->main_loop)
             add_host_steps(timeline, loop);
         else if (is_shown)
-            add_other_steps(timeline, loop, rank);
+            add_other_steps(timeline, loop, index);
         left_out += loop->steps.count - (is_shown ? timeline_shown_steps(loop) : 0);
     }
     vector_for_each (gpu, &timeline->gpus)

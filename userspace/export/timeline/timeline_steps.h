@@ -4,12 +4,15 @@
 
 #include "export/timeline/timeline.h"
 
-/* Returns how many steps were too many to show. */
+/* Adds the rows of steps. Returns the number of steps that were left out. */
 size_t timeline_add_steps(struct timeline *timeline);
 size_t timeline_shown_steps(const struct loop_summary *loop);
-/* XProf counts only what is in a step, so one whose batch came before its mark starts earlier. */
+/*
+ * The step's period for XProf, which counts only time inside steps. If the batch was fetched in the
+ * gap before the step, the period includes that gap.
+ */
 struct period timeline_step_period(const struct step *step);
-/* The index of the step whose such period holds this time, or steps.count. */
+/* Returns the index of the step whose timeline_step_period holds `time_ns`, or steps.count. */
 size_t timeline_step_at(const struct loop_summary *loop, uint64_t time_ns);
 void timeline_add_causes(struct timeline *timeline, struct row *row,
                          const struct loop_summary *loop);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Writes a minimal TensorBoard event file: one TFRecord that holds the file version. */
 #include "export/xspace/event_file.h"
 
 #include <inttypes.h>
@@ -68,6 +69,7 @@ struct error *event_file_ensure(const char *logdir, const char *host, uint64_t r
 
     if (event_file_exists(logdir))
         return NULL;
+    /* The name includes a time in seconds. Use the first such name that is not taken. */
     for (uint64_t second = realtime_ns / SECOND;; second++) {
         AUTO_FREE char *path = format_string("%s/events.out.tfevents.%" PRIu64 ".%s.profile-empty",
                                              logdir, second, host);

@@ -8,11 +8,12 @@
 
 #include "base/error.h"
 
+/* Writes the contents of an event file to `out`. */
 void event_file_put(FILE *out, double wall_time_s);
 
-/* An empty one does not count: TensorBoard skips it. */
+/* An empty file does not count, because TensorBoard skips it. */
 bool event_file_exists(const char *logdir);
 
-/* Writes one into `logdir`, unless it has an event file already. */
+/* Writes an event file into `logdir`, unless it already has one. */
 MUST_CHECK struct error *event_file_ensure(const char *logdir, const char *host,
                                            uint64_t realtime_ns);

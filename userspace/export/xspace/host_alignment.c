@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Computes each capture's offset on a shared time axis from when its steps began. */
 #include "export/xspace/host_alignment.h"
 
 #include "analyze/ranks/step_pairing.h"
@@ -10,15 +11,19 @@ const struct rank_loop *loop_to_align(const struct capture_set *set, size_t capt
     vector_for_each (item, &set->ranks.loops) {
         const struct rank_loop *loop = *item;
 
-        if (loop->capture == capture &&
-            (!best ||
-             (loop->job && (!best->job || loop->job->ranks.count > best->job->ranks.count))))
+        if (loop->capture != capture)
+            continue;
+        /* Prefer the loop whose job has the most ranks. */
+        if (!best || (loop->job && (!best->job || loop->job->ranks.count > best->job->ranks.count)))
             best = loop;
     }
     return best;
 }
 
-/* How long the capture had been recording when its job's first step began. Wraps where negative. */
+/*
+ * Returns the time from the start of the capture to its job's first step. The result can be
+ * negative.
+ */
 static int64_t lead_ns(const struct capture_set *set, size_t capture)
 {
     const struct rank_loop *loop = loop_to_align(set, capture);
@@ -29,22 +34,26 @@ static int64_t lead_ns(const struct capture_set *set, size_t capture)
                      set->captures.items[capture].period.start_ns);
 }
 
-void align_hosts(const struct capture_set *set, const bool *together,
-                 struct xspace_alignment *places)
+void align_hosts(const struct capture_set *set, const bool *is_aligned,
+                 struct xspace_alignment *alignments)
 {
     const struct set_capture *earliest = NULL;
     int64_t longest_lead_ns = 0;
 
     for (size_t i = 0; i < set->captures.count; i++) {
-        if (together[i] && (!earliest || lead_ns(set, i) > longest_lead_ns)) {
+        if (is_aligned[i] && (!earliest || lead_ns(set, i) > longest_lead_ns)) {
             earliest = &set->captures.items[i];
             longest_lead_ns = lead_ns(set, i);
         }
     }
-    for (size_t i = 0; i < set->captures.count; i++)
-        places[i] =
-            together[i] && earliest
-                ? (struct xspace_alignment){(uint64_t)longest_lead_ns - (uint64_t)lead_ns(set, i),
-                                            earliest->realtime_ns}
-                : (struct xspace_alignment){0, set->captures.items[i].realtime_ns};
+    for (size_t i = 0; i < set->captures.count; i++) {
+        if (is_aligned[i] && earliest)
+            alignments[i] = (struct xspace_alignment){
+                .delay_ns = (uint64_t)longest_lead_ns - (uint64_t)lead_ns(set, i),
+                .realtime_ns = earliest->realtime_ns,
+            };
+        else
+            alignments[i] =
+                (struct xspace_alignment){.realtime_ns = set->captures.items[i].realtime_ns};
+    }
 }

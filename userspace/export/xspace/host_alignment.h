@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * XProf takes the files of a session for the hosts of one run, and keeps only the steps that
- * overlap in all of them. So the captures' clocks are set by their steps.
+ * XProf treats the files of a session as the hosts of one run, and keeps only the steps that
+ * overlap in all of them. So the captures are shifted in time until their steps line up.
  */
 #pragma once
 
@@ -9,11 +9,12 @@
 #include "export/xspace/xspace.h"
 
 /*
- * Gives each capture that is `together` its place on one time axis. The ranks of a job end their
- * steps together, and anything else begins its first step with the first job's.
+ * Puts the captures for which `is_aligned` is true on one time axis. The ranks of a job are shifted
+ * to end their steps together. Separate jobs are shifted to begin their first steps together. Both
+ * arrays have one element for each capture.
  */
-void align_hosts(const struct capture_set *set, const bool *together,
-                 struct xspace_alignment *places);
+void align_hosts(const struct capture_set *set, const bool *is_aligned,
+                 struct xspace_alignment *alignments);
 
 /* The loop by which a capture is aligned, or NULL if it has no steps. */
 const struct rank_loop *loop_to_align(const struct capture_set *set, size_t capture);

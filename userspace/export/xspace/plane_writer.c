@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Encodes planes, rows and events as the protobuf messages of xplane.proto. */
 #include "export/xspace/plane_writer.h"
 
 #include "base/cursor.h"
@@ -9,14 +10,17 @@
 #define LANE_ID_SHIFT 48
 #define MAX_OFFSET_NS ((uint64_t)INT64_MAX / 2000) /* picoseconds run out after 106 days */
 
-/* XProf reads one member of the oneof and takes any other for 0, so the types matter. */
+/*
+ * XProf reads one particular member of each stat's oneof, and sees 0 if another is set. So the
+ * signedness must match what XProf expects.
+ */
 static const struct {
     const char *name;
     bool is_unsigned;
 } stat_keys[STAT_KEYS] = {
     [STAT_GROUP] = {"group_id"},
     [STAT_STEP_NAME] = {"step_name"},
-    [STAT_FLOW] = {"flow", true},
+    [STAT_FLOW] = {"flow", .is_unsigned = true},
     [STAT_CORRELATION] = {"correlation_id"},
     [STAT_KERNEL_DETAILS] = {"kernel_details"},
     [STAT_COPY_DETAILS] = {"memcpy_details"},
@@ -32,16 +36,16 @@ static const struct {
     [STAT_WOKEN_BY] = {"woken_by"},
     [STAT_RESULT] = {"result"},
     [STAT_NOTE] = {"note"},
-    [STAT_START_TIME] = {"profile_start_time", true},
-    [STAT_STOP_TIME] = {"profile_stop_time", true},
+    [STAT_START_TIME] = {"profile_start_time", .is_unsigned = true},
+    [STAT_STOP_TIME] = {"profile_stop_time", .is_unsigned = true},
     [STAT_VENDOR] = {"device_vendor"},
     [STAT_DEVICE_NAME] = {"gpu_device_name"},
     [STAT_COMPUTE_MAJOR] = {"compute_cap_major"},
     [STAT_COMPUTE_MINOR] = {"compute_cap_minor"},
     [STAT_CLOCK_RATE] = {"clock_rate"},
     [STAT_CORE_COUNT] = {"core_count"},
-    [STAT_MEMORY_SIZE] = {"memory_size", true},
-    [STAT_MEMORY_BANDWIDTH] = {"memory_bandwidth", true},
+    [STAT_MEMORY_SIZE] = {"memory_size", .is_unsigned = true},
+    [STAT_MEMORY_BANDWIDTH] = {"memory_bandwidth", .is_unsigned = true},
     [STAT_ALLOCATOR] = {"allocator_name"},
     [STAT_BYTES_ALLOCATED] = {"bytes_allocated"},
     [STAT_BYTES_AVAILABLE] = {"bytes_available"},
@@ -57,7 +61,7 @@ const char *stat_name(enum stat_key key)
     return stat_keys[key].name;
 }
 
-/* A text is stored once, as the name of a stat type numbered after the keys. */
+/* Each text is stored once, as the name of a stat type whose id comes after those of the keys. */
 static uint64_t stat_value(const struct event_stat *stat)
 {
     return stat->text_id ? STAT_KEYS + stat->text_id : stat->number;
@@ -65,9 +69,11 @@ static uint64_t stat_value(const struct event_stat *stat)
 
 static Xplane__Stat__ValueCase stat_field(const struct event_stat *stat)
 {
-    return stat->text_id                      ? XPLANE__STAT__VALUE_REF_VALUE
-           : stat_keys[stat->key].is_unsigned ? XPLANE__STAT__VALUE_UINT64_VALUE
-                                              : XPLANE__STAT__VALUE_INT64_VALUE;
+    if (stat->text_id)
+        return XPLANE__STAT__VALUE_REF_VALUE;
+    if (stat_keys[stat->key].is_unsigned)
+        return XPLANE__STAT__VALUE_UINT64_VALUE;
+    return XPLANE__STAT__VALUE_INT64_VALUE;
 }
 
 static Xplane__Stat convert_stat(const struct event_stat *stat)
@@ -82,7 +88,7 @@ static Xplane__Stat convert_stat(const struct event_stat *stat)
 
 static void put_stat_type(struct proto_stream *stream, int64_t id, const char *name)
 {
-    AUTO_FREE char *valid_name = text_as_utf8(name); /* one bad byte would reject the file */
+    AUTO_FREE char *valid_name = text_as_utf8(name); /* XProf rejects a file with invalid UTF-8 */
     Xplane__StatType type = XPLANE__STAT_TYPE__INIT;
     Xplane__StatTypeEntry entry = XPLANE__STAT_TYPE_ENTRY__INIT;
     Xplane__Plane fragment = XPLANE__PLANE__INIT;
@@ -130,7 +136,10 @@ static uint8_t *put_length(uint8_t *out, unsigned field, size_t length)
     return put_varint(out, length);
 }
 
-/* Events are nearly all of a file, and protobuf-c takes several times as long over each. */
+/*
+ * Encodes an event by hand. Events make up nearly all of a file, and protobuf-c is several times
+ * slower.
+ */
 static void put_event(void *context, const struct row *row, const struct row_event *event)
 {
     struct proto_stream *stream = context;
@@ -140,7 +149,7 @@ static void put_event(void *context, const struct row *row, const struct row_eve
         OFFSET = 2,
         DURATION = 3,
         STATS = 4
-    }; /* xplane.proto */
+    }; /* field numbers from xplane.proto */
     uint8_t header[1 + VARINT_MAX_BYTES], body[(3 + 3 * MAX_EVENT_STATS) * sizeof(header)];
     const struct event_stat *stats = &row->stats.items[event->first_stat];
     uint64_t origin_ns = row->plane->plane_set->origin_ns;
@@ -148,10 +157,13 @@ static void put_event(void *context, const struct row *row, const struct row_eve
     uint64_t end_ns = min_u64(sub_sat(event->period.end_ns, origin_ns), MAX_OFFSET_NS);
     uint8_t *out = put_number(put_number(body, TYPE, event->type_id), OFFSET, start_ns * 1000);
 
-    /* XProf skips empty ones. */
-    out = put_number(out, DURATION, sub_sat(end_ns, start_ns) * 1000 ?: !row->has_instants);
+    uint64_t duration_ps = sub_sat(end_ns, start_ns) * 1000;
+
+    if (!duration_ps && !row->has_instants)
+        duration_ps = 1; /* XProf skips events of zero length */
+    out = put_number(out, DURATION, duration_ps);
     for (size_t i = 0; i < MAX_EVENT_STATS && stats[i].key != STAT_END; i++) {
-        uint8_t *start = out + 2; /* after a tag, and a length that is always of one byte */
+        uint8_t *start = out + 2; /* leaves room for the tag and a one-byte length */
         uint8_t *end = put_number(put_number(start, TYPE, stats[i].key), stat_field(&stats[i]),
                                   stat_value(&stats[i]));
 
@@ -179,7 +191,7 @@ static void put_lane(struct proto_stream *stream, struct row *row, int64_t lane,
     proto_close(stream, opened);
 }
 
-/* Declaring group_id in every plane is what makes XProf trust our steps, and not derive its own. */
+/* Every plane declares group_id. That makes XProf use our steps instead of deriving its own. */
 static off_t open_plane(struct proto_stream *stream, int64_t id, const char *name)
 {
     off_t opened = proto_open(stream, &xplane__space__descriptor, "planes");
@@ -216,7 +228,7 @@ static void put_plane(struct proto_stream *stream, struct plane *plane)
     proto_close(stream, opened);
 }
 
-/* A module of one empty instruction, with a gradient scope in its name. */
+/* Packs an XLA module of one empty instruction, whose name has a gradient scope. */
 static size_t pack_training_module(uint8_t *out)
 {
     const int32_t tuple = 13;
@@ -255,7 +267,7 @@ static void put_training_marker(struct proto_stream *stream)
 
     stat.type_id = STAT_HLO;
     stat.value_case = XPLANE__STAT__VALUE_BYTES_VALUE;
-    stat.bytes_value = (ProtobufCBinaryData){pack_training_module(module), module};
+    stat.bytes_value = (ProtobufCBinaryData){.len = pack_training_module(module), .data = module};
     type.id = 1;
     type.name = "stallplane_marker(1)";
     type.n_stats = 1;

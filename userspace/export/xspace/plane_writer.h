@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Streams a scene's planes as fields of an XSpace, in the way that XProf needs them. */
+/* Writes a set of planes as fields of an XSpace, in the form that XProf expects. */
 #pragma once
 
 #include "export/proto_stream.h"
 #include "export/timeline/planes.h"
 
-/* Sorts the scene's rows and events, and uses the events up. */
+/* Sorts the rows and events, and removes each event as it is written. */
 void plane_set_write(struct plane_set *plane_set, struct proto_stream *stream);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Writes an XSpace file: the verdict and warnings, then the planes of the timeline. */
 #include "export/xspace/xspace.h"
 
 #include <errno.h>
@@ -17,22 +18,22 @@ struct request {
     const struct summary *summary;
     struct capture_reader *reader;
     uint64_t event_budget;
-    struct xspace_alignment place;
+    struct xspace_alignment alignment;
     char **omission;
 };
 
-static void add_environment(struct timeline *timeline, struct xspace_alignment place)
+static void add_environment(struct timeline *timeline, struct xspace_alignment alignment)
 {
     const struct recording *recording = &timeline->summary->model->recording;
     struct plane *environment =
         plane_set_add(&timeline->plane_set, 0, copy_string("Task Environment"));
 
-    plane_add_number(environment, STAT_START_TIME, place.realtime_ns);
+    plane_add_number(environment, STAT_START_TIME, alignment.realtime_ns);
     plane_add_number(environment, STAT_STOP_TIME,
-                     place.realtime_ns + place.delay_ns + period_length(recording->period));
+                     alignment.realtime_ns + alignment.delay_ns + period_length(recording->period));
 }
 
-/* The origin may lie before this host's clock began, so it is the events that move. */
+/* Moves the events later. Moving the origin earlier could put it before this host's clock began. */
 static void delay_events(struct plane_set *plane_set, uint64_t delay_ns)
 {
     vector_for_each (plane, &plane_set->planes) {
@@ -55,7 +56,7 @@ static void put_warning(struct proto_stream *stream, const char *prefix, const c
     proto_put(stream, &fragment.base);
 }
 
-/* Takes the verdict. */
+/* Writes a verdict, its evidence and its advice as one warning. Frees `verdict`. */
 static void put_verdict(struct proto_stream *stream, char *verdict, const struct evidence *evidence,
                         const char *advice)
 {
@@ -77,8 +78,8 @@ static char *describe_verdict(const struct summary *summary, const struct findin
                          category_info[finding->cause].phrase);
 }
 
-/* It comes after the findings, the first of which says most. */
-static void put_total(struct proto_stream *stream, const struct summary *summary)
+/* The total follows the findings, so that the largest finding is the first warning. */
+static void put_total_loss(struct proto_stream *stream, const struct summary *summary)
 {
     const struct loop_summary *loop = summary->loops.items;
 
@@ -93,7 +94,7 @@ static void put_total(struct proto_stream *stream, const struct summary *summary
     put_warning(stream, "SLOW: ", total);
 }
 
-/* The overview page shows the warnings, and has no other place for a verdict. */
+/* Writes the verdict as warnings, the only free text that XProf's overview page shows. */
 static void put_preamble(struct proto_stream *stream, const struct summary *summary,
                          const char *omission)
 {
@@ -110,7 +111,7 @@ static void put_preamble(struct proto_stream *stream, const struct summary *summ
     vector_for_each (finding, &summary->findings)
         put_verdict(stream, describe_verdict(summary, finding), &finding->evidence,
                     finding->advice);
-    put_total(stream, summary);
+    put_total_loss(stream, summary);
     vector_for_each (warning, &summary->warnings)
         put_warning(stream, "", *warning);
     if (summary->uses_gpu && summary->no_gpu_reason)
@@ -133,25 +134,37 @@ static struct error *produce(FILE *out, void *context)
     struct error *error = timeline_fill(&timeline, summary, request->reader, request->event_budget);
     if (error)
         return error;
-    add_environment(&timeline, request->place);
+    add_environment(&timeline, request->alignment);
     *request->omission = timeline_omission(&timeline, timeline_add_steps(&timeline));
-    delay_events(&timeline.plane_set, request->place.delay_ns);
+    delay_events(&timeline.plane_set, request->alignment.delay_ns);
 
     put_preamble(&stream, summary, *request->omission);
     plane_set_write(&timeline.plane_set, &stream);
-    /* A seek writes out the buffer first, so this is where a full disk shows. */
-    errno = stream.failure ?: errno;
-    return stream.failure && !ferror(out) ? error_system(stream.failure, "cannot seek") : NULL;
+    /*
+     * A seek flushes the buffer, so a full disk shows as a failed seek. The caller reports errno.
+     */
+    if (!stream.failure)
+        return NULL;
+    errno = stream.failure;
+    if (ferror(out))
+        return NULL;
+    return error_system(stream.failure, "cannot seek in the XSpace file");
 }
 
 struct error *xspace_save(const struct summary *summary, struct capture_reader *reader,
-                          uint64_t event_budget, const struct xspace_alignment *place,
+                          uint64_t event_budget, const struct xspace_alignment *alignment,
                           const char *path, char **omission)
 {
-    struct xspace_alignment alone = {0, summary->model->recording.settings.realtime_ns};
+    struct xspace_alignment unaligned = {.realtime_ns =
+                                             summary->model->recording.settings.realtime_ns};
+    struct request request = {
+        .summary = summary,
+        .reader = reader,
+        .event_budget = event_budget,
+        .alignment = alignment ? *alignment : unaligned,
+        .omission = omission,
+    };
 
     *omission = NULL;
-    return write_file(
-        path, produce,
-        &(struct request){summary, reader, event_budget, place ? *place : alone, omission});
+    return write_file(path, produce, &request);
 }

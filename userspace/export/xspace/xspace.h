@@ -4,19 +4,21 @@
 
 #include "analyze/summary/summary.h"
 
-/* XProf's trace viewer starts to hide events above this, and takes about 0.25 GiB for them. */
+/* Above this many events, XProf's trace viewer hides some. It needs about 0.25 GiB for them. */
 #define XSPACE_EVENT_BUDGET 500000
 
 /* Where a capture lies on a time axis that it shares with others. */
 struct xspace_alignment {
-    uint64_t delay_ns;    /* from the origin to its start */
-    uint64_t realtime_ns; /* at the origin */
+    uint64_t delay_ns;    /* from the axis's origin to the capture's start */
+    uint64_t realtime_ns; /* the wall-clock time at the origin */
 };
 
 /*
- * Reads the capture a second time, and writes a file. `place` is NULL for a capture on its own. If
- * detail had to be left out, `omission` gets a sentence that says so, as the file does; else NULL.
+ * Reads the capture again, and writes an XSpace to `path`. `alignment` is NULL for a single
+ * capture. If detail was left out, `omission` gets a new string that says so, which is also in the
+ * file. Otherwise it gets NULL.
  */
 MUST_CHECK struct error *xspace_save(const struct summary *summary, struct capture_reader *reader,
-                                     uint64_t event_budget, const struct xspace_alignment *place,
-                                     const char *path, char **omission);
+                                     uint64_t event_budget,
+                                     const struct xspace_alignment *alignment, const char *path,
+                                     char **omission);

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// What every graph shares: a canvas that follows its width and the theme, and a range to zoom.
+// Base classes for graphs: a canvas that follows the page's width and theme, and a zoomable one.
 
 const DARK_THEME = matchMedia("(prefers-color-scheme: dark)");
-const LEAST_DRAG = 5;
-const LEAST_LETTERS = 5;
+const MIN_DRAG_PIXELS = 5;
+const MIN_LABEL_LETTERS = 5;
 
-// A subclass has height() and draw().
+// A subclass must define height() and draw().
 class Graph {
   constructor(description) {
     this.canvas = element("canvas", { role: "img", "aria-label": description });
@@ -40,9 +40,9 @@ class Graph {
     this.draw();
   }
 
-  // `look` is a paint or a colour.
-  box(look, x, y, width, height) {
-    this.context.fillStyle = look.colour ? fillStyleOf(this.context, look) : look;
+  // `appearance` is a result of paint(), or a CSS colour.
+  box(appearance, x, y, width, height) {
+    this.context.fillStyle = appearance.colour ? fillStyleOf(this.context, appearance) : appearance;
     this.context.fillRect(x, y, width, height);
   }
 
@@ -62,7 +62,7 @@ class Graph {
     return this.context.measureText(text).width;
   }
 
-  // Centred on x, as far as the edges allow.
+  // Writes the text centred on x, but keeps it inside the canvas.
   writeTick(text, x, y) {
     const half = this.textWidth(text) / 2;
     this.write(text, clamp(x, half, this.width - half), y, "center");
@@ -72,12 +72,12 @@ class Graph {
     let shown = text;
     for (let length = text.length; length && this.textWidth(shown) > room; ) {
       length = Math.min(length - 1, Math.floor((length * room) / this.textWidth(shown)));
-      shown = length >= LEAST_LETTERS ? `${text.slice(0, length)}…` : "";
+      shown = length >= MIN_LABEL_LETTERS ? `${text.slice(0, length)}…` : "";
     }
     return shown;
   }
 
-  // The vertical axis: a line and a label at each of the values.
+  // Draws the vertical axis: a line and a label at each of the values.
   drawLevels(values, yOf, format, left) {
     for (const value of values) {
       this.box(this.theme.rule, left, Math.round(yOf(value)), this.width - left, 1);
@@ -86,19 +86,19 @@ class Graph {
   }
 }
 
-// Shows `low` to `high` of a range, to the right of left(). A subclass has those of Graph, and
-// left(), describeAt(x, y), pickAt(x, y) and keys().
+// Shows the part of a range from `low` to `high`, to the right of left(). A subclass must also
+// define left(), anchor(), describeAt(x, y), pickAt(x, y) and keys().
 class ZoomingGraph extends Graph {
-  constructor(description, leastSpan) {
+  constructor(description, minSpan) {
     super(description);
-    this.leastSpan = leastSpan;
+    this.minSpan = minSpan;
     this.canvas.tabIndex = 0;
     this.canvas.setAttribute("role", "application");
     this.canvas.onpointerdown = (event) => this.press(event);
     this.canvas.onpointermove = (event) => this.move(event);
     this.canvas.onpointerup = (event) => this.release(event);
     this.canvas.onpointerleave = this.canvas.onpointercancel = (event) => this.leave(event);
-    this.canvas.onkeydown = (event) => this.type(event);
+    this.canvas.onkeydown = (event) => this.handleKey(event);
   }
 
   setRange(first, last) {
@@ -108,7 +108,7 @@ class ZoomingGraph extends Graph {
 
   show(low, high) {
     const [first, last] = this.range;
-    const span = Math.min(Math.max(high - low, this.leastSpan), last - first);
+    const span = Math.min(Math.max(high - low, this.minSpan), last - first);
 
     this.low = clamp(low, first, last - span);
     this.high = this.low + span;
@@ -119,11 +119,11 @@ class ZoomingGraph extends Graph {
     this.show(value - span / 2, value + span / 2);
   }
 
-  // Around the selection, where that is in sight.
+  // Zooms around the selection if it is in view, and otherwise around the middle.
   zoom(factor) {
     const anchor = this.anchor();
-    const isInSight = anchor >= this.low && anchor <= this.high;
-    this.centreOn(isInSight ? anchor : (this.low + this.high) / 2, (this.high - this.low) * factor);
+    const isInView = anchor >= this.low && anchor <= this.high;
+    this.centreOn(isInView ? anchor : (this.low + this.high) / 2, (this.high - this.low) * factor);
   }
 
   zoomButtons() {
@@ -144,7 +144,7 @@ class ZoomingGraph extends Graph {
 
   repaint() {
     super.repaint();
-    if (!this.drag?.isLong) return;
+    if (!this.drag?.isRange) return;
     this.context.globalAlpha = 0.25;
     this.box(this.theme.accent, this.drag.from, 0, this.drag.to - this.drag.from, this.height());
   }
@@ -159,14 +159,14 @@ class ZoomingGraph extends Graph {
     showTooltip(event, !this.drag && this.describeAt(event.offsetX, event.offsetY));
     if (!this.drag) return;
     this.drag.to = event.offsetX;
-    this.drag.isLong = Math.abs(this.drag.to - this.drag.from) >= LEAST_DRAG;
+    this.drag.isRange = Math.abs(this.drag.to - this.drag.from) >= MIN_DRAG_PIXELS;
     this.redraw();
   }
 
   release(event) {
-    const { from, to, isLong } = this.drag ?? {};
+    const { from, to, isRange } = this.drag ?? {};
 
-    if (isLong) this.show(this.valueAt(Math.min(from, to)), this.valueAt(Math.max(from, to)));
+    if (isRange) this.show(this.valueAt(Math.min(from, to)), this.valueAt(Math.max(from, to)));
     else if (this.drag) this.pickAt(event.offsetX, event.offsetY);
     this.leave(event);
   }
@@ -177,7 +177,7 @@ class ZoomingGraph extends Graph {
     showTooltip(event, null);
   }
 
-  type(event) {
+  handleKey(event) {
     const zoomIn = () => this.zoom(1 / 2);
     const zooms = {
       "+": zoomIn,

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Unpacks what export/html/html.c embeds: blocks of JSON, each deflated and in base64.
+// Unpacks the data that export/html/html.c embeds: blocks of JSON, deflated and in base64. The data
+// and these scripts call a category a "part", as the JSON report does.
 
 async function readBlock(block) {
   const bytes = Uint8Array.from(atob(block.textContent), (character) => character.charCodeAt(0));
@@ -10,7 +11,7 @@ async function readBlock(block) {
 
 const CONTROLS = /[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]/g;
 
-// As on a terminal, what would break or reorder a line is shown as its bytes.
+// As on a terminal, characters that would break or reorder a line are shown as escaped bytes.
 function revealControls(value) {
   const escaped = (byte) => `\\x${byte.toString(16).padStart(2, "0")}`;
   return value.replace(CONTROLS, (control) =>
@@ -22,7 +23,7 @@ function readBlocks(kind) {
   return Promise.all(Array.from(document.querySelectorAll(`script[data-${kind}]`), readBlock));
 }
 
-// A column is numbers, each followed by a comma. One that is absent was not measured.
+// A column is a string of numbers, each followed by a comma. An empty cell was not measured.
 function cellsOf(column) {
   return column.split(",").slice(0, -1);
 }
@@ -32,14 +33,17 @@ function readColumn(column) {
 }
 
 // Every step of one loop. Times count from the start of the recording. A step's start, length,
-// input and parts take in the gap before it, so that the steps tile the loop.
+// input and parts include the gap before it, so that the steps cover the whole loop.
 class Steps {
   constructor(loop, allParts) {
     const columns = loop.steps;
     let number = 0n;
     let end = 0;
 
-    this.numbers = BigInt64Array.from(cellsOf(columns.numbers), (rise) => (number += BigInt(rise)));
+    this.numbers = BigInt64Array.from(
+      cellsOf(columns.numbers),
+      (delta) => (number += BigInt(delta)),
+    );
     this.gaps = readColumn(columns.gaps);
     this.lengths = readColumn(columns.lengths).map((own, index) => own + this.gaps[index]);
     this.starts = readColumn(columns.skips).map((skip, index) => {
@@ -65,7 +69,7 @@ class Steps {
     return [this.starts[index], this.starts[index] + this.lengths[index]];
   }
 
-  // From `first` up to `end`: the index of the slowest, and the mean time of each part.
+  // Summarises the steps from `first` up to `end`: the slowest one's index, and the mean times.
   summarise(first, end) {
     let slowest = first;
     for (let index = first; index < end; index++)
@@ -81,7 +85,7 @@ class Steps {
     };
   }
 
-  // Half of all the time goes to steps this long or longer.
+  // The time-weighted median: half of all the time is in steps of this length or longer.
   typicalLength() {
     const sorted = this.lengths.slice(this.firstCounted).sort();
     let left = sumOf(sorted, (length) => length) / 2;
@@ -97,7 +101,7 @@ function overlapOf(periods, [start, end]) {
   return sum;
 }
 
-// Binary search: how many leading items meet the condition.
+// Returns how many leading items meet the condition, by binary search.
 function partition(items, condition) {
   let [low, high] = [0, items.length];
   while (low < high) {
@@ -108,7 +112,7 @@ function partition(items, condition) {
   return low;
 }
 
-// A row's events, each {start, end, label, facts, part}; see export/html/html_timeline.c.
+// Decodes a row's events to {start, end, label, facts, part}; see export/html/html_timeline.c.
 function readEvents(row, timeline) {
   if (row.events) return row.events;
   const [lengths, kinds] = [readColumn(row.lengths), readColumn(row.kinds)];
@@ -120,8 +124,8 @@ function readEvents(row, timeline) {
     part,
     facts: facts.map(([name, ...lines]) => [timeline.texts[name], texts(lines)]),
   }));
-  row.events = Array.from(readColumn(row.starts), (rise, index) => {
-    start += rise;
+  row.events = Array.from(readColumn(row.starts), (delta, index) => {
+    start += delta;
     return { start, end: start + lengths[index], ...timeline.meanings[kinds[index]] };
   });
   return row.events.sort((a, b) => a.start - b.start || b.end - a.end);

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Builds elements. Strings only ever become text nodes, and the page's policy forbids the rest.
+// Builds DOM elements. Strings only become text nodes: the page's security policy forbids HTML.
 
-// "div.note", then optionally an object of attributes and onevent handlers, then the children.
+// `kind` is a tag with optional classes, such as "div.note". The next argument may be an object of
+// attributes and event handlers. The remaining arguments are the children.
 function element(kind, ...children) {
   const [tag, ...classes] = kind.split(".");
   const node = document.createElement(tag);
@@ -30,7 +31,7 @@ function note(...text) {
   return element("p.note", text);
 }
 
-// `name` is for a screen reader, where the label is only a sign.
+// `name` is for screen readers, when the label is only a symbol.
 function button(label, onclick, name) {
   return element("button", { type: "button", onclick, ...(name && { "aria-label": name }) }, label);
 }
@@ -70,7 +71,7 @@ function factSheet(title, facts) {
 
 const TOOLTIP_OFFSET = 14;
 
-// With no content, hides it.
+// Hides the tooltip if `content` is empty.
 function showTooltip(pointer, content) {
   const tooltip = document.getElementById("tooltip");
 

@@ -1,23 +1,23 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Flame graphs, with callers above what they call. The top row is the cause, or with no steps the
-// thread.
+// Flame graphs, with callers above their callees. The top row is the cause, or the thread if the
+// capture has no steps.
 
 const FLAME_STATES = [
   ["waiting", "Waiting"],
   ["running", "Running"],
   ["unseen", "Not known to be running or waiting"],
 ];
-const LEAST_FLAME_SHARE = 1 / 20000;
-const LEAST_FLAME_WIDTH = 8;
+const MIN_FLAME_SHARE = 1 / 20000;
+const MIN_FLAME_WIDTH = 8;
 
 class FlameGraph extends LaneGraph {
   constructor(title, describe) {
     super(`Flame graph: ${title}.`, describe);
   }
 
-  // Down to the last lane that has more than slivers in sight.
+  // The graph ends at the last lane that has the selection, or a box in view of a useful width.
   height() {
-    const isWide = (box) => this.isInSight(box) && this.extentOf(box)[1] >= LEAST_FLAME_WIDTH;
+    const isWide = (box) => this.isInView(box) && this.extentOf(box)[1] >= MIN_FLAME_WIDTH;
     const last = this.lanes.findLast(
       (lane) => lane === this.selected?.lane || lane.boxes.some(isWide),
     );
@@ -32,26 +32,26 @@ class FlameGraph extends LaneGraph {
 }
 
 // A stack's frames, the outermost first; see export/html/html_flames.c.
-function framesOf(flame, place) {
+function framesOf(flame, position) {
   const frames = [];
 
-  while (place) {
-    const [caller, name, file, isUsers] = flame.stacks[place - 1];
+  while (position) {
+    const [caller, name, file, isUsers] = flame.stacks[position - 1];
     frames.unshift({ name: name ?? "unnamed", file, isUsers });
-    place = caller;
+    position = caller;
   }
   return frames;
 }
 
-// The job's own frames, the library's function that they last call, and the innermost.
-function inBrief(frames) {
+// Keeps the job's own frames, the library function that they call last, and the innermost frame.
+function briefFrames(frames) {
   const last = frames.findLastIndex((frame) => frame.isUsers);
   const isKept = (frame, index) =>
     frame.isUsers || index === last + 1 || index === frames.length - 1;
   return last < 0 ? frames : frames.filter(isKept);
 }
 
-function growTree(samples) {
+function buildTree(samples) {
   const root = { ns: 0, parts: new Map(), children: new Map() };
 
   for (const { frames, part, ns } of samples) {
@@ -71,14 +71,16 @@ function growTree(samples) {
   return root;
 }
 
-// The widest first. A box is painted as the part that has most of its time.
+// Lays out the widest boxes first. A box is painted as the part that has most of its time.
 function flameLanes(root) {
   const lanes = [];
 
-  function place(node, depth, start) {
+  function layOutChildren(node, depth, start) {
     for (const child of [...node.children.values()].sort((a, b) => b.ns - a.ns)) {
-      if (child.ns < root.ns * LEAST_FLAME_SHARE) break;
-      const [part] = [...child.parts].reduce((most, each) => (each[1] > most[1] ? each : most));
+      if (child.ns < root.ns * MIN_FLAME_SHARE) break;
+      const [part] = [...child.parts].reduce((largest, each) =>
+        each[1] > largest[1] ? each : largest,
+      );
       const { name: label, file } = child.frame;
 
       (lanes[depth] ??= { boxes: [] }).boxes.push({
@@ -87,13 +89,13 @@ function flameLanes(root) {
         label,
         file,
         part,
-        look: paintOf(part.key),
+        appearance: paintOf(part.key),
       });
-      place(child, depth + 1, start);
+      layOutChildren(child, depth + 1, start);
       start += child.ns;
     }
   }
-  place(root, 0, 0);
+  layOutChildren(root, 0, 0);
   return lanes;
 }
 
@@ -122,14 +124,14 @@ function flamesView(flame, loop, parts) {
 
   function draw(showsAll) {
     for (const { samples, graph, ns: total } of graphs) {
-      const tree = growTree(
-        samples.map(([, key, thread, place, ns]) => {
+      const tree = buildTree(
+        samples.map(([, key, thread, position, ns]) => {
           const part = parts.find((each) => each.key === key);
-          const frames = framesOf(flame, place);
+          const frames = framesOf(flame, position);
           return {
             part,
             ns,
-            frames: [{ name: thread ?? part.label }, ...(showsAll ? frames : inBrief(frames))],
+            frames: [{ name: thread ?? part.label }, ...(showsAll ? frames : briefFrames(frames))],
           };
         }),
       );

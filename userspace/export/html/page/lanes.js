@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Lanes of labelled boxes along one axis, which is what a timeline and a flame graph both are.
-// A lane is {boxes, title, isMinor, startsGroup}, and its boxes, {start, end, label, look}, are in
-// order and do not overlap.
+// Lanes of labelled boxes along one axis: the base of both the timeline and the flame graphs. A
+// lane is {boxes, title, isMinor, startsGroup}. A box is {start, end, label, appearance}. A lane's
+// boxes are sorted and do not overlap.
 
-const LANE = { height: 19, groupGap: 7, leastLabel: 24, reach: 3 };
+const LANE = { height: 19, groupGap: 7, minLabelWidth: 24, pickRadius: 3 };
 
 class LaneGraph extends ZoomingGraph {
   constructor(description, describe) {
@@ -60,7 +60,9 @@ class LaneGraph extends ZoomingGraph {
     const lane =
       x >= this.left() && this.lanes.find((each) => y >= each.y && y < each.y + LANE.height);
     const found = lane && this.nearestIn(lane, this.valueAt(x));
-    return found && found.distance <= this.valueAt(x + LANE.reach) - this.valueAt(x) ? found : null;
+    return found && found.distance <= this.valueAt(x + LANE.pickRadius) - this.valueAt(x)
+      ? found
+      : null;
   }
 
   describeAt(x, y) {
@@ -76,7 +78,7 @@ class LaneGraph extends ZoomingGraph {
     if (this.selected) this.show(this.selected.box.start, this.selected.box.end);
   }
 
-  walk(across, down) {
+  moveSelection(across, down) {
     const lanes = this.lanes.filter((lane) => lane.boxes.length);
     const { lane, box } = this.selected ?? {};
     const next = lanes[lane ? lanes.indexOf(lane) + down : 0];
@@ -92,28 +94,28 @@ class LaneGraph extends ZoomingGraph {
 
   keys() {
     return {
-      ArrowLeft: () => this.walk(-1, 0),
-      ArrowRight: () => this.walk(1, 0),
-      ArrowUp: () => this.walk(0, -1),
-      ArrowDown: () => this.walk(0, 1),
+      ArrowLeft: () => this.moveSelection(-1, 0),
+      ArrowRight: () => this.moveSelection(1, 0),
+      ArrowUp: () => this.moveSelection(0, -1),
+      ArrowDown: () => this.moveSelection(0, 1),
       Enter: () => this.zoomToSelection(),
       Escape: () => this.select(null),
     };
   }
 
-  // Its left edge and its width, within the view.
+  // Returns the box's left edge and width in pixels, clipped to the view.
   extentOf(box) {
     const x = Math.min(Math.round(this.xOf(Math.max(box.start, this.low))), this.width - 1);
     return [x, Math.max(Math.round(this.xOf(Math.min(box.end, this.high))) - x, 1)];
   }
 
-  isInSight(box) {
+  isInView(box) {
     return box.start <= this.high && box.end >= this.low;
   }
 
   draw() {
     for (const lane of this.lanes) this.drawLane(lane);
-    if (!this.selected || !this.isInSight(this.selected.box)) return;
+    if (!this.selected || !this.isInView(this.selected.box)) return;
     const [x, width] = this.extentOf(this.selected.box);
     this.outline(x, this.selected.lane.y, width, LANE.height - 1);
   }
@@ -129,13 +131,13 @@ class LaneGraph extends ZoomingGraph {
       const box = boxes[index];
       const [x, width] = this.extentOf(box);
 
-      // Of the slivers that share a pixel, the one at its middle shows: a fair sample by time.
+      // Where tiny boxes share a pixel, draw the one at its middle, which samples them by time.
       if (x + width <= drawnUntil && Math.round(this.xOf(box.end)) <= x) continue;
       drawnUntil = x + width;
-      this.box(box.look, x, y, width > 3 ? width - 1 : width, LANE.height - 1);
-      const label = width >= LANE.leastLabel && this.shortened(box.label, width - 9);
+      this.box(box.appearance, x, y, width > 3 ? width - 1 : width, LANE.height - 1);
+      const label = width >= LANE.minLabelWidth && this.shortened(box.label, width - 9);
       if (!label) continue;
-      this.box(box.look.colour, x + 2, y + 2, this.textWidth(label) + 4, LANE.height - 5);
+      this.box(box.appearance.colour, x + 2, y + 2, this.textWidth(label) + 4, LANE.height - 5);
       this.write(label, x + 4, y + LANE.height / 2, "left", LABEL_INK);
     }
   }

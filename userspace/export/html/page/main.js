@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Puts the page together. Below the verdict and the ranks it shows one subject at a time: a loop,
-// or a capture that has none.
+// Assembles the page. Below the verdict and the ranks, the page shows one subject at a time: a
+// loop, or a capture that has no loops.
 
-// Work lies at the bottom of a stack of parts, and what is unknown at the top.
+// Orders the parts for stacked bars: useful work at the bottom, then causes, then unknown time.
 function stackingOrder(parts) {
-  const place = (part) => (part.key === "unknown" ? 2 : part.is_cause ? 1 : 0);
-  return parts.map((part, index) => ({ ...part, index })).sort((a, b) => place(a) - place(b));
+  const layerOf = (part) => {
+    if (part.key === "unknown") return 2;
+    return part.is_cause ? 1 : 0;
+  };
+  return parts.map((part, index) => ({ ...part, index })).sort((a, b) => layerOf(a) - layerOf(b));
 }
 
 function describeSource({ level, probes }, importedFrom) {
@@ -64,7 +67,7 @@ function footer(page, captures) {
     "footer",
     note(
       omissions.length > 0 &&
-        `To stay small, this page has graphs for only ${omissions.join(" and ")}. The verdict weighs them all. `,
+        `To stay small, this page has graphs for only ${omissions.join(" and ")}. The verdict covers them all. `,
       `Made by stallplane ${page.version}. This file needs no network.`,
     ),
   );

@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// A small graph of memory for each process and GPU. Processes share pages, so none are stacked.
+// A small graph of memory for each process and GPU. Processes share pages, so the graphs are not
+// stacked.
 
 const MEMORY_GRAPH = { left: 62, top: 8, bottom: 78, height: 98 };
 
 class MemoryGraph extends Graph {
-  constructor(curve, period, most) {
+  constructor(curve, period, maxBytes) {
     super(`${curve.name}: memory over time`);
-    Object.assign(this, { curve, period, most });
+    Object.assign(this, { curve, period, maxBytes });
     this.canvas.onpointermove = (event) => showTooltip(event, this.describeAt(event.offsetX));
     this.canvas.onpointerleave = (event) => showTooltip(event, null);
   }
@@ -34,11 +35,11 @@ class MemoryGraph extends Graph {
     const { left, top, bottom } = MEMORY_GRAPH;
     const { times, sizes } = this.curve;
     const { context } = this;
-    const yOf = (size) => bottom - (size / this.most) * (bottom - top);
-    const unit = 1024 ** Math.max(Math.floor(Math.log(this.most / 2) / Math.log(1024)), 0);
+    const yOf = (size) => bottom - (size / this.maxBytes) * (bottom - top);
+    const unit = 1024 ** Math.max(Math.floor(Math.log(this.maxBytes / 2) / Math.log(1024)), 0);
 
     this.drawLevels(
-      ticks(0, this.most / unit, 3).map((level) => level * unit),
+      ticks(0, this.maxBytes / unit, 3).map((level) => level * unit),
       yOf,
       (size) => (size ? formatSize(size) : "0"),
       left,
@@ -62,14 +63,14 @@ class MemoryGraph extends Graph {
   }
 }
 
-// They share a scale.
+// The graphs share one scale.
 function memoryGraphs(title, curves, period) {
-  const most = mostOf(curves, (curve) => curve.peak) || 1;
+  const maxBytes = maxOf(curves, (curve) => curve.peak) || 1;
   const figure = (curve) =>
     element(
       "div",
       note(element("code", curve.name), `: peak ${formatSize(curve.peak)}`),
-      new MemoryGraph(curve, period, most).canvas,
+      new MemoryGraph(curve, period, maxBytes).canvas,
     );
 
   return [
@@ -81,7 +82,7 @@ function memoryGraphs(title, curves, period) {
 function memoryView({ memory, period, gpu, memory_process_count: count }) {
   const curves = memory.map((curve) => {
     const [times, sizes] = [readColumn(curve.times), readColumn(curve.sizes)];
-    return { ...curve, times, sizes, peak: mostOf(sizes, Number) };
+    return { ...curve, times, sizes, peak: maxOf(sizes, Number) };
   });
   const [hosts, devices] = [
     curves.filter((curve) => !curve.is_gpu),

@@ -50,14 +50,14 @@ function paint(colour, pattern = "plain") {
   return { colour, path: PATTERNS[pattern] ?? pattern };
 }
 
-// By a category's key. They come with the page's data, from the table in analyze/core/categories.c.
+// The paints by category key. They come in the page's data, from analyze/core/categories.c.
 const PAINTS = {};
 
 function loadPaints(categories) {
   for (const { key, colour, pattern } of categories) PAINTS[key] = paint(colour, pattern);
 }
 
-// What is on a timeline but is no part of a step.
+// Paints for timeline events that are not categories.
 const RUNNING = paint("#8fd0a8");
 const RUNNABLE = paint("#f2d27a", "dots");
 const BLOCKED = paint("#d9dde4", "dashes");
@@ -76,30 +76,30 @@ function painted(node, { colour, path }) {
   return node;
 }
 
-function fillStyleOf(context, look) {
-  if (!look.path) return look.colour;
-  if (look.pattern) return look.pattern;
+function fillStyleOf(context, appearance) {
+  if (!appearance.path) return appearance.colour;
+  if (appearance.pattern) return appearance.pattern;
   const size = Math.round(TILE * devicePixelRatio);
   const tile = element("canvas", { width: size, height: size }).getContext("2d");
 
   tile.scale(size / TILE, size / TILE);
-  tile.fillStyle = look.colour;
+  tile.fillStyle = appearance.colour;
   tile.fillRect(0, 0, TILE, TILE);
   tile.strokeStyle = PATTERN_INK;
-  tile.stroke(new Path2D(look.path));
-  look.pattern = context.createPattern(tile.canvas, "repeat");
-  look.pattern.setTransform(new DOMMatrix().scale(TILE / size));
-  return look.pattern;
+  tile.stroke(new Path2D(appearance.path));
+  appearance.pattern = context.createPattern(tile.canvas, "repeat");
+  appearance.pattern.setTransform(new DOMMatrix().scale(TILE / size));
+  return appearance.pattern;
 }
 
-function labelled(look, ...text) {
-  return element("span", painted(element("span.swatch"), look), text);
+function labelled(appearance, ...text) {
+  return element("span", painted(element("span.swatch"), appearance), text);
 }
 
 // Each piece is [paint, fraction of the width].
 function bar(pieces) {
-  const spans = pieces.map(([look, fraction]) => {
-    const span = painted(element("span"), look);
+  const spans = pieces.map(([appearance, fraction]) => {
+    const span = painted(element("span"), appearance);
     span.style.width = `${100 * fraction}%`;
     return span;
   });

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
 // A job's ranks side by side, on common scales.
 
-// A rank's steps in miniature. A bin is the mean microseconds of each part, or null with no steps.
+// A small graph of a rank's steps. A bin has each part's mean in microseconds, or is null if it has
+// no steps.
 class RankGraph extends Graph {
-  constructor(bins, parts, most) {
+  constructor(bins, parts, maxTime) {
     super("The rank's step time by cause, from the first step to the last");
-    Object.assign(this, { bins, parts, most });
+    Object.assign(this, { bins, parts, maxTime });
   }
 
   height() {
@@ -20,7 +21,7 @@ class RankGraph extends Graph {
       let y = this.height();
 
       for (const part of bin ? this.parts : []) {
-        const height = (bin[part.index] / this.most) * this.height();
+        const height = (bin[part.index] / this.maxTime) * this.height();
         this.box(
           paintOf(part.key),
           xOf(index),
@@ -33,13 +34,13 @@ class RankGraph extends Graph {
   }
 }
 
-// `opener(rank)` gives a function that shows that rank in full, if the page has it.
+// `opener(rank)` returns a function that shows the rank in full, or false if the page lacks it.
 function jobView(job, index, allParts, opener) {
   const { ranks } = job;
   const parts = allParts.filter((part) => ranks.some((rank) => rank.parts_ns[part.index]));
-  const longest = mostOf(ranks, (rank) => rank.whole_ns);
-  const tallest = mostOf(ranks, (rank) =>
-    mostOf(rank.bins.filter(Boolean), (bin) => sumOf(bin, Number)),
+  const longest = maxOf(ranks, (rank) => rank.whole_ns);
+  const tallest = maxOf(ranks, (rank) =>
+    maxOf(rank.bins.filter(Boolean), (bin) => sumOf(bin, Number)),
   );
   const meanBar = (rank) =>
     bar(parts.map((part) => [paintOf(part.key), rank.parts_ns[part.index] / longest]));

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 // The whole run in phases, and a loop's causes and compute.
 
-const PHASE_LOOKS = {
+const PHASE_PAINTS = {
   startup: paint("#a3a1f7", "arrows"),
   get loop() {
     return PAINTS.compute;
@@ -11,36 +11,36 @@ const PHASE_LOOKS = {
   },
   shutdown: paint("#c9ccd2", "upright"),
 };
-const ACTIVITY_LOOKS = {
+const ACTIVITY_PAINTS = {
   forward: paint("#9db8d9", "rising"),
   backward: paint("#7fa3e0", "falling"),
   optimizer: paint("#a5dbe0", "dots"),
   environment: paint("#a9c47f", "waves"),
 };
 const SHOWN_PHASES = 3;
-const LEAST_SHARE = 0.03; // of its phase, for a function to be listed
-// Of the run, for a phase to have a table. An interpreter's exit is seldom worth one.
-const LEAST_PHASE_SHARES = { startup: 0, between: 0.1, shutdown: 0.2, loop: Infinity };
+const MIN_FUNCTION_SHARE = 0.03; // of its phase, for a function to be listed
+// The share of the run that a phase needs to get a table. Python's exit is seldom worth one.
+const MIN_PHASE_SHARES = { startup: 0, between: 0.1, shutdown: 0.2, loop: Infinity };
 
-// One bar, over a legend. Each piece is {name, look, ns}, and `shown` are those of the legend.
+// One bar above a legend. Each piece is {name, appearance, ns}. `shown` has the legend's pieces.
 function sharesView(pieces, wholeNs, shown, format) {
   const amount = (ns) => `${format(ns)}, ${formatShare(ns, wholeNs)}`;
   return element(
     "div.shares",
-    bar(pieces.map(({ look, ns }) => [look, ns / wholeNs])),
+    bar(pieces.map(({ appearance, ns }) => [appearance, ns / wholeNs])),
     element(
       "div.legend",
-      shown.map(({ name, look, ns }) => labelled(look, `${name} ${amount(ns)}`)),
+      shown.map(({ name, appearance, ns }) => labelled(appearance, `${name} ${amount(ns)}`)),
     ),
   );
 }
 
-function timeTable(title, noun, rows, look, wholeNs, [heading, format]) {
+function timeTable(title, noun, rows, appearance, wholeNs, [heading, format]) {
   const columns = [
     [noun, "name", (row) => nameCell(row.name)],
     [heading, "figure", (row) => format(row.ns)],
     ["share", "figure", (row) => formatShare(row.ns, wholeNs)],
-    ["", "graph.wide", (row) => bar([[look, row.ns / wholeNs]])],
+    ["", "graph.wide", (row) => bar([[appearance, row.ns / wholeNs]])],
   ];
   return rows.length > 0 && table(title, columns, rows);
 }
@@ -56,24 +56,24 @@ function runView({ phases: all, run_ns: runNs }, loop) {
   const phases = all.map((phase, index) => ({
     ...phase,
     name: namePhase(phase, index, all),
-    look: PHASE_LOOKS[phase.kind],
+    appearance: PHASE_PAINTS[phase.kind],
     ns: phase.period[1] - phase.period[0],
   }));
   const totals = new Map();
 
-  for (const { name, look, ns } of phases)
-    totals.set(name, { name, look, ns: ns + (totals.get(name)?.ns ?? 0) });
+  for (const { name, appearance, ns } of phases)
+    totals.set(name, { name, appearance, ns: ns + (totals.get(name)?.ns ?? 0) });
   const tables = phases
-    .filter(({ kind, ns }) => ns >= LEAST_PHASE_SHARES[kind] * runNs)
+    .filter(({ kind, ns }) => ns >= MIN_PHASE_SHARES[kind] * runNs)
     .sort((a, b) => b.ns - a.ns)
     .slice(0, SHOWN_PHASES)
     .sort((a, b) => a.period[0] - b.period[0])
-    .map(({ name, look, ns, top }) => {
-      const rows = top.filter((row) => row.ns >= LEAST_SHARE * ns);
+    .map(({ name, appearance, ns, top }) => {
+      const rows = top.filter((row) => row.ns >= MIN_FUNCTION_SHARE * ns);
       return (
         rows.length > 0 && [
           element("h3", `${name}: `, element("span.note", formatDuration(ns))),
-          timeTable(name, "function", rows, look, ns, ["time", formatDuration]),
+          timeTable(name, "function", rows, appearance, ns, ["time", formatDuration]),
         ]
       );
     });
@@ -93,9 +93,9 @@ function runView({ phases: all, run_ns: runNs }, loop) {
 }
 
 function whereCell({ part, where, guessed }) {
-  const place = [where.file?.split("/").at(-1), where.line].filter(Boolean).join(":");
+  const fileAndLine = [where.file?.split("/").at(-1), where.line].filter(Boolean).join(":");
   const resource = where.resource && (part === "cpu_contention" ? "behind " : "") + where.resource;
-  const lines = [where.function && where.function + (place && ` (${place})`), resource];
+  const lines = [where.function && where.function + (fileAndLine && ` (${fileAndLine})`), resource];
 
   return [
     lines.filter(Boolean).map((line) => element("code.evidence", line)),
@@ -124,9 +124,9 @@ function causesView(loop, parts) {
 }
 
 function computeView({ compute, counted }) {
-  const aStep = (ns) => formatDuration(ns / counted);
+  const formatPerStep = (ns) => formatDuration(ns / counted);
   const activities = compute.activities
-    .map((activity) => ({ ...activity, look: ACTIVITY_LOOKS[activity.name] ?? BLOCKED }))
+    .map((activity) => ({ ...activity, appearance: ACTIVITY_PAINTS[activity.name] ?? BLOCKED }))
     .sort((a, b) => b.ns - a.ns);
   const isDivided = activities.some(({ name }) => name !== "other");
   const isUnlisted = ({ name }) => ["backward", "optimizer"].includes(name);
@@ -134,10 +134,13 @@ function computeView({ compute, counted }) {
   if (!isDivided && !compute.lines.length) return null;
   return section(
     "compute",
-    `What compute consists of: ${aStep(compute.ns)} a step`,
+    `What compute consists of: ${formatPerStep(compute.ns)} a step`,
     null,
-    isDivided && sharesView(activities, compute.ns, activities, aStep),
-    timeTable("Compute", "line", compute.lines, PAINTS.compute, compute.ns, ["a step", aStep]),
+    isDivided && sharesView(activities, compute.ns, activities, formatPerStep),
+    timeTable("Compute", "line", compute.lines, PAINTS.compute, compute.ns, [
+      "a step",
+      formatPerStep,
+    ]),
     compute.lines.length > 0 &&
       activities.some(isUnlisted) &&
       note("The lines leave out the backward pass and the optimiser, since one line calls each."),

@@ -1,11 +1,16 @@
 // SPDX-License-Identifier: BSD-2-Clause
 // The graph of step time by cause. Where steps outnumber the pixels, a bar is the mean of several.
 
-const STEP_GRAPH = { left: 54, top: 16, bottom: 196, height: 226, leastBar: 4, leastSteps: 4 };
+const STEP_GRAPH = { left: 54, top: 16, bottom: 196, height: 226, minBarWidth: 4, minSteps: 4 };
+
+function barSpacing(room) {
+  if (room > 12) return 3;
+  return room > 6 ? 1 : 0;
+}
 
 class StepGraph extends ZoomingGraph {
   constructor(steps, hasTimeline, onSelect, onBin) {
-    super("Step time by cause. The arrow keys choose a step.", STEP_GRAPH.leastSteps);
+    super("Step time by cause. The arrow keys choose a step.", STEP_GRAPH.minSteps);
     Object.assign(this, { steps, hasTimeline, onSelect, onBin });
     this.setRange(0, steps.count);
   }
@@ -22,7 +27,7 @@ class StepGraph extends ZoomingGraph {
     return this.selected + 0.5;
   }
 
-  // Only whole steps.
+  // Rounds the view to whole steps.
   show(low, high) {
     super.show(Math.round(low), Math.round(low) + Math.ceil(high - low));
   }
@@ -35,21 +40,21 @@ class StepGraph extends ZoomingGraph {
   }
 
   keys() {
-    const leap = Math.ceil((this.high - this.low) / 10);
+    const pageSize = Math.ceil((this.high - this.low) / 10);
     return {
       ArrowLeft: () => this.select(this.selected - 1),
       ArrowRight: () => this.select(this.selected + 1),
-      PageUp: () => this.select(this.selected - leap),
-      PageDown: () => this.select(this.selected + leap),
+      PageUp: () => this.select(this.selected - pageSize),
+      PageDown: () => this.select(this.selected + pageSize),
       Home: () => this.select(0),
       End: () => this.select(this.steps.count - 1),
     };
   }
 
-  // The warm-up step has a bar to itself, or it would swamp its neighbours.
+  // Each warm-up step gets its own bar, so that it does not distort a mean.
   makeBins() {
     const size = Math.ceil(
-      ((this.high - this.low) * STEP_GRAPH.leastBar) / (this.width - this.left()),
+      ((this.high - this.low) * STEP_GRAPH.minBarWidth) / (this.width - this.left()),
     );
 
     this.bins = [];
@@ -92,10 +97,10 @@ class StepGraph extends ZoomingGraph {
     return factSheet(`Steps ${first} to ${last}: mean ${formatDuration(bin.mean)}`, facts);
   }
 
-  // Outliers leave the scale, so that the bars stay readable.
+  // Outliers are allowed to exceed the scale, so that the other bars stay readable.
   chooseScale() {
     const counted = this.bins.filter((bin) => bin.first >= this.steps.firstCounted);
-    const tallestBar = mostOf(counted, (bin) => bin.mean) || this.bins[0].mean;
+    const tallestBar = maxOf(counted, (bin) => bin.mean) || this.bins[0].mean;
     const heights = this.bins.map((bin) => this.steps.lengths[bin.slowest]);
     const limit = tallestBar * (this.bins.length < this.high - this.low ? 3 : 1.5);
 
@@ -111,14 +116,18 @@ class StepGraph extends ZoomingGraph {
 
     this.drawLevels(ticks(0, scale, 5), yOf, formatExactTime, this.left());
     this.labelledUntil = 0;
-    this.ring = null;
+    this.selectionBox = null;
     for (const bin of this.bins) this.drawBin(bin, yOf, scale);
-    if (this.ring) this.outline(...this.ring);
-    const rise = Number(this.steps.numbers[this.low] % 1000000n) - this.low;
-    for (const tick of ticks(this.low + rise, this.high - 1 + rise, this.width / 110))
+    if (this.selectionBox) this.outline(...this.selectionBox);
+    const numberOffset = Number(this.steps.numbers[this.low] % 1000000n) - this.low;
+    for (const tick of ticks(
+      this.low + numberOffset,
+      this.high - 1 + numberOffset,
+      this.width / 110,
+    ))
       this.writeTick(
-        String(this.steps.numbers[tick - rise]),
-        this.xOf(tick - rise + 0.5),
+        String(this.steps.numbers[tick - numberOffset]),
+        this.xOf(tick - numberOffset + 0.5),
         bottom + 20,
       );
     this.write("step", this.left() - 24, bottom + 20, "right");
@@ -127,7 +136,7 @@ class StepGraph extends ZoomingGraph {
   drawBin(bin, yOf, scale) {
     const { top, bottom } = STEP_GRAPH;
     const room = this.xOf(bin.end) - this.xOf(bin.first);
-    const width = Math.max(Math.min(room - (room > 12 ? 3 : room > 6 ? 1 : 0), 90), 1);
+    const width = clamp(room - barSpacing(room), 1, 90);
     const x = this.xOf(bin.first) + (room - width) / 2;
     const slowest = this.steps.lengths[bin.slowest];
     const [left, right] = [Math.floor(x), Math.max(Math.floor(x + width), Math.floor(x) + 1)];
@@ -149,11 +158,16 @@ class StepGraph extends ZoomingGraph {
     if (this.hasTimeline?.[bin.slowest])
       this.box(this.theme.accent, left, bottom + 4, right - left, 4);
     if (this.selected >= bin.first && this.selected < bin.end)
-      this.ring = [left - 1, yOf(bin.mean) - 1, right - left + 2, bottom - yOf(bin.mean) + 2];
+      this.selectionBox = [
+        left - 1,
+        yOf(bin.mean) - 1,
+        right - left + 2,
+        bottom - yOf(bin.mean) + 2,
+      ];
   }
 }
 
-// The step nearest to a typical length, of those with a timeline if there are any.
+// Returns the step closest to the typical length. Prefers steps that have a timeline.
 function typicalStep(steps, hasTimeline) {
   const wanted = steps.typicalLength();
   const distance = (index) => Math.abs(steps.lengths[index] - wanted);
@@ -223,7 +237,7 @@ function stepsView(steps, detailed, onSelect) {
   ];
   const help = note(
     "Click a step for its timeline, or use the arrow keys. Drag to zoom.",
-    steps.gaps.some(Boolean) && " A bar takes in the time since the last step ended.",
+    steps.gaps.some(Boolean) && " A bar includes the time since the last step ended.",
     binning,
     isPartial &&
       ` To stay small, the page has timelines for only ${plural(sumOf(hasTimeline, Number), "step")}, which are underlined.`,

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Files and peers, kernels, processes and threads.
+// The page's tables: files and peers, kernels, processes and threads.
 
 function nameCell(name) {
   return element("code", name ?? "unnamed");
@@ -15,7 +15,7 @@ function describeWait({ syscall, resource }) {
 const RESOURCE_KINDS = [
   ["Files", "file", ["storage", "checkpoint"]],
   ["Peers", "peer", ["network"]],
-  ["Locks, calls and rivals for a CPU", "resource", null],
+  ["Locks, calls and competitors for a CPU", "resource", null],
 ];
 
 function resourceTable(title, noun, resources, loop, parts) {
@@ -44,10 +44,10 @@ function resourcesView(capture, loop, parts) {
     .filter(({ ns }) => ns)
     .sort((a, b) => b.ns - a.ns)
     .map(({ title, noun, rows }) => resourceTable(title, noun, rows, loop, parts));
-  const blindness = capture.recording.level === "light" ? " At level light, most go unseen." : "";
+  const levelNote = capture.recording.level === "light" ? " Level light misses most of them." : "";
   const absence = capture.recording.probes
-    ? `No file or peer was seen to hold up a step.${blindness}`
-    : "Files and peers were not measured: that takes the kernel's probes.";
+    ? `No file or peer was seen to hold up a step.${levelNote}`
+    : "Files and peers were not measured: that needs the kernel probes.";
 
   return section(
     "resources",
@@ -158,7 +158,7 @@ function stateBar(thread) {
     [BLOCKED, thread.blocked_ns],
   ];
   const whole = sumOf(times, ([, time]) => time);
-  return whole > 0 && bar(times.map(([look, time]) => [look, time / whole]));
+  return whole > 0 && bar(times.map(([appearance, time]) => [appearance, time / whole]));
 }
 
 function threadsView({ threads, thread_count: count }) {

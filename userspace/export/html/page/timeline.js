@@ -1,16 +1,16 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// One step, or the whole recording: its critical path, its GPU streams and its threads.
+// The timeline of one step or the whole recording: critical path, GPU streams and threads.
 
 const TIMELINE = {
   axis: 18,
   busiestThreads: 5,
   depth: 4,
   fullDepth: 40,
-  mostLanes: 400,
+  maxLanes: 400,
   briefLines: 5,
 };
-const STATE_LOOKS = { running: RUNNING, "waiting for a CPU": RUNNABLE };
-const ROW_LOOKS = {
+const STATE_PAINTS = { running: RUNNING, "waiting for a CPU": RUNNABLE };
+const ROW_PAINTS = {
   ranges: paint("#cfc2ee"),
   operators: NEUTRAL,
   stacks: NEUTRAL,
@@ -27,10 +27,10 @@ function labelOf(row, event) {
   return resource ? `${event.label} on ${resource}` : event.label;
 }
 
-function lookOf(row, event) {
+function paintOfEvent(row, event) {
   if (event.part) return paintOf(event.part);
-  if (row.kind === "states") return STATE_LOOKS[event.label] ?? BLOCKED;
-  if (row.kind !== "stream") return ROW_LOOKS[row.kind];
+  if (row.kind === "states") return STATE_PAINTS[event.label] ?? BLOCKED;
+  if (row.kind !== "stream") return ROW_PAINTS[row.kind];
   if (/^Mem(cpy|set)/.test(event.label)) return PAINTS.gpu_copy;
   return /nccl/i.test(event.label) ? PAINTS.collective : RUNNING;
 }
@@ -90,11 +90,11 @@ class TimelineGraph extends LaneGraph {
       );
     }
     super.draw();
-    this.veilWhatWasLeftOut();
+    this.shadeOmittedPeriods();
   }
 
-  // Or it would pass for a time when nothing happened.
-  veilWhatWasLeftOut() {
+  // Without shading, an omitted period would look like a time when nothing happened.
+  shadeOmittedPeriods() {
     let start = this.low;
 
     for (const [from, to] of [...this.detailed, [Infinity, Infinity]]) {
@@ -116,12 +116,12 @@ function lanesOf(row, events) {
     let lane = lanes.find(({ boxes }) => boxes.at(-1).end <= event.start);
 
     if (!lane) lanes.push((lane = { boxes: [] }));
-    lane.boxes.push({ ...event, label: labelOf(row, event), look: lookOf(row, event) });
+    lane.boxes.push({ ...event, label: labelOf(row, event), appearance: paintOfEvent(row, event) });
   }
   return lanes;
 }
 
-// The rows of a thread, a device or the critical path, with only their events in the period.
+// Groups the rows by thread, device or critical path, and keeps only the events in the period.
 function groupsIn(timeline, rows, [start, end]) {
   const groups = new Map();
 
@@ -144,8 +144,9 @@ function groupsIn(timeline, rows, [start, end]) {
   return [...groups.values()];
 }
 
-// Of the threads, the foremost come first, then those with most time on the path or on a CPU.
-function chooseGroups(groups, foremost) {
+// Returns [other groups, threads]. The threads named in `pinned` come first, then those with the
+// most time on the critical path or on a CPU.
+function chooseGroups(groups, pinned) {
   const path = groups.flatMap((group) => group.rows).find(({ row }) => row.kind === "path");
   const onPath = new Map();
 
@@ -154,7 +155,7 @@ function chooseGroups(groups, foremost) {
     onPath.set(thread, (onPath.get(thread) ?? 0) + event.end - event.start);
   }
   const weight = (group) =>
-    foremost.includes(group.name) ? Number.MAX_VALUE : group.busy + (onPath.get(group.name) ?? 0);
+    pinned.includes(group.name) ? Number.MAX_VALUE : group.busy + (onPath.get(group.name) ?? 0);
   const threads = groups.filter((group) => group.isThread).sort((a, b) => weight(b) - weight(a));
 
   return [groups.filter((group) => !group.isThread), threads];
@@ -177,9 +178,9 @@ function layOut(groups, depth) {
     return own;
   });
   return {
-    lanes: lanes.slice(0, TIMELINE.mostLanes),
+    lanes: lanes.slice(0, TIMELINE.maxLanes),
     isCut,
-    isTooTall: lanes.length > TIMELINE.mostLanes,
+    isTooTall: lanes.length > TIMELINE.maxLanes,
   };
 }
 
@@ -308,7 +309,7 @@ class TimelineView {
       shown.length < threads.length &&
         `Hidden: ${plural(threads.length - shown.length, "quieter thread")}. `,
       isCut && "Deeper nesting is hidden. ",
-      isTooTall && `Only the first ${TIMELINE.mostLanes} lanes are drawn. `,
+      isTooTall && `Only the first ${TIMELINE.maxLanes} lanes are drawn. `,
       lanes.length > 0 && "Click a box for its details. Drag to zoom.",
     );
   }

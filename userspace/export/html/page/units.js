@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Numbers as the text report writes them. A null was not measured.
+// Formats numbers as the text report does. A null value was not measured.
 
 const NOT_MEASURED = "n/a";
 const TIME_UNITS = [
@@ -22,7 +22,7 @@ function formatDuration(ns) {
   return `${(ns / length).toFixed(length > 1 && ns / length < 9.95 ? 1 : 0)} ${unit}`;
 }
 
-// With every digit, so that an axis's neighbouring ticks differ.
+// Keeps every digit, so that neighbouring ticks on an axis differ.
 function formatExactTime(ns) {
   const [length, unit] = timeUnit(ns);
   return ns ? `${Math.round(ns) / length} ${unit}` : "0";
@@ -49,11 +49,11 @@ function plural(count, noun) {
   return `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
 
-// Whole, round numbers from `low` to `high`, at most about `most` of them.
-function ticks(low, high, most) {
-  const least = Math.max((high - low) / Math.max(most, 1), 1);
-  const power = 10 ** Math.floor(Math.log10(least));
-  const gap = power * [1, 2, 5, 10].find((factor) => power * factor >= least);
+// Returns up to about `maxCount` round integers from `low` to `high`.
+function ticks(low, high, maxCount) {
+  const minGap = Math.max((high - low) / Math.max(maxCount, 1), 1);
+  const power = 10 ** Math.floor(Math.log10(minGap));
+  const gap = power * [1, 2, 5, 10].find((factor) => power * factor >= minGap);
   const first = Math.ceil(low / gap);
   const count = Math.max(Math.floor(high / gap) - first + 1, 0);
   return Array.from({ length: count }, (_, index) => (first + index) * gap);
@@ -67,6 +67,6 @@ function sumOf(items, measure) {
   return items.reduce((sum, item) => sum + measure(item), 0);
 }
 
-function mostOf(items, measure) {
-  return items.reduce((most, item) => Math.max(most, measure(item)), 0);
+function maxOf(items, measure) {
+  return items.reduce((max, item) => Math.max(max, measure(item)), 0);
 }

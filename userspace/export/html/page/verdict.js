@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-// Sets the text report in type, without changing a word. A tab parts a line's lead, which is never
-// the job's text, from the rest. A line of no known shape is a plain sentence.
+// Renders the text report as HTML, with its wording unchanged. A tab separates a line's lead, which
+// never holds the job's text, from the rest. A line of no known form is a plain sentence.
 
-// These begin with the job's name, which may be anything, so they are known by their ends.
+// Headings begin with the job's name, which could be anything, so they are matched by their ends.
 const HEADING = /\(mean [^()]*\)$|(, mean|: no steps in| CPUs for) [\d.]+ \w+$|^On .*:$/;
 const VERDICT = /^(HANG|SLOW|STALLS|OK|UNSURE):(.*)/s;
 const PART_LEAD = /^ *(([\d.]+) (\w+)\/step)[ #]*(\w+)/;
@@ -23,7 +23,8 @@ function parseLine(line) {
   return { kind: /^ | {2}/.test(lead || text) ? "columns" : "sentence", whole };
 }
 
-// Gives evidence, or a further remedy, to what it is beneath, and makes one block of a table's lines.
+// Groups lines into blocks. An indented line of evidence or advice joins the block above it, and
+// consecutive table lines form one block.
 function parseTranscript(transcript) {
   const blocks = [];
 
@@ -41,14 +42,14 @@ function parseTranscript(transcript) {
   return blocks;
 }
 
-// The time of all the parts that are listed together with this one.
+// Returns the total time of the consecutive parts that include the one at `index`.
 function timeAround(blocks, index) {
   const start = blocks.findLastIndex((block, at) => at < index && block.kind !== "part") + 1;
   const end = blocks.findIndex((block, at) => at > index && block.kind !== "part");
   return sumOf(blocks.slice(start, end < 0 ? undefined : end), (block) => block.ns);
 }
 
-// A line with no figure in it heads a table.
+// A line with no digits is a table's heading.
 function tableLine(line) {
   return element(/\d/.test(line) ? "div" : "div.head", line);
 }
