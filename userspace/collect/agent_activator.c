@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Retries the activation of each candidate process, and reports the failures. */
 #include "collect/agent_activator.h"
 
 #include <errno.h>
@@ -6,10 +7,11 @@
 #include "base/clock.h"
 
 /*
- * A ring is made just after the library is mapped or the process forked, and the last recording
- * may still be letting go of it. So look again, half as often each time, for about five seconds.
+ * An agent creates its ring just after the library is mapped or the process is forked, and the
+ * previous recording may still be releasing the ring. So retry for about five seconds, doubling the
+ * delay each time.
  */
-#define FIRST_SPACING_NS (10 * MILLISECOND)
+#define INITIAL_RETRY_DELAY_NS (10 * MILLISECOND)
 #define MAX_ATTEMPTS 10
 
 void agent_activator_deinit(struct agent_activator *activator)
@@ -19,7 +21,7 @@ void agent_activator_deinit(struct agent_activator *activator)
 
 void agent_activator_add_candidate(struct agent_activator *activator, uint32_t pid)
 {
-    vector_push(&activator->candidates, (struct activation_candidate){pid});
+    vector_push(&activator->candidates, (struct activation_candidate){.pid = pid});
 }
 
 static bool is_candidate(const struct agent_activator *activator, uint32_t pid)
@@ -33,7 +35,10 @@ static bool is_candidate(const struct agent_activator *activator, uint32_t pid)
 static bool is_activated_or_will_be(const struct agent_activator *activator,
                                     const struct agent_source *agents, uint32_t pid)
 {
-    /* Where agents connect, a suspect's child may yet do so, and would be heard twice. */
+    /*
+     * If agents can connect, a candidate's child may still connect. Activating the child as well
+     * would record it twice.
+     */
     return agent_source_has_activated(agents, pid) ||
            (!activator->job_has_agent_address && is_candidate(activator, pid));
 }
@@ -61,8 +66,8 @@ static void warn_unless_connected(struct agent_activator *activator, struct agen
                    pid);
 }
 
-static void explain(struct agent_activator *activator, struct agent_source *agents,
-                    struct activation_candidate *candidate, const struct error *error)
+static void report_failure(struct agent_activator *activator, struct agent_source *agents,
+                           struct activation_candidate *candidate, const struct error *error)
 {
     struct record status = {
         .kind = RECORD_GPU_STATUS,
@@ -77,27 +82,27 @@ static void explain(struct agent_activator *activator, struct agent_source *agen
         capture_add(activator->writer, &status);
 }
 
-/* Returns whether to look again. */
+/* Returns whether to try again later. */
 static bool try_activate(struct agent_activator *activator, struct agent_source *agents,
                          struct activation_candidate *candidate)
 {
     struct dormant_rings rings;
 
     dormant_rings_find_for(candidate->pid, activator->activation.role, &rings);
-    /* In this order: an agent makes those rings only after it has tried to connect. */
+    /* Check this after listing the rings: an agent creates them only after trying to connect. */
     if (activator->job_has_agent_address && agent_source_has_connected(agents, candidate->pid))
         return false;
-    bool is_unsettled = rings.has_library && !rings.count;
+    bool should_retry = rings.has_library && !rings.count;
 
     for (size_t i = 0; i < rings.count; i++) {
         AUTO_ERROR struct error *error = agent_source_activate(
             agents, candidate->pid, &rings.mappings[i], &activator->activation);
 
-        is_unsettled |= error != NULL;
+        should_retry |= error != NULL;
         if (error && error->errnum != EAGAIN && !candidate->has_reported_failure)
-            explain(activator, agents, candidate, error);
+            report_failure(activator, agents, candidate, error);
     }
-    return is_unsettled;
+    return should_retry;
 }
 
 void agent_activator_update(struct agent_activator *activator, const struct kernel_source *kernel,
@@ -108,7 +113,7 @@ void agent_activator_update(struct agent_activator *activator, const struct kern
 
     vector_for_each (candidate, &activator->candidates) {
         if (now_ns >= candidate->next_attempt_ns) {
-            candidate->next_attempt_ns = now_ns + (FIRST_SPACING_NS << candidate->attempts++);
+            candidate->next_attempt_ns = now_ns + (INITIAL_RETRY_DELAY_NS << candidate->attempts++);
             if (!kernel_source_has_process(kernel, candidate->pid) ||
                 !try_activate(activator, agents, candidate) ||
                 candidate->attempts == MAX_ATTEMPTS) {

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Wakes the dormant agents in a recording that attached, including those that appear later. In one
- * that started the job, it wakes those that do not connect: under another `record`, with a cleared
- * environment, or in a network namespace or a sandbox.
+ * Activates the dormant agents in a job's processes, including agents that appear later. A
+ * recording that attached to a running job activates every agent. A recording that started the job
+ * activates only the agents that do not connect by themselves: those under another `record`, with a
+ * cleared environment, or in a network namespace or a sandbox.
  */
 #pragma once
 
@@ -16,11 +17,11 @@ struct activation_candidate {
     bool has_reported_failure;
 };
 
-/* Set the first three, and zero the rest. */
+/* Set the first three members, and zero the rest. */
 struct agent_activator {
     struct activation_settings activation;
     struct capture_writer *writer;
-    bool job_has_agent_address; /* so its agents should connect, and activation is a fallback */
+    bool job_has_agent_address; /* if so, agents should connect, and activation is a fallback */
 
     VECTOR(struct activation_candidate) candidates;
     bool has_warned;
@@ -28,21 +29,24 @@ struct agent_activator {
 
 void agent_activator_deinit(struct agent_activator *activator);
 
-/* The process may have an agent that we have not woken. */
+/* Adds a process that may have a dormant agent. */
 void agent_activator_add_candidate(struct agent_activator *activator, uint32_t pid);
 
-/* With no probes nothing can be woken, but a process that has not connected is still named. */
+/*
+ * Without probes, no agent can be activated. This finds the processes whose seccomp filter may have
+ * kept their agent from connecting, so that agent_activator_finish can warn about them.
+ */
 void agent_activator_check_without_probes(struct agent_activator *activator,
                                           struct agent_source *agents, const struct id_list *pids);
 
-/* Names a process that is still neither connected nor woken. */
+/* Warns about a process whose agent has neither connected nor been activated. */
 void agent_activator_finish(struct agent_activator *activator, struct agent_source *agents);
 
-/* Takes the changes of any process on the host. */
+/* Makes candidates of forked children. `change` may be from any process on the host. */
 void agent_activator_on_space_change(struct agent_activator *activator,
                                      const struct agent_source *agents,
                                      const struct space_change *change);
 
-/* Call after each drain of the kernel's events, and soon again while there are suspects. */
+/* Call after each drain of the kernel's events, and again soon while there are candidates. */
 void agent_activator_update(struct agent_activator *activator, const struct kernel_source *kernel,
                             struct agent_source *agents);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* The broker's request handlers, and the checks that limit what a collector can get from them. */
 #include "collect/broker.h"
 
 #include <errno.h>
@@ -23,9 +24,12 @@
 #include "privilege/process_identity.h"
 #include "privilege/sandbox.h"
 
-/* Taking one away holds up everybody's perf events. Enough for 16 libraries and a step function. */
+/*
+ * Detaching a uprobe delays every user's perf events, so an untrusted client may attach only enough
+ * for 16 libraries and a step function.
+ */
 #define MAX_UNTRUSTED_UPROBES ((size_t)17 * MAX_UPROBE_SITES)
-#define TIMEOUT_S 20 /* a user can stop such a child, or serve its reads slowly */
+#define CHILD_TIMEOUT_S 20 /* a user can stop the broker's child, or make its file reads slow */
 #define MAX_COPY_BYTES (128 << 20)
 #define MAX_KEPT_FDS 4
 
@@ -33,14 +37,14 @@ struct job_file_request {
     const struct code_location *location;
     const struct code_handles *handles;
     const struct identity *job;
-    int namespace_fd;    /* the job's user namespace, or -1 if that is ours */
-    bool is_for_another; /* whose id such a namespace may lack */
+    int namespace_fd;       /* the job's user namespace, or -1 if that is ours */
+    bool is_for_other_user; /* the reader's id may be unmapped in that namespace */
 };
 
 struct opened_code {
     int fd;
     struct code_file_status status;
-    bool has_reader; /* it took a job's rights to open, and may take its ids to read */
+    bool has_reader; /* opening took the job's rights, so reading may need its ids */
     struct identity reader;
 };
 
@@ -55,10 +59,10 @@ struct broker {
     struct probes *probes;
     struct samplers *samplers;
     struct opened_code selected;
-    struct uprobe_sites sites; /* in that file */
+    struct uprobe_sites sites; /* in the selected file */
     VECTOR(struct attached) attached;
-    size_t uprobes_ever;
-    uint64_t start_cpu_ns; /* starting comes before the job, and takes nothing from it */
+    size_t total_uprobes;
+    uint64_t start_cpu_ns; /* start-up is not counted as overhead: it precedes the job */
 };
 
 struct child {
@@ -71,7 +75,7 @@ static int compare_fds(const void *left, const void *right)
     return COMPARE(*(const int *)left, *(const int *)right);
 }
 
-/* Those that are negative are ignored. */
+/* Closes every descriptor above stderr that is not in `fds`. Negative entries are ignored. */
 static void close_all_but(int *fds, size_t count)
 {
     int next = STDERR_FILENO + 1;
@@ -84,7 +88,9 @@ static void close_all_but(int *fds, size_t count)
     closefrom(next);
 }
 
-/* Like fork. The child holds nothing of the probes, and no descriptors but `kept` and its socket.
+/*
+ * Forks a child, in which the returned pid is 0. The child releases the probes, and closes all
+ * descriptors except the standard three, `kept` and its socket.
  */
 static struct child start_child(const struct broker_settings *settings, const int *kept,
                                 size_t kept_count)
@@ -92,7 +98,7 @@ static struct child start_child(const struct broker_settings *settings, const in
     struct child child = {.pid = -1, .socket_fd = -1};
     int fds[MAX_KEPT_FDS];
 
-    while (waitpid(-1, NULL, WNOHANG) > 0) /* those that were given up on */
+    while (waitpid(-1, NULL, WNOHANG) > 0) /* reap the children that timed out earlier */
         continue;
     error_destroy(spawn("a process", 0, &child.pid, &child.socket_fd));
     if (child.pid)
@@ -105,25 +111,28 @@ static struct child start_child(const struct broker_settings *settings, const in
     return child;
 }
 
-/* Returns 0 or an errno. */
-static int await_child(struct child child, void *answer, size_t size, int *fd)
+/* Receives the child's answer and then kills the child. Returns 0 or an errno. */
+static int wait_for_child(struct child child, void *answer, size_t size, int *fd)
 {
     AUTO_CLOSE int socket_fd = child.socket_fd;
 
     *fd = -1;
     if (child.pid < 0)
         return EAGAIN;
-    socket_set_timeout(socket_fd, TIMEOUT_S);
+    socket_set_timeout(socket_fd, CHILD_TIMEOUT_S);
     int failure = socket_receive_any_fd(socket_fd, answer, size, fd) ? 0 : errno;
 
     kill(child.pid, SIGKILL);
-    /* One that has not answered may be stuck in a file system, where even that does not end it. */
+    /* A child that timed out may be stuck in a file system, where SIGKILL does not end it. */
     if (failure != EAGAIN)
         TEMP_FAILURE_RETRY(waitpid(child.pid, NULL, 0));
     return failure == EAGAIN ? ETIMEDOUT : failure;
 }
 
-/* A FUSE mount that was made in a user namespace refuses reads by ids that are not mapped there. */
+/*
+ * Copies a file into a memfd. A FUSE mount that was made in a user namespace refuses reads by ids
+ * that are not mapped there, so the collector could not read the original.
+ */
 static int copy_into_memory(int fd, off_t size)
 {
     if (size > MAX_COPY_BYTES) {
@@ -152,7 +161,7 @@ static _Noreturn void open_and_answer(int socket_fd, const struct job_file_reque
     errno = EPERM;
     if (!error)
         fd = code_file_open(request->handles, request->location, &answer.status);
-    if (fd >= 0 && request->is_for_another && request->namespace_fd >= 0 &&
+    if (fd >= 0 && request->is_for_other_user && request->namespace_fd >= 0 &&
         answer.status.filesystem == FUSE_SUPER_MAGIC)
         fd = copy_into_memory(fd, answer.status.stat.st_size);
     answer.errnum = fd < 0 ? errno : 0;
@@ -160,7 +169,9 @@ static _Noreturn void open_and_answer(int socket_fd, const struct job_file_reque
     _exit(EXIT_SUCCESS);
 }
 
-/* As code_file_open, with the job's own rights. FUSE and NFS may grant them what they refuse root.
+/*
+ * Runs code_file_open in a child that has the job's rights. FUSE and NFS may allow the job's user
+ * to open a file that they refuse to root.
  */
 static int open_as_job(const struct broker_settings *settings,
                        const struct job_file_request *request, struct code_file_status *status)
@@ -172,7 +183,7 @@ static int open_as_job(const struct broker_settings *settings,
 
     if (!child.pid)
         open_and_answer(child.socket_fd, request);
-    int failure = await_child(child, &answer, sizeof(answer), &fd);
+    int failure = wait_for_child(child, &answer, sizeof(answer), &fd);
 
     *status = answer.status;
     errno = failure ?: answer.errnum;
@@ -193,7 +204,10 @@ static _Noreturn void find_and_answer(int socket_fd, const struct broker_setting
     _exit(EXIT_SUCCESS);
 }
 
-/* The child can read only `fd`. It does so as `reader`, which may be NULL. */
+/*
+ * Parses the file in a sandboxed child that can read only `fd`. The child takes the ids of
+ * `reader`, which may be NULL.
+ */
 static struct error *find_sites_in_child(const struct broker_settings *settings, int fd,
                                          const struct identity *reader, enum framework framework,
                                          struct uprobe_sites *sites)
@@ -203,7 +217,7 @@ static struct error *find_sites_in_child(const struct broker_settings *settings,
 
     if (!child.pid)
         find_and_answer(child.socket_fd, settings, fd, reader, framework);
-    int failure = await_child(child, sites, sizeof(*sites), &unwanted_fd);
+    int failure = wait_for_child(child, sites, sizeof(*sites), &unwanted_fd);
     bool is_valid = !failure && sites->count <= MAX_UPROBE_SITES;
 
     for (size_t i = 0; is_valid && i < sites->count; i++)
@@ -216,9 +230,9 @@ static struct error *find_sites_in_child(const struct broker_settings *settings,
     return error_new("cannot read its symbols (is it damaged, or not a 64-bit ELF file?)");
 }
 
-/* A sudoer's job may become root, and stays in the recording. */
-static bool is_served(const struct broker_settings *settings, uint32_t pid,
-                      const struct process_identity *process)
+/* Whether the client may access the process. A sudoer's job stays accessible if it becomes root. */
+static bool client_may_access(const struct broker_settings *settings, uint32_t pid,
+                              const struct process_identity *process)
 {
     const struct identity *user = client_identity();
 
@@ -232,30 +246,35 @@ static bool is_served(const struct broker_settings *settings, uint32_t pid,
            (settings->probes && probes_is_tracing(settings->probes, pid));
 }
 
-static bool is_served_now(const struct broker_settings *settings, uint32_t pid, int directory_fd)
+static bool client_may_access_now(const struct broker_settings *settings, uint32_t pid,
+                                  int directory_fd)
 {
     if (!client_identity())
         return true;
     CLEANUP(process_identity_deinit) struct process_identity process;
 
-    return process_identity_read(directory_fd, &process) && is_served(settings, pid, &process);
+    return process_identity_read(directory_fd, &process) &&
+           client_may_access(settings, pid, &process);
 }
 
-/* Whether the recording may take in a process that is already running. */
+/* Whether the recording may attach to a process that is already running. */
 static bool may_attach(const struct broker_settings *settings, uint32_t pid)
 {
-    /* For a stranger the probes decide, since they look at the task itself and not at its id. */
+    /* For an untrusted client the probes decide, because they check the task and not its pid. */
     if (!client_identity() || untrusted_client_uid())
         return true;
-    /* A job that is yet to exec has been vouched for, and may still look like root's. */
+    /*
+     * request_check has verified the job's process, which may still look like root's until it
+     * execs.
+     */
     if (settings->scope->kind == SCOPE_COMMAND)
         return pid == settings->scope->pids[0];
     AUTO_CLOSE int directory_fd = process_directory_open(pid);
 
-    return is_served_now(settings, pid, directory_fd);
+    return client_may_access_now(settings, pid, directory_fd);
 }
 
-/* As process_file_open_at. EACCES unless the process is the served user's, if there is one. */
+/* Like process_file_open_at, but fails with EACCES if the client may not access the process. */
 static int open_process_file(const struct broker_settings *settings,
                              const struct process_file *file)
 {
@@ -264,16 +283,16 @@ static int open_process_file(const struct broker_settings *settings,
 
     if (directory_fd < 0)
         return -1;
-    if (is_served_now(settings, file->pid, directory_fd)) {
+    if (client_may_access_now(settings, file->pid, directory_fd)) {
         AUTO_CLOSE int fd = process_file_open_at(directory_fd, file);
 
         if (fd < 0)
             return -1;
-        bool is_anothers_ring = file->kind == PROC_DORMANT_RING && client_identity() &&
-                                (fstat(fd, &ring) < 0 || ring.st_uid != client_identity()->uid);
+        bool is_other_users_ring = file->kind == PROC_DORMANT_RING && client_identity() &&
+                                   (fstat(fd, &ring) < 0 || ring.st_uid != client_identity()->uid);
 
-        /* Again, because it may have run a setuid program just before the file was opened. */
-        if (!is_anothers_ring && is_served_now(settings, file->pid, directory_fd))
+        /* Check again: the process may have run a setuid program just before the open. */
+        if (!is_other_users_ring && client_may_access_now(settings, file->pid, directory_fd))
             return take_fd(&fd);
     }
     errno = EACCES;
@@ -281,9 +300,10 @@ static int open_process_file(const struct broker_settings *settings,
 }
 
 /*
- * A user's recording gets a file only with the rights of their process, or failing one their own.
- * Root's falls back on the process's rights where root is refused.
- * Returns 0 or an errno, as code_file_open. If `may_copy`, it may give a copy in memory.
+ * Opens a program or library. A user's recording opens it with the rights of the user's process, or
+ * with the user's own rights if there is no such process. Root's recording tries root's rights
+ * first, and the process's rights if root is refused. If `may_copy`, the result may be a copy in
+ * memory. Returns 0 or an errno, with the same errno values as code_file_open.
  */
 static int open_code(const struct broker_settings *settings, struct code_location *location,
                      bool may_copy, struct opened_code *code)
@@ -309,11 +329,11 @@ static int open_code(const struct broker_settings *settings, struct code_locatio
         .handles = &handles,
         .job = user,
         .namespace_fd = -1,
-        .is_for_another = may_copy && !user,
+        .is_for_other_user = may_copy && !user,
     };
 
     if (process_identity_read(directory_fd, &process) &&
-        is_served(settings, location->pid, &process)) {
+        client_may_access(settings, location->pid, &process)) {
         request.job = &process.identity;
         request.namespace_fd = process.namespace_fd;
     } else {
@@ -327,20 +347,22 @@ static int open_code(const struct broker_settings *settings, struct code_locatio
     return code->fd < 0 ? errno : 0;
 }
 
-static struct error *refusal(void)
+static struct error *refusal_error(void)
 {
     return error_system(EINVAL, "the broker refused a request");
 }
 
-/* With hidepid, or a cgroup that only root may read, the collector could not list them. */
-static struct error *list(const struct broker *broker, enum broker_verb verb,
-                          struct broker_reply *reply, int *fd)
+/*
+ * Lists pids for the collector, which cannot under hidepid or in a cgroup that only root may read.
+ */
+static struct error *list_pids(const struct broker *broker, enum broker_verb verb,
+                               struct broker_reply *reply, int *fd)
 {
     const struct scope_request *scope = broker->settings->scope;
     AUTO_IDS struct id_list pids = {0};
 
     if (client_identity() || (verb == BROKER_LIST_CGROUP && scope->kind != SCOPE_CGROUP))
-        return refusal();
+        return refusal_error();
     if (verb == BROKER_LIST_CGROUP)
         reply->count = scope_list(scope, &pids);
     else
@@ -350,7 +372,8 @@ static struct error *list(const struct broker *broker, enum broker_verb verb,
     return NULL;
 }
 
-static struct error *visit(const struct broker *broker, struct broker_request *request, int *fd)
+static struct error *start_iterator(const struct broker *broker, struct broker_request *request,
+                                    int *fd)
 {
     struct iterator_request wanted = {
         .purpose = request->iterator.purpose,
@@ -360,7 +383,7 @@ static struct error *visit(const struct broker *broker, struct broker_request *r
     size_t count = 0;
 
     if (wanted.purpose > ITERATE_TO_FOLLOW || request->iterator.pid_count > PROBE_MAX_ATTACH_PIDS)
-        return refusal();
+        return refusal_error();
     for (size_t i = 0; i < request->iterator.pid_count; i++)
         if (may_attach(broker->settings, request->iterator.pids[i]))
             request->iterator.pids[count++] = request->iterator.pids[i];
@@ -370,7 +393,7 @@ static struct error *visit(const struct broker *broker, struct broker_request *r
 static struct error *set_sampling(struct broker *broker, const struct sampling_request *request)
 {
     if (request->mode > SAMPLING_DENSE)
-        return refusal();
+        return refusal_error();
     struct error *error = probes_set_sampling(broker->probes, request->mode, request->has_many_jobs,
                                               request->has_step_function);
 
@@ -397,7 +420,7 @@ static struct error *find_sites(struct broker *broker, uint32_t framework)
 
     broker->sites.count = 0;
     if (file->fd < 0 || framework > NO_FRAMEWORK)
-        return refusal();
+        return refusal_error();
     /* A uprobe on a function such as libc's malloc would slow down everybody's processes. */
     if (framework == NO_FRAMEWORK && untrusted_client_uid() &&
         file->status.stat.st_uid != untrusted_client_uid())
@@ -410,8 +433,8 @@ static struct error *find_sites(struct broker *broker, uint32_t framework)
 
 static struct error *check_group(const struct broker *broker, enum uprobe_group group)
 {
-    if (untrusted_client_uid() && broker->uprobes_ever >= MAX_UNTRUSTED_UPROBES)
-        return refusal();
+    if (untrusted_client_uid() && broker->total_uprobes >= MAX_UNTRUSTED_UPROBES)
+        return refusal_error();
     for (size_t i = 0; i < broker->sites.count; i++) {
         const struct uprobe_site *site = &broker->sites.each[i];
 
@@ -425,7 +448,7 @@ static struct error *check_group(const struct broker *broker, enum uprobe_group 
     return NULL;
 }
 
-static struct error *attach(struct broker *broker, enum uprobe_group group, uint64_t library)
+static struct error *attach_group(struct broker *broker, enum uprobe_group group, uint64_t library)
 {
     struct error *error = check_group(broker, group);
 
@@ -437,7 +460,7 @@ static struct error *attach(struct broker *broker, enum uprobe_group group, uint
             continue;
         error = probes_attach_uprobe(broker->probes, site->uprobe, broker->selected.fd,
                                      site->offset, site->cookie, &attached.link);
-        broker->uprobes_ever++;
+        broker->total_uprobes++;
         if (!error)
             vector_push(&broker->attached, attached);
     }
@@ -450,8 +473,11 @@ static void *detach_link(void *link)
     return NULL;
 }
 
-/* GROUPS and 0 mean any. Each waits for a grace period in the kernel, so they wait in parallel. */
-static void detach(struct broker *broker, enum uprobe_group group, uint64_t library)
+/*
+ * Detaches the matching uprobes. A `group` of GROUPS and a `library` of 0 match any. Each detach
+ * waits for a grace period in the kernel, so they run in parallel threads.
+ */
+static void detach_uprobes(struct broker *broker, enum uprobe_group group, uint64_t library)
 {
     VECTOR(pthread_t) threads = {0};
 
@@ -473,15 +499,15 @@ static void detach(struct broker *broker, enum uprobe_group group, uint64_t libr
     vector_deinit(&threads);
 }
 
-static struct error *serve(struct broker *broker, struct broker_request *request,
-                           struct broker_reply *reply, int *fd)
+static struct error *handle_request(struct broker *broker, struct broker_request *request,
+                                    struct broker_reply *reply, int *fd)
 {
     const struct broker_settings *settings = broker->settings;
     struct opened_code code;
     struct error *error = NULL;
 
     if (request->verb >= BROKER_START_ITERATOR && !broker->probes)
-        return refusal();
+        return refusal_error();
     switch (request->verb) {
     case BROKER_OPEN_PROCESS_FILE:
         *fd = open_process_file(settings, &request->process_file);
@@ -493,9 +519,9 @@ static struct error *serve(struct broker *broker, struct broker_request *request
         return NULL;
     case BROKER_LIST_PROCESSES:
     case BROKER_LIST_CGROUP:
-        return list(broker, request->verb, reply, fd);
+        return list_pids(broker, request->verb, reply, fd);
     case BROKER_START_ITERATOR:
-        return visit(broker, request, fd);
+        return start_iterator(broker, request, fd);
     case BROKER_SET_ARGUMENT_COPY:
         probes_set_argument_copy(broker->probes, request->id, &request->argument_copy);
         return NULL;
@@ -525,16 +551,16 @@ static struct error *serve(struct broker *broker, struct broker_request *request
         reply->sites = broker->sites;
         return error;
     case BROKER_ATTACH:
-        return attach(broker, request->uprobes.group, request->uprobes.library);
+        return attach_group(broker, request->uprobes.group, request->uprobes.library);
     case BROKER_DETACH:
-        detach(broker, request->uprobes.group, request->uprobes.library);
+        detach_uprobes(broker, request->uprobes.group, request->uprobes.library);
         return NULL;
     default:
-        return refusal();
+        return refusal_error();
     }
 }
 
-static bool serve_next(struct broker *broker, int socket_fd)
+static bool handle_next_request(struct broker *broker, int socket_fd)
 {
     struct broker_request request;
     struct broker_reply reply;
@@ -542,13 +568,16 @@ static bool serve_next(struct broker *broker, int socket_fd)
 
     if (!socket_receive(socket_fd, &request, sizeof(request), NULL, 0))
         return false;
-    /* Sites hold only for the file that they were found in, and an open file keeps a mount busy. */
+    /*
+     * Close the selected file unless this request uses it, because an open file keeps its mount
+     * busy. The sites are valid only for that file.
+     */
     if (request.verb != BROKER_FIND_SITES && request.verb != BROKER_ATTACH) {
         close_indirect(&broker->selected.fd);
         broker->sites.count = 0;
     }
     memset(&reply, 0, sizeof(reply));
-    AUTO_ERROR struct error *error = serve(broker, &request, &reply, &fd);
+    AUTO_ERROR struct error *error = handle_request(broker, &request, &reply, &fd);
 
     if (error) {
         reply.errnum = error->errnum;
@@ -566,9 +595,9 @@ void broker_serve(int socket_fd, const struct broker_settings *settings)
     prctl(PR_SET_NAME, "probe-broker");
     malloc_trim(0);
     broker.start_cpu_ns = used_cpu_ns();
-    while (!error && serve_next(&broker, socket_fd))
+    while (!error && handle_next_request(&broker, socket_fd))
         continue;
-    detach(&broker, GROUPS, 0);
+    detach_uprobes(&broker, GROUPS, 0);
     _exit(EXIT_SUCCESS);
 }
 
@@ -586,7 +615,10 @@ struct error *broker_start(const struct broker_settings *settings, struct rings 
             rings_destroy(rings);
         broker_serve(socket_fd, settings);
     }
-    /* With one of the probes' maps, the collector could make them read any kernel address. */
+    /*
+     * The collector must keep none of the probes' maps: with one, it could make the probes read any
+     * kernel address.
+     */
     if (settings->probes)
         probes_destroy(settings->probes);
     if (error)

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* The collector's start-up, its main loop, and the callbacks that connect its data sources. */
 #include "collect/collector.h"
 
 #include <fcntl.h>
@@ -26,7 +27,7 @@
 #include "collect/sources/memory_source.h"
 #include "privilege/privilege.h"
 
-/* Waking costs more than reading a few events, so we do it less often while there are few. */
+/* A wake-up costs more than reading a few events, so the pause is longer while events are few. */
 #define QUIET_PAUSE_MS 40
 #define BUSY_PAUSE_MS 10
 #define URGENT_PAUSE_MS 1
@@ -39,19 +40,19 @@ struct collector {
     enum collector_role role;
     bool is_from_daemon;
     const char *no_sudo;
-    const char *shortfall; /* as privilege_missing_features, while it still had its privileges */
+    const char *missing_features; /* from privilege_missing_features, before dropping privileges */
     int capture_fd;
     int listener_fd;
     struct capture_writer *writer;
     struct kernel_source *kernel; /* NULL if the probes cannot run */
     struct agent_source *agents;
     struct agent_activator activator;
-    bool last_wait_timed_out; /* nothing woke it early, the last time */
+    bool last_wait_timed_out; /* no descriptor ended the last idle wait early */
     struct memory_source *memory;
     struct rank_source *ranks;
     struct cuda_users cuda_users;
     struct gpu_monitor gpu_monitor;
-    const char *step_range; /* empty for the usual names */
+    const char *step_range; /* empty for the default range names */
     uint64_t start_cpu_ns;
 };
 
@@ -75,10 +76,10 @@ static void collector_deinit(struct collector *collector)
     close_indirect(&collector->capture_fd);
 }
 
-/* Holding the job's pipes or terminal would keep them open, and Ctrl-C must not reach us. */
+/* The collector must not keep the job's pipes or terminal open, or receive Ctrl-C. */
 static bool detach_from_client(int control_fd, bool keeps_stderr)
 {
-    ignore_job_signals(); /* we end when the client says so, or is gone */
+    ignore_job_signals(); /* exit only when the client asks, or disconnects */
     signal(SIGCHLD, SIG_DFL);
     setsid();
     return keep_only_descriptors(&control_fd, 1, CONTROL_FD) && chdir("/") == 0 &&
@@ -86,7 +87,7 @@ static bool detach_from_client(int control_fd, bool keeps_stderr)
            (keeps_stderr || replace_with_null(STDERR_FILENO));
 }
 
-/* Each CPU, each library and each of the job's processes takes descriptors. */
+/* The collector needs descriptors for each CPU, each library and each of the job's processes. */
 static void raise_descriptor_limit(void)
 {
     struct rlimit limit;
@@ -95,7 +96,9 @@ static void raise_descriptor_limit(void)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
-/* Fresh pages are dear on a virtual machine. What loading the probes used is enough for the rest.
+/*
+ * Faulting in new pages is expensive on a virtual machine. So keep the heap that loading the probes
+ * used, which is enough for the rest of the recording.
  */
 static void keep_freed_memory(void)
 {
@@ -103,7 +106,10 @@ static void keep_freed_memory(void)
     mallopt(M_TRIM_THRESHOLD, KEPT_HEAP_BYTES);
 }
 
-/* The analysis has the exact rule. NCCL's and TensorRT's own ranges must not pass for steps. */
+/*
+ * Approximates the analysis's rule for which marks begin a step. NCCL's and TensorRT's own ranges
+ * must not count as steps.
+ */
 static bool may_begin_step(const struct collector *collector, const struct mark_record *mark)
 {
     if (mark->kind == MARK_STEP_BEGIN)
@@ -145,7 +151,7 @@ static void scan_for_cuda(struct collector *collector)
     cuda_users_scan_all(&collector->cuda_users, &pids);
 }
 
-/* NVML is loaded only for a job that uses CUDA: that can take seconds, and wakes every GPU. */
+/* Loads NVML only for a job that uses CUDA, because that can take seconds and wakes every GPU. */
 static void monitor_gpus(struct collector *collector)
 {
     struct record record;
@@ -235,16 +241,23 @@ static void add_start(struct collector *collector, const struct collector_reques
     };
 
     uname(&system);
-    capture_add(collector->writer, &(struct record){RECORD_START, start_ns, .start = start});
-    if (request->no_gpu_reason[0])
-        capture_add(collector->writer,
-                    &(struct record){RECORD_GPU_STATUS, start_ns,
-                                     .gpu_status = {0, GPU_UNAVAILABLE, request->no_gpu_reason}});
+    capture_add(collector->writer,
+                &(struct record){.kind = RECORD_START, .time_ns = start_ns, .start = start});
+    if (request->no_gpu_reason[0]) {
+        struct record status = {
+            .kind = RECORD_GPU_STATUS,
+            .time_ns = start_ns,
+            .gpu_status = {.state = GPU_UNAVAILABLE, .detail = request->no_gpu_reason},
+        };
+
+        capture_add(collector->writer, &status);
+    }
     if (request->notice[0])
         capture_notice(collector->writer, "%s", request->notice);
 }
 
-static void note_failure(struct collector_reply *reply, struct error *error)
+/* Copies the error's message into the reply and destroys the error, which may be NULL. */
+static void set_failure(struct collector_reply *reply, struct error *error)
 {
     if (error)
         snprintf(reply->failure, sizeof(reply->failure), "%s", error->message);
@@ -252,9 +265,9 @@ static void note_failure(struct collector_reply *reply, struct error *error)
 }
 
 /*
- * Does all that takes privilege, leaves a broker to hold it, and gives it up. Sets `no_probes` to
- * the reason if there are none, unless it is set already. Nothing of a job's has been read by the
- * end of this, and no thread may be running at its start.
+ * Does all the work that needs privileges, starts a broker that keeps them, and drops them here. If
+ * the probes are not loaded, sets `no_probes` to the reason, unless it is already set. This
+ * function reads none of the job's data. Call it while the process has only one thread.
  */
 static struct error *load_and_drop_privileges(struct collector *collector,
                                               const struct collector_request *request,
@@ -275,23 +288,23 @@ static struct error *load_and_drop_privileges(struct collector *collector,
         if (*no_probes && collector->no_sudo)
             text_append(&(*no_probes)->message, "; ", collector->no_sudo);
     }
-    collector->shortfall = privilege_missing_features();
+    collector->missing_features = privilege_missing_features();
     if (!privilege_has_any())
         return NULL;
-    int ours[] = {CONTROL_FD, collector->capture_fd, collector->listener_fd};
+    int collector_fds[] = {CONTROL_FD, collector->capture_fd, collector->listener_fd};
     struct error *error =
         broker_start(&broker, collector->kernel ? kernel_source_rings(collector->kernel) : NULL,
-                     ours, ARRAY_LENGTH(ours));
+                     collector_fds, ARRAY_LENGTH(collector_fds));
 
     if (error)
         return error;
-    /* Later we may be unable to run it. It waits until a process uses CUDA. */
+    /* Spawn the NVML helper while exec is still allowed. It waits until a process uses CUDA. */
     if (collector->role != ROLE_MONITOR)
         gpu_monitor_spawn(&collector->gpu_monitor);
     return collector_drop_privileges(CONTROL_FD, collector->is_from_daemon);
 }
 
-/* Takes `no_probes`, and returns it or another reason why there are none. */
+/* Takes ownership of `no_probes`. Returns the reason why there are no probes, or NULL. */
 static struct error *create_sources(struct collector *collector,
                                     const struct collector_request *request,
                                     struct error *no_probes)
@@ -304,7 +317,7 @@ static struct error *create_sources(struct collector *collector,
         .samples_densely = request->samples_densely,
         .step_function = request->step_function,
         .first_files = request->first_files,
-        /* The watch never traces a GPU, and must not contradict the looks that do. */
+        /* The monitor never traces GPUs, and must not contradict the detailed captures that do. */
         .cuda_users = request->role == ROLE_MONITOR ? NULL : &collector->cuda_users,
         .on_attach = on_attach,
         .on_agent = on_agent,
@@ -326,7 +339,7 @@ static struct error *create_sources(struct collector *collector,
         (struct cuda_users){.writer = collector->writer, .reason = request->no_gpu_reason};
     collector->step_range = request->step_range;
     bool job_has_agent_address = scope_has_agents(request->scope.kind);
-    /* An attaching request always has a reason, for the processes that have no agent. */
+    /* A request to attach always has a no_gpu_reason, for the processes that have no agent. */
     bool wants_gpu =
         request->level != LEVEL_LIGHT && !(job_has_agent_address && request->no_gpu_reason[0]);
 
@@ -343,19 +356,28 @@ static struct error *create_sources(struct collector *collector,
     memcpy(agents.token, request->token, sizeof(agents.token));
     collector->agents = agent_source_create(&agents, collector->writer);
     add_start(collector, request, start_ns, no_probes ? no_probes->message : NULL);
-    collector->memory = memory_source_create(
-        &(struct memory_settings){&request->scope, request->level, !no_probes, client.uid},
-        collector->writer);
+    struct memory_settings memory = {
+        .scope = &request->scope,
+        .level = request->level,
+        .has_probes = !no_probes,
+        .owner = client.uid,
+    };
+
+    collector->memory = memory_source_create(&memory, collector->writer);
     return no_probes;
 }
 
-/* Takes `no_probes`, which may be set already. A command can be recorded without them. */
-static struct collector_reply
-begin(struct collector *collector, const struct collector_request *request, struct error *no_probes)
+/*
+ * Starts the recording. Takes ownership of `no_probes`, which is NULL unless the probes are already
+ * ruled out. A command can be recorded without probes.
+ */
+static struct collector_reply begin_recording(struct collector *collector,
+                                              const struct collector_request *request,
+                                              struct error *no_probes)
 {
     struct collector_reply reply = {0};
 
-    note_failure(&reply, load_and_drop_privileges(collector, request, &no_probes));
+    set_failure(&reply, load_and_drop_privileges(collector, request, &no_probes));
     if (reply.failure[0]) {
         error_destroy(no_probes);
         return reply;
@@ -365,24 +387,28 @@ begin(struct collector *collector, const struct collector_request *request, stru
         snprintf(reply.notice, sizeof(reply.notice), "recording only GPU work and marked steps: %s",
                  no_probes->message);
     else if (!no_probes)
-        snprintf(reply.notice, sizeof(reply.notice), "%s", collector->shortfall ?: "");
+        snprintf(reply.notice, sizeof(reply.notice), "%s", collector->missing_features ?: "");
     if (no_probes && !scope_has_agents(request->scope.kind))
-        note_failure(&reply, error_context(take(no_probes), "cannot attach"));
+        set_failure(&reply, error_context(take(no_probes), "cannot attach"));
     else if (no_probes && request->requires_probes)
-        note_failure(&reply, error_context(take(no_probes), "the probes are required"));
+        set_failure(&reply, error_context(take(no_probes), "the probes are required"));
     else if (!no_probes && !scope_is_open(request->scope.kind))
-        note_failure(&reply, kernel_source_check(collector->kernel));
+        set_failure(&reply, kernel_source_check(collector->kernel));
     error_destroy(no_probes);
     activate_agents(collector);
     reply.write_errno = capture_flush(collector->writer);
-    /* Loading the probes comes before the job, and takes nothing from it. */
+    /* Loading the probes is not counted as overhead, because it precedes the job. */
     collector->start_cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
     return reply;
 }
 
 static void checkpoint(struct collector *collector, bool is_last)
 {
-    struct record tick = {RECORD_TICK, monotonic_ns(), .tick = {clock_ns(CLOCK_REALTIME)}};
+    struct record tick = {
+        .kind = RECORD_TICK,
+        .time_ns = monotonic_ns(),
+        .tick = {.realtime_ns = clock_ns(CLOCK_REALTIME)},
+    };
 
     if (collector->kernel)
         kernel_source_checkpoint(collector->kernel, is_last, &tick.tick);
@@ -401,14 +427,16 @@ static void checkpoint(struct collector *collector, bool is_last)
 }
 
 /*
- * Events cost far less in a large batch, when the tables that name them are in the CPU's caches. So
- * while it is safe to, we doze until the next checkpoint. Returns false if the client speaks or
- * goes.
+ * Sleeps until the next drain is due. Events cost far less in a large batch, because the tables
+ * that name them stay in the CPU's caches. So when it is safe, this function sleeps until the next
+ * checkpoint. Returns false if the client sends a message or disconnects.
  */
 static bool pause_for(struct collector *collector, int pause_ms, uint64_t checkpoint_ns)
 {
-    struct pollfd fds[2 + KERNEL_WAKE_FDS] = {{CONTROL_FD, POLLIN},
-                                              {collector->listener_fd, POLLIN}};
+    struct pollfd fds[2 + KERNEL_WAKE_FDS] = {
+        {.fd = CONTROL_FD, .events = POLLIN},
+        {.fd = collector->listener_fd, .events = POLLIN},
+    };
     int wake_fds[KERNEL_WAKE_FDS];
     bool is_monitor = collector->role == ROLE_MONITOR;
     int urgent_fd = collector->kernel ? kernel_source_urgent_fd(collector->kernel) : -1;
@@ -419,23 +447,28 @@ static bool pause_for(struct collector *collector, int pause_ms, uint64_t checkp
             poll(fds, 2, pause_ms - URGENT_PAUSE_MS);
         return !fds[0].revents;
     }
-    /* The first pause keeps a run of wake-ups from becoming a spin. */
+    /* A short pause comes first, so that a series of wake-ups cannot become a busy loop. */
     if (!(is_monitor && collector->last_wait_timed_out) && poll(fds, 1, pause_ms) > 0)
         return false;
     collector->last_wait_timed_out = false;
-    if (pause_ms == BUSY_PAUSE_MS || !collector->kernel ||
-        (agent_source_has_agents(collector->agents) && !is_monitor) ||
-        collector->activator.candidates.count ||
+    bool must_poll_agents = (agent_source_has_agents(collector->agents) && !is_monitor) ||
+                            collector->activator.candidates.count;
+
+    if (pause_ms == BUSY_PAUSE_MS || !collector->kernel || must_poll_agents ||
         !kernel_source_may_idle(collector->kernel, wake_fds))
         return true;
     for (size_t i = 0; i < KERNEL_WAKE_FDS; i++)
-        fds[2 + i] = (struct pollfd){wake_fds[i], POLLIN};
-    collector->last_wait_timed_out = !poll(
-        fds, ARRAY_LENGTH(fds), (int)(sub_sat(checkpoint_ns, monotonic_ns()) / MILLISECOND) + 1);
+        fds[2 + i] = (struct pollfd){.fd = wake_fds[i], .events = POLLIN};
+    int idle_ms = (int)(sub_sat(checkpoint_ns, monotonic_ns()) / MILLISECOND) + 1;
+
+    collector->last_wait_timed_out = poll(fds, ARRAY_LENGTH(fds), idle_ms) == 0;
     return !fds[0].revents;
 }
 
-/* Returns when the client speaks or goes or the capture is full, or with an errno from writing. */
+/*
+ * The main loop. It ends when the client sends a message or disconnects, the capture is full, the
+ * broker is lost, or a write fails. Returns 0 or the errno of that write.
+ */
 static int collect(struct collector *collector)
 {
     uint64_t drained_ns = monotonic_ns(), checkpoint_ns = drained_ns + SECOND;
@@ -466,27 +499,29 @@ static int collect(struct collector *collector)
     return failure;
 }
 
-static int finish(struct collector *collector, struct collector_reply *reply)
+static int finish_recording(struct collector *collector, struct collector_reply *reply)
 {
     struct collector_stop stop = {0};
-    bool is_orderly = (capture_is_full(collector->writer) &&
-                       poll(&(struct pollfd){CONTROL_FD, POLLIN}, 1, 0) <= 0) ||
-                      socket_receive(CONTROL_FD, &stop, sizeof(stop), NULL, 0);
+    struct pollfd control = {.fd = CONTROL_FD, .events = POLLIN};
+    bool stopped_at_size_limit = capture_is_full(collector->writer) && poll(&control, 1, 0) <= 0;
+    bool is_orderly =
+        stopped_at_size_limit || socket_receive(CONTROL_FD, &stop, sizeof(stop), NULL, 0);
 
     memory_source_poll(collector->memory, true);
     scan_for_cuda(collector);
     agent_source_finish(collector->agents);
     checkpoint(collector, true);
     if (collector->kernel)
-        note_failure(reply, kernel_source_check(collector->kernel));
+        set_failure(reply, kernel_source_check(collector->kernel));
     capture_report_overflow(collector->writer);
     if (is_orderly)
-        capture_add(collector->writer,
-                    &(struct record){RECORD_STOP, monotonic_ns(), .stop = {stop.job_ended}});
+        capture_add(collector->writer, &(struct record){.kind = RECORD_STOP,
+                                                        .time_ns = monotonic_ns(),
+                                                        .stop = {.job_ended = stop.job_ended}});
     return capture_flush(collector->writer);
 }
 
-static int serve(int control_fd, bool is_verbose, bool is_from_daemon, const char *no_sudo)
+static int run_recording(int control_fd, bool is_verbose, bool is_from_daemon, const char *no_sudo)
 {
     struct collector_request request;
     int fds[2];
@@ -507,7 +542,7 @@ static int serve(int control_fd, bool is_verbose, bool is_from_daemon, const cha
     raise_descriptor_limit();
     if (collector.role == ROLE_RECORDING)
         keep_freed_memory();
-    struct collector_reply reply = begin(&collector, &request, take(no_procfs));
+    struct collector_reply reply = begin_recording(&collector, &request, take(no_procfs));
     if (collector.role != ROLE_RECORDING)
         malloc_trim(0);
     if (!socket_send(CONTROL_FD, &reply, sizeof(reply), NULL, 0) || reply.write_errno ||
@@ -518,23 +553,25 @@ static int serve(int control_fd, bool is_verbose, bool is_from_daemon, const cha
     capture_write_in_background(collector.writer, true);
     reply.write_errno = collect(&collector);
     if (!reply.write_errno && !broker_is_lost())
-        reply.write_errno = finish(&collector, &reply);
+        reply.write_errno = finish_recording(&collector, &reply);
     capture_write_in_background(collector.writer, false);
-    if (broker_is_lost()) /* to the client, that is as if we had been killed */
+    if (broker_is_lost()) /* send no reply, as if the collector had been killed */
         return EXIT_FAILURE;
     if (!reply.write_errno)
         reply.write_errno = capture_failure(collector.writer);
-    close_indirect(&collector.capture_fd); /* whoever reads it need not wait for the probes to go */
+    /* So that the reader need not wait for the probes to unload. */
+    close_indirect(&collector.capture_fd);
     socket_send(CONTROL_FD, &reply, sizeof(reply), NULL, 0);
     return reply.write_errno ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 int collector_run(int control_fd, bool is_verbose, const char *no_sudo)
 {
-    return serve(control_fd, is_verbose, false, no_sudo);
+    return run_recording(control_fd, is_verbose, false, no_sudo);
 }
 
 void collector_run_for_daemon(int control_fd)
 {
-    _exit(serve(control_fd, false, true, NULL)); /* exit handlers could not run in the sandbox */
+    _exit(run_recording(control_fd, false, true,
+                        NULL)); /* exit handlers could not run in the sandbox */
 }

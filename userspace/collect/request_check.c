@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Validates a collector's request, according to how far the client is trusted. */
 #include "collect/request_check.h"
 
 #include <errno.h>
@@ -9,7 +10,7 @@
 
 #define TERMINATE(text) ((text)[sizeof(text) - 1] = '\0')
 
-static struct error *garbled(void)
+static struct error *garbled_request_error(void)
 {
     return error_new("the collector's request is garbled");
 }
@@ -31,7 +32,7 @@ static bool is_well_formed(struct collector_request *request)
            scope->pid_count <= SCOPE_MAX_PIDS;
 }
 
-static bool is_only_child(const struct scope_request *scope, struct peer client)
+static bool is_single_child_of(const struct scope_request *scope, struct peer client)
 {
     struct process_status job;
 
@@ -43,20 +44,21 @@ struct error *request_check(struct collector_request *request, int capture_fd, s
                             enum client_trust trust)
 {
     if (!is_well_formed(request))
-        return garbled();
+        return garbled_request_error();
     if (trust == CLIENT_TRUSTED)
         return NULL;
     if (request->role != ROLE_RECORDING)
         return error_new("only the daemon may ask for that kind of collector");
-    if (request->scope.kind == SCOPE_COMMAND && !is_only_child(&request->scope, client))
+    if (request->scope.kind == SCOPE_COMMAND && !is_single_child_of(&request->scope, client))
         return error_new("the command to record is not a child of the process that asks");
     /*
-     * What we wrote to a file would escape the user's quota, and count against our memory. The
-     * kernel would also take it for root's word, were it a socket or a file in /proc.
+     * Writes to a regular file would bypass the user's quota, and count against the daemon's
+     * memory. For a socket or a file in /proc, the kernel would also treat the data as coming from
+     * root.
      */
     if (trust == CLIENT_UNTRUSTED && fcntl(capture_fd, F_GETPIPE_SZ) < 0)
         return error_new("the daemon writes a user's capture only to a pipe");
-    /* The daemon's memory limit allows for no more. */
+    /* The daemon's memory limit leaves no room for larger buffers. */
     if (trust == CLIENT_UNTRUSTED && request->buffer_bytes > DEFAULT_BUFFER_BYTES)
         return error_new("the daemon gives no buffers over 32M (record with --no-daemon)");
     if (trust == CLIENT_UNTRUSTED && !request->buffer_bytes)
@@ -64,7 +66,10 @@ struct error *request_check(struct collector_request *request, int capture_fd, s
     return NULL;
 }
 
-/* Through sudo it is we who connect, to a socket that is named in our arguments. */
+/*
+ * Under sudo, the collector connects to a socket that is named in its arguments. So a connection
+ * that was accepted came through the daemon.
+ */
 static enum client_trust trust_of(struct peer client, int control_fd)
 {
     if (client.uid == 0 || client.uid == geteuid())
@@ -86,7 +91,7 @@ bool request_receive(int control_fd, struct collector_request *request, int fds[
     if (socket_receive(control_fd, request, sizeof(*request), fds, 2))
         return true;
     if (errno == EPROTO)
-        refuse(control_fd, garbled());
+        refuse(control_fd, garbled_request_error());
     return false;
 }
 

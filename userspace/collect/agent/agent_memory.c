@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Sorts GPU allocations by time, and writes each device's total as gpu_memory records. */
 #include "collect/agent/agent_memory.h"
 
 #include "base/clock.h"
@@ -8,11 +9,11 @@
 #define MAX_WAITING 65536
 #define MAX_LIVE 65536
 #define MAX_BYTES (INT64_C(1) << 56)
-/* Of the changes within this time, only the highest and the last are written. */
+/* Of the totals within a window of this length, only the highest and the last are written. */
 #define WINDOW_NS (10 * MILLISECOND)
 
 struct live_allocation {
-    uint64_t key; /* its address */
+    uint64_t key; /* the allocation's address */
     uint64_t bytes;
     UT_hash_handle hh;
 };
@@ -26,10 +27,16 @@ void agent_memory_deinit(struct agent_memory *memory)
 static void write_reading(struct agent_memory *memory, uint32_t device, struct reading reading)
 {
     uint32_t source = memory->is_late ? GPU_MEMORY_DRIVER_LATE : GPU_MEMORY_DRIVER;
+    struct record record = {
+        .kind = RECORD_GPU_MEMORY,
+        .time_ns = reading.time_ns,
+        .gpu_memory = {.pid = memory->pid,
+                       .device = device,
+                       .source = source,
+                       .held_bytes = reading.bytes},
+    };
 
-    capture_add(memory->writer,
-                &(struct record){RECORD_GPU_MEMORY, reading.time_ns,
-                                 .gpu_memory = {memory->pid, device, source, reading.bytes}});
+    capture_add(memory->writer, &record);
 }
 
 static void close_window(struct agent_memory *memory, uint32_t device, uint64_t now_ns)
@@ -44,7 +51,7 @@ static void close_window(struct agent_memory *memory, uint32_t device, uint64_t 
     total->opened_ns = total->peak.bytes = 0;
 }
 
-/* How much it adds to the total of what was allocated while we watched. */
+/* Returns the change in the total, counting only memory that was allocated since tracing began. */
 static int64_t late_change(struct agent_memory *memory, const struct agent_gpu_allocation *change)
 {
     struct live_allocation *live = hash_find(memory->live, change->address);
@@ -67,18 +74,23 @@ static int64_t late_change(struct agent_memory *memory, const struct agent_gpu_a
 static void apply(struct agent_memory *memory, const struct agent_gpu_allocation *change)
 {
     struct device_total *total = &memory->devices[change->device];
-    int64_t bytes = memory->is_late      ? late_change(memory, change)
-                    : change->is_release ? -(int64_t)change->bytes
-                                         : (int64_t)change->bytes;
+    int64_t bytes = (int64_t)change->bytes;
 
+    if (memory->is_late)
+        bytes = late_change(memory, change);
+    else if (change->is_release)
+        bytes = -bytes;
     if (!bytes || llabs(total->bytes + bytes) > MAX_BYTES)
         return;
     close_window(memory, change->device, change->time_ns);
-    /* It is negative only while an allocation is still held back, behind a long kernel. */
+    /* The total is negative only while an allocation's record is delayed behind a long kernel. */
     total->bytes += bytes;
-    total->last = (struct reading){max_u64(change->time_ns, total->last.time_ns + 1),
-                                   total->bytes > 0 ? (uint64_t)total->bytes : 0};
-    total->opened_ns = total->opened_ns ?: total->last.time_ns;
+    total->last = (struct reading){
+        .time_ns = max_u64(change->time_ns, total->last.time_ns + 1),
+        .bytes = total->bytes > 0 ? (uint64_t)total->bytes : 0,
+    };
+    if (!total->opened_ns)
+        total->opened_ns = total->last.time_ns;
     if (total->last.bytes > total->peak.bytes)
         total->peak = total->last;
 }

@@ -8,29 +8,30 @@
 
 #define AGENT_MEMORY_DEVICES 64
 
-/* Set the first three, and zero the rest. */
+/* Set the first three members, and zero the rest. */
 struct agent_memory {
     struct capture_writer *writer;
     uint32_t pid;
-    bool is_late; /* it may release what we never saw it allocate */
+    bool is_late; /* tracing began late, so some releases have no known allocation */
 
-    VECTOR(struct agent_gpu_allocation) waiting; /* each thread's come in batches of their own */
-    struct live_allocation *live;                /* only if it is late */
+    /* Not yet sorted: each thread sends its own batches. */
+    VECTOR(struct agent_gpu_allocation) waiting;
+    struct live_allocation *live; /* tracked only if `is_late` */
     struct device_total {
         int64_t bytes;
         struct reading {
             uint64_t time_ns;
             uint64_t bytes;
         } peak, last;
-        uint64_t opened_ns; /* the first change that is yet to be written, or 0 */
+        uint64_t opened_ns; /* time of the first unwritten change, or 0 */
     } devices[AGENT_MEMORY_DEVICES];
-    uint64_t uncounted; /* allocations that there was no room to remember */
+    uint64_t uncounted; /* allocations that did not fit in `live` */
 };
 
 void agent_memory_deinit(struct agent_memory *memory);
 
-/* False if it makes no sense. Its time is on our clock. */
+/* Returns false if the allocation is invalid. Its time must be on the collector's clock. */
 bool agent_memory_add(struct agent_memory *memory, const struct agent_gpu_allocation *allocation);
 
-/* Writes the totals that nothing is likely to change any more. UINT64_MAX writes all. */
+/* Writes the totals that are old enough to be unlikely to change. UINT64_MAX writes all of them. */
 void agent_memory_flush(struct agent_memory *memory, uint64_t now_ns);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* One parser for each kind of agent message. The messages are untrusted. */
 #include "collect/agent/agent_records.h"
 
 #include <stdio.h>
@@ -9,8 +10,8 @@
 #define MAX_KNOWN_TIDS 4096
 
 struct tid_pair {
-    uint32_t key; /* the agent's number */
-    uint32_t our_tid;
+    uint32_t key; /* the thread id in the agent's PID namespace */
+    uint32_t collector_tid;
     UT_hash_handle hh;
 };
 
@@ -19,7 +20,10 @@ void agent_identity_deinit(struct agent_identity *identity)
     hash_destroy(identity->tids, free);
 }
 
-static uint32_t our_tid(struct agent_identity *identity, uint32_t agent_tid)
+/*
+ * Translates an agent's thread id into the collector's PID namespace. Returns 0 if it is unknown.
+ */
+static uint32_t translate_tid(struct agent_identity *identity, uint32_t agent_tid)
 {
     if (!identity->is_in_namespace && !identity->has_other_users)
         return agent_tid;
@@ -27,12 +31,13 @@ static uint32_t our_tid(struct agent_identity *identity, uint32_t agent_tid)
 
     if (!pair && HASH_COUNT(identity->tids) < MAX_KNOWN_TIDS) {
         pair = hash_ensure(identity->tids, agent_tid);
-        pair->our_tid = thread_with_inner_id(identity->pid, agent_tid); /* 0 if it has ended */
+        pair->collector_tid =
+            thread_with_inner_id(identity->pid, agent_tid); /* 0 if it has ended */
     }
-    return pair ? pair->our_tid : 0;
+    return pair ? pair->collector_tid : 0;
 }
 
-static const char *text_of(struct cursor *body)
+static const char *read_optional_text(struct cursor *body)
 {
     const char *text = cursor_string(body);
 
@@ -44,9 +49,17 @@ static bool read_mark(struct agent_identity *identity, struct cursor *body, stru
     struct agent_mark mark;
 
     cursor_copy(body, sizeof(mark), &mark);
-    *record = (struct record){RECORD_MARK, mark.time_ns,
-                              .mark = {our_tid(identity, mark.tid), identity->pid, mark.source,
-                                       mark.kind, mark.key, mark.value, text_of(body)}};
+    *record = (struct record){.kind = RECORD_MARK,
+                              .time_ns = mark.time_ns,
+                              .mark = {
+                                  .tid = translate_tid(identity, mark.tid),
+                                  .pid = identity->pid,
+                                  .source = mark.source,
+                                  .kind = mark.kind,
+                                  .key = mark.key,
+                                  .value = mark.value,
+                                  .name = read_optional_text(body),
+                              }};
     return record->mark.tid && mark.source <= SOURCE_NVTX && mark.kind <= MARK_INPUT_END;
 }
 
@@ -56,17 +69,22 @@ static bool read_status(struct agent_identity *identity, struct cursor *body, st
 
     cursor_copy(body, sizeof(status), &status);
     identity->is_gpu_trace_late = status.is_late;
-    *record = (struct record){RECORD_GPU_STATUS, status.time_ns,
-                              .gpu_status = {identity->pid, status.state, text_of(body)}};
+    *record = (struct record){
+        .kind = RECORD_GPU_STATUS,
+        .time_ns = status.time_ns,
+        .gpu_status = {.pid = identity->pid,
+                       .state = status.state,
+                       .detail = read_optional_text(body)},
+    };
     return status.state <= GPU_CUT_SHORT;
 }
 
 static bool read_warning(struct agent_identity *identity, struct cursor *body,
                          struct record *record)
 {
-    *record = (struct record){RECORD_NOTICE};
+    *record = (struct record){.kind = RECORD_NOTICE};
     cursor_copy(body, sizeof(record->time_ns), &record->time_ns);
-    record->notice.text = text_of(body);
+    record->notice.text = read_optional_text(body);
     return record->notice.text != NULL;
 }
 
@@ -81,11 +99,12 @@ static bool read_device(struct agent_identity *identity, struct cursor *body, st
 
         out += snprintf(out, 4, starts_group ? "-%02x" : "%02x", device.uuid[i]);
     }
-    *record = (struct record){RECORD_GPU_DEVICE, device.time_ns,
+    *record = (struct record){.kind = RECORD_GPU_DEVICE,
+                              .time_ns = device.time_ns,
                               .gpu_device = {
                                   .pid = identity->pid,
                                   .device = device.device,
-                                  .name = text_of(body),
+                                  .name = read_optional_text(body),
                                   .uuid = identity->uuid,
                                   .compute_major = device.compute_major,
                                   .compute_minor = device.compute_minor,
@@ -111,15 +130,16 @@ static bool read_call(struct agent_identity *identity, struct cursor *body, stru
     struct agent_gpu_call call;
 
     cursor_copy(body, sizeof(call), &call);
-    *record = (struct record){RECORD_GPU_CALL, call.time_ns,
+    *record = (struct record){.kind = RECORD_GPU_CALL,
+                              .time_ns = call.time_ns,
                               .gpu_call = {
-                                  .tid = our_tid(identity, call.tid),
+                                  .tid = translate_tid(identity, call.tid),
                                   .pid = identity->pid,
                                   .correlation = call.correlation,
                                   .kind = call.kind,
                                   .result = call.result,
                                   .duration_ns = call.time_ns - call.start_ns,
-                                  .name = text_of(body),
+                                  .name = read_optional_text(body),
                               }};
     return call.kind <= GPU_CALL_ALLOCATE;
 }
@@ -129,7 +149,8 @@ static bool read_op(struct agent_identity *identity, struct cursor *body, struct
     struct agent_gpu_op op;
 
     cursor_copy(body, sizeof(op), &op);
-    *record = (struct record){RECORD_GPU_OP, op.time_ns,
+    *record = (struct record){.kind = RECORD_GPU_OP,
+                              .time_ns = op.time_ns,
                               .gpu_op = {
                                   .pid = identity->pid,
                                   .correlation = op.correlation,
@@ -137,7 +158,7 @@ static bool read_op(struct agent_identity *identity, struct cursor *body, struct
                                   .device = op.device,
                                   .stream = op.stream,
                                   .duration_ns = op.time_ns - op.start_ns,
-                                  .name = text_of(body),
+                                  .name = read_optional_text(body),
                                   .grid_x = op.grid[0],
                                   .grid_y = op.grid[1],
                                   .grid_z = op.grid[2],
@@ -161,14 +182,15 @@ static bool read_pending(struct agent_identity *identity, struct cursor *body,
     struct agent_gpu_op op;
 
     cursor_copy(body, sizeof(op), &op);
-    *record = (struct record){RECORD_GPU_PENDING, op.time_ns,
+    *record = (struct record){.kind = RECORD_GPU_PENDING,
+                              .time_ns = op.time_ns,
                               .gpu_pending = {
                                   .pid = identity->pid,
                                   .correlation = op.correlation,
                                   .kind = op.kind,
                                   .device = op.device,
                                   .stream = op.stream,
-                                  .name = text_of(body),
+                                  .name = read_optional_text(body),
                               }};
     return op.kind <= GPU_COPY_ON_HOST;
 }
@@ -179,9 +201,10 @@ static bool read_collective(struct agent_identity *identity, struct cursor *body
     struct agent_collective call;
 
     cursor_copy(body, sizeof(call), &call);
-    *record = (struct record){RECORD_COLLECTIVE, call.time_ns,
+    *record = (struct record){.kind = RECORD_COLLECTIVE,
+                              .time_ns = call.time_ns,
                               .collective = {
-                                  .tid = our_tid(identity, call.tid),
+                                  .tid = translate_tid(identity, call.tid),
                                   .pid = identity->pid,
                                   .kind = call.kind,
                                   .bytes = call.bytes,
@@ -213,9 +236,12 @@ bool agent_parse_record(struct agent_identity *identity, uint32_t kind, struct c
     if (kind >= AGENT_MESSAGE_KINDS || !readers[kind] || !readers[kind](identity, &body, record) ||
         body.failed)
         return false;
-    uint64_t duration_ns = kind == AGENT_GPU_CALL ? record->gpu_call.duration_ns
-                           : kind == AGENT_GPU_OP ? record->gpu_op.duration_ns
-                                                  : 0;
+    uint64_t duration_ns = 0;
+
+    if (kind == AGENT_GPU_CALL)
+        duration_ns = record->gpu_call.duration_ns;
+    else if (kind == AGENT_GPU_OP)
+        duration_ns = record->gpu_op.duration_ns;
     record->time_ns -= (uint64_t)identity->clock_offset_ns;
     return record->time_ns >= plausible.start_ns && record->time_ns < plausible.end_ns &&
            duration_ns <= record->time_ns - plausible.start_ns;

@@ -9,20 +9,23 @@
 
 struct agent_identity {
     uint32_t pid;            /* from the kernel, not from the agent */
-    bool is_in_namespace;    /* it numbers its threads differently from us */
-    bool has_other_users;    /* in the recording, whose threads it could claim to be */
-    int64_t clock_offset_ns; /* over ours, in another time namespace */
-    struct tid_pair *tids;   /* its numbers and ours, as far as they are known */
-    bool is_gpu_trace_late;  /* by its latest status */
-    char uuid[48];           /* the text of the record being made */
+    bool is_in_namespace;    /* its thread ids differ from the collector's */
+    bool has_other_users;    /* so the agent could claim another user's thread id */
+    int64_t clock_offset_ns; /* how far its time namespace is ahead of the collector's */
+    struct tid_pair *tids;   /* cache from the agent's thread ids to the collector's */
+    bool is_gpu_trace_late;  /* according to its latest status */
+    char uuid[48];           /* storage for the current record's UUID */
 };
 
 void agent_identity_deinit(struct agent_identity *identity);
 
-/* False for a message that is malformed, or dated outside `plausible`. Strings point into it. */
+/*
+ * Returns false if the message is malformed, or its time is outside `plausible`. The record's
+ * strings point into `body` or `identity`.
+ */
 bool agent_parse_record(struct agent_identity *identity, uint32_t kind, struct cursor body,
                         struct period plausible, struct record *record);
 
-/* The same for AGENT_GPU_ALLOCATION, which is no record until it has been summed. */
+/* Parses and checks an AGENT_GPU_ALLOCATION, which agent_memory.h sums into records. */
 bool agent_parse_allocation(const struct agent_identity *identity, struct cursor body,
                             struct period plausible, struct agent_gpu_allocation *allocation);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Reads an agent's ring by the protocol in formats/agent_ring.h. */
 #include "collect/agent/agent_ring.h"
 
 #include <fcntl.h>
@@ -11,7 +12,9 @@
 #include <sys/syscall.h>
 
 #define HEAD_LOCK 1
-/* This is all the room that an agent sees between the two stores of a rewind. */
+/*
+ * Rewind only past this offset: between a rewind's two stores, the agent has only this much room.
+ */
 #define REWIND_FROM_BYTES (512U << 10)
 
 static void wake_agent(struct agent_ring *ring)
@@ -44,7 +47,8 @@ bool agent_ring_init(struct agent_ring *ring, int fd)
     void *mapping = mmap(NULL, (size_t)status.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (mapping == MAP_FAILED)
         return false;
-    *ring = (struct agent_ring){mapping, (uint64_t)status.st_size - AGENT_RING_OFFSET};
+    *ring = (struct agent_ring){.shared = mapping,
+                                .capacity = (uint64_t)status.st_size - AGENT_RING_OFFSET};
     if (__atomic_fetch_and(&ring->shared->stop, ~(uint32_t)STOP_NOT_YET, __ATOMIC_RELEASE) &
         STOP_NOT_YET)
         wake_agent(ring);
@@ -58,13 +62,13 @@ void agent_ring_deinit(struct agent_ring *ring)
     ring->shared = NULL;
 }
 
-static bool fits(const struct agent_ring *ring, uint64_t size_bytes)
+static bool message_fits(const struct agent_ring *ring, uint64_t size_bytes)
 {
     return size_bytes % AGENT_MESSAGE_ALIGN == 0 && size_bytes <= sizeof(ring->copy) &&
            size_bytes <= ring->capacity - offset_of_tail(ring);
 }
 
-static void release(struct agent_ring *ring, uint64_t size_bytes)
+static void release_space(struct agent_ring *ring, uint64_t size_bytes)
 {
     __atomic_store_n(&ring->shared->next_tail, ring->tail + size_bytes, __ATOMIC_RELAXED);
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
@@ -79,16 +83,19 @@ bool agent_ring_next(struct agent_ring *ring, uint32_t *kind, struct cursor *bod
     struct agent_message *message = (void *)(ring_bytes(ring) + offset);
     uint32_t size_bytes = __atomic_load_n(&message->size_bytes, __ATOMIC_ACQUIRE);
 
-    /* Only we move the tail. An agent that believes another would write where we never look. */
+    /*
+     * Only the collector moves the tail. If the shared tail differs, the agent would write where
+     * the collector never reads.
+     */
     ring->is_corrupt |= __atomic_load_n(&ring->shared->tail, __ATOMIC_RELAXED) != ring->tail;
     if (!size_bytes || ring->is_corrupt)
         return false;
-    ring->is_corrupt = !fits(ring, size_bytes);
+    ring->is_corrupt = !message_fits(ring, size_bytes);
     if (ring->is_corrupt)
         return false;
 
     memcpy(ring->copy, message, size_bytes);
-    release(ring, size_bytes);
+    release_space(ring, size_bytes);
 
     struct agent_message header;
     *body = cursor_over(ring->copy, size_bytes);
@@ -119,7 +126,7 @@ void agent_ring_rewind(struct agent_ring *ring)
     uint64_t head = ring->tail, start = start_of_next_round(ring);
 
     if (ring->is_corrupt || offset_of_tail(ring) < REWIND_FROM_BYTES ||
-        fits(ring, start - ring->tail))
+        message_fits(ring, start - ring->tail))
         return;
     __atomic_store_n(&ring->shared->next_tail, start, __ATOMIC_SEQ_CST);
     bool was_empty = __atomic_compare_exchange_n(&ring->shared->head, &head, start, false,
@@ -135,7 +142,7 @@ static void recover_rewind(struct agent_ring *ring)
     uint64_t start = start_of_next_round(ring);
 
     if (__atomic_load_n(&ring->shared->next_tail, __ATOMIC_RELAXED) != start ||
-        fits(ring, start - ring->tail))
+        message_fits(ring, start - ring->tail))
         return;
     bool has_moved_head = __atomic_load_n(&ring->shared->head, __ATOMIC_RELAXED) >= start &&
                           !__atomic_load_n(&message->size_bytes, __ATOMIC_ACQUIRE);
@@ -174,10 +181,10 @@ void agent_ring_reopen(struct agent_ring *ring, bool wants_gpu)
     recover_rewind(ring);
     uint64_t half_read_bytes = __atomic_load_n(&shared->next_tail, __ATOMIC_RELAXED) - ring->tail;
 
-    ring->is_corrupt = !fits(ring, half_read_bytes);
+    ring->is_corrupt = !message_fits(ring, half_read_bytes);
     if (ring->is_corrupt)
         return;
-    release(ring, half_read_bytes);
+    release_space(ring, half_read_bytes);
     discard_all(ring);
     for (size_t i = 0; i < AGENT_COUNTERS; i++)
         __atomic_store_n(&shared->lost[i], 0, __ATOMIC_RELAXED);
@@ -192,7 +199,7 @@ void agent_ring_trim(struct agent_ring *ring)
     discard_all(ring);
     uint64_t head = ring->tail;
 
-    /* Not while a thread is in the middle of a message. */
+    /* Lock the head. That fails if a thread is in the middle of writing a message. */
     if (!__atomic_compare_exchange_n(&ring->shared->head, &head, head | HEAD_LOCK, false,
                                      __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
         return;

@@ -11,33 +11,38 @@
 struct agent_ring {
     struct ring_header *shared;
     uint64_t capacity; /* in bytes, after the header */
-    uint64_t tail;     /* our own copy: the shared one is for the agent to read */
+    uint64_t tail;     /* a private copy; the shared tail is only for the agent to read */
     bool is_corrupt;
     _Alignas(AGENT_MESSAGE_ALIGN) uint8_t copy[AGENT_MAX_TEXT_BYTES + 128];
 };
 
-/* False unless `fd` is memory that cannot shrink under us. */
+/* Maps the ring. Returns false unless `fd` is a memfd of a ring's size that cannot shrink. */
 bool agent_ring_init(struct agent_ring *ring, int fd);
 void agent_ring_deinit(struct agent_ring *ring);
 
-/* Gives a private copy of the next message, after its header. False if there is none yet. */
+/*
+ * Sets `body` to a private copy of the next message, without its header. Returns false if no
+ * message is ready or the ring is corrupt.
+ */
 bool agent_ring_next(struct agent_ring *ring, uint32_t *kind, struct cursor *body);
 
-/* Whether space was claimed that has not been read. */
+/* Whether the agent has claimed space that the collector has not read. */
 bool agent_ring_has_unread(const struct agent_ring *ring);
 
 /*
- * If the ring is empty, starts it again from its first page. Every page that an agent writes counts
- * in its process's resident memory, so going all the way round would look like a leak of the job's.
+ * If the ring is empty, restarts it from its first page. Every page that an agent writes counts as
+ * its process's resident memory, so using the whole ring would look like a memory leak in the job.
  */
 void agent_ring_rewind(struct agent_ring *ring);
 
 void agent_ring_heartbeat(struct agent_ring *ring);
 void agent_ring_request_stop(struct agent_ring *ring);
 
-/* For a dormant ring: drops what its last recording left, however that ended, and begins another.
+/*
+ * Prepares a dormant ring for a new recording. Discards whatever the previous recording left, even
+ * if its collector was killed.
  */
 void agent_ring_reopen(struct agent_ring *ring, bool wants_gpu);
 
-/* For one that has been stopped: gives its pages back, since the job may run for weeks. */
+/* Frees the pages of a dormant ring that has been stopped, since the job may run for weeks. */
 void agent_ring_trim(struct agent_ring *ring);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Tracks each agent from its connection or activation until its process exits or execs. */
 #include "collect/agent/agent_source.h"
 
 #include <errno.h>
@@ -29,15 +30,15 @@ static const char *const counter_names[AGENT_COUNTERS] = {
 };
 
 struct agent {
-    int socket_fd;  /* until the hello */
-    int process_fd; /* after it; -1 if the process has already gone */
+    int socket_fd;  /* open until the hello message arrives */
+    int process_fd; /* a pidfd, opened after the hello; -1 if the process has gone */
     uint64_t accepted_ns;
-    uint64_t dormant_inode; /* 0 for one that connected */
-    uint64_t execed_ns;     /* when its process became another program; or 0 */
+    uint64_t dormant_inode; /* 0 for an agent that connected */
+    uint64_t execed_ns;     /* when its process called exec; or 0 */
     uint64_t superseded_ns; /* when a newer agent in its process got CUPTI; or 0 */
     bool has_begun_gpu;
     bool is_tracing_gpu;
-    uint64_t lost[AGENT_COUNTERS]; /* as last read from a sound ring */
+    uint64_t lost[AGENT_COUNTERS]; /* as last read while the ring was not corrupt */
     struct agent_identity identity;
     struct agent_memory memory;
     struct agent_ring ring;
@@ -48,12 +49,12 @@ struct agent_source {
     struct capture_writer *writer;
     uint64_t start_ns;
     VECTOR(struct agent *) agents;
-    struct id_set connected; /* the processes that ever have */
+    struct id_set connected; /* every pid that has ever connected */
     uint64_t lost[AGENT_COUNTERS];
     uint64_t invalid;
     uint64_t refused;
     uint64_t uncounted_allocations;
-    struct string_pool warnings; /* every rank has the same */
+    struct string_pool warnings; /* to drop duplicates: every rank sends the same warnings */
 };
 
 struct agent_source *agent_source_create(const struct agent_settings *settings,
@@ -101,7 +102,7 @@ static struct agent *agent_create(uint32_t pid)
     return agent;
 }
 
-static void identify(struct agent *agent, uint32_t inner_pid)
+static void identify_process(struct agent *agent, uint32_t inner_pid)
 {
     uint32_t pid = agent->identity.pid;
 
@@ -131,7 +132,7 @@ struct error *agent_source_activate(struct agent_source *source, uint32_t pid,
     }
     agent->dormant_inode = mapping->inode;
     agent->identity.has_other_users = source->settings.has_many_jobs;
-    identify(agent, inner_id_of(pid, pid));
+    identify_process(agent, inner_id_of(pid, pid));
     vector_push(&source->agents, agent);
     return NULL;
 }
@@ -147,15 +148,16 @@ bool agent_source_has_activated(const struct agent_source *source, uint32_t pid)
 void agent_source_on_exec(struct agent_source *source, uint32_t pid, uint64_t time_ns)
 {
     vector_for_each (agent, &source->agents)
-        if ((*agent)->identity.pid == pid && (*agent)->accepted_ns < time_ns)
-            (*agent)->execed_ns = (*agent)->execed_ns ?: time_ns;
+        if ((*agent)->identity.pid == pid && (*agent)->accepted_ns < time_ns &&
+            !(*agent)->execed_ns)
+            (*agent)->execed_ns = time_ns;
 }
 
 static void accept_agents(struct agent_source *source)
 {
-    struct pollfd listener = {source->settings.listener_fd, POLLIN};
+    struct pollfd listener = {.fd = source->settings.listener_fd, .events = POLLIN};
 
-    /* accept makes a socket before it finds that nobody is there. */
+    /* Poll first, because accept allocates a socket even when no connection is pending. */
     for (int i = 0; i < MAX_AGENTS && poll(&listener, 1, 0) > 0; i++) {
         AUTO_CLOSE int fd =
             accept4(source->settings.listener_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
@@ -165,7 +167,7 @@ static void accept_agents(struct agent_source *source)
         struct peer peer = socket_peer(fd);
         uid_t owner = source->settings.owner;
 
-        /* Root's job may become any user. Anyone else's may become root, through sudo. */
+        /* Root's job may become any user. Another user's job may become root, through sudo. */
         if (peer.pid <= 0 ||
             (owner != 0 && peer.uid != owner && (peer.uid != 0 || untrusted_client_uid())))
             continue;
@@ -187,17 +189,20 @@ bool agent_source_has_connected(struct agent_source *source, uint32_t pid)
     return id_set_has(&source->connected, pid);
 }
 
-/* False if the connection is to be dropped. */
-static bool greet(struct agent_source *source, struct agent *agent)
+/*
+ * Receives and checks the hello message, if it has arrived. Returns false to drop the connection.
+ */
+static bool receive_hello(struct agent_source *source, struct agent *agent)
 {
     struct agent_hello hello;
     AUTO_CLOSE int ring_fd = -1;
 
     if (!socket_receive(agent->socket_fd, &hello, sizeof(hello), &ring_fd, 1)) {
-        bool may_come = errno == EAGAIN && monotonic_ns() - agent->accepted_ns < HELLO_TIMEOUT_NS;
+        bool is_pending = errno == EAGAIN && monotonic_ns() - agent->accepted_ns < HELLO_TIMEOUT_NS;
 
-        source->refused += !may_come; /* such as one that could not make its ring */
-        return may_come;
+        if (!is_pending)
+            source->refused++; /* for example, the agent could not create its ring */
+        return is_pending;
     }
     if (memcmp(hello.token, source->settings.token, sizeof(hello.token)) != 0)
         return false;
@@ -206,22 +211,29 @@ static bool greet(struct agent_source *source, struct agent *agent)
         return false;
     }
     close_indirect(&agent->socket_fd);
-    identify(agent, hello.pid);
+    identify_process(agent, hello.pid);
     return true;
 }
 
-/* A process has one CUPTI. So if an older agent had it, there has been an exec, seen or not. */
+/*
+ * A process has only one CUPTI. So if an older agent in the same process was using it, the process
+ * has called exec, whether or not the collector saw that.
+ */
 static void begin_gpu(struct agent_source *source, struct agent *agent, uint64_t time_ns)
 {
     agent->has_begun_gpu = true;
-    agent->memory = (struct agent_memory){source->writer, agent->identity.pid,
-                                          agent->identity.is_gpu_trace_late};
+    agent->memory = (struct agent_memory){
+        .writer = source->writer,
+        .pid = agent->identity.pid,
+        .is_late = agent->identity.is_gpu_trace_late,
+    };
     for (struct agent **older = source->agents.items; *older != agent; older++)
         if ((*older)->identity.pid == agent->identity.pid)
             (*older)->superseded_ns = time_ns - 1;
 }
 
-static void store(struct agent_source *source, struct agent *agent, const struct record *record)
+static void store_record(struct agent_source *source, struct agent *agent,
+                         const struct record *record)
 {
     if (record->kind == RECORD_NOTICE) {
         if (source->warnings.strings.count < MAX_WARNINGS &&
@@ -241,43 +253,42 @@ static void store(struct agent_source *source, struct agent *agent, const struct
     capture_add(source->writer, record);
 }
 
-/* False if it is invalid. */
-static bool take_message(struct agent_source *source, struct agent *agent, uint32_t kind,
-                         struct cursor body)
+/* Returns false if the message is invalid. */
+static bool handle_message(struct agent_source *source, struct agent *agent, uint32_t kind,
+                           struct cursor body)
 {
-    /* The clock is read for each message, since the collector can stall in the middle of a drain.
-     */
+    /* Read the clock for each message, since the collector can stall during a drain. */
     struct period plausible = {
         .start_ns = source->start_ns,
         .end_ns = clock_ns(CLOCK_MONOTONIC_COARSE) + CLOCK_SLACK_NS,
     };
-    /* An agent that outlived a killed collector goes on sending until it notices us. */
-    bool may_be_left_over = agent->dormant_inode && !agent->has_begun_gpu && kind != AGENT_MARK;
+    /* An agent whose previous collector was killed keeps sending until it notices the new one. */
+    bool may_be_stale = agent->dormant_inode && !agent->has_begun_gpu && kind != AGENT_MARK;
+    bool is_gpu_work = kind == AGENT_GPU_CALL || kind == AGENT_GPU_OP || kind == AGENT_GPU_PENDING;
     struct agent_gpu_allocation allocation;
     struct record record;
 
-    if (kind == AGENT_PADDING ||
-        (may_be_left_over &&
-         (kind == AGENT_GPU_CALL || kind == AGENT_GPU_OP || kind == AGENT_GPU_PENDING)))
+    if (kind == AGENT_PADDING || (may_be_stale && is_gpu_work))
         return true;
     if (kind == AGENT_GPU_ALLOCATION)
         return !agent->has_begun_gpu ||
                (agent_parse_allocation(&agent->identity, body, plausible, &allocation) &&
                 agent_memory_add(&agent->memory, &allocation));
     if (!agent_parse_record(&agent->identity, kind, body, plausible, &record))
-        return may_be_left_over;
-    store(source, agent, &record);
+        return may_be_stale;
+    store_record(source, agent, &record);
     return true;
 }
 
-static size_t read_messages(struct agent_source *source, struct agent *agent, size_t most)
+static size_t read_messages(struct agent_source *source, struct agent *agent, size_t max_count)
 {
     struct cursor body;
     uint32_t kind;
     size_t count = 0;
 
-    for (; count < most && agent_ring_next(&agent->ring, &kind, &body); count++)
-        source->invalid += !take_message(source, agent, kind, body);
+    for (; count < max_count && agent_ring_next(&agent->ring, &kind, &body); count++)
+        if (!handle_message(source, agent, kind, body))
+            source->invalid++;
     for (size_t i = 0; i < AGENT_COUNTERS && !agent->ring.is_corrupt; i++) {
         uint64_t lost = __atomic_load_n(&agent->ring.shared->lost[i], __ATOMIC_RELAXED);
 
@@ -287,31 +298,38 @@ static size_t read_messages(struct agent_source *source, struct agent *agent, si
     return count;
 }
 
-static void note_gpu_cut_short(struct agent_source *source, const struct agent *agent,
-                               const char *why)
+static void report_gpu_cut_short(struct agent_source *source, const struct agent *agent,
+                                 const char *why)
 {
-    if (agent->is_tracing_gpu)
-        capture_add(source->writer,
-                    &(struct record){RECORD_GPU_STATUS, agent->execed_ns ?: monotonic_ns(),
-                                     .gpu_status = {agent->identity.pid, GPU_CUT_SHORT, why}});
+    if (!agent->is_tracing_gpu)
+        return;
+    struct record record = {
+        .kind = RECORD_GPU_STATUS,
+        .time_ns = agent->execed_ns ?: monotonic_ns(),
+        .gpu_status = {.pid = agent->identity.pid, .state = GPU_CUT_SHORT, .detail = why},
+    };
+
+    capture_add(source->writer, &record);
 }
 
 static bool has_exited(const struct agent *agent)
 {
-    return agent->process_fd < 0 || poll(&(struct pollfd){agent->process_fd, POLLIN, 0}, 1, 0) > 0;
+    struct pollfd process = {.fd = agent->process_fd, .events = POLLIN};
+
+    return agent->process_fd < 0 || poll(&process, 1, 0) > 0;
 }
 
-/* False once the agent is done with. */
-static bool serve(struct agent_source *source, struct agent *agent, size_t *messages)
+/* Reads the agent's messages. Returns false when the agent should be removed. */
+static bool drain_agent(struct agent_source *source, struct agent *agent, size_t *messages)
 {
-    if (agent->socket_fd >= 0 && !greet(source, agent))
+    if (agent->socket_fd >= 0 && !receive_hello(source, agent))
         return false;
     if (agent->socket_fd >= 0)
         return true;
     bool is_gone = agent->execed_ns || has_exited(agent);
-    size_t all = AGENT_RING_BYTES / AGENT_MESSAGE_ALIGN;
+    size_t whole_ring = AGENT_RING_BYTES / AGENT_MESSAGE_ALIGN;
 
-    *messages += read_messages(source, agent, is_gone ? all : MESSAGES_PER_DRAIN);
+    *messages += read_messages(source, agent, is_gone ? whole_ring : MESSAGES_PER_DRAIN);
     agent_ring_rewind(&agent->ring);
     agent_ring_heartbeat(&agent->ring);
     if (agent->is_tracing_gpu && !agent->execed_ns)
@@ -322,21 +340,22 @@ static bool serve(struct agent_source *source, struct agent *agent, size_t *mess
                        "Process %u overwrote the memory that it shares with the tracer, so its "
                        "later steps, ranges and GPU work are missing.",
                        agent->identity.pid);
-        note_gpu_cut_short(source, agent, "the process overwrote its ring");
+        report_gpu_cut_short(source, agent, "the process overwrote its ring");
     } else if (agent->execed_ns && agent->is_tracing_gpu) {
-        /* The new program's status may replace this one, so there is a notice too. */
+        /* The new program's GPU status may replace this one, so write a notice too. */
         capture_notice(source->writer,
                        "Process %u called exec, so its last GPU work before that is missing.",
                        agent->identity.pid);
-        note_gpu_cut_short(source, agent, "it became another program");
+        report_gpu_cut_short(source, agent, "the process called exec");
     } else if (is_gone) {
-        source->invalid += agent_ring_has_unread(&agent->ring);
-        note_gpu_cut_short(source, agent, "the process ended without running its exit handlers");
+        if (agent_ring_has_unread(&agent->ring))
+            source->invalid++;
+        report_gpu_cut_short(source, agent, "the process ended without running its exit handlers");
     }
     return !is_gone && !agent->execed_ns && !agent->ring.is_corrupt;
 }
 
-static void settle_memory(struct agent_source *source, struct agent *agent, uint64_t now_ns)
+static void flush_memory(struct agent_source *source, struct agent *agent, uint64_t now_ns)
 {
     agent_memory_flush(&agent->memory, now_ns);
     source->uncounted_allocations += agent->memory.uncounted;
@@ -349,8 +368,8 @@ size_t agent_source_drain(struct agent_source *source)
 
     accept_agents(source);
     for (size_t i = source->agents.count; i--;) {
-        if (!serve(source, source->agents.items[i], &messages)) {
-            settle_memory(source, source->agents.items[i], UINT64_MAX);
+        if (!drain_agent(source, source->agents.items[i], &messages)) {
+            flush_memory(source, source->agents.items[i], UINT64_MAX);
             agent_destroy(source->agents.items[i]);
             vector_remove(&source->agents, i, 1);
         }
@@ -366,7 +385,7 @@ bool agent_source_has_agents(const struct agent_source *source)
 void agent_source_checkpoint(struct agent_source *source)
 {
     vector_for_each (agent, &source->agents)
-        settle_memory(source, *agent, monotonic_ns());
+        flush_memory(source, *agent, monotonic_ns());
     for (size_t i = 0; i < AGENT_COUNTERS; i++)
         capture_loss(source->writer, counter_names[i], source->lost[i]);
     capture_loss(source->writer, "agent_invalid", source->invalid);
@@ -391,8 +410,8 @@ void agent_source_finish(struct agent_source *source)
         poll(NULL, 0, 5);
     }
     vector_for_each (agent, &source->agents) {
-        note_gpu_cut_short(source, *agent,
-                           "the process did not hand over its last records in time");
-        settle_memory(source, *agent, UINT64_MAX);
+        report_gpu_cut_short(source, *agent,
+                             "the process did not hand over its last records in time");
+        flush_memory(source, *agent, UINT64_MAX);
     }
 }

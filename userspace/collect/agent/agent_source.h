@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Everything that the collector gets from libstallplane.so in the job's processes. */
+/*
+ * Receives the data that libstallplane.so sends from the job's processes, and writes it as records.
+ */
 #pragma once
 
 #include <sys/types.h>
@@ -11,7 +13,7 @@ struct agent_source;
 
 struct agent_settings {
     int listener_fd; /* borrowed */
-    uid_t owner;     /* whose job it is */
+    uid_t owner;     /* the user who owns the job */
     bool has_many_jobs;
     char token[AGENT_TOKEN_BYTES];
     void (*on_mark)(void *context, const struct mark_record *mark);
@@ -23,10 +25,12 @@ struct agent_source *agent_source_create(const struct agent_settings *settings,
                                          struct capture_writer *writer);
 void agent_source_destroy(struct agent_source *source);
 
-/* Call often. Admits new agents, and returns the number of messages. */
+/* Call often. Accepts new agents and reads all the rings. Returns the number of messages. */
 size_t agent_source_drain(struct agent_source *source);
 
-/* Wakes a dormant agent and takes it in, unless that has been done. Fails as dormant_ring_activate.
+/*
+ * Activates a dormant agent and starts reading its ring, unless that has already been done. The
+ * errors are those of dormant_ring_activate.
  */
 MUST_CHECK struct error *agent_source_activate(struct agent_source *source, uint32_t pid,
                                                const struct dormant_mapping *mapping,
@@ -34,16 +38,18 @@ MUST_CHECK struct error *agent_source_activate(struct agent_source *source, uint
 
 bool agent_source_has_activated(const struct agent_source *source, uint32_t pid);
 
-/* At any time until now. */
+/* Whether an agent in the process has ever connected. */
 bool agent_source_has_connected(struct agent_source *source, uint32_t pid);
 
-/* Exec ends an agent without a word, and without ending its process. */
+/*
+ * Call when a process execs. An exec ends the agent with no last message, and the process lives on.
+ */
 void agent_source_on_exec(struct agent_source *source, uint32_t pid, uint64_t time_ns);
 
-/* With none, there is nothing to drain until the listener is readable. */
+/* If there are no agents, there is nothing to drain until the listener is readable. */
 bool agent_source_has_agents(const struct agent_source *source);
 
-/* Call every second and at the end: reports the losses. */
+/* Call every second and at the end. Writes the GPU memory totals and the loss counters. */
 void agent_source_checkpoint(struct agent_source *source);
 
 /* Asks every agent to stop, and waits a bounded time for the GPU records that they still hold. */

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Finds dormant rings in /proc/PID/maps, and opens them through /proc/PID/map_files. */
 #include "collect/agent/dormant_ring.h"
 
 #include <errno.h>
@@ -27,8 +28,8 @@ bool is_agent_library(const char *path)
     return slash && starts_with(slash + 1, AGENT_LIBRARY);
 }
 
-/* "START-END PERMISSIONS OFFSET DEVICE INODE PATH" */
-static bool parse_place(char *line, struct dormant_mapping *mapping)
+/* Parses "START-END PERMISSIONS OFFSET DEVICE INODE PATH". False unless the mapping is shared. */
+static bool parse_maps_line(char *line, struct dormant_mapping *mapping)
 {
     char *at = line;
 
@@ -53,8 +54,9 @@ void dormant_rings_find_for(uint32_t pid, enum collector_role role, struct dorma
     *rings = (struct dormant_rings){0};
     while (maps && rings->count < MAX_DORMANT_RINGS && getline(&line, &capacity, maps) >= 0) {
         rings->has_library |= is_agent_library(line);
-        if (ends_with(line, line_ends[role]))
-            rings->count += parse_place(line, &rings->mappings[rings->count]);
+        if (ends_with(line, line_ends[role]) &&
+            parse_maps_line(line, &rings->mappings[rings->count]))
+            rings->count++;
     }
 }
 
@@ -63,7 +65,7 @@ void dormant_rings_find(uint32_t pid, struct dormant_rings *rings)
     dormant_rings_find_for(pid, ROLE_RECORDING, rings);
 }
 
-static struct error *not_yet(void)
+static struct error *not_ready_error(void)
 {
     return error_system(EAGAIN, "its dormant agent is not ready");
 }
@@ -78,38 +80,42 @@ static struct error *open_ring(uint32_t pid, const struct dormant_mapping *mappi
     if (*fd < 0 && errno == EACCES && owner)
         return error_new("its dormant agent is another user's (run all of stallplane under sudo)");
     if (*fd < 0 && (errno == EPERM || errno == EACCES))
-        return error_new("waking its dormant agent needs CAP_SYS_ADMIN, and for another user's job "
-                         "CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH (record as root)");
+        return error_new(
+            "activating its dormant agent needs CAP_SYS_ADMIN, and for another user's job "
+            "CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH (record as root)");
     if (*fd < 0 && errno != ENOENT && errno != ESRCH)
         return error_system(errno, "cannot open its dormant agent's memory");
     if (*fd < 0 || fstat(*fd, &status) < 0 || status.st_ino != mapping->inode)
-        return not_yet();
+        return not_ready_error();
     return NULL;
 }
 
-static struct error *other_version(void)
+static struct error *other_version_error(void)
 {
     return error_new("its " AGENT_LIBRARY " is of another version (record it with the stallplane "
-                     "that came with that)");
+                     "that came with that library)");
 }
 
-static struct error *claim(uint32_t pid, int fd, const struct agent_ring *ring)
+static struct error *lock_ring(uint32_t pid, int fd, const struct agent_ring *ring)
 {
-    uint32_t maker = __atomic_load_n(&ring->shared->pid, __ATOMIC_ACQUIRE);
+    uint32_t creator_pid = __atomic_load_n(&ring->shared->pid, __ATOMIC_ACQUIRE);
 
-    /* For a moment, a new child has its parent's. */
-    if (!maker || maker != inner_id_of(pid, pid))
-        return not_yet();
+    /* Just after a fork, the child still has its parent's ring. */
+    if (!creator_pid || creator_pid != inner_id_of(pid, pid))
+        return not_ready_error();
     if (__atomic_load_n(&ring->shared->protocol, __ATOMIC_RELAXED) != AGENT_PROTOCOL)
-        return other_version();
-    /* Our mapping keeps the lock, after the descriptor is closed. */
+        return other_version_error();
+    /* The mapping keeps the lock after the descriptor is closed. */
     if (flock(fd, LOCK_EX | LOCK_NB) < 0)
         return error_new("another recording is using its dormant agent (let that one end first)");
     return NULL;
 }
 
-/* Their thread sleeps on the ring that users wake, which may be in use: so touch only that bit. */
-static void nudge_agents(uint32_t pid, uid_t owner)
+/*
+ * Makes each agent's thread check its other rings. The thread sleeps on the ring for users'
+ * recordings, which may be in use, so set only STOP_RECHECK there.
+ */
+static void request_recheck(uint32_t pid, uid_t owner)
 {
     struct dormant_rings rings;
     struct agent_ring ring;
@@ -137,14 +143,14 @@ struct error *dormant_ring_activate(uint32_t pid, const struct dormant_mapping *
     if (error)
         return error;
     if (!agent_ring_init(ring, fd))
-        return other_version();
-    error = claim(pid, fd, ring);
+        return other_version_error();
+    error = lock_ring(pid, fd, ring);
     if (error) {
         agent_ring_deinit(ring);
         return error;
     }
     agent_ring_reopen(ring, activation->wants_gpu);
     if (activation->role == ROLE_DETAILED_CAPTURE)
-        nudge_agents(pid, activation->owner);
+        request_recheck(pid, activation->owner);
     return NULL;
 }

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Finds the dormant agent of a running process, and wakes it; see formats/agent_ring.h. It sleeps
- * again once its ring is stopped and let go of, as it is when we are killed.
+ * Finds the dormant agents of a running process, and activates them; see formats/agent_ring.h. An
+ * agent becomes dormant again once its ring is stopped and released, including when the collector
+ * is killed.
  */
 #pragma once
 
@@ -12,11 +13,11 @@
 
 bool is_agent_library(const char *path);
 
-/* There are several if it has loaded several copies of the library. */
+/* A process has one ring of each kind for each copy of the library that it has loaded. */
 #define MAX_DORMANT_RINGS 4
 
 struct dormant_rings {
-    bool has_library; /* so a ring is coming, if there is none */
+    bool has_library; /* if so and `count` is 0, the agent is about to create its ring */
     size_t count;
     struct dormant_mapping {
         uint64_t start;
@@ -25,19 +26,21 @@ struct dormant_rings {
     } mappings[MAX_DORMANT_RINGS];
 };
 
-/* Those that users wake; and those that are kept for collectors in some role. */
+/* Finds the rings that users' recordings activate. */
 void dormant_rings_find(uint32_t pid, struct dormant_rings *rings);
+/* Finds the rings that are reserved for collectors with the given role. */
 void dormant_rings_find_for(uint32_t pid, enum collector_role role, struct dormant_rings *rings);
 
 struct activation_settings {
-    uid_t owner; /* whose agents may be woken; root may wake any */
+    uid_t owner; /* whose agents may be activated; root may activate any */
     bool wants_gpu;
     enum collector_role role;
 };
 
 /*
- * Gives an empty ring that is ours alone until agent_ring_deinit. The error's errnum is EAGAIN if
- * there is nothing to tell the user: the process has just forked, or has gone.
+ * Maps an empty ring, which stays locked for this collector until agent_ring_deinit. The error's
+ * errnum is EAGAIN if there is nothing to tell the user: the process has just forked, or has
+ * exited.
  */
 MUST_CHECK struct error *dormant_ring_activate(uint32_t pid, const struct dormant_mapping *mapping,
                                                const struct activation_settings *activation,

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Opens a code file through its mapping or its path, and checks that it is an ELF file. */
 #include "collect/files/code_files.h"
 
 #include <elf.h>
@@ -17,7 +18,9 @@ struct code_handles code_handles_open(int directory_fd, const struct code_locati
 
     if (directory_fd < 0)
         return handles;
-    /* The very file that is mapped, whatever the job's root or its links now say. */
+    /*
+     * map_files gives the exact file that is mapped, even if the job's root or links have changed.
+     */
     if (location->end)
         handles.mapping_fd = process_mapping_open_at(directory_fd, location->start, location->end);
     handles.root_fd = openat(directory_fd, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -30,7 +33,10 @@ void code_handles_close(struct code_handles *handles)
     close_indirect(&handles->root_fd);
 }
 
-/* A path may by now lead somewhere else. On btrfs and overlayfs, stat gives another device. */
+/*
+ * Checks the inode, because the path may now lead to another file. The device is checked only for a
+ * path in the caller's root, because on btrfs and overlayfs stat reports a different device.
+ */
 static int open_by_path(int root_fd, const struct code_location *location)
 {
     AUTO_CLOSE int fd = open_regular_file(root_fd, location->path);
@@ -61,7 +67,9 @@ static int open_any_way(const struct code_handles *handles, const struct code_lo
     return open_by_path(AT_FDCWD, location);
 }
 
-/* The broker hands out nothing else, so it gives away no key, password file or core dump. */
+/*
+ * The broker returns only files that pass this check, so never a key, password file or core dump.
+ */
 static bool is_code(int fd)
 {
     Elf64_Ehdr header = {0};

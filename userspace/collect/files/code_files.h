@@ -8,37 +8,40 @@
 #include <sys/stat.h>
 
 struct code_location {
-    uint32_t pid;   /* in whose root the path is; 0 for ours */
-    uint64_t start; /* of a mapping of it in that process; both are 0 if there is none */
+    uint32_t pid; /* the process in whose root the path lies; 0 for the caller's root */
+    /* Of a mapping of the file in that process; start and end are 0 if there is none. */
+    uint64_t start;
     uint64_t end;
     uint64_t device;
     uint64_t inode; /* 0 if any file at that path will do */
     char path[PATH_MAX];
 };
 
-/* Getting these takes rights over the process, and none over the file. Either may be -1. */
+/*
+ * O_PATH descriptors. Opening them needs rights over the process, not the file. Either may be -1.
+ */
 struct code_handles {
     int mapping_fd;
     int root_fd;
 };
 
-/* `directory_fd` is the process's in /proc, or -1. */
+/* `directory_fd` is the process's directory in /proc, or -1. */
 struct code_handles code_handles_open(int directory_fd, const struct code_location *location);
 void code_handles_close(struct code_handles *handles);
 
 struct code_file_status {
     struct stat stat;
-    uint64_t filesystem; /* its magic number */
+    uint64_t filesystem; /* the magic number from statfs */
 };
 
 /*
- * Returns a descriptor, or -1 and an errno: ENOENT if the file has gone, and ENOEXEC if it is no
- * program, library or debug file.
+ * Returns a descriptor, or -1 with errno set: ENOENT if the file has gone, and ENOEXEC if it is not
+ * a program, library or debug file.
  */
 int code_file_open(const struct code_handles *handles, const struct code_location *location,
                    struct code_file_status *status);
 
-/* Whether such an errno means that there is a file of code, and we cannot read it. */
+/* Whether an errno from code_file_open means that the file exists but cannot be read. */
 bool code_file_is_unreadable(int errnum);
 
 #define UNREADABLE_CODE_REMEDY "let the job's user read it, or put it on a local disk"

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Opens or copies each kind of file in /proc/PID. */
 #include "collect/files/process_files.h"
 
 #include <errno.h>
@@ -68,7 +69,7 @@ static bool is_ring(int handle)
            fstat(handle, &status) == 0 && S_ISREG(status.st_mode) && !status.st_nlink;
 }
 
-/* The job may have mapped anything there meanwhile, so look before opening it for writing. */
+/* The job may have mapped another file at that address, so check before opening it for writing. */
 static int open_ring(int directory_fd, const struct process_file *file)
 {
     AUTO_CLOSE int handle = process_mapping_open_at(directory_fd, file->number, file->end);
@@ -89,7 +90,7 @@ static bool append_file(int copy_fd, int directory_fd, const char *name)
 
     if (size < 0)
         return false;
-    /* Whole lines only, since another file may follow. */
+    /* Copy only whole lines, since another file may be appended. */
     const char *last = memrchr(text, '\n', (size_t)size);
 
     return write_all(copy_fd, text, last ? (size_t)(last + 1 - text) : 0) == 0;

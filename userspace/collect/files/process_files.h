@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The files in /proc/PID that a collector reads, and the only ones that the broker opens for it.
- * This opens them with the caller's own rights, and never looks at what a process has put in them.
+ * The files in /proc/PID that a collector reads, which are the only ones that the broker opens for
+ * it. These functions open them with the caller's own rights, and never parse their contents.
  */
 #pragma once
 
@@ -20,12 +20,12 @@ enum process_file_kind {
     PROC_MEMORY,
     PROC_THREADS,       /* the directory */
     PROC_THREAD_STATUS, /* of the thread `number` */
-    PROC_DORMANT_RING,  /* mapped from `number` to `end`, if it is an agent's ring; for writing */
-    /* The kernel checks the rights of whoever reads these, so they are copied into memory. */
+    PROC_DORMANT_RING,  /* an agent's ring, mapped from `number` to `end`; opened read-write */
+    /* The kernel checks the rights of whoever reads the rest, so they are copied into a memfd. */
     PROC_ROOT_LINK,
     PROC_THREAD_SYSCALL, /* of the thread `number` */
     PROC_FD_INFO,        /* of the descriptor `number` */
-    PROC_ALL_FD_INFO,    /* one after another; each begins with "pos:" */
+    PROC_ALL_FD_INFO,    /* concatenated; each entry begins with "pos:" */
     PROC_FILE_KINDS,
 };
 
@@ -41,11 +41,13 @@ static inline bool process_file_is_copied(const struct process_file *file)
     return file->kind >= PROC_ROOT_LINK;
 }
 
-/* All return a descriptor, or -1 and an errno. The directory stays that process's, as a pidfd does.
+/*
+ * These three return a descriptor, or -1 with errno set. Like a pidfd, the directory's descriptor
+ * keeps referring to the same process if its pid is reused.
  */
 int process_directory_open(uint32_t pid);
 int process_file_open_at(int directory_fd, const struct process_file *file);
 int process_mapping_open_at(int directory_fd, uint64_t start, uint64_t end); /* with O_PATH */
 
-/* Opens for real what was opened with O_PATH. */
+/* Opens the file behind an O_PATH descriptor for I/O. */
 int reopen(int handle, int flags);

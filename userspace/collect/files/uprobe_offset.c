@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Matches the few x86-64 instructions that matter when placing a uprobe. */
 #include "collect/files/uprobe_offset.h"
 
 #include <string.h>
@@ -13,32 +14,36 @@
 
 #define LONGEST_MATCH_BYTES 4
 
-/* None branches or moves the stack. PyTorch ends a range with the last two, and a tail call. */
+/*
+ * Instructions that a uprobe may be placed after: none branches or moves the stack. PyTorch's
+ * function that ends a range consists of the last two and a tail call.
+ */
 static const struct {
     const char *opcode;
     size_t size_bytes;
     bool changes_arguments;
-} passable[] = {
+} skippable[] = {
     {"\xf3\x0f\x1e\xfa", 4, false}, /* endbr64 */
     {"\x48\x8b\x3f", 3, true},      /* mov (%rdi), %rdi */
     {"\x48\x83\xc7", 4, true},      /* add $BYTE, %rdi */
 };
 
-/* Returns the instruction's size, or 0. */
-static size_t pass_over(const uint8_t *code, bool reads_arguments)
+/* Returns the instruction's size if it may be skipped, or else 0. */
+static size_t skippable_size(const uint8_t *code, bool reads_arguments)
 {
-    for (size_t i = 0; i < ARRAY_LENGTH(passable); i++)
-        if (memcmp(code, passable[i].opcode, strlen(passable[i].opcode)) == 0 &&
-            !(reads_arguments && passable[i].changes_arguments))
-            return passable[i].size_bytes;
+    for (size_t i = 0; i < ARRAY_LENGTH(skippable); i++)
+        if (memcmp(code, skippable[i].opcode, strlen(skippable[i].opcode)) == 0 &&
+            !(reads_arguments && skippable[i].changes_arguments))
+            return skippable[i].size_bytes;
     return 0;
 }
 
 static bool is_emulated(const uint8_t *code)
 {
     bool is_push = ((code[0] == 0x41 ? code[1] : code[0]) & 0xf8) == 0x50;
+    bool is_direct_jump = code[0] == 0xe9 || code[0] == 0xeb;
 
-    return is_push || code[0] == 0xe9 || code[0] == 0xeb; /* or a direct jump */
+    return is_push || is_direct_jump;
 }
 
 struct uprobe_offset uprobe_offset_choose(const uint8_t code[UPROBE_CODE_BYTES],
@@ -47,10 +52,10 @@ struct uprobe_offset uprobe_offset_choose(const uint8_t code[UPROBE_CODE_BYTES],
     for (size_t at = 0, size = 1; size && at + LONGEST_MATCH_BYTES <= UPROBE_CODE_BYTES;
          at += size) {
         if (is_emulated(code + at))
-            return (struct uprobe_offset){at, EMULATED_HIT_NS};
-        size = pass_over(code + at, reads_arguments);
+            return (struct uprobe_offset){.skipped_bytes = at, .hit_ns = EMULATED_HIT_NS};
+        size = skippable_size(code + at, reads_arguments);
     }
-    return (struct uprobe_offset){0, STEPPED_HIT_NS};
+    return (struct uprobe_offset){.hit_ns = STEPPED_HIT_NS};
 }
 
 #else
@@ -58,7 +63,7 @@ struct uprobe_offset uprobe_offset_choose(const uint8_t code[UPROBE_CODE_BYTES],
 struct uprobe_offset uprobe_offset_choose(const uint8_t code[UPROBE_CODE_BYTES],
                                           bool reads_arguments)
 {
-    return (struct uprobe_offset){0, STEPPED_HIT_NS};
+    return (struct uprobe_offset){.hit_ns = STEPPED_HIT_NS};
 }
 
 #endif

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Where at the start of a function a uprobe costs least. The kernel emulates a few instructions,
- * and single-steps the others, which takes ten times as long.
+ * Chooses the cheapest instruction for a uprobe near the start of a function. The kernel emulates a
+ * few instructions and single-steps the others, which takes ten times as long.
  */
 #pragma once
 
@@ -11,8 +11,8 @@
 #define UPROBE_CODE_BYTES 16
 
 struct uprobe_offset {
-    uint64_t skipped_bytes; /* every call passes there, with the stack as it was on entry */
-    uint64_t hit_ns;
+    uint64_t skipped_bytes; /* every call reaches this offset, with the stack as on entry */
+    uint64_t hit_ns;        /* the estimated cost of one hit */
 };
 
 /* `code` is the function's first bytes, padded with zeros. */

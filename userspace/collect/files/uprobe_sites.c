@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* The symbols that get uprobes, and the search for them in an ELF file. */
 #include "collect/files/uprobe_sites.h"
 
 #include <string.h>
@@ -11,8 +12,8 @@
 #define GET_NEXT_PARAMETERS "PNS_15OpKernelContextEPSt6vectorINS_6TensorESaIS5_EEPb"
 
 /*
- * Of several rows for one uprobe, the first that the library has is used. Never give a return probe
- * to a function that can throw, as Engine::execute does: the unwinder would abort the job.
+ * If a uprobe has several rows, the first symbol that the library has is used. Never put a return
+ * probe on a function that can throw, such as Engine::execute: the unwinder would abort the job.
  */
 static const struct symbol_row {
     enum framework framework;
@@ -21,13 +22,13 @@ static const struct symbol_row {
     const char *symbol_prefix;
     const char *usual_suffix;
 } rows[] = {
-    /* PyPI's builds before 2.7 have the old string ABI, and go on with "Ss". */
+    /* PyPI's builds before 2.7 use the old string ABI, so their symbol continues with "Ss". */
     {TORCH, TORCH_RANGES, UPROBE_TORCH_RANGE_START,
      "_ZN5torch8autograd8profiler25record_function_enter_newERK",
      "NSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEERKSt8optionalIS7_E"},
     {TORCH, TORCH_RANGES, UPROBE_TORCH_RANGE_END,
      "_ZN5torch8autograd8profilerL24record_function_exit_newE"},
-    /* For stripped builds. It is also hit once for each node of a backward pass. */
+    /* The fallback for stripped builds. It also fires once for each node of a backward pass. */
     {TORCH, TORCH_RANGES, UPROBE_TORCH_RANGE_END, "_ZN2at14RecordFunctionD2Ev"},
     {TORCH, TORCH_BACKWARD, UPROBE_TORCH_BACKWARD, "_ZN5torch8autograd6Engine7executeE",
      "RKSt6vectorINS0_4EdgeESaIS3_EERKS2_IN2at6TensorESaIS9_EEbbbS7_b"},
@@ -42,8 +43,8 @@ static const struct symbol_row {
 };
 
 /*
- * The driver's calls that wait for the GPU. The runtime's end in them. None of them throws. An
- * asynchronous copy waits too, if its memory is pageable.
+ * The driver's calls that wait for the GPU. The CUDA runtime's waits call these too. None of them
+ * throws. An asynchronous copy also waits if its memory is pageable.
  */
 static const char *const cuda_waits[] = {
     "cuCtxSynchronize",          "cuCtxSynchronize_v2",
@@ -69,10 +70,10 @@ static void add_site(const struct elf_file *file, struct uprobe_site site,
     uint8_t code[UPROBE_CODE_BYTES] = {0};
 
     read_all_at(file->fd, site.offset, sizeof(code), code);
-    struct uprobe_offset place = uprobe_offset_choose(code, site.uprobe != UPROBE_TORCH_RANGE_END);
+    struct uprobe_offset chosen = uprobe_offset_choose(code, site.uprobe != UPROBE_TORCH_RANGE_END);
 
-    site.offset += place.skipped_bytes;
-    site.hit_ns = place.hit_ns;
+    site.offset += chosen.skipped_bytes;
+    site.hit_ns = chosen.hit_ns;
     sites->each[sites->count++] = site;
 }
 
@@ -111,21 +112,26 @@ static void find_framework(const struct elf_file *file, enum framework framework
         first++;
     for (; first + count < rows + ARRAY_LENGTH(rows) && first[count].framework == framework;
          count++)
-        functions[count] =
-            (struct elf_function){first[count].symbol_prefix, first[count].usual_suffix};
+        functions[count] = (struct elf_function){.prefix = first[count].symbol_prefix,
+                                                 .usual_suffix = first[count].usual_suffix};
     elf_find_functions(file, functions, count);
 
     for (size_t i = 0; i < count; i++)
         if (!found[first[i].uprobe].offset)
             found[first[i].uprobe] = (struct uprobe_site){
                 .uprobe = first[i].uprobe, .group = first[i].group, .offset = functions[i].offset};
-    /* PyTorch 1 may have the function, but never calls it. 2.0 removed symeig. */
+    /*
+     * PyTorch 1 may have the range's start function, but never calls it. Detect PyTorch 1 by
+     * symeig, which 2.0 removed.
+     */
     if (elf_find_export(file, "_ZN2at4_ops6symeig4callERKNS_6TensorEbb", &(Elf64_Sym){0}))
         found[UPROBE_TORCH_RANGE_START].offset = 0;
     for (size_t i = 0; i < count; i++)
         if (!found[first[i].uprobe].offset)
             sites->missing_groups |= 1U << first[i].group;
-    /* Ends before starts, or a job that is running could open a range that never closes. */
+    /*
+     * Attach end probes before start probes, or a running job could open a range that never closes.
+     */
     for (enum uprobe_id uprobe = UPROBES; uprobe--;)
         if (found[uprobe].offset && !(sites->missing_groups >> found[uprobe].group & 1))
             add_site(file, found[uprobe], sites);
@@ -137,7 +143,7 @@ static void find_step_function(const struct elf_file *file, const char *name,
     uint64_t offsets[MAX_STEP_FUNCTIONS + 1];
     struct uprobe_site site = {.uprobe = UPROBE_STEP_FUNCTION, .group = STEP_FUNCTION};
 
-    /* glibc still exports an obsolete function with the likeliest name of all. */
+    /* Skip glibc for the common name "step": glibc exports an obsolete function of that name. */
     if (strcmp(name, "step") == 0 && elf_find_export(file, "gnu_get_libc_version", &(Elf64_Sym){0}))
         return;
     size_t count = elf_find_named_functions(file, name, ARRAY_LENGTH(offsets), offsets);

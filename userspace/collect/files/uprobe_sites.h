@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Where in a file the uprobes on a framework, on CUDA or on the step function belong. */
+/* Finds the file offsets for the uprobes on a framework, on CUDA or on the step function. */
 #pragma once
 
 #include "formats/probe_events.h"
@@ -17,7 +17,9 @@ enum framework {
     NO_FRAMEWORK = FRAMEWORKS, /* the step function */
 };
 
-/* A start and its end are of no use apart, so they come and go as a group. */
+/*
+ * A start probe is useless without its end probe, so uprobes are attached and detached in groups.
+ */
 enum uprobe_group {
     TORCH_RANGES,
     TORCH_BACKWARD,
@@ -39,14 +41,17 @@ struct uprobe_site {
 };
 
 struct uprobe_sites {
-    uint32_t missing_groups; /* a bit for each of the framework's that this build lacks */
+    uint32_t missing_groups; /* a bit for each of the framework's groups that this build lacks */
     uint32_t count;
     struct uprobe_site each[MAX_UPROBE_SITES]; /* in the order in which to attach them */
 };
 
-/* Of a step function it finds one more than may be attached. `sites` starts zeroed. */
+/*
+ * `sites` must be zeroed. For a step function, this finds up to MAX_STEP_FUNCTIONS + 1 sites, so
+ * that the caller can tell when there are too many.
+ */
 void uprobe_sites_find(const struct elf_file *file, enum framework framework,
                        const char *step_function, struct uprobe_sites *sites);
 
-/* By the cookie of its uprobe. */
+/* Returns the name of the CUDA call whose uprobe has the cookie `function`, or NULL. */
 const char *cuda_wait_name(uint32_t function);

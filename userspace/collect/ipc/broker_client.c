@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Sends each request to the broker, and waits for its reply. */
 #include "collect/ipc/broker_client.h"
 
 #include <errno.h>
@@ -43,8 +44,8 @@ bool broker_is_lost(void)
     return broker.is_lost;
 }
 
-/* Returns the descriptor that came with the reply, or -1. Sets errno to the reply's. */
-static int call(const struct broker_request *request, struct broker_reply *reply)
+/* Returns the descriptor that came with the reply, or -1. Sets errno to the reply's errnum. */
+static int call_broker(const struct broker_request *request, struct broker_reply *reply)
 {
     int fd = -1;
 
@@ -52,7 +53,7 @@ static int call(const struct broker_request *request, struct broker_reply *reply
         socket_receive_any_fd(broker.socket_fd, reply, sizeof(*reply), &fd)) {
         broker.has_uprobes = reply->uprobe_count > 0;
     } else {
-        /* A descriptor for which we have no room garbles the reply. */
+        /* EPROTO here means that this process had no room for the reply's descriptor. */
         int errnum = errno == EPROTO ? EMFILE : errno;
 
         broker.is_lost |= errnum == EPIPE || errnum == ECONNRESET;
@@ -63,7 +64,7 @@ static int call(const struct broker_request *request, struct broker_reply *reply
     return fd;
 }
 
-static struct error *failure_in(const struct broker_reply *reply)
+static struct error *error_from_reply(const struct broker_reply *reply)
 {
     if (!reply->failure[0])
         return reply->errnum ? error_system(reply->errnum, "no answer from the broker") : NULL;
@@ -73,19 +74,19 @@ static struct error *failure_in(const struct broker_reply *reply)
     return error;
 }
 
-static struct error *order(const struct broker_request *request)
+static struct error *send_request(const struct broker_request *request)
 {
     struct broker_reply reply;
 
-    call(request, &reply);
-    return failure_in(&reply);
+    call_broker(request, &reply);
+    return error_from_reply(&reply);
 }
 
 int process_open(struct process_file file)
 {
     struct broker_reply reply;
 
-    /* A user's collector may write no file, and so cannot make a copy. */
+    /* A user's collector may not write to any file, so only the broker can make a copy. */
     if (!broker.pid || !process_file_is_copied(&file)) {
         AUTO_CLOSE int directory_fd = process_directory_open(file.pid);
         int fd = directory_fd < 0 ? -1 : process_file_open_at(directory_fd, &file);
@@ -93,8 +94,8 @@ int process_open(struct process_file file)
         if (fd >= 0 || !broker.pid)
             return fd;
     }
-    return call(&(struct broker_request){.verb = BROKER_OPEN_PROCESS_FILE, .process_file = file},
-                &reply);
+    return call_broker(
+        &(struct broker_request){.verb = BROKER_OPEN_PROCESS_FILE, .process_file = file}, &reply);
 }
 
 int process_open_code(const struct code_location *location)
@@ -107,11 +108,12 @@ int process_open_code(const struct code_location *location)
     if (!broker.pid || handles.root_fd >= 0) {
         int fd = code_file_open(&handles, location, &reply.code);
 
-        /* The broker can still reach a mapped file that has lost its path. */
+        /* The broker can still open a mapped file that has been deleted or renamed. */
         if (fd >= 0 || !broker.pid || !(location->end || code_file_is_unreadable(errno)))
             return fd;
     }
-    return call(&(struct broker_request){.verb = BROKER_OPEN_CODE, .code = *location}, &reply);
+    return call_broker(&(struct broker_request){.verb = BROKER_OPEN_CODE, .code = *location},
+                       &reply);
 }
 
 int broker_list(enum broker_verb verb, size_t *hidden)
@@ -120,7 +122,7 @@ int broker_list(enum broker_verb verb, size_t *hidden)
 
     if (!broker.pid || client_identity())
         return -1;
-    AUTO_CLOSE int fd = call(&(struct broker_request){.verb = verb}, &reply);
+    AUTO_CLOSE int fd = call_broker(&(struct broker_request){.verb = verb}, &reply);
 
     *hidden = reply.count;
     return reply.errnum ? -1 : take_fd(&fd);
@@ -137,39 +139,40 @@ struct error *broker_run_iterator(struct iterator_pass iterator, event_sink *sin
 
     for (size_t i = 0; i < iterator.pid_count; i++)
         request.iterator.pids[i] = iterator.pids[i];
-    AUTO_CLOSE int fd = call(&request, &reply);
+    AUTO_CLOSE int fd = call_broker(&request, &reply);
 
-    return fd < 0 ? failure_in(&reply) : rings_run_iterator(fd, broker.rings, sink, context);
+    return fd < 0 ? error_from_reply(&reply) : rings_run_iterator(fd, broker.rings, sink, context);
 }
 
 void broker_set_argument_copy(uint32_t tid, const struct argument_copy *argument_copy)
 {
-    error_destroy(order(&(struct broker_request){
+    error_destroy(send_request(&(struct broker_request){
         .verb = BROKER_SET_ARGUMENT_COPY, .id = tid, .argument_copy = *argument_copy}));
 }
 
-void broker_set_path_copy(uint32_t tid, const struct path_copy *argument_copy)
+void broker_set_path_copy(uint32_t tid, const struct path_copy *path_copy)
 {
-    error_destroy(order(&(struct broker_request){
-        .verb = BROKER_SET_PATH_COPY, .id = tid, .path_copy = *argument_copy}));
+    error_destroy(send_request(&(struct broker_request){
+        .verb = BROKER_SET_PATH_COPY, .id = tid, .path_copy = *path_copy}));
 }
 
 void broker_set_python(uint32_t exec_pid, const struct python_process *python)
 {
-    error_destroy(order(
+    error_destroy(send_request(
         &(struct broker_request){.verb = BROKER_SET_PYTHON, .id = exec_pid, .python = *python}));
 }
 
 struct error *broker_set_sampling(struct sampling_request sampling)
 {
-    return order(&(struct broker_request){.verb = BROKER_SET_SAMPLING, .sampling = sampling});
+    return send_request(
+        &(struct broker_request){.verb = BROKER_SET_SAMPLING, .sampling = sampling});
 }
 
 void broker_read_sums(uint32_t wanted, uint64_t sums[PROBE_SUMS])
 {
     struct broker_reply reply;
 
-    call(&(struct broker_request){.verb = BROKER_READ_SUMS, .sums = wanted}, &reply);
+    call_broker(&(struct broker_request){.verb = BROKER_READ_SUMS, .sums = wanted}, &reply);
     memcpy(sums, reply.sums, sizeof(reply.sums));
 }
 
@@ -177,7 +180,7 @@ uint64_t broker_read_skipped_runs(uint64_t *cpu_ns)
 {
     struct broker_reply reply;
 
-    call(&(struct broker_request){.verb = BROKER_READ_SKIPPED_RUNS}, &reply);
+    call_broker(&(struct broker_request){.verb = BROKER_READ_SKIPPED_RUNS}, &reply);
     *cpu_ns = reply.cpu_ns;
     return reply.count;
 }
@@ -186,7 +189,7 @@ int broker_select_code(const struct code_location *location, struct code_file_st
 {
     struct broker_reply reply;
 
-    call(&(struct broker_request){.verb = BROKER_SELECT_CODE, .code = *location}, &reply);
+    call_broker(&(struct broker_request){.verb = BROKER_SELECT_CODE, .code = *location}, &reply);
     *status = reply.code;
     return reply.errnum;
 }
@@ -195,21 +198,22 @@ struct error *broker_find_sites(enum framework framework, struct uprobe_sites *s
 {
     struct broker_reply reply;
 
-    call(&(struct broker_request){.verb = BROKER_FIND_SITES, .framework = framework}, &reply);
+    call_broker(&(struct broker_request){.verb = BROKER_FIND_SITES, .framework = framework},
+                &reply);
     *sites = reply.sites;
-    return failure_in(&reply);
+    return error_from_reply(&reply);
 }
 
 struct error *broker_attach(enum uprobe_group group, uint64_t library)
 {
-    return order(&(struct broker_request){.verb = BROKER_ATTACH,
-                                          .uprobes = {.group = group, .library = library}});
+    return send_request(&(struct broker_request){.verb = BROKER_ATTACH,
+                                                 .uprobes = {.group = group, .library = library}});
 }
 
 void broker_detach(enum uprobe_group group, uint64_t library)
 {
-    error_destroy(order(&(struct broker_request){.verb = BROKER_DETACH,
-                                                 .uprobes = {.group = group, .library = library}}));
+    error_destroy(send_request(&(struct broker_request){
+        .verb = BROKER_DETACH, .uprobes = {.group = group, .library = library}}));
 }
 
 bool broker_has_uprobes(void)

@@ -1,47 +1,52 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The collector's side of its broker; see broker.h. A process has at most one, which stands in for
- * its own privileges, so these take no handle. Only the main thread calls them.
+ * The collector's requests to its broker; see broker.h. A process has at most one broker, so these
+ * functions take no handle. Only the main thread may call them.
  */
 #pragma once
 
 #include "collect/ipc/broker_protocol.h"
 #include "collect/ipc/rings.h"
 
-/* For broker_start. Takes the socket, and borrows the rings, which may be NULL. */
+/* Called by broker_start. Takes ownership of the socket, and borrows `rings`, which may be NULL. */
 void broker_client_init(pid_t pid, int socket_fd, struct rings *rings);
 
-/* Waits until the probes are gone. Does nothing if there is no broker. */
+/* Waits until the broker has exited and unloaded the probes. Does nothing if there is no broker. */
 void broker_stop(void);
 
+/* Whether the broker has CAP_SYS_ADMIN. */
 bool broker_is_admin(void);
 
-/* Whether it was killed, and took the probes with it. */
+/* Whether the broker has died, which also unloads the probes. */
 bool broker_is_lost(void);
 
 /*
- * Both use this process's own rights where they will do, and need no broker. They return a
- * descriptor, or -1 and an errno.
+ * These two try this process's own rights first, and ask the broker only if there is one and it is
+ * needed. They return a descriptor, or -1 with errno set.
  */
 int process_open(struct process_file file);
 int process_open_code(const struct code_location *location);
 
-/* BROKER_LIST_PROCESSES or BROKER_LIST_CGROUP. Gives a descriptor, or -1 to list them oneself. */
+/*
+ * `verb` is BROKER_LIST_PROCESSES or BROKER_LIST_CGROUP. Returns a descriptor for id_list_read, or
+ * -1 if the caller must list the processes itself.
+ */
 int broker_list(enum broker_verb verb, size_t *hidden);
 
-/* As probes_start_iterator and rings_run_iterator. `tid` is for ITERATE_TO_FOLLOW. */
+/* The arguments for probes_start_iterator. `tid` is only for ITERATE_TO_FOLLOW. */
 struct iterator_pass {
     enum iterator_purpose purpose;
     uint32_t tid;
     const uint32_t *pids;
     size_t pid_count;
 };
+/* Has the broker start the task iterator, and then calls rings_run_iterator. */
 MUST_CHECK struct error *broker_run_iterator(struct iterator_pass iterator, event_sink *sink,
                                              void *context);
 
-/* As those of probes.h. */
+/* Each of these makes the broker call the matching function in probes.h. */
 void broker_set_argument_copy(uint32_t tid, const struct argument_copy *argument_copy);
-void broker_set_path_copy(uint32_t tid, const struct path_copy *argument_copy);
+void broker_set_path_copy(uint32_t tid, const struct path_copy *path_copy);
 void broker_set_python(uint32_t exec_pid, const struct python_process *python);
 MUST_CHECK struct error *broker_set_sampling(struct sampling_request sampling);
 
@@ -49,13 +54,16 @@ MUST_CHECK struct error *broker_set_sampling(struct sampling_request sampling);
 #define UPROBE_SUM(uprobe) (PROBE_COUNTERS + (uprobe))
 #define ALL_SUMS UINT32_MAX
 
-/* The totals whose bits are in `wanted`. */
+/* Reads the totals whose bits are set in `wanted`. */
 void broker_read_sums(uint32_t wanted, uint64_t sums[PROBE_SUMS]);
 
-/* Also gives the CPU time that the broker has used. */
+/* Also sets `cpu_ns` to the CPU time that the broker has used. */
 uint64_t broker_read_skipped_runs(uint64_t *cpu_ns);
 
-/* Make these three in a row, with no other request between. The first returns 0 or an errno. */
+/*
+ * Call these three in order, with no other request between them. broker_select_code returns 0 or an
+ * errno.
+ */
 int broker_select_code(const struct code_location *location, struct code_file_status *status);
 MUST_CHECK struct error *broker_find_sites(enum framework framework, struct uprobe_sites *sites);
 MUST_CHECK struct error *broker_attach(enum uprobe_group group, uint64_t library);

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * What a collector may ask of its broker. Each request has one reply, which may bring a descriptor.
- * The broker trusts no field: the collector may have been taken over by a file that it read.
+ * The requests that a collector may send to its broker. Each gets one reply, which may carry a
+ * descriptor. The broker trusts no field, because a malicious file may have compromised the
+ * collector.
  */
 #pragma once
 
@@ -14,10 +15,11 @@
 enum broker_verb {
     BROKER_OPEN_PROCESS_FILE,
     BROKER_OPEN_CODE,
-    BROKER_LIST_PROCESSES, /* both give a file of 32-bit ids, and only to root's recordings */
+    /* These two return a file of 32-bit pids, and are allowed only in root's recordings. */
+    BROKER_LIST_PROCESSES,
     BROKER_LIST_CGROUP,
     /* The rest need the probes. */
-    BROKER_START_ITERATOR, /* gives the task iterator, to be read to its end */
+    BROKER_START_ITERATOR, /* returns the task iterator, which must be read to its end */
     BROKER_SET_ARGUMENT_COPY,
     BROKER_SET_PATH_COPY,
     BROKER_SET_PYTHON,
@@ -25,8 +27,9 @@ enum broker_verb {
     BROKER_READ_SUMS,
     BROKER_READ_SKIPPED_RUNS,
     /*
-     * A breakpoint inside an instruction would corrupt every process that runs the file. So the
-     * collector names no offset: a new process finds them, which reads that one file and no other.
+     * A breakpoint in the middle of an instruction would corrupt every process that runs the file.
+     * So the collector never supplies an offset. A child of the broker finds the offsets, and that
+     * child reads only the selected file.
      */
     BROKER_SELECT_CODE,
     BROKER_FIND_SITES, /* in the file that was just selected */
@@ -43,7 +46,7 @@ struct sampling_request {
 
 struct broker_request {
     uint32_t verb;
-    uint32_t id; /* the thread or the process that a peek, a layout or a visit is for */
+    uint32_t id; /* the thread or process that a copy, a Python layout or an iterator is for */
     union {
         struct process_file process_file;
         struct code_location code;
@@ -56,18 +59,19 @@ struct broker_request {
         struct path_copy path_copy;
         struct python_process python;
         struct sampling_request sampling;
-        uint32_t sums;      /* a bit for each that is wanted */
+        uint32_t sums;      /* a bit for each sum that is wanted */
         uint32_t framework; /* enum framework */
         struct {
-            uint32_t group;   /* to detach, GROUPS is any */
-            uint64_t library; /* the collector's number for the file; to detach, 0 is any */
+            uint32_t group; /* when detaching, GROUPS matches any */
+            /* The collector's number for the file; when detaching, 0 matches any. */
+            uint64_t library;
         } uprobes;
     };
 };
 
 struct broker_reply {
     int32_t errnum;
-    char failure[400]; /* a message; or empty, if there is none or errnum says it all */
+    char failure[400]; /* a message; empty on success, or if errnum is enough */
     uint32_t uprobe_count;
     uint64_t cpu_ns; /* the broker's and its children's, with BROKER_READ_SKIPPED_RUNS */
     union {

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Sizes, creates and drains the BPF ring buffers. */
 #include "collect/ipc/rings.h"
 
 #include <bpf/bpf.h>
@@ -9,13 +10,15 @@
 #include "base/clock.h"
 #include "formats/probe_events.h"
 
-/* A context-switch storm fills about 40 MB/s for each busy CPU, and we then drain every 10 ms. */
+/* Heavy context switching makes about 40 MB/s per busy CPU, which is drained every 10 ms. */
 #define BYTES_PER_CPU (512 << 10)
-/* A ring is mapped twice, and so counts double in our resident memory. The daemon's are the least.
+/*
+ * A ring is mapped twice, so it counts double in resident memory. The daemon's own recordings
+ * therefore use the smallest size.
  */
-#define SMALLEST_RING_BYTES (2U * PROBE_WAKE_BYTES)
+#define MIN_RING_BYTES (2U * PROBE_WAKE_BYTES)
 #define MAX_MONITOR_RINGS 4U
-#define TASKS_PER_DRAIN 128 /* each makes at most 11 KB of events */
+#define TASKS_PER_DRAIN 128 /* each task makes at most 11 KB of events */
 
 struct rings {
     uint32_t count;
@@ -25,7 +28,7 @@ struct rings {
         struct ring_buffer *reader;
     } each[PROBE_MAX_RINGS];
 
-    /* Of the drain under way. */
+    /* The state of the current drain. */
     event_sink *sink;
     void *context;
     uint64_t until_ns;
@@ -35,9 +38,9 @@ struct rings {
 uint32_t rings_count(enum collector_role role)
 {
     long cpus = sysconf(_SC_NPROCESSORS_ONLN);
-    uint32_t count = 1, most = role == ROLE_MONITOR ? MAX_MONITOR_RINGS : PROBE_MAX_RINGS;
+    uint32_t count = 1, max_count = role == ROLE_MONITOR ? MAX_MONITOR_RINGS : PROBE_MAX_RINGS;
 
-    while (count < most && 2L * count <= cpus)
+    while (count < max_count && 2L * count <= cpus)
         count *= 2;
     return count;
 }
@@ -52,10 +55,10 @@ static int deliver(void *context, void *event, size_t size_bytes)
     return header->time_ns > rings->until_ns ? -EAGAIN : 0;
 }
 
-/* The kernel takes only a power of two. */
+/* Returns the size of each ring. The kernel requires a power of two. */
 static uint32_t ring_bytes(uint64_t buffer_bytes, uint32_t count)
 {
-    uint32_t size_bytes = SMALLEST_RING_BYTES;
+    uint32_t size_bytes = MIN_RING_BYTES;
 
     if (!buffer_bytes)
         buffer_bytes =
@@ -70,8 +73,7 @@ struct error *rings_create(enum collector_role role, uint64_t buffer_bytes, int 
 {
     struct rings *rings = allocate(1, sizeof(*rings));
     uint32_t count = rings_count(role);
-    uint32_t size_bytes =
-        role == ROLE_RECORDING ? ring_bytes(buffer_bytes, count) : SMALLEST_RING_BYTES;
+    uint32_t size_bytes = role == ROLE_RECORDING ? ring_bytes(buffer_bytes, count) : MIN_RING_BYTES;
 
     rings->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     for (uint32_t i = 0; i < count; i++) {
@@ -81,9 +83,10 @@ struct error *rings_create(enum collector_role role, uint64_t buffer_bytes, int 
         rings->each[i].fd = fd;
         if (fd >= 0 && bpf_map_update_elem(table_fd, &i, &fd, BPF_ANY) == 0)
             rings->each[i].reader = ring_buffer__new(fd, deliver, rings, NULL);
-        /* By edge: a ring is readable whenever it holds anything. */
-        if (!rings->each[i].reader || epoll_ctl(rings->epoll_fd, EPOLL_CTL_ADD, fd,
-                                                &(struct epoll_event){EPOLLIN | EPOLLET}) < 0) {
+        /* Edge-triggered, because a ring is readable whenever it holds any event. */
+        if (!rings->each[i].reader ||
+            epoll_ctl(rings->epoll_fd, EPOLL_CTL_ADD, fd,
+                      &(struct epoll_event){.events = EPOLLIN | EPOLLET}) < 0) {
             struct error *error =
                 error_system(errno, "cannot make a ring buffer of %u MiB", size_bytes >> 20);
 
@@ -128,12 +131,12 @@ struct error *rings_run_iterator(int fd, struct rings *rings, event_sink *sink, 
 {
     char reported[TASKS_PER_DRAIN];
 
-    /* The kernel pauses an iterator that is quiet for long with EAGAIN. */
+    /* The kernel returns EAGAIN when an iterator has run for a long time with no output. */
     for (ssize_t result; (result = read(fd, reported, sizeof(reported)));) {
         if (result > 0 && sink)
             rings_drain(rings, sink, context);
         else if (result < 0 && errno != EAGAIN && errno != EINTR)
-            return error_system(errno, "cannot visit the kernel's tasks");
+            return error_system(errno, "cannot iterate over the kernel's tasks");
     }
     return NULL;
 }

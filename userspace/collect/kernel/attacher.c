@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Each sweep lists the scope's processes, and passes the new ones to the task iterator. */
 #include "collect/kernel/attacher.h"
 
 #include <errno.h>
@@ -8,7 +9,7 @@
 #include "collect/probes/syscall_table.h"
 #include "privilege/client_identity.h"
 
-#define MAX_FIRST_SWEEPS 8
+#define MAX_INITIAL_SWEEPS 8
 
 struct listed_process {
     uint32_t key; /* pid */
@@ -21,8 +22,8 @@ void attacher_deinit(struct attacher *attacher)
     hash_destroy(attacher->listed, free);
 }
 
-/* Leaves only those that the last sweep did not list. */
-static void keep_newcomers(struct attacher *attacher, struct id_list *pids)
+/* Removes from `pids` the processes that the previous sweep also listed. */
+static void keep_new_pids(struct attacher *attacher, struct id_list *pids)
 {
     size_t kept = 0;
 
@@ -37,13 +38,13 @@ static void keep_newcomers(struct attacher *attacher, struct id_list *pids)
     pids->ids.count = kept;
     hash_for_each (listed, attacher->listed) {
         if (listed->sweep != attacher->sweeps) {
-            HASH_DEL(attacher->listed, listed); /* NOLINT(clang-analyzer-*): it loses the list */
+            HASH_DEL(attacher->listed, listed); /* NOLINT(clang-analyzer-*): false positive */
             free(listed);
         }
     }
 }
 
-static void note_refusal(struct attacher *attacher)
+static void report_refusal(struct attacher *attacher)
 {
     if (!attacher->refused++)
         capture_notice(attacher->writer,
@@ -58,7 +59,7 @@ static bool is_our_helper(const struct attacher *attacher, const struct process_
            (status->parent_pid == attacher->client_pid && !strcmp(status->name, "capture-writer"));
 }
 
-/* Tracing ourselves would feed on its own events. */
+/* Excludes stallplane's own processes: handling their events would make more events. */
 static bool should_attach(struct attacher *attacher, uint32_t pid)
 {
     struct process_status status;
@@ -67,26 +68,29 @@ static bool should_attach(struct attacher *attacher, uint32_t pid)
         probe_records_has_process(attacher->records, pid) || !process_read_status(pid, &status) ||
         status.has_ended || is_our_helper(attacher, &status))
         return false;
-    /* A job that is yet to exec has been vouched for, and may still look like root's. */
+    /*
+     * request_check has verified the job's process, which may still look like root's until it
+     * execs.
+     */
     if (!attacher->owner || status.owner == attacher->owner ||
         attacher->scope->kind == SCOPE_COMMAND)
         return true;
-    note_refusal(attacher);
+    report_refusal(attacher);
     return false;
 }
 
-/* The probes have the last word, since they look at the task itself and not at its id. */
-static void note_refusals_by_probes(struct attacher *attacher, const struct id_list *offered)
+/* The probes make the final decision, because they check the task and not its pid. */
+static void report_refusals_by_probes(struct attacher *attacher, const struct id_list *offered)
 {
     struct process_status status;
 
     vector_for_each (pid, &offered->ids)
         if (!probe_records_has_process(attacher->records, *pid) &&
             process_read_status(*pid, &status) && !status.has_ended)
-            note_refusal(attacher);
+            report_refusal(attacher);
 }
 
-static void note_privileged_execs(struct attacher *attacher)
+static void report_privileged_execs(struct attacher *attacher)
 {
     uint64_t sums[PROBE_SUMS];
 
@@ -101,8 +105,9 @@ static void note_privileged_execs(struct attacher *attacher)
                    "it was not traced from there on (record with --no-daemon, through sudo).");
 }
 
-static void peek_for_sleeper(uint32_t tid, int memory_fd, uint16_t traits,
-                             const uint64_t arguments[3])
+/* Gives the probes a copy of the memory that a blocked thread's syscall argument points to. */
+static void copy_syscall_argument(uint32_t tid, int memory_fd, uint16_t traits,
+                                  const uint64_t arguments[3])
 {
     if (traits & (SYSCALL_POLLS | SYSCALL_IS_FUTEX)) {
         struct argument_copy argument_copy = {.address = arguments[0]};
@@ -111,19 +116,19 @@ static void peek_for_sleeper(uint32_t tid, int memory_fd, uint16_t traits,
                   (off_t)argument_copy.address) > 0)
             broker_set_argument_copy(tid, &argument_copy);
     } else if (traits & SYSCALL_TAKES_PATH) {
-        struct path_copy argument_copy = {.address = arguments[0]};
+        struct path_copy path_copy = {.address = arguments[0]};
 
         if (traits & SYSCALL_PATH_2)
-            argument_copy.address = arguments[1];
+            path_copy.address = arguments[1];
         if (traits & SYSCALL_PATH_3)
-            argument_copy.address = arguments[2];
-        if (pread(memory_fd, argument_copy.text, sizeof(argument_copy.text) - 1,
-                  (off_t)argument_copy.address) > 0)
-            broker_set_path_copy(tid, &argument_copy);
+            path_copy.address = arguments[2];
+        if (pread(memory_fd, path_copy.text, sizeof(path_copy.text) - 1, (off_t)path_copy.address) >
+            0)
+            broker_set_path_copy(tid, &path_copy);
     }
 }
 
-static void peek_for_sleepers(uint32_t pid, int memory_fd)
+static void copy_blocked_threads_arguments(uint32_t pid, int memory_fd)
 {
     AUTO_IDS struct id_list tids = {0};
     uint64_t number, arguments[3];
@@ -131,11 +136,11 @@ static void peek_for_sleepers(uint32_t pid, int memory_fd)
     list_threads(pid, &tids);
     vector_for_each (tid, &tids.ids)
         if (thread_read_syscall(pid, *tid, &number, arguments))
-            peek_for_sleeper(*tid, memory_fd, syscall_traits(number), arguments);
+            copy_syscall_argument(*tid, memory_fd, syscall_traits(number), arguments);
 }
 
-/* All this comes first, so that a thread's very first event can be named. */
-static void prepare(struct attacher *attacher, uint32_t pid)
+/* Runs before the probes trace the process, so that even a thread's first event can be named. */
+static void prepare_process(struct attacher *attacher, uint32_t pid)
 {
     if (attacher->scope->kind == SCOPE_COMMAND) {
         address_spaces_add_before_exec(attacher->spaces, pid);
@@ -143,19 +148,19 @@ static void prepare(struct attacher *attacher, uint32_t pid)
     }
     AUTO_CLOSE int memory_fd = process_open_memory(pid);
 
-    /* For a stranger the probes refuse such a process too, and that is reported. */
+    /* For an untrusted client the probes also refuse such a process, which has its own notice. */
     if (memory_fd < 0 && errno == EACCES && !attacher->has_warned_of_memory &&
         !untrusted_client_uid()) {
         attacher->has_warned_of_memory = true;
         capture_notice(attacher->writer,
-                       "Process %u, and perhaps others, have no stacks: reading their memory takes "
-                       "CAP_SYS_PTRACE.",
+                       "Process %u, and perhaps others, have no stacks: reading their memory needs "
+                       "CAP_SYS_PTRACE (record as root).",
                        pid);
     }
     if (address_spaces_add_running(attacher->spaces, pid, is_marked_library))
         framework_marks_inspect(attacher->marks, pid);
     if (memory_fd >= 0)
-        peek_for_sleepers(pid, memory_fd);
+        copy_blocked_threads_arguments(pid, memory_fd);
     if (attacher->on_attach)
         attacher->on_attach(attacher->context, pid);
 }
@@ -166,22 +171,22 @@ static struct error *sweep(struct attacher *attacher, size_t *attached)
     struct error *error = NULL;
 
     attacher->hidden = scope_list(attacher->scope, &pids);
-    keep_newcomers(attacher, &pids);
+    keep_new_pids(attacher, &pids);
     *attached = 0;
     for (size_t i = 0; i < pids.ids.count && !error; i++) {
         if (should_attach(attacher, pids.ids.items[i])) {
-            prepare(attacher, pids.ids.items[i]);
+            prepare_process(attacher, pids.ids.items[i]);
             vector_push(&batch.ids, pids.ids.items[i]);
         }
         if (batch.ids.count == PROBE_MAX_ATTACH_PIDS ||
             (batch.ids.count && i + 1 == pids.ids.count)) {
-            struct iterator_pass visit = {.purpose = ITERATE_TO_ATTACH,
-                                          .pids = batch.ids.items,
-                                          .pid_count = batch.ids.count};
+            struct iterator_pass pass = {.purpose = ITERATE_TO_ATTACH,
+                                         .pids = batch.ids.items,
+                                         .pid_count = batch.ids.count};
 
-            error = broker_run_iterator(visit, probe_records_add, attacher->records);
+            error = broker_run_iterator(pass, probe_records_add, attacher->records);
             if (untrusted_client_uid())
-                note_refusals_by_probes(attacher, &batch);
+                report_refusals_by_probes(attacher, &batch);
             *attached += batch.ids.count;
             batch.ids.count = 0;
         }
@@ -189,7 +194,7 @@ static struct error *sweep(struct attacher *attacher, size_t *attached)
     return error;
 }
 
-static void describe(void *context, uint32_t pid)
+static void write_process_record(void *context, uint32_t pid)
 {
     struct attacher *attacher = context;
     struct process_status status;
@@ -200,10 +205,17 @@ static void describe(void *context, uint32_t pid)
                    *script = address_spaces_script(attacher->spaces, pid);
     uint32_t inner_pid = inner_id_of(pid, pid);
     struct process_record process = {
-        pid, status.parent_pid, inner_pid == pid ? 0 : inner_pid, status.flags, cgroup, script};
+        .pid = pid,
+        .parent_pid = status.parent_pid,
+        .inner_pid = inner_pid == pid ? 0 : inner_pid,
+        .flags = status.flags,
+        .cgroup = cgroup,
+        .script = script,
+    };
 
-    capture_add(attacher->writer,
-                &(struct record){RECORD_PROCESS, monotonic_ns(), .process = process});
+    capture_add(
+        attacher->writer,
+        &(struct record){.kind = RECORD_PROCESS, .time_ns = monotonic_ns(), .process = process});
 }
 
 struct error *attacher_begin(struct attacher *attacher)
@@ -213,10 +225,10 @@ struct error *attacher_begin(struct attacher *attacher)
 
     if (attacher->scope->kind == SCOPE_COMMAND)
         return sweep(attacher, &attached);
-    /* A process may have forked between being listed and being adopted. */
-    for (int i = 0; !error && attached && i < MAX_FIRST_SWEEPS; i++)
+    /* Repeat the sweep, because a process may fork after it is listed and before it is traced. */
+    for (int i = 0; !error && attached && i < MAX_INITIAL_SWEEPS; i++)
         error = sweep(attacher, &attached);
-    probe_records_visit_new_processes(attacher->records, describe, attacher);
+    probe_records_visit_new_processes(attacher->records, write_process_record, attacher);
     return error;
 }
 
@@ -226,8 +238,8 @@ struct error *attacher_update(struct attacher *attacher)
     struct error *error = scope_is_open(attacher->scope->kind) ? sweep(attacher, &attached) : NULL;
 
     if (attacher->scope->kind != SCOPE_COMMAND)
-        probe_records_visit_new_processes(attacher->records, describe, attacher);
-    note_privileged_execs(attacher);
+        probe_records_visit_new_processes(attacher->records, write_process_record, attacher);
+    report_privileged_execs(attacher);
     return error;
 }
 
@@ -247,7 +259,7 @@ struct error *attacher_check(const struct attacher *attacher)
                          scope->cgroup);
     if (scope->kind == SCOPE_CGROUP)
         return error_new("nothing was recorded: %s held no process that this PID namespace can see "
-                         "(/proc/PID/cgroup names the job's)",
+                         "(/proc/PID/cgroup shows the job's cgroup)",
                          scope->cgroup);
     if (scope->kind == SCOPE_HOST)
         return error_new("nothing was recorded: there is no other process in this PID namespace "

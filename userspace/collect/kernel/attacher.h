@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Brings processes that are already running into a recording, without stopping them. What the
- * probes would have learnt from their births is read from /proc instead.
+ * Adds processes that are already running to a recording, without stopping them. The probes did not
+ * see these processes start, so that information is read from /proc instead.
  */
 #pragma once
 
@@ -12,7 +12,7 @@
 /* The pointers are borrowed. */
 struct attacher {
     const struct scope_request *scope;
-    uid_t owner; /* whose processes may be taken; root may take any */
+    uid_t owner; /* whose processes may be traced; root may trace any */
     uint32_t client_pid;
     struct probe_records *records;
     struct address_spaces *spaces;
@@ -21,22 +21,24 @@ struct attacher {
     void (*on_attach)(void *context, uint32_t pid); /* may be NULL */
     void *context;
 
-    struct listed_process *listed; /* at the last sweep */
+    struct listed_process *listed; /* the processes that the last sweep listed */
     unsigned sweeps;
-    size_t hidden;
-    size_t refused;
+    size_t hidden;  /* processes that are outside this PID namespace */
+    size_t refused; /* processes that `owner` may not trace */
     bool has_warned_of_exec;
     bool has_warned_of_memory;
 };
 
 void attacher_deinit(struct attacher *attacher);
 
-/* Adopts all that is in the scope. What those processes start from now on is traced from birth. */
+/* Attaches to every process in the scope. Their future children are traced from the start. */
 MUST_CHECK struct error *attacher_begin(struct attacher *attacher);
 
-/* Call every second: adopts those that have joined a cgroup or a namespace, and describes the new.
+/*
+ * Call every second. Attaches to the processes that have joined the cgroup or the namespace, and
+ * writes a process record for each new process.
  */
 MUST_CHECK struct error *attacher_update(struct attacher *attacher);
 
-/* NULL if any thread has been seen; else says why none was. */
+/* Returns NULL if any thread has been seen, or else an error that says why none was. */
 MUST_CHECK struct error *attacher_check(const struct attacher *attacher);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Reads a blocked thread's Python and native stacks, and finds who holds its lock or pipe. */
 #include "collect/kernel/blocked_threads.h"
 
 #include "base/clock.h"
@@ -7,7 +8,10 @@
 #include "collect/proc/lock_holders.h"
 #include "collect/proc/procfs.h"
 
-/* Of each second. Thousands may queue for one lock, and the rings are filling meanwhile. */
+/*
+ * The most time to spend in each second. Thousands of threads may wait for one lock, and the rings
+ * keep filling during the search.
+ */
 #define SEARCH_BUDGET_NS (300 * MILLISECOND)
 
 static void read_python_stack(struct blocked_threads *blocked_threads,
@@ -37,7 +41,7 @@ static bool copy_native_stack(const struct blocked_thread_event *event, struct s
     return got > 0;
 }
 
-static void note_holder(struct blocked_thread *blocked, uint32_t tid)
+static void set_holder(struct blocked_thread *blocked, uint32_t tid)
 {
     struct process_status status;
 
@@ -98,10 +102,10 @@ const struct blocked_thread *blocked_thread_read(struct blocked_threads *blocked
     if (blocked_threads->spent_ns >= SEARCH_BUDGET_NS)
         return blocked;
     if (is_on_lock)
-        note_holder(blocked, holder_of_lock(event));
+        set_holder(blocked, holder_of_lock(event));
     else if (writes_to_pipe(event))
-        note_holder(blocked, reader_of_pipe(event->pid, event->pipe_fd));
-    /* Unwinding opens every library on the stack, which an idle pool's threads are not worth. */
+        set_holder(blocked, reader_of_pipe(event->pid, event->pipe_fd));
+    /* Unwinding opens every library on the stack, which is too costly for idle pool threads. */
     if (!blocked->stack.python.depth &&
         (is_on_lock || event->is_uninterruptible ||
          (blocked_threads->unwinds_main_threads && event->header.tid == event->pid)))

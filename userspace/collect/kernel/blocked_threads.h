@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Threads in long waits. No probe runs on them, so their stacks are read from outside, and made
- * into the event that a probe would have sent.
+ * Reads the stacks of threads that are in long waits. No probe runs on such a thread, so the
+ * collector reads its stack from outside, and builds the event that a probe would have sent.
  */
 #pragma once
 
@@ -12,18 +12,18 @@ struct blocked_thread {
     struct python_frame frames[PROBE_PYTHON_DEPTH];
     bool has_copy;
     struct stack_copy copy;
-    uint32_t holder_tid; /* of its lock, or of its pipe's read end; 0 if unknown */
+    uint32_t holder_tid; /* the holder of the awaited lock or the pipe's read end; 0 if unknown */
     char holder[16];
 };
 
 struct blocked_threads {
     struct address_spaces *spaces;
-    bool unwinds_main_threads; /* on a whole host, most are idle daemons' */
+    bool unwinds_main_threads; /* false for a whole host, where most belong to idle daemons */
     uint64_t budget_from_ns;
     uint64_t spent_ns;
     struct blocked_thread last;
 };
 
-/* The result lasts until the next call. */
+/* The result is valid until the next call. */
 const struct blocked_thread *blocked_thread_read(struct blocked_threads *blocked_threads,
                                                  const struct blocked_thread_event *event);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Recognises each framework's libraries, and asks the broker to attach and detach their uprobes. */
 #include "collect/kernel/framework_marks.h"
 
 #include <errno.h>
@@ -14,15 +15,15 @@
 #define BUDGET_PERCENT 10 /* of a CPU, for each process that loaded a framework */
 #define SECONDS_OVER_BUDGET 3
 #define TRACERS_WITHOUT_BREAKPOINTS " strace py-spy "
-#define MAX_USERS_LIBRARIES 16 /* taking a uprobe away holds up everybody else's perf events */
+#define MAX_UNTRUSTED_LIBRARIES 16 /* detaching a uprobe delays every other user's perf events */
 
-/* Each file is given by the start of its name, with any directories that it must be in. */
+/* Each file is given as the start of its name, after any directories that it must be in. */
 static const struct framework_files {
     const char *name;
     const char *versions; /* as in docs/internals/versions.md */
     const char *library;
-    const char *older_library; /* a stub in the versions that have both */
-    const char *later_file;    /* loaded after the library, whatever that may come to be called */
+    const char *older_library; /* only a stub in the versions that have both libraries */
+    const char *later_file; /* loaded after the library, so it reveals a version that renamed it */
 } frameworks[FRAMEWORKS] = {
     [TORCH] = {.name = "PyTorch", .versions = "2.1 to 2.16", .library = "/libtorch_cpu.so"},
     [TENSORFLOW] = {.name = "TensorFlow",
@@ -58,10 +59,10 @@ struct framework_marks {
     struct capture_writer *writer;
     bool marks_cuda;
     bool avoids_debuggers;
-    bool has_met_debugger;
-    VECTOR(struct library) libraries; /* those that have been dealt with */
+    bool has_seen_debugger;
+    VECTOR(struct library) libraries; /* the libraries that have already been handled */
     uint64_t last_library;
-    VECTOR(struct library) step_files; /* those that have the step function */
+    VECTOR(struct library) step_files; /* the files that have the step function */
     size_t step_functions;
     struct id_list processes;
     struct {
@@ -70,7 +71,7 @@ struct framework_marks {
         enum uprobe_group group;
     } uprobes[UPROBES];
     unsigned seconds_over_budget[GROUPS];
-    uint64_t reviewed_ns;
+    uint64_t budget_checked_ns;
     uint64_t cost_ns;
 };
 
@@ -82,7 +83,7 @@ struct framework_marks *framework_marks_create(bool marks_cuda, bool avoids_debu
     marks->writer = writer;
     marks->marks_cuda = marks_cuda;
     marks->avoids_debuggers = avoids_debuggers;
-    marks->reviewed_ns = monotonic_ns();
+    marks->budget_checked_ns = monotonic_ns();
     return marks;
 }
 
@@ -94,7 +95,7 @@ void framework_marks_destroy(struct framework_marks *marks)
     free(marks);
 }
 
-static bool is_file(const char *path, const char *name)
+static bool path_matches(const char *path, const char *name)
 {
     for (const char *at = path; name && (at = strstr(at, name)); at++)
         if (!strchr(at + strlen(name), '/'))
@@ -105,8 +106,8 @@ static bool is_file(const char *path, const char *name)
 bool is_marked_library(const char *path)
 {
     for (const struct framework_files *files = frameworks; files < frameworks + FRAMEWORKS; files++)
-        if (is_file(path, files->library) || is_file(path, files->older_library) ||
-            is_file(path, files->later_file))
+        if (path_matches(path, files->library) || path_matches(path, files->older_library) ||
+            path_matches(path, files->later_file))
             return true;
     return false;
 }
@@ -119,27 +120,30 @@ static void warn(struct framework_marks *marks, enum uprobe_group group, struct 
 }
 
 /*
- * A debugger takes a uprobe's trap for the program's own byte, and may write it back when the
- * uprobe has gone, which kills the job. Returns whether to do without uprobes.
+ * A debugger mistakes a uprobe's trap for the program's own byte, and may write the trap back after
+ * the uprobe is detached, which kills the job. So if the process is under a debugger, this detaches
+ * all uprobes. Returns true if uprobes must not be used.
  */
 static bool check_for_debugger(struct framework_marks *marks, uint32_t pid)
 {
-    uint32_t tracer = marks->avoids_debuggers && !marks->has_met_debugger ? process_tracer(pid) : 0;
+    uint32_t tracer =
+        marks->avoids_debuggers && !marks->has_seen_debugger ? process_tracer(pid) : 0;
     struct process_status status = {0};
 
     if (!tracer || !process_read_status(process_of_thread(tracer), &status) ||
         is_listed(TRACERS_WITHOUT_BREAKPOINTS, status.name))
-        return marks->has_met_debugger;
-    marks->has_met_debugger = true;
+        return marks->has_seen_debugger;
+    marks->has_seen_debugger = true;
     broker_detach(GROUPS, 0);
     capture_notice(marks->writer,
-                   "Process %u is under a debugger (%s), whose breakpoints could kill it beside "
-                   "ours. So the framework's steps and waits for the GPU are no longer marked.",
+                   "Process %u is under a debugger (%s), whose breakpoints could combine with "
+                   "stallplane's uprobes and kill it. The framework's steps and waits for the GPU "
+                   "are no longer marked (record without the debugger to get them).",
                    pid, status.name);
     return true;
 }
 
-static struct error *unsupported(enum framework framework)
+static struct error *unsupported_error(enum framework framework)
 {
     return error_new(
         "this version or build of %s is not supported (%s are; or use --step-function, or "
@@ -169,31 +173,32 @@ static struct error *mark_selected_library(struct framework_marks *marks, enum f
 
     for (enum uprobe_group group = 0; !error && group < GROUPS; group++) {
         if (sites.missing_groups >> group & 1)
-            warn(marks, group, unsupported(framework));
+            warn(marks, group, unsupported_error(framework));
         else
             attach_group(marks, &sites, group, marks->last_library);
     }
     return error;
 }
 
-/* An overlay may keep the number of its layer in the high bits. */
+/* Compares only the low 32 bits, because overlayfs may keep the layer's number in the high bits. */
 static bool has_inode(const struct library *library, uint64_t inode)
 {
     return (uint32_t)library->status.st_ino == (uint32_t)inode;
 }
 
 /*
- * Containers of one image see its files on a device each, but a uprobe is on the file beneath. A
- * second would make every mark twice.
+ * Each container of an image sees the image's files on a different device, but a uprobe is attached
+ * to the underlying file. Attaching a second uprobe would duplicate every mark.
  */
 static bool is_same_library(const struct library *a, const struct library *b)
 {
     const struct stat *x = &a->status, *y = &b->status;
+    bool either_is_overlaid = a->is_overlaid || b->is_overlaid;
+    bool has_same_metadata = has_inode(a, y->st_ino) && x->st_size == y->st_size &&
+                             x->st_ctim.tv_sec == y->st_ctim.tv_sec &&
+                             x->st_ctim.tv_nsec == y->st_ctim.tv_nsec;
 
-    return is_same_file(x, y) ||
-           ((a->is_overlaid || b->is_overlaid) && has_inode(a, y->st_ino) &&
-            x->st_size == y->st_size && x->st_ctim.tv_sec == y->st_ctim.tv_sec &&
-            x->st_ctim.tv_nsec == y->st_ctim.tv_nsec);
+    return is_same_file(x, y) || (either_is_overlaid && has_same_metadata);
 }
 
 /* Returns 0 or an errno. */
@@ -241,12 +246,13 @@ static struct error *mark_mapping(struct framework_marks *marks, const struct sp
         return error_remedy(error_system(failure, "cannot read it"), UNREADABLE_CODE_REMEDY);
     if (failure || !is_new_library(marks, &library))
         return NULL; /* the process or the mapping may have gone */
-    if (marks->last_library > MAX_USERS_LIBRARIES && untrusted_client_uid())
-        return marks->last_library > MAX_USERS_LIBRARIES + 1
-                   ? NULL
-                   : error_new("the job has more than %d framework libraries (record with "
-                               "--no-daemon, through sudo)",
-                               MAX_USERS_LIBRARIES);
+    if (marks->last_library > MAX_UNTRUSTED_LIBRARIES && untrusted_client_uid()) {
+        if (marks->last_library > MAX_UNTRUSTED_LIBRARIES + 1)
+            return NULL; /* the limit has already been reported */
+        return error_new("the job has more than %d framework libraries (record with "
+                         "--no-daemon, through sudo)",
+                         MAX_UNTRUSTED_LIBRARIES);
+    }
     return mark_selected_library(marks, framework);
 }
 
@@ -258,7 +264,7 @@ void framework_marks_add_process(struct framework_marks *marks, uint32_t pid)
     vector_push(&marks->processes.ids, pid);
 }
 
-/* What one process has mapped of each framework. */
+/* The files of each framework that one process has mapped. */
 struct inspection {
     struct framework_marks *marks;
     struct {
@@ -289,13 +295,13 @@ static void inspect_mapping(void *context, const struct space_change *mapping)
     for (enum framework framework = 0; framework < FRAMEWORKS; framework++) {
         const struct framework_files *files = &frameworks[framework];
 
-        if (is_file(mapping->path, files->library)) {
+        if (path_matches(mapping->path, files->library)) {
             inspection->found[framework].has_library = true;
             mark_or_warn(inspection->marks, mapping, framework, files->library);
-        } else if (is_file(mapping->path, files->older_library)) {
+        } else if (path_matches(mapping->path, files->older_library)) {
             inspection->found[framework].older_library = *mapping;
             inspection->found[framework].older_library.path = NULL;
-        } else if (is_file(mapping->path, files->later_file)) {
+        } else if (path_matches(mapping->path, files->later_file)) {
             inspection->found[framework].has_later_file = true;
         }
     }
@@ -306,8 +312,9 @@ void framework_marks_inspect(struct framework_marks *marks, uint32_t pid)
     struct inspection inspection = {.marks = marks};
 
     if (process_list_code_mappings(pid, inspect_mapping, &inspection) == EACCES)
-        capture_notice(marks->writer, "Cannot see a framework's steps in another user's process "
-                                      "(that takes CAP_SYS_PTRACE and CAP_SYS_ADMIN).");
+        capture_notice(marks->writer,
+                       "Cannot see a framework's steps in another user's process "
+                       "(record as root, or with CAP_SYS_PTRACE and CAP_SYS_ADMIN).");
     for (enum framework framework = 0; framework < FRAMEWORKS; framework++) {
         const struct space_change *older = &inspection.found[framework].older_library;
 
@@ -316,7 +323,7 @@ void framework_marks_inspect(struct framework_marks *marks, uint32_t pid)
         if (older->size_bytes) {
             mark_or_warn(marks, older, framework, frameworks[framework].older_library);
         } else if (inspection.found[framework].has_later_file) {
-            AUTO_ERROR struct error *error = unsupported(framework);
+            AUTO_ERROR struct error *error = unsupported_error(framework);
 
             capture_notice(marks->writer, "Cannot see a framework's steps: %s.", error->message);
         }
@@ -346,7 +353,7 @@ bool framework_marks_attach_step_function(struct framework_marks *marks,
     struct uprobe_sites sites = {0};
     struct library library;
 
-    /* Most files lack it, and finding that out here saves the broker a process. */
+    /* Most files lack the function, and checking here saves the broker from forking a child. */
     uprobe_sites_find(file, NO_FRAMEWORK, name, &sites);
     if (!sites.count || check_for_debugger(marks, location->pid) ||
         select_library(location, &library))
@@ -371,10 +378,10 @@ uint64_t framework_marks_enforce_budget(struct framework_marks *marks,
                                         const uint64_t sums[PROBE_SUMS])
 {
     uint64_t now_ns = monotonic_ns(), spent_ns[GROUPS] = {0};
-    uint64_t budget_ns = (now_ns - marks->reviewed_ns) * max_u64(marks->processes.ids.count, 1) *
-                         BUDGET_PERCENT / 100;
+    uint64_t budget_ns = (now_ns - marks->budget_checked_ns) *
+                         max_u64(marks->processes.ids.count, 1) * BUDGET_PERCENT / 100;
 
-    marks->reviewed_ns = now_ns;
+    marks->budget_checked_ns = now_ns;
     id_list_forget_gone(&marks->processes);
     vector_for_each (pid, &marks->processes.ids)
         check_for_debugger(marks, *pid);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Puts uprobes on the frameworks, CUDA and the step function, and watches what they cost. */
+/* Attaches uprobes to the frameworks, CUDA and the step function, and limits their overhead. */
 #pragma once
 
 #include "collect/ipc/broker_client.h"
@@ -7,30 +7,37 @@
 
 struct framework_marks;
 
-/* CUDA is marked only in a job that has no CUPTI to do better. */
+/* Set `marks_cuda` only for a job without CUPTI, which gives better data. */
 struct framework_marks *framework_marks_create(bool marks_cuda, bool avoids_debuggers,
                                                struct capture_writer *writer);
 void framework_marks_destroy(struct framework_marks *marks);
 
 bool is_marked_library(const char *path);
 
-/* Marks the libraries that `pid` has mapped. What goes wrong becomes a notice in the capture. */
+/*
+ * Attaches uprobes to the libraries that `pid` has mapped. Failures become notices in the capture.
+ */
 void framework_marks_inspect(struct framework_marks *marks, uint32_t pid);
 
-/* Puts a uprobe on each function of that name in the file, once. Returns whether it has any. */
+/*
+ * Attaches a uprobe to each function called `name` in the file, unless that has already been done.
+ * Returns whether the file has such a function.
+ */
 bool framework_marks_attach_step_function(struct framework_marks *marks,
                                           const struct elf_file *file,
                                           const struct code_location *location, const char *name);
 bool framework_marks_has_step_function(const struct framework_marks *marks);
 
-/* Says that a process may call it, and so adds to the budget. */
+/* Adds a process that may hit the uprobes. Each such process increases the overhead budget. */
 void framework_marks_add_process(struct framework_marks *marks, uint32_t pid);
 
-/* Call every second. Removes marks that cost too much, and returns the cost of all so far. */
+/*
+ * Call every second. Detaches uprobes that cost too much, and returns the total cost so far in ns.
+ */
 uint64_t framework_marks_enforce_budget(struct framework_marks *marks,
                                         const uint64_t sums[PROBE_SUMS]);
 
-/* Takes the marks off libraries that are not among the modules, so that they can be deleted. */
+/* Detaches the uprobes from libraries that are not in `modules`, so the files can be deleted. */
 void framework_marks_detach_unmapped(struct framework_marks *marks,
                                      const struct module_table *modules);
 

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Connects the probes' rings, the mapping events, the uprobes and the sampling mode. */
 #include "collect/kernel/kernel_source.h"
 
 #include <pthread.h>
@@ -19,12 +20,17 @@
 #include "privilege/privilege.h"
 #include "symbols/elf_functions.h"
 
-/* Each takes a pass over all tasks, and the job decides how many threads make steps. */
+/*
+ * Following a thread costs a pass over all tasks, and the job controls how many threads mark steps.
+ */
 #define MAX_FOLLOWED_THREADS 256
-/* Python's frames can be named only while the process lives, and a young one may not live long. */
-#define YOUNG_LOOP_NS (500 * MILLISECOND)
-#define YOUNG_WORKER_NS (10 * SECOND)
-#define TIDYING_PERIOD_NS (60 * SECOND)
+/*
+ * Python frames can be named only while their process lives, and a new process may be short-lived.
+ * So the collector does not idle for this long after a loop or a worker starts.
+ */
+#define NEW_LOOP_NS (500 * MILLISECOND)
+#define NEW_WORKER_NS (10 * SECOND)
+#define PRUNE_PERIOD_NS (60 * SECOND)
 
 static const char *const counter_names[PROBE_COUNTERS] = {
     [COUNT_RING_FULL] = "ring_full",
@@ -57,13 +63,13 @@ struct kernel_source {
     void *context;
     uint32_t job_pid;
     enum scope scope;
-    const char *native_step_function; /* NULL unless one may be meant */
+    const char *native_step_function; /* NULL unless the name could be a native function's */
     struct id_list followed;
     VECTOR(uint32_t) framework_pids; /* to be inspected in this drain */
     struct cuda_users *cuda_users;
     VECTOR(uint32_t) cuda_pids; /* that mapped the driver in this drain */
     uint64_t lost_mappings;
-    uint64_t tidied_ns;
+    uint64_t pruned_ns;
 };
 
 DEFINE_GUARD(struct kernel_source *, kernel_source_destroy)
@@ -83,9 +89,11 @@ static void *load_kallsyms(void *context)
     return NULL;
 }
 
-/* Each takes a tenth of a second, and the job is waiting. */
-static struct error *load_side_by_side(struct kernel_source *source, uint64_t buffer_bytes,
-                                       struct probes **probes)
+/*
+ * Loads the probes and kallsyms in parallel. Each takes a tenth of a second, while the job waits.
+ */
+static struct error *load_in_parallel(struct kernel_source *source, uint64_t buffer_bytes,
+                                      struct probes **probes)
 {
     pthread_t thread;
     bool has_thread = pthread_create(&thread, NULL, load_kallsyms, source) == 0;
@@ -101,7 +109,8 @@ static struct error *load_side_by_side(struct kernel_source *source, uint64_t bu
     return error;
 }
 
-static void seek_step_function(void *context, uint32_t pid, const struct mapping *mapping)
+static void find_step_function_in_mapping(void *context, uint32_t pid,
+                                          const struct mapping *mapping)
 {
     struct kernel_source *source = context;
     struct module *module = mapping->module;
@@ -120,8 +129,11 @@ static void seek_step_function(void *context, uint32_t pid, const struct mapping
         framework_marks_add_process(source->marks, pid);
 }
 
-/* A uprobe that waited for the notice of a mapping would miss the first calls. */
-static void seek_in_first_files(struct kernel_source *source, const char *lines)
+/*
+ * Searches the files that the job will load, one path per line. A uprobe that was attached only
+ * after the mapping event would miss the first calls.
+ */
+static void find_step_function_in_first_files(struct kernel_source *source, const char *lines)
 {
     AUTO_FREE char *copy = copy_string(lines);
 
@@ -146,19 +158,19 @@ static void set_up_step_function(struct kernel_source *source,
     if (!may_be_native_function(settings->step_function))
         return;
     source->native_step_function = settings->step_function;
-    source->spaces.on_mapping = seek_step_function;
+    source->spaces.on_mapping = find_step_function_in_mapping;
     source->spaces.context = source;
-    seek_in_first_files(source, settings->first_files);
+    find_step_function_in_first_files(source, settings->first_files);
 }
 
-/* In a job that runs Python, only the analysis can tell whether the function was there. */
-static void note_missing_step_function(struct kernel_source *source)
+/* For a job that runs Python, only the analysis can tell whether the step function exists. */
+static void report_missing_step_function(struct kernel_source *source)
 {
     if (source->native_step_function && !framework_marks_has_step_function(source->marks) &&
         !source->spaces.last_python_pid)
         capture_notice(source->writer,
                        "No program or library of the job has a function %s (is it inlined, or the "
-                       "file stripped? \"nm -C\" lists those that it has).",
+                       "file stripped? \"nm -C FILE\" lists a file's functions).",
                        source->native_step_function);
 }
 
@@ -207,12 +219,12 @@ static void set_up(struct kernel_source *source, const struct kernel_settings *s
     };
 }
 
-static void take_snapshot(struct kernel_source *source, bool is_last)
+static void report_threads(struct kernel_source *source, bool is_last)
 {
-    struct iterator_pass visit = {.purpose = is_last ? ITERATE_TO_REPORT_ALL : ITERATE_TO_REPORT};
+    struct iterator_pass pass = {.purpose = is_last ? ITERATE_TO_REPORT_ALL : ITERATE_TO_REPORT};
 
     warn(source, "Some threads are not up to date",
-         broker_run_iterator(visit, probe_records_add, source->records));
+         broker_run_iterator(pass, probe_records_add, source->records));
 }
 
 struct error *kernel_source_load(enum collector_role role, enum level level, uint64_t buffer_bytes,
@@ -224,8 +236,11 @@ struct error *kernel_source_load(enum collector_role role, enum level level, uin
     source->role = role;
     source->level = level;
     source->online_cpus = get_nprocs();
-    struct error *error = privilege_check() ?: load_side_by_side(source, buffer_bytes, probes);
+    struct error *error = privilege_check();
 
+    if (error)
+        return error;
+    error = load_in_parallel(source, buffer_bytes, probes);
     if (error)
         return error;
     source->rings = probes_take_rings(*probes);
@@ -255,9 +270,9 @@ struct error *kernel_source_begin(struct kernel_source *source,
     set_up_step_function(source, settings);
     struct error *error = attacher_begin(&source->attacher);
 
-    if (!error &&
-        settings->scope->kind != SCOPE_COMMAND) /* a hang may be killed within the second */
-        take_snapshot(source, false);
+    /* Report the threads at once, because a hung job may be killed before the first checkpoint. */
+    if (!error && settings->scope->kind != SCOPE_COMMAND)
+        report_threads(source, false);
     return error;
 }
 
@@ -304,7 +319,7 @@ void kernel_source_destroy(struct kernel_source *source)
     free(source);
 }
 
-static void note_change(void *context, const struct space_change *change)
+static void handle_space_change(void *context, const struct space_change *change)
 {
     struct kernel_source *source = context;
 
@@ -324,9 +339,13 @@ static void note_change(void *context, const struct space_change *change)
 
 size_t kernel_source_drain(struct kernel_source *source)
 {
-    /* In this order, a process that mapped a framework is known by the time that we ask. */
+    /*
+     * Drain the mapping events before the probes' events. Then any process that mapped a framework
+     * is already in `records` when the loop below checks for it.
+     */
     if (source->mappings)
-        source->lost_mappings += mapping_events_drain(source->mappings, note_change, source);
+        source->lost_mappings +=
+            mapping_events_drain(source->mappings, handle_space_change, source);
     size_t events = rings_drain(source->rings, probe_records_add, source->records);
 
     address_spaces_read_pending(&source->spaces);
@@ -334,7 +353,10 @@ size_t kernel_source_drain(struct kernel_source *source)
         if (probe_records_has_process(source->records, *pid))
             framework_marks_inspect(source->marks, *pid);
     source->framework_pids.count = 0;
-    /* One that the probes no longer trace has ended, or for a user may have become privileged. */
+    /*
+     * If the probes no longer trace a process, it has exited, or in a user's recording it may have
+     * become privileged.
+     */
     vector_for_each (pid, &source->cuda_pids)
         if (!untrusted_client_uid() || probe_records_has_process(source->records, *pid))
             cuda_users_add(source->cuda_users, *pid);
@@ -347,16 +369,18 @@ bool kernel_source_may_idle(const struct kernel_source *source, int wake_fds[KER
 {
     const struct address_spaces *spaces = &source->spaces;
     uint64_t now_ns = monotonic_ns();
-    bool has_young_worker = spaces->last_python_pid != source->job_pid &&
-                            now_ns < spaces->last_python_ns + YOUNG_WORKER_NS;
-    bool has_young_loop = source->sampling.mode == SAMPLING_SPARSE &&
-                          now_ns < source->sampling.changed_ns + YOUNG_LOOP_NS;
+    bool has_new_worker = spaces->last_python_pid != source->job_pid &&
+                          now_ns < spaces->last_python_ns + NEW_WORKER_NS;
+    bool has_new_loop = source->sampling.mode == SAMPLING_SPARSE &&
+                        now_ns < source->sampling.changed_ns + NEW_LOOP_NS;
 
-    /* At `normal` it is the sampling probe that watches how full the rings are. */
+    /*
+     * Idling needs sampling: at `normal`, the sampling probe is what checks how full the rings are.
+     */
     bool needs_every_name =
         source->sampling.mode == SAMPLING_DENSE || framework_marks_has_jax(source->marks);
     bool is_quiet_job = source->sampling.takes_samples && source->level == LEVEL_NORMAL &&
-                        !needs_every_name && !has_young_worker && !has_young_loop;
+                        !needs_every_name && !has_new_worker && !has_new_loop;
 
     if (!is_quiet_job && !(source->role == ROLE_MONITOR && source->mappings))
         return false;
@@ -386,8 +410,11 @@ static uint64_t host_idle_ns(void)
     return (ticks[3] + ticks[4]) * (SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
 }
 
-/* Perf events are for one CPU each. The watch for libraries took privileges that we gave up. */
-static void review_cpus(struct kernel_source *source)
+/*
+ * Handles a CPU that has come online. Perf events are per CPU. The samplers can be reopened, but
+ * the mapping events need privileges that the collector has dropped.
+ */
+static void check_online_cpus(struct kernel_source *source)
 {
     int before = source->online_cpus;
 
@@ -397,13 +424,13 @@ static void review_cpus(struct kernel_source *source)
     sampling_reopen_events(&source->sampling);
     if (!source->has_warned_of_cpus)
         capture_notice(source->writer,
-                       "A CPU came online during the recording. What a process loads while it runs "
-                       "there is missed, and so may be its Python stacks and its framework's steps "
-                       "(start the recording again).");
+                       "A CPU came online during the recording. Libraries that a process loads on "
+                       "that CPU are missed, so its Python stacks and its framework's steps may be "
+                       "missing (start the recording again).");
     source->has_warned_of_cpus = true;
 }
 
-static void tidy(struct kernel_source *source)
+static void prune(struct kernel_source *source)
 {
     probe_records_forget_gone(source->records);
     if (source->role != ROLE_MONITOR)
@@ -418,10 +445,10 @@ void kernel_source_checkpoint(struct kernel_source *source, bool is_last, struct
 
     kernel_source_drain(source);
     warn(source, "Some processes are missing", attacher_update(&source->attacher));
-    take_snapshot(source, is_last);
+    report_threads(source, is_last);
     probe_records_read_ranks(source->records);
     if (is_last)
-        note_missing_step_function(source);
+        report_missing_step_function(source);
 
     broker_read_sums(ALL_SUMS, sums);
     for (enum probe_counter counter = 0; counter < PROBE_COUNTERS; counter++)
@@ -431,10 +458,10 @@ void kernel_source_checkpoint(struct kernel_source *source, bool is_last, struct
     capture_loss(source->writer, "missed_mappings", source->lost_mappings);
     address_spaces_forget_ended(&source->spaces, sub_sat(began_ns, SECOND));
     id_list_forget_gone(&source->followed);
-    review_cpus(source);
-    if (began_ns > source->tidied_ns + TIDYING_PERIOD_NS) {
-        source->tidied_ns = began_ns;
-        tidy(source);
+    check_online_cpus(source);
+    if (began_ns > source->pruned_ns + PRUNE_PERIOD_NS) {
+        source->pruned_ns = began_ns;
+        prune(source);
     }
 
     tick->host_idle_ns = host_idle_ns();

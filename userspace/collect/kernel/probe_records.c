@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* One converter for each kind of probe event, and the table of traced processes. */
 #include "collect/kernel/probe_records.h"
 
 #include <arpa/inet.h>
@@ -23,11 +24,14 @@ struct process {
     uint32_t creator_tid;
     bool is_new;
     bool makes_marks;
-    bool has_own_environment; /* a fork has its parent's */
+    bool has_own_environment; /* false for a forked process, which has its parent's */
     UT_hash_handle hh;
 };
 
-/* Formatting a name costs more than all the rest of an event, and storms repeat a few. */
+/*
+ * A cache entry. Formatting a name costs more than the rest of an event, and bursts of events
+ * repeat a few resources.
+ */
 struct recent_resource {
     struct resource resource;
     char name[64];
@@ -44,7 +48,7 @@ struct probe_records {
     struct blocked_threads blocked_threads;
     struct memory_log memory;
     struct recent_resource recent[RECENT_RESOURCES];
-    /* The strings of the record being made. */
+    /* Storage for the current record's strings. */
     char syscall[24];
     char path[PROBE_PATH_BYTES + 16];
     char cgroup[PROBE_CGROUP_BYTES + 8];
@@ -84,7 +88,7 @@ void probe_records_forget_gone(struct probe_records *records)
     hash_for_each (process, records->processes) {
         if (task_is_gone(process->key)) {
             rank_source_forget(records->ranks, process->key, UINT64_MAX);
-            HASH_DEL(records->processes, process); /* NOLINT(clang-analyzer-*): it loses the list */
+            HASH_DEL(records->processes, process); /* NOLINT(clang-analyzer-*): false positive */
             free(process);
         }
     }
@@ -139,6 +143,7 @@ static const char *name_syscall(struct probe_records *records, uint32_t number)
     return records->syscall;
 }
 
+/* Joins null-terminated components, which are stored innermost first, into `path`. */
 static const char *join_path(const char *components, size_t end, enum path_extent extent,
                              char *path)
 {
@@ -155,7 +160,7 @@ static const char *join_path(const char *components, size_t end, enum path_exten
     return out == path ? "/" : path;
 }
 
-/* Drops "." and empty components. ".." stays, since what precedes it may be a link. */
+/* Drops "." and empty components. Keeps "..", because the component before it may be a symlink. */
 static void simplify_path(char *path)
 {
     char *out = path;
@@ -252,7 +257,7 @@ static const char *name_stack(struct probe_records *records, const struct event_
     return out == records->stack ? NULL : records->stack;
 }
 
-/* What follows an event that has more than its fixed part, or NULL. */
+/* Returns the data that follows the event's `fixed` bytes, or NULL if there is none. */
 static const void *extension_of(const void *event, size_t fixed, size_t size_bytes)
 {
     return size_bytes > fixed ? (const void *)((const char *)event + fixed) : NULL;
@@ -319,7 +324,11 @@ static void convert_sum(struct probe_records *records, const struct syscall_sum_
 {
     record->kind = RECORD_SYSCALL_SUM;
     record->syscall_sum = (struct syscall_sum_record){
-        event->header.tid, name_syscall(records, event->syscall), event->count, event->total_ns};
+        .tid = event->header.tid,
+        .name = name_syscall(records, event->syscall),
+        .count = event->count,
+        .total_ns = event->total_ns,
+    };
 }
 
 static void track_process(struct probe_records *records, const struct thread_probe_event *event)
@@ -411,7 +420,7 @@ static void convert_stack(struct probe_records *records, const struct stack_even
     if (event->trigger == TRIGGER_JITTED)
         rank_source_read(records->ranks, event->pid);
     name_user_stacks(&records->stacks, event, frames, copy, stack);
-    /* The probes cannot tell a fault from the work that follows an interrupt. */
+    /* The probes cannot tell a page fault from the work that follows an interrupt. */
     if (stack->kernel && (strstr(stack->kernel, "softirq") || strstr(stack->kernel, "schedule")))
         stack->flags &= ~(uint32_t)STACK_IN_FAULT;
 }
@@ -425,7 +434,10 @@ static void convert_probe_stack(struct probe_records *records, const struct stac
                   extension_of(event, copy_offset, size_bytes), record);
 }
 
-/* Reading the stacks of all that ever sleeps for a second would be most of a watch's cost. */
+/*
+ * The monitor reads stacks only in processes that make marks, and their workers. Reading the stack
+ * of every thread that sleeps for a second would be most of the monitor's cost.
+ */
 static bool is_worth_examining(const struct probe_records *records,
                                const struct blocked_thread_event *event)
 {
@@ -463,13 +475,16 @@ static void add_memory(struct probe_records *records, uint64_t time_ns, uint32_t
                        struct resident_pages pages, enum memory_repeats repeats)
 {
     uint64_t page_bytes = (uint64_t)getpagesize();
-    struct memory_record reading = {pid, pages.now * page_bytes,
-                                    max_u64(pages.now, pages.earlier_peak) * page_bytes};
+    struct memory_record reading = {
+        .pid = pid,
+        .resident_bytes = pages.now * page_bytes,
+        .peak_bytes = max_u64(pages.now, pages.earlier_peak) * page_bytes,
+    };
 
     memory_log_add(&records->memory, time_ns, &reading, repeats);
 }
 
-/* Follows the event's own record, which may be the first to speak of the process. */
+/* Call after writing the event's own record, which may be the first to mention the process. */
 static void add_memory_of(struct probe_records *records, const struct event_header *header)
 {
     const struct thread_probe_event *thread = (const void *)header;
@@ -481,7 +496,7 @@ static void add_memory_of(struct probe_records *records, const struct event_head
     else if (header->kind == EVENT_STACK)
         add_memory(records, header->time_ns, stack->pid, stack->resident, KEEP_REPEATS);
     else if (header->kind != EVENT_THREAD || thread->event == THREAD_FORK)
-        return; /* what a new process has is still its parent's */
+        return; /* a forked process's memory is still its parent's */
     else if (thread->event == THREAD_EXIT && header->tid == thread->pid)
         memory_log_end(&records->memory, header->time_ns, thread->pid);
     else

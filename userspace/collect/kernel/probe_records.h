@@ -12,7 +12,7 @@
 
 struct probe_records;
 
-/* All are borrowed. Without `kallsyms`, there are no kernel stacks. */
+/* All the pointers are borrowed. If `kallsyms` is NULL, there are no kernel stacks. */
 struct probe_records *probe_records_create(struct capture_writer *writer,
                                            const struct kallsyms *kallsyms,
                                            struct address_spaces *spaces, struct rank_source *ranks,
@@ -22,19 +22,19 @@ void probe_records_destroy(struct probe_records *records);
 /* An event_sink, whose context is a struct probe_records. */
 void probe_records_add(void *context, const void *event, size_t size_bytes);
 
-/* Whether the events so far show `pid` as a living process of the recording. */
 /* Forgets the processes whose exit was lost, or was drained ahead of an earlier event. */
 void probe_records_forget_gone(struct probe_records *records);
 
+/* Whether the events so far show `pid` as a live process of the recording. */
 bool probe_records_has_process(const struct probe_records *records, uint32_t pid);
 
 void probe_records_list_processes(const struct probe_records *records, struct id_list *pids);
 
 bool probe_records_has_seen_threads(const struct probe_records *records);
 
-/* Call every second: looks for the ranks of the programs that have lived this long. */
+/* Call every second. Reads the ranks of the programs that are still running. */
 void probe_records_read_ranks(struct probe_records *records);
 
-/* Visits the living processes that were found, born or made an exec since the last call. */
+/* Visits the live processes that were found, forked or called exec since the last call. */
 void probe_records_visit_new_processes(struct probe_records *records,
                                        void (*visit)(void *context, uint32_t pid), void *context);

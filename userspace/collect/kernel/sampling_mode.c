@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Switches the sampling mode as the job's marks start and stop. */
 #include "collect/kernel/sampling_mode.h"
 
 #include "base/clock.h"
 #include "collect/ipc/broker_client.h"
 
-/* Marks have stopped once there has been none for both this long and this many recent gaps. */
-#define LEAST_MARK_TIMEOUT_NS (2 * SECOND)
+/* Marks count as stopped after the longer of this timeout and TIMEOUT_GAPS recent gaps. */
+#define MIN_MARK_TIMEOUT_NS (2 * SECOND)
 #define TIMEOUT_GAPS 3
-#define GAP_DECAY 8 /* so that one long compilation is forgotten */
+#define GAP_DECAY_DIVISOR 8 /* each mark shrinks the gap by 1/8, to forget one long compilation */
 
 static void apply_mode(struct sampling_controller *sampling, bool renews_samplers)
 {
@@ -45,16 +46,16 @@ void sampling_begin(struct sampling_controller *sampling)
     set_mode(sampling, SAMPLING_DENSE);
 }
 
-static void note_mark(struct sampling_controller *sampling, uint64_t now_ns)
+static void update_mark_gap(struct sampling_controller *sampling, uint64_t now_ns)
 {
-    uint64_t decayed_ns = sampling->mark_gap_ns - sampling->mark_gap_ns / GAP_DECAY;
+    uint64_t decayed_ns = sampling->mark_gap_ns - sampling->mark_gap_ns / GAP_DECAY_DIVISOR;
 
     if (sampling->marked_ns)
         sampling->mark_gap_ns = max_u64(decayed_ns, now_ns - sampling->marked_ns);
     sampling->marked_ns = now_ns;
 }
 
-static void review_uprobes(struct sampling_controller *sampling, uint64_t now_ns)
+static void check_uprobe_hits(struct sampling_controller *sampling, uint64_t now_ns)
 {
     enum {
         BACKWARD = UPROBE_SUM(UPROBE_TORCH_BACKWARD),
@@ -76,7 +77,7 @@ static void review_uprobes(struct sampling_controller *sampling, uint64_t now_ns
 
 static bool is_recent(const struct sampling_controller *sampling, uint64_t mark_ns, uint64_t now_ns)
 {
-    uint64_t timeout_ns = max_u64(LEAST_MARK_TIMEOUT_NS, TIMEOUT_GAPS * sampling->mark_gap_ns);
+    uint64_t timeout_ns = max_u64(MIN_MARK_TIMEOUT_NS, TIMEOUT_GAPS * sampling->mark_gap_ns);
 
     return mark_ns && now_ns - mark_ns < timeout_ns;
 }
@@ -88,9 +89,9 @@ void sampling_update(struct sampling_controller *sampling, bool has_uprobes)
     if (sampling->stays_dense)
         return;
     if (has_uprobes)
-        review_uprobes(sampling, now_ns);
+        check_uprobe_hits(sampling, now_ns);
     if (sampling->has_new_step)
-        note_mark(sampling, now_ns);
+        update_mark_gap(sampling, now_ns);
     sampling->has_new_step = false;
 
     if (is_recent(sampling, sampling->framework_marked_ns, now_ns))

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Chooses the sampling mode. Inferring steps takes several stacks in each, and explaining marked
- * steps does not. So sampling is dense except while the job marks steps.
+ * Chooses the sampling mode. Inferring steps needs several samples in each step, but explaining
+ * marked steps does not. So sampling is dense except while the job marks steps.
  */
 #pragma once
 
@@ -11,25 +11,25 @@
 struct sampling_controller {
     struct capture_writer *writer;
     bool takes_samples;
-    bool has_many_jobs; /* then the probes decide for each thread */
+    bool has_many_jobs; /* if so, the probes choose the mode for each thread */
     bool has_step_function;
     bool stays_dense;
 
     enum sampling_mode mode;
     uint64_t changed_ns;
     uint64_t marked_ns;   /* when a mark was last noticed; 0 if none has been */
-    uint64_t mark_gap_ns; /* the longest recent time between two */
+    uint64_t mark_gap_ns; /* the longest recent gap between two marks */
     uint64_t framework_marks;
     uint64_t framework_marked_ns;
     uint64_t jitted_calls;
-    bool has_new_step; /* from the API or NVTX, since the last review */
+    bool has_new_step; /* from the API or NVTX, since the last update */
 };
 
-/* Fill in the first group of members, and zero the rest. */
+/* Before calling this, set the first group of members and zero the rest. */
 void sampling_begin(struct sampling_controller *sampling);
 
 /* Call when a CPU has come online. */
 void sampling_reopen_events(struct sampling_controller *sampling);
 
-/* Changes the mode by the marks since the last call. Call it after each drain. */
+/* Updates the mode according to the marks since the last call. Call it after each drain. */
 void sampling_update(struct sampling_controller *sampling, bool has_uprobes);

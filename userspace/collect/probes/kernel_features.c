@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Reads the kernel's BTF, and tests how the uretprobe syscall interacts with seccomp. */
 #include "collect/probes/kernel_features.h"
 
 #include <bpf/btf.h>
@@ -33,15 +34,18 @@ static bool switch_has_state(const struct btf *btf)
 
     while (type && (btf_is_typedef(type) || btf_is_ptr(type)))
         type = btf__type_by_id(btf, type->type);
-    return type && btf_vlen(type) >= 5; /* the first is the tracepoint's own data */
+    return type && btf_vlen(type) >= 5; /* the first parameter is the tracepoint's own data */
 }
 
-/* Both return -1 for what is not there. */
+/* Returns -1 if there is no such per-CPU variable. */
 static int64_t per_cpu_offset(const struct btf *btf, const char *name)
 {
     const struct btf_type *section = find_type(btf, ".data..percpu", BTF_KIND_DATASEC);
 
-    /* Built with pahole 1.18 to 1.21, a kernel has none in its BTF. Only distances matter. */
+    /*
+     * With pahole 1.18 to 1.21, the BTF has no per-CPU variables. An address from kallsyms works
+     * too, because only the distance between two variables matters.
+     */
     if (!section) {
         uint64_t address = kallsyms_address_of("/proc/kallsyms", name);
 
@@ -56,7 +60,8 @@ static int64_t per_cpu_offset(const struct btf *btf, const char *name)
     return -1;
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): into anonymous members, of the kernel's own types */
+/* Returns -1 if there is no such member. Recurses only into the kernel's own anonymous members. */
+/* NOLINTNEXTLINE(misc-no-recursion) */
 static int64_t member_offset(const struct btf *btf, const struct btf_type *type, const char *name)
 {
     for (uint32_t i = 0; type && btf_is_composite(type) && i < btf_vlen(type); i++) {
@@ -73,6 +78,7 @@ static int64_t member_offset(const struct btf *btf, const struct btf_type *type,
     return -1;
 }
 
+/* Returns the distance from a CPU's run queue to its preempt count, or 0 if that is unknown. */
 static int64_t preempt_count_from_rq(const struct btf *btf)
 {
     int64_t rq = per_cpu_offset(btf, "runqueues");
@@ -116,13 +122,16 @@ struct error *kernel_describe(struct probe_settings *settings)
 
 #define SYS_URETPROBE 335
 
-static void exit_reached(int signal_number)
+static void exit_on_sigill(int signal_number)
 {
     _exit(0);
 }
 
-/* A child makes it behind a filter. If the kernel sees it even so, it answers with SIGILL. */
-static bool uretprobe_syscall_passes_filters(void)
+/*
+ * A child calls uretprobe under a seccomp filter that denies it. If the call bypasses the filter,
+ * the kernel answers with SIGILL.
+ */
+static bool uretprobe_bypasses_seccomp(void)
 {
     int status;
     pid_t child = -1;
@@ -133,7 +142,7 @@ static bool uretprobe_syscall_passes_filters(void)
     if (child == 0) {
         scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
 
-        signal(SIGILL, exit_reached);
+        signal(SIGILL, exit_on_sigill);
         if (seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SYS_URETPROBE, 0) == 0 &&
             seccomp_load(filter) == 0)
             syscall(SYS_URETPROBE);
@@ -150,12 +159,14 @@ static bool has_uretprobe_syscall(const struct btf *btf)
            find_type(btf, "__ia32_sys_uretprobe", BTF_KIND_FUNC);
 }
 
-/* From 6.11 a return probe makes a syscall. Only later kernels keep it away from filters. */
+/*
+ * From 6.11, a return probe makes a syscall. Only later kernels exempt that syscall from seccomp.
+ */
 bool kernel_return_probes_are_safe(void)
 {
     CLEANUP(btf__free_indirect) struct btf *btf = btf__parse_raw(BTF_PATH);
 
-    return btf && (!has_uretprobe_syscall(btf) || uretprobe_syscall_passes_filters());
+    return btf && (!has_uretprobe_syscall(btf) || uretprobe_bypasses_seccomp());
 }
 
 #else

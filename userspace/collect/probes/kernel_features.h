@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Asks the running kernel what it can do. Vendors backport, so versions would mislead. */
+/*
+ * Detects the running kernel's features. Version numbers would mislead, because vendors backport.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -9,8 +11,8 @@
 
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
 
-/* Fills in the settings that depend on the kernel, or says why it cannot run the probes. */
+/* Fills in the settings that depend on the kernel. Fails if the kernel cannot run the probes. */
 MUST_CHECK struct error *kernel_describe(struct probe_settings *settings);
 
-/* False where a return probe would kill any process that has a seccomp filter. */
+/* Returns false on kernels where a return probe would kill a process that has a seccomp filter. */
 bool kernel_return_probes_are_safe(void);

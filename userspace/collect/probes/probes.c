@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* The libbpf calls that load the embedded BPF object, attach its programs and use its maps. */
 #include "collect/probes/probes.h"
 
 #include <bpf/bpf.h>
@@ -11,9 +12,12 @@
 #include "privilege/privilege.h"
 
 #define CALIBRATION_TRIES 5
-#define HARDIRQ_BITS 0x0fff0000U /* where kernels put the count; not all of it is theirs */
+/* The preempt count's bits in which any kernel counts hard interrupts. */
+#define HARDIRQ_BITS 0x0fff0000U
 
-/* Hidden, since arm64 would otherwise reach them through the GOT, which fails for local labels. */
+/*
+ * The symbols are hidden, or arm64 would reach them through the GOT, which fails for local labels.
+ */
 __asm__(".pushsection .rodata\n"
         ".globl probe_object, probe_object_end\n"
         ".balign 8\n"
@@ -31,7 +35,7 @@ static const struct {
     {"on_fork", LEVEL_LIGHT},
     {"on_exec", LEVEL_LIGHT},
     {"on_exit", LEVEL_LIGHT},
-    /* These two tax every syscall on the host. */
+    /* These two add overhead to every syscall on the host. */
     {"on_syscall_entry", LEVEL_NORMAL},
     {"on_syscall_exit", LEVEL_NORMAL},
     {"on_timer", LEVEL_NORMAL},
@@ -83,30 +87,40 @@ static struct error *attach(struct probes *probes, const char *name, struct bpf_
 static struct error *send_control(struct probes *probes)
 {
     if (bpf_map_update_elem(probes->control_fd, &(uint32_t){0}, &probes->control, BPF_ANY) < 0)
-        return error_system(errno, "cannot instruct the probes");
+        return error_system(errno, "cannot update the probes' settings");
     return NULL;
 }
 
-/* The bits that count interrupts have moved between kernels, so learn them from our own timer. */
+/*
+ * Finds which bits of the preempt count are for hard interrupts, since they differ between kernels.
+ * This thread sleeps, and a probe reads the count when the timer interrupt wakes the thread.
+ */
 static struct error *calibrate(struct probes *probes)
 {
     CLEANUP(bpf_link__destroy_indirect) struct bpf_link *link = NULL;
     struct probe_control *control = &probes->control;
 
     control->calibrate_tid = (uint32_t)gettid();
-    struct error *error = send_control(probes) ?: attach(probes, "calibrate_waking", &link);
+    struct error *error = send_control(probes);
 
-    for (int i = 0; !error && !control->hardirq_mask && i < CALIBRATION_TRIES; i++) {
+    if (error)
+        return error;
+    error = attach(probes, "calibrate_waking", &link);
+    if (error)
+        return error;
+    for (int i = 0; !control->hardirq_mask && i < CALIBRATION_TRIES; i++) {
         nanosleep(&(struct timespec){.tv_nsec = 200 * MICROSECOND}, NULL);
         bpf_map_lookup_elem(probes->control_fd, &(uint32_t){0}, control);
         uint32_t bits = control->calibrate_count & HARDIRQ_BITS;
         if (bits)
             control->hardirq_mask = 0xfU << (31 - __builtin_clz(bits));
     }
-    return error ?: send_control(probes);
+    return send_control(probes);
 }
 
-/* Verifying the syscall probes is a quarter of the time that loading takes. */
+/*
+ * Loads only the programs that are needed: verifying the syscall probes is a quarter of load time.
+ */
 static bool choose_programs(struct probes *probes, enum level level, bool has_perf)
 {
     for (size_t i = 0; i < ARRAY_LENGTH(tracepoints); i++)
@@ -126,8 +140,9 @@ static struct error *load(struct probes *probes, enum collector_role role, enum 
     if (error)
         return error;
     /*
-     * libbpf looks in the modules for a type that this kernel lacks, and old releases fail if they
-     * may not. Naming the kernel's BTF prevents that, at the price of parsing it again.
+     * libbpf searches the kernel modules for any type that vmlinux lacks, and old releases fail if
+     * they lack the privilege for that. Naming the kernel's BTF prevents the search, but parses it
+     * again.
      */
     LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "stallplane",
                 .btf_custom_path = privilege_is_admin() ? NULL : BTF_PATH);
@@ -176,11 +191,13 @@ struct error *probes_create(enum collector_role role, enum level level, bool has
         probes->copies_stacks = false;
         error = load(probes, role, level, has_perf, buffer_bytes);
     }
-    error = error ?: calibrate(probes);
+    if (!error)
+        error = calibrate(probes);
     for (size_t i = 0; !error && i < ARRAY_LENGTH(tracepoints); i++)
         if (bpf_program__autoload(program_named(probes, tracepoints[i].program)))
             error = attach(probes, tracepoints[i].program, &probes->links[i]);
-    error = error ?: attach(probes, "iterate_task", &probes->iterator);
+    if (!error)
+        error = attach(probes, "iterate_task", &probes->iterator);
     if (!error)
         *out = take(probes);
     return error;
@@ -209,14 +226,14 @@ struct error *probes_start_iterator(struct probes *probes, struct iterator_reque
         bpf_map_delete_elem(probes->attach_pids_fd, &pid);
     for (size_t i = 0; i < pid_count; i++)
         if (bpf_map_update_elem(probes->attach_pids_fd, &pids[i], &(uint8_t){1}, BPF_ANY) < 0)
-            return error_system(errno, "cannot tell the probes of process %u", pids[i]);
+            return error_system(errno, "cannot pass process %u to the probes", pids[i]);
     probes->control.iterator = request;
     struct error *error = send_control(probes);
 
     if (error)
         return error;
     *fd = bpf_iter_create(bpf_link__fd(probes->iterator));
-    return *fd < 0 ? error_system(errno, "cannot visit the kernel's tasks") : NULL;
+    return *fd < 0 ? error_system(errno, "cannot iterate over the kernel's tasks") : NULL;
 }
 
 bool probes_is_tracing(const struct probes *probes, uint32_t pid)
@@ -234,10 +251,9 @@ void probes_set_argument_copy(struct probes *probes, uint32_t tid,
     bpf_map_update_elem(probes->argument_copies_fd, &tid, argument_copy, BPF_ANY);
 }
 
-void probes_set_path_copy(struct probes *probes, uint32_t tid,
-                          const struct path_copy *argument_copy)
+void probes_set_path_copy(struct probes *probes, uint32_t tid, const struct path_copy *path_copy)
 {
-    bpf_map_update_elem(probes->path_copies_fd, &tid, argument_copy, BPF_ANY);
+    bpf_map_update_elem(probes->path_copies_fd, &tid, path_copy, BPF_ANY);
 }
 
 struct error *probes_set_sampling(struct probes *probes, enum sampling_mode mode,
@@ -252,7 +268,7 @@ struct error *probes_set_sampling(struct probes *probes, enum sampling_mode mode
 void probes_set_python(struct probes *probes, uint32_t exec_pid,
                        const struct python_process *python)
 {
-    /* The map makes room by dropping the entry that has gone unused for longest. */
+    /* When the map is full, it evicts the least recently used entry. */
     bpf_map_update_elem(probes->pythons_fd, &exec_pid, python, BPF_ANY);
 }
 

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Opens a CPU clock event and a major fault event on each CPU, and attaches the probes to them. */
 #include "collect/probes/samplers.h"
 
 #include <bpf/libbpf.h>
@@ -10,7 +11,7 @@
 #include "base/clock.h"
 #include "base/vector.h"
 
-/* Prime rates, which keep step with no round period of the job's. */
+/* The rates are prime, so that sampling does not synchronise with a periodic job. */
 #define SPARSE_PERIOD_NS (SECOND / 43)
 #define DENSE_PERIOD_NS (SECOND / 499)
 
@@ -47,11 +48,12 @@ struct error *samplers_create(struct probes *probes, bool is_dense, struct sampl
     for (int cpu = 0; cpu < libbpf_num_possible_cpus(); cpu++) {
         int failure = add_event(samplers, cpu, PERF_COUNT_SW_CPU_CLOCK,
                                 is_dense ? DENSE_PERIOD_NS : SPARSE_PERIOD_NS,
-                                probes_program_fd(probes, "on_cpu_sample"))
-                          ?: add_event(samplers, cpu, PERF_COUNT_SW_PAGE_FAULTS_MAJ, 1,
-                                       probes_program_fd(probes, "on_major_fault"));
+                                probes_program_fd(probes, "on_cpu_sample"));
 
-        if (failure && failure != ENODEV) /* that CPU is offline */
+        if (!failure)
+            failure = add_event(samplers, cpu, PERF_COUNT_SW_PAGE_FAULTS_MAJ, 1,
+                                probes_program_fd(probes, "on_major_fault"));
+        if (failure && failure != ENODEV) /* ENODEV means that the CPU is offline */
             return error_system(failure, "cannot open a perf event");
     }
     *out = take(samplers);

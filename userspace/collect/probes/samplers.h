@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The perf events that make the probes take stacks. They are per CPU: events that the job inherited
- * would restart a timer at each of its context switches.
+ * The perf events that trigger stack samples. They are per CPU, because an event that the job
+ * inherited would restart a timer at each of its context switches.
  */
 #pragma once
 
@@ -9,7 +9,7 @@
 
 struct samplers;
 
-/* Inferring steps takes several samples in each; explaining steps that are marked does not. */
+/* `is_dense` selects the high rate, which is needed for inferring steps; see sampling_mode.h. */
 MUST_CHECK struct error *samplers_create(struct probes *probes, bool is_dense,
                                          struct samplers **samplers);
 void samplers_destroy(struct samplers *samplers);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Looks up syscall names and traits by number. */
 #include "collect/probes/syscall_table.h"
 
 #include <asm/unistd.h>

@@ -7,9 +7,9 @@
 
 #include "formats/probe_events.h"
 
-/* NULL for one that is newer than the headers we were built with. */
+/* Returns NULL for a syscall that is newer than the build's kernel headers. */
 const char *syscall_name(uint32_t number);
 
-/* Bits of enum syscall_trait. */
+/* Returns bits of enum syscall_trait. */
 uint16_t syscall_traits(uint64_t number);
 void syscall_fill_traits(uint16_t traits[SYSCALL_LIMIT]);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Walks up a cgroup's ancestors in /sys/fs/cgroup to find the tightest limit. */
 #include "collect/proc/cgroup_limits.h"
 
 #include <ctype.h>
@@ -9,24 +10,33 @@
 #include "base/files.h"
 #include "base/text.h"
 
-#define NO_LIMIT_BYTES (UINT64_C(1) << 62) /* v1 writes a huge number, and v2 "max" */
+#define NO_LIMIT_BYTES (UINT64_C(1) << 62) /* for no limit, v1 has a huge number and v2 has "max"  \
+                                            */
 
 static const struct hierarchy {
     const char *controllers; /* as /proc/self/cgroup has them */
     const char *mount, *limit, *usage;
     const char *cached[2];
 } hierarchies[] = {
-    {"::", "/sys/fs/cgroup", "memory.max", "memory.current", {"active_file ", "inactive_file "}},
-    {":memory:",
-     "/sys/fs/cgroup/memory",
-     "memory.limit_in_bytes",
-     "memory.usage_in_bytes",
-     {"total_active_file ", "total_inactive_file "}},
+    {
+        .controllers = "::",
+        .mount = "/sys/fs/cgroup",
+        .limit = "memory.max",
+        .usage = "memory.current",
+        .cached = {"active_file ", "inactive_file "},
+    },
+    {
+        .controllers = ":memory:",
+        .mount = "/sys/fs/cgroup/memory",
+        .limit = "memory.limit_in_bytes",
+        .usage = "memory.usage_in_bytes",
+        .cached = {"total_active_file ", "total_inactive_file "},
+    },
 };
 
-/* From the first line that begins with the label. */
+/* Returns the number after `label`, on the first line that begins with the label and a digit. */
 static uint64_t read_number(const char *directory, const char *name, const char *label,
-                            uint64_t otherwise)
+                            uint64_t fallback)
 {
     AUTO_FREE char *path = format_string("%s/%s", directory, name);
     AUTO_FCLOSE FILE *file = fopen(path, "re");
@@ -35,7 +45,7 @@ static uint64_t read_number(const char *directory, const char *name, const char 
     while (file && fgets(line, sizeof(line), file))
         if (starts_with(line, label) && isdigit((unsigned char)line[strlen(label)]))
             return strtoull(line + strlen(label), NULL, 10);
-    return otherwise;
+    return fallback;
 }
 
 static uint64_t headroom_of(const struct hierarchy *hierarchy, const char *directory)
@@ -51,24 +61,24 @@ static uint64_t headroom_of(const struct hierarchy *hierarchy, const char *direc
     return sub_sat(limit, used);
 }
 
-/* A container may have only its own group mounted, which the walk then finds at the top. */
+/* A container may have only its own cgroup mounted. The walk then finds it at the mount's root. */
 static uint64_t headroom_up_from(const struct hierarchy *hierarchy, char *group)
 {
-    uint64_t least = UINT64_MAX;
+    uint64_t minimum = UINT64_MAX;
 
     for (char *end = strchrnul(group, '\n'); end; end = strrchr(group, '/')) {
         *end = '\0';
         AUTO_FREE char *directory = format_string("%s%s", hierarchy->mount, group);
 
-        least = min_u64(least, headroom_of(hierarchy, directory));
+        minimum = min_u64(minimum, headroom_of(hierarchy, directory));
     }
-    return least;
+    return minimum;
 }
 
 uint64_t memory_headroom_bytes(void)
 {
     AUTO_FCLOSE FILE *groups = fopen("/proc/self/cgroup", "re");
-    uint64_t least = UINT64_MAX;
+    uint64_t minimum = UINT64_MAX;
     char line[PATH_MAX];
 
     while (groups && fgets(line, sizeof(line), groups)) {
@@ -76,13 +86,14 @@ uint64_t memory_headroom_bytes(void)
 
         for (size_t i = 0; i < ARRAY_LENGTH(hierarchies); i++)
             if (starts_with(rest, hierarchies[i].controllers))
-                least = min_u64(least, headroom_up_from(&hierarchies[i],
-                                                        rest + strlen(hierarchies[i].controllers)));
+                minimum =
+                    min_u64(minimum, headroom_up_from(&hierarchies[i],
+                                                      rest + strlen(hierarchies[i].controllers)));
     }
-    return least;
+    return minimum;
 }
 
-/* v2 writes "QUOTA PERIOD". No quota is "max" there, and -1 in v1. */
+/* Returns millicpus, or UINT64_MAX. v2 has "QUOTA PERIOD". For no quota, v2 has "max" and v1 -1. */
 static uint64_t quota_of(const char *group)
 {
     AUTO_FREE char *v2 = format_string("/sys/fs/cgroup%s", group);
@@ -101,11 +112,11 @@ static uint64_t quota_of(const char *group)
 uint32_t cpu_quota_millicpus(const char *cgroup)
 {
     AUTO_FREE char *group = copy_string(cgroup);
-    uint64_t least = UINT64_MAX;
+    uint64_t minimum = UINT64_MAX;
 
     for (char *end = strchr(group, '\0'); end; end = strrchr(group, '/')) {
         *end = '\0';
-        least = min_u64(least, quota_of(group));
+        minimum = min_u64(minimum, quota_of(group));
     }
-    return least <= UINT32_MAX ? (uint32_t)least : 0;
+    return minimum <= UINT32_MAX ? (uint32_t)minimum : 0;
 }

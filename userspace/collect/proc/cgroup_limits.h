@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What cgroups allow, in v1 or v2. */
+/* Reads memory limits and CPU quotas from cgroup v1 or v2. */
 #pragma once
 
 #include <stdint.h>
 
-/* For this process. UINT64_MAX if none of its cgroups has a limit. Cached files count as free. */
+/*
+ * Returns how much more memory this process's cgroups allow, or UINT64_MAX if none has a limit.
+ * Cached files count as free memory.
+ */
 uint64_t memory_headroom_bytes(void);
 
-/* The tightest on this group of the CPU controller and its ancestors; 0 if there is none. */
+/* Returns the lowest CPU quota among `cgroup` and its ancestors, or 0 if there is no quota. */
 uint32_t cpu_quota_millicpus(const char *cgroup);

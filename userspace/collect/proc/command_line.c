@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Looks through a command's wrappers to find its program, script and libraries. */
 #include "collect/proc/command_line.h"
 
 #include <errno.h>
@@ -12,7 +13,7 @@
 #include "base/text.h"
 #include "symbols/debug_file.h"
 
-/* Where `uv run` and its kin find a project's programs. */
+/* Where `uv run` and similar tools find a project's programs. */
 #define PROJECT_PROGRAMS ".venv/bin"
 
 /* `env CONFIG=base.py` and `--config=base.py` name no script. */
@@ -46,7 +47,7 @@ static bool is_program(const char *path)
     return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0;
 }
 
-/* A new string, or NULL. */
+/* Searches PATH and PROJECT_PROGRAMS. Returns an allocated path, or NULL. */
 static char *find_program(const char *word)
 {
     if (strchr(word, '/'))
@@ -62,7 +63,7 @@ static char *find_program(const char *word)
     return NULL;
 }
 
-/* NULL unless the path is of an ELF file. */
+/* Returns NULL unless `path` is an ELF file. */
 static struct elf_file *open_program(const char *path)
 {
     int fd = path ? open_regular_file(AT_FDCWD, path) : -1;
@@ -79,7 +80,7 @@ struct import_search {
     bool is_found;
 };
 
-static bool seek_execvp(void *context, const Elf64_Sym *symbols, size_t count)
+static bool find_execvp(void *context, const Elf64_Sym *symbols, size_t count)
 {
     struct import_search *search = context;
     char name[16];
@@ -101,11 +102,11 @@ static bool is_wrapper(const char *word)
     struct import_search search = {.file = file};
 
     if (file && elf_symbol_table(file, SHT_DYNSYM, &search.table))
-        elf_visit_symbols(file, &search.table, seek_execvp, &search);
+        elf_visit_symbols(file, &search.table, find_execvp, &search);
     return search.is_found;
 }
 
-/* The first of a wrapper's arguments that can be run, or NULL. */
+/* Returns the wrapper's arguments from the first one that is a program or a script, or NULL. */
 static char *const *wrapped_command(char *const *command)
 {
     for (char *const *word = command + 1; *word; word++) {
@@ -148,7 +149,7 @@ static bool read_loader_path(const char *program, char loader[PATH_MAX])
     return false;
 }
 
-/* Returns its output, or NULL. */
+/* Runs the dynamic loader with --list. Returns a stream of its output, or NULL. */
 static FILE *start_loader(char *loader, char *program, pid_t *child)
 {
     char *arguments[] = {loader, "--list", program, NULL};
@@ -194,7 +195,7 @@ void command_list_files(char *const *command, size_t size, char *out)
 
     if (!list)
         return;
-    /* "NAME => PATH (ADDRESS)", or "PATH (ADDRESS)" for one that was linked by its path. */
+    /* A line is "NAME => PATH (ADDRESS)", or "PATH (ADDRESS)" for a library linked by its path. */
     while (getline(&line, &capacity, list) >= 0) {
         char *arrow = strstr(line, " => "), *end = strrchr(line, ' ');
         char *path = arrow ? arrow + strlen(" => ") : line + strspn(line, "\t");

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What a command line runs. No other argument is ever taken: they may hold secrets. */
+/*
+ * Finds the program or script that a command line runs. The other arguments are never recorded,
+ * because they may hold secrets.
+ */
 #pragma once
 
 #include <stddef.h>
@@ -7,11 +10,13 @@
 /* The Python script or module that a command line runs, or NULL. */
 const char *script_of(char *const *command);
 
-/* The script or program that a command would run from here, past wrappers such as timeout. */
+/*
+ * Returns the name of the script or program that a command runs, skipping wrappers such as timeout.
+ */
 const char *command_title(char *const *command);
 
 /*
- * The absolute paths of that program and of the libraries that it is linked to, one on each line,
- * as many as fit. It runs the program's dynamic loader, so call it with the job's own rights.
+ * Writes the absolute paths of the command's program and of its linked libraries, one per line, as
+ * many as fit. This runs the program's dynamic loader, so call it with the job's own rights.
  */
 void command_list_files(char *const *command, size_t size, char *out);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Searches /proc/locks, /proc/PID/fdinfo and process memory for the holders of locks and pipes. */
 #include "collect/proc/lock_holders.h"
 
 #include <fcntl.h>
@@ -12,7 +13,7 @@
 #define SEARCH_TIMEOUT_NS (200 * MILLISECOND)
 
 struct file_lock {
-    uint64_t number; /* shared by a lock and those that wait for it */
+    uint64_t number; /* shared by a lock and its waiters */
     bool is_waiting;
     int64_t pid; /* -1 for the lock of an open file description */
     uint32_t inode;
@@ -38,7 +39,10 @@ static bool parse_lock(char *line, struct file_lock *lock)
     return true;
 }
 
-/* The kernel lists each lock, then its waiters. It leaves both out if it cannot name the taker. */
+/*
+ * /proc/locks lists each lock and then its waiters. The kernel omits both if it cannot name the
+ * process that acquired the lock.
+ */
 static bool find_awaited_lock(uint32_t waiter_pid, uint32_t inode, struct file_lock *held)
 {
     AUTO_FCLOSE FILE *locks = fopen("/proc/locks", "re");
@@ -77,17 +81,21 @@ uint32_t holder_of_file_lock(uint32_t waiter_pid, uint32_t inode)
 
     if (!find_awaited_lock(waiter_pid, inode, &held))
         held = (struct file_lock){.inode = inode};
-    uint32_t taker = held.pid > 0 ? (uint32_t)held.pid : 0;
-    bool is_taker_alive = taker && process_read_status(taker, &status) && !status.has_ended;
+    uint32_t acquirer = held.pid > 0 ? (uint32_t)held.pid : 0;
+    bool is_acquirer_alive =
+        acquirer && process_read_status(acquirer, &status) && !status.has_ended;
 
-    if (is_taker_alive && has_lock(taker, &held))
-        return taker;
-    /* A lock goes with its open file, to whoever inherited that. The newest are the likeliest. */
+    if (is_acquirer_alive && has_lock(acquirer, &held))
+        return acquirer;
+    /*
+     * A lock belongs to its open file, so a child may have inherited it. Search the newest
+     * processes first, since they are the most likely holders.
+     */
     list_processes(&pids);
     for (size_t i = pids.ids.count; i-- && monotonic_ns() < deadline_ns;)
         if (has_lock(pids.ids.items[i], &held))
             return pids.ids.items[i];
-    return is_taker_alive ? taker : 0;
+    return is_acquirer_alive ? acquirer : 0;
 }
 
 struct open_file {
@@ -96,7 +104,10 @@ struct open_file {
     bool is_readable;
 };
 
-/* Not by stat, which would wait for any file system that has hung. False at the end of `info`. */
+/*
+ * Parses the next fdinfo entry, and returns false at the end of `info`. stat is avoided because it
+ * would block on a hung file system.
+ */
 static bool read_open_file(FILE *info, struct open_file *file)
 {
     for (char line[256]; info && fgets(line, sizeof(line), info);) {
@@ -106,7 +117,7 @@ static bool read_open_file(FILE *info, struct open_file *file)
             file->is_readable = (bits & O_ACCMODE) != O_WRONLY && !(bits & O_PATH);
         } else if (starts_with(line, "mnt_id:")) {
             file->mount = strtoull(line + strlen("mnt_id:"), NULL, 10);
-        } else if (starts_with(line, "ino:")) { /* the last of the three */
+        } else if (starts_with(line, "ino:")) { /* the last of the three fields */
             file->inode = strtoull(line + strlen("ino:"), NULL, 10);
             return true;
         }
@@ -137,7 +148,7 @@ uint32_t reader_of_pipe(uint32_t writer_pid, uint32_t fd)
 
     if (!read_open_file(info, &pipe) || !process_read_status(writer_pid, &writer))
         return 0;
-    /* Forked workers all inherit the read end, but it is their parent that reads. */
+    /* Prefer the parent: forked workers all inherit the read end, but the parent is the reader. */
     if (has_read_end(writer.parent_pid, &pipe))
         return writer.parent_pid;
     uint32_t fallback = has_read_end(writer_pid, &pipe) ? writer_pid : 0;
@@ -149,14 +160,16 @@ uint32_t reader_of_pipe(uint32_t writer_pid, uint32_t fd)
     return fallback;
 }
 
-/* glibc's own locks have no such field, so what is there counts only if it is one of its threads.
+/*
+ * glibc's internal locks have no owner field, so the value counts only if it is the id of one of
+ * the process's threads.
  */
 uint32_t holder_of_mutex(uint32_t pid, uint64_t address)
 {
     AUTO_CLOSE int memory_fd = process_open_memory(pid);
     uint32_t owner;
 
-    return read_all_at(memory_fd, address + MUTEX_OWNER_OFFSET, sizeof(owner), &owner)
-               ? thread_with_inner_id(pid, owner)
-               : 0;
+    if (!read_all_at(memory_fd, address + MUTEX_OWNER_OFFSET, sizeof(owner), &owner))
+        return 0;
+    return thread_with_inner_id(pid, owner);
 }

@@ -1,15 +1,20 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Who has the lock or the pipe that a sleeping thread waits for. In a hang, no wake-up will say. */
+/*
+ * Finds who holds the lock or the pipe that a blocked thread waits for. In a hang, there is no
+ * wake-up to identify the holder.
+ */
 #pragma once
 
 #include <stdint.h>
 
-/* Each returns a thread's id, or 0 if the holder cannot be found. */
+/* Each function returns a thread id, or 0 if the holder cannot be found. */
 
-/* For flock and fcntl. `inode` is the low half of the file's. */
+/* For flock and fcntl locks. `inode` is the low 32 bits of the file's inode number. */
 uint32_t holder_of_file_lock(uint32_t waiter_pid, uint32_t inode);
 
-/* A process that has the read end of the pipe or FIFO; the writer itself only if no other has. */
+/*
+ * Finds a process with the read end of the pipe or FIFO. Prefers any other process to the writer.
+ */
 uint32_t reader_of_pipe(uint32_t writer_pid, uint32_t fd);
 
 /* For glibc's pthread_mutex_t. */

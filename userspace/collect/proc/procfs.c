@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Parsers for the files in /proc/PID. */
 #include "collect/proc/procfs.h"
 
 #include <errno.h>
@@ -22,7 +23,10 @@
 #define PF_KTHREAD 0x200000
 #define MAX_ARGUMENTS 64
 
-/* NSpid has a number for each namespace from /proc's down to the process's. They can be equal. */
+/*
+ * NSpid has one id for each namespace from /proc's down to the process's. Count the ids instead of
+ * comparing them, because they can be equal.
+ */
 static bool has_one_id(const char *status_path)
 {
     AUTO_FCLOSE FILE *status = fopen(status_path, "re");
@@ -53,8 +57,8 @@ struct error *procfs_remount_if_needed(void)
         (unshare(CLONE_NEWNS) == 0 && mount(NULL, "/proc", NULL, MS_PRIVATE, NULL) == 0 &&
          mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) == 0))
         return NULL;
-    return error_new("/proc is not that of this PID namespace (mount -t proc proc /proc, or give "
-                     "unshare --mount-proc)");
+    return error_new("/proc belongs to another PID namespace (run \"mount -t proc proc /proc\", or "
+                     "give unshare --mount-proc)");
 }
 
 void id_list_deinit(struct id_list *list)
@@ -82,7 +86,7 @@ void id_list_read(struct id_list *list, int fd)
             vector_push(&list->ids, ids[i]);
 }
 
-/* Takes the descriptor. */
+/* Takes ownership of the descriptor. */
 static void list_numbers_in(int fd, struct id_list *list)
 {
     AUTO_CLOSEDIR DIR *directory = fd < 0 ? NULL : fdopendir(fd);
@@ -115,7 +119,10 @@ FILE *process_open_stream(struct process_file file)
     return fd < 0 ? NULL : fdopen(fd, "r");
 }
 
-/* Anybody may open some of these files, and a stranger's recording is to hold only their own. */
+/*
+ * Some of these files are world-readable, so check the owner: an untrusted client's recording must
+ * hold only that user's data.
+ */
 static int open_text_of(uint32_t pid, enum process_file_kind kind)
 {
     AUTO_CLOSE int fd = process_open((struct process_file){.kind = kind, .pid = pid});
@@ -133,7 +140,7 @@ int process_open_memory(uint32_t pid)
     return process_open((struct process_file){.kind = PROC_MEMORY, .pid = pid});
 }
 
-/* As much as fits, with a terminator. Returns its length. */
+/* Reads as much as fits, and terminates the text. Returns its length. */
 static size_t read_text(int fd, size_t size, char *text)
 {
     ssize_t got = fd < 0 ? 0 : read(fd, text, size - 1);
@@ -150,7 +157,7 @@ static size_t read_text_of(uint32_t pid, enum process_file_kind kind, size_t siz
     return read_text(fd, size, text);
 }
 
-/* "PID (NAME) STATE", then numbers. The name may hold anything, parentheses too. */
+/* /proc/PID/stat has "PID (NAME) STATE" and then numbers. The name may contain parentheses. */
 bool process_read_status(uint32_t pid, struct process_status *status)
 {
     enum {
@@ -246,12 +253,24 @@ int64_t process_clock_offset_ns(uint32_t pid)
     return seconds * (int64_t)SECOND + strtoll(at, NULL, 10);
 }
 
-/* Each line is "NUMBER:CONTROLLERS:PATH". Of those that say more than "/", the best is taken. */
+/* Ranks a hierarchy: v1's CPU controller is best, then v2, then the rest of v1, then any root. */
+static int cgroup_preference(const char *controllers, const char *path)
+{
+    AUTO_FREE char *listed = format_string(",%s,", controllers);
+
+    if (strcmp(path, "/") == 0)
+        return 0;
+    if (strstr(listed, ",cpu,"))
+        return 3;
+    return *controllers ? 1 : 2;
+}
+
+/* Each line of /proc/PID/cgroup is "NUMBER:CONTROLLERS:PATH". */
 char *process_cgroup(uint32_t pid)
 {
     char text[4 * PATH_MAX], *rest = text;
     const char *best = NULL;
-    int best_rank = -1;
+    int best_preference = -1;
 
     read_text_of(pid, PROC_CGROUP, sizeof(text), text);
     for (char *line; (line = strsep(&rest, "\n"));) {
@@ -260,12 +279,11 @@ char *process_cgroup(uint32_t pid)
 
         if (!line)
             continue;
-        AUTO_FREE char *listed = format_string(",%s,", controllers);
-        int rank = strcmp(line, "/") == 0 ? 0 : strstr(listed, ",cpu,") ? 3 : *controllers ? 1 : 2;
+        int preference = cgroup_preference(controllers, line);
 
-        if (rank > best_rank) {
+        if (preference > best_preference) {
             best = line;
-            best_rank = rank;
+            best_preference = preference;
         }
     }
     return copy_string(best);
@@ -283,7 +301,7 @@ char *process_script(uint32_t pid, bool may_be_wrapper)
     return copy_string(script_of(words));
 }
 
-/* "START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH". False unless it is of code. */
+/* Parses "START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH". False unless it is executable. */
 static bool parse_mapping(char *line, struct space_change *change)
 {
     char *at = line;
@@ -321,12 +339,14 @@ int process_list_code_mappings(uint32_t pid, space_change_sink *sink, void *cont
 
     if (!maps)
         return errno;
-    /* Paths are given from our root, and the kernel's later notices give them from the process's.
+    /*
+     * /proc gives paths relative to the reader's root, but mapping events give them relative to the
+     * process's root. Strip the prefix so that both agree.
      */
     size_t root_length = read_root(pid, root);
 
     while (getline(&line, &capacity, maps) >= 0) {
-        struct space_change change = {SPACE_MAPPED, .pid = pid};
+        struct space_change change = {.kind = SPACE_MAPPED, .pid = pid};
 
         if (!parse_mapping(line, &change))
             continue;

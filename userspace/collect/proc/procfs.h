@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * What /proc says of other processes. Any of them may end, or lie about its names, at any moment:
- * what cannot be read is simply missing. Ids are those of our PID namespace.
+ * Reads information about other processes from /proc. A process may exit or falsify its names at
+ * any moment, so data that cannot be read is treated as missing, not as an error. Ids are those of
+ * the caller's PID namespace.
  */
 #pragma once
 
@@ -17,7 +18,9 @@
 /* Whether the numbers in /proc are those of this process's PID namespace. */
 bool procfs_matches_pid_namespace(void);
 
-/* Where /proc is another PID namespace's, mounts ours over it for this process alone. */
+/*
+ * If /proc belongs to another PID namespace, mounts a matching one over it for this process only.
+ */
 MUST_CHECK struct error *procfs_remount_if_needed(void);
 
 struct id_list {
@@ -38,44 +41,51 @@ void list_threads(uint32_t pid, struct id_list *tids);
 struct process_status {
     uint32_t parent_pid;
     uint32_t flags; /* enum process_flag */
-    uid_t owner;    /* root, for one that has gained privileges */
+    uid_t owner;    /* root, if the process has gained privileges */
     bool has_ended;
     char name[16];
 };
 
 bool process_read_status(uint32_t pid, struct process_status *status);
 
-/* The id by which a thread knows itself, in its own PID namespace; and the other way. 0 if none. */
+/*
+ * These two convert a thread id to and from the id in the thread's own PID namespace. They return 0
+ * if there is no such thread.
+ */
 uint32_t inner_id_of(uint32_t pid, uint32_t tid);
 uint32_t thread_with_inner_id(uint32_t pid, uint32_t inner_tid);
 
-/* 0 if it has gone. */
+/* Returns 0 if the thread has exited. */
 uint32_t process_of_thread(uint32_t tid);
 
-/* Whoever traces it with ptrace, or 0. */
+/* Returns the id of the process's ptrace tracer, or 0. */
 uint32_t process_tracer(uint32_t pid);
+/* Returns the number of seccomp filters that the process has. */
 uint32_t process_seccomp_filters(uint32_t pid);
 
-/* Whether it is in our PID namespace itself, and not in one below. */
+/* Whether the process is directly in the caller's PID namespace, and not in a nested one. */
 bool process_shares_pid_namespace(uint32_t pid);
 
-/* How far its CLOCK_MONOTONIC is ahead of the host's. */
+/* Returns how far the process's CLOCK_MONOTONIC is ahead of the host's. */
 int64_t process_clock_offset_ns(uint32_t pid);
 
-/* A new string, or NULL. Under cgroup v1, the group is that of the CPU controller. */
+/* Returns an allocated path, or NULL. Under cgroup v1, the cgroup is that of the CPU controller. */
 char *process_cgroup(uint32_t pid);
 
-/* The script on its command line, if it is a Python or may be a wrapper of one. Likewise new. */
+/*
+ * Returns the Python script on the process's command line as an allocated string, or NULL. The
+ * program must be Python, unless `may_be_wrapper`.
+ */
 char *process_script(uint32_t pid, bool may_be_wrapper);
 
-/* Delivers each mapping of code as if it had just been made. Returns 0 or an errno. */
+/* Passes each executable mapping to `sink` as a SPACE_MAPPED change. Returns 0 or an errno. */
 int process_list_code_mappings(uint32_t pid, space_change_sink *sink, void *context);
 
-/* As process_open in broker_client.h. NULL on failure. */
+/* Like process_open in broker_client.h, but returns a stream, or NULL on failure. */
 FILE *process_open_stream(struct process_file file);
 
-/* A descriptor, or -1. */
+/* Opens /proc/PID/mem. Returns a descriptor, or -1. */
 int process_open_memory(uint32_t pid);
 
-/* The number and first three arguments of the syscall that a thread sleeps in. */
+/* Reads the number and the first three arguments of the syscall in which a thread is blocked. */
 bool thread_read_syscall(uint32_t pid, uint32_t tid, uint64_t *number, uint64_t arguments[3]);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Resolves cgroup names, and lists the processes of a cgroup or a process tree. */
 #include "collect/proc/scope.h"
 
 #include <fcntl.h>
@@ -22,8 +23,8 @@ static bool is_cgroup(const char *path)
 
 DEFINE_GUARD(FILE *, endmntent)
 
-/* As process_cgroup prefers them. 0 for a mount that is no cgroup's. */
-static int rank_of(const struct mntent *mount)
+/* Ranks hierarchies in the same order as process_cgroup. Returns 0 for any other mount. */
+static int mount_preference(const struct mntent *mount)
 {
     if (strcmp(mount->mnt_type, "cgroup") == 0)
         return hasmntopt(mount, "cpu") ? 3 : 1;
@@ -36,24 +37,24 @@ struct error *scope_find_cgroup(const char *name, char directory[PATH_MAX])
         return NULL;
     CLEANUP(endmntent_indirect) FILE *mounts = setmntent("/proc/self/mounts", "re");
     AUTO_FREE char *best = NULL;
-    int best_rank = 0;
+    int best_preference = 0;
 
     for (const struct mntent *mount; mounts && (mount = getmntent(mounts));) {
         AUTO_FREE char *path = format_string("%s/%s", mount->mnt_dir, name);
 
-        if (rank_of(mount) > best_rank && is_cgroup(path)) {
-            best_rank = rank_of(mount);
+        if (mount_preference(mount) > best_preference && is_cgroup(path)) {
+            best_preference = mount_preference(mount);
             replace_string(&best, path);
         }
     }
     if (best && realpath(best, directory))
         return NULL;
-    return error_new("%s is not a cgroup, here or in any mounted hierarchy (/proc/PID/cgroup names "
-                     "that of a process)",
+    return error_new("%s is not a cgroup, here or in any mounted hierarchy (/proc/PID/cgroup shows "
+                     "a process's cgroup)",
                      name);
 }
 
-/* Takes the descriptor. NOLINTNEXTLINE(misc-no-recursion): to a bounded depth */
+/* Takes ownership of the descriptor. NOLINTNEXTLINE(misc-no-recursion): the depth is bounded */
 static size_t list_cgroup(int directory_fd, int depth, struct id_list *pids)
 {
     AUTO_CLOSEDIR DIR *directory = directory_fd < 0 ? NULL : fdopendir(directory_fd);
@@ -69,7 +70,8 @@ static size_t list_cgroup(int directory_fd, int depth, struct id_list *pids)
 
         if (pid)
             vector_push(&pids->ids, pid);
-        hidden += !pid;
+        else
+            hidden++;
     }
     for (struct dirent *entry; depth < MAX_CGROUP_DEPTH && (entry = readdir(directory));)
         if (entry->d_type == DT_DIR && strcmp(entry->d_name, ".") != 0 &&
@@ -91,40 +93,40 @@ static size_t list_members(const char *directory, struct id_list *pids)
     return hidden;
 }
 
-struct parentage {
+struct parent_link {
     uint32_t parent_pid;
     uint32_t pid;
 };
 
 static int compare_parents(const void *left, const void *right)
 {
-    return COMPARE(((const struct parentage *)left)->parent_pid,
-                   ((const struct parentage *)right)->parent_pid);
+    return COMPARE(((const struct parent_link *)left)->parent_pid,
+                   ((const struct parent_link *)right)->parent_pid);
 }
 
 /* /proc/PID/task/TID/children would be quicker, but not every kernel is built with it. */
 static void add_descendants(struct id_list *pids)
 {
     AUTO_IDS struct id_list all = {0};
-    VECTOR(struct parentage) family = {0};
+    VECTOR(struct parent_link) links = {0};
     struct process_status status;
 
     list_processes(&all);
     vector_for_each (pid, &all.ids)
         if (process_read_status(*pid, &status))
-            vector_push(&family, (struct parentage){status.parent_pid, *pid});
-    vector_sort(&family, compare_parents);
+            vector_push(&links, (struct parent_link){.parent_pid = status.parent_pid, .pid = *pid});
+    vector_sort(&links, compare_parents);
     for (size_t done = 0; done < pids->ids.count; done++) {
         uint32_t parent_pid = pids->ids.items[done];
 
-        for (size_t i = vector_partition(&family, other, other->parent_pid < parent_pid);
-             i < family.count && family.items[i].parent_pid == parent_pid; i++) {
-            if (family.items[i].pid)
-                vector_push(&pids->ids, family.items[i].pid);
-            family.items[i].pid = 0; /* so that it ends, whatever became of ids as we read */
+        for (size_t i = vector_partition(&links, other, other->parent_pid < parent_pid);
+             i < links.count && links.items[i].parent_pid == parent_pid; i++) {
+            if (links.items[i].pid)
+                vector_push(&pids->ids, links.items[i].pid);
+            links.items[i].pid = 0; /* add each process once, in case pid reuse made a cycle */
         }
     }
-    vector_deinit(&family);
+    vector_deinit(&links);
 }
 
 size_t scope_list(const struct scope_request *scope, struct id_list *pids)

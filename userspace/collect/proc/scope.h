@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Which of the processes that exist now belong to a recording. */
+/* Lists the existing processes that belong to a recording's scope. */
 #pragma once
 
 #include <limits.h>
@@ -7,8 +7,11 @@
 #include "collect/proc/procfs.h"
 #include "formats/collector_protocol.h"
 
-/* `name` is a directory, or a path as /proc/PID/cgroup has it. */
+/* Finds a cgroup's directory. `name` is a directory, or a path in the form of /proc/PID/cgroup. */
 MUST_CHECK struct error *scope_find_cgroup(const char *name, char directory[PATH_MAX]);
 
-/* Lists them, with descendants and subgroups. Returns how many more our PID namespace hides. */
+/*
+ * Lists the scope's processes, including descendants and members of child cgroups. Returns the
+ * number of further processes that are outside this PID namespace.
+ */
 size_t scope_list(const struct scope_request *scope, struct id_list *pids);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Tracks which processes have mapped libcuda, and explains why they have no GPU data. */
 #include "collect/sources/cuda_users.h"
 
 #include "base/clock.h"
@@ -6,9 +7,9 @@
 #include "base/text.h"
 
 #define MAX_PROCESSES 65536
-#define ACTIVATION_TIMEOUT_NS (6 * SECOND) /* by then, a dormant agent has been woken */
-#define LEAST_SCAN_SPACING_NS (100 * MILLISECOND)
-#define REST_PER_SCAN 1000 /* so that scans take a thousandth of a CPU */
+#define ACTIVATION_TIMEOUT_NS (6 * SECOND) /* long enough to activate a dormant agent */
+#define MIN_SCAN_INTERVAL_NS (100 * MILLISECOND)
+#define SCAN_DELAY_FACTOR 1000 /* so that scans take a thousandth of a CPU */
 #define NOT_INJECTED                                                                               \
     "the process loaded libcuda but never initialised CUDA, or it lost CUDA_INJECTION64_PATH or "  \
     "STALLPLANE_AGENT from its environment (pass both on to it)"
@@ -41,7 +42,7 @@ void cuda_users_add(struct cuda_users *users, uint32_t pid)
         hash_ensure(users->processes, pid)->seen_ns = monotonic_ns();
 }
 
-static void seek_driver(void *is_found, const struct space_change *mapping)
+static void find_driver(void *is_found, const struct space_change *mapping)
 {
     *(bool *)is_found |= is_cuda_driver(mapping->path);
 }
@@ -53,10 +54,10 @@ void cuda_users_scan(struct cuda_users *users, uint32_t pid)
 
     if (is_known(users, pid) || !process_read_status(pid, &status))
         return;
-    /* A loader's forked workers have the mapping, and never use it. */
+    /* A data loader's forked workers inherit the mapping, but never use it. */
     if (!(status.flags & PROCESS_HAS_EXECED) && is_known(users, status.parent_pid))
         return;
-    process_list_code_mappings(pid, seek_driver, &is_found);
+    process_list_code_mappings(pid, find_driver, &is_found);
     if (is_found)
         cuda_users_add(users, pid);
 }
@@ -67,9 +68,9 @@ void cuda_users_scan_all(struct cuda_users *users, const struct id_list *pids)
 
     vector_for_each (pid, &pids->ids)
         cuda_users_scan(users, *pid);
-    uint64_t rest_ns = (clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) * REST_PER_SCAN;
+    uint64_t delay_ns = (clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) * SCAN_DELAY_FACTOR;
 
-    users->scan_due_ns = monotonic_ns() + max_u64(rest_ns, LEAST_SCAN_SPACING_NS);
+    users->scan_due_ns = monotonic_ns() + max_u64(delay_ns, MIN_SCAN_INTERVAL_NS);
 }
 
 void cuda_users_on_agent_status(struct cuda_users *users, uint32_t pid)
@@ -86,13 +87,13 @@ void cuda_users_checkpoint(struct cuda_users *users, bool is_last)
     uint64_t now_ns = monotonic_ns();
     bool has_reason = users->reason[0];
 
-    /* With no reason, a process may yet initialise CUDA at any time. */
+    /* If no reason rules out GPU data, a process may still initialise CUDA, so wait for the end. */
     if (!has_reason && !is_last)
         return;
     hash_for_each (process, users->processes) {
         if (process->has_status || (!is_last && now_ns < process->seen_ns + ACTIVATION_TIMEOUT_NS))
             continue;
-        /* The early time lets a more exact reason, from a failed waking, replace this one. */
+        /* Use the early time, so that a failed activation's more exact reason replaces this one. */
         struct record record = {
             .kind = RECORD_GPU_STATUS,
             .time_ns = has_reason ? process->seen_ns : now_ns,

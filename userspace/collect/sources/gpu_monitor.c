@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Starts and stops the NVML helper process, and reads its socket without blocking. */
 #include "collect/sources/gpu_monitor.h"
 
 #include <errno.h>
@@ -15,13 +16,13 @@
 
 void gpu_monitor_spawn(struct gpu_monitor *monitor)
 {
-    static const char *const places[] = {NVML_HELPER, "../lib/stallplane/" NVML_HELPER};
-    AUTO_FREE char *path = find_installed(places, ARRAY_LENGTH(places));
+    static const char *const locations[] = {NVML_HELPER, "../lib/stallplane/" NVML_HELPER};
+    AUTO_FREE char *path = find_installed(locations, ARRAY_LENGTH(locations));
     posix_spawn_file_actions_t actions;
     int ends[2];
 
     monitor->was_spawned = true;
-    /* One that is stuck in the driver is enough. */
+    /* Do not start another helper while the previous one is stuck in the driver. */
     if (monitor->stuck_helper && waitpid(monitor->stuck_helper, NULL, WNOHANG) == 0)
         return;
     if (!path || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)

@@ -8,10 +8,10 @@
 #include "formats/gpu_health.h"
 #include "formats/records.h"
 
-/* Start from a zeroed one. With no helper or no NVML, it just has no readings. */
+/* Zero this to initialise it. If the helper or NVML is missing, there are no readings. */
 struct gpu_monitor {
     pid_t helper;       /* 0 if it is not running */
-    pid_t stuck_helper; /* an earlier one that did not exit */
+    pid_t stuck_helper; /* an earlier helper that did not exit */
     int socket_fd;
     bool was_spawned;
     bool was_started;
@@ -19,14 +19,19 @@ struct gpu_monitor {
     char pids[MAX_GPU_PROCESSES * sizeof("4294967295")];
 };
 
-/* Only for a process that will not be able to execute a program later. NVML is not loaded yet. */
+/*
+ * Spawns the helper early, without loading NVML. Only a process that will be unable to exec later
+ * needs to call this.
+ */
 void gpu_monitor_spawn(struct gpu_monitor *monitor);
 
-/* Only the first call after a stop does anything, so a helper that failed is not run again. */
+/*
+ * Starts the readings. Further calls do nothing until a stop, so a failed helper is not run again.
+ */
 void gpu_monitor_start(struct gpu_monitor *monitor);
 
-/* False if none is waiting. The record's strings last until the next call. */
+/* Returns false if no reading is pending. The record's strings are valid until the next call. */
 bool gpu_monitor_next(struct gpu_monitor *monitor, struct record *record);
 
-/* It may be started again. */
+/* The monitor may be started again afterwards. */
 void gpu_monitor_stop(struct gpu_monitor *monitor);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Finds `environ` in a process's ELF symbols, and copies the variables from its memory. */
 #include "collect/sources/live_environment.h"
 
 #include "base/clock.h"
@@ -7,15 +8,15 @@
 #include "collect/stacks/modules.h"
 
 #define MAX_VARIABLES 16384 /* Kubernetes sets several for each service */
-#define FIRST_READ_BYTES 256
-#define LONGEST_VARIABLE_BYTES (128 << 10) /* the kernel's limit */
+#define INITIAL_READ_BYTES 256
+#define MAX_VARIABLE_BYTES (128 << 10) /* the kernel's limit */
 
 struct search {
     struct module_table modules;
     uint64_t address;
 };
 
-/* An executable that uses the variable has its own copy, which libc then uses too. */
+/* An executable that refers to `environ` has its own copy of the symbol, which libc also uses. */
 static void search_mapping(void *context, const struct space_change *change)
 {
     struct search *search = context;
@@ -44,10 +45,12 @@ uint64_t live_environment_find(uint32_t pid)
     return search.address;
 }
 
-/* Returns its size with the terminator, or 0. What follows it in `out` is wiped. */
+/*
+ * Returns the variable's size including the terminator, or 0. Wipes any extra bytes that were read.
+ */
 static size_t read_variable(int fd, uint64_t address, size_t size, char *out)
 {
-    for (size_t wanted = FIRST_READ_BYTES; wanted <= LONGEST_VARIABLE_BYTES; wanted *= 8) {
+    for (size_t wanted = INITIAL_READ_BYTES; wanted <= MAX_VARIABLE_BYTES; wanted *= 8) {
         ssize_t result = pread(fd, out, min_u64(wanted, size), (off_t)address);
         size_t got = result > 0 ? (size_t)result : 0, length = strnlen(out, got);
         size_t kept = length < got ? length + 1 : 0;

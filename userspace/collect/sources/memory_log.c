@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Keeps each process's latest memory reading, to recognise repeats. */
 #include "collect/sources/memory_log.h"
 
 #include "base/clock.h"
@@ -7,7 +8,7 @@
 
 #define REPEAT_SPACING_NS (2 * MILLISECOND)
 
-/* Its latest record. */
+/* A process's latest record. */
 struct logged_process {
     uint32_t key; /* pid */
     uint64_t time_ns;
@@ -38,15 +39,18 @@ void memory_log_add(struct memory_log *log, uint64_t time_ns, const struct memor
         last->resident_bytes = reading->resident_bytes;
         last->peak_bytes = reading->peak_bytes;
     }
-    capture_add(log->writer, &(struct record){RECORD_MEMORY, time_ns, .memory = *reading});
+    capture_add(log->writer,
+                &(struct record){.kind = RECORD_MEMORY, .time_ns = time_ns, .memory = *reading});
 }
 
 void memory_log_end(struct memory_log *log, uint64_t time_ns, uint32_t pid)
 {
     struct logged_process *process = hash_find(log->processes, pid);
 
-    /* Even with none so far: its readings may be waiting in another CPU's ring. */
-    capture_add(log->writer, &(struct record){RECORD_MEMORY, time_ns, .memory = {pid}});
+    /* Write the end even for an unknown process: its readings may be in another CPU's ring. */
+    capture_add(
+        log->writer,
+        &(struct record){.kind = RECORD_MEMORY, .time_ns = time_ns, .memory = {.pid = pid}});
     if (process) {
         HASH_DEL(log->processes, process);
         free(process);
@@ -57,7 +61,7 @@ void memory_log_forget_gone(struct memory_log *log)
 {
     hash_for_each (process, log->processes) {
         if (task_is_gone(process->key)) {
-            HASH_DEL(log->processes, process); /* NOLINT(clang-analyzer-*): it loses the list */
+            HASH_DEL(log->processes, process); /* NOLINT(clang-analyzer-*): false positive */
             free(process);
         }
     }

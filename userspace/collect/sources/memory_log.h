@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Writes readings of resident memory into a capture, less those that say nothing new. */
+/* Writes readings of resident memory into a capture, and drops redundant readings. */
 #pragma once
 
 #include "capture/writer.h"
@@ -9,7 +9,9 @@ struct memory_log {
     struct logged_process *processes;
 };
 
-/* A step has a figure only if a reading falls in it, so in some places a repeat is news. */
+/*
+ * A step has a memory figure only if a reading falls within it, so some repeats are worth keeping.
+ */
 enum memory_repeats {
     DROP_REPEATS,
     KEEP_REPEATS,
@@ -17,11 +19,12 @@ enum memory_repeats {
 
 void memory_log_deinit(struct memory_log *log);
 
-/* Readings may come out of order. One of 0 bytes is no reading. */
+/* Readings may arrive out of order. A reading of 0 bytes is ignored. */
 void memory_log_add(struct memory_log *log, uint64_t time_ns, const struct memory_record *reading,
                     enum memory_repeats repeats);
 
+/* Records that the process has exited. */
 void memory_log_end(struct memory_log *log, uint64_t time_ns, uint32_t pid);
 
-/* For those whose end came before their last reading, or never. */
+/* Forgets the processes whose exit was lost, or arrived before their last reading. */
 void memory_log_forget_gone(struct memory_log *log);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Polls /proc/PID/status, and without probes also searches for the job's new children. */
 #include "collect/sources/memory_source.h"
 
 #include <sys/resource.h>
@@ -9,18 +10,19 @@
 #include "collect/ipc/broker_client.h"
 #include "collect/sources/memory_log.h"
 
-#define STEP_PAUSE_MS 20          /* half of this would take over 1% of a CPU, mostly in waking */
-#define MAX_FOLLOWED_THREADS 4096 /* the job decides how many make marks */
-#define DESCRIPTOR_DIVISOR 8      /* of our limit: the agents need theirs more */
+#define STEP_PAUSE_MS 20          /* half of this would cost over 1% of a CPU, mostly in wake-ups */
+#define MAX_FOLLOWED_THREADS 4096 /* the job controls how many threads make marks */
+/* Use an eighth of the descriptor limit, leaving the rest for agents. */
+#define DESCRIPTOR_DIVISOR 8
 
 /* Work that grows with the host or the job is spaced out, so as to take a thousandth of a CPU. */
-#define REST_PER_WORK 1000
-#define LEAST_REST_NS (100 * MILLISECOND)
-#define LONGEST_REST_NS SECOND
+#define WORK_DELAY_FACTOR 1000
+#define MIN_DELAY_NS (100 * MILLISECOND)
+#define MAX_DELAY_NS SECOND
 
-struct watched_process {
+struct polled_process {
     uint32_t key;  /* pid */
-    int status_fd; /* goes on meaning this process when its id is reused */
+    int status_fd; /* still refers to this process if its pid is reused */
     bool is_followed;
     char name[64]; /* as last recorded */
     UT_hash_handle hh;
@@ -37,19 +39,19 @@ struct memory_source {
     bool is_needed;
     bool has_overflowed;
     struct memory_log log;
-    struct watched_process *processes;
+    struct polled_process *processes;
     size_t max_processes;
     size_t followed_processes;
     struct followed_thread *threads;
-    struct id_list known; /* the host's processes at the last search, in order */
+    struct id_list known; /* the host's processes at the last search, sorted */
     uint64_t search_due_ns;
-    uint64_t round_due_ns;
+    uint64_t unfollowed_due_ns;
 };
 
-/* Returns the process's entry, or NULL if it cannot be watched. */
-static struct watched_process *watch(struct memory_source *source, uint32_t pid)
+/* Starts polling the process. Returns its entry, or NULL if it cannot be polled. */
+static struct polled_process *start_polling(struct memory_source *source, uint32_t pid)
 {
-    struct watched_process *process = hash_find(source->processes, pid);
+    struct polled_process *process = hash_find(source->processes, pid);
 
     if (process || !pid || pid == (uint32_t)getpid())
         return process;
@@ -65,7 +67,9 @@ static struct watched_process *watch(struct memory_source *source, uint32_t pid)
     AUTO_CLOSE int fd = process_open((struct process_file){.kind = PROC_STATUS, .pid = pid});
     struct stat file;
 
-    /* An agent may name any thread, and we may be allowed to see more than its user is. */
+    /*
+     * Check the owner: an agent may name any thread, and the collector may see more than its user.
+     */
     if (fd < 0 || fstat(fd, &file) < 0 ||
         (source->owner && source->owner != geteuid() && file.st_uid != source->owner))
         return NULL;
@@ -74,7 +78,7 @@ static struct watched_process *watch(struct memory_source *source, uint32_t pid)
     return process;
 }
 
-static void watched_process_destroy(struct watched_process *process)
+static void polled_process_destroy(struct polled_process *process)
 {
     close(process->status_fd);
     free(process);
@@ -95,13 +99,13 @@ struct memory_source *memory_source_create(const struct memory_settings *setting
     source->log.writer = writer;
     for (size_t i = 0; source->is_needed && !source->has_probes && i < settings->scope->pid_count;
          i++)
-        watch(source, settings->scope->pids[i]);
+        start_polling(source, settings->scope->pids[i]);
     return source;
 }
 
 void memory_source_destroy(struct memory_source *source)
 {
-    hash_destroy(source->processes, watched_process_destroy);
+    hash_destroy(source->processes, polled_process_destroy);
     hash_destroy(source->threads, free);
     id_list_deinit(&source->known);
     memory_log_deinit(&source->log);
@@ -115,7 +119,7 @@ void memory_source_follow(struct memory_source *source, uint32_t tid)
     if (known || !source->is_needed || HASH_COUNT(source->threads) == MAX_FOLLOWED_THREADS)
         return;
     hash_ensure(source->threads, tid);
-    struct watched_process *process = watch(source, process_of_thread(tid));
+    struct polled_process *process = start_polling(source, process_of_thread(tid));
 
     if (process && !process->is_followed) {
         process->is_followed = true;
@@ -131,12 +135,12 @@ void memory_source_list_processes(const struct memory_source *source, struct id_
 
 int memory_source_limit_pause(const struct memory_source *source, int pause_ms)
 {
-    bool is_pressing = !source->has_probes && source->followed_processes;
+    bool polls_for_steps = !source->has_probes && source->followed_processes;
 
-    return is_pressing && pause_ms > STEP_PAUSE_MS ? STEP_PAUSE_MS : pause_ms;
+    return polls_for_steps && pause_ms > STEP_PAUSE_MS ? STEP_PAUSE_MS : pause_ms;
 }
 
-/* A name's newlines are escaped, so it cannot pose as a line. */
+/* The kernel escapes newlines in a process's name, so a name cannot fake a line. */
 static uint64_t number_after(const char *status, const char *label)
 {
     const char *line = strstr(status, label);
@@ -144,8 +148,10 @@ static uint64_t number_after(const char *status, const char *label)
     return line ? strtoull(line + strlen(label), NULL, 10) : 0;
 }
 
-/* False once it has ended, or is a zombie. statm would be quicker, but has no peak. */
-static bool read_process(struct memory_source *source, struct watched_process *process)
+/*
+ * Returns false if the process has exited or is a zombie. statm would be faster, but has no peak.
+ */
+static bool read_process(struct memory_source *source, struct polled_process *process)
 {
     char status[8192], name[sizeof(process->name)] = "";
     ssize_t size = pread(process->status_fd, status, sizeof(status) - 1, 0);
@@ -167,16 +173,17 @@ static bool read_process(struct memory_source *source, struct watched_process *p
     return strstr(status, "\nVmRSS:") != NULL;
 }
 
-static void read_processes(struct memory_source *source, bool those_followed)
+static void read_processes(struct memory_source *source, bool followed)
 {
     hash_for_each (process, source->processes) {
-        if (process->is_followed != those_followed || read_process(source, process))
+        if (process->is_followed != followed || read_process(source, process))
             continue;
         if (!source->has_probes)
             memory_log_end(&source->log, monotonic_ns(), process->key);
-        source->followed_processes -= process->is_followed;
+        if (process->is_followed)
+            source->followed_processes--;
         HASH_DEL(source->processes, process);
-        watched_process_destroy(process);
+        polled_process_destroy(process);
     }
 }
 
@@ -185,38 +192,40 @@ static int compare_ids(const void *left, const void *right)
     return COMPARE(*(const uint32_t *)left, *(const uint32_t *)right);
 }
 
-static bool is_among(const struct id_list *sorted, uint32_t pid)
+static bool contains_pid(const struct id_list *sorted, uint32_t pid)
 {
     size_t index = vector_partition(&sorted->ids, id, *id < pid);
 
     return index < sorted->ids.count && sorted->ids.items[index] == pid;
 }
 
-/* Only newcomers are asked who their parent is, so a crowded host costs one listing. */
+/* Reads the parent only of new processes, so a host with many processes costs only one listing. */
 static void search_for_children(struct memory_source *source)
 {
     AUTO_IDS struct id_list all = {0};
-    AUTO_IDS struct id_list newcomers = {0};
+    AUTO_IDS struct id_list new_pids = {0};
     AUTO_IDS struct id_list parents = {0};
     struct process_status status;
 
     list_processes(&all);
     vector_sort(&all.ids, compare_ids);
     vector_for_each (pid, &all.ids) {
-        if (!is_among(&source->known, *pid) && process_read_status(*pid, &status)) {
-            vector_push(&newcomers.ids, *pid);
+        if (!contains_pid(&source->known, *pid) && process_read_status(*pid, &status)) {
+            vector_push(&new_pids.ids, *pid);
             vector_push(&parents.ids, status.parent_pid);
         }
     }
-    /* Ids wrap round, so a child may come before its parent. */
+    /*
+     * Repeat until nothing is added: pids wrap around, so a child may be listed before its parent.
+     */
     for (unsigned before = 0; before != HASH_COUNT(source->processes);) {
         before = HASH_COUNT(source->processes);
         for (size_t i = 0; i < parents.ids.count; i++) {
-            const struct watched_process *parent =
+            const struct polled_process *parent =
                 hash_find(source->processes, parents.ids.items[i]);
 
             if (parent)
-                watch(source, newcomers.ids.items[i]);
+                start_polling(source, new_pids.ids.items[i]);
         }
     }
     id_list_deinit(&source->known);
@@ -224,20 +233,20 @@ static void search_for_children(struct memory_source *source)
     all = (struct id_list){0};
 }
 
-static void read_others(struct memory_source *source)
+static void read_unfollowed(struct memory_source *source)
 {
     read_processes(source, false);
 }
 
-/* Returns when it is next due. */
-static uint64_t do_and_rest(struct memory_source *source, void (*work)(struct memory_source *))
+/* Runs `work`, and returns the time at which it is next due. */
+static uint64_t run_and_schedule(struct memory_source *source, void (*work)(struct memory_source *))
 {
     uint64_t began_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
     work(source);
-    uint64_t rest_ns = (clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) * REST_PER_WORK;
+    uint64_t delay_ns = (clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) * WORK_DELAY_FACTOR;
 
-    return monotonic_ns() + min_u64(max_u64(rest_ns, LEAST_REST_NS), LONGEST_REST_NS);
+    return monotonic_ns() + min_u64(max_u64(delay_ns, MIN_DELAY_NS), MAX_DELAY_NS);
 }
 
 void memory_source_poll(struct memory_source *source, bool is_last)
@@ -250,7 +259,7 @@ void memory_source_poll(struct memory_source *source, bool is_last)
     if (source->has_probes)
         return;
     if (now_ns >= source->search_due_ns)
-        source->search_due_ns = do_and_rest(source, search_for_children);
-    if (now_ns >= source->round_due_ns)
-        source->round_due_ns = do_and_rest(source, read_others);
+        source->search_due_ns = run_and_schedule(source, search_for_children);
+    if (now_ns >= source->unfollowed_due_ns)
+        source->unfollowed_due_ns = run_and_schedule(source, read_unfollowed);
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Resident memory from /proc, for where the probes' events do not carry it often enough: that of
- * every process when there are no probes, and at `light` that of those which make marks.
+ * Polls /proc for resident memory when the probes' events do not report it often enough. Without
+ * probes, every process of the job is polled. At `light`, the processes that make marks are polled.
  */
 #pragma once
 
@@ -23,14 +23,14 @@ struct memory_source *memory_source_create(const struct memory_settings *setting
                                            struct capture_writer *writer);
 void memory_source_destroy(struct memory_source *source);
 
-/* Says that a thread may make steps, so that its process is read at every poll. */
+/* Call for a thread that may mark steps. Its process is then read at every poll. */
 void memory_source_follow(struct memory_source *source, uint32_t tid);
 
-/* Without probes, these are all of the job's processes. */
+/* Lists the polled processes. Without probes, these are all of the job's processes. */
 void memory_source_list_processes(const struct memory_source *source, struct id_list *pids);
 
-/* Shortens the time until the next poll, where polls are all that steps have to go by. */
+/* Returns `pause_ms`, shortened if polling is the only source of memory figures for steps. */
 int memory_source_limit_pause(const struct memory_source *source, int pause_ms);
 
-/* Call often. Reads what is due, or at the end everything. */
+/* Call often. Reads the processes that are due, or all of them if `is_last`. */
 void memory_source_poll(struct memory_source *source, bool is_last);

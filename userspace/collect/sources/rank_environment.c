@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* The table of launchers and their variables, and the parser for TensorFlow's TF_CONFIG. */
 #include "collect/sources/rank_environment.h"
 
 #include <jansson.h>
@@ -7,18 +8,18 @@
 #include "base/text.h"
 #include "base/units.h"
 
-#define LARGEST_WORLD (1 << 24)
+#define MAX_WORLD_SIZE (1 << 24)
 
 /*
- * The innermost launcher comes first: srun often starts one torchrun on each host. MASTER_ADDR is
- * kept apart, since the first host may call itself localhost. The count of restarts is in no
- * identity, since each host keeps its own.
+ * The innermost launcher comes first, because srun often starts one torchrun on each host. The
+ * variables in `job` identify the job. They exclude MASTER_ADDR, because the first host may call
+ * itself localhost, and the restart count, because each host keeps its own.
  */
 static const struct launcher {
     const char *rank;
     const char *world_size;
     const char *job[3];
-    uint32_t least_world_size; /* below this, it was only a way to start a program */
+    uint32_t min_world_size; /* below this, the launcher only started an ordinary program */
     const char *node;
 } launchers[] = {
     {"RANK", "WORLD_SIZE", {"TORCHELASTIC_RUN_ID", "MASTER_PORT", "SLURM_JOB_ID"}, 1},
@@ -26,7 +27,7 @@ static const struct launcher {
     {"HOROVOD_RANK", "HOROVOD_SIZE", {"HOROVOD_GLOO_RENDEZVOUS_PORT"}, 2},
     {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", {"PMIX_NAMESPACE"}, 2},
     {"PMI_RANK", "PMI_SIZE", {"PMI_JOBID", "SLURM_JOB_ID"}, 2},
-    /* A batch script has SLURM_PROCID and SLURM_NTASKS too, but is in no step. */
+    /* A batch script also has SLURM_PROCID and SLURM_NTASKS, but it is not in a Slurm step. */
     {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", {"SLURM_JOB_ID", "SLURM_STEP_ID"}, 2},
 };
 
@@ -50,7 +51,7 @@ static bool read_number(struct environment environment, const char *name, uint32
     const char *text = value_of(environment, name);
     uint64_t parsed;
 
-    if (!text || !parse_unsigned(text, &parsed) || parsed > LARGEST_WORLD)
+    if (!text || !parse_unsigned(text, &parsed) || parsed > MAX_WORLD_SIZE)
         return false;
     *number = (uint32_t)parsed;
     return true;
@@ -66,7 +67,10 @@ static uint64_t identity_of(struct environment environment, const struct launche
     return hash;
 }
 
-/* torchrun's run id is "none" by default, and its port is fixed. */
+/*
+ * Without a run id, the master's address has to tell jobs apart. By default, torchrun's run id is
+ * "none" and its port is fixed.
+ */
 static void read_master(struct environment environment, struct rank_info *info)
 {
     const char *run = value_of(environment, "TORCHELASTIC_RUN_ID");
@@ -109,15 +113,15 @@ static bool rank_from_tf_config(const char *text, struct rank_info *info)
 
 bool rank_from_environment(const char *environment, size_t size_bytes, struct rank_info *info)
 {
-    struct environment entries = {environment, environment + size_bytes};
+    struct environment entries = {.start = environment, .end = environment + size_bytes};
 
     for (const struct launcher *launcher = launchers;
          launcher < launchers + ARRAY_LENGTH(launchers); launcher++) {
-        *info = (struct rank_info){.is_local = launcher->node};
+        *info = (struct rank_info){.is_local = launcher->node != NULL};
         if (!read_number(entries, launcher->rank, &info->rank) ||
             !read_number(entries, launcher->world_size, &info->world_size) ||
             (launcher->node && !read_number(entries, launcher->node, &info->node)) ||
-            info->world_size < launcher->least_world_size || info->rank >= info->world_size)
+            info->world_size < launcher->min_world_size || info->rank >= info->world_size)
             continue;
         info->job = identity_of(entries, launcher, info->world_size);
         if (strcmp(launcher->world_size, "WORLD_SIZE") == 0)

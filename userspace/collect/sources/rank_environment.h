@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What a launcher of distributed jobs has told a process, in its environment. */
+/* Reads a process's rank from the environment variables that distributed launchers set. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,16 +7,22 @@
 #include <stdint.h>
 
 struct rank_info {
-    uint64_t job; /* a hash, of values that all hosts share */
-    /* Where the launcher named no run: a hash of its master's address, and otherwise 0. */
+    uint64_t job; /* a hash of values that are the same on all hosts */
+    /* A hash of the master's address if the launcher gave no run id, and otherwise 0. */
     uint64_t master;
-    bool is_master_loopback; /* then only the network namespace tells two jobs apart */
+    bool is_master_loopback; /* if so, only the network namespace tells two jobs apart */
     uint32_t rank;
     uint32_t world_size;
-    /* Lightning's own launcher gives only a rank on a node, and is itself the node's first. */
+    /*
+     * Whether `rank` counts only within `node`. Lightning's own launcher gives only such a rank,
+     * and the launcher process is itself the node's first rank.
+     */
     bool is_local;
     uint32_t node;
 };
 
-/* `environment` is as in /proc, with one more terminator after it. False if it names no rank. */
+/*
+ * `environment` has the form of /proc/PID/environ, followed by an extra terminator. Returns false
+ * if it gives no rank.
+ */
 bool rank_from_environment(const char *environment, size_t size_bytes, struct rank_info *info);

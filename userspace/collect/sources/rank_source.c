@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Decides when to read each process's environment, and writes the rank records. */
 #include "collect/sources/rank_source.h"
 
 #include <fcntl.h>
@@ -12,33 +13,33 @@
 #include "collect/sources/rank_environment.h"
 
 #define MAX_ENVIRONMENT_BYTES (2 << 20) /* the kernel's limit, with the usual stack */
-#define MAX_KNOWN 65536                 /* with no probes, nothing says that a process has ended */
-#define SHORTEST_REREAD_NS (500 * MILLISECOND)
-#define LONGEST_REREAD_NS (16 * SECOND)
+#define MAX_KNOWN 65536                 /* without probes, exits are not reported */
+#define MIN_REREAD_NS (500 * MILLISECOND)
+#define MAX_REREAD_NS (16 * SECOND)
 
-/* A process that has been read, or a thread whose process has. */
+/* A process that has been read, or a thread of such a process. */
 struct known_id {
     uint32_t key;
-    uint64_t read_ns;
+    uint64_t first_read_ns;
     uint64_t reread_due_ns;
     uint64_t environ_address; /* 0 if it has not been found */
     bool is_followed;
-    uint32_t pid; /* of a thread that is followed; 0 if it is not known */
+    uint32_t pid; /* of a followed thread; 0 if unknown */
     bool was_read;
     bool has_trained;
-    bool has_place;
-    struct rank_info place;
-    uint32_t parent_pid; /* only if the place is local */
+    bool has_rank;
+    struct rank_info info;
+    uint32_t parent_pid; /* set only if info.is_local */
     UT_hash_handle hh;
 };
 
 struct rank_source {
     struct capture_writer *writer;
     uid_t owner;
-    uint32_t caller_pid; /* of stallplane_start; else 0 */
+    uint32_t caller_pid; /* the caller of stallplane_start, or 0 */
     uint32_t client_pid;
     struct known_id *known;
-    bool has_local_places;
+    bool has_local_ranks;
 };
 
 struct rank_source *rank_source_create(const struct scope_request *scope, uid_t owner,
@@ -59,7 +60,7 @@ void rank_source_destroy(struct rank_source *source)
     free(source);
 }
 
-static size_t read_first_environment(int fd, char *environment)
+static size_t read_initial_environment(int fd, char *environment)
 {
     size_t size = 0;
 
@@ -68,10 +69,10 @@ static size_t read_first_environment(int fd, char *environment)
     return size;
 }
 
-/* The same for processes that share a loopback interface, and for no others in a fleet. */
+/* Returns a hash that is equal only for processes that share a loopback interface, on any host. */
 static uint64_t network_identity(uint32_t pid)
 {
-    /* Each namespace has its own inode here, and unlike ns/net it takes no privilege to see. */
+    /* net/dev has a different inode in each namespace, and unlike ns/net it needs no privilege. */
     AUTO_CLOSE int network_fd =
         process_open((struct process_file){.kind = PROC_NET_DEVICES, .pid = pid});
     AUTO_CLOSE int boot_fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
@@ -85,11 +86,12 @@ static uint64_t network_identity(uint32_t pid)
 }
 
 /*
- * /proc has a program's environment as it began, and serves where its memory is closed to us. The
- * recorder that stallplane_start spawned has its caller's, with what the script had set by then.
+ * Reads the live environment if possible. The fallback is /proc/PID/environ, which has the
+ * environment from the program's start. For the caller of stallplane_start, the fallback is the
+ * recorder's environment, which includes what the script had set before the call.
  */
-static bool read_place(const struct rank_source *source, struct known_id *process, bool is_live,
-                       struct rank_info *place)
+static bool read_rank_info(const struct rank_source *source, struct known_id *process, bool is_live,
+                           struct rank_info *info)
 {
     uint32_t pid = process->key;
     AUTO_CLOSE int fd = process_open((struct process_file){
@@ -107,62 +109,71 @@ static bool read_place(const struct rank_source *source, struct known_id *proces
         size = live_environment_read(pid, process->environ_address, MAX_ENVIRONMENT_BYTES,
                                      environment);
     if (!size)
-        size = read_first_environment(fd, environment);
+        size = read_initial_environment(fd, environment);
     environment[size] = '\0';
-    bool has_place = rank_from_environment(environment, size, place);
+    bool has_rank = rank_from_environment(environment, size, info);
 
     explicit_bzero(environment, size);
-    if (has_place && place->is_master_loopback)
-        place->master = hash_mix(place->master, network_identity(pid));
-    return has_place;
+    if (has_rank && info->is_master_loopback)
+        info->master = hash_mix(info->master, network_identity(pid));
+    return has_rank;
 }
 
 static void add_record(struct rank_source *source, const struct known_id *process, uint32_t rank)
 {
-    const struct rank_info *place = &process->place;
-    AUTO_FREE char *job =
-        place->master ? format_string("%016" PRIx64 "@%016" PRIx64, place->job, place->master)
-                      : format_string("%016" PRIx64, place->job);
+    const struct rank_info *info = &process->info;
+    AUTO_FREE char *job = info->master
+                              ? format_string("%016" PRIx64 "@%016" PRIx64, info->job, info->master)
+                              : format_string("%016" PRIx64, info->job);
+    struct record record = {
+        .kind = RECORD_RANK,
+        .time_ns = monotonic_ns(),
+        .rank = {.pid = process->key, .rank = rank, .world_size = info->world_size, .job = job},
+    };
 
-    capture_add(source->writer,
-                &(struct record){RECORD_RANK, monotonic_ns(),
-                                 .rank = {process->key, rank, process->place.world_size, job}});
+    capture_add(source->writer, &record);
 }
 
-static bool is_on_node(const struct known_id *process, const struct rank_info *place)
+static bool is_on_node(const struct known_id *process, const struct rank_info *info)
 {
-    return process->has_place && process->place.job == place->job &&
-           process->place.master == place->master && process->place.node == place->node;
+    return process->has_rank && process->info.job == info->job &&
+           process->info.master == info->master && process->info.node == info->node;
 }
 
-/* How many ranks a node has is known only by seeing them, so a later record may mend an earlier. */
-static void place_node(struct rank_source *source, const struct known_id *newcomer)
+/*
+ * Converts the local ranks on a node into global ranks. The number of ranks per node is known only
+ * from the processes seen so far, so a later record may correct an earlier one.
+ */
+static void assign_node_ranks(struct rank_source *source, const struct known_id *new_process)
 {
-    const struct rank_info *place = &newcomer->place;
-    struct known_id *parent = hash_find(source->known, newcomer->parent_pid);
+    const struct rank_info *info = &new_process->info;
+    struct known_id *parent = hash_find(source->known, new_process->parent_pid);
     uint64_t per_node = 1;
     bool has_first = false;
 
-    if (place->rank && parent && !is_on_node(parent, place)) {
-        parent->has_place = true;
-        parent->place = *place;
-        parent->place.rank = 0;
+    if (info->rank && parent && !is_on_node(parent, info)) {
+        parent->has_rank = true;
+        parent->info = *info;
+        parent->info.rank = 0;
     }
     hash_for_each (process, source->known) {
-        if (!is_on_node(process, place))
+        if (!is_on_node(process, info))
             continue;
-        per_node = max_u64(per_node, process->place.rank + 1);
-        has_first |= !process->place.rank;
+        per_node = max_u64(per_node, process->info.rank + 1);
+        has_first |= !process->info.rank;
     }
-    if (place->node && (!has_first || per_node == 1 || place->world_size % per_node ||
-                        (place->node + 1) * per_node > place->world_size))
+    bool is_count_plausible = has_first && per_node != 1 && info->world_size % per_node == 0 &&
+                              (info->node + 1) * per_node <= info->world_size;
+
+    /* Node 0's local ranks are already global, whatever the number of ranks per node. */
+    if (info->node && !is_count_plausible)
         return;
     hash_for_each (process, source->known)
-        if (is_on_node(process, place))
-            add_record(source, process, (uint32_t)(place->node * per_node) + process->place.rank);
+        if (is_on_node(process, info))
+            add_record(source, process, (uint32_t)(info->node * per_node) + process->info.rank);
 }
 
-/* NULL if there is no room. */
+/* Returns NULL if `id` is 0 or the table is full. */
 static struct known_id *ensure_known(struct rank_source *source, uint32_t id)
 {
     struct known_id *known = hash_find(source->known, id);
@@ -170,50 +181,49 @@ static struct known_id *ensure_known(struct rank_source *source, uint32_t id)
     if (known || !id || HASH_COUNT(source->known) >= MAX_KNOWN)
         return known;
     known = hash_ensure(source->known, id);
-    known->read_ns = monotonic_ns();
+    known->first_read_ns = monotonic_ns();
     return known;
 }
 
-static bool is_same_place(const struct rank_info *a, const struct rank_info *b)
+static bool is_same_rank(const struct rank_info *a, const struct rank_info *b)
 {
     return a->job == b->job && a->master == b->master && a->rank == b->rank && a->node == b->node;
 }
 
 static void read_process(struct rank_source *source, struct known_id *process, bool is_live)
 {
-    struct rank_info place;
+    struct rank_info info;
     struct process_status status;
     bool is_first = !process->was_read;
-    bool is_news = read_place(source, process, is_live, &place) &&
-                   !(process->has_place && is_same_place(&place, &process->place));
+    bool has_changed = read_rank_info(source, process, is_live, &info) &&
+                       !(process->has_rank && is_same_rank(&info, &process->info));
 
     process->was_read = true;
-    if (is_news) {
-        process->has_place = true;
-        process->place = place;
+    if (has_changed) {
+        process->has_rank = true;
+        process->info = info;
     }
-    if (is_news && place.is_local) {
+    if (has_changed && info.is_local) {
         process->parent_pid = process_read_status(process->key, &status) ? status.parent_pid : 0;
-        source->has_local_places = true;
-        place_node(source, process);
+        source->has_local_ranks = true;
+        assign_node_ranks(source, process);
         return;
     }
-    if (is_news)
-        add_record(source, process, place.rank);
-    if (!is_first || !source->has_local_places)
+    if (has_changed)
+        add_record(source, process, info.rank);
+    if (!is_first || !source->has_local_ranks)
         return;
     hash_for_each (child, source->known)
         if (child->parent_pid == process->key)
-            place_node(source, child);
+            assign_node_ranks(source, child);
 }
 
-/* Less often as it grows older. */
+/* The interval between reads grows with the time since the first read. */
 static void read_and_schedule(struct rank_source *source, struct known_id *process, bool is_live)
 {
-    uint64_t now_ns = monotonic_ns(), pause_ns = (now_ns - process->read_ns) / 4;
+    uint64_t now_ns = monotonic_ns(), pause_ns = (now_ns - process->first_read_ns) / 4;
 
-    process->reread_due_ns =
-        now_ns + min_u64(max_u64(pause_ns, SHORTEST_REREAD_NS), LONGEST_REREAD_NS);
+    process->reread_due_ns = now_ns + min_u64(max_u64(pause_ns, MIN_REREAD_NS), MAX_REREAD_NS);
     read_process(source, process, is_live);
 }
 
@@ -251,7 +261,7 @@ void rank_source_forget(struct rank_source *source, uint32_t tid, uint64_t time_
 {
     struct known_id *known = hash_find(source->known, tid);
 
-    if (!known || known->read_ns > time_ns)
+    if (!known || known->first_read_ns > time_ns)
         return;
     HASH_DEL(source->known, known);
     free(known);

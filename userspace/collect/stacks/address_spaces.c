@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Applies forks, execs, mappings and exits to the table of address spaces. */
 #include "collect/stacks/address_spaces.h"
 
 #include "base/clock.h"
@@ -8,7 +9,8 @@
 #include "collect/proc/procfs.h"
 
 #define MAX_MAPPINGS 65536
-#define LOADING_NS (300 * MILLISECOND) /* from an exec until libpython is sure to be mapped */
+#define LOADING_NS (300 * MILLISECOND) /* the longest time from an exec until libpython is mapped  \
+                                        */
 
 static struct program *program_create(uint32_t exec_pid)
 {
@@ -18,7 +20,7 @@ static struct program *program_create(uint32_t exec_pid)
     return program;
 }
 
-static void leave_program(struct address_space *space)
+static void release_program(struct address_space *space)
 {
     struct program *program = take(space->program);
 
@@ -35,7 +37,7 @@ static struct address_space *begin_space(struct address_spaces *spaces, uint32_t
     struct address_space *space = hash_ensure(spaces->spaces, pid);
 
     program->users++;
-    leave_program(space);
+    release_program(space);
     space->program = program;
     space->mappings.count = space->exec_ns = space->ended_ns = 0;
     return space;
@@ -43,7 +45,7 @@ static struct address_space *begin_space(struct address_spaces *spaces, uint32_t
 
 static void space_destroy(struct address_space *space)
 {
-    leave_program(space);
+    release_program(space);
     vector_deinit(&space->mappings);
     free(space);
 }
@@ -70,7 +72,7 @@ static size_t first_ending_after(const struct address_space *space, uint64_t add
     return vector_partition(&space->mappings, other, other->address + other->size_bytes <= address);
 }
 
-/* Unmapping is not reported, so a new mapping displaces those that it overlaps. */
+/* munmap is not reported, so a new mapping replaces the mappings that it overlaps. */
 static void add_mapping(struct address_space *space, struct mapping mapping)
 {
     size_t first = first_ending_after(space, mapping.address), end = first;
@@ -87,7 +89,7 @@ static void add_mapping(struct address_space *space, struct mapping mapping)
     space->mappings.items[first] = mapping;
 }
 
-static void announce(struct address_spaces *spaces, uint32_t pid)
+static void send_python_layout(struct address_spaces *spaces, uint32_t pid)
 {
     const struct address_space *space = hash_find(spaces->spaces, pid);
 
@@ -95,8 +97,8 @@ static void announce(struct address_spaces *spaces, uint32_t pid)
         broker_set_python(space->program->exec_pid, python_reader_process(space->program->python));
 }
 
-static void look_for_python(struct address_spaces *spaces, struct address_space *space,
-                            const struct mapping *mapping)
+static void detect_python(struct address_spaces *spaces, struct address_space *space,
+                          const struct mapping *mapping)
 {
     const struct python_build *build = mapping_python(&spaces->modules, space->key, mapping);
     uint64_t file_address;
@@ -108,7 +110,7 @@ static void look_for_python(struct address_spaces *spaces, struct address_space 
                              (pid_t)space->program->exec_pid, process_open_memory);
     spaces->last_python_pid = space->key;
     spaces->last_python_ns = space->exec_ns;
-    announce(spaces, space->key);
+    send_python_layout(spaces, space->key);
 }
 
 static void apply_mapping(struct address_spaces *spaces, struct address_space *space,
@@ -120,7 +122,7 @@ static void apply_mapping(struct address_spaces *spaces, struct address_space *s
     add_mapping(space, mapping);
     if (!space->program->python &&
         (is_executable || starts_with(mapping.module->name, "libpython")))
-        look_for_python(spaces, space, &mapping);
+        detect_python(spaces, space, &mapping);
     if (spaces->on_mapping)
         spaces->on_mapping(spaces->context, space->key, &mapping);
 }
@@ -134,7 +136,7 @@ static void apply_fork(struct address_spaces *spaces, const struct space_change 
         child = begin_space(spaces, change->pid, parent->program);
         vector_for_each (mapping, &parent->mappings)
             vector_push(&child->mappings, *mapping);
-    } else if (child && child->ended_ns) { /* a stranger has its id now */
+    } else if (child && child->ended_ns) { /* an untracked process has reused the pid */
         HASH_DEL(spaces->spaces, child);
         space_destroy(child);
     }
@@ -154,7 +156,7 @@ void address_spaces_apply(struct address_spaces *spaces, const struct space_chan
         space->ended_ns = change->time_ns;
 }
 
-static void apply_found(void *spaces, const struct space_change *change)
+static void apply_listed_mapping(void *spaces, const struct space_change *change)
 {
     address_spaces_apply(spaces, change);
 }
@@ -164,7 +166,7 @@ bool address_spaces_add_running(struct address_spaces *spaces, uint32_t pid,
 {
     const struct address_space *space = begin_space(spaces, pid, program_create(pid));
 
-    process_list_code_mappings(pid, apply_found, spaces);
+    process_list_code_mappings(pid, apply_listed_mapping, spaces);
     vector_for_each (mapping, &space->mappings)
         if (is_of_interest(mapping->module->path))
             return true;
@@ -174,12 +176,14 @@ bool address_spaces_add_running(struct address_spaces *spaces, uint32_t pid,
 void address_spaces_on_thread_event(struct address_spaces *spaces, uint32_t pid,
                                     enum thread_event event, uint64_t time_ns)
 {
-    if (event == THREAD_EXEC && !spaces->has_no_perf_events) /* the probes forget as an exec ends */
-        announce(spaces, pid);
+    /* The probes forget a process's Python layout at the end of an exec. */
+    if (event == THREAD_EXEC && !spaces->has_no_perf_events)
+        send_python_layout(spaces, pid);
     if (!spaces->has_no_perf_events)
         return;
     if (event == THREAD_EXIT) {
-        address_spaces_apply(spaces, &(struct space_change){SPACE_ENDED, time_ns, pid});
+        address_spaces_apply(
+            spaces, &(struct space_change){.kind = SPACE_ENDED, .time_ns = time_ns, .pid = pid});
     } else if (event == THREAD_FORK || event == THREAD_EXEC) {
         begin_space(spaces, pid, program_create(pid))->exec_ns = time_ns;
         vector_push(&spaces->unread, pid);
@@ -196,7 +200,7 @@ void address_spaces_read_pending(struct address_spaces *spaces)
         if (!space || space->ended_ns || space->program->python)
             continue;
         space->mappings.count = 0;
-        process_list_code_mappings(*pid, apply_found, spaces);
+        process_list_code_mappings(*pid, apply_listed_mapping, spaces);
         if (monotonic_ns() < space->exec_ns + LOADING_NS)
             spaces->unread.items[kept++] = *pid;
     }
@@ -210,14 +214,14 @@ void address_spaces_reread_for(struct address_spaces *spaces, struct address_spa
         monotonic_ns() < space->reread_ns + SECOND)
         return;
     space->reread_ns = monotonic_ns();
-    process_list_code_mappings(space->key, apply_found, spaces);
+    process_list_code_mappings(space->key, apply_listed_mapping, spaces);
 }
 
 void address_spaces_forget_ended(struct address_spaces *spaces, uint64_t before_ns)
 {
     hash_for_each (space, spaces->spaces) {
         if (space->ended_ns && space->ended_ns < before_ns) {
-            HASH_DEL(spaces->spaces, space); /* NOLINT(clang-analyzer-*): it loses uthash's list */
+            HASH_DEL(spaces->spaces, space); /* NOLINT(clang-analyzer-*): false positive */
             space_destroy(space);
         }
     }
@@ -257,7 +261,7 @@ const struct mapping *address_space_find(const struct address_space *space, uint
 {
     size_t index = first_ending_after(space, address);
 
-    return index < space->mappings.count && space->mappings.items[index].address <= address
-               ? &space->mappings.items[index]
-               : NULL;
+    if (index < space->mappings.count && space->mappings.items[index].address <= address)
+        return &space->mappings.items[index];
+    return NULL;
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * What each process of the job has mapped, and which Python it runs. This is kept up from the
- * kernel's notices, since a worker may be gone by the time that its stacks arrive.
+ * Tracks what each process of the job has mapped, and which Python it runs. The data comes from
+ * mapping events, because a worker may have exited by the time that its stacks arrive.
  */
 #pragma once
 
@@ -19,11 +19,11 @@ struct program {
 
 struct address_space {
     uint32_t key;     /* pid */
-    uint64_t exec_ns; /* what was sampled before this had other mappings */
+    uint64_t exec_ns; /* samples from before this time had other mappings */
     uint64_t ended_ns;
     uint64_t reread_ns;
     struct program *program;
-    VECTOR(struct mapping) mappings; /* by address */
+    VECTOR(struct mapping) mappings; /* sorted by address */
     UT_hash_handle hh;
 };
 
@@ -32,9 +32,9 @@ struct address_spaces {
     struct address_space *spaces;
     uint32_t last_python_pid; /* of the latest process to start an interpreter */
     uint64_t last_python_ns;
-    bool has_no_perf_events; /* perf refuses us, so a new process's mappings are read from /proc */
-    VECTOR(uint32_t) unread; /* then, those that are yet to be */
-    /* May be NULL. Told of each mapping of code in a process that is followed. */
+    bool has_no_perf_events; /* perf is unavailable, so new mappings are read from /proc */
+    VECTOR(uint32_t) unread; /* the processes whose mappings are still to be read from /proc */
+    /* Called for each executable mapping in a tracked process. May be NULL. */
     void (*on_mapping)(void *context, uint32_t pid, const struct mapping *mapping);
     void *context;
 };
@@ -42,34 +42,44 @@ struct address_spaces {
 void address_spaces_init(struct address_spaces *spaces, struct capture_writer *writer);
 void address_spaces_deinit(struct address_spaces *spaces);
 
-/* Follows `pid`, which has yet to exec, and its descendants. */
+/* Tracks `pid`, which has not yet called exec, and its descendants. */
 void address_spaces_add_before_exec(struct address_spaces *spaces, uint32_t pid);
 
-/* The same for one that is running. Returns whether any of its code is of interest. */
+/*
+ * Tracks a running process and its descendants. Returns whether `is_of_interest` accepts any of the
+ * process's mapped files.
+ */
 bool address_spaces_add_running(struct address_spaces *spaces, uint32_t pid,
                                 bool (*is_of_interest)(const char *path));
 
-/* Changes in other processes are ignored. */
+/* Changes in untracked processes are ignored. */
 void address_spaces_apply(struct address_spaces *spaces, const struct space_change *change);
 
-/* Call as the probes see a process's main thread born, exec or exit. */
+/* Call when the probes report that a process's main thread has started, called exec or exited. */
 void address_spaces_on_thread_event(struct address_spaces *spaces, uint32_t pid,
                                     enum thread_event event, uint64_t time_ns);
 
-/* Neither does anything while the kernel sends notices. Call the first after each drain. */
+/*
+ * These two read mappings from /proc, and do nothing if there are mapping events. Call
+ * address_spaces_read_pending after each drain. address_spaces_reread_for rereads if `address` is
+ * in no known mapping, at most once a second.
+ */
 void address_spaces_read_pending(struct address_spaces *spaces);
 void address_spaces_reread_for(struct address_spaces *spaces, struct address_space *space,
                                uint64_t address);
 
 void address_spaces_forget_ended(struct address_spaces *spaces, uint64_t before_ns);
 
-/* Lets go of the files that nothing maps any more, and of processes whose end was missed. */
+/* Frees the modules that are no longer mapped, and marks the processes whose exit was missed. */
 void address_spaces_prune(struct address_spaces *spaces);
 
-/* The script of a process, from its command line or else its Python stack. New, or NULL. */
+/*
+ * Finds a process's script on its command line, or else in its Python stack. Returns an allocated
+ * string, or NULL.
+ */
 char *address_spaces_script(struct address_spaces *spaces, uint32_t pid);
 
-/* NULL if its mappings at that time are not known. */
+/* Returns NULL if the process's mappings at that time are unknown. */
 struct address_space *address_space_at(struct address_spaces *spaces, uint32_t pid,
                                        uint64_t time_ns);
 const struct mapping *address_space_find(const struct address_space *space, uint64_t address);

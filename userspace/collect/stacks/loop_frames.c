@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Keeps each thread's previous Python stack, and compares it with the next. */
 #include "collect/stacks/loop_frames.h"
 
 #include "base/hash.h"
 #include "base/os/liveness.h"
 #include "base/vector.h"
 
-#define LEAST_SWEEP_THREADS 64
+#define MIN_SWEEP_THREADS 64
 
 struct thread_stack {
     uint32_t key;                       /* tid */
@@ -25,17 +26,20 @@ void loop_frame_finder_deinit(struct loop_frame_finder *finder)
     hash_destroy(finder->threads, thread_stack_destroy);
 }
 
-/* Exit events cannot do this: they come through another ring, often before the last stacks. */
+/*
+ * Exit events cannot be used for this: they come through another ring, often before the thread's
+ * last stacks.
+ */
 static void drop_ended_threads(struct loop_frame_finder *finder)
 {
-    /* NOLINTBEGIN(clang-analyzer-*): it loses track of the list */
+    /* NOLINTBEGIN(clang-analyzer-*): the analyser loses track of uthash's list */
     hash_for_each (thread, finder->threads) {
         if (task_is_gone(thread->key)) {
             HASH_DEL(finder->threads, thread);
             thread_stack_destroy(thread);
         }
     }
-    finder->sweep_at = 2UL * HASH_COUNT(finder->threads) + LEAST_SWEEP_THREADS;
+    finder->sweep_at = 2UL * HASH_COUNT(finder->threads) + MIN_SWEEP_THREADS;
     /* NOLINTEND(clang-analyzer-*) */
 }
 
@@ -55,8 +59,9 @@ static bool trim_to_match(struct frame_list *longer, const struct frame_list *ot
 }
 
 /*
- * A frame stands still while it waits for a call. So the outermost one that has changed has gone
- * round a loop if it is now further back, or in the same place with other objects.
+ * A frame does not change while it waits for a call to return. So the outermost frame that has
+ * changed has begun a new iteration if it is now at an earlier position, or at the same position
+ * with different objects in its slots.
  */
 static size_t find_loop_frame(struct frame_list before, struct frame_list now)
 {
@@ -88,11 +93,11 @@ size_t loop_frame_finder_add(struct loop_frame_finder *finder, uint32_t tid,
     struct thread_stack *thread = hash_ensure(finder->threads, tid);
     struct frame_list before = {
         .frames = thread->frames.items, .depth = thread->frames.count, .is_cut = thread->is_cut};
-    size_t lap = find_loop_frame(before, stack);
+    size_t loop_frame = find_loop_frame(before, stack);
 
     vector_reserve(&thread->frames, stack.depth);
     memcpy(thread->frames.items, stack.frames, stack.depth * sizeof(*stack.frames));
     thread->frames.count = stack.depth;
     thread->is_cut = stack.is_cut;
-    return lap;
+    return loop_frame;
 }

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Finds the Python frame that has gone round a loop, by comparing a thread's successive stacks. */
+/*
+ * Finds the Python frame that has begun a new loop iteration, by comparing a thread's successive
+ * stacks.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -14,17 +17,19 @@
 struct frame_list {
     const struct python_frame *frames;
     size_t depth;
-    bool is_cut; /* the outermost are missing */
+    bool is_cut; /* the outermost frames are missing */
 };
 
-/* A zeroed one is empty. */
+/* Zero this to initialise it. */
 struct loop_frame_finder {
     struct thread_stack *threads;
-    size_t sweep_at; /* the number of threads at which those that have ended are dropped */
+    size_t sweep_at; /* when there are this many threads, drop the ones that have exited */
 };
 
 void loop_frame_finder_deinit(struct loop_frame_finder *finder);
 
-/* Takes each of a thread's stacks, in order. Returns the index of the frame, or NO_LOOP_FRAME. */
+/*
+ * Call with each of a thread's stacks, in order. Returns the loop frame's index, or NO_LOOP_FRAME.
+ */
 size_t loop_frame_finder_add(struct loop_frame_finder *finder, uint32_t tid,
                              struct frame_list stack);

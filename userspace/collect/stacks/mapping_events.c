@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Reads perf's side-band records, and turns them into address space changes. */
 #include "collect/stacks/mapping_events.h"
 
 #include <bpf/bpf.h>
@@ -13,23 +14,23 @@
 #include "base/vector.h"
 #include "collect/proc/procfs.h"
 
-/* The largest holds about three thousand mappings. With many CPUs, each sees fewer. */
-#define LARGEST_RING_BYTES (512U << 10)
-#define SMALLEST_RING_BYTES (64U << 10)
+/* The largest ring holds about 3,000 mappings. With many CPUs, each CPU sees fewer mappings. */
+#define MAX_RING_BYTES (512U << 10)
+#define MIN_RING_BYTES (64U << 10)
 #define TOTAL_BYTES (16U << 20)
 
 struct mapping_events {
     struct perf_buffer *buffer;
-    int64_t clock_offset_ns; /* perf's clock knows nothing of time namespaces */
+    int64_t clock_offset_ns; /* perf's clock ignores time namespaces */
     uint64_t lost;
     VECTOR(struct space_change) changes; /* read, but not yet delivered */
 };
 
 static size_t ring_bytes(void)
 {
-    size_t size_bytes = LARGEST_RING_BYTES;
+    size_t size_bytes = MAX_RING_BYTES;
 
-    while (size_bytes > SMALLEST_RING_BYTES && size_bytes * (size_t)get_nprocs() > TOTAL_BYTES)
+    while (size_bytes > MIN_RING_BYTES && size_bytes * (size_t)get_nprocs() > TOTAL_BYTES)
         size_bytes /= 2;
     return size_bytes;
 }
@@ -57,7 +58,9 @@ static struct space_change parse_mapping(struct cursor *body)
     };
 }
 
-/* Has no pid unless the record is a change. A thread that comes or goes is none. */
+/*
+ * The result's pid is 0 if the record changes no address space, as when a thread starts or exits.
+ */
 static struct space_change parse_change(const struct perf_event_header *header, struct cursor *body)
 {
     struct {
@@ -68,11 +71,12 @@ static struct space_change parse_change(const struct perf_event_header *header, 
         return parse_mapping(body);
     cursor_copy(body, sizeof(task), &task);
     if (header->type == PERF_RECORD_COMM && (header->misc & PERF_RECORD_MISC_COMM_EXEC))
-        return (struct space_change){SPACE_REPLACED, .pid = task.pid};
+        return (struct space_change){.kind = SPACE_REPLACED, .pid = task.pid};
     if (header->type == PERF_RECORD_FORK && task.tid == task.pid)
-        return (struct space_change){SPACE_FORKED, .pid = task.pid, .parent_pid = task.parent_pid};
+        return (struct space_change){
+            .kind = SPACE_FORKED, .pid = task.pid, .parent_pid = task.parent_pid};
     if (header->type == PERF_RECORD_EXIT && task.tid == task.pid)
-        return (struct space_change){SPACE_ENDED, .pid = task.pid};
+        return (struct space_change){.kind = SPACE_ENDED, .pid = task.pid};
     return (struct space_change){0};
 }
 
@@ -98,7 +102,7 @@ static enum bpf_perf_event_ret read_record(void *context, int cpu, struct perf_e
     return LIBBPF_PERF_EVENT_CONT;
 }
 
-/* NULL and an errno on failure. */
+/* Returns NULL with errno set on failure. */
 static struct perf_buffer *open_rings(struct mapping_events *events, size_t pages)
 {
     struct perf_event_attr attributes = {
@@ -117,12 +121,13 @@ static struct perf_buffer *open_rings(struct mapping_events *events, size_t page
         .comm_exec = 1,
         .task = 1,
     };
-    /* libbpf enters the events in a map, for which we have no use. */
+    /* libbpf requires a map to store the events in. Nothing else uses the map. */
     AUTO_CLOSE int map_fd = bpf_map_create(BPF_MAP_TYPE_PERF_EVENT_ARRAY, "stallplane", sizeof(int),
                                            sizeof(int), (uint32_t)libbpf_num_possible_cpus(), NULL);
 
-    return map_fd < 0 ? NULL
-                      : perf_buffer__new_raw(map_fd, pages, &attributes, read_record, events, NULL);
+    if (map_fd < 0)
+        return NULL;
+    return perf_buffer__new_raw(map_fd, pages, &attributes, read_record, events, NULL);
 }
 
 struct error *mapping_events_create(struct mapping_events **out)
@@ -168,7 +173,10 @@ uint64_t mapping_events_drain(struct mapping_events *events, space_change_sink *
     events->lost = 0;
     perf_buffer__consume(events->buffer);
     vector_sort(&events->changes, compare_changes);
-    /* What led up to a later change may be in a ring that had been read by then. */
+    /*
+     * Hold back the changes that were made during this drain. An earlier change that they depend on
+     * may have gone into a ring that had already been read.
+     */
     size_t count = vector_partition(&events->changes, change, change->time_ns <= until_ns);
 
     for (size_t i = 0; i < count; i++) {

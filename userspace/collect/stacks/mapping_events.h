@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Tells when a process maps a file as code, and when address spaces come and go. The watch is per
- * CPU: one that the job inherited would add work to each of its context switches.
+ * Perf events that report executable mappings, forks, execs and exits. The events are per CPU,
+ * because an event that the job inherited would add work to each of its context switches.
  */
 #pragma once
 
@@ -16,10 +16,12 @@ struct mapping_events;
 MUST_CHECK struct error *mapping_events_create(struct mapping_events **events);
 void mapping_events_destroy(struct mapping_events *events);
 
-/* Readable once after new changes. */
+/* Returns a descriptor that becomes readable once after new changes. */
 int mapping_events_wake_fd(const struct mapping_events *events);
 
-/* Delivers the changes since the last call, in any process, in order. Returns how many were lost.
+/*
+ * Delivers the changes in all processes since the last call, in time order. Returns the number of
+ * changes that were lost.
  */
 uint64_t mapping_events_drain(struct mapping_events *events, space_change_sink *sink,
                               void *context);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Opens mapped files, and loads their symbols, unwind tables and Python layouts on demand. */
 #include "collect/stacks/modules.h"
 
 #include <errno.h>
@@ -11,7 +12,7 @@
 
 #define SMALL_TABLE_BYTES (64 << 10)
 #define TABLE_BYTES_PER_LOOKUP (16 << 10) /* indexing this much costs about as much as a sample */
-#define MAX_OPEN_TRIES 4                  /* the first process to map it may be gone already */
+#define MAX_OPEN_TRIES 4                  /* the first process to map the file may have exited */
 #define MAX_UNREADABLE_NOTICES 3
 
 static void module_destroy(struct module *module)
@@ -38,7 +39,7 @@ void module_table_forget_unmapped(struct module_table *table)
         if (module->is_mapped) {
             module->is_mapped = false;
         } else {
-            HASH_DEL(table->modules, module); /* NOLINT(clang-analyzer-*): it loses uthash's list */
+            HASH_DEL(table->modules, module); /* NOLINT(clang-analyzer-*): false positive */
             module_destroy(module);
         }
     }
@@ -47,8 +48,10 @@ void module_table_forget_unmapped(struct module_table *table)
 struct mapping module_table_map(struct module_table *table, const struct space_change *change)
 {
     /* The vDSO and generated code have no file, and are told apart by name. */
-    struct module_key key = {change->device,
-                             change->inode ?: hash_bytes(change->path, strlen(change->path))};
+    struct module_key key = {
+        .device = change->device,
+        .inode = change->inode ?: hash_bytes(change->path, strlen(change->path)),
+    };
     struct module *module = hash_ensure(table->modules, key);
 
     if (!module->path) {
@@ -57,7 +60,12 @@ struct mapping module_table_map(struct module_table *table, const struct space_c
         module->name = basename(module->path);
         module->open_tries = change->inode ? 0 : MAX_OPEN_TRIES;
     }
-    return (struct mapping){change->address, change->size_bytes, change->offset, module};
+    return (struct mapping){
+        .address = change->address,
+        .size_bytes = change->size_bytes,
+        .offset = change->offset,
+        .module = module,
+    };
 }
 
 void mapping_locate(uint32_t pid, const struct mapping *mapping, struct code_location *location)
@@ -72,14 +80,15 @@ void mapping_locate(uint32_t pid, const struct mapping *mapping, struct code_loc
     snprintf(location->path, sizeof(location->path), "%s", mapping->module->path);
 }
 
-/* The watch meets every program on the host, and has a use only for Python. */
-static void note_unreadable(const struct module *module, int errnum)
+/* The monitor (`closes_early`) sees every program on the host, so it reports only Python. */
+static void report_unreadable(const struct module *module, int errnum)
 {
     struct module_table *table = module->table;
     bool is_python = starts_with(module->name, "python") || starts_with(module->name, "libpython");
 
-    if (!table->writer ||
-        (!is_python && (table->closes_early || ++table->unreadable_count > MAX_UNREADABLE_NOTICES)))
+    if (!table->writer)
+        return;
+    if (!is_python && (table->closes_early || ++table->unreadable_count > MAX_UNREADABLE_NOTICES))
         return;
     capture_notice(table->writer, "No %s from %s: cannot read it: %s (" UNREADABLE_CODE_REMEDY ").",
                    is_python ? "Python stacks" : "function names", module->path, strerror(errnum));
@@ -100,7 +109,7 @@ static bool ensure_open(uint32_t pid, const struct mapping *mapping)
         error_destroy(elf_file_open(fd, &module->file));
     } else if (code_file_is_unreadable(errno)) {
         module->open_tries = MAX_OPEN_TRIES;
-        note_unreadable(module, errno);
+        report_unreadable(module, errno);
     }
     return module->file != NULL;
 }
@@ -161,11 +170,19 @@ static void load_symbols(struct module_table *table, uint32_t pid, struct module
     if (!module->symbols)
         module->symbols = module->debug_file ? symbol_index_create(module->debug_file, SHT_SYMTAB)
                                              : symbol_index_create(module->file, SHT_DYNSYM);
-    capture_add(table->writer, &(struct record){RECORD_MODULE, monotonic_ns(),
-                                                .module = {module->path, build_id}});
+    struct record record = {
+        .kind = RECORD_MODULE,
+        .time_ns = monotonic_ns(),
+        .module = {.path = module->path, .build_id = build_id},
+    };
+
+    capture_add(table->writer, &record);
 }
 
-/* A large table is read once its samples have cost as much. Most are hit only as they load. */
+/*
+ * A large table is indexed once the samples in its module have cost as much as indexing would. Most
+ * libraries are sampled only while they load.
+ */
 static bool is_worth_indexing(struct module *module)
 {
     struct symbol_table table;

@@ -32,7 +32,7 @@ struct module {
     bool has_tried_python;
     bool has_tried_step_function;
     bool has_step_function;
-    struct python_build *python; /* NULL unless it is one that we can read */
+    struct python_build *python; /* NULL unless the module is a supported Python */
     UT_hash_handle hh;
 };
 
@@ -47,27 +47,28 @@ struct module_table {
     struct module *modules;
     struct capture_writer *writer; /* may be NULL, if no symbols are asked for */
     unsigned unreadable_count;
-    bool indexes_at_once; /* however large the table */
-    bool closes_early;    /* a program that is no Python: an open file keeps its mount busy */
+    bool indexes_at_once; /* index a symbol table on first use, however large it is */
+    bool closes_early;    /* close non-Python programs, since an open file keeps a mount busy */
 };
 
 void module_table_deinit(struct module_table *table);
-/* Closes and frees all that lack `is_mapped`, and clears it in the rest. */
+/* Frees the modules whose `is_mapped` is false, and clears the flag in the others. */
 void module_table_forget_unmapped(struct module_table *table);
 
 struct mapping module_table_map(struct module_table *table, const struct space_change *change);
 
 void mapping_locate(uint32_t pid, const struct mapping *mapping, struct code_location *location);
 
-/* `pid` has the mapping. Each fails, or returns NULL, if the file cannot be read. */
+/* `pid` is a process that has the mapping. These two fail if the file cannot be read. */
 bool mapping_file_address(uint32_t pid, const struct mapping *mapping, uint64_t address,
                           uint64_t *file_address);
 const struct python_build *mapping_python(struct module_table *table, uint32_t pid,
                                           const struct mapping *mapping);
 
 /*
- * For a module that mapping_file_address has opened. A large table waits until it is worth reading,
- * unless the name is the only clue to what a thread is doing.
+ * Returns the name of the function at `file_address`, or NULL. mapping_file_address must have
+ * opened the module. A large symbol table is read only after enough lookups, unless `is_urgent`
+ * says that the name is the only clue to what a thread is doing.
  */
 const char *module_function(struct module_table *table, uint32_t pid, struct module *module,
                             uint64_t file_address, bool is_urgent);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/* Names Python and native frames, and shortens the stacks that do not fit in a record. */
 #include "collect/stacks/user_stacks.h"
 
 #include <inttypes.h>
@@ -7,11 +8,11 @@
 #include "base/clock.h"
 
 #define UNWOUND_DEPTH 64
-/* Of a Python stack that has more than both together, these are kept. */
+/* A deep Python stack keeps only this many of its innermost and outermost frames. */
 #define INNER_FRAMES 64
 #define OUTER_FRAMES 32
 #define ESCAPED_SEPARATOR "\\x3b"
-/* Kept free, so that the mark of a stack that was cut always fits. */
+/* Leaves room at the end, so that STACK_CUT always fits. */
 #define STACK_ROOM (CAPTURE_MAX_STRING_BYTES - 16)
 
 void user_stacks_deinit(struct user_stacks *stacks)
@@ -48,13 +49,14 @@ static void append_line(struct stack_text *stack, uint64_t line)
     append(stack, start, (size_t)(end - start));
 }
 
-/* Adds all of the frame, or none of it. A negative line is left out. */
+/* Appends the whole frame, or returns false and appends nothing. A negative `line` is omitted. */
 static bool append_frame(struct stack_text *stack, const char *prefix, const char *function,
                          const char *file, int64_t line)
 {
     size_t before = stack->length;
 
-    append(stack, ";", before > 0);
+    if (before > 0)
+        append(stack, ";", 1);
     append_name(stack, prefix);
     append_name(stack, function);
     if (file) {
@@ -70,7 +72,7 @@ static bool append_frame(struct stack_text *stack, const char *prefix, const cha
     return false;
 }
 
-static const char *finish(struct stack_text *stack, bool is_whole)
+static const char *finish_text(struct stack_text *stack, bool is_whole)
 {
     snprintf(stack->text + stack->length, sizeof(stack->text) - stack->length, "%s",
              is_whole ? "" : ";" STACK_CUT);
@@ -84,18 +86,18 @@ static struct python_reader *reader_for(struct user_stacks *stacks, uint32_t pid
     return space ? space->program->python : NULL;
 }
 
-static bool append_place(struct stack_text *stack, const struct python_location *place)
+static bool append_python_frame(struct stack_text *stack, const struct python_location *location)
 {
-    return append_frame(stack, place->is_generator ? GENERATOR_PREFIX : "",
-                        place->function ?: STACK_UNKNOWN_FRAME, place->file,
-                        place->line < 0 ? 0 : place->line);
+    return append_frame(stack, location->is_generator ? GENERATOR_PREFIX : "",
+                        location->function ?: STACK_UNKNOWN_FRAME, location->file,
+                        location->line < 0 ? 0 : location->line);
 }
 
 /* The frames that a traceback would show. */
 struct shown_frames {
-    const struct python_location *places; /* innermost first */
+    const struct python_location *locations; /* innermost first */
     size_t count;
-    size_t lap; /* an index, or NO_LOOP_FRAME */
+    size_t loop_frame; /* an index, or NO_LOOP_FRAME */
 };
 
 /*
@@ -107,26 +109,26 @@ static bool write_ends(struct stack_text *stack, const struct shown_frames *show
 {
     stack->length = 0;
     for (size_t i = 0; i < inner; i++)
-        if (!append_place(stack, &shown->places[i]))
+        if (!append_python_frame(stack, &shown->locations[i]))
             return false;
     if (outer && inner + outer < shown->count && !append_frame(stack, "", STACK_CUT, NULL, -1))
         return false;
     for (size_t i = shown->count - outer; i < shown->count; i++)
-        if (!append_place(stack, &shown->places[i]))
+        if (!append_python_frame(stack, &shown->locations[i]))
             return false;
     return true;
 }
 
-/* Counts from 1 for the outermost frame that write_ends wrote. */
+/* Returns the loop frame's position in write_ends' output, from 1 for the outermost; 0 for none. */
 static size_t loop_frame_as_written(const struct shown_frames *shown, size_t inner, size_t outer)
 {
-    if (shown->lap == NO_LOOP_FRAME)
+    if (shown->loop_frame == NO_LOOP_FRAME)
         return 0;
     if (!outer)
-        return sub_sat(inner, shown->lap);
-    if (inner + outer == shown->count || shown->lap >= shown->count - outer)
-        return shown->count - shown->lap;
-    return outer + 1 + sub_sat(inner, shown->lap);
+        return sub_sat(inner, shown->loop_frame);
+    if (inner + outer == shown->count || shown->loop_frame >= shown->count - outer)
+        return shown->count - shown->loop_frame;
+    return outer + 1 + sub_sat(inner, shown->loop_frame);
 }
 
 static void write_python_stack(struct stack_text *stack, const struct shown_frames *shown,
@@ -134,17 +136,20 @@ static void write_python_stack(struct stack_text *stack, const struct shown_fram
 {
     size_t kept = min_u64(shown->count, INNER_FRAMES + OUTER_FRAMES), outer;
 
-    /* Long paths can fill the string first. Then both ends shrink, in proportion. */
+    /* If long paths overflow the string, shrink both ends in proportion until the stack fits. */
     for (;; kept -= kept / 16 + 1) {
         outer = is_cut ? 0 : kept * OUTER_FRAMES / (INNER_FRAMES + OUTER_FRAMES);
         if (write_ends(stack, shown, kept - outer, outer))
             break;
     }
     record->lap = (uint32_t)loop_frame_as_written(shown, kept - outer, outer);
-    record->python = finish(stack, !is_cut && (outer || kept == shown->count));
+    record->python = finish_text(stack, !is_cut && (outer || kept == shown->count));
 }
 
-/* A trampoline's frame lies on the C stack, among words that change all the time. */
+/*
+ * Resolves the frames, and returns how many were kept. Trampolines are dropped: their frames lie on
+ * the C stack, among words that change all the time.
+ */
 static size_t locate_frames(struct user_stacks *stacks, struct python_reader *reader,
                             const struct stack_event *event, const struct python_frame *frames)
 {
@@ -153,14 +158,15 @@ static size_t locate_frames(struct user_stacks *stacks, struct python_reader *re
     python_reader_trim(reader);
     for (size_t i = 0; i < min_u64(event->python.depth, PROBE_PYTHON_DEPTH); i++) {
         stacks->frames[count] = frames[i];
-        stacks->places[count] = python_reader_locate(reader, (pid_t)event->pid, &frames[i]);
-        count += !stacks->places[count].is_trampoline;
+        stacks->locations[count] = python_reader_locate(reader, (pid_t)event->pid, &frames[i]);
+        if (!stacks->locations[count].is_trampoline)
+            count++;
     }
     if (python_reader_denied_errno(reader) && !stacks->has_reported_refusal) {
         stacks->has_reported_refusal = true;
         capture_notice(stacks->writer,
-                       "Python frames have no names: cannot read the job's memory: %s (that takes "
-                       "CAP_SYS_PTRACE).",
+                       "Python frames have no names: cannot read the job's memory: %s (record as "
+                       "root, or with CAP_SYS_PTRACE).",
                        strerror(python_reader_denied_errno(reader)));
     }
     return count;
@@ -172,70 +178,76 @@ static bool name_python_stack(struct user_stacks *stacks, const struct stack_eve
 {
     struct python_reader *reader = reader_for(stacks, event->pid, event->header.time_ns);
     struct frame_list stack = {.frames = stacks->frames, .is_cut = event->python.is_cut};
-    struct shown_frames shown = {.places = stacks->places, .lap = NO_LOOP_FRAME};
-    size_t lap = NO_LOOP_FRAME;
+    struct shown_frames shown = {.locations = stacks->locations, .loop_frame = NO_LOOP_FRAME};
+    size_t loop_frame = NO_LOOP_FRAME;
 
     if (reader && event->python.depth)
         stack.depth = locate_frames(stacks, reader, event, frames);
-    /* A sleeper's stack is read later, out of order with those that the probes take. */
+    /* A blocked thread's stack is read later, so it is out of order with the probes' stacks. */
     if (event->trigger != TRIGGER_ASLEEP)
-        lap = loop_frame_finder_add(&stacks->loop_frames, event->header.tid, stack);
+        loop_frame = loop_frame_finder_add(&stacks->loop_frames, event->header.tid, stack);
     for (size_t i = 0; i < stack.depth; i++) {
-        if (stacks->places[i].is_import)
+        if (stacks->locations[i].is_import)
             continue;
-        if (i == lap)
-            shown.lap = shown.count;
-        stacks->places[shown.count++] = stacks->places[i];
+        if (i == loop_frame)
+            shown.loop_frame = shown.count;
+        stacks->locations[shown.count++] = stacks->locations[i];
     }
     write_python_stack(&stacks->python, &shown, stack.is_cut, record);
     return shown.count < stack.depth;
 }
 
-/* A frame's place in its module's file. */
-struct native_place {
+/* A native frame's address in its module's file. */
+struct native_location {
     struct module *module;
     bool is_in_file;
     uint64_t address;
 };
 
-/* False for an address that is in no code, or a stack that is full. */
+/* Returns false if the address is in no executable mapping, or the stack's text is full. */
 static bool append_native(struct user_stacks *stacks, const struct address_space *space,
-                          uint64_t address, struct native_place *place)
+                          uint64_t address, struct native_location *location)
 {
     /* A return address may lie just past the function that made the call. */
-    address -= stacks->native.length > 0;
+    if (stacks->native.length > 0)
+        address--;
     const struct mapping *mapping = address_space_find(space, address);
     const char *function = NULL;
     char number[24];
 
     if (!mapping)
         return false;
-    *place = (struct native_place){mapping->module, false, address - mapping->address};
-    place->is_in_file = mapping_file_address(space->key, mapping, address, &place->address);
-    if (place->is_in_file)
-        function = module_function(&stacks->spaces->modules, space->key, place->module,
-                                   place->address, stacks->has_only_native);
+    *location =
+        (struct native_location){.module = mapping->module, .address = address - mapping->address};
+    location->is_in_file = mapping_file_address(space->key, mapping, address, &location->address);
+    if (location->is_in_file)
+        function = module_function(&stacks->spaces->modules, space->key, location->module,
+                                   location->address, stacks->has_only_native);
     if (!function)
-        snprintf(number, sizeof(number), "0x%" PRIx64, place->address);
-    return append_frame(&stacks->native, "", function ?: number, place->module->name, -1);
+        snprintf(number, sizeof(number), "0x%" PRIx64, location->address);
+    return append_frame(&stacks->native, "", function ?: number, location->module->name, -1);
 }
 
-/* Returns whether it reached the outermost frame. */
+/* Returns whether unwinding reached the outermost frame. */
 static bool append_unwound(struct user_stacks *stacks, const struct address_space *space,
                            const struct stack_copy *copy)
 {
     const struct user_registers *saved = &copy->registers;
-    struct stack_bytes bytes = {saved->sp, copy->bytes,
-                                min_u64(copy->size_bytes, PROBE_COPY_BYTES)};
-    struct unwind_registers registers = {saved->pc, saved->sp, saved->fp, saved->link};
+    struct stack_bytes bytes = {
+        .address = saved->sp,
+        .bytes = copy->bytes,
+        .size_bytes = min_u64(copy->size_bytes, PROBE_COPY_BYTES),
+    };
+    struct unwind_registers registers = {
+        .pc = saved->pc, .sp = saved->sp, .fp = saved->fp, .link = saved->link};
     enum unwind_result result = UNWIND_STEPPED;
-    struct native_place place;
+    struct native_location location;
 
     for (int depth = 0; depth < UNWOUND_DEPTH && result == UNWIND_STEPPED; depth++) {
-        if (!append_native(stacks, space, registers.pc, &place) || !place.is_in_file ||
-            !module_cfi(place.module))
+        if (!append_native(stacks, space, registers.pc, &location) || !location.is_in_file ||
+            !module_cfi(location.module))
             return false;
-        result = unwind_step(module_cfi(place.module), place.address, &bytes, &registers);
+        result = unwind_step(module_cfi(location.module), location.address, &bytes, &registers);
     }
     return result == UNWIND_OUTERMOST;
 }
@@ -246,22 +258,25 @@ static const char *name_native_stack(struct user_stacks *stacks, const struct st
     struct address_space *space =
         address_space_at(stacks->spaces, event->pid, event->header.time_ns);
     size_t depth = min_u64(event->native_bytes / sizeof(event->native[0]), PROBE_NATIVE_DEPTH);
-    struct native_place place;
+    struct native_location location;
 
     stacks->native.length = 0;
-    /* Python's main thread has no frames while it starts, and while it runs every destructor. */
+    /* Python's main thread has no Python frames during start-up and shut-down, so exclude it. */
     stacks->has_only_native = !stacks->python.length && space &&
                               (!space->program->python || event->header.tid != event->pid);
     if (space && (copy || depth))
         address_spaces_reread_for(stacks->spaces, space,
                                   copy ? copy->registers.pc : event->native[0]);
     if (space && copy)
-        return finish(&stacks->native, append_unwound(stacks, space, copy));
-    for (size_t i = 0;
-         space && i < depth && append_native(stacks, space, event->native[i], &place);)
-        i++;
-    /* A chain of frame pointers gives no sign of where it skips frames or ends too soon. */
-    return finish(&stacks->native, false);
+        return finish_text(&stacks->native, append_unwound(stacks, space, copy));
+    for (size_t i = 0; space && i < depth; i++)
+        if (!append_native(stacks, space, event->native[i], &location))
+            break;
+    /*
+     * Always mark the stack as cut: a frame pointer chain may skip frames or end early,
+     * undetectably.
+     */
+    return finish_text(&stacks->native, false);
 }
 
 void name_user_stacks(struct user_stacks *stacks, const struct stack_event *event,
@@ -270,7 +285,10 @@ void name_user_stacks(struct user_stacks *stacks, const struct stack_event *even
 {
     bool is_importing = name_python_stack(stacks, event, frames, record);
 
-    /* Imports run a little of every library, and opening them all would cost more than it told. */
+    /*
+     * Skip the native stack of an import. Imports run a little of every library, and opening them
+     * all would cost more than the names are worth.
+     */
     record->native = is_importing && !copy ? NULL : name_native_stack(stacks, event, copy);
 }
 
@@ -291,7 +309,9 @@ int64_t value_of_framed_mark(struct user_stacks *stacks, const struct mark_event
         if (function && strcmp(function, wanted) == 0)
             return event->kind == MARK_PUSH ? (int64_t)(arguments[0] >> 3)
                                             : arguments[1] != arguments[2];
-        /* Optimizer.step's hook is wrapper(*args, **kwargs), whose first variable is the optimiser.
+        /*
+         * Optimizer.step's hook is wrapper(*args, **kwargs), whose first local variable is the
+         * optimiser.
          */
         if (function && event->kind == MARK_PUSH && strcmp(function, "wrapper") == 0)
             return (int64_t)(arguments[2] >> 3);

@@ -15,22 +15,28 @@ struct user_stacks {
     struct address_spaces *spaces;
     struct capture_writer *writer;
     bool has_reported_refusal;
-    bool has_only_native; /* the thread whose stacks are being named */
+    bool has_only_native; /* the current thread's native stack is its only clue */
     struct loop_frame_finder loop_frames;
-    /* The frames of the stack being named, less the interpreter's trampolines. */
+    /* The frames of the current stack, without the interpreter's trampolines. */
     struct python_frame frames[PROBE_PYTHON_DEPTH];
-    struct python_location places[PROBE_PYTHON_DEPTH];
+    struct python_location locations[PROBE_PYTHON_DEPTH];
     struct stack_text python;
     struct stack_text native;
 };
 
 void user_stacks_deinit(struct user_stacks *stacks);
 
-/* Fills in the Python and native stacks, which last until the next call. `copy` may be NULL. */
+/*
+ * Fills in the record's Python and native stacks, which are valid until the next call. `copy` may
+ * be NULL.
+ */
 void name_user_stacks(struct user_stacks *stacks, const struct stack_event *event,
                       const struct python_frame *frames, const struct stack_copy *copy,
                       struct stack_record *record);
 
-/* The value of a fetch's or an optimiser's mark; see enum mark_kind. */
+/*
+ * Computes the value of a fetch's or an optimiser's mark from its Python frames; see enum
+ * mark_kind.
+ */
 int64_t value_of_framed_mark(struct user_stacks *stacks, const struct mark_event *event,
                              const struct mark_frames *frames);
